@@ -1,0 +1,80 @@
+package redistest
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// Recorder notes what a client sends. It leaves out the handshake of a new
+// connection, whose timing a test cannot control, and cannot see the commands
+// inside a script. It is safe for concurrent use.
+type Recorder struct {
+	mu         sync.Mutex
+	commands   []string
+	roundTrips int
+}
+
+// Record starts recording the client's commands.
+func Record(client redis.UniversalClient) *Recorder {
+	r := &Recorder{}
+	client.AddHook(r)
+	return r
+}
+
+// Commands returns the names of the commands sent, in order and in lower case.
+func (r *Recorder) Commands() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.commands)
+}
+
+// RoundTrips returns the number of single commands and pipelines sent.
+func (r *Recorder) RoundTrips() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.roundTrips
+}
+
+// Reset forgets everything recorded so far.
+func (r *Recorder) Reset() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.commands, r.roundTrips = nil, 0
+}
+
+// DialHook implements redis.Hook.
+func (r *Recorder) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+// ProcessHook implements redis.Hook.
+func (r *Recorder) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		return next(r.note(ctx, cmd), cmd)
+	}
+}
+
+// ProcessPipelineHook implements redis.Hook.
+func (r *Recorder) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		return next(r.note(ctx, cmds...), cmds)
+	}
+}
+
+type notedKey struct{ recorder *Recorder }
+
+// note records one round trip. A handshake runs under the context of the
+// command that needed the connection, so the returned context gives it away.
+func (r *Recorder) note(ctx context.Context, cmds ...redis.Cmder) context.Context {
+	if ctx.Value(notedKey{r}) != nil {
+		return ctx
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.roundTrips++
+	for _, cmd := range cmds {
+		r.commands = append(r.commands, cmd.Name())
+	}
+	return context.WithValue(ctx, notedKey{r}, true)
+}
