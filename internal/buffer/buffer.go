@@ -1,0 +1,225 @@
+// Package buffer holds marks in memory until Redis has acknowledged them.
+//
+// A mark goes into a draft, which is still growing. Seal turns the drafts
+// into held entries, which no longer change and so can be read without a
+// lock. A held entry stays visible to Snapshot until Replace lets it go.
+package buffer
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/ident"
+)
+
+const (
+	// Each minute, the default event's filter may take this much heap, and all
+	// other events' filters together as much again. It covers every small ID.
+	filterBudget = 33 << 20
+	// maxDraftBytes of drafts ask for an early flush.
+	maxDraftBytes = 4 << 20
+)
+
+// Buffer is safe for concurrent use, except that only one goroutine at a time
+// may go from Seal to Replace.
+type Buffer struct {
+	maxBytes  int64
+	maxEvents int
+	large     chan struct{}
+	events    sync.Map // by name, *Event
+	// admitted is held for reading by each batch, so that Close never splits one.
+	admitted sync.RWMutex
+
+	mu            sync.Mutex
+	minute        int64
+	closed        bool
+	namedEvents   int
+	onlyEvents    map[string]struct{} // if not nil, the namespace has room for no others
+	drafting      []*Event
+	filtered      []*Event
+	defaultBudget budget
+	namedBudget   budget
+	held          []Entry // only ever appended to or replaced whole
+	seals         uint64
+	draftLoad     Load
+	heldLoad      Load
+	full          bool
+	fullEpisodes  uint64
+}
+
+// New returns an empty buffer whose current minute is that of now.
+func New(now time.Time, maxBytes int64, maxEvents int) *Buffer {
+	b := &Buffer{maxBytes: maxBytes, maxEvents: maxEvents, large: make(chan struct{}, 1), minute: calendar.MinuteOf(now)}
+	b.dropFilters()
+	b.events.Store(ident.DefaultEvent, &Event{buffer: b, name: ident.DefaultEvent})
+	return b
+}
+
+// Tick tells the buffer the time, so that marking need not ask.
+func (b *Buffer) Tick(now func() time.Time) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	// Read under the lock, or a slow tick could turn the minute back.
+	if minute := calendar.MinuteOf(now()); minute != b.minute {
+		b.minute = minute
+		b.dropFilters()
+	}
+}
+
+// Large signals that enough has piled up to flush before the interval ends.
+func (b *Buffer) Large() <-chan struct{} { return b.large }
+
+// Seal returns every undelivered mark. Later marks go to new drafts.
+func (b *Buffer) Seal() []Entry {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.seal()
+}
+
+// SealAndReset is Seal, and makes the next mark of every user a first one.
+func (b *Buffer) SealAndReset() []Entry {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.dropFilters()
+	return b.seal()
+}
+
+func (b *Buffer) seal() []Entry {
+	b.seals++
+	for _, event := range b.drafting {
+		for _, draft := range event.drafts {
+			draft.Seal = b.seals
+			b.held = append(b.held, draft.Entry)
+			b.heldLoad.add(Load{draft.marks, draft.HeapBytes()})
+		}
+		event.drafts, event.current = nil, nil
+	}
+	b.drafting, b.draftLoad = nil, Load{}
+	return slices.Clip(b.held)
+}
+
+// Replace puts rest in the place of sealed, which the latest Seal of this
+// goroutine returned. Leave out of rest only what Redis has acknowledged or
+// what has been counted as lost: until then, the held copy is what keeps
+// those users in query results.
+func (b *Buffer) Replace(sealed, rest []Entry) {
+	before, after := Weigh(sealed), Weigh(rest)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.held = slices.Concat(rest, b.held[len(sealed):])
+	b.heldLoad.subtract(before)
+	b.heldLoad.add(after)
+	// Half, so that a buffer that hovers at its limit is in one episode.
+	b.full = b.full && b.bytes() > b.maxBytes/2
+}
+
+// Hold adds marks that were accepted earlier, whatever the byte limit says.
+func (b *Buffer) Hold(entries []Entry) {
+	load := Weigh(entries)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.held = append(b.held, entries...)
+	b.heldLoad.add(load)
+}
+
+// Held returns the sealed marks that are not yet delivered.
+func (b *Buffer) Held() []Entry {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Clip(b.held)
+}
+
+// Snapshot returns, as of one instant, the undelivered marks of the given
+// events, each within its span.
+func (b *Buffer) Snapshot(spans map[string]calendar.Span) []Entry {
+	var entries []Entry
+	b.mu.Lock()
+	held := b.held
+	for name, span := range spans {
+		if event, known := b.events.Load(name); known {
+			for _, draft := range event.(*Event).drafts {
+				if span.Holds(draft.Minute) {
+					entries = append(entries, draft.With(draft.Users.Clone()))
+				}
+			}
+		}
+	}
+	b.mu.Unlock()
+	for _, entry := range held {
+		if spans[entry.Event].Holds(entry.Minute) {
+			entries = append(entries, entry)
+		}
+	}
+	return entries
+}
+
+// PendingEvents returns the events that have undelivered marks, with repeats.
+func (b *Buffer) PendingEvents() []string {
+	b.mu.Lock()
+	held, drafting := b.held, b.drafting
+	b.mu.Unlock()
+	var names []string
+	for _, event := range drafting {
+		names = append(names, event.name)
+	}
+	for _, entry := range held {
+		names = append(names, entry.Event)
+	}
+	return names
+}
+
+// Close refuses all later marks. What is held stays.
+func (b *Buffer) Close() {
+	b.admitted.Lock()
+	defer b.admitted.Unlock()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.closed = true
+	b.dropFilters()
+}
+
+// Stats is the state of a buffer at one instant.
+type Stats struct {
+	Pending  Load
+	Refusing bool
+	// FullEpisodes counts the times that the buffer began to refuse marks for lack of room.
+	FullEpisodes uint64
+}
+
+// Stats returns the buffer's state.
+func (b *Buffer) Stats() Stats {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	pending := b.heldLoad
+	pending.add(b.draftLoad)
+	return Stats{Pending: pending, Refusing: b.closed || b.bytes() >= b.maxBytes, FullEpisodes: b.fullEpisodes}
+}
+
+// Oldest returns when the oldest undelivered mark was made, or the zero time.
+func (b *Buffer) Oldest() time.Time {
+	var oldest time.Time
+	b.mu.Lock()
+	held := b.held
+	if len(b.drafting) > 0 {
+		oldest = b.drafting[0].draftingSince
+	}
+	b.mu.Unlock()
+	for _, entry := range held {
+		if oldest.IsZero() || entry.Begun.Before(oldest) {
+			oldest = entry.Begun
+		}
+	}
+	return oldest
+}
+
+func (b *Buffer) bytes() int64 { return b.draftLoad.Bytes + b.heldLoad.Bytes }
+
+func (b *Buffer) dropFilters() {
+	for _, event := range b.filtered {
+		event.filter.Store(nil)
+	}
+	b.filtered = nil
+	b.defaultBudget, b.namedBudget = filterBudget, filterBudget
+}

@@ -1,0 +1,193 @@
+package buffer
+
+import (
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/ident"
+)
+
+const (
+	// A named event gets a filter once it has had this many marks in a minute.
+	quietMarks = 64
+	// A mark made more than this many seconds after its minute began is a back-fill.
+	backfillAge = 5 * 60
+	// Measuring a bitmap takes time, so a new small ID is charged what a new
+	// container would cost, and the draft is measured every so many marks.
+	worstSmallBytes = 68
+	measureEvery    = 256
+)
+
+// Event is the buffer's part for one event. While idle it holds no memory
+// beyond itself.
+type Event struct {
+	filter atomic.Pointer[filter] // of the current minute, or nil
+	buffer *Buffer
+	name   string
+
+	// The rest is guarded by buffer.mu.
+	drafts        map[int64]*draft // by minute
+	current       *draft           // the one last used, to spare the map look-up
+	draftingSince time.Time
+	busyMinute    int64
+	busyMarks     int
+}
+
+type draft struct {
+	Entry
+	marks   int
+	charged int64
+}
+
+// Seen reports that the small ID needs no mark in this minute. It takes no lock.
+func (e *Event) Seen(id uint32) bool {
+	f := e.filter.Load()
+	return f != nil && f.has(id)
+}
+
+// SeenName is Seen for a name.
+func (e *Event) SeenName(name string) bool {
+	f := e.filter.Load()
+	return f != nil && f.hasName(name)
+}
+
+// Mark takes a small ID into the current minute.
+func (e *Event) Mark(id uint32) error {
+	b := e.buffer
+	b.mu.Lock()
+	err := b.admit(e.name)
+	if err == nil {
+		e.addSmall(b.minute, id)
+		if f := e.currentFilter(); f != nil {
+			f.add(id)
+		}
+	}
+	b.mu.Unlock()
+	return err
+}
+
+// MarkName takes a copy of a valid name into the current minute.
+func (e *Event) MarkName(name string) error {
+	b := e.buffer
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err := b.admit(e.name); err != nil {
+		return err
+	}
+	e.add(b.minute, name, e.currentFilter())
+	return nil
+}
+
+// add takes any valid ID, and tells f about it unless f is nil.
+func (e *Event) add(minute int64, id string, f *filter) {
+	if small, ok := ident.Small(id); ok {
+		if f != nil && f.has(small) {
+			return
+		}
+		e.addSmall(minute, small)
+		if f != nil {
+			f.add(small)
+		}
+		return
+	}
+	if f != nil && f.hasName(id) {
+		return
+	}
+	// The caller's string may be a slice of a large request body.
+	name := strings.Clone(id)
+	if d := e.draft(minute); d.Users.AddName(name) {
+		e.buffer.charge(d, ident.NameHeapBytes(name))
+	}
+	if f != nil {
+		f.addName(name)
+	}
+}
+
+func (e *Event) addSmall(minute int64, id uint32) {
+	if d := e.draft(minute); d.Users.Small.CheckedAdd(id) {
+		e.buffer.charge(d, worstSmallBytes)
+	}
+}
+
+func (e *Event) draft(minute int64) *draft {
+	if e.current != nil && e.current.Minute == minute {
+		return e.current
+	}
+	if e.current = e.drafts[minute]; e.current != nil {
+		return e.current
+	}
+	b, now := e.buffer, time.Now()
+	if e.drafts == nil {
+		e.drafts, e.draftingSince = map[int64]*draft{}, now
+		b.drafting = append(b.drafting, e)
+	}
+	d := &draft{Entry: Entry{
+		Event: e.name, Minute: minute, Users: &ident.Users{}, Begun: now, Backfill: b.minute-minute > backfillAge,
+	}}
+	d.charged = d.HeapBytes()
+	b.draftLoad.Bytes += d.charged
+	e.drafts[minute], e.current = d, d
+	return d
+}
+
+// currentFilter returns the filter of the current minute, or nil while the
+// event is too quiet or the budget too small for one.
+func (e *Event) currentFilter() *filter {
+	if f := e.filter.Load(); f != nil {
+		return f
+	}
+	b := e.buffer
+	budget := &b.defaultBudget
+	if e.name != ident.DefaultEvent {
+		if e.busyMinute != b.minute {
+			e.busyMinute, e.busyMarks = b.minute, 0
+		}
+		if e.busyMarks++; e.busyMarks < quietMarks {
+			return nil
+		}
+		budget = &b.namedBudget
+	}
+	if !budget.spend(filterBytes) {
+		return nil
+	}
+	f := &filter{budget: budget}
+	e.filter.Store(f)
+	b.filtered = append(b.filtered, e)
+	return f
+}
+
+// charge accounts for one new user in a draft.
+func (b *Buffer) charge(d *draft, bytes int64) {
+	if d.marks++; d.marks%measureEvery == 0 {
+		bytes = d.HeapBytes() - d.charged
+	}
+	d.charged += bytes
+	b.draftLoad.add(Load{1, bytes})
+	if b.draftLoad.Bytes >= min(maxDraftBytes, b.maxBytes/4) {
+		select {
+		case b.large <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// admit says why the event cannot take marks now.
+func (b *Buffer) admit(event string) error {
+	switch {
+	case b.closed:
+		return fault.ErrClosed
+	case b.bytes() >= b.maxBytes:
+		if !b.full {
+			b.full = true
+			b.fullEpisodes++
+		}
+		return fault.ErrBufferFull
+	case b.onlyEvents != nil && event != ident.DefaultEvent:
+		if _, known := b.onlyEvents[event]; !known {
+			return TooManyEvents(event, b.maxEvents)
+		}
+	}
+	return nil
+}

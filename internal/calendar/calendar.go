@@ -1,0 +1,172 @@
+// Package calendar cuts time into minutes, hours and days of a zone, and
+// turns a query's window into the buckets that cover it. Instants of type
+// int64 are Unix seconds.
+package calendar
+
+import (
+	"time"
+
+	"github.com/rollcall/rollcall/internal/fault"
+)
+
+const (
+	minute = 60
+	hour   = 60 * minute
+
+	// Grace is how long a bucket outlives its retention, for cursors and slow clocks.
+	Grace = 10 * time.Minute
+	// CloseAfter is how long after its end a bucket still expects regular flushes.
+	CloseAfter = 30 * time.Second
+
+	maxKeep = 36500 * 24 * time.Hour
+)
+
+// Tier is the length of a bucket.
+type Tier uint8
+
+// The tiers, finest first.
+const (
+	Minute Tier = iota
+	Hour
+	Day
+)
+
+// Tiers lists the tiers, finest first.
+var Tiers = [...]Tier{Minute, Hour, Day}
+
+func (t Tier) String() string { return [...]string{"minute", "hour", "day"}[t] }
+
+// Flag is the setting that says how long the tier is kept.
+func (t Tier) Flag() string { return "--keep-" + t.String() + "s" }
+
+// Keep is the retention of each tier.
+type Keep [len(Tiers)]time.Duration
+
+// DefaultKeep applies where a new namespace is given no retention.
+var DefaultKeep = Keep{2 * time.Hour, 8 * 24 * time.Hour, 400 * 24 * time.Hour}
+
+// Check refuses a retention that windows could not be planned on. Tiers that
+// are zero are not set yet and pass.
+func (k Keep) Check() error {
+	for _, tier := range Tiers {
+		keep := k[tier]
+		if keep == 0 {
+			continue
+		}
+		if keep < time.Minute || keep > maxKeep || keep%time.Minute != 0 {
+			return fault.New(fault.ErrBadRequest, "%s is %s: use whole minutes, from 1m to %s",
+				tier.Flag(), FormatDuration(keep), FormatDuration(maxKeep))
+		}
+		for _, finer := range Tiers[:tier] {
+			if k[finer] > keep {
+				return fault.New(fault.ErrBadRequest, "%s is %s but %s is %s: keep each tier at least as long as the finer ones",
+					finer.Flag(), FormatDuration(k[finer]), tier.Flag(), FormatDuration(keep))
+			}
+		}
+	}
+	return nil
+}
+
+// Calendar is a namespace's view of time.
+type Calendar struct {
+	Zone *time.Location
+	Keep Keep
+}
+
+// Span is the time from Start up to but not including End, in whole minutes.
+type Span struct{ Start, End int64 }
+
+// Holds reports whether the instant lies in the span.
+func (s Span) Holds(instant int64) bool { return s.Start <= instant && instant < s.End }
+
+// Bucket is one minute, hour or day.
+type Bucket struct {
+	Span
+	Tier Tier
+	Date Date // the local day that the bucket lies in
+}
+
+// ClosesAt is when the bucket stops being the target of regular flushes.
+func (b Bucket) ClosesAt() time.Time { return time.Unix(b.End, 0).Add(CloseAfter) }
+
+// MinuteOf returns the start of the minute that holds t.
+func MinuteOf(t time.Time) int64 { return floor(t.Unix(), minute) }
+
+// Time returns the instant in the calendar's zone.
+func (c Calendar) Time(instant int64) time.Time { return time.Unix(instant, 0).In(c.Zone) }
+
+// Buckets returns the minute, hour and day that hold the instant.
+func (c Calendar) Buckets(instant int64) [len(Tiers)]Bucket {
+	start := floor(instant, minute)
+	day := c.day(start)
+	return [...]Bucket{
+		{Span: Span{start, start + minute}, Tier: Minute, Date: day.Date},
+		{Span: c.hour(start), Tier: Hour, Date: day.Date},
+		day,
+	}
+}
+
+// hour returns the wall-clock hour of a minute, cut short where the zone's
+// offset changes inside it, as on Lord Howe Island.
+func (c Calendar) hour(instant int64) Span {
+	offset := c.offset(instant)
+	start := floor(instant+offset, hour) - offset
+	span := Span{start, start + hour}
+	if c.offset(span.Start) != offset {
+		span.Start = firstMinute(span.Start, instant, func(t int64) bool { return c.offset(t) == offset })
+	}
+	if c.offset(span.End-minute) != offset {
+		span.End = firstMinute(instant, span.End, func(t int64) bool { return c.offset(t) != offset })
+	}
+	return span
+}
+
+func (c Calendar) day(instant int64) Bucket {
+	date := dateOf(c.Time(instant))
+	for {
+		span := Span{c.startOf(date), c.startOf(date.add(0, 0, 1))}
+		// The wall clock's date is off by one where clocks went back across midnight.
+		switch {
+		case instant < span.Start:
+			date = date.add(0, 0, -1)
+		case instant >= span.End:
+			date = date.add(0, 0, 1)
+		default:
+			return Bucket{Span: span, Tier: Day, Date: date}
+		}
+	}
+}
+
+// offset is rounded down to whole minutes, so that the mean solar times of
+// old do not split a minute.
+func (c Calendar) offset(instant int64) int64 {
+	_, offset := c.Time(instant).Zone()
+	return floor(int64(offset), minute)
+}
+
+// Kept reports whether a query may plan on the bucket.
+func (c Calendar) Kept(b Bucket, now time.Time) bool { return c.TTL(b, now) > Grace }
+
+// TTL is how much longer the bucket's keys must exist.
+func (c Calendar) TTL(b Bucket, now time.Time) time.Duration {
+	return time.Unix(b.End, 0).Add(c.Keep[b.Tier] + Grace).Sub(now)
+}
+
+// Oldest returns the oldest bucket of a tier that is kept.
+func (c Calendar) Oldest(tier Tier, now time.Time) Bucket {
+	return c.Buckets(now.Add(-c.Keep[tier]).Unix())[tier]
+}
+
+// CheckKept refuses an instant that lies before the oldest kept day.
+func (c Calendar) CheckKept(t, now time.Time) error {
+	if now.Sub(t) <= c.Keep[Day] {
+		return nil
+	}
+	if oldest := c.Oldest(Day, now).Start; t.Unix() < oldest {
+		return fault.New(fault.ErrTooOld, "%s is before the oldest kept day, %s (--keep-days is %s): use a later time, or a namespace that keeps more days",
+			t.In(c.Zone).Format(time.RFC3339), c.Time(oldest).Format(time.DateOnly), FormatDuration(c.Keep[Day]))
+	}
+	return nil
+}
+
+func floor(value, unit int64) int64 { return value - (value%unit+unit)%unit }

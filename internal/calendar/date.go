@@ -1,0 +1,42 @@
+package calendar
+
+import (
+	"sort"
+	"time"
+)
+
+// Date is a local calendar date as the number yyyymmdd, so dates order as numbers.
+type Date int32
+
+func dateOf(t time.Time) Date {
+	year, month, day := t.Date()
+	return Date(year*10000 + int(month)*100 + day)
+}
+
+// civil returns the date's midnight in UTC, for arithmetic that knows no zone.
+func (d Date) civil() time.Time {
+	return time.Date(int(d/10000), time.Month(d/100%100), int(d%100), 0, 0, 0, 0, time.UTC)
+}
+
+func (d Date) add(years, months, days int) Date {
+	return dateOf(d.civil().AddDate(years, months, days))
+}
+
+func (d Date) monday() Date { return d.add(0, 0, -(int(d.civil().Weekday())+6)%7) }
+
+// startOf returns the first minute of a date. time.Date will not do: where
+// midnight is skipped or repeated it may pick either side.
+func (c Calendar) startOf(date Date) int64 {
+	begun := func(instant int64) bool { return dateOf(c.Time(instant)) >= date }
+	midnight := date.civil().Unix()
+	if guess := floor(midnight-c.offset(midnight), minute); begun(guess) && !begun(guess-minute) {
+		return guess
+	}
+	return firstMinute(midnight-24*hour, midnight+24*hour, begun)
+}
+
+// firstMinute returns the first minute in [from, to) that satisfies reached, or to.
+func firstMinute(from, to int64, reached func(instant int64) bool) int64 {
+	index := sort.Search(int((to-from)/minute), func(i int) bool { return reached(from + int64(i)*minute) })
+	return from + int64(index)*minute
+}

@@ -1,0 +1,167 @@
+package calendar
+
+import (
+	"regexp"
+	"strconv"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/fault"
+)
+
+// Window is a stretch of time as a query states it, before the zone and the
+// present are known. It is comparable; the zero value is the query's default.
+type Window struct {
+	kind     windowKind
+	last     time.Duration
+	from, to edge
+	period   string
+}
+
+type windowKind uint8
+
+const (
+	lastKind windowKind = iota + 1
+	betweenKind
+	periodKind
+)
+
+// edge is an instant, or a date whose first instant depends on the zone.
+type edge struct {
+	set     bool
+	instant time.Time
+	date    Date
+}
+
+// Last is the window from d ago until now.
+func Last(d time.Duration) Window { return Window{kind: lastKind, last: d} }
+
+// Between is the window from from up to to. A zero to means now.
+func Between(from, to time.Time) Window {
+	return Window{
+		kind: betweenKind,
+		from: edge{set: true, instant: from.UTC()},
+		to:   edge{set: !to.IsZero(), instant: to.UTC()},
+	}
+}
+
+// Period is a named day, ISO week, month or year, or "all".
+func Period(name string) Window { return Window{kind: periodKind, period: name} }
+
+// ParseWindow reads the window parameters of a query. Empty ones are absent.
+func ParseWindow(last, from, to, period string) (Window, error) {
+	between := from != "" || to != ""
+	switch {
+	case last != "" && (between || period != ""), between && period != "":
+		return Window{}, fault.New(fault.ErrBadWindow, "the window is stated twice: give only one of last, from and to, or period")
+	case last != "":
+		d, err := ParseDuration(last)
+		if err != nil {
+			return Window{}, fault.New(fault.ErrBadWindow, "last: %w", err)
+		}
+		return Last(d), checkLast(d)
+	case period != "":
+		_, _, err := periodDates(period, 20000101)
+		return Period(period), err
+	case !between:
+		return Window{}, nil
+	case from == "":
+		return Window{}, fault.New(fault.ErrBadWindow, "to=%.40q has no start: add from", to)
+	}
+	window := Window{kind: betweenKind}
+	var err error
+	if window.from, err = parseEdge("from", from); err == nil && to != "" {
+		window.to, err = parseEdge("to", to)
+	}
+	return window, err
+}
+
+func checkLast(d time.Duration) error {
+	if d <= 0 {
+		return fault.New(fault.ErrBadWindow, "last is %s: use a positive duration such as 5m", FormatDuration(d))
+	}
+	return nil
+}
+
+func parseEdge(name, text string) (edge, error) {
+	if t, err := time.Parse(time.RFC3339, text); err == nil {
+		return edge{set: true, instant: t.UTC()}, nil
+	}
+	if t, err := time.Parse(time.DateOnly, text); err == nil {
+		return edge{set: true, date: dateOf(t)}, nil
+	}
+	return edge{}, fault.New(fault.ErrBadWindow,
+		"%s=%.40q is not a time: write 2026-01-02 or 2026-01-02T03:04:05Z (in a URL, + is %%2B)", name, text)
+}
+
+var isoWeek = regexp.MustCompile(`^(\d{4})-W(\d{2})$`)
+
+// periodDates returns a period's first day and the day after its last. For
+// "all", whose start depends on the retention, it returns today.
+func periodDates(name string, today Date) (first, after Date, err error) {
+	switch name {
+	case "today", "all":
+		return today, today.add(0, 0, 1), nil
+	case "yesterday":
+		return today.add(0, 0, -1), today, nil
+	}
+	if t, err := time.Parse(time.DateOnly, name); err == nil {
+		return dateOf(t), dateOf(t).add(0, 0, 1), nil
+	}
+	if t, err := time.Parse("2006-01", name); err == nil {
+		return dateOf(t), dateOf(t).add(0, 1, 0), nil
+	}
+	if t, err := time.Parse("2006", name); err == nil {
+		return dateOf(t), dateOf(t).add(1, 0, 0), nil
+	}
+	if match := isoWeek.FindStringSubmatch(name); match != nil {
+		year, _ := strconv.Atoi(match[1])
+		week, _ := strconv.Atoi(match[2])
+		monday := Date(year*10000+104).monday().add(0, 0, 7*(week-1)) // 4 January is always in week 1
+		if gotYear, gotWeek := monday.civil().ISOWeek(); gotYear == year && gotWeek == week {
+			return monday, monday.add(0, 0, 7), nil
+		}
+	}
+	return 0, 0, fault.New(fault.ErrBadWindow,
+		"period %.40q does not exist: use today, yesterday, all, or a day, ISO week, month or year such as 2026-03-08, 2026-W10, 2026-03 or 2026", name)
+}
+
+// exact returns the window's edges before any rounding.
+func (c Calendar) exact(w Window, now time.Time) (from, to time.Time, err error) {
+	// An open end includes the present instant, even on the stroke of a minute.
+	to = now.Add(time.Nanosecond)
+	switch w.kind {
+	case lastKind:
+		from, err = now.Add(-w.last), checkLast(w.last)
+	case betweenKind:
+		if from = c.instantOf(w.from); w.to.set {
+			to = c.instantOf(w.to)
+		}
+	case periodKind:
+		var first, after Date
+		first, after, err = periodDates(w.period, c.day(MinuteOf(now)).Date)
+		if w.period == "all" {
+			first = c.Oldest(Day, now).Date
+		}
+		from, to = c.Time(c.startOf(first)), c.Time(c.startOf(after))
+	}
+	switch {
+	case err != nil:
+		return from, to, err
+	case !from.Before(to):
+		return from, to, fault.New(fault.ErrBadWindow, "the window from %s to %s is empty: from must come before to, which is exclusive and defaults to now",
+			from.In(c.Zone).Format(time.RFC3339), to.In(c.Zone).Format(time.RFC3339))
+	case to.Year() > maxYear:
+		return from, to, fault.New(fault.ErrBadWindow, "the window ends in the year %d: end it by the year %d", to.Year(), maxYear)
+	}
+	return from, to, c.CheckKept(from, now)
+}
+
+// maxYear leaves room to round an edge up and still write it in RFC 3339.
+const maxYear = 9998
+
+func (c Calendar) instantOf(e edge) time.Time {
+	if e.date != 0 {
+		return c.Time(c.startOf(e.date))
+	}
+	return e.instant
+}

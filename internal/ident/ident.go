@@ -1,0 +1,80 @@
+// Package ident defines user IDs, event names and sets of users.
+//
+// An ID is text. A canonical decimal below SmallLimit is a small ID and is its
+// own bit position. Every other ID is a name and needs the dictionary.
+package ident
+
+import (
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/rollcall/rollcall/internal/fault"
+)
+
+const (
+	// SmallLimit is the first integer that is stored as a name.
+	SmallLimit = 1 << 28
+	// DefaultEvent is the event of marks that name none.
+	DefaultEvent = "active"
+
+	maxIDBytes     = 256
+	maxEventBytes  = 64
+	maxSmallDigits = 9
+)
+
+// Small returns the bit position of id, or false if id is not a small ID.
+func Small(id string) (uint32, bool) {
+	if id == "" || len(id) > maxSmallDigits || (id[0] == '0' && len(id) > 1) {
+		return 0, false
+	}
+	var value uint32
+	for i := range len(id) {
+		digit := id[i] - '0'
+		if digit > 9 {
+			return 0, false
+		}
+		value = value*10 + uint32(digit)
+	}
+	return value, value < SmallLimit
+}
+
+// Check says why id is not a user ID, or returns nil. It does not retain id.
+func Check(id string) error {
+	if id != "" && len(id) <= maxIDBytes && isPrintableASCII(id) {
+		return nil
+	}
+	switch {
+	case id == "":
+		return fault.New(fault.ErrBadID, "a user ID is empty: send 1 to %d bytes", maxIDBytes)
+	case len(id) > maxIDBytes:
+		return fault.New(fault.ErrBadID, "user ID %q... has %d bytes: send at most %d", strings.Clone(id[:32]), len(id), maxIDBytes)
+	case !utf8.ValidString(id):
+		return fault.New(fault.ErrBadID, "user ID %q is not UTF-8: encode binary IDs as hex or base64", strings.Clone(id))
+	case strings.ContainsFunc(id, unicode.IsControl):
+		return fault.New(fault.ErrBadID, "user ID %q has a control character: remove it", strings.Clone(id))
+	}
+	return nil
+}
+
+func isPrintableASCII(text string) bool {
+	for i := range len(text) {
+		if text[i] < ' ' || text[i] > '~' {
+			return false
+		}
+	}
+	return true
+}
+
+// CheckEvent says why name is not an event name, or returns nil.
+func CheckEvent(name string) error {
+	if name == "" || len(name) > maxEventBytes || strings.ContainsFunc(name, isNotEventRune) {
+		return fault.New(fault.ErrBadRequest, "event %.80q is not a valid name: use 1 to %d of A-Z a-z 0-9 _ . : -", name, maxEventBytes)
+	}
+	return nil
+}
+
+func isNotEventRune(r rune) bool {
+	isAlphanumeric := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
+	return !isAlphanumeric && !strings.ContainsRune("_.:-", r)
+}
