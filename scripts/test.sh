@@ -1,0 +1,44 @@
+#!/usr/bin/env bash
+# Runs the tests. Arguments go to `go test`; without a package among them, all
+# packages are tested:
+#
+#   scripts/test.sh
+#   scripts/test.sh -race -run Flush ./aggregator
+#
+# A missing redis-server is installed where that needs no password. Set
+# ROLLCALL_TEST_REDIS_SERVER to test against another binary. With CI set, a
+# skipped test is a failure.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+have_redis() {
+	[[ -n ${ROLLCALL_TEST_REDIS_SERVER:-} ]] || command -v redis-server >/dev/null
+}
+
+names_a_package() {
+	local arg
+	for arg; do
+		case $arg in . | ./* | github.com/*) return 0 ;; esac
+	done
+	return 1
+}
+
+if ! have_redis; then
+	scripts/install-package.sh redis-server redis || true # what is skipped is reported below
+fi
+
+names_a_package "$@" || set -- ./... "$@"
+# Go's test cache does not notice that a server was installed or changed.
+set -- -count=1 "$@"
+
+if [[ -n ${CI:-} ]]; then
+	shared_data=0
+	[[ -d ../shared/data ]] && shared_data=1
+	go test -v "$@" 2>&1 | awk -v shared_data="$shared_data" -f scripts/refuse-skips.awk
+	exit
+fi
+
+status=0
+go test "$@" || status=$?
+have_redis || echo "Skipped the tests that need a real Redis: install redis-server (apt-get install redis-server, brew install redis) to run them."
+exit "$status"
