@@ -18,7 +18,8 @@ const (
 	// CloseAfter is how long after its end a bucket still expects regular flushes.
 	CloseAfter = 30 * time.Second
 
-	maxKeep = 36500 * 24 * time.Hour
+	// MaxKeep is the longest retention.
+	MaxKeep = 36500 * 24 * time.Hour
 )
 
 // Tier is the length of a bucket.
@@ -53,9 +54,9 @@ func (k Keep) Check() error {
 		if keep == 0 {
 			continue
 		}
-		if keep < time.Minute || keep > maxKeep || keep%time.Minute != 0 {
+		if keep < time.Minute || keep > MaxKeep || keep%time.Minute != 0 {
 			return fault.New(fault.ErrBadRequest, "%s is %s: use whole minutes, from 1m to %s",
-				tier.Flag(), FormatDuration(keep), FormatDuration(maxKeep))
+				tier.Flag(), FormatDuration(keep), FormatDuration(MaxKeep))
 		}
 		for _, finer := range Tiers[:tier] {
 			if k[finer] > keep {

@@ -71,6 +71,17 @@ func (u *Users) Or(other *Users) {
 	}
 }
 
+// Without returns a new set of the users that are not in other.
+func (u *Users) Without(other *Users) *Users {
+	left := &Users{Small: *roaring.AndNot(&u.Small, &other.Small)}
+	for name := range u.Names {
+		if _, gone := other.Names[name]; !gone {
+			left.AddName(name)
+		}
+	}
+	return left
+}
+
 // Clone returns an independent copy.
 func (u *Users) Clone() *Users {
 	return &Users{Small: *u.Small.Clone(), Names: maps.Clone(u.Names), nameBytes: u.nameBytes}

@@ -1,0 +1,119 @@
+// Package aggregator tells a service exactly who is active: online now, today,
+// this month.
+//
+// Marking a user touches only memory. A flusher merges the marks into Redis
+// about once a second, and queries combine Redis with the marks that this
+// process has not delivered yet. Any number of processes can share one
+// namespace. An answer is exact over what Redis holds plus this process's own
+// marks, or it is an error.
+//
+// A user ID is 1 to 256 bytes of UTF-8 without control characters. The number
+// 42 and the text "42" are one user; "042" is another.
+package aggregator
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"go.uber.org/zap"
+
+	"github.com/rollcall/rollcall/flush"
+	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/config"
+	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/query"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+// DefaultEvent is the event of an Aggregator's own mark and query methods.
+const DefaultEvent = ident.DefaultEvent
+
+// Aggregator is one process's connection to a namespace. It is safe for
+// concurrent use. Create one at start-up and Close it at shutdown.
+type Aggregator struct {
+	active  Event // the default event
+	log     *zap.Logger
+	now     func() time.Time
+	buffer  *buffer.Buffer
+	store   *store.Store
+	flusher *flush.Flusher
+	engine  *query.Engine
+
+	closed      atomic.Bool
+	counters    counters
+	badTypeOnce sync.Once
+}
+
+// New starts an aggregator on any go-redis client: single server, Sentinel or
+// Cluster. It does not contact Redis, so an app can start while Redis is down;
+// call [Aggregator.Settings] to find out at once whether the options agree
+// with the namespace.
+func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
+	settings := config.Default()
+	for _, opt := range opts {
+		opt(&settings)
+	}
+	if rdb == nil {
+		return nil, fault.New(ErrBadRequest, "the Redis client is nil: pass a client from go-redis")
+	}
+	wanted := calendar.Calendar{Zone: settings.Zone, Keep: calendar.Keep{settings.KeepMinutes, settings.KeepHours, settings.KeepDays}}
+	if err := check(settings, wanted); err != nil {
+		return nil, err
+	}
+	a := &Aggregator{log: settings.Log, now: settings.Clock.Now}
+	a.buffer = buffer.New(a.now(), settings.MaxBuffer, settings.MaxEvents)
+	a.active.agg, a.active.name = a, DefaultEvent
+	a.active.part.Store(a.buffer.Event(DefaultEvent))
+	a.store = store.New(rdb, store.Config{
+		Prefix: settings.Prefix, Wanted: wanted, Now: a.now,
+		MaxNames: settings.MaxNames, MaxEvents: settings.MaxEvents, CacheBytes: settings.CacheBytes,
+	})
+	parts := flush.Config{Buffer: a.buffer, Store: a.store, Interval: settings.FlushInterval, Now: a.now, Log: a.log}
+	if settings.Bridged {
+		var err error
+		if parts.Bridge, err = a.store.NewBridge(settings.BridgePrefix, settings.BridgeFormat); err != nil {
+			return nil, err
+		}
+		a.log.Info("bridging hand-written minute keys", zap.String("current_key", parts.Bridge.Key(calendar.MinuteOf(a.now()))))
+	}
+	parts.Writer = a.store.NewWriter(time.Now())
+	a.flusher = flush.Start(parts)
+	a.engine = query.New(a.store, a.buffer, a.flusher, a.now)
+	settings.Clock.OnJump(func() { a.buffer.Tick(a.now) })
+	return a, nil
+}
+
+// Flush returns once every mark made before it is in Redis. After
+// ErrUnavailable the marks stay pending and are delivered later. ErrTooOld and
+// ErrLimitExceeded report marks that were given up during the call.
+func (a *Aggregator) Flush(ctx context.Context) error { return a.flusher.Flush(ctx) }
+
+// Close refuses further marks and queries, and delivers what is pending. It
+// tries until ctx's deadline, or for a few seconds if there is none, so give
+// it a fresh context and not one that a signal has cancelled. The error says
+// how many marks were lost. Close leaves the Redis client open, and calling it
+// twice is harmless.
+func (a *Aggregator) Close(ctx context.Context) error {
+	a.closed.Store(true)
+	return a.flusher.Close(ctx)
+}
+
+// Settings is what all processes of a namespace agree on.
+type Settings struct {
+	Zone *time.Location
+	Keep Keep
+}
+
+// Settings returns the namespace's zone and retention, and records them if the
+// namespace is new. It fails with ErrConflict if an option contradicts them.
+// Once it has succeeded it does no more I/O.
+func (a *Aggregator) Settings(ctx context.Context) (Settings, error) {
+	recorded, err := a.store.Calendar(ctx)
+	keep := recorded.Keep
+	return Settings{recorded.Zone, Keep{keep[calendar.Minute], keep[calendar.Hour], keep[calendar.Day]}}, err
+}

@@ -1,0 +1,55 @@
+// Package aggregatortest lets an app test its handlers and jobs without a
+// Redis server, and without waiting for time to pass.
+package aggregatortest
+
+import (
+	"context"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/alicebob/miniredis/v2"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/config"
+)
+
+// New returns an aggregator on an in-memory Redis of its own, and the clock
+// that it goes by. Both are cleaned up when the test ends.
+func New(t testing.TB, opts ...aggregator.Option) (*aggregator.Aggregator, *Clock) {
+	t.Helper()
+	clock := &Clock{manual: config.NewManualClock(time.Now()), redis: miniredis.RunT(t)}
+	rdb := redis.NewClient(&redis.Options{Addr: clock.redis.Addr(), Protocol: 2})
+	t.Cleanup(func() { _ = rdb.Close() })
+
+	agg, err := aggregator.New(rdb, append(slices.Clone(opts), func(c *config.Config) { c.Clock = clock.manual })...)
+	if err != nil {
+		t.Fatalf("aggregatortest: %v", err)
+	}
+	t.Cleanup(func() {
+		if err := agg.Close(context.Background()); err != nil {
+			t.Errorf("aggregatortest: %v", err)
+		}
+	})
+	if _, err := agg.Settings(t.Context()); err != nil {
+		t.Fatalf("aggregatortest: %v", err)
+	}
+	return agg, clock
+}
+
+// Clock starts at the real time and then moves only when it is told to. It is
+// safe for concurrent use.
+type Clock struct {
+	manual *config.ManualClock
+	redis  *miniredis.Miniredis
+}
+
+// Now returns the clock's time.
+func (c *Clock) Now() time.Time { return c.manual.Now() }
+
+// Advance moves the clock on, and lets what has expired meanwhile go.
+func (c *Clock) Advance(d time.Duration) {
+	c.manual.Advance(d)
+	c.redis.FastForward(d)
+}

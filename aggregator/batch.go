@@ -1,0 +1,123 @@
+package aggregator
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/ident"
+)
+
+// maxLead is how far ahead a mark's time may be and still count as now.
+const maxLead = 5 * time.Minute
+
+// Marks is some users who were active at one time.
+type Marks struct {
+	Event string    // "" is the default event
+	At    time.Time // the zero time is now
+	IDs   []string
+}
+
+// MarkBatch takes all the marks, or none if one of them is refused. It never
+// waits for Redis and does not retain its arguments.
+func (a *Aggregator) MarkBatch(batch ...Marks) error {
+	var few [4]buffer.Marks
+	checked, err := a.checkBatch(few[:0], batch)
+	return a.takeBatch(checked, batch, err)
+}
+
+// Deliver is [Aggregator.MarkBatch], and returns once these marks are in
+// Redis. After ErrUnavailable they stay pending; sending them again is harmless.
+func (a *Aggregator) Deliver(ctx context.Context, batch ...Marks) error {
+	// The retention must be known, to refuse what is too old before taking any.
+	// Without Redis the marks are taken all the same, and the flush reports that.
+	if slices.ContainsFunc(batch, func(marks Marks) bool { return !marks.At.IsZero() }) {
+		if _, err := a.store.Calendar(ctx); err != nil {
+			return cmp.Or(a.MarkBatch(batch...), err)
+		}
+	}
+	checked, err := a.checkBatch(nil, batch)
+	return a.flusher.Deliver(ctx, func() error { return a.takeBatch(checked, batch, err) }, ownedBy(checked))
+}
+
+func (a *Aggregator) takeBatch(checked []buffer.Marks, batch []Marks, err error) error {
+	if err == nil {
+		if err = a.buffer.MarkAll(checked); err == nil {
+			return nil
+		}
+	}
+	refused := 0
+	for _, marks := range batch {
+		refused += len(marks.IDs)
+	}
+	return a.counters.refuse(err, refused)
+}
+
+func (a *Aggregator) checkBatch(checked []buffer.Marks, batch []Marks) ([]buffer.Marks, error) {
+	var now time.Time
+	for _, marks := range batch {
+		next := buffer.Marks{Event: cmp.Or(marks.Event, DefaultEvent), IDs: marks.IDs, Timed: !marks.At.IsZero()}
+		if err := ident.CheckEvent(next.Event); err != nil {
+			return nil, err
+		}
+		for _, id := range marks.IDs {
+			if err := ident.Check(id); err != nil {
+				return nil, err
+			}
+		}
+		if next.Timed {
+			if now.IsZero() {
+				now = a.now()
+			}
+			if err := a.checkTime(marks.At, now); err != nil {
+				return nil, err
+			}
+			next.Minute = min(calendar.MinuteOf(marks.At), calendar.MinuteOf(now))
+		}
+		checked = append(checked, next)
+	}
+	return checked, nil
+}
+
+func (a *Aggregator) checkTime(at, now time.Time) error {
+	if at.Sub(now) > maxLead {
+		return fault.New(ErrInFuture, "%s is more than %s ahead of now, %s: check the clock, the zone and the unit",
+			at.Format(time.RFC3339), calendar.FormatDuration(maxLead), now.In(at.Location()).Format(time.RFC3339))
+	}
+	known := a.store.KnownCalendar()
+	if known.Zone == nil || known.Keep[calendar.Day] == 0 {
+		// Until Redis has answered, refuse only what no zone or retention could
+		// keep. The flusher judges the rest, and counts what it must drop.
+		known.Zone = time.UTC
+		known.Keep[calendar.Day] = cmp.Or(known.Keep[calendar.Day], calendar.MaxKeep)
+		now = now.Add(-25 * time.Hour)
+	}
+	return known.CheckKept(at, now)
+}
+
+// ownedBy recognises the entries that hold any of the marks.
+func ownedBy(batch []buffer.Marks) func(buffer.Entry) bool {
+	type key struct {
+		event  string
+		timed  bool
+		minute int64
+	}
+	var ids map[key][]string
+	var once sync.Once // most flushes go well and never ask
+	return func(entry buffer.Entry) bool {
+		once.Do(func() {
+			ids = map[key][]string{}
+			for _, marks := range batch {
+				k := key{marks.Event, marks.Timed, marks.Minute}
+				ids[k] = append(ids[k], marks.IDs...)
+			}
+		})
+		return slices.ContainsFunc(ids[key{event: entry.Event}], entry.Users.Has) ||
+			slices.ContainsFunc(ids[key{entry.Event, true, entry.Minute}], entry.Users.Has)
+	}
+}

@@ -1,0 +1,31 @@
+package aggregator
+
+import "github.com/rollcall/rollcall/internal/fault"
+
+// The kinds of error, for errors.Is. Each error's text names the value at
+// fault and the cure.
+var (
+	// ErrBadRequest is an option, event name, cursor or other argument that is not valid.
+	ErrBadRequest = fault.ErrBadRequest
+	// ErrBadID is a value that is not a user ID.
+	ErrBadID = fault.ErrBadID
+	// ErrBadWindow is a window that is empty or does not exist, or a cursor's that has expired.
+	ErrBadWindow = fault.ErrBadWindow
+	// ErrTooOld is a mark or a window from before what is kept.
+	ErrTooOld = fault.ErrTooOld
+	// ErrInFuture is a mark more than five minutes ahead.
+	ErrInFuture = fault.ErrInFuture
+	// ErrLimitExceeded is a request past a stated limit, such as that on events or names.
+	ErrLimitExceeded = fault.ErrLimitExceeded
+	// ErrBufferFull refuses a mark because too many are undelivered. Try again later.
+	ErrBufferFull = fault.ErrBufferFull
+	// ErrUnavailable means that Redis could not do its part. Try again later.
+	ErrUnavailable = fault.ErrUnavailable
+	// ErrClosed is a mark or a query after Close.
+	ErrClosed = fault.ErrClosed
+	// ErrConflict is a zone, retention or storage format that differs from the namespace's.
+	ErrConflict = fault.ErrConflict
+	// ErrIncomparable is a set that can no longer be listed or combined: it
+	// comes from another aggregator, or the dictionary has changed under it.
+	ErrIncomparable = fault.ErrIncomparable
+)

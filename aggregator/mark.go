@@ -1,0 +1,140 @@
+package aggregator
+
+import (
+	"fmt"
+	"reflect"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/ident"
+)
+
+// Event is one kind of activity, such as "review" or "course:42". Events are
+// independent of each other. It is safe for concurrent use.
+type Event struct {
+	part atomic.Pointer[buffer.Event] // nil until the event is first marked
+	agg  *Aggregator
+	name string
+}
+
+// Event returns the handle of a named event. A name is 1 to 64 of
+// A-Z a-z 0-9 _ . : and -. Getting a handle does no I/O and creates nothing.
+func (a *Aggregator) Event(name string) (*Event, error) {
+	if name == DefaultEvent {
+		return &a.active, nil
+	}
+	if err := ident.CheckEvent(name); err != nil {
+		return nil, err
+	}
+	event := &Event{agg: a, name: name}
+	event.part.Store(a.buffer.Event(name))
+	return event, nil
+}
+
+// Mark records that a user is active now. It never waits for Redis, and a
+// repeat within the minute takes no lock and allocates nothing.
+func (e *Event) Mark(id int64) error {
+	if part := e.part.Load(); part != nil && uint64(id) < ident.SmallLimit {
+		if part.Seen(uint32(id)) {
+			return nil
+		}
+		return e.agg.counters.refuse(part.Mark(uint32(id)), 1)
+	}
+	var digits [20]byte
+	return e.markName(string(strconv.AppendInt(digits[:0], id, 10)))
+}
+
+// MarkString is [Event.Mark] for any ID, such as a UUID.
+func (e *Event) MarkString(id string) error {
+	if small, ok := ident.Small(id); ok {
+		return e.Mark(int64(small))
+	}
+	return e.markName(id)
+}
+
+// markName does not let id escape, so that a caller's text can stay on the stack.
+func (e *Event) markName(id string) error {
+	part := e.part.Load()
+	if part == nil {
+		err := e.agg.MarkBatch(Marks{Event: e.name, IDs: []string{strings.Clone(id)}})
+		e.part.Store(e.agg.buffer.Event(e.name))
+		return err
+	}
+	if part.SeenName(id) {
+		return nil
+	}
+	err := ident.Check(id)
+	if err == nil {
+		err = part.MarkName(id)
+	}
+	return e.agg.counters.refuse(err, 1)
+}
+
+// MarkAt records that a user was active at a given time. A time up to five
+// minutes ahead counts as now.
+func (e *Event) MarkAt(id int64, at time.Time) error {
+	return e.MarkStringAt(strconv.FormatInt(id, 10), at)
+}
+
+// MarkStringAt is [Event.MarkAt] for any ID.
+func (e *Event) MarkStringAt(id string, at time.Time) error {
+	if at.IsZero() { // far more often a missing value than a wish for "now"
+		return e.agg.counters.refuse(fault.New(ErrTooOld, "the time of the mark is the zero time: give a time, or use Mark for now"), 1)
+	}
+	return e.agg.MarkBatch(Marks{Event: e.name, At: at, IDs: []string{id}})
+}
+
+// MarkValue is [Event.Mark] for middleware, which gets IDs as any. It takes
+// every integer type, strings and fmt.Stringer. Any other type, such as a JWT
+// claim's float64, which corrupts large IDs, gets ErrBadID and is logged once.
+func (e *Event) MarkValue(id any) error {
+	// A named integer or string is its value, whatever its String method
+	// prints: that is the ID that the rest of the app will ask about.
+	switch value := reflect.ValueOf(id); {
+	case value.CanInt():
+		return e.Mark(value.Int())
+	case value.CanUint():
+		var digits [20]byte
+		return e.MarkString(string(strconv.AppendUint(digits[:0], value.Uint(), 10)))
+	case value.Kind() == reflect.String:
+		return e.MarkString(value.String())
+	}
+	if text, ok := stringOf(id); ok {
+		return e.MarkString(text)
+	}
+	err := fault.New(ErrBadID, "a user ID of type %T cannot be used: pass an integer, a string or a fmt.Stringer that is not nil", id)
+	e.agg.badTypeOnce.Do(func() { e.agg.log.Error("users are not being counted", zap.Error(err)) })
+	return e.agg.counters.refuse(err, 1)
+}
+
+func stringOf(id any) (text string, ok bool) {
+	stringer, isStringer := id.(fmt.Stringer)
+	if value := reflect.ValueOf(id); !isStringer || (value.Kind() == reflect.Pointer && value.IsNil()) {
+		return "", false
+	}
+	defer func() { ok = recover() == nil }() // marking never panics, whatever String does
+	return stringer.String(), true
+}
+
+// Mark is [Event.Mark] for the default event.
+func (a *Aggregator) Mark(id int64) error { return a.active.Mark(id) }
+
+// MarkString is [Event.MarkString] for the default event.
+func (a *Aggregator) MarkString(id string) error { return a.active.MarkString(id) }
+
+// MarkAt is [Event.MarkAt] for the default event.
+func (a *Aggregator) MarkAt(id int64, at time.Time) error { return a.active.MarkAt(id, at) }
+
+// MarkStringAt is [Event.MarkStringAt] for the default event.
+func (a *Aggregator) MarkStringAt(id string, at time.Time) error {
+	return a.active.MarkStringAt(id, at)
+}
+
+// MarkValue is [Event.MarkValue] for the default event.
+func (a *Aggregator) MarkValue(id any) error { return a.active.MarkValue(id) }

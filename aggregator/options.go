@@ -1,0 +1,87 @@
+package aggregator
+
+import (
+	"cmp"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/config"
+	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+// Option is a setting for [New].
+type Option func(*config.Config)
+
+// WithLogger sets where trouble is reported. By default nothing is logged.
+func WithLogger(log *zap.Logger) Option {
+	return func(c *config.Config) { c.Log = cmp.Or(log, c.Log) }
+}
+
+// WithPrefix sets the namespace: every Redis key starts with it. It may not
+// contain braces. The default is "rollcall".
+func WithPrefix(prefix string) Option { return func(c *config.Config) { c.Prefix = prefix } }
+
+// WithZone sets the IANA zone whose hours and days are counted. Without it the
+// namespace's zone applies, which for a new namespace is UTC.
+func WithZone(zone *time.Location) Option { return func(c *config.Config) { c.Zone = zone } }
+
+// Keep is how long minute, hour and day buckets are kept. It decides how
+// precisely a window's edges can be placed, and how far back it can reach.
+type Keep struct{ Minutes, Hours, Days time.Duration }
+
+// WithKeep sets the retention. For a field that is zero the namespace's
+// applies, which for a new namespace is 2 hours, 8 days and 400 days.
+func WithKeep(keep Keep) Option {
+	return func(c *config.Config) { c.KeepMinutes, c.KeepHours, c.KeepDays = keep.Minutes, keep.Hours, keep.Days }
+}
+
+// WithFlushInterval sets how soon other processes see a mark, and so how much
+// a crash can lose. The default is one second.
+func WithFlushInterval(interval time.Duration) Option {
+	return func(c *config.Config) { c.FlushInterval = interval }
+}
+
+// WithMaxBuffer bounds the heap, in bytes, of marks that are not yet
+// delivered. Past it, marks get ErrBufferFull. The default is 256 MiB.
+func WithMaxBuffer(bytes int64) Option { return func(c *config.Config) { c.MaxBuffer = bytes } }
+
+// WithBridge runs the default event beside a service that sets one bit per
+// user in keys like "active_users:2026-01-02T03:04:00", so that both see each
+// other's users. timeFormat is the strftime spelling of the minute; "" means
+// "%Y-%m-%dT%H:%M:%S". It needs [WithZone].
+func WithBridge(keyPrefix, timeFormat string) Option {
+	return func(c *config.Config) {
+		c.Bridged, c.BridgePrefix, c.BridgeFormat = true, keyPrefix, cmp.Or(timeFormat, store.DefaultBridgeFormat)
+	}
+}
+
+func check(c config.Config, wanted calendar.Calendar) error {
+	for _, setting := range []struct {
+		flag  string
+		value any
+		valid bool
+	}{
+		{"--flush-interval", c.FlushInterval, c.FlushInterval > 0},
+		{"--max-buffer", c.MaxBuffer, c.MaxBuffer > 0},
+		{"--max-names", c.MaxNames, c.MaxNames > 0},
+		{"--max-events", c.MaxEvents, c.MaxEvents > 0},
+		{"--cache", c.CacheBytes, c.CacheBytes > 0},
+	} {
+		if !setting.valid {
+			return fault.New(ErrBadRequest, "%s is %v: use a value above zero", setting.flag, setting.value)
+		}
+	}
+	if c.Bridged && c.BridgePrefix == "" {
+		return fault.New(ErrBadRequest, "--bridge is empty: give the start of the hand-written keys, such as active_users")
+	}
+	if c.Zone != nil {
+		// Other processes get the zone by its name, so the name must mean the same to them.
+		if _, err := time.LoadLocation(c.Zone.String()); err != nil || c.Zone.String() == "Local" || c.Zone.String() == "" {
+			return fault.New(ErrBadRequest, "--zone %q is not an IANA name: use one like Europe/Berlin", c.Zone)
+		}
+	}
+	return cmp.Or(store.CheckPrefix(c.Prefix), wanted.Keep.Check())
+}

@@ -1,0 +1,182 @@
+package aggregator
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/query"
+)
+
+const (
+	defaultLimit = 1000
+	maxLimit     = 100_000
+)
+
+// ask runs one query and accounts for it.
+func ask[T any](a *Aggregator, run func() (T, error)) (T, error) {
+	var zero T
+	if a.closed.Load() {
+		return zero, ErrClosed
+	}
+	began := time.Now()
+	result, err := run()
+	a.counters.queried(time.Since(began), err)
+	if err != nil {
+		return zero, err
+	}
+	return result, nil
+}
+
+func (e *Event) term(window Window) query.Term {
+	return query.Term{Event: e.name, Window: window.window}
+}
+
+// Count is a number of distinct users.
+type Count struct {
+	Users int
+	// AsOf is when the counting began: every mark that this process had
+	// taken, or another had delivered, by then is included.
+	AsOf time.Time
+	Coverage
+}
+
+func countOf(c query.Count) Count { return Count{c.Users, c.AsOf, coverageOf(c.Coverage)} }
+
+// Count returns how many users were active in the window.
+func (e *Event) Count(ctx context.Context, window Window) (Count, error) {
+	return e.CountCached(ctx, window, 0)
+}
+
+// CountCached is [Event.Count], but may return an answer up to maxAge old, so
+// that many callers cost Redis one query per maxAge.
+func (e *Event) CountCached(ctx context.Context, window Window, maxAge time.Duration) (Count, error) {
+	return ask(e.agg, func() (Count, error) {
+		count, err := e.agg.engine.Count(ctx, e.term(window))
+		return countOf(count), err
+	})
+}
+
+// Active returns the users who were active in the window.
+func (e *Event) Active(ctx context.Context, window Window) (*Set, error) {
+	return ask(e.agg, func() (*Set, error) {
+		set, err := e.agg.engine.Active(ctx, e.term(window))
+		return &Set{set}, err
+	})
+}
+
+// IsActive reports whether one user was active in the window.
+func (e *Event) IsActive(ctx context.Context, window Window, id string) (bool, error) {
+	presence, err := e.Check(ctx, window, []string{id})
+	return presence.Active[id], err
+}
+
+// Presence says of each user that was asked about whether they were active.
+type Presence struct {
+	Active map[string]bool
+	Coverage
+}
+
+// Check is [Event.IsActive] for many users at once.
+func (e *Event) Check(ctx context.Context, window Window, ids []string) (Presence, error) {
+	return ask(e.agg, func() (Presence, error) {
+		if err := checkIDs(ids); err != nil {
+			return Presence{}, err
+		}
+		presence, err := e.agg.engine.Check(ctx, e.term(window), ids)
+		return Presence{presence.Active, coverageOf(presence.Coverage)}, err
+	})
+}
+
+func checkIDs(ids []string) error {
+	for _, id := range ids {
+		if err := ident.Check(id); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Paging selects one page of a list.
+type Paging struct {
+	// Limit is the most IDs on the page: 1,000 if zero, and at most 100,000.
+	Limit int
+	// Cursor is the NextCursor of the page before, from any process. It pins
+	// the first page's event and edges, so no ID is listed twice.
+	Cursor string
+}
+
+// Listing is one page of users: integers below 2^28 first, ascending, then the other IDs.
+type Listing struct {
+	IDs []string
+	// Count is the number of users on all pages, as of the first.
+	Count int
+	// NextCursor is empty on the last page.
+	NextCursor string
+	Coverage
+}
+
+// List returns one page of the users who were active in the window. To go
+// through all of them within one process, [Event.Active] is simpler.
+func (e *Event) List(ctx context.Context, window Window, paging Paging) (Listing, error) {
+	if paging.Cursor != "" {
+		events, err := query.CursorEvents(paging.Cursor)
+		if err != nil {
+			return Listing{}, err
+		}
+		if e.name != DefaultEvent && !slices.Equal(events, []string{e.name}) {
+			return Listing{}, fault.New(ErrBadRequest, "the cursor lists %q, not event %q: start again without a cursor", events, e.name)
+		}
+	}
+	return e.agg.list(ctx, query.Segment{All: []query.Term{e.term(window)}}, paging)
+}
+
+func (a *Aggregator) list(ctx context.Context, segment query.Segment, paging Paging) (Listing, error) {
+	return ask(a, func() (_ Listing, err error) {
+		var listing query.Listing
+		switch limit := cmp.Or(paging.Limit, defaultLimit); {
+		case limit < 0:
+			err = fault.New(ErrBadRequest, "limit is %d: use 1 to %d", limit, maxLimit)
+		case limit > maxLimit:
+			err = fault.New(ErrLimitExceeded, "limit is %d: use at most %d, and follow the cursor", limit, maxLimit)
+		case paging.Cursor != "":
+			listing, err = a.engine.Continue(ctx, paging.Cursor, limit)
+		default:
+			listing, err = a.engine.List(ctx, segment, limit)
+		}
+		return Listing{listing.IDs, listing.Count, listing.NextCursor, coverageOf(listing.Coverage)}, err
+	})
+}
+
+// Count is [Event.Count] for the default event.
+func (a *Aggregator) Count(ctx context.Context, window Window) (Count, error) {
+	return a.active.Count(ctx, window)
+}
+
+// CountCached is [Event.CountCached] for the default event.
+func (a *Aggregator) CountCached(ctx context.Context, window Window, maxAge time.Duration) (Count, error) {
+	return a.active.CountCached(ctx, window, maxAge)
+}
+
+// Active is [Event.Active] for the default event.
+func (a *Aggregator) Active(ctx context.Context, window Window) (*Set, error) {
+	return a.active.Active(ctx, window)
+}
+
+// IsActive is [Event.IsActive] for the default event.
+func (a *Aggregator) IsActive(ctx context.Context, window Window, id string) (bool, error) {
+	return a.active.IsActive(ctx, window, id)
+}
+
+// Check is [Event.Check] for the default event.
+func (a *Aggregator) Check(ctx context.Context, window Window, ids []string) (Presence, error) {
+	return a.active.Check(ctx, window, ids)
+}
+
+// List is [Event.List] for the default event, or for the event of a cursor.
+func (a *Aggregator) List(ctx context.Context, window Window, paging Paging) (Listing, error) {
+	return a.active.List(ctx, window, paging)
+}

@@ -1,0 +1,105 @@
+package aggregator
+
+import (
+	"errors"
+	"sync/atomic"
+	"time"
+)
+
+// Stats is the state of this process's aggregator, and its totals since [New].
+// A user who is marked repeatedly within a minute mostly counts as one mark.
+type Stats struct {
+	// PendingMarks are not yet in Redis, and take PendingBytes of heap.
+	// OldestPending is how long the oldest of them has waited.
+	PendingMarks  int
+	PendingBytes  int64
+	OldestPending time.Duration
+	// Refusing is true while new marks get ErrBufferFull or ErrClosed.
+	Refusing bool
+	Refused  Refused
+
+	// Flushes counts the attempts that had something to deliver. LastFlush is
+	// when one last succeeded, or the zero time.
+	Flushes, FailedFlushes uint64
+	FlushTime              time.Duration
+	DeliveredMarks         uint64
+	LastFlush              time.Time
+	// Repairs counts the times that Redis may have lost writes, and recent marks were sent again.
+	Repairs uint64
+
+	Queries, FailedQueries uint64
+	QueryTime              time.Duration
+
+	// RedisReachable is whether Redis answered when it was last asked.
+	RedisReachable bool
+	// Trouble is what keeps the flusher from its work now, or nil.
+	Trouble error
+}
+
+// Refused counts the marks that were not stored, by the kind of their error.
+// TooOld and LimitExceeded include marks that were given up at a flush.
+type Refused struct {
+	BadID, BadRequest, TooOld, InFuture, LimitExceeded, BufferFull, Closed uint64
+}
+
+// Stats does no I/O.
+func (a *Aggregator) Stats() Stats {
+	held, flushed, c := a.buffer.Stats(), a.flusher.Stats(), &a.counters
+	stats := Stats{
+		PendingMarks: held.Pending.Marks, PendingBytes: held.Pending.Bytes, Refusing: held.Refusing,
+		Refused: Refused{
+			BadID: c.badID.Load(), BadRequest: c.badRequest.Load(), InFuture: c.inFuture.Load(),
+			TooOld: c.tooOld.Load() + flushed.TooOld, LimitExceeded: c.pastLimit.Load() + flushed.PastLimit,
+			BufferFull: c.bufferFull.Load(), Closed: c.closed.Load(),
+		},
+		Flushes: flushed.Flushes, FailedFlushes: flushed.FailedFlushes, FlushTime: flushed.FlushTime,
+		DeliveredMarks: flushed.Delivered, LastFlush: flushed.LastFlush, Repairs: flushed.Repairs,
+		Queries: c.queries.Load(), FailedQueries: c.failedQueries.Load(), QueryTime: time.Duration(c.queryTime.Load()),
+		RedisReachable: flushed.Reachable, Trouble: flushed.Trouble,
+	}
+	if oldest := a.buffer.Oldest(); !oldest.IsZero() {
+		stats.OldestPending = time.Since(oldest)
+	}
+	return stats
+}
+
+type counters struct {
+	badID, badRequest, tooOld, inFuture, pastLimit, bufferFull, closed atomic.Uint64
+
+	queries, failedQueries atomic.Uint64
+	queryTime              atomic.Int64
+}
+
+// refuse counts some marks as refused unless err is nil, and returns err.
+func (c *counters) refuse(err error, marks int) error {
+	if err != nil {
+		c.counterFor(err).Add(uint64(marks))
+	}
+	return err
+}
+
+func (c *counters) counterFor(err error) *atomic.Uint64 {
+	switch {
+	case errors.Is(err, ErrBufferFull):
+		return &c.bufferFull
+	case errors.Is(err, ErrBadID):
+		return &c.badID
+	case errors.Is(err, ErrTooOld):
+		return &c.tooOld
+	case errors.Is(err, ErrInFuture):
+		return &c.inFuture
+	case errors.Is(err, ErrLimitExceeded):
+		return &c.pastLimit
+	case errors.Is(err, ErrClosed):
+		return &c.closed
+	}
+	return &c.badRequest
+}
+
+func (c *counters) queried(took time.Duration, err error) {
+	c.queries.Add(1)
+	c.queryTime.Add(int64(took))
+	if errors.Is(err, ErrUnavailable) {
+		c.failedQueries.Add(1)
+	}
+}

@@ -1,0 +1,55 @@
+package aggregator
+
+import (
+	"time"
+
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/query"
+)
+
+// Window is the stretch of time that a query asks about. The zero Window is
+// the query's default: the last five minutes, unless its method says otherwise.
+//
+// Each edge is rounded outward to the minute, or to the hour or day where
+// minutes are no longer kept, so nobody inside is missed. Every answer has a
+// [Coverage] with the edges that were used. A window that starts before the
+// oldest kept day fails with ErrTooOld.
+type Window struct{ window calendar.Window }
+
+// Last is the window from d ago until now.
+func Last(d time.Duration) Window { return Window{calendar.Last(d)} }
+
+// Between is the window from from up to but not including to. A zero to is now.
+func Between(from, to time.Time) Window { return Window{calendar.Between(from, to)} }
+
+// Period is a calendar period in the namespace's zone: "today", "yesterday",
+// a day ("2026-03-08"), an ISO week ("2026-W10"), a month ("2026-03"), a year
+// ("2026"), or "all" that is kept.
+func Period(name string) Window { return Window{calendar.Period(name)} }
+
+// ParseWindow reads a window from text, as the HTTP routes do: a duration such
+// as "2h" or "7d" for last, or RFC 3339 times or dates for from and to, or a
+// [Period]. Empty arguments are absent.
+func ParseWindow(last, from, to, period string) (Window, error) {
+	window, err := calendar.ParseWindow(last, from, to, period)
+	return Window{window}, err
+}
+
+// Coverage is the time that an answer covers, in the namespace's zone. To is exclusive.
+type Coverage struct {
+	From, To time.Time
+	Warnings []Warning
+}
+
+// Warning qualifies an answer. Code is "unknown_event" for a named event that
+// was never marked, or "data_lost" for a window that reaches before a time
+// when Redis lost data.
+type Warning struct{ Code, Message string }
+
+func coverageOf(c query.Coverage) Coverage {
+	coverage := Coverage{From: c.From, To: c.To}
+	for _, warning := range c.Warnings {
+		coverage.Warnings = append(coverage.Warnings, Warning(warning))
+	}
+	return coverage
+}

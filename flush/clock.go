@@ -1,0 +1,25 @@
+package flush
+
+import (
+	"context"
+	"time"
+
+	"go.uber.org/zap"
+)
+
+// clockTick is how late a mark can be put into the minute before.
+const clockTick = 100 * time.Millisecond
+
+// keepTime does for the marking path what that path has no time for: reading
+// the clock, and logging.
+func (f *Flusher) keepTime(ctx context.Context) {
+	var episodes uint64
+	for sleep(ctx, clockTick) {
+		f.config.Buffer.Tick(f.config.Now)
+		if stats := f.config.Buffer.Stats(); stats.FullEpisodes > episodes {
+			episodes = stats.FullEpisodes
+			f.config.Log.Error("the buffer is full, so new marks are refused: restore Redis, or raise --max-buffer",
+				zap.Int("pending_marks", stats.Pending.Marks), zap.Int64("pending_bytes", stats.Pending.Bytes))
+		}
+	}
+}

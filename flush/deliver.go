@@ -1,0 +1,170 @@
+package flush
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+const (
+	// sliceBytes of marks are written at a time, which bounds the memory that
+	// delivering a long backlog takes, and the work wasted on a Redis that refuses.
+	sliceBytes = 32 << 20
+	// maxStale is how often one flush catches up with erasures and losses.
+	maxStale = 5
+)
+
+func newBackoff() *backoff.ExponentialBackOff {
+	policy := backoff.NewExponentialBackOff()
+	policy.InitialInterval, policy.MaxInterval = 200*time.Millisecond, 1500*time.Millisecond
+	return policy
+}
+
+func (f *Flusher) flushRegularly(ctx context.Context) {
+	ticker := time.NewTicker(f.config.Interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+		case <-f.config.Buffer.Large():
+		case <-f.wake:
+		case <-ctx.Done():
+			return
+		}
+		for policy := newBackoff(); callsForPause(f.inTurn(ctx, f.flush)); {
+			if !sleep(ctx, policy.NextBackOff()) {
+				return
+			}
+		}
+	}
+}
+
+// callsForPause is false for a bad key, which must not slow the other keys down.
+func callsForPause(err error) bool { return err != nil && store.CauseOf(err) != store.CauseBadKey }
+
+// Flush returns once the marks made before it are in Redis. Marks that fail
+// stay pending. It also reports marks that were given up meanwhile.
+func (f *Flusher) Flush(ctx context.Context) error {
+	return f.Deliver(ctx, func() error { return nil }, func(buffer.Entry) bool { return true })
+}
+
+// Deliver calls mark and flushes. It answers only for the entries that own
+// picks, so that one caller is not blamed for another's marks.
+func (f *Flusher) Deliver(ctx context.Context, mark func() error, own func(buffer.Entry) bool) error {
+	watcher := f.refusals.watch(own)
+	defer f.refusals.stop(watcher)
+	if err := mark(); err != nil {
+		return err
+	}
+	err := f.patiently(ctx, f.flush)
+	if err != nil && slices.ContainsFunc(f.config.Buffer.Seal(), own) {
+		return err
+	}
+	return f.refusals.stop(watcher)
+}
+
+// flush needs the turn.
+func (f *Flusher) flush(ctx context.Context) error {
+	if f.config.Buffer.Stats().Pending.Marks == 0 {
+		f.health.report(flushing, nil)
+		return nil
+	}
+	began, delivered := time.Now(), 0
+	err := f.untilCurrent(ctx, func() error {
+		sealed := f.config.Buffer.Seal()
+		rest, count, err := f.deliver(ctx, sealed)
+		delivered += count
+		f.config.Buffer.Replace(sealed, buffer.Compact(rest))
+		return err
+	})
+	f.health.flushed(time.Since(began), delivered, err)
+	return err
+}
+
+// untilCurrent calls write, and again after a Sync whenever Redis says that
+// this process has missed an erase or a loss.
+func (f *Flusher) untilCurrent(ctx context.Context, write func() error) (err error) {
+	for range maxStale {
+		if !f.inSync {
+			// A shard that is down fails Sync, but the other lanes can go on.
+			if err := f.sync(ctx, true); !f.inSync {
+				return err
+			}
+		}
+		if err = write(); callsForPause(err) {
+			f.inSync = false
+		}
+		if store.CauseOf(err) != store.CauseStale {
+			break
+		}
+	}
+	return err
+}
+
+// deliver returns the marks that must be sent again, and how many need not.
+func (f *Flusher) deliver(ctx context.Context, entries []buffer.Entry) (rest []buffer.Entry, delivered int, err error) {
+	for len(entries) > 0 {
+		count, bytes := 0, int64(0)
+		for ; count < len(entries) && bytes < sliceBytes; count++ {
+			bytes += entries[count].HeapBytes()
+		}
+		slice := entries[:count]
+		entries = entries[count:]
+
+		outcome := f.write(ctx, slice)
+		landed := subtract(slice, outcome)
+		if f.intake != nil {
+			unmirrored, mirrorErr := f.intake.mirror(ctx, landed)
+			outcome.Failed, outcome.Err = append(outcome.Failed, unmirrored...), cmp.Or(outcome.Err, mirrorErr)
+			delivered -= buffer.Weigh(unmirrored).Marks
+		}
+		f.recent.Add(landed)
+		delivered += buffer.Weigh(landed).Marks
+		rest = append(rest, outcome.Failed...)
+		if !callsForPause(err) {
+			err = cmp.Or(outcome.Err, err)
+		}
+		if len(landed) == 0 && callsForPause(outcome.Err) {
+			break
+		}
+	}
+	return append(rest, entries...), delivered, err
+}
+
+func (f *Flusher) write(ctx context.Context, entries []buffer.Entry) store.Outcome {
+	outcome := f.config.Writer.Write(ctx, entries)
+	f.health.refused(outcome.Refused)
+	f.refusals.tell(outcome.Refused)
+	return outcome
+}
+
+// subtract returns the marks that an outcome does not mention.
+func subtract(entries []buffer.Entry, outcome store.Outcome) []buffer.Entry {
+	if len(outcome.Failed)+len(outcome.Refused) == 0 {
+		return entries
+	}
+	// Without its users an entry is a key, and a remainder has its source's.
+	missing := map[buffer.Entry][]buffer.Entry{}
+	for _, entry := range outcome.Failed {
+		missing[entry.With(nil)] = append(missing[entry.With(nil)], entry)
+	}
+	for _, refusal := range outcome.Refused {
+		missing[refusal.With(nil)] = append(missing[refusal.With(nil)], refusal.Entry)
+	}
+	var landed []buffer.Entry
+	for _, entry := range entries {
+		for _, gone := range missing[entry.With(nil)] {
+			entry.Users = entry.Users.Without(gone.Users)
+		}
+		if entry.Users.Len() > 0 {
+			landed = append(landed, entry)
+		}
+	}
+	return landed
+}

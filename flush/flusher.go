@@ -1,0 +1,140 @@
+// Package flush decides when marks move from a process's buffer to Redis, and
+// what happens when they cannot: retry, repair and upkeep.
+//
+// Apps configure it through package aggregator. Its parts are built from
+// internal types, so it cannot be used by itself.
+package flush
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+const (
+	// patience is how long a caller waits without any answer from Redis.
+	patience = store.RoundTripLimit + 500*time.Millisecond
+
+	recentKeep  = 5 * time.Minute
+	recentBytes = 64 << 20
+)
+
+type writer interface {
+	Sync(ctx context.Context, thorough bool) (store.News, error)
+	Write(ctx context.Context, entries []buffer.Entry) store.Outcome
+}
+
+type namespace interface {
+	LastAnswer() time.Time
+	EvictionPolicy(ctx context.Context) string
+	Prune(ctx context.Context) error
+}
+
+// Config is the parts that a Flusher works with.
+type Config struct {
+	Buffer   *buffer.Buffer
+	Store    namespace
+	Writer   writer
+	Bridge   *store.Bridge // nil without one
+	Interval time.Duration
+	Now      func() time.Time
+	Log      *zap.Logger
+}
+
+// Flusher is safe for concurrent use.
+type Flusher struct {
+	config Config
+	health *health
+	wake   chan struct{}
+	stop   context.CancelFunc
+	loops  sync.WaitGroup
+	// eraseNotice identifies the erasures that the buffer has been cleared of.
+	eraseNotice atomic.Value
+	refusals    refusalWatchers
+
+	// turn is a lock that can be waited for with a context. Its holder may use
+	// the writer and the fields below, and replace the buffer's held entries.
+	turn     chan struct{}
+	inSync   bool // false until Sync has reached Redis, and again after a failure
+	recent   *buffer.Recent
+	intake   *intake
+	lastSync time.Time
+}
+
+// Start runs the flusher's loops until Close.
+func Start(config Config) *Flusher {
+	ctx, stop := context.WithCancel(context.Background())
+	f := &Flusher{
+		config: config,
+		health: newHealth(config.Log),
+		wake:   make(chan struct{}, 1),
+		stop:   stop,
+		turn:   make(chan struct{}, 1),
+		recent: buffer.NewRecent(recentKeep, recentBytes),
+	}
+	f.eraseNotice.Store("")
+	if config.Bridge != nil {
+		f.intake = newIntake(config.Bridge)
+	}
+	for _, loop := range []func(context.Context){f.keepTime, f.flushRegularly, f.watch, f.keepUp} {
+		f.loops.Go(func() { loop(ctx) })
+	}
+	return f
+}
+
+// EraseNotice identifies the erasures that the buffer has been cleared of.
+func (f *Flusher) EraseNotice() string { return f.eraseNotice.Load().(string) }
+
+// Sync has the flusher learn now what has happened in Redis.
+func (f *Flusher) Sync(ctx context.Context) error {
+	return f.patiently(ctx, func(ctx context.Context) error { return f.sync(ctx, true) })
+}
+
+var errNoAnswer = store.Diagnose(context.DeadlineExceeded)
+
+// patiently does a caller's work in its turn. It gives up once Redis has been
+// silent for too long, even if that time went by in waiting for the turn.
+func (f *Flusher) patiently(ctx context.Context, work func(context.Context) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() {
+		for wait := patience; wait > 0; wait = patience - time.Since(f.config.Store.LastAnswer()) {
+			if !sleep(ctx, wait) {
+				return
+			}
+		}
+		cancel(errNoAnswer)
+	}()
+	err := f.inTurn(ctx, work)
+	if errors.Is(err, context.Canceled) && errors.Is(context.Cause(ctx), errNoAnswer) {
+		return errNoAnswer
+	}
+	return err
+}
+
+func (f *Flusher) inTurn(ctx context.Context, work func(context.Context) error) error {
+	select {
+	case f.turn <- struct{}{}:
+		defer func() { <-f.turn }()
+		return work(ctx)
+	case <-ctx.Done():
+		return store.Diagnose(ctx.Err())
+	}
+}
+
+// sleep reports whether the time passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,174 @@
+package flush
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+const (
+	// maxClockLead is well inside the grace that TTLs allow for.
+	maxClockLead = 30 * time.Second
+	// refusalQuiet without a refusal ends an episode of them.
+	refusalQuiet = time.Minute
+)
+
+// Stats is a flusher's totals and state.
+type Stats struct {
+	Flushes, FailedFlushes uint64
+	FlushTime              time.Duration
+	Delivered              uint64
+	LastFlush              time.Time
+	// TooOld and PastLimit count marks that were accepted and then given up.
+	TooOld, PastLimit uint64
+	Repairs           uint64
+	Reachable         bool
+	// Trouble is what is wrong now, or nil.
+	Trouble error
+}
+
+// Stats returns the flusher's totals and state.
+func (f *Flusher) Stats() Stats { return f.health.snapshot() }
+
+type job int
+
+const (
+	flushing job = iota
+	watching
+	bridging
+	spooling
+	tidying
+	jobs
+)
+
+var consequences = [jobs]string{
+	flushing: "marks cannot be delivered and stay pending",
+	watching: "Redis cannot be used",
+	bridging: "the bridge's keys cannot be taken in",
+	spooling: "marks cannot be spooled and stay in memory",
+	tidying:  "closed buckets cannot be tidied up",
+}
+
+// health counts what happens and logs each kind of trouble once per episode.
+type health struct {
+	log *zap.Logger
+
+	mu          sync.Mutex
+	stats       Stats
+	troubles    [jobs]error
+	clockOff    bool
+	lastRefusal map[error]time.Time
+}
+
+func newHealth(log *zap.Logger) *health {
+	return &health{log: log, lastRefusal: map[error]time.Time{}}
+}
+
+func (h *health) snapshot() Stats {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	stats := h.stats
+	stats.Trouble = cmp.Or(h.troubles[:]...)
+	return stats
+}
+
+func (h *health) delivering() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return !callsForPause(h.troubles[flushing])
+}
+
+// report notes how a job's latest attempt went.
+func (h *health) report(j job, err error) {
+	if errors.Is(err, context.Canceled) {
+		return
+	}
+	h.mu.Lock()
+	failure, fromRedis := errors.AsType[*store.Failure](err)
+	if fromRedis || j == watching {
+		h.stats.Reachable = !fromRedis || failure.Answered
+	}
+	known := slices.ContainsFunc(h.troubles[:], func(other error) bool { return other != nil && err != nil && kindOf(other) == kindOf(err) })
+	before := h.troubles[j]
+	h.troubles[j] = err
+	recovered := before != nil && cmp.Or(h.troubles[:]...) == nil
+	h.mu.Unlock()
+
+	if err != nil && !known {
+		h.log.Error(consequences[j], zap.Error(err))
+	} else if recovered {
+		h.log.Info("recovered: marks are being delivered")
+	}
+}
+
+// kindOf tells one episode from another. A Redis that is down is by turns
+// silent and refusing, which is all one.
+func kindOf(err error) string {
+	failure, fromRedis := errors.AsType[*store.Failure](err)
+	switch {
+	case !fromRedis:
+		return "other"
+	case !failure.Answered:
+		return "down"
+	}
+	return failure.Cause
+}
+
+func (h *health) flushed(took time.Duration, delivered int, err error) {
+	h.mu.Lock()
+	h.stats.Flushes++
+	h.stats.FlushTime += took
+	h.stats.Delivered += uint64(max(delivered, 0))
+	if err == nil {
+		h.stats.LastFlush, h.stats.Reachable = time.Now(), true
+	} else if !errors.Is(err, context.Canceled) {
+		h.stats.FailedFlushes++
+	}
+	h.mu.Unlock()
+	h.report(flushing, err)
+}
+
+func (h *health) refused(refusals []store.Refusal) {
+	for _, refusal := range refusals {
+		h.mu.Lock()
+		kind, total := fault.ErrLimitExceeded, &h.stats.PastLimit
+		if errors.Is(refusal.Err, fault.ErrTooOld) {
+			kind, total = fault.ErrTooOld, &h.stats.TooOld
+		}
+		*total += uint64(refusal.Users.Len())
+		isNew := time.Since(h.lastRefusal[kind]) > refusalQuiet
+		h.lastRefusal[kind] = time.Now()
+		h.mu.Unlock()
+		if isNew {
+			h.log.Error("marks cannot be stored and are dropped", zap.String("event", refusal.Event), zap.Error(refusal.Err))
+		}
+	}
+}
+
+func (h *health) repaired() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.stats.Repairs++
+}
+
+func (h *health) clockLead(lead time.Duration) {
+	h.mu.Lock()
+	wasOff := h.clockOff
+	// Half to end an episode, so that a clock near the limit logs once.
+	h.clockOff = lead.Abs() > maxClockLead || (wasOff && lead.Abs() > maxClockLead/2)
+	isOff := h.clockOff
+	h.mu.Unlock()
+	if isOff && !wasOff {
+		h.log.Warn("this machine's clock is far from Redis's, so marks may land in the wrong minutes: synchronise the clocks",
+			zap.String("ahead_by", calendar.FormatDuration(lead.Round(time.Second))))
+	}
+}

@@ -1,0 +1,49 @@
+package flush
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+// refusalWatchers lets a caller hear that its marks were given up, also when
+// the flush that found out was not its own.
+type refusalWatchers struct {
+	mu       sync.Mutex
+	watchers []*refusalWatcher
+}
+
+type refusalWatcher struct {
+	own func(buffer.Entry) bool
+	err error
+}
+
+func (r *refusalWatchers) watch(own func(buffer.Entry) bool) *refusalWatcher {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	watcher := &refusalWatcher{own: own}
+	r.watchers = append(r.watchers, watcher)
+	return watcher
+}
+
+// stop returns the first refusal that concerned the watcher. It may be called twice.
+func (r *refusalWatchers) stop(watcher *refusalWatcher) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.watchers = slices.DeleteFunc(r.watchers, func(other *refusalWatcher) bool { return other == watcher })
+	return watcher.err
+}
+
+func (r *refusalWatchers) tell(refusals []store.Refusal) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, refusal := range refusals {
+		for _, watcher := range r.watchers {
+			if watcher.err == nil && watcher.own(refusal.Entry) {
+				watcher.err = refusal.Err
+			}
+		}
+	}
+}

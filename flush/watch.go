@@ -1,0 +1,89 @@
+package flush
+
+import (
+	"context"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+// inspectEvery is how soon an idle process notices that a lane lost writes.
+const inspectEvery = 3 * time.Second
+
+// watch polls Redis for what other processes and failovers have done. It runs
+// twice per flush interval, so that the filter has forgotten an erased user by
+// the time a mark of theirs must count again.
+func (f *Flusher) watch(ctx context.Context) {
+	period := min(max(f.config.Interval/2, 25*time.Millisecond), time.Second)
+	var inspected time.Time
+	for sleep(ctx, period) {
+		// What fails is logged by health, and tried again on the next round.
+		_ = f.inTurn(ctx, func(ctx context.Context) error {
+			thorough := time.Since(inspected) >= inspectEvery
+			if thorough {
+				inspected = time.Now()
+			}
+			if err := f.sync(ctx, thorough); err != nil || f.intake == nil || !f.intake.due() {
+				return err
+			}
+			return f.takeIn(ctx)
+		})
+	}
+}
+
+// sync needs the turn.
+func (f *Flusher) sync(ctx context.Context, thorough bool) error {
+	news, err := f.config.Writer.Sync(ctx, thorough || !f.inSync)
+	f.inSync = news.Reached
+	f.health.report(watching, err)
+	if news.Reached {
+		f.health.clockLead(news.ClockLead)
+	}
+	f.config.Buffer.AllowOnly(news.OnlyEvents)
+	if news.Erased {
+		f.dropErased(news.Erasures)
+	}
+	f.eraseNotice.Store(news.EraseNotice)
+	if news.Lost {
+		f.repair()
+	}
+	if f.intake != nil && (news.Lost || (err != nil && ctx.Err() == nil)) {
+		f.intake.fallBehind(news.Lost)
+	}
+
+	if err == nil && f.health.delivering() && !f.lastSync.IsZero() {
+		// Capped, since a long gap means that this process was not looking.
+		f.recent.Age(min(time.Since(f.lastSync), 2*time.Second))
+	}
+	f.lastSync = time.Now()
+	return err
+}
+
+func (f *Flusher) dropErased(erasures store.Erasures) {
+	sealed := f.config.Buffer.SealAndReset()
+	if !erasures.Any() {
+		return
+	}
+	f.config.Buffer.Replace(sealed, erasures.Scrub(sealed))
+	f.recent.Scrub(erasures.Scrub)
+	if f.intake != nil {
+		f.intake.noteErasures(erasures)
+	}
+}
+
+func (f *Flusher) repair() {
+	entries := f.recent.Drain()
+	f.config.Buffer.Hold(entries)
+	// The filter may hide users whose marks were lost but are no longer recent.
+	f.config.Buffer.SealAndReset()
+	f.health.repaired()
+	f.config.Log.Warn("Redis may have lost acknowledged writes, through a failover or a restart: sending this process's recent marks again",
+		zap.Int("marks", buffer.Weigh(entries).Marks))
+	select {
+	case f.wake <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,43 @@
+// Package config holds an aggregator's settings and their defaults. It is
+// apart from package aggregator so that aggregatortest can set the clock.
+package config
+
+import (
+	"time"
+
+	"go.uber.org/zap"
+)
+
+// Config is what the options of package aggregator set.
+type Config struct {
+	Log    *zap.Logger
+	Prefix string
+	// A zone or a retention that is not set is adopted from the namespace.
+	Zone                             *time.Location
+	KeepMinutes, KeepHours, KeepDays time.Duration
+
+	FlushInterval time.Duration
+	MaxBuffer     int64
+	MaxNames      int
+	MaxEvents     int
+	CacheBytes    int64
+
+	Bridged                    bool
+	BridgePrefix, BridgeFormat string
+
+	Clock Clock
+}
+
+// Default returns the settings that apply without options.
+func Default() Config {
+	return Config{
+		Log:           zap.NewNop(),
+		Prefix:        "rollcall",
+		FlushInterval: time.Second,
+		MaxBuffer:     256 << 20,
+		MaxNames:      10_000_000,
+		MaxEvents:     10_000,
+		CacheBytes:    64 << 20,
+		Clock:         machineClock{},
+	}
+}

@@ -1,0 +1,119 @@
+package query
+
+import (
+	"encoding/base64"
+	"encoding/binary"
+	"encoding/json"
+	"hash/crc32"
+	"slices"
+
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+const (
+	// MaxTerms is the most terms that a segment may have.
+	MaxTerms = 64
+
+	maxCursorBytes = 16 << 10
+)
+
+// cursor is where a listing stands. It pins the first page's events, edges
+// and count, and the dictionary as it was then.
+//
+// A listing has the small IDs, then the names that had an ordinal on the first
+// page, by ordinal, then the late names, by spelling. No user moves within
+// that order, however many flushes happen between pages.
+type cursor struct {
+	Terms    []pinnedTerm    `json:"s"`
+	All      int             `json:"a"`
+	Any      int             `json:"y,omitempty"`
+	Count    int             `json:"c"`
+	Horizons *store.Horizons `json:"h,omitempty"`
+	Next     position        `json:"n"`
+}
+
+type pinnedTerm struct {
+	Event string `json:"e"`
+	Start int64  `json:"f"`
+	End   int64  `json:"t"`
+}
+
+// position is the first user of a listing's page.
+type position struct {
+	Lane   store.Lane `json:"l,omitempty"`
+	Number uint16     `json:"p,omitempty"`
+	Offset uint32     `json:"o,omitempty"`
+	Late   string     `json:"n,omitempty"` // if set, the others mean nothing
+}
+
+func (p position) page() store.Page { return store.Page{Lane: p.Lane, Number: p.Number} }
+
+func (c cursor) horizons() *store.Horizons {
+	if c.Horizons == nil {
+		return &store.Horizons{}
+	}
+	return c.Horizons
+}
+
+// String ends in a checksum, so that a mangled cursor is an error and not another listing.
+func (c cursor) String() string {
+	text, _ := json.Marshal(c) // plain fields cannot fail
+	return base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(text, crc32.ChecksumIEEE(text)))
+}
+
+func parseCursor(text string) (cursor, error) {
+	invalid := fault.New(fault.ErrBadRequest, "cursor %.40q is not one that rollcall gave: pass next_cursor on unchanged", text)
+	if len(text) > maxCursorBytes {
+		return cursor{}, invalid
+	}
+	bytes, err := base64.RawURLEncoding.DecodeString(text)
+	if err != nil || len(bytes) < crc32.Size {
+		return cursor{}, invalid
+	}
+	body, sum := bytes[:len(bytes)-crc32.Size], bytes[len(bytes)-crc32.Size:]
+	var c cursor
+	if crc32.ChecksumIEEE(body) != binary.BigEndian.Uint32(sum) || json.Unmarshal(body, &c) != nil || !c.valid() {
+		return cursor{}, invalid
+	}
+	return c, nil
+}
+
+func (c cursor) valid() bool {
+	terms := len(c.Terms)
+	return terms <= MaxTerms && c.All >= 0 && c.All <= terms && c.Any >= 0 && c.Any <= terms-c.All && c.All+c.Any > 0 &&
+		c.Count >= 0 && c.Next.Lane < store.Lanes &&
+		!slices.ContainsFunc(c.Terms, func(term pinnedTerm) bool { return ident.CheckEvent(term.Event) != nil })
+}
+
+func pin(f formula) cursor {
+	c := cursor{All: f.all, Any: f.any}
+	for _, s := range f.sources {
+		c.Terms = append(c.Terms, pinnedTerm{s.event, s.Start, s.End})
+	}
+	return c
+}
+
+func (m moment) resume(c cursor) (formula, error) {
+	f := formula{all: c.All, any: c.Any}
+	for _, term := range c.Terms {
+		cover, err := m.Resume(calendar.Span{Start: term.Start, End: term.End}, m.now)
+		if err != nil {
+			return formula{}, err
+		}
+		f.sources = append(f.sources, source{term.Event, cover})
+	}
+	return f, nil
+}
+
+// CursorEvents returns the events that a cursor pins.
+func CursorEvents(text string) ([]string, error) {
+	c, err := parseCursor(text)
+	events := make([]string, len(c.Terms))
+	for i, term := range c.Terms {
+		events[i] = term.Event
+	}
+	return events, err
+}

@@ -1,0 +1,230 @@
+package query
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+// loosePage stands for names that have no ordinal yet. It is never stored:
+// its offsets index a sorted list that belongs to one query.
+var loosePage = store.Page{Lane: store.Lanes}
+
+// source is one event's users during a stretch of time.
+type source struct {
+	event string
+	calendar.Cover
+}
+
+// reading is one query's look at the buffer and at Redis.
+type reading struct {
+	moment
+	engine   *Engine
+	view     *store.View
+	events   []string
+	earliest int64
+
+	local map[string]map[store.Page][]localPart // by event and page, oldest first
+	bits  map[string]store.Bit
+	loose []string
+	// only holds the users that were asked about, or is nil for everybody.
+	only store.Pages
+}
+
+// localPart is the undelivered marks of one minute in one page.
+type localPart struct {
+	minute  int64
+	offsets *roaring.Bitmap
+}
+
+// scope narrows a reading.
+type scope struct {
+	ids    []string           // if not nil, only these users matter
+	pinned []store.Dictionary // ordinals must still mean what they meant in these
+}
+
+// read takes the local snapshot and only then looks at Redis, so that a flush
+// between the two hides nobody.
+func (e *Engine) read(ctx context.Context, m moment, sources []source, within scope) (*reading, error) {
+	r := &reading{moment: m, engine: e, earliest: math.MaxInt64}
+	spans := map[string]calendar.Span{}
+	for _, s := range sources {
+		span, seen := spans[s.event]
+		if !seen {
+			span, r.events = s.Span, append(r.events, s.event)
+		}
+		spans[s.event] = calendar.Span{Start: min(span.Start, s.Start), End: max(span.End, s.End)}
+		r.earliest = min(r.earliest, s.Start)
+	}
+	eraseNotice := e.flusher.EraseNotice()
+	entries := e.buffer.Snapshot(spans)
+
+	var err error
+	if r.view, err = e.store.View(ctx, r.events...); err != nil {
+		return nil, err
+	}
+	if len(entries) > 0 && r.view.EraseNotice() != eraseNotice {
+		oldest := slices.MinFunc(entries, func(a, b buffer.Entry) int { return a.Begun.Compare(b.Begun) })
+		erasures, err := e.store.ErasuresSince(ctx, oldest.Begun)
+		if err != nil {
+			return nil, err
+		}
+		entries = erasures.Scrub(entries)
+	}
+	if err := r.placeNames(ctx, sources, entries, within); err != nil {
+		return nil, err
+	}
+	if within.ids != nil {
+		r.only = store.Pages{}
+		for _, id := range within.ids {
+			r.only.Add(r.bitOf(id))
+		}
+	}
+	r.placeLocal(entries)
+	return r, nil
+}
+
+// placeNames gives a bit to each name that the query has to recognise.
+func (r *reading) placeNames(ctx context.Context, sources []source, entries []buffer.Entry, within scope) error {
+	names := ident.UsersOf(within.ids...).Names
+	needed := len(names) > 0
+	if within.ids == nil {
+		names = map[string]struct{}{}
+		for _, entry := range entries {
+			maps.Copy(names, entry.Users.Names)
+		}
+		needed = len(names) > 0 || slices.ContainsFunc(r.pages(sources), func(page store.Page) bool { return page.Lane.HoldsNames() })
+	}
+	if !needed {
+		return nil
+	}
+	list := slices.Collect(maps.Keys(names))
+	var err error
+	if r.view.Dictionary, r.bits, err = r.engine.store.LookUp(ctx, list, within.pinned...); err != nil {
+		return err
+	}
+	r.loose = placeLoose(list, r.bits)
+	return nil
+}
+
+// placeLoose puts the names that have no bit into the loose page, and returns them.
+func placeLoose(names []string, bits map[string]store.Bit) []string {
+	loose := slices.DeleteFunc(slices.Clone(names), func(name string) bool { _, placed := bits[name]; return placed })
+	slices.Sort(loose)
+	for i, name := range loose {
+		bits[name] = store.Bit{Page: loosePage, Offset: uint32(i)}
+	}
+	return loose
+}
+
+func (r *reading) bitOf(id string) store.Bit {
+	if small, ok := ident.Small(id); ok {
+		return store.SmallBit(small)
+	}
+	return r.bits[id]
+}
+
+func (r *reading) placeLocal(entries []buffer.Entry) {
+	slices.SortFunc(entries, func(a, b buffer.Entry) int { return cmp.Compare(a.Minute, b.Minute) })
+	r.local = map[string]map[store.Page][]localPart{}
+	for _, entry := range entries {
+		pages := store.Split(entry.Users)
+		for name := range entry.Users.Names {
+			if bit, matters := r.bits[name]; matters {
+				pages.Add(bit)
+			}
+		}
+		if r.local[entry.Event] == nil {
+			r.local[entry.Event] = map[store.Page][]localPart{}
+		}
+		for page, offsets := range pages {
+			r.local[entry.Event][page] = append(r.local[entry.Event][page], localPart{entry.Minute, offsets})
+		}
+	}
+}
+
+// pages returns, in listing order, the pages in which the sources may have users that matter.
+func (r *reading) pages(sources []source) []store.Page {
+	found := map[store.Page]struct{}{}
+	for _, s := range sources {
+		for _, page := range r.view.Pages(s.event, s.Buckets) {
+			found[page] = struct{}{}
+		}
+	}
+	for _, pages := range r.local {
+		for page := range pages {
+			found[page] = struct{}{}
+		}
+	}
+	maps.DeleteFunc(found, func(page store.Page, _ struct{}) bool { return r.only != nil && r.only[page] == nil })
+	return slices.SortedFunc(maps.Keys(found), store.Page.Compare)
+}
+
+// walk calls visit for each page in turn, with the users of each source in
+// it. Those bitmaps may be shared and must not be changed. Working a page at a
+// time bounds memory, while one round trip reads as many pages as is useful.
+func (r *reading) walk(ctx context.Context, sources []source, pages []store.Page, visit func(store.Page, []*roaring.Bitmap) error) error {
+	for len(pages) > 0 {
+		var refs []store.Ref
+		var counts []int // of refs, for each page and source
+		taken := 0
+		for ; taken < len(pages) && len(refs) < store.PagesPerTrip/2; taken++ {
+			for _, s := range sources {
+				before := len(refs)
+				refs = r.view.AppendRefs(refs, s.event, pages[taken], s.Buckets)
+				counts = append(counts, len(refs)-before)
+			}
+		}
+		contents, err := r.view.Read(ctx, refs, r.only)
+		if err != nil {
+			return err
+		}
+		var parts []*roaring.Bitmap
+		for _, page := range pages[:taken] {
+			users := make([]*roaring.Bitmap, len(sources))
+			for i, s := range sources {
+				parts = r.appendLocal(parts[:0], s, page)
+				for _, content := range contents[:counts[0]] {
+					parts = content.AppendTo(parts)
+				}
+				contents, counts = contents[counts[0]:], counts[1:]
+				users[i] = r.union(page, parts)
+			}
+			if err := visit(page, users); err != nil {
+				return err
+			}
+		}
+		pages = pages[taken:]
+	}
+	return nil
+}
+
+func (r *reading) appendLocal(parts []*roaring.Bitmap, s source, page store.Page) []*roaring.Bitmap {
+	local := r.local[s.event][page]
+	first, _ := slices.BinarySearchFunc(local, s.Start, func(part localPart, start int64) int { return cmp.Compare(part.minute, start) })
+	for _, part := range local[first:] {
+		if part.minute >= s.End {
+			break
+		}
+		parts = append(parts, part.offsets)
+	}
+	return parts
+}
+
+func (r *reading) union(page store.Page, parts []*roaring.Bitmap) *roaring.Bitmap {
+	if r.only != nil {
+		for i, part := range parts {
+			parts[i] = roaring.And(part, r.only[page])
+		}
+	}
+	return store.Union(parts)
+}

@@ -1,0 +1,69 @@
+package query
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+// Term is the users of one event in one window.
+type Term struct {
+	Event  string
+	Window calendar.Window
+}
+
+// Segment is the users who are in every term of All, in at least one of Any
+// if it has any, and in none of None.
+type Segment struct{ All, Any, None []Term }
+
+// formula is a segment whose windows are resolved.
+type formula struct {
+	sources  []source // those of All, then Any, then None
+	all, any int
+}
+
+func (m moment) source(term Term, fallback calendar.Window) (source, error) {
+	cover, err := m.Resolve(cmp.Or(term.Window, fallback), m.now)
+	return source{term.Event, cover}, err
+}
+
+func (m moment) formula(segment Segment) (formula, error) {
+	f := formula{all: len(segment.All), any: len(segment.Any)}
+	for _, term := range slices.Concat(segment.All, segment.Any, segment.None) {
+		s, err := m.source(term, DefaultWindow)
+		if err != nil {
+			return formula{}, err
+		}
+		f.sources = append(f.sources, s)
+	}
+	return f, nil
+}
+
+// span reaches from the earliest start of the sources to their latest end.
+func (f formula) span() calendar.Span {
+	span := f.sources[0].Span
+	for _, s := range f.sources {
+		span = calendar.Span{Start: min(span.Start, s.Start), End: max(span.End, s.End)}
+	}
+	return span
+}
+
+// apply combines one page of each source.
+func (f formula) apply(users []*roaring.Bitmap) *roaring.Bitmap {
+	required := slices.Clone(users[:f.all])
+	if f.any > 0 {
+		required = append(required, store.Union(users[f.all:f.all+f.any]))
+	}
+	result := required[0]
+	for _, other := range required[1:] {
+		result = roaring.And(result, other)
+	}
+	for _, excluded := range users[f.all+f.any:] {
+		result = roaring.AndNot(result, excluded)
+	}
+	return result
+}

@@ -1,0 +1,194 @@
+package query
+
+import (
+	"context"
+	"iter"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+// Set is an immutable set of users.
+type Set struct {
+	Coverage Coverage
+
+	roster
+	pages store.Pages
+}
+
+// roster turns bits back into IDs.
+type roster struct {
+	store      *store.Store
+	dictionary store.Dictionary
+	loose      []string
+}
+
+func (r *reading) roster() roster { return roster{r.engine.store, r.view.Dictionary, r.loose} }
+
+// Active returns the users of a term.
+func (e *Engine) Active(ctx context.Context, term Term) (*Set, error) {
+	return answer(ctx, e, func(m moment) (*Set, error) {
+		pages := store.Pages{}
+		r, coverage, err := e.walkTerm(ctx, m, term, scope{}, func(page store.Page, users *roaring.Bitmap) {
+			if !users.IsEmpty() {
+				pages[page] = users
+			}
+		})
+		if err != nil {
+			return nil, err
+		}
+		return &Set{Coverage: coverage, roster: r.roster(), pages: pages}, nil
+	})
+}
+
+// Count is a number of users.
+type Count struct {
+	Users int
+	AsOf  time.Time
+	Coverage
+}
+
+// Count returns the number of users of a term.
+func (e *Engine) Count(ctx context.Context, term Term) (Count, error) {
+	return answer(ctx, e, func(m moment) (Count, error) {
+		total := 0
+		_, coverage, err := e.walkTerm(ctx, m, term, scope{}, func(_ store.Page, users *roaring.Bitmap) {
+			total += int(users.GetCardinality())
+		})
+		if err != nil {
+			return Count{}, err
+		}
+		return Count{total, m.now, coverage}, nil
+	})
+}
+
+// Presence says of each of some users whether they are in a term.
+type Presence struct {
+	Active map[string]bool
+	Coverage
+}
+
+// Check reads only the pages that the given valid IDs lie in.
+func (e *Engine) Check(ctx context.Context, term Term, ids []string) (Presence, error) {
+	return answer(ctx, e, func(m moment) (Presence, error) {
+		found := store.Pages{}
+		r, coverage, err := e.walkTerm(ctx, m, term, onlyIDs(ids), func(page store.Page, users *roaring.Bitmap) {
+			found[page] = users
+		})
+		if err != nil {
+			return Presence{}, err
+		}
+		active := make(map[string]bool, len(ids))
+		for _, id := range ids {
+			bit := r.bitOf(id)
+			active[id] = found[bit.Page] != nil && found[bit.Page].Contains(bit.Offset)
+		}
+		return Presence{active, coverage}, nil
+	})
+}
+
+func onlyIDs(ids []string) scope {
+	if ids == nil {
+		ids = []string{}
+	}
+	return scope{ids: ids}
+}
+
+func (e *Engine) walkTerm(ctx context.Context, m moment, term Term, within scope, visit func(store.Page, *roaring.Bitmap)) (*reading, Coverage, error) {
+	s, err := m.source(term, DefaultWindow)
+	if err != nil {
+		return nil, Coverage{}, err
+	}
+	sources := []source{s}
+	r, err := e.read(ctx, m, sources, within)
+	if err != nil {
+		return nil, Coverage{}, err
+	}
+	err = r.walk(ctx, sources, r.pages(sources), func(page store.Page, users []*roaring.Bitmap) error {
+		visit(page, users[0])
+		return nil
+	})
+	return r, r.coverage(s.Span), err
+}
+
+// Len returns the number of users.
+func (s *Set) Len() int {
+	total := 0
+	for _, users := range s.pages {
+		total += int(users.GetCardinality())
+	}
+	return total
+}
+
+// IDs yields the small IDs in ascending order, then the names. It stops after an error.
+func (s *Set) IDs(ctx context.Context) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		for _, page := range slices.SortedFunc(maps.Keys(s.pages), store.Page.Compare) {
+			for member, err := range s.members(ctx, page, s.pages[page], 0, membersPerTrip) {
+				if !yield(member.id, outdated(err)) || err != nil {
+					return
+				}
+			}
+		}
+	}
+}
+
+// outdated explains a stale dictionary to the holder of a set, for whom trying again is no cure.
+func outdated(err error) error {
+	if store.CauseOf(err) == store.CauseStale {
+		return fault.New(fault.ErrIncomparable, "Redis has lost part of the dictionary since the set was read: read the set again")
+	}
+	return err
+}
+
+const membersPerTrip = 4096
+
+type member struct {
+	id     string
+	offset uint32
+}
+
+// members yields a page's users from an offset on, fetching names some at a
+// time. Users who have been erased meanwhile are left out.
+func (r *roster) members(ctx context.Context, page store.Page, users *roaring.Bitmap, from uint32, some int) iter.Seq2[member, error] {
+	return func(yield func(member, error) bool) {
+		iterator := users.Iterator()
+		for iterator.AdvanceIfNeeded(from); iterator.HasNext(); {
+			var offsets []uint32
+			for len(offsets) < some && iterator.HasNext() {
+				offsets = append(offsets, iterator.Next())
+			}
+			ids, err := r.ids(ctx, page, offsets)
+			if err != nil {
+				yield(member{}, err)
+				return
+			}
+			for i, id := range ids {
+				if id != "" && !yield(member{id, offsets[i]}, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (r *roster) ids(ctx context.Context, page store.Page, offsets []uint32) ([]string, error) {
+	if page != loosePage && page.Lane.HoldsNames() {
+		return r.store.Names(ctx, &r.dictionary, page, offsets)
+	}
+	ids := make([]string, len(offsets))
+	for i, offset := range offsets {
+		if page == loosePage {
+			ids[i] = r.loose[offset]
+		} else {
+			ids[i] = strconv.FormatUint(uint64(page.Base()+offset), 10)
+		}
+	}
+	return ids, nil
+}

@@ -1,0 +1,62 @@
+package store
+
+import (
+	"math"
+	"sync"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/rollcall/rollcall/internal/ident"
+)
+
+// cachedPage is a page as last read. It is never served unchecked: every read
+// asks Redis whether the header, and the lane's write stamp, still match.
+type cachedPage struct {
+	packed packedPage
+	plain  *roaring.Bitmap
+	stamp  string // the lane's write stamp when plain was read
+	bytes  int64
+}
+
+// pageCache keeps the most recently used pages within a number of bytes.
+type pageCache struct {
+	mu       sync.Mutex
+	pages    *simplelru.LRU[location, cachedPage]
+	bytes    int64
+	maxBytes int64
+}
+
+func newPageCache(maxBytes int64) *pageCache {
+	cache := &pageCache{maxBytes: maxBytes}
+	// The only error is for a size below 1.
+	cache.pages, _ = simplelru.NewLRU(math.MaxInt, func(_ location, page cachedPage) { cache.bytes -= page.bytes })
+	return cache
+}
+
+func (c *pageCache) get(at location) cachedPage {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	page, _ := c.pages.Get(at)
+	return page
+}
+
+func (c *pageCache) put(at location, page cachedPage) {
+	const entryBytes = 256
+	page.bytes = int64(entryBytes + len(at.name))
+	for _, users := range []*roaring.Bitmap{page.packed.users, page.plain} {
+		if users != nil {
+			page.bytes += ident.BitmapHeapBytes(users)
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.pages.Remove(at)
+	if page.packed.users == nil && page.plain == nil {
+		return
+	}
+	c.pages.Add(at, page)
+	for c.bytes += page.bytes; c.bytes > c.maxBytes; {
+		c.pages.RemoveOldest()
+	}
+}

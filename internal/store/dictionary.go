@@ -1,0 +1,287 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/RoaringBitmap/roaring/v2"
+)
+
+var (
+	lookUpScript = loadScript("look_up")
+	namesScript  = loadScript("names")
+)
+
+const (
+	// blockNames consecutive ordinals share one field of the names hash, a line each.
+	blockNames     = 32
+	namesPerScript = 1000
+)
+
+// Proof identifies the dictionary of one partition when it had handed out
+// Count ordinals. A failover can take the newest ordinals back and give them
+// to others, but not without losing Tag.
+type Proof struct {
+	Count uint32 `json:"n,omitempty"`
+	Tag   string `json:"t,omitempty"`
+}
+
+type proofs []Proof
+
+func (p proofs) String() string {
+	var text []byte
+	for _, proof := range p {
+		if proof.Count > 0 {
+			text = strconv.AppendUint(text, uint64((proof.Count-1)/blockNames), 10)
+			text = append(append(append(text, ':'), proof.Tag...), ' ')
+		}
+	}
+	return string(text)
+}
+
+func (p proofs) with(proof Proof) proofs {
+	if slices.Contains(p, proof) {
+		return p
+	}
+	return append(slices.Clip(p), proof)
+}
+
+func byCount(a, b Proof) int { return cmp.Compare(a.Count, b.Count) }
+
+// Dictionary is the dictionary as one look-up saw it. Names that got their
+// ordinal later count as having none, so that a user who is in a local
+// snapshot and is flushed during the query is not counted twice.
+// The zero value is a dictionary that nobody has looked at.
+type Dictionary struct {
+	partitions [Partitions]partitionView
+}
+
+type partitionView struct {
+	proofs proofs // one, unless the dictionary grew between the look-up's scripts
+	erased string
+	size   int
+}
+
+func (d *Dictionary) proofs(lane Lane) proofs {
+	if d == nil || !lane.HoldsNames() {
+		return nil
+	}
+	return d.partitions[lane.partition()].proofs
+}
+
+// Horizons says how far each partition had come. Ordinals below a horizon
+// keep their names for as long as it can be proven.
+type Horizons [Partitions]Proof
+
+// Horizons returns the dictionary's horizons.
+func (d *Dictionary) Horizons() (horizons Horizons) {
+	for i := range horizons {
+		horizons[i] = d.partitions[i].horizon()
+	}
+	return horizons
+}
+
+func (p partitionView) horizon() Proof {
+	if len(p.proofs) == 0 {
+		return Proof{}
+	}
+	return slices.MinFunc(p.proofs, byCount)
+}
+
+// Split divides a page of names at its partition's horizon.
+func (h *Horizons) Split(page Page, offsets *roaring.Bitmap) (below, beyond *roaring.Bitmap) {
+	return splitAt(h[page.Lane.partition()], page, offsets)
+}
+
+// GrewIn reports whether the page has ordinals that were handed out since earlier.
+func (h *Horizons) GrewIn(page Page, earlier *Horizons) bool {
+	if !page.Lane.HoldsNames() {
+		return false
+	}
+	from, to := earlier[page.Lane.partition()].Count, h[page.Lane.partition()].Count
+	return from < to && from < page.Base()+PageBits
+}
+
+func splitAt(horizon Proof, page Page, offsets *roaring.Bitmap) (below, beyond *roaring.Bitmap) {
+	cut := max(horizon.Count, page.Base()) - page.Base()
+	if offsets == nil || offsets.IsEmpty() || offsets.Maximum() < cut {
+		return offsets, nil
+	}
+	below, beyond = offsets.Clone(), offsets.Clone()
+	below.RemoveRange(uint64(cut), PageBits)
+	beyond.RemoveRange(0, uint64(cut))
+	return below, beyond
+}
+
+// Dictionary returns a dictionary that requires the horizons to be proven.
+func (h *Horizons) Dictionary() Dictionary {
+	var d Dictionary
+	for i, proof := range h {
+		d.partitions[i].proofs = proofs{proof}
+	}
+	return d
+}
+
+func (d *Dictionary) mask(page Page, content Content) Content {
+	if page.Lane.HoldsNames() {
+		horizon := d.partitions[page.Lane.partition()].horizon()
+		content.Packed, _ = splitAt(horizon, page, content.Packed)
+		content.Plain, _ = splitAt(horizon, page, content.Plain)
+	}
+	return content
+}
+
+// SameErasures reports whether no user of the lane was erased between the two look-ups.
+func (d *Dictionary) SameErasures(other *Dictionary, lane Lane) bool {
+	return d.partitions[lane.partition()].erased == other.partitions[lane.partition()].erased
+}
+
+// LookUp returns the places of those names that have one, and creates none.
+// It fails with CauseStale if the ordinals of an earlier dictionary have
+// changed their meaning.
+func (s *Store) LookUp(ctx context.Context, names []string, earlier ...Dictionary) (Dictionary, map[string]Bit, error) {
+	var required [Partitions]proofs
+	for _, d := range earlier {
+		for i, partition := range d.partitions {
+			required[i] = append(required[i], partition.proofs...)
+		}
+	}
+	found := s.lookUp(ctx, names, required)
+	for _, err := range found.errs {
+		if err != nil {
+			return Dictionary{}, nil, err
+		}
+	}
+	horizons := found.dictionary.Horizons()
+	for name, bit := range found.bits {
+		if bit.Page.Base()+bit.Offset >= horizons[bit.Page.Lane.partition()].Count {
+			delete(found.bits, name)
+		}
+	}
+	return found.dictionary, found.bits, nil
+}
+
+type lookedUp struct {
+	dictionary Dictionary
+	bits       map[string]Bit
+	errs       [Partitions]error
+}
+
+// lookUp asks every partition, also those without a name to find.
+func (s *Store) lookUp(ctx context.Context, names []string, required [Partitions]proofs) lookedUp {
+	found := lookedUp{bits: make(map[string]Bit, len(names))}
+	runs := splitNames(names)
+	for trip := range slices.Chunk(runs, scriptsPerNameTrip) {
+		calls := make([]call, len(trip))
+		for i, run := range trip {
+			keys := []string{s.keys.state(run.lane), s.keys.names(run.lane), s.keys.ordinals(run.lane)}
+			calls[i] = call{lookUpScript, keys, run.appendTo([]any{required[run.lane.partition()].String()})}
+		}
+		for i, result := range s.run(ctx, calls...) {
+			partition := trip[i].lane.partition()
+			if result.err != nil {
+				found.errs[partition] = result.err
+				continue
+			}
+			view := &found.dictionary.partitions[partition]
+			view.proofs = view.proofs.with(trip[i].read(result.reply, found.bits))
+			view.erased, view.size = result.text(3), int(result.int(4))
+		}
+		if err := errors.Join(found.errs[:]...); err != nil && len(runs) > len(trip) {
+			// Each further trip could cost a timeout, and some names were not asked about.
+			for i := range found.errs {
+				found.errs[i] = weightier(found.errs[i], cmp.Or(found.errs[:]...))
+			}
+			break
+		}
+	}
+	return found
+}
+
+const scriptsPerNameTrip = 256
+
+// nameRun is names of one lane for one script.
+type nameRun struct {
+	lane  Lane
+	names []string
+}
+
+// splitNames returns at least one run for each partition.
+func splitNames(names []string) []nameRun {
+	var byPartition [Partitions][]string
+	for _, name := range names {
+		partition := nameLane(name).partition()
+		byPartition[partition] = append(byPartition[partition], name)
+	}
+	var runs []nameRun
+	for partition, all := range byPartition {
+		if len(all) == 0 {
+			runs = append(runs, nameRun{lane: partitionLane(partition)})
+		}
+		for some := range slices.Chunk(all, namesPerScript) {
+			runs = append(runs, nameRun{partitionLane(partition), some})
+		}
+	}
+	return runs
+}
+
+func (r nameRun) appendTo(args []any) []any {
+	args = slices.Grow(args, len(r.names))
+	for i := range r.names {
+		args = append(args, &r.names[i]) // a pointer needs no allocation
+	}
+	return args
+}
+
+// read notes the ordinals in a reply of {count, tag, ordinals}.
+func (r nameRun) read(answer reply, bits map[string]Bit) Proof {
+	ordinals := answer.list(2)
+	for i, name := range r.names {
+		if ordinal := ordinals.int(i); ordinal >= 0 {
+			bits[name] = bitIn(r.lane, uint32(ordinal))
+		}
+	}
+	return Proof{uint32(answer.int(0)), answer.text(1)}
+}
+
+// Names returns the names at some ascending offsets of a page, with "" for
+// a user who has been erased.
+func (s *Store) Names(ctx context.Context, dictionary *Dictionary, page Page, offsets []uint32) ([]string, error) {
+	var blocks []uint32
+	for _, offset := range offsets {
+		blocks = append(blocks, (page.Base()+offset)/blockNames)
+	}
+	blocks = slices.Compact(blocks)
+	var calls []call
+	for some := range slices.Chunk(blocks, namesPerScript) {
+		c := call{namesScript, []string{s.keys.names(page.Lane)}, []any{dictionary.proofs(page.Lane).String()}}
+		for _, block := range some {
+			c.args = append(c.args, block)
+		}
+		calls = append(calls, c)
+	}
+	lines := make(map[uint32][]string, len(blocks))
+	for n, result := range s.run(ctx, calls...) {
+		if result.err != nil {
+			return nil, result.err
+		}
+		for i := range result.reply {
+			lines[blocks[n*namesPerScript+i]] = strings.Split(result.text(i), "\n")
+		}
+	}
+	names := make([]string, len(offsets))
+	for i, offset := range offsets {
+		ordinal := page.Base() + offset
+		block := lines[ordinal/blockNames]
+		if int(ordinal%blockNames) >= len(block)-1 { // the last line ends in a newline too
+			return nil, badKey(s.keys.names(page.Lane), errors.New("it has no name for ordinal "+strconv.Itoa(int(ordinal))))
+		}
+		name, _, _ := strings.Cut(block[ordinal%blockNames], "\t")
+		names[i] = strings.Clone(name)
+	}
+	return names, nil
+}

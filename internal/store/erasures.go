@@ -1,0 +1,127 @@
+package store
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"strconv"
+	"time"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/ident"
+)
+
+// digest stands for an erased user in the erase log, which must not name them.
+type digest [16]byte
+
+func digestOf(id []byte) digest {
+	sum := sha256.Sum256(id)
+	return digest(sum[:len(digest{})])
+}
+
+// Erasures is users who were erased, and when. The zero value is nobody.
+type Erasures struct {
+	// latest is no earlier, by this machine's clock, than each user's erasure.
+	latest map[digest]time.Time
+	lanes  [Lanes]bool
+}
+
+// add reads the (digest, age) pairs of a reply that arrived at the given time.
+func (e *Erasures) add(lane Lane, log reply, arrived time.Time) {
+	for ; len(log) > 0; log = log[2:] {
+		bytes, err := hex.DecodeString(log.text(0))
+		if err != nil || len(bytes) != len(digest{}) {
+			continue
+		}
+		if e.latest == nil {
+			e.latest = map[digest]time.Time{}
+		}
+		e.latest[digest(bytes)] = arrived.Add(-time.Duration(log.int(1)) * time.Microsecond)
+		e.lanes[lane] = true
+	}
+}
+
+// Any reports whether anybody was erased.
+func (e *Erasures) Any() bool { return len(e.latest) > 0 }
+
+// Scrub returns the entries without the users who were erased after an entry
+// was begun. It changes neither the slice nor its entries.
+func (e *Erasures) Scrub(entries []buffer.Entry) []buffer.Entry {
+	if !e.Any() {
+		return entries
+	}
+	erased := e.identify(entries)
+	var scrubbed []buffer.Entry
+	for _, entry := range entries {
+		original := entry.Users
+		for id, at := range erased {
+			if !entry.Begun.After(at) && entry.Users.Has(id) {
+				if entry.Users == original {
+					entry.Users = original.Clone()
+				}
+				entry.Users.Remove(id)
+			}
+		}
+		if entry.Users == original || entry.Users.Len() > 0 {
+			scrubbed = append(scrubbed, entry)
+		}
+	}
+	return scrubbed
+}
+
+// identify finds which IDs among the entries the digests stand for.
+func (e *Erasures) identify(entries []buffer.Entry) map[string]time.Time {
+	erased := map[string]time.Time{}
+	check := func(id []byte) {
+		if at, found := e.latest[digestOf(id)]; found {
+			erased[string(id)] = at
+		}
+	}
+	smalls := make([]*roaring.Bitmap, len(entries))
+	for i, entry := range entries {
+		smalls[i] = &entry.Users.Small
+		for name := range entry.Users.Names {
+			if e.lanes[nameLane(name)] {
+				check([]byte(name))
+			}
+		}
+	}
+	var digits [16]byte
+	for id := range roaring.Values(Union(smalls)) {
+		if e.lanes[SmallBit(id).Page.Lane] {
+			check(strconv.AppendUint(digits[:0], uint64(id), 10))
+		}
+	}
+	return erased
+}
+
+// EraseNotice changes whenever a user has been erased.
+func (v *View) EraseNotice() string { return v.found.eraseNotice() }
+
+// ErasuresSince returns everybody who was erased since a time of this machine's clock.
+func (s *Store) ErasuresSince(ctx context.Context, since time.Time) (Erasures, error) {
+	calls := make([]call, Lanes)
+	for lane := range Lanes {
+		calls[lane] = s.inspectCall(lane, "", &laneMemory{}, since)
+	}
+	var erasures Erasures
+	results := s.run(ctx, calls...)
+	arrived := time.Now()
+	for lane, result := range results {
+		if result.err != nil {
+			return Erasures{}, result.err
+		}
+		erasures.add(Lane(lane), result.list(4), arrived)
+	}
+	return erasures, nil
+}
+
+// laneOf returns the one lane that has anything to do with a user.
+func laneOf(id string) Lane {
+	if small, ok := ident.Small(id); ok {
+		return SmallBit(small).Page.Lane
+	}
+	return nameLane(id)
+}

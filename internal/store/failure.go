@@ -1,0 +1,108 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/rollcall/rollcall/internal/fault"
+)
+
+// Failure is something that Redis could not do. It matches fault.ErrUnavailable.
+type Failure struct {
+	// Cause is a short, stable name for the kind of trouble.
+	Cause string
+	// Answered is false if Redis could not be reached at all.
+	Answered bool
+
+	advice string
+	err    error
+}
+
+// The causes that callers treat specially.
+const (
+	// CauseStale means that a lane was erased from or lost writes. Sync, then try again.
+	CauseStale = "STALE"
+	// CauseBadKey means that one key is of the wrong type or damaged. Others still work.
+	CauseBadKey = "bad key"
+
+	causeTimeout = "timeout"
+)
+
+func (f *Failure) Error() string   { return fmt.Sprintf("%s (%v)", f.advice, f.err) }
+func (f *Failure) Unwrap() []error { return []error{fault.ErrUnavailable, f.err} }
+
+// CauseOf returns the cause of a Failure, or "" for any other error.
+func CauseOf(err error) string {
+	if failure, ok := errors.AsType[*Failure](err); ok {
+		return failure.Cause
+	}
+	return ""
+}
+
+var refusals = []struct{ code, advice string }{
+	{CauseStale, "Redis lost writes or a user was erased meanwhile: try again"},
+	{"OOM", "Redis has reached maxmemory: raise it or free memory"},
+	{"READONLY", "Redis is a read-only replica: connect to the primary, or through Sentinel with --redis-mode sentinel"},
+	{"LOADING", "Redis is loading its data: wait until it has finished"},
+	{"WRONGTYPE", "a key under this prefix was overwritten by something else: delete it, or use another --prefix"},
+	{"NOAUTH", "Redis wants a password: put it in the --redis URL"},
+	{"WRONGPASS", "Redis refused the user or password: correct the --redis URL"},
+	{"NOPERM", "the Redis user lacks a permission: grant those listed in docs/operations.md"},
+	{"MOVED", "Redis is a cluster: use --redis-mode cluster, or a cluster client"},
+	{"CLUSTERDOWN", "the Redis cluster is down: restore its missing shard"},
+	{"TRYAGAIN", "a Redis slot is being migrated: wait until it has moved"},
+	{"MISCONF", "Redis cannot save to its disk and refuses writes: see its log"},
+	{"NOREPLICAS", "Redis has too few replicas to accept writes: restore them"},
+	{"BUSY", "Redis is busy with a long script: wait, or end it with SCRIPT KILL"},
+}
+
+// Diagnose turns an error from Redis into a Failure that names cause and cure.
+// A caller's own cancellation is passed on as it is.
+func Diagnose(err error) error {
+	if err == nil || errors.Is(err, context.Canceled) || CauseOf(err) != "" {
+		return err
+	}
+	if timeout, ok := errors.AsType[interface {
+		error
+		Timeout() bool
+	}](err); ok && timeout.Timeout() {
+		return &Failure{Cause: causeTimeout, advice: "Redis did not answer in time: check its load and the network", err: err}
+	}
+	for _, refusal := range refusals {
+		// Errors from inside a script come wrapped in words that differ by version.
+		if strings.Contains(err.Error(), refusal.code+" ") {
+			return &Failure{Cause: refusal.code, Answered: true, advice: refusal.advice, err: err}
+		}
+	}
+	if strings.HasPrefix(err.Error(), "ERR ") {
+		return &Failure{Cause: "ERR", Answered: true, advice: "Redis refused a command: check its version and the user's permissions", err: err}
+	}
+	return &Failure{Cause: "unreachable", advice: "Redis cannot be reached: check that it runs and that its address is right", err: err}
+}
+
+func badKey(key string, err error) error {
+	advice := fmt.Sprintf("Redis key %q cannot be used: delete it, and keep other programs out of this prefix", key)
+	return &Failure{Cause: CauseBadKey, Answered: true, advice: advice, err: err}
+}
+
+// weightier picks the error to report for a job that had several. One that
+// calls for a retry or a pause outranks a bad key, which calls for neither.
+func weightier(first, second error) error {
+	rank := func(err error) int {
+		switch {
+		case err == nil:
+			return 0
+		case CauseOf(err) == CauseBadKey:
+			return 1
+		case CauseOf(err) == CauseStale:
+			return 3
+		}
+		return 2
+	}
+	if rank(second) > rank(first) {
+		return second
+	}
+	return first
+}

@@ -1,0 +1,87 @@
+package store
+
+import (
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/fault"
+)
+
+// format is the version of what this package stores. Old keys outlive a
+// release: docs/storage.md describes them and a golden test pins them.
+const format = "1"
+
+const maxPrefixBytes = 128
+
+// keys names every key of a namespace. A prefix has no braces and an event
+// comes last, so no two namespaces or events can spell the same key.
+type keys struct{ prefix string }
+
+// CheckPrefix says why the text cannot start a namespace's keys, or returns nil.
+func CheckPrefix(prefix string) error {
+	if prefix == "" || len(prefix) > maxPrefixBytes || !utf8.ValidString(prefix) ||
+		strings.ContainsAny(prefix, "{}") || strings.ContainsFunc(prefix, unicode.IsControl) {
+		return fault.New(fault.ErrBadRequest, "--prefix %.140q cannot start a key: use 1 to %d bytes of text without braces", prefix, maxPrefixBytes)
+	}
+	return nil
+}
+
+func (k keys) in(lane Lane, name string) string { return k.prefix + ":{" + lane.String() + "}:" + name }
+
+// state is the lane's marker. For the meta lane it is the meta itself.
+func (k keys) state(lane Lane) string { return k.in(lane, "state") }
+
+func (k keys) meta() string                 { return k.state(metaLane) }
+func (k keys) events() string               { return k.in(metaLane, "events") }
+func (k keys) registry(event string) string { return k.in(metaLane, "pages:"+event) }
+
+func (k keys) receipt(lane Lane, process string) string { return k.in(lane, "receipt:"+process) }
+
+func (k keys) scratch(lane Lane) string    { return k.in(lane, "scratch") }
+func (k keys) plainIndex(lane Lane) string { return k.in(lane, "unpacked") }
+func (k keys) ordinals(lane Lane) string   { return k.in(lane, "ordinals") }
+func (k keys) names(lane Lane) string      { return k.in(lane, "names") }
+func (k keys) eraseLog(lane Lane) string   { return k.in(lane, "erased") }
+
+func (k keys) plain(at location) string  { return k.in(at.lane, "plain:"+at.name) }
+func (k keys) packed(at location) string { return k.in(at.lane, "packed:"+at.name) }
+
+// location is the part that a page's two keys share.
+type location struct {
+	lane Lane
+	name string
+}
+
+func (r Ref) location() location {
+	name := make([]byte, 0, 24+len(r.Event))
+	name = append(name, "mhd"[r.Bucket.Tier])
+	date := int64(r.Bucket.Date)
+	if r.Bucket.Tier == calendar.Day {
+		name = strconv.AppendInt(name, date, 10)
+	} else {
+		name = time.Unix(r.Bucket.Start, 0).UTC().AppendFormat(name, "20060102T1504")
+	}
+	name = strconv.AppendInt(append(name, ':'), int64(r.Page.Number), 10)
+	return location{r.Page.Lane, string(append(append(name, ':'), r.Event...))}
+}
+
+// laneField is the meta's field for a lane's epoch.
+func laneField(lane Lane) string { return "lane:" + lane.String() }
+
+// pageField is the registry's field for a page.
+func pageField(page Page) string { return page.Lane.String() + ":" + strconv.Itoa(int(page.Number)) }
+
+func parsePageField(field string) (Page, bool) {
+	tag, digits, _ := strings.Cut(field, ":")
+	number, err := strconv.ParseUint(digits, 10, 16)
+	for lane := range Lanes {
+		if lane.String() == tag {
+			return Page{lane, uint16(number)}, err == nil
+		}
+	}
+	return Page{}, false
+}

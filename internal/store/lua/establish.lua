@@ -1,0 +1,13 @@
+-- Writes the meta unless it exists. If the caller knew another one, history
+-- from before the present one was created is gone.
+-- KEYS: 1 meta.
+-- ARGV: 1 the epoch that the caller knew, or '', then fields and values.
+-- Returns the meta.
+if redis.call('HEXISTS', KEYS[1], 'format') == 0 then
+  redis.call('HSET', KEYS[1], unpack(ARGV, 2))
+end
+local meta = redis.call('HMGET', KEYS[1], 'epoch', 'created', 'lost_at')
+if ARGV[1] ~= '' and meta[1] ~= ARGV[1] and meta[2] and not meta[3] then
+  redis.call('HSET', KEYS[1], 'lost_at', meta[2])
+end
+return redis.call('HGETALL', KEYS[1])

@@ -1,0 +1,13 @@
+-- Finds the ordinals of names, and creates none.
+-- KEYS: 1 lane state, 2 names, 3 ordinals.
+-- ARGV: 1 proofs, then names.
+-- Returns {ordinals handed out, the last allocation's tag, ordinals (-1 for
+-- an unknown name), erase stamp, names held}.
+if not proven(KEYS[2], ARGV[1]) then return redis.error_reply(STALE) end
+local state = redis.call('HMGET', KEYS[1], 'ordinals', 'tag', 'erased')
+local ordinals = {}
+if #ARGV > 1 then ordinals = redis.call('HMGET', KEYS[3], unpack(ARGV, 2)) end
+for i = 1, #ARGV - 1 do
+  ordinals[i] = tonumber(ordinals[i] or -1)
+end
+return {tonumber(state[1] or 0), state[2] or '', ordinals, state[3] or '', redis.call('HLEN', KEYS[3])}

@@ -1,0 +1,97 @@
+-- Writes pages of one lane, each with its TTL.
+-- KEYS: 1-3 for admit, 4 the index of plain pages, 5 scratch, then the pages.
+-- ARGV: 1-6 for admit, 7 the index's TTL, 8 the length of the prefix that
+--       index members leave out, then operations, which use up the pages in order:
+--   bits   pages size count offset... (ttl closes)...
+--   dense  pages bytes (ttl closes)...
+--   packed expected-header value ttl     an empty value changes nothing
+-- Returns {admitted, 1 if BITFIELD is missing, {page number, problem, ...}}.
+local admitted = admit()
+if not admitted then return redis.error_reply(STALE) end
+redis.call('HSET', KEYS[1], 'written', unique(ARGV[5]))
+
+local FIRST_PAGE = 6
+local page, arg = FIRST_PAGE, 9
+local problems, lacksBitfield, indexed = {}, 0, false
+
+local function problem(text)
+  problems[#problems + 1] = page - FIRST_PAGE
+  problems[#problems + 1] = text
+end
+
+local function toPlainPages(count, write)
+  for _ = 1, count do
+    local key = KEYS[page]
+    local length = redis.pcall('STRLEN', key)
+    if failed(length) then
+      problem(length.err)
+    else
+      local reply = write(key, length)
+      redis.call('EXPIRE', key, ARGV[arg])
+      if failed(reply) then problem(reply.err) end
+      if length == 0 then
+        redis.call('ZADD', KEYS[4], ARGV[arg + 1], string.sub(key, ARGV[8] + 1))
+        indexed = true
+      end
+    end
+    page, arg = page + 1, arg + 2
+  end
+end
+
+local function bits()
+  local pages, size = tonumber(ARGV[arg + 1]), tonumber(ARGV[arg + 2])
+  local first = arg + 4
+  local last = first + ARGV[arg + 3] - 1
+  local fields, n = {}, 0
+  for i = first, last do
+    fields[n + 1], fields[n + 2], fields[n + 3], fields[n + 4] = 'SET', 'u1', ARGV[i], '1'
+    n = n + 4
+  end
+  arg = last + 1
+  toPlainPages(pages, function(key, length)
+    if length < size then
+      local reply = redis.pcall('SETRANGE', key, size - 1, '\0')
+      if failed(reply) then return reply end
+    end
+    if lacksBitfield == 0 and not failed(redis.pcall('BITFIELD', key, unpack(fields))) then
+      return nil
+    end
+    lacksBitfield = 1
+    for i = first, last do
+      local reply = redis.pcall('SETBIT', key, ARGV[i], '1')
+      if failed(reply) then return reply end
+    end
+  end)
+end
+
+local function dense()
+  local pages = tonumber(ARGV[arg + 1])
+  redis.call('SET', KEYS[5], ARGV[arg + 2], 'EX', 60)
+  arg = arg + 3
+  toPlainPages(pages, function(key)
+    return redis.pcall('BITOP', 'OR', key, key, KEYS[5])
+  end)
+  redis.call('DEL', KEYS[5])
+end
+
+local function packed()
+  local key = KEYS[page]
+  local header = redis.pcall('GETRANGE', key, 0, HEADER_END)
+  if failed(header) then
+    problem(header.err)
+  elseif header ~= ARGV[arg + 1] then
+    problem('CONFLICT')
+  elseif ARGV[arg + 2] == '' then
+    redis.call('EXPIRE', key, ARGV[arg + 3])
+  else
+    redis.call('SET', key, ARGV[arg + 2], 'EX', ARGV[arg + 3])
+  end
+  page, arg = page + 1, arg + 4
+end
+
+local operations = {bits = bits, dense = dense, packed = packed}
+while ARGV[arg] do
+  operations[ARGV[arg]]()
+end
+if indexed then redis.call('EXPIRE', KEYS[4], ARGV[7]) end
+return {admitted, lacksBitfield, problems}

@@ -1,0 +1,103 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/calendar"
+)
+
+// receiptTTL outlasts any pause of a live process between two Syncs.
+const receiptTTL = time.Hour
+
+// Writer delivers marks for one process and remembers what it has been told
+// about each lane. Scripts check that memory before they write, so a stale one
+// costs a Sync, never a wrong bit. It is not safe for concurrent use.
+type Writer struct {
+	store   *Store
+	process string
+	scripts int // how many were sent, to give each a token
+	// oldestMark bounds how far back erasures can matter.
+	oldestMark time.Time
+
+	found      survey // as of the latest Sync
+	lanes      [Lanes + 1]laneMemory
+	registered map[eventPage]days
+	// crowded holds the day on which a page was seen to have enough users for a plain bitmap.
+	crowded map[eventPage]calendar.Date
+	// eraseNotice is the latest one after which every lane has been inspected.
+	eraseNotice   string
+	inspected     bool
+	onlyEvents    map[string]struct{}
+	lacksBitfield bool
+	// tripPages shrinks while round trips time out.
+	tripPages int
+}
+
+type laneMemory struct {
+	receipt int64 // the highest that Redis has acknowledged
+	epoch   string
+	erased  string
+	proofs  proofs
+	names   nameCache
+	// forgetful is set when replies have already shown a loss.
+	forgetful bool
+}
+
+// NewWriter returns the writer of a process that holds no marks made before oldestMark.
+func (s *Store) NewWriter(oldestMark time.Time) *Writer {
+	w := &Writer{store: s, process: newToken(), oldestMark: oldestMark, tripPages: PagesPerTrip}
+	w.forgetRegistry()
+	return w
+}
+
+func (w *Writer) forgetRegistry() {
+	w.registered, w.crowded = map[eventPage]days{}, map[eventPage]calendar.Date{}
+}
+
+// admittedCall starts the call of a script that opens with admit().
+func (w *Writer) admittedCall(script *script, lane Lane) call {
+	memory, keys := &w.lanes[lane], w.store.keys
+	w.scripts++
+	token := w.found.epoch + "." + w.process + "." + strconv.Itoa(w.scripts)
+	return call{
+		script,
+		[]string{keys.state(lane), keys.receipt(lane, w.process), keys.names(lane)},
+		[]any{memory.receipt, memory.epoch, memory.erased, memory.proofs.String(), token, int(receiptTTL.Seconds())},
+	}
+}
+
+// runAdmitted runs calls from admittedCall, one lane given for each, and notes their receipts.
+func (w *Writer) runAdmitted(ctx context.Context, calls []call, lanes []Lane) []result {
+	type receipt struct {
+		lane   Lane
+		number int64
+	}
+	seen := map[receipt]bool{}
+	results := w.store.run(ctx, calls...)
+	for i, result := range results {
+		if result.err != nil {
+			continue
+		}
+		memory, admitted := &w.lanes[lanes[i]], result.list(0)
+		// A receipt handed out twice means a failover in the middle of the pipeline.
+		number, epoch := admitted.int(0), admitted.text(1)
+		if seen[receipt{lanes[i], number}] || (memory.epoch != "" && memory.epoch != epoch) {
+			memory.forgetful = true
+		}
+		seen[receipt{lanes[i], number}] = true
+		memory.receipt, memory.epoch = max(memory.receipt, number), epoch
+		if len(memory.proofs) > 1 { // all held at once, so the newest vouches for the others
+			memory.proofs = proofs{slices.MaxFunc(memory.proofs, byCount)}
+		}
+	}
+	for i := range results {
+		if w.lanes[lanes[i]].forgetful {
+			results[i] = result{err: Diagnose(errors.New(CauseStale + " a failover split the pipeline"))}
+		}
+	}
+	return results
+}
