@@ -57,6 +57,7 @@ linters:
             - github.com/rollcall/rollcall/internal/sidecar
             - github.com/rollcall/rollcall/internal/importer
             - github.com/rollcall/rollcall/httpapi
+            - github.com/rollcall/rollcall/internal/wire
             - github.com/rollcall/rollcall/aggregator
             - github.com/rollcall/rollcall/flush
             - github.com/rollcall/rollcall/internal/query
@@ -76,6 +77,7 @@ linters:
           files: ["**/internal/sidecar/*.go", "**/internal/importer/*.go", "!$test"]
           allow:
             - github.com/rollcall/rollcall/httpapi
+            - github.com/rollcall/rollcall/internal/wire
             - github.com/rollcall/rollcall/aggregator
             - github.com/rollcall/rollcall/flush
             - github.com/rollcall/rollcall/internal/query
@@ -99,6 +101,7 @@ linters:
           files: ["**/bench/*.go", "!$test"]
           allow:
             - github.com/rollcall/rollcall/httpapi
+            - github.com/rollcall/rollcall/internal/wire
             - github.com/rollcall/rollcall/aggregator
             - github.com/rollcall/rollcall/flush
             - github.com/rollcall/rollcall/internal/query
@@ -114,6 +117,22 @@ linters:
         httpapi:
           list-mode: lax
           files: ["**/httpapi/*.go", "!$test"]
+          allow:
+            - github.com/rollcall/rollcall/internal/wire
+            - github.com/rollcall/rollcall/aggregator
+            - github.com/rollcall/rollcall/flush
+            - github.com/rollcall/rollcall/internal/query
+            - github.com/rollcall/rollcall/internal/store
+            - github.com/rollcall/rollcall/internal/spool
+            - github.com/rollcall/rollcall/internal/buffer
+            - github.com/rollcall/rollcall/internal/calendar
+            - github.com/rollcall/rollcall/internal/ident
+            - github.com/rollcall/rollcall/internal/config
+            - github.com/rollcall/rollcall/internal/fault
+          deny: [*upward]
+        wire:
+          list-mode: lax
+          files: ["**/internal/wire/*.go", "!$test"]
           allow:
             - github.com/rollcall/rollcall/aggregator
             - github.com/rollcall/rollcall/flush
