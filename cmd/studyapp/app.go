@@ -1,0 +1,77 @@
+package main
+
+import (
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/httpapi"
+)
+
+const maxReviewBytes = 1 << 10
+
+// app keeps in memory what a real app would keep in its database.
+type app struct {
+	agg *aggregator.Aggregator
+	now func() time.Time
+
+	mu     sync.Mutex
+	decks  map[string]deck  // by user ID
+	curves map[string]curve // by user ID; only for recently active learners
+}
+
+func newApp(agg *aggregator.Aggregator, now func() time.Time) *app {
+	return &app{agg: agg, now: now, decks: map[string]deck{}}
+}
+
+func (a *app) routes() http.Handler {
+	router := gin.New()
+	router.Use(gin.Recovery())
+	userID := httpapi.FromContext(userIDKey)
+
+	// Every request of a learner marks them active.
+	study := router.Group("", requireToken(learnerTokens), httpapi.Track(a.agg, userID))
+	study.POST("/reviews", a.postReview)
+	study.GET("/curve", a.getCurve)
+
+	// So does a ping from a client that is open but idle.
+	router.POST("/heartbeat", requireToken(learnerTokens), httpapi.Heartbeat(a.agg, userID))
+
+	httpapi.Register(router.Group("/admin/activity", requireToken(adminTokens)), a.agg)
+	return router
+}
+
+func (a *app) postReview(c *gin.Context) {
+	var review struct {
+		Card     string `json:"card" binding:"required"`
+		Recalled bool   `json:"recalled"`
+	}
+	c.Request.Body = http.MaxBytesReader(c.Writer, c.Request.Body, maxReviewBytes)
+	if err := c.ShouldBindJSON(&review); err != nil {
+		c.JSON(http.StatusBadRequest, gin.H{"error": `send a review such as {"card":"hola","recalled":true}`})
+		return
+	}
+	userID := c.GetString(userIDKey)
+
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.decks[userID] == nil {
+		a.decks[userID] = deck{}
+	}
+	a.decks[userID].review(review.Card, review.Recalled, a.now())
+	c.Status(http.StatusNoContent)
+}
+
+func (a *app) getCurve(c *gin.Context) {
+	a.mu.Lock()
+	computed, ok := a.curves[c.GetString(userIDKey)]
+	a.mu.Unlock()
+	if !ok {
+		c.JSON(http.StatusNotFound, gin.H{"error": "no curve yet: review a card, then ask again in a few seconds"})
+		return
+	}
+	c.JSON(http.StatusOK, computed)
+}
