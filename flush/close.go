@@ -16,6 +16,7 @@ import (
 func (f *Flusher) Close(ctx context.Context) error {
 	f.config.Buffer.Close()
 	watcher := f.refusals.watch(func(buffer.Entry) bool { return true })
+	defer f.refusals.stop(watcher)
 	f.stop()
 	f.loops.Wait()
 
@@ -35,9 +36,8 @@ func (f *Flusher) Close(ctx context.Context) error {
 			break
 		}
 	}
-	refusal := f.refusals.stop(watcher)
 	if left := f.config.Buffer.Stats().Pending.Marks; left > 0 {
 		return fmt.Errorf("%d marks were not delivered: %w", left, cause)
 	}
-	return refusal
+	return f.refusals.heardBy(watcher)
 }

@@ -66,7 +66,7 @@ func (f *Flusher) Deliver(ctx context.Context, mark func() error, own func(buffe
 	if err != nil && slices.ContainsFunc(f.config.Buffer.Seal(), own) {
 		return err
 	}
-	return f.refusals.stop(watcher)
+	return f.refusals.heardBy(watcher)
 }
 
 // flush needs the turn.

@@ -93,7 +93,7 @@ func (h *health) report(j job, err error) {
 		return
 	}
 	h.mu.Lock()
-	failure, fromRedis := errors.AsType[*store.Failure](err)
+	failure, fromRedis := errors.AsType[*store.RedisError](err)
 	if fromRedis || j == watching {
 		h.stats.Reachable = !fromRedis || failure.Answered
 	}
@@ -113,7 +113,7 @@ func (h *health) report(j job, err error) {
 // kindOf tells one episode from another. A Redis that is down is by turns
 // silent and refusing, which is all one.
 func kindOf(err error) string {
-	failure, fromRedis := errors.AsType[*store.Failure](err)
+	failure, fromRedis := errors.AsType[*store.RedisError](err)
 	switch {
 	case !fromRedis:
 		return "other"

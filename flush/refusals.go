@@ -28,11 +28,16 @@ func (r *refusalWatchers) watch(own func(buffer.Entry) bool) *refusalWatcher {
 	return watcher
 }
 
-// stop returns the first refusal that concerned the watcher. It may be called twice.
-func (r *refusalWatchers) stop(watcher *refusalWatcher) error {
+func (r *refusalWatchers) stop(watcher *refusalWatcher) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.watchers = slices.DeleteFunc(r.watchers, func(other *refusalWatcher) bool { return other == watcher })
+}
+
+// heardBy returns the first refusal that concerned the watcher.
+func (r *refusalWatchers) heardBy(watcher *refusalWatcher) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	return watcher.err
 }
 

@@ -2,6 +2,7 @@ package calendar
 
 import (
 	"fmt"
+	"math"
 	"regexp"
 	"strings"
 	"time"
@@ -23,7 +24,7 @@ func ParseDuration(text string) (time.Duration, error) {
 		if term == nil {
 			return 0, invalid
 		}
-		number, unit, factor := term[1], term[2], time.Duration(1)
+		number, unit, factor := term[1], term[2], int64(1)
 		switch unit {
 		case "d":
 			unit, factor = "h", 24
@@ -31,10 +32,10 @@ func ParseDuration(text string) (time.Duration, error) {
 			unit, factor = "h", 7*24
 		}
 		part, err := time.ParseDuration(number + unit)
-		if err != nil || part > (1<<63-1-total)/factor {
+		if err != nil || int64(part) > (math.MaxInt64-int64(total))/factor {
 			return 0, invalid
 		}
-		total += part * factor
+		total += time.Duration(int64(part) * factor)
 		if rest = rest[len(term[0]):]; rest == "" {
 			return total, nil
 		}

@@ -65,7 +65,8 @@ func (u *Users) Len() int { return int(u.Small.GetCardinality()) + len(u.Names) 
 
 // Or adds the users of other.
 func (u *Users) Or(other *Users) {
-	u.Small.Or(&other.Small)
+	// Not in place, where roaring would keep twice the room that HeapBytes counts.
+	u.Small = *roaring.Or(&u.Small, &other.Small)
 	for name := range other.Names {
 		u.AddName(name)
 	}

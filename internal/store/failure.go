@@ -9,8 +9,8 @@ import (
 	"github.com/rollcall/rollcall/internal/fault"
 )
 
-// Failure is something that Redis could not do. It matches fault.ErrUnavailable.
-type Failure struct {
+// RedisError is something that Redis could not do. It matches fault.ErrUnavailable.
+type RedisError struct {
 	// Cause is a short, stable name for the kind of trouble.
 	Cause string
 	// Answered is false if Redis could not be reached at all.
@@ -30,12 +30,12 @@ const (
 	causeTimeout = "timeout"
 )
 
-func (f *Failure) Error() string   { return fmt.Sprintf("%s (%v)", f.advice, f.err) }
-func (f *Failure) Unwrap() []error { return []error{fault.ErrUnavailable, f.err} }
+func (f *RedisError) Error() string   { return fmt.Sprintf("%s (%v)", f.advice, f.err) }
+func (f *RedisError) Unwrap() []error { return []error{fault.ErrUnavailable, f.err} }
 
-// CauseOf returns the cause of a Failure, or "" for any other error.
+// CauseOf returns the cause of a RedisError, or "" for any other error.
 func CauseOf(err error) string {
-	if failure, ok := errors.AsType[*Failure](err); ok {
+	if failure, ok := errors.AsType[*RedisError](err); ok {
 		return failure.Cause
 	}
 	return ""
@@ -58,7 +58,7 @@ var refusals = []struct{ code, advice string }{
 	{"BUSY", "Redis is busy with a long script: wait, or end it with SCRIPT KILL"},
 }
 
-// Diagnose turns an error from Redis into a Failure that names cause and cure.
+// Diagnose turns an error from Redis into a RedisError that names cause and cure.
 // A caller's own cancellation is passed on as it is.
 func Diagnose(err error) error {
 	if err == nil || errors.Is(err, context.Canceled) || CauseOf(err) != "" {
@@ -68,23 +68,23 @@ func Diagnose(err error) error {
 		error
 		Timeout() bool
 	}](err); ok && timeout.Timeout() {
-		return &Failure{Cause: causeTimeout, advice: "Redis did not answer in time: check its load and the network", err: err}
+		return &RedisError{Cause: causeTimeout, advice: "Redis did not answer in time: check its load and the network", err: err}
 	}
 	for _, refusal := range refusals {
 		// Errors from inside a script come wrapped in words that differ by version.
 		if strings.Contains(err.Error(), refusal.code+" ") {
-			return &Failure{Cause: refusal.code, Answered: true, advice: refusal.advice, err: err}
+			return &RedisError{Cause: refusal.code, Answered: true, advice: refusal.advice, err: err}
 		}
 	}
 	if strings.HasPrefix(err.Error(), "ERR ") {
-		return &Failure{Cause: "ERR", Answered: true, advice: "Redis refused a command: check its version and the user's permissions", err: err}
+		return &RedisError{Cause: "ERR", Answered: true, advice: "Redis refused a command: check its version and the user's permissions", err: err}
 	}
-	return &Failure{Cause: "unreachable", advice: "Redis cannot be reached: check that it runs and that its address is right", err: err}
+	return &RedisError{Cause: "unreachable", advice: "Redis cannot be reached: check that it runs and that its address is right", err: err}
 }
 
 func badKey(key string, err error) error {
 	advice := fmt.Sprintf("Redis key %q cannot be used: delete it, and keep other programs out of this prefix", key)
-	return &Failure{Cause: CauseBadKey, Answered: true, advice: advice, err: err}
+	return &RedisError{Cause: CauseBadKey, Answered: true, advice: advice, err: err}
 }
 
 // weightier picks the error to report for a job that had several. One that

@@ -24,7 +24,7 @@ const (
 	maxConflicts = 60
 )
 
-var errConflict = &Failure{
+var errConflict = &RedisError{
 	Cause: "conflict", Answered: true,
 	advice: "other processes kept changing the same packed page: try again", err: errors.New("compare-and-set lost"),
 }

@@ -26,7 +26,7 @@ local function readPlain(key, want)
     for offset in string.gmatch(want, '%d+') do
       local bit = try('GETBIT', key, offset)
       if failed(bit) then return bit end
-      found[#found + 1] = bit
+      found[#found + 1] = bit == 1 and '1' or '0'
     end
     return table.concat(found)
   end

@@ -1,0 +1,266 @@
+package flush
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
+	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+// memoryStore stands in for Redis under the fake clock.
+type memoryStore struct {
+	mu         sync.Mutex
+	minutes    map[int64]*ident.Users
+	writes     int
+	refusal    error // of writes
+	down, hung bool
+	lost       bool
+	lead       time.Duration
+}
+
+func (m *memoryStore) set(change func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	change()
+}
+
+func (m *memoryStore) reach(ctx context.Context) error {
+	m.mu.Lock()
+	down, hung := m.down, m.hung
+	m.mu.Unlock()
+	if hung {
+		limited, cancel := context.WithTimeout(ctx, store.RoundTripLimit)
+		defer cancel()
+		<-limited.Done()
+		return store.Diagnose(limited.Err())
+	}
+	if down {
+		return store.Diagnose(errors.New("connection refused"))
+	}
+	return nil
+}
+
+func (m *memoryStore) Sync(ctx context.Context, _ bool) (news store.News, err error) {
+	if err = m.reach(ctx); err == nil {
+		m.set(func() { news, m.lost = store.News{Reached: true, Lost: m.lost, ClockLead: m.lead}, false })
+	}
+	return news, err
+}
+
+func (m *memoryStore) Write(ctx context.Context, entries []buffer.Entry) store.Outcome {
+	err := m.reach(ctx)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.writes++; err != nil || m.refusal != nil {
+		return store.Outcome{Failed: entries, Err: store.Diagnose(errors.Join(err, m.refusal))}
+	}
+	for _, entry := range entries {
+		if m.minutes[entry.Minute] == nil {
+			m.minutes[entry.Minute] = &ident.Users{}
+		}
+		m.minutes[entry.Minute].Or(entry.Users)
+	}
+	return store.Outcome{}
+}
+
+func (*memoryStore) LastAnswer() time.Time                 { return time.Time{} }
+func (*memoryStore) EvictionPolicy(context.Context) string { return "allkeys-lru" }
+func (*memoryStore) Prune(context.Context) error           { return nil }
+
+type rig struct {
+	*Flusher
+	t     *testing.T
+	store *memoryStore
+	logs  *observer.ObservedLogs
+	began time.Time
+}
+
+func run(t *testing.T, interval time.Duration, maxBytes int64, test func(*testing.T, *rig)) {
+	synctest.Test(t, func(t *testing.T) {
+		core, logs := observer.New(zap.InfoLevel)
+		r := &rig{t: t, store: &memoryStore{minutes: map[int64]*ident.Users{}}, logs: logs, began: time.Now()}
+		r.Flusher = Start(Config{
+			Buffer: buffer.New(time.Now(), maxBytes, 1), Store: r.store, Writer: r.store,
+			Interval: interval, Now: time.Now, Log: zap.New(core),
+		})
+		defer func() { _ = r.Close(context.Background()) }()
+		test(t, r)
+	})
+}
+
+func (r *rig) mark(id uint32) error { return r.config.Buffer.Event(ident.DefaultEvent).Mark(id) }
+
+func (r *rig) mustMark(id uint32) {
+	r.t.Helper()
+	if err := r.mark(id); err != nil {
+		r.t.Fatal(err)
+	}
+}
+
+func (*rig) pass(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}
+
+func (r *rig) wantStored(minute int, want ...uint32) {
+	r.t.Helper()
+	var stored []uint32
+	r.store.set(func() {
+		if users := r.store.minutes[r.began.Unix()+60*int64(minute)]; users != nil {
+			stored = users.Small.ToArray()
+		}
+	})
+	if !slices.Equal(stored, want) {
+		r.t.Fatalf("minute %d holds %v, want %v", minute, stored, want)
+	}
+}
+
+func (r *rig) wantLogged(snippet string, times int) {
+	r.t.Helper()
+	if got := r.logs.FilterMessageSnippet(snippet).Len(); got != times {
+		r.t.Errorf("%q was logged %d times, want %d: %v", snippet, got, times, r.logs.All())
+	}
+}
+
+func TestMarksAreFlushedEachIntervalAndIdlenessWritesNothing(t *testing.T) {
+	run(t, time.Second, 1<<20, func(t *testing.T, r *rig) {
+		r.mustMark(42)
+		r.pass(999 * time.Millisecond)
+		r.wantStored(0)
+		r.pass(time.Millisecond)
+		r.wantStored(0, 42)
+		r.pass(10 * time.Minute)
+		if r.store.writes != 1 {
+			t.Errorf("%d writes, want 1", r.store.writes)
+		}
+		r.wantLogged("noeviction", 1)
+	})
+}
+
+func TestALargeBufferIsFlushedEarly(t *testing.T) {
+	run(t, time.Hour, 64<<10, func(t *testing.T, r *rig) {
+		for id := range uint32(400) {
+			r.mustMark(id << 16)
+		}
+		synctest.Wait()
+		if delivered := r.Stats().Delivered; delivered < 200 {
+			t.Errorf("%d marks were delivered before the interval", delivered)
+		}
+	})
+}
+
+func TestMarksOfAnOutageLandInTheirOwnMinutes(t *testing.T) {
+	run(t, 100*time.Millisecond, 1<<20, func(t *testing.T, r *rig) {
+		r.store.set(func() { r.store.refusal = errors.New("OOM command not allowed") })
+		for minute := range uint32(3) {
+			r.mustMark(minute)
+			r.mustMark(9)
+			r.pass(time.Minute + clockTick)
+		}
+		r.store.set(func() {
+			if r.store.refusal = nil; r.store.writes > 250 {
+				t.Errorf("%d writes in three minutes: no backoff", r.store.writes)
+			}
+		})
+		r.pass(3 * time.Second)
+		for minute := range 3 {
+			r.wantStored(minute, uint32(minute), 9)
+		}
+		r.wantLogged("cannot be delivered", 1)
+		r.wantLogged("recovered", 1)
+	})
+}
+
+func TestAFullBufferIsLoggedOncePerEpisode(t *testing.T) {
+	run(t, time.Second, 4<<10, func(t *testing.T, r *rig) {
+		for episode := 1; episode <= 2; episode++ {
+			r.store.set(func() { r.store.down = true })
+			refused := 0
+			for id := range uint32(200) {
+				if errors.Is(r.mark(id<<16), fault.ErrBufferFull) {
+					refused++
+				}
+				r.pass(100 * time.Millisecond)
+			}
+			if refused == 0 {
+				t.Fatal("no mark was refused")
+			}
+			r.wantLogged("buffer is full", episode)
+			r.store.set(func() { r.store.down = false })
+			r.pass(3 * time.Second)
+			r.mustMark(1)
+		}
+	})
+}
+
+func TestAHungRedisFailsAFlushWithinFiveSeconds(t *testing.T) {
+	run(t, time.Second, 1<<20, func(t *testing.T, r *rig) {
+		r.store.set(func() { r.store.hung = true })
+		r.mustMark(1)
+		r.pass(1100 * time.Millisecond) // both loops are now ahead in the queue
+		began := time.Now()
+		if err := r.Flush(context.Background()); !errors.Is(err, fault.ErrUnavailable) || time.Since(began) >= 5*time.Second {
+			t.Errorf("Flush = %v after %v", err, time.Since(began))
+		}
+	})
+}
+
+func TestCloseTriesUntilItsDeadlineAndSaysWhatIsLeft(t *testing.T) {
+	run(t, time.Hour, 1<<20, func(t *testing.T, r *rig) {
+		r.mustMark(1)
+		r.mustMark(2)
+		r.store.set(func() { r.store.hung = true })
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		if err := r.Close(ctx); !errors.Is(err, fault.ErrUnavailable) || !strings.Contains(err.Error(), "2 marks") || time.Since(r.began) > time.Second {
+			t.Errorf("Close = %v after %v", err, time.Since(r.began))
+		}
+
+		r.store.set(func() { r.store.hung, r.store.down = false, true })
+		time.AfterFunc(20*time.Second, func() { r.store.set(func() { r.store.down = false }) })
+		ctx, cancel = context.WithTimeout(context.Background(), time.Minute)
+		defer cancel()
+		if err := r.Close(ctx); err != nil {
+			t.Error(err)
+		}
+		r.wantStored(0, 1, 2)
+	})
+}
+
+func TestALossReplaysTheLastFiveHealthyMinutes(t *testing.T) {
+	run(t, time.Second, 1<<20, func(_ *testing.T, r *rig) {
+		r.mustMark(1)
+		r.pass(2*time.Minute + clockTick)
+		r.mustMark(2)
+		r.pass(4 * time.Minute)
+		r.store.set(func() { r.store.down = true })
+		r.pass(time.Hour)
+		r.store.set(func() { r.store.down, r.store.lost, r.store.minutes = false, true, map[int64]*ident.Users{} })
+		r.pass(time.Second)
+		r.wantStored(0)
+		r.wantStored(2, 2)
+		r.wantLogged("may have lost", 1)
+	})
+}
+
+func TestAClockFarFromRedissIsLoggedOnce(t *testing.T) {
+	run(t, time.Second, 1<<20, func(_ *testing.T, r *rig) {
+		r.pass(time.Minute)
+		r.wantLogged("clock", 0)
+		r.store.set(func() { r.store.lead = -3 * time.Minute })
+		r.pass(time.Minute)
+		r.wantLogged("clock", 1)
+	})
+}

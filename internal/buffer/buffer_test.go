@@ -1,0 +1,154 @@
+package buffer
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/ident"
+)
+
+var epoch = time.Unix(1_800_000_000, 0)
+
+func heapInUse() int64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+func TestTheLimitIsInRealHeap(t *testing.T) {
+	const limit = 4 << 20
+	random := rand.New(rand.NewPCG(1, 1))
+	for name, next := range map[string]func(i int) (minute int, id string){
+		"scattered IDs":     func(i int) (int, string) { return i / 1000, strconv.Itoa(random.IntN(ident.SmallLimit)) },
+		"crowded minutes":   func(i int) (int, string) { return i / 100_000, strconv.Itoa(random.IntN(10_000_000)) },
+		"one ID a minute":   func(i int) (int, string) { return i, "7" },
+		"UUIDs":             func(i int) (int, string) { return i / 5000, fmt.Sprintf("%036d", i) },
+		"one name a minute": func(i int) (int, string) { return i, "ann" },
+	} {
+		b, before := New(epoch, limit, 1), heapInUse()
+		for i := 0; ; i++ {
+			minute, id := next(i)
+			err := b.MarkAll([]Marks{{Event: ident.DefaultEvent, IDs: []string{id}, Timed: true, Minute: int64(minute) * 60}})
+			if errors.Is(err, fault.ErrBufferFull) {
+				break
+			}
+			if i%1000 == 999 { // as failed flushes do
+				sealed := b.Seal()
+				b.Replace(sealed, Compact(sealed))
+			}
+		}
+		ratio := float64(heapInUse()-before) / limit
+		if t.Logf("%s: the heap is %.2f of the limit", name, ratio); ratio < 0.6 || ratio > 1.25 {
+			t.Fail()
+		}
+		runtime.KeepAlive(b)
+	}
+}
+
+func TestNoMarkIsLostWhileMinutesTurnAndFlushesSeal(t *testing.T) {
+	b := New(epoch, 1<<30, 1)
+	event := b.Event(ident.DefaultEvent)
+	var minute atomic.Int64
+	minute.Store(epoch.Unix())
+
+	// A mark belongs to a minute between the last whole tick before it and the next after it.
+	type made struct {
+		id       string
+		from, to int64
+	}
+	marks := make([][]made, 4)
+	var markers sync.WaitGroup
+	for g := range marks {
+		markers.Go(func() {
+			for i := range 20_000 {
+				small, from := uint32(i%50*70_000), minute.Load()
+				id := strconv.Itoa(int(small))
+				var err error
+				if i%2 == 1 {
+					if id = "n" + strconv.Itoa(i%700); !event.SeenName(id) {
+						err = event.MarkName(id)
+					}
+				} else if !event.Seen(small) {
+					err = event.Mark(small)
+				}
+				if err != nil {
+					t.Error(err)
+				}
+				marks[g] = append(marks[g], made{id, from, minute.Load() + 60})
+			}
+		})
+	}
+	delivered := map[int64]*ident.Users{}
+	deliver := func() {
+		sealed := b.Seal()
+		for _, entry := range sealed {
+			if delivered[entry.Minute] == nil {
+				delivered[entry.Minute] = &ident.Users{}
+			}
+			delivered[entry.Minute].Or(entry.Users)
+		}
+		b.Replace(sealed, nil)
+	}
+	var done atomic.Bool
+	go func() { markers.Wait(); done.Store(true) }()
+	for !done.Load() {
+		b.Tick(func() time.Time { return time.Unix(minute.Load()+60, 0) })
+		minute.Add(60)
+		deliver()
+		runtime.Gosched()
+	}
+	deliver()
+
+	for _, some := range marks {
+		for _, mark := range some {
+			at := mark.from
+			for at <= mark.to && (delivered[at] == nil || !delivered[at].Has(mark.id)) {
+				at += 60
+			}
+			if at > mark.to {
+				t.Fatalf("%+v is in none of its minutes", mark)
+			}
+		}
+	}
+	if pending := b.Stats().Pending; pending != (Load{}) {
+		t.Errorf("pending = %+v after everything was delivered", pending)
+	}
+}
+
+func TestARefusedMarkIsNotRememberedAsSeen(t *testing.T) {
+	b := New(epoch, 1, 1)
+	event := b.Event(ident.DefaultEvent)
+	if first, second := event.Mark(1), event.Mark(2); first != nil || !errors.Is(second, fault.ErrBufferFull) {
+		t.Fatalf("marks gave %v and %v", first, second)
+	}
+	if !event.Seen(1) || event.Seen(2) {
+		t.Error("only the accepted mark should be seen")
+	}
+}
+
+func TestRecentKeepsHealthyTimeWithinItsBytes(t *testing.T) {
+	entry := func(minute int64, backfill bool) Entry {
+		return Entry{Event: "e", Minute: minute, Users: ident.UsersOf("1"), Backfill: backfill}
+	}
+	recent := NewRecent(5*time.Minute, 3*entry(0, false).HeapBytes())
+	recent.Add([]Entry{entry(0, false), entry(60, false), entry(120, true)})
+	recent.Age(4 * time.Minute)
+	recent.Add([]Entry{entry(60, false)})
+	recent.Age(2 * time.Minute)
+	if left := recent.Drain(); len(left) != 1 || left[0].Minute != 60 {
+		t.Errorf("after six minutes: %+v", left)
+	}
+	recent.Add([]Entry{entry(0, false), entry(60, false), entry(120, false), entry(180, false)})
+	if left := recent.Drain(); len(left) != 3 || left[0].Minute != 60 {
+		t.Errorf("past the byte limit: %+v", left)
+	}
+}
