@@ -1,0 +1,112 @@
+package httpapi
+
+import (
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/wire"
+)
+
+// query is what every query route takes: an event, a window, and its own parameters.
+type query struct {
+	event  *aggregator.Event
+	window aggregator.Window
+	params params
+}
+
+func (a api) readQuery(c *gin.Context, ownParams ...string) (q query, err error) {
+	if q.params, err = readParams(c, slices.Concat(windowParams, []string{"event"}, ownParams)...); err != nil {
+		return q, err
+	}
+	if q.window, err = q.params.window(); err != nil {
+		return q, err
+	}
+	q.event, err = a.agg.Event(q.params.event())
+	return q, err
+}
+
+func (a api) count(c *gin.Context) error {
+	q, err := a.readQuery(c, "max_age")
+	if err != nil {
+		return err
+	}
+	maxAge, err := q.params.maxAge()
+	if err != nil {
+		return err
+	}
+	var count aggregator.Count
+	if maxAge > 0 {
+		count, err = q.event.CountCached(c.Request.Context(), q.window, maxAge)
+	} else {
+		count, err = q.event.Count(c.Request.Context(), q.window)
+	}
+	if err != nil {
+		return err
+	}
+	reply := wire.Count{Count: count.Users, Coverage: coverageReply(count.Coverage)}
+	if maxAge > 0 {
+		reply.AsOf = count.AsOf.In(count.From.Location()).Format(time.RFC3339Nano)
+	}
+	c.JSON(http.StatusOK, reply)
+	return nil
+}
+
+func (a api) list(c *gin.Context) error {
+	q, err := a.readQuery(c, "limit", "cursor")
+	if err != nil {
+		return err
+	}
+	paging, err := q.params.paging()
+	if err != nil {
+		return err
+	}
+	page, err := q.event.List(c.Request.Context(), q.window, paging)
+	if err != nil {
+		return err
+	}
+	if page.IDs == nil {
+		page.IDs = []string{} // [] and not null
+	}
+	c.JSON(http.StatusOK, wire.Listing{
+		IDs:        page.IDs,
+		Count:      page.Count,
+		NextCursor: page.NextCursor,
+		Coverage:   coverageReply(page.Coverage),
+	})
+	return nil
+}
+
+func (a api) check(c *gin.Context) error {
+	q, err := a.readQuery(c)
+	if err != nil {
+		return err
+	}
+	body, err := readBody(c.Request)
+	if err != nil {
+		return err
+	}
+	defer body.release()
+	ids, err := body.decodeIDs()
+	if err != nil {
+		return err
+	}
+	// A query that times out may still be reading its IDs after the body's release.
+	presence, err := q.event.Check(c.Request.Context(), q.window, slices.Clone(ids))
+	if err != nil {
+		return err
+	}
+	c.JSON(http.StatusOK, wire.Presence{Active: presence.Active, Coverage: coverageReply(presence.Coverage)})
+	return nil
+}
+
+func coverageReply(coverage aggregator.Coverage) wire.Coverage {
+	reply := wire.Coverage{From: coverage.From.Format(time.RFC3339), To: coverage.To.Format(time.RFC3339)}
+	for _, warning := range coverage.Warnings {
+		reply.Warnings = append(reply.Warnings, wire.Warning{Code: warning.Code, Message: warning.Message})
+	}
+	return reply
+}

@@ -1,0 +1,59 @@
+package httpapi
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func decodeIDsWith(b *body, text string) ([]string, error) {
+	b.ids = b.ids[:0]
+	if err := b.fill(strings.NewReader(text)); err != nil {
+		return nil, err
+	}
+	return b.decodeIDs()
+}
+
+func TestIDsAreReadDigitForDigit(t *testing.T) {
+	got, err := decodeIDsWith(new(body), ` { "\u0069ds" : [9007199254740993, 18446744073709551616,-100123 , "007","a\/b \"c\"","用\u6237"] } `)
+	want := []string{"9007199254740993", "18446744073709551616", "-100123", "007", `a/b "c"`, "用户"}
+	if err != nil || !slices.Equal(got, want) {
+		t.Errorf("IDs = %q, %v; want %q", got, err, want)
+	}
+}
+
+func TestDecodingAllocatesNothingPerID(t *testing.T) {
+	text := `{"ids":[` + strings.Repeat(`1234567,"u-9",`, 500) + `0]}`
+	b := new(body)
+	allocations := testing.AllocsPerRun(20, func() {
+		if ids, err := decodeIDsWith(b, text); err != nil || len(ids) != 1001 {
+			t.Fatalf("decoded %d IDs, %v; want 1001", len(ids), err)
+		}
+	})
+	if allocations > 5 {
+		t.Errorf("1,001 IDs took %v allocations, want at most 5", allocations)
+	}
+}
+
+func FuzzAcceptedIDsMatchEncodingJSON(f *testing.F) {
+	for _, seed := range []string{`{"ids":[]}`, `{"ids":[0,-1,"a\u00e9"]}`, `{"ids":[1.0]}`, `{"ids":[1]} x`, `{"ids":["\ud800"]}`} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		got, err := decodeIDsWith(new(body), text)
+		if err != nil {
+			return
+		}
+		var reference struct{ IDs []any }
+		decoder := json.NewDecoder(strings.NewReader(text))
+		decoder.UseNumber()
+		if err := decoder.Decode(&reference); err != nil || !json.Valid([]byte(text)) {
+			t.Fatalf("accepted %q, which is not JSON: %v", text, err)
+		}
+		if !slices.EqualFunc(got, reference.IDs, func(id string, want any) bool { return id == fmt.Sprint(want) }) {
+			t.Errorf("IDs of %q = %q, want %q", text, got, reference.IDs)
+		}
+	})
+}

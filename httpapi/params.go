@@ -1,0 +1,116 @@
+package httpapi
+
+import (
+	"errors"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/wire"
+)
+
+// params is a query string in which every name is known and given once.
+type params url.Values
+
+func readParams(c *gin.Context, known ...string) (params, error) {
+	raw := c.Request.URL.RawQuery
+	if raw == "" {
+		return nil, nil
+	}
+	values, err := url.ParseQuery(raw)
+	if err != nil {
+		return nil, wire.Errorf(wire.BadRequest, "the query string is malformed (%v); percent-encode its values", err)
+	}
+	for name, given := range values {
+		switch {
+		case len(known) == 0:
+			return nil, wire.Errorf(wire.BadRequest, "unknown parameter %.64q; this route takes none", name)
+		case !slices.Contains(known, name):
+			return nil, wire.Errorf(wire.BadRequest, "unknown parameter %.64q; this route takes %s", name, strings.Join(known, ", "))
+		case len(given) > 1:
+			return nil, wire.Errorf(wire.BadRequest, "parameter %q is given %d times; give it once", name, len(given))
+		// An empty value is usually an unset variable, and the default would
+		// answer another question. Only a paging loop starts empty on purpose.
+		case given[0] == "" && name != "cursor":
+			return nil, wire.Errorf(emptyValueCode(name), "parameter %q is empty; give it a value or leave it out", name)
+		}
+	}
+	return params(values), nil
+}
+
+var windowParams = []string{"last", "from", "to", "period"}
+
+func emptyValueCode(name string) wire.Code {
+	if slices.Contains(windowParams, name) {
+		return wire.BadWindow
+	}
+	return wire.BadRequest
+}
+
+func (p params) get(name string) string { return url.Values(p).Get(name) }
+
+func (p params) window() (aggregator.Window, error) {
+	return aggregator.ParseWindow(p.get("last"), p.edge("from"), p.edge("to"), p.get("period"))
+}
+
+// edge restores the "+" of an offset, which arrives as a space when a time is
+// pasted from a reply into a URL.
+func (p params) edge(name string) string {
+	text := p.get(name)
+	if strings.Contains(text, "T") {
+		return strings.Replace(text, " ", "+", 1)
+	}
+	return text
+}
+
+func (p params) event() string {
+	if name := p.get("event"); name != "" {
+		return name
+	}
+	return aggregator.DefaultEvent
+}
+
+func (p params) sync() (bool, error) {
+	text := p.get("sync")
+	if text == "" {
+		return false, nil
+	}
+	sync, err := strconv.ParseBool(text)
+	if err != nil {
+		return false, wire.Errorf(wire.BadRequest, "sync is %.64q; use true or false", text)
+	}
+	return sync, nil
+}
+
+func (p params) maxAge() (time.Duration, error) {
+	text := p.get("max_age")
+	if text == "" {
+		return 0, nil
+	}
+	age, err := calendar.ParseDuration(text)
+	if err != nil || age < 0 {
+		return 0, wire.Errorf(wire.BadRequest, "max_age is %.64q; use a duration such as 1s", text)
+	}
+	return age, nil
+}
+
+func (p params) paging() (aggregator.Paging, error) {
+	paging := aggregator.Paging{Cursor: p.get("cursor")}
+	text := p.get("limit")
+	if text == "" {
+		return paging, nil
+	}
+	// An overflow yields the largest int, which the aggregator refuses as over its limit.
+	limit, err := strconv.Atoi(text)
+	if errors.Is(err, strconv.ErrSyntax) || limit < 1 {
+		return paging, wire.Errorf(wire.BadRequest, "limit is %.64q; use a whole number of at least 1", text)
+	}
+	paging.Limit = limit
+	return paging, nil
+}

@@ -1,0 +1,41 @@
+package httpapi
+
+import (
+	"net/url"
+	"strings"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/rollcall/rollcall/internal/wire"
+)
+
+// pathID returns the ID that ends a wildcard route. It reads the URL itself:
+// depending on the engine's settings, Gin's parameter may still be encoded,
+// may have "+" turned into a space, and cannot tell "%2F" from "/".
+func pathID(c *gin.Context) (string, error) {
+	// RawPath is empty when decoding lost nothing, and Path is then decoded already.
+	path, encoded := c.Request.URL.Path, false
+	if raw := c.Request.URL.RawPath; raw != "" {
+		path, encoded = raw, true
+	}
+	id := skipSegments(path, strings.Count(c.FullPath(), "/")-1)
+	if strings.Contains(id, "/") {
+		return "", wire.Errorf(wire.BadID, "the ID %.64q in the path has a slash; write it as %%2F", id)
+	}
+	if !encoded {
+		return id, nil
+	}
+	decoded, err := url.PathUnescape(id)
+	if err != nil {
+		return "", wire.Errorf(wire.BadID, "the ID %.64q in the path is badly percent-encoded; write %% as %%25", id)
+	}
+	return decoded, nil
+}
+
+// skipSegments passes over doubled slashes, as an engine with RemoveExtraSlash does.
+func skipSegments(path string, count int) string {
+	for range count {
+		_, path, _ = strings.Cut(strings.TrimLeft(path, "/"), "/")
+	}
+	return path
+}

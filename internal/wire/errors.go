@@ -1,0 +1,106 @@
+package wire
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/rollcall/rollcall/aggregator"
+)
+
+// Code names a kind of refusal. Clients match on it, so none is ever renamed.
+type Code string
+
+// The codes that a refusal can carry.
+const (
+	BadRequest       Code = "bad_request"
+	BadID            Code = "bad_id"
+	BadWindow        Code = "bad_window"
+	TooOld           Code = "too_old"
+	InFuture         Code = "in_future"
+	LimitExceeded    Code = "limit_exceeded"
+	Unauthorized     Code = "unauthorized"
+	NotFound         Code = "not_found"
+	MethodNotAllowed Code = "method_not_allowed"
+	TooLarge         Code = "too_large"
+	Internal         Code = "internal"
+	RedisUnavailable Code = "redis_unavailable"
+	BufferFull       Code = "buffer_full"
+	ShuttingDown     Code = "shutting_down"
+	SettingsConflict Code = "settings_conflict"
+)
+
+// kinds is the one mapping between errors, codes and statuses. The first
+// match wins, so a specific cause stands above the one it may wrap.
+var kinds = []struct {
+	code   Code
+	status int
+	cause  error
+}{
+	{BadID, http.StatusBadRequest, aggregator.ErrBadID},
+	{TooOld, http.StatusBadRequest, aggregator.ErrTooOld},
+	{InFuture, http.StatusBadRequest, aggregator.ErrInFuture},
+	{BadWindow, http.StatusBadRequest, aggregator.ErrBadWindow},
+	{LimitExceeded, http.StatusBadRequest, aggregator.ErrLimitExceeded},
+	{BadRequest, http.StatusBadRequest, aggregator.ErrBadRequest},
+	{Unauthorized, http.StatusUnauthorized, nil},
+	{NotFound, http.StatusNotFound, nil},
+	{MethodNotAllowed, http.StatusMethodNotAllowed, nil},
+	{TooLarge, http.StatusRequestEntityTooLarge, nil},
+	{BufferFull, http.StatusServiceUnavailable, aggregator.ErrBufferFull},
+	{ShuttingDown, http.StatusServiceUnavailable, aggregator.ErrClosed},
+	{SettingsConflict, http.StatusServiceUnavailable, aggregator.ErrConflict},
+	{RedisUnavailable, http.StatusServiceUnavailable, aggregator.ErrUnavailable},
+	{RedisUnavailable, http.StatusServiceUnavailable, context.DeadlineExceeded},
+	{RedisUnavailable, http.StatusServiceUnavailable, context.Canceled},
+}
+
+// Error is a refusal. Its message names the offending value and the cure.
+type Error struct {
+	Code    Code   `json:"code"`
+	Message string `json:"message"`
+}
+
+// Errorf returns a refusal with a formatted message.
+func Errorf(code Code, format string, args ...any) *Error {
+	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Refuse answers the request with err and stops the handler chain.
+func Refuse(c *gin.Context, err error) {
+	refusal := classify(err)
+	status := statusOf(refusal.Code)
+	if status == http.StatusServiceUnavailable {
+		SuggestRetry(c)
+	}
+	c.AbortWithStatusJSON(status, Failure{Error: refusal})
+}
+
+// SuggestRetry tells the client that the request is safe to repeat shortly.
+func SuggestRetry(c *gin.Context) { c.Header("Retry-After", "1") }
+
+func classify(err error) *Error {
+	if refusal, ok := errors.AsType[*Error](err); ok {
+		return refusal
+	}
+	for _, kind := range kinds {
+		if errors.Is(err, kind.cause) {
+			return &Error{Code: kind.code, Message: err.Error()}
+		}
+	}
+	return &Error{Code: Internal, Message: err.Error()}
+}
+
+func statusOf(code Code) int {
+	for _, kind := range kinds {
+		if kind.code == code {
+			return kind.status
+		}
+	}
+	return http.StatusInternalServerError
+}
