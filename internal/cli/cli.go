@@ -1,0 +1,68 @@
+// Package cli is the rollcall command line: serve, and the clients of a running server.
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+	"unicode"
+
+	"github.com/alecthomas/kong"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+type commands struct {
+	Serve   serveCommand   `cmd:"" help:"Run the sidecar."`
+	Mark    markCommand    `cmd:"" help:"Mark users as active."`
+	Count   countCommand   `cmd:"" help:"Print how many users were active."`
+	List    listCommand    `cmd:"" help:"Print the users who were active, one a line."`
+	Import  importCommand  `cmd:"" help:"Load past activity from a CSV file."`
+	Health  healthCommand  `cmd:"" help:"Exit 0 if the server is serving."`
+	Version versionCommand `cmd:"" help:"Print the version."`
+}
+
+// console is where a command prints: answers to out, everything else to err.
+type console struct {
+	out, err io.Writer
+}
+
+// Run executes one command line and returns its exit code. Only --help exits by itself.
+func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	term := console{out: stdout, err: stderr}
+	parser := kong.Must(&commands{},
+		kong.Name("rollcall"),
+		kong.Description("Know exactly who is active."),
+		kong.DefaultEnvars("ROLLCALL"),
+		kong.Vars{"listen": defaultListen},
+		kong.Writers(stdout, stderr),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+		kong.BindTo(ctx, (*context.Context)(nil)),
+		kong.Bind(term),
+	)
+	command, err := parser.Parse(args)
+	if err != nil {
+		term.report(err.Error() + " (see rollcall --help)")
+		return exitUsage
+	}
+	if err := command.Run(); err != nil {
+		term.report(err.Error())
+		return exitFailure
+	}
+	return 0
+}
+
+// urlCredentials catches a URL typed in the wrong place, which errors echo.
+var urlCredentials = regexp.MustCompile(`://\S*@`)
+
+// report prints message as one line that is safe for a terminal and a log.
+func (c console) report(message string) {
+	message = urlCredentials.ReplaceAllString(message, "://***@")
+	message = strings.Join(strings.FieldsFunc(message, unicode.IsControl), "; ")
+	_, _ = fmt.Fprintln(c.err, "rollcall:", message)
+}

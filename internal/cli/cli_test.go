@@ -1,0 +1,154 @@
+package cli
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/rollcall/rollcall/aggregator/aggregatortest"
+	"github.com/rollcall/rollcall/httpapi"
+)
+
+// startServer serves the API and points the commands at it through the environment.
+func startServer(t *testing.T) (*httptest.Server, *aggregatortest.Clock) {
+	gin.SetMode(gin.TestMode)
+	agg, clock := aggregatortest.New(t)
+	engine := gin.New()
+	httpapi.Register(engine, agg)
+	server := httptest.NewServer(engine)
+	t.Cleanup(server.Close)
+	t.Setenv("ROLLCALL_SERVER", server.URL)
+	return server, clock
+}
+
+func run(t *testing.T, args ...string) (stdout, stderr string, code int) {
+	var out, errOut strings.Builder
+	code = Run(t.Context(), args, &out, &errOut)
+	return out.String(), errOut.String(), code
+}
+
+func expectOutput(t *testing.T, want string, args ...string) {
+	t.Helper()
+	if stdout, stderr, code := run(t, args...); stdout != want || code != 0 {
+		t.Errorf("rollcall %q = %q, exit %d, stderr %q; want %q", args, stdout, code, stderr, want)
+	}
+}
+
+func expectFailure(t *testing.T, mention string, args ...string) {
+	t.Helper()
+	stdout, stderr, code := run(t, args...)
+	if code == 0 || stdout != "" || strings.Count(stderr, "\n") != 1 || !strings.Contains(stderr, mention) || strings.Contains(stderr, "s3cret") {
+		t.Errorf("rollcall %q = %q, exit %d, stderr %q; want one line with %q and no secret", args, stdout, code, stderr, mention)
+	}
+}
+
+func TestMarkCountAndList(t *testing.T) {
+	_, clock := startServer(t)
+	expectOutput(t, "", "list")
+	expectOutput(t, "accepted 3\n", "mark", "1000", "0", "5")
+	expectOutput(t, `{"accepted":1}`+"\n", "mark", "7", "--json", "--sync", "--at", clock.Now().Add(-time.Hour).Format(time.RFC3339))
+	expectOutput(t, "accepted\n1\n", "mark", "9", "--csv", "--event", "review")
+
+	minute := clock.Now().UTC().Truncate(time.Minute)
+	from, to := minute.Add(-2*time.Hour).Format(time.RFC3339), minute.Add(time.Minute).Format(time.RFC3339)
+	expectOutput(t, "3\n", "count")
+	expectOutput(t, "1\n", "count", "--event", "review", "--max-age", "1s")
+	expectOutput(t, fmt.Sprintf("count,from,to\n4,%s,%s\n", from, to), "count", "--last", "2h", "--csv")
+	expectOutput(t, fmt.Sprintf(`{"count":4,"from":%q,"to":%q}`+"\n", from, to), "count", "--from", from, "--to", to, "--json")
+
+	t.Setenv("ROLLCALL_LAST", "2h")
+	expectOutput(t, "0\n5\n7\n1000\n", "list", "--limit", "3")
+	expectOutput(t, "id\n0\n5\n7\n1000\n", "list", "--limit", "1", "--csv")
+	expectOutput(t, fmt.Sprintf(`{"ids":["0","5","7","1000"],"count":4,"from":%q,"to":%q}`+"\n", from, to), "list", "--limit", "3", "--json")
+}
+
+func TestWarningsGoToStderr(t *testing.T) {
+	startServer(t)
+	if stdout, stderr, code := run(t, "count", "--event", "typo"); stdout != "0\n" || code != 0 || !strings.Contains(stderr, "unknown_event") {
+		t.Errorf("count = %q, exit %d, stderr %q; want 0 and a warning", stdout, code, stderr)
+	}
+}
+
+func TestErrorsAreOneLineWithoutSecrets(t *testing.T) {
+	_, clock := startServer(t)
+	t.Setenv("ROLLCALL_LISTEN", "127.0.0.1:0")
+	expectFailure(t, "empty", "mark", "1", "")
+	expectFailure(t, "UTF-8", "mark", "\xff")
+	expectFailure(t, "control", "mark", "a\nb")
+	expectFailure(t, "in_future", "mark", "1", "--at", clock.Now().AddDate(1, 0, 0).Format(time.RFC3339))
+	expectFailure(t, "soon", "count", "--last", "soon")
+	expectFailure(t, "--csv", "count", "--json", "--csv")
+	expectFailure(t, "--server", "count", "--server", "user:s3cret@localhost")
+	expectFailure(t, "--token", "count", "--token", "--s3cret")
+	expectFailure(t, "Mars/Olympus", "serve", "--zone", "Mars/Olympus")
+	expectFailure(t, "--zone", "serve", "--bridge", "active_users")
+	expectFailure(t, "--keep-days", "serve", "--keep-days", "0")
+	expectFailure(t, "256MiB", "serve", "--max-buffer", "lots")
+	expectFailure(t, "a{b}", "serve", "--prefix", "a{b}", "--log-level", "error")
+	expectFailure(t, "--redis", "serve", "--redis", "redis://:s3cret@localhost:port")
+	expectFailure(t, "unexpected argument", "serve", "redis://:s3cret@localhost")
+	expectOutput(t, "0\n", "count", "--period", "all")
+}
+
+func TestImport(t *testing.T) {
+	_, clock := startServer(t)
+	importing := func(rows string) []string {
+		path := filepath.Join(t.TempDir(), "log.csv")
+		if err := os.WriteFile(path, []byte("user,time\n"+rows), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return []string{"import", path, "--id-column", "user", "--time-column", "time", "--event", "login"}
+	}
+	now, lastWeek := clock.Now(), clock.Now().AddDate(0, 0, -7)
+
+	expectOutput(t, "imported 2 rows\n", importing(fmt.Sprintf("0,%d\n8,%s\n", now.Unix(), lastWeek.Format(time.RFC3339)))...)
+	expectFailure(t, "--keep-days", importing("1,1365029107\n")...)
+	expectFailure(t, "line 2", importing("2,noon\n")...)
+	expectOutput(t, "0\n", "list", "--event", "login")
+	expectOutput(t, "0\n8\n", "list", "--event", "login", "--period", "all")
+
+	wholeBatch := strings.Repeat(fmt.Sprintf("3,%d\n", now.Unix()), importBatchRows)
+	expectFailure(t, "the first 10000 rows are in Redis", importing(wholeBatch+"4,noon\n")...)
+	expectOutput(t, "0\n3\n", "list", "--event", "login")
+}
+
+func TestBareHealthFollowsTheListenAddress(t *testing.T) {
+	server, _ := startServer(t)
+	t.Setenv("ROLLCALL_SERVER", "")
+	t.Setenv("ROLLCALL_LISTEN", strings.TrimPrefix(server.URL, "http://127.0.0.1"))
+	expectOutput(t, "ok\n", "health")
+	server.Close()
+	expectFailure(t, "no answer", "health")
+}
+
+func TestAnotherServiceIsNotTakenForRollcall(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/v1/active/count" {
+			http.NotFound(w, r)
+			return
+		}
+		fmt.Fprint(w, "{}")
+	}))
+	defer server.Close()
+	for _, args := range [][]string{{"health"}, {"count"}, {"mark", "1"}} {
+		expectFailure(t, "--server", append(args, "--server", server.URL)...)
+	}
+}
+
+func TestFormulasStayTextInCSV(t *testing.T) {
+	var out strings.Builder
+	list := listCommand{Format: format{CSV: true}}
+	if err := list.printPage(console{out: &out}, []string{"=1+1", "@a", "-1+1", "-100123", "'x", `a,"b"`}, true); err != nil {
+		t.Fatal(err)
+	}
+	if want := "id\n'=1+1\n'@a\n'-1+1\n-100123\n''x\n\"a,\"\"b\"\"\"\n"; out.String() != want {
+		t.Errorf("CSV = %q, want %q", out.String(), want)
+	}
+}

@@ -1,0 +1,98 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/rollcall/rollcall/internal/wire"
+)
+
+const requestTimeout = 2 * time.Minute
+
+// client holds the flags that say how to reach a server, and calls it.
+type client struct {
+	Server string `placeholder:"URL" help:"The running server. Default: where ROLLCALL_LISTEN points, else http://${listen}."`
+	Token  secret `help:"The server's bearer token."`
+}
+
+func (c client) get(ctx context.Context, path string, query url.Values, reply any) error {
+	return c.call(ctx, http.MethodGet, path, query, nil, reply)
+}
+
+func (c client) post(ctx context.Context, path string, query url.Values, body, reply any) error {
+	encoded, err := json.Marshal(body)
+	if err != nil {
+		return err
+	}
+	return c.call(ctx, http.MethodPost, path, query, bytes.NewReader(encoded), reply)
+}
+
+// call returns a *wire.Error when the server refuses the request.
+func (c client) call(ctx context.Context, method, path string, query url.Values, body io.Reader, reply any) error {
+	base, err := c.baseURL()
+	if err != nil {
+		return err
+	}
+	target := base.JoinPath(path)
+	target.RawQuery = query.Encode()
+
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, method, target.String(), body)
+	if err != nil {
+		return err
+	}
+	if body != nil {
+		request.Header.Set("Content-Type", "application/json")
+	}
+	if c.Token != "" {
+		request.Header.Set("Authorization", "Bearer "+string(c.Token))
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return fmt.Errorf("no answer from %s (%w); start `rollcall serve`, or set --server", base.Redacted(), errors.Unwrap(err))
+	}
+	defer func() { _ = response.Body.Close() }()
+
+	if response.StatusCode < http.StatusMultipleChoices {
+		if json.UnmarshalRead(response.Body, reply) == nil {
+			return nil
+		}
+	} else if failure := (wire.Failure{}); json.UnmarshalRead(response.Body, &failure) == nil && failure.Error != nil {
+		return fmt.Errorf("%w (%s)", failure.Error, failure.Error.Code)
+	}
+	return fmt.Errorf("%s answered %d without a whole rollcall reply; check --server", base.Redacted(), response.StatusCode)
+}
+
+func (c client) baseURL() (*url.URL, error) {
+	server := c.Server
+	if server == "" {
+		// Lets a bare `rollcall health` find the server in its own container.
+		server = "http://" + dialAddress(cmp.Or(os.Getenv("ROLLCALL_LISTEN"), defaultListen))
+	}
+	base, err := url.Parse(server)
+	if err != nil || base.Host == "" || (base.Scheme != "http" && base.Scheme != "https") {
+		return nil, fmt.Errorf("--server is not an HTTP URL; use one such as http://%s", defaultListen)
+	}
+	return base, nil
+}
+
+// dialAddress turns an address that listens on every interface into its loopback form.
+func dialAddress(listen string) string {
+	host, port, err := net.SplitHostPort(listen)
+	if err == nil && (host == "" || net.ParseIP(host).IsUnspecified()) {
+		return net.JoinHostPort("127.0.0.1", port)
+	}
+	return listen
+}

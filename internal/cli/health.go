@@ -1,0 +1,37 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/wire"
+)
+
+const healthTimeout = 3 * time.Second
+
+type healthCommand struct {
+	Client client `embed:""`
+}
+
+// Run succeeds whatever the state of Redis: a failed health check restarts the
+// container, which would lose the marks that are waiting for Redis.
+func (h *healthCommand) Run(ctx context.Context, term console) error {
+	ctx, cancel := context.WithTimeout(ctx, healthTimeout)
+	defer cancel()
+
+	var readiness wire.Readiness
+	err := h.Client.get(ctx, "/readyz", nil, &readiness)
+	refusal, refused := errors.AsType[*wire.Error](err)
+	switch {
+	case refused && refusal.Code == wire.BufferFull:
+		term.report("warning: " + err.Error())
+	case err != nil:
+		return err
+	case !readiness.Ready:
+		return errors.New("the reply is not a rollcall server's; check --server")
+	case !readiness.RedisReachable:
+		term.report("warning: Redis is not reachable; marks wait in memory and queries fail")
+	}
+	return term.printLines("ok")
+}

@@ -1,0 +1,67 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+	"strconv"
+
+	"github.com/rollcall/rollcall/internal/ident"
+)
+
+type markCommand struct {
+	IDs    []userID `arg:"" name:"id" help:"The users. Put -- before an ID that starts with a hyphen."`
+	Event  string   `help:"The event to mark. Default: active."`
+	At     string   `placeholder:"TIME" help:"When they were active, in RFC 3339. Default: now."`
+	Sync   bool     `help:"Return only once the marks are in Redis."`
+	Client client   `embed:""`
+	Format format   `embed:""`
+}
+
+// marksRequest is one object in the body of POST /v1/marks.
+type marksRequest struct {
+	IDs   []string `json:"ids"`
+	Event string   `json:"event,omitempty"`
+	At    string   `json:"at,omitempty"`
+}
+
+type marksReply struct {
+	Accepted int `json:"accepted"`
+}
+
+func (m *markCommand) Run(ctx context.Context, term console) error {
+	marks := marksRequest{Event: m.Event, At: m.At}
+	for _, id := range m.IDs {
+		if err := ident.Check(string(id)); err != nil {
+			return err
+		}
+		marks.IDs = append(marks.IDs, string(id))
+	}
+	reply, err := m.Client.postMarks(ctx, m.Sync, marks)
+	if err != nil {
+		return err
+	}
+	switch {
+	case m.Format.JSON:
+		return term.printJSON(reply)
+	case m.Format.CSV:
+		return term.printCSV([]string{"accepted"}, []string{strconv.Itoa(reply.Accepted)})
+	default:
+		return term.printLines(fmt.Sprintf("accepted %d", reply.Accepted))
+	}
+}
+
+func (c client) postMarks(ctx context.Context, sync bool, batch ...marksRequest) (marksReply, error) {
+	var reply marksReply
+	if err := c.post(ctx, "/v1/marks", url.Values{"sync": {strconv.FormatBool(sync)}}, batch, &reply); err != nil {
+		return reply, err
+	}
+	sent := 0
+	for _, marks := range batch {
+		sent += len(marks.IDs)
+	}
+	if reply.Accepted != sent {
+		return reply, fmt.Errorf("the server accepted %d of %d marks; check that --server is a rollcall server", reply.Accepted, sent)
+	}
+	return reply, nil
+}

@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/gin-gonic/gin"
+	"github.com/redis/go-redis/v9"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/sidecar"
+)
+
+const defaultListen = "127.0.0.1:8080"
+
+type serveCommand struct {
+	Listen           string        `default:"${listen}" help:"Address to serve on; port 0 picks a free one."`
+	Redis            secret        `placeholder:"URL" help:"A redis://, rediss:// or unix:// URL. Default: embedded, and nothing is kept after exit."`
+	Prefix           string        `default:"rollcall" help:"Namespace that starts every key."`
+	Zone             zone          `placeholder:"NAME" help:"IANA zone of hours and days. Default: as recorded, else UTC."`
+	KeepMinutes      duration      `placeholder:"DURATION" help:"How long minutes are kept. Default: as recorded, else 2h."`
+	KeepHours        duration      `placeholder:"DURATION" help:"How long hours are kept. Default: as recorded, else 8d."`
+	KeepDays         duration      `placeholder:"DURATION" help:"How long days are kept. Default: as recorded, else 400d."`
+	FlushInterval    duration      `default:"1s" help:"How often marks are sent to Redis."`
+	MaxBuffer        byteSize      `default:"256MiB" help:"Memory for marks not yet delivered."`
+	Bridge           string        `placeholder:"PREFIX" help:"Share users with hand-written minute bitmaps named PREFIX:TIME. Needs --zone."`
+	BridgeTimeFormat string        `default:"%Y-%m-%dT%H:%M:%S" help:"How those keys spell their minute, for strftime."`
+	Token            secret        `help:"Bearer token that every request but the health probes must carry."`
+	NoAuth           bool          `help:"Allow listening beyond loopback without --token."`
+	ShutdownTimeout  duration      `default:"8s" help:"Time to finish requests and flush after SIGTERM."`
+	LogLevel         zapcore.Level `default:"info" help:"One of debug, info, warn and error."`
+}
+
+func (s *serveCommand) Run(ctx context.Context, term console) error {
+	if s.Bridge != "" && s.Zone.location == nil {
+		return errors.New("--bridge needs --zone: name the zone in which the other service spells its keys")
+	}
+	// Caught until the end, so that a second signal cannot cut the last flush short.
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	defer stop()
+
+	log := newLogger(term.err, s.LogLevel)
+	redis.SetLogger(redisLogger{log.Named("go-redis").Sugar()})
+	gin.SetMode(gin.ReleaseMode)
+
+	return sidecar.Run(ctx, sidecar.Config{
+		Listen:          s.Listen,
+		RedisURL:        string(s.Redis),
+		Token:           string(s.Token),
+		NoAuth:          s.NoAuth,
+		ShutdownTimeout: time.Duration(s.ShutdownTimeout),
+		Aggregator:      s.aggregatorOptions(),
+		Log:             log,
+	})
+}
+
+func (s *serveCommand) aggregatorOptions() []aggregator.Option {
+	options := []aggregator.Option{
+		aggregator.WithPrefix(s.Prefix),
+		aggregator.WithFlushInterval(time.Duration(s.FlushInterval)),
+		aggregator.WithMaxBuffer(int64(s.MaxBuffer)),
+		aggregator.WithKeep(aggregator.Keep{
+			Minutes: time.Duration(s.KeepMinutes),
+			Hours:   time.Duration(s.KeepHours),
+			Days:    time.Duration(s.KeepDays),
+		}),
+	}
+	if s.Zone.location != nil {
+		options = append(options, aggregator.WithZone(s.Zone.location))
+	}
+	if s.Bridge != "" {
+		options = append(options, aggregator.WithBridge(s.Bridge, s.BridgeTimeFormat))
+	}
+	return options
+}

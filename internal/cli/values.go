@@ -1,0 +1,78 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/alecthomas/kong"
+	"github.com/dustin/go-humanize"
+
+	"github.com/rollcall/rollcall/internal/calendar"
+)
+
+// duration is a positive duration that may be spelled with d and w. Zero means not given.
+type duration time.Duration
+
+func (d *duration) UnmarshalText(text []byte) error {
+	parsed, err := calendar.ParseDuration(string(text))
+	if err != nil || parsed <= 0 {
+		return fmt.Errorf("%q is not a positive duration; use one such as 30s, 2h or 8d", text)
+	}
+	*d = duration(parsed)
+	return nil
+}
+
+type byteSize int64
+
+func (s *byteSize) UnmarshalText(text []byte) error {
+	parsed, err := humanize.ParseBytes(string(text))
+	if err != nil || parsed == 0 || parsed > math.MaxInt64 {
+		return fmt.Errorf("%q is not a positive size; use one such as 256MiB", text)
+	}
+	*s = byteSize(parsed)
+	return nil
+}
+
+// zone is an IANA time zone. Its location is nil when none was given.
+type zone struct {
+	location *time.Location
+}
+
+func (z *zone) UnmarshalText(text []byte) error {
+	name := string(text)
+	if name == "" {
+		return nil
+	}
+	location, err := time.LoadLocation(name)
+	// "Local" would mean something else on each machine that shares the namespace.
+	if err != nil || name == "Local" {
+		return fmt.Errorf("%q is not an IANA time zone; use one such as UTC or Asia/Shanghai", name)
+	}
+	z.location = location
+	return nil
+}
+
+// secret is a string that parse errors do not quote.
+type secret string
+
+func (s *secret) Decode(ctx *kong.DecodeContext) error {
+	token := ctx.Scan.Pop()
+	text, isText := token.Value.(string)
+	if !token.IsValue() || !isText {
+		return errors.New(`a value is missing; join one that starts with "-" to the flag with "="`)
+	}
+	*s = secret(text)
+	return nil
+}
+
+// userID is an argument taken byte for byte. Kong passes plain string lists
+// through JSON, which would turn invalid UTF-8 into another user's ID.
+type userID string
+
+func (id *userID) Decode(ctx *kong.DecodeContext) error {
+	token, err := ctx.Scan.PopValue("ID")
+	*id = userID(token.String())
+	return err
+}

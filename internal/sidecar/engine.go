@@ -1,0 +1,33 @@
+package sidecar
+
+import (
+	"github.com/gin-gonic/gin"
+	"go.uber.org/zap"
+
+	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/httpapi"
+	"github.com/rollcall/rollcall/internal/wire"
+)
+
+func newEngine(agg *aggregator.Aggregator, token string, log *zap.Logger) *gin.Engine {
+	engine := gin.New()
+	engine.HandleMethodNotAllowed = true
+	engine.RedirectTrailingSlash = false // a redirect would be the one reply that is not JSON
+
+	engine.Use(gin.CustomRecoveryWithWriter(nil, func(c *gin.Context, cause any) {
+		log.Error("a request panicked", zap.String("route", c.FullPath()), zap.Any("cause", cause), zap.Stack("stack"))
+		wire.Refuse(c, wire.Errorf(wire.Internal, "the server failed on this request; its log has the cause"))
+	}))
+	if token != "" {
+		engine.Use(requireToken(token))
+	}
+	engine.NoRoute(func(c *gin.Context) {
+		wire.Refuse(c, wire.Errorf(wire.NotFound, "there is no route %.100q; try GET /v1/active or POST /v1/marks", c.Request.URL.Path))
+	})
+	engine.NoMethod(func(c *gin.Context) {
+		wire.Refuse(c, wire.Errorf(wire.MethodNotAllowed, "%.100q does not take %.20s; use %s",
+			c.Request.URL.Path, c.Request.Method, c.Writer.Header().Get("Allow")))
+	})
+	httpapi.Register(engine, agg)
+	return engine
+}

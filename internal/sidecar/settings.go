@@ -1,0 +1,49 @@
+package sidecar
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/calendar"
+)
+
+const (
+	firstCheckTimeout = time.Second // short, because it delays serving
+	laterCheckTimeout = 5 * time.Second
+	checkPause        = 500 * time.Millisecond
+)
+
+// checkSettings compares the aggregator's settings with those recorded in Redis.
+func checkSettings(ctx context.Context, agg *aggregator.Aggregator, timeout time.Duration, log *zap.Logger) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	settings, err := agg.Settings(ctx)
+	if err != nil {
+		return err
+	}
+	log.Info("connected to Redis",
+		zap.Stringer("zone", settings.Zone),
+		zap.String("keep_minutes", calendar.FormatDuration(settings.Keep.Minutes)),
+		zap.String("keep_hours", calendar.FormatDuration(settings.Keep.Hours)),
+		zap.String("keep_days", calendar.FormatDuration(settings.Keep.Days)))
+	return nil
+}
+
+// awaitSettings checks until Redis answers or ctx ends. Only a conflict is an error.
+func awaitSettings(ctx context.Context, agg *aggregator.Aggregator, log *zap.Logger) error {
+	for {
+		err := checkSettings(ctx, agg, laterCheckTimeout, log)
+		if err == nil || errors.Is(err, aggregator.ErrConflict) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(checkPause):
+		}
+	}
+}

@@ -1,0 +1,109 @@
+// Package sidecar runs the HTTP API as a server of its own, for services that
+// cannot embed the aggregator.
+package sidecar
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rollcall/rollcall/aggregator"
+)
+
+// Config is what a sidecar needs to run.
+type Config struct {
+	Listen          string
+	RedisURL        string // "" runs an embedded Redis
+	Token           string // "" asks for none
+	NoAuth          bool   // allows listening beyond loopback without a token
+	ShutdownTimeout time.Duration
+	Aggregator      []aggregator.Option
+	Log             *zap.Logger
+}
+
+// Run serves until ctx ends, then finishes open requests and flushes. It fails
+// if it cannot start, if its settings conflict with those recorded in Redis,
+// or if marks were left undelivered. Redis may be down when it starts.
+func Run(ctx context.Context, cfg Config) error {
+	listener, err := listen(cfg)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = listener.Close() }()
+
+	rdb, closeRedis, err := openRedis(cfg.RedisURL, cfg.Log)
+	if err != nil {
+		return err
+	}
+	defer closeRedis()
+
+	agg, err := aggregator.New(rdb, append(slices.Clone(cfg.Aggregator), aggregator.WithLogger(cfg.Log))...)
+	if err != nil {
+		return err
+	}
+	server := newServer(newEngine(agg, cfg.Token, cfg.Log), cfg.Log)
+	serveErr := serve(ctx, server, listener, agg, cfg.Log)
+	return errors.Join(serveErr, shutDown(context.WithoutCancel(ctx), server, agg, cfg))
+}
+
+func newServer(handler http.Handler, log *zap.Logger) *http.Server {
+	return &http.Server{
+		Handler:           handler,
+		ReadHeaderTimeout: 5 * time.Second,
+		ReadTimeout:       30 * time.Second,
+		WriteTimeout:      2 * time.Minute,
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    64 << 10,
+		ErrorLog:          zap.NewStdLog(log),
+	}
+}
+
+// serve returns once there is a reason to stop; the server is then still open.
+func serve(ctx context.Context, server *http.Server, listener net.Listener, agg *aggregator.Aggregator, log *zap.Logger) error {
+	// Where Redis is up, a conflict stops the server before it has accepted a mark.
+	firstErr := checkSettings(ctx, agg, firstCheckTimeout, log)
+	if errors.Is(firstErr, aggregator.ErrConflict) {
+		return firstErr
+	}
+
+	running, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	go func() { stop(fmt.Errorf("serving HTTP: %w", server.Serve(listener))) }()
+	log.Info("listening", zap.Stringer("address", listener.Addr()))
+
+	if firstErr != nil && ctx.Err() == nil {
+		log.Warn("Redis does not answer yet; marks wait in memory and queries fail until it does", zap.Error(firstErr))
+		if conflict := awaitSettings(running, agg, log); conflict != nil {
+			return conflict
+		}
+	}
+	<-running.Done()
+	if ctx.Err() != nil {
+		return nil
+	}
+	return context.Cause(running)
+}
+
+func shutDown(ctx context.Context, server *http.Server, agg *aggregator.Aggregator, cfg Config) error {
+	ctx, cancel := context.WithTimeout(ctx, cfg.ShutdownTimeout)
+	defer cancel()
+
+	// Requests get half, so that a stalled client cannot use up the last flush's time.
+	draining, cancelDraining := context.WithTimeout(ctx, cfg.ShutdownTimeout/2)
+	defer cancelDraining()
+	if err := server.Shutdown(draining); err != nil {
+		cfg.Log.Warn("cutting off requests that did not finish in time", zap.Error(err))
+		_ = server.Close()
+	}
+	if err := agg.Close(ctx); err != nil {
+		return err
+	}
+	cfg.Log.Info("stopped with no marks pending")
+	return nil
+}

@@ -1,0 +1,118 @@
+package sidecar
+
+import (
+	"encoding/json"
+	"errors"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gin-gonic/gin"
+	"github.com/redis/go-redis/v9"
+	"go.uber.org/zap"
+
+	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/aggregator/aggregatortest"
+	"github.com/rollcall/rollcall/internal/redistest"
+	"github.com/rollcall/rollcall/internal/wire"
+)
+
+func TestMain(m *testing.M) {
+	gin.SetMode(gin.TestMode)
+	os.Exit(m.Run())
+}
+
+func TestEngineRefusesInTheErrorShape(t *testing.T) {
+	agg, _ := aggregatortest.New(t)
+	engine := newEngine(agg, "s3cret", zap.NewNop())
+	engine.GET("/bug", func(*gin.Context) { panic("bug") })
+
+	for _, c := range []struct {
+		method, target, authorization string
+		status                        int
+		code                          wire.Code
+	}{
+		{http.MethodGet, "/healthz", "", 200, ""},
+		{http.MethodGet, "/readyz", "", 200, ""},
+		{http.MethodPost, "/v1/marks/1", "Bearer s3cret", 202, ""},
+		{http.MethodGet, "/v1/active", "bearer s3cret", 200, ""},
+		{http.MethodGet, "/v1/active", "", 401, "unauthorized"},
+		{http.MethodPost, "/v1/marks/2", "Bearer s3cre", 401, "unauthorized"},
+		{http.MethodPost, "/v1/marks/3", "Basic s3cret", 401, "unauthorized"},
+		{http.MethodPost, "/v1/marks/healthz", "", 401, "unauthorized"},
+		{http.MethodGet, "/v2/active", "Bearer s3cret", 404, "not_found"},
+		{http.MethodGet, "/v1/active/", "Bearer s3cret", 404, "not_found"},
+		{http.MethodGet, "/v1/marks", "Bearer s3cret", 405, "method_not_allowed"},
+		{http.MethodGet, "/bug", "Bearer s3cret", 500, "internal"},
+	} {
+		request := httptest.NewRequest(c.method, c.target, nil)
+		request.Header.Set("Authorization", c.authorization)
+		recorder := httptest.NewRecorder()
+		engine.ServeHTTP(recorder, request)
+
+		reply := wire.Failure{Error: &wire.Error{}}
+		err := json.Unmarshal(recorder.Body.Bytes(), &reply)
+		if err != nil || recorder.Code != c.status || reply.Error.Code != c.code || strings.Contains(recorder.Body.String(), "s3cre") {
+			t.Errorf("%s %s with %q = %d %s, want %d %s", c.method, c.target, c.authorization, recorder.Code, recorder.Body, c.status, c.code)
+		}
+	}
+	if count, err := agg.Count(t.Context(), aggregator.Last(time.Hour)); err != nil || count.Users != 1 {
+		t.Errorf("count = %d, %v; want only the mark that had the token", count.Users, err)
+	}
+}
+
+func TestOpenServerNeedsATokenOrConsent(t *testing.T) {
+	for _, c := range []struct {
+		ip      string
+		cfg     Config
+		allowed bool
+	}{
+		{"127.0.0.1", Config{}, true},
+		{"::1", Config{}, true},
+		{"", Config{}, false},
+		{"0.0.0.0", Config{}, false},
+		{"192.0.2.1", Config{}, false},
+		{"0.0.0.0", Config{Token: "s3cret"}, true},
+		{"0.0.0.0", Config{NoAuth: true}, true},
+		{"127.0.0.1", Config{Token: "s3cret\n"}, false},
+	} {
+		if err := checkAccess(c.cfg, net.ParseIP(c.ip)); (err == nil) != c.allowed {
+			t.Errorf("access on %q with %+v: %v, want allowed = %v", c.ip, c.cfg, err, c.allowed)
+		}
+	}
+}
+
+func TestBadRedisURLIsNotEchoed(t *testing.T) {
+	for _, rawURL := range []string{
+		"redis://user:4242@localhost:port",
+		"redis://user:1/4242@localhost",
+		"redis://user:4242#x@localhost",
+		"redis://user:1?4242@localhost",
+		"4242@localhost:6379",
+	} {
+		if _, err := parseRedisURL(rawURL); err == nil || strings.Contains(err.Error(), "4242") {
+			t.Errorf("error for %s = %v, want one without the password", rawURL, err)
+		}
+	}
+}
+
+func TestEmbeddedRedisExpiresKeys(t *testing.T) {
+	client, closeAll, err := openRedis("", zap.NewNop())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer closeAll()
+	if err := client.Set(t.Context(), "key", "value", 100*time.Millisecond).Err(); err != nil {
+		t.Fatal(err)
+	}
+	redistest.Eventually(t, 10*time.Second, func() error {
+		if err := client.Get(t.Context(), "key").Err(); !errors.Is(err, redis.Nil) {
+			return errors.Join(errors.New("the key has not expired"), err)
+		}
+		return nil
+	})
+}
