@@ -46,6 +46,7 @@ type Aggregator struct {
 
 	closed      atomic.Bool
 	counters    counters
+	watchers    watchers
 	badTypeOnce sync.Once
 }
 
@@ -100,6 +101,7 @@ func (a *Aggregator) Flush(ctx context.Context) error { return a.flusher.Flush(c
 // twice is harmless.
 func (a *Aggregator) Close(ctx context.Context) error {
 	a.closed.Store(true)
+	a.watchers.stopAll()
 	return a.flusher.Close(ctx)
 }
 

@@ -48,6 +48,10 @@ func WithFlushInterval(interval time.Duration) Option {
 // delivered. Past it, marks get ErrBufferFull. The default is 256 MiB.
 func WithMaxBuffer(bytes int64) Option { return func(c *config.Config) { c.MaxBuffer = bytes } }
 
+// WithCacheSize bounds the heap, in bytes, of pages kept from earlier queries.
+// A cached page is checked against Redis on each use. The default is 64 MiB.
+func WithCacheSize(bytes int64) Option { return func(c *config.Config) { c.CacheBytes = bytes } }
+
 // WithBridge runs the default event beside a service that sets one bit per
 // user in keys like "active_users:2026-01-02T03:04:00", so that both see each
 // other's users. timeFormat is the strftime spelling of the minute; "" means

@@ -55,7 +55,7 @@ func (e *Event) Count(ctx context.Context, window Window) (Count, error) {
 // that many callers cost Redis one query per maxAge.
 func (e *Event) CountCached(ctx context.Context, window Window, maxAge time.Duration) (Count, error) {
 	return ask(e.agg, func() (Count, error) {
-		count, err := e.agg.engine.Count(ctx, e.term(window))
+		count, err := e.agg.engine.Count(ctx, e.term(window), maxAge)
 		return countOf(count), err
 	})
 }

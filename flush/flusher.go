@@ -34,6 +34,7 @@ type writer interface {
 type namespace interface {
 	LastAnswer() time.Time
 	EvictionPolicy(ctx context.Context) string
+	Pack(ctx context.Context) error
 	Prune(ctx context.Context) error
 }
 

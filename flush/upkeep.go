@@ -12,7 +12,7 @@ const (
 	pruneEvery  = time.Hour
 )
 
-// keepUp does the chores that no answer depends on.
+// keepUp packs closed buckets and prunes the registry. No answer depends on it.
 func (f *Flusher) keepUp(ctx context.Context) {
 	var pruned time.Time
 	policyChecked := false
@@ -27,8 +27,8 @@ func (f *Flusher) keepUp(ctx context.Context) {
 					zap.String("maxmemory_policy", policy))
 			}
 		}
-		var err error
-		if now := f.config.Now(); now.Sub(pruned) >= pruneEvery {
+		err := f.config.Store.Pack(ctx)
+		if now := f.config.Now(); err == nil && now.Sub(pruned) >= pruneEvery {
 			if err = f.config.Store.Prune(ctx); err == nil {
 				pruned = now
 			}

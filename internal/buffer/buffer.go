@@ -90,9 +90,10 @@ func (b *Buffer) seal() []Entry {
 	b.seals++
 	for _, event := range b.drafting {
 		for _, draft := range event.drafts {
+			draft.settle()
 			draft.Seal = b.seals
 			b.held = append(b.held, draft.Entry)
-			b.heldLoad.add(Load{draft.marks, draft.HeapBytes()})
+			b.heldLoad.add(draft.load)
 		}
 		event.drafts, event.current = nil, nil
 	}
@@ -141,6 +142,7 @@ func (b *Buffer) Snapshot(spans map[string]calendar.Span) []Entry {
 		if event, known := b.events.Load(name); known {
 			for _, draft := range event.(*Event).drafts {
 				if span.Holds(draft.Minute) {
+					draft.settle()
 					entries = append(entries, draft.With(draft.Users.Clone()))
 				}
 			}

@@ -14,10 +14,6 @@ const (
 	quietMarks = 64
 	// A mark made more than this many seconds after its minute began is a back-fill.
 	backfillAge = 5 * 60
-	// Measuring a bitmap takes time, so a new small ID is charged what a new
-	// container would cost, and the draft is measured every so many marks.
-	worstSmallBytes = 68
-	measureEvery    = 256
 )
 
 // Event is the buffer's part for one event. While idle it holds no memory
@@ -33,12 +29,6 @@ type Event struct {
 	draftingSince time.Time
 	busyMinute    int64
 	busyMarks     int
-}
-
-type draft struct {
-	Entry
-	marks   int
-	charged int64
 }
 
 // Seen reports that the small ID needs no mark in this minute. It takes no lock.
@@ -59,10 +49,7 @@ func (e *Event) Mark(id uint32) error {
 	b.mu.Lock()
 	err := b.admit(e.name)
 	if err == nil {
-		e.addSmall(b.minute, id)
-		if f := e.currentFilter(); f != nil {
-			f.add(id)
-		}
+		e.addSmall(b.minute, id, e.currentFilter())
 	}
 	b.mu.Unlock()
 	return err
@@ -83,13 +70,7 @@ func (e *Event) MarkName(name string) error {
 // add takes any valid ID, and tells f about it unless f is nil.
 func (e *Event) add(minute int64, id string, f *filter) {
 	if small, ok := ident.Small(id); ok {
-		if f != nil && f.has(small) {
-			return
-		}
-		e.addSmall(minute, small)
-		if f != nil {
-			f.add(small)
-		}
+		e.addSmall(minute, small, f)
 		return
 	}
 	if f != nil && f.hasName(id) {
@@ -97,17 +78,19 @@ func (e *Event) add(minute int64, id string, f *filter) {
 	}
 	// The caller's string may be a slice of a large request body.
 	name := strings.Clone(id)
-	if d := e.draft(minute); d.Users.AddName(name) {
-		e.buffer.charge(d, ident.NameHeapBytes(name))
-	}
+	e.draft(minute).addName(name)
 	if f != nil {
 		f.addName(name)
 	}
 }
 
-func (e *Event) addSmall(minute int64, id uint32) {
-	if d := e.draft(minute); d.Users.Small.CheckedAdd(id) {
-		e.buffer.charge(d, worstSmallBytes)
+func (e *Event) addSmall(minute int64, id uint32, f *filter) {
+	switch {
+	case f == nil || !f.makeRoom(id):
+		e.draft(minute).addSmall(id)
+	case !f.has(id):
+		e.draft(minute).stage(id)
+		f.add(id)
 	}
 }
 
@@ -123,11 +106,10 @@ func (e *Event) draft(minute int64) *draft {
 		e.drafts, e.draftingSince = map[int64]*draft{}, now
 		b.drafting = append(b.drafting, e)
 	}
-	d := &draft{Entry: Entry{
+	d := &draft{buffer: b, Entry: Entry{
 		Event: e.name, Minute: minute, Users: &ident.Users{}, Begun: now, Backfill: b.minute-minute > backfillAge,
 	}}
-	d.charged = d.HeapBytes()
-	b.draftLoad.Bytes += d.charged
+	d.settle()
 	e.drafts[minute], e.current = d, d
 	return d
 }
@@ -156,21 +138,6 @@ func (e *Event) currentFilter() *filter {
 	e.filter.Store(f)
 	b.filtered = append(b.filtered, e)
 	return f
-}
-
-// charge accounts for one new user in a draft.
-func (b *Buffer) charge(d *draft, bytes int64) {
-	if d.marks++; d.marks%measureEvery == 0 {
-		bytes = d.HeapBytes() - d.charged
-	}
-	d.charged += bytes
-	b.draftLoad.add(Load{1, bytes})
-	if b.draftLoad.Bytes >= min(maxDraftBytes, b.maxBytes/4) {
-		select {
-		case b.large <- struct{}{}:
-		default:
-		}
-	}
 }
 
 // admit says why the event cannot take marks now.

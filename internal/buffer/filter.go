@@ -60,18 +60,16 @@ func (f *filter) has(id uint32) bool {
 	return bits != nil && bits[id%chunkBits/64].Load()&(1<<(id%64)) != 0
 }
 
-func (f *filter) add(id uint32) {
+// makeRoom reports whether the ID can be added.
+func (f *filter) makeRoom(id uint32) bool {
 	slot := &f.chunks[id/chunkBits]
-	bits := slot.Load()
-	if bits == nil {
-		if !f.budget.spend(chunkBytes) {
-			return
-		}
-		bits = new(chunk)
-		slot.Store(bits)
+	if slot.Load() == nil && f.budget.spend(chunkBytes) {
+		slot.Store(new(chunk))
 	}
-	bits[id%chunkBits/64].Or(1 << (id % 64))
+	return slot.Load() != nil
 }
+
+func (f *filter) add(id uint32) { f.chunks[id/chunkBits].Load()[id%chunkBits/64].Or(1 << (id % 64)) }
 
 func (f *filter) hasName(name string) bool {
 	table := f.names.Load()

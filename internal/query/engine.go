@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/ident"
@@ -28,11 +30,16 @@ type Engine struct {
 	buffer  *buffer.Buffer
 	flusher flusher
 	now     func() time.Time
+
+	sharedCounts sharer[countQuestion, Count]
+	sharedSets   sharer[Term, *Set]
+	counts       *lru.Cache[Term, Count]
 }
 
 // New returns an engine over one namespace and one process's buffer.
 func New(s *store.Store, b *buffer.Buffer, f flusher, now func() time.Time) *Engine {
-	return &Engine{store: s, buffer: b, flusher: f, now: now}
+	counts, _ := lru.New[Term, Count](rememberedCounts) // the only error is for a size below 1
+	return &Engine{store: s, buffer: b, flusher: f, now: now, counts: counts}
 }
 
 // Coverage is the time that an answer covers, and what to know about it.

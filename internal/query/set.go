@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
@@ -33,38 +32,19 @@ func (r *reading) roster() roster { return roster{r.engine.store, r.view.Diction
 
 // Active returns the users of a term.
 func (e *Engine) Active(ctx context.Context, term Term) (*Set, error) {
-	return answer(ctx, e, func(m moment) (*Set, error) {
-		pages := store.Pages{}
-		r, coverage, err := e.walkTerm(ctx, m, term, scope{}, func(page store.Page, users *roaring.Bitmap) {
-			if !users.IsEmpty() {
-				pages[page] = users
+	return e.sharedSets.do(ctx, term, func(ctx context.Context) (*Set, error) {
+		return answer(ctx, e, func(m moment) (*Set, error) {
+			pages := store.Pages{}
+			r, coverage, err := e.walkTerm(ctx, m, term, scope{}, func(page store.Page, users *roaring.Bitmap) {
+				if !users.IsEmpty() {
+					pages[page] = users
+				}
+			})
+			if err != nil {
+				return nil, err
 			}
+			return &Set{Coverage: coverage, roster: r.roster(), pages: pages}, nil
 		})
-		if err != nil {
-			return nil, err
-		}
-		return &Set{Coverage: coverage, roster: r.roster(), pages: pages}, nil
-	})
-}
-
-// Count is a number of users.
-type Count struct {
-	Users int
-	AsOf  time.Time
-	Coverage
-}
-
-// Count returns the number of users of a term.
-func (e *Engine) Count(ctx context.Context, term Term) (Count, error) {
-	return answer(ctx, e, func(m moment) (Count, error) {
-		total := 0
-		_, coverage, err := e.walkTerm(ctx, m, term, scope{}, func(_ store.Page, users *roaring.Bitmap) {
-			total += int(users.GetCardinality())
-		})
-		if err != nil {
-			return Count{}, err
-		}
-		return Count{total, m.now, coverage}, nil
 	})
 }
 

@@ -26,6 +26,23 @@ type packedPage struct {
 	users  *roaring.Bitmap
 }
 
+// with returns a new bitmap of the page's users and some more.
+func (p packedPage) with(users *roaring.Bitmap) *roaring.Bitmap {
+	if p.users == nil {
+		return users.Clone()
+	}
+	return roaring.Or(p.users, users)
+}
+
+// adding returns the page's value with some more users, or nil if it has them all.
+func (p packedPage) adding(users *roaring.Bitmap) []byte {
+	merged := p.with(users)
+	if merged.IsEmpty() || (p.users != nil && merged.GetCardinality() == p.users.GetCardinality()) {
+		return nil
+	}
+	return encodePacked(merged)
+}
+
 // encodePacked may change how users is held, so it needs a bitmap of its own.
 func encodePacked(users *roaring.Bitmap) []byte {
 	users.RunOptimize()

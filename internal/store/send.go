@@ -104,7 +104,7 @@ func (w *Writer) chooseForms(ctx context.Context, targets []*target) {
 			continue
 		}
 		if t.err = t.base.err; t.err == nil && t.base.want == plainCount {
-			if t.merged().GetCardinality()+uint64(t.base.plainNumber) >= crowdUsers {
+			if t.base.packed.with(t.users).GetCardinality()+uint64(t.base.plainNumber) >= crowdUsers {
 				w.crowded[eventPage{t.Event, t.Page}] = t.Bucket.Date
 			}
 		}
@@ -120,12 +120,4 @@ func (w *Writer) suitsPlain(t *target) bool {
 		cheapBytes = cheapDefaultPlainBytes
 	}
 	return !t.closed && (t.users.Maximum()/8 < cheapBytes || w.crowded[eventPage{t.Event, t.Page}] == t.Bucket.Date)
-}
-
-// merged returns a new bitmap of the packed page with the target's users added.
-func (t *target) merged() *roaring.Bitmap {
-	if t.base.packed.users == nil {
-		return t.users.Clone()
-	}
-	return roaring.Or(t.base.packed.users, t.users)
 }

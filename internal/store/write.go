@@ -74,10 +74,7 @@ func (w *Writer) newWriting(lane Lane) *writing {
 }
 
 func (w *Writer) addPacked(script *writing, t *target) {
-	var value []byte
-	if merged, before := t.merged(), t.base.packed.users; before == nil || merged.GetCardinality() > before.GetCardinality() {
-		value = encodePacked(merged)
-	}
+	value := t.base.packed.adding(t.users)
 	script.keys = append(script.keys, w.store.keys.packed(t.at))
 	script.args = append(script.args, "packed", t.base.packed.header, value, t.ttlSeconds)
 	script.targets, script.bytes = append(script.targets, t), script.bytes+len(value)

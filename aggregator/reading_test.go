@@ -1,0 +1,147 @@
+package aggregator_test
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/redistest"
+)
+
+// bytesRead returns how much Redis sent to its clients during read.
+func bytesRead(t *testing.T, admin *redis.Client, read func()) int {
+	t.Helper()
+	total := func() int {
+		_, rest, _ := strings.Cut(admin.Info(ctx, "stats").Val(), "total_net_output_bytes:")
+		return got(strconv.Atoi(strings.Fields(rest)[0]))(t)
+	}
+	before := total()
+	read()
+	return total() - before
+}
+
+func TestQueriesReadOnlyWhatTheyNeed(t *testing.T) {
+	s := redistest.Real(t)
+	admin, today := s.Client(), aggregator.Period("today")
+	_, clock := clockAt(t, "2026-03-20T10:00:10Z")
+	must(t, start(t, admin, clock).Deliver(ctx, aggregator.Marks{IDs: spaced(0, 100, 100_000)})) // 11 plain pages
+	uncached := func() *aggregator.Aggregator { return start(t, s.Client(), clock, aggregator.WithCacheSize(1)) }
+	const page = 120 << 10
+
+	var first aggregator.Listing
+	if read := bytesRead(t, admin, func() { first = got(uncached().List(ctx, today, aggregator.Paging{}))(t) }); read < 10*page {
+		t.Errorf("a first page read %d bytes, which cannot be the whole set", read)
+	}
+	if read := bytesRead(t, admin, func() { got(uncached().List(ctx, today, aggregator.Paging{Cursor: first.NextCursor}))(t) }); read > 2*page {
+		t.Errorf("a second page read %d bytes", read)
+	}
+	if read := bytesRead(t, admin, func() { got(uncached().Check(ctx, today, []string{"100", "9000000", "7"}))(t) }); read > page/8 {
+		t.Errorf("checking three IDs read %d bytes", read)
+	}
+	warm := start(t, s.Client(), clock)
+	got(warm.Count(ctx, today))(t)
+	if read := bytesRead(t, admin, func() { got(warm.Count(ctx, today))(t) }); read > page/8 {
+		t.Errorf("a repeated count read %d bytes", read)
+	}
+}
+
+func TestTheCacheNeverServesAStalePage(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		rdb := s.Client()
+		manual, clock := clockAt(t, "2026-03-20T10:00:10Z")
+		reader, writer, window := start(t, s.Client(), clock), start(t, rdb, clock), aggregator.Last(10*time.Minute)
+		var want []string
+		for i := range 6 { // plain and packed by turns
+			want = append(want, strconv.Itoa(i))
+			must(t, writer.Deliver(ctx, aggregator.Marks{At: manual.Now().Add(-time.Duration(i%2) * 5 * time.Minute), IDs: want[i:]}))
+			wantUsers(t, reader, window, want...)
+		}
+		must(t, rdb.Del(ctx, "rollcall:{i0}:plain:m20260320T1000:0:active").Err())
+		wantUsers(t, reader, window, "1", "3", "5")
+		must(t, rdb.Del(ctx, "rollcall:{i0}:packed:m20260320T0955:0:active").Err())
+		wantUsers(t, reader, window)
+	})
+}
+
+func TestConcurrentCountsShareReadsButSeeTheirOwnMarks(t *testing.T) {
+	rdb := redistest.Real(t).Client()
+	hook, agg := intercept(rdb), start(t, rdb)
+	must(t, agg.Deliver(ctx, aggregator.Marks{IDs: []string{"0"}}))
+	var reads atomic.Int64
+	hook.set(func(commands []redis.Cmder, send func() error) error {
+		if readsPages(commands) {
+			reads.Add(1)
+		}
+		return send()
+	})
+	const callers, rounds = 32, 20
+	var marked atomic.Int64
+	var group sync.WaitGroup
+	for caller := range callers {
+		group.Go(func() {
+			for round := range rounds {
+				err := agg.Mark(int64(1 + caller*rounds + round))
+				floor := 1 + int(marked.Add(1))
+				if count, countErr := agg.Count(ctx, twoHours); errors.Join(err, countErr) != nil || count.Users < floor {
+					t.Errorf("count = %d, %v after %d marks", count.Users, errors.Join(err, countErr), floor)
+				}
+			}
+		})
+	}
+	group.Wait()
+	if reads.Load() > callers*rounds/2 {
+		t.Errorf("%d counts took %d reads", callers*rounds, reads.Load())
+	}
+}
+
+func TestACachedCountIsNeverOlderThanAllowed(t *testing.T) {
+	manual, clock := clockAt(t, "2026-03-20T10:00:10Z")
+	agg := start(t, redistest.Mini(t).Client(), clock)
+	for i, step := range []struct {
+		wait, maxAge time.Duration
+		want         int
+	}{{0, time.Second, 1}, {time.Second, time.Second, 1}, {1, time.Second, 3}, {0, 0, 4}, {time.Minute, time.Hour, 4}} {
+		must(t, agg.Mark(int64(i)))
+		manual.Advance(step.wait)
+		if count := got(agg.CountCached(ctx, twoHours, step.maxAge))(t); count.Users != step.want || manual.Now().Sub(count.AsOf) > step.maxAge {
+			t.Errorf("step %d: %d users as of %v, want %d", i, count.Users, count.AsOf, step.want)
+		}
+	}
+}
+
+func TestAWatcherFollowsTheCountAndOwnsUpToFailures(t *testing.T) {
+	rdb := redistest.Mini(t).Client()
+	hook, agg := intercept(rdb), start(t, rdb)
+	watcher := agg.Watch(twoHours, 10*time.Millisecond)
+	waitFor := func(users int, kind error) {
+		t.Helper()
+		redistest.Eventually(t, 10*time.Second, func() error {
+			if count, err := watcher.Count(); count.Users != users || !errors.Is(err, kind) {
+				return fmt.Errorf("count = %d, error = %w", count.Users, err)
+			}
+			return nil
+		})
+	}
+	waitFor(0, nil)
+	must(t, agg.Mark(1))
+	waitFor(1, nil)
+	hook.set(func(commands []redis.Cmder, _ func() error) error { return cut(commands) })
+	waitFor(1, aggregator.ErrUnavailable)
+	hook.clear()
+	must(t, agg.Mark(2))
+	waitFor(2, nil)
+	must(t, agg.Close(ctx))
+	waitFor(2, aggregator.ErrClosed)
+	watcher.Stop()
+
+	_, err := agg.Watch(twoHours, 0).Count()
+	wantError(t, err, aggregator.ErrBadRequest, "interval")
+}

@@ -1,0 +1,127 @@
+package aggregator
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/fault"
+)
+
+// Watcher keeps a count up to date in the background, so that an "N online"
+// badge on every page view costs no I/O. It is safe for concurrent use.
+type Watcher struct {
+	latest atomic.Pointer[watched]
+	stop   context.CancelFunc
+	done   chan struct{}
+}
+
+type watched struct {
+	count Count
+	err   error
+}
+
+// Watch counts the window's users now and then once every interval, until
+// [Watcher.Stop] or [Aggregator.Close].
+func (e *Event) Watch(window Window, interval time.Duration) *Watcher {
+	ctx, stop := context.WithCancel(context.Background())
+	w := &Watcher{stop: stop, done: make(chan struct{})}
+	switch {
+	case interval <= 0:
+		w.fail(fault.New(ErrBadRequest, "the interval of Watch is %v: use one above zero", interval))
+	case !e.agg.watchers.add(w):
+		w.fail(ErrClosed)
+	default:
+		w.fail(fault.New(ErrUnavailable, "the first count has not arrived yet"))
+		go func() {
+			defer close(w.done)
+			defer e.agg.watchers.remove(w)
+			w.follow(ctx, e, window, interval)
+		}()
+		return w
+	}
+	close(w.done)
+	return w
+}
+
+// Watch is [Event.Watch] for the default event.
+func (a *Aggregator) Watch(window Window, interval time.Duration) *Watcher {
+	return a.active.Watch(window, interval)
+}
+
+// Count returns the latest count without waiting. If the latest attempt
+// failed, it returns that error and the last good count, whose AsOf says how
+// old it is. Before the first count has arrived the error is ErrUnavailable.
+func (w *Watcher) Count() (Count, error) {
+	latest := w.latest.Load()
+	return latest.count, latest.err
+}
+
+// Stop ends the counting, after which Count returns ErrClosed. Calling it twice is harmless.
+func (w *Watcher) Stop() {
+	w.stop()
+	<-w.done
+}
+
+func (w *Watcher) follow(ctx context.Context, e *Event, window Window, interval time.Duration) {
+	defer w.fail(fault.New(ErrClosed, "the watcher has been stopped"))
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		if count, err := e.Count(ctx, window); err == nil {
+			w.latest.Store(&watched{count: count})
+		} else if ctx.Err() == nil {
+			w.fail(err)
+		}
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (w *Watcher) fail(err error) {
+	failed := &watched{err: err}
+	if latest := w.latest.Load(); latest != nil {
+		failed.count = latest.count
+	}
+	w.latest.Store(failed)
+}
+
+// watchers is the running watchers of an aggregator.
+type watchers struct {
+	mu      sync.Mutex
+	running map[*Watcher]struct{}
+	stopped bool
+}
+
+func (ws *watchers) add(w *Watcher) bool {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	if ws.stopped {
+		return false
+	}
+	if ws.running == nil {
+		ws.running = map[*Watcher]struct{}{}
+	}
+	ws.running[w] = struct{}{}
+	return true
+}
+
+func (ws *watchers) remove(w *Watcher) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	delete(ws.running, w)
+}
+
+func (ws *watchers) stopAll() {
+	ws.mu.Lock()
+	running := ws.running
+	ws.running, ws.stopped = nil, true
+	ws.mu.Unlock()
+	for w := range running {
+		w.Stop()
+	}
+}

@@ -1,0 +1,78 @@
+package buffer
+
+import (
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/rollcall/rollcall/internal/ident"
+)
+
+const (
+	// Measuring a bitmap takes time, so a new small ID is charged what a new
+	// container would cost, and the draft is measured every so many marks.
+	worstSmallBytes = 68
+	measureEvery    = 256
+
+	// Inserting into a large bitmap at random costs about twice as much as
+	// sorting many IDs and merging them in. maxStaged bounds that pause.
+	maxStaged   = 8192
+	stagedBytes = 8
+)
+
+// draft is an entry that is still growing. Buffer.mu guards it.
+type draft struct {
+	Entry
+	buffer *Buffer
+	load   Load     // what the buffer's total includes for this draft
+	staged []uint32 // small IDs that are not in Users yet
+}
+
+// addSmall takes an ID that may be in the draft already.
+func (d *draft) addSmall(id uint32) {
+	if d.Users.Small.CheckedAdd(id) {
+		if d.charge(Load{1, worstSmallBytes}); d.load.Marks%measureEvery == 0 {
+			d.settle()
+		}
+	}
+}
+
+// stage takes an ID that a filter has found to be new.
+func (d *draft) stage(id uint32) {
+	if d.load.Marks < measureEvery {
+		d.addSmall(id)
+		return
+	}
+	d.staged = append(d.staged, id)
+	if d.charge(Load{1, stagedBytes}); len(d.staged) >= min(d.load.Marks/2, maxStaged) {
+		d.settle()
+	}
+}
+
+func (d *draft) addName(name string) {
+	if d.Users.AddName(name) {
+		d.charge(Load{1, ident.NameHeapBytes(name)})
+	}
+}
+
+// settle makes Users whole, and the draft's load exact.
+func (d *draft) settle() {
+	if len(d.staged) > 0 {
+		slices.Sort(d.staged)
+		d.Users.Small.Or(roaring.BitmapOf(d.staged...))
+		d.staged = d.staged[:0]
+	}
+	d.charge(Load{d.Users.Len() - d.load.Marks, d.HeapBytes() - d.load.Bytes})
+}
+
+func (d *draft) charge(load Load) {
+	b := d.buffer
+	d.load.add(load)
+	b.draftLoad.add(load)
+	if load.Marks > 0 && b.draftLoad.Bytes >= min(maxDraftBytes, b.maxBytes/4) {
+		select {
+		case b.large <- struct{}{}:
+		default:
+		}
+	}
+}

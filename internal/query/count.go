@@ -1,0 +1,58 @@
+package query
+
+import (
+	"context"
+	"time"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+// rememberedCounts is how many answers are kept for callers who allow an old one.
+const rememberedCounts = 16384
+
+// Count is a number of users.
+type Count struct {
+	Users int
+	AsOf  time.Time
+	Coverage
+}
+
+type countQuestion struct {
+	Term
+	maxAge time.Duration
+}
+
+// Count returns the number of users of a term, as of at most maxAge ago.
+func (e *Engine) Count(ctx context.Context, term Term, maxAge time.Duration) (Count, error) {
+	if count, fresh := e.remembered(term, maxAge); fresh {
+		return count, nil
+	}
+	return e.sharedCounts.do(ctx, countQuestion{term, maxAge}, func(ctx context.Context) (Count, error) {
+		// The run before this one has most likely just renewed it.
+		if count, fresh := e.remembered(term, maxAge); fresh {
+			return count, nil
+		}
+		count, err := answer(ctx, e, func(m moment) (Count, error) {
+			total := 0
+			_, coverage, err := e.walkTerm(ctx, m, term, scope{}, func(_ store.Page, users *roaring.Bitmap) {
+				total += int(users.GetCardinality())
+			})
+			return Count{total, m.now.In(m.Zone), coverage}, err
+		})
+		if err == nil {
+			e.counts.Add(term, count)
+		}
+		return count, err
+	})
+}
+
+func (e *Engine) remembered(term Term, maxAge time.Duration) (Count, bool) {
+	if maxAge <= 0 {
+		return Count{}, false
+	}
+	count, known := e.counts.Get(term)
+	age := e.now().Sub(count.AsOf)
+	return count, known && age >= 0 && age <= maxAge
+}

@@ -1,0 +1,23 @@
+-- Replaces each page's two keys with one packed value, if neither has changed.
+-- KEYS: 1 the index of plain pages, then (packed, plain) for each page.
+-- ARGV: 1 the TTL for a page that has lost its own, then for each page: its
+--       index member, the packed header and the plain key's SHA-1 as they
+--       were read, and the new value or '' if the plain key adds nobody.
+-- Returns the members of the pages that had changed.
+local changed = {}
+for i = 2, #KEYS, 2 do
+  local packed, plain, arg = KEYS[i], KEYS[i + 1], 2 * i - 2
+  local bits = redis.pcall('GET', plain) or ''
+  if not failed(bits) and redis.sha1hex(bits) == ARGV[arg + 2]
+    and redis.pcall('GETRANGE', packed, 0, HEADER_END) == ARGV[arg + 1] then
+    redis.call('ZREM', KEYS[1], ARGV[arg])
+    if ARGV[arg + 3] ~= '' then
+      local ttl = math.max(redis.call('TTL', packed), redis.call('TTL', plain))
+      redis.call('SET', packed, ARGV[arg + 3], 'EX', ttl < 0 and ARGV[1] or string.format('%d', math.max(ttl, 1)))
+    end
+    redis.call('DEL', plain)
+  else
+    changed[#changed + 1] = ARGV[arg]
+  end
+end
+return changed
