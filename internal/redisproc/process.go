@@ -27,6 +27,8 @@ const (
 	startTimeout = 30 * time.Second
 	stopTimeout  = 30 * time.Second
 	pollInterval = 5 * time.Millisecond
+
+	sentinelConfig = "sentinel.conf"
 )
 
 // ErrNotInstalled means that no binary was named and PATH has none.
@@ -34,13 +36,24 @@ var ErrNotInstalled = errors.New("redis-server is not on PATH")
 
 var errPortTaken = errors.New("the port is taken")
 
+// kind is what a server runs as.
+type kind int
+
+const (
+	standalone kind = iota
+	clusterNode
+	sentinel
+)
+
 // Process is one server, which keeps its port and folder across restarts.
 // It is not safe for concurrent use.
 type Process struct {
+	kind      kind
 	binary    string
 	dir       string
 	extraArgs []string
 	port      int
+	busPort   int // of a cluster node
 
 	child  *os.Process
 	exited chan struct{} // closed once child is reaped; nil before the first start
@@ -50,20 +63,38 @@ type Process struct {
 // returns once it answers. Nothing is persisted unless extraArgs ask for it.
 // On Linux the server dies with the calling process.
 func Start(dir string, extraArgs ...string) (*Process, error) {
-	return startOnAny(freePort, dir, extraArgs)
+	return startOnAny(freePort, standalone, dir, extraArgs)
+}
+
+// StartClusterNode is Start for a node that belongs to no cluster yet.
+func StartClusterNode(dir string, extraArgs ...string) (*Process, error) {
+	return startOnAny(freePort, clusterNode, dir, extraArgs)
+}
+
+// StartSentinel is Start for a Sentinel that monitors nothing yet.
+func StartSentinel(dir string, extraArgs ...string) (*Process, error) {
+	if err := os.WriteFile(filepath.Join(dir, sentinelConfig), nil, 0o600); err != nil {
+		return nil, err
+	}
+	return startOnAny(freePort, sentinel, dir, extraArgs)
 }
 
 // startOnAny tries several ports, since another process can take a free one
 // before the server binds it.
-func startOnAny(nextPort func() (int, error), dir string, extraArgs []string) (*Process, error) {
+func startOnAny(nextPort func() (int, error), kind kind, dir string, extraArgs []string) (*Process, error) {
 	binary, err := findBinary()
 	if err != nil {
 		return nil, err
 	}
-	p := &Process{binary: binary, dir: dir, extraArgs: extraArgs}
+	p := &Process{kind: kind, binary: binary, dir: dir, extraArgs: extraArgs}
 	for range portAttempts {
 		if p.port, err = nextPort(); err != nil {
 			return nil, err
+		}
+		if kind == clusterNode {
+			if p.busPort, err = nextPort(); err != nil {
+				return nil, err
+			}
 		}
 		if err = p.Start(); !errors.Is(err, errPortTaken) {
 			break
@@ -79,6 +110,9 @@ func startOnAny(nextPort func() (int, error), dir string, extraArgs []string) (*
 func (p *Process) Addr() string {
 	return net.JoinHostPort("127.0.0.1", strconv.Itoa(p.port))
 }
+
+// BusPort returns the port on which a cluster node talks to the others.
+func (p *Process) BusPort() int { return p.busPort }
 
 // Start runs a stopped or killed server again, on the same port and folder.
 func (p *Process) Start() error {
@@ -103,6 +137,20 @@ func (p *Process) Stop() error { return p.signalAndWait(syscall.SIGTERM) }
 // that is down does nothing.
 func (p *Process) Kill() error { return p.signalAndWait(os.Kill) }
 
+func (p *Process) args() []string {
+	args := []string{"--bind", "127.0.0.1", "--port", strconv.Itoa(p.port), "--dir", p.dir}
+	switch p.kind {
+	case sentinel:
+		return slices.Concat([]string{filepath.Join(p.dir, sentinelConfig), "--sentinel"}, args, p.extraArgs)
+	case clusterNode:
+		args = append(args, "--cluster-enabled", "yes", "--cluster-port", strconv.Itoa(p.busPort), "--cluster-announce-ip", "127.0.0.1")
+	}
+	if !slices.Contains(p.extraArgs, "--save") {
+		args = append(args, "--save", "")
+	}
+	return append(args, p.extraArgs...)
+}
+
 func (p *Process) spawn(logPath string) error {
 	log, err := os.Create(logPath)
 	if err != nil {
@@ -110,11 +158,7 @@ func (p *Process) spawn(logPath string) error {
 	}
 	defer log.Close()
 
-	args := []string{"--bind", "127.0.0.1", "--port", strconv.Itoa(p.port), "--dir", p.dir}
-	if !slices.Contains(p.extraArgs, "--save") {
-		args = append(args, "--save", "")
-	}
-	cmd := exec.CommandContext(context.Background(), p.binary, append(args, p.extraArgs...)...)
+	cmd := exec.CommandContext(context.Background(), p.binary, p.args()...)
 	cmd.Stdout, cmd.Stderr = log, log
 	dieWithParent(cmd)
 
@@ -141,6 +185,10 @@ func (p *Process) spawn(logPath string) error {
 // awaitReady reads the child's own log. A PING could be answered by a stranger
 // that won the port, and is refused when extraArgs ask for TLS or a password.
 func (p *Process) awaitReady(logPath string) error {
+	ready := "Ready to accept connections"
+	if p.kind == sentinel {
+		ready = "Sentinel ID is"
+	}
 	deadline := time.Now().Add(startTimeout)
 	for {
 		alive := p.running() // before the read, so that a dead server's log is whole
@@ -148,7 +196,7 @@ func (p *Process) awaitReady(logPath string) error {
 		switch {
 		case err != nil:
 			return err
-		case alive && bytes.Contains(log, []byte("Ready to accept connections")):
+		case alive && bytes.Contains(log, []byte(ready)):
 			return nil
 		case !alive && bytes.Contains(log, []byte("already in use")):
 			return errPortTaken

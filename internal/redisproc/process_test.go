@@ -31,7 +31,7 @@ func TestStartMovesOnFromATakenPort(t *testing.T) {
 		}
 		return freePort()
 	}
-	p, err := startOnAny(takenFirst, t.TempDir(), nil)
+	p, err := startOnAny(takenFirst, standalone, t.TempDir(), nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -5,8 +5,10 @@ package redistest
 import (
 	"context"
 	"errors"
+	"io"
 	"os"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/alicebob/miniredis/v2"
@@ -37,7 +39,12 @@ type Server struct {
 // one the test is skipped, or fails if $CI is set.
 func Real(t testing.TB, extraArgs ...string) *Server {
 	t.Helper()
-	process, err := redisproc.Start(t.TempDir(), extraArgs...)
+	return launch(t, redisproc.Start, extraArgs...)
+}
+
+func launch(t testing.TB, start func(dir string, extraArgs ...string) (*redisproc.Process, error), extraArgs ...string) *Server {
+	t.Helper()
+	process, err := start(t.TempDir(), extraArgs...)
 	if errors.Is(err, redisproc.ErrNotInstalled) && os.Getenv("CI") == "" {
 		t.Skip(err)
 	}
@@ -72,10 +79,54 @@ func (s *Server) URL() string { return "redis://" + s.Addr }
 func (s *Server) Client() *redis.Client {
 	client := redis.NewClient(&redis.Options{
 		Addr:                     s.Addr,
-		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
+		MaintNotificationsConfig: noNotifications(),
 	})
-	s.t.Cleanup(func() { _ = client.Close() }) // the test may have closed it
+	closeWith(s.t, client)
 	return client
+}
+
+func noNotifications() *maintnotifications.Config {
+	return &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+}
+
+func closeWith(t testing.TB, client io.Closer) {
+	t.Cleanup(func() { _ = client.Close() }) // the test may have closed it
+}
+
+// Do sends one command on a connection of its own, and returns the reply.
+func (s *Server) Do(args ...any) *redis.Cmd {
+	s.t.Helper()
+	client := s.Client()
+	defer client.Close()
+	reply := client.Do(context.Background(), args...)
+	if err := reply.Err(); err != nil && !errors.Is(err, redis.Nil) {
+		s.t.Fatalf("%v on %s: %v", args, s.Addr, err)
+	}
+	return reply
+}
+
+// Info returns one field of a real server's INFO, or "" if it has none.
+func (s *Server) Info(field string) string {
+	s.t.Helper()
+	return infoField(s.text("INFO", "everything"), field)
+}
+
+func infoField(info, field string) string {
+	_, rest, _ := strings.Cut("\n"+info, "\n"+field+":")
+	value, _, _ := strings.Cut(rest, "\r")
+	return value
+}
+
+func (s *Server) text(args ...any) string {
+	s.t.Helper()
+	text, err := s.Do(args...).Text()
+	s.must(err)
+	return text
+}
+
+func (s *Server) hostPort() (host, port string) {
+	host, port, _ = strings.Cut(s.Addr, ":")
+	return host, port
 }
 
 // Kill ends the server as kill -9 does: what it had not persisted is gone,
@@ -118,11 +169,7 @@ func (s *Server) UsedMemory() int64 {
 	if s.Mini != nil {
 		s.t.Fatal("UsedMemory needs a real server: miniredis does not measure memory")
 	}
-	client := s.Client()
-	defer client.Close() // an open connection's buffers would count in the next reading
-	info := client.InfoMap(context.Background(), "memory")
-	s.must(info.Err())
-	used, err := strconv.ParseInt(info.Item("Memory", "used_memory"), 10, 64)
+	used, err := strconv.ParseInt(infoField(s.text("INFO", "memory"), "used_memory"), 10, 64)
 	s.must(err)
 	return used
 }
