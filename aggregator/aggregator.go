@@ -27,6 +27,7 @@ import (
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/query"
+	"github.com/rollcall/rollcall/internal/spool"
 	"github.com/rollcall/rollcall/internal/store"
 )
 
@@ -82,7 +83,13 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 		}
 		a.log.Info("bridging hand-written minute keys", zap.String("current_key", parts.Bridge.Key(calendar.MinuteOf(a.now()))))
 	}
-	parts.Writer = a.store.NewWriter(time.Now())
+	if settings.SpoolDir != "" {
+		var err error
+		if parts.Spool, parts.Spooled, err = spool.Open(settings.SpoolDir, settings.Prefix); err != nil {
+			return nil, err
+		}
+	}
+	parts.Writer = a.store.NewWriter(buffer.FirstBegun(parts.Spooled.Entries, time.Now()))
 	a.flusher = flush.Start(parts)
 	a.engine = query.New(a.store, a.buffer, a.flusher, a.now)
 	settings.Clock.OnJump(func() { a.buffer.Tick(a.now) })
@@ -94,8 +101,8 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 // ErrLimitExceeded report marks that were given up during the call.
 func (a *Aggregator) Flush(ctx context.Context) error { return a.flusher.Flush(ctx) }
 
-// Close refuses further marks and queries, and delivers what is pending. It
-// tries until ctx's deadline, or for a few seconds if there is none, so give
+// Close refuses further marks and queries, and delivers or spools what is pending.
+// It tries until ctx's deadline, or for a few seconds if there is none, so give
 // it a fresh context and not one that a signal has cancelled. The error says
 // how many marks were lost. Close leaves the Redis client open, and calling it
 // twice is harmless.

@@ -42,6 +42,12 @@ func (a *Aggregator) Deliver(ctx context.Context, batch ...Marks) error {
 		}
 	}
 	checked, err := a.checkBatch(nil, batch)
+	// The filter knows that a mark was taken, not that it is in Redis now.
+	for i, now := 0, calendar.MinuteOf(a.now()); i < len(checked); i++ {
+		if !checked[i].Timed {
+			checked[i].Timed, checked[i].Minute = true, now
+		}
+	}
 	return a.flusher.Deliver(ctx, func() error { return a.takeBatch(checked, batch, err) }, ownedBy(checked))
 }
 
@@ -100,11 +106,10 @@ func (a *Aggregator) checkTime(at, now time.Time) error {
 	return known.CheckKept(at, now)
 }
 
-// ownedBy recognises the entries that hold any of the marks.
+// ownedBy recognises the entries that hold any of some timed marks.
 func ownedBy(batch []buffer.Marks) func(buffer.Entry) bool {
 	type key struct {
 		event  string
-		timed  bool
 		minute int64
 	}
 	var ids map[key][]string
@@ -113,11 +118,10 @@ func ownedBy(batch []buffer.Marks) func(buffer.Entry) bool {
 		once.Do(func() {
 			ids = map[key][]string{}
 			for _, marks := range batch {
-				k := key{marks.Event, marks.Timed, marks.Minute}
+				k := key{marks.Event, marks.Minute}
 				ids[k] = append(ids[k], marks.IDs...)
 			}
 		})
-		return slices.ContainsFunc(ids[key{event: entry.Event}], entry.Users.Has) ||
-			slices.ContainsFunc(ids[key{entry.Event, true, entry.Minute}], entry.Users.Has)
+		return slices.ContainsFunc(ids[key{entry.Event, entry.Minute}], entry.Users.Has)
 	}
 }

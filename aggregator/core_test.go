@@ -366,3 +366,33 @@ func TestAFlushBetweenAQuerysReadsHidesNobodyAndDoublesNobody(t *testing.T) {
 		}
 	})
 }
+
+func TestABackFillAfterAPruneIsFound(t *testing.T) {
+	rdb := redistest.Real(t).Client()
+	manual, clock := clockAt(t, "2020-03-20T10:00:00Z")
+	agg := start(t, rdb, clock, aggregator.WithKeep(aggregator.Keep{Days: 3 * day}))
+	must(t, agg.Deliver(ctx, aggregator.Marks{IDs: []string{"1"}}, aggregator.Marks{Event: "gone", IDs: []string{"1"}}))
+	manual.Advance(4 * day)
+	must(t, packer(rdb, manual.Now).Prune(ctx))
+	if kept := redisKeys(t, rdb, "*:pages:*"); len(kept) != 2 {
+		t.Fatalf("pruned too early: %v", kept)
+	}
+	manual.Advance(day)
+	must(t, packer(rdb, manual.Now).Prune(ctx))
+	if left := slices.Concat(redisKeys(t, rdb, "*:pages:*"), redisKeys(t, rdb, "*:events")); len(left) > 0 {
+		t.Fatalf("not pruned: %v", left)
+	}
+	must(t, agg.Deliver(ctx, aggregator.Marks{IDs: []string{"2"}}))
+	must(t, agg.Deliver(ctx, aggregator.Marks{At: manual.Now().Add(-day), IDs: []string{"3"}}))
+	wantUsers(t, agg, aggregator.Period("yesterday"), "3")
+}
+
+func TestDeliverAsksRedisEvenForARepeat(t *testing.T) {
+	s := redistest.Real(t)
+	agg := start(t, s.Client())
+	must(t, agg.Mark(1))
+	must(t, agg.Flush(ctx))
+	must(t, s.Client().FlushAll(ctx).Err())
+	must(t, agg.Deliver(ctx, aggregator.Marks{IDs: []string{"1"}}))
+	wantUsers(t, start(t, s.Client()), twoHours, "1")
+}

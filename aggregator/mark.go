@@ -1,6 +1,7 @@
 package aggregator
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 	"strconv"
@@ -44,7 +45,12 @@ func (e *Event) Mark(id int64) error {
 		if part.Seen(uint32(id)) {
 			return nil
 		}
-		return e.agg.counters.refuse(part.Mark(uint32(id)), 1)
+		if err := part.Mark(uint32(id)); !errors.Is(err, buffer.ErrRetired) {
+			return e.agg.counters.refuse(err, 1)
+		}
+	}
+	if uint64(id) < ident.SmallLimit {
+		return e.markFirst(strconv.FormatInt(id, 10))
 	}
 	var digits [20]byte
 	return e.markName(string(strconv.AppendInt(digits[:0], id, 10)))
@@ -60,20 +66,26 @@ func (e *Event) MarkString(id string) error {
 
 // markName does not let id escape, so that a caller's text can stay on the stack.
 func (e *Event) markName(id string) error {
-	part := e.part.Load()
-	if part == nil {
-		err := e.agg.MarkBatch(Marks{Event: e.name, IDs: []string{strings.Clone(id)}})
-		e.part.Store(e.agg.buffer.Event(e.name))
-		return err
+	if part := e.part.Load(); part != nil {
+		if part.SeenName(id) {
+			return nil
+		}
+		err := ident.Check(id)
+		if err == nil {
+			err = part.MarkName(id)
+		}
+		if !errors.Is(err, buffer.ErrRetired) {
+			return e.agg.counters.refuse(err, 1)
+		}
 	}
-	if part.SeenName(id) {
-		return nil
-	}
-	err := ident.Check(id)
-	if err == nil {
-		err = part.MarkName(id)
-	}
-	return e.agg.counters.refuse(err, 1)
+	return e.markFirst(strings.Clone(id))
+}
+
+// markFirst has the buffer make a part for the event.
+func (e *Event) markFirst(id string) error {
+	err := e.agg.MarkBatch(Marks{Event: e.name, IDs: []string{id}})
+	e.part.Store(e.agg.buffer.Event(e.name))
+	return err
 }
 
 // MarkAt records that a user was active at a given time. A time up to five

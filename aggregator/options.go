@@ -48,6 +48,20 @@ func WithFlushInterval(interval time.Duration) Option {
 // delivered. Past it, marks get ErrBufferFull. The default is 256 MiB.
 func WithMaxBuffer(bytes int64) Option { return func(c *config.Config) { c.MaxBuffer = bytes } }
 
+// WithSpool names a folder for the marks that Redis cannot take now, so that
+// they survive a restart of this process. [New] locks and reads the folder,
+// and fails with ErrConflict if another process has it.
+func WithSpool(dir string) Option { return func(c *config.Config) { c.SpoolDir = dir } }
+
+// WithMaxNames bounds the dictionary of IDs that are not integers below 2^28,
+// so that a bug cannot fill Redis. Past it, marks of new names are given up at
+// the flush, logged and counted. The default is 10 million.
+func WithMaxNames(names int) Option { return func(c *config.Config) { c.MaxNames = names } }
+
+// WithMaxEvents bounds the number of named events. Past it, marks of new
+// events get ErrLimitExceeded. The default is 10,000.
+func WithMaxEvents(events int) Option { return func(c *config.Config) { c.MaxEvents = events } }
+
 // WithCacheSize bounds the heap, in bytes, of pages kept from earlier queries.
 // A cached page is checked against Redis on each use. The default is 64 MiB.
 func WithCacheSize(bytes int64) Option { return func(c *config.Config) { c.CacheBytes = bytes } }

@@ -26,6 +26,9 @@ type Stats struct {
 	LastFlush              time.Time
 	// Repairs counts the times that Redis may have lost writes, and recent marks were sent again.
 	Repairs uint64
+	// SpoolBytes is the size of the spool. DamagedSpoolFiles were set aside at the start.
+	SpoolBytes        int64
+	DamagedSpoolFiles int
 
 	Queries, FailedQueries uint64
 	QueryTime              time.Duration
@@ -46,7 +49,7 @@ type Refused struct {
 func (a *Aggregator) Stats() Stats {
 	held, flushed, c := a.buffer.Stats(), a.flusher.Stats(), &a.counters
 	stats := Stats{
-		PendingMarks: held.Pending.Marks, PendingBytes: held.Pending.Bytes, Refusing: held.Refusing,
+		PendingMarks: held.Pending.Marks, PendingBytes: held.Pending.Bytes, OldestPending: a.buffer.OldestAge(), Refusing: held.Refusing,
 		Refused: Refused{
 			BadID: c.badID.Load(), BadRequest: c.badRequest.Load(), InFuture: c.inFuture.Load(),
 			TooOld: c.tooOld.Load() + flushed.TooOld, LimitExceeded: c.pastLimit.Load() + flushed.PastLimit,
@@ -55,11 +58,11 @@ func (a *Aggregator) Stats() Stats {
 		Flushes: flushed.Flushes, FailedFlushes: flushed.FailedFlushes, FlushTime: flushed.FlushTime,
 		DeliveredMarks: flushed.Delivered, LastFlush: flushed.LastFlush, Repairs: flushed.Repairs,
 		Queries: c.queries.Load(), FailedQueries: c.failedQueries.Load(), QueryTime: time.Duration(c.queryTime.Load()),
-		RedisReachable: flushed.Reachable, Trouble: flushed.Trouble,
+		Trouble: flushed.Trouble,
+		// A query may have had an answer before the flusher has first asked.
+		RedisReachable: flushed.Reachable || (flushed.Trouble == nil && !a.store.LastAnswer().IsZero()),
 	}
-	if oldest := a.buffer.Oldest(); !oldest.IsZero() {
-		stats.OldestPending = time.Since(oldest)
-	}
+	stats.SpoolBytes, stats.DamagedSpoolFiles = a.flusher.SpoolStats()
 	return stats
 }
 

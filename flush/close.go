@@ -6,13 +6,16 @@ import (
 	"fmt"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/fault"
 )
 
-// Close refuses further marks, stops the loops and delivers what is pending.
-// It tries again until ctx's deadline or, without one, for a few seconds. The
-// error says how many marks are left. Closing again tries those once more.
+// Close refuses further marks, stops the loops and delivers or spools what is
+// pending. It tries again until ctx's deadline or, without one, for a few
+// seconds. The error says how many marks are left. Closing again tries those
+// once more.
 func (f *Flusher) Close(ctx context.Context) error {
 	f.config.Buffer.Close()
 	watcher := f.refusals.watch(func(buffer.Entry) bool { return true })
@@ -20,24 +23,45 @@ func (f *Flusher) Close(ctx context.Context) error {
 	f.stop()
 	f.loops.Wait()
 
+	err := f.drain(ctx)
+	return errors.Join(err, f.refusals.heardBy(watcher), f.spooler.close())
+}
+
+func (f *Flusher) drain(ctx context.Context) error {
+	if f.spooled.Load() {
+		return nil
+	}
 	giveUp, limited := ctx.Deadline()
 	if !limited {
 		giveUp = time.Now().Add(patience)
 	}
+	if f.health.snapshot().Trouble != nil {
+		_ = f.spooler.save() // first, in case the process is killed while Redis hangs
+	}
 	var cause error
 	for policy := newBackoff(); ; {
 		err := f.patiently(ctx, f.flush)
+		left := f.config.Buffer.Stats().Pending.Marks
+		if left == 0 {
+			return nil
+		}
 		// The deadline's own error says less than the one before it.
-		if err == nil || cause == nil || ctx.Err() == nil {
+		if cause == nil || ctx.Err() == nil {
 			cause = err
 		}
-		pause := policy.NextBackOff()
-		if !callsForPause(err) || errors.Is(err, fault.ErrConflict) || time.Until(giveUp) < pause || !sleep(ctx, pause) {
-			break
+		spoolErr := f.spooler.save()
+		if spoolErr == nil {
+			f.spooled.Store(true)
+			f.config.Log.Warn("marks stay in the spool until the next start", zap.Int("marks", left), zap.Error(cause))
+			return nil
 		}
+		pause := policy.NextBackOff()
+		if callsForPause(err) && !errors.Is(err, fault.ErrConflict) && time.Until(giveUp) > pause && sleep(ctx, pause) {
+			continue
+		}
+		if errors.Is(spoolErr, errNoSpool) {
+			return fmt.Errorf("%d marks were not delivered: %w", left, cause)
+		}
+		return fmt.Errorf("%d marks were neither delivered nor spooled: %w; %w", left, cause, spoolErr)
 	}
-	if left := f.config.Buffer.Stats().Pending.Marks; left > 0 {
-		return fmt.Errorf("%d marks were not delivered: %w", left, cause)
-	}
-	return f.refusals.heardBy(watcher)
 }

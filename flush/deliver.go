@@ -37,11 +37,13 @@ func (f *Flusher) flushRegularly(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
+		f.flushingSince.Store(new(time.Now()))
 		for policy := newBackoff(); callsForPause(f.inTurn(ctx, f.flush)); {
 			if !sleep(ctx, policy.NextBackOff()) {
 				return
 			}
 		}
+		f.flushingSince.Store(nil)
 	}
 }
 
@@ -73,6 +75,7 @@ func (f *Flusher) Deliver(ctx context.Context, mark func() error, own func(buffe
 func (f *Flusher) flush(ctx context.Context) error {
 	if f.config.Buffer.Stats().Pending.Marks == 0 {
 		f.health.report(flushing, nil)
+		f.spooler.release()
 		return nil
 	}
 	began, delivered := time.Now(), 0
@@ -80,10 +83,19 @@ func (f *Flusher) flush(ctx context.Context) error {
 		sealed := f.config.Buffer.Seal()
 		rest, count, err := f.deliver(ctx, sealed)
 		delivered += count
-		f.config.Buffer.Replace(sealed, buffer.Compact(rest))
+		f.config.Buffer.Replace(sealed, rest)
 		return err
 	})
 	f.health.flushed(time.Since(began), delivered, err)
+	if err == nil {
+		f.spooler.release()
+		return nil
+	}
+	// Saved before they are merged, so that only the new marks are written.
+	f.config.Buffer.Seal()
+	_ = f.spooler.save() // logged by health
+	held := f.config.Buffer.Held()
+	f.config.Buffer.Replace(held, buffer.Compact(held))
 	return err
 }
 

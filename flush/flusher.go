@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/spool"
 	"github.com/rollcall/rollcall/internal/store"
 )
 
@@ -44,6 +45,8 @@ type Config struct {
 	Store    namespace
 	Writer   writer
 	Bridge   *store.Bridge // nil without one
+	Spool    *spool.Spool  // nil without one
+	Spooled  spool.Found
 	Interval time.Duration
 	Now      func() time.Time
 	Log      *zap.Logger
@@ -59,6 +62,12 @@ type Flusher struct {
 	// eraseNotice identifies the erasures that the buffer has been cleared of.
 	eraseNotice atomic.Value
 	refusals    refusalWatchers
+
+	spooler      *spooler
+	damagedFiles int
+	spooled      atomic.Bool // Close has left the last marks in the spool
+	// flushingSince is set from the start of a regular flush until it gets through.
+	flushingSince atomic.Pointer[time.Time]
 
 	// turn is a lock that can be waited for with a context. Its holder may use
 	// the writer and the fields below, and replace the buffer's held entries.
@@ -80,11 +89,15 @@ func Start(config Config) *Flusher {
 		turn:   make(chan struct{}, 1),
 		recent: buffer.NewRecent(recentKeep, recentBytes),
 	}
+	f.config.Spooled = spool.Found{} // or its entries would never be freed
 	f.eraseNotice.Store("")
 	if config.Bridge != nil {
 		f.intake = newIntake(config.Bridge)
 	}
-	for _, loop := range []func(context.Context){f.keepTime, f.flushRegularly, f.watch, f.keepUp} {
+	if config.Spool != nil {
+		f.startSpooler(config.Spooled)
+	}
+	for _, loop := range []func(context.Context){f.keepTime, f.flushRegularly, f.spoolWhileStuck, f.watch, f.keepUp} {
 		f.loops.Go(func() { loop(ctx) })
 	}
 	return f
@@ -93,9 +106,23 @@ func Start(config Config) *Flusher {
 // EraseNotice identifies the erasures that the buffer has been cleared of.
 func (f *Flusher) EraseNotice() string { return f.eraseNotice.Load().(string) }
 
-// Sync has the flusher learn now what has happened in Redis.
+// Sync has the flusher learn now what has happened in Redis, and returns once
+// neither the buffer nor the spool holds a user who has been erased.
 func (f *Flusher) Sync(ctx context.Context) error {
-	return f.patiently(ctx, func(ctx context.Context) error { return f.sync(ctx, true) })
+	return f.patiently(ctx, func(ctx context.Context) error {
+		if err := f.sync(ctx, true); err != nil {
+			return err
+		}
+		return f.spooler.purge()
+	})
+}
+
+// SpoolStats returns the bytes in the spool, and how many damaged files it held at the start.
+func (f *Flusher) SpoolStats() (bytes int64, damagedFiles int) {
+	if f.spooler == nil {
+		return 0, 0
+	}
+	return f.spooler.bytes.Load(), f.damagedFiles
 }
 
 var errNoAnswer = store.Diagnose(context.DeadlineExceeded)

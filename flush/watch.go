@@ -69,6 +69,8 @@ func (f *Flusher) dropErased(erasures store.Erasures) {
 	}
 	f.config.Buffer.Replace(sealed, erasures.Scrub(sealed))
 	f.recent.Scrub(erasures.Scrub)
+	f.spooler.taint()
+	_ = f.spooler.purge() // logged by health, and tried again at the next save
 	if f.intake != nil {
 		f.intake.noteErasures(erasures)
 	}

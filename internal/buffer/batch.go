@@ -3,8 +3,6 @@ package buffer
 import (
 	"slices"
 	"strings"
-
-	"github.com/rollcall/rollcall/internal/fault"
 )
 
 // lockRun is how many IDs of a batch are taken before other marks get a turn.
@@ -24,13 +22,14 @@ type Marks struct {
 func (b *Buffer) MarkAll(batch []Marks) error {
 	b.admitted.RLock()
 	defer b.admitted.RUnlock()
-	if err := b.admitAll(batch); err != nil {
+	var few [4]*Event
+	events, err := b.admitAll(few[:0], batch)
+	if err != nil {
 		return err
 	}
-	for _, marks := range batch {
-		event, _ := b.events.Load(marks.Event)
+	for i, marks := range batch {
 		for ids := range slices.Chunk(marks.IDs, lockRun) {
-			event.(*Event).addRun(marks, ids)
+			events[i].addRun(marks, ids)
 		}
 	}
 	return nil
@@ -49,8 +48,9 @@ func (e *Event) addRun(marks Marks, ids []string) {
 	}
 }
 
-// admitAll creates the batch's events if the whole batch can be taken.
-func (b *Buffer) admitAll(batch []Marks) error {
+// admitAll appends the event of each of the marks, created if need be, if the
+// whole batch can be taken.
+func (b *Buffer) admitAll(events []*Event, batch []Marks) ([]*Event, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	var fresh map[string]struct{}
@@ -59,44 +59,26 @@ func (b *Buffer) admitAll(batch []Marks) error {
 			continue
 		}
 		if err := b.admit(marks.Event); err != nil {
-			return err
+			return nil, err
 		}
-		if _, known := b.events.Load(marks.Event); known {
+		if event := b.Event(marks.Event); event != nil {
+			event.lastUsed = b.minute
 			continue
 		}
 		if fresh == nil {
 			fresh = map[string]struct{}{}
 		}
 		if fresh[marks.Event] = struct{}{}; b.namedEvents+len(fresh) > b.maxEvents {
-			return TooManyEvents(marks.Event, b.maxEvents)
+			return nil, TooManyEvents(marks.Event, b.maxEvents)
 		}
 	}
 	for name := range fresh {
 		name = strings.Clone(name)
-		b.events.Store(name, &Event{buffer: b, name: name})
+		b.events.Store(name, &Event{buffer: b, name: name, lastUsed: b.minute})
 		b.namedEvents++
 	}
-	return nil
-}
-
-// Event returns the part for an event, or nil before its first MarkAll. The
-// default event always has one.
-func (b *Buffer) Event(name string) *Event {
-	if event, known := b.events.Load(name); known {
-		return event.(*Event)
+	for _, marks := range batch {
+		events = append(events, b.Event(marks.Event))
 	}
-	return nil
-}
-
-// AllowOnly refuses marks for named events outside the given set, because the
-// namespace has room for no more. A nil set lifts that.
-func (b *Buffer) AllowOnly(events map[string]struct{}) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.onlyEvents = events
-}
-
-// TooManyEvents is the error for an event past the limit.
-func TooManyEvents(event string, limit int) error {
-	return fault.New(fault.ErrLimitExceeded, "event %q would pass the limit of %d named events: use an existing one, or raise --max-events", event, limit)
+	return events, nil
 }

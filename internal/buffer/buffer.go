@@ -23,7 +23,7 @@ const (
 )
 
 // Buffer is safe for concurrent use, except that only one goroutine at a time
-// may go from Seal to Replace.
+// may Replace.
 type Buffer struct {
 	maxBytes  int64
 	maxEvents int
@@ -35,6 +35,7 @@ type Buffer struct {
 	mu            sync.Mutex
 	minute        int64
 	closed        bool
+	lastRetiring  int64
 	namedEvents   int
 	onlyEvents    map[string]struct{} // if not nil, the namespace has room for no others
 	drafting      []*Event
@@ -65,6 +66,7 @@ func (b *Buffer) Tick(now func() time.Time) {
 	if minute := calendar.MinuteOf(now()); minute != b.minute {
 		b.minute = minute
 		b.dropFilters()
+		b.retireIdleEvents()
 	}
 }
 
@@ -101,8 +103,8 @@ func (b *Buffer) seal() []Entry {
 	return slices.Clip(b.held)
 }
 
-// Replace puts rest in the place of sealed, which the latest Seal of this
-// goroutine returned. Leave out of rest only what Redis has acknowledged or
+// Replace puts rest in the place of sealed, which Seal or Held returned since
+// the last Replace. Leave out of rest only what Redis has acknowledged or
 // what has been counted as lost: until then, the held copy is what keeps
 // those users in query results.
 func (b *Buffer) Replace(sealed, rest []Entry) {
@@ -116,13 +118,19 @@ func (b *Buffer) Replace(sealed, rest []Entry) {
 	b.full = b.full && b.bytes() > b.maxBytes/2
 }
 
-// Hold adds marks that were accepted earlier, whatever the byte limit says.
-func (b *Buffer) Hold(entries []Entry) {
+// Hold adds marks that were accepted earlier, whatever the byte limit says,
+// as a sealing of their own. It returns that sealing's number.
+func (b *Buffer) Hold(entries []Entry) uint64 {
 	load := Weigh(entries)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.held = append(b.held, entries...)
+	b.seals++
+	for _, entry := range entries {
+		entry.Seal = b.seals
+		b.held = append(b.held, entry)
+	}
 	b.heldLoad.add(load)
+	return b.seals
 }
 
 // Held returns the sealed marks that are not yet delivered.
@@ -199,21 +207,16 @@ func (b *Buffer) Stats() Stats {
 	return Stats{Pending: pending, Refusing: b.closed || b.bytes() >= b.maxBytes, FullEpisodes: b.fullEpisodes}
 }
 
-// Oldest returns when the oldest undelivered mark was made, or the zero time.
-func (b *Buffer) Oldest() time.Time {
-	var oldest time.Time
+// OldestAge returns how long the oldest undelivered mark has waited.
+func (b *Buffer) OldestAge() time.Duration {
 	b.mu.Lock()
-	held := b.held
+	now := time.Now()
+	held, oldest := b.held, now
 	if len(b.drafting) > 0 {
 		oldest = b.drafting[0].draftingSince
 	}
 	b.mu.Unlock()
-	for _, entry := range held {
-		if oldest.IsZero() || entry.Begun.Before(oldest) {
-			oldest = entry.Begun
-		}
-	}
-	return oldest
+	return now.Sub(FirstBegun(held, oldest))
 }
 
 func (b *Buffer) bytes() int64 { return b.draftLoad.Bytes + b.heldLoad.Bytes }

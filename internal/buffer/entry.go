@@ -33,6 +33,16 @@ func (e Entry) With(users *ident.Users) Entry {
 // HeapBytes estimates the heap that the entry holds on to.
 func (e Entry) HeapBytes() int64 { return entryBytes + e.Users.HeapBytes() }
 
+// FirstBegun returns when the earliest of the entries was begun, or latest if none was before that.
+func FirstBegun(entries []Entry, latest time.Time) time.Time {
+	for _, entry := range entries {
+		if entry.Begun.Before(latest) {
+			latest = entry.Begun
+		}
+	}
+	return latest
+}
+
 // Load is an amount of marks. A user counts once per entry.
 type Load struct {
 	Marks int

@@ -27,6 +27,8 @@ type Event struct {
 	drafts        map[int64]*draft // by minute
 	current       *draft           // the one last used, to spare the map look-up
 	draftingSince time.Time
+	lastUsed      int64 // a minute
+	retired       bool
 	busyMinute    int64
 	busyMarks     int
 }
@@ -47,7 +49,7 @@ func (e *Event) SeenName(name string) bool {
 func (e *Event) Mark(id uint32) error {
 	b := e.buffer
 	b.mu.Lock()
-	err := b.admit(e.name)
+	err := e.admit()
 	if err == nil {
 		e.addSmall(b.minute, id, e.currentFilter())
 	}
@@ -60,7 +62,7 @@ func (e *Event) MarkName(name string) error {
 	b := e.buffer
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if err := b.admit(e.name); err != nil {
+	if err := e.admit(); err != nil {
 		return err
 	}
 	e.add(b.minute, name, e.currentFilter())
@@ -138,6 +140,14 @@ func (e *Event) currentFilter() *filter {
 	e.filter.Store(f)
 	b.filtered = append(b.filtered, e)
 	return f
+}
+
+func (e *Event) admit() error {
+	if e.retired {
+		return ErrRetired
+	}
+	e.lastUsed = e.buffer.minute
+	return e.buffer.admit(e.name)
 }
 
 // admit says why the event cannot take marks now.

@@ -43,14 +43,16 @@ func (r *Recent) Add(entries []Entry) {
 		key := recentKey{entry.Event, entry.Minute}
 		element := r.byKey[key]
 		if element == nil {
-			// With no Begun, every erase that is learnt of later applies to it.
-			element = r.order.PushBack(&kept{Entry: Entry{Event: entry.Event, Minute: entry.Minute, Users: entry.Users.Clone()}})
+			element = r.order.PushBack(&kept{Entry: entry.With(entry.Users.Clone())})
 			r.byKey[key] = element
 		} else {
 			element.Value.(*kept).Users.Or(entry.Users)
 			r.order.MoveToBack(element)
 		}
 		k := element.Value.(*kept)
+		if entry.Begun.Before(k.Begun) {
+			k.Begun = entry.Begun
+		}
 		r.bytes -= k.bytes
 		k.delivered, k.bytes = r.clock, k.HeapBytes()
 		r.bytes += k.bytes

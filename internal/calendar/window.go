@@ -3,6 +3,7 @@ package calendar
 import (
 	"regexp"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/fault"
@@ -83,7 +84,7 @@ func checkLast(d time.Duration) error {
 }
 
 func parseEdge(name, text string) (edge, error) {
-	if t, err := time.Parse(time.RFC3339, text); err == nil {
+	if t, err := time.Parse(time.RFC3339, strings.ToUpper(text)); err == nil {
 		return edge{set: true, instant: t.UTC()}, nil
 	}
 	if t, err := time.Parse(time.DateOnly, text); err == nil {

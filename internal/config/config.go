@@ -21,6 +21,7 @@ type Config struct {
 	MaxNames      int
 	MaxEvents     int
 	CacheBytes    int64
+	SpoolDir      string
 
 	Bridged                    bool
 	BridgePrefix, BridgeFormat string

@@ -60,9 +60,6 @@ type moment struct {
 // answer runs a query, and again if the dictionary changed under it.
 func answer[T any](ctx context.Context, e *Engine, query func(moment) (T, error)) (result T, err error) {
 	const attempts = 3
-	if err := e.flusher.CatchUp(ctx); err != nil {
-		return result, err
-	}
 	for range attempts {
 		cal, calErr := e.store.Calendar(ctx)
 		if calErr != nil {
@@ -78,7 +75,7 @@ func answer[T any](ctx context.Context, e *Engine, query func(moment) (T, error)
 func (r *reading) coverage(span calendar.Span) Coverage {
 	coverage := Coverage{From: r.Time(span.Start), To: r.Time(span.End)}
 	for _, event := range r.events {
-		if event != ident.DefaultEvent && !r.view.Knows(event) && r.engine.buffer.Event(event) == nil {
+		if event != ident.DefaultEvent && !r.view.Knows(event) && r.local[event] == nil && r.engine.buffer.Event(event) == nil {
 			coverage.Warnings = append(coverage.Warnings, Warning{"unknown_event",
 				fmt.Sprintf("event %q has never been marked: check its spelling", event)})
 		}

@@ -65,6 +65,11 @@ func (e *Engine) read(ctx context.Context, m moment, sources []source, within sc
 		spans[s.event] = calendar.Span{Start: min(span.Start, s.Start), End: max(span.End, s.End)}
 		r.earliest = min(r.earliest, s.Start)
 	}
+	if slices.Contains(r.events, ident.DefaultEvent) {
+		if err := e.flusher.CatchUp(ctx); err != nil {
+			return nil, err
+		}
+	}
 	eraseNotice := e.flusher.EraseNotice()
 	entries := e.buffer.Snapshot(spans)
 
@@ -73,8 +78,7 @@ func (e *Engine) read(ctx context.Context, m moment, sources []source, within sc
 		return nil, err
 	}
 	if len(entries) > 0 && r.view.EraseNotice() != eraseNotice {
-		oldest := slices.MinFunc(entries, func(a, b buffer.Entry) int { return a.Begun.Compare(b.Begun) })
-		erasures, err := e.store.ErasuresSince(ctx, oldest.Begun)
+		erasures, err := e.store.ErasuresSince(ctx, buffer.FirstBegun(entries, entries[0].Begun))
 		if err != nil {
 			return nil, err
 		}

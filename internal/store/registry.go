@@ -59,11 +59,12 @@ func (w *Writer) register(ctx context.Context, pieces []*piece) (refused map[str
 	needed := map[string]map[Page]days{}
 	for _, p := range pieces {
 		date := p.buckets[calendar.Day].Date
-		if !w.registered[eventPage{p.event, p.page}].holds(date) {
+		if known := w.registered[eventPage{p.event, p.page}]; !known.holds(date) {
 			if needed[p.event] == nil {
 				needed[p.event] = map[Page]days{}
 			}
-			needed[p.event][p.page] = needed[p.event][p.page].widened(days{date, date})
+			// The known days go along, in case they have been pruned meanwhile.
+			needed[p.event][p.page] = needed[p.event][p.page].widened(known.widened(days{date, date}))
 		}
 	}
 	var calls []call
@@ -94,7 +95,7 @@ func (w *Writer) register(ctx context.Context, pieces []*piece) (refused map[str
 			continue
 		}
 		for page, span := range pages {
-			w.registered[eventPage{event, page}] = w.registered[eventPage{event, page}].widened(span)
+			w.registered[eventPage{event, page}] = span
 		}
 	}
 	return refused, nil

@@ -1,0 +1,56 @@
+package buffer
+
+import (
+	"errors"
+
+	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/ident"
+)
+
+// idleSeconds without a mark retire a named event, so that an app whose event
+// names change over time does not run into the limit by uptime alone.
+const idleSeconds = 60 * 60
+
+// ErrRetired says that an Event has been idle for long and is no longer part
+// of the buffer. MarkAll makes a new one.
+var ErrRetired = errors.New("the event has been retired")
+
+func (b *Buffer) retireIdleEvents() {
+	if b.minute-b.lastRetiring < idleSeconds {
+		return
+	}
+	if !b.admitted.TryLock() { // a batch under way holds on to its events
+		return
+	}
+	defer b.admitted.Unlock()
+	b.lastRetiring = b.minute
+	for _, value := range b.events.Range {
+		if event := value.(*Event); event.name != ident.DefaultEvent && event.drafts == nil && b.minute-event.lastUsed >= idleSeconds {
+			event.retired = true
+			b.events.Delete(event.name)
+			b.namedEvents--
+		}
+	}
+}
+
+// Event returns the part for an event, or nil until MarkAll has made one.
+// The default event always has one.
+func (b *Buffer) Event(name string) *Event {
+	if event, known := b.events.Load(name); known {
+		return event.(*Event)
+	}
+	return nil
+}
+
+// AllowOnly refuses marks for named events outside the given set, because the
+// namespace has room for no more. A nil set lifts that.
+func (b *Buffer) AllowOnly(events map[string]struct{}) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.onlyEvents = events
+}
+
+// TooManyEvents is the error for an event past the limit.
+func TooManyEvents(event string, limit int) error {
+	return fault.New(fault.ErrLimitExceeded, "event %q would pass the limit of %d named events: use an existing one, or raise --max-events", event, limit)
+}

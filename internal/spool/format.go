@@ -1,0 +1,110 @@
+package spool
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/ident"
+)
+
+// A file is a line "rollcall-spool SUM", where SUM is the XXH64 of the rest in
+// hex, and then a JSON document. Old files outlive a release: a test pins this.
+const format = 1
+
+// farthestMinute from 1970 is some three thousand years away.
+const farthestMinute = 1e11
+
+type document struct {
+	Format  int      `json:"format"`
+	Prefix  string   `json:"prefix"`
+	Entries []record `json:"entries"`
+}
+
+type record struct {
+	Event    string    `json:"event"`
+	Minute   int64     `json:"minute"`
+	Begun    time.Time `json:"begun"`
+	Backfill bool      `json:"backfill,omitempty"`
+	Small    []byte    `json:"small"` // a portable roaring bitmap
+	Names    []string  `json:"names,omitempty"`
+}
+
+func firstLine(body []byte) []byte {
+	return fmt.Appendf(nil, "rollcall-spool %016x", xxhash.Sum64(body))
+}
+
+func encode(prefix string, entries []buffer.Entry) ([]byte, error) {
+	doc := document{Format: format, Prefix: prefix}
+	for _, entry := range entries {
+		small, err := entry.Users.Small.ToBytes()
+		if err != nil {
+			return nil, err
+		}
+		names := slices.Sorted(maps.Keys(entry.Users.Names))
+		doc.Entries = append(doc.Entries, record{entry.Event, entry.Minute, entry.Begun.UTC(), entry.Backfill, small, names})
+	}
+	body, err := json.Marshal(doc)
+	return slices.Concat(firstLine(body), []byte("\n"), body), err
+}
+
+// decode fails with fault.ErrConflict for a sound file that is not ours to
+// deliver. Any other error means damage.
+func decode(prefix string, file []byte) ([]buffer.Entry, error) {
+	line, body, _ := bytes.Cut(file, []byte("\n"))
+	if !bytes.Equal(line, firstLine(body)) {
+		return nil, errors.New("its checksum does not match")
+	}
+	var doc document
+	err := json.Unmarshal(body, &doc) // fills in what it can, so a later format is still recognised
+	switch {
+	case doc.Format > format:
+		return nil, fault.New(fault.ErrConflict, "it has format %d, but this version knows format %d: upgrade rollcall", doc.Format, format)
+	case err != nil:
+		return nil, err
+	case doc.Format != format:
+		return nil, errors.New("it names no format")
+	case doc.Prefix != prefix:
+		return nil, fault.New(fault.ErrConflict, "it holds marks for prefix %q, not %q: use that prefix, or another --spool", doc.Prefix, prefix)
+	}
+	entries := make([]buffer.Entry, len(doc.Entries))
+	for i, r := range doc.Entries {
+		users, err := r.users()
+		if err != nil {
+			return nil, err
+		}
+		if ident.CheckEvent(r.Event) != nil || r.Minute%60 != 0 || r.Minute < -farthestMinute || r.Minute > farthestMinute {
+			return nil, fmt.Errorf("entry %d has event %.80q and minute %d", i, r.Event, r.Minute)
+		}
+		entries[i] = buffer.Entry{Event: r.Event, Minute: r.Minute, Users: users, Begun: r.Begun, Backfill: r.Backfill}
+	}
+	return entries, nil
+}
+
+func (r record) users() (*ident.Users, error) {
+	users := &ident.Users{}
+	if err := users.Small.UnmarshalBinary(r.Small); err != nil {
+		return nil, err
+	}
+	if err := users.Small.Validate(); err != nil {
+		return nil, err
+	}
+	if !users.Small.IsEmpty() && users.Small.Maximum() >= ident.SmallLimit {
+		return nil, fmt.Errorf("%d is not a small ID", users.Small.Maximum())
+	}
+	for _, name := range r.Names {
+		if _, isSmall := ident.Small(name); isSmall || ident.Check(name) != nil {
+			return nil, fmt.Errorf("%.80q is not a name", name)
+		}
+		users.AddName(name)
+	}
+	return users, nil
+}

@@ -1,0 +1,165 @@
+// Package spool keeps a copy of undelivered marks on disk.
+package spool
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+
+	"github.com/gofrs/flock"
+	"github.com/google/renameio/v2/maybe"
+
+	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/fault"
+)
+
+const extension = ".spool"
+
+// Spool is a folder that belongs to one process. It is not safe for concurrent use.
+type Spool struct {
+	dir, prefix string
+	lock        *flock.Flock
+	files       []file
+	next        uint64
+}
+
+type file struct {
+	path  string
+	bytes int64
+}
+
+// Found is what a folder held when it was opened.
+type Found struct {
+	Entries []buffer.Entry
+	// Damaged says of each unreadable file why it is, and where it has been set aside.
+	Damaged []error
+}
+
+// Open creates and locks the folder, and reads what is in it.
+func Open(dir, prefix string) (*Spool, Found, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, Found{}, fmt.Errorf("--spool cannot be created: %w", err)
+	}
+	s := &Spool{dir: dir, prefix: prefix, lock: flock.New(filepath.Join(dir, "lock"))}
+	if locked, err := s.lock.TryLock(); err != nil {
+		return nil, Found{}, fmt.Errorf("--spool cannot be locked: %w", err)
+	} else if !locked {
+		return nil, Found{}, fault.New(fault.ErrConflict, "--spool %q is in use by another process: give each process a folder of its own", dir)
+	}
+	found, err := s.load()
+	if err != nil {
+		return nil, Found{}, errors.Join(err, s.Close())
+	}
+	return s, found, nil
+}
+
+func (s *Spool) load() (found Found, err error) {
+	listing, err := os.ReadDir(s.dir)
+	if err != nil {
+		return found, fmt.Errorf("--spool cannot be read: %w", err)
+	}
+	for _, item := range listing {
+		path := filepath.Join(s.dir, item.Name())
+		digits, suffix, _ := strings.Cut(strings.TrimPrefix(item.Name(), "."), extension)
+		number, numberErr := strconv.ParseUint(digits, 10, 63)
+		if numberErr == nil {
+			s.next = max(s.next, number+1)
+		}
+		switch {
+		case numberErr == nil && strings.HasPrefix(item.Name(), ".") && suffix != "":
+			err = os.Remove(path) // a write that was cut short
+		case strings.HasSuffix(item.Name(), extension):
+			err = s.loadFile(path, &found)
+		}
+		if err != nil {
+			return found, fmt.Errorf("spool file %q: %w", path, err)
+		}
+	}
+	return found, nil
+}
+
+func (s *Spool) loadFile(path string, found *Found) error {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	entries, err := decode(s.prefix, content)
+	switch {
+	case errors.Is(err, fault.ErrConflict):
+		return err
+	case err != nil:
+		found.Damaged = append(found.Damaged, fmt.Errorf("%q: %w", path+".damaged", err))
+		return os.Rename(path, path+".damaged")
+	}
+	found.Entries = append(found.Entries, entries...)
+	s.files = append(s.files, file{path, int64(len(content))})
+	return nil
+}
+
+// Append returns once the entries are on disk, all of them or none.
+func (s *Spool) Append(entries []buffer.Entry) error {
+	if !s.lock.Locked() {
+		return fs.ErrClosed
+	}
+	if len(entries) == 0 {
+		return nil
+	}
+	content, err := encode(s.prefix, entries)
+	if err != nil {
+		return err
+	}
+	path := filepath.Join(s.dir, fmt.Sprintf("%012d%s", s.next, extension))
+	s.next++
+	if err := maybe.WriteFile(path, content, 0o600); err != nil {
+		return fmt.Errorf("--spool %q cannot be written: make room on its disk: %w", s.dir, err)
+	}
+	s.files = append(s.files, file{path, int64(len(content))})
+	return s.syncFolder()
+}
+
+// Rewrite makes the entries all that the spool holds. The old files go only
+// once the new one is safe.
+func (s *Spool) Rewrite(entries []buffer.Entry) error {
+	old := len(s.files)
+	if err := s.Append(entries); err != nil || old == 0 {
+		return err
+	}
+	for range old {
+		if err := os.Remove(s.files[0].path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		s.files = s.files[1:]
+	}
+	return s.syncFolder()
+}
+
+// syncFolder makes renames and removals survive a power cut.
+func (s *Spool) syncFolder() error {
+	if runtime.GOOS == "windows" { // where a folder cannot be synced
+		return nil
+	}
+	folder, err := os.Open(s.dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(folder.Sync(), folder.Close())
+}
+
+// Size returns the number of files and their bytes.
+func (s *Spool) Size() (files int, bytes int64) {
+	for _, f := range s.files {
+		bytes += f.bytes
+	}
+	return len(s.files), bytes
+}
+
+// Close lets another process have the folder. Calling it twice is harmless.
+func (s *Spool) Close() error {
+	s.files = nil
+	return s.lock.Unlock()
+}
