@@ -100,6 +100,8 @@ linters:
           list-mode: lax
           files: ["**/bench/*.go", "!$test"]
           allow:
+            - github.com/rollcall/rollcall/internal/sidecar
+            - github.com/rollcall/rollcall/internal/importer
             - github.com/rollcall/rollcall/httpapi
             - github.com/rollcall/rollcall/internal/wire
             - github.com/rollcall/rollcall/aggregator

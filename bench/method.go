@@ -1,0 +1,102 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// method is a way to record who is active. Its value labels its keys.
+type method string
+
+const (
+	viaRollcall       method = "rollcall"
+	viaSetbitCalls    method = "setbit-calls"
+	viaSetbitPipeline method = "setbit-pipeline"
+	viaSetbitBatches  method = "setbit-batches"
+	viaZadd           method = "zadd"
+	viaPfadd          method = "pfadd"
+)
+
+var methodTitles = map[method]string{
+	viaRollcall:       "rollcall",
+	viaSetbitCalls:    "SETBIT + EXPIRE, two calls",
+	viaSetbitPipeline: "SETBIT + EXPIRE, one pipeline",
+	viaSetbitBatches:  "SETBIT, pipelined batches",
+	viaZadd:           "ZADD",
+	viaPfadd:          "PFADD",
+}
+
+func (m method) String() string { return methodTitles[m] }
+
+func (m method) needsNumbers() bool {
+	return m == viaSetbitCalls || m == viaSetbitPipeline || m == viaSetbitBatches
+}
+
+// tracker is one process's use of a method. It is safe for concurrent use.
+type tracker interface {
+	mark(ctx context.Context, u user) error
+	// flush returns once every earlier mark is in Redis.
+	flush(ctx context.Context) error
+	// verify compares what Redis holds with the truth. An exact method fails
+	// on any difference; an approximate one returns its relative error.
+	verify(ctx context.Context, want *exactSet) (float64, error)
+	close(ctx context.Context) error
+}
+
+// spotter is a tracker that can tell whether given users are active.
+type spotter interface {
+	spot(ctx context.Context, users []user) ([]bool, error)
+}
+
+// TrackerPlan describes a tracker to another process.
+type TrackerPlan struct {
+	Method        method
+	Namespace     string
+	FlushInterval time.Duration
+	Since         time.Time // no mark is older
+}
+
+const defaultFlushInterval = time.Second
+
+func (r *rig) planTracker(m method, flushInterval time.Duration) TrackerPlan {
+	// A minute early, because an aggregator's own clock may lag a little.
+	return TrackerPlan{m, r.namespace(string(m)), flushInterval, time.Now().Add(-time.Minute)}
+}
+
+func (p TrackerPlan) open(ctx context.Context, rdb *redis.Client) (tracker, error) {
+	keys := &peerKeys{rdb: rdb, namespace: p.Namespace, since: p.Since}
+	switch p.Method {
+	case viaRollcall:
+		return openRollcall(ctx, rdb, p)
+	case viaSetbitCalls:
+		return setbitCalls{minuteBitmaps{keys}}, nil
+	case viaSetbitPipeline:
+		return setbitPipeline{minuteBitmaps{keys}}, nil
+	case viaSetbitBatches:
+		return startSetbitBatches(ctx, minuteBitmaps{keys}, p.FlushInterval), nil
+	case viaZadd:
+		return sortedSet{keys}, nil
+	case viaPfadd:
+		return hyperLogLogs{keys}, nil
+	}
+	return nil, fmt.Errorf("there is no method %q", string(p.Method))
+}
+
+// verifyAndRemove checks what other processes have written, then deletes it.
+func (r *rig) verifyAndRemove(ctx context.Context, plan TrackerPlan, want *exactSet) (float64, error) {
+	reader, err := plan.open(ctx, r.rdb)
+	if err != nil {
+		return 0, err
+	}
+	countError, err := reader.verify(ctx, want)
+	if closeErr := reader.close(ctx); err == nil {
+		err = closeErr
+	}
+	if err != nil {
+		return 0, fmt.Errorf("%s: %w", plan.Method, err)
+	}
+	return countError, r.removeKeys(ctx, plan.Namespace+":*")
+}

@@ -1,0 +1,95 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/maintnotifications"
+)
+
+func newClient(url string) (*redis.Client, error) {
+	options, err := redis.ParseURL(url)
+	// The parser's errors quote the password, and an unescaped "#" turns its start into the address.
+	if err != nil || strings.Contains(url, "#") {
+		return nil, errors.New("--redis is not a valid Redis URL (not shown, as it may hold a password); " +
+			"use redis://HOST:PORT/DB, rediss://... or unix:///PATH, and percent-encode the password")
+	}
+	options.PoolSize = 256 // so that no peer queues for a connection
+	options.ReadTimeout = time.Minute
+	options.ContextTimeoutEnabled = true
+	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	return redis.NewClient(options), nil
+}
+
+// redisWork is what the whole server has done, for any client.
+type redisWork struct {
+	cpuSeconds float64
+	commands   float64 // with those inside scripts
+	bytes      float64 // in and out
+}
+
+func (r *rig) redisWork(ctx context.Context) (redisWork, error) {
+	info := r.rdb.InfoMap(ctx)
+	err := info.Err()
+	read := func(section, field string) float64 {
+		value, parseErr := strconv.ParseFloat(info.Item(section, field), 64)
+		if err == nil && parseErr != nil {
+			err = fmt.Errorf("the server's INFO has no %s: give --redis a server that reports it", field)
+		}
+		return value
+	}
+	work := redisWork{
+		cpuSeconds: read("CPU", "used_cpu_sys") + read("CPU", "used_cpu_user"),
+		commands:   read("Stats", "total_commands_processed"),
+		bytes:      read("Stats", "total_net_input_bytes") + read("Stats", "total_net_output_bytes"),
+	}
+	return work, err
+}
+
+func (w redisWork) since(earlier redisWork) redisWork {
+	return redisWork{w.cpuSeconds - earlier.cpuSeconds, w.commands - earlier.commands, w.bytes - earlier.bytes}
+}
+
+func (r *rig) keys(ctx context.Context, pattern string) ([]string, error) {
+	var keys []string
+	listed := map[string]bool{} // SCAN may repeat a key
+	scan := r.rdb.Scan(ctx, 0, pattern, 1000).Iterator()
+	for key := range scan.Vals(ctx) {
+		if !listed[key] {
+			listed[key] = true
+			keys = append(keys, key)
+		}
+	}
+	return keys, scan.Err()
+}
+
+func (r *rig) removeKeys(ctx context.Context, pattern string) error {
+	keys, err := r.keys(ctx, pattern)
+	if err != nil || len(keys) == 0 {
+		return err
+	}
+	// Not UNLINK, whose background work would be billed to the next contender.
+	return r.rdb.Del(ctx, keys...).Err()
+}
+
+// redisMemory adds up a namespace's keys, which is right on a shared server too.
+func (r *rig) redisMemory(ctx context.Context, namespace string) (float64, error) {
+	keys, err := r.keys(ctx, namespace+":*")
+	if err != nil {
+		return 0, err
+	}
+	var total int64
+	for _, key := range keys {
+		bytes, err := r.rdb.MemoryUsage(ctx, key, 0).Result()
+		if err != nil && !errors.Is(err, redis.Nil) {
+			return 0, err
+		}
+		total += bytes
+	}
+	return float64(total), nil
+}

@@ -1,0 +1,212 @@
+package main
+
+import (
+	"encoding/xml"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/alecthomas/kong"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/config"
+	"github.com/rollcall/rollcall/internal/redistest"
+)
+
+func TestEachSuiteReportsItsTargets(t *testing.T) {
+	t.Parallel()
+	for commandLine, targets := range map[string]int{tinyHTTP: 5, tinyCPU: 6, tinyCounts: 8, tinyScale: 13} {
+		name := strings.Fields(commandLine)[0]
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			if name == "http" {
+				needWrk(t)
+			}
+			done := bench(t, commandLine, nil, "--redis", redistest.Real(t).URL())
+			saved := done.report(t, name)
+			if len(saved.Targets) != targets {
+				t.Errorf("%d targets, want %d", len(saved.Targets), targets)
+			}
+			for _, target := range saved.Targets {
+				if target.Measured == 0 || !strings.Contains(done.stdout, target.What) {
+					t.Errorf("%+v was not measured or not printed:\n%s", target, done.stdout)
+				}
+			}
+		})
+	}
+}
+
+func TestDefaultRunSweepsOnItsOwnServer(t *testing.T) {
+	t.Parallel()
+	redistest.Real(t) // skips without a redis-server
+	done := bench(t, strings.TrimPrefix(tinyMarks, "marks"), nil)
+
+	var names []string
+	for _, row := range done.report(t, "marks").Tables[0].Rows {
+		names = append(names, row.Name)
+		if row.Figures["marks/s"] <= 0 || (row.Figures["seen after, p50"] > 0) == (row.Name == "PFADD") {
+			t.Errorf("%s: want a rate, and a freshness from all but PFADD, got %v", row.Name, row.Figures)
+		}
+	}
+	if len(names) != 7 || names[0] != "rollcall, flush 10ms" || names[1] != "rollcall, flush 20ms" {
+		t.Errorf("rows = %q, want the sweep in order and five peers", names)
+	}
+	var chart struct {
+		Points []struct{} `xml:"circle"`
+	}
+	if err := xml.Unmarshal(done.file(t, "marks.svg"), &chart); err != nil || len(chart.Points) != 2 {
+		t.Errorf("the chart has %d points and error %v, want 2 points", len(chart.Points), err)
+	}
+}
+
+func TestReplayOfNamesLeavesOutTheBitmapPeers(t *testing.T) {
+	t.Parallel()
+	log := filepath.Join(t.TempDir(), "log.csv")
+	if err := os.WriteFile(log, []byte("who,when\nada,1700000060\n7,1700000000\nada,1700000120\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	done := bench(t, tinyMarks+" --id-column who --time-column when --rate 1000", nil, "--replay", log, "--redis", redistest.Real(t).URL())
+	done.mustExit(t, 0, "a log of 3 rows")
+	if rows := done.report(t, "marks").Tables[0].Rows; len(rows) != 4 || !strings.Contains(done.stdout, "SETBIT peers are left out") {
+		t.Errorf("want the sweep, ZADD, PFADD and a note:\n%s", done.stdout)
+	}
+}
+
+func TestWrongAnswerFailsTheRun(t *testing.T) {
+	t.Parallel()
+	const intruder = 900_000 // outside every tiny spread
+	inRollcall := func(at time.Time) func(*testing.T, *redis.Client, string) error {
+		return func(t *testing.T, rdb *redis.Client, prefix string) error {
+			agg, err := aggregator.New(rdb, aggregator.WithPrefix(prefix+":rollcall"), func(c *config.Config) { c.Clock = config.NewManualClock(at) })
+			if err != nil {
+				return err
+			}
+			if err := agg.Mark(intruder); err != nil {
+				return err
+			}
+			return agg.Close(t.Context())
+		}
+	}
+	for name, c := range map[string]struct {
+		commandLine string
+		plant       func(t *testing.T, rdb *redis.Client, prefix string) error
+	}{
+		"marks":  {tinyMarks, inRollcall(time.Now())},
+		"cpu":    {tinyCPU, inRollcall(time.Now())},
+		"counts": {tinyCounts, inRollcall(timelineEnd.Add(-time.Hour))},
+		"http":   {tinyHTTP, inRollcall(time.Now())},
+		"scale":  {tinyScale, inRollcall(timelineEnd)},
+		"bitmap peer": {tinyCPU, func(t *testing.T, rdb *redis.Client, prefix string) error {
+			return setBits(t.Context(), rdb, minuteKey(prefix+":setbit-calls", time.Now()), intruder)
+		}},
+		"sorted set peer": {tinyMarks, func(t *testing.T, rdb *redis.Client, prefix string) error {
+			return rdb.ZAdd(t.Context(), prefix+":zadd:last-seen", redis.Z{Score: 1, Member: intruder}).Err()
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			if name == "http" {
+				needWrk(t)
+			}
+			server := redistest.Real(t)
+			rdb := server.Client()
+			done := bench(t, c.commandLine, func(prefix string) {
+				if err := c.plant(t, rdb, prefix); err != nil {
+					t.Error(err)
+				}
+			}, "--redis", server.URL())
+			done.mustExit(t, exitFailure, fmt.Sprintf("wrong answer: user %d was never marked", intruder))
+			if left, err := rdb.Keys(t.Context(), "*").Result(); err != nil || len(left) > 0 {
+				t.Errorf("the failed run left %q, error %v", left, err)
+			}
+		})
+	}
+}
+
+func TestGivenServerKeepsItsOtherKeysAndItsPassword(t *testing.T) {
+	t.Parallel()
+	const password = "s3cret-pw"
+	ctx, server := t.Context(), redistest.Real(t)
+	rdb := server.Client()
+	if err := rdb.Do(ctx, "ACL", "SETUSER", "operator", "on", ">"+password, "~*", "+@all", "-flushall", "-flushdb", "-config|set").Err(); err != nil {
+		t.Fatal(err)
+	}
+	others := map[string]string{"rollcall:{meta}:theirs": "1", "rollcall-bench-OTHER:rollcall:x": "2"}
+	done := bench(t, tinyMarks, func(prefix string) {
+		others[prefix+"-neighbour"] = "3"
+		if err := rdb.MSet(ctx, others).Err(); err != nil {
+			t.Error(err)
+		}
+	}, "--redis", "redis://operator:"+password+"@"+server.Addr)
+	done.mustExit(t, 0, "other clients")
+
+	left := map[string]string{}
+	for _, key := range rdb.Keys(ctx, "*").Val() {
+		left[key] = rdb.Get(ctx, key).Val()
+	}
+	if !maps.Equal(left, others) {
+		t.Errorf("keys after the run = %v, want %v", left, others)
+	}
+
+	printed := done.stdout + done.stderr + string(done.file(t, "marks.json"))
+	for _, args := range [][]string{
+		{"--redis", "redis://nobody:" + password + "@" + server.Addr},
+		{"--redis", "redis://:" + password + "%zz@" + server.Addr},
+		{"redis://:" + password + "@" + server.Addr},
+	} {
+		refused := bench(t, tinyMarks, nil, args...)
+		if refused.code == 0 {
+			t.Errorf("%q was accepted", args)
+		}
+		printed += refused.stderr
+	}
+	if strings.Contains(printed, password) {
+		t.Errorf("the password is in the output:\n%s", printed)
+	}
+}
+
+func TestBadFlagsNameTheValue(t *testing.T) {
+	for commandLine, want := range map[string]string{
+		"--processes 0":          "--processes is 0",
+		"--users 11 --spread 10": "--users needs 11 distinct IDs, but --spread is 10",
+		"--spread 4000000000":    "--spread is 4000000000",
+		"--skew=-1":              "--skew is -1",
+		"--rate=-5":              "--rate is -5",
+		"--flush 1s,0s":          "--flush is 0s",
+		"--replay log.csv":       "needs --id-column and --time-column",
+		"http --duration 1500ms": "whole seconds",
+		"all --cpu-users 0":      "cpu: --users is 0",
+	} {
+		bench(t, commandLine, nil).mustExit(t, exitUsage, want)
+	}
+}
+
+func TestMissingWrkIsExplained(t *testing.T) {
+	t.Setenv("PATH", t.TempDir())
+	bench(t, "http", nil).mustExit(t, exitUsage, "wrk is not on PATH: install it")
+}
+
+func TestAllRunsEverySuite(t *testing.T) {
+	var line commandLine
+	parser := kong.Must(&line)
+	parsed, err := parser.Parse([]string{"all"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var commands, chosen []string
+	for _, command := range parser.Model.Children {
+		commands = append(commands, command.Name)
+	}
+	for _, s := range line.chosen(parsed.Selected()) {
+		chosen = append(chosen, s.name())
+	}
+	if !slices.Equal(append(chosen, "all"), commands) {
+		t.Errorf("all runs %q, but the commands are %q", chosen, commands)
+	}
+}
