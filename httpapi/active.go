@@ -38,6 +38,13 @@ func (a api) count(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
+	if !q.params.hasLightWindow() {
+		question := countQuestion{q.params.event(), q.window, maxAge}
+		if err := a.counts.enter(c.Request.Context(), question); err != nil {
+			return err
+		}
+		defer a.counts.leave(question)
+	}
 	var count aggregator.Count
 	if maxAge > 0 {
 		count, err = q.event.CountCached(c.Request.Context(), q.window, maxAge)
@@ -64,6 +71,13 @@ func (a api) list(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
+	// A cursor brings its own window, which may be long.
+	if !q.params.hasLightWindow() || paging.Limit > lightPageIDs || paging.Cursor != "" {
+		if err := a.heavy.enter(c.Request.Context()); err != nil {
+			return err
+		}
+		defer a.heavy.leave()
+	}
 	page, err := q.event.List(c.Request.Context(), q.window, paging)
 	if err != nil {
 		return err
@@ -85,7 +99,7 @@ func (a api) check(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	body, err := readBody(c.Request)
+	body, err := a.readBody(c.Request)
 	if err != nil {
 		return err
 	}
@@ -93,6 +107,12 @@ func (a api) check(c *gin.Context) error {
 	ids, err := body.decodeIDs()
 	if err != nil {
 		return err
+	}
+	if len(ids) > lightCheckIDs || !q.params.hasLightWindow() {
+		if err := a.heavy.enter(c.Request.Context()); err != nil {
+			return err
+		}
+		defer a.heavy.leave()
 	}
 	// A query that times out may still be reading its IDs after the body's release.
 	presence, err := q.event.Check(c.Request.Context(), q.window, slices.Clone(ids))

@@ -2,12 +2,16 @@ package httpapi
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"net/http"
+	"os"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/wire"
@@ -17,8 +21,10 @@ const (
 	maxBodyBytes = 8 << 20
 	maxBodyIDs   = 100_000
 
-	// The memory of a larger body goes back to the collector, not to the pool.
-	maxPooledBytes = 256 << 10
+	// Bodies over smallBodyBytes share largeBodiesBytes, and wait their turn for it.
+	smallBodyBytes    = 64 << 10
+	largeBodiesBytes  = 32 << 20
+	largeBodyPatience = 2 * time.Second
 )
 
 // body is a request's JSON with the scratch space to parse it. IDs are
@@ -32,42 +38,84 @@ type body struct {
 
 	source io.LimitedReader
 	buffer bytes.Buffer
+
+	budget   *semaphore.Weighted
+	reserved int64 // of budget, until release
 }
 
 var bodies = sync.Pool{New: func() any { return new(body) }}
 
 // readBody reads the whole body, whatever its Content-Type. The caller releases it.
-func readBody(r *http.Request) (*body, error) {
+func (a api) readBody(r *http.Request) (*body, error) {
 	if r.ContentLength > maxBodyBytes {
 		return nil, bodyTooLarge()
 	}
 	b := bodies.Get().(*body)
-	if err := b.fill(r.Body); err != nil {
+	if err := b.fill(r, a.largeBodies); err != nil {
 		b.release()
 		return nil, err
 	}
 	return b, nil
 }
 
-func (b *body) fill(from io.Reader) error {
-	if from == nil {
-		from = http.NoBody
-	}
-	b.source = io.LimitedReader{R: from, N: maxBodyBytes + 1}
+func (b *body) fill(r *http.Request, budget *semaphore.Weighted) error {
 	b.buffer.Reset()
-	if _, err := b.buffer.ReadFrom(&b.source); err != nil {
-		return wire.Errorf(wire.BadRequest, "the body could not be read (%v); send it again", err)
+	if err := b.readPast(smallBodyBytes, r.Body); err != nil {
+		return err
 	}
-	if b.buffer.Len() > maxBodyBytes {
-		return bodyTooLarge()
+	if b.buffer.Len() > smallBodyBytes {
+		if err := b.readLarge(r, budget); err != nil {
+			return err
+		}
 	}
 	b.text = b.buffer.String()
 	b.decoder.Reset(&b.buffer)
 	return nil
 }
 
+// readLarge reserves all it may need at once: bodies that each held a part could block each other.
+func (b *body) readLarge(r *http.Request, budget *semaphore.Weighted) error {
+	size := r.ContentLength
+	if size <= smallBodyBytes { // unknown, or outgrown by decompressing middleware
+		size = maxBodyBytes
+	}
+	if !acquire(r.Context(), budget, size, largeBodyPatience) {
+		return wire.Errorf(wire.Busy, "other large bodies take up the %d MiB set aside for them; try again shortly, or send at most %d KiB at a time",
+			largeBodiesBytes>>20, smallBodyBytes>>10)
+	}
+	b.budget, b.reserved = budget, size
+	if size == r.ContentLength {
+		b.buffer.Grow(int(size) - b.buffer.Len() + bytes.MinRead)
+	}
+	if err := b.readPast(maxBodyBytes, r.Body); err != nil {
+		return err
+	}
+	if b.buffer.Len() > maxBodyBytes {
+		return bodyTooLarge()
+	}
+	return nil
+}
+
+// readPast reads to the end, or until the buffer holds one byte more than limit.
+func (b *body) readPast(limit int, from io.Reader) error {
+	if from == nil {
+		return nil
+	}
+	b.source = io.LimitedReader{R: from, N: int64(limit + 1 - b.buffer.Len())}
+	_, err := b.buffer.ReadFrom(&b.source)
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return wire.Errorf(wire.BadRequest, "the body did not arrive in time (%d bytes did); send it without pausing, or split it", b.buffer.Len())
+	}
+	return wire.Errorf(wire.BadRequest, "the body could not be read (%v); send it again", err)
+}
+
 func (b *body) release() {
-	if b.buffer.Cap() > maxPooledBytes {
+	if b.reserved > 0 {
+		// Its memory goes back to the collector, not to the pool.
+		b.budget.Release(b.reserved)
 		return
 	}
 	clear(b.ids)
@@ -82,11 +130,11 @@ func bodyTooLarge() error {
 
 // refuseBody keeps a route without a body from silently ignoring fields. It
 // lets "{}" pass, which some HTTP clients send with every POST.
-func refuseBody(r *http.Request) error {
+func (a api) refuseBody(r *http.Request) error {
 	if r.ContentLength == 0 {
 		return nil
 	}
-	b, err := readBody(r)
+	b, err := a.readBody(r)
 	if err != nil {
 		return err
 	}

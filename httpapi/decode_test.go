@@ -2,15 +2,22 @@ package httpapi
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/rollcall/rollcall/internal/wire"
 )
 
 func decodeIDsWith(b *body, text string) ([]string, error) {
 	b.ids = b.ids[:0]
-	if err := b.fill(strings.NewReader(text)); err != nil {
+	if err := b.fill(&http.Request{Body: io.NopCloser(strings.NewReader(text))}, semaphore.NewWeighted(maxBodyBytes)); err != nil {
 		return nil, err
 	}
 	return b.decodeIDs()
@@ -54,6 +61,45 @@ func FuzzAcceptedIDsMatchEncodingJSON(f *testing.F) {
 		}
 		if !slices.EqualFunc(got, reference.IDs, func(id string, want any) bool { return id == fmt.Sprint(want) }) {
 			t.Errorf("IDs of %q = %q, want %q", text, got, reference.IDs)
+		}
+	})
+}
+
+func FuzzMarksAreValidJSONOrRefused(f *testing.F) {
+	for _, seed := range []string{
+		`{"ids":[7,"u-9"],"event":"review","at":"2026-01-02T03:04:05Z"}`, `[{"ids":[1],"at":null},{"ids":[]}]`,
+		`[]`, `[[[[`, `{"ids":[1],"ids":[2]}`, `{"ids":[1],"event":""}`, ``,
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		a := api{largeBodies: semaphore.NewWeighted(maxBodyBytes)}
+		b, err := a.readBody(&http.Request{Body: io.NopCloser(strings.NewReader(text))})
+		if err != nil {
+			return
+		}
+		defer b.release()
+		batch, err := b.decodeMarks()
+		if err != nil {
+			if _, refused := errors.AsType[*wire.Error](err); !refused {
+				t.Fatalf("%q got %v, want a refusal with a code", text, err)
+			}
+			return
+		}
+		if !strings.HasPrefix(strings.TrimSpace(text), "[") {
+			text = "[" + text + "]"
+		}
+		var reference []struct {
+			IDs   []json.RawMessage
+			Event string
+		}
+		if err := json.Unmarshal([]byte(text), &reference); err != nil || len(reference) != len(batch) {
+			t.Fatalf("%q gave %d marks, want %d: %v", text, len(batch), len(reference), err)
+		}
+		for i, want := range reference {
+			if batch[i].Event != want.Event || len(batch[i].IDs) != len(want.IDs) {
+				t.Errorf("mark %d of %q = %+v, want %s", i, text, batch[i], want)
+			}
 		}
 	})
 }

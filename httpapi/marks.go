@@ -19,7 +19,7 @@ func (a api) markMany(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	body, err := readBody(c.Request)
+	body, err := a.readBody(c.Request)
 	if err != nil {
 		return err
 	}
@@ -47,7 +47,7 @@ func (a api) markOne(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := refuseBody(c.Request); err != nil {
+	if err := a.refuseBody(c.Request); err != nil {
 		return err
 	}
 	id, err := pathID(c)
@@ -80,7 +80,7 @@ func (a api) flush(c *gin.Context) error {
 	if _, err := readParams(c); err != nil {
 		return err
 	}
-	if err := refuseBody(c.Request); err != nil {
+	if err := a.refuseBody(c.Request); err != nil {
 		return err
 	}
 	if err := a.agg.Flush(c.Request.Context()); err != nil {

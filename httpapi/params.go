@@ -59,6 +59,15 @@ func (p params) window() (aggregator.Window, error) {
 	return aggregator.ParseWindow(p.get("last"), p.edge("from"), p.edge("to"), p.get("period"))
 }
 
+// hasLightWindow reports whether the window is the last few minutes, as it is when none is given.
+func (p params) hasLightWindow() bool {
+	if p.get("last") == "" {
+		return p.get("from") == "" && p.get("to") == "" && p.get("period") == ""
+	}
+	last, err := calendar.ParseDuration(p.get("last"))
+	return err == nil && last <= lightWindow
+}
+
 // edge restores the "+" of an offset, which arrives as a space when a time is
 // pasted from a reply into a URL.
 func (p params) edge(name string) string {

@@ -3,7 +3,10 @@
 package httpapi
 
 import (
+	"net/http"
+
 	"github.com/gin-gonic/gin"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/wire"
@@ -14,21 +17,41 @@ const marksPath = "/v1/marks"
 // Register mounts the HTTP API on router, which may be an engine or a group
 // with any base path. The routes list and mark any user and authenticate
 // nobody: put the app's own access check on the group.
+//
+// A write that a browser sends from another origin is refused with 403, so a
+// session cookie is a safe access check. Each call of Register bounds its own
+// heavy queries and large bodies; a request over a bound gets 429.
 func Register(router gin.IRoutes, agg *aggregator.Aggregator) {
-	api := api{agg}
-	router.POST(marksPath, handle(api.markMany))
+	api := api{agg: agg, heavy: newGate(), counts: newCountGate(), largeBodies: semaphore.NewWeighted(largeBodiesBytes)}
+	router.POST(marksPath, sameOrigin(api.markMany))
 	// A wildcard, because most engines decode %2F before they route.
-	router.POST(marksPath+"/*id", handle(api.markOne))
-	router.POST("/v1/flush", handle(api.flush))
-	router.GET("/v1/active", handle(api.list))
-	router.GET("/v1/active/count", handle(api.count))
-	router.POST("/v1/active/check", handle(api.check))
+	router.POST(marksPath+"/*id", sameOrigin(api.markOne))
+	router.POST("/v1/flush", sameOrigin(api.flush))
+	router.GET("/v1/active", sameOrigin(api.list))
+	router.GET("/v1/active/count", sameOrigin(api.count))
+	router.POST("/v1/active/check", sameOrigin(api.check))
 	router.GET("/healthz", api.health)
 	router.GET("/readyz", api.readiness)
 }
 
 type api struct {
 	agg *aggregator.Aggregator
+
+	heavy       gate
+	counts      *countGate // apart from heavy, so that an export cannot blank a badge
+	largeBodies *semaphore.Weighted
+}
+
+var crossOrigin = http.NewCrossOriginProtection()
+
+// sameOrigin is handle, but refuses a POST or DELETE that another origin's page sent.
+func sameOrigin(route func(*gin.Context) error) gin.HandlerFunc {
+	return handle(func(c *gin.Context) error {
+		if crossOrigin.Check(c.Request) != nil {
+			return wire.Errorf(wire.Forbidden, "a web page from another origin (%.100q) may not call this route; call it from your server", c.GetHeader("Origin"))
+		}
+		return route(c)
+	})
 }
 
 // handle adapts a route that either writes its reply or returns why it cannot.

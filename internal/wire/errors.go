@@ -23,9 +23,11 @@ const (
 	InFuture         Code = "in_future"
 	LimitExceeded    Code = "limit_exceeded"
 	Unauthorized     Code = "unauthorized"
+	Forbidden        Code = "forbidden"
 	NotFound         Code = "not_found"
 	MethodNotAllowed Code = "method_not_allowed"
 	TooLarge         Code = "too_large"
+	Busy             Code = "busy"
 	Internal         Code = "internal"
 	RedisUnavailable Code = "redis_unavailable"
 	BufferFull       Code = "buffer_full"
@@ -47,9 +49,11 @@ var kinds = []struct {
 	{LimitExceeded, http.StatusBadRequest, aggregator.ErrLimitExceeded},
 	{BadRequest, http.StatusBadRequest, aggregator.ErrBadRequest},
 	{Unauthorized, http.StatusUnauthorized, nil},
+	{Forbidden, http.StatusForbidden, nil},
 	{NotFound, http.StatusNotFound, nil},
 	{MethodNotAllowed, http.StatusMethodNotAllowed, nil},
 	{TooLarge, http.StatusRequestEntityTooLarge, nil},
+	{Busy, http.StatusTooManyRequests, nil},
 	{BufferFull, http.StatusServiceUnavailable, aggregator.ErrBufferFull},
 	{ShuttingDown, http.StatusServiceUnavailable, aggregator.ErrClosed},
 	{SettingsConflict, http.StatusServiceUnavailable, aggregator.ErrConflict},
@@ -75,7 +79,7 @@ func (e *Error) Error() string { return e.Message }
 func Refuse(c *gin.Context, err error) {
 	refusal := classify(err)
 	status := statusOf(refusal.Code)
-	if status == http.StatusServiceUnavailable {
+	if status == http.StatusServiceUnavailable || status == http.StatusTooManyRequests {
 		SuggestRetry(c)
 	}
 	c.AbortWithStatusJSON(status, Failure{Error: refusal})

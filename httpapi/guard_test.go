@@ -1,0 +1,102 @@
+package httpapi_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/redistest"
+)
+
+func TestAnotherOriginCannotWrite(t *testing.T) {
+	s := newService(t)
+	post := func(target, header, value string) reply {
+		request := httptest.NewRequest(http.MethodPost, "http://app.test"+target, strings.NewReader(`{"ids":[1]}`))
+		request.Header.Set(header, value)
+		return s.serve(request)
+	}
+	for _, target := range []string{"/v1/marks", "/v1/marks/1", "/v1/flush", "/v1/active/check"} {
+		post(target, "Sec-Fetch-Site", "cross-site").expectRefusal(t, 403, "forbidden", "origin")
+		post(target, "Sec-Fetch-Site", "same-site").expectRefusal(t, 403, "forbidden", "origin")
+		post(target, "Origin", "http://other.test").expectRefusal(t, 403, "forbidden", "other.test")
+	}
+	s.expectActive("")
+	if r := post("/v1/marks", "Origin", "http://app.test"); r.status != http.StatusAccepted {
+		t.Errorf("the app's own page got %d %s, want 202", r.status, r.text)
+	}
+}
+
+// turnstile holds up a client's commands while it is locked.
+type turnstile struct{ sync.RWMutex }
+
+func (*turnstile) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (s *turnstile) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		s.RLock()
+		defer s.RUnlock()
+		return next(ctx, cmd)
+	}
+}
+
+func (s *turnstile) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		s.RLock()
+		defer s.RUnlock()
+		return next(ctx, cmds)
+	}
+}
+
+func TestHeavyQueriesAreBoundedAndBadgesAreNot(t *testing.T) {
+	t.Parallel()
+	slow, client := new(turnstile), redistest.Real(t).Client()
+	client.AddHook(slow)
+	agg, err := aggregator.New(client, aggregator.WithFlushInterval(time.Hour))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer agg.Close(context.Background())
+	s := serviceOn(t, agg)
+	s.expect(200, "POST /v1/marks/1?sync=true", "")
+
+	// Redis is held up until the expected refusals are in, so all requests overlap.
+	sendTogether := func(wantBusy int, routes []string) {
+		replies := make(chan reply)
+		slow.Lock()
+		for _, route := range routes {
+			go func() { replies <- s.send(route, "") }()
+		}
+		for range wantBusy {
+			r := <-replies
+			r.expectRefusal(t, 429, "busy", "heavy")
+			if r.header.Get("Retry-After") == "" {
+				t.Error("a 429 lacks Retry-After")
+			}
+		}
+		slow.Unlock()
+		for range len(routes) - wantBusy {
+			if r := <-replies; r.status != http.StatusOK {
+				t.Errorf("reply = %d %s, want 200", r.status, r.text)
+			}
+		}
+	}
+
+	var badges, longCounts []string
+	for i := range 64 {
+		badges = append(badges, "GET /v1/active/count?period=today", fmt.Sprintf("GET /v1/active/count?event=e%d", i))
+	}
+	sendTogether(2, append(badges, slices.Repeat([]string{"GET /v1/active?limit=100000"}, 10)...))
+	for i := range 11 {
+		longCounts = append(longCounts, fmt.Sprintf("GET /v1/active/count?last=%dd", i+1))
+	}
+	sendTogether(3, append(longCounts, "GET /v1/active/count?last=5m", "GET /v1/active?period=today"))
+}
