@@ -182,16 +182,18 @@ func TestTokenGuardsTheServerAndSecretsStayOutOfOutput(t *testing.T) {
 	}
 	t.Cleanup(redis.Close)
 	redisURL := "redis://:s3cret-password@" + redis.Addr()
-	s := serve(t, "--redis", redisURL, "--token", "s3cret-token", "--log-level", "debug")
+	s := serve(t, "--redis", redisURL, "--token", "s3cret-token", "--mark-token", "s3cret-marks", "--log-level", "debug")
 	s.expect("ok", "health")
 	s.expectRefusal("unauthorized", "mark", "1")
 	s.expectRefusal("unauthorized", "mark", "1", "--token", "s3cret-guess")
 	s.expect("accepted 1", "mark", "2", "--sync", "--token", "s3cret-token")
-	s.expect("2", "list", "--token", "s3cret-token")
+	s.expect("accepted 1", "mark", "3", "--token", "s3cret-marks")
+	s.expectRefusal("forbidden", "list", "--token", "s3cret-marks")
+	s.expect("2 3", "list", "--token", "s3cret-token")
 	s.signal(syscall.SIGTERM)
 	s.expectExit(0)
 
-	help, err := command(t, []string{"ROLLCALL_TOKEN=s3cret-token", "ROLLCALL_REDIS=" + redisURL}, "serve", "--help").CombinedOutput()
+	help, err := command(t, []string{"ROLLCALL_TOKEN=s3cret-token", "ROLLCALL_MARK_TOKEN=s3cret-marks", "ROLLCALL_REDIS=" + redisURL}, "serve", "--help").CombinedOutput()
 	if err != nil || !strings.Contains(string(help), "ROLLCALL_TOKEN") {
 		t.Errorf("help = %s, %v; want it to name the variables", help, err)
 	}

@@ -57,11 +57,16 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	return 0
 }
 
-// urlCredentials catches a URL typed in the wrong place, which errors echo.
-var urlCredentials = regexp.MustCompile(`://\S*@`)
+// These catch a URL typed in the wrong place, which errors echo. A Sentinel
+// URL has a password in its query too.
+var (
+	urlCredentials = regexp.MustCompile(`://\S*@`)
+	urlPassword    = regexp.MustCompile(`(?i)([?&]\w*password=)\S+`)
+)
 
 // report prints message as one line that is safe for a terminal and a log.
 func (c console) report(message string) {
+	message = urlPassword.ReplaceAllString(message, "${1}***")
 	message = urlCredentials.ReplaceAllString(message, "://***@")
 	message = strings.Join(strings.FieldsFunc(message, unicode.IsControl), "; ")
 	_, _ = fmt.Fprintln(c.err, "rollcall:", message)

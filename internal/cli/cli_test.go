@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -94,6 +95,13 @@ func TestErrorsAreOneLineWithoutSecrets(t *testing.T) {
 	expectFailure(t, "a{b}", "serve", "--prefix", "a{b}", "--log-level", "error")
 	expectFailure(t, "--redis", "serve", "--redis", "redis://:s3cret@localhost:port")
 	expectFailure(t, "unexpected argument", "serve", "redis://:s3cret@localhost")
+	expectFailure(t, "unexpected argument", "serve", "redis://localhost?master_name=m&password=s3cret")
+	expectFailure(t, "sentinel", "serve", "--redis-mode", "redis://:s3cret@localhost")
+	expectFailure(t, "needs --redis", "serve", "--redis-mode", "cluster")
+	expectFailure(t, "needs --redis", "serve", "--spool", t.TempDir())
+	expectFailure(t, "path", "serve", "--redis-key=-----BEGIN s3cret")
+	expectFailure(t, "--mark-token", "serve", "--mark-token", "--s3cret")
+	expectFailure(t, "--cache", "serve", "--cache", "lots")
 	expectOutput(t, "0\n", "count", "--period", "all")
 }
 
@@ -140,6 +148,19 @@ func TestAnotherServiceIsNotTakenForRollcall(t *testing.T) {
 	for _, args := range [][]string{{"health"}, {"count"}, {"mark", "1"}} {
 		expectFailure(t, "--server", append(args, "--server", server.URL)...)
 	}
+}
+
+func TestClientWaitsOutABusyServer(t *testing.T) {
+	var calls atomic.Int64
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if calls.Add(1) == 1 {
+			http.Error(w, `{"error":{"code":"busy","message":"later"}}`, http.StatusTooManyRequests)
+		} else if r.ContentLength > 0 {
+			fmt.Fprint(w, `{"accepted":1}`)
+		}
+	}))
+	defer server.Close()
+	expectOutput(t, "accepted 1\n", "mark", "1", "--server", server.URL)
 }
 
 func TestFormulasStayTextInCSV(t *testing.T) {

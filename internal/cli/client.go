@@ -6,19 +6,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
 	"os"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/go-json-experiment/json"
 
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
-const requestTimeout = 2 * time.Minute
+const (
+	requestTimeout = 2 * time.Minute
+	busyPatience   = 30 * time.Second
+)
 
 // client holds the flags that say how to reach a server, and calls it.
 type client struct {
@@ -35,11 +38,23 @@ func (c client) post(ctx context.Context, path string, query url.Values, body, r
 	if err != nil {
 		return err
 	}
-	return c.call(ctx, http.MethodPost, path, query, bytes.NewReader(encoded), reply)
+	return c.call(ctx, http.MethodPost, path, query, encoded, reply)
 }
 
-// call returns a *wire.Error when the server refuses the request.
-func (c client) call(ctx context.Context, method, path string, query url.Values, body io.Reader, reply any) error {
+// call returns a *wire.Error when the server refuses the request. It waits out
+// a busy server, which would otherwise end a long listing or import half way.
+func (c client) call(ctx context.Context, method, path string, query url.Values, body []byte, reply any) error {
+	_, err := backoff.Retry(ctx, func() (any, error) {
+		err := c.callOnce(ctx, method, path, query, body, reply)
+		if refusal, refused := errors.AsType[*wire.Error](err); refused && refusal.Code == wire.Busy {
+			return nil, err
+		}
+		return nil, backoff.Permanent(err)
+	}, backoff.WithMaxElapsedTime(busyPatience))
+	return err
+}
+
+func (c client) callOnce(ctx context.Context, method, path string, query url.Values, body []byte, reply any) error {
 	base, err := c.baseURL()
 	if err != nil {
 		return err
@@ -49,7 +64,7 @@ func (c client) call(ctx context.Context, method, path string, query url.Values,
 
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, method, target.String(), body)
+	request, err := http.NewRequestWithContext(ctx, method, target.String(), bytes.NewReader(body))
 	if err != nil {
 		return err
 	}

@@ -31,7 +31,7 @@ func (h *healthCommand) Run(ctx context.Context, term console) error {
 	case !readiness.Ready:
 		return errors.New("the reply is not a rollcall server's; check --server")
 	case !readiness.RedisReachable:
-		term.report("warning: Redis is not reachable; marks wait in memory and queries fail")
+		term.report("warning: Redis is not reachable; marks wait and queries fail")
 	}
 	return term.printLines("ok")
 }

@@ -19,21 +19,28 @@ import (
 const defaultListen = "127.0.0.1:8080"
 
 type serveCommand struct {
-	Listen           string        `default:"${listen}" help:"Address to serve on; port 0 picks a free one."`
-	Redis            secret        `placeholder:"URL" help:"A redis://, rediss:// or unix:// URL. Default: embedded, and nothing is kept after exit."`
-	Prefix           string        `default:"rollcall" help:"Namespace that starts every key."`
-	Zone             zone          `placeholder:"NAME" help:"IANA zone of hours and days. Default: as recorded, else UTC."`
-	KeepMinutes      duration      `placeholder:"DURATION" help:"How long minutes are kept. Default: as recorded, else 2h."`
-	KeepHours        duration      `placeholder:"DURATION" help:"How long hours are kept. Default: as recorded, else 8d."`
-	KeepDays         duration      `placeholder:"DURATION" help:"How long days are kept. Default: as recorded, else 400d."`
-	FlushInterval    duration      `default:"1s" help:"How often marks are sent to Redis."`
-	MaxBuffer        byteSize      `default:"256MiB" help:"Memory for marks not yet delivered."`
-	Bridge           string        `placeholder:"PREFIX" help:"Share users with hand-written minute bitmaps named PREFIX:TIME. Needs --zone."`
-	BridgeTimeFormat string        `default:"%Y-%m-%dT%H:%M:%S" help:"How those keys spell their minute, for strftime."`
-	Token            secret        `help:"Bearer token that every request but the health probes must carry."`
-	NoAuth           bool          `help:"Allow listening beyond loopback without --token."`
-	ShutdownTimeout  duration      `default:"8s" help:"Time to finish requests and flush after SIGTERM."`
-	LogLevel         zapcore.Level `default:"info" help:"One of debug, info, warn and error."`
+	Listen           string            `default:"${listen}" help:"Address to serve on; port 0 picks a free one."`
+	Redis            secret            `placeholder:"URL" help:"A redis://, rediss:// or unix:// URL. Default: embedded, and nothing is kept after exit."`
+	RedisMode        sidecar.RedisMode `default:"single" enum:"single,cluster,sentinel" help:"One of single, cluster and sentinel. Add more nodes or sentinels to the URL with addr=HOST:PORT; sentinel needs master_name=NAME."`
+	RedisCA          string            `name:"redis-ca" placeholder:"FILE" help:"PEM certificates to trust for rediss://. Default: the system's."`
+	RedisCert        string            `placeholder:"FILE" help:"PEM certificate to show to Redis, for mutual TLS."`
+	RedisKey         secret            `placeholder:"FILE" help:"PEM private key of --redis-cert."`
+	Prefix           string            `default:"rollcall" help:"Namespace that starts every key."`
+	Zone             zone              `placeholder:"NAME" help:"IANA zone of hours and days. Default: as recorded, else UTC."`
+	KeepMinutes      duration          `placeholder:"DURATION" help:"How long minutes are kept. Default: as recorded, else 2h."`
+	KeepHours        duration          `placeholder:"DURATION" help:"How long hours are kept. Default: as recorded, else 8d."`
+	KeepDays         duration          `placeholder:"DURATION" help:"How long days are kept. Default: as recorded, else 400d."`
+	FlushInterval    duration          `default:"1s" help:"How often marks are sent to Redis."`
+	MaxBuffer        byteSize          `default:"256MiB" help:"Memory for marks not yet delivered."`
+	Spool            string            `placeholder:"FOLDER" help:"Keep marks that Redis cannot take on disk, across restarts. One process per folder."`
+	Cache            byteSize          `default:"64MiB" help:"Memory for pages kept from earlier queries."`
+	Bridge           string            `placeholder:"PREFIX" help:"Share users with hand-written minute bitmaps named PREFIX:TIME. Needs --zone."`
+	BridgeTimeFormat string            `default:"%Y-%m-%dT%H:%M:%S" help:"How those keys spell their minute, for strftime."`
+	Token            secret            `help:"Bearer token that allows everything. With either token set, only the health probes need none."`
+	MarkToken        secret            `help:"Bearer token that allows only marks."`
+	NoAuth           bool              `help:"Allow listening beyond loopback without --token."`
+	ShutdownTimeout  duration          `default:"8s" help:"Time to finish requests and flush after SIGTERM."`
+	LogLevel         zapcore.Level     `default:"info" help:"One of debug, info, warn and error."`
 }
 
 func (s *serveCommand) Run(ctx context.Context, term console) error {
@@ -49,9 +56,17 @@ func (s *serveCommand) Run(ctx context.Context, term console) error {
 	gin.SetMode(gin.ReleaseMode)
 
 	return sidecar.Run(ctx, sidecar.Config{
-		Listen:          s.Listen,
-		RedisURL:        string(s.Redis),
+		Listen: s.Listen,
+		Redis: sidecar.RedisConfig{
+			URL:      string(s.Redis),
+			Mode:     s.RedisMode,
+			CAFile:   s.RedisCA,
+			CertFile: s.RedisCert,
+			KeyFile:  string(s.RedisKey),
+		},
+		Spool:           s.Spool,
 		Token:           string(s.Token),
+		MarkToken:       string(s.MarkToken),
 		NoAuth:          s.NoAuth,
 		ShutdownTimeout: time.Duration(s.ShutdownTimeout),
 		Aggregator:      s.aggregatorOptions(),
@@ -64,6 +79,7 @@ func (s *serveCommand) aggregatorOptions() []aggregator.Option {
 		aggregator.WithPrefix(s.Prefix),
 		aggregator.WithFlushInterval(time.Duration(s.FlushInterval)),
 		aggregator.WithMaxBuffer(int64(s.MaxBuffer)),
+		aggregator.WithCacheSize(int64(s.Cache)),
 		aggregator.WithKeep(aggregator.Keep{
 			Minutes: time.Duration(s.KeepMinutes),
 			Hours:   time.Duration(s.KeepHours),

@@ -1,19 +1,16 @@
 package sidecar
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
 	"strings"
 
 	"github.com/gin-gonic/gin"
-
-	"github.com/rollcall/rollcall/internal/wire"
 )
 
-func listen(cfg Config) (net.Listener, error) {
+func listen(cfg Config) (*net.TCPListener, error) {
 	// Resolved once, so that the address which was judged is the one bound.
 	address, err := net.ResolveTCPAddr("tcp", cfg.Listen)
 	if err != nil {
@@ -31,29 +28,34 @@ func listen(cfg Config) (net.Listener, error) {
 
 // checkAccess refuses a server that would be open by accident, or closed to everyone.
 func checkAccess(cfg Config, ip net.IP) error {
-	if strings.ContainsFunc(cfg.Token, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return errors.New("--token has a space, a line break or a character outside ASCII; use printable ASCII, which a header can carry")
+	if err := cmp.Or(checkToken("--token", cfg.Token), checkToken("--mark-token", cfg.MarkToken)); err != nil {
+		return err
+	}
+	if cfg.Token != "" && cfg.Token == cfg.MarkToken {
+		return errors.New("--mark-token equals --token, so it would allow everything; choose two different tokens")
 	}
 	if cfg.Token == "" && !cfg.NoAuth && !ip.IsLoopback() {
-		return fmt.Errorf("--listen %q would let other machines list your users; set --token, or --no-auth to allow that", cfg.Listen)
+		return fmt.Errorf("--listen %q can be reached from other machines; set --token, or --no-auth to do without", cfg.Listen)
 	}
 	return nil
 }
 
-// requireToken lets in the holders of token, and anybody's health probes.
-func requireToken(token string) gin.HandlerFunc {
-	// Comparing digests hides the token's length too.
-	want := sha256.Sum256([]byte(token))
-	return func(c *gin.Context) {
-		if route := c.FullPath(); route == "/healthz" || route == "/readyz" {
-			return
-		}
-		scheme, given, _ := strings.Cut(c.GetHeader("Authorization"), " ")
-		got := sha256.Sum256([]byte(strings.TrimSpace(given)))
-		if strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(got[:], want[:]) == 1 {
-			return
-		}
-		c.Header("WWW-Authenticate", "Bearer")
-		wire.Refuse(c, wire.Errorf(wire.Unauthorized, `the token is missing or wrong; send the server's --token as "Authorization: Bearer TOKEN"`))
+func checkToken(flag, value string) error {
+	if strings.ContainsFunc(value, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return fmt.Errorf("%s has a space, a line break or a character outside ASCII; use printable ASCII, which a header can carry", flag)
 	}
+	return nil
+}
+
+// newDoor returns the checks that every request passes on a server bound to ip.
+func newDoor(cfg Config, ip net.IP) []gin.HandlerFunc {
+	switch {
+	case cfg.Token != "" || cfg.MarkToken != "":
+		return []gin.HandlerFunc{requireToken(token(cfg.Token), token(cfg.MarkToken))}
+	case ip.IsLoopback():
+		return []gin.HandlerFunc{requireLocalHost(hostname(cfg.Listen)), refuseCrossOriginReads}
+	}
+	// Clients come by service names that the server cannot know, so any Host must do.
+	cfg.Log.Warn("running with --no-auth: whoever reaches this port, even a web page by DNS rebinding, can list and mark users; set --token to prevent that")
+	return []gin.HandlerFunc{refuseCrossOriginReads}
 }

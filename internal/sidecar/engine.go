@@ -9,7 +9,7 @@ import (
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
-func newEngine(agg *aggregator.Aggregator, token string, log *zap.Logger) *gin.Engine {
+func newEngine(agg *aggregator.Aggregator, door []gin.HandlerFunc, log *zap.Logger) *gin.Engine {
 	engine := gin.New()
 	engine.HandleMethodNotAllowed = true
 	engine.RedirectTrailingSlash = false // a redirect would be the one reply that is not JSON
@@ -18,9 +18,7 @@ func newEngine(agg *aggregator.Aggregator, token string, log *zap.Logger) *gin.E
 		log.Error("a request panicked", zap.String("route", c.FullPath()), zap.Any("cause", cause), zap.Stack("stack"))
 		wire.Refuse(c, wire.Errorf(wire.Internal, "the server failed on this request; its log has the cause"))
 	}))
-	if token != "" {
-		engine.Use(requireToken(token))
-	}
+	engine.Use(door...)
 	engine.NoRoute(func(c *gin.Context) {
 		wire.Refuse(c, wire.Errorf(wire.NotFound, "there is no route %.100q; try GET /v1/active or POST /v1/marks", c.Request.URL.Path))
 	})

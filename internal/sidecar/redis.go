@@ -1,60 +1,138 @@
 package sidecar
 
 import (
+	"cmp"
 	"errors"
-	"net/url"
-	"strings"
+	"fmt"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
 	"go.uber.org/zap"
 )
 
-// errRedisURL stands in for the parser's errors, which quote the password.
-var errRedisURL = errors.New("--redis is not a valid Redis URL (not shown, as it may hold a password); " +
-	"use redis://HOST:PORT/DB, rediss://... or unix:///PATH, and percent-encode the password")
+// RedisMode is the kind of deployment that a Redis URL points at.
+type RedisMode string
 
-// openRedis returns a client for rawURL, or for an embedded Redis if that is empty. It does not connect.
-func openRedis(rawURL string, log *zap.Logger) (client *redis.Client, closeAll func(), err error) {
-	if rawURL != "" {
-		options, err := parseRedisURL(rawURL)
-		if err != nil {
+const (
+	singleMode   RedisMode = "single"
+	clusterMode  RedisMode = "cluster"
+	sentinelMode RedisMode = "sentinel"
+)
+
+// RedisConfig says how to reach Redis. The zero value runs an embedded one.
+type RedisConfig struct {
+	URL  string
+	Mode RedisMode // "" is single
+
+	// PEM files for rediss://: whom to trust, and for mutual TLS who we are.
+	CAFile, CertFile, KeyFile string
+}
+
+// The flusher tries again by itself, so a client does best to fail fast. The
+// URL's dial_timeout and dialer_retries override these.
+const (
+	dialTimeout  = 2 * time.Second
+	dialAttempts = 1
+)
+
+// clusterMapAge bounds how long marks go on to a primary that hangs, and so redirects nobody.
+const clusterMapAge = 2 * time.Second
+
+// openRedis returns a client for cfg. It does not connect.
+func openRedis(cfg RedisConfig, log *zap.Logger) (client redis.UniversalClient, closeAll func(), err error) {
+	cfg.Mode = cmp.Or(cfg.Mode, singleMode)
+	if cfg.URL != "" {
+		if client, err = newClient(cfg); err != nil {
 			return nil, nil, err
 		}
-		client = newClient(options)
 		return client, func() { _ = client.Close() }, nil
 	}
 
+	if cfg.Mode != singleMode {
+		return nil, nil, fmt.Errorf("--redis-mode %s needs --redis, such as %s", cfg.Mode, exampleURLs[cfg.Mode])
+	}
+	if err := cfg.loadTLS(nil); err != nil {
+		return nil, nil, err
+	}
 	embedded, err := startEmbedded()
 	if err != nil {
 		return nil, nil, err
 	}
 	log.Warn("running on an embedded Redis in memory: nothing is kept after exit; set --redis to keep history")
-	client = newClient(embedded.clientOptions())
+	client = tunedClient(embedded.clientOptions())
 	return client, func() {
 		_ = client.Close()
 		embedded.close()
 	}, nil
 }
 
-func parseRedisURL(rawURL string) (*redis.Options, error) {
-	parsed, err := url.Parse(rawURL)
+func newClient(cfg RedisConfig) (redis.UniversalClient, error) {
+	if err := cfg.checkURL(); err != nil {
+		return nil, err
+	}
+	switch cfg.Mode {
+	case clusterMode:
+		return newClusterClient(cfg)
+	case sentinelMode:
+		return newSentinelClient(cfg)
+	}
+	options, err := redis.ParseURL(cfg.URL)
 	if err != nil {
-		return nil, errRedisURL
+		return nil, cfg.badURL()
 	}
-	// An unescaped "#" ends the host early, and the start of the password would be logged as the address.
-	if strings.Contains(parsed.Fragment, "@") {
-		return nil, errRedisURL
+	if err := cfg.loadTLS(options.TLSConfig); err != nil {
+		return nil, err
 	}
-	options, err := redis.ParseURL(rawURL)
-	if err != nil {
-		return nil, errRedisURL
-	}
-	return options, nil
+	return tunedClient(options), nil
 }
 
-func newClient(options *redis.Options) *redis.Client {
+func tunedClient(options *redis.Options) *redis.Client {
+	options.DialTimeout = cmp.Or(options.DialTimeout, dialTimeout)
+	options.DialerRetries = cmp.Or(options.DialerRetries, dialAttempts)
 	options.ContextTimeoutEnabled = true
 	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	return redis.NewClient(options)
+}
+
+var errReplicaReads = errors.New("--redis asks for replicas, which lag and would give low counts; " +
+	"remove read_only, replica_only, route_by_latency and route_randomly from it")
+
+func newClusterClient(cfg RedisConfig) (redis.UniversalClient, error) {
+	options, err := redis.ParseClusterURL(cfg.URL)
+	if err != nil {
+		return nil, cfg.badURL()
+	}
+	if options.ReadOnly || options.RouteByLatency || options.RouteRandomly {
+		return nil, errReplicaReads
+	}
+	if err := cfg.loadTLS(options.TLSConfig); err != nil {
+		return nil, err
+	}
+	options.DialTimeout = cmp.Or(options.DialTimeout, dialTimeout)
+	options.DialerRetries = cmp.Or(options.DialerRetries, dialAttempts)
+	options.ContextTimeoutEnabled = true
+	options.ClusterStateReloadInterval = clusterMapAge
+	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	return redis.NewClusterClient(options), nil
+}
+
+func newSentinelClient(cfg RedisConfig) (redis.UniversalClient, error) {
+	options, err := redis.ParseFailoverURL(cfg.URL)
+	if err != nil {
+		return nil, cfg.badURL()
+	}
+	if options.MasterName == "" {
+		return nil, fmt.Errorf("--redis lacks master_name, which --redis-mode sentinel needs; use a URL such as %s", exampleURLs[sentinelMode])
+	}
+	if options.ReplicaOnly || options.RouteByLatency || options.RouteRandomly {
+		return nil, errReplicaReads
+	}
+	if err := cfg.loadTLS(options.TLSConfig); err != nil {
+		return nil, err
+	}
+	options.DialTimeout = cmp.Or(options.DialTimeout, dialTimeout)
+	options.DialerRetries = cmp.Or(options.DialerRetries, dialAttempts)
+	options.ContextTimeoutEnabled = true
+	return redis.NewFailoverClient(options), nil
 }

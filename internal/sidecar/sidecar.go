@@ -19,8 +19,10 @@ import (
 // Config is what a sidecar needs to run.
 type Config struct {
 	Listen          string
-	RedisURL        string // "" runs an embedded Redis
-	Token           string // "" asks for none
+	Redis           RedisConfig
+	Spool           string // "" keeps undelivered marks only in memory
+	Token           string // allows everything
+	MarkToken       string // allows only marks; with neither token, none is asked for
 	NoAuth          bool   // allows listening beyond loopback without a token
 	ShutdownTimeout time.Duration
 	Aggregator      []aggregator.Option
@@ -29,25 +31,33 @@ type Config struct {
 
 // Run serves until ctx ends, then finishes open requests and flushes. It fails
 // if it cannot start, if its settings conflict with those recorded in Redis,
-// or if marks were left undelivered. Redis may be down when it starts.
+// or if marks were neither delivered nor spooled. Redis may be down at first.
 func Run(ctx context.Context, cfg Config) error {
+	if cfg.Spool != "" && cfg.Redis.URL == "" {
+		return errors.New("--spool needs --redis: the embedded Redis would take the spooled marks and lose them at exit")
+	}
 	listener, err := listen(cfg)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = listener.Close() }()
 
-	rdb, closeRedis, err := openRedis(cfg.RedisURL, cfg.Log)
+	rdb, closeRedis, err := openRedis(cfg.Redis, cfg.Log)
 	if err != nil {
 		return err
 	}
 	defer closeRedis()
 
-	agg, err := aggregator.New(rdb, append(slices.Clone(cfg.Aggregator), aggregator.WithLogger(cfg.Log))...)
+	options := append(slices.Clone(cfg.Aggregator), aggregator.WithLogger(cfg.Log))
+	if cfg.Spool != "" {
+		options = append(options, aggregator.WithSpool(cfg.Spool))
+	}
+	agg, err := aggregator.New(rdb, options...)
 	if err != nil {
 		return err
 	}
-	server := newServer(newEngine(agg, cfg.Token, cfg.Log), cfg.Log)
+	door := newDoor(cfg, listener.Addr().(*net.TCPAddr).IP)
+	server := newServer(newEngine(agg, door, cfg.Log), cfg.Log)
 	serveErr := serve(ctx, server, listener, agg, cfg.Log)
 	return errors.Join(serveErr, shutDown(context.WithoutCancel(ctx), server, agg, cfg))
 }
@@ -56,8 +66,8 @@ func newServer(handler http.Handler, log *zap.Logger) *http.Server {
 	return &http.Server{
 		Handler:           handler,
 		ReadHeaderTimeout: 5 * time.Second,
-		ReadTimeout:       30 * time.Second,
-		WriteTimeout:      2 * time.Minute,
+		ReadTimeout:       10 * time.Second, // short, since a stalled body holds memory that others wait for
+		WriteTimeout:      time.Minute,
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    64 << 10,
 		ErrorLog:          zap.NewStdLog(log),
@@ -78,7 +88,7 @@ func serve(ctx context.Context, server *http.Server, listener net.Listener, agg 
 	log.Info("listening", zap.Stringer("address", listener.Addr()))
 
 	if firstErr != nil && ctx.Err() == nil {
-		log.Warn("Redis does not answer yet; marks wait in memory and queries fail until it does", zap.Error(firstErr))
+		log.Warn("Redis does not answer yet; marks wait and queries fail until it does", zap.Error(firstErr))
 		if conflict := awaitSettings(running, agg, log); conflict != nil {
 			return conflict
 		}
@@ -103,6 +113,11 @@ func shutDown(ctx context.Context, server *http.Server, agg *aggregator.Aggregat
 	}
 	if err := agg.Close(ctx); err != nil {
 		return err
+	}
+	if spooled := agg.Stats().SpoolBytes; spooled > 0 {
+		cfg.Log.Warn("stopped with marks in the spool; start again with the same --spool to deliver them",
+			zap.String("spool", cfg.Spool), zap.Int64("bytes", spooled))
+		return nil
 	}
 	cfg.Log.Info("stopped with no marks pending")
 	return nil

@@ -28,7 +28,7 @@ func TestMain(m *testing.M) {
 
 func TestEngineRefusesInTheErrorShape(t *testing.T) {
 	agg, _ := aggregatortest.New(t)
-	engine := newEngine(agg, "s3cret", zap.NewNop())
+	engine := newEngine(agg, newDoor(Config{Token: "s3cret", MarkToken: "s3cret-marks"}, loopback), zap.NewNop())
 	engine.GET("/bug", func(*gin.Context) { panic("bug") })
 
 	for _, c := range []struct {
@@ -44,6 +44,13 @@ func TestEngineRefusesInTheErrorShape(t *testing.T) {
 		{http.MethodPost, "/v1/marks/2", "Bearer s3cre", 401, "unauthorized"},
 		{http.MethodPost, "/v1/marks/3", "Basic s3cret", 401, "unauthorized"},
 		{http.MethodPost, "/v1/marks/healthz", "", 401, "unauthorized"},
+		{http.MethodPost, "/v1/marks/1", "Bearer s3cret-marks", 202, ""},
+		{http.MethodPost, "/v1/marks", "Bearer s3cret-marks", 400, "bad_request"},
+		{http.MethodPost, "/v1/marks/4", "Bearer s3cret-marky", 401, "unauthorized"},
+		{http.MethodGet, "/v1/active", "Bearer s3cret-marks", 403, "forbidden"},
+		{http.MethodGet, "/v1/marks", "Bearer s3cret-marks", 403, "forbidden"},
+		{http.MethodPost, "/v1/flush", "Bearer s3cret-marks", 403, "forbidden"},
+		{http.MethodPost, "/v1/active/check", "Bearer s3cret-marks", 403, "forbidden"},
 		{http.MethodGet, "/v2/active", "Bearer s3cret", 404, "not_found"},
 		{http.MethodGet, "/v1/active/", "Bearer s3cret", 404, "not_found"},
 		{http.MethodGet, "/v1/marks", "Bearer s3cret", 405, "method_not_allowed"},
@@ -79,6 +86,9 @@ func TestOpenServerNeedsATokenOrConsent(t *testing.T) {
 		{"0.0.0.0", Config{Token: "s3cret"}, true},
 		{"0.0.0.0", Config{NoAuth: true}, true},
 		{"127.0.0.1", Config{Token: "s3cret\n"}, false},
+		{"127.0.0.1", Config{MarkToken: "s3 cret"}, false},
+		{"0.0.0.0", Config{MarkToken: "s3cret"}, false},
+		{"127.0.0.1", Config{Token: "s3cret", MarkToken: "s3cret"}, false},
 	} {
 		if err := checkAccess(c.cfg, net.ParseIP(c.ip)); (err == nil) != c.allowed {
 			t.Errorf("access on %q with %+v: %v, want allowed = %v", c.ip, c.cfg, err, c.allowed)
@@ -86,22 +96,8 @@ func TestOpenServerNeedsATokenOrConsent(t *testing.T) {
 	}
 }
 
-func TestBadRedisURLIsNotEchoed(t *testing.T) {
-	for _, rawURL := range []string{
-		"redis://user:4242@localhost:port",
-		"redis://user:1/4242@localhost",
-		"redis://user:4242#x@localhost",
-		"redis://user:1?4242@localhost",
-		"4242@localhost:6379",
-	} {
-		if _, err := parseRedisURL(rawURL); err == nil || strings.Contains(err.Error(), "4242") {
-			t.Errorf("error for %s = %v, want one without the password", rawURL, err)
-		}
-	}
-}
-
 func TestEmbeddedRedisExpiresKeys(t *testing.T) {
-	client, closeAll, err := openRedis("", zap.NewNop())
+	client, closeAll, err := openRedis(RedisConfig{}, zap.NewNop())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,0 +1,107 @@
+package sidecar
+
+import (
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/gin-gonic/gin"
+	"go.uber.org/zap"
+
+	"github.com/rollcall/rollcall/aggregator/aggregatortest"
+)
+
+var loopback = net.IPv4(127, 0, 0, 1)
+
+func TestDoor(t *testing.T) {
+	agg, _ := aggregatortest.New(t)
+	engineWith := func(cfg Config, ip net.IP) *gin.Engine {
+		cfg.Log = zap.NewNop()
+		return newEngine(agg, newDoor(cfg, ip), cfg.Log)
+	}
+	servers := map[string]*gin.Engine{
+		"local":      engineWith(Config{Listen: "devbox:8080"}, loopback),
+		"no-auth":    engineWith(Config{NoAuth: true}, net.IPv4zero),
+		"marks only": engineWith(Config{MarkToken: "m", NoAuth: true}, net.IPv4zero),
+	}
+	for _, c := range []struct {
+		server, host, header string
+		read, write          int
+	}{
+		{"local", "127.0.0.1:8080", "", 200, 202},
+		{"local", "[::1]:8080", "", 200, 202},
+		{"local", "LocalHost", "", 200, 202},
+		{"local", "devbox:8080", "", 200, 202},
+		{"local", "localhost:8080", "Origin: http://localhost:8080", 200, 202},
+		{"local", "localhost:8080", "Sec-Fetch-Site: same-origin", 200, 202},
+		{"local", "localhost:8080", "Origin: http://localhost:3000", 403, 403},
+		{"local", "localhost:8080", "Origin: null", 403, 403},
+		{"local", "localhost:8080", "Sec-Fetch-Site: cross-site", 403, 403},
+		{"local", "localhost:8080", "Sec-Fetch-Site: cross-site\nSec-Fetch-Dest: document", 200, 403},
+		{"local", "other.test:8080", "Origin: http://other.test:8080", 403, 403},
+		{"local", "localhost.other.test", "", 403, 403},
+		{"local", "127.0.0.1.other.test", "", 403, 403},
+		{"no-auth", "rollcall.default:8080", "", 200, 202},
+		{"no-auth", "rollcall:8080", "Origin: http://other.test", 403, 403},
+		{"marks only", "rollcall", "", 401, 401},
+		{"marks only", "rollcall", "Authorization: Bearer ", 401, 401},
+		{"marks only", "rollcall", "Authorization: Bearer m", 403, 202},
+	} {
+		status := func(method, path string) int {
+			request, recorder := httptest.NewRequest(method, "http://"+c.host+path, nil), httptest.NewRecorder()
+			for line := range strings.Lines(c.header) {
+				name, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), ": ")
+				request.Header.Set(name, value)
+			}
+			servers[c.server].ServeHTTP(recorder, request)
+			return recorder.Code
+		}
+		if read, write := status(http.MethodGet, "/v1/active"), status(http.MethodPost, "/v1/marks/1"); read != c.read || write != c.write {
+			t.Errorf("%+v: read = %d, write = %d", c, read, write)
+		}
+	}
+}
+
+// measureDoors calls measure, for each kind of door, with a function that takes a mark through it.
+func measureDoors(tb testing.TB, measure func(name string, pass func())) {
+	markToken := strings.Repeat("t", 40)
+	for name, door := range map[string][]gin.HandlerFunc{
+		"local":  newDoor(Config{}, loopback),
+		"tokens": newDoor(Config{Token: strings.ToUpper(markToken), MarkToken: markToken}, loopback),
+	} {
+		engine := gin.New()
+		engine.POST("/v1/marks", func(c *gin.Context) {
+			measure(name, func() {
+				for _, check := range door {
+					check(c)
+				}
+			})
+		})
+		request, recorder := httptest.NewRequest(http.MethodPost, "http://127.0.0.1:8080/v1/marks", nil), httptest.NewRecorder()
+		request.Header.Set("Authorization", "Bearer "+markToken)
+		if engine.ServeHTTP(recorder, request); recorder.Code != http.StatusOK {
+			tb.Fatalf("door %s answered %d", name, recorder.Code)
+		}
+	}
+}
+
+func TestDoorAllocatesNothingForAMark(t *testing.T) {
+	measureDoors(t, func(name string, pass func()) {
+		if allocations := testing.AllocsPerRun(1000, pass); allocations != 0 {
+			t.Errorf("door %s made %v allocations, want 0", name, allocations)
+		}
+	})
+}
+
+func BenchmarkDoor(b *testing.B) {
+	measureDoors(b, func(name string, pass func()) {
+		b.Run(name, func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				pass()
+			}
+		})
+	})
+}
