@@ -42,6 +42,7 @@ type Aggregator struct {
 	now     func() time.Time
 	buffer  *buffer.Buffer
 	store   *store.Store
+	bridge  *store.Bridge // nil without one
 	flusher *flush.Flusher
 	engine  *query.Engine
 
@@ -75,14 +76,14 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 		Prefix: settings.Prefix, Wanted: wanted, Now: a.now,
 		MaxNames: settings.MaxNames, MaxEvents: settings.MaxEvents, CacheBytes: settings.CacheBytes,
 	})
-	parts := flush.Config{Buffer: a.buffer, Store: a.store, Interval: settings.FlushInterval, Now: a.now, Log: a.log}
 	if settings.Bridged {
 		var err error
-		if parts.Bridge, err = a.store.NewBridge(settings.BridgePrefix, settings.BridgeFormat); err != nil {
+		if a.bridge, err = a.store.NewBridge(settings.BridgePrefix, settings.BridgeFormat); err != nil {
 			return nil, err
 		}
-		a.log.Info("bridging hand-written minute keys", zap.String("current_key", parts.Bridge.Key(calendar.MinuteOf(a.now()))))
+		a.log.Info("bridging hand-written minute keys", zap.String("current_key", a.bridge.Key(calendar.MinuteOf(a.now()))))
 	}
+	parts := flush.Config{Buffer: a.buffer, Store: a.store, Bridge: a.bridge, Interval: settings.FlushInterval, Now: a.now, Log: a.log}
 	if settings.SpoolDir != "" {
 		var err error
 		if parts.Spool, parts.Spooled, err = spool.Open(settings.SpoolDir, settings.Prefix); err != nil {

@@ -151,6 +151,11 @@ func (a *Aggregator) list(ctx context.Context, segment query.Segment, paging Pag
 	})
 }
 
+// Events returns the default event and every named event that has marks, sorted.
+func (a *Aggregator) Events(ctx context.Context) ([]string, error) {
+	return ask(a, func() ([]string, error) { return a.engine.Events(ctx) })
+}
+
 // Count is [Event.Count] for the default event.
 func (a *Aggregator) Count(ctx context.Context, window Window) (Count, error) {
 	return a.active.Count(ctx, window)

@@ -72,14 +72,16 @@ func (c Calendar) Cover(span Span, now time.Time) Cover {
 	return cover
 }
 
-// Stored returns the buckets of one tier that overlap a span and whose keys
-// may still exist, oldest first.
-func (c Calendar) Stored(tier Tier, span Span, now time.Time) []Bucket {
+// Stored returns every bucket of a tier whose keys may exist, oldest first.
+func (c Calendar) Stored(tier Tier, now time.Time) []Bucket {
+	return c.Run(tier, Span{c.Oldest(tier, now.Add(-Grace)).Start, now.Add(Grace).Unix()})
+}
+
+// Run returns the buckets of one tier that overlap a span, oldest first.
+func (c Calendar) Run(tier Tier, span Span) []Bucket {
 	var buckets []Bucket
-	for at := max(span.Start, c.Oldest(tier, now.Add(-Grace)).Start); at < span.End; {
-		bucket := c.Buckets(at)[tier]
-		buckets = append(buckets, bucket)
-		at = bucket.End
+	for at := span.Start; at < span.End; at = buckets[len(buckets)-1].End {
+		buckets = append(buckets, c.Buckets(at)[tier])
 	}
 	return buckets
 }

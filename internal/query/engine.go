@@ -5,6 +5,7 @@ package query
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -85,4 +86,11 @@ func (r *reading) coverage(span calendar.Span) Coverage {
 			fmt.Sprintf("Redis lost data at or before %s, so users from before then may be missing", r.Time(lostAt).Format(time.RFC3339))})
 	}
 	return coverage
+}
+
+// Events returns the default event and every named one that has marks, sorted.
+func (e *Engine) Events(ctx context.Context) ([]string, error) {
+	pending := e.buffer.PendingEvents() // first, so that a flush meanwhile hides none
+	stored, err := e.store.Events(ctx)
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(pending, stored, []string{ident.DefaultEvent})))), err
 }

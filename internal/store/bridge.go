@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -16,6 +17,7 @@ import (
 
 var (
 	bridgeWriteScript = loadScript("bridge_write")
+	bridgeClearScript = loadScript("bridge_clear")
 	bridgeReadScript  = loadScript("bridge_read")
 )
 
@@ -131,4 +133,24 @@ func (b *Bridge) Read(ctx context.Context, minute int64) (*roaring.Bitmap, error
 		}
 	}
 	return ids, nil
+}
+
+// clear takes a user out of every key. On a nil Bridge it does nothing.
+func (b *Bridge) clear(ctx context.Context, id string) error {
+	offset, _ := strconv.ParseUint(id, 10, 32)
+	if b == nil || strconv.FormatUint(offset, 10) != id {
+		return nil
+	}
+	minutes := b.Minutes()
+	// One more at each end, for a key about to expire and a writer whose clock is ahead.
+	minutes = append(minutes, minutes[0]-60, minutes[len(minutes)-1]+60)
+	calls := make([]call, len(minutes))
+	for i, minute := range minutes {
+		calls[i] = call{bridgeClearScript, []string{b.Key(minute)}, []any{offset}}
+	}
+	var err error
+	for _, result := range b.store.run(ctx, calls...) {
+		err = weightier(err, result.err)
+	}
+	return err
 }

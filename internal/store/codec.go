@@ -26,6 +26,8 @@ type packedPage struct {
 	users  *roaring.Bitmap
 }
 
+func (p packedPage) has(offset uint32) bool { return p.users != nil && p.users.Contains(offset) }
+
 // with returns a new bitmap of the page's users and some more.
 func (p packedPage) with(users *roaring.Bitmap) *roaring.Bitmap {
 	if p.users == nil {

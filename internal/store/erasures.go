@@ -10,7 +10,6 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/rollcall/rollcall/internal/buffer"
-	"github.com/rollcall/rollcall/internal/ident"
 )
 
 // digest stands for an erased user in the erase log, which must not name them.
@@ -116,12 +115,4 @@ func (s *Store) ErasuresSince(ctx context.Context, since time.Time) (Erasures, e
 		erasures.add(Lane(lane), result.list(4), arrived)
 	}
 	return erasures, nil
-}
-
-// laneOf returns the one lane that has anything to do with a user.
-func laneOf(id string) Lane {
-	if small, ok := ident.Small(id); ok {
-		return SmallBit(small).Page.Lane
-	}
-	return nameLane(id)
 }

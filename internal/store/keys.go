@@ -47,6 +47,8 @@ func (k keys) ordinals(lane Lane) string   { return k.in(lane, "ordinals") }
 func (k keys) names(lane Lane) string      { return k.in(lane, "names") }
 func (k keys) eraseLog(lane Lane) string   { return k.in(lane, "erased") }
 
+func (k keys) erasing(lane Lane, digest string) string { return k.in(lane, "erasing:"+digest) }
+
 func (k keys) plain(at location) string  { return k.in(at.lane, "plain:"+at.name) }
 func (k keys) packed(at location) string { return k.in(at.lane, "packed:"+at.name) }
 

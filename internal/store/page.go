@@ -52,6 +52,14 @@ func partitionLane(partition int) Lane { return smallLanes + Lane(partition) }
 // nameLane picks the partition, never the bit, so two users never share one.
 func nameLane(name string) Lane { return partitionLane(int(xxhash.Sum64String(name) % Partitions)) }
 
+// LaneOf returns the one lane that has anything to do with a user.
+func LaneOf(id string) Lane {
+	if small, ok := ident.Small(id); ok {
+		return SmallBit(small).Page.Lane
+	}
+	return nameLane(id)
+}
+
 // Page is PageBits consecutive small IDs, or ordinals of one partition.
 type Page struct {
 	Lane   Lane

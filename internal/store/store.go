@@ -29,6 +29,7 @@ type Config struct {
 // Store is one namespace in Redis. It is safe for concurrent use.
 type Store struct {
 	rdb    redis.UniversalClient
+	shards *shards // nil unless rdb is a cluster client
 	config Config
 	keys   keys
 	cache  *pageCache
@@ -39,7 +40,7 @@ type Store struct {
 
 // New does no I/O.
 func New(rdb redis.UniversalClient, config Config) *Store {
-	return &Store{rdb: rdb, config: config, keys: keys{config.Prefix}, cache: newPageCache(config.CacheBytes)}
+	return &Store{rdb: rdb, shards: shardsOf(rdb), config: config, keys: keys{config.Prefix}, cache: newPageCache(config.CacheBytes)}
 }
 
 // LastAnswer is when Redis last ran a whole pipeline, or the zero time.

@@ -1,0 +1,242 @@
+package aggregator_test
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/redistest"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+const secretName = "ann@example.org"
+
+// eachKindOfID runs a test for a small ID and for a name, each with a neighbour in its page.
+func eachKindOfID(t *testing.T, test func(t *testing.T, id, neighbour string)) {
+	t.Run("small", func(t *testing.T) { test(t, "41234", "41235") })
+	t.Run("name", func(t *testing.T) {
+		for i := 0; ; i++ {
+			if neighbour := fmt.Sprint("bob", i); store.LaneOf(neighbour) == store.LaneOf(secretName) {
+				test(t, secretName, neighbour)
+				return
+			}
+		}
+	})
+}
+
+func TestForgetReachesEveryEventTierAndForm(t *testing.T) {
+	eachKindOfID(t, func(t *testing.T, id, neighbour string) {
+		redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+			rdb := s.Client()
+			manual, clock := clockAt(t, "2026-03-20T10:30:10Z")
+			agg, reader, both := start(t, rdb, clock), start(t, s.Client(), clock), []string{id, neighbour}
+			var windows []aggregator.Window
+			for _, age := range []time.Duration{0, time.Hour, 3 * day, 399 * day} {
+				when := manual.Now().Add(-age)
+				must(t, agg.Deliver(ctx, aggregator.Marks{At: when, IDs: both}, aggregator.Marks{Event: "review", At: when, IDs: both}))
+				windows = append(windows, aggregator.Between(when, when.Add(time.Second)), aggregator.Period(when.Format(time.DateOnly)),
+					aggregator.Between(when.Truncate(time.Hour), when.Truncate(time.Hour).Add(time.Hour)))
+			}
+			must(t, agg.MarkStringAt(id, manual.Now().Add(-time.Minute)))
+			check := func(want ...string) {
+				t.Helper()
+				for _, window := range windows {
+					wantUsers(t, reader, window, want...)
+					wantUsers(t, got(reader.Event("review"))(t), window, want...)
+				}
+			}
+			check(both...) // which also fills the reader's cache
+			ttls := map[string]time.Duration{}
+			for _, key := range redisKeys(t, rdb, "*:p[la][ac]*") {
+				ttls[key] = rdb.TTL(ctx, key).Val()
+			}
+
+			must(t, agg.Forget(ctx, id))
+			must(t, agg.Flush(ctx))
+			check(neighbour)
+			wantUsers(t, agg, allKept, neighbour)
+			for key, before := range ttls {
+				if after := rdb.TTL(ctx, key).Val(); after > before || after < before-time.Minute {
+					t.Errorf("the TTL of %s went from %v to %v", key, before, after)
+				}
+			}
+			for _, key := range redisKeys(t, rdb, "*") {
+				if strings.Contains(key+describe(t, rdb, key), secretName) || strings.Contains(key, "erasing") {
+					t.Errorf("%s still holds the user", key)
+				}
+			}
+			must(t, agg.MarkString(id))
+			must(t, agg.Flush(ctx))
+			wantUsers(t, reader, aggregator.Last(time.Second), both...)
+			wantUsers(t, reader, aggregator.Period("2026-03-17"), neighbour)
+		})
+	})
+}
+
+func TestNoOtherProcessBringsAnErasedUserBack(t *testing.T) {
+	eachKindOfID(t, func(t *testing.T, id, neighbour string) {
+		s, dir := redistest.Real(t), t.TempDir()
+		manual, clock := clockAt(t, "2026-03-20T10:30:10Z")
+		eraser, pending, replaying := start(t, s.Client(), clock), start(t, s.Client(), clock), start(t, s.Client(), clock)
+		must(t, replaying.Deliver(ctx, aggregator.Marks{IDs: []string{id, neighbour}}))
+		must(t, pending.Deliver(ctx, aggregator.Marks{IDs: []string{id}})) // so that it has the ordinal cached
+		manual.Advance(time.Minute)
+		markAll(t, pending, id, neighbour)
+		rdb, _ := cutOff(s)
+		stopped := start(t, rdb, clock, aggregator.WithSpool(dir))
+		markAll(t, stopped, id, "9")
+		must(t, stopped.Close(ctx))
+
+		must(t, eraser.Forget(ctx, id))
+		wantUsers(t, pending, twoHours, neighbour)
+		must(t, pending.Flush(ctx))
+		restarted := start(t, s.Client(), clock, aggregator.WithSpool(dir))
+		wantUsers(t, restarted, twoHours, neighbour, "9")
+		must(t, restarted.Flush(ctx))
+		admin := s.Client()
+		for _, receipt := range redisKeys(t, admin, "*:receipt:*") {
+			must(t, admin.Del(ctx, receipt).Err())
+		}
+		redistest.Eventually(t, 10*time.Second, func() error { return atLeast(replaying.Stats().Repairs, 1) })
+		must(t, replaying.Flush(ctx))
+		wantUsers(t, eraser, twoHours, neighbour, "9")
+	})
+}
+
+func TestAMarkAFlushIntervalAfterTheEraseCountsAgain(t *testing.T) {
+	eachKindOfID(t, func(t *testing.T, id, _ string) {
+		const interval = 600 * time.Millisecond
+		s := redistest.Real(t)
+		_, clock := clockAt(t, "2026-03-20T10:30:10Z")
+		eraser, other := start(t, s.Client(), clock), start(t, s.Client(), clock, aggregator.WithFlushInterval(interval))
+		must(t, other.MarkString(id))
+		must(t, other.Flush(ctx))
+		must(t, eraser.Forget(ctx, id))
+		wantUsers(t, eraser, twoHours)
+		// The same minute, so only a filter that was reset lets this through.
+		redistest.Eventually(t, 10*interval, func() error {
+			must(t, other.MarkString(id))
+			return atLeast(got(eraser.Count(ctx, twoHours))(t).Users, 1)
+		})
+		wantUsers(t, eraser, twoHours, id)
+	})
+}
+
+func TestAWriterOrPackerThatReadBeforeTheEraseCannotUndoIt(t *testing.T) {
+	eachKindOfID(t, func(t *testing.T, id, neighbour string) {
+		for name, moment := range map[string]func([]redis.Cmder) bool{"flush": writesPages, "packer": foldsPages} {
+			t.Run(name, func(t *testing.T) {
+				s := redistest.Real(t)
+				manual, clock := clockAt(t, "2026-03-20T10:30:10Z")
+				eraser, rdb := start(t, s.Client(), clock), s.Client()
+				must(t, eraser.Deliver(ctx, aggregator.Marks{IDs: []string{id, neighbour}}))
+				var once sync.Once
+				intercept(rdb).set(func(commands []redis.Cmder, send func() error) error {
+					if moment(commands) {
+						once.Do(func() {
+							if err := eraser.Forget(ctx, id); err != nil {
+								t.Error(err)
+							}
+						})
+					}
+					return send()
+				})
+				if name == "flush" {
+					must(t, start(t, rdb, clock).Deliver(ctx, aggregator.Marks{IDs: []string{id, neighbour}}))
+				} else {
+					must(t, packer(rdb, func() time.Time { return manual.Now().Add(2 * day) }).Pack(ctx))
+				}
+				wantUsers(t, eraser, aggregator.Last(time.Minute), neighbour)
+				wantUsers(t, eraser, allKept, neighbour)
+			})
+		}
+	})
+}
+
+func TestAnEraseThatWasCutShortIsFinishedByTheNext(t *testing.T) {
+	for trips := 1; ; trips++ {
+		s := redistest.Mini(t)
+		rdb := s.Client()
+		hook, agg := intercept(rdb), start(t, rdb)
+		must(t, agg.Deliver(ctx, aggregator.Marks{IDs: []string{secretName, "bob"}}))
+		var mu sync.Mutex
+		left := trips
+		hook.set(func(commands []redis.Cmder, send func() error) error {
+			mu.Lock()
+			left--
+			healthy := left >= 0
+			mu.Unlock()
+			if healthy {
+				return send()
+			}
+			return cut(commands)
+		})
+		err := agg.Forget(ctx, secretName)
+		hook.clear()
+		must(t, agg.Forget(ctx, secretName))
+		if wantUsers(t, agg, allKept, "bob"); err == nil {
+			return
+		}
+	}
+}
+
+func TestForgetClearsItsOwnSpool(t *testing.T) {
+	s, dir := redistest.Real(t), t.TempDir()
+	agg := start(t, s.Client(), aggregator.WithSpool(dir))
+	must(t, agg.Deliver(ctx, aggregator.Marks{IDs: []string{secretName}}))
+	must(t, s.Client().ConfigSet(ctx, "maxmemory", "1").Err()) // an erase works even so
+	must(t, agg.MarkBatch(aggregator.Marks{At: time.Now().Add(-time.Hour), IDs: []string{secretName, "bob"}}))
+	wantError(t, agg.Flush(ctx), aggregator.ErrUnavailable, "maxmemory")
+	spooled := func(id string) bool {
+		return slices.ContainsFunc(spoolFiles(t, dir), func(path string) bool { return strings.Contains(string(got(os.ReadFile(path))(t)), id) })
+	}
+	if !spooled(secretName) {
+		t.Fatal("nothing was spooled")
+	}
+	must(t, agg.Forget(ctx, secretName))
+	if spooled(secretName) || !spooled("bob") {
+		t.Error("the spool should hold bob alone")
+	}
+	wantUsers(t, agg, twoHours, "bob")
+}
+
+func TestForgetClearsTheBridgesKeys(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		rdb := s.Client()
+		setByHand(t, rdb, "01:04", 5, 6)
+		setByHand(t, rdb, "03:04", 5)
+		agg := bridged(t, rdb)
+		wantUsers(t, agg, twoHours, "5", "6")
+		must(t, agg.Forget(ctx, "5"))
+		must(t, agg.Forget(ctx, "4000000000"))
+		keys := redisKeys(t, rdb, "active_users:*")
+		if values := rdb.MGet(ctx, keys...).Val(); !slices.Equal(values, []any{"\x02", "\x00"}) || rdb.TTL(ctx, keys[0]).Val() <= 0 {
+			t.Errorf("%v hold %q", keys, values)
+		}
+		wantUsers(t, bridged(t, s.Client()), twoHours, "6")
+	})
+}
+
+func TestForgetWaitsForAReplica(t *testing.T) {
+	primary := redistest.Real(t, "--repl-diskless-sync-delay", "0")
+	host, port, _ := net.SplitHostPort(primary.Addr)
+	replica := redistest.Real(t, "--replicaof", host, port).Client()
+	rdb := primary.Client()
+	agg := start(t, rdb)
+	must(t, agg.Deliver(ctx, aggregator.Marks{IDs: []string{secretName}}))
+	redistest.Eventually(t, 20*time.Second, func() error { return atLeast(len(replica.Keys(ctx, "*:ordinals").Val()), 1) })
+	redistest.Eventually(t, 20*time.Second, func() error { return agg.Forget(ctx, secretName) })
+	if left := redisKeys(t, replica, "*:ordinals"); len(left) > 0 {
+		t.Errorf("the replica still has %v", left)
+	}
+	must(t, replica.Do(ctx, "CLIENT", "PAUSE", 3500, "WRITE").Err())
+	wantError(t, agg.Forget(ctx, "1"), aggregator.ErrUnavailable, "replica")
+}
