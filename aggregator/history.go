@@ -1,0 +1,171 @@
+package aggregator
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/query"
+)
+
+// Step is a unit of the calendar in the namespace's zone.
+type Step string
+
+// The steps. A day has 23 to 25 hours where clocks change, and a week is an ISO week.
+const (
+	Minute Step = "minute"
+	Hour   Step = "hour"
+	Day    Step = "day"
+	Week   Step = "week"
+	Month  Step = "month"
+)
+
+// Series is a count for each step of a window.
+type Series struct {
+	// Points are oldest first. Empty steps are included, future ones are not.
+	Points []Point
+	Coverage
+}
+
+// Point is the number of distinct users in one step.
+type Point struct {
+	From, To time.Time
+	Users    int
+	// Partial is true if the step is still running or has partly expired.
+	Partial bool
+}
+
+// Series counts users step by step: with Day, Week or Month it gives DAU, WAU
+// or MAU. The window is widened to whole steps. The zero Window is the last
+// 120 minutes, 24 hours, 30 days, 12 weeks or 12 months, as far as they are
+// kept; the zero Step is Day.
+//
+// It fails with ErrBadWindow if the step is finer than what is kept for the
+// window, and with ErrLimitExceeded past 20,000 points.
+func (e *Event) Series(ctx context.Context, window Window, step Step) (Series, error) {
+	return ask(e.agg, func() (Series, error) {
+		parsed, err := calendar.ParseStep(string(cmp.Or(step, Day)), calendar.Minute)
+		if err != nil {
+			return Series{}, err
+		}
+		found, err := e.agg.engine.Series(ctx, e.term(window), parsed)
+		series := Series{Points: make([]Point, len(found.Points)), Coverage: coverageOf(found.Coverage)}
+		for i, point := range found.Points {
+			series.Points[i] = Point(point)
+		}
+		return series, err
+	})
+}
+
+// Sighting is when a user was last active.
+type Sighting struct {
+	// At is the start of the newest minute, hour or day that holds the user.
+	At time.Time
+	// Precision is the finest of Minute, Hour and Day that is still kept there.
+	Precision Step
+}
+
+// Sightings has an entry in Seen for each user who was active in the window.
+type Sightings struct {
+	Seen map[string]Sighting
+	Coverage
+}
+
+// LastSeen returns when each of the users, one or thousands, was last active
+// within the window. The zero Window is all that is kept.
+func (e *Event) LastSeen(ctx context.Context, window Window, ids []string) (Sightings, error) {
+	return ask(e.agg, func() (Sightings, error) {
+		if err := checkIDs(ids); err != nil {
+			return Sightings{}, err
+		}
+		found, err := e.agg.engine.LastSeen(ctx, e.term(window), ids)
+		sightings := Sightings{Seen: make(map[string]Sighting, len(found.Seen)), Coverage: coverageOf(found.Coverage)}
+		for id, sighting := range found.Seen {
+			sightings.Seen[id] = Sighting{sighting.At, Step(sighting.Tier.String())}
+		}
+		return sightings, err
+	})
+}
+
+// Cohorts says how a retention table is formed. The zero value is daily
+// cohorts of all active users, who return by the same event.
+type Cohorts struct {
+	// Step is Day, Week or Month.
+	Step Step
+	// OnlyNew leaves out users who were seen earlier in what is kept.
+	OnlyNew bool
+	// ReturnEvent is the event that counts as a return, if it is another one.
+	ReturnEvent string
+}
+
+// Retention is a cohort for each step of a window, oldest first.
+type Retention struct {
+	Cohorts []Cohort
+	Coverage
+}
+
+// Cohort is the users of one step.
+type Cohort struct {
+	From, To time.Time
+	Size     int
+	// Returned[k] is how many of them were active k steps later, up to the
+	// window's end. Steps that have not begun are absent, not zero.
+	Returned []int
+	// Partial is true if the last cell is still running or the cohort has partly expired.
+	Partial bool
+}
+
+// Retention returns how many of each step's users came back in later steps.
+// The window is as for [Event.Series]. Past 450 cohorts, about 100,000 cells,
+// it fails with ErrLimitExceeded.
+func (e *Event) Retention(ctx context.Context, window Window, cohorts Cohorts) (Retention, error) {
+	return ask(e.agg, func() (Retention, error) {
+		returnEvent := cmp.Or(cohorts.ReturnEvent, e.name)
+		step, err := calendar.ParseStep(string(cmp.Or(cohorts.Step, Day)), calendar.Day)
+		if err = cmp.Or(err, ident.CheckEvent(returnEvent)); err != nil {
+			return Retention{}, err
+		}
+		found, err := e.agg.engine.Retention(ctx, query.RetentionQuestion{Term: e.term(window), Step: step, OnlyNew: cohorts.OnlyNew, ReturnEvent: returnEvent})
+		retention := Retention{Cohorts: make([]Cohort, len(found.Cohorts)), Coverage: coverageOf(found.Coverage)}
+		for i, cohort := range found.Cohorts {
+			retention.Cohorts[i] = Cohort(cohort)
+		}
+		return retention, err
+	})
+}
+
+// Curve returns, for each k, the share from 0 to 1 of users who returned k
+// steps later, over all cohorts that reach that far. Cohorts weigh by their
+// size, so an empty one does not lower it. It ends where no user's cohort reaches.
+func (r Retention) Curve() []float64 {
+	var curve []float64
+	for k := 0; ; k++ {
+		returned, size := 0, 0
+		for _, cohort := range r.Cohorts {
+			if k < len(cohort.Returned) {
+				returned, size = returned+cohort.Returned[k], size+cohort.Size
+			}
+		}
+		if size == 0 {
+			return curve
+		}
+		curve = append(curve, float64(returned)/float64(size))
+	}
+}
+
+// Series is [Event.Series] for the default event.
+func (a *Aggregator) Series(ctx context.Context, window Window, step Step) (Series, error) {
+	return a.active.Series(ctx, window, step)
+}
+
+// LastSeen is [Event.LastSeen] for the default event.
+func (a *Aggregator) LastSeen(ctx context.Context, window Window, ids []string) (Sightings, error) {
+	return a.active.LastSeen(ctx, window, ids)
+}
+
+// Retention is [Event.Retention] for the default event.
+func (a *Aggregator) Retention(ctx context.Context, window Window, cohorts Cohorts) (Retention, error) {
+	return a.active.Retention(ctx, window, cohorts)
+}

@@ -1,0 +1,101 @@
+package calendar
+
+import (
+	"slices"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/fault"
+)
+
+// Step is the length of the points of a series.
+type Step struct {
+	name string
+	tier Tier
+	// first returns the first day of the step that holds a date, and days and
+	// months lead to the next. It is nil for a step of one bucket.
+	first        func(Date) Date
+	days, months int
+	// usual is how many steps a window has by default.
+	usual int
+}
+
+var steps = []Step{
+	{name: "minute", tier: Minute, usual: 120},
+	{name: "hour", tier: Hour, usual: 24},
+	{name: "day", tier: Day, usual: 30},
+	{name: "week", tier: Day, usual: 12, first: Date.monday, days: 7},
+	{name: "month", tier: Day, usual: 12, first: func(d Date) Date { return d/100*100 + 1 }, months: 1},
+}
+
+// ParseStep reads a step that is no finer than the given tier.
+func ParseStep(name string, finest Tier) (Step, error) {
+	var names []string
+	for _, step := range steps[finest:] {
+		if names = append(names, step.name); step.name == name {
+			return step, nil
+		}
+	}
+	return Step{}, fault.New(fault.ErrBadRequest, "step is %.40q: use one of %v", name, names)
+}
+
+// Point is one step, and those of its buckets that are kept.
+type Point struct {
+	Cover
+	Running, PartlyExpired bool
+}
+
+// Steps widens a window to whole steps and returns those that have begun,
+// oldest first, and the span that they cover. It refuses more than limit.
+func (c Calendar) Steps(w Window, step Step, now time.Time, limit int) ([]Point, Span, error) {
+	from, to := c.usualStart(step, now), now.Add(time.Nanosecond)
+	if w != (Window{}) {
+		var err error
+		if from, to, err = c.exact(w, now); err != nil {
+			return nil, Span{}, err
+		}
+	}
+	oldest := c.Oldest(step.tier, now).Start
+	if from.Unix() < oldest {
+		return nil, Span{}, fault.New(fault.ErrBadWindow, "step=%s needs the %s tier, which is kept only from %s (%s is %s): use a coarser step or a later start",
+			step.name, step.tier, c.Time(oldest).Format(time.RFC3339), step.tier.Flag(), FormatDuration(c.Keep[step.tier]))
+	}
+	whole := Span{c.step(step, from.Unix()).Start, c.step(step, to.Add(-time.Nanosecond).Unix()).End}
+	var points []Point
+	for at := whole.Start; at < whole.End && at <= now.Unix(); at = points[len(points)-1].End {
+		if len(points) == limit {
+			return nil, Span{}, fault.New(fault.ErrLimitExceeded, "the window has more than %d steps of a %s: use a coarser step or a shorter window", limit, step.name)
+		}
+		span := c.step(step, at)
+		buckets := c.Run(step.tier, Span{max(span.Start, oldest), span.End})
+		points = append(points, Point{Cover{span, buckets}, span.End > now.Unix(), span.Start < oldest})
+	}
+	if len(points) > 0 {
+		whole.End = points[len(points)-1].End
+	}
+	return points, whole, nil
+}
+
+// step returns the step that holds an instant.
+func (c Calendar) step(step Step, instant int64) Span {
+	bucket := c.Buckets(instant)[step.tier]
+	if step.first == nil {
+		return bucket.Span
+	}
+	first := step.first(bucket.Date)
+	return Span{c.startOf(first), c.startOf(first.add(0, step.months, step.days))}
+}
+
+func (c Calendar) usualStart(step Step, now time.Time) time.Time {
+	start := c.step(step, now.Unix()).Start
+	for range step.usual - 1 {
+		start = c.step(step, start-1).Start
+	}
+	return c.Time(max(start, c.Oldest(step.tier, now).Start))
+}
+
+// Finer returns the kept buckets of the next finer tier within a bucket, newest first.
+func (c Calendar) Finer(b Bucket, now time.Time) []Bucket {
+	buckets := c.Run(b.Tier-1, Span{max(b.Start, c.Oldest(b.Tier-1, now).Start), min(b.End, now.Add(Grace).Unix())})
+	slices.Reverse(buckets)
+	return buckets
+}

@@ -1,0 +1,120 @@
+package query
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+// Sighting is the newest bucket that holds a user.
+type Sighting struct {
+	At   time.Time
+	Tier calendar.Tier
+}
+
+// Sightings has an entry for each user who was seen.
+type Sightings struct {
+	Seen map[string]Sighting
+	Coverage
+}
+
+// LastSeen finds the newest bucket of the window's cover that holds each of
+// some valid IDs, and then narrows it down for as long as finer ones are kept.
+func (e *Engine) LastSeen(ctx context.Context, term Term, ids []string) (Sightings, error) {
+	return answer(ctx, e, func(m moment) (Sightings, error) {
+		whole, err := m.source(term, calendar.Period("all"))
+		if err != nil {
+			return Sightings{}, err
+		}
+		r, err := e.read(ctx, m, []source{whole}, onlyIDs(ids))
+		if err != nil {
+			return Sightings{}, err
+		}
+		s := &search{reading: r, event: term.Event, found: map[store.Bit]calendar.Bucket{}}
+		buckets := slices.Clone(whole.Buckets)
+		slices.Reverse(buckets)
+		err = s.look(ctx, buckets)
+		for _, tier := range []calendar.Tier{calendar.Day, calendar.Hour} {
+			if err == nil {
+				err = s.narrow(ctx, tier)
+			}
+		}
+		seen := map[string]Sighting{}
+		for _, id := range ids {
+			if bucket, found := s.found[r.bitOf(id)]; found {
+				seen[id] = Sighting{m.Time(bucket.Start), bucket.Tier}
+			}
+		}
+		return Sightings{seen, r.coverage(whole.Span)}, err
+	})
+}
+
+// search looks for the users in reading.only, and takes them out as it finds them.
+type search struct {
+	*reading
+	event string
+	found map[store.Bit]calendar.Bucket
+}
+
+// narrow looks inside those found buckets that are of the given tier.
+func (s *search) narrow(ctx context.Context, tier calendar.Tier) error {
+	s.only = store.Pages{}
+	finer := map[calendar.Bucket][]calendar.Bucket{}
+	for bit, bucket := range s.found {
+		if bucket.Tier != tier {
+			continue
+		}
+		if _, listed := finer[bucket]; !listed {
+			finer[bucket] = s.Finer(bucket, s.now)
+		}
+		if len(finer[bucket]) > 0 {
+			s.only.Add(bit)
+		}
+	}
+	buckets := slices.Concat(slices.Collect(maps.Values(finer))...)
+	slices.SortFunc(buckets, func(a, b calendar.Bucket) int { return cmp.Compare(b.Start, a.Start) })
+	return s.look(ctx, buckets)
+}
+
+// look goes through buckets, newest first, in growing steps: most users who
+// are asked about were seen lately.
+func (s *search) look(ctx context.Context, buckets []calendar.Bucket) error {
+	for some := 8; len(buckets) > 0 && len(s.only) > 0; some = min(4*some, store.PagesPerTrip) {
+		sources := make([]source, min(some, len(buckets)))
+		for i := range sources {
+			sources[i] = source{s.event, calendar.Cover{Span: buckets[i].Span, Buckets: buckets[i : i+1]}}
+		}
+		buckets = buckets[len(sources):]
+		err := s.walk(ctx, sources, s.pages(sources), func(page store.Page, users []*roaring.Bitmap) error {
+			for i, source := range sources {
+				users[i].And(s.only[page]) // the walk's own copy, since only is set
+				for offset := range roaring.Values(users[i]) {
+					s.note(store.Bit{Page: page, Offset: offset}, source.Buckets[0])
+				}
+				s.only[page].AndNot(users[i])
+			}
+			if s.only[page].IsEmpty() {
+				delete(s.only, page)
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// note keeps a coarse sighting over a finer one that is older.
+func (s *search) note(bit store.Bit, bucket calendar.Bucket) {
+	if known, found := s.found[bit]; !found || bucket.Start >= known.Start {
+		s.found[bit] = bucket
+	}
+}

@@ -1,0 +1,74 @@
+package query
+
+import (
+	"context"
+	"time"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+const maxPoints = 20_000
+
+// Series is a count for each step, oldest first.
+type Series struct {
+	Points []Point
+	Coverage
+}
+
+// Point is the number of users in one step.
+type Point struct {
+	From, To time.Time
+	Users    int
+	Partial  bool
+}
+
+// Series counts a term's users step by step.
+func (e *Engine) Series(ctx context.Context, term Term, step calendar.Step) (Series, error) {
+	return answer(ctx, e, func(m moment) (Series, error) {
+		steps, span, err := m.Steps(term.Window, step, m.now, maxPoints)
+		if err != nil {
+			return Series{}, err
+		}
+		points := make([]Point, len(steps))
+		for i, s := range steps {
+			points[i] = Point{From: m.Time(s.Start), To: m.Time(s.End), Partial: s.Running || s.PartlyExpired}
+		}
+		coverage, err := e.walkAll(ctx, m, span, stepSources(term.Event, steps, span), func(users []*roaring.Bitmap) {
+			for i := range points {
+				points[i].Users += int(users[i].GetCardinality())
+			}
+		})
+		return Series{points, coverage}, err
+	})
+}
+
+// stepSources returns a source for each step. Without steps it returns one
+// without buckets, so that the event is still looked up.
+func stepSources(event string, steps []calendar.Point, span calendar.Span) []source {
+	if len(steps) == 0 {
+		return []source{{event, calendar.Cover{Span: span}}}
+	}
+	sources := make([]source, len(steps))
+	for i, step := range steps {
+		sources[i] = source{event, step.Cover}
+		// Local marks from the part that has expired count no more than stored ones.
+		sources[i].Start = step.Buckets[0].Start
+	}
+	return sources
+}
+
+// walkAll calls visit with each page of the sources' users.
+func (e *Engine) walkAll(ctx context.Context, m moment, span calendar.Span, sources []source, visit func([]*roaring.Bitmap)) (Coverage, error) {
+	r, err := e.read(ctx, m, sources, scope{})
+	if err != nil {
+		return Coverage{}, err
+	}
+	err = r.walk(ctx, sources, r.pages(sources), func(_ store.Page, users []*roaring.Bitmap) error {
+		visit(users)
+		return store.Diagnose(ctx.Err())
+	})
+	return r.coverage(span), err
+}
