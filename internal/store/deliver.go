@@ -66,7 +66,8 @@ func (w *Writer) Write(ctx context.Context, entries []buffer.Entry) Outcome {
 	resolved := w.resolve(ctx, names)
 	pieces, failed := w.cut(entries, resolved, &outcome)
 
-	refusedEvents, err := w.register(ctx, pieces)
+	refusedEvents, badEvents := map[string]bool{}, map[string]error{}
+	err := w.registerAround(ctx, pieces, refusedEvents, badEvents)
 	if err != nil {
 		return Outcome{Failed: entries, Err: err, Refused: slices.DeleteFunc(outcome.Refused, isPastLimit)}
 	}
@@ -74,9 +75,12 @@ func (w *Writer) Write(ctx context.Context, entries []buffer.Entry) Outcome {
 		if refusedEvents[entry.Event] {
 			outcome.Refused = append(outcome.Refused, Refusal{entry, buffer.TooManyEvents(entry.Event, w.store.config.MaxEvents)})
 			delete(failed, i)
+		} else if err := badEvents[entry.Event]; err != nil {
+			failed[i], outcome.Err = entry.Users.Clone(), weightier(outcome.Err, err)
+			outcome.Refused = slices.DeleteFunc(outcome.Refused, func(r Refusal) bool { return r.Event == entry.Event && isPastLimit(r) })
 		}
 	}
-	pieces = slices.DeleteFunc(pieces, func(p *piece) bool { return refusedEvents[p.event] })
+	pieces = slices.DeleteFunc(pieces, func(p *piece) bool { return refusedEvents[p.event] || badEvents[p.event] != nil })
 
 	w.send(ctx, w.aim(pieces, now))
 	w.noteOpenedLanes(ctx)
@@ -93,6 +97,31 @@ func (w *Writer) Write(ctx context.Context, entries []buffer.Entry) Outcome {
 		outcome.Failed = append(outcome.Failed, entries[i].With(failed[i]))
 	}
 	return outcome
+}
+
+// registerAround registers the pieces, except those of events whose registry
+// key is bad. One such key fails a whole script, so it halves the events until
+// it has found them.
+func (w *Writer) registerAround(ctx context.Context, pieces []*piece, refused map[string]bool, bad map[string]error) error {
+	noRoom, err := w.register(ctx, pieces)
+	maps.Copy(refused, noRoom)
+	if CauseOf(err) != CauseBadKey {
+		return err
+	}
+	byEvent := map[string][]*piece{}
+	for _, p := range pieces {
+		byEvent[p.event] = append(byEvent[p.event], p)
+	}
+	if len(byEvent) == 1 {
+		bad[pieces[0].event] = err
+		return nil
+	}
+	for half := range slices.Chunk(slices.Collect(maps.Values(byEvent)), (len(byEvent)+1)/2) {
+		if err := w.registerAround(ctx, slices.Concat(half...), refused, bad); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // isPastLimit picks the refusals that sending the entry again would repeat.

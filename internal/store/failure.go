@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/rollcall/rollcall/internal/fault"
@@ -27,7 +29,9 @@ const (
 	// CauseBadKey means that one key is of the wrong type or damaged. Others still work.
 	CauseBadKey = "bad key"
 
-	causeTimeout = "timeout"
+	causeTimeout   = "timeout"
+	causeWrongType = "WRONGTYPE"
+	causeNoPerm    = "NOPERM"
 )
 
 func (f *RedisError) Error() string   { return fmt.Sprintf("%s (%v)", f.advice, f.err) }
@@ -46,17 +50,22 @@ var refusals = []struct{ code, advice string }{
 	{"OOM", "Redis has reached maxmemory: raise it or free memory"},
 	{"READONLY", "Redis is a read-only replica: connect to the primary, or through Sentinel with --redis-mode sentinel"},
 	{"LOADING", "Redis is loading its data: wait until it has finished"},
-	{"WRONGTYPE", "a key under this prefix was overwritten by something else: delete it, or use another --prefix"},
+	{causeWrongType, "a key under this prefix was overwritten by something else: delete it, or use another --prefix"},
 	{"NOAUTH", "Redis wants a password: put it in the --redis URL"},
 	{"WRONGPASS", "Redis refused the user or password: correct the --redis URL"},
-	{"NOPERM", "the Redis user lacks a permission: grant those listed in docs/operations.md"},
+	{causeNoPerm, "the Redis user lacks a permission: grant those listed in docs/redis.acl"},
 	{"MOVED", "Redis is a cluster: use --redis-mode cluster, or a cluster client"},
 	{"CLUSTERDOWN", "the Redis cluster is down: restore its missing shard"},
 	{"TRYAGAIN", "a Redis slot is being migrated: wait until it has moved"},
+	{"ASK", "a Redis slot is being migrated: wait until it has moved"},
+	{"MASTERDOWN", "Redis is a replica that has lost its primary: connect to the primary"},
 	{"MISCONF", "Redis cannot save to its disk and refuses writes: see its log"},
 	{"NOREPLICAS", "Redis has too few replicas to accept writes: restore them"},
 	{"BUSY", "Redis is busy with a long script: wait, or end it with SCRIPT KILL"},
 }
+
+// deniedInScript is how Redis 7.0 and its successors spell NOPERM inside a script.
+var deniedInScript = regexp.MustCompile(`The user executing the script|ACL failure in script`)
 
 // Diagnose turns an error from Redis into a RedisError that names cause and cure.
 // A caller's own cancellation is passed on as it is.
@@ -70,9 +79,13 @@ func Diagnose(err error) error {
 	}](err); ok && timeout.Timeout() {
 		return &RedisError{Cause: causeTimeout, advice: "Redis did not answer in time: check its load and the network", err: err}
 	}
+	// Errors from inside a script come wrapped in words that differ by version.
+	words := strings.FieldsFunc(err.Error(), func(r rune) bool { return r == ' ' || r == '-' })
+	if deniedInScript.MatchString(err.Error()) {
+		words = []string{causeNoPerm}
+	}
 	for _, refusal := range refusals {
-		// Errors from inside a script come wrapped in words that differ by version.
-		if strings.Contains(err.Error(), refusal.code+" ") {
+		if slices.Contains(words, refusal.code) {
 			return &RedisError{Cause: refusal.code, Answered: true, advice: refusal.advice, err: err}
 		}
 	}
@@ -82,8 +95,25 @@ func Diagnose(err error) error {
 	return &RedisError{Cause: "unreachable", advice: "Redis cannot be reached: check that it runs and that its address is right", err: err}
 }
 
+// diagnose is Diagnose for a call's error. Redis does not say which key has the
+// wrong type, so it names those that the script may have stumbled on.
+func (c call) diagnose(err error) error {
+	const mostNamed = 6 // pages, which come last, report for themselves
+	if diagnosed := Diagnose(err); CauseOf(diagnosed) != causeWrongType {
+		return diagnosed
+	}
+	advice := fmt.Sprintf("one of the Redis keys %q does not have the type that docs/storage.md gives: %s", c.keys[:min(len(c.keys), mostNamed)], badKeyCure)
+	return &RedisError{Cause: CauseBadKey, Answered: true, advice: advice, err: err}
+}
+
+const badKeyCure = "delete it, and keep other programs out of this prefix"
+
 func badKey(key string, err error) error {
-	advice := fmt.Sprintf("Redis key %q cannot be used: delete it, and keep other programs out of this prefix", key)
+	// A script catches every error of a page, also one that deleting the page would not cure.
+	if deniedInScript.MatchString(err.Error()) {
+		return Diagnose(err)
+	}
+	advice := fmt.Sprintf("Redis key %q cannot be used: %s", key, badKeyCure)
 	return &RedisError{Cause: CauseBadKey, Answered: true, advice: advice, err: err}
 }
 

@@ -21,7 +21,12 @@ const RoundTripLimit = 4 * time.Second
 //go:embed lua
 var luaFiles embed.FS
 
-type script struct{ source, hash string }
+// script is Lua code as it is, and behind a check that the server is a primary.
+type script struct{ plain, guarded program }
+
+type program struct{ source, hash string }
+
+func newProgram(source string) program { return program{source, redis.NewScript(source).Hash()} }
 
 func loadScript(name string) *script {
 	source := fmt.Sprintf("local HEADER_END, BLOCK_NAMES = '%d', %d\n", headerBytes-1, blockNames)
@@ -32,7 +37,7 @@ func loadScript(name string) *script {
 		}
 		source += string(text)
 	}
-	return &script{source, redis.NewScript(source).Hash()}
+	return &script{newProgram(source), newProgram(primaryGuard + source)}
 }
 
 // call is one run of a script.
@@ -64,19 +69,28 @@ func (r reply) fields() map[string]string {
 	return fields
 }
 
-// run sends the calls in one pipeline. Each result has a reply or an error.
+// run sends the calls in one pipeline, or on Cluster one for each shard. Each
+// result has a reply or an error.
 func (s *Store) run(ctx context.Context, calls ...call) []result {
 	if len(calls) == 0 {
 		return nil
 	}
+	var results []result
+	if s.shards != nil {
+		results = s.shards.run(ctx, calls, s.pipeline)
+	} else {
+		results = s.pipeline(ctx, calls)
+	}
+	if !slices.ContainsFunc(results, func(r result) bool { return r.err != nil }) {
+		s.lastAnswer.Store(new(time.Now()))
+	}
+	return results
+}
+
+func (s *Store) pipeline(ctx context.Context, calls []call) []result {
 	results, err := bounded(ctx, func(ctx context.Context) ([]result, error) { return s.exchange(ctx, calls), nil })
 	if err != nil {
-		results = make([]result, len(calls))
-		for i := range results {
-			results[i].err = err
-		}
-	} else if !slices.ContainsFunc(results, func(r result) bool { return r.err != nil }) {
-		s.lastAnswer.Store(new(time.Now()))
+		return slices.Repeat([]result{{err: err}}, len(calls))
 	}
 	return results
 }
@@ -114,7 +128,7 @@ func bounded[T any](ctx context.Context, talk func(context.Context) (T, error)) 
 }
 
 // exchange sends scripts by hash, and again in full to a server that lacks
-// them. It waits out a slot's migration for as long as ctx allows.
+// them. It waits out a slot's move to another node for as long as ctx allows.
 func (s *Store) exchange(ctx context.Context, calls []call) []result {
 	const migrationPause = 50 * time.Millisecond
 	results := make([]result, len(calls))
@@ -126,10 +140,14 @@ func (s *Store) exchange(ctx context.Context, calls []call) []result {
 	for len(todo) > 0 {
 		pipe := s.rdb.Pipeline()
 		for _, i := range todo {
-			if c := calls[i]; inFull[i] {
-				pipe.Eval(ctx, c.script.source, c.keys, c.args...)
+			c, code := calls[i], calls[i].script.plain
+			if s.shards != nil && s.shards.replicasAnswer {
+				code = c.script.guarded
+			}
+			if inFull[i] {
+				pipe.Eval(ctx, code.source, c.keys, c.args...)
 			} else {
-				pipe.EvalSha(ctx, c.script.hash, c.keys, c.args...)
+				pipe.EvalSha(ctx, code.hash, c.keys, c.args...)
 			}
 		}
 		commands, firstErr := pipe.Exec(ctx)
@@ -146,10 +164,10 @@ func (s *Store) exchange(ctx context.Context, calls []call) []result {
 				results[i].err = Diagnose(errors.Join(firstErr, errors.New("no reply")))
 			case strings.HasPrefix(err.Error(), "NOSCRIPT") && !inFull[i]:
 				again, inFull[i] = append(again, i), true
-			case strings.HasPrefix(err.Error(), "TRYAGAIN") && ctx.Err() == nil && time.Until(deadline) > time.Second:
+			case s.shards != nil && s.shards.slotIsMoving(ctx, err) && ctx.Err() == nil && time.Until(deadline) > time.Second:
 				again, pause = append(again, i), migrationPause
 			default:
-				results[i].err = Diagnose(err)
+				results[i].err = calls[i].diagnose(err)
 			}
 		}
 		todo = again

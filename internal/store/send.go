@@ -55,11 +55,23 @@ func (w *Writer) send(ctx context.Context, targets []*target) {
 		if CauseOf(trip[0].err) == causeTimeout {
 			w.tripPages = max(w.tripPages/4, minTripPages)
 		}
-		for _, t := range targets {
-			t.err = trip[0].err
-		}
-		return
+		targets = w.spare(targets, trip)
 	}
+}
+
+// spare fails, unsent, the targets that would fare like a trip that failed
+// whole. It returns the others: on Cluster, those of other lanes.
+func (w *Writer) spare(targets, failed []*target) []*target {
+	var errs [Lanes]error
+	for _, t := range failed {
+		errs[t.at.lane] = t.err
+	}
+	return slices.DeleteFunc(slices.Clone(targets), func(t *target) bool {
+		if t.err = errs[t.at.lane]; w.store.shards == nil {
+			t.err = failed[0].err
+		}
+		return t.err != nil
+	})
 }
 
 // sendUntilSettled tries again where another process changed a packed page first.

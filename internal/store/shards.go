@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -82,15 +83,18 @@ func (s *shards) run(ctx context.Context, calls []call, pipeline func(context.Co
 }
 
 // locate returns the indexes of the calls by the address of their primary.
+// Those whose primary has failed go under "": the client refuses a whole
+// pipeline that has one of them.
 func (s *shards) locate(ctx context.Context, calls []call) (map[string][]int, error) {
 	byAddr := map[string][]int{}
 	for i, c := range calls {
 		primary, err := s.client.MasterForKey(ctx, c.keys[0])
-		if err != nil {
-			s.client.ReloadState(ctx)
+		addr := ""
+		if err == nil {
+			addr = primary.Options().Addr
+		} else if !errors.Is(err, redis.ErrClusterTopologyUnhealthy) {
 			return nil, err
 		}
-		addr := primary.Options().Addr
 		byAddr[addr] = append(byAddr[addr], i)
 	}
 	return byAddr, nil
