@@ -152,6 +152,12 @@ func (s *Server) Stop() {
 	s.must(s.process.Stop())
 }
 
+// Freeze makes a real server hang until it is killed.
+func (s *Server) Freeze() {
+	s.t.Helper()
+	s.must(s.process.Freeze())
+}
+
 // Start brings the server back after Kill or Stop, on the same port and folder.
 func (s *Server) Start() {
 	s.t.Helper()
