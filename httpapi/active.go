@@ -11,24 +11,6 @@ import (
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
-// query is what every query route takes: an event, a window, and its own parameters.
-type query struct {
-	event  *aggregator.Event
-	window aggregator.Window
-	params params
-}
-
-func (a api) readQuery(c *gin.Context, ownParams ...string) (q query, err error) {
-	if q.params, err = readParams(c, slices.Concat(windowParams, []string{"event"}, ownParams)...); err != nil {
-		return q, err
-	}
-	if q.window, err = q.params.window(); err != nil {
-		return q, err
-	}
-	q.event, err = a.agg.Event(q.params.event())
-	return q, err
-}
-
 func (a api) count(c *gin.Context) error {
 	q, err := a.readQuery(c, "max_age")
 	if err != nil {
@@ -121,12 +103,4 @@ func (a api) check(c *gin.Context) error {
 	}
 	c.JSON(http.StatusOK, wire.Presence{Active: presence.Active, Coverage: coverageReply(presence.Coverage)})
 	return nil
-}
-
-func coverageReply(coverage aggregator.Coverage) wire.Coverage {
-	reply := wire.Coverage{From: coverage.From.Format(time.RFC3339), To: coverage.To.Format(time.RFC3339)}
-	for _, warning := range coverage.Warnings {
-		reply.Warnings = append(reply.Warnings, wire.Warning{Code: warning.Code, Message: warning.Message})
-	}
-	return reply
 }

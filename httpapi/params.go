@@ -85,6 +85,8 @@ func (p params) event() string {
 	return aggregator.DefaultEvent
 }
 
+func (p params) step() aggregator.Step { return aggregator.Step(p.get("step")) }
+
 func (p params) sync() (bool, error) {
 	text := p.get("sync")
 	if text == "" {

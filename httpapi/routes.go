@@ -30,6 +30,8 @@ func Register(router gin.IRoutes, agg *aggregator.Aggregator) {
 	router.GET("/v1/active", sameOrigin(api.list))
 	router.GET("/v1/active/count", sameOrigin(api.count))
 	router.POST("/v1/active/check", sameOrigin(api.check))
+	router.GET("/v1/series", sameOrigin(api.series))
+	router.GET("/v1/status", sameOrigin(api.status))
 	router.GET("/healthz", api.health)
 	router.GET("/readyz", api.readiness)
 }

@@ -1,0 +1,73 @@
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/wire"
+)
+
+// settingsPatience is short because the status is most wanted while Redis hangs.
+const settingsPatience = 500 * time.Millisecond
+
+func (a api) status(c *gin.Context) error {
+	if _, err := readParams(c); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(c.Request.Context(), settingsPatience)
+	defer cancel()
+	settings, settingsErr := a.agg.Settings(ctx)
+	stats := a.agg.Stats()
+
+	reply := wire.ServerStatus{
+		RedisReachable:       stats.RedisReachable,
+		PendingMarks:         stats.PendingMarks,
+		PendingBytes:         stats.PendingBytes,
+		OldestPendingSeconds: stats.OldestPending.Round(time.Millisecond).Seconds(),
+		Refusing:             stats.Refusing,
+		FailedFlushes:        stats.FailedFlushes,
+		Repairs:              stats.Repairs,
+		SpoolBytes:           stats.SpoolBytes,
+		Refused:              refusedByCode(stats.Refused),
+	}
+	zone := time.UTC
+	if settingsErr == nil {
+		zone = settings.Zone
+		reply.Zone, reply.Keep = zone.String(), keepReply(settings.Keep)
+	}
+	reply.Now = timeReply(time.Now().In(zone))
+	if !stats.LastFlush.IsZero() {
+		reply.LastFlush = timeReply(stats.LastFlush.In(zone))
+	}
+	if trouble := cmp.Or(stats.Trouble, settingsErr); trouble != nil {
+		reply.Trouble = trouble.Error()
+	}
+	c.JSON(http.StatusOK, reply)
+	return nil
+}
+
+func keepReply(keep aggregator.Keep) *wire.Keep {
+	return &wire.Keep{
+		Minutes: calendar.FormatDuration(keep.Minutes),
+		Hours:   calendar.FormatDuration(keep.Hours),
+		Days:    calendar.FormatDuration(keep.Days),
+	}
+}
+
+func refusedByCode(refused aggregator.Refused) map[wire.Code]uint64 {
+	return map[wire.Code]uint64{
+		wire.BadID:         refused.BadID,
+		wire.BadRequest:    refused.BadRequest,
+		wire.TooOld:        refused.TooOld,
+		wire.InFuture:      refused.InFuture,
+		wire.LimitExceeded: refused.LimitExceeded,
+		wire.BufferFull:    refused.BufferFull,
+		wire.ShuttingDown:  refused.Closed,
+	}
+}

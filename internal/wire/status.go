@@ -1,0 +1,32 @@
+package wire
+
+// ServerStatus answers GET /v1/status. Totals run from the start of the process.
+type ServerStatus struct {
+	// Zone and Keep are absent until Redis has answered once.
+	Zone string `json:"zone,omitempty"`
+	Keep *Keep  `json:"keep,omitempty"`
+	Now  string `json:"now"`
+
+	RedisReachable bool   `json:"redis_reachable"`
+	Trouble        string `json:"trouble,omitempty"`
+
+	PendingMarks         int     `json:"pending_marks"`
+	PendingBytes         int64   `json:"pending_bytes"`
+	OldestPendingSeconds float64 `json:"oldest_pending_seconds"`
+	Refusing             bool    `json:"refusing"`
+
+	LastFlush     string `json:"last_flush,omitempty"`
+	FailedFlushes uint64 `json:"failed_flushes"`
+	Repairs       uint64 `json:"repairs"`
+	SpoolBytes    int64  `json:"spool_bytes"`
+
+	// Refused counts the marks that were not stored. Every code is listed, even at zero.
+	Refused map[Code]uint64 `json:"refused"`
+}
+
+// Keep is how long each tier is kept, in durations such as "2h" and "400d".
+type Keep struct {
+	Minutes string `json:"minutes"`
+	Hours   string `json:"hours"`
+	Days    string `json:"days"`
+}
