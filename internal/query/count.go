@@ -4,8 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/RoaringBitmap/roaring/v2"
-
 	"github.com/rollcall/rollcall/internal/store"
 )
 
@@ -36,9 +34,7 @@ func (e *Engine) Count(ctx context.Context, term Term, maxAge time.Duration) (Co
 		}
 		count, err := answer(ctx, e, func(m moment) (Count, error) {
 			total := 0
-			_, coverage, err := e.walkTerm(ctx, m, term, scope{}, func(_ store.Page, users *roaring.Bitmap) {
-				total += int(users.GetCardinality())
-			})
+			_, coverage, err := e.walkTerm(ctx, m, term, scope{}, func(_ store.Page, users parts) { total += users.size() })
 			return Count{total, m.now.In(m.Zone), coverage}, err
 		})
 		if err == nil {

@@ -8,8 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/RoaringBitmap/roaring/v2"
-
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/fault"
 )
@@ -41,11 +39,7 @@ func FuzzCursor(f *testing.F) {
 			}
 			return
 		}
-		users := make([]*roaring.Bitmap, len(formula.sources))
-		for i := range users {
-			users[i] = roaring.New()
-		}
-		if !formula.apply(users).IsEmpty() {
+		if !formula.apply(make([]parts, len(formula.sources))).IsEmpty() {
 			t.Fatal("users out of nobody")
 		}
 	})

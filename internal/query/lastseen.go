@@ -92,13 +92,13 @@ func (s *search) look(ctx context.Context, buckets []calendar.Bucket) error {
 			sources[i] = source{s.event, calendar.Cover{Span: buckets[i].Span, Buckets: buckets[i : i+1]}}
 		}
 		buckets = buckets[len(sources):]
-		err := s.walk(ctx, sources, s.pages(sources), func(page store.Page, users []*roaring.Bitmap) error {
+		err := s.walk(ctx, sources, s.pages(sources), func(page store.Page, each []parts) error {
 			for i, source := range sources {
-				users[i].And(s.only[page]) // the walk's own copy, since only is set
-				for offset := range roaring.Values(users[i]) {
+				users := roaring.And(each[i].union(), s.only[page])
+				for offset := range roaring.Values(users) {
 					s.note(store.Bit{Page: page, Offset: offset}, source.Buckets[0])
 				}
-				s.only[page].AndNot(users[i])
+				s.only[page].AndNot(users)
 			}
 			if s.only[page].IsEmpty() {
 				delete(s.only, page)

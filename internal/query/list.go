@@ -116,7 +116,7 @@ func (l *lister) count(users *roaring.Bitmap) {
 func (l *lister) listPlaced(ctx context.Context, pages []store.Page) error {
 	start, roster := l.at.Next, l.roster()
 	pages = slices.DeleteFunc(slices.Clone(pages), func(page store.Page) bool { return page == loosePage || page.Compare(start.page()) < 0 })
-	visit := func(page store.Page, sources []*roaring.Bitmap) error {
+	visit := func(page store.Page, sources []parts) error {
 		users := l.apply(sources)
 		if page.Lane.HoldsNames() {
 			users, _ = l.at.horizons().Split(page, users)
@@ -156,7 +156,7 @@ func (l *lister) listLate(ctx context.Context, pages []store.Page) error {
 		return page != loosePage && !current.GrewIn(page, pinned)
 	})
 	var names []string
-	err := l.walk(ctx, l.sources, pages, func(page store.Page, sources []*roaring.Bitmap) error {
+	err := l.walk(ctx, l.sources, pages, func(page store.Page, sources []parts) error {
 		users := l.apply(sources)
 		if page != loosePage {
 			if _, users = pinned.Split(page, users); users == nil {

@@ -55,7 +55,8 @@ func (e *Engine) Retention(ctx context.Context, q RetentionQuestion) (Retention,
 			oldest := m.Oldest(calendar.Day, m.now).Start
 			sources = append(sources, source{q.Event, m.Cover(calendar.Span{Start: oldest, End: max(oldest, span.Start)}, m.now)})
 		}
-		coverage, err := e.walkAll(ctx, m, span, sources, func(users []*roaring.Bitmap) {
+		coverage, err := e.walkAll(ctx, m, span, sources, func(each []parts) {
+			users := unions(each)
 			members := users[:n]
 			if q.OnlyNew {
 				members = newcomers(members, users[len(users)-1])

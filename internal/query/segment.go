@@ -7,7 +7,6 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/rollcall/rollcall/internal/calendar"
-	"github.com/rollcall/rollcall/internal/store"
 )
 
 // Term is the users of one event in one window.
@@ -53,17 +52,17 @@ func (f formula) span() calendar.Span {
 }
 
 // apply combines one page of each source.
-func (f formula) apply(users []*roaring.Bitmap) *roaring.Bitmap {
-	required := slices.Clone(users[:f.all])
+func (f formula) apply(users []parts) *roaring.Bitmap {
+	required := unions(users[:f.all])
 	if f.any > 0 {
-		required = append(required, store.Union(users[f.all:f.all+f.any]))
+		required = append(required, slices.Concat(users[f.all:f.all+f.any]...).union())
 	}
 	result := required[0]
 	for _, other := range required[1:] {
 		result = roaring.And(result, other)
 	}
 	for _, excluded := range users[f.all+f.any:] {
-		result = roaring.AndNot(result, excluded)
+		result = roaring.AndNot(result, excluded.union())
 	}
 	return result
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/RoaringBitmap/roaring/v2"
-
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/store"
 )
@@ -36,9 +34,9 @@ func (e *Engine) Series(ctx context.Context, term Term, step calendar.Step) (Ser
 		for i, s := range steps {
 			points[i] = Point{From: m.Time(s.Start), To: m.Time(s.End), Partial: s.Running || s.PartlyExpired}
 		}
-		coverage, err := e.walkAll(ctx, m, span, stepSources(term.Event, steps, span), func(users []*roaring.Bitmap) {
+		coverage, err := e.walkAll(ctx, m, span, stepSources(term.Event, steps, span), func(users []parts) {
 			for i := range points {
-				points[i].Users += int(users[i].GetCardinality())
+				points[i].Users += users[i].size()
 			}
 		})
 		return Series{points, coverage}, err
@@ -61,14 +59,14 @@ func stepSources(event string, steps []calendar.Point, span calendar.Span) []sou
 }
 
 // walkAll calls visit with each page of the sources' users.
-func (e *Engine) walkAll(ctx context.Context, m moment, span calendar.Span, sources []source, visit func([]*roaring.Bitmap)) (Coverage, error) {
+func (e *Engine) walkAll(ctx context.Context, m moment, span calendar.Span, sources []source, visit func([]parts)) (Coverage, error) {
 	r, err := e.read(ctx, m, sources, scope{})
 	if err != nil {
 		return Coverage{}, err
 	}
-	err = r.walk(ctx, sources, r.pages(sources), func(_ store.Page, users []*roaring.Bitmap) error {
+	err = r.walk(ctx, sources, r.pages(sources), func(_ store.Page, users []parts) error {
 		visit(users)
-		return store.Diagnose(ctx.Err())
+		return nil
 	})
 	return r.coverage(span), err
 }

@@ -35,8 +35,8 @@ func (e *Engine) Active(ctx context.Context, term Term) (*Set, error) {
 	return e.sharedSets.do(ctx, term, func(ctx context.Context) (*Set, error) {
 		return answer(ctx, e, func(m moment) (*Set, error) {
 			pages := store.Pages{}
-			r, coverage, err := e.walkTerm(ctx, m, term, scope{}, func(page store.Page, users *roaring.Bitmap) {
-				if !users.IsEmpty() {
+			r, coverage, err := e.walkTerm(ctx, m, term, scope{}, func(page store.Page, found parts) {
+				if users := found.union(); !users.IsEmpty() {
 					pages[page] = users
 				}
 			})
@@ -58,8 +58,8 @@ type Presence struct {
 func (e *Engine) Check(ctx context.Context, term Term, ids []string) (Presence, error) {
 	return answer(ctx, e, func(m moment) (Presence, error) {
 		found := store.Pages{}
-		r, coverage, err := e.walkTerm(ctx, m, term, onlyIDs(ids), func(page store.Page, users *roaring.Bitmap) {
-			found[page] = users
+		r, coverage, err := e.walkTerm(ctx, m, term, onlyIDs(ids), func(page store.Page, users parts) {
+			found[page] = users.union()
 		})
 		if err != nil {
 			return Presence{}, err
@@ -80,7 +80,7 @@ func onlyIDs(ids []string) scope {
 	return scope{ids: ids}
 }
 
-func (e *Engine) walkTerm(ctx context.Context, m moment, term Term, within scope, visit func(store.Page, *roaring.Bitmap)) (*reading, Coverage, error) {
+func (e *Engine) walkTerm(ctx context.Context, m moment, term Term, within scope, visit func(store.Page, parts)) (*reading, Coverage, error) {
 	s, err := m.source(term, DefaultWindow)
 	if err != nil {
 		return nil, Coverage{}, err
@@ -90,7 +90,7 @@ func (e *Engine) walkTerm(ctx context.Context, m moment, term Term, within scope
 	if err != nil {
 		return nil, Coverage{}, err
 	}
-	err = r.walk(ctx, sources, r.pages(sources), func(page store.Page, users []*roaring.Bitmap) error {
+	err = r.walk(ctx, sources, r.pages(sources), func(page store.Page, users []parts) error {
 		visit(page, users[0])
 		return nil
 	})

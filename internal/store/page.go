@@ -126,11 +126,3 @@ func Split(users *ident.Users) Pages {
 	}
 	return pages
 }
-
-// Union returns the users in any of the bitmaps, which may be one of them.
-func Union(bitmaps []*roaring.Bitmap) *roaring.Bitmap {
-	if len(bitmaps) == 1 {
-		return bitmaps[0]
-	}
-	return roaring.FastOr(bitmaps...)
-}

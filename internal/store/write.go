@@ -14,7 +14,7 @@ var writeScript = loadScript("write")
 const (
 	// From this many users on, ORing a page's bytes in costs Redis less than
 	// BITFIELD does. SETBIT costs more, on miniredis far more.
-	denseUsers                = 400
+	denseUsers                = 256
 	denseUsersWithoutBitfield = 16
 
 	// A script takes no more operations once it has this many pages or bytes.

@@ -1,0 +1,78 @@
+package store
+
+import (
+	"math/bits"
+
+	"github.com/RoaringBitmap/roaring/v2"
+)
+
+// Roaring merges small containers two at a time, which is quadratic in the
+// number of bitmaps. Past this many steps it is cheaper to set their bits in
+// one page of words, which fits the processor's cache.
+const mergeSteps = 4096
+
+// Union returns the users in any of the bitmaps, which may be one of them.
+func Union(bitmaps []*roaring.Bitmap) *roaring.Bitmap {
+	if len(bitmaps) == 1 {
+		return bitmaps[0]
+	}
+	words := spread(bitmaps)
+	if words == nil {
+		return roaring.FastOr(bitmaps...)
+	}
+	defer wordPool.Put(words)
+	return roaring.FromDense(words[:], true)
+}
+
+// UnionSize returns the number of users in any of the bitmaps.
+func UnionSize(bitmaps []*roaring.Bitmap) int {
+	words := spread(bitmaps)
+	if words == nil {
+		return int(Union(bitmaps).GetCardinality())
+	}
+	defer wordPool.Put(words)
+	size := 0
+	for _, word := range words {
+		size += bits.OnesCount64(word)
+	}
+	return size
+}
+
+// spread returns the union in words from wordPool, or nil if roaring is
+// faster or the bitmaps reach past a page.
+func spread(bitmaps []*roaring.Bitmap) *pageWords {
+	if len(bitmaps) < 2 {
+		return nil
+	}
+	var dense, sparse []*roaring.Bitmap
+	steps := 0
+	for _, users := range bitmaps {
+		stats := users.Stats()
+		switch {
+		case stats.Containers == 0:
+		case users.Maximum() >= PageBits:
+			return nil
+		case stats.ArrayContainers == stats.Containers:
+			sparse = append(sparse, users)
+			steps += int(stats.Cardinality) * (len(bitmaps) - 1)
+		default:
+			dense = append(dense, users)
+		}
+	}
+	if steps < mergeSteps {
+		return nil
+	}
+	words := wordPool.Get().(*pageWords)
+	clear(words[:])
+	// WriteDenseTo adds the bits of array containers but overwrites with the
+	// others, so those go first, as one.
+	if len(dense) == 1 {
+		dense[0].WriteDenseTo(words[:])
+	} else {
+		roaring.FastOr(dense...).WriteDenseTo(words[:])
+	}
+	for _, users := range sparse {
+		users.WriteDenseTo(words[:])
+	}
+	return words
+}
