@@ -78,7 +78,9 @@ func TestDocumentedACLIsEnough(t *testing.T) {
 			addACLUser(t, server)
 		}
 		connect := func() redis.UniversalClient {
-			return cluster.Client(func(options *redis.ClusterOptions) { options.Username, options.Password = aclUser, aclPassword })
+			return cluster.Client(func(options *redis.ClusterOptions) {
+				options.Username, options.Password, options.DisableIdentity = aclUser, aclPassword, true
+			})
 		}
 		useEverything(t, cluster.Client(), connect)
 
@@ -93,8 +95,10 @@ func TestDocumentedACLIsEnough(t *testing.T) {
 	})
 }
 
+// connectAsACLUser leaves out CLIENT SETINFO, which go-redis does well without,
+// and which an ACL cannot name on Redis 7.0.
 func connectAsACLUser(t *testing.T, server *redistest.Server) *redis.Client {
-	return connect(t, redis.Options{Addr: server.Addr, Username: aclUser, Password: aclPassword})
+	return connect(t, redis.Options{Addr: server.Addr, Username: aclUser, Password: aclPassword, DisableIdentity: true})
 }
 
 // useEverything takes each way of writing and reading, packing and the bridge.

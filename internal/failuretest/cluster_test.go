@@ -163,7 +163,13 @@ func TestBacklogForAShardThatIsDownHoldsUpNoOther(t *testing.T) {
 	if err := p.Flush(ctx); err == nil {
 		t.Fatal("the flush succeeded")
 	}
-	must(t, start(t, cluster.Client()).holds("spared", spared...))
+	reader := start(t, cluster.Client(), onDemand)
+	must(t, reader.holds("spared", spared...))
+
+	// Nor does one page in the same round trip.
+	reader.mark("stuck", "1")
+	must(t, reader.Deliver(ctx, aggregator.Marks{Event: "beside", IDs: spared}))
+	must(t, p.holds("beside", spared...))
 }
 
 func TestReadOnlyClientDoesNotReadFromADemotedPrimary(t *testing.T) {

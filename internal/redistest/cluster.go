@@ -137,7 +137,7 @@ func (c *ClusterGroup) checkView(node *redis.Client) error {
 	if info, err := node.ClusterInfo(ctx).Result(); infoField(info, "cluster_state") != "ok" {
 		return fmt.Errorf("%v does not serve: %s%v", node, info, err) //nolint:errorlint // err is mostly nil
 	}
-	ranges, err := node.ClusterSlots(ctx).Result()
+	ranges, err := node.ClusterSlots(ctx).Result() //nolint:staticcheck // unlike its successor, it lists only nodes that serve
 	if err != nil {
 		return err
 	}
