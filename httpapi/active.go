@@ -2,7 +2,6 @@ package httpapi
 
 import (
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/gin-gonic/gin"
@@ -64,15 +63,7 @@ func (a api) list(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	if page.IDs == nil {
-		page.IDs = []string{} // [] and not null
-	}
-	c.JSON(http.StatusOK, wire.Listing{
-		IDs:        page.IDs,
-		Count:      page.Count,
-		NextCursor: page.NextCursor,
-		Coverage:   coverageReply(page.Coverage),
-	})
+	c.JSON(http.StatusOK, listingReply(page))
 	return nil
 }
 
@@ -96,8 +87,7 @@ func (a api) check(c *gin.Context) error {
 		}
 		defer a.heavy.leave()
 	}
-	// A query that times out may still be reading its IDs after the body's release.
-	presence, err := q.event.Check(c.Request.Context(), q.window, slices.Clone(ids))
+	presence, err := q.event.Check(c.Request.Context(), q.window, ids)
 	if err != nil {
 		return err
 	}

@@ -32,6 +32,7 @@ const (
 // The slices that its methods return are valid until release.
 type body struct {
 	text    string
+	example string // of what the route takes, for when text is not JSON
 	decoder jsontext.Decoder
 	ids     []string
 	marks   []aggregator.Marks

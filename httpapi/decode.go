@@ -3,6 +3,7 @@ package httpapi
 import (
 	"errors"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,6 +18,7 @@ const exampleBody = `{"ids":[7,"u-9"]}`
 
 // decodeMarks parses one {"ids","event","at"} object or an array of them.
 func (b *body) decodeMarks() ([]aggregator.Marks, error) {
+	b.example = exampleBody
 	var err error
 	if b.decoder.PeekKind() == '[' {
 		err = b.eachElement(b.appendMarks)
@@ -29,15 +31,17 @@ func (b *body) decodeMarks() ([]aggregator.Marks, error) {
 	return b.marks, b.expectEnd()
 }
 
-// decodeIDs parses one {"ids"} object.
+// decodeIDs parses one {"ids"} object. It returns a copy, because a query that
+// times out may still be reading its IDs after the body's release.
 func (b *body) decodeIDs() ([]string, error) {
+	b.example = exampleBody
 	ids, err := b.objectWithIDs(func(name string) error {
 		return wire.Errorf(wire.BadRequest, `unknown field %.64q; the body takes only "ids", and the rest goes in the query string`, name)
 	})
 	if err != nil {
 		return nil, err
 	}
-	return ids, b.expectEnd()
+	return slices.Clone(ids), b.expectEnd()
 }
 
 func (b *body) appendMarks() error {
@@ -66,15 +70,8 @@ func (b *body) appendMarks() error {
 
 // objectWithIDs reads an object that must have "ids", and leaves its other fields to readField.
 func (b *body) objectWithIDs(readField func(name string) error) ([]string, error) {
-	if b.decoder.PeekKind() != '{' {
-		return nil, b.unexpected(wire.BadRequest, "an object such as "+exampleBody)
-	}
 	first, hasIDs := len(b.ids), false
-	err := b.eachElement(func() error {
-		name, err := b.scalar()
-		if err != nil {
-			return err
-		}
+	err := b.eachField(exampleBody, func(name string) error {
 		if name != "ids" {
 			return readField(name)
 		}
@@ -121,7 +118,7 @@ func isIntegerLiteral(number string) bool {
 }
 
 func (b *body) eventField() (string, error) {
-	name, given, err := b.optionalString(`a string for "event"`)
+	name, given, err := b.optional('"', `a string for "event"`)
 	if !given || err != nil {
 		return "", err
 	}
@@ -133,7 +130,7 @@ func (b *body) eventField() (string, error) {
 }
 
 func (b *body) timeField() (time.Time, error) {
-	text, given, err := b.optionalString(`an RFC 3339 string for "at"`)
+	text, given, err := b.optional('"', `an RFC 3339 string for "at"`)
 	if !given || err != nil {
 		return time.Time{}, err
 	}
@@ -148,19 +145,36 @@ func (b *body) timeField() (time.Time, error) {
 	return at, nil
 }
 
-func (b *body) optionalString(wanted string) (text string, given bool, err error) {
-	kind := b.decoder.PeekKind()
-	if kind != '"' && kind != 'n' {
+// optional reads a scalar of the given kind, or null.
+func (b *body) optional(kind jsontext.Kind, wanted string) (text string, given bool, err error) {
+	next := b.decoder.PeekKind()
+	if next != kind && next != 'n' {
 		return "", false, b.unexpected(wire.BadRequest, wanted)
 	}
-	text, err = b.scalar()
-	return text, kind == '"', err
+	if text, err = b.scalar(); next == 'n' {
+		return "", false, err
+	}
+	return text, true, err
+}
+
+// eachField enters the object that must come next, and has readValue read each field's value.
+func (b *body) eachField(example string, readValue func(name string) error) error {
+	if b.decoder.PeekKind() != '{' {
+		return b.unexpected(wire.BadRequest, "an object such as "+example)
+	}
+	return b.eachElement(func() error {
+		name, err := b.scalar()
+		if err != nil {
+			return err
+		}
+		return readValue(name)
+	})
 }
 
 // eachElement enters the array or object that comes next, and calls read until its end.
 func (b *body) eachElement(read func() error) error {
 	if _, err := b.decoder.ReadToken(); err != nil {
-		return malformed(err)
+		return b.malformed(err)
 	}
 	for kind := b.decoder.PeekKind(); kind != ']' && kind != '}'; kind = b.decoder.PeekKind() {
 		if err := read(); err != nil {
@@ -168,7 +182,7 @@ func (b *body) eachElement(read func() error) error {
 		}
 	}
 	if _, err := b.decoder.ReadToken(); err != nil {
-		return malformed(err)
+		return b.malformed(err)
 	}
 	return nil
 }
@@ -178,7 +192,7 @@ func (b *body) eachElement(read func() error) error {
 func (b *body) scalar() (string, error) {
 	raw, err := b.decoder.ReadValue()
 	if err != nil {
-		return "", malformed(err)
+		return "", b.malformed(err)
 	}
 	end := int(b.decoder.InputOffset())
 	text := b.text[end-len(raw) : end]
@@ -190,7 +204,7 @@ func (b *body) scalar() (string, error) {
 	}
 	unquoted, err := jsontext.AppendUnquote(make([]byte, 0, len(raw)), raw)
 	if err != nil {
-		return "", malformed(err)
+		return "", b.malformed(err)
 	}
 	return string(unquoted), nil
 }
@@ -199,7 +213,7 @@ func (b *body) scalar() (string, error) {
 func (b *body) unexpected(code wire.Code, wanted string) error {
 	token, err := b.decoder.ReadToken()
 	if err != nil {
-		return malformed(err)
+		return b.malformed(err)
 	}
 	return wire.Errorf(code, "found %.64q before byte %d of the body; send %s", token.String(), b.decoder.InputOffset(), wanted)
 }
@@ -211,10 +225,10 @@ func (b *body) expectEnd() error {
 	return nil
 }
 
-func malformed(err error) error {
+func (b *body) malformed(err error) error {
 	if errors.Is(err, io.EOF) {
-		return wire.Errorf(wire.BadRequest, "the body is empty; send JSON such as %s", exampleBody)
+		return wire.Errorf(wire.BadRequest, "the body is empty; send JSON such as %s", b.example)
 	}
 	cause := strings.TrimPrefix(err.Error(), "jsontext: ")
-	return wire.Errorf(wire.BadRequest, "the body is not valid JSON (%.200s); send JSON such as %s", cause, exampleBody)
+	return wire.Errorf(wire.BadRequest, "the body is not valid JSON (%.200s); send JSON such as %s", cause, b.example)
 }

@@ -12,6 +12,7 @@ import (
 )
 
 const (
+	// maxHeavyQueries leaves room for all the panels that a dashboard loads at once.
 	maxHeavyQueries = 8
 
 	// queryPatience smooths a burst, yet leaves a query that then meets a hung

@@ -68,12 +68,13 @@ func TestHeavyQueriesAreBoundedAndBadgesAreNot(t *testing.T) {
 	s := serviceOn(t, agg)
 	s.expect(200, "POST /v1/marks/1?sync=true", "")
 
+	bodies := map[string]string{"POST /v1/last-seen": `{"ids":[2]}`, "POST /v1/segment": `{"all":[{}]}`}
 	// Redis is held up until the expected refusals are in, so all requests overlap.
 	sendTogether := func(wantBusy int, routes []string) {
 		replies := make(chan reply)
 		slow.Lock()
 		for _, route := range routes {
-			go func() { replies <- s.send(route, "") }()
+			go func() { replies <- s.send(route, bodies[route]) }()
 		}
 		for range wantBusy {
 			r := <-replies
@@ -99,4 +100,7 @@ func TestHeavyQueriesAreBoundedAndBadgesAreNot(t *testing.T) {
 		longCounts = append(longCounts, fmt.Sprintf("GET /v1/active/count?last=%dd", i+1))
 	}
 	sendTogether(3, append(longCounts, "GET /v1/active/count?last=5m", "GET /v1/active?period=today"))
+
+	history := []string{"GET /v1/series", "GET /v1/retention", "POST /v1/last-seen", "POST /v1/segment"}
+	sendTogether(4, slices.Repeat(history, 3))
 }

@@ -111,17 +111,27 @@ func (p params) maxAge() (time.Duration, error) {
 	return age, nil
 }
 
-func (p params) paging() (aggregator.Paging, error) {
-	paging := aggregator.Paging{Cursor: p.get("cursor")}
-	text := p.get("limit")
-	if text == "" {
-		return paging, nil
+func (p params) cohorts() (aggregator.Cohorts, error) {
+	kind := p.get("cohort")
+	if kind != "" && kind != "active" && kind != "new" {
+		return aggregator.Cohorts{}, wire.Errorf(wire.BadRequest, "cohort is %.64q; use active or new", kind)
 	}
+	return aggregator.Cohorts{Step: p.step(), OnlyNew: kind == "new", ReturnEvent: p.get("return_event")}, nil
+}
+
+func (p params) paging() (paging aggregator.Paging, err error) {
+	paging.Cursor = p.get("cursor")
+	if text := p.get("limit"); text != "" {
+		paging.Limit, err = parseLimit(text)
+	}
+	return paging, err
+}
+
+func parseLimit(text string) (int, error) {
 	// An overflow yields the largest int, which the aggregator refuses as over its limit.
 	limit, err := strconv.Atoi(text)
 	if errors.Is(err, strconv.ErrSyntax) || limit < 1 {
-		return paging, wire.Errorf(wire.BadRequest, "limit is %.64q; use a whole number of at least 1", text)
+		return 0, wire.Errorf(wire.BadRequest, "limit is %.64q; use a whole number of at least 1", text)
 	}
-	paging.Limit = limit
-	return paging, nil
+	return limit, nil
 }

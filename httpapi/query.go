@@ -28,6 +28,13 @@ func (a api) readQuery(c *gin.Context, ownParams ...string) (q query, err error)
 	return q, err
 }
 
+func listingReply(page aggregator.Listing) wire.Listing {
+	if page.IDs == nil {
+		page.IDs = []string{} // [] and not null
+	}
+	return wire.Listing{IDs: page.IDs, Count: page.Count, NextCursor: page.NextCursor, Coverage: coverageReply(page.Coverage)}
+}
+
 func coverageReply(coverage aggregator.Coverage) wire.Coverage {
 	reply := wire.Coverage{From: timeReply(coverage.From), To: timeReply(coverage.To)}
 	for _, warning := range coverage.Warnings {

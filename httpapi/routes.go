@@ -15,8 +15,8 @@ import (
 const marksPath = "/v1/marks"
 
 // Register mounts the HTTP API on router, which may be an engine or a group
-// with any base path. The routes list and mark any user and authenticate
-// nobody: put the app's own access check on the group.
+// with any base path. The routes list, mark and erase any user and
+// authenticate nobody: put the app's own access check on the group.
 //
 // A write that a browser sends from another origin is refused with 403, so a
 // session cookie is a safe access check. Each call of Register bounds its own
@@ -30,7 +30,12 @@ func Register(router gin.IRoutes, agg *aggregator.Aggregator) {
 	router.GET("/v1/active", sameOrigin(api.list))
 	router.GET("/v1/active/count", sameOrigin(api.count))
 	router.POST("/v1/active/check", sameOrigin(api.check))
+	router.POST("/v1/last-seen", sameOrigin(api.lastSeen))
 	router.GET("/v1/series", sameOrigin(api.series))
+	router.GET("/v1/retention", sameOrigin(api.retention))
+	router.POST("/v1/segment", sameOrigin(api.segment))
+	router.GET("/v1/events", sameOrigin(api.events))
+	router.DELETE("/v1/users/*id", sameOrigin(api.forget))
 	router.GET("/v1/status", sameOrigin(api.status))
 	router.GET("/healthz", api.health)
 	router.GET("/readyz", api.readiness)

@@ -60,6 +60,15 @@ type reply struct {
 	RedisReachable bool            `json:"redis_reachable"`
 	Warnings       []notice        `json:"warnings"`
 	Error          notice          `json:"error"`
+
+	LastSeen map[string]any `json:"last_seen"`
+	Points   []struct {
+		Count int `json:"count"`
+	} `json:"points"`
+	Cohorts []struct {
+		Size     int   `json:"size"`
+		Returned []int `json:"returned"`
+	} `json:"cohorts"`
 }
 
 type notice struct {

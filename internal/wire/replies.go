@@ -22,7 +22,7 @@ type Count struct {
 	Coverage
 }
 
-// Listing answers GET /v1/active. Count covers all pages.
+// Listing answers GET /v1/active and POST /v1/segment. Count covers all pages.
 type Listing struct {
 	IDs        []string `json:"ids"`
 	Count      int      `json:"count"`
@@ -34,6 +34,11 @@ type Listing struct {
 type Presence struct {
 	Active map[string]bool `json:"active"`
 	Coverage
+}
+
+// Events answers GET /v1/events.
+type Events struct {
+	Events []string `json:"events"`
 }
 
 // Status answers POST /v1/flush and GET /healthz.

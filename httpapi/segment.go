@@ -1,0 +1,118 @@
+package httpapi
+
+import (
+	"net/http"
+	"slices"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/rollcall/rollcall/aggregator"
+	queries "github.com/rollcall/rollcall/internal/query"
+	"github.com/rollcall/rollcall/internal/wire"
+)
+
+const (
+	exampleTerm    = `{"period":"yesterday","event":"review"}`
+	exampleSegment = `{"all":[` + exampleTerm + `],"none":[{"period":"today"}]}`
+)
+
+// segment takes "event" in the query string for the terms that name none.
+func (a api) segment(c *gin.Context) error {
+	params, err := readParams(c, "event")
+	if err != nil {
+		return err
+	}
+	body, err := a.readBody(c.Request)
+	if err != nil {
+		return err
+	}
+	defer body.release()
+	segment, paging, err := body.decodeSegment(params.event())
+	if err != nil {
+		return err
+	}
+	if err := a.heavy.enter(c.Request.Context()); err != nil {
+		return err
+	}
+	defer a.heavy.leave()
+	page, err := a.agg.Segment(c.Request.Context(), segment, paging)
+	if err != nil {
+		return err
+	}
+	c.JSON(http.StatusOK, listingReply(page))
+	return nil
+}
+
+func (b *body) decodeSegment(defaultEvent string) (segment aggregator.Segment, paging aggregator.Paging, err error) {
+	b.example = exampleSegment
+	err = b.eachField(exampleSegment, func(name string) (err error) {
+		switch name {
+		case "all":
+			segment.All, err = b.termsField(name, defaultEvent)
+		case "any":
+			segment.Any, err = b.termsField(name, defaultEvent)
+		case "none":
+			segment.None, err = b.termsField(name, defaultEvent)
+		case "limit":
+			paging.Limit, err = b.limitField()
+		case "cursor":
+			paging.Cursor, _, err = b.optional('"', `a string for "cursor"`)
+		default:
+			err = wire.Errorf(wire.BadRequest, `unknown field %.64q; a segment takes "all", "any", "none", "limit" and "cursor"`, name)
+		}
+		return err
+	})
+	if err != nil {
+		return segment, paging, err
+	}
+	return segment, paging, b.expectEnd()
+}
+
+func (b *body) termsField(name, defaultEvent string) ([]aggregator.Term, error) {
+	if b.decoder.PeekKind() != '[' {
+		_, _, err := b.optional('[', `an array for "`+name+`", as in `+exampleSegment)
+		return nil, err
+	}
+	var terms []aggregator.Term
+	err := b.eachElement(func() error {
+		// Checked early because a term takes far more memory than its "{}".
+		if len(terms) == queries.MaxTerms {
+			return wire.Errorf(wire.LimitExceeded, "%q has too many terms; use at most %d in the whole segment", name, queries.MaxTerms)
+		}
+		term, err := b.term(defaultEvent)
+		terms = append(terms, term)
+		return err
+	})
+	return terms, err
+}
+
+func (b *body) term(defaultEvent string) (aggregator.Term, error) {
+	fields := params{"event": {defaultEvent}}
+	err := b.eachField(exampleTerm, func(name string) error {
+		if name != "event" && !slices.Contains(windowParams, name) {
+			return wire.Errorf(wire.BadRequest, `unknown field %.64q; a term takes "last", "from", "to", "period" and "event"`, name)
+		}
+		text, given, err := b.optional('"', `a string for "`+name+`"`)
+		if !given || err != nil {
+			return err
+		}
+		if text == "" {
+			return wire.Errorf(emptyValueCode(name), "the field %q is empty; give it a value or leave it out", name)
+		}
+		fields[name] = []string{text}
+		return nil
+	})
+	if err != nil {
+		return aggregator.Term{}, err
+	}
+	window, err := fields.window()
+	return aggregator.Term{Event: fields.event(), Window: window}, err
+}
+
+func (b *body) limitField() (int, error) {
+	text, given, err := b.optional('0', `a whole number for "limit"`)
+	if !given || err != nil {
+		return 0, err
+	}
+	return parseLimit(text)
+}

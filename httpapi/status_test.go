@@ -1,0 +1,68 @@
+package httpapi_test
+
+import (
+	"context"
+	"encoding/json"
+	"reflect"
+	"testing"
+	"time"
+
+	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/redistest"
+)
+
+// expectStatus takes nil for a field that must be absent.
+func (s *service) expectStatus(want map[string]any) map[string]any {
+	s.t.Helper()
+	var got map[string]any
+	if err := json.Unmarshal([]byte(s.expect(200, "GET /v1/status", "").text), &got); err != nil {
+		s.t.Fatal(err)
+	}
+	for field, value := range want {
+		if !reflect.DeepEqual(got[field], value) {
+			s.t.Errorf("%s = %v, want %v", field, got[field], value)
+		}
+	}
+	return got
+}
+
+func TestStatus(t *testing.T) {
+	s := newService(t)
+	s.expect(202, "POST /v1/marks/1", "")
+	s.expect(400, "POST /v1/marks", `{"ids":[2],"at":"2001-01-01T00:00:00Z"}`)
+	got := s.expectStatus(map[string]any{
+		"zone": "UTC", "keep": map[string]any{"minutes": "2h", "hours": "8d", "days": "400d"},
+		"redis_reachable": true, "trouble": nil, "pending_marks": 1.0, "refusing": false,
+		"last_flush": nil, "failed_flushes": 0.0, "repairs": 0.0, "spool_bytes": 0.0,
+	})
+	if tooOld := got["refused"].(map[string]any)["too_old"]; tooOld != 1.0 {
+		t.Errorf("refused as too old = %v, want 1", tooOld)
+	}
+
+	s.expect(200, "POST /v1/flush", "")
+	got = s.expectStatus(map[string]any{"pending_marks": 0.0, "pending_bytes": 0.0, "oldest_pending_seconds": 0.0})
+	for _, field := range []string{"now", "last_flush"} {
+		text, _ := got[field].(string)
+		if at, err := time.Parse(time.RFC3339, text); err != nil || time.Since(at).Abs() > time.Minute {
+			t.Errorf("%s = %v, want about now", field, got[field])
+		}
+	}
+}
+
+func TestStatusAnswersWhileRedisHangs(t *testing.T) {
+	t.Parallel()
+	redis := redistest.Real(t)
+	redis.Freeze()
+	agg, err := aggregator.New(redis.Client())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer agg.Close(context.Background())
+	defer redis.Kill()
+
+	start := time.Now()
+	got := serviceOn(t, agg).expectStatus(map[string]any{"zone": nil, "keep": nil, "redis_reachable": false})
+	if took := time.Since(start); got["trouble"] == nil || took > 2*time.Second {
+		t.Errorf("after %v: trouble = %v, want it named at once", took, got["trouble"])
+	}
+}
