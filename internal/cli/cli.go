@@ -10,6 +10,8 @@ import (
 	"unicode"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/rollcall/rollcall/internal/wire"
 )
 
 const (
@@ -18,34 +20,31 @@ const (
 )
 
 type commands struct {
-	Serve   serveCommand   `cmd:"" help:"Run the sidecar."`
-	Mark    markCommand    `cmd:"" help:"Mark users as active."`
-	Count   countCommand   `cmd:"" help:"Print how many users were active."`
-	List    listCommand    `cmd:"" help:"Print the users who were active, one a line."`
-	Import  importCommand  `cmd:"" help:"Load past activity from a CSV file."`
-	Health  healthCommand  `cmd:"" help:"Exit 0 if the server is serving."`
-	Version versionCommand `cmd:"" help:"Print the version."`
+	Serve     serveCommand     `cmd:"" help:"Run the sidecar."`
+	Mark      markCommand      `cmd:"" help:"Mark users as active."`
+	Count     countCommand     `cmd:"" help:"Print how many users were active, by default in the last 5 minutes."`
+	List      listCommand      `cmd:"" help:"Print the users who were active, by default in the last 5 minutes."`
+	Seen      seenCommand      `cmd:"" help:"Print when users were last active, by default in all that is kept."`
+	Series    seriesCommand    `cmd:"" help:"Print a count for each minute, hour, day, week or month."`
+	Retention retentionCommand `cmd:"" help:"Print how many of each day's, week's or month's users came back."`
+	Segment   segmentCommand   `cmd:"" help:"Print the users who were active in some windows and events, and not in others."`
+	Events    eventsCommand    `cmd:"" help:"Print the events that have marks."`
+	Forget    forgetCommand    `cmd:"" help:"Erase a user from every event and from all history."`
+	Import    importCommand    `cmd:"" help:"Load past activity from a CSV file."`
+	Health    healthCommand    `cmd:"" help:"Exit 0 if the server is serving."`
+	Version   versionCommand   `cmd:"" help:"Print the version."`
 }
 
 // console is where a command prints: answers to out, everything else to err.
 type console struct {
 	out, err io.Writer
+	warned   map[wire.Warning]bool
 }
 
 // Run executes one command line and returns its exit code. Only --help exits by itself.
 func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	term := console{out: stdout, err: stderr}
-	parser := kong.Must(&commands{},
-		kong.Name("rollcall"),
-		kong.Description("Know exactly who is active."),
-		kong.DefaultEnvars("ROLLCALL"),
-		kong.Vars{"listen": defaultListen},
-		kong.Writers(stdout, stderr),
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
-		kong.BindTo(ctx, (*context.Context)(nil)),
-		kong.Bind(term),
-	)
-	command, err := parser.Parse(args)
+	term := console{out: stdout, err: stderr, warned: map[wire.Warning]bool{}}
+	command, err := parse(newParser(ctx, term), args)
 	if err != nil {
 		term.report(err.Error() + " (see rollcall --help)")
 		return exitUsage
@@ -55,6 +54,23 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return exitFailure
 	}
 	return 0
+}
+
+func newParser(ctx context.Context, term console) *kong.Kong {
+	return kong.Must(&commands{},
+		kong.Name("rollcall"),
+		kong.Description("Know exactly who is active."),
+		kong.DefaultEnvars("ROLLCALL"),
+		kong.Vars{
+			"listen":       defaultListen,
+			"example_term": exampleTerm,
+			"hyphen_hint":  "Put -- before an ID that starts with a hyphen and is not a number.",
+		},
+		kong.Writers(term.out, term.err),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+		kong.BindTo(ctx, (*context.Context)(nil)),
+		kong.Bind(term),
+	)
 }
 
 // These catch a URL typed in the wrong place, which errors echo. A Sentinel

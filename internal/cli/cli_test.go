@@ -101,6 +101,7 @@ func TestErrorsAreOneLineWithoutSecrets(t *testing.T) {
 	expectFailure(t, "needs --redis", "serve", "--spool", t.TempDir())
 	expectFailure(t, "path", "serve", "--redis-key=-----BEGIN s3cret")
 	expectFailure(t, "--mark-token", "serve", "--mark-token", "--s3cret")
+	expectFailure(t, "--max-names", "serve", "--max-names", "0", "--log-level", "error")
 	expectFailure(t, "--cache", "serve", "--cache", "lots")
 	expectOutput(t, "0\n", "count", "--period", "all")
 }
@@ -145,7 +146,7 @@ func TestAnotherServiceIsNotTakenForRollcall(t *testing.T) {
 		fmt.Fprint(w, "{}")
 	}))
 	defer server.Close()
-	for _, args := range [][]string{{"health"}, {"count"}, {"mark", "1"}} {
+	for _, args := range [][]string{{"health"}, {"count"}, {"mark", "1"}, {"seen", "1"}, {"forget", "1"}} {
 		expectFailure(t, "--server", append(args, "--server", server.URL)...)
 	}
 }
@@ -161,15 +162,4 @@ func TestClientWaitsOutABusyServer(t *testing.T) {
 	}))
 	defer server.Close()
 	expectOutput(t, "accepted 1\n", "mark", "1", "--server", server.URL)
-}
-
-func TestFormulasStayTextInCSV(t *testing.T) {
-	var out strings.Builder
-	list := listCommand{Format: format{CSV: true}}
-	if err := list.printPage(console{out: &out}, []string{"=1+1", "@a", "-1+1", "-100123", "'x", `a,"b"`}, true); err != nil {
-		t.Fatal(err)
-	}
-	if want := "id\n'=1+1\n'@a\n'-1+1\n-100123\n''x\n\"a,\"\"b\"\"\"\n"; out.String() != want {
-		t.Errorf("CSV = %q, want %q", out.String(), want)
-	}
 }

@@ -81,13 +81,21 @@ func (c client) callOnce(ctx context.Context, method, path string, query url.Val
 	defer func() { _ = response.Body.Close() }()
 
 	if response.StatusCode < http.StatusMultipleChoices {
-		if json.UnmarshalRead(response.Body, reply) == nil {
+		if readReply(response, reply) {
 			return nil
 		}
 	} else if failure := (wire.Failure{}); json.UnmarshalRead(response.Body, &failure) == nil && failure.Error != nil {
 		return fmt.Errorf("%w (%s)", failure.Error, failure.Error.Code)
 	}
 	return fmt.Errorf("%s answered %d without a whole rollcall reply; check --server", base.Redacted(), response.StatusCode)
+}
+
+// readReply reports whether the response is what was expected: JSON for reply, or 204 if that is nil.
+func readReply(response *http.Response, reply any) bool {
+	if reply == nil {
+		return response.StatusCode == http.StatusNoContent
+	}
+	return json.UnmarshalRead(response.Body, reply) == nil
 }
 
 func (c client) baseURL() (*url.URL, error) {

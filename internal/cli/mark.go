@@ -5,12 +5,10 @@ import (
 	"fmt"
 	"net/url"
 	"strconv"
-
-	"github.com/rollcall/rollcall/internal/ident"
 )
 
 type markCommand struct {
-	IDs    []userID `arg:"" name:"id" help:"The users. Put -- before an ID that starts with a hyphen."`
+	IDs    []userID `arg:"" name:"id" help:"The users. ${hyphen_hint}"`
 	Event  string   `help:"The event to mark. Default: active."`
 	At     string   `placeholder:"TIME" help:"When they were active, in RFC 3339. Default: now."`
 	Sync   bool     `help:"Return only once the marks are in Redis."`
@@ -30,25 +28,16 @@ type marksReply struct {
 }
 
 func (m *markCommand) Run(ctx context.Context, term console) error {
-	marks := marksRequest{Event: m.Event, At: m.At}
-	for _, id := range m.IDs {
-		if err := ident.Check(string(id)); err != nil {
-			return err
-		}
-		marks.IDs = append(marks.IDs, string(id))
-	}
-	reply, err := m.Client.postMarks(ctx, m.Sync, marks)
+	ids, err := checkedIDs(m.IDs)
 	if err != nil {
 		return err
 	}
-	switch {
-	case m.Format.JSON:
-		return term.printJSON(reply)
-	case m.Format.CSV:
-		return term.printCSV([]string{"accepted"}, []string{strconv.Itoa(reply.Accepted)})
-	default:
-		return term.printLines(fmt.Sprintf("accepted %d", reply.Accepted))
+	reply, err := m.Client.postMarks(ctx, m.Sync, marksRequest{IDs: ids, Event: m.Event, At: m.At})
+	if err != nil {
+		return err
 	}
+	accepted := strconv.Itoa(reply.Accepted)
+	return m.Format.print(term, reply, [][]string{{"accepted"}, {accepted}}, "accepted "+accepted)
 }
 
 func (c client) postMarks(ctx context.Context, sync bool, batch ...marksRequest) (marksReply, error) {

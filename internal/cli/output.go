@@ -7,14 +7,24 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json"
-
-	"github.com/rollcall/rollcall/internal/wire"
 )
 
 // format holds the flags that choose how an answer is printed.
 type format struct {
 	JSON bool `xor:"format" help:"Print JSON."`
 	CSV  bool `xor:"format" help:"Print CSV with a header."`
+}
+
+// print prints the chosen one of an answer's three forms.
+func (f format) print(term console, document any, csvRows [][]string, lines ...string) error {
+	switch {
+	case f.JSON:
+		return term.printJSON(document)
+	case f.CSV:
+		return term.printCSV(csvRows...)
+	default:
+		return term.printLines(lines...)
+	}
 }
 
 func (c console) printLines(lines ...string) error {
@@ -26,7 +36,7 @@ func (c console) printLines(lines ...string) error {
 }
 
 func (c console) printJSON(value any) error {
-	encoded, err := json.Marshal(value)
+	encoded, err := json.Marshal(value, json.Deterministic(true))
 	if err != nil {
 		return err
 	}
@@ -35,12 +45,6 @@ func (c console) printJSON(value any) error {
 
 func (c console) printCSV(rows ...[]string) error {
 	return csv.NewWriter(c.out).WriteAll(rows)
-}
-
-func (c console) warn(warnings []wire.Warning) {
-	for _, warning := range warnings {
-		c.report(fmt.Sprintf("warning: %s (%s)", warning.Message, warning.Code))
-	}
 }
 
 var (

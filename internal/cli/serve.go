@@ -32,6 +32,8 @@ type serveCommand struct {
 	KeepDays         duration          `placeholder:"DURATION" help:"How long days are kept. Default: as recorded, else 400d."`
 	FlushInterval    duration          `default:"1s" help:"How often marks are sent to Redis."`
 	MaxBuffer        byteSize          `default:"256MiB" help:"Memory for marks not yet delivered."`
+	MaxNames         int               `default:"10000000" help:"Most IDs other than integers below 2^28, so that a bug cannot fill Redis. Past it, new ones are refused."`
+	MaxEvents        int               `default:"10000" help:"Most named events. Past it, new ones are refused."`
 	Spool            string            `placeholder:"FOLDER" help:"Keep marks that Redis cannot take on disk, across restarts. One process per folder."`
 	Cache            byteSize          `default:"64MiB" help:"Memory for pages kept from earlier queries."`
 	Bridge           string            `placeholder:"PREFIX" help:"Share users with hand-written minute bitmaps named PREFIX:TIME. Needs --zone."`
@@ -79,6 +81,8 @@ func (s *serveCommand) aggregatorOptions() []aggregator.Option {
 		aggregator.WithPrefix(s.Prefix),
 		aggregator.WithFlushInterval(time.Duration(s.FlushInterval)),
 		aggregator.WithMaxBuffer(int64(s.MaxBuffer)),
+		aggregator.WithMaxNames(s.MaxNames),
+		aggregator.WithMaxEvents(s.MaxEvents),
 		aggregator.WithCacheSize(int64(s.Cache)),
 		aggregator.WithKeep(aggregator.Keep{
 			Minutes: time.Duration(s.KeepMinutes),

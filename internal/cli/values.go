@@ -10,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/ident"
 )
 
 // duration is a positive duration that may be spelled with d and w. Zero means not given.
@@ -75,4 +76,16 @@ func (id *userID) Decode(ctx *kong.DecodeContext) error {
 	token, err := ctx.Scan.PopValue("ID")
 	*id = userID(token.String())
 	return err
+}
+
+// checkedIDs refuses here what JSON could not carry to the server unchanged.
+func checkedIDs(args []userID) ([]string, error) {
+	ids := make([]string, len(args))
+	for i, arg := range args {
+		ids[i] = string(arg)
+		if err := ident.Check(ids[i]); err != nil {
+			return nil, err
+		}
+	}
+	return ids, nil
 }

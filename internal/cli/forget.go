@@ -1,0 +1,36 @@
+package cli
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/rollcall/rollcall/internal/ident"
+)
+
+type forgetCommand struct {
+	ID     userID `arg:"" help:"The user. ${hyphen_hint}"`
+	Client client `embed:""`
+	Format format `embed:""`
+}
+
+type forgetReply struct {
+	Forgotten string `json:"forgotten"`
+}
+
+func (f *forgetCommand) Run(ctx context.Context, term console) error {
+	id := string(f.ID)
+	if err := ident.Check(id); err != nil {
+		return err
+	}
+	if err := f.Client.call(ctx, http.MethodDelete, "/v1/users/"+pathSegment(id), nil, nil, nil); err != nil {
+		return err
+	}
+	return f.Format.print(term, forgetReply{id}, [][]string{{"forgotten"}, {spreadsheetText(id)}}, "forgot "+id)
+}
+
+// pathSegment escapes dots too, or "." and ".." would be resolved as directories.
+func pathSegment(id string) string {
+	return strings.ReplaceAll(url.PathEscape(id), ".", "%2E")
+}

@@ -1,0 +1,26 @@
+package cli
+
+import "net/url"
+
+// scope holds the flags that every query takes. The server judges their values.
+type scope struct {
+	Last   string `placeholder:"DURATION" help:"From this long ago until now, such as 2h."`
+	From   string `placeholder:"TIME" help:"The window's start: RFC 3339 or a date."`
+	To     string `placeholder:"TIME" help:"The window's end, exclusive. Default: now."`
+	Period string `help:"today, yesterday, 2026-03-08, 2026-W10, 2026-03, 2026 or all."`
+	Event  string `help:"The event to ask about. Default: active."`
+}
+
+func (s scope) query() url.Values {
+	query := url.Values{}
+	for name, value := range map[string]string{"last": s.Last, "from": s.From, "to": s.To, "period": s.Period, "event": s.Event} {
+		setIfGiven(query, name, value)
+	}
+	return query
+}
+
+func setIfGiven(query url.Values, name, value string) {
+	if value != "" {
+		query.Set(name, value)
+	}
+}

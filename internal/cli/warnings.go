@@ -1,0 +1,27 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/rollcall/rollcall/internal/wire"
+)
+
+// warn prints each warning once, however many replies repeat it.
+func (c console) warn(warnings []wire.Warning) {
+	for _, warning := range warnings {
+		if !c.warned[warning] {
+			c.warned[warning] = true
+			c.report(fmt.Sprintf("warning: %s (%s)", warning.Message, warning.Code))
+		}
+	}
+}
+
+func mergeWarnings(known, more []wire.Warning) []wire.Warning {
+	for _, warning := range more {
+		if !slices.Contains(known, warning) {
+			known = append(known, warning)
+		}
+	}
+	return known
+}
