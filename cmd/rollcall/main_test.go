@@ -174,6 +174,32 @@ func TestConflictingSettingsStopTheServer(t *testing.T) {
 	late.expectExit(1, "400d", "30d")
 }
 
+func TestAConflictThatArisesLaterStopsTheServer(t *testing.T) {
+	t.Parallel()
+	redis := redistest.Real(t)
+	first := serve(t, "--redis", redis.URL(), "--zone", "Asia/Shanghai")
+	first.expect("accepted 1", "mark", "1", "--sync")
+
+	// Stopped, or it might record its own settings again before the other does.
+	first.signal(syscall.SIGSTOP)
+	if err := redis.Do("FLUSHALL").Err(); err != nil {
+		t.Fatal(err)
+	}
+	serve(t, "--redis", redis.URL(), "--zone", "Europe/Paris").expect("accepted 1", "mark", "2", "--sync")
+	first.signal(syscall.SIGCONT)
+	first.expectExit(1, "Asia/Shanghai", "Europe/Paris")
+}
+
+func TestNamesAndEventsAreBounded(t *testing.T) {
+	t.Parallel()
+	s := serve(t, "--max-names", "1", "--max-events", "1")
+	s.expect("accepted 1", "mark", "ann", "--event", "a", "--sync")
+	s.expectRefusal("--max-names", "mark", "bob", "--sync")
+	s.expectRefusal("--max-events", "mark", "1", "--event", "b", "--sync")
+	s.expect("accepted 2", "mark", "ann", "7", "--sync")
+	s.expect("7 ann", "list")
+}
+
 func TestTokenGuardsTheServerAndSecretsStayOutOfOutput(t *testing.T) {
 	redis := miniredis.NewMiniRedis()
 	redis.RequireAuth("s3cret-password") // before Start: miniredis reads it without its lock

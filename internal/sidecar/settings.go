@@ -47,3 +47,19 @@ func awaitSettings(ctx context.Context, agg *aggregator.Aggregator, log *zap.Log
 		}
 	}
 }
+
+// awaitConflict returns a conflict that arises later, as when Redis is emptied
+// and another process records other settings, or nil once ctx ends. Serving on
+// would accept marks that can never be delivered.
+func awaitConflict(ctx context.Context, agg *aggregator.Aggregator) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(checkPause):
+		}
+		if trouble := agg.Stats().Trouble; errors.Is(trouble, aggregator.ErrConflict) {
+			return trouble
+		}
+	}
+}

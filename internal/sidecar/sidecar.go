@@ -30,8 +30,8 @@ type Config struct {
 }
 
 // Run serves until ctx ends, then finishes open requests and flushes. It fails
-// if it cannot start, if its settings conflict with those recorded in Redis,
-// or if marks were neither delivered nor spooled. Redis may be down at first.
+// if it cannot start, if its settings ever conflict with those recorded in
+// Redis, or if marks were neither delivered nor spooled. Redis may be down at first.
 func Run(ctx context.Context, cfg Config) error {
 	if cfg.Spool != "" && cfg.Redis.URL == "" {
 		return errors.New("--spool needs --redis: the embedded Redis would take the spooled marks and lose them at exit")
@@ -93,7 +93,9 @@ func serve(ctx context.Context, server *http.Server, listener net.Listener, agg 
 			return conflict
 		}
 	}
-	<-running.Done()
+	if conflict := awaitConflict(running, agg); conflict != nil {
+		return conflict
+	}
 	if ctx.Err() != nil {
 		return nil
 	}
