@@ -23,7 +23,6 @@ const (
 	// patience is how long a caller waits without any answer from Redis.
 	patience = store.RoundTripLimit + 500*time.Millisecond
 
-	recentKeep  = 5 * time.Minute
 	recentBytes = 64 << 20
 )
 
@@ -71,11 +70,12 @@ type Flusher struct {
 
 	// turn is a lock that can be waited for with a context. Its holder may use
 	// the writer and the fields below, and replace the buffer's held entries.
-	turn     chan struct{}
-	inSync   bool // false until Sync has reached Redis, and again after a failure
-	recent   *buffer.Recent
-	intake   *intake
-	lastSync time.Time
+	turn   chan struct{}
+	inSync bool // false until Sync has reached Redis, and again after a failure
+	recent *buffer.Recent
+	intake *intake
+	// healthyAt is the time of the latest Sync, if all was well then.
+	healthyAt time.Time
 }
 
 // Start runs the flusher's loops until Close.
@@ -87,7 +87,7 @@ func Start(config Config) *Flusher {
 		wake:   make(chan struct{}, 1),
 		stop:   stop,
 		turn:   make(chan struct{}, 1),
-		recent: buffer.NewRecent(recentKeep, recentBytes),
+		recent: buffer.NewRecent(store.ReplayReach, recentBytes),
 	}
 	f.config.Spooled = spool.Found{} // or its entries would never be freed
 	f.eraseNotice.Store("")

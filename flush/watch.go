@@ -36,7 +36,9 @@ func (f *Flusher) watch(ctx context.Context) {
 
 // sync needs the turn.
 func (f *Flusher) sync(ctx context.Context, thorough bool) error {
-	news, err := f.config.Writer.Sync(ctx, thorough || !f.inSync)
+	now := f.config.Now()
+	// After a gap the lanes are inspected before any recent mark is let go.
+	news, err := f.config.Writer.Sync(ctx, thorough || !f.inSync || (!f.healthyAt.IsZero() && now.Sub(f.healthyAt) > inspectEvery))
 	f.inSync = news.Reached
 	f.health.report(watching, err)
 	if news.Reached {
@@ -54,12 +56,15 @@ func (f *Flusher) sync(ctx context.Context, thorough bool) error {
 		f.intake.fallBehind(news.Lost)
 	}
 
-	if err == nil && f.health.delivering() && !f.lastSync.IsZero() {
-		// Capped, since a long gap means that this process was not looking.
-		f.recent.Age(min(time.Since(f.lastSync), 2*time.Second))
+	if err != nil || !f.health.delivering() {
+		f.healthyAt = time.Time{}
+		return err
 	}
-	f.lastSync = time.Now()
-	return err
+	if !f.healthyAt.IsZero() {
+		f.recent.Age(max(now.Sub(f.healthyAt), 0))
+	}
+	f.healthyAt = now
+	return nil
 }
 
 func (f *Flusher) dropErased(erasures store.Erasures) {

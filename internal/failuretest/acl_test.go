@@ -132,6 +132,7 @@ func useEverything(t *testing.T, admin redis.UniversalClient, connect func() red
 		t.Errorf("the eviction policy reads %q", policy)
 	}
 	must(t, p.holds(active, all...))
+	must(t, errors.Join(p.Forget(ctx, "100"), p.Forget(ctx, names[0])))
 	must(t, p.Close(ctx))
 }
 

@@ -85,6 +85,11 @@ func (w *Writer) Write(ctx context.Context, entries []buffer.Entry) Outcome {
 	w.send(ctx, w.aim(pieces, now))
 	w.noteOpenedLanes(ctx)
 	for _, p := range pieces {
+		if entries[p.entry].Backfill {
+			for _, lane := range [...]Lane{p.page.Lane, metaLane} {
+				w.lanes[lane].reach.noteBackfill(w.lanes[lane].receipt, now)
+			}
+		}
 		for _, t := range p.targets {
 			if t.err != nil {
 				outcome.Err = weightier(outcome.Err, t.err)

@@ -174,8 +174,9 @@ type lookedUp struct {
 // lookUp asks every partition, also those without a name to find.
 func (s *Store) lookUp(ctx context.Context, names []string, required [Partitions]proofs) lookedUp {
 	found := lookedUp{bits: make(map[string]Bit, len(names))}
-	runs := splitNames(names)
-	for trip := range slices.Chunk(runs, scriptsPerNameTrip) {
+	for trip := range slices.Chunk(splitNames(names), scriptsPerNameTrip) {
+		// A partition that has failed is not asked again, which could cost a timeout each trip.
+		trip = slices.DeleteFunc(trip, func(run nameRun) bool { return found.errs[run.lane.partition()] != nil })
 		calls := make([]call, len(trip))
 		for i, run := range trip {
 			keys := []string{s.keys.state(run.lane), s.keys.names(run.lane), s.keys.ordinals(run.lane)}
@@ -190,13 +191,6 @@ func (s *Store) lookUp(ctx context.Context, names []string, required [Partitions
 			view := &found.dictionary.partitions[partition]
 			view.proofs = view.proofs.with(trip[i].read(result.reply, found.bits))
 			view.erased, view.size = result.text(3), int(result.int(4))
-		}
-		if err := errors.Join(found.errs[:]...); err != nil && len(runs) > len(trip) {
-			// Each further trip could cost a timeout, and some names were not asked about.
-			for i := range found.errs {
-				found.errs[i] = weightier(found.errs[i], cmp.Or(found.errs[:]...))
-			}
-			break
 		}
 	}
 	return found

@@ -145,9 +145,9 @@ func (e *eraser) clearEverywhere(ctx context.Context, bit Bit) error {
 }
 
 func (e *eraser) clear(ctx context.Context, refs []Ref, offset uint32) (damage error) {
-	todo := make([]location, len(refs))
-	for i, ref := range refs {
-		todo[i] = ref.location()
+	var todo []location
+	for _, ref := range refs {
+		todo = append(todo, ref.location())
 	}
 	probe := probeFor(roaring.BitmapOf(offset))
 	for attempt := 0; len(todo) > 0; attempt++ {

@@ -89,6 +89,9 @@ func Diagnose(err error) error {
 			return &RedisError{Cause: refusal.code, Answered: true, advice: refusal.advice, err: err}
 		}
 	}
+	if strings.Contains(err.Error(), "tls: ") {
+		return &RedisError{Cause: "TLS", advice: "TLS with Redis failed: check rediss://, --redis-ca and --redis-cert", err: err}
+	}
 	if strings.HasPrefix(err.Error(), "ERR ") {
 		return &RedisError{Cause: "ERR", Answered: true, advice: "Redis refused a command: check its version and the user's permissions", err: err}
 	}

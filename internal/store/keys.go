@@ -41,7 +41,8 @@ func (k keys) registry(event string) string { return k.in(metaLane, "pages:"+eve
 
 func (k keys) receipt(lane Lane, process string) string { return k.in(lane, "receipt:"+process) }
 
-func (k keys) scratch(lane Lane) string    { return k.in(lane, "scratch") }
+func (k keys) scratch(lane Lane, token string) string { return k.in(lane, "scratch:"+token) }
+
 func (k keys) plainIndex(lane Lane) string { return k.in(lane, "unpacked") }
 func (k keys) ordinals(lane Lane) string   { return k.in(lane, "ordinals") }
 func (k keys) names(lane Lane) string      { return k.in(lane, "names") }

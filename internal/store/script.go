@@ -47,6 +47,17 @@ type call struct {
 	args   []any
 }
 
+// upload is a last argument that goes into a key ahead of its script, which
+// deletes it. Redis takes a page's bytes that way in a third of the time that
+// it needs to hand them to Lua.
+type upload struct {
+	key   string
+	bytes []byte
+}
+
+// uploadTTL clears up after a pipeline that was cut before its script.
+const uploadTTL = 30 * time.Second
+
 // result is a script's reply, or why there is none.
 type result struct {
 	reply
@@ -139,23 +150,33 @@ func (s *Store) exchange(ctx context.Context, calls []call) []result {
 	}
 	for len(todo) > 0 {
 		pipe := s.rdb.Pipeline()
-		for _, i := range todo {
+		commands, uploads := make([]*redis.Cmd, len(todo)), make([]*redis.StatusCmd, len(todo))
+		for n, i := range todo {
 			c, code := calls[i], calls[i].script.plain
 			if s.shards != nil && s.shards.replicasAnswer {
 				code = c.script.guarded
 			}
+			args := c.args
+			if last := len(args) - 1; last >= 0 {
+				if up, isUpload := args[last].(upload); isUpload {
+					uploads[n], args = pipe.Set(ctx, up.key, up.bytes, uploadTTL), args[:last]
+				}
+			}
 			if inFull[i] {
-				pipe.Eval(ctx, code.source, c.keys, c.args...)
+				commands[n] = pipe.Eval(ctx, code.source, c.keys, args...)
 			} else {
-				pipe.EvalSha(ctx, code.hash, c.keys, c.args...)
+				commands[n] = pipe.EvalSha(ctx, code.hash, c.keys, args...)
 			}
 		}
-		commands, firstErr := pipe.Exec(ctx)
+		_, firstErr := pipe.Exec(ctx)
 		deadline, _ := ctx.Deadline()
 		var again []int
 		var pause time.Duration
 		for n, i := range todo {
-			value, err := commands[n].(*redis.Cmd).Result()
+			value, err := commands[n].Result()
+			if err == nil && uploads[n] != nil {
+				err = uploads[n].Err()
+			}
 			list, answered := value.([]any)
 			switch {
 			case err == nil && answered:

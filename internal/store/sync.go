@@ -49,9 +49,11 @@ func (w *Writer) Sync(ctx context.Context, thorough bool) (News, error) {
 		}
 		w.inspected = err == nil
 	}
-	if news.Lost {
+	// Now and then regardless, which bounds the memory and puts back an entry that was evicted.
+	if news.Lost || time.Since(w.registeredSince) > ReplayReach {
 		w.forgetRegistry()
 	}
+	err = weightier(err, w.recordLoss(ctx))
 	if err == nil {
 		err = w.learnEvents(ctx)
 		news.OnlyEvents = w.onlyEvents
@@ -86,7 +88,7 @@ func (w *Writer) inspect(ctx context.Context, all bool, news *News) error {
 		}
 	}
 	results := w.store.run(ctx, calls...)
-	answered := time.Now()
+	answered, now := time.Now(), w.store.config.Now()
 	var failure error
 	for i, result := range results {
 		if result.err != nil {
@@ -97,8 +99,12 @@ func (w *Writer) inspect(ctx context.Context, all bool, news *News) error {
 		receipt, epoch, erased, proven := result.int(0), result.text(1), result.text(2), result.int(3) == 1
 		if memory.forgetful || receipt < memory.receipt || (memory.epoch != "" && epoch != memory.epoch) || !proven {
 			news.Lost = news.Lost || memory.receipt > 0
+			if memory.reach.exceeded(receipt, now) {
+				w.unrecordedLoss = now.Unix()
+			}
 			*memory = laneMemory{erased: memory.erased}
 		}
+		memory.reach.confirm(memory.receipt, now)
 		if erased != memory.erased {
 			news.Erased = true
 			news.Erasures.add(lane, result.list(4), answered)

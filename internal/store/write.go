@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/calendar"
@@ -12,8 +13,8 @@ import (
 var writeScript = loadScript("write")
 
 const (
-	// From this many users on, ORing a page's bytes in costs Redis less than
-	// BITFIELD does. SETBIT costs more, on miniredis far more.
+	// From this many users on, ORing a page's bytes in costs Redis so much less
+	// than BITFIELD that it is worth the traffic. SETBIT costs more, on miniredis far more.
 	denseUsers                = 256
 	denseUsersWithoutBitfield = 16
 
@@ -27,6 +28,7 @@ type writing struct {
 	call
 	targets []*target
 	bytes   int
+	dense   []byte // for its one dense operation, if it has one
 }
 
 // writePages sends the targets in one pipeline, a script or a few for each lane.
@@ -37,7 +39,8 @@ func (w *Writer) writePages(ctx context.Context, targets []*target) {
 	for len(targets) > 0 {
 		lane := targets[0].at.lane
 		script := open[lane]
-		if script == nil || len(script.targets) >= writesPerScript || script.bytes >= bytesPerScript {
+		if script == nil || len(script.targets) >= writesPerScript || script.bytes >= bytesPerScript ||
+			(script.dense != nil && w.suitsDense(targets[0])) {
 			script = w.newWriting(lane)
 			open[lane], scripts, lanes = script, append(scripts, script), append(lanes, lane)
 		}
@@ -55,19 +58,22 @@ func (w *Writer) writePages(ctx context.Context, targets []*target) {
 	}
 	calls := make([]call, len(scripts))
 	for i, script := range scripts {
-		calls[i] = script.call
+		if calls[i] = script.call; script.dense != nil {
+			calls[i].args = append(script.args, upload{script.keys[scratchKey], script.dense})
+		}
 	}
 	for i, result := range w.runAdmitted(ctx, calls, lanes) {
 		w.settle(scripts[i], result)
 	}
 }
 
-const firstPageKey = 5
+// Places among the write script's keys.
+const scratchKey, firstPageKey = 4, 5
 
 func (w *Writer) newWriting(lane Lane) *writing {
 	keys := w.store.keys
 	c := w.admittedCall(writeScript, lane)
-	c.keys = append(c.keys, keys.plainIndex(lane), keys.scratch(lane))
+	c.keys = append(c.keys, keys.plainIndex(lane), keys.scratch(lane, w.process+"."+strconv.Itoa(w.scripts)))
 	indexTTL := w.found.Keep[calendar.Day] + 48*time.Hour // outlives every page that it lists
 	c.args = append(c.args, int64(indexTTL.Seconds()), len(keys.plain(location{lane: lane})))
 	return &writing{call: c}
@@ -80,11 +86,16 @@ func (w *Writer) addPacked(script *writing, t *target) {
 	script.targets, script.bytes = append(script.targets, t), script.bytes+len(value)
 }
 
+func (w *Writer) suitsDense(t *target) bool {
+	count := t.users.GetCardinality()
+	return t.base == nil && (count >= denseUsers || (w.lacksBitfield && count >= denseUsersWithoutBitfield))
+}
+
 func (w *Writer) addPlain(script *writing, targets []*target) {
 	users := targets[0].users
 	count, size := int(users.GetCardinality()), int(users.Maximum()/8+1)
-	if count >= denseUsers || (w.lacksBitfield && count >= denseUsersWithoutBitfield) {
-		script.args = append(script.args, "dense", len(targets), encodePlain(users, size))
+	if w.suitsDense(targets[0]) {
+		script.args, script.dense = append(script.args, "dense", len(targets)), encodePlain(users, size)
 		script.bytes += size
 	} else {
 		// A string that grows in steps takes up to twice its size, so one that

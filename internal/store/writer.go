@@ -23,9 +23,12 @@ type Writer struct {
 	// oldestMark bounds how far back erasures can matter.
 	oldestMark time.Time
 
-	found      survey // as of the latest Sync
-	lanes      [Lanes + 1]laneMemory
-	registered map[eventPage]days
+	found           survey // as of the latest Sync
+	lanes           [Lanes + 1]laneMemory
+	registered      map[eventPage]days
+	registeredSince time.Time
+	// unrecordedLoss is the time of a loss that the meta does not show yet, or 0.
+	unrecordedLoss int64
 	// crowded holds the day on which a page was seen to have enough users for a plain bitmap.
 	crowded map[eventPage]calendar.Date
 	// eraseNotice is the latest one after which every lane has been inspected.
@@ -45,6 +48,7 @@ type laneMemory struct {
 	names   nameCache
 	// forgetful is set when replies have already shown a loss.
 	forgetful bool
+	reach     reach
 }
 
 // NewWriter returns the writer of a process that holds no marks made before oldestMark.
@@ -56,6 +60,7 @@ func (s *Store) NewWriter(oldestMark time.Time) *Writer {
 
 func (w *Writer) forgetRegistry() {
 	w.registered, w.crowded = map[eventPage]days{}, map[eventPage]calendar.Date{}
+	w.registeredSince = time.Now()
 }
 
 // admittedCall starts the call of a script that opens with admit().

@@ -3,11 +3,14 @@
 -- ARGV: 1-6 for admit, 7 the index's TTL, 8 the length of the prefix that
 --       index members leave out, then operations, which use up the pages in order:
 --   bits   pages size count offset... (ttl closes)...
---   dense  pages bytes (ttl closes)...
+--   dense  pages (ttl closes)...          ORs in the scratch key, set beforehand
 --   packed expected-header value ttl     an empty value changes nothing
 -- Returns {admitted, 1 if BITFIELD is missing, {page number, problem, ...}}.
 local admitted = admit()
-if not admitted then return redis.error_reply(STALE) end
+if not admitted then
+  redis.pcall('DEL', KEYS[5])
+  return redis.error_reply(STALE)
+end
 redis.call('HSET', KEYS[1], 'written', unique(ARGV[5]))
 
 local FIRST_PAGE = 6
@@ -66,8 +69,14 @@ end
 
 local function dense()
   local pages = tonumber(ARGV[arg + 1])
-  redis.call('SET', KEYS[5], ARGV[arg + 2], 'EX', 60)
-  arg = arg + 3
+  arg = arg + 2
+  if redis.call('STRLEN', KEYS[5]) == 0 then -- a redirect has reordered the pipeline
+    for _ = 1, pages do
+      problem('CONFLICT')
+      page, arg = page + 1, arg + 2
+    end
+    return
+  end
   toPlainPages(pages, function(key)
     return redis.pcall('BITOP', 'OR', key, key, KEYS[5])
   end)

@@ -1,0 +1,60 @@
+package store
+
+import (
+	"context"
+	"time"
+)
+
+// ReplayReach is for how long a process can send its delivered marks again.
+const ReplayReach = 5 * time.Minute
+
+// reach tells a loss that sending recent marks again will mend from one that
+// it will not, which replies must then warn of.
+type reach struct {
+	// beyond is the highest receipt of a write that cannot be sent again: a
+	// back-fill, or one older than ReplayReach.
+	beyond      int64
+	checkpoints []checkpoint // within ReplayReach, oldest first
+	confirmed   time.Time    // when Redis last showed the receipt
+}
+
+type checkpoint struct {
+	at      time.Time
+	receipt int64
+}
+
+// confirm notes that Redis has every write up to the receipt.
+func (r *reach) confirm(receipt int64, now time.Time) {
+	const spacing = 10 * time.Second
+	for len(r.checkpoints) > 0 && now.Sub(r.checkpoints[0].at) > ReplayReach {
+		r.beyond, r.checkpoints = max(r.beyond, r.checkpoints[0].receipt), r.checkpoints[1:]
+	}
+	if n := len(r.checkpoints); n == 0 || now.Sub(r.checkpoints[n-1].at) >= spacing {
+		r.checkpoints = append(r.checkpoints, checkpoint{now, receipt})
+	}
+	r.confirmed = now
+}
+
+func (r *reach) noteBackfill(receipt int64, now time.Time) {
+	r.confirm(receipt, now)
+	r.beyond = receipt
+}
+
+// exceeded reports whether Redis, which shows this receipt, has lost more than can be sent again.
+func (r *reach) exceeded(receipt int64, now time.Time) bool {
+	mayHaveExpired := receipt == 0 && now.Sub(r.confirmed) > receiptTTL/2
+	return receipt < r.beyond && !mayHaveExpired
+}
+
+// recordLoss puts a loss that the writer has found into the meta.
+func (w *Writer) recordLoss(ctx context.Context) error {
+	if w.unrecordedLoss == 0 {
+		return nil
+	}
+	epoch := w.found.epoch
+	_, err := w.store.runOne(ctx, call{noteLaneScript, []string{w.store.keys.meta()}, []any{"epoch", epoch, epoch, w.unrecordedLoss}})
+	if err == nil {
+		w.unrecordedLoss = 0
+	}
+	return err
+}
