@@ -100,6 +100,7 @@ linters:
           list-mode: lax
           files: ["**/bench/*.go", "!$test"]
           allow:
+            - github.com/rollcall/rollcall/internal/cli
             - github.com/rollcall/rollcall/internal/sidecar
             - github.com/rollcall/rollcall/internal/importer
             - github.com/rollcall/rollcall/httpapi

@@ -107,7 +107,7 @@ func (r *rig) measureCost(ctx context.Context, c *crew, namespace string, durati
 		o.marks += float64(stint.Marks)
 		o.latencies = append(o.latencies, stint.Latencies...)
 	}
-	o.redisMemory, err = r.redisMemory(ctx, namespace)
+	o.redisMemory, err = r.memoryOf(ctx, namespace+":*")
 	return o, err
 }
 

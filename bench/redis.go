@@ -77,9 +77,9 @@ func (r *rig) removeKeys(ctx context.Context, pattern string) error {
 	return r.rdb.Del(ctx, keys...).Err()
 }
 
-// redisMemory adds up a namespace's keys, which is right on a shared server too.
-func (r *rig) redisMemory(ctx context.Context, namespace string) (float64, error) {
-	keys, err := r.keys(ctx, namespace+":*")
+// memoryOf adds up the keys that match, which is right on a shared server too.
+func (r *rig) memoryOf(ctx context.Context, pattern string) (float64, error) {
+	keys, err := r.keys(ctx, pattern)
 	if err != nil {
 		return 0, err
 	}

@@ -11,7 +11,6 @@ const (
 	longWindow  = 120 // minutes
 	shortWindow = 5
 	manyCallers = 64
-	countRounds = 3
 )
 
 type countsSuite struct {
@@ -30,8 +29,8 @@ func (s *countsSuite) check() error {
 type countsRun struct {
 	*countsSuite
 	*timeline
+	*raceTrack
 	results       *report
-	figures       *table
 	peerNamespace string
 	peerKeys      []string // oldest first
 }
@@ -65,11 +64,11 @@ func (c *countsRun) fill(ctx context.Context) error {
 }
 
 func (c *countsRun) compareMemory(ctx context.Context) error {
-	ours, err := c.rig.redisMemory(ctx, c.namespace)
+	ours, err := c.rig.memoryOf(ctx, c.namespace+":*")
 	if err != nil {
 		return err
 	}
-	peer, err := c.rig.redisMemory(ctx, c.peerNamespace)
+	peer, err := c.rig.memoryOf(ctx, c.peerNamespace+":*")
 	if err != nil {
 		return err
 	}
@@ -83,8 +82,7 @@ func (c *countsRun) compareMemory(ctx context.Context) error {
 }
 
 func (c *countsRun) compareLongCounts(ctx context.Context) error {
-	c.figures = c.results.table("Counts",
-		column{"mean", inSeconds}, column{"p50", inSeconds}, column{"p99", inSeconds}, column{"counts/s", inNumber})
+	c.raceTrack = newRaceTrack(c.rig, c.results, "Counts", c.Duration)
 	window, truth := windowOfLast(longWindow, timelineEnd), c.usersOfLast(longWindow, timelineEnd)
 	reader, err := c.join(ctx)
 	if err != nil {
@@ -184,43 +182,4 @@ func (c *countsRun) raceAfterEachFlush(ctx context.Context, arriving *arrivals, 
 	c.recordAll(title, entrants, timings)
 	c.results.atMost(title+": time / BITOP's", mean(timings[0].latencies)/mean(timings[1].latencies), 2)
 	return nil
-}
-
-type entrant struct {
-	title string
-	count counter
-}
-
-// race times the entrants in interleaved rounds, and returns their timings in order.
-func (c *countsRun) race(ctx context.Context, title string, callers int, check judge, entrants ...entrant) ([]timing, error) {
-	c.rig.progress("counts: %s", title)
-	timings := make([]timing, len(entrants))
-	for range countRounds {
-		if err := takeTurns(ctx, entrants, timings, check, callers, c.Duration/countRounds); err != nil {
-			return nil, fmt.Errorf("%s: %w", title, err)
-		}
-	}
-	c.recordAll(title, entrants, timings)
-	return timings, nil
-}
-
-func takeTurns(ctx context.Context, entrants []entrant, timings []timing, check judge, callers int, each time.Duration) error {
-	for i, e := range entrants {
-		turn, err := timeCounts(ctx, e.count, check, callers, each)
-		if err != nil {
-			return fmt.Errorf("%s: %w", e.title, err)
-		}
-		timings[i].add(turn)
-	}
-	return nil
-}
-
-func (c *countsRun) recordAll(title string, entrants []entrant, timings []timing) {
-	for i, e := range entrants {
-		c.record(title+": "+e.title, timings[i])
-	}
-}
-
-func (c *countsRun) record(title string, t timing) {
-	c.figures.add(title, mean(t.latencies), median(t.latencies), quantile(t.latencies, 0.99), t.perSecond())
 }

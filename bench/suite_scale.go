@@ -97,7 +97,7 @@ func (s *scaleSuite) measureSize(ctx context.Context, r *rig, results *report, z
 		if err != nil {
 			return err
 		}
-		memory, err := r.redisMemory(ctx, line.namespace)
+		memory, err := r.memoryOf(ctx, line.namespace+":*")
 		costs = []float64{feeding.Seconds(), median(cold.latencies), memory, heap}
 		return err
 	})
@@ -131,7 +131,6 @@ func (s *scaleSuite) simulateDay(ctx context.Context, r *rig, results *report) e
 	for i, heap := range heaps {
 		figures.add(fmt.Sprintf("after hour %d", i+1), heap)
 	}
-	results.note("The marks kept for repairs age in real time, so here they pile up towards their byte limit; a real day holds only five minutes of them.")
 	half := len(heaps) / 2
 	// Medians, because one reading taken during packing would hide a steady growth.
 	results.atMost("heap: median of the day's second half / first half's", median(heaps[half:])/median(heaps[:half]), flatHeap)

@@ -22,27 +22,31 @@ type commandLine struct {
 	Redis string `placeholder:"URL" help:"Use this server, under a key prefix that is removed afterwards. The load will slow its other clients. Default: start a redis-server."`
 	Out   string `default:"bench-results" help:"Folder for the JSON and the chart."`
 
-	Marks  marksSuite  `cmd:"" default:"withargs" help:"Sweep flush intervals under your traffic, beside the peers (the default)."`
-	CPU    cpuSuite    `cmd:"" name:"cpu" help:"Redis CPU per mark, against SETBIT + EXPIRE."`
-	HTTP   httpSuite   `cmd:"" name:"http" help:"The Gin middleware and the sidecar, under wrk."`
-	Counts countsSuite `cmd:"" help:"Redis memory and the speed of counts, against plain bitmaps."`
-	Scale  scaleSuite  `cmd:"" help:"Ten times the users, marks and window; the heap over a simulated day."`
-	All    allSuites   `cmd:"" help:"Every suite."`
+	Marks   marksSuite   `cmd:"" default:"withargs" help:"Sweep flush intervals under your traffic, beside the peers (the default)."`
+	CPU     cpuSuite     `cmd:"" name:"cpu" help:"Redis CPU per mark, against SETBIT + EXPIRE."`
+	HTTP    httpSuite    `cmd:"" name:"http" help:"The Gin middleware and the sidecar, under wrk."`
+	Counts  countsSuite  `cmd:"" help:"Redis memory and the speed of counts, against plain bitmaps."`
+	Scale   scaleSuite   `cmd:"" help:"Ten times the users, marks and window; the heap over a simulated day."`
+	Names   namesSuite   `cmd:"" help:"UUIDs as IDs: repeat marks, round trips and Redis memory."`
+	History historySuite `cmd:"" help:"A monthly count, a retention table and imports."`
+	All     allSuites    `cmd:"" help:"Every suite."`
 }
 
 type allSuites struct {
-	Marks  marksSuite  `embed:"" prefix:"marks-"`
-	CPU    cpuSuite    `embed:"" prefix:"cpu-"`
-	HTTP   httpSuite   `embed:"" prefix:"http-"`
-	Counts countsSuite `embed:"" prefix:"counts-"`
-	Scale  scaleSuite  `embed:"" prefix:"scale-"`
+	Marks   marksSuite   `embed:"" prefix:"marks-"`
+	CPU     cpuSuite     `embed:"" prefix:"cpu-"`
+	HTTP    httpSuite    `embed:"" prefix:"http-"`
+	Counts  countsSuite  `embed:"" prefix:"counts-"`
+	Scale   scaleSuite   `embed:"" prefix:"scale-"`
+	Names   namesSuite   `embed:"" prefix:"names-"`
+	History historySuite `embed:"" prefix:"history-"`
 }
 
 func (c *commandLine) chosen(command *kong.Node) []suite {
 	if one, ok := command.Target.Addr().Interface().(suite); ok {
 		return []suite{one}
 	}
-	return []suite{&c.All.Marks, &c.All.CPU, &c.All.HTTP, &c.All.Counts, &c.All.Scale}
+	return []suite{&c.All.Marks, &c.All.CPU, &c.All.HTTP, &c.All.Counts, &c.All.Scale, &c.All.Names, &c.All.History}
 }
 
 func positive[N int | time.Duration](flag string, value N) error {

@@ -21,7 +21,7 @@ import (
 
 func TestEachSuiteReportsItsTargets(t *testing.T) {
 	t.Parallel()
-	for commandLine, targets := range map[string]int{tinyHTTP: 5, tinyCPU: 6, tinyCounts: 8, tinyScale: 13} {
+	for commandLine, targets := range map[string]int{tinyHTTP: 5, tinyCPU: 6, tinyCounts: 8, tinyScale: 13, tinyNames: 3, tinyHistory: 4} {
 		name := strings.Fields(commandLine)[0]
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -97,11 +97,13 @@ func TestWrongAnswerFailsTheRun(t *testing.T) {
 		commandLine string
 		plant       func(t *testing.T, rdb *redis.Client, prefix string) error
 	}{
-		"marks":  {tinyMarks, inRollcall(time.Now())},
-		"cpu":    {tinyCPU, inRollcall(time.Now())},
-		"counts": {tinyCounts, inRollcall(timelineEnd.Add(-time.Hour))},
-		"http":   {tinyHTTP, inRollcall(time.Now())},
-		"scale":  {tinyScale, inRollcall(timelineEnd)},
+		"marks":   {tinyMarks, inRollcall(time.Now())},
+		"cpu":     {tinyCPU, inRollcall(time.Now())},
+		"counts":  {tinyCounts, inRollcall(timelineEnd.Add(-time.Hour))},
+		"names":   {tinyNames, inRollcall(lastMinutes(longWindow, timelineEnd)[0])},
+		"history": {tinyHistory, inRollcall(monthStart)},
+		"http":    {tinyHTTP, inRollcall(time.Now())},
+		"scale":   {tinyScale, inRollcall(timelineEnd)},
 		"bitmap peer": {tinyCPU, func(t *testing.T, rdb *redis.Client, prefix string) error {
 			return setBits(t.Context(), rdb, minuteKey(prefix+":setbit-calls", time.Now()), intruder)
 		}},

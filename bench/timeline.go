@@ -73,9 +73,14 @@ func (r *rig) onTimeline(ctx context.Context, start time.Time, work func(*timeli
 	return r.removeKeys(ctx, t.namespace+":*")
 }
 
+// options put an aggregator on the timeline.
+func (t *timeline) options(more ...aggregator.Option) []aggregator.Option {
+	return append(more, aggregator.WithPrefix(t.namespace), func(c *config.Config) { c.Clock = t.clock })
+}
+
 // join adds an aggregator, which is closed with the timeline.
 func (t *timeline) join(ctx context.Context) (*aggregator.Aggregator, error) {
-	agg, err := openAggregator(ctx, t.rig.rdb, aggregator.WithPrefix(t.namespace), func(c *config.Config) { c.Clock = t.clock })
+	agg, err := openAggregator(ctx, t.rig.rdb, t.options()...)
 	if err == nil {
 		t.joined = append(t.joined, agg)
 	}

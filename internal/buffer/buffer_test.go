@@ -152,3 +152,23 @@ func TestRecentKeepsHealthyTimeWithinItsBytes(t *testing.T) {
 		t.Errorf("past the byte limit: %+v", left)
 	}
 }
+
+func TestTheFilterKnowsExactlyItsNamesUntilItsBudgetIsSpent(t *testing.T) {
+	name := func(i int) string { return fmt.Sprintf("%0*d", 40+i%16, i) } // inline and not
+	left := budget(1 << 20)
+	f, remembered := &filter{budget: &left}, 0
+	for i := 0; i < 40_000; i += 2 {
+		f.addName(name(i))
+	}
+	for i := range 40_000 {
+		if f.hasName(name(i)) && i%2 == 1 || f.hasName(name(i)[1:]) || (i < 1000 && i%2 == 0 && !f.hasName(name(i))) {
+			t.Fatalf("wrong about name %d", i)
+		}
+		if f.hasName(name(i)) {
+			remembered++
+		}
+	}
+	if remembered == 20_000 || left < 0 {
+		t.Errorf("%d names remembered, %d bytes left", remembered, left)
+	}
+}
