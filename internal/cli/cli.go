@@ -30,7 +30,8 @@ type commands struct {
 	Segment   segmentCommand   `cmd:"" help:"Print the users who were active in some windows and events, and not in others."`
 	Events    eventsCommand    `cmd:"" help:"Print the events that have marks."`
 	Forget    forgetCommand    `cmd:"" help:"Erase a user from every event and from all history."`
-	Import    importCommand    `cmd:"" help:"Load past activity from a CSV file."`
+	Import    importCommand    `cmd:"" help:"Load past activity from CSV or JSON Lines."`
+	Export    exportCommand    `cmd:"" help:"Print activity as id,time,event rows, by default all that is kept."`
 	Health    healthCommand    `cmd:"" help:"Exit 0 if the server is serving."`
 	Version   versionCommand   `cmd:"" help:"Print the version."`
 }

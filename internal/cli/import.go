@@ -2,11 +2,15 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"os"
+	"iter"
+	"strconv"
 	"time"
 
+	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/importer"
+	"github.com/rollcall/rollcall/internal/wire"
 )
 
 // importBatchRows keeps a request under the server's 8 MiB even when every row
@@ -14,44 +18,117 @@ import (
 const importBatchRows = 10_000
 
 type importCommand struct {
-	File       string `arg:"" help:"A comma-separated file with a header row."`
-	IDColumn   string `required:"" placeholder:"NAME" help:"The column of user IDs."`
-	TimeColumn string `required:"" placeholder:"NAME" help:"The column of times: Unix seconds or RFC 3339."`
-	Event      string `help:"The event to mark. Default: active."`
-	Client     client `embed:""`
+	File        string              `arg:"" help:"CSV with a header, or JSON Lines. - is standard input; a name that ends in .gz is unpacked."`
+	IDColumn    string              `required:"" placeholder:"NAME" help:"The column of user IDs."`
+	TimeColumn  string              `required:"" placeholder:"NAME" help:"The column of times: RFC 3339, 2026-01-02 15:04:05, dates, or Unix seconds or milliseconds."`
+	Event       string              `xor:"event" placeholder:"NAME" help:"The event to mark. Default: active."`
+	EventColumn string              `xor:"event" placeholder:"NAME" help:"The column of events."`
+	TimeFormat  importer.TimeFormat `placeholder:"FORMAT" help:"How times are written, for strftime, such as %d/%m/%Y."`
+	TimeZone    zone                `placeholder:"ZONE" help:"IANA zone of times without an offset. Default: the namespace's."`
+	SkipBadRows bool                `help:"Go on after a bad row, and report how many were skipped and why."`
+	ExactIDs    bool                `name:"exact-ids" help:"Take IDs as written, even with spaces around them or looking like 42.0 or NULL."`
+	Wait        duration            `default:"10m" placeholder:"DURATION" help:"How long to wait for a server that is busy or whose buffer is full."`
+	Client      client              `embed:""`
+	Format      format              `embed:""`
+}
+
+// importTally is how far an import has come.
+type importTally struct {
+	imported int
+	skips    importer.Skips
 }
 
 func (i *importCommand) Run(ctx context.Context, term console) error {
-	file, err := os.Open(i.File)
+	if i.Event != "" {
+		if err := ident.CheckEvent(i.Event); err != nil {
+			return err
+		}
+	}
+	input, err := openImportFile(i.File, term)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = file.Close() }()
+	defer input.close()
 
-	rows := importer.ReadCSV(file, importer.Columns{ID: i.IDColumn, Time: i.TimeColumn})
-	imported := 0
-	for batch, err := range importer.Batches(rows, importBatchRows) {
-		if err == nil {
-			err = i.deliver(ctx, batch)
-		}
-		if err != nil && imported > 0 {
-			return fmt.Errorf("%s: %w; the first %d rows are in Redis, and importing them again is safe", i.File, err, imported)
-		}
-		if err != nil {
-			return fmt.Errorf("%s: %w", i.File, err)
-		}
-		imported += batch.Rows
+	namespace, err := i.Client.namespace(ctx)
+	// A token that may only mark cannot ask, but can still import.
+	if err != nil && refusalCode(err) != wire.Forbidden {
+		return err
 	}
-	return term.printLines(fmt.Sprintf("imported %d rows", imported))
+	warn := func(message string) {
+		input.clearProgress()
+		term.report("warning: " + message)
+	}
+	rows := importer.Read(input.content, importer.Options{
+		Columns:    importer.Columns{ID: i.IDColumn, Time: i.TimeColumn, Event: i.EventColumn},
+		Event:      i.Event,
+		TimeFormat: i.TimeFormat,
+		Zone:       i.TimeZone.location,
+		ExactIDs:   i.ExactIDs,
+		Namespace:  namespace,
+		Warn:       warn,
+	})
+	sender := &rowSender{client: i.Client, namespace: namespace, patience: time.Duration(i.Wait), warn: warn, limit: importBatchRows}
+
+	tally, err := i.load(ctx, rows, sender)
+	input.clearProgress()
+	for _, skip := range tally.skips {
+		term.report(fmt.Sprintf("skipped %s %s; the first is %v", countOfRows(skip.Rows), skip.First.Cause, skip.First))
+	}
+	switch {
+	case err != nil && tally.imported > 0:
+		return fmt.Errorf("%s: %w; the first %d rows are in Redis, and importing them again is safe", input.name, err, tally.imported)
+	case err != nil:
+		return fmt.Errorf("%s: %w", input.name, err)
+	case tally.imported == 0 && len(tally.skips) > 0:
+		return fmt.Errorf("%s: every row was skipped, so nothing was imported", input.name)
+	}
+	return tally.print(term, i.Format)
 }
 
-func (i *importCommand) deliver(ctx context.Context, batch importer.Batch) error {
-	marks := make([]marksRequest, 0, len(batch.IDsByMinute))
-	for minute, ids := range batch.IDsByMinute {
-		marks = append(marks, marksRequest{IDs: ids, Event: i.Event, At: minute.Format(time.RFC3339)})
+func (i *importCommand) load(ctx context.Context, rows iter.Seq2[importer.Row, error], sender *rowSender) (importTally, error) {
+	var tally importTally
+	batch := make([]importer.Row, 0, importBatchRows)
+	send := func() error {
+		sent, err := sender.send(ctx, batch)
+		tally.imported, batch = tally.imported+sent, batch[:0]
+		return err
 	}
-	if _, err := i.Client.postMarks(ctx, true, marks...); err != nil {
-		return fmt.Errorf("lines %d to %d: %w", batch.FirstLine, batch.LastLine, err)
+	for row, err := range rows {
+		bad, isBadRow := errors.AsType[*importer.RowError](err)
+		switch {
+		case isBadRow && i.SkipBadRows:
+			tally.skips.Add(bad)
+		case isBadRow:
+			return tally, fmt.Errorf("%w (--skip-bad-rows leaves such rows out)", err)
+		case err != nil:
+			return tally, err
+		default:
+			batch = append(batch, row)
+		}
+		if len(batch) == importBatchRows {
+			if err := send(); err != nil {
+				return tally, err
+			}
+		}
 	}
-	return nil
+	err := send()
+	return tally, err
+}
+
+func (t importTally) print(term console, as format) error {
+	skipped := t.skips.Rows()
+	line := "imported " + countOfRows(t.imported)
+	if skipped > 0 {
+		line += fmt.Sprintf(", skipped %d", skipped)
+	}
+	return as.print(term, map[string]int{"imported": t.imported, "skipped": skipped},
+		[][]string{{"imported", "skipped"}, {strconv.Itoa(t.imported), strconv.Itoa(skipped)}}, line)
+}
+
+func countOfRows(count int) string {
+	if count == 1 {
+		return "1 row"
+	}
+	return strconv.Itoa(count) + " rows"
 }

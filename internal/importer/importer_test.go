@@ -1,78 +1,197 @@
 package importer_test
 
 import (
+	"errors"
 	"fmt"
-	"maps"
-	"math/rand/v2"
+	"io"
+	"slices"
 	"strings"
 	"testing"
+	"testing/iotest"
 	"time"
 
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/importer"
 )
 
-var columns = importer.Columns{ID: "user", Time: "time"}
+var now = time.Date(2026, 11, 2, 12, 0, 0, 0, time.UTC)
 
-func TestBatchesHoldEveryRowInItsMinute(t *testing.T) {
-	type mark struct {
-		id     string
-		minute int64
-	}
-	random := rand.New(rand.NewPCG(3, 4))
-	want, got := map[mark]int{}, map[mark]int{}
-	var file strings.Builder
-	file.WriteString("\uFEFF\"user\",note,time\r\n")
-	for i := range 250 {
-		id, at := fmt.Sprint(random.IntN(20)), time.Unix(1_700_000_000+random.Int64N(600), 0)
-		want[mark{id, at.Unix() / 60}]++
-		if i%2 == 0 {
-			fmt.Fprintf(&file, "%s,\"a,b\",%d\r\n", id, at.Unix())
-		} else {
-			fmt.Fprintf(&file, "%s,,%s\r\n", id, at.In(time.FixedZone("", 20700)).Format(time.RFC3339))
-		}
-	}
-
-	var spans []string
-	for batch, err := range importer.Batches(importer.ReadCSV(strings.NewReader(file.String()), columns), 100) {
-		if err != nil {
-			t.Fatal(err)
-		}
-		spans = append(spans, fmt.Sprintf("%d-%d:%d", batch.FirstLine, batch.LastLine, batch.Rows))
-		if len(batch.IDsByMinute) > 11 {
-			t.Errorf("ten minutes of rows made %d groups", len(batch.IDsByMinute))
-		}
-		for minute, ids := range batch.IDsByMinute {
-			for _, id := range ids {
-				got[mark{id, minute.Unix() / 60}]++
-			}
-		}
-	}
-	if !maps.Equal(got, want) {
-		t.Errorf("marks = %v, want %v", got, want)
-	}
-	if got, want := strings.Join(spans, " "), "2-101:100 102-201:100 202-251:50"; got != want {
-		t.Errorf("batches = %s, want %s", got, want)
+func options() importer.Options {
+	return importer.Options{
+		Columns: importer.Columns{ID: "user_id", Time: "time"},
+		Namespace: importer.Namespace{
+			Calendar: calendar.Calendar{Zone: time.UTC, Keep: calendar.DefaultKeep},
+			Now:      func() time.Time { return now },
+		},
 	}
 }
 
-func TestBadFileNamesLineAndCause(t *testing.T) {
-	const good = "user,time\n1,1700000000\n"
-	for file, want := range map[string]string{
-		"":                         "empty",
-		"id,time\n":                `no column "user"`,
-		"user,time,user\n":         "more than once",
-		good + ",1700000000\n":     "line 3: a user ID is empty",
-		good + "2,03/04/2026\n":    `line 3: cannot read the time "03/04/2026"`,
-		good + "2,1700000000000\n": "line 3: cannot read the time",
-		good + "2,20260102\n":      "line 3: cannot read the time",
-		good + "2\n":               "line 3",
-	} {
-		var last error
-		for _, err := range importer.Batches(importer.ReadCSV(strings.NewReader(file), columns), 10) {
-			last = err
-		}
-		if last == nil || !strings.Contains(last.Error(), want) {
-			t.Errorf("error for %q = %v, want %q", file, last, want)
+// read returns each row as id@time, and each error as its text.
+func read(file io.Reader, options importer.Options) []string {
+	var results []string
+	for row, err := range importer.Read(file, options) {
+		if err != nil {
+			results = append(results, err.Error())
+		} else {
+			results = append(results, row.ID+"@"+row.At.UTC().Format(time.DateTime))
 		}
 	}
+	return results
+}
+
+func readText(file string, options importer.Options) string {
+	return strings.Join(read(strings.NewReader(file), options), "\n")
+}
+
+const clean = "user_id,time,note\n0,2026-01-02 15:04:05,a\nJosé,2026-01-13 03:04:05,b\n"
+
+func savedForms(t testing.TB) map[string]string {
+	replace := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(clean) }
+	utf16 := func(order unicode.Endianness) string {
+		text, err := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(replace(",", "\t", "\n", "\r\n"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return text
+	}
+	return map[string]string{
+		"clean":                clean,
+		"byte-order mark":      "\uFEFF" + clean,
+		"UTF-16LE":             utf16(unicode.LittleEndian),
+		"UTF-16BE":             utf16(unicode.BigEndian),
+		"CRLF":                 replace("\n", "\r\n"),
+		"CR":                   replace("\n", "\r"),
+		"no last line end":     strings.TrimSpace(clean),
+		"semicolons":           replace(",a", ";1,5", ",", ";"),
+		"spaces":               replace(",", " , "),
+		"all quoted":           `"` + strings.TrimSuffix(replace(",", `", "`, "\n", "\"\n\""), `"`),
+		"blank rows":           replace("\n", "\n\n  \n,,\n"),
+		"titles":               "sep=,\n\"Q1\" report; \"draft\ntime,today\n,,\n" + clean,
+		"header in words":      replace("user_id,time", "User ID,TIME "),
+		"trailing separators":  replace("\n", ",\n"),
+		"only rows trail":      replace("a\n", "a,\n", "b\n", "b,\n"),
+		"empty cell left out":  replace(",a", ""),
+		"note over two lines":  replace(",a", ",\"x,\"\"\n1,2026-01-01,y\""),
+		"bare quote in a note": replace(",a", `,5" disk`),
+		"Latin-1 in a note":    replace(",a", ",caf\xe9"),
+		"two files joined":     replace("a\n", "a\n\uFEFFuser_id,time,note\n"),
+		"JSON Lines":           "\n" + `{"user_id":0,"time":1767366245,"x":{"time":1}}` + "\r\n\n" + `{"Time":"2026-01-13T03:04:05Z","userId":"Jos\u00e9"}`,
+	}
+}
+
+func TestEverySavedFormGivesTheSameRows(t *testing.T) {
+	want := []string{"0@2026-01-02 15:04:05", "José@2026-01-13 03:04:05"}
+	for name, file := range savedForms(t) {
+		if got := read(iotest.OneByteReader(strings.NewReader(file)), options()); !slices.Equal(got, want) {
+			t.Errorf("%s: rows = %q, want %q", name, got, want)
+		}
+	}
+}
+
+const header = "user_id,time\n"
+
+var badFiles = map[string]string{
+	"":                                     "the file is empty",
+	"Report\nid,time\n":                    `no column "user_id"; name columns of the header, which seems to be line 2`,
+	"user_id,time,user_id\n":               "more than once",
+	"User ID,time,USER_ID\n":               "more than once",
+	"u\x00s\x00e\x00r\x00":                 "not UTF-8 text",
+	`[{"user_id":1}]`:                      "not JSON Lines",
+	header + "\n,2026-01-02\n":             "line 3: a user ID is empty",
+	header + "Jos\xe9,2026-01-02\n":        `line 2: the ID "Jos\xe9" is not UTF-8`,
+	header + "Jos\uFFFD,2026-01-02\n":      "replacement character",
+	header + "2\n":                         "line 2: the row \"2\" has 1 values but the header has 2",
+	header + "Doe, J,2026-01-02\n":         "has 3 values",
+	"time,user_id,note\n2026-01-02,hi\n":   "has 2 values",
+	header + "\"a\"b,2026-01-02\n":         "follows a closing quote",
+	header + "\"a,2026-01-02\nb,2026-01-2": "line 2: a quote is never closed",
+	header + "1,2020-01-02\n":              "--keep-days",
+	header + "1,2026-11-02 12:06\n":        "is in the future",
+	`{"user_id":1.0,"time":1767366245}`:    "neither a string nor an integer",
+	`{"user_id":1e3,"time":1767366245}`:    "neither a string nor an integer",
+	`{"user_id":null,"time":1767366245}`:   "neither a string nor an integer",
+	`{"user_id":1,"user_id":2,"time":1}`:   "more than once",
+	`{"user_id":1}`:                        `no column "time"`,
+	`{"user_id":1,"time":1767366245}{}`:    "not one JSON object",
+	`{"user_id":1,"time":1767366245`:       "not one JSON object",
+}
+
+func TestBadFileNamesLineAndCause(t *testing.T) {
+	for file, want := range badFiles {
+		if got := readText(file, options()); !strings.Contains(got, want) || strings.Contains(got, "@") {
+			t.Errorf("reading %q gave %q, want only an error with %q", file, got, want)
+		}
+	}
+}
+
+func TestBadRowsAreCountedAndTheRestIsRead(t *testing.T) {
+	var skips importer.Skips
+	var got []string
+	file := header + "1,noon\n2,2026-01-02\n,2026-01-02\n3,\n4,2026-01-02\n"
+	for row, err := range importer.Read(strings.NewReader(file), options()) {
+		if bad, ok := errors.AsType[*importer.RowError](err); ok {
+			skips.Add(bad)
+		} else {
+			got = append(got, row.ID)
+		}
+	}
+	for _, skip := range skips {
+		got = append(got, fmt.Sprintf("%d %s from line %d", skip.Rows, skip.First.Cause, skip.First.Line))
+	}
+	want := []string{"2", "4", "2 with an unreadable or ambiguous time from line 2", "1 with a bad ID from line 4"}
+	if !slices.Equal(got, want) || skips.Rows() != 3 {
+		t.Errorf("got %q and %d skipped, want %q and 3", got, skips.Rows(), want)
+	}
+}
+
+// endless repeats one byte.
+type endless byte
+
+func (e endless) Read(into []byte) (int, error) {
+	for i := range into {
+		into[i] = byte(e)
+	}
+	return len(into), nil
+}
+
+func TestEndlessRowIsRefused(t *testing.T) {
+	for start, filler := range map[string]endless{header: 'x', header + `"`: '\n', `{"user_id":"`: 'x'} {
+		if got := read(io.MultiReader(strings.NewReader(start), filler), options()); len(got) != 1 || !strings.Contains(got[0], "1 MiB") {
+			t.Errorf("endless row after %q gave %.200q, want one error", start, got)
+		}
+	}
+}
+
+func TestRowCutShortByAFailedReadIsNotTaken(t *testing.T) {
+	file := io.MultiReader(strings.NewReader("time,user_id\n2026-01-02,123"), iotest.ErrReader(io.ErrUnexpectedEOF))
+	if got := read(file, options()); len(got) != 1 || !strings.Contains(got[0], "unexpected EOF") {
+		t.Errorf("got %q, want only the read error", got)
+	}
+}
+
+func FuzzRead(f *testing.F) {
+	for _, file := range savedForms(f) {
+		f.Add(file)
+	}
+	for file := range badFiles {
+		f.Add(file)
+	}
+	for written := range readableTimes {
+		f.Add(header + `1,"` + written + `"`)
+	}
+	f.Fuzz(func(t *testing.T, file string) {
+		lastLine := 0
+		for row, err := range importer.Read(strings.NewReader(file), options()) {
+			if err != nil {
+				continue
+			}
+			if ident.Check(row.ID) != nil || row.Line <= lastLine || row.At.After(now.Add(5*time.Minute)) || row.At.Before(now.AddDate(0, 0, -401)) {
+				t.Fatalf("after line %d came a row that cannot be marked: %+v", lastLine, row)
+			}
+			lastLine = row.Line
+		}
+	})
 }

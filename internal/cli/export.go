@@ -1,0 +1,172 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/importer"
+	"github.com/rollcall/rollcall/internal/wire"
+)
+
+// exportSurveySteps is how many steps are counted at a time, to pass over the empty ones.
+const exportSurveySteps = 500
+
+type exportCommand struct {
+	Last   string `placeholder:"DURATION" help:"From this long ago until now, such as 30d."`
+	From   string `placeholder:"TIME" help:"The window's start: RFC 3339 or a date."`
+	To     string `placeholder:"TIME" help:"The window's end, exclusive. Default: now."`
+	Period string `help:"today, yesterday, 2026-03-08, 2026-W10, 2026-03, 2026 or all."`
+	Event  string `help:"The event to export. Default: every event."`
+	Step   string `default:"day" enum:"minute,hour,day,week,month" help:"One row per user and minute, hour, day, week or month."`
+	Limit  int    `default:"100000" help:"IDs fetched per request."`
+	Client client `embed:""`
+	JSON   bool   `xor:"format" help:"Print JSON Lines."`
+	CSV    bool   `xor:"format" help:"Print CSV, which is the default."`
+}
+
+type exportedRow struct {
+	ID    string `json:"id"`
+	Time  string `json:"time"`
+	Event string `json:"event"`
+}
+
+// export is one run of the command.
+type export struct {
+	*exportCommand
+	namespace importer.Namespace
+	events    []string
+	term      console
+}
+
+func (e *exportCommand) Run(ctx context.Context, term console) error {
+	window, err := calendar.ParseWindow(e.Last, e.From, e.To, e.Period)
+	if err != nil {
+		return err
+	}
+	run := export{exportCommand: e, term: term, events: []string{e.Event}}
+	if run.namespace, err = e.Client.namespace(ctx); err != nil {
+		return err
+	}
+	if e.Event == "" {
+		var reply wire.Events
+		if err := e.Client.get(ctx, "/v1/events", nil, &reply); err != nil {
+			return err
+		}
+		run.events = reply.Events
+	}
+	steps, err := exportSteps(run.namespace, window, e.Step)
+	if err != nil {
+		return err
+	}
+	// Buffered, so that an export that is refused at once leaves no header to pass for an empty one.
+	out := bufio.NewWriterSize(term.out, 64<<10)
+	run.term.out = out
+	if !e.JSON {
+		if err := importer.WriteCSV(out, importer.ExportHeader); err != nil {
+			return err
+		}
+	}
+	for some := range slices.Chunk(steps, exportSurveySteps) {
+		if err := run.printSteps(ctx, some); err != nil {
+			return fmt.Errorf("the export is incomplete: %w", err)
+		}
+	}
+	return out.Flush()
+}
+
+// printSteps goes oldest first, since the oldest step is the next to expire.
+func (e export) printSteps(ctx context.Context, steps []exportStep) error {
+	occupied, err := e.survey(ctx, steps)
+	if err != nil {
+		return err
+	}
+	for i, step := range steps {
+		for _, span := range step {
+			for _, event := range occupied[i] {
+				if err := e.printUsers(ctx, event, span); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// survey returns, for each step, the events that have users in it.
+func (e export) survey(ctx context.Context, steps []exportStep) ([][]string, error) {
+	last := steps[len(steps)-1]
+	whole := calendar.Span{Start: steps[0][0].Start, End: last[len(last)-1].End}
+	occupied := make([][]string, len(steps))
+	for _, event := range e.events {
+		query := e.query(event, whole)
+		query.Set("step", e.Step)
+		var series wire.Series
+		if err := e.Client.get(ctx, "/v1/series", query, &series); err != nil {
+			return nil, err
+		}
+		if len(series.Points) != len(steps) {
+			return nil, errors.New("the server counts other steps than expected; run the same version as the server")
+		}
+		e.term.warn(series.Warnings)
+		for i, point := range series.Points {
+			if point.Count > 0 {
+				occupied[i] = append(occupied[i], event)
+			}
+		}
+	}
+	return occupied, nil
+}
+
+func (e export) printUsers(ctx context.Context, event string, span calendar.Span) error {
+	query := e.query(event, span)
+	query.Set("limit", strconv.Itoa(e.Limit))
+	from, to := query.Get("from"), query.Get("to")
+	pages := paging{}.pages(e.term, func(cursor string, page *wire.Listing) error {
+		setIfGiven(query, "cursor", cursor)
+		return e.Client.get(ctx, "/v1/active", query, page)
+	})
+	for page, err := range pages {
+		if err != nil {
+			return err
+		}
+		// The server widens a window whose tier has expired, which would put users in the wrong step.
+		if page.From != from || page.To != to {
+			return fmt.Errorf("the %s from %s expired meanwhile; start later, or use a coarser --step", e.Step, from)
+		}
+		if err := e.printRows(page.IDs, from, event); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e export) printRows(ids []string, at, event string) error {
+	escapedEvent := importer.Escape(event)
+	for _, id := range ids {
+		var err error
+		if e.JSON {
+			err = e.term.printJSON(exportedRow{id, at, event})
+		} else {
+			err = importer.WriteCSV(e.term.out, []string{importer.Escape(id), at, escapedEvent})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e export) query(event string, span calendar.Span) url.Values {
+	return url.Values{
+		"event": {event},
+		"from":  {e.namespace.Time(span.Start).Format(time.RFC3339)},
+		"to":    {e.namespace.Time(span.End).Format(time.RFC3339)},
+	}
+}

@@ -1,0 +1,55 @@
+package cli
+
+import (
+	"math"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/importer"
+)
+
+// exportHeadStart leaves out of the default window what would expire before it is read.
+const exportHeadStart = time.Minute
+
+// exportStep is the kept part of a step, cut where a month begins: one row
+// for a week that lies in two months would make one of those months wrong.
+type exportStep []calendar.Span
+
+// exportSteps widens a window to whole steps. The zero window is all that is kept at that step.
+func exportSteps(namespace importer.Namespace, window calendar.Window, stepName string) ([]exportStep, error) {
+	step, err := calendar.ParseStep(stepName, calendar.Minute)
+	if err != nil {
+		return nil, err
+	}
+	now := namespace.Now()
+	if window == (calendar.Window{}) {
+		oldest := namespace.Oldest(tierOfStep(stepName), now.Add(exportHeadStart))
+		window = calendar.Between(namespace.Time(oldest.Start), time.Time{})
+	}
+	points, _, err := namespace.Steps(window, step, now, math.MaxInt)
+	steps := make([]exportStep, len(points))
+	for i, point := range points {
+		steps[i] = cutAtMonths(point.Buckets)
+	}
+	return steps, err
+}
+
+func tierOfStep(name string) calendar.Tier {
+	for _, tier := range calendar.Tiers {
+		if tier.String() == name {
+			return tier
+		}
+	}
+	return calendar.Day
+}
+
+func cutAtMonths(buckets []calendar.Bucket) exportStep {
+	var spans exportStep
+	for i, bucket := range buckets {
+		if firstOfMonth := bucket.Date%100 == 1; i == 0 || firstOfMonth {
+			spans = append(spans, bucket.Span)
+		}
+		spans[len(spans)-1].End = bucket.End
+	}
+	return spans
+}

@@ -1,0 +1,39 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/importer"
+	"github.com/rollcall/rollcall/internal/wire"
+)
+
+// namespace asks the server for its zone, retention and clock.
+func (c client) namespace(ctx context.Context) (importer.Namespace, error) {
+	var status wire.ServerStatus
+	if err := c.get(ctx, "/v1/status", nil, &status); err != nil {
+		return importer.Namespace{}, err
+	}
+	serverNow, err := time.Parse(time.RFC3339, status.Now)
+	if err != nil {
+		return importer.Namespace{}, errors.New("the reply is not a rollcall server's; check --server")
+	}
+	if status.Keep == nil {
+		return importer.Namespace{}, fmt.Errorf("the server has not read its zone and retention from Redis (%s); try again once it can (%s)", status.Trouble, wire.RedisUnavailable)
+	}
+	// The server's time comes in whole seconds, so ours is the better one where the two agree.
+	skew := time.Until(serverNow).Truncate(2 * time.Second)
+	namespace := importer.Namespace{Now: func() time.Time { return time.Now().Add(skew) }}
+	namespace.Zone, err = time.LoadLocation(status.Zone)
+	for tier, text := range []string{status.Keep.Minutes, status.Keep.Hours, status.Keep.Days} {
+		keep, keepErr := calendar.ParseDuration(text)
+		namespace.Keep[tier], err = keep, errors.Join(err, keepErr)
+	}
+	if err != nil {
+		return importer.Namespace{}, fmt.Errorf("cannot use the server's zone and retention: %w; run the same version as the server", err)
+	}
+	return namespace, nil
+}

@@ -1,0 +1,78 @@
+package importer
+
+import (
+	"io"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+)
+
+// ExportHeader is the header under which escaped IDs are read back.
+var ExportHeader = []string{"id", "time", "event"}
+
+// maxPlainDigits is the longest integer that spreadsheets save without an exponent.
+const maxPlainDigits = 11
+
+// convertible matches what a spreadsheet may take for a number, an amount, a
+// date, a time of day or a truth value.
+var convertible = regexp.MustCompile(`(?i)^(` +
+	`[\p{Sc}(., ]*\p{Nd}[\p{Nd}\p{Sc}\p{Zs}.,:/%()+\-e]*([ap]m?)?|` +
+	`\d{4}-\d\d-\d\dt[\d:.]+|` +
+	`(\d+[ ./-]?)?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?[ ./,-]*\d[\d ./,-]*|` +
+	`\d+[ ./-]?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)|` +
+	`true|false)$`)
+
+// Escape puts an apostrophe before an ID or event that a spreadsheet would run
+// or convert, or that [Read] would trim or refuse. One that starts with an
+// apostrophe gets another, so that this can be undone.
+func Escape(text string) string {
+	if needsEscape(text) {
+		return "'" + text
+	}
+	return text
+}
+
+// unescape undoes [Escape]. An apostrophe that it would not have added stays.
+func unescape(text string) (original string, escaped bool) {
+	if rest, found := strings.CutPrefix(text, "'"); found && needsEscape(rest) {
+		return rest, true
+	}
+	return text, false
+}
+
+func needsEscape(text string) bool {
+	if text == "" || isPlainInteger(text) {
+		return false
+	}
+	first, _ := utf8.DecodeRuneInString(text)
+	return strings.ContainsRune("=+-@'#＝＋－＠\uFEFF", first) || text != strings.TrimSpace(text) ||
+		strings.ContainsRune(text, utf8.RuneError) || damage(text) != "" || convertible.MatchString(text)
+}
+
+func isPlainInteger(text string) bool {
+	return isDigits(text) && len(text) <= maxPlainDigits && (text[0] != '0' || text == "0")
+}
+
+func isDigits(text string) bool {
+	return text != "" && !strings.ContainsFunc(text, func(r rune) bool { return r < '0' || r > '9' })
+}
+
+// WriteCSV writes comma-separated rows. Unlike encoding/csv it also quotes
+// semicolons, at which many locales' spreadsheets would start a cell, and a formula.
+func WriteCSV(to io.Writer, rows ...[]string) error {
+	var out strings.Builder
+	for _, row := range rows {
+		for i, text := range row {
+			if i > 0 {
+				out.WriteByte(',')
+			}
+			if strings.ContainsAny(text, ",;\"\t\r\n") || text != strings.TrimSpace(text) {
+				text = `"` + strings.ReplaceAll(text, `"`, `""`) + `"`
+			}
+			out.WriteString(text)
+		}
+		out.WriteByte('\n')
+	}
+	_, err := io.WriteString(to, out.String())
+	return err
+}

@@ -1,0 +1,77 @@
+package importer
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// maxRowBytes bounds a line, and a row whose quotes span lines.
+const maxRowBytes = 1 << 20
+
+// lines is a file's numbered lines, as UTF-8 if it has a byte-order mark and
+// unchanged otherwise.
+type lines struct {
+	scanner *bufio.Scanner
+	number  int // of the line last returned
+	held    *string
+}
+
+func newLines(file io.Reader) *lines {
+	scanner := bufio.NewScanner(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))
+	scanner.Buffer(make([]byte, 64<<10), maxRowBytes)
+	scanner.Split(splitLine)
+	return &lines{scanner: scanner}
+}
+
+// splitLine ends a line at LF, CRLF or a lone CR.
+func splitLine(data []byte, atEOF bool) (advance int, line []byte, err error) {
+	end := bytes.IndexAny(data, "\r\n")
+	switch {
+	case end < 0 && atEOF && len(data) > 0:
+		return len(data), data, nil
+	case end < 0, data[end] == '\r' && end == len(data)-1 && !atEOF:
+		return 0, nil, nil
+	case bytes.HasPrefix(data[end:], []byte("\r\n")):
+		return end + 2, data[:end], nil
+	}
+	return end + 1, data[:end], nil
+}
+
+func (l *lines) next() (string, error) {
+	if held := l.held; held != nil {
+		l.held = nil
+		return *held, nil
+	}
+	scanned := l.scanner.Scan()
+	// Checked even after a line, which a failed read may have cut short.
+	switch err := l.scanner.Err(); {
+	case errors.Is(err, bufio.ErrTooLong):
+		return "", fmt.Errorf("line %d is longer than 1 MiB; give CSV or JSON Lines with one row a line, and leave out huge columns", l.number+1)
+	case err != nil:
+		return "", fmt.Errorf("cannot read past line %d: %w; check that the file is whole", l.number, err)
+	case !scanned:
+		return "", io.EOF
+	}
+	l.number++
+	// Files that were joined end to end each bring a byte-order mark.
+	return strings.TrimPrefix(l.scanner.Text(), "\uFEFF"), nil
+}
+
+// nextFilled passes over blank lines.
+func (l *lines) nextFilled() (string, error) {
+	for {
+		if line, err := l.next(); err != nil || strings.TrimSpace(line) != "" {
+			return line, err
+		}
+	}
+}
+
+// unread makes next return the last line again.
+func (l *lines) unread(line string) { l.held = &line }

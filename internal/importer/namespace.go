@@ -1,0 +1,55 @@
+package importer
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/calendar"
+)
+
+const (
+	// maxLead is how far ahead the server lets a mark be.
+	maxLead = 5 * time.Minute
+	// clockSlack allows for a server whose clock is behind ours.
+	clockSlack = time.Hour
+)
+
+// Namespace is what is known of where the rows go. With a zero Calendar, the
+// server alone judges what is too old.
+type Namespace struct {
+	calendar.Calendar
+	// Now defaults to the local clock.
+	Now func() time.Time
+}
+
+func (n Namespace) now() time.Time {
+	if n.Now == nil {
+		return time.Now()
+	}
+	return n.Now()
+}
+
+// admit refuses what the server would, which refuses whole batches and knows no lines.
+func (n Namespace) admit(at time.Time) (Cause, error) {
+	now := n.now()
+	if at.Sub(now) > maxLead {
+		return InFuture, fmt.Errorf("%s is in the future (it is %s now): check --time-zone, --time-format and the clock",
+			at.Format(time.RFC3339), now.In(at.Location()).Format(time.RFC3339))
+	}
+	if n.Zone == nil {
+		return TooOld, nil
+	}
+	return TooOld, n.CheckKept(at, now)
+}
+
+// Slot returns the earliest time that gives the same answers as at: its
+// minute, or the start of its day once that is all that is kept of it.
+func (n Namespace) Slot(at time.Time) time.Time {
+	if n.Zone != nil {
+		buckets := n.Buckets(at.Unix())
+		if n.TTL(buckets[calendar.Hour], n.now()) < -clockSlack {
+			return time.Unix(buckets[calendar.Day].Start, 0).UTC()
+		}
+	}
+	return time.Unix(calendar.MinuteOf(at), 0).UTC()
+}

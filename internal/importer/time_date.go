@@ -1,0 +1,117 @@
+package importer
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+)
+
+var (
+	// dateAndClock splits a text in capitals into date, hour, minute, second, half of the day and zone.
+	dateAndClock = regexp.MustCompile(`^(.+?)(?:T|,? +)(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?[ \x{202F}]*([AP]M)? *(.*)$`)
+	// An abbreviation or a name after a numeric offset adds nothing to it.
+	numericOffset = regexp.MustCompile(`^(?:UTC|GMT)?([+-])(\d\d)(?::?([0-5]\d))?(?: [A-Z]+| [+-]\d+| \(.*\)|\[.*\])?$`)
+	// yearNotFirst is a date whose order depends on who wrote it.
+	yearNotFirst = regexp.MustCompile(`^\d{1,2}([/.-])\d{1,2}[/.-](\d{4}|\d\d)$`)
+
+	// dateLayouts have one reading each: the year has four digits, and comes first unless the month is a name.
+	dateLayouts = []string{
+		"2006-1-2", "2006/1/2", "2006.1.2",
+		"2 Jan 2006", "2 January 2006", "2-Jan-2006", "Jan 2, 2006", "January 2, 2006", "Jan 2 2006",
+		"Mon, 2 Jan 2006", "Mon Jan 2 2006",
+	}
+)
+
+// parseDate reads a date, with or without a time of day and an offset.
+func parseDate(text string) (stamp, error) {
+	text = strings.ToUpper(text)
+	for _, layout := range []string{time.RFC3339, "20060102T150405Z0700"} {
+		if at, err := time.Parse(layout, text); err == nil {
+			return stamp{at, instant}, nil
+		}
+	}
+	parts := dateAndClock.FindStringSubmatch(text)
+	if parts == nil {
+		day, err := parseDay(text, "")
+		return stamp{day, dateOnly}, err
+	}
+	clock := clockText{hour: parts[2], minute: parts[3], second: parts[4], half: parts[5]}
+	day, err := parseDay(parts[1], clock.format())
+	if err != nil {
+		return stamp{}, err
+	}
+	sinceMidnight, err := clock.sinceMidnight()
+	if err != nil || parts[6] == "" {
+		return stamp{day.Add(sinceMidnight), wallClock}, err
+	}
+	offset, err := parseOffset(parts[6])
+	return stamp{day.Add(sinceMidnight - offset), instant}, err
+}
+
+// parseDay takes the format of the time of day only to suggest a whole --time-format.
+func parseDay(text, clockFormat string) (time.Time, error) {
+	for _, layout := range dateLayouts {
+		if day, err := time.Parse(layout, text); err == nil {
+			return day, nil
+		}
+	}
+	parts := yearNotFirst.FindStringSubmatch(text)
+	if parts == nil {
+		return time.Time{}, errors.New("is not a real date in a known form; write it like 2026-01-02T15:04:05Z, 2026-01-02 15:04:05, 2026-01-02 or Unix seconds, or pass --time-format")
+	}
+	year := "%Y"
+	if len(parts[2]) == 2 {
+		year = "%y"
+	}
+	format := func(fields ...string) string { return strings.Join(fields, parts[1]) + clockFormat }
+	return time.Time{}, fmt.Errorf("is ambiguous, as the order of day and month differs by country; pass --time-format, such as '%s' or '%s'",
+		format("%d", "%m", year), format("%m", "%d", year))
+}
+
+// clockText is a time of day as written. The second and the half of the day may be empty.
+type clockText struct {
+	hour, minute, second, half string
+}
+
+func (c clockText) sinceMidnight() (time.Duration, error) {
+	hour, minute, second := atoi(c.hour), atoi(c.minute), atoi(c.second)
+	if hour > 23 || minute > 59 || second > 60 || (c.half != "" && (hour < 1 || hour > 12)) {
+		return 0, errors.New("has no real time of day; write one from 00:00:00 to 23:59:59")
+	}
+	if c.half != "" {
+		hour %= 12
+	}
+	if c.half == "PM" {
+		hour += 12
+	}
+	// A leap second belongs to the minute that it ends.
+	return time.Duration((hour*60+minute)*60+min(second, 59)) * time.Second, nil
+}
+
+func (c clockText) format() string {
+	rest := ":%M"
+	if c.second != "" {
+		rest += ":%S"
+	}
+	if c.half != "" {
+		return " %I" + rest + " %p"
+	}
+	return " %H" + rest
+}
+
+func parseOffset(text string) (time.Duration, error) {
+	if text == "Z" || text == "UTC" || text == "GMT" {
+		return 0, nil
+	}
+	parts := numericOffset.FindStringSubmatch(text)
+	if parts == nil || atoi(parts[2]) > 23 {
+		return 0, fmt.Errorf("ends in %.20q, which is not an offset such as +01:00; a zone's abbreviation can mean several, so spell it out in --time-format and pass --time-zone", text)
+	}
+	offset := time.Duration(atoi(parts[2])*60+atoi(parts[3])) * time.Minute
+	if parts[1] == "-" {
+		offset = -offset
+	}
+	return offset, nil
+}

@@ -1,0 +1,67 @@
+package importer
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/itchyny/timefmt-go"
+)
+
+var directive = regexp.MustCompile(`%:*.`)
+
+// TimeFormat is a strftime format that fixes a whole date. The zero value
+// stands for the forms that need none.
+type TimeFormat struct {
+	layout string
+	kind   stampKind
+}
+
+// UnmarshalText refuses a format that would leave part of a time to a default.
+func (f *TimeFormat) UnmarshalText(text []byte) error {
+	layout := string(text)
+	var letters strings.Builder
+	for _, found := range directive.FindAllString(layout, -1) {
+		letters.WriteByte(found[len(found)-1])
+	}
+	has := func(anyOf string) bool { return strings.ContainsAny(letters.String(), anyOf) }
+	const wholeDate = "FDxvcs"
+	switch {
+	case layout == "":
+	case has("Z+"):
+		return errors.New("%Z is refused, since an abbreviation can mean several zones; use %z, or spell the abbreviation out and pass --time-zone")
+	case !has("Yy"+wholeDate) || !has("mbBh"+wholeDate) || !has("de"+wholeDate):
+		return fmt.Errorf("%q lacks a year, a month or a day; use strftime, such as '%%d/%%m/%%Y %%H:%%M'", layout)
+	case has("Il") && !has("pP"):
+		return fmt.Errorf("%q has a 12-hour clock without %%p; add it, or use %%H", layout)
+	}
+	*f = TimeFormat{layout, dateOnly}
+	if has("sz") {
+		f.kind = instant
+	} else if has("HkIlTXRrc") {
+		f.kind = wallClock
+	}
+	return nil
+}
+
+func (f TimeFormat) parse(text string) (stamp, error) {
+	at, err := timefmt.Parse(text, f.layout)
+	switch {
+	case err != nil:
+		return stamp{}, fmt.Errorf("does not fit --time-format %q (%.100w); correct the one or the other", f.layout, errors.Unwrap(err))
+	case at.Year() < 1000:
+		return stamp{}, errors.New("has no four-digit year for %Y; use %y in --time-format for two digits")
+	case at.Day() <= 3 && f.overflows(text, at):
+		return stamp{}, errors.New("is not a real date; correct it, or check the order of day and month in --time-format")
+	}
+	return stamp{at, f.kind}, nil
+}
+
+// overflows catches 31 February, which the library turns into 3 March, by
+// reading the text again as a day of January.
+func (f TimeFormat) overflows(text string, at time.Time) bool {
+	inJanuary, err := timefmt.Parse(text+" 01", f.layout+" %m")
+	return err == nil && inJanuary.Day() != at.Day()
+}

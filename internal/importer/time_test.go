@@ -1,0 +1,103 @@
+package importer_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+	_ "time/tzdata"
+
+	"github.com/rollcall/rollcall/internal/importer"
+)
+
+// readableTimes are all 2026-01-02 15:04:05 UTC.
+var readableTimes = map[string]struct{}{
+	"2026-01-02T15:04:05Z": {}, "2026-01-02t15:04:05z": {}, "2026-01-02T20:49:05+05:45": {},
+	"2026-01-02 15:04:05": {}, "2026-01-02T15:04:05": {}, "2026/1/2 3:04:05 pm": {},
+	"2026-01-02 10:04:05-05": {}, "2026-01-02 16:04:05+0100": {}, "2026-01-02 15:04:05.000 UTC": {},
+	"2026-01-02 16:04:05 +0100 CET": {}, "20260102T150405Z": {}, "Fri, 02 Jan 2026 15:04:05 GMT": {},
+	"1767366245": {}, "1767366245.25": {}, "1.767366245E+09": {},
+	"1767366245123": {}, "1767366245123456": {}, "1767366245123456789": {},
+}
+
+func expectTime(t *testing.T, written, format, zone, want string) {
+	t.Helper()
+	with := options()
+	var err error
+	if with.Namespace.Zone, err = time.LoadLocation(zone); err != nil {
+		t.Fatal(err)
+	}
+	if err := with.TimeFormat.UnmarshalText([]byte(format)); err != nil {
+		t.Fatal(err)
+	}
+	if got := readText(header+`1,"`+written+`"`, with); !strings.Contains(got, want) {
+		t.Errorf("%q with format %q in %s gave %q, want %q", written, format, zone, got, want)
+	}
+}
+
+func TestTimesThatNeedNoFormat(t *testing.T) {
+	for written := range readableTimes {
+		expectTime(t, written, "", "UTC", "1@2026-01-02 15:04:05")
+	}
+	expectTime(t, "2 Jan 2026", "", "Asia/Kathmandu", "1@2026-01-01 18:15:00")
+	expectTime(t, "2026-01-02 12:30 AM", "", "UTC", "1@2026-01-02 00:30:00")
+	expectTime(t, "2025-12-31T23:59:60Z", "", "UTC", "1@2025-12-31 23:59:59")
+}
+
+func TestAmbiguousTimesAreRefusedWithTheCure(t *testing.T) {
+	for written, want := range map[string]string{
+		"03/04/2026":              "'%d/%m/%Y' or '%m/%d/%Y'",
+		"13.04.26 10:00":          "'%d.%m.%y %H:%M'",
+		"26-01-02":                "is ambiguous",
+		"20260102":                "--time-format %Y%m%d for",
+		"2026010215":              "--time-format %Y%m%d%H for",
+		"202601021504":            "--time-format %Y%m%d%H%M for",
+		"260102150405":            "is not Unix seconds",
+		"0":                       "is not Unix seconds",
+		"46024.63":                "day number",
+		"1.76737E+09":             "rounded",
+		"2026-02-30":              "not a real date",
+		"2026-01-02 25:00":        "no real time of day",
+		"2026-01-02 15:04:05 CST": "abbreviation",
+	} {
+		expectTime(t, written, "", "UTC", want)
+	}
+}
+
+func TestDaylightSaving(t *testing.T) {
+	const newYork = "America/New_York"
+	expectTime(t, "2026-03-08 01:59:00", "", newYork, "1@2026-03-08 06:59:00")
+	expectTime(t, "2026-03-08 02:30:00", "", newYork, "does not exist")
+	expectTime(t, "2026-03-08 03:00:00", "", newYork, "1@2026-03-08 07:00:00")
+	expectTime(t, "2026-11-01 01:30:00", "", newYork, "2026-11-01T01:30:00-04:00 or 2026-11-01T01:30:00-05:00")
+	// Only the day is kept of last year's repeated hour, so both readings give the same answers.
+	expectTime(t, "2025-11-02 01:30:00", "", newYork, "1@2025-11-02 05:30:00")
+	expectTime(t, "2026-09-06", "", "America/Santiago", "1@2026-09-06 04:00:00") // a day without a midnight
+}
+
+func TestRepeatedTimeThatStraddlesTheNamespacesMidnightIsRefused(t *testing.T) {
+	with := options()
+	with.Namespace.Zone = time.FixedZone("", -6*60*60)
+	var err error
+	if with.Zone, err = time.LoadLocation("America/New_York"); err != nil {
+		t.Fatal(err)
+	}
+	if got := readText(header+"1,2025-11-02 01:30:00", with); !strings.Contains(got, "happened twice") {
+		t.Errorf("got %q, want a refusal", got)
+	}
+}
+
+func TestTimeFormat(t *testing.T) {
+	expectTime(t, "03/04/2026", "%d/%m/%Y", "Asia/Tokyo", "1@2026-04-02 15:00:00")
+	expectTime(t, "3/4/26 1:05 PM", "%m/%d/%y %I:%M %p", "UTC", "1@2026-03-04 13:05:00")
+	expectTime(t, "20260102 10 +0100", "%Y%m%d %H %z", "Asia/Tokyo", "1@2026-01-02 09:00:00")
+	expectTime(t, "1767366245", "%s", "Asia/Tokyo", "1@2026-01-02 15:04:05")
+	expectTime(t, "31/02/2026", "%d/%m/%Y", "UTC", "not a real date")
+	expectTime(t, "03/04/26", "%d/%m/%Y", "UTC", "use %y")
+	expectTime(t, "04/13/2026", "%d/%m/%Y", "UTC", "does not fit")
+
+	for _, format := range []string{"2006-01-02", "%d/%m", "%Y-%M-%d", "%F %I:%M", "%F %T %Z"} {
+		if new(importer.TimeFormat).UnmarshalText([]byte(format)) == nil {
+			t.Errorf("the format %q was accepted", format)
+		}
+	}
+}
