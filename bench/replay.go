@@ -17,7 +17,7 @@ func readLog(path string, columns importer.Columns) ([]string, error) {
 	defer file.Close()
 
 	var rows []importer.Row
-	for row, err := range importer.ReadCSV(file, columns) {
+	for row, err := range importer.Read(file, importer.Options{Columns: columns}) {
 		if err != nil {
 			return nil, fmt.Errorf("--replay %s: %w", path, err)
 		}

@@ -60,14 +60,14 @@ func newUUIDs(truth *exactSet, count int) []string {
 	return ids
 }
 
-type discard struct{ io.Writer }
+type nopCloser struct{ io.Writer }
 
-func (discard) Close() error { return nil }
+func (nopCloser) Close() error { return nil }
 
 func (s *namesSuite) compareRepeats(ctx context.Context, line *timeline, results *report) error {
 	line.rig.progress("names: repeat marks")
 	// Aggregating in the client, and never sending during the run, is its best case.
-	peer, err := statsd.NewWithWriter(discard{io.Discard},
+	peer, err := statsd.NewWithWriter(nopCloser{io.Discard},
 		statsd.WithClientSideAggregation(), statsd.WithAggregationInterval(time.Hour), statsd.WithoutTelemetry(), statsd.WithoutOriginDetection())
 	if err != nil {
 		return err

@@ -2,11 +2,14 @@ package cli
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/alecthomas/kong"
 )
+
+var negativeInteger = regexp.MustCompile(`^-[0-9]+$`)
 
 func parse(parser *kong.Kong, args []string) (*kong.Context, error) {
 	prepared, err := prepareArguments(parser.Model, args)

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 
+	"github.com/rollcall/rollcall/internal/importer"
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
@@ -18,7 +19,7 @@ func (e *eventsCommand) Run(ctx context.Context, term console) error {
 	}
 	rows := [][]string{{"event"}}
 	for _, event := range reply.Events {
-		rows = append(rows, []string{spreadsheetText(event)})
+		rows = append(rows, []string{importer.Escape(event)})
 	}
 	return e.Format.print(term, reply, rows, reply.Events...)
 }

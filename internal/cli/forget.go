@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/rollcall/rollcall/internal/ident"
+
+	"github.com/rollcall/rollcall/internal/importer"
 )
 
 type forgetCommand struct {
@@ -27,7 +29,7 @@ func (f *forgetCommand) Run(ctx context.Context, term console) error {
 	if err := f.Client.call(ctx, http.MethodDelete, "/v1/users/"+pathSegment(id), nil, nil, nil); err != nil {
 		return err
 	}
-	return f.Format.print(term, forgetReply{id}, [][]string{{"forgotten"}, {spreadsheetText(id)}}, "forgot "+id)
+	return f.Format.print(term, forgetReply{id}, [][]string{{"forgotten"}, {importer.Escape(id)}}, "forgot "+id)
 }
 
 // pathSegment escapes dots too, or "." and ".." would be resolved as directories.

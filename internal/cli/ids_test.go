@@ -28,15 +28,19 @@ func TestAwkwardIDsThroughEveryCommand(t *testing.T) {
 		"-100123", "0", "268435455", "268435456", "4294967296", "9007199254740993", "18446744073709551615",
 		"007", "Ann", "ann", "a/b c", "{x}", "用户", ".", "..", "../marks", "%2F", "a?b#c",
 	}
+	cells := slices.Clone(ids)
+	for _, converted := range []string{"-100123", "9007199254740993", "18446744073709551615", "007"} { // by a spreadsheet
+		cells[slices.Index(ids, converted)] = "'" + converted
+	}
 	expectOutput(t, "accepted 18\n", slices.Concat([]string{"mark"}, ids, []string{"--sync"})...)
 	expectOutput(t, "18\n", "count")
 	expectFirstColumn(t, ids, "segment", "--any", "period=today", "--limit", "5")
-	expectFirstColumn(t, append([]string{"id"}, ids...), "segment", "--all", "period=today", "--with-last-seen", "--csv")
+	expectFirstColumn(t, append([]string{"id"}, cells...), "segment", "--all", "period=today", "--with-last-seen", "--csv")
 	expectOutput(t, "from,to,count,partial\n2026-03-10T00:00:00Z,2026-03-11T00:00:00Z,18,true\n", "series", "--period", "today", "--csv")
 	expectOutput(t, "from,to,size,partial,returned_0\n2026-03-10T00:00:00Z,2026-03-11T00:00:00Z,18,true,18\n", "retention", "--period", "today", "--csv")
 	for i, id := range ids {
 		expectFirstColumn(t, ids[i:], "list")
-		expectOutput(t, "id,last_seen,precision\n"+id+",2026-03-10T18:00:00Z,minute\n", "seen", id, "--csv")
+		expectOutput(t, "id,last_seen,precision\n"+cells[i]+",2026-03-10T18:00:00Z,minute\n", "seen", id, "--csv")
 		expectOutput(t, "forgot "+id+"\n", "forget", id)
 	}
 	expectOutput(t, "", "list")
@@ -66,7 +70,7 @@ func TestEvents(t *testing.T) {
 func TestFormulasStayTextInCSV(t *testing.T) {
 	startServerInMarch(t)
 	expectOutput(t, "accepted 5\n", "mark", "--", "=1+1", "@a", "-1+1", "-100123", "'x")
-	want := []string{"id", "'=1+1", "'@a", "'-1+1", "-100123", "''x"}
+	want := []string{"id", "'=1+1", "'@a", "'-1+1", "'-100123", "''x"}
 	expectFirstColumn(t, want, "list", "--csv")
 	expectFirstColumn(t, want, "segment", "--all", "last=5m", "--csv")
 	expectFirstColumn(t, want, "segment", "--all", "last=5m", "--csv", "--with-last-seen")

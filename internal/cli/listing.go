@@ -3,6 +3,7 @@ package cli
 import (
 	"iter"
 
+	"github.com/rollcall/rollcall/internal/importer"
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
@@ -38,7 +39,7 @@ func printListing(term console, as format, pages iter.Seq2[wire.Listing, error])
 			appendPage(&whole, page)
 		case as.CSV:
 			for _, id := range page.IDs {
-				rows = append(rows, []string{spreadsheetText(id)})
+				rows = append(rows, []string{importer.Escape(id)})
 			}
 			err, rows = term.printCSV(rows...), nil
 		default:

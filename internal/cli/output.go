@@ -1,12 +1,12 @@
 package cli
 
 import (
-	"encoding/csv"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/go-json-experiment/json"
+
+	"github.com/rollcall/rollcall/internal/importer"
 )
 
 // format holds the flags that choose how an answer is printed.
@@ -44,19 +44,5 @@ func (c console) printJSON(value any) error {
 }
 
 func (c console) printCSV(rows ...[]string) error {
-	return csv.NewWriter(c.out).WriteAll(rows)
-}
-
-var (
-	formulaStart    = regexp.MustCompile(`^ *[=+\-@']`)
-	negativeInteger = regexp.MustCompile(`^-[0-9]+$`)
-)
-
-// spreadsheetText puts an apostrophe before a cell that a spreadsheet would
-// run as a formula, and before one that has its own, so that it can be undone.
-func spreadsheetText(cell string) string {
-	if formulaStart.MatchString(cell) && !negativeInteger.MatchString(cell) {
-		return "'" + cell
-	}
-	return cell
+	return importer.WriteCSV(c.out, rows...)
 }

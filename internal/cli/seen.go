@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"slices"
 
+	"github.com/rollcall/rollcall/internal/importer"
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
@@ -63,7 +64,7 @@ var sightingsHeader = []string{"id", "last_seen", "precision"}
 func (s sightings) csvRows(ids []string) [][]string {
 	rows := make([][]string, len(ids))
 	for i, id := range ids {
-		rows[i] = s.row(spreadsheetText(id), id, "")
+		rows[i] = s.row(importer.Escape(id), id, "")
 	}
 	return rows
 }

@@ -59,11 +59,6 @@ func Read(file io.Reader, options Options) iter.Seq2[Row, error] {
 	}
 }
 
-// ReadCSV is [Read] with default options.
-func ReadCSV(file io.Reader, columns Columns) iter.Seq2[Row, error] {
-	return Read(file, Options{Columns: columns})
-}
-
 // record is a row's values before they are judged.
 type record struct {
 	line            int
