@@ -26,6 +26,8 @@ type Stats struct {
 	LastFlush              time.Time
 	// Repairs counts the times that Redis may have lost writes, and recent marks were sent again.
 	Repairs uint64
+	// PackedPages counts the pages of closed buckets that this process has compressed.
+	PackedPages uint64
 	// SpoolBytes is the size of the spool. DamagedSpoolFiles were set aside at the start.
 	SpoolBytes        int64
 	DamagedSpoolFiles int
@@ -56,7 +58,7 @@ func (a *Aggregator) Stats() Stats {
 			BufferFull: c.bufferFull.Load(), Closed: c.closed.Load(),
 		},
 		Flushes: flushed.Flushes, FailedFlushes: flushed.FailedFlushes, FlushTime: flushed.FlushTime,
-		DeliveredMarks: flushed.Delivered, LastFlush: flushed.LastFlush, Repairs: flushed.Repairs,
+		DeliveredMarks: flushed.Delivered, LastFlush: flushed.LastFlush, Repairs: flushed.Repairs, PackedPages: a.store.PackedPages(),
 		Queries: c.queries.Load(), FailedQueries: c.failedQueries.Load(), QueryTime: time.Duration(c.queryTime.Load()),
 		Trouble: flushed.Trouble,
 		// A query may have had an answer before the flusher has first asked.

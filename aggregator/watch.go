@@ -12,9 +12,9 @@ import (
 // Watcher keeps a count up to date in the background, so that an "N online"
 // badge on every page view costs no I/O. It is safe for concurrent use.
 type Watcher struct {
-	latest atomic.Pointer[watched]
-	stop   context.CancelFunc
-	done   chan struct{}
+	latest      atomic.Pointer[watched]
+	stop        context.CancelFunc
+	ready, done chan struct{}
 }
 
 type watched struct {
@@ -26,7 +26,7 @@ type watched struct {
 // [Watcher.Stop] or [Aggregator.Close].
 func (e *Event) Watch(window Window, interval time.Duration) *Watcher {
 	ctx, stop := context.WithCancel(context.Background())
-	w := &Watcher{stop: stop, done: make(chan struct{})}
+	w := &Watcher{stop: stop, ready: make(chan struct{}), done: make(chan struct{})}
 	switch {
 	case interval <= 0:
 		w.fail(fault.New(ErrBadRequest, "the interval of Watch is %v: use one above zero", interval))
@@ -41,6 +41,7 @@ func (e *Event) Watch(window Window, interval time.Duration) *Watcher {
 		}()
 		return w
 	}
+	close(w.ready)
 	close(w.done)
 	return w
 }
@@ -58,6 +59,9 @@ func (w *Watcher) Count() (Count, error) {
 	return latest.count, latest.err
 }
 
+// Ready is closed once the first attempt to count has ended, well or not.
+func (w *Watcher) Ready() <-chan struct{} { return w.ready }
+
 // Stop ends the counting, after which Count returns ErrClosed. Calling it twice is harmless.
 func (w *Watcher) Stop() {
 	w.stop()
@@ -68,11 +72,14 @@ func (w *Watcher) follow(ctx context.Context, e *Event, window Window, interval 
 	defer w.fail(fault.New(ErrClosed, "the watcher has been stopped"))
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
-	for {
+	for first := true; ; first = false {
 		if count, err := e.Count(ctx, window); err == nil {
 			w.latest.Store(&watched{count: count})
 		} else if ctx.Err() == nil {
 			w.fail(err)
+		}
+		if first {
+			close(w.ready)
 		}
 		select {
 		case <-ticker.C:

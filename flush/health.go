@@ -78,6 +78,9 @@ func (h *health) snapshot() Stats {
 	defer h.mu.Unlock()
 	stats := h.stats
 	stats.Trouble = cmp.Or(h.troubles[:]...)
+	if errors.Is(h.troubles[watching], fault.ErrConflict) { // which no retry will cure
+		stats.Trouble = h.troubles[watching]
+	}
 	return stats
 }
 

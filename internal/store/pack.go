@@ -100,6 +100,12 @@ func (s *Store) fold(ctx context.Context, due []location, longestKeep time.Durat
 	}
 	for i, result := range s.run(ctx, calls...) {
 		changed, err = appendLocations(changed, lanes[i], result.reply), weightier(err, result.err)
+		if result.err == nil {
+			s.packedPages.Add(uint64(len(calls[i].keys)/2 - len(result.reply)))
+		}
 	}
 	return changed, err
 }
+
+// PackedPages returns how many pages Pack has packed.
+func (s *Store) PackedPages() uint64 { return s.packedPages.Load() }

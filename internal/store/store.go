@@ -35,7 +35,8 @@ type Store struct {
 	cache  *pageCache
 	known  atomic.Pointer[namespace] // nil until Redis has answered once
 
-	lastAnswer atomic.Pointer[time.Time]
+	lastAnswer  atomic.Pointer[time.Time]
+	packedPages atomic.Uint64
 }
 
 // New does no I/O.

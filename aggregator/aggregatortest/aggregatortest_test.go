@@ -1,0 +1,24 @@
+package aggregatortest_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/aggregator/aggregatortest"
+)
+
+func TestAdvancingTheClockTakesUsersOfflineWithoutAWarning(t *testing.T) {
+	agg, clock := aggregatortest.New(t)
+	for round := 1; round <= 3; round++ {
+		if err := agg.Deliver(t.Context(), aggregator.Marks{IDs: []string{"42"}}, aggregator.Marks{At: clock.Now().Add(-time.Hour), IDs: []string{"7"}}); err != nil {
+			t.Fatal(err)
+		}
+		clock.Advance(48 * time.Hour)
+		for window, want := range map[aggregator.Window]int{aggregator.Last(5 * time.Minute): 0, aggregator.Last(72 * time.Hour): 2} {
+			if count, err := agg.Count(t.Context(), window); err != nil || count.Users != want || len(count.Warnings) > 0 {
+				t.Errorf("round %d: count = %+v, %v; want %d", round, count, err, want)
+			}
+		}
+	}
+}

@@ -1,0 +1,167 @@
+package aggregator_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"time"
+
+	"github.com/alicebob/miniredis/v2"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/rollcall/rollcall/aggregator"
+)
+
+// exampleAggregator runs on an in-memory Redis that keeps a century of days.
+func exampleAggregator() (agg *aggregator.Aggregator, stop func()) {
+	server, err := miniredis.Run()
+	if err != nil {
+		log.Fatal(err)
+	}
+	rdb := redis.NewClient(&redis.Options{Addr: server.Addr()})
+	agg, err = aggregator.New(rdb, aggregator.WithKeep(aggregator.Keep{Days: 36500 * 24 * time.Hour}))
+	if err != nil {
+		log.Fatal(err)
+	}
+	return agg, func() {
+		if err := agg.Close(context.Background()); err != nil {
+			log.Print(err)
+		}
+		_ = rdb.Close()
+		server.Close()
+	}
+}
+
+func march(day int) time.Time { return time.Date(2026, time.March, day, 12, 0, 0, 0, time.UTC) }
+
+func Example() {
+	agg, stop := exampleAggregator()
+	defer stop()
+	ctx := context.Background()
+
+	_ = agg.Mark(1000)
+	_ = agg.MarkString("ann")
+	_ = agg.MarkAt(7, time.Now().Add(-30*time.Minute))
+
+	online, err := agg.Count(ctx, aggregator.Last(5*time.Minute))
+	fmt.Println(online.Users, err)
+
+	recent, _ := agg.Active(ctx, aggregator.Last(2*time.Hour))
+	for id, err := range recent.IDs(ctx) {
+		fmt.Println(id, err)
+	}
+	// Output:
+	// 2 <nil>
+	// 7 <nil>
+	// 1000 <nil>
+	// ann <nil>
+}
+
+func Example_netHTTP() {
+	agg, stop := exampleAggregator()
+	defer stop()
+
+	track := func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if id := r.Header.Get("X-Authenticated-User"); id != "" {
+				_ = agg.MarkString(id) // a refusal is counted in Stats
+			}
+			next.ServeHTTP(w, r)
+		})
+	}
+	request := httptest.NewRequest(http.MethodGet, "/", nil)
+	request.Header.Set("X-Authenticated-User", "ann")
+	track(http.NotFoundHandler()).ServeHTTP(httptest.NewRecorder(), request)
+
+	fmt.Println(agg.IsActive(context.Background(), aggregator.Last(time.Minute), "ann"))
+	// Output: true <nil>
+}
+
+func ExampleAggregator_Watch() {
+	agg, stop := exampleAggregator()
+	defer stop()
+	_ = agg.Mark(42)
+
+	badge := agg.Watch(aggregator.Last(5*time.Minute), time.Second)
+	defer badge.Stop()
+	<-badge.Ready()
+
+	online, err := badge.Count() // on every page view, without I/O
+	fmt.Println(online.Users, "online", err)
+	// Output: 1 online <nil>
+}
+
+func ExampleAggregator_Series() {
+	agg, stop := exampleAggregator()
+	defer stop()
+	_ = agg.MarkBatch(aggregator.Marks{At: march(2), IDs: []string{"1", "2"}}, aggregator.Marks{At: march(4), IDs: []string{"1"}})
+
+	dau, _ := agg.Series(context.Background(), aggregator.Between(march(2), march(4)), aggregator.Day)
+	for _, point := range dau.Points {
+		fmt.Println(point.From.Format(time.DateOnly), point.Users)
+	}
+	// Output:
+	// 2026-03-02 2
+	// 2026-03-03 0
+	// 2026-03-04 1
+}
+
+func ExampleAggregator_Retention() {
+	agg, stop := exampleAggregator()
+	defer stop()
+	_ = agg.MarkBatch(aggregator.Marks{At: march(2), IDs: []string{"1", "2"}}, aggregator.Marks{At: march(3), IDs: []string{"1", "3"}})
+
+	table, _ := agg.Retention(context.Background(), aggregator.Between(march(2), march(3)), aggregator.Cohorts{OnlyNew: true})
+	for _, cohort := range table.Cohorts {
+		fmt.Println(cohort.From.Format(time.DateOnly), cohort.Size, cohort.Returned)
+	}
+	fmt.Println(table.Curve())
+	// Output:
+	// 2026-03-02 2 [2 1]
+	// 2026-03-03 1 [1]
+	// [1 0.5]
+}
+
+func ExampleAggregator_LastSeen() {
+	agg, stop := exampleAggregator()
+	defer stop()
+	_ = agg.MarkStringAt("ann", march(2))
+
+	sightings, _ := agg.LastSeen(context.Background(), aggregator.Period("all"), []string{"ann", "bob"})
+	for id, seen := range sightings.Seen {
+		fmt.Println(id, seen.At.Format(time.DateOnly), seen.Precision)
+	}
+	// Output: ann 2026-03-02 day
+}
+
+func ExampleSet_AndNot() {
+	agg, stop := exampleAggregator()
+	defer stop()
+	ctx := context.Background()
+	reviews, _ := agg.Event("review")
+	_ = agg.MarkBatch(aggregator.Marks{IDs: []string{"ann", "bob"}})
+	_ = reviews.MarkString("ann")
+
+	online, _ := agg.Active(ctx, aggregator.Last(time.Hour))
+	reviewed, _ := reviews.Active(ctx, aggregator.Last(time.Hour))
+	idle, _ := online.AndNot(ctx, reviewed)
+	for id := range idle.IDs(ctx) {
+		fmt.Println(id)
+	}
+	// Output: bob
+}
+
+func ExampleAggregator_Forget() {
+	agg, stop := exampleAggregator()
+	defer stop()
+	ctx := context.Background()
+	_ = agg.MarkString("ann")
+
+	fmt.Println(agg.Forget(ctx, "ann"))
+	fmt.Println(agg.IsActive(ctx, aggregator.Period("all"), "ann"))
+	// Output:
+	// <nil>
+	// false <nil>
+}

@@ -1,0 +1,86 @@
+// Package metrics reports an aggregator to Prometheus. It reads the
+// aggregator's own totals at each scrape, and so adds nothing to a mark.
+package metrics
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/rollcall/rollcall/aggregator"
+)
+
+const (
+	activeWindow = 5 * time.Minute
+	// The limits keep a scrape short, and cheap for Redis across a fleet.
+	maxListedEvents = 100
+	maxCountAge     = 5 * time.Second
+	queryPatience   = 2 * time.Second
+)
+
+// NewCollector returns a collector for an app's own registry:
+//
+//	prometheus.MustRegister(metrics.NewCollector(agg))
+//
+// It reports the users of the last five minutes for the default event and the
+// given ones. With none given, it reports every named event as long as there
+// are at most 100. A count that cannot be had is left out, never reported as 0.
+func NewCollector(agg *aggregator.Aggregator, events ...string) prometheus.Collector {
+	return &collector{agg: agg, events: slices.Clone(events)}
+}
+
+type collector struct {
+	agg    *aggregator.Aggregator
+	events []string
+}
+
+func (*collector) Describe(descriptions chan<- *prometheus.Desc) {
+	for _, description := range []*prometheus.Desc{refusedMarks, flushDuration, flushSize, queryDuration, namedEvents, activeUsers} {
+		descriptions <- description
+	}
+	for _, figure := range figures {
+		descriptions <- figure.description
+	}
+}
+
+func (c *collector) Collect(metrics chan<- prometheus.Metric) {
+	c.collectActive(metrics)
+	stats := c.agg.Stats()
+	for _, figure := range figures {
+		metrics <- prometheus.MustNewConstMetric(figure.description, figure.kind, figure.value(stats))
+	}
+	for reason, marks := range refusedByReason(stats.Refused) {
+		metrics <- prometheus.MustNewConstMetric(refusedMarks, prometheus.CounterValue, float64(marks), reason)
+	}
+	metrics <- prometheus.MustNewConstSummary(flushDuration, stats.Flushes, stats.FlushTime.Seconds(), nil)
+	metrics <- prometheus.MustNewConstSummary(flushSize, stats.Flushes, float64(stats.DeliveredMarks), nil)
+	metrics <- prometheus.MustNewConstSummary(queryDuration, stats.Queries, stats.QueryTime.Seconds(), nil)
+}
+
+func (c *collector) collectActive(metrics chan<- prometheus.Metric) {
+	ctx, cancel := context.WithTimeout(context.Background(), queryPatience)
+	defer cancel()
+	existing, err := c.agg.Events(ctx)
+	if err != nil {
+		return // rollcall_redis_reachable and the failed queries tell of it
+	}
+	named := len(existing) - 1
+	metrics <- prometheus.MustNewConstMetric(namedEvents, prometheus.GaugeValue, float64(named))
+
+	names := append([]string{aggregator.DefaultEvent}, c.events...)
+	if len(c.events) == 0 && named <= maxListedEvents {
+		names = existing
+	}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		event, err := c.agg.Event(name)
+		if err != nil {
+			metrics <- prometheus.NewInvalidMetric(activeUsers, err)
+			continue
+		}
+		if count, err := event.CountCached(ctx, aggregator.Last(activeWindow), maxCountAge); err == nil {
+			metrics <- prometheus.MustNewConstMetric(activeUsers, prometheus.GaugeValue, float64(count.Users), name)
+		}
+	}
+}

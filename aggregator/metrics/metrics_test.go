@@ -1,0 +1,140 @@
+package metrics_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/testutil"
+
+	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/aggregator/aggregatortest"
+	"github.com/rollcall/rollcall/aggregator/metrics"
+	"github.com/rollcall/rollcall/internal/redistest"
+)
+
+// scrape returns each sample by its name and its label's value, as in "active_users review".
+func scrape(t *testing.T, collector prometheus.Collector) map[string]float64 {
+	t.Helper()
+	registry := prometheus.NewPedanticRegistry()
+	registry.MustRegister(collector)
+	families, err := registry.Gather()
+	if err != nil {
+		t.Fatal(err)
+	}
+	samples := map[string]float64{}
+	for _, family := range families {
+		for _, metric := range family.GetMetric() {
+			name := strings.TrimPrefix(family.GetName(), "rollcall_")
+			for _, label := range metric.GetLabel() {
+				name += " " + label.GetValue()
+			}
+			samples[name] = metric.GetGauge().GetValue() + metric.GetCounter().GetValue() + metric.GetSummary().GetSampleSum()
+		}
+	}
+	return samples
+}
+
+func want(t *testing.T, samples, values map[string]float64, absent ...string) {
+	t.Helper()
+	for name, value := range values {
+		if got, present := samples[name]; !present || got != value {
+			t.Errorf("%s = %v (present: %v), want %v", name, got, present, value)
+		}
+	}
+	for _, name := range absent {
+		if got, present := samples[name]; present {
+			t.Errorf("%s = %v, want it left out", name, got)
+		}
+	}
+}
+
+func TestTheFiguresFollowTheAggregator(t *testing.T) {
+	agg, clock := aggregatortest.New(t, aggregator.WithFlushInterval(time.Hour))
+	if err := agg.Deliver(t.Context(), aggregator.Marks{IDs: []string{"1", "2"}}, aggregator.Marks{Event: "review", IDs: []string{"1"}}); err != nil {
+		t.Fatal(err)
+	}
+	if agg.Mark(3) != nil || agg.MarkString("") == nil {
+		t.Fatal("want 3 accepted and the empty ID refused")
+	}
+	collector := metrics.NewCollector(agg)
+	want(t, scrape(t, collector), map[string]float64{
+		"active_users active": 3, "active_users review": 1, "named_events": 1, "pending_marks": 1, "flush_marks": 3,
+		"refused_marks_total bad_id": 1, "refused_marks_total buffer_full": 0, "redis_reachable": 1, "flush_failures_total": 0,
+	})
+	if problems, err := testutil.CollectAndLint(collector); err != nil || len(problems) > 0 {
+		t.Errorf("lint: %v, %v", problems, err)
+	}
+
+	clock.Advance(2 * time.Minute)
+	redistest.Eventually(t, 30*time.Second, func() error {
+		if packed := scrape(t, collector)["packed_pages_total"]; packed < 2 {
+			return fmt.Errorf("%v pages are packed", packed)
+		}
+		return nil
+	})
+}
+
+func TestManyEventsAreReportedOnlyByName(t *testing.T) {
+	agg, _ := aggregatortest.New(t, aggregator.WithFlushInterval(time.Hour))
+	for i := range 101 {
+		if err := agg.MarkBatch(aggregator.Marks{Event: fmt.Sprint("e", i), IDs: []string{"1"}}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	want(t, scrape(t, metrics.NewCollector(agg)), map[string]float64{"named_events": 101, "active_users active": 0}, "active_users e7")
+	want(t, scrape(t, metrics.NewCollector(agg, "e7", "active")), map[string]float64{"active_users e7": 1}, "active_users e8")
+}
+
+func TestAnOutageLeavesCountsOutInsteadOfAtZero(t *testing.T) {
+	server := redistest.Mini(t)
+	agg, err := aggregator.New(server.Client())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer agg.Close(cancelled())
+	server.Kill()
+	if agg.Mark(1) != nil || agg.Flush(t.Context()) == nil {
+		t.Fatal("want the mark accepted and the flush failed")
+	}
+	samples := scrape(t, metrics.NewCollector(agg))
+	want(t, samples, map[string]float64{"redis_reachable": 0, "pending_marks": 1, "query_failures_total": 1}, "active_users active")
+	if samples["flush_failures_total"] < 1 || samples["oldest_pending_seconds"] <= 0 {
+		t.Errorf("samples = %v", samples)
+	}
+}
+
+func cancelled() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}
+
+func TestTheDocsNameEveryMetricAndNoOther(t *testing.T) {
+	page, err := os.ReadFile("../../docs/monitoring.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	documented := map[string]bool{}
+	for _, match := range regexp.MustCompile(`rollcall_([a-z_]+?)(_sum|_count)?\b`).FindAllStringSubmatch(string(page), -1) {
+		documented[match[1]] = true
+	}
+	agg, _ := aggregatortest.New(t)
+	exported := map[string]bool{}
+	for sample := range scrape(t, metrics.NewCollector(agg)) {
+		name, _, _ := strings.Cut(sample, " ")
+		if exported[name] = true; !documented[name] {
+			t.Errorf("%s is not documented", name)
+		}
+	}
+	for name := range documented {
+		if !exported[name] {
+			t.Errorf("%s is documented but does not exist", name)
+		}
+	}
+}

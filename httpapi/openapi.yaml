@@ -1,0 +1,613 @@
+openapi: 3.0.3
+info:
+  title: rollcall
+  version: '1'
+  description: |
+    Exactly who is active: online now, today, this month.
+
+    A query takes one window: `last`, or `from` and `to`, or `period`. Each edge is rounded outward to the
+    finest tier that is kept there, and the reply states the edges that it covers. Unknown parameters and
+    fields are refused. An optional field that is null is absent. A JSON body may have any Content-Type.
+servers:
+  - url: .
+security:
+  - {}
+  - token: []
+paths:
+  /v1/marks:
+    post:
+      operationId: mark
+      summary: Mark users as active. A request with one bad item marks nothing.
+      parameters:
+        - $ref: '#/components/parameters/sync'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              oneOf:
+                - $ref: '#/components/schemas/Marks'
+                - type: array
+                  items: {$ref: '#/components/schemas/Marks'}
+      responses:
+        '200':
+          description: The marks are in Redis.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Accepted'}
+        '202':
+          description: The marks were taken.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Accepted'}
+        4XX: {$ref: '#/components/responses/Refused'}
+        '503': {$ref: '#/components/responses/Refused'}
+  /v1/marks/{id}:
+    post:
+      operationId: markOne
+      summary: Mark one user as active now.
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/event'
+        - $ref: '#/components/parameters/sync'
+      responses:
+        '200':
+          description: The marks are in Redis.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Accepted'}
+        '202':
+          description: The marks were taken.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Accepted'}
+        4XX: {$ref: '#/components/responses/Refused'}
+        '503': {$ref: '#/components/responses/Refused'}
+  /v1/flush:
+    post:
+      operationId: flush
+      summary: Deliver all that is pending.
+      responses:
+        '200':
+          description: All that was pending is in Redis.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Status'}
+        4XX: {$ref: '#/components/responses/Refused'}
+        '503': {$ref: '#/components/responses/Refused'}
+  /v1/active/count:
+    get:
+      operationId: count
+      summary: Count active users. The default window is the last 5 minutes.
+      parameters:
+        - $ref: '#/components/parameters/event'
+        - $ref: '#/components/parameters/last'
+        - $ref: '#/components/parameters/from'
+        - $ref: '#/components/parameters/to'
+        - $ref: '#/components/parameters/period'
+        - name: max_age
+          in: query
+          description: Allows a reply this old, so that a badge costs Redis one query per max_age.
+          schema: {$ref: '#/components/schemas/Duration'}
+      responses:
+        '200':
+          description: The number of distinct users.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Count'}
+        4XX: {$ref: '#/components/responses/Refused'}
+        '503': {$ref: '#/components/responses/Refused'}
+  /v1/active:
+    get:
+      operationId: list
+      summary: List active users. The default window is the last 5 minutes.
+      parameters:
+        - $ref: '#/components/parameters/event'
+        - $ref: '#/components/parameters/last'
+        - $ref: '#/components/parameters/from'
+        - $ref: '#/components/parameters/to'
+        - $ref: '#/components/parameters/period'
+        - name: limit
+          in: query
+          schema: {type: integer, minimum: 1, maximum: 100000, default: 1000}
+        - name: cursor
+          in: query
+          description: The next_cursor of the page before. It pins the event and the edges.
+          allowEmptyValue: true
+          schema: {type: string}
+      responses:
+        '200':
+          description: One page of users.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Listing'}
+        4XX: {$ref: '#/components/responses/Refused'}
+        '503': {$ref: '#/components/responses/Refused'}
+  /v1/active/check:
+    post:
+      operationId: check
+      summary: Ask whether given users were active. The default window is the last 5 minutes.
+      parameters:
+        - $ref: '#/components/parameters/event'
+        - $ref: '#/components/parameters/last'
+        - $ref: '#/components/parameters/from'
+        - $ref: '#/components/parameters/to'
+        - $ref: '#/components/parameters/period'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/Users'}
+      responses:
+        '200':
+          description: An answer for each user.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Presence'}
+        4XX: {$ref: '#/components/responses/Refused'}
+        '503': {$ref: '#/components/responses/Refused'}
+  /v1/last-seen:
+    post:
+      operationId: lastSeen
+      summary: Ask when given users were last active. The default window is all that is kept.
+      parameters:
+        - $ref: '#/components/parameters/event'
+        - $ref: '#/components/parameters/last'
+        - $ref: '#/components/parameters/from'
+        - $ref: '#/components/parameters/to'
+        - $ref: '#/components/parameters/period'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/Users'}
+      responses:
+        '200':
+          description: A sighting, or null, for each user.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Sightings'}
+        4XX: {$ref: '#/components/responses/Refused'}
+        '503': {$ref: '#/components/responses/Refused'}
+  /v1/series:
+    get:
+      operationId: series
+      summary: Count users step by step.
+      description: >-
+        The window is widened to whole steps, and defaults to 120 minutes, 24 hours, 30 days, 12 weeks or
+        12 months. At most 20,000 points.
+      parameters:
+        - $ref: '#/components/parameters/event'
+        - $ref: '#/components/parameters/last'
+        - $ref: '#/components/parameters/from'
+        - $ref: '#/components/parameters/to'
+        - $ref: '#/components/parameters/period'
+        - name: step
+          in: query
+          schema: {type: string, enum: [minute, hour, day, week, month], default: day}
+      responses:
+        '200':
+          description: The points, oldest first. Future steps are left out.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Series'}
+        4XX: {$ref: '#/components/responses/Refused'}
+        '503': {$ref: '#/components/responses/Refused'}
+  /v1/retention:
+    get:
+      operationId: retention
+      summary: Count how many of each step's users came back.
+      description: The window is as for a series. At most 450 cohorts.
+      parameters:
+        - $ref: '#/components/parameters/event'
+        - $ref: '#/components/parameters/last'
+        - $ref: '#/components/parameters/from'
+        - $ref: '#/components/parameters/to'
+        - $ref: '#/components/parameters/period'
+        - name: step
+          in: query
+          schema: {type: string, enum: [day, week, month], default: day}
+        - name: cohort
+          in: query
+          description: With new, only users who were not seen earlier in what is kept.
+          schema: {type: string, enum: [active, new], default: active}
+        - name: return_event
+          in: query
+          description: The event that counts as a return. The default is event.
+          schema: {$ref: '#/components/schemas/Event'}
+      responses:
+        '200':
+          description: The cohorts, oldest first.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Retention'}
+        4XX: {$ref: '#/components/responses/Refused'}
+        '503': {$ref: '#/components/responses/Refused'}
+  /v1/segment:
+    post:
+      operationId: segment
+      summary: List the users who are in all of some terms, any of others, and none of the rest.
+      parameters:
+        - $ref: '#/components/parameters/event'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/Segment'}
+      responses:
+        '200':
+          description: One page of users.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Listing'}
+        4XX: {$ref: '#/components/responses/Refused'}
+        '503': {$ref: '#/components/responses/Refused'}
+  /v1/events:
+    get:
+      operationId: events
+      summary: List the default event and every named event that has marks.
+      responses:
+        '200':
+          description: The names, sorted.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Events'}
+        4XX: {$ref: '#/components/responses/Refused'}
+        '503': {$ref: '#/components/responses/Refused'}
+  /v1/users/{id}:
+    delete:
+      operationId: forget
+      summary: Erase a user from every event, every bucket and the dictionary.
+      parameters:
+        - $ref: '#/components/parameters/id'
+      responses:
+        '204': {description: The user is erased.}
+        4XX: {$ref: '#/components/responses/Refused'}
+        '503': {$ref: '#/components/responses/Refused'}
+  /v1/status:
+    get:
+      operationId: status
+      summary: The namespace's settings and this process's flusher.
+      responses:
+        '200':
+          description: The state now, and totals since the start.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/ServerStatus'}
+        4XX: {$ref: '#/components/responses/Refused'}
+        '503': {$ref: '#/components/responses/Refused'}
+  /healthz:
+    get:
+      operationId: health
+      summary: Liveness.
+      security: []
+      responses:
+        '200':
+          description: The process is serving.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Status'}
+  /readyz:
+    get:
+      operationId: readiness
+      summary: Whether marks are being taken.
+      security: []
+      responses:
+        '200':
+          description: Marks are being taken, whether or not Redis is reachable.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Readiness'}
+        '503':
+          description: Marks are being refused.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Readiness'}
+  /metrics:
+    get:
+      operationId: metrics
+      summary: Prometheus metrics.
+      responses:
+        '200':
+          description: The text exposition format.
+          content:
+            text/plain:
+              schema: {type: string}
+        4XX: {$ref: '#/components/responses/Refused'}
+  /openapi.yaml:
+    get:
+      operationId: openAPI
+      summary: This document.
+      responses:
+        '200':
+          description: OpenAPI 3.0.
+          content:
+            application/yaml:
+              schema: {type: object}
+        4XX: {$ref: '#/components/responses/Refused'}
+  /:
+    get:
+      operationId: dashboard
+      summary: The dashboard.
+      security: []
+      responses:
+        '200':
+          description: A page that uses the routes above.
+          content:
+            text/html: {}
+components:
+  securitySchemes:
+    token:
+      type: http
+      scheme: bearer
+      description: The sidecar's --token, or for the two marking routes its --mark-token.
+  parameters:
+    id:
+      name: id
+      in: path
+      required: true
+      description: A user ID, percent-encoded.
+      schema: {type: string, minLength: 1, maxLength: 256}
+    sync:
+      name: sync
+      in: query
+      description: Answer only once the marks are in Redis.
+      schema: {type: boolean, default: false}
+    event:
+      name: event
+      in: query
+      description: The default is active.
+      schema: {$ref: '#/components/schemas/Event'}
+    last:
+      name: last
+      in: query
+      description: From this long ago until now.
+      schema: {$ref: '#/components/schemas/Duration'}
+    from:
+      name: from
+      in: query
+      schema: {$ref: '#/components/schemas/Edge'}
+    to:
+      name: to
+      in: query
+      description: Exclusive. The default is now.
+      schema: {$ref: '#/components/schemas/Edge'}
+    period:
+      name: period
+      in: query
+      schema: {$ref: '#/components/schemas/Period'}
+  responses:
+    Refused:
+      description: A refusal. Those with status 429 or 503 are safe to repeat.
+      headers:
+        Retry-After:
+          description: Seconds to wait, with 429 and 503.
+          schema: {type: integer}
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+            required: [error]
+            properties:
+              error: {$ref: '#/components/schemas/Error'}
+  schemas:
+    IDs:
+      description: >-
+        An ID is 1 to 256 bytes of UTF-8 without control characters, or an integer of any size, read digit
+        for digit. 42 and "42" are one user.
+      type: array
+      maxItems: 100000
+      items:
+        oneOf:
+          - {type: string, minLength: 1, maxLength: 256}
+          - {type: integer}
+    Event: {type: string, pattern: '^[A-Za-z0-9_.:-]{1,64}$', example: review}
+    Duration: {type: string, description: "Go's spelling, plus d and w.", example: 2h}
+    Edge: {type: string, description: 'An RFC 3339 time, or a date for its first instant in the zone.', example: '2026-03-08'}
+    Period: {type: string, description: 'today, yesterday, all, or a day, ISO week, month or year.', example: 2026-W10}
+    Time: {type: string, format: date-time, description: With the offset of the namespace's zone.}
+    Number: {type: integer, format: int64, minimum: 0}
+    Warnings:
+      type: array
+      items:
+        type: object
+        additionalProperties: false
+        required: [code, message]
+        properties:
+          code: {type: string, enum: [unknown_event, data_lost]}
+          message: {type: string}
+    Error:
+      type: object
+      additionalProperties: false
+      required: [code, message]
+      properties:
+        code:
+          type: string
+          enum: [bad_request, bad_id, bad_window, too_old, in_future, limit_exceeded, unauthorized, forbidden, not_found,
+            method_not_allowed, too_large, busy, internal, redis_unavailable, buffer_full, shutting_down, settings_conflict]
+        message: {type: string, description: Names the value and the cure.}
+    Marks:
+      type: object
+      additionalProperties: false
+      required: [ids]
+      properties:
+        ids: {$ref: '#/components/schemas/IDs'}
+        event: {type: string, nullable: true, description: The default is active.}
+        at: {type: string, format: date-time, nullable: true, description: 'The default is now, and so is a time up to 5 minutes ahead.'}
+    Users:
+      type: object
+      additionalProperties: false
+      required: [ids]
+      properties:
+        ids: {$ref: '#/components/schemas/IDs'}
+    Terms:
+      type: array
+      nullable: true
+      maxItems: 64
+      items:
+        description: An event and a window, as in a query string.
+        type: object
+        additionalProperties: false
+        properties:
+          event: {type: string, nullable: true}
+          last: {type: string, nullable: true}
+          from: {type: string, nullable: true}
+          to: {type: string, nullable: true}
+          period: {type: string, nullable: true}
+    Segment:
+      description: Needs a cursor, or a term in all or any. At most 64 terms.
+      type: object
+      additionalProperties: false
+      properties:
+        all: {$ref: '#/components/schemas/Terms'}
+        any: {$ref: '#/components/schemas/Terms'}
+        none: {$ref: '#/components/schemas/Terms'}
+        limit: {type: integer, minimum: 1, maximum: 100000, nullable: true}
+        cursor: {type: string, nullable: true}
+    Accepted:
+      description: Repeats are included.
+      type: object
+      additionalProperties: false
+      required: [accepted]
+      properties:
+        accepted: {$ref: '#/components/schemas/Number'}
+    Status:
+      type: object
+      additionalProperties: false
+      required: [status]
+      properties:
+        status: {type: string}
+    Count:
+      description: as_of comes with max_age.
+      type: object
+      additionalProperties: false
+      required: [count, from, to]
+      properties:
+        count: {$ref: '#/components/schemas/Number'}
+        as_of: {$ref: '#/components/schemas/Time'}
+        from: {$ref: '#/components/schemas/Time'}
+        to: {$ref: '#/components/schemas/Time'}
+        warnings: {$ref: '#/components/schemas/Warnings'}
+    Listing:
+      description: Integers below 2^28 come first, ascending. The count is of all pages, as of the first. The last page has no next_cursor.
+      type: object
+      additionalProperties: false
+      required: [ids, count, from, to]
+      properties:
+        ids: {type: array, items: {type: string}}
+        count: {$ref: '#/components/schemas/Number'}
+        next_cursor: {type: string}
+        from: {$ref: '#/components/schemas/Time'}
+        to: {$ref: '#/components/schemas/Time'}
+        warnings: {$ref: '#/components/schemas/Warnings'}
+    Presence:
+      type: object
+      additionalProperties: false
+      required: [active, from, to]
+      properties:
+        active: {type: object, additionalProperties: {type: boolean}}
+        from: {$ref: '#/components/schemas/Time'}
+        to: {$ref: '#/components/schemas/Time'}
+        warnings: {$ref: '#/components/schemas/Warnings'}
+    Sightings:
+      type: object
+      additionalProperties: false
+      required: [last_seen, from, to]
+      properties:
+        last_seen:
+          type: object
+          additionalProperties:
+            description: The start of the newest minute, hour or day that holds the user.
+            type: object
+            nullable: true
+            additionalProperties: false
+            required: [at, precision]
+            properties:
+              at: {$ref: '#/components/schemas/Time'}
+              precision: {type: string, enum: [minute, hour, day]}
+        from: {$ref: '#/components/schemas/Time'}
+        to: {$ref: '#/components/schemas/Time'}
+        warnings: {$ref: '#/components/schemas/Warnings'}
+    Point:
+      type: object
+      additionalProperties: false
+      required: [from, to, count, partial]
+      properties:
+        from: {$ref: '#/components/schemas/Time'}
+        to: {$ref: '#/components/schemas/Time'}
+        count: {$ref: '#/components/schemas/Number'}
+        partial: {type: boolean, description: The step is still running or has partly expired.}
+    Series:
+      type: object
+      additionalProperties: false
+      required: [points, from, to]
+      properties:
+        points: {type: array, items: {$ref: '#/components/schemas/Point'}}
+        from: {$ref: '#/components/schemas/Time'}
+        to: {$ref: '#/components/schemas/Time'}
+        warnings: {$ref: '#/components/schemas/Warnings'}
+    Cohort:
+      type: object
+      additionalProperties: false
+      required: [from, to, size, returned, partial]
+      properties:
+        from: {$ref: '#/components/schemas/Time'}
+        to: {$ref: '#/components/schemas/Time'}
+        size: {$ref: '#/components/schemas/Number'}
+        returned:
+          description: Item k is the members who were active k steps later, up to the window's end.
+          type: array
+          items: {$ref: '#/components/schemas/Number'}
+        partial: {type: boolean, description: The last cell is still running or the cohort has partly expired.}
+    Retention:
+      type: object
+      additionalProperties: false
+      required: [cohorts, from, to]
+      properties:
+        cohorts: {type: array, items: {$ref: '#/components/schemas/Cohort'}}
+        from: {$ref: '#/components/schemas/Time'}
+        to: {$ref: '#/components/schemas/Time'}
+        warnings: {$ref: '#/components/schemas/Warnings'}
+    Events:
+      type: object
+      additionalProperties: false
+      required: [events]
+      properties:
+        events: {type: array, items: {$ref: '#/components/schemas/Event'}}
+    Readiness:
+      type: object
+      additionalProperties: false
+      required: [ready, redis_reachable]
+      properties:
+        ready: {type: boolean}
+        redis_reachable: {type: boolean}
+        error: {$ref: '#/components/schemas/Error'}
+    ServerStatus:
+      description: zone and keep are absent until Redis has answered once.
+      type: object
+      additionalProperties: false
+      required: [now, redis_reachable, pending_marks, pending_bytes, oldest_pending_seconds, refusing, failed_flushes, repairs, spool_bytes, refused]
+      properties:
+        zone: {type: string}
+        keep:
+          type: object
+          additionalProperties: false
+          required: [minutes, hours, days]
+          properties:
+            minutes: {$ref: '#/components/schemas/Duration'}
+            hours: {$ref: '#/components/schemas/Duration'}
+            days: {$ref: '#/components/schemas/Duration'}
+        now: {$ref: '#/components/schemas/Time'}
+        simulated: {type: boolean, description: Set by serve --demo.}
+        redis_reachable: {type: boolean}
+        trouble: {type: string, description: What keeps the flusher from its work now.}
+        pending_marks: {$ref: '#/components/schemas/Number'}
+        pending_bytes: {$ref: '#/components/schemas/Number'}
+        oldest_pending_seconds: {type: number}
+        refusing: {type: boolean}
+        last_flush: {$ref: '#/components/schemas/Time'}
+        failed_flushes: {$ref: '#/components/schemas/Number'}
+        repairs: {$ref: '#/components/schemas/Number'}
+        spool_bytes: {$ref: '#/components/schemas/Number'}
+        refused: {type: object, description: Marks by error code., additionalProperties: {$ref: '#/components/schemas/Number'}}

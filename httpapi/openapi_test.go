@@ -1,0 +1,143 @@
+package httpapi_test
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/getkin/kin-openapi/openapi3"
+	"github.com/getkin/kin-openapi/openapi3filter"
+	"github.com/getkin/kin-openapi/routers"
+	"github.com/getkin/kin-openapi/routers/legacy"
+)
+
+// contract holds real requests and replies against the document that the service serves.
+type contract struct {
+	*service
+	document *openapi3.T
+	router   routers.Router
+	answered map[string]bool // operations, by ID, that have succeeded
+}
+
+func newContract(t *testing.T) *contract {
+	c := &contract{service: newService(t), answered: map[string]bool{}}
+	served := httptest.NewRecorder()
+	c.engine.ServeHTTP(served, httptest.NewRequest(http.MethodGet, "/openapi.yaml", nil))
+	var err error
+	if c.document, err = openapi3.NewLoader().LoadFromData(served.Body.Bytes()); err == nil {
+		c.document.Servers = nil // "." is wherever the document came from
+		c.router, err = legacy.NewRouter(c.document)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return c
+}
+
+// check sends a request, which the document must allow or forbid as valid says.
+func (c *contract) check(route, body string, valid bool, status int) {
+	c.t.Helper()
+	method, target, _ := strings.Cut(route, " ")
+	newRequest := func() *http.Request {
+		request := httptest.NewRequest(method, target, strings.NewReader(body))
+		request.Header.Set("Content-Type", "application/json")
+		return request
+	}
+	input := &openapi3filter.RequestValidationInput{Request: newRequest(), Options: &openapi3filter.Options{
+		IncludeResponseStatus: true, SkipSettingDefaults: true, AuthenticationFunc: openapi3filter.NoopAuthenticationFunc,
+	}}
+	var err error
+	if input.Route, input.PathParams, err = c.router.FindRoute(input.Request); err != nil {
+		c.t.Fatalf("%s: %v", route, err)
+	}
+	if err := openapi3filter.ValidateRequest(c.t.Context(), input); (err == nil) != valid {
+		c.t.Errorf("%s %s: the document says %v", route, body, err)
+	}
+	for name := range input.Request.URL.Query() {
+		if valid && input.Route.Operation.Parameters.GetByInAndName("query", name) == nil {
+			c.t.Errorf("%s: the document lacks the parameter %s", route, name)
+		}
+	}
+
+	recorder := httptest.NewRecorder()
+	c.engine.ServeHTTP(recorder, newRequest())
+	output := &openapi3filter.ResponseValidationInput{RequestValidationInput: input, Status: recorder.Code, Header: recorder.Header(), Options: input.Options}
+	if err := openapi3filter.ValidateResponse(c.t.Context(), output.SetBodyBytes(recorder.Body.Bytes())); err != nil || recorder.Code != status {
+		c.t.Errorf("%s: status %d, want %d: %.200s: %v", route, recorder.Code, status, recorder.Body, err)
+	}
+	if recorder.Code < 300 {
+		c.answered[input.Route.Operation.OperationID] = true
+	}
+}
+
+func TestEveryRouteMatchesTheOpenAPIDocument(t *testing.T) {
+	c := newContract(t)
+	yesterday := c.clock.Now().Add(-24 * time.Hour).Format(time.RFC3339)
+	for _, request := range []struct {
+		route, body string
+		status      int
+	}{
+		{"POST /v1/marks", `{"ids":[0,7,"u-9"],"event":null,"at":null}`, 202},
+		{"POST /v1/marks?sync=true", `[{"ids":[7],"event":"review","at":"` + yesterday + `"},{"ids":[]}]`, 200},
+		{"POST /v1/marks/ann?event=review", "", 202},
+		{"POST /v1/marks/8?sync=true", "", 200},
+		{"POST /v1/flush", "", 200},
+		{"GET /v1/active/count?last=2h&max_age=1s&event=never", "", 200},
+		{"GET /v1/active?period=today&limit=1&cursor=", "", 200},
+		{"GET /v1/active?from=2100-01-01&to=2100-01-02", "", 200},
+		{"POST /v1/active/check?last=1d", `{"ids":[7,"nobody"]}`, 200},
+		{"POST /v1/last-seen?event=review", `{"ids":[7,"ann","nobody"]}`, 200},
+		{"GET /v1/series?step=hour&last=1d", "", 200},
+		{"GET /v1/series?period=2100", "", 200},
+		{"GET /v1/retention?step=day&cohort=new&event=review&return_event=active", "", 200},
+		{"POST /v1/segment?event=active", `{"all":[{"period":"all"}],"any":null,"none":[{"event":"review","last":"5m"}],"limit":1}`, 200},
+		{"GET /v1/events", "", 200},
+		{"DELETE /v1/users/ann", "", 204},
+		{"GET /v1/status", "", 200},
+		{"GET /healthz", "", 200},
+		{"GET /readyz", "", 200},
+		{"GET /metrics", "", 200},
+		{"GET /openapi.yaml", "", 200},
+		{"GET /", "", 200},
+		{"GET /v1/active/count?period=1999", "", 400},
+		{"POST /v1/segment", `{"none":[{}]}`, 400},
+	} {
+		c.check(request.route, request.body, true, request.status)
+	}
+
+	for path, item := range c.document.Paths.Map() {
+		for method, operation := range item.Operations() {
+			if !c.answered[operation.OperationID] {
+				t.Errorf("%s %s was not tried", method, path)
+			}
+		}
+	}
+	for _, route := range c.engine.Routes() {
+		item := c.document.Paths.Value(strings.Replace(route.Path, "*id", "{id}", 1))
+		isAsset := strings.Contains(route.Handler, "ashboard") && route.Path != "/"
+		if !isAsset && (item == nil || item.GetOperation(route.Method) == nil) {
+			t.Errorf("%s %s is not in the document", route.Method, route.Path)
+		}
+	}
+}
+
+func TestWhatTheOpenAPIDocumentForbidsIsRefused(t *testing.T) {
+	c := newContract(t)
+	for _, body := range []string{`{}`, `{"ids":[""]}`, `{"ids":[1,null]}`, `{"ids":[1.5]}`, `{"ids":[1],"user":2}`, `{"ids":[1],"at":"noon"}`} {
+		c.check("POST /v1/marks", body, false, 400)
+	}
+	for _, route := range []string{"GET /v1/active?limit=0", "GET /v1/active?limit=100001", "GET /v1/series?step=year", "GET /v1/retention?step=hour", "GET /v1/active/count?event=a%7Bb"} {
+		c.check(route, "", false, 400)
+	}
+}
+
+func TestRefusalsOfAClosedAggregatorMatchTheOpenAPIDocument(t *testing.T) {
+	c := newContract(t)
+	if err := c.agg.Close(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	c.check("POST /v1/marks/1", "", true, 503)
+	c.check("GET /readyz", "", true, 503)
+}
