@@ -8,7 +8,8 @@
 // marks, or it is an error.
 //
 // A user ID is 1 to 256 bytes of UTF-8 without control characters. The number
-// 42 and the text "42" are one user; "042" is another.
+// 42 and the text "42" are one user; "042" is another. Queries take and give
+// IDs as text, so ask about a number with [strconv.FormatInt].
 package aggregator
 
 import (
@@ -93,7 +94,10 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 	parts.Writer = a.store.NewWriter(buffer.FirstBegun(parts.Spooled.Entries, time.Now()))
 	a.flusher = flush.Start(parts)
 	a.engine = query.New(a.store, a.buffer, a.flusher, a.now)
-	settings.Clock.OnJump(func() { a.buffer.Tick(a.now) })
+	settings.Clock.OnJump(func() {
+		a.buffer.Tick(a.now)
+		a.watchers.recountAll()
+	})
 	return a, nil
 }
 

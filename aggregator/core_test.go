@@ -396,33 +396,3 @@ func TestDeliverAsksRedisEvenForARepeat(t *testing.T) {
 	must(t, agg.Deliver(ctx, aggregator.Marks{IDs: []string{"1"}}))
 	wantUsers(t, start(t, s.Client()), twoHours, "1")
 }
-
-func TestALossThatCannotBeMendedIsWarnedOf(t *testing.T) {
-	for name, test := range map[string]struct {
-		age, wait time.Duration
-		warned    bool
-	}{"a recent mark": {}, "a back-fill": {age: 10 * time.Minute, warned: true}, "an old mark": {wait: 6 * time.Minute, warned: true}} {
-		t.Run(name, func(t *testing.T) {
-			s := redistest.Real(t)
-			manual, clock := clockAt(t, "2026-03-20T10:00:00Z")
-			agg := start(t, s.Client(), clock)
-			look := func() { must(t, agg.Forget(ctx, "nobody")) } // which ends with a look at every lane
-			must(t, agg.Deliver(ctx, aggregator.Marks{IDs: []string{"1"}}))
-			must(t, s.Client().Save(ctx).Err())
-			must(t, agg.Deliver(ctx, aggregator.Marks{At: manual.Now().Add(-test.age), IDs: []string{"2"}}))
-			manual.Advance(time.Minute)
-			look()
-			manual.Advance(test.wait)
-			look()
-			s.Kill()
-			s.Start()
-			redistest.Eventually(t, 10*time.Second, func() error { return atLeast(agg.Stats().Repairs, 1) })
-			must(t, agg.Flush(ctx))
-
-			count := got(start(t, s.Client(), clock).Count(ctx, twoHours))(t)
-			if warned := len(count.Warnings) == 1 && count.Warnings[0].Code == "data_lost"; warned != test.warned || (count.Users == 2) == warned {
-				t.Errorf("count = %+v", count)
-			}
-		})
-	}
-}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -68,11 +69,7 @@ func TestForgetReachesEveryEventTierAndForm(t *testing.T) {
 					t.Errorf("the TTL of %s went from %v to %v", key, before, after)
 				}
 			}
-			for _, key := range redisKeys(t, rdb, "*") {
-				if strings.Contains(key+describe(t, rdb, key), secretName) || strings.Contains(key, "erasing") {
-					t.Errorf("%s still holds the user", key)
-				}
-			}
+			wantNoTrace(t, rdb)
 			must(t, agg.MarkString(id))
 			must(t, agg.Flush(ctx))
 			wantUsers(t, reader, aggregator.Last(time.Second), both...)
@@ -239,4 +236,77 @@ func TestForgetWaitsForAReplica(t *testing.T) {
 	}
 	must(t, replica.Do(ctx, "CLIENT", "PAUSE", 3500, "WRITE").Err())
 	wantError(t, agg.Forget(ctx, "1"), aggregator.ErrUnavailable, "replica")
+}
+
+// cutForgetShort lets a Forget log the erase and no more.
+func cutForgetShort(t *testing.T, s *redistest.Server, id string) {
+	t.Helper()
+	rdb := s.Client()
+	var begun atomic.Bool
+	intercept(rdb).set(func(commands []redis.Cmder, send func() error) error {
+		if begun.Load() {
+			return cut(commands)
+		}
+		err := send()
+		begun.Store(err == nil && touches(commands, "begin"))
+		return err
+	})
+	agg := start(t, rdb)
+	wantError(t, agg.Forget(ctx, id), aggregator.ErrUnavailable)
+	kill(agg)
+}
+
+func TestAnEraseThatWasCutShortBlocksNoLane(t *testing.T) {
+	s := redistest.Real(t)
+	agg := start(t, s.Client())
+	must(t, agg.Deliver(ctx, aggregator.Marks{IDs: []string{"1"}}))
+	cutForgetShort(t, s, "2000000")
+	must(t, agg.Deliver(ctx, aggregator.Marks{IDs: []string{"2000001"}}))
+	wantUsers(t, agg, twoHours, "1", "2000001")
+}
+
+func TestANameWhoseEraseWasCutShortIsHiddenAndThenRemoved(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		rdb := s.Client()
+		agg := start(t, rdb)
+		must(t, agg.Deliver(ctx, aggregator.Marks{IDs: []string{secretName, "bob"}}))
+		cutForgetShort(t, s, secretName)
+		wantUsers(t, agg, twoHours, "bob")
+		must(t, packer(rdb, time.Now).FinishErasing(ctx))
+		wantNoTrace(t, rdb)
+		wantUsers(t, agg, twoHours, "bob")
+	})
+}
+
+func TestABadKeyKeepsAUserInNoOtherEvent(t *testing.T) {
+	rdb := redistest.Real(t).Client()
+	agg := start(t, rdb)
+	must(t, agg.Deliver(ctx, aggregator.Marks{IDs: []string{"7", "8"}}, aggregator.Marks{Event: "x", IDs: []string{"7"}}))
+	must(t, rdb.Set(ctx, "rollcall:{meta}:pages:x", "oops", 0).Err())
+	wantError(t, agg.Forget(ctx, "7"), aggregator.ErrUnavailable, "pages:x")
+	wantUsers(t, agg, twoHours, "8")
+}
+
+func TestAnEraseIsNotAppliedAgainWhenALaterOneIsLost(t *testing.T) {
+	s := redistest.Real(t)
+	_, clock := clockAt(t, "2026-03-20T10:30:10Z")
+	agg := start(t, s.Client(), clock)
+	must(t, agg.Deliver(ctx, aggregator.Marks{IDs: []string{"7", "8"}}))
+	must(t, agg.Forget(ctx, "7"))
+	must(t, s.Client().Save(ctx).Err())
+	must(t, agg.Deliver(ctx, aggregator.Marks{IDs: []string{"7"}}))
+	must(t, agg.Forget(ctx, "9"))
+	s.Kill()
+	s.Start()
+	must(t, agg.Close(ctx)) // which looks for losses one last time
+	wantUsers(t, start(t, s.Client(), clock), twoHours, "7", "8")
+}
+
+func wantNoTrace(t *testing.T, rdb *redis.Client) {
+	t.Helper()
+	for _, key := range redisKeys(t, rdb, "*") {
+		if strings.Contains(key+describe(t, rdb, key), secretName) || strings.Contains(key, "erasing") {
+			t.Errorf("%s still holds the user", key)
+		}
+	}
 }

@@ -138,7 +138,8 @@ func (e *Event) Retention(ctx context.Context, window Window, cohorts Cohorts) (
 
 // Curve returns, for each k, the share from 0 to 1 of users who returned k
 // steps later, over all cohorts that reach that far. Cohorts weigh by their
-// size, so an empty one does not lower it. It ends where no user's cohort reaches.
+// size, so an empty one does not lower it. A step that is still running counts
+// as it stands, which pulls the curve down: end the window before it to avoid that.
 func (r Retention) Curve() []float64 {
 	var curve []float64
 	for k := 0; ; k++ {

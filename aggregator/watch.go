@@ -2,6 +2,8 @@ package aggregator
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,6 +15,7 @@ import (
 // badge on every page view costs no I/O. It is safe for concurrent use.
 type Watcher struct {
 	latest      atomic.Pointer[watched]
+	recount     func()
 	stop        context.CancelFunc
 	ready, done chan struct{}
 }
@@ -27,17 +30,30 @@ type watched struct {
 func (e *Event) Watch(window Window, interval time.Duration) *Watcher {
 	ctx, stop := context.WithCancel(context.Background())
 	w := &Watcher{stop: stop, ready: make(chan struct{}), done: make(chan struct{})}
+	var counting sync.Mutex // so that an older count never replaces a newer one
+	w.recount = func() {
+		counting.Lock()
+		defer counting.Unlock()
+		count, err := e.Count(ctx, window)
+		if ctx.Err() != nil {
+			w.fail(fault.New(ErrClosed, "the watcher has been stopped"))
+		} else if err != nil {
+			w.fail(err)
+		} else {
+			w.latest.Store(&watched{count: count})
+		}
+	}
+	w.fail(fault.New(ErrUnavailable, "the first count has not arrived yet"))
 	switch {
 	case interval <= 0:
 		w.fail(fault.New(ErrBadRequest, "the interval of Watch is %v: use one above zero", interval))
 	case !e.agg.watchers.add(w):
 		w.fail(ErrClosed)
 	default:
-		w.fail(fault.New(ErrUnavailable, "the first count has not arrived yet"))
 		go func() {
 			defer close(w.done)
 			defer e.agg.watchers.remove(w)
-			w.follow(ctx, e, window, interval)
+			w.follow(ctx, interval)
 		}()
 		return w
 	}
@@ -68,23 +84,16 @@ func (w *Watcher) Stop() {
 	<-w.done
 }
 
-func (w *Watcher) follow(ctx context.Context, e *Event, window Window, interval time.Duration) {
-	defer w.fail(fault.New(ErrClosed, "the watcher has been stopped"))
+func (w *Watcher) follow(ctx context.Context, interval time.Duration) {
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
-	for first := true; ; first = false {
-		if count, err := e.Count(ctx, window); err == nil {
-			w.latest.Store(&watched{count: count})
-		} else if ctx.Err() == nil {
-			w.fail(err)
-		}
-		if first {
-			close(w.ready)
-		}
+	w.recount()
+	close(w.ready)
+	for running := true; running; w.recount() { // the last one notes the stop
 		select {
 		case <-ticker.C:
 		case <-ctx.Done():
-			return
+			running = false
 		}
 	}
 }
@@ -130,5 +139,14 @@ func (ws *watchers) stopAll() {
 	ws.mu.Unlock()
 	for w := range running {
 		w.Stop()
+	}
+}
+
+func (ws *watchers) recountAll() {
+	ws.mu.Lock()
+	running := slices.Collect(maps.Keys(ws.running))
+	ws.mu.Unlock()
+	for _, w := range running {
+		w.recount()
 	}
 }

@@ -40,7 +40,7 @@ func (f *Flusher) drain(ctx context.Context) error {
 	}
 	var cause error
 	for policy := newBackoff(); ; {
-		err := f.patiently(ctx, f.flush)
+		err := f.patiently(ctx, f.flushLast)
 		left := f.config.Buffer.Stats().Pending.Marks
 		if left == 0 {
 			return nil
@@ -64,4 +64,16 @@ func (f *Flusher) drain(ctx context.Context) error {
 		}
 		return fmt.Errorf("%d marks were neither delivered nor spooled: %w; %w", left, cause, spoolErr)
 	}
+}
+
+// flushLast also makes sure, while this process can still mend it, that Redis
+// has not lost what it acknowledged in the last few seconds. It needs the turn.
+func (f *Flusher) flushLast(ctx context.Context) error {
+	if err := f.flush(ctx); err != nil || f.recent.IsEmpty() {
+		return err
+	}
+	brief, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	_ = f.sync(brief, true) // without an answer there is nothing known to mend
+	return f.flush(ctx)
 }

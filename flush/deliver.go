@@ -136,7 +136,9 @@ func (f *Flusher) deliver(ctx context.Context, entries []buffer.Entry) (rest []b
 			outcome.Failed, outcome.Err = append(outcome.Failed, unmirrored...), cmp.Or(outcome.Err, mirrorErr)
 			delivered -= buffer.Weigh(unmirrored).Marks
 		}
-		f.recent.Add(landed)
+		if age, pushedOut := f.recent.Add(landed); pushedOut {
+			f.config.Writer.LimitReach(age)
+		}
 		delivered += buffer.Weigh(landed).Marks
 		rest = append(rest, outcome.Failed...)
 		if !callsForPause(err) {

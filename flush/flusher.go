@@ -29,6 +29,7 @@ const (
 type writer interface {
 	Sync(ctx context.Context, thorough bool) (store.News, error)
 	Write(ctx context.Context, entries []buffer.Entry) store.Outcome
+	LimitReach(age time.Duration)
 }
 
 type namespace interface {
@@ -36,6 +37,7 @@ type namespace interface {
 	EvictionPolicy(ctx context.Context) string
 	Pack(ctx context.Context) error
 	Prune(ctx context.Context) error
+	FinishErasing(ctx context.Context) error
 }
 
 // Config is the parts that a Flusher works with.

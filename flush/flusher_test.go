@@ -78,6 +78,8 @@ func (m *memoryStore) Write(ctx context.Context, entries []buffer.Entry) store.O
 func (*memoryStore) LastAnswer() time.Time                 { return time.Time{} }
 func (*memoryStore) EvictionPolicy(context.Context) string { return "allkeys-lru" }
 func (*memoryStore) Pack(context.Context) error            { return nil }
+func (*memoryStore) LimitReach(time.Duration)              {}
+func (*memoryStore) FinishErasing(context.Context) error   { return nil }
 func (*memoryStore) Prune(context.Context) error           { return nil }
 
 type rig struct {

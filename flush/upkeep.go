@@ -2,6 +2,7 @@ package flush
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"go.uber.org/zap"
@@ -12,7 +13,8 @@ const (
 	pruneEvery  = time.Hour
 )
 
-// keepUp packs closed buckets and prunes the registry. No answer depends on it.
+// keepUp packs closed buckets, prunes the registry and finishes erases that
+// were cut short. No answer depends on it.
 func (f *Flusher) keepUp(ctx context.Context) {
 	var pruned time.Time
 	policyChecked := false
@@ -29,7 +31,7 @@ func (f *Flusher) keepUp(ctx context.Context) {
 		}
 		err := f.config.Store.Pack(ctx)
 		if now := f.config.Now(); err == nil && now.Sub(pruned) >= pruneEvery {
-			if err = f.config.Store.Prune(ctx); err == nil {
+			if err = errors.Join(f.config.Store.Prune(ctx), f.config.Store.FinishErasing(ctx)); err == nil {
 				pruned = now
 			}
 		}

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"context"
 	"net/http"
 
 	"github.com/gin-gonic/gin"
@@ -18,7 +19,8 @@ func (a api) forget(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := a.agg.Forget(c.Request.Context(), id); err != nil {
+	// A client that hangs up must not leave the user half erased.
+	if err := a.agg.Forget(context.WithoutCancel(c.Request.Context()), id); err != nil {
 		return err
 	}
 	c.Status(http.StatusNoContent)

@@ -16,10 +16,16 @@ import (
 )
 
 // New returns an aggregator on an in-memory Redis of its own, and the clock
-// that it goes by. Both are cleaned up when the test ends.
+// that it goes by, at the real time. Both are cleaned up when the test ends.
 func New(t testing.TB, opts ...aggregator.Option) (*aggregator.Aggregator, *Clock) {
 	t.Helper()
-	clock := &Clock{manual: config.NewManualClock(time.Now()), redis: miniredis.RunT(t)}
+	return NewAt(t, time.Now(), opts...)
+}
+
+// NewAt is [New] with the clock at a given time, for tests about calendar days.
+func NewAt(t testing.TB, now time.Time, opts ...aggregator.Option) (*aggregator.Aggregator, *Clock) {
+	t.Helper()
+	clock := &Clock{manual: config.NewManualClock(now), redis: miniredis.RunT(t)}
 	rdb := redis.NewClient(&redis.Options{Addr: clock.redis.Addr(), Protocol: 2})
 	t.Cleanup(func() { _ = rdb.Close() })
 
@@ -38,8 +44,7 @@ func New(t testing.TB, opts ...aggregator.Option) (*aggregator.Aggregator, *Cloc
 	return agg, clock
 }
 
-// Clock starts at the real time and then moves only when it is told to. It is
-// safe for concurrent use.
+// Clock moves only when it is told to. It is safe for concurrent use.
 type Clock struct {
 	manual *config.ManualClock
 	redis  *miniredis.Miniredis
@@ -48,7 +53,8 @@ type Clock struct {
 // Now returns the clock's time.
 func (c *Clock) Now() time.Time { return c.manual.Now() }
 
-// Advance moves the clock on, and lets what has expired meanwhile go.
+// Advance moves the clock on, lets what has expired meanwhile go, and brings
+// every Watcher up to date.
 func (c *Clock) Advance(d time.Duration) {
 	c.manual.Advance(d)
 	c.redis.FastForward(d)

@@ -22,3 +22,17 @@ func TestAdvancingTheClockTakesUsersOfflineWithoutAWarning(t *testing.T) {
 		}
 	}
 }
+
+func TestABadgeFollowsTheClock(t *testing.T) {
+	agg, clock := aggregatortest.NewAt(t, time.Date(2026, time.March, 20, 23, 58, 0, 0, time.UTC))
+	badge := agg.Watch(aggregator.Period("today"), time.Hour)
+	if err := agg.Mark(42); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []int{1, 0} {
+		clock.Advance(time.Minute)
+		if count, err := badge.Count(); err != nil || count.Users != want {
+			t.Errorf("at %v: %d users, %v; want %d", clock.Now(), count.Users, err, want)
+		}
+	}
+}

@@ -34,8 +34,9 @@ func NewRecent(keep time.Duration, maxBytes int64) *Recent {
 	return &Recent{keep: keep, maxBytes: maxBytes, byKey: map[recentKey]*list.Element{}}
 }
 
-// Add remembers delivered entries, except back-fills.
-func (r *Recent) Add(entries []Entry) {
+// Add remembers delivered entries, except back-fills. If that pushes others
+// out, it returns how long ago the newest of those was delivered.
+func (r *Recent) Add(entries []Entry) (age time.Duration, pushedOut bool) {
 	for _, entry := range entries {
 		if entry.Backfill {
 			continue
@@ -57,21 +58,28 @@ func (r *Recent) Add(entries []Entry) {
 		k.delivered, k.bytes = r.clock, k.HeapBytes()
 		r.bytes += k.bytes
 	}
-	r.Age(0)
+	for r.bytes > r.maxBytes {
+		age, pushedOut = r.clock-r.remove(r.order.Front()).delivered, true
+	}
+	return age, pushedOut
 }
 
 // Age lets some healthy time pass.
 func (r *Recent) Age(healthy time.Duration) {
 	r.clock += healthy
-	for oldest := r.order.Front(); oldest != nil; oldest = r.order.Front() {
-		k := oldest.Value.(*kept)
-		if r.bytes <= r.maxBytes && r.clock-k.delivered <= r.keep {
-			return
-		}
-		r.order.Remove(oldest)
-		delete(r.byKey, recentKey{k.Event, k.Minute})
-		r.bytes -= k.bytes
+	for r.order.Len() > 0 && r.clock-r.order.Front().Value.(*kept).delivered > r.keep {
+		r.remove(r.order.Front())
 	}
+}
+
+// IsEmpty reports whether there is nothing to send again.
+func (r *Recent) IsEmpty() bool { return r.order.Len() == 0 }
+
+func (r *Recent) remove(element *list.Element) *kept {
+	k := r.order.Remove(element).(*kept)
+	delete(r.byKey, recentKey{k.Event, k.Minute})
+	r.bytes -= k.bytes
+	return k
 }
 
 // Drain returns everything and forgets it.
@@ -92,8 +100,7 @@ func (r *Recent) Scrub(scrub func([]Entry) []Entry) {
 		if entry, remains := left[key]; remains {
 			element.Value.(*kept).Entry = entry
 		} else {
-			r.bytes -= r.order.Remove(element).(*kept).bytes
-			delete(r.byKey, key)
+			r.remove(element)
 		}
 	}
 }

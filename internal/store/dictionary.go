@@ -64,6 +64,8 @@ type partitionView struct {
 	proofs proofs // one, unless the dictionary grew between the look-up's scripts
 	erased string
 	size   int
+	// erasing is the ordinals that have lost their name but may still be in pages.
+	erasing Pages
 }
 
 func (d *Dictionary) proofs(lane Lane) proofs {
@@ -127,12 +129,17 @@ func (h *Horizons) Dictionary() Dictionary {
 }
 
 func (d *Dictionary) mask(page Page, content Content) Content {
-	if page.Lane.HoldsNames() {
-		horizon := d.partitions[page.Lane.partition()].horizon()
-		content.Packed, _ = splitAt(horizon, page, content.Packed)
-		content.Plain, _ = splitAt(horizon, page, content.Plain)
+	if !page.Lane.HoldsNames() {
+		return content
 	}
-	return content
+	partition := d.partitions[page.Lane.partition()]
+	masked := func(users *roaring.Bitmap) *roaring.Bitmap {
+		if users, _ = splitAt(partition.horizon(), page, users); users != nil && partition.erasing[page] != nil {
+			return roaring.AndNot(users, partition.erasing[page])
+		}
+		return users
+	}
+	return Content{masked(content.Packed), masked(content.Plain)}
 }
 
 // SameErasures reports whether no user of the lane was erased between the two look-ups.
@@ -179,7 +186,7 @@ func (s *Store) lookUp(ctx context.Context, names []string, required [Partitions
 		trip = slices.DeleteFunc(trip, func(run nameRun) bool { return found.errs[run.lane.partition()] != nil })
 		calls := make([]call, len(trip))
 		for i, run := range trip {
-			keys := []string{s.keys.state(run.lane), s.keys.names(run.lane), s.keys.ordinals(run.lane)}
+			keys := []string{s.keys.state(run.lane), s.keys.names(run.lane), s.keys.ordinals(run.lane), s.keys.erasing(run.lane)}
 			calls[i] = call{lookUpScript, keys, run.appendTo([]any{required[run.lane.partition()].String()})}
 		}
 		for i, result := range s.run(ctx, calls...) {
@@ -191,6 +198,10 @@ func (s *Store) lookUp(ctx context.Context, names []string, required [Partitions
 			view := &found.dictionary.partitions[partition]
 			view.proofs = view.proofs.with(trip[i].read(result.reply, found.bits))
 			view.erased, view.size = result.text(3), int(result.int(4))
+			view.erasing = Pages{}
+			for ordinals, n := result.list(5), 0; n < len(ordinals); n++ {
+				view.erasing.Add(bitIn(trip[i].lane, uint32(ordinals.int(n))))
+			}
 		}
 	}
 	return found

@@ -1,10 +1,10 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -40,30 +40,36 @@ func (s *Store) Erase(ctx context.Context, id string, bridge *Bridge) (err error
 	return err
 }
 
+// FinishErasing completes the erases of names that were cut short.
+func (s *Store) FinishErasing(ctx context.Context) error {
+	dictionary, _, err := s.LookUp(ctx, nil)
+	for partition, view := range dictionary.partitions {
+		if err == nil && len(view.erasing) > 0 {
+			e := &eraser{store: s, lane: partitionLane(partition), token: newToken()}
+			// An empty step first, so that the receipt covers the reading of the ordinals.
+			if _, err = e.step(ctx, "clear", nil); err == nil {
+				err = e.clearSetAside(ctx)
+			}
+		}
+	}
+	return err
+}
+
 func (e *eraser) erase(ctx context.Context, id string, bridge *Bridge) error {
 	s := e.store
 	cal, err := s.Calendar(ctx)
 	if err != nil {
 		return err
 	}
-	sum := digestOf([]byte(id))
-	digest, name := hex.EncodeToString(sum[:]), id
-	var bits []Bit
-	if small, ok := ident.Small(id); ok {
-		bits, name = []Bit{SmallBit(small)}, ""
+	sum, name := digestOf([]byte(id)), id
+	small, isSmall := ident.Small(id)
+	if isSmall {
+		name = ""
 	}
-	erasing := s.keys.erasing(e.lane, digest)
 	logKeep := cal.Keep[calendar.Day] + 48*time.Hour
-	ordinals, err := e.step(ctx, "begin", []string{s.keys.eraseLog(e.lane), s.keys.ordinals(e.lane), erasing}, digest, name, int64(logKeep.Seconds()))
-	if err != nil {
+	keys := []string{s.keys.eraseLog(e.lane), s.keys.ordinals(e.lane), s.keys.erasing(e.lane)}
+	if _, err := e.step(ctx, "begin", keys, hex.EncodeToString(sum[:]), name, int64(logKeep.Seconds())); err != nil {
 		return err
-	}
-	for i := range ordinals {
-		ordinal, err := strconv.ParseUint(ordinals.text(i), 10, 32)
-		if err != nil {
-			return badKey(erasing, err)
-		}
-		bits = append(bits, bitIn(e.lane, uint32(ordinal)))
 	}
 
 	// At once, before another process takes the bits in, and again at the end,
@@ -71,21 +77,42 @@ func (e *eraser) erase(ctx context.Context, id string, bridge *Bridge) error {
 	if err := bridge.clear(ctx, id); err != nil {
 		return err
 	}
-	for _, bit := range bits {
-		if err := e.clearEverywhere(ctx, bit); err != nil {
-			return err
-		}
+	if isSmall {
+		err = e.clearEverywhere(ctx, SmallBit(small))
+	} else {
+		err = e.clearSetAside(ctx)
 	}
-	if _, err := e.step(ctx, "finish", []string{s.keys.names(e.lane), erasing}, ordinals...); err != nil {
+	if callsOff(err) {
 		return err
 	}
-	if err := bridge.clear(ctx, id); err != nil {
-		return err
-	}
-	if _, err := s.runOne(ctx, call{announceEraseScript, []string{s.keys.meta()}, []any{e.token}}); err != nil {
+	_, announceErr := s.runOne(ctx, call{announceEraseScript, []string{s.keys.meta()}, []any{e.token}})
+	if err := cmp.Or(err, announceErr, bridge.clear(ctx, id)); err != nil {
 		return err
 	}
 	return s.settleReceipt(ctx, s.keys.receipt(e.lane, e.token), e.receipt)
+}
+
+// clearSetAside removes every ordinal of the lane that is being erased, and then its name.
+func (e *eraser) clearSetAside(ctx context.Context) error {
+	found := e.store.lookUp(ctx, nil, [Partitions]proofs{})
+	if err := found.errs[e.lane.partition()]; err != nil {
+		return err
+	}
+	var ordinals []any
+	var damage error
+	for page, offsets := range found.dictionary.partitions[e.lane.partition()].erasing {
+		for offset := range roaring.Values(offsets) {
+			if damage = weightier(damage, e.clearEverywhere(ctx, Bit{page, offset})); callsOff(damage) {
+				return damage
+			}
+			ordinals = append(ordinals, page.Base()+offset)
+		}
+	}
+	if damage != nil {
+		return damage
+	}
+	_, err := e.step(ctx, "finish", []string{e.store.keys.names(e.lane), e.store.keys.erasing(e.lane)}, ordinals...)
+	return err
 }
 
 func (e *eraser) step(ctx context.Context, name string, keys []string, args ...any) (reply, error) {
@@ -115,33 +142,35 @@ func (e *eraser) clearEverywhere(ctx context.Context, bit Bit) error {
 	for _, tier := range calendar.Tiers {
 		buckets = append(buckets, found.Stored(tier, now)...)
 	}
-	var refs []Ref
 	var damage error // one bad key does not keep the user in all the others
-	clearRefs := func() error {
+	for events := range slices.Chunk(append(found.eventNames, ident.DefaultEvent), eventsPerScript) {
+		if damage = weightier(damage, e.clearEvents(ctx, events, bit, buckets)); callsOff(damage) {
+			break
+		}
+	}
+	return damage
+}
+
+func (e *eraser) clearEvents(ctx context.Context, events []string, bit Bit, buckets []calendar.Bucket) error {
+	view, err := e.store.View(ctx, events...)
+	if half := len(events) / 2; CauseOf(err) == CauseBadKey && half > 0 {
+		return weightier(e.clearEvents(ctx, events[:half], bit, buckets), e.clearEvents(ctx, events[half:], bit, buckets))
+	} else if err != nil {
+		return err
+	}
+	var refs []Ref
+	for i, event := range events {
+		if refs = view.AppendRefs(refs, event, bit.Page, buckets); len(refs) < 4*PagesPerTrip && i < len(events)-1 {
+			continue
+		}
 		for some := range slices.Chunk(refs, PagesPerTrip) {
-			if err := e.clear(ctx, some, bit.Offset); CauseOf(err) == CauseBadKey {
-				damage = err
-			} else if err != nil {
+			if err = weightier(err, e.clear(ctx, some, bit.Offset)); callsOff(err) {
 				return err
 			}
 		}
 		refs = refs[:0]
-		return nil
 	}
-	for events := range slices.Chunk(append(found.eventNames, ident.DefaultEvent), eventsPerScript) {
-		view, err := e.store.View(ctx, events...)
-		if err != nil {
-			return err
-		}
-		for _, event := range events {
-			if refs = view.AppendRefs(refs, event, bit.Page, buckets); len(refs) >= 4*PagesPerTrip {
-				if err := clearRefs(); err != nil {
-					return err
-				}
-			}
-		}
-	}
-	return weightier(clearRefs(), damage)
+	return err
 }
 
 func (e *eraser) clear(ctx context.Context, refs []Ref, offset uint32) (damage error) {

@@ -46,9 +46,8 @@ func (k keys) scratch(lane Lane, token string) string { return k.in(lane, "scrat
 func (k keys) plainIndex(lane Lane) string { return k.in(lane, "unpacked") }
 func (k keys) ordinals(lane Lane) string   { return k.in(lane, "ordinals") }
 func (k keys) names(lane Lane) string      { return k.in(lane, "names") }
+func (k keys) erasing(lane Lane) string    { return k.in(lane, "erasing") }
 func (k keys) eraseLog(lane Lane) string   { return k.in(lane, "erased") }
-
-func (k keys) erasing(lane Lane, digest string) string { return k.in(lane, "erasing:"+digest) }
 
 func (k keys) plain(at location) string  { return k.in(at.lane, "plain:"+at.name) }
 func (k keys) packed(at location) string { return k.in(at.lane, "packed:"+at.name) }

@@ -2,11 +2,14 @@ package store
 
 import (
 	"context"
+	"slices"
 	"time"
 )
 
 // ReplayReach is for how long a process can send its delivered marks again.
 const ReplayReach = 5 * time.Minute
+
+const checkpointSpacing = 10 * time.Second
 
 // reach tells a loss that sending recent marks again will mend from one that
 // it will not, which replies must then warn of.
@@ -25,11 +28,10 @@ type checkpoint struct {
 
 // confirm notes that Redis has every write up to the receipt.
 func (r *reach) confirm(receipt int64, now time.Time) {
-	const spacing = 10 * time.Second
 	for len(r.checkpoints) > 0 && now.Sub(r.checkpoints[0].at) > ReplayReach {
 		r.beyond, r.checkpoints = max(r.beyond, r.checkpoints[0].receipt), r.checkpoints[1:]
 	}
-	if n := len(r.checkpoints); n == 0 || now.Sub(r.checkpoints[n-1].at) >= spacing {
+	if n := len(r.checkpoints); n == 0 || now.Sub(r.checkpoints[n-1].at) >= checkpointSpacing {
 		r.checkpoints = append(r.checkpoints, checkpoint{now, receipt})
 	}
 	r.confirmed = now
@@ -57,4 +59,20 @@ func (w *Writer) recordLoss(ctx context.Context) error {
 		w.unrecordedLoss = 0
 	}
 	return err
+}
+
+// LimitReach tells the writer that marks delivered this long ago, or earlier,
+// can no longer be sent again.
+func (w *Writer) LimitReach(age time.Duration) {
+	since := w.store.config.Now().Add(-age)
+	for lane := range w.lanes {
+		memory := &w.lanes[lane]
+		receipt := memory.receipt
+		for _, point := range slices.Backward(memory.reach.checkpoints) {
+			if point.at.After(since.Add(checkpointSpacing)) {
+				receipt = point.receipt
+			}
+		}
+		memory.reach.beyond = max(memory.reach.beyond, receipt)
+	}
 }

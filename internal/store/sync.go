@@ -2,10 +2,13 @@ package store
 
 import (
 	"context"
+	"slices"
 	"time"
 )
 
 var inspectScript = loadScript("inspect")
+
+const maxPastStamps = 64
 
 // News is what Sync found out. The writer has acted on it and will not report
 // it again, so the caller must act on it even if Sync also returns an error.
@@ -102,12 +105,15 @@ func (w *Writer) inspect(ctx context.Context, all bool, news *News) error {
 			if memory.reach.exceeded(receipt, now) {
 				w.unrecordedLoss = now.Unix()
 			}
-			*memory = laneMemory{erased: memory.erased}
+			*memory = laneMemory{erased: memory.erased, pastErased: memory.pastErased}
 		}
 		memory.reach.confirm(memory.receipt, now)
 		if erased != memory.erased {
 			news.Erased = true
-			news.Erasures.add(lane, result.list(4), answered)
+			if !slices.Contains(memory.pastErased, erased) {
+				news.Erasures.add(lane, result.list(4), answered)
+			}
+			memory.pastErased = append(memory.pastErased[max(0, len(memory.pastErased)-maxPastStamps):], memory.erased)
 			memory.erased, memory.names = erased, nameCache{}
 		}
 		if lane == metaLane {

@@ -44,8 +44,10 @@ type laneMemory struct {
 	receipt int64 // the highest that Redis has acknowledged
 	epoch   string
 	erased  string
-	proofs  proofs
-	names   nameCache
+	// pastErased is the stamps before it. A failover can bring one back, with nothing new to apply.
+	pastErased []string
+	proofs     proofs
+	names      nameCache
 	// forgetful is set when replies have already shown a loss.
 	forgetful bool
 	reach     reach
@@ -85,6 +87,8 @@ func (w *Writer) runAdmitted(ctx context.Context, calls []call, lanes []Lane) []
 	results := w.store.run(ctx, calls...)
 	for i, result := range results {
 		if result.err != nil {
+			// The lane may be one that Sync passes over as unused.
+			w.inspected = w.inspected && CauseOf(result.err) != CauseStale
 			continue
 		}
 		memory, admitted := &w.lanes[lanes[i]], result.list(0)

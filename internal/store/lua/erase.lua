@@ -14,7 +14,8 @@ redis.call('EXPIRE', KEYS[2], 600)
 local steps = {}
 
 -- Logs the erase, which makes every writer catch up before it writes here
--- again. A name's ordinal is set aside, where a second attempt would find it.
+-- again. A name's ordinal is set aside, where queries ignore it and any
+-- process can finish the job.
 -- KEYS: 3 erase log, 4 ordinals, 5 the ordinals being erased.
 -- ARGV: 4 the digest, 5 the name or '', 6 seconds to keep the log.
 function steps.begin()
@@ -30,7 +31,7 @@ function steps.begin()
     redis.call('SADD', KEYS[5], ordinal)
     redis.call('HDEL', KEYS[4], ARGV[5])
   end
-  return redis.call('SMEMBERS', KEYS[5])
+  return {}
 end
 
 -- Clears one offset, and returns the numbers of the pages whose packed key had changed.

@@ -32,8 +32,8 @@ local function toPlainPages(count, write)
       local reply = write(key, length)
       redis.call('EXPIRE', key, ARGV[arg])
       if failed(reply) then problem(reply.err) end
-      if length == 0 then
-        redis.call('ZADD', KEYS[4], ARGV[arg + 1], string.sub(key, ARGV[8] + 1))
+      -- A spoilt index is for the packer to report: no mark depends on it.
+      if length == 0 and not failed(redis.pcall('ZADD', KEYS[4], ARGV[arg + 1], string.sub(key, ARGV[8] + 1))) then
         indexed = true
       end
     end
