@@ -76,6 +76,7 @@ linters:
           list-mode: lax
           files: ["**/internal/sidecar/*.go", "**/internal/importer/*.go", "!$test"]
           allow:
+            - github.com/rollcall/rollcall/internal/demo
             - github.com/rollcall/rollcall/httpapi
             - github.com/rollcall/rollcall/internal/wire
             - github.com/rollcall/rollcall/aggregator
@@ -88,6 +89,12 @@ linters:
             - github.com/rollcall/rollcall/internal/ident
             - github.com/rollcall/rollcall/internal/config
             - github.com/rollcall/rollcall/internal/fault
+          deny: [*upward]
+        demo:
+          list-mode: lax
+          files: ["**/internal/demo/*.go", "!$test"]
+          allow:
+            - github.com/rollcall/rollcall/aggregator$
           deny: [*upward]
         studyapp:
           list-mode: lax

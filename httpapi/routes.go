@@ -15,8 +15,9 @@ import (
 const marksPath = "/v1/marks"
 
 // Register mounts the HTTP API on router, which may be an engine or a group
-// with any base path. The routes list, mark and erase any user and
-// authenticate nobody: put the app's own access check on the group.
+// with any base path, and the dashboard at that base path. The routes list,
+// mark and erase any user and authenticate nobody: put the app's own access
+// check on the group.
 //
 // A write that a browser sends from another origin is refused with 403, so a
 // session cookie is a safe access check. Each call of Register bounds its own
@@ -39,6 +40,9 @@ func Register(router gin.IRoutes, agg *aggregator.Aggregator) {
 	router.GET("/v1/status", sameOrigin(api.status))
 	router.GET("/healthz", api.health)
 	router.GET("/readyz", api.readiness)
+	mountDashboard(router)
+	router.GET("/metrics", metricsRoute(agg))
+	router.GET("/openapi.yaml", api.openAPI)
 }
 
 type api struct {

@@ -35,6 +35,7 @@ func (a api) status(c *gin.Context) error {
 		Repairs:              stats.Repairs,
 		SpoolBytes:           stats.SpoolBytes,
 		Refused:              refusedByCode(stats.Refused),
+		Simulated:            c.GetBool(wire.SimulatedKey{}),
 	}
 	zone := time.UTC
 	if settingsErr == nil {

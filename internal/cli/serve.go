@@ -38,14 +38,18 @@ type serveCommand struct {
 	Cache            byteSize          `default:"64MiB" help:"Memory for pages kept from earlier queries."`
 	Bridge           string            `placeholder:"PREFIX" help:"Share users with hand-written minute bitmaps named PREFIX:TIME. Needs --zone."`
 	BridgeTimeFormat string            `default:"%Y-%m-%dT%H:%M:%S" help:"How those keys spell their minute, for strftime."`
-	Token            secret            `help:"Bearer token that allows everything. With either token set, only the health probes need none."`
+	Token            secret            `help:"Bearer token that allows everything. With either token set, only the health probes and the dashboard's page need none."`
 	MarkToken        secret            `help:"Bearer token that allows only marks."`
 	NoAuth           bool              `help:"Allow listening beyond loopback without --token."`
+	Demo             bool              `help:"Simulate users and nine weeks of history, to try the dashboard. Embedded Redis only."`
 	ShutdownTimeout  duration          `default:"8s" help:"Time to finish requests and flush after SIGTERM."`
 	LogLevel         zapcore.Level     `default:"info" help:"One of debug, info, warn and error."`
 }
 
 func (s *serveCommand) Run(ctx context.Context, term console) error {
+	if s.Demo && s.Bridge != "" {
+		return errors.New("--demo runs only on the embedded Redis, which no other service shares; remove --bridge, or --demo")
+	}
 	if s.Bridge != "" && s.Zone.location == nil {
 		return errors.New("--bridge needs --zone: name the zone in which the other service spells its keys")
 	}
@@ -70,6 +74,7 @@ func (s *serveCommand) Run(ctx context.Context, term console) error {
 		Token:           string(s.Token),
 		MarkToken:       string(s.MarkToken),
 		NoAuth:          s.NoAuth,
+		Demo:            s.Demo,
 		ShutdownTimeout: time.Duration(s.ShutdownTimeout),
 		Aggregator:      s.aggregatorOptions(),
 		Log:             log,

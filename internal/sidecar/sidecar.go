@@ -24,6 +24,7 @@ type Config struct {
 	Token           string // allows everything
 	MarkToken       string // allows only marks; with neither token, none is asked for
 	NoAuth          bool   // allows listening beyond loopback without a token
+	Demo            bool   // fills the embedded Redis with simulated users
 	ShutdownTimeout time.Duration
 	Aggregator      []aggregator.Option
 	Log             *zap.Logger
@@ -33,6 +34,9 @@ type Config struct {
 // if it cannot start, if its settings ever conflict with those recorded in
 // Redis, or if marks were neither delivered nor spooled. Redis may be down at first.
 func Run(ctx context.Context, cfg Config) error {
+	if cfg.Demo && (cfg.Redis.URL != "" || cfg.Spool != "") {
+		return errors.New("--demo runs only on the embedded Redis, so that simulated users never mix with real ones; remove --redis and --spool, or --demo")
+	}
 	if cfg.Spool != "" && cfg.Redis.URL == "" {
 		return errors.New("--spool needs --redis: the embedded Redis would take the spooled marks and lose them at exit")
 	}
@@ -57,8 +61,12 @@ func Run(ctx context.Context, cfg Config) error {
 		return err
 	}
 	door := newDoor(cfg, listener.Addr().(*net.TCPAddr).IP)
+	run := serve
+	if cfg.Demo {
+		run, door = serveDemo, append(door, labelSimulated)
+	}
 	server := newServer(newEngine(agg, door, cfg.Log), cfg.Log)
-	serveErr := serve(ctx, server, listener, agg, cfg.Log)
+	serveErr := run(ctx, server, listener, agg, cfg.Log)
 	return errors.Join(serveErr, shutDown(context.WithoutCancel(ctx), server, agg, cfg))
 }
 
@@ -85,7 +93,7 @@ func serve(ctx context.Context, server *http.Server, listener net.Listener, agg 
 	running, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	go func() { stop(fmt.Errorf("serving HTTP: %w", server.Serve(listener))) }()
-	log.Info("listening", zap.Stringer("address", listener.Addr()))
+	log.Info("listening", zap.Stringer("address", listener.Addr()), zap.String("dashboard", "http://"+listener.Addr().String()+"/"))
 
 	if firstErr != nil && ctx.Err() == nil {
 		log.Warn("Redis does not answer yet; marks wait and queries fail until it does", zap.Error(firstErr))

@@ -53,6 +53,8 @@ func TestEngineRefusesInTheErrorShape(t *testing.T) {
 		{http.MethodPost, "/v1/active/check", "Bearer s3cret-marks", 403, "forbidden"},
 		{http.MethodDelete, "/v1/users/1", "Bearer s3cret-marks", 403, "forbidden"},
 		{http.MethodGet, "/v1/status", "", 401, "unauthorized"},
+		{http.MethodGet, "/metrics", "", 401, "unauthorized"},
+		{http.MethodGet, "/dashboard/../v1/active", "", 404, "not_found"},
 		{http.MethodGet, "/v2/active", "Bearer s3cret", 404, "not_found"},
 		{http.MethodGet, "/v1/active/", "Bearer s3cret", 404, "not_found"},
 		{http.MethodGet, "/v1/marks", "Bearer s3cret", 405, "method_not_allowed"},

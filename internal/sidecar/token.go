@@ -27,14 +27,20 @@ func (t token) matches(given string) bool {
 	return subtle.ConstantTimeCompare(compared, t)&sameLength == 1
 }
 
-// requireToken lets the holders of full do anything, those of marksOnly mark, and anybody probe health.
+// requireToken lets the holders of full do anything, those of marksOnly mark,
+// and anybody probe health and load the dashboard, which holds no data.
 func requireToken(full, marksOnly token) gin.HandlerFunc {
 	return func(c *gin.Context) {
 		route := c.FullPath() // empty unless the method matches too
-		if route == "/healthz" || route == "/readyz" {
+		given := bearerToken(c.Request.Header)
+		switch route {
+		case "/healthz", "/readyz", wire.DashboardRoute, wire.DashboardFilesRoute:
+			// The challenge lets the dashboard ask for the token before any request has failed.
+			if !full.matches(given) {
+				c.Header("WWW-Authenticate", "Bearer")
+			}
 			return
 		}
-		given := bearerToken(c.Request.Header)
 		isMark := route == "/v1/marks" || route == "/v1/marks/*id"
 		switch {
 		case isMark && marksOnly.matches(given), full.matches(given):

@@ -7,6 +7,9 @@ type ServerStatus struct {
 	Keep *Keep  `json:"keep,omitempty"`
 	Now  string `json:"now"`
 
+	// Simulated is set by a demo, whose users are made up.
+	Simulated bool `json:"simulated,omitempty"`
+
 	RedisReachable bool   `json:"redis_reachable"`
 	Trouble        string `json:"trouble,omitempty"`
 

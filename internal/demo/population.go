@@ -1,0 +1,99 @@
+package demo
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"time"
+)
+
+const (
+	firstDaySignups = 320
+	signupGrowth    = 9 // more each day than the day before
+
+	weekendFactor = 0.78
+	// secondSession is the chance of another session after each one of a day.
+	secondSession = 0.4
+	meanSession   = 13 * time.Minute
+	maxSession    = 90 * time.Minute
+)
+
+// rhythm weighs the hours in which sessions start: a lunch break and an evening peak.
+var rhythm = [24]float64{30, 22, 17, 15, 15, 20, 34, 55, 68, 70, 72, 78, 92, 88, 76, 74, 80, 88, 98, 112, 120, 108, 78, 48}
+
+// goals are the named events, each with the share of sessions that end in it.
+var goals = []struct {
+	event string
+	share float64
+}{{"purchase", 0.05}, {"lesson.completed", 0.55}}
+
+// session is one visit. Its goal is the event that it ends in, if any.
+type session struct {
+	user       int
+	start, end time.Time
+	goal       string
+}
+
+// population is the users of a growing app. The same day always has the same
+// sessions, so history and live traffic join without a seam.
+type population struct {
+	launch time.Time // the first instant of day 0
+}
+
+// sessions returns the visits that begin a number of days after the launch.
+func (p population) sessions(day int) []session {
+	midnight := p.launch.AddDate(0, 0, day)
+	random := rand.New(rand.NewPCG(uint64(day), 1))
+	mood := 0.96 + 0.08*random.Float64()
+	if weekday := midnight.Weekday(); weekday == time.Saturday || weekday == time.Sunday {
+		mood *= weekendFactor
+	}
+
+	var sessions []session
+	user := 0
+	for joined := 0; joined <= day; joined++ {
+		for range firstDaySignups + signupGrowth*joined {
+			user++
+			visits := joined == day || random.Float64() < mood*returnChance(user, day-joined)
+			for ; visits; visits = random.Float64() < secondSession {
+				sessions = append(sessions, newSession(random, user, midnight))
+			}
+		}
+	}
+	return sessions
+}
+
+// returnChance falls with the days since sign-up: within days for most users,
+// and hardly at all for the loyal few.
+func returnChance(user, age int) float64 {
+	_, loyalty := math.Modf(float64(user) * math.Phi) // spread evenly over 0 to 1
+	meanLifetime := 1.5 + 150*math.Pow(loyalty, 7)
+	return (0.35 + 0.45*loyalty) * math.Exp(-float64(age)/meanLifetime)
+}
+
+func newSession(random *rand.Rand, user int, midnight time.Time) session {
+	start := midnight.Add(timeOfDay(random))
+	length := min(time.Duration(random.ExpFloat64()*float64(meanSession)), maxSession)
+	visit := session{user: user, start: start, end: start.Add(length)}
+	luck := random.Float64()
+	for _, goal := range goals {
+		if luck -= goal.share; luck < 0 {
+			visit.goal = goal.event
+			break
+		}
+	}
+	return visit
+}
+
+var busiestHour = slices.Max(rhythm[:])
+
+// timeOfDay draws from the rhythm, smoothed between its hours.
+func timeOfDay(random *rand.Rand) time.Duration {
+	for {
+		hour, within := random.IntN(len(rhythm)), random.Float64()
+		weight := rhythm[hour]*(1-within) + rhythm[(hour+1)%len(rhythm)]*within
+		if random.Float64()*busiestHour < weight {
+			return time.Duration((float64(hour) + within) * float64(time.Hour))
+		}
+	}
+}
