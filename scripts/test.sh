@@ -40,5 +40,10 @@ fi
 
 status=0
 go test "$@" || status=$?
-have_redis || echo "Skipped the tests that need a real Redis: install redis-server (apt-get install redis-server, brew install redis) to run them."
+missing=
+have_redis || missing+=" redis-server"
+for program in chromium wrk; do
+	command -v "$program" >/dev/null || missing+=" $program"
+done
+[[ -z $missing ]] || echo "Skipped the tests that need these programs on PATH:$missing. To run them, install each (apt-get install$missing)."
 exit "$status"
