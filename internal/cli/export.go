@@ -45,6 +45,19 @@ type export struct {
 	term      console
 }
 
+// wholeRows takes one row a write and never flushes part of one, since import
+// would read the stump that a failed export left as another event.
+type wholeRows struct{ buffer *bufio.Writer }
+
+func (w wholeRows) Write(row []byte) (int, error) {
+	if len(row) > w.buffer.Available() {
+		if err := w.buffer.Flush(); err != nil {
+			return 0, err
+		}
+	}
+	return w.buffer.Write(row)
+}
+
 func (e *exportCommand) Run(ctx context.Context, term console) error {
 	window, err := calendar.ParseWindow(e.Last, e.From, e.To, e.Period)
 	if err != nil {
@@ -67,7 +80,7 @@ func (e *exportCommand) Run(ctx context.Context, term console) error {
 	}
 	// Buffered, so that an export that is refused at once leaves no header to pass for an empty one.
 	out := bufio.NewWriterSize(term.out, 64<<10)
-	run.term.out = out
+	run.term.out = wholeRows{out}
 	if !e.JSON {
 		if err := importer.WriteCSV(out, importer.ExportHeader); err != nil {
 			return err

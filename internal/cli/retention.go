@@ -49,14 +49,16 @@ func returnCounts(cohorts []wire.Cohort) [][]string {
 func returnRates(cohorts []wire.Cohort) [][]string {
 	rows := [][]string{append([]string{"cohort", "size", "partial"}, stepHeadings(cohorts, "+")...)}
 	var all aggregator.Retention
+	partial := false
 	for _, cohort := range cohorts {
 		date, _, _ := strings.Cut(cohort.From, "T")
 		counts := aggregator.Cohort{Size: cohort.Size, Returned: cohort.Returned}
 		alone := aggregator.Retention{Cohorts: []aggregator.Cohort{counts}}
 		rows = append(rows, append([]string{date, strconv.Itoa(cohort.Size), yesOrBlank(cohort.Partial)}, percentages(alone.Curve())...))
 		all.Cohorts = append(all.Cohorts, counts)
+		partial = partial || (cohort.Partial && cohort.Size > 0) // an empty cohort has no weight in the mean
 	}
-	return append(rows, append([]string{"mean", "", ""}, percentages(all.Curve())...))
+	return append(rows, append([]string{"mean", "", yesOrBlank(partial)}, percentages(all.Curve())...))
 }
 
 func stepHeadings(cohorts []wire.Cohort, prefix string) []string {

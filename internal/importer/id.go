@@ -19,17 +19,34 @@ var (
 		`\d+[.,]\d+[eE][+-]?\d{1,3}|\d+[eE]\+\d{1,3}|\d+[.,]0+|` +
 		`[1-9]\d{0,2}([,'’\x{A0}\x{202F}]\d{3})+([.,]0+)?|[1-9]\d{0,2}(\.\d{3}){1,2}(,0+)?)$`)
 
-	// placeholders are what databases, data frames and spreadsheets write for a missing value.
+	// placeholders are what databases, data frames and spreadsheets write for a missing value, in lower case.
 	placeholders = map[string]bool{
-		"NULL": true, "null": true, `\N`: true, "NaN": true, "<NA>": true, "N/A": true, "n/a": true, "undefined": true,
-		"#N/A": true, "#REF!": true, "#VALUE!": true, "#NAME?": true, "#DIV/0!": true, "#NUM!": true, "#NULL!": true, "#ERROR!": true,
+		"null": true, "none": true, "nan": true, "undefined": true, `\n`: true, "n/a": true, "[object object]": true,
+		"#n/a": true, "#ref!": true, "#value!": true, "#name?": true, "#div/0!": true, "#num!": true, "#null!": true, "#error!": true,
+	}
+
+	// doubtfulIDs stand for a missing value in some files and for a person in others.
+	doubtfulIDs = map[string]bool{
+		"na": true, "nan": true, "nat": true, "nil": true, "n.a.": true, "-": true, "?": true, ".": true,
+		"blank": true, "empty": true, "missing": true, "unknown": true,
 	}
 )
+
+func isPlaceholder(id string) bool {
+	if id == "Nan" { // a given name
+		return false
+	}
+	lower := strings.ToLower(id)
+	bare := strings.Trim(lower, "()[]<>")
+	// No name comes in brackets, and a spreadsheet fills a narrow column with #.
+	return placeholders[lower] || (bare != lower && (placeholders[bare] || doubtfulIDs[bare])) ||
+		(id != "" && strings.Trim(id, "#") == "")
+}
 
 // damage says what a cell seems to be instead of an ID, or returns "".
 func damage(id string) string {
 	switch {
-	case placeholders[id]:
+	case isPlaceholder(id):
 		return "a placeholder for a missing value; remove the row"
 	case strings.HasPrefix(id, `="`):
 		return "a spreadsheet's formula; save the file with values instead"
@@ -66,6 +83,10 @@ func (r *reader) readID(line int, value cell) (string, error) {
 	}
 	if seemsToBe := damage(id); seemsToBe != "" {
 		return "", fmt.Errorf("the ID %q looks like %s, or pass --exact-ids if it is the real ID", id, seemsToBe)
+	}
+	if lower := strings.ToLower(id); doubtfulIDs[lower] {
+		// Part of the format, so that each spelling is warned of.
+		r.warnOnce(line, "the ID %q is taken as one user; remove its rows if "+lower+" stands for a missing value", id)
 	}
 	if id != value.text {
 		r.warnOnce(line, "spaces around IDs such as %.64q are dropped; quotes or --exact-ids keep them", value.text)

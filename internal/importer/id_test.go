@@ -16,7 +16,7 @@ func readID(id string, with importer.Options) string {
 }
 
 func TestOrdinaryIDsAreTakenAsWritten(t *testing.T) {
-	for _, id := range []string{"0", "007", "12e45678", "1E5", "'quoted", "'007", "''x", " padded ", "-100123", "10.100.200.255", "1234567890.1234567890", "nan"} {
+	for _, id := range []string{"0", "007", "12e45678", "1E5", "'quoted", "'007", "''x", " padded ", "-100123", "10.100.200.255", "1234567890.1234567890", "Nan", "NA", "nonesuch", "#1"} {
 		if got := readID(id, options()); got != id+onADay {
 			t.Errorf("the ID %q gave %q", id, got)
 		}
@@ -31,7 +31,10 @@ func TestOrdinaryIDsAreTakenAsWritten(t *testing.T) {
 func TestDamagedIDsNeedExactIDs(t *testing.T) {
 	exact := options()
 	exact.ExactIDs = true
-	for _, id := range []string{"1.23E+18", "1,23E+18", "1E+18", "1.23e18", "42.0", "22,222", "22.222", "22\u00A0222", "NULL", "#N/A", `="007"`} {
+	for _, id := range []string{
+		"1.23E+18", "1,23E+18", "1E+18", "1.23e18", "42.0", "22,222", "22.222", "22\u00A0222", "NULL", "#N/A", `="007"`,
+		"None", "NONE", "Null", "nan", "NaN", "NAN", "(null)", "[NULL]", "<nil>", "<NA>", "Undefined", "########",
+	} {
 		if got := readID(id, options()); !strings.HasPrefix(got, "line 2: ") || !strings.Contains(got, "--exact-ids") {
 			t.Errorf("the ID %q gave %q, want a refusal", id, got)
 		}
@@ -54,7 +57,7 @@ func TestSurprisingReadingsAreWarnedOfOnce(t *testing.T) {
 var (
 	escapedIDs = []string{
 		"=1+1", "+1", "-100123", "@x", "'quoted", "'007", "007", "1.23E+18", "12e45", "42.0", "18446744073709551615",
-		" a", "a ", " ", "1-2", "12:30", "MAR1", "true", "$5", "NULL", "a\uFFFD", "\uFEFFa",
+		" a", "a ", " ", "1-2", "12:30", "MAR1", "true", "$5", "NULL", "None", "(null)", "a\uFFFD", "\uFEFFa",
 	}
 	plainIDs = []string{"0", "12345678901", "alice", "a,b", "a;=1", `"a"`, "a@b.c", "47dc43895814861e", "mark1", "id"}
 )
@@ -101,4 +104,14 @@ func FuzzEveryIDMakesTheRoundTrip(f *testing.F) {
 			t.Errorf("the ID %q was written as %q and read as %q", id, file.String(), got)
 		}
 	})
+}
+
+func TestIDsThatMayBeMissingValuesAreWarnedOf(t *testing.T) {
+	var warnings []string
+	with := options()
+	with.Warn = func(message string) { warnings = append(warnings, strings.Split(message, " is taken")[0]) }
+	readText(header+"NA,2026-01-02\nNA,2026-01-02\nNan,2026-01-02\nNancy,2026-01-02\n", with)
+	if want := []string{`line 2: the ID "NA"`, `line 4: the ID "Nan"`}; !slices.Equal(warnings, want) {
+		t.Errorf("warnings = %q, want %q", warnings, want)
+	}
 }

@@ -90,6 +90,9 @@ func newReader(file io.Reader, options Options) (*reader, error) {
 	if err := options.Columns.check(); err != nil {
 		return nil, err
 	}
+	if name := options.TimeFormat.zone.name; name != "" && options.Zone == nil {
+		return nil, fmt.Errorf("%q in --time-format may name a zone, and an abbreviation can mean several; pass --time-zone, such as America/Chicago", name)
+	}
 	r := &reader{Options: options, warned: map[string]bool{}}
 	r.Zone = cmp.Or(r.Zone, r.Namespace.Zone)
 	text := newLines(file)
@@ -105,7 +108,7 @@ func newReader(file io.Reader, options Options) (*reader, error) {
 		r.source, r.typed = newJSONLines(text, r.Columns), true
 		return r, nil
 	}
-	table, err := openTable(text, r.Columns)
+	table, err := openTable(text, r.Columns, r.warnOnce)
 	if err != nil {
 		return nil, err
 	}

@@ -195,3 +195,34 @@ func FuzzRead(f *testing.F) {
 		}
 	})
 }
+
+func TestWideRowNeverShiftsTheIDSilently(t *testing.T) {
+	const names, wide, sound = "time,name,user_id,note\n", "2026-01-02,Doe,John,5,\n", "2026-01-02,Ann,6,\n"
+	padded := strings.NewReplacer("\n", ",,\n").Replace
+	for _, c := range []struct{ name, file, want string }{
+		{"first", names + wide + sound, "skip 2, 6"},
+		{"first two", names + wide + wide + sound, "skip 2, skip 3, 6"},
+		{"last", names + sound + wide, "6, skip 3"},
+		{"under an unnamed column", "time,name,user_id,note,\n" + wide + sound, "skip 2, 6"},
+		{"among padded rows", names + padded(wide+sound), "skip 2, warn, 6"},
+		{"only padding", names + padded(sound+sound), "warn, 6, 6"},
+		{"padded like the header", padded(names + sound + sound), "6, 6"},
+		{"beyond the survey", names + strings.Repeat(wide, 1001) + sound + sound, "warn, " + strings.Repeat("John, ", 1001) + "stop"},
+	} {
+		var got []string
+		with := options()
+		with.Warn = func(string) { got = append(got, "warn") }
+		for row, err := range importer.Read(strings.NewReader(c.file), with) {
+			if bad, ok := errors.AsType[*importer.RowError](err); ok {
+				got = append(got, fmt.Sprint("skip ", bad.Line))
+			} else if err != nil {
+				got = append(got, "stop")
+			} else {
+				got = append(got, row.ID)
+			}
+		}
+		if all := strings.Join(got, ", "); all != c.want {
+			t.Errorf("%s: got %.100q, want %.100q", c.name, all, c.want)
+		}
+	}
+}

@@ -1,7 +1,6 @@
 package importer
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -9,21 +8,35 @@ import (
 	"strings"
 )
 
+// surveyRows and maxRowBytes bound how far ahead the rows' width is looked for.
+const surveyRows = 1000
+
 // table is the rows of a CSV file.
 type table struct {
 	header
 	text       *lines
 	cells      []cell
 	namedWidth int // up to the header's last name
-	firstWidth int // of the first row, which may end in separators that the header lacks
+	// width is the most cells a row may have: the header's, or more if every
+	// row ends in empty ones. It is 0 until the first row is read.
+	width int
+	ahead []tableRow
+	warn  func(line int, format, value string)
 }
 
-func openTable(text *lines, columns Columns) (*table, error) {
+// tableRow is the outcome of reading one row.
+type tableRow struct {
+	line  int
+	cells []cell
+	err   error
+}
+
+func openTable(text *lines, columns Columns, warn func(line int, format, value string)) (*table, error) {
 	found, err := findHeader(text, columns)
 	if err != nil {
 		return nil, err
 	}
-	t := &table{header: found, text: text, namedWidth: len(found.names)}
+	t := &table{header: found, text: text, warn: warn, namedWidth: len(found.names)}
 	for t.namedWidth > 0 && t.names[t.namedWidth-1] == "" {
 		t.namedWidth--
 	}
@@ -31,27 +44,72 @@ func openTable(text *lines, columns Columns) (*table, error) {
 }
 
 func (t *table) next() (record, error) {
+	var row tableRow
+	if len(t.ahead) > 0 {
+		row, t.ahead = t.ahead[0], t.ahead[1:]
+	} else {
+		row = t.nextFilled()
+	}
+	if row.err != nil {
+		return record{}, row.err
+	}
+	if t.width == 0 && len(row.cells) >= t.namedWidth {
+		row.cells = slices.Clone(row.cells)
+		t.survey(row)
+	}
+	if err := t.checkAlignment(row); err != nil {
+		return record{}, err
+	}
+	values := record{line: row.line, id: row.cells[t.at.id], time: row.cells[t.at.time]}
+	if t.at.event >= 0 {
+		values.event = row.cells[t.at.event]
+	}
+	return values, nil
+}
+
+// nextFilled passes over blank rows and repeated headers. It reuses the last row's cells.
+func (t *table) nextFilled() tableRow {
 	for {
 		line, err := t.readRow()
-		if err != nil {
-			return record{}, err
+		if err != nil || (filledWidth(t.cells) > 0 && !t.repeatsHeader()) {
+			return tableRow{line, t.cells, err}
 		}
-		if filledWidth(t.cells) == 0 || t.repeatsHeader() {
-			continue
-		}
-		t.firstWidth = cmp.Or(t.firstWidth, len(t.cells))
-		if !t.aligned() {
-			return record{}, &RowError{line, Malformed, fmt.Errorf(
-				"the row %.100q has %d values but the header has %d; give each column a value, and put quotes around one that holds %q",
-				strings.Join(trimmedTexts(t.cells), t.separator), len(t.cells), t.namedWidth, t.separator)}
-		}
-		values := record{line: line, id: t.cells[t.at.id], time: t.cells[t.at.time]}
-		if t.at.event >= 0 {
-			values.event = t.cells[t.at.event]
-		}
-		return values, nil
 	}
 }
+
+// survey takes the width from the narrowest of the first rows. One row cannot
+// settle it: an unquoted separator before an empty last cell looks like padding.
+func (t *table) survey(first tableRow) {
+	t.width = t.allowedWidth(first)
+	for size := 0; t.width > t.leastWidth() && len(t.ahead) < surveyRows && size < maxRowBytes; {
+		row := t.nextFilled()
+		row.cells = slices.Clone(row.cells)
+		t.ahead = append(t.ahead, row)
+		if _, oneRow := errors.AsType[*RowError](row.err); row.err != nil && !oneRow {
+			return
+		}
+		if row.err == nil && len(row.cells) >= t.namedWidth {
+			t.width = min(t.width, t.allowedWidth(row))
+		}
+		for _, c := range row.cells {
+			size += len(c.text) + 1
+		}
+	}
+}
+
+// allowedWidth is the widest that rows may be, given that this one is sound.
+func (t *table) allowedWidth(row tableRow) int { return max(len(row.cells), t.leastWidth()) }
+
+// leastWidth counts the header's unnamed last columns only where they cannot hide a shift.
+func (t *table) leastWidth() int {
+	if t.timeVouches() {
+		return len(t.names)
+	}
+	return t.namedWidth
+}
+
+// timeVouches is true if the ID and event stand before the time, which a shift would make unreadable.
+func (t *table) timeVouches() bool { return t.at.time > max(t.at.id, t.at.event) }
 
 // readRow fills t.cells, and returns the line on which the row starts.
 func (t *table) readRow() (int, error) {
@@ -87,13 +145,23 @@ func (t *table) repeatsHeader() bool {
 	})
 }
 
-// aligned reports whether the wanted cells surely stand under their names.
-func (t *table) aligned() bool {
-	width := len(t.cells)
-	if width < t.namedWidth {
-		// Some programs leave out empty cells at the end. A time that can be
-		// read in its place vouches for the cells before it.
-		return width > t.at.time && t.at.time > max(t.at.id, t.at.event)
+// checkAlignment refuses a row whose wanted cells may not stand under their names.
+func (t *table) checkAlignment(row tableRow) error {
+	width := len(row.cells)
+	switch {
+	case width < t.namedWidth && width > t.at.time && t.timeVouches():
+		return nil // some programs leave out empty cells at the end
+	case width < t.namedWidth || width > t.width || filledWidth(row.cells) > t.namedWidth:
+		return &RowError{row.line, Malformed, fmt.Errorf(
+			"the row %.100q has %d values but the header has %d; give each column a value, and put quotes around one that holds %q",
+			strings.Join(trimmedTexts(row.cells), t.separator), width, t.namedWidth, t.separator)}
+	case t.timeVouches():
+		return nil
+	case width < t.width: // the doubt is on rows already taken, so this cannot be skipped
+		return fmt.Errorf("line %d has %d values but the rows before it have %d, so their columns may have shifted; check them, put quotes around values that hold %q, and give all rows the same width",
+			row.line, width, t.width, t.separator)
+	case width > len(t.names):
+		t.warn(row.line, "rows end in more empty cells than the header has, which are ignored; if a value in each holds an unquoted %q instead, the wrong columns are read", t.separator)
 	}
-	return width <= max(len(t.names), t.firstWidth) && filledWidth(t.cells) <= t.namedWidth
+	return nil
 }

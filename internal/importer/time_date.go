@@ -9,8 +9,10 @@ import (
 )
 
 var (
-	// dateAndClock splits a text in capitals into date, hour, minute, second, half of the day and zone.
-	dateAndClock = regexp.MustCompile(`^(.+?)(?:T|,? +)(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?[ \x{202F}]*([AP]M)? *(.*)$`)
+	// dateAndClock splits a text into date, hour, minute, second, half of the day and zone.
+	dateAndClock = regexp.MustCompile(`(?i)^(.+?)(?:T|,? +)(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?[ \x{202F}]*([AP]M)? *(.*)$`)
+	fraction     = regexp.MustCompile(`\d{1,6}`) // as many digits as one %f takes
+	signedOffset = regexp.MustCompile(`[+-]\d\d(:?\d\d)?`)
 	// An abbreviation or a name after a numeric offset adds nothing to it.
 	numericOffset = regexp.MustCompile(`^(?:UTC|GMT)?([+-])(\d\d)(?::?([0-5]\d))?(?: [A-Z]+| [+-]\d+| \(.*\)|\[.*\])?$`)
 	// yearNotFirst is a date whose order depends on who wrote it.
@@ -25,8 +27,8 @@ var (
 )
 
 // parseDate reads a date, with or without a time of day and an offset.
-func parseDate(text string) (stamp, error) {
-	text = strings.ToUpper(text)
+func parseDate(written string) (stamp, error) {
+	text := strings.ToUpper(written)
 	for _, layout := range []string{time.RFC3339, "20060102T150405Z0700"} {
 		if at, err := time.Parse(layout, text); err == nil {
 			return stamp{at, instant}, nil
@@ -34,11 +36,11 @@ func parseDate(text string) (stamp, error) {
 	}
 	parts := dateAndClock.FindStringSubmatch(text)
 	if parts == nil {
-		day, err := parseDay(text, "")
+		day, err := parseDay(text, written)
 		return stamp{day, dateOnly}, err
 	}
 	clock := clockText{hour: parts[2], minute: parts[3], second: parts[4], half: parts[5]}
-	day, err := parseDay(parts[1], clock.format())
+	day, err := parseDay(parts[1], written)
 	if err != nil {
 		return stamp{}, err
 	}
@@ -50,8 +52,8 @@ func parseDate(text string) (stamp, error) {
 	return stamp{day.Add(sinceMidnight - offset), instant}, err
 }
 
-// parseDay takes the format of the time of day only to suggest a whole --time-format.
-func parseDay(text, clockFormat string) (time.Time, error) {
+// parseDay takes the time as written only to suggest a whole --time-format.
+func parseDay(text, written string) (time.Time, error) {
 	for _, layout := range dateLayouts {
 		if day, err := time.Parse(layout, text); err == nil {
 			return day, nil
@@ -65,7 +67,7 @@ func parseDay(text, clockFormat string) (time.Time, error) {
 	if len(parts[2]) == 2 {
 		year = "%y"
 	}
-	format := func(fields ...string) string { return strings.Join(fields, parts[1]) + clockFormat }
+	format := func(fields ...string) string { return strings.Join(fields, parts[1]) + clockFormat(written) }
 	return time.Time{}, fmt.Errorf("is ambiguous, as the order of day and month differs by country; pass --time-format, such as '%s' or '%s'",
 		format("%d", "%m", year), format("%m", "%d", year))
 }
@@ -90,15 +92,27 @@ func (c clockText) sinceMidnight() (time.Duration, error) {
 	return time.Duration((hour*60+minute)*60+min(second, 59)) * time.Second, nil
 }
 
-func (c clockText) format() string {
-	rest := ":%M"
-	if c.second != "" {
-		rest += ":%S"
+// clockFormat is the --time-format of all that follows a time's date.
+func clockFormat(written string) string {
+	at := dateAndClock.FindStringSubmatchIndex(written)
+	if at == nil {
+		return ""
 	}
-	if c.half != "" {
-		return " %I" + rest + " %p"
+	const date, hour, minute, second, half, zone = 2, 4, 6, 8, 10, 12 // a group's start; its end is next
+	clock, end := "%H:%M", at[minute+1]
+	if at[second] >= 0 {
+		clock, end = "%H:%M:%S", at[second+1]
 	}
-	return " %H" + rest
+	rest := written[end:at[zone]]
+	if at[half] >= 0 {
+		clock = strings.Replace(clock, "%H", "%I", 1)
+		rest = written[end:at[half]] + "%p" + written[at[half+1]:at[zone]]
+	}
+	suffix := strings.ReplaceAll(written[at[zone]:], "%", "%%")
+	if offset := signedOffset.FindString(suffix); offset != "" {
+		suffix = strings.Replace(suffix, offset, "%z", 1)
+	}
+	return written[at[date+1]:at[hour]] + clock + fraction.ReplaceAllString(rest, "%f") + suffix
 }
 
 func parseOffset(text string) (time.Duration, error) {

@@ -10,16 +10,26 @@ import (
 	"github.com/itchyny/timefmt-go"
 )
 
-var directive = regexp.MustCompile(`%:*.`)
+var (
+	directive      = regexp.MustCompile(`%:*.`)
+	monthAfterHour = regexp.MustCompile(`%[HkIl]:%m`)
+
+	// fields lists the directives that set each part of a time.
+	fields = []struct{ name, letters string }{
+		{"month", "mbBhFDxvcs"}, {"minute", "MTXRrcs"}, {"year", "YyGgFDxvcs"}, {"day", "deFDxvcs"},
+		{"hour", "HkIlTXRrcs"}, {"second", "STXrcs"}, {"offset", "z"},
+	}
+)
 
 // TimeFormat is a strftime format that fixes a whole date. The zero value
 // stands for the forms that need none.
 type TimeFormat struct {
 	layout string
 	kind   stampKind
+	zone   literalZone
 }
 
-// UnmarshalText refuses a format that would leave part of a time to a default.
+// UnmarshalText refuses a format that would leave part of a time to a default, or set it twice.
 func (f *TimeFormat) UnmarshalText(text []byte) error {
 	layout := string(text)
 	var letters strings.Builder
@@ -27,6 +37,11 @@ func (f *TimeFormat) UnmarshalText(text []byte) error {
 		letters.WriteByte(found[len(found)-1])
 	}
 	has := func(anyOf string) bool { return strings.ContainsAny(letters.String(), anyOf) }
+	for _, field := range fields {
+		if written := letters.String(); strings.IndexAny(written, field.letters) != strings.LastIndexAny(written, field.letters) {
+			return fmt.Errorf("%q sets the %s twice; give each field once: minutes are %%M, and months are %%m", layout, field.name)
+		}
+	}
 	const wholeDate = "FDxvcs"
 	switch {
 	case layout == "":
@@ -34,11 +49,21 @@ func (f *TimeFormat) UnmarshalText(text []byte) error {
 		return errors.New("%Z is refused, since an abbreviation can mean several zones; use %z, or spell the abbreviation out and pass --time-zone")
 	case !has("Yy"+wholeDate) || !has("mbBh"+wholeDate) || !has("de"+wholeDate):
 		return fmt.Errorf("%q lacks a year, a month or a day; use strftime, such as '%%d/%%m/%%Y %%H:%%M'", layout)
+	case monthAfterHour.MatchString(layout):
+		return fmt.Errorf("%q has the month after the hour; minutes are %%M, and months are %%m", layout)
 	case has("Il") && !has("pP"):
 		return fmt.Errorf("%q has a 12-hour clock without %%p; add it, or use %%H", layout)
 	}
-	*f = TimeFormat{layout, dateOnly}
 	if has("sz") {
+		*f = TimeFormat{layout: layout, kind: instant}
+		return nil
+	}
+	zone, err := findLiteralZone(layout)
+	if err != nil {
+		return err
+	}
+	*f = TimeFormat{layout, dateOnly, zone}
+	if zone.hasOffset {
 		f.kind = instant
 	} else if has("HkIlTXRrc") {
 		f.kind = wallClock
@@ -56,7 +81,7 @@ func (f TimeFormat) parse(text string) (stamp, error) {
 	case at.Day() <= 3 && f.overflows(text, at):
 		return stamp{}, errors.New("is not a real date; correct it, or check the order of day and month in --time-format")
 	}
-	return stamp{at, f.kind}, nil
+	return stamp{at.Add(-f.zone.offset), f.kind}, nil
 }
 
 // overflows catches 31 February, which the library turns into 3 March, by

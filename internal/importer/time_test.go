@@ -101,3 +101,51 @@ func TestTimeFormat(t *testing.T) {
 		}
 	}
 }
+
+func TestOffsetSpelledOutInAFormat(t *testing.T) {
+	for zone, want := range map[string]string{
+		"Z": "02:00", "z": "02:00", ".000Z": "02:00", " UTC": "02:00", " GMT": "02:00", "+00:00": "02:00", " (utc)": "02:00",
+		"+01": "01:00", "-05": "07:00", " -0330": "05:30", " UTC+1": "01:00", " +0100 CET": "01:00",
+	} {
+		expectTime(t, "2026-01-02T02:00:00"+zone, "%Y-%m-%dT%H:%M:%S"+zone, "Asia/Tokyo", "1@2026-01-02 "+want+":00")
+	}
+	expectTime(t, "2026-01-02T00:00:00Z", "%FT00:00:00Z", "Asia/Tokyo", "1@2026-01-02 00:00:00")
+	expectTime(t, "2026-01-02 at 10-30-00", "%F at %H-%M-00", "Asia/Tokyo", "1@2026-01-02 01:30:00")
+}
+
+func TestZoneNamedInAFormatNeedsTimeZone(t *testing.T) {
+	for _, name := range []string{"CST", "cst", "ET", "US/Central", "Etc/GMT+6", "GMT Standard Time"} {
+		written, format := "2026-01-02 02:00 "+name, "%F %R "+name
+		expectTime(t, written, format, "Asia/Tokyo", "pass --time-zone")
+		with := options()
+		with.Zone = time.FixedZone("", -6*60*60)
+		if err := with.TimeFormat.UnmarshalText([]byte(format)); err != nil {
+			t.Fatal(err)
+		}
+		if got := readText(header+"1,"+written, with); got != "1@2026-01-02 08:00:00" {
+			t.Errorf("%q gave %q", written, got)
+		}
+	}
+}
+
+func TestSuggestedFormatReadsTheTime(t *testing.T) {
+	for _, clock := range []string{
+		" 02:00:00 UTC", " 02:00 utc", "T02:00:00.123Z", " 02:00:00.123456789 GMT", ", 2:00am GMT", " 03:00:00+01:00", " 03:00 GMT+0100 (CET)", " 11:00",
+	} {
+		written := "02/10/2026" + clock
+		suggested := strings.Split(readText(header+`1,"`+written+`"`, options()), "'")[1]
+		expectTime(t, written, suggested, "Asia/Tokyo", "1@2026-10-02 02:00:00")
+	}
+}
+
+func TestFormatThatWouldMisreadIsRefused(t *testing.T) {
+	for format, want := range map[string]string{
+		"%Y-%m-%d %H:%m:%S": "minutes are %M", "%F %H%m": "month twice", "%Y-%M-%d %H:%m": "minutes are %M",
+		"%F %T %H": "hour twice", "%d %F": "day twice", "%s %Y": "year twice",
+		"%F %TZ +01:00": "one real offset", "%FT12:00:00Z": "time of day",
+	} {
+		if err := new(importer.TimeFormat).UnmarshalText([]byte(format)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("the format %q gave %v, want %q", format, err, want)
+		}
+	}
+}

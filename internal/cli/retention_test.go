@@ -1,0 +1,13 @@
+package cli
+
+import "testing"
+
+func TestMeanOfFinishedCohortsIsNotPartial(t *testing.T) {
+	startServerInMarch(t)
+	markAtNoon(t, "2026-03-08", "active", "1")
+	expectOutput(t, joinLines(
+		"cohort      size  partial  +0",
+		"2026-03-08  1              100%",
+		"mean                       100%",
+	), "retention", "--period", "2026-03-08")
+}
