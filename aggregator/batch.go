@@ -31,9 +31,9 @@ func (a *Aggregator) MarkBatch(batch ...Marks) error {
 	return a.takeBatch(checked, batch, err)
 }
 
-// Deliver is [Aggregator.MarkBatch], and returns once these marks are in
+// MarkBatchSync is [Aggregator.MarkBatch], and returns once these marks are in
 // Redis. After ErrUnavailable they stay pending; sending them again is harmless.
-func (a *Aggregator) Deliver(ctx context.Context, batch ...Marks) error {
+func (a *Aggregator) MarkBatchSync(ctx context.Context, batch ...Marks) error {
 	// The retention must be known, to refuse what is too old before taking any.
 	// Without Redis the marks are taken all the same, and the flush reports that.
 	if slices.ContainsFunc(batch, func(marks Marks) bool { return !marks.At.IsZero() }) {

@@ -70,7 +70,7 @@ func TestTheBridgeMirrorsOnlyRecentSmallMarksOfTheDefaultEvent(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		rdb, now := s.Client(), at(t, bridgeNow)
 		setByHand(t, rdb, "03:04", 9)
-		must(t, bridged(t, rdb).Deliver(ctx,
+		must(t, bridged(t, rdb).MarkBatchSync(ctx,
 			aggregator.Marks{IDs: append(spaced(10, 1, 1500), "ann")},
 			aggregator.Marks{At: now.Add(-time.Hour), IDs: []string{"2"}},
 			aggregator.Marks{At: now.Add(-3 * time.Hour), IDs: []string{"3"}},

@@ -258,8 +258,8 @@ func TestBadOptionsAreRefusedByName(t *testing.T) {
 func TestPrefixesAreSeparateNamespaces(t *testing.T) {
 	rdb := redistest.Mini(t).Client()
 	a, b := start(t, rdb, aggregator.WithPrefix("app")), start(t, rdb, aggregator.WithPrefix("app:b"))
-	must(t, a.Deliver(ctx, aggregator.Marks{IDs: []string{"1"}}))
-	must(t, b.Deliver(ctx, aggregator.Marks{IDs: []string{"2"}}))
+	must(t, a.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"1"}}))
+	must(t, b.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"2"}}))
 	wantUsers(t, a, twoHours, "1")
 	wantUsers(t, b, twoHours, "2")
 }
@@ -334,7 +334,7 @@ func TestAFlushBetweenAQuerysReadsHidesNobodyAndDoublesNobody(t *testing.T) {
 		rdb := s.Client()
 		hook, agg := intercept(rdb), start(t, rdb)
 		want := []string{"0", "seed"}
-		must(t, agg.Deliver(ctx, aggregator.Marks{IDs: want}))
+		must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: want}))
 		for _, part := range []string{"}:pages:", "}:ordinals", "}:plain:"} {
 			for _, after := range []bool{false, true} {
 				want = append(want, fmt.Sprint(len(want)), fmt.Sprint("name", len(want)))
@@ -371,7 +371,7 @@ func TestABackFillAfterAPruneIsFound(t *testing.T) {
 	rdb := redistest.Real(t).Client()
 	manual, clock := clockAt(t, "2020-03-20T10:00:00Z")
 	agg := start(t, rdb, clock, aggregator.WithKeep(aggregator.Keep{Days: 3 * day}))
-	must(t, agg.Deliver(ctx, aggregator.Marks{IDs: []string{"1"}}, aggregator.Marks{Event: "gone", IDs: []string{"1"}}))
+	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"1"}}, aggregator.Marks{Event: "gone", IDs: []string{"1"}}))
 	manual.Advance(4 * day)
 	must(t, packer(rdb, manual.Now).Prune(ctx))
 	if kept := redisKeys(t, rdb, "*:pages:*"); len(kept) != 2 {
@@ -382,17 +382,17 @@ func TestABackFillAfterAPruneIsFound(t *testing.T) {
 	if left := slices.Concat(redisKeys(t, rdb, "*:pages:*"), redisKeys(t, rdb, "*:events")); len(left) > 0 {
 		t.Fatalf("not pruned: %v", left)
 	}
-	must(t, agg.Deliver(ctx, aggregator.Marks{IDs: []string{"2"}}))
-	must(t, agg.Deliver(ctx, aggregator.Marks{At: manual.Now().Add(-day), IDs: []string{"3"}}))
+	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"2"}}))
+	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{At: manual.Now().Add(-day), IDs: []string{"3"}}))
 	wantUsers(t, agg, aggregator.Period("yesterday"), "3")
 }
 
-func TestDeliverAsksRedisEvenForARepeat(t *testing.T) {
+func TestMarkBatchSyncAsksRedisEvenForARepeat(t *testing.T) {
 	s := redistest.Real(t)
 	agg := start(t, s.Client())
 	must(t, agg.Mark(1))
 	must(t, agg.Flush(ctx))
 	must(t, s.Client().FlushAll(ctx).Err())
-	must(t, agg.Deliver(ctx, aggregator.Marks{IDs: []string{"1"}}))
+	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"1"}}))
 	wantUsers(t, start(t, s.Client()), twoHours, "1")
 }

@@ -55,7 +55,7 @@ func TestAnIdleProcessWritesNothing(t *testing.T) {
 	s := redistest.Real(t)
 	rdb, admin := s.Client(), s.Client()
 	recorder, agg := redistest.Record(rdb), start(t, rdb, aggregator.WithFlushInterval(10*time.Millisecond))
-	must(t, agg.Deliver(ctx, aggregator.Marks{IDs: []string{"1"}}))
+	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"1"}}))
 	changes := func() string {
 		_, rest, _ := strings.Cut(admin.Info(ctx, "persistence").Val(), "rdb_changes_since_last_save:")
 		return strings.Fields(rest)[0]
@@ -132,7 +132,7 @@ func TestProcessesThatRaceForPackedPagesLoseNothing(t *testing.T) {
 			agg := start(t, s.Client())
 			group.Go(func() {
 				for _, id := range spaced(500_000+p, processes, rounds) {
-					if err := agg.Deliver(ctx, aggregator.Marks{IDs: []string{id}}, aggregator.Marks{At: yesterday, IDs: []string{id}}); err != nil {
+					if err := agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{id}}, aggregator.Marks{At: yesterday, IDs: []string{id}}); err != nil {
 						t.Error(err)
 					}
 				}

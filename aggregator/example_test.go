@@ -113,7 +113,7 @@ func ExampleAggregator_Retention() {
 	defer stop()
 	_ = agg.MarkBatch(aggregator.Marks{At: march(2), IDs: []string{"1", "2"}}, aggregator.Marks{At: march(3), IDs: []string{"1", "3"}})
 
-	table, _ := agg.Retention(context.Background(), aggregator.Between(march(2), march(3)), aggregator.Cohorts{OnlyNew: true})
+	table, _ := agg.Retention(context.Background(), aggregator.Between(march(2), march(3)), aggregator.RetentionOptions{OnlyNew: true})
 	for _, cohort := range table.Cohorts {
 		fmt.Println(cohort.From.Format(time.DateOnly), cohort.Size, cohort.Returned)
 	}

@@ -42,7 +42,7 @@ func TestForgetReachesEveryEventTierAndForm(t *testing.T) {
 			var windows []aggregator.Window
 			for _, age := range []time.Duration{0, time.Hour, 3 * day, 399 * day} {
 				when := manual.Now().Add(-age)
-				must(t, agg.Deliver(ctx, aggregator.Marks{At: when, IDs: both}, aggregator.Marks{Event: "review", At: when, IDs: both}))
+				must(t, agg.MarkBatchSync(ctx, aggregator.Marks{At: when, IDs: both}, aggregator.Marks{Event: "review", At: when, IDs: both}))
 				windows = append(windows, aggregator.Between(when, when.Add(time.Second)), aggregator.Period(when.Format(time.DateOnly)),
 					aggregator.Between(when.Truncate(time.Hour), when.Truncate(time.Hour).Add(time.Hour)))
 			}
@@ -83,8 +83,8 @@ func TestNoOtherProcessBringsAnErasedUserBack(t *testing.T) {
 		s, dir := redistest.Real(t), t.TempDir()
 		manual, clock := clockAt(t, "2026-03-20T10:30:10Z")
 		eraser, pending, replaying := start(t, s.Client(), clock), start(t, s.Client(), clock), start(t, s.Client(), clock)
-		must(t, replaying.Deliver(ctx, aggregator.Marks{IDs: []string{id, neighbour}}))
-		must(t, pending.Deliver(ctx, aggregator.Marks{IDs: []string{id}})) // so that it has the ordinal cached
+		must(t, replaying.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{id, neighbour}}))
+		must(t, pending.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{id}})) // so that it has the ordinal cached
 		manual.Advance(time.Minute)
 		markAll(t, pending, id, neighbour)
 		rdb, _ := cutOff(s)
@@ -134,7 +134,7 @@ func TestAWriterOrPackerThatReadBeforeTheEraseCannotUndoIt(t *testing.T) {
 				s := redistest.Real(t)
 				manual, clock := clockAt(t, "2026-03-20T10:30:10Z")
 				eraser, rdb := start(t, s.Client(), clock), s.Client()
-				must(t, eraser.Deliver(ctx, aggregator.Marks{IDs: []string{id, neighbour}}))
+				must(t, eraser.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{id, neighbour}}))
 				var once sync.Once
 				intercept(rdb).set(func(commands []redis.Cmder, send func() error) error {
 					if moment(commands) {
@@ -147,7 +147,7 @@ func TestAWriterOrPackerThatReadBeforeTheEraseCannotUndoIt(t *testing.T) {
 					return send()
 				})
 				if name == "flush" {
-					must(t, start(t, rdb, clock).Deliver(ctx, aggregator.Marks{IDs: []string{id, neighbour}}))
+					must(t, start(t, rdb, clock).MarkBatchSync(ctx, aggregator.Marks{IDs: []string{id, neighbour}}))
 				} else {
 					must(t, packer(rdb, func() time.Time { return manual.Now().Add(2 * day) }).Pack(ctx))
 				}
@@ -163,7 +163,7 @@ func TestAnEraseThatWasCutShortIsFinishedByTheNext(t *testing.T) {
 		s := redistest.Mini(t)
 		rdb := s.Client()
 		hook, agg := intercept(rdb), start(t, rdb)
-		must(t, agg.Deliver(ctx, aggregator.Marks{IDs: []string{secretName, "bob"}}))
+		must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{secretName, "bob"}}))
 		var mu sync.Mutex
 		left := trips
 		hook.set(func(commands []redis.Cmder, send func() error) error {
@@ -188,7 +188,7 @@ func TestAnEraseThatWasCutShortIsFinishedByTheNext(t *testing.T) {
 func TestForgetClearsItsOwnSpool(t *testing.T) {
 	s, dir := redistest.Real(t), t.TempDir()
 	agg := start(t, s.Client(), aggregator.WithSpool(dir))
-	must(t, agg.Deliver(ctx, aggregator.Marks{IDs: []string{secretName}}))
+	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{secretName}}))
 	must(t, s.Client().ConfigSet(ctx, "maxmemory", "1").Err()) // an erase works even so
 	must(t, agg.MarkBatch(aggregator.Marks{At: time.Now().Add(-time.Hour), IDs: []string{secretName, "bob"}}))
 	wantError(t, agg.Flush(ctx), aggregator.ErrUnavailable, "maxmemory")
@@ -228,7 +228,7 @@ func TestForgetWaitsForAReplica(t *testing.T) {
 	replica := redistest.Real(t, "--replicaof", host, port).Client()
 	rdb := primary.Client()
 	agg := start(t, rdb)
-	must(t, agg.Deliver(ctx, aggregator.Marks{IDs: []string{secretName}}))
+	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{secretName}}))
 	redistest.Eventually(t, 20*time.Second, func() error { return atLeast(len(replica.Keys(ctx, "*:ordinals").Val()), 1) })
 	redistest.Eventually(t, 20*time.Second, func() error { return agg.Forget(ctx, secretName) })
 	if left := redisKeys(t, replica, "*:ordinals"); len(left) > 0 {
@@ -259,9 +259,9 @@ func cutForgetShort(t *testing.T, s *redistest.Server, id string) {
 func TestAnEraseThatWasCutShortBlocksNoLane(t *testing.T) {
 	s := redistest.Real(t)
 	agg := start(t, s.Client())
-	must(t, agg.Deliver(ctx, aggregator.Marks{IDs: []string{"1"}}))
+	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"1"}}))
 	cutForgetShort(t, s, "2000000")
-	must(t, agg.Deliver(ctx, aggregator.Marks{IDs: []string{"2000001"}}))
+	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"2000001"}}))
 	wantUsers(t, agg, twoHours, "1", "2000001")
 }
 
@@ -269,7 +269,7 @@ func TestANameWhoseEraseWasCutShortIsHiddenAndThenRemoved(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		rdb := s.Client()
 		agg := start(t, rdb)
-		must(t, agg.Deliver(ctx, aggregator.Marks{IDs: []string{secretName, "bob"}}))
+		must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{secretName, "bob"}}))
 		cutForgetShort(t, s, secretName)
 		wantUsers(t, agg, twoHours, "bob")
 		must(t, packer(rdb, time.Now).FinishErasing(ctx))
@@ -281,7 +281,7 @@ func TestANameWhoseEraseWasCutShortIsHiddenAndThenRemoved(t *testing.T) {
 func TestABadKeyKeepsAUserInNoOtherEvent(t *testing.T) {
 	rdb := redistest.Real(t).Client()
 	agg := start(t, rdb)
-	must(t, agg.Deliver(ctx, aggregator.Marks{IDs: []string{"7", "8"}}, aggregator.Marks{Event: "x", IDs: []string{"7"}}))
+	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"7", "8"}}, aggregator.Marks{Event: "x", IDs: []string{"7"}}))
 	must(t, rdb.Set(ctx, "rollcall:{meta}:pages:x", "oops", 0).Err())
 	wantError(t, agg.Forget(ctx, "7"), aggregator.ErrUnavailable, "pages:x")
 	wantUsers(t, agg, twoHours, "8")
@@ -291,10 +291,10 @@ func TestAnEraseIsNotAppliedAgainWhenALaterOneIsLost(t *testing.T) {
 	s := redistest.Real(t)
 	_, clock := clockAt(t, "2026-03-20T10:30:10Z")
 	agg := start(t, s.Client(), clock)
-	must(t, agg.Deliver(ctx, aggregator.Marks{IDs: []string{"7", "8"}}))
+	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"7", "8"}}))
 	must(t, agg.Forget(ctx, "7"))
 	must(t, s.Client().Save(ctx).Err())
-	must(t, agg.Deliver(ctx, aggregator.Marks{IDs: []string{"7"}}))
+	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"7"}}))
 	must(t, agg.Forget(ctx, "9"))
 	s.Kill()
 	s.Start()

@@ -89,9 +89,9 @@ func (e *Event) LastSeen(ctx context.Context, window Window, ids []string) (Sigh
 	})
 }
 
-// Cohorts says how a retention table is formed. The zero value is daily
-// cohorts of all active users, who return by the same event.
-type Cohorts struct {
+// RetentionOptions says how a retention table is formed. The zero value is
+// daily cohorts of all active users, who return by the same event.
+type RetentionOptions struct {
 	// Step is Day, Week or Month.
 	Step Step
 	// OnlyNew leaves out users who were seen earlier in what is kept.
@@ -120,14 +120,14 @@ type Cohort struct {
 // Retention returns how many of each step's users came back in later steps.
 // The window is as for [Event.Series]. Past 450 cohorts, about 100,000 cells,
 // it fails with ErrLimitExceeded.
-func (e *Event) Retention(ctx context.Context, window Window, cohorts Cohorts) (Retention, error) {
+func (e *Event) Retention(ctx context.Context, window Window, options RetentionOptions) (Retention, error) {
 	return ask(e.agg, func() (Retention, error) {
-		returnEvent := cmp.Or(cohorts.ReturnEvent, e.name)
-		step, err := calendar.ParseStep(string(cmp.Or(cohorts.Step, Day)), calendar.Day)
+		returnEvent := cmp.Or(options.ReturnEvent, e.name)
+		step, err := calendar.ParseStep(string(cmp.Or(options.Step, Day)), calendar.Day)
 		if err = cmp.Or(err, ident.CheckEvent(returnEvent)); err != nil {
 			return Retention{}, err
 		}
-		found, err := e.agg.engine.Retention(ctx, query.RetentionQuestion{Term: e.term(window), Step: step, OnlyNew: cohorts.OnlyNew, ReturnEvent: returnEvent})
+		found, err := e.agg.engine.Retention(ctx, query.RetentionQuestion{Term: e.term(window), Step: step, OnlyNew: options.OnlyNew, ReturnEvent: returnEvent})
 		retention := Retention{Cohorts: make([]Cohort, len(found.Cohorts)), Coverage: coverageOf(found.Coverage)}
 		for i, cohort := range found.Cohorts {
 			retention.Cohorts[i] = Cohort(cohort)
@@ -167,6 +167,6 @@ func (a *Aggregator) LastSeen(ctx context.Context, window Window, ids []string) 
 }
 
 // Retention is [Event.Retention] for the default event.
-func (a *Aggregator) Retention(ctx context.Context, window Window, cohorts Cohorts) (Retention, error) {
-	return a.active.Retention(ctx, window, cohorts)
+func (a *Aggregator) Retention(ctx context.Context, window Window, options RetentionOptions) (Retention, error) {
+	return a.active.Retention(ctx, window, options)
 }

@@ -98,13 +98,13 @@ func TestSeriesDefaultsAndRefusals(t *testing.T) {
 	wantError(t, series(aggregator.Last(9*day), aggregator.Hour), aggregator.ErrBadWindow, "hour tier", "--keep-hours")
 	wantError(t, series(aggregator.Last(41*day), aggregator.Month), aggregator.ErrTooOld)
 	wantError(t, series(twoHours, "year"), aggregator.ErrBadRequest, "year", "month")
-	_, err := agg.Retention(ctx, twoHours, aggregator.Cohorts{Step: aggregator.Hour})
+	_, err := agg.Retention(ctx, twoHours, aggregator.RetentionOptions{Step: aggregator.Hour})
 	wantError(t, err, aggregator.ErrBadRequest, "hour")
 
 	long := start(t, redistest.Mini(t).Client(), aggregator.WithKeep(aggregator.Keep{Minutes: 30 * day, Days: 1000 * day}))
 	_, err = long.Series(ctx, aggregator.Last(20*day), aggregator.Minute)
 	wantError(t, err, aggregator.ErrLimitExceeded, "20000")
-	_, err = long.Retention(ctx, allKept, aggregator.Cohorts{})
+	_, err = long.Retention(ctx, allKept, aggregator.RetentionOptions{})
 	wantError(t, err, aggregator.ErrLimitExceeded, "450")
 }
 
@@ -120,14 +120,14 @@ func TestRetentionSkipsEmptyCohortsAndTheFuture(t *testing.T) {
 		return rows
 	}
 	beforeAndAfterFlush(t, agg, func() {
-		table := got(agg.Retention(ctx, dates(t, "2026-03-01", "2026-03-05"), aggregator.Cohorts{OnlyNew: true}))(t)
+		table := got(agg.Retention(ctx, dates(t, "2026-03-01", "2026-03-05"), aggregator.RetentionOptions{OnlyNew: true}))(t)
 		if want := [][]int{{2, 2, 1, 0, 0}, {0, 0, 0, 0}, {2, 2, 0}, {0, 0}}; !reflect.DeepEqual(cells(table), want) || table.Cohorts[0].Partial {
 			t.Errorf("table = %+v, want %v", table, want)
 		}
 		if curve := table.Curve(); !slices.Equal(curve, []float64{1, 0.25, 0, 0}) {
 			t.Errorf("curve = %v", curve)
 		}
-		table = got(agg.Retention(ctx, dates(t, "2026-03-03", "2026-03-09"), aggregator.Cohorts{ReturnEvent: "buy"}))(t)
+		table = got(agg.Retention(ctx, dates(t, "2026-03-03", "2026-03-09"), aggregator.RetentionOptions{ReturnEvent: "buy"}))(t)
 		if want := [][]int{{2, 0, 1, 0}, {0, 0, 0}, {1, 0}}; !reflect.DeepEqual(cells(table), want) || !table.Cohorts[0].Partial {
 			t.Errorf("table = %+v, want %v", table, want)
 		}
@@ -205,7 +205,7 @@ func checkHistory(t *testing.T, agg *aggregator.Aggregator, window aggregator.Wi
 				}
 			}
 		}
-		cohorts := got(agg.Retention(ctx, window, aggregator.Cohorts{Step: step, OnlyNew: onlyNew}))(t).Cohorts
+		cohorts := got(agg.Retention(ctx, window, aggregator.RetentionOptions{Step: step, OnlyNew: onlyNew}))(t).Cohorts
 		if !slices.EqualFunc(cohorts, want, func(c aggregator.Cohort, cells []int) bool {
 			return c.Size == cells[0] && slices.Equal(c.Returned, cells)
 		}) {

@@ -64,14 +64,14 @@ func TestAHugeIDCostsKilobytesBesideASmallOne(t *testing.T) {
 	if bytes == 0 || bytes > 10_000 {
 		t.Errorf("the keys take %d bytes", bytes)
 	}
-	must(t, agg.Deliver(ctx, aggregator.Marks{IDs: []string{"7", "20000000000000001"}}))
+	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"7", "20000000000000001"}}))
 	wantUsers(t, start(t, s.Client()), twoHours, "7", "20000000000000001", "4000000000")
 }
 
 func TestAskingAboutStrangersCreatesNothing(t *testing.T) {
 	rdb := redistest.Real(t).Client()
 	agg := start(t, rdb, aggregator.WithMaxEvents(1))
-	must(t, agg.Deliver(ctx, aggregator.Marks{IDs: []string{"aB3", "Ab3"}}))
+	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"aB3", "Ab3"}}))
 	before := redisKeys(t, rdb, "*")
 	for i := range 20 {
 		count := got(got(agg.Event(fmt.Sprint("typo", i)))(t).Count(ctx, twoHours))(t)
@@ -112,17 +112,17 @@ func TestAFullDictionaryRefusesNewNamesAndCountsKnownOnes(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		manual, clock := clockAt(t, "2026-03-20T10:00:00Z")
 		a, b := start(t, s.Client(), clock, aggregator.WithMaxNames(3)), start(t, s.Client(), clock, aggregator.WithMaxNames(3))
-		must(t, a.Deliver(ctx, aggregator.Marks{IDs: []string{"ann", "bob", "cy"}}))
+		must(t, a.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"ann", "bob", "cy"}}))
 		manual.Advance(time.Hour)
-		wantError(t, b.Deliver(ctx, aggregator.Marks{IDs: []string{"dee"}}), aggregator.ErrLimitExceeded, "dee", "--max-names")
+		wantError(t, b.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"dee"}}), aggregator.ErrLimitExceeded, "dee", "--max-names")
 		markAll(t, b, "eve")
-		must(t, b.Deliver(ctx, aggregator.Marks{IDs: []string{"bob", "7"}})) // not blamed for eve
+		must(t, b.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"bob", "7"}})) // not blamed for eve
 		wantUsers(t, b, aggregator.Last(time.Minute), "bob", "7")
 		if stats := b.Stats(); stats.Refused.LimitExceeded != 2 || stats.PendingMarks != 0 {
 			t.Errorf("stats = %+v", stats)
 		}
 		must(t, a.Forget(ctx, "ann"))
-		must(t, b.Deliver(ctx, aggregator.Marks{IDs: []string{"dee"}}))
+		must(t, b.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"dee"}}))
 	})
 }
 
@@ -132,7 +132,7 @@ func TestEventsPastTheLimitAreRefused(t *testing.T) {
 		marks := func(event string) aggregator.Marks { return aggregator.Marks{Event: event, IDs: []string{"1"}} }
 		wantError(t, a.MarkBatch(marks("x"), marks("y"), marks("z")), aggregator.ErrLimitExceeded, "--max-events")
 		must(t, b.MarkBatch(marks("z")))
-		must(t, a.Deliver(ctx, marks("x"), marks("y"), marks("")))
+		must(t, a.MarkBatchSync(ctx, marks("x"), marks("y"), marks("")))
 		wantError(t, b.Flush(ctx), aggregator.ErrLimitExceeded, `"z"`)
 		redistest.Eventually(t, 5*time.Second, func() error {
 			if b.MarkBatch(marks("z")) == nil {
@@ -140,7 +140,7 @@ func TestEventsPastTheLimitAreRefused(t *testing.T) {
 			}
 			return nil
 		})
-		must(t, b.Deliver(ctx, marks("x")))
+		must(t, b.MarkBatchSync(ctx, marks("x")))
 	})
 }
 

@@ -17,7 +17,7 @@ func TestPagesNeitherRepeatNorSkipWhileNamesAreFlushed(t *testing.T) {
 			want := spaced(3, 700_000, 8)
 			for i := range 24 {
 				if want = append(want, fmt.Sprint("user ", i)); i == 11 {
-					must(t, agg.Deliver(ctx, aggregator.Marks{IDs: want}))
+					must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: want}))
 				}
 			}
 			markAll(t, agg, want...)
@@ -38,7 +38,7 @@ func TestACursorPinsItsEventAndEdgesUntilTheyExpire(t *testing.T) {
 	s := redistest.Mini(t)
 	manual, clock := clockAt(t, "2026-03-20T12:30:30Z")
 	agg, other := start(t, s.Client(), clock), start(t, s.Client(), clock)
-	must(t, agg.Deliver(ctx, aggregator.Marks{Event: "review", At: at(t, "2026-03-20T10:30:00Z"), IDs: []string{"1", "2"}}))
+	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{Event: "review", At: at(t, "2026-03-20T10:30:00Z"), IDs: []string{"1", "2"}}))
 	first := got(got(agg.Event("review"))(t).List(ctx, twoHours, aggregator.Paging{Limit: 1}))(t)
 	next := aggregator.Paging{Cursor: first.NextCursor}
 	advance := func(d time.Duration) {

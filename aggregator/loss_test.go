@@ -19,9 +19,9 @@ func TestALossThatCannotBeMendedIsWarnedOf(t *testing.T) {
 			manual, clock := clockAt(t, "2026-03-20T10:00:00Z")
 			agg := start(t, s.Client(), clock)
 			look := func() { must(t, agg.Forget(ctx, "nobody")) } // which ends with a look at every lane
-			must(t, agg.Deliver(ctx, aggregator.Marks{IDs: []string{"1"}}))
+			must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"1"}}))
 			must(t, s.Client().Save(ctx).Err())
-			must(t, agg.Deliver(ctx, aggregator.Marks{At: manual.Now().Add(-test.age), IDs: []string{"2"}}))
+			must(t, agg.MarkBatchSync(ctx, aggregator.Marks{At: manual.Now().Add(-test.age), IDs: []string{"2"}}))
 			manual.Advance(time.Minute)
 			look()
 			manual.Advance(test.wait)
@@ -45,10 +45,10 @@ func TestMarksPushedOutOfTheReplayAreWarnedOfWhenLost(t *testing.T) {
 	for i := range names {
 		names[i] = fmt.Sprintf("%0256d", i)
 	}
-	must(t, agg.Deliver(ctx, aggregator.Marks{IDs: names}))
+	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: names}))
 	must(t, s.Client().Save(ctx).Err())
 	for event := range 240 { // just over 64 MiB
-		must(t, agg.Deliver(ctx, aggregator.Marks{Event: fmt.Sprint("e", event), IDs: names}))
+		must(t, agg.MarkBatchSync(ctx, aggregator.Marks{Event: fmt.Sprint("e", event), IDs: names}))
 	}
 	s.Kill()
 	s.Start()
@@ -62,6 +62,6 @@ func TestMarksPushedOutOfTheReplayAreWarnedOfWhenLost(t *testing.T) {
 func TestASpoiltPackingIndexStopsNoMark(t *testing.T) {
 	rdb := redistest.Real(t).Client()
 	must(t, rdb.Set(ctx, "rollcall:{i0}:unpacked", "oops", 0).Err())
-	must(t, start(t, rdb).Deliver(ctx, aggregator.Marks{IDs: []string{"1"}}))
+	must(t, start(t, rdb).MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"1"}}))
 	wantUsers(t, start(t, rdb), twoHours, "1")
 }

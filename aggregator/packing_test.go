@@ -30,7 +30,7 @@ func TestPackingKeepsUsersAndTTLsAndLeavesOpenBuckets(t *testing.T) {
 		rdb := s.Client()
 		manual, clock := clockAt(t, "2026-03-20T10:00:10Z")
 		agg, want := start(t, rdb, clock), append(spaced(0, 701, 3000), "ann")
-		must(t, agg.Deliver(ctx, aggregator.Marks{IDs: want}))
+		must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: want}))
 		const minute = ":m20260320T1000:0:active"
 		ttl := rdb.TTL(ctx, "rollcall:{i0}:plain"+minute).Val()
 
@@ -59,7 +59,7 @@ func TestAnotherProcessFinishesWhatAKilledPackerLeft(t *testing.T) {
 	rdb := s.Client()
 	manual, clock := clockAt(t, "2026-03-20T10:00:10Z")
 	writer, want := start(t, rdb, clock), spaced(0, 701, 3000)
-	must(t, writer.Deliver(ctx, aggregator.Marks{IDs: want}))
+	must(t, writer.MarkBatchSync(ctx, aggregator.Marks{IDs: want}))
 	kill(writer)
 
 	manual.Advance(80 * time.Second)
@@ -90,7 +90,7 @@ func TestAWriteBetweenAPackersReadAndFoldSurvives(t *testing.T) {
 			s := redistest.Real(t)
 			manual, clock := clockAt(t, "2026-03-20T10:00:10Z")
 			agg, marked := start(t, s.Client(), clock), manual.Now()
-			must(t, agg.Deliver(ctx, aggregator.Marks{IDs: []string{"1"}}))
+			must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"1"}}))
 			manual.Advance(lag)
 
 			rdb := s.Client()
@@ -98,7 +98,7 @@ func TestAWriteBetweenAPackersReadAndFoldSurvives(t *testing.T) {
 			intercept(rdb).set(func(commands []redis.Cmder, send func() error) error {
 				if foldsPages(commands) {
 					once.Do(func() {
-						if err := agg.Deliver(ctx, aggregator.Marks{At: marked, IDs: []string{"2"}}); err != nil {
+						if err := agg.MarkBatchSync(ctx, aggregator.Marks{At: marked, IDs: []string{"2"}}); err != nil {
 							t.Error(err)
 						}
 					})
@@ -148,7 +148,7 @@ func TestPackingMarkingLateAndQueryingAllAtOnce(t *testing.T) {
 	for w, writer := range writers {
 		marking.Go(func() {
 			for i := range rounds {
-				if err := writer.Deliver(ctx, aggregator.Marks{At: marked, IDs: []string{strconv.Itoa(2*i + w)}}); err != nil {
+				if err := writer.MarkBatchSync(ctx, aggregator.Marks{At: marked, IDs: []string{strconv.Itoa(2*i + w)}}); err != nil {
 					t.Error(err)
 				}
 				delivered.Add(1)

@@ -32,7 +32,7 @@ func TestQueriesReadOnlyWhatTheyNeed(t *testing.T) {
 	s := redistest.Real(t)
 	admin, today := s.Client(), aggregator.Period("today")
 	_, clock := clockAt(t, "2026-03-20T10:00:10Z")
-	must(t, start(t, admin, clock).Deliver(ctx, aggregator.Marks{IDs: spaced(0, 100, 100_000)})) // 11 plain pages
+	must(t, start(t, admin, clock).MarkBatchSync(ctx, aggregator.Marks{IDs: spaced(0, 100, 100_000)})) // 11 plain pages
 	uncached := func() *aggregator.Aggregator { return start(t, s.Client(), clock, aggregator.WithCacheSize(1)) }
 	const page = 120 << 10
 
@@ -61,7 +61,7 @@ func TestTheCacheNeverServesAStalePage(t *testing.T) {
 		var want []string
 		for i := range 6 { // plain and packed by turns
 			want = append(want, strconv.Itoa(i))
-			must(t, writer.Deliver(ctx, aggregator.Marks{At: manual.Now().Add(-time.Duration(i%2) * 5 * time.Minute), IDs: want[i:]}))
+			must(t, writer.MarkBatchSync(ctx, aggregator.Marks{At: manual.Now().Add(-time.Duration(i%2) * 5 * time.Minute), IDs: want[i:]}))
 			wantUsers(t, reader, window, want...)
 		}
 		must(t, rdb.Del(ctx, "rollcall:{i0}:plain:m20260320T1000:0:active").Err())
@@ -74,7 +74,7 @@ func TestTheCacheNeverServesAStalePage(t *testing.T) {
 func TestConcurrentCountsShareReadsButSeeTheirOwnMarks(t *testing.T) {
 	rdb := redistest.Real(t).Client()
 	hook, agg := intercept(rdb), start(t, rdb)
-	must(t, agg.Deliver(ctx, aggregator.Marks{IDs: []string{"0"}}))
+	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"0"}}))
 	var reads atomic.Int64
 	hook.set(func(commands []redis.Cmder, send func() error) error {
 		if readsPages(commands) {

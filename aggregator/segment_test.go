@@ -42,7 +42,7 @@ func TestSetsCombineAcrossAFlushThatGaveNamesOrdinals(t *testing.T) {
 		review := got(agg.Event("review"))(t)
 		markAll(t, agg, "1", "2", "ann", "bob")
 		before := got(agg.Active(ctx, twoHours))(t)
-		must(t, agg.Deliver(ctx, aggregator.Marks{Event: "review", IDs: []string{"2", "3", "bob", "cy"}}))
+		must(t, agg.MarkBatchSync(ctx, aggregator.Marks{Event: "review", IDs: []string{"2", "3", "bob", "cy"}}))
 		must(t, review.MarkString("dee"))
 		after := got(review.Active(ctx, twoHours))(t)
 
@@ -71,7 +71,7 @@ func TestSetsThatCannotBeComparedAreRefused(t *testing.T) {
 	s := redistest.Real(t)
 	agg := start(t, s.Client())
 	read := func(agg *aggregator.Aggregator, ids ...string) *aggregator.Set {
-		must(t, agg.Deliver(ctx, aggregator.Marks{IDs: ids}))
+		must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: ids}))
 		return got(agg.Active(ctx, twoHours))(t)
 	}
 	old := read(agg, "ann")

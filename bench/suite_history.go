@@ -121,7 +121,7 @@ func exactRetention(days []exactSet) []int {
 
 func retentionWith(agg *aggregator.Aggregator, window aggregator.Window) tabulator {
 	return func(ctx context.Context) (cells []int, err error) {
-		table, err := agg.Retention(ctx, window, aggregator.Cohorts{})
+		table, err := agg.Retention(ctx, window, aggregator.RetentionOptions{})
 		for _, cohort := range table.Cohorts {
 			cells = append(cells, cohort.Returned...)
 		}

@@ -140,7 +140,7 @@ func (s *namesSuite) countRoundTrips(ctx context.Context, line *timeline, result
 	var truth exactSet
 	deliver := func(names int) (perFlush float64) {
 		ids, flushes, before := newUUIDs(&truth, names), agg.Stats().Flushes, trips.Load()
-		err = cmp.Or(err, agg.Deliver(ctx, aggregator.Marks{IDs: ids}))
+		err = cmp.Or(err, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: ids}))
 		return float64(trips.Load()-before) / float64(agg.Stats().Flushes-flushes)
 	}
 	deliver(100) // loads the scripts and opens the lanes
@@ -166,7 +166,7 @@ func (s *namesSuite) compareMemory(ctx context.Context, line *timeline, results 
 			truth.add(user{name: ids[len(ids)-1]})
 		}
 		line.clock.Advance(at.Sub(line.clock.Now()))
-		if err := cmp.Or(line.feeder.Deliver(ctx, aggregator.Marks{IDs: ids}), r.rdb.SAdd(ctx, minuteKey(peerNamespace, at), ids).Err()); err != nil {
+		if err := cmp.Or(line.feeder.MarkBatchSync(ctx, aggregator.Marks{IDs: ids}), r.rdb.SAdd(ctx, minuteKey(peerNamespace, at), ids).Err()); err != nil {
 			return err
 		}
 	}

@@ -69,7 +69,7 @@ func (a api) markOne(c *gin.Context) error {
 }
 
 func (a api) deliver(c *gin.Context, count int, batch ...aggregator.Marks) error {
-	if err := a.agg.Deliver(c.Request.Context(), batch...); err != nil {
+	if err := a.agg.MarkBatchSync(c.Request.Context(), batch...); err != nil {
 		return err
 	}
 	replyAccepted(c, http.StatusOK, count)

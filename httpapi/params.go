@@ -111,12 +111,12 @@ func (p params) maxAge() (time.Duration, error) {
 	return age, nil
 }
 
-func (p params) cohorts() (aggregator.Cohorts, error) {
+func (p params) cohorts() (aggregator.RetentionOptions, error) {
 	kind := p.get("cohort")
 	if kind != "" && kind != "active" && kind != "new" {
-		return aggregator.Cohorts{}, wire.Errorf(wire.BadRequest, "cohort is %.64q; use active or new", kind)
+		return aggregator.RetentionOptions{}, wire.Errorf(wire.BadRequest, "cohort is %.64q; use active or new", kind)
 	}
-	return aggregator.Cohorts{Step: p.step(), OnlyNew: kind == "new", ReturnEvent: p.get("return_event")}, nil
+	return aggregator.RetentionOptions{Step: p.step(), OnlyNew: kind == "new", ReturnEvent: p.get("return_event")}, nil
 }
 
 func (p params) paging() (paging aggregator.Paging, err error) {

@@ -11,7 +11,7 @@ import (
 func TestAdvancingTheClockTakesUsersOfflineWithoutAWarning(t *testing.T) {
 	agg, clock := aggregatortest.New(t)
 	for round := 1; round <= 3; round++ {
-		if err := agg.Deliver(t.Context(), aggregator.Marks{IDs: []string{"42"}}, aggregator.Marks{At: clock.Now().Add(-time.Hour), IDs: []string{"7"}}); err != nil {
+		if err := agg.MarkBatchSync(t.Context(), aggregator.Marks{IDs: []string{"42"}}, aggregator.Marks{At: clock.Now().Add(-time.Hour), IDs: []string{"7"}}); err != nil {
 			t.Fatal(err)
 		}
 		clock.Advance(48 * time.Hour)

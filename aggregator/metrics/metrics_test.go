@@ -56,7 +56,7 @@ func want(t *testing.T, samples, values map[string]float64, absent ...string) {
 
 func TestTheFiguresFollowTheAggregator(t *testing.T) {
 	agg, clock := aggregatortest.New(t, aggregator.WithFlushInterval(time.Hour))
-	if err := agg.Deliver(t.Context(), aggregator.Marks{IDs: []string{"1", "2"}}, aggregator.Marks{Event: "review", IDs: []string{"1"}}); err != nil {
+	if err := agg.MarkBatchSync(t.Context(), aggregator.Marks{IDs: []string{"1", "2"}}, aggregator.Marks{Event: "review", IDs: []string{"1"}}); err != nil {
 		t.Fatal(err)
 	}
 	if agg.Mark(3) != nil || agg.MarkString("") == nil {

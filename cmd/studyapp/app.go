@@ -40,7 +40,8 @@ func (a *app) routes() http.Handler {
 	// So does a ping from a client that is open but idle.
 	router.POST("/heartbeat", requireToken(learnerTokens), httpapi.Heartbeat(a.agg, userID))
 
-	httpapi.Register(router.Group("/admin/activity", requireToken(adminTokens)), a.agg)
+	// Basic auth, so that a browser can open the dashboard there.
+	httpapi.Register(router.Group("/admin/activity", gin.BasicAuth(admins)), a.agg)
 	return router
 }
 

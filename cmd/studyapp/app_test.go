@@ -30,6 +30,9 @@ func call(t *testing.T, app *app, token, route, body string, wantStatus int) []b
 	method, target, _ := strings.Cut(route, " ")
 	request := httptest.NewRequest(method, target, strings.NewReader(body))
 	request.Header.Set("Authorization", "Bearer "+token)
+	if password, isAdmin := admins[token]; isAdmin {
+		request.SetBasicAuth(token, password)
+	}
 	reply := httptest.NewRecorder()
 	app.routes().ServeHTTP(reply, request)
 	if reply.Code != wantStatus {

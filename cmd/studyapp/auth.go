@@ -11,10 +11,10 @@ import (
 // and for rollcall.
 const userIDKey = "userID"
 
-// These tokens stand in for an app's real authentication.
+// These stand in for an app's real authentication.
 var (
 	learnerTokens = map[string]string{"ada": "1", "grace": "2", "alan": "3"}
-	adminTokens   = map[string]string{"admin": "100"}
+	admins        = gin.Accounts{"admin": "admin"}
 )
 
 func requireToken(userIDByToken map[string]string) gin.HandlerFunc {

@@ -10,7 +10,9 @@
 //	sleep 2 # until the job's next round
 //	curl -H 'Authorization: Bearer ada' localhost:8081/curve
 //	curl -H 'Authorization: Bearer grace' -X POST localhost:8081/heartbeat
-//	curl -H 'Authorization: Bearer admin' 'localhost:8081/admin/activity/v1/active?last=2h'
+//	curl -u admin:admin 'localhost:8081/admin/activity/v1/active?last=2h'
+//
+// The dashboard is at http://localhost:8081/admin/activity/, with the same login.
 package main
 
 import (

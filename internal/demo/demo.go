@@ -54,7 +54,7 @@ func Seed(ctx context.Context, agg *aggregator.Aggregator, now time.Time) (*Simu
 		if until.After(now) {
 			until = now
 		}
-		if err := agg.Deliver(ctx, s.advance(until, now)...); err != nil {
+		if err := agg.MarkBatchSync(ctx, s.advance(until, now)...); err != nil {
 			return nil, err
 		}
 	}

@@ -39,7 +39,7 @@ func TestHistoryLooksLikeAGrowingApp(t *testing.T) {
 			t.Errorf("nobody at %v", minute.From)
 		}
 	}
-	curve := must(agg.Retention(ctx, aggregator.Window{}, aggregator.Cohorts{OnlyNew: true})).Curve()
+	curve := must(agg.Retention(ctx, aggregator.Window{}, aggregator.RetentionOptions{OnlyNew: true})).Curve()
 	if day1, day7, day21 := curve[1], curve[7], curve[21]; day1 > 0.6 || day7 >= day1 || day21 >= day7 || day21 < 0.05 {
 		t.Errorf("retention on days 1, 7 and 21 = %.2f, %.2f, %.2f, want a fall to a loyal few", day1, day7, day21)
 	}

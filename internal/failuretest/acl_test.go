@@ -112,7 +112,7 @@ func useEverything(t *testing.T, admin redis.UniversalClient, connect func() red
 	p.deliver(active, slices.Concat(dense, sparse, names)...)
 	p.deliver(active, presized...)
 	p.deliver(namedEvent, "1", "ann")
-	must(t, p.Deliver(ctx, aggregator.Marks{At: opening.Add(-48 * time.Hour), IDs: []string{"7", "bob"}}))
+	must(t, p.MarkBatchSync(ctx, aggregator.Marks{At: opening.Add(-48 * time.Hour), IDs: []string{"7", "bob"}}))
 	all := slices.Concat([]string{"5"}, dense, presized, sparse, names)
 	p.await(active, all...)
 	if present, err := p.IsActive(ctx, today, names[0]); err != nil || !present {

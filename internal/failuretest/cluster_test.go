@@ -168,7 +168,7 @@ func TestBacklogForAShardThatIsDownHoldsUpNoOther(t *testing.T) {
 
 	// Nor does one page in the same round trip.
 	reader.mark("stuck", "1")
-	must(t, reader.Deliver(ctx, aggregator.Marks{Event: "beside", IDs: spared}))
+	must(t, reader.MarkBatchSync(ctx, aggregator.Marks{Event: "beside", IDs: spared}))
 	must(t, p.holds("beside", spared...))
 }
 

@@ -28,7 +28,7 @@ func meetAtOnce[C redis.UniversalClient](t *testing.T, connect func() C) {
 	}
 	var markers sync.WaitGroup
 	for _, p := range processes {
-		markers.Go(func() { _ = p.Deliver(ctx, aggregator.Marks{IDs: ids}) }) // what fails is sent again below
+		markers.Go(func() { _ = p.MarkBatchSync(ctx, aggregator.Marks{IDs: ids}) }) // what fails is sent again below
 	}
 	markers.Wait()
 	for _, p := range processes {

@@ -91,6 +91,7 @@ func tunedClient(options *redis.Options) *redis.Client {
 	options.DialTimeout = cmp.Or(options.DialTimeout, dialTimeout)
 	options.DialerRetries = cmp.Or(options.DialerRetries, dialAttempts)
 	options.ContextTimeoutEnabled = true
+	options.DisableIdentity = true // CLIENT SETINFO is not among the documented permissions
 	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	return redis.NewClient(options)
 }
@@ -112,6 +113,7 @@ func newClusterClient(cfg RedisConfig) (redis.UniversalClient, error) {
 	options.DialTimeout = cmp.Or(options.DialTimeout, dialTimeout)
 	options.DialerRetries = cmp.Or(options.DialerRetries, dialAttempts)
 	options.ContextTimeoutEnabled = true
+	options.DisableIdentity = true
 	options.ClusterStateReloadInterval = clusterMapAge
 	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	return redis.NewClusterClient(options), nil
