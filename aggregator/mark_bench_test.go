@@ -98,30 +98,31 @@ func BenchmarkRepeatMark(b *testing.B) {
 	})
 }
 
-// BenchmarkFirstMark marks 100,000 users in a fresh minute per op. Flushes,
-// which neither side makes a marker wait for, are outside the timing.
+// BenchmarkFirstMark marks 100,000 users in a fresh minute, by turns with the
+// peer so that both meet the same noise. Flushes, which make no marker wait,
+// are outside the timing.
 func BenchmarkFirstMark(b *testing.B) {
 	ids := benchIDs()
-	var ours float64
-	b.Run("rollcall", func(b *testing.B) {
-		manual, clock := clockAt(b, "2026-03-20T10:00:00Z")
-		agg := start(b, redistest.Real(b).Client(), clock, aggregator.WithKeep(aggregator.Keep{Minutes: time.Minute}))
-		ours = perMark(b, func() {
-			manual.Advance(time.Minute)
-			for _, id := range ids {
-				_ = agg.Mark(id)
-			}
-			b.StopTimer()
-			must(b, agg.Flush(ctx))
-			b.StartTimer()
-		})
-	})
-	b.Run("mutex_now_roaring", func(b *testing.B) {
-		b.ReportMetric(perMark(b, func() {
-			var peer lockedBitmap
-			for _, id := range ids {
-				peer.mark(id)
-			}
-		})/ours, "x-rollcall")
-	})
+	manual, clock := clockAt(b, "2026-03-20T10:00:00Z")
+	agg := start(b, redistest.Real(b).Client(), clock, aggregator.WithKeep(aggregator.Keep{Minutes: time.Minute}))
+	var ours, peers time.Duration
+	for b.Loop() {
+		manual.Advance(time.Minute)
+		began := time.Now()
+		for _, id := range ids {
+			_ = agg.Mark(id)
+		}
+		ours += time.Since(began)
+		must(b, agg.Flush(ctx))
+
+		var peer lockedBitmap
+		began = time.Now()
+		for _, id := range ids {
+			peer.mark(id)
+		}
+		peers += time.Since(began)
+	}
+	b.ReportMetric(float64(ours.Nanoseconds())/float64(b.N)/benchUsers, "ns/mark")
+	b.ReportMetric(float64(peers.Nanoseconds())/float64(b.N)/benchUsers, "peer-ns/mark")
+	b.ReportMetric(peers.Seconds()/ours.Seconds(), "x-rollcall")
 }

@@ -17,7 +17,7 @@ import (
 const (
 	// Each minute, the default event's filter may take this much heap, and all
 	// other events' filters together as much again. That covers every small
-	// ID, or some 390,000 names.
+	// ID, or a million UUIDs.
 	filterBudget = 33 << 20
 	// maxDraftBytes of drafts ask for an early flush.
 	maxDraftBytes = 4 << 20

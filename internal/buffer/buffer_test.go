@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -154,14 +155,14 @@ func TestRecentKeepsHealthyTimeWithinItsBytes(t *testing.T) {
 }
 
 func TestTheFilterKnowsExactlyItsNamesUntilItsBudgetIsSpent(t *testing.T) {
-	name := func(i int) string { return fmt.Sprintf("%0*d", 40+i%16, i) } // inline and not
+	name := func(i int) string { return fmt.Sprintf("%0*d", 256-i%250, i) }
 	left := budget(1 << 20)
 	f, remembered := &filter{budget: &left}, 0
 	for i := 0; i < 40_000; i += 2 {
 		f.addName(name(i))
 	}
 	for i := range 40_000 {
-		if f.hasName(name(i)) && i%2 == 1 || f.hasName(name(i)[1:]) || (i < 1000 && i%2 == 0 && !f.hasName(name(i))) {
+		if f.hasName(name(i)) && i%2 == 1 || f.hasName(name(i)[:len(name(i))-1]+"x") || (i < 1000 && i%2 == 0 && !f.hasName(name(i))) {
 			t.Fatalf("wrong about name %d", i)
 		}
 		if f.hasName(name(i)) {
@@ -170,5 +171,16 @@ func TestTheFilterKnowsExactlyItsNamesUntilItsBudgetIsSpent(t *testing.T) {
 	}
 	if remembered == 20_000 || left < 0 {
 		t.Errorf("%d names remembered, %d bytes left", remembered, left)
+	}
+}
+
+func TestSmallIDsAreSorted(t *testing.T) {
+	random := rand.New(rand.NewPCG(2, 2))
+	ids := []uint32{ident.SmallLimit - 1, 0}
+	for range 5000 {
+		ids = append(ids, random.Uint32N(ident.SmallLimit))
+	}
+	if want := slices.Sorted(slices.Values(ids)); !slices.Equal(sortSmall(ids), want) {
+		t.Error("out of order")
 	}
 }

@@ -1,8 +1,6 @@
 package buffer
 
 import (
-	"slices"
-
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/rollcall/rollcall/internal/ident"
@@ -14,7 +12,7 @@ const (
 	worstSmallBytes = 68
 	measureEvery    = 256
 
-	// Inserting into a large bitmap at random costs about twice as much as
+	// Inserting into a large bitmap at random costs several times as much as
 	// sorting many IDs and merging them in. maxStaged bounds that pause.
 	maxStaged   = 8192
 	stagedBytes = 8
@@ -58,8 +56,7 @@ func (d *draft) addName(name string) {
 // settle makes Users whole, and the draft's load exact.
 func (d *draft) settle() {
 	if len(d.staged) > 0 {
-		slices.Sort(d.staged)
-		d.Users.Small.Or(roaring.BitmapOf(d.staged...))
+		d.Users.Small.Or(roaring.BitmapOf(sortSmall(d.staged)...))
 		d.staged = d.staged[:0]
 	}
 	d.charge(Load{d.Users.Len() - d.load.Marks, d.HeapBytes() - d.load.Bytes})
@@ -75,4 +72,28 @@ func (d *draft) charge(load Load) {
 		default:
 		}
 	}
+}
+
+// sortSmall returns small IDs in order, and scrambles its argument. It is a
+// radix sort because slices.Sort was a third of a first mark's time.
+func sortSmall(ids []uint32) []uint32 {
+	const digitBits = 10
+	other := make([]uint32, len(ids))
+	for shift := 0; ident.SmallLimit>>shift > 1; shift += digitBits {
+		var next [1 << digitBits]int32
+		for _, id := range ids {
+			next[id>>shift%(1<<digitBits)]++
+		}
+		start := int32(0)
+		for digit, count := range next {
+			next[digit], start = start, start+count
+		}
+		for _, id := range ids {
+			place := &next[id>>shift%(1<<digitBits)]
+			other[*place] = id
+			*place++
+		}
+		ids, other = other, ids
+	}
+	return ids
 }

@@ -23,6 +23,7 @@ const (
 type filter struct {
 	chunks [ident.SmallLimit / chunkBits]atomic.Pointer[chunk]
 	names  atomic.Pointer[nameTable]
+	uuids  atomic.Pointer[uuidTable]
 	budget *budget
 }
 
@@ -56,20 +57,29 @@ func (f *filter) makeRoom(id uint32) bool {
 func (f *filter) add(id uint32) { f.chunks[id/chunkBits].Load()[id%chunkBits/64].Or(1 << (id % 64)) }
 
 func (f *filter) hasName(name string) bool {
+	if id, isUUID := packUUID(name); isUUID {
+		table := f.uuids.Load()
+		return table != nil && table.has(id)
+	}
 	table := f.names.Load()
 	return table != nil && table.has(name)
 }
 
 func (f *filter) addName(name string) {
-	table := f.names.Load()
-	if table == nil || table.isFull() {
-		if !f.budget.spend(table.growthBytes()) {
-			return
+	if id, isUUID := packUUID(name); isUUID {
+		if table := f.uuids.Load().withRoom(f.budget); table != nil {
+			table.add(id)
+			publish(&f.uuids, table)
 		}
-		table = table.grown()
-		f.names.Store(table)
-	}
-	if len(name) <= inlineBytes || f.budget.spend(ident.NameHeapBytes(name)) {
+	} else if table := f.names.Load().withRoomFor(name, f.budget); table != nil {
 		table.add(name)
+		publish(&f.names, table)
+	}
+}
+
+// publish writes only what has changed, so that readers keep their cache line.
+func publish[T any](pointer *atomic.Pointer[T], table *T) {
+	if pointer.Load() != table {
+		pointer.Store(table)
 	}
 }

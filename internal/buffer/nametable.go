@@ -3,95 +3,93 @@ package buffer
 import (
 	"hash/maphash"
 	"sync/atomic"
-	"unsafe"
 )
 
 const (
-	// inlineBytes makes a slot one cache line, and holds a UUID.
-	inlineBytes    = 47
-	firstNameSlots = 128
+	firstNameSlots = 256
+	firstNameBytes = 4096
+
+	// A slot is 0, or some bits of a name's hash above the place of its text.
+	placeBits = 25
+	placeMask = 1<<placeBits - 1
 )
 
 var nameSeed = maphash.MakeSeed()
 
-// nameTable is the open-addressed table of a filter's names. A look-up costs
-// about one cache miss, which is most of a repeat mark's time.
+// nameTable is the open-addressed table of a filter's names. Cache misses are
+// most of a repeat mark's time, so the slots are small and the texts packed.
 //
-// The filter's writer fills a slot and then stores its hash, and never touches
-// it again, so a reader that has loaded the hash may read the rest. The table
-// grows by being replaced; readers of the old one merely miss the newest names.
+// The filter's writer appends a text and then stores its slot, and changes
+// neither again, so a reader that has loaded a slot may read its text. The
+// table grows by being replaced; readers of the old one merely miss the newest names.
 type nameTable struct {
-	slots []nameSlot
-	used  int
+	slots []atomic.Uint32
+	texts []byte // each a byte for its length less one, and the name
+
+	names, end int // the writer's own
 }
 
-type nameSlot struct {
-	hash   atomic.Uint64 // 0 while the slot is free
-	long   *string       // a name that does not fit inline
-	length uint8
-	inline [inlineBytes]byte
-}
+func tagOf(hash uint64) uint32 { return uint32(hash>>32) &^ placeMask }
 
-func hashOf(name string) uint64 { return maphash.String(nameSeed, name) | 1<<63 }
+func (t *nameTable) slot(i uint64) *atomic.Uint32 { return &t.slots[i&uint64(len(t.slots)-1)] }
 
-func (t *nameTable) slot(i uint64) *nameSlot { return &t.slots[i&uint64(len(t.slots)-1)] }
+func (t *nameTable) text(place int) []byte { return t.texts[place : place+int(t.texts[place-1])+1] }
 
 func (t *nameTable) has(name string) bool {
-	hash := hashOf(name)
+	hash := maphash.String(nameSeed, name)
 	for i := hash; ; i++ {
-		switch slot := t.slot(i); slot.hash.Load() {
-		case 0:
+		slot := t.slot(i).Load()
+		if slot == 0 {
 			return false
-		case hash:
-			if slot.long == nil && string(slot.inline[:slot.length]) == name || slot.long != nil && *slot.long == name {
-				return true
-			}
+		}
+		if slot&^placeMask == tagOf(hash) && string(t.text(int(slot&placeMask))) == name {
+			return true
 		}
 	}
 }
 
-// add takes a name that the table lacks.
+// add takes a valid name that the table lacks and has room for.
 func (t *nameTable) add(name string) {
-	hash := hashOf(name)
-	slot := t.claim(hash)
-	if len(name) <= inlineBytes {
-		slot.length = uint8(copy(slot.inline[:], name))
-	} else {
-		slot.long = new(name)
-	}
-	slot.hash.Store(hash)
+	place := t.end + 1
+	t.texts[t.end] = byte(len(name) - 1)
+	t.end = place + copy(t.texts[place:], name)
+	t.index(place)
 }
 
-func (t *nameTable) claim(hash uint64) *nameSlot {
-	for t.slot(hash).hash.Load() != 0 {
-		hash++
+func (t *nameTable) index(place int) {
+	hash := maphash.Bytes(nameSeed, t.text(place))
+	i := hash
+	for t.slot(i).Load() != 0 {
+		i++
 	}
-	t.used++
-	return t.slot(hash)
+	t.slot(i).Store(tagOf(hash) | uint32(place))
+	t.names++
 }
 
-func (t *nameTable) isFull() bool { return 4*t.used >= 3*len(t.slots) }
-
-// growthBytes is the heap that grown adds. Like grown, it takes nil as an empty table.
-func (t *nameTable) growthBytes() int64 {
-	slots := firstNameSlots
-	if t != nil {
-		slots = len(t.slots)
-	}
-	return int64(slots) * int64(unsafe.Sizeof(nameSlot{}))
-}
-
-func (t *nameTable) grown() *nameTable {
+// withRoomFor returns the table or a larger copy, or nil if the budget is
+// spent. It takes nil as an empty table.
+func (t *nameTable) withRoomFor(name string, b *budget) *nameTable {
 	if t == nil {
-		return &nameTable{slots: make([]nameSlot, firstNameSlots)}
+		t = &nameTable{}
 	}
-	grown := &nameTable{slots: make([]nameSlot, 2*len(t.slots))}
-	for i := range t.slots {
-		if old, hash := &t.slots[i], t.slots[i].hash.Load(); hash != 0 {
-			slot := grown.claim(hash)
-			slot.long, slot.length, slot.inline = old.long, old.length, old.inline
-			slot.hash.Store(hash)
-		}
+	slots, bytes := len(t.slots), len(t.texts)
+	if 2*t.names >= slots {
+		slots = max(2*slots, firstNameSlots)
+	}
+	if t.end+1+len(name) > bytes {
+		bytes = max(2*bytes, firstNameBytes)
+	}
+	growth := 4*(slots-len(t.slots)) + bytes - len(t.texts)
+	if growth == 0 {
+		return t
+	}
+	if bytes > placeMask || !b.spend(int64(growth)) {
+		return nil
+	}
+	grown := &nameTable{slots: make([]atomic.Uint32, slots), texts: make([]byte, bytes), end: t.end}
+	copy(grown.texts, t.texts[:t.end])
+	for place := 1; place <= t.end; place += len(grown.text(place)) + 1 {
+		grown.index(place)
 	}
 	return grown
 }
