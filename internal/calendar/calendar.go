@@ -149,9 +149,10 @@ func (c Calendar) offset(instant int64) int64 {
 func (c Calendar) Kept(b Bucket, now time.Time) bool { return c.TTL(b, now) > Grace }
 
 // TTL is how much longer the bucket's keys must exist.
-func (c Calendar) TTL(b Bucket, now time.Time) time.Duration {
-	return time.Unix(b.End, 0).Add(c.Keep[b.Tier] + Grace).Sub(now)
-}
+func (c Calendar) TTL(b Bucket, now time.Time) time.Duration { return c.Expires(b).Sub(now) }
+
+// Expires is when the bucket's keys may go.
+func (c Calendar) Expires(b Bucket) time.Time { return time.Unix(b.End, 0).Add(c.Keep[b.Tier] + Grace) }
 
 // Oldest returns the oldest bucket of a tier that is kept.
 func (c Calendar) Oldest(tier Tier, now time.Time) Bucket {

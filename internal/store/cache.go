@@ -3,6 +3,7 @@ package store
 import (
 	"math"
 	"sync"
+	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -13,10 +14,11 @@ import (
 // cachedPage is a page as last read. It is never served unchecked: every read
 // asks Redis whether the header, and the lane's write stamp, still match.
 type cachedPage struct {
-	packed packedPage
-	plain  *roaring.Bitmap
-	stamp  string // the lane's write stamp when plain was read
-	bytes  int64
+	packed  packedPage
+	plain   *roaring.Bitmap
+	stamp   string // the lane's write stamp when plain was read
+	bytes   int64
+	expires time.Time
 }
 
 // pageCache keeps the most recently used pages within a number of bytes.
@@ -25,6 +27,7 @@ type pageCache struct {
 	pages    *simplelru.LRU[location, cachedPage]
 	bytes    int64
 	maxBytes int64
+	swept    time.Time
 }
 
 func newPageCache(maxBytes int64) *pageCache {
@@ -58,5 +61,21 @@ func (c *pageCache) put(at location, page cachedPage) {
 	c.pages.Add(at, page)
 	for c.bytes += page.bytes; c.bytes > c.maxBytes; {
 		c.pages.RemoveOldest()
+	}
+}
+
+// sweep drops, at most once a minute, the pages whose keys have expired.
+// They would otherwise fill the cache of a process that only ever asks who is online.
+func (c *pageCache) sweep(now time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if now.Sub(c.swept).Abs() < time.Minute {
+		return
+	}
+	c.swept = now
+	for _, at := range c.pages.Keys() {
+		if page, _ := c.pages.Peek(at); page.expires.Before(now) {
+			c.pages.Remove(at)
+		}
 	}
 }

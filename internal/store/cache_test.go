@@ -3,6 +3,7 @@ package store
 import (
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
 )
@@ -20,5 +21,16 @@ func TestTheCacheKeepsTheLatestPagesWithinItsBytes(t *testing.T) {
 	}
 	if cache.get(at(0)).plain == nil || cache.get(at(1)).plain != nil || cache.get(at(990)).plain == nil {
 		t.Error("want the page in use and the newest ones kept, and the old ones gone")
+	}
+}
+
+func TestExpiredPagesLeaveTheCache(t *testing.T) {
+	cache, now := newPageCache(10_000), time.Unix(1_800_000_000, 0)
+	old, live := location{name: "old"}, location{name: "live"}
+	cache.put(live, cachedPage{plain: roaring.BitmapOf(1), expires: now.Add(time.Second)})
+	bytes := cache.bytes
+	cache.put(old, cachedPage{plain: roaring.BitmapOf(1), expires: now.Add(-time.Second)})
+	if cache.sweep(now); cache.get(old).plain != nil || cache.get(live).plain == nil || cache.bytes != bytes {
+		t.Errorf("%d pages and %d bytes are left", cache.pages.Len(), cache.bytes)
 	}
 }

@@ -15,8 +15,8 @@ var (
 )
 
 const (
-	// packLease is how long the pages of a packer that died stay untouched.
-	packLease = 30 * time.Second
+	// PackLease is how long the pages of a packer that died stay untouched.
+	PackLease = 30 * time.Second
 	// packsPerLane at a time bound both this process's memory and each script's time.
 	packsPerLane = 32
 	packAttempts = 3
@@ -53,7 +53,7 @@ func (s *Store) claim(ctx context.Context, lanes []Lane) (due []location, more [
 	now := s.config.Now()
 	calls := make([]call, len(lanes))
 	for i, lane := range lanes {
-		calls[i] = call{claimScript, []string{s.keys.plainIndex(lane)}, []any{now.Unix(), now.Add(packLease).Unix(), packsPerLane}}
+		calls[i] = call{claimScript, []string{s.keys.plainIndex(lane)}, []any{now.Unix(), now.Add(PackLease).Unix(), packsPerLane}}
 	}
 	for i, result := range s.run(ctx, calls...) {
 		due, err = appendLocations(due, lanes[i], result.reply), weightier(err, result.err)

@@ -30,6 +30,7 @@ func (s *Store) View(ctx context.Context, events ...string) (*View, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.cache.sweep(s.config.Now())
 	return &View{store: s, found: found, lostAt: found.lostAt()}, nil
 }
 
@@ -90,6 +91,7 @@ func (v *View) Read(ctx context.Context, refs []Ref, only Pages) ([]Content, err
 		for i, ref := range some {
 			at := ref.location()
 			cached[i] = v.store.cache.get(at)
+			cached[i].expires = v.found.Expires(ref.Bucket)
 			pages[i] = &fetching{at: at, packed: cached[i].packed, want: cached[i].stamp}
 			if probe, few := probes[ref.Page]; few {
 				pages[i].want = probe
