@@ -41,7 +41,7 @@ type size struct {
 	perMinute, marksPerUser, minutes int
 }
 
-var sizeColumns = []column{{"time to mark and flush", inSeconds}, {"time of a cold count", inSeconds}, {"Redis memory", inBytes}, {"process heap", inBytes}}
+var sizeColumns = []column{{"time to mark, flush and pack", inSeconds}, {"time of a cold count", inSeconds}, {"Redis memory", inBytes}, {"process heap", inBytes}}
 
 func (s *scaleSuite) compareSizes(ctx context.Context, r *rig, results *report) error {
 	figures := results.table(fmt.Sprintf("From a base of %d minutes at %s users a minute over %s IDs, each marked once",
@@ -67,7 +67,6 @@ func (s *scaleSuite) compareSizes(ctx context.Context, r *rig, results *report) 
 			results.atMost(each.title+": "+c.Name, costs[i]/base[i], aboutGrowth)
 		}
 	}
-	results.note("Packing runs in real time, so it competes with a long feed but starts only after a short one.")
 	return nil
 }
 

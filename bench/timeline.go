@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strconv"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/config"
+	"github.com/rollcall/rollcall/internal/store"
 )
 
 // timelineEnd is in the middle of an hour, so that a window needs several
@@ -54,12 +56,14 @@ type timeline struct {
 	namespace string
 	clock     *config.ManualClock
 	feeder    *aggregator.Aggregator
+	packer    *store.Store
 	joined    []*aggregator.Aggregator
 }
 
 // onTimeline gives work an empty namespace with the clock at start, and removes it afterwards.
 func (r *rig) onTimeline(ctx context.Context, start time.Time, work func(*timeline) error) (err error) {
 	t := &timeline{rig: r, namespace: r.namespace(string(viaRollcall)), clock: config.NewManualClock(start)}
+	t.packer = store.New(r.rdb, store.Config{Prefix: t.namespace, Now: t.clock.Now})
 	if t.feeder, err = t.join(ctx); err != nil {
 		return err
 	}
@@ -87,7 +91,8 @@ func (t *timeline) join(ctx context.Context) (*aggregator.Aggregator, error) {
 	return agg, err
 }
 
-// feed moves the clock to at, marks each user so many times, and flushes.
+// feed moves the clock to at, marks each user so many times, and flushes. It
+// also packs, as a process would have by then: its own packer goes by real time.
 func (t *timeline) feed(ctx context.Context, at time.Time, users []uint32, times int) error {
 	t.clock.Advance(at.Sub(t.clock.Now()))
 	for range times {
@@ -95,7 +100,7 @@ func (t *timeline) feed(ctx context.Context, at time.Time, users []uint32, times
 			return err
 		}
 	}
-	return t.feeder.Flush(ctx)
+	return cmp.Or(t.feeder.Flush(ctx), t.packer.Pack(ctx))
 }
 
 func markAll(agg *aggregator.Aggregator, users []uint32) error {
@@ -125,6 +130,7 @@ func (t *timeline) awaitPacking(ctx context.Context, patience time.Duration, res
 	}
 }
 
+// unpackedPages counts those that are due, and those that a packer is at work on.
 func (t *timeline) unpackedPages(ctx context.Context) (int64, error) {
 	indexes, err := t.rig.keys(ctx, t.namespace+":{*}:unpacked")
 	if err != nil {
@@ -132,7 +138,7 @@ func (t *timeline) unpackedPages(ctx context.Context) (int64, error) {
 	}
 	var total int64
 	for _, index := range indexes {
-		due, err := t.rig.rdb.ZCount(ctx, index, "-inf", strconv.FormatInt(t.clock.Now().Unix(), 10)).Result()
+		due, err := t.rig.rdb.ZCount(ctx, index, "-inf", strconv.FormatInt(t.clock.Now().Add(store.PackLease).Unix(), 10)).Result()
 		if err != nil {
 			return 0, err
 		}
