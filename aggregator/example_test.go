@@ -147,10 +147,10 @@ func ExampleSet_AndNot() {
 	online, _ := agg.Active(ctx, aggregator.Last(time.Hour))
 	reviewed, _ := reviews.Active(ctx, aggregator.Last(time.Hour))
 	idle, _ := online.AndNot(ctx, reviewed)
-	for id := range idle.IDs(ctx) {
-		fmt.Println(id)
+	for id, err := range idle.IDs(ctx) {
+		fmt.Println(id, err)
 	}
-	// Output: bob
+	// Output: bob <nil>
 }
 
 func ExampleAggregator_Forget() {

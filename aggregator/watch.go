@@ -34,12 +34,12 @@ func (e *Event) Watch(window Window, interval time.Duration) *Watcher {
 	w.recount = func() {
 		counting.Lock()
 		defer counting.Unlock()
-		count, err := e.Count(ctx, window)
-		if ctx.Err() != nil {
+		switch count, err := e.Count(ctx, window); {
+		case ctx.Err() != nil:
 			w.fail(fault.New(ErrClosed, "the watcher has been stopped"))
-		} else if err != nil {
+		case err != nil:
 			w.fail(err)
-		} else {
+		default:
 			w.latest.Store(&watched{count: count})
 		}
 	}

@@ -59,7 +59,7 @@ func (w *Writer) writePages(ctx context.Context, targets []*target) {
 	calls := make([]call, len(scripts))
 	for i, script := range scripts {
 		if calls[i] = script.call; script.dense != nil {
-			calls[i].args = append(script.args, upload{script.keys[scratchKey], script.dense})
+			calls[i].args = append(calls[i].args, upload{script.keys[scratchKey], script.dense})
 		}
 	}
 	for i, result := range w.runAdmitted(ctx, calls, lanes) {
