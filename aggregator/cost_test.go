@@ -16,13 +16,17 @@ import (
 )
 
 // traffic counts what flushes send, leaving out the polling that goes on by the clock.
+// Upkeep polls the dictionary too, so only requests about trafficName's names count.
+// The aggregator's clock must stand still, or packing is counted.
 type traffic struct{ trips, commands atomic.Int64 }
+
+const trafficName = "user-"
 
 func watchTraffic(rdb *redis.Client) *traffic {
 	counted := &traffic{}
 	intercept(rdb).set(func(commands []redis.Cmder, send func() error) error {
 		if commands[0].Name() == "evalsha" && (touches(commands, "}:plain:") || touches(commands, "}:packed:") ||
-			touches(commands, "}:ordinals") || touches(commands, "}:pages:") && touches(commands, "}:receipt:")) {
+			touches(commands, trafficName) || touches(commands, "}:pages:") && touches(commands, "}:receipt:")) {
 			counted.trips.Add(1)
 			counted.commands.Add(int64(len(commands)))
 		}
@@ -70,17 +74,18 @@ func TestAnIdleProcessWritesNothing(t *testing.T) {
 
 func TestRoundTripsDoNotGrowWithTheFlush(t *testing.T) {
 	rdb := redistest.Real(t).Client()
-	counted, agg := watchTraffic(rdb), start(t, rdb)
+	clock, stopped := clockAt(t, "2026-03-20T10:00:00Z")
+	counted, agg := watchTraffic(rdb), start(t, rdb, stopped)
 	markAll(t, agg, spaced(0, 1301, 200_000)...)
 	for minute := range 100 {
-		must(t, agg.MarkAt(int64(minute)*100_000, time.Now().Add(-time.Duration(minute)*time.Minute)))
+		must(t, agg.MarkAt(int64(minute)*100_000, clock.Now().Add(-time.Duration(minute)*time.Minute)))
 	}
 	for i := range 20_000 {
-		must(t, agg.MarkString("user-"+strconv.Itoa(i)))
+		must(t, agg.MarkString(trafficName+strconv.Itoa(i)))
 	}
 	must(t, agg.Flush(ctx))
 	// Names are looked up and allocated, pages registered, read and written.
-	if flushes, trips := agg.Stats().Flushes, counted.trips.Load(); trips > 5*int64(flushes) {
+	if flushes, trips := agg.Stats().Flushes, counted.trips.Load(); trips == 0 || trips > 5*int64(flushes) {
 		t.Errorf("%d flushes took %d round trips", flushes, trips)
 	}
 }
