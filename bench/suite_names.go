@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"runtime"
 	"strings"
 	"sync/atomic"
-	"testing"
 	"time"
 
 	"github.com/DataDog/datadog-go/v5/statsd"
@@ -100,7 +100,7 @@ func (s *namesSuite) compareRepeats(ctx context.Context, line *timeline, results
 			seconds[i] = append(seconds[i], time.Since(began).Seconds()/float64(len(ids)))
 		}
 	}
-	allocations := testing.AllocsPerRun(10_000, func() { err = cmp.Or(err, marks[0](ids[0])) })
+	allocations := allocationsPer(len(ids), func(i int) { err = cmp.Or(err, marks[0](ids[i])) })
 	if err := cmp.Or(err, peer.Close(), checkWindow(ctx, line.feeder, aggregator.Last(time.Minute), &truth)); err != nil {
 		return err
 	}
@@ -108,8 +108,18 @@ func (s *namesSuite) compareRepeats(ctx context.Context, line *timeline, results
 	figures.add("rollcall MarkString", median(seconds[0]))
 	figures.add("datadog-go Set", median(seconds[1]))
 	results.atLeast("repeat MarkString: faster than datadog-go's Set", median(seconds[1])/median(seconds[0]), 2)
-	results.note("A repeat MarkString makes %v allocations.", allocations)
+	results.note("A repeat MarkString makes %.2f allocations.", allocations)
 	return nil
+}
+
+func allocationsPer(calls int, call func(i int)) float64 {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	for i := range calls {
+		call(i)
+	}
+	runtime.ReadMemStats(&after)
+	return float64(after.Mallocs-before.Mallocs) / float64(calls)
 }
 
 // tripCounter counts a client's pipelines.
