@@ -79,7 +79,9 @@ func (t *uuidTable) withRoom(b *budget) *uuidTable {
 	if t == nil {
 		t = &uuidTable{}
 	}
-	if 2*t.used < len(t.slots) {
+	// Up to 4/5 full: a longer probe reads neighbouring slots, which costs less
+	// than the cache misses of a table twice the size.
+	if 5*t.used < 4*len(t.slots) {
 		return t
 	}
 	slots := max(2*len(t.slots), firstNameSlots)
