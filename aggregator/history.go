@@ -138,14 +138,18 @@ func (e *Event) Retention(ctx context.Context, window Window, options RetentionO
 
 // Curve returns, for each k, the share from 0 to 1 of users who returned k
 // steps later, over all cohorts that reach that far. Cohorts weigh by their
-// size, so an empty one does not lower it. A step that is still running counts
-// as it stands, which pulls the curve down: end the window before it to avoid that.
+// size, so an empty one does not lower it. A step that is still running is left
+// out, since its users have not all had the time to return.
 func (r Retention) Curve() []float64 {
+	unfinished := 0 // cells at the end of each cohort
+	if n := len(r.Cohorts); n > 0 && r.Cohorts[n-1].Partial {
+		unfinished = 1
+	}
 	var curve []float64
 	for k := 0; ; k++ {
 		returned, size := 0, 0
 		for _, cohort := range r.Cohorts {
-			if k < len(cohort.Returned) {
+			if k < len(cohort.Returned)-unfinished {
 				returned, size = returned+cohort.Returned[k], size+cohort.Size
 			}
 		}

@@ -131,6 +131,10 @@ func TestRetentionSkipsEmptyCohortsAndTheFuture(t *testing.T) {
 		if want := [][]int{{2, 0, 1, 0}, {0, 0, 0}, {1, 0}}; !reflect.DeepEqual(cells(table), want) || !table.Cohorts[0].Partial {
 			t.Errorf("table = %+v, want %v", table, want)
 		}
+		table = got(agg.Retention(ctx, dates(t, "2026-03-01", "2026-03-09"), aggregator.RetentionOptions{}))(t)
+		if curve := table.Curve(); !slices.Equal(curve, []float64{1, 0.2, 0, 0}) {
+			t.Errorf("curve = %v, want one without the running day", curve)
+		}
 	})
 }
 

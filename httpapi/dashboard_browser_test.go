@@ -133,8 +133,8 @@ func TestDashboardShowsHistory(t *testing.T) {
 	// The last five cohorts, two of them empty.
 	page.awaitText(".heatmap tbody tr:nth-last-child(-n+5) td",
 		`2 100% 50% 0% 0% 0%\* 2 100% 0% 0% 0%\* 0 – – – 0 – – 1 100%\*`)
-	// One of five users came back the next day, and no cohort with users reaches past day 7.
-	page.awaitText(".heatmap tfoot", "Mean 100% 20%( 0%){6}")
+	// One of five users came back the next day, and no cohort with users has finished day 7.
+	page.awaitText(".heatmap tfoot", "Mean 100% 20%( 0%){5}")
 
 	page.click(`[name=cohort][value=new]`)
 	page.awaitText(".heatmap tbody tr:nth-last-child(4) .size", "1")

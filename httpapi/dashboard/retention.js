@@ -44,7 +44,10 @@ export function retentionPanel() {
 		},
 		render({ cohorts }, scope) {
 			const { name, spell } = steps[chosenStep()];
-			const mean = meanCurve(cohorts);
+			const finished = meanCurve(withoutRunningStep(cohorts));
+			// On an app's first day there is nothing else to show.
+			const isPartial = finished.length === 0;
+			const mean = isPartial ? meanCurve(cohorts) : finished;
 			if (mean.length === 0) return card.showEmpty("No cohort has any users yet.");
 			const rows = cohorts.map((cohort) => ({
 				...cohort,
@@ -59,12 +62,20 @@ export function retentionPanel() {
 					tick: `${name} ${k}`,
 					ordinal: k,
 					value,
-					// The last point rests on one cell alone, and that one is still running.
-					partial: k === mean.length - 1,
+					partial: isPartial,
 				})),
 			);
 		},
 	});
+}
+
+/**
+ * Users who have not yet had the time to return would pull the mean down.
+ * @param {Cohort[]} cohorts
+ */
+function withoutRunningStep(cohorts) {
+	if (!cohorts.at(-1)?.partial) return cohorts;
+	return cohorts.map((cohort) => ({ ...cohort, returned: cohort.returned.slice(0, -1) }));
 }
 
 /**

@@ -69,7 +69,7 @@ func TestRetention(t *testing.T) {
 		"2026-03-08  0     yes",
 		"2026-03-09  2     yes      0%  0%",
 		"2026-03-10  0     yes",
-		"mean              yes      0%  25%  0%  0%",
+		"mean                       0%  50%  0%",
 	), args...)
 	expectOutput(t, joinLines(
 		"from,to,size,partial,returned_0,returned_1,returned_2,returned_3",

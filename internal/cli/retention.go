@@ -45,20 +45,17 @@ func returnCounts(cohorts []wire.Cohort) [][]string {
 	return rows
 }
 
-// returnRates is for people: a rate for each cell that has one, and their mean.
+// returnRates is for people: a rate for each cell that has one, and the mean of the finished ones.
 func returnRates(cohorts []wire.Cohort) [][]string {
 	rows := [][]string{append([]string{"cohort", "size", "partial"}, stepHeadings(cohorts, "+")...)}
 	var all aggregator.Retention
-	partial := false
 	for _, cohort := range cohorts {
 		date, _, _ := strings.Cut(cohort.From, "T")
-		counts := aggregator.Cohort{Size: cohort.Size, Returned: cohort.Returned}
-		alone := aggregator.Retention{Cohorts: []aggregator.Cohort{counts}}
+		alone := aggregator.Retention{Cohorts: []aggregator.Cohort{{Size: cohort.Size, Returned: cohort.Returned}}}
 		rows = append(rows, append([]string{date, strconv.Itoa(cohort.Size), yesOrBlank(cohort.Partial)}, percentages(alone.Curve())...))
-		all.Cohorts = append(all.Cohorts, counts)
-		partial = partial || (cohort.Partial && cohort.Size > 0) // an empty cohort has no weight in the mean
+		all.Cohorts = append(all.Cohorts, aggregator.Cohort{Size: cohort.Size, Returned: cohort.Returned, Partial: cohort.Partial})
 	}
-	return append(rows, append([]string{"mean", "", yesOrBlank(partial)}, percentages(all.Curve())...))
+	return append(rows, append([]string{"mean", "", ""}, percentages(all.Curve())...))
 }
 
 func stepHeadings(cohorts []wire.Cohort, prefix string) []string {

@@ -2,7 +2,7 @@ package cli
 
 import "testing"
 
-func TestMeanOfFinishedCohortsIsNotPartial(t *testing.T) {
+func TestMeanOfAWindowThatIsOverHasItsLastStep(t *testing.T) {
 	startServerInMarch(t)
 	markAtNoon(t, "2026-03-08", "active", "1")
 	expectOutput(t, joinLines(
