@@ -36,6 +36,7 @@ type body struct {
 	decoder jsontext.Decoder
 	ids     []string
 	marks   []aggregator.Marks
+	badID   error // for the first null or fraction, which ids holds as ""
 
 	source io.LimitedReader
 	buffer bytes.Buffer
@@ -121,7 +122,7 @@ func (b *body) release() {
 	}
 	clear(b.ids)
 	clear(b.marks)
-	b.text, b.source.R, b.ids, b.marks = "", nil, b.ids[:0], b.marks[:0]
+	b.text, b.source.R, b.ids, b.marks, b.badID = "", nil, b.ids[:0], b.marks[:0], nil
 	bodies.Put(b)
 }
 

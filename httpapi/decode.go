@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"slices"
@@ -28,7 +29,7 @@ func (b *body) decodeMarks() ([]aggregator.Marks, error) {
 	if err != nil {
 		return nil, err
 	}
-	return b.marks, b.expectEnd()
+	return b.marks, cmp.Or(b.expectEnd(), b.badID)
 }
 
 // decodeIDs parses one {"ids"} object. It returns a copy, because a query that
@@ -41,7 +42,7 @@ func (b *body) decodeIDs() ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	return slices.Clone(ids), b.expectEnd()
+	return slices.Clone(ids), cmp.Or(b.expectEnd(), b.badID)
 }
 
 func (b *body) appendMarks() error {
@@ -90,7 +91,7 @@ func (b *body) objectWithIDs(readField func(name string) error) ([]string, error
 // appendID checks only the JSON type; what makes a valid ID is for the aggregator to say.
 func (b *body) appendID() error {
 	kind := b.decoder.PeekKind()
-	if kind != '"' && kind != '0' {
+	if kind != '"' && kind != '0' && kind != 'n' {
 		return b.unexpected(wire.BadID, "a string or an integer for an ID")
 	}
 	if len(b.ids) == maxBodyIDs {
@@ -100,8 +101,11 @@ func (b *body) appendID() error {
 	if err != nil {
 		return err
 	}
-	if kind == '0' && !isIntegerLiteral(id) {
-		return wire.Errorf(wire.BadID, "the ID %.64s is not an integer; write all its digits, or send it as a string", id)
+	if kind == 'n' || (kind == '0' && !isIntegerLiteral(id)) {
+		if b.badID == nil {
+			b.badID = wire.Errorf(wire.BadID, "the ID %.64s is neither a string nor an integer; write all its digits, or send it in quotes", id)
+		}
+		id = ""
 	}
 	b.ids = append(b.ids, id)
 	return nil

@@ -26,6 +26,9 @@ func (a api) markMany(c *gin.Context) error {
 	defer body.release()
 	batch, err := body.decodeMarks()
 	if err != nil {
+		if body.badID != nil {
+			_ = a.agg.MarkBatch(batch...) // refused for its empty ID, and so counted
+		}
 		return err
 	}
 	if sync {

@@ -113,6 +113,19 @@ func TestRefusedRequestMarksNobody(t *testing.T) {
 	s.expectActive("period=all")
 }
 
+func TestABadIDCountsItsWholeRequestAsRefused(t *testing.T) {
+	for _, id := range []string{`null`, `1.5`, `""`} {
+		s := newService(t)
+		s.send("POST /v1/marks", `[{"ids":[1,`+id+`]},{"ids":[2]}]`).expectRefusal(t, 400, "bad_id", "ID")
+		s.send("POST /v1/active/check", `{"ids":[`+id+`]}`).expectRefusal(t, 400, "bad_id", "ID")
+		s.expect(202, "POST /v1/marks", `{"ids":[3]}`)
+		s.expectActive("period=all", "3")
+		if refused := s.agg.Stats().Refused; refused != (aggregator.Refused{BadID: 3}) {
+			t.Errorf("%s: refused = %+v, want 3 bad IDs", id, refused)
+		}
+	}
+}
+
 func TestSizeLimits(t *testing.T) {
 	s := newService(t)
 	ids := func(count int) string { return `{"ids":[` + strings.Repeat("1,", count-1) + `1]}` }
