@@ -27,16 +27,29 @@ const (
 // It reports the users of the last five minutes for the default event and the
 // given ones. With none given, it reports every named event as long as there
 // are at most 100. A count that cannot be had is left out, never reported as 0.
+// An invalid event name fails the registration.
 func NewCollector(agg *aggregator.Aggregator, events ...string) prometheus.Collector {
-	return &collector{agg: agg, events: slices.Clone(events)}
+	c := &collector{agg: agg}
+	for _, name := range events {
+		if _, err := agg.Event(name); err != nil {
+			c.invalid = err
+		} else {
+			c.events = append(c.events, name)
+		}
+	}
+	return c
 }
 
 type collector struct {
-	agg    *aggregator.Aggregator
-	events []string
+	agg     *aggregator.Aggregator
+	events  []string
+	invalid error
 }
 
-func (*collector) Describe(descriptions chan<- *prometheus.Desc) {
+func (c *collector) Describe(descriptions chan<- *prometheus.Desc) {
+	if c.invalid != nil {
+		descriptions <- prometheus.NewInvalidDesc(c.invalid)
+	}
 	for _, description := range []*prometheus.Desc{refusedMarks, flushDuration, flushSize, queryDuration, namedEvents, activeUsers} {
 		descriptions <- description
 	}
@@ -76,8 +89,7 @@ func (c *collector) collectActive(metrics chan<- prometheus.Metric) {
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		event, err := c.agg.Event(name)
 		if err != nil {
-			metrics <- prometheus.NewInvalidMetric(activeUsers, err)
-			continue
+			continue // somebody else has written to the registry
 		}
 		if count, err := event.CountCached(ctx, aggregator.Last(activeWindow), maxCountAge); err == nil {
 			metrics <- prometheus.MustNewConstMetric(activeUsers, prometheus.GaugeValue, float64(count.Users), name)

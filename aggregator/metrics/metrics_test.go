@@ -91,6 +91,14 @@ func TestManyEventsAreReportedOnlyByName(t *testing.T) {
 	want(t, scrape(t, metrics.NewCollector(agg, "e7", "active")), map[string]float64{"active_users e7": 1}, "active_users e8")
 }
 
+func TestABadEventNameFailsTheRegistration(t *testing.T) {
+	agg, _ := aggregatortest.New(t)
+	err := prometheus.NewRegistry().Register(metrics.NewCollector(agg, "fine", "lesson completed"))
+	if err == nil || !strings.Contains(err.Error(), "lesson completed") {
+		t.Errorf("error = %v, want one that names the event", err)
+	}
+}
+
 func TestAnOutageLeavesCountsOutInsteadOfAtZero(t *testing.T) {
 	server := redistest.Mini(t)
 	agg, err := aggregator.New(server.Client())
