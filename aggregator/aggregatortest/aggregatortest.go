@@ -5,6 +5,7 @@ package aggregatortest
 import (
 	"context"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -33,6 +34,7 @@ func NewAt(t testing.TB, now time.Time, opts ...aggregator.Option) (*aggregator.
 	if err != nil {
 		t.Fatalf("aggregatortest: %v", err)
 	}
+	clock.agg = agg
 	t.Cleanup(func() {
 		if err := agg.Close(context.Background()); err != nil {
 			t.Errorf("aggregatortest: %v", err)
@@ -48,14 +50,22 @@ func NewAt(t testing.TB, now time.Time, opts ...aggregator.Option) (*aggregator.
 type Clock struct {
 	manual *config.ManualClock
 	redis  *miniredis.Miniredis
+	agg    *aggregator.Aggregator
 }
 
 // Now returns the clock's time.
 func (c *Clock) Now() time.Time { return c.manual.Now() }
 
-// Advance moves the clock on, lets what has expired meanwhile go, and brings
-// every Watcher up to date.
+// Advance delivers pending marks, moves the clock on, lets what has expired
+// meanwhile go, and brings every Watcher up to date.
 func (c *Clock) Advance(d time.Duration) {
+	_ = c.agg.Flush(context.Background()) // as with a regular flush, refusals show in Stats
+	// A running process renews its receipts. If they expired, it would suspect a loss.
+	for _, key := range c.redis.Keys() {
+		if strings.Contains(key, "}:receipt:") {
+			c.redis.SetTTL(key, c.redis.TTL(key)+d)
+		}
+	}
 	c.manual.Advance(d)
 	c.redis.FastForward(d)
 }

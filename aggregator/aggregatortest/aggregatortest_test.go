@@ -23,6 +23,17 @@ func TestAdvancingTheClockTakesUsersOfflineWithoutAWarning(t *testing.T) {
 	}
 }
 
+func TestMarksExpireRatherThanFailWhenTheClockPassesWhatIsKept(t *testing.T) {
+	agg, clock := aggregatortest.New(t, aggregator.WithFlushInterval(time.Hour))
+	if err := agg.Mark(42); err != nil {
+		t.Fatal(err)
+	}
+	clock.Advance(1000 * 24 * time.Hour)
+	if err := agg.Close(t.Context()); err != nil || agg.Stats().DeliveredMarks != 1 || agg.Stats().Repairs != 0 {
+		t.Errorf("error %v and stats %+v, want one mark delivered and no repair", err, agg.Stats())
+	}
+}
+
 func TestABadgeFollowsTheClock(t *testing.T) {
 	agg, clock := aggregatortest.NewAt(t, time.Date(2026, time.March, 20, 23, 58, 0, 0, time.UTC))
 	badge := agg.Watch(aggregator.Period("today"), time.Hour)
