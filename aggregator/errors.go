@@ -23,7 +23,8 @@ var (
 	ErrUnavailable = fault.ErrUnavailable
 	// ErrClosed is a mark or a query after Close.
 	ErrClosed = fault.ErrClosed
-	// ErrConflict is a zone, retention or storage format that differs from the namespace's.
+	// ErrConflict is a zone, retention or storage format that differs from the
+	// namespace's, or a spool folder that belongs to another process or prefix.
 	ErrConflict = fault.ErrConflict
 	// ErrIncomparable is a set that can no longer be listed or combined: it
 	// comes from another aggregator, or the dictionary has changed under it.

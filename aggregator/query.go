@@ -68,7 +68,8 @@ func (e *Event) Active(ctx context.Context, window Window) (*Set, error) {
 	})
 }
 
-// IsActive reports whether one user was active in the window.
+// IsActive reports whether one user was active in the window. Use [Event.Check]
+// to see warnings too, such as that for a misspelt event.
 func (e *Event) IsActive(ctx context.Context, window Window, id string) (bool, error) {
 	presence, err := e.Check(ctx, window, []string{id})
 	return presence.Active[id], err

@@ -26,7 +26,7 @@ func (s *Set) IDs(ctx context.Context) iter.Seq2[string, error] { return s.set.I
 
 // And returns the users who are in both sets. It reads from Redis only if both
 // hold IDs other than small integers. It fails with ErrIncomparable for sets
-// of different aggregators, and may for sets read before a [Aggregator.Forget].
+// of different aggregators, and may for sets read before [Aggregator.Forget].
 func (s *Set) And(ctx context.Context, other *Set) (*Set, error) {
 	return s.combine(ctx, other, roaring.And)
 }

@@ -11,7 +11,7 @@ import (
 // the query's default: the last five minutes, unless its method says otherwise.
 //
 // Each edge is rounded outward to the minute, or to the hour or day where
-// minutes are no longer kept, so nobody inside is missed. Every answer has a
+// minutes are no longer kept, so nobody inside is missed. Answers have a
 // [Coverage] with the edges that were used. A window that starts before the
 // oldest kept day fails with ErrTooOld.
 type Window struct{ window calendar.Window }

@@ -2,7 +2,7 @@
 // what happens when they cannot: retry, repair and upkeep.
 //
 // Apps configure it through package aggregator. Its parts are built from
-// internal types, so it cannot be used by itself.
+// internal types, so it cannot be used by itself, and its names may change.
 package flush
 
 import (
