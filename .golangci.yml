@@ -179,6 +179,7 @@ linters:
           files: ["**/aggregator/*.go", "!$test"]
           allow:
             - github.com/rollcall/rollcall/flush
+            - github.com/rollcall/rollcall/internal/flushapi
             - github.com/rollcall/rollcall/internal/query
             - github.com/rollcall/rollcall/internal/store
             - github.com/rollcall/rollcall/internal/spool
@@ -200,6 +201,7 @@ linters:
           list-mode: lax
           files: ["**/flush/*.go", "!$test"]
           allow:
+            - github.com/rollcall/rollcall/internal/flushapi
             - github.com/rollcall/rollcall/internal/query
             - github.com/rollcall/rollcall/internal/store
             - github.com/rollcall/rollcall/internal/spool
@@ -209,9 +211,9 @@ linters:
             - github.com/rollcall/rollcall/internal/config
             - github.com/rollcall/rollcall/internal/fault
           deny: [*upward, *gin, *miniredis, *prometheus]
-        query:
+        flushapi-and-query:
           list-mode: lax
-          files: ["**/internal/query/*.go", "!$test"]
+          files: ["**/internal/flushapi/*.go", "**/internal/query/*.go", "!$test"]
           allow:
             - github.com/rollcall/rollcall/internal/store
             - github.com/rollcall/rollcall/internal/spool

@@ -26,6 +26,7 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/flushapi"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/query"
 	"github.com/rollcall/rollcall/internal/spool"
@@ -44,7 +45,7 @@ type Aggregator struct {
 	buffer  *buffer.Buffer
 	store   *store.Store
 	bridge  *store.Bridge // nil without one
-	flusher *flush.Flusher
+	flusher flushapi.Flusher
 	engine  *query.Engine
 
 	closed      atomic.Bool
@@ -84,7 +85,7 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 		}
 		a.log.Info("bridging hand-written minute keys", zap.String("current_key", a.bridge.Key(calendar.MinuteOf(a.now()))))
 	}
-	parts := flush.Config{Buffer: a.buffer, Store: a.store, Bridge: a.bridge, Interval: settings.FlushInterval, Now: a.now, Log: a.log}
+	parts := flushapi.Config{Buffer: a.buffer, Store: a.store, Bridge: a.bridge, Interval: settings.FlushInterval, Now: a.now, Log: a.log}
 	if settings.SpoolDir != "" {
 		var err error
 		if parts.Spool, parts.Spooled, err = spool.Open(settings.SpoolDir, settings.Prefix); err != nil {

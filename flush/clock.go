@@ -12,7 +12,7 @@ const clockTick = 100 * time.Millisecond
 
 // keepTime does for the marking path what that path has no time for: reading
 // the clock, and logging.
-func (f *Flusher) keepTime(ctx context.Context) {
+func (f *flusher) keepTime(ctx context.Context) {
 	var episodes uint64
 	for sleep(ctx, clockTick) {
 		f.config.Buffer.Tick(f.config.Now)

@@ -16,7 +16,7 @@ import (
 // pending. It tries again until ctx's deadline or, without one, for a few
 // seconds. The error says how many marks are left. Closing again tries those
 // once more.
-func (f *Flusher) Close(ctx context.Context) error {
+func (f *flusher) Close(ctx context.Context) error {
 	f.config.Buffer.Close()
 	watcher := f.refusals.watch(func(buffer.Entry) bool { return true })
 	defer f.refusals.stop(watcher)
@@ -27,7 +27,7 @@ func (f *Flusher) Close(ctx context.Context) error {
 	return errors.Join(err, f.refusals.heardBy(watcher), f.spooler.close())
 }
 
-func (f *Flusher) drain(ctx context.Context) error {
+func (f *flusher) drain(ctx context.Context) error {
 	if f.spooled.Load() {
 		return nil
 	}
@@ -68,7 +68,7 @@ func (f *Flusher) drain(ctx context.Context) error {
 
 // flushLast also makes sure, while this process can still mend it, that Redis
 // has not lost what it acknowledged in the last few seconds. It needs the turn.
-func (f *Flusher) flushLast(ctx context.Context) error {
+func (f *flusher) flushLast(ctx context.Context) error {
 	if err := f.flush(ctx); err != nil || f.recent.IsEmpty() {
 		return err
 	}

@@ -26,7 +26,7 @@ func newBackoff() *backoff.ExponentialBackOff {
 	return policy
 }
 
-func (f *Flusher) flushRegularly(ctx context.Context) {
+func (f *flusher) flushRegularly(ctx context.Context) {
 	ticker := time.NewTicker(f.config.Interval)
 	defer ticker.Stop()
 	for {
@@ -52,13 +52,13 @@ func callsForPause(err error) bool { return err != nil && store.CauseOf(err) != 
 
 // Flush returns once the marks made before it are in Redis. Marks that fail
 // stay pending. It also reports marks that were given up meanwhile.
-func (f *Flusher) Flush(ctx context.Context) error {
+func (f *flusher) Flush(ctx context.Context) error {
 	return f.Deliver(ctx, func() error { return nil }, func(buffer.Entry) bool { return true })
 }
 
 // Deliver calls mark and flushes. It answers only for the entries that own
 // picks, so that one caller is not blamed for another's marks.
-func (f *Flusher) Deliver(ctx context.Context, mark func() error, own func(buffer.Entry) bool) error {
+func (f *flusher) Deliver(ctx context.Context, mark func() error, own func(buffer.Entry) bool) error {
 	watcher := f.refusals.watch(own)
 	defer f.refusals.stop(watcher)
 	if err := mark(); err != nil {
@@ -72,7 +72,7 @@ func (f *Flusher) Deliver(ctx context.Context, mark func() error, own func(buffe
 }
 
 // flush needs the turn.
-func (f *Flusher) flush(ctx context.Context) error {
+func (f *flusher) flush(ctx context.Context) error {
 	if f.config.Buffer.Stats().Pending.Marks == 0 {
 		f.health.report(flushing, nil)
 		f.spooler.release()
@@ -101,7 +101,7 @@ func (f *Flusher) flush(ctx context.Context) error {
 
 // untilCurrent calls write, and again after a Sync whenever Redis says that
 // this process has missed an erase or a loss.
-func (f *Flusher) untilCurrent(ctx context.Context, write func() error) (err error) {
+func (f *flusher) untilCurrent(ctx context.Context, write func() error) (err error) {
 	for range maxStale {
 		if !f.inSync {
 			// A shard that is down fails Sync, but the other lanes can go on.
@@ -120,7 +120,7 @@ func (f *Flusher) untilCurrent(ctx context.Context, write func() error) (err err
 }
 
 // deliver returns the marks that must be sent again, and how many need not.
-func (f *Flusher) deliver(ctx context.Context, entries []buffer.Entry) (rest []buffer.Entry, delivered int, err error) {
+func (f *flusher) deliver(ctx context.Context, entries []buffer.Entry) (rest []buffer.Entry, delivered int, err error) {
 	for len(entries) > 0 {
 		count, bytes := 0, int64(0)
 		for ; count < len(entries) && bytes < sliceBytes; count++ {
@@ -151,7 +151,7 @@ func (f *Flusher) deliver(ctx context.Context, entries []buffer.Entry) (rest []b
 	return append(rest, entries...), delivered, err
 }
 
-func (f *Flusher) write(ctx context.Context, entries []buffer.Entry) store.Outcome {
+func (f *flusher) write(ctx context.Context, entries []buffer.Entry) store.Outcome {
 	outcome := f.config.Writer.Write(ctx, entries)
 	f.health.refused(outcome.Refused)
 	f.refusals.tell(outcome.Refused)

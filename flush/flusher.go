@@ -1,8 +1,7 @@
 // Package flush decides when marks move from a process's buffer to Redis, and
 // what happens when they cannot: retry, repair and upkeep.
 //
-// Apps configure it through package aggregator. Its parts are built from
-// internal types, so it cannot be used by itself, and its names may change.
+// Apps configure it through package aggregator and need not import it.
 package flush
 
 import (
@@ -12,9 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"go.uber.org/zap"
-
 	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/flushapi"
 	"github.com/rollcall/rollcall/internal/spool"
 	"github.com/rollcall/rollcall/internal/store"
 )
@@ -26,36 +24,8 @@ const (
 	recentBytes = 64 << 20
 )
 
-type writer interface {
-	Sync(ctx context.Context, thorough bool) (store.News, error)
-	Write(ctx context.Context, entries []buffer.Entry) store.Outcome
-	LimitReach(age time.Duration)
-}
-
-type namespace interface {
-	LastAnswer() time.Time
-	EvictionPolicy(ctx context.Context) string
-	Pack(ctx context.Context) error
-	Prune(ctx context.Context) error
-	FinishErasing(ctx context.Context) error
-}
-
-// Config is the parts that a Flusher works with.
-type Config struct {
-	Buffer   *buffer.Buffer
-	Store    namespace
-	Writer   writer
-	Bridge   *store.Bridge // nil without one
-	Spool    *spool.Spool  // nil without one
-	Spooled  spool.Found
-	Interval time.Duration
-	Now      func() time.Time
-	Log      *zap.Logger
-}
-
-// Flusher is safe for concurrent use.
-type Flusher struct {
-	config Config
+type flusher struct {
+	config flushapi.Config
 	health *health
 	wake   chan struct{}
 	stop   context.CancelFunc
@@ -80,10 +50,11 @@ type Flusher struct {
 	healthyAt time.Time
 }
 
-// Start runs the flusher's loops until Close.
-func Start(config Config) *Flusher {
+// Start runs a flusher until it is closed. Only package aggregator has the
+// parts that it needs.
+func Start(config flushapi.Config) flushapi.Flusher {
 	ctx, stop := context.WithCancel(context.Background())
-	f := &Flusher{
+	f := &flusher{
 		config: config,
 		health: newHealth(config.Log),
 		wake:   make(chan struct{}, 1),
@@ -106,11 +77,11 @@ func Start(config Config) *Flusher {
 }
 
 // EraseNotice identifies the erasures that the buffer has been cleared of.
-func (f *Flusher) EraseNotice() string { return f.eraseNotice.Load().(string) }
+func (f *flusher) EraseNotice() string { return f.eraseNotice.Load().(string) }
 
 // Sync has the flusher learn now what has happened in Redis, and returns once
 // neither the buffer nor the spool holds a user who has been erased.
-func (f *Flusher) Sync(ctx context.Context) error {
+func (f *flusher) Sync(ctx context.Context) error {
 	return f.patiently(ctx, func(ctx context.Context) error {
 		if err := f.sync(ctx, true); err != nil {
 			return err
@@ -120,7 +91,7 @@ func (f *Flusher) Sync(ctx context.Context) error {
 }
 
 // SpoolStats returns the bytes in the spool, and how many damaged files it held at the start.
-func (f *Flusher) SpoolStats() (bytes int64, damagedFiles int) {
+func (f *flusher) SpoolStats() (bytes int64, damagedFiles int) {
 	if f.spooler == nil {
 		return 0, 0
 	}
@@ -131,7 +102,7 @@ var errNoAnswer = store.Diagnose(context.DeadlineExceeded)
 
 // patiently does a caller's work in its turn. It gives up once Redis has been
 // silent for too long, even if that time went by in waiting for the turn.
-func (f *Flusher) patiently(ctx context.Context, work func(context.Context) error) error {
+func (f *flusher) patiently(ctx context.Context, work func(context.Context) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	go func() {
@@ -149,7 +120,7 @@ func (f *Flusher) patiently(ctx context.Context, work func(context.Context) erro
 	return err
 }
 
-func (f *Flusher) inTurn(ctx context.Context, work func(context.Context) error) error {
+func (f *flusher) inTurn(ctx context.Context, work func(context.Context) error) error {
 	select {
 	case f.turn <- struct{}{}:
 		defer func() { <-f.turn }()

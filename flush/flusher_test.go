@@ -15,6 +15,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/flushapi"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/store"
 )
@@ -83,7 +84,7 @@ func (*memoryStore) FinishErasing(context.Context) error   { return nil }
 func (*memoryStore) Prune(context.Context) error           { return nil }
 
 type rig struct {
-	*Flusher
+	*flusher
 	t     *testing.T
 	store *memoryStore
 	logs  *observer.ObservedLogs
@@ -94,10 +95,10 @@ func run(t *testing.T, interval time.Duration, maxBytes int64, test func(*testin
 	synctest.Test(t, func(t *testing.T) {
 		core, logs := observer.New(zap.InfoLevel)
 		r := &rig{t: t, store: &memoryStore{minutes: map[int64]*ident.Users{}}, logs: logs, began: time.Now()}
-		r.Flusher = Start(Config{
+		r.flusher = Start(flushapi.Config{
 			Buffer: buffer.New(time.Now(), maxBytes, 1), Store: r.store, Writer: r.store,
 			Interval: interval, Now: time.Now, Log: zap.New(core),
-		})
+		}).(*flusher)
 		defer func() { _ = r.Close(context.Background()) }()
 		test(t, r)
 	})

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/flushapi"
 	"github.com/rollcall/rollcall/internal/store"
 )
 
@@ -22,22 +23,8 @@ const (
 	refusalQuiet = time.Minute
 )
 
-// Stats is a flusher's totals and state.
-type Stats struct {
-	Flushes, FailedFlushes uint64
-	FlushTime              time.Duration
-	Delivered              uint64
-	LastFlush              time.Time
-	// TooOld and PastLimit count marks that were accepted and then given up.
-	TooOld, PastLimit uint64
-	Repairs           uint64
-	Reachable         bool
-	// Trouble is what is wrong now, or nil.
-	Trouble error
-}
-
 // Stats returns the flusher's totals and state.
-func (f *Flusher) Stats() Stats { return f.health.snapshot() }
+func (f *flusher) Stats() flushapi.Stats { return f.health.snapshot() }
 
 type job int
 
@@ -63,7 +50,7 @@ type health struct {
 	log *zap.Logger
 
 	mu          sync.Mutex
-	stats       Stats
+	stats       flushapi.Stats
 	troubles    [jobs]error
 	clockOff    bool
 	lastRefusal map[error]time.Time
@@ -73,7 +60,7 @@ func newHealth(log *zap.Logger) *health {
 	return &health{log: log, lastRefusal: map[error]time.Time{}}
 }
 
-func (h *health) snapshot() Stats {
+func (h *health) snapshot() flushapi.Stats {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	stats := h.stats

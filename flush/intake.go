@@ -72,7 +72,7 @@ func (in *intake) mirror(ctx context.Context, entries []buffer.Entry) (failed []
 
 // CatchUp returns once Redis has what the bridge's keys held at the start or
 // after the latest outage. Without a bridge it returns at once.
-func (f *Flusher) CatchUp(ctx context.Context) error {
+func (f *flusher) CatchUp(ctx context.Context) error {
 	if f.intake == nil || f.intake.caughtUp.Load() {
 		return nil
 	}
@@ -85,7 +85,7 @@ func (f *Flusher) CatchUp(ctx context.Context) error {
 }
 
 // takeIn needs the turn.
-func (f *Flusher) takeIn(ctx context.Context) error {
+func (f *flusher) takeIn(ctx context.Context) error {
 	in, began := f.intake, time.Now()
 	err := f.untilCurrent(ctx, func() error {
 		minutes := in.bridge.Minutes()
@@ -116,7 +116,7 @@ func (f *Flusher) takeIn(ctx context.Context) error {
 	return nil
 }
 
-func (f *Flusher) takeInMinute(ctx context.Context, minute int64) error {
+func (f *flusher) takeInMinute(ctx context.Context, minute int64) error {
 	in := f.intake
 	ids, err := in.bridge.Read(ctx, minute)
 	if err != nil {

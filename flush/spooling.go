@@ -35,7 +35,7 @@ type spooler struct {
 	tainted bool
 }
 
-func (f *Flusher) startSpooler(found spool.Found) {
+func (f *flusher) startSpooler(found spool.Found) {
 	f.spooler = &spooler{buffer: f.config.Buffer, health: f.health, spool: f.config.Spool}
 	f.damagedFiles = len(found.Damaged)
 	for _, err := range found.Damaged {
@@ -51,7 +51,7 @@ func (f *Flusher) startSpooler(found spool.Found) {
 
 // spoolWhileStuck saves marks twice per flush interval while a flush hangs or
 // backs off, so that a crash then costs no more than it does otherwise.
-func (f *Flusher) spoolWhileStuck(ctx context.Context) {
+func (f *flusher) spoolWhileStuck(ctx context.Context) {
 	for f.spooler != nil && sleep(ctx, max(f.config.Interval/2, 10*time.Millisecond)) {
 		if since := f.flushingSince.Load(); since != nil && time.Since(*since) > f.config.Interval/4 {
 			_ = f.spooler.save() // logged by health

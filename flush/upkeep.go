@@ -15,7 +15,7 @@ const (
 
 // keepUp packs closed buckets, prunes the registry and finishes erases that
 // were cut short. No answer depends on it.
-func (f *Flusher) keepUp(ctx context.Context) {
+func (f *flusher) keepUp(ctx context.Context) {
 	var pruned time.Time
 	policyChecked := false
 	for wait := time.Second; sleep(ctx, wait); wait = upkeepEvery {

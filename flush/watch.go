@@ -16,7 +16,7 @@ const inspectEvery = 3 * time.Second
 // watch polls Redis for what other processes and failovers have done. It runs
 // twice per flush interval, so that the filter has forgotten an erased user by
 // the time a mark of theirs must count again.
-func (f *Flusher) watch(ctx context.Context) {
+func (f *flusher) watch(ctx context.Context) {
 	period := min(max(f.config.Interval/2, 25*time.Millisecond), time.Second)
 	var inspected time.Time
 	for sleep(ctx, period) {
@@ -35,7 +35,7 @@ func (f *Flusher) watch(ctx context.Context) {
 }
 
 // sync needs the turn.
-func (f *Flusher) sync(ctx context.Context, thorough bool) error {
+func (f *flusher) sync(ctx context.Context, thorough bool) error {
 	now := f.config.Now()
 	// After a gap the lanes are inspected before any recent mark is let go.
 	news, err := f.config.Writer.Sync(ctx, thorough || !f.inSync || (!f.healthyAt.IsZero() && now.Sub(f.healthyAt) > inspectEvery))
@@ -67,7 +67,7 @@ func (f *Flusher) sync(ctx context.Context, thorough bool) error {
 	return nil
 }
 
-func (f *Flusher) dropErased(erasures store.Erasures) {
+func (f *flusher) dropErased(erasures store.Erasures) {
 	sealed := f.config.Buffer.SealAndReset()
 	if !erasures.Any() {
 		return
@@ -81,7 +81,7 @@ func (f *Flusher) dropErased(erasures store.Erasures) {
 	}
 }
 
-func (f *Flusher) repair() {
+func (f *flusher) repair() {
 	entries := f.recent.Drain()
 	f.config.Buffer.Hold(entries)
 	// The filter may hide users whose marks were lost but are no longer recent.
