@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/ident"
 )
 
 const (
@@ -29,26 +30,19 @@ const (
 // are at most 100. A count that cannot be had is left out, never reported as 0.
 // An invalid event name fails the registration.
 func NewCollector(agg *aggregator.Aggregator, events ...string) prometheus.Collector {
-	c := &collector{agg: agg}
-	for _, name := range events {
-		if _, err := agg.Event(name); err != nil {
-			c.invalid = err
-		} else {
-			c.events = append(c.events, name)
-		}
-	}
-	return c
+	return &collector{agg: agg, events: slices.Clone(events)}
 }
 
 type collector struct {
-	agg     *aggregator.Aggregator
-	events  []string
-	invalid error
+	agg    *aggregator.Aggregator
+	events []string
 }
 
 func (c *collector) Describe(descriptions chan<- *prometheus.Desc) {
-	if c.invalid != nil {
-		descriptions <- prometheus.NewInvalidDesc(c.invalid)
+	for _, name := range c.events {
+		if err := ident.CheckEvent(name); err != nil {
+			descriptions <- prometheus.NewInvalidDesc(err)
+		}
 	}
 	for _, description := range []*prometheus.Desc{refusedMarks, flushDuration, flushSize, queryDuration, namedEvents, activeUsers} {
 		descriptions <- description
