@@ -62,6 +62,7 @@ linters:
             - github.com/rollcall/rollcall/flush
             - github.com/rollcall/rollcall/internal/query
             - github.com/rollcall/rollcall/internal/store
+            - github.com/rollcall/rollcall/internal/redisrun
             - github.com/rollcall/rollcall/internal/spool
             - github.com/rollcall/rollcall/internal/buffer
             - github.com/rollcall/rollcall/internal/calendar
@@ -83,6 +84,7 @@ linters:
             - github.com/rollcall/rollcall/flush
             - github.com/rollcall/rollcall/internal/query
             - github.com/rollcall/rollcall/internal/store
+            - github.com/rollcall/rollcall/internal/redisrun
             - github.com/rollcall/rollcall/internal/spool
             - github.com/rollcall/rollcall/internal/buffer
             - github.com/rollcall/rollcall/internal/calendar
@@ -116,6 +118,7 @@ linters:
             - github.com/rollcall/rollcall/flush
             - github.com/rollcall/rollcall/internal/query
             - github.com/rollcall/rollcall/internal/store
+            - github.com/rollcall/rollcall/internal/redisrun
             - github.com/rollcall/rollcall/internal/spool
             - github.com/rollcall/rollcall/internal/buffer
             - github.com/rollcall/rollcall/internal/calendar
@@ -133,6 +136,7 @@ linters:
             - github.com/rollcall/rollcall/flush
             - github.com/rollcall/rollcall/internal/query
             - github.com/rollcall/rollcall/internal/store
+            - github.com/rollcall/rollcall/internal/redisrun
             - github.com/rollcall/rollcall/internal/spool
             - github.com/rollcall/rollcall/internal/buffer
             - github.com/rollcall/rollcall/internal/calendar
@@ -148,6 +152,7 @@ linters:
             - github.com/rollcall/rollcall/flush
             - github.com/rollcall/rollcall/internal/query
             - github.com/rollcall/rollcall/internal/store
+            - github.com/rollcall/rollcall/internal/redisrun
             - github.com/rollcall/rollcall/internal/spool
             - github.com/rollcall/rollcall/internal/buffer
             - github.com/rollcall/rollcall/internal/calendar
@@ -163,6 +168,7 @@ linters:
             - github.com/rollcall/rollcall/flush
             - github.com/rollcall/rollcall/internal/query
             - github.com/rollcall/rollcall/internal/store
+            - github.com/rollcall/rollcall/internal/redisrun
             - github.com/rollcall/rollcall/internal/spool
             - github.com/rollcall/rollcall/internal/buffer
             - github.com/rollcall/rollcall/internal/calendar
@@ -182,6 +188,7 @@ linters:
             - github.com/rollcall/rollcall/internal/flushapi
             - github.com/rollcall/rollcall/internal/query
             - github.com/rollcall/rollcall/internal/store
+            - github.com/rollcall/rollcall/internal/redisrun
             - github.com/rollcall/rollcall/internal/spool
             - github.com/rollcall/rollcall/internal/buffer
             - github.com/rollcall/rollcall/internal/calendar
@@ -204,6 +211,7 @@ linters:
             - github.com/rollcall/rollcall/internal/flushapi
             - github.com/rollcall/rollcall/internal/query
             - github.com/rollcall/rollcall/internal/store
+            - github.com/rollcall/rollcall/internal/redisrun
             - github.com/rollcall/rollcall/internal/spool
             - github.com/rollcall/rollcall/internal/buffer
             - github.com/rollcall/rollcall/internal/calendar
@@ -216,6 +224,7 @@ linters:
           files: ["**/internal/flushapi/*.go", "**/internal/query/*.go", "!$test"]
           allow:
             - github.com/rollcall/rollcall/internal/store
+            - github.com/rollcall/rollcall/internal/redisrun
             - github.com/rollcall/rollcall/internal/spool
             - github.com/rollcall/rollcall/internal/buffer
             - github.com/rollcall/rollcall/internal/calendar
@@ -227,6 +236,7 @@ linters:
           list-mode: lax
           files: ["**/internal/store/*.go", "!$test"]
           allow:
+            - github.com/rollcall/rollcall/internal/redisrun
             - github.com/rollcall/rollcall/internal/spool
             - github.com/rollcall/rollcall/internal/buffer
             - github.com/rollcall/rollcall/internal/calendar

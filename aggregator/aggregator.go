@@ -71,11 +71,11 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 		return nil, err
 	}
 	a := &Aggregator{log: settings.Log, now: settings.Clock.Now}
-	a.buffer = buffer.New(a.now(), settings.MaxBuffer, settings.MaxEvents)
+	a.buffer = buffer.New(a.now, settings.MaxBuffer, settings.MaxEvents)
 	a.active.agg, a.active.name = a, DefaultEvent
 	a.active.part.Store(a.buffer.Event(DefaultEvent))
 	a.store = store.New(rdb, store.Config{
-		Prefix: settings.Prefix, Wanted: wanted, Now: a.now,
+		Prefix: settings.Prefix, Wanted: wanted, Now: a.now, Log: a.log,
 		MaxNames: settings.MaxNames, MaxEvents: settings.MaxEvents, CacheBytes: settings.CacheBytes,
 	})
 	if settings.Bridged {
@@ -96,7 +96,7 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 	a.flusher = flush.Start(parts)
 	a.engine = query.New(a.store, a.buffer, a.flusher, a.now)
 	settings.Clock.OnJump(func() {
-		a.buffer.Tick(a.now)
+		a.buffer.Tick()
 		a.watchers.recountAll()
 	})
 	return a, nil

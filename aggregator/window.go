@@ -41,9 +41,12 @@ type Coverage struct {
 	Warnings []Warning
 }
 
-// Warning qualifies an answer. Code is "unknown_event" for a named event that
-// was never marked, or "data_lost" for a window that reaches before a time
-// when Redis lost data.
+// Warning qualifies an answer. Later releases may add to these codes:
+//
+//   - "unknown_event": the event has no marks. For the default event, the message names events that have.
+//   - "data_lost": the window reaches before a time when Redis lost data.
+//   - "evicted": the window reaches before a time when Redis evicted keys.
+//   - "replica": Redis is a writable replica, whose data may lag.
 type Warning struct{ Code, Message string }
 
 func coverageOf(c query.Coverage) Coverage {

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
 // clockTick is how late a mark can be put into the minute before.
@@ -14,8 +16,8 @@ const clockTick = 100 * time.Millisecond
 // the clock, and logging.
 func (f *flusher) keepTime(ctx context.Context) {
 	var episodes uint64
-	for sleep(ctx, clockTick) {
-		f.config.Buffer.Tick(f.config.Now)
+	for redisrun.Sleep(ctx, clockTick) {
+		f.config.Buffer.Tick()
 		if stats := f.config.Buffer.Stats(); stats.FullEpisodes > episodes {
 			episodes = stats.FullEpisodes
 			f.config.Log.Error("the buffer is full, so new marks are refused: restore Redis, or raise --max-buffer",

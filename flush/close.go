@@ -10,6 +10,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
 // Close refuses further marks, stops the loops and delivers or spools what is
@@ -33,14 +34,14 @@ func (f *flusher) drain(ctx context.Context) error {
 	}
 	giveUp, limited := ctx.Deadline()
 	if !limited {
-		giveUp = time.Now().Add(patience)
+		giveUp = time.Now().Add(redisrun.Patience)
 	}
 	if f.health.snapshot().Trouble != nil {
 		_ = f.spooler.save() // first, in case the process is killed while Redis hangs
 	}
 	var cause error
 	for policy := newBackoff(); ; {
-		err := f.patiently(ctx, f.flushLast)
+		err := f.forCaller(ctx, f.flushLast)
 		left := f.config.Buffer.Stats().Pending.Marks
 		if left == 0 {
 			return nil
@@ -56,7 +57,7 @@ func (f *flusher) drain(ctx context.Context) error {
 			return nil
 		}
 		pause := policy.NextBackOff()
-		if callsForPause(err) && !errors.Is(err, fault.ErrConflict) && time.Until(giveUp) > pause && sleep(ctx, pause) {
+		if redisrun.StopsWork(err) && !errors.Is(err, fault.ErrConflict) && time.Until(giveUp) > pause && redisrun.Sleep(ctx, pause) {
 			continue
 		}
 		if errors.Is(spoolErr, errNoSpool) {

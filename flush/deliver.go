@@ -9,6 +9,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 )
 
@@ -38,17 +39,14 @@ func (f *flusher) flushRegularly(ctx context.Context) {
 			return
 		}
 		f.flushingSince.Store(new(time.Now()))
-		for policy := newBackoff(); callsForPause(f.inTurn(ctx, f.flush)); {
-			if !sleep(ctx, policy.NextBackOff()) {
+		for policy := newBackoff(); redisrun.StopsWork(f.inTurn(ctx, f.flush)); {
+			if !redisrun.Sleep(ctx, policy.NextBackOff()) {
 				return
 			}
 		}
 		f.flushingSince.Store(nil)
 	}
 }
-
-// callsForPause is false for a bad key, which must not slow the other keys down.
-func callsForPause(err error) bool { return err != nil && store.CauseOf(err) != store.CauseBadKey }
 
 // Flush returns once the marks made before it are in Redis. Marks that fail
 // stay pending. It also reports marks that were given up meanwhile.
@@ -64,7 +62,13 @@ func (f *flusher) Deliver(ctx context.Context, mark func() error, own func(buffe
 	if err := mark(); err != nil {
 		return err
 	}
-	err := f.patiently(ctx, f.flush)
+	before := f.begunFlushes.Load()
+	err := f.forCaller(ctx, func(ctx context.Context) error {
+		if f.lastFlush.number > before { // it has carried these marks along with another caller's
+			return f.lastFlush.err
+		}
+		return f.flush(ctx)
+	})
 	if err != nil && slices.ContainsFunc(f.config.Buffer.Seal(), own) {
 		return err
 	}
@@ -73,6 +77,15 @@ func (f *flusher) Deliver(ctx context.Context, mark func() error, own func(buffe
 
 // flush needs the turn.
 func (f *flusher) flush(ctx context.Context) error {
+	number := f.begunFlushes.Add(1)
+	err := f.flushPending(ctx)
+	if ctx.Err() == nil {
+		f.lastFlush.number, f.lastFlush.err = number, err
+	}
+	return err
+}
+
+func (f *flusher) flushPending(ctx context.Context) error {
 	if f.config.Buffer.Stats().Pending.Marks == 0 {
 		f.health.report(flushing, nil)
 		f.spooler.release()
@@ -109,10 +122,10 @@ func (f *flusher) untilCurrent(ctx context.Context, write func() error) (err err
 				return err
 			}
 		}
-		if err = write(); callsForPause(err) {
+		if err = write(); redisrun.StopsWork(err) {
 			f.inSync = false
 		}
-		if store.CauseOf(err) != store.CauseStale {
+		if redisrun.CauseOf(err) != redisrun.Stale {
 			break
 		}
 	}
@@ -141,10 +154,10 @@ func (f *flusher) deliver(ctx context.Context, entries []buffer.Entry) (rest []b
 		}
 		delivered += buffer.Weigh(landed).Marks
 		rest = append(rest, outcome.Failed...)
-		if !callsForPause(err) {
+		if !redisrun.StopsWork(err) {
 			err = cmp.Or(outcome.Err, err)
 		}
-		if len(landed) == 0 && callsForPause(outcome.Err) {
+		if len(landed) == 0 && redisrun.StopsWork(outcome.Err) {
 			break
 		}
 	}

@@ -13,23 +13,21 @@ import (
 
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/flushapi"
+	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/spool"
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-const (
-	// patience is how long a caller waits without any answer from Redis.
-	patience = store.RoundTripLimit + 500*time.Millisecond
-
-	recentBytes = 64 << 20
-)
+const recentBytes = 64 << 20
 
 type flusher struct {
 	config flushapi.Config
 	health *health
 	wake   chan struct{}
-	stop   context.CancelFunc
-	loops  sync.WaitGroup
+	// running ends when Close begins.
+	running context.Context
+	stop    context.CancelFunc
+	loops   sync.WaitGroup
 	// eraseNotice identifies the erasures that the buffer has been cleared of.
 	eraseNotice atomic.Value
 	refusals    refusalWatchers
@@ -39,6 +37,8 @@ type flusher struct {
 	spooled      atomic.Bool // Close has left the last marks in the spool
 	// flushingSince is set from the start of a regular flush until it gets through.
 	flushingSince atomic.Pointer[time.Time]
+	// begunFlushes numbers them, so that a caller can tell one that began after its marks.
+	begunFlushes atomic.Uint64
 
 	// turn is a lock that can be waited for with a context. Its holder may use
 	// the writer and the fields below, and replace the buffer's held entries.
@@ -48,6 +48,11 @@ type flusher struct {
 	intake *intake
 	// healthyAt is the time of the latest Sync, if all was well then.
 	healthyAt time.Time
+	// lastFlush is the latest that ran to its end.
+	lastFlush struct {
+		number uint64
+		err    error
+	}
 }
 
 // Start runs a flusher until it is closed. Only package aggregator has the
@@ -55,12 +60,13 @@ type flusher struct {
 func Start(config flushapi.Config) flushapi.Flusher {
 	ctx, stop := context.WithCancel(context.Background())
 	f := &flusher{
-		config: config,
-		health: newHealth(config.Log),
-		wake:   make(chan struct{}, 1),
-		stop:   stop,
-		turn:   make(chan struct{}, 1),
-		recent: buffer.NewRecent(store.ReplayReach, recentBytes),
+		config:  config,
+		health:  newHealth(config.Log),
+		wake:    make(chan struct{}, 1),
+		running: ctx,
+		stop:    stop,
+		turn:    make(chan struct{}, 1),
+		recent:  buffer.NewRecent(store.ReplayReach, recentBytes),
 	}
 	f.config.Spooled = spool.Found{} // or its entries would never be freed
 	f.eraseNotice.Store("")
@@ -82,7 +88,7 @@ func (f *flusher) EraseNotice() string { return f.eraseNotice.Load().(string) }
 // Sync has the flusher learn now what has happened in Redis, and returns once
 // neither the buffer nor the spool holds a user who has been erased.
 func (f *flusher) Sync(ctx context.Context) error {
-	return f.patiently(ctx, func(ctx context.Context) error {
+	return f.forCaller(ctx, func(ctx context.Context) error {
 		if err := f.sync(ctx, true); err != nil {
 			return err
 		}
@@ -98,26 +104,26 @@ func (f *flusher) SpoolStats() (bytes int64, damagedFiles int) {
 	return f.spooler.bytes.Load(), f.damagedFiles
 }
 
-var errNoAnswer = store.Diagnose(context.DeadlineExceeded)
-
-// patiently does a caller's work in its turn. It gives up once Redis has been
-// silent for too long, even if that time went by in waiting for the turn.
-func (f *flusher) patiently(ctx context.Context, work func(context.Context) error) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	go func() {
-		for wait := patience; wait > 0; wait = patience - time.Since(f.config.Store.LastAnswer()) {
-			if !sleep(ctx, wait) {
-				return
-			}
+// forCaller does a caller's work in its turn. The caller stops waiting when
+// ctx ends or Redis has been silent for too long, but work that has begun goes
+// on: one caller's short deadline is no outage. After Close, ctx alone decides.
+func (f *flusher) forCaller(ctx context.Context, work func(context.Context) error) error {
+	return redisrun.WhileAnswered(ctx, f.config.Store.LastAnswer, func(ctx context.Context) error {
+		if f.running.Err() != nil {
+			return f.inTurn(ctx, work)
 		}
-		cancel(errNoAnswer)
-	}()
-	err := f.inTurn(ctx, work)
-	if errors.Is(err, context.Canceled) && errors.Is(context.Cause(ctx), errNoAnswer) {
-		return errNoAnswer
-	}
-	return err
+		done := make(chan error, 1)
+		go func() { done <- f.inTurn(ctx, func(context.Context) error { return work(f.running) }) }()
+		select {
+		case err := <-done:
+			if errors.Is(err, context.Canceled) && ctx.Err() == nil { // by Close
+				return f.inTurn(ctx, work)
+			}
+			return err
+		case <-ctx.Done():
+			return redisrun.Diagnose(ctx.Err())
+		}
+	})
 }
 
 func (f *flusher) inTurn(ctx context.Context, work func(context.Context) error) error {
@@ -126,16 +132,6 @@ func (f *flusher) inTurn(ctx context.Context, work func(context.Context) error) 
 		defer func() { <-f.turn }()
 		return work(ctx)
 	case <-ctx.Done():
-		return store.Diagnose(ctx.Err())
-	}
-}
-
-// sleep reports whether the time passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
+		return redisrun.Diagnose(ctx.Err())
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/flushapi"
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 )
 
@@ -42,13 +43,13 @@ func (m *memoryStore) reach(ctx context.Context) error {
 	down, hung := m.down, m.hung
 	m.mu.Unlock()
 	if hung {
-		limited, cancel := context.WithTimeout(ctx, store.RoundTripLimit)
+		limited, cancel := context.WithTimeout(ctx, redisrun.RoundTripLimit)
 		defer cancel()
 		<-limited.Done()
-		return store.Diagnose(limited.Err())
+		return redisrun.Diagnose(limited.Err())
 	}
 	if down {
-		return store.Diagnose(errors.New("connection refused"))
+		return redisrun.Diagnose(errors.New("connection refused"))
 	}
 	return nil
 }
@@ -65,7 +66,7 @@ func (m *memoryStore) Write(ctx context.Context, entries []buffer.Entry) store.O
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.writes++; err != nil || m.refusal != nil {
-		return store.Outcome{Failed: entries, Err: store.Diagnose(errors.Join(err, m.refusal))}
+		return store.Outcome{Failed: entries, Err: redisrun.Diagnose(errors.Join(err, m.refusal))}
 	}
 	for _, entry := range entries {
 		if m.minutes[entry.Minute] == nil {
@@ -76,12 +77,13 @@ func (m *memoryStore) Write(ctx context.Context, entries []buffer.Entry) store.O
 	return store.Outcome{}
 }
 
-func (*memoryStore) LastAnswer() time.Time                 { return time.Time{} }
-func (*memoryStore) EvictionPolicy(context.Context) string { return "allkeys-lru" }
-func (*memoryStore) Pack(context.Context) error            { return nil }
-func (*memoryStore) LimitReach(time.Duration)              {}
-func (*memoryStore) FinishErasing(context.Context) error   { return nil }
-func (*memoryStore) Prune(context.Context) error           { return nil }
+func (*memoryStore) LastAnswer() time.Time               { return time.Time{} }
+func (*memoryStore) Doubts(context.Context) store.Doubts { return store.Doubts{} }
+func (*memoryStore) Mend(context.Context) error          { return nil }
+func (*memoryStore) Pack(context.Context) error          { return nil }
+func (*memoryStore) LimitReach(time.Duration)            {}
+func (*memoryStore) FinishErasing(context.Context) error { return nil }
+func (*memoryStore) Prune(context.Context) error         { return nil }
 
 type rig struct {
 	*flusher
@@ -96,7 +98,7 @@ func run(t *testing.T, interval time.Duration, maxBytes int64, test func(*testin
 		core, logs := observer.New(zap.InfoLevel)
 		r := &rig{t: t, store: &memoryStore{minutes: map[int64]*ident.Users{}}, logs: logs, began: time.Now()}
 		r.flusher = Start(flushapi.Config{
-			Buffer: buffer.New(time.Now(), maxBytes, 1), Store: r.store, Writer: r.store,
+			Buffer: buffer.New(time.Now, maxBytes, 1), Store: r.store, Writer: r.store,
 			Interval: interval, Now: time.Now, Log: zap.New(core),
 		}).(*flusher)
 		defer func() { _ = r.Close(context.Background()) }()
@@ -149,7 +151,6 @@ func TestMarksAreFlushedEachIntervalAndIdlenessWritesNothing(t *testing.T) {
 		if r.store.writes != 1 {
 			t.Errorf("%d writes, want 1", r.store.writes)
 		}
-		r.wantLogged("noeviction", 1)
 	})
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/flushapi"
+	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 )
 
@@ -33,16 +34,22 @@ const (
 	watching
 	bridging
 	spooling
-	tidying
+	packing
+	mending
+	pruning
+	finishing
 	jobs
 )
 
 var consequences = [jobs]string{
-	flushing: "marks cannot be delivered and stay pending",
-	watching: "Redis cannot be used",
-	bridging: "the bridge's keys cannot be taken in",
-	spooling: "marks cannot be spooled and stay in memory",
-	tidying:  "closed buckets cannot be tidied up",
+	flushing:  "marks cannot be delivered and stay pending",
+	watching:  "Redis cannot be used",
+	bridging:  "the bridge's keys cannot be taken in",
+	spooling:  "marks cannot be spooled and stay in memory",
+	packing:   "closed buckets cannot be packed",
+	mending:   "the registry cannot be checked or rebuilt",
+	pruning:   "expired entries cannot be removed from the registry",
+	finishing: "an erase that was cut short cannot be finished",
 }
 
 // health counts what happens and logs each kind of trouble once per episode.
@@ -74,7 +81,7 @@ func (h *health) snapshot() flushapi.Stats {
 func (h *health) delivering() bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return !callsForPause(h.troubles[flushing])
+	return !redisrun.StopsWork(h.troubles[flushing])
 }
 
 // report notes how a job's latest attempt went.
@@ -83,9 +90,8 @@ func (h *health) report(j job, err error) {
 		return
 	}
 	h.mu.Lock()
-	failure, fromRedis := errors.AsType[*store.RedisError](err)
-	if fromRedis || j == watching {
-		h.stats.Reachable = !fromRedis || failure.Answered
+	if cause := redisrun.CauseOf(err); cause != 0 || j == watching {
+		h.stats.Reachable = cause == 0 || cause.Answered()
 	}
 	known := slices.ContainsFunc(h.troubles[:], func(other error) bool { return other != nil && err != nil && kindOf(other) == kindOf(err) })
 	before := h.troubles[j]
@@ -102,15 +108,11 @@ func (h *health) report(j job, err error) {
 
 // kindOf tells one episode from another. A Redis that is down is by turns
 // silent and refusing, which is all one.
-func kindOf(err error) string {
-	failure, fromRedis := errors.AsType[*store.RedisError](err)
-	switch {
-	case !fromRedis:
-		return "other"
-	case !failure.Answered:
-		return "down"
+func kindOf(err error) redisrun.Cause {
+	if cause := redisrun.CauseOf(err); cause == 0 || cause.Answered() {
+		return cause
 	}
-	return failure.Cause
+	return redisrun.Unreachable
 }
 
 func (h *health) flushed(took time.Duration, delivered int, err error) {

@@ -76,7 +76,7 @@ func (f *flusher) CatchUp(ctx context.Context) error {
 	if f.intake == nil || f.intake.caughtUp.Load() {
 		return nil
 	}
-	return f.patiently(ctx, func(ctx context.Context) error {
+	return f.forCaller(ctx, func(ctx context.Context) error {
 		if f.intake.caughtUp.Load() {
 			return nil
 		}

@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/spool"
 )
 
@@ -52,7 +53,7 @@ func (f *flusher) startSpooler(found spool.Found) {
 // spoolWhileStuck saves marks twice per flush interval while a flush hangs or
 // backs off, so that a crash then costs no more than it does otherwise.
 func (f *flusher) spoolWhileStuck(ctx context.Context) {
-	for f.spooler != nil && sleep(ctx, max(f.config.Interval/2, 10*time.Millisecond)) {
+	for f.spooler != nil && redisrun.Sleep(ctx, max(f.config.Interval/2, 10*time.Millisecond)) {
 		if since := f.flushingSince.Load(); since != nil && time.Since(*since) > f.config.Interval/4 {
 			_ = f.spooler.save() // logged by health
 		}

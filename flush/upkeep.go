@@ -2,39 +2,50 @@ package flush
 
 import (
 	"context"
-	"errors"
 	"time"
 
-	"go.uber.org/zap"
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
-const (
-	upkeepEvery = 5 * time.Second
-	pruneEvery  = time.Hour
-)
+// upkeepTick is how soon a chore that is due, or has failed, is done.
+const upkeepTick = 5 * time.Second
 
-// keepUp packs closed buckets, prunes the registry and finishes erases that
-// were cut short. No answer depends on it.
+// chore is work that any process may do, and on which no answer depends.
+type chore struct {
+	job   job
+	every time.Duration
+	run   func(context.Context) error
+	done  time.Time // the start of the period in which it last went well
+}
+
+// keepUp runs each chore once in its period, whatever becomes of the others.
 func (f *flusher) keepUp(ctx context.Context) {
-	var pruned time.Time
-	policyChecked := false
-	for wait := time.Second; sleep(ctx, wait); wait = upkeepEvery {
+	store := f.config.Store
+	chores := []chore{
+		{job: packing, every: time.Minute, run: store.Pack},
+		{job: mending, every: time.Minute, run: store.Mend},
+		{job: pruning, every: time.Hour, run: store.Prune},
+		{job: finishing, every: time.Hour, run: store.FinishErasing},
+	}
+	serversChecked := false
+	for wait := time.Second; redisrun.Sleep(ctx, wait); wait = upkeepTick {
 		if !f.health.snapshot().Reachable {
 			continue
 		}
-		if !policyChecked {
-			policyChecked = true
-			if policy := f.config.Store.EvictionPolicy(ctx); policy != "" && policy != "noeviction" {
-				f.config.Log.Warn("Redis may evict rollcall's keys, which would make counts too low: set maxmemory-policy to noeviction",
-					zap.String("maxmemory_policy", policy))
+		if !serversChecked {
+			store.Doubts(ctx) // which logs them
+			serversChecked = true
+		}
+		for i := range chores {
+			c := &chores[i]
+			// Periods start when buckets close, since nothing else makes packing due.
+			if period := f.config.Now().Add(-calendar.CloseAfter).Truncate(c.every); !period.Equal(c.done) {
+				err := c.run(ctx)
+				if f.health.report(c.job, err); err == nil {
+					c.done = period
+				}
 			}
 		}
-		err := f.config.Store.Pack(ctx)
-		if now := f.config.Now(); err == nil && now.Sub(pruned) >= pruneEvery {
-			if err = errors.Join(f.config.Store.Prune(ctx), f.config.Store.FinishErasing(ctx)); err == nil {
-				pruned = now
-			}
-		}
-		f.health.report(tidying, err)
 	}
 }

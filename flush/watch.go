@@ -7,24 +7,34 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// inspectEvery is how soon an idle process notices that a lane lost writes.
-const inspectEvery = 3 * time.Second
+const (
+	// inspectEvery is how soon a process notices that a lane has lost its writes.
+	inspectEvery = 3 * time.Second
+	// idleInspectEvery is the same once it has none left that it could send again.
+	idleInspectEvery = time.Minute
+)
 
 // watch polls Redis for what other processes and failovers have done. It runs
 // twice per flush interval, so that the filter has forgotten an erased user by
 // the time a mark of theirs must count again.
 func (f *flusher) watch(ctx context.Context) {
 	period := min(max(f.config.Interval/2, 25*time.Millisecond), time.Second)
-	var inspected time.Time
-	for sleep(ctx, period) {
+	var polled, inspected time.Time
+	for redisrun.Sleep(ctx, period) {
 		// What fails is logged by health, and tried again on the next round.
 		_ = f.inTurn(ctx, func(ctx context.Context) error {
 			thorough := time.Since(inspected) >= inspectEvery
-			if thorough {
-				inspected = time.Now()
+			if f.isIdle() {
+				if thorough = time.Since(inspected) >= idleInspectEvery; time.Since(polled) < inspectEvery {
+					return nil
+				}
+			}
+			if polled = time.Now(); thorough {
+				inspected = polled
 			}
 			if err := f.sync(ctx, thorough); err != nil || f.intake == nil || !f.intake.due() {
 				return err
@@ -34,11 +44,19 @@ func (f *flusher) watch(ctx context.Context) {
 	}
 }
 
+// isIdle reports that all is well and that the process holds no mark which an
+// erase or a loss could concern. It needs the turn.
+func (f *flusher) isIdle() bool {
+	return f.intake == nil && !f.healthyAt.IsZero() && f.recent.IsEmpty() && f.config.Buffer.Stats().Pending.Marks == 0 &&
+		time.Since(f.health.snapshot().LastFlush) > store.ReplayReach
+}
+
 // sync needs the turn.
 func (f *flusher) sync(ctx context.Context, thorough bool) error {
 	now := f.config.Now()
 	// After a gap the lanes are inspected before any recent mark is let go.
-	news, err := f.config.Writer.Sync(ctx, thorough || !f.inSync || (!f.healthyAt.IsZero() && now.Sub(f.healthyAt) > inspectEvery))
+	afterGap := !f.recent.IsEmpty() && !f.healthyAt.IsZero() && now.Sub(f.healthyAt) > inspectEvery
+	news, err := f.config.Writer.Sync(ctx, thorough || !f.inSync || afterGap)
 	f.inSync = news.Reached
 	f.health.report(watching, err)
 	if news.Reached {

@@ -53,6 +53,7 @@ func (e *Event) addRun(marks Marks, ids []string) {
 func (b *Buffer) admitAll(events []*Event, batch []Marks) ([]*Event, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.readClock()
 	var fresh map[string]struct{}
 	for _, marks := range batch {
 		if len(marks.IDs) == 0 {

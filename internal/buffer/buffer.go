@@ -26,6 +26,7 @@ const (
 // Buffer is safe for concurrent use, except that only one goroutine at a time
 // may Replace.
 type Buffer struct {
+	now       func() time.Time
 	maxBytes  int64
 	maxEvents int
 	large     chan struct{}
@@ -35,6 +36,7 @@ type Buffer struct {
 
 	mu            sync.Mutex
 	minute        int64
+	sinceTick     int // marks that took the lock
 	closed        bool
 	lastRetiring  int64
 	namedEvents   int
@@ -51,23 +53,38 @@ type Buffer struct {
 	fullEpisodes  uint64
 }
 
-// New returns an empty buffer whose current minute is that of now.
-func New(now time.Time, maxBytes int64, maxEvents int) *Buffer {
-	b := &Buffer{maxBytes: maxBytes, maxEvents: maxEvents, large: make(chan struct{}, 1), minute: calendar.MinuteOf(now)}
+// New returns an empty buffer that goes by the given clock.
+func New(now func() time.Time, maxBytes int64, maxEvents int) *Buffer {
+	b := &Buffer{now: now, maxBytes: maxBytes, maxEvents: maxEvents, large: make(chan struct{}, 1), minute: calendar.MinuteOf(now())}
 	b.dropFilters()
 	b.events.Store(ident.DefaultEvent, &Event{buffer: b, name: ident.DefaultEvent})
 	return b
 }
 
-// Tick tells the buffer the time, so that marking need not ask.
-func (b *Buffer) Tick(now func() time.Time) {
+// Tick turns the minute if it is time, so that a repeat mark need not ask.
+func (b *Buffer) Tick() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	// Read under the lock, or a slow tick could turn the minute back.
-	if minute := calendar.MinuteOf(now()); minute != b.minute {
+	b.sinceTick = 0
+	b.readClock()
+	b.retireIdleEvents()
+}
+
+// readClock needs the lock, or a slow reader could turn the minute back.
+func (b *Buffer) readClock() {
+	if minute := calendar.MinuteOf(b.now()); minute != b.minute {
 		b.minute = minute
 		b.dropFilters()
-		b.retireIdleEvents()
+	}
+}
+
+// checkClock is for a mark that has taken the lock, and may be the first thing
+// to run after the process was paused. Reading the clock costs half as much as
+// such a mark, so in a flood only a few of them do.
+func (b *Buffer) checkClock() {
+	const floodMarks, oneIn = 1024, 16
+	if b.sinceTick++; b.sinceTick <= floodMarks || b.sinceTick%oneIn == 0 {
+		b.readClock()
 	}
 }
 

@@ -18,6 +18,8 @@ import (
 
 var epoch = time.Unix(1_800_000_000, 0)
 
+func atEpoch() time.Time { return epoch }
+
 func heapInUse() int64 {
 	var stats runtime.MemStats
 	runtime.GC()
@@ -35,7 +37,7 @@ func TestTheLimitIsInRealHeap(t *testing.T) {
 		"UUIDs":             func(i int) (int, string) { return i / 5000, fmt.Sprintf("%036d", i) },
 		"one name a minute": func(i int) (int, string) { return i, "ann" },
 	} {
-		b, before := New(epoch, limit, 1), heapInUse()
+		b, before := New(atEpoch, limit, 1), heapInUse()
 		for i := 0; ; i++ {
 			minute, id := next(i)
 			err := b.MarkAll([]Marks{{Event: ident.DefaultEvent, IDs: []string{id}, Timed: true, Minute: int64(minute) * 60}})
@@ -56,10 +58,11 @@ func TestTheLimitIsInRealHeap(t *testing.T) {
 }
 
 func TestNoMarkIsLostWhileMinutesTurnAndFlushesSeal(t *testing.T) {
-	b := New(epoch, 1<<30, 1)
-	event := b.Event(ident.DefaultEvent)
-	var minute atomic.Int64
+	var minute, clock atomic.Int64
 	minute.Store(epoch.Unix())
+	clock.Store(epoch.Unix())
+	b := New(func() time.Time { return time.Unix(clock.Load(), 0) }, 1<<30, 1)
+	event := b.Event(ident.DefaultEvent)
 
 	// A mark belongs to a minute between the last whole tick before it and the next after it.
 	type made struct {
@@ -102,7 +105,8 @@ func TestNoMarkIsLostWhileMinutesTurnAndFlushesSeal(t *testing.T) {
 	var done atomic.Bool
 	go func() { markers.Wait(); done.Store(true) }()
 	for !done.Load() {
-		b.Tick(func() time.Time { return time.Unix(minute.Load()+60, 0) })
+		clock.Add(60)
+		b.Tick()
 		minute.Add(60)
 		deliver()
 		runtime.Gosched()
@@ -126,7 +130,7 @@ func TestNoMarkIsLostWhileMinutesTurnAndFlushesSeal(t *testing.T) {
 }
 
 func TestARefusedMarkIsNotRememberedAsSeen(t *testing.T) {
-	b := New(epoch, 1, 1)
+	b := New(atEpoch, 1, 1)
 	event := b.Event(ident.DefaultEvent)
 	if first, second := event.Mark(1), event.Mark(2); first != nil || !errors.Is(second, fault.ErrBufferFull) {
 		t.Fatalf("marks gave %v and %v", first, second)
@@ -182,5 +186,25 @@ func TestSmallIDsAreSorted(t *testing.T) {
 	}
 	if want := slices.Sorted(slices.Values(ids)); !slices.Equal(sortSmall(ids), want) {
 		t.Error("out of order")
+	}
+}
+
+func TestMarksAfterAPauseLandInTheirOwnMinute(t *testing.T) {
+	for name, mark := range map[string]func(*Buffer) error{
+		"a small ID": func(b *Buffer) error { return b.Event(ident.DefaultEvent).Mark(2) },
+		"a name":     func(b *Buffer) error { return b.Event(ident.DefaultEvent).MarkName("ann") },
+		"a batch":    func(b *Buffer) error { return b.MarkAll([]Marks{{Event: ident.DefaultEvent, IDs: []string{"1"}}}) },
+	} {
+		now := epoch
+		b := New(func() time.Time { return now }, 1<<20, 1)
+		err := b.Event(ident.DefaultEvent).Mark(1)
+		before := b.Seal()
+		now = now.Add(65 * time.Second) // and no Tick
+		if err := errors.Join(err, mark(b)); err != nil {
+			t.Fatal(err)
+		}
+		if after := b.Seal()[len(before):]; len(after) != 1 || after[0].Minute != epoch.Unix()+60 {
+			t.Errorf("%s went into %+v, want the minute %d", name, after, epoch.Unix()+60)
+		}
 	}
 }

@@ -146,6 +146,7 @@ func (e *Event) admit() error {
 	if e.retired {
 		return ErrRetired
 	}
+	e.buffer.checkClock()
 	e.lastUsed = e.buffer.minute
 	return e.buffer.admit(e.name)
 }

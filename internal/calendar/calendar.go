@@ -123,7 +123,7 @@ func (c Calendar) hour(instant int64) Span {
 }
 
 func (c Calendar) day(instant int64) Bucket {
-	date := dateOf(c.Time(instant))
+	date := DateOf(c.Time(instant))
 	for {
 		span := Span{c.startOf(date), c.startOf(date.add(0, 0, 1))}
 		// The wall clock's date is off by one where clocks went back across midnight.

@@ -14,8 +14,8 @@ type Cover struct {
 	Buckets []Bucket
 }
 
-// clockLead bounds how far ahead of ours another process's clock is looked for.
-const clockLead = 24 * time.Hour
+// ClockLead bounds how far ahead of ours another process's clock is looked for.
+const ClockLead = 24 * time.Hour
 
 // Resolve rounds each edge of a window outward to the finest tier that is
 // still kept there, so that nobody inside the window is missed.
@@ -59,7 +59,7 @@ func (c Calendar) Resume(span Span, now time.Time) (Cover, error) {
 // Cover tiles a span without regard to what is kept.
 func (c Calendar) Cover(span Span, now time.Time) Cover {
 	cover := Cover{Span: span}
-	for at, end := span.Start, min(span.End, now.Add(clockLead).Unix()); at < end; {
+	for at, end := span.Start, min(span.End, now.Add(ClockLead).Unix()); at < end; {
 		candidates := c.Buckets(at)
 		for _, bucket := range slices.Backward(candidates[:]) {
 			if bucket.Start == at && bucket.End <= span.End {

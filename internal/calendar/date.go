@@ -8,7 +8,8 @@ import (
 // Date is a local calendar date as the number yyyymmdd, so dates order as numbers.
 type Date int32
 
-func dateOf(t time.Time) Date {
+// DateOf returns the date that t shows in its own zone.
+func DateOf(t time.Time) Date {
 	year, month, day := t.Date()
 	return Date(year*10000 + int(month)*100 + day)
 }
@@ -19,15 +20,18 @@ func (d Date) civil() time.Time {
 }
 
 func (d Date) add(years, months, days int) Date {
-	return dateOf(d.civil().AddDate(years, months, days))
+	return DateOf(d.civil().AddDate(years, months, days))
 }
 
 func (d Date) monday() Date { return d.add(0, 0, -(int(d.civil().Weekday())+6)%7) }
 
+// EndOf returns the first minute after a date.
+func (c Calendar) EndOf(date Date) int64 { return c.startOf(date.add(0, 0, 1)) }
+
 // startOf returns the first minute of a date. time.Date will not do: where
 // midnight is skipped or repeated it may pick either side.
 func (c Calendar) startOf(date Date) int64 {
-	begun := func(instant int64) bool { return dateOf(c.Time(instant)) >= date }
+	begun := func(instant int64) bool { return DateOf(c.Time(instant)) >= date }
 	midnight := date.civil().Unix()
 	if guess := floor(midnight-c.offset(midnight), minute); begun(guess) && !begun(guess-minute) {
 		return guess

@@ -88,7 +88,7 @@ func parseEdge(name, text string) (edge, error) {
 		return edge{set: true, instant: t.UTC()}, nil
 	}
 	if t, err := time.Parse(time.DateOnly, text); err == nil {
-		return edge{set: true, date: dateOf(t)}, nil
+		return edge{set: true, date: DateOf(t)}, nil
 	}
 	return edge{}, fault.New(fault.ErrBadWindow,
 		"%s=%.40q is not a time: write 2026-01-02 or 2026-01-02T03:04:05Z (in a URL, + is %%2B)", name, text)
@@ -106,13 +106,13 @@ func periodDates(name string, today Date) (first, after Date, err error) {
 		return today.add(0, 0, -1), today, nil
 	}
 	if t, err := time.Parse(time.DateOnly, name); err == nil {
-		return dateOf(t), dateOf(t).add(0, 0, 1), nil
+		return DateOf(t), DateOf(t).add(0, 0, 1), nil
 	}
 	if t, err := time.Parse("2006-01", name); err == nil {
-		return dateOf(t), dateOf(t).add(0, 1, 0), nil
+		return DateOf(t), DateOf(t).add(0, 1, 0), nil
 	}
 	if t, err := time.Parse("2006", name); err == nil {
-		return dateOf(t), dateOf(t).add(1, 0, 0), nil
+		return DateOf(t), DateOf(t).add(1, 0, 0), nil
 	}
 	if match := isoWeek.FindStringSubmatch(name); match != nil {
 		year, _ := strconv.Atoi(match[1])

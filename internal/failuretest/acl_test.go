@@ -21,7 +21,7 @@ import (
 const aclUser, aclPassword = "rollcall", "CHANGE-ME"
 
 // outsideScripts is what the store and the client send themselves.
-var outsideScripts = []string{"eval", "evalsha", "info", "wait", "ping", "cluster|shards", "cluster|slots", "asking"}
+var outsideScripts = []string{"eval", "evalsha", "info", "wait", "select", "ping", "cluster|shards", "cluster|slots", "asking"}
 
 func documentedACL(t *testing.T) []string {
 	t.Helper()
@@ -51,7 +51,7 @@ func TestDocumentedACLGrantsWhatIsUsedAndNoMore(t *testing.T) {
 			used = append(used, strings.ToLower(match[1]))
 		}
 	}
-	var granted []string
+	granted := []string{"scan"} // only to find a lost list of events; it would show other prefixes' keys
 	for _, rule := range documentedACL(t) {
 		if command, grants := strings.CutPrefix(rule, "+"); grants {
 			granted = append(granted, command)
@@ -69,6 +69,15 @@ func TestDocumentedACLIsEnough(t *testing.T) {
 		server := redistest.Real(t)
 		addACLUser(t, server)
 		useEverything(t, server.Client(), func() redis.UniversalClient { return connectAsACLUser(t, server) })
+		wantNothingDenied(t, server)
+	})
+	t.Run("database 1", func(t *testing.T) {
+		t.Parallel()
+		server := redistest.Real(t)
+		addACLUser(t, server)
+		useEverything(t, connect(t, redis.Options{Addr: server.Addr, DB: 1}), func() redis.UniversalClient {
+			return connect(t, redis.Options{Addr: server.Addr, DB: 1, Username: aclUser, Password: aclPassword, DisableIdentity: true})
+		})
 		wantNothingDenied(t, server)
 	})
 	t.Run("cluster", func(t *testing.T) {
@@ -128,8 +137,8 @@ func useEverything(t *testing.T, admin redis.UniversalClient, connect func() red
 	redistest.Eventually(t, generous, func() error { // the process's own packer may hold the lease
 		return admin.Get(ctx, laneKey("i0", "packed:m20260102T1210:0:active")).Err()
 	})
-	if policy := upkeep.EvictionPolicy(ctx); policy != "noeviction" {
-		t.Errorf("the eviction policy reads %q", policy)
+	if servers, err := upkeep.Servers(ctx); err != nil || servers.Secretive {
+		t.Errorf("the eviction policy cannot be read: %v", err)
 	}
 	must(t, p.holds(active, all...))
 	must(t, errors.Join(p.Forget(ctx, "100"), p.Forget(ctx, names[0])))

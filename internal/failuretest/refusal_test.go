@@ -62,7 +62,7 @@ func TestReadOnlyReplicaIsLoggedOnce(t *testing.T) {
 	server.Do("REPLICAOF", host, port)
 	p.mark(active, "2", "ann")
 	p.awaitFailedFlushes(3)
-	must(t, p.holds(active, "1", "2", "ann"))
+	p.wantUnavailable()
 	server.Do("REPLICAOF", "NO", "ONE")
 
 	start(t, server.Client()).await(active, "1", "2", "ann")

@@ -21,7 +21,8 @@ type writer interface {
 
 type namespace interface {
 	LastAnswer() time.Time
-	EvictionPolicy(ctx context.Context) string
+	Doubts(ctx context.Context) store.Doubts
+	Mend(ctx context.Context) error
 	Pack(ctx context.Context) error
 	Prune(ctx context.Context) error
 	FinishErasing(ctx context.Context) error

@@ -17,8 +17,9 @@ const (
 	SmallLimit = 1 << 28
 	// DefaultEvent is the event of marks that name none.
 	DefaultEvent = "active"
+	// MaxIDBytes is the length of the longest ID.
+	MaxIDBytes = 256
 
-	maxIDBytes     = 256
 	maxEventBytes  = 64
 	maxSmallDigits = 9
 )
@@ -41,14 +42,14 @@ func Small(id string) (uint32, bool) {
 
 // Check says why id is not a user ID, or returns nil. It does not retain id.
 func Check(id string) error {
-	if id != "" && len(id) <= maxIDBytes && isPrintableASCII(id) {
+	if id != "" && len(id) <= MaxIDBytes && isPrintableASCII(id) {
 		return nil
 	}
 	switch {
 	case id == "":
-		return fault.New(fault.ErrBadID, "a user ID is empty: send 1 to %d bytes", maxIDBytes)
-	case len(id) > maxIDBytes:
-		return fault.New(fault.ErrBadID, "user ID %q... has %d bytes: send at most %d", strings.Clone(id[:32]), len(id), maxIDBytes)
+		return fault.New(fault.ErrBadID, "a user ID is empty: send 1 to %d bytes", MaxIDBytes)
+	case len(id) > MaxIDBytes:
+		return fault.New(fault.ErrBadID, "user ID %q... has %d bytes: send at most %d", strings.Clone(id[:32]), len(id), MaxIDBytes)
 	case !utf8.ValidString(id):
 		return fault.New(fault.ErrBadID, "user ID %q is not UTF-8: encode binary IDs as hex or base64", strings.Clone(id))
 	case strings.ContainsFunc(id, unicode.IsControl):

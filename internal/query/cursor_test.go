@@ -5,8 +5,11 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
+	"slices"
 	"testing"
 	"time"
+
+	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/fault"
@@ -20,7 +23,7 @@ func FuzzCursor(f *testing.F) {
 	} {
 		f.Add([]byte(body))
 	}
-	m := moment{calendar.Calendar{Zone: time.UTC, Keep: calendar.DefaultKeep}, time.Unix(1774000000, 0)}
+	m := moment{Calendar: calendar.Calendar{Zone: time.UTC, Keep: calendar.DefaultKeep}, now: time.Unix(1774000000, 0)}
 	f.Fuzz(func(t *testing.T, body []byte) {
 		if _, err := parseCursor(base64.RawURLEncoding.EncodeToString(append(body, "sum?"...))); !errors.Is(err, fault.ErrBadRequest) {
 			t.Fatalf("a wrong checksum gave %v", err)
@@ -39,7 +42,7 @@ func FuzzCursor(f *testing.F) {
 			}
 			return
 		}
-		if !formula.apply(make([]parts, len(formula.sources))).IsEmpty() {
+		if !formula.apply(slices.Repeat([]*roaring.Bitmap{roaring.New()}, len(formula.sources))).IsEmpty() {
 			t.Fatal("users out of nobody")
 		}
 	})

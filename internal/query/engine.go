@@ -4,7 +4,6 @@ package query
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 )
 
@@ -31,6 +31,7 @@ type Engine struct {
 	buffer  *buffer.Buffer
 	flusher flusher
 	now     func() time.Time
+	memory  memory
 
 	sharedCounts sharer[countQuestion, Count]
 	sharedSets   sharer[Term, *Set]
@@ -40,52 +41,36 @@ type Engine struct {
 // New returns an engine over one namespace and one process's buffer.
 func New(s *store.Store, b *buffer.Buffer, f flusher, now func() time.Time) *Engine {
 	counts, _ := lru.New[Term, Count](rememberedCounts) // the only error is for a size below 1
-	return &Engine{store: s, buffer: b, flusher: f, now: now, counts: counts}
+	return &Engine{store: s, buffer: b, flusher: f, now: now, memory: newMemory(), counts: counts}
 }
-
-// Coverage is the time that an answer covers, and what to know about it.
-type Coverage struct {
-	From, To time.Time
-	Warnings []Warning
-}
-
-// Warning qualifies an answer.
-type Warning struct{ Code, Message string }
 
 // moment is what a query plans with.
 type moment struct {
 	calendar.Calendar
 	now time.Time
+	// release gives back the memory of the attempt's reading.
+	release *func()
 }
 
 // answer runs a query, and again if the dictionary changed under it.
 func answer[T any](ctx context.Context, e *Engine, query func(moment) (T, error)) (result T, err error) {
 	const attempts = 3
 	for range attempts {
-		cal, calErr := e.store.Calendar(ctx)
-		if calErr != nil {
-			return result, calErr
-		}
-		if result, err = query(moment{cal, e.now()}); store.CauseOf(err) != store.CauseStale {
+		if result, err = attempt(ctx, e, query); redisrun.CauseOf(err) != redisrun.Stale {
 			break
 		}
 	}
 	return result, err
 }
 
-func (r *reading) coverage(span calendar.Span) Coverage {
-	coverage := Coverage{From: r.Time(span.Start), To: r.Time(span.End)}
-	for _, event := range r.events {
-		if event != ident.DefaultEvent && !r.view.Knows(event) && r.local[event] == nil && r.engine.buffer.Event(event) == nil {
-			coverage.Warnings = append(coverage.Warnings, Warning{"unknown_event",
-				fmt.Sprintf("event %q has never been marked: check its spelling", event)})
-		}
+func attempt[T any](ctx context.Context, e *Engine, query func(moment) (T, error)) (result T, err error) {
+	cal, err := e.store.Calendar(ctx)
+	if err != nil {
+		return result, err
 	}
-	if lostAt := r.view.LostAt(); lostAt != 0 && r.earliest <= lostAt {
-		coverage.Warnings = append(coverage.Warnings, Warning{"data_lost",
-			fmt.Sprintf("Redis lost data at or before %s, so users from before then may be missing", r.Time(lostAt).Format(time.RFC3339))})
-	}
-	return coverage
+	release := func() {}
+	defer func() { release() }()
+	return query(moment{cal, e.now(), &release})
 }
 
 // Events returns the default event and every named one that has marks, sorted.

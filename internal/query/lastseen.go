@@ -52,7 +52,8 @@ func (e *Engine) LastSeen(ctx context.Context, term Term, ids []string) (Sightin
 				seen[id] = Sighting{m.Time(bucket.Start), bucket.Tier}
 			}
 		}
-		return Sightings{seen, r.coverage(whole.Span)}, err
+		coverage, err := r.coverage(ctx, whole.Span, err)
+		return Sightings{seen, coverage}, err
 	})
 }
 
@@ -92,22 +93,18 @@ func (s *search) look(ctx context.Context, buckets []calendar.Bucket) error {
 			sources[i] = source{s.event, calendar.Cover{Span: buckets[i].Span, Buckets: buckets[i : i+1]}}
 		}
 		buckets = buckets[len(sources):]
-		err := s.walk(ctx, sources, s.pages(sources), func(page store.Page, each []parts) error {
-			for i, source := range sources {
-				users := roaring.And(each[i].union(), s.only[page])
-				for offset := range roaring.Values(users) {
-					s.note(store.Bit{Page: page, Offset: offset}, source.Buckets[0])
-				}
-				s.only[page].AndNot(users)
+		err := s.walk(ctx, sources, s.pages(sources), func(page store.Page, source int, found parts) error {
+			users := found.union()
+			for offset := range roaring.Values(users) {
+				s.note(store.Bit{Page: page, Offset: offset}, sources[source].Buckets[0])
 			}
-			if s.only[page].IsEmpty() {
-				delete(s.only, page)
-			}
+			s.only[page].AndNot(users)
 			return nil
 		})
 		if err != nil {
 			return err
 		}
+		maps.DeleteFunc(s.only, func(_ store.Page, left *roaring.Bitmap) bool { return left.IsEmpty() })
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 )
 
@@ -25,7 +26,7 @@ func (e *Engine) List(ctx context.Context, segment Segment, limit int) (Listing,
 		if err != nil {
 			return Listing{}, err
 		}
-		r, err := e.read(ctx, m, f.sources, scope{})
+		r, err := e.read(ctx, m, f.sources, scope{bytes: f.listingBytes(limit)})
 		if err != nil {
 			return Listing{}, err
 		}
@@ -48,17 +49,17 @@ func (e *Engine) Continue(ctx context.Context, text string, limit int) (Listing,
 		if err != nil {
 			return Listing{}, err
 		}
-		r, err := e.read(ctx, m, f.sources, scope{pinned: []store.Dictionary{at.horizons().Dictionary()}})
+		r, err := e.read(ctx, m, f.sources, scope{pinned: []store.Dictionary{at.horizons().Dictionary()}, bytes: f.listingBytes(limit)})
 		if err != nil {
 			return Listing{}, err
 		}
 		listing, err := (&lister{reading: r, formula: f, at: at, limit: limit}).list(ctx)
 		if err == nil { // a bucket may have expired while it was being read
-			_, err = moment{m.Calendar, e.now()}.resume(at)
+			_, err = moment{Calendar: m.Calendar, now: e.now()}.resume(at)
 		}
 		return listing, err
 	})
-	if store.CauseOf(err) == store.CauseStale {
+	if redisrun.CauseOf(err) == redisrun.Stale {
 		return Listing{}, fault.New(fault.ErrBadWindow, "Redis has lost part of the dictionary since the first page: start again without a cursor")
 	}
 	return listing, err
@@ -88,12 +89,13 @@ func (l *lister) list(ctx context.Context) (Listing, error) {
 			return Listing{}, err
 		}
 	}
-	listing := Listing{IDs: l.ids, Count: l.at.Count, Coverage: l.coverage(l.span())}
+	coverage, err := l.coverage(ctx, l.span(), nil)
+	listing := Listing{IDs: l.ids, Count: l.at.Count, Coverage: coverage}
 	if l.next != nil {
 		l.at.Next = *l.next
 		listing.NextCursor = l.at.String()
 	}
-	return listing, nil
+	return listing, err
 }
 
 // take reports whether there is room for more.
@@ -116,7 +118,7 @@ func (l *lister) count(users *roaring.Bitmap) {
 func (l *lister) listPlaced(ctx context.Context, pages []store.Page) error {
 	start, roster := l.at.Next, l.roster()
 	pages = slices.DeleteFunc(slices.Clone(pages), func(page store.Page) bool { return page == loosePage || page.Compare(start.page()) < 0 })
-	visit := func(page store.Page, sources []parts) error {
+	visit := func(page store.Page, sources []*roaring.Bitmap) error {
 		users := l.apply(sources)
 		if page.Lane.HoldsNames() {
 			users, _ = l.at.horizons().Split(page, users)
@@ -136,12 +138,12 @@ func (l *lister) listPlaced(ctx context.Context, pages []store.Page) error {
 		return nil
 	}
 	if l.counting {
-		return l.walk(ctx, l.sources, pages, visit)
+		return l.walkWhole(ctx, l.sources, pages, visit)
 	}
 	// Doubling reads at most twice what is needed, in few round trips.
 	for some := 1; len(pages) > 0 && l.next == nil; some *= 2 {
 		some = min(some, len(pages))
-		if err := l.walk(ctx, l.sources, pages[:some], visit); err != nil {
+		if err := l.walkWhole(ctx, l.sources, pages[:some], visit); err != nil {
 			return err
 		}
 		pages = pages[some:]
@@ -156,7 +158,7 @@ func (l *lister) listLate(ctx context.Context, pages []store.Page) error {
 		return page != loosePage && !current.GrewIn(page, pinned)
 	})
 	var names []string
-	err := l.walk(ctx, l.sources, pages, func(page store.Page, sources []parts) error {
+	err := l.walkWhole(ctx, l.sources, pages, func(page store.Page, sources []*roaring.Bitmap) error {
 		users := l.apply(sources)
 		if page != loosePage {
 			if _, users = pinned.Split(page, users); users == nil {

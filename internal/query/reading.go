@@ -50,6 +50,9 @@ type localPart struct {
 type scope struct {
 	ids    []string           // if not nil, only these users matter
 	pinned []store.Dictionary // ordinals must still mean what they meant in these
+	// bytes is what the query holds beyond a walk's own needs, and keepsPages adds every page of its answer.
+	bytes      int64
+	keepsPages bool
 }
 
 // read takes the local snapshot and only then looks at Redis, so that a flush
@@ -75,6 +78,9 @@ func (e *Engine) read(ctx context.Context, m moment, sources []source, within sc
 
 	var err error
 	if r.view, err = e.store.View(ctx, r.events...); err != nil {
+		return nil, err
+	}
+	if err := r.reserve(ctx, sources, entries, within); err != nil {
 		return nil, err
 	}
 	if len(entries) > 0 && r.view.EraseNotice() != eraseNotice {

@@ -2,11 +2,13 @@ package query
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/store"
 )
 
 // maxCohorts makes about 100,000 cells, and covers every day kept by default.
@@ -47,45 +49,70 @@ func (e *Engine) Retention(ctx context.Context, q RetentionQuestion) (Retention,
 			cohorts[i] = Cohort{From: m.Time(s.Start), To: m.Time(s.End), Returned: make([]int, n-i), Partial: s.PartlyExpired || steps[n-1].Running}
 		}
 
-		sources, returnsAt := stepSources(q.Event, steps, span), 0
-		if q.ReturnEvent != q.Event {
-			sources, returnsAt = append(sources, stepSources(q.ReturnEvent, steps, span)...), len(sources)
-		}
+		tabulate := e.tabulateActive
 		if q.OnlyNew {
-			oldest := m.Oldest(calendar.Day, m.now).Start
-			sources = append(sources, source{q.Event, m.Cover(calendar.Span{Start: oldest, End: max(oldest, span.Start)}, m.now)})
+			tabulate = e.tabulateNew
 		}
-		coverage, err := e.walkAll(ctx, m, span, sources, func(each []parts) {
-			users := unions(each)
-			members := users[:n]
-			if q.OnlyNew {
-				members = newcomers(members, users[len(users)-1])
-			}
-			tally(cohorts, members, users[returnsAt:returnsAt+n])
-		})
+		coverage, err := tabulate(ctx, m, table{cohorts, span, stepSources(q.Event, steps, span), stepSources(q.ReturnEvent, steps, span)})
 		return Retention{cohorts, coverage}, err
 	})
 }
 
-// newcomers returns, of each step's users, those who are in no earlier step nor in before.
-func newcomers(steps []*roaring.Bitmap, before *roaring.Bitmap) []*roaring.Bitmap {
-	seen, fresh := before.Clone(), make([]*roaring.Bitmap, len(steps))
-	for i, users := range steps {
-		fresh[i] = roaring.AndNot(users, seen)
-		seen.Or(fresh[i])
-	}
-	return fresh
+// table is a retention table that is being filled.
+type table struct {
+	cohorts          []Cohort
+	span             calendar.Span
+	members, returns []source // for each step
 }
 
-// tally adds one page to the table.
-func tally(cohorts []Cohort, members, returns []*roaring.Bitmap) {
-	for i, users := range members {
-		if users.IsEmpty() {
-			continue
-		}
-		cohorts[i].Size += int(users.GetCardinality())
-		for k, returned := range returns[i:] {
-			cohorts[i].Returned[k] += int(users.AndCardinality(returned))
+func (t table) hasOwnReturns() bool { return t.members[0].event != t.returns[0].event }
+
+// tabulateActive needs every step of a page at once.
+func (e *Engine) tabulateActive(ctx context.Context, m moment, t table) (Coverage, error) {
+	sources := t.members
+	if t.hasOwnReturns() {
+		sources = slices.Concat(t.members, t.returns)
+	}
+	r, err := e.read(ctx, m, sources, scope{bytes: tallyBytes(len(t.cohorts)) + int64(len(sources))*pageBytes})
+	if err != nil {
+		return Coverage{}, err
+	}
+	var scratch userTally
+	return r.coverage(ctx, t.span, r.walkWhole(ctx, sources, r.pages(sources), func(_ store.Page, users []*roaring.Bitmap) error {
+		n := len(t.cohorts)
+		scratch.tally(t.cohorts, users[:n], users[len(users)-n:])
+		return nil
+	}))
+}
+
+// tabulateNew goes through the steps in order. A new user is in one cohort
+// only, so remembering which is enough.
+func (e *Engine) tabulateNew(ctx context.Context, m moment, t table) (Coverage, error) {
+	oldest := m.Oldest(calendar.Day, m.now).Start
+	sources, perStep := []source{{t.members[0].event, m.Cover(calendar.Span{Start: oldest, End: max(oldest, t.span.Start)}, m.now)}}, 1
+	for i := range t.members {
+		if sources = append(sources, t.members[i]); t.hasOwnReturns() {
+			sources, perStep = append(sources, t.returns[i]), 2
 		}
 	}
+	r, err := e.read(ctx, m, sources, scope{bytes: newcomersBytes})
+	if err != nil {
+		return Coverage{}, err
+	}
+	var page newcomers
+	walked := sources[:1+perStep*len(t.cohorts)]
+	return r.coverage(ctx, t.span, r.walk(ctx, walked, r.pages(sources), func(_ store.Page, source int, found parts) error {
+		users, step, turn := found.union(), (source-1)/perStep, (source-1)%perStep
+		if source == 0 {
+			page.begin(users)
+			return nil
+		}
+		if turn == 0 {
+			t.cohorts[step].Size += page.join(step, users)
+		}
+		if turn == perStep-1 {
+			page.tally(t.cohorts, step, users)
+		}
+		return nil
+	}))
 }

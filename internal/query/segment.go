@@ -52,17 +52,22 @@ func (f formula) span() calendar.Span {
 }
 
 // apply combines one page of each source.
-func (f formula) apply(users []parts) *roaring.Bitmap {
-	required := unions(users[:f.all])
+func (f formula) apply(users []*roaring.Bitmap) *roaring.Bitmap {
+	required := slices.Clone(users[:f.all])
 	if f.any > 0 {
-		required = append(required, slices.Concat(users[f.all:f.all+f.any]...).union())
+		required = append(required, parts(users[f.all:f.all+f.any]).union())
 	}
 	result := required[0]
 	for _, other := range required[1:] {
 		result = roaring.And(result, other)
 	}
 	for _, excluded := range users[f.all+f.any:] {
-		result = roaring.AndNot(result, excluded.union())
+		result = roaring.AndNot(result, excluded)
 	}
 	return result
+}
+
+// listingBytes is what listing some of the formula's users holds.
+func (f formula) listingBytes(limit int) int64 {
+	return int64(len(f.sources)*pageBytes + limit*idBytes)
 }

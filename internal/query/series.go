@@ -34,11 +34,15 @@ func (e *Engine) Series(ctx context.Context, term Term, step calendar.Step) (Ser
 		for i, s := range steps {
 			points[i] = Point{From: m.Time(s.Start), To: m.Time(s.End), Partial: s.Running || s.PartlyExpired}
 		}
-		coverage, err := e.walkAll(ctx, m, span, stepSources(term.Event, steps, span), func(users []parts) {
-			for i := range points {
-				points[i].Users += users[i].size()
-			}
-		})
+		sources := stepSources(term.Event, steps, span)
+		r, err := e.read(ctx, m, sources, scope{})
+		if err != nil {
+			return Series{}, err
+		}
+		coverage, err := r.coverage(ctx, span, r.walk(ctx, sources[:len(points)], r.pages(sources), func(_ store.Page, step int, users parts) error {
+			points[step].Users += users.size()
+			return nil
+		}))
 		return Series{points, coverage}, err
 	})
 }
@@ -56,17 +60,4 @@ func stepSources(event string, steps []calendar.Point, span calendar.Span) []sou
 		sources[i].Start = step.Buckets[0].Start
 	}
 	return sources
-}
-
-// walkAll calls visit with each page of the sources' users.
-func (e *Engine) walkAll(ctx context.Context, m moment, span calendar.Span, sources []source, visit func([]parts)) (Coverage, error) {
-	r, err := e.read(ctx, m, sources, scope{})
-	if err != nil {
-		return Coverage{}, err
-	}
-	err = r.walk(ctx, sources, r.pages(sources), func(_ store.Page, users []parts) error {
-		visit(users)
-		return nil
-	})
-	return r.coverage(span), err
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 )
 
@@ -35,7 +36,7 @@ func (e *Engine) Active(ctx context.Context, term Term) (*Set, error) {
 	return e.sharedSets.do(ctx, term, func(ctx context.Context) (*Set, error) {
 		return answer(ctx, e, func(m moment) (*Set, error) {
 			pages := store.Pages{}
-			r, coverage, err := e.walkTerm(ctx, m, term, scope{}, func(page store.Page, found parts) {
+			r, coverage, err := e.walkTerm(ctx, m, term, scope{keepsPages: true}, func(page store.Page, found parts) {
 				if users := found.union(); !users.IsEmpty() {
 					pages[page] = users
 				}
@@ -90,11 +91,11 @@ func (e *Engine) walkTerm(ctx context.Context, m moment, term Term, within scope
 	if err != nil {
 		return nil, Coverage{}, err
 	}
-	err = r.walk(ctx, sources, r.pages(sources), func(page store.Page, users []parts) error {
-		visit(page, users[0])
+	coverage, err := r.coverage(ctx, s.Span, r.walk(ctx, sources, r.pages(sources), func(page store.Page, _ int, users parts) error {
+		visit(page, users)
 		return nil
-	})
-	return r, r.coverage(s.Span), err
+	}))
+	return r, coverage, err
 }
 
 // Len returns the number of users.
@@ -121,7 +122,7 @@ func (s *Set) IDs(ctx context.Context) iter.Seq2[string, error] {
 
 // outdated explains a stale dictionary to the holder of a set, for whom trying again is no cure.
 func outdated(err error) error {
-	if store.CauseOf(err) == store.CauseStale {
+	if redisrun.CauseOf(err) == redisrun.Stale {
 		return fault.New(fault.ErrIncomparable, "Redis has lost part of the dictionary since the set was read: read the set again")
 	}
 	return err

@@ -3,11 +3,12 @@ package query
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/fault"
-	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
 // slowFailure is the wait after which a run's failure also fails those queued
@@ -36,7 +37,7 @@ type sharedRun[V any] struct {
 
 func (s *sharer[K, V]) do(ctx context.Context, key K, work func(context.Context) (V, error)) (value V, err error) {
 	if ctx.Err() != nil {
-		return value, store.Diagnose(ctx.Err())
+		return value, redisrun.Diagnose(ctx.Err())
 	}
 	s.mu.Lock()
 	run, busy := s.next[key]
@@ -62,7 +63,7 @@ func (s *sharer[K, V]) do(ctx context.Context, key K, work func(context.Context)
 		return run.value, run.err
 	case <-ctx.Done():
 		s.leave(key, run)
-		return value, store.Diagnose(ctx.Err())
+		return value, redisrun.Diagnose(ctx.Err())
 	}
 }
 
@@ -82,7 +83,7 @@ func (s *sharer[K, V]) serve(key K, run *sharedRun[V]) {
 	for run != nil {
 		began := time.Now()
 		if run.err = inherited; inherited == nil {
-			run.value, run.err = run.work()
+			run.value, run.err = run.safely()
 		}
 		if inherited = nil; errors.Is(run.err, fault.ErrUnavailable) && time.Since(began) > slowFailure {
 			inherited = run.err
@@ -97,4 +98,15 @@ func (s *sharer[K, V]) serve(key K, run *sharedRun[V]) {
 		close(run.done)
 		run = following
 	}
+}
+
+// safely turns a panic into an error. On the run's own goroutine no caller
+// could recover from it, and it would end the embedding app.
+func (r *sharedRun[V]) safely() (value V, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("the query panicked, which is a bug in rollcall: %v", cause)
+		}
+	}()
+	return r.work()
 }

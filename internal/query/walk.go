@@ -7,6 +7,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 
+	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 )
 
@@ -18,54 +19,74 @@ func (p parts) size() int { return store.UnionSize(p) }
 
 func (p parts) union() *roaring.Bitmap { return store.Union(p) }
 
-func unions(each []parts) []*roaring.Bitmap {
-	users := make([]*roaring.Bitmap, len(each))
-	for i, p := range each {
-		users[i] = p.union()
-	}
-	return users
+// cell is one source's users in one page.
+type cell struct {
+	page   store.Page
+	source int
+	unread int // stored pages
 }
 
-// walk calls visit for each page in turn, with the users of each source in it.
-// Working a page at a time bounds memory, while one round trip reads as many
-// pages as is useful.
-func (r *reading) walk(ctx context.Context, sources []source, pages []store.Page, visit func(store.Page, []parts) error) error {
-	for len(pages) > 0 {
-		var refs []store.Ref
-		var counts []int // of refs, for each page and source
-		taken := 0
-		for ; taken < len(pages) && len(refs) < store.PagesPerTrip/2 && len(counts) < 64*store.PagesPerTrip; taken++ {
-			for _, s := range sources {
-				before := len(refs)
-				refs = r.view.AppendRefs(refs, s.event, pages[taken], s.Buckets)
-				counts = append(counts, len(refs)-before)
-			}
-		}
-		contents, err := r.view.Read(ctx, refs, r.only)
-		if err != nil {
-			return err
-		}
-		each := make([]parts, len(sources))
-		for _, page := range pages[:taken] {
-			for i, s := range sources {
-				each[i] = r.appendLocal(each[i][:0], s, page)
-				for _, content := range contents[:counts[0]] {
-					each[i] = content.AppendTo(each[i])
+// walk calls visit with the users of each source in turn, page by page. It
+// holds one round trip's worth of Redis's pages at a time, however many a cell has.
+func (r *reading) walk(ctx context.Context, sources []source, pages []store.Page, visit func(page store.Page, source int, users parts) error) error {
+	var cells []cell
+	var refs []store.Ref
+	for n, page := range pages {
+		for i, s := range sources {
+			before := len(refs)
+			refs = r.view.AppendRefs(refs, s.event, page, s.Buckets)
+			cells = append(cells, cell{page, i, len(refs) - before})
+			if isLast := n == len(pages)-1 && i == len(sources)-1; isLast || max(len(refs), len(cells)/4) >= store.PagesPerTrip {
+				if err := r.walkCells(ctx, sources, cells, refs, visit); err != nil {
+					return err
 				}
-				contents, counts = contents[counts[0]:], counts[1:]
-				if r.only != nil {
-					for n, part := range each[i] {
-						each[i][n] = roaring.And(part, r.only[page])
-					}
-				}
-			}
-			if err := cmp.Or(visit(page, each), store.Diagnose(ctx.Err())); err != nil {
-				return err
+				cells, refs = cells[:0], refs[:0]
 			}
 		}
-		pages = pages[taken:]
 	}
 	return nil
+}
+
+func (r *reading) walkCells(ctx context.Context, sources []source, cells []cell, refs []store.Ref, visit func(store.Page, int, parts) error) error {
+	var users parts // of the first cell, so far
+	take := func(contents []store.Content) error {
+		for len(cells) > 0 {
+			c := &cells[0]
+			for ; c.unread > 0 && len(contents) > 0; c.unread-- {
+				users, contents = contents[0].AppendTo(users), contents[1:]
+			}
+			if c.unread > 0 {
+				users = parts{users.union()}
+				return nil
+			}
+			users = r.appendLocal(users, sources[c.source], c.page)
+			for i := 0; r.only != nil && i < len(users); i++ {
+				users[i] = roaring.And(users[i], r.only[c.page])
+			}
+			if err := cmp.Or(visit(c.page, c.source, users), redisrun.Diagnose(ctx.Err())); err != nil {
+				return err
+			}
+			cells, users = cells[1:], users[:0]
+		}
+		return nil
+	}
+	if len(refs) == 0 {
+		return take(nil)
+	}
+	return r.view.Read(ctx, refs, r.only, take)
+}
+
+// walkWhole calls visit once for each page, with the users of every source.
+// The reading must have reserved a page of memory for each.
+func (r *reading) walkWhole(ctx context.Context, sources []source, pages []store.Page, visit func(store.Page, []*roaring.Bitmap) error) error {
+	each := make([]*roaring.Bitmap, len(sources))
+	return r.walk(ctx, sources, pages, func(page store.Page, source int, users parts) error {
+		if each[source] = users.union(); source < len(sources)-1 {
+			return nil
+		}
+		defer clear(each)
+		return visit(page, each)
+	})
 }
 
 func (r *reading) appendLocal(p parts, s source, page store.Page) parts {

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strconv"
 	"time"
@@ -13,12 +12,13 @@ import (
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
 var (
-	bridgeWriteScript = loadScript("bridge_write")
-	bridgeClearScript = loadScript("bridge_clear")
-	bridgeReadScript  = loadScript("bridge_read")
+	bridgeWriteScript = redisrun.NewGrowingScript(lua("bridge_write"))
+	bridgeClearScript = redisrun.NewScript(lua("bridge_clear"))
+	bridgeReadScript  = redisrun.NewScript(lua("bridge_read"))
 )
 
 const (
@@ -26,9 +26,6 @@ const (
 	BridgeKeep = 2 * time.Hour
 	// DefaultBridgeFormat is how that scheme most often spells a minute.
 	DefaultBridgeFormat = "%Y-%m-%dT%H:%M:%S"
-
-	bitfieldRun        = 999
-	bridgeCallsPerTrip = 128
 )
 
 // Bridge reads and writes the hand-written scheme: one plain bitmap for each
@@ -60,9 +57,9 @@ func (b *Bridge) Key(minute int64) string {
 }
 
 // Minutes returns the minutes whose keys may exist, oldest first.
-func (b *Bridge) Minutes() []int64 {
-	var minutes []int64
-	now := b.store.config.Now()
+func (b *Bridge) Minutes() []int64 { return minutesAt(b.store.config.Now()) }
+
+func minutesAt(now time.Time) (minutes []int64) {
 	for minute := now.Add(-BridgeKeep).Truncate(time.Minute); !minute.After(now); minute = minute.Add(time.Minute) {
 		minutes = append(minutes, minute.Unix())
 	}
@@ -72,7 +69,7 @@ func (b *Bridge) Minutes() []int64 {
 // Mirror copies the entries' small IDs of the default event into the keys, and
 // returns the marks that it could not copy.
 func (b *Bridge) Mirror(ctx context.Context, entries []buffer.Entry) (failed []buffer.Entry, err error) {
-	var calls []call
+	var calls []redisrun.Call
 	var owners []int
 	for i, entry := range entries {
 		ttl := time.Unix(entry.Minute, 0).Add(time.Minute + BridgeKeep).Sub(b.store.config.Now())
@@ -81,26 +78,16 @@ func (b *Bridge) Mirror(ctx context.Context, entries []buffer.Entry) (failed []b
 		}
 		ids := entry.Users.Small.ToArray()
 		slices.Reverse(ids) // the highest first, so that the string is sized once
-		for run := range slices.Chunk(ids, bitfieldRun) {
-			args := appendOffsets([]any{int(min(ttl, BridgeKeep).Seconds())}, run)
-			calls, owners = append(calls, call{bridgeWriteScript, []string{b.Key(entry.Minute)}, args}), append(owners, i)
-		}
-	}
-	var results []result
-	for trip := range slices.Chunk(calls, bridgeCallsPerTrip) {
-		if len(results) > 0 && results[len(results)-1].err != nil {
-			results = append(results, slices.Repeat(results[len(results)-1:], len(trip))...)
-		} else {
-			results = append(results, b.store.run(ctx, trip...)...)
+		// Each becomes four arguments of BITFIELD.
+		for run := range redisrun.Split(ids, func(uint32) redisrun.Load { return redisrun.Load{Args: 4, Commands: 1} }) {
+			args := appendPointers([]any{int(min(ttl, BridgeKeep).Seconds())}, run)
+			calls, owners = append(calls, bridgeWriteScript.Call([]string{b.Key(entry.Minute)}, args...)), append(owners, i)
 		}
 	}
 	lastFailed := -1
-	for n, result := range results {
-		if len(result.reply) > 0 {
-			result.err = badKey(calls[n].keys[0], errors.New(result.text(0)))
-		}
-		if result.err != nil && owners[n] != lastFailed {
-			lastFailed, err = owners[n], weightier(err, result.err)
+	for n, result := range b.store.Run(ctx, calls...) {
+		if result.Err != nil && owners[n] != lastFailed {
+			lastFailed, err = owners[n], redisrun.Worst(err, result.Err)
 			entry := entries[lastFailed]
 			failed = append(failed, entry.With(&ident.Users{Small: *entry.Users.Small.Clone()}))
 		}
@@ -113,44 +100,34 @@ func (b *Bridge) Mirror(ctx context.Context, entries []buffer.Entry) (failed []b
 func (b *Bridge) Read(ctx context.Context, minute int64) (*roaring.Bitmap, error) {
 	key, ids := b.Key(minute), roaring.New()
 	for start, length := int64(0), int64(1); start < length; {
-		var calls []call
-		for at := start; at < length && len(calls) < bridgeCallsPerTrip; at += pageBytes {
-			calls = append(calls, call{bridgeReadScript, []string{key}, []any{at, at + pageBytes - 1}})
+		var calls []redisrun.Call
+		for at := start; at < length && len(calls) < b.store.TripBytes()/pageBytes; at += pageBytes {
+			c := bridgeReadScript.Call([]string{key}, at, at+pageBytes-1)
+			c.ReplyBytes = pageBytes
+			calls = append(calls, c)
 		}
-		for _, result := range b.store.run(ctx, calls...) {
-			if result.err != nil {
-				return nil, result.err
+		for _, result := range b.store.Run(ctx, calls...) {
+			var bytes string
+			if err := result.Scan(&length, &bytes); err != nil {
+				return nil, err
 			}
-			if len(result.reply) == 1 {
-				return nil, badKey(key, errors.New(result.text(0)))
-			}
-			offsets, err := decodePlain(result.text(1))
-			if err != nil {
-				return nil, badKey(key, err)
-			}
+			offsets, _ := decodePlain(bytes) // it is no longer than a page
 			ids.Or(roaring.AddOffset(offsets, uint32(start*8)))
-			start, length = start+pageBytes, result.int(0)
+			start += pageBytes
 		}
 	}
 	return ids, nil
 }
 
-// clear takes a user out of every key. On a nil Bridge it does nothing.
-func (b *Bridge) clear(ctx context.Context, id string) error {
+// clear takes a user out of the keys of some minutes. On a nil Bridge it does nothing.
+func (b *Bridge) clear(ctx context.Context, id string, minutes []int64) error {
 	offset, _ := strconv.ParseUint(id, 10, 32)
 	if b == nil || strconv.FormatUint(offset, 10) != id {
 		return nil
 	}
-	minutes := b.Minutes()
-	// One more at each end, for a key about to expire and a writer whose clock is ahead.
-	minutes = append(minutes, minutes[0]-60, minutes[len(minutes)-1]+60)
-	calls := make([]call, len(minutes))
+	calls := make([]redisrun.Call, len(minutes))
 	for i, minute := range minutes {
-		calls[i] = call{bridgeClearScript, []string{b.Key(minute)}, []any{offset}}
+		calls[i] = bridgeClearScript.Call([]string{b.Key(minute)}, offset)
 	}
-	var err error
-	for _, result := range b.store.run(ctx, calls...) {
-		err = weightier(err, result.err)
-	}
-	return err
+	return b.store.RunAll(ctx, calls)
 }

@@ -18,6 +18,8 @@ const (
 	packedMagic = "RCP" + format
 	headerBytes = len(packedMagic) + 8
 	pageBytes   = PageBits / 8
+	// maxValueBytes leaves room for the headers of a full packed page.
+	maxValueBytes = pageBytes + 1024
 )
 
 // packedPage is a decoded packed value. The zero value is a missing key.
@@ -71,7 +73,7 @@ func decodePacked(value string) (packedPage, error) {
 	if _, err := users.ReadFrom(strings.NewReader(body)); err != nil {
 		return packedPage{}, err
 	}
-	if err := users.Validate(); err != nil {
+	if err := validate(users, body); err != nil {
 		return packedPage{}, err
 	}
 	if !users.IsEmpty() && users.Maximum() >= PageBits {

@@ -14,6 +14,7 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
 // Outcome says what became of the marks that Write did not deliver.
@@ -46,7 +47,8 @@ type piece struct {
 // twice is harmless. Sync must have succeeded once before.
 //
 // It takes one round trip, plus two if there are new names, one if there are
-// new pages or days, and one if there are packed pages to merge with.
+// new pages or days, and one if there are packed pages to merge with; more
+// only if those are too large for one.
 func (w *Writer) Write(ctx context.Context, entries []buffer.Entry) Outcome {
 	var outcome Outcome
 	now := w.store.config.Now()
@@ -66,24 +68,24 @@ func (w *Writer) Write(ctx context.Context, entries []buffer.Entry) Outcome {
 	resolved := w.resolve(ctx, names)
 	pieces, failed := w.cut(entries, resolved, &outcome)
 
-	refusedEvents, badEvents := map[string]bool{}, map[string]error{}
-	err := w.registerAround(ctx, pieces, refusedEvents, badEvents)
+	barred, err := w.register(ctx, w.unregistered(pieces))
 	if err != nil {
 		return Outcome{Failed: entries, Err: err, Refused: slices.DeleteFunc(outcome.Refused, isPastLimit)}
 	}
 	for i, entry := range entries {
-		if refusedEvents[entry.Event] {
-			outcome.Refused = append(outcome.Refused, Refusal{entry, buffer.TooManyEvents(entry.Event, w.store.config.MaxEvents)})
+		if err := barred[entry.Event]; errors.Is(err, fault.ErrLimitExceeded) {
+			outcome.Refused = append(outcome.Refused, Refusal{entry, err})
 			delete(failed, i)
-		} else if err := badEvents[entry.Event]; err != nil {
-			failed[i], outcome.Err = entry.Users.Clone(), weightier(outcome.Err, err)
+		} else if err != nil {
+			failed[i], outcome.Err = entry.Users.Clone(), redisrun.Worst(outcome.Err, err)
 			outcome.Refused = slices.DeleteFunc(outcome.Refused, func(r Refusal) bool { return r.Event == entry.Event && isPastLimit(r) })
 		}
 	}
-	pieces = slices.DeleteFunc(pieces, func(p *piece) bool { return refusedEvents[p.event] || badEvents[p.event] != nil })
+	pieces = slices.DeleteFunc(pieces, func(p *piece) bool { return barred[p.event] != nil })
 
 	w.send(ctx, w.aim(pieces, now))
 	w.noteOpenedLanes(ctx)
+	_ = w.recordLoss(ctx) // or else the next Sync does
 	for _, p := range pieces {
 		if entries[p.entry].Backfill {
 			for _, lane := range [...]Lane{p.page.Lane, metaLane} {
@@ -92,7 +94,7 @@ func (w *Writer) Write(ctx context.Context, entries []buffer.Entry) Outcome {
 		}
 		for _, t := range p.targets {
 			if t.err != nil {
-				outcome.Err = weightier(outcome.Err, t.err)
+				outcome.Err = redisrun.Worst(outcome.Err, t.err)
 				failed.addPiece(p, entries[p.entry].Users, resolved)
 				break
 			}
@@ -102,31 +104,6 @@ func (w *Writer) Write(ctx context.Context, entries []buffer.Entry) Outcome {
 		outcome.Failed = append(outcome.Failed, entries[i].With(failed[i]))
 	}
 	return outcome
-}
-
-// registerAround registers the pieces, except those of events whose registry
-// key is bad. One such key fails a whole script, so it halves the events until
-// it has found them.
-func (w *Writer) registerAround(ctx context.Context, pieces []*piece, refused map[string]bool, bad map[string]error) error {
-	noRoom, err := w.register(ctx, pieces)
-	maps.Copy(refused, noRoom)
-	if CauseOf(err) != CauseBadKey {
-		return err
-	}
-	byEvent := map[string][]*piece{}
-	for _, p := range pieces {
-		byEvent[p.event] = append(byEvent[p.event], p)
-	}
-	if len(byEvent) == 1 {
-		bad[pieces[0].event] = err
-		return nil
-	}
-	for half := range slices.Chunk(slices.Collect(maps.Values(byEvent)), (len(byEvent)+1)/2) {
-		if err := w.registerAround(ctx, slices.Concat(half...), refused, bad); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // isPastLimit picks the refusals that sending the entry again would repeat.
@@ -166,7 +143,7 @@ func (w *Writer) cut(entries []buffer.Entry, resolved resolution, outcome *Outco
 				pages.Add(bit)
 			} else if err := resolved.errs[nameLane(name).partition()]; err != nil {
 				failed.of(i).AddName(name)
-				outcome.Err = weightier(outcome.Err, err)
+				outcome.Err = redisrun.Worst(outcome.Err, err)
 			} else {
 				unwanted.AddName(name)
 			}
@@ -213,12 +190,12 @@ func (w *Writer) aim(pieces []*piece, now time.Time) []*target {
 
 // noteOpenedLanes records new lanes in the meta, so that their loss would show.
 func (w *Writer) noteOpenedLanes(ctx context.Context) {
-	var calls []call
+	var calls []redisrun.Call
 	for lane := range Lanes {
 		if epoch, field := w.lanes[lane].epoch, laneField(lane); w.found.meta[field] == "" && ownsLane(w.found, epoch) {
-			calls = append(calls, call{noteLaneScript, []string{w.store.keys.meta()}, []any{field, "", epoch, 0}})
+			calls = append(calls, noteLaneScript.Call([]string{w.store.keys.meta()}, field, "", epoch, 0))
 			w.found.meta[field] = epoch
 		}
 	}
-	w.store.run(ctx, calls...) // what fails here, the next Sync of any process makes up for
+	w.store.Run(ctx, calls...) // what fails here, the next Sync of any process makes up for
 }

@@ -9,17 +9,21 @@ import (
 	"strings"
 
 	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
 var (
-	lookUpScript = loadScript("look_up")
-	namesScript  = loadScript("names")
+	lookUpScript = redisrun.NewScript(lua("common", "look_up"))
+	namesScript  = redisrun.NewScript(lua("common", "names"))
 )
 
 const (
 	// blockNames consecutive ordinals share one field of the names hash, a line each.
-	blockNames     = 32
-	namesPerScript = 1000
+	blockNames = 32
+	// maxBlockBytes is a block of the longest names, each with a tag.
+	maxBlockBytes = blockNames * (ident.MaxIDBytes + 12)
 )
 
 // Proof identifies the dictionary of one partition when it had handed out
@@ -148,7 +152,7 @@ func (d *Dictionary) SameErasures(other *Dictionary, lane Lane) bool {
 }
 
 // LookUp returns the places of those names that have one, and creates none.
-// It fails with CauseStale if the ordinals of an earlier dictionary have
+// It fails with redisrun.Stale if the ordinals of an earlier dictionary have
 // changed their meaning.
 func (s *Store) LookUp(ctx context.Context, names []string, earlier ...Dictionary) (Dictionary, map[string]Bit, error) {
 	var required [Partitions]proofs
@@ -181,33 +185,32 @@ type lookedUp struct {
 // lookUp asks every partition, also those without a name to find.
 func (s *Store) lookUp(ctx context.Context, names []string, required [Partitions]proofs) lookedUp {
 	found := lookedUp{bits: make(map[string]Bit, len(names))}
-	for trip := range slices.Chunk(splitNames(names), scriptsPerNameTrip) {
-		// A partition that has failed is not asked again, which could cost a timeout each trip.
-		trip = slices.DeleteFunc(trip, func(run nameRun) bool { return found.errs[run.lane.partition()] != nil })
-		calls := make([]call, len(trip))
-		for i, run := range trip {
-			keys := []string{s.keys.state(run.lane), s.keys.names(run.lane), s.keys.ordinals(run.lane), s.keys.erasing(run.lane)}
-			calls[i] = call{lookUpScript, keys, run.appendTo([]any{required[run.lane.partition()].String()})}
+	runs := splitNames(names)
+	calls := make([]redisrun.Call, len(runs))
+	for i, run := range runs {
+		keys := []string{s.keys.state(run.lane), s.keys.names(run.lane), s.keys.ordinals(run.lane), s.keys.erasing(run.lane)}
+		calls[i] = lookUpScript.Call(keys, appendPointers([]any{required[run.lane.partition()].String()}, run.names)...)
+		calls[i].ReplyBytes = len(run.names) * ordinalBytes
+	}
+	for i, result := range s.Run(ctx, calls...) {
+		partition := runs[i].lane.partition()
+		view := &found.dictionary.partitions[partition]
+		var erasing []int64
+		proof, err := runs[i].scan(result, found.bits, &view.erased, &view.size, &erasing)
+		if err != nil {
+			found.errs[partition] = err
+			continue
 		}
-		for i, result := range s.run(ctx, calls...) {
-			partition := trip[i].lane.partition()
-			if result.err != nil {
-				found.errs[partition] = result.err
-				continue
-			}
-			view := &found.dictionary.partitions[partition]
-			view.proofs = view.proofs.with(trip[i].read(result.reply, found.bits))
-			view.erased, view.size = result.text(3), int(result.int(4))
-			view.erasing = Pages{}
-			for ordinals, n := result.list(5), 0; n < len(ordinals); n++ {
-				view.erasing.Add(bitIn(trip[i].lane, uint32(ordinals.int(n))))
-			}
+		view.proofs, view.erasing = view.proofs.with(proof), Pages{}
+		for _, ordinal := range erasing {
+			view.erasing.Add(bitIn(runs[i].lane, uint32(ordinal)))
 		}
 	}
 	return found
 }
 
-const scriptsPerNameTrip = 256
+// ordinalBytes is an ordinal in a reply.
+const ordinalBytes = 12
 
 // nameRun is names of one lane for one script.
 type nameRun struct {
@@ -227,66 +230,93 @@ func splitNames(names []string) []nameRun {
 		if len(all) == 0 {
 			runs = append(runs, nameRun{lane: partitionLane(partition)})
 		}
-		for some := range slices.Chunk(all, namesPerScript) {
+		for some := range redisrun.Split(all, nameLoad) {
 			runs = append(runs, nameRun{partitionLane(partition), some})
 		}
 	}
 	return runs
 }
 
-func (r nameRun) appendTo(args []any) []any {
-	args = slices.Grow(args, len(r.names))
-	for i := range r.names {
-		args = append(args, &r.names[i]) // a pointer needs no allocation
+func nameLoad(name string) redisrun.Load {
+	return redisrun.Load{Args: 1, Bytes: len(name) + 2*ordinalBytes, Commands: 2}
+}
+
+// appendPointers appends arguments without an allocation for each.
+func appendPointers[T any](args []any, values []T) []any {
+	args = slices.Grow(args, len(values))
+	for i := range values {
+		args = append(args, &values[i])
 	}
 	return args
 }
 
-// read notes the ordinals in a reply of {count, tag, ordinals}.
-func (r nameRun) read(answer reply, bits map[string]Bit) Proof {
-	ordinals := answer.list(2)
-	for i, name := range r.names {
-		if ordinal := ordinals.int(i); ordinal >= 0 {
-			bits[name] = bitIn(r.lane, uint32(ordinal))
+// scan notes the ordinals in a reply of {count, tag, ordinals}, and scans what follows into more.
+func (r nameRun) scan(result redisrun.Result, bits map[string]Bit, more ...any) (Proof, error) {
+	var count int64
+	var tag string
+	var ordinals []int64
+	if err := result.Scan(append([]any{&count, &tag, &ordinals}, more...)...); err != nil {
+		return Proof{}, err
+	}
+	for i, ordinal := range ordinals {
+		if ordinal >= 0 {
+			bits[r.names[i]] = bitIn(r.lane, uint32(ordinal))
 		}
 	}
-	return Proof{uint32(answer.int(0)), answer.text(1)}
+	return Proof{uint32(count), tag}, nil
 }
 
 // Names returns the names at some ascending offsets of a page, with "" for
 // a user who has been erased.
 func (s *Store) Names(ctx context.Context, dictionary *Dictionary, page Page, offsets []uint32) ([]string, error) {
-	var blocks []uint32
-	for _, offset := range offsets {
-		blocks = append(blocks, (page.Base()+offset)/blockNames)
-	}
-	blocks = slices.Compact(blocks)
-	var calls []call
-	for some := range slices.Chunk(blocks, namesPerScript) {
-		c := call{namesScript, []string{s.keys.names(page.Lane)}, []any{dictionary.proofs(page.Lane).String()}}
-		for _, block := range some {
-			c.args = append(c.args, block)
+	names := make([]string, 0, len(offsets))
+	for len(names) < len(offsets) {
+		var blocks []uint32
+		for _, offset := range offsets[len(names):] {
+			if block := (page.Base() + offset) / blockNames; len(blocks) == 0 || block != blocks[len(blocks)-1] {
+				if len(blocks) >= s.TripBytes()/maxBlockBytes {
+					break
+				}
+				blocks = append(blocks, block)
+			}
 		}
+		lines, err := s.readBlocks(ctx, dictionary, page.Lane, blocks)
+		if err != nil {
+			return nil, err
+		}
+		for _, offset := range offsets[len(names):] {
+			ordinal := page.Base() + offset
+			block, read := lines[ordinal/blockNames]
+			if !read {
+				break
+			}
+			if int(ordinal%blockNames) >= len(block)-1 { // the last line ends in a newline too
+				return nil, s.BadKey(s.keys.names(page.Lane), errors.New("it has no name for ordinal "+strconv.Itoa(int(ordinal))))
+			}
+			name, _, _ := strings.Cut(block[ordinal%blockNames], "\t")
+			names = append(names, strings.Clone(name))
+		}
+	}
+	return names, nil
+}
+
+// readBlocks returns the lines of each block.
+func (s *Store) readBlocks(ctx context.Context, dictionary *Dictionary, lane Lane, blocks []uint32) (map[uint32][]string, error) {
+	var calls []redisrun.Call
+	for some := range redisrun.Split(blocks, func(uint32) redisrun.Load { return redisrun.Load{Args: 1, Bytes: maxBlockBytes} }) {
+		c := namesScript.Call([]string{s.keys.names(lane)}, appendPointers([]any{dictionary.proofs(lane).String()}, some)...)
+		c.ReplyBytes = len(some) * maxBlockBytes
 		calls = append(calls, c)
 	}
 	lines := make(map[uint32][]string, len(blocks))
-	for n, result := range s.run(ctx, calls...) {
-		if result.err != nil {
-			return nil, result.err
+	for _, result := range s.Run(ctx, calls...) {
+		var texts []string
+		if err := result.Scan(&texts); err != nil {
+			return nil, err
 		}
-		for i := range result.reply {
-			lines[blocks[n*namesPerScript+i]] = strings.Split(result.text(i), "\n")
+		for _, text := range texts {
+			lines[blocks[len(lines)]] = strings.Split(text, "\n")
 		}
 	}
-	names := make([]string, len(offsets))
-	for i, offset := range offsets {
-		ordinal := page.Base() + offset
-		block := lines[ordinal/blockNames]
-		if int(ordinal%blockNames) >= len(block)-1 { // the last line ends in a newline too
-			return nil, badKey(s.keys.names(page.Lane), errors.New("it has no name for ordinal "+strconv.Itoa(int(ordinal))))
-		}
-		name, _, _ := strings.Cut(block[ordinal%blockNames], "\t")
-		names[i] = strings.Clone(name)
-	}
-	return names, nil
+	return lines, nil
 }

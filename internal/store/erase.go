@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/hex"
+	"errors"
 	"slices"
 	"time"
 
@@ -11,19 +12,23 @@ import (
 
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
 var (
-	eraseScript         = loadScript("erase")
-	announceEraseScript = loadScript("announce_erase")
+	eraseScript         = redisrun.NewScript(lua("erase"))
+	announceEraseScript = redisrun.NewScript(lua("announce_erase"))
 )
 
-// eraser is one attempt to erase one user.
+// eraser is one attempt to erase one user, or to finish the erases of a lane.
 type eraser struct {
 	store   *Store
 	lane    Lane
 	token   string
 	receipt int64
+
+	id     string
+	bridge *Bridge // nil if there is none, or the ID is unknown
 }
 
 // Erase removes a valid ID from every page and from the dictionary, and from
@@ -32,200 +37,114 @@ type eraser struct {
 func (s *Store) Erase(ctx context.Context, id string, bridge *Bridge) (err error) {
 	const attempts = 3
 	for range attempts {
-		e := &eraser{store: s, lane: LaneOf(id), token: newToken()}
-		if err = e.erase(ctx, id, bridge); CauseOf(err) != CauseStale {
+		e := &eraser{store: s, lane: LaneOf(id), token: newToken(), id: id, bridge: bridge}
+		if err = e.erase(ctx); redisrun.CauseOf(err) != redisrun.Stale {
 			break
 		}
 	}
 	return err
 }
 
-// FinishErasing completes the erases of names that were cut short.
-func (s *Store) FinishErasing(ctx context.Context) error {
-	dictionary, _, err := s.LookUp(ctx, nil)
-	for partition, view := range dictionary.partitions {
-		if err == nil && len(view.erasing) > 0 {
+// FinishErasing completes the erases of names that were cut short, in each
+// lane whatever happens in the others.
+func (s *Store) FinishErasing(ctx context.Context) (err error) {
+	found := s.lookUp(ctx, nil, [Partitions]proofs{})
+	for partition, view := range found.dictionary.partitions {
+		laneErr := found.errs[partition]
+		if laneErr == nil && len(view.erasing) > 0 {
 			e := &eraser{store: s, lane: partitionLane(partition), token: newToken()}
 			// An empty step first, so that the receipt covers the reading of the ordinals.
-			if _, err = e.step(ctx, "clear", nil); err == nil {
-				err = e.clearSetAside(ctx)
+			if _, laneErr = e.run(ctx, e.step("clear", nil)); laneErr == nil {
+				laneErr = e.clearSetAside(ctx)
 			}
 		}
+		err = redisrun.Worst(err, laneErr)
 	}
 	return err
 }
 
-func (e *eraser) erase(ctx context.Context, id string, bridge *Bridge) error {
+func (e *eraser) erase(ctx context.Context) error {
 	s := e.store
-	cal, err := s.Calendar(ctx)
+	found, err := s.survey(ctx, false)
 	if err != nil {
 		return err
 	}
-	sum, name := digestOf([]byte(id)), id
-	small, isSmall := ident.Small(id)
+	sum, name := digestOf([]byte(e.id)), e.id
+	small, isSmall := ident.Small(e.id)
 	if isSmall {
 		name = ""
 	}
-	logKeep := cal.Keep[calendar.Day] + 48*time.Hour
+	logKeep := found.Keep[calendar.Day] + 48*time.Hour
 	keys := []string{s.keys.eraseLog(e.lane), s.keys.ordinals(e.lane), s.keys.erasing(e.lane)}
-	if _, err := e.step(ctx, "begin", keys, hex.EncodeToString(sum[:]), name, int64(logKeep.Seconds())); err != nil {
+	if _, err := e.run(ctx, e.step("begin", keys, hex.EncodeToString(sum[:]), name, int64(logKeep.Seconds()))); err != nil {
 		return err
 	}
 
 	// At once, before another process takes the bits in, and again at the end,
 	// for a flush that was about to mirror them.
-	if err := bridge.clear(ctx, id); err != nil {
+	var minutes []int64
+	for _, now := range []time.Time{s.config.Now(), found.redisTime} {
+		// One more at each end, for a key about to expire and a writer whose clock is ahead.
+		minutes = slices.Concat(minutes, minutesAt(now.Add(-time.Minute)), minutesAt(now.Add(time.Minute)))
+	}
+	minutes = slices.Compact(slices.Sorted(slices.Values(minutes)))
+	if err := e.bridge.clear(ctx, e.id, minutes); err != nil {
 		return err
 	}
 	if isSmall {
-		err = e.clearEverywhere(ctx, SmallBit(small))
+		err = e.sweep(ctx, SmallBit(small))
 	} else {
 		err = e.clearSetAside(ctx)
 	}
-	if callsOff(err) {
+	if redisrun.StopsWork(err) {
 		return err
 	}
-	_, announceErr := s.runOne(ctx, call{announceEraseScript, []string{s.keys.meta()}, []any{e.token}})
-	if err := cmp.Or(err, announceErr, bridge.clear(ctx, id)); err != nil {
+	announceErr := s.RunOne(ctx, announceEraseScript.Call([]string{s.keys.meta()}, e.token))
+	if err := cmp.Or(err, announceErr, e.bridge.clear(ctx, e.id, minutes)); err != nil {
 		return err
 	}
-	return s.settleReceipt(ctx, s.keys.receipt(e.lane, e.token), e.receipt)
+	return s.Confirm(ctx, s.keys.receipt(e.lane, e.token), e.receipt)
 }
 
 // clearSetAside removes every ordinal of the lane that is being erased, and then its name.
-func (e *eraser) clearSetAside(ctx context.Context) error {
+func (e *eraser) clearSetAside(ctx context.Context) (damage error) {
 	found := e.store.lookUp(ctx, nil, [Partitions]proofs{})
 	if err := found.errs[e.lane.partition()]; err != nil {
 		return err
 	}
-	var ordinals []any
-	var damage error
+	keys := []string{e.store.keys.names(e.lane), e.store.keys.erasing(e.lane)}
 	for page, offsets := range found.dictionary.partitions[e.lane.partition()].erasing {
 		for offset := range roaring.Values(offsets) {
-			if damage = weightier(damage, e.clearEverywhere(ctx, Bit{page, offset})); callsOff(damage) {
+			err := e.sweep(ctx, Bit{page, offset})
+			if err == nil {
+				_, err = e.run(ctx, e.step("finish", keys, page.Base()+offset))
+			}
+			if damage = redisrun.Worst(damage, err); redisrun.StopsWork(damage) {
 				return damage
 			}
-			ordinals = append(ordinals, page.Base()+offset)
 		}
 	}
-	if damage != nil {
-		return damage
-	}
-	_, err := e.step(ctx, "finish", []string{e.store.keys.names(e.lane), e.store.keys.erasing(e.lane)}, ordinals...)
-	return err
+	return damage
 }
 
-func (e *eraser) step(ctx context.Context, name string, keys []string, args ...any) (reply, error) {
+// step returns the call of one step of lua/erase.lua.
+func (e *eraser) step(name string, keys []string, args ...any) redisrun.Call {
 	k := e.store.keys
-	answer, err := e.store.runOne(ctx, call{
-		eraseScript,
-		append([]string{k.state(e.lane), k.receipt(e.lane, e.token)}, keys...),
-		append([]any{name, e.receipt, e.token}, args...),
-	})
-	if err != nil {
-		return nil, err
-	}
-	e.receipt = answer.int(0)
-	return answer.list(1), nil
+	return eraseScript.Call(append([]string{k.state(e.lane), k.receipt(e.lane, e.token)}, keys...), append([]any{name, e.receipt, e.token}, args...)...)
 }
 
-// clearEverywhere looks at every tier by itself, since a flush that failed
-// half way may have left a user in a minute but not in its day.
-func (e *eraser) clearEverywhere(ctx context.Context, bit Bit) error {
-	// Read after the erase was logged, so it lists every page that may hold the user.
-	found, err := e.store.survey(ctx, true)
-	if err != nil {
-		return err
-	}
-	var buckets []calendar.Bucket
-	now := e.store.config.Now()
-	for _, tier := range calendar.Tiers {
-		buckets = append(buckets, found.Stored(tier, now)...)
-	}
-	var damage error // one bad key does not keep the user in all the others
-	for events := range slices.Chunk(append(found.eventNames, ident.DefaultEvent), eventsPerScript) {
-		if damage = weightier(damage, e.clearEvents(ctx, events, bit, buckets)); callsOff(damage) {
-			break
+// run returns each step's result. A receipt that is handed out twice shows a failover between them.
+func (e *eraser) run(ctx context.Context, steps ...redisrun.Call) ([][]int64, error) {
+	numbers, seen := make([][]int64, len(steps)), map[int64]bool{}
+	for i, result := range e.store.Run(ctx, steps...) {
+		var receipt int64
+		if err := result.Scan(&receipt, &numbers[i]); err != nil {
+			return nil, err
 		}
+		if seen[receipt] {
+			return nil, redisrun.Fail(redisrun.Stale, errors.New("a failover split the pipeline"))
+		}
+		seen[receipt], e.receipt = true, max(e.receipt, receipt)
 	}
-	return damage
-}
-
-func (e *eraser) clearEvents(ctx context.Context, events []string, bit Bit, buckets []calendar.Bucket) error {
-	view, err := e.store.View(ctx, events...)
-	if half := len(events) / 2; CauseOf(err) == CauseBadKey && half > 0 {
-		return weightier(e.clearEvents(ctx, events[:half], bit, buckets), e.clearEvents(ctx, events[half:], bit, buckets))
-	} else if err != nil {
-		return err
-	}
-	var refs []Ref
-	for i, event := range events {
-		if refs = view.AppendRefs(refs, event, bit.Page, buckets); len(refs) < 4*PagesPerTrip && i < len(events)-1 {
-			continue
-		}
-		for some := range slices.Chunk(refs, PagesPerTrip) {
-			if err = weightier(err, e.clear(ctx, some, bit.Offset)); callsOff(err) {
-				return err
-			}
-		}
-		refs = refs[:0]
-	}
-	return err
-}
-
-func (e *eraser) clear(ctx context.Context, refs []Ref, offset uint32) (damage error) {
-	var todo []location
-	for _, ref := range refs {
-		todo = append(todo, ref.location())
-	}
-	probe := probeFor(roaring.BitmapOf(offset))
-	for attempt := 0; len(todo) > 0; attempt++ {
-		if attempt == maxConflicts {
-			return errConflict
-		}
-		pages := make([]*fetching, len(todo))
-		for i, at := range todo {
-			pages[i] = &fetching{at: at, packed: e.store.cache.get(at).packed, want: probe}
-		}
-		e.store.fetch(ctx, pages, nil)
-		for _, page := range pages {
-			if damage = weightier(damage, page.err); callsOff(damage) {
-				return damage
-			}
-		}
-		pages = slices.DeleteFunc(pages, func(page *fetching) bool {
-			return page.err != nil || (page.plain != "1" && !page.packed.has(offset))
-		})
-		todo = nil
-		for some := range slices.Chunk(pages, packsPerLane) {
-			changed, err := e.clearPages(ctx, some, offset)
-			if err != nil {
-				return err
-			}
-			todo = append(todo, changed...)
-		}
-		if len(todo) > 0 {
-			sleep(ctx, conflictPause(attempt))
-		}
-	}
-	return damage
-}
-
-func callsOff(err error) bool { return err != nil && CauseOf(err) != CauseBadKey }
-
-func (e *eraser) clearPages(ctx context.Context, pages []*fetching, offset uint32) (changed []location, err error) {
-	keys, args := []string(nil), []any{offset}
-	for _, page := range pages {
-		var value []byte
-		if page.packed.has(offset) {
-			value = encodePacked(roaring.AndNot(page.packed.users, roaring.BitmapOf(offset)))
-		}
-		keys = append(keys, e.store.keys.packed(page.at), e.store.keys.plain(page.at))
-		args = append(args, page.packed.header, value)
-	}
-	numbers, err := e.step(ctx, "clear", keys, args...)
-	for i := range numbers {
-		changed = append(changed, pages[numbers.int(i)].at)
-	}
-	return changed, err
+	return numbers, nil
 }

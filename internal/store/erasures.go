@@ -3,7 +3,7 @@ package store
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/hex"
+	"maps"
 	"strconv"
 	"time"
 
@@ -27,19 +27,15 @@ type Erasures struct {
 	lanes  [Lanes]bool
 }
 
-// add reads the (digest, age) pairs of a reply that arrived at the given time.
-func (e *Erasures) add(lane Lane, log reply, arrived time.Time) {
-	for ; len(log) > 0; log = log[2:] {
-		bytes, err := hex.DecodeString(log.text(0))
-		if err != nil || len(bytes) != len(digest{}) {
-			continue
-		}
-		if e.latest == nil {
-			e.latest = map[digest]time.Time{}
-		}
-		e.latest[digest(bytes)] = arrived.Add(-time.Duration(log.int(1)) * time.Microsecond)
-		e.lanes[lane] = true
+func (e *Erasures) add(lane Lane, erased map[digest]time.Time) {
+	if len(erased) == 0 {
+		return
 	}
+	if e.latest == nil {
+		e.latest = map[digest]time.Time{}
+	}
+	maps.Copy(e.latest, erased)
+	e.lanes[lane] = true
 }
 
 // Any reports whether anybody was erased.
@@ -101,18 +97,16 @@ func (v *View) EraseNotice() string { return v.found.eraseNotice() }
 
 // ErasuresSince returns everybody who was erased since a time of this machine's clock.
 func (s *Store) ErasuresSince(ctx context.Context, since time.Time) (Erasures, error) {
-	calls := make([]call, Lanes)
+	queries := make([]laneQuery, Lanes)
 	for lane := range Lanes {
-		calls[lane] = s.inspectCall(lane, "", &laneMemory{}, since)
+		queries[lane].lane = lane
 	}
 	var erasures Erasures
-	results := s.run(ctx, calls...)
-	arrived := time.Now()
-	for lane, result := range results {
-		if result.err != nil {
-			return Erasures{}, result.err
+	for lane, report := range s.inspect(ctx, "", since, queries) {
+		if report.err != nil {
+			return Erasures{}, report.err
 		}
-		erasures.add(Lane(lane), result.list(4), arrived)
+		erasures.add(Lane(lane), report.erasures)
 	}
 	return erasures, nil
 }

@@ -5,18 +5,21 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
 var (
-	surveyScript    = loadScript("survey")
-	establishScript = loadScript("establish")
-	noteLaneScript  = loadScript("note_lane")
+	surveyScript    = redisrun.NewScript(lua("registry", "survey"))
+	establishScript = redisrun.NewGrowingScript(lua("establish"))
+	noteLaneScript  = redisrun.NewScript(lua("note_lane"))
 )
 
 // namespace is the part of the meta that never changes while the meta exists.
@@ -33,10 +36,12 @@ type survey struct {
 	namedEvents int
 	eventNames  []string // only if asked for
 	registry    map[string]map[Page]days
+	garbage     map[string][]string // the fields of each event that mean nothing
 }
 
-func (s survey) lostAt() int64 {
-	seconds, _ := strconv.ParseInt(s.meta["lost_at"], 10, 64)
+// time returns a time that the meta records, or 0.
+func (s survey) time(field string) int64 {
+	seconds, _ := strconv.ParseInt(s.meta[field], 10, 64)
 	return seconds
 }
 
@@ -67,26 +72,29 @@ func (s *Store) KnownCalendar() calendar.Calendar {
 func (s *Store) survey(ctx context.Context, listEvents bool, events ...string) (survey, error) {
 	// Taken before the read, or a meta written meanwhile would look lost.
 	known := s.known.Load()
-	c := call{surveyScript, []string{s.keys.meta(), s.keys.events()}, []any{listEvents}}
-	for _, event := range events {
-		c.keys = append(c.keys, s.keys.registry(event))
+	runs := slices.Collect(redisrun.Split(events, registryLoad))
+	if len(runs) == 0 {
+		runs = append(runs, nil)
 	}
-	answer, err := s.runOne(ctx, c)
-	if err != nil {
-		return survey{}, err
+	calls := make([]redisrun.Call, len(runs))
+	for n, some := range runs {
+		calls[n] = s.registryCall(surveyScript, listEvents && n == len(runs)-1, some)
+		calls[n].ReplyBytes = len(some) * registryLoad("").Bytes
 	}
-	found := survey{
-		meta:        answer.list(0).fields(),
-		redisTime:   time.Unix(answer.int(1), 0),
-		namedEvents: int(answer.int(2)),
-		registry:    make(map[string]map[Page]days, len(events)),
-	}
-	for names, i := answer.list(3), 0; i < len(names); i++ {
-		found.eventNames = append(found.eventNames, names.text(i))
-	}
-	for i, event := range events {
-		if found.registry[event], err = parseRegistry(answer.list(4 + i)); err != nil {
-			return survey{}, badKey(s.keys.registry(event), err)
+	found := survey{registry: make(map[string]map[Page]days, len(events)), garbage: map[string][]string{}}
+	for n, result := range s.Run(ctx, calls...) {
+		var seconds int64
+		hashes := make([]map[string]string, len(runs[n]))
+		into := []any{&found.meta, &seconds, &found.namedEvents, &found.eventNames}
+		for i := range hashes {
+			into = append(into, &hashes[i])
+		}
+		if err := result.Scan(into...); err != nil {
+			return survey{}, err
+		}
+		found.redisTime = time.Unix(seconds, 0)
+		for i, event := range runs[n] {
+			found.registry[event], found.garbage[event] = parseRegistry(hashes[i])
 		}
 	}
 	if known != nil && found.meta["epoch"] == known.epoch && found.meta["format"] == format {
@@ -103,12 +111,13 @@ func (s *Store) adopt(ctx context.Context, known *namespace, found survey) (surv
 		wanted, knownEpoch = known.Calendar, known.epoch
 	}
 	if found.meta["format"] == "" || known != nil {
-		args := append([]any{knownEpoch}, s.newMeta(wanted)...)
-		answer, err := s.runOne(ctx, call{establishScript, []string{s.keys.meta()}, args})
-		if err != nil {
+		c := establishScript.Call([]string{s.keys.meta()}, append([]any{knownEpoch}, s.newMeta(wanted)...)...)
+		if known == nil { // or else pages may have outlived their registry
+			c.Args = append(c.Args, "unused:events", 1, "unused:pages:"+ident.DefaultEvent, 1)
+		}
+		if err := s.RunOne(ctx, c, &found.meta); err != nil {
 			return survey{}, err
 		}
-		found.meta = answer.fields()
 	}
 	recorded, err := s.parseMeta(found.meta)
 	if err == nil {
@@ -152,11 +161,11 @@ func (s *Store) parseMeta(meta map[string]string) (recorded calendar.Calendar, e
 	}
 	for _, tier := range calendar.Tiers {
 		if recorded.Keep[tier], err = calendar.ParseDuration(meta[keepField(tier)]); err != nil || recorded.Keep[tier] <= 0 {
-			return recorded, badKey(s.keys.meta(), fmt.Errorf("%s is %.40q", keepField(tier), meta[keepField(tier)]))
+			return recorded, s.BadKey(s.keys.meta(), fmt.Errorf("%s is %.40q", keepField(tier), meta[keepField(tier)]))
 		}
 	}
 	if err := recorded.Keep.Check(); err != nil {
-		return recorded, badKey(s.keys.meta(), fmt.Errorf("%s", err.Error()))
+		return recorded, s.BadKey(s.keys.meta(), fmt.Errorf("%s", err.Error()))
 	}
 	return recorded, nil
 }
@@ -191,12 +200,18 @@ func (s *Store) noteLane(ctx context.Context, found survey, lane Lane, epoch str
 	if recorded != "" || !ownsLane(found, epoch) {
 		lostAt = s.config.Now().Unix()
 	}
-	answer, err := s.runOne(ctx, call{noteLaneScript, []string{s.keys.meta()}, []any{laneField(lane), recorded, epoch, lostAt}})
-	if err != nil {
-		return lostAt, err
-	}
-	return answer.int(0), nil
+	err = s.RunOne(ctx, noteLaneScript.Call([]string{s.keys.meta()}, laneField(lane), recorded, epoch, lostAt), &lostAt)
+	return lostAt, err
 }
+
+// noteLoss records in the meta of the given epoch that history up to a time may be missing.
+func (s *Store) noteLoss(ctx context.Context, epoch string, lostAt int64) error {
+	return s.RunOne(ctx, noteLaneScript.Call([]string{s.keys.meta()}, "epoch", epoch, epoch, lostAt))
+}
+
+// lossOf is the time to record for a page of the bucket that cannot be read.
+// It is recorded at once, since nothing would show the loss after the key is deleted.
+func (s *Store) lossOf(bucket calendar.Bucket) int64 { return min(bucket.End-1, s.config.Now().Unix()) }
 
 // ownsLane reports whether a lane was opened under this meta, whose epoch then starts the lane's.
 func ownsLane(found survey, laneEpoch string) bool { return strings.HasPrefix(laneEpoch, found.epoch) }

@@ -7,17 +7,18 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
 var (
-	claimScript = loadScript("claim")
-	foldScript  = loadScript("fold")
+	claimScript = redisrun.NewScript(lua("claim"))
+	foldScript  = redisrun.NewScript(lua("fold"))
 )
 
 const (
 	// PackLease is how long the pages of a packer that died stay untouched.
 	PackLease = 30 * time.Second
-	// packsPerLane at a time bound both this process's memory and each script's time.
+	// packsPerLane are leased at a time, so that they are done before the lease ends.
 	packsPerLane = 32
 	packAttempts = 3
 )
@@ -39,11 +40,12 @@ func (s *Store) Pack(ctx context.Context) error {
 		due, more, claimErr := s.claim(ctx, lanes)
 		for attempt := 0; attempt < packAttempts && len(due) > 0; attempt++ {
 			var foldErr error
-			if due, foldErr = s.fold(ctx, due, found.Keep[calendar.Day]); foldErr != nil {
-				return foldErr
-			}
+			due, foldErr = s.fold(ctx, due, found.Keep[calendar.Day])
+			err = redisrun.Worst(err, foldErr)
 		}
-		lanes, err = more, weightier(err, claimErr)
+		if lanes, err = more, redisrun.Worst(err, claimErr); redisrun.StopsWork(err) && !s.Sharded() {
+			break
+		}
 	}
 	return err
 }
@@ -51,22 +53,23 @@ func (s *Store) Pack(ctx context.Context) error {
 // claim returns pages to pack, and the lanes that may have more.
 func (s *Store) claim(ctx context.Context, lanes []Lane) (due []location, more []Lane, err error) {
 	now := s.config.Now()
-	calls := make([]call, len(lanes))
+	calls := make([]redisrun.Call, len(lanes))
 	for i, lane := range lanes {
-		calls[i] = call{claimScript, []string{s.keys.plainIndex(lane)}, []any{now.Unix(), now.Add(PackLease).Unix(), packsPerLane}}
+		calls[i] = claimScript.Call([]string{s.keys.plainIndex(lane)}, now.Unix(), now.Add(PackLease).Unix(), packsPerLane)
 	}
-	for i, result := range s.run(ctx, calls...) {
-		due, err = appendLocations(due, lanes[i], result.reply), weightier(err, result.err)
-		if len(result.reply) == packsPerLane {
+	for i, result := range s.Run(ctx, calls...) {
+		var members []string
+		err = redisrun.Worst(err, result.Scan(&members))
+		if due = appendLocations(due, lanes[i], members); len(members) == packsPerLane {
 			more = append(more, lanes[i])
 		}
 	}
 	return due, more, err
 }
 
-func appendLocations(locations []location, lane Lane, members reply) []location {
-	for i := range members {
-		locations = append(locations, location{lane, members.text(i)})
+func appendLocations(locations []location, lane Lane, members []string) []location {
+	for _, member := range members {
+		locations = append(locations, location{lane, member})
 	}
 	return locations
 }
@@ -77,34 +80,51 @@ func (s *Store) fold(ctx context.Context, due []location, longestKeep time.Durat
 	for i, at := range due {
 		pages[i] = &fetching{at: at, want: plainBytes}
 	}
-	s.fetch(ctx, pages, nil)
-
-	var calls []call
-	var lanes []Lane
-	for _, page := range pages { // those of one lane come together
-		plain, decodeErr := decodePlain(page.plain)
-		if page.err != nil || decodeErr != nil {
+	stopped := s.fetchEach(ctx, pages, func(pages []*fetching) error {
+		var byLane [Lanes][]swap
+		for _, page := range pages {
 			// A bad key is for the flushes and queries that need it to report.
-			if CauseOf(page.err) != CauseBadKey {
-				err = weightier(err, page.err)
+			if plain, decodeErr := decodePlain(page.plain); redisrun.StopsWork(page.err) {
+				return page.err
+			} else if page.err == nil && decodeErr == nil {
+				byLane[page.at.lane] = append(byLane[page.at.lane], swap{page, page.packed.adding(plain)})
 			}
-			continue
 		}
-		if len(lanes) == 0 || lanes[len(lanes)-1] != page.at.lane {
-			lanes = append(lanes, page.at.lane)
-			calls = append(calls, call{foldScript, []string{s.keys.plainIndex(page.at.lane)}, []any{int64(longestKeep.Seconds())}})
+		var calls []redisrun.Call
+		var swaps [][]swap
+		for lane := range Lanes {
+			for some := range redisrun.Split(byLane[lane], swap.load) {
+				c := foldScript.Call([]string{s.keys.plainIndex(lane)}, int64(longestKeep.Seconds()))
+				for _, page := range some {
+					sum := sha1.Sum([]byte(page.plain))
+					c.Keys = append(c.Keys, s.keys.packed(page.at), s.keys.plain(page.at))
+					c.Args = append(c.Args, page.at.name, page.packed.header, hex.EncodeToString(sum[:]), page.value)
+				}
+				calls, swaps = append(calls, c), append(swaps, some)
+			}
 		}
-		sum, c := sha1.Sum([]byte(page.plain)), &calls[len(calls)-1]
-		c.keys = append(c.keys, s.keys.packed(page.at), s.keys.plain(page.at))
-		c.args = append(c.args, page.at.name, page.packed.header, hex.EncodeToString(sum[:]), page.packed.adding(plain))
-	}
-	for i, result := range s.run(ctx, calls...) {
-		changed, err = appendLocations(changed, lanes[i], result.reply), weightier(err, result.err)
-		if result.err == nil {
-			s.packedPages.Add(uint64(len(calls[i].keys)/2 - len(result.reply)))
+		for i, result := range s.Run(ctx, calls...) {
+			var members []string
+			if scanErr := result.Scan(&members); scanErr != nil {
+				err = redisrun.Worst(err, scanErr)
+				continue
+			}
+			changed = appendLocations(changed, swaps[i][0].at.lane, members)
+			s.packedPages.Add(uint64(len(swaps[i]) - len(members)))
 		}
-	}
-	return changed, err
+		return nil
+	})
+	return changed, redisrun.Worst(err, stopped)
+}
+
+// swap is a page as it was read, and the packed value to put in its place, if any.
+type swap struct {
+	*fetching
+	value []byte
+}
+
+func (s swap) load() redisrun.Load {
+	return redisrun.Load{Args: 6, Bytes: 3*len(s.at.name) + len(s.plain) + len(s.value), Commands: 8}
 }
 
 // PackedPages returns how many pages Pack has packed.

@@ -53,8 +53,7 @@ func (w *Writer) recordLoss(ctx context.Context) error {
 	if w.unrecordedLoss == 0 {
 		return nil
 	}
-	epoch := w.found.epoch
-	_, err := w.store.runOne(ctx, call{noteLaneScript, []string{w.store.keys.meta()}, []any{"epoch", epoch, epoch, w.unrecordedLoss}})
+	err := w.store.noteLoss(ctx, w.found.epoch, w.unrecordedLoss)
 	if err == nil {
 		w.unrecordedLoss = 0
 	}

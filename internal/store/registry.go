@@ -2,23 +2,23 @@ package store
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
 var (
-	registerScript = loadScript("register")
-	pruneScript    = loadScript("prune")
+	registerScript = redisrun.NewGrowingScript(lua("common", "registry", "register"))
+	pruneScript    = redisrun.NewScript(lua("registry", "prune"))
 )
-
-const eventsPerScript = 500
 
 // days is the first and last day on which an event has a page.
 type days struct{ first, last calendar.Date }
@@ -32,19 +32,32 @@ func (d days) widened(other days) days {
 	return days{min(d.first, other.first), max(d.last, other.last)}
 }
 
-func parseRegistry(hash reply) (map[Page]days, error) {
-	pages := make(map[Page]days, len(hash)/2)
-	for i := 0; i+1 < len(hash); i += 2 {
-		page, ok := parsePageField(hash.text(i))
-		firstText, lastText, _ := strings.Cut(hash.text(i+1), " ")
-		first, firstErr := strconv.ParseInt(firstText, 10, 32)
-		last, lastErr := strconv.ParseInt(lastText, 10, 32)
-		if !ok || firstErr != nil || lastErr != nil {
-			return nil, fmt.Errorf("field %.40q holds %.40q", hash.text(i), hash.text(i+1))
+func parseRegistry(hash map[string]string) (pages map[Page]days, garbage []string) {
+	pages = make(map[Page]days, len(hash))
+	for field, value := range hash {
+		page, ok := parsePageField(field)
+		firstText, lastText, _ := strings.Cut(value, " ")
+		first, firstErr := time.Parse("20060102", firstText)
+		last, lastErr := time.Parse("20060102", lastText)
+		if !ok || firstErr != nil || lastErr != nil || last.Before(first) {
+			garbage = append(garbage, field)
+			continue
 		}
-		pages[page] = days{calendar.Date(first), calendar.Date(last)}
+		pages[page] = days{calendar.DateOf(first), calendar.DateOf(last)}
 	}
-	return pages, nil
+	return pages, garbage
+}
+
+// registryLoad is that of reading one event's entries, if its IDs are spread over every page.
+func registryLoad(string) redisrun.Load { return redisrun.Load{Args: 2, Bytes: 12 << 10, Commands: 90} }
+
+// registryCall is the call of a script that goes through the registry keys of some events.
+func (s *Store) registryCall(script *redisrun.Script, arg any, events []string) redisrun.Call {
+	c := script.Call([]string{s.keys.meta(), s.keys.events()}, arg, "")
+	for _, event := range events {
+		c.Keys, c.Args = append(c.Keys, s.keys.registry(event)), append(c.Args, event)
+	}
+	return c
 }
 
 type eventPage struct {
@@ -52,59 +65,96 @@ type eventPage struct {
 	page  Page
 }
 
-// register has the registry acknowledge the pieces' pages and days, so that
-// no page exists that queries would not look for. It returns the events for
-// which there is no room.
-func (w *Writer) register(ctx context.Context, pieces []*piece) (refused map[string]bool, err error) {
-	needed := map[string]map[Page]days{}
+// unregistered returns the pieces' pages and days that the registry has not acknowledged.
+func (w *Writer) unregistered(pieces []*piece) map[eventPage]days {
+	needed := map[eventPage]days{}
 	for _, p := range pieces {
-		date := p.buckets[calendar.Day].Date
-		if known := w.registered[eventPage{p.event, p.page}]; !known.holds(date) {
-			if needed[p.event] == nil {
-				needed[p.event] = map[Page]days{}
-			}
+		key, date := eventPage{p.event, p.page}, p.buckets[calendar.Day].Date
+		if known := w.registered[key]; !known.holds(date) {
 			// The known days go along, in case they have been pruned meanwhile.
-			needed[p.event][p.page] = needed[p.event][p.page].widened(known.widened(days{date, date}))
+			needed[key] = needed[key].widened(known.widened(days{date, date}))
 		}
 	}
-	var calls []call
-	for events := range slices.Chunk(slices.Sorted(maps.Keys(needed)), eventsPerScript) {
+	return needed
+}
+
+// register has the registry acknowledge pages and days, so that no page exists
+// that queries would not look for. It returns why some events cannot have any.
+func (w *Writer) register(ctx context.Context, needed map[eventPage]days) (barred map[string]error, err error) {
+	s := w.store
+	sorted := slices.SortedFunc(maps.Keys(needed), func(a, b eventPage) int { return strings.Compare(a.event, b.event) })
+	var calls []redisrun.Call
+	for some := range redisrun.Split(sorted, func(eventPage) redisrun.Load { return redisrun.Load{Args: 6, Bytes: 300, Commands: 8} }) {
 		c := w.admittedCall(registerScript, metaLane)
-		c.keys = append(c.keys, w.store.keys.events())
-		c.args = append(c.args, w.store.config.MaxEvents, ident.DefaultEvent)
-		for _, event := range events {
-			c.keys = append(c.keys, w.store.keys.registry(event))
-			c.args = append(c.args, event, len(needed[event]))
-			for page, span := range needed[event] {
-				c.args = append(c.args, pageField(page), int(span.first), int(span.last))
+		c.Keys, c.Args = append(c.Keys, s.keys.events()), append(c.Args, s.config.MaxEvents)
+		var pages *int // of the event at hand
+		for i, key := range some {
+			if i == 0 || key.event != some[i-1].event {
+				pages = new(int)
+				c.Keys, c.Args = append(c.Keys, s.keys.registry(key.event)), append(c.Args, key.event, pages)
 			}
+			*pages++
+			c.Args = needed[key].appendEntry(c.Args, key.page)
 		}
 		calls = append(calls, c)
 	}
-	refused = map[string]bool{}
+	barred = map[string]error{}
 	for _, result := range w.runAdmitted(ctx, calls, slices.Repeat([]Lane{metaLane}, len(calls))) {
-		if result.err != nil {
-			return nil, result.err
+		var noRoom, spoilt []string
+		if err := result.Scan(&noRoom, &spoilt); err != nil {
+			return nil, err
 		}
-		for names, i := result.list(1), 0; i < len(names); i++ {
-			refused[names.text(i)] = true
+		for _, event := range noRoom {
+			barred[event] = buffer.TooManyEvents(event, s.config.MaxEvents)
 		}
-	}
-	for event, pages := range needed {
-		if refused[event] {
-			continue
-		}
-		for page, span := range pages {
-			w.registered[eventPage{event, page}] = span
+		for _, event := range spoilt {
+			barred[event] = s.BadKey(s.keys.registry(event), errors.New("WRONGTYPE: it is not a hash"))
 		}
 	}
-	return refused, nil
+	acknowledged := map[string]map[Page]days{}
+	for key, span := range needed {
+		if barred[key.event] == nil {
+			if w.registered[key] = span; acknowledged[key.event] == nil {
+				acknowledged[key.event] = map[Page]days{}
+			}
+			acknowledged[key.event][key.page] = span
+		}
+	}
+	s.witness.add(w.found.epoch, acknowledged)
+	return barred, nil
+}
+
+func (d days) appendEntry(args []any, page Page) []any {
+	return append(args, pageField(page), strconv.Itoa(int(d.first)), strconv.Itoa(int(d.last)))
 }
 
 // Events returns the named events in the registry, in no order.
 func (s *Store) Events(ctx context.Context) ([]string, error) {
-	found, err := s.survey(ctx, true)
+	found, err := s.wholeList(ctx, false)
 	return found.eventNames, err
+}
+
+// eventSample is a few of the named events, for as long as there are so many in all.
+type eventSample struct {
+	all   int
+	names []string
+}
+
+// SomeEvents returns the first few named events, and how many there are.
+func (v *View) SomeEvents(ctx context.Context, few int) (names []string, all int, err error) {
+	sample := v.store.someEvents.Load()
+	if v.found.namedEvents == 0 {
+		return nil, 0, nil
+	} else if sample == nil || sample.all != v.found.namedEvents {
+		found, err := v.store.survey(ctx, true)
+		if err != nil {
+			return nil, 0, err
+		}
+		slices.Sort(found.eventNames)
+		sample = &eventSample{found.namedEvents, slices.Clone(found.eventNames[:min(few, len(found.eventNames))])}
+		v.store.someEvents.Store(sample)
+	}
+	return sample.names, sample.all, nil
 }
 
 // Prune removes the registry entries whose pages have all expired.
@@ -113,18 +163,17 @@ func (s *Store) Prune(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// By the slower of the two clocks, and a day later, so that one machine
-	// with a wrong date cannot hide live history from all the others.
-	now := slices.MinFunc([]time.Time{s.config.Now(), found.redisTime}, time.Time.Compare)
-	oldest := found.Oldest(calendar.Day, now.Add(-24*time.Hour)).Date
-	for events := range slices.Chunk(append(found.eventNames, ident.DefaultEvent), eventsPerScript) {
-		c := call{pruneScript, []string{s.keys.events()}, []any{int(oldest)}}
-		for _, event := range events {
-			c.keys, c.args = append(c.keys, s.keys.registry(event)), append(c.args, event)
-		}
-		if _, err := s.runOne(ctx, c); err != nil {
-			return err
-		}
+	var calls []redisrun.Call
+	for events := range redisrun.Split(append(found.eventNames, ident.DefaultEvent), registryLoad) {
+		calls = append(calls, s.registryCall(pruneScript, int(s.oldestStored(found).Date), events))
 	}
-	return nil
+	return s.RunAll(ctx, calls)
+}
+
+// oldestStored is the oldest day that may still have pages. It goes by the
+// slower of the two clocks, and a day later, so that one machine with a wrong
+// date cannot hide live history from all the others.
+func (s *Store) oldestStored(found survey) calendar.Bucket {
+	now := slices.MinFunc([]time.Time{s.config.Now(), found.redisTime}, time.Time.Compare)
+	return found.Oldest(calendar.Day, now.Add(-calendar.ClockLead))
 }

@@ -5,9 +5,10 @@ import (
 	"slices"
 
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
-var allocateScript = loadScript("allocate")
+var allocateScript = redisrun.NewGrowingScript(lua("common", "allocate"))
 
 // nameGenerationBytes bounds each of the two generations of each partition's cache.
 const nameGenerationBytes = 2 << 20
@@ -44,7 +45,7 @@ type resolution struct {
 	errs [Partitions]error
 }
 
-// resolve finds or allocates the ordinals of distinct names in two round trips at most.
+// resolve finds or allocates the ordinals of distinct names: first it looks all of them up.
 func (w *Writer) resolve(ctx context.Context, names map[string]struct{}) resolution {
 	resolved := resolution{bits: make(map[string]Bit, len(names))}
 	var missing []string
@@ -89,20 +90,18 @@ func (w *Writer) resolve(ctx context.Context, names map[string]struct{}) resolut
 
 func (w *Writer) allocate(ctx context.Context, names []string, bits map[string]Bit, errs *[Partitions]error) {
 	runs := slices.DeleteFunc(splitNames(names), func(run nameRun) bool { return len(run.names) == 0 })
-	for trip := range slices.Chunk(runs, scriptsPerNameTrip) {
-		calls, lanes := make([]call, len(trip)), make([]Lane, len(trip))
-		for i, run := range trip {
-			calls[i], lanes[i] = w.admittedCall(allocateScript, run.lane), run.lane
-			calls[i].keys = append(calls[i].keys, w.store.keys.ordinals(run.lane))
-			calls[i].args = run.appendTo(calls[i].args)
-		}
-		for i, result := range w.runAdmitted(ctx, calls, lanes) {
-			if result.err != nil {
-				errs[lanes[i].partition()] = result.err
-				continue
-			}
-			memory := &w.lanes[lanes[i]]
-			memory.proofs = memory.proofs.with(trip[i].read(result.list(1), bits))
+	calls, lanes := make([]redisrun.Call, len(runs)), make([]Lane, len(runs))
+	for i, run := range runs {
+		c := w.admittedCall(allocateScript, run.lane)
+		c.Keys, c.Args = append(c.Keys, w.store.keys.ordinals(run.lane)), appendPointers(c.Args, run.names)
+		c.ReplyBytes = len(run.names) * ordinalBytes
+		calls[i], lanes[i] = c, run.lane
+	}
+	for i, result := range w.runAdmitted(ctx, calls, lanes) {
+		if proof, err := runs[i].scan(result, bits); err != nil {
+			errs[lanes[i].partition()] = err
+		} else {
+			w.lanes[lanes[i]].proofs = w.lanes[lanes[i]].proofs.with(proof)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
 const (
@@ -20,14 +22,10 @@ const (
 	cheapDefaultPlainBytes = 8 << 10
 	crowdUsers             = 1000
 
-	minTripPages = 32
 	maxConflicts = 60
 )
 
-var errConflict = &RedisError{
-	Cause: "conflict", Answered: true,
-	advice: "other processes kept changing the same packed page: try again", err: errors.New("compare-and-set lost"),
-}
+var errConflict = redisrun.Fail(redisrun.Conflict, errors.New("compare-and-set lost"))
 
 // target is what one flush adds to one page of one bucket.
 type target struct {
@@ -37,84 +35,87 @@ type target struct {
 	ttlSeconds int64
 	closed     bool
 
-	users *roaring.Bitmap // the union of parts; may be shared with other targets
-	base  *fetching       // the packed value to merge with, or nil to write plain
-	err   error
+	users     *roaring.Bitmap // the union of parts; may be shared with other targets
+	base      *fetching       // the packed value to merge with, or nil to write plain
+	conflicts int
+	err       error
 }
 
-// send writes the targets and leaves in each why it failed, if it did.
+// send writes the targets and leaves in each why it failed, if it did. It
+// tries again where another process changed a packed page first.
 func (w *Writer) send(ctx context.Context, targets []*target) {
 	for len(targets) > 0 {
-		trip := targets[:min(w.tripPages, len(targets))]
-		targets = targets[len(trip):]
-		w.sendUntilSettled(ctx, trip)
-		if slices.ContainsFunc(trip, func(t *target) bool { return t.err == nil || CauseOf(t.err) == CauseBadKey }) {
-			w.tripPages = min(2*w.tripPages, PagesPerTrip)
-			continue
+		trip := targets[:min(PagesPerTrip, len(targets))]
+		tried, again := w.chooseForms(ctx, trip)
+		w.writePages(ctx, slices.DeleteFunc(slices.Clone(tried), func(t *target) bool { return t.err != nil }))
+		conflicts := 0
+		for _, t := range tried {
+			if t.users, t.base = nil, nil; errors.Is(t.err, errConflict) && t.conflicts < maxConflicts {
+				t.conflicts++
+				again, conflicts = append(again, t), max(conflicts, t.conflicts)
+			}
 		}
-		if CauseOf(trip[0].err) == causeTimeout {
-			w.tripPages = max(w.tripPages/4, minTripPages)
+		targets = w.skipDoomed(append(again, targets[len(trip):]...), tried)
+		if conflicts > 0 {
+			redisrun.Sleep(ctx, conflictPause(conflicts-1))
 		}
-		targets = w.spare(targets, trip)
 	}
 }
 
-// spare fails, unsent, the targets that would fare like a trip that failed
-// whole. It returns the others: on Cluster, those of other lanes.
-func (w *Writer) spare(targets, failed []*target) []*target {
+// skipDoomed fails, unsent, the targets that would fare like those just tried,
+// and could each cost a timeout. It returns the others.
+func (w *Writer) skipDoomed(targets, tried []*target) []*target {
 	var errs [Lanes]error
-	for _, t := range failed {
-		errs[t.at.lane] = t.err
-	}
-	return slices.DeleteFunc(slices.Clone(targets), func(t *target) bool {
-		if t.err = errs[t.at.lane]; w.store.shards == nil {
-			t.err = failed[0].err
+	var silence error
+	for _, t := range tried {
+		if redisrun.StopsWork(t.err) && !errors.Is(t.err, errConflict) {
+			if errs[t.at.lane] = t.err; !w.store.Sharded() && !redisrun.CauseOf(t.err).Answered() {
+				silence = t.err
+			}
 		}
+	}
+	return slices.DeleteFunc(targets, func(t *target) bool {
+		t.err = cmp.Or(errs[t.at.lane], silence)
 		return t.err != nil
 	})
 }
 
-// sendUntilSettled tries again where another process changed a packed page first.
-func (w *Writer) sendUntilSettled(ctx context.Context, targets []*target) {
-	for _, t := range targets {
-		t.users = Union(t.parts)
-	}
-	for attempt := range maxConflicts {
-		w.chooseForms(ctx, targets)
-		w.writePages(ctx, slices.DeleteFunc(slices.Clone(targets), func(t *target) bool { return t.err != nil }))
-		targets = slices.DeleteFunc(slices.Clone(targets), func(t *target) bool { return !errors.Is(t.err, errConflict) })
-		if len(targets) == 0 {
-			return
-		}
-		sleep(ctx, conflictPause(attempt))
-	}
-}
-
 func conflictPause(attempt int) time.Duration { return rand.N(time.Millisecond << min(attempt, 6)) }
 
-// chooseForms decides between plain and packed, and reads what the packed ones hold.
-func (w *Writer) chooseForms(ctx context.Context, targets []*target) {
+// chooseForms decides between plain and packed, and reads what the packed ones
+// hold. Those for which one round trip has no room are left for later.
+func (w *Writer) chooseForms(ctx context.Context, targets []*target) (chosen, later []*target) {
 	var reads []*fetching
 	for _, t := range targets {
-		t.base, t.err = nil, nil
-		isDay := t.Bucket.Tier == calendar.Day
-		if isDay && !t.closed && t.users.GetCardinality() >= crowdUsers {
+		if t.users == nil {
+			t.users = Union(t.parts)
+		}
+		isOpenDay := t.Bucket.Tier == calendar.Day && !t.closed
+		if isOpenDay && t.users.GetCardinality() >= crowdUsers {
 			w.crowded[eventPage{t.Event, t.Page}] = t.Bucket.Date
 		}
 		if w.suitsPlain(t) {
+			t.base = nil
 			continue
 		}
-		t.base = &fetching{at: t.at, want: plainNothing}
-		if isDay && !t.closed {
+		if t.base == nil {
+			t.base = &fetching{at: t.at, want: plainNothing}
+		}
+		if isOpenDay {
 			t.base.want = plainCount
 		}
 		reads = append(reads, t.base)
 	}
-	w.store.fetch(ctx, reads, nil)
+	w.store.fetchSome(ctx, reads)
 	for _, t := range targets {
-		if t.base == nil {
+		if t.base != nil && t.base.unread {
+			later = append(later, t)
 			continue
 		}
+		if chosen = append(chosen, t); t.base == nil {
+			continue
+		}
+		w.noteDamage(t, t.base.damaged)
 		if t.err = t.base.err; t.err == nil && t.base.want == plainCount {
 			if t.base.packed.with(t.users).GetCardinality()+uint64(t.base.plainNumber) >= crowdUsers {
 				w.crowded[eventPage{t.Event, t.Page}] = t.Bucket.Date
@@ -124,6 +125,7 @@ func (w *Writer) chooseForms(ctx context.Context, targets []*target) {
 			t.base = nil
 		}
 	}
+	return chosen, later
 }
 
 func (w *Writer) suitsPlain(t *target) bool {

@@ -4,14 +4,16 @@
 package store
 
 import (
-	"context"
-	"strings"
+	"cmp"
 	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"go.uber.org/zap"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
 // Config is what a Store needs. Every field has been validated.
@@ -24,42 +26,36 @@ type Config struct {
 	MaxEvents  int
 	CacheBytes int64
 	Now        func() time.Time
+	Log        *zap.Logger // may be nil
 }
 
 // Store is one namespace in Redis. It is safe for concurrent use.
 type Store struct {
-	rdb    redis.UniversalClient
-	shards *shards // nil unless rdb is a cluster client
+	*redisrun.Runner
 	config Config
 	keys   keys
 	cache  *pageCache
 	known  atomic.Pointer[namespace] // nil until Redis has answered once
 
-	lastAnswer  atomic.Pointer[time.Time]
+	witness     witness
+	rebuilding  *semaphore.Weighted // guards lastRebuild
+	lastRebuild struct {
+		event string
+		ended time.Time
+	}
+	servers    serverWatch
+	someEvents atomic.Pointer[eventSample]
+
+	sweeps      *semaphore.Weighted
 	packedPages atomic.Uint64
 }
 
 // New does no I/O.
 func New(rdb redis.UniversalClient, config Config) *Store {
-	return &Store{rdb: rdb, shards: shardsOf(rdb), config: config, keys: keys{config.Prefix}, cache: newPageCache(config.CacheBytes)}
-}
-
-// LastAnswer is when Redis last ran a whole pipeline, or the zero time.
-func (s *Store) LastAnswer() time.Time {
-	if at := s.lastAnswer.Load(); at != nil {
-		return *at
+	config.Log = cmp.Or(config.Log, zap.NewNop())
+	return &Store{
+		Runner: redisrun.New(rdb, config.Log, cureFor), config: config, keys: keys{config.Prefix}, cache: newPageCache(config.CacheBytes),
+		servers:    serverWatch{logged: map[string]bool{}},
+		rebuilding: semaphore.NewWeighted(1), sweeps: semaphore.NewWeighted(maxSweeps),
 	}
-	return time.Time{}
-}
-
-// EvictionPolicy returns Redis's maxmemory-policy, or "" if it does not tell.
-func (s *Store) EvictionPolicy(ctx context.Context) string {
-	info, _ := bounded(ctx, func(ctx context.Context) (string, error) { return s.rdb.Info(ctx, "memory").Result() })
-	return infoField(info, "maxmemory_policy")
-}
-
-func infoField(info, name string) string {
-	_, rest, _ := strings.Cut(info, "\n"+name+":")
-	value, _, _ := strings.Cut(rest, "\r")
-	return value
 }

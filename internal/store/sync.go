@@ -2,11 +2,15 @@ package store
 
 import (
 	"context"
+	"encoding/hex"
+	"maps"
 	"slices"
 	"time"
+
+	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
-var inspectScript = loadScript("inspect")
+var inspectScript = redisrun.NewScript(lua("common", "inspect"))
 
 const maxPastStamps = 64
 
@@ -56,7 +60,13 @@ func (w *Writer) Sync(ctx context.Context, thorough bool) (News, error) {
 	if news.Lost || time.Since(w.registeredSince) > ReplayReach {
 		w.forgetRegistry()
 	}
-	err = weightier(err, w.recordLoss(ctx))
+	err = redisrun.Worst(err, w.recordLoss(ctx))
+	// A search misses the pages that were registered before the loss but are not yet written.
+	if rebuilt := found.meta["rebuilt"]; err == nil && rebuilt != w.rebuilt {
+		if _, err := w.register(ctx, maps.Clone(w.registered)); err == nil {
+			w.rebuilt = rebuilt
+		}
+	}
 	if err == nil {
 		err = w.learnEvents(ctx)
 		news.OnlyEvents = w.onlyEvents
@@ -68,10 +78,11 @@ func (w *Writer) learnEvents(ctx context.Context) error {
 	if w.found.namedEvents < w.store.config.MaxEvents {
 		w.onlyEvents = nil
 	} else if len(w.onlyEvents) != w.found.namedEvents {
-		names, err := w.store.Events(ctx)
+		found, err := w.store.survey(ctx, true)
 		if err != nil {
 			return err
 		}
+		names := found.eventNames
 		w.onlyEvents = make(map[string]struct{}, len(names))
 		for _, name := range names {
 			w.onlyEvents[name] = struct{}{}
@@ -80,60 +91,102 @@ func (w *Writer) learnEvents(ctx context.Context) error {
 	return nil
 }
 
-// inspect looks at all lanes, or at those that are in use.
+// inspect looks at all lanes, or at those that this process has written to.
+// A loss in any other is for its own writers, and for queries, to notice.
 func (w *Writer) inspect(ctx context.Context, all bool, news *News) error {
-	var calls []call
-	var lanes []Lane
+	var queries []laneQuery
 	for lane := range Lanes + 1 {
-		memory := &w.lanes[lane]
-		if all || memory.epoch != "" || memory.proofs.String() != "" || w.found.meta[laneField(lane)] != "" {
-			calls, lanes = append(calls, w.store.inspectCall(lane, w.process, memory, w.oldestMark)), append(lanes, lane)
+		if memory := &w.lanes[lane]; all || memory.receipt > 0 || memory.proofs.String() != "" {
+			queries = append(queries, laneQuery{lane, memory.proofs, memory.erased})
 		}
 	}
-	results := w.store.run(ctx, calls...)
-	answered, now := time.Now(), w.store.config.Now()
+	reports := w.store.inspect(ctx, w.process, w.oldestMark, queries)
+	now := w.store.config.Now()
 	var failure error
-	for i, result := range results {
-		if result.err != nil {
-			failure = weightier(failure, result.err)
+	for i, report := range reports {
+		if report.err != nil {
+			failure = redisrun.Worst(failure, report.err)
 			continue
 		}
-		lane, memory := lanes[i], &w.lanes[lanes[i]]
-		receipt, epoch, erased, proven := result.int(0), result.text(1), result.text(2), result.int(3) == 1
-		if memory.forgetful || receipt < memory.receipt || (memory.epoch != "" && epoch != memory.epoch) || !proven {
+		lane, memory := queries[i].lane, &w.lanes[queries[i].lane]
+		if memory.forgetful || report.receipt < memory.receipt || (memory.epoch != "" && report.epoch != memory.epoch) || !report.proven {
 			news.Lost = news.Lost || memory.receipt > 0
-			if memory.reach.exceeded(receipt, now) {
+			if memory.reach.exceeded(report.receipt, now) {
 				w.unrecordedLoss = now.Unix()
 			}
 			*memory = laneMemory{erased: memory.erased, pastErased: memory.pastErased}
 		}
 		memory.reach.confirm(memory.receipt, now)
-		if erased != memory.erased {
+		if report.erased != memory.erased {
 			news.Erased = true
-			if !slices.Contains(memory.pastErased, erased) {
-				news.Erasures.add(lane, result.list(4), answered)
+			if !slices.Contains(memory.pastErased, report.erased) {
+				news.Erasures.add(lane, report.erasures)
 			}
 			memory.pastErased = append(memory.pastErased[max(0, len(memory.pastErased)-maxPastStamps):], memory.erased)
-			memory.erased, memory.names = erased, nameCache{}
+			memory.erased, memory.names = report.erased, nameCache{}
 		}
 		if lane == metaLane {
 			memory.epoch = w.found.epoch
 			continue
 		}
-		memory.epoch = epoch
-		if _, err := w.store.noteLane(ctx, w.found, lane, epoch); err != nil {
-			failure = weightier(failure, err)
+		memory.epoch = report.epoch
+		if _, err := w.store.noteLane(ctx, w.found, lane, report.epoch); err != nil {
+			failure = redisrun.Worst(failure, err)
 		}
 	}
 	return failure
 }
 
-func (s *Store) inspectCall(lane Lane, process string, memory *laneMemory, oldestMark time.Time) call {
+// laneQuery is what a process knows of a lane that it asks about.
+type laneQuery struct {
+	lane   Lane
+	proofs proofs
+	erased string
+}
+
+// laneReport is what has happened to a lane.
+type laneReport struct {
+	receipt       int64
+	epoch, erased string
+	proven        bool
+	erasures      map[digest]time.Time
+	err           error
+}
+
+// inspect reads each lane's erase log back to the oldest mark, in as many steps as that takes.
+func (s *Store) inspect(ctx context.Context, process string, oldestMark time.Time, queries []laneQuery) []laneReport {
 	const maxAge = 100 * 365 * 24 * time.Hour // for the zero time
-	age := min(time.Since(oldestMark), maxAge) + RoundTripLimit
-	return call{
-		inspectScript,
-		[]string{s.keys.state(lane), s.keys.receipt(lane, process), s.keys.names(lane), s.keys.eraseLog(lane)},
-		[]any{memory.proofs.String(), memory.erased, age.Microseconds(), int(receiptTTL.Seconds())},
+	const logBytes = 64 << 10
+	reports, todo := make([]laneReport, len(queries)), make([]int, len(queries))
+	for i, q := range queries {
+		reports[i], todo[i] = laneReport{erased: q.erased, erasures: map[digest]time.Time{}}, i
 	}
+	for len(todo) > 0 {
+		age := min(time.Since(oldestMark), maxAge) + redisrun.RoundTripLimit
+		calls := make([]redisrun.Call, len(todo))
+		for n, i := range todo {
+			lane := queries[i].lane
+			keys := []string{s.keys.state(lane), s.keys.receipt(lane, process), s.keys.names(lane), s.keys.eraseLog(lane)}
+			calls[n] = inspectScript.Call(keys, queries[i].proofs.String(), reports[i].erased, age.Microseconds(), int(receiptTTL.Seconds()))
+			calls[n].ReplyBytes = logBytes
+		}
+		results, arrived := s.Run(ctx, calls...), time.Now()
+		var unfinished []int
+		for n, i := range todo {
+			var digests []string
+			var ages []int64
+			r, more := &reports[i], false
+			r.err = results[n].Scan(&r.receipt, &r.epoch, &r.erased, &r.proven, &digests, &ages, &more)
+			for k, text := range digests {
+				if bytes, err := hex.DecodeString(text); err == nil && len(bytes) == len(digest{}) {
+					r.erasures[digest(bytes)] = arrived.Add(-time.Duration(ages[k]) * time.Microsecond)
+				}
+			}
+			if more {
+				unfinished = append(unfinished, i)
+			}
+		}
+		todo = unfinished
+	}
+	return reports
 }

@@ -1,13 +1,16 @@
 package store
 
 import (
+	"cmp"
 	"context"
-	"slices"
+	"errors"
+	"sort"
 	"strconv"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
 // maxProbes is the most bits of a plain page that are read one by one.
@@ -26,12 +29,12 @@ type View struct {
 
 // View reads the meta and the events' registry entries.
 func (s *Store) View(ctx context.Context, events ...string) (*View, error) {
-	found, err := s.survey(ctx, false, events...)
+	found, err := s.wholeSurvey(ctx, events...)
 	if err != nil {
 		return nil, err
 	}
 	s.cache.sweep(s.config.Now())
-	return &View{store: s, found: found, lostAt: found.lostAt()}, nil
+	return &View{store: s, found: found, lostAt: found.time("lost_at")}, nil
 }
 
 // Pages returns the pages in which the event has had users during the buckets.
@@ -50,13 +53,28 @@ func (v *View) Knows(event string) bool { return len(v.found.registry[event]) > 
 
 // AppendRefs appends the event's page in those of the buckets where it can exist.
 func (v *View) AppendRefs(refs []Ref, event string, page Page, buckets []calendar.Bucket) []Ref {
-	span := v.found.registry[event][page]
+	return appendRefs(refs, event, page, v.found.registry[event][page].among(buckets))
+}
+
+// among returns those of some ascending buckets that lie within the days.
+func (d days) among(buckets []calendar.Bucket) []calendar.Bucket {
+	first := sort.Search(len(buckets), func(i int) bool { return buckets[i].Date >= d.first })
+	end := sort.Search(len(buckets), func(i int) bool { return buckets[i].Date > d.last })
+	return buckets[first:max(first, end)]
+}
+
+func appendRefs(refs []Ref, event string, page Page, buckets []calendar.Bucket) []Ref {
 	for _, bucket := range buckets {
-		if span.holds(bucket.Date) {
-			refs = append(refs, Ref{event, page, bucket})
-		}
+		refs = append(refs, Ref{event, page, bucket})
 	}
 	return refs
+}
+
+// Doubts is [Store.Doubts], with the evictions that other processes have seen. Call it after reading.
+func (v *View) Doubts(ctx context.Context) Doubts {
+	doubts := v.store.Doubts(ctx)
+	doubts.EvictedAt = max(doubts.EvictedAt, v.found.time("evicted_at"))
+	return doubts
 }
 
 // LostAt is the time before which history may be missing, or 0. Reading can move it.
@@ -76,48 +94,110 @@ func (c Content) AppendTo(bitmaps []*roaring.Bitmap) []*roaring.Bitmap {
 	return bitmaps
 }
 
-// Read returns the content of each page, or an error if any cannot be read.
-// Where only has a page, its content is exact for those offsets alone.
-func (v *View) Read(ctx context.Context, refs []Ref, only Pages) ([]Content, error) {
-	probes := map[Page]string{}
+// Read hands visit the content of each page in order, one round trip's worth at
+// a time, and fails if any cannot be read. Where only has a page, its content
+// is exact for those offsets alone. Visit must not read pages itself.
+func (v *View) Read(ctx context.Context, refs []Ref, only Pages, visit func([]Content) error) error {
+	r := pageReading{View: v, refs: refs, sizes: make([]pageSize, len(refs)), probes: map[Page]probe{}}
 	for page, offsets := range only {
 		if offsets.GetCardinality() <= maxProbes {
-			probes[page] = probeFor(offsets)
+			r.probes[page] = probe{probeFor(offsets), offsets.Clone()}
 		}
 	}
-	contents := make([]Content, 0, len(refs))
-	for some := range slices.Chunk(refs, PagesPerTrip) {
-		cached, pages := make([]cachedPage, len(some)), make([]*fetching, len(some))
-		for i, ref := range some {
-			at := ref.location()
-			cached[i] = v.store.cache.get(at)
-			cached[i].expires = v.found.Expires(ref.Bucket)
-			pages[i] = &fetching{at: at, packed: cached[i].packed, want: cached[i].stamp}
-			if probe, few := probes[ref.Page]; few {
-				pages[i].want = probe
-			}
-		}
-		v.store.fetch(ctx, pages, &v.Dictionary)
-		for i, page := range pages {
-			if page.err != nil {
-				return nil, page.err
-			}
-			v.checkLane(ctx, page.at.lane, page.epoch)
-			var probed *roaring.Bitmap
-			if _, few := probes[some[i].Page]; few {
-				probed = only[some[i].Page]
-			}
-			content, err := v.content(page, cached[i], probed)
-			if err != nil {
-				return nil, err
-			}
-			contents = append(contents, v.Dictionary.mask(some[i].Page, content))
+	for len(r.refs) > 0 {
+		if err := r.readTrip(ctx, visit); err != nil {
+			return err
 		}
 	}
-	return contents, nil
+	return nil
+}
+
+// pageReading is what is left of one Read.
+type pageReading struct {
+	*View
+	refs   []Ref
+	sizes  []pageSize
+	probes map[Page]probe
+}
+
+type pageSize struct {
+	bytes int // 0 until Redis has told
+	// early is set for a page that came ahead of its turn, and so is in the cache unless that is full.
+	early bool
+}
+
+type probe struct {
+	want    string
+	offsets *roaring.Bitmap
+}
+
+// readTrip visits the pages up to the first for which the trip had no room.
+func (r *pageReading) readTrip(ctx context.Context, visit func([]Content) error) error {
+	t := r.store.newTrip()
+	var cached []cachedPage
+	for i, ref := range r.refs {
+		page := &fetching{at: ref.location(), bytes: r.sizes[i].bytes}
+		known := r.store.cache.get(page.at)
+		page.packed, page.want = known.packed, cmp.Or(r.probes[ref.Page].want, known.stamp)
+		if r.sizes[i].early && known.bytes > 0 {
+			page.bytes = 0
+		}
+		if !t.add(page) {
+			break
+		}
+		known.expires = r.found.Expires(ref.Bucket)
+		cached = append(cached, known)
+	}
+	release, err := r.store.reserve(ctx, t)
+	if err != nil {
+		return err
+	}
+	defer release()
+	r.store.fetch(ctx, t, &r.Dictionary)
+
+	contents, now := make([]Content, 0, len(t.pages)), r.store.config.Now()
+	for i, page := range t.pages {
+		ref := r.refs[i]
+		if page.unread {
+			r.sizes[i] = pageSize{bytes: page.bytes}
+			continue
+		}
+		content, err := r.content(page, cached[i], r.probes[ref.Page].offsets)
+		if page.damaged {
+			_ = r.store.noteLoss(ctx, r.found.epoch, r.store.lossOf(ref.Bucket)) // or else the next query does
+		} else if err == nil && !now.Before(cached[i].expires) {
+			err = redisrun.Advise(redisrun.Stale, "the query took so long that the start of its window has expired: ask again", errors.New(page.at.name))
+		}
+		if err != nil {
+			return err
+		}
+		r.checkLane(ctx, page.at.lane, page.epoch)
+		if r.sizes[i].early = len(contents) < i; !r.sizes[i].early {
+			contents = append(contents, r.Dictionary.mask(ref.Page, content))
+		}
+	}
+	r.refs, r.sizes = r.refs[len(contents):], r.sizes[len(contents):]
+	return visit(contents)
+}
+
+// reserve takes room for a trip among those of the other queries. Where there
+// is none, a trip waits only for pages whose size it knows, so that a question
+// with a small answer never queues behind large ones.
+func (s *Store) reserve(ctx context.Context, t *trip) (release func(), err error) {
+	const unreservedBytes = 32 << 10
+	if release, reserved := s.TryReserve(t.sized + t.spare); reserved {
+		return release, nil
+	}
+	if t.spare = min(t.spare, unreservedBytes); t.sized <= unreservedBytes {
+		return func() {}, nil
+	}
+	return s.Reserve(ctx, t.sized)
 }
 
 func (v *View) content(page *fetching, cached cachedPage, probed *roaring.Bitmap) (Content, error) {
+	if page.err != nil {
+		return Content{}, page.err
+	}
 	fresh := cached
 	fresh.packed = page.packed
 	var plain *roaring.Bitmap
@@ -131,7 +211,8 @@ func (v *View) content(page *fetching, cached cachedPage, probed *roaring.Bitmap
 	default:
 		var err error
 		if plain, err = decodePlain(page.plain); err != nil {
-			return Content{}, badKey(v.store.keys.plain(page.at), err)
+			page.damaged = true
+			return Content{}, v.store.BadKey(v.store.keys.plain(page.at), err)
 		}
 		fresh.plain, fresh.stamp = plain, page.stamp
 	}

@@ -7,133 +7,133 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/RoaringBitmap/roaring/v2"
+
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
-var writeScript = loadScript("write")
+var writeScript = redisrun.NewGrowingScript(lua("common", "write"))
 
+// From this many users on, ORing a page's bytes in costs Redis so much less
+// than BITFIELD that it is worth the traffic. SETBIT costs more, on miniredis far more.
 const (
-	// From this many users on, ORing a page's bytes in costs Redis so much less
-	// than BITFIELD that it is worth the traffic. SETBIT costs more, on miniredis far more.
 	denseUsers                = 256
 	denseUsersWithoutBitfield = 16
-
-	// A script takes no more operations once it has this many pages or bytes.
-	writesPerScript = 256
-	bytesPerScript  = 1 << 20
 )
 
-// writing is one call of the write script as it is being put together.
-type writing struct {
-	call
+// operation is one step of the write script. lua/write.lua lists the kinds.
+type operation struct {
 	targets []*target
-	bytes   int
-	dense   []byte // for its one dense operation, if it has one
+	keys    []string // one for each target
+	args    []any
+	upload  *redisrun.Upload
+	load    redisrun.Load
 }
 
-// writePages sends the targets in one pipeline, a script or a few for each lane.
+// writePages sends the targets, a script or a few for each lane.
 func (w *Writer) writePages(ctx context.Context, targets []*target) {
-	var scripts []*writing
-	var lanes []Lane
-	var open [Lanes]*writing
+	var byLane [Lanes][]operation
 	for len(targets) > 0 {
+		op := w.nextOperation(targets)
+		op.load.Args = len(op.keys) + len(op.args)
 		lane := targets[0].at.lane
-		script := open[lane]
-		if script == nil || len(script.targets) >= writesPerScript || script.bytes >= bytesPerScript ||
-			(script.dense != nil && w.suitsDense(targets[0])) {
-			script = w.newWriting(lane)
-			open[lane], scripts, lanes = script, append(scripts, script), append(lanes, lane)
-		}
-		taken := 1
-		if first := targets[0]; first.base != nil {
-			w.addPacked(script, first)
-		} else {
-			// A minute, its hour and its day mostly get the same users: send those once.
-			for taken < len(targets) && targets[taken].base == nil && targets[taken].at.lane == lane && slices.Equal(targets[taken].parts, first.parts) {
-				taken++
-			}
-			w.addPlain(script, targets[:taken])
-		}
-		targets = targets[taken:]
+		byLane[lane], targets = append(byLane[lane], op), targets[len(op.targets):]
 	}
-	calls := make([]call, len(scripts))
-	for i, script := range scripts {
-		if calls[i] = script.call; script.dense != nil {
-			calls[i].args = append(calls[i].args, upload{script.keys[scratchKey], script.dense})
+	var calls []redisrun.Call
+	var lanes []Lane
+	var written [][]*target
+	for lane := range Lanes {
+		for operations := range redisrun.Split(byLane[lane], func(op operation) redisrun.Load { return op.load }) {
+			c, targets := w.writeCall(lane, operations)
+			calls, lanes, written = append(calls, c), append(lanes, lane), append(written, targets)
 		}
 	}
 	for i, result := range w.runAdmitted(ctx, calls, lanes) {
-		w.settle(scripts[i], result)
+		w.settle(written[i], calls[i].Keys[len(calls[i].Keys)-len(written[i]):], result)
 	}
 }
 
-// Places among the write script's keys.
-const scratchKey, firstPageKey = 4, 5
-
-func (w *Writer) newWriting(lane Lane) *writing {
+func (w *Writer) writeCall(lane Lane, operations []operation) (c redisrun.Call, targets []*target) {
 	keys := w.store.keys
-	c := w.admittedCall(writeScript, lane)
-	c.keys = append(c.keys, keys.plainIndex(lane), keys.scratch(lane, w.process+"."+strconv.Itoa(w.scripts)))
+	c = w.admittedCall(writeScript, lane)
+	scratch := keys.scratch(lane, w.process+"."+strconv.Itoa(w.scripts))
 	indexTTL := w.found.Keep[calendar.Day] + 48*time.Hour // outlives every page that it lists
-	c.args = append(c.args, int64(indexTTL.Seconds()), len(keys.plain(location{lane: lane})))
-	return &writing{call: c}
+	c.Keys = append(c.Keys, keys.plainIndex(lane), scratch)
+	c.Args = append(c.Args, int64(indexTTL.Seconds()), len(keys.plain(location{lane: lane})))
+	for _, op := range operations {
+		c.Keys, c.Args, targets = append(c.Keys, op.keys...), append(c.Args, op.args...), append(targets, op.targets...)
+		if op.upload != nil {
+			c.Upload, op.upload.Key = op.upload, scratch
+		}
+	}
+	return c, targets
 }
 
-func (w *Writer) addPacked(script *writing, t *target) {
-	value := t.base.packed.adding(t.users)
-	script.keys = append(script.keys, w.store.keys.packed(t.at))
-	script.args = append(script.args, "packed", t.base.packed.header, value, t.ttlSeconds)
-	script.targets, script.bytes = append(script.targets, t), script.bytes+len(value)
+// nextOperation writes the first target, and those after it that get the same
+// users, as a minute, its hour and its day mostly do.
+func (w *Writer) nextOperation(targets []*target) operation {
+	first, taken := targets[0], 1
+	if first.base != nil {
+		value := first.base.packed.adding(first.users)
+		return operation{
+			targets: targets[:1], keys: []string{w.store.keys.packed(first.at)},
+			args: []any{"packed", first.base.packed.header, value, first.ttlSeconds},
+			load: redisrun.Load{Bytes: len(first.at.name) + len(value), Commands: 4},
+		}
+	}
+	for taken < len(targets) && targets[taken].base == nil && targets[taken].at.lane == first.at.lane && slices.Equal(targets[taken].parts, first.parts) {
+		taken++
+	}
+	op := w.plainOperation(first.users, taken)
+	for _, t := range targets[:taken] {
+		op.targets, op.keys = append(op.targets, t), append(op.keys, w.store.keys.plain(t.at))
+		op.args = append(op.args, t.ttlSeconds, t.Bucket.ClosesAt().Unix())
+	}
+	return op
 }
 
-func (w *Writer) suitsDense(t *target) bool {
-	count := t.users.GetCardinality()
-	return t.base == nil && (count >= denseUsers || (w.lacksBitfield && count >= denseUsersWithoutBitfield))
-}
-
-func (w *Writer) addPlain(script *writing, targets []*target) {
-	users := targets[0].users
+func (w *Writer) plainOperation(users *roaring.Bitmap, pages int) operation {
+	const pageCommands = 20 // a new page is sized and indexed too
 	count, size := int(users.GetCardinality()), int(users.Maximum()/8+1)
-	if w.suitsDense(targets[0]) {
-		script.args, script.dense = append(script.args, "dense", len(targets)), encodePlain(users, size)
-		script.bytes += size
-	} else {
-		// A string that grows in steps takes up to twice its size, so one that
-		// is bound to be large is sized once.
-		presize := 0
-		if size > pageBytes/2 {
-			presize = pageBytes
+	if count >= denseUsers || (w.lacksBitfield && count >= denseUsersWithoutBitfield) {
+		return operation{
+			args:   []any{"dense", pages},
+			upload: &redisrun.Upload{Bytes: size, Encode: func() []byte { return encodePlain(users, size) }},
+			load:   redisrun.Load{Bytes: redisrun.ScriptBytes/2 + 1}, // a script has one scratch key, so two must never fit
 		}
-		script.args = appendOffsets(append(script.args, "bits", len(targets), presize, count), users.ToArray())
-		script.bytes += count * pageBytes / denseUsers // the same work for Redis
 	}
+	// A string that grows in steps takes up to twice its size, so one that is
+	// bound to be large is sized once.
+	presize := 0
+	if size > pageBytes/2 {
+		presize = pageBytes
+	}
+	return operation{
+		args: appendPointers([]any{"bits", pages, presize, count}, users.ToArray()),
+		load: redisrun.Load{Commands: pages * (pageCommands + count)},
+	}
+}
+
+func (w *Writer) settle(targets []*target, keys []string, result redisrun.Result) {
+	var lacksBitfield bool
+	var troubled []int64
+	var problems []string
+	err := result.Scan(&lacksBitfield, &troubled, &problems)
 	for _, t := range targets {
-		script.keys = append(script.keys, w.store.keys.plain(t.at))
-		script.args = append(script.args, t.ttlSeconds, t.Bucket.ClosesAt().Unix())
+		t.err = err
 	}
-	script.targets = append(script.targets, targets...)
+	w.lacksBitfield = w.lacksBitfield || lacksBitfield
+	for n, i := range troubled {
+		if targets[i].err = errConflict; problems[n] != "CONFLICT" {
+			targets[i].err = w.store.BadKey(keys[i], errors.New(problems[n]))
+			w.noteDamage(targets[i], redisrun.CauseOf(targets[i].err) == redisrun.BadKey)
+		}
+	}
 }
 
-func appendOffsets(args []any, offsets []uint32) []any {
-	args = slices.Grow(args, len(offsets))
-	for i := range offsets {
-		args = append(args, &offsets[i]) // a pointer needs no allocation
-	}
-	return args
-}
-
-func (w *Writer) settle(script *writing, result result) {
-	if result.err != nil {
-		for _, t := range script.targets {
-			t.err = result.err
-		}
-		return
-	}
-	w.lacksBitfield = w.lacksBitfield || result.int(1) == 1
-	for problems := result.list(2); len(problems) > 0; problems = problems[2:] {
-		index, text := problems.int(0), problems.text(1)
-		if script.targets[index].err = errConflict; text != "CONFLICT" {
-			script.targets[index].err = badKey(script.keys[firstPageKey+index], errors.New(text))
-		}
+func (w *Writer) noteDamage(t *target, damaged bool) {
+	if damaged {
+		w.unrecordedLoss = max(w.unrecordedLoss, w.store.lossOf(t.Bucket))
 	}
 }

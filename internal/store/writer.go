@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
 // receiptTTL outlasts any pause of a live process between two Syncs.
@@ -36,8 +37,8 @@ type Writer struct {
 	inspected     bool
 	onlyEvents    map[string]struct{}
 	lacksBitfield bool
-	// tripPages shrinks while round trips time out.
-	tripPages int
+	// rebuilt identifies the latest rebuilding of the registry that has been followed.
+	rebuilt string
 }
 
 type laneMemory struct {
@@ -55,7 +56,7 @@ type laneMemory struct {
 
 // NewWriter returns the writer of a process that holds no marks made before oldestMark.
 func (s *Store) NewWriter(oldestMark time.Time) *Writer {
-	w := &Writer{store: s, process: newToken(), oldestMark: oldestMark, tripPages: PagesPerTrip}
+	w := &Writer{store: s, process: newToken(), oldestMark: oldestMark}
 	w.forgetRegistry()
 	return w
 }
@@ -66,46 +67,52 @@ func (w *Writer) forgetRegistry() {
 }
 
 // admittedCall starts the call of a script that opens with admit().
-func (w *Writer) admittedCall(script *script, lane Lane) call {
+func (w *Writer) admittedCall(script *redisrun.Script, lane Lane) redisrun.Call {
 	memory, keys := &w.lanes[lane], w.store.keys
 	w.scripts++
 	token := w.found.epoch + "." + w.process + "." + strconv.Itoa(w.scripts)
-	return call{
-		script,
+	return script.Call(
 		[]string{keys.state(lane), keys.receipt(lane, w.process), keys.names(lane)},
-		[]any{memory.receipt, memory.epoch, memory.erased, memory.proofs.String(), token, int(receiptTTL.Seconds())},
-	}
+		memory.receipt, memory.epoch, memory.erased, memory.proofs.String(), token, int(receiptTTL.Seconds()))
 }
 
-// runAdmitted runs calls from admittedCall, one lane given for each, and notes their receipts.
-func (w *Writer) runAdmitted(ctx context.Context, calls []call, lanes []Lane) []result {
+// runAdmitted runs calls from admittedCall, one lane given for each, and notes
+// their receipts. The replies that it returns start after those.
+func (w *Writer) runAdmitted(ctx context.Context, calls []redisrun.Call, lanes []Lane) []redisrun.Result {
 	type receipt struct {
 		lane   Lane
 		number int64
 	}
 	seen := map[receipt]bool{}
-	results := w.store.run(ctx, calls...)
-	for i, result := range results {
-		if result.err != nil {
+	results := w.store.Run(ctx, calls...)
+	for i := range results {
+		var admitted redisrun.Reply
+		var number int64
+		var epoch string
+		err := results[i].Scan(&admitted)
+		if err == nil {
+			err = admitted.Scan(&number, &epoch)
+		}
+		if results[i].Err = err; err != nil {
 			// The lane may be one that Sync passes over as unused.
-			w.inspected = w.inspected && CauseOf(result.err) != CauseStale
+			w.inspected = w.inspected && redisrun.CauseOf(err) != redisrun.Stale
 			continue
 		}
-		memory, admitted := &w.lanes[lanes[i]], result.list(0)
+		results[i].Reply = results[i].Reply[1:]
+		memory := &w.lanes[lanes[i]]
 		// A receipt handed out twice means a failover in the middle of the pipeline.
-		number, epoch := admitted.int(0), admitted.text(1)
 		if seen[receipt{lanes[i], number}] || (memory.epoch != "" && memory.epoch != epoch) {
 			memory.forgetful = true
 		}
 		seen[receipt{lanes[i], number}] = true
 		memory.receipt, memory.epoch = max(memory.receipt, number), epoch
-		if len(memory.proofs) > 1 { // all held at once, so the newest vouches for the others
+		if len(memory.proofs) > 1 { // every proof was checked in one script, so checking the newest is enough
 			memory.proofs = proofs{slices.MaxFunc(memory.proofs, byCount)}
 		}
 	}
 	for i := range results {
 		if w.lanes[lanes[i]].forgetful {
-			results[i] = result{err: Diagnose(errors.New(CauseStale + " a failover split the pipeline"))}
+			results[i] = redisrun.Result{Err: redisrun.Fail(redisrun.Stale, errors.New("a failover split the pipeline"))}
 		}
 	}
 	return results

@@ -1,13 +1,13 @@
 -- Gives each of some distinct names an ordinal unless it has one.
 -- KEYS: 1-3 for admit, 4 ordinals.
 -- ARGV: 1-6 for admit, then names.
--- Returns {admitted, {ordinals handed out, the last allocation's tag, ordinals}}.
+-- Returns {admitted, ordinals handed out, the last allocation's tag, ordinals}.
 local admitted = admit()
 if not admitted then return redis.error_reply(STALE) end
 
-local state = redis.call('HMGET', KEYS[1], 'ordinals', 'tag')
+local state = call('HMGET', KEYS[1], 'ordinals', 'tag')
 local first, tag = tonumber(state[1] or 0), state[2] or ''
-local ordinals = redis.call('HMGET', KEYS[4], unpack(ARGV, 7))
+local ordinals = call('HMGET', KEYS[4], unpack(ARGV, 7))
 local lines, fields = {}, {}
 for i = 1, #ARGV - 6 do
   if ordinals[i] then
@@ -28,11 +28,11 @@ if #lines > 0 then
     local ordinal = first + done
     local block = string.format('%d', math.floor(ordinal / BLOCK_NAMES))
     local count = math.min(BLOCK_NAMES - ordinal % BLOCK_NAMES, #lines - done)
-    local before = redis.call('HGET', KEYS[3], block) or ''
-    redis.call('HSET', KEYS[3], block, before .. table.concat({unpack(lines, done + 1, done + count)}, '\n') .. '\n')
+    local before = call('HGET', KEYS[3], block) or ''
+    call('HSET', KEYS[3], block, before .. table.concat({unpack(lines, done + 1, done + count)}, '\n') .. '\n')
     done = done + count
   end
-  redis.call('HSET', KEYS[4], unpack(fields))
-  redis.call('HSET', KEYS[1], 'ordinals', string.format('%d', first + #lines), 'tag', tag)
+  redis.call('HSET', KEYS[4], unpack(fields)) -- more arguments than miniredis can pass on twice
+  call('HSET', KEYS[1], 'ordinals', string.format('%d', first + #lines), 'tag', tag)
 end
-return {admitted, {first + #lines, tag, ordinals}}
+return {admitted, first + #lines, tag, ordinals}

@@ -1,28 +1,16 @@
--- Helpers that are put in front of every script.
-
-local STALE = 'STALE the lane is not as this process remembers it'
-
-local function failed(reply)
-  return type(reply) == 'table' and reply.err
-end
+-- Helpers that are put in front of every script of this package.
 
 -- Reports whether the dictionary still holds each "block:tag" in proofs. A
 -- tag is written with the names of one allocation, so finding it shows that
 -- every ordinal up to there still means the same user.
 local function proven(names, proofs)
   for block, tag in string.gmatch(proofs, '(%d+):(%x+)') do
-    local lines = redis.call('HGET', names, block)
+    local lines = call('HGET', names, block)
     if not lines or not string.find(lines, '\t' .. tag, 1, true) then
       return false
     end
   end
   return true
-end
-
--- Returns a text that no other run of a script has, even one with the same token.
-local function unique(token)
-  local now = redis.call('TIME')
-  return token .. '.' .. now[1] .. '.' .. now[2]
 end
 
 -- The opening of a script that writes on a process's behalf.
@@ -32,18 +20,18 @@ end
 -- Returns the new receipt, or nil if the process must catch up first. INCR is
 -- the first write, so a full or read-only Redis refuses the script whole.
 local function admit()
-  local state = redis.call('HMGET', KEYS[1], 'epoch', 'erased')
-  if tonumber(redis.call('GET', KEYS[2]) or 0) < tonumber(ARGV[1])
+  local state = call('HMGET', KEYS[1], 'epoch', 'erased')
+  if tonumber(call('GET', KEYS[2]) or 0) < tonumber(ARGV[1])
     or (ARGV[2] ~= '' and state[1] ~= ARGV[2])
     or (state[2] or '') ~= ARGV[3]
     or not proven(KEYS[3], ARGV[4]) then
     return nil
   end
-  local receipt = redis.call('INCR', KEYS[2])
-  redis.call('EXPIRE', KEYS[2], ARGV[6])
+  local receipt = call('INCR', KEYS[2])
+  call('EXPIRE', KEYS[2], ARGV[6])
   if not state[1] then
     state[1] = unique(ARGV[5])
-    redis.call('HSET', KEYS[1], 'epoch', state[1])
+    call('HSET', KEYS[1], 'epoch', state[1])
   end
   return {receipt, state[1]}
 end

@@ -4,12 +4,10 @@
 -- Returns {receipt, the step's result}.
 --
 -- A failover may undo earlier steps and give the user's ordinal to another,
--- which the receipt shows. The first write adds no memory, so that a full
--- Redis lets the script go on.
-if tonumber(redis.call('GET', KEYS[2]) or 0) < tonumber(ARGV[2]) then return redis.error_reply(STALE) end
-redis.call('EXPIRE', KEYS[2], 600)
-local receipt = redis.call('INCR', KEYS[2])
-redis.call('EXPIRE', KEYS[2], 600)
+-- which the receipt shows.
+if tonumber(call('GET', KEYS[2]) or 0) < tonumber(ARGV[2]) then return redis.error_reply(STALE) end
+local receipt = call('INCR', KEYS[2])
+call('EXPIRE', KEYS[2], 600)
 
 local steps = {}
 
@@ -20,16 +18,16 @@ local steps = {}
 -- ARGV: 4 the digest, 5 the name or '', 6 seconds to keep the log.
 function steps.begin()
   local time = redis.call('TIME')
-  local now = math.max(time[1] * 1000000 + time[2], tonumber(redis.call('HGET', KEYS[1], 'erased') or 0) + 1)
+  local now = math.max(time[1] * 1000000 + time[2], tonumber(call('HGET', KEYS[1], 'erased') or 0) + 1)
   local stamp = string.format('%.0f', now)
-  redis.call('ZREMRANGEBYSCORE', KEYS[3], '-inf', string.format('%.0f', now - ARGV[6] * 1000000))
-  redis.call('ZADD', KEYS[3], stamp, ARGV[4])
-  redis.call('EXPIRE', KEYS[3], ARGV[6])
-  redis.call('HSET', KEYS[1], 'erased', stamp)
-  local ordinal = ARGV[5] ~= '' and redis.call('HGET', KEYS[4], ARGV[5])
+  call('ZREMRANGEBYSCORE', KEYS[3], '-inf', string.format('%.0f', now - ARGV[6] * 1000000))
+  call('ZADD', KEYS[3], stamp, ARGV[4])
+  call('EXPIRE', KEYS[3], ARGV[6])
+  call('HSET', KEYS[1], 'erased', stamp)
+  local ordinal = ARGV[5] ~= '' and call('HGET', KEYS[4], ARGV[5])
   if ordinal then
-    redis.call('SADD', KEYS[5], ordinal)
-    redis.call('HDEL', KEYS[4], ARGV[5])
+    call('SADD', KEYS[5], ordinal)
+    call('HDEL', KEYS[4], ARGV[5])
   end
   return {}
 end
@@ -39,14 +37,14 @@ end
 -- ARGV: 4 the offset, then for each page the packed header as it was read, and
 --       the new value or '' if the user is not in it.
 function steps.clear()
-  redis.call('HSET', KEYS[1], 'written', unique(ARGV[3]))
+  call('HSET', KEYS[1], 'written', unique(ARGV[3]))
   local changed = {}
   for i = 3, #KEYS, 2 do
-    if redis.call('GETBIT', KEYS[i + 1], ARGV[4]) == 1 then redis.call('SETBIT', KEYS[i + 1], ARGV[4], '0') end
-    if redis.call('GETRANGE', KEYS[i], 0, HEADER_END) ~= ARGV[i + 2] then
+    if call('GETBIT', KEYS[i + 1], ARGV[4]) == 1 then call('SETBIT', KEYS[i + 1], ARGV[4], '0') end
+    if call('GETRANGE', KEYS[i], 0, HEADER_END) ~= ARGV[i + 2] then
       changed[#changed + 1] = (i - 3) / 2
     elseif ARGV[i + 3] ~= '' then
-      redis.call('SET', KEYS[i], ARGV[i + 3], 'KEEPTTL')
+      call('SET', KEYS[i], ARGV[i + 3], 'KEEPTTL')
     end
   end
   return changed
@@ -58,13 +56,13 @@ end
 function steps.finish()
   for i = 4, #ARGV do
     local block = string.format('%d', math.floor(ARGV[i] / BLOCK_NAMES))
-    local lines, start = redis.call('HGET', KEYS[3], block), 1
+    local lines, start = call('HGET', KEYS[3], block), 1
     for _ = 1, ARGV[i] % BLOCK_NAMES do
       start = string.find(lines, '\n', start, true) + 1
     end
     local after = string.find(lines, '[\t\n]', start)
-    redis.call('HSET', KEYS[3], block, string.sub(lines, 1, start - 1) .. string.sub(lines, after))
-    redis.call('SREM', KEYS[4], ARGV[i])
+    call('HSET', KEYS[3], block, string.sub(lines, 1, start - 1) .. string.sub(lines, after))
+    call('SREM', KEYS[4], ARGV[i])
   end
   return {}
 end

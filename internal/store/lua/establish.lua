@@ -3,11 +3,11 @@
 -- KEYS: 1 meta.
 -- ARGV: 1 the epoch that the caller knew, or '', then fields and values.
 -- Returns the meta.
-if redis.call('HEXISTS', KEYS[1], 'format') == 0 then
-  redis.call('HSET', KEYS[1], unpack(ARGV, 2))
+if call('HEXISTS', KEYS[1], 'format') == 0 then
+  call('HSET', KEYS[1], unpack(ARGV, 2))
 end
-local meta = redis.call('HMGET', KEYS[1], 'epoch', 'created', 'lost_at')
+local meta = call('HMGET', KEYS[1], 'epoch', 'created', 'lost_at')
 if ARGV[1] ~= '' and meta[1] ~= ARGV[1] and meta[2] and not meta[3] then
-  redis.call('HSET', KEYS[1], 'lost_at', meta[2])
+  call('HSET', KEYS[1], 'lost_at', meta[2])
 end
-return redis.call('HGETALL', KEYS[1])
+return {call('HGETALL', KEYS[1])}

@@ -7,17 +7,17 @@
 local changed = {}
 for i = 2, #KEYS, 2 do
   local packed, plain, arg = KEYS[i], KEYS[i + 1], 2 * i - 2
-  local bits = redis.pcall('GET', plain) or ''
+  local bits = try('GET', plain) or ''
   if not failed(bits) and redis.sha1hex(bits) == ARGV[arg + 2]
-    and redis.pcall('GETRANGE', packed, 0, HEADER_END) == ARGV[arg + 1] then
-    redis.call('ZREM', KEYS[1], ARGV[arg])
+    and try('GETRANGE', packed, 0, HEADER_END) == ARGV[arg + 1] then
+    call('ZREM', KEYS[1], ARGV[arg])
     if ARGV[arg + 3] ~= '' then
-      local ttl = math.max(redis.call('TTL', packed), redis.call('TTL', plain))
-      redis.call('SET', packed, ARGV[arg + 3], 'EX', ttl < 0 and ARGV[1] or string.format('%d', math.max(ttl, 1)))
+      local ttl = math.max(call('TTL', packed), call('TTL', plain))
+      call('SET', packed, ARGV[arg + 3], 'EX', ttl < 0 and ARGV[1] or string.format('%d', math.max(ttl, 1)))
     end
-    redis.call('DEL', plain)
+    call('DEL', plain)
   else
     changed[#changed + 1] = ARGV[arg]
   end
 end
-return changed
+return {changed}

@@ -4,14 +4,14 @@
 -- Returns {ordinals handed out, the last allocation's tag, ordinals (-1 for
 -- an unknown name), erase stamp, names held, the ordinals being erased}.
 if not proven(KEYS[2], ARGV[1]) then return redis.error_reply(STALE) end
-local state = redis.call('HMGET', KEYS[1], 'ordinals', 'tag', 'erased')
+local state = call('HMGET', KEYS[1], 'ordinals', 'tag', 'erased')
 local ordinals = {}
-if #ARGV > 1 then ordinals = redis.call('HMGET', KEYS[3], unpack(ARGV, 2)) end
+if #ARGV > 1 then ordinals = call('HMGET', KEYS[3], unpack(ARGV, 2)) end
 for i = 1, #ARGV - 1 do
   ordinals[i] = tonumber(ordinals[i] or -1)
 end
-local erasing = redis.call('SMEMBERS', KEYS[4])
+local erasing = call('SMEMBERS', KEYS[4])
 for i = 1, #erasing do
   erasing[i] = tonumber(erasing[i])
 end
-return {tonumber(state[1] or 0), state[2] or '', ordinals, state[3] or '', redis.call('HLEN', KEYS[3]), erasing}
+return {tonumber(state[1] or 0), state[2] or '', ordinals, state[3] or '', call('HLEN', KEYS[3]), erasing}

@@ -3,12 +3,12 @@
 -- ARGV: 1 the lane's field, 2 its value as the caller saw it, 3 its new
 --       value, 4 the time if this shows a loss, else 0.
 -- Returns the time of the latest loss, or 0.
-local meta = redis.call('HMGET', KEYS[1], 'format', ARGV[1], 'lost_at')
+local meta = call('HMGET', KEYS[1], 'format', ARGV[1], 'lost_at')
 local lostAt = tonumber(meta[3] or 0)
 if meta[1] and (meta[2] or '') == ARGV[2] then
-  redis.call('HSET', KEYS[1], ARGV[1], ARGV[3])
+  call('HSET', KEYS[1], ARGV[1], ARGV[3])
   if tonumber(ARGV[4]) > lostAt then
-    redis.call('HSET', KEYS[1], 'lost_at', ARGV[4])
+    call('HSET', KEYS[1], 'lost_at', ARGV[4])
     lostAt = tonumber(ARGV[4])
   end
 end

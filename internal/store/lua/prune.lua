@@ -1,13 +1,18 @@
 -- Removes registry entries whose last page has expired.
--- KEYS: 1 events, then the registry key of each event.
--- ARGV: 1 the oldest day that may still have pages, then the events' names.
-for i = 2, #KEYS do
-  local pages = redis.call('HGETALL', KEYS[i])
+-- KEYS: 1 meta, 2 events, then the registry key of each event.
+-- ARGV: 1 the oldest day that may still have pages, 2 unused, then the events' names.
+local function prune(key, event)
+  local pages = try('HGETALL', key)
+  if failed(pages) then return end -- for the flushes and queries that need it to report
+  audit(KEYS[2], event, #pages)
   for at = 1, #pages, 2 do
-    if tonumber(string.match(pages[at + 1], ' (%d+)')) < tonumber(ARGV[1]) then
-      redis.call('HDEL', KEYS[i], pages[at])
-    end
+    local _, last = parseDays(pages[at + 1])
+    if last and tonumber(last) < tonumber(ARGV[1]) then call('HDEL', key, pages[at]) end
   end
-  if redis.call('HLEN', KEYS[i]) == 0 then redis.call('SREM', KEYS[1], ARGV[i]) end
+  if #pages > 0 then noteUse(KEYS[2], key, event) end
+end
+
+for i = 3, #KEYS do
+  prune(KEYS[i], ARGV[i])
 end
 return {}

@@ -1,49 +1,58 @@
 -- Reads pages of one lane, each page's two keys at one instant.
 -- KEYS: 1 lane state, 2 names, then (packed, plain) for each page.
--- ARGV: 1 proofs, 2 unused, then for each page the packed header that the
---       caller already has, and what it wants of the plain key:
+-- ARGV: 1 proofs, 2 the most bytes to return, then for each page the packed
+--       header that the caller already has, and what it wants of the plain key:
 --   ''        its bytes          '-'          nothing
 --   '#'       its count of bits  '?1 20 300'  those bits, as a text of 0 and 1
 --   any other its bytes, unless the lane's write stamp still equals this
 -- Returns {epoch, write stamp}, then (packed, plain) for each page: a text,
--- a number (a count, or 0 for "as you have it"), or {error}.
+-- a number (a count, or 0 for "as you have it"), or {error}. A page for which
+-- there is no room is (-1, its bytes).
 if not proven(KEYS[2], ARGV[1]) then return redis.error_reply(STALE) end
-local state = redis.call('HMGET', KEYS[1], 'epoch', 'written')
-local reply = {state[1] or '', state[2] or ''}
-local try = redis.pcall
+local state = call('HMGET', KEYS[1], 'epoch', 'written')
+local reply, room = {state[1] or '', state[2] or ''}, tonumber(ARGV[2])
 
-local function readPacked(key, known)
-  if known ~= '' and try('GETRANGE', key, '0', HEADER_END) == known then return 0 end
-  return try('GET', key)
+-- This and the next two return an item of the reply, or else nil and the bytes to get.
+local function measure(key)
+  local length = try('STRLEN', key)
+  if failed(length) then return {length.err}, 0 end
+  if length > MAX_VALUE then return {'its ' .. length .. ' bytes are more than a page'}, 0 end
+  if length == 0 then return '', 0 end
+  return nil, length
 end
 
-local function readPlain(key, want)
-  if want == '' then return try('GET', key) end
-  if want == '-' then return '' end
-  if want == '#' then return try('BITCOUNT', key) end
-  if string.sub(want, 1, 1) == '?' then
-    local found = {}
-    for offset in string.gmatch(want, '%d+') do
-      local bit = try('GETBIT', key, offset)
-      if failed(bit) then return bit end
-      found[#found + 1] = bit == 1 and '1' or '0'
-    end
-    return table.concat(found)
-  end
-  if want == state[2] then
-    local length = try('STRLEN', key)
-    if type(length) == 'number' and length > 0 then return 0 end
-  end
-  return try('GET', key)
+local function measurePacked(key, known)
+  if known ~= '' and try('GETRANGE', key, '0', HEADER_END) == known then return 0, 0 end
+  return measure(key)
 end
 
-local function item(value)
-  if type(value) == 'table' then return {value.err} end
-  return value or ''
+local function measurePlain(key, want)
+  if want == '-' then return '', 0 end
+  local item, length = measure(key)
+  if item or want == '' then return item, length end
+  if want == state[2] then return 0, 0 end
+  if want == '#' then return redis.call('BITCOUNT', key), 0 end
+  if string.sub(want, 1, 1) ~= '?' then return nil, length end
+  local found = {}
+  for offset in string.gmatch(want, '%d+') do
+    found[#found + 1] = redis.call('GETBIT', key, offset) == 1 and '1' or '0'
+  end
+  return table.concat(found), 0
+end
+
+local function get(key)
+  local value = try('GET', key)
+  return failed(value) and {value.err} or value
 end
 
 for i = 3, #KEYS, 2 do
-  reply[i] = item(readPacked(KEYS[i], ARGV[i]))
-  reply[i + 1] = item(readPlain(KEYS[i + 1], ARGV[i + 1]))
+  local packed, packedBytes = measurePacked(KEYS[i], ARGV[i])
+  local plain, plainBytes = measurePlain(KEYS[i + 1], ARGV[i + 1])
+  if packedBytes + plainBytes > room then
+    reply[i], reply[i + 1] = -1, packedBytes + plainBytes
+  else
+    room = room - packedBytes - plainBytes
+    reply[i], reply[i + 1] = packed or get(KEYS[i]), plain or get(KEYS[i + 1])
+  end
 end
 return reply

@@ -1,11 +1,14 @@
 -- Reads the meta and parts of the registry.
 -- KEYS: 1 meta, 2 events, then the registry key of each event.
--- ARGV: 1 is '1' to list the events.
+-- ARGV: 1 is '1' to list the events, 2 unused, then the events' names.
 -- Returns {meta, Redis's time in seconds, number of events, events, {pages}...}.
-local events = {}
-if ARGV[1] == '1' then events = redis.call('SMEMBERS', KEYS[2]) end
-local reply = {redis.call('HGETALL', KEYS[1]), tonumber(redis.call('TIME')[1]), redis.call('SCARD', KEYS[2]), events}
+local exists = call('HEXISTS', KEYS[1], 'format') == 1
+local reply = {{}, tonumber(redis.call('TIME')[1]), auditList(KEYS[2]), {}}
 for i = 3, #KEYS do
-  reply[#reply + 1] = redis.call('HGETALL', KEYS[i])
+  local pages = call('HGETALL', KEYS[i])
+  if exists then audit(KEYS[2], ARGV[i], #pages) end
+  reply[i + 2] = pages
 end
+if ARGV[1] == '1' then reply[4] = call('SMEMBERS', KEYS[2]) end
+reply[1] = call('HGETALL', KEYS[1])
 return reply

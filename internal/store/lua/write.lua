@@ -5,35 +5,35 @@
 --   bits   pages size count offset... (ttl closes)...
 --   dense  pages (ttl closes)...          ORs in the scratch key, set beforehand
 --   packed expected-header value ttl     an empty value changes nothing
--- Returns {admitted, 1 if BITFIELD is missing, {page number, problem, ...}}.
+-- Returns {admitted, 1 if BITFIELD is missing, {page numbers}, {their problems}}.
 local admitted = admit()
 if not admitted then
-  redis.pcall('DEL', KEYS[5])
+  try('DEL', KEYS[5])
   return redis.error_reply(STALE)
 end
-redis.call('HSET', KEYS[1], 'written', unique(ARGV[5]))
+call('HSET', KEYS[1], 'written', unique(ARGV[5]))
 
 local FIRST_PAGE = 6
 local page, arg = FIRST_PAGE, 9
-local problems, lacksBitfield, indexed = {}, 0, false
+local troubled, problems, lacksBitfield, indexed = {}, {}, 0, false
 
 local function problem(text)
-  problems[#problems + 1] = page - FIRST_PAGE
+  troubled[#troubled + 1] = page - FIRST_PAGE
   problems[#problems + 1] = text
 end
 
 local function toPlainPages(count, write)
   for _ = 1, count do
     local key = KEYS[page]
-    local length = redis.pcall('STRLEN', key)
+    local length = try('STRLEN', key)
     if failed(length) then
       problem(length.err)
     else
       local reply = write(key, length)
-      redis.call('EXPIRE', key, ARGV[arg])
+      call('EXPIRE', key, ARGV[arg])
       if failed(reply) then problem(reply.err) end
       -- A spoilt index is for the packer to report: no mark depends on it.
-      if length == 0 and not failed(redis.pcall('ZADD', KEYS[4], ARGV[arg + 1], string.sub(key, ARGV[8] + 1))) then
+      if length == 0 and not failed(try('ZADD', KEYS[4], ARGV[arg + 1], string.sub(key, ARGV[8] + 1))) then
         indexed = true
       end
     end
@@ -53,15 +53,15 @@ local function bits()
   arg = last + 1
   toPlainPages(pages, function(key, length)
     if length < size then
-      local reply = redis.pcall('SETRANGE', key, size - 1, '\0')
+      local reply = try('SETRANGE', key, size - 1, '\0')
       if failed(reply) then return reply end
     end
-    if lacksBitfield == 0 and not failed(redis.pcall('BITFIELD', key, unpack(fields))) then
+    if lacksBitfield == 0 and not failed(try('BITFIELD', key, unpack(fields))) then
       return nil
     end
     lacksBitfield = 1
     for i = first, last do
-      local reply = redis.pcall('SETBIT', key, ARGV[i], '1')
+      local reply = try('SETBIT', key, ARGV[i], '1')
       if failed(reply) then return reply end
     end
   end)
@@ -70,7 +70,7 @@ end
 local function dense()
   local pages = tonumber(ARGV[arg + 1])
   arg = arg + 2
-  if redis.call('STRLEN', KEYS[5]) == 0 then -- a redirect has reordered the pipeline
+  if call('STRLEN', KEYS[5]) == 0 then -- a redirect has reordered the pipeline
     for _ = 1, pages do
       problem('CONFLICT')
       page, arg = page + 1, arg + 2
@@ -78,22 +78,22 @@ local function dense()
     return
   end
   toPlainPages(pages, function(key)
-    return redis.pcall('BITOP', 'OR', key, key, KEYS[5])
+    return try('BITOP', 'OR', key, key, KEYS[5])
   end)
-  redis.call('DEL', KEYS[5])
+  call('DEL', KEYS[5])
 end
 
 local function packed()
   local key = KEYS[page]
-  local header = redis.pcall('GETRANGE', key, 0, HEADER_END)
+  local header = try('GETRANGE', key, 0, HEADER_END)
   if failed(header) then
     problem(header.err)
   elseif header ~= ARGV[arg + 1] then
     problem('CONFLICT')
   elseif ARGV[arg + 2] == '' then
-    redis.call('EXPIRE', key, ARGV[arg + 3])
+    call('EXPIRE', key, ARGV[arg + 3])
   else
-    redis.call('SET', key, ARGV[arg + 2], 'EX', ARGV[arg + 3])
+    call('SET', key, ARGV[arg + 2], 'EX', ARGV[arg + 3])
   end
   page, arg = page + 1, arg + 4
 end
@@ -102,5 +102,5 @@ local operations = {bits = bits, dense = dense, packed = packed}
 while ARGV[arg] do
   operations[ARGV[arg]]()
 end
-if indexed then redis.call('EXPIRE', KEYS[4], ARGV[7]) end
-return {admitted, lacksBitfield, problems}
+if indexed then call('EXPIRE', KEYS[4], ARGV[7]) end
+return {admitted, lacksBitfield, troubled, problems}

@@ -1,0 +1,75 @@
+package query
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/ident"
+)
+
+// Coverage is the time that an answer covers, and what to know about it.
+type Coverage struct {
+	From, To time.Time
+	Warnings []Warning
+}
+
+// Warning qualifies an answer.
+type Warning struct{ Code, Message string }
+
+// coverage ends a reading that has gone well, unless failure says otherwise.
+func (r *reading) coverage(ctx context.Context, span calendar.Span, failure error) (Coverage, error) {
+	if failure != nil {
+		return Coverage{}, failure
+	}
+	coverage := Coverage{From: r.Time(span.Start), To: r.Time(span.End)}
+	warn := func(code, format string, args ...any) {
+		coverage.Warnings = append(coverage.Warnings, Warning{code, fmt.Sprintf(format, args...)})
+	}
+	for _, event := range r.events {
+		switch {
+		case r.view.Knows(event) || r.local[event] != nil:
+		case event != ident.DefaultEvent:
+			if r.engine.buffer.Event(event) == nil {
+				warn("unknown_event", "event %q has never been marked: check its spelling", event)
+			}
+		default:
+			others, err := r.eventsWithMarks(ctx)
+			if err != nil {
+				return Coverage{}, err
+			} else if others != "" {
+				warn("unknown_event", "the default event %q has no marks, but these events have: %s; name one of them", event, others)
+			}
+		}
+	}
+	if at := r.view.LostAt(); at != 0 && r.earliest <= at {
+		warn("data_lost", "Redis lost data at or before %s, so users from before then may be missing", r.Time(at).Format(time.RFC3339))
+	}
+	doubts := r.view.Doubts(ctx)
+	if doubts.EvictedAt != 0 && r.earliest <= doubts.EvictedAt {
+		warn("evicted", "Redis evicted keys at or before %s, so users from before then may be missing: set maxmemory-policy to noeviction, or add memory",
+			r.Time(doubts.EvictedAt).Format(time.RFC3339))
+	}
+	if doubts.Replica {
+		warn("replica", "Redis is a writable replica, so this may lag behind its primary: connect to the primary")
+	}
+	return coverage, nil
+}
+
+// eventsWithMarks lists a few named events, or is "" if there are none or the default event has pending marks.
+func (r *reading) eventsWithMarks(ctx context.Context) (string, error) {
+	const few = 5
+	pending := r.engine.buffer.PendingEvents()
+	if slices.Contains(pending, ident.DefaultEvent) {
+		return "", nil
+	}
+	stored, all, err := r.view.SomeEvents(ctx, few)
+	names := slices.Compact(slices.Sorted(slices.Values(append(pending, stored...))))
+	if len(names) > few || all > few {
+		names = append(names[:min(len(names), few)], "and others")
+	}
+	return strings.Join(names, ", "), err
+}

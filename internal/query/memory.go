@@ -1,0 +1,48 @@
+package query
+
+import (
+	"context"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/rollcall/rollcall/internal/buffer"
+)
+
+// The memory of all running queries, apart from their round trips, which
+// redisrun bounds. Small queries have a share of their own, so that a badge
+// never waits behind a retention table.
+const (
+	smallQueriesBytes = 32 << 20
+	largeQueriesBytes = 96 << 20
+	maxSmallBytes     = 8 << 20
+
+	// What a query holds: a page in full, and for each source and each ID.
+	pageBytes   = 128 << 10
+	baseBytes   = 2 * pageBytes
+	sourceBytes = 400
+	idBytes     = 400
+)
+
+type memory struct{ small, large *semaphore.Weighted }
+
+func newMemory() memory {
+	return memory{semaphore.NewWeighted(smallQueriesBytes), semaphore.NewWeighted(largeQueriesBytes)}
+}
+
+// reserve waits until the reading fits beside the running ones, or, if it
+// needs more than there is, until it is alone. It is called once for each attempt.
+func (r *reading) reserve(ctx context.Context, sources []source, entries []buffer.Entry, within scope) error {
+	bytes := baseBytes + within.bytes + int64(len(sources)*sourceBytes+len(within.ids)*idBytes) + 2*buffer.Weigh(entries).Bytes
+	if within.keepsPages {
+		bytes += int64(len(r.pages(sources))) * pageBytes
+	}
+	from := r.engine.memory.small
+	if bytes > maxSmallBytes {
+		from, bytes = r.engine.memory.large, min(bytes, largeQueriesBytes)
+	}
+	if err := r.engine.store.Acquire(ctx, from, bytes); err != nil {
+		return err
+	}
+	*r.release = func() { from.Release(bytes) }
+	return nil
+}

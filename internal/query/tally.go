@@ -1,0 +1,127 @@
+package query
+
+import (
+	"math/bits"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2"
+)
+
+// blockUsers are tallied by user at a time. It is one container of a bitmap.
+const blockUsers = 1 << 16
+
+// mostRareSteps is up to how many of n steps it is cheaper to count a user's
+// pairs of steps one by one than to give the user a bit in every step.
+func mostRareSteps(n int) int { return n/16 + 1 }
+
+func tallyBytes(n int) int64 { return int64(blockUsers * (6 + 2*mostRareSteps(n) + n/8)) }
+
+// userTally is the scratch memory of tallying. The zero value is ready for use.
+type userTally struct {
+	visits []uint16 // by user: the steps in which they returned
+	// place is, for a rare user, how many of their steps are listed so far, and for a frequent one, their bit.
+	place []uint16
+	steps []uint16 // mostRareSteps for each rare user
+	rows  []uint64 // for each step, the frequent users who returned in it
+}
+
+// tally adds one page to the table. Roaring intersects dense bitmaps fast, but
+// sparse ones slower than dense ones, so those are gone through by user.
+func (t *userTally) tally(cohorts []Cohort, members, returns []*roaring.Bitmap) {
+	var marks, sparseMarks, end uint64
+	for i, users := range members {
+		cohorts[i].Size += int(users.GetCardinality())
+		for _, stats := range []roaring.Statistics{users.Stats(), returns[i].Stats()} {
+			marks, sparseMarks = marks+stats.Cardinality, sparseMarks+stats.ArrayContainerValues+stats.RunContainerBytes
+		}
+		if !users.IsEmpty() {
+			end = max(end, uint64(users.Maximum())+1)
+		}
+	}
+	// Each sparse mark is in an intersection with every step, or else each mark is read twice.
+	if sparseMarks*uint64(len(cohorts)) <= 4*marks+end {
+		for i, users := range members {
+			for k := 0; k < len(returns)-i && !users.IsEmpty(); k++ {
+				cohorts[i].Returned[k] += int(users.AndCardinality(returns[i+k]))
+			}
+		}
+		return
+	}
+	for start := uint64(0); start < end; start += blockUsers {
+		block := roaring.New()
+		block.AddRange(start, start+blockUsers)
+		t.tallyBlock(cohorts, within(block, members), within(block, returns))
+	}
+}
+
+func within(block *roaring.Bitmap, each []*roaring.Bitmap) []*roaring.Bitmap {
+	inside := make([]*roaring.Bitmap, len(each))
+	for i, users := range each {
+		inside[i] = roaring.And(users, block)
+	}
+	return inside
+}
+
+// tallyBlock goes from the last step to the first, so that what it has noted
+// of a cohort's members is exactly their returns from then on.
+func (t *userTally) tallyBlock(cohorts []Cohort, members, returns []*roaring.Bitmap) {
+	n, rare := len(cohorts), mostRareSteps(len(cohorts))
+	words := t.placeUsers(returns, rare)
+	t.steps, t.rows = slices.Grow(t.steps[:0], blockUsers*rare)[:blockUsers*rare], zeroed(t.rows, (n+1)*words)
+	for i := n - 1; i >= 0; i-- {
+		row, cohort, cells := t.rows[i*words:][:words], t.rows[n*words:], cohorts[i].Returned
+		for users := range batches(returns[i]) {
+			for _, offset := range users {
+				user := int(uint16(offset))
+				if place := int(t.place[user]); int(t.visits[user]) > rare {
+					row[place/64] |= 1 << (place % 64)
+				} else {
+					t.steps[user*rare+place] = uint16(i)
+					t.place[user]++
+				}
+			}
+		}
+		clear(cohort)
+		for users := range batches(members[i]) {
+			for _, offset := range users {
+				user := int(uint16(offset))
+				if place := int(t.place[user]); int(t.visits[user]) > rare {
+					cohort[place/64] |= 1 << (place % 64)
+				} else {
+					for _, step := range t.steps[user*rare:][:place] {
+						cells[int(step)-i]++
+					}
+				}
+			}
+		}
+		for k := range cells {
+			cells[k] += inBoth(cohort, t.rows[(i+k)*words:][:words])
+		}
+	}
+}
+
+// placeUsers gives the frequent users consecutive bits, and returns how many words those take.
+func (t *userTally) placeUsers(returns []*roaring.Bitmap, rare int) (words int) {
+	t.visits, t.place = zeroed(t.visits, blockUsers), zeroed(t.place, blockUsers)
+	frequent := 0
+	for _, step := range returns {
+		for users := range batches(step) {
+			for _, offset := range users {
+				if t.visits[uint16(offset)]++; int(t.visits[uint16(offset)]) == rare+1 {
+					t.place[uint16(offset)] = uint16(frequent)
+					frequent++
+				}
+			}
+		}
+	}
+	return (frequent + 63) / 64
+}
+
+func zeroed[T any](room []T, length int) []T { return append(room[:0], make([]T, length)...) }
+
+func inBoth(a, b []uint64) (count int) {
+	for i, word := range a {
+		count += bits.OnesCount64(word & b[i])
+	}
+	return count
+}

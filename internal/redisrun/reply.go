@@ -1,0 +1,68 @@
+package redisrun
+
+import "fmt"
+
+// Result is a script's reply, or why there is none.
+type Result struct {
+	Reply
+	Err error
+}
+
+// Reply is an array that a script returned.
+type Reply []any
+
+// Scan is [Reply.Scan], or the error of a call that has no reply.
+func (r Result) Scan(into ...any) error {
+	if r.Err != nil {
+		return r.Err
+	}
+	return r.Reply.Scan(into...)
+}
+
+// Scan decodes the first items, in order, into pointers to string, int, int64,
+// bool, []string, []int64, map[string]string (from HGETALL) or Reply.
+func (r Reply) Scan(into ...any) error {
+	for i, target := range into {
+		if i >= len(r) || !decode(r[i], target) {
+			return Fail(Refused, fmt.Errorf("item %d of a script's reply does not fit %T", i+1, target))
+		}
+	}
+	return nil
+}
+
+func decode(item, target any) (fits bool) {
+	number, isNumber := item.(int64)
+	switch target := target.(type) {
+	case *string:
+		*target, fits = item.(string)
+	case *int64:
+		*target, fits = number, isNumber
+	case *int:
+		*target, fits = int(number), isNumber
+	case *bool:
+		*target, fits = number != 0, isNumber
+	case *Reply:
+		*target, fits = item.([]any)
+	case *[]string:
+		*target, fits = listOf[string](item)
+	case *[]int64:
+		*target, fits = listOf[int64](item)
+	case *map[string]string:
+		var texts []string
+		texts, fits = listOf[string](item)
+		*target = make(map[string]string, len(texts)/2)
+		for ; len(texts) >= 2; texts = texts[2:] {
+			(*target)[texts[0]] = texts[1]
+		}
+	}
+	return fits
+}
+
+func listOf[T any](item any) ([]T, bool) {
+	items, fits := item.([]any)
+	list := make([]T, len(items))
+	for i := 0; fits && i < len(items); i++ {
+		list[i], fits = items[i].(T)
+	}
+	return list, fits
+}

@@ -1,0 +1,213 @@
+// Package redisrun runs scripts on any go-redis client. It bounds every round
+// trip by time, bytes and arguments, takes answers only from a primary, and
+// gives each failure a cause and a cure. It knows nothing of what is stored.
+//
+// Everything that touches a namespace is a script: that makes it atomic, and
+// sends it to the primary whatever the caller's client prefers.
+package redisrun
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"go.uber.org/zap"
+)
+
+const (
+	// uploadTTL clears up after a pipeline that was cut before its script.
+	uploadTTL      = 30 * time.Second
+	migrationPause = 50 * time.Millisecond
+)
+
+// Runner is safe for concurrent use.
+type Runner struct {
+	rdb    redis.UniversalClient
+	core   redis.UniversalClient // rdb without an app's wrappers, only to learn where keys live
+	shards *shards               // nil unless core is a cluster client
+	ring   *ring                 // nil unless core is a Ring
+	link   *link
+	log    *zap.Logger
+	cure   func(key string) string
+
+	lastAnswer        atomic.Pointer[time.Time]
+	warnedUnconfirmed atomic.Bool
+}
+
+// New does no I/O. Errors about one key end in what cure says of it.
+func New(rdb redis.UniversalClient, log *zap.Logger, cure func(key string) string) *Runner {
+	r := &Runner{rdb: rdb, core: unwrap(rdb), link: newLink(), log: log, cure: cure}
+	switch client := r.core.(type) {
+	case *redis.ClusterClient:
+		r.shards = &shards{client: client}
+	case *redis.Ring:
+		r.ring = newRing(client, log)
+	}
+	return r
+}
+
+// Sharded reports whether one hash tag can be out of reach while others work.
+func (r *Runner) Sharded() bool { return r.shards != nil }
+
+// LastAnswer is when Redis last ran a whole round trip, or the zero time.
+func (r *Runner) LastAnswer() time.Time {
+	if at := r.lastAnswer.Load(); at != nil {
+		return *at
+	}
+	return time.Time{}
+}
+
+// Run sends the calls in order, in as few round trips as their size allows,
+// and on Cluster to all shards at once. A call may run twice, or after Run has
+// given up on it, so every script must be safe against both.
+func (r *Runner) Run(ctx context.Context, calls ...Call) []Result {
+	if len(calls) == 0 {
+		return nil
+	}
+	for _, c := range calls {
+		if c.args() > maxArgs {
+			return failAll(calls, fmt.Errorf("a script would get %d arguments, past the limit of %d: report this as a bug", c.args(), maxArgs))
+		}
+	}
+	if r.shards != nil {
+		return r.runOnShards(ctx, calls)
+	}
+	return r.runTrips(ctx, calls, RoundTripLimit, 1)
+}
+
+// RunOne runs a call and scans its reply.
+func (r *Runner) RunOne(ctx context.Context, c Call, into ...any) error {
+	return r.Run(ctx, c)[0].Scan(into...)
+}
+
+// RunAll runs calls whose replies do not matter, and returns the worst error.
+func (r *Runner) RunAll(ctx context.Context, calls []Call) (err error) {
+	for _, result := range r.Run(ctx, calls...) {
+		err = Worst(err, result.Err)
+	}
+	return err
+}
+
+func failAll(calls []Call, err error) []Result {
+	return slices.Repeat([]Result{{Err: err}}, len(calls))
+}
+
+// runTrips fills each round trip to the given share of what the link takes.
+func (r *Runner) runTrips(ctx context.Context, calls []Call, patience time.Duration, share float64) (results []Result) {
+	for len(calls) > 0 {
+		trip, began := firstTrip(calls, int(share*float64(r.TripBytes()))+1), time.Now()
+		answers := r.roundTrip(ctx, trip, patience)
+		switch failure := wholeFailure(answers); {
+		case failure == nil:
+			r.noteAnswers(trip, answers, share, time.Since(began))
+		case CauseOf(failure) == Timeout && ctx.Err() == nil && patience == RoundTripLimit && r.slowDown(trip, began):
+			continue
+		default: // the rest would fare no better, and could cost a timeout each trip
+			return slices.Concat(results, answers, failAll(calls[len(trip):], failure))
+		}
+		results, calls = append(results, answers...), calls[len(trip):]
+	}
+	return results
+}
+
+// wholeFailure returns why Redis was not reached, if it was not.
+func wholeFailure(answers []Result) error {
+	for _, answer := range answers {
+		if answer.Err != nil && !CauseOf(answer.Err).Answered() {
+			return answer.Err
+		}
+	}
+	return nil
+}
+
+func (r *Runner) noteAnswers(trip []Call, answers []Result, share float64, took time.Duration) {
+	bytes := 0
+	for i, answer := range answers {
+		if answer.Err != nil {
+			return
+		}
+		bytes += trip[i].requestBytes() + bytesOf(answer.Reply)
+	}
+	r.lastAnswer.Store(new(time.Now()))
+	r.link.learn(int(float64(bytes)/share), took)
+}
+
+// slowDown follows a timeout. It reports whether smaller trips are worth a try
+// at once, because this same server has answered others meanwhile.
+func (r *Runner) slowDown(trip []Call, began time.Time) bool {
+	if tripBytesOf(trip) <= minTripBytes {
+		return false
+	}
+	r.link.tripBytes.Store(minTripBytes)
+	return len(trip) > 1 && r.shards == nil && r.ring == nil && r.LastAnswer().After(began.Add(tripTime))
+}
+
+func (r *Runner) roundTrip(ctx context.Context, calls []Call, patience time.Duration) []Result {
+	if err := r.ring.check(); err != nil {
+		return failAll(calls, err)
+	}
+	results, err := bounded(ctx, patience, func(ctx context.Context) ([]Result, error) {
+		return r.exchange(ctx, calls), r.ring.check() // a shard may have gone between the first check and the routing
+	})
+	if err != nil {
+		return failAll(calls, err)
+	}
+	return results
+}
+
+// exchange sends scripts by hash, and again in full to a server that lacks
+// them. It waits out a slot's move to another node for as long as ctx allows.
+func (r *Runner) exchange(ctx context.Context, calls []Call) []Result {
+	results, inFull := make([]Result, len(calls)), make([]bool, len(calls))
+	todo := make([]int, len(calls))
+	for i := range todo {
+		todo[i] = i
+	}
+	deadline, _ := ctx.Deadline()
+	for len(todo) > 0 {
+		pipe := r.rdb.Pipeline()
+		commands, uploads := make([]*redis.Cmd, len(todo)), make([]*redis.StatusCmd, len(todo))
+		for n, i := range todo {
+			c := calls[i]
+			if c.Upload != nil {
+				uploads[n] = pipe.Set(ctx, c.Upload.Key, c.Upload.Encode(), uploadTTL)
+			}
+			if inFull[i] {
+				commands[n] = pipe.Eval(ctx, c.Script.source, c.Keys, c.Args...)
+			} else {
+				commands[n] = pipe.EvalSha(ctx, c.Script.hash, c.Keys, c.Args...)
+			}
+		}
+		_, firstErr := pipe.Exec(ctx)
+		var again []int
+		moving := false
+		for n, i := range todo {
+			value, err := commands[n].Result()
+			if err == nil && uploads[n] != nil {
+				err = uploads[n].Err()
+			}
+			list, answered := value.([]any)
+			switch {
+			case err == nil && answered:
+				results[i] = Result{Reply: list}
+			case err == nil: // a failed handshake leaves the commands untouched
+				results[i].Err = Diagnose(errors.Join(firstErr, errors.New("no reply")))
+			case redis.HasErrorPrefix(err, "NOSCRIPT") && !inFull[i]:
+				again, inFull[i] = append(again, i), true
+			default:
+				results[i].Err = r.diagnose(calls[i], err)
+				if r.shards.slotIsMoving(ctx, results[i].Err) && ctx.Err() == nil && time.Until(deadline) > time.Second {
+					again, moving = append(again, i), true
+				}
+			}
+		}
+		if todo = again; moving {
+			Sleep(ctx, migrationPause)
+		}
+	}
+	return results
+}

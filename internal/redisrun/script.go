@@ -1,0 +1,57 @@
+package redisrun
+
+import (
+	_ "embed"
+
+	"github.com/redis/go-redis/v9"
+)
+
+//go:embed prelude.lua
+var prelude string
+
+// primaryGuard removes a field that never exists. Only a replica minds, and it
+// would otherwise answer from what it has copied so far. INFO would tell too,
+// but some hosts and users may not run it.
+const primaryGuard = `if string.find(failed(try('HDEL', KEYS[1], '')) or '', 'READONLY', 1, true) then
+  return redis.error_reply('READONLY this server is not the primary')
+end
+`
+
+// Script is Lua code that returns an array. It may use what prelude.lua defines.
+type Script struct{ source, hash string }
+
+// NewScript returns a script that a replica refuses and a full Redis runs to
+// its end, which suits reading, erasing and tidying up.
+func NewScript(source string) *Script { return NewGrowingScript(primaryGuard + source) }
+
+// NewGrowingScript returns a script that adds data. A replica and a full Redis
+// both refuse it at its first write.
+func NewGrowingScript(source string) *Script {
+	source = prelude + source
+	return &Script{source, redis.NewScript(source).Hash()}
+}
+
+// Call is one run of a script. Its keys, at least one, share a hash tag.
+type Call struct {
+	Script *Script
+	Keys   []string
+	Args   []any
+	// ReplyBytes is the most that the reply may hold, if that is worth counting.
+	ReplyBytes int
+	Upload     *Upload
+}
+
+// Call starts a call, to which more keys and arguments can be appended.
+func (s *Script) Call(keys []string, args ...any) Call {
+	return Call{Script: s, Keys: keys, Args: args}
+}
+
+// Upload is a value that goes into a key just ahead of a script, which deletes
+// it. Redis takes a page's bytes that way in a third of the time that it needs
+// to hand them to Lua.
+type Upload struct {
+	Key   string
+	Bytes int
+	// Encode is called only when the value's round trip has come.
+	Encode func() []byte
+}

@@ -1,0 +1,61 @@
+-- Helpers for the scripts that use the registry. KEYS[1] is the meta.
+
+local function parseDays(text)
+  return string.match(text, '^(%d+) (%d+)$')
+end
+
+local function widen(key, event, page, first, last)
+  local known = call('HGET', key, page)
+  local knownFirst, knownLast = parseDays(known or '')
+  if knownFirst then
+    if tonumber(knownFirst) < tonumber(first) then first = knownFirst end
+    if tonumber(knownLast) > tonumber(last) then last = knownLast end
+  elseif known then
+    call('HSET', KEYS[1], 'damaged:pages:' .. event, 'surely')
+  end
+  if known ~= first .. ' ' .. last then call('HSET', key, page, first .. ' ' .. last) end
+end
+
+-- A key that is rightly missing is called unused in the meta, or else it would pass for lost.
+local function setUnused(name, unused)
+  if unused then call('HSET', KEYS[1], 'unused:' .. name, '1') else call('HDEL', KEYS[1], 'unused:' .. name) end
+end
+
+local function noteListUse(events)
+  setUnused('events', call('SCARD', events) == 0)
+end
+
+-- Follows a change to an event's key that may have emptied it.
+local function noteUse(events, key, event)
+  local empty = call('HLEN', key) == 0
+  if event == DEFAULT_EVENT then return setUnused('pages:' .. event, empty) end
+  if call(empty and 'SREM' or 'SADD', events, event) == 1 then noteListUse(events) end
+end
+
+-- Notes in the meta that a key of the registry has lost entries, where that
+-- shows: an event is listed without pages or has pages without being listed,
+-- or a key is missing that the meta does not call unused.
+-- Returns whether the event is listed.
+local function audit(events, event, pages)
+  local listed = event == DEFAULT_EVENT or call('SISMEMBER', events, event) == 1
+  if pages > 0 and not listed then
+    call('SADD', events, event)
+    call('HSET', KEYS[1], 'damaged:events', 'surely')
+    return true
+  end
+  if pages == 0 and listed and call('HEXISTS', KEYS[1], 'unused:pages:' .. event) == 0 then
+    call('HSET', KEYS[1], 'damaged:pages:' .. event, 'surely')
+  end
+  return listed
+end
+
+-- Is audit for the list of events as a whole, and returns its size.
+local function auditList(events)
+  local size = call('SCARD', events)
+  if size == 0 then
+    local known = call('HMGET', KEYS[1], 'format', 'unused:events', 'damaged:events')
+    if known[1] and not known[2] and not known[3] then call('HSET', KEYS[1], 'damaged:events', 'maybe') end
+  end
+  return size
+end
+

@@ -1,0 +1,245 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/redisrun"
+)
+
+var (
+	extentScript  = redisrun.NewScript(lua("extent"))
+	existsScript  = redisrun.NewScript(lua("exists"))
+	rebuildScript = redisrun.NewScript(lua("registry", "rebuild"))
+	relistScript  = redisrun.NewScript(lua("registry", "relist"))
+)
+
+// The meta's fields for damage that a script has noticed. See lua/registry.lua.
+const (
+	damagedPages = "damaged:pages:"
+	damagedList  = "damaged:events"
+)
+
+// wholeSurvey is survey, after rebuilding whatever the events' entries have lost.
+func (s *Store) wholeSurvey(ctx context.Context, events ...string) (survey, error) {
+	epoch, seen := s.witness.recall(events)
+	found, err := s.survey(ctx, false, events...)
+	if err != nil {
+		return found, err
+	}
+	rebuilt := false
+	for i, event := range events {
+		if epoch != found.epoch {
+			seen[i] = nil // the whole namespace was lost, which replies warn of
+		}
+		if s.hasLost(found, event, seen[i]) {
+			if err := s.rebuild(ctx, found, event); err != nil {
+				return found, err
+			}
+			rebuilt = true
+		}
+	}
+	if rebuilt {
+		if found, err = s.survey(ctx, false, events...); err != nil {
+			return found, err
+		}
+	}
+	for i, event := range events {
+		if rebuilt || !maps.Equal(seen[i], found.registry[event]) {
+			s.witness.see(found.epoch, event, found.registry[event])
+		}
+	}
+	return found, nil
+}
+
+func (s *Store) hasLost(found survey, event string, seen map[Page]days) bool {
+	pages := found.registry[event]
+	if found.meta[damagedPages+event] != "" || len(found.garbage[event]) > 0 {
+		return true
+	}
+	if !maps.Equal(seen, pages) {
+		latest := slices.MaxFunc([]time.Time{s.config.Now(), found.redisTime}, time.Time.Compare)
+		if narrowed(seen, pages, found.Oldest(calendar.Day, latest).Date) {
+			return true
+		}
+	}
+	if event != ident.DefaultEvent || found.namedEvents > 0 {
+		return false
+	}
+	// Nothing else can have opened a lane. Its pages may have expired, so this is asked only once.
+	var explained [Lanes]bool
+	for page := range pages {
+		explained[page.Lane] = true
+	}
+	for lane := range Lanes {
+		if !explained[lane] && found.meta[laneField(lane)] != "" {
+			return s.witness.doubtLanes()
+		}
+	}
+	return false
+}
+
+// rebuild registers every page of the event that exists.
+func (s *Store) rebuild(ctx context.Context, found survey, event string) error {
+	asked := time.Now()
+	if err := s.Acquire(ctx, s.rebuilding, 1); err != nil {
+		return err
+	}
+	defer s.rebuilding.Release(1)
+	if s.lastRebuild.event == event && s.lastRebuild.ended.After(asked) { // by the caller who was ahead
+		return nil
+	}
+	pages, err := s.search(ctx, found, event)
+	if err != nil {
+		return err
+	}
+	keys := []string{s.keys.meta(), s.keys.events(), s.keys.registry(event)}
+	var calls []redisrun.Call
+	for some := range redisrun.Split(found.garbage[event], func(field string) redisrun.Load { return redisrun.Load{Args: 1, Bytes: len(field), Commands: 1} }) {
+		calls = append(calls, rebuildScript.Call(keys, appendPointers([]any{event, "", len(some)}, some)...))
+	}
+	for some := range redisrun.Split(slices.Collect(maps.Keys(pages)), func(Page) redisrun.Load { return redisrun.Load{Args: 3, Commands: 3} }) {
+		c := rebuildScript.Call(keys, event, "", 0)
+		for _, page := range some {
+			c.Args = pages[page].appendEntry(c.Args, page)
+		}
+		calls = append(calls, c)
+	}
+	if err = s.RunAll(ctx, calls); err == nil {
+		err = s.RunOne(ctx, rebuildScript.Call(keys, event, newToken(), 0))
+	}
+	if err != nil {
+		return err
+	}
+	s.lastRebuild.event, s.lastRebuild.ended = event, time.Now()
+	if narrowed(pages, found.registry[event], 0) {
+		s.config.Log.Warn("the registry had lost entries of an event, and was rebuilt from its pages",
+			zap.String("key", s.keys.registry(event)), zap.Int("pages", len(pages)))
+	}
+	return nil
+}
+
+// search tries the name of every day's page that the event can have, which
+// unlike SCAN takes no longer in a Redis that is full of other keys.
+func (s *Store) search(ctx context.Context, found survey, event string) (map[Page]days, error) {
+	possible, err := s.possiblePages(ctx)
+	if err != nil {
+		return nil, err
+	}
+	buckets, pages := s.storedDays(found, days{}), map[Page]days{}
+	load := redisrun.Load{Args: 2, Bytes: 2 * len(s.keys.packed(Ref{event, Page{}, buckets[0]}.location())), Commands: 2}
+	for some := range slices.Chunk(possible, 1+8*PagesPerTrip/len(buckets)) {
+		var calls []redisrun.Call
+		var asked [][]Ref
+		for _, page := range some {
+			for refs := range redisrun.Split(appendRefs(nil, event, page, buckets), func(Ref) redisrun.Load { return load }) {
+				c := existsScript.Call(nil)
+				for _, ref := range refs {
+					c.Keys = append(c.Keys, s.keys.packed(ref.location()), s.keys.plain(ref.location()))
+				}
+				calls, asked = append(calls, c), append(asked, refs)
+			}
+		}
+		for n, result := range s.Run(ctx, calls...) {
+			var places []int64
+			if err := result.Scan(&places); err != nil {
+				return nil, err
+			}
+			for _, place := range places {
+				ref := asked[n][place/2]
+				pages[ref.Page] = pages[ref.Page].widened(days{ref.Bucket.Date, ref.Bucket.Date})
+			}
+		}
+	}
+	return pages, nil
+}
+
+func (s *Store) possiblePages(ctx context.Context) (pages []Page, err error) {
+	calls := make([]redisrun.Call, Lanes)
+	for lane := range Lanes {
+		calls[lane] = extentScript.Call([]string{s.keys.state(lane)})
+	}
+	for i, result := range s.Run(ctx, calls...) {
+		var used bool
+		var ordinals int
+		if err := result.Scan(&used, &ordinals); err != nil {
+			return nil, err
+		}
+		first, end, step := i*PageBits, ident.SmallLimit, smallLanes*PageBits
+		if Lane(i).HoldsNames() {
+			first, end, step = 0, ordinals, PageBits
+		}
+		for position := first; used && position < end; position += step {
+			pages = append(pages, bitIn(Lane(i), uint32(position)).Page)
+		}
+	}
+	return pages, nil
+}
+
+// storedDays returns the days that may have pages by this clock, by Redis's, or by a registry entry.
+func (s *Store) storedDays(found survey, registered days) []calendar.Bucket {
+	latest := slices.MaxFunc([]time.Time{s.config.Now(), found.redisTime}, time.Time.Compare)
+	end := max(latest.Add(calendar.ClockLead).Unix(), found.EndOf(registered.last))
+	return found.Run(calendar.Day, calendar.Span{Start: s.oldestStored(found).Start, End: end})
+}
+
+// wholeList is a survey that lists the events, after finding those that the
+// list has surely lost or, if thorough is set, may have lost.
+func (s *Store) wholeList(ctx context.Context, thorough bool) (survey, error) {
+	found, err := s.survey(ctx, true)
+	damage := found.meta[damagedList]
+	if err != nil || damage == "" || (damage == "maybe" && !thorough) {
+		return found, err
+	}
+	err = s.relist(ctx, "0")
+	if cause := redisrun.CauseOf(err); cause == redisrun.Denied || cause == redisrun.Refused {
+		if damage != "maybe" {
+			return found, redisrun.Advise(redisrun.BadKey, fmt.Sprintf("Redis key %q has lost events, and finding them needs SCAN: grant +scan, "+
+				"or query each event once and then remove the field %s from %q", s.keys.events(), damagedList, s.keys.meta()), err)
+		}
+		s.config.Log.Warn("there is no list of named events, and without SCAN rollcall takes it that there never were any", zap.String("key", s.keys.events()))
+		err = s.relist(ctx, "")
+	}
+	if err != nil {
+		return found, err
+	}
+	return s.survey(ctx, true)
+}
+
+var globCharacters = regexp.MustCompile(`[*?[\]\\]`)
+
+func (s *Store) relist(ctx context.Context, cursor string) error {
+	start := s.keys.registry("")
+	for {
+		c := relistScript.Call([]string{s.keys.meta(), s.keys.events()}, cursor, start, globCharacters.ReplaceAllString(start, `\$0`))
+		if err := s.RunOne(ctx, c, &cursor); err != nil || cursor == "0" {
+			return err
+		}
+	}
+}
+
+// Mend rebuilds what the registry is known to have lost, so that no query has to.
+func (s *Store) Mend(ctx context.Context) error {
+	found, err := s.wholeSurvey(ctx, ident.DefaultEvent)
+	for field := range found.meta {
+		if event, damaged := strings.CutPrefix(field, damagedPages); damaged && !redisrun.StopsWork(err) {
+			_, eventErr := s.wholeSurvey(ctx, event)
+			err = errors.Join(err, eventErr)
+		}
+	}
+	if found.meta[damagedList] == "surely" {
+		_, listErr := s.wholeList(ctx, false)
+		err = errors.Join(err, listErr)
+	}
+	return err
+}

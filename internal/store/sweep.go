@@ -1,0 +1,188 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/redisrun"
+)
+
+// maxSweeps at once bound the memory that erases take, here and in Redis.
+const maxSweeps = 3
+
+// sweep clears one user's bit in every page.
+//
+// It looks at each tier by itself, since a flush that failed half way may have
+// left a user in a minute but not in its day. Hours and minutes that only a
+// writer with a wrong clock can have filled are too many to try, so it finds
+// those through the day or hour that holds the user.
+type sweep struct {
+	*eraser
+	found survey
+	bit   Bit
+	// expected holds the minutes and the hours that exist by this clock or by Redis's.
+	expected [calendar.Day][]calendar.Bucket
+	damage   error // one bad key does not keep the user in all the others
+}
+
+func (e *eraser) sweep(ctx context.Context, bit Bit) error {
+	if err := e.store.Acquire(ctx, e.store.sweeps, 1); err != nil {
+		return err
+	}
+	defer e.store.sweeps.Release(1)
+	// Read after the erase was logged, so it lists every event that may hold the user.
+	found, err := e.store.wholeList(ctx, true)
+	if found.meta == nil || redisrun.StopsWork(err) {
+		return err
+	}
+	s := &sweep{eraser: e, found: found, bit: bit, damage: err}
+	for tier := range calendar.Day {
+		for _, now := range []time.Time{e.store.config.Now(), found.redisTime} {
+			s.expected[tier] = append(s.expected[tier], found.Stored(tier, now)...)
+		}
+		slices.SortFunc(s.expected[tier], byStart)
+		s.expected[tier] = slices.Compact(s.expected[tier])
+	}
+	const eventsPerTrip = 256
+	for events := range slices.Chunk(append(found.eventNames, ident.DefaultEvent), eventsPerTrip) {
+		if err := s.clearEvents(ctx, events); err != nil {
+			return err
+		}
+	}
+	return s.damage
+}
+
+func byStart(a, b calendar.Bucket) int { return cmp.Compare(a.Start, b.Start) }
+
+// tolerate keeps a bad key for the end, and returns any other error.
+func (s *sweep) tolerate(err error) error {
+	if redisrun.StopsWork(err) {
+		return err
+	}
+	s.damage = cmp.Or(s.damage, err)
+	return nil
+}
+
+func (s *sweep) clearEvents(ctx context.Context, events []string) error {
+	found, err := s.store.wholeSurvey(ctx, events...)
+	if half := len(events) / 2; redisrun.CauseOf(err) == redisrun.BadKey && half > 0 {
+		if err := s.clearEvents(ctx, events[:half]); err != nil {
+			return err
+		}
+		return s.clearEvents(ctx, events[half:])
+	} else if err != nil {
+		return s.tolerate(err)
+	}
+	var widest days
+	for _, pages := range found.registry {
+		widest.last = max(widest.last, pages[s.bit.Page].last)
+	}
+	buckets := [...][]calendar.Bucket{s.expected[calendar.Minute], s.expected[calendar.Hour], s.store.storedDays(s.found, widest)}
+	var refs []Ref
+	for i, event := range events {
+		span := found.registry[event][s.bit.Page]
+		if event == ident.DefaultEvent { // one event is cheap enough to search without trusting the registry
+			span = days{last: math.MaxInt32}
+		}
+		for _, tier := range buckets {
+			refs = appendRefs(refs, event, s.bit.Page, span.among(tier))
+		}
+		if len(refs) >= PagesPerTrip || i == len(events)-1 {
+			if err := s.clear(ctx, refs); err != nil {
+				return err
+			}
+			refs = refs[:0]
+		}
+	}
+	return nil
+}
+
+// clear takes the user out of the pages, and again where a packed one has changed meanwhile.
+func (s *sweep) clear(ctx context.Context, refs []Ref) error {
+	probe := probeFor(roaring.BitmapOf(s.bit.Offset))
+	for attempt := 0; len(refs) > 0; attempt++ {
+		if attempt == maxConflicts {
+			return errConflict
+		} else if attempt > 0 {
+			redisrun.Sleep(ctx, conflictPause(attempt-1))
+		}
+		pages, refOf := make([]*fetching, len(refs)), make(map[*fetching]Ref, len(refs))
+		for i, ref := range refs {
+			pages[i] = &fetching{at: ref.location(), want: probe}
+			pages[i].packed, refOf[pages[i]] = s.store.cache.get(pages[i].at).packed, ref
+		}
+		refs = nil
+		err := s.store.fetchEach(ctx, pages, func(pages []*fetching) error {
+			changed, err := s.clearRead(ctx, pages, refOf)
+			refs = append(refs, changed...)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// clearRead clears finer buckets before the coarser ones that lead to them, so
+// that an erase which is cut short finds them again.
+func (s *sweep) clearRead(ctx context.Context, pages []*fetching, refOf map[*fetching]Ref) (changed []Ref, err error) {
+	var swaps []swap
+	var finer []Ref
+	var mirrored []int64
+	for _, page := range pages {
+		ref := refOf[page]
+		if page.damaged {
+			_ = s.store.noteLoss(ctx, s.found.epoch, s.store.lossOf(ref.Bucket)) // or else the next query does
+		}
+		if err := s.tolerate(page.err); err != nil {
+			return nil, err
+		}
+		if page.err != nil || (page.plain != "1" && !page.packed.has(s.bit.Offset)) {
+			continue
+		}
+		var value []byte
+		if page.packed.has(s.bit.Offset) {
+			value = encodePacked(roaring.AndNot(page.packed.users, roaring.BitmapOf(s.bit.Offset)))
+		}
+		if swaps = append(swaps, swap{page, value}); ref.Bucket.Tier > calendar.Minute {
+			finer = appendRefs(finer, ref.Event, ref.Page, s.unexpected(ref.Bucket))
+		} else if ref.Event == ident.DefaultEvent {
+			mirrored = append(mirrored, ref.Bucket.Start)
+		}
+	}
+	if err := cmp.Or(s.clear(ctx, finer), s.bridge.clear(ctx, s.id, mirrored)); err != nil {
+		return nil, err
+	}
+	runs := slices.Collect(redisrun.Split(swaps, swap.load))
+	steps := make([]redisrun.Call, len(runs))
+	for n, some := range runs {
+		steps[n] = s.step("clear", nil, s.bit.Offset)
+		for _, page := range some {
+			steps[n].Keys = append(steps[n].Keys, s.store.keys.packed(page.at), s.store.keys.plain(page.at))
+			steps[n].Args = append(steps[n].Args, page.packed.header, page.value)
+		}
+	}
+	conflicts, err := s.run(ctx, steps...)
+	for n, numbers := range conflicts {
+		for _, number := range numbers {
+			changed = append(changed, refOf[runs[n][number].fetching])
+		}
+	}
+	return changed, err
+}
+
+// unexpected returns the next finer buckets inside one, except those that are looked at anyway.
+func (s *sweep) unexpected(bucket calendar.Bucket) []calendar.Bucket {
+	return slices.DeleteFunc(s.found.Run(bucket.Tier-1, bucket.Span), func(inner calendar.Bucket) bool {
+		_, expected := slices.BinarySearchFunc(s.expected[inner.Tier], inner, byStart)
+		return expected
+	})
+}

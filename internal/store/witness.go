@@ -1,0 +1,81 @@
+package store
+
+import (
+	"maps"
+	"sync"
+
+	"github.com/rollcall/rollcall/internal/calendar"
+)
+
+// witness remembers what this process has seen in the registry. An entry only
+// widens until its pages have expired, so one that has narrowed or gone was
+// lost. The zero value is ready, and safe for concurrent use.
+type witness struct {
+	mu     sync.Mutex
+	epoch  string
+	events map[string]map[Page]days // the inner maps never change
+	// doubtedLanes is set once a lane that no event explains has led to a search.
+	doubtedLanes bool
+}
+
+// recall must come before the read that it is compared with.
+func (w *witness) recall(events []string) (epoch string, seen []map[Page]days) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, event := range events {
+		seen = append(seen, w.events[event])
+	}
+	return w.epoch, seen
+}
+
+// see replaces what is remembered of an event.
+func (w *witness) see(epoch, event string, pages map[Page]days) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.enter(epoch); len(pages) == 0 {
+		delete(w.events, event)
+	} else {
+		w.events[event] = pages
+	}
+}
+
+// add remembers entries that were acknowledged.
+func (w *witness) add(epoch string, events map[string]map[Page]days) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.enter(epoch)
+	for event, pages := range events {
+		all := maps.Clone(pages)
+		for page, known := range w.events[event] {
+			if span, renewed := pages[page]; !renewed || (known.holds(span.first) && known.holds(span.last)) {
+				all[page] = known
+			}
+		}
+		w.events[event] = all
+	}
+}
+
+func (w *witness) enter(epoch string) {
+	if w.events == nil || w.epoch != epoch {
+		w.epoch, w.events = epoch, map[string]map[Page]days{}
+	}
+}
+
+// doubtLanes reports true the first time.
+func (w *witness) doubtLanes() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	first := !w.doubtedLanes
+	w.doubtedLanes = true
+	return first
+}
+
+// narrowed reports whether days from oldest on that were seen are no longer registered.
+func narrowed(seen, now map[Page]days, oldest calendar.Date) bool {
+	for page, span := range seen {
+		if span.last >= oldest && (!now[page].holds(max(span.first, oldest)) || !now[page].holds(span.last)) {
+			return true
+		}
+	}
+	return false
+}
