@@ -17,11 +17,13 @@ type countCommand struct {
 func (c *countCommand) Run(ctx context.Context, term console) error {
 	query := c.Scope.query()
 	setIfGiven(query, "max_age", c.MaxAge)
+	edges := c.Client.newEdgeCheck(ctx, term, c.Scope)
 	var reply wire.Count
 	if err := c.Client.get(ctx, "/v1/active/count", query, &reply); err != nil {
 		return err
 	}
 	term.warn(reply.Warnings)
+	edges.answer(c.Scope, reply.Coverage, "")
 	count := strconv.Itoa(reply.Count)
 	return c.Format.print(term, reply, [][]string{{"count", "from", "to"}, {count, reply.From, reply.To}}, count)
 }
@@ -36,8 +38,13 @@ type listCommand struct {
 func (l *listCommand) Run(ctx context.Context, term console) error {
 	query := l.Scope.query()
 	query.Set("limit", strconv.Itoa(l.Paging.Limit))
+	edges := l.Client.newEdgeCheck(ctx, term, l.Scope)
 	return printListing(term, l.Format, l.Paging.pages(term, func(cursor string, page *wire.Listing) error {
 		query.Set("cursor", cursor)
-		return l.Client.get(ctx, "/v1/active", query, page)
+		err := l.Client.get(ctx, "/v1/active", query, page)
+		if err == nil && cursor == l.Paging.Cursor {
+			edges.answer(l.Scope, page.Coverage, "")
+		}
+		return err
 	}))
 }

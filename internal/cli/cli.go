@@ -10,8 +10,6 @@ import (
 	"unicode"
 
 	"github.com/alecthomas/kong"
-
-	"github.com/rollcall/rollcall/internal/wire"
 )
 
 const (
@@ -39,12 +37,12 @@ type commands struct {
 // console is where a command prints: answers to out, everything else to err.
 type console struct {
 	out, err io.Writer
-	warned   map[wire.Warning]bool
+	reported map[string]bool
 }
 
 // Run executes one command line and returns its exit code. Only --help exits by itself.
 func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	term := console{out: stdout, err: stderr, warned: map[wire.Warning]bool{}}
+	term := console{out: stdout, err: stderr, reported: map[string]bool{}}
 	command, err := parse(newParser(ctx, term), args)
 	if err != nil {
 		term.report(err.Error() + " (see rollcall --help)")

@@ -74,9 +74,14 @@ func (e *exportCommand) Run(ctx context.Context, term console) error {
 		}
 		run.events = reply.Events
 	}
-	steps, err := exportSteps(run.namespace, window, e.Step)
+	now := run.namespace.Now()
+	steps, err := exportSteps(run.namespace, window, e.Step, now)
 	if err != nil {
 		return err
+	}
+	if len(steps) > 0 {
+		edges := edgeCheck{term: term, calendar: run.namespace.Calendar, now: now}
+		edges.span(scope{Last: e.Last, From: e.From, To: e.To, Period: e.Period}, spanOf(steps), e.Step)
 	}
 	// Buffered, so that an export that is refused at once leaves no header to pass for an empty one.
 	out := bufio.NewWriterSize(term.out, 64<<10)
@@ -114,11 +119,9 @@ func (e export) printSteps(ctx context.Context, steps []exportStep) error {
 
 // survey returns, for each step, the events that have users in it.
 func (e export) survey(ctx context.Context, steps []exportStep) ([][]string, error) {
-	last := steps[len(steps)-1]
-	whole := calendar.Span{Start: steps[0][0].Start, End: last[len(last)-1].End}
 	occupied := make([][]string, len(steps))
 	for _, event := range e.events {
-		query := e.query(event, whole)
+		query := e.query(event, spanOf(steps))
 		query.Set("step", e.Step)
 		var series wire.Series
 		if err := e.Client.get(ctx, "/v1/series", query, &series); err != nil {

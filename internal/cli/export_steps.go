@@ -16,12 +16,11 @@ const exportHeadStart = time.Minute
 type exportStep []calendar.Span
 
 // exportSteps widens a window to whole steps. The zero window is all that is kept at that step.
-func exportSteps(namespace importer.Namespace, window calendar.Window, stepName string) ([]exportStep, error) {
+func exportSteps(namespace importer.Namespace, window calendar.Window, stepName string, now time.Time) ([]exportStep, error) {
 	step, err := calendar.ParseStep(stepName, calendar.Minute)
 	if err != nil {
 		return nil, err
 	}
-	now := namespace.Now()
 	if window == (calendar.Window{}) {
 		oldest := namespace.Oldest(tierOfStep(stepName), now.Add(exportHeadStart))
 		window = calendar.Between(namespace.Time(oldest.Start), time.Time{})
@@ -32,6 +31,12 @@ func exportSteps(namespace importer.Namespace, window calendar.Window, stepName 
 		steps[i] = cutAtMonths(point.Buckets)
 	}
 	return steps, err
+}
+
+// spanOf reaches from the start of the first step to the end of the last.
+func spanOf(steps []exportStep) calendar.Span {
+	last := steps[len(steps)-1]
+	return calendar.Span{Start: steps[0][0].Start, End: last[len(last)-1].End}
 }
 
 func tierOfStep(name string) calendar.Tier {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 	"strings"
@@ -23,11 +24,13 @@ func (r *retentionCommand) Run(ctx context.Context, term console) error {
 	setIfGiven(query, "step", r.Step)
 	setIfGiven(query, "cohort", r.Cohort)
 	setIfGiven(query, "return_event", r.ReturnEvent)
+	edges := r.Client.newEdgeCheck(ctx, term, r.Scope)
 	var reply wire.Retention
 	if err := r.Client.get(ctx, "/v1/retention", query, &reply); err != nil {
 		return err
 	}
 	term.warn(reply.Warnings)
+	edges.answer(r.Scope, reply.Coverage, cmp.Or(r.Step, "day"))
 	return r.Format.print(term, reply, returnCounts(reply.Cohorts), table(returnRates(reply.Cohorts))...)
 }
 

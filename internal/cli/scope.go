@@ -19,6 +19,11 @@ func (s scope) query() url.Values {
 	return query
 }
 
+// hasEdges reports whether the user said where the window lies.
+func (s scope) hasEdges() bool {
+	return s.Last != "" || s.From != "" || (s.Period != "" && s.Period != "all")
+}
+
 func setIfGiven(query url.Values, name, value string) {
 	if value != "" {
 		query.Set(name, value)

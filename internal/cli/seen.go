@@ -26,11 +26,13 @@ func (s *seenCommand) Run(ctx context.Context, term console) error {
 	if err != nil {
 		return err
 	}
+	edges := s.Client.newEdgeCheck(ctx, term, s.Scope)
 	reply, err := s.Client.lastSeen(ctx, s.Scope.query(), ids)
 	if err != nil {
 		return err
 	}
 	term.warn(reply.Warnings)
+	edges.answer(s.Scope, reply.Coverage, "")
 	seen := sightings(reply.LastSeen)
 	return s.Format.print(term, reply, append([][]string{sightingsHeader}, seen.csvRows(ids)...), seen.table(ids)...)
 }

@@ -43,9 +43,15 @@ func (s *segmentCommand) Run(ctx context.Context, term console) error {
 	if len(s.All)+len(s.Any) == 0 && s.Paging.Cursor == "" {
 		return errors.New("the segment includes nobody; give --all or --any a term such as " + exampleTerm)
 	}
+	windows := s.windows()
+	edges := s.Client.newEdgeCheck(ctx, term, windows...)
 	pages := s.Paging.pages(term, func(cursor string, page *wire.Listing) error {
 		request := segmentRequest{All: s.All, Any: s.Any, None: s.None, Limit: s.Paging.Limit, Cursor: cursor}
-		return s.Client.post(ctx, "/v1/segment", scope{Event: s.Event}.query(), request, page)
+		err := s.Client.post(ctx, "/v1/segment", scope{Event: s.Event}.query(), request, page)
+		if err == nil && cursor == "" { // a cursor brings its own terms
+			edges.terms(windows)
+		}
+		return err
 	})
 	if s.WithLastSeen {
 		return s.printWithLastSeen(ctx, term, pages)
@@ -100,6 +106,14 @@ func (s *segmentCommand) newestSightings(ctx context.Context, term console, ids 
 		}
 	}
 	return newest, nil
+}
+
+func (s *segmentCommand) windows() []scope {
+	var windows []scope
+	for _, term := range slices.Concat(s.All, s.Any, s.None) {
+		windows = append(windows, scope(term))
+	}
+	return windows
 }
 
 func (s *segmentCommand) events() []string {

@@ -10,10 +10,14 @@ import (
 // warn prints each warning once, however many replies repeat it.
 func (c console) warn(warnings []wire.Warning) {
 	for _, warning := range warnings {
-		if !c.warned[warning] {
-			c.warned[warning] = true
-			c.report(fmt.Sprintf("warning: %s (%s)", warning.Message, warning.Code))
-		}
+		c.reportOnce(fmt.Sprintf("warning: %s (%s)", warning.Message, warning.Code))
+	}
+}
+
+func (c console) reportOnce(message string) {
+	if !c.reported[message] {
+		c.reported[message] = true
+		c.report(message)
 	}
 }
 

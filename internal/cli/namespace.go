@@ -13,16 +13,23 @@ import (
 
 // namespace asks the server for its zone, retention and clock.
 func (c client) namespace(ctx context.Context) (importer.Namespace, error) {
+	namespace, _, err := c.namespaceAndTime(ctx)
+	return namespace, err
+}
+
+// namespaceAndTime adds the time that the server stated, which unlike the
+// namespace's Now is never ahead of the server's clock.
+func (c client) namespaceAndTime(ctx context.Context) (importer.Namespace, time.Time, error) {
 	var status wire.ServerStatus
 	if err := c.get(ctx, "/v1/status", nil, &status); err != nil {
-		return importer.Namespace{}, err
+		return importer.Namespace{}, time.Time{}, err
 	}
 	serverNow, err := time.Parse(time.RFC3339, status.Now)
 	if err != nil {
-		return importer.Namespace{}, errors.New("the reply is not a rollcall server's; check --server")
+		return importer.Namespace{}, time.Time{}, errors.New("the reply is not a rollcall server's; check --server")
 	}
 	if status.Keep == nil {
-		return importer.Namespace{}, fmt.Errorf("the server has not read its zone and retention from Redis (%s); try again once it can (%s)", status.Trouble, wire.RedisUnavailable)
+		return importer.Namespace{}, time.Time{}, fmt.Errorf("the server has not read its zone and retention from Redis (%s); try again once it can (%s)", status.Trouble, wire.RedisUnavailable)
 	}
 	// The server's time comes in whole seconds, so ours is the better one where the two agree.
 	skew := time.Until(serverNow).Truncate(2 * time.Second)
@@ -33,7 +40,7 @@ func (c client) namespace(ctx context.Context) (importer.Namespace, error) {
 		namespace.Keep[tier], err = keep, errors.Join(err, keepErr)
 	}
 	if err != nil {
-		return importer.Namespace{}, fmt.Errorf("cannot use the server's zone and retention: %w; run the same version as the server", err)
+		return importer.Namespace{}, time.Time{}, fmt.Errorf("cannot use the server's zone and retention: %w; run the same version as the server", err)
 	}
-	return namespace, nil
+	return namespace, serverNow, nil
 }

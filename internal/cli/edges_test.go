@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+)
+
+// startServerAt stands at a time that the client's clock is far from. With
+// hasStatus it says so in its status, which otherwise fails.
+func startServerAt(t *testing.T, now string, hasStatus bool) {
+	behind, clock := startServer(t)
+	clock.Advance(instantOr(now, time.Time{}).Sub(clock.Now()))
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/v1/status" {
+			behind.Config.Handler.ServeHTTP(w, r)
+		} else if hasStatus {
+			fmt.Fprintf(w, `{"now":%q,"zone":"UTC","keep":{"minutes":"2h","hours":"8d","days":"400d"}}`, now)
+		}
+	}))
+	t.Cleanup(front.Close)
+	t.Setenv("ROLLCALL_SERVER", front.URL)
+}
+
+// expectStderr wants success, and one line with all the mentions or else nothing.
+func expectStderr(t *testing.T, command string, mentions ...string) {
+	t.Helper()
+	_, stderr, code := run(t, strings.Fields(command)...)
+	ok := code == 0 && strings.Count(stderr, "\n") == min(len(mentions), 1) && !strings.Contains(stderr, "s3cret")
+	for _, mention := range mentions {
+		ok = ok && strings.Contains(stderr, mention)
+	}
+	if !ok {
+		t.Errorf("rollcall %s: exit %d, stderr %q; want %q", command, code, stderr, mentions)
+	}
+}
+
+func TestMovedEdgesAreNamedOnce(t *testing.T) {
+	startServerAt(t, "2025-11-20T12:30:59Z", true)
+	markAtNoon(t, "2025-11-02", "active", "1", "2", "3")
+	const from, to = "2025-11-01T00:00:00-08:00", "2025-11-02T00:00:00-08:00"
+	expectOutput(t, "3\n", "count", "--from", from, "--to", to)
+	for _, command := range []string{"count", "list --limit 1", "seen 1", "series", "retention", "export --limit 1"} {
+		expectStderr(t, command+" --from "+from+" --to "+to,
+			"covers 2025-11-01T00:00:00Z to 2025-11-03T00:00:00Z instead of 2025-11-01T08:00:00Z to 2025-11-02T08:00:00Z")
+		expectStderr(t, command+" --last 20d", "covers 2025-10-31T00:00:00Z to ", "instead of 2025-10-31T12:30:59Z to 2025-11-20T12:30:59Z")
+	}
+	expectStderr(t, "count --last 160m", "warning", "covers 2025-11-20T09:00:00Z to", "expired")
+	expectStderr(t, "count --from 2025-11-19T10:01:01Z", "covers 2025-11-19T10:00:00Z to")
+	expectStderr(t, "count --from 2025-11-19 --to 2025-11-19T10:58:59Z", "to 2025-11-19T11:00:00Z instead")
+	for _, command := range []string{"series", "retention", "export"} {
+		expectStderr(t, command+" --step week --period 2025-10", "note", "covers 2025-09-29T00:00:00Z to 2025-11-03T00:00:00Z", "whole weeks")
+		expectStderr(t, command+" --step month --from 2025-11-05", "note", "covers 2025-11-01T00:00:00Z to")
+	}
+	// Both terms lie inside the edges that the reply states.
+	expectStderr(t, "segment --limit 1 --all period=2025 --any from="+from+",to="+to+" --none last=3h",
+		"covers 2025-11-01T00:00:00Z to 2025-11-03T00:00:00Z", "covers 2025-11-20T09:00:00Z to")
+}
+
+func TestEdgesThatHardlyMovedAreNotNamed(t *testing.T) {
+	for _, now := range []string{"2025-11-20T12:30:00Z", "2025-11-20T12:30:59Z"} {
+		startServerAt(t, now, true)
+		for _, command := range []string{
+			"count", "count --last 90s", "list --last 2h", "seen 1", "count --period today", "count --period 2026",
+			"count --from 2025-11-01 --to 2025-11-03", "count --from 2025-11-19T10:01:00Z --to 2025-11-19T10:59:00Z",
+			"series", "series --last 1h --step minute", "series --period 2025-11", "series --from 2025-11-03 --step week",
+			"retention --period all --step month", "export", "export --last 1h --step minute",
+			"segment --all last=1h --none period=yesterday",
+		} {
+			expectStderr(t, command)
+		}
+	}
+}
+
+func TestAQueryDoesNotNeedTheStatus(t *testing.T) {
+	startServerAt(t, "2025-11-20T12:30:00Z", false)
+	expectStderr(t, "count --last 3h", "cannot tell")
+	expectStderr(t, "segment --all last=3h --none last=1h", "cannot tell")
+}
