@@ -11,23 +11,28 @@ import (
 
 var negativeInteger = regexp.MustCompile(`^-[0-9]+$`)
 
-func parse(parser *kong.Kong, args []string) (*kong.Context, error) {
-	prepared, err := prepareArguments(parser.Model, args)
+func parse(parser *kong.Kong, args []string, term console) (*kong.Context, error) {
+	command := commandOf(parser.Model, args)
+	if command == nil {
+		return parser.Parse(args)
+	}
+	prepared, given, err := prepareArguments(command, args)
 	if err != nil {
 		return nil, err
 	}
-	return parser.Parse(prepared)
+	parsed, err := parser.Parse(prepared)
+	if err == nil {
+		term.warnOfSurprises(command, given)
+	}
+	return parsed, err
 }
 
-// prepareArguments does two things that kong cannot. It refuses an empty flag,
+// prepareArguments does three things that kong cannot. It refuses an empty flag,
 // usually an unset variable, for which the default would answer another
-// question. And it moves operands behind "--", so that -100123 is an ID.
-func prepareArguments(app *kong.Application, args []string) ([]string, error) {
-	command := commandOf(app, args)
-	if command == nil {
-		return args, nil
-	}
-	prepared, operands := []string{args[0]}, []string{}
+// question. It moves operands behind "--", so that -100123 is an ID. And it
+// keeps every value of a flag that is repeated.
+func prepareArguments(command *kong.Command, args []string) ([]string, givenValues, error) {
+	prepared, operands, given := []string{args[0]}, []string{}, givenValues{}
 	for i := 1; i < len(args); i++ {
 		arg := args[i]
 		if arg == "--" {
@@ -40,19 +45,23 @@ func prepareArguments(app *kong.Application, args []string) ([]string, error) {
 		}
 		prepared = append(prepared, arg)
 		name, value, joined := strings.Cut(arg, "=")
-		if !takesValue(command, name) {
+		flag := flagOf(command, name)
+		switch {
+		case flag == nil:
 			continue
-		}
-		if !joined && i+1 < len(args) {
+		case !joined && flag.IsBool():
+			value = "true"
+		case !joined && i+1 < len(args):
 			i++
 			value = args[i]
 			prepared = append(prepared, value)
 		}
-		if value == "" {
-			return nil, fmt.Errorf("%s is empty; give it a value or leave it out", name)
+		if value == "" && !flag.IsBool() {
+			return nil, nil, fmt.Errorf("%s is empty; give it a value or leave it out", name)
 		}
+		given[flag] = append(given[flag], value)
 	}
-	return slices.Concat(prepared, []string{"--"}, operands), nil
+	return slices.Concat(prepared, []string{"--"}, operands), given, nil
 }
 
 func commandOf(app *kong.Application, args []string) *kong.Command {
@@ -64,6 +73,11 @@ func commandOf(app *kong.Application, args []string) *kong.Command {
 	return nil
 }
 
-func takesValue(command *kong.Command, name string) bool {
-	return slices.ContainsFunc(command.Flags, func(flag *kong.Flag) bool { return "--"+flag.Name == name && !flag.IsBool() })
+func flagOf(command *kong.Command, name string) *kong.Flag {
+	for _, flag := range command.Flags {
+		if "--"+flag.Name == name {
+			return flag
+		}
+	}
+	return nil
 }

@@ -43,7 +43,7 @@ type console struct {
 // Run executes one command line and returns its exit code. Only --help exits by itself.
 func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	term := console{out: stdout, err: stderr, reported: map[string]bool{}}
-	command, err := parse(newParser(ctx, term), args)
+	command, err := parse(newParser(ctx, term), args, term)
 	if err != nil {
 		term.report(err.Error() + " (see rollcall --help)")
 		return exitUsage

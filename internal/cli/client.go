@@ -25,8 +25,8 @@ const (
 
 // client holds the flags that say how to reach a server, and calls it.
 type client struct {
-	Server string `placeholder:"URL" help:"The running server. Default: where ROLLCALL_LISTEN points, else http://${listen}."`
-	Token  secret `help:"The server's bearer token."`
+	Server secret `ambient:"" placeholder:"URL" help:"The running server. Default: where ROLLCALL_LISTEN points, else http://${listen}."`
+	Token  secret `ambient:"" help:"The server's bearer token."`
 }
 
 func (c client) get(ctx context.Context, path string, query url.Values, reply any) error {
@@ -99,7 +99,7 @@ func readReply(response *http.Response, reply any) bool {
 }
 
 func (c client) baseURL() (*url.URL, error) {
-	server := c.Server
+	server := string(c.Server)
 	if server == "" {
 		// Lets a bare `rollcall health` find the server in its own container.
 		server = "http://" + dialAddress(cmp.Or(os.Getenv("ROLLCALL_LISTEN"), defaultListen))

@@ -25,10 +25,10 @@ type exportCommand struct {
 	Period string `help:"today, yesterday, 2026-03-08, 2026-W10, 2026-03, 2026 or all."`
 	Event  string `help:"The event to export. Default: every event."`
 	Step   string `default:"day" enum:"minute,hour,day,week,month" help:"One row per user and minute, hour, day, week or month."`
-	Limit  int    `default:"100000" help:"IDs fetched per request."`
+	Limit  int    `ambient:"" default:"100000" help:"IDs fetched per request."`
 	Client client `embed:""`
-	JSON   bool   `xor:"format" help:"Print JSON Lines."`
-	CSV    bool   `xor:"format" help:"Print CSV, which is the default."`
+	JSON   bool   `ambient:"" xor:"format" help:"Print JSON Lines."`
+	CSV    bool   `ambient:"" xor:"format" help:"Print CSV, which is the default."`
 }
 
 type exportedRow struct {

@@ -27,7 +27,7 @@ type importCommand struct {
 	TimeZone    zone                `placeholder:"ZONE" help:"IANA zone of times without an offset. Default: the namespace's."`
 	SkipBadRows bool                `help:"Go on after a bad row, and report how many were skipped and why."`
 	ExactIDs    bool                `name:"exact-ids" help:"Take IDs as written, even with spaces around them or looking like 42.0 or NULL."`
-	Wait        duration            `default:"10m" placeholder:"DURATION" help:"How long to wait for a server that is busy or whose buffer is full."`
+	Wait        duration            `ambient:"" default:"10m" placeholder:"DURATION" help:"How long to wait for a server that is busy or whose buffer is full."`
 	Client      client              `embed:""`
 	Format      format              `embed:""`
 }

@@ -11,7 +11,7 @@ type markCommand struct {
 	IDs    []userID `arg:"" name:"id" help:"The users. ${hyphen_hint}"`
 	Event  string   `help:"The event to mark. Default: active."`
 	At     string   `placeholder:"TIME" help:"When they were active, in RFC 3339. Default: now."`
-	Sync   bool     `help:"Return only once the marks are in Redis."`
+	Sync   bool     `ambient:"" help:"Return only once the marks are in Redis."`
 	Client client   `embed:""`
 	Format format   `embed:""`
 }

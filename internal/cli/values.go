@@ -55,7 +55,7 @@ func (z *zone) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// secret is a string that parse errors do not quote.
+// secret is a string that no error or warning quotes.
 type secret string
 
 func (s *secret) Decode(ctx *kong.DecodeContext) error {
