@@ -2,10 +2,13 @@ package httpapi
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 
 	"github.com/gin-gonic/gin"
 )
+
+const stillErasing = "the erase is not finished; it goes on in the background, and is safe to repeat"
 
 // forget refuses even "event": its sender would expect the other events to be spared.
 func (a api) forget(c *gin.Context) error {
@@ -19,9 +22,14 @@ func (a api) forget(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	// A client that hangs up must not leave the user half erased.
-	if err := a.agg.Forget(context.WithoutCancel(c.Request.Context()), id); err != nil {
-		return err
+	// Neither the time limit nor a client that hangs up may leave the user half erased.
+	ctx := c.Request.Context()
+	var eraseErr error
+	if err := await(ctx, func() { eraseErr = a.agg.Forget(context.WithoutCancel(ctx), id) }); err != nil {
+		return fmt.Errorf("%w; %s", err, stillErasing)
+	}
+	if eraseErr != nil {
+		return eraseErr
 	}
 	c.Status(http.StatusNoContent)
 	return nil

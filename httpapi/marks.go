@@ -72,11 +72,14 @@ func (a api) markOne(c *gin.Context) error {
 }
 
 func (a api) deliver(c *gin.Context, count int, batch ...aggregator.Marks) error {
-	if err := a.agg.MarkBatchSync(c.Request.Context(), batch...); err != nil {
-		return err
-	}
-	replyAccepted(c, http.StatusOK, count)
-	return nil
+	// Here and not around the routes, so that a plain mark pays nothing for it.
+	return inTime(stillPending, func(c *gin.Context) error {
+		if err := a.agg.MarkBatchSync(c.Request.Context(), batch...); err != nil {
+			return err
+		}
+		replyAccepted(c, http.StatusOK, count)
+		return nil
+	})(c)
 }
 
 func (a api) flush(c *gin.Context) error {

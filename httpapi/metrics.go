@@ -11,8 +11,20 @@ import (
 )
 
 // metricsRoute has a registry of its own, and so leaves an app's global one alone.
-func metricsRoute(agg *aggregator.Aggregator) gin.HandlerFunc {
+func metricsRoute(agg *aggregator.Aggregator) func(*gin.Context) error {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(metrics.NewCollector(agg), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	return gin.WrapH(promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	return func(c *gin.Context) error {
+		// Gathering takes no context, so the request can only stop waiting for it.
+		var gathered prometheus.GathererFunc
+		if err := await(c.Request.Context(), func() { gathered = replay(registry.Gather()) }); err != nil {
+			return err
+		}
+		promhttp.HandlerFor(gathered, promhttp.HandlerOpts{}).ServeHTTP(c.Writer, c.Request)
+		return nil
+	}
+}
+
+func replay[T any](value T, err error) func() (T, error) {
+	return func() (T, error) { return value, err }
 }

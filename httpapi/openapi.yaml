@@ -258,6 +258,7 @@ paths:
     delete:
       operationId: forget
       summary: Erase a user from every event, every bucket and the dictionary.
+      description: If the server's time limit passes or the client hangs up, the erase goes on in the background.
       parameters:
         - $ref: '#/components/parameters/id'
       responses:
@@ -314,6 +315,7 @@ paths:
             text/plain:
               schema: {type: string}
         4XX: {$ref: '#/components/responses/Refused'}
+        '503': {$ref: '#/components/responses/Refused'}
   /openapi.yaml:
     get:
       operationId: openAPI

@@ -22,26 +22,30 @@ const marksPath = "/v1/marks"
 // A write that a browser sends from another origin is refused with 403, so a
 // session cookie is a safe access check. Each call of Register bounds its own
 // heavy queries and large bodies; a request over a bound gets 429.
+//
+// A request that is still waiting for Redis shortly before the server's
+// WriteTimeout gets 503. On routes that wait for Redis, the time allowed for
+// writing the reply is counted anew from the reply's start.
 func Register(router gin.IRoutes, agg *aggregator.Aggregator) {
 	api := api{agg: agg, heavy: newGate(), counts: newCountGate(), largeBodies: semaphore.NewWeighted(largeBodiesBytes)}
 	router.POST(marksPath, sameOrigin(api.markMany))
 	// A wildcard, because most engines decode %2F before they route.
 	router.POST(marksPath+"/*id", sameOrigin(api.markOne))
-	router.POST("/v1/flush", sameOrigin(api.flush))
-	router.GET("/v1/active", sameOrigin(api.list))
-	router.GET("/v1/active/count", sameOrigin(api.count))
-	router.POST("/v1/active/check", sameOrigin(api.check))
-	router.POST("/v1/last-seen", sameOrigin(api.lastSeen))
-	router.GET("/v1/series", sameOrigin(api.series))
-	router.GET("/v1/retention", sameOrigin(api.retention))
-	router.POST("/v1/segment", sameOrigin(api.segment))
-	router.GET("/v1/events", sameOrigin(api.events))
-	router.DELETE("/v1/users/*id", sameOrigin(api.forget))
-	router.GET("/v1/status", sameOrigin(api.status))
+	router.POST("/v1/flush", sameOrigin(inTime(stillPending, api.flush)))
+	router.GET("/v1/active", sameOrigin(inTime(askForLess, api.list)))
+	router.GET("/v1/active/count", sameOrigin(inTime(askForLess, api.count)))
+	router.POST("/v1/active/check", sameOrigin(inTime(askForLess, api.check)))
+	router.POST("/v1/last-seen", sameOrigin(inTime(askForLess, api.lastSeen)))
+	router.GET("/v1/series", sameOrigin(inTime(askForLess, api.series)))
+	router.GET("/v1/retention", sameOrigin(inTime(askForLess, api.retention)))
+	router.POST("/v1/segment", sameOrigin(inTime(askForLess, api.segment)))
+	router.GET("/v1/events", sameOrigin(inTime(checkRedis, api.events)))
+	router.DELETE("/v1/users/*id", sameOrigin(inTime(stillErasing, api.forget)))
+	router.GET("/v1/status", sameOrigin(inTime(checkRedis, api.status)))
 	router.GET("/healthz", api.health)
 	router.GET("/readyz", api.readiness)
 	mountDashboard(router)
-	router.GET("/metrics", metricsRoute(agg))
+	router.GET("/metrics", handle(inTime(checkRedis, metricsRoute(agg))))
 	router.GET("/openapi.yaml", api.openAPI)
 }
 

@@ -15,11 +15,13 @@ import (
 	"github.com/cenkalti/backoff/v5"
 	"github.com/go-json-experiment/json"
 
+	"github.com/rollcall/rollcall/internal/sidecar"
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
 const (
-	requestTimeout = 2 * time.Minute
+	// requestTimeout outlasts the server's limits, whose error says more than a timeout here.
+	requestTimeout = sidecar.RequestLimit + 20*time.Second
 	busyPatience   = 30 * time.Second
 )
 

@@ -14,6 +14,16 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/wire"
+)
+
+const (
+	readLimit  = 10 * time.Second // short, since a stalled body holds memory that others wait for
+	workLimit  = 5 * time.Minute  // long, since a big query over a slow link takes minutes
+	replyLimit = time.Minute
+
+	// RequestLimit is the longest that a sidecar spends on one request.
+	RequestLimit = readLimit + workLimit + replyLimit
 )
 
 // Config is what a sidecar needs to run.
@@ -71,11 +81,13 @@ func Run(ctx context.Context, cfg Config) error {
 }
 
 func newServer(handler http.Handler, log *zap.Logger) *http.Server {
+	hosting := &wire.Hosting{WorkLimit: workLimit}
 	return &http.Server{
 		Handler:           handler,
+		BaseContext:       func(net.Listener) context.Context { return hosting.Context() },
 		ReadHeaderTimeout: 5 * time.Second,
-		ReadTimeout:       10 * time.Second, // short, since a stalled body holds memory that others wait for
-		WriteTimeout:      time.Minute,
+		ReadTimeout:       readLimit,
+		WriteTimeout:      replyLimit,
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    64 << 10,
 		ErrorLog:          zap.NewStdLog(log),
@@ -110,6 +122,24 @@ func serve(ctx context.Context, server *http.Server, listener net.Listener, agg 
 	return context.Cause(running)
 }
 
+// drain waits for the open requests, and then for the erases that outlived theirs.
+func drain(ctx context.Context, server *http.Server) error {
+	if err := server.Shutdown(ctx); err != nil {
+		return err
+	}
+	idle := make(chan struct{})
+	go func() {
+		wire.HostingOf(server.BaseContext(nil)).Background.Wait()
+		close(idle)
+	}()
+	select {
+	case <-idle:
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("an erase may be unfinished, so repeat any that was not confirmed: %w", ctx.Err())
+	}
+}
+
 func shutDown(ctx context.Context, server *http.Server, agg *aggregator.Aggregator, cfg Config) error {
 	ctx, cancel := context.WithTimeout(ctx, cfg.ShutdownTimeout)
 	defer cancel()
@@ -117,7 +147,7 @@ func shutDown(ctx context.Context, server *http.Server, agg *aggregator.Aggregat
 	// Requests get half, so that a stalled client cannot use up the last flush's time.
 	draining, cancelDraining := context.WithTimeout(ctx, cfg.ShutdownTimeout/2)
 	defer cancelDraining()
-	if err := server.Shutdown(draining); err != nil {
+	if err := drain(draining, server); err != nil {
 		cfg.Log.Warn("cutting off requests that did not finish in time", zap.Error(err))
 		_ = server.Close()
 	}

@@ -1,6 +1,7 @@
 package sidecar
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"net"
@@ -9,6 +10,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/gin-gonic/gin"
@@ -114,5 +116,28 @@ func TestEmbeddedRedisExpiresKeys(t *testing.T) {
 			return errors.Join(errors.New("the key has not expired"), err)
 		}
 		return nil
+	})
+}
+
+func TestServerAllowsFiveMinutesOfWorkAndOneForTheReply(t *testing.T) {
+	server := newServer(nil, zap.NewNop())
+	if work := wire.HostingOf(server.BaseContext(nil)).WorkLimit; work != 5*time.Minute || server.WriteTimeout != time.Minute {
+		t.Errorf("work may take %v and a reply %v", work, server.WriteTimeout)
+	}
+}
+
+func TestDrainingWaitsForWorkThatOutlivedItsRequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := newServer(nil, zap.NewNop())
+		wire.HostingOf(server.BaseContext(nil)).Background.Go(func() { time.Sleep(3 * time.Second) })
+		began := time.Now()
+		brief, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if err := drain(brief, server); err == nil || time.Since(began) != time.Second {
+			t.Errorf("draining for a second = %v after %v, want it to give up", err, time.Since(began))
+		}
+		if err := drain(t.Context(), server); err != nil || time.Since(began) != 3*time.Second {
+			t.Errorf("draining = %v after %v, want it to end with the work", err, time.Since(began))
+		}
 	})
 }

@@ -1,0 +1,29 @@
+package wire
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// Hosting is what the sidecar tells the routes beyond what an http.Server can.
+type Hosting struct {
+	// WorkLimit is how long a request may wait for Redis. The server's
+	// WriteTimeout then bounds only the reply.
+	WorkLimit time.Duration
+	// Background is the work that may outlive its request, for a shutdown to wait for.
+	Background sync.WaitGroup
+}
+
+type hostingKey struct{}
+
+// Context returns the base context of the server's requests.
+func (h *Hosting) Context() context.Context {
+	return context.WithValue(context.Background(), hostingKey{}, h)
+}
+
+// HostingOf returns nil for a request that an embedding app serves.
+func HostingOf(ctx context.Context) *Hosting {
+	hosting, _ := ctx.Value(hostingKey{}).(*Hosting)
+	return hosting
+}
