@@ -8,6 +8,10 @@ info:
     A query takes one window: `last`, or `from` and `to`, or `period`. Each edge is rounded outward to the
     finest tier that is kept there, and the reply states the edges that it covers. Unknown parameters and
     fields are refused. An optional field that is null is absent. A JSON body may have any Content-Type.
+
+    Replies may gain fields, warning codes and error codes in later releases. Ignore a field that you do not
+    know, show the message of an unknown warning, and treat an unknown error by its HTTP status.
+    `x-extensible-enum` lists the codes of this release.
 servers:
   - url: .
 security:
@@ -389,7 +393,6 @@ components:
         application/json:
           schema:
             type: object
-            additionalProperties: false
             required: [error]
             properties:
               error: {$ref: '#/components/schemas/Error'}
@@ -414,19 +417,25 @@ components:
       type: array
       items:
         type: object
-        additionalProperties: false
         required: [code, message]
         properties:
-          code: {type: string, enum: [unknown_event, data_lost]}
+          code:
+            type: string
+            x-extensible-enum: [unknown_event, data_lost, evicted, replica]
+            description: |
+              - `unknown_event`: a named event was never marked. Or the default event has no marks while named
+                events have some, and the message names those.
+              - `data_lost`: the window reaches before a loss in Redis.
+              - `evicted`: Redis has evicted keys since the window began, so the answer may be too low.
+              - `replica`: the Redis server is a writable replica, whose data may lag.
           message: {type: string}
     Error:
       type: object
-      additionalProperties: false
       required: [code, message]
       properties:
         code:
           type: string
-          enum: [bad_request, bad_id, bad_window, too_old, in_future, limit_exceeded, unauthorized, forbidden, not_found,
+          x-extensible-enum: [bad_request, bad_id, bad_window, too_old, in_future, limit_exceeded, unauthorized, forbidden, not_found,
             method_not_allowed, too_large, busy, internal, redis_unavailable, buffer_full, shutting_down, settings_conflict]
         message: {type: string, description: Names the value and the cure.}
     Marks:
@@ -470,20 +479,17 @@ components:
     Accepted:
       description: Repeats are included.
       type: object
-      additionalProperties: false
       required: [accepted]
       properties:
         accepted: {$ref: '#/components/schemas/Number'}
     Status:
       type: object
-      additionalProperties: false
       required: [status]
       properties:
         status: {type: string}
     Count:
       description: as_of comes with max_age.
       type: object
-      additionalProperties: false
       required: [count, from, to]
       properties:
         count: {$ref: '#/components/schemas/Number'}
@@ -494,7 +500,6 @@ components:
     Listing:
       description: Integers below 2^28 come first, ascending. The count is of all pages, as of the first. The last page has no next_cursor.
       type: object
-      additionalProperties: false
       required: [ids, count, from, to]
       properties:
         ids: {type: array, items: {type: string}}
@@ -505,7 +510,6 @@ components:
         warnings: {$ref: '#/components/schemas/Warnings'}
     Presence:
       type: object
-      additionalProperties: false
       required: [active, from, to]
       properties:
         active: {type: object, additionalProperties: {type: boolean}}
@@ -514,7 +518,6 @@ components:
         warnings: {$ref: '#/components/schemas/Warnings'}
     Sightings:
       type: object
-      additionalProperties: false
       required: [last_seen, from, to]
       properties:
         last_seen:
@@ -523,7 +526,6 @@ components:
             description: The start of the newest minute, hour or day that holds the user.
             type: object
             nullable: true
-            additionalProperties: false
             required: [at, precision]
             properties:
               at: {$ref: '#/components/schemas/Time'}
@@ -533,7 +535,6 @@ components:
         warnings: {$ref: '#/components/schemas/Warnings'}
     Point:
       type: object
-      additionalProperties: false
       required: [from, to, count, partial]
       properties:
         from: {$ref: '#/components/schemas/Time'}
@@ -542,7 +543,6 @@ components:
         partial: {type: boolean, description: The step is still running or has partly expired.}
     Series:
       type: object
-      additionalProperties: false
       required: [points, from, to]
       properties:
         points: {type: array, items: {$ref: '#/components/schemas/Point'}}
@@ -551,7 +551,6 @@ components:
         warnings: {$ref: '#/components/schemas/Warnings'}
     Cohort:
       type: object
-      additionalProperties: false
       required: [from, to, size, returned, partial]
       properties:
         from: {$ref: '#/components/schemas/Time'}
@@ -564,7 +563,6 @@ components:
         partial: {type: boolean, description: The last cell is still running or the cohort has partly expired.}
     Retention:
       type: object
-      additionalProperties: false
       required: [cohorts, from, to]
       properties:
         cohorts: {type: array, items: {$ref: '#/components/schemas/Cohort'}}
@@ -573,13 +571,11 @@ components:
         warnings: {$ref: '#/components/schemas/Warnings'}
     Events:
       type: object
-      additionalProperties: false
       required: [events]
       properties:
         events: {type: array, items: {$ref: '#/components/schemas/Event'}}
     Readiness:
       type: object
-      additionalProperties: false
       required: [ready, redis_reachable]
       properties:
         ready: {type: boolean}
@@ -588,13 +584,11 @@ components:
     ServerStatus:
       description: zone and keep are absent until Redis has answered once.
       type: object
-      additionalProperties: false
       required: [now, redis_reachable, pending_marks, pending_bytes, oldest_pending_seconds, refusing, failed_flushes, repairs, spool_bytes, refused]
       properties:
         zone: {type: string}
         keep:
           type: object
-          additionalProperties: false
           required: [minutes, hours, days]
           properties:
             minutes: {$ref: '#/components/schemas/Duration'}

@@ -1,6 +1,7 @@
 package httpapi_test
 
 import (
+	"encoding/json"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -21,7 +22,47 @@ type contract struct {
 	answered map[string]bool // operations, by ID, that have succeeded
 }
 
+// newContract closes the document's open replies, so that a field or code that it lacks fails a test.
 func newContract(t *testing.T) *contract {
+	c := newOpenContract(t)
+	c.eachReplySchema(closeSchema)
+	return c
+}
+
+func (c *contract) eachReplySchema(visit func(*openapi3.Schema)) {
+	for _, item := range c.document.Paths.Map() {
+		for _, operation := range item.Operations() {
+			for _, response := range operation.Responses.Map() {
+				if content := response.Value.Content.Get("application/json"); content != nil {
+					walkSchema(content.Schema, visit)
+				}
+			}
+		}
+	}
+}
+
+func closeSchema(schema *openapi3.Schema) {
+	if len(schema.Properties) > 0 {
+		schema.WithoutAdditionalProperties()
+	}
+	if codes, listed := schema.Extensions["x-extensible-enum"].([]any); listed {
+		schema.Enum = codes
+	}
+}
+
+func walkSchema(ref *openapi3.SchemaRef, visit func(*openapi3.Schema)) {
+	if ref == nil {
+		return
+	}
+	visit(ref.Value)
+	walkSchema(ref.Value.Items, visit)
+	walkSchema(ref.Value.AdditionalProperties.Schema, visit)
+	for _, property := range ref.Value.Properties {
+		walkSchema(property, visit)
+	}
+}
+
+func newOpenContract(t *testing.T) *contract {
 	c := &contract{service: newService(t), answered: map[string]bool{}}
 	served := httptest.NewRecorder()
 	c.engine.ServeHTTP(served, httptest.NewRequest(http.MethodGet, "/openapi.yaml", nil))
@@ -140,4 +181,34 @@ func TestRefusalsOfAClosedAggregatorMatchTheOpenAPIDocument(t *testing.T) {
 	}
 	c.check("POST /v1/marks/1", "", true, 503)
 	c.check("GET /readyz", "", true, 503)
+}
+
+func TestRepliesAreOpenInTheDocumentAndClosedInItsTests(t *testing.T) {
+	served, closed := newOpenContract(t), newContract(t)
+	served.eachReplySchema(func(schema *openapi3.Schema) {
+		if allowed := schema.AdditionalProperties.Has; allowed != nil && !*allowed {
+			t.Errorf("the reply with %v allows no new field", schema.Required)
+		}
+	})
+	for _, c := range []struct {
+		schema, reply string
+		documented    bool
+	}{
+		{"Warnings", `[{"code":"evicted","message":""},{"code":"replica","message":""}]`, true},
+		{"Warnings", `[{"code":"new","message":""}]`, false},
+		{"Warnings", `[{"code":"data_lost","message":"","new":1}]`, false},
+		{"Error", `{"code":"new","message":""}`, false},
+		{"Accepted", `{"accepted":1,"new":1}`, false},
+	} {
+		var reply any
+		if err := json.Unmarshal([]byte(c.reply), &reply); err != nil {
+			t.Fatal(err)
+		}
+		if err := served.document.Components.Schemas[c.schema].Value.VisitJSON(reply); err != nil {
+			t.Errorf("the document forbids %s: %v", c.reply, err)
+		}
+		if err := closed.document.Components.Schemas[c.schema].Value.VisitJSON(reply); (err == nil) != c.documented {
+			t.Errorf("of %s the closed document says %v", c.reply, err)
+		}
+	}
 }
