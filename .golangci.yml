@@ -126,6 +126,7 @@ linters:
             - github.com/rollcall/rollcall/internal/config
             - github.com/rollcall/rollcall/internal/fault
             - github.com/rollcall/rollcall/internal/redisproc
+            - github.com/rollcall/rollcall/internal/slowlink
           deny: [*upward]
         httpapi:
           list-mode: lax
