@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"sync/atomic"
@@ -14,19 +15,17 @@ const (
 	arrivalTick        = 20 * time.Millisecond
 )
 
-// arrivals marks the same new users in a timeline's open minute and in the peer's bitmap of it.
+// arrivals marks new users in a timeline's open minute, and hands the same ones to the peers and the truth.
 type arrivals struct {
-	line    *timeline
 	writers []*aggregator.Aggregator
-	peerKey string
 	spread  int
+	mirror  func(context.Context, []uint32) error
 	random  *rand.Rand
-	truth   *exactSet
 	sent    atomic.Int64
 }
 
-func newArrivals(ctx context.Context, line *timeline, peerKey string, spread int, truth *exactSet) (*arrivals, error) {
-	a := &arrivals{line: line, peerKey: peerKey, spread: spread, random: rand.New(rand.NewPCG(1, 2)), truth: truth}
+func newArrivals(ctx context.Context, line *timeline, spread int, mirror func(context.Context, []uint32) error) (*arrivals, error) {
+	a := &arrivals{spread: spread, mirror: mirror, random: rand.New(rand.NewPCG(1, 2))}
 	for range arrivalAggregators {
 		writer, err := line.join(ctx)
 		if err != nil {
@@ -50,8 +49,7 @@ func (a *arrivals) send(ctx context.Context, n int) error {
 			return err
 		}
 	}
-	a.truth.addNumbers(users)
-	return setBits(ctx, a.line.rig.rdb, a.peerKey, users...)
+	return a.mirror(ctx, users)
 }
 
 // keepSending returns when ctx ends, with nothing half sent.
@@ -71,8 +69,14 @@ func (a *arrivals) flush(ctx context.Context) error {
 	return inParallel(len(a.writers), func(i int) error { return a.writers[i].Flush(ctx) })
 }
 
-// bounds judges counts from now on, while users keep arriving. Call it between sends, after a flush.
-func (a *arrivals) bounds() judge {
-	present, sentBefore := a.truth.count(), a.sent.Load()
-	return between(present, func() int { return present + int(a.sent.Load()-sentBefore) })
+// during runs work while users arrive, and then flushes them. Call it after a
+// flush. The judge that work gets allows any count from truth's at the start up
+// to that plus the arrivals, so check the exact set afterwards.
+func (a *arrivals) during(ctx context.Context, perSecond int, truth *exactSet, work func(judge) error) error {
+	present, sentBefore := truth.count(), a.sent.Load()
+	bounds := between(present, func() int { return present + int(a.sent.Load()-sentBefore) })
+	err := alongside(ctx,
+		func(ctx context.Context) error { return a.keepSending(ctx, perSecond) },
+		func() error { return work(bounds) })
+	return cmp.Or(err, a.flush(ctx))
 }

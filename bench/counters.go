@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"sync"
@@ -24,7 +25,7 @@ func countWith(agg *aggregator.Aggregator, window aggregator.Window) counter {
 	}
 }
 
-// fastBitopKeys is the most sources that Redis ORs a word at a time, and not byte by byte.
+// fastBitopKeys is the most sources that Redis before 8.2 ORs a word at a time, and not byte by byte.
 const fastBitopKeys = 16
 
 // countWithBitop ORs plain bitmaps, at most perCall at a time, in one round trip.
@@ -42,6 +43,37 @@ func countWithBitop(rdb *redis.Client, keys []string, perCall int) counter {
 		pipe.Del(ctx, union)
 		_, err := pipe.Exec(ctx)
 		return int(count.Val()), err
+	}
+}
+
+// bitopForms are the ways to count the keys' users with BITOP. Which is the fastest depends on the server's version.
+func bitopForms(rdb *redis.Client, keys []string) []entrant {
+	forms := []entrant{{"one BITOP", countWithBitop(rdb, keys, len(keys))}}
+	if len(keys) > fastBitopKeys {
+		forms = append(forms, entrant{"BITOP, 16 keys a call", countWithBitop(rdb, keys, fastBitopKeys)})
+	}
+	return forms
+}
+
+// tabulator returns the cells of an answer that is more than one number.
+type tabulator func(context.Context) ([]int, error)
+
+func cellsOf[T any](items []T, cell func(T) int) []int {
+	cells := make([]int, len(items))
+	for i, item := range items {
+		cells[i] = cell(item)
+	}
+	return cells
+}
+
+// wrongCells makes a tabulator a counter whose right answer is 0.
+func wrongCells(want []int, tabulate tabulator) counter {
+	return func(ctx context.Context) (int, error) {
+		cells, err := tabulate(ctx)
+		if err != nil {
+			return 0, err
+		}
+		return 0, checkCells(cells, want)
 	}
 }
 
@@ -72,6 +104,15 @@ func (t *timing) add(other timing) {
 }
 
 func (t timing) perSecond() float64 { return float64(len(t.latencies)) / t.elapsed }
+
+// fastest is the lowest mean latency.
+func fastest(timings []timing) float64 {
+	best := math.Inf(1)
+	for _, t := range timings {
+		best = min(best, mean(t.latencies))
+	}
+	return best
+}
 
 // timeCounts has each caller count at least once and for the duration, and judges every answer.
 func timeCounts(ctx context.Context, count counter, check judge, callers int, duration time.Duration) (timing, error) {

@@ -111,3 +111,15 @@ func checkCount(got, want int) error {
 	}
 	return nil
 }
+
+func checkCells(got, want []int) error {
+	if len(got) != len(want) {
+		return fmt.Errorf("%w: %d cells, want %d", errWrongAnswer, len(got), len(want))
+	}
+	for i := range got {
+		if got[i] != want[i] {
+			return fmt.Errorf("%w: cell %d of %d is %d, want %d", errWrongAnswer, i, len(got), got[i], want[i])
+		}
+	}
+	return nil
+}

@@ -38,6 +38,11 @@ func (c *raceTrack) race(ctx context.Context, title string, callers int, check j
 	return timings, nil
 }
 
+// once has each entrant answer one time, untimed.
+func once(ctx context.Context, check judge, entrants ...entrant) error {
+	return takeTurns(ctx, entrants, make([]timing, len(entrants)), check, 1, 0)
+}
+
 func takeTurns(ctx context.Context, entrants []entrant, timings []timing, check judge, callers int, each time.Duration) error {
 	for i, e := range entrants {
 		turn, err := timeCounts(ctx, e.count, check, callers, each)

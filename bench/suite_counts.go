@@ -5,24 +5,34 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/rollcall/rollcall/aggregator"
 )
 
 const (
 	longWindow  = 120 // minutes
 	shortWindow = 5
 	manyCallers = 64
+	flushedIDs  = 200
+
+	// nearSortedSet is how many times the sorted set's time an answer may take.
+	nearSortedSet = 5
 )
 
 type countsSuite struct {
 	Activity
 	Arrivals int           `default:"1000" help:"Marks a second that arrive during the counts that say so."`
-	Duration time.Duration `default:"2s" help:"How long each contender counts in each case."`
+	Flushes  int           `default:"50" help:"Answers in each case that has a flush before each. Every flush adds 200 users to the open minute."`
+	Duration time.Duration `default:"2s" help:"How long each contender counts in each other case."`
 }
 
 func (*countsSuite) name() string { return "counts" }
 
 func (s *countsSuite) check() error {
-	return cmp.Or(fitsSpread("--per-minute", s.PerMinute, s.Spread), positive("--arrivals", s.Arrivals), positive("--duration", s.Duration))
+	return cmp.Or(fitsSpread("--per-minute", s.PerMinute, s.Spread),
+		positive("--arrivals", s.Arrivals), positive("--flushes", s.Flushes), positive("--duration", s.Duration))
 }
 
 // countsRun is the state that the suite's cases share.
@@ -30,37 +40,73 @@ type countsRun struct {
 	*countsSuite
 	*timeline
 	*raceTrack
-	results       *report
+	results *report
+	asker   *redis.Client // carries every contender's questions, and nobody's marks
+	meter   meter         // of asker
+
 	peerNamespace string
 	peerKeys      []string // oldest first
+	lastSeen      lastSeenSet
+	friends       *friends
+
+	reader      *aggregator.Aggregator
+	short, long recentCount
+	arriving    *arrivals
 }
 
+// recentCount is the question of how many were active in the last minutes.
+type recentCount struct {
+	title    string
+	minutes  int
+	truth    *exactSet
+	entrants []entrant // rollcall, the sorted set, and then the forms of BITOP
+}
+
+func (q recentCount) window() aggregator.Window { return windowOfLast(q.minutes, timelineEnd) }
+
 func (s *countsSuite) run(ctx context.Context, r *rig, results *report) error {
+	asker, err := newClient(r.redisURL)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = asker.Close() }()
 	return r.onTimeline(ctx, lastMinutes(longWindow, timelineEnd)[0], func(line *timeline) error {
-		c := &countsRun{countsSuite: s, timeline: line, results: results, peerNamespace: r.namespace("bitmaps")}
-		for _, step := range []func(context.Context) error{c.fill, c.compareMemory, c.compareLongCounts, c.compareShortCounts} {
+		c := &countsRun{
+			countsSuite: s, timeline: line, results: results, asker: asker,
+			peerNamespace: r.namespace("bitmaps"), lastSeen: lastSeenSet(r.namespace("last-seen")), friends: newFriends(s.Activity),
+		}
+		asker.AddHook(&c.meter)
+		for _, step := range []func(context.Context) error{c.fill, c.compareMemory, c.warmUp, c.compareQuiet, c.compareAfterFlushes, c.compareWhileArriving} {
 			if err := step(ctx); err != nil {
 				return err
 			}
 		}
-		return r.removeKeys(ctx, c.peerNamespace+":*")
+		return cmp.Or(r.removeKeys(ctx, c.peerNamespace+":*"), r.removeKeys(ctx, string(c.lastSeen)))
 	})
 }
 
 func (c *countsRun) fill(ctx context.Context) error {
 	c.rig.progress("counts: feeding %d minutes", longWindow)
 	for _, at := range lastMinutes(longWindow, timelineEnd) {
-		if err := c.feed(ctx, at, c.usersAt(at), 1); err != nil {
-			return err
-		}
-		key := minuteKey(c.peerNamespace, at)
+		users, key := c.usersAt(at), minuteKey(c.peerNamespace, at)
 		c.peerKeys = append(c.peerKeys, key)
-		if err := c.rig.rdb.Set(ctx, key, c.usersOfLast(1, at).bitmap, peerTTL).Err(); err != nil {
+		c.friends.saw(at, users)
+		err := cmp.Or(c.feed(ctx, at, users, 1), c.lastSeen.add(ctx, c.rig.rdb, at, users),
+			c.rig.rdb.Set(ctx, key, c.usersOfLast(1, at).bitmap, peerTTL).Err())
+		if err != nil {
 			return err
 		}
 	}
 	c.rig.progress("counts: waiting for packing")
 	return c.awaitPacking(ctx, c.PackWait, c.results)
+}
+
+// mirror gives the peers and the truths the users who have just arrived.
+func (c *countsRun) mirror(ctx context.Context, users []uint32) error {
+	c.short.truth.addNumbers(users)
+	c.long.truth.addNumbers(users)
+	c.friends.saw(timelineEnd, users)
+	return cmp.Or(setBits(ctx, c.rig.rdb, c.peerKeys[longWindow-1], users...), c.lastSeen.add(ctx, c.rig.rdb, timelineEnd, users))
 }
 
 func (c *countsRun) compareMemory(ctx context.Context) error {
@@ -72,114 +118,159 @@ func (c *countsRun) compareMemory(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	sorted, err := c.rig.memoryOf(ctx, string(c.lastSeen))
+	if err != nil {
+		return err
+	}
 	memory := c.results.table(fmt.Sprintf("2 h at %s users a minute over %s IDs, ending at %s UTC with that minute open",
 		withCommas(c.PerMinute), withCommas(c.Spread), timelineEnd.Format(time.TimeOnly)), column{"Redis memory", inBytes})
 	memory.add("rollcall, all tiers", ours)
 	memory.add("120 plain minute bitmaps", peer)
+	memory.add("a sorted set of last-seen times", sorted)
 	c.results.note("The plain bitmaps are written whole; grown by SETBIT they would take up to twice as much.")
 	c.results.atLeast("Redis memory: less than 120 plain bitmaps", peer/ours, 10)
 	return nil
 }
 
-func (c *countsRun) compareLongCounts(ctx context.Context) error {
-	c.raceTrack = newRaceTrack(c.rig, c.results, "Counts", c.Duration)
-	window, truth := windowOfLast(longWindow, timelineEnd), c.usersOfLast(longWindow, timelineEnd)
-	reader, err := c.join(ctx)
-	if err != nil {
+func (c *countsRun) warmUp(ctx context.Context) (err error) {
+	if c.reader, err = c.joinVia(ctx, c.asker); err != nil {
 		return err
 	}
-	if err := checkWindow(ctx, reader, window, truth); err != nil { // which warms its cache
-		return fmt.Errorf("rollcall: %w", err)
+	c.short, c.long = c.countOfLast("5 min", shortWindow), c.countOfLast("2 h", longWindow)
+	return c.checkExactly(ctx)
+}
+
+func (c *countsRun) countOfLast(title string, minutes int) recentCount {
+	q := recentCount{title: title, minutes: minutes, truth: c.usersOfLast(minutes, timelineEnd)}
+	q.entrants = append([]entrant{
+		{"rollcall", countWith(c.reader, q.window())},
+		{"ZCOUNT", c.lastSeen.countSince(c.asker, startOfLast(minutes, timelineEnd))},
+	}, bitopForms(c.asker, c.peerKeys[longWindow-minutes:])...)
+	return q
+}
+
+func (c *countsRun) checkExactly(ctx context.Context) error {
+	for _, q := range []recentCount{c.long, c.short} {
+		if err := cmp.Or(checkWindow(ctx, c.reader, q.window(), q.truth), once(ctx, exactly(q.truth.count()), q.entrants...)); err != nil {
+			return fmt.Errorf("%s: %w", q.title, err)
+		}
 	}
-	cold, err := c.coldCounts(ctx, window, truth.count())
+	return nil
+}
+
+func (c *countsRun) compareQuiet(ctx context.Context) error {
+	c.raceTrack = newRaceTrack(c.rig, c.results, "Answers, with rollcall's cache warm unless it says cold", c.Duration)
+	c.results.note("Ratios are of means, which a cache's misses count in.")
+	cold, err := c.coldCounts(ctx, c.long.window(), c.long.truth.count())
 	if err != nil {
 		return fmt.Errorf("rollcall, cold: %w", err)
 	}
 	c.record("2 h: rollcall, cold", cold)
-	timings, err := c.race(ctx, "2 h", 1, exactly(truth.count()),
-		entrant{"rollcall, warm", countWith(reader, window)},
-		entrant{"one BITOP", countWithBitop(c.rig.rdb, c.peerKeys, longWindow)},
-		entrant{"BITOP, 16 keys a call", countWithBitop(c.rig.rdb, c.peerKeys, fastBitopKeys)})
-	if err != nil {
-		return err
-	}
-	warm, oneCall, chunked := mean(timings[0].latencies), mean(timings[1].latencies), mean(timings[2].latencies)
-	c.results.atLeast("2 h, warm: faster than one BITOP", oneCall/warm, 10)
-	c.results.atLeast("2 h, warm: faster than 16 keys a call", chunked/warm, 2)
-	c.results.note("Cold, 2 h is %s as fast as one BITOP and %s as fast as 16 keys a call. Ratios are of means, which a cache's misses count in.",
-		inTimes.format(figure(oneCall/mean(cold.latencies))), inTimes.format(figure(chunked/mean(cold.latencies))))
-	return nil
-}
-
-func (c *countsRun) compareShortCounts(ctx context.Context) error {
-	window, truth := windowOfLast(shortWindow, timelineEnd), c.usersOfLast(shortWindow, timelineEnd)
-	reader, err := c.join(ctx)
-	if err != nil {
-		return err
-	}
-	ours := entrant{"rollcall", countWith(reader, window)}
-	peer := entrant{"BITOP", countWithBitop(c.rig.rdb, c.peerKeys[longWindow-shortWindow:], shortWindow)}
-	if err := c.raceShort(ctx, "quiet", exactly(truth.count()), ours, peer); err != nil {
-		return err
-	}
-
-	arriving, err := newArrivals(ctx, c.timeline, c.peerKeys[longWindow-1], c.Spread, truth)
-	if err != nil {
-		return err
-	}
-	if err := c.raceAfterEachFlush(ctx, arriving, ours, peer); err != nil {
-		return err
-	}
-	bounds := arriving.bounds()
-	err = alongside(ctx,
-		func(ctx context.Context) error { return arriving.keepSending(ctx, c.Arrivals) },
-		func() error { return c.raceShort(ctx, "marks arriving", bounds, ours, peer) })
-	if err := cmp.Or(err, arriving.flush(ctx)); err != nil {
-		return err
-	}
-	c.results.note("%s marks a second arrive through %d other aggregators that flush every %v, and reach the peer's bitmap too.",
-		withCommas(c.Arrivals), arrivalAggregators, defaultFlushInterval)
-
-	if err := checkWindow(ctx, reader, window, truth); err != nil {
-		return fmt.Errorf("rollcall, after the arrivals: %w", err)
-	}
-	if _, err := timeCounts(ctx, peer.count, exactly(truth.count()), 1, 0); err != nil {
-		return fmt.Errorf("BITOP, after the arrivals: %w", err)
-	}
-	return nil
-}
-
-func (c *countsRun) raceShort(ctx context.Context, condition string, check judge, ours, peer entrant) error {
-	alone, err := c.race(ctx, "5 min, "+condition, 1, check, ours, peer)
-	if err != nil {
-		return err
-	}
-	c.results.atMost("5 min, "+condition+": time / BITOP's", mean(alone[0].latencies)/mean(alone[1].latencies), 2)
-
-	title := fmt.Sprintf("5 min, %s, %d at once", condition, manyCallers)
-	crowd, err := c.race(ctx, title, manyCallers, check, ours, peer)
-	if err != nil {
-		return err
-	}
-	c.results.atLeast(title+": counts/s / BITOP's", crowd[0].perSecond()/crowd[1].perSecond(), 5)
-	return nil
-}
-
-// raceAfterEachFlush is the case of a busy fleet or a rare query: the open minute has changed before every count.
-func (c *countsRun) raceAfterEachFlush(ctx context.Context, arriving *arrivals, ours, peer entrant) error {
-	const title = "5 min, a flush before each"
-	c.rig.progress("counts: %s", title)
-	entrants := []entrant{ours, peer}
-	timings := make([]timing, len(entrants))
-	for began, again := time.Now(), true; again; again = time.Since(began) < c.Duration {
-		if err := cmp.Or(arriving.send(ctx, max(1, c.Arrivals/10)), arriving.flush(ctx)); err != nil {
+	for _, q := range []recentCount{c.long, c.short} {
+		if err := c.raceCount(ctx, q, "quiet", exactly(q.truth.count())); err != nil {
 			return err
 		}
-		if err := takeTurns(ctx, entrants, timings, exactly(arriving.truth.count()), 1, 0); err != nil {
-			return fmt.Errorf("%s: %w", title, err)
+	}
+	return nil
+}
+
+func (c *countsRun) compareWhileArriving(ctx context.Context) error {
+	for _, q := range []recentCount{c.long, c.short} {
+		err := c.arriving.during(ctx, c.Arrivals, q.truth, func(bounds judge) error { return c.raceCount(ctx, q, "marks arriving", bounds) })
+		if err != nil {
+			return err
+		}
+	}
+	c.results.note("%s marks a second arrive through %d other aggregators that flush every %v, and reach the peers too.",
+		withCommas(c.Arrivals), arrivalAggregators, defaultFlushInterval)
+	if err := c.checkExactly(ctx); err != nil {
+		return fmt.Errorf("after the arrivals: %w", err)
+	}
+	return nil
+}
+
+func (c *countsRun) raceCount(ctx context.Context, q recentCount, condition string, check judge) error {
+	title := q.title + ", " + condition
+	alone, err := c.race(ctx, title, 1, check, q.entrants...)
+	if err != nil {
+		return err
+	}
+	c.addCountTargets(q, title, alone)
+	if q.minutes != shortWindow { // it is the count of who is online that every page view asks for
+		return nil
+	}
+	title = fmt.Sprintf("%s, %d at once", title, manyCallers)
+	crowd, err := c.race(ctx, title, manyCallers, check, q.entrants...)
+	if err != nil {
+		return err
+	}
+	c.results.atLeast(title+": counts/s / BITOP's", crowd[0].perSecond()/crowd[2].perSecond(), 5)
+	c.addSortedSetTarget(title, crowd)
+	return nil
+}
+
+func (c *countsRun) addCountTargets(q recentCount, title string, timings []timing) {
+	ours, bitop := mean(timings[0].latencies), fastest(timings[2:])
+	if q.minutes == shortWindow {
+		c.results.atMost(title+": time / BITOP's", ours/bitop, 2)
+	} else {
+		c.results.atLeast(title+": faster than the best BITOP", bitop/ours, 2)
+	}
+	c.addSortedSetTarget(title, timings)
+}
+
+func (c *countsRun) addSortedSetTarget(title string, timings []timing) {
+	c.results.atMost(title+": time / the sorted set's", mean(timings[0].latencies)/mean(timings[1].latencies), nearSortedSet)
+}
+
+// compareAfterFlushes is the case of a busy fleet or a rare query: the open minute has changed before every answer.
+func (c *countsRun) compareAfterFlushes(ctx context.Context) (err error) {
+	const condition = ", a flush before each"
+	if c.arriving, err = newArrivals(ctx, c.timeline, c.Spread, c.mirror); err != nil {
+		return err
+	}
+	sent := c.results.table(fmt.Sprintf("What Redis sends after other aggregators have flushed %d IDs", flushedIDs), column{"per answer", inBytes})
+	for _, q := range []recentCount{c.long, c.short} {
+		timings, err := c.raceAfterEachFlush(ctx, q.title+condition, sent, q.truth.count, q.entrants)
+		if err != nil {
+			return err
+		}
+		c.addCountTargets(q, q.title+condition, timings)
+	}
+	for _, lookup := range c.friends.lookups(c.reader, c.lastSeen.scores(c.asker, c.friends.ids)) {
+		timings, err := c.raceAfterEachFlush(ctx, lookup.title+condition, sent, func() int { return 0 }, lookup.entrants)
+		if err != nil {
+			return err
+		}
+		c.addSortedSetTarget(lookup.title+condition, timings)
+	}
+	return nil
+}
+
+func (c *countsRun) raceAfterEachFlush(ctx context.Context, title string, sent *table, want func() int, entrants []entrant) ([]timing, error) {
+	c.rig.progress("timing %s", title)
+	if err := once(ctx, exactly(want()), entrants...); err != nil { // so that no round pays for a cold cache
+		return nil, fmt.Errorf("%s: %w", title, err)
+	}
+	timings, bytes := make([]timing, len(entrants)), make([]int64, len(entrants))
+	for range c.Flushes {
+		if err := cmp.Or(c.arriving.send(ctx, flushedIDs), c.arriving.flush(ctx)); err != nil {
+			return nil, err
+		}
+		check := exactly(want())
+		for i, e := range entrants {
+			before := c.meter.received.Load()
+			turn, err := timeCounts(ctx, e.count, check, 1, 0)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %s: %w", title, e.title, err)
+			}
+			bytes[i] += c.meter.received.Load() - before
+			timings[i].add(turn)
 		}
 	}
 	c.recordAll(title, entrants, timings)
-	c.results.atMost(title+": time / BITOP's", mean(timings[0].latencies)/mean(timings[1].latencies), 2)
-	return nil
+	for i, e := range entrants {
+		sent.add(title+": "+e.title, float64(bytes[i])/float64(c.Flushes))
+	}
+	return timings, nil
 }

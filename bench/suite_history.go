@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"math/bits"
-	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -21,6 +20,7 @@ var monthStart = time.Date(2026, time.April, 1, 12, 0, 0, 0, time.UTC)
 type historySuite struct {
 	PerDay   int           `default:"1000000" help:"Users a day, drawn afresh for each day."`
 	Spread   int           `default:"10000000" help:"Their IDs are spread from 0 up to this."`
+	Arrivals int           `default:"1000" help:"Marks a second that arrive during the count that says so."`
 	Rows     int           `default:"500000" help:"Rows of the smaller import."`
 	PackWait time.Duration `default:"60s" help:"Longest wait for closed buckets to be packed."`
 	Duration time.Duration `default:"3s" help:"How long each contender answers in each case."`
@@ -29,7 +29,7 @@ type historySuite struct {
 func (*historySuite) name() string { return "history" }
 
 func (s *historySuite) check() error {
-	return cmp.Or(fitsSpread("--per-day", s.PerDay, s.Spread), positive("--rows", s.Rows), positive("--duration", s.Duration))
+	return cmp.Or(fitsSpread("--per-day", s.PerDay, s.Spread), positive("--arrivals", s.Arrivals), positive("--rows", s.Rows), positive("--duration", s.Duration))
 }
 
 func (s *historySuite) run(ctx context.Context, r *rig, results *report) error {
@@ -71,14 +71,17 @@ func (s *historySuite) compareQueries(ctx context.Context, line *timeline, resul
 		return err
 	}
 	track.record("month: rollcall, cold", cold)
-	counts, err := track.race(ctx, "month", 1, exactly(month.count()),
-		entrant{"rollcall, warm", countWith(reader, window)},
-		entrant{"one BITOP", countWithBitop(r.rdb, keys, monthDays)},
-		entrant{"BITOP, 16 keys a call", countWithBitop(r.rdb, keys, fastBitopKeys)})
-	if err != nil {
+	counters := append([]entrant{{"rollcall, warm", countWith(reader, window)}}, bitopForms(r.rdb, keys)...)
+	raceMonth := func(title string, check judge) error {
+		counts, err := track.race(ctx, title, 1, check, counters...)
+		if err == nil {
+			results.atLeast(title+": faster than the best BITOP", fastest(counts[1:])/mean(counts[0].latencies), 3)
+		}
 		return err
 	}
-	results.atLeast("month, warm: faster than one BITOP", mean(counts[1].latencies)/mean(counts[0].latencies), 3)
+	if err := raceMonth("month, quiet", exactly(month.count())); err != nil {
+		return err
+	}
 
 	want := exactRetention(days)
 	tables, err := track.race(ctx, "retention", 1, exactly(0),
@@ -88,21 +91,21 @@ func (s *historySuite) compareQueries(ctx context.Context, line *timeline, resul
 		return err
 	}
 	results.atLeast("30 x 30 retention, warm: faster than BITOP per cell", mean(tables[1].latencies)/mean(tables[0].latencies), 5)
-	return r.removeKeys(ctx, peerNamespace+":*")
-}
 
-// tabulator returns the cells of a retention table, row after row.
-type tabulator func(context.Context) ([]int, error)
-
-// wrongCells makes a tabulator a counter whose right answer is 0.
-func wrongCells(want []int, tabulate tabulator) counter {
-	return func(ctx context.Context) (int, error) {
-		cells, err := tabulate(ctx)
-		if err == nil && !slices.Equal(cells, want) {
-			err = fmt.Errorf("%w: the retention table is %v, want %v", errWrongAnswer, cells, want)
-		}
-		return 0, err
+	arriving, err := newArrivals(ctx, line, s.Spread, func(ctx context.Context, users []uint32) error {
+		month.addNumbers(users)
+		return setBits(ctx, r.rdb, keys[monthDays-1], users...)
+	})
+	if err != nil {
+		return err
 	}
+	if err := arriving.during(ctx, s.Arrivals, &month, func(bounds judge) error { return raceMonth("month, marks arriving", bounds) }); err != nil {
+		return err
+	}
+	if err := once(ctx, exactly(month.count()), counters...); err != nil {
+		return fmt.Errorf("after the arrivals: %w", err)
+	}
+	return r.removeKeys(ctx, peerNamespace+":*")
 }
 
 func exactRetention(days []exactSet) []int {

@@ -9,11 +9,9 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/DataDog/datadog-go/v5/statsd"
-	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/aggregator"
 )
@@ -122,18 +120,6 @@ func allocationsPer(calls int, call func(i int)) float64 {
 	return float64(after.Mallocs-before.Mallocs) / float64(calls)
 }
 
-// tripCounter counts a client's pipelines.
-type tripCounter struct{ atomic.Int64 }
-
-func (*tripCounter) DialHook(next redis.DialHook) redis.DialHook          { return next }
-func (*tripCounter) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
-func (c *tripCounter) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return func(ctx context.Context, commands []redis.Cmder) error {
-		c.Add(1)
-		return next(ctx, commands)
-	}
-}
-
 func (s *namesSuite) countRoundTrips(ctx context.Context, line *timeline, results *report) error {
 	line.rig.progress("names: round trips")
 	rdb, err := newClient(line.rig.redisURL)
@@ -141,17 +127,17 @@ func (s *namesSuite) countRoundTrips(ctx context.Context, line *timeline, result
 		return err
 	}
 	defer func() { _ = rdb.Close() }()
-	var trips tripCounter
-	rdb.AddHook(&trips)
+	var used meter
+	rdb.AddHook(&used)
 	agg, err := openAggregator(ctx, rdb, line.options(aggregator.WithFlushInterval(time.Hour))...)
 	if err != nil {
 		return err
 	}
 	var truth exactSet
 	deliver := func(names int) (perFlush float64) {
-		ids, flushes, before := newUUIDs(&truth, names), agg.Stats().Flushes, trips.Load()
+		ids, flushes, before := newUUIDs(&truth, names), agg.Stats().Flushes, used.pipelines.Load()
 		err = cmp.Or(err, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: ids}))
-		return float64(trips.Load()-before) / float64(agg.Stats().Flushes-flushes)
+		return float64(used.pipelines.Load()-before) / float64(agg.Stats().Flushes-flushes)
 	}
 	deliver(100) // loads the scripts and opens the lanes
 	few, many := deliver(max(s.Active/1000, 1)), deliver(s.Active)

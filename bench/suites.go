@@ -25,7 +25,7 @@ type commandLine struct {
 	Marks   marksSuite   `cmd:"" default:"withargs" help:"Sweep flush intervals under your traffic, beside the peers (the default)."`
 	CPU     cpuSuite     `cmd:"" name:"cpu" help:"Redis CPU per mark, against SETBIT + EXPIRE."`
 	HTTP    httpSuite    `cmd:"" name:"http" help:"The Gin middleware and the sidecar, under wrk."`
-	Counts  countsSuite  `cmd:"" help:"Redis memory and the speed of counts, against plain bitmaps."`
+	Counts  countsSuite  `cmd:"" help:"Redis memory and the speed of counts, against plain bitmaps and a sorted set."`
 	Scale   scaleSuite   `cmd:"" help:"Ten times the users, marks and window; the heap over a simulated day."`
 	Names   namesSuite   `cmd:"" help:"UUIDs as IDs: repeat marks, round trips and Redis memory."`
 	History historySuite `cmd:"" help:"A monthly count, a retention table and imports."`

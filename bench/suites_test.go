@@ -21,7 +21,7 @@ import (
 
 func TestEachSuiteReportsItsTargets(t *testing.T) {
 	t.Parallel()
-	for commandLine, targets := range map[string]int{tinyHTTP: 5, tinyCPU: 6, tinyCounts: 8, tinyScale: 13, tinyNames: 3, tinyHistory: 4} {
+	for commandLine, targets := range map[string]int{tinyHTTP: 5, tinyCPU: 6, tinyCounts: 19, tinyScale: 13, tinyNames: 3, tinyHistory: 5} {
 		name := strings.Fields(commandLine)[0]
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -129,6 +129,16 @@ func TestWrongAnswerFailsTheRun(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestWrongSortedSetFailsTheCounts(t *testing.T) {
+	t.Parallel()
+	server := redistest.Real(t)
+	bench(t, tinyCounts, func(prefix string) {
+		if err := lastSeenSet(prefix+":last-seen").add(t.Context(), server.Client(), timelineEnd, []uint32{900_000}); err != nil {
+			t.Error(err)
+		}
+	}, "--redis", server.URL()).mustExit(t, exitFailure, "ZCOUNT: wrong answer")
 }
 
 func TestGivenServerKeepsItsOtherKeysAndItsPassword(t *testing.T) {

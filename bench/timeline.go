@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/store"
@@ -47,7 +49,11 @@ func lastMinutes(minutes int, end time.Time) []time.Time {
 
 // windowOfLast covers the same minutes as lastMinutes; aggregator.Last would round out to one more.
 func windowOfLast(minutes int, end time.Time) aggregator.Window {
-	return aggregator.Between(lastMinutes(minutes, end)[0].Truncate(time.Minute), time.Time{})
+	return aggregator.Between(startOfLast(minutes, end), time.Time{})
+}
+
+func startOfLast(minutes int, end time.Time) time.Time {
+	return lastMinutes(minutes, end)[0].Truncate(time.Minute)
 }
 
 // timeline is a namespace whose aggregators go by a manual clock.
@@ -84,7 +90,12 @@ func (t *timeline) options(more ...aggregator.Option) []aggregator.Option {
 
 // join adds an aggregator, which is closed with the timeline.
 func (t *timeline) join(ctx context.Context) (*aggregator.Aggregator, error) {
-	agg, err := openAggregator(ctx, t.rig.rdb, t.options()...)
+	return t.joinVia(ctx, t.rig.rdb)
+}
+
+// joinVia is join through another client, which must outlive the timeline.
+func (t *timeline) joinVia(ctx context.Context, rdb *redis.Client) (*aggregator.Aggregator, error) {
+	agg, err := openAggregator(ctx, rdb, t.options()...)
 	if err == nil {
 		t.joined = append(t.joined, agg)
 	}

@@ -1,0 +1,84 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/rollcall/rollcall/aggregator"
+)
+
+const friendCount = 200
+
+// friends are the recent users whom a page asks about, and the truth about them.
+type friends struct {
+	ids   []string
+	index map[uint32]int
+
+	online []int // 1 for those seen within shortWindow
+	minute []int // when last seen, in Unix minutes
+}
+
+// newFriends draws from twice the short window, so that only about half are online.
+func newFriends(a Activity) *friends {
+	f := &friends{index: map[uint32]int{}}
+	minutes := lastMinutes(2*shortWindow, timelineEnd)
+	for _, at := range minutes {
+		for _, number := range a.usersAt(at)[:min(a.PerMinute, friendCount/len(minutes))] {
+			if _, drawn := f.index[number]; !drawn {
+				f.index[number] = len(f.ids)
+				f.ids = append(f.ids, user{number: number}.String())
+			}
+		}
+	}
+	f.online, f.minute = make([]int, len(f.ids)), make([]int, len(f.ids))
+	return f
+}
+
+var onlineSince = startOfLast(shortWindow, timelineEnd).Unix()
+
+func onlineCell(seen int64) int { return oneIf(seen >= onlineSince) }
+func minuteCell(seen int64) int { return int(seen / 60) }
+
+func oneIf(condition bool) int {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
+// saw must be called in the order of time.
+func (f *friends) saw(at time.Time, users []uint32) {
+	for _, number := range users {
+		if i, ok := f.index[number]; ok {
+			f.online[i], f.minute[i] = onlineCell(at.Unix()), minuteCell(at.Unix())
+		}
+	}
+}
+
+// lookup is a question about the friends. Its entrants, rollcall and then the
+// sorted set, check their answers against the truth of that moment and count 0.
+type lookup struct {
+	title    string
+	entrants []entrant
+}
+
+func (f *friends) lookups(agg *aggregator.Aggregator, scores scorer) []lookup {
+	short, long := windowOfLast(shortWindow, timelineEnd), windowOfLast(longWindow, timelineEnd)
+	check := func(ctx context.Context) ([]int, error) {
+		presence, err := agg.Check(ctx, short, f.ids)
+		return cellsOf(f.ids, func(id string) int { return oneIf(presence.Active[id]) }), err
+	}
+	lastSeen := func(ctx context.Context) ([]int, error) {
+		sightings, err := agg.LastSeen(ctx, long, f.ids)
+		return cellsOf(f.ids, func(id string) int { return minuteCell(sightings.Seen[id].At.Unix()) }), err
+	}
+	against := func(title string, want []int, ours tabulator, cell func(seen int64) int) lookup {
+		peer := func(ctx context.Context) ([]int, error) {
+			seen, err := scores(ctx)
+			return cellsOf(seen, func(score float64) int { return cell(int64(score)) }), err
+		}
+		return lookup{fmt.Sprintf("%s of %d", title, len(f.ids)), []entrant{{"rollcall", wrongCells(want, ours)}, {"ZMSCORE", wrongCells(want, peer)}}}
+	}
+	return []lookup{against("check", f.online, check, onlineCell), against("last seen", f.minute, lastSeen, minuteCell)}
+}

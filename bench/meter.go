@@ -1,0 +1,61 @@
+package main
+
+import (
+	"context"
+	"net"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// meter is a hook that counts one client's traffic, which INFO cannot tell from that of others.
+type meter struct {
+	pipelines atomic.Int64
+	commands  atomic.Int64 // alone or in a pipeline
+	received  atomic.Int64 // bytes
+}
+
+func (m *meter) DialHook(next redis.DialHook) redis.DialHook {
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := next(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		metered := meteredConn{conn, &m.received}
+		if raw, ok := conn.(syscall.Conn); ok {
+			// The client probes such a connection before each use, and that belongs in the timings.
+			return struct {
+				meteredConn
+				syscall.Conn
+			}{metered, raw}, nil
+		}
+		return metered, nil
+	}
+}
+
+func (m *meter) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, command redis.Cmder) error {
+		m.commands.Add(1)
+		return next(ctx, command)
+	}
+}
+
+func (m *meter) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, commands []redis.Cmder) error {
+		m.pipelines.Add(1)
+		m.commands.Add(int64(len(commands)))
+		return next(ctx, commands)
+	}
+}
+
+type meteredConn struct {
+	net.Conn
+	received *atomic.Int64
+}
+
+func (c meteredConn) Read(buffer []byte) (int, error) {
+	n, err := c.Conn.Read(buffer)
+	c.received.Add(int64(n))
+	return n, err
+}
