@@ -38,6 +38,7 @@ type row struct {
 type target struct {
 	What     string `json:"what"`
 	Measured figure `json:"measured"`
+	Unit     unit   `json:"unit"`
 	Target   string `json:"target"`
 	Met      bool   `json:"met"`
 }
@@ -78,15 +79,19 @@ func (r *report) note(format string, args ...any) {
 }
 
 func (r *report) atLeast(what string, measured, floor float64) {
-	r.addTarget(what, figure(measured), fmt.Sprintf("at least %gx", floor), measured >= floor)
+	r.addTarget(what, inTimes, figure(measured), "at least "+inTimes.format(figure(floor)), measured >= floor)
 }
 
 func (r *report) atMost(what string, measured, ceiling float64) {
-	r.addTarget(what, figure(measured), fmt.Sprintf("at most %gx", ceiling), measured <= ceiling)
+	r.atMostIn(inTimes, what, measured, ceiling)
 }
 
-func (r *report) addTarget(what string, measured figure, goal string, met bool) {
-	r.Targets = append(r.Targets, target{what, measured, goal, met && !measured.missing()})
+func (r *report) atMostIn(u unit, what string, measured, ceiling float64) {
+	r.addTarget(what, u, figure(measured), "at most "+u.format(figure(ceiling)), measured <= ceiling)
+}
+
+func (r *report) addTarget(what string, u unit, measured figure, goal string, met bool) {
+	r.Targets = append(r.Targets, target{what, measured, u, goal, met && !measured.missing()})
 }
 
 func (r *report) print(to io.Writer) {
@@ -127,6 +132,6 @@ func (r *report) print(to io.Writer) {
 		if t.Met {
 			result = "met"
 		}
-		line(t.What, inTimes.format(t.Measured), t.Target, result)
+		line(t.What, t.Unit.format(t.Measured), t.Target, result)
 	}
 }
