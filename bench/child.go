@@ -7,6 +7,7 @@ import (
 	"net/rpc"
 	"os"
 	"os/exec"
+	"strings"
 )
 
 // childEnv makes this binary take its orders from standard input.
@@ -82,4 +83,21 @@ func tell(ctx context.Context, c *child, method string, order any) error {
 func (c *child) kill() {
 	_ = c.cmd.Process.Kill()
 	_ = c.cmd.Wait()
+}
+
+// cpuSeconds is what the process used in its life. Call it after kill.
+func (c *child) cpuSeconds() float64 {
+	return (c.cmd.ProcessState.UserTime() + c.cmd.ProcessState.SystemTime()).Seconds()
+}
+
+// peakRSS is in bytes, and is measured only on Linux. Call it before kill. The
+// figure from wait would not do, as it starts at the parent's size.
+func (c *child) peakRSS() float64 {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", c.cmd.Process.Pid))
+	_, peak, _ := strings.Cut(string(status), "VmHWM:")
+	var kibibytes float64
+	if _, err := fmt.Sscan(peak, &kibibytes); err != nil {
+		return unmeasured
+	}
+	return kibibytes * 1024
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math/bits"
@@ -75,6 +76,13 @@ func (s *exactSet) count() int {
 		total += bits.OnesCount8(b)
 	}
 	return total
+}
+
+// word returns the i-th 64 bits of the bitmap.
+func (s *exactSet) word(i int) uint64 {
+	var bytes [8]byte
+	copy(bytes[:], s.bitmap[min(8*i, len(s.bitmap)):])
+	return binary.BigEndian.Uint64(bytes[:])
 }
 
 // notIn returns one of the users that other lacks.

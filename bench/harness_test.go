@@ -27,6 +27,7 @@ const (
 	tinyCounts  = "counts --per-minute 20 --spread 20000 --flushes 3 --duration 30ms --pack-wait 0s"
 	tinyNames   = "names --active 1000 --users 500 --per-minute 5 --pack-wait 0s"
 	tinyHistory = "history --per-day 50 --spread 20000 --rows 100 --duration 30ms --pack-wait 0s"
+	tinyLimits  = "limits --days 5 --per-day 200 --spread 20000 --duration 50ms --idle 600ms"
 	tinyScale   = "scale --per-minute 5 --spread 20000 --hours 4 --pack-wait 0s"
 )
 

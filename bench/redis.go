@@ -4,18 +4,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/rollcall/rollcall/internal/slowlink"
 )
 
-func newClient(url string) (*redis.Client, error) {
-	options, err := redis.ParseURL(url)
+func newClient(redisURL string) (*redis.Client, error) {
+	options, err := redis.ParseURL(redisURL)
 	// The parser's errors quote the password, and an unescaped "#" turns its start into the address.
-	if err != nil || strings.Contains(url, "#") {
+	if err != nil || strings.Contains(redisURL, "#") {
 		return nil, errors.New("--redis is not a valid Redis URL (not shown, as it may hold a password); " +
 			"use redis://HOST:PORT/DB, rediss://... or unix:///PATH, and percent-encode the password")
 	}
@@ -92,4 +95,19 @@ func (r *rig) memoryOf(ctx context.Context, pattern string) (float64, error) {
 		total += bytes
 	}
 	return float64(total), nil
+}
+
+// overLink gives work a URL that reaches the run's Redis through a slow link.
+func (r *rig) overLink(config slowlink.Config, work func(redisURL string) error) error {
+	far, err := url.Parse(r.redisURL)
+	if err != nil || far.Scheme != "redis" {
+		return errors.New("a slow link needs a redis:// URL: give --redis one, or leave link, erase and sync out of --parts")
+	}
+	link, err := slowlink.Start(r.rdb.Options().Addr, config)
+	if err != nil {
+		return err
+	}
+	defer link.Close()
+	far.Host = link.Addr()
+	return work(far.String())
 }

@@ -87,3 +87,11 @@ func idsOf(users []user) []string {
 	}
 	return ids
 }
+
+func idsOfNumbers(numbers ...uint32) []string {
+	ids := make([]string, len(numbers))
+	for i, number := range numbers {
+		ids[i] = user{number: number}.String()
+	}
+	return ids
+}

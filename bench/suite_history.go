@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math/bits"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -83,7 +83,7 @@ func (s *historySuite) compareQueries(ctx context.Context, line *timeline, resul
 		return err
 	}
 
-	want := exactRetention(days)
+	want := slices.Concat(exactRetention(days, activeCohorts)...)
 	tables, err := track.race(ctx, "retention", 1, exactly(0),
 		entrant{"rollcall, warm", wrongCells(want, retentionWith(reader, window))},
 		entrant{"BITOP AND per cell", wrongCells(want, retentionWithBitop(r.rdb, keys))})
@@ -106,20 +106,6 @@ func (s *historySuite) compareQueries(ctx context.Context, line *timeline, resul
 		return fmt.Errorf("after the arrivals: %w", err)
 	}
 	return r.removeKeys(ctx, peerNamespace+":*")
-}
-
-func exactRetention(days []exactSet) []int {
-	var cells []int
-	for i, cohort := range days {
-		for _, later := range days[i:] {
-			both := 0
-			for at := range min(len(cohort.bitmap), len(later.bitmap)) {
-				both += bits.OnesCount8(cohort.bitmap[at] & later.bitmap[at])
-			}
-			cells = append(cells, both)
-		}
-	}
-	return cells
 }
 
 func retentionWith(agg *aggregator.Aggregator, window aggregator.Window) tabulator {

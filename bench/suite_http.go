@@ -109,7 +109,7 @@ func (s *httpSuite) serveRound(ctx context.Context, r *rig, at site, m method, p
 		return 0, err
 	}
 	defer server.kill()
-	plan := WebPlan{at, r.redisURL, r.planTracker(m, defaultFlushInterval)}
+	plan := WebPlan{Site: at, RedisURL: r.redisURL, Tracker: r.planTracker(m, defaultFlushInterval)}
 	address, err := ask[string](ctx, server, "WebServer.Start", plan)
 	if err != nil {
 		return 0, err

@@ -29,6 +29,7 @@ type commandLine struct {
 	Scale   scaleSuite   `cmd:"" help:"Ten times the users, marks and window; the heap over a simulated day."`
 	Names   namesSuite   `cmd:"" help:"UUIDs as IDs: repeat marks, round trips and Redis memory."`
 	History historySuite `cmd:"" help:"A monthly count, a retention table and imports."`
+	Limits  limitsSuite  `cmd:"" help:"Memory and script times of queries over 400 days; slow links; what idling costs."`
 	All     allSuites    `cmd:"" help:"Every suite."`
 }
 
@@ -40,13 +41,14 @@ type allSuites struct {
 	Scale   scaleSuite   `embed:"" prefix:"scale-"`
 	Names   namesSuite   `embed:"" prefix:"names-"`
 	History historySuite `embed:"" prefix:"history-"`
+	Limits  limitsSuite  `embed:"" prefix:"limits-"`
 }
 
 func (c *commandLine) chosen(command *kong.Node) []suite {
 	if one, ok := command.Target.Addr().Interface().(suite); ok {
 		return []suite{one}
 	}
-	return []suite{&c.All.Marks, &c.All.CPU, &c.All.HTTP, &c.All.Counts, &c.All.Scale, &c.All.Names, &c.All.History}
+	return []suite{&c.All.Marks, &c.All.CPU, &c.All.HTTP, &c.All.Counts, &c.All.Scale, &c.All.Names, &c.All.History, &c.All.Limits}
 }
 
 func positive[N int | time.Duration](flag string, value N) error {

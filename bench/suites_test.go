@@ -193,6 +193,8 @@ func TestBadFlagsNameTheValue(t *testing.T) {
 		"--flush 1s,0s":          "--flush is 0s",
 		"--replay log.csv":       "needs --id-column and --time-column",
 		"http --duration 1500ms": "whole seconds",
+		"limits --days 401":      "--days is 401",
+		"limits --parts speed":   `"speed"`,
 		"all --cpu-users 0":      "cpu: --users is 0",
 	} {
 		bench(t, commandLine, nil).mustExit(t, exitUsage, want)

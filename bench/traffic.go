@@ -61,12 +61,17 @@ func (p TrafficPlan) fitsBitmaps() bool {
 // distinctIDs draws one ID from each of n equal slices of the spread, and shuffles them.
 func distinctIDs(n, spread int, seed uint64) []uint32 {
 	random := rand.New(rand.NewPCG(seed, 1))
+	ids := ascendingIDs(n, spread, random)
+	random.Shuffle(n, func(i, j int) { ids[i], ids[j] = ids[j], ids[i] })
+	return ids
+}
+
+func ascendingIDs(n, spread int, random *rand.Rand) []uint32 {
 	ids := make([]uint32, n)
 	for i := range ids {
 		low, high := int64(i)*int64(spread)/int64(n), int64(i+1)*int64(spread)/int64(n)
 		ids[i] = uint32(low + random.Int64N(high-low))
 	}
-	random.Shuffle(n, func(i, j int) { ids[i], ids[j] = ids[j], ids[i] })
 	return ids
 }
 

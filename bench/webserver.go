@@ -15,6 +15,7 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/httpapi"
+	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/sidecar"
 )
 
@@ -37,6 +38,7 @@ type WebPlan struct {
 	Site     site
 	RedisURL string
 	Tracker  TrackerPlan // without a Method, nobody is marked
+	Now      time.Time   // if set, the sidecar's clock stands at this time
 }
 
 // WebServer serves HTTP in a child process, on the parent's orders.
@@ -111,13 +113,17 @@ func trackWith(t tracker) gin.HandlerFunc {
 }
 
 func (w *WebServer) startSidecar(plan WebPlan) (string, error) {
+	options := []aggregator.Option{aggregator.WithPrefix(plan.Tracker.Namespace)}
+	if !plan.Now.IsZero() {
+		options = append(options, func(c *config.Config) { c.Clock = config.NewManualClock(plan.Now) })
+	}
 	core, logged := observer.New(zap.InfoLevel)
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error, 1)
 	go func() {
 		done <- sidecar.Run(ctx, sidecar.Config{
 			Listen: anyLoopbackPort, Redis: sidecar.RedisConfig{URL: plan.RedisURL}, ShutdownTimeout: time.Minute, Log: zap.New(core),
-			Aggregator: []aggregator.Option{aggregator.WithPrefix(plan.Tracker.Namespace)},
+			Aggregator: options,
 		})
 	}()
 	w.stop = func(context.Context) error {
