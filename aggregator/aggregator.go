@@ -54,8 +54,8 @@ type Aggregator struct {
 	badTypeOnce sync.Once
 }
 
-// New starts an aggregator on any go-redis client: single server, Sentinel or
-// Cluster. It does not contact Redis, so an app can start while Redis is down;
+// New starts an aggregator on any go-redis client: single server, Sentinel,
+// Cluster or Ring, also inside a struct of the app's own. It does not contact Redis, so an app can start while Redis is down;
 // call [Aggregator.Settings] to find out at once whether the options agree
 // with the namespace.
 func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {

@@ -9,7 +9,7 @@ import (
 // Forget erases a user from every event and bucket, from the dictionary, from
 // the bridge's keys, and from this process's buffer and spool. Other processes
 // drop the user's earlier marks instead of delivering them. Where Redis has
-// replicas, Forget waits for one.
+// replicas, Forget waits for one, or logs once that it is not allowed to.
 //
 // A mark made within one flush interval after the erase may be dropped too;
 // later ones count. After an error the erase may be incomplete: call it again.

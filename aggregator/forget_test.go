@@ -1,6 +1,8 @@
 package aggregator_test
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"net"
 	"os"
@@ -309,4 +311,70 @@ func wantNoTrace(t *testing.T, rdb *redis.Client) {
 			t.Errorf("%s still holds the user", key)
 		}
 	}
+}
+
+func TestAnEraseDoesNotDependOnClocks(t *testing.T) {
+	eachKindOfID(t, func(t *testing.T, id, neighbour string) {
+		for name, leads := range map[string]struct{ marker, eraser time.Duration }{
+			"the marker is an hour fast":    {marker: time.Hour},
+			"the marker is three days fast": {marker: 3 * day},
+			"the marker is five hours slow": {marker: -5 * time.Hour},
+			"the eraser is 15 minutes slow": {eraser: -15 * time.Minute},
+			"the eraser is a month fast":    {eraser: 30 * day},
+		} {
+			t.Run(name, func(t *testing.T) {
+				s := redistest.Real(t)
+				open := func(lead time.Duration) *aggregator.Aggregator {
+					_, clock := clockAt(t, time.Now().Add(lead).Format(time.RFC3339))
+					return start(t, s.Client(), clock, zone(t, "UTC"), aggregator.WithBridge("active_users", ""))
+				}
+				marker, both := open(leads.marker), []string{id, neighbour}
+				must(t, marker.MarkBatchSync(ctx, aggregator.Marks{IDs: both}, aggregator.Marks{Event: "review", IDs: both}))
+				kill(marker)
+				must(t, open(leads.eraser).Forget(ctx, id))
+
+				reader, hour := open(leads.marker), time.Now().Add(leads.marker).Truncate(time.Hour)
+				for _, window := range []aggregator.Window{aggregator.Last(5 * time.Minute), aggregator.Between(hour.Add(-time.Hour), hour.Add(time.Hour)), allKept} {
+					wantUsers(t, reader, window, neighbour)
+					wantUsers(t, got(reader.Event("review"))(t), window, neighbour)
+				}
+			})
+		}
+	})
+}
+
+func TestAnEraseIsFinishedWhateverElseIsBroken(t *testing.T) {
+	s := redistest.Real(t)
+	rdb, first := s.Client(), start(t, s.Client())
+	must(t, first.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{secretName, "1"}}, aggregator.Marks{Event: "x", IDs: []string{"1"}}))
+	kill(first)
+	cutForgetShort(t, s, secretName)
+	for lane := store.Lanes - store.Partitions; lane < store.Lanes; lane++ {
+		if lane != store.LaneOf(secretName) {
+			s.Do("SET", "rollcall:{"+lane.String()+"}:ordinals", "oops")
+		}
+	}
+	s.Do("SET", "rollcall:{i0}:unpacked", "oops")
+
+	start(t, s.Client())
+	erasing := "rollcall:{" + store.LaneOf(secretName).String() + "}:erasing"
+	redistest.Eventually(t, time.Minute, func() error { return atLeast(0, rdb.Exists(ctx, erasing).Val()) })
+	wantNoTrace(t, rdb)
+}
+
+func TestALongEraseLogIsReadToItsEnd(t *testing.T) {
+	s := redistest.Real(t)
+	rdb := s.Client()
+	agg := start(t, rdb)
+	markAll(t, agg, spaced(0, 1, 2501)...)
+	// What erasing all but the last of them leaves in their lane.
+	stamp := rdb.Time(ctx).Val().Add(time.Second).UnixMicro()
+	for _, id := range spaced(0, 1, 2500) {
+		stamp++
+		digest := sha256.Sum256([]byte(id))
+		must(t, rdb.ZAdd(ctx, "rollcall:{i0}:erased", redis.Z{Score: float64(stamp), Member: hex.EncodeToString(digest[:16])}).Err())
+	}
+	s.Do("HSET", "rollcall:{i0}:state", "erased", stamp)
+	must(t, agg.Flush(ctx))
+	wantUsers(t, start(t, s.Client()), twoHours, "2500")
 }

@@ -145,3 +145,67 @@ func TestAWatcherFollowsTheCountAndOwnsUpToFailures(t *testing.T) {
 	_, err := agg.Watch(twoHours, 0).Count()
 	wantError(t, err, aggregator.ErrBadRequest, "interval")
 }
+
+func TestAPanicInTheClientFailsOnlyTheQuery(t *testing.T) {
+	rdb := redistest.Mini(t).Client()
+	hook, agg := intercept(rdb), start(t, rdb)
+	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"1"}}))
+	hook.set(func([]redis.Cmder, func() error) error { panic("a hook's bug") })
+	_, err := agg.Count(ctx, twoHours)
+	wantError(t, err, aggregator.ErrUnavailable, "a hook's bug")
+	hook.clear()
+	wantUsers(t, agg, twoHours, "1")
+}
+
+func TestLargeQueriesTakeTurnsAndHoldUpNoSmallOne(t *testing.T) {
+	rdb := redistest.Real(t).Client()
+	_, clock := clockAt(t, "2026-03-20T10:00:10Z")
+	hook, agg := intercept(rdb), start(t, rdb, clock)
+	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"1"}}))
+	var planned, reading atomic.Int64
+	opened := make(chan struct{})
+	hook.set(func(commands []redis.Cmder, send func() error) error {
+		if readsPages(commands) && touches(commands, ":d2026") {
+			reading.Add(1)
+			<-opened
+		}
+		if touches(commands, "}:pages:") {
+			defer planned.Add(1)
+		}
+		return send()
+	})
+	const tables = 4 // of which each may need over half of the memory
+	var group sync.WaitGroup
+	for range tables {
+		group.Go(func() {
+			if table, err := agg.Retention(ctx, allKept, aggregator.RetentionOptions{}); err != nil || table.Cohorts[400].Size != 1 {
+				t.Errorf("%d cohorts, %v", len(table.Cohorts), err)
+			}
+		})
+	}
+	redistest.Eventually(t, time.Minute, func() error { return errors.Join(atLeast(planned.Load(), tables), atLeast(reading.Load(), 1)) })
+	wantUsers(t, agg, aggregator.Last(time.Minute), "1")
+	if running := reading.Load(); running != 1 {
+		t.Errorf("%d tables are being read at once", running)
+	}
+	close(opened)
+	group.Wait()
+}
+
+func TestAQueryThatOutlastsItsOldestBucketStartsAgain(t *testing.T) {
+	s := redistest.Mini(t)
+	rdb := s.Client()
+	manual, clock := clockAt(t, "2026-03-20T10:30:10Z")
+	hook, agg, marked := intercept(rdb), start(t, rdb, clock), manual.Now().Add(-119*time.Minute)
+	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{At: marked, IDs: []string{"1"}}))
+	var once sync.Once
+	hook.set(func(commands []redis.Cmder, send func() error) error {
+		if readsPages(commands) {
+			once.Do(func() { manual.Advance(15 * time.Minute); s.Mini.FastForward(15 * time.Minute) })
+		}
+		return send()
+	})
+	if count := got(agg.Count(ctx, aggregator.Between(marked, marked.Add(time.Minute))))(t); count.Users != 1 {
+		t.Errorf("count = %+v", count)
+	}
+}

@@ -30,6 +30,8 @@ type memoryStore struct {
 	down, hung bool
 	lost       bool
 	lead       time.Duration
+	latency    time.Duration
+	polls      int
 }
 
 func (m *memoryStore) set(change func()) {
@@ -40,8 +42,9 @@ func (m *memoryStore) set(change func()) {
 
 func (m *memoryStore) reach(ctx context.Context) error {
 	m.mu.Lock()
-	down, hung := m.down, m.hung
+	down, hung, latency := m.down, m.hung, m.latency
 	m.mu.Unlock()
+	time.Sleep(latency)
 	if hung {
 		limited, cancel := context.WithTimeout(ctx, redisrun.RoundTripLimit)
 		defer cancel()
@@ -55,6 +58,7 @@ func (m *memoryStore) reach(ctx context.Context) error {
 }
 
 func (m *memoryStore) Sync(ctx context.Context, _ bool) (news store.News, err error) {
+	m.set(func() { m.polls++ })
 	if err = m.reach(ctx); err == nil {
 		m.set(func() { news, m.lost = store.News{Reached: true, Lost: m.lost, ClockLead: m.lead}, false })
 	}
@@ -267,5 +271,48 @@ func TestAClockFarFromRedissIsLoggedOnce(t *testing.T) {
 		r.store.set(func() { r.store.lead = -3 * time.Minute })
 		r.pass(time.Minute)
 		r.wantLogged("clock", 1)
+	})
+}
+
+func TestConcurrentCallersShareFlushes(t *testing.T) {
+	run(t, time.Hour, 1<<20, func(t *testing.T, r *rig) {
+		const callers, rounds = 64, 10
+		r.store.set(func() { r.store.latency = 20 * time.Millisecond })
+		var group sync.WaitGroup
+		for caller := range uint32(callers) {
+			group.Go(func() {
+				for round := range uint32(rounds) {
+					id := caller*rounds + round
+					err := r.Deliver(t.Context(), func() error { return r.mark(id) }, func(buffer.Entry) bool { return true })
+					r.store.set(func() {
+						if err != nil || !r.store.minutes[r.began.Unix()].Small.Contains(id) {
+							t.Errorf("Deliver(%d) = %v before the mark had landed", id, err)
+						}
+					})
+				}
+			})
+		}
+		group.Wait()
+		if r.store.writes > 3*rounds {
+			t.Errorf("%d calls took %d writes", callers*rounds, r.store.writes)
+		}
+	})
+}
+
+func TestAnIdleProcessPollsSeldom(t *testing.T) {
+	run(t, time.Second, 1<<20, func(t *testing.T, r *rig) {
+		pollsInAMinute := func() (polls int) {
+			r.store.set(func() { r.store.polls = 0 })
+			r.pass(time.Minute)
+			r.store.set(func() { polls = r.store.polls })
+			return polls
+		}
+		before := pollsInAMinute()
+		r.mustMark(1)
+		during := pollsInAMinute()
+		r.pass(5 * time.Minute)
+		if after := pollsInAMinute(); before > 21 || during < 120 || after > 21 {
+			t.Errorf("polls a minute: %d before a mark, %d just after it, %d later", before, during, after)
+		}
 	})
 }

@@ -170,3 +170,24 @@ func TestMissingPermissionIsNotBlamedOnAKey(t *testing.T) {
 		p.wantOneComplaint("lacks a permission", "docs/redis.acl")
 	}
 }
+
+func TestWithoutSCANALostListOfEventsFailsErases(t *testing.T) {
+	t.Parallel()
+	server := redistest.Real(t)
+	addACLUser(t, server)
+	p := start(t, connectAsACLUser(t, server), onDemand)
+	p.deliver(active, "1", "2")
+	server.Do("HDEL", laneKey("meta", "state"), "unused:events") // as in a namespace of the first release
+	must(t, p.Forget(ctx, "2"))
+
+	p.deliver("a", "1")
+	p.deliver("b", "1")
+	server.Do("DEL", laneKey("meta", "events"))
+	must(t, p.holds("a", "1"))
+	if err := p.Forget(ctx, "1"); !errors.Is(err, aggregator.ErrUnavailable) || !strings.Contains(err.Error(), "+scan") {
+		t.Errorf("Forget = %v, want an error that names the permission", err)
+	}
+	must(t, errors.Join(p.holds(active), p.holds("a")))
+	addACLUser(t, server, "+scan")
+	must(t, errors.Join(p.Forget(ctx, "1"), p.holds("b")))
+}

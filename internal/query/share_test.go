@@ -3,6 +3,7 @@ package query
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -74,4 +75,14 @@ func TestQueuedCallersDoNotSitThroughASecondTimeout(t *testing.T) {
 			t.Errorf("got %v after %v", err, time.Since(began))
 		}
 	})
+}
+
+func TestAPanicIsAnErrorForThoseWhoShareTheRun(t *testing.T) {
+	var s sharer[string, int]
+	if _, err := s.do(t.Context(), "q", func(context.Context) (int, error) { panic("oops") }); err == nil || !strings.Contains(err.Error(), "oops") {
+		t.Errorf("error = %v", err)
+	}
+	if value, err := s.do(t.Context(), "q", func(context.Context) (int, error) { return 7, nil }); value != 7 || err != nil {
+		t.Errorf("the next run gave %d, %v", value, err)
+	}
 }

@@ -77,6 +77,9 @@ func (r *Runner) confirm(ctx context.Context, primary server, key string, count 
 	if infoErr != nil && !isNotAllowed(infoErr) {
 		return infoErr
 	}
+	if infoField(info, "role") == "slave" { // one that takes writes, which its next sync will undo
+		return Fail(ReadOnly, errors.New("the erase has not reached the primary"))
+	}
 	// WAIT answers for its own connection's writes, and so for all before them.
 	pipe := primary.Pipeline()
 	held, removed := pipe.Get(ctx, key), pipe.Del(ctx, key)

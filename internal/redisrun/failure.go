@@ -58,7 +58,7 @@ var causes = [...]struct {
 	Conflict:      {nil, "other processes kept changing the same packed page: try again"},
 	Unconfirmed:   {nil, "no replica has confirmed the erase, so a failover could undo it: check replication and try again"},
 	Full:          {[]string{"OOM"}, "Redis has reached maxmemory: raise it or free memory"},
-	ReadOnly:      {[]string{"READONLY"}, "Redis is a read-only replica: connect to the primary, or through Sentinel with --redis-mode sentinel"},
+	ReadOnly:      {[]string{"READONLY"}, "Redis is a replica: connect to the primary, or through Sentinel with --redis-mode sentinel"},
 	Loading:       {[]string{"LOADING"}, "Redis is loading its data: wait until it has finished"},
 	NoPassword:    {[]string{"NOAUTH"}, "Redis wants a password: put it in the --redis URL"},
 	WrongPassword: {[]string{"WRONGPASS"}, "Redis refused the user or password: correct the --redis URL"},

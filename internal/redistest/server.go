@@ -152,10 +152,16 @@ func (s *Server) Stop() {
 	s.must(s.process.Stop())
 }
 
-// Freeze makes a real server hang until it is killed.
+// Freeze makes a real server hang until it is thawed or killed.
 func (s *Server) Freeze() {
 	s.t.Helper()
 	s.must(s.process.Freeze())
+}
+
+// Thaw ends Freeze.
+func (s *Server) Thaw() {
+	s.t.Helper()
+	s.must(s.process.Thaw())
 }
 
 // Start brings the server back after Kill or Stop, on the same port and folder.

@@ -67,11 +67,8 @@ func (s *Store) hasLost(found survey, event string, seen map[Page]days) bool {
 	if found.meta[damagedPages+event] != "" || len(found.garbage[event]) > 0 {
 		return true
 	}
-	if !maps.Equal(seen, pages) {
-		latest := slices.MaxFunc([]time.Time{s.config.Now(), found.redisTime}, time.Time.Compare)
-		if narrowed(seen, pages, found.Oldest(calendar.Day, latest).Date) {
-			return true
-		}
+	if !maps.Equal(seen, pages) && narrowed(seen, pages, found.Oldest(calendar.Day, s.config.Now()).Date) {
+		return true
 	}
 	if event != ident.DefaultEvent || found.namedEvents > 0 {
 		return false

@@ -1,0 +1,66 @@
+package failuretest
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/config"
+	"github.com/rollcall/rollcall/internal/redistest"
+)
+
+func TestRepliesWarnOnceKeysHaveBeenEvicted(t *testing.T) {
+	t.Parallel()
+	server, clock := redistest.Real(t, "--maxmemory-policy", "volatile-lru"), config.NewManualClock(opening)
+	p := start(t, server.Client(), withClock(clock), onDemand)
+	p.deliver(active, "1")
+	server.Do("CONFIG", "SET", "maxmemory", server.UsedMemory()+200<<10)
+	if codes := p.warnings(today); len(codes) > 0 {
+		t.Errorf("before any eviction, warnings = %q", codes)
+	}
+	p.wantLoggedOnce("may evict", "volatile-lru")
+
+	for filler := 0; server.Info("evicted_keys") == "0"; filler++ {
+		_ = server.Client().Set(ctx, fmt.Sprint("filler", filler), strings.Repeat("x", 100<<10), time.Hour) // it may be refused
+	}
+	server.Do("CONFIG", "SET", "maxmemory", 0)
+	redistest.Eventually(t, generous, func() error {
+		if codes := p.warnings(today); !slices.Contains(codes, "evicted") {
+			return fmt.Errorf("warnings = %q", codes)
+		}
+		return nil
+	})
+
+	server.Do("CONFIG", "RESETSTAT") // as a restart or a failover does
+	clock.Advance(10 * time.Minute)
+	later := start(t, server.Client(), withClock(clock))
+	if before, after := later.warnings(today), later.warnings(aggregator.Last(time.Minute)); !slices.Contains(before, "evicted") || len(after) > 0 {
+		t.Errorf("a later process warns %q of the day and %q of the last minute", before, after)
+	}
+}
+
+func TestAnUnknownEvictionPolicyIsLoggedOnce(t *testing.T) {
+	t.Parallel()
+	server := redistest.Real(t, "--maxmemory-policy", "volatile-lru")
+	addACLUser(t, server, "-info")
+	p := start(t, connectAsACLUser(t, server))
+	redistest.Eventually(t, generous, func() error { // without any query
+		if len(p.logged("policy is unknown")) == 0 {
+			return errors.New("nothing is logged")
+		}
+		return nil
+	})
+	p.warnings(today)
+	p.wantLoggedOnce("policy is unknown")
+
+	embedded := start(t, redistest.Mini(t).Client())
+	embedded.warnings(today)
+	must(t, embedded.Forget(ctx, "1"))
+	if lines := slices.Concat(embedded.logged("policy"), embedded.logged("replica")); len(lines) > 0 {
+		t.Errorf("on the embedded Redis: %q", lines)
+	}
+}
