@@ -175,3 +175,44 @@ func TestTheDefaultEventPointsToThoseWithMarks(t *testing.T) {
 		wantNamed(agg, "")
 	})
 }
+
+func TestALostListOfEventsIsFoundWhoeverWroteIt(t *testing.T) {
+	const meta, list = "rollcall:{meta}:state", "rollcall:{meta}:events"
+	for name, damage := range map[string][][]any{
+		"this release":                     {{"DEL", list}},
+		"the first release":                {{"HSET", meta, "epoch", "old"}, {"DEL", list}},
+		"with the event's key, but marked": {{"DEL", list, registryKey + "review"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, old := redistest.Real(t), time.Now().Add(-10*day)
+			first := start(t, s.Client())
+			must(t, first.MarkBatchSync(ctx, aggregator.Marks{Event: "review", At: old, IDs: []string{"1"}}))
+			s.Do("HSET", meta, "unused:events", 1) // as the first release leaves it, when it adds the first event
+			got(first.Events(ctx))(t)
+			kill(first)
+			for _, command := range damage {
+				s.Do(command...)
+			}
+			agg := start(t, s.Client())
+			if strings.HasSuffix(name, "marked") {
+				must(t, agg.MarkBatchSync(ctx, aggregator.Marks{Event: "review", IDs: []string{"1"}}))
+			}
+			if events := got(agg.Events(ctx))(t); !slices.Equal(events, []string{"active", "review"}) {
+				t.Errorf("events = %q", events)
+			}
+			wantUsers(t, got(agg.Event("review"))(t), aggregator.Period(old.UTC().Format(time.DateOnly)), "1")
+		})
+	}
+}
+
+func TestAnEraseOutlivesItsLanesState(t *testing.T) {
+	s := redistest.Real(t)
+	rdb, restore := cutOff(s)
+	paused := start(t, rdb)
+	markAll(t, paused, "42", "43")
+	must(t, start(t, s.Client()).Forget(ctx, "42"))
+	s.Do("DEL", "rollcall:{i0}:state")
+	restore.clear()
+	must(t, paused.Flush(ctx))
+	wantUsers(t, start(t, s.Client()), twoHours, "43")
+}

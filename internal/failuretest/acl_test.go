@@ -177,17 +177,31 @@ func TestWithoutSCANALostListOfEventsFailsErases(t *testing.T) {
 	addACLUser(t, server)
 	p := start(t, connectAsACLUser(t, server), onDemand)
 	p.deliver(active, "1", "2")
-	server.Do("HDEL", laneKey("meta", "state"), "unused:events") // as in a namespace of the first release
 	must(t, p.Forget(ctx, "2"))
-
 	p.deliver("a", "1")
 	p.deliver("b", "1")
 	server.Do("DEL", laneKey("meta", "events"))
-	must(t, p.holds("a", "1"))
 	if err := p.Forget(ctx, "1"); !errors.Is(err, aggregator.ErrUnavailable) || !strings.Contains(err.Error(), "+scan") {
 		t.Errorf("Forget = %v, want an error that names the permission", err)
 	}
-	must(t, errors.Join(p.holds(active), p.holds("a")))
+	must(t, p.holds(active))
 	addACLUser(t, server, "+scan")
-	must(t, errors.Join(p.Forget(ctx, "1"), p.holds("b")))
+	must(t, errors.Join(p.Forget(ctx, "1"), p.holds("a"), p.holds("b")))
+}
+
+func TestAUserWhoMayOnlyReadGetsAnswersFromThePrimaryAlone(t *testing.T) {
+	t.Parallel()
+	shard, meta := replicated(t), laneKey("meta", "state")
+	writer := start(t, shard.Primary.Client(), onDemand)
+	writer.deliver("review", "1")
+	writer.kill()
+	shard.Primary.Do("HDEL", meta, "unused:pages:active") // as in a namespace of the first release
+	shard.AwaitReplica()
+	reader := func(server *redistest.Server) *process {
+		server.Do("ACL", "SETUSER", aclUser, "on", ">"+aclPassword, "~*", "+@read", "+@connection", "+eval", "+evalsha", "+time", "+info")
+		return start(t, connectAsACLUser(t, server))
+	}
+	p := reader(shard.Primary)
+	must(t, errors.Join(p.holds("review", "1"), p.holds(active)))
+	reader(shard.Replica).wantUnavailable()
 }

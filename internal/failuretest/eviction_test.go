@@ -64,3 +64,16 @@ func TestAnUnknownEvictionPolicyIsLoggedOnce(t *testing.T) {
 		t.Errorf("on the embedded Redis: %q", lines)
 	}
 }
+
+func TestEvictionsFromAnEarlierUseOfTheServerAreNotWarnedOf(t *testing.T) {
+	t.Parallel()
+	server := redistest.Real(t, "--maxmemory-policy", "allkeys-lru")
+	server.Do("SET", "filler", "x")
+	server.Do("CONFIG", "SET", "maxmemory", 1)
+	server.Do("CONFIG", "SET", "maxmemory", 0, "maxmemory-policy", "noeviction")
+	p := start(t, server.Client())
+	p.deliver(active, "1")
+	if evicted, codes := server.Info("evicted_keys"), p.warnings(today); evicted == "0" || len(codes) > 0 {
+		t.Errorf("after %s evictions, warnings = %q", evicted, codes)
+	}
+}

@@ -82,7 +82,7 @@ func TestAWritableReplicaIsWarnedOf(t *testing.T) {
 	if codes := p.warnings(today); !slices.Equal(codes, []string{"replica"}) {
 		t.Errorf("warnings = %q", codes)
 	}
-	p.wantLoggedOnce("writable replica")
+	p.wantLoggedOnce("Redis is a replica, whose data may lag")
 	if err := p.Forget(ctx, "1"); !errors.Is(err, aggregator.ErrUnavailable) {
 		t.Errorf("an erase that the primary never hears of: %v", err)
 	}
@@ -189,5 +189,27 @@ func TestWithoutWAITAnEraseSucceedsAndSaysSoOnce(t *testing.T) {
 			must(t, errors.Join(p.Forget(ctx, "1"), p.Forget(ctx, "ann"), p.holds(active, "2")))
 			p.wantLoggedOnce("replicas cannot confirm erases here")
 		})
+	}
+}
+
+func TestAFailoverDuringWAITFailsTheErase(t *testing.T) {
+	t.Parallel()
+	shard := replicated(t)
+	p := start(t, shard.Primary.Client(), onDemand)
+	p.deliver(active, "1")
+	shard.AwaitReplica()
+	shard.Replica.Freeze()
+	erased := make(chan error, 1)
+	go func() { erased <- p.Forget(ctx, "1") }()
+	redistest.Eventually(t, generous, func() error {
+		if shard.Primary.Info("blocked_clients") == "0" && len(erased) == 0 {
+			return errors.New("nobody waits")
+		}
+		return nil
+	})
+	host, port, _ := net.SplitHostPort(shard.Replica.Addr)
+	shard.Primary.Do("REPLICAOF", host, port)
+	if err := <-erased; !errors.Is(err, aggregator.ErrUnavailable) || len(p.logged("unconfirmed")) > 0 {
+		t.Errorf("Forget = %v", err)
 	}
 }

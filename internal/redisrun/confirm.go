@@ -3,6 +3,7 @@ package redisrun
 import (
 	"context"
 	"errors"
+	"regexp"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -65,7 +66,7 @@ func (r *Runner) onConnection(ctx context.Context, key string, talk func(server)
 	if err = r.rdb.Watch(ctx, use); !lent {
 		err = r.rdb.Watch(ctx, use, key)
 	}
-	if !lent && isNotAllowed(err) {
+	if !lent && NotAllowed(err) {
 		r.warnUnconfirmed(err)
 		return nil
 	}
@@ -74,7 +75,7 @@ func (r *Runner) onConnection(ctx context.Context, key string, talk func(server)
 
 func (r *Runner) confirm(ctx context.Context, primary server, key string, count int64) error {
 	info, infoErr := primary.Info(ctx, "replication").Result()
-	if infoErr != nil && !isNotAllowed(infoErr) {
+	if infoErr != nil && !NotAllowed(infoErr) {
 		return infoErr
 	}
 	if infoField(info, "role") == "slave" { // one that takes writes, which its next sync will undo
@@ -98,7 +99,7 @@ func (r *Runner) confirm(ctx context.Context, primary server, key string, count 
 	case number < count:
 		return Fail(Stale, errors.New("the primary changed during the erase"))
 	case wait == nil:
-	case isNotAllowed(wait.Err()):
+	case NotAllowed(wait.Err()):
 		r.warnUnconfirmed(wait.Err())
 	case wait.Err() != nil:
 		return wait.Err()
@@ -111,11 +112,13 @@ func (r *Runner) confirm(ctx context.Context, primary server, key string, count 
 	return nil
 }
 
-// isNotAllowed reports whether Redis lacks a command or keeps it from this user.
-func isNotAllowed(err error) bool {
+// unsupported is how servers and proxies say that they lack a command.
+var unsupported = regexp.MustCompile(`(?i)unknown (redis )?command|not supported|unsupported|not allowed|disabled|not available`)
+
+// NotAllowed reports whether Redis lacks a command or keeps it from this user.
+func NotAllowed(err error) bool {
 	_, isReply := errors.AsType[redis.Error](err)
-	cause := CauseOf(Diagnose(err))
-	return isReply && (cause == Denied || cause == Refused || cause == Unreachable)
+	return isReply && (CauseOf(Diagnose(err)) == Denied || unsupported.MatchString(err.Error()))
 }
 
 func (r *Runner) warnUnconfirmed(why error) {

@@ -53,7 +53,7 @@ var causes = [...]struct {
 	Timeout:       {nil, "Redis did not answer in time: check its load and the network"},
 	TLS:           {[]string{"tls:"}, "TLS with Redis failed: check rediss://, --redis-ca and --redis-cert"},
 	ShardMissing:  {nil, "a shard of the Redis Ring is missing, and the others do not hold its keys: restore it"},
-	Stale:         {[]string{"STALE"}, "Redis lost writes or a user was erased meanwhile: try again"},
+	Stale:         {[]string{"STALE", "UNBLOCKED"}, "Redis lost writes or a user was erased meanwhile: try again"},
 	BadKey:        {[]string{"WRONGTYPE"}, "a key under this prefix was overwritten by something else: keep other programs out of it, or use another --prefix"},
 	Conflict:      {nil, "other processes kept changing the same packed page: try again"},
 	Unconfirmed:   {nil, "no replica has confirmed the erase, so a failover could undo it: check replication and try again"},

@@ -19,7 +19,7 @@ type Servers struct {
 	// NearlyFull is set if a server may evict at any moment.
 	NearlyFull  bool
 	EvictedKeys int64
-	// Replica is set if a server that takes writes is a replica all the same.
+	// Replica is set if a server is a replica.
 	Replica bool
 }
 
@@ -36,7 +36,7 @@ func (r *Runner) Servers(ctx context.Context) (Servers, error) {
 			info, err := primary.Info(ctx).Result()
 			mu.Lock()
 			defer mu.Unlock()
-			if all.add(info); isNotAllowed(err) {
+			if all.add(info); NotAllowed(err) {
 				all.Secretive, err = true, nil
 			}
 			return err
@@ -45,6 +45,7 @@ func (r *Runner) Servers(ctx context.Context) (Servers, error) {
 		switch client := r.core.(type) {
 		case *redis.ClusterClient:
 			err = client.ForEachMaster(ctx, each)
+			all.Replica = false // a node that was demoted a moment ago, whose scripts the client sends elsewhere
 		case *redis.Ring:
 			err = client.ForEachShard(ctx, each)
 		default:
@@ -69,7 +70,7 @@ func (s *Servers) add(info string) {
 		s.NearlyFull = s.NearlyFull || (limit > 0 && number("used_memory") > limit/4*3)
 	}
 	s.EvictedKeys += number("evicted_keys")
-	s.Replica = s.Replica || infoField(info, "slave_read_only") == "0"
+	s.Replica = s.Replica || infoField(info, "role") == "slave"
 }
 
 func infoField(info, name string) string {

@@ -112,8 +112,8 @@ func (s *Store) adopt(ctx context.Context, known *namespace, found survey) (surv
 	}
 	if found.meta["format"] == "" || known != nil {
 		c := establishScript.Call([]string{s.keys.meta()}, append([]any{knownEpoch}, s.newMeta(wanted)...)...)
-		if known == nil { // or else pages may have outlived their registry
-			c.Args = append(c.Args, "unused:events", 1, "unused:pages:"+ident.DefaultEvent, 1)
+		if c.Args = append(c.Args, "unused:events", 1); known == nil { // or else pages may have outlived their registry
+			c.Args = append(c.Args, "unused:pages:"+ident.DefaultEvent, 1)
 		}
 		if err := s.RunOne(ctx, c, &found.meta); err != nil {
 			return survey{}, err
@@ -216,4 +216,7 @@ func (s *Store) lossOf(bucket calendar.Bucket) int64 { return min(bucket.End-1, 
 // ownsLane reports whether a lane was opened under this meta, whose epoch then starts the lane's.
 func ownsLane(found survey, laneEpoch string) bool { return strings.HasPrefix(laneEpoch, found.epoch) }
 
-func newToken() string { return strings.ToLower(rand.Text()[:13]) }
+// tokenMark ends every token, and tells it from those of the first release.
+const tokenMark = "_"
+
+func newToken() string { return strings.ToLower(rand.Text()[:13]) + tokenMark }

@@ -93,7 +93,7 @@ func (s *Store) rebuild(ctx context.Context, found survey, event string) error {
 		return err
 	}
 	defer s.rebuilding.Release(1)
-	if s.lastRebuild.event == event && s.lastRebuild.ended.After(asked) { // by the caller who was ahead
+	if s.lastRebuild.event == event && s.lastRebuild.holdsUntil.After(asked) { // by the caller who was ahead
 		return nil
 	}
 	pages, err := s.search(ctx, found, event)
@@ -115,11 +115,14 @@ func (s *Store) rebuild(ctx context.Context, found survey, event string) error {
 	if err = s.RunAll(ctx, calls); err == nil {
 		err = s.RunOne(ctx, rebuildScript.Call(keys, event, newToken(), 0))
 	}
-	if err != nil {
+	hadLost := narrowed(pages, found.registry[event], 0)
+	if err != nil && (hadLost || !redisrun.CauseOf(err).Answered()) {
 		return err
 	}
-	s.lastRebuild.event, s.lastRebuild.ended = event, time.Now()
-	if narrowed(pages, found.registry[event], 0) {
+	if s.lastRebuild.event, s.lastRebuild.holdsUntil = event, time.Now(); err != nil {
+		s.lastRebuild.holdsUntil = time.Now().Add(time.Minute) // nothing is missing, but Redis would not record that
+	}
+	if hadLost {
 		s.config.Log.Warn("the registry had lost entries of an event, and was rebuilt from its pages",
 			zap.String("key", s.keys.registry(event)), zap.Int("pages", len(pages)))
 	}
@@ -191,26 +194,30 @@ func (s *Store) storedDays(found survey, registered days) []calendar.Bucket {
 }
 
 // wholeList is a survey that lists the events, after finding those that the
-// list has surely lost or, if thorough is set, may have lost.
-func (s *Store) wholeList(ctx context.Context, thorough bool) (survey, error) {
+// list may have lost.
+func (s *Store) wholeList(ctx context.Context) (survey, error) {
 	found, err := s.survey(ctx, true)
 	damage := found.meta[damagedList]
-	if err != nil || damage == "" || (damage == "maybe" && !thorough) {
+	if err != nil || damage == "" {
 		return found, err
 	}
 	err = s.relist(ctx, "0")
-	if cause := redisrun.CauseOf(err); cause == redisrun.Denied || cause == redisrun.Refused {
+	if redisrun.NotAllowed(err) {
 		if damage != "maybe" {
 			return found, redisrun.Advise(redisrun.BadKey, fmt.Sprintf("Redis key %q has lost events, and finding them needs SCAN: grant +scan, "+
 				"or query each event once and then remove the field %s from %q", s.keys.events(), damagedList, s.keys.meta()), err)
 		}
 		s.config.Log.Warn("there is no list of named events, and without SCAN rollcall takes it that there never were any", zap.String("key", s.keys.events()))
-		err = s.relist(ctx, "")
-	}
-	if err != nil {
+		_ = s.relist(ctx, "") // which a user who may not write cannot note
+		return found, nil
+	} else if err != nil {
 		return found, err
 	}
-	return s.survey(ctx, true)
+	before := found.namedEvents
+	if found, err = s.survey(ctx, true); found.namedEvents > before {
+		s.config.Log.Warn("the list of events had lost some, and was rebuilt", zap.String("key", s.keys.events()), zap.Int("events", found.namedEvents))
+	}
+	return found, err
 }
 
 var globCharacters = regexp.MustCompile(`[*?[\]\\]`)
@@ -235,7 +242,7 @@ func (s *Store) Mend(ctx context.Context) error {
 		}
 	}
 	if found.meta[damagedList] == "surely" {
-		_, listErr := s.wholeList(ctx, false)
+		_, listErr := s.wholeList(ctx)
 		err = errors.Join(err, listErr)
 	}
 	return err

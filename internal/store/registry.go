@@ -130,7 +130,7 @@ func (d days) appendEntry(args []any, page Page) []any {
 
 // Events returns the named events in the registry, in no order.
 func (s *Store) Events(ctx context.Context) ([]string, error) {
-	found, err := s.wholeList(ctx, false)
+	found, err := s.wholeList(ctx)
 	return found.eventNames, err
 }
 

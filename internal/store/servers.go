@@ -35,16 +35,16 @@ type Doubts struct {
 func (s *Store) Doubts(ctx context.Context) Doubts {
 	w := &s.servers
 	w.mu.Lock()
-	due, known := time.Since(w.asked) >= w.freshFor, Doubts{w.evictedAt, w.said.Replica}
+	due, known, couldEvict := time.Since(w.asked) >= w.freshFor, Doubts{w.evictedAt, w.said.Replica}, w.said.EvictingPolicy != ""
 	w.mu.Unlock()
 	if !due {
 		return known
 	}
 	said, err := s.Servers(ctx)
 	if err == nil && said.EvictedKeys > 0 {
-		// If this cannot be recorded, it is now as far as this process knows.
-		known.EvictedAt = s.config.Now().Unix()
-		_ = s.RunOne(ctx, noteEvictionsScript.Call([]string{s.keys.meta()}, said.EvictedKeys, known.EvictedAt), &known.EvictedAt)
+		// Under noeviction, a count that is there at first sight is from an earlier use of the server.
+		err = s.RunOne(ctx, noteEvictionsScript.Call([]string{s.keys.meta()},
+			said.EvictedKeys, s.config.Now().Unix(), couldEvict || said.EvictingPolicy != ""), &known.EvictedAt)
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -56,7 +56,7 @@ func (s *Store) Doubts(ctx context.Context) Doubts {
 	for message, applies := range map[string]bool{
 		"Redis may evict rollcall's keys, which would make counts too low: set maxmemory-policy to noeviction":                        said.EvictingPolicy != "",
 		"Redis's maxmemory-policy is unknown, because INFO does not tell, so evictions cannot be noticed: make sure it is noeviction": said.Secretive,
-		"Redis is a writable replica, whose data may lag and whose writes reach no other server: connect to the primary":              said.Replica,
+		"Redis is a replica, whose data may lag: connect to the primary":                                                              said.Replica,
 	} {
 		if applies && !w.logged[message] {
 			w.logged[message] = true

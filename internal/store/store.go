@@ -40,8 +40,8 @@ type Store struct {
 	witness     witness
 	rebuilding  *semaphore.Weighted // guards lastRebuild
 	lastRebuild struct {
-		event string
-		ended time.Time
+		event      string
+		holdsUntil time.Time
 	}
 	servers    serverWatch
 	someEvents atomic.Pointer[eventSample]

@@ -38,7 +38,7 @@ func (e *eraser) sweep(ctx context.Context, bit Bit) error {
 	}
 	defer e.store.sweeps.Release(1)
 	// Read after the erase was logged, so it lists every event that may hold the user.
-	found, err := e.store.wholeList(ctx, true)
+	found, err := e.store.wholeList(ctx)
 	if found.meta == nil || redisrun.StopsWork(err) {
 		return err
 	}
@@ -179,8 +179,12 @@ func (s *sweep) clearRead(ctx context.Context, pages []*fetching, refOf map[*fet
 	return changed, err
 }
 
-// unexpected returns the next finer buckets inside one, except those that are looked at anyway.
+// unexpected returns the next finer buckets inside one, except those that are
+// looked at anyway, or have expired even by a clock that is a day slow.
 func (s *sweep) unexpected(bucket calendar.Bucket) []calendar.Bucket {
+	if bucket.End < s.expected[bucket.Tier-1][0].Start-int64(calendar.ClockLead.Seconds()) {
+		return nil
+	}
 	return slices.DeleteFunc(s.found.Run(bucket.Tier-1, bucket.Span), func(inner calendar.Bucket) bool {
 		_, expected := slices.BinarySearchFunc(s.expected[inner.Tier], inner, byStart)
 		return expected

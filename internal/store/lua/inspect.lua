@@ -12,6 +12,12 @@ if receipt > 0 and call('TTL', KEYS[2]) < ARGV[4] / 2 then
   try('EXPIRE', KEYS[2], ARGV[4])
 end
 
+if not state[2] and call('ZRANGEBYSCORE', KEYS[4], '-inf', '+inf', 'LIMIT', 0, 1)[1] then -- the log has outlived its stamp
+  local time = redis.call('TIME')
+  state[2] = string.format('%.0f', time[1] * 1000000 + time[2])
+  call('HSET', KEYS[1], 'erased', state[2])
+end
+
 local digests, ages, more = {}, {}, 0
 if state[2] and state[2] ~= ARGV[2] then
   local time = redis.call('TIME')

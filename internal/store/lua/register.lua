@@ -12,6 +12,8 @@ local function enlist(event, pages)
   if listSize >= tonumber(ARGV[7]) then return false end
   listSize = listSize + call('SADD', KEYS[4], event)
   call('HDEL', KEYS[1], 'unused:events')
+  -- It may be one that the list has lost, together with its key.
+  if call('HGET', KEYS[1], 'damaged:events') == 'surely' then noteDamage('pages:' .. event, 'surely') end
   return true
 end
 

@@ -32,29 +32,41 @@ local function noteUse(events, key, event)
   if call(empty and 'SREM' or 'SADD', events, event) == 1 then noteListUse(events) end
 end
 
--- Notes in the meta that a key of the registry has lost entries, where that
--- shows: an event is listed without pages or has pages without being listed,
--- or a key is missing that the meta does not call unused.
--- Returns whether the event is listed.
+-- What the audits have found, as fields of the meta, for a user who may not write them there.
+local damage = {}
+
+local function noteDamage(name, certainty)
+  try('HSET', KEYS[1], 'damaged:' .. name, certainty)
+  table.insert(damage, 'damaged:' .. name)
+  table.insert(damage, certainty)
+end
+
+-- Notes that a key of the registry has lost entries, where that shows: an event
+-- is listed without pages or has pages without being listed, or a key is
+-- missing that the meta does not call unused. Returns whether the event is listed.
 local function audit(events, event, pages)
   local listed = event == DEFAULT_EVENT or call('SISMEMBER', events, event) == 1
   if pages > 0 and not listed then
-    call('SADD', events, event)
-    call('HSET', KEYS[1], 'damaged:events', 'surely')
+    try('SADD', events, event)
+    noteDamage('events', 'surely')
     return true
-  end
-  if pages == 0 and listed and call('HEXISTS', KEYS[1], 'unused:pages:' .. event) == 0 then
-    call('HSET', KEYS[1], 'damaged:pages:' .. event, 'surely')
+  elseif pages > 0 and event == DEFAULT_EVENT then
+    try('HDEL', KEYS[1], 'unused:pages:' .. event)
+  elseif pages == 0 and listed and call('HEXISTS', KEYS[1], 'unused:pages:' .. event) == 0 then
+    noteDamage('pages:' .. event, 'surely')
   end
   return listed
 end
 
--- Is audit for the list of events as a whole, and returns its size.
+-- Is audit for the list of events as a whole, and returns its size. The first
+-- release calls nothing unused, so a list that it never made may look lost.
 local function auditList(events)
-  local size = call('SCARD', events)
-  if size == 0 then
-    local known = call('HMGET', KEYS[1], 'format', 'unused:events', 'damaged:events')
-    if known[1] and not known[2] and not known[3] then call('HSET', KEYS[1], 'damaged:events', 'maybe') end
+  local size, meta = call('SCARD', events), call('HMGET', KEYS[1], 'epoch', 'unused:events', 'damaged:events')
+  local epoch, unused, damaged = meta[1], meta[2], meta[3]
+  if size > 0 and unused then
+    try('HDEL', KEYS[1], 'unused:events')
+  elseif size == 0 and epoch and not unused and not damaged then
+    noteDamage('events', string.find(epoch, TOKEN_MARK, 1, true) and 'surely' or 'maybe')
   end
   return size
 end

@@ -11,4 +11,7 @@ for i = 3, #KEYS do
 end
 if ARGV[1] == '1' then reply[4] = call('SMEMBERS', KEYS[2]) end
 reply[1] = call('HGETALL', KEYS[1])
+for _, item in ipairs(damage) do
+  table.insert(reply[1], item)
+end
 return reply
