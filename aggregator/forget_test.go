@@ -16,8 +16,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/redistest"
-	"github.com/rollcall/rollcall/internal/store"
 )
 
 const secretName = "ann@example.org"
@@ -27,7 +27,7 @@ func eachKindOfID(t *testing.T, test func(t *testing.T, id, neighbour string)) {
 	t.Run("small", func(t *testing.T) { test(t, "41234", "41235") })
 	t.Run("name", func(t *testing.T) {
 		for i := 0; ; i++ {
-			if neighbour := fmt.Sprint("bob", i); store.LaneOf(neighbour) == store.LaneOf(secretName) {
+			if neighbour := fmt.Sprint("bob", i); bitpage.LaneOf(neighbour) == bitpage.LaneOf(secretName) {
 				test(t, secretName, neighbour)
 				return
 			}
@@ -349,15 +349,15 @@ func TestAnEraseIsFinishedWhateverElseIsBroken(t *testing.T) {
 	must(t, first.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{secretName, "1"}}, aggregator.Marks{Event: "x", IDs: []string{"1"}}))
 	kill(first)
 	cutForgetShort(t, s, secretName)
-	for lane := store.Lanes - store.Partitions; lane < store.Lanes; lane++ {
-		if lane != store.LaneOf(secretName) {
+	for lane := bitpage.Lanes - bitpage.Partitions; lane < bitpage.Lanes; lane++ {
+		if lane != bitpage.LaneOf(secretName) {
 			s.Do("SET", "rollcall:{"+lane.String()+"}:ordinals", "oops")
 		}
 	}
 	s.Do("SET", "rollcall:{i0}:unpacked", "oops")
 
 	start(t, s.Client())
-	erasing := "rollcall:{" + store.LaneOf(secretName).String() + "}:erasing"
+	erasing := "rollcall:{" + bitpage.LaneOf(secretName).String() + "}:erasing"
 	redistest.Eventually(t, time.Minute, func() error { return atLeast(0, rdb.Exists(ctx, erasing).Val()) })
 	wantNoTrace(t, rdb)
 }

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/redistest"
-	"github.com/rollcall/rollcall/internal/store"
 )
 
 const registryKey = "rollcall:{meta}:pages:"
@@ -106,7 +106,7 @@ func TestPruningKeepsTheSignsOfALoss(t *testing.T) {
 }
 
 func TestAdviceNamesOnlyTheBadKeyAndFollowingItIsSafe(t *testing.T) {
-	lane := "{" + store.LaneOf("ann").String() + "}:"
+	lane := "{" + bitpage.LaneOf("ann").String() + "}:"
 	for key, stillRight := range map[string]bool{
 		"{meta}:pages:active":              true,
 		"{meta}:events":                    true,

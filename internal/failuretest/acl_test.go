@@ -13,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/redistest"
 	"github.com/rollcall/rollcall/internal/store"
@@ -117,7 +118,7 @@ func useEverything(t *testing.T, admin redis.UniversalClient, connect func() red
 	clock := config.NewManualClock(opening)
 	p := start(t, connect(), withClock(clock), aggregator.WithBridge("active_users", ""), aggregator.WithZone(time.UTC))
 
-	dense, presized, sparse, names := numbers(100, crowd), numbers(store.PageBits-1, 1), numbers(3*store.PageBits-1, 1), uuids(0, 50)
+	dense, presized, sparse, names := numbers(100, crowd), numbers(bitpage.Bits-1, 1), numbers(3*bitpage.Bits-1, 1), uuids(0, 50)
 	p.deliver(active, slices.Concat(dense, sparse, names)...)
 	p.deliver(active, presized...)
 	p.deliver(namedEvent, "1", "ann")

@@ -14,6 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/redistest"
 	"github.com/rollcall/rollcall/internal/slowlink"
@@ -29,14 +30,14 @@ func fillDays(t *testing.T, server *redistest.Server, days int) (users int) {
 	for day := range days {
 		at := opening.AddDate(0, 0, -10-day)
 		must(t, p.MarkAt(0, at))
-		ids := make([]string, 0, pages*store.PageBits/step)
-		for id := day % step; id < pages*store.PageBits; id += step {
+		ids := make([]string, 0, pages*bitpage.Bits/step)
+		for id := day % step; id < pages*bitpage.Bits; id += step {
 			ids = append(ids, strconv.Itoa(id))
 		}
 		must(t, p.MarkBatchSync(ctx, aggregator.Marks{At: at, IDs: ids}))
 	}
 	must(t, p.Close(ctx))
-	return pages * store.PageBits / step * min(days, step)
+	return pages * bitpage.Bits / step * min(days, step)
 }
 
 // copyDays is the fast way to a long history: it repeats the days that fillDays has written.
@@ -148,7 +149,7 @@ func TestNoCommandHasMoreThan3999Arguments(t *testing.T) {
 	p := start(t, rdb, onDemand, withClock(clock), aggregator.WithBridge("active_users", ""), aggregator.WithZone(time.UTC))
 	var everyPage []string
 	for page := range 273 {
-		everyPage = append(everyPage, numbers(page*store.PageBits, 1)...)
+		everyPage = append(everyPage, numbers(page*bitpage.Bits, 1)...)
 	}
 	var segment aggregator.Segment
 	for i := range 150 {

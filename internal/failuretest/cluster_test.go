@@ -11,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/redistest"
 	"github.com/rollcall/rollcall/internal/store"
@@ -158,7 +159,7 @@ func TestBacklogForAShardThatIsDownHoldsUpNoOther(t *testing.T) {
 	for i := range store.PagesPerTrip/3 + 1 {
 		p.mark(fmt.Sprint("backlog", i), "1")
 	}
-	spared := numbers(other*store.PageBits, 1)
+	spared := numbers(other*bitpage.Bits, 1)
 	p.mark("spared", spared...)
 	if err := p.Flush(ctx); err == nil {
 		t.Fatal("the flush succeeded")
@@ -212,7 +213,7 @@ func readOnly(options *redis.ClusterOptions) { options.ReadOnly = true }
 func sparseInEveryLane(n int) []string {
 	var ids []string
 	for page := range 16 {
-		ids = append(ids, numbers((page+1)*store.PageBits-1-n, 1)...)
+		ids = append(ids, numbers((page+1)*bitpage.Bits-1-n, 1)...)
 	}
 	return ids
 }

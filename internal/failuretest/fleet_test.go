@@ -10,9 +10,9 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/redistest"
-	"github.com/rollcall/rollcall/internal/store"
 )
 
 const (
@@ -46,7 +46,7 @@ func startFleet[C redis.UniversalClient](t *testing.T, connect func() C) *fleet 
 	for range fleetSize {
 		f.markers = append(f.markers, start(t, connect(), withClock(f.clock), aggregator.WithFlushInterval(200*time.Millisecond)))
 	}
-	f.mark(f.markers[0], active, numbers(store.PageBits, crowd))
+	f.mark(f.markers[0], active, numbers(bitpage.Bits, crowd))
 	round := 0
 	f.stopLoad = repeat(t, loadPause, func() { f.markRound(round); round++ })
 	f.audit.start(f)
@@ -62,9 +62,9 @@ func (f *fleet) markRound(round int) {
 	for i, p := range f.markers {
 		n := round*fleetSize + i
 		f.mark(p, active, slices.Concat(
-			numbers(n, 1),                          // a small plain page
-			numbers(store.PageBits+crowd+n, 1),     // a crowded one
-			numbers((3+n%4)*store.PageBits-1-n, 1), // sparse ones, which stay packed
+			numbers(n, 1),                        // a small plain page
+			numbers(bitpage.Bits+crowd+n, 1),     // a crowded one
+			numbers((3+n%4)*bitpage.Bits-1-n, 1), // sparse ones, which stay packed
 			uuids(n, 1),
 		))
 		f.mark(p, namedEvent, slices.Concat(numbers(7*n, 1), uuids(1<<24+round, 1)))

@@ -11,8 +11,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/redistest"
-	"github.com/rollcall/rollcall/internal/store"
 )
 
 var eagerly = aggregator.WithFlushInterval(20 * time.Millisecond)
@@ -103,9 +103,9 @@ func TestPoisonedKeyStopsNoOtherKey(t *testing.T) {
 		ids []string
 	}{
 		"a plain page":        {laneKey("i0", "plain:m20260102T1210:0:hit"), numbers(1, 1)},
-		"a packed page":       {laneKey("i0", "packed:d20260102:0:hit"), numbers(store.PageBits-1, 1)},
+		"a packed page":       {laneKey("i0", "packed:d20260102:0:hit"), numbers(bitpage.Bits-1, 1)},
 		"an event's registry": {laneKey("meta", "pages:hit"), numbers(1, 1)},
-		"a lane's state":      {laneKey("i1", "state"), numbers(store.PageBits, 1)},
+		"a lane's state":      {laneKey("i1", "state"), numbers(bitpage.Bits, 1)},
 		"a dictionary":        {laneKey("n0", "ordinals"), uuids(0, 100)},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -113,7 +113,7 @@ func TestPoisonedKeyStopsNoOtherKey(t *testing.T) {
 			server := redistest.Real(t)
 			server.Do("RPUSH", poison.key, "poison")
 			p, reader := start(t, server.Client(), eagerly), start(t, server.Client())
-			spared := []string{"2", fmt.Sprint(3*store.PageBits - 1)}
+			spared := []string{"2", fmt.Sprint(3*bitpage.Bits - 1)}
 			must(t, p.MarkBatch(aggregator.Marks{Event: "hit", IDs: poison.ids}, aggregator.Marks{Event: "spared", IDs: spared}))
 			p.awaitFailedFlushes(3)
 			must(t, reader.holds("spared", spared...))

@@ -7,6 +7,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/store"
 )
@@ -17,7 +18,7 @@ func (s *Set) Combine(ctx context.Context, other *Set, operation func(a, b *roar
 	if s.store != other.store {
 		return nil, fault.New(fault.ErrIncomparable, "the sets come from different aggregators: read both from one")
 	}
-	result := &Set{Coverage: s.Coverage.joined(other.Coverage), roster: s.roster, pages: store.Pages{}}
+	result := &Set{Coverage: s.Coverage.joined(other.Coverage), roster: s.roster, pages: bitpage.Pages{}}
 	left, right := s.pages, other.pages
 	switch {
 	case len(s.nameLanes()) == 0:
@@ -54,12 +55,12 @@ func orEmpty(users *roaring.Bitmap) *roaring.Bitmap {
 }
 
 // nameLanes returns the lanes of the set's names.
-func (s *Set) nameLanes() map[store.Lane]bool {
-	lanes := map[store.Lane]bool{}
+func (s *Set) nameLanes() map[bitpage.Lane]bool {
+	lanes := map[bitpage.Lane]bool{}
 	for page, users := range s.pages {
 		if page == loosePage {
 			for offset := range roaring.Values(users) {
-				lanes[store.LaneOf(s.loose[offset])] = true
+				lanes[bitpage.LaneOf(s.loose[offset])] = true
 			}
 		} else if page.Lane.HoldsNames() {
 			lanes[page.Lane] = true
@@ -79,8 +80,8 @@ func (s *Set) noErasuresUntil(dictionary *store.Dictionary) bool {
 }
 
 // placed returns the set's pages with its loose names moved to the given bits.
-func (s *Set) placed(bits map[string]store.Bit) store.Pages {
-	pages, moved := maps.Clone(s.pages), store.Pages{}
+func (s *Set) placed(bits map[string]bitpage.Bit) bitpage.Pages {
+	pages, moved := maps.Clone(s.pages), bitpage.Pages{}
 	for offset := range roaring.Values(orEmpty(pages[loosePage])) {
 		moved.Add(bits[s.loose[offset]])
 	}

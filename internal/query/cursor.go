@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 	"slices"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/ident"
@@ -43,13 +44,13 @@ type pinnedTerm struct {
 
 // position is the first user of a listing's page.
 type position struct {
-	Lane   store.Lane `json:"l,omitempty"`
-	Number uint16     `json:"p,omitempty"`
-	Offset uint32     `json:"o,omitempty"`
-	Late   string     `json:"n,omitempty"` // if set, the others mean nothing
+	Lane   bitpage.Lane `json:"l,omitempty"`
+	Number uint16       `json:"p,omitempty"`
+	Offset uint32       `json:"o,omitempty"`
+	Late   string       `json:"n,omitempty"` // if set, the others mean nothing
 }
 
-func (p position) page() store.Page { return store.Page{Lane: p.Lane, Number: p.Number} }
+func (p position) page() bitpage.Page { return bitpage.Page{Lane: p.Lane, Number: p.Number} }
 
 func (c cursor) horizons() *store.Horizons {
 	if c.Horizons == nil {
@@ -84,7 +85,7 @@ func parseCursor(text string) (cursor, error) {
 func (c cursor) valid() bool {
 	terms := len(c.Terms)
 	return terms <= MaxTerms && c.All >= 0 && c.All <= terms && c.Any >= 0 && c.Any <= terms-c.All && c.All+c.Any > 0 &&
-		c.Count >= 0 && c.Next.Lane < store.Lanes &&
+		c.Count >= 0 && c.Next.Lane < bitpage.Lanes &&
 		!slices.ContainsFunc(c.Terms, func(term pinnedTerm) bool { return ident.CheckEvent(term.Event) != nil })
 }
 

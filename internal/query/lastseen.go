@@ -9,6 +9,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/store"
 )
@@ -37,7 +38,7 @@ func (e *Engine) LastSeen(ctx context.Context, term Term, ids []string) (Sightin
 		if err != nil {
 			return Sightings{}, err
 		}
-		s := &search{reading: r, event: term.Event, found: map[store.Bit]calendar.Bucket{}}
+		s := &search{reading: r, event: term.Event, found: map[bitpage.Bit]calendar.Bucket{}}
 		buckets := slices.Clone(whole.Buckets)
 		slices.Reverse(buckets)
 		err = s.look(ctx, buckets)
@@ -61,12 +62,12 @@ func (e *Engine) LastSeen(ctx context.Context, term Term, ids []string) (Sightin
 type search struct {
 	*reading
 	event string
-	found map[store.Bit]calendar.Bucket
+	found map[bitpage.Bit]calendar.Bucket
 }
 
 // narrow looks inside those found buckets that are of the given tier.
 func (s *search) narrow(ctx context.Context, tier calendar.Tier) error {
-	s.only = store.Pages{}
+	s.only = bitpage.Pages{}
 	finer := map[calendar.Bucket][]calendar.Bucket{}
 	for bit, bucket := range s.found {
 		if bucket.Tier != tier {
@@ -93,10 +94,10 @@ func (s *search) look(ctx context.Context, buckets []calendar.Bucket) error {
 			sources[i] = source{s.event, calendar.Cover{Span: buckets[i].Span, Buckets: buckets[i : i+1]}}
 		}
 		buckets = buckets[len(sources):]
-		err := s.walk(ctx, sources, s.pages(sources), func(page store.Page, source int, found parts) error {
+		err := s.walk(ctx, sources, s.pages(sources), func(page bitpage.Page, source int, found parts) error {
 			users := found.union()
 			for offset := range roaring.Values(users) {
-				s.note(store.Bit{Page: page, Offset: offset}, sources[source].Buckets[0])
+				s.note(bitpage.Bit{Page: page, Offset: offset}, sources[source].Buckets[0])
 			}
 			s.only[page].AndNot(users)
 			return nil
@@ -104,13 +105,13 @@ func (s *search) look(ctx context.Context, buckets []calendar.Bucket) error {
 		if err != nil {
 			return err
 		}
-		maps.DeleteFunc(s.only, func(_ store.Page, left *roaring.Bitmap) bool { return left.IsEmpty() })
+		maps.DeleteFunc(s.only, func(_ bitpage.Page, left *roaring.Bitmap) bool { return left.IsEmpty() })
 	}
 	return nil
 }
 
 // note keeps a coarse sighting over a finer one that is older.
-func (s *search) note(bit store.Bit, bucket calendar.Bucket) {
+func (s *search) note(bit bitpage.Bit, bucket calendar.Bucket) {
 	if known, found := s.found[bit]; !found || bucket.Start >= known.Start {
 		s.found[bit] = bucket
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
@@ -115,10 +116,10 @@ func (l *lister) count(users *roaring.Bitmap) {
 }
 
 // listPlaced lists the users whose place was known on the first page.
-func (l *lister) listPlaced(ctx context.Context, pages []store.Page) error {
+func (l *lister) listPlaced(ctx context.Context, pages []bitpage.Page) error {
 	start, roster := l.at.Next, l.roster()
-	pages = slices.DeleteFunc(slices.Clone(pages), func(page store.Page) bool { return page == loosePage || page.Compare(start.page()) < 0 })
-	visit := func(page store.Page, sources []*roaring.Bitmap) error {
+	pages = slices.DeleteFunc(slices.Clone(pages), func(page bitpage.Page) bool { return page == loosePage || page.Compare(start.page()) < 0 })
+	visit := func(page bitpage.Page, sources []*roaring.Bitmap) error {
 		users := l.apply(sources)
 		if page.Lane.HoldsNames() {
 			users, _ = l.at.horizons().Split(page, users)
@@ -152,13 +153,13 @@ func (l *lister) listPlaced(ctx context.Context, pages []store.Page) error {
 }
 
 // listLate lists the names that had no ordinal on the first page.
-func (l *lister) listLate(ctx context.Context, pages []store.Page) error {
+func (l *lister) listLate(ctx context.Context, pages []bitpage.Page) error {
 	pinned, current, roster := l.at.horizons(), l.view.Dictionary.Horizons(), l.roster()
-	pages = slices.DeleteFunc(slices.Clone(pages), func(page store.Page) bool {
+	pages = slices.DeleteFunc(slices.Clone(pages), func(page bitpage.Page) bool {
 		return page != loosePage && !current.GrewIn(page, pinned)
 	})
 	var names []string
-	err := l.walkWhole(ctx, l.sources, pages, func(page store.Page, sources []*roaring.Bitmap) error {
+	err := l.walkWhole(ctx, l.sources, pages, func(page bitpage.Page, sources []*roaring.Bitmap) error {
 		users := l.apply(sources)
 		if page != loosePage {
 			if _, users = pinned.Split(page, users); users == nil {

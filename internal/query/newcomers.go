@@ -5,10 +5,10 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 
-	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/bitpage"
 )
 
-const newcomersBytes = 2*store.PageBits + pageBytes
+const newcomersBytes = 2*bitpage.Bits + pageBytes
 
 // newcomers knows in which step each user of one page was first seen.
 type newcomers struct {

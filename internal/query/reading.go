@@ -9,6 +9,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/ident"
@@ -17,7 +18,7 @@ import (
 
 // loosePage stands for names that have no ordinal yet. It is never stored:
 // its offsets index a sorted list that belongs to one query.
-var loosePage = store.Page{Lane: store.Lanes}
+var loosePage = bitpage.Page{Lane: bitpage.Lanes}
 
 // source is one event's users during a stretch of time.
 type source struct {
@@ -33,11 +34,11 @@ type reading struct {
 	events   []string
 	earliest int64
 
-	local map[string]map[store.Page][]localPart // by event and page, oldest first
-	bits  map[string]store.Bit
+	local map[string]map[bitpage.Page][]localPart // by event and page, oldest first
+	bits  map[string]bitpage.Bit
 	loose []string
 	// only holds the users that were asked about, or is nil for everybody.
-	only store.Pages
+	only bitpage.Pages
 }
 
 // localPart is the undelivered marks of one minute in one page.
@@ -94,7 +95,7 @@ func (e *Engine) read(ctx context.Context, m moment, sources []source, within sc
 		return nil, err
 	}
 	if within.ids != nil {
-		r.only = store.Pages{}
+		r.only = bitpage.Pages{}
 		for _, id := range within.ids {
 			r.only.Add(r.bitOf(id))
 		}
@@ -112,7 +113,7 @@ func (r *reading) placeNames(ctx context.Context, sources []source, entries []bu
 		for _, entry := range entries {
 			maps.Copy(names, entry.Users.Names)
 		}
-		needed = len(names) > 0 || slices.ContainsFunc(r.pages(sources), func(page store.Page) bool { return page.Lane.HoldsNames() })
+		needed = len(names) > 0 || slices.ContainsFunc(r.pages(sources), func(page bitpage.Page) bool { return page.Lane.HoldsNames() })
 	}
 	if !needed {
 		return nil
@@ -127,34 +128,34 @@ func (r *reading) placeNames(ctx context.Context, sources []source, entries []bu
 }
 
 // placeLoose puts the names that have no bit into the loose page, and returns them.
-func placeLoose(names []string, bits map[string]store.Bit) []string {
+func placeLoose(names []string, bits map[string]bitpage.Bit) []string {
 	loose := slices.DeleteFunc(slices.Clone(names), func(name string) bool { _, placed := bits[name]; return placed })
 	slices.Sort(loose)
 	for i, name := range loose {
-		bits[name] = store.Bit{Page: loosePage, Offset: uint32(i)}
+		bits[name] = bitpage.Bit{Page: loosePage, Offset: uint32(i)}
 	}
 	return loose
 }
 
-func (r *reading) bitOf(id string) store.Bit {
+func (r *reading) bitOf(id string) bitpage.Bit {
 	if small, ok := ident.Small(id); ok {
-		return store.SmallBit(small)
+		return bitpage.SmallBit(small)
 	}
 	return r.bits[id]
 }
 
 func (r *reading) placeLocal(entries []buffer.Entry) {
 	slices.SortFunc(entries, func(a, b buffer.Entry) int { return cmp.Compare(a.Minute, b.Minute) })
-	r.local = map[string]map[store.Page][]localPart{}
+	r.local = map[string]map[bitpage.Page][]localPart{}
 	for _, entry := range entries {
-		pages := store.Split(entry.Users)
+		pages := bitpage.Split(entry.Users)
 		for name := range entry.Users.Names {
 			if bit, matters := r.bits[name]; matters {
 				pages.Add(bit)
 			}
 		}
 		if r.local[entry.Event] == nil {
-			r.local[entry.Event] = map[store.Page][]localPart{}
+			r.local[entry.Event] = map[bitpage.Page][]localPart{}
 		}
 		for page, offsets := range pages {
 			r.local[entry.Event][page] = append(r.local[entry.Event][page], localPart{entry.Minute, offsets})
@@ -163,8 +164,8 @@ func (r *reading) placeLocal(entries []buffer.Entry) {
 }
 
 // pages returns, in listing order, the pages in which the sources may have users that matter.
-func (r *reading) pages(sources []source) []store.Page {
-	found := map[store.Page]struct{}{}
+func (r *reading) pages(sources []source) []bitpage.Page {
+	found := map[bitpage.Page]struct{}{}
 	for _, s := range sources {
 		for _, page := range r.view.Pages(s.event, s.Buckets) {
 			found[page] = struct{}{}
@@ -175,6 +176,6 @@ func (r *reading) pages(sources []source) []store.Page {
 			found[page] = struct{}{}
 		}
 	}
-	maps.DeleteFunc(found, func(page store.Page, _ struct{}) bool { return r.only != nil && r.only[page] == nil })
-	return slices.SortedFunc(maps.Keys(found), store.Page.Compare)
+	maps.DeleteFunc(found, func(page bitpage.Page, _ struct{}) bool { return r.only != nil && r.only[page] == nil })
+	return slices.SortedFunc(maps.Keys(found), bitpage.Page.Compare)
 }

@@ -7,8 +7,8 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
-	"github.com/rollcall/rollcall/internal/store"
 )
 
 // maxCohorts makes about 100,000 cells, and covers every day kept by default.
@@ -78,7 +78,7 @@ func (e *Engine) tabulateActive(ctx context.Context, m moment, t table) (Coverag
 		return Coverage{}, err
 	}
 	var scratch userTally
-	return r.coverage(ctx, t.span, r.walkWhole(ctx, sources, r.pages(sources), func(_ store.Page, users []*roaring.Bitmap) error {
+	return r.coverage(ctx, t.span, r.walkWhole(ctx, sources, r.pages(sources), func(_ bitpage.Page, users []*roaring.Bitmap) error {
 		n := len(t.cohorts)
 		scratch.tally(t.cohorts, users[:n], users[len(users)-n:])
 		return nil
@@ -101,7 +101,7 @@ func (e *Engine) tabulateNew(ctx context.Context, m moment, t table) (Coverage, 
 	}
 	var page newcomers
 	walked := sources[:1+perStep*len(t.cohorts)]
-	return r.coverage(ctx, t.span, r.walk(ctx, walked, r.pages(sources), func(_ store.Page, source int, found parts) error {
+	return r.coverage(ctx, t.span, r.walk(ctx, walked, r.pages(sources), func(_ bitpage.Page, source int, found parts) error {
 		users, step, turn := found.union(), (source-1)/perStep, (source-1)%perStep
 		if source == 0 {
 			page.begin(users)

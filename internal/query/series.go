@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
-	"github.com/rollcall/rollcall/internal/store"
 )
 
 const maxPoints = 20_000
@@ -39,7 +39,7 @@ func (e *Engine) Series(ctx context.Context, term Term, step calendar.Step) (Ser
 		if err != nil {
 			return Series{}, err
 		}
-		coverage, err := r.coverage(ctx, span, r.walk(ctx, sources[:len(points)], r.pages(sources), func(_ store.Page, step int, users parts) error {
+		coverage, err := r.coverage(ctx, span, r.walk(ctx, sources[:len(points)], r.pages(sources), func(_ bitpage.Page, step int, users parts) error {
 			points[step].Users += users.size()
 			return nil
 		}))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
@@ -19,7 +20,7 @@ type Set struct {
 	Coverage Coverage
 
 	roster
-	pages store.Pages
+	pages bitpage.Pages
 }
 
 // roster turns bits back into IDs.
@@ -35,8 +36,8 @@ func (r *reading) roster() roster { return roster{r.engine.store, r.view.Diction
 func (e *Engine) Active(ctx context.Context, term Term) (*Set, error) {
 	return e.sharedSets.do(ctx, term, func(ctx context.Context) (*Set, error) {
 		return answer(ctx, e, func(m moment) (*Set, error) {
-			pages := store.Pages{}
-			r, coverage, err := e.walkTerm(ctx, m, term, scope{keepsPages: true}, func(page store.Page, found parts) {
+			pages := bitpage.Pages{}
+			r, coverage, err := e.walkTerm(ctx, m, term, scope{keepsPages: true}, func(page bitpage.Page, found parts) {
 				if users := found.union(); !users.IsEmpty() {
 					pages[page] = users
 				}
@@ -58,8 +59,8 @@ type Presence struct {
 // Check reads only the pages that the given valid IDs lie in.
 func (e *Engine) Check(ctx context.Context, term Term, ids []string) (Presence, error) {
 	return answer(ctx, e, func(m moment) (Presence, error) {
-		found := store.Pages{}
-		r, coverage, err := e.walkTerm(ctx, m, term, onlyIDs(ids), func(page store.Page, users parts) {
+		found := bitpage.Pages{}
+		r, coverage, err := e.walkTerm(ctx, m, term, onlyIDs(ids), func(page bitpage.Page, users parts) {
 			found[page] = users.union()
 		})
 		if err != nil {
@@ -81,7 +82,7 @@ func onlyIDs(ids []string) scope {
 	return scope{ids: ids}
 }
 
-func (e *Engine) walkTerm(ctx context.Context, m moment, term Term, within scope, visit func(store.Page, parts)) (*reading, Coverage, error) {
+func (e *Engine) walkTerm(ctx context.Context, m moment, term Term, within scope, visit func(bitpage.Page, parts)) (*reading, Coverage, error) {
 	s, err := m.source(term, DefaultWindow)
 	if err != nil {
 		return nil, Coverage{}, err
@@ -91,7 +92,7 @@ func (e *Engine) walkTerm(ctx context.Context, m moment, term Term, within scope
 	if err != nil {
 		return nil, Coverage{}, err
 	}
-	coverage, err := r.coverage(ctx, s.Span, r.walk(ctx, sources, r.pages(sources), func(page store.Page, _ int, users parts) error {
+	coverage, err := r.coverage(ctx, s.Span, r.walk(ctx, sources, r.pages(sources), func(page bitpage.Page, _ int, users parts) error {
 		visit(page, users)
 		return nil
 	}))
@@ -110,7 +111,7 @@ func (s *Set) Len() int {
 // IDs yields the small IDs in ascending order, then the names. It stops after an error.
 func (s *Set) IDs(ctx context.Context) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
-		for _, page := range slices.SortedFunc(maps.Keys(s.pages), store.Page.Compare) {
+		for _, page := range slices.SortedFunc(maps.Keys(s.pages), bitpage.Page.Compare) {
 			for member, err := range s.members(ctx, page, s.pages[page], 0, membersPerTrip) {
 				if !yield(member.id, outdated(err)) || err != nil {
 					return
@@ -137,7 +138,7 @@ type member struct {
 
 // members yields a page's users from an offset on, fetching names some at a
 // time. Users who have been erased meanwhile are left out.
-func (r *roster) members(ctx context.Context, page store.Page, users *roaring.Bitmap, from uint32, some int) iter.Seq2[member, error] {
+func (r *roster) members(ctx context.Context, page bitpage.Page, users *roaring.Bitmap, from uint32, some int) iter.Seq2[member, error] {
 	return func(yield func(member, error) bool) {
 		iterator := users.Iterator()
 		for iterator.AdvanceIfNeeded(from); iterator.HasNext(); {
@@ -159,7 +160,7 @@ func (r *roster) members(ctx context.Context, page store.Page, users *roaring.Bi
 	}
 }
 
-func (r *roster) ids(ctx context.Context, page store.Page, offsets []uint32) ([]string, error) {
+func (r *roster) ids(ctx context.Context, page bitpage.Page, offsets []uint32) ([]string, error) {
 	if page != loosePage && page.Lane.HoldsNames() {
 		return r.store.Names(ctx, &r.dictionary, page, offsets)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 )
@@ -15,20 +16,20 @@ import (
 // joined. The bitmaps may be shared and must not be changed.
 type parts []*roaring.Bitmap
 
-func (p parts) size() int { return store.UnionSize(p) }
+func (p parts) size() int { return bitpage.UnionSize(p) }
 
-func (p parts) union() *roaring.Bitmap { return store.Union(p) }
+func (p parts) union() *roaring.Bitmap { return bitpage.Union(p) }
 
 // cell is one source's users in one page.
 type cell struct {
-	page   store.Page
+	page   bitpage.Page
 	source int
 	unread int // stored pages
 }
 
 // walk calls visit with the users of each source in turn, page by page. It
 // holds one round trip's worth of Redis's pages at a time, however many a cell has.
-func (r *reading) walk(ctx context.Context, sources []source, pages []store.Page, visit func(page store.Page, source int, users parts) error) error {
+func (r *reading) walk(ctx context.Context, sources []source, pages []bitpage.Page, visit func(page bitpage.Page, source int, users parts) error) error {
 	var cells []cell
 	var refs []store.Ref
 	for n, page := range pages {
@@ -47,7 +48,7 @@ func (r *reading) walk(ctx context.Context, sources []source, pages []store.Page
 	return nil
 }
 
-func (r *reading) walkCells(ctx context.Context, sources []source, cells []cell, refs []store.Ref, visit func(store.Page, int, parts) error) error {
+func (r *reading) walkCells(ctx context.Context, sources []source, cells []cell, refs []store.Ref, visit func(bitpage.Page, int, parts) error) error {
 	var users parts // of the first cell, so far
 	take := func(contents []store.Content) error {
 		for len(cells) > 0 {
@@ -78,9 +79,9 @@ func (r *reading) walkCells(ctx context.Context, sources []source, cells []cell,
 
 // walkWhole calls visit once for each page, with the users of every source.
 // The reading must have reserved a page of memory for each.
-func (r *reading) walkWhole(ctx context.Context, sources []source, pages []store.Page, visit func(store.Page, []*roaring.Bitmap) error) error {
+func (r *reading) walkWhole(ctx context.Context, sources []source, pages []bitpage.Page, visit func(bitpage.Page, []*roaring.Bitmap) error) error {
 	each := make([]*roaring.Bitmap, len(sources))
-	return r.walk(ctx, sources, pages, func(page store.Page, source int, users parts) error {
+	return r.walk(ctx, sources, pages, func(page bitpage.Page, source int, users parts) error {
 		if each[source] = users.union(); source < len(sources)-1 {
 			return nil
 		}
@@ -89,7 +90,7 @@ func (r *reading) walkWhole(ctx context.Context, sources []source, pages []store
 	})
 }
 
-func (r *reading) appendLocal(p parts, s source, page store.Page) parts {
+func (r *reading) appendLocal(p parts, s source, page bitpage.Page) parts {
 	local := r.local[s.event][page]
 	first, _ := slices.BinarySearchFunc(local, s.Start, func(part localPart, start int64) int { return cmp.Compare(part.minute, start) })
 	for _, part := range local[first:] {

@@ -9,6 +9,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/itchyny/timefmt-go"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/ident"
@@ -101,9 +102,9 @@ func (b *Bridge) Read(ctx context.Context, minute int64) (*roaring.Bitmap, error
 	key, ids := b.Key(minute), roaring.New()
 	for start, length := int64(0), int64(1); start < length; {
 		var calls []redisrun.Call
-		for at := start; at < length && len(calls) < b.store.TripBytes()/pageBytes; at += pageBytes {
-			c := bridgeReadScript.Call([]string{key}, at, at+pageBytes-1)
-			c.ReplyBytes = pageBytes
+		for at := start; at < length && len(calls) < b.store.TripBytes()/bitpage.PlainBytes; at += bitpage.PlainBytes {
+			c := bridgeReadScript.Call([]string{key}, at, at+bitpage.PlainBytes-1)
+			c.ReplyBytes = bitpage.PlainBytes
 			calls = append(calls, c)
 		}
 		for _, result := range b.store.Run(ctx, calls...) {
@@ -111,9 +112,9 @@ func (b *Bridge) Read(ctx context.Context, minute int64) (*roaring.Bitmap, error
 			if err := result.Scan(&length, &bytes); err != nil {
 				return nil, err
 			}
-			offsets, _ := decodePlain(bytes) // it is no longer than a page
+			offsets, _ := bitpage.DecodePlain(bytes) // it is no longer than a page
 			ids.Or(roaring.AddOffset(offsets, uint32(start*8)))
-			start += pageBytes
+			start += bitpage.PlainBytes
 		}
 	}
 	return ids, nil

@@ -8,13 +8,14 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/ident"
 )
 
 // cachedPage is a page as last read. It is never served unchecked: every read
 // asks Redis whether the header, and the lane's write stamp, still match.
 type cachedPage struct {
-	packed  packedPage
+	packed  bitpage.Packed
 	plain   *roaring.Bitmap
 	stamp   string // the lane's write stamp when plain was read
 	bytes   int64
@@ -47,7 +48,7 @@ func (c *pageCache) get(at location) cachedPage {
 func (c *pageCache) put(at location, page cachedPage) {
 	const entryBytes = 256
 	page.bytes = int64(entryBytes + len(at.name))
-	for _, users := range []*roaring.Bitmap{page.packed.users, page.plain} {
+	for _, users := range []*roaring.Bitmap{page.packed.Users, page.plain} {
 		if users != nil {
 			page.bytes += ident.BitmapHeapBytes(users)
 		}
@@ -55,7 +56,7 @@ func (c *pageCache) put(at location, page cachedPage) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.pages.Remove(at)
-	if page.packed.users == nil && page.plain == nil {
+	if page.packed.Users == nil && page.plain == nil {
 		return
 	}
 	c.pages.Add(at, page)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/fault"
@@ -37,7 +38,7 @@ type Refusal struct {
 type piece struct {
 	entry   int
 	event   string
-	page    Page
+	page    bitpage.Page
 	offsets *roaring.Bitmap
 	buckets *[len(calendar.Tiers)]calendar.Bucket
 	targets []*target
@@ -88,7 +89,7 @@ func (w *Writer) Write(ctx context.Context, entries []buffer.Entry) Outcome {
 	_ = w.recordLoss(ctx) // or else the next Sync does
 	for _, p := range pieces {
 		if entries[p.entry].Backfill {
-			for _, lane := range [...]Lane{p.page.Lane, metaLane} {
+			for _, lane := range [...]bitpage.Lane{p.page.Lane, bitpage.MetaLane} {
 				w.lanes[lane].reach.noteBackfill(w.lanes[lane].receipt, now)
 			}
 		}
@@ -136,12 +137,12 @@ func (w *Writer) cut(entries []buffer.Entry, resolved resolution, outcome *Outco
 	var pieces []*piece
 	failed := remainders{}
 	for i, entry := range entries {
-		pages := Split(entry.Users)
+		pages := bitpage.Split(entry.Users)
 		var unwanted ident.Users
 		for name := range entry.Users.Names {
 			if bit, known := resolved.bits[name]; known {
 				pages.Add(bit)
-			} else if err := resolved.errs[nameLane(name).partition()]; err != nil {
+			} else if err := resolved.errs[bitpage.NameLane(name).Partition()]; err != nil {
 				failed.of(i).AddName(name)
 				outcome.Err = redisrun.Worst(outcome.Err, err)
 			} else {
@@ -191,7 +192,7 @@ func (w *Writer) aim(pieces []*piece, now time.Time) []*target {
 // noteOpenedLanes records new lanes in the meta, so that their loss would show.
 func (w *Writer) noteOpenedLanes(ctx context.Context) {
 	var calls []redisrun.Call
-	for lane := range Lanes {
+	for lane := range bitpage.Lanes {
 		if epoch, field := w.lanes[lane].epoch, laneField(lane); w.found.meta[field] == "" && ownsLane(w.found, epoch) {
 			calls = append(calls, noteLaneScript.Call([]string{w.store.keys.meta()}, field, "", epoch, 0))
 			w.found.meta[field] = epoch

@@ -10,6 +10,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
@@ -61,7 +62,7 @@ func byCount(a, b Proof) int { return cmp.Compare(a.Count, b.Count) }
 // snapshot and is flushed during the query is not counted twice.
 // The zero value is a dictionary that nobody has looked at.
 type Dictionary struct {
-	partitions [Partitions]partitionView
+	partitions [bitpage.Partitions]partitionView
 }
 
 type partitionView struct {
@@ -69,19 +70,19 @@ type partitionView struct {
 	erased string
 	size   int
 	// erasing is the ordinals that have lost their name but may still be in pages.
-	erasing Pages
+	erasing bitpage.Pages
 }
 
-func (d *Dictionary) proofs(lane Lane) proofs {
+func (d *Dictionary) proofs(lane bitpage.Lane) proofs {
 	if d == nil || !lane.HoldsNames() {
 		return nil
 	}
-	return d.partitions[lane.partition()].proofs
+	return d.partitions[lane.Partition()].proofs
 }
 
 // Horizons says how far each partition had come. Ordinals below a horizon
 // keep their names for as long as it can be proven.
-type Horizons [Partitions]Proof
+type Horizons [bitpage.Partitions]Proof
 
 // Horizons returns the dictionary's horizons.
 func (d *Dictionary) Horizons() (horizons Horizons) {
@@ -99,26 +100,26 @@ func (p partitionView) horizon() Proof {
 }
 
 // Split divides a page of names at its partition's horizon.
-func (h *Horizons) Split(page Page, offsets *roaring.Bitmap) (below, beyond *roaring.Bitmap) {
-	return splitAt(h[page.Lane.partition()], page, offsets)
+func (h *Horizons) Split(page bitpage.Page, offsets *roaring.Bitmap) (below, beyond *roaring.Bitmap) {
+	return splitAt(h[page.Lane.Partition()], page, offsets)
 }
 
 // GrewIn reports whether the page has ordinals that were handed out since earlier.
-func (h *Horizons) GrewIn(page Page, earlier *Horizons) bool {
+func (h *Horizons) GrewIn(page bitpage.Page, earlier *Horizons) bool {
 	if !page.Lane.HoldsNames() {
 		return false
 	}
-	from, to := earlier[page.Lane.partition()].Count, h[page.Lane.partition()].Count
-	return from < to && from < page.Base()+PageBits
+	from, to := earlier[page.Lane.Partition()].Count, h[page.Lane.Partition()].Count
+	return from < to && from < page.Base()+bitpage.Bits
 }
 
-func splitAt(horizon Proof, page Page, offsets *roaring.Bitmap) (below, beyond *roaring.Bitmap) {
+func splitAt(horizon Proof, page bitpage.Page, offsets *roaring.Bitmap) (below, beyond *roaring.Bitmap) {
 	cut := max(horizon.Count, page.Base()) - page.Base()
 	if offsets == nil || offsets.IsEmpty() || offsets.Maximum() < cut {
 		return offsets, nil
 	}
 	below, beyond = offsets.Clone(), offsets.Clone()
-	below.RemoveRange(uint64(cut), PageBits)
+	below.RemoveRange(uint64(cut), bitpage.Bits)
 	beyond.RemoveRange(0, uint64(cut))
 	return below, beyond
 }
@@ -132,11 +133,11 @@ func (h *Horizons) Dictionary() Dictionary {
 	return d
 }
 
-func (d *Dictionary) mask(page Page, content Content) Content {
+func (d *Dictionary) mask(page bitpage.Page, content Content) Content {
 	if !page.Lane.HoldsNames() {
 		return content
 	}
-	partition := d.partitions[page.Lane.partition()]
+	partition := d.partitions[page.Lane.Partition()]
 	masked := func(users *roaring.Bitmap) *roaring.Bitmap {
 		if users, _ = splitAt(partition.horizon(), page, users); users != nil && partition.erasing[page] != nil {
 			return roaring.AndNot(users, partition.erasing[page])
@@ -147,15 +148,15 @@ func (d *Dictionary) mask(page Page, content Content) Content {
 }
 
 // SameErasures reports whether no user of the lane was erased between the two look-ups.
-func (d *Dictionary) SameErasures(other *Dictionary, lane Lane) bool {
-	return d.partitions[lane.partition()].erased == other.partitions[lane.partition()].erased
+func (d *Dictionary) SameErasures(other *Dictionary, lane bitpage.Lane) bool {
+	return d.partitions[lane.Partition()].erased == other.partitions[lane.Partition()].erased
 }
 
 // LookUp returns the places of those names that have one, and creates none.
 // It fails with redisrun.Stale if the ordinals of an earlier dictionary have
 // changed their meaning.
-func (s *Store) LookUp(ctx context.Context, names []string, earlier ...Dictionary) (Dictionary, map[string]Bit, error) {
-	var required [Partitions]proofs
+func (s *Store) LookUp(ctx context.Context, names []string, earlier ...Dictionary) (Dictionary, map[string]bitpage.Bit, error) {
+	var required [bitpage.Partitions]proofs
 	for _, d := range earlier {
 		for i, partition := range d.partitions {
 			required[i] = append(required[i], partition.proofs...)
@@ -169,7 +170,7 @@ func (s *Store) LookUp(ctx context.Context, names []string, earlier ...Dictionar
 	}
 	horizons := found.dictionary.Horizons()
 	for name, bit := range found.bits {
-		if bit.Page.Base()+bit.Offset >= horizons[bit.Page.Lane.partition()].Count {
+		if bit.Page.Base()+bit.Offset >= horizons[bit.Page.Lane.Partition()].Count {
 			delete(found.bits, name)
 		}
 	}
@@ -178,22 +179,22 @@ func (s *Store) LookUp(ctx context.Context, names []string, earlier ...Dictionar
 
 type lookedUp struct {
 	dictionary Dictionary
-	bits       map[string]Bit
-	errs       [Partitions]error
+	bits       map[string]bitpage.Bit
+	errs       [bitpage.Partitions]error
 }
 
 // lookUp asks every partition, also those without a name to find.
-func (s *Store) lookUp(ctx context.Context, names []string, required [Partitions]proofs) lookedUp {
-	found := lookedUp{bits: make(map[string]Bit, len(names))}
+func (s *Store) lookUp(ctx context.Context, names []string, required [bitpage.Partitions]proofs) lookedUp {
+	found := lookedUp{bits: make(map[string]bitpage.Bit, len(names))}
 	runs := splitNames(names)
 	calls := make([]redisrun.Call, len(runs))
 	for i, run := range runs {
 		keys := []string{s.keys.state(run.lane), s.keys.names(run.lane), s.keys.ordinals(run.lane), s.keys.erasing(run.lane)}
-		calls[i] = lookUpScript.Call(keys, appendPointers([]any{required[run.lane.partition()].String()}, run.names)...)
+		calls[i] = lookUpScript.Call(keys, appendPointers([]any{required[run.lane.Partition()].String()}, run.names)...)
 		calls[i].ReplyBytes = len(run.names) * ordinalBytes
 	}
 	for i, result := range s.Run(ctx, calls...) {
-		partition := runs[i].lane.partition()
+		partition := runs[i].lane.Partition()
 		view := &found.dictionary.partitions[partition]
 		var erasing []int64
 		proof, err := runs[i].scan(result, found.bits, &view.erased, &view.size, &erasing)
@@ -201,9 +202,9 @@ func (s *Store) lookUp(ctx context.Context, names []string, required [Partitions
 			found.errs[partition] = err
 			continue
 		}
-		view.proofs, view.erasing = view.proofs.with(proof), Pages{}
+		view.proofs, view.erasing = view.proofs.with(proof), bitpage.Pages{}
 		for _, ordinal := range erasing {
-			view.erasing.Add(bitIn(runs[i].lane, uint32(ordinal)))
+			view.erasing.Add(bitpage.BitIn(runs[i].lane, uint32(ordinal)))
 		}
 	}
 	return found
@@ -214,24 +215,24 @@ const ordinalBytes = 12
 
 // nameRun is names of one lane for one script.
 type nameRun struct {
-	lane  Lane
+	lane  bitpage.Lane
 	names []string
 }
 
 // splitNames returns at least one run for each partition.
 func splitNames(names []string) []nameRun {
-	var byPartition [Partitions][]string
+	var byPartition [bitpage.Partitions][]string
 	for _, name := range names {
-		partition := nameLane(name).partition()
+		partition := bitpage.NameLane(name).Partition()
 		byPartition[partition] = append(byPartition[partition], name)
 	}
 	var runs []nameRun
 	for partition, all := range byPartition {
 		if len(all) == 0 {
-			runs = append(runs, nameRun{lane: partitionLane(partition)})
+			runs = append(runs, nameRun{lane: bitpage.PartitionLane(partition)})
 		}
 		for some := range redisrun.Split(all, nameLoad) {
-			runs = append(runs, nameRun{partitionLane(partition), some})
+			runs = append(runs, nameRun{bitpage.PartitionLane(partition), some})
 		}
 	}
 	return runs
@@ -251,7 +252,7 @@ func appendPointers[T any](args []any, values []T) []any {
 }
 
 // scan notes the ordinals in a reply of {count, tag, ordinals}, and scans what follows into more.
-func (r nameRun) scan(result redisrun.Result, bits map[string]Bit, more ...any) (Proof, error) {
+func (r nameRun) scan(result redisrun.Result, bits map[string]bitpage.Bit, more ...any) (Proof, error) {
 	var count int64
 	var tag string
 	var ordinals []int64
@@ -260,7 +261,7 @@ func (r nameRun) scan(result redisrun.Result, bits map[string]Bit, more ...any) 
 	}
 	for i, ordinal := range ordinals {
 		if ordinal >= 0 {
-			bits[r.names[i]] = bitIn(r.lane, uint32(ordinal))
+			bits[r.names[i]] = bitpage.BitIn(r.lane, uint32(ordinal))
 		}
 	}
 	return Proof{uint32(count), tag}, nil
@@ -268,7 +269,7 @@ func (r nameRun) scan(result redisrun.Result, bits map[string]Bit, more ...any) 
 
 // Names returns the names at some ascending offsets of a page, with "" for
 // a user who has been erased.
-func (s *Store) Names(ctx context.Context, dictionary *Dictionary, page Page, offsets []uint32) ([]string, error) {
+func (s *Store) Names(ctx context.Context, dictionary *Dictionary, page bitpage.Page, offsets []uint32) ([]string, error) {
 	names := make([]string, 0, len(offsets))
 	for len(names) < len(offsets) {
 		var blocks []uint32
@@ -301,7 +302,7 @@ func (s *Store) Names(ctx context.Context, dictionary *Dictionary, page Page, of
 }
 
 // readBlocks returns the lines of each block.
-func (s *Store) readBlocks(ctx context.Context, dictionary *Dictionary, lane Lane, blocks []uint32) (map[uint32][]string, error) {
+func (s *Store) readBlocks(ctx context.Context, dictionary *Dictionary, lane bitpage.Lane, blocks []uint32) (map[uint32][]string, error) {
 	var calls []redisrun.Call
 	for some := range redisrun.Split(blocks, func(uint32) redisrun.Load { return redisrun.Load{Args: 1, Bytes: maxBlockBytes} }) {
 		c := namesScript.Call([]string{s.keys.names(lane)}, appendPointers([]any{dictionary.proofs(lane).String()}, some)...)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/redisrun"
@@ -23,7 +24,7 @@ var (
 // eraser is one attempt to erase one user, or to finish the erases of a lane.
 type eraser struct {
 	store   *Store
-	lane    Lane
+	lane    bitpage.Lane
 	token   string
 	receipt int64
 
@@ -37,7 +38,7 @@ type eraser struct {
 func (s *Store) Erase(ctx context.Context, id string, bridge *Bridge) (err error) {
 	const attempts = 3
 	for range attempts {
-		e := &eraser{store: s, lane: LaneOf(id), token: newToken(), id: id, bridge: bridge}
+		e := &eraser{store: s, lane: bitpage.LaneOf(id), token: newToken(), id: id, bridge: bridge}
 		if err = e.erase(ctx); redisrun.CauseOf(err) != redisrun.Stale {
 			break
 		}
@@ -48,11 +49,11 @@ func (s *Store) Erase(ctx context.Context, id string, bridge *Bridge) (err error
 // FinishErasing completes the erases of names that were cut short, in each
 // lane whatever happens in the others.
 func (s *Store) FinishErasing(ctx context.Context) (err error) {
-	found := s.lookUp(ctx, nil, [Partitions]proofs{})
+	found := s.lookUp(ctx, nil, [bitpage.Partitions]proofs{})
 	for partition, view := range found.dictionary.partitions {
 		laneErr := found.errs[partition]
 		if laneErr == nil && len(view.erasing) > 0 {
-			e := &eraser{store: s, lane: partitionLane(partition), token: newToken()}
+			e := &eraser{store: s, lane: bitpage.PartitionLane(partition), token: newToken()}
 			// An empty step first, so that the receipt covers the reading of the ordinals.
 			if _, laneErr = e.run(ctx, e.step("clear", nil)); laneErr == nil {
 				laneErr = e.clearSetAside(ctx)
@@ -92,7 +93,7 @@ func (e *eraser) erase(ctx context.Context) error {
 		return err
 	}
 	if isSmall {
-		err = e.sweep(ctx, SmallBit(small))
+		err = e.sweep(ctx, bitpage.SmallBit(small))
 	} else {
 		err = e.clearSetAside(ctx)
 	}
@@ -108,14 +109,14 @@ func (e *eraser) erase(ctx context.Context) error {
 
 // clearSetAside removes every ordinal of the lane that is being erased, and then its name.
 func (e *eraser) clearSetAside(ctx context.Context) (damage error) {
-	found := e.store.lookUp(ctx, nil, [Partitions]proofs{})
-	if err := found.errs[e.lane.partition()]; err != nil {
+	found := e.store.lookUp(ctx, nil, [bitpage.Partitions]proofs{})
+	if err := found.errs[e.lane.Partition()]; err != nil {
 		return err
 	}
 	keys := []string{e.store.keys.names(e.lane), e.store.keys.erasing(e.lane)}
-	for page, offsets := range found.dictionary.partitions[e.lane.partition()].erasing {
+	for page, offsets := range found.dictionary.partitions[e.lane.Partition()].erasing {
 		for offset := range roaring.Values(offsets) {
-			err := e.sweep(ctx, Bit{page, offset})
+			err := e.sweep(ctx, bitpage.Bit{Page: page, Offset: offset})
 			if err == nil {
 				_, err = e.run(ctx, e.step("finish", keys, page.Base()+offset))
 			}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/buffer"
 )
 
@@ -24,10 +25,10 @@ func digestOf(id []byte) digest {
 type Erasures struct {
 	// latest is no earlier, by this machine's clock, than each user's erasure.
 	latest map[digest]time.Time
-	lanes  [Lanes]bool
+	lanes  [bitpage.Lanes]bool
 }
 
-func (e *Erasures) add(lane Lane, erased map[digest]time.Time) {
+func (e *Erasures) add(lane bitpage.Lane, erased map[digest]time.Time) {
 	if len(erased) == 0 {
 		return
 	}
@@ -78,14 +79,14 @@ func (e *Erasures) identify(entries []buffer.Entry) map[string]time.Time {
 	for i, entry := range entries {
 		smalls[i] = &entry.Users.Small
 		for name := range entry.Users.Names {
-			if e.lanes[nameLane(name)] {
+			if e.lanes[bitpage.NameLane(name)] {
 				check([]byte(name))
 			}
 		}
 	}
 	var digits [16]byte
-	for id := range roaring.Values(Union(smalls)) {
-		if e.lanes[SmallBit(id).Page.Lane] {
+	for id := range roaring.Values(bitpage.Union(smalls)) {
+		if e.lanes[bitpage.SmallBit(id).Page.Lane] {
 			check(strconv.AppendUint(digits[:0], uint64(id), 10))
 		}
 	}
@@ -97,8 +98,8 @@ func (v *View) EraseNotice() string { return v.found.eraseNotice() }
 
 // ErasuresSince returns everybody who was erased since a time of this machine's clock.
 func (s *Store) ErasuresSince(ctx context.Context, since time.Time) (Erasures, error) {
-	queries := make([]laneQuery, Lanes)
-	for lane := range Lanes {
+	queries := make([]laneQuery, bitpage.Lanes)
+	for lane := range bitpage.Lanes {
 		queries[lane].lane = lane
 	}
 	var erasures Erasures
@@ -106,7 +107,7 @@ func (s *Store) ErasuresSince(ctx context.Context, since time.Time) (Erasures, e
 		if report.err != nil {
 			return Erasures{}, report.err
 		}
-		erasures.add(Lane(lane), report.erasures)
+		erasures.add(bitpage.Lane(lane), report.erasures)
 	}
 	return erasures, nil
 }

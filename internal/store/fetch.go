@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
@@ -13,7 +14,7 @@ const (
 	// PagesPerTrip is how many pages are worth asking for at once.
 	PagesPerTrip = 2048
 	// maxPageBytes is both keys of a page at their largest.
-	maxPageBytes = 2 * maxValueBytes
+	maxPageBytes = 2 * bitpage.MaxValueBytes
 )
 
 // What fetch can be asked for of a plain key. lua/read.lua lists the others.
@@ -27,7 +28,7 @@ const (
 type fetching struct {
 	at location
 	// packed is what the caller already has, and then what Redis has.
-	packed packedPage
+	packed bitpage.Packed
 	want   string
 	// bytes is what the page will take of a reply, or 0 until a reply has told.
 	bytes int
@@ -114,7 +115,7 @@ func (s *Store) fetchEach(ctx context.Context, pages []*fetching, use func([]*fe
 // fetch makes the round trip, and reports errors page by page. Ordinals in
 // the pages mean what they meant when the dictionary was seen.
 func (s *Store) fetch(ctx context.Context, t *trip, dictionary *Dictionary) {
-	var byLane [Lanes][]*fetching
+	var byLane [bitpage.Lanes][]*fetching
 	for _, page := range t.pages {
 		byLane[page.at.lane] = append(byLane[page.at.lane], page)
 	}
@@ -132,7 +133,7 @@ func (s *Store) fetch(ctx context.Context, t *trip, dictionary *Dictionary) {
 		c.Args = append(make([]any, 0, 2+2*len(some)), dictionary.proofs(lane).String(), &c.ReplyBytes)
 		for _, page := range some {
 			c.Keys = append(c.Keys, s.keys.packed(page.at), s.keys.plain(page.at))
-			c.Args = append(c.Args, page.packed.header, page.want)
+			c.Args = append(c.Args, page.packed.Header, page.want)
 			c.ReplyBytes += page.bytes
 		}
 		c.ReplyBytes = min(c.ReplyBytes, redisrun.ScriptBytes)
@@ -152,7 +153,7 @@ func (s *Store) fetch(ctx context.Context, t *trip, dictionary *Dictionary) {
 func (s *Store) decode(page *fetching, packed, plain any) (err error) {
 	switch value := packed.(type) {
 	case string:
-		page.packed, err = decodePacked(value)
+		page.packed, err = bitpage.DecodePacked(value)
 	case int64:
 		if bytes, _ := plain.(int64); value < 0 {
 			// A little more, or a page that grows with every flush might never fit.

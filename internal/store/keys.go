@@ -7,6 +7,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/fault"
 )
@@ -30,31 +31,42 @@ func CheckPrefix(prefix string) error {
 	return nil
 }
 
-func (k keys) in(lane Lane, name string) string { return k.prefix + ":{" + lane.String() + "}:" + name }
+func (k keys) in(lane bitpage.Lane, name string) string {
+	return k.prefix + ":{" + lane.String() + "}:" + name
+}
 
 // state is the lane's marker. For the meta lane it is the meta itself.
-func (k keys) state(lane Lane) string { return k.in(lane, "state") }
+func (k keys) state(lane bitpage.Lane) string { return k.in(lane, "state") }
 
-func (k keys) meta() string                 { return k.state(metaLane) }
-func (k keys) events() string               { return k.in(metaLane, "events") }
-func (k keys) registry(event string) string { return k.in(metaLane, "pages:"+event) }
+func (k keys) meta() string                 { return k.state(bitpage.MetaLane) }
+func (k keys) events() string               { return k.in(bitpage.MetaLane, "events") }
+func (k keys) registry(event string) string { return k.in(bitpage.MetaLane, "pages:"+event) }
 
-func (k keys) receipt(lane Lane, process string) string { return k.in(lane, "receipt:"+process) }
+func (k keys) receipt(lane bitpage.Lane, process string) string {
+	return k.in(lane, "receipt:"+process)
+}
 
-func (k keys) scratch(lane Lane, token string) string { return k.in(lane, "scratch:"+token) }
+func (k keys) scratch(lane bitpage.Lane, token string) string { return k.in(lane, "scratch:"+token) }
 
-func (k keys) plainIndex(lane Lane) string { return k.in(lane, "unpacked") }
-func (k keys) ordinals(lane Lane) string   { return k.in(lane, "ordinals") }
-func (k keys) names(lane Lane) string      { return k.in(lane, "names") }
-func (k keys) erasing(lane Lane) string    { return k.in(lane, "erasing") }
-func (k keys) eraseLog(lane Lane) string   { return k.in(lane, "erased") }
+func (k keys) plainIndex(lane bitpage.Lane) string { return k.in(lane, "unpacked") }
+func (k keys) ordinals(lane bitpage.Lane) string   { return k.in(lane, "ordinals") }
+func (k keys) names(lane bitpage.Lane) string      { return k.in(lane, "names") }
+func (k keys) erasing(lane bitpage.Lane) string    { return k.in(lane, "erasing") }
+func (k keys) eraseLog(lane bitpage.Lane) string   { return k.in(lane, "erased") }
 
 func (k keys) plain(at location) string  { return k.in(at.lane, "plain:"+at.name) }
 func (k keys) packed(at location) string { return k.in(at.lane, "packed:"+at.name) }
 
+// Ref names one page of one bucket of one event.
+type Ref struct {
+	Event  string
+	Page   bitpage.Page
+	Bucket calendar.Bucket
+}
+
 // location is the part that a page's two keys share.
 type location struct {
-	lane Lane
+	lane bitpage.Lane
 	name string
 }
 
@@ -72,20 +84,22 @@ func (r Ref) location() location {
 }
 
 // laneField is the meta's field for a lane's epoch.
-func laneField(lane Lane) string { return "lane:" + lane.String() }
+func laneField(lane bitpage.Lane) string { return "lane:" + lane.String() }
 
 // pageField is the registry's field for a page.
-func pageField(page Page) string { return page.Lane.String() + ":" + strconv.Itoa(int(page.Number)) }
+func pageField(page bitpage.Page) string {
+	return page.Lane.String() + ":" + strconv.Itoa(int(page.Number))
+}
 
-func parsePageField(field string) (Page, bool) {
+func parsePageField(field string) (bitpage.Page, bool) {
 	tag, digits, _ := strings.Cut(field, ":")
 	number, err := strconv.ParseUint(digits, 10, 16)
-	for lane := range Lanes {
+	for lane := range bitpage.Lanes {
 		if lane.String() == tag {
-			return Page{lane, uint16(number)}, err == nil
+			return bitpage.Page{Lane: lane, Number: uint16(number)}, err == nil
 		}
 	}
-	return Page{}, false
+	return bitpage.Page{}, false
 }
 
 // cureFor says what to do about a key that cannot be used. Its content is gone
@@ -101,7 +115,7 @@ func cureFor(key string) string {
 		return "restore it from a backup, or delete it and accept that replies which reach back to it warn data_lost" + keepOut
 	case kind == "erased":
 		return "restore it from a backup, or delete it and erase the same users again once every spool is delivered" + keepOut
-	case kind == "state" && lane == metaLane.String():
+	case kind == "state" && lane == bitpage.MetaLane.String():
 		return "restore it from a backup, or delete it while every process has the namespace's --zone and --keep flags" + keepOut
 	case strings.HasPrefix(lane, "n") && kind != "unpacked" && kind != "receipt":
 		// A part of a dictionary would give one user two places, or two users one.

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/ident"
@@ -35,7 +36,7 @@ type survey struct {
 	redisTime   time.Time
 	namedEvents int
 	eventNames  []string // only if asked for
-	registry    map[string]map[Page]days
+	registry    map[string]map[bitpage.Page]days
 	garbage     map[string][]string // the fields of each event that mean nothing
 }
 
@@ -81,7 +82,7 @@ func (s *Store) survey(ctx context.Context, listEvents bool, events ...string) (
 		calls[n] = s.registryCall(surveyScript, listEvents && n == len(runs)-1, some)
 		calls[n].ReplyBytes = len(some) * registryLoad("").Bytes
 	}
-	found := survey{registry: make(map[string]map[Page]days, len(events)), garbage: map[string][]string{}}
+	found := survey{registry: make(map[string]map[bitpage.Page]days, len(events)), garbage: map[string][]string{}}
 	for n, result := range s.Run(ctx, calls...) {
 		var seconds int64
 		hashes := make([]map[string]string, len(runs[n]))
@@ -191,7 +192,7 @@ func (s *Store) checkAgreement(wanted, recorded calendar.Calendar) error {
 // noteLane compares a lane's epoch with the one in the meta, which must have
 // been read first, and records a difference. It returns the time before which
 // history may be missing, or 0, even if recording it fails.
-func (s *Store) noteLane(ctx context.Context, found survey, lane Lane, epoch string) (lostAt int64, err error) {
+func (s *Store) noteLane(ctx context.Context, found survey, lane bitpage.Lane, epoch string) (lostAt int64, err error) {
 	recorded := found.meta[laneField(lane)]
 	if recorded == epoch {
 		return 0, nil

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"time"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
@@ -30,8 +31,8 @@ func (s *Store) Pack(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var lanes []Lane
-	for lane := range Lanes {
+	var lanes []bitpage.Lane
+	for lane := range bitpage.Lanes {
 		if found.meta[laneField(lane)] != "" {
 			lanes = append(lanes, lane)
 		}
@@ -51,7 +52,7 @@ func (s *Store) Pack(ctx context.Context) error {
 }
 
 // claim returns pages to pack, and the lanes that may have more.
-func (s *Store) claim(ctx context.Context, lanes []Lane) (due []location, more []Lane, err error) {
+func (s *Store) claim(ctx context.Context, lanes []bitpage.Lane) (due []location, more []bitpage.Lane, err error) {
 	now := s.config.Now()
 	calls := make([]redisrun.Call, len(lanes))
 	for i, lane := range lanes {
@@ -67,7 +68,7 @@ func (s *Store) claim(ctx context.Context, lanes []Lane) (due []location, more [
 	return due, more, err
 }
 
-func appendLocations(locations []location, lane Lane, members []string) []location {
+func appendLocations(locations []location, lane bitpage.Lane, members []string) []location {
 	for _, member := range members {
 		locations = append(locations, location{lane, member})
 	}
@@ -81,24 +82,24 @@ func (s *Store) fold(ctx context.Context, due []location, longestKeep time.Durat
 		pages[i] = &fetching{at: at, want: plainBytes}
 	}
 	stopped := s.fetchEach(ctx, pages, func(pages []*fetching) error {
-		var byLane [Lanes][]swap
+		var byLane [bitpage.Lanes][]swap
 		for _, page := range pages {
 			// A bad key is for the flushes and queries that need it to report.
-			if plain, decodeErr := decodePlain(page.plain); redisrun.StopsWork(page.err) {
+			if plain, decodeErr := bitpage.DecodePlain(page.plain); redisrun.StopsWork(page.err) {
 				return page.err
 			} else if page.err == nil && decodeErr == nil {
-				byLane[page.at.lane] = append(byLane[page.at.lane], swap{page, page.packed.adding(plain)})
+				byLane[page.at.lane] = append(byLane[page.at.lane], swap{page, page.packed.Adding(plain)})
 			}
 		}
 		var calls []redisrun.Call
 		var swaps [][]swap
-		for lane := range Lanes {
+		for lane := range bitpage.Lanes {
 			for some := range redisrun.Split(byLane[lane], swap.load) {
 				c := foldScript.Call([]string{s.keys.plainIndex(lane)}, int64(longestKeep.Seconds()))
 				for _, page := range some {
 					sum := sha1.Sum([]byte(page.plain))
 					c.Keys = append(c.Keys, s.keys.packed(page.at), s.keys.plain(page.at))
-					c.Args = append(c.Args, page.at.name, page.packed.header, hex.EncodeToString(sum[:]), page.value)
+					c.Args = append(c.Args, page.at.name, page.packed.Header, hex.EncodeToString(sum[:]), page.value)
 				}
 				calls, swaps = append(calls, c), append(swaps, some)
 			}

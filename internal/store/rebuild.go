@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/redisrun"
@@ -62,7 +63,7 @@ func (s *Store) wholeSurvey(ctx context.Context, events ...string) (survey, erro
 	return found, nil
 }
 
-func (s *Store) hasLost(found survey, event string, seen map[Page]days) bool {
+func (s *Store) hasLost(found survey, event string, seen map[bitpage.Page]days) bool {
 	pages := found.registry[event]
 	if found.meta[damagedPages+event] != "" || len(found.garbage[event]) > 0 {
 		return true
@@ -74,11 +75,11 @@ func (s *Store) hasLost(found survey, event string, seen map[Page]days) bool {
 		return false
 	}
 	// Nothing else can have opened a lane. Its pages may have expired, so this is asked only once.
-	var explained [Lanes]bool
+	var explained [bitpage.Lanes]bool
 	for page := range pages {
 		explained[page.Lane] = true
 	}
-	for lane := range Lanes {
+	for lane := range bitpage.Lanes {
 		if !explained[lane] && found.meta[laneField(lane)] != "" {
 			return s.witness.doubtLanes()
 		}
@@ -105,7 +106,7 @@ func (s *Store) rebuild(ctx context.Context, found survey, event string) error {
 	for some := range redisrun.Split(found.garbage[event], func(field string) redisrun.Load { return redisrun.Load{Args: 1, Bytes: len(field), Commands: 1} }) {
 		calls = append(calls, rebuildScript.Call(keys, appendPointers([]any{event, "", len(some)}, some)...))
 	}
-	for some := range redisrun.Split(slices.Collect(maps.Keys(pages)), func(Page) redisrun.Load { return redisrun.Load{Args: 3, Commands: 3} }) {
+	for some := range redisrun.Split(slices.Collect(maps.Keys(pages)), func(bitpage.Page) redisrun.Load { return redisrun.Load{Args: 3, Commands: 3} }) {
 		c := rebuildScript.Call(keys, event, "", 0)
 		for _, page := range some {
 			c.Args = pages[page].appendEntry(c.Args, page)
@@ -131,13 +132,13 @@ func (s *Store) rebuild(ctx context.Context, found survey, event string) error {
 
 // search tries the name of every day's page that the event can have, which
 // unlike SCAN takes no longer in a Redis that is full of other keys.
-func (s *Store) search(ctx context.Context, found survey, event string) (map[Page]days, error) {
+func (s *Store) search(ctx context.Context, found survey, event string) (map[bitpage.Page]days, error) {
 	possible, err := s.possiblePages(ctx)
 	if err != nil {
 		return nil, err
 	}
-	buckets, pages := s.storedDays(found, days{}), map[Page]days{}
-	load := redisrun.Load{Args: 2, Bytes: 2 * len(s.keys.packed(Ref{event, Page{}, buckets[0]}.location())), Commands: 2}
+	buckets, pages := s.storedDays(found, days{}), map[bitpage.Page]days{}
+	load := redisrun.Load{Args: 2, Bytes: 2 * len(s.keys.packed(Ref{event, bitpage.Page{}, buckets[0]}.location())), Commands: 2}
 	for some := range slices.Chunk(possible, 1+8*PagesPerTrip/len(buckets)) {
 		var calls []redisrun.Call
 		var asked [][]Ref
@@ -164,9 +165,9 @@ func (s *Store) search(ctx context.Context, found survey, event string) (map[Pag
 	return pages, nil
 }
 
-func (s *Store) possiblePages(ctx context.Context) (pages []Page, err error) {
-	calls := make([]redisrun.Call, Lanes)
-	for lane := range Lanes {
+func (s *Store) possiblePages(ctx context.Context) (pages []bitpage.Page, err error) {
+	calls := make([]redisrun.Call, bitpage.Lanes)
+	for lane := range bitpage.Lanes {
 		calls[lane] = extentScript.Call([]string{s.keys.state(lane)})
 	}
 	for i, result := range s.Run(ctx, calls...) {
@@ -175,12 +176,12 @@ func (s *Store) possiblePages(ctx context.Context) (pages []Page, err error) {
 		if err := result.Scan(&used, &ordinals); err != nil {
 			return nil, err
 		}
-		first, end, step := i*PageBits, ident.SmallLimit, smallLanes*PageBits
-		if Lane(i).HoldsNames() {
-			first, end, step = 0, ordinals, PageBits
+		first, end, step := i*bitpage.Bits, ident.SmallLimit, bitpage.SmallLanes*bitpage.Bits
+		if bitpage.Lane(i).HoldsNames() {
+			first, end, step = 0, ordinals, bitpage.Bits
 		}
 		for position := first; used && position < end; position += step {
-			pages = append(pages, bitIn(Lane(i), uint32(position)).Page)
+			pages = append(pages, bitpage.BitIn(bitpage.Lane(i), uint32(position)).Page)
 		}
 	}
 	return pages, nil

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/ident"
@@ -32,8 +33,8 @@ func (d days) widened(other days) days {
 	return days{min(d.first, other.first), max(d.last, other.last)}
 }
 
-func parseRegistry(hash map[string]string) (pages map[Page]days, garbage []string) {
-	pages = make(map[Page]days, len(hash))
+func parseRegistry(hash map[string]string) (pages map[bitpage.Page]days, garbage []string) {
+	pages = make(map[bitpage.Page]days, len(hash))
 	for field, value := range hash {
 		page, ok := parsePageField(field)
 		firstText, lastText, _ := strings.Cut(value, " ")
@@ -62,7 +63,7 @@ func (s *Store) registryCall(script *redisrun.Script, arg any, events []string) 
 
 type eventPage struct {
 	event string
-	page  Page
+	page  bitpage.Page
 }
 
 // unregistered returns the pieces' pages and days that the registry has not acknowledged.
@@ -85,7 +86,7 @@ func (w *Writer) register(ctx context.Context, needed map[eventPage]days) (barre
 	sorted := slices.SortedFunc(maps.Keys(needed), func(a, b eventPage) int { return strings.Compare(a.event, b.event) })
 	var calls []redisrun.Call
 	for some := range redisrun.Split(sorted, func(eventPage) redisrun.Load { return redisrun.Load{Args: 6, Bytes: 300, Commands: 8} }) {
-		c := w.admittedCall(registerScript, metaLane)
+		c := w.admittedCall(registerScript, bitpage.MetaLane)
 		c.Keys, c.Args = append(c.Keys, s.keys.events()), append(c.Args, s.config.MaxEvents)
 		var pages *int // of the event at hand
 		for i, key := range some {
@@ -99,7 +100,7 @@ func (w *Writer) register(ctx context.Context, needed map[eventPage]days) (barre
 		calls = append(calls, c)
 	}
 	barred = map[string]error{}
-	for _, result := range w.runAdmitted(ctx, calls, slices.Repeat([]Lane{metaLane}, len(calls))) {
+	for _, result := range w.runAdmitted(ctx, calls, slices.Repeat([]bitpage.Lane{bitpage.MetaLane}, len(calls))) {
 		var noRoom, spoilt []string
 		if err := result.Scan(&noRoom, &spoilt); err != nil {
 			return nil, err
@@ -111,11 +112,11 @@ func (w *Writer) register(ctx context.Context, needed map[eventPage]days) (barre
 			barred[event] = s.BadKey(s.keys.registry(event), errors.New("WRONGTYPE: it is not a hash"))
 		}
 	}
-	acknowledged := map[string]map[Page]days{}
+	acknowledged := map[string]map[bitpage.Page]days{}
 	for key, span := range needed {
 		if barred[key.event] == nil {
 			if w.registered[key] = span; acknowledged[key.event] == nil {
-				acknowledged[key.event] = map[Page]days{}
+				acknowledged[key.event] = map[bitpage.Page]days{}
 			}
 			acknowledged[key.event][key.page] = span
 		}
@@ -124,7 +125,7 @@ func (w *Writer) register(ctx context.Context, needed map[eventPage]days) (barre
 	return barred, nil
 }
 
-func (d days) appendEntry(args []any, page Page) []any {
+func (d days) appendEntry(args []any, page bitpage.Page) []any {
 	return append(args, pageField(page), strconv.Itoa(int(d.first)), strconv.Itoa(int(d.last)))
 }
 

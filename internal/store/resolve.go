@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
@@ -16,11 +17,11 @@ const nameGenerationBytes = 2 << 20
 // nameCache remembers recent ordinals. When the young generation is full the
 // old one is dropped, which costs a look-up far less than an LRU list does.
 type nameCache struct {
-	young, old map[string]Bit
+	young, old map[string]bitpage.Bit
 	youngBytes int64
 }
 
-func (c *nameCache) get(name string) (Bit, bool) {
+func (c *nameCache) get(name string) (bitpage.Bit, bool) {
 	bit, known := c.young[name]
 	if !known {
 		if bit, known = c.old[name]; known {
@@ -30,9 +31,9 @@ func (c *nameCache) get(name string) (Bit, bool) {
 	return bit, known
 }
 
-func (c *nameCache) put(name string, bit Bit) {
+func (c *nameCache) put(name string, bit bitpage.Bit) {
 	if c.young == nil || c.youngBytes > nameGenerationBytes {
-		c.old, c.young, c.youngBytes = c.young, map[string]Bit{}, 0
+		c.old, c.young, c.youngBytes = c.young, map[string]bitpage.Bit{}, 0
 	}
 	c.young[name] = bit
 	c.youngBytes += ident.NameHeapBytes(name)
@@ -41,16 +42,16 @@ func (c *nameCache) put(name string, bit Bit) {
 // resolution is the places of a batch's names. A name without one is in a
 // lane that has an error, or else the dictionary has no room for it.
 type resolution struct {
-	bits map[string]Bit
-	errs [Partitions]error
+	bits map[string]bitpage.Bit
+	errs [bitpage.Partitions]error
 }
 
 // resolve finds or allocates the ordinals of distinct names: first it looks all of them up.
 func (w *Writer) resolve(ctx context.Context, names map[string]struct{}) resolution {
-	resolved := resolution{bits: make(map[string]Bit, len(names))}
+	resolved := resolution{bits: make(map[string]bitpage.Bit, len(names))}
 	var missing []string
 	for name := range names {
-		if bit, known := w.lanes[nameLane(name)].names.get(name); known {
+		if bit, known := w.lanes[bitpage.NameLane(name)].names.get(name); known {
 			resolved.bits[name] = bit
 		} else {
 			missing = append(missing, name)
@@ -60,9 +61,9 @@ func (w *Writer) resolve(ctx context.Context, names map[string]struct{}) resolut
 		return resolved
 	}
 
-	var required [Partitions]proofs
+	var required [bitpage.Partitions]proofs
 	for partition := range required {
-		required[partition] = w.lanes[partitionLane(partition)].proofs
+		required[partition] = w.lanes[bitpage.PartitionLane(partition)].proofs
 	}
 	found := w.store.lookUp(ctx, missing, required)
 	resolved.errs = found.errs
@@ -70,17 +71,17 @@ func (w *Writer) resolve(ctx context.Context, names map[string]struct{}) resolut
 	for partition, view := range found.dictionary.partitions {
 		room -= view.size
 		if found.errs[partition] == nil {
-			w.lanes[partitionLane(partition)].proofs = view.proofs
+			w.lanes[bitpage.PartitionLane(partition)].proofs = view.proofs
 		}
 	}
 	fresh := slices.DeleteFunc(missing, func(name string) bool {
 		_, known := found.bits[name]
-		return known || found.errs[nameLane(name).partition()] != nil
+		return known || found.errs[bitpage.NameLane(name).Partition()] != nil
 	})
 	w.allocate(ctx, fresh[:max(0, min(room, len(fresh)))], found.bits, &resolved.errs)
 
 	for name, bit := range found.bits {
-		if resolved.errs[bit.Page.Lane.partition()] == nil {
+		if resolved.errs[bit.Page.Lane.Partition()] == nil {
 			resolved.bits[name] = bit
 			w.lanes[bit.Page.Lane].names.put(name, bit)
 		}
@@ -88,9 +89,9 @@ func (w *Writer) resolve(ctx context.Context, names map[string]struct{}) resolut
 	return resolved
 }
 
-func (w *Writer) allocate(ctx context.Context, names []string, bits map[string]Bit, errs *[Partitions]error) {
+func (w *Writer) allocate(ctx context.Context, names []string, bits map[string]bitpage.Bit, errs *[bitpage.Partitions]error) {
 	runs := slices.DeleteFunc(splitNames(names), func(run nameRun) bool { return len(run.names) == 0 })
-	calls, lanes := make([]redisrun.Call, len(runs)), make([]Lane, len(runs))
+	calls, lanes := make([]redisrun.Call, len(runs)), make([]bitpage.Lane, len(runs))
 	for i, run := range runs {
 		c := w.admittedCall(allocateScript, run.lane)
 		c.Keys, c.Args = append(c.Keys, w.store.keys.ordinals(run.lane)), appendPointers(c.Args, run.names)
@@ -99,7 +100,7 @@ func (w *Writer) allocate(ctx context.Context, names []string, bits map[string]B
 	}
 	for i, result := range w.runAdmitted(ctx, calls, lanes) {
 		if proof, err := runs[i].scan(result, bits); err != nil {
-			errs[lanes[i].partition()] = err
+			errs[lanes[i].Partition()] = err
 		} else {
 			w.lanes[lanes[i]].proofs = w.lanes[lanes[i]].proofs.with(proof)
 		}

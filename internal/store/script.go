@@ -4,6 +4,7 @@ import (
 	"embed"
 	"fmt"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/ident"
 )
 
@@ -13,7 +14,7 @@ var luaFiles embed.FS
 // lua returns the source of the last file, behind the helpers in the others.
 func lua(files ...string) string {
 	source := fmt.Sprintf("local HEADER_END, MAX_VALUE, BLOCK_NAMES, DEFAULT_EVENT, TOKEN_MARK = '%d', %d, %d, %q, %q\n",
-		headerBytes-1, maxValueBytes, blockNames, ident.DefaultEvent, tokenMark)
+		bitpage.HeaderBytes-1, bitpage.MaxValueBytes, blockNames, ident.DefaultEvent, tokenMark)
 	for _, file := range files {
 		text, err := luaFiles.ReadFile("lua/" + file + ".lua")
 		if err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/redisrun"
@@ -65,7 +66,7 @@ func (w *Writer) send(ctx context.Context, targets []*target) {
 // skipDoomed fails, unsent, the targets that would fare like those just tried,
 // and could each cost a timeout. It returns the others.
 func (w *Writer) skipDoomed(targets, tried []*target) []*target {
-	var errs [Lanes]error
+	var errs [bitpage.Lanes]error
 	var silence error
 	for _, t := range tried {
 		if redisrun.StopsWork(t.err) && !errors.Is(t.err, errConflict) {
@@ -88,7 +89,7 @@ func (w *Writer) chooseForms(ctx context.Context, targets []*target) (chosen, la
 	var reads []*fetching
 	for _, t := range targets {
 		if t.users == nil {
-			t.users = Union(t.parts)
+			t.users = bitpage.Union(t.parts)
 		}
 		isOpenDay := t.Bucket.Tier == calendar.Day && !t.closed
 		if isOpenDay && t.users.GetCardinality() >= crowdUsers {
@@ -117,7 +118,7 @@ func (w *Writer) chooseForms(ctx context.Context, targets []*target) (chosen, la
 		}
 		w.noteDamage(t, t.base.damaged)
 		if t.err = t.base.err; t.err == nil && t.base.want == plainCount {
-			if t.base.packed.with(t.users).GetCardinality()+uint64(t.base.plainNumber) >= crowdUsers {
+			if t.base.packed.With(t.users).GetCardinality()+uint64(t.base.plainNumber) >= crowdUsers {
 				w.crowded[eventPage{t.Event, t.Page}] = t.Bucket.Date
 			}
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/redisrun"
@@ -26,13 +27,13 @@ const maxSweeps = 3
 type sweep struct {
 	*eraser
 	found survey
-	bit   Bit
+	bit   bitpage.Bit
 	// expected holds the minutes and the hours that exist by this clock or by Redis's.
 	expected [calendar.Day][]calendar.Bucket
 	damage   error // one bad key does not keep the user in all the others
 }
 
-func (e *eraser) sweep(ctx context.Context, bit Bit) error {
+func (e *eraser) sweep(ctx context.Context, bit bitpage.Bit) error {
 	if err := e.store.Acquire(ctx, e.store.sweeps, 1); err != nil {
 		return err
 	}
@@ -145,12 +146,12 @@ func (s *sweep) clearRead(ctx context.Context, pages []*fetching, refOf map[*fet
 		if err := s.tolerate(page.err); err != nil {
 			return nil, err
 		}
-		if page.err != nil || (page.plain != "1" && !page.packed.has(s.bit.Offset)) {
+		if page.err != nil || (page.plain != "1" && !page.packed.Has(s.bit.Offset)) {
 			continue
 		}
 		var value []byte
-		if page.packed.has(s.bit.Offset) {
-			value = encodePacked(roaring.AndNot(page.packed.users, roaring.BitmapOf(s.bit.Offset)))
+		if page.packed.Has(s.bit.Offset) {
+			value = bitpage.EncodePacked(roaring.AndNot(page.packed.Users, roaring.BitmapOf(s.bit.Offset)))
 		}
 		if swaps = append(swaps, swap{page, value}); ref.Bucket.Tier > calendar.Minute {
 			finer = appendRefs(finer, ref.Event, ref.Page, s.unexpected(ref.Bucket))
@@ -167,7 +168,7 @@ func (s *sweep) clearRead(ctx context.Context, pages []*fetching, refOf map[*fet
 		steps[n] = s.step("clear", nil, s.bit.Offset)
 		for _, page := range some {
 			steps[n].Keys = append(steps[n].Keys, s.store.keys.packed(page.at), s.store.keys.plain(page.at))
-			steps[n].Args = append(steps[n].Args, page.packed.header, page.value)
+			steps[n].Args = append(steps[n].Args, page.packed.Header, page.value)
 		}
 	}
 	conflicts, err := s.run(ctx, steps...)

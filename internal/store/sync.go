@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
@@ -45,9 +46,9 @@ func (w *Writer) Sync(ctx context.Context, thorough bool) (News, error) {
 	changed := !w.inspected || found.epoch != w.found.epoch || found.eraseNotice() != w.eraseNotice
 	if w.found.epoch != "" && found.epoch != w.found.epoch {
 		news.Lost = true
-		w.lanes[metaLane] = laneMemory{}
+		w.lanes[bitpage.MetaLane] = laneMemory{}
 	}
-	w.found, w.lanes[metaLane].epoch = found, found.epoch
+	w.found, w.lanes[bitpage.MetaLane].epoch = found, found.epoch
 
 	if changed || thorough {
 		if err = w.inspect(ctx, changed, &news); err == nil {
@@ -95,7 +96,7 @@ func (w *Writer) learnEvents(ctx context.Context) error {
 // A loss in any other is for its own writers, and for queries, to notice.
 func (w *Writer) inspect(ctx context.Context, all bool, news *News) error {
 	var queries []laneQuery
-	for lane := range Lanes + 1 {
+	for lane := range bitpage.Lanes + 1 {
 		if memory := &w.lanes[lane]; all || memory.receipt > 0 || memory.proofs.String() != "" {
 			queries = append(queries, laneQuery{lane, memory.proofs, memory.erased})
 		}
@@ -125,7 +126,7 @@ func (w *Writer) inspect(ctx context.Context, all bool, news *News) error {
 			memory.pastErased = append(memory.pastErased[max(0, len(memory.pastErased)-maxPastStamps):], memory.erased)
 			memory.erased, memory.names = report.erased, nameCache{}
 		}
-		if lane == metaLane {
+		if lane == bitpage.MetaLane {
 			memory.epoch = w.found.epoch
 			continue
 		}
@@ -139,7 +140,7 @@ func (w *Writer) inspect(ctx context.Context, all bool, news *News) error {
 
 // laneQuery is what a process knows of a lane that it asks about.
 type laneQuery struct {
-	lane   Lane
+	lane   bitpage.Lane
 	proofs proofs
 	erased string
 }

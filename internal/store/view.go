@@ -9,6 +9,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
@@ -24,7 +25,7 @@ type View struct {
 	store   *Store
 	found   survey
 	lostAt  int64
-	checked [Lanes]bool
+	checked [bitpage.Lanes]bool
 }
 
 // View reads the meta and the events' registry entries.
@@ -38,8 +39,8 @@ func (s *Store) View(ctx context.Context, events ...string) (*View, error) {
 }
 
 // Pages returns the pages in which the event has had users during the buckets.
-func (v *View) Pages(event string, buckets []calendar.Bucket) []Page {
-	var pages []Page
+func (v *View) Pages(event string, buckets []calendar.Bucket) []bitpage.Page {
+	var pages []bitpage.Page
 	for page, span := range v.found.registry[event] {
 		if len(buckets) > 0 && span.first <= buckets[len(buckets)-1].Date && buckets[0].Date <= span.last {
 			pages = append(pages, page)
@@ -52,7 +53,7 @@ func (v *View) Pages(event string, buckets []calendar.Bucket) []Page {
 func (v *View) Knows(event string) bool { return len(v.found.registry[event]) > 0 }
 
 // AppendRefs appends the event's page in those of the buckets where it can exist.
-func (v *View) AppendRefs(refs []Ref, event string, page Page, buckets []calendar.Bucket) []Ref {
+func (v *View) AppendRefs(refs []Ref, event string, page bitpage.Page, buckets []calendar.Bucket) []Ref {
 	return appendRefs(refs, event, page, v.found.registry[event][page].among(buckets))
 }
 
@@ -63,7 +64,7 @@ func (d days) among(buckets []calendar.Bucket) []calendar.Bucket {
 	return buckets[first:max(first, end)]
 }
 
-func appendRefs(refs []Ref, event string, page Page, buckets []calendar.Bucket) []Ref {
+func appendRefs(refs []Ref, event string, page bitpage.Page, buckets []calendar.Bucket) []Ref {
 	for _, bucket := range buckets {
 		refs = append(refs, Ref{event, page, bucket})
 	}
@@ -97,8 +98,8 @@ func (c Content) AppendTo(bitmaps []*roaring.Bitmap) []*roaring.Bitmap {
 // Read hands visit the content of each page in order, one round trip's worth at
 // a time, and fails if any cannot be read. Where only has a page, its content
 // is exact for those offsets alone. Visit must not read pages itself.
-func (v *View) Read(ctx context.Context, refs []Ref, only Pages, visit func([]Content) error) error {
-	r := pageReading{View: v, refs: refs, sizes: make([]pageSize, len(refs)), probes: map[Page]probe{}}
+func (v *View) Read(ctx context.Context, refs []Ref, only bitpage.Pages, visit func([]Content) error) error {
+	r := pageReading{View: v, refs: refs, sizes: make([]pageSize, len(refs)), probes: map[bitpage.Page]probe{}}
 	for page, offsets := range only {
 		if offsets.GetCardinality() <= maxProbes {
 			r.probes[page] = probe{probeFor(offsets), offsets.Clone()}
@@ -117,7 +118,7 @@ type pageReading struct {
 	*View
 	refs   []Ref
 	sizes  []pageSize
-	probes map[Page]probe
+	probes map[bitpage.Page]probe
 }
 
 type pageSize struct {
@@ -210,7 +211,7 @@ func (v *View) content(page *fetching, cached cachedPage, probed *roaring.Bitmap
 		fresh.plain, fresh.stamp = nil, ""
 	default:
 		var err error
-		if plain, err = decodePlain(page.plain); err != nil {
+		if plain, err = bitpage.DecodePlain(page.plain); err != nil {
 			page.damaged = true
 			return Content{}, v.store.BadKey(v.store.keys.plain(page.at), err)
 		}
@@ -219,10 +220,10 @@ func (v *View) content(page *fetching, cached cachedPage, probed *roaring.Bitmap
 	if fresh != cached {
 		v.store.cache.put(page.at, fresh)
 	}
-	return Content{Packed: page.packed.users, Plain: plain}, nil
+	return Content{Packed: page.packed.Users, Plain: plain}, nil
 }
 
-func (v *View) checkLane(ctx context.Context, lane Lane, epoch string) {
+func (v *View) checkLane(ctx context.Context, lane bitpage.Lane, epoch string) {
 	if !v.checked[lane] {
 		v.checked[lane] = true
 		// If the loss cannot be recorded, this reply warns all the same and the next one tries again.

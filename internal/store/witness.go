@@ -4,6 +4,7 @@ import (
 	"maps"
 	"sync"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 )
 
@@ -13,13 +14,13 @@ import (
 type witness struct {
 	mu     sync.Mutex
 	epoch  string
-	events map[string]map[Page]days // the inner maps never change
+	events map[string]map[bitpage.Page]days // the inner maps never change
 	// doubtedLanes is set once a lane that no event explains has led to a search.
 	doubtedLanes bool
 }
 
 // recall must come before the read that it is compared with.
-func (w *witness) recall(events []string) (epoch string, seen []map[Page]days) {
+func (w *witness) recall(events []string) (epoch string, seen []map[bitpage.Page]days) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, event := range events {
@@ -29,7 +30,7 @@ func (w *witness) recall(events []string) (epoch string, seen []map[Page]days) {
 }
 
 // see replaces what is remembered of an event.
-func (w *witness) see(epoch, event string, pages map[Page]days) {
+func (w *witness) see(epoch, event string, pages map[bitpage.Page]days) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.enter(epoch); len(pages) == 0 {
@@ -40,7 +41,7 @@ func (w *witness) see(epoch, event string, pages map[Page]days) {
 }
 
 // add remembers entries that were acknowledged.
-func (w *witness) add(epoch string, events map[string]map[Page]days) {
+func (w *witness) add(epoch string, events map[string]map[bitpage.Page]days) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.enter(epoch)
@@ -57,7 +58,7 @@ func (w *witness) add(epoch string, events map[string]map[Page]days) {
 
 func (w *witness) enter(epoch string) {
 	if w.events == nil || w.epoch != epoch {
-		w.epoch, w.events = epoch, map[string]map[Page]days{}
+		w.epoch, w.events = epoch, map[string]map[bitpage.Page]days{}
 	}
 }
 
@@ -71,7 +72,7 @@ func (w *witness) doubtLanes() bool {
 }
 
 // narrowed reports whether days from oldest on that were seen are no longer registered.
-func narrowed(seen, now map[Page]days, oldest calendar.Date) bool {
+func narrowed(seen, now map[bitpage.Page]days, oldest calendar.Date) bool {
 	for page, span := range seen {
 		if span.last >= oldest && (!now[page].holds(max(span.first, oldest)) || !now[page].holds(span.last)) {
 			return true

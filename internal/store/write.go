@@ -9,6 +9,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
@@ -33,7 +34,7 @@ type operation struct {
 
 // writePages sends the targets, a script or a few for each lane.
 func (w *Writer) writePages(ctx context.Context, targets []*target) {
-	var byLane [Lanes][]operation
+	var byLane [bitpage.Lanes][]operation
 	for len(targets) > 0 {
 		op := w.nextOperation(targets)
 		op.load.Args = len(op.keys) + len(op.args)
@@ -41,9 +42,9 @@ func (w *Writer) writePages(ctx context.Context, targets []*target) {
 		byLane[lane], targets = append(byLane[lane], op), targets[len(op.targets):]
 	}
 	var calls []redisrun.Call
-	var lanes []Lane
+	var lanes []bitpage.Lane
 	var written [][]*target
-	for lane := range Lanes {
+	for lane := range bitpage.Lanes {
 		for operations := range redisrun.Split(byLane[lane], func(op operation) redisrun.Load { return op.load }) {
 			c, targets := w.writeCall(lane, operations)
 			calls, lanes, written = append(calls, c), append(lanes, lane), append(written, targets)
@@ -54,7 +55,7 @@ func (w *Writer) writePages(ctx context.Context, targets []*target) {
 	}
 }
 
-func (w *Writer) writeCall(lane Lane, operations []operation) (c redisrun.Call, targets []*target) {
+func (w *Writer) writeCall(lane bitpage.Lane, operations []operation) (c redisrun.Call, targets []*target) {
 	keys := w.store.keys
 	c = w.admittedCall(writeScript, lane)
 	scratch := keys.scratch(lane, w.process+"."+strconv.Itoa(w.scripts))
@@ -75,10 +76,10 @@ func (w *Writer) writeCall(lane Lane, operations []operation) (c redisrun.Call, 
 func (w *Writer) nextOperation(targets []*target) operation {
 	first, taken := targets[0], 1
 	if first.base != nil {
-		value := first.base.packed.adding(first.users)
+		value := first.base.packed.Adding(first.users)
 		return operation{
 			targets: targets[:1], keys: []string{w.store.keys.packed(first.at)},
-			args: []any{"packed", first.base.packed.header, value, first.ttlSeconds},
+			args: []any{"packed", first.base.packed.Header, value, first.ttlSeconds},
 			load: redisrun.Load{Bytes: len(first.at.name) + len(value), Commands: 4},
 		}
 	}
@@ -99,15 +100,15 @@ func (w *Writer) plainOperation(users *roaring.Bitmap, pages int) operation {
 	if count >= denseUsers || (w.lacksBitfield && count >= denseUsersWithoutBitfield) {
 		return operation{
 			args:   []any{"dense", pages},
-			upload: &redisrun.Upload{Bytes: size, Encode: func() []byte { return encodePlain(users, size) }},
+			upload: &redisrun.Upload{Bytes: size, Encode: func() []byte { return bitpage.EncodePlain(users, size) }},
 			load:   redisrun.Load{Bytes: redisrun.ScriptBytes/2 + 1}, // a script has one scratch key, so two must never fit
 		}
 	}
 	// A string that grows in steps takes up to twice its size, so one that is
 	// bound to be large is sized once.
 	presize := 0
-	if size > pageBytes/2 {
-		presize = pageBytes
+	if size > bitpage.PlainBytes/2 {
+		presize = bitpage.PlainBytes
 	}
 	return operation{
 		args: appendPointers([]any{"bits", pages, presize, count}, users.ToArray()),

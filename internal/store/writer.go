@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
@@ -25,7 +26,7 @@ type Writer struct {
 	oldestMark time.Time
 
 	found           survey // as of the latest Sync
-	lanes           [Lanes + 1]laneMemory
+	lanes           [bitpage.Lanes + 1]laneMemory
 	registered      map[eventPage]days
 	registeredSince time.Time
 	// unrecordedLoss is the time of a loss that the meta does not show yet, or 0.
@@ -67,7 +68,7 @@ func (w *Writer) forgetRegistry() {
 }
 
 // admittedCall starts the call of a script that opens with admit().
-func (w *Writer) admittedCall(script *redisrun.Script, lane Lane) redisrun.Call {
+func (w *Writer) admittedCall(script *redisrun.Script, lane bitpage.Lane) redisrun.Call {
 	memory, keys := &w.lanes[lane], w.store.keys
 	w.scripts++
 	token := w.found.epoch + "." + w.process + "." + strconv.Itoa(w.scripts)
@@ -78,9 +79,9 @@ func (w *Writer) admittedCall(script *redisrun.Script, lane Lane) redisrun.Call 
 
 // runAdmitted runs calls from admittedCall, one lane given for each, and notes
 // their receipts. The replies that it returns start after those.
-func (w *Writer) runAdmitted(ctx context.Context, calls []redisrun.Call, lanes []Lane) []redisrun.Result {
+func (w *Writer) runAdmitted(ctx context.Context, calls []redisrun.Call, lanes []bitpage.Lane) []redisrun.Result {
 	type receipt struct {
-		lane   Lane
+		lane   bitpage.Lane
 		number int64
 	}
 	seen := map[receipt]bool{}

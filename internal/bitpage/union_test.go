@@ -1,4 +1,4 @@
-package store
+package bitpage
 
 import (
 	"maps"
@@ -32,7 +32,7 @@ func randomBitmap(random *rand.Rand, limit uint32, all map[uint32]bool) *roaring
 func TestUnionsMatchAPlainMap(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	for round := range 150 {
-		limit := []uint32{PageBits, 100_000, 3 * PageBits}[round%3]
+		limit := []uint32{Bits, 100_000, 3 * Bits}[round%3]
 		all, bitmaps := map[uint32]bool{}, make([]*roaring.Bitmap, random.IntN(12))
 		for i := range bitmaps {
 			bitmaps[i] = randomBitmap(random, limit, all)
@@ -47,18 +47,18 @@ func TestUnionsMatchAPlainMap(t *testing.T) {
 func TestBothFormsOfAPageRoundTrip(t *testing.T) {
 	random := rand.New(rand.NewPCG(2, 2))
 	for round := range 150 {
-		users := randomBitmap(random, PageBits, map[uint32]bool{})
-		users.Add(random.Uint32N(PageBits))
-		plain, err := decodePlain(string(encodePlain(users, int(users.Maximum()/8+1))))
+		users := randomBitmap(random, Bits, map[uint32]bool{})
+		users.Add(random.Uint32N(Bits))
+		plain, err := DecodePlain(string(EncodePlain(users, int(users.Maximum()/8+1))))
 		if err != nil || !plain.Equals(users) {
 			t.Fatalf("round %d, plain: %v", round, err)
 		}
-		value := encodePacked(users.Clone())
-		if packed, err := decodePacked(string(value)); err != nil || !packed.users.Equals(users) {
+		value := EncodePacked(users.Clone())
+		if packed, err := DecodePacked(string(value)); err != nil || !packed.Users.Equals(users) {
 			t.Fatalf("round %d, packed: %v", round, err)
 		}
 		value[random.IntN(len(value))] ^= 1 << random.IntN(8)
-		if _, err := decodePacked(string(value)); err == nil {
+		if _, err := DecodePacked(string(value)); err == nil {
 			t.Fatalf("round %d: a flipped bit went unnoticed", round)
 		}
 	}

@@ -1,4 +1,4 @@
-package store
+package bitpage
 
 import (
 	"encoding/binary"

@@ -1,4 +1,4 @@
-package store
+package bitpage
 
 import (
 	"bytes"
@@ -21,7 +21,7 @@ func TestValidateAgreesWithRoaring(t *testing.T) {
 				users.AddRange(first, first+[]uint64{200, 1, 1}[key%3])
 			}
 		}
-		whole := encodePacked(users)[headerBytes:]
+		whole := EncodePacked(users)[HeaderBytes:]
 		for round := range 3000 {
 			body := slices.Clone(whole)
 			if round > 0 {
@@ -55,14 +55,14 @@ func BenchmarkDecodeAndJoinAMonth(b *testing.B) {
 					users.AddInt(id)
 				}
 			}
-			values[i] = string(encodePacked(users))
+			values[i] = string(EncodePacked(users))
 		}
 		b.Run(fmt.Sprint(percent, "%"), func(b *testing.B) {
 			for b.Loop() {
 				var days []*roaring.Bitmap
 				for _, value := range values {
-					page, err := decodePacked(value)
-					if days = append(days, page.users); err != nil {
+					page, err := DecodePacked(value)
+					if days = append(days, page.Users); err != nil {
 						b.Fatal(err)
 					}
 				}

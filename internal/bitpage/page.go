@@ -1,4 +1,6 @@
-package store
+// Package bitpage places users in lanes and pages, and joins and encodes the
+// pages. It knows no Redis.
+package bitpage
 
 import (
 	"cmp"
@@ -7,71 +9,72 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/ident"
 )
 
-// PageBits is how many users a page holds. As a plain bitmap that just fits
+// Bits is how many users a page holds. As a plain bitmap that just fits
 // Redis's 128 KiB allocation class.
-const PageBits = 15 << 16
+const Bits = 15 << 16
 
 // Lane is one hash tag. All keys of a lane live on one shard, so a script may
 // use any of them.
 type Lane uint8
 
 const (
-	// smallLanes share the pages of small IDs. The rest are the dictionary's partitions.
-	smallLanes = 16
+	// SmallLanes share the pages of small IDs. The rest are the dictionary's partitions.
+	SmallLanes = 16
 	// Partitions is the number of lanes that hold names.
 	Partitions = 8
 	// Lanes is the number of lanes that hold pages.
-	Lanes Lane = smallLanes + Partitions
-
-	metaLane = Lanes
+	Lanes Lane = SmallLanes + Partitions
+	// MetaLane describes the namespace, and holds no pages.
+	MetaLane = Lanes
 )
 
 var laneTags = func() (tags [Lanes + 1]string) {
 	for lane := range Lanes {
 		if tags[lane] = "i" + strconv.Itoa(int(lane)); lane.HoldsNames() {
-			tags[lane] = "n" + strconv.Itoa(lane.partition())
+			tags[lane] = "n" + strconv.Itoa(lane.Partition())
 		}
 	}
-	tags[metaLane] = "meta"
+	tags[MetaLane] = "meta"
 	return tags
 }()
 
 func (l Lane) String() string { return laneTags[l] }
 
 // HoldsNames reports whether the lane's bits are ordinals of the dictionary.
-func (l Lane) HoldsNames() bool { return l >= smallLanes }
+func (l Lane) HoldsNames() bool { return l >= SmallLanes }
 
-func (l Lane) partition() int { return int(l - smallLanes) }
+// Partition numbers the lanes that hold names, from 0.
+func (l Lane) Partition() int { return int(l - SmallLanes) }
 
-func partitionLane(partition int) Lane { return smallLanes + Lane(partition) }
+// PartitionLane is the inverse of [Lane.Partition].
+func PartitionLane(partition int) Lane { return SmallLanes + Lane(partition) }
 
-// nameLane picks the partition, never the bit, so two users never share one.
-func nameLane(name string) Lane { return partitionLane(int(xxhash.Sum64String(name) % Partitions)) }
+// NameLane picks the partition, never the bit, so two users never share one.
+func NameLane(name string) Lane { return PartitionLane(int(xxhash.Sum64String(name) % Partitions)) }
 
 // LaneOf returns the one lane that has anything to do with a user.
 func LaneOf(id string) Lane {
 	if small, ok := ident.Small(id); ok {
 		return SmallBit(small).Page.Lane
 	}
-	return nameLane(id)
+	return NameLane(id)
 }
 
-// Page is PageBits consecutive small IDs, or ordinals of one partition.
+// Page is Bits consecutive small IDs, or ordinals of one partition.
 type Page struct {
 	Lane   Lane
 	Number uint16
 }
 
 // Base is the small ID or ordinal of the page's offset 0.
-func (p Page) Base() uint32 { return uint32(p.Number) * PageBits }
+func (p Page) Base() uint32 { return uint32(p.Number) * Bits }
 
 // Compare orders small IDs ascending, then names by partition and ordinal.
 func (p Page) Compare(other Page) int {
-	return cmp.Or(cmp.Compare(max(p.Lane, smallLanes-1), max(other.Lane, smallLanes-1)), cmp.Compare(p.Number, other.Number))
+	return cmp.Or(cmp.Compare(max(p.Lane, SmallLanes-1), max(other.Lane, SmallLanes-1)), cmp.Compare(p.Number, other.Number))
 }
 
 // Bit is one user's place.
@@ -81,17 +84,11 @@ type Bit struct {
 }
 
 // SmallBit returns the place of a small ID.
-func SmallBit(id uint32) Bit { return bitIn(Lane(id/PageBits%smallLanes), id) }
+func SmallBit(id uint32) Bit { return BitIn(Lane(id/Bits%SmallLanes), id) }
 
-func bitIn(lane Lane, position uint32) Bit {
-	return Bit{Page{lane, uint16(position / PageBits)}, position % PageBits}
-}
-
-// Ref names one page of one bucket of one event.
-type Ref struct {
-	Event  string
-	Page   Page
-	Bucket calendar.Bucket
+// BitIn returns the place of a small ID or an ordinal of the lane.
+func BitIn(lane Lane, position uint32) Bit {
+	return Bit{Page{lane, uint16(position / Bits)}, position % Bits}
 }
 
 // Pages is a set of users as offsets by page.
@@ -120,9 +117,9 @@ func Split(users *ident.Users) Pages {
 		page := SmallBit(uint32(next)).Page
 		base := int64(page.Base())
 		mask := roaring.New()
-		mask.AddRange(uint64(base), uint64(base+PageBits))
+		mask.AddRange(uint64(base), uint64(base+Bits))
 		pages[page] = roaring.AddOffset64(roaring.And(&users.Small, mask), -base)
-		next = users.Small.NextValue(uint32(base + PageBits))
+		next = users.Small.NextValue(uint32(base + Bits))
 	}
 	return pages
 }

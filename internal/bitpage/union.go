@@ -1,4 +1,4 @@
-package store
+package bitpage
 
 import (
 	"math/bits"
@@ -50,7 +50,7 @@ func spread(bitmaps []*roaring.Bitmap) *pageWords {
 		stats := users.Stats()
 		switch {
 		case stats.Containers == 0:
-		case users.Maximum() >= PageBits:
+		case users.Maximum() >= Bits:
 			return nil
 		case stats.ArrayContainers == stats.Containers:
 			sparse = append(sparse, users)
