@@ -37,6 +37,8 @@ linters:
 
   exclusions:
     presets: [std-error-handling] # Close, Flush and printing
+    rules:
+      - {path: internal/store/keys.go, text: "exported method Keys"} # docs/storage.md describes each key
 
   settings:
     misspell:
@@ -46,237 +48,153 @@ linters:
       require-specific: true
 
     # Imports point down this list. Each rule denies the whole module and then
-    # allows the packages below its own; "$" ends an exact path. Tests may
-    # import anything.
+    # allows the packages below its own; "$" ends an exact path. Tests and
+    # benchmarks may import anything.
     depguard:
       rules:
         cli:
           list-mode: lax
           files: ["**/internal/cli/*.go", "!$test"]
           allow:
-            - github.com/rollcall/rollcall/internal/sidecar
-            - github.com/rollcall/rollcall/internal/importer
-            - github.com/rollcall/rollcall/httpapi
-            - github.com/rollcall/rollcall/internal/wire
-            - github.com/rollcall/rollcall/aggregator
-            - github.com/rollcall/rollcall/flush
-            - github.com/rollcall/rollcall/internal/query
-            - github.com/rollcall/rollcall/internal/store
-            - github.com/rollcall/rollcall/internal/redisrun
-            - github.com/rollcall/rollcall/internal/spool
-            - github.com/rollcall/rollcall/internal/buffer
-            - github.com/rollcall/rollcall/internal/calendar
-            - github.com/rollcall/rollcall/internal/ident
-            - github.com/rollcall/rollcall/internal/config
-            - github.com/rollcall/rollcall/internal/fault
+            - &sidecar github.com/rollcall/rollcall/internal/sidecar
+            - &importer github.com/rollcall/rollcall/internal/importer
+            - &wire github.com/rollcall/rollcall/internal/wire
+            - &httpapi github.com/rollcall/rollcall/httpapi
+            - &aggregator github.com/rollcall/rollcall/aggregator
+            - &calendar github.com/rollcall/rollcall/internal/calendar
+            - &ident github.com/rollcall/rollcall/internal/ident
+            - &config github.com/rollcall/rollcall/internal/config
+            - &fault github.com/rollcall/rollcall/internal/fault
           deny:
-            - &upward
-              pkg: github.com/rollcall/rollcall
-              desc: imports point down the list in .golangci.yml
+            - &upward {pkg: github.com/rollcall/rollcall, desc: imports point down the list in .golangci.yml}
         sidecar-and-importer:
           list-mode: lax
           files: ["**/internal/sidecar/*.go", "**/internal/importer/*.go", "!$test"]
           allow:
-            - github.com/rollcall/rollcall/internal/demo
-            - github.com/rollcall/rollcall/httpapi
-            - github.com/rollcall/rollcall/internal/wire
-            - github.com/rollcall/rollcall/aggregator
-            - github.com/rollcall/rollcall/flush
-            - github.com/rollcall/rollcall/internal/query
-            - github.com/rollcall/rollcall/internal/store
-            - github.com/rollcall/rollcall/internal/redisrun
-            - github.com/rollcall/rollcall/internal/spool
-            - github.com/rollcall/rollcall/internal/buffer
-            - github.com/rollcall/rollcall/internal/calendar
-            - github.com/rollcall/rollcall/internal/ident
-            - github.com/rollcall/rollcall/internal/config
-            - github.com/rollcall/rollcall/internal/fault
+            - &demo github.com/rollcall/rollcall/internal/demo
+            - *wire
+            - &redisrun github.com/rollcall/rollcall/internal/redisrun
+            - *httpapi
+            - *aggregator
+            - *calendar
+            - *ident
+            - *config
+            - *fault
           deny: [*upward]
-        demo:
+        demo-and-studyapp:
           list-mode: lax
-          files: ["**/internal/demo/*.go", "!$test"]
-          allow:
-            - github.com/rollcall/rollcall/aggregator$
-          deny: [*upward]
-        studyapp:
-          list-mode: lax
-          files: ["**/cmd/studyapp/*.go", "!$test"]
-          allow:
-            - github.com/rollcall/rollcall/httpapi
-            - github.com/rollcall/rollcall/aggregator
-          deny: [*upward]
-        bench:
-          list-mode: lax
-          files: ["**/bench/*.go", "!$test"]
-          allow:
-            - github.com/rollcall/rollcall/internal/cli
-            - github.com/rollcall/rollcall/internal/sidecar
-            - github.com/rollcall/rollcall/internal/importer
-            - github.com/rollcall/rollcall/httpapi
-            - github.com/rollcall/rollcall/internal/wire
-            - github.com/rollcall/rollcall/aggregator
-            - github.com/rollcall/rollcall/flush
-            - github.com/rollcall/rollcall/internal/query
-            - github.com/rollcall/rollcall/internal/store
-            - github.com/rollcall/rollcall/internal/redisrun
-            - github.com/rollcall/rollcall/internal/spool
-            - github.com/rollcall/rollcall/internal/buffer
-            - github.com/rollcall/rollcall/internal/calendar
-            - github.com/rollcall/rollcall/internal/ident
-            - github.com/rollcall/rollcall/internal/config
-            - github.com/rollcall/rollcall/internal/fault
-            - github.com/rollcall/rollcall/internal/redisproc
-            - github.com/rollcall/rollcall/internal/slowlink
+          files: ["**/internal/demo/*.go", "**/cmd/studyapp/*.go", "!$test"]
+          allow: [*httpapi, *aggregator]
           deny: [*upward]
         httpapi:
           list-mode: lax
           files: ["**/httpapi/*.go", "!$test"]
           allow:
-            - github.com/rollcall/rollcall/internal/wire
-            - github.com/rollcall/rollcall/aggregator
-            - github.com/rollcall/rollcall/flush
-            - github.com/rollcall/rollcall/internal/query
-            - github.com/rollcall/rollcall/internal/store
-            - github.com/rollcall/rollcall/internal/redisrun
-            - github.com/rollcall/rollcall/internal/spool
-            - github.com/rollcall/rollcall/internal/buffer
-            - github.com/rollcall/rollcall/internal/calendar
-            - github.com/rollcall/rollcall/internal/ident
-            - github.com/rollcall/rollcall/internal/config
-            - github.com/rollcall/rollcall/internal/fault
+            - *wire
+            - &query github.com/rollcall/rollcall/internal/query
+            - *aggregator
+            - *calendar
+            - *ident
+            - *config
+            - *fault
           deny: [*upward]
         wire:
           list-mode: lax
           files: ["**/internal/wire/*.go", "!$test"]
-          allow:
-            - github.com/rollcall/rollcall/aggregator
-            - github.com/rollcall/rollcall/flush
-            - github.com/rollcall/rollcall/internal/query
-            - github.com/rollcall/rollcall/internal/store
-            - github.com/rollcall/rollcall/internal/redisrun
-            - github.com/rollcall/rollcall/internal/spool
-            - github.com/rollcall/rollcall/internal/buffer
-            - github.com/rollcall/rollcall/internal/calendar
-            - github.com/rollcall/rollcall/internal/ident
-            - github.com/rollcall/rollcall/internal/config
-            - github.com/rollcall/rollcall/internal/fault
+          allow: [*aggregator]
           deny: [*upward]
         aggregator-extras:
           list-mode: lax
           files: ["**/aggregator/metrics/*.go", "**/aggregator/aggregatortest/*.go", "!$test"]
           allow:
-            - github.com/rollcall/rollcall/aggregator$
-            - github.com/rollcall/rollcall/flush
-            - github.com/rollcall/rollcall/internal/query
-            - github.com/rollcall/rollcall/internal/store
-            - github.com/rollcall/rollcall/internal/redisrun
-            - github.com/rollcall/rollcall/internal/spool
-            - github.com/rollcall/rollcall/internal/buffer
-            - github.com/rollcall/rollcall/internal/calendar
-            - github.com/rollcall/rollcall/internal/ident
-            - github.com/rollcall/rollcall/internal/config
-            - github.com/rollcall/rollcall/internal/fault
+            - &aggregator-only github.com/rollcall/rollcall/aggregator$
+            - *calendar
+            - *ident
+            - *config
+            - *fault
           deny:
             - *upward
-            - &gin
-              pkg: github.com/gin-gonic
-              desc: an app that imports aggregator must not link Gin
+            - &gin {pkg: github.com/gin-gonic, desc: an app that imports aggregator must not link Gin}
         aggregator:
           list-mode: lax
           files: ["**/aggregator/*.go", "!$test"]
           allow:
-            - github.com/rollcall/rollcall/flush
-            - github.com/rollcall/rollcall/internal/flushapi
-            - github.com/rollcall/rollcall/internal/query
-            - github.com/rollcall/rollcall/internal/store
-            - github.com/rollcall/rollcall/internal/redisrun
-            - github.com/rollcall/rollcall/internal/spool
-            - github.com/rollcall/rollcall/internal/buffer
-            - github.com/rollcall/rollcall/internal/calendar
-            - github.com/rollcall/rollcall/internal/ident
-            - github.com/rollcall/rollcall/internal/config
-            - github.com/rollcall/rollcall/internal/fault
+            - &flush github.com/rollcall/rollcall/flush
+            - &flushapi github.com/rollcall/rollcall/internal/flushapi
+            - *query
+            - &bridge github.com/rollcall/rollcall/internal/bridge
+            - &upkeep github.com/rollcall/rollcall/internal/upkeep
+            - &writer github.com/rollcall/rollcall/internal/writer
+            - &reader github.com/rollcall/rollcall/internal/reader
+            - &store github.com/rollcall/rollcall/internal/store
+            - &spool github.com/rollcall/rollcall/internal/spool
+            - &buffer github.com/rollcall/rollcall/internal/buffer
+            - *calendar
+            - *ident
+            - *config
+            - *fault
           deny:
             - *upward
             - *gin
-            - &miniredis
-              pkg: github.com/alicebob/miniredis
-              desc: an app that imports aggregator must not link miniredis
-            - &prometheus
-              pkg: github.com/prometheus
-              desc: an app that imports aggregator must not link Prometheus
+            - &miniredis {pkg: github.com/alicebob/miniredis, desc: an app that imports aggregator must not link miniredis}
+            - &prometheus {pkg: github.com/prometheus, desc: an app that imports aggregator must not link Prometheus}
         flush:
           list-mode: lax
-          files: ["**/flush/*.go", "!$test"]
-          allow:
-            - github.com/rollcall/rollcall/internal/flushapi
-            - github.com/rollcall/rollcall/internal/query
-            - github.com/rollcall/rollcall/internal/store
-            - github.com/rollcall/rollcall/internal/redisrun
-            - github.com/rollcall/rollcall/internal/spool
-            - github.com/rollcall/rollcall/internal/buffer
-            - github.com/rollcall/rollcall/internal/calendar
-            - github.com/rollcall/rollcall/internal/ident
-            - github.com/rollcall/rollcall/internal/config
-            - github.com/rollcall/rollcall/internal/fault
-          deny: [*upward, *gin, *miniredis, *prometheus]
-        flushapi-and-query:
-          list-mode: lax
-          files: ["**/internal/flushapi/*.go", "**/internal/query/*.go", "!$test"]
-          allow:
-            - github.com/rollcall/rollcall/internal/store
-            - github.com/rollcall/rollcall/internal/redisrun
-            - github.com/rollcall/rollcall/internal/spool
-            - github.com/rollcall/rollcall/internal/buffer
-            - github.com/rollcall/rollcall/internal/calendar
-            - github.com/rollcall/rollcall/internal/ident
-            - github.com/rollcall/rollcall/internal/config
-            - github.com/rollcall/rollcall/internal/fault
-          deny: [*upward, *gin, *miniredis, *prometheus]
-        store:
-          list-mode: lax
-          files: ["**/internal/store/*.go", "!$test"]
-          allow:
-            - github.com/rollcall/rollcall/internal/redisrun
-            - github.com/rollcall/rollcall/internal/spool
-            - github.com/rollcall/rollcall/internal/buffer
-            - github.com/rollcall/rollcall/internal/calendar
-            - github.com/rollcall/rollcall/internal/ident
-            - github.com/rollcall/rollcall/internal/config
-            - github.com/rollcall/rollcall/internal/fault
-          deny: [*upward, *gin, *miniredis, *prometheus]
-        spool:
-          list-mode: lax
-          files: ["**/internal/spool/*.go", "!$test"]
-          allow:
-            - github.com/rollcall/rollcall/internal/buffer
-            - github.com/rollcall/rollcall/internal/calendar
-            - github.com/rollcall/rollcall/internal/ident
-            - github.com/rollcall/rollcall/internal/config
-            - github.com/rollcall/rollcall/internal/fault
+          files: ["**/flush/*.go", "**/internal/flushapi/*.go", "!$test"]
+          allow: [*flushapi, *upkeep, *writer, *store, *redisrun, *spool, *buffer, *calendar, *ident, *config, *fault]
           deny:
             - *upward
             - *gin
             - *miniredis
             - *prometheus
-            - &redis
-              pkg: github.com/redis/go-redis
-              desc: the packages below store know no Redis
-        buffer:
+            - &redis {pkg: github.com/redis/go-redis, desc: only redisrun talks to the client}
+        query-and-bridge:
           list-mode: lax
-          files: ["**/internal/buffer/*.go", "!$test"]
+          files: ["**/internal/query/*.go", "**/internal/bridge/*.go", "!$test"]
           allow:
-            - github.com/rollcall/rollcall/internal/calendar
-            - github.com/rollcall/rollcall/internal/ident
-            - github.com/rollcall/rollcall/internal/config
-            - github.com/rollcall/rollcall/internal/fault
+            - *store
+            - *redisrun
+            - &bitpage github.com/rollcall/rollcall/internal/bitpage
+            - *buffer
+            - *calendar
+            - *ident
+            - *config
+            - *fault
+          deny: [*upward, *gin, *miniredis, *prometheus, *redis]
+        upkeep-and-writer:
+          list-mode: lax
+          files: ["**/internal/upkeep/*.go", "**/internal/writer/*.go", "!$test"]
+          allow: [*reader, *store, *redisrun, *bitpage, *buffer, *calendar, *ident, *config, *fault]
+          deny: [*upward, *gin, *miniredis, *prometheus, *redis]
+        reader:
+          list-mode: lax
+          files: ["**/internal/reader/*.go", "!$test"]
+          allow: [*store, *redisrun, *bitpage, *calendar, *ident, *config, *fault]
+          deny: [*upward, *gin, *miniredis, *prometheus, *redis]
+        store:
+          list-mode: lax
+          files: ["**/internal/store/*.go", "!$test"]
+          allow: [*redisrun, *bitpage, *buffer, *calendar, *ident, *config, *fault]
+          deny: [*upward, *gin, *miniredis, *prometheus]
+        redisrun:
+          list-mode: lax
+          files: ["**/internal/redisrun/*.go", "!$test"]
+          allow: [*fault]
+          deny: [*upward, *gin, *miniredis, *prometheus]
+        spool:
+          list-mode: lax
+          files: ["**/internal/spool/*.go", "!$test"]
+          allow: [*buffer, *calendar, *ident, *config, *fault]
+          deny: [*upward, *gin, *miniredis, *prometheus, *redis]
+        buffer-and-bitpage:
+          list-mode: lax
+          files: ["**/internal/buffer/*.go", "**/internal/bitpage/*.go", "!$test"]
+          allow: [*calendar, *ident, *config, *fault]
           deny: [*upward, *gin, *miniredis, *prometheus, *redis]
         calendar-and-ident:
           list-mode: lax
           files: ["**/internal/calendar/*.go", "**/internal/ident/*.go", "!$test"]
-          allow:
-            - github.com/rollcall/rollcall/internal/config
-            - github.com/rollcall/rollcall/internal/fault
+          allow: [*fault]
           deny: [*upward, *gin, *miniredis, *prometheus, *redis]
         leaves:
           list-mode: lax

@@ -22,6 +22,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rollcall/rollcall/flush"
+	"github.com/rollcall/rollcall/internal/bridge"
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/config"
@@ -29,8 +30,11 @@ import (
 	"github.com/rollcall/rollcall/internal/flushapi"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/query"
+	"github.com/rollcall/rollcall/internal/reader"
 	"github.com/rollcall/rollcall/internal/spool"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/upkeep"
+	"github.com/rollcall/rollcall/internal/writer"
 )
 
 // DefaultEvent is the event of an Aggregator's own mark and query methods.
@@ -44,7 +48,8 @@ type Aggregator struct {
 	now     func() time.Time
 	buffer  *buffer.Buffer
 	store   *store.Store
-	bridge  *store.Bridge // nil without one
+	keeper  *upkeep.Keeper
+	bridge  upkeep.Bridge // nil without one
 	flusher flushapi.Flusher
 	engine  *query.Engine
 
@@ -74,32 +79,42 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 	a.buffer = buffer.New(a.now, settings.MaxBuffer, settings.MaxEvents)
 	a.active.agg, a.active.name = a, DefaultEvent
 	a.active.part.Store(a.buffer.Event(DefaultEvent))
-	a.store = store.New(rdb, store.Config{
-		Prefix: settings.Prefix, Wanted: wanted, Now: a.now, Log: a.log,
-		MaxNames: settings.MaxNames, MaxEvents: settings.MaxEvents, CacheBytes: settings.CacheBytes,
-	})
+	a.store = store.New(rdb, store.Config{Prefix: settings.Prefix, Wanted: wanted, Now: a.now, Log: a.log})
+	a.keeper = upkeep.New(a.store)
+	pages := reader.New(a.store, settings.CacheBytes)
+	parts := flushapi.Config{
+		Buffer: a.buffer, LastAnswer: a.store.LastAnswer, Interval: settings.FlushInterval, Now: a.now, Log: a.log,
+		Chores: append(a.keeper.Chores(), upkeep.Chore{Every: time.Hour, Run: pages.CheckServers}),
+	}
 	if settings.Bridged {
-		var err error
-		if a.bridge, err = a.store.NewBridge(settings.BridgePrefix, settings.BridgeFormat); err != nil {
+		keys, err := bridge.New(a.store, settings.BridgePrefix, settings.BridgeFormat)
+		if err != nil {
 			return nil, err
 		}
-		a.log.Info("bridging hand-written minute keys", zap.String("current_key", a.bridge.Key(calendar.MinuteOf(a.now()))))
+		a.bridge, parts.Bridge = keys, bridge.NewIntake(keys)
+		a.log.Info("bridging hand-written minute keys", zap.String("current_key", keys.Key(calendar.MinuteOf(a.now()))))
 	}
-	parts := flushapi.Config{Buffer: a.buffer, Store: a.store, Bridge: a.bridge, Interval: settings.FlushInterval, Now: a.now, Log: a.log}
 	if settings.SpoolDir != "" {
 		var err error
 		if parts.Spool, parts.Spooled, err = spool.Open(settings.SpoolDir, settings.Prefix); err != nil {
 			return nil, err
 		}
 	}
-	parts.Writer = a.store.NewWriter(buffer.FirstBegun(parts.Spooled.Entries, time.Now()))
+	parts.Writer = writer.New(a.store, writer.Limits{Names: settings.MaxNames, Events: settings.MaxEvents}, buffer.FirstBegun(parts.Spooled.Entries, time.Now()))
 	a.flusher = flush.Start(parts)
-	a.engine = query.New(a.store, a.buffer, a.flusher, a.now)
+	a.engine = query.New(views{pages}, a.buffer, a.flusher, a.now)
 	settings.Clock.OnJump(func() {
 		a.buffer.Tick()
 		a.watchers.recountAll()
 	})
 	return a, nil
+}
+
+// views gives package query the reader's views as its own interface.
+type views struct{ *reader.Reader }
+
+func (v views) View(ctx context.Context, events ...string) (query.View, error) {
+	return v.Reader.View(ctx, events...)
 }
 
 // Flush returns once every mark made before it is in Redis. After

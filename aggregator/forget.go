@@ -20,7 +20,7 @@ func (a *Aggregator) Forget(ctx context.Context, id string) error {
 	if a.closed.Load() {
 		return ErrClosed
 	}
-	if err := a.store.Erase(ctx, id, a.bridge); err != nil {
+	if err := a.keeper.Erase(ctx, id, a.bridge); err != nil {
 		return err
 	}
 	return a.flusher.Sync(ctx)

@@ -23,19 +23,17 @@ const (
 )
 
 // Series is a count for each step of a window.
-type Series struct {
-	// Points are oldest first. Empty steps are included, future ones are not.
-	Points []Point
-	Coverage
-}
+//
+//	Points []Point // oldest first; empty steps are included, future ones are not
+//	Coverage
+type Series = query.Series
 
 // Point is the number of distinct users in one step.
-type Point struct {
-	From, To time.Time
-	Users    int
-	// Partial is true if the step is still running or has partly expired.
-	Partial bool
-}
+//
+//	From, To time.Time
+//	Users    int
+//	Partial  bool // the step is still running or has partly expired
+type Point = query.Point
 
 // Series counts users step by step: with Day, Week or Month it gives DAU, WAU
 // or MAU. The window is widened to whole steps. The zero Window is the last
@@ -50,12 +48,7 @@ func (e *Event) Series(ctx context.Context, window Window, step Step) (Series, e
 		if err != nil {
 			return Series{}, err
 		}
-		found, err := e.agg.engine.Series(ctx, e.term(window), parsed)
-		series := Series{Points: make([]Point, len(found.Points)), Coverage: coverageOf(found.Coverage)}
-		for i, point := range found.Points {
-			series.Points[i] = Point(point)
-		}
-		return series, err
+		return e.agg.engine.Series(ctx, e.term(window), parsed)
 	})
 }
 
@@ -81,7 +74,7 @@ func (e *Event) LastSeen(ctx context.Context, window Window, ids []string) (Sigh
 			return Sightings{}, err
 		}
 		found, err := e.agg.engine.LastSeen(ctx, e.term(window), ids)
-		sightings := Sightings{Seen: make(map[string]Sighting, len(found.Seen)), Coverage: coverageOf(found.Coverage)}
+		sightings := Sightings{Seen: make(map[string]Sighting, len(found.Seen)), Coverage: found.Coverage}
 		for id, sighting := range found.Seen {
 			sightings.Seen[id] = Sighting{sighting.At, Step(sighting.Tier.String())}
 		}
@@ -106,16 +99,14 @@ type Retention struct {
 	Coverage
 }
 
-// Cohort is the users of one step.
-type Cohort struct {
-	From, To time.Time
-	Size     int
-	// Returned[k] is how many of them were active k steps later, up to the
-	// window's end. Steps that have not begun are absent, not zero.
-	Returned []int
-	// Partial is true if the last cell is still running or the cohort has partly expired.
-	Partial bool
-}
+// Cohort is the users of one step. Returned[k] of them were active k steps
+// later, up to the window's end; steps that have not begun are absent, not zero.
+//
+//	From, To time.Time
+//	Size     int
+//	Returned []int
+//	Partial  bool // the last cell is still running, or the cohort has partly expired
+type Cohort = query.Cohort
 
 // Retention returns how many of each step's users came back in later steps.
 // The window is as for [Event.Series]. Past 450 cohorts, about 100,000 cells,
@@ -128,11 +119,7 @@ func (e *Event) Retention(ctx context.Context, window Window, options RetentionO
 			return Retention{}, err
 		}
 		found, err := e.agg.engine.Retention(ctx, query.RetentionQuestion{Term: e.term(window), Step: step, OnlyNew: options.OnlyNew, ReturnEvent: returnEvent})
-		retention := Retention{Cohorts: make([]Cohort, len(found.Cohorts)), Coverage: coverageOf(found.Coverage)}
-		for i, cohort := range found.Cohorts {
-			retention.Cohorts[i] = Cohort(cohort)
-		}
-		return retention, err
+		return Retention(found), err
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/rollcall/rollcall/internal/bridge"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/fault"
@@ -72,7 +73,7 @@ func WithCacheSize(bytes int64) Option { return func(c *config.Config) { c.Cache
 // "%Y-%m-%dT%H:%M:%S". It needs [WithZone].
 func WithBridge(keyPrefix, timeFormat string) Option {
 	return func(c *config.Config) {
-		c.Bridged, c.BridgePrefix, c.BridgeFormat = true, keyPrefix, cmp.Or(timeFormat, store.DefaultBridgeFormat)
+		c.Bridged, c.BridgePrefix, c.BridgeFormat = true, keyPrefix, cmp.Or(timeFormat, bridge.DefaultFormat)
 	}
 }
 

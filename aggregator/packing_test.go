@@ -14,11 +14,12 @@ import (
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/redistest"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/upkeep"
 )
 
 // packer is a process that does nothing but pack, by a clock of its own.
-func packer(rdb redis.UniversalClient, now func() time.Time) *store.Store {
-	return store.New(rdb, store.Config{Prefix: "rollcall", Now: now, CacheBytes: 1})
+func packer(rdb redis.UniversalClient, now func() time.Time) *upkeep.Keeper {
+	return upkeep.New(store.New(rdb, store.Config{Prefix: "rollcall", Now: now}))
 }
 
 func foldsPages(commands []redis.Cmder) bool {

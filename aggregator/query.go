@@ -35,16 +35,13 @@ func (e *Event) term(window Window) query.Term {
 	return query.Term{Event: e.name, Window: window.window}
 }
 
-// Count is a number of distinct users.
-type Count struct {
-	Users int
-	// AsOf is when the counting began: every mark that this process had
-	// taken, or another had delivered, by then is included.
-	AsOf time.Time
-	Coverage
-}
-
-func countOf(c query.Count) Count { return Count{c.Users, c.AsOf, coverageOf(c.Coverage)} }
+// Count is a number of distinct users. Every mark that this process had taken,
+// or another had delivered, by AsOf is included.
+//
+//	Users int
+//	AsOf  time.Time
+//	Coverage
+type Count = query.Count
 
 // Count returns how many users were active in the window.
 func (e *Event) Count(ctx context.Context, window Window) (Count, error) {
@@ -54,10 +51,7 @@ func (e *Event) Count(ctx context.Context, window Window) (Count, error) {
 // CountCached is [Event.Count], but may return an answer up to maxAge old, so
 // that many callers cost Redis one query per maxAge.
 func (e *Event) CountCached(ctx context.Context, window Window, maxAge time.Duration) (Count, error) {
-	return ask(e.agg, func() (Count, error) {
-		count, err := e.agg.engine.Count(ctx, e.term(window), maxAge)
-		return countOf(count), err
-	})
+	return ask(e.agg, func() (Count, error) { return e.agg.engine.Count(ctx, e.term(window), maxAge) })
 }
 
 // Active returns the users who were active in the window.
@@ -76,10 +70,10 @@ func (e *Event) IsActive(ctx context.Context, window Window, id string) (bool, e
 }
 
 // Presence says of each user that was asked about whether they were active.
-type Presence struct {
-	Active map[string]bool
-	Coverage
-}
+//
+//	Active map[string]bool
+//	Coverage
+type Presence = query.Presence
 
 // Check is [Event.IsActive] for many users at once.
 func (e *Event) Check(ctx context.Context, window Window, ids []string) (Presence, error) {
@@ -87,8 +81,7 @@ func (e *Event) Check(ctx context.Context, window Window, ids []string) (Presenc
 		if err := checkIDs(ids); err != nil {
 			return Presence{}, err
 		}
-		presence, err := e.agg.engine.Check(ctx, e.term(window), ids)
-		return Presence{presence.Active, coverageOf(presence.Coverage)}, err
+		return e.agg.engine.Check(ctx, e.term(window), ids)
 	})
 }
 
@@ -111,14 +104,12 @@ type Paging struct {
 }
 
 // Listing is one page of users: integers below 2^28 first, ascending, then the other IDs.
-type Listing struct {
-	IDs []string
-	// Count is the number of users on all pages, as of the first.
-	Count int
-	// NextCursor is empty on the last page.
-	NextCursor string
-	Coverage
-}
+//
+//	IDs        []string
+//	Count      int    // of the users on all pages, as of the first
+//	NextCursor string // empty on the last page
+//	Coverage
+type Listing = query.Listing
 
 // List returns one page of the users who were active in the window. To go
 // through all of them within one process, [Event.Active] is simpler.
@@ -136,19 +127,17 @@ func (e *Event) List(ctx context.Context, window Window, paging Paging) (Listing
 }
 
 func (a *Aggregator) list(ctx context.Context, segment query.Segment, paging Paging) (Listing, error) {
-	return ask(a, func() (_ Listing, err error) {
-		var listing query.Listing
+	return ask(a, func() (Listing, error) {
 		switch limit := cmp.Or(paging.Limit, defaultLimit); {
 		case limit < 0:
-			err = fault.New(ErrBadRequest, "limit is %d: use 1 to %d", limit, maxLimit)
+			return Listing{}, fault.New(ErrBadRequest, "limit is %d: use 1 to %d", limit, maxLimit)
 		case limit > maxLimit:
-			err = fault.New(ErrLimitExceeded, "limit is %d: use at most %d, and follow the cursor", limit, maxLimit)
+			return Listing{}, fault.New(ErrLimitExceeded, "limit is %d: use at most %d, and follow the cursor", limit, maxLimit)
 		case paging.Cursor != "":
-			listing, err = a.engine.Continue(ctx, paging.Cursor, limit)
+			return a.engine.Continue(ctx, paging.Cursor, limit)
 		default:
-			listing, err = a.engine.List(ctx, segment, limit)
+			return a.engine.List(ctx, segment, limit)
 		}
-		return Listing{listing.IDs, listing.Count, listing.NextCursor, coverageOf(listing.Coverage)}, err
 	})
 }
 

@@ -98,8 +98,8 @@ func TestPruningKeepsTheSignsOfALoss(t *testing.T) {
 	must(t, first.MarkBatchSync(ctx, aggregator.Marks{Event: "review", IDs: []string{"1"}}))
 	kill(first)
 	must(t, rdb.Del(ctx, registryKey+"review").Err())
-	upkeep := packer(rdb, time.Now)
-	must(t, errors.Join(upkeep.Prune(ctx), upkeep.Mend(ctx)))
+	keeper := packer(rdb, time.Now)
+	must(t, errors.Join(keeper.Prune(ctx), keeper.Mend(ctx)))
 	if entries := rdb.HKeys(ctx, registryKey+"review").Val(); !slices.Equal(entries, []string{"i0:0"}) {
 		t.Errorf("without any query, the registry has %q", entries)
 	}

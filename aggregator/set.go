@@ -18,7 +18,7 @@ func (s *Set) Count() int { return s.set.Len() }
 
 // Coverage returns the time that the set covers: for a combined set, from the
 // earliest start of its parts to their latest end.
-func (s *Set) Coverage() Coverage { return coverageOf(s.set.Coverage) }
+func (s *Set) Coverage() Coverage { return s.set.Coverage }
 
 // IDs yields each user once: integers below 2^28 first, ascending, then the
 // other IDs, which it reads from Redis as it goes. It ends after an error.

@@ -58,7 +58,7 @@ func (a *Aggregator) Stats() Stats {
 			BufferFull: c.bufferFull.Load(), Closed: c.closed.Load(),
 		},
 		Flushes: flushed.Flushes, FailedFlushes: flushed.FailedFlushes, FlushTime: flushed.FlushTime,
-		DeliveredMarks: flushed.Delivered, LastFlush: flushed.LastFlush, Repairs: flushed.Repairs, PackedPages: a.store.PackedPages(),
+		DeliveredMarks: flushed.Delivered, LastFlush: flushed.LastFlush, Repairs: flushed.Repairs, PackedPages: a.keeper.PackedPages(),
 		Queries: c.queries.Load(), FailedQueries: c.failedQueries.Load(), QueryTime: time.Duration(c.queryTime.Load()),
 		Trouble: flushed.Trouble,
 		// A query may have had an answer before the flusher has first asked.

@@ -35,24 +35,16 @@ func ParseWindow(last, from, to, period string) (Window, error) {
 	return Window{window}, err
 }
 
-// Coverage is the time that an answer covers, in the namespace's zone. To is exclusive.
-type Coverage struct {
-	From, To time.Time
-	Warnings []Warning
-}
+// Coverage is the time that an answer covers, in the namespace's zone.
+//
+//	From, To time.Time // To is exclusive
+//	Warnings []Warning
+type Coverage = query.Coverage
 
-// Warning qualifies an answer. Later releases may add to these codes:
+// Warning qualifies an answer, with a Code and a Message. Later releases may add to these codes:
 //
 //   - "unknown_event": the event has no marks. For the default event, the message names events that have.
 //   - "data_lost": the window reaches before a time when Redis lost data.
 //   - "evicted": the window reaches before a time when Redis evicted keys.
 //   - "replica": Redis is a writable replica, whose data may lag.
-type Warning struct{ Code, Message string }
-
-func coverageOf(c query.Coverage) Coverage {
-	coverage := Coverage{From: c.From, To: c.To}
-	for _, warning := range c.Warnings {
-		coverage.Warnings = append(coverage.Warnings, Warning(warning))
-	}
-	return coverage
-}
+type Warning = query.Warning

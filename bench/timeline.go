@@ -12,6 +12,7 @@ import (
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/upkeep"
 )
 
 // timelineEnd is in the middle of an hour, so that a window needs several
@@ -62,14 +63,14 @@ type timeline struct {
 	namespace string
 	clock     *config.ManualClock
 	feeder    *aggregator.Aggregator
-	packer    *store.Store
+	packer    *upkeep.Keeper
 	joined    []*aggregator.Aggregator
 }
 
 // onTimeline gives work an empty namespace with the clock at start, and removes it afterwards.
 func (r *rig) onTimeline(ctx context.Context, start time.Time, work func(*timeline) error) (err error) {
 	t := &timeline{rig: r, namespace: r.namespace(string(viaRollcall)), clock: config.NewManualClock(start)}
-	t.packer = store.New(r.rdb, store.Config{Prefix: t.namespace, Now: t.clock.Now})
+	t.packer = upkeep.New(store.New(r.rdb, store.Config{Prefix: t.namespace, Now: t.clock.Now}))
 	if t.feeder, err = t.join(ctx); err != nil {
 		return err
 	}
@@ -149,7 +150,7 @@ func (t *timeline) unpackedPages(ctx context.Context) (int64, error) {
 	}
 	var total int64
 	for _, index := range indexes {
-		due, err := t.rig.rdb.ZCount(ctx, index, "-inf", strconv.FormatInt(t.clock.Now().Add(store.PackLease).Unix(), 10)).Result()
+		due, err := t.rig.rdb.ZCount(ctx, index, "-inf", strconv.FormatInt(t.clock.Now().Add(upkeep.PackLease).Unix(), 10)).Result()
 		if err != nil {
 			return 0, err
 		}

@@ -17,10 +17,10 @@ const clockTick = 100 * time.Millisecond
 func (f *flusher) keepTime(ctx context.Context) {
 	var episodes uint64
 	for redisrun.Sleep(ctx, clockTick) {
-		f.config.Buffer.Tick()
-		if stats := f.config.Buffer.Stats(); stats.FullEpisodes > episodes {
+		f.buffer.Tick()
+		if stats := f.buffer.Stats(); stats.FullEpisodes > episodes {
 			episodes = stats.FullEpisodes
-			f.config.Log.Error("the buffer is full, so new marks are refused: restore Redis, or raise --max-buffer",
+			f.log.Error("the buffer is full, so new marks are refused: restore Redis, or raise --max-buffer (WithMaxBuffer)",
 				zap.Int("pending_marks", stats.Pending.Marks), zap.Int64("pending_bytes", stats.Pending.Bytes))
 		}
 	}

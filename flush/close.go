@@ -18,7 +18,7 @@ import (
 // seconds. The error says how many marks are left. Closing again tries those
 // once more.
 func (f *flusher) Close(ctx context.Context) error {
-	f.config.Buffer.Close()
+	f.buffer.Close()
 	watcher := f.refusals.watch(func(buffer.Entry) bool { return true })
 	defer f.refusals.stop(watcher)
 	f.stop()
@@ -41,8 +41,8 @@ func (f *flusher) drain(ctx context.Context) error {
 	}
 	var cause error
 	for policy := newBackoff(); ; {
-		err := f.forCaller(ctx, f.flushLast)
-		left := f.config.Buffer.Stats().Pending.Marks
+		err := f.forCaller(ctx, func(ctx context.Context, t *turn) error { return t.flushLast(ctx) })
+		left := f.buffer.Stats().Pending.Marks
 		if left == 0 {
 			return nil
 		}
@@ -53,7 +53,7 @@ func (f *flusher) drain(ctx context.Context) error {
 		spoolErr := f.spooler.save()
 		if spoolErr == nil {
 			f.spooled.Store(true)
-			f.config.Log.Warn("marks stay in the spool until the next start", zap.Int("marks", left), zap.Error(cause))
+			f.log.Warn("marks stay in the spool until the next start", zap.Int("marks", left), zap.Error(cause))
 			return nil
 		}
 		pause := policy.NextBackOff()
@@ -68,13 +68,13 @@ func (f *flusher) drain(ctx context.Context) error {
 }
 
 // flushLast also makes sure, while this process can still mend it, that Redis
-// has not lost what it acknowledged in the last few seconds. It needs the turn.
-func (f *flusher) flushLast(ctx context.Context) error {
-	if err := f.flush(ctx); err != nil || f.recent.IsEmpty() {
+// has not lost what it acknowledged in the last few seconds.
+func (t *turn) flushLast(ctx context.Context) error {
+	if err := t.flush(ctx); err != nil || t.recent.IsEmpty() {
 		return err
 	}
 	brief, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	_ = f.sync(brief, true) // without an answer there is nothing known to mend
-	return f.flush(ctx)
+	_ = t.sync(brief, true) // without an answer there is nothing known to mend
+	return t.flush(ctx)
 }

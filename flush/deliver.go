@@ -10,7 +10,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/redisrun"
-	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/writer"
 )
 
 const (
@@ -28,18 +28,19 @@ func newBackoff() *backoff.ExponentialBackOff {
 }
 
 func (f *flusher) flushRegularly(ctx context.Context) {
-	ticker := time.NewTicker(f.config.Interval)
+	ticker := time.NewTicker(f.interval)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ticker.C:
-		case <-f.config.Buffer.Large():
+		case <-f.buffer.Large():
 		case <-f.wake:
 		case <-ctx.Done():
 			return
 		}
 		f.flushingSince.Store(new(time.Now()))
-		for policy := newBackoff(); redisrun.StopsWork(f.inTurn(ctx, f.flush)); {
+		flush := func(ctx context.Context, t *turn) error { return t.flush(ctx) }
+		for policy := newBackoff(); redisrun.StopsWork(f.inTurn(ctx, flush)); {
 			if !redisrun.Sleep(ctx, policy.NextBackOff()) {
 				return
 			}
@@ -63,67 +64,62 @@ func (f *flusher) Deliver(ctx context.Context, mark func() error, own func(buffe
 		return err
 	}
 	before := f.begunFlushes.Load()
-	err := f.forCaller(ctx, func(ctx context.Context) error {
-		if f.lastFlush.number > before { // it has carried these marks along with another caller's
-			return f.lastFlush.err
+	err := f.forCaller(ctx, func(ctx context.Context, t *turn) error {
+		if t.lastFlush > before { // it has carried these marks along with another caller's
+			return t.lastFlushErr
 		}
-		return f.flush(ctx)
+		return t.flush(ctx)
 	})
-	if err != nil && slices.ContainsFunc(f.config.Buffer.Seal(), own) {
+	if err != nil && slices.ContainsFunc(f.buffer.Seal(), own) {
 		return err
 	}
 	return f.refusals.heardBy(watcher)
 }
 
-// flush needs the turn.
-func (f *flusher) flush(ctx context.Context) error {
-	number := f.begunFlushes.Add(1)
-	err := f.flushPending(ctx)
-	if ctx.Err() == nil {
-		f.lastFlush.number, f.lastFlush.err = number, err
-	}
-	return err
-}
-
-func (f *flusher) flushPending(ctx context.Context) error {
-	if f.config.Buffer.Stats().Pending.Marks == 0 {
-		f.health.report(flushing, nil)
-		f.spooler.release()
+// flush tries once to deliver everything that is pending.
+func (t *turn) flush(ctx context.Context) (err error) {
+	number := t.begunFlushes.Add(1)
+	defer func() {
+		if ctx.Err() == nil {
+			t.lastFlush, t.lastFlushErr = number, err
+		}
+	}()
+	if t.buffer.Stats().Pending.Marks == 0 {
+		t.health.report(flushing, nil)
+		t.spooler.release()
 		return nil
 	}
 	began, delivered := time.Now(), 0
-	err := f.untilCurrent(ctx, func() error {
-		sealed := f.config.Buffer.Seal()
-		rest, count, err := f.deliver(ctx, sealed)
+	err = t.untilCurrent(ctx, func() error {
+		count, err := t.deliver(ctx)
 		delivered += count
-		f.config.Buffer.Replace(sealed, rest)
 		return err
 	})
-	f.health.flushed(time.Since(began), delivered, err)
+	t.health.flushed(time.Since(began), delivered, err)
 	if err == nil {
-		f.spooler.release()
+		t.spooler.release()
 		return nil
 	}
 	// Saved before they are merged, so that only the new marks are written.
-	f.config.Buffer.Seal()
-	_ = f.spooler.save() // logged by health
-	held := f.config.Buffer.Held()
-	f.config.Buffer.Replace(held, buffer.Compact(held))
+	t.buffer.Seal()
+	_ = t.spooler.save() // logged by health
+	held := t.buffer.Held()
+	t.buffer.Replace(held, buffer.Compact(held))
 	return err
 }
 
 // untilCurrent calls write, and again after a Sync whenever Redis says that
 // this process has missed an erase or a loss.
-func (f *flusher) untilCurrent(ctx context.Context, write func() error) (err error) {
+func (t *turn) untilCurrent(ctx context.Context, write func() error) (err error) {
 	for range maxStale {
-		if !f.inSync {
+		if !t.inSync {
 			// A shard that is down fails Sync, but the other lanes can go on.
-			if err := f.sync(ctx, true); !f.inSync {
+			if err := t.sync(ctx, true); !t.inSync {
 				return err
 			}
 		}
 		if err = write(); redisrun.StopsWork(err) {
-			f.inSync = false
+			t.inSync = false
 		}
 		if redisrun.CauseOf(err) != redisrun.Stale {
 			break
@@ -132,66 +128,40 @@ func (f *flusher) untilCurrent(ctx context.Context, write func() error) (err err
 	return err
 }
 
-// deliver returns the marks that must be sent again, and how many need not.
-func (f *flusher) deliver(ctx context.Context, entries []buffer.Entry) (rest []buffer.Entry, delivered int, err error) {
-	for len(entries) > 0 {
+// deliver leaves in the buffer the marks that must be sent again, and returns how many need not.
+func (t *turn) deliver(ctx context.Context) (delivered int, err error) {
+	sealed := t.buffer.Seal()
+	var failed []buffer.Entry
+	unsent := sealed
+	for len(unsent) > 0 {
 		count, bytes := 0, int64(0)
-		for ; count < len(entries) && bytes < sliceBytes; count++ {
-			bytes += entries[count].HeapBytes()
+		for ; count < len(unsent) && bytes < sliceBytes; count++ {
+			bytes += unsent[count].HeapBytes()
 		}
-		slice := entries[:count]
-		entries = entries[count:]
-
-		outcome := f.write(ctx, slice)
-		landed := subtract(slice, outcome)
-		if f.intake != nil {
-			unmirrored, mirrorErr := f.intake.mirror(ctx, landed)
+		outcome := t.write(ctx, unsent[:count])
+		if t.bridge != nil {
+			unmirrored, mirrorErr := t.bridge.Mirror(ctx, outcome.Landed)
 			outcome.Failed, outcome.Err = append(outcome.Failed, unmirrored...), cmp.Or(outcome.Err, mirrorErr)
 			delivered -= buffer.Weigh(unmirrored).Marks
 		}
-		if age, pushedOut := f.recent.Add(landed); pushedOut {
-			f.config.Writer.LimitReach(age)
+		if age, pushedOut := t.recent.Add(outcome.Landed); pushedOut {
+			t.writer.LimitReach(age)
 		}
-		delivered += buffer.Weigh(landed).Marks
-		rest = append(rest, outcome.Failed...)
-		if !redisrun.StopsWork(err) {
+		delivered += buffer.Weigh(outcome.Landed).Marks
+		if failed, unsent = append(failed, outcome.Failed...), unsent[count:]; !redisrun.StopsWork(err) {
 			err = cmp.Or(outcome.Err, err)
 		}
-		if len(landed) == 0 && redisrun.StopsWork(outcome.Err) {
+		if len(outcome.Landed) == 0 && redisrun.StopsWork(outcome.Err) {
 			break
 		}
 	}
-	return append(rest, entries...), delivered, err
+	t.buffer.Replace(sealed, append(failed, unsent...))
+	return delivered, err
 }
 
-func (f *flusher) write(ctx context.Context, entries []buffer.Entry) store.Outcome {
-	outcome := f.config.Writer.Write(ctx, entries)
-	f.health.refused(outcome.Refused)
-	f.refusals.tell(outcome.Refused)
+func (t *turn) write(ctx context.Context, entries []buffer.Entry) writer.Outcome {
+	outcome := t.writer.Write(ctx, entries)
+	t.health.refused(outcome.Refused)
+	t.refusals.tell(outcome.Refused)
 	return outcome
-}
-
-// subtract returns the marks that an outcome does not mention.
-func subtract(entries []buffer.Entry, outcome store.Outcome) []buffer.Entry {
-	if len(outcome.Failed)+len(outcome.Refused) == 0 {
-		return entries
-	}
-	// Without its users an entry is a key, and a remainder has its source's.
-	missing := map[buffer.Entry][]buffer.Entry{}
-	for _, entry := range outcome.Failed {
-		missing[entry.With(nil)] = append(missing[entry.With(nil)], entry)
-	}
-	for _, refusal := range outcome.Refused {
-		missing[refusal.With(nil)] = append(missing[refusal.With(nil)], refusal.Entry)
-	}
-	var landed []buffer.Entry
-	for _, entry := range entries {
-		for _, gone := range missing[entry.With(nil)] {
-			entry.Users = entry.Users.Without(gone.Users)
-		}
-		if entry.Users.Len() > 0 {
-			landed = append(landed, entry)
-		}
-	}
-	return landed
 }

@@ -6,78 +6,64 @@ package flush
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/flushapi"
-	"github.com/rollcall/rollcall/internal/redisrun"
-	"github.com/rollcall/rollcall/internal/spool"
-	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/writer"
 )
 
 const recentBytes = 64 << 20
 
 type flusher struct {
-	config flushapi.Config
-	health *health
-	wake   chan struct{}
-	// running ends when Close begins.
-	running context.Context
+	buffer     *buffer.Buffer
+	spooler    *spooler
+	health     *health
+	log        *zap.Logger
+	interval   time.Duration
+	now        func() time.Time
+	lastAnswer func() time.Time
+
+	running context.Context // until Close begins
 	stop    context.CancelFunc
 	loops   sync.WaitGroup
+	wake    chan struct{}
+	turns   chan *turn // holds the one turn while nobody has it
+
 	// eraseNotice identifies the erasures that the buffer has been cleared of.
 	eraseNotice atomic.Value
 	refusals    refusalWatchers
-
-	spooler      *spooler
-	damagedFiles int
-	spooled      atomic.Bool // Close has left the last marks in the spool
+	spooled     atomic.Bool // Close has left the last marks in the spool
+	// bridgeBehind is set until Redis has what the bridge's keys held at the start or after the latest outage.
+	bridgeBehind atomic.Bool
 	// flushingSince is set from the start of a regular flush until it gets through.
 	flushingSince atomic.Pointer[time.Time]
 	// begunFlushes numbers them, so that a caller can tell one that began after its marks.
 	begunFlushes atomic.Uint64
-
-	// turn is a lock that can be waited for with a context. Its holder may use
-	// the writer and the fields below, and replace the buffer's held entries.
-	turn   chan struct{}
-	inSync bool // false until Sync has reached Redis, and again after a failure
-	recent *buffer.Recent
-	intake *intake
-	// healthyAt is the time of the latest Sync, if all was well then.
-	healthyAt time.Time
-	// lastFlush is the latest that ran to its end.
-	lastFlush struct {
-		number uint64
-		err    error
-	}
 }
 
 // Start runs a flusher until it is closed. Only package aggregator has the
 // parts that it needs.
 func Start(config flushapi.Config) flushapi.Flusher {
-	ctx, stop := context.WithCancel(context.Background())
 	f := &flusher{
-		config:  config,
-		health:  newHealth(config.Log),
-		wake:    make(chan struct{}, 1),
-		running: ctx,
-		stop:    stop,
-		turn:    make(chan struct{}, 1),
-		recent:  buffer.NewRecent(store.ReplayReach, recentBytes),
+		buffer: config.Buffer, health: newHealth(config.Log), log: config.Log,
+		interval: config.Interval, now: config.Now, lastAnswer: config.LastAnswer,
+		wake: make(chan struct{}, 1), turns: make(chan *turn, 1),
 	}
-	f.config.Spooled = spool.Found{} // or its entries would never be freed
+	f.running, f.stop = context.WithCancel(context.Background())
+	f.turns <- &turn{flusher: f, writer: config.Writer, bridge: config.Bridge, recent: buffer.NewRecent(writer.ReplayReach, recentBytes)}
 	f.eraseNotice.Store("")
-	if config.Bridge != nil {
-		f.intake = newIntake(config.Bridge)
-	}
+	f.bridgeBehind.Store(config.Bridge != nil)
 	if config.Spool != nil {
-		f.startSpooler(config.Spooled)
+		f.startSpooler(config.Spool, config.Spooled)
 	}
-	for _, loop := range []func(context.Context){f.keepTime, f.flushRegularly, f.spoolWhileStuck, f.watch, f.keepUp} {
-		f.loops.Go(func() { loop(ctx) })
+	chores := config.Chores // a closure over config would never free the spooled entries
+	for _, loop := range []func(context.Context){f.keepTime, f.flushRegularly, f.spoolWhileStuck, f.watch, func(ctx context.Context) { f.keepUp(ctx, chores) }} {
+		f.loops.Go(func() { loop(f.running) })
 	}
 	return f
 }
@@ -88,8 +74,8 @@ func (f *flusher) EraseNotice() string { return f.eraseNotice.Load().(string) }
 // Sync has the flusher learn now what has happened in Redis, and returns once
 // neither the buffer nor the spool holds a user who has been erased.
 func (f *flusher) Sync(ctx context.Context) error {
-	return f.forCaller(ctx, func(ctx context.Context) error {
-		if err := f.sync(ctx, true); err != nil {
+	return f.forCaller(ctx, func(ctx context.Context, t *turn) error {
+		if err := t.sync(ctx, true); err != nil {
 			return err
 		}
 		return f.spooler.purge()
@@ -101,37 +87,5 @@ func (f *flusher) SpoolStats() (bytes int64, damagedFiles int) {
 	if f.spooler == nil {
 		return 0, 0
 	}
-	return f.spooler.bytes.Load(), f.damagedFiles
-}
-
-// forCaller does a caller's work in its turn. The caller stops waiting when
-// ctx ends or Redis has been silent for too long, but work that has begun goes
-// on: one caller's short deadline is no outage. After Close, ctx alone decides.
-func (f *flusher) forCaller(ctx context.Context, work func(context.Context) error) error {
-	return redisrun.WhileAnswered(ctx, f.config.Store.LastAnswer, func(ctx context.Context) error {
-		if f.running.Err() != nil {
-			return f.inTurn(ctx, work)
-		}
-		done := make(chan error, 1)
-		go func() { done <- f.inTurn(ctx, func(context.Context) error { return work(f.running) }) }()
-		select {
-		case err := <-done:
-			if errors.Is(err, context.Canceled) && ctx.Err() == nil { // by Close
-				return f.inTurn(ctx, work)
-			}
-			return err
-		case <-ctx.Done():
-			return redisrun.Diagnose(ctx.Err())
-		}
-	})
-}
-
-func (f *flusher) inTurn(ctx context.Context, work func(context.Context) error) error {
-	select {
-	case f.turn <- struct{}{}:
-		defer func() { <-f.turn }()
-		return work(ctx)
-	case <-ctx.Done():
-		return redisrun.Diagnose(ctx.Err())
-	}
+	return f.spooler.bytes.Load(), f.spooler.damagedFiles
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/rollcall/rollcall/internal/flushapi"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/redisrun"
-	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/writer"
 )
 
 // memoryStore stands in for Redis under the fake clock.
@@ -57,20 +57,20 @@ func (m *memoryStore) reach(ctx context.Context) error {
 	return nil
 }
 
-func (m *memoryStore) Sync(ctx context.Context, _ bool) (news store.News, err error) {
+func (m *memoryStore) Sync(ctx context.Context, _ bool) (news writer.News, err error) {
 	m.set(func() { m.polls++ })
 	if err = m.reach(ctx); err == nil {
-		m.set(func() { news, m.lost = store.News{Reached: true, Lost: m.lost, ClockLead: m.lead}, false })
+		m.set(func() { news, m.lost = writer.News{Reached: true, Lost: m.lost, ClockLead: m.lead}, false })
 	}
 	return news, err
 }
 
-func (m *memoryStore) Write(ctx context.Context, entries []buffer.Entry) store.Outcome {
+func (m *memoryStore) Write(ctx context.Context, entries []buffer.Entry) writer.Outcome {
 	err := m.reach(ctx)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.writes++; err != nil || m.refusal != nil {
-		return store.Outcome{Failed: entries, Err: redisrun.Diagnose(errors.Join(err, m.refusal))}
+		return writer.Outcome{Failed: entries, Err: redisrun.Diagnose(errors.Join(err, m.refusal))}
 	}
 	for _, entry := range entries {
 		if m.minutes[entry.Minute] == nil {
@@ -78,16 +78,10 @@ func (m *memoryStore) Write(ctx context.Context, entries []buffer.Entry) store.O
 		}
 		m.minutes[entry.Minute].Or(entry.Users)
 	}
-	return store.Outcome{}
+	return writer.Outcome{Landed: entries}
 }
 
-func (*memoryStore) LastAnswer() time.Time               { return time.Time{} }
-func (*memoryStore) Doubts(context.Context) store.Doubts { return store.Doubts{} }
-func (*memoryStore) Mend(context.Context) error          { return nil }
-func (*memoryStore) Pack(context.Context) error          { return nil }
-func (*memoryStore) LimitReach(time.Duration)            {}
-func (*memoryStore) FinishErasing(context.Context) error { return nil }
-func (*memoryStore) Prune(context.Context) error         { return nil }
+func (*memoryStore) LimitReach(time.Duration) {}
 
 type rig struct {
 	*flusher
@@ -102,7 +96,7 @@ func run(t *testing.T, interval time.Duration, maxBytes int64, test func(*testin
 		core, logs := observer.New(zap.InfoLevel)
 		r := &rig{t: t, store: &memoryStore{minutes: map[int64]*ident.Users{}}, logs: logs, began: time.Now()}
 		r.flusher = Start(flushapi.Config{
-			Buffer: buffer.New(time.Now, maxBytes, 1), Store: r.store, Writer: r.store,
+			Buffer: buffer.New(time.Now, maxBytes, 1), LastAnswer: func() time.Time { return time.Time{} }, Writer: r.store,
 			Interval: interval, Now: time.Now, Log: zap.New(core),
 		}).(*flusher)
 		defer func() { _ = r.Close(context.Background()) }()
@@ -110,7 +104,7 @@ func run(t *testing.T, interval time.Duration, maxBytes int64, test func(*testin
 	})
 }
 
-func (r *rig) mark(id uint32) error { return r.config.Buffer.Event(ident.DefaultEvent).Mark(id) }
+func (r *rig) mark(id uint32) error { return r.buffer.Event(ident.DefaultEvent).Mark(id) }
 
 func (r *rig) mustMark(id uint32) {
 	r.t.Helper()

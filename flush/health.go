@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -14,7 +15,7 @@ import (
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/flushapi"
 	"github.com/rollcall/rollcall/internal/redisrun"
-	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/writer"
 )
 
 const (
@@ -27,30 +28,15 @@ const (
 // Stats returns the flusher's totals and state.
 func (f *flusher) Stats() flushapi.Stats { return f.health.snapshot() }
 
-type job int
+// job is named by what the log says when it fails.
+type job string
 
 const (
-	flushing job = iota
-	watching
-	bridging
-	spooling
-	packing
-	mending
-	pruning
-	finishing
-	jobs
+	flushing job = "marks cannot be delivered and stay pending"
+	watching job = "Redis cannot be used"
+	bridging job = "the bridge's keys cannot be taken in"
+	spooling job = "marks cannot be spooled and stay in memory"
 )
-
-var consequences = [jobs]string{
-	flushing:  "marks cannot be delivered and stay pending",
-	watching:  "Redis cannot be used",
-	bridging:  "the bridge's keys cannot be taken in",
-	spooling:  "marks cannot be spooled and stay in memory",
-	packing:   "closed buckets cannot be packed",
-	mending:   "the registry cannot be checked or rebuilt",
-	pruning:   "expired entries cannot be removed from the registry",
-	finishing: "an erase that was cut short cannot be finished",
-}
 
 // health counts what happens and logs each kind of trouble once per episode.
 type health struct {
@@ -58,20 +44,22 @@ type health struct {
 
 	mu          sync.Mutex
 	stats       flushapi.Stats
-	troubles    [jobs]error
+	troubles    map[job]error // of those jobs that have any
 	clockOff    bool
 	lastRefusal map[error]time.Time
 }
 
 func newHealth(log *zap.Logger) *health {
-	return &health{log: log, lastRefusal: map[error]time.Time{}}
+	return &health{log: log, troubles: map[job]error{}, lastRefusal: map[error]time.Time{}}
 }
 
 func (h *health) snapshot() flushapi.Stats {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	stats := h.stats
-	stats.Trouble = cmp.Or(h.troubles[:]...)
+	for _, j := range append([]job{flushing, watching, bridging, spooling}, slices.Sorted(maps.Keys(h.troubles))...) {
+		stats.Trouble = cmp.Or(stats.Trouble, h.troubles[j])
+	}
 	if errors.Is(h.troubles[watching], fault.ErrConflict) { // which no retry will cure
 		stats.Trouble = h.troubles[watching]
 	}
@@ -93,14 +81,15 @@ func (h *health) report(j job, err error) {
 	if cause := redisrun.CauseOf(err); cause != 0 || j == watching {
 		h.stats.Reachable = cause == 0 || cause.Answered()
 	}
-	known := slices.ContainsFunc(h.troubles[:], func(other error) bool { return other != nil && err != nil && kindOf(other) == kindOf(err) })
-	before := h.troubles[j]
-	h.troubles[j] = err
-	recovered := before != nil && cmp.Or(h.troubles[:]...) == nil
+	known := slices.ContainsFunc(slices.Collect(maps.Values(h.troubles)), func(other error) bool { return kindOf(other) == kindOf(err) })
+	recovered := err == nil && h.troubles[j] != nil && len(h.troubles) == 1
+	if h.troubles[j] = err; err == nil {
+		delete(h.troubles, j)
+	}
 	h.mu.Unlock()
 
 	if err != nil && !known {
-		h.log.Error(consequences[j], zap.Error(err))
+		h.log.Error(string(j), zap.Error(err))
 	} else if recovered {
 		h.log.Info("recovered: marks are being delivered")
 	}
@@ -129,7 +118,7 @@ func (h *health) flushed(took time.Duration, delivered int, err error) {
 	h.report(flushing, err)
 }
 
-func (h *health) refused(refusals []store.Refusal) {
+func (h *health) refused(refusals []writer.Refusal) {
 	for _, refusal := range refusals {
 		h.mu.Lock()
 		kind, total := fault.ErrLimitExceeded, &h.stats.PastLimit

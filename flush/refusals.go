@@ -5,7 +5,7 @@ import (
 	"sync"
 
 	"github.com/rollcall/rollcall/internal/buffer"
-	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/writer"
 )
 
 // refusalWatchers lets a caller hear that its marks were given up, also when
@@ -41,7 +41,7 @@ func (r *refusalWatchers) heardBy(watcher *refusalWatcher) error {
 	return watcher.err
 }
 
-func (r *refusalWatchers) tell(refusals []store.Refusal) {
+func (r *refusalWatchers) tell(refusals []writer.Refusal) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, refusal := range refusals {

@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/flushapi"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/spool"
 )
@@ -24,27 +25,27 @@ var errNoSpool = errors.New("there is no spool")
 // stay in the buffer too, so that queries see them and a full disk loses nothing.
 // A nil spooler does nothing.
 type spooler struct {
-	buffer *buffer.Buffer
-	health *health
-	bytes  atomic.Int64
+	buffer       *buffer.Buffer
+	health       *health
+	bytes        atomic.Int64
+	damagedFiles int
 
 	mu    sync.Mutex
-	spool *spool.Spool
+	spool flushapi.Spool
 	// saved is the latest sealing whose undelivered marks are all on disk.
 	saved uint64
 	// tainted is set while the files may hold a user who has been erased.
 	tainted bool
 }
 
-func (f *flusher) startSpooler(found spool.Found) {
-	f.spooler = &spooler{buffer: f.config.Buffer, health: f.health, spool: f.config.Spool}
-	f.damagedFiles = len(found.Damaged)
+func (f *flusher) startSpooler(files flushapi.Spool, found spool.Found) {
+	f.spooler = &spooler{buffer: f.buffer, health: f.health, spool: files, damagedFiles: len(found.Damaged)}
 	for _, err := range found.Damaged {
-		f.config.Log.Error("a damaged spool file was set aside, and its marks are not delivered", zap.Error(err))
+		f.log.Error("a damaged spool file was set aside, and its marks are not delivered", zap.Error(err))
 	}
 	if len(found.Entries) > 0 {
-		f.spooler.saved = f.config.Buffer.Hold(buffer.Compact(found.Entries))
-		f.config.Log.Info("delivering marks from the spool", zap.Int("marks", f.config.Buffer.Stats().Pending.Marks))
+		f.spooler.saved = f.buffer.Hold(buffer.Compact(found.Entries))
+		f.log.Info("delivering marks from the spool", zap.Int("marks", f.buffer.Stats().Pending.Marks))
 		f.wake <- struct{}{}
 	}
 	_ = f.spooler.update(func() error { return nil })
@@ -53,8 +54,8 @@ func (f *flusher) startSpooler(found spool.Found) {
 // spoolWhileStuck saves marks twice per flush interval while a flush hangs or
 // backs off, so that a crash then costs no more than it does otherwise.
 func (f *flusher) spoolWhileStuck(ctx context.Context) {
-	for f.spooler != nil && redisrun.Sleep(ctx, max(f.config.Interval/2, 10*time.Millisecond)) {
-		if since := f.flushingSince.Load(); since != nil && time.Since(*since) > f.config.Interval/4 {
+	for f.spooler != nil && redisrun.Sleep(ctx, max(f.interval/2, 10*time.Millisecond)) {
+		if since := f.flushingSince.Load(); since != nil && time.Since(*since) > f.interval/4 {
 			_ = f.spooler.save() // logged by health
 		}
 	}

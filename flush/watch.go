@@ -9,6 +9,7 @@ import (
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/writer"
 )
 
 const (
@@ -22,13 +23,13 @@ const (
 // twice per flush interval, so that the filter has forgotten an erased user by
 // the time a mark of theirs must count again.
 func (f *flusher) watch(ctx context.Context) {
-	period := min(max(f.config.Interval/2, 25*time.Millisecond), time.Second)
+	period := min(max(f.interval/2, 25*time.Millisecond), time.Second)
 	var polled, inspected time.Time
 	for redisrun.Sleep(ctx, period) {
 		// What fails is logged by health, and tried again on the next round.
-		_ = f.inTurn(ctx, func(ctx context.Context) error {
+		_ = f.inTurn(ctx, func(ctx context.Context, t *turn) error {
 			thorough := time.Since(inspected) >= inspectEvery
-			if f.isIdle() {
+			if t.isIdle() {
 				if thorough = time.Since(inspected) >= idleInspectEvery; time.Since(polled) < inspectEvery {
 					return nil
 				}
@@ -36,79 +37,79 @@ func (f *flusher) watch(ctx context.Context) {
 			if polled = time.Now(); thorough {
 				inspected = polled
 			}
-			if err := f.sync(ctx, thorough); err != nil || f.intake == nil || !f.intake.due() {
+			if err := t.sync(ctx, thorough); err != nil || t.bridge == nil || (!f.bridgeBehind.Load() && !t.bridge.Due()) {
 				return err
 			}
-			return f.takeIn(ctx)
+			return t.takeIn(ctx)
 		})
 	}
 }
 
 // isIdle reports that all is well and that the process holds no mark which an
-// erase or a loss could concern. It needs the turn.
-func (f *flusher) isIdle() bool {
-	return f.intake == nil && !f.healthyAt.IsZero() && f.recent.IsEmpty() && f.config.Buffer.Stats().Pending.Marks == 0 &&
-		time.Since(f.health.snapshot().LastFlush) > store.ReplayReach
+// erase or a loss could concern.
+func (t *turn) isIdle() bool {
+	return t.bridge == nil && !t.healthyAt.IsZero() && t.recent.IsEmpty() && t.buffer.Stats().Pending.Marks == 0 &&
+		time.Since(t.health.snapshot().LastFlush) > writer.ReplayReach
 }
 
-// sync needs the turn.
-func (f *flusher) sync(ctx context.Context, thorough bool) error {
-	now := f.config.Now()
+// sync acts on what has happened in Redis.
+func (t *turn) sync(ctx context.Context, thorough bool) error {
+	now := t.now()
 	// After a gap the lanes are inspected before any recent mark is let go.
-	afterGap := !f.recent.IsEmpty() && !f.healthyAt.IsZero() && now.Sub(f.healthyAt) > inspectEvery
-	news, err := f.config.Writer.Sync(ctx, thorough || !f.inSync || afterGap)
-	f.inSync = news.Reached
-	f.health.report(watching, err)
+	afterGap := !t.recent.IsEmpty() && !t.healthyAt.IsZero() && now.Sub(t.healthyAt) > inspectEvery
+	news, err := t.writer.Sync(ctx, thorough || !t.inSync || afterGap)
+	t.inSync = news.Reached
+	t.health.report(watching, err)
 	if news.Reached {
-		f.health.clockLead(news.ClockLead)
+		t.health.clockLead(news.ClockLead)
 	}
-	f.config.Buffer.AllowOnly(news.OnlyEvents)
+	t.buffer.AllowOnly(news.OnlyEvents)
 	if news.Erased {
-		f.dropErased(news.Erasures)
+		t.dropErased(news.Erasures)
 	}
-	f.eraseNotice.Store(news.EraseNotice)
+	t.eraseNotice.Store(news.EraseNotice)
 	if news.Lost {
-		f.repair()
+		t.repair()
 	}
-	if f.intake != nil && (news.Lost || (err != nil && ctx.Err() == nil)) {
-		f.intake.fallBehind(news.Lost)
+	if t.bridge != nil && (news.Lost || (err != nil && ctx.Err() == nil)) {
+		t.fallBehind(news.Lost)
 	}
 
-	if err != nil || !f.health.delivering() {
-		f.healthyAt = time.Time{}
+	if err != nil || !t.health.delivering() {
+		t.healthyAt = time.Time{}
 		return err
 	}
-	if !f.healthyAt.IsZero() {
-		f.recent.Age(max(now.Sub(f.healthyAt), 0))
+	if !t.healthyAt.IsZero() {
+		t.recent.Age(max(now.Sub(t.healthyAt), 0))
 	}
-	f.healthyAt = now
+	t.healthyAt = now
 	return nil
 }
 
-func (f *flusher) dropErased(erasures store.Erasures) {
-	sealed := f.config.Buffer.SealAndReset()
+func (t *turn) dropErased(erasures store.Erasures) {
+	sealed := t.buffer.SealAndReset()
 	if !erasures.Any() {
 		return
 	}
-	f.config.Buffer.Replace(sealed, erasures.Scrub(sealed))
-	f.recent.Scrub(erasures.Scrub)
-	f.spooler.taint()
-	_ = f.spooler.purge() // logged by health, and tried again at the next save
-	if f.intake != nil {
-		f.intake.noteErasures(erasures)
+	t.buffer.Replace(sealed, erasures.Scrub(sealed))
+	t.recent.Scrub(erasures.Scrub)
+	t.spooler.taint()
+	_ = t.spooler.purge() // logged by health, and tried again at the next save
+	if t.bridge != nil {
+		t.bridge.NoteErasures(erasures)
 	}
 }
 
-func (f *flusher) repair() {
-	entries := f.recent.Drain()
-	f.config.Buffer.Hold(entries)
+func (t *turn) repair() {
+	entries := t.recent.Drain()
+	t.buffer.Hold(entries)
 	// The filter may hide users whose marks were lost but are no longer recent.
-	f.config.Buffer.SealAndReset()
-	f.health.repaired()
-	f.config.Log.Warn("Redis may have lost acknowledged writes, through a failover or a restart: sending this process's recent marks again",
+	t.buffer.SealAndReset()
+	t.health.repaired()
+	t.log.Warn("Redis may have lost acknowledged writes, through a failover or a restart: sending this process's recent marks again",
 		zap.Int("marks", buffer.Weigh(entries).Marks))
 	select {
-	case f.wake <- struct{}{}:
+	case t.wake <- struct{}{}:
 	default:
 	}
 }

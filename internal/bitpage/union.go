@@ -76,3 +76,7 @@ func spread(bitmaps []*roaring.Bitmap) *pageWords {
 	}
 	return words
 }
+
+// Parts is users of one page, as bitmaps that are still to be joined. The
+// bitmaps may be shared and must not be changed.
+type Parts = []*roaring.Bitmap

@@ -10,7 +10,7 @@ func TestAFlagGivenTwiceIsWarnedOf(t *testing.T) {
 	expectOutput(t, "accepted 1\n", "mark", "1", "--event", "b")
 	expectOutput(t, "1\n", "count", "--event", "a", "--event", "b")
 	expectStderr(t, "count --event a --event=c --event b", "--event", `"b"`)
-	expectStderr(t, "list --limit 1 --limit 2", "--limit")
+	expectStderr(t, "list --event b --limit 1 --limit 2", "--limit")
 	expectStderr(t, "mark 1 --sync --sync=false", "--sync")
 	expectStderr(t, "count --token s3cret-1 --token s3cret-2", "--token")
 	expectStderr(t, "count --server user:s3cret@localhost --server "+server.URL+"?key=s3cret", "--server")

@@ -17,6 +17,7 @@ import (
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/redistest"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/upkeep"
 )
 
 const aclUser, aclPassword = "rollcall", "CHANGE-ME"
@@ -42,8 +43,9 @@ func addACLUser(t *testing.T, server *redistest.Server, extraRules ...string) {
 
 func TestDocumentedACLGrantsWhatIsUsedAndNoMore(t *testing.T) {
 	t.Parallel()
-	files, err := filepath.Glob("../store/lua/*.lua")
+	files, err := filepath.Glob("../*/lua/*.lua")
 	must(t, err)
+	files = append(files, "../redisrun/prelude.lua")
 	used, scriptCall := slices.Clone(outsideScripts), regexp.MustCompile(`(?:call|try)\('([A-Z]+)'`)
 	for _, file := range files {
 		source, err := os.ReadFile(file)
@@ -133,12 +135,12 @@ func useEverything(t *testing.T, admin redis.UniversalClient, connect func() red
 	}
 
 	clock.Advance(2 * time.Minute)
-	upkeep := store.New(connect(), store.Config{Prefix: "rollcall", CacheBytes: 1, Now: clock.Now})
-	must(t, errors.Join(upkeep.Pack(ctx), upkeep.Prune(ctx)))
+	keeper := upkeep.New(store.New(connect(), store.Config{Prefix: "rollcall", Now: clock.Now}))
+	must(t, errors.Join(keeper.Pack(ctx), keeper.Prune(ctx)))
 	redistest.Eventually(t, generous, func() error { // the process's own packer may hold the lease
 		return admin.Get(ctx, laneKey("i0", "packed:m20260102T1210:0:active")).Err()
 	})
-	if servers, err := upkeep.Servers(ctx); err != nil || servers.Secretive {
+	if servers, err := keeper.Servers(ctx); err != nil || servers.Secretive {
 		t.Errorf("the eviction policy cannot be read: %v", err)
 	}
 	must(t, p.holds(active, all...))

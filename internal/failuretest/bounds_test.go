@@ -19,6 +19,7 @@ import (
 	"github.com/rollcall/rollcall/internal/redistest"
 	"github.com/rollcall/rollcall/internal/slowlink"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/upkeep"
 )
 
 // fillDays gives each of so many days two full-sized pages, and returns all
@@ -168,8 +169,8 @@ func TestNoCommandHasMoreThan3999Arguments(t *testing.T) {
 	must(t, p.holds("e149", slices.Concat(uuids(60*149, 60), numbers(0, 250))...))
 
 	clock.Advance(48 * time.Hour)
-	upkeep := store.New(rdb, store.Config{Prefix: "rollcall", CacheBytes: 1, Now: clock.Now})
-	must(t, errors.Join(upkeep.Pack(ctx), upkeep.Prune(ctx), p.Forget(ctx, "7"), p.Forget(ctx, many[len(many)-1])))
+	keeper := upkeep.New(store.New(rdb, store.Config{Prefix: "rollcall", Now: clock.Now}))
+	must(t, errors.Join(keeper.Pack(ctx), keeper.Prune(ctx), p.Forget(ctx, "7"), p.Forget(ctx, many[len(many)-1])))
 	seen, err := p.LastSeen(ctx, allKept, many)
 	must(t, err)
 	listing, err := p.Segment(ctx, segment, aggregator.Paging{Limit: 100_000})

@@ -13,8 +13,8 @@ import (
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/config"
+	"github.com/rollcall/rollcall/internal/reader"
 	"github.com/rollcall/rollcall/internal/redistest"
-	"github.com/rollcall/rollcall/internal/store"
 )
 
 func startClusterFleet(t *testing.T, cluster *redistest.ClusterGroup, adjust ...func(*redis.ClusterOptions)) *fleet {
@@ -156,7 +156,7 @@ func TestBacklogForAShardThatIsDownHoldsUpNoOther(t *testing.T) {
 	})
 	p := start(t, cluster.Client(), onDemand)
 	// More pages than one round trip takes, all of which sort before the last mark.
-	for i := range store.PagesPerTrip/3 + 1 {
+	for i := range reader.PagesPerTrip/3 + 1 {
 		p.mark(fmt.Sprint("backlog", i), "1")
 	}
 	spared := numbers(other*bitpage.Bits, 1)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/redistest"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/upkeep"
 )
 
 func TestSlotsMigrateUnderLoad(t *testing.T) {
@@ -49,7 +50,7 @@ func TestSlotMigratesWhileItsPagesArePacked(t *testing.T) {
 	// between its read and its swap.
 	var gate gate
 	gate.shutFor(func(command redis.Cmder) bool { return namesKeys(command, "}:unpacked", plain) })
-	packer := store.New(gated(&gate, cluster.Client()), store.Config{Prefix: "rollcall", CacheBytes: 1, Now: func() time.Time { return f.clock.Now().Add(45 * time.Second) }})
+	packer := upkeep.New(store.New(gated(&gate, cluster.Client()), store.Config{Prefix: "rollcall", Now: func() time.Time { return f.clock.Now().Add(45 * time.Second) }}))
 	stopPacking := repeat(t, 10*time.Millisecond, func() { _ = packer.Pack(ctx) }) // it may fail, but not lose anybody
 	gate.awaitHeld(t, 1)
 	migration := cluster.BeginMigration(plain)

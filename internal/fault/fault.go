@@ -5,6 +5,9 @@ package fault
 import (
 	"errors"
 	"fmt"
+	"regexp"
+	"slices"
+	"strings"
 )
 
 // The kinds, for errors.Is.
@@ -15,7 +18,7 @@ var (
 	ErrTooOld        = errors.New("older than what is kept")
 	ErrInFuture      = errors.New("in the future")
 	ErrLimitExceeded = errors.New("limit exceeded")
-	ErrBufferFull    = errors.New("the buffer of undelivered marks is full: try again once Redis has taken them, or raise --max-buffer")
+	ErrBufferFull    = errors.New("the buffer of undelivered marks is full: try again once Redis has taken them, or raise --max-buffer (WithMaxBuffer)")
 	ErrUnavailable   = errors.New("redis is unavailable")
 	ErrClosed        = errors.New("the aggregator is closed")
 	ErrConflict      = errors.New("settings conflict with the recorded ones")
@@ -28,7 +31,30 @@ func New(kind error, format string, args ...any) error {
 	return &kinded{kind: kind, detail: fmt.Errorf(format, args...)}
 }
 
+// options maps the flags that messages name to their options in package aggregator.
+var options = map[string]string{
+	"--prefix": "WithPrefix", "--zone": "WithZone", "--keep-minutes": "WithKeep", "--keep-hours": "WithKeep", "--keep-days": "WithKeep",
+	"--flush-interval": "WithFlushInterval", "--max-buffer": "WithMaxBuffer", "--max-names": "WithMaxNames", "--max-events": "WithMaxEvents",
+	"--cache": "WithCacheSize", "--spool": "WithSpool", "--bridge": "WithBridge", "--bridge-time-format": "WithBridge",
+}
+
+var flag = regexp.MustCompile(`--[a-z-]+`)
+
+// WithOptions adds the Go options of the flags that a message names, since an embedding app has no flags.
+func WithOptions(message string) string {
+	var named []string
+	for _, name := range flag.FindAllString(message, -1) {
+		if option := options[name]; option != "" && !slices.Contains(named, option) && !strings.Contains(message, option) {
+			named = append(named, option)
+		}
+	}
+	if named == nil {
+		return message
+	}
+	return message + " (in Go: " + strings.Join(named, ", ") + ")"
+}
+
 type kinded struct{ kind, detail error }
 
-func (e *kinded) Error() string   { return e.detail.Error() }
+func (e *kinded) Error() string   { return WithOptions(e.detail.Error()) }
 func (e *kinded) Unwrap() []error { return []error{e.kind, e.detail} }

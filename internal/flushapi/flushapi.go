@@ -11,34 +11,47 @@ import (
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/spool"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/upkeep"
+	"github.com/rollcall/rollcall/internal/writer"
 )
 
-type writer interface {
-	Sync(ctx context.Context, thorough bool) (store.News, error)
-	Write(ctx context.Context, entries []buffer.Entry) store.Outcome
+// Writer delivers marks. Package writer describes each method.
+type Writer interface {
+	Sync(ctx context.Context, thorough bool) (writer.News, error)
+	Write(ctx context.Context, entries []buffer.Entry) writer.Outcome
 	LimitReach(age time.Duration)
 }
 
-type namespace interface {
-	LastAnswer() time.Time
-	Doubts(ctx context.Context) store.Doubts
-	Mend(ctx context.Context) error
-	Pack(ctx context.Context) error
-	Prune(ctx context.Context) error
-	FinishErasing(ctx context.Context) error
+// Bridge shares marks with another service. Package bridge describes each method.
+type Bridge interface {
+	Mirror(ctx context.Context, entries []buffer.Entry) (failed []buffer.Entry, err error)
+	Due() bool
+	TakeIn(ctx context.Context, write func([]buffer.Entry) error) error
+	StartOver()
+	NoteErasures(erasures store.Erasures)
+}
+
+// Spool keeps marks on disk. Package spool describes each method.
+type Spool interface {
+	Append(entries []buffer.Entry) error
+	Rewrite(entries []buffer.Entry) error
+	Size() (files int, bytes int64)
+	Close() error
 }
 
 // Config is the parts that a Flusher works with.
 type Config struct {
-	Buffer   *buffer.Buffer
-	Store    namespace
-	Writer   writer
-	Bridge   *store.Bridge // nil without one
-	Spool    *spool.Spool  // nil without one
-	Spooled  spool.Found
-	Interval time.Duration
-	Now      func() time.Time
-	Log      *zap.Logger
+	Buffer  *buffer.Buffer
+	Writer  Writer
+	Bridge  Bridge // nil without one
+	Spool   Spool  // nil without one
+	Spooled spool.Found
+	Chores  []upkeep.Chore
+	// LastAnswer is when Redis last answered anybody in this process.
+	LastAnswer func() time.Time
+	Interval   time.Duration
+	Now        func() time.Time
+	Log        *zap.Logger
 }
 
 // Flusher is safe for concurrent use. Package flush describes each method.

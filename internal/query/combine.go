@@ -15,25 +15,25 @@ import (
 // Combine applies one of roaring's And, Or and AndNot to two sets. It asks
 // Redis only if both hold names.
 func (s *Set) Combine(ctx context.Context, other *Set, operation func(a, b *roaring.Bitmap) *roaring.Bitmap) (*Set, error) {
-	if s.store != other.store {
+	if s.reader != other.reader {
 		return nil, fault.New(fault.ErrIncomparable, "the sets come from different aggregators: read both from one")
 	}
-	result := &Set{Coverage: s.Coverage.joined(other.Coverage), roster: s.roster, pages: bitpage.Pages{}}
+	result := &Set{Coverage: s.Coverage.joined(other.Coverage), directory: s.directory, pages: bitpage.Pages{}}
 	left, right := s.pages, other.pages
 	switch {
 	case len(s.nameLanes()) == 0:
-		result.roster = other.roster
+		result.directory = other.directory
 	case len(other.nameLanes()) > 0:
 		// A name that had no ordinal in one set may have had one in the other.
 		loose := slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.loose, other.loose))))
-		dictionary, bits, err := s.store.LookUp(ctx, loose, s.dictionary, other.dictionary)
+		dictionary, bits, err := s.reader.LookUp(ctx, loose, s.dictionary, other.dictionary)
 		if err != nil {
 			return nil, outdated(err)
 		}
 		if !s.noErasuresUntil(&dictionary) || !other.noErasuresUntil(&dictionary) {
 			return nil, fault.New(fault.ErrIncomparable, "a user has been erased since the sets were read: read them again")
 		}
-		result.roster = roster{s.store, dictionary, placeLoose(loose, bits)}
+		result.directory = directory{s.reader, dictionary, placeLoose(loose, bits)}
 		left, right = s.placed(bits), other.placed(bits)
 	}
 

@@ -34,7 +34,7 @@ func (e *Engine) Count(ctx context.Context, term Term, maxAge time.Duration) (Co
 		}
 		count, err := answer(ctx, e, func(m moment) (Count, error) {
 			total := 0
-			_, coverage, err := e.walkTerm(ctx, m, term, scope{}, func(_ bitpage.Page, users parts) { total += users.size() })
+			_, coverage, err := e.walkTerm(ctx, m, term, scope{}, func(_ bitpage.Page, users bitpage.Parts) { total += bitpage.UnionSize(users) })
 			return Count{total, m.now.In(m.Zone), coverage}, err
 		})
 		if err == nil {

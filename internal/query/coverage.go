@@ -45,10 +45,10 @@ func (r *reading) coverage(ctx context.Context, span calendar.Span, failure erro
 			}
 		}
 	}
-	if at := r.view.LostAt(); at != 0 && r.earliest <= at {
+	doubts := r.view.Doubts(ctx)
+	if at := doubts.LostAt; at != 0 && r.earliest <= at {
 		warn("data_lost", "Redis lost data at or before %s, so users from before then may be missing", r.Time(at).Format(time.RFC3339))
 	}
-	doubts := r.view.Doubts(ctx)
 	if doubts.EvictedAt != 0 && r.earliest <= doubts.EvictedAt {
 		warn("evicted", "Redis evicted keys at or before %s, so users from before then may be missing: set maxmemory-policy to noeviction, or add memory",
 			r.Time(doubts.EvictedAt).Format(time.RFC3339))

@@ -92,7 +92,7 @@ func (c cursor) valid() bool {
 func pin(f formula) cursor {
 	c := cursor{All: f.all, Any: f.any}
 	for _, s := range f.sources {
-		c.Terms = append(c.Terms, pinnedTerm{s.event, s.Start, s.End})
+		c.Terms = append(c.Terms, pinnedTerm{s.Event, s.Start, s.End})
 	}
 	return c
 }
@@ -104,7 +104,7 @@ func (m moment) resume(c cursor) (formula, error) {
 		if err != nil {
 			return formula{}, err
 		}
-		f.sources = append(f.sources, source{term.Event, cover})
+		f.sources = append(f.sources, source{Event: term.Event, Cover: cover})
 	}
 	return f, nil
 }

@@ -8,7 +8,9 @@ import (
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/sync/semaphore"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/ident"
@@ -19,6 +21,28 @@ import (
 // DefaultWindow is the window of most queries that state none.
 var DefaultWindow = calendar.Last(5 * time.Minute)
 
+// Reader is the stored half of every answer.
+type Reader interface {
+	Calendar(ctx context.Context) (calendar.Calendar, error)
+	View(ctx context.Context, events ...string) (View, error)
+	Events(ctx context.Context) ([]string, error)
+	ErasuresSince(ctx context.Context, since time.Time) (store.Erasures, error)
+	LookUp(ctx context.Context, names []string, earlier ...store.Dictionary) (store.Dictionary, map[string]bitpage.Bit, error)
+	Names(ctx context.Context, dictionary *store.Dictionary, page bitpage.Page, offsets []uint32) ([]string, error)
+	Acquire(ctx context.Context, from *semaphore.Weighted, amount int64) error
+}
+
+// View is one query's look at some events. Package reader describes each method.
+type View interface {
+	Knows(event string) bool
+	Pages(event string, buckets []calendar.Bucket) []bitpage.Page
+	Use(dictionary store.Dictionary)
+	Walk(ctx context.Context, sources []store.Source, pages []bitpage.Page, only bitpage.Pages, visit func(bitpage.Page, int, bitpage.Parts) error) error
+	EraseNotice() string
+	SomeEvents(ctx context.Context, few int) (names []string, all int, err error)
+	Doubts(ctx context.Context) store.Doubts
+}
+
 // flusher is what queries need to know of delivery.
 type flusher interface {
 	CatchUp(ctx context.Context) error
@@ -27,7 +51,7 @@ type flusher interface {
 
 // Engine answers queries. It is safe for concurrent use.
 type Engine struct {
-	store   *store.Store
+	reader  Reader
 	buffer  *buffer.Buffer
 	flusher flusher
 	now     func() time.Time
@@ -39,9 +63,9 @@ type Engine struct {
 }
 
 // New returns an engine over one namespace and one process's buffer.
-func New(s *store.Store, b *buffer.Buffer, f flusher, now func() time.Time) *Engine {
+func New(r Reader, b *buffer.Buffer, f flusher, now func() time.Time) *Engine {
 	counts, _ := lru.New[Term, Count](rememberedCounts) // the only error is for a size below 1
-	return &Engine{store: s, buffer: b, flusher: f, now: now, memory: newMemory(), counts: counts}
+	return &Engine{reader: r, buffer: b, flusher: f, now: now, memory: newMemory(), counts: counts}
 }
 
 // moment is what a query plans with.
@@ -64,7 +88,7 @@ func answer[T any](ctx context.Context, e *Engine, query func(moment) (T, error)
 }
 
 func attempt[T any](ctx context.Context, e *Engine, query func(moment) (T, error)) (result T, err error) {
-	cal, err := e.store.Calendar(ctx)
+	cal, err := e.reader.Calendar(ctx)
 	if err != nil {
 		return result, err
 	}
@@ -76,6 +100,6 @@ func attempt[T any](ctx context.Context, e *Engine, query func(moment) (T, error
 // Events returns the default event and every named one that has marks, sorted.
 func (e *Engine) Events(ctx context.Context) ([]string, error) {
 	pending := e.buffer.PendingEvents() // first, so that a flush meanwhile hides none
-	stored, err := e.store.Events(ctx)
+	stored, err := e.reader.Events(ctx)
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(pending, stored, []string{ident.DefaultEvent})))), err
 }

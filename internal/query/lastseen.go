@@ -11,7 +11,6 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
-	"github.com/rollcall/rollcall/internal/store"
 )
 
 // Sighting is the newest bucket that holds a user.
@@ -88,14 +87,15 @@ func (s *search) narrow(ctx context.Context, tier calendar.Tier) error {
 // look goes through buckets, newest first, in growing steps: most users who
 // are asked about were seen lately.
 func (s *search) look(ctx context.Context, buckets []calendar.Bucket) error {
-	for some := 8; len(buckets) > 0 && len(s.only) > 0; some = min(4*some, store.PagesPerTrip) {
+	const mostBuckets = 2048
+	for some := 8; len(buckets) > 0 && len(s.only) > 0; some = min(4*some, mostBuckets) {
 		sources := make([]source, min(some, len(buckets)))
 		for i := range sources {
-			sources[i] = source{s.event, calendar.Cover{Span: buckets[i].Span, Buckets: buckets[i : i+1]}}
+			sources[i] = source{Event: s.event, Cover: calendar.Cover{Span: buckets[i].Span, Buckets: buckets[i : i+1]}}
 		}
 		buckets = buckets[len(sources):]
-		err := s.walk(ctx, sources, s.pages(sources), func(page bitpage.Page, source int, found parts) error {
-			users := found.union()
+		err := s.walk(ctx, sources, s.pages(sources), func(page bitpage.Page, source int, found bitpage.Parts) error {
+			users := bitpage.Union(found)
 			for offset := range roaring.Values(users) {
 				s.note(bitpage.Bit{Page: page, Offset: offset}, sources[source].Buckets[0])
 			}

@@ -32,7 +32,7 @@ func (e *Engine) List(ctx context.Context, segment Segment, limit int) (Listing,
 			return Listing{}, err
 		}
 		at := pin(f)
-		if horizons := r.view.Dictionary.Horizons(); horizons != (store.Horizons{}) {
+		if horizons := r.dictionary.Horizons(); horizons != (store.Horizons{}) {
 			at.Horizons = &horizons
 		}
 		return (&lister{reading: r, formula: f, at: at, limit: limit, counting: true}).list(ctx)
@@ -117,7 +117,7 @@ func (l *lister) count(users *roaring.Bitmap) {
 
 // listPlaced lists the users whose place was known on the first page.
 func (l *lister) listPlaced(ctx context.Context, pages []bitpage.Page) error {
-	start, roster := l.at.Next, l.roster()
+	start, directory := l.at.Next, l.directory()
 	pages = slices.DeleteFunc(slices.Clone(pages), func(page bitpage.Page) bool { return page == loosePage || page.Compare(start.page()) < 0 })
 	visit := func(page bitpage.Page, sources []*roaring.Bitmap) error {
 		users := l.apply(sources)
@@ -131,7 +131,7 @@ func (l *lister) listPlaced(ctx context.Context, pages []bitpage.Page) error {
 		if page == start.page() {
 			from = start.Offset
 		}
-		for member, err := range roster.members(ctx, page, users, from, min(l.limit-len(l.ids)+1, membersPerTrip)) {
+		for member, err := range directory.members(ctx, page, users, from, min(l.limit-len(l.ids)+1, membersPerTrip)) {
 			if err != nil || !l.take(member.id, position{Lane: page.Lane, Number: page.Number, Offset: member.offset}) {
 				return err
 			}
@@ -154,7 +154,7 @@ func (l *lister) listPlaced(ctx context.Context, pages []bitpage.Page) error {
 
 // listLate lists the names that had no ordinal on the first page.
 func (l *lister) listLate(ctx context.Context, pages []bitpage.Page) error {
-	pinned, current, roster := l.at.horizons(), l.view.Dictionary.Horizons(), l.roster()
+	pinned, current, directory := l.at.horizons(), l.dictionary.Horizons(), l.directory()
 	pages = slices.DeleteFunc(slices.Clone(pages), func(page bitpage.Page) bool {
 		return page != loosePage && !current.GrewIn(page, pinned)
 	})
@@ -167,7 +167,7 @@ func (l *lister) listLate(ctx context.Context, pages []bitpage.Page) error {
 			}
 		}
 		l.count(users)
-		for member, err := range roster.members(ctx, page, users, 0, membersPerTrip) {
+		for member, err := range directory.members(ctx, page, users, 0, membersPerTrip) {
 			if err != nil {
 				return err
 			}

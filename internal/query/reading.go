@@ -20,23 +20,20 @@ import (
 // its offsets index a sorted list that belongs to one query.
 var loosePage = bitpage.Page{Lane: bitpage.Lanes}
 
-// source is one event's users during a stretch of time.
-type source struct {
-	event string
-	calendar.Cover
-}
+type source = store.Source
 
 // reading is one query's look at the buffer and at Redis.
 type reading struct {
 	moment
 	engine   *Engine
-	view     *store.View
+	view     View
 	events   []string
 	earliest int64
 
-	local map[string]map[bitpage.Page][]localPart // by event and page, oldest first
-	bits  map[string]bitpage.Bit
-	loose []string
+	local      map[string]map[bitpage.Page][]localPart // by event and page, oldest first
+	dictionary store.Dictionary
+	bits       map[string]bitpage.Bit
+	loose      []string
 	// only holds the users that were asked about, or is nil for everybody.
 	only bitpage.Pages
 }
@@ -62,11 +59,11 @@ func (e *Engine) read(ctx context.Context, m moment, sources []source, within sc
 	r := &reading{moment: m, engine: e, earliest: math.MaxInt64}
 	spans := map[string]calendar.Span{}
 	for _, s := range sources {
-		span, seen := spans[s.event]
+		span, seen := spans[s.Event]
 		if !seen {
-			span, r.events = s.Span, append(r.events, s.event)
+			span, r.events = s.Span, append(r.events, s.Event)
 		}
-		spans[s.event] = calendar.Span{Start: min(span.Start, s.Start), End: max(span.End, s.End)}
+		spans[s.Event] = calendar.Span{Start: min(span.Start, s.Start), End: max(span.End, s.End)}
 		r.earliest = min(r.earliest, s.Start)
 	}
 	if slices.Contains(r.events, ident.DefaultEvent) {
@@ -78,14 +75,14 @@ func (e *Engine) read(ctx context.Context, m moment, sources []source, within sc
 	entries := e.buffer.Snapshot(spans)
 
 	var err error
-	if r.view, err = e.store.View(ctx, r.events...); err != nil {
+	if r.view, err = e.reader.View(ctx, r.events...); err != nil {
 		return nil, err
 	}
 	if err := r.reserve(ctx, sources, entries, within); err != nil {
 		return nil, err
 	}
 	if len(entries) > 0 && r.view.EraseNotice() != eraseNotice {
-		erasures, err := e.store.ErasuresSince(ctx, buffer.FirstBegun(entries, entries[0].Begun))
+		erasures, err := e.reader.ErasuresSince(ctx, buffer.FirstBegun(entries, entries[0].Begun))
 		if err != nil {
 			return nil, err
 		}
@@ -120,9 +117,10 @@ func (r *reading) placeNames(ctx context.Context, sources []source, entries []bu
 	}
 	list := slices.Collect(maps.Keys(names))
 	var err error
-	if r.view.Dictionary, r.bits, err = r.engine.store.LookUp(ctx, list, within.pinned...); err != nil {
+	if r.dictionary, r.bits, err = r.engine.reader.LookUp(ctx, list, within.pinned...); err != nil {
 		return err
 	}
+	r.view.Use(r.dictionary)
 	r.loose = placeLoose(list, r.bits)
 	return nil
 }
@@ -167,7 +165,7 @@ func (r *reading) placeLocal(entries []buffer.Entry) {
 func (r *reading) pages(sources []source) []bitpage.Page {
 	found := map[bitpage.Page]struct{}{}
 	for _, s := range sources {
-		for _, page := range r.view.Pages(s.event, s.Buckets) {
+		for _, page := range r.view.Pages(s.Event, s.Buckets) {
 			found[page] = struct{}{}
 		}
 	}

@@ -65,7 +65,7 @@ type table struct {
 	members, returns []source // for each step
 }
 
-func (t table) hasOwnReturns() bool { return t.members[0].event != t.returns[0].event }
+func (t table) hasOwnReturns() bool { return t.members[0].Event != t.returns[0].Event }
 
 // tabulateActive needs every step of a page at once.
 func (e *Engine) tabulateActive(ctx context.Context, m moment, t table) (Coverage, error) {
@@ -89,7 +89,7 @@ func (e *Engine) tabulateActive(ctx context.Context, m moment, t table) (Coverag
 // only, so remembering which is enough.
 func (e *Engine) tabulateNew(ctx context.Context, m moment, t table) (Coverage, error) {
 	oldest := m.Oldest(calendar.Day, m.now).Start
-	sources, perStep := []source{{t.members[0].event, m.Cover(calendar.Span{Start: oldest, End: max(oldest, t.span.Start)}, m.now)}}, 1
+	sources, perStep := []source{{Event: t.members[0].Event, Cover: m.Cover(calendar.Span{Start: oldest, End: max(oldest, t.span.Start)}, m.now)}}, 1
 	for i := range t.members {
 		if sources = append(sources, t.members[i]); t.hasOwnReturns() {
 			sources, perStep = append(sources, t.returns[i]), 2
@@ -101,8 +101,8 @@ func (e *Engine) tabulateNew(ctx context.Context, m moment, t table) (Coverage, 
 	}
 	var page newcomers
 	walked := sources[:1+perStep*len(t.cohorts)]
-	return r.coverage(ctx, t.span, r.walk(ctx, walked, r.pages(sources), func(_ bitpage.Page, source int, found parts) error {
-		users, step, turn := found.union(), (source-1)/perStep, (source-1)%perStep
+	return r.coverage(ctx, t.span, r.walk(ctx, walked, r.pages(sources), func(_ bitpage.Page, source int, found bitpage.Parts) error {
+		users, step, turn := bitpage.Union(found), (source-1)/perStep, (source-1)%perStep
 		if source == 0 {
 			page.begin(users)
 			return nil

@@ -6,6 +6,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 )
 
@@ -27,7 +28,7 @@ type formula struct {
 
 func (m moment) source(term Term, fallback calendar.Window) (source, error) {
 	cover, err := m.Resolve(cmp.Or(term.Window, fallback), m.now)
-	return source{term.Event, cover}, err
+	return source{Event: term.Event, Cover: cover}, err
 }
 
 func (m moment) formula(segment Segment) (formula, error) {
@@ -55,7 +56,7 @@ func (f formula) span() calendar.Span {
 func (f formula) apply(users []*roaring.Bitmap) *roaring.Bitmap {
 	required := slices.Clone(users[:f.all])
 	if f.any > 0 {
-		required = append(required, parts(users[f.all:f.all+f.any]).union())
+		required = append(required, bitpage.Union(users[f.all:f.all+f.any]))
 	}
 	result := required[0]
 	for _, other := range required[1:] {

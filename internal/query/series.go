@@ -39,8 +39,8 @@ func (e *Engine) Series(ctx context.Context, term Term, step calendar.Step) (Ser
 		if err != nil {
 			return Series{}, err
 		}
-		coverage, err := r.coverage(ctx, span, r.walk(ctx, sources[:len(points)], r.pages(sources), func(_ bitpage.Page, step int, users parts) error {
-			points[step].Users += users.size()
+		coverage, err := r.coverage(ctx, span, r.walk(ctx, sources[:len(points)], r.pages(sources), func(_ bitpage.Page, step int, users bitpage.Parts) error {
+			points[step].Users += bitpage.UnionSize(users)
 			return nil
 		}))
 		return Series{points, coverage}, err
@@ -51,11 +51,11 @@ func (e *Engine) Series(ctx context.Context, term Term, step calendar.Step) (Ser
 // without buckets, so that the event is still looked up.
 func stepSources(event string, steps []calendar.Point, span calendar.Span) []source {
 	if len(steps) == 0 {
-		return []source{{event, calendar.Cover{Span: span}}}
+		return []source{{Event: event, Cover: calendar.Cover{Span: span}}}
 	}
 	sources := make([]source, len(steps))
 	for i, step := range steps {
-		sources[i] = source{event, step.Cover}
+		sources[i] = source{Event: event, Cover: step.Cover}
 		// Local marks from the part that has expired count no more than stored ones.
 		sources[i].Start = step.Buckets[0].Start
 	}

@@ -19,33 +19,33 @@ import (
 type Set struct {
 	Coverage Coverage
 
-	roster
+	directory
 	pages bitpage.Pages
 }
 
-// roster turns bits back into IDs.
-type roster struct {
-	store      *store.Store
+// directory turns bits back into IDs.
+type directory struct {
+	reader     Reader
 	dictionary store.Dictionary
 	loose      []string
 }
 
-func (r *reading) roster() roster { return roster{r.engine.store, r.view.Dictionary, r.loose} }
+func (r *reading) directory() directory { return directory{r.engine.reader, r.dictionary, r.loose} }
 
 // Active returns the users of a term.
 func (e *Engine) Active(ctx context.Context, term Term) (*Set, error) {
 	return e.sharedSets.do(ctx, term, func(ctx context.Context) (*Set, error) {
 		return answer(ctx, e, func(m moment) (*Set, error) {
 			pages := bitpage.Pages{}
-			r, coverage, err := e.walkTerm(ctx, m, term, scope{keepsPages: true}, func(page bitpage.Page, found parts) {
-				if users := found.union(); !users.IsEmpty() {
+			r, coverage, err := e.walkTerm(ctx, m, term, scope{keepsPages: true}, func(page bitpage.Page, found bitpage.Parts) {
+				if users := bitpage.Union(found); !users.IsEmpty() {
 					pages[page] = users
 				}
 			})
 			if err != nil {
 				return nil, err
 			}
-			return &Set{Coverage: coverage, roster: r.roster(), pages: pages}, nil
+			return &Set{Coverage: coverage, directory: r.directory(), pages: pages}, nil
 		})
 	})
 }
@@ -60,8 +60,8 @@ type Presence struct {
 func (e *Engine) Check(ctx context.Context, term Term, ids []string) (Presence, error) {
 	return answer(ctx, e, func(m moment) (Presence, error) {
 		found := bitpage.Pages{}
-		r, coverage, err := e.walkTerm(ctx, m, term, onlyIDs(ids), func(page bitpage.Page, users parts) {
-			found[page] = users.union()
+		r, coverage, err := e.walkTerm(ctx, m, term, onlyIDs(ids), func(page bitpage.Page, users bitpage.Parts) {
+			found[page] = bitpage.Union(users)
 		})
 		if err != nil {
 			return Presence{}, err
@@ -82,7 +82,7 @@ func onlyIDs(ids []string) scope {
 	return scope{ids: ids}
 }
 
-func (e *Engine) walkTerm(ctx context.Context, m moment, term Term, within scope, visit func(bitpage.Page, parts)) (*reading, Coverage, error) {
+func (e *Engine) walkTerm(ctx context.Context, m moment, term Term, within scope, visit func(bitpage.Page, bitpage.Parts)) (*reading, Coverage, error) {
 	s, err := m.source(term, DefaultWindow)
 	if err != nil {
 		return nil, Coverage{}, err
@@ -92,7 +92,7 @@ func (e *Engine) walkTerm(ctx context.Context, m moment, term Term, within scope
 	if err != nil {
 		return nil, Coverage{}, err
 	}
-	coverage, err := r.coverage(ctx, s.Span, r.walk(ctx, sources, r.pages(sources), func(page bitpage.Page, _ int, users parts) error {
+	coverage, err := r.coverage(ctx, s.Span, r.walk(ctx, sources, r.pages(sources), func(page bitpage.Page, _ int, users bitpage.Parts) error {
 		visit(page, users)
 		return nil
 	}))
@@ -138,7 +138,7 @@ type member struct {
 
 // members yields a page's users from an offset on, fetching names some at a
 // time. Users who have been erased meanwhile are left out.
-func (r *roster) members(ctx context.Context, page bitpage.Page, users *roaring.Bitmap, from uint32, some int) iter.Seq2[member, error] {
+func (r *directory) members(ctx context.Context, page bitpage.Page, users *roaring.Bitmap, from uint32, some int) iter.Seq2[member, error] {
 	return func(yield func(member, error) bool) {
 		iterator := users.Iterator()
 		for iterator.AdvanceIfNeeded(from); iterator.HasNext(); {
@@ -160,9 +160,9 @@ func (r *roster) members(ctx context.Context, page bitpage.Page, users *roaring.
 	}
 }
 
-func (r *roster) ids(ctx context.Context, page bitpage.Page, offsets []uint32) ([]string, error) {
+func (r *directory) ids(ctx context.Context, page bitpage.Page, offsets []uint32) ([]string, error) {
 	if page != loosePage && page.Lane.HoldsNames() {
-		return r.store.Names(ctx, &r.dictionary, page, offsets)
+		return r.reader.Names(ctx, &r.dictionary, page, offsets)
 	}
 	ids := make([]string, len(offsets))
 	for i, offset := range offsets {

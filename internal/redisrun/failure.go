@@ -51,17 +51,17 @@ var causes = [...]struct {
 }{
 	Unreachable:   {nil, "Redis cannot be reached: check that it runs and that its address is right"},
 	Timeout:       {nil, "Redis did not answer in time: check its load and the network"},
-	TLS:           {[]string{"tls:"}, "TLS with Redis failed: check rediss://, --redis-ca and --redis-cert"},
+	TLS:           {[]string{"tls:"}, "TLS with Redis failed: check rediss://, --redis-ca and --redis-cert, or the client's TLSConfig"},
 	ShardMissing:  {nil, "a shard of the Redis Ring is missing, and the others do not hold its keys: restore it"},
 	Stale:         {[]string{"STALE", "UNBLOCKED"}, "Redis lost writes or a user was erased meanwhile: try again"},
 	BadKey:        {[]string{"WRONGTYPE"}, "a key under this prefix was overwritten by something else: keep other programs out of it, or use another --prefix"},
 	Conflict:      {nil, "other processes kept changing the same packed page: try again"},
 	Unconfirmed:   {nil, "no replica has confirmed the erase, so a failover could undo it: check replication and try again"},
 	Full:          {[]string{"OOM"}, "Redis has reached maxmemory: raise it or free memory"},
-	ReadOnly:      {[]string{"READONLY"}, "Redis is a replica: connect to the primary, or through Sentinel with --redis-mode sentinel"},
+	ReadOnly:      {[]string{"READONLY"}, "Redis is a replica: connect to the primary, or through Sentinel with --redis-mode sentinel or a failover client"},
 	Loading:       {[]string{"LOADING"}, "Redis is loading its data: wait until it has finished"},
-	NoPassword:    {[]string{"NOAUTH"}, "Redis wants a password: put it in the --redis URL"},
-	WrongPassword: {[]string{"WRONGPASS"}, "Redis refused the user or password: correct the --redis URL"},
+	NoPassword:    {[]string{"NOAUTH"}, "Redis wants a password: put it in the --redis URL, or the client's options"},
+	WrongPassword: {[]string{"WRONGPASS"}, "Redis refused the user or password: correct the --redis URL, or the client's options"},
 	Denied:        {[]string{"NOPERM"}, "the Redis user lacks a permission: grant those listed in docs/redis.acl"},
 	IsCluster:     {[]string{"MOVED"}, "Redis is a cluster: use --redis-mode cluster, or a cluster client"},
 	ClusterDown:   {[]string{"CLUSTERDOWN"}, "the Redis cluster is down: restore its missing shard"},
@@ -83,7 +83,7 @@ type failure struct {
 	err    error
 }
 
-func (f *failure) Error() string   { return fmt.Sprintf("%s (%v)", f.advice, f.err) }
+func (f *failure) Error() string   { return fmt.Sprintf("%s (%v)", fault.WithOptions(f.advice), f.err) }
 func (f *failure) Unwrap() []error { return []error{fault.ErrUnavailable, f.err} }
 
 // Fail returns an error of the given cause, which names its cure.

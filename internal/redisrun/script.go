@@ -2,6 +2,7 @@ package redisrun
 
 import (
 	_ "embed"
+	"slices"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -56,4 +57,13 @@ type Upload struct {
 	Bytes int
 	// Encode is called only when the value's round trip has come.
 	Encode func() []byte
+}
+
+// AppendPointers appends arguments without an allocation for each.
+func AppendPointers[T any](args []any, values []T) []any {
+	args = slices.Grow(args, len(values))
+	for i := range values {
+		args = append(args, &values[i])
+	}
+	return args
 }

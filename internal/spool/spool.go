@@ -43,11 +43,11 @@ type Found struct {
 // Open creates and locks the folder, and reads what is in it.
 func Open(dir, prefix string) (*Spool, Found, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, Found{}, fmt.Errorf("--spool cannot be created: %w", err)
+		return nil, Found{}, fmt.Errorf("--spool (WithSpool) cannot be created: %w", err)
 	}
 	s := &Spool{dir: dir, prefix: prefix, lock: flock.New(filepath.Join(dir, "lock"))}
 	if locked, err := s.lock.TryLock(); err != nil {
-		return nil, Found{}, fmt.Errorf("--spool cannot be locked: %w", err)
+		return nil, Found{}, fmt.Errorf("--spool (WithSpool) cannot be locked: %w", err)
 	} else if !locked {
 		return nil, Found{}, fault.New(fault.ErrConflict, "--spool %q is in use by another process: give each process a folder of its own", dir)
 	}
@@ -61,7 +61,7 @@ func Open(dir, prefix string) (*Spool, Found, error) {
 func (s *Spool) load() (found Found, err error) {
 	listing, err := os.ReadDir(s.dir)
 	if err != nil {
-		return found, fmt.Errorf("--spool cannot be read: %w", err)
+		return found, fmt.Errorf("--spool (WithSpool) cannot be read: %w", err)
 	}
 	for _, item := range listing {
 		path := filepath.Join(s.dir, item.Name())
@@ -116,7 +116,7 @@ func (s *Spool) Append(entries []buffer.Entry) error {
 	path := filepath.Join(s.dir, fmt.Sprintf("%012d%s", s.next, extension))
 	s.next++
 	if err := maybe.WriteFile(path, content, 0o600); err != nil {
-		return fmt.Errorf("--spool %q cannot be written: make room on its disk: %w", s.dir, err)
+		return fmt.Errorf("--spool (WithSpool) %q cannot be written: make room on its disk: %w", s.dir, err)
 	}
 	s.files = append(s.files, file{path, int64(len(content))})
 	return s.syncFolder()

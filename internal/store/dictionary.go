@@ -3,10 +3,8 @@ package store
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
@@ -16,8 +14,8 @@ import (
 )
 
 var (
-	lookUpScript = redisrun.NewScript(lua("common", "look_up"))
-	namesScript  = redisrun.NewScript(lua("common", "names"))
+	lookUpScript = redisrun.NewScript(Lua(luaFiles, "proofs", "look_up"))
+	namesScript  = redisrun.NewScript(Lua(luaFiles, "proofs", "names"))
 )
 
 const (
@@ -35,9 +33,10 @@ type Proof struct {
 	Tag   string `json:"t,omitempty"`
 }
 
-type proofs []Proof
+// Proofs must all hold.
+type Proofs []Proof
 
-func (p proofs) String() string {
+func (p Proofs) String() string {
 	var text []byte
 	for _, proof := range p {
 		if proof.Count > 0 {
@@ -48,14 +47,16 @@ func (p proofs) String() string {
 	return string(text)
 }
 
-func (p proofs) with(proof Proof) proofs {
+// With adds a proof unless it is there.
+func (p Proofs) With(proof Proof) Proofs {
 	if slices.Contains(p, proof) {
 		return p
 	}
 	return append(slices.Clip(p), proof)
 }
 
-func byCount(a, b Proof) int { return cmp.Compare(a.Count, b.Count) }
+// ByCount orders proofs by age.
+func ByCount(a, b Proof) int { return cmp.Compare(a.Count, b.Count) }
 
 // Dictionary is the dictionary as one look-up saw it. Names that got their
 // ordinal later count as having none, so that a user who is in a local
@@ -66,14 +67,14 @@ type Dictionary struct {
 }
 
 type partitionView struct {
-	proofs proofs // one, unless the dictionary grew between the look-up's scripts
-	erased string
-	size   int
-	// erasing is the ordinals that have lost their name but may still be in pages.
+	proofs  Proofs // one, unless the dictionary grew between the look-up's scripts
+	erased  string
+	size    int
 	erasing bitpage.Pages
 }
 
-func (d *Dictionary) proofs(lane bitpage.Lane) proofs {
+// Proofs returns what scripts must check before they use the lane's ordinals. A nil dictionary asks nothing.
+func (d *Dictionary) Proofs(lane bitpage.Lane) Proofs {
 	if d == nil || !lane.HoldsNames() {
 		return nil
 	}
@@ -96,7 +97,7 @@ func (p partitionView) horizon() Proof {
 	if len(p.proofs) == 0 {
 		return Proof{}
 	}
-	return slices.MinFunc(p.proofs, byCount)
+	return slices.MinFunc(p.proofs, ByCount)
 }
 
 // Split divides a page of names at its partition's horizon.
@@ -128,23 +129,34 @@ func splitAt(horizon Proof, page bitpage.Page, offsets *roaring.Bitmap) (below, 
 func (h *Horizons) Dictionary() Dictionary {
 	var d Dictionary
 	for i, proof := range h {
-		d.partitions[i].proofs = proofs{proof}
+		d.partitions[i].proofs = Proofs{proof}
 	}
 	return d
 }
 
-func (d *Dictionary) mask(page bitpage.Page, content Content) Content {
+// Mask returns those of a page's users whom the dictionary knows and is not erasing.
+func (d *Dictionary) Mask(page bitpage.Page, users *roaring.Bitmap) *roaring.Bitmap {
 	if !page.Lane.HoldsNames() {
-		return content
-	}
-	partition := d.partitions[page.Lane.Partition()]
-	masked := func(users *roaring.Bitmap) *roaring.Bitmap {
-		if users, _ = splitAt(partition.horizon(), page, users); users != nil && partition.erasing[page] != nil {
-			return roaring.AndNot(users, partition.erasing[page])
-		}
 		return users
 	}
-	return Content{masked(content.Packed), masked(content.Plain)}
+	partition := &d.partitions[page.Lane.Partition()]
+	if users, _ = splitAt(partition.horizon(), page, users); partition.erasing[page] != nil {
+		return roaring.AndNot(users, partition.erasing[page])
+	}
+	return users
+}
+
+// Erasing returns the lane's ordinals that have lost their name but may still be in pages.
+func (d *Dictionary) Erasing(lane bitpage.Lane) bitpage.Pages {
+	return d.partitions[lane.Partition()].erasing
+}
+
+// Size returns the number of names.
+func (d *Dictionary) Size() (names int) {
+	for _, partition := range d.partitions {
+		names += partition.size
+	}
+	return names
 }
 
 // SameErasures reports whether no user of the lane was erased between the two look-ups.
@@ -156,103 +168,95 @@ func (d *Dictionary) SameErasures(other *Dictionary, lane bitpage.Lane) bool {
 // It fails with redisrun.Stale if the ordinals of an earlier dictionary have
 // changed their meaning.
 func (s *Store) LookUp(ctx context.Context, names []string, earlier ...Dictionary) (Dictionary, map[string]bitpage.Bit, error) {
-	var required [bitpage.Partitions]proofs
+	var required [bitpage.Partitions]Proofs
 	for _, d := range earlier {
 		for i, partition := range d.partitions {
 			required[i] = append(required[i], partition.proofs...)
 		}
 	}
-	found := s.lookUp(ctx, names, required)
-	for _, err := range found.errs {
+	found := s.LookUpEach(ctx, names, required)
+	for _, err := range found.Errs {
 		if err != nil {
 			return Dictionary{}, nil, err
 		}
 	}
-	horizons := found.dictionary.Horizons()
-	for name, bit := range found.bits {
+	horizons := found.Dictionary.Horizons()
+	for name, bit := range found.Bits {
 		if bit.Page.Base()+bit.Offset >= horizons[bit.Page.Lane.Partition()].Count {
-			delete(found.bits, name)
+			delete(found.Bits, name)
 		}
 	}
-	return found.dictionary, found.bits, nil
+	return found.Dictionary, found.Bits, nil
 }
 
-type lookedUp struct {
-	dictionary Dictionary
-	bits       map[string]bitpage.Bit
-	errs       [bitpage.Partitions]error
+// LookedUp is the places of some names, and for each partition why it has none, if it failed.
+type LookedUp struct {
+	Dictionary Dictionary
+	Bits       map[string]bitpage.Bit
+	Errs       [bitpage.Partitions]error
 }
 
-// lookUp asks every partition, also those without a name to find.
-func (s *Store) lookUp(ctx context.Context, names []string, required [bitpage.Partitions]proofs) lookedUp {
-	found := lookedUp{bits: make(map[string]bitpage.Bit, len(names))}
-	runs := splitNames(names)
+// LookUpEach asks every partition, also those without a name to find.
+func (s *Store) LookUpEach(ctx context.Context, names []string, required [bitpage.Partitions]Proofs) LookedUp {
+	found := LookedUp{Bits: make(map[string]bitpage.Bit, len(names))}
+	runs := SplitNames(names)
 	calls := make([]redisrun.Call, len(runs))
 	for i, run := range runs {
-		keys := []string{s.keys.state(run.lane), s.keys.names(run.lane), s.keys.ordinals(run.lane), s.keys.erasing(run.lane)}
-		calls[i] = lookUpScript.Call(keys, appendPointers([]any{required[run.lane.Partition()].String()}, run.names)...)
-		calls[i].ReplyBytes = len(run.names) * ordinalBytes
+		keys := []string{s.Keys.State(run.Lane), s.Keys.Names(run.Lane), s.Keys.Ordinals(run.Lane), s.Keys.Erasing(run.Lane)}
+		calls[i] = lookUpScript.Call(keys, redisrun.AppendPointers([]any{required[run.Lane.Partition()].String()}, run.Names)...)
+		calls[i].ReplyBytes = len(run.Names) * OrdinalBytes
 	}
 	for i, result := range s.Run(ctx, calls...) {
-		partition := runs[i].lane.Partition()
-		view := &found.dictionary.partitions[partition]
+		partition := runs[i].Lane.Partition()
+		view := &found.Dictionary.partitions[partition]
 		var erasing []int64
-		proof, err := runs[i].scan(result, found.bits, &view.erased, &view.size, &erasing)
+		proof, err := runs[i].Scan(result, found.Bits, &view.erased, &view.size, &erasing)
 		if err != nil {
-			found.errs[partition] = err
+			found.Errs[partition] = err
 			continue
 		}
-		view.proofs, view.erasing = view.proofs.with(proof), bitpage.Pages{}
+		view.proofs, view.erasing = view.proofs.With(proof), bitpage.Pages{}
 		for _, ordinal := range erasing {
-			view.erasing.Add(bitpage.BitIn(runs[i].lane, uint32(ordinal)))
+			view.erasing.Add(bitpage.BitIn(runs[i].Lane, uint32(ordinal)))
 		}
 	}
 	return found
 }
 
-// ordinalBytes is an ordinal in a reply.
-const ordinalBytes = 12
+// OrdinalBytes is an ordinal in a reply.
+const OrdinalBytes = 12
 
-// nameRun is names of one lane for one script.
-type nameRun struct {
-	lane  bitpage.Lane
-	names []string
+// NameRun is names of one lane for one script.
+type NameRun struct {
+	Lane  bitpage.Lane
+	Names []string
 }
 
-// splitNames returns at least one run for each partition.
-func splitNames(names []string) []nameRun {
+// SplitNames returns at least one run for each partition.
+func SplitNames(names []string) []NameRun {
 	var byPartition [bitpage.Partitions][]string
 	for _, name := range names {
 		partition := bitpage.NameLane(name).Partition()
 		byPartition[partition] = append(byPartition[partition], name)
 	}
-	var runs []nameRun
+	var runs []NameRun
 	for partition, all := range byPartition {
 		if len(all) == 0 {
-			runs = append(runs, nameRun{lane: bitpage.PartitionLane(partition)})
+			runs = append(runs, NameRun{Lane: bitpage.PartitionLane(partition)})
 		}
 		for some := range redisrun.Split(all, nameLoad) {
-			runs = append(runs, nameRun{bitpage.PartitionLane(partition), some})
+			runs = append(runs, NameRun{bitpage.PartitionLane(partition), some})
 		}
 	}
 	return runs
 }
 
 func nameLoad(name string) redisrun.Load {
-	return redisrun.Load{Args: 1, Bytes: len(name) + 2*ordinalBytes, Commands: 2}
+	return redisrun.Load{Args: 1, Bytes: len(name) + 2*OrdinalBytes, Commands: 2}
 }
 
-// appendPointers appends arguments without an allocation for each.
-func appendPointers[T any](args []any, values []T) []any {
-	args = slices.Grow(args, len(values))
-	for i := range values {
-		args = append(args, &values[i])
-	}
-	return args
-}
-
-// scan notes the ordinals in a reply of {count, tag, ordinals}, and scans what follows into more.
-func (r nameRun) scan(result redisrun.Result, bits map[string]bitpage.Bit, more ...any) (Proof, error) {
+// Scan notes the ordinals in a reply of {count, tag, ordinals}, and scans what follows into more.
+func (r NameRun) Scan(result redisrun.Result, bits map[string]bitpage.Bit, more ...any) (Proof, error) {
 	var count int64
 	var tag string
 	var ordinals []int64
@@ -261,63 +265,8 @@ func (r nameRun) scan(result redisrun.Result, bits map[string]bitpage.Bit, more 
 	}
 	for i, ordinal := range ordinals {
 		if ordinal >= 0 {
-			bits[r.names[i]] = bitpage.BitIn(r.lane, uint32(ordinal))
+			bits[r.Names[i]] = bitpage.BitIn(r.Lane, uint32(ordinal))
 		}
 	}
 	return Proof{uint32(count), tag}, nil
-}
-
-// Names returns the names at some ascending offsets of a page, with "" for
-// a user who has been erased.
-func (s *Store) Names(ctx context.Context, dictionary *Dictionary, page bitpage.Page, offsets []uint32) ([]string, error) {
-	names := make([]string, 0, len(offsets))
-	for len(names) < len(offsets) {
-		var blocks []uint32
-		for _, offset := range offsets[len(names):] {
-			if block := (page.Base() + offset) / blockNames; len(blocks) == 0 || block != blocks[len(blocks)-1] {
-				if len(blocks) >= s.TripBytes()/maxBlockBytes {
-					break
-				}
-				blocks = append(blocks, block)
-			}
-		}
-		lines, err := s.readBlocks(ctx, dictionary, page.Lane, blocks)
-		if err != nil {
-			return nil, err
-		}
-		for _, offset := range offsets[len(names):] {
-			ordinal := page.Base() + offset
-			block, read := lines[ordinal/blockNames]
-			if !read {
-				break
-			}
-			if int(ordinal%blockNames) >= len(block)-1 { // the last line ends in a newline too
-				return nil, s.BadKey(s.keys.names(page.Lane), errors.New("it has no name for ordinal "+strconv.Itoa(int(ordinal))))
-			}
-			name, _, _ := strings.Cut(block[ordinal%blockNames], "\t")
-			names = append(names, strings.Clone(name))
-		}
-	}
-	return names, nil
-}
-
-// readBlocks returns the lines of each block.
-func (s *Store) readBlocks(ctx context.Context, dictionary *Dictionary, lane bitpage.Lane, blocks []uint32) (map[uint32][]string, error) {
-	var calls []redisrun.Call
-	for some := range redisrun.Split(blocks, func(uint32) redisrun.Load { return redisrun.Load{Args: 1, Bytes: maxBlockBytes} }) {
-		c := namesScript.Call([]string{s.keys.names(lane)}, appendPointers([]any{dictionary.proofs(lane).String()}, some)...)
-		c.ReplyBytes = len(some) * maxBlockBytes
-		calls = append(calls, c)
-	}
-	lines := make(map[uint32][]string, len(blocks))
-	for _, result := range s.Run(ctx, calls...) {
-		var texts []string
-		if err := result.Scan(&texts); err != nil {
-			return nil, err
-		}
-		for _, text := range texts {
-			lines[blocks[len(lines)]] = strings.Split(text, "\n")
-		}
-	}
-	return lines, nil
 }

@@ -14,9 +14,10 @@ import (
 )
 
 // digest stands for an erased user in the erase log, which must not name them.
-type digest [16]byte
+type digest = [16]byte
 
-func digestOf(id []byte) digest {
+// DigestOf returns what the erase log holds in place of an ID.
+func DigestOf(id []byte) [16]byte {
 	sum := sha256.Sum256(id)
 	return digest(sum[:len(digest{})])
 }
@@ -28,15 +29,13 @@ type Erasures struct {
 	lanes  [bitpage.Lanes]bool
 }
 
-func (e *Erasures) add(lane bitpage.Lane, erased map[digest]time.Time) {
-	if len(erased) == 0 {
-		return
-	}
+// Add takes in the erasures of a report.
+func (e *Erasures) Add(report LaneReport) {
 	if e.latest == nil {
 		e.latest = map[digest]time.Time{}
 	}
-	maps.Copy(e.latest, erased)
-	e.lanes[lane] = true
+	maps.Copy(e.latest, report.erasures)
+	e.lanes[report.lane] = e.lanes[report.lane] || len(report.erasures) > 0
 }
 
 // Any reports whether anybody was erased.
@@ -71,7 +70,7 @@ func (e *Erasures) Scrub(entries []buffer.Entry) []buffer.Entry {
 func (e *Erasures) identify(entries []buffer.Entry) map[string]time.Time {
 	erased := map[string]time.Time{}
 	check := func(id []byte) {
-		if at, found := e.latest[digestOf(id)]; found {
+		if at, found := e.latest[DigestOf(id)]; found {
 			erased[string(id)] = at
 		}
 	}
@@ -93,21 +92,18 @@ func (e *Erasures) identify(entries []buffer.Entry) map[string]time.Time {
 	return erased
 }
 
-// EraseNotice changes whenever a user has been erased.
-func (v *View) EraseNotice() string { return v.found.eraseNotice() }
-
 // ErasuresSince returns everybody who was erased since a time of this machine's clock.
 func (s *Store) ErasuresSince(ctx context.Context, since time.Time) (Erasures, error) {
-	queries := make([]laneQuery, bitpage.Lanes)
+	queries := make([]LaneQuery, bitpage.Lanes)
 	for lane := range bitpage.Lanes {
-		queries[lane].lane = lane
+		queries[lane].Lane = lane
 	}
 	var erasures Erasures
-	for lane, report := range s.inspect(ctx, "", since, queries) {
-		if report.err != nil {
-			return Erasures{}, report.err
+	for _, report := range s.Inspect(ctx, "", since, queries) {
+		if report.Err != nil {
+			return Erasures{}, report.Err
 		}
-		erasures.add(bitpage.Lane(lane), report.erasures)
+		erasures.Add(report)
 	}
 	return erasures, nil
 }

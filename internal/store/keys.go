@@ -18,9 +18,9 @@ const format = "1"
 
 const maxPrefixBytes = 128
 
-// keys names every key of a namespace. A prefix has no braces and an event
+// Keys names every key of a namespace. A prefix has no braces and an event
 // comes last, so no two namespaces or events can spell the same key.
-type keys struct{ prefix string }
+type Keys struct{ prefix string }
 
 // CheckPrefix says why the text cannot start a namespace's keys, or returns nil.
 func CheckPrefix(prefix string) error {
@@ -31,31 +31,31 @@ func CheckPrefix(prefix string) error {
 	return nil
 }
 
-func (k keys) in(lane bitpage.Lane, name string) string {
+func (k Keys) in(lane bitpage.Lane, name string) string {
 	return k.prefix + ":{" + lane.String() + "}:" + name
 }
 
-// state is the lane's marker. For the meta lane it is the meta itself.
-func (k keys) state(lane bitpage.Lane) string { return k.in(lane, "state") }
+// State is the lane's marker. For the meta lane it is the meta itself.
+func (k Keys) State(lane bitpage.Lane) string { return k.in(lane, "state") }
 
-func (k keys) meta() string                 { return k.state(bitpage.MetaLane) }
-func (k keys) events() string               { return k.in(bitpage.MetaLane, "events") }
-func (k keys) registry(event string) string { return k.in(bitpage.MetaLane, "pages:"+event) }
+func (k Keys) Meta() string                 { return k.State(bitpage.MetaLane) }
+func (k Keys) Events() string               { return k.in(bitpage.MetaLane, "events") }
+func (k Keys) Registry(event string) string { return k.in(bitpage.MetaLane, "pages:"+event) }
 
-func (k keys) receipt(lane bitpage.Lane, process string) string {
+func (k Keys) Receipt(lane bitpage.Lane, process string) string {
 	return k.in(lane, "receipt:"+process)
 }
 
-func (k keys) scratch(lane bitpage.Lane, token string) string { return k.in(lane, "scratch:"+token) }
+func (k Keys) Scratch(lane bitpage.Lane, token string) string { return k.in(lane, "scratch:"+token) }
 
-func (k keys) plainIndex(lane bitpage.Lane) string { return k.in(lane, "unpacked") }
-func (k keys) ordinals(lane bitpage.Lane) string   { return k.in(lane, "ordinals") }
-func (k keys) names(lane bitpage.Lane) string      { return k.in(lane, "names") }
-func (k keys) erasing(lane bitpage.Lane) string    { return k.in(lane, "erasing") }
-func (k keys) eraseLog(lane bitpage.Lane) string   { return k.in(lane, "erased") }
+func (k Keys) PlainIndex(lane bitpage.Lane) string { return k.in(lane, "unpacked") }
+func (k Keys) Ordinals(lane bitpage.Lane) string   { return k.in(lane, "ordinals") }
+func (k Keys) Names(lane bitpage.Lane) string      { return k.in(lane, "names") }
+func (k Keys) Erasing(lane bitpage.Lane) string    { return k.in(lane, "erasing") }
+func (k Keys) EraseLog(lane bitpage.Lane) string   { return k.in(lane, "erased") }
 
-func (k keys) plain(at location) string  { return k.in(at.lane, "plain:"+at.name) }
-func (k keys) packed(at location) string { return k.in(at.lane, "packed:"+at.name) }
+func (k Keys) Plain(at Location) string  { return k.in(at.Lane, "plain:"+at.Name) }
+func (k Keys) Packed(at Location) string { return k.in(at.Lane, "packed:"+at.Name) }
 
 // Ref names one page of one bucket of one event.
 type Ref struct {
@@ -64,13 +64,20 @@ type Ref struct {
 	Bucket calendar.Bucket
 }
 
-// location is the part that a page's two keys share.
-type location struct {
-	lane bitpage.Lane
-	name string
+// Source is one event's users during a stretch of time.
+type Source struct {
+	Event string
+	calendar.Cover
 }
 
-func (r Ref) location() location {
+// Location is the part that a page's two keys share.
+type Location struct {
+	Lane bitpage.Lane
+	Name string
+}
+
+// Location names the page's keys.
+func (r Ref) Location() Location {
 	name := make([]byte, 0, 24+len(r.Event))
 	name = append(name, "mhd"[r.Bucket.Tier])
 	date := int64(r.Bucket.Date)
@@ -80,11 +87,11 @@ func (r Ref) location() location {
 		name = time.Unix(r.Bucket.Start, 0).UTC().AppendFormat(name, "20060102T1504")
 	}
 	name = strconv.AppendInt(append(name, ':'), int64(r.Page.Number), 10)
-	return location{r.Page.Lane, string(append(append(name, ':'), r.Event...))}
+	return Location{r.Page.Lane, string(append(append(name, ':'), r.Event...))}
 }
 
-// laneField is the meta's field for a lane's epoch.
-func laneField(lane bitpage.Lane) string { return "lane:" + lane.String() }
+// LaneField is the meta's field for a lane's epoch.
+func LaneField(lane bitpage.Lane) string { return "lane:" + lane.String() }
 
 // pageField is the registry's field for a page.
 func pageField(page bitpage.Page) string {

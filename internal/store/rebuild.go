@@ -19,10 +19,10 @@ import (
 )
 
 var (
-	extentScript  = redisrun.NewScript(lua("extent"))
-	existsScript  = redisrun.NewScript(lua("exists"))
-	rebuildScript = redisrun.NewScript(lua("registry", "rebuild"))
-	relistScript  = redisrun.NewScript(lua("registry", "relist"))
+	extentScript  = redisrun.NewScript(Lua(luaFiles, "extent"))
+	existsScript  = redisrun.NewScript(Lua(luaFiles, "exists"))
+	rebuildScript = redisrun.NewScript(Lua(luaFiles, "registry", "rebuild"))
+	relistScript  = redisrun.NewScript(Lua(luaFiles, "registry", "relist"))
 )
 
 // The meta's fields for damage that a script has noticed. See lua/registry.lua.
@@ -31,16 +31,16 @@ const (
 	damagedList  = "damaged:events"
 )
 
-// wholeSurvey is survey, after rebuilding whatever the events' entries have lost.
-func (s *Store) wholeSurvey(ctx context.Context, events ...string) (survey, error) {
+// WholeSurvey is survey, after rebuilding whatever the events' entries have lost.
+func (s *Store) WholeSurvey(ctx context.Context, events ...string) (Survey, error) {
 	epoch, seen := s.witness.recall(events)
-	found, err := s.survey(ctx, false, events...)
+	found, err := s.Survey(ctx, false, events...)
 	if err != nil {
 		return found, err
 	}
 	rebuilt := false
 	for i, event := range events {
-		if epoch != found.epoch {
+		if epoch != found.Epoch {
 			seen[i] = nil // the whole namespace was lost, which replies warn of
 		}
 		if s.hasLost(found, event, seen[i]) {
@@ -51,27 +51,27 @@ func (s *Store) wholeSurvey(ctx context.Context, events ...string) (survey, erro
 		}
 	}
 	if rebuilt {
-		if found, err = s.survey(ctx, false, events...); err != nil {
+		if found, err = s.Survey(ctx, false, events...); err != nil {
 			return found, err
 		}
 	}
 	for i, event := range events {
-		if rebuilt || !maps.Equal(seen[i], found.registry[event]) {
-			s.witness.see(found.epoch, event, found.registry[event])
+		if rebuilt || !maps.Equal(seen[i], found.Registry[event]) {
+			s.witness.see(found.Epoch, event, found.Registry[event])
 		}
 	}
 	return found, nil
 }
 
-func (s *Store) hasLost(found survey, event string, seen map[bitpage.Page]days) bool {
-	pages := found.registry[event]
-	if found.meta[damagedPages+event] != "" || len(found.garbage[event]) > 0 {
+func (s *Store) hasLost(found Survey, event string, seen map[bitpage.Page]Days) bool {
+	pages := found.Registry[event]
+	if found.Meta[damagedPages+event] != "" || len(found.garbage[event]) > 0 {
 		return true
 	}
-	if !maps.Equal(seen, pages) && narrowed(seen, pages, found.Oldest(calendar.Day, s.config.Now()).Date) {
+	if !maps.Equal(seen, pages) && narrowed(seen, pages, found.Oldest(calendar.Day, s.Now()).Date) {
 		return true
 	}
-	if event != ident.DefaultEvent || found.namedEvents > 0 {
+	if event != ident.DefaultEvent || found.NamedEvents > 0 {
 		return false
 	}
 	// Nothing else can have opened a lane. Its pages may have expired, so this is asked only once.
@@ -80,7 +80,7 @@ func (s *Store) hasLost(found survey, event string, seen map[bitpage.Page]days) 
 		explained[page.Lane] = true
 	}
 	for lane := range bitpage.Lanes {
-		if !explained[lane] && found.meta[laneField(lane)] != "" {
+		if !explained[lane] && found.Meta[LaneField(lane)] != "" {
 			return s.witness.doubtLanes()
 		}
 	}
@@ -88,7 +88,7 @@ func (s *Store) hasLost(found survey, event string, seen map[bitpage.Page]days) 
 }
 
 // rebuild registers every page of the event that exists.
-func (s *Store) rebuild(ctx context.Context, found survey, event string) error {
+func (s *Store) rebuild(ctx context.Context, found Survey, event string) error {
 	asked := time.Now()
 	if err := s.Acquire(ctx, s.rebuilding, 1); err != nil {
 		return err
@@ -101,22 +101,22 @@ func (s *Store) rebuild(ctx context.Context, found survey, event string) error {
 	if err != nil {
 		return err
 	}
-	keys := []string{s.keys.meta(), s.keys.events(), s.keys.registry(event)}
+	keys := []string{s.Keys.Meta(), s.Keys.Events(), s.Keys.Registry(event)}
 	var calls []redisrun.Call
 	for some := range redisrun.Split(found.garbage[event], func(field string) redisrun.Load { return redisrun.Load{Args: 1, Bytes: len(field), Commands: 1} }) {
-		calls = append(calls, rebuildScript.Call(keys, appendPointers([]any{event, "", len(some)}, some)...))
+		calls = append(calls, rebuildScript.Call(keys, redisrun.AppendPointers([]any{event, "", len(some)}, some)...))
 	}
 	for some := range redisrun.Split(slices.Collect(maps.Keys(pages)), func(bitpage.Page) redisrun.Load { return redisrun.Load{Args: 3, Commands: 3} }) {
 		c := rebuildScript.Call(keys, event, "", 0)
 		for _, page := range some {
-			c.Args = pages[page].appendEntry(c.Args, page)
+			c.Args = pages[page].AppendEntry(c.Args, page)
 		}
 		calls = append(calls, c)
 	}
 	if err = s.RunAll(ctx, calls); err == nil {
-		err = s.RunOne(ctx, rebuildScript.Call(keys, event, newToken(), 0))
+		err = s.RunOne(ctx, rebuildScript.Call(keys, event, NewToken(), 0))
 	}
-	hadLost := narrowed(pages, found.registry[event], 0)
+	hadLost := narrowed(pages, found.Registry[event], 0)
 	if err != nil && (hadLost || !redisrun.CauseOf(err).Answered()) {
 		return err
 	}
@@ -124,29 +124,30 @@ func (s *Store) rebuild(ctx context.Context, found survey, event string) error {
 		s.lastRebuild.holdsUntil = time.Now().Add(time.Minute) // nothing is missing, but Redis would not record that
 	}
 	if hadLost {
-		s.config.Log.Warn("the registry had lost entries of an event, and was rebuilt from its pages",
-			zap.String("key", s.keys.registry(event)), zap.Int("pages", len(pages)))
+		s.Log.Warn("the registry had lost entries of an event, and was rebuilt from its pages",
+			zap.String("key", s.Keys.Registry(event)), zap.Int("pages", len(pages)))
 	}
 	return nil
 }
 
 // search tries the name of every day's page that the event can have, which
 // unlike SCAN takes no longer in a Redis that is full of other keys.
-func (s *Store) search(ctx context.Context, found survey, event string) (map[bitpage.Page]days, error) {
+func (s *Store) search(ctx context.Context, found Survey, event string) (map[bitpage.Page]Days, error) {
+	const refsPerRun = 16 << 10
 	possible, err := s.possiblePages(ctx)
 	if err != nil {
 		return nil, err
 	}
-	buckets, pages := s.storedDays(found, days{}), map[bitpage.Page]days{}
-	load := redisrun.Load{Args: 2, Bytes: 2 * len(s.keys.packed(Ref{event, bitpage.Page{}, buckets[0]}.location())), Commands: 2}
-	for some := range slices.Chunk(possible, 1+8*PagesPerTrip/len(buckets)) {
+	buckets, pages := s.StoredDays(found, Days{}), map[bitpage.Page]Days{}
+	load := redisrun.Load{Args: 2, Bytes: 2 * len(s.Keys.Packed(Ref{event, bitpage.Page{}, buckets[0]}.Location())), Commands: 2}
+	for some := range slices.Chunk(possible, 1+refsPerRun/len(buckets)) {
 		var calls []redisrun.Call
 		var asked [][]Ref
 		for _, page := range some {
-			for refs := range redisrun.Split(appendRefs(nil, event, page, buckets), func(Ref) redisrun.Load { return load }) {
+			for refs := range redisrun.Split(AppendRefs(nil, event, page, buckets), func(Ref) redisrun.Load { return load }) {
 				c := existsScript.Call(nil)
 				for _, ref := range refs {
-					c.Keys = append(c.Keys, s.keys.packed(ref.location()), s.keys.plain(ref.location()))
+					c.Keys = append(c.Keys, s.Keys.Packed(ref.Location()), s.Keys.Plain(ref.Location()))
 				}
 				calls, asked = append(calls, c), append(asked, refs)
 			}
@@ -158,7 +159,7 @@ func (s *Store) search(ctx context.Context, found survey, event string) (map[bit
 			}
 			for _, place := range places {
 				ref := asked[n][place/2]
-				pages[ref.Page] = pages[ref.Page].widened(days{ref.Bucket.Date, ref.Bucket.Date})
+				pages[ref.Page] = pages[ref.Page].Widened(Days{ref.Bucket.Date, ref.Bucket.Date})
 			}
 		}
 	}
@@ -168,7 +169,7 @@ func (s *Store) search(ctx context.Context, found survey, event string) (map[bit
 func (s *Store) possiblePages(ctx context.Context) (pages []bitpage.Page, err error) {
 	calls := make([]redisrun.Call, bitpage.Lanes)
 	for lane := range bitpage.Lanes {
-		calls[lane] = extentScript.Call([]string{s.keys.state(lane)})
+		calls[lane] = extentScript.Call([]string{s.Keys.State(lane)})
 	}
 	for i, result := range s.Run(ctx, calls...) {
 		var used bool
@@ -187,18 +188,18 @@ func (s *Store) possiblePages(ctx context.Context) (pages []bitpage.Page, err er
 	return pages, nil
 }
 
-// storedDays returns the days that may have pages by this clock, by Redis's, or by a registry entry.
-func (s *Store) storedDays(found survey, registered days) []calendar.Bucket {
-	latest := slices.MaxFunc([]time.Time{s.config.Now(), found.redisTime}, time.Time.Compare)
-	end := max(latest.Add(calendar.ClockLead).Unix(), found.EndOf(registered.last))
-	return found.Run(calendar.Day, calendar.Span{Start: s.oldestStored(found).Start, End: end})
+// StoredDays returns the days that may have pages by this clock, by Redis's, or by a registry entry.
+func (s *Store) StoredDays(found Survey, registered Days) []calendar.Bucket {
+	latest := slices.MaxFunc([]time.Time{s.Now(), found.RedisTime}, time.Time.Compare)
+	end := max(latest.Add(calendar.ClockLead).Unix(), found.EndOf(registered.Last))
+	return found.Run(calendar.Day, calendar.Span{Start: s.OldestStored(found).Start, End: end})
 }
 
-// wholeList is a survey that lists the events, after finding those that the
+// WholeList is a survey that lists the events, after finding those that the
 // list may have lost.
-func (s *Store) wholeList(ctx context.Context) (survey, error) {
-	found, err := s.survey(ctx, true)
-	damage := found.meta[damagedList]
+func (s *Store) WholeList(ctx context.Context) (Survey, error) {
+	found, err := s.Survey(ctx, true)
+	damage := found.Meta[damagedList]
 	if err != nil || damage == "" {
 		return found, err
 	}
@@ -206,17 +207,17 @@ func (s *Store) wholeList(ctx context.Context) (survey, error) {
 	if redisrun.NotAllowed(err) {
 		if damage != "maybe" {
 			return found, redisrun.Advise(redisrun.BadKey, fmt.Sprintf("Redis key %q has lost events, and finding them needs SCAN: grant +scan, "+
-				"or query each event once and then remove the field %s from %q", s.keys.events(), damagedList, s.keys.meta()), err)
+				"or query each event once and then remove the field %s from %q", s.Keys.Events(), damagedList, s.Keys.Meta()), err)
 		}
-		s.config.Log.Warn("there is no list of named events, and without SCAN rollcall takes it that there never were any", zap.String("key", s.keys.events()))
+		s.Log.Warn("there is no list of named events, and without SCAN rollcall takes it that there never were any", zap.String("key", s.Keys.Events()))
 		_ = s.relist(ctx, "") // which a user who may not write cannot note
 		return found, nil
 	} else if err != nil {
 		return found, err
 	}
-	before := found.namedEvents
-	if found, err = s.survey(ctx, true); found.namedEvents > before {
-		s.config.Log.Warn("the list of events had lost some, and was rebuilt", zap.String("key", s.keys.events()), zap.Int("events", found.namedEvents))
+	before := found.NamedEvents
+	if found, err = s.Survey(ctx, true); found.NamedEvents > before {
+		s.Log.Warn("the list of events had lost some, and was rebuilt", zap.String("key", s.Keys.Events()), zap.Int("events", found.NamedEvents))
 	}
 	return found, err
 }
@@ -224,9 +225,9 @@ func (s *Store) wholeList(ctx context.Context) (survey, error) {
 var globCharacters = regexp.MustCompile(`[*?[\]\\]`)
 
 func (s *Store) relist(ctx context.Context, cursor string) error {
-	start := s.keys.registry("")
+	start := s.Keys.Registry("")
 	for {
-		c := relistScript.Call([]string{s.keys.meta(), s.keys.events()}, cursor, start, globCharacters.ReplaceAllString(start, `\$0`))
+		c := relistScript.Call([]string{s.Keys.Meta(), s.Keys.Events()}, cursor, start, globCharacters.ReplaceAllString(start, `\$0`))
 		if err := s.RunOne(ctx, c, &cursor); err != nil || cursor == "0" {
 			return err
 		}
@@ -235,15 +236,15 @@ func (s *Store) relist(ctx context.Context, cursor string) error {
 
 // Mend rebuilds what the registry is known to have lost, so that no query has to.
 func (s *Store) Mend(ctx context.Context) error {
-	found, err := s.wholeSurvey(ctx, ident.DefaultEvent)
-	for field := range found.meta {
+	found, err := s.WholeSurvey(ctx, ident.DefaultEvent)
+	for field := range found.Meta {
 		if event, damaged := strings.CutPrefix(field, damagedPages); damaged && !redisrun.StopsWork(err) {
-			_, eventErr := s.wholeSurvey(ctx, event)
+			_, eventErr := s.WholeSurvey(ctx, event)
 			err = errors.Join(err, eventErr)
 		}
 	}
-	if found.meta[damagedList] == "surely" {
-		_, listErr := s.wholeList(ctx)
+	if found.Meta[damagedList] == "surely" {
+		_, listErr := s.WholeList(ctx)
 		err = errors.Join(err, listErr)
 	}
 	return err

@@ -11,14 +11,17 @@ import (
 //go:embed lua
 var luaFiles embed.FS
 
-// lua returns the source of the last file, behind the helpers in the others.
-func lua(files ...string) string {
+// Lua returns the source of a script: the format's constants, and then the
+// named files of the lua folder in own, or else of this package's, which has the shared helpers.
+func Lua(own embed.FS, names ...string) string {
 	source := fmt.Sprintf("local HEADER_END, MAX_VALUE, BLOCK_NAMES, DEFAULT_EVENT, TOKEN_MARK = '%d', %d, %d, %q, %q\n",
 		bitpage.HeaderBytes-1, bitpage.MaxValueBytes, blockNames, ident.DefaultEvent, tokenMark)
-	for _, file := range files {
-		text, err := luaFiles.ReadFile("lua/" + file + ".lua")
+	for _, name := range names {
+		text, err := own.ReadFile("lua/" + name + ".lua")
 		if err != nil {
-			panic(err) // a misspelt name, which any test run finds
+			if text, err = luaFiles.ReadFile("lua/" + name + ".lua"); err != nil {
+				panic(err) // a misspelt name, which any test run finds
+			}
 		}
 		source += string(text)
 	}

@@ -1,6 +1,5 @@
-// Package store holds every Redis command and key name. A View reads, a
-// Writer delivers marks on one process's behalf, and the Store itself does
-// the upkeep that any process may do.
+// Package store is the schema of a namespace: its keys, its meta, its registry
+// and its dictionary. The packages above it read and write the pages.
 package store
 
 import (
@@ -21,41 +20,28 @@ type Config struct {
 	Prefix string
 	// Wanted holds the zone and retention that were set. The unset ones are
 	// adopted from the namespace.
-	Wanted     calendar.Calendar
-	MaxNames   int
-	MaxEvents  int
-	CacheBytes int64
-	Now        func() time.Time
-	Log        *zap.Logger // may be nil
+	Wanted calendar.Calendar
+	Now    func() time.Time
+	Log    *zap.Logger // may be nil
 }
 
 // Store is one namespace in Redis. It is safe for concurrent use.
 type Store struct {
 	*redisrun.Runner
-	config Config
-	keys   keys
-	cache  *pageCache
-	known  atomic.Pointer[namespace] // nil until Redis has answered once
+	Config
+	Keys Keys
 
+	known       atomic.Pointer[namespace] // nil until Redis has answered once
 	witness     witness
 	rebuilding  *semaphore.Weighted // guards lastRebuild
 	lastRebuild struct {
 		event      string
 		holdsUntil time.Time
 	}
-	servers    serverWatch
-	someEvents atomic.Pointer[eventSample]
-
-	sweeps      *semaphore.Weighted
-	packedPages atomic.Uint64
 }
 
 // New does no I/O.
 func New(rdb redis.UniversalClient, config Config) *Store {
 	config.Log = cmp.Or(config.Log, zap.NewNop())
-	return &Store{
-		Runner: redisrun.New(rdb, config.Log, cureFor), config: config, keys: keys{config.Prefix}, cache: newPageCache(config.CacheBytes),
-		servers:    serverWatch{logged: map[string]bool{}},
-		rebuilding: semaphore.NewWeighted(1), sweeps: semaphore.NewWeighted(maxSweeps),
-	}
+	return &Store{Runner: redisrun.New(rdb, config.Log, cureFor), Config: config, Keys: Keys{config.Prefix}, rebuilding: semaphore.NewWeighted(1)}
 }

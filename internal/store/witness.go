@@ -14,13 +14,13 @@ import (
 type witness struct {
 	mu     sync.Mutex
 	epoch  string
-	events map[string]map[bitpage.Page]days // the inner maps never change
+	events map[string]map[bitpage.Page]Days // the inner maps never change
 	// doubtedLanes is set once a lane that no event explains has led to a search.
 	doubtedLanes bool
 }
 
 // recall must come before the read that it is compared with.
-func (w *witness) recall(events []string) (epoch string, seen []map[bitpage.Page]days) {
+func (w *witness) recall(events []string) (epoch string, seen []map[bitpage.Page]Days) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, event := range events {
@@ -30,7 +30,7 @@ func (w *witness) recall(events []string) (epoch string, seen []map[bitpage.Page
 }
 
 // see replaces what is remembered of an event.
-func (w *witness) see(epoch, event string, pages map[bitpage.Page]days) {
+func (w *witness) see(epoch, event string, pages map[bitpage.Page]Days) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.enter(epoch); len(pages) == 0 {
@@ -40,15 +40,16 @@ func (w *witness) see(epoch, event string, pages map[bitpage.Page]days) {
 	}
 }
 
-// add remembers entries that were acknowledged.
-func (w *witness) add(epoch string, events map[string]map[bitpage.Page]days) {
+// NoteRegistered remembers entries that the registry of an epoch has acknowledged.
+func (s *Store) NoteRegistered(epoch string, events map[string]map[bitpage.Page]Days) {
+	w := &s.witness
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.enter(epoch)
 	for event, pages := range events {
 		all := maps.Clone(pages)
 		for page, known := range w.events[event] {
-			if span, renewed := pages[page]; !renewed || (known.holds(span.first) && known.holds(span.last)) {
+			if span, renewed := pages[page]; !renewed || (known.Holds(span.First) && known.Holds(span.Last)) {
 				all[page] = known
 			}
 		}
@@ -58,7 +59,7 @@ func (w *witness) add(epoch string, events map[string]map[bitpage.Page]days) {
 
 func (w *witness) enter(epoch string) {
 	if w.events == nil || w.epoch != epoch {
-		w.epoch, w.events = epoch, map[string]map[bitpage.Page]days{}
+		w.epoch, w.events = epoch, map[string]map[bitpage.Page]Days{}
 	}
 }
 
@@ -72,9 +73,9 @@ func (w *witness) doubtLanes() bool {
 }
 
 // narrowed reports whether days from oldest on that were seen are no longer registered.
-func narrowed(seen, now map[bitpage.Page]days, oldest calendar.Date) bool {
+func narrowed(seen, now map[bitpage.Page]Days, oldest calendar.Date) bool {
 	for page, span := range seen {
-		if span.last >= oldest && (!now[page].holds(max(span.first, oldest)) || !now[page].holds(span.last)) {
+		if span.Last >= oldest && (!now[page].Holds(max(span.First, oldest)) || !now[page].Holds(span.Last)) {
 			return true
 		}
 	}

@@ -1,10 +1,9 @@
-package store
+package writer
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -13,7 +12,9 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/reader"
 	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/store"
 )
 
 const (
@@ -22,43 +23,67 @@ const (
 	cheapPlainBytes        = 256
 	cheapDefaultPlainBytes = 8 << 10
 	crowdUsers             = 1000
-
-	maxConflicts = 60
 )
-
-var errConflict = redisrun.Fail(redisrun.Conflict, errors.New("compare-and-set lost"))
 
 // target is what one flush adds to one page of one bucket.
 type target struct {
-	Ref
-	at         location
-	parts      []*roaring.Bitmap
+	store.Ref
+	at         store.Location
+	pieces     []*piece
 	ttlSeconds int64
 	closed     bool
 
-	users     *roaring.Bitmap // the union of parts; may be shared with other targets
-	base      *fetching       // the packed value to merge with, or nil to write plain
+	users     *roaring.Bitmap // of all the pieces; may be shared with other targets
+	base      *reader.Fetch   // the packed value to merge with, or nil to write plain
 	conflicts int
 	err       error
 }
 
-// send writes the targets and leaves in each why it failed, if it did. It
+// targetsOf gathers the pieces into one target for each page of each live bucket.
+// The targets of one event's page on one day come together, the day first.
+func (w *Writer) targetsOf(pieces []*piece, now time.Time) (targets []*target) {
+	byRef := map[store.Ref]*target{}
+	for _, p := range pieces {
+		for tier := 0; p.err == nil && tier < len(p.buckets); tier++ {
+			ref := store.Ref{Event: p.entry.Event, Page: p.page, Bucket: p.buckets[tier]}
+			ttl := w.found.TTL(ref.Bucket, now)
+			if ttl <= 0 {
+				continue
+			}
+			if byRef[ref] == nil {
+				byRef[ref] = &target{Ref: ref, at: ref.Location(), ttlSeconds: int64(ttl/time.Second) + 1, closed: !now.Before(ref.Bucket.ClosesAt())}
+				targets = append(targets, byRef[ref])
+			}
+			byRef[ref].pieces = append(byRef[ref].pieces, p)
+		}
+	}
+	slices.SortFunc(targets, func(a, b *target) int {
+		return cmp.Or(cmp.Compare(a.Bucket.Date, b.Bucket.Date), cmp.Compare(a.Event, b.Event), a.Page.Compare(b.Page),
+			cmp.Compare(b.Bucket.Tier, a.Bucket.Tier), cmp.Compare(a.Bucket.Start, b.Bucket.Start))
+	})
+	return targets
+}
+
+// send writes the targets and leaves in each piece why it failed, if it did. It
 // tries again where another process changed a packed page first.
-func (w *Writer) send(ctx context.Context, targets []*target) {
-	for len(targets) > 0 {
-		trip := targets[:min(PagesPerTrip, len(targets))]
+func (w *Writer) send(ctx context.Context, all []*target) {
+	for targets := all; len(targets) > 0; {
+		trip := targets[:min(reader.PagesPerTrip, len(targets))]
 		tried, again := w.chooseForms(ctx, trip)
 		w.writePages(ctx, slices.DeleteFunc(slices.Clone(tried), func(t *target) bool { return t.err != nil }))
 		conflicts := 0
 		for _, t := range tried {
-			if t.users, t.base = nil, nil; errors.Is(t.err, errConflict) && t.conflicts < maxConflicts {
+			if t.users, t.base = nil, nil; errors.Is(t.err, redisrun.ErrConflict) && t.conflicts < redisrun.MaxConflicts {
 				t.conflicts++
 				again, conflicts = append(again, t), max(conflicts, t.conflicts)
 			}
 		}
 		targets = w.skipDoomed(append(again, targets[len(trip):]...), tried)
-		if conflicts > 0 {
-			redisrun.Sleep(ctx, conflictPause(conflicts-1))
+		redisrun.BackOff(ctx, conflicts)
+	}
+	for _, t := range all {
+		for _, p := range t.pieces {
+			p.err = redisrun.Worst(p.err, t.err)
 		}
 	}
 }
@@ -69,27 +94,29 @@ func (w *Writer) skipDoomed(targets, tried []*target) []*target {
 	var errs [bitpage.Lanes]error
 	var silence error
 	for _, t := range tried {
-		if redisrun.StopsWork(t.err) && !errors.Is(t.err, errConflict) {
-			if errs[t.at.lane] = t.err; !w.store.Sharded() && !redisrun.CauseOf(t.err).Answered() {
+		if redisrun.StopsWork(t.err) && !errors.Is(t.err, redisrun.ErrConflict) {
+			if errs[t.at.Lane] = t.err; !w.store.Sharded() && !redisrun.CauseOf(t.err).Answered() {
 				silence = t.err
 			}
 		}
 	}
 	return slices.DeleteFunc(targets, func(t *target) bool {
-		t.err = cmp.Or(errs[t.at.lane], silence)
+		t.err = cmp.Or(errs[t.at.Lane], silence)
 		return t.err != nil
 	})
 }
 
-func conflictPause(attempt int) time.Duration { return rand.N(time.Millisecond << min(attempt, 6)) }
-
 // chooseForms decides between plain and packed, and reads what the packed ones
 // hold. Those for which one round trip has no room are left for later.
 func (w *Writer) chooseForms(ctx context.Context, targets []*target) (chosen, later []*target) {
-	var reads []*fetching
+	var reads []*reader.Fetch
 	for _, t := range targets {
 		if t.users == nil {
-			t.users = bitpage.Union(t.parts)
+			parts := make(bitpage.Parts, len(t.pieces))
+			for i, p := range t.pieces {
+				parts[i] = p.offsets
+			}
+			t.users = bitpage.Union(parts)
 		}
 		isOpenDay := t.Bucket.Tier == calendar.Day && !t.closed
 		if isOpenDay && t.users.GetCardinality() >= crowdUsers {
@@ -100,25 +127,25 @@ func (w *Writer) chooseForms(ctx context.Context, targets []*target) (chosen, la
 			continue
 		}
 		if t.base == nil {
-			t.base = &fetching{at: t.at, want: plainNothing}
+			t.base = &reader.Fetch{At: t.at, Want: reader.PlainNothing}
 		}
 		if isOpenDay {
-			t.base.want = plainCount
+			t.base.Want = reader.PlainCount
 		}
 		reads = append(reads, t.base)
 	}
-	w.store.fetchSome(ctx, reads)
+	reader.FetchSome(ctx, w.store, reads)
 	for _, t := range targets {
-		if t.base != nil && t.base.unread {
+		if t.base != nil && t.base.Unread {
 			later = append(later, t)
 			continue
 		}
 		if chosen = append(chosen, t); t.base == nil {
 			continue
 		}
-		w.noteDamage(t, t.base.damaged)
-		if t.err = t.base.err; t.err == nil && t.base.want == plainCount {
-			if t.base.packed.With(t.users).GetCardinality()+uint64(t.base.plainNumber) >= crowdUsers {
+		w.noteDamage(t, t.base.Damaged)
+		if t.err = t.base.Err; t.err == nil && t.base.Want == reader.PlainCount {
+			if t.base.Packed.With(t.users).GetCardinality()+uint64(t.base.PlainNumber) >= crowdUsers {
 				w.crowded[eventPage{t.Event, t.Page}] = t.Bucket.Date
 			}
 		}

@@ -1,4 +1,4 @@
-package store
+package upkeep
 
 import (
 	"cmp"
@@ -12,7 +12,9 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/reader"
 	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/store"
 )
 
 // maxSweeps at once bound the memory that erases take, here and in Redis.
@@ -26,7 +28,7 @@ const maxSweeps = 3
 // those through the day or hour that holds the user.
 type sweep struct {
 	*eraser
-	found survey
+	found store.Survey
 	bit   bitpage.Bit
 	// expected holds the minutes and the hours that exist by this clock or by Redis's.
 	expected [calendar.Day][]calendar.Bucket
@@ -34,25 +36,25 @@ type sweep struct {
 }
 
 func (e *eraser) sweep(ctx context.Context, bit bitpage.Bit) error {
-	if err := e.store.Acquire(ctx, e.store.sweeps, 1); err != nil {
+	if err := e.Acquire(ctx, e.sweeps, 1); err != nil {
 		return err
 	}
-	defer e.store.sweeps.Release(1)
+	defer e.sweeps.Release(1)
 	// Read after the erase was logged, so it lists every event that may hold the user.
-	found, err := e.store.wholeList(ctx)
-	if found.meta == nil || redisrun.StopsWork(err) {
+	found, err := e.WholeList(ctx)
+	if found.Meta == nil || redisrun.StopsWork(err) {
 		return err
 	}
 	s := &sweep{eraser: e, found: found, bit: bit, damage: err}
 	for tier := range calendar.Day {
-		for _, now := range []time.Time{e.store.config.Now(), found.redisTime} {
+		for _, now := range []time.Time{e.Now(), found.RedisTime} {
 			s.expected[tier] = append(s.expected[tier], found.Stored(tier, now)...)
 		}
 		slices.SortFunc(s.expected[tier], byStart)
 		s.expected[tier] = slices.Compact(s.expected[tier])
 	}
 	const eventsPerTrip = 256
-	for events := range slices.Chunk(append(found.eventNames, ident.DefaultEvent), eventsPerTrip) {
+	for events := range slices.Chunk(append(found.EventNames, ident.DefaultEvent), eventsPerTrip) {
 		if err := s.clearEvents(ctx, events); err != nil {
 			return err
 		}
@@ -72,7 +74,7 @@ func (s *sweep) tolerate(err error) error {
 }
 
 func (s *sweep) clearEvents(ctx context.Context, events []string) error {
-	found, err := s.store.wholeSurvey(ctx, events...)
+	found, err := s.WholeSurvey(ctx, events...)
 	if half := len(events) / 2; redisrun.CauseOf(err) == redisrun.BadKey && half > 0 {
 		if err := s.clearEvents(ctx, events[:half]); err != nil {
 			return err
@@ -81,21 +83,21 @@ func (s *sweep) clearEvents(ctx context.Context, events []string) error {
 	} else if err != nil {
 		return s.tolerate(err)
 	}
-	var widest days
-	for _, pages := range found.registry {
-		widest.last = max(widest.last, pages[s.bit.Page].last)
+	var widest store.Days
+	for _, pages := range found.Registry {
+		widest.Last = max(widest.Last, pages[s.bit.Page].Last)
 	}
-	buckets := [...][]calendar.Bucket{s.expected[calendar.Minute], s.expected[calendar.Hour], s.store.storedDays(s.found, widest)}
-	var refs []Ref
+	buckets := [...][]calendar.Bucket{s.expected[calendar.Minute], s.expected[calendar.Hour], s.StoredDays(s.found, widest)}
+	var refs []store.Ref
 	for i, event := range events {
-		span := found.registry[event][s.bit.Page]
+		span := found.Registry[event][s.bit.Page]
 		if event == ident.DefaultEvent { // one event is cheap enough to search without trusting the registry
-			span = days{last: math.MaxInt32}
+			span = store.Days{Last: math.MaxInt32}
 		}
 		for _, tier := range buckets {
-			refs = appendRefs(refs, event, s.bit.Page, span.among(tier))
+			refs = store.AppendRefs(refs, event, s.bit.Page, span.Among(tier))
 		}
-		if len(refs) >= PagesPerTrip || i == len(events)-1 {
+		if len(refs) >= reader.PagesPerTrip || i == len(events)-1 {
 			if err := s.clear(ctx, refs); err != nil {
 				return err
 			}
@@ -106,21 +108,20 @@ func (s *sweep) clearEvents(ctx context.Context, events []string) error {
 }
 
 // clear takes the user out of the pages, and again where a packed one has changed meanwhile.
-func (s *sweep) clear(ctx context.Context, refs []Ref) error {
-	probe := probeFor(roaring.BitmapOf(s.bit.Offset))
+func (s *sweep) clear(ctx context.Context, refs []store.Ref) error {
+	probe := reader.ProbeFor(roaring.BitmapOf(s.bit.Offset))
 	for attempt := 0; len(refs) > 0; attempt++ {
-		if attempt == maxConflicts {
-			return errConflict
-		} else if attempt > 0 {
-			redisrun.Sleep(ctx, conflictPause(attempt-1))
+		if attempt == redisrun.MaxConflicts {
+			return redisrun.ErrConflict
 		}
-		pages, refOf := make([]*fetching, len(refs)), make(map[*fetching]Ref, len(refs))
+		redisrun.BackOff(ctx, attempt)
+		pages, refOf := make([]*reader.Fetch, len(refs)), make(map[*reader.Fetch]store.Ref, len(refs))
 		for i, ref := range refs {
-			pages[i] = &fetching{at: ref.location(), want: probe}
-			pages[i].packed, refOf[pages[i]] = s.store.cache.get(pages[i].at).packed, ref
+			pages[i] = &reader.Fetch{At: ref.Location(), Want: probe}
+			refOf[pages[i]] = ref
 		}
 		refs = nil
-		err := s.store.fetchEach(ctx, pages, func(pages []*fetching) error {
+		err := reader.FetchEach(ctx, s.Store, pages, func(pages []*reader.Fetch) error {
 			changed, err := s.clearRead(ctx, pages, refOf)
 			refs = append(refs, changed...)
 			return err
@@ -134,32 +135,32 @@ func (s *sweep) clear(ctx context.Context, refs []Ref) error {
 
 // clearRead clears finer buckets before the coarser ones that lead to them, so
 // that an erase which is cut short finds them again.
-func (s *sweep) clearRead(ctx context.Context, pages []*fetching, refOf map[*fetching]Ref) (changed []Ref, err error) {
+func (s *sweep) clearRead(ctx context.Context, pages []*reader.Fetch, refOf map[*reader.Fetch]store.Ref) (changed []store.Ref, err error) {
 	var swaps []swap
-	var finer []Ref
+	var finer []store.Ref
 	var mirrored []int64
 	for _, page := range pages {
 		ref := refOf[page]
-		if page.damaged {
-			_ = s.store.noteLoss(ctx, s.found.epoch, s.store.lossOf(ref.Bucket)) // or else the next query does
+		if page.Damaged {
+			_ = s.NoteLoss(ctx, s.found.Epoch, s.LossOf(ref.Bucket)) // or else the next query does
 		}
-		if err := s.tolerate(page.err); err != nil {
+		if err := s.tolerate(page.Err); err != nil {
 			return nil, err
 		}
-		if page.err != nil || (page.plain != "1" && !page.packed.Has(s.bit.Offset)) {
+		if page.Err != nil || (page.Plain != "1" && !page.Packed.Has(s.bit.Offset)) {
 			continue
 		}
 		var value []byte
-		if page.packed.Has(s.bit.Offset) {
-			value = bitpage.EncodePacked(roaring.AndNot(page.packed.Users, roaring.BitmapOf(s.bit.Offset)))
+		if page.Packed.Has(s.bit.Offset) {
+			value = bitpage.EncodePacked(roaring.AndNot(page.Packed.Users, roaring.BitmapOf(s.bit.Offset)))
 		}
 		if swaps = append(swaps, swap{page, value}); ref.Bucket.Tier > calendar.Minute {
-			finer = appendRefs(finer, ref.Event, ref.Page, s.unexpected(ref.Bucket))
+			finer = store.AppendRefs(finer, ref.Event, ref.Page, s.unexpected(ref.Bucket))
 		} else if ref.Event == ident.DefaultEvent {
 			mirrored = append(mirrored, ref.Bucket.Start)
 		}
 	}
-	if err := cmp.Or(s.clear(ctx, finer), s.bridge.clear(ctx, s.id, mirrored)); err != nil {
+	if err := cmp.Or(s.clear(ctx, finer), s.clearBridge(ctx, mirrored)); err != nil {
 		return nil, err
 	}
 	runs := slices.Collect(redisrun.Split(swaps, swap.load))
@@ -167,14 +168,14 @@ func (s *sweep) clearRead(ctx context.Context, pages []*fetching, refOf map[*fet
 	for n, some := range runs {
 		steps[n] = s.step("clear", nil, s.bit.Offset)
 		for _, page := range some {
-			steps[n].Keys = append(steps[n].Keys, s.store.keys.packed(page.at), s.store.keys.plain(page.at))
-			steps[n].Args = append(steps[n].Args, page.packed.Header, page.value)
+			steps[n].Keys = append(steps[n].Keys, s.Keys.Packed(page.At), s.Keys.Plain(page.At))
+			steps[n].Args = append(steps[n].Args, page.Packed.Header, page.value)
 		}
 	}
 	conflicts, err := s.run(ctx, steps...)
 	for n, numbers := range conflicts {
 		for _, number := range numbers {
-			changed = append(changed, refOf[runs[n][number].fetching])
+			changed = append(changed, refOf[runs[n][number].Fetch])
 		}
 	}
 	return changed, err

@@ -1,9 +1,11 @@
-package store
+package writer
 
 import (
 	"context"
 	"slices"
 	"time"
+
+	"github.com/rollcall/rollcall/internal/store"
 )
 
 // ReplayReach is for how long a process can send its delivered marks again.
@@ -44,7 +46,7 @@ func (r *reach) noteBackfill(receipt int64, now time.Time) {
 
 // exceeded reports whether Redis, which shows this receipt, has lost more than can be sent again.
 func (r *reach) exceeded(receipt int64, now time.Time) bool {
-	mayHaveExpired := receipt == 0 && now.Sub(r.confirmed) > receiptTTL/2
+	mayHaveExpired := receipt == 0 && now.Sub(r.confirmed) > store.ReceiptTTL/2
 	return receipt < r.beyond && !mayHaveExpired
 }
 
@@ -53,7 +55,7 @@ func (w *Writer) recordLoss(ctx context.Context) error {
 	if w.unrecordedLoss == 0 {
 		return nil
 	}
-	err := w.store.noteLoss(ctx, w.found.epoch, w.unrecordedLoss)
+	err := w.store.NoteLoss(ctx, w.found.Epoch, w.unrecordedLoss)
 	if err == nil {
 		w.unrecordedLoss = 0
 	}
@@ -63,7 +65,7 @@ func (w *Writer) recordLoss(ctx context.Context) error {
 // LimitReach tells the writer that marks delivered this long ago, or earlier,
 // can no longer be sent again.
 func (w *Writer) LimitReach(age time.Duration) {
-	since := w.store.config.Now().Add(-age)
+	since := w.store.Now().Add(-age)
 	for lane := range w.lanes {
 		memory := &w.lanes[lane]
 		receipt := memory.receipt

@@ -1,4 +1,4 @@
-package store
+package reader
 
 import (
 	"strconv"
@@ -6,11 +6,13 @@ import (
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/rollcall/rollcall/internal/store"
 )
 
 func TestTheCacheKeepsTheLatestPagesWithinItsBytes(t *testing.T) {
 	cache, users := newPageCache(10_000), roaring.BitmapOf(1, 2, 3)
-	at := func(i int) location { return location{name: strconv.Itoa(i)} }
+	at := func(i int) store.Location { return store.Location{Name: strconv.Itoa(i)} }
 	for i := range 1000 {
 		cache.put(at(i), cachedPage{plain: users})
 		cache.put(at(i), cachedPage{plain: users})
@@ -26,7 +28,7 @@ func TestTheCacheKeepsTheLatestPagesWithinItsBytes(t *testing.T) {
 
 func TestExpiredPagesLeaveTheCache(t *testing.T) {
 	cache, now := newPageCache(10_000), time.Unix(1_800_000_000, 0)
-	old, live := location{name: "old"}, location{name: "live"}
+	old, live := store.Location{Name: "old"}, store.Location{Name: "live"}
 	cache.put(live, cachedPage{plain: roaring.BitmapOf(1), expires: now.Add(time.Second)})
 	bytes := cache.bytes
 	cache.put(old, cachedPage{plain: roaring.BitmapOf(1), expires: now.Add(-time.Second)})

@@ -1,15 +1,18 @@
-package store
+package writer
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/store"
 )
 
-var allocateScript = redisrun.NewGrowingScript(lua("common", "allocate"))
+var allocateScript = redisrun.NewGrowingScript(store.Lua(luaFiles, "proofs", "admit", "allocate"))
 
 // nameGenerationBytes bounds each of the two generations of each partition's cache.
 const nameGenerationBytes = 2 << 20
@@ -39,20 +42,18 @@ func (c *nameCache) put(name string, bit bitpage.Bit) {
 	c.youngBytes += ident.NameHeapBytes(name)
 }
 
-// resolution is the places of a batch's names. A name without one is in a
-// lane that has an error, or else the dictionary has no room for it.
-type resolution struct {
-	bits map[string]bitpage.Bit
-	errs [bitpage.Partitions]error
-}
-
-// resolve finds or allocates the ordinals of distinct names: first it looks all of them up.
-func (w *Writer) resolve(ctx context.Context, names map[string]struct{}) resolution {
-	resolved := resolution{bits: make(map[string]bitpage.Bit, len(names))}
+// resolve finds or allocates the ordinals of the entries' names. A name that
+// gets none is in a lane that has an error, or else the dictionary is full.
+func (w *Writer) resolve(ctx context.Context, entries []buffer.Entry) store.LookedUp {
+	names := map[string]struct{}{}
+	for _, entry := range entries {
+		maps.Copy(names, entry.Users.Names)
+	}
+	resolved := store.LookedUp{Bits: make(map[string]bitpage.Bit, len(names))}
 	var missing []string
 	for name := range names {
 		if bit, known := w.lanes[bitpage.NameLane(name)].names.get(name); known {
-			resolved.bits[name] = bit
+			resolved.Bits[name] = bit
 		} else {
 			missing = append(missing, name)
 		}
@@ -61,28 +62,27 @@ func (w *Writer) resolve(ctx context.Context, names map[string]struct{}) resolut
 		return resolved
 	}
 
-	var required [bitpage.Partitions]proofs
+	var required [bitpage.Partitions]store.Proofs
 	for partition := range required {
 		required[partition] = w.lanes[bitpage.PartitionLane(partition)].proofs
 	}
-	found := w.store.lookUp(ctx, missing, required)
-	resolved.errs = found.errs
-	room := w.store.config.MaxNames
-	for partition, view := range found.dictionary.partitions {
-		room -= view.size
-		if found.errs[partition] == nil {
-			w.lanes[bitpage.PartitionLane(partition)].proofs = view.proofs
+	found := w.store.LookUpEach(ctx, missing, required)
+	resolved.Errs = found.Errs
+	room := w.limits.Names - found.Dictionary.Size()
+	for partition, err := range found.Errs {
+		if lane := bitpage.PartitionLane(partition); err == nil {
+			w.lanes[lane].proofs = found.Dictionary.Proofs(lane)
 		}
 	}
 	fresh := slices.DeleteFunc(missing, func(name string) bool {
-		_, known := found.bits[name]
-		return known || found.errs[bitpage.NameLane(name).Partition()] != nil
+		_, known := found.Bits[name]
+		return known || found.Errs[bitpage.NameLane(name).Partition()] != nil
 	})
-	w.allocate(ctx, fresh[:max(0, min(room, len(fresh)))], found.bits, &resolved.errs)
+	w.allocate(ctx, fresh[:max(0, min(room, len(fresh)))], found.Bits, &resolved.Errs)
 
-	for name, bit := range found.bits {
-		if resolved.errs[bit.Page.Lane.Partition()] == nil {
-			resolved.bits[name] = bit
+	for name, bit := range found.Bits {
+		if resolved.Errs[bit.Page.Lane.Partition()] == nil {
+			resolved.Bits[name] = bit
 			w.lanes[bit.Page.Lane].names.put(name, bit)
 		}
 	}
@@ -90,19 +90,19 @@ func (w *Writer) resolve(ctx context.Context, names map[string]struct{}) resolut
 }
 
 func (w *Writer) allocate(ctx context.Context, names []string, bits map[string]bitpage.Bit, errs *[bitpage.Partitions]error) {
-	runs := slices.DeleteFunc(splitNames(names), func(run nameRun) bool { return len(run.names) == 0 })
+	runs := slices.DeleteFunc(store.SplitNames(names), func(run store.NameRun) bool { return len(run.Names) == 0 })
 	calls, lanes := make([]redisrun.Call, len(runs)), make([]bitpage.Lane, len(runs))
 	for i, run := range runs {
-		c := w.admittedCall(allocateScript, run.lane)
-		c.Keys, c.Args = append(c.Keys, w.store.keys.ordinals(run.lane)), appendPointers(c.Args, run.names)
-		c.ReplyBytes = len(run.names) * ordinalBytes
-		calls[i], lanes[i] = c, run.lane
+		c := w.admittedCall(allocateScript, run.Lane)
+		c.Keys, c.Args = append(c.Keys, w.store.Keys.Ordinals(run.Lane)), redisrun.AppendPointers(c.Args, run.Names)
+		c.ReplyBytes = len(run.Names) * store.OrdinalBytes
+		calls[i], lanes[i] = c, run.Lane
 	}
 	for i, result := range w.runAdmitted(ctx, calls, lanes) {
-		if proof, err := runs[i].scan(result, bits); err != nil {
+		if proof, err := runs[i].Scan(result, bits); err != nil {
 			errs[lanes[i].Partition()] = err
 		} else {
-			w.lanes[lanes[i]].proofs = w.lanes[lanes[i]].proofs.with(proof)
+			w.lanes[lanes[i]].proofs = w.lanes[lanes[i]].proofs.With(proof)
 		}
 	}
 }

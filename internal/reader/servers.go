@@ -1,4 +1,4 @@
-package store
+package reader
 
 import (
 	"context"
@@ -8,9 +8,10 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/store"
 )
 
-var noteEvictionsScript = redisrun.NewScript(lua("note_evictions"))
+var noteEvictionsScript = redisrun.NewScript(store.Lua(luaFiles, "note_evictions"))
 
 // serverWatch is what the servers last said of themselves. Queries renew it, so idling costs nothing.
 type serverWatch struct {
@@ -22,29 +23,21 @@ type serverWatch struct {
 	logged    map[string]bool
 }
 
-// Doubts is why what was read from Redis may not be the truth.
-type Doubts struct {
-	// EvictedAt is a time after the latest eviction of any key, or 0.
-	EvictedAt int64
-	// Replica is set if the server is a replica that takes writes.
-	Replica bool
-}
-
 // Doubts asks the servers unless they have answered lately, and logs each
 // worrying setting once. If they cannot be asked, their last answer stands.
-func (s *Store) Doubts(ctx context.Context) Doubts {
-	w := &s.servers
+func (r *Reader) Doubts(ctx context.Context) store.Doubts {
+	w := &r.servers
 	w.mu.Lock()
-	due, known, couldEvict := time.Since(w.asked) >= w.freshFor, Doubts{w.evictedAt, w.said.Replica}, w.said.EvictingPolicy != ""
+	due, known, couldEvict := time.Since(w.asked) >= w.freshFor, store.Doubts{EvictedAt: w.evictedAt, Replica: w.said.Replica}, w.said.EvictingPolicy != ""
 	w.mu.Unlock()
 	if !due {
 		return known
 	}
-	said, err := s.Servers(ctx)
+	said, err := r.Servers(ctx)
 	if err == nil && said.EvictedKeys > 0 {
 		// Under noeviction, a count that is there at first sight is from an earlier use of the server.
-		err = s.RunOne(ctx, noteEvictionsScript.Call([]string{s.keys.meta()},
-			said.EvictedKeys, s.config.Now().Unix(), couldEvict || said.EvictingPolicy != ""), &known.EvictedAt)
+		err = r.RunOne(ctx, noteEvictionsScript.Call([]string{r.Keys.Meta()},
+			said.EvictedKeys, r.Now().Unix(), couldEvict || said.EvictingPolicy != ""), &known.EvictedAt)
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -60,10 +53,16 @@ func (s *Store) Doubts(ctx context.Context) Doubts {
 	} {
 		if applies && !w.logged[message] {
 			w.logged[message] = true
-			s.config.Log.Warn(message, zap.String("maxmemory_policy", said.EvictingPolicy))
+			r.Log.Warn(message, zap.String("maxmemory_policy", said.EvictingPolicy))
 		}
 	}
-	return Doubts{w.evictedAt, said.Replica}
+	return store.Doubts{EvictedAt: w.evictedAt, Replica: said.Replica}
+}
+
+// CheckServers logs each worrying setting, also in a process that never queries.
+func (r *Reader) CheckServers(ctx context.Context) error {
+	r.Doubts(ctx)
+	return nil
 }
 
 // freshness is for how long an answer can stand in for the next.

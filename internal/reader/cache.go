@@ -1,4 +1,4 @@
-package store
+package reader
 
 import (
 	"math"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/store"
 )
 
 // cachedPage is a page as last read. It is never served unchecked: every read
@@ -25,7 +26,7 @@ type cachedPage struct {
 // pageCache keeps the most recently used pages within a number of bytes.
 type pageCache struct {
 	mu       sync.Mutex
-	pages    *simplelru.LRU[location, cachedPage]
+	pages    *simplelru.LRU[store.Location, cachedPage]
 	bytes    int64
 	maxBytes int64
 	swept    time.Time
@@ -34,20 +35,20 @@ type pageCache struct {
 func newPageCache(maxBytes int64) *pageCache {
 	cache := &pageCache{maxBytes: maxBytes}
 	// The only error is for a size below 1.
-	cache.pages, _ = simplelru.NewLRU(math.MaxInt, func(_ location, page cachedPage) { cache.bytes -= page.bytes })
+	cache.pages, _ = simplelru.NewLRU(math.MaxInt, func(_ store.Location, page cachedPage) { cache.bytes -= page.bytes })
 	return cache
 }
 
-func (c *pageCache) get(at location) cachedPage {
+func (c *pageCache) get(at store.Location) cachedPage {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	page, _ := c.pages.Get(at)
 	return page
 }
 
-func (c *pageCache) put(at location, page cachedPage) {
+func (c *pageCache) put(at store.Location, page cachedPage) {
 	const entryBytes = 256
-	page.bytes = int64(entryBytes + len(at.name))
+	page.bytes = int64(entryBytes + len(at.Name))
 	for _, users := range []*roaring.Bitmap{page.packed.Users, page.plain} {
 		if users != nil {
 			page.bytes += ident.BitmapHeapBytes(users)

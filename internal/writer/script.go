@@ -1,4 +1,4 @@
-package store
+package writer
 
 import (
 	"context"
@@ -12,9 +12,10 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/store"
 )
 
-var writeScript = redisrun.NewGrowingScript(lua("common", "write"))
+var writeScript = redisrun.NewGrowingScript(store.Lua(luaFiles, "proofs", "admit", "write"))
 
 // From this many users on, ORing a page's bytes in costs Redis so much less
 // than BITFIELD that it is worth the traffic. SETBIT costs more, on miniredis far more.
@@ -38,7 +39,7 @@ func (w *Writer) writePages(ctx context.Context, targets []*target) {
 	for len(targets) > 0 {
 		op := w.nextOperation(targets)
 		op.load.Args = len(op.keys) + len(op.args)
-		lane := targets[0].at.lane
+		lane := targets[0].at.Lane
 		byLane[lane], targets = append(byLane[lane], op), targets[len(op.targets):]
 	}
 	var calls []redisrun.Call
@@ -56,12 +57,12 @@ func (w *Writer) writePages(ctx context.Context, targets []*target) {
 }
 
 func (w *Writer) writeCall(lane bitpage.Lane, operations []operation) (c redisrun.Call, targets []*target) {
-	keys := w.store.keys
+	keys := w.store.Keys
 	c = w.admittedCall(writeScript, lane)
-	scratch := keys.scratch(lane, w.process+"."+strconv.Itoa(w.scripts))
+	scratch := keys.Scratch(lane, w.process+"."+strconv.Itoa(w.scripts))
 	indexTTL := w.found.Keep[calendar.Day] + 48*time.Hour // outlives every page that it lists
-	c.Keys = append(c.Keys, keys.plainIndex(lane), scratch)
-	c.Args = append(c.Args, int64(indexTTL.Seconds()), len(keys.plain(location{lane: lane})))
+	c.Keys = append(c.Keys, keys.PlainIndex(lane), scratch)
+	c.Args = append(c.Args, int64(indexTTL.Seconds()), len(keys.Plain(store.Location{Lane: lane})))
 	for _, op := range operations {
 		c.Keys, c.Args, targets = append(c.Keys, op.keys...), append(c.Args, op.args...), append(targets, op.targets...)
 		if op.upload != nil {
@@ -76,19 +77,19 @@ func (w *Writer) writeCall(lane bitpage.Lane, operations []operation) (c redisru
 func (w *Writer) nextOperation(targets []*target) operation {
 	first, taken := targets[0], 1
 	if first.base != nil {
-		value := first.base.packed.Adding(first.users)
+		value := first.base.Packed.Adding(first.users)
 		return operation{
-			targets: targets[:1], keys: []string{w.store.keys.packed(first.at)},
-			args: []any{"packed", first.base.packed.Header, value, first.ttlSeconds},
-			load: redisrun.Load{Bytes: len(first.at.name) + len(value), Commands: 4},
+			targets: targets[:1], keys: []string{w.store.Keys.Packed(first.at)},
+			args: []any{"packed", first.base.Packed.Header, value, first.ttlSeconds},
+			load: redisrun.Load{Bytes: len(first.at.Name) + len(value), Commands: 4},
 		}
 	}
-	for taken < len(targets) && targets[taken].base == nil && targets[taken].at.lane == first.at.lane && slices.Equal(targets[taken].parts, first.parts) {
+	for taken < len(targets) && targets[taken].base == nil && targets[taken].at.Lane == first.at.Lane && slices.Equal(targets[taken].pieces, first.pieces) {
 		taken++
 	}
 	op := w.plainOperation(first.users, taken)
 	for _, t := range targets[:taken] {
-		op.targets, op.keys = append(op.targets, t), append(op.keys, w.store.keys.plain(t.at))
+		op.targets, op.keys = append(op.targets, t), append(op.keys, w.store.Keys.Plain(t.at))
 		op.args = append(op.args, t.ttlSeconds, t.Bucket.ClosesAt().Unix())
 	}
 	return op
@@ -111,7 +112,7 @@ func (w *Writer) plainOperation(users *roaring.Bitmap, pages int) operation {
 		presize = bitpage.PlainBytes
 	}
 	return operation{
-		args: appendPointers([]any{"bits", pages, presize, count}, users.ToArray()),
+		args: redisrun.AppendPointers([]any{"bits", pages, presize, count}, users.ToArray()),
 		load: redisrun.Load{Commands: pages * (pageCommands + count)},
 	}
 }
@@ -126,7 +127,7 @@ func (w *Writer) settle(targets []*target, keys []string, result redisrun.Result
 	}
 	w.lacksBitfield = w.lacksBitfield || lacksBitfield
 	for n, i := range troubled {
-		if targets[i].err = errConflict; problems[n] != "CONFLICT" {
+		if targets[i].err = redisrun.ErrConflict; problems[n] != "CONFLICT" {
 			targets[i].err = w.store.BadKey(keys[i], errors.New(problems[n]))
 			w.noteDamage(targets[i], redisrun.CauseOf(targets[i].err) == redisrun.BadKey)
 		}
@@ -135,6 +136,6 @@ func (w *Writer) settle(targets []*target, keys []string, result redisrun.Result
 
 func (w *Writer) noteDamage(t *target, damaged bool) {
 	if damaged {
-		w.unrecordedLoss = max(w.unrecordedLoss, w.store.lossOf(t.Bucket))
+		w.unrecordedLoss = max(w.unrecordedLoss, w.store.LossOf(t.Bucket))
 	}
 }

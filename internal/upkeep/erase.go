@@ -1,4 +1,4 @@
-package store
+package upkeep
 
 import (
 	"cmp"
@@ -14,31 +14,50 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/store"
 )
 
 var (
-	eraseScript         = redisrun.NewScript(lua("erase"))
-	announceEraseScript = redisrun.NewScript(lua("announce_erase"))
+	eraseScript         = redisrun.NewScript(store.Lua(luaFiles, "erase"))
+	announceEraseScript = redisrun.NewScript(store.Lua(luaFiles, "announce_erase"))
 )
 
 // eraser is one attempt to erase one user, or to finish the erases of a lane.
 type eraser struct {
-	store   *Store
+	*Keeper
 	lane    bitpage.Lane
 	token   string
 	receipt int64
 
 	id     string
-	bridge *Bridge // nil if there is none, or the ID is unknown
+	bridge Bridge // nil if there is none, or the ID is unknown
+}
+
+// Bridge is the keys of another service, from which users are erased too.
+type Bridge interface {
+	MinutesAt(now time.Time) []int64
+	Clear(ctx context.Context, id string, minutes []int64) error
+}
+
+// clearBridge takes the user out of the given minutes, and of those whose keys may exist by any of the clocks.
+func (e *eraser) clearBridge(ctx context.Context, minutes []int64, clocks ...time.Time) error {
+	if e.bridge == nil {
+		return nil
+	}
+	for _, now := range clocks {
+		// One more at each end, for a key about to expire and a writer whose clock is ahead.
+		minutes = slices.Concat(minutes, e.bridge.MinutesAt(now.Add(-time.Minute)), e.bridge.MinutesAt(now.Add(time.Minute)))
+	}
+	return e.bridge.Clear(ctx, e.id, slices.Compact(slices.Sorted(slices.Values(minutes))))
 }
 
 // Erase removes a valid ID from every page and from the dictionary, and from
 // the bridge's keys unless bridge is nil. It logs the erase first, so that no
 // writer can put the user back. After an error it is safe to call again.
-func (s *Store) Erase(ctx context.Context, id string, bridge *Bridge) (err error) {
+func (k *Keeper) Erase(ctx context.Context, id string, bridge Bridge) (err error) {
 	const attempts = 3
 	for range attempts {
-		e := &eraser{store: s, lane: bitpage.LaneOf(id), token: newToken(), id: id, bridge: bridge}
+		e := &eraser{Keeper: k, lane: bitpage.LaneOf(id), token: store.NewToken(), id: id, bridge: bridge}
 		if err = e.erase(ctx); redisrun.CauseOf(err) != redisrun.Stale {
 			break
 		}
@@ -48,12 +67,11 @@ func (s *Store) Erase(ctx context.Context, id string, bridge *Bridge) (err error
 
 // FinishErasing completes the erases of names that were cut short, in each
 // lane whatever happens in the others.
-func (s *Store) FinishErasing(ctx context.Context) (err error) {
-	found := s.lookUp(ctx, nil, [bitpage.Partitions]proofs{})
-	for partition, view := range found.dictionary.partitions {
-		laneErr := found.errs[partition]
-		if laneErr == nil && len(view.erasing) > 0 {
-			e := &eraser{store: s, lane: bitpage.PartitionLane(partition), token: newToken()}
+func (k *Keeper) FinishErasing(ctx context.Context) (err error) {
+	found := k.LookUpEach(ctx, nil, [bitpage.Partitions]store.Proofs{})
+	for partition, laneErr := range found.Errs {
+		if lane := bitpage.PartitionLane(partition); laneErr == nil && len(found.Dictionary.Erasing(lane)) > 0 {
+			e := &eraser{Keeper: k, lane: lane, token: store.NewToken()}
 			// An empty step first, so that the receipt covers the reading of the ordinals.
 			if _, laneErr = e.run(ctx, e.step("clear", nil)); laneErr == nil {
 				laneErr = e.clearSetAside(ctx)
@@ -65,31 +83,24 @@ func (s *Store) FinishErasing(ctx context.Context) (err error) {
 }
 
 func (e *eraser) erase(ctx context.Context) error {
-	s := e.store
-	found, err := s.survey(ctx, false)
+	found, err := e.Survey(ctx, false)
 	if err != nil {
 		return err
 	}
-	sum, name := digestOf([]byte(e.id)), e.id
+	sum, name := store.DigestOf([]byte(e.id)), e.id
 	small, isSmall := ident.Small(e.id)
 	if isSmall {
 		name = ""
 	}
 	logKeep := found.Keep[calendar.Day] + 48*time.Hour
-	keys := []string{s.keys.eraseLog(e.lane), s.keys.ordinals(e.lane), s.keys.erasing(e.lane)}
+	keys := []string{e.Keys.EraseLog(e.lane), e.Keys.Ordinals(e.lane), e.Keys.Erasing(e.lane)}
 	if _, err := e.run(ctx, e.step("begin", keys, hex.EncodeToString(sum[:]), name, int64(logKeep.Seconds()))); err != nil {
 		return err
 	}
 
 	// At once, before another process takes the bits in, and again at the end,
 	// for a flush that was about to mirror them.
-	var minutes []int64
-	for _, now := range []time.Time{s.config.Now(), found.redisTime} {
-		// One more at each end, for a key about to expire and a writer whose clock is ahead.
-		minutes = slices.Concat(minutes, minutesAt(now.Add(-time.Minute)), minutesAt(now.Add(time.Minute)))
-	}
-	minutes = slices.Compact(slices.Sorted(slices.Values(minutes)))
-	if err := e.bridge.clear(ctx, e.id, minutes); err != nil {
+	if err := e.clearBridge(ctx, nil, e.Now(), found.RedisTime); err != nil {
 		return err
 	}
 	if isSmall {
@@ -100,21 +111,21 @@ func (e *eraser) erase(ctx context.Context) error {
 	if redisrun.StopsWork(err) {
 		return err
 	}
-	announceErr := s.RunOne(ctx, announceEraseScript.Call([]string{s.keys.meta()}, e.token))
-	if err := cmp.Or(err, announceErr, e.bridge.clear(ctx, e.id, minutes)); err != nil {
+	announceErr := e.RunOne(ctx, announceEraseScript.Call([]string{e.Keys.Meta()}, e.token))
+	if err := cmp.Or(err, announceErr, e.clearBridge(ctx, nil, e.Now(), found.RedisTime)); err != nil {
 		return err
 	}
-	return s.Confirm(ctx, s.keys.receipt(e.lane, e.token), e.receipt)
+	return e.Confirm(ctx, e.Keys.Receipt(e.lane, e.token), e.receipt)
 }
 
 // clearSetAside removes every ordinal of the lane that is being erased, and then its name.
 func (e *eraser) clearSetAside(ctx context.Context) (damage error) {
-	found := e.store.lookUp(ctx, nil, [bitpage.Partitions]proofs{})
-	if err := found.errs[e.lane.Partition()]; err != nil {
+	found := e.LookUpEach(ctx, nil, [bitpage.Partitions]store.Proofs{})
+	if err := found.Errs[e.lane.Partition()]; err != nil {
 		return err
 	}
-	keys := []string{e.store.keys.names(e.lane), e.store.keys.erasing(e.lane)}
-	for page, offsets := range found.dictionary.partitions[e.lane.Partition()].erasing {
+	keys := []string{e.Keys.Names(e.lane), e.Keys.Erasing(e.lane)}
+	for page, offsets := range found.Dictionary.Erasing(e.lane) {
 		for offset := range roaring.Values(offsets) {
 			err := e.sweep(ctx, bitpage.Bit{Page: page, Offset: offset})
 			if err == nil {
@@ -130,14 +141,14 @@ func (e *eraser) clearSetAside(ctx context.Context) (damage error) {
 
 // step returns the call of one step of lua/erase.lua.
 func (e *eraser) step(name string, keys []string, args ...any) redisrun.Call {
-	k := e.store.keys
-	return eraseScript.Call(append([]string{k.state(e.lane), k.receipt(e.lane, e.token)}, keys...), append([]any{name, e.receipt, e.token}, args...)...)
+	k := e.Keys
+	return eraseScript.Call(append([]string{k.State(e.lane), k.Receipt(e.lane, e.token)}, keys...), append([]any{name, e.receipt, e.token}, args...)...)
 }
 
 // run returns each step's result. A receipt that is handed out twice shows a failover between them.
 func (e *eraser) run(ctx context.Context, steps ...redisrun.Call) ([][]int64, error) {
 	numbers, seen := make([][]int64, len(steps)), map[int64]bool{}
-	for i, result := range e.store.Run(ctx, steps...) {
+	for i, result := range e.Run(ctx, steps...) {
 		var receipt int64
 		if err := result.Scan(&receipt, &numbers[i]); err != nil {
 			return nil, err

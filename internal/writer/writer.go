@@ -1,7 +1,10 @@
-package store
+// Package writer delivers one flush: it resolves names, registers pages, chooses
+// their form, and notices from its receipts what Redis has lost.
+package writer
 
 import (
 	"context"
+	"embed"
 	"errors"
 	"slices"
 	"strconv"
@@ -10,24 +13,29 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/store"
 )
 
-// receiptTTL outlasts any pause of a live process between two Syncs.
-const receiptTTL = time.Hour
+//go:embed lua
+var luaFiles embed.FS
+
+// Limits is the most names and named events that a namespace may get.
+type Limits struct{ Names, Events int }
 
 // Writer delivers marks for one process and remembers what it has been told
 // about each lane. Scripts check that memory before they write, so a stale one
 // costs a Sync, never a wrong bit. It is not safe for concurrent use.
 type Writer struct {
-	store   *Store
+	store   *store.Store
+	limits  Limits
 	process string
 	scripts int // how many were sent, to give each a token
 	// oldestMark bounds how far back erasures can matter.
 	oldestMark time.Time
 
-	found           survey // as of the latest Sync
+	found           store.Survey // as of the latest Sync
 	lanes           [bitpage.Lanes + 1]laneMemory
-	registered      map[eventPage]days
+	registered      map[eventPage]store.Days
 	registeredSince time.Time
 	// unrecordedLoss is the time of a loss that the meta does not show yet, or 0.
 	unrecordedLoss int64
@@ -48,33 +56,33 @@ type laneMemory struct {
 	erased  string
 	// pastErased is the stamps before it. A failover can bring one back, with nothing new to apply.
 	pastErased []string
-	proofs     proofs
+	proofs     store.Proofs
 	names      nameCache
 	// forgetful is set when replies have already shown a loss.
 	forgetful bool
 	reach     reach
 }
 
-// NewWriter returns the writer of a process that holds no marks made before oldestMark.
-func (s *Store) NewWriter(oldestMark time.Time) *Writer {
-	w := &Writer{store: s, process: newToken(), oldestMark: oldestMark}
+// New returns the writer of a process that holds no marks made before oldestMark.
+func New(s *store.Store, limits Limits, oldestMark time.Time) *Writer {
+	w := &Writer{store: s, limits: limits, process: store.NewToken(), oldestMark: oldestMark}
 	w.forgetRegistry()
 	return w
 }
 
 func (w *Writer) forgetRegistry() {
-	w.registered, w.crowded = map[eventPage]days{}, map[eventPage]calendar.Date{}
+	w.registered, w.crowded = map[eventPage]store.Days{}, map[eventPage]calendar.Date{}
 	w.registeredSince = time.Now()
 }
 
 // admittedCall starts the call of a script that opens with admit().
 func (w *Writer) admittedCall(script *redisrun.Script, lane bitpage.Lane) redisrun.Call {
-	memory, keys := &w.lanes[lane], w.store.keys
+	memory, keys := &w.lanes[lane], w.store.Keys
 	w.scripts++
-	token := w.found.epoch + "." + w.process + "." + strconv.Itoa(w.scripts)
+	token := w.found.Epoch + "." + w.process + "." + strconv.Itoa(w.scripts)
 	return script.Call(
-		[]string{keys.state(lane), keys.receipt(lane, w.process), keys.names(lane)},
-		memory.receipt, memory.epoch, memory.erased, memory.proofs.String(), token, int(receiptTTL.Seconds()))
+		[]string{keys.State(lane), keys.Receipt(lane, w.process), keys.Names(lane)},
+		memory.receipt, memory.epoch, memory.erased, memory.proofs.String(), token, int(store.ReceiptTTL.Seconds()))
 }
 
 // runAdmitted runs calls from admittedCall, one lane given for each, and notes
@@ -108,7 +116,7 @@ func (w *Writer) runAdmitted(ctx context.Context, calls []redisrun.Call, lanes [
 		seen[receipt{lanes[i], number}] = true
 		memory.receipt, memory.epoch = max(memory.receipt, number), epoch
 		if len(memory.proofs) > 1 { // every proof was checked in one script, so checking the newest is enough
-			memory.proofs = proofs{slices.MaxFunc(memory.proofs, byCount)}
+			memory.proofs = store.Proofs{slices.MaxFunc(memory.proofs, store.ByCount)}
 		}
 	}
 	for i := range results {

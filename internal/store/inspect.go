@@ -1,0 +1,71 @@
+package store
+
+import (
+	"context"
+	"encoding/hex"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/redisrun"
+)
+
+var inspectScript = redisrun.NewScript(Lua(luaFiles, "proofs", "inspect"))
+
+// ReceiptTTL outlasts any pause of a live process between two inspections.
+const ReceiptTTL = time.Hour
+
+// LaneQuery is what a process knows of a lane that it asks about.
+type LaneQuery struct {
+	Lane   bitpage.Lane
+	Proofs Proofs
+	Erased string
+}
+
+// LaneReport is what has happened to a lane.
+type LaneReport struct {
+	Receipt       int64
+	Epoch, Erased string
+	Proven        bool
+	Err           error
+
+	lane     bitpage.Lane
+	erasures map[digest]time.Time
+}
+
+// Inspect reads each lane's erase log back to the oldest mark, in as many steps as that takes.
+func (s *Store) Inspect(ctx context.Context, process string, oldestMark time.Time, queries []LaneQuery) []LaneReport {
+	const maxAge = 100 * 365 * 24 * time.Hour // for the zero time
+	const logBytes = 64 << 10
+	reports, todo := make([]LaneReport, len(queries)), make([]int, len(queries))
+	for i, q := range queries {
+		reports[i], todo[i] = LaneReport{Erased: q.Erased, lane: q.Lane, erasures: map[digest]time.Time{}}, i
+	}
+	for len(todo) > 0 {
+		age := min(time.Since(oldestMark), maxAge) + redisrun.RoundTripLimit
+		calls := make([]redisrun.Call, len(todo))
+		for n, i := range todo {
+			lane := queries[i].Lane
+			keys := []string{s.Keys.State(lane), s.Keys.Receipt(lane, process), s.Keys.Names(lane), s.Keys.EraseLog(lane)}
+			calls[n] = inspectScript.Call(keys, queries[i].Proofs.String(), reports[i].Erased, age.Microseconds(), int(ReceiptTTL.Seconds()))
+			calls[n].ReplyBytes = logBytes
+		}
+		results, arrived := s.Run(ctx, calls...), time.Now()
+		var unfinished []int
+		for n, i := range todo {
+			var digests []string
+			var ages []int64
+			r, more := &reports[i], false
+			r.Err = results[n].Scan(&r.Receipt, &r.Epoch, &r.Erased, &r.Proven, &digests, &ages, &more)
+			for k, text := range digests {
+				if bytes, err := hex.DecodeString(text); err == nil && len(bytes) == len(digest{}) {
+					r.erasures[digest(bytes)] = arrived.Add(-time.Duration(ages[k]) * time.Microsecond)
+				}
+			}
+			if more {
+				unfinished = append(unfinished, i)
+			}
+		}
+		todo = unfinished
+	}
+	return reports
+}

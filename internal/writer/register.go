@@ -1,0 +1,88 @@
+package writer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+var registerScript = redisrun.NewGrowingScript(store.Lua(luaFiles, "proofs", "admit", "registry", "register"))
+
+type eventPage struct {
+	event string
+	page  bitpage.Page
+}
+
+// registerPieces registers the pieces' pages and days that are new to this process, and fails those that cannot be.
+func (w *Writer) registerPieces(ctx context.Context, pieces []*piece) {
+	needed := map[eventPage]store.Days{}
+	for _, p := range pieces {
+		if p.err != nil {
+			continue
+		}
+		key, date := eventPage{p.entry.Event, p.page}, p.buckets[calendar.Day].Date
+		if known := w.registered[key]; !known.Holds(date) {
+			// The known days go along, in case they have been pruned meanwhile.
+			needed[key] = needed[key].Widened(known.Widened(store.Days{First: date, Last: date}))
+		}
+	}
+	barred, err := w.register(ctx, needed)
+	for _, p := range pieces {
+		p.err = cmp.Or(err, barred[p.entry.Event], p.err)
+	}
+}
+
+// register has the registry acknowledge pages and days, so that no page exists
+// that queries would not look for. It returns why some events cannot have any.
+func (w *Writer) register(ctx context.Context, needed map[eventPage]store.Days) (barred map[string]error, err error) {
+	s := w.store
+	sorted := slices.SortedFunc(maps.Keys(needed), func(a, b eventPage) int { return strings.Compare(a.event, b.event) })
+	var calls []redisrun.Call
+	for some := range redisrun.Split(sorted, func(eventPage) redisrun.Load { return redisrun.Load{Args: 6, Bytes: 300, Commands: 8} }) {
+		c := w.admittedCall(registerScript, bitpage.MetaLane)
+		c.Keys, c.Args = append(c.Keys, s.Keys.Events()), append(c.Args, w.limits.Events)
+		var pages *int // of the event at hand
+		for i, key := range some {
+			if i == 0 || key.event != some[i-1].event {
+				pages = new(int)
+				c.Keys, c.Args = append(c.Keys, s.Keys.Registry(key.event)), append(c.Args, key.event, pages)
+			}
+			*pages++
+			c.Args = needed[key].AppendEntry(c.Args, key.page)
+		}
+		calls = append(calls, c)
+	}
+	barred = map[string]error{}
+	for _, result := range w.runAdmitted(ctx, calls, slices.Repeat([]bitpage.Lane{bitpage.MetaLane}, len(calls))) {
+		var noRoom, spoilt []string
+		if err := result.Scan(&noRoom, &spoilt); err != nil {
+			return nil, err
+		}
+		for _, event := range noRoom {
+			barred[event] = buffer.TooManyEvents(event, w.limits.Events)
+		}
+		for _, event := range spoilt {
+			barred[event] = s.BadKey(s.Keys.Registry(event), errors.New("WRONGTYPE: it is not a hash"))
+		}
+	}
+	acknowledged := map[string]map[bitpage.Page]store.Days{}
+	for key, span := range needed {
+		if barred[key.event] == nil {
+			if w.registered[key] = span; acknowledged[key.event] == nil {
+				acknowledged[key.event] = map[bitpage.Page]store.Days{}
+			}
+			acknowledged[key.event][key.page] = span
+		}
+	}
+	s.NoteRegistered(w.found.Epoch, acknowledged)
+	return barred, nil
+}

@@ -1,0 +1,137 @@
+package writer
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+const maxPastStamps = 64
+
+// News is what Sync found out. The writer has acted on it and will not report
+// it again, so the caller must act on it even if Sync also returns an error.
+type News struct {
+	// Reached is set if the meta could be read, so that writing is worth a try.
+	Reached bool
+	// Lost is set if Redis may have lost writes that it had acknowledged.
+	Lost bool
+	// Erasures are the users erased since the last Sync. Erased is set
+	// whenever one has been, also if the erasure itself was reported before.
+	Erasures store.Erasures
+	Erased   bool
+	// EraseNotice identifies the erasures that have been reported so far.
+	EraseNotice string
+	// OnlyEvents holds the named events if the namespace has room for no more.
+	OnlyEvents map[string]struct{}
+	// ClockLead is how far this process's clock is ahead of Redis's.
+	ClockLead time.Duration
+}
+
+// Sync reads the meta, and puts it back if Redis has lost it. If the meta
+// shows a change, or if thorough is set, it also inspects the lanes.
+func (w *Writer) Sync(ctx context.Context, thorough bool) (News, error) {
+	news := News{EraseNotice: w.eraseNotice, OnlyEvents: w.onlyEvents}
+	found, err := w.store.Survey(ctx, false)
+	if err != nil {
+		return news, err
+	}
+	news.Reached, news.ClockLead = true, w.store.Now().Sub(found.RedisTime)
+	changed := !w.inspected || found.Epoch != w.found.Epoch || found.EraseNotice() != w.eraseNotice
+	if w.found.Epoch != "" && found.Epoch != w.found.Epoch {
+		news.Lost = true
+		w.lanes[bitpage.MetaLane] = laneMemory{}
+	}
+	w.found, w.lanes[bitpage.MetaLane].epoch = found, found.Epoch
+
+	if changed || thorough {
+		if err = w.inspect(ctx, changed, &news); err == nil {
+			news.Erased = news.Erased || found.EraseNotice() != w.eraseNotice
+			w.eraseNotice, news.EraseNotice = found.EraseNotice(), found.EraseNotice()
+		}
+		w.inspected = err == nil
+	}
+	// Now and then regardless, which bounds the memory and puts back an entry that was evicted.
+	if news.Lost || time.Since(w.registeredSince) > ReplayReach {
+		w.forgetRegistry()
+	}
+	err = redisrun.Worst(err, w.recordLoss(ctx))
+	// A search misses the pages that were registered before the loss but are not yet written.
+	if rebuilt := found.Meta["rebuilt"]; err == nil && rebuilt != w.rebuilt {
+		if _, err := w.register(ctx, maps.Clone(w.registered)); err == nil {
+			w.rebuilt = rebuilt
+		}
+	}
+	if err == nil {
+		err = w.learnEvents(ctx)
+		news.OnlyEvents = w.onlyEvents
+	}
+	return news, err
+}
+
+func (w *Writer) learnEvents(ctx context.Context) error {
+	if w.found.NamedEvents < w.limits.Events {
+		w.onlyEvents = nil
+	} else if len(w.onlyEvents) != w.found.NamedEvents {
+		found, err := w.store.Survey(ctx, true)
+		if err != nil {
+			return err
+		}
+		names := found.EventNames
+		w.onlyEvents = make(map[string]struct{}, len(names))
+		for _, name := range names {
+			w.onlyEvents[name] = struct{}{}
+		}
+	}
+	return nil
+}
+
+// inspect looks at all lanes, or at those that this process has written to.
+// A loss in any other is for its own writers, and for queries, to notice.
+func (w *Writer) inspect(ctx context.Context, all bool, news *News) error {
+	var queries []store.LaneQuery
+	for lane := range bitpage.Lanes + 1 {
+		if memory := &w.lanes[lane]; all || memory.receipt > 0 || memory.proofs.String() != "" {
+			queries = append(queries, store.LaneQuery{Lane: lane, Proofs: memory.proofs, Erased: memory.erased})
+		}
+	}
+	reports := w.store.Inspect(ctx, w.process, w.oldestMark, queries)
+	now := w.store.Now()
+	var failure error
+	for i, report := range reports {
+		if report.Err != nil {
+			failure = redisrun.Worst(failure, report.Err)
+			continue
+		}
+		lane, memory := queries[i].Lane, &w.lanes[queries[i].Lane]
+		if memory.forgetful || report.Receipt < memory.receipt || (memory.epoch != "" && report.Epoch != memory.epoch) || !report.Proven {
+			news.Lost = news.Lost || memory.receipt > 0
+			if memory.reach.exceeded(report.Receipt, now) {
+				w.unrecordedLoss = now.Unix()
+			}
+			*memory = laneMemory{erased: memory.erased, pastErased: memory.pastErased}
+		}
+		memory.reach.confirm(memory.receipt, now)
+		if report.Erased != memory.erased {
+			news.Erased = true
+			if !slices.Contains(memory.pastErased, report.Erased) {
+				news.Erasures.Add(report)
+			}
+			memory.pastErased = append(memory.pastErased[max(0, len(memory.pastErased)-maxPastStamps):], memory.erased)
+			memory.erased, memory.names = report.Erased, nameCache{}
+		}
+		if lane == bitpage.MetaLane {
+			memory.epoch = w.found.Epoch
+			continue
+		}
+		memory.epoch = report.Epoch
+		if _, err := w.store.NoteLane(ctx, w.found, lane, report.Epoch); err != nil {
+			failure = redisrun.Worst(failure, err)
+		}
+	}
+	return failure
+}

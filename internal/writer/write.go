@@ -1,0 +1,155 @@
+package writer
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+// Outcome says what became of each mark that Write was given.
+type Outcome struct {
+	Landed []buffer.Entry
+	// Failed is the marks to send again, and Err the worst reason.
+	Failed []buffer.Entry
+	Err    error
+	// Refused is the marks that can never be stored.
+	Refused []Refusal
+}
+
+// Refusal is marks that were given up, and why.
+type Refusal struct {
+	buffer.Entry
+	Err error
+}
+
+// piece is the users of one entry who share a fate: those in one page, or
+// those who have no page for one reason.
+type piece struct {
+	entry   *buffer.Entry
+	buckets *[len(calendar.Tiers)]calendar.Bucket
+	page    bitpage.Page
+	offsets *roaring.Bitmap // nil without a page
+	names   []string        // the same users, unless their IDs are small
+	err     error
+}
+
+// Write ORs the entries into their minutes, hours and days. Sending anything
+// twice is harmless. Sync must have succeeded once before.
+//
+// It takes one round trip, plus two if there are new names, one if there are
+// new pages or days, and one if there are packed pages to merge with; more
+// only if those are too large for one.
+func (w *Writer) Write(ctx context.Context, entries []buffer.Entry) (outcome Outcome) {
+	now := w.store.Now()
+	entries = slices.DeleteFunc(slices.Clone(entries), func(entry buffer.Entry) bool {
+		// Marks made before the retention was known, or held up by a long outage.
+		err := w.found.CheckKept(time.Unix(entry.Minute, 0), now.Add(-calendar.Grace))
+		if err != nil {
+			outcome.Refused = append(outcome.Refused, Refusal{entry, err})
+		}
+		return err != nil
+	})
+	pieces := w.cut(entries, w.resolve(ctx, entries))
+	w.registerPieces(ctx, pieces)
+	w.send(ctx, w.targetsOf(pieces, now))
+	w.noteOpenedLanes(ctx)
+	_ = w.recordLoss(ctx) // or else the next Sync does
+
+	troubled := map[*buffer.Entry][]*piece{}
+	for _, p := range pieces {
+		if p.err != nil {
+			troubled[p.entry] = append(troubled[p.entry], p)
+		} else if p.entry.Backfill {
+			for _, lane := range [...]bitpage.Lane{p.page.Lane, bitpage.MetaLane} {
+				w.lanes[lane].reach.noteBackfill(w.lanes[lane].receipt, now)
+			}
+		}
+	}
+	for i := range entries {
+		outcome.add(entries[i], troubled[&entries[i]])
+	}
+	return outcome
+}
+
+// add sorts an entry's users by what became of them, given its pieces that did not land.
+func (o *Outcome) add(entry buffer.Entry, troubled []*piece) {
+	var failed, refused ident.Users
+	var refusal error
+	for _, p := range troubled {
+		users := &failed
+		if errors.Is(p.err, fault.ErrLimitExceeded) {
+			users, refusal = &refused, p.err
+		} else {
+			o.Err = redisrun.Worst(o.Err, p.err)
+		}
+		for _, name := range p.names {
+			users.AddName(name)
+		}
+		if p.names == nil {
+			users.Small.Or(roaring.AddOffset(p.offsets, p.page.Base()))
+		}
+	}
+	if failed.Len() > 0 {
+		o.Failed = append(o.Failed, entry.With(&failed))
+	}
+	if refusal != nil {
+		o.Refused = append(o.Refused, Refusal{entry.With(&refused), refusal})
+	}
+	if len(troubled) > 0 {
+		entry.Users = entry.Users.Without(&failed).Without(&refused)
+	}
+	if entry.Users.Len() > 0 {
+		o.Landed = append(o.Landed, entry)
+	}
+}
+
+// cut divides entries into pieces. Names without an ordinal fail or are refused here.
+func (w *Writer) cut(entries []buffer.Entry, resolved store.LookedUp) (pieces []*piece) {
+	for i := range entries {
+		entry, buckets := &entries[i], w.found.Buckets(entries[i].Minute)
+		pages, names, unplaced := bitpage.Split(entry.Users), map[bitpage.Page][]string{}, map[error][]string{}
+		for name := range entry.Users.Names {
+			if bit, known := resolved.Bits[name]; known {
+				pages.Add(bit)
+				names[bit.Page] = append(names[bit.Page], name)
+			} else {
+				err := resolved.Errs[bitpage.NameLane(name).Partition()]
+				unplaced[err] = append(unplaced[err], name)
+			}
+		}
+		for page, offsets := range pages {
+			pieces = append(pieces, &piece{entry: entry, buckets: &buckets, page: page, offsets: offsets, names: names[page]})
+		}
+		for err, names := range unplaced {
+			if err == nil {
+				err = fault.New(fault.ErrLimitExceeded, "the dictionary is at its limit of %d names, so %d new IDs such as %q were not counted: raise --max-names",
+					w.limits.Names, len(names), slices.Min(names))
+			}
+			pieces = append(pieces, &piece{entry: entry, names: names, err: err})
+		}
+	}
+	return pieces
+}
+
+// noteOpenedLanes records new lanes in the meta, so that their loss would show.
+func (w *Writer) noteOpenedLanes(ctx context.Context) {
+	var calls []redisrun.Call
+	for lane := range bitpage.Lanes {
+		if epoch, field := w.lanes[lane].epoch, store.LaneField(lane); w.found.Meta[field] == "" && store.OwnsLane(w.found, epoch) {
+			calls = append(calls, w.store.NoteLaneCall(field, "", epoch, 0))
+			w.found.Meta[field] = epoch
+		}
+	}
+	w.store.Run(ctx, calls...) // what fails here, the next Sync of any process makes up for
+}
