@@ -1,0 +1,356 @@
+package aggregator_test
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/calendar"
+)
+
+type questionKind string
+
+const (
+	countQuestion     questionKind = "count"
+	listQuestion      questionKind = "list"
+	checkQuestion     questionKind = "check"
+	lastSeenQuestion  questionKind = "last seen"
+	seriesQuestion    questionKind = "series"
+	retentionQuestion questionKind = "retention"
+	segmentQuestion   questionKind = "segment"
+)
+
+var questionKinds = []questionKind{
+	countQuestion, listQuestion, checkQuestion, lastSeenQuestion, seriesQuestion, retentionQuestion, segmentQuestion,
+}
+
+// question is a query that any process can be asked, any number of times.
+type question struct {
+	kind questionKind
+	term
+	ids            []string        // for a check or last seen
+	step           aggregator.Step // for a series or retention
+	onlyNew        bool
+	returnEvent    string
+	all, any, none []term // for a segment, in place of term
+}
+
+// term is an event, and a window that slides if last is set and is fixed otherwise.
+type term struct {
+	event    string
+	last     time.Duration
+	from, to time.Time
+}
+
+func (t term) window() aggregator.Window {
+	if t.last > 0 {
+		return aggregator.Last(t.last)
+	}
+	return aggregator.Between(t.from, t.to)
+}
+
+func (t term) String() string {
+	if t.last > 0 {
+		return fmt.Sprintf("%s in the last %v", t.event, t.last)
+	}
+	return fmt.Sprintf("%s from %v to %v", t.event, t.from, t.to)
+}
+
+// reach is how far back a window may start.
+func (q question) reach() time.Duration {
+	switch q.step {
+	case aggregator.Minute:
+		return modelKeep.Minutes
+	case aggregator.Hour:
+		return modelKeep.Hours
+	}
+	return modelKeep.Days
+}
+
+func (w *world) isKept(q question) bool {
+	return !slices.ContainsFunc(slices.Concat([]term{q.term}, q.all, q.any, q.none), func(t term) bool {
+		return t.last == 0 && w.clock.Now().Sub(t.from) > q.reach()
+	})
+}
+
+func (w *world) term(reach time.Duration) term {
+	back := min(w.duration(10*time.Minute, 3*time.Hour, 2*day, reach, reach), reach)
+	if w.random.IntN(3) > 0 {
+		return term{event: w.event(), last: back}
+	}
+	from := w.clock.Now().Add(-back) // and the end may be yet to come
+	return term{event: w.event(), from: from, to: from.Add(w.duration(back, back+time.Hour))}
+}
+
+func (w *world) question(kind questionKind) question {
+	q := question{kind: kind}
+	terms := func(count int) (terms []term) {
+		for range count {
+			terms = append(terms, w.term(q.reach()))
+		}
+		return terms
+	}
+	switch kind {
+	case checkQuestion, lastSeenQuestion:
+		for range oneOf(w, 1, 5, 40) {
+			q.ids = append(q.ids, w.id())
+		}
+		q.ids = slices.Concat(q.ids, spaced(0, 8, oneOf(w, 0, 0, 300)))
+	case seriesQuestion:
+		q.step = oneOf(w, aggregator.Minute, aggregator.Hour, aggregator.Day, aggregator.Week, aggregator.Month)
+	case retentionQuestion:
+		q.step = oneOf(w, aggregator.Day, aggregator.Day, aggregator.Week)
+		q.onlyNew, q.returnEvent = oneOf(w, false, true), oneOf(w, "", w.event())
+	case segmentQuestion:
+		required := w.random.IntN(3)
+		q.all, q.any, q.none = terms(required), terms(oneOf(w, 2-required, 2)), terms(w.random.IntN(2))
+	}
+	q.term = w.term(q.reach())
+	return q
+}
+
+// asking is one question put to one process.
+type asking struct {
+	*world
+	q      question
+	asker  *process
+	handle *aggregator.Event
+}
+
+func (w *world) ask(p *process, q question) {
+	a := asking{w, q, p, got(p.Event(q.event))(w.t)}
+	switch q.kind {
+	case countQuestion:
+		a.count()
+	case listQuestion:
+		a.list()
+	case checkQuestion:
+		a.check()
+	case lastSeenQuestion:
+		a.lastSeen()
+	case seriesQuestion:
+		a.series()
+	case retentionQuestion:
+		a.retention()
+	case segmentQuestion:
+		a.segment()
+	}
+}
+
+func (a asking) count() {
+	count := got(a.handle.Count(ctx, a.q.window()))(a.t)
+	a.wantSize("the count", count.Users, a.covered(count.Coverage))
+}
+
+func (a asking) list() {
+	set := got(a.handle.Active(ctx, a.q.window()))(a.t)
+	want, ids := a.covered(set.Coverage()), got(idsOf(set))(a.t)
+	if a.wantIDs(ids, want); set.Count() != len(ids) {
+		a.fail("the set counts %d and lists %d", set.Count(), len(ids))
+	}
+	a.wantPages(want, func(p *process, paging aggregator.Paging) (aggregator.Listing, error) {
+		return got(p.Event(a.q.event))(a.t).List(ctx, a.q.window(), paging)
+	})
+}
+
+func (a asking) check() {
+	presence := got(a.handle.Check(ctx, a.q.window(), a.q.ids))(a.t)
+	asked := expected{}
+	for _, id := range a.q.ids {
+		asked[id] = true
+	}
+	active := slices.DeleteFunc(keysOf(presence.Active), func(id string) bool { return !presence.Active[id] })
+	a.wantIDs(active, a.covered(presence.Coverage).and(asked))
+}
+
+func (a asking) lastSeen() {
+	sightings := got(a.handle.LastSeen(ctx, a.q.window(), a.q.ids))(a.t)
+	a.wantCoverage(sightings.Coverage)
+	for _, id := range a.q.ids {
+		minutes := a.model.minutes(a.asker.bit, a.q.event, id, sightings.From, sightings.To)
+		if seen := sightings.Seen[id]; !slices.ContainsFunc(a.sightingsOf(minutes), func(want aggregator.Sighting) bool {
+			return seen.At.Equal(want.At) && seen.Precision == want.Precision
+		}) {
+			a.fail("%q was seen %v, want one of %v", id, seen, a.sightingsOf(minutes))
+		}
+	}
+}
+
+// sightingsOf returns the right answers for a user who was active in the given minutes.
+func (a asking) sightingsOf(minutes map[int64]bool) []aggregator.Sighting {
+	var sightings []aggregator.Sighting
+	for _, minute := range slices.Backward(slices.Sorted(maps.Keys(minutes))) {
+		for _, bucket := range a.calendar.Buckets(minute) { // the finest first
+			if !a.calendar.Kept(bucket, a.clock.Now()) {
+				continue
+			}
+			sightings = append(sightings, aggregator.Sighting{At: time.Unix(bucket.Start, 0), Precision: aggregator.Step(bucket.Tier.String())})
+			// A mark that is not sure may have reached only some of its buckets.
+			if minutes[minute] {
+				return sightings
+			}
+		}
+	}
+	return append(sightings, aggregator.Sighting{})
+}
+
+func (a asking) series() {
+	series := got(a.handle.Series(ctx, a.q.window(), a.q.step))(a.t)
+	a.wantCoverage(series.Coverage)
+	next := series.From
+	for _, point := range series.Points {
+		if !point.From.Equal(next) {
+			a.fail("a point starts at %v, want %v", point.From, next)
+		}
+		a.wantSize(fmt.Sprint("the point at ", point.From), point.Users, a.users(a.q.event, point.From, point.To))
+		next = point.To
+	}
+	if !next.Equal(series.To) {
+		a.fail("the points end at %v, want %v", next, series.To)
+	}
+}
+
+func (a asking) retention() {
+	options := aggregator.RetentionOptions{Step: a.q.step, OnlyNew: a.q.onlyNew, ReturnEvent: a.q.returnEvent}
+	table := got(a.handle.Retention(ctx, a.q.window(), options))(a.t)
+	if a.wantCoverage(table.Coverage); len(table.Cohorts) == 0 {
+		a.fail("there are no cohorts")
+	}
+	for i, cohort := range table.Cohorts {
+		members := a.users(a.q.event, cohort.From, cohort.To)
+		if a.q.onlyNew {
+			members = members.andNot(a.users(a.q.event, time.Time{}, cohort.From))
+		}
+		a.wantSize(fmt.Sprint("the cohort of ", cohort.From), cohort.Size, members)
+		for k, later := range table.Cohorts[i:] {
+			returned := members.and(a.users(cmp.Or(a.q.returnEvent, a.q.event), later.From, later.To))
+			a.wantSize(fmt.Sprintf("return %d of the cohort of %v", k, cohort.From), cohort.Returned[k], returned)
+		}
+	}
+}
+
+func (a asking) segment() {
+	// A segment's coverage does not tell each term's edges, so the calendar must.
+	resolve := func(terms []term) (asked []aggregator.Term, users []expected) {
+		for _, t := range terms {
+			window := calendar.Between(t.from, t.to)
+			if t.last > 0 {
+				window = calendar.Last(t.last)
+			}
+			cover := got(a.calendar.Resolve(window, a.clock.Now()))(a.t)
+			asked = append(asked, aggregator.Term{Event: t.event, Window: t.window()})
+			users = append(users, a.users(t.event, time.Unix(cover.Start, 0), time.Unix(cover.End, 0)))
+		}
+		return asked, users
+	}
+	allTerms, required := resolve(a.q.all)
+	anyTerms, alternatives := resolve(a.q.any)
+	noneTerms, excluded := resolve(a.q.none)
+	var want expected
+	for _, users := range alternatives {
+		want = want.or(users)
+	}
+	if len(alternatives) == 0 {
+		want = required[0]
+	}
+	for _, users := range required {
+		want = want.and(users)
+	}
+	for _, users := range excluded {
+		want = want.andNot(users)
+	}
+	a.wantPages(want, func(p *process, paging aggregator.Paging) (aggregator.Listing, error) {
+		return p.Segment(ctx, aggregator.Segment{All: allTerms, Any: anyTerms, None: noneTerms}, paging)
+	})
+}
+
+// users leaves out the days that have expired.
+func (a asking) users(event string, from, to time.Time) expected {
+	oldest := a.calendar.Oldest(calendar.Day, a.clock.Now()).Start
+	return a.model.users(a.asker.bit, event, time.Unix(max(from.Unix(), oldest), 0), to)
+}
+
+func (a asking) covered(coverage aggregator.Coverage) expected {
+	a.wantCoverage(coverage)
+	return a.users(a.q.event, coverage.From, coverage.To)
+}
+
+// wantCoverage wants all of the window that has passed.
+func (a asking) wantCoverage(coverage aggregator.Coverage) {
+	t, now := a.q.term, a.clock.Now()
+	if t.last > 0 {
+		t.from, t.to = now.Add(-t.last), now
+	}
+	if coverage.From.After(t.from) || (coverage.To.Before(t.to) && !coverage.To.After(now)) {
+		a.fail("the answer covers %+v", coverage)
+	}
+}
+
+func (a asking) wantSize(what string, size int, want expected) {
+	if least, most := want.size(); size < least || size > most {
+		a.fail("%s is %d, want %d to %d", what, size, least, most)
+	}
+}
+
+func (a asking) wantIDs(ids []string, want expected) {
+	listed := map[string]bool{}
+	for _, id := range ids {
+		if _, allowed := want[id]; !allowed || listed[id] {
+			a.fail("the answer has %q, wrongly or twice", id)
+		}
+		listed[id] = true
+	}
+	for id, sure := range want {
+		if sure && !listed[id] {
+			a.fail("the answer lacks %q", id)
+		}
+	}
+}
+
+// wantPages lists in about three pages. Readers see the same, so they take turns with one cursor.
+func (a asking) wantPages(want expected, list func(*process, aggregator.Paging) (aggregator.Listing, error)) {
+	p, turn := a.asker, 0
+	a.wantIDs(followCursors(a.t, 1+len(want)/3, func(paging aggregator.Paging) aggregator.Listing {
+		page := got(list(p, paging))(a.t)
+		a.wantSize("the list's count", page.Count, want)
+		if turn++; p.bit == anyReader {
+			p = a.readers[turn%len(a.readers)]
+		}
+		return page
+	}), want)
+}
+
+func (a asking) fail(format string, args ...any) {
+	q := a.q
+	a.t.Fatalf("%s, asked for the %s of %v (step %q, only new %t, return event %q, all %v, any %v, none %v): %s",
+		a.asker.name, q.kind, q.term, q.step, q.onlyNew, q.returnEvent, q.all, q.any, q.none, fmt.Sprintf(format, args...))
+}
+
+// listAll follows the cursors, calling between after each page but the last.
+func listAll(t testing.TB, event *aggregator.Event, window aggregator.Window, limit int, between func()) []string {
+	t.Helper()
+	return followCursors(t, limit, func(paging aggregator.Paging) aggregator.Listing {
+		if paging.Cursor != "" {
+			between()
+		}
+		return got(event.List(ctx, window, paging))(t)
+	})
+}
+
+func followCursors(t testing.TB, limit int, list func(aggregator.Paging) aggregator.Listing) []string {
+	t.Helper()
+	var ids []string
+	for paging := (aggregator.Paging{Limit: limit}); ; {
+		page := list(paging)
+		if len(page.IDs) > limit || (page.NextCursor != "" && len(page.IDs) < limit) || (paging.Cursor != "" && len(page.IDs) == 0) {
+			t.Fatalf("a page of %d IDs with cursor %q, at a limit of %d", len(page.IDs), page.NextCursor, limit)
+		}
+		if ids, paging.Cursor = append(ids, page.IDs...), page.NextCursor; paging.Cursor == "" {
+			return ids
+		}
+	}
+}
