@@ -22,9 +22,9 @@ func requireLocalHost(listenName string) gin.HandlerFunc {
 	}
 }
 
-// cannotBeRebound reports whether name is beyond the reach of a stranger's DNS.
+// cannotBeRebound reports whether name resolves without DNS, which an attacker could control.
 func cannotBeRebound(name string) bool {
-	// Only clients that are no browser leave the name out.
+	// A browser always sends a name.
 	if name == "" || strings.EqualFold(name, "localhost") || strings.HasSuffix(name, ".localhost") {
 		return true
 	}

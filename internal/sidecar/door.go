@@ -11,7 +11,7 @@ import (
 )
 
 func listen(cfg Config) (*net.TCPListener, error) {
-	// Resolved once, so that the address which was judged is the one bound.
+	// Resolved once, so that the address that is checked is the one that is bound.
 	address, err := net.ResolveTCPAddr("tcp", cfg.Listen)
 	if err != nil {
 		return nil, fmt.Errorf("--listen %q: %w; use HOST:PORT, such as 127.0.0.1:8080", cfg.Listen, err)

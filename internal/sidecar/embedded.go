@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/alicebob/miniredis/v2"
-	"github.com/redis/go-redis/v9"
 )
 
 const expiryInterval = time.Second
@@ -30,9 +29,7 @@ func startEmbedded() (*embeddedRedis, error) {
 	return e, nil
 }
 
-func (e *embeddedRedis) clientOptions() *redis.Options {
-	return &redis.Options{Addr: e.server.Addr(), Password: e.password}
-}
+func (e *embeddedRedis) url() string { return "redis://:" + e.password + "@" + e.server.Addr() }
 
 // expireKeys passes the time on to miniredis, which has no clock of its own.
 func (e *embeddedRedis) expireKeys() {

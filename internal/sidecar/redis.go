@@ -29,14 +29,16 @@ type RedisConfig struct {
 	CAFile, CertFile, KeyFile string
 }
 
-// The flusher tries again by itself, so a client does best to fail fast. The
-// URL's dial_timeout and dialer_retries override these.
-const (
-	dialTimeout  = 2 * time.Second
-	dialAttempts = 1
-)
+// failFast tunes the fields that every kind of client has in options of its own
+// type. The flusher tries again by itself, so a client should not. The URL's
+// dial_timeout and dialer_retries take precedence.
+func failFast(dialTimeout *time.Duration, dialAttempts *int, obeysDeadlines *bool) {
+	*dialTimeout = cmp.Or(*dialTimeout, 2*time.Second)
+	*dialAttempts = cmp.Or(*dialAttempts, 1)
+	*obeysDeadlines = true
+}
 
-// clusterMapAge bounds how long marks go on to a primary that hangs, and so redirects nobody.
+// clusterMapAge bounds how long marks are sent to a primary that hangs, since it sends no redirect.
 const clusterMapAge = 2 * time.Second
 
 // openRedis returns a client for cfg. It does not connect.
@@ -52,15 +54,16 @@ func openRedis(cfg RedisConfig, log *zap.Logger) (client redis.UniversalClient, 
 	if cfg.Mode != singleMode {
 		return nil, nil, fmt.Errorf("--redis-mode %s needs --redis, such as %s", cfg.Mode, exampleURLs[cfg.Mode])
 	}
-	if err := cfg.loadTLS(nil); err != nil {
-		return nil, nil, err
-	}
 	embedded, err := startEmbedded()
 	if err != nil {
 		return nil, nil, err
 	}
+	cfg.URL = embedded.url()
+	if client, err = newClient(cfg); err != nil {
+		embedded.close()
+		return nil, nil, err
+	}
 	log.Warn("running on an embedded Redis in memory: nothing is kept after exit; set --redis to keep history")
-	client = tunedClient(embedded.clientOptions())
 	return client, func() {
 		_ = client.Close()
 		embedded.close()
@@ -84,16 +87,10 @@ func newClient(cfg RedisConfig) (redis.UniversalClient, error) {
 	if err := cfg.loadTLS(options.TLSConfig); err != nil {
 		return nil, err
 	}
-	return tunedClient(options), nil
-}
-
-func tunedClient(options *redis.Options) *redis.Client {
-	options.DialTimeout = cmp.Or(options.DialTimeout, dialTimeout)
-	options.DialerRetries = cmp.Or(options.DialerRetries, dialAttempts)
-	options.ContextTimeoutEnabled = true
+	failFast(&options.DialTimeout, &options.DialerRetries, &options.ContextTimeoutEnabled)
 	options.DisableIdentity = true // CLIENT SETINFO is not among the documented permissions
 	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
-	return redis.NewClient(options)
+	return redis.NewClient(options), nil
 }
 
 var errReplicaReads = errors.New("--redis asks for replicas, which lag and would give low counts; " +
@@ -110,9 +107,7 @@ func newClusterClient(cfg RedisConfig) (redis.UniversalClient, error) {
 	if err := cfg.loadTLS(options.TLSConfig); err != nil {
 		return nil, err
 	}
-	options.DialTimeout = cmp.Or(options.DialTimeout, dialTimeout)
-	options.DialerRetries = cmp.Or(options.DialerRetries, dialAttempts)
-	options.ContextTimeoutEnabled = true
+	failFast(&options.DialTimeout, &options.DialerRetries, &options.ContextTimeoutEnabled)
 	options.DisableIdentity = true
 	options.ClusterStateReloadInterval = clusterMapAge
 	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
@@ -133,8 +128,6 @@ func newSentinelClient(cfg RedisConfig) (redis.UniversalClient, error) {
 	if err := cfg.loadTLS(options.TLSConfig); err != nil {
 		return nil, err
 	}
-	options.DialTimeout = cmp.Or(options.DialTimeout, dialTimeout)
-	options.DialerRetries = cmp.Or(options.DialerRetries, dialAttempts)
-	options.ContextTimeoutEnabled = true
+	failFast(&options.DialTimeout, &options.DialerRetries, &options.ContextTimeoutEnabled)
 	return redis.NewFailoverClient(options), nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
 const (
@@ -40,10 +41,8 @@ func awaitSettings(ctx context.Context, agg *aggregator.Aggregator, log *zap.Log
 		if err == nil || errors.Is(err, aggregator.ErrConflict) {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !redisrun.Sleep(ctx, checkPause) {
 			return nil
-		case <-time.After(checkPause):
 		}
 	}
 }
@@ -52,14 +51,10 @@ func awaitSettings(ctx context.Context, agg *aggregator.Aggregator, log *zap.Log
 // and another process records other settings, or nil once ctx ends. Serving on
 // would accept marks that can never be delivered.
 func awaitConflict(ctx context.Context, agg *aggregator.Aggregator) error {
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(checkPause):
-		}
+	for redisrun.Sleep(ctx, checkPause) {
 		if trouble := agg.Stats().Trouble; errors.Is(trouble, aggregator.ErrConflict) {
 			return trouble
 		}
 	}
+	return nil
 }
