@@ -1,12 +1,12 @@
 package httpapi
 
 import (
+	"context"
 	"net/http"
 	"time"
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
@@ -26,12 +26,7 @@ func (a api) count(c *gin.Context) error {
 		}
 		defer a.counts.leave(question)
 	}
-	var count aggregator.Count
-	if maxAge > 0 {
-		count, err = q.event.CountCached(c.Request.Context(), q.window, maxAge)
-	} else {
-		count, err = q.event.Count(c.Request.Context(), q.window)
-	}
+	count, err := q.event.CountCached(c.Request.Context(), q.window, maxAge)
 	if err != nil {
 		return err
 	}
@@ -53,44 +48,17 @@ func (a api) list(c *gin.Context) error {
 		return err
 	}
 	// A cursor brings its own window, which may be long.
-	if !q.params.hasLightWindow() || paging.Limit > lightPageIDs || paging.Cursor != "" {
-		if err := a.heavy.enter(c.Request.Context()); err != nil {
-			return err
-		}
-		defer a.heavy.leave()
-	}
-	page, err := q.event.List(c.Request.Context(), q.window, paging)
-	if err != nil {
-		return err
-	}
-	c.JSON(http.StatusOK, listingReply(page))
-	return nil
+	heavy := !q.params.hasLightWindow() || paging.Limit > lightPageIDs || paging.Cursor != ""
+	return a.gate.answer(c, heavy, func(ctx context.Context) (any, error) {
+		page, err := q.event.List(ctx, q.window, paging)
+		return listingReply(page), err
+	})
 }
 
-func (a api) check(c *gin.Context) error {
-	q, err := a.readQuery(c)
-	if err != nil {
-		return err
-	}
-	body, err := a.readBody(c.Request)
-	if err != nil {
-		return err
-	}
-	defer body.release()
-	ids, err := body.decodeIDs()
-	if err != nil {
-		return err
-	}
-	if len(ids) > lightCheckIDs || !q.params.hasLightWindow() {
-		if err := a.heavy.enter(c.Request.Context()); err != nil {
-			return err
-		}
-		defer a.heavy.leave()
-	}
-	presence, err := q.event.Check(c.Request.Context(), q.window, ids)
-	if err != nil {
-		return err
-	}
-	c.JSON(http.StatusOK, wire.Presence{Active: presence.Active, Coverage: coverageReply(presence.Coverage)})
-	return nil
+func (a api) check(c *gin.Context, q query, ids []string) error {
+	heavy := len(ids) > lightCheckIDs || !q.params.hasLightWindow()
+	return a.gate.answer(c, heavy, func(ctx context.Context) (any, error) {
+		presence, err := q.event.Check(ctx, q.window, ids)
+		return wire.Presence{Active: presence.Active, Coverage: coverageReply(presence.Coverage)}, err
+	})
 }

@@ -78,7 +78,7 @@ func (b *body) fill(r *http.Request, budget *semaphore.Weighted) error {
 // readLarge reserves all it may need at once: bodies that each held a part could block each other.
 func (b *body) readLarge(r *http.Request, budget *semaphore.Weighted) error {
 	size := r.ContentLength
-	if size <= smallBodyBytes { // unknown, or outgrown by decompressing middleware
+	if size <= smallBodyBytes { // unknown, or that of the body before middleware decompressed it
 		size = maxBodyBytes
 	}
 	if !acquire(r.Context(), budget, size, largeBodyPatience) {

@@ -10,7 +10,7 @@ import (
 
 const stillErasing = "the erase is not finished; it goes on in the background, and is safe to repeat"
 
-// forget refuses even "event": its sender would expect the other events to be spared.
+// forget refuses the parameter "event" too: whoever sends it expects the user to stay in other events.
 func (a api) forget(c *gin.Context) error {
 	if _, err := readParams(c); err != nil {
 		return err

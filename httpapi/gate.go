@@ -2,9 +2,11 @@ package httpapi
 
 import (
 	"context"
+	"net/http"
 	"sync"
 	"time"
 
+	"github.com/gin-gonic/gin"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/rollcall/rollcall/aggregator"
@@ -15,8 +17,8 @@ const (
 	// maxHeavyQueries leaves room for all the panels that a dashboard loads at once.
 	maxHeavyQueries = 8
 
-	// queryPatience smooths a burst, yet leaves a query that then meets a hung
-	// Redis the time to fail within five seconds.
+	// queryPatience is how long a query waits for a slot: enough for a burst to
+	// pass, and short enough that it still fails within five seconds if Redis hangs.
 	queryPatience = 500 * time.Millisecond
 
 	// A query within these bounds costs too little to be made to wait.
@@ -31,6 +33,25 @@ type gate struct {
 }
 
 func newGate() gate { return gate{semaphore.NewWeighted(maxHeavyQueries)} }
+
+// alwaysHeavy is for the routes that have no light queries.
+const alwaysHeavy = true
+
+// answer replies with what run returns. A heavy query keeps its slot until the
+// reply is written, since a large reply takes memory too.
+func (g gate) answer(c *gin.Context, heavy bool, run func(context.Context) (reply any, err error)) error {
+	if heavy {
+		if err := g.enter(c.Request.Context()); err != nil {
+			return err
+		}
+		defer g.leave()
+	}
+	reply, err := run(c.Request.Context())
+	if err == nil {
+		c.JSON(http.StatusOK, reply)
+	}
+	return err
+}
 
 // enter takes a slot, or refuses the query as busy. After a nil error the caller must leave.
 func (g gate) enter(ctx context.Context) error {
@@ -83,7 +104,8 @@ func (g *countGate) enter(ctx context.Context, question countQuestion) error {
 	return err
 }
 
-// join adds an asker if the question holds a slot, or the asker brings one.
+// join adds an asker if the question has a slot already or the asker has just
+// got one. If both, it gives the second slot back.
 func (g *countGate) join(question countQuestion, bringsSlot bool) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()

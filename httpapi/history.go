@@ -1,7 +1,7 @@
 package httpapi
 
 import (
-	"net/http"
+	"context"
 
 	"github.com/gin-gonic/gin"
 
@@ -13,53 +13,28 @@ func (a api) series(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := a.heavy.enter(c.Request.Context()); err != nil {
-		return err
-	}
-	defer a.heavy.leave()
-	series, err := q.event.Series(c.Request.Context(), q.window, q.params.step())
-	if err != nil {
-		return err
-	}
-	reply := wire.Series{Points: make([]wire.Point, len(series.Points)), Coverage: coverageReply(series.Coverage)}
-	for i, point := range series.Points {
-		reply.Points[i] = wire.Point{From: timeReply(point.From), To: timeReply(point.To), Count: point.Users, Partial: point.Partial}
-	}
-	c.JSON(http.StatusOK, reply)
-	return nil
+	return a.gate.answer(c, alwaysHeavy, func(ctx context.Context) (any, error) {
+		series, err := q.event.Series(ctx, q.window, q.params.step())
+		reply := wire.Series{Points: make([]wire.Point, len(series.Points)), Coverage: coverageReply(series.Coverage)}
+		for i, point := range series.Points {
+			reply.Points[i] = wire.Point{From: timeReply(point.From), To: timeReply(point.To), Count: point.Users, Partial: point.Partial}
+		}
+		return reply, err
+	})
 }
 
-func (a api) lastSeen(c *gin.Context) error {
-	q, err := a.readQuery(c)
-	if err != nil {
-		return err
-	}
-	body, err := a.readBody(c.Request)
-	if err != nil {
-		return err
-	}
-	defer body.release()
-	ids, err := body.decodeIDs()
-	if err != nil {
-		return err
-	}
-	if err := a.heavy.enter(c.Request.Context()); err != nil {
-		return err
-	}
-	defer a.heavy.leave()
-	sightings, err := q.event.LastSeen(c.Request.Context(), q.window, ids)
-	if err != nil {
-		return err
-	}
-	reply := wire.Sightings{LastSeen: make(map[string]*wire.Sighting, len(ids)), Coverage: coverageReply(sightings.Coverage)}
-	for _, id := range ids {
-		reply.LastSeen[id] = nil
-	}
-	for id, sighting := range sightings.Seen {
-		reply.LastSeen[id] = &wire.Sighting{At: timeReply(sighting.At), Precision: string(sighting.Precision)}
-	}
-	c.JSON(http.StatusOK, reply)
-	return nil
+func (a api) lastSeen(c *gin.Context, q query, ids []string) error {
+	return a.gate.answer(c, alwaysHeavy, func(ctx context.Context) (any, error) {
+		sightings, err := q.event.LastSeen(ctx, q.window, ids)
+		reply := wire.Sightings{LastSeen: make(map[string]*wire.Sighting, len(ids)), Coverage: coverageReply(sightings.Coverage)}
+		for _, id := range ids {
+			reply.LastSeen[id] = nil
+		}
+		for id, sighting := range sightings.Seen {
+			reply.LastSeen[id] = &wire.Sighting{At: timeReply(sighting.At), Precision: string(sighting.Precision)}
+		}
+		return reply, err
+	})
 }
 
 func (a api) retention(c *gin.Context) error {
@@ -71,21 +46,15 @@ func (a api) retention(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := a.heavy.enter(c.Request.Context()); err != nil {
-		return err
-	}
-	defer a.heavy.leave()
-	retention, err := q.event.Retention(c.Request.Context(), q.window, cohorts)
-	if err != nil {
-		return err
-	}
-	reply := wire.Retention{Cohorts: make([]wire.Cohort, len(retention.Cohorts)), Coverage: coverageReply(retention.Coverage)}
-	for i, cohort := range retention.Cohorts {
-		reply.Cohorts[i] = wire.Cohort{
-			From: timeReply(cohort.From), To: timeReply(cohort.To),
-			Size: cohort.Size, Returned: cohort.Returned, Partial: cohort.Partial,
+	return a.gate.answer(c, alwaysHeavy, func(ctx context.Context) (any, error) {
+		retention, err := q.event.Retention(ctx, q.window, cohorts)
+		reply := wire.Retention{Cohorts: make([]wire.Cohort, len(retention.Cohorts)), Coverage: coverageReply(retention.Coverage)}
+		for i, cohort := range retention.Cohorts {
+			reply.Cohorts[i] = wire.Cohort{
+				From: timeReply(cohort.From), To: timeReply(cohort.To),
+				Size: cohort.Size, Returned: cohort.Returned, Partial: cohort.Partial,
+			}
 		}
-	}
-	c.JSON(http.StatusOK, reply)
-	return nil
+		return reply, err
+	})
 }

@@ -27,7 +27,7 @@ func (a api) markMany(c *gin.Context) error {
 	batch, err := body.decodeMarks()
 	if err != nil {
 		if body.badID != nil {
-			_ = a.agg.MarkBatch(batch...) // refused for its empty ID, and so counted
+			_ = a.agg.MarkBatch(batch...) // refuses the empty ID, so that Stats counts these marks as refused
 		}
 		return err
 	}
@@ -72,7 +72,7 @@ func (a api) markOne(c *gin.Context) error {
 }
 
 func (a api) deliver(c *gin.Context, count int, batch ...aggregator.Marks) error {
-	// Here and not around the routes, so that a plain mark pays nothing for it.
+	// The time limit is set here and not on the routes, so that a mark without sync does not pay for it.
 	return inTime(stillPending, func(c *gin.Context) error {
 		if err := a.agg.MarkBatchSync(c.Request.Context(), batch...); err != nil {
 			return err

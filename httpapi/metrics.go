@@ -17,7 +17,7 @@ func metricsRoute(agg *aggregator.Aggregator) func(*gin.Context) error {
 	return func(c *gin.Context) error {
 		// Gathering takes no context, so the request can only stop waiting for it.
 		var gathered prometheus.GathererFunc
-		if err := await(c.Request.Context(), func() { gathered = replay(registry.Gather()) }); err != nil {
+		if err := await(c.Request.Context(), func() { gathered = returning(registry.Gather()) }); err != nil {
 			return err
 		}
 		promhttp.HandlerFor(gathered, promhttp.HandlerOpts{}).ServeHTTP(c.Writer, c.Request)
@@ -25,6 +25,6 @@ func metricsRoute(agg *aggregator.Aggregator) func(*gin.Context) error {
 	}
 }
 
-func replay[T any](value T, err error) func() (T, error) {
+func returning[T any](value T, err error) func() (T, error) {
 	return func() (T, error) { return value, err }
 }

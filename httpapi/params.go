@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"errors"
 	"net/url"
 	"slices"
@@ -78,20 +79,12 @@ func (p params) edge(name string) string {
 	return text
 }
 
-func (p params) event() string {
-	if name := p.get("event"); name != "" {
-		return name
-	}
-	return aggregator.DefaultEvent
-}
+func (p params) event() string { return cmp.Or(p.get("event"), aggregator.DefaultEvent) }
 
 func (p params) step() aggregator.Step { return aggregator.Step(p.get("step")) }
 
 func (p params) sync() (bool, error) {
-	text := p.get("sync")
-	if text == "" {
-		return false, nil
-	}
+	text := cmp.Or(p.get("sync"), "false")
 	sync, err := strconv.ParseBool(text)
 	if err != nil {
 		return false, wire.Errorf(wire.BadRequest, "sync is %.64q; use true or false", text)

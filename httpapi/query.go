@@ -28,6 +28,27 @@ func (a api) readQuery(c *gin.Context, ownParams ...string) (q query, err error)
 	return q, err
 }
 
+// withIDs adapts a query route whose body lists users. The body keeps its share
+// of the memory budget until the route returns.
+func (a api) withIDs(route func(c *gin.Context, q query, ids []string) error) func(*gin.Context) error {
+	return func(c *gin.Context) error {
+		q, err := a.readQuery(c)
+		if err != nil {
+			return err
+		}
+		body, err := a.readBody(c.Request)
+		if err != nil {
+			return err
+		}
+		defer body.release()
+		ids, err := body.decodeIDs()
+		if err != nil {
+			return err
+		}
+		return route(c, q, ids)
+	}
+}
+
 func listingReply(page aggregator.Listing) wire.Listing {
 	if page.IDs == nil {
 		page.IDs = []string{} // [] and not null
@@ -38,7 +59,7 @@ func listingReply(page aggregator.Listing) wire.Listing {
 func coverageReply(coverage aggregator.Coverage) wire.Coverage {
 	reply := wire.Coverage{From: timeReply(coverage.From), To: timeReply(coverage.To)}
 	for _, warning := range coverage.Warnings {
-		reply.Warnings = append(reply.Warnings, wire.Warning{Code: warning.Code, Message: warning.Message})
+		reply.Warnings = append(reply.Warnings, wire.Warning(warning))
 	}
 	return reply
 }

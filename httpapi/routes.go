@@ -27,15 +27,15 @@ const marksPath = "/v1/marks"
 // WriteTimeout gets 503. On routes that wait for Redis, the time allowed for
 // writing the reply is counted anew from the reply's start.
 func Register(router gin.IRoutes, agg *aggregator.Aggregator) {
-	api := api{agg: agg, heavy: newGate(), counts: newCountGate(), largeBodies: semaphore.NewWeighted(largeBodiesBytes)}
+	api := api{agg: agg, gate: newGate(), counts: newCountGate(), largeBodies: semaphore.NewWeighted(largeBodiesBytes)}
 	router.POST(marksPath, sameOrigin(api.markMany))
 	// A wildcard, because most engines decode %2F before they route.
 	router.POST(marksPath+"/*id", sameOrigin(api.markOne))
 	router.POST("/v1/flush", sameOrigin(inTime(stillPending, api.flush)))
 	router.GET("/v1/active", sameOrigin(inTime(askForLess, api.list)))
 	router.GET("/v1/active/count", sameOrigin(inTime(askForLess, api.count)))
-	router.POST("/v1/active/check", sameOrigin(inTime(askForLess, api.check)))
-	router.POST("/v1/last-seen", sameOrigin(inTime(askForLess, api.lastSeen)))
+	router.POST("/v1/active/check", sameOrigin(inTime(askForLess, api.withIDs(api.check))))
+	router.POST("/v1/last-seen", sameOrigin(inTime(askForLess, api.withIDs(api.lastSeen))))
 	router.GET("/v1/series", sameOrigin(inTime(askForLess, api.series)))
 	router.GET("/v1/retention", sameOrigin(inTime(askForLess, api.retention)))
 	router.POST("/v1/segment", sameOrigin(inTime(askForLess, api.segment)))
@@ -52,8 +52,8 @@ func Register(router gin.IRoutes, agg *aggregator.Aggregator) {
 type api struct {
 	agg *aggregator.Aggregator
 
-	heavy       gate
-	counts      *countGate // apart from heavy, so that an export cannot blank a badge
+	gate        gate
+	counts      *countGate // separate, so that an export cannot make a count fail as busy
 	largeBodies *semaphore.Weighted
 }
 

@@ -1,7 +1,7 @@
 package httpapi
 
 import (
-	"net/http"
+	"context"
 	"slices"
 
 	"github.com/gin-gonic/gin"
@@ -31,16 +31,10 @@ func (a api) segment(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := a.heavy.enter(c.Request.Context()); err != nil {
-		return err
-	}
-	defer a.heavy.leave()
-	page, err := a.agg.Segment(c.Request.Context(), segment, paging)
-	if err != nil {
-		return err
-	}
-	c.JSON(http.StatusOK, listingReply(page))
-	return nil
+	return a.gate.answer(c, alwaysHeavy, func(ctx context.Context) (any, error) {
+		page, err := a.agg.Segment(ctx, segment, paging)
+		return listingReply(page), err
+	})
 }
 
 func (b *body) decodeSegment(defaultEvent string) (segment aggregator.Segment, paging aggregator.Paging, err error) {

@@ -70,7 +70,7 @@ func newTracker(agg *aggregator.Aggregator, user Identity, opts []Option) *track
 func (t *tracker) markIfKnown(c *gin.Context) bool {
 	id, known := t.user.of(c)
 	if known {
-		// Not even c.Error: many apps turn that into a failed reply.
+		// The error is not passed to c.Error, since many apps turn that into a failed reply.
 		_ = t.mark(c, id)
 	}
 	return known

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Hosting is what the sidecar tells the routes beyond what an http.Server can.
+// Hosting holds what the routes need from the sidecar and an http.Server has no field for.
 type Hosting struct {
 	// WorkLimit is how long a request may wait for Redis. The server's
 	// WriteTimeout then bounds only the reply.
