@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 var negativeInteger = regexp.MustCompile(`^-[0-9]+$`)
 
 func parse(parser *kong.Kong, args []string, term console) (*kong.Context, error) {
+	unsetEmptyVariables()
 	command := commandOf(parser.Model, args)
 	if command == nil {
 		return parser.Parse(args)
@@ -25,6 +27,15 @@ func parse(parser *kong.Kong, args []string, term console) (*kong.Context, error
 		term.warnOfSurprises(command, given)
 	}
 	return parsed, err
+}
+
+// unsetEmptyVariables keeps kong from parsing an empty variable as a flag's value.
+func unsetEmptyVariables() {
+	for _, variable := range os.Environ() {
+		if name, value, _ := strings.Cut(variable, "="); value == "" && strings.HasPrefix(name, "ROLLCALL_") {
+			_ = os.Unsetenv(name) // fails only for a name that cannot be set
+		}
+	}
 }
 
 // prepareArguments does three things that kong cannot. It refuses an empty flag,

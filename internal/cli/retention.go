@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"strconv"
 	"strings"
@@ -21,8 +20,8 @@ type retentionCommand struct {
 
 func (r *retentionCommand) Run(ctx context.Context, term console) error {
 	query := r.Scope.query()
-	setIfGiven(query, "step", r.Step)
-	setIfGiven(query, "cohort", r.Cohort)
+	query.Set("step", r.Step)
+	query.Set("cohort", r.Cohort)
 	setIfGiven(query, "return_event", r.ReturnEvent)
 	edges := r.Client.newEdgeCheck(ctx, term, r.Scope)
 	var reply wire.Retention
@@ -30,7 +29,7 @@ func (r *retentionCommand) Run(ctx context.Context, term console) error {
 		return err
 	}
 	term.warn(reply.Warnings)
-	edges.answer(r.Scope, reply.Coverage, cmp.Or(r.Step, "day"))
+	edges.answer(r.Scope, reply.Coverage, r.Step)
 	return r.Format.print(term, reply, returnCounts(reply.Cohorts), table(returnRates(reply.Cohorts))...)
 }
 

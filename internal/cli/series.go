@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"strconv"
 
@@ -17,14 +16,14 @@ type seriesCommand struct {
 
 func (s *seriesCommand) Run(ctx context.Context, term console) error {
 	query := s.Scope.query()
-	setIfGiven(query, "step", s.Step)
+	query.Set("step", s.Step)
 	edges := s.Client.newEdgeCheck(ctx, term, s.Scope)
 	var reply wire.Series
 	if err := s.Client.get(ctx, "/v1/series", query, &reply); err != nil {
 		return err
 	}
 	term.warn(reply.Warnings)
-	edges.answer(s.Scope, reply.Coverage, cmp.Or(s.Step, "day"))
+	edges.answer(s.Scope, reply.Coverage, s.Step)
 	header := []string{"from", "to", "count", "partial"}
 	csvRows, tableRows := [][]string{header}, [][]string{header}
 	for _, point := range reply.Points {

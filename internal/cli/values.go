@@ -43,9 +43,6 @@ type zone struct {
 
 func (z *zone) UnmarshalText(text []byte) error {
 	name := string(text)
-	if name == "" {
-		return nil
-	}
 	location, err := time.LoadLocation(name)
 	// "Local" would mean something else on each machine that shares the namespace.
 	if err != nil || name == "Local" {
