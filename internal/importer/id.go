@@ -85,7 +85,7 @@ func (r *reader) readID(line int, value cell) (string, error) {
 		return "", fmt.Errorf("the ID %q looks like %s, or pass --exact-ids if it is the real ID", id, seemsToBe)
 	}
 	if lower := strings.ToLower(id); doubtfulIDs[lower] {
-		// Part of the format, so that each spelling is warned of.
+		// warnOnce warns once per format, so each of these IDs gets a format of its own.
 		r.warnOnce(line, "the ID %q is taken as one user; remove its rows if "+lower+" stands for a missing value", id)
 	}
 	if id != value.text {

@@ -59,7 +59,7 @@ func Read(file io.Reader, options Options) iter.Seq2[Row, error] {
 	}
 }
 
-// record is a row's values before they are judged.
+// record is a row's values before they are checked.
 type record struct {
 	line            int
 	id, time, event cell
@@ -105,7 +105,7 @@ func newReader(file io.Reader, options Options) (*reader, error) {
 	}
 	text.unread(first)
 	if strings.HasPrefix(strings.TrimSpace(first), "{") {
-		r.source, r.typed = newJSONLines(text, r.Columns), true
+		r.source, r.typed = &jsonLines{text: text, columns: r.Columns}, true
 		return r, nil
 	}
 	table, err := openTable(text, r.Columns, r.warnOnce)

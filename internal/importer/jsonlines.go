@@ -18,10 +18,6 @@ type jsonLines struct {
 	values  []jsontext.Value
 }
 
-func newJSONLines(text *lines, columns Columns) *jsonLines {
-	return &jsonLines{text: text, columns: columns}
-}
-
 func (j *jsonLines) next() (record, error) {
 	line, err := j.text.nextFilled()
 	if err != nil {

@@ -29,7 +29,7 @@ func (n Namespace) now() time.Time {
 	return n.Now()
 }
 
-// admit refuses what the server would, which refuses whole batches and knows no lines.
+// admit refuses a time that the server would. The server would refuse the whole batch, and could not name the line.
 func (n Namespace) admit(at time.Time) (Cause, error) {
 	now := n.now()
 	if at.Sub(now) > maxLead {

@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// surveyRows and maxRowBytes bound how far ahead the rows' width is looked for.
-const surveyRows = 1000
+// lookAheadRows and maxRowBytes bound how much is read ahead to find the rows' width.
+const lookAheadRows = 1000
 
 // table is the rows of a CSV file.
 type table struct {
@@ -55,7 +55,7 @@ func (t *table) next() (record, error) {
 	}
 	if t.width == 0 && len(row.cells) >= t.namedWidth {
 		row.cells = slices.Clone(row.cells)
-		t.survey(row)
+		t.findWidth(row)
 	}
 	if err := t.checkAlignment(row); err != nil {
 		return record{}, err
@@ -77,11 +77,11 @@ func (t *table) nextFilled() tableRow {
 	}
 }
 
-// survey takes the width from the narrowest of the first rows. One row cannot
+// findWidth takes the width from the narrowest of the first rows. One row cannot
 // settle it: an unquoted separator before an empty last cell looks like padding.
-func (t *table) survey(first tableRow) {
+func (t *table) findWidth(first tableRow) {
 	t.width = t.allowedWidth(first)
-	for size := 0; t.width > t.leastWidth() && len(t.ahead) < surveyRows && size < maxRowBytes; {
+	for size := 0; t.width > t.leastWidth() && len(t.ahead) < lookAheadRows && size < maxRowBytes; {
 		row := t.nextFilled()
 		row.cells = slices.Clone(row.cells)
 		t.ahead = append(t.ahead, row)
@@ -102,14 +102,15 @@ func (t *table) allowedWidth(row tableRow) int { return max(len(row.cells), t.le
 
 // leastWidth counts the header's unnamed last columns only where they cannot hide a shift.
 func (t *table) leastWidth() int {
-	if t.timeVouches() {
+	if t.timeRevealsShift() {
 		return len(t.names)
 	}
 	return t.namedWidth
 }
 
-// timeVouches is true if the ID and event stand before the time, which a shift would make unreadable.
-func (t *table) timeVouches() bool { return t.at.time > max(t.at.id, t.at.event) }
+// timeRevealsShift is true if the time stands after the ID and the event. A stray
+// separator in either then shifts the time too, which makes it unreadable.
+func (t *table) timeRevealsShift() bool { return t.at.time > max(t.at.id, t.at.event) }
 
 // readRow fills t.cells, and returns the line on which the row starts.
 func (t *table) readRow() (int, error) {
@@ -149,15 +150,15 @@ func (t *table) repeatsHeader() bool {
 func (t *table) checkAlignment(row tableRow) error {
 	width := len(row.cells)
 	switch {
-	case width < t.namedWidth && width > t.at.time && t.timeVouches():
+	case width < t.namedWidth && width > t.at.time && t.timeRevealsShift():
 		return nil // some programs leave out empty cells at the end
 	case width < t.namedWidth || width > t.width || filledWidth(row.cells) > t.namedWidth:
 		return &RowError{row.line, Malformed, fmt.Errorf(
 			"the row %.100q has %d values but the header has %d; give each column a value, and put quotes around one that holds %q",
 			strings.Join(trimmedTexts(row.cells), t.separator), width, t.namedWidth, t.separator)}
-	case t.timeVouches():
+	case t.timeRevealsShift():
 		return nil
-	case width < t.width: // the doubt is on rows already taken, so this cannot be skipped
+	case width < t.width: // rows already taken may be wrong, so skipping this one would not help
 		return fmt.Errorf("line %d has %d values but the rows before it have %d, so their columns may have shifted; check them, put quotes around values that hold %q, and give all rows the same width",
 			row.line, width, t.width, t.separator)
 	case width > len(t.names):

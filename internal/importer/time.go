@@ -9,8 +9,8 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 )
 
-// stamp is a time as written. The errors of its parsers follow the words
-// `the time "..."`.
+// stamp is a time as written. Its parsers word their errors to continue a
+// sentence that begins `the time "..."`.
 type stamp struct {
 	// at is the instant, or else the wall clock's reading as if in UTC.
 	at   time.Time

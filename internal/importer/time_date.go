@@ -18,7 +18,7 @@ var (
 	// yearNotFirst is a date whose order depends on who wrote it.
 	yearNotFirst = regexp.MustCompile(`^\d{1,2}([/.-])\d{1,2}[/.-](\d{4}|\d\d)$`)
 
-	// dateLayouts have one reading each: the year has four digits, and comes first unless the month is a name.
+	// dateLayouts are unambiguous: the year has four digits, and comes first unless the month is a name.
 	dateLayouts = []string{
 		"2006-1-2", "2006/1/2", "2006.1.2",
 		"2 Jan 2006", "2 January 2006", "2-Jan-2006", "Jan 2, 2006", "January 2, 2006", "Jan 2 2006",
@@ -39,12 +39,11 @@ func parseDate(written string) (stamp, error) {
 		day, err := parseDay(text, written)
 		return stamp{day, dateOnly}, err
 	}
-	clock := clockText{hour: parts[2], minute: parts[3], second: parts[4], half: parts[5]}
 	day, err := parseDay(parts[1], written)
 	if err != nil {
 		return stamp{}, err
 	}
-	sinceMidnight, err := clock.sinceMidnight()
+	sinceMidnight, err := timeOfDay(atoi(parts[2]), atoi(parts[3]), atoi(parts[4]), parts[5])
 	if err != nil || parts[6] == "" {
 		return stamp{day.Add(sinceMidnight), wallClock}, err
 	}
@@ -52,7 +51,7 @@ func parseDate(written string) (stamp, error) {
 	return stamp{day.Add(sinceMidnight - offset), instant}, err
 }
 
-// parseDay takes the time as written only to suggest a whole --time-format.
+// parseDay reads text, the date part of written. It needs the rest only to suggest a --time-format.
 func parseDay(text, written string) (time.Time, error) {
 	for _, layout := range dateLayouts {
 		if day, err := time.Parse(layout, text); err == nil {
@@ -72,20 +71,15 @@ func parseDay(text, written string) (time.Time, error) {
 		format("%d", "%m", year), format("%m", "%d", year))
 }
 
-// clockText is a time of day as written. The second and the half of the day may be empty.
-type clockText struct {
-	hour, minute, second, half string
-}
-
-func (c clockText) sinceMidnight() (time.Duration, error) {
-	hour, minute, second := atoi(c.hour), atoi(c.minute), atoi(c.second)
-	if hour > 23 || minute > 59 || second > 60 || (c.half != "" && (hour < 1 || hour > 12)) {
+// timeOfDay takes a half of "AM" or "PM", or "" for a 24-hour clock.
+func timeOfDay(hour, minute, second int, half string) (time.Duration, error) {
+	if hour > 23 || minute > 59 || second > 60 || (half != "" && (hour < 1 || hour > 12)) {
 		return 0, errors.New("has no real time of day; write one from 00:00:00 to 23:59:59")
 	}
-	if c.half != "" {
+	if half != "" {
 		hour %= 12
 	}
-	if c.half == "PM" {
+	if half == "PM" {
 		hour += 12
 	}
 	// A leap second belongs to the minute that it ends.
@@ -123,9 +117,10 @@ func parseOffset(text string) (time.Duration, error) {
 	if parts == nil || atoi(parts[2]) > 23 {
 		return 0, fmt.Errorf("ends in %.20q, which is not an offset such as +01:00; a zone's abbreviation can mean several, so spell it out in --time-format and pass --time-zone", text)
 	}
-	offset := time.Duration(atoi(parts[2])*60+atoi(parts[3])) * time.Minute
-	if parts[1] == "-" {
-		offset = -offset
-	}
-	return offset, nil
+	return offsetOf(parts[1], parts[2], parts[3]), nil
+}
+
+// offsetOf joins the parts of an offset that a pattern has matched.
+func offsetOf(sign, hours, minutes string) time.Duration {
+	return time.Duration(atoi(sign+hours)*60+atoi(sign+minutes)) * time.Minute
 }

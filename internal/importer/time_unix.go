@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -61,13 +62,10 @@ func wholeDigits(number string) (string, error) {
 	if exponent > len(fraction) && len(whole)+len(fraction) < secondsDigits {
 		return "", errors.New("is a number that a spreadsheet rounded; save the original again with the column as text")
 	}
-	for len(fraction) < exponent {
-		fraction += "0"
-	}
-	return whole + fraction[:exponent], nil
+	return whole + (fraction + strings.Repeat("0", exponent))[:exponent], nil
 }
 
-// atoi reads a few digits that a pattern has matched. None is 0.
+// atoi reads a few digits that a pattern has matched, with any sign. Without digits it returns 0.
 func atoi(digits string) int {
 	value, _ := strconv.Atoi(digits)
 	return value

@@ -12,7 +12,7 @@ var (
 	formatToken = regexp.MustCompile(`(?i)%:*.|[a-z]+/[a-z_/]+(?:[+-]\d+)?|(?:UTC|GMT)?([+-])(\d\d?)(?::?(\d\d))?\b|[a-z]+`)
 	// After these a hyphen and two digits are one more field, as in %H-%M-00.
 	hyphenatedField = regexp.MustCompile(`(-%.|%[YymdeF])$`)
-	// zoneLike is broad, since a needless --time-zone costs less than a missed one.
+	// zoneLike matches too much on purpose: asking for --time-zone needlessly is better than a wrong zone.
 	zoneLike     = regexp.MustCompile(`^([A-Z]T$|[A-Za-z]{3}|[A-Za-z]+/)`)
 	literalClock = regexp.MustCompile(`[T ]\d\d?:\d\d(:\d\d)?`)
 )
@@ -60,9 +60,5 @@ func literalOffset(before, token string) (offset time.Duration, found bool) {
 	if parts[1] == "" || (token[0] == '-' && parts[3] == "" && hyphenatedField.MatchString(before)) {
 		return 0, false
 	}
-	offset = time.Duration(atoi(parts[2])*60+atoi(parts[3])) * time.Minute
-	if parts[1] == "-" {
-		offset = -offset
-	}
-	return offset, true
+	return offsetOf(parts[1], parts[2], parts[3]), true
 }
