@@ -48,12 +48,20 @@ func (c client) post(ctx context.Context, path string, query url.Values, body, r
 func (c client) call(ctx context.Context, method, path string, query url.Values, body []byte, reply any) error {
 	_, err := backoff.Retry(ctx, func() (any, error) {
 		err := c.callOnce(ctx, method, path, query, body, reply)
-		if refusal, refused := errors.AsType[*wire.Error](err); refused && refusal.Code == wire.Busy {
+		if refusalCode(err) == wire.Busy {
 			return nil, err
 		}
 		return nil, backoff.Permanent(err)
 	}, backoff.WithMaxElapsedTime(busyPatience))
 	return err
+}
+
+// refusalCode is empty unless the server refused the request.
+func refusalCode(err error) wire.Code {
+	if refusal, refused := errors.AsType[*wire.Error](err); refused {
+		return refusal.Code
+	}
+	return ""
 }
 
 func (c client) callOnce(ctx context.Context, method, path string, query url.Values, body []byte, reply any) error {

@@ -11,7 +11,7 @@ import (
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
-// edgeTolerance passes over the rounding to minutes, which every answer has.
+// edgeTolerance ignores the rounding to minutes, which every answer has.
 const edgeTolerance = time.Minute
 
 // edgeCheck tells the user when an answer covers other edges than were asked for.
@@ -28,7 +28,7 @@ func (c client) newEdgeCheck(ctx context.Context, term console, windows ...scope
 	if !slices.ContainsFunc(windows, scope.hasEdges) {
 		return edgeCheck{term: term}
 	}
-	namespace, now, err := c.namespaceAndTime(ctx)
+	namespace, now, err := c.namespace(ctx)
 	return edgeCheck{term, namespace.Calendar, now, err}
 }
 

@@ -15,8 +15,8 @@ import (
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
-// exportSurveySteps is how many steps are counted at a time, to pass over the empty ones.
-const exportSurveySteps = 500
+// stepsPerSeries is how many steps are counted in one request, so that empty ones need not be listed.
+const stepsPerSeries = 500
 
 type exportCommand struct {
 	Last   string `placeholder:"DURATION" help:"From this long ago until now, such as 30d."`
@@ -45,8 +45,8 @@ type export struct {
 	term      console
 }
 
-// wholeRows takes one row a write and never flushes part of one, since import
-// would read the stump that a failed export left as another event.
+// wholeRows takes one row a write and never flushes part of one. If a failed export
+// ended within a row, import would read the cut-off event name as another event.
 type wholeRows struct{ buffer *bufio.Writer }
 
 func (w wholeRows) Write(row []byte) (int, error) {
@@ -64,7 +64,7 @@ func (e *exportCommand) Run(ctx context.Context, term console) error {
 		return err
 	}
 	run := export{exportCommand: e, term: term, events: []string{e.Event}}
-	if run.namespace, err = e.Client.namespace(ctx); err != nil {
+	if run.namespace, _, err = e.Client.namespace(ctx); err != nil {
 		return err
 	}
 	if e.Event == "" {
@@ -83,7 +83,7 @@ func (e *exportCommand) Run(ctx context.Context, term console) error {
 		edges := edgeCheck{term: term, calendar: run.namespace.Calendar, now: now}
 		edges.span(scope{Last: e.Last, From: e.From, To: e.To, Period: e.Period}, spanOf(steps), e.Step)
 	}
-	// Buffered, so that an export that is refused at once leaves no header to pass for an empty one.
+	// Buffered, so that an export that fails at once prints no header, which would look like an empty export.
 	out := bufio.NewWriterSize(term.out, 64<<10)
 	run.term.out = wholeRows{out}
 	if !e.JSON {
@@ -91,7 +91,7 @@ func (e *exportCommand) Run(ctx context.Context, term console) error {
 			return err
 		}
 	}
-	for some := range slices.Chunk(steps, exportSurveySteps) {
+	for some := range slices.Chunk(steps, stepsPerSeries) {
 		if err := run.printSteps(ctx, some); err != nil {
 			return fmt.Errorf("the export is incomplete: %w", err)
 		}
@@ -101,7 +101,7 @@ func (e *exportCommand) Run(ctx context.Context, term console) error {
 
 // printSteps goes oldest first, since the oldest step is the next to expire.
 func (e export) printSteps(ctx context.Context, steps []exportStep) error {
-	occupied, err := e.survey(ctx, steps)
+	occupied, err := e.eventsWithUsers(ctx, steps)
 	if err != nil {
 		return err
 	}
@@ -117,8 +117,8 @@ func (e export) printSteps(ctx context.Context, steps []exportStep) error {
 	return nil
 }
 
-// survey returns, for each step, the events that have users in it.
-func (e export) survey(ctx context.Context, steps []exportStep) ([][]string, error) {
+// eventsWithUsers returns, for each step, the events that have users in it.
+func (e export) eventsWithUsers(ctx context.Context, steps []exportStep) ([][]string, error) {
 	occupied := make([][]string, len(steps))
 	for _, event := range e.events {
 		query := e.query(event, spanOf(steps))

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/rollcall/rollcall/internal/ident"
-
 	"github.com/rollcall/rollcall/internal/importer"
 )
 

@@ -22,9 +22,8 @@ func (h *healthCommand) Run(ctx context.Context, term console) error {
 
 	var readiness wire.Readiness
 	err := h.Client.get(ctx, "/readyz", nil, &readiness)
-	refusal, refused := errors.AsType[*wire.Error](err)
 	switch {
-	case refused && refusal.Code == wire.BufferFull:
+	case refusalCode(err) == wire.BufferFull:
 		term.report("warning: " + err.Error())
 	case err != nil:
 		return err

@@ -50,7 +50,7 @@ func (i *importCommand) Run(ctx context.Context, term console) error {
 	}
 	defer input.close()
 
-	namespace, err := i.Client.namespace(ctx)
+	namespace, _, err := i.Client.namespace(ctx)
 	// A token that may only mark cannot ask, but can still import.
 	if err != nil && refusalCode(err) != wire.Forbidden {
 		return err

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -37,7 +36,7 @@ func (s *rowSender) send(ctx context.Context, rows []importer.Row) (sent int, er
 	return sent, nil
 }
 
-// sendSome delivers at least one row, waiting out refusals that pass.
+// sendSome delivers at least one row, waiting out temporary refusals.
 func (s *rowSender) sendSome(ctx context.Context, rows []importer.Row) (int, error) {
 	pauses := backoff.NewExponentialBackOff()
 	pauses.InitialInterval, pauses.MaxInterval = 100*time.Millisecond, 2*time.Second
@@ -45,8 +44,8 @@ func (s *rowSender) sendSome(ctx context.Context, rows []importer.Row) (int, err
 	return backoff.Retry(ctx, func() (int, error) {
 		taken, err := s.post(ctx, rows)
 		code, waited := refusalCode(err), time.Since(start)
-		passing := code == wire.BufferFull || code == wire.Busy || (code == wire.RedisUnavailable && waited < outagePatience)
-		if !passing {
+		temporary := code == wire.BufferFull || code == wire.Busy || (code == wire.RedisUnavailable && waited < outagePatience)
+		if !temporary {
 			return taken, backoff.Permanent(err)
 		}
 		if !announced && waited > time.Second {
@@ -92,12 +91,4 @@ func (s *rowSender) group(rows []importer.Row) []marksRequest {
 		groups[index].IDs = append(groups[index].IDs, row.ID)
 	}
 	return groups
-}
-
-// refusalCode is empty unless the server refused the request.
-func refusalCode(err error) wire.Code {
-	if refusal, refused := errors.AsType[*wire.Error](err); refused {
-		return refusal.Code
-	}
-	return ""
 }

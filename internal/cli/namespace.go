@@ -11,15 +11,9 @@ import (
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
-// namespace asks the server for its zone, retention and clock.
-func (c client) namespace(ctx context.Context) (importer.Namespace, error) {
-	namespace, _, err := c.namespaceAndTime(ctx)
-	return namespace, err
-}
-
-// namespaceAndTime adds the time that the server stated, which unlike the
-// namespace's Now is never ahead of the server's clock.
-func (c client) namespaceAndTime(ctx context.Context) (importer.Namespace, time.Time, error) {
+// namespace asks the server for its zone, retention and clock. It also returns the time
+// that the server stated, which unlike the namespace's Now is never ahead of the server's clock.
+func (c client) namespace(ctx context.Context) (importer.Namespace, time.Time, error) {
 	var status wire.ServerStatus
 	if err := c.get(ctx, "/v1/status", nil, &status); err != nil {
 		return importer.Namespace{}, time.Time{}, err

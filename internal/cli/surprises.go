@@ -13,8 +13,8 @@ import (
 type givenValues map[*kong.Flag][]string
 
 // warnOfSurprises names the values that were dropped from the command line,
-// and those that the environment added to it. Only serve is meant to be set up
-// by variables, and flags tagged "ambient", which change no question and no data.
+// and those that the environment added to it. Variables are expected, and so not named,
+// for serve and for flags tagged "ambient", which change no question and no data.
 func (c console) warnOfSurprises(command *kong.Command, given givenValues) {
 	for _, flag := range command.Flags {
 		if values := given[flag]; len(values) > 0 {
