@@ -63,10 +63,11 @@ func (e *exportCommand) Run(ctx context.Context, term console) error {
 	if err != nil {
 		return err
 	}
-	run := export{exportCommand: e, term: term, events: []string{e.Event}}
-	if run.namespace, _, err = e.Client.namespace(ctx); err != nil {
+	namespace, now, err := e.Client.namespace(ctx)
+	if err != nil {
 		return err
 	}
+	run := export{exportCommand: e, namespace: namespace, term: term, events: []string{e.Event}}
 	if e.Event == "" {
 		var reply wire.Events
 		if err := e.Client.get(ctx, "/v1/events", nil, &reply); err != nil {
@@ -74,13 +75,12 @@ func (e *exportCommand) Run(ctx context.Context, term console) error {
 		}
 		run.events = reply.Events
 	}
-	now := run.namespace.Now()
-	steps, err := exportSteps(run.namespace, window, e.Step, now)
+	steps, err := exportSteps(namespace, window, e.Step, now)
 	if err != nil {
 		return err
 	}
 	if len(steps) > 0 {
-		edges := edgeCheck{term: term, calendar: run.namespace.Calendar, now: now}
+		edges := edgeCheck{term: term, calendar: namespace.Calendar, now: now}
 		edges.span(scope{Last: e.Last, From: e.From, To: e.To, Period: e.Period}, spanOf(steps), e.Step)
 	}
 	// Buffered, so that an export that fails at once prints no header, which would look like an empty export.
