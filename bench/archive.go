@@ -10,10 +10,10 @@ import (
 )
 
 const (
-	// regular is active on every day of an archive.
+	// regular is the ID of a user who is active on every day of an archive.
 	regular = 1
-	// One ID in visitorEvery can be active on only one day. Without them a long
-	// count would be the whole spread, even if it had skipped half of the days.
+	// One ID in visitorEvery is active on at most one day. Without such IDs a long
+	// count would equal the whole spread even if it had skipped half of the days.
 	visitorEvery = 16
 )
 
@@ -108,6 +108,6 @@ func (a *archive) checkErased(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return checkCells(cellsOf(series.Points, func(p aggregator.Point) int { return p.Users }),
-		cellsOf(a.days, func(day exactSet) int { return day.count() - 1 }))
+	return checkCells(mapSlice(series.Points, func(p aggregator.Point) int { return p.Users }),
+		mapSlice(a.days, func(day exactSet) int { return day.count() - 1 }))
 }

@@ -57,13 +57,7 @@ func chartDelay(c contender) float64 { return max(median(c.freshness), 1e-6) }
 
 // drawChart plots the sweep's Redis cost against its freshness as SVG, with each peer's cost as a level.
 func drawChart(description string, sweep, peers []contender) []byte {
-	var delays, costs []float64
-	for _, c := range sweep {
-		delays = append(delays, chartDelay(c))
-	}
-	for _, c := range slices.Concat(sweep, peers) {
-		costs = append(costs, chartCost(c))
-	}
+	delays, costs := mapSlice(sweep, chartDelay), mapSlice(slices.Concat(sweep, peers), chartCost)
 	x, y := newLogAxis(delays, plotLeft, plotRight), newLogAxis(costs, plotBottom, plotTop)
 
 	var c canvas
@@ -92,9 +86,9 @@ func (c *canvas) drawAxes(x, y logAxis) {
 }
 
 func (c *canvas) drawPeers(y logAxis, peers []contender) {
-	dearestFirst := slices.SortedFunc(slices.Values(peers), func(a, b contender) int { return cmp.Compare(chartCost(b), chartCost(a)) })
+	costliestFirst := slices.SortedFunc(slices.Values(peers), func(a, b contender) int { return cmp.Compare(chartCost(b), chartCost(a)) })
 	var labelY float64
-	for _, peer := range dearestFirst {
+	for _, peer := range costliestFirst {
 		level := y.place(chartCost(peer))
 		labelY = max(level, labelY+labelHeight)
 		c.line(plotLeft, level, plotRight, level, peerColour, "stroke-dasharray='5 4'")

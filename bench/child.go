@@ -91,7 +91,7 @@ func (c *child) cpuSeconds() float64 {
 }
 
 // peakRSS is in bytes, and is measured only on Linux. Call it before kill. The
-// figure from wait would not do, as it starts at the parent's size.
+// peak that Wait reports would be wrong, since it starts at the parent's size.
 func (c *child) peakRSS() float64 {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", c.cmd.Process.Pid))
 	_, peak, _ := strings.Cut(string(status), "VmHWM:")

@@ -58,14 +58,6 @@ func bitopForms(rdb *redis.Client, keys []string) []entrant {
 // tabulator returns the cells of an answer that is more than one number.
 type tabulator func(context.Context) ([]int, error)
 
-func cellsOf[T any](items []T, cell func(T) int) []int {
-	cells := make([]int, len(items))
-	for i, item := range items {
-		cells[i] = cell(item)
-	}
-	return cells
-}
-
 // wrongCells makes a tabulator a counter whose right answer is 0.
 func wrongCells(want []int, tabulate tabulator) counter {
 	return func(ctx context.Context) (int, error) {

@@ -67,16 +67,16 @@ func (f *friends) lookups(agg *aggregator.Aggregator, scores scorer) []lookup {
 	short, long := windowOfLast(shortWindow, timelineEnd), windowOfLast(longWindow, timelineEnd)
 	check := func(ctx context.Context) ([]int, error) {
 		presence, err := agg.Check(ctx, short, f.ids)
-		return cellsOf(f.ids, func(id string) int { return oneIf(presence.Active[id]) }), err
+		return mapSlice(f.ids, func(id string) int { return oneIf(presence.Active[id]) }), err
 	}
 	lastSeen := func(ctx context.Context) ([]int, error) {
 		sightings, err := agg.LastSeen(ctx, long, f.ids)
-		return cellsOf(f.ids, func(id string) int { return minuteCell(sightings.Seen[id].At.Unix()) }), err
+		return mapSlice(f.ids, func(id string) int { return minuteCell(sightings.Seen[id].At.Unix()) }), err
 	}
 	against := func(title string, want []int, ours tabulator, cell func(seen int64) int) lookup {
 		peer := func(ctx context.Context) ([]int, error) {
 			seen, err := scores(ctx)
-			return cellsOf(seen, func(score float64) int { return cell(int64(score)) }), err
+			return mapSlice(seen, func(score float64) int { return cell(int64(score)) }), err
 		}
 		return lookup{fmt.Sprintf("%s of %d", title, len(f.ids)), []entrant{{"rollcall", wrongCells(want, ours)}, {"ZMSCORE", wrongCells(want, peer)}}}
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -8,6 +9,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
 // unmeasured is a figure that does not apply.
@@ -33,6 +36,14 @@ func mean(samples []float64) float64 {
 	return sum / float64(len(samples))
 }
 
+func mapSlice[T, U any](items []T, convert func(T) U) []U {
+	converted := make([]U, len(items))
+	for i, item := range items {
+		converted[i] = convert(item)
+	}
+	return converted
+}
+
 func liveHeap() float64 {
 	runtime.GC()
 	runtime.GC() // a sync.Pool survives the first
@@ -42,12 +53,8 @@ func liveHeap() float64 {
 }
 
 func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	redisrun.Sleep(ctx, d)
+	return ctx.Err()
 }
 
 // inParallel runs n tasks, waits for them all and returns the first error.
@@ -58,12 +65,7 @@ func inParallel(n int, task func(i int) error) error {
 		tasks.Go(func() { errs[i] = task(i) })
 	}
 	tasks.Wait()
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return cmp.Or(errs...)
 }
 
 // alongside runs foreground while background runs, and then cancels background.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -92,10 +93,7 @@ func (r *rig) verifyAndRemove(ctx context.Context, plan TrackerPlan, want *exact
 		return 0, err
 	}
 	countError, err := reader.verify(ctx, want)
-	if closeErr := reader.close(ctx); err == nil {
-		err = closeErr
-	}
-	if err != nil {
+	if err := cmp.Or(err, reader.close(ctx)); err != nil {
 		return 0, fmt.Errorf("%s: %w", plan.Method, err)
 	}
 	return countError, r.removeKeys(ctx, plan.Namespace+":*")

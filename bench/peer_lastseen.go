@@ -16,10 +16,7 @@ func (key lastSeenSet) add(ctx context.Context, rdb *redis.Client, at time.Time,
 	if len(users) == 0 {
 		return nil
 	}
-	members := make([]redis.Z, len(users))
-	for i, number := range users {
-		members[i] = redis.Z{Score: float64(at.Unix()), Member: number}
-	}
+	members := mapSlice(users, func(id uint32) redis.Z { return redis.Z{Score: float64(at.Unix()), Member: id} })
 	pipe := rdb.Pipeline()
 	pipe.ZAdd(ctx, string(key), members...)
 	pipe.Expire(ctx, string(key), peerTTL)

@@ -17,7 +17,7 @@ func minuteKey(namespace string, at time.Time) string {
 	return namespace + ":" + strconv.FormatInt(at.Unix()/60, 10)
 }
 
-// peerKeys is what the peers share. Unless they say otherwise, they hold nothing back.
+// peerKeys is what the peers share. Most write each mark at once, and so have nothing to flush.
 type peerKeys struct {
 	rdb       *redis.Client
 	namespace string
@@ -38,7 +38,7 @@ func (k *peerKeys) everyMinute() []string {
 	return keys
 }
 
-// expireOnce spares a peer an EXPIRE per request.
+// expireOnce sets the TTL once per key, so that a peer does not pay for an EXPIRE per request.
 func (k *peerKeys) expireOnce(ctx context.Context, key string) error {
 	if last, _ := k.expired.Load().(string); last == key {
 		return nil
@@ -133,11 +133,7 @@ func (s sortedSet) verify(ctx context.Context, want *exactSet) (float64, error) 
 
 func (s sortedSet) spot(ctx context.Context, users []user) ([]bool, error) {
 	scores, err := s.rdb.ZMScore(ctx, s.key(), idsOf(users)...).Result()
-	active := make([]bool, len(users))
-	for i, score := range scores {
-		active[i] = score > 0
-	}
-	return active, err
+	return mapSlice(scores, func(score float64) bool { return score > 0 }), err
 }
 
 // hyperLogLogs keeps one estimate a minute, and cannot say who is in it.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -59,15 +60,8 @@ func (w redisWork) since(earlier redisWork) redisWork {
 }
 
 func (r *rig) keys(ctx context.Context, pattern string) ([]string, error) {
-	var keys []string
-	listed := map[string]bool{} // SCAN may repeat a key
 	scan := r.rdb.Scan(ctx, 0, pattern, 1000).Iterator()
-	for key := range scan.Vals(ctx) {
-		if !listed[key] {
-			listed[key] = true
-			keys = append(keys, key)
-		}
-	}
+	keys := slices.Compact(slices.Sorted(scan.Vals(ctx))) // SCAN may repeat a key
 	return keys, scan.Err()
 }
 

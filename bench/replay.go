@@ -27,9 +27,5 @@ func readLog(path string, columns importer.Columns) ([]string, error) {
 		return nil, fmt.Errorf("--replay %s has only a header: name a log with rows", path)
 	}
 	slices.SortStableFunc(rows, func(a, b importer.Row) int { return a.At.Compare(b.At) })
-	ids := make([]string, len(rows))
-	for i, row := range rows {
-		ids[i] = row.ID
-	}
-	return ids, nil
+	return mapSlice(rows, func(row importer.Row) string { return row.ID }), nil
 }

@@ -73,25 +73,11 @@ func (t *rollcallTracker) verify(ctx context.Context, want *exactSet) (float64, 
 func (t *rollcallTracker) spot(ctx context.Context, users []user) ([]bool, error) {
 	ids := idsOf(users)
 	presence, err := t.agg.Check(ctx, t.window, ids)
-	active := make([]bool, len(ids))
-	for i, id := range ids {
-		active[i] = presence.Active[id]
-	}
-	return active, err
+	return mapSlice(ids, func(id string) bool { return presence.Active[id] }), err
 }
 
-func idsOf(users []user) []string {
-	ids := make([]string, len(users))
-	for i, u := range users {
-		ids[i] = u.String()
-	}
-	return ids
-}
+func idsOf(users []user) []string { return mapSlice(users, user.String) }
 
 func idsOfNumbers(numbers ...uint32) []string {
-	ids := make([]string, len(numbers))
-	for i, number := range numbers {
-		ids[i] = user{number: number}.String()
-	}
-	return ids
+	return mapSlice(numbers, func(number uint32) string { return user{number: number}.String() })
 }

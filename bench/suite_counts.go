@@ -196,7 +196,7 @@ func (c *countsRun) raceCount(ctx context.Context, q recentCount, condition stri
 		return err
 	}
 	c.addCountTargets(q, title, alone)
-	if q.minutes != shortWindow { // it is the count of who is online that every page view asks for
+	if q.minutes != shortWindow { // only the short count is asked by many at once, on every page view
 		return nil
 	}
 	title = fmt.Sprintf("%s, %d at once", title, manyCallers)

@@ -120,7 +120,7 @@ func retentionWith(agg *aggregator.Aggregator, window aggregator.Window) tabulat
 
 // retentionWithBitop takes one round trip, and no BITOP for a cohort's own day.
 func retentionWithBitop(rdb *redis.Client, keys []string) tabulator {
-	return func(ctx context.Context) (cells []int, err error) {
+	return func(ctx context.Context) ([]int, error) {
 		both, pipe := keys[0]+":both", rdb.Pipeline()
 		var counts []*redis.IntCmd
 		for i, cohort := range keys {
@@ -131,10 +131,7 @@ func retentionWithBitop(rdb *redis.Client, keys []string) tabulator {
 			}
 		}
 		pipe.Del(ctx, both)
-		_, err = pipe.Exec(ctx)
-		for _, count := range counts {
-			cells = append(cells, int(count.Val()))
-		}
-		return cells, err
+		_, err := pipe.Exec(ctx)
+		return mapSlice(counts, func(count *redis.IntCmd) int { return int(count.Val()) }), err
 	}
 }

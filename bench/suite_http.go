@@ -122,7 +122,7 @@ func (s *httpSuite) serveRound(ctx context.Context, r *rig, at site, m method, p
 	if m == "" {
 		return rate, nil
 	}
-	want, err := p.settle(ctx, address, totals.Begun, s.Connections)
+	want, err := p.sentUsers(ctx, address, totals.Begun, s.Connections)
 	if err != nil {
 		return 0, err
 	}

@@ -108,20 +108,13 @@ func (t *timeline) joinVia(ctx context.Context, rdb *redis.Client) (*aggregator.
 func (t *timeline) feed(ctx context.Context, at time.Time, users []uint32, times int) error {
 	t.clock.Advance(at.Sub(t.clock.Now()))
 	for range times {
-		if err := markAll(t.feeder, users); err != nil {
-			return err
+		for _, id := range users {
+			if err := t.feeder.Mark(int64(id)); err != nil {
+				return err
+			}
 		}
 	}
 	return cmp.Or(t.feeder.Flush(ctx), t.packer.Pack(ctx))
-}
-
-func markAll(agg *aggregator.Aggregator, users []uint32) error {
-	for _, id := range users {
-		if err := agg.Mark(int64(id)); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // awaitPacking waits until no closed bucket is plain. Answers do not depend on

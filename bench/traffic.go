@@ -25,11 +25,7 @@ type TrafficPlan struct {
 func (p TrafficPlan) build() traffic {
 	switch {
 	case p.Log != nil:
-		log := make(loggedTraffic, len(p.Log))
-		for i, id := range p.Log {
-			log[i] = userOf(id)
-		}
-		return log
+		return loggedTraffic(mapSlice(p.Log, userOf))
 	case p.NoRepeats:
 		return uniqueTraffic(distinctIDs(p.Users, p.Spread, 0))
 	default:

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"math"
 	"strconv"
 	"strings"
 
@@ -49,10 +48,7 @@ func threeDigits(value float64) string {
 }
 
 func roundToThreeDigits(value float64) float64 {
-	rounded, err := strconv.ParseFloat(strconv.FormatFloat(value, 'g', 3, 64), 64)
-	if err != nil {
-		return math.NaN()
-	}
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'g', 3, 64), 64) // it reads its own output
 	return rounded
 }
 

@@ -163,7 +163,7 @@ func (s *sender) mark(ctx context.Context, u user) error {
 	if number%sampleEvery != 0 {
 		return s.tracker.mark(ctx, u)
 	}
-	// Reservoir sampling, with the lot drawn first: most marks are never timed.
+	// Reservoir sampling, with the slot chosen first, so that most marks are never timed.
 	slot := number / sampleEvery
 	if slot < samplesKept {
 		s.latencies = append(s.latencies, 0)

@@ -83,10 +83,10 @@ func (r *rig) runWrk(ctx context.Context, address string, p playlist, connection
 	return totals, nil
 }
 
-// settle returns the users of every request that wrk began. It first repeats
-// those whose fate is unknown: the first, which wrk only parses, and the last
+// sentUsers returns the users of every request that wrk began. It first repeats
+// those that may not have arrived: the first, which wrk only parses, and the last
 // on each connection, which it abandons.
-func (p playlist) settle(ctx context.Context, address string, begun, connections int) (*exactSet, error) {
+func (p playlist) sentUsers(ctx context.Context, address string, begun, connections int) (*exactSet, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
