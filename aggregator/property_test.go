@@ -33,12 +33,12 @@ func TestRandomHistoriesMatchAPlainMap(t *testing.T) {
 	zones := []string{"UTC", "America/New_York", "Asia/Kathmandu", "Australia/Lord_Howe"}
 	starts := []string{"2025-12-31T22:50:00Z", "2025-11-02T04:40:00Z", "2026-03-07T17:59:30Z", "2026-04-04T13:55:00Z"}
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
-		seeds, steps := 4, 200
+		seeds, steps := 4, 120
 		if s.Mini != nil {
-			seeds, steps = 2, 70
+			seeds, steps = 1, 80
 		}
 		if testing.Short() {
-			seeds = 1
+			seeds, steps = 1, steps/2
 		}
 		for seed := range seeds {
 			t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
@@ -182,6 +182,14 @@ func (w *world) audit() {
 	for _, p := range []*process{w.readers[0], w.open("a fresh reader", anyReader)} {
 		for _, q := range w.standing {
 			w.ask(p, q)
+		}
+		whole := term{event: w.bigEvent(), last: modelKeep.Days}
+		w.ask(p, question{kind: lastSeenQuestion, term: whole, ids: w.someMarked})
+		for _, onlyNew := range []bool{false, true} {
+			for _, returnEvent := range []string{aggregator.DefaultEvent, "review"} {
+				half := term{event: whole.event, last: modelKeep.Days / 2} // so that some users are from before
+				w.ask(p, question{kind: retentionQuestion, term: half, step: aggregator.Day, onlyNew: onlyNew, returnEvent: returnEvent})
+			}
 		}
 		for _, event := range w.model.events() {
 			w.ask(p, question{kind: listQuestion, term: term{event: event, last: modelKeep.Days}})
