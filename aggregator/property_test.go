@@ -17,6 +17,7 @@ import (
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/redistest"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/upkeep"
 )
 
 // This file makes random histories. property_model_test.go records them in a
@@ -125,7 +126,7 @@ func (w *world) upkeep() {
 	w.t.Log("upkeep")
 	rdb := w.server.Client()
 	defer rdb.Close()
-	s := store.New(rdb, store.Config{Prefix: w.prefix, Wanted: w.calendar, Now: w.clock.Now, CacheBytes: 1})
+	s := upkeep.New(store.New(rdb, store.Config{Prefix: w.prefix, Wanted: w.calendar, Now: w.clock.Now}))
 	must(w.t, errors.Join(s.Pack(ctx), s.Mend(ctx), s.Prune(ctx), s.FinishErasing(ctx)))
 }
 
