@@ -55,14 +55,6 @@ func copyDays(t *testing.T, server *redistest.Server, filled, days int) {
 	}
 }
 
-func linkTo(t *testing.T, server *redistest.Server, config slowlink.Config) *slowlink.Link {
-	t.Helper()
-	link, err := slowlink.Start(server.Addr, config)
-	must(t, err)
-	t.Cleanup(link.Close)
-	return link
-}
-
 var allKept = aggregator.Period("all")
 
 func TestBigQueriesAtOnceEvictNothing(t *testing.T) {

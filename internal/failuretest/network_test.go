@@ -12,31 +12,32 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/redistest"
+	"github.com/rollcall/rollcall/internal/slowlink"
 )
 
 func TestConnectionsCutInMidPipeline(t *testing.T) {
 	t.Parallel()
 	// Each limit lets a few of a flush's scripts through, but not all.
-	for stream, bytes := range map[string]int{requests: 2000, replies: 150} {
-		t.Run(stream, func(t *testing.T) {
+	for stream, bytes := range map[slowlink.Stream]int{slowlink.Requests: 2000, slowlink.Replies: 150} {
+		t.Run(string(stream), func(t *testing.T) {
 			t.Parallel()
 			server := redistest.Real(t)
-			network := startProxy(t, server)
+			network := linkTo(t, server, slowlink.Config{})
 			var gate gate
-			f := startFleet(t, func() *redis.Client { return gated(&gate, network.client(redis.Options{})) })
+			f := startFleet(t, func() *redis.Client { return gated(&gate, connect(t, redis.Options{Addr: network.Addr()})) })
 
 			const newMinute = ":m20260102T1211:" // whose keys the cut pipelines create
 			gate.shutFor(func(command redis.Cmder) bool { return namesKeys(command, "}:scratch", newMinute) })
 			f.clock.Advance(time.Minute)
 			gate.awaitHeld(t, fleetSize)
-			network.cutAfter(stream, bytes)
+			network.CutAfter(stream, bytes)
 			gate.open()
 			f.markers[0].awaitFailedFlushes(2)
 			if len(keysLike(t, server, "*"+newMinute+"*")) == 0 {
 				t.Error("no part of a cut pipeline has run")
 			}
 			wantTTLs(t, server)
-			network.heal()
+			network.Heal()
 
 			f.finish(server)
 			f.wantNoRepairs()
@@ -47,10 +48,10 @@ func TestConnectionsCutInMidPipeline(t *testing.T) {
 func TestConnectionsStalled(t *testing.T) {
 	t.Parallel()
 	server := redistest.Real(t)
-	network := startProxy(t, server)
-	f := startFleet(t, func() *redis.Client { return network.client(redis.Options{}) })
+	network := linkTo(t, server, slowlink.Config{})
+	f := startFleet(t, func() *redis.Client { return connect(t, redis.Options{Addr: network.Addr()}) })
 
-	network.stall(replies)
+	network.Stall(slowlink.Replies)
 	f.audit.awaitFailure()
 	for _, p := range f.markers {
 		redistest.Eventually(t, generous, func() error {
@@ -60,7 +61,7 @@ func TestConnectionsStalled(t *testing.T) {
 			return nil
 		})
 	}
-	network.heal()
+	network.Heal()
 
 	within(t, generous, "catching up", f.awaitDelivery)
 	f.finish(server)
@@ -69,15 +70,15 @@ func TestConnectionsStalled(t *testing.T) {
 
 func TestHungRedisAndAClientThatNeverGivesUp(t *testing.T) {
 	t.Parallel()
-	network := startProxy(t, redistest.Real(t))
-	endless := redis.Options{ReadTimeout: -1, WriteTimeout: -1}
-	p := start(t, network.client(endless), onDemand)
+	network := linkTo(t, redistest.Real(t), slowlink.Config{})
+	endless := redis.Options{Addr: network.Addr(), ReadTimeout: -1, WriteTimeout: -1}
+	p := start(t, connect(t, endless), onDemand)
 	p.deliver(active, "1", "ann")
 
-	network.stall(replies)
+	network.Stall(slowlink.Replies)
 	p.mark(active, "2", "bob")
-	fresh := start(t, network.client(endless))
-	bridged := start(t, network.client(endless), aggregator.WithBridge("active_users", ""), aggregator.WithZone(time.UTC))
+	fresh := start(t, connect(t, endless))
+	bridged := start(t, connect(t, endless), aggregator.WithBridge("active_users", ""), aggregator.WithZone(time.UTC))
 	calls := map[string]func() error{
 		"Count":                     func() error { _, err := p.Count(ctx, today); return err },
 		"the same Count":            func() error { _, err := p.Count(ctx, today); return err },

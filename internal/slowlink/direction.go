@@ -5,6 +5,7 @@ import (
 	"context"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -28,6 +29,7 @@ type packet struct {
 // direction is one way of a link. It sends one packet at a time, of any connection.
 type direction struct {
 	delay time.Duration
+	fault atomic.Pointer[fault] // nil while the link is sound
 
 	mu             sync.Mutex
 	bytesPerSecond int
@@ -81,10 +83,18 @@ func (d *direction) send(ctx context.Context, from net.Conn, packets chan<- pack
 }
 
 // deliver writes each packet when it arrives, and then passes on the end of the stream.
-func deliver(ctx context.Context, packets <-chan packet, to *net.TCPConn) error {
+func (d *direction) deliver(ctx context.Context, packets <-chan packet, to *net.TCPConn) error {
+	carried := map[*fault]int{} // since each began
 	for p := range packets {
 		if err := sleepUntil(ctx, p.arrives); err != nil {
 			return err
+		}
+		if f := d.fault.Load(); f != nil {
+			if left := f.allowance - carried[f]; left <= len(p.data) {
+				_, _ = to.Write(p.data[:left]) // the connection ends either way
+				return f.strike(ctx)
+			}
+			carried[f] += len(p.data)
 		}
 		if _, err := to.Write(p.data); err != nil {
 			return err

@@ -1,5 +1,5 @@
-// Package slowlink puts a server at the far end of a slow network link, for
-// tests and benchmarks. The link is a TCP proxy on loopback.
+// Package slowlink puts a server at the far end of a slow or faulty network
+// link, for tests and benchmarks. The link is a TCP proxy on loopback.
 package slowlink
 
 import (
@@ -92,7 +92,7 @@ func (l *Link) serve(ctx context.Context, client net.Conn, target string) {
 		packets := make(chan packet, packetsInFlight)
 		l.running.Go(func() { d.send(ctx, from, packets) })
 		carrying.Go(func() {
-			if deliver(ctx, packets, to) != nil {
+			if d.deliver(ctx, packets, to) != nil {
 				cut()
 			}
 		})

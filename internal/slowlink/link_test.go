@@ -132,3 +132,30 @@ func TestCloseCutsConnectionsWithBytesInFlight(t *testing.T) {
 		t.Errorf("read %q and error %v, want a closed connection", got, err)
 	}
 }
+
+func TestEachConnectionIsCutAfterItsBytesUntilTheLinkHeals(t *testing.T) {
+	link := linkTo(t, slowlink.Config{}, echo)
+	link.CutAfter(slowlink.Replies, 4)
+	for range 2 {
+		conn := dial(t, link)
+		_, _ = conn.Write([]byte("hello"))
+		if got, err := io.ReadAll(conn); string(got) != "hell" || errors.Is(err, os.ErrDeadlineExceeded) {
+			t.Errorf("read %q and error %v, want 4 bytes and a closed connection", got, err)
+		}
+	}
+	link.Heal()
+	checkEcho(t, dial(t, link), 100)
+}
+
+func TestAStalledConnectionIsOpenAndSilent(t *testing.T) {
+	link := linkTo(t, slowlink.Config{}, echo)
+	link.Stall(slowlink.Requests)
+	conn := dial(t, link)
+	_, _ = conn.Write([]byte("hello"))
+	_ = conn.SetReadDeadline(time.Now().Add(100 * time.Millisecond))
+	if got, err := io.ReadAll(conn); len(got) > 0 || !errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Errorf("read %q and error %v, want nothing until the deadline", got, err)
+	}
+	link.Heal()
+	checkEcho(t, dial(t, link), 100)
+}
