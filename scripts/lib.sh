@@ -1,6 +1,6 @@
 # Shared by the checks that try rollcall as a user would. Source it from the repository's root.
 
-module=$(go list -m)
+module=$(GOWORK=off go list -m)
 checkout=$PWD
 scratch=$(mktemp -d)
 server=

@@ -18,7 +18,7 @@ have_redis() {
 names_a_package() {
 	local arg
 	for arg; do
-		case $arg in . | ./* | github.com/*) return 0 ;; esac
+		case $arg in . | ./* | github.com/* | work) return 0 ;; esac
 	done
 	return 1
 }
@@ -28,6 +28,11 @@ if ! have_redis; then
 fi
 
 names_a_package "$@" || set -- ./... "$@"
+# To Go, ./... ends at a nested module.
+for arg; do
+	shift
+	if [[ $arg == ./... ]]; then set -- "$@" work; else set -- "$@" "$arg"; fi
+done
 # Go's test cache does not notice that a server was installed or changed.
 set -- -count=1 "$@"
 

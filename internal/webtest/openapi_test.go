@@ -1,4 +1,4 @@
-package httpapi_test
+package webtest
 
 import (
 	"encoding/json"
@@ -12,11 +12,19 @@ import (
 	"github.com/getkin/kin-openapi/openapi3filter"
 	"github.com/getkin/kin-openapi/routers"
 	"github.com/getkin/kin-openapi/routers/legacy"
+	"github.com/gin-gonic/gin"
+
+	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/aggregator/aggregatortest"
+	"github.com/rollcall/rollcall/httpapi"
 )
 
 // contract holds real requests and replies against the document that the service serves.
 type contract struct {
-	*service
+	t        *testing.T
+	engine   *gin.Engine
+	agg      *aggregator.Aggregator
+	clock    *aggregatortest.Clock
 	document *openapi3.T
 	router   routers.Router
 	answered map[string]bool // operations, by ID, that have succeeded
@@ -63,7 +71,9 @@ func walkSchema(ref *openapi3.SchemaRef, visit func(*openapi3.Schema)) {
 }
 
 func newOpenContract(t *testing.T) *contract {
-	c := &contract{service: newService(t), answered: map[string]bool{}}
+	c := &contract{t: t, engine: gin.New(), answered: map[string]bool{}}
+	c.agg, c.clock = aggregatortest.New(t, aggregator.WithFlushInterval(time.Hour))
+	httpapi.Register(c.engine, c.agg)
 	served := httptest.NewRecorder()
 	c.engine.ServeHTTP(served, httptest.NewRequest(http.MethodGet, "/openapi.yaml", nil))
 	var err error
