@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Fails if a public package has changed in a way that breaks a program written for the release.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+release=$(scripts/release.sh source)
+checkout=$PWD
+# Outside the workspace, since apidiff would raise the versions that the tests run on.
+export GOWORK=off
+cd scripts/apidiff
+go test .
+go run . "$release" "$checkout" ./aggregator ./aggregator/metrics ./aggregator/aggregatortest ./httpapi ./flush
+echo "the public packages are compatible with the release"
