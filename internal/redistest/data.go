@@ -13,7 +13,7 @@ import (
 // when the file is absent.
 func SharedData(t testing.TB, name string) string {
 	t.Helper()
-	path := filepath.Join(moduleRoot(t), "..", "shared", "data", name)
+	path := filepath.Join(ModuleRoot(t), "..", "shared", "data", name)
 	switch _, err := os.Stat(path); {
 	case errors.Is(err, fs.ErrNotExist):
 		// scripts/test.sh knows this skip by its wording.
@@ -24,7 +24,8 @@ func SharedData(t testing.TB, name string) string {
 	return path
 }
 
-func moduleRoot(t testing.TB) string {
+// ModuleRoot returns the folder of the go.mod that the test belongs to.
+func ModuleRoot(t testing.TB) string {
 	t.Helper()
 	dir, err := os.Getwd()
 	if err != nil {
