@@ -3,7 +3,7 @@ package slowlink
 import (
 	"bytes"
 	"context"
-	"net"
+	"io"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -26,6 +26,11 @@ type packet struct {
 	arrives time.Time
 }
 
+type halfCloser interface {
+	io.Writer
+	CloseWrite() error
+}
+
 // direction is one way of a link. It sends one packet at a time, of any connection.
 type direction struct {
 	delay time.Duration
@@ -43,15 +48,16 @@ func (d *direction) setBytesPerSecond(bytes int) {
 }
 
 // book takes the next turn for some of the waiting bytes. It returns how many, and when they have been sent.
-func (d *direction) book(waiting int) (size int, sent time.Time) {
+// A caller who overslept gets the turn that it missed, so that a busy machine does not make the link slower.
+func (d *direction) book(waiting int, overslept time.Duration) (size int, sent time.Time) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	now := time.Now()
 	if d.bytesPerSecond <= 0 {
 		return waiting, now
 	}
-	if d.freeAt.Before(now) {
-		d.freeAt = now
+	if due := now.Add(-overslept); d.freeAt.Before(due) {
+		d.freeAt = due
 	}
 	size = min(waiting, max(1, d.bytesPerSecond/packetsPerSecond))
 	d.freeAt = d.freeAt.Add(time.Duration(size) * time.Second / time.Duration(d.bytesPerSecond))
@@ -59,13 +65,14 @@ func (d *direction) book(waiting int) (size int, sent time.Time) {
 }
 
 // send cuts what it reads into packets, at the link's pace, and closes packets at the end.
-func (d *direction) send(ctx context.Context, from net.Conn, packets chan<- packet) {
+func (d *direction) send(ctx context.Context, from io.Reader, packets chan<- packet) {
 	defer close(packets)
 	buffer := make([]byte, largestPacket)
+	var overslept time.Duration
 	for {
 		n, err := from.Read(buffer)
 		for data := bytes.Clone(buffer[:n]); len(data) > 0; {
-			size, sent := d.book(len(data))
+			size, sent := d.book(len(data), overslept)
 			select {
 			case packets <- packet{data[:size], sent.Add(d.delay)}:
 			case <-ctx.Done():
@@ -74,16 +81,19 @@ func (d *direction) send(ctx context.Context, from net.Conn, packets chan<- pack
 			if sleepUntil(ctx, sent.Add(-readAhead)) != nil {
 				return
 			}
-			data = data[size:]
+			data, overslept = data[size:], max(0, time.Since(sent))
 		}
 		if err != nil {
 			return
+		}
+		if n < len(buffer) { // the sender had no more waiting
+			overslept = 0
 		}
 	}
 }
 
 // deliver writes each packet when it arrives, and then passes on the end of the stream.
-func (d *direction) deliver(ctx context.Context, packets <-chan packet, to *net.TCPConn) error {
+func (d *direction) deliver(ctx context.Context, packets <-chan packet, to halfCloser) error {
 	carried := map[*fault]int{} // since each began
 	for p := range packets {
 		if err := sleepUntil(ctx, p.arrives); err != nil {
