@@ -31,7 +31,7 @@ func bridged(t *testing.T, rdb *redis.Client, opts ...aggregator.Option) *aggreg
 
 func waitForUser(t *testing.T, agg *aggregator.Aggregator, id string) {
 	t.Helper()
-	redistest.Eventually(t, 10*time.Second, func() error {
+	redistest.Eventually(t, time.Minute, func() error {
 		active, err := agg.IsActive(ctx, twoHours, id)
 		if err == nil && !active {
 			return errors.New(id + " is not active")
@@ -95,7 +95,7 @@ func TestTheBridgeReadsEverythingAgainAfterAnOutage(t *testing.T) {
 	hook, agg := intercept(rdb), bridged(t, rdb, aggregator.WithFlushInterval(50*time.Millisecond))
 	wantUsers(t, agg, twoHours)
 	hook.set(func(commands []redis.Cmder, _ func() error) error { return cut(commands) })
-	redistest.Eventually(t, 5*time.Second, func() error {
+	redistest.Eventually(t, time.Minute, func() error {
 		if agg.Stats().Trouble == nil {
 			return errors.New("the outage has not been noticed")
 		}

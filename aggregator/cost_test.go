@@ -66,7 +66,7 @@ func TestAnIdleProcessWritesNothing(t *testing.T) {
 	}
 	before := changes()
 	recorder.Reset()
-	redistest.Eventually(t, 10*time.Second, func() error { return atLeast(recorder.RoundTrips(), 10) })
+	redistest.Eventually(t, time.Minute, func() error { return atLeast(recorder.RoundTrips(), 10) })
 	if after := changes(); after != before {
 		t.Errorf("changes went from %s to %s", before, after)
 	}

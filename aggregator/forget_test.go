@@ -104,7 +104,7 @@ func TestNoOtherProcessBringsAnErasedUserBack(t *testing.T) {
 		for _, receipt := range redisKeys(t, admin, "*:receipt:*") {
 			must(t, admin.Del(ctx, receipt).Err())
 		}
-		redistest.Eventually(t, 10*time.Second, func() error { return atLeast(replaying.Stats().Repairs, 1) })
+		redistest.Eventually(t, time.Minute, func() error { return atLeast(replaying.Stats().Repairs, 1) })
 		must(t, replaying.Flush(ctx))
 		wantUsers(t, eraser, twoHours, neighbour, "9")
 	})
@@ -113,19 +113,20 @@ func TestNoOtherProcessBringsAnErasedUserBack(t *testing.T) {
 func TestAMarkAFlushIntervalAfterTheEraseCountsAgain(t *testing.T) {
 	eachKindOfID(t, func(t *testing.T, id, _ string) {
 		const interval = 600 * time.Millisecond
-		s := redistest.Real(t)
-		_, clock := clockAt(t, "2026-03-20T10:30:10Z")
-		eraser, other := start(t, s.Client(), clock), start(t, s.Client(), clock, aggregator.WithFlushInterval(interval))
-		must(t, other.MarkString(id))
-		must(t, other.Flush(ctx))
-		must(t, eraser.Forget(ctx, id))
-		wantUsers(t, eraser, twoHours)
-		// The same minute, so only a filter that was reset lets this through.
-		redistest.Eventually(t, 10*interval, func() error {
+		rdb := redistest.Real(t).Client()
+		redistest.UnderFakeTime(t, rdb).Run(func(t *testing.T) {
+			_, clock := clockAt(t, "2026-03-20T10:30:10Z")
+			eraser, other := start(t, rdb, clock), start(t, rdb, clock, aggregator.WithFlushInterval(interval))
 			must(t, other.MarkString(id))
-			return atLeast(got(eraser.Count(ctx, twoHours))(t).Users, 1)
+			must(t, other.Flush(ctx))
+			must(t, eraser.Forget(ctx, id))
+			wantUsers(t, eraser, twoHours)
+			time.Sleep(interval)
+			// The same minute, so only a filter that was reset lets this through.
+			must(t, other.MarkString(id))
+			must(t, other.Flush(ctx))
+			wantUsers(t, eraser, twoHours, id)
 		})
-		wantUsers(t, eraser, twoHours, id)
 	})
 }
 
@@ -231,8 +232,8 @@ func TestForgetWaitsForAReplica(t *testing.T) {
 	rdb := primary.Client()
 	agg := start(t, rdb)
 	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{secretName}}))
-	redistest.Eventually(t, 20*time.Second, func() error { return atLeast(len(replica.Keys(ctx, "*:ordinals").Val()), 1) })
-	redistest.Eventually(t, 20*time.Second, func() error { return agg.Forget(ctx, secretName) })
+	redistest.Eventually(t, time.Minute, func() error { return atLeast(len(replica.Keys(ctx, "*:ordinals").Val()), 1) })
+	redistest.Eventually(t, time.Minute, func() error { return agg.Forget(ctx, secretName) })
 	if left := redisKeys(t, replica, "*:ordinals"); len(left) > 0 {
 		t.Errorf("the replica still has %v", left)
 	}

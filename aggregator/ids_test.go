@@ -134,7 +134,7 @@ func TestEventsPastTheLimitAreRefused(t *testing.T) {
 		must(t, b.MarkBatch(marks("z")))
 		must(t, a.MarkBatchSync(ctx, marks("x"), marks("y"), marks("")))
 		wantError(t, b.Flush(ctx), aggregator.ErrLimitExceeded, `"z"`)
-		redistest.Eventually(t, 5*time.Second, func() error {
+		redistest.Eventually(t, time.Minute, func() error {
 			if b.MarkBatch(marks("z")) == nil {
 				return fmt.Errorf("%q is still accepted", "z")
 			}

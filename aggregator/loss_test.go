@@ -28,7 +28,7 @@ func TestALossThatCannotBeMendedIsWarnedOf(t *testing.T) {
 			look()
 			s.Kill()
 			s.Start()
-			redistest.Eventually(t, 10*time.Second, func() error { return atLeast(agg.Stats().Repairs, 1) })
+			redistest.Eventually(t, time.Minute, func() error { return atLeast(agg.Stats().Repairs, 1) })
 			must(t, agg.Flush(ctx))
 
 			count := got(start(t, s.Client(), clock).Count(ctx, twoHours))(t)

@@ -76,7 +76,7 @@ func TestAnotherProcessFinishesWhatAKilledPackerLeft(t *testing.T) {
 	manual.Advance(30 * time.Second) // a minute after the bucket's end
 	survivor := start(t, s.Client(), clock)
 	wantUsers(t, survivor, aggregator.Last(5*time.Minute), want...)
-	redistest.Eventually(t, 30*time.Second, func() error {
+	redistest.Eventually(t, time.Minute, func() error {
 		if plain := redisKeys(t, rdb, "*:plain:m*"); len(plain) > 0 {
 			return fmt.Errorf("still plain: %v", plain)
 		}

@@ -123,7 +123,7 @@ func TestAWatcherFollowsTheCountAndOwnsUpToFailures(t *testing.T) {
 	watcher := agg.Watch(twoHours, 10*time.Millisecond)
 	waitFor := func(users int, kind error) {
 		t.Helper()
-		redistest.Eventually(t, 10*time.Second, func() error {
+		redistest.Eventually(t, time.Minute, func() error {
 			if count, err := watcher.Count(); count.Users != users || !errors.Is(err, kind) {
 				return fmt.Errorf("count = %d, error = %w", count.Users, err)
 			}

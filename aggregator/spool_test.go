@@ -60,25 +60,27 @@ func TestSpooledMarksLandInTheirOwnMinutesAfterARestart(t *testing.T) {
 }
 
 func TestMarksAreSpooledWhileAFlushHangs(t *testing.T) {
-	s, dir := redistest.Real(t), t.TempDir()
-	rdb, release := s.Client(), make(chan struct{})
-	defer close(release)
-	intercept(rdb).set(func(commands []redis.Cmder, _ func() error) error {
-		<-release
-		return cut(commands)
-	})
-	agg := start(t, rdb, aggregator.WithSpool(dir), aggregator.WithFlushInterval(20*time.Millisecond))
-	for id := range 3 {
-		must(t, agg.Mark(int64(id)))
-		redistest.Eventually(t, 3*time.Second, func() error { return atLeast(len(spoolFiles(t, dir)), id+1) })
-	}
-	if failed := agg.Stats().FailedFlushes; failed > 0 {
-		t.Fatalf("%d flushes had already failed", failed)
-	}
+	const interval = 200 * time.Millisecond
+	rdb, dir := redistest.Real(t).Client(), t.TempDir()
+	fake := redistest.UnderFakeTime(t, rdb)
+	fake.Run(func(t *testing.T) {
+		_, clock := clockAt(t, "2026-03-20T10:00:10Z")
+		fake.Hang(nil)
+		agg := start(t, rdb, clock, aggregator.WithSpool(dir), aggregator.WithFlushInterval(interval))
+		for id := range 3 {
+			must(t, agg.Mark(int64(id)))
+			time.Sleep(3 * interval)
+			must(t, atLeast(len(spoolFiles(t, dir)), id+1))
+		}
+		if failed := agg.Stats().FailedFlushes; failed > 0 {
+			t.Fatalf("%d flushes had already failed", failed)
+		}
 
-	crashed := t.TempDir()
-	must(t, os.CopyFS(crashed, os.DirFS(dir)))
-	wantUsers(t, start(t, s.Client(), aggregator.WithSpool(crashed)), twoHours, "0", "1", "2")
+		crashed := t.TempDir()
+		must(t, os.CopyFS(crashed, os.DirFS(dir)))
+		fake.Heal()
+		wantUsers(t, start(t, rdb, clock, aggregator.WithSpool(crashed)), twoHours, "0", "1", "2")
+	})
 }
 
 func TestASpoolThatCannotBeWrittenLosesNothingAndSaysSo(t *testing.T) {

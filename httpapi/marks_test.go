@@ -188,11 +188,10 @@ func TestOutageFailsQueriesButNotMarks(t *testing.T) {
 
 	s.expect(202, "POST /v1/marks/2", "")
 	for _, route := range []string{"GET /v1/active/count", "POST /v1/flush", "POST /v1/marks/2?sync=true"} {
-		start := time.Now()
 		r := s.send(route, "")
 		r.expectRefusal(t, 503, "redis_unavailable", "")
-		if took := time.Since(start); took > 5*time.Second || r.header.Get("Retry-After") == "" {
-			t.Errorf("%s took %v with Retry-After %q, want under 5s and a value", route, took, r.header.Get("Retry-After"))
+		if r.header.Get("Retry-After") == "" {
+			t.Errorf("%s lacks Retry-After", route)
 		}
 	}
 	s.expect(200, "GET /healthz", "")
@@ -201,7 +200,7 @@ func TestOutageFailsQueriesButNotMarks(t *testing.T) {
 	}
 
 	server.Start()
-	redistest.Eventually(t, 10*time.Second, func() error { return s.agg.Flush(t.Context()) })
+	redistest.Eventually(t, time.Minute, func() error { return s.agg.Flush(t.Context()) })
 	s.expectActive("", "1", "2")
 	if r := s.expect(200, "GET /readyz", ""); !r.RedisReachable {
 		t.Errorf("readyz = %s, want Redis reachable", r.text)

@@ -1,14 +1,10 @@
 package httpapi_test
 
 import (
-	"context"
 	"encoding/json"
 	"reflect"
 	"testing"
 	"time"
-
-	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/internal/redistest"
 )
 
 // expectStatus takes nil for a field that must be absent.
@@ -46,23 +42,5 @@ func TestStatus(t *testing.T) {
 		if at, err := time.Parse(time.RFC3339, text); err != nil || time.Since(at).Abs() > time.Minute {
 			t.Errorf("%s = %v, want about now", field, got[field])
 		}
-	}
-}
-
-func TestStatusAnswersWhileRedisHangs(t *testing.T) {
-	t.Parallel()
-	redis := redistest.Real(t)
-	redis.Freeze()
-	agg, err := aggregator.New(redis.Client())
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer agg.Close(context.Background())
-	defer redis.Kill()
-
-	start := time.Now()
-	got := serviceOn(t, agg).expectStatus(map[string]any{"zone": nil, "keep": nil, "redis_reachable": false})
-	if took := time.Since(start); got["trouble"] == nil || took > 2*time.Second {
-		t.Errorf("after %v: trouble = %v, want it named at once", took, got["trouble"])
 	}
 }

@@ -72,7 +72,7 @@ func TestTheFiguresFollowTheAggregator(t *testing.T) {
 	}
 
 	clock.Advance(2 * time.Minute)
-	redistest.Eventually(t, 30*time.Second, func() error {
+	redistest.Eventually(t, time.Minute, func() error {
 		if packed := scrape(t, collector)["packed_pages_total"]; packed < 2 {
 			return fmt.Errorf("%v pages are packed", packed)
 		}

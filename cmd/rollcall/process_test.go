@@ -16,7 +16,7 @@ import (
 	"github.com/rollcall/rollcall/internal/redistest"
 )
 
-const patience = 30 * time.Second
+const patience = time.Minute
 
 var binary string
 

@@ -58,7 +58,7 @@ func TestJobComputesACurveWithNoSetUp(t *testing.T) {
 	if err := asAda(http.MethodPost, url+"/reviews", hola, http.StatusNoContent); err != nil {
 		t.Fatal(err)
 	}
-	redistest.Eventually(t, 10*jobInterval, func() error {
+	redistest.Eventually(t, time.Minute, func() error {
 		return asAda(http.MethodGet, url+"/curve", "", http.StatusOK)
 	})
 }

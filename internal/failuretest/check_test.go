@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/rollcall/rollcall/internal/redistest"
 )
@@ -37,17 +36,6 @@ func awaitGrowth(t *testing.T, what string, more uint64, read func() uint64) {
 		}
 		return nil
 	})
-}
-
-// within runs work and fails the test if it took longer than limit.
-func within(t *testing.T, limit time.Duration, what string, work func()) {
-	t.Helper()
-	began := time.Now()
-	work()
-	took := time.Since(began).Round(time.Millisecond)
-	if t.Logf("%s took %v", what, took); took > limit {
-		t.Errorf("%s took longer than %v", what, limit)
-	}
 }
 
 func keysLike(t *testing.T, server *redistest.Server, pattern string) []string {

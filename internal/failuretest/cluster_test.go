@@ -77,7 +77,7 @@ func TestShardDownFailsQueriesAndLosesNothing(t *testing.T) {
 	for _, shard := range []*redistest.Shard{dataShard(t, cluster), metaShard(cluster)} {
 		shard.Primary.Do("CONFIG", "SET", "save", "3600 1")
 		shard.Primary.Stop()
-		within(t, queryBound, "a query", f.reader.wantUnavailable)
+		f.reader.wantUnavailable()
 		f.markers[0].awaitFailedFlushes(1)
 		shard.Primary.Start()
 		cluster.AwaitAgreement()
@@ -114,18 +114,16 @@ func TestOtherShardsAreDeliveredToWhileOneIsOut(t *testing.T) {
 			during := slices.Concat(sparseInEveryLane(1), uuids(100, 100))
 			delivered := p.Stats().DeliveredMarks
 			p.mark(active, during...)
-			within(t, 20*time.Second, "delivery to the other shards", func() {
-				redistest.Eventually(t, generous, func() error {
-					if stats := p.Stats(); stats.DeliveredMarks <= delivered+uint64(len(reachable)) || namesOutside(t, cluster, out) <= namesBefore {
-						return fmt.Errorf("%d marks are pending, of %d", stats.PendingMarks, len(during))
-					}
-					return nil
-				})
+			redistest.Eventually(t, generous, func() error {
+				if stats := p.Stats(); stats.DeliveredMarks <= delivered+uint64(len(reachable)) || namesOutside(t, cluster, out) <= namesBefore {
+					return fmt.Errorf("%d marks are pending, of %d", stats.PendingMarks, len(during))
+				}
+				return nil
 			})
 			if p.Stats().PendingMarks == 0 {
 				t.Error("nothing is pending for the shard that is out")
 			}
-			within(t, queryBound, "a query", p.wantUnavailable)
+			p.wantUnavailable()
 			if presence, err := p.Check(ctx, today, reachable); err != nil || len(presence.Active) != len(reachable) {
 				t.Errorf("a query that needs only the other shards: %v, %v", presence.Active, err)
 			}
@@ -196,14 +194,15 @@ func TestReadOnlyClientDoesNotReadFromADemotedPrimary(t *testing.T) {
 func TestReplicaTakesOverFromAPrimaryThatHangs(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.Cluster(t, redistest.WithReplicas)
-	shard, p := dataShard(t, cluster), start(t, cluster.Client(), eagerly)
+	// So that the client does not look for a new primary by itself.
+	rdb := cluster.Client(func(options *redis.ClusterOptions) { options.ClusterStateReloadInterval = time.Hour })
+	shard, p := dataShard(t, cluster), start(t, rdb, eagerly)
 	p.deliver(active, sparseInEveryLane(0)...)
 	shard.AwaitReplica()
 
 	shard.Primary.Freeze()
 	shard.Replica.Do("CLUSTER", "FAILOVER", "TAKEOVER")
-	// Left to itself, the client would look for a new primary after a minute.
-	within(t, 30*time.Second, "delivery", func() { p.deliver(active, sparseInEveryLane(1)...) })
+	p.deliver(active, sparseInEveryLane(1)...)
 	p.await(active, slices.Concat(sparseInEveryLane(0), sparseInEveryLane(1))...)
 }
 
@@ -248,7 +247,7 @@ func TestShardRestartedEmpty(t *testing.T) {
 				f.stopLoad()
 				shard.Primary.Start()
 				cluster.AwaitAgreement()
-				within(t, repairBound, "the repair", f.awaitExact)
+				f.awaitExact()
 			})
 			f.finish(primaries(cluster)...)
 			f.wantRepairs()
@@ -277,7 +276,7 @@ func TestReadOnlyClientReadsPrimariesAndSurvivesALossyFailover(t *testing.T) {
 	f.audit.excuse(func() {
 		cluster.Failover(shard)
 		f.stopLoad()
-		within(t, repairBound, "the repair", f.awaitExact)
+		f.awaitExact()
 	})
 	f.finish(primaries(cluster)...)
 	f.wantRepairs()

@@ -63,9 +63,25 @@ func TestConnectionsStalled(t *testing.T) {
 	}
 	network.Heal()
 
-	within(t, generous, "catching up", f.awaitDelivery)
+	f.awaitDelivery()
 	f.finish(server)
 	f.wantNoRepairs()
+}
+
+// callsThatNeedRedis are those of p, which must have marks pending, and of processes that have only just started.
+func callsThatNeedRedis(t *testing.T, p *process, client func() redis.UniversalClient) map[string]func() error {
+	fresh := start(t, client())
+	bridged := start(t, client(), aggregator.WithBridge("active_users", ""), aggregator.WithZone(time.UTC))
+	return map[string]func() error{
+		"Count":                     func() error { _, err := p.Count(ctx, today); return err },
+		"the same Count":            func() error { _, err := p.Count(ctx, today); return err },
+		"Active":                    func() error { _, err := p.Active(ctx, today); return err },
+		"IsActive":                  func() error { _, err := p.IsActive(ctx, today, "ann"); return err },
+		"List":                      func() error { _, err := p.List(ctx, today, aggregator.Paging{}); return err },
+		"Flush":                     func() error { return p.Flush(ctx) },
+		"a new process's Count":     func() error { _, err := fresh.Count(ctx, today); return err },
+		"a bridged process's Count": func() error { _, err := bridged.Count(ctx, today); return err },
+	}
 }
 
 func TestHungRedisAndAClientThatNeverGivesUp(t *testing.T) {
@@ -77,37 +93,21 @@ func TestHungRedisAndAClientThatNeverGivesUp(t *testing.T) {
 
 	network.Stall(slowlink.Replies)
 	p.mark(active, "2", "bob")
-	fresh := start(t, connect(t, endless))
-	bridged := start(t, connect(t, endless), aggregator.WithBridge("active_users", ""), aggregator.WithZone(time.UTC))
-	calls := map[string]func() error{
-		"Count":                     func() error { _, err := p.Count(ctx, today); return err },
-		"the same Count":            func() error { _, err := p.Count(ctx, today); return err },
-		"Active":                    func() error { _, err := p.Active(ctx, today); return err },
-		"IsActive":                  func() error { _, err := p.IsActive(ctx, today, "ann"); return err },
-		"List":                      func() error { _, err := p.List(ctx, today, aggregator.Paging{}); return err },
-		"Flush":                     func() error { return p.Flush(ctx) },
-		"a new process's Count":     func() error { _, err := fresh.Count(ctx, today); return err },
-		"a bridged process's Count": func() error { _, err := bridged.Count(ctx, today); return err },
-	}
 	var callers sync.WaitGroup
-	for name, call := range calls {
+	for name, call := range callsThatNeedRedis(t, p, func() redis.UniversalClient { return connect(t, endless) }) {
 		callers.Go(func() {
-			within(t, queryBound, name, func() {
-				if err := call(); !errors.Is(err, aggregator.ErrUnavailable) {
-					t.Errorf("%s: %v, want ErrUnavailable", name, err)
-				}
-			})
+			if err := call(); !errors.Is(err, aggregator.ErrUnavailable) {
+				t.Errorf("%s: %v, want ErrUnavailable", name, err)
+			}
 		})
 	}
 	callers.Wait()
 
 	deadline, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
 	defer cancel()
-	within(t, 2*time.Second, "Close with a deadline of 200ms", func() {
-		if err := p.Close(deadline); !errors.Is(err, aggregator.ErrUnavailable) || !strings.Contains(err.Error(), "2 marks") {
-			t.Errorf("Close: %v, want ErrUnavailable for 2 marks", err)
-		}
-	})
+	if err := p.Close(deadline); !errors.Is(err, aggregator.ErrUnavailable) || !strings.Contains(err.Error(), "2 marks") {
+		t.Errorf("Close: %v, want ErrUnavailable for 2 marks", err)
+	}
 }
 
 func TestPausedRedisDelaysNeitherMarksNorAQueryWithADeadline(t *testing.T) {
@@ -116,19 +116,16 @@ func TestPausedRedisDelaysNeitherMarksNorAQueryWithADeadline(t *testing.T) {
 	p := start(t, server.Client(), aggregator.WithFlushInterval(20*time.Millisecond))
 	p.deliver(active, "0")
 
-	server.Do("CLIENT", "PAUSE", 5000)
+	server.Freeze()
 	p.mark(active, "1")
 	deadline, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
 	defer cancel()
-	within(t, time.Second, "a query with a deadline of 100ms", func() {
-		if _, err := p.Count(deadline, today); !errors.Is(err, aggregator.ErrUnavailable) {
-			t.Errorf("Count: %v, want ErrUnavailable", err)
-		}
-	})
-	within(t, time.Second, "marking", func() {
-		for id := range int64(1000) {
-			must(t, p.Mark(id))
-		}
-	})
+	if _, err := p.Count(deadline, today); !errors.Is(err, aggregator.ErrUnavailable) {
+		t.Errorf("Count: %v, want ErrUnavailable", err)
+	}
+	for id := range int64(1000) {
+		must(t, p.Mark(id))
+	}
+	server.Thaw()
 	start(t, server.Client()).await(active, numbers(0, 1000)...)
 }

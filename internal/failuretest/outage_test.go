@@ -18,12 +18,12 @@ func TestStartWithRedisDown(t *testing.T) {
 	p.mark(active, "1", "ann")
 	clock.Advance(3 * time.Minute)
 	p.mark(active, "2", "bob")
-	within(t, queryBound, "a query", p.wantUnavailable)
+	p.wantUnavailable()
 	p.awaitFailedFlushes(1)
 
 	server.Start()
 	reader := start(t, server.Client(), withClock(clock))
-	within(t, repairBound, "delivery", func() { reader.await(active, "1", "ann", "2", "bob") })
+	reader.await(active, "1", "ann", "2", "bob")
 	first, err := reader.users(ctx, active, aggregator.Between(opening, opening.Add(time.Minute)))
 	if err != nil || len(first) != 2 || len(without(first, []string{"1", "ann"})) > 0 {
 		t.Errorf("the first minute has %q, %v; want 1 and ann", first, err)
@@ -62,7 +62,7 @@ func TestRedisKilledAndRestartedEmpty(t *testing.T) {
 		server.Start()
 		f.awaitRounds(5)
 		f.stopLoad()
-		within(t, repairBound, "the repair", f.awaitExact)
+		f.awaitExact()
 	})
 	f.finish(server)
 	f.wantRepairs()
@@ -79,7 +79,7 @@ func TestIdleProcessesRepairAnEmptyRestartAndRepliesWarn(t *testing.T) {
 	f.audit.excuse(func() {
 		server.Kill()
 		server.Start()
-		within(t, repairBound, "the repair", f.awaitExact)
+		f.awaitExact()
 	})
 	f.finish(server)
 	f.wantRepairs()

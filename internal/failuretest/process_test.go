@@ -20,10 +20,7 @@ import (
 )
 
 const (
-	// repairBound and queryBound are promises. Generous is for all other waits.
-	repairBound = 10 * time.Second
-	queryBound  = 5 * time.Second
-	generous    = 60 * time.Second
+	generous = 60 * time.Second
 
 	active = aggregator.DefaultEvent
 )

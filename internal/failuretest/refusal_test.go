@@ -43,7 +43,7 @@ func TestMaxmemoryReachedThenLifted(t *testing.T) {
 	wantTTLs(t, server)
 	server.Do("CONFIG", "SET", "maxmemory", 0)
 
-	within(t, generous, "catching up", f.awaitDelivery)
+	f.awaitDelivery()
 	f.finish(server)
 	f.wantNoRepairs()
 	for _, p := range f.markers {

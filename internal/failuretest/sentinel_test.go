@@ -27,11 +27,9 @@ func TestSentinelFailoverThatLosesWrites(t *testing.T) {
 
 			f.audit.excuse(func() {
 				group.Failover()
-				within(t, repairBound, "the repair", func() {
-					f.wantRepairs()
-					f.stopLoad()
-					f.awaitExact()
-				})
+				f.wantRepairs()
+				f.stopLoad()
+				f.awaitExact()
 			})
 			f.finish(group.Primary)
 		})

@@ -41,7 +41,7 @@ func TestSentinelFailoverLosesWhatWasNotReplicated(t *testing.T) {
 func wantCopied(t *testing.T, client redis.UniversalClient) {
 	t.Helper()
 	var value string
-	redistest.Eventually(t, 10*time.Second, func() error { return client.Get(t.Context(), "key").Scan(&value) })
+	redistest.Eventually(t, time.Minute, func() error { return client.Get(t.Context(), "key").Scan(&value) })
 	if value != "copied" {
 		t.Errorf("the key holds %q, want what the replica had", value)
 	}

@@ -3,8 +3,10 @@ package sidecar
 import (
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"go.uber.org/zap"
 
 	"github.com/rollcall/rollcall/internal/redistest"
@@ -49,15 +51,31 @@ func TestRefusedConnectionFailsFastInEveryMode(t *testing.T) {
 	down := redistest.Mini(t)
 	down.Stop()
 	for mode, query := range map[RedisMode]string{singleMode: "", clusterMode: "", sentinelMode: "?master_name=m"} {
-		client, closeAll, err := openRedis(RedisConfig{Mode: mode, URL: down.URL() + query}, zap.NewNop())
-		if err != nil {
-			t.Fatal(err)
-		}
-		began := time.Now()
-		err = client.Get(t.Context(), "key").Err()
-		if took := time.Since(began); err == nil || !strings.Contains(err.Error(), "refused") || took > 1500*time.Millisecond {
-			t.Errorf("%s: got %v after %v, want a refusal at once", mode, err, took)
-		}
-		closeAll()
+		// The fake clock stands still during I/O, and so counts only the pauses between tries.
+		synctest.Test(t, func(t *testing.T) {
+			client, closeAll, err := openRedis(RedisConfig{Mode: mode, URL: down.URL() + query}, zap.NewNop())
+			if err != nil {
+				t.Fatal(err)
+			}
+			began := time.Now()
+			err = client.Get(t.Context(), "key").Err()
+			if took := time.Since(began); err == nil || !strings.Contains(err.Error(), "refused") || took > 1500*time.Millisecond {
+				t.Errorf("%s: got %v after %v, want a refusal at once", mode, err, took)
+			}
+			closeAll()
+			time.Sleep(time.Minute) // for the client's goroutines to end
+		})
+	}
+}
+
+// A dead primary sends no redirect, so this is how long a failover can hold up marks.
+func TestClusterMapIsRenewedWithinSeconds(t *testing.T) {
+	client, closeAll, err := openRedis(RedisConfig{Mode: clusterMode, URL: redistest.Mini(t).URL()}, zap.NewNop())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer closeAll()
+	if age := client.(*redis.ClusterClient).Options().ClusterStateReloadInterval; age > 2*time.Second {
+		t.Errorf("the map may be %v old", age)
 	}
 }

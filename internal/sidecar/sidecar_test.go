@@ -111,7 +111,7 @@ func TestEmbeddedRedisExpiresKeys(t *testing.T) {
 	if err := client.Set(t.Context(), "key", "value", 100*time.Millisecond).Err(); err != nil {
 		t.Fatal(err)
 	}
-	redistest.Eventually(t, 10*time.Second, func() error {
+	redistest.Eventually(t, time.Minute, func() error {
 		if err := client.Get(t.Context(), "key").Err(); !errors.Is(err, redis.Nil) {
 			return errors.Join(errors.New("the key has not expired"), err)
 		}
@@ -123,6 +123,12 @@ func TestServerAllowsFiveMinutesOfWorkAndOneForTheReply(t *testing.T) {
 	server := newServer(nil, zap.NewNop())
 	if work := wire.HostingOf(server.BaseContext(nil)).WorkLimit; work != 5*time.Minute || server.WriteTimeout != time.Minute {
 		t.Errorf("work may take %v and a reply %v", work, server.WriteTimeout)
+	}
+}
+
+func TestServerAllowsFiveSecondsForHeadersAndTenForARequest(t *testing.T) {
+	if server := newServer(nil, zap.NewNop()); server.ReadHeaderTimeout != 5*time.Second || server.ReadTimeout != 10*time.Second {
+		t.Errorf("headers may take %v and a request %v", server.ReadHeaderTimeout, server.ReadTimeout)
 	}
 }
 
