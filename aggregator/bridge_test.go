@@ -41,6 +41,7 @@ func waitForUser(t *testing.T, agg *aggregator.Aggregator, id string) {
 }
 
 func TestTheBridgeTakesInKeysThatWereThereFirst(t *testing.T) {
+	redistest.Slow(t)
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		rdb := s.Client()
 		setByHand(t, rdb, "02:34", 7)

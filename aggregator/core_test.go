@@ -89,6 +89,7 @@ func TestARecreatedKeyHasATTLInEveryEncoding(t *testing.T) {
 }
 
 func TestQueriesLeaveNoKeyAndNeverScan(t *testing.T) {
+	redistest.Slow(t)
 	s := redistest.Real(t)
 	rdb, admin := s.Client(), s.Client()
 	hook, agg := intercept(rdb), start(t, rdb)

@@ -109,6 +109,7 @@ func TestScatteredUsersStaySmall(t *testing.T) {
 }
 
 func TestABackFillStaysSmall(t *testing.T) {
+	redistest.Slow(t)
 	s := redistest.Real(t)
 	rdb, now := s.Client(), time.Now()
 	agg, before := start(t, rdb), s.UsedMemory()

@@ -36,6 +36,7 @@ func eachKindOfID(t *testing.T, test func(t *testing.T, id, neighbour string)) {
 }
 
 func TestForgetReachesEveryEventTierAndForm(t *testing.T) {
+	redistest.Slow(t)
 	eachKindOfID(t, func(t *testing.T, id, neighbour string) {
 		redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 			rdb := s.Client()
@@ -81,6 +82,7 @@ func TestForgetReachesEveryEventTierAndForm(t *testing.T) {
 }
 
 func TestNoOtherProcessBringsAnErasedUserBack(t *testing.T) {
+	redistest.Slow(t)
 	eachKindOfID(t, func(t *testing.T, id, neighbour string) {
 		s, dir := redistest.Real(t), t.TempDir()
 		manual, clock := clockAt(t, "2026-03-20T10:30:10Z")
@@ -162,6 +164,7 @@ func TestAWriterOrPackerThatReadBeforeTheEraseCannotUndoIt(t *testing.T) {
 }
 
 func TestAnEraseThatWasCutShortIsFinishedByTheNext(t *testing.T) {
+	redistest.Slow(t)
 	for trips := 1; ; trips++ {
 		s := redistest.Mini(t)
 		rdb := s.Client()
@@ -209,6 +212,7 @@ func TestForgetClearsItsOwnSpool(t *testing.T) {
 }
 
 func TestForgetClearsTheBridgesKeys(t *testing.T) {
+	redistest.Slow(t)
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		rdb := s.Client()
 		setByHand(t, rdb, "01:04", 5, 6)
@@ -226,6 +230,7 @@ func TestForgetClearsTheBridgesKeys(t *testing.T) {
 }
 
 func TestForgetWaitsForAReplica(t *testing.T) {
+	redistest.Slow(t)
 	primary := redistest.Real(t, "--repl-diskless-sync-delay", "0")
 	host, port, _ := net.SplitHostPort(primary.Addr)
 	replica := redistest.Real(t, "--replicaof", host, port).Client()
@@ -315,6 +320,7 @@ func wantNoTrace(t *testing.T, rdb *redis.Client) {
 }
 
 func TestAnEraseDoesNotDependOnClocks(t *testing.T) {
+	redistest.Slow(t)
 	eachKindOfID(t, func(t *testing.T, id, neighbour string) {
 		for name, leads := range map[string]struct{ marker, eraser time.Duration }{
 			"the marker is an hour fast":    {marker: time.Hour},
@@ -345,6 +351,7 @@ func TestAnEraseDoesNotDependOnClocks(t *testing.T) {
 }
 
 func TestAnEraseIsFinishedWhateverElseIsBroken(t *testing.T) {
+	redistest.Slow(t)
 	s := redistest.Real(t)
 	rdb, first := s.Client(), start(t, s.Client())
 	must(t, first.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{secretName, "1"}}, aggregator.Marks{Event: "x", IDs: []string{"1"}}))

@@ -169,6 +169,7 @@ func heapInUse() int64 {
 }
 
 func TestThousandsOfSmallEventsAreCheap(t *testing.T) {
+	redistest.Slow(t)
 	const events, users = 5000, 20
 	for _, test := range []struct {
 		name             string

@@ -11,6 +11,7 @@ import (
 )
 
 func TestPagesNeitherRepeatNorSkipWhileNamesAreFlushed(t *testing.T) {
+	redistest.Slow(t)
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		for flushAfter := range 7 {
 			agg := start(t, s.Client(), aggregator.WithPrefix(fmt.Sprint("p", flushAfter)))

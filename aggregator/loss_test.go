@@ -10,6 +10,7 @@ import (
 )
 
 func TestALossThatCannotBeMendedIsWarnedOf(t *testing.T) {
+	redistest.Slow(t)
 	for name, test := range map[string]struct {
 		age, wait time.Duration
 		warned    bool
@@ -40,6 +41,7 @@ func TestALossThatCannotBeMendedIsWarnedOf(t *testing.T) {
 }
 
 func TestMarksPushedOutOfTheReplayAreWarnedOfWhenLost(t *testing.T) {
+	redistest.Slow(t)
 	s := redistest.Real(t)
 	agg, names := start(t, s.Client()), make([]string, 1000)
 	for i := range names {

@@ -56,6 +56,7 @@ func TestPackingKeepsUsersAndTTLsAndLeavesOpenBuckets(t *testing.T) {
 }
 
 func TestAnotherProcessFinishesWhatAKilledPackerLeft(t *testing.T) {
+	redistest.Slow(t)
 	s := redistest.Real(t)
 	rdb := s.Client()
 	manual, clock := clockAt(t, "2026-03-20T10:00:10Z")

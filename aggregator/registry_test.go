@@ -24,6 +24,7 @@ func warningsOf(t *testing.T, q querier, window aggregator.Window) (codes []stri
 }
 
 func TestALostRegistryIsRebuilt(t *testing.T) {
+	redistest.Slow(t)
 	for name, test := range map[string]struct {
 		damage  []any // a command, without its key
 		restart bool
@@ -106,6 +107,7 @@ func TestPruningKeepsTheSignsOfALoss(t *testing.T) {
 }
 
 func TestAdviceNamesOnlyTheBadKeyAndFollowingItIsSafe(t *testing.T) {
+	redistest.Slow(t)
 	lane := "{" + bitpage.LaneOf("ann").String() + "}:"
 	for key, stillRight := range map[string]bool{
 		"{meta}:pages:active":              true,

@@ -57,6 +57,7 @@ func (s *turnstile) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Pr
 }
 
 func TestHeavyQueriesAreBoundedAndBadgesAreNot(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	slow, client := new(turnstile), redistest.Real(t).Client()
 	client.AddHook(slow)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/httpapi"
+	"github.com/rollcall/rollcall/internal/redistest"
 )
 
 var awkwardIDs = []string{
@@ -58,6 +59,7 @@ func (s *service) expectEverywhere(event string, want []string) {
 }
 
 func TestAwkwardIDsThroughEveryRoute(t *testing.T) {
+	redistest.Slow(t)
 	s := newService(t)
 	s.engine.GET("/page", httpapi.Track(s.agg, httpapi.FromFunc(func(c *gin.Context) (string, bool) { return c.GetQuery("user") })))
 	for _, id := range awkwardIDs {

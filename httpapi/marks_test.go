@@ -180,6 +180,7 @@ func TestSyncMarksAreInRedisWhenAnswered(t *testing.T) {
 }
 
 func TestOutageFailsQueriesButNotMarks(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	server := redistest.Mini(t)
 	s := serviceOnRedis(t, server)

@@ -3,6 +3,7 @@
 # packages are tested:
 #
 #   scripts/test.sh
+#   scripts/test.sh -short    # for the edit loop: no slow tests, and no nested modules
 #   scripts/test.sh -race -run Flush ./aggregator
 #
 # A missing redis-server is installed where that needs no password. Set
@@ -29,10 +30,12 @@ fi
 
 names_a_package "$@" || set -- ./... "$@"
 # To Go, ./... ends at a nested module.
-for arg; do
-	shift
-	if [[ $arg == ./... ]]; then set -- "$@" work; else set -- "$@" "$arg"; fi
-done
+if [[ " $* " != *" -short "* ]]; then
+	for arg; do
+		shift
+		if [[ $arg == ./... ]]; then set -- "$@" work; else set -- "$@" "$arg"; fi
+	done
+fi
 # Go's test cache does not notice that a server was installed or changed.
 set -- -count=1 "$@"
 

@@ -55,6 +55,7 @@ func want(t *testing.T, samples, values map[string]float64, absent ...string) {
 }
 
 func TestTheFiguresFollowTheAggregator(t *testing.T) {
+	redistest.Slow(t)
 	agg, clock := aggregatortest.New(t, aggregator.WithFlushInterval(time.Hour))
 	if err := agg.MarkBatchSync(t.Context(), aggregator.Marks{IDs: []string{"1", "2"}}, aggregator.Marks{Event: "review", IDs: []string{"1"}}); err != nil {
 		t.Fatal(err)
@@ -100,6 +101,7 @@ func TestABadEventNameFailsTheRegistration(t *testing.T) {
 }
 
 func TestAnOutageLeavesCountsOutInsteadOfAtZero(t *testing.T) {
+	redistest.Slow(t)
 	server := redistest.Mini(t)
 	agg, err := aggregator.New(server.Client())
 	if err != nil {

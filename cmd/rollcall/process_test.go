@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -21,6 +22,9 @@ const patience = time.Minute
 var binary string
 
 func TestMain(m *testing.M) {
+	if flag.Parse(); testing.Short() {
+		os.Exit(m.Run()) // which skips whatever needs the binary
+	}
 	os.Exit(buildAndRun(m))
 }
 
@@ -41,6 +45,7 @@ func buildAndRun(m *testing.M) int {
 
 // command ends with the test, and inherits none of the developer's ROLLCALL_ variables.
 func command(t *testing.T, env []string, args ...string) *exec.Cmd {
+	redistest.Slow(t)
 	cmd := exec.CommandContext(t.Context(), binary, args...)
 	cmd.Env = append([]string{"TZ=America/Los_Angeles"}, env...)
 	return cmd

@@ -54,6 +54,7 @@ func asAda(method, url, body string, wantStatus int) error {
 }
 
 func TestJobComputesACurveWithNoSetUp(t *testing.T) {
+	redistest.Slow(t)
 	url, _ := startApp(t, "")
 	if err := asAda(http.MethodPost, url+"/reviews", hola, http.StatusNoContent); err != nil {
 		t.Fatal(err)

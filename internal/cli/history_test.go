@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/rollcall/rollcall/internal/redistest"
 )
 
 // startServerInMarch stands at 2026-03-10T18:00Z, a Tuesday in week 11.
@@ -22,6 +24,7 @@ func markAtNoon(t *testing.T, date, event string, ids ...string) {
 func joinLines(lines ...string) string { return strings.Join(lines, "\n") + "\n" }
 
 func TestSeen(t *testing.T) {
+	redistest.Slow(t)
 	startServerInMarch(t)
 	markAtNoon(t, "2026-01-05", "active", "用户")
 	markAtNoon(t, "2026-03-09", "active", "5")

@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/rollcall/rollcall/internal/redistest"
 )
 
 // expectFirstColumn compares, in any order, what stands before the first comma of each line.
@@ -23,6 +25,7 @@ func expectFirstColumn(t *testing.T, want []string, args ...string) {
 }
 
 func TestAwkwardIDsThroughEveryCommand(t *testing.T) {
+	redistest.Slow(t)
 	startServerInMarch(t)
 	ids := []string{
 		"-100123", "0", "268435455", "268435456", "4294967296", "9007199254740993", "18446744073709551615",
@@ -78,6 +81,7 @@ func TestFormulasStayTextInCSV(t *testing.T) {
 }
 
 func TestEveryEmptyFlagIsRefused(t *testing.T) {
+	redistest.Slow(t)
 	startServer(t)
 	t.Setenv("ROLLCALL_LISTEN", "127.0.0.1:0")
 	expectFailure(t, "--last is empty", "count", "--last", "")

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/aggregator/aggregatortest"
+	"github.com/rollcall/rollcall/internal/redistest"
 )
 
 func must[T any](value T, err error) T {
@@ -17,6 +18,7 @@ func must[T any](value T, err error) T {
 }
 
 func TestHistoryLooksLikeAGrowingApp(t *testing.T) {
+	redistest.Slow(t)
 	agg, clock := aggregatortest.New(t, aggregator.WithZone(must(time.LoadLocation("Asia/Kathmandu"))))
 	ctx := t.Context()
 	must(Seed(ctx, agg, clock.Now()))
@@ -46,6 +48,7 @@ func TestHistoryLooksLikeAGrowingApp(t *testing.T) {
 }
 
 func TestLiveTrafficGoesOnPastMidnight(t *testing.T) {
+	redistest.Slow(t)
 	agg, clock := aggregatortest.New(t, aggregator.WithKeep(aggregator.Keep{Days: time.Hour}))
 	clock.Advance(startOfDay(clock.Now().UTC()).AddDate(0, 0, 2).Add(-5 * time.Minute).Sub(clock.Now()))
 	simulation := must(Seed(t.Context(), agg, clock.Now()))

@@ -26,6 +26,7 @@ import (
 // the users. User 0 is in every day, and each other user in one of 12.
 func fillDays(t *testing.T, server *redistest.Server, days int) (users int) {
 	t.Helper()
+	redistest.Slow(t)
 	const step, pages = 12, 2
 	p := start(t, server.Client(), onDemand)
 	for day := range days {
@@ -136,6 +137,7 @@ func (l argumentLimit) ProcessPipelineHook(next redis.ProcessPipelineHook) redis
 }
 
 func TestNoCommandHasMoreThan3999Arguments(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	rdb, clock := redistest.Real(t).Client(), config.NewManualClock(opening)
 	rdb.AddHook(argumentLimit{t})

@@ -12,6 +12,7 @@ import (
 )
 
 func TestProcessesMeetTheSameNamesAtOnce(t *testing.T) {
+	redistest.Slow(t)
 	// Not parallel: it takes every core, and other tests have bounds to keep.
 	t.Run("one server", func(t *testing.T) { meetAtOnce(t, redistest.Real(t).Client) })
 	t.Run("cluster", func(t *testing.T) {

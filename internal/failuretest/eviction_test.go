@@ -44,6 +44,7 @@ func TestRepliesWarnOnceKeysHaveBeenEvicted(t *testing.T) {
 }
 
 func TestAnUnknownEvictionPolicyIsLoggedOnce(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	server := redistest.Real(t, "--maxmemory-policy", "volatile-lru")
 	addACLUser(t, server, "-info")

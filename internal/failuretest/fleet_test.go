@@ -41,6 +41,7 @@ type fleet struct {
 // startFleet returns once Redis has marks of every kind from every process.
 func startFleet[C redis.UniversalClient](t *testing.T, connect func() C) *fleet {
 	t.Helper()
+	redistest.Slow(t)
 	f := &fleet{t: t, clock: config.NewManualClock(opening), ledger: ledger{accepted: map[account][]string{}}}
 	f.reader = start(t, connect(), withClock(f.clock))
 	for range fleetSize {

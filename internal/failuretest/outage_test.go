@@ -10,6 +10,7 @@ import (
 )
 
 func TestStartWithRedisDown(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	server := redistest.Real(t)
 	server.Kill()
@@ -33,6 +34,7 @@ func TestStartWithRedisDown(t *testing.T) {
 }
 
 func TestPersistentRedisStoppedAndStarted(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	server := redistest.Real(t, "--save", "3600 1")
 	p := start(t, server.Client(), onDemand)

@@ -73,6 +73,7 @@ func TestAnAddressThatLeadsToAReplicaGivesNoAnswers(t *testing.T) {
 }
 
 func TestAWritableReplicaIsWarnedOf(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	shard := replicated(t)
 	start(t, shard.Primary.Client()).deliver(active, "1")
@@ -92,6 +93,7 @@ func TestAWritableReplicaIsWarnedOf(t *testing.T) {
 type instrumented struct{ redis.UniversalClient }
 
 func TestARingThatLacksAShardGivesNoAnswers(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	for name, wrap := range map[string]func(*redis.Ring) redis.UniversalClient{
 		"bare":    func(ring *redis.Ring) redis.UniversalClient { return ring },

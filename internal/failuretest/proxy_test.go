@@ -11,6 +11,7 @@ import (
 
 func linkTo(t *testing.T, server *redistest.Server, config slowlink.Config) *slowlink.Link {
 	t.Helper()
+	redistest.Slow(t)
 	link, err := slowlink.Start(server.Addr, config)
 	must(t, err)
 	t.Cleanup(link.Close)

@@ -52,6 +52,7 @@ func TestMaxmemoryReachedThenLifted(t *testing.T) {
 }
 
 func TestReadOnlyReplicaIsLoggedOnce(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	server, primary := redistest.Real(t), redistest.Real(t)
 	p := start(t, server.Client(), eagerly)
@@ -70,6 +71,7 @@ func TestReadOnlyReplicaIsLoggedOnce(t *testing.T) {
 }
 
 func TestLoadingRedisIsLoggedOnce(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	// Loading takes a minute, until the delay is lifted.
 	server := redistest.Real(t, "--enable-debug-command", "local", "--key-load-delay", "10000", "--loading-process-events-interval-bytes", "1024")

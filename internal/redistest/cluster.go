@@ -46,6 +46,7 @@ const WithReplicas ClusterOption = iota
 // Cluster starts a cluster and returns once every node agrees on its layout.
 func Cluster(t testing.TB, options ...ClusterOption) *ClusterGroup {
 	t.Helper()
+	Slow(t)
 	c := &ClusterGroup{t: t}
 	for i := range clusterShards {
 		shard := &Shard{Primary: launch(t, redisproc.StartClusterNode, clusterArgs...)}

@@ -13,6 +13,7 @@ import (
 // when the file is absent.
 func SharedData(t testing.TB, name string) string {
 	t.Helper()
+	Slow(t)
 	path := filepath.Join(ModuleRoot(t), "..", "shared", "data", name)
 	switch _, err := os.Stat(path); {
 	case errors.Is(err, fs.ErrNotExist):

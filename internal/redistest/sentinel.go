@@ -21,6 +21,7 @@ type SentinelGroup struct {
 // Sentinel starts a group and returns once it is able to fail over.
 func Sentinel(t testing.TB) *SentinelGroup {
 	t.Helper()
+	Slow(t)
 	g := &SentinelGroup{Shard: Shard{Real(t, replicationArgs...), Real(t, replicationArgs...)}, MasterName: "main"}
 	host, port := g.Primary.hostPort()
 	g.Replica.Do("REPLICAOF", host, port)

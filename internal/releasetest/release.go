@@ -20,6 +20,7 @@ import (
 // Binary returns the path of the released rollcall command.
 func Binary(t testing.TB) string {
 	t.Helper()
+	redistest.Slow(t)
 	return output(t, exec.Command(filepath.Join(redistest.ModuleRoot(t), "scripts", "release.sh"), "binary"))
 }
 

@@ -103,6 +103,7 @@ func TestOpenServerNeedsATokenOrConsent(t *testing.T) {
 }
 
 func TestEmbeddedRedisExpiresKeys(t *testing.T) {
+	redistest.Slow(t)
 	client, closeAll, err := openRedis(RedisConfig{}, zap.NewNop())
 	if err != nil {
 		t.Fatal(err)

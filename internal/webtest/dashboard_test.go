@@ -32,6 +32,7 @@ type site struct {
 // sidecarSite runs a sidecar until stop is called or the test ends.
 func sidecarSite(t *testing.T, cfg sidecar.Config) (s site, stop func()) {
 	t.Helper()
+	redistest.Slow(t)
 	core, logs := observer.New(zap.InfoLevel)
 	cfg.Listen, cfg.ShutdownTimeout, cfg.Log = "127.0.0.1:0", 4*time.Second, zap.New(core)
 	ctx, cancel := context.WithCancel(t.Context())

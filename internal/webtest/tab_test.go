@@ -27,6 +27,7 @@ type tab struct {
 
 func openTab(t *testing.T, url string) *tab {
 	t.Helper()
+	redistest.Slow(t)
 	chromium, err := exec.LookPath("chromium")
 	if err != nil {
 		t.Skip("needs chromium on PATH")
