@@ -21,7 +21,7 @@ import (
 func Binary(t testing.TB) string {
 	t.Helper()
 	redistest.Slow(t)
-	return output(t, exec.Command(filepath.Join(redistest.ModuleRoot(t), "scripts", "release.sh"), "binary"))
+	return output(t, exec.Command(filepath.Join(redistest.Root(t), "scripts", "release.sh"), "binary"))
 }
 
 // Sidecar is the release's `rollcall serve`. It ends with its test.
