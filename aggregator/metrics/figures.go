@@ -11,55 +11,48 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 }
 
 var (
-	refusedMarks  = describe("refused_marks_total", "Marks that were not stored.", "reason")
-	flushDuration = describe("flush_duration_seconds", "Time taken by flushes that had something to deliver.")
-	flushSize     = describe("flush_marks", "Marks delivered by those flushes.")
-	queryDuration = describe("query_duration_seconds", "Time taken by queries.")
-	namedEvents   = describe("named_events", "Named events in the namespace.")
-	activeUsers   = describe("active_users", "Users of the last five minutes in the whole namespace: do not sum over processes.", "event")
+	namedEvents = describe("named_events", "Named events in the namespace.")
+	activeUsers = describe("active_users", "Users of the last five minutes in the whole namespace: do not sum over processes.", "event")
 )
 
-// figure is a metric that is one number of the stats.
-type figure struct {
-	description *prometheus.Desc
-	kind        prometheus.ValueType
-	value       func(aggregator.Stats) float64
+func gauge(name, help string, value float64) prometheus.Metric {
+	return prometheus.MustNewConstMetric(describe(name, help), prometheus.GaugeValue, value)
 }
 
-func gauge(name, help string, value func(aggregator.Stats) float64) figure {
-	return figure{describe(name, help), prometheus.GaugeValue, value}
+func counter(name, help string, value uint64) prometheus.Metric {
+	return prometheus.MustNewConstMetric(describe(name, help), prometheus.CounterValue, float64(value))
 }
 
-func counter(name, help string, value func(aggregator.Stats) uint64) figure {
-	return figure{describe(name, help), prometheus.CounterValue, func(s aggregator.Stats) float64 { return float64(value(s)) }}
+func summary(name, help string, count uint64, sum float64) prometheus.Metric {
+	return prometheus.MustNewConstSummary(describe(name, help), count, sum, nil)
 }
 
-var figures = []figure{
-	gauge("pending_marks", "Marks that are not yet in Redis.",
-		func(s aggregator.Stats) float64 { return float64(s.PendingMarks) }),
-	gauge("pending_bytes", "Heap taken by the pending marks.",
-		func(s aggregator.Stats) float64 { return float64(s.PendingBytes) }),
-	gauge("oldest_pending_seconds", "Age of the oldest pending mark.",
-		func(s aggregator.Stats) float64 { return s.OldestPending.Seconds() }),
-	gauge("spool_bytes", "Size of the spool.",
-		func(s aggregator.Stats) float64 { return float64(s.SpoolBytes) }),
-	gauge("spool_damaged_files", "Spool files that were set aside at the start.",
-		func(s aggregator.Stats) float64 { return float64(s.DamagedSpoolFiles) }),
-	gauge("redis_reachable", "1 if Redis answered when it was last asked.",
-		func(s aggregator.Stats) float64 {
-			if s.RedisReachable {
-				return 1
-			}
-			return 0
-		}),
-	counter("flush_failures_total", "Flushes that left marks pending.",
-		func(s aggregator.Stats) uint64 { return s.FailedFlushes }),
-	counter("packed_pages_total", "Pages of closed buckets that this process has packed.",
-		func(s aggregator.Stats) uint64 { return s.PackedPages }),
-	counter("repairs_total", "Times that Redis may have lost writes, and recent marks were sent again.",
-		func(s aggregator.Stats) uint64 { return s.Repairs }),
-	counter("query_failures_total", "Queries that Redis could not answer.",
-		func(s aggregator.Stats) uint64 { return s.FailedQueries }),
+// figuresOf returns the same metrics whatever the stats are, so that any stats can describe them.
+func figuresOf(s aggregator.Stats) []prometheus.Metric {
+	reachable := 0.0
+	if s.RedisReachable {
+		reachable = 1
+	}
+	figures := []prometheus.Metric{
+		gauge("pending_marks", "Marks that are not yet in Redis.", float64(s.PendingMarks)),
+		gauge("pending_bytes", "Heap taken by the pending marks.", float64(s.PendingBytes)),
+		gauge("oldest_pending_seconds", "Age of the oldest pending mark.", s.OldestPending.Seconds()),
+		gauge("spool_bytes", "Size of the spool.", float64(s.SpoolBytes)),
+		gauge("spool_damaged_files", "Spool files that were set aside at the start.", float64(s.DamagedSpoolFiles)),
+		gauge("redis_reachable", "1 if Redis answered when it was last asked.", reachable),
+		counter("flush_failures_total", "Flushes that left marks pending.", s.FailedFlushes),
+		counter("packed_pages_total", "Pages of closed buckets that this process has packed.", s.PackedPages),
+		counter("repairs_total", "Times that Redis may have lost writes, and recent marks were sent again.", s.Repairs),
+		counter("query_failures_total", "Queries that Redis could not answer.", s.FailedQueries),
+		summary("flush_duration_seconds", "Time taken by flushes that had something to deliver.", s.Flushes, s.FlushTime.Seconds()),
+		summary("flush_marks", "Marks delivered by those flushes.", s.Flushes, float64(s.DeliveredMarks)),
+		summary("query_duration_seconds", "Time taken by queries.", s.Queries, s.QueryTime.Seconds()),
+	}
+	refused := describe("refused_marks_total", "Marks that were not stored.", "reason")
+	for reason, marks := range refusedByReason(s.Refused) {
+		figures = append(figures, prometheus.MustNewConstMetric(refused, prometheus.CounterValue, float64(marks), reason))
+	}
+	return figures
 }
 
 // refusedByReason uses the HTTP API's error codes.

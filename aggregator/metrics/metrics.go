@@ -44,26 +44,18 @@ func (c *collector) Describe(descriptions chan<- *prometheus.Desc) {
 			descriptions <- prometheus.NewInvalidDesc(err)
 		}
 	}
-	for _, description := range []*prometheus.Desc{refusedMarks, flushDuration, flushSize, queryDuration, namedEvents, activeUsers} {
-		descriptions <- description
-	}
-	for _, figure := range figures {
-		descriptions <- figure.description
+	descriptions <- namedEvents
+	descriptions <- activeUsers
+	for _, figure := range figuresOf(aggregator.Stats{}) {
+		descriptions <- figure.Desc()
 	}
 }
 
 func (c *collector) Collect(metrics chan<- prometheus.Metric) {
 	c.collectActive(metrics)
-	stats := c.agg.Stats()
-	for _, figure := range figures {
-		metrics <- prometheus.MustNewConstMetric(figure.description, figure.kind, figure.value(stats))
+	for _, figure := range figuresOf(c.agg.Stats()) {
+		metrics <- figure
 	}
-	for reason, marks := range refusedByReason(stats.Refused) {
-		metrics <- prometheus.MustNewConstMetric(refusedMarks, prometheus.CounterValue, float64(marks), reason)
-	}
-	metrics <- prometheus.MustNewConstSummary(flushDuration, stats.Flushes, stats.FlushTime.Seconds(), nil)
-	metrics <- prometheus.MustNewConstSummary(flushSize, stats.Flushes, float64(stats.DeliveredMarks), nil)
-	metrics <- prometheus.MustNewConstSummary(queryDuration, stats.Queries, stats.QueryTime.Seconds(), nil)
 }
 
 func (c *collector) collectActive(metrics chan<- prometheus.Metric) {
