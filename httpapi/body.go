@@ -45,12 +45,14 @@ type body struct {
 	reserved int64 // of budget, until release
 }
 
+var errBodyTooLarge = wire.Errorf(wire.TooLarge, "the body is over %d MiB; split it into several requests", maxBodyBytes>>20)
+
 var bodies = sync.Pool{New: func() any { return new(body) }}
 
 // readBody reads the whole body, whatever its Content-Type. The caller releases it.
 func (a api) readBody(r *http.Request) (*body, error) {
 	if r.ContentLength > maxBodyBytes {
-		return nil, bodyTooLarge()
+		return nil, errBodyTooLarge
 	}
 	b := bodies.Get().(*body)
 	if err := b.fill(r, a.largeBodies); err != nil {
@@ -93,7 +95,7 @@ func (b *body) readLarge(r *http.Request, budget *semaphore.Weighted) error {
 		return err
 	}
 	if b.buffer.Len() > maxBodyBytes {
-		return bodyTooLarge()
+		return errBodyTooLarge
 	}
 	return nil
 }
@@ -124,10 +126,6 @@ func (b *body) release() {
 	clear(b.marks)
 	b.text, b.source.R, b.ids, b.marks, b.badID = "", nil, b.ids[:0], b.marks[:0], nil
 	bodies.Put(b)
-}
-
-func bodyTooLarge() error {
-	return wire.Errorf(wire.TooLarge, "the body is over %d MiB; split it into several requests", maxBodyBytes>>20)
 }
 
 // refuseBody keeps a route without a body from silently ignoring fields. It

@@ -93,10 +93,7 @@ func (p params) sync() (bool, error) {
 }
 
 func (p params) maxAge() (time.Duration, error) {
-	text := p.get("max_age")
-	if text == "" {
-		return 0, nil
-	}
+	text := cmp.Or(p.get("max_age"), "0s")
 	age, err := calendar.ParseDuration(text)
 	if err != nil || age < 0 {
 		return 0, wire.Errorf(wire.BadRequest, "max_age is %.64q; use a duration such as 1s", text)
