@@ -4,7 +4,7 @@ package redisproc
 
 import (
 	"bytes"
-	"context"
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -158,7 +158,7 @@ func (p *Process) spawn(logPath string) error {
 	}
 	defer log.Close()
 
-	cmd := exec.CommandContext(context.Background(), p.binary, p.args()...)
+	cmd := exec.Command(p.binary, p.args()...)
 	cmd.Stdout, cmd.Stderr = log, log
 	dieWithParent(cmd)
 
@@ -234,19 +234,16 @@ func (p *Process) running() bool {
 }
 
 func findBinary() (string, error) {
-	// A named binary that is missing is a mistake, not a reason to skip tests.
-	if name := os.Getenv(BinaryEnv); name != "" {
-		path, err := exec.LookPath(name)
-		if err != nil {
-			return "", fmt.Errorf("$%s: %w", BinaryEnv, err)
-		}
+	named := os.Getenv(BinaryEnv)
+	path, err := exec.LookPath(cmp.Or(named, "redis-server"))
+	switch {
+	case err == nil:
 		return path, nil
-	}
-	path, err := exec.LookPath("redis-server")
-	if err != nil {
+	case named == "":
 		return "", ErrNotInstalled
 	}
-	return path, nil
+	// A named binary that is missing is a mistake, not a reason to skip tests.
+	return "", fmt.Errorf("$%s: %w", BinaryEnv, err)
 }
 
 func freePort() (int, error) {

@@ -47,9 +47,9 @@ func UnderFakeTime(t *testing.T, clients ...redis.UniversalClient) *FakeTime {
 		}
 	}()
 	for _, client := range clients {
-		client.AddHook(f)
+		client.AddHook(hook(f.send))
 		if cluster, is := client.(*redis.ClusterClient); is { // which asks nodes for its map directly
-			cluster.OnNewNode(func(node *redis.Client) { node.AddHook(f) })
+			cluster.OnNewNode(func(node *redis.Client) { node.AddHook(hook(f.send)) })
 			// The nodes' clients must be made outside the bubble.
 			if err := cluster.Ping(t.Context()).Err(); err != nil {
 				t.Fatal(err)
@@ -81,23 +81,6 @@ func (f *FakeTime) Refuse() { f.trouble.Store(&trouble{err: syscall.ECONNREFUSED
 
 // Heal lets new round trips through again.
 func (f *FakeTime) Heal() { f.trouble.Store(nil) }
-
-// DialHook implements redis.Hook.
-func (f *FakeTime) DialHook(next redis.DialHook) redis.DialHook { return next }
-
-// ProcessHook implements redis.Hook.
-func (f *FakeTime) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
-	return func(ctx context.Context, cmd redis.Cmder) error {
-		return f.send(ctx, []redis.Cmder{cmd}, func(ctx context.Context) error { return next(ctx, cmd) })
-	}
-}
-
-// ProcessPipelineHook implements redis.Hook.
-func (f *FakeTime) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return func(ctx context.Context, cmds []redis.Cmder) error {
-		return f.send(ctx, cmds, func(ctx context.Context) error { return next(ctx, cmds) })
-	}
-}
 
 type outsideKey struct{}
 

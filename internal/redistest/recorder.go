@@ -20,7 +20,7 @@ type Recorder struct {
 // Record starts recording the client's commands.
 func Record(client redis.UniversalClient) *Recorder {
 	r := &Recorder{}
-	client.AddHook(r)
+	client.AddHook(hook(r.note))
 	return r
 }
 
@@ -45,36 +45,36 @@ func (r *Recorder) Reset() {
 	r.commands, r.roundTrips = nil, 0
 }
 
-// DialHook implements redis.Hook.
-func (r *Recorder) DialHook(next redis.DialHook) redis.DialHook { return next }
-
-// ProcessHook implements redis.Hook.
-func (r *Recorder) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
-	return func(ctx context.Context, cmd redis.Cmder) error {
-		return next(r.note(ctx, cmd), cmd)
-	}
-}
-
-// ProcessPipelineHook implements redis.Hook.
-func (r *Recorder) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return func(ctx context.Context, cmds []redis.Cmder) error {
-		return next(r.note(ctx, cmds...), cmds)
-	}
-}
-
 type notedKey struct{ recorder *Recorder }
 
 // note records one round trip. A handshake runs under the context of the
-// command that needed the connection, so the returned context gives it away.
-func (r *Recorder) note(ctx context.Context, cmds ...redis.Cmder) context.Context {
+// command that needed the connection, so the context passed on gives it away.
+func (r *Recorder) note(ctx context.Context, cmds []redis.Cmder, send func(context.Context) error) error {
 	if ctx.Value(notedKey{r}) != nil {
-		return ctx
+		return send(ctx)
 	}
 	r.mu.Lock()
-	defer r.mu.Unlock()
 	r.roundTrips++
 	for _, cmd := range cmds {
 		r.commands = append(r.commands, cmd.Name())
 	}
-	return context.WithValue(ctx, notedKey{r}, true)
+	r.mu.Unlock()
+	return send(context.WithValue(ctx, notedKey{r}, true))
+}
+
+// hook is a redis.Hook around each round trip, be it one command or a pipeline.
+type hook func(ctx context.Context, cmds []redis.Cmder, send func(context.Context) error) error
+
+func (hook) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (h hook) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		return h(ctx, []redis.Cmder{cmd}, func(ctx context.Context) error { return next(ctx, cmd) })
+	}
+}
+
+func (h hook) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		return h(ctx, cmds, func(ctx context.Context) error { return next(ctx, cmds) })
+	}
 }
