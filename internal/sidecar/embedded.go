@@ -1,53 +1,41 @@
 package sidecar
 
 import (
+	"context"
 	"crypto/rand"
 	"fmt"
 	"sync"
 	"time"
 
 	"github.com/alicebob/miniredis/v2"
+
+	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
 const expiryInterval = time.Second
 
-// embeddedRedis is a miniredis on loopback whose keys expire in real time.
-type embeddedRedis struct {
-	server   *miniredis.Miniredis
-	password string // keeps other local users from going around the sidecar's token
-	stop     chan struct{}
-	expiry   sync.WaitGroup
-}
-
-func startEmbedded() (*embeddedRedis, error) {
-	e := &embeddedRedis{server: miniredis.NewMiniRedis(), password: rand.Text(), stop: make(chan struct{})}
-	e.server.RequireAuth(e.password)
-	if err := e.server.Start(); err != nil {
-		return nil, fmt.Errorf("starting the embedded Redis: %w", err)
+// startEmbedded runs a miniredis on loopback whose keys expire in real time.
+func startEmbedded() (url string, stop func(), err error) {
+	server, password := miniredis.NewMiniRedis(), rand.Text()
+	server.RequireAuth(password) // keeps other local users from going around the sidecar's token
+	if err := server.Start(); err != nil {
+		return "", nil, fmt.Errorf("starting the embedded Redis: %w", err)
 	}
-	e.expiry.Go(e.expireKeys)
-	return e, nil
+	ctx, stopExpiry := context.WithCancel(context.Background())
+	var expiry sync.WaitGroup
+	expiry.Go(func() { expireKeys(ctx, server) })
+	return "redis://:" + password + "@" + server.Addr(), func() {
+		stopExpiry()
+		expiry.Wait()
+		server.Close()
+	}, nil
 }
-
-func (e *embeddedRedis) url() string { return "redis://:" + e.password + "@" + e.server.Addr() }
 
 // expireKeys passes the time on to miniredis, which has no clock of its own.
-func (e *embeddedRedis) expireKeys() {
-	ticker := time.NewTicker(expiryInterval)
-	defer ticker.Stop()
-	for last := time.Now(); ; {
-		select {
-		case <-e.stop:
-			return
-		case now := <-ticker.C:
-			e.server.FastForward(now.Sub(last))
-			last = now
-		}
+func expireKeys(ctx context.Context, server *miniredis.Miniredis) {
+	for last := time.Now(); redisrun.Sleep(ctx, expiryInterval); {
+		now := time.Now()
+		server.FastForward(now.Sub(last))
+		last = now
 	}
-}
-
-func (e *embeddedRedis) close() {
-	close(e.stop)
-	e.expiry.Wait()
-	e.server.Close()
 }

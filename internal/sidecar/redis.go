@@ -54,19 +54,18 @@ func openRedis(cfg RedisConfig, log *zap.Logger) (client redis.UniversalClient, 
 	if cfg.Mode != singleMode {
 		return nil, nil, fmt.Errorf("--redis-mode %s needs --redis, such as %s", cfg.Mode, exampleURLs[cfg.Mode])
 	}
-	embedded, err := startEmbedded()
-	if err != nil {
+	var stopEmbedded func()
+	if cfg.URL, stopEmbedded, err = startEmbedded(); err != nil {
 		return nil, nil, err
 	}
-	cfg.URL = embedded.url()
 	if client, err = newClient(cfg); err != nil {
-		embedded.close()
+		stopEmbedded()
 		return nil, nil, err
 	}
 	log.Warn("running on an embedded Redis in memory: nothing is kept after exit; set --redis to keep history")
 	return client, func() {
 		_ = client.Close()
-		embedded.close()
+		stopEmbedded()
 	}, nil
 }
 
