@@ -16,9 +16,10 @@ var separators = []string{",", ";", "\t", "|"}
 
 // header is the row that names a table's columns.
 type header struct {
-	names     []string
-	separator string
-	at        positions
+	names      []string
+	separator  string
+	at         positions
+	namedWidth int // up to the last name
 }
 
 // findHeader reads up to the first line that some separator splits into the
@@ -45,7 +46,7 @@ func findHeader(text *lines, columns Columns) (header, error) {
 			if err = errors.Join(err, splitErr); err != nil {
 				return header{}, fmt.Errorf("line %d, the header: %w", text.number, err)
 			}
-			return header{names, separator, at}, nil
+			return header{names, separator, at, filledWidth(cells)}, nil
 		}
 	}
 	return header{}, nearest.explain()

@@ -71,14 +71,10 @@ type cell struct {
 	quoted bool
 }
 
-// source is the records of one file format. It ends with io.EOF.
-type source interface {
-	next() (record, error)
-}
-
 type reader struct {
 	Options
-	source source
+	// nextRecord reads the file in its format. It ends with io.EOF.
+	nextRecord func() (record, error)
 	// typed is set for JSON, whose IDs no spreadsheet has touched.
 	typed bool
 	// exported is set for a table with the header that export writes.
@@ -105,14 +101,15 @@ func newReader(file io.Reader, options Options) (*reader, error) {
 	}
 	text.unread(first)
 	if strings.HasPrefix(strings.TrimSpace(first), "{") {
-		r.source, r.typed = &jsonLines{text: text, columns: r.Columns}, true
+		r.nextRecord, r.typed = (&jsonLines{text: text, columns: r.Columns}).next, true
 		return r, nil
 	}
-	table, err := openTable(text, r.Columns, r.warnOnce)
+	found, err := findHeader(text, r.Columns)
 	if err != nil {
 		return nil, err
 	}
-	r.source, r.exported = table, table.isExport()
+	rows := &table{header: found, text: text, warn: r.warnOnce}
+	r.nextRecord, r.exported = rows.next, found.isExport()
 	if r.exported && r.Columns.Event == "" && r.Event == "" {
 		r.warnOnce(text.number, "the column %q is not read, so every row marks the event active; add --event-column event to read it", "event")
 	}
@@ -120,7 +117,7 @@ func newReader(file io.Reader, options Options) (*reader, error) {
 }
 
 func (r *reader) next() (Row, error) {
-	values, err := r.source.next()
+	values, err := r.nextRecord()
 	if err != nil {
 		return Row{}, err
 	}

@@ -14,9 +14,8 @@ const lookAheadRows = 1000
 // table is the rows of a CSV file.
 type table struct {
 	header
-	text       *lines
-	cells      []cell
-	namedWidth int // up to the header's last name
+	text  *lines
+	cells []cell
 	// width is the most cells a row may have: the header's, or more if every
 	// row ends in empty ones. It is 0 until the first row is read.
 	width int
@@ -29,18 +28,6 @@ type tableRow struct {
 	line  int
 	cells []cell
 	err   error
-}
-
-func openTable(text *lines, columns Columns, warn func(line int, format, value string)) (*table, error) {
-	found, err := findHeader(text, columns)
-	if err != nil {
-		return nil, err
-	}
-	t := &table{header: found, text: text, warn: warn, namedWidth: len(found.names)}
-	for t.namedWidth > 0 && t.names[t.namedWidth-1] == "" {
-		t.namedWidth--
-	}
-	return t, nil
 }
 
 func (t *table) next() (record, error) {
