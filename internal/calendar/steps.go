@@ -10,7 +10,7 @@ import (
 // Step is the length of the points of a series.
 type Step struct {
 	name string
-	tier Tier
+	Tier Tier // of its buckets
 	// first returns the first day of the step that holds a date, and days and
 	// months lead to the next. It is nil for a step of one bucket.
 	first        func(Date) Date
@@ -20,11 +20,11 @@ type Step struct {
 }
 
 var steps = []Step{
-	{name: "minute", tier: Minute, usual: 120},
-	{name: "hour", tier: Hour, usual: 24},
-	{name: "day", tier: Day, usual: 30},
-	{name: "week", tier: Day, usual: 12, first: Date.monday, days: 7},
-	{name: "month", tier: Day, usual: 12, first: func(d Date) Date { return d/100*100 + 1 }, months: 1},
+	{name: "minute", Tier: Minute, usual: 120},
+	{name: "hour", Tier: Hour, usual: 24},
+	{name: "day", Tier: Day, usual: 30},
+	{name: "week", Tier: Day, usual: 12, first: Date.monday, days: 7},
+	{name: "month", Tier: Day, usual: 12, first: func(d Date) Date { return d/100*100 + 1 }, months: 1},
 }
 
 // ParseStep reads a step that is no finer than the given tier.
@@ -54,10 +54,10 @@ func (c Calendar) Steps(w Window, step Step, now time.Time, limit int) ([]Point,
 			return nil, Span{}, err
 		}
 	}
-	oldest := c.Oldest(step.tier, now).Start
+	oldest := c.Oldest(step.Tier, now).Start
 	if from.Unix() < oldest {
 		return nil, Span{}, fault.New(fault.ErrBadWindow, "step=%s needs the %s tier, which is kept only from %s (%s is %s): use a coarser step or a later start",
-			step.name, step.tier, c.Time(oldest).Format(time.RFC3339), step.tier.Flag(), FormatDuration(c.Keep[step.tier]))
+			step.name, step.Tier, c.Time(oldest).Format(time.RFC3339), step.Tier.Flag(), FormatDuration(c.Keep[step.Tier]))
 	}
 	whole := Span{c.step(step, from.Unix()).Start, c.step(step, to.Add(-time.Nanosecond).Unix()).End}
 	var points []Point
@@ -66,7 +66,7 @@ func (c Calendar) Steps(w Window, step Step, now time.Time, limit int) ([]Point,
 			return nil, Span{}, fault.New(fault.ErrLimitExceeded, "the window has more than %d steps of a %s: use a coarser step or a shorter window", limit, step.name)
 		}
 		span := c.step(step, at)
-		buckets := c.Run(step.tier, Span{max(span.Start, oldest), span.End})
+		buckets := c.Run(step.Tier, Span{max(span.Start, oldest), span.End})
 		points = append(points, Point{Cover{span, buckets}, span.End > now.Unix(), span.Start < oldest})
 	}
 	if len(points) > 0 {
@@ -77,7 +77,7 @@ func (c Calendar) Steps(w Window, step Step, now time.Time, limit int) ([]Point,
 
 // step returns the step that holds an instant.
 func (c Calendar) step(step Step, instant int64) Span {
-	bucket := c.Buckets(instant)[step.tier]
+	bucket := c.Buckets(instant)[step.Tier]
 	if step.first == nil {
 		return bucket.Span
 	}
@@ -90,7 +90,7 @@ func (c Calendar) usualStart(step Step, now time.Time) time.Time {
 	for range step.usual - 1 {
 		start = c.step(step, start-1).Start
 	}
-	return c.Time(max(start, c.Oldest(step.tier, now).Start))
+	return c.Time(max(start, c.Oldest(step.Tier, now).Start))
 }
 
 // Finer returns the kept buckets of the next finer tier within a bucket, newest first.

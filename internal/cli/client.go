@@ -43,8 +43,8 @@ func (c client) post(ctx context.Context, path string, query url.Values, body, r
 	return c.call(ctx, http.MethodPost, path, query, encoded, reply)
 }
 
-// call returns a *wire.Error when the server refuses the request. It waits out
-// a busy server, which would otherwise end a long listing or import half way.
+// call expects JSON for reply, or 204 if that is nil, and returns a *wire.Error for a refusal.
+// It waits out a busy server, which would otherwise end a long listing or import half way.
 func (c client) call(ctx context.Context, method, path string, query url.Values, body []byte, reply any) error {
 	_, err := backoff.Retry(ctx, func() (any, error) {
 		err := c.callOnce(ctx, method, path, query, body, reply)
@@ -90,22 +90,16 @@ func (c client) callOnce(ctx context.Context, method, path string, query url.Val
 	}
 	defer func() { _ = response.Body.Close() }()
 
-	if response.StatusCode < http.StatusMultipleChoices {
-		if readReply(response, reply) {
-			return nil
-		}
-	} else if failure := (wire.Failure{}); json.UnmarshalRead(response.Body, &failure) == nil && failure.Error != nil {
+	var failure wire.Failure
+	switch succeeded := response.StatusCode < http.StatusMultipleChoices; {
+	case reply == nil && response.StatusCode == http.StatusNoContent:
+		return nil
+	case reply != nil && succeeded && json.UnmarshalRead(response.Body, reply) == nil:
+		return nil
+	case !succeeded && json.UnmarshalRead(response.Body, &failure) == nil && failure.Error != nil:
 		return fmt.Errorf("%w (%s)", failure.Error, failure.Error.Code)
 	}
 	return fmt.Errorf("%s answered %d without a whole rollcall reply; check --server", base.Redacted(), response.StatusCode)
-}
-
-// readReply reports whether the response is what was expected: JSON for reply, or 204 if that is nil.
-func readReply(response *http.Response, reply any) bool {
-	if reply == nil {
-		return response.StatusCode == http.StatusNoContent
-	}
-	return json.UnmarshalRead(response.Body, reply) == nil
 }
 
 func (c client) baseURL() (*url.URL, error) {

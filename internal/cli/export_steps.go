@@ -22,7 +22,7 @@ func exportSteps(namespace importer.Namespace, window calendar.Window, stepName 
 		return nil, err
 	}
 	if window == (calendar.Window{}) {
-		oldest := namespace.Oldest(tierOfStep(stepName), now.Add(exportHeadStart))
+		oldest := namespace.Oldest(step.Tier, now.Add(exportHeadStart))
 		window = calendar.Between(namespace.Time(oldest.Start), time.Time{})
 	}
 	points, _, err := namespace.Steps(window, step, now, math.MaxInt)
@@ -37,15 +37,6 @@ func exportSteps(namespace importer.Namespace, window calendar.Window, stepName 
 func spanOf(steps []exportStep) calendar.Span {
 	last := steps[len(steps)-1]
 	return calendar.Span{Start: steps[0][0].Start, End: last[len(last)-1].End}
-}
-
-func tierOfStep(name string) calendar.Tier {
-	for _, tier := range calendar.Tiers {
-		if tier.String() == name {
-			return tier
-		}
-	}
-	return calendar.Day
 }
 
 func cutAtMonths(buckets []calendar.Bucket) exportStep {

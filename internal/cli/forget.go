@@ -16,10 +16,6 @@ type forgetCommand struct {
 	Format format `embed:""`
 }
 
-type forgetReply struct {
-	Forgotten string `json:"forgotten"`
-}
-
 func (f *forgetCommand) Run(ctx context.Context, term console) error {
 	id := string(f.ID)
 	if err := ident.Check(id); err != nil {
@@ -28,7 +24,8 @@ func (f *forgetCommand) Run(ctx context.Context, term console) error {
 	if err := f.Client.call(ctx, http.MethodDelete, "/v1/users/"+pathSegment(id), nil, nil, nil); err != nil {
 		return err
 	}
-	return f.Format.print(term, forgetReply{id}, [][]string{{"forgotten"}, {importer.Escape(id)}}, "forgot "+id)
+	reply := map[string]string{"forgotten": id}
+	return f.Format.print(term, reply, [][]string{{"forgotten"}, {importer.Escape(id)}}, "forgot "+id)
 }
 
 // pathSegment escapes dots too, or "." and ".." would be resolved as directories.

@@ -37,16 +37,12 @@ func (s *seenCommand) Run(ctx context.Context, term console) error {
 	return s.Format.print(term, reply, append([][]string{sightingsHeader}, seen.csvRows(ids)...), seen.table(ids)...)
 }
 
-type lastSeenRequest struct {
-	IDs []string `json:"ids"`
-}
-
 // lastSeen asks about any number of users.
 func (c client) lastSeen(ctx context.Context, query url.Values, ids []string) (wire.Sightings, error) {
 	whole := wire.Sightings{LastSeen: make(sightings, len(ids))}
 	for batch := range slices.Chunk(ids, lastSeenBatch) {
 		var reply wire.Sightings
-		if err := c.post(ctx, "/v1/last-seen", query, lastSeenRequest{batch}, &reply); err != nil {
+		if err := c.post(ctx, "/v1/last-seen", query, map[string]any{"ids": batch}, &reply); err != nil {
 			return whole, err
 		}
 		if reply.LastSeen == nil {
