@@ -37,11 +37,10 @@ func (a *app) refreshCurves(ctx context.Context) error {
 
 // every calls job once per interval until ctx ends.
 func every(ctx context.Context, interval time.Duration, job func()) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
+	ticks := time.Tick(interval)
 	for {
 		select {
-		case <-ticker.C:
+		case <-ticks:
 			job()
 		case <-ctx.Done():
 			return

@@ -63,13 +63,12 @@ func Seed(ctx context.Context, agg *aggregator.Aggregator, now time.Time) (*Simu
 
 // Run marks the simulated users as they come and go, until ctx ends.
 func (s *Simulation) Run(ctx context.Context) {
-	ticker := time.NewTicker(liveInterval)
-	defer ticker.Stop()
+	ticks := time.Tick(liveInterval)
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
+		case <-ticks:
 			now := time.Now().In(s.marked.Location())
 			_ = s.agg.MarkBatch(s.advance(now, now)...) // the aggregator counts refusals, and the dashboard shows them
 		}
