@@ -128,5 +128,6 @@ func newSentinelClient(cfg RedisConfig) (redis.UniversalClient, error) {
 		return nil, err
 	}
 	failFast(&options.DialTimeout, &options.DialerRetries, &options.ContextTimeoutEnabled)
+	options.DisableIdentity = true
 	return redis.NewFailoverClient(options), nil
 }

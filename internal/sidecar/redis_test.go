@@ -79,3 +79,23 @@ func TestClusterMapIsRenewedWithinSeconds(t *testing.T) {
 		t.Errorf("the map may be %v old", age)
 	}
 }
+
+// docs/redis.acl does not allow CLIENT SETINFO, and each refusal is a line in Redis's ACL log.
+func TestNoModeAnnouncesItsLibrary(t *testing.T) {
+	for mode, query := range map[RedisMode]string{singleMode: "", clusterMode: "", sentinelMode: "?master_name=m"} {
+		client, closeAll, err := openRedis(RedisConfig{Mode: mode, URL: redistest.Mini(t).URL() + query}, zap.NewNop())
+		if err != nil {
+			t.Fatal(err)
+		}
+		silent := false
+		switch client := client.(type) {
+		case *redis.Client:
+			silent = client.Options().DisableIdentity
+		case *redis.ClusterClient:
+			silent = client.Options().DisableIdentity
+		}
+		if closeAll(); !silent {
+			t.Errorf("%s: the client sends CLIENT SETINFO", mode)
+		}
+	}
+}
