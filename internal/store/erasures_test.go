@@ -1,0 +1,65 @@
+package store_test
+
+import (
+	"encoding/hex"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/upkeep"
+)
+
+func TestAnEraseReachesOnlyTheMarksBegunBeforeIt(t *testing.T) {
+	each(t, func(t *testing.T, r *rig) {
+		before, emptied, after := marks("active", noon, "7", "8", "ada"), marks("review", noon, "7"), marks("active", noon, "7", "ada")
+		after.Begun = time.Now().Add(time.Hour)
+		for _, id := range []string{"7", "ada"} {
+			must(t, upkeep.New(r.Store).Erase(t.Context(), id, nil))
+		}
+		erasures, err := r.ErasuresSince(t.Context(), before.Begun)
+		must(t, err)
+
+		left := erasures.Scrub([]buffer.Entry{before, emptied, after})
+		if len(left) != 2 || left[0].Users.Len() != 1 || !left[0].Users.Has("8") || left[1].Users.Len() != 2 {
+			t.Errorf("scrubbing left %v, want user 8 and the later entry", left)
+		}
+		if before.Users.Len() != 3 {
+			t.Error("scrubbing changed an entry that a query may be reading")
+		}
+	})
+}
+
+func TestTheEraseLogHoldsADigestAndNoID(t *testing.T) {
+	each(t, func(t *testing.T, r *rig) {
+		must(t, upkeep.New(r.Store).Erase(t.Context(), "ada", nil))
+		digest := store.DigestOf([]byte("ada"))
+		got, err := r.server.Do("ZRANGE", r.Keys.EraseLog(bitpage.LaneOf("ada")), 0, -1).StringSlice()
+		if err != nil || !slices.Equal(got, []string{hex.EncodeToString(digest[:])}) {
+			t.Errorf("log = %q, %v, want %x", got, err, digest)
+		}
+	})
+}
+
+func TestALongEraseLogIsReadInSteps(t *testing.T) {
+	each(t, func(t *testing.T, r *rig) {
+		const erased = 1500 // one script returns 1000
+		entry, stamp := marks("active", noon, "9999"), time.Now().UnixMicro()-erased
+		entry.Begun = time.Now().Add(-time.Hour)
+		add := []any{"ZADD", r.Keys.EraseLog(0)}
+		for id := range erased {
+			digest := store.DigestOf([]byte(strconv.Itoa(id)))
+			add = append(add, stamp+int64(id), hex.EncodeToString(digest[:]))
+			entry.Users.Small.AddInt(id)
+		}
+		r.server.Do(add...)
+		erasures, err := r.ErasuresSince(t.Context(), entry.Begun)
+		must(t, err)
+		if left := erasures.Scrub([]buffer.Entry{entry})[0].Users; left.Len() != 1 || !left.Has("9999") {
+			t.Errorf("%d users are left, want only 9999", left.Len())
+		}
+	})
+}

@@ -1,0 +1,66 @@
+package store_test
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"testing"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+func TestTheRegistryIsRebuiltFromThePages(t *testing.T) {
+	earlier, today := noon.AddDate(0, 0, -3), calendar.DateOf(noon)
+	want := map[bitpage.Page]store.Days{
+		{}:                   {First: calendar.DateOf(earlier), Last: today},
+		{Lane: 1, Number: 1}: {First: today, Last: today},
+	}
+	for name, test := range map[string]struct {
+		command string
+		args    []any
+		// Only a process that has seen the entry can tell that it is gone.
+		needsWitness bool
+	}{
+		"a lost key":       {"DEL", nil, false},
+		"a garbled entry":  {"HSET", []any{"i1:1", "soon"}, false},
+		"a lost entry":     {"HDEL", []any{"i1:1"}, true},
+		"a narrowed entry": {"HSET", []any{"i0:0", fmt.Sprint(today, " ", today)}, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			each(t, func(t *testing.T, r *rig) {
+				r.write(marks("review", earlier, "1"), marks("review", noon, "1", "983040"))
+				r.server.Do(append([]any{test.command, r.Keys.Registry("review")}, test.args...)...)
+				if !test.needsWitness {
+					r = open(t, r.server, week)
+				}
+				if got := r.survey("review").Registry["review"]; !maps.Equal(got, want) {
+					t.Errorf("registry = %v, want %v", got, want)
+				}
+			})
+		})
+	}
+}
+
+func TestALostListOfEventsIsFoundAgain(t *testing.T) {
+	each(t, func(t *testing.T, r *rig) {
+		r.write(marks("active", noon, "1"), marks("review", noon, "1"), marks("buy", noon, "1"))
+		r.server.Do("DEL", r.Keys.Events())
+		events, err := r.Events(t.Context())
+		if slices.Sort(events); err != nil || !slices.Equal(events, []string{"buy", "review"}) {
+			t.Errorf("named events = %q, %v, want buy and review", events, err)
+		}
+	})
+}
+
+func TestDaysPickTheirBuckets(t *testing.T) {
+	buckets := week.Run(calendar.Day, calendar.Span{Start: noon.AddDate(0, 0, -4).Unix(), End: noon.Unix()})
+	day := func(i int) store.Days { return store.Days{First: buckets[i].Date, Last: buckets[i].Date} }
+	if got := (store.Days{}).Widened(day(3)).Widened(day(1)).Among(buckets); !slices.Equal(got, buckets[1:4]) {
+		t.Errorf("got %v, want %v", got, buckets[1:4])
+	}
+	if got := (store.Days{}).Among(buckets); len(got) > 0 {
+		t.Errorf("no days hold %v", got)
+	}
+}
