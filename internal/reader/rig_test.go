@@ -1,0 +1,116 @@
+package reader_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/reader"
+	"github.com/rollcall/rollcall/internal/redistest"
+	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/writer"
+)
+
+// rig is one process's reader, on a clock that stands at noon.
+type rig struct {
+	*reader.Reader
+	t       *testing.T
+	server  *redistest.Server
+	replies *replies
+}
+
+// open is the one place where these tests open a store.
+func open(t *testing.T, server *redistest.Server) *rig {
+	client, seen := server.Client(), &replies{}
+	client.AddHook(seen)
+	s := store.New(client, store.Config{Prefix: "app", Wanted: week, Now: func() time.Time { return noon }})
+	return &rig{reader.New(s, 16<<20), t, server, seen}
+}
+
+func each(t *testing.T, test func(*testing.T, *rig)) {
+	redistest.Each(t, func(t *testing.T, server *redistest.Server) { test(t, open(t, server)) })
+}
+
+func (r *rig) view(events ...string) *reader.View {
+	r.t.Helper()
+	view, err := r.View(r.t.Context(), events...)
+	must(r.t, err)
+	return view
+}
+
+// firstPage returns the users of each source among the lowest IDs, and starts r.replies anew.
+func (r *rig) firstPage(only bitpage.Pages, sources ...store.Source) (users []*roaring.Bitmap) {
+	r.t.Helper()
+	view := r.view(sources[0].Event)
+	*r.replies = replies{}
+	must(r.t, view.Walk(r.t.Context(), sources, []bitpage.Page{{}}, only, func(_ bitpage.Page, _ int, parts bitpage.Parts) error {
+		users = append(users, bitpage.Union(parts))
+		return nil
+	}))
+	return users
+}
+
+func minutes(event string, from time.Time, count int64) store.Source {
+	span := calendar.Span{Start: from.Unix(), End: from.Unix() + 60*count}
+	return store.Source{Event: event, Cover: calendar.Cover{Span: span, Buckets: week.Run(calendar.Minute, span)}}
+}
+
+// crowd is the even IDs of the first page, which take 120 KiB in any form.
+func crowd(at time.Time) buffer.Entry {
+	entry := marks("active", at)
+	entry.Users.Small = *roaring.FromDense(slices.Repeat([]uint64{0x5555555555555555}, bitpage.Bits/64), false)
+	return entry
+}
+
+// replies measures the text that pipelines bring back.
+type replies struct{ bytes, largest int }
+
+func (*replies) DialHook(next redis.DialHook) redis.DialHook          { return next }
+func (*replies) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
+
+func (r *replies) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		err, bytes := next(ctx, cmds), 0
+		for _, cmd := range cmds {
+			if script, is := cmd.(*redis.Cmd); is {
+				bytes += len(fmt.Sprint(script.Val()))
+			}
+		}
+		r.bytes, r.largest = r.bytes+bytes, max(r.largest, bytes)
+		return err
+	}
+}
+
+// write delivers the entries as a new process would.
+func (r *rig) write(entries ...buffer.Entry) {
+	r.t.Helper()
+	w := writer.New(r.Store, writer.Limits{Names: 1000, Events: 10}, time.Now())
+	_, err := w.Sync(r.t.Context(), true)
+	must(r.t, err)
+	must(r.t, w.Write(r.t.Context(), entries).Err)
+}
+
+// noon keeps a test within one day, and its clock within a day of that of Redis.
+var noon = time.Now().UTC().Truncate(24 * time.Hour).Add(12 * time.Hour)
+
+var week = calendar.Calendar{Zone: time.UTC, Keep: calendar.Keep{2 * time.Hour, 48 * time.Hour, 7 * 24 * time.Hour}}
+
+func marks(event string, at time.Time, ids ...string) buffer.Entry {
+	return buffer.Entry{Event: event, Minute: calendar.MinuteOf(at), Users: ident.UsersOf(ids...), Begun: time.Now()}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
