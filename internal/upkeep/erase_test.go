@@ -1,0 +1,89 @@
+package upkeep_test
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/redisrun"
+)
+
+// fakeBridge has a key for the present minute alone.
+type fakeBridge struct {
+	cleared map[string][]int64
+	err     error
+}
+
+func (fakeBridge) MinutesAt(now time.Time) []int64 { return []int64{calendar.MinuteOf(now)} }
+
+func (b fakeBridge) Clear(_ context.Context, id string, minutes []int64) error {
+	if b.err == nil {
+		b.cleared[id] = append(b.cleared[id], minutes...)
+	}
+	return b.err
+}
+
+func TestAnEraseReachesEveryEventTierAndForm(t *testing.T) {
+	each(t, func(t *testing.T, r *rig) {
+		closed, everybody := noon.Add(-time.Hour), []string{"7", "8", "ada", "alan"}
+		r.write(marks("active", noon, everybody...), marks("review", closed, everybody...))
+		for _, id := range []string{"7", "ada", "never-seen"} {
+			must(t, r.Erase(t.Context(), id, nil))
+		}
+		r.wantStored("active", noon, "8", "alan")
+		r.wantStored("review", closed, "8", "alan")
+		if dictionary, bits, err := r.LookUp(t.Context(), []string{"ada"}); err != nil || len(bits) > 0 || dictionary.Size() != 1 {
+			t.Errorf("ada is at %v among %d names, %v, want only alan left", bits, dictionary.Size(), err)
+		}
+	})
+}
+
+func TestAnEraseClearsTheBridgeAroundNowAndWhereTheUserWas(t *testing.T) {
+	each(t, func(t *testing.T, r *rig) {
+		marked, bridge := noon.Add(-time.Hour), fakeBridge{cleared: map[string][]int64{}}
+		r.write(marks("active", marked, "7"))
+		must(t, r.Erase(t.Context(), "7", bridge))
+		for _, at := range []time.Time{marked, noon.Add(-time.Minute), noon.Add(time.Minute)} {
+			if !slices.Contains(bridge.cleared["7"], at.Unix()) {
+				t.Errorf("the key of %v was not cleared", at)
+			}
+		}
+	})
+}
+
+func TestAnyProcessFinishesAnEraseThatWasCutShort(t *testing.T) {
+	each(t, func(t *testing.T, r *rig) {
+		r.write(marks("active", noon, "ada", "alan"))
+		before, bits, err := r.LookUp(t.Context(), []string{"ada"})
+		must(t, err)
+		down := errors.New("down")
+		if err := r.Erase(t.Context(), "ada", fakeBridge{err: down}); !errors.Is(err, down) {
+			t.Fatalf("got %v, want the bridge's error", err)
+		}
+		r.wantStored("active", noon, "alan") // queries leave her out already
+
+		must(t, open(t, r.server).FinishErasing(t.Context()))
+		after, _, err := r.LookUp(t.Context(), nil)
+		must(t, err)
+		names, err := r.Names(t.Context(), &before, bits["ada"].Page, []uint32{bits["ada"].Offset})
+		if left := after.Erasing(bitpage.LaneOf("ada")); err != nil || names[0] != "" || len(left) > 0 {
+			t.Errorf("her ordinal has the name %q, %v, with %v still to erase", names, err, left)
+		}
+		r.wantStored("active", noon, "alan")
+	})
+}
+
+func TestOneBadKeyDoesNotKeepTheUserInTheOthers(t *testing.T) {
+	each(t, func(t *testing.T, r *rig) {
+		r.write(marks("active", noon, "7", "8"), marks("review", noon, "7"))
+		r.server.Do("SET", r.Keys.Packed(firstPage("review", calendar.Hour)), "spoilt")
+		if err := r.Erase(t.Context(), "7", nil); redisrun.CauseOf(err) != redisrun.BadKey {
+			t.Errorf("got %v, want a bad key", err)
+		}
+		r.wantStored("active", noon, "8")
+	})
+}
