@@ -1,0 +1,182 @@
+package query_test
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/query"
+	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+const day = 24 * time.Hour
+
+func term(event, period string) query.Term {
+	return query.Term{Event: event, Window: calendar.Period(period)}
+}
+
+func TestAUserWhoIsBothStoredAndPendingCountsOnce(t *testing.T) {
+	r := start()
+	r.stored("active", time.Minute, "1", "2", "5000000")
+	r.pending("active", 0, "2", "3", "ada")
+	r.stored("active", 6*time.Minute, "4")
+	r.pending("active", 6*time.Minute, "5")
+	r.pending("review", 0, "6")
+	r.wantCount(t, 0, 5)
+}
+
+func TestAFlushDuringAQueryHidesNobody(t *testing.T) {
+	r := start()
+	r.pending("active", 0, "1")
+	r.redis.onView = func() error { // the mark lands just after Redis has answered
+		r.buffer.Replace(r.buffer.Seal(), nil)
+		return nil
+	}
+	r.wantCount(t, 0, 1)
+}
+
+func TestOnlyAStaleQueryIsTriedAgain(t *testing.T) {
+	for cause, wantViews := range map[redisrun.Cause]int{redisrun.Stale: 3, redisrun.Timeout: 1} {
+		r, failure := start(), redisrun.Fail(cause, errors.New("detail"))
+		r.pending("active", 0, "1") // which is no answer by itself
+		r.redis.onView = func() error { return failure }
+		if _, err := r.Count(t.Context(), query.Term{Event: "active"}, 0); !errors.Is(err, failure) || r.redis.views != wantViews {
+			t.Errorf("got %v after %d tries, want %v after %d", err, r.redis.views, failure, wantViews)
+		}
+	}
+}
+
+func TestACountIsRememberedOnlyAsLongAsTheCallerAllows(t *testing.T) {
+	r := start()
+	r.stored("active", 0, "1")
+	r.wantCount(t, time.Second, 1)
+	r.stored("active", 0, "2")
+	r.clock.Advance(time.Second)
+	r.wantCount(t, time.Second, 1)
+	r.clock.Advance(time.Millisecond)
+	r.wantCount(t, time.Second, 2)
+}
+
+func TestQueriesGiveTheirMemoryBack(t *testing.T) {
+	r := start()
+	for range 500 { // some 128 fit at once
+		r.wantCount(t, 0, 0)
+	}
+}
+
+func TestAWarningConcernsOnlyTheWindowsThatItReaches(t *testing.T) {
+	r, lastNight := start(), now.Add(-13*time.Hour).Unix()
+	r.stored("active", 0, "1")
+	r.redis.doubts = store.Doubts{LostAt: lastNight, EvictedAt: lastNight}
+	for asked, want := range map[query.Term]string{
+		term("active", "today"):     "",
+		term("active", "yesterday"): "data_lost evicted",
+		term("misspelt", "today"):   "unknown_event",
+	} {
+		count, err := r.Count(t.Context(), asked, 0)
+		var codes []string
+		for _, warning := range count.Warnings {
+			codes = append(codes, warning.Code)
+		}
+		if got := strings.Join(codes, " "); err != nil || got != want {
+			t.Errorf("%v warns %q, %v, want %q", asked, got, err, want)
+		}
+	}
+}
+
+func TestCheckAnswersForEveryIDThatWasAsked(t *testing.T) {
+	r := start()
+	r.stored("active", 0, "1", "2")
+	r.pending("active", 0, "ada", "alan")
+	want := map[string]bool{"1": true, "3": false, "5000000": false, "ada": true, "grace": false}
+	if got, err := r.Check(t.Context(), query.Term{Event: "active"}, slices.Collect(maps.Keys(want))); err != nil || !maps.Equal(got.Active, want) {
+		t.Errorf("got %v, %v, want %v", got.Active, err, want)
+	}
+}
+
+func TestASegmentIsListedInOrderAcrossItsPages(t *testing.T) {
+	r := start()
+	r.stored("active", day, "1", "2", "3", "10", "5000000")
+	r.pending("active", day, "alan", "ada")
+	r.stored("review", 0, "2", "3", "4", "10")
+	r.pending("buy", 0, "5000000", "ada", "alan")
+	r.stored("active", 0, "3")
+	listing, err := r.List(t.Context(), query.Segment{
+		All:  []query.Term{term("active", "yesterday")},
+		Any:  []query.Term{term("review", "today"), term("buy", "today")},
+		None: []query.Term{term("active", "today")},
+	}, 2)
+	pages := [][]string{listing.IDs}
+	for err == nil && listing.NextCursor != "" {
+		listing, err = r.Continue(t.Context(), listing.NextCursor, 2)
+		pages = append(pages, listing.IDs)
+	}
+	if want := "[[2 10] [5000000 ada] [alan]]"; err != nil || fmt.Sprint(pages) != want || listing.Count != 5 {
+		t.Errorf("pages = %v of %d users, %v, want %s", pages, listing.Count, err, want)
+	}
+}
+
+func TestSeriesAndRetentionGoStepByStep(t *testing.T) {
+	r := start()
+	r.stored("active", 30*day, "1")
+	r.stored("active", 2*day, "1", "2", "3")
+	r.stored("active", day, "2", "4")
+	r.pending("active", 0, "1", "4")
+	thisWeek := term("active", "2026-W11")
+	step, err := calendar.ParseStep("day", calendar.Minute)
+	if err != nil {
+		t.Fatal(err)
+	}
+
+	series, err := r.Series(t.Context(), thisWeek, step)
+	var points []string
+	for _, point := range series.Points {
+		points = append(points, fmt.Sprint(point.From.Weekday(), point.Users, point.Partial))
+	}
+	if want := []string{"Monday 3 false", "Tuesday 2 false", "Wednesday 2 true"}; err != nil || !slices.Equal(points, want) {
+		t.Errorf("points = %q, %v, want %q", points, err, want)
+	}
+
+	for onlyNew, want := range map[bool]string{false: "[[3 1 1] [2 1] [2]]", true: "[[2 1 0] [1 1] [0]]"} {
+		retention, err := r.Retention(t.Context(), query.RetentionQuestion{Term: thisWeek, Step: step, OnlyNew: onlyNew, ReturnEvent: "active"})
+		var returned [][]int
+		for _, cohort := range retention.Cohorts {
+			returned = append(returned, cohort.Returned)
+		}
+		if err != nil || fmt.Sprint(returned) != want {
+			t.Errorf("only new = %t: returned %v, %v, want %s", onlyNew, returned, err, want)
+		}
+	}
+}
+
+func TestLastSeenIsAsPreciseAsWhatIsKept(t *testing.T) {
+	r := start()
+	r.stored("active", 30*day, "1", "2", "3")
+	r.stored("active", day, "2")
+	r.pending("active", 10*time.Minute, "3")
+	sightings, err := r.LastSeen(t.Context(), query.Term{Event: "active"}, []string{"1", "2", "3", "4"})
+	want := map[string]query.Sighting{
+		"1": {At: now.Add(-30 * day).Truncate(day), Tier: calendar.Day},
+		"2": {At: now.Add(-day).Truncate(time.Hour), Tier: calendar.Hour},
+		"3": {At: now.Add(-10 * time.Minute).Truncate(time.Minute), Tier: calendar.Minute},
+	}
+	if err != nil || !maps.Equal(sightings.Seen, want) {
+		t.Errorf("seen = %v, %v, want %v", sightings.Seen, err, want)
+	}
+}
+
+func TestEventsJoinTheStoredThePendingAndTheDefault(t *testing.T) {
+	r := start()
+	r.stored("review", 0, "1")
+	r.pending("review", 0, "1")
+	r.pending("buy", 0, "1")
+	if got, err := r.Events(t.Context()); err != nil || !slices.Equal(got, []string{"active", "buy", "review"}) {
+		t.Errorf("events = %q, %v, want active, buy and review", got, err)
+	}
+}

@@ -1,0 +1,137 @@
+package query_test
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/config"
+	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/query"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+// now is a Wednesday.
+var now = time.Date(2026, 3, 11, 12, 30, 30, 0, time.UTC)
+
+// fakeReader is a query.Reader, its query.View and the flusher. It stores small IDs, and knows no names.
+type fakeReader struct {
+	stored []buffer.Entry
+	doubts store.Doubts
+	views  int
+	// onView is called when a query first looks at Redis, and may fail it.
+	onView func() error
+}
+
+func (*fakeReader) Calendar(context.Context) (calendar.Calendar, error) {
+	return calendar.Calendar{Zone: time.UTC, Keep: calendar.DefaultKeep}, nil
+}
+
+func (f *fakeReader) View(context.Context, ...string) (query.View, error) {
+	if f.views++; f.onView != nil {
+		return f, f.onView()
+	}
+	return f, nil
+}
+
+func (f *fakeReader) Events(context.Context) (events []string, _ error) {
+	for _, entry := range f.stored {
+		events = append(events, entry.Event)
+	}
+	return events, nil
+}
+
+func (f *fakeReader) Knows(event string) bool { return len(f.Pages(event, nil)) > 0 }
+
+func (f *fakeReader) Pages(event string, _ []calendar.Bucket) (pages []bitpage.Page) {
+	for _, entry := range f.stored {
+		if entry.Event == event {
+			pages = slices.AppendSeq(pages, maps.Keys(bitpage.Split(entry.Users)))
+		}
+	}
+	return pages
+}
+
+func (f *fakeReader) Walk(_ context.Context, sources []store.Source, pages []bitpage.Page, _ bitpage.Pages, visit func(bitpage.Page, int, bitpage.Parts) error) error {
+	for _, page := range pages {
+		for i, source := range sources {
+			var parts bitpage.Parts
+			for _, entry := range f.stored {
+				if users := bitpage.Split(entry.Users)[page]; users != nil && entry.Event == source.Event && source.Holds(entry.Minute) {
+					parts = append(parts, users)
+				}
+			}
+			if err := visit(page, i, parts); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (*fakeReader) LookUp(context.Context, []string, ...store.Dictionary) (store.Dictionary, map[string]bitpage.Bit, error) {
+	return store.Dictionary{}, map[string]bitpage.Bit{}, nil
+}
+
+func (*fakeReader) Names(context.Context, *store.Dictionary, bitpage.Page, []uint32) ([]string, error) {
+	return nil, errors.New("no name has an ordinal")
+}
+
+func (*fakeReader) ErasuresSince(context.Context, time.Time) (store.Erasures, error) {
+	return store.Erasures{}, nil
+}
+
+// Acquire does not wait, so that a query which keeps its memory fails a later one.
+func (*fakeReader) Acquire(_ context.Context, from *semaphore.Weighted, amount int64) error {
+	if !from.TryAcquire(amount) {
+		return errors.New("no memory is left")
+	}
+	return nil
+}
+
+func (*fakeReader) SomeEvents(context.Context, int) ([]string, int, error) { return nil, 0, nil }
+func (f *fakeReader) Doubts(context.Context) store.Doubts                  { return f.doubts }
+func (*fakeReader) Use(store.Dictionary)                                   {}
+func (*fakeReader) EraseNotice() string                                    { return "" }
+func (*fakeReader) CatchUp(context.Context) error                          { return nil }
+
+type rig struct {
+	*query.Engine
+	redis  *fakeReader
+	buffer *buffer.Buffer
+	clock  *config.ManualClock
+}
+
+func start() *rig {
+	r := &rig{redis: &fakeReader{}, clock: config.NewManualClock(now)}
+	r.buffer = buffer.New(r.clock.Now, 1<<20, 10)
+	r.Engine = query.New(r.redis, r.buffer, r.redis, r.clock.Now)
+	return r
+}
+
+func marks(event string, ago time.Duration, ids []string) buffer.Entry {
+	return buffer.Entry{Event: event, Minute: calendar.MinuteOf(now.Add(-ago)), Users: ident.UsersOf(ids...)}
+}
+
+func (r *rig) stored(event string, ago time.Duration, ids ...string) {
+	r.redis.stored = append(r.redis.stored, marks(event, ago, ids))
+}
+
+func (r *rig) pending(event string, ago time.Duration, ids ...string) {
+	r.buffer.Hold([]buffer.Entry{marks(event, ago, ids)})
+}
+
+func (r *rig) wantCount(t *testing.T, maxAge time.Duration, want int) {
+	t.Helper()
+	if count, err := r.Count(t.Context(), query.Term{Event: "active"}, maxAge); err != nil || count.Users != want {
+		t.Fatalf("count = %d, %v, want %d", count.Users, err, want)
+	}
+}
