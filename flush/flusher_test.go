@@ -92,13 +92,17 @@ type rig struct {
 }
 
 func run(t *testing.T, interval time.Duration, maxBytes int64, test func(*testing.T, *rig)) {
+	runWith(t, flushapi.Config{Interval: interval}, maxBytes, test)
+}
+
+// runWith adds a buffer, a writer, the clocks and a log to the parts.
+func runWith(t *testing.T, parts flushapi.Config, maxBytes int64, test func(*testing.T, *rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		core, logs := observer.New(zap.InfoLevel)
 		r := &rig{t: t, store: &memoryStore{minutes: map[int64]*ident.Users{}}, logs: logs, began: time.Now()}
-		r.flusher = Start(flushapi.Config{
-			Buffer: buffer.New(time.Now, maxBytes, 1), LastAnswer: func() time.Time { return time.Time{} }, Writer: r.store,
-			Interval: interval, Now: time.Now, Log: zap.New(core),
-		}).(*flusher)
+		parts.Buffer, parts.Writer, parts.Log = buffer.New(time.Now, maxBytes, 1), r.store, zap.New(core)
+		parts.Now, parts.LastAnswer = time.Now, func() time.Time { return time.Time{} }
+		r.flusher = Start(parts).(*flusher)
 		defer func() { _ = r.Close(context.Background()) }()
 		test(t, r)
 	})
