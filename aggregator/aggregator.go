@@ -82,9 +82,10 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 	a.store = store.New(rdb, store.Config{Prefix: settings.Prefix, Wanted: wanted, Now: a.now, Log: a.log})
 	a.keeper = upkeep.New(a.store)
 	pages := reader.New(a.store, settings.CacheBytes)
+	logDoubts := func(ctx context.Context) error { pages.Doubts(ctx); return nil } // once, for a process that never queries
 	parts := flushapi.Config{
 		Buffer: a.buffer, LastAnswer: a.store.LastAnswer, Interval: settings.FlushInterval, Now: a.now, Log: a.log,
-		Chores: append(a.keeper.Chores(), upkeep.Chore{Every: time.Hour, Run: pages.CheckServers}),
+		Chores: append(a.keeper.Chores(), upkeep.Chore{Every: calendar.MaxKeep, Run: logDoubts}),
 	}
 	if settings.Bridged {
 		keys, err := bridge.New(a.store, settings.BridgePrefix, settings.BridgeFormat)

@@ -51,7 +51,9 @@ func (e *Event) Count(ctx context.Context, window Window) (Count, error) {
 // CountCached is [Event.Count], but may return an answer up to maxAge old, so
 // that many callers cost Redis one query per maxAge.
 func (e *Event) CountCached(ctx context.Context, window Window, maxAge time.Duration) (Count, error) {
-	return ask(e.agg, func() (Count, error) { return e.agg.engine.Count(ctx, e.term(window), maxAge) })
+	count, err := ask(e.agg, func() (Count, error) { return e.agg.engine.Count(ctx, e.term(window), maxAge) })
+	count.Warnings = slices.Clone(count.Warnings) // other callers get the same count
+	return count, err
 }
 
 // Active returns the users who were active in the window.

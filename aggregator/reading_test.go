@@ -209,3 +209,12 @@ func TestAQueryThatOutlastsItsOldestBucketStartsAgain(t *testing.T) {
 		t.Errorf("count = %+v", count)
 	}
 }
+
+func TestACallerCannotChangeAnothersWarnings(t *testing.T) {
+	event := got(start(t, redistest.Mini(t).Client()).Event("misspelt"))(t)
+	set := got(event.Active(ctx, twoHours))(t)
+	got(event.CountCached(ctx, twoHours, time.Hour))(t).Warnings[0].Code, set.Coverage().Warnings[0].Code = "", ""
+	if count := got(event.CountCached(ctx, twoHours, time.Hour))(t); count.Warnings[0].Code == "" || set.Coverage().Warnings[0].Code == "" {
+		t.Errorf("warnings = %q and %q", count.Warnings, set.Coverage().Warnings)
+	}
+}

@@ -20,12 +20,11 @@ import (
 func (f *flusher) Close(ctx context.Context) error {
 	f.buffer.Close()
 	watcher := f.refusals.watch(func(buffer.Entry) bool { return true })
-	defer f.refusals.stop(watcher)
 	f.stop()
 	f.loops.Wait()
 
 	err := f.drain(ctx)
-	return errors.Join(err, f.refusals.heardBy(watcher), f.spooler.close())
+	return errors.Join(err, f.refusals.stop(watcher), f.spooler.close())
 }
 
 func (f *flusher) drain(ctx context.Context) error {

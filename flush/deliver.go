@@ -59,7 +59,7 @@ func (f *flusher) Flush(ctx context.Context) error {
 // picks, so that one caller is not blamed for another's marks.
 func (f *flusher) Deliver(ctx context.Context, mark func() error, own func(buffer.Entry) bool) error {
 	watcher := f.refusals.watch(own)
-	defer f.refusals.stop(watcher)
+	defer func() { _ = f.refusals.stop(watcher) }()
 	if err := mark(); err != nil {
 		return err
 	}
@@ -73,7 +73,7 @@ func (f *flusher) Deliver(ctx context.Context, mark func() error, own func(buffe
 	if err != nil && slices.ContainsFunc(f.buffer.Seal(), own) {
 		return err
 	}
-	return f.refusals.heardBy(watcher)
+	return f.refusals.stop(watcher)
 }
 
 // flush tries once to deliver everything that is pending.

@@ -144,7 +144,7 @@ func (h *health) repaired() {
 func (h *health) clockLead(lead time.Duration) {
 	h.mu.Lock()
 	wasOff := h.clockOff
-	// Half to end an episode, so that a clock near the limit logs once.
+	// The warning is reset only at half the limit, so that a clock near the limit logs once.
 	h.clockOff = lead.Abs() > maxClockLead || (wasOff && lead.Abs() > maxClockLead/2)
 	isOff := h.clockOff
 	h.mu.Unlock()

@@ -28,16 +28,11 @@ func (r *refusalWatchers) watch(own func(buffer.Entry) bool) *refusalWatcher {
 	return watcher
 }
 
-func (r *refusalWatchers) stop(watcher *refusalWatcher) {
+// stop returns the first refusal that concerned the watcher. Stopping twice is harmless.
+func (r *refusalWatchers) stop(watcher *refusalWatcher) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.watchers = slices.DeleteFunc(r.watchers, func(other *refusalWatcher) bool { return other == watcher })
-}
-
-// heardBy returns the first refusal that concerned the watcher.
-func (r *refusalWatchers) heardBy(watcher *refusalWatcher) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	return watcher.err
 }
 

@@ -1,7 +1,6 @@
 package calendar
 
 import (
-	"slices"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/fault"
@@ -93,9 +92,7 @@ func (c Calendar) usualStart(step Step, now time.Time) time.Time {
 	return c.Time(max(start, c.Oldest(step.Tier, now).Start))
 }
 
-// Finer returns the kept buckets of the next finer tier within a bucket, newest first.
+// Finer returns the kept buckets of the next finer tier within a bucket.
 func (c Calendar) Finer(b Bucket, now time.Time) []Bucket {
-	buckets := c.Run(b.Tier-1, Span{max(b.Start, c.Oldest(b.Tier-1, now).Start), min(b.End, now.Add(Grace).Unix())})
-	slices.Reverse(buckets)
-	return buckets
+	return c.Run(b.Tier-1, Span{max(b.Start, c.Oldest(b.Tier-1, now).Start), min(b.End, now.Add(Grace).Unix())})
 }

@@ -38,12 +38,12 @@ var options = map[string]string{
 	"--cache": "WithCacheSize", "--spool": "WithSpool", "--bridge": "WithBridge", "--bridge-time-format": "WithBridge",
 }
 
-var flag = regexp.MustCompile(`--[a-z-]+`)
+var flagOrQuote = regexp.MustCompile(`"(\\.|[^"\\])*"|--[a-z-]+`) // what is quoted is a user's text
 
 // WithOptions adds the Go options of the flags that a message names, since an embedding app has no flags.
 func WithOptions(message string) string {
 	var named []string
-	for _, name := range flag.FindAllString(message, -1) {
+	for _, name := range flagOrQuote.FindAllString(message, -1) {
 		if option := options[name]; option != "" && !slices.Contains(named, option) && !strings.Contains(message, option) {
 			named = append(named, option)
 		}

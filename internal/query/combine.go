@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -47,12 +48,7 @@ func (s *Set) Combine(ctx context.Context, other *Set, operation func(a, b *roar
 	return result, nil
 }
 
-func orEmpty(users *roaring.Bitmap) *roaring.Bitmap {
-	if users == nil {
-		return roaring.New()
-	}
-	return users
-}
+func orEmpty(users *roaring.Bitmap) *roaring.Bitmap { return cmp.Or(users, roaring.New()) }
 
 // nameLanes returns the lanes of the set's names.
 func (s *Set) nameLanes() map[bitpage.Lane]bool {

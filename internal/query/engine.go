@@ -51,11 +51,11 @@ type flusher interface {
 
 // Engine answers queries. It is safe for concurrent use.
 type Engine struct {
-	reader  Reader
-	buffer  *buffer.Buffer
-	flusher flusher
-	now     func() time.Time
-	memory  memory
+	reader                     Reader
+	buffer                     *buffer.Buffer
+	flusher                    flusher
+	now                        func() time.Time
+	smallQueries, largeQueries *semaphore.Weighted // their memory
 
 	sharedCounts sharer[countQuestion, Count]
 	sharedSets   sharer[Term, *Set]
@@ -65,7 +65,8 @@ type Engine struct {
 // New returns an engine over one namespace and one process's buffer.
 func New(r Reader, b *buffer.Buffer, f flusher, now func() time.Time) *Engine {
 	counts, _ := lru.New[Term, Count](rememberedCounts) // the only error is for a size below 1
-	return &Engine{reader: r, buffer: b, flusher: f, now: now, memory: newMemory(), counts: counts}
+	small, large := semaphore.NewWeighted(smallQueriesBytes), semaphore.NewWeighted(largeQueriesBytes)
+	return &Engine{reader: r, buffer: b, flusher: f, now: now, smallQueries: small, largeQueries: large, counts: counts}
 }
 
 // moment is what a query plans with.

@@ -38,9 +38,7 @@ func (e *Engine) LastSeen(ctx context.Context, term Term, ids []string) (Sightin
 			return Sightings{}, err
 		}
 		s := &search{reading: r, event: term.Event, found: map[bitpage.Bit]calendar.Bucket{}}
-		buckets := slices.Clone(whole.Buckets)
-		slices.Reverse(buckets)
-		err = s.look(ctx, buckets)
+		err = s.look(ctx, slices.Clone(whole.Buckets))
 		for _, tier := range []calendar.Tier{calendar.Day, calendar.Hour} {
 			if err == nil {
 				err = s.narrow(ctx, tier)
@@ -79,15 +77,14 @@ func (s *search) narrow(ctx context.Context, tier calendar.Tier) error {
 			s.only.Add(bit)
 		}
 	}
-	buckets := slices.Concat(slices.Collect(maps.Values(finer))...)
-	slices.SortFunc(buckets, func(a, b calendar.Bucket) int { return cmp.Compare(b.Start, a.Start) })
-	return s.look(ctx, buckets)
+	return s.look(ctx, slices.Concat(slices.Collect(maps.Values(finer))...))
 }
 
 // look goes through buckets, newest first, in growing steps: most users who
 // are asked about were seen lately.
 func (s *search) look(ctx context.Context, buckets []calendar.Bucket) error {
 	const mostBuckets = 2048
+	slices.SortFunc(buckets, func(a, b calendar.Bucket) int { return cmp.Compare(b.Start, a.Start) })
 	for some := 8; len(buckets) > 0 && len(s.only) > 0; some = min(4*some, mostBuckets) {
 		sources := make([]source, min(some, len(buckets)))
 		for i := range sources {

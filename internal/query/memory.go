@@ -3,8 +3,6 @@ package query
 import (
 	"context"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/rollcall/rollcall/internal/buffer"
 )
 
@@ -23,12 +21,6 @@ const (
 	idBytes     = 400
 )
 
-type memory struct{ small, large *semaphore.Weighted }
-
-func newMemory() memory {
-	return memory{semaphore.NewWeighted(smallQueriesBytes), semaphore.NewWeighted(largeQueriesBytes)}
-}
-
 // reserve waits until the reading fits beside the running ones, or, if it
 // needs more than there is, until it is alone. It is called once for each attempt.
 func (r *reading) reserve(ctx context.Context, sources []source, entries []buffer.Entry, within scope) error {
@@ -36,9 +28,9 @@ func (r *reading) reserve(ctx context.Context, sources []source, entries []buffe
 	if within.keepsPages {
 		bytes += int64(len(r.pages(sources))) * pageBytes
 	}
-	from := r.engine.memory.small
+	from := r.engine.smallQueries
 	if bytes > maxSmallBytes {
-		from, bytes = r.engine.memory.large, min(bytes, largeQueriesBytes)
+		from, bytes = r.engine.largeQueries, min(bytes, largeQueriesBytes)
 	}
 	if err := r.engine.reader.Acquire(ctx, from, bytes); err != nil {
 		return err

@@ -55,13 +55,13 @@ func (p *Fetch) load() redisrun.Load {
 }
 
 // trip is the pages to ask for in one round trip. Nobody knows a page's size
-// before Redis has told, so the scripts return what fits their share of spare,
+// before Redis has told, so the scripts return what fits their share of unsized,
 // and of the other pages only the sizes, by which the next trip is planned.
 type trip struct {
-	pages []*Fetch
-	room  int // what is left of a round trip's bytes
-	sized int // the bytes of the pages whose size is known
-	spare int // the bytes for the others
+	pages   []*Fetch
+	room    int // what is left of a round trip's bytes
+	sized   int // the bytes of the pages whose size is known
+	unsized int // the bytes for the others
 }
 
 // add reports whether the page fits. The first always does.
@@ -72,13 +72,13 @@ func (t *trip) add(page *Fetch) bool {
 	}
 	t.pages, t.room, t.sized = append(t.pages, page), t.room-bytes, t.sized+page.bytes
 	if page.bytes == 0 {
-		t.spare += maxPageBytes
+		t.unsized += maxPageBytes
 	}
-	t.spare = max(0, min(t.spare, t.room))
+	t.unsized = max(0, min(t.unsized, t.room))
 	return true
 }
 
-// FetchSome is fetch for as many of the pages as fit a trip. It leaves the others unread.
+// FetchSome reads as many of the pages as fit a trip. It leaves the others unread.
 func FetchSome(ctx context.Context, s *store.Store, pages []*Fetch) {
 	t, fits := &trip{room: s.TripBytes()}, true
 	for _, page := range pages {
@@ -127,7 +127,7 @@ func fetch(ctx context.Context, s *store.Store, t *trip, dictionary *store.Dicti
 	calls := make([]redisrun.Call, len(asked))
 	for n, some := range asked {
 		lane, c := some[0].At.Lane, &calls[n]
-		c.Script, c.ReplyBytes = readScript, t.spare/len(asked)
+		c.Script, c.ReplyBytes = readScript, t.unsized/len(asked)
 		c.Keys = append(make([]string, 0, 2+2*len(some)), s.Keys.State(lane), s.Keys.Names(lane))
 		c.Args = append(make([]any, 0, 2+2*len(some)), dictionary.Proofs(lane).String(), &c.ReplyBytes)
 		for _, page := range some {

@@ -109,10 +109,10 @@ func (r *pageReading) readTrip(ctx context.Context, visit func([]bitpage.Parts) 
 // with a small answer never queues behind large ones.
 func (r *Reader) reserve(ctx context.Context, t *trip) (release func(), err error) {
 	const unreservedBytes = 32 << 10
-	if release, reserved := r.TryReserve(t.sized + t.spare); reserved {
+	if release, reserved := r.TryReserve(t.sized + t.unsized); reserved {
 		return release, nil
 	}
-	if t.spare = min(t.spare, unreservedBytes); t.sized <= unreservedBytes {
+	if t.unsized = min(t.unsized, unreservedBytes); t.sized <= unreservedBytes {
 		return func() {}, nil
 	}
 	return r.Reserve(ctx, t.sized)

@@ -53,7 +53,7 @@ func (r *rig) firstPage(only bitpage.Pages, sources ...store.Source) (users []*r
 	view := r.view(sources[0].Event)
 	*r.replies = replies{}
 	must(r.t, view.Walk(r.t.Context(), sources, []bitpage.Page{{}}, only, func(_ bitpage.Page, _ int, parts bitpage.Parts) error {
-		users = append(users, bitpage.Union(parts))
+		users, r.replies.unvisited = append(users, bitpage.Union(parts)), 0
 		return nil
 	}))
 	return users
@@ -72,7 +72,11 @@ func crowd(at time.Time) buffer.Entry {
 }
 
 // replies measures the text that pipelines bring back.
-type replies struct{ bytes, largest int }
+type replies struct {
+	bytes int
+	// unvisited has come since the last visit, and largest is the most that it has been.
+	unvisited, largest int
+}
 
 func (*replies) DialHook(next redis.DialHook) redis.DialHook          { return next }
 func (*replies) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
@@ -85,7 +89,8 @@ func (r *replies) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Proc
 				bytes += len(fmt.Sprint(script.Val()))
 			}
 		}
-		r.bytes, r.largest = r.bytes+bytes, max(r.largest, bytes)
+		r.bytes, r.unvisited = r.bytes+bytes, r.unvisited+bytes
+		r.largest = max(r.largest, r.unvisited)
 		return err
 	}
 }

@@ -48,7 +48,7 @@ func (r *Reader) Doubts(ctx context.Context) store.Doubts {
 	w.said, w.freshFor, w.evictedAt = said, freshness(said), max(w.evictedAt, known.EvictedAt)
 	for message, applies := range map[string]bool{
 		"Redis may evict rollcall's keys, which would make counts too low: set maxmemory-policy to noeviction":                        said.EvictingPolicy != "",
-		"Redis's maxmemory-policy is unknown, because INFO does not tell, so evictions cannot be noticed: make sure it is noeviction": said.Secretive,
+		"Redis's maxmemory-policy is unknown, because INFO does not tell, so evictions cannot be noticed: make sure it is noeviction": said.PolicyUnknown,
 		"Redis is a replica, whose data may lag: connect to the primary":                                                              said.Replica,
 	} {
 		if applies && !w.logged[message] {
@@ -59,12 +59,6 @@ func (r *Reader) Doubts(ctx context.Context) store.Doubts {
 	return store.Doubts{EvictedAt: w.evictedAt, Replica: said.Replica}
 }
 
-// CheckServers logs each worrying setting, also in a process that never queries.
-func (r *Reader) CheckServers(ctx context.Context) error {
-	r.Doubts(ctx)
-	return nil
-}
-
 // freshness is for how long an answer can stand in for the next.
 func freshness(said redisrun.Servers) time.Duration {
 	switch {
@@ -72,7 +66,7 @@ func freshness(said redisrun.Servers) time.Duration {
 		return 0
 	case said.EvictingPolicy != "" || said.Replica:
 		return time.Second
-	case said.Secretive: // each refusal is a line in Redis's ACL log
+	case said.PolicyUnknown: // each refusal is a line in Redis's ACL log
 		return time.Hour
 	}
 	return 10 * time.Second

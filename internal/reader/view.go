@@ -81,7 +81,7 @@ func (v *View) checkLane(ctx context.Context, lane bitpage.Lane, epoch string) {
 	}
 }
 
-// eventSample is a few of the named events, for as long as there are so many in all.
+// eventSample is a few of the named events. It is read again when their number changes.
 type eventSample struct {
 	all   int
 	names []string

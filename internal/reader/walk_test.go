@@ -69,7 +69,7 @@ func TestALongWalkKeepsItsTripsSmallAndItsOrder(t *testing.T) {
 		t.Error("the sources did not each get their own minute's users")
 	}
 	if r.replies.bytes <= tripBytes || r.replies.largest > tripBytes {
-		t.Errorf("the largest trip brought %d of %d bytes, want at most %d", r.replies.largest, r.replies.bytes, tripBytes)
+		t.Errorf("%d of %d bytes came between two visits, want at most %d", r.replies.largest, r.replies.bytes, tripBytes)
 	}
 }
 

@@ -61,9 +61,6 @@ func Split[T any](items []T, weigh func(T) Load) iter.Seq[[]T] {
 	}
 }
 
-// args counts EVALSHA, the hash and the number of keys too.
-func (c Call) args() int { return 3 + len(c.Keys) + len(c.Args) }
-
 func (c Call) requestBytes() int {
 	bytes := bytesOf(c.Args)
 	for _, key := range c.Keys {

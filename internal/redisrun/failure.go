@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"regexp"
 	"slices"
 	"strconv"
@@ -15,7 +16,8 @@ import (
 // Cause is a kind of trouble with Redis. The zero value is any other error, or none.
 type Cause uint8
 
-// The causes. To add one, give it a row in causes too.
+// The causes, each with a row in causes. The first whose word is in an error wins,
+// so Refused stays last. Those before Stale mean that Redis was not reached.
 const (
 	Unreachable Cause = iota + 1
 	Timeout
@@ -109,10 +111,7 @@ func Diagnose(err error) error {
 	if err == nil || errors.Is(err, context.Canceled) || CauseOf(err) != 0 {
 		return err
 	}
-	if timeout, ok := errors.AsType[interface {
-		error
-		Timeout() bool
-	}](err); ok && timeout.Timeout() {
+	if netErr, ok := errors.AsType[net.Error](err); ok && netErr.Timeout() {
 		return Fail(Timeout, err)
 	}
 	if deniedInScript.MatchString(err.Error()) {

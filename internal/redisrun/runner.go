@@ -69,8 +69,8 @@ func (r *Runner) Run(ctx context.Context, calls ...Call) []Result {
 		return nil
 	}
 	for _, c := range calls {
-		if c.args() > maxArgs {
-			return failAll(calls, fmt.Errorf("a script would get %d arguments, past the limit of %d: report this as a bug", c.args(), maxArgs))
+		if args := 3 + len(c.Keys) + len(c.Args); args > maxArgs { // with EVALSHA, the hash and the number of keys
+			return failAll(calls, fmt.Errorf("a script would get %d arguments, past the limit of %d: report this as a bug", args, maxArgs))
 		}
 	}
 	if r.shards != nil {

@@ -12,8 +12,8 @@ import (
 
 // Servers is what the primaries say of themselves that bears on answers.
 type Servers struct {
-	// Secretive is set if a real server does not tell its maxmemory-policy.
-	Secretive bool
+	// PolicyUnknown is set if a real server does not tell its maxmemory-policy.
+	PolicyUnknown bool
 	// EvictingPolicy is a maxmemory-policy other than noeviction, or "".
 	EvictingPolicy string
 	// NearlyFull is set if a server may evict at any moment.
@@ -37,7 +37,7 @@ func (r *Runner) Servers(ctx context.Context) (Servers, error) {
 			mu.Lock()
 			defer mu.Unlock()
 			if all.add(info); NotAllowed(err) {
-				all.Secretive, err = true, nil
+				all.PolicyUnknown, err = true, nil
 			}
 			return err
 		}
@@ -62,7 +62,7 @@ func (s *Servers) add(info string) {
 	}
 	switch policy := infoField(info, "maxmemory_policy"); policy {
 	case "":
-		s.Secretive = s.Secretive || infoField(info, "redis_version") != "" // miniredis has neither
+		s.PolicyUnknown = s.PolicyUnknown || infoField(info, "redis_version") != "" // miniredis has neither
 	case "noeviction":
 	default:
 		s.EvictingPolicy = cmp.Or(s.EvictingPolicy, policy)

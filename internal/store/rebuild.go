@@ -31,7 +31,7 @@ const (
 	damagedList  = "damaged:events"
 )
 
-// WholeSurvey is survey, after rebuilding whatever the events' entries have lost.
+// WholeSurvey is Survey, after rebuilding whatever the events' entries have lost.
 func (s *Store) WholeSurvey(ctx context.Context, events ...string) (Survey, error) {
 	epoch, seen := s.witness.recall(events)
 	found, err := s.Survey(ctx, false, events...)
@@ -65,10 +65,8 @@ func (s *Store) WholeSurvey(ctx context.Context, events ...string) (Survey, erro
 
 func (s *Store) hasLost(found Survey, event string, seen map[bitpage.Page]Days) bool {
 	pages := found.Registry[event]
-	if found.Meta[damagedPages+event] != "" || len(found.garbage[event]) > 0 {
-		return true
-	}
-	if !maps.Equal(seen, pages) && narrowed(seen, pages, found.Oldest(calendar.Day, s.Now()).Date) {
+	if found.Meta[damagedPages+event] != "" || len(found.garbage[event]) > 0 ||
+		(!maps.Equal(seen, pages) && narrowed(seen, pages, found.Oldest(calendar.Day, s.Now()).Date)) {
 		return true
 	}
 	if event != ident.DefaultEvent || found.NamedEvents > 0 {
@@ -81,7 +79,7 @@ func (s *Store) hasLost(found Survey, event string, seen map[bitpage.Page]Days) 
 	}
 	for lane := range bitpage.Lanes {
 		if !explained[lane] && found.Meta[LaneField(lane)] != "" {
-			return s.witness.doubtLanes()
+			return !s.searchedForLanes.Swap(true)
 		}
 	}
 	return false
@@ -94,7 +92,7 @@ func (s *Store) rebuild(ctx context.Context, found Survey, event string) error {
 		return err
 	}
 	defer s.rebuilding.Release(1)
-	if s.lastRebuild.event == event && s.lastRebuild.holdsUntil.After(asked) { // by the caller who was ahead
+	if s.lastRebuild.event == event && s.lastRebuild.holdsUntil.After(asked) { // another caller rebuilt it while this one waited
 		return nil
 	}
 	pages, err := s.search(ctx, found, event)

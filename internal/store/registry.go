@@ -43,7 +43,7 @@ func parseRegistry(hash map[string]string) (pages map[bitpage.Page]Days, garbage
 	return pages, garbage
 }
 
-// RegistryLoad is that of reading one event's entries, if its IDs are spread over every page.
+// RegistryLoad is what reading one event's entries adds to a script, if its IDs are spread over every page.
 func RegistryLoad(string) redisrun.Load { return redisrun.Load{Args: 2, Bytes: 12 << 10, Commands: 90} }
 
 // RegistryCall is the call of a script that goes through the registry keys of some events.

@@ -31,10 +31,11 @@ type Store struct {
 	Config
 	Keys Keys
 
-	known       atomic.Pointer[namespace] // nil until Redis has answered once
-	witness     witness
-	rebuilding  *semaphore.Weighted // guards lastRebuild
-	lastRebuild struct {
+	known            atomic.Pointer[namespace] // nil until Redis has answered once
+	searchedForLanes atomic.Bool               // that no event explains
+	witness          witness
+	rebuilding       *semaphore.Weighted // guards lastRebuild
+	lastRebuild      struct {
 		event      string
 		holdsUntil time.Time
 	}

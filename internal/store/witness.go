@@ -15,8 +15,6 @@ type witness struct {
 	mu     sync.Mutex
 	epoch  string
 	events map[string]map[bitpage.Page]Days // the inner maps never change
-	// doubtedLanes is set once a lane that no event explains has led to a search.
-	doubtedLanes bool
 }
 
 // recall must come before the read that it is compared with.
@@ -61,15 +59,6 @@ func (w *witness) enter(epoch string) {
 	if w.events == nil || w.epoch != epoch {
 		w.epoch, w.events = epoch, map[string]map[bitpage.Page]Days{}
 	}
-}
-
-// doubtLanes reports true the first time.
-func (w *witness) doubtLanes() bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	first := !w.doubtedLanes
-	w.doubtedLanes = true
-	return first
 }
 
 // narrowed reports whether days from oldest on that were seen are no longer registered.

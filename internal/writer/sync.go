@@ -81,9 +81,8 @@ func (w *Writer) learnEvents(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		names := found.EventNames
-		w.onlyEvents = make(map[string]struct{}, len(names))
-		for _, name := range names {
+		w.onlyEvents = make(map[string]struct{}, len(found.EventNames))
+		for _, name := range found.EventNames {
 			w.onlyEvents[name] = struct{}{}
 		}
 	}
@@ -108,7 +107,7 @@ func (w *Writer) inspect(ctx context.Context, all bool, news *News) error {
 			continue
 		}
 		lane, memory := queries[i].Lane, &w.lanes[queries[i].Lane]
-		if memory.forgetful || report.Receipt < memory.receipt || (memory.epoch != "" && report.Epoch != memory.epoch) || !report.Proven {
+		if memory.lossSeen || report.Receipt < memory.receipt || (memory.epoch != "" && report.Epoch != memory.epoch) || !report.Proven {
 			news.Lost = news.Lost || memory.receipt > 0
 			if memory.reach.exceeded(report.Receipt, now) {
 				w.unrecordedLoss = now.Unix()

@@ -12,7 +12,7 @@ import (
 )
 
 func TestAMarkLandsInItsMinuteHourAndDay(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
+	each(t, func(_ *testing.T, r *rig) {
 		for range 2 { // sending twice is harmless
 			r.wantOutcome(fates{landed: "7 983047 ada"}, marks("active", noon, "7", "983047", "ada"))
 		}

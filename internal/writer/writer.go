@@ -58,9 +58,9 @@ type laneMemory struct {
 	pastErased []string
 	proofs     store.Proofs
 	names      nameCache
-	// forgetful is set when replies have already shown a loss.
-	forgetful bool
-	reach     reach
+	// lossSeen is set when replies have already shown a loss.
+	lossSeen bool
+	reach    reach
 }
 
 // New returns the writer of a process that holds no marks made before oldestMark.
@@ -111,7 +111,7 @@ func (w *Writer) runAdmitted(ctx context.Context, calls []redisrun.Call, lanes [
 		memory := &w.lanes[lanes[i]]
 		// A receipt handed out twice means a failover in the middle of the pipeline.
 		if seen[receipt{lanes[i], number}] || (memory.epoch != "" && memory.epoch != epoch) {
-			memory.forgetful = true
+			memory.lossSeen = true
 		}
 		seen[receipt{lanes[i], number}] = true
 		memory.receipt, memory.epoch = max(memory.receipt, number), epoch
@@ -120,7 +120,7 @@ func (w *Writer) runAdmitted(ctx context.Context, calls []redisrun.Call, lanes [
 		}
 	}
 	for i := range results {
-		if w.lanes[lanes[i]].forgetful {
+		if w.lanes[lanes[i]].lossSeen {
 			results[i] = redisrun.Result{Err: redisrun.Fail(redisrun.Stale, errors.New("a failover split the pipeline"))}
 		}
 	}
