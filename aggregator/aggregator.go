@@ -22,6 +22,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rollcall/rollcall/flush"
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/bridge"
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/calendar"
@@ -79,13 +80,14 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 	a.buffer = buffer.New(a.now, settings.MaxBuffer, settings.MaxEvents)
 	a.active.agg, a.active.name = a, DefaultEvent
 	a.active.part.Store(a.buffer.Event(DefaultEvent))
-	a.store = store.New(rdb, store.Config{Prefix: settings.Prefix, Wanted: wanted, Now: a.now, Log: a.log})
+	a.store = store.New(rdb, store.Config{Prefix: settings.Prefix, Wanted: wanted, NewFormat: store.Format(settings.NewFormat), Now: a.now, Log: a.log})
 	a.keeper = upkeep.New(a.store)
 	pages := reader.New(a.store, settings.CacheBytes)
 	logDoubts := func(ctx context.Context) error { pages.Doubts(ctx); return nil } // once, for a process that never queries
 	parts := flushapi.Config{
 		Buffer: a.buffer, LastAnswer: a.store.LastAnswer, Interval: settings.FlushInterval, Now: a.now, Log: a.log,
-		Chores: append(a.keeper.Chores(), upkeep.Chore{Every: calendar.MaxKeep, Run: logDoubts}),
+		Chores: append(a.keeper.Chores(), upkeep.Chore{Every: calendar.MaxKeep, Run: logDoubts},
+			upkeep.Chore{Every: 30 * time.Second, Run: pages.KeepUp, Failure: "the journal cannot be followed"}),
 	}
 	if settings.Bridged {
 		keys, err := bridge.New(a.store, settings.BridgePrefix, settings.BridgeFormat)
@@ -101,7 +103,8 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 			return nil, err
 		}
 	}
-	parts.Writer = writer.New(a.store, writer.Limits{Names: settings.MaxNames, Events: settings.MaxEvents}, buffer.FirstBegun(parts.Spooled.Entries, time.Now()))
+	marks := writer.New(a.store, writer.Limits{Names: settings.MaxNames, Events: settings.MaxEvents}, buffer.FirstBegun(parts.Spooled.Entries, time.Now()))
+	marks.Fold, parts.Writer = a.keeper.Fold, marks
 	a.flusher = flush.Start(parts)
 	a.engine = query.New(views{pages}, a.buffer, a.flusher, a.now)
 	settings.Clock.OnJump(func() {
@@ -114,8 +117,8 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 // views gives package query the reader's views as its own interface.
 type views struct{ *reader.Reader }
 
-func (v views) View(ctx context.Context, events ...string) (query.View, error) {
-	return v.Reader.View(ctx, events...)
+func (v views) View(ctx context.Context, among bitpage.LaneSet, events ...string) (query.View, error) {
+	return v.Reader.View(ctx, among, events...)
 }
 
 // Flush returns once every mark made before it is in Redis. After
@@ -138,6 +141,8 @@ func (a *Aggregator) Close(ctx context.Context) error {
 type Settings struct {
 	Zone *time.Location
 	Keep Keep
+	// Format is the storage format. If it is 1, see [Aggregator.Upgrade].
+	Format int
 }
 
 // Settings returns the namespace's zone and retention, and records them if the
@@ -146,5 +151,5 @@ type Settings struct {
 func (a *Aggregator) Settings(ctx context.Context) (Settings, error) {
 	recorded, err := a.store.Calendar(ctx)
 	keep := recorded.Keep
-	return Settings{recorded.Zone, Keep{keep[calendar.Minute], keep[calendar.Hour], keep[calendar.Day]}}, err
+	return Settings{recorded.Zone, Keep{keep[calendar.Minute], keep[calendar.Hour], keep[calendar.Day]}, int(a.store.KnownFormat())}, err
 }

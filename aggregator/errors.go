@@ -26,6 +26,8 @@ var (
 	// ErrConflict is a zone, retention or storage format that differs from the
 	// namespace's, or a spool folder that belongs to another process or prefix.
 	ErrConflict = fault.ErrConflict
+	// ErrUpgradeRefused is an upgrade while a process of the first release is at work.
+	ErrUpgradeRefused = fault.ErrUpgradeRefused
 	// ErrIncomparable is a set that can no longer be listed or combined: it
 	// comes from another aggregator, or the dictionary has changed under it.
 	ErrIncomparable = fault.ErrIncomparable

@@ -22,7 +22,7 @@ func TestFormat1IsPinned(t *testing.T) {
 	const golden = "testdata/format1.golden"
 	rdb := redistest.Real(t).Client()
 	_, clock := clockAt(t, "2026-01-02T20:04:05Z")
-	agg := start(t, rdb, clock, zone(t, "Asia/Kathmandu"))
+	agg := start(t, rdb, format1, clock, zone(t, "Asia/Kathmandu"))
 	must(t, agg.MarkBatchSync(ctx,
 		aggregator.Marks{IDs: []string{"0", "9", "16000000", "ann"}},
 		aggregator.Marks{Event: "course:7", At: at(t, "2026-01-01T03:04:00Z"), IDs: []string{"5"}}))

@@ -43,6 +43,9 @@ func start(t testing.TB, rdb redis.UniversalClient, opts ...aggregator.Option) *
 	return agg
 }
 
+// format1 makes a new namespace as the first release did.
+var format1 aggregator.Option = func(c *config.Config) { c.NewFormat = 1 }
+
 // kill stops an aggregator without its final flush.
 func kill(agg *aggregator.Aggregator) {
 	cancelled, cancel := context.WithCancel(ctx)

@@ -13,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/redistest"
@@ -127,7 +128,7 @@ func (w *world) upkeep() {
 	rdb := w.server.Client()
 	defer rdb.Close()
 	s := upkeep.New(store.New(rdb, store.Config{Prefix: w.prefix, Wanted: w.calendar, Now: w.clock.Now}))
-	must(w.t, errors.Join(s.Pack(ctx), s.Mend(ctx), s.Prune(ctx), s.FinishErasing(ctx)))
+	must(w.t, errors.Join(s.Fold(ctx, bitpage.AllLanes), s.Pack(ctx), s.Mend(ctx), s.Prune(ctx), s.FinishErasing(ctx)))
 }
 
 func (w *world) step() {

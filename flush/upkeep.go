@@ -18,7 +18,7 @@ func (f *flusher) keepUp(ctx context.Context, chores []upkeep.Chore) {
 	for wait := time.Second; redisrun.Sleep(ctx, wait); wait = upkeepTick {
 		for i, chore := range chores {
 			// Periods start when buckets close, since nothing else makes packing due.
-			if period := f.now().Add(-calendar.CloseAfter).Truncate(chore.Every); !period.Equal(done[i]) && f.health.snapshot().Reachable {
+			if period := f.now().Add(-calendar.CloseAfter).Truncate(chore.Every); (chore.Every == 0 || !period.Equal(done[i])) && f.health.snapshot().Reachable {
 				err := chore.Run(ctx)
 				if f.health.report(job(chore.Failure), err); err == nil {
 					done[i] = period

@@ -55,10 +55,25 @@ func EncodePacked(users *roaring.Bitmap) []byte {
 	users.RunOptimize()
 	value := bytes.NewBuffer(make([]byte, HeaderBytes, HeaderBytes+int(users.GetSerializedSizeInBytes())))
 	_, _ = users.WriteTo(value) // a bytes.Buffer takes everything
-	encoded := value.Bytes()
-	copy(encoded, packedMagic)
-	binary.BigEndian.PutUint64(encoded[len(packedMagic):], xxhash.Sum64(encoded[HeaderBytes:]))
-	return encoded
+	return seal(value.Bytes(), packedMagic)
+}
+
+// seal fills in the header, for which the value has left room.
+func seal(value []byte, magic string) []byte {
+	copy(value, magic)
+	binary.BigEndian.PutUint64(value[len(magic):], xxhash.Sum64(value[HeaderBytes:]))
+	return value
+}
+
+func unseal(value, magic, what string) (header, body string, err error) {
+	if len(value) < HeaderBytes || !strings.HasPrefix(value, magic) {
+		return "", "", errors.New("it is not " + what)
+	}
+	header, body = strings.Clone(value[:HeaderBytes]), value[HeaderBytes:]
+	if binary.BigEndian.Uint64([]byte(header[len(magic):])) != xxhash.Sum64String(body) {
+		return "", "", errors.New("its content does not match its hash")
+	}
+	return header, body, nil
 }
 
 // DecodePacked checks the value, and takes "" for a missing key.
@@ -66,12 +81,9 @@ func DecodePacked(value string) (Packed, error) {
 	if value == "" {
 		return Packed{}, nil
 	}
-	if len(value) < HeaderBytes || !strings.HasPrefix(value, packedMagic) {
-		return Packed{}, errors.New("it is not a packed page")
-	}
-	header, body := strings.Clone(value[:HeaderBytes]), value[HeaderBytes:]
-	if binary.BigEndian.Uint64([]byte(header[len(packedMagic):])) != xxhash.Sum64String(body) {
-		return Packed{}, errors.New("its content does not match its hash")
+	header, body, err := unseal(value, packedMagic, "a packed page")
+	if err != nil {
+		return Packed{}, err
 	}
 	users := roaring.New()
 	if _, err := users.ReadFrom(strings.NewReader(body)); err != nil {

@@ -4,6 +4,7 @@ package bitpage
 
 import (
 	"cmp"
+	"iter"
 	"strconv"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -61,6 +62,26 @@ func LaneOf(id string) Lane {
 		return SmallBit(small).Page.Lane
 	}
 	return NameLane(id)
+}
+
+// LaneSet has a bit for each lane that holds pages.
+type LaneSet uint32
+
+// AllLanes is every lane that holds pages, and SmallIDLanes those that hold no names.
+const AllLanes, SmallIDLanes LaneSet = 1<<Lanes - 1, 1<<SmallLanes - 1
+
+// Set returns the set of the lane alone.
+func (l Lane) Set() LaneSet { return 1 << l }
+
+// All yields the lanes in order.
+func (s LaneSet) All() iter.Seq[Lane] {
+	return func(yield func(Lane) bool) {
+		for lane := range Lanes {
+			if s&lane.Set() != 0 && !yield(lane) {
+				return
+			}
+		}
+	}
 }
 
 // Page is Bits consecutive small IDs, or ordinals of one partition.

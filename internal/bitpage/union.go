@@ -26,6 +26,10 @@ func Union(bitmaps []*roaring.Bitmap) *roaring.Bitmap {
 
 // UnionSize returns the number of users in any of the bitmaps.
 func UnionSize(bitmaps []*roaring.Bitmap) int {
+	if len(bitmaps) > 1 && isMostlyFirst(bitmaps) {
+		rest := Union(bitmaps[1:])
+		return int(bitmaps[0].GetCardinality() + rest.GetCardinality() - bitmaps[0].AndCardinality(rest))
+	}
 	words := spread(bitmaps)
 	if words == nil {
 		return int(Union(bitmaps).GetCardinality())
@@ -36,6 +40,15 @@ func UnionSize(bitmaps []*roaring.Bitmap) int {
 		size += bits.OnesCount64(word)
 	}
 	return size
+}
+
+// isMostlyFirst picks out a remembered union with a few recent users.
+func isMostlyFirst(bitmaps []*roaring.Bitmap) bool {
+	var rest uint64
+	for _, users := range bitmaps[1:] {
+		rest += users.GetCardinality()
+	}
+	return 8*rest < bitmaps[0].GetCardinality()
 }
 
 // spread returns the union in words from wordPool, or nil if roaring is

@@ -24,7 +24,7 @@ var DefaultWindow = calendar.Last(5 * time.Minute)
 // Reader is the stored half of every answer.
 type Reader interface {
 	Calendar(ctx context.Context) (calendar.Calendar, error)
-	View(ctx context.Context, events ...string) (View, error)
+	View(ctx context.Context, among bitpage.LaneSet, events ...string) (View, error)
 	Events(ctx context.Context) ([]string, error)
 	ErasuresSince(ctx context.Context, since time.Time) (store.Erasures, error)
 	LookUp(ctx context.Context, names []string, earlier ...store.Dictionary) (store.Dictionary, map[string]bitpage.Bit, error)
@@ -38,6 +38,7 @@ type View interface {
 	Pages(event string, buckets []calendar.Bucket) []bitpage.Page
 	Use(dictionary store.Dictionary)
 	Walk(ctx context.Context, sources []store.Source, pages []bitpage.Page, only bitpage.Pages, visit func(bitpage.Page, int, bitpage.Parts) error) error
+	Recall(ctx context.Context, what string, sources []store.Source, page bitpage.Page) (value any, keep func(value any, bytes int), err error)
 	EraseNotice() string
 	SomeEvents(ctx context.Context, few int) (names []string, all int, err error)
 	Doubts(ctx context.Context) store.Doubts

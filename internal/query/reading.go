@@ -53,6 +53,17 @@ type scope struct {
 	keepsPages bool
 }
 
+// lanes returns those that can have users who matter.
+func (s scope) lanes() (lanes bitpage.LaneSet) {
+	if s.ids == nil {
+		return bitpage.AllLanes
+	}
+	for _, id := range s.ids {
+		lanes |= bitpage.LaneOf(id).Set()
+	}
+	return lanes
+}
+
 // read takes the local snapshot and only then looks at Redis, so that a flush
 // between the two hides nobody.
 func (e *Engine) read(ctx context.Context, m moment, sources []source, within scope) (*reading, error) {
@@ -75,7 +86,7 @@ func (e *Engine) read(ctx context.Context, m moment, sources []source, within sc
 	entries := e.buffer.Snapshot(spans)
 
 	var err error
-	if r.view, err = e.reader.View(ctx, r.events...); err != nil {
+	if r.view, err = e.reader.View(ctx, within.lanes(), r.events...); err != nil {
 		return nil, err
 	}
 	if err := r.reserve(ctx, sources, entries, within); err != nil {

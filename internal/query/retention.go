@@ -84,35 +84,3 @@ func (e *Engine) tabulateActive(ctx context.Context, m moment, t table) (Coverag
 		return nil
 	}))
 }
-
-// tabulateNew goes through the steps in order. A new user is in one cohort
-// only, so remembering which is enough.
-func (e *Engine) tabulateNew(ctx context.Context, m moment, t table) (Coverage, error) {
-	oldest := m.Oldest(calendar.Day, m.now).Start
-	sources, perStep := []source{{Event: t.members[0].Event, Cover: m.Cover(calendar.Span{Start: oldest, End: max(oldest, t.span.Start)}, m.now)}}, 1
-	for i := range t.members {
-		if sources = append(sources, t.members[i]); t.hasOwnReturns() {
-			sources, perStep = append(sources, t.returns[i]), 2
-		}
-	}
-	r, err := e.read(ctx, m, sources, scope{bytes: newcomersBytes})
-	if err != nil {
-		return Coverage{}, err
-	}
-	var page newcomers
-	walked := sources[:1+perStep*len(t.cohorts)]
-	return r.coverage(ctx, t.span, r.walk(ctx, walked, r.pages(sources), func(_ bitpage.Page, source int, found bitpage.Parts) error {
-		users, step, turn := bitpage.Union(found), (source-1)/perStep, (source-1)%perStep
-		if source == 0 {
-			page.begin(users)
-			return nil
-		}
-		if turn == 0 {
-			t.cohorts[step].Size += page.join(step, users)
-		}
-		if turn == perStep-1 {
-			page.tally(t.cohorts, step, users)
-		}
-		return nil
-	}))
-}

@@ -34,7 +34,6 @@ func randomSteps(random *rand.Rand, n, regulars, others, spread int) []*roaring.
 func TestEveryWayToTallyMatchesAPlainCount(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	var scratch userTally // shared, as between the pages of a query
-	var page newcomers
 	for _, shape := range [][4]int{{1, 0, 10, 100}, {5, 3, 3, 1 << 21}, {60, 200, 2000, 200_000}, {100, 70, 0, 70}, {40, 0, 3000, 70_000}, {6, 65_536, 60_000, 65_536}} {
 		n := shape[0]
 		members, returns := randomSteps(random, n+1, shape[1], shape[2], shape[3]), randomSteps(random, n, shape[1], shape[2], shape[3])
@@ -59,11 +58,11 @@ func TestEveryWayToTallyMatchesAPlainCount(t *testing.T) {
 
 		gotActive, gotNew := emptyCohorts(n), emptyCohorts(n)
 		scratch.tally(gotActive, members, returns)
-		page.begin(earlier)
-		for i := range members {
-			gotNew[i].Size = page.join(i, members[i])
-			page.tally(gotNew, i, returns[i])
+		page := newcomers{seen: earlier.Clone()}
+		for i := range n - 1 {
+			page.add(roaring.AndNot(members[i], page.seen), returns[i])
 		}
+		page.addTo(gotNew, page.column(roaring.AndNot(members[n-1], page.seen), returns[n-1]))
 		if !reflect.DeepEqual(gotActive, wantActive) || !reflect.DeepEqual(gotNew, wantNew) {
 			t.Errorf("%v: the first cohorts are %v and %v, want %v and %v", shape, gotActive[0], gotNew[0], wantActive[0], wantNew[0])
 		}

@@ -3,13 +3,18 @@ package reader
 import (
 	"context"
 	"errors"
+	"strconv"
+	"strings"
+
+	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/journal"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-var readScript = redisrun.NewScript(store.Lua(luaFiles, "proofs", "read"))
+var readScript = redisrun.NewScript(store.Lua(luaFiles, "proofs", "look_inside", "read"))
 
 const (
 	// PagesPerTrip is how many pages are worth asking for at once.
@@ -18,40 +23,73 @@ const (
 	maxPageBytes = 2 * bitpage.MaxValueBytes
 )
 
-// What fetch can be asked for of a plain key. lua/read.lua lists the others.
+// What to want of a page, apart from a few of its bits. lua/read.lua has the details.
 const (
-	PlainBytes   = ""
-	PlainNothing = "-"
-	PlainCount   = "#"
+	BothKeys   = ""
+	PackedKey  = "-"
+	PlainCount = "#" // and the packed key
+	WholeSheet = "="
 )
 
-// Fetch is one page to read, and then what was read.
+// WantBits is what to want of a location for some users alone. If toChange is
+// set, the checksummed value comes too where it may hold the one user.
+func WantBits(at store.Location, offsets *roaring.Bitmap, toChange bool) string {
+	if at.Sheet {
+		return WholeSheet + string(bitpage.OffsetsOf(offsets))
+	}
+	want := []byte{'?'}
+	if toChange {
+		want[0] = '!'
+	}
+	for offset := range roaring.Values(offsets) {
+		want = append(strconv.AppendUint(want, uint64(offset), 10), ' ')
+	}
+	return string(want)
+}
+
+// Fetch is one page or sheet to read, and then what was read.
 type Fetch struct {
-	At store.Location
-	// Packed is what the caller already has, and then what Redis has.
-	Packed bitpage.Packed
-	Want   string
+	At   store.Location
+	Want string
+	// header is that of the value which the caller already has.
+	header string
 	// bytes is what the page will take of a reply, or 0 until a reply has told.
 	bytes int
 
 	// Unread is set if the round trip had no room for the page. Ask again.
-	Unread      bool
+	Unread bool
+	Packed bitpage.Packed
+	Sheet  bitpage.Sheet
+	// Plain is the key's bytes or, for each bit that was wanted, '1' if it is known to be set.
 	Plain       string
 	PlainNumber int64 // a count, if that was wanted
-	plainSame   bool  // the key is as it was at the wanted write stamp
-	epoch       string
-	stamp       string
 	Err         error
-	Damaged     bool // err is about one of the page's own keys
+	Damaged     bool // Err is about one of the page's own keys
+
+	// The keys that are as the caller has them.
+	sameValue, samePlain bool
+	lane                 *laneState
+}
+
+// laneState is a lane at the instant at which some of its pages were read.
+type laneState struct {
+	epoch, stamp string
+	head         journal.Position
+	format       store.Format
 }
 
 func (p *Fetch) load() redisrun.Load {
-	const keyBytes, digitsPerProbe = 64, 7 // apart from the page's name
-	commands := 4 + len(p.Want)/digitsPerProbe
-	if p.Want == PlainCount {
-		commands += 20
+	const keyBytes = 64 // apart from the page's name
+	load := redisrun.Load{Args: 4, Bytes: 2*(keyBytes+len(p.At.Name)) + len(p.Want) + p.bytes, Commands: 4}
+	switch {
+	case p.Want == PlainCount:
+		load.Commands += 20
+	case p.At.Sheet && p.Want != WholeSheet:
+		load.Commands += 8 + len(p.Want)
+	case strings.HasSuffix(p.Want, " "):
+		load.Commands += 20 + len(p.Want)
 	}
-	return redisrun.Load{Args: 4, Bytes: 2*(keyBytes+len(p.At.Name)) + len(p.Want) + p.bytes, Commands: commands}
+	return load
 }
 
 // trip is the pages to ask for in one round trip. Nobody knows a page's size
@@ -131,47 +169,56 @@ func fetch(ctx context.Context, s *store.Store, t *trip, dictionary *store.Dicti
 		c.Keys = append(make([]string, 0, 2+2*len(some)), s.Keys.State(lane), s.Keys.Names(lane))
 		c.Args = append(make([]any, 0, 2+2*len(some)), dictionary.Proofs(lane).String(), &c.ReplyBytes)
 		for _, page := range some {
-			c.Keys = append(c.Keys, s.Keys.Packed(page.At), s.Keys.Plain(page.At))
-			c.Args = append(c.Args, page.Packed.Header, page.Want)
+			if c.Keys = append(c.Keys, s.Keys.Packed(page.At)); !page.At.Sheet {
+				c.Keys = append(c.Keys, s.Keys.Plain(page.At))
+			}
+			c.Args = append(c.Args, page.header, page.Want)
 			c.ReplyBytes += page.bytes
 		}
-		c.ReplyBytes = min(c.ReplyBytes, redisrun.ScriptBytes)
+		c.ReplyBytes = min(c.ReplyBytes, max(redisrun.ScriptBytes, some[0].bytes)) // a sheet can be larger than a script should be
 	}
 	for n, result := range s.Run(ctx, calls...) {
-		var epoch, stamp string
-		err := result.Scan(&epoch, &stamp)
+		const laneItems = 5
+		lane := &laneState{}
+		err := result.Scan(&lane.epoch, &lane.stamp, &lane.head.Offset, &lane.head.Tag, (*int)(&lane.format))
 		for i, page := range asked[n] {
-			if page.epoch, page.stamp, page.Err, page.Unread = epoch, stamp, err, false; err == nil {
-				page.Err = decode(s, page, result.Reply[2+2*i], result.Reply[3+2*i])
+			if page.lane, page.Err, page.Unread = lane, err, false; err == nil {
+				page.Err = page.decode(s, result.Reply[laneItems+2*i], result.Reply[laneItems+2*i+1])
 				page.Damaged = redisrun.CauseOf(page.Err) == redisrun.BadKey
 			}
 		}
 	}
 }
 
-func decode(s *store.Store, page *Fetch, packed, plain any) (err error) {
+func (p *Fetch) decode(s *store.Store, packed, plain any) (err error) {
+	const noRoom = -1
 	switch value := packed.(type) {
 	case string:
-		page.Packed, err = bitpage.DecodePacked(value)
+		if p.At.Sheet {
+			p.Sheet, err = bitpage.DecodeSheet(value)
+		} else {
+			p.Packed, err = bitpage.DecodePacked(value)
+		}
 	case int64:
-		if bytes, _ := plain.(int64); value < 0 {
+		if bytes, _ := plain.(int64); value == noRoom {
 			// A little more, or a page that grows with every flush might never fit.
-			page.Unread, page.bytes = true, min(int(bytes+bytes/32+64), maxPageBytes)
+			p.Unread, p.bytes = true, int(bytes+bytes/32+64)
 			return nil
 		}
+		p.sameValue = value == 0
 	default:
 		err = problemIn(value)
 	}
 	if err != nil {
-		return s.BadKey(s.Keys.Packed(page.At), err)
+		return s.BadKey(s.Keys.Packed(p.At), err)
 	}
 	switch value := plain.(type) {
 	case string:
-		page.Plain = value
+		p.Plain = value
 	case int64:
-		page.PlainNumber, page.plainSame = value, page.Want != PlainCount
+		p.PlainNumber, p.samePlain = value, p.Want != PlainCount
 	default:
-		return s.BadKey(s.Keys.Plain(page.At), problemIn(value))
+		return s.BadKey(s.Keys.Plain(p.At), problemIn(value))
 	}
 	return nil
 }

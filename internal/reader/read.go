@@ -1,11 +1,10 @@
 package reader
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
-	"strconv"
+	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
@@ -14,31 +13,11 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// maxProbes is the most bits of a plain page that are read one by one.
-const maxProbes = 32
-
-// read hands visit the users of each page in order, one round trip's worth at a time.
-func (v *View) read(ctx context.Context, refs []store.Ref, only bitpage.Pages, visit func([]bitpage.Parts) error) error {
-	r := pageReading{View: v, refs: refs, sizes: make([]pageSize, len(refs)), probes: map[bitpage.Page]probe{}}
-	for page, offsets := range only {
-		if offsets.GetCardinality() <= maxProbes {
-			r.probes[page] = probe{ProbeFor(offsets), offsets.Clone()}
-		}
-	}
-	for len(r.refs) > 0 {
-		if err := r.readTrip(ctx, visit); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// pageReading is what is left of one read.
+// pageReading is the pages that a walk's cells still lack.
 type pageReading struct {
-	*View
-	refs   []store.Ref
-	sizes  []pageSize
-	probes map[bitpage.Page]probe
+	*walking
+	refs  []store.Ref
+	sizes []pageSize
 }
 
 type pageSize struct {
@@ -47,61 +26,79 @@ type pageSize struct {
 	early bool
 }
 
-type probe struct {
-	want    string
-	offsets *roaring.Bitmap
+// step is one page of a trip. Without an item, the cache has had its users.
+type step struct {
+	users bitpage.Parts
+	item  *item
+	fetch *Fetch
+	bits  *roaring.Bitmap // those that were wanted, if not all
 }
 
-// readTrip visits the pages up to the first for which the trip had no room.
-func (r *pageReading) readTrip(ctx context.Context, visit func([]bitpage.Parts) error) error {
-	t := &trip{room: r.reader.TripBytes()}
-	var cached []cachedPage
-	for i, ref := range r.refs {
-		page := &Fetch{At: ref.Location(), bytes: r.sizes[i].bytes}
-		known := r.reader.cache.get(page.At)
-		page.Packed, page.Want = known.packed, cmp.Or(r.probes[ref.Page].want, known.stamp)
-		if r.sizes[i].early && known.bytes > 0 {
-			page.bytes = 0
+// readTrip hands the cells their pages up to the first for which the trip had no room.
+func (r *pageReading) readTrip(ctx context.Context) error {
+	t, steps := r.plan()
+	defer func() {
+		for _, s := range steps {
+			if s.item != nil {
+				r.reader.cache.abandon(s.item)
+			}
 		}
-		if !t.add(page) {
-			break
-		}
-		known.expires = r.found.Expires(ref.Bucket)
-		cached = append(cached, known)
-	}
-	release, err := r.reader.reserve(ctx, t)
-	if err != nil {
-		return err
-	}
-	defer release()
-	fetch(ctx, r.reader.Store, t, &r.dictionary)
-
-	contents, now := make([]bitpage.Parts, 0, len(t.pages)), r.reader.Now()
-	for i, page := range t.pages {
-		ref := r.refs[i]
-		if page.Unread {
-			r.sizes[i] = pageSize{bytes: page.bytes}
-			continue
-		}
-		content, err := r.content(page, cached[i], r.probes[ref.Page].offsets)
-		if page.Damaged {
-			_ = r.reader.NoteLoss(ctx, r.found.Epoch, r.reader.LossOf(ref.Bucket)) // or else the next query does
-		} else if err == nil && !now.Before(cached[i].expires) {
-			err = redisrun.Advise(redisrun.Stale, "the query took so long that the start of its window has expired: ask again", errors.New(page.At.Name))
-		}
+	}()
+	if len(t.pages) > 0 {
+		release, err := r.reader.reserve(ctx, t)
 		if err != nil {
 			return err
 		}
-		r.checkLane(ctx, page.At.Lane, page.epoch)
-		if r.sizes[i].early = len(contents) < i; !r.sizes[i].early {
-			for n, users := range content {
-				content[n] = r.dictionary.Mask(ref.Page, users)
+		defer release()
+		fetch(ctx, r.reader.Store, t, &r.dictionary)
+	}
+	pages, now := make([]bitpage.Parts, 0, len(steps)), r.reader.Now()
+	for i, s := range steps {
+		if s.item != nil && s.fetch.Unread {
+			r.sizes[i] = pageSize{bytes: s.fetch.bytes}
+			continue
+		} else if s.item != nil {
+			var err error
+			if s.users, err = r.finish(ctx, r.refs[i], s, now); err != nil {
+				return err
 			}
-			contents = append(contents, content)
+		}
+		if r.sizes[i].early = len(pages) < i; !r.sizes[i].early {
+			pages = append(pages, s.users)
 		}
 	}
-	r.refs, r.sizes = r.refs[len(contents):], r.sizes[len(contents):]
-	return visit(contents)
+	r.refs, r.sizes = r.refs[len(pages):], r.sizes[len(pages):]
+	return r.take(pages)
+}
+
+// plan takes the next pages from the cache or puts them into a trip, until that is full.
+func (r *pageReading) plan() (t *trip, steps []step) {
+	t, steps = &trip{room: r.reader.TripBytes()}, make([]step, 0, min(len(r.refs), PagesPerTrip))
+	var served bitpage.Parts // one array for all
+	for i, ref := range r.refs {
+		var s step
+		before, lookedInto := len(served), r.isLookedInto(ref)
+		if served, s.item = r.reader.cache.openPage(served, ref, !lookedInto, r.found.Expires(ref.Bucket)); s.item == nil {
+			steps = append(steps, step{users: served[before:]})
+			continue
+		}
+		s.fetch = &Fetch{At: ref.Location(), Want: s.item.stamp, header: s.item.header, bytes: r.sizes[i].bytes}
+		if lookedInto {
+			s.bits = r.only[ref.Page].Clone() // a visit may change them
+			s.fetch.Want = WantBits(s.fetch.At, s.bits, false)
+		} else if ref.Sheet {
+			s.fetch.Want = WholeSheet
+		}
+		if r.sizes[i].early && s.item.content != (content{}) {
+			s.fetch.bytes = 0
+		}
+		if !t.add(s.fetch) {
+			r.reader.cache.abandon(s.item)
+			break
+		}
+		steps = append(steps, s)
+	}
+	return t, steps
 }
 
 // reserve takes room for a trip among those of the other queries. Where there
@@ -118,53 +115,58 @@ func (r *Reader) reserve(ctx context.Context, t *trip) (release func(), err erro
 	return r.Reserve(ctx, t.sized)
 }
 
-func (v *View) content(page *Fetch, cached cachedPage, probed *roaring.Bitmap) (bitpage.Parts, error) {
-	if page.Err != nil {
-		return nil, page.Err
+// finish returns the users of a page that Redis has answered for.
+func (r *pageReading) finish(ctx context.Context, ref store.Ref, s step, now time.Time) (bitpage.Parts, error) {
+	read, err := r.contentOf(ref, s)
+	if s.fetch.Damaged {
+		_ = r.reader.NoteLoss(ctx, r.found.Epoch, r.reader.LossOf(ref.Bucket)) // or else the next query does
+	} else if err == nil && !now.Before(s.item.expires) {
+		err = redisrun.Advise(redisrun.Stale, "the query took so long that the start of its window has expired: ask again", errors.New(s.fetch.At.Name))
+	} else if err == nil {
+		err = r.reader.CheckFormat(ctx, &r.found, s.fetch.lane.format)
 	}
-	fresh := cached
-	fresh.packed = page.Packed
-	var plain *roaring.Bitmap
+	if err != nil {
+		return nil, err
+	}
+	r.checkLane(ctx, ref.Page.Lane, s.fetch.lane.epoch)
+	lane, head := &r.lanes[ref.Page.Lane], s.fetch.lane.head
+	if !slices.Contains(lane.heads, head) {
+		lane.heads = append(lane.heads, head)
+	}
+	return r.reader.cache.fill(nil, s.item, read, head), nil
+}
+
+func (r *pageReading) contentOf(ref store.Ref, s step) (read content, err error) {
+	page, read := s.fetch, s.item.content
 	switch {
-	case probed != nil:
-		plain = probeResult(probed, page.Plain)
-	case page.plainSame:
-		plain = cached.plain
-	case page.Plain == "":
-		fresh.plain, fresh.stamp = nil, ""
+	case page.Err != nil:
+		return read, page.Err
+	case page.sameValue:
+	case !ref.Sheet:
+		read.header, read.users = page.Packed.Header, page.Packed.Users
 	default:
-		var err error
-		if plain, err = bitpage.DecodePlain(page.Plain); err != nil {
-			page.Damaged = true
-			return nil, v.reader.BadKey(v.reader.Keys.Plain(page.At), err)
+		read.header, read.users = page.Sheet.Header, nil
+		if users := page.Sheet.Users(ref.Event); users != "" {
+			read.users = users.Bitmap()
 		}
-		fresh.plain, fresh.stamp = plain, page.stamp
 	}
-	if fresh != cached {
-		v.reader.cache.put(page.At, fresh)
-	}
-	return slices.DeleteFunc(bitpage.Parts{page.Packed.Users, plain}, func(users *roaring.Bitmap) bool { return users == nil }), nil
-}
-
-// ProbeFor is what to want of a plain key for some of its bits alone.
-func ProbeFor(offsets *roaring.Bitmap) string {
-	probe := []byte{'?'}
-	for offset := range roaring.Values(offsets) {
-		probe = append(strconv.AppendUint(probe, uint64(offset), 10), ' ')
-	}
-	return string(probe)
-}
-
-func probeResult(offsets *roaring.Bitmap, bits string) *roaring.Bitmap {
-	var found *roaring.Bitmap
-	for i := range len(bits) {
-		if bits[i] == '1' {
-			if found == nil {
-				found = roaring.New()
+	switch {
+	case page.samePlain:
+	case page.Plain == "":
+		read.plain, read.stamp = nil, ""
+	case s.bits != nil:
+		read.plain = roaring.New()
+		for i, offset := range s.bits.ToArray() {
+			if page.Plain[i] == '1' {
+				read.plain.Add(offset)
 			}
-			offset, _ := offsets.Select(uint32(i)) // there is one bit for each offset
-			found.Add(offset)
 		}
+	default:
+		if read.plain, err = bitpage.DecodePlain(page.Plain); err != nil {
+			page.Damaged = true
+			return read, r.reader.BadKey(r.reader.Keys.Plain(page.At), err)
+		}
+		read.stamp = page.lane.stamp
 	}
-	return found
+	return read, nil
 }

@@ -6,6 +6,9 @@ import (
 	"embed"
 	"slices"
 	"sync/atomic"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
@@ -18,14 +21,18 @@ var luaFiles embed.FS
 // Reader is safe for concurrent use.
 type Reader struct {
 	*store.Store
-	cache      *pageCache
-	servers    serverWatch
+	cache   *cache
+	servers serverWatch
+	// lanesOf has, for each event, the lanes that had its pages at its last view.
+	lanesOf    *lru.Cache[string, bitpage.LaneSet]
 	someEvents atomic.Pointer[eventSample]
 }
 
 // New does no I/O.
 func New(s *store.Store, cacheBytes int64) *Reader {
-	return &Reader{Store: s, cache: newPageCache(cacheBytes), servers: serverWatch{logged: map[string]bool{}}}
+	const rememberedEvents = 16384
+	lanesOf, _ := lru.New[string, bitpage.LaneSet](rememberedEvents) // the only error is for a size below 1
+	return &Reader{Store: s, lanesOf: lanesOf, cache: newCache(cacheBytes), servers: serverWatch{logged: map[string]bool{}}}
 }
 
 // View reads pages for one query. It is not safe for concurrent use.
@@ -35,14 +42,44 @@ type View struct {
 	// dictionary says which ordinals Walk returns. Until it is set, none.
 	dictionary store.Dictionary
 	lostAt     int64
-	checked    [bitpage.Lanes]bool
+	checked    bitpage.LaneSet
+	events     []string
+	// opened is the memos that were begun since the registry was last read.
+	opened []*item
+	now    time.Time
+	lanes  [bitpage.Lanes]followed
 }
 
-// View reads the meta and the events' registry entries.
-func (r *Reader) View(ctx context.Context, events ...string) (*View, error) {
-	found, err := r.WholeSurvey(ctx, events...)
-	r.cache.sweep(r.Now())
-	return &View{reader: r, found: found, lostAt: found.Recorded("lost_at")}, err
+// View reads the meta and the events' registry entries. In the same round trip
+// it follows the journals that the query is likely to need, among the given
+// lanes. Those of names must wait for the dictionary, whose proofs they check.
+func (r *Reader) View(ctx context.Context, among bitpage.LaneSet, events ...string) (*View, error) {
+	var likely bitpage.LaneSet
+	for _, event := range events {
+		lanes, _ := r.lanesOf.Get(event)
+		likely |= lanes & among & bitpage.SmallIDLanes
+	}
+	var riders store.Riders
+	for lane := range likely.All() {
+		riders.Calls = append(riders.Calls, r.followCall(lane, nil, firstNewsBytes))
+	}
+	found, err := r.WholeSurveyWith(ctx, &riders, events)
+	if err != nil {
+		return nil, err
+	}
+	v := &View{reader: r, found: found, events: events, lostAt: found.Recorded("lost_at"), now: r.Now()}
+	r.cache.sweep(v.now)
+	for lane := range likely.All() {
+		// On Cluster a lane may have answered before the meta, so an epoch that differs is looked at again, as is an error.
+		if n, err := r.scanNews(lane, riders.Results[0]); err == nil && n.epoch == found.Meta[store.LaneField(lane)] {
+			v.take(ctx, lane, n)
+		}
+		riders.Results = riders.Results[1:]
+	}
+	for i := 0; found.Format == store.Format2 && i < len(events); i++ {
+		r.lanesOf.Add(events[i], found.Lanes(events[i]))
+	}
+	return v, nil
 }
 
 // Use makes the view read names as the dictionary saw them.
@@ -53,13 +90,7 @@ func (v *View) EraseNotice() string { return v.found.EraseNotice() }
 
 // Pages returns the pages in which the event has had users during the buckets.
 func (v *View) Pages(event string, buckets []calendar.Bucket) []bitpage.Page {
-	var pages []bitpage.Page
-	for page, span := range v.found.Registry[event] {
-		if len(buckets) > 0 && span.First <= buckets[len(buckets)-1].Date && buckets[0].Date <= span.Last {
-			pages = append(pages, page)
-		}
-	}
-	return pages
+	return v.found.Pages(event, buckets)
 }
 
 // Knows reports whether the event is in the registry.
@@ -73,8 +104,8 @@ func (v *View) Doubts(ctx context.Context) store.Doubts {
 }
 
 func (v *View) checkLane(ctx context.Context, lane bitpage.Lane, epoch string) {
-	if !v.checked[lane] {
-		v.checked[lane] = true
+	if v.checked&lane.Set() == 0 {
+		v.checked |= lane.Set()
 		// If the loss cannot be recorded, this reply warns all the same and the next one tries again.
 		lostAt, _ := v.reader.NoteLane(ctx, v.found, lane, epoch)
 		v.lostAt = max(v.lostAt, lostAt)

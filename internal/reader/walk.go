@@ -2,8 +2,13 @@ package reader
 
 import (
 	"context"
+	"errors"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 )
 
@@ -11,7 +16,20 @@ import (
 type cell struct {
 	page   bitpage.Page
 	source int
-	unread int // stored pages
+	unread int           // of its pages in Redis
+	users  bitpage.Parts // so far
+	memo   *item         // to fill with them, or nil
+}
+
+// walking is one call of Walk.
+type walking struct {
+	*View
+	sources []store.Source
+	only    bitpage.Pages
+	visit   func(bitpage.Page, int, bitpage.Parts) error
+
+	cells []cell
+	refs  []store.Ref // of the cells
 }
 
 // Walk calls visit with the users of each source in turn, page by page, and
@@ -20,45 +38,126 @@ type cell struct {
 // exact for those offsets alone. Visit must not walk itself.
 func (v *View) Walk(ctx context.Context, sources []store.Source, pages []bitpage.Page, only bitpage.Pages,
 	visit func(page bitpage.Page, source int, users bitpage.Parts) error) error {
-	var cells []cell
-	var refs []store.Ref
-	for n, page := range pages {
-		for i, s := range sources {
-			before := len(refs)
-			refs = store.AppendRefs(refs, s.Event, page, v.found.Registry[s.Event][page].Among(s.Buckets))
-			cells = append(cells, cell{page, i, len(refs) - before})
-			if isLast := n == len(pages)-1 && i == len(sources)-1; isLast || max(len(refs), len(cells)/4) >= PagesPerTrip {
-				if err := v.walkCells(ctx, cells, refs, only, visit); err != nil {
+	var lanes bitpage.LaneSet
+	for _, page := range pages {
+		if slices.ContainsFunc(sources, func(s store.Source) bool { return v.found.Has(s, page) }) {
+			lanes |= page.Lane.Set()
+		}
+	}
+	if err := v.catchUp(ctx, lanes); err != nil {
+		return err
+	}
+	w := &walking{View: v, sources: sources, only: only, visit: visit}
+	defer func() {
+		for _, c := range w.cells {
+			v.reader.cache.abandon(c.memo)
+		}
+	}()
+	for _, page := range pages {
+		for source := range sources {
+			// A cell that needs nothing from Redis is visited at once, so that a large memo is not held for long.
+			if w.plan(page, source); len(w.refs)+len(w.opened) == 0 || max(len(w.refs), len(w.cells)/4) >= PagesPerTrip {
+				if err := w.readCells(ctx); err != nil {
 					return err
 				}
-				cells, refs = cells[:0], refs[:0]
 			}
+		}
+	}
+	return w.readCells(ctx)
+}
+
+// plan adds a cell, with its users if there is a memo of them.
+func (w *walking) plan(page bitpage.Page, source int) {
+	c, s := cell{page: page, source: source}, w.sources[source]
+	// A page of one bucket is in the cache as it is, and would be there twice for each step of a series.
+	isWorthAMemo := w.found.Format == store.Format2 && (len(s.Buckets) > 1 || (len(w.sources) == 1 && w.only == nil))
+	var known *memo
+	if w.found.Has(s, page) && isWorthAMemo {
+		c.users, known, c.memo = w.reader.cache.openMemo("", memo{page: page, sources: w.sources[source : source+1]}, w.now)
+	}
+	if before := len(w.refs); known == nil {
+		w.refs = w.found.AppendRefs(w.refs, s, page)
+		c.unread = len(w.refs) - before
+		if c.memo != nil && slices.ContainsFunc(w.refs[before:], w.isLookedInto) {
+			w.reader.cache.abandon(c.memo)
+			c.memo = nil
+		}
+	}
+	if w.cells = append(w.cells, c); c.memo != nil {
+		w.opened = append(w.opened, c.memo)
+	}
+}
+
+// isLookedInto reports whether Redis is asked for the few users that matter
+// instead of the page. Recent pages are worth having for several, since the
+// journal keeps them current for the next query.
+func (w *walking) isLookedInto(ref store.Ref) bool {
+	const several, most = 8, 32
+	if w.only[ref.Page] == nil {
+		return false
+	}
+	users := w.only[ref.Page].GetCardinality()
+	isRecent := w.found.Format == store.Format2 && w.now.Unix()-ref.Bucket.End < 2*60*60
+	return users < several || (users <= most && !isRecent)
+}
+
+// readCells visits the cells that are planned.
+func (w *walking) readCells(ctx context.Context) error {
+	refs := pageReading{walking: w, refs: w.refs, sizes: make([]pageSize, len(w.refs))}
+	err := w.checkRegistry(ctx)
+	if err == nil {
+		err = w.take(nil)
+	}
+	for err == nil && len(refs.refs) > 0 {
+		err = refs.readTrip(ctx)
+	}
+	w.refs = w.refs[:0]
+	return err
+}
+
+// take adds the users of the next pages to their cells, and visits those that are whole.
+func (w *walking) take(pages []bitpage.Parts) error {
+	for ; len(w.cells) > 0; w.cells = w.cells[1:] {
+		c := &w.cells[0]
+		for ; c.unread > 0 && len(pages) > 0; c.unread-- {
+			c.users, pages = append(c.users, pages[0]...), pages[1:]
+		}
+		if c.unread > 0 {
+			if len(c.users) > 1 {
+				c.users = bitpage.Parts{bitpage.Union(c.users)}
+			}
+			return nil
+		}
+		if c.memo != nil {
+			c.users = w.reader.cache.fill(nil, c.memo, content{users: bitpage.Union(c.users)}, w.lanes[c.page.Lane].heads...)
+		}
+		users, err := w.mask(c.page, c.users)
+		if c.users = nil; err == nil {
+			err = w.visit(c.page, c.source, users)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func (v *View) walkCells(ctx context.Context, cells []cell, refs []store.Ref, only bitpage.Pages, visit func(bitpage.Page, int, bitpage.Parts) error) error {
-	var users bitpage.Parts // of the first cell, so far
-	take := func(contents []bitpage.Parts) error {
-		for len(cells) > 0 {
-			c := &cells[0]
-			for ; c.unread > 0 && len(contents) > 0; c.unread-- {
-				users, contents = append(users, contents[0]...), contents[1:]
-			}
-			if c.unread > 0 {
-				users = bitpage.Parts{bitpage.Union(users)}
-				return nil
-			}
-			if err := visit(c.page, c.source, users); err != nil {
-				return err
-			}
-			cells, users = cells[1:], users[:0]
+// mask keeps from the query the users who are being erased, or whom its dictionary does not know.
+func (v *View) mask(page bitpage.Page, users bitpage.Parts) (bitpage.Parts, error) {
+	if page.Lane >= bitpage.Lanes {
+		return users, nil
+	}
+	lane := &v.lanes[page.Lane]
+	if lane.line != 0 && !v.onLine(page.Lane) {
+		return nil, redisrun.Fail(redisrun.Stale, errors.New("the journal has started over"))
+	}
+	for i, part := range users {
+		if users[i] = v.dictionary.Mask(page, part); lane.erasing[page] != nil {
+			users[i] = roaring.AndNot(part, lane.erasing[page])
 		}
-		return nil
+		if users[i] != part {
+			lane.masked++
+		}
 	}
-	if len(refs) == 0 {
-		return take(nil)
-	}
-	return v.read(ctx, refs, only, take)
+	return users, nil
 }

@@ -29,6 +29,8 @@ const (
 	// BadKey means that one key is of the wrong type or damaged. Others still work.
 	BadKey
 	Conflict
+	// Backlog means that a lane's journal has no room until it is folded.
+	Backlog
 	Unconfirmed
 	Full
 	ReadOnly
@@ -57,7 +59,8 @@ var causes = [...]struct {
 	ShardMissing:  {nil, "a shard of the Redis Ring is missing, and the others do not hold its keys: restore it"},
 	Stale:         {[]string{"STALE", "UNBLOCKED"}, "Redis lost writes or a user was erased meanwhile: try again"},
 	BadKey:        {[]string{"WRONGTYPE"}, "a key under this prefix was overwritten by something else: keep other programs out of it, or use another --prefix"},
-	Conflict:      {nil, "other processes kept changing the same packed page: try again"},
+	Conflict:      {nil, "other processes kept changing the same page: try again"},
+	Backlog:       {[]string{"BACKLOG"}, "the journal is not being folded, so marks wait: see the log for why"},
 	Unconfirmed:   {nil, "no replica has confirmed the erase, so a failover could undo it: check replication and try again"},
 	Full:          {[]string{"OOM"}, "Redis has reached maxmemory: raise it or free memory"},
 	ReadOnly:      {[]string{"READONLY"}, "Redis is a replica: connect to the primary, or through Sentinel with --redis-mode sentinel or a failover client"},

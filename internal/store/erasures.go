@@ -96,7 +96,7 @@ func (e *Erasures) identify(entries []buffer.Entry) map[string]time.Time {
 func (s *Store) ErasuresSince(ctx context.Context, since time.Time) (Erasures, error) {
 	queries := make([]LaneQuery, bitpage.Lanes)
 	for lane := range bitpage.Lanes {
-		queries[lane].Lane = lane
+		queries[lane] = LaneQuery{Lane: lane, BusyRead: -1}
 	}
 	var erasures Erasures
 	for _, report := range s.Inspect(ctx, "", since, queries) {
@@ -106,4 +106,14 @@ func (s *Store) ErasuresSince(ctx context.Context, since time.Time) (Erasures, e
 		erasures.Add(report)
 	}
 	return erasures, nil
+}
+
+// ParseErasing reads the members of a lane's set of users who are being erased.
+func ParseErasing(lane bitpage.Lane, members []string) (bits []bitpage.Bit) {
+	for _, member := range members {
+		if position, err := strconv.ParseUint(member, 10, 32); err == nil {
+			bits = append(bits, bitpage.BitIn(lane, uint32(position)))
+		}
+	}
+	return bits
 }

@@ -19,6 +19,8 @@ type LaneQuery struct {
 	Lane   bitpage.Lane
 	Proofs Proofs
 	Erased string
+	// BusyRead is how far the busy list is known, or -1 if it is of no interest.
+	BusyRead int64
 }
 
 // LaneReport is what has happened to a lane.
@@ -26,7 +28,11 @@ type LaneReport struct {
 	Receipt       int64
 	Epoch, Erased string
 	Proven        bool
-	Err           error
+	Format        Format
+	// Busy is the pages that the list has gained, as by [Ref.Member], up to BusyRead.
+	Busy     []string
+	BusyRead int64
+	Err      error
 
 	lane     bitpage.Lane
 	erasures map[digest]time.Time
@@ -45,8 +51,8 @@ func (s *Store) Inspect(ctx context.Context, process string, oldestMark time.Tim
 		calls := make([]redisrun.Call, len(todo))
 		for n, i := range todo {
 			lane := queries[i].Lane
-			keys := []string{s.Keys.State(lane), s.Keys.Receipt(lane, process), s.Keys.Names(lane), s.Keys.EraseLog(lane)}
-			calls[n] = inspectScript.Call(keys, queries[i].Proofs.String(), reports[i].Erased, age.Microseconds(), int(ReceiptTTL.Seconds()))
+			keys := []string{s.Keys.State(lane), s.Keys.Receipt(lane, process), s.Keys.Names(lane), s.Keys.EraseLog(lane), s.Keys.Busy(lane)}
+			calls[n] = inspectScript.Call(keys, queries[i].Proofs.String(), reports[i].Erased, age.Microseconds(), int(ReceiptTTL.Seconds()), queries[i].BusyRead)
 			calls[n].ReplyBytes = logBytes
 		}
 		results, arrived := s.Run(ctx, calls...), time.Now()
@@ -55,7 +61,7 @@ func (s *Store) Inspect(ctx context.Context, process string, oldestMark time.Tim
 			var digests []string
 			var ages []int64
 			r, more := &reports[i], false
-			r.Err = results[n].Scan(&r.Receipt, &r.Epoch, &r.Erased, &r.Proven, &digests, &ages, &more)
+			r.Err = results[n].Scan(&r.Receipt, &r.Epoch, &r.Erased, &r.Proven, &digests, &ages, &more, (*int)(&r.Format), &r.Busy, &r.BusyRead)
 			for k, text := range digests {
 				if bytes, err := hex.DecodeString(text); err == nil && len(bytes) == len(digest{}) {
 					r.erasures[digest(bytes)] = arrived.Add(-time.Duration(ages[k]) * time.Microsecond)

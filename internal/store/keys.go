@@ -12,10 +12,6 @@ import (
 	"github.com/rollcall/rollcall/internal/fault"
 )
 
-// format is the version of what this package stores. Old keys outlive a
-// release: docs/storage.md describes them and a golden test pins them.
-const format = "1"
-
 const maxPrefixBytes = 128
 
 // Keys names every key of a namespace. A prefix has no braces and an event
@@ -54,14 +50,25 @@ func (k Keys) Names(lane bitpage.Lane) string      { return k.in(lane, "names") 
 func (k Keys) Erasing(lane bitpage.Lane) string    { return k.in(lane, "erasing") }
 func (k Keys) EraseLog(lane bitpage.Lane) string   { return k.in(lane, "erased") }
 
-func (k Keys) Plain(at Location) string  { return k.in(at.Lane, "plain:"+at.Name) }
-func (k Keys) Packed(at Location) string { return k.in(at.Lane, "packed:"+at.Name) }
+func (k Keys) Journal(lane bitpage.Lane) string { return k.in(lane, "journal") }
+func (k Keys) Busy(lane bitpage.Lane) string    { return k.in(lane, "busy") }
 
-// Ref names one page of one bucket of one event.
+func (k Keys) Plain(at Location) string { return k.in(at.Lane, "plain:"+at.Name) }
+
+// Packed is the checksummed value at a location: a packed page, or a sheet.
+func (k Keys) Packed(at Location) string {
+	if at.Sheet {
+		return k.in(at.Lane, "sheet:"+at.Name)
+	}
+	return k.in(at.Lane, "packed:"+at.Name)
+}
+
+// Ref names one page of one bucket of one event: its own two keys, or its sheet.
 type Ref struct {
 	Event  string
 	Page   bitpage.Page
 	Bucket calendar.Bucket
+	Sheet  bool
 }
 
 // Source is one event's users during a stretch of time.
@@ -70,10 +77,11 @@ type Source struct {
 	calendar.Cover
 }
 
-// Location is the part that a page's two keys share.
+// Location is the part that a page's two keys share, or that names a sheet.
 type Location struct {
-	Lane bitpage.Lane
-	Name string
+	Lane  bitpage.Lane
+	Name  string
+	Sheet bool
 }
 
 // Location names the page's keys.
@@ -87,18 +95,38 @@ func (r Ref) Location() Location {
 		name = time.Unix(r.Bucket.Start, 0).UTC().AppendFormat(name, "20060102T1504")
 	}
 	name = strconv.AppendInt(append(name, ':'), int64(r.Page.Number), 10)
-	return Location{r.Page.Lane, string(append(append(name, ':'), r.Event...))}
+	if name = append(name, ':'); r.Sheet {
+		return Location{r.Page.Lane, string(strconv.AppendInt(name, int64(bitpage.SlotOf(r.Event)), 10)), true}
+	}
+	return Location{Lane: r.Page.Lane, Name: string(append(name, r.Event...))}
 }
+
+// Member is the member of the busy list for a page on its bucket's day.
+func (r Ref) Member() string {
+	return strconv.Itoa(int(r.Bucket.Date)) + ":" + strconv.Itoa(int(r.Page.Number)) + ":" + r.Event
+}
+
+// InSheets stands in an event's registry entries for all its pages in sheets.
+var InSheets = bitpage.Page{Lane: bitpage.MetaLane, Number: 1}
+
+// sheetsField is the meta's field for the numbers of a lane's pages that have sheets.
+func sheetsField(lane bitpage.Lane) string { return "sheets:" + lane.String() }
 
 // LaneField is the meta's field for a lane's epoch.
 func LaneField(lane bitpage.Lane) string { return "lane:" + lane.String() }
 
 // pageField is the registry's field for a page.
 func pageField(page bitpage.Page) string {
+	if page == InSheets {
+		return "sheets"
+	}
 	return page.Lane.String() + ":" + strconv.Itoa(int(page.Number))
 }
 
 func parsePageField(field string) (bitpage.Page, bool) {
+	if field == pageField(InSheets) {
+		return InSheets, true
+	}
 	tag, digits, _ := strings.Cut(field, ":")
 	number, err := strconv.ParseUint(digits, 10, 16)
 	for lane := range bitpage.Lanes {
@@ -107,27 +135,4 @@ func parsePageField(field string) (bitpage.Page, bool) {
 		}
 	}
 	return bitpage.Page{}, false
-}
-
-// cureFor says what to do about a key that cannot be used. Its content is gone
-// already, so each cure ends in a repair or a warning, never in a wrong answer.
-func cureFor(key string) string {
-	const keepOut = ", and keep other programs out of this prefix"
-	_, tagged, _ := strings.Cut(key, "{")
-	lane, name, _ := strings.Cut(tagged, "}:")
-	switch kind, _, _ := strings.Cut(name, ":"); {
-	case kind == "pages" || kind == "events":
-		return "delete it, so that rollcall rebuilds it" + keepOut
-	case kind == "plain" || kind == "packed":
-		return "restore it from a backup, or delete it and accept that replies which reach back to it warn data_lost" + keepOut
-	case kind == "erased":
-		return "restore it from a backup, or delete it and erase the same users again once every spool is delivered" + keepOut
-	case kind == "state" && lane == bitpage.MetaLane.String():
-		return "restore it from a backup, or delete it while every process has the namespace's --zone and --keep flags" + keepOut
-	case strings.HasPrefix(lane, "n") && kind != "unpacked" && kind != "receipt":
-		// A part of a dictionary would give one user two places, or two users one.
-		return "restore it from a backup, or delete it together with all keys that have the same {" + lane +
-			"}, never alone, and accept that replies warn data_lost" + keepOut
-	}
-	return "delete it" + keepOut
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
-	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
@@ -26,7 +24,8 @@ var (
 // namespace is the part of the meta that never changes while the meta exists.
 type namespace struct {
 	calendar.Calendar
-	Epoch string
+	Epoch  string
+	Format Format
 }
 
 // Survey is the meta and some of the registry at one instant.
@@ -37,13 +36,25 @@ type Survey struct {
 	NamedEvents int
 	EventNames  []string // only if asked for
 	Registry    map[string]map[bitpage.Page]Days
-	garbage     map[string][]string // the fields of each event that mean nothing
+	// SheetPages is the pages in which any event has sheets.
+	SheetPages map[bitpage.Page]bool
+	garbage    map[string][]string // the fields of each event that mean nothing
 }
 
 // Recorded returns a time that the meta records, or 0.
 func (s Survey) Recorded(field string) int64 {
 	seconds, _ := strconv.ParseInt(s.Meta[field], 10, 64)
 	return seconds
+}
+
+// UsedLanes returns the lanes that have been written to.
+func (s Survey) UsedLanes() (lanes bitpage.LaneSet) {
+	for lane := range bitpage.Lanes {
+		if s.Meta[LaneField(lane)] != "" {
+			lanes |= lane.Set()
+		}
+	}
+	return lanes
 }
 
 // EraseNotice changes whenever a user has been erased.
@@ -71,6 +82,16 @@ func (s *Store) KnownCalendar() calendar.Calendar {
 // Survey reads the meta and the given events' registry entries. It writes the
 // meta if Redis has none.
 func (s *Store) Survey(ctx context.Context, listEvents bool, events ...string) (Survey, error) {
+	return s.survey(ctx, listEvents, events, nil)
+}
+
+// Riders is calls that share a survey's round trip, and then their results.
+type Riders struct {
+	Calls   []redisrun.Call
+	Results []redisrun.Result
+}
+
+func (s *Store) survey(ctx context.Context, listEvents bool, events []string, riders *Riders) (Survey, error) {
 	// Taken before the read, or a meta written meanwhile would look lost.
 	known := s.known.Load()
 	runs := slices.Collect(redisrun.Split(events, RegistryLoad))
@@ -83,7 +104,10 @@ func (s *Store) Survey(ctx context.Context, listEvents bool, events ...string) (
 		calls[n].ReplyBytes = len(some) * RegistryLoad("").Bytes
 	}
 	found := Survey{Registry: make(map[string]map[bitpage.Page]Days, len(events)), garbage: map[string][]string{}}
-	for n, result := range s.Run(ctx, calls...) {
+	riders = cmp.Or(riders, &Riders{})
+	results := s.Run(ctx, append(calls, riders.Calls...)...)
+	riders.Results = results[len(calls):]
+	for n, result := range results[:len(calls)] {
 		var seconds int64
 		hashes := make([]map[string]string, len(runs[n]))
 		into := []any{&found.Meta, &seconds, &found.NamedEvents, &found.EventNames}
@@ -98,7 +122,8 @@ func (s *Store) Survey(ctx context.Context, listEvents bool, events ...string) (
 			found.Registry[event], found.garbage[event] = parseRegistry(hashes[i])
 		}
 	}
-	if known != nil && found.Meta["epoch"] == known.Epoch && found.Meta["format"] == format {
+	found.SheetPages = parseSheetPages(found.Meta)
+	if known != nil && found.Meta["epoch"] == known.Epoch && found.Meta["format"] == known.Format.String() {
 		found.namespace = *known
 		return found, nil
 	}
@@ -107,12 +132,12 @@ func (s *Store) Survey(ctx context.Context, listEvents bool, events ...string) (
 
 // adopt agrees with Redis on a meta that this process has not seen before.
 func (s *Store) adopt(ctx context.Context, known *namespace, found Survey) (Survey, error) {
-	wanted, knownEpoch := s.Wanted, ""
+	wanted, knownEpoch, format := s.Wanted, "", cmp.Or(s.NewFormat, Format2)
 	if known != nil {
-		wanted, knownEpoch = known.Calendar, known.Epoch
+		wanted, knownEpoch, format = known.Calendar, known.Epoch, known.Format
 	}
 	if found.Meta["format"] == "" || known != nil {
-		c := establishScript.Call([]string{s.Keys.Meta()}, append([]any{knownEpoch}, s.newMeta(wanted)...)...)
+		c := establishScript.Call([]string{s.Keys.Meta()}, append([]any{knownEpoch}, s.newMeta(wanted, format)...)...)
 		if c.Args = append(c.Args, "unused:events", 1); known == nil { // or else pages may have outlived their registry
 			c.Args = append(c.Args, "unused:pages:"+ident.DefaultEvent, 1)
 		}
@@ -127,66 +152,21 @@ func (s *Store) adopt(ctx context.Context, known *namespace, found Survey) (Surv
 	if err != nil {
 		return Survey{}, err
 	}
-	found.namespace = namespace{recorded, found.Meta["epoch"]}
-	s.known.CompareAndSwap(known, &namespace{recorded, found.Epoch})
+	found.namespace = namespace{recorded, found.Meta["epoch"], Format2}
+	switch {
+	case found.Meta["format"] == Format2.String():
+	case known != nil && known.Format == Format2: // a failover has taken the upgrade back
+		if err := s.SetFormat2(ctx); err != nil {
+			return Survey{}, err
+		}
+	default:
+		found.Format = Format1
+	}
+	if s.known.CompareAndSwap(known, new(found.namespace)) && known == nil && found.Format == Format1 {
+		s.Log.Info("an upgrade to storage format 2 is available, which makes queries and small events far cheaper: " +
+			"once every process runs this release, run `rollcall upgrade` or call Upgrade")
+	}
 	return found, nil
-}
-
-func keepField(tier calendar.Tier) string { return "keep_" + tier.String() + "s" }
-
-func (s *Store) newMeta(wanted calendar.Calendar) []any {
-	fields := []any{"format", format, "epoch", NewToken(), "created", s.Now().Unix(), "zone", cmp.Or(wanted.Zone, time.UTC).String()}
-	keep := wanted.Keep
-	for _, tier := range calendar.Tiers {
-		if keep[tier] == 0 {
-			// A default gives way to the tiers that were set around it.
-			keep[tier] = calendar.DefaultKeep[tier]
-			for _, other := range calendar.Tiers {
-				if set := wanted.Keep[other]; set != 0 && (other < tier) == (set > keep[tier]) {
-					keep[tier] = set
-				}
-			}
-		}
-		fields = append(fields, keepField(tier), calendar.FormatDuration(keep[tier]))
-	}
-	return fields
-}
-
-func (s *Store) parseMeta(meta map[string]string) (recorded calendar.Calendar, err error) {
-	if meta["format"] != format {
-		return recorded, fault.New(fault.ErrConflict, "prefix %q holds storage format %.20q, but this version knows format %q: upgrade rollcall, or use another --prefix",
-			s.Prefix, meta["format"], format)
-	}
-	if recorded.Zone, err = time.LoadLocation(meta["zone"]); err != nil {
-		return recorded, fault.New(fault.ErrConflict, "prefix %q uses zone %q, which this machine does not know: install tzdata, or import time/tzdata", s.Prefix, meta["zone"])
-	}
-	for _, tier := range calendar.Tiers {
-		if recorded.Keep[tier], err = calendar.ParseDuration(meta[keepField(tier)]); err != nil || recorded.Keep[tier] <= 0 {
-			return recorded, s.BadKey(s.Keys.Meta(), fmt.Errorf("%s is %.40q", keepField(tier), meta[keepField(tier)]))
-		}
-	}
-	if err := recorded.Keep.Check(); err != nil {
-		return recorded, s.BadKey(s.Keys.Meta(), fmt.Errorf("%s", err.Error()))
-	}
-	return recorded, nil
-}
-
-func (s *Store) checkAgreement(wanted, recorded calendar.Calendar) error {
-	var conflicts []string
-	if wanted.Zone != nil && wanted.Zone.String() != recorded.Zone.String() {
-		conflicts = append(conflicts, fmt.Sprintf("--zone is %s but %s is recorded", wanted.Zone, recorded.Zone))
-	}
-	for _, tier := range calendar.Tiers {
-		if keep := wanted.Keep[tier]; keep != 0 && keep != recorded.Keep[tier] {
-			conflicts = append(conflicts, fmt.Sprintf("%s is %s but %s is recorded",
-				tier.Flag(), calendar.FormatDuration(keep), calendar.FormatDuration(recorded.Keep[tier])))
-		}
-	}
-	if len(conflicts) == 0 {
-		return nil
-	}
-	return fault.New(fault.ErrConflict, "prefix %q: %s: leave the setting unset to adopt the recorded one, or use another --prefix",
-		s.Prefix, strings.Join(conflicts, "; "))
 }
 
 // NoteLane compares a lane's epoch with the one in the meta, which must have

@@ -33,8 +33,13 @@ const (
 
 // WholeSurvey is Survey, after rebuilding whatever the events' entries have lost.
 func (s *Store) WholeSurvey(ctx context.Context, events ...string) (Survey, error) {
+	return s.WholeSurveyWith(ctx, nil, events)
+}
+
+// WholeSurveyWith is WholeSurvey, and lets some other calls share its round trip.
+func (s *Store) WholeSurveyWith(ctx context.Context, riders *Riders, events []string) (Survey, error) {
 	epoch, seen := s.witness.recall(events)
-	found, err := s.Survey(ctx, false, events...)
+	found, err := s.survey(ctx, false, events, riders)
 	if err != nil {
 		return found, err
 	}
@@ -73,7 +78,10 @@ func (s *Store) hasLost(found Survey, event string, seen map[bitpage.Page]Days) 
 		return false
 	}
 	// Nothing else can have opened a lane. Its pages may have expired, so this is asked only once.
-	var explained [bitpage.Lanes]bool
+	var explained [bitpage.Lanes + 1]bool
+	for page := range found.SheetPages {
+		explained[page.Lane] = true
+	}
 	for page := range pages {
 		explained[page.Lane] = true
 	}
@@ -137,12 +145,15 @@ func (s *Store) search(ctx context.Context, found Survey, event string) (map[bit
 		return nil, err
 	}
 	buckets, pages := s.StoredDays(found, Days{}), map[bitpage.Page]Days{}
-	load := redisrun.Load{Args: 2, Bytes: 2 * len(s.Keys.Packed(Ref{event, bitpage.Page{}, buckets[0]}.Location())), Commands: 2}
+	if len(found.SheetPages) > 0 { // looking inside every sheet would take far longer than trying them at each query
+		pages[InSheets] = Days{buckets[0].Date, buckets[len(buckets)-1].Date}
+	}
+	load := redisrun.Load{Args: 2, Bytes: 2 * len(s.Keys.Packed(Ref{Event: event, Bucket: buckets[0]}.Location())), Commands: 2}
 	for some := range slices.Chunk(possible, 1+refsPerRun/len(buckets)) {
 		var calls []redisrun.Call
 		var asked [][]Ref
 		for _, page := range some {
-			for refs := range redisrun.Split(AppendRefs(nil, event, page, buckets), func(Ref) redisrun.Load { return load }) {
+			for refs := range redisrun.Split(AppendRefs(nil, Ref{Event: event, Page: page}, buckets), func(Ref) redisrun.Load { return load }) {
 				c := existsScript.Call(nil)
 				for _, ref := range refs {
 					c.Keys = append(c.Keys, s.Keys.Packed(ref.Location()), s.Keys.Plain(ref.Location()))

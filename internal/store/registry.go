@@ -2,6 +2,8 @@ package store
 
 import (
 	"context"
+	"maps"
+	"math"
 	"slices"
 	"sort"
 	"strconv"
@@ -81,10 +83,69 @@ func (d Days) Among(buckets []calendar.Bucket) []calendar.Bucket {
 	return buckets[first:max(first, end)]
 }
 
-// AppendRefs appends the event's page in each of the buckets.
-func AppendRefs(refs []Ref, event string, page bitpage.Page, buckets []calendar.Bucket) []Ref {
-	for _, bucket := range buckets {
-		refs = append(refs, Ref{event, page, bucket})
+// AppendRefs appends a page like the given one in each of the buckets.
+func AppendRefs(refs []Ref, like Ref, buckets []calendar.Bucket) []Ref {
+	for _, like.Bucket = range buckets {
+		refs = append(refs, like)
 	}
 	return refs
+}
+
+// AppendRefs appends the places in which the source may have users of the page.
+func (s *Survey) AppendRefs(refs []Ref, source Source, page bitpage.Page) []Ref {
+	entries := s.Registry[source.Event]
+	refs = AppendRefs(refs, Ref{Event: source.Event, Page: page}, entries[page].Among(source.Buckets))
+	if s.SheetPages[page] {
+		refs = AppendRefs(refs, Ref{Event: source.Event, Page: page, Sheet: true}, entries[InSheets].Among(source.Buckets))
+	}
+	return refs
+}
+
+// Has reports whether the source may have users in the page.
+func (s *Survey) Has(source Source, page bitpage.Page) bool {
+	entries := s.Registry[source.Event]
+	return entries[page].overlap(source.Buckets) || (s.SheetPages[page] && entries[InSheets].overlap(source.Buckets))
+}
+
+func (d Days) overlap(buckets []calendar.Bucket) bool {
+	return len(buckets) > 0 && d.First <= buckets[len(buckets)-1].Date && buckets[0].Date <= d.Last
+}
+
+// Pages returns the pages in which the event may have users during some ascending buckets. It may repeat one.
+func (s *Survey) Pages(event string, buckets []calendar.Bucket) (pages []bitpage.Page) {
+	for page, days := range s.Registry[event] {
+		switch {
+		case !days.overlap(buckets):
+		case page == InSheets:
+			pages = slices.AppendSeq(pages, maps.Keys(s.SheetPages))
+		default:
+			pages = append(pages, page)
+		}
+	}
+	return pages
+}
+
+// Lanes returns the lanes in which the event may have users.
+func (s *Survey) Lanes(event string) (lanes bitpage.LaneSet) {
+	for _, page := range s.Pages(event, []calendar.Bucket{{Date: 0}, {Date: math.MaxInt32}}) {
+		lanes |= page.Lane.Set()
+	}
+	return lanes
+}
+
+func parseSheetPages(meta map[string]string) map[bitpage.Page]bool {
+	pages := map[bitpage.Page]bool{}
+	for lane := range bitpage.Lanes {
+		for digits := range strings.FieldsSeq(meta[sheetsField(lane)]) {
+			if number, err := strconv.ParseUint(digits, 10, 16); err == nil {
+				pages[bitpage.Page{Lane: lane, Number: uint16(number)}] = true
+			}
+		}
+	}
+	return pages
+}
+
+// AppendSheetPage appends what lua/note_sheets.lua takes for a page.
+func AppendSheetPage(args []any, page bitpage.Page) []any {
+	return append(args, sheetsField(page.Lane), int(page.Number))
 }

@@ -21,8 +21,10 @@ type Config struct {
 	// Wanted holds the zone and retention that were set. The unset ones are
 	// adopted from the namespace.
 	Wanted calendar.Calendar
-	Now    func() time.Time
-	Log    *zap.Logger // may be nil
+	// NewFormat is that of a namespace that does not exist yet. Unless it is set, the latest.
+	NewFormat Format
+	Now       func() time.Time
+	Log       *zap.Logger // may be nil
 }
 
 // Store is one namespace in Redis. It is safe for concurrent use.
@@ -30,6 +32,8 @@ type Store struct {
 	*redisrun.Runner
 	Config
 	Keys Keys
+	// Appended has a bit for each lane whose journal this process has added to since it last folded.
+	Appended atomic.Uint32
 
 	known            atomic.Pointer[namespace] // nil until Redis has answered once
 	searchedForLanes atomic.Bool               // that no event explains

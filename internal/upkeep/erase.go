@@ -8,17 +8,15 @@ import (
 	"slices"
 	"time"
 
-	"github.com/RoaringBitmap/roaring/v2"
-
 	"github.com/rollcall/rollcall/internal/bitpage"
-	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 )
 
 var (
-	eraseScript         = redisrun.NewScript(store.Lua(luaFiles, "erase"))
+	eraseScript         = redisrun.NewScript(store.Lua(luaFiles, "erase_stamp", "erase"))
+	countErasingScript  = redisrun.NewScript(store.Lua(luaFiles, "count_erasing"))
 	announceEraseScript = redisrun.NewScript(store.Lua(luaFiles, "announce_erase"))
 )
 
@@ -29,7 +27,7 @@ type eraser struct {
 	token   string
 	receipt int64
 
-	id     string
+	id     string // "" if the erases are those of others
 	bridge Bridge // nil if there is none, or the ID is unknown
 }
 
@@ -65,19 +63,28 @@ func (k *Keeper) Erase(ctx context.Context, id string, bridge Bridge) (err error
 	return err
 }
 
-// FinishErasing completes the erases of names that were cut short, in each
-// lane whatever happens in the others.
+// FinishErasing completes the erases that were cut short, in each lane whatever happens in the others.
 func (k *Keeper) FinishErasing(ctx context.Context) (err error) {
-	found := k.LookUpEach(ctx, nil, [bitpage.Partitions]store.Proofs{})
-	for partition, laneErr := range found.Errs {
-		if lane := bitpage.PartitionLane(partition); laneErr == nil && len(found.Dictionary.Erasing(lane)) > 0 {
-			e := &eraser{Keeper: k, lane: lane, token: store.NewToken()}
-			// An empty step first, so that the receipt covers the reading of the ordinals.
-			if _, laneErr = e.run(ctx, e.step("clear", nil)); laneErr == nil {
-				laneErr = e.clearSetAside(ctx)
-			}
+	var erasing bitpage.LaneSet
+	calls := make([]redisrun.Call, bitpage.Lanes)
+	for lane := range bitpage.Lanes {
+		calls[lane] = countErasingScript.Call([]string{k.Keys.Erasing(lane)})
+	}
+	for lane, result := range k.Run(ctx, calls...) {
+		var some bool
+		if err = redisrun.Worst(err, result.Scan(&some)); some {
+			erasing |= bitpage.Lane(lane).Set()
 		}
-		err = redisrun.Worst(err, laneErr)
+	}
+	return redisrun.Worst(err, k.finishErasing(ctx, erasing))
+}
+
+func (k *Keeper) finishErasing(ctx context.Context, lanes bitpage.LaneSet) (err error) {
+	for lane := range lanes.All() {
+		e := &eraser{Keeper: k, lane: lane, token: store.NewToken()}
+		if laneErr := e.finishJobs(ctx); redisrun.CauseOf(laneErr) != redisrun.Stale { // or else another has, or the next round will
+			err = redisrun.Worst(err, laneErr)
+		}
 	}
 	return err
 }
@@ -87,14 +94,9 @@ func (e *eraser) erase(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	sum, name := store.DigestOf([]byte(e.id)), e.id
-	small, isSmall := ident.Small(e.id)
-	if isSmall {
-		name = ""
-	}
-	logKeep := found.Keep[calendar.Day] + 48*time.Hour
+	sum := store.DigestOf([]byte(e.id))
 	keys := []string{e.Keys.EraseLog(e.lane), e.Keys.Ordinals(e.lane), e.Keys.Erasing(e.lane)}
-	if _, err := e.run(ctx, e.step("begin", keys, hex.EncodeToString(sum[:]), name, int64(logKeep.Seconds()))); err != nil {
+	if _, err := e.run(ctx, e.step("begin", keys, hex.EncodeToString(sum[:]), e.id, !e.lane.HoldsNames(), found.JournalTTL(), int(found.Format))); err != nil {
 		return err
 	}
 
@@ -103,12 +105,7 @@ func (e *eraser) erase(ctx context.Context) error {
 	if err := e.clearBridge(ctx, nil, e.Now(), found.RedisTime); err != nil {
 		return err
 	}
-	if isSmall {
-		err = e.sweep(ctx, bitpage.SmallBit(small))
-	} else {
-		err = e.clearSetAside(ctx)
-	}
-	if redisrun.StopsWork(err) {
+	if err = e.finishJobs(ctx); redisrun.StopsWork(err) {
 		return err
 	}
 	announceErr := e.RunOne(ctx, announceEraseScript.Call([]string{e.Keys.Meta()}, e.token))
@@ -118,22 +115,36 @@ func (e *eraser) erase(ctx context.Context) error {
 	return e.Confirm(ctx, e.Keys.Receipt(e.lane, e.token), e.receipt)
 }
 
-// clearSetAside removes every ordinal of the lane that is being erased, and then its name.
-func (e *eraser) clearSetAside(ctx context.Context) (damage error) {
-	found := e.LookUpEach(ctx, nil, [bitpage.Partitions]store.Proofs{})
-	if err := found.Errs[e.lane.Partition()]; err != nil {
+// finishJobs erases the users that are set aside in the lane. An eraser of a
+// small ID keeps to that one; a name's ordinal is known only as one of them all.
+func (e *eraser) finishJobs(ctx context.Context) (damage error) {
+	if err := e.Acquire(ctx, e.sweeps, 1); err != nil {
 		return err
 	}
-	keys := []string{e.Keys.Names(e.lane), e.Keys.Erasing(e.lane)}
-	for page, offsets := range found.Dictionary.Erasing(e.lane) {
-		for offset := range roaring.Values(offsets) {
-			err := e.sweep(ctx, bitpage.Bit{Page: page, Offset: offset})
-			if err == nil {
-				_, err = e.run(ctx, e.step("finish", keys, page.Base()+offset))
-			}
-			if damage = redisrun.Worst(damage, err); redisrun.StopsWork(damage) {
-				return damage
-			}
+	defer e.sweeps.Release(1)
+	list, err := e.run(ctx, e.step("list", []string{e.Keys.Erasing(e.lane)}))
+	if err != nil {
+		return err
+	}
+	head, users := list[0][0], list[0][1:]
+	if small, isSmall := ident.Small(e.id); isSmall {
+		users = []int64{int64(small)}
+	}
+	// From here on the users are in pages alone, and in no unfolded record.
+	if head > 0 {
+		// A damaged sheet is for the sweep to report, if it can hold the user.
+		if err := e.Fold(ctx, e.lane.Set()); redisrun.StopsWork(err) {
+			return err
+		}
+	}
+	keys := []string{e.Keys.Erasing(e.lane), e.Keys.Journal(e.lane), e.Keys.Names(e.lane)}
+	for _, user := range users {
+		err := e.sweep(ctx, bitpage.BitIn(e.lane, uint32(user)))
+		if err == nil {
+			_, err = e.run(ctx, e.step("finish", keys, user, head))
+		}
+		if damage = redisrun.Worst(damage, err); redisrun.StopsWork(damage) {
+			break
 		}
 	}
 	return damage

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha1"
 	"encoding/hex"
+	"slices"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
@@ -14,8 +15,8 @@ import (
 )
 
 var (
-	claimScript = redisrun.NewScript(store.Lua(luaFiles, "claim"))
-	packScript  = redisrun.NewScript(store.Lua(luaFiles, "pack"))
+	claimPagesScript = redisrun.NewScript(store.Lua(luaFiles, "claim_pages"))
+	packScript       = redisrun.NewScript(store.Lua(luaFiles, "pack"))
 )
 
 const (
@@ -33,14 +34,9 @@ func (k *Keeper) Pack(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var lanes []bitpage.Lane
-	for lane := range bitpage.Lanes {
-		if found.Meta[store.LaneField(lane)] != "" {
-			lanes = append(lanes, lane)
-		}
-	}
+	lanes := slices.Collect(found.UsedLanes().All())
 	for len(lanes) > 0 {
-		due, more, claimErr := k.claim(ctx, lanes)
+		due, more, claimErr := k.claimPages(ctx, lanes)
 		for attempt := 0; attempt < packAttempts && len(due) > 0; attempt++ {
 			var packErr error
 			due, packErr = k.pack(ctx, due, found.Keep[calendar.Day])
@@ -53,12 +49,12 @@ func (k *Keeper) Pack(ctx context.Context) error {
 	return err
 }
 
-// claim returns pages to pack, and the lanes that may have more.
-func (k *Keeper) claim(ctx context.Context, lanes []bitpage.Lane) (due []store.Location, more []bitpage.Lane, err error) {
+// claimPages returns pages to pack, and the lanes that may have more.
+func (k *Keeper) claimPages(ctx context.Context, lanes []bitpage.Lane) (due []store.Location, more []bitpage.Lane, err error) {
 	now := k.Now()
 	calls := make([]redisrun.Call, len(lanes))
 	for i, lane := range lanes {
-		calls[i] = claimScript.Call([]string{k.Keys.PlainIndex(lane)}, now.Unix(), now.Add(PackLease).Unix(), packsPerLane)
+		calls[i] = claimPagesScript.Call([]string{k.Keys.PlainIndex(lane)}, now.Unix(), now.Add(PackLease).Unix(), packsPerLane)
 	}
 	for i, result := range k.Run(ctx, calls...) {
 		var members []string
@@ -81,7 +77,7 @@ func appendLocations(locations []store.Location, lane bitpage.Lane, members []st
 func (k *Keeper) pack(ctx context.Context, due []store.Location, longestKeep time.Duration) (changed []store.Location, err error) {
 	pages := make([]*reader.Fetch, len(due))
 	for i, at := range due {
-		pages[i] = &reader.Fetch{At: at, Want: reader.PlainBytes}
+		pages[i] = &reader.Fetch{At: at, Want: reader.BothKeys}
 	}
 	stopped := reader.FetchEach(ctx, k.Store, pages, func(pages []*reader.Fetch) error {
 		var byLane [bitpage.Lanes][]swap

@@ -5,6 +5,7 @@ import (
 	"context"
 	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -32,20 +33,24 @@ type sweep struct {
 	bit   bitpage.Bit
 	// expected holds the minutes and the hours that exist by this clock or by Redis's.
 	expected [calendar.Day][]calendar.Bucket
-	damage   error // one bad key does not keep the user in all the others
+	days     []calendar.Bucket
+	// slots has an event of each slot whose sheets may hold the user, and the days of all such events.
+	slots  [bitpage.Slots]slotDays
+	damage error // one bad key does not keep the user in all the others
+}
+
+type slotDays struct {
+	event string
+	store.Days
 }
 
 func (e *eraser) sweep(ctx context.Context, bit bitpage.Bit) error {
-	if err := e.Acquire(ctx, e.sweeps, 1); err != nil {
-		return err
-	}
-	defer e.sweeps.Release(1)
 	// Read after the erase was logged, so it lists every event that may hold the user.
 	found, err := e.WholeList(ctx)
 	if found.Meta == nil || redisrun.StopsWork(err) {
 		return err
 	}
-	s := &sweep{eraser: e, found: found, bit: bit, damage: err}
+	s := &sweep{eraser: e, found: found, bit: bit, days: e.StoredDays(found, store.Days{}), damage: err}
 	for tier := range calendar.Day {
 		for _, now := range []time.Time{e.Now(), found.RedisTime} {
 			s.expected[tier] = append(s.expected[tier], found.Stored(tier, now)...)
@@ -59,8 +64,23 @@ func (e *eraser) sweep(ctx context.Context, bit bitpage.Bit) error {
 			return err
 		}
 	}
+	for _, slot := range s.slots {
+		if err := s.clear(ctx, s.appendRefs(nil, store.Ref{Event: slot.event, Page: bit.Page, Sheet: true}, slot.Days)); err != nil {
+			return err
+		}
+	}
 	return s.damage
 }
+
+// appendRefs appends a page in every bucket of the days that is looked at directly.
+func (s *sweep) appendRefs(refs []store.Ref, like store.Ref, days store.Days) []store.Ref {
+	for _, tier := range [...][]calendar.Bucket{s.expected[calendar.Minute], s.expected[calendar.Hour], s.days} {
+		refs = store.AppendRefs(refs, like, days.Among(tier))
+	}
+	return refs
+}
+
+var everyDay = store.Days{Last: math.MaxInt32}
 
 func byStart(a, b calendar.Bucket) int { return cmp.Compare(a.Start, b.Start) }
 
@@ -83,20 +103,21 @@ func (s *sweep) clearEvents(ctx context.Context, events []string) error {
 	} else if err != nil {
 		return s.tolerate(err)
 	}
-	var widest store.Days
-	for _, pages := range found.Registry {
-		widest.Last = max(widest.Last, pages[s.bit.Page].Last)
-	}
-	buckets := [...][]calendar.Bucket{s.expected[calendar.Minute], s.expected[calendar.Hour], s.StoredDays(s.found, widest)}
 	var refs []store.Ref
 	for i, event := range events {
-		span := found.Registry[event][s.bit.Page]
+		own, inSheets := found.Registry[event][s.bit.Page], found.Registry[event][store.InSheets]
+		if last := max(own.Last, inSheets.Last); last > s.days[len(s.days)-1].Date {
+			s.days = s.StoredDays(s.found, store.Days{Last: last})
+		}
 		if event == ident.DefaultEvent { // one event is cheap enough to search without trusting the registry
-			span = store.Days{Last: math.MaxInt32}
+			if own = everyDay; found.Format == store.Format2 {
+				inSheets = everyDay
+			}
 		}
-		for _, tier := range buckets {
-			refs = store.AppendRefs(refs, event, s.bit.Page, span.Among(tier))
+		if slot := &s.slots[bitpage.SlotOf(event)]; inSheets != (store.Days{}) {
+			slot.event, slot.Days = event, slot.Widened(inSheets)
 		}
+		refs = s.appendRefs(refs, store.Ref{Event: event, Page: s.bit.Page}, own)
 		if len(refs) >= reader.PagesPerTrip || i == len(events)-1 {
 			if err := s.clear(ctx, refs); err != nil {
 				return err
@@ -109,7 +130,7 @@ func (s *sweep) clearEvents(ctx context.Context, events []string) error {
 
 // clear takes the user out of the pages, and again where a packed one has changed meanwhile.
 func (s *sweep) clear(ctx context.Context, refs []store.Ref) error {
-	probe := reader.ProbeFor(roaring.BitmapOf(s.bit.Offset))
+	user := roaring.BitmapOf(s.bit.Offset)
 	for attempt := 0; len(refs) > 0; attempt++ {
 		if attempt == redisrun.MaxConflicts {
 			return redisrun.ErrConflict
@@ -117,7 +138,8 @@ func (s *sweep) clear(ctx context.Context, refs []store.Ref) error {
 		redisrun.BackOff(ctx, attempt)
 		pages, refOf := make([]*reader.Fetch, len(refs)), make(map[*reader.Fetch]store.Ref, len(refs))
 		for i, ref := range refs {
-			pages[i] = &reader.Fetch{At: ref.Location(), Want: probe}
+			at := ref.Location()
+			pages[i] = &reader.Fetch{At: at, Want: reader.WantBits(at, user, true)}
 			refOf[pages[i]] = ref
 		}
 		refs = nil
@@ -147,16 +169,13 @@ func (s *sweep) clearRead(ctx context.Context, pages []*reader.Fetch, refOf map[
 		if err := s.tolerate(page.Err); err != nil {
 			return nil, err
 		}
-		if page.Err != nil || (page.Plain != "1" && !page.Packed.Has(s.bit.Offset)) {
+		value := s.without(page)
+		if page.Err != nil || (page.Plain != "1" && value == nil) {
 			continue
 		}
-		var value []byte
-		if page.Packed.Has(s.bit.Offset) {
-			value = bitpage.EncodePacked(roaring.AndNot(page.Packed.Users, roaring.BitmapOf(s.bit.Offset)))
-		}
 		if swaps = append(swaps, swap{page, value}); ref.Bucket.Tier > calendar.Minute {
-			finer = store.AppendRefs(finer, ref.Event, ref.Page, s.unexpected(ref.Bucket))
-		} else if ref.Event == ident.DefaultEvent {
+			finer = store.AppendRefs(finer, ref, s.unexpected(ref.Bucket))
+		} else if ref.Event == ident.DefaultEvent || ref.Sheet {
 			mirrored = append(mirrored, ref.Bucket.Start)
 		}
 	}
@@ -164,12 +183,15 @@ func (s *sweep) clearRead(ctx context.Context, pages []*reader.Fetch, refOf map[
 		return nil, err
 	}
 	runs := slices.Collect(redisrun.Split(swaps, swap.load))
-	steps := make([]redisrun.Call, len(runs))
+	steps, job := make([]redisrun.Call, len(runs)), ""
+	if s.id == "" {
+		job = strconv.Itoa(int(s.bit.Page.Base() + s.bit.Offset))
+	}
 	for n, some := range runs {
-		steps[n] = s.step("clear", nil, s.bit.Offset)
+		steps[n] = s.step("clear", []string{s.Keys.Erasing(s.lane)}, s.bit.Offset, job)
 		for _, page := range some {
 			steps[n].Keys = append(steps[n].Keys, s.Keys.Packed(page.At), s.Keys.Plain(page.At))
-			steps[n].Args = append(steps[n].Args, page.Packed.Header, page.value)
+			steps[n].Args = append(steps[n].Args, page.Packed.Header+page.Sheet.Header, page.value)
 		}
 	}
 	conflicts, err := s.run(ctx, steps...)
@@ -179,6 +201,22 @@ func (s *sweep) clearRead(ctx context.Context, pages []*reader.Fetch, refOf map[
 		}
 	}
 	return changed, err
+}
+
+// without returns a packed page or a sheet without the user, or nil if it does not hold them.
+func (s *sweep) without(page *reader.Fetch) []byte {
+	if page.Packed.Has(s.bit.Offset) {
+		return bitpage.EncodePacked(roaring.AndNot(page.Packed.Users, roaring.BitmapOf(s.bit.Offset)))
+	}
+	entries, held := page.Sheet.Entries(), false
+	for event, users := range entries {
+		entries[event] = users.Without(s.bit.Offset)
+		held = held || entries[event] != users
+	}
+	if !held {
+		return nil
+	}
+	return bitpage.EncodeSheet(entries)
 }
 
 // unexpected returns the next finer buckets inside one, except those that are

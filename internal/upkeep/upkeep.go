@@ -1,5 +1,5 @@
-// Package upkeep is the work on a namespace that any process may do: packing,
-// pruning and erasing. It goes in bounded steps, and may stop after any of them.
+// Package upkeep is the work on a namespace that any process may do: folding,
+// packing, pruning, erasing and upgrading. It goes in bounded steps, and may stop after any of them.
 package upkeep
 
 import (
@@ -32,7 +32,7 @@ func New(s *store.Store) *Keeper { return &Keeper{Store: s, sweeps: semaphore.Ne
 
 // Chore is work that is due once in each period. No answer depends on it.
 type Chore struct {
-	Every time.Duration
+	Every time.Duration // 0 for every few seconds
 	Run   func(context.Context) error
 	// Failure is what the log says when Run fails.
 	Failure string
@@ -41,6 +41,8 @@ type Chore struct {
 // Chores lists the regular work. Each is run whatever becomes of the others.
 func (k *Keeper) Chores() []Chore {
 	return []Chore{
+		{0, k.FoldOwn, "the journal cannot be folded"},
+		{time.Minute, k.FoldAll, "the journals of other processes cannot be folded"},
 		{time.Minute, k.Pack, "closed buckets cannot be packed"},
 		{time.Minute, k.Mend, "the registry cannot be checked or rebuilt"},
 		{time.Hour, k.Prune, "expired entries cannot be removed from the registry"},

@@ -15,7 +15,10 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-var registerScript = redisrun.NewGrowingScript(store.Lua(luaFiles, "proofs", "admit", "registry", "register"))
+var (
+	registerScript   = redisrun.NewGrowingScript(store.Lua(luaFiles, "proofs", "admit", "registry", "register"))
+	noteSheetsScript = redisrun.NewGrowingScript(store.Lua(luaFiles, "proofs", "admit", "note_sheets"))
+)
 
 type eventPage struct {
 	event string
@@ -24,18 +27,23 @@ type eventPage struct {
 
 // registerPieces registers the pieces' pages and days that are new to this process, and fails those that cannot be.
 func (w *Writer) registerPieces(ctx context.Context, pieces []*piece) {
-	needed := map[eventPage]store.Days{}
+	needed, sheetPages := map[eventPage]store.Days{}, map[bitpage.Page]bool{}
 	for _, p := range pieces {
 		if p.err != nil {
 			continue
 		}
 		key, date := eventPage{p.entry.Event, p.page}, p.buckets[calendar.Day].Date
+		if p.inSheets {
+			if key.page = store.InSheets; !w.found.SheetPages[p.page] {
+				sheetPages[p.page] = true
+			}
+		}
 		if known := w.registered[key]; !known.Holds(date) {
 			// The known days go along, in case they have been pruned meanwhile.
 			needed[key] = needed[key].Widened(known.Widened(store.Days{First: date, Last: date}))
 		}
 	}
-	barred, err := w.register(ctx, needed)
+	barred, err := w.register(ctx, needed, sheetPages)
 	for _, p := range pieces {
 		p.err = cmp.Or(err, barred[p.entry.Event], p.err)
 	}
@@ -43,7 +51,7 @@ func (w *Writer) registerPieces(ctx context.Context, pieces []*piece) {
 
 // register has the registry acknowledge pages and days, so that no page exists
 // that queries would not look for. It returns why some events cannot have any.
-func (w *Writer) register(ctx context.Context, needed map[eventPage]store.Days) (barred map[string]error, err error) {
+func (w *Writer) register(ctx context.Context, needed map[eventPage]store.Days, sheetPages map[bitpage.Page]bool) (barred map[string]error, err error) {
 	s := w.store
 	sorted := slices.SortedFunc(maps.Keys(needed), func(a, b eventPage) int { return strings.Compare(a.event, b.event) })
 	var calls []redisrun.Call
@@ -58,6 +66,13 @@ func (w *Writer) register(ctx context.Context, needed map[eventPage]store.Days) 
 			}
 			*pages++
 			c.Args = needed[key].AppendEntry(c.Args, key.page)
+		}
+		calls = append(calls, c)
+	}
+	for some := range redisrun.Split(slices.Collect(maps.Keys(sheetPages)), func(bitpage.Page) redisrun.Load { return redisrun.Load{Args: 2, Commands: 2} }) {
+		c := w.admittedCall(noteSheetsScript, bitpage.MetaLane)
+		for _, page := range some {
+			c.Args = store.AppendSheetPage(c.Args, page)
 		}
 		calls = append(calls, c)
 	}
@@ -83,6 +98,7 @@ func (w *Writer) register(ctx context.Context, needed map[eventPage]store.Days) 
 			acknowledged[key.event][key.page] = span
 		}
 	}
+	maps.Copy(w.found.SheetPages, sheetPages)
 	s.NoteRegistered(w.found.Epoch, acknowledged)
 	return barred, nil
 }

@@ -5,17 +5,15 @@ import (
 	"errors"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
-	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-var writeScript = redisrun.NewGrowingScript(store.Lua(luaFiles, "proofs", "admit", "write"))
+var writeScript = redisrun.NewGrowingScript(store.Lua(luaFiles, "proofs", "admit", "journal", "write"))
 
 // From this many users on, ORing a page's bytes in costs Redis so much less
 // than BITFIELD that it is worth the traffic. SETBIT costs more, on miniredis far more.
@@ -26,8 +24,10 @@ const (
 
 // operation is one step of the write script. lua/write.lua lists the kinds.
 type operation struct {
+	kind    string
 	targets []*target
-	keys    []string // one for each target
+	keys    []string // one for each target, unless it is unfolded
+	changes []byte   // for the journal
 	args    []any
 	upload  *redisrun.Upload
 	load    redisrun.Load
@@ -38,7 +38,7 @@ func (w *Writer) writePages(ctx context.Context, targets []*target) {
 	var byLane [bitpage.Lanes][]operation
 	for len(targets) > 0 {
 		op := w.nextOperation(targets)
-		op.load.Args = len(op.keys) + len(op.args)
+		op.load.Args, op.load.Bytes = 2+len(op.keys)+len(op.args), op.load.Bytes+len(op.changes)
 		lane := targets[0].at.Lane
 		byLane[lane], targets = append(byLane[lane], op), targets[len(op.targets):]
 	}
@@ -52,19 +52,25 @@ func (w *Writer) writePages(ctx context.Context, targets []*target) {
 		}
 	}
 	for i, result := range w.runAdmitted(ctx, calls, lanes) {
-		w.settle(written[i], calls[i].Keys[len(calls[i].Keys)-len(written[i]):], result)
+		w.settle(written[i], calls[i].Keys[firstPageKey:], result)
 	}
 }
+
+// firstPageKey is the number of the write script's keys that come before the pages.
+const firstPageKey = 6
 
 func (w *Writer) writeCall(lane bitpage.Lane, operations []operation) (c redisrun.Call, targets []*target) {
 	keys := w.store.Keys
 	c = w.admittedCall(writeScript, lane)
 	scratch := keys.Scratch(lane, w.process+"."+strconv.Itoa(w.scripts))
-	indexTTL := w.found.Keep[calendar.Day] + 48*time.Hour // outlives every page that it lists
-	c.Keys = append(c.Keys, keys.PlainIndex(lane), scratch)
-	c.Args = append(c.Args, int64(indexTTL.Seconds()), len(keys.Plain(store.Location{Lane: lane})))
+	c.Keys = append(c.Keys, keys.PlainIndex(lane), scratch, keys.Journal(lane))
+	c.Args = append(c.Args, w.found.JournalTTL(), len(keys.Plain(store.Location{Lane: lane})), int(w.found.Format))
+	if w.found.Format == store.Format2 {
+		w.store.Appended.Or(1 << lane)
+	}
 	for _, op := range operations {
-		c.Keys, c.Args, targets = append(c.Keys, op.keys...), append(c.Args, op.args...), append(targets, op.targets...)
+		c.Keys, c.Args = append(c.Keys, op.keys...), append(append(c.Args, op.kind, op.changes), op.args...)
+		targets = append(targets, op.targets...)
 		if op.upload != nil {
 			c.Upload, op.upload.Key = op.upload, scratch
 		}
@@ -76,11 +82,14 @@ func (w *Writer) writeCall(lane bitpage.Lane, operations []operation) (c redisru
 // users, as a minute, its hour and its day mostly do.
 func (w *Writer) nextOperation(targets []*target) operation {
 	first, taken := targets[0], 1
+	if first.unfolded != nil {
+		return operation{kind: "unfolded", targets: targets[:1], changes: first.unfolded}
+	}
 	if first.base != nil {
 		value := first.base.Packed.Adding(first.users)
 		return operation{
-			targets: targets[:1], keys: []string{w.store.Keys.Packed(first.at)},
-			args: []any{"packed", first.base.Packed.Header, value, first.ttlSeconds},
+			kind: "packed", targets: targets[:1], keys: []string{w.store.Keys.Packed(first.at)}, changes: w.changeOf(targets[:1]),
+			args: []any{first.base.Packed.Header, value, first.ttlSeconds},
 			load: redisrun.Load{Bytes: len(first.at.Name) + len(value), Commands: 4},
 		}
 	}
@@ -88,6 +97,7 @@ func (w *Writer) nextOperation(targets []*target) operation {
 		taken++
 	}
 	op := w.plainOperation(first.users, taken)
+	op.changes = w.changeOf(targets[:taken])
 	for _, t := range targets[:taken] {
 		op.targets, op.keys = append(op.targets, t), append(op.keys, w.store.Keys.Plain(t.at))
 		op.args = append(op.args, t.ttlSeconds, t.Bucket.ClosesAt().Unix())
@@ -100,7 +110,7 @@ func (w *Writer) plainOperation(users *roaring.Bitmap, pages int) operation {
 	count, size := int(users.GetCardinality()), int(users.Maximum()/8+1)
 	if count >= denseUsers || (w.lacksBitfield && count >= denseUsersWithoutBitfield) {
 		return operation{
-			args:   []any{"dense", pages},
+			kind: "dense", args: []any{pages},
 			upload: &redisrun.Upload{Bytes: size, Encode: func() []byte { return bitpage.EncodePlain(users, size) }},
 			load:   redisrun.Load{Bytes: redisrun.ScriptBytes/2 + 1}, // a script has one scratch key, so two must never fit
 		}
@@ -112,7 +122,7 @@ func (w *Writer) plainOperation(users *roaring.Bitmap, pages int) operation {
 		presize = bitpage.PlainBytes
 	}
 	return operation{
-		args: redisrun.AppendPointers([]any{"bits", pages, presize, count}, users.ToArray()),
+		kind: "bits", args: redisrun.AppendPointers([]any{pages, presize, count}, users.ToArray()),
 		load: redisrun.Load{Commands: pages * (pageCommands + count)},
 	}
 }
@@ -126,6 +136,7 @@ func (w *Writer) settle(targets []*target, keys []string, result redisrun.Result
 		t.err = err
 	}
 	w.lacksBitfield = w.lacksBitfield || lacksBitfield
+	targets = targets[len(targets)-len(keys):] // the unfolded ones come first
 	for n, i := range troubled {
 		if targets[i].err = redisrun.ErrConflict; problems[n] != "CONFLICT" {
 			targets[i].err = w.store.BadKey(keys[i], errors.New(problems[n]))

@@ -18,20 +18,19 @@ import (
 )
 
 const (
-	// An open bucket's page stays packed while a plain one would take more
-	// than these bytes and its day has fewer than crowdUsers.
-	cheapPlainBytes        = 256
+	// An open bucket's page is plain, busy or not, while that takes fewer than these bytes.
+	cheapPlainBytes        = 256 // in format 1
 	cheapDefaultPlainBytes = 8 << 10
-	crowdUsers             = 1000
 )
 
-// target is what one flush adds to one page of one bucket.
+// target is what one flush adds to one page of one bucket, or else to one journal alone.
 type target struct {
 	store.Ref
 	at         store.Location
 	pieces     []*piece
 	ttlSeconds int64
 	closed     bool
+	unfolded   []byte // the changes, if the target is a journal
 
 	users     *roaring.Bitmap // of all the pieces; may be shared with other targets
 	base      *reader.Fetch   // the packed value to merge with, or nil to write plain
@@ -40,11 +39,12 @@ type target struct {
 }
 
 // targetsOf gathers the pieces into one target for each page of each live bucket.
-// The targets of one event's page on one day come together, the day first.
+// The targets of one event's page on one day come together, the day first,
+// and those of the journals come before all others.
 func (w *Writer) targetsOf(pieces []*piece, now time.Time) (targets []*target) {
 	byRef := map[store.Ref]*target{}
 	for _, p := range pieces {
-		for tier := 0; p.err == nil && tier < len(p.buckets); tier++ {
+		for tier := 0; p.err == nil && !p.inSheets && tier < len(p.buckets); tier++ {
 			ref := store.Ref{Event: p.entry.Event, Page: p.page, Bucket: p.buckets[tier]}
 			ttl := w.found.TTL(ref.Bucket, now)
 			if ttl <= 0 {
@@ -61,23 +61,32 @@ func (w *Writer) targetsOf(pieces []*piece, now time.Time) (targets []*target) {
 		return cmp.Or(cmp.Compare(a.Bucket.Date, b.Bucket.Date), cmp.Compare(a.Event, b.Event), a.Page.Compare(b.Page),
 			cmp.Compare(b.Bucket.Tier, a.Bucket.Tier), cmp.Compare(a.Bucket.Start, b.Bucket.Start))
 	})
-	return targets
+	return append(unfoldedTargets(pieces), targets...)
 }
 
 // send writes the targets and leaves in each piece why it failed, if it did. It
-// tries again where another process changed a packed page first.
+// tries again where another process changed a packed page first, or where
+// folding has made room in a journal.
 func (w *Writer) send(ctx context.Context, all []*target) {
 	for targets := all; len(targets) > 0; {
 		trip := targets[:min(reader.PagesPerTrip, len(targets))]
 		tried, again := w.chooseForms(ctx, trip)
 		w.writePages(ctx, slices.DeleteFunc(slices.Clone(tried), func(t *target) bool { return t.err != nil }))
-		conflicts := 0
+		conflicts, folded := 0, map[bitpage.Lane]error{}
 		for _, t := range tried {
-			if t.users, t.base = nil, nil; errors.Is(t.err, redisrun.ErrConflict) && t.conflicts < redisrun.MaxConflicts {
+			if t.users, t.base = nil, nil; redisrun.CauseOf(t.err) == redisrun.Backlog {
+				if _, done := folded[t.at.Lane]; !done {
+					folded[t.at.Lane] = w.Fold(ctx, t.at.Lane.Set())
+				}
+				t.err = cmp.Or(folded[t.at.Lane], redisrun.ErrConflict)
+			}
+			if errors.Is(t.err, redisrun.ErrConflict) && t.conflicts < redisrun.MaxConflicts {
 				t.conflicts++
 				again, conflicts = append(again, t), max(conflicts, t.conflicts)
 			}
 		}
+		// The write script expects unfolded changes first.
+		slices.SortStableFunc(again, func(a, b *target) int { return cmp.Compare(min(len(b.unfolded), 1), min(len(a.unfolded), 1)) })
 		targets = w.skipDoomed(append(again, targets[len(trip):]...), tried)
 		redisrun.BackOff(ctx, conflicts)
 	}
@@ -111,23 +120,21 @@ func (w *Writer) skipDoomed(targets, tried []*target) []*target {
 func (w *Writer) chooseForms(ctx context.Context, targets []*target) (chosen, later []*target) {
 	var reads []*reader.Fetch
 	for _, t := range targets {
-		if t.users == nil {
-			parts := make(bitpage.Parts, len(t.pieces))
-			for i, p := range t.pieces {
-				parts[i] = p.offsets
-			}
-			t.users = bitpage.Union(parts)
+		if t.unfolded != nil {
+			continue
+		} else if t.users == nil {
+			t.users = bitpage.Union(offsetsOf(t.pieces))
 		}
 		isOpenDay := t.Bucket.Tier == calendar.Day && !t.closed
-		if isOpenDay && t.users.GetCardinality() >= crowdUsers {
-			w.crowded[eventPage{t.Event, t.Page}] = t.Bucket.Date
+		if isOpenDay && t.users.GetCardinality() >= bitpage.BusyUsers {
+			w.busy[busyKey(t.Event, t.Page, t.Bucket)] = true
 		}
 		if w.suitsPlain(t) {
 			t.base = nil
 			continue
 		}
 		if t.base == nil {
-			t.base = &reader.Fetch{At: t.at, Want: reader.PlainNothing}
+			t.base = &reader.Fetch{At: t.at, Want: reader.PackedKey}
 		}
 		if isOpenDay {
 			t.base.Want = reader.PlainCount
@@ -145,8 +152,8 @@ func (w *Writer) chooseForms(ctx context.Context, targets []*target) (chosen, la
 		}
 		w.noteDamage(t, t.base.Damaged)
 		if t.err = t.base.Err; t.err == nil && t.base.Want == reader.PlainCount {
-			if t.base.Packed.With(t.users).GetCardinality()+uint64(t.base.PlainNumber) >= crowdUsers {
-				w.crowded[eventPage{t.Event, t.Page}] = t.Bucket.Date
+			if t.base.Packed.With(t.users).GetCardinality()+uint64(t.base.PlainNumber) >= bitpage.BusyUsers {
+				w.busy[busyKey(t.Event, t.Page, t.Bucket)] = true
 			}
 		}
 		if t.err == nil && w.suitsPlain(t) {
@@ -156,10 +163,11 @@ func (w *Writer) chooseForms(ctx context.Context, targets []*target) (chosen, la
 	return chosen, later
 }
 
+// suitsPlain leaves small pages packed only in format 1. In format 2 they are not among the targets.
 func (w *Writer) suitsPlain(t *target) bool {
 	cheapBytes := uint32(cheapPlainBytes)
 	if t.Event == ident.DefaultEvent {
 		cheapBytes = cheapDefaultPlainBytes
 	}
-	return !t.closed && (t.users.Maximum()/8 < cheapBytes || w.crowded[eventPage{t.Event, t.Page}] == t.Bucket.Date)
+	return !t.closed && (w.found.Format == store.Format2 || t.users.Maximum()/8 < cheapBytes || w.busy[busyKey(t.Event, t.Page, t.Bucket)])
 }

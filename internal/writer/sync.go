@@ -55,14 +55,14 @@ func (w *Writer) Sync(ctx context.Context, thorough bool) (News, error) {
 		}
 		w.inspected = err == nil
 	}
-	// Now and then regardless, which bounds the memory and puts back an entry that was evicted.
-	if news.Lost || time.Since(w.registeredSince) > ReplayReach {
+	// Now and then regardless, which bounds the memory and puts back an entry that was lost unseen.
+	if news.Lost || time.Since(w.registeredSince) > time.Hour {
 		w.forgetRegistry()
 	}
 	err = redisrun.Worst(err, w.recordLoss(ctx))
 	// A search misses the pages that were registered before the loss but are not yet written.
 	if rebuilt := found.Meta["rebuilt"]; err == nil && rebuilt != w.rebuilt {
-		if _, err := w.register(ctx, maps.Clone(w.registered)); err == nil {
+		if _, err := w.register(ctx, maps.Clone(w.registered), nil); err == nil {
 			w.rebuilt = rebuilt
 		}
 	}
@@ -95,7 +95,7 @@ func (w *Writer) inspect(ctx context.Context, all bool, news *News) error {
 	var queries []store.LaneQuery
 	for lane := range bitpage.Lanes + 1 {
 		if memory := &w.lanes[lane]; all || memory.receipt > 0 || memory.proofs.String() != "" {
-			queries = append(queries, store.LaneQuery{Lane: lane, Proofs: memory.proofs, Erased: memory.erased})
+			queries = append(queries, store.LaneQuery{Lane: lane, Proofs: memory.proofs, Erased: memory.erased, BusyRead: memory.busyRead})
 		}
 	}
 	reports := w.store.Inspect(ctx, w.process, w.oldestMark, queries)
@@ -128,6 +128,9 @@ func (w *Writer) inspect(ctx context.Context, all bool, news *News) error {
 			continue
 		}
 		memory.epoch = report.Epoch
+		w.learnBusy(lane, report)
+		// Format 1 writes are safe in either format, so the next Sync is soon enough.
+		_ = w.store.CheckFormat(ctx, &w.found, report.Format)
 		if _, err := w.store.NoteLane(ctx, w.found, lane, report.Epoch); err != nil {
 			failure = redisrun.Worst(failure, err)
 		}

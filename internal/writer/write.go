@@ -36,12 +36,13 @@ type Refusal struct {
 // piece is the users of one entry who share a fate: those in one page, or
 // those who have no page for one reason.
 type piece struct {
-	entry   *buffer.Entry
-	buckets *[len(calendar.Tiers)]calendar.Bucket
-	page    bitpage.Page
-	offsets *roaring.Bitmap // nil without a page
-	names   []string        // the same users, unless their IDs are small
-	err     error
+	entry    *buffer.Entry
+	buckets  *[len(calendar.Tiers)]calendar.Bucket
+	page     bitpage.Page
+	offsets  *roaring.Bitmap // nil without a page
+	names    []string        // the same users, unless their IDs are small
+	inSheets bool
+	err      error
 }
 
 // Write ORs the entries into their minutes, hours and days. Sending anything
@@ -61,6 +62,7 @@ func (w *Writer) Write(ctx context.Context, entries []buffer.Entry) (outcome Out
 		return err != nil
 	})
 	pieces := w.cut(entries, w.resolve(ctx, entries))
+	w.chooseSheets(pieces, now)
 	w.registerPieces(ctx, pieces)
 	w.send(ctx, w.targetsOf(pieces, now))
 	w.noteOpenedLanes(ctx)

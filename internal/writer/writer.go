@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
-	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 )
@@ -26,6 +25,9 @@ type Limits struct{ Names, Events int }
 // about each lane. Scripts check that memory before they write, so a stale one
 // costs a Sync, never a wrong bit. It is not safe for concurrent use.
 type Writer struct {
+	// Fold makes room in a lane's journal. It must be set before the first Write.
+	Fold func(context.Context, bitpage.LaneSet) error
+
 	store   *store.Store
 	limits  Limits
 	process string
@@ -39,8 +41,8 @@ type Writer struct {
 	registeredSince time.Time
 	// unrecordedLoss is the time of a loss that the meta does not show yet, or 0.
 	unrecordedLoss int64
-	// crowded holds the day on which a page was seen to have enough users for a plain bitmap.
-	crowded map[eventPage]calendar.Date
+	// busy holds the pages that have earned keys of their own on a day.
+	busy map[dayOf]bool
 	// eraseNotice is the latest one after which every lane has been inspected.
 	eraseNotice   string
 	inspected     bool
@@ -58,6 +60,7 @@ type laneMemory struct {
 	pastErased []string
 	proofs     store.Proofs
 	names      nameCache
+	busyRead   int64 // how far the busy list has been read
 	// lossSeen is set when replies have already shown a loss.
 	lossSeen bool
 	reach    reach
@@ -65,13 +68,13 @@ type laneMemory struct {
 
 // New returns the writer of a process that holds no marks made before oldestMark.
 func New(s *store.Store, limits Limits, oldestMark time.Time) *Writer {
-	w := &Writer{store: s, limits: limits, process: store.NewToken(), oldestMark: oldestMark}
+	w := &Writer{store: s, limits: limits, process: store.NewToken(), oldestMark: oldestMark, busy: map[dayOf]bool{}}
 	w.forgetRegistry()
 	return w
 }
 
 func (w *Writer) forgetRegistry() {
-	w.registered, w.crowded = map[eventPage]store.Days{}, map[eventPage]calendar.Date{}
+	w.registered = map[eventPage]store.Days{}
 	w.registeredSince = time.Now()
 }
 

@@ -1,12 +1,13 @@
 -- Tells a process what has happened to a lane.
--- KEYS: 1 lane state, 2 receipt, 3 names, 4 erase log.
+-- KEYS: 1 lane state, 2 receipt, 3 names, 4 erase log, 5 the busy list.
 -- ARGV: 1 proofs, 2 the erase stamp that the process knows, 3 the age in
---       microseconds of the oldest mark it could hold, 4 the receipt's TTL.
+--       microseconds of the oldest mark it could hold, 4 the receipt's TTL,
+--       5 how far the process has read the busy list, or -1 to leave it.
 -- Returns {receipt, epoch, erase stamp, 1 if the proofs hold, {digests}, {their
--- ages in microseconds}, 1 if later erases follow that stamp}. Ages, unlike
--- times, do not depend on two clocks agreeing.
-local MOST_ERASES = 1000
-local state = call('HMGET', KEYS[1], 'epoch', 'erased')
+-- ages in microseconds}, 1 if later erases follow that stamp, format,
+-- {busy pages}, how far those reach}. Ages, unlike times, do not depend on two clocks agreeing.
+local MOST_ERASES, MOST_BUSY = 1000, 500
+local state = call('HMGET', KEYS[1], 'epoch', 'erased', 'format', 'busy')
 local receipt = tonumber(call('GET', KEYS[2]) or 0)
 if receipt > 0 and call('TTL', KEYS[2]) < ARGV[4] / 2 then
   try('EXPIRE', KEYS[2], ARGV[4])
@@ -33,4 +34,13 @@ if state[2] and state[2] ~= ARGV[2] then
     state[2], more = string.format('%.0f', tonumber(log[#log])), 1
   end
 end
-return {receipt, state[1] or '', state[2] or '', proven(KEYS[3], ARGV[1]) and 1 or 0, digests, ages, more}
+
+local busy, listed, known = {}, tonumber(state[4] or 0), tonumber(ARGV[5])
+if known >= 0 and known ~= listed then
+  local members = try('ZRANGEBYSCORE', KEYS[5], '(' .. (known < listed and ARGV[5] or '0'), '+inf', 'WITHSCORES', 'LIMIT', 0, MOST_BUSY)
+  for i = 1, failed(members) and 0 or #members / 2 do
+    busy[i] = members[2 * i - 1]
+  end
+  if #busy == MOST_BUSY then listed = tonumber(members[#members]) end
+end
+return {receipt, state[1] or '', state[2] or '', proven(KEYS[3], ARGV[1]) and 1 or 0, digests, ages, more, tonumber(state[3] or 1), busy, listed}

@@ -12,19 +12,17 @@ call('EXPIRE', KEYS[2], 600)
 local steps = {}
 
 -- Logs the erase, which makes every writer catch up before it writes here
--- again. A name's ordinal is set aside, where queries ignore it and any
--- process can finish the job.
--- KEYS: 3 erase log, 4 ordinals, 5 the ordinals being erased.
--- ARGV: 4 the digest, 5 the name or '', 6 seconds to keep the log.
+-- again. A name's ordinal, and in format 2 a small ID, is set aside, where
+-- queries ignore it and any process can finish the job.
+-- KEYS: 3 erase log, 4 ordinals, 5 the users being erased.
+-- ARGV: 4 the digest, 5 the ID, 6 is '1' if it is small, 7 seconds to keep the log, 8 the format.
 function steps.begin()
-  local time = redis.call('TIME')
-  local now = math.max(time[1] * 1000000 + time[2], tonumber(call('HGET', KEYS[1], 'erased') or 0) + 1)
-  local stamp = string.format('%.0f', now)
-  call('ZREMRANGEBYSCORE', KEYS[3], '-inf', string.format('%.0f', now - ARGV[6] * 1000000))
+  local stamp = advanceEraseStamp()
+  call('ZREMRANGEBYSCORE', KEYS[3], '-inf', string.format('%.0f', stamp - ARGV[7] * 1000000))
   call('ZADD', KEYS[3], stamp, ARGV[4])
-  call('EXPIRE', KEYS[3], ARGV[6])
-  call('HSET', KEYS[1], 'erased', stamp)
-  local ordinal = ARGV[5] ~= '' and call('HGET', KEYS[4], ARGV[5])
+  call('EXPIRE', KEYS[3], ARGV[7])
+  if ARGV[6] == '1' and (ARGV[8] == '2' or call('HGET', KEYS[1], 'format')) then call('SADD', KEYS[5], ARGV[5]) end
+  local ordinal = ARGV[6] ~= '1' and call('HGET', KEYS[4], ARGV[5])
   if ordinal then
     call('SADD', KEYS[5], ordinal)
     call('HDEL', KEYS[4], ARGV[5])
@@ -32,17 +30,30 @@ function steps.begin()
   return {}
 end
 
+-- Returns the journal's head, and then the users being erased.
+-- KEYS: 3 those users.
+function steps.list()
+  local list = {tonumber(call('HGET', KEYS[1], 'head') or 0)}
+  for i, user in ipairs(call('SMEMBERS', KEYS[3])) do
+    list[i + 1] = tonumber(user)
+  end
+  return list
+end
+
 -- Clears one offset, and returns the numbers of the pages whose packed key had changed.
--- KEYS: then (packed, plain) for each page.
--- ARGV: 4 the offset, then for each page the packed header as it was read, and
---       the new value or '' if the user is not in it.
+-- It logs no record, so readers check all that they have of the lane.
+-- KEYS: 3 the users being erased, then (packed or sheet, plain) for each page.
+-- ARGV: 4 the offset, 5 the user if another's job is being finished, or '', then for
+--       each page the header as it was read, and the new value or '' if the user is not in it.
 function steps.clear()
+  -- Once the job has ended, the user's marks are new ones.
+  if ARGV[5] ~= '' and call('SISMEMBER', KEYS[3], ARGV[5]) == 0 then return nil end
   call('HSET', KEYS[1], 'written', unique(ARGV[3]))
   local changed = {}
-  for i = 3, #KEYS, 2 do
+  for i = 4, #KEYS, 2 do
     if call('GETBIT', KEYS[i + 1], ARGV[4]) == 1 then call('SETBIT', KEYS[i + 1], ARGV[4], '0') end
     if call('GETRANGE', KEYS[i], 0, HEADER_END) ~= ARGV[i + 2] then
-      changed[#changed + 1] = (i - 3) / 2
+      changed[#changed + 1] = (i - 4) / 2
     elseif ARGV[i + 3] ~= '' then
       call('SET', KEYS[i], ARGV[i + 3], 'KEEPTTL')
     end
@@ -50,21 +61,30 @@ function steps.clear()
   return changed
 end
 
--- Empties the names of ordinals that no page has any more. Their tags stay.
--- KEYS: 3 names, 4 the ordinals being erased.
--- ARGV: then the ordinals.
+-- Ends the job of a user whom no page has any more. It trims the records that may
+-- list them, which are folded by now, and empties a name, whose tag stays.
+-- KEYS: 3 the users being erased, 4 the journal, 5 names.
+-- ARGV: 4 the user, 5 the journal's head when the sweep began.
 function steps.finish()
-  for i = 4, #ARGV do
-    local block = string.format('%d', math.floor(ARGV[i] / BLOCK_NAMES))
-    local lines, start = call('HGET', KEYS[3], block), 1
-    for _ = 1, ARGV[i] % BLOCK_NAMES do
+  local folded = tonumber(call('HGET', KEYS[1], 'folded') or 0)
+  if folded < tonumber(ARGV[5]) then return redis.error_reply('ERR the journal cannot be folded') end
+  if folded > 0 then
+    call('ZREMRANGEBYSCORE', KEYS[4], '-inf', ARGV[5])
+    call('HSET', KEYS[1], 'written', unique(ARGV[3]))
+  end
+  local block = string.format('%d', math.floor(ARGV[4] / BLOCK_NAMES))
+  local lines, start = call('HGET', KEYS[5], block), 1
+  if lines then
+    for _ = 1, ARGV[4] % BLOCK_NAMES do
       start = string.find(lines, '\n', start, true) + 1
     end
     local after = string.find(lines, '[\t\n]', start)
-    call('HSET', KEYS[3], block, string.sub(lines, 1, start - 1) .. string.sub(lines, after))
-    call('SREM', KEYS[4], ARGV[i])
+    call('HSET', KEYS[5], block, string.sub(lines, 1, start - 1) .. string.sub(lines, after))
   end
+  call('SREM', KEYS[3], ARGV[4])
   return {}
 end
 
-return {receipt, steps[ARGV[1]]()}
+local result = steps[ARGV[1]]()
+if not result then return redis.error_reply(STALE) end
+return failed(result) and result or {receipt, result}

@@ -1,20 +1,32 @@
--- Writes pages of one lane, each with its TTL.
--- KEYS: 1-3 for admit, 4 the index of plain pages, 5 scratch, then the pages.
--- ARGV: 1-6 for admit, 7 the index's TTL, 8 the length of the prefix that
---       index members leave out, then operations, which use up the pages in order:
---   bits   pages size count offset... (ttl closes)...
---   dense  pages (ttl closes)...          ORs in the scratch key, set beforehand
---   packed expected-header value ttl     an empty value changes nothing
+-- Writes pages of one lane, each with its TTL, and in format 2 appends one record of that.
+-- KEYS: 1-3 for admit, 4 the index of plain pages, 5 scratch, 6 the journal, then the pages.
+-- ARGV: 1-6 for admit, 7 the TTL of the index and the journal, 8 the length of the
+--       prefix that index members leave out, 9 the format, then operations. Each is
+--       its kind, its changes for the journal, and then, using up the pages in order:
+--   bits     pages size count offset... (ttl closes)...
+--   dense    pages (ttl closes)...          ORs in the scratch key, set beforehand
+--   packed   expected-header value ttl     an empty value changes nothing
+--   unfolded                               nothing: the changes are all there is
 -- Returns {admitted, 1 if BITFIELD is missing, {page numbers}, {their problems}}.
 local admitted = admit()
 if not admitted then
   try('DEL', KEYS[5])
   return redis.error_reply(STALE)
 end
-call('HSET', KEYS[1], 'written', unique(ARGV[5]))
 
-local FIRST_PAGE = 6
-local page, arg = FIRST_PAGE, 9
+local MOST_UNFOLDED = 2097152
+local state, journaled = journalState(), ARGV[9] == '2'
+if ARGV[10] == 'unfolded' and state.head - state.folded > MOST_UNFOLDED then
+  try('DEL', KEYS[5])
+  return redis.error_reply('BACKLOG the journal is full')
+end
+local stamp = journaled and newTag(ARGV[5]) or unique(ARGV[5])
+call('HSET', KEYS[1], 'written', stamp)
+local releasedAt = releasedWrite(state.written)
+if releasedAt then call('HSET', KEYS[1], 'released', releasedAt) end
+
+local FIRST_PAGE = 7
+local page, arg = FIRST_PAGE, 10
 local troubled, problems, lacksBitfield, indexed = {}, {}, 0, false
 
 local function problem(text)
@@ -98,9 +110,21 @@ local function packed()
   page, arg = page + 1, arg + 4
 end
 
-local operations = {bits = bits, dense = dense, packed = packed}
+local function unfolded()
+  arg = arg + 1
+end
+
+local operations, changes = {bits = bits, dense = dense, packed = packed, unfolded = unfolded}, {}
 while ARGV[arg] do
-  operations[ARGV[arg]]()
+  local operation, change, problemsBefore = operations[ARGV[arg]], ARGV[arg + 1], #problems
+  arg = arg + 1
+  operation()
+  if #problems == problemsBefore then
+    changes[#changes + 1] = change
+  elseif operation ~= packed then -- which may have written some of its pages
+    changes[#changes + 1] = '\0'
+  end
 end
 if indexed then call('EXPIRE', KEYS[4], ARGV[7]) end
+if journaled then append(KEYS[6], state, stamp, table.concat(changes), ARGV[10] == 'unfolded', ARGV[7]) end
 return {admitted, lacksBitfield, troubled, problems}

@@ -1,0 +1,79 @@
+package bitpage
+
+import (
+	"cmp"
+	"sort"
+
+	"github.com/RoaringBitmap/roaring/v2"
+)
+
+// OffsetBytes is the size of one of Offsets.
+const OffsetBytes = 3
+
+// Offsets is a few users of a page: ascending, each in three bytes, the highest first.
+// Unlike a roaring value, that can be merged without decoding, and searched by a script.
+type Offsets string
+
+// OffsetsOf encodes a bitmap.
+func OffsetsOf(users *roaring.Bitmap) Offsets {
+	encoded := make([]byte, 0, OffsetBytes*users.GetCardinality())
+	for _, offset := range users.ToArray() {
+		encoded = append(encoded, byte(offset>>16), byte(offset>>8), byte(offset))
+	}
+	return Offsets(encoded)
+}
+
+// Len returns the number of users.
+func (o Offsets) Len() int { return len(o) / OffsetBytes }
+
+// At returns the user at an index.
+func (o Offsets) At(i int) uint32 {
+	at := OffsetBytes * i
+	return uint32(o[at])<<16 | uint32(o[at+1])<<8 | uint32(o[at+2])
+}
+
+// Valid reports whether the offsets ascend and lie within a page.
+func (o Offsets) Valid() bool {
+	next := uint32(0)
+	for i := range o.Len() {
+		if o.At(i) < next {
+			return false
+		}
+		next = o.At(i) + 1
+	}
+	return next <= Bits && len(o)%OffsetBytes == 0
+}
+
+// Bitmap decodes the offsets.
+func (o Offsets) Bitmap() *roaring.Bitmap {
+	values := make([]uint32, o.Len())
+	for i := range values {
+		values[i] = o.At(i)
+	}
+	return roaring.BitmapOf(values...)
+}
+
+// Or returns the users of both.
+func (o Offsets) Or(other Offsets) Offsets {
+	if o == "" || other == "" {
+		return o + other
+	}
+	merged := make([]byte, 0, len(o)+len(other))
+	for o != "" && other != "" {
+		if other.At(0) < o.At(0) {
+			o, other = other, o
+		} else if other.At(0) == o.At(0) {
+			other = other[OffsetBytes:]
+		}
+		merged, o = append(merged, o[:OffsetBytes]...), o[OffsetBytes:]
+	}
+	return Offsets(append(append(merged, o...), other...))
+}
+
+// Without returns the users other than one.
+func (o Offsets) Without(offset uint32) Offsets {
+	if i, found := sort.Find(o.Len(), func(i int) int { return cmp.Compare(offset, o.At(i)) }); found {
+		return o[:OffsetBytes*i] + o[OffsetBytes*(i+1):]
+	}
+	return o
+}

@@ -1,0 +1,173 @@
+package reader
+
+import (
+	"cmp"
+	"slices"
+	"sort"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/journal"
+)
+
+// follower is how far the cache has followed one lane's journal. The cache's lock guards it.
+type follower struct {
+	// line changes whenever the follower starts afresh, after a gap or a failover. It is 0 before the first time.
+	line uint64
+	// era changes with the line, and whenever the lane has changed in a way that no record lists.
+	era uint64
+	at  journal.Position
+	// passed is the latest positions, oldest first.
+	passed  []journal.Position
+	written string // the lane's write stamp, as last seen
+	folded  int64
+	// unfolded has every unfolded change past the fold mark, for events that are not cached too.
+	unfolded    map[eventPage][]placedChange
+	unconfirmed []*item
+}
+
+// placedChange is a change with its buckets, and the end of its record.
+type placedChange struct {
+	journal.Change
+	buckets *[len(calendar.Tiers)]calendar.Bucket
+	end     int64
+}
+
+// isIn reports whether the change adds to one of some ascending buckets.
+func (c placedChange) isIn(buckets []calendar.Bucket) bool {
+	i := sort.Search(len(buckets), func(i int) bool { return buckets[i].End > c.Minute })
+	return i < len(buckets) && c.Tiers.Has(buckets[i].Tier) && c.buckets[buckets[i].Tier] == buckets[i]
+}
+
+func (f *follower) addUnfolded(it *item, event string, page bitpage.Page, buckets []calendar.Bucket) {
+	for _, change := range f.unfolded[eventPage{event, page}] {
+		if change.isIn(buckets) {
+			it.add(change.Users)
+		}
+	}
+}
+
+func (f *follower) hasPassed(position journal.Position) bool {
+	i, found := slices.BinarySearchFunc(f.passed, position, func(a, b journal.Position) int { return cmp.Compare(a.Offset, b.Offset) })
+	return found && f.passed[i] == position
+}
+
+func (f *follower) moveTo(position journal.Position) {
+	const remembered = 1024
+	if len(f.passed) == 2*remembered {
+		f.passed = slices.Delete(f.passed, 0, remembered)
+	}
+	f.at, f.passed = position, append(f.passed, position)
+}
+
+// confirm checks the item's reads that the follower has come to, and keeps the item in mind if there are others.
+func (f *follower) confirm(it *item) {
+	it.unconfirmed = slices.DeleteFunc(it.unconfirmed, func(read journal.Position) bool {
+		if read.Offset <= f.at.Offset && !f.hasPassed(read) {
+			it.unfollow()
+		}
+		return read.Offset <= f.at.Offset
+	})
+	if len(it.unconfirmed) > 0 && it.cached {
+		f.unconfirmed = append(f.unconfirmed, it)
+	}
+}
+
+// news is one look at a lane's journal. lua/follow.lua says where its records begin.
+type news struct {
+	epoch, written string
+	head           journal.Position
+	folded         int64
+	restarted      bool
+	records        []journal.Record
+	erasing        []bitpage.Bit
+}
+
+// start is where the records begin, as they tell it.
+func (n *news) start() journal.Position {
+	if len(n.records) > 0 {
+		return n.records[0].From
+	}
+	return n.head
+}
+
+// lacksRecords reports whether unfolded records, and so acknowledged marks, are gone.
+func (n *news) lacksRecords() bool {
+	for i := 1; i < len(n.records); i++ {
+		if n.records[i].From != n.records[i-1].To && n.records[i].From.Offset > n.folded {
+			return true
+		}
+	}
+	return n.restarted && n.start().Offset > n.folded
+}
+
+// position returns where the cache stands in a lane, with an offset of -1 before it has begun.
+func (c *cache) position(lane bitpage.Lane) (at journal.Position, line uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if f := &c.lanes[lane]; f.line != 0 {
+		return f.at, f.line
+	}
+	return journal.Position{Offset: -1}, 0
+}
+
+// follow takes in news, which concurrent queries may deliver twice or out of
+// order, and returns where the cache then stands.
+func (c *cache) follow(lane bitpage.Lane, n *news, cal calendar.Calendar) (at journal.Position, line uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	f := &c.lanes[lane]
+	// A restart lacks the records before it, which is no loss only if they have all been seen.
+	if !f.hasPassed(n.start()) || slices.ContainsFunc(n.records, func(r journal.Record) bool { return r.To.Offset <= f.at.Offset && !f.hasPassed(r.To) }) {
+		if !n.restarted {
+			return journal.Position{Offset: -1}, 0
+		}
+		*f = follower{line: f.line + 1, era: f.era + 1, written: n.written, unfolded: map[eventPage][]placedChange{}}
+		f.moveTo(n.start())
+	}
+	var buckets *[len(calendar.Tiers)]calendar.Bucket
+	for _, record := range n.records {
+		if record.To.Offset <= f.at.Offset {
+			continue
+		}
+		if record.Unlisted || record.From != f.at {
+			f.era++
+		}
+		for _, change := range record.Changes {
+			if buckets == nil || buckets[calendar.Minute].Start != change.Minute {
+				buckets = new(cal.Buckets(change.Minute))
+			}
+			placed, key := placedChange{change, buckets, record.To.Offset}, eventPage{change.Event, change.Page}
+			if c.apply(placed); change.Unfolded && placed.end > max(f.folded, n.folded) {
+				f.unfolded[key] = append(f.unfolded[key], placed)
+			}
+		}
+		f.moveTo(record.To)
+	}
+	if n.written != n.head.Tag && n.written != f.written {
+		f.era++
+	}
+	f.written = n.written
+	f.forgetFolded(n.folded)
+	items := f.unconfirmed
+	f.unconfirmed = nil
+	for _, it := range items {
+		f.confirm(it)
+	}
+	c.trim()
+	return f.at, f.line
+}
+
+func (f *follower) forgetFolded(folded int64) {
+	if folded <= f.folded {
+		return
+	}
+	f.folded = folded
+	unfolded := map[eventPage][]placedChange{} // anew, since even a key keeps its record in memory
+	for _, changes := range f.unfolded {
+		if changes = slices.DeleteFunc(changes, func(c placedChange) bool { return c.end <= folded }); len(changes) > 0 {
+			unfolded[eventPage{changes[0].Event, changes[0].Page}] = changes
+		}
+	}
+	f.unfolded = unfolded
+}

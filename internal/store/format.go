@@ -1,0 +1,49 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/redisrun"
+)
+
+// Format is a version of what a namespace stores. Old keys outlive a release:
+// docs/storage.md describes them, and golden tests pin them.
+type Format int
+
+// Format 2 adds the journal and sheets to format 1.
+const (
+	Format1 Format = iota + 1
+	Format2
+)
+
+func (f Format) String() string { return strconv.Itoa(int(f)) }
+
+// KnownFormat is the namespace's format as of the latest survey, or 0 before the first.
+func (s *Store) KnownFormat() Format {
+	if known := s.known.Load(); known != nil {
+		return known.Format
+	}
+	return 0
+}
+
+// SetFormat2 changes the meta if it has format 1.
+func (s *Store) SetFormat2(ctx context.Context) error {
+	return s.RunOne(ctx, s.NoteLaneCall("format", Format1.String(), Format2.String(), 0))
+}
+
+// CheckFormat fails with redisrun.Stale if a lane is in format 2 but the survey
+// was not. It puts the meta right, in case a failover has taken the upgrade back.
+func (s *Store) CheckFormat(ctx context.Context, found *Survey, laneFormat Format) error {
+	if laneFormat <= found.Format {
+		return nil
+	}
+	return cmp.Or(s.SetFormat2(ctx), redisrun.Fail(redisrun.Stale, errors.New("the namespace has been upgraded")))
+}
+
+// JournalTTL outlasts every day that a record or an index can be about.
+func (s *Survey) JournalTTL() int64 { return int64((s.Keep[calendar.Day] + 48*time.Hour).Seconds()) }
