@@ -3,6 +3,7 @@ package aggregator
 import (
 	"errors"
 	"fmt"
+	"math"
 	"reflect"
 	"strconv"
 	"strings"
@@ -41,19 +42,34 @@ func (a *Aggregator) Event(name string) (*Event, error) {
 // Mark records that a user is active now. It never waits for Redis, and a
 // repeat within the minute takes no lock and allocates nothing.
 func (e *Event) Mark(id int64) error {
-	if part := e.part.Load(); part != nil && uint64(id) < ident.SmallLimit {
-		if part.Seen(uint32(id)) {
-			return nil
-		}
-		if err := part.Mark(uint32(id)); !errors.Is(err, buffer.ErrRetired) {
-			return e.agg.counters.refuse(err, 1)
-		}
-	}
+	part := e.part.Load()
 	if uint64(id) < ident.SmallLimit {
+		if part != nil {
+			if part.Seen(uint32(id)) {
+				return nil
+			}
+			if err := part.Mark(uint32(id)); !errors.Is(err, buffer.ErrRetired) {
+				return e.agg.counters.refuse(err, 1)
+			}
+		}
 		return e.markFirst(strconv.FormatInt(id, 10))
+	}
+	if part != nil && part.SeenInt(id) {
+		return nil
 	}
 	var digits [20]byte
 	return e.markName(string(strconv.AppendInt(digits[:0], id, 10)))
+}
+
+func (e *Event) markUint(id uint64) error {
+	if id <= math.MaxInt64 {
+		return e.Mark(int64(id))
+	}
+	if part := e.part.Load(); part != nil && part.SeenUint(id) {
+		return nil
+	}
+	var digits [20]byte
+	return e.markName(string(strconv.AppendUint(digits[:0], id, 10)))
 }
 
 // MarkString is [Event.Mark] for any ID, such as a UUID.
@@ -112,8 +128,7 @@ func (e *Event) MarkValue(id any) error {
 	case value.CanInt():
 		return e.Mark(value.Int())
 	case value.CanUint():
-		var digits [20]byte
-		return e.MarkString(string(strconv.AppendUint(digits[:0], value.Uint(), 10)))
+		return e.markUint(value.Uint())
 	case value.Kind() == reflect.String:
 		return e.MarkString(value.String())
 	}

@@ -1,7 +1,9 @@
 package aggregator_test
 
 import (
+	"fmt"
 	"math/rand/v2"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -125,4 +127,114 @@ func BenchmarkFirstMark(b *testing.B) {
 	b.ReportMetric(float64(ours.Nanoseconds())/float64(b.N)/benchUsers, "ns/mark")
 	b.ReportMetric(float64(peers.Nanoseconds())/float64(b.N)/benchUsers, "peer-ns/mark")
 	b.ReportMetric(peers.Seconds()/ours.Seconds(), "x-rollcall")
+}
+
+// snowflakes returns distinct IDs of accounts made over a year: the
+// millisecond, one of 32 machines, and a sequence number that is mostly low.
+func snowflakes() []int64 {
+	const start, apart = 400_000_000_000, 365 * 24 * 3600 * 1000 / benchUsers
+	random := rand.New(rand.NewPCG(1, 1))
+	ids := make([]int64, benchUsers)
+	for i := range ids {
+		ids[i] = (start+int64(i)*apart+random.Int64N(apart))<<22 | random.Int64N(32)<<12 | random.Int64N(4)
+	}
+	return ids
+}
+
+// idKind marks the users of one kind of ID, once each.
+type idKind struct {
+	name string
+	// Repeats come in another order than first marks, as requests do.
+	first, repeat func(*aggregator.Aggregator)
+}
+
+func kindOf[ID any](name string, ids []ID, pass func(*aggregator.Aggregator, []ID)) idKind {
+	shuffled := make([]ID, len(ids))
+	for i, from := range rand.New(rand.NewPCG(2, 2)).Perm(len(ids)) {
+		shuffled[i] = ids[from]
+	}
+	return idKind{name, func(agg *aggregator.Aggregator) { pass(agg, shuffled) }, func(agg *aggregator.Aggregator) { pass(agg, ids) }}
+}
+
+// idKinds has small IDs first.
+func idKinds() []idKind {
+	numbers := func(agg *aggregator.Aggregator, ids []int64) {
+		for _, id := range ids {
+			_ = agg.Mark(id)
+		}
+	}
+	texts := func(agg *aggregator.Aggregator, ids []string) {
+		for _, id := range ids {
+			_ = agg.MarkString(id)
+		}
+	}
+	values := func(agg *aggregator.Aggregator, ids []any) {
+		for _, id := range ids {
+			_ = agg.MarkValue(id)
+		}
+	}
+	var smallValues, unsigned []any
+	var decimals, uuids []string
+	for _, id := range benchIDs() {
+		smallValues = append(smallValues, uint64(id))
+	}
+	large, random := snowflakes(), rand.New(rand.NewPCG(3, 3))
+	for _, id := range large {
+		unsigned, decimals = append(unsigned, uint64(id)|1<<63), append(decimals, strconv.FormatInt(id, 10))
+		digits := fmt.Sprintf("%016x%016x", random.Uint64(), random.Uint64())
+		uuids = append(uuids, digits[:8]+"-"+digits[8:12]+"-"+digits[12:16]+"-"+digits[16:20]+"-"+digits[20:])
+	}
+	return []idKind{
+		kindOf("small", benchIDs(), numbers), kindOf("int64", large, numbers),
+		kindOf("small_value", smallValues, values), kindOf("uint64_value", unsigned, values),
+		kindOf("int64_text", decimals, texts), kindOf("uuid", uuids, texts),
+	}
+}
+
+// BenchmarkRepeatMarkByKind reports each kind of ID's time as a multiple of a
+// small ID's. They take turns, so that both meet the same noise.
+func BenchmarkRepeatMarkByKind(b *testing.B) {
+	kinds := idKinds()
+	for _, kind := range kinds {
+		b.Run(kind.name, func(b *testing.B) {
+			_, clock := clockAt(b, "2026-03-20T10:00:00Z")
+			agg, small := start(b, redistest.Real(b).Client(), clock), kinds[0]
+			small.first(agg)
+			kind.first(agg)
+			must(b, agg.Flush(ctx))
+			var ours, smalls time.Duration
+			for b.Loop() {
+				kind.repeat(agg) // each has pushed the other out of the processor's cache
+				ours += timeOf(kind.repeat, agg)
+				small.repeat(agg)
+				smalls += timeOf(small.repeat, agg)
+			}
+			b.ReportMetric(float64(ours.Nanoseconds())/float64(b.N)/benchUsers, "ns/mark")
+			b.ReportMetric(ours.Seconds()/smalls.Seconds(), "x-small")
+		})
+	}
+}
+
+// BenchmarkFirstMarkByKind marks 100,000 users in a fresh minute.
+func BenchmarkFirstMarkByKind(b *testing.B) {
+	for _, kind := range idKinds() {
+		b.Run(kind.name, func(b *testing.B) {
+			manual, clock := clockAt(b, "2026-03-20T10:00:00Z")
+			agg := start(b, redistest.Real(b).Client(), clock, aggregator.WithKeep(aggregator.Keep{Minutes: time.Minute}))
+			kind.first(agg) // so that no timed pass runs beside the filling of the dictionary
+			var ours time.Duration
+			for b.Loop() {
+				must(b, agg.Flush(ctx))
+				manual.Advance(time.Minute)
+				ours += timeOf(kind.first, agg)
+			}
+			b.ReportMetric(float64(ours.Nanoseconds())/float64(b.N)/benchUsers, "ns/mark")
+		})
+	}
+}
+
+func timeOf(pass func(*aggregator.Aggregator), agg *aggregator.Aggregator) time.Duration {
+	began := time.Now()
+	pass(agg)
+	return time.Since(began)
 }

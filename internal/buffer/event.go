@@ -45,6 +45,18 @@ func (e *Event) SeenName(name string) bool {
 	return f != nil && f.hasName(name)
 }
 
+// SeenInt is SeenName for the decimal text of an integer that is not small.
+func (e *Event) SeenInt(id int64) bool {
+	f := e.filter.Load()
+	return f != nil && f.hasPacked(packInt(id))
+}
+
+// SeenUint is SeenInt for an unsigned integer.
+func (e *Event) SeenUint(id uint64) bool {
+	f := e.filter.Load()
+	return f != nil && f.hasPacked(packed{id, positive})
+}
+
 // Mark takes a small ID into the current minute.
 func (e *Event) Mark(id uint32) error {
 	b := e.buffer

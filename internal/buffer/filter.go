@@ -23,7 +23,7 @@ const (
 type filter struct {
 	chunks [ident.SmallLimit / chunkBits]atomic.Pointer[chunk]
 	names  atomic.Pointer[nameTable]
-	uuids  atomic.Pointer[uuidTable]
+	packed atomic.Pointer[packedTable]
 	budget *budget
 }
 
@@ -56,20 +56,24 @@ func (f *filter) makeRoom(id uint32) bool {
 
 func (f *filter) add(id uint32) { f.chunks[id/chunkBits].Load()[id%chunkBits/64].Or(1 << (id % 64)) }
 
+func (f *filter) hasPacked(id packed) bool {
+	table := f.packed.Load()
+	return table != nil && table.has(id)
+}
+
 func (f *filter) hasName(name string) bool {
-	if id, isUUID := packUUID(name); isUUID {
-		table := f.uuids.Load()
-		return table != nil && table.has(id)
+	if id, fits := pack(name); fits {
+		return f.hasPacked(id)
 	}
 	table := f.names.Load()
 	return table != nil && table.has(name)
 }
 
 func (f *filter) addName(name string) {
-	if id, isUUID := packUUID(name); isUUID {
-		if table := f.uuids.Load().withRoom(f.budget); table != nil {
+	if id, fits := pack(name); fits {
+		if table := f.packed.Load().withRoom(f.budget); table != nil {
 			table.add(id)
-			publish(&f.uuids, table)
+			publish(&f.packed, table)
 		}
 	} else if table := f.names.Load().withRoomFor(name, f.budget); table != nil {
 		table.add(name)
