@@ -52,7 +52,7 @@ func (a *archive) draw(day int) []uint32 {
 func (a *archive) fillPast(ctx context.Context) error {
 	yesterday := len(a.days) - 2
 	for day := range yesterday {
-		if err := a.feeder.MarkBatchSync(ctx, aggregator.Marks{At: a.timeOf(day), IDs: idsOfNumbers(a.draw(day)...)}); err != nil {
+		if err := a.feedBatch(ctx, a.clock.Now(), aggregator.Marks{At: a.timeOf(day), IDs: idsOfNumbers(a.draw(day)...)}); err != nil {
 			return err
 		}
 	}

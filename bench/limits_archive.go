@@ -89,7 +89,7 @@ func (a archiveRun) fill(ctx context.Context, qualifier string) error {
 		return err
 	}
 	return step("a new day and packing", func(ctx context.Context) error {
-		return cmp.Or(a.turnDay(ctx), a.awaitPacking(ctx, time.Minute, a.results))
+		return cmp.Or(a.turnDay(ctx), a.settle(ctx, time.Minute, a.results))
 	})
 }
 

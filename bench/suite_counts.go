@@ -98,7 +98,7 @@ func (c *countsRun) fill(ctx context.Context) error {
 		}
 	}
 	c.rig.progress("counts: waiting for packing")
-	return c.awaitPacking(ctx, c.PackWait, c.results)
+	return c.settle(ctx, c.PackWait, c.results)
 }
 
 // mirror gives the peers and the truths the users who have just arrived.

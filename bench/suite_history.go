@@ -53,7 +53,7 @@ func (s *historySuite) compareQueries(ctx context.Context, line *timeline, resul
 			return err
 		}
 	}
-	if err := line.awaitPacking(ctx, s.PackWait, results); err != nil {
+	if err := line.settle(ctx, s.PackWait, results); err != nil {
 		return err
 	}
 

@@ -161,12 +161,11 @@ func (s *namesSuite) compareMemory(ctx context.Context, line *timeline, results 
 			ids = append(ids, uuidOf(int(number)))
 			truth.add(user{name: ids[len(ids)-1]})
 		}
-		line.clock.Advance(at.Sub(line.clock.Now()))
-		if err := cmp.Or(line.feeder.MarkBatchSync(ctx, aggregator.Marks{IDs: ids}), r.rdb.SAdd(ctx, minuteKey(peerNamespace, at), ids).Err()); err != nil {
+		if err := cmp.Or(line.feedBatch(ctx, at, aggregator.Marks{IDs: ids}), r.rdb.SAdd(ctx, minuteKey(peerNamespace, at), ids).Err()); err != nil {
 			return err
 		}
 	}
-	if err := cmp.Or(line.awaitPacking(ctx, s.PackWait, results), checkWindow(ctx, line.feeder, windowOfLast(longWindow, timelineEnd), &truth)); err != nil {
+	if err := cmp.Or(line.settle(ctx, s.PackWait, results), checkWindow(ctx, line.feeder, windowOfLast(longWindow, timelineEnd), &truth)); err != nil {
 		return err
 	}
 	var ours, ordinals, names, peer float64

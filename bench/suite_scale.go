@@ -84,7 +84,7 @@ func (s *scaleSuite) measureSize(ctx context.Context, r *rig, results *report, z
 			}
 			feeding += time.Since(began)
 		}
-		if err := line.awaitPacking(ctx, s.PackWait, results); err != nil {
+		if err := line.settle(ctx, s.PackWait, results); err != nil {
 			return err
 		}
 		window := windowOfLast(z.minutes, timelineEnd)

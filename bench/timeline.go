@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"strconv"
@@ -10,6 +9,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/upkeep"
@@ -63,14 +63,15 @@ type timeline struct {
 	namespace string
 	clock     *config.ManualClock
 	feeder    *aggregator.Aggregator
-	packer    *upkeep.Keeper
+	store     *store.Store
+	keeper    *upkeep.Keeper // keepUp's own
 	joined    []*aggregator.Aggregator
 }
 
 // onTimeline gives work an empty namespace with the clock at start, and removes it afterwards.
 func (r *rig) onTimeline(ctx context.Context, start time.Time, work func(*timeline) error) (err error) {
 	t := &timeline{rig: r, namespace: r.namespace(string(viaRollcall)), clock: config.NewManualClock(start)}
-	t.packer = upkeep.New(store.New(r.rdb, store.Config{Prefix: t.namespace, Now: t.clock.Now}))
+	t.store = store.New(r.rdb, store.Config{Prefix: t.namespace, Now: t.clock.Now})
 	if t.feeder, err = t.join(ctx); err != nil {
 		return err
 	}
@@ -103,8 +104,7 @@ func (t *timeline) joinVia(ctx context.Context, rdb *redis.Client) (*aggregator.
 	return agg, err
 }
 
-// feed moves the clock to at, marks each user so many times, and flushes. It
-// also packs, as a process would have by then: its own packer goes by real time.
+// feed moves the clock to at, marks each user so many times, flushes, and keeps up.
 func (t *timeline) feed(ctx context.Context, at time.Time, users []uint32, times int) error {
 	t.clock.Advance(at.Sub(t.clock.Now()))
 	for range times {
@@ -114,42 +114,64 @@ func (t *timeline) feed(ctx context.Context, at time.Time, users []uint32, times
 			}
 		}
 	}
-	return cmp.Or(t.feeder.Flush(ctx), t.packer.Pack(ctx))
+	if err := t.feeder.Flush(ctx); err != nil {
+		return err
+	}
+	_, err := t.keepUp(ctx, 0)
+	return err
 }
 
-// awaitPacking waits until no closed bucket is plain. Answers do not depend on
-// packing, so running out of patience is noted and is no error.
-func (t *timeline) awaitPacking(ctx context.Context, patience time.Duration, results *report) error {
+// feedBatch is feed for names, events and back-fills.
+func (t *timeline) feedBatch(ctx context.Context, at time.Time, batch ...aggregator.Marks) error {
+	t.clock.Advance(at.Sub(t.clock.Now()))
+	if err := t.feeder.MarkBatchSync(ctx, batch...); err != nil {
+		return err
+	}
+	_, err := t.keepUp(ctx, 0)
+	return err
+}
+
+// keepUp does all the upkeep that is due by the timeline's clock, as a process
+// would have by then: the aggregators' own goes by real time. It waits up to
+// patience for the pages that one of those is at work on, and returns how many are left.
+func (t *timeline) keepUp(ctx context.Context, patience time.Duration) (left int64, err error) {
+	if t.keeper == nil {
+		t.keeper = upkeep.New(t.store)
+	}
 	for deadline := time.Now().Add(patience); ; {
-		pages, err := t.unpackedPages(ctx)
-		if err != nil || pages == 0 {
-			return err
-		}
-		if time.Now().After(deadline) {
-			results.note("%d closed pages were still plain after %v, which costs rollcall memory and time: raise --pack-wait.", pages, patience)
-			return nil
-		}
-		if err := sleep(ctx, 100*time.Millisecond); err != nil {
-			return err
-		}
-	}
-}
-
-// unpackedPages counts those that are due, and those that a packer is at work on.
-func (t *timeline) unpackedPages(ctx context.Context) (int64, error) {
-	indexes, err := t.rig.keys(ctx, t.namespace+":{*}:unpacked")
-	if err != nil {
-		return 0, err
-	}
-	var total int64
-	for _, index := range indexes {
-		due, err := t.rig.rdb.ZCount(ctx, index, "-inf", strconv.FormatInt(t.clock.Now().Add(upkeep.PackLease).Unix(), 10)).Result()
-		if err != nil {
+		if err := t.keeper.Pack(ctx); err != nil {
 			return 0, err
 		}
-		total += due
+		if left, err = t.pagesDueWithin(ctx, upkeep.PackLease); err != nil || left == 0 || !time.Now().Before(deadline) {
+			return left, err
+		}
+		if err := sleep(ctx, 100*time.Millisecond); err != nil {
+			return 0, err
+		}
 	}
-	return total, nil
+}
+
+// pagesDueWithin counts plain pages. One that a packer is at work on is due when its lease ends.
+func (t *timeline) pagesDueWithin(ctx context.Context, d time.Duration) (total int64, err error) {
+	pipe := t.rig.rdb.Pipeline()
+	for lane := range bitpage.Lanes {
+		pipe.ZCount(ctx, t.store.Keys.PlainIndex(lane), "-inf", strconv.FormatInt(t.clock.Now().Add(d).Unix(), 10))
+	}
+	counts, err := pipe.Exec(ctx)
+	for _, count := range counts {
+		total += count.(*redis.IntCmd).Val()
+	}
+	return total, err
+}
+
+// settle is keepUp before a measurement. Answers do not depend on upkeep, so
+// running out of patience is noted and is no error.
+func (t *timeline) settle(ctx context.Context, patience time.Duration, results *report) error {
+	left, err := t.keepUp(ctx, patience)
+	if err == nil && left > 0 {
+		results.note("%d closed pages were still plain after %v, which costs rollcall memory and time: raise --pack-wait.", left, patience)
+	}
+	return err
 }
 
 // coldCounts times the first count of new aggregators, whose caches are empty.
