@@ -56,29 +56,38 @@ func (f *friends) saw(at time.Time, users []uint32) {
 	}
 }
 
-// lookup is a question about the friends. Its entrants, rollcall and then the
-// sorted set, check their answers against the truth of that moment and count 0.
+// lookup is a question about the friends. Its counters check their answers
+// against the truth of that moment and count 0.
 type lookup struct {
-	title    string
-	entrants []entrant
+	title string
+	want  []int
+	ask   func(context.Context, *aggregator.Aggregator) ([]int, error)
+	cell  func(seen int64) int
 }
 
-func (f *friends) lookups(agg *aggregator.Aggregator, scores scorer) []lookup {
+func (l lookup) ours(agg *aggregator.Aggregator) counter {
+	return wrongCells(l.want, func(ctx context.Context) ([]int, error) { return l.ask(ctx, agg) })
+}
+
+func (l lookup) peers(scores scorer) counter {
+	return wrongCells(l.want, func(ctx context.Context) ([]int, error) {
+		seen, err := scores(ctx)
+		return mapSlice(seen, func(score float64) int { return l.cell(int64(score)) }), err
+	})
+}
+
+func (f *friends) lookups() []lookup {
 	short, long := windowOfLast(shortWindow, timelineEnd), windowOfLast(longWindow, timelineEnd)
-	check := func(ctx context.Context) ([]int, error) {
+	check := func(ctx context.Context, agg *aggregator.Aggregator) ([]int, error) {
 		presence, err := agg.Check(ctx, short, f.ids)
 		return mapSlice(f.ids, func(id string) int { return oneIf(presence.Active[id]) }), err
 	}
-	lastSeen := func(ctx context.Context) ([]int, error) {
+	lastSeen := func(ctx context.Context, agg *aggregator.Aggregator) ([]int, error) {
 		sightings, err := agg.LastSeen(ctx, long, f.ids)
 		return mapSlice(f.ids, func(id string) int { return minuteCell(sightings.Seen[id].At.Unix()) }), err
 	}
-	against := func(title string, want []int, ours tabulator, cell func(seen int64) int) lookup {
-		peer := func(ctx context.Context) ([]int, error) {
-			seen, err := scores(ctx)
-			return mapSlice(seen, func(score float64) int { return cell(int64(score)) }), err
-		}
-		return lookup{fmt.Sprintf("%s of %d", title, len(f.ids)), []entrant{{"rollcall", wrongCells(want, ours)}, {"ZMSCORE", wrongCells(want, peer)}}}
+	return []lookup{
+		{fmt.Sprint("check of ", len(f.ids)), f.online, check, onlineCell},
+		{fmt.Sprint("last seen of ", len(f.ids)), f.minute, lastSeen, minuteCell},
 	}
-	return []lookup{against("check", f.online, check, onlineCell), against("last seen", f.minute, lastSeen, minuteCell)}
 }

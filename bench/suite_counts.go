@@ -19,6 +19,8 @@ const (
 
 	// nearSortedSet is how many times the sorted set's time an answer may take.
 	nearSortedSet = 5
+	// mostCountBytes may be read for a count after a flush.
+	mostCountBytes = 30e3
 )
 
 type countsSuite struct {
@@ -161,15 +163,31 @@ func (c *countsRun) checkExactly(ctx context.Context) error {
 func (c *countsRun) compareQuiet(ctx context.Context) error {
 	c.raceTrack = newRaceTrack(c.rig, c.results, "Answers, with rollcall's cache warm unless it says cold", c.Duration)
 	c.results.note("Ratios are of means, which a cache's misses count in.")
-	cold, err := c.coldCounts(ctx, c.long.window(), c.long.truth.count())
-	if err != nil {
+	if err := c.timeFirstQueries(ctx); err != nil {
 		return fmt.Errorf("rollcall, cold: %w", err)
 	}
-	c.record("2 h: rollcall, cold", cold)
 	for _, q := range []recentCount{c.long, c.short} {
 		if err := c.raceCount(ctx, q, "quiet", exactly(q.truth.count())); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+func (c *countsRun) timeFirstQueries(ctx context.Context) error {
+	for _, q := range []recentCount{c.long, c.short} {
+		cold, err := c.coldCounts(ctx, q.window(), q.truth.count())
+		if err != nil {
+			return err
+		}
+		c.record(q.title+": rollcall, cold", cold)
+	}
+	for _, lookup := range c.friends.lookups() {
+		cold, _, err := c.rig.firstAnswers(ctx, c.options(), exactly(0), lookup.ours)
+		if err != nil {
+			return err
+		}
+		c.record(lookup.title+": rollcall, cold", cold)
 	}
 	return nil
 }
@@ -231,14 +249,19 @@ func (c *countsRun) compareAfterFlushes(ctx context.Context) (err error) {
 	}
 	sent := c.results.table(fmt.Sprintf("What Redis sends after other aggregators have flushed %d IDs", flushedIDs), column{"per answer", inBytes})
 	for _, q := range []recentCount{c.long, c.short} {
-		timings, err := c.raceAfterEachFlush(ctx, q.title+condition, sent, q.truth.count, q.entrants)
+		timings, read, err := c.raceAfterEachFlush(ctx, q.title+condition, sent, q.truth.count, q.entrants)
 		if err != nil {
 			return err
 		}
 		c.addCountTargets(q, q.title+condition, timings)
+		if q.minutes == shortWindow { // the long count has a higher target already
+			c.results.atLeast(q.title+condition+": faster than the best BITOP", fastest(timings[2:])/mean(timings[0].latencies), 1)
+		}
+		c.results.atMostIn(inBytes, q.title+condition+": bytes read", read, mostCountBytes)
 	}
-	for _, lookup := range c.friends.lookups(c.reader, c.lastSeen.scores(c.asker, c.friends.ids)) {
-		timings, err := c.raceAfterEachFlush(ctx, lookup.title+condition, sent, func() int { return 0 }, lookup.entrants)
+	for _, lookup := range c.friends.lookups() {
+		entrants := []entrant{{"rollcall", lookup.ours(c.reader)}, {"ZMSCORE", lookup.peers(c.lastSeen.scores(c.asker, c.friends.ids))}}
+		timings, _, err := c.raceAfterEachFlush(ctx, lookup.title+condition, sent, func() int { return 0 }, entrants)
 		if err != nil {
 			return err
 		}
@@ -247,22 +270,23 @@ func (c *countsRun) compareAfterFlushes(ctx context.Context) (err error) {
 	return nil
 }
 
-func (c *countsRun) raceAfterEachFlush(ctx context.Context, title string, sent *table, want func() int, entrants []entrant) ([]timing, error) {
+// raceAfterEachFlush also returns the bytes that the first entrant reads for an answer.
+func (c *countsRun) raceAfterEachFlush(ctx context.Context, title string, sent *table, want func() int, entrants []entrant) ([]timing, float64, error) {
 	c.rig.progress("timing %s", title)
 	if err := once(ctx, exactly(want()), entrants...); err != nil { // so that no round pays for a cold cache
-		return nil, fmt.Errorf("%s: %w", title, err)
+		return nil, 0, fmt.Errorf("%s: %w", title, err)
 	}
 	timings, bytes := make([]timing, len(entrants)), make([]int64, len(entrants))
 	for range c.Flushes {
 		if err := cmp.Or(c.arriving.send(ctx, flushedIDs), c.arriving.flush(ctx)); err != nil {
-			return nil, err
+			return nil, 0, err
 		}
 		check := exactly(want())
 		for i, e := range entrants {
 			before := c.meter.received.Load()
 			turn, err := timeCounts(ctx, e.count, check, 1, 0)
 			if err != nil {
-				return nil, fmt.Errorf("%s: %s: %w", title, e.title, err)
+				return nil, 0, fmt.Errorf("%s: %s: %w", title, e.title, err)
 			}
 			bytes[i] += c.meter.received.Load() - before
 			timings[i].add(turn)
@@ -272,5 +296,5 @@ func (c *countsRun) raceAfterEachFlush(ctx context.Context, title string, sent *
 	for i, e := range entrants {
 		sent.add(title+": "+e.title, float64(bytes[i])/float64(c.Flushes))
 	}
-	return timings, nil
+	return timings, float64(bytes[0]) / float64(c.Flushes), nil
 }

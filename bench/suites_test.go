@@ -21,7 +21,7 @@ import (
 
 func TestEachSuiteReportsItsTargets(t *testing.T) {
 	t.Parallel()
-	for commandLine, targets := range map[string]int{tinyHTTP: 5, tinyCPU: 6, tinyCounts: 19, tinyScale: 13, tinyNames: 3, tinyHistory: 5} {
+	for commandLine, targets := range map[string]int{tinyHTTP: 5, tinyCPU: 6, tinyCounts: 22, tinyScale: 13, tinyNames: 3, tinyHistory: 5} {
 		name := strings.Fields(commandLine)[0]
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -174,19 +174,8 @@ func (t *timeline) settle(ctx context.Context, patience time.Duration, results *
 	return err
 }
 
-// coldCounts times the first count of new aggregators, whose caches are empty.
+// coldCounts times the first count of new aggregators.
 func (t *timeline) coldCounts(ctx context.Context, window aggregator.Window, want int) (timing, error) {
-	var all timing
-	for range 5 {
-		agg, err := t.join(ctx)
-		if err != nil {
-			return all, err
-		}
-		one, err := timeCounts(ctx, countWith(agg, window), exactly(want), 1, 0)
-		if err := errors.Join(err, agg.Close(ctx)); err != nil {
-			return all, err
-		}
-		all.add(one)
-	}
-	return all, nil
+	first, _, err := t.rig.firstAnswers(ctx, t.options(), exactly(want), func(agg *aggregator.Aggregator) counter { return countWith(agg, window) })
+	return first, err
 }
