@@ -34,7 +34,10 @@ func (r *rig) onArchive(ctx context.Context, days, perDay, spread int, work func
 
 func (a *archive) timeOf(day int) time.Time { return timelineEnd.AddDate(0, 0, day+1-len(a.days)) }
 
-// draw adds a day's users to the truth, and returns them in ascending order, which is the fastest to mark.
+// dormant is a visitor of the first day, from the middle of the spread.
+func (a *archive) dormant() uint32 { return uint32(a.spread/2 - a.spread/2%(visitorEvery*len(a.days))) }
+
+// draw adds a day's users to the truth, and returns them in about ascending order, which is the fastest to mark.
 func (a *archive) draw(day int) []uint32 {
 	users := ascendingIDs(a.perDay, a.spread, rand.New(rand.NewPCG(uint64(day), 1)))
 	for i, id := range users {
@@ -43,6 +46,9 @@ func (a *archive) draw(day int) []uint32 {
 		}
 	}
 	users[0] = regular
+	if day == 0 {
+		users = append(users, a.dormant())
+	}
 	a.days[day].addNumbers(users)
 	return users
 }

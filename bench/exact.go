@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
+	"slices"
 	"strconv"
 
 	"github.com/rollcall/rollcall/internal/ident"
@@ -118,6 +119,15 @@ func checkCount(got, want int) error {
 		return fmt.Errorf("%w: counted %d users, want %d", errWrongAnswer, got, want)
 	}
 	return nil
+}
+
+// checkCellsBetween is for an answer given while marks arrive, which can only raise its cells.
+func checkCellsBetween(got, fewest, most []int) error {
+	nearest := slices.Clone(fewest)
+	for i := range min(len(got), len(nearest)) {
+		nearest[i] = min(max(got[i], fewest[i]), most[i])
+	}
+	return checkCells(got, nearest)
 }
 
 func checkCells(got, want []int) error {

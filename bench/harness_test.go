@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"os"
 	"os/exec"
@@ -9,6 +10,12 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/config"
 )
 
 func TestMain(m *testing.M) {
@@ -35,6 +42,18 @@ func needWrk(t *testing.T) {
 	t.Helper()
 	if _, err := exec.LookPath("wrk"); err != nil {
 		t.Skip("wrk is not on PATH")
+	}
+}
+
+// plant marks a user behind a suite's back.
+func plant(t *testing.T, rdb *redis.Client, namespace string, at time.Time, event string, id uint32) {
+	t.Helper()
+	agg, err := aggregator.New(rdb, aggregator.WithPrefix(namespace), func(c *config.Config) { c.Clock = config.NewManualClock(at) })
+	if err == nil {
+		err = cmp.Or(agg.MarkBatch(aggregator.Marks{Event: event, IDs: idsOfNumbers(id)}), agg.Close(t.Context()))
+	}
+	if err != nil {
+		t.Fatal(err)
 	}
 }
 

@@ -54,7 +54,10 @@ func (s *limitsSuite) measureArchive(ctx context.Context, r *rig, results *repor
 			{crowdPart, run.askAtOnce},
 			{linkPart, run.askOverLink},
 			{cpuPart, func(ctx context.Context) (err error) { dense, err = run.tabulate(ctx); return err }},
-			{erasePart, run.erase}, // last, since it changes the answers
+			{dormantPart, run.findDormant},
+			// Last, since they change the answers.
+			{repeatPart, run.askAgain},
+			{erasePart, run.erase},
 		} {
 			if !s.wants(step.part) {
 				continue

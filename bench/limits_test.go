@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"io"
 	"reflect"
 	"runtime"
@@ -10,7 +9,6 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/redistest"
 )
 
@@ -19,8 +17,8 @@ func TestLimitsReportsEveryPartOnItsOwnServer(t *testing.T) {
 	redistest.Real(t) // skips without a redis-server
 	done := bench(t, tinyLimits, nil)
 	saved := done.report(t, "limits")
-	if len(saved.Tables) != 3 || len(saved.Targets) != 22 {
-		t.Fatalf("want 3 tables and 22 targets:\n%s", done.stdout)
+	if len(saved.Tables) != 4 || len(saved.Targets) != 25 {
+		t.Fatalf("want 4 tables and 25 targets:\n%s", done.stdout)
 	}
 	for _, target := range saved.Targets {
 		// So little data may leave Redis's memory and its slow log as they were.
@@ -45,7 +43,7 @@ func TestLimitsLeavesAGivenServersSettingsAlone(t *testing.T) {
 
 func TestWrongAnswerFailsEachPartOfLimits(t *testing.T) {
 	t.Parallel()
-	for _, part := range []limitsPart{queriesPart, crowdPart, linkPart, cpuPart, erasePart, syncPart, idlePart} {
+	for _, part := range []limitsPart{queriesPart, crowdPart, linkPart, cpuPart, repeatPart, erasePart, syncPart, idlePart} {
 		t.Run(string(part), func(t *testing.T) {
 			t.Parallel()
 			server := redistest.Real(t)
@@ -54,15 +52,29 @@ func TestWrongAnswerFailsEachPartOfLimits(t *testing.T) {
 				label, at = ":idle", time.Now()
 			}
 			bench(t, tinyLimits+" --parts "+string(part), func(prefix string) {
-				agg, err := aggregator.New(server.Client(), aggregator.WithPrefix(prefix+label), func(c *config.Config) { c.Clock = config.NewManualClock(at) })
-				if err != nil {
-					t.Fatal(err)
-				}
-				if err := cmp.Or(agg.Mark(900_000), agg.Close(t.Context())); err != nil {
-					t.Fatal(err)
-				}
+				plant(t, server.Client(), prefix+label, at, aggregator.DefaultEvent, 900_000)
 			}, "--redis", server.URL()).mustExit(t, exitFailure, "wrong answer")
 		})
+	}
+}
+
+func TestALaterSightingFailsTheDormantPart(t *testing.T) {
+	t.Parallel()
+	server := redistest.Real(t)
+	dormant := (&archive{spread: 20000, days: make([]exactSet, 5)}).dormant() // as in tinyLimits
+	bench(t, tinyLimits+" --parts dormant", func(prefix string) {
+		plant(t, server.Client(), prefix+":rollcall", timelineEnd, aggregator.DefaultEvent, dormant)
+	}, "--redis", server.URL()).mustExit(t, exitFailure, "wrong answer")
+}
+
+func TestCellsBetween(t *testing.T) {
+	for _, c := range []struct {
+		got   []int
+		right bool
+	}{{[]int{1, 5}, true}, {[]int{3, 5}, true}, {[]int{0, 5}, false}, {[]int{2, 6}, false}, {[]int{2}, false}, {[]int{2, 5, 0}, false}} {
+		if err := checkCellsBetween(c.got, []int{1, 5}, []int{3, 5}); (err == nil) != c.right {
+			t.Errorf("%v: %v", c.got, err)
+		}
 	}
 }
 

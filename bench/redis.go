@@ -35,6 +35,7 @@ type redisWork struct {
 	cpuSeconds float64
 	commands   float64 // with those inside scripts
 	bytes      float64 // in and out
+	sent       float64 // bytes out
 }
 
 func (r *rig) redisWork(ctx context.Context) (redisWork, error) {
@@ -51,12 +52,26 @@ func (r *rig) redisWork(ctx context.Context) (redisWork, error) {
 		cpuSeconds: read("CPU", "used_cpu_sys") + read("CPU", "used_cpu_user"),
 		commands:   read("Stats", "total_commands_processed"),
 		bytes:      read("Stats", "total_net_input_bytes") + read("Stats", "total_net_output_bytes"),
+		sent:       read("Stats", "total_net_output_bytes"),
 	}
 	return work, err
 }
 
 func (w redisWork) since(earlier redisWork) redisWork {
-	return redisWork{w.cpuSeconds - earlier.cpuSeconds, w.commands - earlier.commands, w.bytes - earlier.bytes}
+	return redisWork{w.cpuSeconds - earlier.cpuSeconds, w.commands - earlier.commands, w.bytes - earlier.bytes, w.sent - earlier.sent}
+}
+
+// workDuring returns what Redis does while work runs.
+func (r *rig) workDuring(ctx context.Context, work func() error) (redisWork, error) {
+	before, err := r.redisWork(ctx)
+	if err == nil {
+		err = work()
+	}
+	if err != nil {
+		return redisWork{}, err
+	}
+	after, err := r.redisWork(ctx)
+	return after.since(before), err
 }
 
 func (r *rig) keys(ctx context.Context, pattern string) ([]string, error) {

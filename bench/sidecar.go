@@ -59,16 +59,28 @@ func (s sidecarChild) request(ctx context.Context, method, path string, want int
 
 // check asks for a count or a retention table, and fails unless the answer is exact.
 func (s sidecarChild) check(ctx context.Context, q question) error {
-	body, err := s.request(ctx, http.MethodGet, q.path, http.StatusOK)
+	cells, err := s.cells(ctx, q.path)
 	if err != nil {
 		return err
+	}
+	if err := checkCells(cells, q.want); err != nil {
+		return fmt.Errorf("%s: %w", q.path, err)
+	}
+	return nil
+}
+
+// cells returns the numbers in a count or a retention table.
+func (s sidecarChild) cells(ctx context.Context, path string) ([]int, error) {
+	body, err := s.request(ctx, http.MethodGet, path, http.StatusOK)
+	if err != nil {
+		return nil, err
 	}
 	var reply struct {
 		Count   *int          `json:"count"`
 		Cohorts []wire.Cohort `json:"cohorts"`
 	}
 	if err := json.Unmarshal(body, &reply); err != nil {
-		return fmt.Errorf("%s: %w", q.path, err)
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	var cells []int
 	if reply.Count != nil {
@@ -77,8 +89,5 @@ func (s sidecarChild) check(ctx context.Context, q question) error {
 	for _, cohort := range reply.Cohorts {
 		cells = append(append(cells, cohort.Size), cohort.Returned...)
 	}
-	if err := checkCells(cells, q.want); err != nil {
-		return fmt.Errorf("%s: %w", q.path, err)
-	}
-	return nil
+	return cells, nil
 }

@@ -15,6 +15,8 @@ const (
 	crowdPart   limitsPart = "crowd"
 	linkPart    limitsPart = "link"
 	cpuPart     limitsPart = "cpu"
+	dormantPart limitsPart = "dormant"
+	repeatPart  limitsPart = "repeat"
 	erasePart   limitsPart = "erase"
 	syncPart    limitsPart = "sync"
 	idlePart    limitsPart = "idle"
@@ -26,7 +28,7 @@ const (
 )
 
 type limitsSuite struct {
-	Parts    []limitsPart  `default:"queries,crowd,link,cpu,erase,sync,idle" enum:"queries,crowd,link,cpu,erase,sync,idle" help:"What to run, of ${enum}."`
+	Parts    []limitsPart  `default:"queries,crowd,link,cpu,dormant,repeat,erase,sync,idle" enum:"queries,crowd,link,cpu,dormant,repeat,erase,sync,idle" help:"What to run, of ${enum}."`
 	Days     int           `default:"400" help:"Days of history."`
 	PerDay   int           `default:"1000000" help:"Users a day, drawn afresh for each day. The cpu part also fills a tenth of this."`
 	Spread   int           `default:"10000000" help:"Their IDs are spread from 0 up to this."`
@@ -53,7 +55,7 @@ func (s *limitsSuite) run(ctx context.Context, r *rig, results *report) error {
 		wanted bool
 		run    func(context.Context, *rig, *report) error
 	}{
-		{s.wants(queriesPart, crowdPart, linkPart, cpuPart, erasePart), s.measureArchive},
+		{s.wants(queriesPart, crowdPart, linkPart, cpuPart, dormantPart, repeatPart, erasePart), s.measureArchive},
 		{s.wants(syncPart), s.compareSyncMarks},
 		{s.wants(idlePart), s.measureIdling},
 	} {

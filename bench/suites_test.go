@@ -15,7 +15,6 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/redistest"
 )
 
@@ -83,14 +82,8 @@ func TestWrongAnswerFailsTheRun(t *testing.T) {
 	const intruder = 900_000 // outside every tiny spread
 	inRollcall := func(at time.Time) func(*testing.T, *redis.Client, string) error {
 		return func(t *testing.T, rdb *redis.Client, prefix string) error {
-			agg, err := aggregator.New(rdb, aggregator.WithPrefix(prefix+":rollcall"), func(c *config.Config) { c.Clock = config.NewManualClock(at) })
-			if err != nil {
-				return err
-			}
-			if err := agg.Mark(intruder); err != nil {
-				return err
-			}
-			return agg.Close(t.Context())
+			plant(t, rdb, prefix+":rollcall", at, aggregator.DefaultEvent, intruder)
+			return nil
 		}
 	}
 	for name, c := range map[string]struct {
