@@ -17,7 +17,7 @@ import (
 )
 
 type namesSuite struct {
-	Active    int           `default:"100000" help:"UUIDs that are marked again and again."`
+	Active    int           `default:"100000" help:"IDs of each kind that are marked again and again."`
 	Users     int           `default:"1000000" help:"UUIDs that each minute's users are drawn from."`
 	PerMinute int           `default:"10000" help:"Users a minute."`
 	PackWait  time.Duration `default:"60s" help:"Longest wait for closed buckets to be packed."`
@@ -33,7 +33,7 @@ func (s *namesSuite) check() error {
 }
 
 func (s *namesSuite) run(ctx context.Context, r *rig, results *report) error {
-	for _, step := range []func(context.Context, *timeline, *report) error{s.compareRepeats, s.countRoundTrips, s.compareMemory} {
+	for _, step := range []func(context.Context, *timeline, *report) error{s.compareRepeats, s.compareIntegers, s.countRoundTrips, s.compareMemory} {
 		err := r.onTimeline(ctx, lastMinutes(longWindow, timelineEnd)[0], func(line *timeline) error { return step(ctx, line, results) })
 		if err != nil {
 			return err
@@ -106,6 +106,7 @@ func (s *namesSuite) compareRepeats(ctx context.Context, line *timeline, results
 	figures.add("rollcall MarkString", median(seconds[0]))
 	figures.add("datadog-go Set", median(seconds[1]))
 	results.atLeast("repeat MarkString: faster than datadog-go's Set", median(seconds[1])/median(seconds[0]), 2)
+	results.nearRelease("repeat MarkString: faster than datadog-go's Set", median(seconds[1])/median(seconds[0]), releasedUUIDRepeat)
 	results.note("A repeat MarkString makes %.2f allocations.", allocations)
 	return nil
 }
@@ -183,5 +184,6 @@ func (s *namesSuite) compareMemory(ctx context.Context, line *timeline, results 
 	figures.add("the dictionary, per name", (ordinals+names)/float64(truth.count()))
 	figures.add("120 Redis sets", peer)
 	results.atLeast("2 h of UUIDs: less memory than Redis sets", peer/ours, 1)
+	results.nearRelease("2 h of UUIDs: less memory than Redis sets", peer/ours, releasedUUIDMemory)
 	return r.removeKeys(ctx, peerNamespace+":*")
 }

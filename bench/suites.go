@@ -27,7 +27,7 @@ type commandLine struct {
 	HTTP    httpSuite    `cmd:"" name:"http" help:"The Gin middleware and the sidecar, under wrk."`
 	Counts  countsSuite  `cmd:"" help:"Redis memory and the speed of counts, against plain bitmaps and a sorted set."`
 	Scale   scaleSuite   `cmd:"" help:"Ten times the users, marks and window; the heap over a simulated day."`
-	Names   namesSuite   `cmd:"" help:"UUIDs as IDs: repeat marks, round trips and Redis memory."`
+	Names   namesSuite   `cmd:"" help:"UUIDs and 64-bit integers as IDs: repeat marks, round trips and Redis memory."`
 	History historySuite `cmd:"" help:"A monthly count, a retention table and imports."`
 	Limits  limitsSuite  `cmd:"" help:"Memory and script times of queries over 400 days; slow links; what idling costs."`
 	All     allSuites    `cmd:"" help:"Every suite."`

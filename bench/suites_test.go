@@ -20,7 +20,7 @@ import (
 
 func TestEachSuiteReportsItsTargets(t *testing.T) {
 	t.Parallel()
-	for commandLine, targets := range map[string]int{tinyHTTP: 5, tinyCPU: 6, tinyCounts: 22, tinyScale: 13, tinyNames: 3, tinyHistory: 5} {
+	for commandLine, targets := range map[string]int{tinyHTTP: 5, tinyCPU: 8, tinyCounts: 23, tinyScale: 13, tinyNames: 7, tinyHistory: 5} {
 		name := strings.Fields(commandLine)[0]
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -33,7 +33,8 @@ func TestEachSuiteReportsItsTargets(t *testing.T) {
 				t.Errorf("%d targets, want %d", len(saved.Targets), targets)
 			}
 			for _, target := range saved.Targets {
-				if target.Measured == 0 || !strings.Contains(done.stdout, target.What) {
+				rightlyZero := target.Target == "at most 0" && target.Met
+				if (target.Measured == 0 && !rightlyZero) || !strings.Contains(done.stdout, target.What) {
 					t.Errorf("%+v was not measured or not printed:\n%s", target, done.stdout)
 				}
 			}
