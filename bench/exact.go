@@ -40,6 +40,15 @@ type exactSet struct {
 	names  map[string]bool
 }
 
+// sparseSet holds numbers as names too, which for a few users is far smaller than a bitmap.
+func sparseSet(ids []string) *exactSet {
+	var s exactSet
+	for _, id := range ids {
+		s.add(user{name: id})
+	}
+	return &s
+}
+
 func (s *exactSet) add(u user) {
 	if u.name != "" {
 		if s.names == nil {
@@ -63,6 +72,10 @@ func (s *exactSet) addBitmap(bitmap []byte) {
 	for i, b := range bitmap {
 		s.bitmap[i] |= b
 	}
+}
+
+func (s *exactSet) has(number uint32) bool {
+	return int(number/8) < len(s.bitmap) && s.bitmap[number/8]&(0x80>>(number%8)) != 0
 }
 
 func (s *exactSet) grow(bytes int) {

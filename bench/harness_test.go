@@ -35,7 +35,9 @@ const (
 	tinyNames   = "names --active 1000 --users 500 --per-minute 5 --pack-wait 0s"
 	tinyHistory = "history --per-day 50 --spread 20000 --rows 100 --duration 30ms --pack-wait 0s"
 	tinyLimits  = "limits --days 5 --per-day 200 --spread 20000 --duration 50ms --idle 600ms"
-	tinyScale   = "scale --per-minute 5 --spread 20000 --hours 4 --pack-wait 0s"
+	tinyEvents  = "events --processes 2 --goroutines 2 --events 5 --per-event 4 --audience 10 --spread 20000 --days 5" +
+		" --rate 500 --first 30ms --warm-up 30ms --steady 30ms --drain 20ms --pack-wait 0s"
+	tinyScale = "scale --per-minute 5 --spread 20000 --hours 4 --pack-wait 0s"
 )
 
 func needWrk(t *testing.T) {

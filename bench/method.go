@@ -57,17 +57,21 @@ type TrackerPlan struct {
 	Method        method
 	Namespace     string
 	FlushInterval time.Duration
-	Since         time.Time // no mark is older
+	Since         time.Time   // no mark is older
+	Events        SmallEvents // if set, a request's number is one of their seats
 }
 
 const defaultFlushInterval = time.Second
 
 func (r *rig) planTracker(m method, flushInterval time.Duration) TrackerPlan {
 	// A minute early, because an aggregator's own clock may lag a little.
-	return TrackerPlan{m, r.namespace(string(m)), flushInterval, time.Now().Add(-time.Minute)}
+	return TrackerPlan{Method: m, Namespace: r.namespace(string(m)), FlushInterval: flushInterval, Since: time.Now().Add(-time.Minute)}
 }
 
 func (p TrackerPlan) open(ctx context.Context, rdb *redis.Client) (tracker, error) {
+	if p.Events.Count > 0 {
+		return p.openForEvents(ctx, rdb)
+	}
 	keys := &peerKeys{rdb: rdb, namespace: p.Namespace, since: p.Since}
 	switch p.Method {
 	case viaRollcall:

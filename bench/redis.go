@@ -80,30 +80,54 @@ func (r *rig) keys(ctx context.Context, pattern string) ([]string, error) {
 	return keys, scan.Err()
 }
 
+// keysPerTrip keeps a namespace of many small keys from making one huge request.
+const keysPerTrip = 10_000
+
 func (r *rig) removeKeys(ctx context.Context, pattern string) error {
 	keys, err := r.keys(ctx, pattern)
-	if err != nil || len(keys) == 0 {
+	if err != nil {
 		return err
 	}
-	// Not UNLINK, whose background work would be billed to the next contender.
-	return r.rdb.Del(ctx, keys...).Err()
+	return r.remove(ctx, keys)
+}
+
+func (r *rig) remove(ctx context.Context, keys []string) error {
+	for some := range slices.Chunk(keys, keysPerTrip) {
+		// Not UNLINK, whose background work would be billed to the next contender.
+		if err := r.rdb.Del(ctx, some...).Err(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// askEachKey returns the number that a command gives for each key that matches, or 0 for a nil reply.
+func (r *rig) askEachKey(ctx context.Context, pattern string, command func(key string) []any) (map[string]int64, error) {
+	keys, err := r.keys(ctx, pattern)
+	if err != nil {
+		return nil, err
+	}
+	numbers := make(map[string]int64, len(keys))
+	for some := range slices.Chunk(keys, keysPerTrip) {
+		pipe := r.rdb.Pipeline()
+		replies := mapSlice(some, func(key string) *redis.Cmd { return pipe.Do(ctx, command(key)...) })
+		_, _ = pipe.Exec(ctx) // each reply has its error
+		for i, reply := range replies {
+			if numbers[some[i]], err = reply.Int64(); err != nil && !errors.Is(err, redis.Nil) {
+				return nil, err
+			}
+		}
+	}
+	return numbers, nil
 }
 
 // memoryOf adds up the keys that match, which is right on a shared server too.
-func (r *rig) memoryOf(ctx context.Context, pattern string) (float64, error) {
-	keys, err := r.keys(ctx, pattern)
-	if err != nil {
-		return 0, err
+func (r *rig) memoryOf(ctx context.Context, pattern string) (total float64, err error) {
+	sizes, err := r.askEachKey(ctx, pattern, func(key string) []any { return []any{"MEMORY", "USAGE", key, "SAMPLES", 0} })
+	for _, bytes := range sizes {
+		total += float64(bytes)
 	}
-	var total int64
-	for _, key := range keys {
-		bytes, err := r.rdb.MemoryUsage(ctx, key, 0).Result()
-		if err != nil && !errors.Is(err, redis.Nil) {
-			return 0, err
-		}
-		total += bytes
-	}
-	return float64(total), nil
+	return total, err
 }
 
 // overLink gives work a URL that reaches the run's Redis through a slow link.

@@ -39,10 +39,14 @@ type limitsSuite struct {
 func (*limitsSuite) name() string { return "limits" }
 
 func (s *limitsSuite) check() error {
-	if s.Days < fewestDays || s.Days > mostDays {
-		return fmt.Errorf("--days is %d: use %d to %d", s.Days, fewestDays, mostDays)
+	return cmp.Or(checkDays(s.Days), fitsSpread("--per-day", s.PerDay, s.Spread), positive("--duration", s.Duration), positive("--idle", s.Idle))
+}
+
+func checkDays(days int) error {
+	if days < fewestDays || days > mostDays {
+		return fmt.Errorf("--days is %d: use %d to %d", days, fewestDays, mostDays)
 	}
-	return cmp.Or(fitsSpread("--per-day", s.PerDay, s.Spread), positive("--duration", s.Duration), positive("--idle", s.Idle))
+	return nil
 }
 
 // wants reports whether any of the parts was chosen.

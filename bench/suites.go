@@ -30,6 +30,7 @@ type commandLine struct {
 	Names   namesSuite   `cmd:"" help:"UUIDs and 64-bit integers as IDs: repeat marks, round trips and Redis memory."`
 	History historySuite `cmd:"" help:"A monthly count, a retention table and imports."`
 	Limits  limitsSuite  `cmd:"" help:"Memory and script times of queries over 400 days; slow links; what idling costs."`
+	Events  eventsSuite  `cmd:"" help:"Thousands of small events: Redis CPU, memory and erasing, against a key per event."`
 	All     allSuites    `cmd:"" help:"Every suite."`
 }
 
@@ -42,13 +43,14 @@ type allSuites struct {
 	Names   namesSuite   `embed:"" prefix:"names-"`
 	History historySuite `embed:"" prefix:"history-"`
 	Limits  limitsSuite  `embed:"" prefix:"limits-"`
+	Events  eventsSuite  `embed:"" prefix:"events-"`
 }
 
 func (c *commandLine) chosen(command *kong.Node) []suite {
 	if one, ok := command.Target.Addr().Interface().(suite); ok {
 		return []suite{one}
 	}
-	return []suite{&c.All.Marks, &c.All.CPU, &c.All.HTTP, &c.All.Counts, &c.All.Scale, &c.All.Names, &c.All.History, &c.All.Limits}
+	return []suite{&c.All.Marks, &c.All.CPU, &c.All.HTTP, &c.All.Counts, &c.All.Scale, &c.All.Names, &c.All.History, &c.All.Limits, &c.All.Events}
 }
 
 func positive[N int | time.Duration](flag string, value N) error {

@@ -2,7 +2,9 @@ package main
 
 import (
 	"encoding/xml"
+	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -20,7 +22,7 @@ import (
 
 func TestEachSuiteReportsItsTargets(t *testing.T) {
 	t.Parallel()
-	for commandLine, targets := range map[string]int{tinyHTTP: 5, tinyCPU: 8, tinyCounts: 23, tinyScale: 13, tinyNames: 7, tinyHistory: 5} {
+	for commandLine, targets := range map[string]int{tinyHTTP: 5, tinyCPU: 8, tinyCounts: 23, tinyScale: 13, tinyNames: 7, tinyHistory: 5, tinyEvents: 4} {
 		name := strings.Fields(commandLine)[0]
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -81,23 +83,33 @@ func TestReplayOfNamesLeavesOutTheBitmapPeers(t *testing.T) {
 func TestWrongAnswerFailsTheRun(t *testing.T) {
 	t.Parallel()
 	const intruder = 900_000 // outside every tiny spread
-	inRollcall := func(at time.Time) func(*testing.T, *redis.Client, string) error {
+	inEvent := func(event string, at time.Time) func(*testing.T, *redis.Client, string) error {
 		return func(t *testing.T, rdb *redis.Client, prefix string) error {
-			plant(t, rdb, prefix+":rollcall", at, aggregator.DefaultEvent, intruder)
+			plant(t, rdb, prefix+":rollcall", at, event, intruder)
 			return nil
 		}
+	}
+	inRollcall := func(at time.Time) func(*testing.T, *redis.Client, string) error {
+		return inEvent(aggregator.DefaultEvent, at)
 	}
 	for name, c := range map[string]struct {
 		commandLine string
 		plant       func(t *testing.T, rdb *redis.Client, prefix string) error
 	}{
-		"marks":   {tinyMarks, inRollcall(time.Now())},
-		"cpu":     {tinyCPU, inRollcall(time.Now())},
-		"counts":  {tinyCounts, inRollcall(timelineEnd.Add(-time.Hour))},
-		"names":   {tinyNames, inRollcall(lastMinutes(longWindow, timelineEnd)[0])},
-		"history": {tinyHistory, inRollcall(monthStart)},
-		"http":    {tinyHTTP, inRollcall(time.Now())},
-		"scale":   {tinyScale, inRollcall(timelineEnd)},
+		"marks":              {tinyMarks, inRollcall(time.Now())},
+		"cpu":                {tinyCPU, inRollcall(time.Now())},
+		"counts":             {tinyCounts, inRollcall(timelineEnd.Add(-time.Hour))},
+		"names":              {tinyNames, inRollcall(lastMinutes(longWindow, timelineEnd)[0])},
+		"history":            {tinyHistory, inRollcall(monthStart)},
+		"http":               {tinyHTTP, inRollcall(time.Now())},
+		"scale":              {tinyScale, inRollcall(timelineEnd)},
+		"events, cpu":        {tinyEvents + " --parts cpu", inEvent(eventName(1), time.Now())},
+		"events, memory":     {tinyEvents + " --parts memory", inEvent(eventName(1), lastMidnight)},
+		"events, erase":      {tinyEvents + " --parts erase", inEvent(eventName(1), timelineEnd)},
+		"events, full erase": {tinyEvents + " --parts full-erase", inEvent(eventName(0), timelineEnd.AddDate(0, 0, -1))},
+		"events, peer": {tinyEvents + " --parts cpu", func(t *testing.T, rdb *redis.Client, prefix string) error {
+			return rdb.ZAdd(t.Context(), prefix+":zadd:"+eventName(1), redis.Z{Score: 1, Member: intruder}).Err()
+		}},
 		"bitmap peer": {tinyCPU, func(t *testing.T, rdb *redis.Client, prefix string) error {
 			return setBits(t.Context(), rdb, minuteKey(prefix+":setbit-calls", time.Now()), intruder)
 		}},
@@ -177,6 +189,30 @@ func TestGivenServerKeepsItsOtherKeysAndItsPassword(t *testing.T) {
 	}
 }
 
+func TestSkippedTimeExpiresMinutesAndHoursButNotDays(t *testing.T) {
+	t.Parallel()
+	ctx := t.Context()
+	r, err := openRig(ctx, redistest.Real(t).URL(), t.TempDir(), io.Discard)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = r.release() })
+	err = r.onTimeline(ctx, lastMidnight, func(line *timeline) error {
+		if _, err := (SmallEvents{Count: 2, Users: 24, Spread: 20000}).closedDayMemory(ctx, line, 0, new(report)); err != nil {
+			return err
+		}
+		finer, finerErr := r.keys(ctx, line.namespace+":*:[mh]2026*")
+		days, err := r.keys(ctx, line.namespace+":*:d2026*")
+		if len(finer) > 0 || len(days) == 0 {
+			t.Errorf("minutes and hours %q, days %q: want days alone", finer, days)
+		}
+		return errors.Join(finerErr, err)
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 func TestBadFlagsNameTheValue(t *testing.T) {
 	for commandLine, want := range map[string]string{
 		"--processes 0":          "--processes is 0",
@@ -189,6 +225,7 @@ func TestBadFlagsNameTheValue(t *testing.T) {
 		"http --duration 1500ms": "whole seconds",
 		"limits --days 401":      "--days is 401",
 		"limits --parts speed":   `"speed"`,
+		"events --events 10001":  "--events is 10001",
 		"all --cpu-users 0":      "cpu: --users is 0",
 	} {
 		bench(t, commandLine, nil).mustExit(t, exitUsage, want)

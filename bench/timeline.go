@@ -1,8 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"strconv"
 	"time"
 
@@ -128,6 +131,23 @@ func (t *timeline) feedBatch(ctx context.Context, at time.Time, batch ...aggrega
 		return err
 	}
 	_, err := t.keepUp(ctx, 0)
+	return err
+}
+
+// skip lets time pass without marks. TTLs run in real time, so it deletes the
+// keys that would have expired. Receipts are among those, so the feeder and the keeper start anew.
+func (t *timeline) skip(ctx context.Context, d time.Duration) error {
+	if err := t.feeder.Close(ctx); err != nil {
+		return err
+	}
+	lives, err := t.rig.askEachKey(ctx, t.namespace+":*", func(key string) []any { return []any{"TTL", key} })
+	maps.DeleteFunc(lives, func(_ string, seconds int64) bool { return seconds < 0 || float64(seconds) > d.Seconds() })
+	if err := cmp.Or(err, t.rig.remove(ctx, slices.Collect(maps.Keys(lives)))); err != nil {
+		return err
+	}
+	t.clock.Advance(d)
+	t.keeper = nil
+	t.feeder, err = t.join(ctx)
 	return err
 }
 
