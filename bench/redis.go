@@ -134,7 +134,7 @@ func (r *rig) memoryOf(ctx context.Context, pattern string) (total float64, err 
 func (r *rig) overLink(config slowlink.Config, work func(redisURL string) error) error {
 	far, err := url.Parse(r.redisURL)
 	if err != nil || far.Scheme != "redis" {
-		return errors.New("a slow link needs a redis:// URL: give --redis one, or leave link, erase and sync out of --parts")
+		return errors.New("a slow link needs a redis:// URL: give --redis one, or leave out fleet, and the parts link, erase and sync of limits")
 	}
 	link, err := slowlink.Start(r.rdb.Options().Addr, config)
 	if err != nil {

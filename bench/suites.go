@@ -31,6 +31,7 @@ type commandLine struct {
 	History historySuite `cmd:"" help:"A monthly count, a retention table and imports."`
 	Limits  limitsSuite  `cmd:"" help:"Memory and script times of queries over 400 days; slow links; what idling costs."`
 	Events  eventsSuite  `cmd:"" help:"Thousands of small events: Redis CPU, memory and erasing, against a key per event."`
+	Fleet   fleetSuite   `cmd:"" help:"Hundreds of aggregators far from Redis: how long marks wait, and whether flushes fail."`
 	All     allSuites    `cmd:"" help:"Every suite."`
 }
 
@@ -44,13 +45,14 @@ type allSuites struct {
 	History historySuite `embed:"" prefix:"history-"`
 	Limits  limitsSuite  `embed:"" prefix:"limits-"`
 	Events  eventsSuite  `embed:"" prefix:"events-"`
+	Fleet   fleetSuite   `embed:"" prefix:"fleet-"`
 }
 
 func (c *commandLine) chosen(command *kong.Node) []suite {
 	if one, ok := command.Target.Addr().Interface().(suite); ok {
 		return []suite{one}
 	}
-	return []suite{&c.All.Marks, &c.All.CPU, &c.All.HTTP, &c.All.Counts, &c.All.Scale, &c.All.Names, &c.All.History, &c.All.Limits, &c.All.Events}
+	return []suite{&c.All.Marks, &c.All.CPU, &c.All.HTTP, &c.All.Counts, &c.All.Scale, &c.All.Names, &c.All.History, &c.All.Limits, &c.All.Events, &c.All.Fleet}
 }
 
 func positive[N int | time.Duration](flag string, value N) error {
