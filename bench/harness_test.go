@@ -37,8 +37,9 @@ const (
 	tinyLimits  = "limits --days 5 --per-day 200 --spread 20000 --duration 50ms --idle 600ms"
 	tinyEvents  = "events --processes 2 --goroutines 2 --events 5 --per-event 4 --audience 10 --spread 20000 --days 5" +
 		" --rate 500 --first 30ms --warm-up 30ms --steady 30ms --drain 20ms --pack-wait 0s"
-	tinyFleet = "fleet --aggregators 3 --round-trip 2ms --users 50 --spread 20000 --duration 100ms"
-	tinyScale = "scale --per-minute 5 --spread 20000 --hours 4 --pack-wait 0s"
+	tinyFleet  = "fleet --aggregators 3 --round-trip 2ms --users 50 --spread 20000 --duration 100ms"
+	tinySizing = "sizing --per-minute 5 --spread 20000 --events 5 --per-event 4 --uuids 100 --pack-wait 0s"
+	tinyScale  = "scale --per-minute 5 --spread 20000 --hours 4 --pack-wait 0s"
 )
 
 func needWrk(t *testing.T) {

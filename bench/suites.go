@@ -32,6 +32,7 @@ type commandLine struct {
 	Limits  limitsSuite  `cmd:"" help:"Memory and script times of queries over 400 days; slow links; what idling costs."`
 	Events  eventsSuite  `cmd:"" help:"Thousands of small events: Redis CPU, memory and erasing, against a key per event."`
 	Fleet   fleetSuite   `cmd:"" help:"Hundreds of aggregators far from Redis: how long marks wait, and whether flushes fail."`
+	Sizing  sizingSuite  `cmd:"" help:"Redis memory beside what the sizing rule predicts."`
 	All     allSuites    `cmd:"" help:"Every suite."`
 }
 
@@ -46,13 +47,17 @@ type allSuites struct {
 	Limits  limitsSuite  `embed:"" prefix:"limits-"`
 	Events  eventsSuite  `embed:"" prefix:"events-"`
 	Fleet   fleetSuite   `embed:"" prefix:"fleet-"`
+	Sizing  sizingSuite  `embed:"" prefix:"sizing-"`
 }
 
 func (c *commandLine) chosen(command *kong.Node) []suite {
 	if one, ok := command.Target.Addr().Interface().(suite); ok {
 		return []suite{one}
 	}
-	return []suite{&c.All.Marks, &c.All.CPU, &c.All.HTTP, &c.All.Counts, &c.All.Scale, &c.All.Names, &c.All.History, &c.All.Limits, &c.All.Events, &c.All.Fleet}
+	return []suite{
+		&c.All.Marks, &c.All.CPU, &c.All.HTTP, &c.All.Counts, &c.All.Scale, &c.All.Names, &c.All.History, &c.All.Limits,
+		&c.All.Events, &c.All.Fleet, &c.All.Sizing,
+	}
 }
 
 func positive[N int | time.Duration](flag string, value N) error {

@@ -22,7 +22,7 @@ import (
 
 func TestEachSuiteReportsItsTargets(t *testing.T) {
 	t.Parallel()
-	for commandLine, targets := range map[string]int{tinyHTTP: 5, tinyCPU: 8, tinyCounts: 23, tinyScale: 13, tinyNames: 7, tinyHistory: 5, tinyEvents: 4, tinyFleet: 2} {
+	for commandLine, targets := range map[string]int{tinyHTTP: 5, tinyCPU: 8, tinyCounts: 23, tinyScale: 13, tinyNames: 7, tinyHistory: 5, tinyEvents: 4, tinyFleet: 2, tinySizing: 4} {
 		name := strings.Fields(commandLine)[0]
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -104,6 +104,7 @@ func TestWrongAnswerFailsTheRun(t *testing.T) {
 		"http":               {tinyHTTP, inRollcall(time.Now())},
 		"scale":              {tinyScale, inRollcall(timelineEnd)},
 		"fleet":              {tinyFleet, inRollcall(time.Now())},
+		"sizing":             {tinySizing, inRollcall(timelineEnd)},
 		"events, cpu":        {tinyEvents + " --parts cpu", inEvent(eventName(1), time.Now())},
 		"events, memory":     {tinyEvents + " --parts memory", inEvent(eventName(1), lastMidnight)},
 		"events, erase":      {tinyEvents + " --parts erase", inEvent(eventName(1), timelineEnd)},
