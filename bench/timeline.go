@@ -159,7 +159,7 @@ func (t *timeline) keepUp(ctx context.Context, patience time.Duration) (left int
 		t.keeper = upkeep.New(t.store)
 	}
 	for deadline := time.Now().Add(patience); ; {
-		if err := t.keeper.Pack(ctx); err != nil {
+		if err := cmp.Or(t.keeper.Fold(ctx, bitpage.AllLanes), t.keeper.Pack(ctx)); err != nil {
 			return 0, err
 		}
 		if left, err = t.pagesDueWithin(ctx, upkeep.PackLease); err != nil || left == 0 || !time.Now().Before(deadline) {

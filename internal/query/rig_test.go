@@ -35,7 +35,7 @@ func (*fakeReader) Calendar(context.Context) (calendar.Calendar, error) {
 	return calendar.Calendar{Zone: time.UTC, Keep: calendar.DefaultKeep}, nil
 }
 
-func (f *fakeReader) View(context.Context, ...string) (query.View, error) {
+func (f *fakeReader) View(_ context.Context, _ bitpage.LaneSet, _ ...string) (query.View, error) {
 	if f.views++; f.onView != nil {
 		return f, f.onView()
 	}
@@ -134,4 +134,8 @@ func (r *rig) wantCount(t *testing.T, maxAge time.Duration, want int) {
 	if count, err := r.Count(t.Context(), query.Term{Event: "active"}, maxAge); err != nil || count.Users != want {
 		t.Fatalf("count = %d, %v, want %d", count.Users, err, want)
 	}
+}
+
+func (*fakeReader) Recall(context.Context, string, []store.Source, bitpage.Page) (any, func(any, int), error) {
+	return nil, func(any, int) {}, nil
 }

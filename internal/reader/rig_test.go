@@ -32,7 +32,7 @@ type rig struct {
 func open(t *testing.T, server *redistest.Server) *rig {
 	client, seen := server.Client(), &replies{}
 	client.AddHook(seen)
-	s := store.New(client, store.Config{Prefix: "app", Wanted: week, Now: func() time.Time { return noon }})
+	s := store.New(client, store.Config{Prefix: "app", NewFormat: store.Format1, Wanted: week, Now: func() time.Time { return noon }})
 	return &rig{reader.New(s, 16<<20), t, server, seen}
 }
 
@@ -42,7 +42,7 @@ func each(t *testing.T, test func(*testing.T, *rig)) {
 
 func (r *rig) view(events ...string) *reader.View {
 	r.t.Helper()
-	view, err := r.View(r.t.Context(), events...)
+	view, err := r.View(r.t.Context(), bitpage.AllLanes, events...)
 	must(r.t, err)
 	return view
 }

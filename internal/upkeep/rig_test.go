@@ -29,7 +29,7 @@ type rig struct {
 // open is the one place where these tests open a store.
 func open(t *testing.T, server *redistest.Server) *rig {
 	clock := config.NewManualClock(noon)
-	return &rig{upkeep.New(store.New(server.Client(), store.Config{Prefix: "app", Wanted: week, Now: clock.Now})), t, server, clock}
+	return &rig{upkeep.New(store.New(server.Client(), store.Config{Prefix: "app", NewFormat: store.Format1, Wanted: week, Now: clock.Now})), t, server, clock}
 }
 
 func each(t *testing.T, test func(*testing.T, *rig)) {
@@ -49,7 +49,7 @@ func (r *rig) write(entries ...buffer.Entry) {
 func (r *rig) wantStored(event string, at time.Time, want ...string) {
 	r.t.Helper()
 	ctx := r.t.Context()
-	view, err := reader.New(r.Store, 0).View(ctx, event)
+	view, err := reader.New(r.Store, 0).View(ctx, bitpage.AllLanes, event)
 	must(r.t, err)
 	dictionary, _, err := r.LookUp(ctx, nil)
 	must(r.t, err)

@@ -33,7 +33,7 @@ type rig struct {
 func open(t *testing.T, server *redistest.Server) *rig {
 	client := server.Client()
 	r := &rig{t: t, server: server, clock: config.NewManualClock(noon), sent: redistest.Record(client)}
-	r.Store = store.New(client, store.Config{Prefix: "app", Wanted: week, Now: r.clock.Now})
+	r.Store = store.New(client, store.Config{Prefix: "app", NewFormat: store.Format1, Wanted: week, Now: r.clock.Now})
 	r.writer = writer.New(r.Store, writer.Limits{Names: 2, Events: 1}, time.Now())
 	r.sync()
 	return r
@@ -84,7 +84,7 @@ func idsOf(entries []buffer.Entry) string {
 func (r *rig) wantStored(event string, at time.Time, want ...string) {
 	r.t.Helper()
 	ctx := r.t.Context()
-	view, err := reader.New(r.Store, 0).View(ctx, event)
+	view, err := reader.New(r.Store, 0).View(ctx, bitpage.AllLanes, event)
 	must(r.t, err)
 	dictionary, _, err := r.LookUp(ctx, nil)
 	must(r.t, err)
