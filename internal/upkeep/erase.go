@@ -15,7 +15,7 @@ import (
 )
 
 var (
-	eraseScript         = redisrun.NewScript(store.Lua(luaFiles, "erase_stamp", "erase"))
+	eraseScript         = redisrun.NewScript(store.Lua(luaFiles, "journal", "erase_stamp", "erase"))
 	countErasingScript  = redisrun.NewScript(store.Lua(luaFiles, "count_erasing"))
 	announceEraseScript = redisrun.NewScript(store.Lua(luaFiles, "announce_erase"))
 )

@@ -43,3 +43,10 @@ local function releasedWrite(stamp)
   return string.match(stamp, '[^' .. TOKEN_MARK .. ']%.%d+%.(%d+)%.%d+$')
 end
 
+
+-- Replaces the write stamp. An upgrade still has to know if the old one was the first release's.
+local function restamp(old, new)
+  call('HSET', KEYS[1], 'written', new)
+  local releasedAt = releasedWrite(old or '')
+  if releasedAt then call('HSET', KEYS[1], 'released', releasedAt) end
+end

@@ -48,7 +48,7 @@ end
 function steps.clear()
   -- Once the job has ended, the user's marks are new ones.
   if ARGV[5] ~= '' and call('SISMEMBER', KEYS[3], ARGV[5]) == 0 then return nil end
-  call('HSET', KEYS[1], 'written', unique(ARGV[3]))
+  restamp(call('HGET', KEYS[1], 'written'), unique(ARGV[3]))
   local changed = {}
   for i = 4, #KEYS, 2 do
     if call('GETBIT', KEYS[i + 1], ARGV[4]) == 1 then call('SETBIT', KEYS[i + 1], ARGV[4], '0') end
@@ -70,7 +70,7 @@ function steps.finish()
   if folded < tonumber(ARGV[5]) then return redis.error_reply('ERR the journal cannot be folded') end
   if folded > 0 then
     call('ZREMRANGEBYSCORE', KEYS[4], '-inf', ARGV[5])
-    call('HSET', KEYS[1], 'written', unique(ARGV[3]))
+    restamp(call('HGET', KEYS[1], 'written'), unique(ARGV[3]))
   end
   local block = string.format('%d', math.floor(ARGV[4] / BLOCK_NAMES))
   local lines, start = call('HGET', KEYS[5], block), 1

@@ -21,9 +21,7 @@ if ARGV[10] == 'unfolded' and state.head - state.folded > MOST_UNFOLDED then
   return redis.error_reply('BACKLOG the journal is full')
 end
 local stamp = journaled and newTag(ARGV[5]) or unique(ARGV[5])
-call('HSET', KEYS[1], 'written', stamp)
-local releasedAt = releasedWrite(state.written)
-if releasedAt then call('HSET', KEYS[1], 'released', releasedAt) end
+restamp(state.written, stamp)
 
 local FIRST_PAGE = 7
 local page, arg = FIRST_PAGE, 10
