@@ -3,22 +3,26 @@ package releasetest_test
 import (
 	"maps"
 	"slices"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/releasetest"
 )
 
 // oracle answers from a plain map. It leaves out the erased users.
 type oracle struct {
-	now   time.Time                         // in the namespace's zone
-	marks map[string]map[string][]time.Time // by event and user
+	now    time.Time                         // in the namespace's zone
+	marks  map[string]map[string][]time.Time // by event and user
+	erased []string
 }
 
-func newOracle(t *testing.T, now time.Time, batch []aggregator.Marks) oracle {
+func newOracle(t *testing.T, now time.Time, batch []aggregator.Marks, erased []string) oracle {
 	zone, err := time.LoadLocation(zoneName)
 	must(t, err)
-	o := oracle{now.In(zone), map[string]map[string][]time.Time{}}
+	o := oracle{now.In(zone), map[string]map[string][]time.Time{}, erased}
 	for _, marks := range batch {
 		if o.marks[marks.Event] == nil {
 			o.marks[marks.Event] = map[string][]time.Time{}
@@ -80,8 +84,8 @@ func (o oracle) check(t *testing.T, agg *aggregator.Aggregator) {
 	}
 }
 
-// checkBuckets lists and counts all that is kept, and each bucket that has a mark.
-func (o oracle) checkBuckets(t *testing.T, name string, event *aggregator.Event) {
+// windows returns all that is kept, and each bucket that has a mark.
+func (o oracle) windows(name string) map[bucket]bool {
 	buckets := map[bucket]bool{{from: o.now.Add(-50 * day), to: o.now.Add(time.Hour)}: true}
 	for _, times := range o.marks[name] {
 		for _, at := range times {
@@ -90,7 +94,24 @@ func (o oracle) checkBuckets(t *testing.T, name string, event *aggregator.Event)
 			}
 		}
 	}
-	for b := range buckets {
+	return buckets
+}
+
+// checkRelease has the released binary list and count each window.
+func (o oracle) checkRelease(t *testing.T, s *releasetest.Sidecar) {
+	for name := range o.marks {
+		for b := range o.windows(name) {
+			window, want := []string{"--event", name, "--from", b.from.Format(time.RFC3339), "--to", b.to.Format(time.RFC3339)}, o.users(name, b.from, b.to)
+			ids, count := strings.Fields(s.Run(append([]string{"list"}, window...)...)), s.Run(append([]string{"count"}, window...)...)
+			if slices.Sort(ids); !slices.Equal(ids, want) || count != strconv.Itoa(len(want)) {
+				t.Errorf("%q: the release lists %d and counts %s, want %d", window, len(ids), count, len(want))
+			}
+		}
+	}
+}
+
+func (o oracle) checkBuckets(t *testing.T, name string, event *aggregator.Event) {
+	for b := range o.windows(name) {
 		window, want := aggregator.Between(b.from, b.to), o.users(name, b.from, b.to)
 		listing, err := event.List(t.Context(), window, aggregator.Paging{Limit: 100_000})
 		must(t, err)
@@ -103,7 +124,7 @@ func (o oracle) checkBuckets(t *testing.T, name string, event *aggregator.Event)
 }
 
 func (o oracle) checkLastSeen(t *testing.T, name string, event *aggregator.Event) {
-	ids := slices.AppendSeq(slices.Clone(erased), maps.Keys(o.marks[name]))
+	ids := slices.AppendSeq(slices.Clone(o.erased), maps.Keys(o.marks[name]))
 	sightings, err := event.LastSeen(t.Context(), aggregator.Window{}, ids)
 	must(t, err)
 	if len(sightings.Seen) != len(o.marks[name]) {

@@ -5,6 +5,9 @@ package releasetest
 import (
 	"bytes"
 	"errors"
+	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -51,9 +54,9 @@ func Serve(t testing.TB, flags ...string) *Sidecar {
 	}
 	t.Cleanup(func() { _ = s.cmd.Wait() }) // killed by now, unless it was stopped
 	redistest.Eventually(t, time.Minute, func() error {
-		match := listening.FindStringSubmatch(s.logged())
+		match := listening.FindStringSubmatch(s.Logged())
 		if match == nil {
-			return errors.New("the release is not listening: " + s.logged())
+			return errors.New("the release is not listening: " + s.Logged())
 		}
 		s.URL = "http://" + match[1]
 		return nil
@@ -64,20 +67,61 @@ func Serve(t testing.TB, flags ...string) *Sidecar {
 // Run runs one of the release's client commands against the sidecar, and returns its output.
 func (s *Sidecar) Run(args ...string) string {
 	s.t.Helper()
+	return output(s.t, s.client(args))
+}
+
+// Try is Run for a command that may fail. It is safe on any goroutine.
+func (s *Sidecar) Try(args ...string) error {
+	_, err := run(s.client(args))
+	return err
+}
+
+func (s *Sidecar) client(args []string) *exec.Cmd {
 	cmd := exec.CommandContext(s.t.Context(), s.cmd.Path, args...)
 	cmd.Env = []string{"ROLLCALL_SERVER=" + s.URL}
-	return output(s.t, cmd)
+	return cmd
+}
+
+// Flush has the sidecar deliver its marks, for which the release has no command.
+func (s *Sidecar) Flush() error {
+	request, err := http.NewRequestWithContext(s.t.Context(), http.MethodPost, s.URL+"/v1/flush", nil)
+	if err != nil {
+		return err
+	}
+	reply, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	defer reply.Body.Close()
+	body, err := io.ReadAll(reply.Body)
+	if reply.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s: %s", reply.Status, body)
+	}
+	return err
 }
 
 // Stop sends SIGTERM, and fails the test unless every mark was delivered or spooled.
 func (s *Sidecar) Stop() {
 	s.t.Helper()
 	if err := errors.Join(s.cmd.Process.Signal(syscall.SIGTERM), s.cmd.Wait()); err != nil {
-		s.t.Fatalf("stopping the release: %v: %s", err, s.logged())
+		s.t.Fatalf("stopping the release: %v: %s", err, s.Logged())
 	}
 }
 
-func (s *Sidecar) logged() string {
+// AwaitExit returns how the sidecar has ended of its own accord.
+func (s *Sidecar) AwaitExit() error {
+	s.t.Helper()
+	redistest.Eventually(s.t, time.Minute, func() error {
+		if s.Try("health") == nil {
+			return errors.New("the release is still serving")
+		}
+		return nil
+	})
+	return s.cmd.Wait()
+}
+
+// Logged returns the sidecar's log so far.
+func (s *Sidecar) Logged() string {
 	text, err := os.ReadFile(s.log)
 	if err != nil {
 		s.t.Fatal(err)
@@ -87,11 +131,19 @@ func (s *Sidecar) logged() string {
 
 func output(t testing.TB, cmd *exec.Cmd) string {
 	t.Helper()
+	stdout, err := run(cmd)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return stdout
+}
+
+func run(cmd *exec.Cmd) (string, error) {
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	stdout, err := cmd.Output()
 	if err != nil {
-		t.Fatalf("%.200s: %v: %s", cmd, err, &stderr)
+		return "", fmt.Errorf("%.200s: %w: %s", cmd, err, &stderr)
 	}
-	return strings.TrimSpace(string(stdout))
+	return strings.TrimSpace(string(stdout)), nil
 }

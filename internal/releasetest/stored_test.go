@@ -11,6 +11,8 @@ import (
 	"time"
 	_ "time/tzdata"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/redistest"
 	"github.com/rollcall/rollcall/internal/releasetest"
@@ -23,12 +25,9 @@ const (
 
 var erased = []string{"13", "eve"}
 
-// The release writes on every run and by the real clock, so nothing here can expire.
-func TestWhatTheReleaseStoredAndSpooledIsReadExactly(t *testing.T) {
-	releasetest.Binary(t) // which may take minutes, before the clock is read
-	server, spool, now := redistest.Real(t), t.TempDir(), time.Now()
-	flags := []string{"--redis", server.URL(), "--zone", zoneName, "--keep-days", "60d"}
-	stored := []aggregator.Marks{
+// history makes every kind of page.
+func history(now time.Time) []aggregator.Marks {
+	return []aggregator.Marks{
 		// First, while its buckets are open, so that its pages are plain.
 		{Event: "active", At: now, IDs: slices.Concat(spaced(1, 2, 1500), []string{"16000000", "ann", "eve"})},
 		{Event: "active", At: now.Add(-40 * day), IDs: []string{"0", "13", "old", "eve"}},
@@ -39,6 +38,14 @@ func TestWhatTheReleaseStoredAndSpooledIsReadExactly(t *testing.T) {
 		{Event: "review", At: now.Add(-time.Hour), IDs: slices.Concat(spaced(0, 1, 200), names(40))},
 		{Event: "course:7", At: now.Add(-20 * day), IDs: []string{"16000000", "ann"}},
 	}
+}
+
+// The release writes on every run and by the real clock, so nothing here can expire.
+func TestWhatTheReleaseStoredAndSpooledIsReadExactly(t *testing.T) {
+	releasetest.Binary(t) // which may take minutes, before the clock is read
+	server, spool, now := redistest.Real(t), t.TempDir(), time.Now()
+	flags := []string{"--redis", server.URL(), "--zone", zoneName, "--keep-days", "60d"}
+	stored := history(now)
 	spooled := []aggregator.Marks{
 		{Event: "active", At: now, IDs: []string{"7", "13", "5000000", "ann", "eve", "newcomer"}},
 		{Event: "active", At: now.Add(-3 * day), IDs: slices.Concat(spaced(985_000, 1, 2000), []string{"old", "late"})},
@@ -58,12 +65,12 @@ func TestWhatTheReleaseStoredAndSpooledIsReadExactly(t *testing.T) {
 	writer.Stop()
 	wantEveryKindOfPage(t, server)
 
-	onlyStored, all := newOracle(t, now, stored), newOracle(t, now, slices.Concat(stored, spooled))
-	t.Run("Redis", func(t *testing.T) { onlyStored.check(t, open(t, server)) })
-	heir := open(t, server, aggregator.WithSpool(spool))
+	onlyStored, all := newOracle(t, now, stored, erased), newOracle(t, now, slices.Concat(stored, spooled), erased)
+	t.Run("Redis", func(t *testing.T) { onlyStored.check(t, open(t, server.Client())) })
+	heir := open(t, server.Client(), aggregator.WithSpool(spool))
 	t.Run("Redis and the spool", func(t *testing.T) { all.check(t, heir) })
 	must(t, heir.Flush(t.Context()))
-	t.Run("Redis once the spool is delivered", func(t *testing.T) { all.check(t, open(t, server)) })
+	t.Run("Redis once the spool is delivered", func(t *testing.T) { all.check(t, open(t, server.Client())) })
 	if files, _ := filepath.Glob(filepath.Join(spool, "*.spool*")); len(files) > 0 {
 		t.Errorf("left in the spool: %q", files)
 	}
@@ -71,14 +78,18 @@ func TestWhatTheReleaseStoredAndSpooledIsReadExactly(t *testing.T) {
 
 func mark(s *releasetest.Sidecar, batch []aggregator.Marks, flags ...string) {
 	for _, marks := range batch {
-		s.Run(slices.Concat([]string{"mark", "--event", marks.Event, "--at", marks.At.Format(time.RFC3339)}, flags, marks.IDs)...)
+		s.Run(markCommand(marks, flags...)...)
 	}
 }
 
+func markCommand(marks aggregator.Marks, flags ...string) []string {
+	return slices.Concat([]string{"mark", "--event", marks.Event, "--at", marks.At.Format(time.RFC3339)}, flags, marks.IDs)
+}
+
 // open names no zone and no retention, so both must come from what is stored.
-func open(t *testing.T, server *redistest.Server, opts ...aggregator.Option) *aggregator.Aggregator {
+func open(t *testing.T, rdb redis.UniversalClient, opts ...aggregator.Option) *aggregator.Aggregator {
 	t.Helper()
-	agg, err := aggregator.New(server.Client(), append(opts, aggregator.WithFlushInterval(time.Hour))...)
+	agg, err := aggregator.New(rdb, append([]aggregator.Option{aggregator.WithFlushInterval(time.Hour)}, opts...)...)
 	must(t, err)
 	t.Cleanup(func() { _ = agg.Close(context.Background()) })
 	settings, err := agg.Settings(t.Context())
