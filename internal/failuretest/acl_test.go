@@ -67,6 +67,10 @@ func TestDocumentedACLGrantsWhatIsUsedAndNoMore(t *testing.T) {
 
 func TestDocumentedACLIsEnough(t *testing.T) {
 	t.Parallel()
+	inEachFormat(t, testDocumentedACLIsEnough)
+}
+
+func testDocumentedACLIsEnough(t *testing.T) {
 	t.Run("one server", func(t *testing.T) {
 		t.Parallel()
 		server := redistest.Real(t)
@@ -113,7 +117,7 @@ func connectAsACLUser(t *testing.T, server *redistest.Server) *redis.Client {
 	return connect(t, redis.Options{Addr: server.Addr, Username: aclUser, Password: aclPassword, DisableIdentity: true})
 }
 
-// useEverything takes each way of writing and reading, packing and the bridge.
+// useEverything takes each way of writing and reading, folding, packing, upgrading and the bridge.
 func useEverything(t *testing.T, admin redis.UniversalClient, connect func() redis.UniversalClient) {
 	const bridgeKey = "active_users:2026-01-02T12:10:00"
 	must(t, admin.SetBit(ctx, bridgeKey, 5, 1).Err())
@@ -136,7 +140,7 @@ func useEverything(t *testing.T, admin redis.UniversalClient, connect func() red
 
 	clock.Advance(2 * time.Minute)
 	keeper := upkeep.New(store.New(connect(), store.Config{Prefix: "rollcall", Now: clock.Now}))
-	must(t, errors.Join(keeper.Pack(ctx), keeper.Prune(ctx)))
+	must(t, errors.Join(keeper.Fold(ctx, bitpage.AllLanes), keeper.Pack(ctx), keeper.Prune(ctx)))
 	redistest.Eventually(t, generous, func() error { // the process's own packer may hold the lease
 		return admin.Get(ctx, laneKey("i0", "packed:m20260102T1210:0:active")).Err()
 	})
@@ -145,6 +149,13 @@ func useEverything(t *testing.T, admin redis.UniversalClient, connect func() red
 	}
 	must(t, p.holds(active, all...))
 	must(t, errors.Join(p.Forget(ctx, "100"), p.Forget(ctx, names[0])))
+
+	must(t, p.Upgrade(ctx, false))
+	p.deliver(namedEvent, "2", "bob")
+	must(t, errors.Join(keeper.Fold(ctx, bitpage.AllLanes), p.Forget(ctx, "2"), p.holds(namedEvent, "1", "ann", "bob")))
+	if settings, err := p.Settings(ctx); err != nil || settings.Format != 2 {
+		t.Errorf("after the upgrade, settings = %+v, %v", settings, err)
+	}
 	must(t, p.Close(ctx))
 }
 
@@ -161,6 +172,10 @@ func wantNothingDenied(t *testing.T, servers ...*redistest.Server) {
 
 func TestMissingPermissionIsNotBlamedOnAKey(t *testing.T) {
 	t.Parallel()
+	inEachFormat(t, testMissingPermissionIsNotBlamedOnAKey)
+}
+
+func testMissingPermissionIsNotBlamedOnAKey(t *testing.T) {
 	// Refused outright, failing a script, and caught inside one.
 	for _, command := range []string{"evalsha", "incr", "strlen"} {
 		server := redistest.Real(t)
@@ -176,6 +191,10 @@ func TestMissingPermissionIsNotBlamedOnAKey(t *testing.T) {
 
 func TestWithoutSCANALostListOfEventsFailsErases(t *testing.T) {
 	t.Parallel()
+	inEachFormat(t, testWithoutSCANALostListOfEventsFailsErases)
+}
+
+func testWithoutSCANALostListOfEventsFailsErases(t *testing.T) {
 	server := redistest.Real(t)
 	addACLUser(t, server)
 	p := start(t, connectAsACLUser(t, server), onDemand)
@@ -194,11 +213,17 @@ func TestWithoutSCANALostListOfEventsFailsErases(t *testing.T) {
 
 func TestAUserWhoMayOnlyReadGetsAnswersFromThePrimaryAlone(t *testing.T) {
 	t.Parallel()
+	inEachFormat(t, testAUserWhoMayOnlyReadGetsAnswersFromThePrimaryAlone)
+}
+
+func testAUserWhoMayOnlyReadGetsAnswersFromThePrimaryAlone(t *testing.T) {
 	shard, meta := replicated(t), laneKey("meta", "state")
 	writer := start(t, shard.Primary.Client(), onDemand)
 	writer.deliver("review", "1")
 	writer.kill()
-	shard.Primary.Do("HDEL", meta, "unused:pages:active") // as in a namespace of the first release
+	if formatOf(t) == store.Format1 {
+		shard.Primary.Do("HDEL", meta, "unused:pages:active") // as in a namespace of the first release
+	}
 	shard.AwaitReplica()
 	reader := func(server *redistest.Server) *process {
 		server.Do("ACL", "SETUSER", aclUser, "on", ">"+aclPassword, "~*", "+@read", "+@connection", "+eval", "+evalsha", "+time", "+info")

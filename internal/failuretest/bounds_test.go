@@ -60,6 +60,10 @@ var allKept = aggregator.Period("all")
 
 func TestBigQueriesAtOnceEvictNothing(t *testing.T) {
 	t.Parallel()
+	inEachFormat(t, testBigQueriesAtOnceEvictNothing)
+}
+
+func testBigQueriesAtOnceEvictNothing(t *testing.T) {
 	server := redistest.Real(t, "--maxmemory-policy", "volatile-lru")
 	users := fillDays(t, server, 3)
 	copyDays(t, server, 3, 300) // 74 MB
@@ -90,6 +94,10 @@ func TestBigQueriesAtOnceEvictNothing(t *testing.T) {
 
 func TestQueriesAndErasesFinishOverASlowLink(t *testing.T) {
 	t.Parallel()
+	inEachFormat(t, testQueriesAndErasesFinishOverASlowLink)
+}
+
+func testQueriesAndErasesFinishOverASlowLink(t *testing.T) {
 	server := redistest.Real(t)
 	users := fillDays(t, server, 2)
 	copyDays(t, server, 2, 40) // in one round trip, 10 s for a count and 5 s for an erase
@@ -139,6 +147,10 @@ func (l argumentLimit) ProcessPipelineHook(next redis.ProcessPipelineHook) redis
 func TestNoCommandHasMoreThan3999Arguments(t *testing.T) {
 	redistest.Slow(t)
 	t.Parallel()
+	inEachFormat(t, testNoCommandHasMoreThan3999Arguments)
+}
+
+func testNoCommandHasMoreThan3999Arguments(t *testing.T) {
 	rdb, clock := redistest.Real(t).Client(), config.NewManualClock(opening)
 	rdb.AddHook(argumentLimit{t})
 	p := start(t, rdb, onDemand, withClock(clock), aggregator.WithBridge("active_users", ""), aggregator.WithZone(time.UTC))
@@ -164,7 +176,7 @@ func TestNoCommandHasMoreThan3999Arguments(t *testing.T) {
 
 	clock.Advance(48 * time.Hour)
 	keeper := upkeep.New(store.New(rdb, store.Config{Prefix: "rollcall", Now: clock.Now}))
-	must(t, errors.Join(keeper.Pack(ctx), keeper.Prune(ctx), p.Forget(ctx, "7"), p.Forget(ctx, many[len(many)-1])))
+	must(t, errors.Join(keeper.Fold(ctx, bitpage.AllLanes), keeper.Pack(ctx), keeper.Prune(ctx), p.Forget(ctx, "7"), p.Forget(ctx, many[len(many)-1])))
 	seen, err := p.LastSeen(ctx, allKept, many)
 	must(t, err)
 	listing, err := p.Segment(ctx, segment, aggregator.Paging{Limit: 100_000})

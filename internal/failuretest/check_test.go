@@ -2,6 +2,7 @@ package failuretest
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -45,7 +46,9 @@ func keysLike(t *testing.T, server *redistest.Server, pattern string) []string {
 	return keys
 }
 
-// wantTTLs checks that every bucket key expires and that no scratch key is left.
+var holdsUsers = regexp.MustCompile(`}:(plain:|packed:|sheet:|journal$)`)
+
+// wantTTLs checks that every bucket key and journal expires and that no scratch key is left.
 func wantTTLs(t *testing.T, servers ...*redistest.Server) {
 	t.Helper()
 	buckets := 0
@@ -55,7 +58,7 @@ func wantTTLs(t *testing.T, servers ...*redistest.Server) {
 			if strings.HasSuffix(key, "}:scratch") {
 				t.Errorf("%s was left behind", key)
 			}
-			if strings.Contains(key, "}:plain:") || strings.Contains(key, "}:packed:") {
+			if holdsUsers.MatchString(key) {
 				buckets++
 				if ttl, err := client.TTL(ctx, key).Result(); err != nil || ttl == -1 {
 					t.Errorf("%s has no TTL: %v", key, err)

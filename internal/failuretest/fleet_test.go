@@ -13,6 +13,8 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/redistest"
+	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/upkeep"
 )
 
 const (
@@ -27,8 +29,9 @@ var events = []string{active, namedEvent}
 
 // fleet is processes that mark all the time, while an audit checks their answers.
 type fleet struct {
-	t     *testing.T
-	clock *config.ManualClock
+	t      *testing.T
+	clock  *config.ManualClock
+	format store.Format
 	// markers take the load. The reader marks nobody, so it sees only Redis.
 	markers []*process
 	reader  *process
@@ -36,13 +39,19 @@ type fleet struct {
 	audit   audit
 	// stopLoad returns once the last mark has been made.
 	stopLoad func()
+	// keeper meets no mishaps, unlike the extra folders of format 2.
+	keeper      *upkeep.Keeper
+	stopFolders func()
+	connect     func() redis.UniversalClient
 }
 
 // startFleet returns once Redis has marks of every kind from every process.
 func startFleet[C redis.UniversalClient](t *testing.T, connect func() C) *fleet {
 	t.Helper()
 	redistest.Slow(t)
-	f := &fleet{t: t, clock: config.NewManualClock(opening), ledger: ledger{accepted: map[account][]string{}}}
+	f := &fleet{t: t, format: formatOf(t), clock: config.NewManualClock(opening), ledger: ledger{accepted: map[account][]string{}}}
+	f.connect, f.stopFolders = func() redis.UniversalClient { return connect() }, func() {}
+	f.keeper = keeperOn(connect(), f.clock.Now)
 	f.reader = start(t, connect(), withClock(f.clock))
 	for range fleetSize {
 		f.markers = append(f.markers, start(t, connect(), withClock(f.clock), aggregator.WithFlushInterval(200*time.Millisecond)))
@@ -53,6 +62,9 @@ func startFleet[C redis.UniversalClient](t *testing.T, connect func() C) *fleet 
 	f.audit.start(f)
 	f.awaitRounds(2)
 	f.awaitDelivery()
+	if f.format == store.Format2 {
+		f.stopFolders = f.startFolders()
+	}
 	f.audit.awaitAnswers()
 	return f
 }
@@ -65,7 +77,7 @@ func (f *fleet) markRound(round int) {
 		f.mark(p, active, slices.Concat(
 			numbers(n, 1),                        // a small plain page
 			numbers(bitpage.Bits+crowd+n, 1),     // a crowded one
-			numbers((3+n%4)*bitpage.Bits-1-n, 1), // sparse ones, which stay packed
+			numbers((3+n%4)*bitpage.Bits-1-n, 1), // sparse ones, which stay packed or in sheets
 			uuids(n, 1),
 		))
 		f.mark(p, namedEvent, slices.Concat(numbers(7*n, 1), uuids(1<<24+round, 1)))
@@ -109,7 +121,20 @@ func (f *fleet) finish(servers ...*redistest.Server) {
 	f.stopLoad()
 	f.awaitExact()
 	f.audit.stop()
+	f.stopFolders()
+
+	// A warm reader would not miss what a fold has lost, and a new one only once the fold mark has passed it.
+	redistest.Eventually(f.t, generous, func() error { return f.keeper.Fold(ctx, bitpage.AllLanes) })
+	cold := start(f.t, f.connect(), withClock(f.clock))
+	for _, event := range events {
+		cold.await(event, f.ledger.all(event)...)
+	}
 	wantTTLs(f.t, servers...)
+	for pattern, want := range map[string]bool{"*}:plain:*": true, "*}:sheet:*": f.format == store.Format2, "*}:journal": f.format == store.Format2} {
+		if count := countKeys(f.t, pattern, servers...); (count > 0) != want {
+			f.t.Errorf("%d keys are like %s in format %v", count, pattern, f.format)
+		}
+	}
 }
 
 // wantNoRepairs is for trouble that loses nothing.

@@ -12,6 +12,10 @@ import (
 func TestStartWithRedisDown(t *testing.T) {
 	redistest.Slow(t)
 	t.Parallel()
+	inEachFormat(t, testStartWithRedisDown)
+}
+
+func testStartWithRedisDown(t *testing.T) {
 	server := redistest.Real(t)
 	server.Kill()
 	clock := config.NewManualClock(opening)
@@ -36,6 +40,10 @@ func TestStartWithRedisDown(t *testing.T) {
 func TestPersistentRedisStoppedAndStarted(t *testing.T) {
 	redistest.Slow(t)
 	t.Parallel()
+	inEachFormat(t, testPersistentRedisStoppedAndStarted)
+}
+
+func testPersistentRedisStoppedAndStarted(t *testing.T) {
 	server := redistest.Real(t, "--save", "3600 1")
 	p := start(t, server.Client(), onDemand)
 	p.deliver(active, "1")
@@ -55,6 +63,10 @@ func TestPersistentRedisStoppedAndStarted(t *testing.T) {
 
 func TestRedisKilledAndRestartedEmpty(t *testing.T) {
 	t.Parallel()
+	inEachFormat(t, testRedisKilledAndRestartedEmpty)
+}
+
+func testRedisKilledAndRestartedEmpty(t *testing.T) {
 	server := redistest.Real(t)
 	f := startFleet(t, server.Client)
 
@@ -72,6 +84,10 @@ func TestRedisKilledAndRestartedEmpty(t *testing.T) {
 
 func TestIdleProcessesRepairAnEmptyRestartAndRepliesWarn(t *testing.T) {
 	t.Parallel()
+	inEachFormat(t, testIdleProcessesRepairAnEmptyRestartAndRepliesWarn)
+}
+
+func testIdleProcessesRepairAnEmptyRestartAndRepliesWarn(t *testing.T) {
 	server := redistest.Real(t)
 	f := startFleet(t, server.Client)
 	f.stopLoad()

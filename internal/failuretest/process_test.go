@@ -17,6 +17,7 @@ import (
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/redistest"
+	"github.com/rollcall/rollcall/internal/store"
 )
 
 const (
@@ -54,7 +55,7 @@ type process struct {
 func start(t *testing.T, rdb redis.UniversalClient, opts ...aggregator.Option) *process {
 	t.Helper()
 	core, logs := observer.New(zap.InfoLevel)
-	defaults := []aggregator.Option{aggregator.WithLogger(zap.New(core)), withClock(config.NewManualClock(opening))}
+	defaults := []aggregator.Option{aggregator.WithLogger(zap.New(core)), withClock(config.NewManualClock(opening)), inFormat(formatOf(t))}
 	agg, err := aggregator.New(rdb, append(defaults, opts...)...)
 	must(t, err)
 	p := &process{agg, t, logs}
@@ -139,6 +140,29 @@ func (p *process) holds(event string, want ...string) error {
 		}
 		if missing, extra := without(want, ids), without(ids, want); len(missing)+len(extra) > 0 || len(ids) != len(want) {
 			return fmt.Errorf("%s in tier %d has %d users, want %d: missing %s, extra %s", event, tier, len(ids), len(want), some(missing), some(extra))
+		}
+	}
+	return nil
+}
+
+// holdsBeside is holds while a lane is out in which the event has no user. In format 2 any
+// lane that has sheets may have some, so only a question about given users can do without it.
+func (p *process) holdsBeside(event string, want ...string) error {
+	err := p.holds(event, want...)
+	if formatOf(p.t) == store.Format1 || !errors.Is(err, aggregator.ErrUnavailable) {
+		return err
+	}
+	handle, err := p.Event(event)
+	if err != nil {
+		return err
+	}
+	for tier, window := range tiers {
+		presence, err := handle.Check(ctx, window, want)
+		if err != nil {
+			return err
+		}
+		if missing := slices.DeleteFunc(slices.Clone(want), func(id string) bool { return presence.Active[id] }); len(missing) > 0 {
+			return fmt.Errorf("%s in tier %d lacks %s", event, tier, some(missing))
 		}
 	}
 	return nil

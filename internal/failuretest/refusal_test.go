@@ -12,7 +12,9 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/redistest"
+	"github.com/rollcall/rollcall/internal/store"
 )
 
 var eagerly = aggregator.WithFlushInterval(20 * time.Millisecond)
@@ -28,6 +30,10 @@ func (p *process) wantOneComplaint(words ...string) {
 
 func TestMaxmemoryReachedThenLifted(t *testing.T) {
 	t.Parallel()
+	inEachFormat(t, testMaxmemoryReachedThenLifted)
+}
+
+func testMaxmemoryReachedThenLifted(t *testing.T) {
 	server := redistest.Real(t)
 	f := startFleet(t, server.Client)
 
@@ -54,6 +60,10 @@ func TestMaxmemoryReachedThenLifted(t *testing.T) {
 func TestReadOnlyReplicaIsLoggedOnce(t *testing.T) {
 	redistest.Slow(t)
 	t.Parallel()
+	inEachFormat(t, testReadOnlyReplicaIsLoggedOnce)
+}
+
+func testReadOnlyReplicaIsLoggedOnce(t *testing.T) {
 	server, primary := redistest.Real(t), redistest.Real(t)
 	p := start(t, server.Client(), eagerly)
 	p.deliver(active, "1")
@@ -100,25 +110,43 @@ func TestLoadingRedisIsLoggedOnce(t *testing.T) {
 
 func TestPoisonedKeyStopsNoOtherKey(t *testing.T) {
 	t.Parallel()
-	for name, poison := range map[string]struct {
+	inEachFormat(t, testPoisonedKeyStopsNoOtherKey)
+}
+
+func testPoisonedKeyStopsNoOtherKey(t *testing.T) {
+	type poisoned struct {
 		key string
 		ids []string
-	}{
-		"a plain page":        {laneKey("i0", "plain:m20260102T1210:0:hit"), numbers(1, 1)},
-		"a packed page":       {laneKey("i0", "packed:d20260102:0:hit"), numbers(bitpage.Bits-1, 1)},
-		"an event's registry": {laneKey("meta", "pages:hit"), numbers(1, 1)},
-		"a lane's state":      {laneKey("i1", "state"), numbers(bitpage.Bits, 1)},
-		"a dictionary":        {laneKey("n0", "ordinals"), uuids(0, 100)},
-	} {
+		// late is how long after its time the mark is made.
+		late time.Duration
+	}
+	poisons := map[string]poisoned{
+		"a plain page":        {key: laneKey("i0", "plain:m20260102T1210:0:hit"), ids: numbers(1, 1)},
+		"a packed page":       {key: laneKey("i0", "packed:d20260102:0:hit"), ids: numbers(bitpage.Bits-1, 1)},
+		"an event's registry": {key: laneKey("meta", "pages:hit"), ids: numbers(1, 1)},
+		"a lane's state":      {key: laneKey("i1", "state"), ids: numbers(bitpage.Bits, 1)},
+		"a dictionary":        {key: laneKey("n0", "ordinals"), ids: uuids(0, 100)},
+	}
+	if formatOf(t) == store.Format2 { // where only busy pages have keys of their own, packed once their bucket has closed
+		poisons["a plain page"] = poisoned{key: laneKey("i0", "plain:m20260102T1210:0:hit"), ids: numbers(1, crowd)}
+		poisons["a packed page"] = poisoned{laneKey("i0", "packed:m20260102T1210:0:hit"), numbers(1, crowd), 3 * time.Minute}
+		poisons["a journal"] = poisoned{key: laneKey("i1", "journal"), ids: numbers(bitpage.Bits, 1)}
+	}
+	for name, poison := range poisons {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			server := redistest.Real(t)
 			server.Do("RPUSH", poison.key, "poison")
-			p, reader := start(t, server.Client(), eagerly), start(t, server.Client())
+			clock := withClock(config.NewManualClock(opening.Add(poison.late)))
+			p, reader := start(t, server.Client(), eagerly, clock), start(t, server.Client(), clock)
 			spared := []string{"2", fmt.Sprint(3*bitpage.Bits - 1)}
-			must(t, p.MarkBatch(aggregator.Marks{Event: "hit", IDs: poison.ids}, aggregator.Marks{Event: "spared", IDs: spared}))
+			must(t, p.MarkBatch(aggregator.Marks{Event: "hit", At: opening, IDs: poison.ids}, aggregator.Marks{Event: "spared", IDs: spared}))
 			p.awaitFailedFlushes(3)
-			must(t, reader.holds("spared", spared...))
+			if strings.Contains(poison.key, ":hit") {
+				must(t, reader.holds("spared", spared...))
+			} else { // the key is one of a whole lane
+				must(t, reader.holdsBeside("spared", spared...))
+			}
 			if err := p.holds("hit", poison.ids...); !errors.Is(err, aggregator.ErrUnavailable) {
 				t.Errorf("a query that needs the key: %v, want ErrUnavailable", err)
 			}
@@ -129,4 +157,59 @@ func TestPoisonedKeyStopsNoOtherKey(t *testing.T) {
 			wantTTLs(t, server)
 		})
 	}
+}
+
+func TestPoisonedSheetStopsNoOtherSheet(t *testing.T) {
+	t.Parallel()
+	sheet := func(event string) string {
+		return laneKey("i0", fmt.Sprint("sheet:d20260102:0:", bitpage.SlotOf(event)))
+	}
+	for name, poison := range map[string][]any{
+		"of the wrong type": {"RPUSH", sheet("hit"), "poison"},
+		"damaged":           {"SET", sheet("hit"), "poison that is longer than a header"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			server := redistest.Real(t)
+			server.Do(poison...)
+			p, folder := start(t, server.Client(), onDemand), keeperOn(server.Client(), config.NewManualClock(opening).Now)
+			for _, id := range []string{"1", "2"} { // the second is behind records that cannot be folded
+				p.deliver("hit", id)
+				p.deliver("spared", id)
+				if err := folder.Fold(ctx, bitpage.AllLanes); err == nil || !strings.Contains(err.Error(), sheet("hit")) {
+					t.Errorf("Fold = %v, want an error that names the sheet", err)
+				}
+			}
+			p.kill()
+			reader := start(t, server.Client())
+			must(t, reader.holds("spared", "1", "2"))
+			if countKeys(t, sheet("spared"), server) != 1 {
+				t.Error("the other sheet has not been written")
+			}
+			if err := reader.holds("hit", "1", "2"); !errors.Is(err, aggregator.ErrUnavailable) || !strings.Contains(err.Error(), sheet("hit")) {
+				t.Errorf("a query that needs the sheet: %v, want ErrUnavailable and its name", err)
+			}
+
+			server.Do("DEL", sheet("hit"))
+			must(t, folder.Fold(ctx, bitpage.AllLanes))
+			must(t, errors.Join(reader.holds("hit", "1", "2"), start(t, server.Client()).holds("hit", "1", "2")))
+			wantTTLs(t, server)
+		})
+	}
+}
+
+func TestPoisonedBusyListStopsNothing(t *testing.T) {
+	t.Parallel()
+	server := redistest.Real(t)
+	server.Do("RPUSH", laneKey("i0", "busy"), "poison")
+	p, folder := start(t, server.Client(), onDemand), keeperOn(server.Client(), config.NewManualClock(opening).Now)
+	const half = bitpage.BusyUsers/2 + 1
+	for round := range 3 {
+		p.deliver("hit", numbers(round*half, half)...)
+		must(t, folder.Fold(ctx, bitpage.AllLanes))
+	}
+	if listed := server.Client().HGet(ctx, laneKey("i0", "state"), "busy").Val(); listed == "" {
+		t.Error("no fold has tried to list the page")
+	}
+	must(t, start(t, server.Client()).holds("hit", numbers(0, 3*half)...))
 }
