@@ -24,7 +24,7 @@ var format1 = inFormat(store.Format1)
 // inFormat2 says why the meta is not in format 2, or returns nil.
 func inFormat2(rdb redis.UniversalClient) error {
 	if format, err := rdb.HGet(ctx, laneKey("meta", "state"), "format").Result(); format != "2" {
-		return fmt.Errorf("the meta has format %q: %w", format, err)
+		return errors.Join(fmt.Errorf("the meta has format %q", format), err)
 	}
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/redistest"
+	"github.com/rollcall/rollcall/internal/releasetest"
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/upkeep"
 )
@@ -200,4 +201,20 @@ func TestAfterAForcedUpgradeTheReleaseStopsAndWritesNothingUnseen(t *testing.T) 
 			t.Errorf("Redis had %q after the upgrade, and now has %q", atTheUpgrade, inTheEnd)
 		}
 	})
+}
+
+// The release looks at the meta only now and then, so here the lanes' erase stamps have to stop it.
+func TestAnIdleReleaseDeliversNoMarkAfterAForcedUpgrade(t *testing.T) {
+	s := oneServer(t)
+	release := releasetest.Serve(t, append(s.flags, "--flush-interval", "1h", "--shutdown-timeout", "200ms")...)
+	upgrader := s.keeper()
+	release.Run("mark", "--sync", "1")
+	must(t, upgrader.Upgrade(t.Context(), true))
+	if release.Try("mark", "--sync", "2") == nil {
+		t.Error("the release has acknowledged a mark")
+	}
+	keys := s.keys("*}:plain:d*")
+	if len(keys) != 1 || s.connect().BitCount(t.Context(), keys[0], nil).Val() != 1 {
+		t.Errorf("the day's pages are %q, want one with only the first user", keys)
+	}
 }
