@@ -15,7 +15,7 @@ func (a api) markMany(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	sync, err := params.sync()
+	sync, err := params.boolean("sync")
 	if err != nil {
 		return err
 	}
@@ -46,7 +46,7 @@ func (a api) markOne(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	sync, err := params.sync()
+	sync, err := params.boolean("sync")
 	if err != nil {
 		return err
 	}

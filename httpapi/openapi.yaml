@@ -269,6 +269,30 @@ paths:
         '204': {description: The user is erased.}
         4XX: {$ref: '#/components/responses/Refused'}
         '503': {$ref: '#/components/responses/Refused'}
+  /v1/upgrade:
+    post:
+      operationId: upgrade
+      summary: Move the namespace to storage format 2. It is safe to repeat, and cannot be undone.
+      description: |
+        Marks and queries go on meanwhile. It is refused with 409 `upgrade_refused` if a process of the first
+        release has written within the last minute. An embedding app has this route only if it calls RegisterOperations.
+      parameters:
+        - name: force
+          in: query
+          description: Upgrade even so. Processes of the first release can then deliver no more marks.
+          schema: {type: boolean, default: false}
+      responses:
+        '200':
+          description: The namespace is in this format.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [format]
+                properties:
+                  format: {type: integer}
+        4XX: {$ref: '#/components/responses/Refused'}
+        '503': {$ref: '#/components/responses/Refused'}
   /v1/status:
     get:
       operationId: status
@@ -436,7 +460,7 @@ components:
         code:
           type: string
           x-extensible-enum: [bad_request, bad_id, bad_window, too_old, in_future, limit_exceeded, unauthorized, forbidden, not_found,
-            method_not_allowed, too_large, busy, internal, redis_unavailable, buffer_full, shutting_down, settings_conflict]
+            method_not_allowed, upgrade_refused, too_large, busy, internal, redis_unavailable, buffer_full, shutting_down, settings_conflict]
         message: {type: string, description: Names the value and the cure.}
     Marks:
       type: object
@@ -582,7 +606,7 @@ components:
         redis_reachable: {type: boolean}
         error: {$ref: '#/components/schemas/Error'}
     ServerStatus:
-      description: zone and keep are absent until Redis has answered once.
+      description: zone, keep and format are absent until Redis has answered once.
       type: object
       required: [now, redis_reachable, pending_marks, pending_bytes, oldest_pending_seconds, refusing, failed_flushes, repairs, spool_bytes, refused]
       properties:
@@ -594,6 +618,7 @@ components:
             minutes: {$ref: '#/components/schemas/Duration'}
             hours: {$ref: '#/components/schemas/Duration'}
             days: {$ref: '#/components/schemas/Duration'}
+        format: {type: integer, description: 'The storage format. If it is 1, an upgrade is available.'}
         now: {$ref: '#/components/schemas/Time'}
         simulated: {type: boolean, description: Set by serve --demo.}
         redis_reachable: {type: boolean}

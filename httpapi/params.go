@@ -83,13 +83,13 @@ func (p params) event() string { return cmp.Or(p.get("event"), aggregator.Defaul
 
 func (p params) step() aggregator.Step { return aggregator.Step(p.get("step")) }
 
-func (p params) sync() (bool, error) {
-	text := cmp.Or(p.get("sync"), "false")
-	sync, err := strconv.ParseBool(text)
+func (p params) boolean(name string) (bool, error) {
+	text := cmp.Or(p.get(name), "false")
+	value, err := strconv.ParseBool(text)
 	if err != nil {
-		return false, wire.Errorf(wire.BadRequest, "sync is %.64q; use true or false", text)
+		return false, wire.Errorf(wire.BadRequest, "%s is %.64q; use true or false", name, text)
 	}
-	return sync, nil
+	return value, nil
 }
 
 func (p params) maxAge() (time.Duration, error) {

@@ -1,5 +1,6 @@
 // Package httpapi connects an aggregator to Gin. [Track] and [Heartbeat] mark
-// the app's own users; [Register] mounts the routes that mark and query by ID.
+// the app's own users; [Register] mounts the routes that mark and query by ID,
+// and [RegisterOperations] those for operators.
 package httpapi
 
 import (
@@ -27,7 +28,7 @@ const marksPath = "/v1/marks"
 // WriteTimeout gets 503. On routes that wait for Redis, the time allowed for
 // writing the reply is counted anew from the reply's start.
 func Register(router gin.IRoutes, agg *aggregator.Aggregator) {
-	api := api{agg: agg, gate: newGate(), counts: newCountGate(), largeBodies: semaphore.NewWeighted(largeBodiesBytes)}
+	api := newAPI(agg)
 	router.POST(marksPath, sameOrigin(api.markMany))
 	// A wildcard, because most engines decode %2F before they route.
 	router.POST(marksPath+"/*id", sameOrigin(api.markOne))
@@ -55,6 +56,10 @@ type api struct {
 	gate        gate
 	counts      *countGate // separate, so that an export cannot make a count fail as busy
 	largeBodies *semaphore.Weighted
+}
+
+func newAPI(agg *aggregator.Aggregator) api {
+	return api{agg: agg, gate: newGate(), counts: newCountGate(), largeBodies: semaphore.NewWeighted(largeBodiesBytes)}
 }
 
 var crossOrigin = http.NewCrossOriginProtection()

@@ -40,7 +40,7 @@ func (a api) status(c *gin.Context) error {
 	zone := time.UTC
 	if settingsErr == nil {
 		zone = settings.Zone
-		reply.Zone, reply.Keep = zone.String(), keepReply(settings.Keep)
+		reply.Zone, reply.Keep, reply.Format = zone.String(), keepReply(settings.Keep), settings.Format
 	}
 	reply.Now = timeReply(time.Now().In(zone))
 	if !stats.LastFlush.IsZero() {

@@ -30,6 +30,7 @@ type commands struct {
 	Forget    forgetCommand    `cmd:"" help:"Erase a user from every event and from all history."`
 	Import    importCommand    `cmd:"" help:"Load past activity from CSV or JSON Lines."`
 	Export    exportCommand    `cmd:"" help:"Print activity as id,time,event rows, by default all that is kept."`
+	Upgrade   upgradeCommand   `cmd:"" help:"Move the namespace to storage format 2. This cannot be undone."`
 	Health    healthCommand    `cmd:"" help:"Exit 0 if the server is serving."`
 	Version   versionCommand   `cmd:"" help:"Print the version."`
 }

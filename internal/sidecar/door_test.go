@@ -64,6 +64,28 @@ func TestDoor(t *testing.T) {
 	}
 }
 
+func TestUpgradeNeedsTheFullTokenWhereAnyIsSet(t *testing.T) {
+	agg, _ := aggregatortest.New(t)
+	for _, c := range []struct {
+		token, markToken, given string
+		status                  int
+	}{
+		{"", "", "", 200},
+		{"t", "m", "t", 200},
+		{"t", "m", "m", 403},
+		{"t", "m", "", 401},
+		{"", "m", "m", 403},
+		{"", "m", "", 401},
+	} {
+		request, recorder := httptest.NewRequest(http.MethodPost, "http://127.0.0.1/v1/upgrade", nil), httptest.NewRecorder()
+		request.Header.Set("Authorization", "Bearer "+c.given)
+		door := newDoor(Config{Token: c.token, MarkToken: c.markToken}, loopback)
+		if newEngine(agg, door, zap.NewNop()).ServeHTTP(recorder, request); recorder.Code != c.status {
+			t.Errorf("%+v: status = %d", c, recorder.Code)
+		}
+	}
+}
+
 // measureDoors calls measure, for each kind of door, with a function that takes a mark through it.
 func measureDoors(tb testing.TB, measure func(name string, pass func())) {
 	markToken := strings.Repeat("t", 40)

@@ -27,5 +27,6 @@ func newEngine(agg *aggregator.Aggregator, door []gin.HandlerFunc, log *zap.Logg
 			c.Request.URL.Path, c.Request.Method, c.Writer.Header().Get("Allow")))
 	})
 	httpapi.Register(engine, agg)
+	httpapi.RegisterOperations(engine, agg)
 	return engine
 }

@@ -122,7 +122,7 @@ func serve(ctx context.Context, server *http.Server, listener net.Listener, agg 
 	return context.Cause(running)
 }
 
-// drain waits for the open requests, and then for the erases that outlived theirs.
+// drain waits for the open requests, and then for the erases and upgrades that outlived theirs.
 func drain(ctx context.Context, server *http.Server) error {
 	if err := server.Shutdown(ctx); err != nil {
 		return err
@@ -136,7 +136,7 @@ func drain(ctx context.Context, server *http.Server) error {
 	case <-idle:
 		return nil
 	case <-ctx.Done():
-		return fmt.Errorf("an erase may be unfinished, so repeat any that was not confirmed: %w", ctx.Err())
+		return fmt.Errorf("an erase or upgrade may be unfinished, so repeat any that was not confirmed: %w", ctx.Err())
 	}
 }
 

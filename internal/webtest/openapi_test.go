@@ -74,6 +74,7 @@ func newOpenContract(t *testing.T) *contract {
 	c := &contract{t: t, engine: gin.New(), answered: map[string]bool{}}
 	c.agg, c.clock = aggregatortest.New(t, aggregator.WithFlushInterval(time.Hour))
 	httpapi.Register(c.engine, c.agg)
+	httpapi.RegisterOperations(c.engine, c.agg)
 	served := httptest.NewRecorder()
 	c.engine.ServeHTTP(served, httptest.NewRequest(http.MethodGet, "/openapi.yaml", nil))
 	var err error
@@ -146,6 +147,7 @@ func TestEveryRouteMatchesTheOpenAPIDocument(t *testing.T) {
 		{"POST /v1/segment?event=active", `{"all":[{"period":"all"}],"any":null,"none":[{"event":"review","last":"5m"}],"limit":1}`, 200},
 		{"GET /v1/events", "", 200},
 		{"DELETE /v1/users/ann", "", 204},
+		{"POST /v1/upgrade?force=true", "", 200},
 		{"GET /v1/status", "", 200},
 		{"GET /healthz", "", 200},
 		{"GET /readyz", "", 200},
@@ -179,7 +181,7 @@ func TestWhatTheOpenAPIDocumentForbidsIsRefused(t *testing.T) {
 	for _, body := range []string{`{}`, `{"ids":[""]}`, `{"ids":[1,null]}`, `{"ids":[1.5]}`, `{"ids":[1],"user":2}`, `{"ids":[1],"at":"noon"}`} {
 		c.check("POST /v1/marks", body, false, 400)
 	}
-	for _, route := range []string{"GET /v1/active?limit=0", "GET /v1/active?limit=100001", "GET /v1/series?step=year", "GET /v1/retention?step=hour", "GET /v1/active/count?event=a%7Bb"} {
+	for _, route := range []string{"GET /v1/active?limit=0", "GET /v1/active?limit=100001", "GET /v1/series?step=year", "POST /v1/upgrade?force=maybe", "GET /v1/retention?step=hour", "GET /v1/active/count?event=a%7Bb"} {
 		c.check(route, "", false, 400)
 	}
 }
@@ -208,6 +210,7 @@ func TestRepliesAreOpenInTheDocumentAndClosedInItsTests(t *testing.T) {
 		{"Warnings", `[{"code":"new","message":""}]`, false},
 		{"Warnings", `[{"code":"data_lost","message":"","new":1}]`, false},
 		{"Error", `{"code":"new","message":""}`, false},
+		{"Error", `{"code":"upgrade_refused","message":""}`, true},
 		{"Accepted", `{"accepted":1,"new":1}`, false},
 	} {
 		var reply any

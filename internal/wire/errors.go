@@ -26,6 +26,7 @@ const (
 	Forbidden        Code = "forbidden"
 	NotFound         Code = "not_found"
 	MethodNotAllowed Code = "method_not_allowed"
+	UpgradeRefused   Code = "upgrade_refused"
 	TooLarge         Code = "too_large"
 	Busy             Code = "busy"
 	Internal         Code = "internal"
@@ -52,6 +53,7 @@ var kinds = []struct {
 	{Forbidden, http.StatusForbidden, nil},
 	{NotFound, http.StatusNotFound, nil},
 	{MethodNotAllowed, http.StatusMethodNotAllowed, nil},
+	{UpgradeRefused, http.StatusConflict, aggregator.ErrUpgradeRefused},
 	{TooLarge, http.StatusRequestEntityTooLarge, nil},
 	{Busy, http.StatusTooManyRequests, nil},
 	{BufferFull, http.StatusServiceUnavailable, aggregator.ErrBufferFull},

@@ -2,10 +2,11 @@ package wire
 
 // ServerStatus answers GET /v1/status. Totals run from the start of the process.
 type ServerStatus struct {
-	// Zone and Keep are absent until Redis has answered once.
-	Zone string `json:"zone,omitempty"`
-	Keep *Keep  `json:"keep,omitempty"`
-	Now  string `json:"now"`
+	// Zone, Keep and Format are absent until Redis has answered once.
+	Zone   string `json:"zone,omitempty"`
+	Keep   *Keep  `json:"keep,omitempty"`
+	Format int    `json:"format,omitempty"`
+	Now    string `json:"now"`
 
 	// Simulated is set by a demo, whose users are made up.
 	Simulated bool `json:"simulated,omitempty"`
@@ -32,4 +33,9 @@ type Keep struct {
 	Minutes string `json:"minutes"`
 	Hours   string `json:"hours"`
 	Days    string `json:"days"`
+}
+
+// Upgraded answers POST /v1/upgrade.
+type Upgraded struct {
+	Format int `json:"format"`
 }

@@ -1,0 +1,26 @@
+package cli
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"github.com/rollcall/rollcall/internal/wire"
+)
+
+type upgradeCommand struct {
+	// No variable sets Force: one that was left behind would skip the check unasked.
+	Force  bool   `env:"-" help:"Upgrade even though processes of the first release are at work. They can deliver no more marks."`
+	Client client `embed:""`
+	Format format `embed:""`
+}
+
+func (u *upgradeCommand) Run(ctx context.Context, term console) error {
+	var reply wire.Upgraded
+	if err := u.Client.call(ctx, http.MethodPost, "/v1/upgrade", url.Values{"force": {strconv.FormatBool(u.Force)}}, nil, &reply); err != nil {
+		return err
+	}
+	number := strconv.Itoa(reply.Format)
+	return u.Format.print(term, reply, [][]string{{"format"}, {number}}, "the namespace is in storage format "+number)
+}
