@@ -20,6 +20,7 @@ export function showHealth(status) {
 		return status ? card.showError(status) : card.showLoading();
 	}
 	find("#simulated", HTMLElement).hidden = !status.simulated;
+	find("#upgrade", HTMLElement).hidden = status.format !== 1;
 	setText(clock, status.zone ? `${weekdayDate(status.now)} · ${clockMinute(status.now)} ${status.zone}` : "");
 	setText(outage, troubleOf(status));
 	find("dl", HTMLElement, card.root).replaceChildren(

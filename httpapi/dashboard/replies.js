@@ -11,8 +11,9 @@
 /**
  * @typedef {object} Status
  * @property {string} now
- * @property {string} [zone] Absent, like keep, until Redis has answered once.
+ * @property {string} [zone] Absent, like keep and format, until Redis has answered once.
  * @property {{minutes: string, hours: string, days: string}} [keep]
+ * @property {number} [format]
  * @property {boolean} [simulated]
  * @property {boolean} redis_reachable
  * @property {string} [trouble]

@@ -19,6 +19,7 @@ import (
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/aggregator/aggregatortest"
 	"github.com/rollcall/rollcall/httpapi"
+	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/redistest"
 	"github.com/rollcall/rollcall/internal/sidecar"
 )
@@ -63,7 +64,12 @@ func sidecarSite(t *testing.T, cfg sidecar.Config) (s site, stop func()) {
 
 func (s site) mark(body string) {
 	s.t.Helper()
-	request, err := http.NewRequestWithContext(s.t.Context(), http.MethodPost, s.url+"v1/marks?sync=true", strings.NewReader(body))
+	s.post("v1/marks?sync=true", body)
+}
+
+func (s site) post(path, body string) {
+	s.t.Helper()
+	request, err := http.NewRequestWithContext(s.t.Context(), http.MethodPost, s.url+path, strings.NewReader(body))
 	if err != nil {
 		s.t.Fatal(err)
 	}
@@ -74,7 +80,7 @@ func (s site) mark(body string) {
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		s.t.Fatalf("marking %.100s: %s", body, response.Status)
+		s.t.Fatalf("POST %s %.100s: %s", path, body, response.Status)
 	}
 }
 
@@ -239,6 +245,16 @@ func TestDashboardShowsNoFigureThatIsNotCurrent(t *testing.T) {
 
 	stop()
 	page.awaitText("#outage, #health dl, "+figures, "The server cannot be reached. Trying again.")
+}
+
+func TestDashboardOffersAnUpgradeUntilItIsDone(t *testing.T) {
+	s, _ := sidecarSite(t, sidecar.Config{Aggregator: []aggregator.Option{func(c *config.Config) { c.NewFormat = 1 }}})
+	s.mark(`{"ids":[1,2]}`)
+	page := openTab(t, s.url)
+	page.awaitText("#health #upgrade", "An upgrade is available.* rollcall upgrade.")
+	s.post("v1/upgrade", "")
+	page.awaitText("#online .figure, #upgrade, #outage", "2")
+	page.expectQuietConsole()
 }
 
 func TestDashboardLabelsTheDemo(t *testing.T) {
