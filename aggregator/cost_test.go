@@ -25,7 +25,7 @@ const trafficName = "user-"
 func watchTraffic(rdb *redis.Client) *traffic {
 	counted := &traffic{}
 	intercept(rdb).set(func(commands []redis.Cmder, send func() error) error {
-		if commands[0].Name() == "evalsha" && (touches(commands, "}:plain:") || touches(commands, "}:packed:") ||
+		if commands[0].Name() == "evalsha" && (writesPages(commands) || touches(commands, "}:plain:") || touches(commands, "}:packed:") ||
 			touches(commands, trafficName) || touches(commands, "}:pages:") && touches(commands, "}:receipt:")) {
 			counted.trips.Add(1)
 			counted.commands.Add(int64(len(commands)))
@@ -60,6 +60,7 @@ func TestAnIdleProcessWritesNothing(t *testing.T) {
 	rdb, admin := s.Client(), s.Client()
 	recorder, agg := redistest.Record(rdb), start(t, rdb, aggregator.WithFlushInterval(10*time.Millisecond))
 	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"1"}}))
+	foldNow(t, admin, time.Now) // the first look at a journal notes when to trim it
 	changes := func() string {
 		_, rest, _ := strings.Cut(admin.Info(ctx, "persistence").Val(), "rdb_changes_since_last_save:")
 		return strings.Fields(rest)[0]
@@ -73,21 +74,23 @@ func TestAnIdleProcessWritesNothing(t *testing.T) {
 }
 
 func TestRoundTripsDoNotGrowWithTheFlush(t *testing.T) {
-	rdb := redistest.Real(t).Client()
-	clock, stopped := clockAt(t, "2026-03-20T10:00:00Z")
-	counted, agg := watchTraffic(rdb), start(t, rdb, stopped)
-	markAll(t, agg, spaced(0, 1301, 200_000)...)
-	for minute := range 100 {
-		must(t, agg.MarkAt(int64(minute)*100_000, clock.Now().Add(-time.Duration(minute)*time.Minute)))
-	}
-	for i := range 20_000 {
-		must(t, agg.MarkString(trafficName+strconv.Itoa(i)))
-	}
-	must(t, agg.Flush(ctx))
-	// Names are looked up and allocated, pages registered, read and written.
-	if flushes, trips := agg.Stats().Flushes, counted.trips.Load(); trips == 0 || trips > 5*int64(flushes) {
-		t.Errorf("%d flushes took %d round trips", flushes, trips)
-	}
+	eachFormat(t, func(t *testing.T, format storageFormat) {
+		rdb := redistest.Real(t).Client()
+		clock, stopped := clockAt(t, "2026-03-20T10:00:00Z")
+		counted, agg := watchTraffic(rdb), start(t, rdb, format.option(), stopped)
+		markAll(t, agg, spaced(0, 1301, 200_000)...)
+		for minute := range 100 {
+			must(t, agg.MarkAt(int64(minute)*100_000, clock.Now().Add(-time.Duration(minute)*time.Minute)))
+		}
+		for i := range 20_000 {
+			must(t, agg.MarkString(trafficName+strconv.Itoa(i)))
+		}
+		must(t, agg.Flush(ctx))
+		// Names are looked up and allocated, pages registered, read and written.
+		if flushes, trips := agg.Stats().Flushes, counted.trips.Load(); trips == 0 || trips > 5*int64(flushes) {
+			t.Errorf("%d flushes took %d round trips", flushes, trips)
+		}
+	})
 }
 
 func TestScatteredUsersStaySmall(t *testing.T) {
@@ -101,6 +104,7 @@ func TestScatteredUsersStaySmall(t *testing.T) {
 			must(t, agg.Flush(ctx))
 		}
 	}
+	foldNow(t, s.Client(), time.Now)
 	grown := s.UsedMemory() - before
 	if t.Logf("Redis grew by %d bytes", grown); grown > 2_000_000 {
 		t.Error("want under 2 MB")
@@ -120,6 +124,7 @@ func TestABackFillStaysSmall(t *testing.T) {
 		must(t, agg.MarkAt(id, now.Add(-time.Duration(random.Int64N(int64(365*day))))))
 	}
 	must(t, agg.Flush(ctx))
+	foldNow(t, rdb, time.Now)
 	_, rest, _ := strings.Cut(rdb.Info(ctx, "memory").Val(), "used_memory_peak:")
 	peak := got(strconv.ParseInt(strings.Fields(rest)[0], 10, 64))(t) - before
 	if t.Logf("Redis peaked %d bytes above empty", peak); peak > 20_000_000 {
@@ -130,27 +135,29 @@ func TestABackFillStaysSmall(t *testing.T) {
 }
 
 func TestProcessesThatRaceForPackedPagesLoseNothing(t *testing.T) {
-	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
-		const processes, rounds = 4, 15
-		yesterday := time.Now().Add(-day)
-		var group sync.WaitGroup
-		for p := range processes {
-			agg := start(t, s.Client())
-			group.Go(func() {
-				for _, id := range spaced(500_000+p, processes, rounds) {
-					if err := agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{id}}, aggregator.Marks{At: yesterday, IDs: []string{id}}); err != nil {
-						t.Error(err)
+	eachFormat(t, func(t *testing.T, format storageFormat) {
+		redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+			const processes, rounds = 4, 15
+			yesterday := time.Now().Add(-day)
+			var group sync.WaitGroup
+			for p := range processes {
+				agg := start(t, s.Client(), format.option())
+				group.Go(func() {
+					for _, id := range spaced(500_000+p, processes, rounds) {
+						if err := agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{id}}, aggregator.Marks{At: yesterday, IDs: []string{id}}); err != nil {
+							t.Error(err)
+						}
 					}
-				}
-				if failed := agg.Stats().FailedFlushes; failed > 0 {
-					t.Errorf("%d flushes failed, but a conflict is no failure", failed)
-				}
-			})
-		}
-		group.Wait()
-		reader, want := start(t, s.Client()), spaced(500_000, 1, processes*rounds)
-		wantUsers(t, reader, aggregator.Last(5*time.Minute), want...)
-		wantUsers(t, reader, aggregator.Between(yesterday, yesterday.Add(time.Second)), want...)
+					if failed := agg.Stats().FailedFlushes; failed > 0 {
+						t.Errorf("%d flushes failed, but a conflict is no failure", failed)
+					}
+				})
+			}
+			group.Wait()
+			reader, want := start(t, s.Client(), format.option()), spaced(500_000, 1, processes*rounds)
+			wantUsers(t, reader, aggregator.Last(5*time.Minute), want...)
+			wantUsers(t, reader, aggregator.Between(yesterday, yesterday.Add(time.Second)), want...)
+		})
 	})
 }
 

@@ -17,6 +17,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/config"
 )
 
@@ -45,6 +46,25 @@ func start(t testing.TB, rdb redis.UniversalClient, opts ...aggregator.Option) *
 
 // format1 makes a new namespace as the first release did.
 var format1 aggregator.Option = func(c *config.Config) { c.NewFormat = 1 }
+
+type storageFormat int
+
+func (f storageFormat) option() aggregator.Option {
+	return func(c *config.Config) { c.NewFormat = int(f) }
+}
+
+func eachFormat(t *testing.T, test func(*testing.T, storageFormat)) {
+	t.Helper()
+	for _, format := range []storageFormat{1, 2} {
+		t.Run(fmt.Sprint("format ", format), func(t *testing.T) { test(t, format) })
+	}
+}
+
+// foldNow moves all unfolded marks into sheets. In format 1 there are none.
+func foldNow(t testing.TB, rdb redis.UniversalClient, now func() time.Time) {
+	t.Helper()
+	must(t, packer(rdb, now).Fold(ctx, bitpage.AllLanes))
+}
 
 // kill stops an aggregator without its final flush.
 func kill(agg *aggregator.Aggregator) {
@@ -150,9 +170,14 @@ func redisKeys(t testing.TB, rdb *redis.Client, pattern string) []string {
 	return sorted(got(rdb.Keys(ctx, pattern).Result())(t))
 }
 
+func bucketKeys(t testing.TB, rdb *redis.Client) []string {
+	t.Helper()
+	return slices.Concat(redisKeys(t, rdb, "*:plain:*"), redisKeys(t, rdb, "*:packed:*"), redisKeys(t, rdb, "*:sheet:*"))
+}
+
 func wantTTLsOnBuckets(t testing.TB, rdb *redis.Client) {
 	t.Helper()
-	for _, key := range slices.Concat(redisKeys(t, rdb, "*:plain:*"), redisKeys(t, rdb, "*:packed:*")) {
+	for _, key := range slices.Concat(bucketKeys(t, rdb), redisKeys(t, rdb, "*}:journal")) {
 		if ttl := rdb.TTL(ctx, key).Val(); ttl == -1 {
 			t.Errorf("%s has no TTL", key)
 		}
@@ -210,7 +235,12 @@ func touches(commands []redis.Cmder, part string) bool {
 func writesPages(commands []redis.Cmder) bool { return touches(commands, "}:scratch") }
 
 func readsPages(commands []redis.Cmder) bool {
-	return touches(commands, "}:plain:") && !writesPages(commands)
+	return (touches(commands, "}:plain:") || touches(commands, "}:sheet:")) && !writesPages(commands)
+}
+
+// readsUsers also knows a look at the journal, which is all that a warm query needs in format 2.
+func readsUsers(commands []redis.Cmder) bool {
+	return readsPages(commands) || (touches(commands, "}:journal") && touches(commands, "}:names") && !writesPages(commands))
 }
 
 func atLeast[N int | int64 | uint64](have, want N) error {

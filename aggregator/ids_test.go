@@ -196,6 +196,7 @@ func TestThousandsOfSmallEventsAreCheap(t *testing.T) {
 					manual.Advance(10 * time.Second)
 				}
 			}
+			foldNow(t, s.Client(), manual.Now)
 			heap, stored := heapInUse()-heapBefore, s.UsedMemory()-redisBefore
 			if t.Logf("%.1f MB of Redis, %.1f MB of heap", float64(stored)/1e6, float64(heap)/1e6); stored > 50e6 || heap > 100e6 {
 				t.Error("want under 50 MB of Redis and 100 MB of heap")
