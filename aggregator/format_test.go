@@ -1,6 +1,7 @@
 package aggregator_test
 
 import (
+	"crypto/sha256"
 	"flag"
 	"fmt"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/redistest"
 )
 
@@ -19,7 +21,6 @@ var update = flag.Bool("update", false, "rewrite golden files")
 
 // A change here makes stored keys unreadable: it needs a new format and a migration.
 func TestFormat1IsPinned(t *testing.T) {
-	const golden = "testdata/format1.golden"
 	rdb := redistest.Real(t).Client()
 	_, clock := clockAt(t, "2026-01-02T20:04:05Z")
 	agg := start(t, rdb, format1, clock, zone(t, "Asia/Kathmandu"))
@@ -27,20 +28,67 @@ func TestFormat1IsPinned(t *testing.T) {
 		aggregator.Marks{IDs: []string{"0", "9", "16000000", "ann"}},
 		aggregator.Marks{Event: "course:7", At: at(t, "2026-01-01T03:04:00Z"), IDs: []string{"5"}}))
 
-	var dump strings.Builder
-	for _, key := range redisKeys(t, rdb, "*") {
-		ttl := "no TTL"
-		if left := rdb.TTL(ctx, key).Val(); left > 0 {
-			ttl = left.Round(time.Minute).String()
+	wantGolden(t, "testdata/format1.golden", dumpKeys(t, rdb, describe, "*"))
+}
+
+// As for format 1. Folds are the test's alone, since the upkeep's time stands still.
+func TestFormat2IsPinned(t *testing.T) {
+	rdb := redistest.Real(t).Client()
+	redistest.UnderFakeTime(t, rdb).Run(func(t *testing.T) {
+		manual, clock := clockAt(t, "2026-01-02T20:04:05Z")
+		agg, yesterday := start(t, rdb, clock, zone(t, "Asia/Kathmandu")), at(t, "2026-01-01T03:04:00Z")
+		for _, marks := range []aggregator.Marks{
+			// Unfolded: two events of one slot, a name, and a back-fill whose minute has expired.
+			{Event: "course:7", IDs: []string{"5", "70000"}},
+			{Event: "course:18", IDs: []string{"6"}},
+			{Event: "course:7", At: yesterday, IDs: []string{"ann"}},
+			// In the pages' own keys: the default event's low IDs, a busy page, and too many users to list.
+			{IDs: []string{"0", "9"}},
+			{Event: "review", IDs: spaced(0, 1, 1000)},
+			{Event: "review", IDs: []string{"1001"}},
+			{Event: "review", At: yesterday, IDs: spaced(0, 1, 1001)},
+			// A page that only the fold finds to be busy.
+			{Event: "quiz", IDs: spaced(bitpage.Bits, 1, 500)},
+			{Event: "quiz", IDs: spaced(bitpage.Bits+500, 1, 500)},
+		} {
+			must(t, agg.MarkBatchSync(ctx, marks))
 		}
-		fmt.Fprintf(&dump, "%s (%s)\n%s", key, ttl, describe(t, rdb, key))
+		kill(agg)
+		text := "== Before a fold\n" + dumpKeys(t, rdb, describeBriefly, "*:journal", "*{[in]*}:state", "*:sheet:*", "*:busy")
+		foldNow(t, rdb, manual.Now)
+		text += "\n== After it\n" + dumpKeys(t, rdb, describeBriefly, "*")
+
+		// Numbered, which shows how records and states refer to each other.
+		for i, header := range regexp.MustCompile(`"\d+ \w* ([0-9a-f]{12})" `).FindAllStringSubmatch(text, -1) {
+			text = strings.ReplaceAll(text, header[1], fmt.Sprint("TAG", i+1))
+		}
+		wantGolden(t, "testdata/format2.golden", text)
+	})
+}
+
+// dumpKeys describes the keys that match each pattern.
+func dumpKeys(t *testing.T, rdb *redis.Client, describe func(*testing.T, *redis.Client, string) string, patterns ...string) string {
+	var dump strings.Builder
+	for _, pattern := range patterns {
+		for _, key := range redisKeys(t, rdb, pattern) {
+			ttl := "no TTL"
+			if left := rdb.TTL(ctx, key).Val(); left > 0 {
+				ttl = left.Round(time.Minute).String()
+			}
+			fmt.Fprintf(&dump, "%s (%s)\n%s", key, ttl, describe(t, rdb, key))
+		}
 	}
-	text := dump.String()
+	return dump.String()
+}
+
+func wantGolden(t *testing.T, golden, text string) {
+	t.Helper()
 	for pattern, stable := range map[string]string{
-		`receipt:\w+`:                      "receipt:PROCESS",
-		`(epoch|written|lane:\w+) = "\S+"`: "$1 = TOKEN",
-		`tag = "\w+"`:                      "tag = TAG",
-		`\\t\w{10}\\n`:                     `\tTAG\n`,
+		`receipt:\w+`:                          "receipt:PROCESS",
+		`(epoch|written|lane:\w+) = "\S{13,}"`: "$1 = TOKEN",
+		`tag = "\w+"`:                          "tag = TAG",
+		`\\t\w{10}\\n`:                         `\tTAG\n`,
+		`lease = "\d+"`:                        "lease = TIME",
 	} {
 		text = regexp.MustCompile(pattern).ReplaceAllString(text, stable)
 	}
@@ -50,6 +98,27 @@ func TestFormat1IsPinned(t *testing.T) {
 	if want := string(got(os.ReadFile(golden))(t)); text != want {
 		t.Errorf("stored:\n%s\nwant:\n%s", text, want)
 	}
+}
+
+// describeBriefly gives a journal's records in order, and of a long value only the start and a digest.
+func describeBriefly(t *testing.T, rdb *redis.Client, key string) (text string) {
+	brief := func(value string) string {
+		if len(value) <= 64 {
+			return fmt.Sprintf("%x", value)
+		}
+		return fmt.Sprintf("%x... (%d bytes, SHA-256 %.8x)", value[:32], len(value), sha256.Sum256([]byte(value)))
+	}
+	if rdb.Type(ctx, key).Val() == "string" {
+		return "    " + brief(rdb.Get(ctx, key).Val()) + "\n"
+	}
+	if !strings.HasSuffix(key, ":journal") {
+		return describe(t, rdb, key)
+	}
+	for _, record := range got(rdb.ZRangeWithScores(ctx, key, 0, -1).Result())(t) {
+		header, changes, _ := strings.Cut(record.Member.(string), "\n")
+		text += fmt.Sprintf("    %q %s at %.0f\n", header, brief(changes), record.Score)
+	}
+	return text
 }
 
 func describe(t *testing.T, rdb *redis.Client, key string) string {
