@@ -23,6 +23,9 @@ func TestAnEmptyVariableIsUnset(t *testing.T) {
 			line := command.Name + " " + required[command.Name]
 			want := flagValues(t, line)
 			for _, flag := range command.Flags {
+				if len(flag.Envs) == 0 {
+					continue
+				}
 				t.Setenv(flag.Envs[0], "")
 				if got := flagValues(t, line); !reflect.DeepEqual(got, want) {
 					t.Errorf("with an empty %s the flags are %+v, want %+v", flag.Envs[0], got, want)
