@@ -57,7 +57,7 @@ func want(t *testing.T, samples, values map[string]float64, absent ...string) {
 func TestTheFiguresFollowTheAggregator(t *testing.T) {
 	redistest.Slow(t)
 	agg, clock := aggregatortest.New(t, aggregator.WithFlushInterval(time.Hour))
-	if err := agg.MarkBatchSync(t.Context(), aggregator.Marks{IDs: []string{"1", "2"}}, aggregator.Marks{Event: "review", IDs: []string{"1"}}); err != nil {
+	if err := agg.MarkBatchSync(t.Context(), aggregator.Marks{IDs: []string{"1", "ann"}}, aggregator.Marks{Event: "review", IDs: []string{"1"}}); err != nil {
 		t.Fatal(err)
 	}
 	if agg.Mark(3) != nil || agg.MarkString("") == nil {
@@ -74,7 +74,7 @@ func TestTheFiguresFollowTheAggregator(t *testing.T) {
 
 	clock.Advance(2 * time.Minute)
 	redistest.Eventually(t, time.Minute, func() error {
-		if packed := scrape(t, collector)["packed_pages_total"]; packed < 2 {
+		if packed := scrape(t, collector)["packed_pages_total"]; packed < 2 { // those of 1 and ann; review has only a sheet
 			return fmt.Errorf("%v pages are packed", packed)
 		}
 		return nil
