@@ -133,9 +133,6 @@ func TestAdviceNamesOnlyTheBadKeyAndFollowingItIsSafe(t *testing.T) {
 			lane + "ordinals":     false,
 			lane + "state":        false,
 		} {
-			if key == "{meta}:state" && format == 2 {
-				continue
-			}
 			t.Run(key, func(t *testing.T) {
 				redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 					manual, clock := clockAt(t, "2026-03-20T10:30:10Z")
