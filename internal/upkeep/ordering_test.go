@@ -234,7 +234,9 @@ func TestDamagedSheetHoldsUpNoOtherAndGetsItsMarksOnceMended(t *testing.T) {
 
 func TestFullRedisStillFoldsAndErases(t *testing.T) {
 	a, b := realPair(t)
-	b.mark("login", "1", "2")
+	b.mark("login", "1")
+	b.fold() // so that no trim is due, which would let the next claim through by itself
+	b.mark("login", "2")
 	b.server.Do("CONFIG", "SET", "maxmemory", "1")
 	if err := b.server.Client().Set(t.Context(), "probe", "", 0).Err(); !redis.HasErrorPrefix(err, "OOM") {
 		t.Fatalf("a write got %v, want OOM", err)
