@@ -95,14 +95,15 @@ func TestLookingInsideAPackedPageAgreesWithAPlainMap(t *testing.T) {
 		}
 		return containers
 	}
-	arrays := map[uint32]container{}
+	arrays, bitmaps := map[uint32]container{}, map[uint32]container{}
 	for key := range uint32(15) {
-		arrays[key] = innerArray
+		arrays[key], bitmaps[key] = innerArray, stripes(key, 5000, 1, 13)
 	}
 	pages := map[string]packedPage{
 		"one array":                            packedPageOf(map[uint32]container{0: smallArray}),
 		"one bitmap":                           packedPageOf(map[uint32]container{14: denseBitmap}),
 		"either side of 4096 users":            packedPageOf(map[uint32]container{1: largestArray, 2: smallestBitmap, 9: innerArray}),
+		"places past 64 KiB":                   packedPageOf(bitmaps),
 		"the longest header":                   packedPageOf(arrays),
 		"the fewest runs with places":          packedPageOf(map[uint32]container{0: edgeRuns, 1: fullRun, 7: innerRuns, 14: edgeRuns}),
 		"one byte of run flags":                packedPageOf(mixed(8)),

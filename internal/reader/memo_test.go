@@ -1,6 +1,7 @@
 package reader
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -61,4 +62,18 @@ func TestAMemoStaysWhileItIsAskedFor(t *testing.T) {
 	c.openMemo("", days, midday.Add(memoLife))
 	c.sweep(midday.Add(2 * memoLife))
 	c.wantMemo(days, 1)
+}
+
+func TestPagesPushMemosOutOnlyDownToThreeQuartersOfTheCache(t *testing.T) {
+	c := newCacheRig(t, 1<<20)
+	for n := range 8 {
+		c.loadMemo(memoOf(calendar.Day, fmt.Sprint("e", n)), 1)
+	}
+	c.maxBytes = c.bytes
+	for n := range 20 {
+		c.loadPage(refOf(fmt.Sprint("e", n), calendar.Minute), 1)
+	}
+	if c.memos.Len() != 6 || c.pages.Len() == 0 {
+		t.Errorf("%d of 8 memos and %d pages are kept, want 6 and some", c.memos.Len(), c.pages.Len())
+	}
 }
