@@ -77,3 +77,12 @@ func TestPagesPushMemosOutOnlyDownToThreeQuartersOfTheCache(t *testing.T) {
 		t.Errorf("%d of 8 memos and %d pages are kept, want 6 and some", c.memos.Len(), c.pages.Len())
 	}
 }
+
+func TestAWorkedOutMemoOutlivesAChangeInAnotherEventsSpan(t *testing.T) {
+	c, both, earlier := newCacheRig(t, 1<<20), memoOf(calendar.Hour, "active", "buy"), adding("active", 2)
+	both.sources[1] = memoOf(calendar.Day, "buy").sources[0]
+	c.loadMemo(both)
+	earlier.Minute -= 5 * 60 * 60
+	c.hear(newsOf(nthRecord(1, earlier)))
+	c.wantMemo(both)
+}
