@@ -127,6 +127,7 @@ linters:
             - &writer github.com/rollcall/rollcall/internal/writer
             - &reader github.com/rollcall/rollcall/internal/reader
             - &store github.com/rollcall/rollcall/internal/store
+            - &bitpage github.com/rollcall/rollcall/internal/bitpage
             - &spool github.com/rollcall/rollcall/internal/spool
             - &buffer github.com/rollcall/rollcall/internal/buffer
             - *calendar
@@ -154,7 +155,7 @@ linters:
           allow:
             - *store
             - *redisrun
-            - &bitpage github.com/rollcall/rollcall/internal/bitpage
+            - *bitpage
             - *buffer
             - *calendar
             - *ident
@@ -164,18 +165,23 @@ linters:
         upkeep-and-writer:
           list-mode: lax
           files: ["**/internal/upkeep/*.go", "**/internal/writer/*.go", "!$test"]
-          allow: [*reader, *store, *redisrun, *bitpage, *buffer, *calendar, *ident, *config, *fault]
+          allow: [*reader, *store, &journal github.com/rollcall/rollcall/internal/journal, *redisrun, *bitpage, *buffer, *calendar, *ident, *config, *fault]
           deny: [*upward, *gin, *miniredis, *prometheus, *redis]
         reader:
           list-mode: lax
           files: ["**/internal/reader/*.go", "!$test"]
-          allow: [*store, *redisrun, *bitpage, *calendar, *ident, *config, *fault]
+          allow: [*store, *journal, *redisrun, *bitpage, *calendar, *ident, *config, *fault]
           deny: [*upward, *gin, *miniredis, *prometheus, *redis]
         store:
           list-mode: lax
           files: ["**/internal/store/*.go", "!$test"]
           allow: [*redisrun, *bitpage, *buffer, *calendar, *ident, *config, *fault]
           deny: [*upward, *gin, *miniredis, *prometheus]
+        journal:
+          list-mode: lax
+          files: ["**/internal/journal/*.go", "!$test"]
+          allow: [*bitpage, *calendar]
+          deny: [*upward, *gin, *miniredis, *prometheus, *redis]
         redisrun:
           list-mode: lax
           files: ["**/internal/redisrun/*.go", "!$test"]

@@ -67,8 +67,11 @@ func LaneOf(id string) Lane {
 // LaneSet has a bit for each lane that holds pages.
 type LaneSet uint32
 
-// AllLanes is every lane that holds pages, and SmallIDLanes those that hold no names.
-const AllLanes, SmallIDLanes LaneSet = 1<<Lanes - 1, 1<<SmallLanes - 1
+// AllLanes is every lane that holds pages.
+const AllLanes LaneSet = 1<<Lanes - 1
+
+// SmallIDLanes is the lanes that hold no names.
+const SmallIDLanes LaneSet = 1<<SmallLanes - 1
 
 // Set returns the set of the lane alone.
 func (l Lane) Set() LaneSet { return 1 << l }

@@ -41,21 +41,30 @@ func (s *sharer[K, V]) do(ctx context.Context, key K, work func(context.Context)
 	}
 	s.mu.Lock()
 	run, busy := s.next[key]
+	if !busy {
+		if s.next == nil {
+			s.next = map[K]*sharedRun[V]{}
+		}
+		s.next[key] = nil
+		s.mu.Unlock()
+		// Nobody can join this run, so it needs no goroutine, whose start is a good part of a warm answer's time.
+		run = &sharedRun[V]{work: func() (V, error) { return work(ctx) }}
+		slowErr := run.perform()
+		if ctx.Err() != nil { // this caller's deadline says nothing of Redis
+			slowErr = nil
+		}
+		if following := s.handOver(key); following != nil {
+			go s.serve(key, following, slowErr)
+		}
+		return run.value, run.err
+	}
 	if run == nil {
 		// The run outlives the caller who happens to create it.
 		runCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 		run = &sharedRun[V]{work: func() (V, error) { return work(runCtx) }, cancel: cancel, done: make(chan struct{})}
 	}
 	run.waiters++
-	if busy {
-		s.next[key] = run
-	} else {
-		if s.next == nil {
-			s.next = map[K]*sharedRun[V]{}
-		}
-		s.next[key] = nil
-		go s.serve(key, run)
-	}
+	s.next[key] = run
 	s.mu.Unlock()
 
 	select {
@@ -78,26 +87,38 @@ func (s *sharer[K, V]) leave(key K, run *sharedRun[V]) {
 	}
 }
 
-func (s *sharer[K, V]) serve(key K, run *sharedRun[V]) {
-	var inherited error
+func (s *sharer[K, V]) serve(key K, run *sharedRun[V], inherited error) {
 	for run != nil {
-		began := time.Now()
-		if run.err = inherited; inherited == nil {
-			run.value, run.err = run.safely()
+		if inherited != nil {
+			run.err, inherited = inherited, nil
+		} else {
+			inherited = run.perform()
 		}
-		if inherited = nil; errors.Is(run.err, fault.ErrUnavailable) && time.Since(began) > slowFailure {
-			inherited = run.err
-		}
-		s.mu.Lock()
-		following := s.next[key]
-		if s.next[key] = nil; following == nil {
-			delete(s.next, key)
-		}
-		s.mu.Unlock()
+		following := s.handOver(key)
 		run.cancel()
 		close(run.done)
 		run = following
 	}
+}
+
+// handOver ends the run under way, and returns the one that follows, if any.
+func (s *sharer[K, V]) handOver(key K) *sharedRun[V] {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	following := s.next[key]
+	if s.next[key] = nil; following == nil {
+		delete(s.next, key)
+	}
+	return following
+}
+
+// perform does the work, and returns its error if the next run should inherit it.
+func (r *sharedRun[V]) perform() error {
+	began := time.Now()
+	if r.value, r.err = r.safely(); errors.Is(r.err, fault.ErrUnavailable) && time.Since(began) > slowFailure {
+		return r.err
+	}
+	return nil
 }
 
 // safely turns a panic into an error. On the run's own goroutine no caller

@@ -98,6 +98,7 @@ func (c *cache) openPage(parts bitpage.Parts, ref store.Ref, keep bool, expires 
 	}
 	it := &item{lane: ref.Page.Lane, era: c.lanes[ref.Page.Lane].era, loading: true, expires: expires}
 	if ref.Sheet {
+		it.folded = c.lanes[it.lane].folded
 		c.lanes[it.lane].addUnfolded(it, ref.Event, ref.Page, []calendar.Bucket{ref.Bucket})
 	}
 	if known != nil {

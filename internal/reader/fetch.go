@@ -76,6 +76,7 @@ type laneState struct {
 	epoch, stamp string
 	head         journal.Position
 	format       store.Format
+	folded       int64
 }
 
 func (p *Fetch) load() redisrun.Load {
@@ -178,9 +179,9 @@ func fetch(ctx context.Context, s *store.Store, t *trip, dictionary *store.Dicti
 		c.ReplyBytes = min(c.ReplyBytes, max(redisrun.ScriptBytes, some[0].bytes)) // a sheet can be larger than a script should be
 	}
 	for n, result := range s.Run(ctx, calls...) {
-		const laneItems = 5
+		const laneItems = 6
 		lane := &laneState{}
-		err := result.Scan(&lane.epoch, &lane.stamp, &lane.head.Offset, &lane.head.Tag, (*int)(&lane.format))
+		err := result.Scan(&lane.epoch, &lane.stamp, &lane.head.Offset, &lane.head.Tag, (*int)(&lane.format), &lane.folded)
 		for i, page := range asked[n] {
 			if page.lane, page.Err, page.Unread = lane, err, false; err == nil {
 				page.Err = page.decode(s, result.Reply[laneItems+2*i], result.Reply[laneItems+2*i+1])

@@ -30,9 +30,9 @@ type followed struct {
 }
 
 func (r *Reader) followCall(lane bitpage.Lane, proofs store.Proofs, bytes int) redisrun.Call {
-	at, _ := r.cache.position(lane)
+	at, folded, line := r.cache.place(lane)
 	keys := []string{r.Keys.State(lane), r.Keys.Names(lane), r.Keys.Journal(lane), r.Keys.Erasing(lane)}
-	c := followScript.Call(keys, proofs.String(), at.Offset, at.Tag, bytes)
+	c := followScript.Call(keys, proofs.String(), at.Offset, at.Tag, bytes, folded, line)
 	c.ReplyBytes = bytes
 	return c
 }
@@ -40,7 +40,7 @@ func (r *Reader) followCall(lane bitpage.Lane, proofs store.Proofs, bytes int) r
 func (r *Reader) scanNews(lane bitpage.Lane, result redisrun.Result) (*news, error) {
 	n := &news{}
 	var records, erasing []string
-	if err := result.Scan(&n.epoch, &n.written, &n.head.Offset, &n.head.Tag, &n.folded, &n.restarted, &records, &erasing); err != nil {
+	if err := result.Scan(&n.epoch, &n.written, &n.head.Offset, &n.head.Tag, &n.folded, &n.restarted, &records, &erasing, &n.undoneLine); err != nil {
 		return nil, err
 	}
 	for _, text := range records {
@@ -58,8 +58,7 @@ func (r *Reader) scanNews(lane bitpage.Lane, result redisrun.Result) (*news, err
 func (v *View) take(ctx context.Context, lane bitpage.Lane, n *news) {
 	v.checkLane(ctx, lane, n.epoch)
 	if n.lacksRecords() {
-		v.lostAt = v.reader.Now().Unix()
-		_ = v.reader.NoteLoss(ctx, v.found.Epoch, v.lostAt) // or else the next fold does
+		v.noteLoss(ctx)
 	}
 	f := &v.lanes[lane]
 	at, line := v.reader.cache.follow(lane, n, v.found.Calendar)
@@ -82,13 +81,14 @@ func (v *View) take(ctx context.Context, lane bitpage.Lane, n *news) {
 // the query began. In format 1 there is no journal, and every page is checked instead.
 func (v *View) catchUp(ctx context.Context, lanes bitpage.LaneSet) error {
 	const mostRestarts = 4
-	for restarts := 0; v.found.Format == store.Format2; {
+	var restarts [bitpage.Lanes]int
+	for v.found.Format == store.Format2 {
 		var behind []bitpage.Lane
 		var calls []redisrun.Call
 		room := v.reader.TripBytes()
 		for lane := range lanes.All() {
 			f := &v.lanes[lane]
-			if _, line := v.reader.cache.position(lane); (line == 0 || line != f.line) && room > 0 {
+			if _, _, line := v.reader.cache.place(lane); (line == 0 || line != f.line) && room > 0 {
 				bytes := int(min(max(f.behind, firstNewsBytes), redisrun.ScriptBytes))
 				behind, calls, room = append(behind, lane), append(calls, v.reader.followCall(lane, v.dictionary.Proofs(lane), bytes)), room-bytes
 			}
@@ -96,16 +96,16 @@ func (v *View) catchUp(ctx context.Context, lanes bitpage.LaneSet) error {
 		if len(behind) == 0 {
 			break
 		}
-		if restarts > mostRestarts*len(behind) {
-			return redisrun.Fail(redisrun.Stale, errors.New("the journal keeps starting over"))
-		}
 		for i, result := range v.reader.Run(ctx, calls...) {
 			n, err := v.reader.scanNews(behind[i], result)
 			if err != nil {
 				return err
 			}
 			if v.take(ctx, behind[i], n); n.restarted || len(n.records) == 0 {
-				restarts++
+				restarts[behind[i]]++
+			}
+			if restarts[behind[i]] > mostRestarts {
+				return redisrun.Fail(redisrun.Stale, errors.New("the journal keeps starting over"))
 			}
 		}
 	}
@@ -114,7 +114,7 @@ func (v *View) catchUp(ctx context.Context, lanes bitpage.LaneSet) error {
 
 // onLine is false if the cache has started afresh in a lane since the view caught up with it.
 func (v *View) onLine(lane bitpage.Lane) bool {
-	_, line := v.reader.cache.position(lane)
+	_, _, line := v.reader.cache.place(lane)
 	return line == v.lanes[lane].line
 }
 

@@ -81,6 +81,8 @@ type news struct {
 	restarted      bool
 	records        []journal.Record
 	erasing        []bitpage.Bit
+	// undoneLine is the line that asked, if a failover has taken back a record or a fold that it had seen.
+	undoneLine int64
 }
 
 // start is where the records begin, as they tell it.
@@ -101,14 +103,21 @@ func (n *news) lacksRecords() bool {
 	return n.restarted && n.start().Offset > n.folded
 }
 
-// position returns where the cache stands in a lane, with an offset of -1 before it has begun.
-func (c *cache) position(lane bitpage.Lane) (at journal.Position, line uint64) {
+// place returns where the cache stands in a lane, with an offset of -1 before it has begun.
+func (c *cache) place(lane bitpage.Lane) (at journal.Position, folded int64, line uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if f := &c.lanes[lane]; f.line != 0 {
-		return f.at, f.line
+		return f.at, f.folded, f.line
 	}
-	return journal.Position{Offset: -1}, 0
+	return journal.Position{Offset: -1}, 0, 0
+}
+
+// continuesWith reports whether the news is of the journal that has been followed so far.
+// A restart lacks the records before it, which is no loss only if they have all been seen.
+func (f *follower) continuesWith(n *news) bool {
+	forks := func(r journal.Record) bool { return r.From.Offset < f.at.Offset && !f.hasPassed(r.To) }
+	return uint64(n.undoneLine) != f.line && f.hasPassed(n.start()) && !slices.ContainsFunc(n.records, forks)
 }
 
 // follow takes in news, which concurrent queries may deliver twice or out of
@@ -117,8 +126,7 @@ func (c *cache) follow(lane bitpage.Lane, n *news, cal calendar.Calendar) (at jo
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	f := &c.lanes[lane]
-	// A restart lacks the records before it, which is no loss only if they have all been seen.
-	if !f.hasPassed(n.start()) || slices.ContainsFunc(n.records, func(r journal.Record) bool { return r.To.Offset <= f.at.Offset && !f.hasPassed(r.To) }) {
+	if !f.continuesWith(n) {
 		if !n.restarted {
 			return journal.Position{Offset: -1}, 0
 		}

@@ -43,7 +43,7 @@ func TestNewsThatDoesNotJoinOnIsIgnored(t *testing.T) {
 	if at, line := c.hear(newsOf(nthRecord(3, adding("active", 2)))); at.Offset != -1 || line != 0 {
 		t.Errorf("the query is told %v on line %d, want that it has not caught up", at, line)
 	}
-	if at, line := c.position(0); at != place(0) || line != 1 {
+	if at, _, line := c.place(0); at != place(0) || line != 1 {
 		t.Errorf("the cache has moved to %v on line %d", at, line)
 	}
 	c.wantPage(active, 1)

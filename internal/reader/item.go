@@ -28,6 +28,8 @@ type item struct {
 	// unconfirmed is where the journal stood at reads that the lane has not come
 	// to yet. If it never passes there, they saw what a failover has undone.
 	unconfirmed []journal.Position
+	// folded is the fold mark that a sheet must have reached, since the item was given only the users past it.
+	folded int64
 	// added is the users that the journal has brought and content lacks, and
 	// waiting those that have not been sorted into it yet.
 	added        *roaring.Bitmap

@@ -118,11 +118,15 @@ func (r *Reader) reserve(ctx context.Context, t *trip) (release func(), err erro
 // finish returns the users of a page that Redis has answered for.
 func (r *pageReading) finish(ctx context.Context, ref store.Ref, s step, now time.Time) (bitpage.Parts, error) {
 	read, err := r.contentOf(ref, s)
-	if s.fetch.Damaged {
+	switch {
+	case s.fetch.Damaged:
 		_ = r.reader.NoteLoss(ctx, r.found.Epoch, r.reader.LossOf(ref.Bucket)) // or else the next query does
-	} else if err == nil && !now.Before(s.item.expires) {
+	case err != nil:
+	case !now.Before(s.item.expires):
 		err = redisrun.Advise(redisrun.Stale, "the query took so long that the start of its window has expired: ask again", errors.New(s.fetch.At.Name))
-	} else if err == nil {
+	case s.fetch.lane.folded < s.item.folded:
+		err = redisrun.Fail(redisrun.Stale, errors.New("a failover has undone a fold"))
+	default:
 		err = r.reader.CheckFormat(ctx, &r.found, s.fetch.lane.format)
 	}
 	if err != nil {

@@ -69,6 +69,9 @@ func (r *Reader) View(ctx context.Context, among bitpage.LaneSet, events ...stri
 	}
 	v := &View{reader: r, found: found, events: events, lostAt: found.Recorded("lost_at"), now: r.Now()}
 	r.cache.sweep(v.now)
+	if slices.ContainsFunc(events, found.HasLostSheetPages) {
+		v.noteLoss(ctx)
+	}
 	for lane := range likely.All() {
 		// On Cluster a lane may have answered before the meta, so an epoch that differs is looked at again, as is an error.
 		if n, err := r.scanNews(lane, riders.Results[0]); err == nil && n.epoch == found.Meta[store.LaneField(lane)] {
@@ -101,6 +104,11 @@ func (v *View) Doubts(ctx context.Context) store.Doubts {
 	doubts := v.reader.Doubts(ctx)
 	doubts.LostAt, doubts.EvictedAt = v.lostAt, max(doubts.EvictedAt, v.found.Recorded("evicted_at"))
 	return doubts
+}
+
+func (v *View) noteLoss(ctx context.Context) {
+	v.lostAt = v.reader.Now().Unix()
+	_ = v.reader.NoteLoss(ctx, v.found.Epoch, v.lostAt) // or else the next query does
 }
 
 func (v *View) checkLane(ctx context.Context, lane bitpage.Lane, epoch string) {

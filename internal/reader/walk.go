@@ -47,7 +47,7 @@ func (v *View) Walk(ctx context.Context, sources []store.Source, pages []bitpage
 	if err := v.catchUp(ctx, lanes); err != nil {
 		return err
 	}
-	w := &walking{View: v, sources: sources, only: only, visit: visit}
+	w := &walking{View: v, sources: sources, only: only, visit: visit, cells: make([]cell, 0, min(len(pages)*len(sources), 64))}
 	defer func() {
 		for _, c := range w.cells {
 			v.reader.cache.abandon(c.memo)

@@ -37,8 +37,9 @@ type Survey struct {
 	EventNames  []string // only if asked for
 	Registry    map[string]map[bitpage.Page]Days
 	// SheetPages is the pages in which any event has sheets.
-	SheetPages map[bitpage.Page]bool
-	garbage    map[string][]string // the fields of each event that mean nothing
+	SheetPages       map[bitpage.Page]bool
+	sheetPagesSpoilt bool
+	garbage          map[string][]string // the fields of each event that mean nothing
 }
 
 // Recorded returns a time that the meta records, or 0.
@@ -122,7 +123,7 @@ func (s *Store) survey(ctx context.Context, listEvents bool, events []string, ri
 			found.Registry[event], found.garbage[event] = parseRegistry(hashes[i])
 		}
 	}
-	found.SheetPages = parseSheetPages(found.Meta)
+	found.SheetPages, found.sheetPagesSpoilt = parseSheetPages(found.Meta)
 	if known != nil && found.Meta["epoch"] == known.Epoch && found.Meta["format"] == known.Format.String() {
 		found.namespace = *known
 		return found, nil

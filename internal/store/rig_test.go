@@ -21,7 +21,7 @@ type rig struct {
 
 // open is the one place where these tests open a store.
 func open(t *testing.T, server *redistest.Server, wanted calendar.Calendar) *rig {
-	config := store.Config{Prefix: "app", Wanted: wanted, Now: func() time.Time { return noon }}
+	config := store.Config{Prefix: "app", Wanted: wanted, NewFormat: store.Format1, Now: func() time.Time { return noon }}
 	return &rig{store.New(server.Client(), config), t, server}
 }
 

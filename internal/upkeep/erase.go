@@ -140,8 +140,10 @@ func (e *eraser) finishJobs(ctx context.Context) (damage error) {
 	keys := []string{e.Keys.Erasing(e.lane), e.Keys.Journal(e.lane), e.Keys.Names(e.lane)}
 	for _, user := range users {
 		err := e.sweep(ctx, bitpage.BitIn(e.lane, uint32(user)))
-		if err == nil {
-			_, err = e.run(ctx, e.step("finish", keys, user, head))
+		// A job that waited for a damaged key to be mended would hide a small ID's later marks too.
+		if err == nil || (!e.lane.HoldsNames() && redisrun.CauseOf(err) == redisrun.BadKey) {
+			_, finishErr := e.run(ctx, e.step("finish", keys, user, head))
+			err = redisrun.Worst(err, finishErr)
 		}
 		if damage = redisrun.Worst(damage, err); redisrun.StopsWork(damage) {
 			break

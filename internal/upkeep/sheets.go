@@ -125,8 +125,8 @@ func (f *fold) write(ctx context.Context, sheets []*reader.Fetch, additions map[
 			return sheet.Err
 		} else if sheet.Err != nil {
 			f.park(ctx, a, sheet.Err)
-		} else if value := f.merge(sheet.Sheet.Entries(), a); value != nil {
-			swaps = append(swaps, swap{sheet, value})
+		} else { // even one that has all the users is checked, since a failover may take them out again
+			swaps = append(swaps, swap{sheet, f.merge(sheet.Sheet.Entries(), a)})
 		}
 	}
 	var calls []redisrun.Call

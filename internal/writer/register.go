@@ -55,6 +55,14 @@ func (w *Writer) register(ctx context.Context, needed map[eventPage]store.Days, 
 	s := w.store
 	sorted := slices.SortedFunc(maps.Keys(needed), func(a, b eventPage) int { return strings.Compare(a.event, b.event) })
 	var calls []redisrun.Call
+	// First, since an event in sheets without any such page is taken for a loss.
+	for some := range redisrun.Split(slices.Collect(maps.Keys(sheetPages)), func(bitpage.Page) redisrun.Load { return redisrun.Load{Args: 2, Commands: 2} }) {
+		c := w.admittedCall(noteSheetsScript, bitpage.MetaLane)
+		for _, page := range some {
+			c.Args = store.AppendSheetPage(c.Args, page)
+		}
+		calls = append(calls, c)
+	}
 	for some := range redisrun.Split(sorted, func(eventPage) redisrun.Load { return redisrun.Load{Args: 6, Bytes: 300, Commands: 8} }) {
 		c := w.admittedCall(registerScript, bitpage.MetaLane)
 		c.Keys, c.Args = append(c.Keys, s.Keys.Events()), append(c.Args, w.limits.Events)
@@ -66,13 +74,6 @@ func (w *Writer) register(ctx context.Context, needed map[eventPage]store.Days, 
 			}
 			*pages++
 			c.Args = needed[key].AppendEntry(c.Args, key.page)
-		}
-		calls = append(calls, c)
-	}
-	for some := range redisrun.Split(slices.Collect(maps.Keys(sheetPages)), func(bitpage.Page) redisrun.Load { return redisrun.Load{Args: 2, Commands: 2} }) {
-		c := w.admittedCall(noteSheetsScript, bitpage.MetaLane)
-		for _, page := range some {
-			c.Args = store.AppendSheetPage(c.Args, page)
 		}
 		calls = append(calls, c)
 	}

@@ -78,7 +78,10 @@ func (w *Writer) send(ctx context.Context, all []*target) {
 				if _, done := folded[t.at.Lane]; !done {
 					folded[t.at.Lane] = w.Fold(ctx, t.at.Lane.Set())
 				}
-				t.err = cmp.Or(folded[t.at.Lane], redisrun.ErrConflict)
+				// A fold that met a damaged sheet may have made room all the same.
+				if t.err = redisrun.ErrConflict; folded[t.at.Lane] != nil && (redisrun.StopsWork(folded[t.at.Lane]) || t.conflicts > 0) {
+					t.err = folded[t.at.Lane]
+				}
 			}
 			if errors.Is(t.err, redisrun.ErrConflict) && t.conflicts < redisrun.MaxConflicts {
 				t.conflicts++

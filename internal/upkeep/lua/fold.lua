@@ -2,7 +2,7 @@
 -- KEYS: 1 lane state, 2 this fold's receipt, 3 the journal, 4 the busy list, then sheets.
 -- ARGV: 1 how many scripts came before, 2 the fold mark and 3 the erase stamp as they
 --       were read, 4 the end and 5 the tag of the last record, 6 the step, then its own:
---   sheets  (expected-header value ttl)...
+--   sheets  (expected-header value ttl)...    an empty value only checks the sheet
 --   busy    member...
 --   park    changes token ttl    logs again what a damaged sheet cannot take
 --   finish
@@ -24,7 +24,7 @@ if step == 'sheets' then
   for i = 5, #KEYS do
     local arg = 7 + 3 * (i - 5)
     if try('GETRANGE', KEYS[i], '0', HEADER_END) ~= ARGV[arg] then return redis.error_reply(STALE) end
-    redis.call('SET', KEYS[i], ARGV[arg + 1], 'EX', ARGV[arg + 2])
+    if ARGV[arg + 1] ~= '' then redis.call('SET', KEYS[i], ARGV[arg + 1], 'EX', ARGV[arg + 2]) end
   end
 elseif step == 'busy' then
   local KEPT_PAGES, BUSY_TTL = 2000, 2 * 86400
