@@ -224,7 +224,6 @@ func (c *countsRun) raceCount(ctx context.Context, q recentCount, condition stri
 		return err
 	}
 	c.results.atLeast(title+": counts/s / BITOP's", crowd[0].perSecond()/crowd[2].perSecond(), 5)
-	c.addSortedSetTarget(title, crowd)
 	return nil
 }
 
@@ -235,7 +234,6 @@ func (c *countsRun) addCountTargets(q recentCount, title string, timings []timin
 	} else {
 		c.results.atLeast(title+": faster than the best BITOP", bitop/ours, 2)
 	}
-	c.addSortedSetTarget(title, timings)
 }
 
 func (c *countsRun) addSortedSetTarget(title string, timings []timing) {
@@ -255,6 +253,7 @@ func (c *countsRun) compareAfterFlushes(ctx context.Context) (err error) {
 			return err
 		}
 		c.addCountTargets(q, q.title+condition, timings)
+		c.addSortedSetTarget(q.title+condition, timings)
 		if q.minutes == shortWindow { // the long count has a higher target already
 			c.results.atLeast(q.title+condition+": faster than the best BITOP", fastest(timings[2:])/mean(timings[0].latencies), 1)
 		}

@@ -85,7 +85,7 @@ func (s *search) narrow(ctx context.Context, tier calendar.Tier) error {
 func (s *search) look(ctx context.Context, buckets []calendar.Bucket) error {
 	const mostBuckets = 2048
 	slices.SortFunc(buckets, func(a, b calendar.Bucket) int { return cmp.Compare(b.Start, a.Start) })
-	for some := 8; len(buckets) > 0 && len(s.only) > 0; some = min(4*some, mostBuckets) {
+	for some := 2; len(buckets) > 0 && len(s.only) > 0; some = min(4*some, mostBuckets) {
 		sources := make([]source, min(some, len(buckets)))
 		for i := range sources {
 			sources[i] = source{Event: s.event, Cover: calendar.Cover{Span: buckets[i].Span, Buckets: buckets[i : i+1]}}
