@@ -175,7 +175,7 @@ linters:
         store:
           list-mode: lax
           files: ["**/internal/store/*.go", "!$test"]
-          allow: [*redisrun, *bitpage, *buffer, *calendar, *ident, *config, *fault]
+          allow: [*journal, *redisrun, *bitpage, *buffer, *calendar, *ident, *config, *fault]
           deny: [*upward, *gin, *miniredis, *prometheus]
         journal:
           list-mode: lax

@@ -106,7 +106,7 @@ func (s *Store) survey(ctx context.Context, listEvents bool, events []string, ri
 	}
 	found := Survey{Registry: make(map[string]map[bitpage.Page]Days, len(events)), garbage: map[string][]string{}}
 	riders = cmp.Or(riders, &Riders{})
-	results := s.Run(ctx, append(calls, riders.Calls...)...)
+	results := s.Run(ctx, slices.Concat(calls, riders.Calls)...)
 	riders.Results = results[len(calls):]
 	for n, result := range results[:len(calls)] {
 		var seconds int64

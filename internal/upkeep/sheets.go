@@ -121,11 +121,12 @@ func (f *fold) write(ctx context.Context, sheets []*reader.Fetch, additions map[
 	var swaps []swap
 	for _, sheet := range sheets {
 		a := additions[sheet]
-		if redisrun.StopsWork(sheet.Err) {
+		switch {
+		case redisrun.StopsWork(sheet.Err):
 			return sheet.Err
-		} else if sheet.Err != nil {
+		case sheet.Err != nil:
 			f.park(ctx, a, sheet.Err)
-		} else { // even one that has all the users is checked, since a failover may take them out again
+		default: // even one that has all the users is checked, since a failover may take them out again
 			swaps = append(swaps, swap{sheet, f.merge(sheet.Sheet.Entries(), a)})
 		}
 	}
