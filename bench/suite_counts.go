@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -277,12 +278,15 @@ func (c *countsRun) raceAfterEachFlush(ctx context.Context, title string, sent *
 		return nil, 0, fmt.Errorf("%s: %w", title, err)
 	}
 	timings, bytes := make([]timing, len(entrants)), make([]int64, len(entrants))
+	order := rand.New(rand.NewPCG(1, 1))
 	for range c.Flushes {
 		if err := cmp.Or(c.arriving.send(ctx, flushedIDs), c.arriving.flush(ctx)); err != nil {
 			return nil, 0, err
 		}
 		check := exactly(want())
-		for i, e := range entrants {
+		// What ran just before decides how cold the processor's caches are, so no entrant has a fixed place.
+		for _, i := range order.Perm(len(entrants)) {
+			e := entrants[i]
 			before := c.meter.received.Load()
 			turn, err := timeCounts(ctx, e.count, check, 1, 0)
 			if err != nil {

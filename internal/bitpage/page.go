@@ -5,6 +5,7 @@ package bitpage
 import (
 	"cmp"
 	"iter"
+	"math/bits"
 	"strconv"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -75,6 +76,9 @@ const SmallIDLanes LaneSet = 1<<SmallLanes - 1
 
 // Set returns the set of the lane alone.
 func (l Lane) Set() LaneSet { return 1 << l }
+
+// Len returns the number of lanes.
+func (s LaneSet) Len() int { return bits.OnesCount32(uint32(s)) }
 
 // All yields the lanes in order.
 func (s LaneSet) All() iter.Seq[Lane] {

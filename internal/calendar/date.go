@@ -2,6 +2,7 @@ package calendar
 
 import (
 	"sort"
+	"strconv"
 	"time"
 )
 
@@ -12,6 +13,12 @@ type Date int32
 func DateOf(t time.Time) Date {
 	year, month, day := t.Date()
 	return Date(year*10000 + int(month)*100 + day)
+}
+
+// ParseDigits reads a date that exists from its eight digits.
+func ParseDigits(text string) (Date, bool) {
+	number, err := strconv.ParseUint(text, 10, 31)
+	return Date(number), err == nil && len(text) == 8 && DateOf(Date(number).civil()) == Date(number)
 }
 
 // civil returns the date's midnight in UTC, for arithmetic that knows no zone.

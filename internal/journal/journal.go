@@ -16,6 +16,9 @@ import (
 // RecordBytes is what a record counts for beyond its changes.
 const RecordBytes = 64
 
+// KeptBytes is how far behind the head folded records are kept, for readers to catch up with.
+const KeptBytes = 1 << 20
+
 // Position is a place between two records.
 type Position struct {
 	// Offset counts the bytes that have ever been logged.

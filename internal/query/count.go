@@ -33,8 +33,12 @@ func (e *Engine) Count(ctx context.Context, term Term, maxAge time.Duration) (Co
 			return count, nil
 		}
 		count, err := answer(ctx, e, func(m moment) (Count, error) {
-			total := 0
-			_, coverage, err := e.walkTerm(ctx, m, term, scope{}, func(_ bitpage.Page, users bitpage.Parts) { total += bitpage.UnionSize(users) })
+			s, r, err := e.readTerm(ctx, m, term, scope{})
+			if err != nil {
+				return Count{}, err
+			}
+			total, err := r.count(ctx, s)
+			coverage, err := r.coverage(ctx, s.Span, err)
 			return Count{total, m.now.In(m.Zone), coverage}, err
 		})
 		if err == nil {
@@ -42,6 +46,10 @@ func (e *Engine) Count(ctx context.Context, term Term, maxAge time.Duration) (Co
 		}
 		return count, err
 	})
+}
+
+func (r *reading) count(ctx context.Context, s source) (int, error) {
+	return r.view.Count(ctx, s, r.pages([]source{s}), func(page bitpage.Page) bitpage.Parts { return r.appendLocal(nil, s, page) })
 }
 
 func (e *Engine) remembered(term Term, maxAge time.Duration) (Count, bool) {

@@ -136,6 +136,14 @@ func (r *rig) wantCount(t *testing.T, maxAge time.Duration, want int) {
 	}
 }
 
+func (f *fakeReader) Count(ctx context.Context, source store.Source, pages []bitpage.Page, pending func(bitpage.Page) bitpage.Parts) (total int, err error) {
+	err = f.Walk(ctx, []store.Source{source}, pages, nil, func(page bitpage.Page, _ int, users bitpage.Parts) error {
+		total += bitpage.UnionSize(append(users, pending(page)...))
+		return nil
+	})
+	return total, err
+}
+
 func (*fakeReader) Recall(context.Context, string, []store.Source, bitpage.Page) (any, func(any, int), error) {
 	return nil, func(any, int) {}, nil
 }

@@ -82,16 +82,21 @@ func onlyIDs(ids []string) scope {
 	return scope{ids: ids}
 }
 
-func (e *Engine) walkTerm(ctx context.Context, m moment, term Term, within scope, visit func(bitpage.Page, bitpage.Parts)) (*reading, Coverage, error) {
+func (e *Engine) readTerm(ctx context.Context, m moment, term Term, within scope) (source, *reading, error) {
 	s, err := m.source(term, DefaultWindow)
+	if err != nil {
+		return s, nil, err
+	}
+	r, err := e.read(ctx, m, []source{s}, within)
+	return s, r, err
+}
+
+func (e *Engine) walkTerm(ctx context.Context, m moment, term Term, within scope, visit func(bitpage.Page, bitpage.Parts)) (*reading, Coverage, error) {
+	s, r, err := e.readTerm(ctx, m, term, within)
 	if err != nil {
 		return nil, Coverage{}, err
 	}
 	sources := []source{s}
-	r, err := e.read(ctx, m, sources, within)
-	if err != nil {
-		return nil, Coverage{}, err
-	}
 	coverage, err := r.coverage(ctx, s.Span, r.walk(ctx, sources, r.pages(sources), func(page bitpage.Page, _ int, users bitpage.Parts) error {
 		visit(page, users)
 		return nil

@@ -23,6 +23,8 @@ type cache struct {
 	// Memos are kept apart, since the long read that makes one would push the others out.
 	memos   *simplelru.LRU[memoKey, *item]
 	memosOf map[eventPage][]*item
+	// latest is the buckets of the last change, which most of the next share.
+	latest *[len(calendar.Tiers)]calendar.Bucket
 
 	bytes, memoBytes, maxBytes int64
 	swept                      time.Time

@@ -59,7 +59,7 @@ func newsOf(records ...journal.Record) *news {
 }
 
 func restartAt(head journal.Position) *news {
-	return &news{head: head, written: head.Tag, folded: head.Offset, restarted: true}
+	return &news{head: head, written: head.Tag, folded: head.Offset, asked: bookmark{afresh: true}}
 }
 
 func refOf(event string, tier calendar.Tier) store.Ref {

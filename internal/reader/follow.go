@@ -10,11 +10,6 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-var followScript = redisrun.NewScript(store.Lua(luaFiles, "proofs", "journal", "follow"))
-
-// firstNewsBytes is room for several seconds of a busy lane, and leaves room for all lanes in any round trip.
-const firstNewsBytes = 8 << 10
-
 // followed is what a view knows of a lane whose journal it has caught up with.
 type followed struct {
 	// line is the cache's, or 0 until the view has caught up. On any other
@@ -23,46 +18,28 @@ type followed struct {
 	// goal is the journal's head when the view first looked, and behind how far the cache then was from it.
 	goal, behind int64
 	erasing      bitpage.Pages // only of small IDs; the dictionary has the others
+	// astray is what the view last asked from, if the journal did not go on from there.
+	astray *bookmark
 	// heads is where the journal stood at each of the view's reads.
 	heads []journal.Position
 	// masked counts the times that users were kept from the query.
 	masked int
 }
 
-func (r *Reader) followCall(lane bitpage.Lane, proofs store.Proofs, bytes int) redisrun.Call {
-	at, folded, line := r.cache.place(lane)
-	keys := []string{r.Keys.State(lane), r.Keys.Names(lane), r.Keys.Journal(lane), r.Keys.Erasing(lane)}
-	c := followScript.Call(keys, proofs.String(), at.Offset, at.Tag, bytes, folded, line)
-	c.ReplyBytes = bytes
-	return c
-}
-
-func (r *Reader) scanNews(lane bitpage.Lane, result redisrun.Result) (*news, error) {
-	n := &news{}
-	var records, erasing []string
-	if err := result.Scan(&n.epoch, &n.written, &n.head.Offset, &n.head.Tag, &n.folded, &n.restarted, &records, &erasing, &n.undoneLine); err != nil {
-		return nil, err
-	}
-	for _, text := range records {
-		record, err := journal.Parse(lane, text)
-		if err != nil {
-			return nil, r.BadKey(r.Keys.Journal(lane), err)
-		}
-		n.records = append(n.records, record)
-	}
-	n.erasing = store.ParseErasing(lane, erasing)
-	return n, nil
-}
-
 // take hands a lane's news to the cache.
-func (v *View) take(ctx context.Context, lane bitpage.Lane, n *news) {
+func (v *View) take(ctx context.Context, n *news) {
+	lane := n.asked.lane
 	v.checkLane(ctx, lane, n.epoch)
 	if n.lacksRecords() {
 		v.noteLoss(ctx)
 	}
 	f := &v.lanes[lane]
+	if f.astray = nil; n.astray {
+		f.line, f.astray = 0, &n.asked
+		return
+	}
 	at, line := v.reader.cache.follow(lane, n, v.found.Calendar)
-	if f.behind == 0 || n.restarted {
+	if f.behind == 0 || n.asked.afresh {
 		f.goal = n.head.Offset
 	}
 	if f.line, f.behind = line, max(0, f.goal-at.Offset); f.behind > 0 {
@@ -80,31 +57,34 @@ func (v *View) take(ctx context.Context, lane bitpage.Lane, n *news) {
 // catchUp returns once the cache has everything that the lanes had logged when
 // the query began. In format 1 there is no journal, and every page is checked instead.
 func (v *View) catchUp(ctx context.Context, lanes bitpage.LaneSet) error {
-	const mostRestarts = 4
+	const mostRestarts = 8
 	var restarts [bitpage.Lanes]int
 	for v.found.Format == store.Format2 {
-		var behind []bitpage.Lane
+		var behind []bookmark
 		var calls []redisrun.Call
 		room := v.reader.TripBytes()
 		for lane := range lanes.All() {
 			f := &v.lanes[lane]
-			if _, _, line := v.reader.cache.place(lane); (line == 0 || line != f.line) && room > 0 {
+			if at := v.reader.cache.bookmark(lane); (at.line == 0 || at.line != f.line) && room > 0 {
+				if f.astray != nil && f.astray.line == at.line {
+					at = *f.astray
+				}
 				bytes := int(min(max(f.behind, firstNewsBytes), redisrun.ScriptBytes))
-				behind, calls, room = append(behind, lane), append(calls, v.reader.followCall(lane, v.dictionary.Proofs(lane), bytes)), room-bytes
+				behind, calls, room = append(behind, at), append(calls, v.reader.followCall(&v.dictionary, bytes, at)), room-bytes
 			}
 		}
 		if len(behind) == 0 {
 			break
 		}
 		for i, result := range v.reader.Run(ctx, calls...) {
-			n, err := v.reader.scanNews(behind[i], result)
+			n, err := v.reader.nextNews(behind[i], &result)
 			if err != nil {
 				return err
 			}
-			if v.take(ctx, behind[i], n); n.restarted || len(n.records) == 0 {
-				restarts[behind[i]]++
+			if v.take(ctx, n); n.asked.afresh || len(n.records) == 0 {
+				restarts[n.asked.lane]++
 			}
-			if restarts[behind[i]] > mostRestarts {
+			if restarts[n.asked.lane] > mostRestarts {
 				return redisrun.Fail(redisrun.Stale, errors.New("the journal keeps starting over"))
 			}
 		}
@@ -114,8 +94,7 @@ func (v *View) catchUp(ctx context.Context, lanes bitpage.LaneSet) error {
 
 // onLine is false if the cache has started afresh in a lane since the view caught up with it.
 func (v *View) onLine(lane bitpage.Lane) bool {
-	_, _, line := v.reader.cache.place(lane)
-	return line == v.lanes[lane].line
+	return v.reader.cache.bookmark(lane).line == v.lanes[lane].line
 }
 
 // KeepUp follows the journals that memos of long histories depend on, which

@@ -73,51 +73,18 @@ func (f *follower) confirm(it *item) {
 	}
 }
 
-// news is one look at a lane's journal. lua/follow.lua says where its records begin.
-type news struct {
-	epoch, written string
-	head           journal.Position
-	folded         int64
-	restarted      bool
-	records        []journal.Record
-	erasing        []bitpage.Bit
-	// undoneLine is the line that asked, if a failover has taken back a record or a fold that it had seen.
-	undoneLine int64
-}
-
-// start is where the records begin, as they tell it.
-func (n *news) start() journal.Position {
-	if len(n.records) > 0 {
-		return n.records[0].From
-	}
-	return n.head
-}
-
-// lacksRecords reports whether unfolded records, and so acknowledged marks, are gone.
-func (n *news) lacksRecords() bool {
-	for i := 1; i < len(n.records); i++ {
-		if n.records[i].From != n.records[i-1].To && n.records[i].From.Offset > n.folded {
-			return true
-		}
-	}
-	return n.restarted && n.start().Offset > n.folded
-}
-
-// place returns where the cache stands in a lane, with an offset of -1 before it has begun.
-func (c *cache) place(lane bitpage.Lane) (at journal.Position, folded int64, line uint64) {
+func (c *cache) bookmark(lane bitpage.Lane) bookmark {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if f := &c.lanes[lane]; f.line != 0 {
-		return f.at, f.folded, f.line
-	}
-	return journal.Position{Offset: -1}, 0, 0
+	f := &c.lanes[lane]
+	return bookmark{lane: lane, line: f.line, at: f.at, folded: f.folded, afresh: f.line == 0}
 }
 
 // continuesWith reports whether the news is of the journal that has been followed so far.
 // A restart lacks the records before it, which is no loss only if they have all been seen.
 func (f *follower) continuesWith(n *news) bool {
 	forks := func(r journal.Record) bool { return r.From.Offset < f.at.Offset && !f.hasPassed(r.To) }
-	return uint64(n.undoneLine) != f.line && f.hasPassed(n.start()) && !slices.ContainsFunc(n.records, forks)
+	return !(n.asked.undone && n.asked.line == f.line) && f.hasPassed(n.start()) && !slices.ContainsFunc(n.records, forks)
 }
 
 // follow takes in news, which concurrent queries may deliver twice or out of
@@ -127,13 +94,12 @@ func (c *cache) follow(lane bitpage.Lane, n *news, cal calendar.Calendar) (at jo
 	defer c.mu.Unlock()
 	f := &c.lanes[lane]
 	if !f.continuesWith(n) {
-		if !n.restarted {
+		if !n.asked.afresh {
 			return journal.Position{Offset: -1}, 0
 		}
 		*f = follower{line: f.line + 1, era: f.era + 1, written: n.written, unfolded: map[eventPage][]placedChange{}}
 		f.moveTo(n.start())
 	}
-	var buckets *[len(calendar.Tiers)]calendar.Bucket
 	for _, record := range n.records {
 		if record.To.Offset <= f.at.Offset {
 			continue
@@ -142,10 +108,10 @@ func (c *cache) follow(lane bitpage.Lane, n *news, cal calendar.Calendar) (at jo
 			f.era++
 		}
 		for _, change := range record.Changes {
-			if buckets == nil || buckets[calendar.Minute].Start != change.Minute {
-				buckets = new(cal.Buckets(change.Minute))
+			if c.latest == nil || c.latest[calendar.Minute].Start != change.Minute {
+				c.latest = new(cal.Buckets(change.Minute))
 			}
-			placed, key := placedChange{change, buckets, record.To.Offset}, eventPage{change.Event, change.Page}
+			placed, key := placedChange{change, c.latest, record.To.Offset}, eventPage{change.Event, change.Page}
 			if c.apply(placed); change.Unfolded && placed.end > max(f.folded, n.folded) {
 				f.unfolded[key] = append(f.unfolded[key], placed)
 			}

@@ -24,7 +24,7 @@ func TestNewsDeliveredTwiceOrOutOfOrderChangesNothing(t *testing.T) {
 			// A query asks from wherever the cache stood at some earlier time.
 			from := random.IntN(seen + 1)
 			n := newsOf(records[from:min(count, from+1+random.IntN(4))]...)
-			n.restarted, seen = from == 0, max(seen, from+len(n.records))
+			n.asked.afresh, seen = from == 0, max(seen, from+len(n.records))
 			if at, line := c.hear(n); at != place(seen) || line != 1 {
 				t.Fatalf("seed %d: the cache is at %v on line %d, want %v on line 1", seed, at, line, place(seen))
 			}
@@ -43,15 +43,15 @@ func TestNewsThatDoesNotJoinOnIsIgnored(t *testing.T) {
 	if at, line := c.hear(newsOf(nthRecord(3, adding("active", 2)))); at.Offset != -1 || line != 0 {
 		t.Errorf("the query is told %v on line %d, want that it has not caught up", at, line)
 	}
-	if at, _, line := c.place(0); at != place(0) || line != 1 {
-		t.Errorf("the cache has moved to %v on line %d", at, line)
+	if mark := c.bookmark(0); mark.at != place(0) || mark.line != 1 {
+		t.Errorf("the cache has moved to %v on line %d", mark.at, mark.line)
 	}
 	c.wantPage(active, 1)
 }
 
 func TestItemsAreNoLongerCurrentOnceChangesMayHaveBeenMissed(t *testing.T) {
 	unlisted, rewritten := nthRecord(2), newsOf(journal.Record{From: place(0), To: undone(1)})
-	unlisted.Unlisted, rewritten.restarted = true, true
+	unlisted.Unlisted, rewritten.asked.afresh = true, true
 	for name, test := range map[string]struct {
 		news *news
 		line uint64
@@ -159,7 +159,7 @@ func TestNewsLacksRecordsOnlyIfUnfoldedOnesAreGone(t *testing.T) {
 		"an empty journal that was folded":  {folded: 5, restarted: true},
 		"an empty journal that was not yet": {folded: 4, restarted: true, want: true},
 	} {
-		n := news{head: place(5), folded: place(test.folded).Offset, restarted: test.restarted}
+		n := news{head: place(5), folded: place(test.folded).Offset, asked: bookmark{afresh: test.restarted}}
 		for _, record := range test.records {
 			n.records = append(n.records, nthRecord(record))
 		}

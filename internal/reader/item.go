@@ -12,7 +12,7 @@ import (
 )
 
 // item is something in the cache: a page, or a memo that was worked out from
-// many. The cache's lock guards it; its bitmaps never change, so they can be handed out.
+// many. The cache's lock guards it. A bitmap that it has handed out never changes.
 type item struct {
 	lane bitpage.Lane
 	content
@@ -35,6 +35,8 @@ type item struct {
 	added        *roaring.Bitmap
 	waiting      []bitpage.Offsets
 	waitingBytes int
+	// ownsUsers is set while nobody else has the bitmap in users, so that it can be added to.
+	ownsUsers bool
 
 	cached  bool
 	bytes   int64
@@ -78,7 +80,9 @@ func (it *item) settle() bool {
 	var fresh []uint32
 	for _, users := range it.waiting {
 		for i := range users.Len() {
-			if user := users.At(i); !has(it.users, user) && !has(it.plain, user) && !has(it.added, user) {
+			if user := users.At(i); it.ownsUsers {
+				it.users.Add(user)
+			} else if !has(it.users, user) && !has(it.plain, user) && !has(it.added, user) {
 				fresh = append(fresh, user)
 			}
 		}
@@ -96,7 +100,7 @@ func (it *item) settle() bool {
 	// Each count compares the two, and joining them copies the larger.
 	const mostAdded = 128
 	if it.memo != nil && it.added.GetCardinality() > mostAdded {
-		it.users, it.added = roaring.Or(it.users, it.added), nil
+		it.users, it.added, it.ownsUsers = roaring.Or(it.users, it.added), nil, true
 	}
 	return true
 }
@@ -104,6 +108,7 @@ func (it *item) settle() bool {
 func has(users *roaring.Bitmap, user uint32) bool { return users != nil && users.Contains(user) }
 
 func (it *item) appendTo(parts bitpage.Parts) bitpage.Parts {
+	it.ownsUsers = false
 	return appendAny(it.content.appendTo(parts), it.added)
 }
 

@@ -26,6 +26,17 @@ type memoKey struct {
 	what    string // "" for the users of them all
 }
 
+func keyOf(s store.Source, page bitpage.Page, what string) memoKey {
+	return memoKey{eventPage{s.Event, page}, s.Span, len(s.Buckets), what}
+}
+
+func lifeOf(s store.Source) time.Duration {
+	if s.Buckets[0].Tier < calendar.Day || s.Buckets[len(s.Buckets)-1].Tier < calendar.Day {
+		return slidingMemoLife
+	}
+	return memoLife
+}
+
 // memo is what an item needs beyond a page's fields if it stands for many.
 type memo struct {
 	page    bitpage.Page
@@ -57,10 +68,9 @@ func (m *memo) concerns(change placedChange) (users bitpage.Offsets, concerned b
 // Otherwise it returns an item to fill, or nil if another query is at it.
 func (c *cache) openMemo(what string, m memo, now time.Time) (users bitpage.Parts, known *memo, loading *item) {
 	first := m.sources[0]
-	key := memoKey{eventPage{first.Event, m.page}, first.Span, len(first.Buckets), what}
-	expires := now.Add(memoLife)
-	if !m.opaque && (first.Buckets[0].Tier < calendar.Day || first.Buckets[len(first.Buckets)-1].Tier < calendar.Day) {
-		expires = now.Add(slidingMemoLife)
+	key, expires := keyOf(first, m.page, what), now.Add(memoLife)
+	if !m.opaque {
+		expires = now.Add(lifeOf(first))
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()

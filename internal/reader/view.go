@@ -26,13 +26,20 @@ type Reader struct {
 	// lanesOf has, for each event, the lanes that had its pages at its last view.
 	lanesOf    *lru.Cache[string, bitpage.LaneSet]
 	someEvents atomic.Pointer[eventSample]
+	followKeys [bitpage.Lanes][]string
+	// lanesApart is set once what looks like one server has refused a script over several lanes.
+	lanesApart atomic.Bool
 }
 
 // New does no I/O.
 func New(s *store.Store, cacheBytes int64) *Reader {
 	const rememberedEvents = 16384
 	lanesOf, _ := lru.New[string, bitpage.LaneSet](rememberedEvents) // the only error is for a size below 1
-	return &Reader{Store: s, lanesOf: lanesOf, cache: newCache(cacheBytes), servers: serverWatch{logged: map[string]bool{}}}
+	r := &Reader{Store: s, lanesOf: lanesOf, cache: newCache(cacheBytes), servers: serverWatch{logged: map[string]bool{}}}
+	for lane := range bitpage.Lanes {
+		r.followKeys[lane] = []string{s.Keys.State(lane), s.Keys.Journal(lane), s.Keys.Names(lane), s.Keys.Erasing(lane)}
+	}
+	return r
 }
 
 // View reads pages for one query. It is not safe for concurrent use.
@@ -59,11 +66,8 @@ func (r *Reader) View(ctx context.Context, among bitpage.LaneSet, events ...stri
 		lanes, _ := r.lanesOf.Get(event)
 		likely |= lanes & among & bitpage.SmallIDLanes
 	}
-	var riders store.Riders
-	for lane := range likely.All() {
-		riders.Calls = append(riders.Calls, r.followCall(lane, nil, firstNewsBytes))
-	}
-	found, err := r.WholeSurveyWith(ctx, &riders, events)
+	g := r.glanceAt(likely)
+	found, err := r.WholeSurveyWith(ctx, &g.Riders, events)
 	if err != nil {
 		return nil, err
 	}
@@ -72,13 +76,7 @@ func (r *Reader) View(ctx context.Context, among bitpage.LaneSet, events ...stri
 	if slices.ContainsFunc(events, found.HasLostSheetPages) {
 		v.noteLoss(ctx)
 	}
-	for lane := range likely.All() {
-		// On Cluster a lane may have answered before the meta, so an epoch that differs is looked at again, as is an error.
-		if n, err := r.scanNews(lane, riders.Results[0]); err == nil && n.epoch == found.Meta[store.LaneField(lane)] {
-			v.take(ctx, lane, n)
-		}
-		riders.Results = riders.Results[1:]
-	}
+	v.takeGlance(ctx, g)
 	for i := 0; found.Format == store.Format2 && i < len(events); i++ {
 		r.lanesOf.Add(events[i], found.Lanes(events[i]))
 	}

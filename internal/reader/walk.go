@@ -38,13 +38,7 @@ type walking struct {
 // exact for those offsets alone. Visit must not walk itself.
 func (v *View) Walk(ctx context.Context, sources []store.Source, pages []bitpage.Page, only bitpage.Pages,
 	visit func(page bitpage.Page, source int, users bitpage.Parts) error) error {
-	var lanes bitpage.LaneSet
-	for _, page := range pages {
-		if slices.ContainsFunc(sources, func(s store.Source) bool { return v.found.Has(s, page) }) {
-			lanes |= page.Lane.Set()
-		}
-	}
-	if err := v.catchUp(ctx, lanes); err != nil {
+	if err := v.catchUp(ctx, v.lanesWith(sources, pages)); err != nil {
 		return err
 	}
 	w := &walking{View: v, sources: sources, only: only, visit: visit, cells: make([]cell, 0, min(len(pages)*len(sources), 64))}
@@ -64,6 +58,15 @@ func (v *View) Walk(ctx context.Context, sources []store.Source, pages []bitpage
 		}
 	}
 	return w.readCells(ctx)
+}
+
+func (v *View) lanesWith(sources []store.Source, pages []bitpage.Page) (lanes bitpage.LaneSet) {
+	for _, page := range pages {
+		if slices.ContainsFunc(sources, func(s store.Source) bool { return v.found.Has(s, page) }) {
+			lanes |= page.Lane.Set()
+		}
+	}
+	return lanes
 }
 
 // plan adds a cell, with its users if there is a memo of them.
@@ -152,12 +155,17 @@ func (v *View) mask(page bitpage.Page, users bitpage.Parts) (bitpage.Parts, erro
 		return nil, redisrun.Fail(redisrun.Stale, errors.New("the journal has started over"))
 	}
 	for i, part := range users {
-		if users[i] = v.dictionary.Mask(page, part); lane.erasing[page] != nil {
-			users[i] = roaring.AndNot(part, lane.erasing[page])
-		}
-		if users[i] != part {
+		if users[i] = v.unmasked(page, part); users[i] != part {
 			lane.masked++
 		}
 	}
 	return users, nil
+}
+
+// unmasked returns the bitmap itself if nobody has to be kept back.
+func (v *View) unmasked(page bitpage.Page, users *roaring.Bitmap) *roaring.Bitmap {
+	if erasing := v.lanes[page.Lane].erasing[page]; erasing != nil {
+		return roaring.AndNot(users, erasing)
+	}
+	return v.dictionary.Mask(page, users)
 }

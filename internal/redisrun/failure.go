@@ -39,6 +39,7 @@ const (
 	WrongPassword
 	Denied
 	IsCluster
+	CrossSlot
 	ClusterDown
 	Migrating
 	Orphaned
@@ -69,6 +70,7 @@ var causes = [...]struct {
 	WrongPassword: {[]string{"WRONGPASS"}, "Redis refused the user or password: correct the --redis URL, or the client's options"},
 	Denied:        {[]string{"NOPERM"}, "the Redis user lacks a permission: grant those listed in docs/redis.acl"},
 	IsCluster:     {[]string{"MOVED"}, "Redis is a cluster: use --redis-mode cluster, or a cluster client"},
+	CrossSlot:     {[]string{"CROSSSLOT"}, "Redis keeps keys of one hash tag apart: make it, or its proxy, hash only the text in braces"},
 	ClusterDown:   {[]string{"CLUSTERDOWN"}, "the Redis cluster is down: restore its missing shard"},
 	Migrating:     {[]string{"TRYAGAIN", "ASK"}, "a Redis slot is being migrated: wait until it has moved"},
 	Orphaned:      {[]string{"MASTERDOWN"}, "Redis is a replica that has lost its primary: connect to the primary"},

@@ -1,6 +1,10 @@
 package redisrun
 
-import "fmt"
+import (
+	"fmt"
+	"reflect"
+	"strings"
+)
 
 // Result is a script's reply, or why there is none.
 type Result struct {
@@ -19,12 +23,21 @@ func (r Result) Scan(into ...any) error {
 	return r.Reply.Scan(into...)
 }
 
+// Take is Scan, and then drops the items that it has decoded.
+func (r *Result) Take(into ...any) error {
+	err := r.Scan(into...)
+	if err == nil {
+		r.Reply = r.Reply[len(into):]
+	}
+	return err
+}
+
 // Scan decodes the first items, in order, into pointers to string, int, int64,
-// bool, []string, []int64, map[string]string (from HGETALL) or Reply.
+// bool, []string, []int64, map[string]string (from keys and values parted by NUL) or Reply.
 func (r Reply) Scan(into ...any) error {
 	for i, target := range into {
 		if i >= len(r) || !decode(r[i], target) {
-			return Fail(Refused, fmt.Errorf("item %d of a script's reply does not fit %T", i+1, target))
+			return Fail(Refused, fmt.Errorf("item %d of a script's reply does not fit %v", i+1, reflect.TypeOf(target)))
 		}
 	}
 	return nil
@@ -48,8 +61,9 @@ func decode(item, target any) (fits bool) {
 	case *[]int64:
 		*target, fits = listOf[int64](item)
 	case *map[string]string:
-		var texts []string
-		texts, fits = listOf[string](item)
+		var joined string
+		joined, fits = item.(string)
+		texts := strings.Split(joined, "\x00")
 		*target = make(map[string]string, len(texts)/2)
 		for ; len(texts) >= 2; texts = texts[2:] {
 			(*target)[texts[0]] = texts[1]

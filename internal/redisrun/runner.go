@@ -53,6 +53,12 @@ func New(rdb redis.UniversalClient, log *zap.Logger, cure func(key string) strin
 // Sharded reports whether one hash tag can be out of reach while others work.
 func (r *Runner) Sharded() bool { return r.shards != nil }
 
+// IsOneServer reports whether the client has one address. A proxy there may still spread the keys.
+func (r *Runner) IsOneServer() bool {
+	_, single := r.core.(*redis.Client)
+	return single
+}
+
 // LastAnswer is when Redis last ran a whole round trip, or the zero time.
 func (r *Runner) LastAnswer() time.Time {
 	if at := r.lastAnswer.Load(); at != nil {

@@ -19,7 +19,7 @@ func newRunner(client redis.UniversalClient) *redisrun.Runner {
 }
 
 func TestScanDecodesEveryKindOfItem(t *testing.T) {
-	script := redisrun.NewScript(`return {'text', 7, 8, 1, {'a', 'b'}, {1, 2}, {'field', 'value'}, {9, 'inner'}, 'not asked for'}`)
+	script := redisrun.NewScript(`return {'text', 7, 8, 1, {'a', 'b'}, {1, 2}, 'field\0value', {9, 'inner'}, 'not asked for'}`)
 	redistest.Each(t, func(t *testing.T, server *redistest.Server) {
 		var got struct {
 			text    string

@@ -34,7 +34,8 @@ func NewGrowingScript(source string) *Script {
 	return &Script{source, redis.NewScript(source).Hash()}
 }
 
-// Call is one run of a script. Its keys, at least one, share a hash tag.
+// Call is one run of a script. Its keys, at least one, share a hash tag,
+// unless the caller can do without the answer.
 type Call struct {
 	Script *Script
 	Keys   []string

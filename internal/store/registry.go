@@ -34,13 +34,13 @@ func parseRegistry(hash map[string]string) (pages map[bitpage.Page]Days, garbage
 	for field, value := range hash {
 		page, ok := parsePageField(field)
 		firstText, lastText, _ := strings.Cut(value, " ")
-		first, firstErr := time.Parse("20060102", firstText)
-		last, lastErr := time.Parse("20060102", lastText)
-		if !ok || firstErr != nil || lastErr != nil || last.Before(first) {
+		first, firstOK := calendar.ParseDigits(firstText)
+		last, lastOK := calendar.ParseDigits(lastText)
+		if !ok || !firstOK || !lastOK || last < first {
 			garbage = append(garbage, field)
 			continue
 		}
-		pages[page] = Days{calendar.DateOf(first), calendar.DateOf(last)}
+		pages[page] = Days{first, last}
 	}
 	return pages, garbage
 }

@@ -15,8 +15,8 @@ var luaFiles embed.FS
 // Lua returns the source of a script: the format's constants, and then the
 // named files of the lua folder in own, or else of this package's, which has the shared helpers.
 func Lua(own embed.FS, names ...string) string {
-	source := fmt.Sprintf("local HEADER_END, MAX_VALUE, MAX_SHEET, RECORD_BYTES = '%d', %d, %d, %d\n",
-		bitpage.HeaderBytes-1, bitpage.MaxValueBytes, bitpage.MaxSheetBytes, journal.RecordBytes)
+	source := fmt.Sprintf("local HEADER_END, MAX_VALUE, MAX_SHEET, RECORD_BYTES, KEPT_BYTES = '%d', %d, %d, %d, %d\n",
+		bitpage.HeaderBytes-1, bitpage.MaxValueBytes, bitpage.MaxSheetBytes, journal.RecordBytes, journal.KeptBytes)
 	source += fmt.Sprintf("local BLOCK_NAMES, DEFAULT_EVENT, TOKEN_MARK = %d, %q, %q\n", blockNames, ident.DefaultEvent, tokenMark)
 	for _, name := range names {
 		text, err := own.ReadFile("lua/" + name + ".lua")

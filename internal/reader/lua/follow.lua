@@ -1,21 +1,22 @@
--- Tells a reader what is new in a lane's journal.
--- KEYS: 1 lane state, 2 names, 3 the journal, 4 the users being erased.
--- ARGV: 1 proofs, 2 the reader's offset or -1, 3 its tag, 4 the most bytes to return,
---       5 the fold mark that it has seen, 6 its line.
--- Returns {epoch, write stamp, head, its tag, fold mark, restarted, {records}, {users being erased}, undone}.
--- The records follow the reader's position. If that is unknown, trimmed away
--- or far behind, restarted is 1 and they follow the fold mark. Undone is the
--- reader's line if Redis has lost something that the reader saw, and else 0.
-if ARGV[1] ~= '' and not proven(KEYS[2], ARGV[1]) then return redis.error_reply(STALE) end
-local state, offset, records = journalState(), tonumber(ARGV[2]), {}
-local undone = state.folded < tonumber(ARGV[5])
-local restarted = undone
-if not undone and (offset ~= state.head or ARGV[3] ~= state.last) then
-  local start = ARGV[2] .. ' ' .. ARGV[3] .. ' '
-  if offset >= 0 and offset >= state.folded - KEPT_BYTES then records = recordsAfter(KEYS[3], offset, ARGV[4]) end
-  restarted = string.sub(records[1] or '', 1, #start) ~= start
-  undone = restarted and offset >= state.folded -- where nothing is ever trimmed
+-- Tells a reader what is new in the journals of some lanes. Every warm query
+-- runs it, so it does no more than it must, and returns few items in a flat list.
+-- KEYS: for each lane: its state, journal, names, and the users being erased.
+-- ARGV: 1 the bytes after which to stop, 2 the bytes for each lane, then for each lane:
+--       proofs, and the reader's offset, or '' for the fold mark.
+-- Returns for each lane, until it stops: 'head its-tag fold-mark epoch write-stamp users-being-erased...',
+-- the number of records, and those.
+local room, laneBytes, reply, items = tonumber(ARGV[1]), tonumber(ARGV[2]), {}, 0
+for key = 1, #KEYS, 4 do
+  local proofs, offset = ARGV[(key + 5) / 2], ARGV[(key + 7) / 2]
+  if proofs ~= '' and not proven(KEYS[key + 2], proofs) then return redis.error_reply(STALE) end
+  local state = call('HMGET', KEYS[key], 'head', 'last', 'folded', 'epoch', 'written', 'erased')
+  if offset == '' then offset = state[3] or '0' end
+  local records = offset ~= state[1] and recordsAfter(KEYS[key + 1], offset, laneBytes) or {}
+  state[6] = state[6] and table.concat(call('SMEMBERS', KEYS[key + 3]), ' ') or ''
+  for i = 1, 5 do state[i] = state[i] or '' end
+  reply[items + 1], reply[items + 2] = table.concat(state, ' '), #records
+  for i = 1, #records do reply[items + 2 + i] = records[i] end
+  items, room = items + 2 + #records, room - #(records[1] or '') -- only a first record can pass a lane's bytes
+  if room < 0 then break end
 end
-if restarted then records = recordsAfter(KEYS[3], state.folded, ARGV[4]) end
-return {state.epoch, state.written, state.head, state.last, state.folded, restarted and 1 or 0, records,
-  call('SMEMBERS', KEYS[4]), undone and tonumber(ARGV[6]) or 0}
+return reply

@@ -1,9 +1,6 @@
 -- Helpers for the scripts that use a lane's journal. KEYS[1] is the lane's state.
 -- A record is "start tag-before tag\n" and its changes, scored by where it ends.
 
--- Folded records are kept within this many bytes, for readers to catch up with.
-local KEPT_BYTES = 1048576
-
 local function digits(number)
   return string.format('%d', number)
 end
@@ -13,9 +10,9 @@ local function journalState()
   return {head = tonumber(state[1] or 0), last = state[2] or '', folded = tonumber(state[3] or 0), written = state[4] or '', epoch = state[5] or ''}
 end
 
--- Returns the records that end within some bytes after an offset, and at least one if there is any.
+-- Returns the records that end within some bytes after an offset in digits, and at least one if there is any.
 local function recordsAfter(journal, offset, bytes)
-  local after = '(' .. digits(offset)
+  local after = '(' .. offset
   local records = call('ZRANGEBYSCORE', journal, after, digits(offset + bytes))
   return records[1] and records or call('ZRANGEBYSCORE', journal, after, '+inf', 'LIMIT', 0, 1)
 end

@@ -1,17 +1,19 @@
 -- Reads the meta and parts of the registry.
 -- KEYS: 1 meta, 2 events, then the registry key of each event.
 -- ARGV: 1 is '1' to list the events, 2 unused, then the events' names.
--- Returns {meta, Redis's time in seconds, number of events, events, {pages}...}.
+-- Returns {meta, Redis's time in seconds, number of events, events, pages...}. Each hash is
+-- one text, its fields and values parted by NUL, which is far quicker to send than a list.
 local exists = call('HEXISTS', KEYS[1], 'format') == 1
-local reply = {{}, tonumber(redis.call('TIME')[1]), auditList(KEYS[2]), {}}
+local reply = {'', tonumber(redis.call('TIME')[1]), auditList(KEYS[2]), {}}
 for i = 3, #KEYS do
   local pages = call('HGETALL', KEYS[i])
   if exists then audit(KEYS[2], ARGV[i], #pages) end
-  reply[i + 2] = pages
+  reply[i + 2] = table.concat(pages, '\0')
 end
 if ARGV[1] == '1' then reply[4] = call('SMEMBERS', KEYS[2]) end
-reply[1] = call('HGETALL', KEYS[1])
+local meta = call('HGETALL', KEYS[1])
 for _, item in ipairs(damage) do
-  table.insert(reply[1], item)
+  table.insert(meta, item)
 end
+reply[1] = table.concat(meta, '\0')
 return reply

@@ -19,7 +19,7 @@ if state.folded < state.head then
   local now = time[1] * 1000 + math.floor(time[2] / 1000)
   if ARGV[2] == '1' or math.abs(now - tonumber(own[2] or 0)) >= LEASE_SECONDS * 1000 then
     call('HSET', KEYS[1], 'lease', digits(now))
-    reply[6], reply[7] = 1, recordsAfter(KEYS[2], state.folded, ARGV[3])
+    reply[6], reply[7] = 1, recordsAfter(KEYS[2], digits(state.folded), ARGV[3])
   end
 end
 return reply
