@@ -13,11 +13,10 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/calendar"
-	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/reader"
 	"github.com/rollcall/rollcall/internal/redistest"
 	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/writer"
+	"github.com/rollcall/rollcall/internal/storetest"
 )
 
 // rig is one process's reader, on a clock that stands at noon.
@@ -28,11 +27,10 @@ type rig struct {
 	replies *replies
 }
 
-// open is the one place where these tests open a store.
 func open(t *testing.T, server *redistest.Server) *rig {
 	client, seen := server.Client(), &replies{}
 	client.AddHook(seen)
-	s := store.New(client, store.Config{Prefix: "app", NewFormat: store.Format1, Wanted: week, Now: func() time.Time { return noon }})
+	s, _ := storetest.Open(client, store.Format1)
 	return &rig{reader.New(s, 16<<20), t, server, seen}
 }
 
@@ -95,27 +93,7 @@ func (r *replies) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Proc
 	}
 }
 
-// write delivers the entries as a new process would.
-func (r *rig) write(entries ...buffer.Entry) {
-	r.t.Helper()
-	w := writer.New(r.Store, writer.Limits{Names: 1000, Events: 10}, time.Now())
-	_, err := w.Sync(r.t.Context(), true)
-	must(r.t, err)
-	must(r.t, w.Write(r.t.Context(), entries).Err)
-}
-
-// noon keeps a test within one day, and its clock within a day of that of Redis.
-var noon = time.Now().UTC().Truncate(24 * time.Hour).Add(12 * time.Hour)
-
-var week = calendar.Calendar{Zone: time.UTC, Keep: calendar.Keep{2 * time.Hour, 48 * time.Hour, 7 * 24 * time.Hour}}
-
-func marks(event string, at time.Time, ids ...string) buffer.Entry {
-	return buffer.Entry{Event: event, Minute: calendar.MinuteOf(at), Users: ident.UsersOf(ids...), Begun: time.Now()}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var (
+	noon, week  = storetest.Noon, storetest.Week
+	marks, must = storetest.Marks, storetest.Must
+)

@@ -14,12 +14,13 @@ import (
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/redistest"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/storetest"
 )
 
 func TestAWalkVisitsEverySourceOfAPageBeforeTheNextPage(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
 		before := noon.Add(-time.Minute)
-		r.write(marks("active", before, "1"), marks("active", noon, "2", "983043"), marks("review", noon, "4"))
+		storetest.Write(t, r.Store, marks("active", before, "1"), marks("active", noon, "2", "983043"), marks("review", noon, "4"))
 		sources := []store.Source{minutes("review", noon, 1), minutes("active", before, 2), minutes("unknown", noon, 1)}
 
 		var got []string
@@ -37,7 +38,7 @@ func TestAWalkVisitsEverySourceOfAPageBeforeTheNextPage(t *testing.T) {
 
 func TestAWalkEndsAtTheVisitorsError(t *testing.T) {
 	r, enough, visits := open(t, redistest.Mini(t)), errors.New("enough"), 0
-	r.write(marks("active", noon, "1"))
+	storetest.Write(t, r.Store, marks("active", noon, "1"))
 	sources := slices.Repeat([]store.Source{minutes("active", noon, 1)}, 3)
 	err := r.view("active").Walk(t.Context(), sources, []bitpage.Page{{}}, nil, func(bitpage.Page, int, bitpage.Parts) error {
 		visits++
@@ -57,7 +58,7 @@ func TestALongWalkKeepsItsTripsSmallAndItsOrder(t *testing.T) {
 		entries[i], sources[i] = crowd(at), minutes("active", at, 1)
 		entries[i].Users.Small.AddInt(2*i + 1)
 	}
-	r.write(entries...)
+	storetest.Write(t, r.Store, entries...)
 
 	whole := r.firstPage(nil, minutes("active", first, count))[0]
 	if got, want := whole.GetCardinality(), uint64(bitpage.Bits/2+count); got != want {
@@ -75,7 +76,7 @@ func TestALongWalkKeepsItsTripsSmallAndItsOrder(t *testing.T) {
 
 func TestAFewUsersAreProbedWithoutReadingTheirPage(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
-		r.write(crowd(noon))
+		storetest.Write(t, r.Store, crowd(noon))
 		asked := roaring.BitmapOf(1, 2, 900_000, 900_001)
 		got := roaring.And(r.firstPage(bitpage.Pages{{}: asked}, minutes("active", noon, 1))[0], asked)
 		if !got.Equals(roaring.BitmapOf(2, 900_000)) || r.replies.bytes > 1000 {
@@ -91,12 +92,12 @@ func TestAPageIsSentAgainOnlyOnceItHasChanged(t *testing.T) {
 	for form, at := range map[string]time.Time{"plain": noon, "packed": noon.Add(-time.Hour)} {
 		t.Run(form, func(t *testing.T) {
 			r, source := open(t, redistest.Real(t)), minutes("active", at, 1)
-			r.write(crowd(at))
+			storetest.Write(t, r.Store, crowd(at))
 			r.firstPage(nil, source)
 			if users := r.firstPage(nil, source)[0]; users.GetCardinality() != bitpage.Bits/2 || r.replies.bytes > 1000 {
 				t.Errorf("the second walk found %d users in %d bytes, want %d in few", users.GetCardinality(), r.replies.bytes, bitpage.Bits/2)
 			}
-			open(t, r.server).write(marks("active", at, "1"))
+			storetest.Write(t, open(t, r.server).Store, marks("active", at, "1"))
 			if !r.firstPage(nil, source)[0].Contains(1) {
 				t.Error("the cache hides another process's mark")
 			}
@@ -107,7 +108,7 @@ func TestAPageIsSentAgainOnlyOnceItHasChanged(t *testing.T) {
 func TestADamagedPageFailsTheWalkAndIsRememberedAsALoss(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
 		source := minutes("active", noon.Add(-time.Hour), 1)
-		r.write(marks("active", noon.Add(-time.Hour), "1"))
+		storetest.Write(t, r.Store, marks("active", noon.Add(-time.Hour), "1"))
 		r.server.Do("SET", r.Keys.Packed(store.Ref{Event: "active", Bucket: source.Buckets[0]}.Location()), "spoilt")
 
 		err := r.view("active").Walk(t.Context(), []store.Source{source}, []bitpage.Page{{}}, nil, func(bitpage.Page, int, bitpage.Parts) error {
@@ -125,7 +126,7 @@ func TestADamagedPageFailsTheWalkAndIsRememberedAsALoss(t *testing.T) {
 func TestAViewKnowsWhichPagesAnEventHasOnWhichDays(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
 		yesterday := noon.AddDate(0, 0, -1)
-		r.write(marks("review", yesterday, "1"), marks("review", noon, "983040"))
+		storetest.Write(t, r.Store, marks("review", yesterday, "1"), marks("review", noon, "983040"))
 		view := r.view("review", "buy")
 		if !view.Knows("review") || view.Knows("buy") {
 			t.Error("want review known, and buy unknown")

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/storetest"
 )
 
 // neighbours returns names that share a partition, and so a page.
@@ -24,8 +25,8 @@ func neighbours(count int) (names []string) {
 func TestOrdinalsLeadBackToTheirNames(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
 		names := neighbours(70) // more than two blocks, and the second flush starts within one
-		r.write(marks("active", noon, names[:40]...))
-		r.write(marks("active", noon, names[30:]...))
+		storetest.Write(t, r.Store, marks("active", noon, names[:40]...))
+		storetest.Write(t, r.Store, marks("active", noon, names[30:]...))
 
 		dictionary, bits, err := r.LookUp(t.Context(), append([]string{"stranger"}, names...))
 		if err != nil || len(bits) != len(names) || dictionary.Size() != len(names) {
@@ -44,10 +45,10 @@ func TestOrdinalsLeadBackToTheirNames(t *testing.T) {
 func TestADictionaryMasksTheNamesThatCameAfterIt(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
 		names := neighbours(3)
-		r.write(marks("active", noon, names[:2]...))
+		storetest.Write(t, r.Store, marks("active", noon, names[:2]...))
 		before, _, err := r.LookUp(t.Context(), nil)
 		must(t, err)
-		r.write(marks("active", noon, names[2]))
+		storetest.Write(t, r.Store, marks("active", noon, names[2]))
 		after, bits, err := r.LookUp(t.Context(), names, before)
 		must(t, err)
 
@@ -61,11 +62,11 @@ func TestADictionaryMasksTheNamesThatCameAfterIt(t *testing.T) {
 func TestAnOrdinalThatChangedHandsIsStale(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
 		names := neighbours(2)
-		r.write(marks("active", noon, names[0]))
+		storetest.Write(t, r.Store, marks("active", noon, names[0]))
 		dictionary, bits, err := r.LookUp(t.Context(), names[:1])
 		must(t, err)
 		r.server.Do("FLUSHALL")
-		r.write(marks("active", noon, names[1]))
+		storetest.Write(t, r.Store, marks("active", noon, names[1]))
 
 		if got, err := r.Names(t.Context(), &dictionary, bits[names[0]].Page, []uint32{0}); redisrun.CauseOf(err) != redisrun.Stale {
 			t.Errorf("Names = %q, %v, want it stale", got, err)

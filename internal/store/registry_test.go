@@ -9,6 +9,7 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/storetest"
 )
 
 func TestTheRegistryIsRebuiltFromThePages(t *testing.T) {
@@ -30,7 +31,7 @@ func TestTheRegistryIsRebuiltFromThePages(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			each(t, func(t *testing.T, r *rig) {
-				r.write(marks("review", earlier, "1"), marks("review", noon, "1", "983040"))
+				storetest.Write(t, r.Store, marks("review", earlier, "1"), marks("review", noon, "1", "983040"))
 				r.server.Do(append([]any{test.command, r.Keys.Registry("review")}, test.args...)...)
 				if !test.needsWitness {
 					r = open(t, r.server, week)
@@ -45,7 +46,7 @@ func TestTheRegistryIsRebuiltFromThePages(t *testing.T) {
 
 func TestALostListOfEventsIsFoundAgain(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
-		r.write(marks("active", noon, "1"), marks("review", noon, "1"), marks("buy", noon, "1"))
+		storetest.Write(t, r.Store, marks("active", noon, "1"), marks("review", noon, "1"), marks("buy", noon, "1"))
 		r.server.Do("DEL", r.Keys.Events())
 		events, err := r.Events(t.Context())
 		if slices.Sort(events); err != nil || !slices.Equal(events, []string{"buy", "review"}) {

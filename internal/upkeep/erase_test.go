@@ -10,6 +10,7 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/storetest"
 )
 
 // fakeBridge has a key for the present minute alone.
@@ -30,12 +31,12 @@ func (b fakeBridge) Clear(_ context.Context, id string, minutes []int64) error {
 func TestAnEraseReachesEveryEventTierAndForm(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
 		closed, everybody := noon.Add(-time.Hour), []string{"7", "8", "ada", "alan"}
-		r.write(marks("active", noon, everybody...), marks("review", closed, everybody...))
+		storetest.Write(t, r.Store, marks("active", noon, everybody...), marks("review", closed, everybody...))
 		for _, id := range []string{"7", "ada", "never-seen"} {
 			must(t, r.Erase(t.Context(), id, nil))
 		}
-		r.wantStored("active", noon, "8", "alan")
-		r.wantStored("review", closed, "8", "alan")
+		storetest.WantStored(t, r.Store, "active", noon, "8", "alan")
+		storetest.WantStored(t, r.Store, "review", closed, "8", "alan")
 		if dictionary, bits, err := r.LookUp(t.Context(), []string{"ada"}); err != nil || len(bits) > 0 || dictionary.Size() != 1 {
 			t.Errorf("ada is at %v among %d names, %v, want only alan left", bits, dictionary.Size(), err)
 		}
@@ -45,7 +46,7 @@ func TestAnEraseReachesEveryEventTierAndForm(t *testing.T) {
 func TestAnEraseClearsTheBridgeAroundNowAndWhereTheUserWas(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
 		marked, bridge := noon.Add(-time.Hour), fakeBridge{cleared: map[string][]int64{}}
-		r.write(marks("active", marked, "7"))
+		storetest.Write(t, r.Store, marks("active", marked, "7"))
 		must(t, r.Erase(t.Context(), "7", bridge))
 		for _, at := range []time.Time{marked, noon.Add(-time.Minute), noon.Add(time.Minute)} {
 			if !slices.Contains(bridge.cleared["7"], at.Unix()) {
@@ -57,14 +58,14 @@ func TestAnEraseClearsTheBridgeAroundNowAndWhereTheUserWas(t *testing.T) {
 
 func TestAnyProcessFinishesAnEraseThatWasCutShort(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
-		r.write(marks("active", noon, "ada", "alan"))
+		storetest.Write(t, r.Store, marks("active", noon, "ada", "alan"))
 		before, bits, err := r.LookUp(t.Context(), []string{"ada"})
 		must(t, err)
 		down := errors.New("down")
 		if err := r.Erase(t.Context(), "ada", fakeBridge{err: down}); !errors.Is(err, down) {
 			t.Fatalf("got %v, want the bridge's error", err)
 		}
-		r.wantStored("active", noon, "alan") // queries leave her out already
+		storetest.WantStored(t, r.Store, "active", noon, "alan") // queries leave her out already
 
 		must(t, open(t, r.server).FinishErasing(t.Context()))
 		after, _, err := r.LookUp(t.Context(), nil)
@@ -73,17 +74,17 @@ func TestAnyProcessFinishesAnEraseThatWasCutShort(t *testing.T) {
 		if left := after.Erasing(bitpage.LaneOf("ada")); err != nil || names[0] != "" || len(left) > 0 {
 			t.Errorf("her ordinal has the name %q, %v, with %v still to erase", names, err, left)
 		}
-		r.wantStored("active", noon, "alan")
+		storetest.WantStored(t, r.Store, "active", noon, "alan")
 	})
 }
 
 func TestOneBadKeyDoesNotKeepTheUserInTheOthers(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
-		r.write(marks("active", noon, "7", "8"), marks("review", noon, "7"))
+		storetest.Write(t, r.Store, marks("active", noon, "7", "8"), marks("review", noon, "7"))
 		r.server.Do("SET", r.Keys.Packed(firstPage("review", calendar.Hour)), "spoilt")
 		if err := r.Erase(t.Context(), "7", nil); redisrun.CauseOf(err) != redisrun.BadKey {
 			t.Errorf("got %v, want a bad key", err)
 		}
-		r.wantStored("active", noon, "8")
+		storetest.WantStored(t, r.Store, "active", noon, "8")
 	})
 }

@@ -2,7 +2,6 @@ package upkeep_test
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"slices"
 	"testing"
@@ -11,10 +10,10 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
-	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/reader"
 	"github.com/rollcall/rollcall/internal/redistest"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/storetest"
 	"github.com/rollcall/rollcall/internal/upkeep"
 )
 
@@ -31,8 +30,8 @@ type actor struct {
 }
 
 func newActor(t *testing.T, server *redistest.Server) *actor {
-	client, clock := server.Client(), config.NewManualClock(noon)
-	s := store.New(client, store.Config{Prefix: "app", NewFormat: store.Format2, Wanted: week, Now: clock.Now})
+	client := server.Client()
+	s, clock := storetest.Open(client, store.Format2)
 	a := &actor{rig: &rig{upkeep.New(s), t, server, clock}, pages: reader.New(s, 1<<20)}
 	client.AddHook(a)
 	return a
@@ -106,7 +105,7 @@ func (a *actor) cutAt(arg string, work func() error) (unsent []any) {
 
 func (a *actor) mark(event string, ids ...string) {
 	a.t.Helper()
-	a.write(marks(event, noon, ids...))
+	storetest.Write(a.t, a.Store, marks(event, noon, ids...))
 }
 
 func (a *actor) tryFold() error { return a.Fold(a.t.Context(), bitpage.AllLanes) }
@@ -140,26 +139,7 @@ func (a *actor) lagReplica() (failOver func()) {
 // wantAnswer checks noon's minute, hour and day through the actor's cache, and returns when data was lost.
 func (a *actor) wantAnswer(event string, want ...string) (lostAt int64) {
 	a.t.Helper()
-	ctx := a.t.Context()
-	view, err := a.pages.View(ctx, bitpage.AllLanes, event)
-	must(a.t, err)
-	dictionary, _, err := a.LookUp(ctx, nil)
-	must(a.t, err)
-	view.Use(dictionary)
-	for _, bucket := range week.Buckets(noon.Unix()) {
-		var got []string
-		source := store.Source{Event: event, Cover: calendar.Cover{Span: bucket.Span, Buckets: []calendar.Bucket{bucket}}}
-		must(a.t, view.Walk(ctx, []store.Source{source}, view.Pages(event, source.Buckets), nil, func(page bitpage.Page, _ int, parts bitpage.Parts) error {
-			for _, offset := range bitpage.Union(parts).ToArray() {
-				got = append(got, fmt.Sprint(page.Base()+offset))
-			}
-			return nil
-		}))
-		if slices.Sort(got); !slices.Equal(got, want) {
-			a.t.Errorf("the %s of %s answers %q, want %q", bucket.Tier, event, got, want)
-		}
-	}
-	return view.Doubts(ctx).LostAt
+	return storetest.WantAnswer(a.t, a.pages, event, noon, want...)
 }
 
 func (a *actor) sheetKey(event string, tier calendar.Tier) string {

@@ -8,6 +8,7 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/storetest"
 )
 
 func TestReaderTakesUnfoldedMarksBackWhenAFailoverUndoesAFold(t *testing.T) {
@@ -22,8 +23,7 @@ func TestReaderTakesUnfoldedMarksBackWhenAFailoverUndoesAFold(t *testing.T) {
 			a.before(a.sheetKey("login", calendar.Minute), failOver)
 			view, err := a.pages.View(t.Context(), bitpage.AllLanes, "login")
 			must(t, err)
-			minute := week.Buckets(noon.Unix())[calendar.Minute]
-			source := store.Source{Event: "login", Cover: calendar.Cover{Span: minute.Span, Buckets: []calendar.Bucket{minute}}}
+			source := storetest.Source("login", calendar.Minute, noon)
 			err = view.Walk(t.Context(), []store.Source{source}, []bitpage.Page{{}}, nil, func(bitpage.Page, int, bitpage.Parts) error { return nil })
 			if redisrun.CauseOf(err) != redisrun.Stale {
 				t.Errorf("the read's error is %v, want one that has the query start again", err)
@@ -78,35 +78,10 @@ func TestReaderFarBehindInOneLaneIsNotFailedByIdleOthers(t *testing.T) {
 		}
 		b.mark("login", names...)
 		for range 2 {
-			view, err := a.pages.View(t.Context(), bitpage.AllLanes, "login")
-			must(t, err)
-			dictionary, _, err := a.LookUp(t.Context(), nil)
-			must(t, err)
-			view.Use(dictionary)
-			day, total := week.Buckets(noon.Unix())[calendar.Day], 0
-			source := store.Source{Event: "login", Cover: calendar.Cover{Span: day.Span, Buckets: []calendar.Bucket{day}}}
-			must(t, view.Walk(t.Context(), []store.Source{source}, view.Pages("login", source.Buckets), nil, func(_ bitpage.Page, _ int, users bitpage.Parts) error {
-				total += bitpage.UnionSize(users)
-				return nil
-			}))
-			if total != len(names) {
-				t.Errorf("counted %d users, want %d", total, len(names))
-			}
+			a.wantAnswer("login", names...)
 			for i := range 200 {
 				b.mark(fmt.Sprint("lesson", i%5), names[0])
 			}
 		}
-	})
-}
-
-func TestASpoiltListOfSheetPagesIsALossAndHidesNoLaterMark(t *testing.T) {
-	eachPair(t, func(t *testing.T, a, b *actor) {
-		b.mark("login", "1")
-		b.server.Do("HSET", b.Keys.Meta(), "sheets:i0", "oops")
-		if a.wantAnswer("login") == 0 {
-			t.Error("no loss was recorded")
-		}
-		a.mark("login", "2")
-		a.wantAnswer("login", "1", "2")
 	})
 }

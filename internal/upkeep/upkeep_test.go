@@ -8,6 +8,7 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/storetest"
 )
 
 // firstPage is where an event's lowest IDs of noon are in a tier.
@@ -24,7 +25,7 @@ func (r *rig) wantPacked(pages uint64) {
 
 func TestAPageIsPackedOnceItsBucketHasClosed(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
-		r.write(marks("active", noon, "1", "2"))
+		storetest.Write(t, r.Store, marks("active", noon, "1", "2"))
 		r.clock.Advance(time.Minute + calendar.CloseAfter - time.Second)
 		r.wantPacked(0)
 		r.clock.Advance(time.Second)
@@ -36,18 +37,18 @@ func TestAPageIsPackedOnceItsBucketHasClosed(t *testing.T) {
 		if want := (time.Minute + week.Keep[calendar.Minute] + calendar.Grace).Seconds(); plainKeys != 0 || float64(ttl) < want-60 || float64(ttl) > want+1 {
 			t.Errorf("%d plain keys and a TTL of %d, want none and about %v", plainKeys, ttl, want)
 		}
-		r.wantStored("active", noon, "1", "2")
+		storetest.WantStored(t, r.Store, "active", noon, "1", "2")
 	})
 }
 
 func TestALateWriterIsMergedIntoThePackedPage(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
-		r.write(marks("active", noon, "1"))
+		storetest.Write(t, r.Store, marks("active", noon, "1"))
 		r.clock.Advance(2 * time.Minute)
 		r.wantPacked(1)
-		open(t, r.server).write(marks("active", noon, "2")) // by its clock the minute is still open
+		storetest.Write(t, open(t, r.server).Store, marks("active", noon, "2")) // by its clock the minute is still open
 		r.wantPacked(2)
-		r.wantStored("active", noon, "1", "2")
+		storetest.WantStored(t, r.Store, "active", noon, "1", "2")
 	})
 }
 
@@ -55,9 +56,9 @@ func TestPruningRemovesOnlyTheEntriesOfExpiredPages(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
 		const month = 30 * 24 * time.Hour
 		r.clock.Advance(-month)
-		r.write(marks("gone", noon.Add(-month), "1"), marks("review", noon.Add(-month), "1", "983040"))
+		storetest.Write(t, r.Store, marks("gone", noon.Add(-month), "1"), marks("review", noon.Add(-month), "1", "983040"))
 		r.clock.Advance(month)
-		r.write(marks("review", noon, "1"))
+		storetest.Write(t, r.Store, marks("review", noon, "1"))
 
 		must(t, r.Prune(t.Context()))
 		found, err := r.Survey(t.Context(), true, "review")
@@ -70,7 +71,7 @@ func TestPruningRemovesOnlyTheEntriesOfExpiredPages(t *testing.T) {
 
 func TestAClockThatIsAheadPrunesNothingLive(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
-		r.write(marks("review", noon, "1"))
+		storetest.Write(t, r.Store, marks("review", noon, "1"))
 		r.clock.Advance(365 * 24 * time.Hour)
 		must(t, r.Prune(t.Context()))
 		if found, err := r.Survey(t.Context(), false, "review"); err != nil || len(found.Registry["review"]) != 1 {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/storetest"
 	"github.com/rollcall/rollcall/internal/upkeep"
 	"github.com/rollcall/rollcall/internal/writer"
 )
@@ -82,6 +83,6 @@ func TestAnErasedNameIsNotWrittenFromTheCache(t *testing.T) {
 
 		// Under the old ordinal she would now be stored without a name.
 		r.wantOutcome(fates{landed: "ada"}, marks("active", noon, "ada"))
-		r.wantStored("active", noon, "ada")
+		storetest.WantStored(t, r.Store, "active", noon, "ada")
 	})
 }

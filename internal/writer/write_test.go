@@ -9,6 +9,7 @@ import (
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/redistest"
+	"github.com/rollcall/rollcall/internal/storetest"
 )
 
 func TestAMarkLandsInItsMinuteHourAndDay(t *testing.T) {
@@ -16,7 +17,7 @@ func TestAMarkLandsInItsMinuteHourAndDay(t *testing.T) {
 		for range 2 { // sending twice is harmless
 			r.wantOutcome(fates{landed: "7 983047 ada"}, marks("active", noon, "7", "983047", "ada"))
 		}
-		r.wantStored("active", noon, "7", "983047", "ada")
+		storetest.WantStored(t, r.Store, "active", noon, "7", "983047", "ada")
 	})
 }
 
@@ -25,7 +26,7 @@ func TestTwoProcessesMergeIntoAClosedBucket(t *testing.T) {
 		earlier := noon.Add(-time.Hour)
 		r.wantOutcome(fates{landed: "1 ada"}, marks("active", earlier, "1", "ada"))
 		open(t, r.server).wantOutcome(fates{landed: "2 ada"}, marks("active", earlier, "2", "ada"))
-		r.wantStored("active", earlier, "1", "2", "ada")
+		storetest.WantStored(t, r.Store, "active", earlier, "1", "2", "ada")
 	})
 }
 
@@ -41,7 +42,7 @@ func TestABadKeyFailsOnlyTheUsersOfItsLane(t *testing.T) {
 
 			r.server.Do("DEL", key)
 			r.wantOutcome(fates{landed: unlucky.id}, outcome.Failed...)
-			r.wantStored("active", noon, "7", "983047", "ada")
+			storetest.WantStored(t, r.Store, "active", noon, "7", "983047", "ada")
 		})
 	}
 }
@@ -71,7 +72,7 @@ func TestAFullDictionaryRefusesOnlyNewNames(t *testing.T) {
 		if err := outcome.Refused[0].Err; !errors.Is(err, fault.ErrLimitExceeded) {
 			t.Errorf("refusal = %v, want a limit", err)
 		}
-		r.wantStored("active", noon, "7", "ada", "alan")
+		storetest.WantStored(t, r.Store, "active", noon, "7", "ada", "alan")
 	})
 }
 
