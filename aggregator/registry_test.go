@@ -125,7 +125,7 @@ func TestAdviceNamesOnlyTheBadKeyAndFollowingItIsSafe(t *testing.T) {
 		for key, stillRight := range map[string]bool{
 			"{meta}:pages:active": true,
 			"{meta}:events":       true,
-			"{meta}:state":        format == 1, // in format 2 it lists the pages that have sheets
+			"{meta}:state":        true,
 			"{i0}:state":          true,
 			"{i0}:" + page:        false,
 			lane + page:           false,

@@ -69,9 +69,6 @@ func (r *Reader) View(ctx context.Context, among bitpage.LaneSet, events ...stri
 	}
 	v := &View{reader: r, found: found, events: events, lostAt: found.Recorded("lost_at"), now: r.Now()}
 	r.cache.sweep(v.now)
-	if slices.ContainsFunc(events, found.HasLostSheetPages) {
-		v.noteLoss(ctx)
-	}
 	for lane := range likely.All() {
 		// On Cluster a lane may have answered before the meta, so an epoch that differs is looked at again, as is an error.
 		if n, err := r.scanNews(lane, riders.Results[0]); err == nil && n.epoch == found.Meta[store.LaneField(lane)] {

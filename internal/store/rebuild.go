@@ -7,6 +7,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -19,7 +20,7 @@ import (
 )
 
 var (
-	extentScript  = redisrun.NewScript(Lua(luaFiles, "extent"))
+	stateScript   = redisrun.NewScript(Lua(luaFiles, "state"))
 	existsScript  = redisrun.NewScript(Lua(luaFiles, "exists"))
 	rebuildScript = redisrun.NewScript(Lua(luaFiles, "registry", "rebuild"))
 	relistScript  = redisrun.NewScript(Lua(luaFiles, "registry", "relist"))
@@ -40,6 +41,9 @@ func (s *Store) WholeSurvey(ctx context.Context, events ...string) (Survey, erro
 func (s *Store) WholeSurveyWith(ctx context.Context, riders *Riders, events []string) (Survey, error) {
 	epoch, seen := s.witness.recall(events)
 	found, err := s.survey(ctx, false, events, riders)
+	if err == nil {
+		err = s.MendSheetPages(ctx, &found, nil)
+	}
 	if err != nil {
 		return found, err
 	}
@@ -56,7 +60,10 @@ func (s *Store) WholeSurveyWith(ctx context.Context, riders *Riders, events []st
 		}
 	}
 	if rebuilt {
-		if found, err = s.Survey(ctx, false, events...); err != nil {
+		if found, err = s.Survey(ctx, false, events...); err == nil {
+			err = s.MendSheetPages(ctx, &found, nil) // again, if Redis would not record it
+		}
+		if err != nil {
 			return found, err
 		}
 	}
@@ -175,22 +182,30 @@ func (s *Store) search(ctx context.Context, found Survey, event string) (map[bit
 	return pages, nil
 }
 
-func (s *Store) possiblePages(ctx context.Context) (pages []bitpage.Page, err error) {
+// laneStates returns the state of every lane that holds pages.
+func (s *Store) laneStates(ctx context.Context) (states [bitpage.Lanes]map[string]string, err error) {
 	calls := make([]redisrun.Call, bitpage.Lanes)
 	for lane := range bitpage.Lanes {
-		calls[lane] = extentScript.Call([]string{s.Keys.State(lane)})
+		calls[lane] = stateScript.Call([]string{s.Keys.State(lane)})
 	}
-	for i, result := range s.Run(ctx, calls...) {
-		var used bool
-		var ordinals int
-		if err := result.Scan(&used, &ordinals); err != nil {
-			return nil, err
-		}
+	for lane, result := range s.Run(ctx, calls...) {
+		err = redisrun.Worst(err, result.Scan(&states[lane]))
+	}
+	return states, err
+}
+
+func (s *Store) possiblePages(ctx context.Context) (pages []bitpage.Page, err error) {
+	states, err := s.laneStates(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for i, state := range states {
 		first, end, step := i*bitpage.Bits, ident.SmallLimit, bitpage.SmallLanes*bitpage.Bits
 		if bitpage.Lane(i).HoldsNames() {
+			ordinals, _ := strconv.Atoi(state["ordinals"])
 			first, end, step = 0, ordinals, bitpage.Bits
 		}
-		for position := first; used && position < end; position += step {
+		for position := first; state["epoch"] != "" && position < end; position += step {
 			pages = append(pages, bitpage.BitIn(bitpage.Lane(i), uint32(position)).Page)
 		}
 	}

@@ -132,28 +132,3 @@ func (s *Survey) Lanes(event string) (lanes bitpage.LaneSet) {
 	}
 	return lanes
 }
-
-// HasLostSheetPages reports whether the event has sheets that the meta may no longer lead to.
-func (s *Survey) HasLostSheetPages(event string) bool {
-	_, inSheets := s.Registry[event][InSheets]
-	return inSheets && (len(s.SheetPages) == 0 || s.sheetPagesSpoilt)
-}
-
-func parseSheetPages(meta map[string]string) (pages map[bitpage.Page]bool, spoilt bool) {
-	pages = map[bitpage.Page]bool{}
-	for lane := range bitpage.Lanes {
-		for digits := range strings.FieldsSeq(meta[sheetsField(lane)]) {
-			if number, err := strconv.ParseUint(digits, 10, 16); err == nil {
-				pages[bitpage.Page{Lane: lane, Number: uint16(number)}] = true
-			} else {
-				spoilt = true
-			}
-		}
-	}
-	return pages, spoilt
-}
-
-// AppendSheetPage appends what lua/note_sheets.lua takes for a page.
-func AppendSheetPage(args []any, page bitpage.Page) []any {
-	return append(args, sheetsField(page.Lane), int(page.Number))
-}

@@ -34,7 +34,7 @@ func (w *Writer) registerPieces(ctx context.Context, pieces []*piece) {
 		}
 		key, date := eventPage{p.entry.Event, p.page}, p.buckets[calendar.Day].Date
 		if p.inSheets {
-			if key.page = store.InSheets; !w.found.SheetPages[p.page] {
+			if key.page, w.sheetPages[p.page] = store.InSheets, true; !w.found.SheetPages[p.page] {
 				sheetPages[p.page] = true
 			}
 		}
@@ -55,8 +55,7 @@ func (w *Writer) register(ctx context.Context, needed map[eventPage]store.Days, 
 	s := w.store
 	sorted := slices.SortedFunc(maps.Keys(needed), func(a, b eventPage) int { return strings.Compare(a.event, b.event) })
 	var calls []redisrun.Call
-	// First, since an event in sheets without any such page is taken for a loss.
-	for some := range redisrun.Split(slices.Collect(maps.Keys(sheetPages)), func(bitpage.Page) redisrun.Load { return redisrun.Load{Args: 2, Commands: 2} }) {
+	for some := range redisrun.Split(slices.SortedFunc(maps.Keys(sheetPages), bitpage.Page.Compare), func(bitpage.Page) redisrun.Load { return redisrun.Load{Args: 1} }) {
 		c := w.admittedCall(noteSheetsScript, bitpage.MetaLane)
 		for _, page := range some {
 			c.Args = store.AppendSheetPage(c.Args, page)

@@ -83,7 +83,13 @@ func (w *Writer) writeCall(lane bitpage.Lane, operations []operation) (c redisru
 func (w *Writer) nextOperation(targets []*target) operation {
 	first, taken := targets[0], 1
 	if first.unfolded != nil {
-		return operation{kind: "unfolded", targets: targets[:1], changes: first.unfolded}
+		var numbers []uint16
+		for _, p := range first.pieces {
+			if !slices.Contains(numbers, p.page.Number) {
+				numbers = append(numbers, p.page.Number)
+			}
+		}
+		return operation{kind: "unfolded", targets: targets[:1], changes: first.unfolded, args: redisrun.AppendPointers([]any{len(numbers)}, numbers)}
 	}
 	if first.base != nil {
 		value := first.base.Packed.Adding(first.users)

@@ -45,6 +45,7 @@ func (w *Writer) Sync(ctx context.Context, thorough bool) (News, error) {
 	if w.found.Epoch != "" && found.Epoch != w.found.Epoch {
 		news.Lost = true
 		w.lanes[bitpage.MetaLane] = laneMemory{}
+		clear(w.sheetPages)
 	}
 	w.found, w.lanes[bitpage.MetaLane].epoch = found, found.Epoch
 
@@ -67,6 +68,7 @@ func (w *Writer) Sync(ctx context.Context, thorough bool) (News, error) {
 		}
 	}
 	if err == nil {
+		_ = w.store.MendSheetPages(ctx, &found, w.sheetPages) // or else the next Sync does; no write depends on it
 		err = w.learnEvents(ctx)
 		news.OnlyEvents = w.onlyEvents
 	}

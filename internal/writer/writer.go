@@ -39,6 +39,8 @@ type Writer struct {
 	lanes           [bitpage.Lanes + 1]laneMemory
 	registered      map[eventPage]store.Days
 	registeredSince time.Time
+	// sheetPages is the pages that this process has sent to sheets.
+	sheetPages map[bitpage.Page]bool
 	// unrecordedLoss is the time of a loss that the meta does not show yet, or 0.
 	unrecordedLoss int64
 	// busy holds the pages that have earned keys of their own on a day.
@@ -68,7 +70,7 @@ type laneMemory struct {
 
 // New returns the writer of a process that holds no marks made before oldestMark.
 func New(s *store.Store, limits Limits, oldestMark time.Time) *Writer {
-	w := &Writer{store: s, limits: limits, process: store.NewToken(), oldestMark: oldestMark, busy: map[dayOf]bool{}}
+	w := &Writer{store: s, limits: limits, process: store.NewToken(), oldestMark: oldestMark, busy: map[dayOf]bool{}, sheetPages: map[bitpage.Page]bool{}}
 	w.forgetRegistry()
 	return w
 }

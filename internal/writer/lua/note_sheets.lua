@@ -1,14 +1,16 @@
--- Adds pages to those that have sheets.
+-- Adds pages to the meta's list of those that have sheets. A count that is
+-- missing or wrong stays so, since it shows that the list has to be rebuilt.
 -- KEYS: 1-3 for admit.
--- ARGV: 1-6 for admit, then (field, page number)...
+-- ARGV: 1-6 for admit, then the pages.
 -- Returns {admitted, {}, {}}, as register.lua does when it refuses nothing.
 local admitted = admit()
 if not admitted then return redis.error_reply(STALE) end
-for at = 7, #ARGV, 2 do
-  local numbers = call('HGET', KEYS[1], ARGV[at]) or ''
-  if numbers ~= '' and string.sub(numbers, -1) ~= ' ' then numbers = numbers .. ' ' end
-  if not string.find(' ' .. numbers, ' ' .. ARGV[at + 1] .. ' ', 1, true) then
-    call('HSET', KEYS[1], ARGV[at], numbers .. ARGV[at + 1] .. ' ')
+local count, pages = string.match(call('HGET', KEYS[1], SHEETS_FIELD) or '', '^(%d*)(.*)$')
+for at = 7, #ARGV do
+  if not string.find(pages .. ' ', ' ' .. ARGV[at] .. ' ', 1, true) then
+    pages = pages .. ' ' .. ARGV[at]
+    if count ~= '' then count = string.format('%d', tonumber(count) + 1) end
   end
 end
+call('HSET', KEYS[1], SHEETS_FIELD, count .. pages)
 return {admitted, {}, {}}

@@ -6,7 +6,7 @@
 --   bits     pages size count offset... (ttl closes)...
 --   dense    pages (ttl closes)...          ORs in the scratch key, set beforehand
 --   packed   expected-header value ttl     an empty value changes nothing
---   unfolded                               nothing: the changes are all there is
+--   unfolded count page-number...          the state keeps the numbers, to rebuild the meta's list from
 -- Returns {admitted, 1 if BITFIELD is missing, {page numbers}, {their problems}}.
 local admitted = admit()
 if not admitted then
@@ -108,8 +108,15 @@ local function packed()
   page, arg = page + 1, arg + 4
 end
 
+local sheetFields = {}
+
 local function unfolded()
-  arg = arg + 1
+  local count = tonumber(ARGV[arg + 1])
+  for i = arg + 2, arg + 1 + count do
+    sheetFields[#sheetFields + 1] = LANE_SHEETS_FIELD .. ARGV[i]
+    sheetFields[#sheetFields + 1] = '1'
+  end
+  arg = arg + 2 + count
 end
 
 local operations, changes = {bits = bits, dense = dense, packed = packed, unfolded = unfolded}, {}
@@ -124,5 +131,5 @@ while ARGV[arg] do
   end
 end
 if indexed then call('EXPIRE', KEYS[4], ARGV[7]) end
-if journaled then append(KEYS[6], state, stamp, table.concat(changes), ARGV[10] == 'unfolded', ARGV[7]) end
+if journaled then append(KEYS[6], state, stamp, table.concat(changes), ARGV[10] == 'unfolded', ARGV[7], unpack(sheetFields)) end
 return {admitted, lacksBitfield, troubled, problems}

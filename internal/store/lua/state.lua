@@ -1,0 +1,4 @@
+-- Reads a lane's state.
+-- KEYS: 1 lane state.
+-- Returns {its fields and values}.
+return {call('HGETALL', KEYS[1])}
