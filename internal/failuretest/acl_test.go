@@ -221,9 +221,7 @@ func testAUserWhoMayOnlyReadGetsAnswersFromThePrimaryAlone(t *testing.T) {
 	writer := start(t, shard.Primary.Client(), onDemand)
 	writer.deliver("review", "1")
 	writer.kill()
-	if formatOf(t) == store.Format1 {
-		shard.Primary.Do("HDEL", meta, "unused:pages:active") // as in a namespace of the first release
-	}
+	shard.Primary.Do("HDEL", meta, "unused:pages:active", "sheets") // as in a namespace of the first release
 	shard.AwaitReplica()
 	reader := func(server *redistest.Server) *process {
 		server.Do("ACL", "SETUSER", aclUser, "on", ">"+aclPassword, "~*", "+@read", "+@connection", "+eval", "+evalsha", "+time", "+info")
@@ -232,4 +230,9 @@ func testAUserWhoMayOnlyReadGetsAnswersFromThePrimaryAlone(t *testing.T) {
 	p := reader(shard.Primary)
 	must(t, errors.Join(p.holds("review", "1"), p.holds(active)))
 	reader(shard.Replica).wantUnavailable()
+	if formatOf(t) == store.Format2 {
+		shard.Primary.Do("DEL", laneKey("meta", "pages:review"))
+		// The second query goes by what the first has found.
+		must(t, errors.Join(p.holds("review", "1"), p.holds("review", "1")))
+	}
 }

@@ -47,19 +47,18 @@ func (s *Store) WholeSurveyWith(ctx context.Context, riders *Riders, events []st
 	if err != nil {
 		return found, err
 	}
-	rebuilt := false
+	rebuilt := map[string]Days{} // the days in sheets that Redis would not record, if any
 	for i, event := range events {
 		if epoch != found.Epoch {
 			seen[i] = nil // the whole namespace was lost, which replies warn of
 		}
 		if s.hasLost(found, event, seen[i]) {
-			if err := s.rebuild(ctx, found, event); err != nil {
+			if rebuilt[event], err = s.rebuild(ctx, found, event); err != nil {
 				return found, err
 			}
-			rebuilt = true
 		}
 	}
-	if rebuilt {
+	if len(rebuilt) > 0 {
 		if found, err = s.Survey(ctx, false, events...); err == nil {
 			err = s.MendSheetPages(ctx, &found, nil) // again, if Redis would not record it
 		}
@@ -68,8 +67,14 @@ func (s *Store) WholeSurveyWith(ctx context.Context, riders *Riders, events []st
 		}
 	}
 	for i, event := range events {
-		if rebuilt || !maps.Equal(seen[i], found.Registry[event]) {
+		if len(rebuilt) > 0 || !maps.Equal(seen[i], found.Registry[event]) {
 			s.witness.see(found.Epoch, event, found.Registry[event])
+		}
+	}
+	for event, unrecorded := range rebuilt {
+		if unrecorded != (Days{}) {
+			pages := maps.Clone(found.Registry[event]) // the witness has the original
+			pages[InSheets], found.Registry[event] = pages[InSheets].Widened(unrecorded), pages
 		}
 	}
 	return found, nil
@@ -100,19 +105,20 @@ func (s *Store) hasLost(found Survey, event string, seen map[bitpage.Page]Days) 
 	return false
 }
 
-// rebuild registers every page of the event that exists.
-func (s *Store) rebuild(ctx context.Context, found Survey, event string) error {
+// rebuild registers every page of the event that exists. Its days in sheets are
+// only a precaution, so if Redis refuses to record them it returns them instead of failing.
+func (s *Store) rebuild(ctx context.Context, found Survey, event string) (unrecorded Days, err error) {
 	asked := time.Now()
 	if err := s.Acquire(ctx, s.rebuilding, 1); err != nil {
-		return err
+		return Days{}, err
 	}
 	defer s.rebuilding.Release(1)
 	if s.lastRebuild.event == event && s.lastRebuild.holdsUntil.After(asked) { // another caller rebuilt it while this one waited
-		return nil
+		return s.lastRebuild.unrecorded, nil
 	}
 	pages, err := s.search(ctx, found, event)
 	if err != nil {
-		return err
+		return Days{}, err
 	}
 	keys := []string{s.Keys.Meta(), s.Keys.Events(), s.Keys.Registry(event)}
 	var calls []redisrun.Call
@@ -129,18 +135,19 @@ func (s *Store) rebuild(ctx context.Context, found Survey, event string) error {
 	if err = s.RunAll(ctx, calls); err == nil {
 		err = s.RunOne(ctx, rebuildScript.Call(keys, event, NewToken(), 0))
 	}
-	hadLost := narrowed(pages, found.Registry[event], 0)
-	if err != nil && (hadLost || !redisrun.CauseOf(err).Answered()) {
-		return err
+	holdsUntil := time.Now()
+	if err != nil {
+		unrecorded, holdsUntil = pages[InSheets], holdsUntil.Add(time.Minute)
+		if delete(pages, InSheets); narrowed(pages, found.Registry[event], 0) || !redisrun.CauseOf(err).Answered() {
+			return Days{}, err
+		}
 	}
-	if s.lastRebuild.event, s.lastRebuild.holdsUntil = event, time.Now(); err != nil {
-		s.lastRebuild.holdsUntil = time.Now().Add(time.Minute) // nothing is missing, but Redis would not record that
-	}
-	if hadLost {
+	s.lastRebuild.event, s.lastRebuild.holdsUntil, s.lastRebuild.unrecorded = event, holdsUntil, unrecorded
+	if narrowed(pages, found.Registry[event], 0) {
 		s.Log.Warn("the registry had lost entries of an event, and was rebuilt from its pages",
 			zap.String("key", s.Keys.Registry(event)), zap.Int("pages", len(pages)))
 	}
-	return nil
+	return unrecorded, nil
 }
 
 // search tries the name of every day's page that the event can have, which

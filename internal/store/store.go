@@ -42,6 +42,7 @@ type Store struct {
 	lastRebuild      struct {
 		event      string
 		holdsUntil time.Time
+		unrecorded Days
 	}
 }
 
