@@ -53,12 +53,13 @@ func (k Keys) EraseLog(lane bitpage.Lane) string   { return k.in(lane, "erased")
 func (k Keys) Journal(lane bitpage.Lane) string { return k.in(lane, "journal") }
 func (k Keys) Busy(lane bitpage.Lane) string    { return k.in(lane, "busy") }
 
+// Plain is a page's bitmap. A sheet has none, and its location spells no page's.
 func (k Keys) Plain(at Location) string { return k.in(at.Lane, "plain:"+at.Name) }
 
 // Packed is the checksummed value at a location: a packed page, or a sheet.
 func (k Keys) Packed(at Location) string {
 	if at.Sheet {
-		return k.in(at.Lane, "sheet:"+at.Name)
+		return k.in(at.Lane, at.Name)
 	}
 	return k.in(at.Lane, "packed:"+at.Name)
 }
@@ -86,7 +87,10 @@ type Location struct {
 
 // Location names the page's keys.
 func (r Ref) Location() Location {
-	name := make([]byte, 0, 24+len(r.Event))
+	name := make([]byte, 0, 32+len(r.Event))
+	if r.Sheet { // or else slot 7 would have the name of an event called "7"
+		name = append(name, "sheet:"...)
+	}
 	name = append(name, "mhd"[r.Bucket.Tier])
 	date := int64(r.Bucket.Date)
 	if r.Bucket.Tier == calendar.Day {

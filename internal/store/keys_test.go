@@ -2,6 +2,7 @@ package store_test
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -23,6 +24,15 @@ func TestAPagesKeysNameItsLaneBucketAndEvent(t *testing.T) {
 		if plain, packed := keys.Plain(at), keys.Packed(at); plain != "app:{i1}:plain:"+name || packed != "app:{i1}:packed:"+name {
 			t.Errorf("keys = %q and %q, want them in lane i1 and ending in %q", plain, packed, name)
 		}
+	}
+}
+
+func TestASheetsLocationSpellsNoKeyOfAnEventNamedLikeItsSlot(t *testing.T) {
+	keys, day := open(t, redistest.Mini(t), week).Keys, week.Buckets(noon.Unix())[calendar.Day]
+	sheet := store.Ref{Event: "login", Bucket: day, Sheet: true}.Location()
+	page := store.Ref{Event: fmt.Sprint(bitpage.SlotOf("login")), Bucket: day}.Location()
+	if keys.Plain(sheet) == keys.Plain(page) || keys.Packed(sheet) == keys.Packed(page) {
+		t.Errorf("%+v and %+v share a key", sheet, page)
 	}
 }
 

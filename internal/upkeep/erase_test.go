@@ -3,6 +3,7 @@ package upkeep_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -86,5 +87,15 @@ func TestOneBadKeyDoesNotKeepTheUserInTheOthers(t *testing.T) {
 			t.Errorf("got %v, want a bad key", err)
 		}
 		storetest.WantStored(t, r.Store, "active", noon, "8")
+	})
+}
+
+func TestClearingASheetLeavesAloneAnEventNamedLikeItsSlot(t *testing.T) {
+	eachPair(t, func(t *testing.T, a, b *actor) {
+		b.mark("login", "1", "2")
+		// A key of the wrong type fails any script that touches it.
+		b.server.Do("RPUSH", b.Keys.Plain(firstPage(fmt.Sprint(bitpage.SlotOf("login")), calendar.Day)), "oops")
+		must(t, a.eraser("1")())
+		a.wantInSheet("login", calendar.Day, 2)
 	})
 }

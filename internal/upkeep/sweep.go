@@ -190,8 +190,10 @@ func (s *sweep) clearRead(ctx context.Context, pages []*reader.Fetch, refOf map[
 	for n, some := range runs {
 		steps[n] = s.step("clear", []string{s.Keys.Erasing(s.lane)}, s.bit.Offset, job)
 		for _, page := range some {
-			steps[n].Keys = append(steps[n].Keys, s.Keys.Packed(page.At), s.Keys.Plain(page.At))
-			steps[n].Args = append(steps[n].Args, page.Packed.Header+page.Sheet.Header, page.value)
+			if steps[n].Keys = append(steps[n].Keys, s.Keys.Packed(page.At)); !page.At.Sheet {
+				steps[n].Keys = append(steps[n].Keys, s.Keys.Plain(page.At))
+			}
+			steps[n].Args = append(steps[n].Args, page.Packed.Header+page.Sheet.Header, page.value, !page.At.Sheet)
 		}
 	}
 	conflicts, err := s.run(ctx, steps...)

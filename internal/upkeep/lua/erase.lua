@@ -42,20 +42,23 @@ end
 
 -- Clears one offset, and returns the numbers of the pages whose packed key had changed.
 -- It logs no record, so readers check all that they have of the lane.
--- KEYS: 3 the users being erased, then (packed or sheet, plain) for each page.
+-- KEYS: 3 the users being erased, then for each page its packed and plain keys, or its sheet.
 -- ARGV: 4 the offset, 5 the user if another's job is being finished, or '', then for
---       each page the header as it was read, and the new value or '' if the user is not in it.
+--       each page the header as it was read, the new value or '' if the user is not in it,
+--       and '1' if it has a plain key.
 function steps.clear()
   -- Once the job has ended, the user's marks are new ones.
   if ARGV[5] ~= '' and call('SISMEMBER', KEYS[3], ARGV[5]) == 0 then return nil end
   restamp(call('HGET', KEYS[1], 'written'), unique(ARGV[3]))
-  local changed = {}
-  for i = 4, #KEYS, 2 do
-    if call('GETBIT', KEYS[i + 1], ARGV[4]) == 1 then call('SETBIT', KEYS[i + 1], ARGV[4], '0') end
-    if call('GETRANGE', KEYS[i], 0, HEADER_END) ~= ARGV[i + 2] then
-      changed[#changed + 1] = (i - 4) / 2
-    elseif ARGV[i + 3] ~= '' then
-      call('SET', KEYS[i], ARGV[i + 3], 'KEEPTTL')
+  local changed, key = {}, 4
+  for arg = 6, #ARGV, 3 do
+    local packed, plain = KEYS[key], ARGV[arg + 2] == '1' and KEYS[key + 1]
+    key = key + (plain and 2 or 1)
+    if plain and call('GETBIT', plain, ARGV[4]) == 1 then call('SETBIT', plain, ARGV[4], '0') end
+    if call('GETRANGE', packed, 0, HEADER_END) ~= ARGV[arg] then
+      changed[#changed + 1] = (arg - 6) / 3
+    elseif ARGV[arg + 1] ~= '' then
+      call('SET', packed, ARGV[arg + 1], 'KEEPTTL')
     end
   end
   return changed
