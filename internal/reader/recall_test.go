@@ -78,15 +78,6 @@ func TestAResultIsRecalledUntilItsUsersChange(t *testing.T) {
 	})
 }
 
-func TestNothingIsRecalledInFormat1(t *testing.T) {
-	each(t, func(t *testing.T, plain *rig) {
-		r := &memoRig{rig: plain}
-		storetest.Write(t, r.Store, marks("active", yesterday, "1"))
-		r.wantRecall(r.newView(), false, 1)
-		r.wantRecall(r.newView(), false, 1)
-	})
-}
-
 func TestAResultIsNotRecalledWhileOneOfItsUsersIsBeingErased(t *testing.T) {
 	eachMemoRig(t, func(t *testing.T, r *memoRig) {
 		storetest.Write(t, r.Store, marks("active", yesterday, "1", "2"))

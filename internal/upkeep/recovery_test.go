@@ -71,7 +71,7 @@ func TestEraseThatMeetsADamagedSheetHidesNoLaterMark(t *testing.T) {
 }
 
 func TestReaderFarBehindInOneLaneIsNotFailedByIdleOthers(t *testing.T) {
-	eachPair(t, func(t *testing.T, a, b *actor) {
+	eachPair(t, func(_ *testing.T, a, b *actor) {
 		var names []string
 		for i := range 100 {
 			names = append(names, fmt.Sprint("user", i))

@@ -41,7 +41,7 @@ func TestTheListOfSheetPagesIsRebuiltFromTheLanes(t *testing.T) {
 }
 
 func TestANewPageDoesNotMakeALostListLookWhole(t *testing.T) {
-	eachPair(t, func(t *testing.T, a, b *actor) {
+	eachPair(t, func(_ *testing.T, a, b *actor) {
 		b.mark("login", "1")
 		b.before("i1:1", func() { b.server.Do("HDEL", b.Keys.Meta(), "sheets") })
 		b.mark("login", otherLanesUser)
