@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/ident"
 )
 
 // parseSheetPages reads the meta's list. Unless its count is right it is spoilt, and may lack pages.
@@ -45,7 +46,7 @@ func (s *Store) MendSheetPages(ctx context.Context, found *Survey, own map[bitpa
 		return nil
 	}
 	states, err := s.laneStates(ctx)
-	if err != nil {
+	if err != nil && !s.isUnused(ctx) { // a new namespace must get to work while a shard is down
 		return err
 	}
 	pages, _ := parseSheetPages(found.Meta)
@@ -71,4 +72,10 @@ func (s *Store) MendSheetPages(ctx context.Context, found *Survey, own map[bitpa
 		found.Meta["lost_at"] = strconv.FormatInt(lostAt, 10)
 	}
 	return nil
+}
+
+// isUnused reports whether the meta and the registry know of no lane and no event.
+func (s *Store) isUnused(ctx context.Context) bool {
+	found, err := s.Survey(ctx, false, ident.DefaultEvent)
+	return err == nil && found.UsedLanes() == 0 && found.NamedEvents == 0 && len(found.Registry[ident.DefaultEvent]) == 0
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/storetest"
 )
 
@@ -70,6 +71,17 @@ func TestLosingTheListAndALanesStateIsALoss(t *testing.T) {
 		b.server.Do("DEL", b.Keys.State(1))
 		if a.wantAnswer("login", "1") == 0 || b.wantAnswer("login", "1") == 0 {
 			t.Error("a user is missing without a warning")
+		}
+	})
+}
+
+func TestAListIsNotRebuiltWithoutALaneThatCannotBeRead(t *testing.T) {
+	eachPair(t, func(t *testing.T, a, b *actor) {
+		b.mark("login", "1", otherLanesUser)
+		b.server.Do("DEL", b.Keys.Meta(), b.Keys.State(1))
+		b.server.Do("RPUSH", b.Keys.State(1), "oops")
+		if _, err := a.WholeSurvey(t.Context(), "login"); redisrun.CauseOf(err) != redisrun.BadKey {
+			t.Errorf("got %v, want an error about the lane's state", err)
 		}
 	})
 }

@@ -67,8 +67,11 @@ func (w *Writer) Sync(ctx context.Context, thorough bool) (News, error) {
 			w.rebuilt = rebuilt
 		}
 	}
+	// A new namespace gets its list before the first write, even if a lane has failed.
+	if err == nil || found.UsedLanes() == 0 {
+		_ = w.store.MendSheetPages(ctx, &found, w.sheetPages) // or else the next Sync does
+	}
 	if err == nil {
-		_ = w.store.MendSheetPages(ctx, &found, w.sheetPages) // or else the next Sync does; no write depends on it
 		err = w.learnEvents(ctx)
 		news.OnlyEvents = w.onlyEvents
 	}
