@@ -93,6 +93,7 @@ func TestOneBadKeyDoesNotKeepTheUserInTheOthers(t *testing.T) {
 func TestClearingASheetLeavesAloneAnEventNamedLikeItsSlot(t *testing.T) {
 	eachPair(t, func(t *testing.T, a, b *actor) {
 		b.mark("login", "1", "2")
+		b.fold()
 		// A key of the wrong type fails any script that touches it.
 		b.server.Do("RPUSH", b.Keys.Plain(firstPage(fmt.Sprint(bitpage.SlotOf("login")), calendar.Day)), "oops")
 		must(t, a.eraser("1")())
