@@ -73,9 +73,6 @@ func (r *Reader) View(ctx context.Context, among bitpage.LaneSet, events ...stri
 	}
 	v := &View{reader: r, found: found, events: events, lostAt: found.Recorded("lost_at"), now: r.Now()}
 	r.cache.sweep(v.now)
-	if slices.ContainsFunc(events, found.HasLostSheetPages) {
-		v.noteLoss(ctx)
-	}
 	v.takeGlance(ctx, g)
 	for i := 0; found.Format == store.Format2 && i < len(events); i++ {
 		r.lanesOf.Add(events[i], found.Lanes(events[i]))

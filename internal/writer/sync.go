@@ -45,6 +45,7 @@ func (w *Writer) Sync(ctx context.Context, thorough bool) (News, error) {
 	if w.found.Epoch != "" && found.Epoch != w.found.Epoch {
 		news.Lost = true
 		w.lanes[bitpage.MetaLane] = laneMemory{}
+		clear(w.sheetPages)
 	}
 	w.found, w.lanes[bitpage.MetaLane].epoch = found, found.Epoch
 
@@ -65,6 +66,10 @@ func (w *Writer) Sync(ctx context.Context, thorough bool) (News, error) {
 		if _, err := w.register(ctx, maps.Clone(w.registered), nil); err == nil {
 			w.rebuilt = rebuilt
 		}
+	}
+	// A new namespace gets its list before the first write, even if a lane has failed.
+	if err == nil || found.UsedLanes() == 0 {
+		_ = w.store.MendSheetPages(ctx, &found, w.sheetPages) // or else the next Sync does
 	}
 	if err == nil {
 		err = w.learnEvents(ctx)
