@@ -121,6 +121,7 @@ linters:
           allow:
             - &flush github.com/rollcall/rollcall/flush
             - &flushapi github.com/rollcall/rollcall/internal/flushapi
+            - &presence github.com/rollcall/rollcall/internal/presence
             - *query
             - &bridge github.com/rollcall/rollcall/internal/bridge
             - &upkeep github.com/rollcall/rollcall/internal/upkeep
@@ -149,6 +150,11 @@ linters:
             - *miniredis
             - *prometheus
             - &redis {pkg: github.com/redis/go-redis, desc: only redisrun talks to the client}
+        presence:
+          list-mode: lax
+          files: ["**/internal/presence/*.go", "!$test"]
+          allow: [*query, *store, *buffer, *calendar, *ident, *fault]
+          deny: [*upward, *gin, *miniredis, *prometheus, *redis]
         query-and-bridge:
           list-mode: lax
           files: ["**/internal/query/*.go", "**/internal/bridge/*.go", "!$test"]

@@ -30,6 +30,7 @@ import (
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/flushapi"
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/presence"
 	"github.com/rollcall/rollcall/internal/query"
 	"github.com/rollcall/rollcall/internal/reader"
 	"github.com/rollcall/rollcall/internal/spool"
@@ -53,10 +54,10 @@ type Aggregator struct {
 	bridge  upkeep.Bridge // nil without one
 	flusher flushapi.Flusher
 	engine  *query.Engine
+	hub     *presence.Hub
 
 	closed      atomic.Bool
 	counters    counters
-	watchers    watchers
 	badTypeOnce sync.Once
 }
 
@@ -107,9 +108,13 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 	marks.Fold, parts.Writer = a.keeper.Fold, marks
 	a.flusher = flush.Start(parts)
 	a.engine = query.New(views{pages}, a.buffer, a.flusher, a.now)
+	a.hub = presence.New(presence.Config{
+		Engine: a.engine, Buffer: a.buffer, Interval: settings.FlushInterval, Now: a.now, Polled: a.counters.queried,
+		KeptMinutes: func() time.Duration { return a.store.KnownCalendar().Keep[calendar.Minute] },
+	})
 	settings.Clock.OnJump(func() {
 		a.buffer.Tick()
-		a.watchers.recountAll()
+		a.hub.Refresh(context.Background())
 	})
 	return a, nil
 }
@@ -117,8 +122,8 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 // views gives package query the reader's views as its own interface.
 type views struct{ *reader.Reader }
 
-func (v views) View(ctx context.Context, among bitpage.LaneSet, events ...string) (query.View, error) {
-	return v.Reader.View(ctx, among, events...)
+func (v views) View(ctx context.Context, among bitpage.LaneSet, selectors ...string) (query.View, error) {
+	return v.Reader.View(ctx, among, selectors...)
 }
 
 // Flush returns once every mark made before it is in Redis. After
@@ -133,7 +138,7 @@ func (a *Aggregator) Flush(ctx context.Context) error { return a.flusher.Flush(c
 // twice is harmless.
 func (a *Aggregator) Close(ctx context.Context) error {
 	a.closed.Store(true)
-	a.watchers.stopAll()
+	a.hub.Close()
 	return a.flusher.Close(ctx)
 }
 

@@ -19,6 +19,8 @@ var (
 	ErrLimitExceeded = fault.ErrLimitExceeded
 	// ErrBufferFull refuses a mark because too many are undelivered. Try again later.
 	ErrBufferFull = fault.ErrBufferFull
+	// ErrBusy is a live view or a consumer of changes too many, or a consumer that has fallen too far behind.
+	ErrBusy = fault.ErrBusy
 	// ErrUnavailable means that Redis could not do its part. Try again later.
 	ErrUnavailable = fault.ErrUnavailable
 	// ErrClosed is a mark or a query after Close.

@@ -7,7 +7,7 @@ import (
 )
 
 // Forget erases a user from every event and bucket, from the dictionary, from
-// the bridge's keys, and from this process's buffer and spool. Other processes
+// the bridge's keys, and from this process's buffer, spool and live views. Other processes
 // drop the user's earlier marks instead of delivering them. Where Redis has
 // replicas, Forget waits for one, or logs once that it is not allowed to.
 //
@@ -23,5 +23,7 @@ func (a *Aggregator) Forget(ctx context.Context, id string) error {
 	if err := a.keeper.Erase(ctx, id, a.bridge); err != nil {
 		return err
 	}
-	return a.flusher.Sync(ctx)
+	err := a.flusher.Sync(ctx)
+	a.hub.RefreshViews(ctx)
+	return err
 }

@@ -89,7 +89,7 @@ type RetentionOptions struct {
 	Step Step
 	// OnlyNew leaves out users who were seen earlier in what is kept.
 	OnlyNew bool
-	// ReturnEvent is the event that counts as a return, if it is another one.
+	// ReturnEvent is the event or pattern that counts as a return, if it is another one.
 	ReturnEvent string
 }
 
@@ -115,7 +115,7 @@ func (e *Event) Retention(ctx context.Context, window Window, options RetentionO
 	return ask(e.agg, func() (Retention, error) {
 		returnEvent := cmp.Or(options.ReturnEvent, e.name)
 		step, err := calendar.ParseStep(string(cmp.Or(options.Step, Day)), calendar.Day)
-		if err = cmp.Or(err, ident.CheckEvent(returnEvent)); err != nil {
+		if err = cmp.Or(err, ident.CheckSelector(returnEvent)); err != nil {
 			return Retention{}, err
 		}
 		found, err := e.agg.engine.Retention(ctx, query.RetentionQuestion{Term: e.term(window), Step: step, OnlyNew: options.OnlyNew, ReturnEvent: returnEvent})

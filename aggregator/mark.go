@@ -39,6 +39,19 @@ func (a *Aggregator) Event(name string) (*Event, error) {
 	return event, nil
 }
 
+// Matching is [Aggregator.Event], and also takes a pattern: the start of a name
+// and then one *, such as "tenant:*". Its queries are about the union of the
+// matching events, in which each user counts once. A bare "*" includes the
+// default event. Marks on a pattern fail with ErrBadRequest.
+func (a *Aggregator) Matching(pattern string) (*Event, error) {
+	if err := ident.CheckSelector(pattern); err != nil {
+		return nil, err
+	} else if !ident.IsPattern(pattern) {
+		return a.Event(pattern)
+	}
+	return &Event{agg: a, name: pattern}, nil
+}
+
 // Mark records that a user is active now. It never waits for Redis, and a
 // repeat within the minute takes no lock and allocates nothing.
 func (e *Event) Mark(id int64) error {

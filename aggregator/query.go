@@ -48,10 +48,13 @@ func (e *Event) Count(ctx context.Context, window Window) (Count, error) {
 	return e.CountCached(ctx, window, 0)
 }
 
-// CountCached is [Event.Count], but may return an answer up to maxAge old, so
-// that many callers cost Redis one query per maxAge.
+// CountCached is [Event.Count], but may return an answer up to maxAge old. While
+// callers go on asking, the poll that watchers share keeps that answer in memory.
 func (e *Event) CountCached(ctx context.Context, window Window, maxAge time.Duration) (Count, error) {
 	count, err := ask(e.agg, func() (Count, error) { return e.agg.engine.Count(ctx, e.term(window), maxAge) })
+	if err == nil {
+		e.agg.hub.KeepFresh(e.term(window), false, maxAge)
+	}
 	count.Warnings = slices.Clone(count.Warnings) // other callers get the same count
 	return count, err
 }
@@ -74,14 +77,24 @@ func (e *Event) IsActive(ctx context.Context, window Window, id string) (bool, e
 // Presence says of each user that was asked about whether they were active.
 //
 //	Active map[string]bool
+//	AsOf   time.Time
 //	Coverage
 type Presence = query.Presence
 
 // Check is [Event.IsActive] for many users at once.
 func (e *Event) Check(ctx context.Context, window Window, ids []string) (Presence, error) {
+	return e.CheckCached(ctx, window, ids, 0)
+}
+
+// CheckCached is [Event.Check], but may answer as of up to maxAge ago. For a window
+// that suits [Event.Live] it answers from such a view, which it keeps while callers go on asking.
+func (e *Event) CheckCached(ctx context.Context, window Window, ids []string, maxAge time.Duration) (Presence, error) {
 	return ask(e.agg, func() (Presence, error) {
 		if err := checkIDs(ids); err != nil {
 			return Presence{}, err
+		}
+		if presence, answered := e.agg.hub.Check(ctx, e.term(window), ids, maxAge); answered {
+			return presence, nil
 		}
 		return e.agg.engine.Check(ctx, e.term(window), ids)
 	})
@@ -171,6 +184,11 @@ func (a *Aggregator) IsActive(ctx context.Context, window Window, id string) (bo
 // Check is [Event.Check] for the default event.
 func (a *Aggregator) Check(ctx context.Context, window Window, ids []string) (Presence, error) {
 	return a.active.Check(ctx, window, ids)
+}
+
+// CheckCached is [Event.CheckCached] for the default event.
+func (a *Aggregator) CheckCached(ctx context.Context, window Window, ids []string, maxAge time.Duration) (Presence, error) {
+	return a.active.CheckCached(ctx, window, ids, maxAge)
 }
 
 // List is [Event.List] for the default event, or for the event of a cursor.

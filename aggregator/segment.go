@@ -11,7 +11,7 @@ import (
 
 // Term is the users of one event in one window.
 type Term struct {
-	Event  string // "" is the default event
+	Event  string // a name or a pattern; "" is the default event
 	Window Window
 }
 
@@ -29,7 +29,7 @@ func (a *Aggregator) Segment(ctx context.Context, segment Segment, paging Paging
 		checked := make([]query.Term, len(terms))
 		for i, term := range terms {
 			checked[i] = query.Term{Event: cmp.Or(term.Event, DefaultEvent), Window: term.Window.window}
-			bad = cmp.Or(bad, ident.CheckEvent(checked[i].Event))
+			bad = cmp.Or(bad, ident.CheckSelector(checked[i].Event))
 		}
 		return checked
 	}

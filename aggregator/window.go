@@ -43,7 +43,7 @@ type Coverage = query.Coverage
 
 // Warning qualifies an answer, with a Code and a Message. Later releases may add to these codes:
 //
-//   - "unknown_event": the event has no marks. For the default event, the message names events that have.
+//   - "unknown_event": the event has no marks, or the pattern matches none. For the default event, the message names events that have.
 //   - "data_lost": the window reaches before a time when Redis lost data.
 //   - "evicted": the window reaches before a time when Redis evicted keys.
 //   - "replica": Redis is a writable replica, whose data may lag.

@@ -57,7 +57,8 @@ type Clock struct {
 func (c *Clock) Now() time.Time { return c.manual.Now() }
 
 // Advance delivers pending marks, moves the clock on, lets what has expired
-// meanwhile go, and brings every Watcher up to date.
+// meanwhile go, and brings every Watcher and live view up to date, with
+// their changes ready to be taken. Advance(0) does that without moving the clock.
 func (c *Clock) Advance(d time.Duration) {
 	_ = c.agg.Flush(context.Background()) // as with a regular flush, refusals show in Stats
 	// A running process renews its receipts. If they expired, it would suspect a loss.

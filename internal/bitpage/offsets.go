@@ -70,6 +70,16 @@ func (o Offsets) Or(other Offsets) Offsets {
 	return Offsets(append(append(merged, o...), other...))
 }
 
+// Among returns the users who are also in a bitmap.
+func (o Offsets) Among(others *roaring.Bitmap) Offsets {
+	for i := range o.Len() {
+		if !others.Contains(o.At(i)) {
+			return OffsetsOf(roaring.And(o.Bitmap(), others))
+		}
+	}
+	return o
+}
+
 // Without returns the users other than one.
 func (o Offsets) Without(offset uint32) Offsets {
 	if i, found := sort.Find(o.Len(), func(i int) int { return cmp.Compare(offset, o.At(i)) }); found {

@@ -67,6 +67,15 @@ func (s Sheet) Users(event string) (found Offsets) {
 	return found
 }
 
+// EachWith calls visit for the entries whose event starts with a prefix. Each name overwrites the one before.
+func (s Sheet) EachWith(prefix string, visit func(event []byte, users Offsets)) {
+	s.each(func(event []byte, users Offsets) {
+		if len(event) >= len(prefix) && string(event[:len(prefix)]) == prefix {
+			visit(event, users)
+		}
+	})
+}
+
 // Entries returns the users of each event.
 func (s Sheet) Entries() map[string]Offsets {
 	entries := map[string]Offsets{}

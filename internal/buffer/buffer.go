@@ -38,6 +38,7 @@ type Buffer struct {
 	minute        int64
 	sinceTick     int // marks that took the lock
 	closed        bool
+	listener      func(Heard) // nil unless somebody listens
 	lastRetiring  int64
 	namedEvents   int
 	onlyEvents    map[string]struct{} // if not nil, the namespace has room for no others
@@ -86,6 +87,24 @@ func (b *Buffer) checkClock() {
 	if b.sinceTick++; b.sinceTick <= floodMarks || b.sinceTick%oneIn == 0 {
 		b.readClock()
 	}
+}
+
+// Heard is a mark that the buffer has just taken.
+type Heard struct {
+	Event     string
+	Minute    int64
+	IsEarlier bool // than the current minute
+	// The user is Name, or Small if that is empty.
+	Small uint32
+	Name  string
+}
+
+// Listen replaces the function that hears of each mark, except of repeats that the
+// filter knows. It runs under the buffer's lock, so any later Snapshot has the mark. It may be nil.
+func (b *Buffer) Listen(listener func(Heard)) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.listener = listener
 }
 
 // Large signals that enough has piled up to flush before the interval ends.
@@ -158,29 +177,51 @@ func (b *Buffer) Held() []Entry {
 	return slices.Clip(b.held)
 }
 
-// Snapshot returns, as of one instant, the undelivered marks of the given
-// events, each within its span.
+// Snapshot returns, as of one instant, the undelivered marks of the events
+// that some selectors select, each within its span.
 func (b *Buffer) Snapshot(spans map[string]calendar.Span) []Entry {
+	var index ident.Index[calendar.Span]
+	for selector, span := range spans {
+		index.Set(selector, span)
+	}
+	isWanted := func(entry Entry) bool {
+		for span := range index.Selecting(entry.Event) {
+			if span.Holds(entry.Minute) {
+				return true
+			}
+		}
+		return false
+	}
 	var entries []Entry
 	b.mu.Lock()
 	held := b.held
-	for name, span := range spans {
-		if event, known := b.events.Load(name); known {
-			for _, draft := range event.(*Event).drafts {
-				if span.Holds(draft.Minute) {
-					draft.settle()
-					entries = append(entries, draft.With(draft.Users.Clone()))
-				}
+	for _, event := range b.eventsAmong(spans) {
+		for _, draft := range event.drafts {
+			if isWanted(draft.Entry) {
+				draft.settle()
+				entries = append(entries, draft.With(draft.Users.Clone()))
 			}
 		}
 	}
 	b.mu.Unlock()
 	for _, entry := range held {
-		if spans[entry.Event].Holds(entry.Minute) {
+		if isWanted(entry) {
 			entries = append(entries, entry)
 		}
 	}
 	return entries
+}
+
+// eventsAmong returns the events whose drafts the selectors may select.
+func (b *Buffer) eventsAmong(spans map[string]calendar.Span) (events []*Event) {
+	for selector := range spans {
+		if ident.IsPattern(selector) {
+			return b.drafting
+		} else if event := b.Event(selector); event != nil {
+			events = append(events, event)
+		}
+	}
+	return events
 }
 
 // PendingEvents returns the events that have undelivered marks, with repeats.

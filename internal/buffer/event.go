@@ -96,6 +96,7 @@ func (e *Event) add(minute int64, id string, f *filter) {
 	if f != nil {
 		f.addName(name)
 	}
+	e.tell(minute, 0, name)
 }
 
 func (e *Event) addSmall(minute int64, id uint32, f *filter) {
@@ -105,6 +106,15 @@ func (e *Event) addSmall(minute int64, id uint32, f *filter) {
 	case !f.has(id):
 		e.draft(minute).stage(id)
 		f.add(id)
+	default:
+		return
+	}
+	e.tell(minute, id, "")
+}
+
+func (e *Event) tell(minute int64, small uint32, name string) {
+	if b := e.buffer; b.listener != nil {
+		b.listener(Heard{e.name, minute, minute < b.minute, small, name})
 	}
 }
 

@@ -36,6 +36,9 @@ type edge struct {
 // Last is the window from d ago until now.
 func Last(d time.Duration) Window { return Window{kind: lastKind, last: d} }
 
+// Length returns how far a window made by Last reaches back, and 0 for any other.
+func (w Window) Length() time.Duration { return w.last }
+
 // Between is the window from from up to to. A zero to means now.
 func Between(from, to time.Time) Window {
 	return Window{

@@ -19,6 +19,7 @@ var (
 	ErrInFuture       = errors.New("in the future")
 	ErrLimitExceeded  = errors.New("limit exceeded")
 	ErrBufferFull     = errors.New("the buffer of undelivered marks is full: try again once Redis has taken them, or raise --max-buffer (WithMaxBuffer)")
+	ErrBusy           = errors.New("too many live views or streams, or one that is too slow")
 	ErrUnavailable    = errors.New("redis is unavailable")
 	ErrClosed         = errors.New("the aggregator is closed")
 	ErrConflict       = errors.New("settings conflict with the recorded ones")

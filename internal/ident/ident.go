@@ -69,6 +69,9 @@ func isPrintableASCII(text string) bool {
 
 // CheckEvent says why name is not an event name, or returns nil.
 func CheckEvent(name string) error {
+	if IsPattern(name) {
+		return fault.New(fault.ErrBadRequest, "event %.80q is a pattern, which only a query can take: name one event", name)
+	}
 	if name == "" || len(name) > maxEventBytes || strings.ContainsFunc(name, isNotEventRune) {
 		return fault.New(fault.ErrBadRequest, "event %.80q is not a valid name: use 1 to %d of A-Z a-z 0-9 _ . : -", name, maxEventBytes)
 	}

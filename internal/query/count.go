@@ -2,13 +2,20 @@ package query
 
 import (
 	"context"
+	"slices"
+	"strings"
 	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 )
 
-// rememberedCounts is how many answers are kept for callers who allow an old one.
-const rememberedCounts = 16384
+// How many answers of Count and of CountEach are kept for callers who allow an old one.
+const (
+	RememberedCounts = 16384
+	RememberedLists  = 64
+)
 
 // Count is a number of users.
 type Count struct {
@@ -17,46 +24,76 @@ type Count struct {
 	Coverage
 }
 
-type countQuestion struct {
-	Term
-	maxAge time.Duration
+// Counts is the number of users of each of some events.
+type Counts struct {
+	Users map[string]int
+	AsOf  time.Time
+	Coverage
 }
+
+func (c Count) asOf() time.Time  { return c.AsOf }
+func (c Counts) asOf() time.Time { return c.AsOf }
 
 // Count returns the number of users of a term, as of at most maxAge ago.
 func (e *Engine) Count(ctx context.Context, term Term, maxAge time.Duration) (Count, error) {
-	if count, fresh := e.remembered(term, maxAge); fresh {
-		return count, nil
-	}
-	return e.sharedCounts.do(ctx, countQuestion{term, maxAge}, func(ctx context.Context) (Count, error) {
-		// The run before this one has most likely just renewed it.
-		if count, fresh := e.remembered(term, maxAge); fresh {
-			return count, nil
-		}
-		count, err := answer(ctx, e, func(m moment) (Count, error) {
+	return aged(ctx, e, agedQuestion{term, maxAge}, e.counts, &e.sharedCounts, func(ctx context.Context) (Count, error) {
+		return answer(ctx, e, func(m moment) (Count, error) {
 			s, r, err := e.readTerm(ctx, m, term, scope{})
 			if err != nil {
 				return Count{}, err
 			}
-			total, err := r.count(ctx, s)
+			total, err := r.view.Count(ctx, s, r.pages([]source{s}), func(page bitpage.Page) bitpage.Parts { return r.appendLocal(nil, s, page) })
 			coverage, err := r.coverage(ctx, s.Span, err)
 			return Count{total, m.now.In(m.Zone), coverage}, err
 		})
-		if err == nil {
-			e.counts.Add(term, count)
-		}
-		return count, err
 	})
 }
 
-func (r *reading) count(ctx context.Context, s source) (int, error) {
-	return r.view.Count(ctx, s, r.pages([]source{s}), func(page bitpage.Page) bitpage.Parts { return r.appendLocal(nil, s, page) })
+// ListOf joins valid selectors into what CountEach takes as a term's event.
+func ListOf(selectors []string) string {
+	return strings.Join(slices.Compact(slices.Sorted(slices.Values(selectors))), ",")
 }
 
-func (e *Engine) remembered(term Term, maxAge time.Duration) (Count, bool) {
-	if maxAge <= 0 {
-		return Count{}, false
+// CountEach counts each name of a list, and each event with users that a pattern there matches.
+func (e *Engine) CountEach(ctx context.Context, list Term, maxAge time.Duration) (Counts, error) {
+	return aged(ctx, e, agedQuestion{list, maxAge}, e.each, &e.sharedEach, func(ctx context.Context) (Counts, error) {
+		outcome := e.Poll(ctx, []Task{{Term: list, Each: true}}, 0)[0]
+		return Counts{outcome.Each, outcome.AsOf, outcome.Coverage}, outcome.Err
+	})
+}
+
+type agedQuestion struct {
+	Term
+	maxAge time.Duration
+}
+
+// IsWithin reports whether an answer of some time is at most maxAge old.
+func (e *Engine) IsWithin(asOf time.Time, maxAge time.Duration) bool {
+	age := e.now().Sub(asOf)
+	return maxAge > 0 && age >= 0 && age <= maxAge
+}
+
+// aged returns the latest answer if it is young enough, and else shares a new run.
+func aged[V interface{ asOf() time.Time }](ctx context.Context, e *Engine, q agedQuestion, latest *lru.Cache[Term, V],
+	shared *sharer[agedQuestion, V], run func(context.Context) (V, error)) (V, error) {
+	recall := func() (value V, fresh bool) {
+		if q.maxAge > 0 {
+			value, fresh = latest.Get(q.Term)
+		}
+		return value, fresh && e.IsWithin(value.asOf(), q.maxAge)
 	}
-	count, known := e.counts.Get(term)
-	age := e.now().Sub(count.AsOf)
-	return count, known && age >= 0 && age <= maxAge
+	if value, fresh := recall(); fresh {
+		return value, nil
+	}
+	return shared.do(ctx, q, func(ctx context.Context) (V, error) {
+		// The run before this one has most likely just renewed it.
+		if value, fresh := recall(); fresh {
+			return value, nil
+		}
+		value, err := run(ctx)
+		if err == nil {
+			latest.Add(q.Term, value)
+		}
+		return value, err
+	})
 }

@@ -25,16 +25,27 @@ func (r *reading) coverage(ctx context.Context, span calendar.Span, failure erro
 	if failure != nil {
 		return Coverage{}, failure
 	}
+	return r.coverageOf(ctx, r.events, span, r.earliest)
+}
+
+// coverageOf is that of an answer about some selectors, for which the reading went back to earliest.
+func (r *reading) coverageOf(ctx context.Context, selectors []string, span calendar.Span, earliest int64) (Coverage, error) {
 	coverage := Coverage{From: r.Time(span.Start), To: r.Time(span.End)}
 	warn := func(code, format string, args ...any) {
 		coverage.Warnings = append(coverage.Warnings, Warning{code, fmt.Sprintf(format, args...)})
 	}
-	for _, event := range r.events {
+	var unknown []string
+	for _, event := range selectors {
 		switch {
 		case r.view.Knows(event) || r.local[event] != nil:
+		case ident.IsPattern(event):
+			isSelected := func(name string) bool { return ident.Selects(event, name) }
+			if !selectsDefault(event) && !slices.ContainsFunc(r.engine.buffer.PendingEvents(), isSelected) {
+				warn("unknown_event", "pattern %q matches no event that has been marked: check its spelling", event)
+			}
 		case event != ident.DefaultEvent:
 			if r.engine.buffer.Event(event) == nil {
-				warn("unknown_event", "event %q has never been marked: check its spelling", event)
+				unknown = append(unknown, event)
 			}
 		default:
 			others, err := r.eventsWithMarks(ctx)
@@ -45,11 +56,21 @@ func (r *reading) coverage(ctx context.Context, span calendar.Span, failure erro
 			}
 		}
 	}
-	doubts := r.view.Doubts(ctx)
-	if at := doubts.LostAt; at != 0 && r.earliest <= at {
+	for i, event := range unknown {
+		if i == MaxTerms { // more than any but a list of counts can have
+			warn("unknown_event", "%d more of these events have never been marked", len(unknown)-i)
+			break
+		}
+		warn("unknown_event", "event %q has never been marked: check its spelling", event)
+	}
+	if r.doubts == nil {
+		r.doubts = new(r.view.Doubts(ctx))
+	}
+	doubts := r.doubts
+	if at := doubts.LostAt; at != 0 && earliest <= at {
 		warn("data_lost", "Redis lost data at or before %s, so users from before then may be missing", r.Time(at).Format(time.RFC3339))
 	}
-	if doubts.EvictedAt != 0 && r.earliest <= doubts.EvictedAt {
+	if doubts.EvictedAt != 0 && earliest <= doubts.EvictedAt {
 		warn("evicted", "Redis evicted keys at or before %s, so users from before then may be missing: set maxmemory-policy to noeviction, or add memory",
 			r.Time(doubts.EvictedAt).Format(time.RFC3339))
 	}

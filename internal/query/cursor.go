@@ -86,7 +86,7 @@ func (c cursor) valid() bool {
 	terms := len(c.Terms)
 	return terms <= MaxTerms && c.All >= 0 && c.All <= terms && c.Any >= 0 && c.Any <= terms-c.All && c.All+c.Any > 0 &&
 		c.Count >= 0 && c.Next.Lane < bitpage.Lanes &&
-		!slices.ContainsFunc(c.Terms, func(term pinnedTerm) bool { return ident.CheckEvent(term.Event) != nil })
+		!slices.ContainsFunc(c.Terms, func(term pinnedTerm) bool { return ident.CheckSelector(term.Event) != nil })
 }
 
 func pin(f formula) cursor {

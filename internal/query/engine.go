@@ -24,7 +24,7 @@ var DefaultWindow = calendar.Last(5 * time.Minute)
 // Reader is the stored half of every answer.
 type Reader interface {
 	Calendar(ctx context.Context) (calendar.Calendar, error)
-	View(ctx context.Context, among bitpage.LaneSet, events ...string) (View, error)
+	View(ctx context.Context, among bitpage.LaneSet, selectors ...string) (View, error)
 	Events(ctx context.Context) ([]string, error)
 	ErasuresSince(ctx context.Context, since time.Time) (store.Erasures, error)
 	LookUp(ctx context.Context, names []string, earlier ...store.Dictionary) (store.Dictionary, map[string]bitpage.Bit, error)
@@ -32,9 +32,12 @@ type Reader interface {
 	Acquire(ctx context.Context, from *semaphore.Weighted, amount int64) error
 }
 
-// View is one query's look at some events. Package reader describes each method.
+// View is one query's look at some events and patterns. Package reader describes each method.
 type View interface {
-	Knows(event string) bool
+	Knows(selector string) bool
+	Owners(pattern store.Source) []string
+	WalkSheets(ctx context.Context, pattern store.Source, visit func(page bitpage.Page, event string, users bitpage.Offsets)) error
+	Setbacks(ctx context.Context, lanes bitpage.LaneSet) (uint64, error)
 	Pages(event string, buckets []calendar.Bucket) []bitpage.Page
 	Use(dictionary store.Dictionary)
 	Walk(ctx context.Context, sources []store.Source, pages []bitpage.Page, only bitpage.Pages, visit func(bitpage.Page, int, bitpage.Parts) error) error
@@ -59,16 +62,20 @@ type Engine struct {
 	now                        func() time.Time
 	smallQueries, largeQueries *semaphore.Weighted // their memory
 
-	sharedCounts sharer[countQuestion, Count]
+	sharedCounts sharer[agedQuestion, Count]
+	sharedEach   sharer[agedQuestion, Counts]
 	sharedSets   sharer[Term, *Set]
-	counts       *lru.Cache[Term, Count]
+	// The latest answers, for callers who allow an old one.
+	counts *lru.Cache[Term, Count]
+	each   *lru.Cache[Term, Counts]
 }
 
 // New returns an engine over one namespace and one process's buffer.
 func New(r Reader, b *buffer.Buffer, f flusher, now func() time.Time) *Engine {
-	counts, _ := lru.New[Term, Count](rememberedCounts) // the only error is for a size below 1
+	counts, _ := lru.New[Term, Count](RememberedCounts) // the only error is for a size below 1
+	each, _ := lru.New[Term, Counts](RememberedLists)
 	small, large := semaphore.NewWeighted(smallQueriesBytes), semaphore.NewWeighted(largeQueriesBytes)
-	return &Engine{reader: r, buffer: b, flusher: f, now: now, smallQueries: small, largeQueries: large, counts: counts}
+	return &Engine{reader: r, buffer: b, flusher: f, now: now, smallQueries: small, largeQueries: large, counts: counts, each: each}
 }
 
 // moment is what a query plans with.

@@ -29,8 +29,9 @@ type reading struct {
 	view     View
 	events   []string
 	earliest int64
+	doubts   *store.Doubts // once they have been asked for
 
-	local      map[string]map[bitpage.Page][]localPart // by event and page, oldest first
+	local      map[string]map[bitpage.Page][]localPart // by event or pattern and page, oldest first
 	dictionary store.Dictionary
 	bits       map[string]bitpage.Bit
 	loose      []string
@@ -77,7 +78,7 @@ func (e *Engine) read(ctx context.Context, m moment, sources []source, within sc
 		spans[s.Event] = calendar.Span{Start: min(span.Start, s.Start), End: max(span.End, s.End)}
 		r.earliest = min(r.earliest, s.Start)
 	}
-	if slices.Contains(r.events, ident.DefaultEvent) {
+	if slices.ContainsFunc(r.events, selectsDefault) {
 		if err := e.flusher.CatchUp(ctx); err != nil {
 			return nil, err
 		}
@@ -111,6 +112,8 @@ func (e *Engine) read(ctx context.Context, m moment, sources []source, within sc
 	r.placeLocal(entries)
 	return r, nil
 }
+
+func selectsDefault(selector string) bool { return ident.Selects(selector, ident.DefaultEvent) }
 
 // placeNames gives a bit to each name that the query has to recognise.
 func (r *reading) placeNames(ctx context.Context, sources []source, entries []buffer.Entry, within scope) error {
@@ -156,6 +159,12 @@ func (r *reading) bitOf(id string) bitpage.Bit {
 func (r *reading) placeLocal(entries []buffer.Entry) {
 	slices.SortFunc(entries, func(a, b buffer.Entry) int { return cmp.Compare(a.Minute, b.Minute) })
 	r.local = map[string]map[bitpage.Page][]localPart{}
+	var patterns ident.Index[string]
+	for _, selector := range r.events {
+		if ident.IsPattern(selector) {
+			patterns.Set(selector, selector)
+		}
+	}
 	for _, entry := range entries {
 		pages := bitpage.Split(entry.Users)
 		for name := range entry.Users.Names {
@@ -163,12 +172,19 @@ func (r *reading) placeLocal(entries []buffer.Entry) {
 				pages.Add(bit)
 			}
 		}
-		if r.local[entry.Event] == nil {
-			r.local[entry.Event] = map[bitpage.Page][]localPart{}
+		r.addLocal(entry.Event, entry.Minute, pages)
+		for pattern := range patterns.Selecting(entry.Event) {
+			r.addLocal(pattern, entry.Minute, pages)
 		}
-		for page, offsets := range pages {
-			r.local[entry.Event][page] = append(r.local[entry.Event][page], localPart{entry.Minute, offsets})
-		}
+	}
+}
+
+func (r *reading) addLocal(selector string, minute int64, pages bitpage.Pages) {
+	if r.local[selector] == nil {
+		r.local[selector] = map[bitpage.Page][]localPart{}
+	}
+	for page, offsets := range pages {
+		r.local[selector][page] = append(r.local[selector][page], localPart{minute, offsets})
 	}
 }
 

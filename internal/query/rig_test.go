@@ -144,6 +144,18 @@ func (f *fakeReader) Count(ctx context.Context, source store.Source, pages []bit
 	return total, err
 }
 
+// Owners makes every event one with keys of its own, as in format 1.
+func (f *fakeReader) Owners(pattern store.Source) []string {
+	events, _ := f.Events(context.Background())
+	return slices.DeleteFunc(events, func(event string) bool { return !ident.Selects(pattern.Event, event) })
+}
+
+func (*fakeReader) WalkSheets(context.Context, store.Source, func(bitpage.Page, string, bitpage.Offsets)) error {
+	return nil
+}
+
+func (*fakeReader) Setbacks(context.Context, bitpage.LaneSet) (uint64, error) { return 0, nil }
+
 func (*fakeReader) Recall(context.Context, string, []store.Source, bitpage.Page) (any, func(any, int), error) {
 	return nil, func(any, int) {}, nil
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 )
 
-// Term is the users of one event in one window.
+// Term is the users of one event, or of all that a pattern matches, in one window.
 type Term struct {
 	Event  string
 	Window calendar.Window

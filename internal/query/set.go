@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
@@ -53,6 +54,7 @@ func (e *Engine) Active(ctx context.Context, term Term) (*Set, error) {
 // Presence says of each of some users whether they are in a term.
 type Presence struct {
 	Active map[string]bool
+	AsOf   time.Time
 	Coverage
 }
 
@@ -71,7 +73,7 @@ func (e *Engine) Check(ctx context.Context, term Term, ids []string) (Presence, 
 			bit := r.bitOf(id)
 			active[id] = found[bit.Page] != nil && found[bit.Page].Contains(bit.Offset)
 		}
-		return Presence{active, coverage}, nil
+		return Presence{active, m.now.In(m.Zone), coverage}, nil
 	})
 }
 

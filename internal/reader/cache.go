@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -23,11 +24,13 @@ type cache struct {
 	// Memos are kept apart, since the long read that makes one would push the others out.
 	memos   *simplelru.LRU[memoKey, *item]
 	memosOf map[eventPage][]*item
+	catalog *catalog // nil until a pattern is asked for
 	// latest is the buckets of the last change, which most of the next share.
 	latest *[len(calendar.Tiers)]calendar.Bucket
 
 	bytes, memoBytes, maxBytes int64
 	swept                      time.Time
+	restarts                   atomic.Uint64 // of any lane
 }
 
 type eventPage struct {
@@ -101,6 +104,8 @@ func (c *cache) openPage(parts bitpage.Parts, ref store.Ref, keep bool, expires 
 	it := &item{lane: ref.Page.Lane, era: c.lanes[ref.Page.Lane].era, loading: true, expires: expires}
 	if ref.Sheet {
 		it.folded = c.lanes[it.lane].folded
+	}
+	if ref.Sheet && !ref.Shared {
 		c.lanes[it.lane].addUnfolded(it, ref.Event, ref.Page, []calendar.Bucket{ref.Bucket})
 	}
 	if known != nil {
@@ -152,10 +157,19 @@ func (c *cache) apply(change placedChange) {
 			}
 		}
 	}
-	for _, it := range c.memosOf[eventPage{change.Event, change.Page}] {
-		if users, concerned := it.memo.concerns(change); concerned {
-			c.tell(it, users)
+	for _, event := range [...]string{change.Event, anyPattern} {
+		for _, it := range c.memosOf[eventPage{event, change.Page}] {
+			switch users, concerned := it.memo.concerns(change); {
+			case !concerned:
+			case !it.memo.byEvent:
+				c.tell(it, users)
+			case change.Unfolded && it.era != 0:
+				c.charge(it, it.addEntry(change.Event, users))
+			}
 		}
+	}
+	if c.catalog != nil {
+		c.catalog.note(change)
 	}
 }
 
@@ -184,7 +198,9 @@ func (c *cache) sweep(now time.Time) {
 	if now.Sub(c.swept).Abs() < time.Minute {
 		return
 	}
-	c.swept = now
+	if c.swept = now; c.catalog != nil && now.Sub(c.catalog.made).Abs() > catalogLife {
+		c.catalog = nil
+	}
 	for _, ref := range c.pages.Keys() {
 		if it, _ := c.pages.Peek(ref); it.expires.Before(now) {
 			c.pages.Remove(ref)

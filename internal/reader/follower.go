@@ -80,6 +80,17 @@ func (c *cache) bookmark(lane bitpage.Lane) bookmark {
 	return bookmark{lane: lane, line: f.line, at: f.at, folded: f.folded, afresh: f.line == 0}
 }
 
+func (c *cache) followedLanes() (lanes bitpage.LaneSet) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for lane := range bitpage.Lanes {
+		if c.lanes[lane].line != 0 {
+			lanes |= lane.Set()
+		}
+	}
+	return lanes
+}
+
 // continuesWith reports whether the news is of the journal that has been followed so far.
 // A restart lacks the records before it, which is no loss only if they have all been seen.
 func (f *follower) continuesWith(n *news) bool {
@@ -96,6 +107,9 @@ func (c *cache) follow(lane bitpage.Lane, n *news, cal calendar.Calendar) (at jo
 	if !f.continuesWith(n) {
 		if !n.asked.afresh {
 			return journal.Position{Offset: -1}, 0
+		}
+		if f.line != 0 {
+			c.restarts.Add(1)
 		}
 		*f = follower{line: f.line + 1, era: f.era + 1, written: n.written, unfolded: map[eventPage][]placedChange{}}
 		f.moveTo(n.start())

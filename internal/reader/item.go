@@ -37,6 +37,9 @@ type item struct {
 	waitingBytes int
 	// ownsUsers is set while nobody else has the bitmap in users, so that it can be added to.
 	ownsUsers bool
+	// entries takes the place of all those users in a memo by event.
+	entries    entries
+	entryBytes int64
 
 	cached  bool
 	bytes   int64
@@ -55,6 +58,16 @@ func (c content) appendTo(parts bitpage.Parts) bitpage.Parts {
 	return appendAny(parts, c.users, c.plain)
 }
 
+// hasLost reports whether a later read of the same page lacks any of the users.
+func (c content) hasLost(later content) bool {
+	for _, users := range c.appendTo(nil) {
+		if users != later.users && users != later.plain && !roaring.AndNot(users, bitpage.Union(later.appendTo(nil))).IsEmpty() {
+			return true
+		}
+	}
+	return false
+}
+
 func appendAny(parts bitpage.Parts, bitmaps ...*roaring.Bitmap) bitpage.Parts {
 	for _, users := range bitmaps {
 		if users != nil {
@@ -68,6 +81,16 @@ func (it *item) add(users bitpage.Offsets) {
 	const sliceBytes = 24
 	// A copy, or a few users would keep a whole record in memory.
 	it.waiting, it.waitingBytes = append(it.waiting, bitpage.Offsets(strings.Clone(string(users)))), it.waitingBytes+sliceBytes+len(users)
+}
+
+// addEntry returns by how many bytes the item has grown.
+func (it *item) addEntry(event string, users bitpage.Offsets) int64 {
+	if it.entries == nil {
+		it.entries = entries{}
+	}
+	grown := it.entries.add(event, users)
+	it.entryBytes += grown
+	return grown
 }
 
 func (it *item) unfollow() { it.era, it.added, it.waiting, it.waitingBytes = 0, nil, nil, 0 }
@@ -114,7 +137,7 @@ func (it *item) appendTo(parts bitpage.Parts) bitpage.Parts {
 
 func (it *item) weigh() int64 {
 	const itemBytes = 400
-	bytes := int64(itemBytes + it.waitingBytes)
+	bytes := int64(itemBytes+it.waitingBytes) + it.entryBytes
 	if it.memo != nil {
 		bytes += it.memo.bytes
 	}

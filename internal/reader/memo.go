@@ -8,6 +8,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/store"
 )
 
@@ -16,6 +17,8 @@ const (
 	slidingMemoLife, memoLife = 2 * time.Minute, time.Hour
 	// longBuckets make a memo worth following the journal for, even between queries.
 	longBuckets = 90
+	// anyPattern is the event under which the memos of all patterns wait for changes.
+	anyPattern = "*"
 )
 
 // memoKey names something that was worked out from one page of many buckets.
@@ -44,6 +47,7 @@ type memo struct {
 	// value is what a query has worked out, or nil for the sources' users, which the journal can add to.
 	value   any
 	opaque  bool
+	byEvent bool // it keeps the users of a pattern's events apart, and has only those in sheets
 	bytes   int64
 	horizon uint32 // of the dictionary that value was worked out with
 }
@@ -51,7 +55,11 @@ type memo struct {
 // dependencies returns the pages whose changes concern the memo. A nil memo has none.
 func (m *memo) dependencies() (pages []eventPage) {
 	for i := 0; m != nil && i < len(m.sources); i++ {
-		pages = append(pages, eventPage{m.sources[i].Event, m.page})
+		if event := m.sources[i].Event; ident.IsPattern(event) {
+			pages = append(pages, eventPage{anyPattern, m.page})
+		} else {
+			pages = append(pages, eventPage{event, m.page})
+		}
 	}
 	return slices.Compact(pages)
 }
@@ -59,9 +67,9 @@ func (m *memo) dependencies() (pages []eventPage) {
 // concerns reports whether a change matters to the memo, and which users to add, or none to give the memo up.
 func (m *memo) concerns(change placedChange) (users bitpage.Offsets, concerned bool) {
 	if !m.opaque {
-		return change.Users, change.isIn(m.sources[0].Buckets)
+		return change.Users, ident.Selects(m.sources[0].Event, change.Event) && change.isIn(m.sources[0].Buckets)
 	}
-	return "", slices.ContainsFunc(m.sources, func(s store.Source) bool { return s.Event == change.Event && s.Holds(change.Minute) })
+	return "", slices.ContainsFunc(m.sources, func(s store.Source) bool { return ident.Selects(s.Event, change.Event) && s.Holds(change.Minute) })
 }
 
 // openMemo returns a memo's users and value if the journal vouches for them.
@@ -150,8 +158,15 @@ func (v *View) checkRegistry(ctx context.Context) error {
 	if len(v.opened) == 0 {
 		return nil
 	}
-	found, err := v.reader.Survey(ctx, false, v.events...)
-	if err != nil || !maps.Equal(found.SheetPages, v.found.SheetPages) || !maps.EqualFunc(found.Registry, v.found.Registry, maps.Equal) {
+	var err error
+	isCurrent := v.hasCurrentGroups()
+	if isCurrent && len(v.events) > 0 {
+		var found store.Survey
+		found, err = v.reader.Survey(ctx, false, v.events...)
+		isCurrent = err == nil && maps.Equal(found.SheetPages, v.found.SheetPages) &&
+			!slices.ContainsFunc(v.events, func(event string) bool { return !maps.Equal(found.Registry[event], v.found.Registry[event]) })
+	}
+	if !isCurrent {
 		v.reader.cache.mu.Lock()
 		defer v.reader.cache.mu.Unlock()
 		for _, it := range v.opened {

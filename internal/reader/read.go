@@ -9,6 +9,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 )
@@ -29,6 +30,7 @@ type pageSize struct {
 // step is one page of a trip. Without an item, the cache has had its users.
 type step struct {
 	users bitpage.Parts
+	sheet bitpage.Sheet // if it is shared, in place of users
 	item  *item
 	fetch *Fetch
 	bits  *roaring.Bitmap // those that were wanted, if not all
@@ -52,7 +54,7 @@ func (r *pageReading) readTrip(ctx context.Context) error {
 		defer release()
 		fetch(ctx, r.reader.Store, t, &r.dictionary)
 	}
-	pages, now := make([]bitpage.Parts, 0, len(steps)), r.reader.Now()
+	pages, now := make([]step, 0, len(steps)), r.reader.Now()
 	for i, s := range steps {
 		if s.item != nil && s.fetch.Unread {
 			r.sizes[i] = pageSize{bytes: s.fetch.bytes}
@@ -61,10 +63,12 @@ func (r *pageReading) readTrip(ctx context.Context) error {
 			var err error
 			if s.users, err = r.finish(ctx, r.refs[i], s, now); err != nil {
 				return err
+			} else if r.refs[i].Shared {
+				s.sheet = s.fetch.Sheet
 			}
 		}
 		if r.sizes[i].early = len(pages) < i; !r.sizes[i].early {
-			pages = append(pages, s.users)
+			pages = append(pages, s)
 		}
 	}
 	r.refs, r.sizes = r.refs[len(pages):], r.sizes[len(pages):]
@@ -78,7 +82,7 @@ func (r *pageReading) plan() (t *trip, steps []step) {
 	for i, ref := range r.refs {
 		var s step
 		before, lookedInto := len(served), r.isLookedInto(ref)
-		if served, s.item = r.reader.cache.openPage(served, ref, !lookedInto, r.found.Expires(ref.Bucket)); s.item == nil {
+		if served, s.item = r.reader.cache.openPage(served, ref, !lookedInto && !ref.Shared, r.found.Expires(ref.Bucket)); s.item == nil {
 			steps = append(steps, step{users: served[before:]})
 			continue
 		}
@@ -132,6 +136,10 @@ func (r *pageReading) finish(ctx context.Context, ref store.Ref, s step, now tim
 	if err != nil {
 		return nil, err
 	}
+	// Without a journal, this is how a failover shows.
+	if r.found.Format == store.Format1 && ref.Bucket.Tier < calendar.Day && s.bits == nil && s.item.hasLost(read) {
+		r.reader.Setbacks.Add(1)
+	}
 	r.checkLane(ctx, ref.Page.Lane, s.fetch.lane.epoch)
 	lane, head := &r.lanes[ref.Page.Lane], s.fetch.lane.head
 	if !slices.Contains(lane.heads, head) {
@@ -145,7 +153,7 @@ func (r *pageReading) contentOf(ref store.Ref, s step) (read content, err error)
 	switch {
 	case page.Err != nil:
 		return read, page.Err
-	case page.sameValue:
+	case page.sameValue, ref.Shared:
 	case !ref.Sheet:
 		read.header, read.users = page.Packed.Header, page.Packed.Users
 	default:

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/store"
 )
 
@@ -51,20 +52,25 @@ type View struct {
 	lostAt     int64
 	checked    bitpage.LaneSet
 	events     []string
+	catalog    *catalog // nil without patterns
 	// opened is the memos that were begun since the registry was last read.
 	opened []*item
 	now    time.Time
 	lanes  [bitpage.Lanes]followed
 }
 
-// View reads the meta and the events' registry entries. In the same round trip
-// it follows the journals that the query is likely to need, among the given
-// lanes. Those of names must wait for the dictionary, whose proofs they check.
-func (r *Reader) View(ctx context.Context, among bitpage.LaneSet, events ...string) (*View, error) {
+// View reads the meta, and the registry entries of some events and patterns. In the same
+// round trip it follows the journals that the query is likely to need, among the given lanes.
+func (r *Reader) View(ctx context.Context, among bitpage.LaneSet, selectors ...string) (*View, error) {
 	var likely bitpage.LaneSet
-	for _, event := range events {
-		lanes, _ := r.lanesOf.Get(event)
-		likely |= lanes & among & bitpage.SmallIDLanes
+	var events, patterns []string
+	for _, selector := range selectors {
+		if ident.IsPattern(selector) {
+			patterns, likely = append(patterns, selector), likely|r.cache.followedLanes()
+		} else {
+			lanes, _ := r.lanesOf.Get(selector)
+			events, likely = append(events, selector), likely|lanes&among&bitpage.SmallIDLanes // see Use
+		}
 	}
 	g := r.glanceAt(likely)
 	found, err := r.WholeSurveyWith(ctx, &g.Riders, events)
@@ -77,11 +83,27 @@ func (r *Reader) View(ctx context.Context, among bitpage.LaneSet, events ...stri
 	for i := 0; found.Format == store.Format2 && i < len(events); i++ {
 		r.lanesOf.Add(events[i], found.Lanes(events[i]))
 	}
-	return v, nil
+	if patterns != nil {
+		err = v.expand(ctx, patterns)
+	}
+	return v, err
 }
 
-// Use makes the view read names as the dictionary saw them.
-func (v *View) Use(dictionary store.Dictionary) { v.dictionary = dictionary }
+// Use makes the view read names as the dictionary saw them. Their journals
+// count as followed only once that has been done with its proofs.
+func (v *View) Use(dictionary store.Dictionary) {
+	v.dictionary = dictionary
+	for lane := range (bitpage.AllLanes &^ bitpage.SmallIDLanes).All() {
+		v.lanes[lane].line = 0
+	}
+}
+
+// Setbacks catches up with some lanes, and returns a number that has grown
+// whenever Redis may have lost writes that this process had seen.
+func (v *View) Setbacks(ctx context.Context, lanes bitpage.LaneSet) (uint64, error) {
+	err := v.catchUp(ctx, lanes)
+	return v.reader.Setbacks.Load() + v.reader.cache.restarts.Load(), err
+}
 
 // EraseNotice changes whenever a user has been erased.
 func (v *View) EraseNotice() string { return v.found.EraseNotice() }
@@ -91,8 +113,11 @@ func (v *View) Pages(event string, buckets []calendar.Bucket) []bitpage.Page {
 	return v.found.Pages(event, buckets)
 }
 
-// Knows reports whether the event is in the registry.
-func (v *View) Knows(event string) bool { return len(v.found.Registry[event]) > 0 }
+// Knows reports whether the registry has the event, or one that the pattern matches.
+func (v *View) Knows(selector string) bool { return v.found.Knows(selector) }
+
+// Owners returns the events of a pattern that WalkSheets does not wholly cover. Walk can then read each.
+func (v *View) Owners(pattern store.Source) []string { return v.found.Owners(pattern) }
 
 // Doubts is [Reader.Doubts], with what the meta records and what reading has shown. Call it last.
 func (v *View) Doubts(ctx context.Context) store.Doubts {

@@ -8,6 +8,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 )
@@ -19,14 +20,18 @@ type cell struct {
 	unread int           // of its pages in Redis
 	users  bitpage.Parts // so far
 	memo   *item         // to fill with them, or nil
+	// entries is a pattern's users in sheets so far. Those of a memo may only be read under the cache's lock.
+	entries entries
 }
 
-// walking is one call of Walk.
+// walking is one call of Walk or WalkSheets.
 type walking struct {
 	*View
 	sources []store.Source
 	only    bitpage.Pages
 	visit   func(bitpage.Page, int, bitpage.Parts) error
+	// visitEntry takes the place of visit in WalkSheets.
+	visitEntry func(page bitpage.Page, event string, users bitpage.Offsets)
 
 	cells []cell
 	refs  []store.Ref // of the cells
@@ -38,17 +43,21 @@ type walking struct {
 // exact for those offsets alone. Visit must not walk itself.
 func (v *View) Walk(ctx context.Context, sources []store.Source, pages []bitpage.Page, only bitpage.Pages,
 	visit func(page bitpage.Page, source int, users bitpage.Parts) error) error {
-	if err := v.catchUp(ctx, v.lanesWith(sources, pages)); err != nil {
+	return (&walking{View: v, sources: sources, only: only, visit: visit}).run(ctx, pages)
+}
+
+func (w *walking) run(ctx context.Context, pages []bitpage.Page) error {
+	if err := w.catchUp(ctx, w.lanesWith(w.sources, pages)); err != nil {
 		return err
 	}
-	w := &walking{View: v, sources: sources, only: only, visit: visit, cells: make([]cell, 0, min(len(pages)*len(sources), 64))}
+	w.cells = make([]cell, 0, min(len(pages)*len(w.sources), 64))
 	defer func() {
 		for _, c := range w.cells {
-			v.reader.cache.abandon(c.memo)
+			w.reader.cache.abandon(c.memo)
 		}
 	}()
 	for _, page := range pages {
-		for source := range sources {
+		for source := range w.sources {
 			// A cell that needs nothing from Redis is visited at once, so that a large memo is not held for long.
 			if w.plan(page, source); len(w.refs)+len(w.opened) == 0 || max(len(w.refs), len(w.cells)/4) >= PagesPerTrip {
 				if err := w.readCells(ctx); err != nil {
@@ -73,14 +82,27 @@ func (v *View) lanesWith(sources []store.Source, pages []bitpage.Page) (lanes bi
 func (w *walking) plan(page bitpage.Page, source int) {
 	c, s := cell{page: page, source: source}, w.sources[source]
 	// A page of one bucket is in the cache as it is, and would be there twice for each step of a series.
-	isWorthAMemo := w.found.Format == store.Format2 && (len(s.Buckets) > 1 || (len(w.sources) == 1 && w.only == nil))
+	isPattern, byEvent := ident.IsPattern(s.Event), w.visitEntry != nil
+	isWorthAMemo := w.found.Format == store.Format2 && (isPattern || len(s.Buckets) > 1 || (len(w.sources) == 1 && w.only == nil))
 	var known *memo
 	if w.found.Has(s, page) && isWorthAMemo {
-		c.users, known, c.memo = w.reader.cache.openMemo("", memo{page: page, sources: w.sources[source : source+1]}, w.now)
+		what := ""
+		if byEvent {
+			what = "by event"
+		}
+		c.users, known, c.memo = w.reader.cache.openMemo(what, memo{page: page, sources: w.sources[source : source+1], byEvent: byEvent}, w.now)
 	}
-	if before := len(w.refs); known == nil {
-		w.refs = w.found.AppendRefs(w.refs, s, page)
-		c.unread = len(w.refs) - before
+	if before := len(w.refs); known != nil {
+		c.entries, _ = known.value.(entries)
+	} else {
+		if byEvent {
+			w.refs = w.found.AppendSharedRefs(w.refs, s, page)
+		} else {
+			w.refs = w.found.AppendRefs(w.refs, s, page)
+		}
+		if c.unread = len(w.refs) - before; isPattern && w.found.Has(s, page) {
+			c.entries = w.reader.cache.unfoldedOf(s, page)
+		}
 		if c.memo != nil && slices.ContainsFunc(w.refs[before:], w.isLookedInto) {
 			w.reader.cache.abandon(c.memo)
 			c.memo = nil
@@ -119,11 +141,18 @@ func (w *walking) readCells(ctx context.Context) error {
 }
 
 // take adds the users of the next pages to their cells, and visits those that are whole.
-func (w *walking) take(pages []bitpage.Parts) error {
+func (w *walking) take(pages []step) error {
 	for ; len(w.cells) > 0; w.cells = w.cells[1:] {
 		c := &w.cells[0]
 		for ; c.unread > 0 && len(pages) > 0; c.unread-- {
-			c.users, pages = append(c.users, pages[0]...), pages[1:]
+			if c.entries != nil {
+				c.entries.addSheet(pages[0].sheet, w.sources[c.source].Event)
+			}
+			c.users, pages = append(c.users, pages[0].users...), pages[1:]
+		}
+		if w.visitEntry == nil && len(c.entries) > 0 {
+			c.users = append(c.users, c.entries.union())
+			clear(c.entries)
 		}
 		if c.unread > 0 {
 			if len(c.users) > 1 {
@@ -131,18 +160,27 @@ func (w *walking) take(pages []bitpage.Parts) error {
 			}
 			return nil
 		}
-		if c.memo != nil {
-			c.users = w.reader.cache.fill(nil, c.memo, content{users: bitpage.Union(c.users)}, w.lanes[c.page.Lane].heads...)
+		finish := w.visitUsers
+		if w.visitEntry != nil {
+			finish = w.visitEntries
 		}
-		users, err := w.mask(c.page, c.users)
-		if c.users = nil; err == nil {
-			err = w.visit(c.page, c.source, users)
-		}
-		if err != nil {
+		if err := finish(c); err != nil {
 			return err
 		}
+		*c = cell{}
 	}
 	return nil
+}
+
+func (w *walking) visitUsers(c *cell) error {
+	if c.memo != nil {
+		c.users = w.reader.cache.fill(nil, c.memo, content{users: bitpage.Union(c.users)}, w.lanes[c.page.Lane].heads...)
+	}
+	users, err := w.mask(c.page, c.users)
+	if err != nil {
+		return err
+	}
+	return w.visit(c.page, c.source, users)
 }
 
 // mask keeps from the query the users who are being erased, or whom its dictionary does not know.

@@ -41,6 +41,15 @@ func (e *Erasures) Add(report LaneReport) {
 // Any reports whether anybody was erased.
 func (e *Erasures) Any() bool { return len(e.latest) > 0 }
 
+// Has reports whether the user is among the erased.
+func (e *Erasures) Has(id string) bool {
+	if !e.lanes[bitpage.LaneOf(id)] {
+		return false
+	}
+	_, erased := e.latest[DigestOf([]byte(id))]
+	return erased
+}
+
 // Scrub returns the entries without the users who were erased after an entry
 // was begun. It changes neither the slice nor its entries.
 func (e *Erasures) Scrub(entries []buffer.Entry) []buffer.Entry {

@@ -70,9 +70,11 @@ type Ref struct {
 	Page   bitpage.Page
 	Bucket calendar.Bucket
 	Sheet  bool
+	// Shared is set for a sheet that is read for all the events of a pattern.
+	Shared bool
 }
 
-// Source is one event's users during a stretch of time.
+// Source is one event's or pattern's users during a stretch of time.
 type Source struct {
 	Event string
 	calendar.Cover

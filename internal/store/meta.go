@@ -36,6 +36,7 @@ type Survey struct {
 	NamedEvents int
 	EventNames  []string // only if asked for
 	Registry    map[string]map[bitpage.Page]Days
+	Groups      map[string]*Group // by pattern, as the caller has added them
 	// SheetPages is the pages in which any event has sheets.
 	SheetPages       map[bitpage.Page]bool
 	sheetPagesSpoilt bool
@@ -95,32 +96,13 @@ type Riders struct {
 func (s *Store) survey(ctx context.Context, listEvents bool, events []string, riders *Riders) (Survey, error) {
 	// Taken before the read, or a meta written meanwhile would look lost.
 	known := s.known.Load()
-	runs := slices.Collect(redisrun.Split(events, RegistryLoad))
-	if len(runs) == 0 {
-		runs = append(runs, nil)
-	}
-	calls := make([]redisrun.Call, len(runs))
-	for n, some := range runs {
-		calls[n] = s.RegistryCall(surveyScript, listEvents && n == len(runs)-1, some)
-		calls[n].ReplyBytes = len(some) * RegistryLoad("").Bytes
-	}
 	found := Survey{Registry: make(map[string]map[bitpage.Page]Days, len(events)), garbage: map[string][]string{}}
-	riders = cmp.Or(riders, &Riders{})
-	results := s.Run(ctx, slices.Concat(calls, riders.Calls)...)
-	riders.Results = results[len(calls):]
-	for n, result := range results[:len(calls)] {
-		var seconds int64
-		hashes := make([]map[string]string, len(runs[n]))
-		into := []any{&found.Meta, &seconds, &found.NamedEvents, &found.EventNames}
-		for i := range hashes {
-			into = append(into, &hashes[i])
-		}
-		if err := result.Scan(into...); err != nil {
+	// Most events have one entry. A script stops when it is full, and the rest are then taken to be as large as can be.
+	load := func(string) redisrun.Load { return redisrun.Load{Args: 2, Bytes: 300, Commands: 4} }
+	for first := true; first || len(events) > 0; first, load, riders = false, RegistryLoad, nil {
+		var err error
+		if events, err = s.surveySome(ctx, &found, listEvents, slices.Collect(redisrun.Split(events, load)), cmp.Or(riders, &Riders{})); err != nil {
 			return Survey{}, err
-		}
-		found.RedisTime = time.Unix(seconds, 0)
-		for i, event := range runs[n] {
-			found.Registry[event], found.garbage[event] = parseRegistry(hashes[i])
 		}
 	}
 	found.SheetPages, found.sheetPagesSpoilt = parseSheetPages(found.Meta)
@@ -131,11 +113,41 @@ func (s *Store) survey(ctx context.Context, listEvents bool, events []string, ri
 	return s.adopt(ctx, known, found)
 }
 
+// surveySome returns the events for which their scripts had no room.
+func (s *Store) surveySome(ctx context.Context, found *Survey, listEvents bool, runs [][]string, riders *Riders) (rest []string, err error) {
+	if len(runs) == 0 {
+		runs = append(runs, nil)
+	}
+	calls := make([]redisrun.Call, len(runs))
+	for n, some := range runs {
+		calls[n] = s.RegistryCall(surveyScript, listEvents && n == len(runs)-1, some)
+		calls[n].ReplyBytes = min(len(some)*RegistryLoad("").Bytes, redisrun.ScriptBytes)
+	}
+	results := s.Run(ctx, slices.Concat(calls, riders.Calls)...)
+	riders.Results = results[len(calls):]
+	for n, result := range results[:len(calls)] {
+		var seconds int64
+		if err := result.Take(&found.Meta, &seconds, &found.NamedEvents, &found.EventNames); err != nil {
+			return nil, err
+		}
+		found.RedisTime, rest = time.Unix(seconds, 0), append(rest, runs[n][len(result.Reply):]...)
+		for _, event := range runs[n][:len(result.Reply)] {
+			var hash map[string]string
+			if err := result.Take(&hash); err != nil {
+				return nil, err
+			}
+			found.Registry[event], found.garbage[event] = parseRegistry(hash)
+		}
+	}
+	return rest, nil
+}
+
 // adopt agrees with Redis on a meta that this process has not seen before.
 func (s *Store) adopt(ctx context.Context, known *namespace, found Survey) (Survey, error) {
 	wanted, knownEpoch, format := s.Wanted, "", cmp.Or(s.NewFormat, Format2)
 	if known != nil {
 		wanted, knownEpoch, format = known.Calendar, known.Epoch, known.Format
+		s.Setbacks.Add(1)
 	}
 	if found.Meta["format"] == "" || known != nil {
 		c := establishScript.Call([]string{s.Keys.Meta()}, append([]any{knownEpoch}, s.newMeta(wanted, format)...)...)

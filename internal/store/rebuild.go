@@ -53,6 +53,7 @@ func (s *Store) WholeSurveyWith(ctx context.Context, riders *Riders, events []st
 			seen[i] = nil // the whole namespace was lost, which replies warn of
 		}
 		if s.hasLost(found, event, seen[i]) {
+			s.Setbacks.Add(1)
 			if rebuilt[event], err = s.rebuild(ctx, found, event); err != nil {
 				return found, err
 			}

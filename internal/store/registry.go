@@ -93,6 +93,9 @@ func AppendRefs(refs []Ref, like Ref, buckets []calendar.Bucket) []Ref {
 
 // AppendRefs appends the places in which the source may have users of the page.
 func (s *Survey) AppendRefs(refs []Ref, source Source, page bitpage.Page) []Ref {
+	if g := s.Groups[source.Event]; g != nil {
+		return s.AppendSharedRefs(g.appendOwnRefs(refs, page, source.Buckets), source, page)
+	}
 	entries := s.Registry[source.Event]
 	refs = AppendRefs(refs, Ref{Event: source.Event, Page: page}, entries[page].Among(source.Buckets))
 	if s.SheetPages[page] {

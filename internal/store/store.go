@@ -34,6 +34,8 @@ type Store struct {
 	Keys Keys
 	// Appended has a bit for each lane whose journal this process has added to since it last folded.
 	Appended atomic.Uint32
+	// Setbacks grows whenever Redis may have lost writes that this process had read.
+	Setbacks atomic.Uint64
 
 	known            atomic.Pointer[namespace] // nil until Redis has answered once
 	searchedForLanes atomic.Bool               // that no event explains

@@ -55,7 +55,7 @@ var kinds = []struct {
 	{MethodNotAllowed, http.StatusMethodNotAllowed, nil},
 	{UpgradeRefused, http.StatusConflict, aggregator.ErrUpgradeRefused},
 	{TooLarge, http.StatusRequestEntityTooLarge, nil},
-	{Busy, http.StatusTooManyRequests, nil},
+	{Busy, http.StatusTooManyRequests, aggregator.ErrBusy},
 	{BufferFull, http.StatusServiceUnavailable, aggregator.ErrBufferFull},
 	{ShuttingDown, http.StatusServiceUnavailable, aggregator.ErrClosed},
 	{SettingsConflict, http.StatusServiceUnavailable, aggregator.ErrConflict},

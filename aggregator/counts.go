@@ -1,0 +1,58 @@
+package aggregator
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/query"
+)
+
+const maxCountedEvents = 10_000
+
+// Counts is a number of distinct users for each of some events.
+//
+//	Users map[string]int // by event
+//	AsOf  time.Time
+//	Coverage
+type Counts = query.Counts
+
+// CountEach counts the window's users in many events at once, at far less cost
+// than one by one. It takes up to 10,000 names and patterns, such as "course:*".
+// A name is always in the answer; an event that a pattern matches only if it has users.
+func (a *Aggregator) CountEach(ctx context.Context, window Window, events ...string) (Counts, error) {
+	return a.CountEachCached(ctx, window, 0, events...)
+}
+
+// CountEachCached is [Aggregator.CountEach], but may return an answer up to maxAge old, as [Event.CountCached] does.
+func (a *Aggregator) CountEachCached(ctx context.Context, window Window, maxAge time.Duration, events ...string) (Counts, error) {
+	return ask(a, func() (Counts, error) {
+		if err := checkSelectors(events); err != nil {
+			return Counts{}, err
+		}
+		list := query.Term{Event: query.ListOf(events), Window: window.window}
+		counts, err := a.engine.CountEach(ctx, list, maxAge)
+		if err == nil {
+			a.hub.KeepFresh(list, true, maxAge)
+		}
+		counts.Users, counts.Warnings = maps.Clone(counts.Users), slices.Clone(counts.Warnings) // other callers get the same
+		return counts, err
+	})
+}
+
+func checkSelectors(events []string) error {
+	if len(events) == 0 {
+		return fault.New(ErrBadRequest, "there are no events to count: give names or patterns, such as review or course:*")
+	} else if len(events) > maxCountedEvents {
+		return fault.New(ErrLimitExceeded, "there are %d events to count: give at most %d, or a pattern", len(events), maxCountedEvents)
+	}
+	for _, event := range events {
+		if err := ident.CheckSelector(event); err != nil {
+			return err
+		}
+	}
+	return nil
+}

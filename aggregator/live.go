@@ -1,0 +1,126 @@
+package aggregator
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/presence"
+)
+
+// Live is the users of a sliding window, kept in memory. Reading it does no I/O
+// and takes no lock. It has this process's marks at once, and those of others
+// within two flush intervals. It is safe for concurrent use.
+//
+// A method that returns an error still returns what the view last knew. The
+// error is ErrUnavailable until the view is [Live.Ready], and while Redis cannot
+// answer. Meanwhile, and for 10 seconds after that or after Redis has lost
+// writes, only erased users leave.
+//
+// Any other error but ErrBadID and ErrConflict means that the view has ended:
+// ErrBadWindow for a window that does not suit, ErrBusy past 1,024 different
+// views, ErrLimitExceeded past 5 million users in all views, or ErrClosed.
+type Live struct {
+	hub     *presence.Hub
+	view    *presence.View
+	release func()
+	stopped atomic.Bool
+	stop    context.CancelFunc
+	running context.Context
+}
+
+var errStopped = fault.New(ErrClosed, "the live view has been stopped")
+
+// Live starts a view of a window made by [Last], no longer than minutes are
+// kept. It lasts until [Live.Stop] or [Aggregator.Close]. Views of the same
+// event and window share their memory.
+func (e *Event) Live(window Window) *Live {
+	l := &Live{hub: e.agg.hub}
+	l.view, l.release = l.hub.Open(e.term(window))
+	l.running, l.stop = context.WithCancel(context.Background())
+	return l
+}
+
+// Live is [Event.Live] for the default event.
+func (a *Aggregator) Live(window Window) *Live { return a.active.Live(window) }
+
+// Ready is closed once the first attempt to load the view has ended, well or not.
+func (l *Live) Ready() <-chan struct{} { return l.view.Ready() }
+
+// Has reports whether the user is in the window. It allocates nothing.
+func (l *Live) Has(id string) (bool, error) {
+	if l.stopped.Load() {
+		return false, errStopped
+	}
+	return l.view.Has(id)
+}
+
+// HasInt is [Live.Has] for an integer ID.
+func (l *Live) HasInt(id int64) (bool, error) {
+	if l.stopped.Load() {
+		return false, errStopped
+	}
+	return l.view.HasInt(id)
+}
+
+// Count returns the number of users in the window.
+func (l *Live) Count() (Count, error) {
+	if l.stopped.Load() {
+		return Count{}, errStopped
+	}
+	count, err := l.view.Count()
+	count.Warnings = slices.Clone(count.Warnings)
+	return count, err
+}
+
+// AsOf is when the view last read Redis, or the zero time.
+func (l *Live) AsOf() time.Time {
+	count, _ := l.view.Count()
+	return count.AsOf
+}
+
+// Change is who has joined a live view and who has left it. No user is in both lists.
+//
+//	Joined, Left []string
+//	Snapshot     bool // Joined is some of the users who were there at the start
+//	More         bool // further parts of the snapshot follow
+//	Users        int  // in the view after this change, or after the whole snapshot
+//	AsOf         time.Time
+//	Coverage
+type Change = presence.Change
+
+// Changes yields everybody in the view as a snapshot, in parts of up to 10,000
+// users, and then a change after each poll that has found one. It ends with
+// ctx, or after an error that has ended the view.
+//
+// It yields ErrUnavailable or ErrConflict once when Redis stops answering, and
+// goes on: the next change, which may be empty, says that Redis is back.
+//
+// A slow consumer holds nobody up. One that falls 256 changes or a million users
+// behind gets ErrBusy, and can start again. So does one past 4,096 at a time.
+func (l *Live) Changes(ctx context.Context) iter.Seq2[Change, error] {
+	return func(yield func(Change, error) bool) {
+		own, cancel := context.WithCancel(l.running)
+		defer cancel()
+		defer context.AfterFunc(ctx, cancel)()
+		for change, err := range l.hub.Changes(own, l.view) {
+			if ctx.Err() != nil || !yield(change, err) || errors.Is(err, ErrClosed) {
+				return
+			}
+		}
+		if l.stopped.Load() && ctx.Err() == nil {
+			yield(Change{}, errStopped)
+		}
+	}
+}
+
+// Stop ends this view and its changes. Calling it twice is harmless.
+func (l *Live) Stop() {
+	l.stopped.Store(true)
+	l.stop()
+	l.release()
+}

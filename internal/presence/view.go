@@ -1,0 +1,170 @@
+package presence
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/query"
+)
+
+// View is the users of a sliding window, in memory. All who ask for the same
+// term share one. It is safe for concurrent use, and reading it takes no lock.
+type View struct {
+	*standing
+	small *members[uint32]
+	names *members[string]
+	// polls counts those that have begun. A mark notes it, so that none which began earlier can remove its user.
+	polls  atomic.Uint32
+	status atomic.Pointer[status]
+	hold   hold // the poll's
+
+	// mu is held while users are announced or dismissed, so that a snapshot falls between two changes.
+	mu        sync.Mutex
+	announced int
+	snapshot  *news // of the announced users, or nil until somebody needs it
+	streams   map[*stream]struct{}
+}
+
+// status is what the last good poll said, and why the latest failed, if it did.
+type status struct {
+	asOf time.Time
+	query.Coverage
+	err error
+	// ended is set if no later poll will change it.
+	ended bool
+}
+
+func newView(term query.Term) *View {
+	v := &View{small: newMembers[uint32](), names: newMembers[string](), streams: map[*stream]struct{}{}}
+	v.standing = newStanding(query.Task{Term: term, Roster: &query.Roster{}}, v)
+	v.status.Store(&status{err: fault.New(fault.ErrUnavailable, "the live view has not been loaded yet: wait until it is ready")})
+	return v
+}
+
+// Has reports whether the user is in the view, and why that may be out of date.
+func (v *View) Has(id string) (bool, error) {
+	if small, ok := ident.Small(id); ok {
+		return v.small.has(small), v.status.Load().err
+	} else if v.names.has(id) {
+		return true, v.status.Load().err
+	} else if err := ident.Check(id); err != nil {
+		return false, err
+	}
+	return false, v.status.Load().err
+}
+
+// HasInt is Has for an integer.
+func (v *View) HasInt(id int64) (bool, error) {
+	if uint64(id) < ident.SmallLimit {
+		return v.small.has(uint32(id)), v.status.Load().err
+	}
+	var digits [20]byte
+	return v.names.has(string(strconv.AppendInt(digits[:0], id, 10))), v.status.Load().err
+}
+
+// Count returns the number of users as Has sees them.
+func (v *View) Count() (query.Count, error) {
+	s := v.status.Load()
+	return query.Count{Users: v.size(), AsOf: s.asOf, Coverage: s.Coverage}, s.err
+}
+
+func (v *View) size() int { return v.small.states.Size() + v.names.states.Size() }
+
+// Ready is closed once the first poll has ended, well or not.
+func (v *View) Ready() <-chan struct{} { return v.ready }
+
+func (v *View) mark(m buffer.Heard, now func() time.Time) {
+	switch {
+	case v.status.Load().ended:
+	case m.IsEarlier && m.Minute < calendar.MinuteOf(now().Add(-v.task.Window.Length())):
+	case m.Name == "":
+		v.small.mark(m.Small, m.Minute, v.polls.Load())
+	default:
+		v.names.mark(m.Name, m.Minute, v.polls.Load())
+	}
+}
+
+func (v *View) begin() { v.polls.Add(1) }
+
+func (v *View) receive(outcome query.Outcome, round *round) {
+	switch err := outcome.Err; {
+	case err == nil:
+		v.update(outcome, round)
+	case errors.Is(err, fault.ErrLimitExceeded), errors.Is(err, fault.ErrBadWindow), errors.Is(err, fault.ErrTooOld):
+		v.end(err)
+	default:
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		before := v.status.Load()
+		if v.fail(err, false); before.err == nil {
+			v.publish(&news{trouble: err})
+		}
+	}
+}
+
+func (v *View) update(outcome query.Outcome, round *round) {
+	poll, delta, before := v.polls.Load(), outcome.Delta, v.status.Load()
+	smalls := v.small.absorb(delta.Removed.Small, delta.Added.Small, poll)
+	names := v.names.absorb(delta.Removed.Names, delta.Added.Names, poll)
+	isErasedSmall := func(id uint32) bool { return round.isErased(strconv.FormatUint(uint64(id), 10)) }
+	wasCutOff := before.err != nil && !before.asOf.IsZero()
+	if wasCutOff {
+		v.hold = hold{}
+	}
+	if from := outcome.From.Unix(); wasCutOff || delta.Setback || v.small.hasMissing(poll, from, isErasedSmall) || v.names.hasMissing(poll, from, round.isErased) {
+		v.hold.extend(outcome.AsOf)
+	}
+	holds := v.hold.lasts(outcome.AsOf)
+	leavingSmalls := v.small.leaving(func(id uint32) bool { return !holds || isErasedSmall(id) })
+	leavingNames := v.names.leaving(func(id string) bool { return !holds || round.isErased(id) })
+
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.status.Load().ended {
+		return
+	}
+	n := &news{status: status{asOf: outcome.AsOf, Coverage: outcome.Coverage}}
+	n.left = query.IDs{Small: v.small.dismiss(leavingSmalls, poll), Names: v.names.dismiss(leavingNames, poll)}
+	n.joined = query.IDs{Small: v.small.announce(smalls), Names: v.names.announce(names)}
+	v.announced += n.joined.Len() - n.left.Len()
+	n.count = v.announced
+	v.status.Store(new(n.status))
+	if n.size() > 0 {
+		v.snapshot = nil
+	}
+	switch {
+	case before.asOf.IsZero():
+		v.publishSnapshot()
+	case n.size() > 0 || wasCutOff || !slices.Equal(before.Warnings, n.Warnings):
+		v.publish(n)
+	}
+}
+
+func (v *View) fail(err error, ended bool) {
+	if failed := *v.status.Load(); !failed.ended {
+		failed.err, failed.ended = err, ended
+		v.status.Store(&failed)
+	}
+}
+
+// end frees the users, and stops the polls and the streams.
+func (v *View) end(err error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.fail(err, true)
+	v.cancel()
+	v.small.states.Clear()
+	v.names.states.Clear()
+	v.snapshot = nil
+	for s := range v.streams {
+		s.end(err)
+	}
+}

@@ -1,0 +1,150 @@
+package query
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/redisrun"
+)
+
+// Task is one question of a poll: by default, how many users a term has.
+type Task struct {
+	Term
+	// Each takes the term's event for a list, as CountEach does.
+	Each bool
+	// Roster, if it is set, is brought up to date with the term's users.
+	Roster *Roster
+}
+
+// Outcome answers a task. After an error it has nothing else.
+type Outcome struct {
+	Count
+	Each  map[string]int
+	Delta Delta
+	Err   error
+}
+
+// Poll answers many tasks from one look at the buffer and at Redis, and remembers
+// the counts for callers who allow an old one. Rosters get room for so many
+// users together, in the order of the tasks.
+func (e *Engine) Poll(ctx context.Context, tasks []Task, room int) []Outcome {
+	trustOrdinals := true
+	outcomes, err := answer(ctx, e, func(m moment) ([]Outcome, error) {
+		p := &poll{tasks: tasks, outcomes: make([]Outcome, len(tasks)), room: room, trustOrdinals: trustOrdinals}
+		trustOrdinals = false // a second attempt may be due to the dictionary
+		return p.outcomes, p.run(ctx, e, m)
+	})
+	switch half := len(tasks) / 2; {
+	case err == nil:
+	case half > 0 && redisrun.CauseOf(err) == redisrun.BadKey: // it need not concern them all
+		outcomes = e.Poll(ctx, tasks[:half], room)
+		for i, outcome := range outcomes {
+			if tasks[i].Roster != nil {
+				room -= outcome.Users
+			}
+		}
+		return append(outcomes, e.Poll(ctx, tasks[half:], room)...)
+	default:
+		return slices.Repeat([]Outcome{{Err: err}}, len(tasks))
+	}
+	for i, outcome := range outcomes {
+		if outcome.Err == nil && tasks[i].Each {
+			e.each.Add(tasks[i].Term, Counts{outcome.Each, outcome.AsOf, outcome.Coverage})
+		} else if outcome.Err == nil {
+			e.counts.Add(tasks[i].Term, outcome.Count)
+		}
+	}
+	return outcomes
+}
+
+// poll is one attempt at some tasks.
+type poll struct {
+	*reading
+	tasks         []Task
+	outcomes      []Outcome
+	room          int
+	trustOrdinals bool
+
+	censuses []*census // of each task, or nil if its window is not valid
+}
+
+func (p *poll) run(ctx context.Context, e *Engine, m moment) (err error) {
+	distinct := p.plan(m)
+	var sources []source
+	for _, c := range distinct {
+		sources = append(sources, c.plan()...)
+	}
+	if len(sources) == 0 {
+		return nil
+	}
+	if p.reading, err = e.read(ctx, m, sources, scope{pinned: p.pinnedDictionaries()}); err != nil {
+		return err
+	}
+	for _, c := range distinct {
+		if err := c.take(ctx, p.reading); err != nil {
+			return err
+		}
+	}
+	for i := range p.tasks {
+		if err := p.conclude(ctx, i, m.now.In(m.Zone)); err != nil {
+			return err
+		}
+	}
+	return p.updateRosters(ctx)
+}
+
+// plan gives the tasks of one span one census.
+func (p *poll) plan(m moment) (distinct []*census) {
+	byWindow, bySpan := map[calendar.Window]*census{}, map[calendar.Span]*census{}
+	p.censuses = make([]*census, len(p.tasks))
+	for i, task := range p.tasks {
+		c := byWindow[task.Window]
+		if c == nil {
+			s, err := m.source(task.Term, DefaultWindow)
+			if err != nil {
+				p.outcomes[i].Err = err
+				continue
+			}
+			if c = bySpan[s.Span]; c == nil {
+				c = &census{cover: s.Cover, wanted: map[string]*headcount{}}
+				bySpan[s.Span], distinct = c, append(distinct, c)
+			}
+			byWindow[task.Window] = c
+		}
+		p.censuses[i] = c
+		for _, selector := range task.selectors() {
+			if task.Each && ident.IsPattern(selector) {
+				c.groups = append(c.groups, selector)
+			} else if h := c.want(selector); task.Roster != nil {
+				h.pages = bitpage.Pages{}
+			}
+		}
+	}
+	return distinct
+}
+
+func (t Task) selectors() []string {
+	if t.Each {
+		return strings.Split(t.Event, ",")
+	}
+	return []string{t.Event}
+}
+
+func (p *poll) conclude(ctx context.Context, i int, asOf time.Time) (err error) {
+	task, c, outcome := p.tasks[i], p.censuses[i], &p.outcomes[i]
+	if c == nil {
+		return nil
+	}
+	if outcome.AsOf = asOf; task.Each {
+		outcome.Each = c.sizes(task.selectors())
+	} else {
+		outcome.Users = c.wanted[task.Event].size
+	}
+	outcome.Coverage, err = p.coverageOf(ctx, task.selectors(), c.cover.Span, c.cover.Start)
+	return err
+}
