@@ -82,6 +82,7 @@ func TestAResultIsNotRecalledWhileOneOfItsUsersIsBeingErased(t *testing.T) {
 	eachMemoRig(t, func(t *testing.T, r *memoRig) {
 		storetest.Write(t, r.Store, marks("active", yesterday, "1", "2"))
 		r.wantRecall(r.newView(), false, 1, 2)
+		r.server.Do("HSET", r.Keys.State(0), "erased", 1)
 		r.server.Do("SADD", r.Keys.Erasing(0), 1)
 		r.wantRecall(r.newView(), false, 2)
 	})
