@@ -122,7 +122,8 @@ func (s *stream) pop() (n *news, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.waiting) > 0 {
-		if n, s.waiting = s.waiting[0], slices.Delete(s.waiting, 0, 1); !n.isSnapshot {
+		n = s.waiting[0]
+		if s.waiting = slices.Delete(s.waiting, 0, 1); !n.isSnapshot {
 			s.users -= n.size()
 		}
 	}
