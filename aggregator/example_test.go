@@ -93,6 +93,63 @@ func ExampleAggregator_Watch() {
 	// Output: 1 online <nil>
 }
 
+func ExampleAggregator_Live() {
+	agg, stop := exampleAggregator()
+	defer stop()
+
+	online := agg.Live(aggregator.Last(5 * time.Minute))
+	defer online.Stop()
+	<-online.Ready()
+
+	_ = agg.MarkString("ann")
+	fmt.Println(online.Has("ann")) // without I/O
+	fmt.Println(online.HasInt(42))
+	// Output:
+	// true <nil>
+	// false <nil>
+}
+
+func ExampleLive_Changes() {
+	agg, stop := exampleAggregator()
+	defer stop()
+	ctx := context.Background()
+	_ = agg.MarkString("ann")
+
+	online := agg.Live(aggregator.Last(5 * time.Minute))
+	defer online.Stop()
+	for change, err := range online.Changes(ctx) {
+		if err != nil {
+			log.Print(err)
+			continue // the loop ends by itself if the error is final
+		}
+		fmt.Println("joined", change.Joined, "left", change.Left, "online", change.Users)
+		if change.Users == 0 {
+			break
+		}
+		_ = agg.Forget(ctx, "ann")
+	}
+	// Output:
+	// joined [ann] left [] online 1
+	// joined [] left [ann] online 0
+}
+
+func ExampleAggregator_CountEach() {
+	agg, stop := exampleAggregator()
+	defer stop()
+	ctx := context.Background()
+	_ = agg.MarkBatch(aggregator.Marks{Event: "course:1", IDs: []string{"ann", "bob"}}, aggregator.Marks{Event: "course:2", IDs: []string{"ann"}})
+
+	each, _ := agg.CountEach(ctx, aggregator.Last(time.Hour), "course:*", "review")
+	fmt.Println(each.Users)
+
+	anyCourse, _ := agg.Matching("course:*")
+	together, _ := anyCourse.Count(ctx, aggregator.Last(time.Hour))
+	fmt.Println(together.Users)
+	// Output:
+	// map[course:1:2 course:2:1 review:0]
+	// 2
+}
+
 func ExampleAggregator_Series() {
 	agg, stop := exampleAggregator()
 	defer stop()

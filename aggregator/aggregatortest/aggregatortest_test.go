@@ -1,6 +1,8 @@
 package aggregatortest_test
 
 import (
+	"fmt"
+	"iter"
 	"testing"
 	"time"
 
@@ -45,5 +47,52 @@ func TestABadgeFollowsTheClock(t *testing.T) {
 		if count, err := badge.Count(); err != nil || count.Users != want {
 			t.Errorf("at %v: %d users, %v; want %d", clock.Now(), count.Users, err, want)
 		}
+	}
+}
+
+func TestALiveViewAndItsChangesFollowTheClock(t *testing.T) {
+	agg, clock := aggregatortest.New(t, aggregator.WithFlushInterval(time.Hour))
+	courses, _ := agg.Matching("course:*")
+	online := courses.Live(aggregator.Last(5 * time.Minute))
+	<-online.Ready()
+	next, stop := iter.Pull2(online.Changes(t.Context()))
+	defer stop()
+	expect := func(after time.Duration, want string) {
+		t.Helper()
+		clock.Advance(after)
+		if change, err, _ := next(); err != nil || fmt.Sprint(change.Joined, change.Left) != want || !change.AsOf.Equal(clock.Now()) {
+			t.Fatalf("at %v: change = %+v, %v; want joined and left %s", clock.Now(), change, err, want)
+		}
+	}
+	mark := func(event, id string) {
+		t.Helper()
+		if err := agg.MarkBatch(aggregator.Marks{Event: event, IDs: []string{id}}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	expect(0, "[] []")
+	mark("course:1", "42")
+	expect(3*time.Minute, "[42] []")
+	mark("course:2", "ann")
+	expect(4*time.Minute, "[ann] [42]")
+	if err := agg.Forget(t.Context(), "ann"); err != nil {
+		t.Fatal(err)
+	}
+	expect(0, "[] [ann]")
+}
+
+func TestAnswersWithAMaximumAgeGrowOldByTheClock(t *testing.T) {
+	agg, clock := aggregatortest.New(t, aggregator.WithFlushInterval(time.Hour))
+	if err := agg.Mark(42); err != nil {
+		t.Fatal(err)
+	}
+	window := aggregator.Last(5 * time.Minute)
+	for _, want := range []int{1, 0} {
+		counts, countErr := agg.CountEachCached(t.Context(), window, time.Minute, "*")
+		presence, checkErr := agg.CheckCached(t.Context(), window, []string{"42"}, time.Minute)
+		if countErr != nil || checkErr != nil || counts.Users["active"] != want || presence.Active["42"] != (want == 1) {
+			t.Errorf("counts = %+v, %v and presence = %+v, %v; want %d users", counts, countErr, presence, checkErr, want)
+		}
+		clock.Advance(10 * time.Minute)
 	}
 }

@@ -13,18 +13,26 @@ import (
 
 const maxReviewBytes = 1 << 10
 
+var onlineWindow = aggregator.Last(5 * time.Minute)
+
 // app keeps in memory what a real app would keep in its database.
 type app struct {
-	agg *aggregator.Aggregator
-	now func() time.Time
+	agg     *aggregator.Aggregator
+	online  *aggregator.Live // like those of the courses, it ends when agg is closed
+	courses map[string]course
+	now     func() time.Time
 
 	mu     sync.Mutex
 	decks  map[string]deck  // by user ID
-	curves map[string]curve // by user ID; only for recently active learners
+	curves map[string]curve // by user ID; only for learners who are online
 }
 
-func newApp(agg *aggregator.Aggregator, now func() time.Time) *app {
-	return &app{agg: agg, now: now, decks: map[string]deck{}}
+func newApp(agg *aggregator.Aggregator, now func() time.Time) (*app, error) {
+	courses, err := openCourses(agg)
+	if err != nil {
+		return nil, err
+	}
+	return &app{agg: agg, online: agg.Live(onlineWindow), courses: courses, now: now, decks: map[string]deck{}, curves: map[string]curve{}}, nil
 }
 
 func (a *app) routes() http.Handler {
@@ -36,6 +44,8 @@ func (a *app) routes() http.Handler {
 	study := router.Group("", requireToken(learnerTokens), httpapi.Track(a.agg, userID))
 	study.POST("/reviews", a.postReview)
 	study.GET("/curve", a.getCurve)
+	study.GET("/courses", a.getCatalogue)
+	study.GET("/courses/:name", a.getCourse)
 
 	// So does a ping from a client that is open but idle.
 	router.POST("/heartbeat", requireToken(learnerTokens), httpapi.Heartbeat(a.agg, userID))
@@ -63,6 +73,7 @@ func (a *app) postReview(c *gin.Context) {
 		a.decks[userID] = deck{}
 	}
 	a.decks[userID].review(review.Card, review.Recalled, a.now())
+	a.recomputeCurve(userID)
 	c.Status(http.StatusNoContent)
 }
 
@@ -71,7 +82,7 @@ func (a *app) getCurve(c *gin.Context) {
 	computed, ok := a.curves[c.GetString(userIDKey)]
 	a.mu.Unlock()
 	if !ok {
-		c.JSON(http.StatusNotFound, gin.H{"error": "no curve yet: review a card, then ask again in a few seconds"})
+		c.JSON(http.StatusNotFound, gin.H{"error": "no curve yet: review a card, or if you have just come back, ask again in a second"})
 		return
 	}
 	c.JSON(http.StatusOK, computed)

@@ -2,8 +2,10 @@ package main
 
 import (
 	"encoding/json"
+	"maps"
 	"net/http"
 	"net/http/httptest"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
+	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/aggregator/aggregatortest"
 )
 
@@ -20,8 +23,16 @@ func init() { gin.SetMode(gin.TestMode) }
 
 func newTestApp(t *testing.T) (*app, *aggregatortest.Clock) {
 	t.Helper()
-	agg, clock := aggregatortest.New(t)
-	return newApp(agg, clock.Now), clock
+	agg, clock := aggregatortest.New(t, aggregator.WithFlushInterval(time.Hour)) // so that only the clock brings changes
+	app, err := newApp(agg, clock.Now)
+	if err != nil {
+		t.Fatal(err)
+	}
+	<-app.online.Ready()
+	for _, course := range app.courses {
+		<-course.online.Ready()
+	}
+	return app, clock
 }
 
 // call sends a request such as "GET /curve", checks its status and returns the body.
@@ -49,25 +60,37 @@ func get[T any](t *testing.T, app *app, token, target string) (reply T) {
 	return reply
 }
 
-func refresh(t *testing.T, app *app) {
-	t.Helper()
-	if err := app.refreshCurves(t.Context()); err != nil {
-		t.Fatal(err)
-	}
-}
-
 func TestEachLearnerGetsTheirOwnCurve(t *testing.T) {
-	app, clock := newTestApp(t)
+	app, _ := newTestApp(t)
 	call(t, app, "ada", "POST /reviews", hola, http.StatusNoContent)
 	call(t, app, "grace", "POST /reviews", hola, http.StatusNoContent)
 	call(t, app, "grace", "POST /reviews", hola, http.StatusNoContent)
-	call(t, app, "ada", "GET /curve", "", http.StatusNotFound)
 
-	clock.Advance(time.Hour)
-	refresh(t, app)
+	checkRecall(t, get[curve](t, app, "ada", "/curve"), map[int]float64{0: 1, 1: 0.3679})
+	checkRecall(t, get[curve](t, app, "grace", "/curve"), map[int]float64{0: 1, 1: 0.6065})
+	call(t, app, "alan", "GET /curve", "", http.StatusNotFound)
+}
 
-	checkRecall(t, get[curve](t, app, "ada", "/curve"), map[int]float64{0: 0.9592, 1: 0.3529})
-	checkRecall(t, get[curve](t, app, "grace", "/curve"), map[int]float64{0: 0.9794, 1: 0.5940})
+func TestACourseShowsWhoIsOnlineInIt(t *testing.T) {
+	type page struct {
+		Online     int
+		Classmates map[string]bool
+		Stale      bool
+	}
+	app, clock := newTestApp(t)
+	call(t, app, "alan", "GET /courses/spanish", "", http.StatusOK)
+	clock.Advance(10 * time.Minute)
+	call(t, app, "grace", "GET /courses/spanish", "", http.StatusOK)
+	call(t, app, "alan", "GET /courses/music", "", http.StatusOK)
+	call(t, app, "alan", "GET /courses/latin", "", http.StatusNotFound)
+
+	want := page{Online: 2, Classmates: map[string]bool{"1": true, "2": true, "3": false}}
+	if got := get[page](t, app, "ada", "/courses/spanish"); !reflect.DeepEqual(got, want) {
+		t.Errorf("the course = %+v, want %+v", got, want)
+	}
+	if got, want := get[map[string]int](t, app, "ada", "/courses"), map[string]int{"spanish": 2, "music": 1}; !maps.Equal(got, want) {
+		t.Errorf("the catalogue = %v, want %v", got, want)
+	}
 }
 
 func TestAdminSeesOnlyAuthenticatedLearners(t *testing.T) {

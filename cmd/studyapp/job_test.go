@@ -2,48 +2,70 @@ package main
 
 import (
 	"context"
+	"iter"
 	"maps"
 	"net/http"
 	"slices"
 	"testing"
-	"testing/synctest"
 	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest"
+	"go.uber.org/zap/zaptest/observer"
 )
 
-func TestOnlyLearnersActiveInTheLastTwoHoursGetACurve(t *testing.T) {
+func TestACurveIsRecomputedWhenItsLearnerComesOnline(t *testing.T) {
 	app, clock := newTestApp(t)
-	expectCurves := func(want ...string) {
+	next, stop := iter.Pull2(app.online.Changes(t.Context()))
+	defer stop()
+	expectCurves := func(after time.Duration, want ...string) {
 		t.Helper()
-		refresh(t, app)
+		clock.Advance(after)
+		change, err, _ := next()
+		if err != nil {
+			t.Fatal(err)
+		}
+		app.apply(change)
 		if got := slices.Sorted(maps.Keys(app.curves)); !slices.Equal(got, want) {
 			t.Errorf("users with a curve = %v, want %v", got, want)
 		}
 	}
+	expectCurves(0) // the snapshot
 
 	call(t, app, "ada", "POST /reviews", hola, http.StatusNoContent)
-	clock.Advance(3 * time.Minute)
-	call(t, app, "grace", "POST /reviews", hola, http.StatusNoContent)
-	call(t, app, "alan", "GET /curve", "", http.StatusNotFound) // active, but has no cards
-	expectCurves("1", "2")
-
-	clock.Advance(119 * time.Minute) // Ada was seen 122 minutes ago, Grace 119
-	expectCurves("2")
-
-	clock.Advance(time.Hour)
-	expectCurves()
+	expectCurves(0, "1")
+	expectCurves(time.Hour)
 
 	call(t, app, "ada", "POST /heartbeat", "", http.StatusNoContent)
-	expectCurves("1")
+	expectCurves(0, "1")
+	checkRecall(t, get[curve](t, app, "ada", "/curve"), map[int]float64{0: 0.9592, 1: 0.3529})
+
+	call(t, app, "alan", "POST /heartbeat", "", http.StatusNoContent) // who has no cards
+	expectCurves(0, "1")
 }
 
-func TestEveryRunsOncePerIntervalUntilCancelled(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		ctx, cancel := context.WithTimeout(t.Context(), 210*time.Second)
-		defer cancel()
-		runs := 0
-		every(ctx, time.Minute, func() { runs++ })
-		if runs != 3 {
-			t.Errorf("ran %d times in 3.5 intervals, want 3", runs)
-		}
-	})
+func TestTheJobServesThoseWhoWereOnlineAtItsStart(t *testing.T) {
+	app, clock := newTestApp(t)
+	app.decks["1"] = deck{"hola": {clock.Now(), day}}
+	call(t, app, "ada", "POST /heartbeat", "", http.StatusNoContent)
+	clock.Advance(0)
+
+	ctx, cancel := context.WithCancel(t.Context())
+	app.now = func() time.Time { cancel(); return clock.Now() } // once a curve is computed
+	app.followLearners(ctx, zaptest.NewLogger(t))
+	if len(app.curves) != 1 {
+		t.Errorf("curves = %v, want Ada's", app.curves)
+	}
+}
+
+func TestTheJobEndsWithTheAggregator(t *testing.T) {
+	app, _ := newTestApp(t)
+	if err := app.agg.Close(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	core, logged := observer.New(zap.WarnLevel)
+	app.followLearners(t.Context(), zap.New(core))
+	if logged.Len() != 1 {
+		t.Errorf("logged %v, want one warning", logged.All())
+	}
 }

@@ -1,15 +1,16 @@
-// Studyapp is an example Gin app that needs the list of active users, not only
-// their number. Learners review cards, and a background job computes a
-// forgetting curve for just those who were active in the last two hours.
+// Studyapp is an example Gin app that needs to know who is online, not only how
+// many. Learners review cards. When one comes online, a background job recomputes
+// their forgetting curve, and each course shows who is in it.
 //
 // It needs no set-up; pass -redis redis://127.0.0.1:6379 to use a real Redis.
 //
 //	go run ./cmd/studyapp
 //
 //	curl -H 'Authorization: Bearer ada' localhost:8081/reviews -d '{"card":"hola","recalled":true}'
-//	sleep 2 # until the job's next round
 //	curl -H 'Authorization: Bearer ada' localhost:8081/curve
 //	curl -H 'Authorization: Bearer grace' -X POST localhost:8081/heartbeat
+//	curl -H 'Authorization: Bearer grace' localhost:8081/courses/spanish
+//	curl -H 'Authorization: Bearer ada' localhost:8081/courses
 //	curl -u admin:admin 'localhost:8081/admin/activity/v1/active?last=2h'
 //
 // The dashboard is at http://localhost:8081/admin/activity/, with the same login.
@@ -34,10 +35,7 @@ import (
 	"github.com/rollcall/rollcall/aggregator"
 )
 
-const (
-	jobInterval = 2 * time.Second // short, so that a first try shows a curve at once
-	stopTimeout = 10 * time.Second
-)
+const stopTimeout = 10 * time.Second
 
 func main() {
 	listen := flag.String("listen", "127.0.0.1:8081", "address to listen on")
@@ -79,7 +77,10 @@ func serve(ctx context.Context, listener net.Listener, redisURL string, log *zap
 	if err != nil {
 		return err
 	}
-	app := newApp(agg, time.Now)
+	app, err := newApp(agg, time.Now)
+	if err != nil {
+		return errors.Join(err, agg.Close(ctx))
+	}
 	server := &http.Server{Handler: app.routes(), ReadHeaderTimeout: 5 * time.Second}
 
 	ctx, cancel := context.WithCancel(ctx)
@@ -92,13 +93,7 @@ func serve(ctx context.Context, listener net.Listener, redisURL string, log *zap
 			serveErr = err
 		}
 	})
-	running.Go(func() {
-		every(ctx, jobInterval, func() {
-			if err := app.refreshCurves(ctx); err != nil && ctx.Err() == nil {
-				log.Warn("curves were not refreshed", zap.Error(err))
-			}
-		})
-	})
+	running.Go(func() { app.followLearners(ctx, log) })
 	log.Info("listening", zap.Stringer("address", listener.Addr()))
 	<-ctx.Done()
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -53,15 +54,11 @@ func asAda(method, url, body string, wantStatus int) error {
 	return nil
 }
 
-func TestJobComputesACurveWithNoSetUp(t *testing.T) {
-	redistest.Slow(t)
+func TestAReviewGivesACurveWithNoSetUp(t *testing.T) {
 	url, _ := startApp(t, "")
-	if err := asAda(http.MethodPost, url+"/reviews", hola, http.StatusNoContent); err != nil {
+	if err := cmp.Or(asAda(http.MethodPost, url+"/reviews", hola, http.StatusNoContent), asAda(http.MethodGet, url+"/curve", "", http.StatusOK)); err != nil {
 		t.Fatal(err)
 	}
-	redistest.Eventually(t, time.Minute, func() error {
-		return asAda(http.MethodGet, url+"/curve", "", http.StatusOK)
-	})
 }
 
 func TestShutdownDeliversTheLastMarks(t *testing.T) {

@@ -33,7 +33,16 @@ func openEmbedded() (rdb *redis.Client, closeRedis func(), err error) {
 	// miniredis expires keys only when told that time has passed.
 	ctx, stopClock := context.WithCancel(context.Background())
 	var clock sync.WaitGroup
-	clock.Go(func() { every(ctx, time.Minute, func() { server.FastForward(time.Minute) }) })
+	clock.Go(func() {
+		for ticks := time.Tick(time.Minute); ; {
+			select {
+			case <-ticks:
+				server.FastForward(time.Minute)
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
 
 	rdb = newClient(&redis.Options{Addr: server.Addr()})
 	return rdb, func() {
