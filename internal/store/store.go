@@ -32,7 +32,7 @@ type Store struct {
 	*redisrun.Runner
 	Config
 	Keys Keys
-	// Appended has a bit for each lane whose journal this process has added to since it last folded.
+	// Appended has a bit for each lane whose journal this process has added unfolded users to since it last folded.
 	Appended atomic.Uint32
 	// Setbacks grows whenever Redis may have lost writes that this process had read.
 	Setbacks atomic.Uint64

@@ -27,7 +27,7 @@ type claim struct {
 	err          error
 }
 
-// FoldOwn folds the lanes that this process has written to since the last time.
+// FoldOwn folds the lanes that this process has left unfolded users in since the last time.
 func (k *Keeper) FoldOwn(ctx context.Context) error {
 	lanes := k.Appended.Swap(0)
 	if lanes == 0 {

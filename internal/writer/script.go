@@ -65,7 +65,7 @@ func (w *Writer) writeCall(lane bitpage.Lane, operations []operation) (c redisru
 	scratch := keys.Scratch(lane, w.process+"."+strconv.Itoa(w.scripts))
 	c.Keys = append(c.Keys, keys.PlainIndex(lane), scratch, keys.Journal(lane))
 	c.Args = append(c.Args, w.found.JournalTTL(), len(keys.Plain(store.Location{Lane: lane})), int(w.found.Format))
-	if w.found.Format == store.Format2 {
+	if operations[0].kind == "unfolded" {
 		w.store.Appended.Or(1 << lane)
 	}
 	for _, op := range operations {

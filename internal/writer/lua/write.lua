@@ -131,5 +131,8 @@ while ARGV[arg] do
   end
 end
 if indexed then call('EXPIRE', KEYS[4], ARGV[7]) end
-if journaled then append(KEYS[6], state, stamp, table.concat(changes), ARGV[10] == 'unfolded', ARGV[7], unpack(sheetFields)) end
+if journaled then
+  local body = changes[2] and table.concat(changes) or changes[1] or '' -- Lua hashes every byte of a string that it makes
+  append(KEYS[6], state, stamp, body, ARGV[10] == 'unfolded', ARGV[7], unpack(sheetFields))
+end
 return {admitted, lacksBitfield, troubled, problems}
