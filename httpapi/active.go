@@ -3,7 +3,6 @@ package httpapi
 import (
 	"context"
 	"net/http"
-	"time"
 
 	"github.com/gin-gonic/gin"
 
@@ -19,8 +18,8 @@ func (a api) count(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	if !q.params.hasLightWindow() {
-		question := countQuestion{q.params.event(), q.window, maxAge}
+	if !q.isLight() {
+		question := countQuestion{event: q.params.event(), window: q.window, maxAge: maxAge}
 		if err := a.counts.enter(c.Request.Context(), question); err != nil {
 			return err
 		}
@@ -30,11 +29,7 @@ func (a api) count(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	reply := wire.Count{Count: count.Users, Coverage: coverageReply(count.Coverage)}
-	if maxAge > 0 {
-		reply.AsOf = count.AsOf.In(count.From.Location()).Format(time.RFC3339Nano)
-	}
-	c.JSON(http.StatusOK, reply)
+	c.JSON(http.StatusOK, wire.Count{Count: count.Users, AsOf: q.params.asOfReply(count.AsOf, count.Coverage), Coverage: coverageReply(count.Coverage)})
 	return nil
 }
 
@@ -48,7 +43,7 @@ func (a api) list(c *gin.Context) error {
 		return err
 	}
 	// A cursor brings its own window, which may be long.
-	heavy := !q.params.hasLightWindow() || paging.Limit > lightPageIDs || paging.Cursor != ""
+	heavy := !q.isLight() || paging.Limit > lightPageIDs || paging.Cursor != ""
 	return a.gate.answer(c, heavy, func(ctx context.Context) (any, error) {
 		page, err := q.event.List(ctx, q.window, paging)
 		return listingReply(page), err
@@ -56,9 +51,15 @@ func (a api) list(c *gin.Context) error {
 }
 
 func (a api) check(c *gin.Context, q query, ids []string) error {
-	heavy := len(ids) > lightCheckIDs || !q.params.hasLightWindow()
+	maxAge, err := q.params.maxAge()
+	if err != nil {
+		return err
+	}
+	// With max_age the answer usually comes from memory, however many events a pattern matches.
+	light := q.isLight() || (maxAge > 0 && q.params.hasLightWindow())
+	heavy := len(ids) > lightCheckIDs || !light
 	return a.gate.answer(c, heavy, func(ctx context.Context) (any, error) {
-		presence, err := q.event.Check(ctx, q.window, ids)
-		return wire.Presence{Active: presence.Active, Coverage: coverageReply(presence.Coverage)}, err
+		presence, err := q.event.CheckCached(ctx, q.window, ids, maxAge)
+		return wire.Presence{Active: presence.Active, AsOf: q.params.asOfReply(presence.AsOf, presence.Coverage), Coverage: coverageReply(presence.Coverage)}, err
 	})
 }

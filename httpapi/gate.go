@@ -25,6 +25,7 @@ const (
 	lightWindow   = 15 * time.Minute
 	lightPageIDs  = 1000
 	lightCheckIDs = 100
+	lightEvents   = 100
 )
 
 // gate bounds the heavy queries that run at once, first come, first served.
@@ -76,6 +77,7 @@ func acquire(ctx context.Context, from *semaphore.Weighted, amount int64, patien
 // countQuestion is what the aggregator answers once for all who ask it together.
 type countQuestion struct {
 	event  string
+	each   bool // event is a list, to be counted one by one
 	window aggregator.Window
 	maxAge time.Duration
 }

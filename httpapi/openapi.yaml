@@ -84,15 +84,12 @@ paths:
       operationId: count
       summary: Count active users. The default window is the last 5 minutes.
       parameters:
-        - $ref: '#/components/parameters/event'
+        - $ref: '#/components/parameters/selector'
         - $ref: '#/components/parameters/last'
         - $ref: '#/components/parameters/from'
         - $ref: '#/components/parameters/to'
         - $ref: '#/components/parameters/period'
-        - name: max_age
-          in: query
-          description: Allows a reply this old, so that a badge costs Redis one query per max_age.
-          schema: {$ref: '#/components/schemas/Duration'}
+        - $ref: '#/components/parameters/maxAge'
       responses:
         '200':
           description: The number of distinct users.
@@ -101,12 +98,37 @@ paths:
               schema: {$ref: '#/components/schemas/Count'}
         4XX: {$ref: '#/components/responses/Refused'}
         '503': {$ref: '#/components/responses/Refused'}
+  /v1/counts:
+    get:
+      operationId: counts
+      summary: Count the active users of each of many events. The default window is the last 5 minutes.
+      parameters:
+        - name: events
+          in: query
+          required: true
+          description: Names and patterns, with commas between them.
+          style: form
+          explode: false
+          schema: {type: array, minItems: 1, maxItems: 10000, items: {$ref: '#/components/schemas/Selector'}}
+        - $ref: '#/components/parameters/last'
+        - $ref: '#/components/parameters/from'
+        - $ref: '#/components/parameters/to'
+        - $ref: '#/components/parameters/period'
+        - $ref: '#/components/parameters/maxAge'
+      responses:
+        '200':
+          description: The number of distinct users, by event.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Counts'}
+        4XX: {$ref: '#/components/responses/Refused'}
+        '503': {$ref: '#/components/responses/Refused'}
   /v1/active:
     get:
       operationId: list
       summary: List active users. The default window is the last 5 minutes.
       parameters:
-        - $ref: '#/components/parameters/event'
+        - $ref: '#/components/parameters/selector'
         - $ref: '#/components/parameters/last'
         - $ref: '#/components/parameters/from'
         - $ref: '#/components/parameters/to'
@@ -132,11 +154,12 @@ paths:
       operationId: check
       summary: Ask whether given users were active. The default window is the last 5 minutes.
       parameters:
-        - $ref: '#/components/parameters/event'
+        - $ref: '#/components/parameters/selector'
         - $ref: '#/components/parameters/last'
         - $ref: '#/components/parameters/from'
         - $ref: '#/components/parameters/to'
         - $ref: '#/components/parameters/period'
+        - $ref: '#/components/parameters/maxAge'
       requestBody:
         required: true
         content:
@@ -150,12 +173,41 @@ paths:
               schema: {$ref: '#/components/schemas/Presence'}
         4XX: {$ref: '#/components/responses/Refused'}
         '503': {$ref: '#/components/responses/Refused'}
+  /v1/active/changes:
+    get:
+      operationId: changes
+      summary: Follow who joins and who leaves a sliding window, as server-sent events.
+      description: |
+        The stream starts with `snapshot` events, which together replace the client's set. Applying each `change`
+        in order then gives what /v1/active lists. `trouble` says that Redis cannot answer, until the next `change`,
+        which may be empty. Ignore comments and unknown events.
+
+        The stream ends at shutdown, or when the client falls too far behind. A new connection starts with a new
+        snapshot. Past the limit of streams or views, the request is refused with 429.
+      parameters:
+        - $ref: '#/components/parameters/selector'
+        - name: last
+          in: query
+          description: The window's length, at most as long as minutes are kept. The default is 5m.
+          schema: {$ref: '#/components/schemas/Duration'}
+      responses:
+        '200':
+          description: Events whose data is one line of JSON. `x-events` gives the schema of each.
+          content:
+            text/event-stream:
+              schema: {type: string}
+              x-events:
+                snapshot: {$ref: '#/components/schemas/Snapshot'}
+                change: {$ref: '#/components/schemas/Change'}
+                trouble: {$ref: '#/components/schemas/Failure'}
+        4XX: {$ref: '#/components/responses/Refused'}
+        '503': {$ref: '#/components/responses/Refused'}
   /v1/last-seen:
     post:
       operationId: lastSeen
       summary: Ask when given users were last active. The default window is all that is kept.
       parameters:
-        - $ref: '#/components/parameters/event'
+        - $ref: '#/components/parameters/selector'
         - $ref: '#/components/parameters/last'
         - $ref: '#/components/parameters/from'
         - $ref: '#/components/parameters/to'
@@ -181,7 +233,7 @@ paths:
         The window is widened to whole steps, and defaults to 120 minutes, 24 hours, 30 days, 12 weeks or
         12 months. At most 20,000 points.
       parameters:
-        - $ref: '#/components/parameters/event'
+        - $ref: '#/components/parameters/selector'
         - $ref: '#/components/parameters/last'
         - $ref: '#/components/parameters/from'
         - $ref: '#/components/parameters/to'
@@ -203,7 +255,7 @@ paths:
       summary: Count how many of each step's users came back.
       description: The window is as for a series. At most 450 cohorts.
       parameters:
-        - $ref: '#/components/parameters/event'
+        - $ref: '#/components/parameters/selector'
         - $ref: '#/components/parameters/last'
         - $ref: '#/components/parameters/from'
         - $ref: '#/components/parameters/to'
@@ -218,7 +270,7 @@ paths:
         - name: return_event
           in: query
           description: The event that counts as a return. The default is event.
-          schema: {$ref: '#/components/schemas/Event'}
+          schema: {$ref: '#/components/schemas/Selector'}
       responses:
         '200':
           description: The cohorts, oldest first.
@@ -232,7 +284,7 @@ paths:
       operationId: segment
       summary: List the users who are in all of some terms, any of others, and none of the rest.
       parameters:
-        - $ref: '#/components/parameters/event'
+        - $ref: '#/components/parameters/selector'
       requestBody:
         required: true
         content:
@@ -388,6 +440,16 @@ components:
       in: query
       description: The default is active.
       schema: {$ref: '#/components/schemas/Event'}
+    selector:
+      name: event
+      in: query
+      description: The default is active. A pattern stands for the union of its events, with each user once.
+      schema: {$ref: '#/components/schemas/Selector'}
+    maxAge:
+      name: max_age
+      in: query
+      description: Allows a reply this old, which comes from memory while callers go on asking.
+      schema: {$ref: '#/components/schemas/Duration'}
     last:
       name: last
       in: query
@@ -415,11 +477,7 @@ components:
           schema: {type: integer}
       content:
         application/json:
-          schema:
-            type: object
-            required: [error]
-            properties:
-              error: {$ref: '#/components/schemas/Error'}
+          schema: {$ref: '#/components/schemas/Failure'}
   schemas:
     IDs:
       description: >-
@@ -432,6 +490,11 @@ components:
           - {type: string, minLength: 1, maxLength: 256}
           - {type: integer}
     Event: {type: string, pattern: '^[A-Za-z0-9_.:-]{1,64}$', example: review}
+    Selector:
+      description: An event's name, or a pattern, which is the start of a name and then one *. A bare * includes active.
+      type: string
+      pattern: '^([A-Za-z0-9_.:-]{1,64}\*?|\*)$'
+      example: 'course:*'
     Duration: {type: string, description: "Go's spelling, plus d and w.", example: 2h}
     Edge: {type: string, description: 'An RFC 3339 time, or a date for its first instant in the zone.', example: '2026-03-08'}
     Period: {type: string, description: 'today, yesterday, all, or a day, ISO week, month or year.', example: 2026-W10}
@@ -447,8 +510,8 @@ components:
             type: string
             x-extensible-enum: [unknown_event, data_lost, evicted, replica]
             description: |
-              - `unknown_event`: a named event was never marked. Or the default event has no marks while named
-                events have some, and the message names those.
+              - `unknown_event`: a named event was never marked, or a pattern matches none. Or the default event has
+                no marks while named events have some, and the message names those.
               - `data_lost`: the window reaches before a loss in Redis.
               - `evicted`: Redis has evicted keys since the window began, so the answer may be too low.
               - `replica`: the Redis server is a writable replica, whose data may lag.
@@ -462,6 +525,11 @@ components:
           x-extensible-enum: [bad_request, bad_id, bad_window, too_old, in_future, limit_exceeded, unauthorized, forbidden, not_found,
             method_not_allowed, upgrade_refused, too_large, busy, internal, redis_unavailable, buffer_full, shutting_down, settings_conflict]
         message: {type: string, description: Names the value and the cure.}
+    Failure:
+      type: object
+      required: [error]
+      properties:
+        error: {$ref: '#/components/schemas/Error'}
     Marks:
       type: object
       additionalProperties: false
@@ -481,7 +549,7 @@ components:
       nullable: true
       maxItems: 64
       items:
-        description: An event and a window, as in a query string.
+        description: An event or pattern, and a window, as in a query string.
         type: object
         additionalProperties: false
         properties:
@@ -521,6 +589,16 @@ components:
         from: {$ref: '#/components/schemas/Time'}
         to: {$ref: '#/components/schemas/Time'}
         warnings: {$ref: '#/components/schemas/Warnings'}
+    Counts:
+      description: A name is always listed; an event that a pattern matches only if it has users. as_of comes with max_age.
+      type: object
+      required: [counts, from, to]
+      properties:
+        counts: {type: object, additionalProperties: {$ref: '#/components/schemas/Number'}}
+        as_of: {$ref: '#/components/schemas/Time'}
+        from: {$ref: '#/components/schemas/Time'}
+        to: {$ref: '#/components/schemas/Time'}
+        warnings: {$ref: '#/components/schemas/Warnings'}
     Listing:
       description: Integers below 2^28 come first, ascending. The count is of all pages, as of the first. The last page has no next_cursor.
       type: object
@@ -533,12 +611,32 @@ components:
         to: {$ref: '#/components/schemas/Time'}
         warnings: {$ref: '#/components/schemas/Warnings'}
     Presence:
+      description: as_of comes with max_age.
       type: object
       required: [active, from, to]
       properties:
         active: {type: object, additionalProperties: {type: boolean}}
+        as_of: {$ref: '#/components/schemas/Time'}
         from: {$ref: '#/components/schemas/Time'}
         to: {$ref: '#/components/schemas/Time'}
+        warnings: {$ref: '#/components/schemas/Warnings'}
+    Snapshot:
+      description: Up to 10,000 of the users who are in the window when a stream starts.
+      type: object
+      required: [ids, more]
+      properties:
+        ids: {type: array, items: {type: string}}
+        more: {type: boolean, description: Another part of the snapshot follows.}
+        warnings: {$ref: '#/components/schemas/Warnings'}
+    Change:
+      description: No user is in both lists. The count is of the users in the window after this change.
+      type: object
+      required: [joined, left, count, as_of]
+      properties:
+        joined: {type: array, items: {type: string}}
+        left: {type: array, items: {type: string}}
+        count: {$ref: '#/components/schemas/Number'}
+        as_of: {$ref: '#/components/schemas/Time'}
         warnings: {$ref: '#/components/schemas/Warnings'}
     Sightings:
       type: object

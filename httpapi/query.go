@@ -7,6 +7,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
@@ -17,22 +18,31 @@ type query struct {
 	params params
 }
 
-func (a api) readQuery(c *gin.Context, ownParams ...string) (q query, err error) {
-	if q.params, err = readParams(c, slices.Concat(windowParams, []string{"event"}, ownParams)...); err != nil {
-		return q, err
+func (a api) readQuery(c *gin.Context, ownParams ...string) (query, error) {
+	p, err := readParams(c, slices.Concat(windowParams, []string{"event"}, ownParams)...)
+	if err != nil {
+		return query{}, err
 	}
-	if q.window, err = q.params.window(); err != nil {
-		return q, err
-	}
-	q.event, err = a.agg.Event(q.params.event())
-	return q, err
+	return a.queryOf(p)
 }
+
+func (a api) queryOf(p params) (query, error) {
+	window, err := p.window()
+	if err != nil {
+		return query{}, err
+	}
+	event, err := a.agg.Matching(p.event())
+	return query{event, window, p}, err
+}
+
+// isLight is never true of a pattern, which may match thousands of events.
+func (q query) isLight() bool { return q.params.hasLightWindow() && !ident.IsPattern(q.params.event()) }
 
 // withIDs adapts a query route whose body lists users. The body keeps its share
 // of the memory budget until the route returns.
-func (a api) withIDs(route func(c *gin.Context, q query, ids []string) error) func(*gin.Context) error {
+func (a api) withIDs(route func(c *gin.Context, q query, ids []string) error, ownParams ...string) func(*gin.Context) error {
 	return func(c *gin.Context) error {
-		q, err := a.readQuery(c)
+		q, err := a.readQuery(c, ownParams...)
 		if err != nil {
 			return err
 		}
@@ -50,18 +60,38 @@ func (a api) withIDs(route func(c *gin.Context, q query, ids []string) error) fu
 }
 
 func listingReply(page aggregator.Listing) wire.Listing {
-	if page.IDs == nil {
-		page.IDs = []string{} // [] and not null
+	return wire.Listing{IDs: idsReply(page.IDs), Count: page.Count, NextCursor: page.NextCursor, Coverage: coverageReply(page.Coverage)}
+}
+
+func idsReply(ids []string) []string {
+	if ids == nil {
+		return []string{} // [] and not null
 	}
-	return wire.Listing{IDs: page.IDs, Count: page.Count, NextCursor: page.NextCursor, Coverage: coverageReply(page.Coverage)}
+	return ids
 }
 
 func coverageReply(coverage aggregator.Coverage) wire.Coverage {
-	reply := wire.Coverage{From: timeReply(coverage.From), To: timeReply(coverage.To)}
-	for _, warning := range coverage.Warnings {
-		reply.Warnings = append(reply.Warnings, wire.Warning(warning))
+	return wire.Coverage{From: timeReply(coverage.From), To: timeReply(coverage.To), Warnings: warningsReply(coverage.Warnings)}
+}
+
+func warningsReply(warnings []aggregator.Warning) (reply []wire.Warning) {
+	for _, warning := range warnings {
+		reply = append(reply, wire.Warning(warning))
 	}
 	return reply
+}
+
+// asOfReply is empty unless the request has max_age.
+func (p params) asOfReply(asOf time.Time, coverage aggregator.Coverage) string {
+	if p.get("max_age") == "" {
+		return ""
+	}
+	return instantReply(asOf, coverage)
+}
+
+// instantReply keeps the fraction of a second, and takes the namespace's zone from coverage.
+func instantReply(t time.Time, coverage aggregator.Coverage) string {
+	return t.In(coverage.From.Location()).Format(time.RFC3339Nano)
 }
 
 func timeReply(t time.Time) string { return t.Format(time.RFC3339) }

@@ -4,6 +4,7 @@
 package httpapi
 
 import (
+	"context"
 	"net/http"
 
 	"github.com/gin-gonic/gin"
@@ -27,6 +28,9 @@ const marksPath = "/v1/marks"
 // A request that is still waiting for Redis shortly before the server's
 // WriteTimeout gets 503. On routes that wait for Redis, the time allowed for
 // writing the reply is counted anew from the reply's start.
+//
+// The stream of GET /v1/active/changes outlasts the server's time limits, and
+// ends by itself when [http.Server.Shutdown] begins or the aggregator is closed.
 func Register(router gin.IRoutes, agg *aggregator.Aggregator) {
 	api := newAPI(agg)
 	router.POST(marksPath, sameOrigin(api.markMany))
@@ -35,7 +39,9 @@ func Register(router gin.IRoutes, agg *aggregator.Aggregator) {
 	router.POST("/v1/flush", sameOrigin(inTime(stillPending, api.flush)))
 	router.GET("/v1/active", sameOrigin(inTime(askForLess, api.list)))
 	router.GET("/v1/active/count", sameOrigin(inTime(askForLess, api.count)))
-	router.POST("/v1/active/check", sameOrigin(inTime(askForLess, api.withIDs(api.check))))
+	router.POST("/v1/active/check", sameOrigin(inTime(askForLess, api.withIDs(api.check, "max_age"))))
+	router.GET("/v1/active/changes", sameOrigin(api.changes))
+	router.GET("/v1/counts", sameOrigin(inTime(askForLess, api.countEach)))
 	router.POST("/v1/last-seen", sameOrigin(inTime(askForLess, api.withIDs(api.lastSeen))))
 	router.GET("/v1/series", sameOrigin(inTime(askForLess, api.series)))
 	router.GET("/v1/retention", sameOrigin(inTime(askForLess, api.retention)))
@@ -56,10 +62,16 @@ type api struct {
 	gate        gate
 	counts      *countGate // separate, so that an export cannot make a count fail as busy
 	largeBodies *semaphore.Weighted
+
+	framer    *framer
+	shutdowns *shutdowns
 }
 
 func newAPI(agg *aggregator.Aggregator) api {
-	return api{agg: agg, gate: newGate(), counts: newCountGate(), largeBodies: semaphore.NewWeighted(largeBodiesBytes)}
+	return api{
+		agg: agg, gate: newGate(), counts: newCountGate(), largeBodies: semaphore.NewWeighted(largeBodiesBytes),
+		framer: &framer{}, shutdowns: &shutdowns{serving: map[*http.Server]context.Context{}},
+	}
 }
 
 var crossOrigin = http.NewCrossOriginProtection()

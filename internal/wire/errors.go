@@ -79,13 +79,16 @@ func (e *Error) Error() string { return e.Message }
 
 // Refuse answers the request with err and stops the handler chain.
 func Refuse(c *gin.Context, err error) {
-	refusal := classify(err)
-	status := statusOf(refusal.Code)
+	failure := FailureOf(err)
+	status := statusOf(failure.Error.Code)
 	if status == http.StatusServiceUnavailable || status == http.StatusTooManyRequests {
 		SuggestRetry(c)
 	}
-	c.AbortWithStatusJSON(status, Failure{Error: refusal})
+	c.AbortWithStatusJSON(status, failure)
 }
+
+// FailureOf gives err its code.
+func FailureOf(err error) Failure { return Failure{Error: classify(err)} }
 
 // SuggestRetry tells the client that the request is safe to repeat shortly.
 func SuggestRetry(c *gin.Context) { c.Header("Retry-After", "1") }

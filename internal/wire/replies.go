@@ -30,9 +30,10 @@ type Listing struct {
 	Coverage
 }
 
-// Presence answers POST /v1/active/check.
+// Presence answers POST /v1/active/check. AsOf is set when max_age allowed an older answer.
 type Presence struct {
 	Active map[string]bool `json:"active"`
+	AsOf   string          `json:"as_of,omitempty"`
 	Coverage
 }
 

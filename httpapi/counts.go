@@ -1,0 +1,45 @@
+package httpapi
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/wire"
+)
+
+func (a api) countEach(c *gin.Context) error {
+	p, err := readParams(c, slices.Concat(windowParams, []string{"events", "max_age"})...)
+	if err != nil {
+		return err
+	}
+	window, err := p.window()
+	if err != nil {
+		return err
+	}
+	maxAge, err := p.maxAge()
+	if err != nil {
+		return err
+	}
+	list := p.get("events")
+	if list == "" {
+		return wire.Errorf(wire.BadRequest, `parameter "events" is missing; give names or patterns, as in events=course:*,review`)
+	}
+	events := strings.Split(list, ",")
+	if !p.hasLightWindow() || len(events) > lightEvents || slices.ContainsFunc(events, ident.IsPattern) {
+		question := countQuestion{event: list, each: true, window: window, maxAge: maxAge}
+		if err := a.counts.enter(c.Request.Context(), question); err != nil {
+			return err
+		}
+		defer a.counts.leave(question)
+	}
+	counts, err := a.agg.CountEachCached(c.Request.Context(), window, maxAge, events...)
+	if err != nil {
+		return err
+	}
+	c.JSON(http.StatusOK, wire.Counts{Counts: counts.Users, AsOf: p.asOfReply(counts.AsOf, counts.Coverage), Coverage: coverageReply(counts.Coverage)})
+	return nil
+}
