@@ -21,6 +21,8 @@ type commands struct {
 	Serve     serveCommand     `cmd:"" help:"Run the sidecar."`
 	Mark      markCommand      `cmd:"" help:"Mark users as active."`
 	Count     countCommand     `cmd:"" help:"Print how many users were active, by default in the last 5 minutes."`
+	Counts    countsCommand    `cmd:"" help:"Print how many users each of many events had, by default in the last 5 minutes."`
+	Watch     watchCommand     `cmd:"" help:"Print who is online, and then who joins and who leaves."`
 	List      listCommand      `cmd:"" help:"Print the users who were active, by default in the last 5 minutes."`
 	Seen      seenCommand      `cmd:"" help:"Print when users were last active, by default in all that is kept."`
 	Series    seriesCommand    `cmd:"" help:"Print a count for each minute, hour, day, week or month."`

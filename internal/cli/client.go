@@ -65,18 +65,35 @@ func refusalCode(err error) wire.Code {
 }
 
 func (c client) callOnce(ctx context.Context, method, path string, query url.Values, body []byte, reply any) error {
-	base, err := c.baseURL()
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	response, err := c.send(ctx, method, path, query, body)
 	if err != nil {
 		return err
+	}
+	defer func() { _ = response.Body.Close() }()
+
+	switch succeeded := response.StatusCode < http.StatusMultipleChoices; {
+	case reply == nil && response.StatusCode == http.StatusNoContent:
+		return nil
+	case reply != nil && succeeded && json.UnmarshalRead(response.Body, reply) == nil:
+		return nil
+	}
+	return c.failureOf(response)
+}
+
+// send returns a response of any status, whose body the caller must close.
+func (c client) send(ctx context.Context, method, path string, query url.Values, body []byte) (*http.Response, error) {
+	base, err := c.baseURL()
+	if err != nil {
+		return nil, err
 	}
 	target := base.JoinPath(path)
 	target.RawQuery = query.Encode()
 
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, method, target.String(), bytes.NewReader(body))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if body != nil {
 		request.Header.Set("Content-Type", "application/json")
@@ -86,19 +103,21 @@ func (c client) callOnce(ctx context.Context, method, path string, query url.Val
 	}
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return fmt.Errorf("no answer from %s (%w); start `rollcall serve`, or set --server", base.Redacted(), errors.Unwrap(err))
+		return nil, fmt.Errorf("no answer from %s (%w); start `rollcall serve`, or set --server", base.Redacted(), errors.Unwrap(err))
 	}
-	defer func() { _ = response.Body.Close() }()
+	return response, nil
+}
 
+// failureOf explains a response that is not the expected one.
+func (c client) failureOf(response *http.Response) error {
 	var failure wire.Failure
-	switch succeeded := response.StatusCode < http.StatusMultipleChoices; {
-	case reply == nil && response.StatusCode == http.StatusNoContent:
-		return nil
-	case reply != nil && succeeded && json.UnmarshalRead(response.Body, reply) == nil:
-		return nil
-	case !succeeded && json.UnmarshalRead(response.Body, &failure) == nil && failure.Error != nil:
+	if response.StatusCode >= http.StatusMultipleChoices && json.UnmarshalRead(response.Body, &failure) == nil && failure.Error != nil {
 		return fmt.Errorf("%w (%s)", failure.Error, failure.Error.Code)
 	}
+	if response.StatusCode == http.StatusRequestHeaderFieldsTooLarge || response.StatusCode == http.StatusRequestURITooLong {
+		return errors.New("the request's URL is too long for the server; name fewer events, or use a pattern")
+	}
+	base, _ := c.baseURL() // the request was sent to it
 	return fmt.Errorf("%s answered %d without a whole rollcall reply; check --server", base.Redacted(), response.StatusCode)
 }
 

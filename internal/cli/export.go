@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,11 +20,9 @@ import (
 const stepsPerSeries = 500
 
 type exportCommand struct {
-	Last   string `placeholder:"DURATION" help:"From this long ago until now, such as 30d."`
-	From   string `placeholder:"TIME" help:"The window's start: RFC 3339 or a date."`
-	To     string `placeholder:"TIME" help:"The window's end, exclusive. Default: now."`
-	Period string `help:"today, yesterday, 2026-03-08, 2026-W10, 2026-03, 2026 or all."`
-	Event  string `help:"The event to export. Default: every event."`
+	windowFlags `embed:""`
+
+	Event  string `help:"The event to export, or a pattern such as 'course:*'. Default: every event."`
 	Step   string `default:"day" enum:"minute,hour,day,week,month" help:"One row per user and minute, hour, day, week or month."`
 	Limit  int    `ambient:"" default:"100000" help:"IDs fetched per request."`
 	Client client `embed:""`
@@ -67,13 +66,9 @@ func (e *exportCommand) Run(ctx context.Context, term console) error {
 	if err != nil {
 		return err
 	}
-	run := export{exportCommand: e, namespace: namespace, term: term, events: []string{e.Event}}
-	if e.Event == "" {
-		var reply wire.Events
-		if err := e.Client.get(ctx, "/v1/events", nil, &reply); err != nil {
-			return err
-		}
-		run.events = reply.Events
+	run := export{exportCommand: e, namespace: namespace, term: term}
+	if run.events, err = e.Client.eventsOf(ctx, term, cmp.Or(e.Event, "*")); err != nil {
+		return err
 	}
 	steps, err := exportSteps(namespace, window, e.Step, now)
 	if err != nil {
@@ -81,7 +76,7 @@ func (e *exportCommand) Run(ctx context.Context, term console) error {
 	}
 	if len(steps) > 0 {
 		edges := edgeCheck{term: term, calendar: namespace.Calendar, now: now}
-		edges.span(scope{Last: e.Last, From: e.From, To: e.To, Period: e.Period}, spanOf(steps), e.Step)
+		edges.span(scope{windowFlags: e.windowFlags}, spanOf(steps), e.Step)
 	}
 	// Buffered, so that an export that fails at once prints no header, which would look like an empty export.
 	out := bufio.NewWriterSize(term.out, 64<<10)

@@ -13,7 +13,7 @@ type retentionCommand struct {
 	Scope       scope  `embed:""`
 	Step        string `default:"day" help:"One of day, week and month. Without a window: the last 30, 12 or 12 of them."`
 	Cohort      string `default:"active" help:"Who is in a cohort: active, or new for those not seen earlier in what is kept."`
-	ReturnEvent string `placeholder:"EVENT" help:"The event that counts as a return. Default: --event."`
+	ReturnEvent string `placeholder:"EVENT" help:"The event or pattern that counts as a return. Default: --event."`
 	Client      client `embed:""`
 	Format      format `embed:""`
 }

@@ -2,13 +2,19 @@ package cli
 
 import "net/url"
 
-// scope holds the flags that every query takes. The server judges their values.
-type scope struct {
+// windowFlags holds the flags that say when. The server judges their values.
+type windowFlags struct {
 	Last   string `placeholder:"DURATION" help:"From this long ago until now, such as 2h."`
 	From   string `placeholder:"TIME" help:"The window's start: RFC 3339 or a date."`
 	To     string `placeholder:"TIME" help:"The window's end, exclusive. Default: now."`
 	Period string `help:"today, yesterday, 2026-03-08, 2026-W10, 2026-03, 2026 or all."`
-	Event  string `help:"The event to ask about. Default: active."`
+}
+
+// scope holds the flags that every query about one event or pattern takes.
+type scope struct {
+	windowFlags `embed:""`
+
+	Event string `help:"The event to ask about, or a pattern such as 'course:*'. Default: active."`
 }
 
 func (s scope) query() url.Values {

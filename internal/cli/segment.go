@@ -17,7 +17,7 @@ type segmentCommand struct {
 	All          []segmentTerm `sep:"none" placeholder:"TERM" help:"Users must be in this term, such as ${example_term}. A term takes last, from, to, period and event. Repeatable."`
 	Any          []segmentTerm `sep:"none" placeholder:"TERM" help:"Users must be in at least one of these terms. Repeatable."`
 	None         []segmentTerm `sep:"none" placeholder:"TERM" help:"Users must not be in this term. Repeatable."`
-	Event        string        `help:"The event of terms that name none. Default: active."`
+	Event        string        `help:"The event or pattern of terms that name none. Default: active."`
 	WithLastSeen bool          `help:"Add when each user was last seen, in --event or any event that a term names."`
 	Paging       paging        `embed:""`
 	Client       client        `embed:""`
@@ -111,7 +111,7 @@ func (s *segmentCommand) newestSightings(ctx context.Context, term console, ids 
 func (s *segmentCommand) windows() []scope {
 	var windows []scope
 	for _, term := range slices.Concat(s.All, s.Any, s.None) {
-		windows = append(windows, scope(term))
+		windows = append(windows, scope{windowFlags{term.Last, term.From, term.To, term.Period}, term.Event})
 	}
 	return windows
 }
