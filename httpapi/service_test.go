@@ -54,6 +54,7 @@ type reply struct {
 	IDs            []string        `json:"ids"`
 	NextCursor     string          `json:"next_cursor"`
 	Active         map[string]bool `json:"active"`
+	Counts         map[string]int  `json:"counts"`
 	From           string          `json:"from"`
 	To             string          `json:"to"`
 	AsOf           string          `json:"as_of"`

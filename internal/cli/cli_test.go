@@ -146,7 +146,7 @@ func TestAnotherServiceIsNotTakenForRollcall(t *testing.T) {
 		fmt.Fprint(w, "{}")
 	}))
 	defer server.Close()
-	for _, args := range [][]string{{"health"}, {"count"}, {"mark", "1"}, {"seen", "1"}, {"forget", "1"}} {
+	for _, args := range [][]string{{"health"}, {"count"}, {"counts", "a"}, {"watch"}, {"mark", "1"}, {"seen", "1"}, {"forget", "1"}} {
 		expectFailure(t, "--server", append(args, "--server", server.URL)...)
 	}
 }

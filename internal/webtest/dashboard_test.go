@@ -67,9 +67,19 @@ func (s site) mark(body string) {
 	s.post("v1/marks?sync=true", body)
 }
 
+func (s site) forget(id string) {
+	s.t.Helper()
+	s.send(http.MethodDelete, "v1/users/"+id, "", http.StatusNoContent)
+}
+
 func (s site) post(path, body string) {
 	s.t.Helper()
-	request, err := http.NewRequestWithContext(s.t.Context(), http.MethodPost, s.url+path, strings.NewReader(body))
+	s.send(http.MethodPost, path, body, http.StatusOK)
+}
+
+func (s site) send(method, path, body string, status int) {
+	s.t.Helper()
+	request, err := http.NewRequestWithContext(s.t.Context(), method, s.url+path, strings.NewReader(body))
 	if err != nil {
 		s.t.Fatal(err)
 	}
@@ -79,8 +89,8 @@ func (s site) post(path, body string) {
 		s.t.Fatal(err)
 	}
 	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		s.t.Fatalf("POST %s %.100s: %s", path, body, response.Status)
+	if response.StatusCode != status {
+		s.t.Fatalf("%s %s %.100s: %s", method, path, body, response.Status)
 	}
 }
 

@@ -1,4 +1,5 @@
-// Package webtest has only tests: the dashboard in a browser, and the routes
-// against their OpenAPI document. It is a module of its own, so that apps which
-// embed the library do not inherit what these tests depend on.
+// Package webtest has only tests: the dashboard and the stream in a browser and
+// behind nginx, and the routes against their OpenAPI document and the examples in
+// the docs. It is a module of its own, so that apps which embed the library do
+// not inherit what these tests depend on.
 package webtest

@@ -140,6 +140,11 @@ func TestEveryRouteMatchesTheOpenAPIDocument(t *testing.T) {
 		{"GET /v1/active?period=today&limit=1&cursor=", "", 200},
 		{"GET /v1/active?from=2100-01-01&to=2100-01-02", "", 200},
 		{"POST /v1/active/check?last=1d", `{"ids":[7,"nobody"]}`, 200},
+		{"POST /v1/active/check?event=rev*&max_age=1s", `{"ids":[7]}`, 200},
+		{"GET /v1/counts?events=rev*,never,none:*&last=2d&max_age=1s", "", 200},
+		{"GET /v1/counts?events=*", "", 200},
+		{"GET /v1/active/changes?last=1w", "", 400},
+		{"GET /v1/retention?event=*&return_event=rev*", "", 200},
 		{"POST /v1/last-seen?event=review", `{"ids":[7,"ann","nobody"]}`, 200},
 		{"GET /v1/series?step=hour&last=1d", "", 200},
 		{"GET /v1/series?period=2100", "", 200},
@@ -159,6 +164,7 @@ func TestEveryRouteMatchesTheOpenAPIDocument(t *testing.T) {
 	} {
 		c.check(request.route, request.body, true, request.status)
 	}
+	c.answered["changes"] = true // by TestEventsMatchTheOpenAPIDocument
 
 	for path, item := range c.document.Paths.Map() {
 		for method, operation := range item.Operations() {
@@ -181,7 +187,8 @@ func TestWhatTheOpenAPIDocumentForbidsIsRefused(t *testing.T) {
 	for _, body := range []string{`{}`, `{"ids":[""]}`, `{"ids":[1,null]}`, `{"ids":[1.5]}`, `{"ids":[1],"user":2}`, `{"ids":[1],"at":"noon"}`} {
 		c.check("POST /v1/marks", body, false, 400)
 	}
-	for _, route := range []string{"GET /v1/active?limit=0", "GET /v1/active?limit=100001", "GET /v1/series?step=year", "POST /v1/upgrade?force=maybe", "GET /v1/retention?step=hour", "GET /v1/active/count?event=a%7Bb"} {
+	for _, route := range []string{"GET /v1/active?limit=0", "GET /v1/active?limit=100001", "GET /v1/series?step=year", "POST /v1/upgrade?force=maybe", "GET /v1/retention?step=hour", "GET /v1/active/count?event=a%7Bb",
+		"GET /v1/counts", "GET /v1/counts?events=a,b*c", "GET /v1/active/changes?event=**", "POST /v1/marks/1?event=a*"} {
 		c.check(route, "", false, 400)
 	}
 }

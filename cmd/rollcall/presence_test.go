@@ -1,0 +1,85 @@
+package main
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/redistest"
+	"github.com/rollcall/rollcall/internal/releasetest"
+)
+
+func TestWatchOutlivesTheReadLimitAndSeesACleanShutdown(t *testing.T) {
+	t.Parallel()
+	s := serve(t, "--flush-interval", "100ms", "--token", "s3cret")
+	s.expect("accepted 1", "mark", "7", "--event", "course:1", "--token", "s3cret")
+	watch := command(t, []string{"ROLLCALL_SERVER=" + s.url}, "watch", "--event", "course:*", "--token", "s3cret")
+	output, err := watch.StdoutPipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	watch.Stderr = watch.Stdout
+	if err := watch.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = watch.Wait() }) // killed by now
+	defer time.AfterFunc(patience, func() { _ = output.Close() }).Stop()
+	lines := bufio.NewScanner(output)
+	expectLine := func(want string) {
+		t.Helper()
+		if lines.Scan(); lines.Text() != want {
+			t.Fatalf("watch printed %q, %v; want %q", lines.Text(), lines.Err(), want)
+		}
+	}
+
+	expectLine("joined 7")
+	time.Sleep(11 * time.Second) // the longer limits are passed under a fake clock, in httpapi
+	s.expect("accepted 1", "mark", "ann", "--event", "course:2", "--token", "s3cret")
+	expectLine("joined ann")
+	s.expect("forgot 7", "forget", "7", "--token", "s3cret")
+	expectLine("left 7")
+
+	s.signal(syscall.SIGTERM)
+	expectLine("rollcall: warning: the server ended the stream; connecting again")
+	if s.expectExit(0, "no marks pending"); strings.Contains(s.log(), "cutting off") {
+		t.Errorf("the stream held up the shutdown: %s", s.log())
+	}
+}
+
+func TestTheReleaseRefusesTheCursorOfAPattern(t *testing.T) {
+	redis := redistest.Mini(t)
+	released := releasetest.Serve(t, "--redis", redis.URL())
+	released.Run("mark", "1", "2", "--event", "course:1", "--sync")
+	s := serve(t, "--redis", redis.URL())
+	cursorOf := func(event string) string {
+		response, err := http.Get(s.url + "/v1/active?limit=1&event=" + event)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer response.Body.Close()
+		var page struct {
+			NextCursor string `json:"next_cursor"`
+		}
+		if err := json.NewDecoder(response.Body).Decode(&page); err != nil || page.NextCursor == "" {
+			t.Fatalf("the first page of %s: %s, %v", event, response.Status, err)
+		}
+		return page.NextCursor
+	}
+
+	if got := released.Run("list", "--cursor", cursorOf("course:1")); got != "2" {
+		t.Errorf("the release goes on from a name's cursor with %q, want 2", got)
+	}
+	s.expect("2", "list", "--cursor", cursorOf("course:*"))
+	if err := released.Try("list", "--cursor", cursorOf("course:*")); !strings.Contains(fmt.Sprint(err), "bad_request") {
+		t.Errorf("the release answers a pattern's cursor with %v, want bad_request", err)
+	}
+}
+
+func TestTooManyNamesForAURLSuggestAPattern(t *testing.T) {
+	serve(t).expectRefusal("use a pattern", append([]string{"counts"}, strings.Fields(strings.Repeat("course:12345 ", 6000))...)...)
+}

@@ -1,0 +1,4 @@
+package httpapi
+
+// PipeListener is for the tests outside the package.
+type PipeListener = pipeListener

@@ -1,0 +1,99 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+// script is a server that gives each connection the next of some replies, and then a refusal.
+type script []string
+
+// Replies that are not simply a stream.
+const (
+	down       = "down"
+	thenSilent = "silence"
+)
+
+func (s *script) RoundTrip(request *http.Request) (*http.Response, error) {
+	text := `{"error":{"code":"unauthorized","message":"the script has ended"}}`
+	if len(*s) > 0 {
+		text, *s = (*s)[0], (*s)[1:]
+	}
+	response := &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"text/event-stream"}}}
+	switch {
+	case text == down:
+		return nil, errors.New("connection refused")
+	case strings.HasPrefix(text, "{"):
+		response.StatusCode = http.StatusServiceUnavailable
+	}
+	text, staysOpen := strings.CutSuffix(text, thenSilent)
+	rest, end := io.Pipe()
+	if staysOpen {
+		context.AfterFunc(request.Context(), func() { end.CloseWithError(context.Cause(request.Context())) })
+	} else {
+		_ = end.Close()
+	}
+	response.Body = io.NopCloser(io.MultiReader(strings.NewReader(text), rest))
+	return response, nil
+}
+
+// watchScript runs watch under a fake clock, until it gives up.
+func watchScript(t *testing.T, replies script, args ...string) (stdout, stderr string, took time.Duration) {
+	t.Setenv("ROLLCALL_SERVER", "http://localhost")
+	http.DefaultClient.Transport = &replies
+	defer func() { http.DefaultClient.Transport = nil }()
+	synctest.Test(t, func(t *testing.T) {
+		began, code := time.Now(), 0
+		if stdout, stderr, code = run(t, append([]string{"watch"}, args...)...); code != exitFailure {
+			t.Errorf("exit code = %d; stderr: %s", code, stderr)
+		}
+		took = time.Since(began)
+	})
+	return stdout, stderr, took
+}
+
+func sse(name, data string) string { return "event: " + name + "\ndata: " + data + "\n\n" }
+
+func TestWatchPrintsEachChangeOnceAcrossConnections(t *testing.T) {
+	replies := script{
+		sse("snapshot", `{"ids":["1"],"more":true}`) + sse("snapshot", `{"ids":["=2"],"more":false}`) + ": keep-alive\n\n" + sse("later", "{}") +
+			sse("trouble", `{"error":{"code":"redis_unavailable","message":"Redis is down"}}`) +
+			sse("change", `{"joined":["a b"],"left":["1"],"count":2,"as_of":"T"}`) + `event: change` + "\n" + `data: {"joined":["cut`,
+		down,
+		`{"error":{"code":"shutting_down","message":""}}`,
+		sse("snapshot", `{"ids":["half"],"more":true}`) + thenSilent,
+		sse("snapshot", `{"ids":["3","a b"],"more":false}`),
+	}
+	for flag, want := range map[string]string{
+		"--last=1m": "joined 1\njoined =2\njoined a b\nleft 1\njoined 3\nleft =2\n",
+		"--csv":     "change,id\njoined,1\njoined,'=2\njoined,a b\nleft,1\njoined,3\nleft,'=2\n",
+		"--json": `{"joined":["1","=2"],"left":[],"count":2}` + "\n" + `{"joined":["a b"],"left":["1"],"count":2,"as_of":"T"}` + "\n" +
+			`{"joined":["3"],"left":["=2"],"count":2}` + "\n",
+	} {
+		stdout, stderr, _ := watchScript(t, replies, flag)
+		if stdout != want {
+			t.Errorf("watch %s printed %q, want %q", flag, stdout, want)
+		}
+		for _, mention := range []string{"Redis is down", "up to date again", "nothing for 45s", "the script has ended"} {
+			if !strings.Contains(stderr, mention) {
+				t.Errorf("stderr lacks %q: %s", mention, stderr)
+			}
+		}
+	}
+}
+
+func TestWatchWaitsOnlyForAServerThatItHasReached(t *testing.T) {
+	if _, stderr, took := watchScript(t, script{down}); took != 0 || !strings.Contains(stderr, "no answer") {
+		t.Errorf("without a server, watch ended after %v with %q", took, stderr)
+	}
+	replies := append(script{sse("snapshot", `{"ids":[],"more":false}`)}, strings.Fields(strings.Repeat(down+" ", 100))...)
+	if _, stderr, took := watchScript(t, replies); took < 10*time.Second || took > 31*time.Second || !strings.Contains(stderr, "no answer") {
+		t.Errorf("after the server had gone, watch ended after %v with %q", took, stderr)
+	}
+}
