@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -22,7 +23,7 @@ func isChild() bool { return os.Getenv(childEnv) != "" }
 
 // serveParent returns when the parent closes the pipe or dies.
 func serveParent() {
-	for _, service := range []any{new(Worker), new(WebServer), new(Command)} {
+	for _, service := range []any{new(Worker), new(WebServer), new(Command), new(Viewer)} {
 		if err := rpc.Register(service); err != nil {
 			panic(err)
 		}
@@ -88,6 +89,18 @@ func (c *child) kill() {
 // cpuSeconds is what the process used in its life. Call it after kill.
 func (c *child) cpuSeconds() float64 {
 	return (c.cmd.ProcessState.UserTime() + c.cmd.ProcessState.SystemTime()).Seconds()
+}
+
+// cpuSecondsSoFar is in steps of 10 ms, and is measured only on Linux. Call it before kill.
+func (c *child) cpuSecondsSoFar() float64 {
+	const userField, ticksPerSecond = 11, 100 // the fields are counted from the end of the program's name
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", c.cmd.Process.Pid))
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	var user, system float64
+	if _, err := fmt.Sscan(strings.Join(fields[min(userField, len(fields)):], " "), &user, &system); err != nil {
+		return unmeasured
+	}
+	return (user + system) / ticksPerSecond
 }
 
 // peakRSS is in bytes, and is measured only on Linux. Call it before kill. The

@@ -78,6 +78,13 @@ func (s *exactSet) has(number uint32) bool {
 	return int(number/8) < len(s.bitmap) && s.bitmap[number/8]&(0x80>>(number%8)) != 0
 }
 
+func (s *exactSet) hasUser(u user) bool {
+	if u.name != "" {
+		return s.names[u.name]
+	}
+	return s.has(u.number)
+}
+
 func (s *exactSet) grow(bytes int) {
 	if missing := bytes - len(s.bitmap); missing > 0 {
 		s.bitmap = append(s.bitmap, make([]byte, missing)...)

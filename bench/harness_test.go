@@ -37,9 +37,11 @@ const (
 	tinyLimits  = "limits --days 5 --per-day 200 --spread 20000 --duration 50ms --idle 600ms"
 	tinyEvents  = "events --processes 2 --goroutines 2 --events 5 --per-event 4 --audience 10 --spread 20000 --days 5" +
 		" --rate 500 --first 30ms --warm-up 30ms --steady 30ms --drain 20ms --pack-wait 0s"
-	tinyFleet  = "fleet --aggregators 3 --round-trip 2ms --users 50 --spread 20000 --duration 100ms"
-	tinySizing = "sizing --per-minute 5 --spread 20000 --events 5 --per-event 4 --uuids 100 --pack-wait 0s"
-	tinyScale  = "scale --per-minute 5 --spread 20000 --hours 4 --pack-wait 0s"
+	tinyFleet    = "fleet --aggregators 3 --round-trip 2ms --users 50 --spread 20000 --duration 100ms"
+	tinySizing   = "sizing --per-minute 5 --spread 20000 --events 5 --per-event 4 --uuids 100 --pack-wait 0s"
+	tinyPresence = "presence --processes 2 --goroutines 2 --spread 20000 --flush 20ms --rate 2000 --users 300 --crowd 1000 --followers 2 --probes 10" +
+		" --events 20 --per-event 6 --flushes 2 --listeners 20 --brief 60ms --duration 100ms"
+	tinyScale = "scale --per-minute 5 --spread 20000 --hours 4 --pack-wait 0s"
 )
 
 func needWrk(t *testing.T) {

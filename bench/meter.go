@@ -12,8 +12,20 @@ import (
 // meter is a hook that counts one client's traffic, which INFO cannot tell from that of others.
 type meter struct {
 	pipelines atomic.Int64
+	alone     atomic.Int64 // commands outside pipelines
 	commands  atomic.Int64 // alone or in a pipeline
 	received  atomic.Int64 // bytes
+}
+
+// usage is what a meter has counted.
+type usage struct{ trips, commands, bytes float64 }
+
+func (m *meter) reading() usage {
+	return usage{float64(m.pipelines.Load() + m.alone.Load()), float64(m.commands.Load()), float64(m.received.Load())}
+}
+
+func (u usage) since(earlier usage) usage {
+	return usage{u.trips - earlier.trips, u.commands - earlier.commands, u.bytes - earlier.bytes}
 }
 
 func (m *meter) DialHook(next redis.DialHook) redis.DialHook {
@@ -36,6 +48,7 @@ func (m *meter) DialHook(next redis.DialHook) redis.DialHook {
 
 func (m *meter) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, command redis.Cmder) error {
+		m.alone.Add(1)
 		m.commands.Add(1)
 		return next(ctx, command)
 	}

@@ -22,7 +22,7 @@ import (
 
 func TestEachSuiteReportsItsTargets(t *testing.T) {
 	t.Parallel()
-	for commandLine, targets := range map[string]int{tinyHTTP: 5, tinyCPU: 8, tinyCounts: 17, tinyScale: 13, tinyNames: 7, tinyHistory: 5, tinyEvents: 4, tinyFleet: 2, tinySizing: 4} {
+	for commandLine, targets := range map[string]int{tinyHTTP: 5, tinyCPU: 8, tinyCounts: 17, tinyScale: 13, tinyNames: 7, tinyHistory: 5, tinyEvents: 4, tinyFleet: 2, tinySizing: 4, tinyPresence: 17} {
 		name := strings.Fields(commandLine)[0]
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -109,6 +109,10 @@ func TestWrongAnswerFailsTheRun(t *testing.T) {
 		"events, memory":     {tinyEvents + " --parts memory", inEvent(eventName(1), lastMidnight)},
 		"events, erase":      {tinyEvents + " --parts erase", inEvent(eventName(1), timelineEnd)},
 		"events, full erase": {tinyEvents + " --parts full-erase", inEvent(eventName(0), timelineEnd.AddDate(0, 0, -1))},
+		"presence, has":      {tinyPresence + " --parts has", inRollcall(time.Now())},
+		"presence, crowd":    {tinyPresence + " --parts crowd", inRollcall(time.Now())},
+		"presence, joined":   {tinyPresence + " --parts joined", inRollcall(time.Now())},
+		"presence, streams":  {tinyPresence + " --parts streams", inRollcall(time.Now())},
 		"events, peer": {tinyEvents + " --parts cpu", func(t *testing.T, rdb *redis.Client, prefix string) error {
 			return rdb.ZAdd(t.Context(), prefix+":zadd:"+eventName(1), redis.Z{Score: 1, Member: intruder}).Err()
 		}},
@@ -147,6 +151,16 @@ func TestWrongSortedSetFailsTheCounts(t *testing.T) {
 			t.Error(err)
 		}
 	}, "--redis", server.URL()).mustExit(t, exitFailure, "ZCOUNT: wrong answer")
+}
+
+func TestWrongCountOfAnEventFailsPresence(t *testing.T) {
+	t.Parallel()
+	for part, at := range map[string]time.Time{"counts": timelineEnd, "watchers": time.Now()} {
+		server := redistest.Real(t)
+		bench(t, tinyPresence+" --parts "+part, func(prefix string) {
+			plant(t, server.Client(), prefix+":rollcall", at, eventName(1), 900_000)
+		}, "--redis", server.URL()).mustExit(t, exitFailure, "wrong answer: counted")
+	}
 }
 
 func TestGivenServerKeepsItsOtherKeysAndItsPassword(t *testing.T) {
@@ -228,6 +242,8 @@ func TestBadFlagsNameTheValue(t *testing.T) {
 		"limits --days 401":      "--days is 401",
 		"limits --parts speed":   `"speed"`,
 		"events --events 10001":  "--events is 10001",
+		"presence --events 5":    "--listeners is 1000 but --events is 5",
+		"presence --duration 5m": "use at most 3m0s",
 		"all --cpu-users 0":      "cpu: --users is 0",
 	} {
 		bench(t, commandLine, nil).mustExit(t, exitUsage, want)
