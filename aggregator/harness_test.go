@@ -249,3 +249,10 @@ func atLeast[N int | int64 | uint64](have, want N) error {
 	}
 	return nil
 }
+
+func wantEqual[K, V comparable](t testing.TB, have, want map[K]V) {
+	t.Helper()
+	if !maps.Equal(have, want) {
+		t.Fatalf("have %v, want %v", have, want)
+	}
+}

@@ -2,6 +2,7 @@ package aggregator_test
 
 import (
 	"maps"
+	"path"
 	"time"
 
 	"github.com/rollcall/rollcall/aggregator"
@@ -14,6 +15,12 @@ type model map[eventMinute]map[string]processSet
 type eventMinute struct {
 	event  string
 	minute int64 // its start, in Unix seconds
+}
+
+// isOf takes a name or a pattern.
+func (k eventMinute) isOf(selector string) bool {
+	matched, _ := path.Match(selector, k.event)
+	return matched
 }
 
 // processSet has a bit for each writer, and one that the readers share.
@@ -65,7 +72,7 @@ func (m model) events() []string {
 func (m model) users(asker processSet, event string, from, to time.Time) expected {
 	users := expected{}
 	for key, ids := range m {
-		if key.event == event && key.minute >= from.Unix() && key.minute < to.Unix() {
+		if key.isOf(event) && key.minute >= from.Unix() && key.minute < to.Unix() {
 			for id, seenBy := range ids {
 				users[id] = users[id] || seenBy&asker != 0
 			}
@@ -78,8 +85,8 @@ func (m model) users(asker processSet, event string, from, to time.Time) expecte
 func (m model) minutes(asker processSet, event, id string, from, to time.Time) map[int64]bool {
 	minutes := map[int64]bool{}
 	for key, ids := range m {
-		if key.event == event && key.minute >= from.Unix() && key.minute < to.Unix() && ids[id] != 0 {
-			minutes[key.minute] = ids[id]&asker != 0
+		if key.isOf(event) && key.minute >= from.Unix() && key.minute < to.Unix() && ids[id] != 0 {
+			minutes[key.minute] = minutes[key.minute] || ids[id]&asker != 0
 		}
 	}
 	return minutes

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -16,6 +17,7 @@ type questionKind string
 
 const (
 	countQuestion     questionKind = "count"
+	eachQuestion      questionKind = "counts"
 	listQuestion      questionKind = "list"
 	checkQuestion     questionKind = "check"
 	lastSeenQuestion  questionKind = "last seen"
@@ -25,7 +27,7 @@ const (
 )
 
 var questionKinds = []questionKind{
-	countQuestion, listQuestion, checkQuestion, lastSeenQuestion, seriesQuestion, retentionQuestion, segmentQuestion,
+	countQuestion, eachQuestion, listQuestion, checkQuestion, lastSeenQuestion, seriesQuestion, retentionQuestion, segmentQuestion,
 }
 
 // question is a query that any process can be asked, any number of times.
@@ -33,13 +35,14 @@ type question struct {
 	kind questionKind
 	term
 	ids            []string        // for a check or last seen
+	events         []string        // for counts, in place of the term's event
 	step           aggregator.Step // for a series or retention
 	onlyNew        bool
 	returnEvent    string
 	all, any, none []term // for a segment, in place of term
 }
 
-// term is an event, and a window that slides if last is set and is fixed otherwise.
+// term is an event or a pattern, and a window that slides if last is set and is fixed otherwise.
 type term struct {
 	event    string
 	last     time.Duration
@@ -80,10 +83,10 @@ func (w *world) isKept(q question) bool {
 func (w *world) term(reach time.Duration) term {
 	back := min(w.duration(10*time.Minute, 3*time.Hour, 2*day, reach, reach), reach)
 	if w.random.IntN(3) > 0 {
-		return term{event: w.event(), last: back}
+		return term{event: w.selector(), last: back}
 	}
 	from := w.clock.Now().Add(-back) // and the end may be yet to come
-	return term{event: w.event(), from: from, to: from.Add(w.duration(back, back+time.Hour))}
+	return term{event: w.selector(), from: from, to: from.Add(w.duration(back, back+time.Hour))}
 }
 
 func (w *world) question(kind questionKind) question {
@@ -95,6 +98,13 @@ func (w *world) question(kind questionKind) question {
 		return terms
 	}
 	switch kind {
+	case eachQuestion:
+		for range 1 + w.random.IntN(3) {
+			q.events = append(q.events, w.selector())
+		}
+		for i := range oneOf(w, 0, 0, 30) { // too many to be read one by one
+			q.events = append(q.events, smallEvent(3*i))
+		}
 	case checkQuestion, lastSeenQuestion:
 		for range oneOf(w, 1, 5, 40) {
 			q.ids = append(q.ids, w.id())
@@ -104,7 +114,7 @@ func (w *world) question(kind questionKind) question {
 		q.step = oneOf(w, aggregator.Minute, aggregator.Hour, aggregator.Day, aggregator.Week, aggregator.Month)
 	case retentionQuestion:
 		q.step = oneOf(w, aggregator.Day, aggregator.Day, aggregator.Week)
-		q.onlyNew, q.returnEvent = oneOf(w, false, true), oneOf(w, "", w.event())
+		q.onlyNew, q.returnEvent = oneOf(w, false, true), oneOf(w, "", w.selector())
 	case segmentQuestion:
 		required := w.random.IntN(3)
 		q.all, q.any, q.none = terms(required), terms(oneOf(w, 2-required, 2)), terms(w.random.IntN(2))
@@ -122,10 +132,12 @@ type asking struct {
 }
 
 func (w *world) ask(p *process, q question) {
-	a := asking{w, q, p, got(p.Event(q.event))(w.t)}
+	a := asking{w, q, p, got(p.Matching(q.event))(w.t)}
 	switch q.kind {
 	case countQuestion:
 		a.count()
+	case eachQuestion:
+		a.countEach()
 	case listQuestion:
 		a.list()
 	case checkQuestion:
@@ -146,6 +158,23 @@ func (a asking) count() {
 	a.wantSize("the count", count.Users, a.covered(count.Coverage))
 }
 
+func (a asking) countEach() {
+	counts := got(a.asker.CountEach(ctx, a.q.window(), a.q.events...))(a.t)
+	a.wantCoverage(counts.Coverage)
+	for _, event := range slices.Concat(a.model.events(), a.q.events, keysOf(counts.Users)) {
+		isNamed := slices.Contains(a.q.events, event) && !strings.HasSuffix(event, "*")
+		size, isListed := counts.Users[event]
+		if isListed != (isNamed || size > 0) {
+			a.fail("%s is listed: %t, with %d users", event, isListed, size)
+		}
+		var want expected
+		if !strings.HasSuffix(event, "*") && slices.ContainsFunc(a.q.events, eventMinute{event: event}.isOf) {
+			want = a.users(event, counts.From, counts.To)
+		}
+		a.wantSize("the count of "+event, size, want)
+	}
+}
+
 func (a asking) list() {
 	set := got(a.handle.Active(ctx, a.q.window()))(a.t)
 	want, ids := a.covered(set.Coverage()), got(idsOf(set))(a.t)
@@ -153,7 +182,7 @@ func (a asking) list() {
 		a.fail("the set counts %d and lists %d", set.Count(), len(ids))
 	}
 	a.wantPages(want, func(p *process, paging aggregator.Paging) (aggregator.Listing, error) {
-		return got(p.Event(a.q.event))(a.t).List(ctx, a.q.window(), paging)
+		return got(p.Matching(a.q.event))(a.t).List(ctx, a.q.window(), paging)
 	})
 }
 
@@ -326,8 +355,8 @@ func (a asking) wantPages(want expected, list func(*process, aggregator.Paging) 
 
 func (a asking) fail(format string, args ...any) {
 	q := a.q
-	a.t.Fatalf("%s, asked for the %s of %v (step %q, only new %t, return event %q, all %v, any %v, none %v): %s",
-		a.asker.name, q.kind, q.term, q.step, q.onlyNew, q.returnEvent, q.all, q.any, q.none, fmt.Sprintf(format, args...))
+	a.t.Fatalf("%s, asked for the %s of %v (events %q, step %q, only new %t, return event %q, all %v, any %v, none %v): %s",
+		a.asker.name, q.kind, q.term, q.events, q.step, q.onlyNew, q.returnEvent, q.all, q.any, q.none, fmt.Sprintf(format, args...))
 }
 
 // listAll follows the cursors, calling between after each page but the last.

@@ -217,6 +217,13 @@ func (w *world) audit() {
 				w.ask(p, question{kind: retentionQuestion, term: half, step: aggregator.Day, onlyNew: onlyNew, returnEvent: returnEvent})
 			}
 		}
+		for _, pattern := range []string{"*", "course:*"} {
+			for _, kind := range questionKinds {
+				q := w.question(kind)
+				q.event, q.events = pattern, []string{pattern}
+				w.ask(p, q)
+			}
+		}
 		for _, event := range w.model.events() {
 			w.ask(p, question{kind: listQuestion, term: term{event: event, last: modelKeep.Days}})
 		}
@@ -227,7 +234,9 @@ func (w *world) audit() {
 	}
 }
 
-func oneOf[T any](w *world, choices ...T) T { return choices[w.random.IntN(len(choices))] }
+func oneOf[T any](w *world, choices ...T) T { return pick(w.random, choices...) }
+
+func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
 func (w *world) duration(scales ...time.Duration) time.Duration {
 	return 1 + time.Duration(w.random.Int64N(int64(oneOf(w, scales...))))
@@ -256,6 +265,11 @@ func smallEvent(n int) string { return fmt.Sprint("course:", n) }
 
 func (w *world) event() string {
 	return oneOf(w, w.bigEvent(), w.bigEvent(), w.bigEvent(), smallEvent(w.random.IntN(3)))
+}
+
+// selector is an event or a pattern, which may match many events, one or none.
+func (w *world) selector() string {
+	return oneOf(w, w.event(), w.event(), oneOf(w, "*", "*", "course:*", "course:1*", "re*", "act*", "none*"))
 }
 
 // markTime is mostly the zero time, which means now, and otherwise that of a back-fill.
@@ -371,7 +385,7 @@ func (w *world) erase(p *process) {
 	// The same question before and after shows a user who lingers in a cache or a buffer.
 	witness := oneOf(w, slices.Concat(w.writers, w.readers[:2])...)
 	everywhere := question{kind: segmentQuestion, term: term{event: aggregator.DefaultEvent, last: modelKeep.Days}}
-	everywhere.any = []term{everywhere.term, {event: "review", last: modelKeep.Days}, {event: smallEvent(0), last: modelKeep.Days}}
+	everywhere.any = []term{everywhere.term, {event: "review", last: modelKeep.Days}, {event: "course:*", last: modelKeep.Days}}
 	w.ask(witness, everywhere)
 	w.t.Logf("%s erases %q", p.name, id)
 	must(w.t, p.Forget(ctx, id))

@@ -1,0 +1,311 @@
+package aggregator_test
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/redistest"
+)
+
+const (
+	liveWindow = time.Minute
+	// A mark is in every view after twoFlushes, and a fault's hold has ended after pastHold.
+	twoFlushes, pastHold = 2 * time.Second, 15 * time.Second
+	// eraseMargin keeps a mark clearly before an erase, whose age Redis measures in real time.
+	eraseMargin = 5 * time.Second
+)
+
+func TestSetsKeptFromChangesMatchAPlainMap(t *testing.T) {
+	seeds := 2
+	if testing.Short() {
+		seeds = 1
+	}
+	eachFormat(t, func(t *testing.T, format storageFormat) {
+		for seed := range seeds {
+			t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+				inFleet(t, format, 3, func(f *liveFleet) {
+					f.random = rand.New(rand.NewPCG(uint64(seed), uint64(format)))
+					f.follow(f.processes[0], aggregator.DefaultEvent)
+					f.follow(f.processes[0], "course:1")
+					f.follow(f.processes[1], "course:*")
+					steps := slices.Repeat([]func(){f.traffic, f.traffic, f.erase, f.outage, f.failover, f.failover, f.journalGap}, 2)
+					f.random.Shuffle(len(steps), func(i, j int) { steps[i], steps[j] = steps[j], steps[i] })
+					for i, step := range steps {
+						if i == len(steps)/2 {
+							f.follow(f.processes[2], "*")
+						}
+						step()
+						f.wantExact()
+					}
+					f.pass(2*liveWindow + time.Second)
+					f.wantExact()
+				})
+			})
+		}
+	})
+}
+
+// liveFleet is processes that flush each second of fake time, a real Redis, and
+// a plain map of their marks. It acts between their polls, on the half second.
+type liveFleet struct {
+	t         *testing.T
+	random    *rand.Rand
+	admin     *redis.Client
+	processes []*process
+	followers []*follower
+	model     model
+	newcomers int
+}
+
+func inFleet(t *testing.T, format storageFormat, size int, test func(*liveFleet)) {
+	s := redistest.Real(t)
+	f := &liveFleet{admin: s.Client(), model: model{}}
+	clients := []redis.UniversalClient{f.admin}
+	for i := range size {
+		p := &process{name: fmt.Sprint("process ", i), rdb: s.Client()}
+		p.hook = intercept(p.rdb)
+		f.processes, clients = append(f.processes, p), append(clients, p.rdb)
+	}
+	redistest.UnderFakeTime(t, clients...).Run(func(t *testing.T) {
+		f.t = t
+		for _, p := range f.processes {
+			p.Aggregator = start(t, p.rdb, format.option(), aggregator.WithFlushInterval(time.Second))
+			got(p.Settings(ctx))(t)
+		}
+		f.pass(time.Second / 2)
+		test(f)
+	})
+}
+
+// follower keeps a set from nothing but a view's changes.
+type follower struct {
+	name, selector string
+	live           *aggregator.Live
+	changes        chan aggregator.Change
+	users          map[string]bool
+}
+
+func (f *liveFleet) follow(p *process, selector string) *follower {
+	live := got(p.Matching(selector))(f.t).Live(aggregator.Last(liveWindow))
+	c := &follower{p.name + ", following " + selector, selector, live, make(chan aggregator.Change, 1000), map[string]bool{}}
+	f.followers = append(f.followers, c)
+	go func() {
+		for change, err := range live.Changes(f.t.Context()) {
+			if err == nil {
+				c.changes <- change
+			}
+		}
+	}()
+	f.pass(0)
+	return c
+}
+
+func (f *liveFleet) online(selector string, from time.Time) expected {
+	return f.model.users(everyProcess, selector, from, time.Now().Add(time.Hour))
+}
+
+// pass lets time go by, and fails if a user leaves who is still in the window.
+func (f *liveFleet) pass(d time.Duration) {
+	f.t.Helper()
+	time.Sleep(d)
+	synctest.Wait()
+	for _, c := range f.followers {
+		for len(c.changes) > 0 {
+			change := <-c.changes
+			online := f.online(c.selector, change.From)
+			for _, id := range change.Left {
+				if online[id] || !c.users[id] || slices.Contains(change.Joined, id) {
+					f.t.Fatalf("%s: %q left at %v (online: %t, had joined: %t)", c.name, id, change.AsOf, online[id], c.users[id])
+				}
+				delete(c.users, id)
+			}
+			for _, id := range change.Joined {
+				if c.users[id] {
+					f.t.Fatalf("%s: %q joined twice, at %v", c.name, id, change.AsOf)
+				}
+				c.users[id] = true
+			}
+			if !change.More && change.Users != len(c.users) {
+				f.t.Fatalf("%s: a change counts %d users, and leads to %d", c.name, change.Users, len(c.users))
+			}
+		}
+	}
+}
+
+func (f *liveFleet) wantExact() {
+	f.t.Helper()
+	for _, c := range f.followers {
+		want := f.online(c.selector, time.Now().Add(-liveWindow).Truncate(time.Minute))
+		if !maps.Equal(c.users, want) {
+			f.t.Fatalf("%s: at %v the set lacks %q and wrongly has %q", c.name, time.Now().UTC(),
+				head(keysOf(want.andNot(c.users))), head(keysOf(expected(c.users).andNot(want))))
+		}
+		if count := got(c.live.Count())(f.t); count.Users != len(want) {
+			f.t.Fatalf("%s: the view counts %d, want %d", c.name, count.Users, len(want))
+		}
+		for id := range want {
+			if !got(c.live.Has(id))(f.t) {
+				f.t.Fatalf("%s: the view lacks %q", c.name, id)
+			}
+		}
+	}
+}
+
+// passUntil waits for the half second after some second of the minute.
+func (f *liveFleet) passUntil(second int) {
+	f.t.Helper()
+	f.pass(time.Duration((second-time.Now().Second()+60)%60) * time.Second)
+}
+
+func (f *liveFleet) logf(format string, args ...any) {
+	f.t.Helper()
+	f.t.Log(time.Now().UTC().Format("15:04:05.0"), fmt.Sprintf(format, args...))
+}
+
+func (f *liveFleet) mark(p *process, marks aggregator.Marks) {
+	f.t.Helper()
+	f.logf("%s marks %d users in %s at %v: %q", p.name, len(marks.IDs), marks.Event, marks.At, head(marks.IDs))
+	f.model.add(marks, time.Now(), everyProcess)
+	must(f.t, p.MarkBatch(marks))
+}
+
+// markSome marks regulars, who come and go, and new users and events.
+func (f *liveFleet) markSome(by ...*process) {
+	if time.Now().Second() >= 57 { // a user whose mark is still on its way may rightly leave
+		f.passUntil(0)
+	}
+	for range 4 {
+		f.newcomers++
+		n := f.random.IntN(6)
+		marks := aggregator.Marks{
+			Event: pick(f.random, aggregator.DefaultEvent, aggregator.DefaultEvent, "course:1", "course:2", "review", smallEvent(100+f.newcomers)),
+			IDs:   []string{strconv.Itoa(n * 700_000), fmt.Sprint("user ", n), strconv.Itoa(1<<28 - 3 + n), strconv.Itoa(f.newcomers), fmt.Sprint("new ", f.newcomers)},
+		}
+		switch f.random.IntN(12) {
+		case 0:
+			marks.IDs = spaced(1000+f.newcomers, 3, 1100) // a busy page
+		case 1, 2:
+			marks.At = time.Now().Add(-time.Duration(f.random.IntN(150)) * time.Second)
+		}
+		f.mark(pick(f.random, by...), marks)
+	}
+}
+
+func (f *liveFleet) traffic() {
+	f.markSome(f.processes...)
+	f.pass(twoFlushes)
+	f.wantExact()
+	f.pass(time.Duration(f.random.IntN(20)) * time.Second)
+}
+
+func (f *liveFleet) erase() {
+	f.markSome(f.processes...)
+	f.pass(eraseMargin)
+	online := keysOf(f.online("*", time.Now().Add(-liveWindow)))
+	erased := []string{pick(f.random, online...), online[0], online[len(online)-1]}
+	for _, id := range erased {
+		f.forget(pick(f.random, f.processes...), id)
+	}
+	f.pass(twoFlushes)
+	for _, c := range f.followers {
+		if slices.ContainsFunc(erased, func(id string) bool { return c.users[id] }) {
+			f.t.Fatalf("%s: one of the erased %q has not left", c.name, erased)
+		}
+	}
+	f.pass(pastHold)
+	f.ageErasures(time.Hour)
+}
+
+// ageErasures stands in for Redis's clock, which fake time leaves behind.
+func (f *liveFleet) ageErasures(by time.Duration) {
+	for _, log := range redisKeys(f.t, f.admin, "*}:erased") {
+		for _, digest := range got(f.admin.ZRange(ctx, log, 0, -1).Result())(f.t) {
+			must(f.t, f.admin.ZIncrBy(ctx, log, -float64(by.Microseconds()), digest).Err())
+		}
+	}
+}
+
+func (f *liveFleet) forget(p *process, id string) {
+	f.logf("%s erases %q", p.name, id)
+	f.model.erase(id)
+	must(f.t, p.Forget(ctx, id))
+}
+
+func (f *liveFleet) cutOff(processes ...*process) (heal func()) {
+	for _, p := range processes {
+		f.logf("%s is cut off", p.name)
+		p.hook.set(func(commands []redis.Cmder, _ func() error) error { return cut(commands) })
+	}
+	return func() {
+		for _, p := range processes {
+			f.logf("%s is back", p.name)
+			p.hook.clear()
+		}
+	}
+}
+
+// outage lasts into the next minute, and one process is back some seconds after the others.
+func (f *liveFleet) outage() {
+	heal := f.cutOff(f.processes...)
+	f.pass(twoFlushes)
+	f.markSome(f.processes...)
+	f.passUntil(f.random.IntN(10))
+	heal()
+	heal = f.cutOff(pick(f.random, f.processes...))
+	f.pass(3 * time.Second)
+	heal()
+	f.pass(pastHold)
+}
+
+// replicate copies what Redis has now. Its promotion loses all later writes, and no request fails.
+func (f *liveFleet) replicate() (promote func()) {
+	const copyAll = `for _, key in ipairs(redis.call('KEYS', '*')) do redis.call('COPY', key, key, 'DB', 1) end return 1`
+	must(f.t, f.admin.Eval(ctx, copyAll, nil).Err())
+	return func() {
+		f.logf("a failover loses writes")
+		must(f.t, f.admin.Eval(ctx, `redis.call('FLUSHDB') return redis.call('SWAPDB', 0, 1)`, nil).Err())
+	}
+}
+
+// failover often comes just as a minute leaves the window, when some users are right to go.
+func (f *liveFleet) failover() {
+	asMinuteTurns := f.random.IntN(2) == 0
+	if asMinuteTurns {
+		f.passUntil(56)
+	}
+	promote := f.replicate()
+	f.markSome(pick(f.random, f.processes...))
+	if f.pass(twoFlushes); asMinuteTurns {
+		f.passUntil(59)
+	}
+	promote()
+	if f.random.IntN(2) == 0 { // new names take the lost ordinals
+		f.markSome(f.processes...)
+	}
+	f.pass(pastHold)
+}
+
+// journalGap trims away records that one process has not read.
+func (f *liveFleet) journalGap() {
+	behind := f.random.IntN(2)
+	heal := f.cutOff(f.processes[behind])
+	f.markSome(f.processes[behind+1:]...)
+	f.pass(twoFlushes)
+	foldNow(f.t, f.admin, time.Now)
+	for _, journal := range redisKeys(f.t, f.admin, "*}:journal") {
+		folded := got(f.admin.HGet(ctx, strings.TrimSuffix(journal, "journal")+"state", "folded").Result())(f.t)
+		must(f.t, f.admin.ZRemRangeByScore(ctx, journal, "-inf", folded).Err())
+	}
+	heal()
+	f.pass(pastHold)
+}
