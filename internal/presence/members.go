@@ -3,14 +3,12 @@ package presence
 import (
 	"slices"
 	"sync"
-
-	"github.com/puzpuzpuz/xsync/v4"
 )
 
 // members is a view's users of one kind of ID. Anybody may look one up without
 // a lock, marks add to it at any time, and all other methods are the poll's.
 type members[ID comparable] struct {
-	states *xsync.Map[ID, member]
+	states *table[ID]
 
 	mu      sync.Mutex
 	arrived []ID // and have not been announced
@@ -30,24 +28,17 @@ type member struct {
 func (m member) isNewerThan(poll uint32) bool { return m.markedAfter >= poll }
 
 func newMembers[ID comparable]() *members[ID] {
-	return &members[ID]{states: xsync.NewMap[ID, member]()}
+	return &members[ID]{states: newTable[ID]()}
 }
 
-func (m *members[ID]) has(id ID) bool {
-	_, found := m.states.Load(id)
-	return found
-}
+func (m *members[ID]) has(id ID) bool { return m.states.has(id) }
 
 // change adds the user if need be.
-func (m *members[ID]) change(id ID, change func(*member)) {
+func (m *members[ID]) change(id ID, change func(member) member) {
 	isNew := false
-	m.states.Compute(id, func(state member, found bool) (member, xsync.ComputeOp) {
-		before := state
-		if change(&state); found && state == before {
-			return state, xsync.CancelOp
-		}
+	m.states.update(id, func(state member, found bool) (member, bool) {
 		isNew = !found
-		return state, xsync.UpdateOp
+		return change(state), true
 	})
 	if isNew {
 		m.queue(id)
@@ -61,23 +52,26 @@ func (m *members[ID]) queue(ids ...ID) {
 }
 
 func (m *members[ID]) mark(id ID, minute int64, poll uint32) {
-	m.change(id, func(state *member) { state.markedAfter, state.marked = poll, max(state.marked, uint32(minute/60)) })
+	m.change(id, func(state member) member {
+		state.markedAfter, state.marked = poll, max(state.marked, uint32(minute/60))
+		return state
+	})
 }
 
 // absorb takes in what a poll has found, and returns who can be announced unless they leave.
 func (m *members[ID]) absorb(removed, added []ID, poll uint32) (arrived []ID) {
 	for _, id := range removed {
-		m.change(id, func(state *member) { state.polled = false })
+		m.change(id, func(state member) member { state.polled = false; return state })
 	}
 	for _, id := range added {
-		m.change(id, func(state *member) { state.polled = true })
+		m.change(id, func(state member) member { state.polled = true; return state })
 	}
 	m.mu.Lock()
 	arrived, m.arrived = m.arrived, nil
 	m.mu.Unlock()
 	var later []ID
 	arrived = slices.DeleteFunc(arrived, func(id ID) bool {
-		switch state, _ := m.states.Load(id); {
+		switch state, _ := m.states.load(id); {
 		case state.polled:
 		case state.isNewerThan(poll):
 			later = append(later, id)
@@ -89,7 +83,7 @@ func (m *members[ID]) absorb(removed, added []ID, poll uint32) (arrived []ID) {
 	})
 	m.queue(later...)
 	m.absent = slices.DeleteFunc(append(m.absent, removed...), func(id ID) bool {
-		state, found := m.states.Load(id)
+		state, found := m.states.load(id)
 		return !found || state.polled
 	})
 	return arrived
@@ -98,7 +92,7 @@ func (m *members[ID]) absorb(removed, added []ID, poll uint32) (arrived []ID) {
 // hasMissing reports whether the poll lacks a mark that this process has made since a minute, and not for an erase.
 func (m *members[ID]) hasMissing(poll uint32, since int64, isErased func(ID) bool) bool {
 	return slices.ContainsFunc(m.absent, func(id ID) bool {
-		state, _ := m.states.Load(id)
+		state, _ := m.states.load(id)
 		return !state.isNewerThan(poll) && int64(state.marked)*60 >= since && !isErased(id)
 	})
 }
@@ -111,13 +105,13 @@ func (m *members[ID]) leaving(mayGo func(ID) bool) []ID {
 // dismiss removes the users unless they have just been marked, and returns those who had been announced.
 func (m *members[ID]) dismiss(ids []ID, poll uint32) (left []ID) {
 	for _, id := range ids {
-		m.states.Compute(id, func(state member, found bool) (member, xsync.ComputeOp) {
+		m.states.update(id, func(state member, found bool) (member, bool) {
 			if !found || state.isNewerThan(poll) {
-				return state, xsync.CancelOp
+				return state, found
 			} else if state.announced {
 				left = append(left, id)
 			}
-			return state, xsync.DeleteOp
+			return state, false
 		})
 	}
 	m.absent = slices.Clone(slices.DeleteFunc(m.absent, func(id ID) bool { return !m.has(id) })) // or a minute's leavers would stay in memory
@@ -127,22 +121,14 @@ func (m *members[ID]) dismiss(ids []ID, poll uint32) (left []ID) {
 // announce returns those of the users who are still there and new to consumers.
 func (m *members[ID]) announce(ids []ID) (joined []ID) {
 	return slices.DeleteFunc(ids, func(id ID) (isOld bool) {
-		m.states.Compute(id, func(state member, found bool) (member, xsync.ComputeOp) {
-			if isOld = !found || state.announced; isOld {
-				return state, xsync.CancelOp
-			}
-			state.announced = true
-			return state, xsync.UpdateOp
+		m.states.update(id, func(state member, found bool) (member, bool) {
+			isOld, state.announced = !found || state.announced, true
+			return state, found
 		})
 		return isOld
 	})
 }
 
-func (m *members[ID]) announced() (ids []ID) {
-	for id, state := range m.states.All() {
-		if state.announced {
-			ids = append(ids, id)
-		}
-	}
-	return ids
+func (m *members[ID]) announced() []ID {
+	return m.states.where(func(state member) bool { return state.announced })
 }

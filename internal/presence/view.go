@@ -76,7 +76,7 @@ func (v *View) Count() (query.Count, error) {
 	return query.Count{Users: v.size(), AsOf: s.asOf, Coverage: s.Coverage}, s.err
 }
 
-func (v *View) size() int { return v.small.states.Size() + v.names.states.Size() }
+func (v *View) size() int { return v.small.states.size() + v.names.states.size() }
 
 // Ready is closed once the first poll has ended, well or not.
 func (v *View) Ready() <-chan struct{} { return v.ready }
@@ -161,8 +161,8 @@ func (v *View) end(err error) {
 	defer v.mu.Unlock()
 	v.fail(err, true)
 	v.cancel()
-	v.small.states.Clear()
-	v.names.states.Clear()
+	v.small.states.clear()
+	v.names.states.clear()
 	v.snapshot = nil
 	for s := range v.streams {
 		s.end(err)
