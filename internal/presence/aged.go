@@ -59,7 +59,7 @@ func (h *Hub) Check(ctx context.Context, term query.Term, ids []string, maxAge t
 	s := v.status.Load()
 	presence = query.Presence{Active: make(map[string]bool, len(ids)), AsOf: s.asOf, Coverage: s.Coverage}
 	for _, id := range ids {
-		presence.Active[id], _ = v.Has(id)
+		presence.Active[id] = v.hasSince(id, s.From)
 	}
 	presence.Warnings = slices.Clone(s.Warnings)
 	return presence, h.Engine.IsWithin(s.asOf, maxAge) && !v.status.Load().ended

@@ -3,12 +3,14 @@ package presence
 import (
 	"slices"
 	"sync"
+	"time"
 )
 
 // members is a view's users of one kind of ID. Anybody may look one up without
 // a lock, marks add to it at any time, and all other methods are the poll's.
 type members[ID comparable] struct {
 	states *table[ID]
+	text   func(ID) string
 
 	mu      sync.Mutex
 	arrived []ID // and have not been announced
@@ -20,24 +22,39 @@ type member struct {
 	// This process last marked the user after poll markedAfter began, and its latest mark is of minute marked.
 	markedAfter uint32
 	marked      uint32
-	polled      bool // the last poll found the user
-	announced   bool // as joined
+	// arrived is no later than the user came, in Unix seconds. An erase before that does not explain an absence.
+	arrived   uint32
+	polled    bool // the last poll found the user
+	announced bool // as joined
 }
 
 // isNewerThan reports whether a poll cannot know of the user's last mark.
-func (m member) isNewerThan(poll uint32) bool { return m.markedAfter >= poll }
+func (m member) isNewerThan(poll turn) bool { return m.markedAfter >= poll.number }
 
-func newMembers[ID comparable]() *members[ID] {
-	return &members[ID]{states: newTable[ID]()}
+func (m member) wasMarkedSince(from int64) bool { return int64(m.marked)*60 >= from }
+
+// turn is a poll's number, and when it began in Unix seconds of the machine's clock.
+type turn struct{ number, began uint32 }
+
+func newMembers[ID comparable](text func(ID) string) *members[ID] {
+	return &members[ID]{states: newTable[ID](), text: text}
 }
 
 func (m *members[ID]) has(id ID) bool { return m.states.has(id) }
 
+// hasSince is has without those who are only held. It takes the window's start.
+func (m *members[ID]) hasSince(id ID, from int64) bool {
+	state, _ := m.states.load(id)
+	return state.polled || state.wasMarkedSince(from)
+}
+
 // change adds the user if need be.
-func (m *members[ID]) change(id ID, change func(member) member) {
+func (m *members[ID]) change(id ID, at turn, change func(member) member) {
 	isNew := false
 	m.states.update(id, func(state member, found bool) (member, bool) {
-		isNew = !found
+		if isNew = !found; isNew {
+			state.arrived = at.began
+		}
 		return change(state), true
 	})
 	if isNew {
@@ -51,20 +68,20 @@ func (m *members[ID]) queue(ids ...ID) {
 	m.arrived = append(m.arrived, ids...)
 }
 
-func (m *members[ID]) mark(id ID, minute int64, poll uint32) {
-	m.change(id, func(state member) member {
-		state.markedAfter, state.marked = poll, max(state.marked, uint32(minute/60))
+func (m *members[ID]) mark(id ID, minute int64, poll turn) {
+	m.change(id, poll, func(state member) member {
+		state.markedAfter, state.marked = poll.number, max(state.marked, uint32(minute/60))
 		return state
 	})
 }
 
 // absorb takes in what a poll has found, and returns who can be announced unless they leave.
-func (m *members[ID]) absorb(removed, added []ID, poll uint32) (arrived []ID) {
+func (m *members[ID]) absorb(removed, added []ID, poll turn) (arrived []ID) {
 	for _, id := range removed {
-		m.change(id, func(state member) member { state.polled = false; return state })
+		m.change(id, poll, func(state member) member { state.polled = false; return state })
 	}
 	for _, id := range added {
-		m.change(id, func(state member) member { state.polled = true; return state })
+		m.change(id, poll, func(state member) member { state.polled = true; return state })
 	}
 	m.mu.Lock()
 	arrived, m.arrived = m.arrived, nil
@@ -89,21 +106,30 @@ func (m *members[ID]) absorb(removed, added []ID, poll uint32) (arrived []ID) {
 	return arrived
 }
 
-// hasMissing reports whether the poll lacks a mark that this process has made since a minute, and not for an erase.
-func (m *members[ID]) hasMissing(poll uint32, since int64, isErased func(ID) bool) bool {
-	return slices.ContainsFunc(m.absent, func(id ID) bool {
+// hasMissing reports whether the poll lacks somebody, and not for an erase, who is
+// unexpired or whom this process has marked since the window's start.
+func (m *members[ID]) hasMissing(unexpired []ID, poll turn, from int64, r *round) bool {
+	return slices.ContainsFunc(unexpired, func(id ID) bool {
+		state, found := m.states.load(id)
+		return found && !state.polled && !m.isErased(id, r)
+	}) || slices.ContainsFunc(m.absent, func(id ID) bool {
 		state, _ := m.states.load(id)
-		return !state.isNewerThan(poll) && int64(state.marked)*60 >= since && !isErased(id)
+		return !state.isNewerThan(poll) && state.wasMarkedSince(from) && !m.isErased(id, r)
 	})
 }
 
-// leaving returns the absent users who may go.
-func (m *members[ID]) leaving(mayGo func(ID) bool) []ID {
-	return slices.DeleteFunc(slices.Clone(m.absent), func(id ID) bool { return !mayGo(id) })
+func (m *members[ID]) isErased(id ID, r *round) bool {
+	state, _ := m.states.load(id)
+	return r.isErased(m.text(id), time.Unix(int64(state.arrived), 0))
+}
+
+// leaving returns the absent users who may go, which during a hold is only the erased.
+func (m *members[ID]) leaving(holds bool, r *round) []ID {
+	return slices.DeleteFunc(slices.Clone(m.absent), func(id ID) bool { return holds && !m.isErased(id, r) })
 }
 
 // dismiss removes the users unless they have just been marked, and returns those who had been announced.
-func (m *members[ID]) dismiss(ids []ID, poll uint32) (left []ID) {
+func (m *members[ID]) dismiss(ids []ID, poll turn) (left []ID) {
 	for _, id := range ids {
 		m.states.update(id, func(state member, found bool) (member, bool) {
 			if !found || state.isNewerThan(poll) {

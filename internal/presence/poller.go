@@ -146,19 +146,23 @@ func (p *poller) poll(ctx context.Context, questions []*standing) {
 	}
 	defer p.polling.Release(1)
 	tasks, room := make([]query.Task, len(questions)), MaxUsers-p.hub.usersOfViews()
+	began := time.Now()
+	lastGood := began // of the view that has been behind for longest
 	for i, s := range questions {
 		if tasks[i] = s.task; s.receiver != nil {
 			s.receiver.begin()
 		}
 		if v, isView := s.receiver.(*View); isView {
-			room += v.size()
+			room, tasks[i].NextWithin = room+v.size(), 2*time.Duration(s.period.Load())
+			if v.lastGood.Before(lastGood) {
+				lastGood = v.lastGood
+			}
 		}
 	}
-	began := time.Now()
 	outcomes := p.hub.Engine.Poll(ctx, tasks, room)
 	p.hub.Polled(time.Since(began), outcomes[0].Err)
 	r := &round{erasures: sync.OnceValue(func() store.Erasures {
-		erasures, _ := p.hub.Engine.Erasures(ctx, began.Add(-eraseTime)) // or else they leave when the hold ends
+		erasures, _ := p.hub.Engine.Erasures(ctx, lastGood.Add(-eraseTime)) // or else they leave when the hold ends
 		return erasures
 	})}
 	for i, s := range questions {
@@ -173,14 +177,14 @@ func (p *poller) poll(ctx context.Context, questions []*standing) {
 	}
 }
 
-// eraseTime is how long before a poll an erase may have begun whose user that poll is the first to miss.
+// eraseTime is how long before a poll an erase may have begun whose user that poll still finds.
 const eraseTime = 2 * time.Minute
 
 // round is what the receivers of one poll share.
 type round struct{ erasures func() store.Erasures }
 
 // isErased asks Redis the first time that it is called.
-func (r *round) isErased(id string) bool {
+func (r *round) isErased(id string, since time.Time) bool {
 	erasures := r.erasures()
-	return erasures.Has(id)
+	return erasures.Has(id, since)
 }

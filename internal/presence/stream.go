@@ -4,7 +4,6 @@ import (
 	"context"
 	"iter"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -70,7 +69,7 @@ func texts(ids query.IDs, from, to int) []string {
 	texts := make([]string, 0, to-from)
 	for i := from; i < to; i++ {
 		if i < len(ids.Small) {
-			texts = append(texts, strconv.FormatUint(uint64(ids.Small[i]), 10))
+			texts = append(texts, decimal(ids.Small[i]))
 		} else {
 			texts = append(texts, ids.Names[i-len(ids.Small)])
 		}

@@ -21,10 +21,13 @@ type View struct {
 	*standing
 	small *members[uint32]
 	names *members[string]
-	// polls counts those that have begun. A mark notes it, so that none which began earlier can remove its user.
-	polls  atomic.Uint32
+	// turn is the latest poll to have begun. A mark notes it, so that none which began earlier can remove its user.
+	turn   atomic.Pointer[turn]
 	status atomic.Pointer[status]
-	hold   hold // the poll's
+
+	// These are the poll's.
+	hold     hold
+	lastGood time.Time // when that poll began, by the machine's clock
 
 	// mu is held while users are announced or dismissed, so that a snapshot falls between two changes.
 	mu        sync.Mutex
@@ -43,11 +46,14 @@ type status struct {
 }
 
 func newView(term query.Term) *View {
-	v := &View{small: newMembers[uint32](), names: newMembers[string](), streams: map[*stream]struct{}{}}
+	v := &View{small: newMembers(decimal), names: newMembers(func(name string) string { return name }), streams: map[*stream]struct{}{}, lastGood: time.Now()}
+	v.turn.Store(&turn{began: uint32(v.lastGood.Unix())})
 	v.standing = newStanding(query.Task{Term: term, Roster: &query.Roster{}}, v)
 	v.status.Store(&status{err: fault.New(fault.ErrUnavailable, "the live view has not been loaded yet: wait until it is ready")})
 	return v
 }
+
+func decimal(id uint32) string { return strconv.FormatUint(uint64(id), 10) }
 
 // Has reports whether the user is in the view, and why that may be out of date.
 func (v *View) Has(id string) (bool, error) {
@@ -70,6 +76,14 @@ func (v *View) HasInt(id int64) (bool, error) {
 	return v.names.has(string(strconv.AppendInt(digits[:0], id, 10))), v.status.Load().err
 }
 
+// hasSince is Has without the users who are only held.
+func (v *View) hasSince(id string, from time.Time) bool {
+	if small, ok := ident.Small(id); ok {
+		return v.small.hasSince(small, from.Unix())
+	}
+	return v.names.hasSince(id, from.Unix())
+}
+
 // Count returns the number of users as Has sees them.
 func (v *View) Count() (query.Count, error) {
 	s := v.status.Load()
@@ -86,13 +100,15 @@ func (v *View) mark(m buffer.Heard, now func() time.Time) {
 	case v.status.Load().ended:
 	case m.IsEarlier && m.Minute < calendar.MinuteOf(now().Add(-v.task.Window.Length())):
 	case m.Name == "":
-		v.small.mark(m.Small, m.Minute, v.polls.Load())
+		v.small.mark(m.Small, m.Minute, *v.turn.Load())
 	default:
-		v.names.mark(m.Name, m.Minute, v.polls.Load())
+		v.names.mark(m.Name, m.Minute, *v.turn.Load())
 	}
 }
 
-func (v *View) begin() { v.polls.Add(1) }
+func (v *View) begin() {
+	v.turn.Store(&turn{number: v.turn.Load().number + 1, began: uint32(time.Now().Unix())})
+}
 
 func (v *View) receive(outcome query.Outcome, round *round) {
 	switch err := outcome.Err; {
@@ -111,20 +127,16 @@ func (v *View) receive(outcome query.Outcome, round *round) {
 }
 
 func (v *View) update(outcome query.Outcome, round *round) {
-	poll, delta, before := v.polls.Load(), outcome.Delta, v.status.Load()
+	poll, delta, before := *v.turn.Load(), outcome.Delta, v.status.Load()
 	smalls := v.small.absorb(delta.Removed.Small, delta.Added.Small, poll)
 	names := v.names.absorb(delta.Removed.Names, delta.Added.Names, poll)
-	isErasedSmall := func(id uint32) bool { return round.isErased(strconv.FormatUint(uint64(id), 10)) }
-	wasCutOff := before.err != nil && !before.asOf.IsZero()
-	if wasCutOff {
-		v.hold = hold{}
-	}
-	if from := outcome.From.Unix(); wasCutOff || delta.Setback || v.small.hasMissing(poll, from, isErasedSmall) || v.names.hasMissing(poll, from, round.isErased) {
+	wasCutOff, from := before.err != nil && !before.asOf.IsZero(), outcome.From.Unix()
+	if wasCutOff || delta.Setback || v.small.hasMissing(delta.Unexpired.Small, poll, from, round) || v.names.hasMissing(delta.Unexpired.Names, poll, from, round) {
 		v.hold.extend(outcome.AsOf)
 	}
-	holds := v.hold.lasts(outcome.AsOf)
-	leavingSmalls := v.small.leaving(func(id uint32) bool { return !holds || isErasedSmall(id) })
-	leavingNames := v.names.leaving(func(id string) bool { return !holds || round.isErased(id) })
+	holds := v.hold.lasts(outcome.AsOf, time.Duration(v.period.Load()))
+	leavingSmalls, leavingNames := v.small.leaving(holds, round), v.names.leaving(holds, round)
+	v.lastGood = time.Unix(int64(poll.began), 0)
 
 	v.mu.Lock()
 	defer v.mu.Unlock()

@@ -19,6 +19,8 @@ type Task struct {
 	Each bool
 	// Roster, if it is set, is brought up to date with the term's users.
 	Roster *Roster
+	// NextWithin is by when the roster's next poll is expected.
+	NextWithin time.Duration
 }
 
 // Outcome answers a task. After an error it has nothing else.
@@ -71,6 +73,8 @@ type poll struct {
 	trustOrdinals bool
 
 	censuses []*census // of each task, or nil if its window is not valid
+	// slid has, for a roster whose window is about to slide, the census of the window after that.
+	slid map[*Roster]*census
 }
 
 func (p *poll) run(ctx context.Context, e *Engine, m moment) (err error) {
@@ -101,7 +105,14 @@ func (p *poll) run(ctx context.Context, e *Engine, m moment) (err error) {
 // plan gives the tasks of one span one census.
 func (p *poll) plan(m moment) (distinct []*census) {
 	byWindow, bySpan := map[calendar.Window]*census{}, map[calendar.Span]*census{}
-	p.censuses = make([]*census, len(p.tasks))
+	censusOf := func(cover calendar.Cover) *census {
+		if bySpan[cover.Span] == nil {
+			c := &census{cover: cover, wanted: map[string]*headcount{}}
+			bySpan[cover.Span], distinct = c, append(distinct, c)
+		}
+		return bySpan[cover.Span]
+	}
+	p.censuses, p.slid = make([]*census, len(p.tasks)), map[*Roster]*census{}
 	for i, task := range p.tasks {
 		c := byWindow[task.Window]
 		if c == nil {
@@ -110,10 +121,7 @@ func (p *poll) plan(m moment) (distinct []*census) {
 				p.outcomes[i].Err = err
 				continue
 			}
-			if c = bySpan[s.Span]; c == nil {
-				c = &census{cover: s.Cover, wanted: map[string]*headcount{}}
-				bySpan[s.Span], distinct = c, append(distinct, c)
-			}
+			c = censusOf(s.Cover)
 			byWindow[task.Window] = c
 		}
 		p.censuses[i] = c
@@ -124,8 +132,21 @@ func (p *poll) plan(m moment) (distinct []*census) {
 				h.pages = bitpage.Pages{}
 			}
 		}
+		if cover, slides := task.slidCover(m, c.cover); slides {
+			p.slid[task.Roster] = censusOf(cover)
+			p.slid[task.Roster].want(task.Event).pages = bitpage.Pages{}
+		}
 	}
 	return distinct
+}
+
+// slidCover returns where a roster's window moves next, if it may have done so by the next poll.
+func (t Task) slidCover(m moment, current calendar.Cover) (slid calendar.Cover, slides bool) {
+	if t.Roster == nil {
+		return slid, false
+	}
+	soon, err := m.Resolve(t.Window, m.now.Add(min(t.NextWithin, time.Minute)))
+	return soon, err == nil && soon.Start != current.Start
 }
 
 func (t Task) selectors() []string {

@@ -20,6 +20,9 @@ type Roster struct {
 	names    map[bitpage.Page]map[uint32]string
 	horizons store.Horizons // under which the ordinals mean those names
 	setbacks uint64
+	// staying has the users who must still be there while the window starts at a time.
+	// Those who are not show a loss that no cache or journal need have noticed.
+	staying map[int64]bitpage.Pages
 }
 
 // IDs is some users.
@@ -35,6 +38,8 @@ func (i IDs) Len() int { return len(i.Small) + len(i.Names) }
 // lists when only its place has changed.
 type Delta struct {
 	Removed, Added IDs
+	// Unexpired is those of Removed who are known to have had a minute that is still in the window.
+	Unexpired IDs
 	// Setback is set if Redis may have lost marks since the last poll, which their processes will send again.
 	Setback bool
 }
@@ -59,6 +64,8 @@ type rosterChange struct {
 	*Roster
 	outcome              *Outcome
 	next, added, removed bitpage.Pages
+	unexpired            bitpage.Pages // may hold users who are not removed
+	nextStaying          map[int64]bitpage.Pages
 }
 
 // updateRosters changes either all the rosters that have room, or none.
@@ -98,6 +105,11 @@ func (p *poll) compareRosters() (changes []rosterChange, lanes bitpage.LaneSet) 
 		p.room -= outcome.Users
 		c := rosterChange{Roster: task.Roster, outcome: outcome, next: p.censuses[i].wanted[task.Event].pages}
 		c.added, c.removed = p.without(c.next, c.pages), p.without(c.pages, c.next)
+		start := p.censuses[i].cover.Start
+		c.unexpired, c.nextStaying = c.staying[start], map[int64]bitpage.Pages{start: c.next}
+		if slid := p.slid[task.Roster]; slid != nil {
+			c.nextStaying[slid.cover.Start] = slid.wanted[task.Event].pages
+		}
 		for page := range c.pages {
 			if page != loosePage {
 				lanes |= page.Lane.Set()
@@ -151,7 +163,11 @@ func (c rosterChange) apply(names map[bitpage.Page]map[uint32]string) {
 		c.names = map[bitpage.Page]map[uint32]string{}
 	}
 	for page, offsets := range c.removed {
+		unexpired := c.unexpired[page]
 		for offset := range roaring.Values(offsets) {
+			if unexpired != nil && unexpired.Contains(offset) {
+				delta.Unexpired.add(page, offset, c.names[page])
+			}
 			if delta.Removed.add(page, offset, c.names[page]); page.Lane.HoldsNames() {
 				delete(c.names[page], offset)
 			}
@@ -168,7 +184,7 @@ func (c rosterChange) apply(names map[bitpage.Page]map[uint32]string) {
 			}
 		}
 	}
-	c.pages = c.next
+	c.pages, c.staying = c.next, c.nextStaying
 }
 
 // add passes over a user whose name was erased before it could be read.

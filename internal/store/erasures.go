@@ -41,13 +41,13 @@ func (e *Erasures) Add(report LaneReport) {
 // Any reports whether anybody was erased.
 func (e *Erasures) Any() bool { return len(e.latest) > 0 }
 
-// Has reports whether the user is among the erased.
-func (e *Erasures) Has(id string) bool {
+// Has reports whether the user was erased, and possibly at or after a time.
+func (e *Erasures) Has(id string, since time.Time) bool {
 	if !e.lanes[bitpage.LaneOf(id)] {
 		return false
 	}
-	_, erased := e.latest[DigestOf([]byte(id))]
-	return erased
+	at, erased := e.latest[DigestOf([]byte(id))]
+	return erased && !at.Before(since)
 }
 
 // Scrub returns the entries without the users who were erased after an entry
