@@ -48,13 +48,13 @@ func (e *Event) SeenName(name string) bool {
 // SeenInt is SeenName for the decimal text of an integer that is not small.
 func (e *Event) SeenInt(id int64) bool {
 	f := e.filter.Load()
-	return f != nil && f.hasPacked(packInt(id))
+	return f != nil && f.hasPacked(ident.PackInt(id))
 }
 
 // SeenUint is SeenInt for an unsigned integer.
 func (e *Event) SeenUint(id uint64) bool {
 	f := e.filter.Load()
-	return f != nil && f.hasPacked(packed{id, positive})
+	return f != nil && f.hasPacked(ident.PackUint(id))
 }
 
 // Mark takes a small ID into the current minute.

@@ -56,13 +56,13 @@ func (f *filter) makeRoom(id uint32) bool {
 
 func (f *filter) add(id uint32) { f.chunks[id/chunkBits].Load()[id%chunkBits/64].Or(1 << (id % 64)) }
 
-func (f *filter) hasPacked(id packed) bool {
+func (f *filter) hasPacked(id ident.Packed) bool {
 	table := f.packed.Load()
 	return table != nil && table.has(id)
 }
 
 func (f *filter) hasName(name string) bool {
-	if id, fits := pack(name); fits {
+	if id, fits := ident.Pack(name); fits {
 		return f.hasPacked(id)
 	}
 	table := f.names.Load()
@@ -70,7 +70,7 @@ func (f *filter) hasName(name string) bool {
 }
 
 func (f *filter) addName(name string) {
-	if id, fits := pack(name); fits {
+	if id, fits := ident.Pack(name); fits {
 		if table := f.packed.Load().withRoom(f.budget); table != nil {
 			table.add(id)
 			publish(&f.packed, table)

@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"sync/atomic"
 	"unsafe"
+
+	"github.com/rollcall/rollcall/internal/ident"
 )
 
 // packedTable is a nameTable for the commonest names, UUIDs and integers. They
@@ -31,25 +33,25 @@ func bitIf(condition bool) uint {
 
 func (g *slotGroup) full() bool { return g.first[groupSlots-1].Load() != 0 }
 
-var packedSeed = packed{rand.Uint64(), rand.Uint64()}
+var packedSeed = ident.Packed{First: rand.Uint64(), Second: rand.Uint64()}
 
-func (id packed) hash() uint64 {
-	high, low := bits.Mul64(id.first^packedSeed.first, id.second^packedSeed.second)
+func hashOf(id ident.Packed) uint64 {
+	high, low := bits.Mul64(id.First^packedSeed.First, id.Second^packedSeed.Second)
 	high, low = bits.Mul64(high^low, 0x9e3779b97f4a7c15) // again, for names that differ in a few digits only
 	return high ^ low
 }
 
 func (t *packedTable) group(i uint64) *slotGroup { return &t.groups[i&uint64(len(t.groups)-1)] }
 
-func (t *packedTable) has(id packed) bool {
-	for i := id.hash(); ; i++ {
+func (t *packedTable) has(id ident.Packed) bool {
+	for i := hashOf(id); ; i++ {
 		group := t.group(i)
 		// No branch for each slot: a wrong guess keeps the processor from working
 		// on while the line is fetched, which was much of a repeat mark's time.
-		matches := bitIf(group.first[0].Load() == id.first) | bitIf(group.first[1].Load() == id.first)<<1 |
-			bitIf(group.first[2].Load() == id.first)<<2 | bitIf(group.first[3].Load() == id.first)<<3
+		matches := bitIf(group.first[0].Load() == id.First) | bitIf(group.first[1].Load() == id.First)<<1 |
+			bitIf(group.first[2].Load() == id.First)<<2 | bitIf(group.first[3].Load() == id.First)<<3
 		for ; matches != 0; matches &= matches - 1 {
-			if group.second[bits.TrailingZeros(matches)%groupSlots].Load() == id.second {
+			if group.second[bits.TrailingZeros(matches)%groupSlots].Load() == id.Second {
 				return true
 			}
 		}
@@ -60,8 +62,8 @@ func (t *packedTable) has(id packed) bool {
 }
 
 // add takes a name that the table lacks and has room for.
-func (t *packedTable) add(id packed) {
-	i := id.hash()
+func (t *packedTable) add(id ident.Packed) {
+	i := hashOf(id)
 	for t.group(i).full() {
 		i++
 	}
@@ -69,8 +71,8 @@ func (t *packedTable) add(id packed) {
 	for group.first[slot].Load() != 0 {
 		slot++
 	}
-	group.second[slot].Store(id.second)
-	group.first[slot].Store(id.first)
+	group.second[slot].Store(id.Second)
+	group.first[slot].Store(id.First)
 	t.used++
 }
 
@@ -92,7 +94,7 @@ func (t *packedTable) withRoom(b *budget) *packedTable {
 	grown := &packedTable{groups: make([]slotGroup, groups)}
 	for i := range t.groups {
 		for slot := range groupSlots {
-			if id := (packed{t.groups[i].first[slot].Load(), t.groups[i].second[slot].Load()}); id.first != 0 {
+			if id := (ident.Packed{First: t.groups[i].first[slot].Load(), Second: t.groups[i].second[slot].Load()}); id.First != 0 {
 				grown.add(id)
 			}
 		}

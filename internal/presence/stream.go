@@ -189,7 +189,7 @@ func (v *View) unsubscribe(s *stream) {
 // currentSnapshot shares its users with every stream that has begun since they last changed.
 func (v *View) currentSnapshot() *news {
 	if v.snapshot == nil {
-		v.snapshot = &news{isSnapshot: true, sorted: &sync.Once{}, count: v.announced, joined: query.IDs{Small: v.small.announced(), Names: v.names.announced()}}
+		v.snapshot = &news{isSnapshot: true, sorted: &sync.Once{}, count: v.announced, joined: query.IDs{Small: v.small.announced(), Names: mapped(v.names.announced(), name.String)}}
 	}
 	return &news{status: *v.status.Load(), isSnapshot: true, sorted: v.snapshot.sorted, count: v.snapshot.count, joined: v.snapshot.joined}
 }

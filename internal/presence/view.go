@@ -20,7 +20,7 @@ import (
 type View struct {
 	*standing
 	small *members[uint32]
-	names *members[string]
+	names *members[name]
 	// turn is the latest poll to have begun. A mark notes it, so that none which began earlier can remove its user.
 	turn   atomic.Pointer[turn]
 	status atomic.Pointer[status]
@@ -46,7 +46,7 @@ type status struct {
 }
 
 func newView(term query.Term) *View {
-	v := &View{small: newMembers(decimal), names: newMembers(func(name string) string { return name }), streams: map[*stream]struct{}{}, lastGood: time.Now()}
+	v := &View{small: newMembers(decimal), names: newMembers(name.String), streams: map[*stream]struct{}{}, lastGood: time.Now()}
 	v.turn.Store(&turn{began: uint32(v.lastGood.Unix())})
 	v.standing = newStanding(query.Task{Term: term, Roster: &query.Roster{}}, v)
 	v.status.Store(&status{err: fault.New(fault.ErrUnavailable, "the live view has not been loaded yet: wait until it is ready")})
@@ -59,8 +59,10 @@ func decimal(id uint32) string { return strconv.FormatUint(uint64(id), 10) }
 func (v *View) Has(id string) (bool, error) {
 	if small, ok := ident.Small(id); ok {
 		return v.small.has(small), v.status.Load().err
-	} else if v.names.has(id) {
+	} else if key := nameOf(id); v.names.has(key) {
 		return true, v.status.Load().err
+	} else if key.packed.First != 0 { // so it is valid
+		return false, v.status.Load().err
 	} else if err := ident.Check(id); err != nil {
 		return false, err
 	}
@@ -72,8 +74,7 @@ func (v *View) HasInt(id int64) (bool, error) {
 	if uint64(id) < ident.SmallLimit {
 		return v.small.has(uint32(id)), v.status.Load().err
 	}
-	var digits [20]byte
-	return v.names.has(string(strconv.AppendInt(digits[:0], id, 10))), v.status.Load().err
+	return v.names.has(name{packed: ident.PackInt(id)}), v.status.Load().err
 }
 
 // hasSince is Has without the users who are only held.
@@ -81,7 +82,7 @@ func (v *View) hasSince(id string, from time.Time) bool {
 	if small, ok := ident.Small(id); ok {
 		return v.small.hasSince(small, from.Unix())
 	}
-	return v.names.hasSince(id, from.Unix())
+	return v.names.hasSince(nameOf(id), from.Unix())
 }
 
 // Count returns the number of users as Has sees them.
@@ -102,7 +103,7 @@ func (v *View) mark(m buffer.Heard, now func() time.Time) {
 	case m.Name == "":
 		v.small.mark(m.Small, m.Minute, *v.turn.Load())
 	default:
-		v.names.mark(m.Name, m.Minute, *v.turn.Load())
+		v.names.mark(nameOf(m.Name), m.Minute, *v.turn.Load())
 	}
 }
 
@@ -129,9 +130,9 @@ func (v *View) receive(outcome query.Outcome, round *round) {
 func (v *View) update(outcome query.Outcome, round *round) {
 	poll, delta, before := *v.turn.Load(), outcome.Delta, v.status.Load()
 	smalls := v.small.absorb(delta.Removed.Small, delta.Added.Small, poll)
-	names := v.names.absorb(delta.Removed.Names, delta.Added.Names, poll)
+	names := v.names.absorb(mapped(delta.Removed.Names, nameOf), mapped(delta.Added.Names, nameOf), poll)
 	wasCutOff, from := before.err != nil && !before.asOf.IsZero(), outcome.From.Unix()
-	if wasCutOff || delta.Setback || v.small.hasMissing(delta.Unexpired.Small, poll, from, round) || v.names.hasMissing(delta.Unexpired.Names, poll, from, round) {
+	if wasCutOff || delta.Setback || v.small.hasMissing(delta.Unexpired.Small, poll, from, round) || v.names.hasMissing(mapped(delta.Unexpired.Names, nameOf), poll, from, round) {
 		v.hold.extend(outcome.AsOf)
 	}
 	holds := v.hold.lasts(outcome.AsOf, time.Duration(v.period.Load()))
@@ -144,8 +145,8 @@ func (v *View) update(outcome query.Outcome, round *round) {
 		return
 	}
 	n := &news{status: status{asOf: outcome.AsOf, Coverage: outcome.Coverage}}
-	n.left = query.IDs{Small: v.small.dismiss(leavingSmalls, poll), Names: v.names.dismiss(leavingNames, poll)}
-	n.joined = query.IDs{Small: v.small.announce(smalls), Names: v.names.announce(names)}
+	n.left = query.IDs{Small: v.small.dismiss(leavingSmalls, poll), Names: mapped(v.names.dismiss(leavingNames, poll), name.String)}
+	n.joined = query.IDs{Small: v.small.announce(smalls), Names: mapped(v.names.announce(names), name.String)}
 	v.announced += n.joined.Len() - n.left.Len()
 	n.count = v.announced
 	v.status.Store(new(n.status))

@@ -3,32 +3,11 @@ package buffer
 import (
 	"fmt"
 	"math"
-	"math/big"
-	"regexp"
 	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/rollcall/rollcall/internal/ident"
 )
-
-func TestOnlyLowerCaseUUIDsArePackedAndNoTwoAlike(t *testing.T) {
-	const sample = "7d444840-9dc0-11d1-b245-5ffdce74fad2"
-	isUUID := regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
-	owners := map[packed]string{}
-	for at := range len(sample) {
-		for char := range 256 {
-			name := sample[:at] + string([]byte{byte(char)}) + sample[at+1:]
-			id, fits := packUUID(name)
-			if owner, taken := owners[id]; fits != isUUID.MatchString(name) || (fits && taken && owner != name) {
-				t.Fatalf("%q: packed = %v, as %q was", name, fits, owner)
-			}
-			if fits {
-				owners[id] = name
-			}
-		}
-	}
-}
 
 func TestTheFilterKnowsExactlyItsUUIDs(t *testing.T) {
 	for _, pattern := range []string{"00000000-0000-0000-0000-%012x", "%08x-0000-4000-8000-000000000000", "10000000-0000-4000-8000-%012X"} {
@@ -45,29 +24,6 @@ func TestTheFilterKnowsExactlyItsUUIDs(t *testing.T) {
 	}
 }
 
-func TestOnlyCanonicalDecimalsArePackedAsTheirNumbers(t *testing.T) {
-	check := func(name string) {
-		number, isNumber := new(big.Int).SetString(name, 10)
-		want, wantFits := packed{}, isNumber && number.String() == name && number.Sign() != 0 && number.BitLen() <= 64
-		if wantFits {
-			want = packed{new(big.Int).Abs(number).Uint64(), uint64(bitIf(number.Sign() < 0))}
-		}
-		if id, fits := pack(name); fits != wantFits || (fits && id != want) {
-			t.Fatalf("pack(%q) = %v, %v; want %v, %v", name, id, fits, want, wantFits)
-		}
-	}
-	for _, sample := range []string{"18446744073709551615", "-9223372036854775808", strings.Repeat("9", 22)} {
-		for length := range len(sample) + 1 {
-			check(sample[:length])
-			for at := range length {
-				for char := range 256 {
-					check(sample[:at] + string([]byte{byte(char)}) + sample[at+1:length])
-				}
-			}
-		}
-	}
-}
-
 func TestAUUIDIsNeverTakenForAnInteger(t *testing.T) {
 	// Their digits would pack as 1<<32 and its negative.
 	for _, name := range []string{"00001000-0000-0000-0000-000000000000", "00001000-0000-0000-1000-000000000000"} {
@@ -75,7 +31,7 @@ func TestAUUIDIsNeverTakenForAnInteger(t *testing.T) {
 		uuids, integers := &filter{budget: &left}, &filter{budget: &left}
 		uuids.addName(name)
 		for _, id := range []int64{1 << 32, -1 << 32} {
-			if integers.addName(strconv.FormatInt(id, 10)); uuids.hasPacked(packInt(id)) || integers.hasName(name) || !uuids.hasName(name) {
+			if integers.addName(strconv.FormatInt(id, 10)); uuids.hasPacked(ident.PackInt(id)) || integers.hasName(name) || !uuids.hasName(name) {
 				t.Errorf("%s and %d are confused", name, id)
 			}
 		}

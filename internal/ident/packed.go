@@ -1,16 +1,17 @@
-package buffer
+package ident
 
 import (
 	"encoding/binary"
+	"strconv"
 	"strings"
 )
 
-// packed is a name in two words, of which the first is never 0. No two names
+// Packed is a name in two words, of which the first is never 0. No two names
 // are packed alike.
 //
 // An integer is its magnitude and then its sign. A lower-case UUID is its 32
 // digits in no meaningful order, and its second word is neither sign.
-type packed struct{ first, second uint64 } // not an array, which Go would pass through memory
+type Packed struct{ First, Second uint64 } // not an array, which Go would pass through memory
 
 const (
 	positive = iota
@@ -19,45 +20,69 @@ const (
 
 const eachByte = 0x0101010101010101
 
-// pack reports false for a name that needs the nameTable.
-func pack(name string) (packed, bool) {
+// Pack reports false for a name that is neither a 64-bit integer nor a lower-case UUID.
+func Pack(name string) (Packed, bool) {
 	if len(name) == 36 {
 		return packUUID(name)
 	}
 	return packDecimal(name)
 }
 
-func packInt(id int64) packed {
+// PackUint is Pack for the decimal text of an integer above 0.
+func PackUint(id uint64) Packed { return Packed{id, positive} }
+
+// PackInt is Pack for the decimal text of an integer other than 0.
+func PackInt(id int64) Packed {
 	if id < 0 {
-		return packed{-uint64(id), negative}
+		return Packed{-uint64(id), negative}
 	}
-	return packed{uint64(id), positive}
+	return Packed{uint64(id), positive}
+}
+
+// String returns the name that was packed.
+func (id Packed) String() string {
+	switch id.Second {
+	case positive:
+		return strconv.FormatUint(id.First, 10)
+	case negative:
+		return "-" + strconv.FormatUint(id.First, 10)
+	}
+	name := make([]byte, 0, 36)
+	for _, eight := range [...]uint64{id.First, id.First >> 4, id.Second, id.Second >> 4} {
+		for shift := 0; shift < 64; shift += 8 {
+			if at := len(name); at == 8 || at == 13 || at == 18 || at == 23 {
+				name = append(name, '-')
+			}
+			name = append(name, "0123456789abcdef"[eight>>shift&0xf])
+		}
+	}
+	return string(name)
 }
 
 // packDecimal takes only the text that strconv would write: "+7" and "07" are
 // other users than 7. It does not call strconv, whose errors allocate.
-func packDecimal(name string) (id packed, ok bool) {
+func packDecimal(name string) (id Packed, ok bool) {
 	const largest = "18446744073709551615"
 	digits, signed := strings.CutPrefix(name, "-")
 	if digits == "" || digits[0] == '0' || len(digits) > len(largest) || (len(digits) == len(largest) && digits > largest) {
-		return packed{}, false
+		return Packed{}, false
 	}
 	if signed {
-		id.second = negative
+		id.Second = negative
 	}
 	for ; len(digits) >= 8; digits = digits[8:] {
 		value, wrong := decimalDigits(binary.LittleEndian.Uint64([]byte(digits[:8])))
 		if wrong != 0 {
-			return packed{}, false
+			return Packed{}, false
 		}
-		id.first = id.first*1e8 + value
+		id.First = id.First*1e8 + value
 	}
 	for i := range len(digits) {
 		digit := digits[i] - '0'
 		if digit > 9 {
-			return packed{}, false
+			return Packed{}, false
 		}
-		id.first = id.first*10 + uint64(digit)
+		id.First = id.First*10 + uint64(digit)
 	}
 	return id, true
 }
@@ -73,17 +98,17 @@ func decimalDigits(text uint64) (value, wrong uint64) {
 
 // packUUID reports false for any other name, and for the rare UUID that would
 // look like a free slot or an integer.
-func packUUID(name string) (packed, bool) {
+func packUUID(name string) (Packed, bool) {
 	if len(name) != 36 || name[8] != '-' || name[13] != '-' || name[18] != '-' || name[23] != '-' {
-		return packed{}, false
+		return Packed{}, false
 	}
 	four := func(at int) uint64 { return uint64(binary.LittleEndian.Uint32([]byte(name[at : at+4]))) }
 	a, wrongA := hexDigits(four(0) | four(4)<<32)
 	b, wrongB := hexDigits(four(9) | four(14)<<32)
 	c, wrongC := hexDigits(four(19) | four(24)<<32)
 	d, wrongD := hexDigits(four(28) | four(32)<<32)
-	id := packed{a | b<<4, c | d<<4}
-	return id, wrongA|wrongB|wrongC|wrongD == 0 && id.first != 0 && id.second > negative
+	id := Packed{a | b<<4, c | d<<4}
+	return id, wrongA|wrongB|wrongC|wrongD == 0 && id.First != 0 && id.Second > negative
 }
 
 // hexDigits turns eight characters into their values, a byte each. It spells
