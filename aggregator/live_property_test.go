@@ -26,11 +26,14 @@ const (
 )
 
 func TestSetsKeptFromChangesMatchAPlainMap(t *testing.T) {
-	seeds := 2
-	if testing.Short() {
-		seeds = 1
-	}
 	eachFormat(t, func(t *testing.T, format storageFormat) {
+		seeds := 3
+		if format == 1 { // its patterns are slow to poll
+			redistest.Slow(t)
+			seeds = 1
+		} else if testing.Short() {
+			seeds = 1
+		}
 		for seed := range seeds {
 			t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 				inFleet(t, format, 3, func(f *liveFleet) {

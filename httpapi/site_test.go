@@ -94,7 +94,7 @@ type event struct {
 
 func (s *site) follow(query string) *follower {
 	s.t.Helper()
-	response, err := s.client.Get("http://localhost/v1/active/changes?" + query) //nolint:bodyclose // by the cleanup
+	response, err := s.client.Get("http://localhost/v1/active/changes?" + query)
 	if err != nil {
 		s.t.Fatal(err)
 	}

@@ -49,7 +49,8 @@ func watchScript(t *testing.T, replies script, args ...string) (stdout, stderr s
 	http.DefaultClient.Transport = &replies
 	defer func() { http.DefaultClient.Transport = nil }()
 	synctest.Test(t, func(t *testing.T) {
-		began, code := time.Now(), 0
+		var code int
+		began := time.Now()
 		if stdout, stderr, code = run(t, append([]string{"watch"}, args...)...); code != exitFailure {
 			t.Errorf("exit code = %d; stderr: %s", code, stderr)
 		}

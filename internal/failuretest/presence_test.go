@@ -59,7 +59,10 @@ func follow(p *process, selector string) *follower {
 	must(p.t, err)
 	c, live := &follower{}, event.Live(aggregator.Last(time.Minute))
 	go func() {
-		for change := range live.Changes(p.t.Context()) {
+		for change, err := range live.Changes(p.t.Context()) {
+			if err != nil {
+				continue
+			}
 			c.mu.Lock()
 			c.joined, c.left = append(c.joined, change.Joined...), append(c.left, change.Left...)
 			c.mu.Unlock()

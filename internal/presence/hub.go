@@ -186,7 +186,7 @@ func (h *Hub) onGrid(period time.Duration) time.Duration {
 	for step > period {
 		step /= 2
 	}
-	return period / step * step
+	return period.Truncate(step)
 }
 
 func (h *Hub) pollerOf(window calendar.Window) *poller {

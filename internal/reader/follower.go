@@ -95,7 +95,8 @@ func (c *cache) followedLanes() (lanes bitpage.LaneSet) {
 // A restart lacks the records before it, which is no loss only if they have all been seen.
 func (f *follower) continuesWith(n *news) bool {
 	forks := func(r journal.Record) bool { return r.From.Offset < f.at.Offset && !f.hasPassed(r.To) }
-	return !(n.asked.undone && n.asked.line == f.line) && f.hasPassed(n.start()) && !slices.ContainsFunc(n.records, forks)
+	undone := n.asked.undone && n.asked.line == f.line
+	return !undone && f.hasPassed(n.start()) && !slices.ContainsFunc(n.records, forks)
 }
 
 // follow takes in news, which concurrent queries may deliver twice or out of

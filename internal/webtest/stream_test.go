@@ -26,7 +26,7 @@ func openStream(t *testing.T, url string) stream {
 	if err != nil {
 		t.Fatal(err)
 	}
-	response, err := http.DefaultClient.Do(request) //nolint:bodyclose // by the cleanup
+	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		t.Fatal(err)
 	}
