@@ -29,12 +29,12 @@ type member struct {
 }
 
 // isNewerThan reports whether a poll cannot know of the user's last mark.
-func (m member) isNewerThan(poll turn) bool { return m.markedAfter >= poll.number }
+func (m member) isNewerThan(poll pollStart) bool { return m.markedAfter >= poll.number }
 
 func (m member) wasMarkedSince(from int64) bool { return int64(m.marked)*60 >= from }
 
-// turn is a poll's number, and when it began in Unix seconds of the machine's clock.
-type turn struct{ number, began uint32 }
+// pollStart is a poll's number, and when it began in Unix seconds of the machine's clock.
+type pollStart struct{ number, began uint32 }
 
 func newMembers[ID comparable](text func(ID) string) *members[ID] {
 	return &members[ID]{states: newTable[ID](), text: text}
@@ -49,7 +49,7 @@ func (m *members[ID]) hasSince(id ID, from int64) bool {
 }
 
 // change adds the user if need be.
-func (m *members[ID]) change(id ID, at turn, change func(member) member) {
+func (m *members[ID]) change(id ID, at pollStart, change func(member) member) {
 	isNew := false
 	m.states.update(id, func(state member, found bool) (member, bool) {
 		if isNew = !found; isNew {
@@ -68,7 +68,7 @@ func (m *members[ID]) queue(ids ...ID) {
 	m.arrived = append(m.arrived, ids...)
 }
 
-func (m *members[ID]) mark(id ID, minute int64, poll turn) {
+func (m *members[ID]) mark(id ID, minute int64, poll pollStart) {
 	m.change(id, poll, func(state member) member {
 		state.markedAfter, state.marked = poll.number, max(state.marked, uint32(minute/60))
 		return state
@@ -76,7 +76,7 @@ func (m *members[ID]) mark(id ID, minute int64, poll turn) {
 }
 
 // absorb takes in what a poll has found, and returns who can be announced unless they leave.
-func (m *members[ID]) absorb(removed, added []ID, poll turn) (arrived []ID) {
+func (m *members[ID]) absorb(removed, added []ID, poll pollStart) (arrived []ID) {
 	for _, id := range removed {
 		m.change(id, poll, func(state member) member { state.polled = false; return state })
 	}
@@ -108,7 +108,7 @@ func (m *members[ID]) absorb(removed, added []ID, poll turn) (arrived []ID) {
 
 // hasMissing reports whether the poll lacks somebody, and not for an erase, who is
 // unexpired or whom this process has marked since the window's start.
-func (m *members[ID]) hasMissing(unexpired []ID, poll turn, from int64, r *round) bool {
+func (m *members[ID]) hasMissing(unexpired []ID, poll pollStart, from int64, r *round) bool {
 	return slices.ContainsFunc(unexpired, func(id ID) bool {
 		state, found := m.states.load(id)
 		return found && !state.polled && !m.isErased(id, r)
@@ -129,7 +129,7 @@ func (m *members[ID]) leaving(holds bool, r *round) []ID {
 }
 
 // dismiss removes the users unless they have just been marked, and returns those who had been announced.
-func (m *members[ID]) dismiss(ids []ID, poll turn) (left []ID) {
+func (m *members[ID]) dismiss(ids []ID, poll pollStart) (left []ID) {
 	for _, id := range ids {
 		m.states.update(id, func(state member, found bool) (member, bool) {
 			if !found || state.isNewerThan(poll) {

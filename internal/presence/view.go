@@ -21,9 +21,9 @@ type View struct {
 	*standing
 	small *members[uint32]
 	names *members[name]
-	// turn is the latest poll to have begun. A mark notes it, so that none which began earlier can remove its user.
-	turn   atomic.Pointer[turn]
-	status atomic.Pointer[status]
+	// latestPoll is the last to have begun. A mark notes it, so that none which began earlier can remove its user.
+	latestPoll atomic.Pointer[pollStart]
+	status     atomic.Pointer[status]
 
 	// These are the poll's.
 	hold     hold
@@ -47,7 +47,7 @@ type status struct {
 
 func newView(term query.Term) *View {
 	v := &View{small: newMembers(decimal), names: newMembers(name.String), streams: map[*stream]struct{}{}, lastGood: time.Now()}
-	v.turn.Store(&turn{began: uint32(v.lastGood.Unix())})
+	v.latestPoll.Store(&pollStart{began: uint32(v.lastGood.Unix())})
 	v.standing = newStanding(query.Task{Term: term, Roster: &query.Roster{}}, v)
 	v.status.Store(&status{err: fault.New(fault.ErrUnavailable, "the live view has not been loaded yet: wait until it is ready")})
 	return v
@@ -101,14 +101,14 @@ func (v *View) mark(m buffer.Heard, now func() time.Time) {
 	case v.status.Load().ended:
 	case m.IsEarlier && m.Minute < calendar.MinuteOf(now().Add(-v.task.Window.Length())):
 	case m.Name == "":
-		v.small.mark(m.Small, m.Minute, *v.turn.Load())
+		v.small.mark(m.Small, m.Minute, *v.latestPoll.Load())
 	default:
-		v.names.mark(nameOf(m.Name), m.Minute, *v.turn.Load())
+		v.names.mark(nameOf(m.Name), m.Minute, *v.latestPoll.Load())
 	}
 }
 
 func (v *View) begin() {
-	v.turn.Store(&turn{number: v.turn.Load().number + 1, began: uint32(time.Now().Unix())})
+	v.latestPoll.Store(&pollStart{number: v.latestPoll.Load().number + 1, began: uint32(time.Now().Unix())})
 }
 
 func (v *View) receive(outcome query.Outcome, round *round) {
@@ -128,7 +128,7 @@ func (v *View) receive(outcome query.Outcome, round *round) {
 }
 
 func (v *View) update(outcome query.Outcome, round *round) {
-	poll, delta, before := *v.turn.Load(), outcome.Delta, v.status.Load()
+	poll, delta, before := *v.latestPoll.Load(), outcome.Delta, v.status.Load()
 	smalls := v.small.absorb(delta.Removed.Small, delta.Added.Small, poll)
 	names := v.names.absorb(mapped(delta.Removed.Names, nameOf), mapped(delta.Added.Names, nameOf), poll)
 	wasCutOff, from := before.err != nil && !before.asOf.IsZero(), outcome.From.Unix()
