@@ -38,6 +38,8 @@ if [[ " $* " != *" -short "* ]]; then
 fi
 # Go's test cache does not notice that a server was installed or changed.
 set -- -count=1 "$@"
+# With -race on two cores, a package can pass Go's limit of ten minutes.
+set -- -timeout=40m "$@"
 
 if [[ -n ${CI:-} ]]; then
 	shared_data=0
