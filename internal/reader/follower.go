@@ -18,9 +18,10 @@ type follower struct {
 	era uint64
 	at  journal.Position
 	// passed is the latest positions, oldest first.
-	passed  []journal.Position
-	written string // the lane's write stamp, as last seen
-	folded  int64
+	passed []journal.Position
+	// unlisted is the write stamp as last seen, if no record stands for it.
+	unlisted string
+	folded   int64
 	// unfolded has every unfolded change past the fold mark, for events that are not cached too.
 	unfolded    map[eventPage][]placedChange
 	unconfirmed []*item
@@ -112,7 +113,7 @@ func (c *cache) follow(lane bitpage.Lane, n *news, cal calendar.Calendar) (at jo
 		if f.line != 0 {
 			c.restarts.Add(1)
 		}
-		*f = follower{line: f.line + 1, era: f.era + 1, written: n.written, unfolded: map[eventPage][]placedChange{}}
+		*f = follower{line: f.line + 1, era: f.era + 1, unfolded: map[eventPage][]placedChange{}}
 		f.moveTo(n.start())
 	}
 	for _, record := range n.records {
@@ -133,10 +134,7 @@ func (c *cache) follow(lane bitpage.Lane, n *news, cal calendar.Calendar) (at jo
 		}
 		f.moveTo(record.To)
 	}
-	if n.written != n.head.Tag && n.written != f.written {
-		f.era++
-	}
-	f.written = n.written
+	f.seeStamp(n.written, n.head)
 	f.forgetFolded(n.folded)
 	items := f.unconfirmed
 	f.unconfirmed = nil
@@ -145,6 +143,26 @@ func (c *cache) follow(lane bitpage.Lane, n *news, cal calendar.Calendar) (at jo
 	}
 	c.trim()
 	return f.at, f.line
+}
+
+// seeStamp starts an era when a write without a record comes, and when it goes:
+// a failover can take it back and leave the journal's position as it was.
+func (f *follower) seeStamp(written string, head journal.Position) {
+	if written == head.Tag {
+		written = ""
+	}
+	if written != f.unlisted {
+		f.era, f.unlisted = f.era+1, written
+	}
+}
+
+// noteRead tells the follower of a write without a record that a read has seen, since news may never show it.
+func (c *cache) noteRead(lane bitpage.Lane, state *laneState) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if f := &c.lanes[lane]; f.line != 0 && state.stamp != state.head.Tag {
+		f.seeStamp(state.stamp, state.head)
+	}
 }
 
 func (f *follower) forgetFolded(folded int64) {

@@ -83,6 +83,28 @@ func TestItemsAreNoLongerCurrentOnceChangesMayHaveBeenMissed(t *testing.T) {
 	}
 }
 
+func TestItemsAreNoLongerCurrentOnceAWriteWithoutARecordIsUndone(t *testing.T) {
+	for seenBy, see := range map[string]func(cacheRig){
+		"news":   func(c cacheRig) { c.hear(&news{head: place(0), written: "unlogged"}) },
+		"a read": func(c cacheRig) { c.noteRead(0, &laneState{head: place(0), stamp: "unlogged"}) },
+	} {
+		for name, next := range map[string]*news{
+			"and nothing follows":  {head: place(0), written: place(0).Tag},
+			"and a record follows": newsOf(nthRecord(1)),
+		} {
+			t.Run(seenBy+" has seen it "+name, func(t *testing.T) {
+				c := newCacheRig(t, 1<<20)
+				see(c)
+				c.loadPage(active, 1)
+				see(c)
+				c.wantPage(active, 1)
+				c.hear(next)
+				c.wantNoPage(active)
+			})
+		}
+	}
+}
+
 func TestAnItemThatIsLoadingAcrossAGapIsNotTrusted(t *testing.T) {
 	c := newCacheRig(t, 1<<20)
 	it := c.beginPage(active)

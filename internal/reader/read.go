@@ -141,6 +141,7 @@ func (r *pageReading) finish(ctx context.Context, ref store.Ref, s step, now tim
 		r.reader.Setbacks.Add(1)
 	}
 	r.checkLane(ctx, ref.Page.Lane, s.fetch.lane.epoch)
+	r.reader.cache.noteRead(ref.Page.Lane, s.fetch.lane)
 	lane, head := &r.lanes[ref.Page.Lane], s.fetch.lane.head
 	if !slices.Contains(lane.heads, head) {
 		lane.heads = append(lane.heads, head)
