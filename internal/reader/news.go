@@ -59,7 +59,7 @@ func (n *news) lacksRecords() bool {
 			return true
 		}
 	}
-	return n.asked.afresh && n.start().Offset > n.folded
+	return n.asked.afresh && !n.astray && n.start().Offset > n.folded
 }
 
 func (n *news) checkBookmark() {

@@ -85,3 +85,16 @@ func TestReaderFarBehindInOneLaneIsNotFailedByIdleOthers(t *testing.T) {
 		}
 	})
 }
+
+func TestReaderWhosePlaceWasTrimmedReportsNoLoss(t *testing.T) {
+	eachPair(t, func(t *testing.T, a, b *actor) {
+		b.mark("login", "1")
+		a.wantAnswer("login", "1")
+		b.mark("login", "2")
+		must(t, b.eraser("2")())
+		b.mark("login", "3")
+		if lostAt := storetest.WantAnswer(t, a.pages, "login", noon, "1", "3"); lostAt != 0 {
+			t.Errorf("a loss is reported at %d", lostAt)
+		}
+	})
+}
