@@ -300,17 +300,21 @@ func TestMarksAreVisibleAtEveryStageOfAFlush(t *testing.T) {
 		markAll(t, agg, want...)
 
 		// The flush stops before and after each round trip that writes.
-		stops, resume := make(chan struct{}), make(chan struct{})
+		stops, resume, over := make(chan struct{}), make(chan struct{}), make(chan struct{})
+		stop := func() {
+			select {
+			case stops <- struct{}{}:
+				<-resume
+			case <-over: // a chore's round trip can come as the flush ends
+			}
+		}
 		hook.set(func(commands []redis.Cmder, send func() error) error {
 			if touches(commands, "}:erased") || !touches(commands, "}:receipt:") {
 				return send()
 			}
-			stops <- struct{}{}
-			<-resume
-			err := send()
-			stops <- struct{}{}
-			<-resume
-			return err
+			stop()
+			defer stop()
+			return send()
 		})
 		flushed := make(chan error)
 		go func() { flushed <- agg.Flush(ctx) }()
@@ -323,6 +327,7 @@ func TestMarksAreVisibleAtEveryStageOfAFlush(t *testing.T) {
 				resume <- struct{}{}
 				continue
 			case err := <-flushed:
+				close(over)
 				must(t, err)
 			}
 			if stage < 6 {
