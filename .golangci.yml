@@ -123,6 +123,8 @@ linters:
             - &flushapi github.com/rollcall/rollcall/internal/flushapi
             - &presence github.com/rollcall/rollcall/internal/presence
             - *query
+            - &backup github.com/rollcall/rollcall/internal/backup
+            - &progress github.com/rollcall/rollcall/internal/progress
             - &bridge github.com/rollcall/rollcall/internal/bridge
             - &upkeep github.com/rollcall/rollcall/internal/upkeep
             - &writer github.com/rollcall/rollcall/internal/writer
@@ -168,10 +170,15 @@ linters:
             - *config
             - *fault
           deny: [*upward, *gin, *miniredis, *prometheus, *redis]
+        backup:
+          list-mode: lax
+          files: ["**/internal/backup/*.go", "!$test"]
+          allow: [*upkeep, *writer, *reader, *store, &journal github.com/rollcall/rollcall/internal/journal, *redisrun, *bitpage, *buffer, *calendar, *ident, *progress, *fault]
+          deny: [*upward, *gin, *miniredis, *prometheus, *redis]
         upkeep-and-writer:
           list-mode: lax
           files: ["**/internal/upkeep/*.go", "**/internal/writer/*.go", "!$test"]
-          allow: [*reader, *store, &journal github.com/rollcall/rollcall/internal/journal, *redisrun, *bitpage, *buffer, *calendar, *ident, *config, *fault]
+          allow: [*reader, *store, *journal, *redisrun, *bitpage, *buffer, *calendar, *ident, *progress, *config, *fault]
           deny: [*upward, *gin, *miniredis, *prometheus, *redis]
         reader:
           list-mode: lax
@@ -210,5 +217,5 @@ linters:
           deny: [*upward, *gin, *miniredis, *prometheus, *redis]
         leaves:
           list-mode: lax
-          files: ["**/internal/config/*.go", "**/internal/fault/*.go", "!$test"]
+          files: ["**/internal/config/*.go", "**/internal/fault/*.go", "**/internal/progress/*.go", "!$test"]
           deny: [*upward, *gin, *miniredis, *prometheus, *redis]

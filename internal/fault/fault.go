@@ -24,6 +24,7 @@ var (
 	ErrClosed         = errors.New("the aggregator is closed")
 	ErrConflict       = errors.New("settings conflict with the recorded ones")
 	ErrUpgradeRefused = errors.New("the upgrade is not safe yet")
+	ErrUpgradeNeeded  = errors.New("the namespace must be upgraded first")
 	ErrIncomparable   = errors.New("sets cannot be compared")
 )
 

@@ -161,17 +161,17 @@ func (p *poller) poll(ctx context.Context, questions []*standing) {
 	}
 	outcomes := p.hub.Engine.Poll(ctx, tasks, room)
 	p.hub.Polled(time.Since(began), outcomes[0].Err)
-	r := &round{erasures: sync.OnceValue(func() store.Erasures {
+	erasures := sync.OnceValue(func() store.Erasures {
 		erasures, _ := p.hub.Engine.Erasures(ctx, lastGood.Add(-eraseTime)) // or else they leave when the hold ends
 		return erasures
-	})}
+	})
 	for i, s := range questions {
 		if s.task.Roster != nil && outcomes[i].Err == nil { // the retention may have been unknown at its start
 			outcomes[i].Err = p.hub.checkWindow(s.task.Window)
 		}
 		// A roster that has changed must be received, whoever has given up meanwhile.
 		if s.receiver != nil && (ctx.Err() == nil || outcomes[i].Err == nil) {
-			s.receiver.receive(outcomes[i], r)
+			s.receiver.receive(outcomes[i], &round{s.task.Event, erasures})
 			s.markReady()
 		}
 	}
@@ -180,11 +180,14 @@ func (p *poller) poll(ctx context.Context, questions []*standing) {
 // eraseTime is how long before a poll an erase may have begun whose user that poll still finds.
 const eraseTime = 2 * time.Minute
 
-// round is what the receivers of one poll share.
-type round struct{ erasures func() store.Erasures }
+// round is what a receiver can ask about a poll.
+type round struct {
+	selector string
+	erasures func() store.Erasures // shared by all the poll's receivers
+}
 
 // isErased asks Redis the first time that it is called.
 func (r *round) isErased(id string, since time.Time) bool {
 	erasures := r.erasures()
-	return erasures.Has(id, since)
+	return erasures.Has(r.selector, id, since)
 }

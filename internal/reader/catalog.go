@@ -20,10 +20,10 @@ const catalogLife = 10 * time.Minute
 // for each query would cost more than the answer, so the journals keep it
 // current: every new page, day or event shows in a record. The cache's lock guards it.
 type catalog struct {
-	// eras and epoch say for how long the journals vouch for it.
-	eras  [bitpage.Lanes]uint64
-	epoch string
-	made  time.Time
+	// eras and registryEra say for how long the journals vouch for it.
+	eras        [bitpage.Lanes]uint64
+	registryEra string
+	made        time.Time
 
 	listed     bool                                   // entries has a key for every event
 	entries    map[string]map[bitpage.Page]store.Days // the inner maps never change
@@ -90,12 +90,12 @@ func (k *catalog) groupOf(pattern string) (g *store.Group, unsurveyed []string) 
 }
 
 // currentCatalog starts a new one unless the journals vouch for the last.
-func (c *cache) currentCatalog(epoch string, now time.Time) *catalog {
+func (c *cache) currentCatalog(registryEra string, now time.Time) *catalog {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if k := c.catalog; k == nil || k.eras != c.eras() || k.epoch != epoch || now.Sub(k.made).Abs() > catalogLife {
+	if k := c.catalog; k == nil || k.eras != c.eras() || k.registryEra != registryEra || now.Sub(k.made).Abs() > catalogLife {
 		c.catalog = newCatalog()
-		c.catalog.eras, c.catalog.epoch, c.catalog.made = c.eras(), epoch, now
+		c.catalog.eras, c.catalog.registryEra, c.catalog.made = c.eras(), registryEra, now
 	}
 	return c.catalog
 }
@@ -115,7 +115,7 @@ func (v *View) expand(ctx context.Context, patterns []string) error {
 		if err := v.catchUp(ctx, v.found.UsedLanes()); err != nil {
 			return err
 		}
-		v.catalog = c.currentCatalog(v.found.Epoch, v.now)
+		v.catalog = c.currentCatalog(v.found.RegistryEra, v.now)
 	}
 	if err := v.listEvents(ctx); err != nil {
 		return err

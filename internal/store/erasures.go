@@ -3,51 +3,102 @@ package store
 import (
 	"context"
 	"crypto/sha256"
-	"maps"
+	"encoding/hex"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/ident"
 )
 
 // digest stands for an erased user in the erase log, which must not name them.
+// The zero value stands for everybody.
 type digest = [16]byte
 
-// DigestOf returns what the erase log holds in place of an ID.
-func DigestOf(id []byte) [16]byte {
+func digestOf(id []byte) digest {
 	sum := sha256.Sum256(id)
 	return digest(sum[:len(digest{})])
 }
 
-// Erasures is users who were erased, and when. The zero value is nobody.
+// EraseLogMember is how the log says that a user was erased from an event.
+// An empty event is all of them, and an empty ID is everybody: the event was dropped.
+func EraseLogMember(id, event string) (member string) {
+	if id != "" {
+		sum := digestOf([]byte(id))
+		member = hex.EncodeToString(sum[:])
+	}
+	if event != "" {
+		member += ":" + event
+	}
+	return member
+}
+
+// Erasures is who was erased from what, and when. The zero value is nobody.
 type Erasures struct {
-	// latest is no earlier, by this machine's clock, than each user's erasure.
-	latest map[digest]time.Time
-	lanes  [bitpage.Lanes]bool
+	// latest is no earlier, by this machine's clock, than each erasure. It goes by event, with "" for all.
+	latest map[string]map[digest]time.Time
+	lanes  bitpage.LaneSet // those that have erased users
+}
+
+// Note takes in a member of a lane's log, and passes over one that means nothing.
+func (e *Erasures) Note(lane bitpage.Lane, member string, at time.Time) {
+	var user digest
+	text, event, _ := strings.Cut(member, ":")
+	if bytes, err := hex.DecodeString(text); err == nil && len(bytes) == len(user) {
+		user, e.lanes = digest(bytes), e.lanes|lane.Set()
+	} else if text != "" || event == "" {
+		return
+	}
+	if e.latest == nil {
+		e.latest = map[string]map[digest]time.Time{}
+	}
+	if e.latest[event] == nil {
+		e.latest[event] = map[digest]time.Time{}
+	}
+	if at.After(e.latest[event][user]) {
+		e.latest[event][user] = at
+	}
 }
 
 // Add takes in the erasures of a report.
 func (e *Erasures) Add(report LaneReport) {
-	if e.latest == nil {
-		e.latest = map[digest]time.Time{}
+	for member, at := range report.erasures {
+		e.Note(report.lane, member, at)
 	}
-	maps.Copy(e.latest, report.erasures)
-	e.lanes[report.lane] = e.lanes[report.lane] || len(report.erasures) > 0
 }
 
 // Any reports whether anybody was erased.
 func (e *Erasures) Any() bool { return len(e.latest) > 0 }
 
-// Has reports whether the user was erased, and possibly at or after a time.
-func (e *Erasures) Has(id string, since time.Time) bool {
-	if !e.lanes[bitpage.LaneOf(id)] {
-		return false
+// Dropped returns the events that were dropped.
+func (e *Erasures) Dropped() (events []string) {
+	for event, users := range e.latest {
+		if _, dropped := users[digest{}]; dropped {
+			events = append(events, event)
+		}
 	}
-	at, erased := e.latest[DigestOf([]byte(id))]
-	return erased && !at.Before(since)
+	return events
+}
+
+// Has reports whether the user was erased from an event that the selector
+// selects, and possibly at or after a time.
+func (e *Erasures) Has(selector, id string, since time.Time) bool {
+	user := digestOf([]byte(id))
+	for event, users := range e.latest {
+		if event != "" && !ident.Selects(selector, event) {
+			continue
+		}
+		for _, who := range [...]digest{user, {}} {
+			if at, erased := users[who]; erased && !at.Before(since) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // Scrub returns the entries without the users who were erased after an entry
@@ -56,18 +107,15 @@ func (e *Erasures) Scrub(entries []buffer.Entry) []buffer.Entry {
 	if !e.Any() {
 		return entries
 	}
-	erased := e.identify(entries)
+	everywhere := e.identify(e.latest[""], entries)
 	var scrubbed []buffer.Entry
 	for _, entry := range entries {
-		original := entry.Users
-		for id, at := range erased {
-			if !entry.Begun.After(at) && entry.Users.Has(id) {
-				if entry.Users == original {
-					entry.Users = original.Clone()
-				}
-				entry.Users.Remove(id)
-			}
+		scoped, original := e.latest[entry.Event], entry.Users
+		if at, dropped := scoped[digest{}]; dropped && !entry.Begun.After(at) {
+			continue
 		}
+		entry.Users = everywhere.without(entry)
+		entry.Users = e.identify(scoped, []buffer.Entry{entry}).without(entry)
 		if entry.Users == original || entry.Users.Len() > 0 {
 			scrubbed = append(scrubbed, entry)
 		}
@@ -75,30 +123,63 @@ func (e *Erasures) Scrub(entries []buffer.Entry) []buffer.Entry {
 	return scrubbed
 }
 
-// identify finds which IDs among the entries the digests stand for.
-func (e *Erasures) identify(entries []buffer.Entry) map[string]time.Time {
-	erased := map[string]time.Time{}
-	check := func(id []byte) {
-		if at, found := e.latest[DigestOf(id)]; found {
-			erased[string(id)] = at
+// identified is erased users by their IDs, and when each was erased.
+type identified struct {
+	small *roaring.Bitmap
+	at    map[string]time.Time
+}
+
+// identify finds which IDs among the entries some digests stand for.
+func (e *Erasures) identify(digests map[digest]time.Time, entries []buffer.Entry) (erased identified) {
+	if len(digests) == 0 || e.lanes == 0 {
+		return erased
+	}
+	erased = identified{roaring.New(), map[string]time.Time{}}
+	check := func(id []byte) bool {
+		at, found := digests[digestOf(id)]
+		if found {
+			erased.at[string(id)] = at
 		}
+		return found
 	}
 	smalls := make([]*roaring.Bitmap, len(entries))
 	for i, entry := range entries {
 		smalls[i] = &entry.Users.Small
 		for name := range entry.Users.Names {
-			if e.lanes[bitpage.NameLane(name)] {
+			if e.lanes&bitpage.NameLane(name).Set() != 0 {
 				check([]byte(name))
 			}
 		}
 	}
 	var digits [16]byte
 	for id := range roaring.Values(bitpage.Union(smalls)) {
-		if e.lanes[bitpage.SmallBit(id).Page.Lane] {
-			check(strconv.AppendUint(digits[:0], uint64(id), 10))
+		if e.lanes&bitpage.SmallBit(id).Page.Lane.Set() != 0 && check(strconv.AppendUint(digits[:0], uint64(id), 10)) {
+			erased.small.Add(id)
 		}
 	}
 	return erased
+}
+
+// without returns the entry's own users if none of them was erased after it was begun.
+func (erased identified) without(entry buffer.Entry) *ident.Users {
+	if len(erased.at) == 0 {
+		return entry.Users
+	}
+	var gone ident.Users
+	for id := range roaring.Values(roaring.And(erased.small, &entry.Users.Small)) {
+		if !entry.Begun.After(erased.at[strconv.FormatUint(uint64(id), 10)]) {
+			gone.Small.Add(id)
+		}
+	}
+	for name := range entry.Users.Names {
+		if at, found := erased.at[name]; found && !entry.Begun.After(at) {
+			gone.AddName(name)
+		}
+	}
+	if gone.Len() == 0 {
+		return entry.Users
+	}
+	return entry.Users.Without(&gone)
 }
 
 // ErasuresSince returns everybody who was erased since a time of this machine's clock.

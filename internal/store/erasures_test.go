@@ -1,6 +1,7 @@
 package store_test
 
 import (
+	"crypto/sha256"
 	"encoding/hex"
 	"slices"
 	"strconv"
@@ -36,9 +37,9 @@ func TestAnEraseReachesOnlyTheMarksBegunBeforeIt(t *testing.T) {
 func TestTheEraseLogHoldsADigestAndNoID(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
 		must(t, upkeep.New(r.Store).Erase(t.Context(), "ada", nil))
-		digest := store.DigestOf([]byte("ada"))
+		digest := sha256.Sum256([]byte("ada"))
 		got, err := r.server.Do("ZRANGE", r.Keys.EraseLog(bitpage.LaneOf("ada")), 0, -1).StringSlice()
-		if err != nil || !slices.Equal(got, []string{hex.EncodeToString(digest[:])}) {
+		if err != nil || !slices.Equal(got, []string{hex.EncodeToString(digest[:16])}) {
 			t.Errorf("log = %q, %v, want %x", got, err, digest)
 		}
 	})
@@ -51,8 +52,7 @@ func TestALongEraseLogIsReadInSteps(t *testing.T) {
 		entry.Begun = time.Now().Add(-time.Hour)
 		add := []any{"ZADD", r.Keys.EraseLog(0)}
 		for id := range erased {
-			digest := store.DigestOf([]byte(strconv.Itoa(id)))
-			add = append(add, stamp+int64(id), hex.EncodeToString(digest[:]))
+			add = append(add, stamp+int64(id), store.EraseLogMember(strconv.Itoa(id), ""))
 			entry.Users.Small.AddInt(id)
 		}
 		r.server.Do(add...)

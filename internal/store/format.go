@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
@@ -29,6 +30,15 @@ func (s *Store) KnownFormat() Format {
 		return known.Format
 	}
 	return 0
+}
+
+// NeedFormat2 refuses what format 1 cannot do, such as "dropping an event".
+func (s *Survey) NeedFormat2(what string) error {
+	if s.Format >= Format2 {
+		return nil
+	}
+	return fault.New(fault.ErrUpgradeNeeded, "%s needs storage format 2, and the namespace is in format 1: "+
+		"once every process runs this release, run `rollcall upgrade` or call Upgrade", what)
 }
 
 // SetFormat2 changes the meta if it has format 1.

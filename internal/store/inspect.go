@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"encoding/hex"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
@@ -35,7 +34,7 @@ type LaneReport struct {
 	Err      error
 
 	lane     bitpage.Lane
-	erasures map[digest]time.Time
+	erasures map[string]time.Time // by member of the log
 }
 
 // Inspect reads each lane's erase log back to the oldest mark, in as many steps as that takes.
@@ -44,7 +43,7 @@ func (s *Store) Inspect(ctx context.Context, process string, oldestMark time.Tim
 	const logBytes = 64 << 10
 	reports, todo := make([]LaneReport, len(queries)), make([]int, len(queries))
 	for i, q := range queries {
-		reports[i], todo[i] = LaneReport{Erased: q.Erased, lane: q.Lane, erasures: map[digest]time.Time{}}, i
+		reports[i], todo[i] = LaneReport{Erased: q.Erased, lane: q.Lane, erasures: map[string]time.Time{}}, i
 	}
 	for len(todo) > 0 {
 		age := min(time.Since(oldestMark), maxAge) + redisrun.RoundTripLimit
@@ -58,14 +57,12 @@ func (s *Store) Inspect(ctx context.Context, process string, oldestMark time.Tim
 		results, arrived := s.Run(ctx, calls...), time.Now()
 		var unfinished []int
 		for n, i := range todo {
-			var digests []string
+			var members []string
 			var ages []int64
 			r, more := &reports[i], false
-			r.Err = results[n].Scan(&r.Receipt, &r.Epoch, &r.Erased, &r.Proven, &digests, &ages, &more, (*int)(&r.Format), &r.Busy, &r.BusyRead)
-			for k, text := range digests {
-				if bytes, err := hex.DecodeString(text); err == nil && len(bytes) == len(digest{}) {
-					r.erasures[digest(bytes)] = arrived.Add(-time.Duration(ages[k]) * time.Microsecond)
-				}
+			r.Err = results[n].Scan(&r.Receipt, &r.Epoch, &r.Erased, &r.Proven, &members, &ages, &more, (*int)(&r.Format), &r.Busy, &r.BusyRead)
+			for k, member := range members {
+				r.erasures[member] = arrived.Add(-time.Duration(ages[k]) * time.Microsecond)
 			}
 			if more {
 				unfinished = append(unfinished, i)

@@ -40,7 +40,9 @@ type Survey struct {
 	// SheetPages is the pages in which any event has sheets.
 	SheetPages       map[bitpage.Page]bool
 	sheetPagesSpoilt bool
-	garbage          map[string][]string // the fields of each event that mean nothing
+	// RegistryEra changes whenever entries have rightly gone before their time: with the meta, or by a drop.
+	RegistryEra string
+	garbage     map[string][]string // the fields of each event that mean nothing
 }
 
 // Recorded returns a time that the meta records, or 0.
@@ -130,6 +132,11 @@ func (s *Store) surveySome(ctx context.Context, found *Survey, listEvents bool, 
 		if err := result.Take(&found.Meta, &seconds, &found.NamedEvents, &found.EventNames); err != nil {
 			return nil, err
 		}
+		if era := registryEra(found.Meta); found.RegistryEra == "" {
+			found.RegistryEra = era
+		} else if found.RegistryEra != era { // the entries are of two eras, and can be compared with no others
+			found.RegistryEra = NewToken()
+		}
 		found.RedisTime, rest = time.Unix(seconds, 0), append(rest, runs[n][len(result.Reply):]...)
 		for _, event := range runs[n][:len(result.Reply)] {
 			var hash map[string]string
@@ -141,6 +148,8 @@ func (s *Store) surveySome(ctx context.Context, found *Survey, listEvents bool, 
 	}
 	return rest, nil
 }
+
+func registryEra(meta map[string]string) string { return meta["epoch"] + " " + meta["dropped"] }
 
 // adopt agrees with Redis on a meta that this process has not seen before.
 func (s *Store) adopt(ctx context.Context, known *namespace, found Survey) (Survey, error) {
@@ -157,6 +166,7 @@ func (s *Store) adopt(ctx context.Context, known *namespace, found Survey) (Surv
 		if err := s.RunOne(ctx, c, &found.Meta); err != nil {
 			return Survey{}, err
 		}
+		found.RegistryEra = registryEra(found.Meta)
 	}
 	recorded, err := s.parseMeta(found.Meta)
 	if err == nil {

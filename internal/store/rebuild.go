@@ -39,7 +39,7 @@ func (s *Store) WholeSurvey(ctx context.Context, events ...string) (Survey, erro
 
 // WholeSurveyWith is WholeSurvey, and lets some other calls share its round trip.
 func (s *Store) WholeSurveyWith(ctx context.Context, riders *Riders, events []string) (Survey, error) {
-	epoch, seen := s.witness.recall(events)
+	era, seen := s.witness.recall(events)
 	found, err := s.survey(ctx, false, events, riders)
 	if err == nil {
 		err = s.MendSheetPages(ctx, &found, nil)
@@ -49,8 +49,8 @@ func (s *Store) WholeSurveyWith(ctx context.Context, riders *Riders, events []st
 	}
 	rebuilt := map[string]Days{} // the days in sheets that Redis would not record, if any
 	for i, event := range events {
-		if epoch != found.Epoch {
-			seen[i] = nil // the whole namespace was lost, which replies warn of
+		if era != found.RegistryEra {
+			seen[i] = nil // an event was dropped; or the whole namespace was lost, which replies warn of
 		}
 		if s.hasLost(found, event, seen[i]) {
 			s.Setbacks.Add(1)
@@ -69,7 +69,7 @@ func (s *Store) WholeSurveyWith(ctx context.Context, riders *Riders, events []st
 	}
 	for i, event := range events {
 		if len(rebuilt) > 0 || !maps.Equal(seen[i], found.Registry[event]) {
-			s.witness.see(found.Epoch, event, found.Registry[event])
+			s.witness.see(found.RegistryEra, event, found.Registry[event])
 		}
 	}
 	for event, unrecorded := range rebuilt {

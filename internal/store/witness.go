@@ -8,42 +8,42 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 )
 
-// witness remembers what this process has seen in the registry. An entry only
+// witness remembers what this process has seen in the registry. Within an era an entry only
 // widens until its pages have expired, so one that has narrowed or gone was
 // lost. The zero value is ready, and safe for concurrent use.
 type witness struct {
 	mu     sync.Mutex
-	epoch  string
+	era    string
 	events map[string]map[bitpage.Page]Days // the inner maps never change
 }
 
 // recall must come before the read that it is compared with.
-func (w *witness) recall(events []string) (epoch string, seen []map[bitpage.Page]Days) {
+func (w *witness) recall(events []string) (era string, seen []map[bitpage.Page]Days) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, event := range events {
 		seen = append(seen, w.events[event])
 	}
-	return w.epoch, seen
+	return w.era, seen
 }
 
 // see replaces what is remembered of an event.
-func (w *witness) see(epoch, event string, pages map[bitpage.Page]Days) {
+func (w *witness) see(era, event string, pages map[bitpage.Page]Days) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.enter(epoch); len(pages) == 0 {
+	if w.enter(era); len(pages) == 0 {
 		delete(w.events, event)
 	} else {
 		w.events[event] = pages
 	}
 }
 
-// NoteRegistered remembers entries that the registry of an epoch has acknowledged.
-func (s *Store) NoteRegistered(epoch string, events map[string]map[bitpage.Page]Days) {
+// NoteRegistered remembers entries that the registry of an era has acknowledged.
+func (s *Store) NoteRegistered(era string, events map[string]map[bitpage.Page]Days) {
 	w := &s.witness
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.enter(epoch)
+	w.enter(era)
 	for event, pages := range events {
 		all := maps.Clone(pages)
 		for page, known := range w.events[event] {
@@ -55,9 +55,9 @@ func (s *Store) NoteRegistered(epoch string, events map[string]map[bitpage.Page]
 	}
 }
 
-func (w *witness) enter(epoch string) {
-	if w.events == nil || w.epoch != epoch {
-		w.epoch, w.events = epoch, map[string]map[bitpage.Page]Days{}
+func (w *witness) enter(era string) {
+	if w.events == nil || w.era != era {
+		w.era, w.events = era, map[string]map[bitpage.Page]Days{}
 	}
 }
 

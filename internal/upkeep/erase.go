@@ -3,7 +3,6 @@ package upkeep
 import (
 	"cmp"
 	"context"
-	"encoding/hex"
 	"errors"
 	"slices"
 	"time"
@@ -94,9 +93,8 @@ func (e *eraser) erase(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	sum := store.DigestOf([]byte(e.id))
 	keys := []string{e.Keys.EraseLog(e.lane), e.Keys.Ordinals(e.lane), e.Keys.Erasing(e.lane)}
-	if _, err := e.run(ctx, e.step("begin", keys, hex.EncodeToString(sum[:]), e.id, !e.lane.HoldsNames(), found.JournalTTL(), int(found.Format))); err != nil {
+	if _, err := e.run(ctx, e.step("begin", keys, store.EraseLogMember(e.id, ""), e.id, !e.lane.HoldsNames(), found.JournalTTL(), int(found.Format))); err != nil {
 		return err
 	}
 

@@ -99,6 +99,6 @@ func (w *Writer) register(ctx context.Context, needed map[eventPage]store.Days, 
 		}
 	}
 	maps.Copy(w.found.SheetPages, sheetPages)
-	s.NoteRegistered(w.found.Epoch, acknowledged)
+	s.NoteRegistered(w.found.RegistryEra, acknowledged)
 	return barred, nil
 }

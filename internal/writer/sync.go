@@ -47,6 +47,7 @@ func (w *Writer) Sync(ctx context.Context, thorough bool) (News, error) {
 		w.lanes[bitpage.MetaLane] = laneMemory{}
 		clear(w.sheetPages)
 	}
+	eraBefore := w.found.RegistryEra
 	w.found, w.lanes[bitpage.MetaLane].epoch = found, found.Epoch
 
 	if changed || thorough {
@@ -56,8 +57,12 @@ func (w *Writer) Sync(ctx context.Context, thorough bool) (News, error) {
 		}
 		w.inspected = err == nil
 	}
+	// The set of events can have changed while its size has not.
+	if eraBefore != found.RegistryEra {
+		w.onlyEvents = nil
+	}
 	// Now and then regardless, which bounds the memory and puts back an entry that was lost unseen.
-	if news.Lost || time.Since(w.registeredSince) > time.Hour {
+	if news.Lost || len(news.Erasures.Dropped()) > 0 || time.Since(w.registeredSince) > time.Hour {
 		w.forgetRegistry()
 	}
 	err = redisrun.Worst(err, w.recordLoss(ctx))

@@ -3,7 +3,7 @@
 -- ARGV: 1 proofs, 2 the erase stamp that the process knows, 3 the age in
 --       microseconds of the oldest mark it could hold, 4 the receipt's TTL,
 --       5 how far the process has read the busy list, or -1 to leave it.
--- Returns {receipt, epoch, erase stamp, 1 if the proofs hold, {digests}, {their
+-- Returns {receipt, epoch, erase stamp, 1 if the proofs hold, {members of the erase log}, {their
 -- ages in microseconds}, 1 if later erases follow that stamp, format,
 -- {busy pages}, how far those reach}. Ages, unlike times, do not depend on two clocks agreeing.
 local MOST_ERASES, MOST_BUSY = 1000, 500
@@ -19,7 +19,7 @@ if not state[2] and call('ZRANGEBYSCORE', KEYS[4], '-inf', '+inf', 'LIMIT', 0, 1
   call('HSET', KEYS[1], 'erased', state[2])
 end
 
-local digests, ages, more = {}, {}, 0
+local members, ages, more = {}, {}, 0
 if state[2] and state[2] ~= ARGV[2] then
   local time = redis.call('TIME')
   local now = time[1] * 1000000 + time[2]
@@ -28,9 +28,9 @@ if state[2] and state[2] ~= ARGV[2] then
   if ARGV[2] ~= '' and tonumber(ARGV[2]) < tonumber(state[2]) then after = math.max(after, tonumber(ARGV[2])) end
   local log = call('ZRANGEBYSCORE', KEYS[4], string.format('(%.0f', after), '+inf', 'WITHSCORES', 'LIMIT', 0, MOST_ERASES)
   for i = 1, #log / 2 do
-    digests[i], ages[i] = log[2 * i - 1], now - tonumber(log[2 * i])
+    members[i], ages[i] = log[2 * i - 1], now - tonumber(log[2 * i])
   end
-  if #digests == MOST_ERASES then
+  if #members == MOST_ERASES then
     state[2], more = string.format('%.0f', tonumber(log[#log])), 1
   end
 end
@@ -43,4 +43,4 @@ if known >= 0 and known ~= listed then
   end
   if #busy == MOST_BUSY then listed = tonumber(members[#members]) end
 end
-return {receipt, state[1] or '', state[2] or '', proven(KEYS[3], ARGV[1]) and 1 or 0, digests, ages, more, tonumber(state[3] or 1), busy, listed}
+return {receipt, state[1] or '', state[2] or '', proven(KEYS[3], ARGV[1]) and 1 or 0, members, ages, more, tonumber(state[3] or 1), busy, listed}
