@@ -422,7 +422,7 @@ components:
     token:
       type: http
       scheme: bearer
-      description: The sidecar's --token, or for the two marking routes its --mark-token.
+      description: The sidecar's --token; for the two marking routes also its --mark-token; for queries, the status and the metrics also its --read-token.
   parameters:
     id:
       name: id

@@ -38,8 +38,9 @@ type serveCommand struct {
 	Cache            byteSize          `default:"64MiB" help:"Memory for pages kept from earlier queries."`
 	Bridge           string            `placeholder:"PREFIX" help:"Share users with hand-written minute bitmaps named PREFIX:TIME. Needs --zone."`
 	BridgeTimeFormat string            `default:"%Y-%m-%dT%H:%M:%S" help:"How those keys spell their minute, for strftime."`
-	Token            secret            `help:"Bearer token that allows everything. With either token set, only the health probes and the dashboard's page need none."`
+	Token            secret            `help:"Bearer token that allows everything. With any token set, only the health probes and the dashboard's page need none."`
 	MarkToken        secret            `help:"Bearer token that allows only marks."`
+	ReadToken        secret            `help:"Bearer token that allows only queries, the dashboard and the metrics."`
 	NoAuth           bool              `help:"Allow listening beyond loopback without --token."`
 	Demo             bool              `help:"Simulate users and nine weeks of history, to try the dashboard. Embedded Redis only."`
 	ShutdownTimeout  duration          `default:"8s" help:"Time to finish requests and flush after SIGTERM."`
@@ -73,6 +74,7 @@ func (s *serveCommand) Run(ctx context.Context, term console) error {
 		Spool:           s.Spool,
 		Token:           string(s.Token),
 		MarkToken:       string(s.MarkToken),
+		ReadToken:       string(s.ReadToken),
 		NoAuth:          s.NoAuth,
 		Demo:            s.Demo,
 		ShutdownTimeout: time.Duration(s.ShutdownTimeout),

@@ -1,8 +1,6 @@
 package sidecar
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"net"
 	"strings"
@@ -28,11 +26,15 @@ func listen(cfg Config) (*net.TCPListener, error) {
 
 // checkAccess refuses a server that would be open by accident, or closed to everyone.
 func checkAccess(cfg Config, ip net.IP) error {
-	if err := cmp.Or(checkToken("--token", cfg.Token), checkToken("--mark-token", cfg.MarkToken)); err != nil {
-		return err
-	}
-	if cfg.Token != "" && cfg.Token == cfg.MarkToken {
-		return errors.New("--mark-token equals --token, so it would allow everything; choose two different tokens")
+	flagOf := map[string]string{}
+	for _, t := range []struct{ flag, value string }{{"--token", cfg.Token}, {"--mark-token", cfg.MarkToken}, {"--read-token", cfg.ReadToken}} {
+		if err := checkToken(t.flag, t.value); err != nil {
+			return err
+		}
+		if other := flagOf[t.value]; other != "" && t.value != "" {
+			return fmt.Errorf("%s equals %s, so it would allow more than it should; choose different tokens", t.flag, other)
+		}
+		flagOf[t.value] = t.flag
 	}
 	if cfg.Token == "" && !cfg.NoAuth && !ip.IsLoopback() {
 		return fmt.Errorf("--listen %q can be reached from other machines; set --token, or --no-auth to do without", cfg.Listen)
@@ -50,8 +52,8 @@ func checkToken(flag, value string) error {
 // newDoor returns the checks that every request passes on a server bound to ip.
 func newDoor(cfg Config, ip net.IP) []gin.HandlerFunc {
 	switch {
-	case cfg.Token != "" || cfg.MarkToken != "":
-		return []gin.HandlerFunc{requireToken(token(cfg.Token), token(cfg.MarkToken))}
+	case cfg.Token != "" || cfg.MarkToken != "" || cfg.ReadToken != "":
+		return []gin.HandlerFunc{requireToken(token(cfg.Token), token(cfg.MarkToken), token(cfg.ReadToken))}
 	case ip.IsLoopback():
 		return []gin.HandlerFunc{requireLocalHost(hostname(cfg.Listen)), refuseCrossOriginReads}
 	}

@@ -4,6 +4,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
@@ -64,24 +65,41 @@ func TestDoor(t *testing.T) {
 	}
 }
 
-func TestUpgradeNeedsTheFullTokenWhereAnyIsSet(t *testing.T) {
+func TestEachTokenOpensItsOwnRoutesAndNoOthers(t *testing.T) {
+	open := []string{"GET /healthz", "GET /readyz", "GET /", "GET /dashboard/*file"}
+	opens := map[string][]string{
+		"":  nil,
+		"m": {"POST /v1/marks", "POST /v1/marks/*id"},
+		"r": {
+			"GET /v1/active", "GET /v1/active/count", "POST /v1/active/check", "GET /v1/active/changes", "GET /v1/counts", "POST /v1/last-seen",
+			"GET /v1/series", "GET /v1/retention", "POST /v1/segment", "GET /v1/events", "GET /v1/export", "GET /v1/status", "GET /metrics", "GET /openapi.yaml",
+		},
+	}
 	agg, _ := aggregatortest.New(t)
-	for _, c := range []struct {
-		token, markToken, given string
-		status                  int
-	}{
-		{"", "", "", 200},
-		{"t", "m", "t", 200},
-		{"t", "m", "m", 403},
-		{"t", "m", "", 401},
-		{"", "m", "m", 403},
-		{"", "m", "", 401},
-	} {
-		request, recorder := httptest.NewRequest(http.MethodPost, "http://127.0.0.1/v1/upgrade", nil), httptest.NewRecorder()
-		request.Header.Set("Authorization", "Bearer "+c.given)
-		door := newDoor(Config{Token: c.token, MarkToken: c.markToken}, loopback)
-		if newEngine(agg, door, zap.NewNop()).ServeHTTP(recorder, request); recorder.Code != c.status {
-			t.Errorf("%+v: status = %d", c, recorder.Code)
+	for _, cfg := range []Config{{Token: "t", MarkToken: "m", ReadToken: "r"}, {MarkToken: "m"}, {ReadToken: "r"}} {
+		passed := func(c *gin.Context) { c.AbortWithStatus(http.StatusTeapot) }
+		engine := newEngine(agg, append(newDoor(cfg, loopback), passed), zap.NewNop())
+		engine.GET("/v1/added-later")
+		for _, route := range engine.Routes() {
+			name := route.Method + " " + route.Path
+			for _, given := range []string{"", "t", "m", "r"} {
+				isSet := given != "" && slices.Contains([]string{cfg.Token, cfg.MarkToken, cfg.ReadToken}, given)
+				want := http.StatusUnauthorized
+				if slices.Contains(open, name) || isSet && (given == "t" || slices.Contains(opens[given], name)) {
+					want = http.StatusTeapot
+				} else if isSet {
+					want = http.StatusForbidden
+				}
+				request, recorder := httptest.NewRequest(route.Method, route.Path, nil), httptest.NewRecorder()
+				request.Header.Set("Authorization", "Bearer "+given)
+				if engine.ServeHTTP(recorder, request); recorder.Code != want {
+					t.Errorf("%s with %q on %+v = %d, want %d", name, given, cfg, recorder.Code, want)
+				}
+				canRead := isSet && given != "m"
+				if challenged := recorder.Header().Get("WWW-Authenticate") != ""; name == "GET /healthz" && challenged == canRead {
+					t.Errorf("with %q on %+v, the dashboard asks for a token: %v", given, cfg, challenged)
+				}
+			}
 		}
 	}
 }

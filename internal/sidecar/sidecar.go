@@ -32,7 +32,8 @@ type Config struct {
 	Redis           RedisConfig
 	Spool           string // "" keeps undelivered marks only in memory
 	Token           string // allows everything
-	MarkToken       string // allows only marks; with neither token, none is asked for
+	MarkToken       string // allows only marks
+	ReadToken       string // allows only queries; with no token set, none is asked for
 	NoAuth          bool   // allows listening beyond loopback without a token
 	Demo            bool   // fills the embedded Redis with simulated users
 	ShutdownTimeout time.Duration

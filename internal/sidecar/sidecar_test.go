@@ -95,6 +95,12 @@ func TestOpenServerNeedsATokenOrConsent(t *testing.T) {
 		{"127.0.0.1", Config{MarkToken: "s3 cret"}, false},
 		{"0.0.0.0", Config{MarkToken: "s3cret"}, false},
 		{"127.0.0.1", Config{Token: "s3cret", MarkToken: "s3cret"}, false},
+		{"127.0.0.1", Config{Token: "s3cret", ReadToken: "s3cret"}, false},
+		{"127.0.0.1", Config{MarkToken: "s3cret", ReadToken: "s3cret"}, false},
+		{"127.0.0.1", Config{ReadToken: "s3 cret"}, false},
+		{"127.0.0.1", Config{ReadToken: "s3cret"}, true},
+		{"0.0.0.0", Config{ReadToken: "s3cret"}, false},
+		{"0.0.0.0", Config{Token: "t", MarkToken: "m", ReadToken: "r"}, true},
 	} {
 		if err := checkAccess(c.cfg, net.ParseIP(c.ip)); (err == nil) != c.allowed {
 			t.Errorf("access on %q with %+v: %v, want allowed = %v", c.ip, c.cfg, err, c.allowed)

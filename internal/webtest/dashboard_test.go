@@ -183,7 +183,7 @@ func TestDashboardPicksAmongThousandsOfEvents(t *testing.T) {
 }
 
 func TestDashboardAsksForTheToken(t *testing.T) {
-	s, _ := sidecarSite(t, sidecar.Config{Token: "s3cret", MarkToken: "marks-only"})
+	s, _ := sidecarSite(t, sidecar.Config{Token: "s3cret", MarkToken: "marks-only", ReadToken: "reads-only"})
 	s.mark(`{"ids":[1,2]}`)
 	page := openTab(t, s.url)
 	for _, wrong := range []string{"wrong", "marks-only"} {
@@ -201,6 +201,9 @@ func TestDashboardAsksForTheToken(t *testing.T) {
 	page.click("#forget-token")
 	page.awaitText("#token-prompt h2, #board", "This server needs a token")
 	page.await("sessionStorage.length", "0")
+
+	page.submit("#token", "reads-only")
+	page.awaitText("#token-prompt, #online .figure", "2")
 	page.expectQuietConsole()
 }
 
