@@ -141,20 +141,3 @@ func (a *Aggregator) Close(ctx context.Context) error {
 	a.hub.Close()
 	return a.flusher.Close(ctx)
 }
-
-// Settings is what all processes of a namespace agree on.
-type Settings struct {
-	Zone *time.Location
-	Keep Keep
-	// Format is the storage format. If it is 1, see [Aggregator.Upgrade].
-	Format int
-}
-
-// Settings returns the namespace's zone and retention, and records them if the
-// namespace is new. It fails with ErrConflict if an option contradicts them.
-// Once it has succeeded it does no more I/O.
-func (a *Aggregator) Settings(ctx context.Context) (Settings, error) {
-	recorded, err := a.store.Calendar(ctx)
-	keep := recorded.Keep
-	return Settings{recorded.Zone, Keep{keep[calendar.Minute], keep[calendar.Hour], keep[calendar.Day]}, int(a.store.KnownFormat())}, err
-}

@@ -4,6 +4,7 @@
 package calendar
 
 import (
+	"errors"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/fault"
@@ -68,11 +69,27 @@ func (k Keep) Check() error {
 	return nil
 }
 
+// Longest returns the longer retention of each tier.
+func (k Keep) Longest(other Keep) Keep {
+	for tier := range k {
+		k[tier] = max(k[tier], other[tier])
+	}
+	return k
+}
+
 // Calendar is a namespace's view of time.
 type Calendar struct {
 	Zone *time.Location
+	// Keep is the retention that queries go by.
 	Keep Keep
+	// Next is set while TTLs are being raised to it, and Former while what only it kept is being discarded.
+	Next, Former Keep
+	// WholeSince is, for each tier, the instant before which buckets may have expired under a shorter retention, or 0.
+	WholeSince [len(Tiers)]int64
 }
+
+// ErrNotKept marks the refusals that a longer retention could lift.
+var ErrNotKept = errors.New("not kept")
 
 // Span is the time from Start up to but not including End, in whole minutes.
 type Span struct{ Start, End int64 }
@@ -146,17 +163,49 @@ func (c Calendar) offset(instant int64) int64 {
 }
 
 // Kept reports whether a query may plan on the bucket.
-func (c Calendar) Kept(b Bucket, now time.Time) bool { return c.TTL(b, now) > Grace }
+func (c Calendar) Kept(b Bucket, now time.Time) bool { return c.readable(b, now.Add(Grace)) }
 
-// TTL is how much longer the bucket's keys must exist.
-func (c Calendar) TTL(b Bucket, now time.Time) time.Duration { return c.Expires(b).Sub(now) }
+// readable is false for a minute or an hour that is not whole, since a coarser
+// bucket has its users. A day has none, so it is read for what it holds.
+func (c Calendar) readable(b Bucket, at time.Time) bool {
+	return c.Expires(b).After(at) && (b.Tier == Day || !c.HasExpired(b.Tier, b.Start))
+}
 
-// Expires is when the bucket's keys may go.
+// HasExpired reports whether the tier may have lost the instant to an earlier, shorter retention.
+func (c Calendar) HasExpired(tier Tier, instant int64) bool {
+	return c.WholeSince[tier] != 0 && instant < c.WholeSince[tier]
+}
+
+// TTL is how much longer the bucket's keys must exist, for a retention that is being raised too.
+func (c Calendar) TTL(b Bucket, now time.Time) time.Duration {
+	c.Keep = c.Keep.Longest(c.Next)
+	return c.Expires(b).Sub(now)
+}
+
+// IsChanging reports whether a change of retention has begun and not ended.
+func (c Calendar) IsChanging() bool { return c.Next != Keep{} || c.Former != Keep{} }
+
+// Widest returns the calendar by which keys may exist while the retention is changing.
+func (c Calendar) Widest() Calendar {
+	c.Keep = c.Keep.Longest(c.Next).Longest(c.Former)
+	return c
+}
+
+// Expires is until when a query can count on the bucket's keys.
 func (c Calendar) Expires(b Bucket) time.Time { return time.Unix(b.End, 0).Add(c.Keep[b.Tier] + Grace) }
 
 // Oldest returns the oldest bucket of a tier that is kept.
 func (c Calendar) Oldest(tier Tier, now time.Time) Bucket {
 	return c.Buckets(now.Add(-c.Keep[tier]).Unix())[tier]
+}
+
+// OldestWhole returns the oldest bucket of a tier that is kept and has never expired.
+func (c Calendar) OldestWhole(tier Tier, now time.Time) Bucket {
+	oldest := c.Oldest(tier, now)
+	if c.HasExpired(tier, oldest.Start) {
+		return c.Buckets(c.WholeSince[tier])[tier]
+	}
+	return oldest
 }
 
 // CheckKept refuses an instant that lies before the oldest kept day.
@@ -165,7 +214,7 @@ func (c Calendar) CheckKept(t, now time.Time) error {
 		return nil
 	}
 	if oldest := c.Oldest(Day, now).Start; t.Unix() < oldest {
-		return fault.New(fault.ErrTooOld, "%s is before the oldest kept day, %s (--keep-days is %s): use a later time, or a namespace that keeps more days",
+		return fault.New(errors.Join(fault.ErrTooOld, ErrNotKept), "%s is before the oldest kept day, %s (--keep-days is %s): use a later time, or a namespace that keeps more days",
 			t.In(c.Zone).Format(time.RFC3339), c.Time(oldest).Format(time.DateOnly), FormatDuration(c.Keep[Day]))
 	}
 	return nil

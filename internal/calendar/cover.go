@@ -50,7 +50,7 @@ func (c Calendar) Resume(span Span, now time.Time) (Cover, error) {
 		return Cover{}, fault.New(fault.ErrBadWindow, "the cursor's window is not valid: pass next_cursor on unchanged")
 	}
 	cover := c.Cover(span, now)
-	if slices.ContainsFunc(cover.Buckets, func(b Bucket) bool { return c.TTL(b, now) <= 0 }) {
+	if slices.ContainsFunc(cover.Buckets, func(b Bucket) bool { return !c.readable(b, now) }) {
 		return Cover{}, expired
 	}
 	return cover, nil
@@ -74,7 +74,7 @@ func (c Calendar) Cover(span Span, now time.Time) Cover {
 
 // Stored returns every bucket of a tier whose keys may exist, oldest first.
 func (c Calendar) Stored(tier Tier, now time.Time) []Bucket {
-	return c.Run(tier, Span{c.Oldest(tier, now.Add(-Grace)).Start, now.Add(Grace).Unix()})
+	return c.Run(tier, Span{c.Widest().Oldest(tier, now.Add(-Grace)).Start, now.Add(Grace).Unix()})
 }
 
 // Run returns the buckets of one tier that overlap a span, oldest first.

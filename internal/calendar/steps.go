@@ -1,6 +1,7 @@
 package calendar
 
 import (
+	"errors"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/fault"
@@ -55,7 +56,7 @@ func (c Calendar) Steps(w Window, step Step, now time.Time, limit int) ([]Point,
 	}
 	oldest := c.Oldest(step.Tier, now).Start
 	if from.Unix() < oldest {
-		return nil, Span{}, fault.New(fault.ErrBadWindow, "step=%s needs the %s tier, which is kept only from %s (%s is %s): use a coarser step or a later start",
+		return nil, Span{}, fault.New(errors.Join(fault.ErrBadWindow, ErrNotKept), "step=%s needs the %s tier, which is kept only from %s (%s is %s): use a coarser step or a later start",
 			step.name, step.Tier, c.Time(oldest).Format(time.RFC3339), step.Tier.Flag(), FormatDuration(c.Keep[step.Tier]))
 	}
 	whole := Span{c.step(step, from.Unix()).Start, c.step(step, to.Add(-time.Nanosecond).Unix()).End}
@@ -66,7 +67,7 @@ func (c Calendar) Steps(w Window, step Step, now time.Time, limit int) ([]Point,
 		}
 		span := c.step(step, at)
 		buckets := c.Run(step.Tier, Span{max(span.Start, oldest), span.End})
-		points = append(points, Point{Cover{span, buckets}, span.End > now.Unix(), span.Start < oldest})
+		points = append(points, Point{Cover{span, buckets}, span.End > now.Unix(), span.Start < oldest || c.HasExpired(step.Tier, span.Start)})
 	}
 	if len(points) > 0 {
 		whole.End = points[len(points)-1].End
@@ -92,7 +93,7 @@ func (c Calendar) usualStart(step Step, now time.Time) time.Time {
 	return c.Time(max(start, c.Oldest(step.Tier, now).Start))
 }
 
-// Finer returns the kept buckets of the next finer tier within a bucket.
+// Finer returns the kept, whole buckets of the next finer tier within a bucket.
 func (c Calendar) Finer(b Bucket, now time.Time) []Bucket {
-	return c.Run(b.Tier-1, Span{max(b.Start, c.Oldest(b.Tier-1, now).Start), min(b.End, now.Add(Grace).Unix())})
+	return c.Run(b.Tier-1, Span{max(b.Start, c.OldestWhole(b.Tier-1, now).Start), min(b.End, now.Add(Grace).Unix())})
 }

@@ -30,6 +30,10 @@ func (r *reading) coverage(ctx context.Context, span calendar.Span, failure erro
 
 // coverageOf is that of an answer about some selectors, for which the reading went back to earliest.
 func (r *reading) coverageOf(ctx context.Context, selectors []string, span calendar.Span, earliest int64) (Coverage, error) {
+	// Again, since a later survey of the reading may have lacked entries that were discarded.
+	if err := r.engine.checkRetention(ctx, r.Calendar); err != nil {
+		return Coverage{}, err
+	}
 	coverage := Coverage{From: r.Time(span.Start), To: r.Time(span.End)}
 	warn := func(code, format string, args ...any) {
 		coverage.Warnings = append(coverage.Warnings, Warning{code, fmt.Sprintf(format, args...)})
@@ -62,6 +66,10 @@ func (r *reading) coverageOf(ctx context.Context, selectors []string, span calen
 			break
 		}
 		warn("unknown_event", "event %q has never been marked: check its spelling", event)
+	}
+	if r.HasExpired(calendar.Day, earliest) {
+		warn("expired", "the days before %s had expired before the retention was raised, so their users may be missing",
+			r.Time(r.WholeSince[calendar.Day]).Format(time.DateOnly))
 	}
 	if r.doubts == nil {
 		r.doubts = new(r.view.Doubts(ctx))

@@ -4,6 +4,7 @@ package query
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -86,25 +87,50 @@ type moment struct {
 	release *func()
 }
 
-// answer runs a query, and again if the dictionary changed under it.
+// answer runs a query, and again if the dictionary or the retention changed under it.
 func answer[T any](ctx context.Context, e *Engine, query func(moment) (T, error)) (result T, err error) {
-	const attempts = 3
-	for range attempts {
-		if result, err = attempt(ctx, e, query); redisrun.CauseOf(err) != redisrun.Stale {
+	// A change of retention has several steps, which leave the other causes their attempts.
+	for attempts, revisions := 3, 8; attempts > 0 && revisions > 0; {
+		var cal calendar.Calendar
+		if cal, err = e.reader.Calendar(ctx); err != nil {
 			break
+		}
+		result, err = attempt(moment{Calendar: cal, now: e.now()}, query)
+		switch {
+		case errors.Is(err, store.ErrRetentionChanged), errors.Is(err, calendar.ErrNotKept) && e.isOutdated(ctx, cal):
+			revisions--
+		case redisrun.CauseOf(err) == redisrun.Stale:
+			attempts--
+		default:
+			return result, err
 		}
 	}
 	return result, err
 }
 
-func attempt[T any](ctx context.Context, e *Engine, query func(moment) (T, error)) (result T, err error) {
-	cal, err := e.reader.Calendar(ctx)
-	if err != nil {
-		return result, err
-	}
+func attempt[T any](m moment, query func(moment) (T, error)) (T, error) {
 	release := func() {}
 	defer func() { release() }()
-	return query(moment{cal, e.now(), &release})
+	m.release = &release
+	return query(m)
+}
+
+// isOutdated asks Redis, since a window that is refused has not, and another process may just have raised the retention.
+func (e *Engine) isOutdated(ctx context.Context, cal calendar.Calendar) bool {
+	const patience = time.Second // the refusal stands without Redis
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	_, err := e.reader.View(ctx, 0)
+	return err == nil && errors.Is(e.checkRetention(ctx, cal), store.ErrRetentionChanged)
+}
+
+// checkRetention fails if any survey has shown another retention than a query was planned by. It does no I/O.
+func (e *Engine) checkRetention(ctx context.Context, planned calendar.Calendar) error {
+	known, err := e.reader.Calendar(ctx)
+	if err == nil && (known.Keep != planned.Keep || known.WholeSince != planned.WholeSince) {
+		return store.ErrRetentionChanged
+	}
+	return err
 }
 
 // Events returns the default event and every named one that has marks, sorted.

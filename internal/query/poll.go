@@ -83,7 +83,9 @@ func (p *poll) run(ctx context.Context, e *Engine, m moment) (err error) {
 	for _, c := range distinct {
 		sources = append(sources, c.plan()...)
 	}
-	if len(sources) == 0 {
+	if len(sources) == 0 && len(p.tasks) == 1 {
+		return p.outcomes[0].Err // which a raised retention may lift
+	} else if len(sources) == 0 {
 		return nil
 	}
 	if p.reading, err = e.read(ctx, m, sources, scope{pinned: p.pinnedDictionaries()}); err != nil {

@@ -90,6 +90,9 @@ func (e *Engine) read(ctx context.Context, m moment, sources []source, within sc
 	if r.view, err = e.reader.View(ctx, within.lanes(), r.events...); err != nil {
 		return nil, err
 	}
+	if err := e.checkRetention(ctx, m.Calendar); err != nil {
+		return nil, err
+	}
 	if err := r.reserve(ctx, sources, entries, within); err != nil {
 		return nil, err
 	}

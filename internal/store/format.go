@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"strconv"
-	"time"
 
-	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
@@ -54,6 +52,3 @@ func (s *Store) CheckFormat(ctx context.Context, found *Survey, laneFormat Forma
 	}
 	return cmp.Or(s.SetFormat2(ctx), redisrun.Fail(redisrun.Stale, errors.New("the namespace has been upgraded")))
 }
-
-// JournalTTL outlasts every day that a record or an index can be about.
-func (s *Survey) JournalTTL() int64 { return int64((s.Keep[calendar.Day] + 48*time.Hour).Seconds()) }

@@ -21,9 +21,9 @@ var (
 	noteLaneScript  = redisrun.NewScript(Lua(luaFiles, "note_lane"))
 )
 
-// namespace is the part of the meta that never changes while the meta exists.
+// namespace is the part of the meta that a process remembers between surveys.
 type namespace struct {
-	calendar.Calendar
+	Retention
 	Epoch  string
 	Format Format
 }
@@ -40,7 +40,7 @@ type Survey struct {
 	// SheetPages is the pages in which any event has sheets.
 	SheetPages       map[bitpage.Page]bool
 	sheetPagesSpoilt bool
-	// RegistryEra changes whenever entries have rightly gone before their time: with the meta, or by a drop.
+	// RegistryEra changes whenever entries have rightly gone before their time: with the meta, by a drop, or under another retention.
 	RegistryEra string
 	garbage     map[string][]string // the fields of each event that mean nothing
 }
@@ -64,8 +64,8 @@ func (s Survey) UsedLanes() (lanes bitpage.LaneSet) {
 // EraseNotice changes whenever a user has been erased.
 func (s Survey) EraseNotice() string { return s.Meta["erase_notice"] }
 
-// Calendar returns the namespace's zone and retention. It asks Redis only
-// until it has had one answer.
+// Calendar returns the namespace's zone and retention as of the latest survey.
+// It asks Redis only until it has had one answer.
 func (s *Store) Calendar(ctx context.Context) (calendar.Calendar, error) {
 	if known := s.known.Load(); known != nil {
 		return known.Calendar, nil
@@ -108,7 +108,7 @@ func (s *Store) survey(ctx context.Context, listEvents bool, events []string, ri
 		}
 	}
 	found.SheetPages, found.sheetPagesSpoilt = parseSheetPages(found.Meta)
-	if known != nil && found.Meta["epoch"] == known.Epoch && found.Meta["format"] == known.Format.String() {
+	if known != nil && found.Meta["epoch"] == known.Epoch && found.Meta["format"] == known.Format.String() && found.Recorded(revisionField) == known.KeepRevision {
 		found.namespace = *known
 		return found, nil
 	}
@@ -149,16 +149,21 @@ func (s *Store) surveySome(ctx context.Context, found *Survey, listEvents bool, 
 	return rest, nil
 }
 
-func registryEra(meta map[string]string) string { return meta["epoch"] + " " + meta["dropped"] }
+func registryEra(meta map[string]string) string {
+	return meta["epoch"] + " " + meta["dropped"] + " " + meta[revisionField]
+}
 
-// adopt agrees with Redis on a meta that this process has not seen before.
+// adopt agrees with Redis on a meta, or a revision of it, that this process has not seen before.
 func (s *Store) adopt(ctx context.Context, known *namespace, found Survey) (Survey, error) {
 	wanted, knownEpoch, format := s.Wanted, "", cmp.Or(s.NewFormat, Format2)
 	if known != nil {
 		wanted, knownEpoch, format = known.Calendar, known.Epoch, known.Format
+	}
+	isRevised := known != nil && found.Meta["epoch"] == known.Epoch && found.Recorded(revisionField) > known.KeepRevision
+	if known != nil && !isRevised {
 		s.Setbacks.Add(1)
 	}
-	if found.Meta["format"] == "" || known != nil {
+	if found.Meta["format"] == "" || (known != nil && !isRevised) {
 		c := establishScript.Call([]string{s.Keys.Meta()}, append([]any{knownEpoch}, s.newMeta(wanted, format)...)...)
 		if c.Args = append(c.Args, "unused:events", 1); known == nil { // or else pages may have outlived their registry
 			c.Args = append(c.Args, "unused:pages:"+ident.DefaultEvent, 1)
@@ -169,11 +174,20 @@ func (s *Store) adopt(ctx context.Context, known *namespace, found Survey) (Surv
 		found.RegistryEra = registryEra(found.Meta)
 	}
 	recorded, err := s.parseMeta(found.Meta)
-	if err == nil {
-		err = s.checkAgreement(wanted, recorded)
-	}
 	if err != nil {
 		return Survey{}, err
+	}
+	if known != nil && known.KeepRevision != recorded.KeepRevision {
+		wanted.Keep = calendar.Keep{} // the later revision counts
+	}
+	if _, err := s.checkAgreement(wanted, recorded); err != nil {
+		return Survey{}, err
+	}
+	if known != nil && known.KeepRevision > recorded.KeepRevision { // Redis has lost the change
+		if err := s.RunOne(ctx, s.reviseCall(found.Meta["epoch"], known.KeepRevision-1, known.Retention)); err != nil {
+			return Survey{}, err
+		}
+		recorded = known.Retention
 	}
 	found.namespace = namespace{recorded, found.Meta["epoch"], Format2}
 	switch {
@@ -185,7 +199,10 @@ func (s *Store) adopt(ctx context.Context, known *namespace, found Survey) (Surv
 	default:
 		found.Format = Format1
 	}
-	if s.known.CompareAndSwap(known, new(found.namespace)) && known == nil && found.Format == Format1 {
+	if !s.known.CompareAndSwap(known, new(found.namespace)) {
+		return found, nil
+	}
+	if s.logRetention(known, recorded); known == nil && found.Format == Format1 {
 		s.Log.Info("an upgrade to storage format 2 is available, which makes queries and small events far cheaper: " +
 			"once every process runs this release, run `rollcall upgrade` or call Upgrade")
 	}

@@ -72,8 +72,12 @@ func (s *Store) Events(ctx context.Context) ([]string, error) {
 // slower of the two clocks, and a day later, so that one machine with a wrong
 // date cannot hide live history from all the others.
 func (s *Store) OldestStored(found Survey) calendar.Bucket {
-	now := slices.MinFunc([]time.Time{s.Now(), found.RedisTime}, time.Time.Compare)
-	return found.Oldest(calendar.Day, now.Add(-calendar.ClockLead))
+	return found.Widest().Oldest(calendar.Day, s.SlowerClock(found).Add(-calendar.ClockLead))
+}
+
+// SlowerClock is the time by this machine or by Redis as of the survey, whichever is earlier.
+func (s *Store) SlowerClock(found Survey) time.Time {
+	return slices.MinFunc([]time.Time{s.Now(), found.RedisTime}, time.Time.Compare)
 }
 
 // Among returns those of some ascending buckets that lie within the days.

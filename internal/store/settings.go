@@ -3,14 +3,15 @@ package store
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
+
+	"go.uber.org/zap"
 
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/fault"
 )
-
-func keepField(tier calendar.Tier) string { return "keep_" + tier.String() + "s" }
 
 func (s *Store) newMeta(wanted calendar.Calendar, format Format) []any {
 	fields := []any{"format", format.String(), "epoch", NewToken(), "created", s.Now().Unix(), "zone", cmp.Or(wanted.Zone, time.UTC).String()}
@@ -30,39 +31,55 @@ func (s *Store) newMeta(wanted calendar.Calendar, format Format) []any {
 	return fields
 }
 
-func (s *Store) parseMeta(meta map[string]string) (recorded calendar.Calendar, err error) {
+func (s *Store) parseMeta(meta map[string]string) (recorded Retention, err error) {
 	if meta["format"] != Format1.String() && meta["format"] != Format2.String() {
 		return recorded, fault.New(fault.ErrConflict, "prefix %q holds storage format %.20q, but this version knows formats \"1\" and \"2\": upgrade rollcall, or use another --prefix",
 			s.Prefix, meta["format"])
 	}
-	if recorded.Zone, err = time.LoadLocation(meta["zone"]); err != nil {
+	zone, err := time.LoadLocation(meta["zone"])
+	if err != nil {
 		return recorded, fault.New(fault.ErrConflict, "prefix %q uses zone %q, which this machine does not know: install tzdata, or import time/tzdata", s.Prefix, meta["zone"])
 	}
-	for _, tier := range calendar.Tiers {
-		if recorded.Keep[tier], err = calendar.ParseDuration(meta[keepField(tier)]); err != nil || recorded.Keep[tier] <= 0 {
-			return recorded, s.BadKey(s.Keys.Meta(), fmt.Errorf("%s is %.40q", keepField(tier), meta[keepField(tier)]))
-		}
+	if recorded, err = parseRetention(meta); err != nil {
+		return recorded, s.BadKey(s.Keys.Meta(), err)
 	}
-	if err := recorded.Keep.Check(); err != nil {
-		return recorded, s.BadKey(s.Keys.Meta(), fmt.Errorf("%s", err.Error()))
-	}
+	recorded.Zone = zone
 	return recorded, nil
 }
 
-func (s *Store) checkAgreement(wanted, recorded calendar.Calendar) error {
+// checkAgreement lets a retention pass that the namespace has had, or is about to have, and describes it in outdated.
+func (s *Store) checkAgreement(wanted calendar.Calendar, recorded Retention) (outdated []string, err error) {
 	var conflicts []string
 	if wanted.Zone != nil && wanted.Zone.String() != recorded.Zone.String() {
 		conflicts = append(conflicts, fmt.Sprintf("--zone is %s but %s is recorded", wanted.Zone, recorded.Zone))
 	}
 	for _, tier := range calendar.Tiers {
-		if keep := wanted.Keep[tier]; keep != 0 && keep != recorded.Keep[tier] {
-			conflicts = append(conflicts, fmt.Sprintf("%s is %s but %s is recorded",
-				tier.Flag(), calendar.FormatDuration(keep), calendar.FormatDuration(recorded.Keep[tier])))
+		keep := wanted.Keep[tier]
+		difference := fmt.Sprintf("%s is %s but %s is recorded", tier.Flag(), calendar.FormatDuration(keep), calendar.FormatDuration(recorded.Keep[tier]))
+		switch {
+		case keep == 0, keep == recorded.Keep[tier], keep == recorded.Next[tier]:
+		case slices.Contains(recorded.earlier[tier], keep):
+			outdated = append(outdated, difference)
+		default:
+			conflicts = append(conflicts, difference)
 		}
 	}
 	if len(conflicts) == 0 {
-		return nil
+		return outdated, nil
 	}
-	return fault.New(fault.ErrConflict, "prefix %q: %s: leave the setting unset to adopt the recorded one, or use another --prefix",
+	return nil, fault.New(fault.ErrConflict, "prefix %q: %s: leave the setting unset to adopt the recorded one, or use another --prefix",
 		s.Prefix, strings.Join(conflicts, "; "))
+}
+
+// logRetention says what retention a process now goes by, unless that is no news.
+func (s *Store) logRetention(known *namespace, recorded Retention) {
+	if known != nil && known.Keep == recorded.Keep {
+		return
+	}
+	if outdated, _ := s.checkAgreement(s.Wanted, recorded); len(outdated) > 0 {
+		s.Log.Warn(fault.WithOptions("the retention has been changed, and this process adopts the recorded one: " +
+			strings.Join(outdated, "; ") + ": update the setting, or leave it unset"))
+	} else if known != nil {
+		s.Log.Info("the retention has been changed", zap.String("minutes_hours_days", formatDurations(recorded.Keep[:])))
+	}
 }

@@ -21,6 +21,7 @@ type claim struct {
 	lane         bitpage.Lane
 	head, folded int64
 	last, erased string
+	keepRevision int64
 	erasing      []bitpage.Bit
 	granted      bool
 	records      []journal.Record
@@ -115,7 +116,7 @@ func (k *Keeper) claimRecords(ctx context.Context, lanes bitpage.LaneSet, urgent
 	for i, result := range k.Run(ctx, calls...) {
 		var erasing, records []string
 		c := &claims[i]
-		c.err = result.Scan(&c.head, &c.last, &c.folded, &c.erased, &erasing, &c.granted, &records)
+		c.err = result.Scan(&c.head, &c.last, &c.folded, &c.erased, &erasing, &c.granted, &records, &c.keepRevision)
 		c.erasing = store.ParseErasing(c.lane, erasing)
 		for _, text := range records {
 			record, err := journal.Parse(c.lane, text)

@@ -39,7 +39,7 @@ func (k *Keeper) Pack(ctx context.Context) error {
 		due, more, claimErr := k.claimPages(ctx, lanes)
 		for attempt := 0; attempt < packAttempts && len(due) > 0; attempt++ {
 			var packErr error
-			due, packErr = k.pack(ctx, due, found.Keep[calendar.Day])
+			due, packErr = k.pack(ctx, due, found.Widest().Keep[calendar.Day])
 			err = redisrun.Worst(err, packErr)
 		}
 		if lanes, err = more, redisrun.Worst(err, claimErr); redisrun.StopsWork(err) && !k.Sharded() {

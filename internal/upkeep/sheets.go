@@ -2,7 +2,6 @@ package upkeep
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -37,6 +36,11 @@ type addition struct {
 }
 
 func (f *fold) run(ctx context.Context) error {
+	// The survey came before the claim, whose erase stamp may stand for a later retention.
+	if err := f.CheckRetention(ctx, f.found, f.lane, f.keepRevision); err != nil {
+		f.Follow(f.found)
+		return err
+	}
 	if err := f.findEnd(ctx); err != nil {
 		return err
 	}
@@ -86,7 +90,7 @@ func (f *fold) additions() (all []*addition) {
 	}
 	bySheet, bucketsOf := map[sheetKey]*addition{}, map[int64][len(calendar.Tiers)]calendar.Bucket{}
 	// By the slower clock, so that a machine with a wrong date drops nobody's marks.
-	now := slices.MinFunc([]time.Time{f.Now(), f.found.RedisTime}, time.Time.Compare)
+	now := f.SlowerClock(*f.found)
 	for _, record := range f.records {
 		for _, change := range record.Changes {
 			for _, bit := range f.erasing {

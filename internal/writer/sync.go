@@ -2,6 +2,7 @@ package writer
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -34,11 +35,21 @@ type News struct {
 
 // Sync reads the meta, and puts it back if Redis has lost it. If the meta
 // shows a change, or if thorough is set, it also inspects the lanes.
-func (w *Writer) Sync(ctx context.Context, thorough bool) (News, error) {
-	news := News{EraseNotice: w.eraseNotice, OnlyEvents: w.onlyEvents}
+func (w *Writer) Sync(ctx context.Context, thorough bool) (news News, err error) {
+	const attempts = 4 // a change of retention has up to three steps
+	news = News{EraseNotice: w.eraseNotice, OnlyEvents: w.onlyEvents}
+	for range attempts {
+		if err = w.sync(ctx, thorough, &news); !errors.Is(err, store.ErrRetentionChanged) {
+			break
+		}
+	}
+	return news, err
+}
+
+func (w *Writer) sync(ctx context.Context, thorough bool, news *News) error {
 	found, err := w.store.Survey(ctx, false)
 	if err != nil {
-		return news, err
+		return err
 	}
 	news.Reached, news.ClockLead = true, w.store.Now().Sub(found.RedisTime)
 	changed := !w.inspected || found.Epoch != w.found.Epoch || found.EraseNotice() != w.eraseNotice
@@ -51,7 +62,7 @@ func (w *Writer) Sync(ctx context.Context, thorough bool) (News, error) {
 	w.found, w.lanes[bitpage.MetaLane].epoch = found, found.Epoch
 
 	if changed || thorough {
-		if err = w.inspect(ctx, changed, &news); err == nil {
+		if err = w.inspect(ctx, changed, news); err == nil {
 			news.Erased = news.Erased || found.EraseNotice() != w.eraseNotice
 			w.eraseNotice, news.EraseNotice = found.EraseNotice(), found.EraseNotice()
 		}
@@ -62,7 +73,7 @@ func (w *Writer) Sync(ctx context.Context, thorough bool) (News, error) {
 		w.onlyEvents = nil
 	}
 	// Now and then regardless, which bounds the memory and puts back an entry that was lost unseen.
-	if news.Lost || len(news.Erasures.Dropped()) > 0 || time.Since(w.registeredSince) > time.Hour {
+	if news.Lost || eraBefore != found.RegistryEra || len(news.Erasures.Dropped()) > 0 || time.Since(w.registeredSince) > time.Hour {
 		w.forgetRegistry()
 	}
 	err = redisrun.Worst(err, w.recordLoss(ctx))
@@ -80,7 +91,7 @@ func (w *Writer) Sync(ctx context.Context, thorough bool) (News, error) {
 		err = w.learnEvents(ctx)
 		news.OnlyEvents = w.onlyEvents
 	}
-	return news, err
+	return err
 }
 
 func (w *Writer) learnEvents(ctx context.Context) error {
@@ -112,7 +123,13 @@ func (w *Writer) inspect(ctx context.Context, all bool, news *News) error {
 	now := w.store.Now()
 	var failure error
 	for i, report := range reports {
-		if report.Err != nil {
+		// The meta was read first. A lane's stamp must not be taken without the retention that it stands for.
+		if report.Err == nil {
+			report.Err = w.store.CheckRetention(ctx, &w.found, queries[i].Lane, report.KeepRevision)
+		}
+		if errors.Is(report.Err, store.ErrRetentionChanged) {
+			return report.Err
+		} else if report.Err != nil {
 			failure = redisrun.Worst(failure, report.Err)
 			continue
 		}

@@ -53,9 +53,9 @@ type piece struct {
 // only if those are too large for one.
 func (w *Writer) Write(ctx context.Context, entries []buffer.Entry) (outcome Outcome) {
 	now := w.store.Now()
+	w.store.Follow(&w.found) // by which the marks were accepted
 	entries = slices.DeleteFunc(slices.Clone(entries), func(entry buffer.Entry) bool {
-		// Marks made before the retention was known, or held up by a long outage.
-		err := w.found.CheckKept(time.Unix(entry.Minute, 0), now.Add(-calendar.Grace))
+		err := w.checkAge(entry, now)
 		if err != nil {
 			outcome.Refused = append(outcome.Refused, Refusal{entry, err})
 		}
@@ -82,6 +82,15 @@ func (w *Writer) Write(ctx context.Context, entries []buffer.Entry) (outcome Out
 		outcome.add(entries[i], troubled[&entries[i]])
 	}
 	return outcome
+}
+
+// checkAge refuses marks that were made before the retention was known, or held up for too long.
+func (w *Writer) checkAge(entry buffer.Entry, now time.Time) error {
+	if since := w.found.ErasesSince; since != 0 && max(entry.Begun.Unix(), entry.Minute) < since {
+		return fault.New(fault.ErrTooOld, "marks made on %s could bring back erased users, since the erases before %s had expired when --keep-days was raised",
+			entry.Begun.In(w.found.Zone).Format(time.DateOnly), w.found.Time(since).Format(time.DateOnly))
+	}
+	return w.found.CheckKept(time.Unix(entry.Minute, 0), now.Add(-calendar.Grace))
 }
 
 // add sorts an entry's users by what became of them, given its pieces that did not land.

@@ -5,9 +5,10 @@
 --       5 how far the process has read the busy list, or -1 to leave it.
 -- Returns {receipt, epoch, erase stamp, 1 if the proofs hold, {members of the erase log}, {their
 -- ages in microseconds}, 1 if later erases follow that stamp, format,
--- {busy pages}, how far those reach}. Ages, unlike times, do not depend on two clocks agreeing.
+-- {busy pages}, how far those reach, the retention's revision}. Ages, unlike times,
+-- do not depend on two clocks agreeing.
 local MOST_ERASES, MOST_BUSY = 1000, 500
-local state = call('HMGET', KEYS[1], 'epoch', 'erased', 'format', 'busy')
+local state = call('HMGET', KEYS[1], 'epoch', 'erased', 'format', 'busy', 'keep_revision')
 local receipt = tonumber(call('GET', KEYS[2]) or 0)
 if receipt > 0 and call('TTL', KEYS[2]) < ARGV[4] / 2 then
   try('EXPIRE', KEYS[2], ARGV[4])
@@ -43,4 +44,4 @@ if known >= 0 and known ~= listed then
   end
   if #busy == MOST_BUSY then listed = tonumber(members[#members]) end
 end
-return {receipt, state[1] or '', state[2] or '', proven(KEYS[3], ARGV[1]) and 1 or 0, members, ages, more, tonumber(state[3] or 1), busy, listed}
+return {receipt, state[1] or '', state[2] or '', proven(KEYS[3], ARGV[1]) and 1 or 0, members, ages, more, tonumber(state[3] or 1), busy, listed, tonumber(state[5] or 0)}

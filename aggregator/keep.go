@@ -1,0 +1,48 @@
+package aggregator
+
+import (
+	"context"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/calendar"
+)
+
+// Settings is what all processes of a namespace agree on.
+type Settings struct {
+	Zone *time.Location
+	Keep Keep
+	// Format is the storage format. If it is 1, see [Aggregator.Upgrade].
+	Format int
+}
+
+// Settings returns the namespace's zone and retention, and records them if the
+// namespace is new. It fails with ErrConflict if an option contradicts them.
+// Once it has succeeded it does no more I/O; a change that another process has
+// made shows after the next query, or within a few seconds.
+func (a *Aggregator) Settings(ctx context.Context) (Settings, error) {
+	recorded, err := a.store.Calendar(ctx)
+	keep := recorded.Keep
+	return Settings{recorded.Zone, Keep{keep[calendar.Minute], keep[calendar.Hour], keep[calendar.Day]}, int(a.store.KnownFormat())}, err
+}
+
+// SetKeep changes the namespace's retention in place and returns the settings.
+// A field that is zero stays as it is. Marks and queries go on meanwhile, and
+// every process follows, also one whose [WithKeep] has an earlier value.
+//
+// Lowering a field deletes what is older for good, so it fails with ErrBadRequest
+// unless discard is set. Raising one brings nothing back: where days had expired,
+// answers warn "expired", and where minutes or hours had, windows widen to the
+// next tier. Steps of a series are partial there.
+//
+// It visits every key of the tiers that change, and reports to [ReportProgress].
+// It is safe to repeat. If it fails half way, any running process finishes the
+// change within a few minutes. Format 1 fails with ErrUpgradeNeeded.
+func (a *Aggregator) SetKeep(ctx context.Context, keep Keep, discard bool) (Settings, error) {
+	if a.closed.Load() {
+		return Settings{}, ErrClosed
+	}
+	if err := a.keeper.SetKeep(ctx, calendar.Keep{keep.Minutes, keep.Hours, keep.Days}, discard); err != nil {
+		return Settings{}, err
+	}
+	return a.Settings(ctx)
+}

@@ -1,0 +1,119 @@
+package upkeep
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+// keepChange is one process's work on the retention. The meta's record says
+// what is left to do, so any process can take over, and two can work at once:
+//
+//	Next is set     raise the TTLs, and only then let queries go by the new retention
+//	Former is set   shorten the TTLs, and only then let erases forget the old horizon
+//
+// Each revision of the record is copied to the lanes before its work begins.
+type keepChange struct {
+	*Keeper
+	// wanted is zero for the tiers that stay, and for all once the change is recorded.
+	wanted  calendar.Keep
+	discard bool
+	done    int64 // places visited, for progress
+}
+
+// SetKeep changes the tiers that are not zero. It first finishes any change that has begun.
+func (k *Keeper) SetKeep(ctx context.Context, wanted calendar.Keep, discard bool) error {
+	if err := wanted.Check(); err != nil {
+		return err
+	}
+	return (&keepChange{Keeper: k, wanted: wanted, discard: discard}).run(ctx)
+}
+
+// FinishKeep completes a change that nobody is working on. Unless the latest survey showed one, it does no I/O.
+func (k *Keeper) FinishKeep(ctx context.Context) error {
+	if !k.KnownCalendar().IsChanging() {
+		return nil
+	}
+	var isFree bool
+	if err := k.RunOne(ctx, k.leaseKeepCall(false), &isFree); err != nil || !isFree {
+		return err
+	}
+	return (&keepChange{Keeper: k}).run(ctx)
+}
+
+func (c *keepChange) run(ctx context.Context) error {
+	for conflicts := 0; ; {
+		switch ended, err := c.step(ctx); {
+		case redisrun.CauseOf(err) == redisrun.Stale && conflicts < redisrun.MaxConflicts:
+			conflicts++
+			redisrun.BackOff(ctx, conflicts)
+		case ended || err != nil:
+			return err
+		}
+	}
+}
+
+// step does the work of the present revision, and records the next.
+func (c *keepChange) step(ctx context.Context) (ended bool, err error) {
+	found, err := c.Survey(ctx, false)
+	if err != nil {
+		return false, err
+	}
+	if err := found.NeedFormat2("changing the retention"); err != nil {
+		return false, err
+	}
+	if err := c.CheckLanesRetention(ctx, &found); err != nil {
+		return false, err
+	}
+	goal, err := c.goalFrom(found.Goal())
+	if err != nil {
+		return false, err
+	}
+	if goal == found.Goal() {
+		c.wanted = calendar.Keep{}
+	}
+	next, pass := found.Retention, &keepPass{keepChange: c, found: found, token: store.NewToken()}
+	switch {
+	case found.IsChanging():
+		if err := pass.run(ctx); err != nil {
+			return false, err
+		}
+		if next.Former = (calendar.Keep{}); found.Next != (calendar.Keep{}) {
+			next = c.Published(pass.found, found.Next)
+		}
+		return false, c.Revise(ctx, found, next)
+	case goal == found.Keep && found.KeepRevision == 0:
+		return true, nil
+	case goal == found.Keep:
+		return true, pass.finish(ctx)
+	case goal.Longest(found.Keep) == found.Keep:
+		next = c.Published(found, goal)
+	default:
+		next.Next = goal
+	}
+	if err = c.Revise(ctx, found, next); err == nil {
+		c.wanted = calendar.Keep{} // or else two changes at once would undo each other for ever
+	}
+	return false, err
+}
+
+// goalFrom applies the wanted tiers to a retention, or says why that is refused.
+func (c *keepChange) goalFrom(present calendar.Keep) (goal calendar.Keep, err error) {
+	for _, tier := range calendar.Tiers {
+		goal[tier] = cmp.Or(c.wanted[tier], present[tier])
+	}
+	if err := goal.Check(); err != nil {
+		return goal, err
+	}
+	for _, tier := range calendar.Tiers {
+		if goal[tier] < present[tier] && !c.discard {
+			return goal, fault.New(fault.ErrBadRequest, "lowering the retention of %ss from %s to %s deletes the older ones for good: confirm that with discard (--discard)",
+				tier, calendar.FormatDuration(present[tier]), calendar.FormatDuration(goal[tier]))
+		}
+	}
+	return goal, nil
+}
