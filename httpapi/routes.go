@@ -29,8 +29,8 @@ const marksPath = "/v1/marks"
 // WriteTimeout gets 503. On routes that wait for Redis, the time allowed for
 // writing the reply is counted anew from the reply's start.
 //
-// The stream of GET /v1/active/changes outlasts the server's time limits, and
-// ends by itself when [http.Server.Shutdown] begins or the aggregator is closed.
+// The streams of GET /v1/active/changes and /v1/export outlast the server's time limits, and
+// end by themselves when [http.Server.Shutdown] begins or the aggregator is closed.
 func Register(router gin.IRoutes, agg *aggregator.Aggregator) {
 	api := newAPI(agg)
 	router.POST(marksPath, sameOrigin(api.markMany))
@@ -46,6 +46,7 @@ func Register(router gin.IRoutes, agg *aggregator.Aggregator) {
 	router.GET("/v1/series", sameOrigin(inTime(askForLess, api.series)))
 	router.GET("/v1/retention", sameOrigin(inTime(askForLess, api.retention)))
 	router.POST("/v1/segment", sameOrigin(inTime(askForLess, api.segment)))
+	router.GET("/v1/export", sameOrigin(api.export))
 	router.GET("/v1/events", sameOrigin(inTime(checkRedis, api.events)))
 	router.DELETE("/v1/users/*id", sameOrigin(inTime(stillErasing, api.forget)))
 	router.GET("/v1/status", sameOrigin(inTime(checkRedis, api.status)))
@@ -60,7 +61,8 @@ type api struct {
 	agg *aggregator.Aggregator
 
 	gate        gate
-	counts      *countGate // separate, so that an export cannot make a count fail as busy
+	counts      *countGate // separate, so that long lists cannot make a count fail as busy
+	exports     gate       // separate, since each lasts as long as its client takes
 	largeBodies *semaphore.Weighted
 
 	framer    *framer
@@ -69,7 +71,7 @@ type api struct {
 
 func newAPI(agg *aggregator.Aggregator) api {
 	return api{
-		agg: agg, gate: newGate(), counts: newCountGate(), largeBodies: semaphore.NewWeighted(largeBodiesBytes),
+		agg: agg, gate: newGate(), counts: newCountGate(), exports: newGate(), largeBodies: semaphore.NewWeighted(largeBodiesBytes),
 		framer: &framer{}, shutdowns: &shutdowns{serving: map[*http.Server]context.Context{}},
 	}
 }

@@ -24,6 +24,8 @@ type stream struct {
 	writer  http.ResponseWriter
 	control *http.ResponseController
 	unwatch func() bool
+	// patience is for each write.
+	patience time.Duration
 
 	mu     sync.Mutex
 	ending bool // the deadline is final
@@ -34,7 +36,7 @@ func openStream(ctx context.Context, writer http.ResponseWriter) *stream {
 	writer.Header().Set("Content-Type", wire.StreamType)
 	writer.Header().Set("Cache-Control", "no-store, no-transform")
 	writer.Header().Set("X-Accel-Buffering", "no") // or nginx would hold events back
-	s := &stream{writer: writer, control: http.NewResponseController(writer)}
+	s := &stream{writer: writer, control: http.NewResponseController(writer), patience: writePatience}
 	s.unwatch = context.AfterFunc(ctx, s.end)
 	return s
 }
@@ -43,7 +45,7 @@ func (s *stream) send(f *frame) error {
 	// No deadline may pass between writes, since that would reset an HTTP/2 stream.
 	defer s.setDeadline(time.Time{}, false)
 	for part := range slices.Chunk(f.text, writeBytes) {
-		s.setDeadline(time.Now().Add(writePatience), false)
+		s.setDeadline(time.Now().Add(s.patience), false)
 		if _, err := s.writer.Write(part); err != nil {
 			return err
 		}

@@ -6,25 +6,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
-	"slices"
-	"strconv"
-	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/go-json-experiment/json"
 
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/importer"
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
-// stepsPerSeries is how many steps are counted in one request, so that empty ones need not be listed.
-const stepsPerSeries = 500
-
 type exportCommand struct {
 	windowFlags `embed:""`
 
 	Event  string `help:"The event to export, or a pattern such as 'course:*'. Default: every event."`
+	ID     string `env:"-" help:"Export this user alone."`
 	Step   string `default:"day" enum:"minute,hour,day,week,month" help:"One row per user and minute, hour, day, week or month."`
-	Limit  int    `ambient:"" default:"100000" help:"IDs fetched per request."`
+	Limit  int    `ambient:"" default:"100000" help:"IDs fetched per request from a server of the first release."`
 	Client client `embed:""`
 	JSON   bool   `ambient:"" xor:"format" help:"Print JSON Lines."`
 	CSV    bool   `ambient:"" xor:"format" help:"Print CSV, which is the default."`
@@ -40,7 +37,6 @@ type exportedRow struct {
 type export struct {
 	*exportCommand
 	namespace importer.Namespace
-	events    []string
 	term      console
 }
 
@@ -58,104 +54,96 @@ func (w wholeRows) Write(row []byte) (int, error) {
 }
 
 func (e *exportCommand) Run(ctx context.Context, term console) error {
-	window, err := calendar.ParseWindow(e.Last, e.From, e.To, e.Period)
-	if err != nil {
+	window, windowErr := calendar.ParseWindow(e.Last, e.From, e.To, e.Period)
+	step, stepErr := calendar.ParseStep(e.Step, calendar.Minute)
+	if err := cmp.Or(windowErr, stepErr); err != nil {
 		return err
 	}
 	namespace, now, err := e.Client.namespace(ctx)
 	if err != nil {
 		return err
 	}
-	run := export{exportCommand: e, namespace: namespace, term: term}
-	if run.events, err = e.Client.eventsOf(ctx, term, cmp.Or(e.Event, "*")); err != nil {
-		return err
-	}
-	steps, err := exportSteps(namespace, window, e.Step, now)
+	span, err := namespace.ExportSpan(window, step, now)
 	if err != nil {
 		return err
 	}
-	if len(steps) > 0 {
-		edges := edgeCheck{term: term, calendar: namespace.Calendar, now: now}
-		edges.span(scope{windowFlags: e.windowFlags}, spanOf(steps), e.Step)
+	if span.Start < span.End {
+		edgeCheck{term: term, calendar: namespace.Calendar, now: now}.span(scope{windowFlags: e.windowFlags}, span, e.Step)
 	}
 	// Buffered, so that an export that fails at once prints no header, which would look like an empty export.
 	out := bufio.NewWriterSize(term.out, 64<<10)
+	run := export{e, namespace, term}
 	run.term.out = wholeRows{out}
 	if !e.JSON {
 		if err := importer.WriteCSV(out, importer.ExportHeader); err != nil {
 			return err
 		}
 	}
-	for some := range slices.Chunk(steps, stepsPerSeries) {
-		if err := run.printSteps(ctx, some); err != nil {
-			return fmt.Errorf("the export is incomplete: %w", err)
-		}
+	stream, err := e.open(ctx)
+	switch {
+	case err == nil:
+		defer stream.close()
+		err = run.printStream(stream)
+	case !e.Client.isFirstRelease(ctx):
+		return err
+	case e.ID != "":
+		return errors.New("the server is of the first release, which cannot export one user: upgrade it, or leave out --id")
+	default:
+		err = run.printPaged(ctx, span, step)
+	}
+	if err != nil {
+		return fmt.Errorf("the export is incomplete: %w", err)
 	}
 	return out.Flush()
 }
 
-// printSteps goes oldest first, since the oldest step is the next to expire.
-func (e export) printSteps(ctx context.Context, steps []exportStep) error {
-	occupied, err := e.eventsWithUsers(ctx, steps)
-	if err != nil {
-		return err
-	}
-	for i, step := range steps {
-		for _, span := range step {
-			for _, event := range occupied[i] {
-				if err := e.printUsers(ctx, event, span); err != nil {
-					return err
-				}
-			}
-		}
-	}
-	return nil
-}
-
-// eventsWithUsers returns, for each step, the events that have users in it.
-func (e export) eventsWithUsers(ctx context.Context, steps []exportStep) ([][]string, error) {
-	occupied := make([][]string, len(steps))
-	for _, event := range e.events {
-		query := e.query(event, spanOf(steps))
-		query.Set("step", e.Step)
-		var series wire.Series
-		if err := e.Client.get(ctx, "/v1/series", query, &series); err != nil {
+// open waits out a busy server.
+func (e *exportCommand) open(ctx context.Context) (*eventStream, error) {
+	query := scope{e.windowFlags, e.Event}.query()
+	query.Set("step", e.Step)
+	setIfGiven(query, "id", e.ID)
+	return backoff.Retry(ctx, func() (*eventStream, error) {
+		stream, err := e.Client.openStream(ctx, "/v1/export", query)
+		if refusalCode(err) == wire.Busy {
 			return nil, err
 		}
-		if len(series.Points) != len(steps) {
-			return nil, errors.New("the server counts other steps than expected; run the same version as the server")
-		}
-		e.term.warn(series.Warnings)
-		for i, point := range series.Points {
-			if point.Count > 0 {
-				occupied[i] = append(occupied[i], event)
-			}
-		}
-	}
-	return occupied, nil
+		return stream, backoff.Permanent(err)
+	}, backoff.WithMaxElapsedTime(busyPatience))
 }
 
-func (e export) printUsers(ctx context.Context, event string, span calendar.Span) error {
-	query := e.query(event, span)
-	query.Set("limit", strconv.Itoa(e.Limit))
-	from, to := query.Get("from"), query.Get("to")
-	pages := paging{}.pages(e.term, func(cursor string, page *wire.Listing) error {
-		setIfGiven(query, "cursor", cursor)
-		return e.Client.get(ctx, "/v1/active", query, page)
-	})
-	for page, err := range pages {
+// printStream fails unless the stream comes to its end, and has brought all the rows that the server sent.
+func (e export) printStream(stream *eventStream) error {
+	for rows := 0; ; {
+		name, data, err := stream.next()
 		if err != nil {
 			return err
 		}
-		// The server widens a window whose tier has expired, which would put users in the wrong step.
-		if page.From != from || page.To != to {
-			return fmt.Errorf("the %s from %s expired meanwhile; start later, or use a coarser --step", e.Step, from)
+		var event struct {
+			wire.ExportRows
+			wire.ExportEnd
+			wire.Failure
 		}
-		if err := e.printRows(page.IDs, from, event); err != nil {
-			return err
+		if name != wire.RowsEvent && name != wire.EndEvent && name != wire.TroubleEvent {
+			continue
+		} else if err := json.Unmarshal([]byte(data), &event); err != nil {
+			return fmt.Errorf("the server's %s event is malformed: %w", name, err)
+		}
+		switch {
+		case event.Error != nil:
+			return fmt.Errorf("%w (%s)", event.Error, event.Error.Code)
+		case name == wire.EndEvent && event.Rows != rows:
+			return fmt.Errorf("the server sent %d rows, but %d arrived", event.Rows, rows)
+		case name == wire.EndEvent:
+			return nil
+		}
+		e.term.warn(event.Warnings)
+		for _, group := range event.Groups {
+			if err := e.printRows(group.IDs, group.Time, group.Event); err != nil {
+				return err
+			}
+			rows += len(group.IDs)
 		}
 	}
-	return nil
 }
 
 func (e export) printRows(ids []string, at, event string) error {
@@ -172,12 +160,4 @@ func (e export) printRows(ids []string, at, event string) error {
 		}
 	}
 	return nil
-}
-
-func (e export) query(event string, span calendar.Span) url.Values {
-	return url.Values{
-		"event": {event},
-		"from":  {e.namespace.Time(span.Start).Format(time.RFC3339)},
-		"to":    {e.namespace.Time(span.End).Format(time.RFC3339)},
-	}
 }

@@ -38,6 +38,8 @@ type View interface {
 	Knows(selector string) bool
 	Owners(pattern store.Source) []string
 	WalkSheets(ctx context.Context, pattern store.Source, visit func(page bitpage.Page, event string, users bitpage.Offsets)) error
+	Scan(ctx context.Context, sources []store.Source, only bitpage.Pages, visit func(bitpage.Page, int, bitpage.Parts) error,
+		visitEntry func(page bitpage.Page, source int, event string, users bitpage.Offsets) error) error
 	Setbacks(ctx context.Context, lanes bitpage.LaneSet) (uint64, error)
 	Pages(event string, buckets []calendar.Bucket) []bitpage.Page
 	Use(dictionary store.Dictionary)

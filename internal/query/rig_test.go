@@ -154,6 +154,10 @@ func (*fakeReader) WalkSheets(context.Context, store.Source, func(bitpage.Page, 
 	return nil
 }
 
+func (*fakeReader) Scan(context.Context, []store.Source, bitpage.Pages, func(bitpage.Page, int, bitpage.Parts) error, func(bitpage.Page, int, string, bitpage.Offsets) error) error {
+	return errors.ErrUnsupported
+}
+
 func (*fakeReader) Setbacks(context.Context, bitpage.LaneSet) (uint64, error) { return 0, nil }
 
 func (*fakeReader) Recall(context.Context, string, []store.Source, bitpage.Page) (any, func(any, int), error) {

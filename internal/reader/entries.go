@@ -66,9 +66,48 @@ func (c *cache) unfoldedOf(pattern store.Source, page bitpage.Page) entries {
 // sheets hold it: that is all of it, except for Owners. It reads each sheet
 // once. Visit runs under the cache's lock, so it must be quick.
 func (v *View) WalkSheets(ctx context.Context, pattern store.Source, visit func(page bitpage.Page, event string, users bitpage.Offsets)) error {
-	pages := slices.Compact(slices.SortedFunc(slices.Values(v.found.Pages(pattern.Event, pattern.Buckets)), bitpage.Page.Compare))
-	pages = slices.DeleteFunc(pages, func(page bitpage.Page) bool { return !v.found.SheetPages[page] })
-	return (&walking{View: v, sources: []store.Source{pattern}, visitEntry: visit}).run(ctx, pages)
+	w := &walking{View: v, sources: []store.Source{pattern}}
+	w.visitEntry = func(page bitpage.Page, _ int, event string, users bitpage.Offsets) error {
+		visit(page, event, users)
+		return nil
+	}
+	return w.run(ctx, w.pagesOf(pattern))
+}
+
+// Scan reads a long history once: source by source, so that a visit can end it with an error and know
+// which are whole, and without filling the cache. A pattern's sheets go to visitEntry, as in WalkSheets.
+// Of its Owners, only their own keys are read. Unless only is nil, the users are exact for those alone.
+func (v *View) Scan(ctx context.Context, sources []store.Source, only bitpage.Pages,
+	visit func(page bitpage.Page, source int, users bitpage.Parts) error,
+	visitEntry func(page bitpage.Page, source int, event string, users bitpage.Offsets) error) error {
+	w := &walking{View: v, sources: sources, only: only, visit: visit, visitEntry: visitEntry, once: true}
+	pages, lanes := make([][]bitpage.Page, len(sources)), bitpage.LaneSet(0)
+	for i, source := range sources {
+		pages[i] = w.pagesOf(source)
+		for _, page := range pages[i] {
+			lanes |= page.Lane.Set()
+		}
+	}
+	if err := w.catchUp(ctx, lanes); err != nil {
+		return err
+	}
+	for source := range sources {
+		for _, page := range pages[source] {
+			if err := w.add(ctx, page, source); err != nil {
+				return err
+			}
+		}
+	}
+	return w.readCells(ctx)
+}
+
+// pagesOf returns, in order, the pages that matter of an event, or of a pattern's sheets.
+func (w *walking) pagesOf(s store.Source) []bitpage.Page {
+	pages := slices.DeleteFunc(w.found.Pages(s.Event, s.Buckets), func(page bitpage.Page) bool {
+		return (ident.IsPattern(s.Event) && !w.found.SheetPages[page]) || (w.only != nil && w.only[page] == nil)
+	})
+	slices.SortFunc(pages, bitpage.Page.Compare)
+	return slices.Compact(pages)
 }
 
 func (w *walking) visitEntries(c *cell) error {
@@ -89,7 +128,9 @@ func (w *walking) visitEntries(c *cell) error {
 		if shown[0] != everybody {
 			users = users.Among(shown[0])
 		}
-		w.visitEntry(c.page, event, users)
+		if err := w.visitEntry(c.page, c.source, event, users); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -82,7 +82,7 @@ func (r *pageReading) plan() (t *trip, steps []step) {
 	for i, ref := range r.refs {
 		var s step
 		before, lookedInto := len(served), r.isLookedInto(ref)
-		if served, s.item = r.reader.cache.openPage(served, ref, !lookedInto && !ref.Shared, r.found.Expires(ref.Bucket)); s.item == nil {
+		if served, s.item = r.reader.cache.openPage(served, ref, !lookedInto && !ref.Shared && !r.once, r.found.Expires(ref.Bucket)); s.item == nil {
 			steps = append(steps, step{users: served[before:]})
 			continue
 		}

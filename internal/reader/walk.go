@@ -24,14 +24,16 @@ type cell struct {
 	entries entries
 }
 
-// walking is one call of Walk or WalkSheets.
+// walking is one call of Walk, WalkSheets or Scan.
 type walking struct {
 	*View
 	sources []store.Source
 	only    bitpage.Pages
 	visit   func(bitpage.Page, int, bitpage.Parts) error
-	// visitEntry takes the place of visit in WalkSheets.
-	visitEntry func(page bitpage.Page, event string, users bitpage.Offsets)
+	// visitEntry, if it is set, takes the place of visit for patterns, of which only the sheets are then read.
+	visitEntry func(page bitpage.Page, source int, event string, users bitpage.Offsets) error
+	// once is set if nothing is worth caching.
+	once bool
 
 	cells []cell
 	refs  []store.Ref // of the cells
@@ -58,15 +60,25 @@ func (w *walking) run(ctx context.Context, pages []bitpage.Page) error {
 	}()
 	for _, page := range pages {
 		for source := range w.sources {
-			// A cell that needs nothing from Redis is visited at once, so that a large memo is not held for long.
-			if w.plan(page, source); len(w.refs)+len(w.opened) == 0 || max(len(w.refs), len(w.cells)/4) >= PagesPerTrip {
-				if err := w.readCells(ctx); err != nil {
-					return err
-				}
+			if err := w.add(ctx, page, source); err != nil {
+				return err
 			}
 		}
 	}
 	return w.readCells(ctx)
+}
+
+// add plans a cell, and reads those that are planned once they fill a round trip. A cell
+// that needs nothing from Redis is visited at once, so that a large memo is not held for long.
+func (w *walking) add(ctx context.Context, page bitpage.Page, source int) error {
+	if w.plan(page, source); len(w.refs)+len(w.opened) == 0 || max(len(w.refs), len(w.cells)/4) >= PagesPerTrip {
+		return w.readCells(ctx)
+	}
+	return nil
+}
+
+func (w *walking) isByEvent(source int) bool {
+	return w.visitEntry != nil && ident.IsPattern(w.sources[source].Event)
 }
 
 func (v *View) lanesWith(sources []store.Source, pages []bitpage.Page) (lanes bitpage.LaneSet) {
@@ -82,8 +94,8 @@ func (v *View) lanesWith(sources []store.Source, pages []bitpage.Page) (lanes bi
 func (w *walking) plan(page bitpage.Page, source int) {
 	c, s := cell{page: page, source: source}, w.sources[source]
 	// A page of one bucket is in the cache as it is, and would be there twice for each step of a series.
-	isPattern, byEvent := ident.IsPattern(s.Event), w.visitEntry != nil
-	isWorthAMemo := w.found.Format == store.Format2 && (isPattern || len(s.Buckets) > 1 || (len(w.sources) == 1 && w.only == nil))
+	isPattern, byEvent := ident.IsPattern(s.Event), w.isByEvent(source)
+	isWorthAMemo := !w.once && w.found.Format == store.Format2 && (isPattern || len(s.Buckets) > 1 || (len(w.sources) == 1 && w.only == nil))
 	var known *memo
 	if w.found.Has(s, page) && isWorthAMemo {
 		what := ""
@@ -95,9 +107,12 @@ func (w *walking) plan(page bitpage.Page, source int) {
 	if before := len(w.refs); known != nil {
 		c.entries, _ = known.value.(entries)
 	} else {
-		if byEvent {
+		switch {
+		case byEvent:
 			w.refs = w.found.AppendSharedRefs(w.refs, s, page)
-		} else {
+		case w.visitEntry != nil && !slices.Contains(w.events, s.Event): // its pattern brings what is in sheets
+			w.refs = store.AppendRefs(w.refs, store.Ref{Event: s.Event, Page: page}, w.found.Registry[s.Event][page].Among(s.Buckets))
+		default:
 			w.refs = w.found.AppendRefs(w.refs, s, page)
 		}
 		if c.unread = len(w.refs) - before; isPattern && w.found.Has(s, page) {
@@ -150,7 +165,7 @@ func (w *walking) take(pages []step) error {
 			}
 			c.users, pages = append(c.users, pages[0].users...), pages[1:]
 		}
-		if w.visitEntry == nil && len(c.entries) > 0 {
+		if !w.isByEvent(c.source) && len(c.entries) > 0 {
 			c.users = append(c.users, c.entries.union())
 			clear(c.entries)
 		}
@@ -161,7 +176,7 @@ func (w *walking) take(pages []step) error {
 			return nil
 		}
 		finish := w.visitUsers
-		if w.visitEntry != nil {
+		if w.isByEvent(c.source) {
 			finish = w.visitEntries
 		}
 		if err := finish(c); err != nil {

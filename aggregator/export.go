@@ -1,0 +1,68 @@
+package aggregator
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/query"
+)
+
+// Exported is a part of an export. Its edges are those of the whole, and its warnings its own.
+//
+//	Groups []ExportGroup // may be empty
+//	Coverage
+type Exported = query.Exported
+
+// ExportGroup is users of one event in one step. Where there are many, the next part goes on with them.
+//
+//	At    time.Time // the start of what is kept of the step
+//	Event string
+//	IDs   []string
+type ExportGroup = query.Group
+
+// Export yields the users of each step, oldest first, in bounded memory. The events of a pattern
+// come one by one within each step, sorted, so use [Aggregator.Matching] with "*" for everything.
+//
+// The window is widened to whole steps; the zero Window is all that is kept at that
+// step, less what expires within a minute. The zero Step is Day. A week that lies in two months is cut in two.
+//
+// An export is not a snapshot: marks that arrive meanwhile may be missing. It ends
+// after an error, which is ErrTooOld if a step has expired before its turn.
+func (e *Event) Export(ctx context.Context, window Window, step Step) iter.Seq2[Exported, error] {
+	return e.export(ctx, window, step, nil)
+}
+
+// ExportUser is [Event.Export] for one user, whom Redis looks for in place.
+func (e *Event) ExportUser(ctx context.Context, window Window, step Step, id string) iter.Seq2[Exported, error] {
+	return e.export(ctx, window, step, []string{id})
+}
+
+// export counts as one query, without the time that the caller takes over the parts.
+func (e *Event) export(ctx context.Context, window Window, step Step, ids []string) iter.Seq2[Exported, error] {
+	return func(yield func(Exported, error) bool) {
+		parsed, err := calendar.ParseStep(string(cmp.Or(step, Day)), calendar.Minute)
+		if e.agg.closed.Load() {
+			err = ErrClosed
+		}
+		if err = cmp.Or(err, checkIDs(ids)); err != nil {
+			yield(Exported{}, err)
+			return
+		}
+		var took time.Duration
+		defer func() { e.agg.counters.queried(took, err) }()
+		resumed := time.Now()
+		for part, partErr := range e.agg.engine.Export(ctx, e.term(window), parsed, ids) {
+			took += time.Since(resumed)
+			if err = partErr; err == nil && e.agg.closed.Load() {
+				part, err = Exported{}, ErrClosed
+			}
+			if !yield(part, err) || err != nil {
+				return
+			}
+			resumed = time.Now()
+		}
+	}
+}

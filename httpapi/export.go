@@ -1,0 +1,67 @@
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/wire"
+)
+
+// exportPatience is long because a client that prints into a pipe or a pager reads only as fast as that does.
+const exportPatience = time.Hour
+
+func (a api) export(c *gin.Context) error {
+	p, err := readParams(c, slices.Concat(windowParams, []string{"event", "step", "id"})...)
+	if err != nil {
+		return err
+	}
+	window, windowErr := p.window()
+	events, eventErr := a.agg.Matching(cmp.Or(p.get("event"), "*"))
+	if err := cmp.Or(windowErr, eventErr, a.refuseBody(c.Request)); err != nil {
+		return err
+	}
+	if err := a.exports.enter(c.Request.Context()); err != nil {
+		return err
+	}
+	defer a.exports.leave()
+	return a.relay(c, exportPatience, func(ctx context.Context, frames chan<- *frame) {
+		parts := events.Export(ctx, window, p.step())
+		if id := p.get("id"); id != "" {
+			parts = events.ExportUser(ctx, window, p.step(), id)
+		}
+		for next := range exportFrames(parts) {
+			select {
+			case frames <- next:
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+}
+
+func exportFrames(parts iter.Seq2[aggregator.Exported, error]) iter.Seq[*frame] {
+	return func(yield func(*frame) bool) {
+		var end wire.ExportEnd
+		for part, err := range parts {
+			if err != nil {
+				yield(troubleFrame(err))
+				return
+			}
+			rows := wire.ExportRows{Groups: make([]wire.ExportGroup, len(part.Groups)), Coverage: coverageReply(part.Coverage)}
+			for i, group := range part.Groups {
+				rows.Groups[i] = wire.ExportGroup{Time: timeReply(group.At), Event: group.Event, IDs: group.IDs}
+				end.Rows += len(group.IDs)
+			}
+			if !yield(eventFrame(wire.RowsEvent, rows)) {
+				return
+			}
+		}
+		yield(eventFrame(wire.EndEvent, end))
+	}
+}

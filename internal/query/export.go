@@ -1,0 +1,146 @@
+package query
+
+import (
+	"context"
+	"iter"
+	"time"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/calendar"
+)
+
+const (
+	// partRows is the most in one part, and namesAtOnce the most names that are looked up and held together.
+	partRows    = 8192
+	namesAtOnce = 64 << 10
+)
+
+// Exported is a part of an export. Its edges are those of the whole.
+type Exported struct {
+	Groups []Group
+	Coverage
+}
+
+// Group is users of one event in the step that starts at a time.
+type Group struct {
+	At    time.Time
+	Event string
+	IDs   []string
+}
+
+// Export yields the users of each of a term's events, step by step, in at least one part. Unless ids
+// is nil, only those users count. Between parts it holds one batch, and nothing that other queries wait for.
+func (e *Engine) Export(ctx context.Context, term Term, step calendar.Step, ids []string) iter.Seq2[Exported, error] {
+	return func(yield func(Exported, error) bool) {
+		x := &export{Engine: e, selector: term.Event, step: step, ids: ids, yield: yield}
+		if err := x.run(ctx, term.Window); err != nil && !x.stopped {
+			yield(Exported{}, err)
+		}
+	}
+}
+
+type export struct {
+	*Engine
+	selector string
+	step     calendar.Step
+	ids      []string
+	span     calendar.Span
+
+	yield   func(Exported, error) bool
+	stopped bool
+	part    Exported
+	rows    int // in the part
+}
+
+func (x *export) run(ctx context.Context, window calendar.Window) error {
+	cal, err := x.reader.Calendar(ctx)
+	if err == nil {
+		x.span, err = cal.ExportSpan(window, x.step, x.now())
+	}
+	if err != nil {
+		return err
+	}
+	if x.span.Start == x.span.End {
+		x.part.From, x.part.To = cal.Time(x.span.Start), cal.Time(x.span.End)
+		x.send()
+	}
+	for from := (place{start: x.span.Start}); from.start < x.span.End && !x.stopped; {
+		b, err := answer(ctx, x.Engine, func(m moment) (*batch, error) { return x.readBatch(ctx, m, from) })
+		if err != nil {
+			return err
+		}
+		if err := x.sendBatch(ctx, b); err != nil {
+			return outdated(err)
+		}
+		from = b.until
+	}
+	return nil
+}
+
+func (x *export) send() {
+	x.stopped = x.stopped || !x.yield(x.part, nil)
+	x.part.Groups, x.rows = nil, 0
+}
+
+// row is one user in one place.
+type row struct {
+	*place
+	bitpage.Bit
+}
+
+// sendBatch gathers rows from many events before it looks their names up, since each look-up takes round trips.
+func (x *export) sendBatch(ctx context.Context, b *batch) error {
+	const mostRows = 4 * namesAtOnce
+	x.part.Coverage = b.coverage
+	rows, users, names := []row{}, bitpage.Pages{}, 0
+	for r := range b.rows() {
+		if users[r.Page] == nil {
+			users[r.Page] = roaring.New()
+		}
+		if rows = append(rows, r); users[r.Page].CheckedAdd(r.Offset) {
+			names++
+		}
+		if names == namesAtOnce || len(rows) == mostRows {
+			if err := x.sendRows(ctx, b, rows, users); err != nil || x.stopped {
+				return err
+			}
+			rows, users, names = rows[:0], bitpage.Pages{}, 0
+		}
+	}
+	if err := x.sendRows(ctx, b, rows, users); err != nil {
+		return err
+	}
+	x.send()
+	return nil
+}
+
+// sendRows leaves out the users who have been erased meanwhile, and keeps the last part open.
+func (x *export) sendRows(ctx context.Context, b *batch, rows []row, users bitpage.Pages) error {
+	ids, directory := map[bitpage.Bit]string{}, b.directory()
+	for page, offsets := range users {
+		for member, err := range directory.members(ctx, page, offsets, 0, namesAtOnce) {
+			if err != nil {
+				return err
+			}
+			ids[bitpage.Bit{Page: page, Offset: member.offset}] = member.id
+		}
+	}
+	for _, r := range rows {
+		id, known := ids[r.Bit]
+		if !known {
+			continue
+		}
+		if x.rows == partRows {
+			x.send()
+		}
+		groups := x.part.Groups
+		if last := len(groups) - 1; last < 0 || groups[last].Event != r.event || groups[last].At.Unix() != r.start {
+			groups = append(groups, Group{At: b.Time(r.start), Event: r.event})
+		}
+		group := &groups[len(groups)-1]
+		group.IDs, x.part.Groups, x.rows = append(group.IDs, id), groups, x.rows+1
+	}
+	return nil
+}
