@@ -75,7 +75,7 @@ func unfoldedTargets(pieces []*piece) (targets []*target) {
 		changes := make([]journal.Change, len(pieces))
 		for i, p := range pieces {
 			changes[i] = journal.Change{
-				Event: p.entry.Event, Page: p.page, Minute: p.entry.Minute, Tiers: journal.AllTiers, Users: bitpage.OffsetsOf(p.offsets), Unfolded: true,
+				Event: p.entry.Event, Page: p.page, Minute: p.entry.Minute, Tiers: p.tiers, Users: bitpage.OffsetsOf(p.offsets), Unfolded: true,
 			}
 		}
 		for body, count := range journal.Bodies(changes, redisrun.ScriptBytes/2) {

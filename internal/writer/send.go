@@ -47,7 +47,7 @@ func (w *Writer) targetsOf(pieces []*piece, now time.Time) (targets []*target) {
 		for tier := 0; p.err == nil && !p.inSheets && tier < len(p.buckets); tier++ {
 			ref := store.Ref{Event: p.entry.Event, Page: p.page, Bucket: p.buckets[tier]}
 			ttl := w.found.TTL(ref.Bucket, now)
-			if ttl <= 0 {
+			if ttl <= 0 || !p.tiers.Has(calendar.Tier(tier)) {
 				continue
 			}
 			if byRef[ref] == nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/journal"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 )
@@ -38,6 +39,7 @@ type Refusal struct {
 type piece struct {
 	entry    *buffer.Entry
 	buckets  *[len(calendar.Tiers)]calendar.Bucket
+	tiers    journal.Tiers // those of the buckets that get the users
 	page     bitpage.Page
 	offsets  *roaring.Bitmap // nil without a page
 	names    []string        // the same users, unless their IDs are small
@@ -140,7 +142,7 @@ func (w *Writer) cut(entries []buffer.Entry, resolved store.LookedUp) (pieces []
 			}
 		}
 		for page, offsets := range pages {
-			pieces = append(pieces, &piece{entry: entry, buckets: &buckets, page: page, offsets: offsets, names: names[page]})
+			pieces = append(pieces, &piece{entry: entry, buckets: &buckets, tiers: journal.AllTiers, page: page, offsets: offsets, names: names[page]})
 		}
 		for err, names := range unplaced {
 			if err == nil {

@@ -1,0 +1,111 @@
+package backup
+
+import (
+	"context"
+	"io"
+	"strings"
+
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/progress"
+)
+
+// What a restore finds out, and refuses, before it writes anything.
+
+// contents is what the first reading of a backup has found.
+type contents struct {
+	*decoder
+	// latest is the highest score that the backup knows of in each lane.
+	latest [allLanes]int64
+	// events is the named ones with rows that the target will keep.
+	events map[string]bool
+	names  int
+	// earliest is the start of each tier's first row, or 0 if it has none.
+	earliest [len(calendar.Tiers)]int64
+}
+
+// spareEvents is how many events past the limit a backup may name before it is
+// refused unread. Some may turn out to have been dropped.
+const spareEvents = 10_000
+
+// check reads the whole backup, and notes the erases that were made while it was taken.
+func (r *restoring) check(ctx context.Context, backup io.Reader) (*contents, error) {
+	d, err := newDecoder(backup)
+	if err != nil {
+		return nil, err
+	}
+	if r.found, err = r.Keeper.WholeList(ctx); err != nil {
+		return nil, err
+	}
+	if d.Zone.String() != r.found.Zone.String() {
+		return nil, fault.New(fault.ErrConflict, "the backup's days are those of zone %s, but prefix %q uses %s: restore it into a new --prefix with --zone %[1]s",
+			d.Zone, r.Keeper.Prefix, r.found.Zone)
+	}
+	c, now := &contents{decoder: d, latest: d.began, events: map[string]bool{}}, r.Keeper.Now()
+	return c, d.walk(visitor{
+		frame: func(int64) error {
+			if progress.Report(ctx, 0, 0); len(c.events)-spareEvents > max(r.Limits.Events, r.found.NamedEvents) {
+				return r.tooManyEvents(len(c.events))
+			}
+			return ctx.Err()
+		},
+		erase: func(entry erase) error {
+			if c.latest[entry.lane] = max(c.latest[entry.lane], entry.score); entry.score > d.began[entry.lane] {
+				r.erased.note(entry)
+			}
+			return nil
+		},
+		name: func(uint32, place) { c.names++ },
+		row: func(next row) error {
+			if first := &c.earliest[next.bucket.Tier]; !next.users.IsEmpty() && (*first == 0 || next.bucket.Start < *first) {
+				*first = next.bucket.Start
+			}
+			if !c.events[next.event] && next.event != ident.DefaultEvent && r.found.TTL(next.bucket, now) > 0 {
+				c.events[strings.Clone(next.event)] = true
+			}
+			return nil
+		},
+	})
+}
+
+func (r *restoring) tooManyEvents(events int) error {
+	return fault.New(fault.ErrLimitExceeded, "the backup would bring the namespace to at least %d events, past the limit of %d, so nothing was restored: raise --max-events",
+		events, r.Limits.Events)
+}
+
+// checkLimits refuses a backup that does not fit, since a part of it would use up the room of new users and events.
+func (r *restoring) checkLimits(ctx context.Context) error {
+	events := r.contents.events
+	for _, event := range r.found.EventNames {
+		delete(events, event)
+	}
+	for event := range r.erased.dropped {
+		delete(events, event)
+	}
+	if len(events) > 0 && r.found.NamedEvents+len(events) > r.Limits.Events {
+		return r.tooManyEvents(r.found.NamedEvents + len(events))
+	}
+
+	dictionary, _, err := r.Keeper.LookUp(ctx, nil)
+	if err != nil || dictionary.Size()+r.contents.names <= r.Limits.Names {
+		return err
+	}
+	// The target may have some of the names, and need no others.
+	fresh := 0
+	return r.eachBatch(visitor{}, func(batch []row) error {
+		progress.Report(ctx, 0, 0)
+		rows, err := r.sift(batch, &Restored{})
+		if err != nil {
+			return err
+		}
+		return r.table.eachUnresolved(rows, func(_ []uint32, names []string) error {
+			_, known, err := r.Keeper.LookUp(ctx, names)
+			if fresh += len(names) - len(known); err != nil || fresh == 0 || dictionary.Size()+fresh <= r.Limits.Names {
+				return err
+			}
+			return fault.New(fault.ErrLimitExceeded, "the backup has %d names and the namespace %d, which together pass the limit of %d, so nothing was restored: raise --max-names",
+				r.contents.names, dictionary.Size(), r.Limits.Names)
+		})
+	})
+}

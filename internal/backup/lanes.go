@@ -1,0 +1,138 @@
+package backup
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+//go:embed lua
+var luaFiles embed.FS
+
+var visitScript = redisrun.NewScript(store.Lua(luaFiles, "visit"))
+
+// erasesPerScript is how many entries of an erase log one script lists or adds.
+const erasesPerScript = 400
+
+// errUndone is a failover, after which only starting again is safe.
+var errUndone = errors.New("redis has lost writes, through a failover or a restart")
+
+// lanes is what one backup or restore knows of the lanes. Any visit fails with
+// errUndone if Redis has lost something that it held at an earlier one.
+type lanes struct {
+	store   *store.Store
+	token   string
+	visited time.Time
+	of      [allLanes]laneState
+}
+
+type laneState struct {
+	receipt int64
+	// moment is a score that any erase after the latest visit will pass.
+	moment       int64
+	stamp, epoch string
+	head, folded int64
+	// logRead is the score up to which the erase log has been listed.
+	logRead int64
+}
+
+var everyLane = append(slices.Collect(bitpage.AllLanes.All()), bitpage.MetaLane)
+
+func newLanes(s *store.Store) *lanes { return &lanes{store: s, token: store.NewToken()} }
+
+func (l *lanes) call(lane bitpage.Lane, receiptTTL time.Duration, listed int) redisrun.Call {
+	keys, state := l.store.Keys, &l.of[lane]
+	c := visitScript.Call([]string{keys.State(lane), keys.Receipt(lane, l.token), keys.EraseLog(lane)}, state.receipt, int(receiptTTL.Seconds()), state.logRead, listed)
+	c.ReplyBytes = listed * 128
+	return c
+}
+
+// take notes a visit's reply, and returns the entries of the log in it.
+func (l *lanes) take(lane bitpage.Lane, result redisrun.Result) (entries []erase, err error) {
+	var moment string
+	var log []string
+	state := &l.of[lane]
+	if err = result.Scan(&state.receipt, &moment, &state.stamp, &state.epoch, &state.head, &state.folded, &log); redisrun.CauseOf(err) == redisrun.Stale {
+		return nil, errUndone
+	}
+	state.moment = parseScore(moment)
+	for pair := range slices.Chunk(log, 2) {
+		state.logRead = parseScore(pair[1])
+		entries = append(entries, erase{lane, pair[0], state.logRead})
+	}
+	return entries, err
+}
+
+// parseScore takes the exponents that some servers use.
+func parseScore(text string) int64 {
+	score, _ := strconv.ParseFloat(text, 64)
+	return int64(min(score, maxScore))
+}
+
+// visit looks at every lane. Unless note is nil, it also lists what their erase logs have gained.
+func (l *lanes) visit(ctx context.Context, note func(erase)) error {
+	l.visited = time.Now()
+	listed := erasesPerScript
+	if note == nil {
+		listed = 0
+	}
+	for todo := everyLane; len(todo) > 0; {
+		calls := make([]redisrun.Call, len(todo))
+		for i, lane := range todo {
+			calls[i] = l.call(lane, store.ReceiptTTL, listed)
+		}
+		var unfinished []bitpage.Lane
+		for i, result := range l.store.Run(ctx, calls...) {
+			entries, err := l.take(todo[i], result)
+			if err != nil {
+				return err
+			}
+			for _, entry := range entries {
+				if len(entry.member) <= maxMemberBytes { // or else it is not ours, and means nothing
+					note(entry)
+				}
+			}
+			if len(entries) == erasesPerScript {
+				unfinished = append(unfinished, todo[i])
+			}
+		}
+		todo = unfinished
+	}
+	return nil
+}
+
+// add puts some entries into one lane's erase log, unless it has later ones for the same members.
+func (l *lanes) add(ctx context.Context, entries []erase, logTTL int64) error {
+	lane := entries[0].lane
+	c := l.call(lane, store.ReceiptTTL, 0)
+	c.Args = append(c.Args, logTTL)
+	for _, entry := range entries {
+		c.Args = append(c.Args, entry.score, entry.member)
+	}
+	_, err := l.take(lane, l.store.Run(ctx, c)[0])
+	return err
+}
+
+// leave removes the receipts. Those that it cannot remove expire.
+func (l *lanes) leave(ctx context.Context) {
+	var calls []redisrun.Call
+	for _, lane := range everyLane {
+		calls = append(calls, l.call(lane, 0, 0))
+	}
+	l.store.Run(ctx, calls...)
+}
+
+// explain turns the signs of a failover into an error that says what to do.
+func explain(err error, advice string) error {
+	if errors.Is(err, errUndone) || redisrun.CauseOf(err) == redisrun.Stale {
+		return redisrun.Advise(redisrun.Stale, advice, err)
+	}
+	return err
+}

@@ -1,0 +1,80 @@
+package backup
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"math"
+	"os"
+)
+
+// stage makes a backup readable a second time. Its last frames can name erased
+// users, so all of it has to be read before any is merged.
+type stage struct {
+	// first is the backup for its first reading.
+	first io.Reader
+	// original is set if the caller's reader can itself be read again.
+	original io.ReaderAt
+
+	small []byte
+	file  *os.File // once the backup has outgrown small
+}
+
+const mostStagedInMemory = 4 << 20
+
+func newStage(r io.Reader) *stage {
+	if file, is := r.(interface {
+		io.ReaderAt
+		io.Seeker
+	}); is {
+		if start, err := file.Seek(0, io.SeekCurrent); err == nil { // or else it is a pipe
+			return &stage{first: r, original: io.NewSectionReader(file, start, math.MaxInt64)}
+		}
+	}
+	s := &stage{}
+	s.first = io.TeeReader(r, s)
+	return s
+}
+
+// Write keeps what the first reading has passed.
+func (s *stage) Write(more []byte) (int, error) {
+	if s.small = append(s.small, more...); len(s.small) < mostStagedInMemory {
+		return len(more), nil
+	}
+	return len(more), s.spill()
+}
+
+func (s *stage) spill() (err error) {
+	if s.file == nil {
+		if s.file, err = os.CreateTemp("", "rollcall-restore-"); err == nil {
+			_ = os.Remove(s.file.Name()) // now, so that a crash leaves no IDs behind; Windows refuses until it is closed
+		}
+	}
+	if err == nil {
+		_, err = s.file.Write(s.small)
+	}
+	if s.small = s.small[:0]; err != nil {
+		return fmt.Errorf("a stream of over %d MiB is kept in a temporary file while it is checked: set TMPDIR to a folder with room for it: %w", mostStagedInMemory>>20, err)
+	}
+	return nil
+}
+
+// again returns the backup, once the first reading has ended.
+func (s *stage) again() (io.ReaderAt, error) {
+	switch {
+	case s.original != nil:
+		return s.original, nil
+	case s.file == nil:
+		return bytes.NewReader(s.small), nil
+	}
+	err := s.spill()
+	s.small = nil
+	return s.file, err
+}
+
+func (s *stage) close() {
+	if s.file != nil {
+		_ = s.file.Close()
+		_ = os.Remove(s.file.Name())
+	}
+}
