@@ -55,6 +55,7 @@ type Aggregator struct {
 	flusher flushapi.Flusher
 	engine  *query.Engine
 	hub     *presence.Hub
+	limits  writer.Limits
 
 	closed      atomic.Bool
 	counters    counters
@@ -77,7 +78,7 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 	if err := check(settings, wanted); err != nil {
 		return nil, err
 	}
-	a := &Aggregator{log: settings.Log, now: settings.Clock.Now}
+	a := &Aggregator{log: settings.Log, now: settings.Clock.Now, limits: writer.Limits{Names: settings.MaxNames, Events: settings.MaxEvents}}
 	a.buffer = buffer.New(a.now, settings.MaxBuffer, settings.MaxEvents)
 	a.active.agg, a.active.name = a, DefaultEvent
 	a.active.part.Store(a.buffer.Event(DefaultEvent))
@@ -104,7 +105,7 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 			return nil, err
 		}
 	}
-	marks := writer.New(a.store, writer.Limits{Names: settings.MaxNames, Events: settings.MaxEvents}, buffer.FirstBegun(parts.Spooled.Entries, time.Now()))
+	marks := writer.New(a.store, a.limits, buffer.FirstBegun(parts.Spooled.Entries, time.Now()))
 	marks.Fold, parts.Writer = a.keeper.Fold, marks
 	a.flusher = flush.Start(parts)
 	a.engine = query.New(views{pages}, a.buffer, a.flusher, a.now)

@@ -2,8 +2,11 @@ package aggregator
 
 import (
 	"errors"
+	"iter"
 	"sync/atomic"
 	"time"
+
+	"github.com/rollcall/rollcall/internal/flushapi"
 )
 
 // Stats is the state of this process's aggregator, and its totals since [New].
@@ -22,6 +25,7 @@ type Stats struct {
 	// when one last succeeded, or the zero time.
 	Flushes, FailedFlushes uint64
 	FlushTime              time.Duration
+	FlushDurations         Durations
 	DeliveredMarks         uint64
 	LastFlush              time.Time
 	// Repairs counts the times that Redis may have lost writes, and recent marks were sent again.
@@ -34,6 +38,7 @@ type Stats struct {
 
 	Queries, FailedQueries uint64
 	QueryTime              time.Duration
+	QueryDurations         Durations
 
 	// RedisReachable is whether Redis answered when it was last asked.
 	RedisReachable bool
@@ -47,7 +52,22 @@ type Refused struct {
 	BadID, BadRequest, TooOld, InFuture, LimitExceeded, BufferFull, Closed uint64
 }
 
-// Stats does no I/O.
+// Durations is a histogram of how long flushes or queries took.
+type Durations struct{ buckets flushapi.Durations }
+
+// AtMost yields ascending bounds, each with how many took no longer than that.
+func (d Durations) AtMost() iter.Seq2[time.Duration, uint64] {
+	return func(yield func(time.Duration, uint64) bool) {
+		var count uint64
+		for i, bound := range flushapi.Bounds {
+			if count += d.buckets[i]; !yield(bound, count) {
+				return
+			}
+		}
+	}
+}
+
+// Stats does no I/O. For what the namespace holds, see [Aggregator.Usage].
 func (a *Aggregator) Stats() Stats {
 	held, flushed, c := a.buffer.Stats(), a.flusher.Stats(), &a.counters
 	stats := Stats{
@@ -57,12 +77,16 @@ func (a *Aggregator) Stats() Stats {
 			TooOld: c.tooOld.Load() + flushed.TooOld, LimitExceeded: c.pastLimit.Load() + flushed.PastLimit,
 			BufferFull: c.bufferFull.Load(), Closed: c.closed.Load(),
 		},
-		Flushes: flushed.Flushes, FailedFlushes: flushed.FailedFlushes, FlushTime: flushed.FlushTime,
+		Flushes: flushed.Flushes, FailedFlushes: flushed.FailedFlushes, FlushTime: flushed.FlushTime, FlushDurations: Durations{flushed.FlushDurations},
 		DeliveredMarks: flushed.Delivered, LastFlush: flushed.LastFlush, Repairs: flushed.Repairs, PackedPages: a.keeper.PackedPages(),
-		Queries: c.queries.Load(), FailedQueries: c.failedQueries.Load(), QueryTime: time.Duration(c.queryTime.Load()),
+		FailedQueries: c.failedQueries.Load(), QueryTime: time.Duration(c.queryTime.Load()),
 		Trouble: flushed.Trouble,
 		// A query may have had an answer before the flusher has first asked.
 		RedisReachable: flushed.Reachable || (flushed.Trouble == nil && !a.store.LastAnswer().IsZero()),
+	}
+	for i := range c.queries {
+		queries := c.queries[i].Load()
+		stats.QueryDurations.buckets[i], stats.Queries = queries, stats.Queries+queries
 	}
 	stats.SpoolBytes, stats.DamagedSpoolFiles = a.flusher.SpoolStats()
 	return stats
@@ -71,8 +95,9 @@ func (a *Aggregator) Stats() Stats {
 type counters struct {
 	badID, badRequest, tooOld, inFuture, pastLimit, bufferFull, closed atomic.Uint64
 
-	queries, failedQueries atomic.Uint64
-	queryTime              atomic.Int64
+	queries       [len(flushapi.Durations{})]atomic.Uint64 // by how long they took
+	failedQueries atomic.Uint64
+	queryTime     atomic.Int64
 }
 
 // refuse counts some marks as refused unless err is nil, and returns err.
@@ -102,7 +127,7 @@ func (c *counters) counterFor(err error) *atomic.Uint64 {
 }
 
 func (c *counters) queried(took time.Duration, err error) {
-	c.queries.Add(1)
+	c.queries[flushapi.BucketOf(took)].Add(1)
 	c.queryTime.Add(int64(took))
 	if errors.Is(err, ErrUnavailable) {
 		c.failedQueries.Add(1)

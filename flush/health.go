@@ -108,6 +108,7 @@ func (h *health) flushed(took time.Duration, delivered int, err error) {
 	h.mu.Lock()
 	h.stats.Flushes++
 	h.stats.FlushTime += took
+	h.stats.FlushDurations[flushapi.BucketOf(took)]++
 	h.stats.Delivered += uint64(max(delivered, 0))
 	if err == nil {
 		h.stats.LastFlush, h.stats.Reachable = time.Now(), true

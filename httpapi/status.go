@@ -13,14 +13,14 @@ import (
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
-// settingsPatience is short because the status is most wanted while Redis hangs.
-const settingsPatience = 500 * time.Millisecond
+// statusPatience is short because the status is most wanted while Redis hangs.
+const statusPatience = 500 * time.Millisecond
 
 func (a api) status(c *gin.Context) error {
 	if _, err := readParams(c); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(c.Request.Context(), settingsPatience)
+	ctx, cancel := context.WithTimeout(c.Request.Context(), statusPatience)
 	defer cancel()
 	settings, settingsErr := a.agg.Settings(ctx)
 	stats := a.agg.Stats()
@@ -42,6 +42,9 @@ func (a api) status(c *gin.Context) error {
 		zone = settings.Zone
 		reply.Zone, reply.Keep, reply.Format = zone.String(), keepReply(settings.Keep), settings.Format
 	}
+	if settingsErr == nil && stats.RedisReachable {
+		reply.Usage = a.usageReply(ctx)
+	}
 	reply.Now = timeReply(time.Now().In(zone))
 	if !stats.LastFlush.IsZero() {
 		reply.LastFlush = timeReply(stats.LastFlush.In(zone))
@@ -51,6 +54,18 @@ func (a api) status(c *gin.Context) error {
 	}
 	c.JSON(http.StatusOK, reply)
 	return nil
+}
+
+// usageReply is nil unless Redis answers. A lasting cause shows as the flusher's trouble.
+func (a api) usageReply(ctx context.Context) *wire.Usage {
+	usage, err := a.agg.Usage(ctx)
+	if err != nil {
+		return nil
+	}
+	return &wire.Usage{
+		Names: usage.Names, MaxNames: usage.MaxNames, Events: usage.Events, MaxEvents: usage.MaxEvents,
+		UnfoldedBytes: usage.UnfoldedBytes, UnfoldedSeconds: usage.UnfoldedAge.Round(time.Millisecond).Seconds(),
+	}
 }
 
 func keepReply(keep aggregator.Keep) *wire.Keep {

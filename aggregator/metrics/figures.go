@@ -1,6 +1,8 @@
 package metrics
 
 import (
+	"time"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/rollcall/rollcall/aggregator"
@@ -27,6 +29,25 @@ func summary(name, help string, count uint64, sum float64) prometheus.Metric {
 	return prometheus.MustNewConstSummary(describe(name, help), count, sum, nil)
 }
 
+func histogram(name, help string, count uint64, sum time.Duration, durations aggregator.Durations) prometheus.Metric {
+	buckets := map[float64]uint64{}
+	for bound, within := range durations.AtMost() {
+		buckets[bound.Seconds()] = within
+	}
+	return prometheus.MustNewConstHistogram(describe(name, help), count, sum.Seconds(), buckets)
+}
+
+// usageFigures leaves the number of events to namedEvents, which counts pending ones too.
+func usageFigures(u aggregator.Usage) []prometheus.Metric {
+	return []prometheus.Metric{
+		gauge("names", "IDs in the namespace that are not small integers.", float64(u.Names)),
+		gauge("max_names", "This process's limit of names.", float64(u.MaxNames)),
+		gauge("max_events", "This process's limit of named events.", float64(u.MaxEvents)),
+		gauge("journal_unfolded_bytes", "Size of the namespace's records that are still to be folded.", float64(u.UnfoldedBytes)),
+		gauge("journal_unfolded_seconds", "How long this process has known of the oldest record that is still to be folded.", u.UnfoldedAge.Seconds()),
+	}
+}
+
 // figuresOf returns the same metrics whatever the stats are, so that any stats can describe them.
 func figuresOf(s aggregator.Stats) []prometheus.Metric {
 	reachable := 0.0
@@ -47,6 +68,9 @@ func figuresOf(s aggregator.Stats) []prometheus.Metric {
 		summary("flush_duration_seconds", "Time taken by flushes that had something to deliver.", s.Flushes, s.FlushTime.Seconds()),
 		summary("flush_marks", "Marks delivered by those flushes.", s.Flushes, float64(s.DeliveredMarks)),
 		summary("query_duration_seconds", "Time taken by queries.", s.Queries, s.QueryTime.Seconds()),
+		// The summaries were released, and a metric cannot change its type.
+		histogram("flush_latency_seconds", "Time taken by flushes that had something to deliver.", s.Flushes, s.FlushTime, s.FlushDurations),
+		histogram("query_latency_seconds", "Time taken by queries.", s.Queries, s.QueryTime, s.QueryDurations),
 	}
 	refused := describe("refused_marks_total", "Marks that were not stored.", "reason")
 	for reason, marks := range refusedByReason(s.Refused) {

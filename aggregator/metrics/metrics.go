@@ -27,7 +27,7 @@ const (
 //
 // It reports the users of the last five minutes for the default event and the
 // given ones. With none given, it reports every named event as long as there
-// are at most 100. A count that cannot be had is left out, never reported as 0.
+// are at most 100. A figure that cannot be had is left out, never reported as 0.
 // An invalid event name fails the registration.
 func NewCollector(agg *aggregator.Aggregator, events ...string) prometheus.Collector {
 	return &collector{agg: agg, events: slices.Clone(events)}
@@ -46,19 +46,19 @@ func (c *collector) Describe(descriptions chan<- *prometheus.Desc) {
 	}
 	descriptions <- namedEvents
 	descriptions <- activeUsers
-	for _, figure := range figuresOf(aggregator.Stats{}) {
+	for _, figure := range slices.Concat(figuresOf(aggregator.Stats{}), usageFigures(aggregator.Usage{})) {
 		descriptions <- figure.Desc()
 	}
 }
 
 func (c *collector) Collect(metrics chan<- prometheus.Metric) {
-	c.collectActive(metrics)
+	c.collectNamespace(metrics)
 	for _, figure := range figuresOf(c.agg.Stats()) {
 		metrics <- figure
 	}
 }
 
-func (c *collector) collectActive(metrics chan<- prometheus.Metric) {
+func (c *collector) collectNamespace(metrics chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), queryPatience)
 	defer cancel()
 	existing, err := c.agg.Events(ctx)
@@ -67,6 +67,11 @@ func (c *collector) collectActive(metrics chan<- prometheus.Metric) {
 	}
 	named := len(existing) - 1
 	metrics <- prometheus.MustNewConstMetric(namedEvents, prometheus.GaugeValue, float64(named))
+	if usage, err := c.agg.Usage(ctx); err == nil {
+		for _, figure := range usageFigures(usage) {
+			metrics <- figure
+		}
+	}
 
 	names := append([]string{aggregator.DefaultEvent}, c.events...)
 	if len(c.events) == 0 && named <= maxListedEvents {

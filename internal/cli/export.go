@@ -63,10 +63,8 @@ func (e *exportCommand) Run(ctx context.Context, term console) error {
 	if err != nil {
 		return err
 	}
-	span, err := namespace.ExportSpan(window, step, now)
-	if err != nil {
-		return err
-	}
+	// Only the server refuses a window, since the status may be behind a change of retention.
+	span, spanErr := namespace.ExportSpan(window, step, now)
 	if span.Start < span.End {
 		edgeCheck{term: term, calendar: namespace.Calendar, now: now}.span(scope{windowFlags: e.windowFlags}, span, e.Step)
 	}
@@ -86,6 +84,8 @@ func (e *exportCommand) Run(ctx context.Context, term console) error {
 		err = run.printStream(stream)
 	case !e.Client.isFirstRelease(ctx):
 		return err
+	case spanErr != nil:
+		return spanErr
 	case e.ID != "":
 		return errors.New("the server is of the first release, which cannot export one user: upgrade it, or leave out --id")
 	default:

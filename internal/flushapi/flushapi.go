@@ -70,6 +70,7 @@ type Flusher interface {
 type Stats struct {
 	Flushes, FailedFlushes uint64
 	FlushTime              time.Duration
+	FlushDurations         Durations
 	Delivered              uint64
 	LastFlush              time.Time
 	// TooOld and PastLimit count marks that were accepted and then given up.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
 const (
@@ -55,28 +56,27 @@ type export struct {
 }
 
 func (x *export) run(ctx context.Context, window calendar.Window) error {
-	cal, err := x.reader.Calendar(ctx)
-	if err == nil {
-		x.span, err = cal.ExportSpan(window, x.step, x.now())
-	}
-	if err != nil {
-		return err
-	}
-	if x.span.Start == x.span.End {
-		x.part.From, x.part.To = cal.Time(x.span.Start), cal.Time(x.span.End)
+	// The window is settled with the first batch, which may show that the retention has changed.
+	b, err := answer(ctx, x.Engine, func(m moment) (_ *batch, err error) {
+		if x.span, err = m.ExportSpan(window, x.step, m.now); err != nil || x.span.Start == x.span.End {
+			x.part.From, x.part.To = m.Time(x.span.Start), m.Time(x.span.End)
+			return nil, err
+		}
+		return x.readBatch(ctx, m, place{start: x.span.Start})
+	})
+	if b == nil && err == nil {
 		x.send()
 	}
-	for from := (place{start: x.span.Start}); from.start < x.span.End && !x.stopped; {
-		b, err := answer(ctx, x.Engine, func(m moment) (*batch, error) { return x.readBatch(ctx, m, from) })
-		if err != nil {
+	for b != nil && err == nil {
+		next := b.until
+		if err := x.sendBatch(ctx, b); redisrun.CauseOf(err) == redisrun.Stale {
+			return redisrun.Advise(redisrun.Stale, "Redis has lost part of the dictionary meanwhile: export again", err)
+		} else if err != nil || x.stopped || next.start == x.span.End {
 			return err
 		}
-		if err := x.sendBatch(ctx, b); err != nil {
-			return outdated(err)
-		}
-		from = b.until
+		b, err = answer(ctx, x.Engine, func(m moment) (*batch, error) { return x.readBatch(ctx, m, next) })
 	}
-	return nil
+	return err
 }
 
 func (x *export) send() {

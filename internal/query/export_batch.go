@@ -71,10 +71,8 @@ func (x *export) readBatch(ctx context.Context, m moment, from place) (*batch, e
 			break
 		}
 	}
-	oldest := steps[0].Buckets[0]
-	expired := fault.New(fault.ErrTooOld, "the %s from %s expired meanwhile; start later, or use a coarser step", oldest.Tier, m.Time(oldest.Start).Format(time.RFC3339))
-	if !m.Kept(oldest, m.now) {
-		return nil, expired
+	if oldest := steps[0].Buckets[0]; oldest.Start < m.Oldest(oldest.Tier, m.now).Start {
+		return nil, fault.New(fault.ErrTooOld, "the %s from %s expired meanwhile; start later, or use a coarser step", oldest.Tier, m.Time(oldest.Start).Format(time.RFC3339))
 	}
 	r, err := x.read(ctx, m, steps, scope{ids: x.ids, bytes: batchBytes})
 	if err != nil {
@@ -85,10 +83,6 @@ func (x *export) readBatch(ctx context.Context, m moment, from place) (*batch, e
 		return nil, err
 	}
 	b.takePending(steps)
-	// Retention may have been lowered while the batch was read.
-	if cal, err := x.reader.Calendar(ctx); err != nil || cal.TTL(oldest, x.now()) <= 0 {
-		return nil, cmp.Or(err, expired)
-	}
 	return b, nil
 }
 

@@ -40,6 +40,7 @@ type Store struct {
 	known            atomic.Pointer[namespace] // nil until Redis has answered once
 	searchedForLanes atomic.Bool               // that no event explains
 	witness          witness
+	backlogs         backlogs
 	rebuilding       *semaphore.Weighted // guards lastRebuild
 	lastRebuild      struct {
 		event      string

@@ -14,6 +14,9 @@ type ServerStatus struct {
 	RedisReachable bool   `json:"redis_reachable"`
 	Trouble        string `json:"trouble,omitempty"`
 
+	// Usage is absent unless Redis answers promptly.
+	Usage *Usage `json:"usage,omitempty"`
+
 	PendingMarks         int     `json:"pending_marks"`
 	PendingBytes         int64   `json:"pending_bytes"`
 	OldestPendingSeconds float64 `json:"oldest_pending_seconds"`
@@ -26,6 +29,16 @@ type ServerStatus struct {
 
 	// Refused counts the marks that were not stored. Every code is listed, even at zero.
 	Refused map[Code]uint64 `json:"refused"`
+}
+
+// Usage is what the whole namespace holds, beside this server's limits.
+type Usage struct {
+	Names           int     `json:"names"`
+	MaxNames        int     `json:"max_names"`
+	Events          int     `json:"events"`
+	MaxEvents       int     `json:"max_events"`
+	UnfoldedBytes   int64   `json:"unfolded_bytes"`
+	UnfoldedSeconds float64 `json:"unfolded_seconds"`
 }
 
 // Keep is how long each tier is kept, in durations such as "2h" and "400d".

@@ -1,0 +1,78 @@
+package store
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/redisrun"
+)
+
+var usageScript = redisrun.NewScript(Lua(luaFiles, "usage"))
+
+// Usage is how much a namespace holds of what has a limit.
+type Usage struct {
+	Names, Events int
+	UnfoldedBytes int64
+	UnfoldedAge   time.Duration // as by NoteJournal
+}
+
+// Usage takes one round trip, and fails unless every lane answers.
+func (s *Store) Usage(ctx context.Context) (usage Usage, err error) {
+	var calls []redisrun.Call
+	for lane := range bitpage.Lanes {
+		calls = append(calls, usageScript.Call([]string{s.Keys.State(lane), s.Keys.Ordinals(lane)}, "HLEN"))
+	}
+	results := s.Run(ctx, append(calls, usageScript.Call([]string{s.Keys.Meta(), s.Keys.Events()}, "SCARD"))...)
+	for lane := range bitpage.Lanes {
+		var names int
+		var head, folded int64
+		if err := results[lane].Scan(&names, &head, &folded); err != nil {
+			return Usage{}, err
+		}
+		usage.Names += names
+		usage.UnfoldedBytes += head - folded
+		usage.UnfoldedAge = max(usage.UnfoldedAge, s.NoteJournal(lane, head, folded))
+	}
+	if err := results[bitpage.Lanes].Scan(&usage.Events); err != nil {
+		return Usage{}, err
+	}
+	return usage, nil
+}
+
+// backlogs has, for each lane, when this process first saw the heads that the fold mark has not passed, oldest first.
+type backlogs struct {
+	mu    sync.Mutex
+	lanes [bitpage.Lanes][]seenHead
+}
+
+type seenHead struct {
+	offset int64
+	at     time.Time
+}
+
+// NoteJournal takes in a look at a lane, and returns for how long this process has known of its oldest
+// unfolded record. That is never more than the record's age, which is not stored: its minute may be a back-fill's.
+func (s *Store) NoteJournal(lane bitpage.Lane, head, folded int64) time.Duration {
+	const remembered = 64
+	now := s.Now()
+	s.backlogs.mu.Lock()
+	defer s.backlogs.mu.Unlock()
+	// A head beyond this one is of records that a failover has taken back.
+	seen := slices.DeleteFunc(s.backlogs.lanes[lane], func(h seenHead) bool { return h.offset <= folded || h.offset > head })
+	if len(seen) == remembered {
+		for i := range remembered / 2 {
+			seen[i] = seen[2*i]
+		}
+		seen = seen[:remembered/2]
+	}
+	if head > folded && (len(seen) == 0 || seen[len(seen)-1].offset < head) {
+		seen = append(seen, seenHead{head, now})
+	}
+	if s.backlogs.lanes[lane] = seen; len(seen) == 0 {
+		return 0
+	}
+	return max(0, now.Sub(seen[0].at))
+}
