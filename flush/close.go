@@ -56,7 +56,8 @@ func (f *flusher) drain(ctx context.Context) error {
 			return nil
 		}
 		pause := policy.NextBackOff()
-		if redisrun.StopsWork(err) && !errors.Is(err, fault.ErrConflict) && time.Until(giveUp) > pause && redisrun.Sleep(ctx, pause) {
+		mayPass := redisrun.CauseOf(err) == redisrun.Dropping || (redisrun.StopsWork(err) && !errors.Is(err, fault.ErrConflict))
+		if mayPass && time.Until(giveUp) > pause && redisrun.Sleep(ctx, pause) {
 			continue
 		}
 		if errors.Is(spoolErr, errNoSpool) {

@@ -2,6 +2,7 @@ package flush
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/calendar"
@@ -20,6 +21,9 @@ func (f *flusher) keepUp(ctx context.Context, chores []upkeep.Chore) {
 			// Periods start when buckets close, since nothing else makes packing due.
 			if period := f.now().Add(-calendar.CloseAfter).Truncate(chore.Every); (chore.Every == 0 || !period.Equal(done[i])) && f.health.snapshot().Reachable {
 				err := chore.Run(ctx)
+				if errors.Is(err, upkeep.ErrNotYet) {
+					continue
+				}
 				if f.health.report(job(chore.Failure), err); err == nil {
 					done[i] = period
 				}

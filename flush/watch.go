@@ -92,6 +92,7 @@ func (t *turn) dropErased(erasures store.Erasures) {
 		return
 	}
 	t.buffer.Replace(sealed, erasures.Scrub(sealed))
+	t.buffer.Retire(erasures.Dropped())
 	t.recent.Scrub(erasures.Scrub)
 	t.spooler.taint()
 	_ = t.spooler.purge() // logged by health, and tried again at the next save

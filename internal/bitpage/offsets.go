@@ -80,6 +80,16 @@ func (o Offsets) Among(others *roaring.Bitmap) Offsets {
 	return o
 }
 
+// Except returns the users who are not in a bitmap.
+func (o Offsets) Except(others *roaring.Bitmap) Offsets {
+	for i := range o.Len() {
+		if others.Contains(o.At(i)) {
+			return OffsetsOf(roaring.AndNot(o.Bitmap(), others))
+		}
+	}
+	return o
+}
+
 // Without returns the users other than one.
 func (o Offsets) Without(offset uint32) Offsets {
 	if i, found := sort.Find(o.Len(), func(i int) int { return cmp.Compare(offset, o.At(i)) }); found {

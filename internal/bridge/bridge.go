@@ -122,15 +122,18 @@ func (b *Keys) read(ctx context.Context, minute int64) (*roaring.Bitmap, error) 
 	return ids, nil
 }
 
-// Clear takes a user out of the keys of some minutes.
-func (b *Keys) Clear(ctx context.Context, id string, minutes []int64) error {
-	offset, _ := strconv.ParseUint(id, 10, 32)
-	if strconv.FormatUint(offset, 10) != id {
-		return nil
-	}
-	calls := make([]redisrun.Call, len(minutes))
-	for i, minute := range minutes {
-		calls[i] = clearScript.Call([]string{b.Key(minute)}, offset)
+// Clear takes some users out of the keys of some minutes.
+func (b *Keys) Clear(ctx context.Context, ids []string, minutes []int64) error {
+	ids = slices.DeleteFunc(slices.Clone(ids), func(id string) bool {
+		offset, _ := strconv.ParseUint(id, 10, 32)
+		return strconv.FormatUint(offset, 10) != id
+	})
+	var calls []redisrun.Call
+	for some := range redisrun.Split(ids, func(string) redisrun.Load { return redisrun.Load{Args: 1, Commands: 2} }) {
+		offsets := redisrun.AppendPointers(nil, some)
+		for _, minute := range minutes {
+			calls = append(calls, clearScript.Call([]string{b.Key(minute)}, offsets...))
+		}
 	}
 	return b.store.RunAll(ctx, calls)
 }

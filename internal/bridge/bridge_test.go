@@ -173,7 +173,7 @@ func TestAnErasedUserIsNotTakenIn(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
 		began := time.Now()
 		r.set(thisMinute, 7, 8)
-		eraseErr := upkeep.New(r.store).Erase(t.Context(), "7", nil) // by a process without a bridge
+		eraseErr := upkeep.New(r.store).Erase(t.Context(), "", nil, "7") // by a process without a bridge
 		erasures, err := r.store.ErasuresSince(t.Context(), began)
 		if err = errors.Join(eraseErr, err); err != nil {
 			t.Fatal(err)
@@ -187,7 +187,7 @@ func TestClearingTouchesOnlyTheUsersOwnBit(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
 		r.set(thisMinute, 0, 6, 7)
 		for _, id := range []string{"7", "06", "ada", "5000"} {
-			if err := r.keys.Clear(t.Context(), id, []int64{anHourAgo, thisMinute}); err != nil {
+			if err := r.keys.Clear(t.Context(), []string{id}, []int64{anHourAgo, thisMinute}); err != nil {
 				t.Fatal(err)
 			}
 		}

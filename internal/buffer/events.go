@@ -11,8 +11,8 @@ import (
 // names change over time does not run into the limit by uptime alone.
 const idleSeconds = 60 * 60
 
-// ErrRetired says that an Event has been idle for long and is no longer part
-// of the buffer. MarkAll makes a new one.
+// ErrRetired says that an Event has been dropped, or idle for long, and is no longer
+// part of the buffer. MarkAll makes a new one.
 var ErrRetired = errors.New("the event has been retired")
 
 func (b *Buffer) retireIdleEvents() {
@@ -25,11 +25,33 @@ func (b *Buffer) retireIdleEvents() {
 	defer b.admitted.Unlock()
 	b.lastRetiring = b.minute
 	for _, value := range b.events.Range {
-		if event := value.(*Event); event.name != ident.DefaultEvent && event.drafts == nil && b.minute-event.lastUsed >= idleSeconds {
-			event.retired = true
-			b.events.Delete(event.name)
-			b.namedEvents--
+		if event := value.(*Event); b.minute-event.lastUsed >= idleSeconds {
+			b.retire(event)
 		}
+	}
+}
+
+// Retire frees the places of some events that have been dropped, unless they have new marks.
+func (b *Buffer) Retire(names []string) {
+	if len(names) == 0 {
+		return
+	}
+	b.admitted.Lock()
+	defer b.admitted.Unlock()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, name := range names {
+		if event := b.Event(name); event != nil {
+			b.retire(event)
+		}
+	}
+}
+
+func (b *Buffer) retire(event *Event) {
+	if event.name != ident.DefaultEvent && event.drafts == nil {
+		event.retired = true
+		b.events.Delete(event.name)
+		b.namedEvents--
 	}
 }
 

@@ -24,3 +24,17 @@ func Report(ctx context.Context, done, total int64) {
 		report(done, total)
 	}
 }
+
+// Counter reports that none of total is done, and returns a function that adds to what is. That is safe for concurrent use.
+func Counter(ctx context.Context, total int) func(more int) {
+	var mu sync.Mutex
+	done := 0
+	add := func(more int) {
+		mu.Lock()
+		defer mu.Unlock()
+		done += more
+		Report(ctx, int64(done), int64(total))
+	}
+	add(0)
+	return add
+}

@@ -32,9 +32,13 @@ func (s *Set) Combine(ctx context.Context, other *Set, operation func(a, b *roar
 			return nil, outdated(err)
 		}
 		if !s.noErasuresUntil(&dictionary) || !other.noErasuresUntil(&dictionary) {
-			return nil, fault.New(fault.ErrIncomparable, "a user has been erased since the sets were read: read them again")
+			return nil, fault.New(fault.ErrIncomparable, "users have been erased or names reclaimed since the sets were read: read them again")
 		}
-		result.directory = directory{s.reader, dictionary, placeLoose(loose, bits)}
+		result.dictionary, result.loose = dictionary, placeLoose(loose, bits)
+		result.pending = map[string]bitpage.Bit{}
+		for _, pending := range []map[string]bitpage.Bit{s.pending, other.pending, bits} {
+			maps.Copy(result.pending, pending)
+		}
 		left, right = s.placed(bits), other.placed(bits)
 	}
 

@@ -29,9 +29,14 @@ type directory struct {
 	reader     Reader
 	dictionary store.Dictionary
 	loose      []string
+	// pending has the places that undelivered names had at the time, which a reclaim may have emptied since.
+	pending map[string]bitpage.Bit
+	at      time.Time
 }
 
-func (r *reading) directory() directory { return directory{r.engine.reader, r.dictionary, r.loose} }
+func (r *reading) directory() directory {
+	return directory{r.engine.reader, r.dictionary, r.loose, r.bits, time.Now()}
+}
 
 // Active returns the users of a term.
 func (e *Engine) Active(ctx context.Context, term Term) (*Set, error) {
@@ -169,7 +174,7 @@ func (r *directory) members(ctx context.Context, page bitpage.Page, users *roari
 
 func (r *directory) ids(ctx context.Context, page bitpage.Page, offsets []uint32) ([]string, error) {
 	if page != loosePage && page.Lane.HoldsNames() {
-		return r.reader.Names(ctx, &r.dictionary, page, offsets)
+		return r.names(ctx, page, offsets)
 	}
 	ids := make([]string, len(offsets))
 	for i, offset := range offsets {
@@ -180,4 +185,20 @@ func (r *directory) ids(ctx context.Context, page bitpage.Page, offsets []uint32
 		}
 	}
 	return ids, nil
+}
+
+func (r *directory) names(ctx context.Context, page bitpage.Page, offsets []uint32) ([]string, error) {
+	names, err := r.reader.Names(ctx, &r.dictionary, page, offsets)
+	if err != nil || len(r.pending) == 0 || !slices.Contains(names, "") {
+		return names, err
+	}
+	const longestQuery = time.Minute
+	since := r.at.Add(-longestQuery)
+	erasures, err := r.reader.ErasuresSince(ctx, since)
+	for name, bit := range r.pending {
+		if i, asked := slices.BinarySearch(offsets, bit.Offset); asked && bit.Page == page && !erasures.Has("", name, since) {
+			names[i] = name
+		}
+	}
+	return names, err
 }

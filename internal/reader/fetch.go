@@ -32,7 +32,7 @@ const (
 )
 
 // WantBits is what to want of a location for some users alone. If toChange is
-// set, the checksummed value comes too where it may hold the one user.
+// set, the checksummed value comes too where it may hold any of them.
 func WantBits(at store.Location, offsets *roaring.Bitmap, toChange bool) string {
 	if at.Sheet {
 		return WholeSheet + string(bitpage.OffsetsOf(offsets))

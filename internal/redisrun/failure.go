@@ -28,6 +28,8 @@ const (
 	Stale
 	// BadKey means that one key is of the wrong type or damaged. Others still work.
 	BadKey
+	// Dropping means that one event takes no marks just now. Others still do.
+	Dropping
 	Conflict
 	// Backlog means that a lane's journal has no room until it is folded.
 	Backlog
@@ -60,6 +62,7 @@ var causes = [...]struct {
 	ShardMissing:  {nil, "a shard of the Redis Ring is missing, and the others do not hold its keys: restore it"},
 	Stale:         {[]string{"STALE", "UNBLOCKED"}, "Redis lost writes or a user was erased meanwhile: try again"},
 	BadKey:        {[]string{"WRONGTYPE"}, "a key under this prefix was overwritten by something else: keep other programs out of it, or use another --prefix"},
+	Dropping:      {nil, "the event is being dropped, and its new marks wait until that is done"},
 	Conflict:      {nil, "other processes kept changing the same page: try again"},
 	Backlog:       {[]string{"BACKLOG"}, "the journal is not being folded, so marks wait: see the log for why"},
 	Unconfirmed:   {nil, "no replica has confirmed the erase, so a failover could undo it: check replication and try again"},
@@ -152,8 +155,10 @@ func (r *Runner) BadKey(key string, err error) error {
 	return Advise(BadKey, fmt.Sprintf("Redis key %q cannot be used: %s", key, r.cure(key)), err)
 }
 
-// StopsWork is false for no error and for a bad key, which must not hold up the other keys.
-func StopsWork(err error) bool { return err != nil && CauseOf(err) != BadKey }
+// StopsWork is false for no error, and for one about a single key or event, which must not hold up the others.
+func StopsWork(err error) bool {
+	return err != nil && CauseOf(err) != BadKey && CauseOf(err) != Dropping
+}
 
 // Worst picks the error to report for a job that had several. One that calls
 // for a retry or a pause outranks a bad key, which calls for neither.
@@ -162,7 +167,7 @@ func Worst(first, second error) error {
 		switch {
 		case err == nil:
 			return 0
-		case CauseOf(err) == BadKey:
+		case !StopsWork(err):
 			return 1
 		case CauseOf(err) == Stale:
 			return 3

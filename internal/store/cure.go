@@ -21,7 +21,7 @@ func cureFor(key string) string {
 		return "restore it from a backup, or delete it and erase the same users again once every spool is delivered" + keepOut
 	case kind == "state" && lane == bitpage.MetaLane.String():
 		return "restore it from a backup, or delete it while every process has the namespace's --zone and --keep flags" + keepOut
-	case strings.HasPrefix(lane, "n") && kind != "unpacked" && kind != "receipt" && kind != "busy":
+	case strings.HasPrefix(lane, "n") && kind != "unpacked" && kind != "receipt" && kind != "busy" && kind != "erasing_from" && kind != "reclaiming":
 		// A part of a dictionary would give one user two places, or two users one.
 		return "restore it from a backup, or delete it together with all keys that have the same {" + lane +
 			"}, never alone, and accept that replies warn data_lost" + keepOut

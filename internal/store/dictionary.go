@@ -194,6 +194,8 @@ type LookedUp struct {
 	Dictionary Dictionary
 	Bits       map[string]bitpage.Bit
 	Errs       [bitpage.Partitions]error
+	// Reclaiming is the lanes in which a name may be about to lose its place.
+	Reclaiming bitpage.LaneSet
 }
 
 // LookUpEach asks every partition, also those without a name to find.
@@ -202,7 +204,7 @@ func (s *Store) LookUpEach(ctx context.Context, names []string, required [bitpag
 	runs := SplitNames(names)
 	calls := make([]redisrun.Call, len(runs))
 	for i, run := range runs {
-		keys := []string{s.Keys.State(run.Lane), s.Keys.Names(run.Lane), s.Keys.Ordinals(run.Lane), s.Keys.Erasing(run.Lane)}
+		keys := []string{s.Keys.State(run.Lane), s.Keys.Names(run.Lane), s.Keys.Ordinals(run.Lane), s.Keys.Erasing(run.Lane), s.Keys.Reclaiming(run.Lane)}
 		calls[i] = lookUpScript.Call(keys, redisrun.AppendPointers([]any{required[run.Lane.Partition()].String()}, run.Names)...)
 		calls[i].ReplyBytes = len(run.Names) * OrdinalBytes
 	}
@@ -210,10 +212,14 @@ func (s *Store) LookUpEach(ctx context.Context, names []string, required [bitpag
 		partition := runs[i].Lane.Partition()
 		view := &found.Dictionary.partitions[partition]
 		var erasing []int64
-		proof, err := runs[i].Scan(result, found.Bits, &view.erased, &view.size, &erasing)
+		var reclaiming bool
+		proof, err := runs[i].Scan(result, found.Bits, &view.erased, &view.size, &erasing, &reclaiming)
 		if err != nil {
 			found.Errs[partition] = err
 			continue
+		}
+		if reclaiming {
+			found.Reclaiming |= runs[i].Lane.Set()
 		}
 		view.proofs, view.erasing = view.proofs.With(proof), bitpage.Pages{}
 		for _, ordinal := range erasing {

@@ -44,11 +44,13 @@ func (k Keys) Receipt(lane bitpage.Lane, process string) string {
 
 func (k Keys) Scratch(lane bitpage.Lane, token string) string { return k.in(lane, "scratch:"+token) }
 
-func (k Keys) PlainIndex(lane bitpage.Lane) string { return k.in(lane, "unpacked") }
-func (k Keys) Ordinals(lane bitpage.Lane) string   { return k.in(lane, "ordinals") }
-func (k Keys) Names(lane bitpage.Lane) string      { return k.in(lane, "names") }
-func (k Keys) Erasing(lane bitpage.Lane) string    { return k.in(lane, "erasing") }
-func (k Keys) EraseLog(lane bitpage.Lane) string   { return k.in(lane, "erased") }
+func (k Keys) PlainIndex(lane bitpage.Lane) string  { return k.in(lane, "unpacked") }
+func (k Keys) Ordinals(lane bitpage.Lane) string    { return k.in(lane, "ordinals") }
+func (k Keys) Names(lane bitpage.Lane) string       { return k.in(lane, "names") }
+func (k Keys) Erasing(lane bitpage.Lane) string     { return k.in(lane, "erasing") }
+func (k Keys) ErasingFrom(lane bitpage.Lane) string { return k.in(lane, "erasing_from") }
+func (k Keys) Reclaiming(lane bitpage.Lane) string  { return k.in(lane, "reclaiming") }
+func (k Keys) EraseLog(lane bitpage.Lane) string    { return k.in(lane, "erased") }
 
 func (k Keys) Journal(lane bitpage.Lane) string { return k.in(lane, "journal") }
 func (k Keys) Busy(lane bitpage.Lane) string    { return k.in(lane, "busy") }

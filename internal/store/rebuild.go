@@ -190,8 +190,8 @@ func (s *Store) search(ctx context.Context, found Survey, event string) (map[bit
 	return pages, nil
 }
 
-// laneStates returns the state of every lane that holds pages.
-func (s *Store) laneStates(ctx context.Context) (states [bitpage.Lanes]map[string]string, err error) {
+// LaneStates returns the state of every lane that holds pages.
+func (s *Store) LaneStates(ctx context.Context) (states [bitpage.Lanes]map[string]string, err error) {
 	calls := make([]redisrun.Call, bitpage.Lanes)
 	for lane := range bitpage.Lanes {
 		calls[lane] = stateScript.Call([]string{s.Keys.State(lane)})
@@ -203,7 +203,7 @@ func (s *Store) laneStates(ctx context.Context) (states [bitpage.Lanes]map[strin
 }
 
 func (s *Store) possiblePages(ctx context.Context) (pages []bitpage.Page, err error) {
-	states, err := s.laneStates(ctx)
+	states, err := s.LaneStates(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -45,7 +45,7 @@ func (s *Store) MendSheetPages(ctx context.Context, found *Survey, own map[bitpa
 	if whole || found.Format < Format2 {
 		return nil
 	}
-	states, err := s.laneStates(ctx)
+	states, err := s.LaneStates(ctx)
 	if err != nil && !s.isUnused(ctx) { // a new namespace must get to work while a shard is down
 		return err
 	}
@@ -54,12 +54,7 @@ func (s *Store) MendSheetPages(ctx context.Context, found *Survey, own map[bitpa
 	lostAt := found.Recorded("lost_at")
 	for i, state := range states {
 		lane := bitpage.Lane(i)
-		for field := range state {
-			digits, isPage := strings.CutPrefix(field, laneSheetsField)
-			if number, err := strconv.ParseUint(digits, 10, 16); isPage && err == nil {
-				pages[bitpage.Page{Lane: lane, Number: uint16(number)}] = true
-			}
-		}
+		AddSheetPages(pages, lane, state)
 		// A lane that has lost its state names no page, so no query would go there and notice.
 		laneLostAt, _ := s.NoteLane(ctx, *found, lane, state["epoch"])
 		lostAt = max(lostAt, laneLostAt)
@@ -72,6 +67,16 @@ func (s *Store) MendSheetPages(ctx context.Context, found *Survey, own map[bitpa
 		found.Meta["lost_at"] = strconv.FormatInt(lostAt, 10)
 	}
 	return nil
+}
+
+// AddSheetPages adds the pages that have sheets according to their lane's state.
+func AddSheetPages(pages map[bitpage.Page]bool, lane bitpage.Lane, state map[string]string) {
+	for field := range state {
+		digits, isPage := strings.CutPrefix(field, laneSheetsField)
+		if number, err := strconv.ParseUint(digits, 10, 16); isPage && err == nil {
+			pages[bitpage.Page{Lane: lane, Number: uint16(number)}] = true
+		}
+	}
 }
 
 // isUnused reports whether the meta and the registry know of no lane and no event.

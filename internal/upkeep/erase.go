@@ -3,8 +3,9 @@ package upkeep
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
@@ -14,134 +15,180 @@ import (
 )
 
 var (
-	eraseScript         = redisrun.NewScript(store.Lua(luaFiles, "journal", "erase_stamp", "erase"))
-	countErasingScript  = redisrun.NewScript(store.Lua(luaFiles, "count_erasing"))
+	eraseScript         = jobScript("erase")
 	announceEraseScript = redisrun.NewScript(store.Lua(luaFiles, "announce_erase"))
 )
-
-// eraser is one attempt to erase one user, or to finish the erases of a lane.
-type eraser struct {
-	*Keeper
-	lane    bitpage.Lane
-	token   string
-	receipt int64
-
-	id     string // "" if the erases are those of others
-	bridge Bridge // nil if there is none, or the ID is unknown
-}
 
 // Bridge is the keys of another service, from which users are erased too.
 type Bridge interface {
 	MinutesAt(now time.Time) []int64
-	Clear(ctx context.Context, id string, minutes []int64) error
+	Clear(ctx context.Context, ids []string, minutes []int64) error
 }
 
-// clearBridge takes the user out of the given minutes, and of those whose keys may exist by any of the clocks.
-func (e *eraser) clearBridge(ctx context.Context, minutes []int64, clocks ...time.Time) error {
-	if e.bridge == nil {
-		return nil
-	}
-	for _, now := range clocks {
-		// One more at each end, for a key about to expire and a writer whose clock is ahead.
-		minutes = slices.Concat(minutes, e.bridge.MinutesAt(now.Add(-time.Minute)), e.bridge.MinutesAt(now.Add(time.Minute)))
-	}
-	return e.bridge.Clear(ctx, e.id, slices.Compact(slices.Sorted(slices.Values(minutes))))
+// pass erases some users from one event, or from all, with one look at each place that may hold any of them.
+type pass struct {
+	*Keeper
+	event  string // "" for all
+	bridge Bridge // nil if there is none
+	ids    [bitpage.Lanes][]string
+	swept  func(bitpage.Lane)
 }
 
-// Erase removes a valid ID from every page and from the dictionary, and from
-// the bridge's keys unless bridge is nil. It logs the erase first, so that no
-// writer can put the user back. After an error it is safe to call again.
-func (k *Keeper) Erase(ctx context.Context, id string, bridge Bridge) (err error) {
-	const attempts = 3
-	for range attempts {
-		e := &eraser{Keeper: k, lane: bitpage.LaneOf(id), token: store.NewToken(), id: id, bridge: bridge}
-		if err = e.erase(ctx); redisrun.CauseOf(err) != redisrun.Stale {
-			break
+// run erases in each lane whatever happens in the others.
+func (p *pass) run(ctx context.Context) (errs laneErrors) {
+	var todo bitpage.LaneSet
+	for lane, ids := range p.ids {
+		if len(ids) > 0 {
+			todo |= bitpage.Lane(lane).Set()
 		}
 	}
-	return err
-}
-
-// FinishErasing completes the erases that were cut short, in each lane whatever happens in the others.
-func (k *Keeper) FinishErasing(ctx context.Context) (err error) {
-	var erasing bitpage.LaneSet
-	calls := make([]redisrun.Call, bitpage.Lanes)
-	for lane := range bitpage.Lanes {
-		calls[lane] = countErasingScript.Call([]string{k.Keys.Erasing(lane)})
-	}
-	for lane, result := range k.Run(ctx, calls...) {
-		var some bool
-		if err = redisrun.Worst(err, result.Scan(&some)); some {
-			erasing |= bitpage.Lane(lane).Set()
+	for attempt := 0; attempt < attempts && todo != 0; attempt++ {
+		outcome := p.attempt(ctx, todo)
+		for lane := range todo.All() {
+			if errs[lane] = outcome[lane]; redisrun.CauseOf(errs[lane]) != redisrun.Stale {
+				todo &^= lane.Set()
+			}
 		}
 	}
-	return redisrun.Worst(err, k.finishErasing(ctx, erasing))
+	return errs
 }
 
-func (k *Keeper) finishErasing(ctx context.Context, lanes bitpage.LaneSet) (err error) {
+func (p *pass) attempt(ctx context.Context, lanes bitpage.LaneSet) (errs laneErrors) {
+	found, err := p.Survey(ctx, false)
+	if err == nil && p.event != "" {
+		err = found.NeedFormat2("erasing from one event")
+	}
+	var erasers [bitpage.Lanes]*eraser
+	errs.each(lanes, func(lane bitpage.Lane) error {
+		if err != nil {
+			return err
+		}
+		erasers[lane] = &eraser{job: p.newJob(lane), event: p.event, ids: p.ids[lane], bridge: p.bridge}
+		return erasers[lane].begin(ctx, &found)
+	})
+	// A lane whose erase was not logged must not go on, even if the cause is only a bad key.
+	if lanes = errs.unharmed(lanes); lanes == 0 {
+		return errs
+	}
+
+	// Read after the erases were logged, so it lists every event that may hold the users.
+	places, err := p.Inventory(ctx, p.event)
 	for lane := range lanes.All() {
-		e := &eraser{Keeper: k, lane: lane, token: store.NewToken()}
-		if laneErr := e.finishJobs(ctx); redisrun.CauseOf(laneErr) != redisrun.Stale { // or else another has, or the next round will
-			err = redisrun.Worst(err, laneErr)
-		}
+		erasers[lane].addPagesTo(places)
 	}
-	return err
+	errs.each(lanes, func(lane bitpage.Lane) error {
+		if err != nil {
+			return err
+		}
+		defer p.swept(lane)
+		return erasers[lane].sweep(ctx, places)
+	})
+
+	if slices.ContainsFunc(slices.Collect(lanes.All()), func(lane bitpage.Lane) bool { return !redisrun.StopsWork(errs[lane]) }) {
+		err = p.announceErase(ctx)
+	}
+	errs.each(lanes, func(lane bitpage.Lane) error {
+		// Again, for a flush that was about to mirror the users.
+		if err := cmp.Or(err, erasers[lane].clearBridge(ctx, nil, p.Now(), found.RedisTime)); err != nil {
+			return err
+		}
+		return erasers[lane].confirm(ctx)
+	})
+	return errs
 }
 
-func (e *eraser) erase(ctx context.Context) error {
-	found, err := e.Survey(ctx, false)
+func (k *Keeper) announceErase(ctx context.Context) error {
+	return k.RunOne(ctx, announceEraseScript.Call([]string{k.Keys.Meta()}, store.NewToken()))
+}
+
+// eraser is one attempt to erase some users of one lane.
+type eraser struct {
+	*job
+	event  string   // "" for all
+	ids    []string // nil if the erases are those of others
+	bridge Bridge   // nil if there is none, or the IDs are unknown
+
+	users bitpage.Pages
+	head  int64 // of the journal: no later record has a mark that is to be erased
+}
+
+// begin logs the erases first, so that no writer can put the users back.
+func (e *eraser) begin(ctx context.Context, found *store.Survey) error {
+	keys := []string{e.Keys.EraseLog(e.lane), e.Keys.Ordinals(e.lane)}
+	var steps []redisrun.Call
+	for some := range redisrun.Split(e.ids, func(id string) redisrun.Load { return redisrun.Load{Args: 2, Bytes: len(id) + 300, Commands: 6} }) {
+		c := e.eraseStep("begin", keys, !e.lane.HoldsNames(), found.JournalTTL(), int(found.Format))
+		for _, id := range some {
+			c.Args = append(c.Args, store.EraseLogMember(id, e.event), id)
+		}
+		steps = append(steps, c)
+	}
+	results, err := e.run(ctx, steps...)
 	if err != nil {
 		return err
 	}
-	keys := []string{e.Keys.EraseLog(e.lane), e.Keys.Ordinals(e.lane), e.Keys.Erasing(e.lane)}
-	if _, err := e.run(ctx, e.step("begin", keys, store.EraseLogMember(e.id, ""), e.id, !e.lane.HoldsNames(), found.JournalTTL(), int(found.Format))); err != nil {
-		return err
+	e.users = bitpage.Pages{}
+	for _, result := range results {
+		var users []int64
+		if err := result.Scan(&users); err != nil {
+			return err
+		}
+		for _, user := range users {
+			e.users.Add(bitpage.BitIn(e.lane, uint32(user)))
+		}
 	}
-
-	// At once, before another process takes the bits in, and again at the end,
-	// for a flush that was about to mirror them.
+	// At once, before another process takes the bits in.
 	if err := e.clearBridge(ctx, nil, e.Now(), found.RedisTime); err != nil {
 		return err
 	}
-	if err = e.finishJobs(ctx); redisrun.StopsWork(err) {
-		return err
+	all, err := e.list(ctx, false)
+	if e.lane.HoldsNames() && e.event == "" { // after an earlier attempt, a name's ordinal is known only as one of them all
+		e.users = all[""]
 	}
-	announceErr := e.RunOne(ctx, announceEraseScript.Call([]string{e.Keys.Meta()}, e.token))
-	if err := cmp.Or(err, announceErr, e.clearBridge(ctx, nil, e.Now(), found.RedisTime)); err != nil {
-		return err
-	}
-	return e.Confirm(ctx, e.Keys.Receipt(e.lane, e.token), e.receipt)
+	return err
 }
 
-// finishJobs erases the users that are set aside in the lane. An eraser of a
-// small ID keeps to that one; a name's ordinal is known only as one of them all.
-func (e *eraser) finishJobs(ctx context.Context) (damage error) {
-	if err := e.Acquire(ctx, e.sweeps, 1); err != nil {
-		return err
+// list returns the lane's unfinished erases by event, and notes the journal's head.
+func (e *eraser) list(ctx context.Context, takeOver bool) (map[string]bitpage.Pages, error) {
+	var everywhere, fromEvents []string
+	err := e.runOne(ctx, e.eraseStep("list", nil, takeOver), &e.head, &everywhere, &fromEvents)
+	byEvent := map[string]bitpage.Pages{}
+	for _, member := range append(everywhere, fromEvents...) {
+		digits, event, _ := strings.Cut(member, ":")
+		if user, err := strconv.ParseUint(digits, 10, 32); err == nil {
+			if byEvent[event] == nil {
+				byEvent[event] = bitpage.Pages{}
+			}
+			byEvent[event].Add(bitpage.BitIn(e.lane, uint32(user)))
+		}
 	}
-	defer e.sweeps.Release(1)
-	list, err := e.run(ctx, e.step("list", []string{e.Keys.Erasing(e.lane)}))
-	if err != nil {
-		return err
+	return byEvent, err
+}
+
+// addPagesTo has the users' sheets searched whatever the meta's list says.
+func (e *eraser) addPagesTo(places *store.Inventory) {
+	for page := range e.users {
+		if places != nil {
+			places.SheetPages[page] = true
+		}
 	}
-	head, users := list[0][0], list[0][1:]
-	if small, isSmall := ident.Small(e.id); isSmall {
-		users = []int64{int64(small)}
-	}
+}
+
+func (e *eraser) sweep(ctx context.Context, places *store.Inventory) (damage error) {
 	// From here on the users are in pages alone, and in no unfolded record.
-	if head > 0 {
-		// A damaged sheet is for the sweep to report, if it can hold the user.
+	if e.head > 0 {
+		// A damaged sheet is for the sweep to report, if it can hold the users.
 		if err := e.Fold(ctx, e.lane.Set()); redisrun.StopsWork(err) {
 			return err
 		}
 	}
-	keys := []string{e.Keys.Erasing(e.lane), e.Keys.Journal(e.lane), e.Keys.Names(e.lane)}
-	for _, user := range users {
-		err := e.sweep(ctx, bitpage.BitIn(e.lane, uint32(user)))
-		// A job that waited for a damaged key to be mended would hide a small ID's later marks too.
-		if err == nil || (!e.lane.HoldsNames() && redisrun.CauseOf(err) == redisrun.BadKey) {
-			_, finishErr := e.run(ctx, e.step("finish", keys, user, head))
-			err = redisrun.Worst(err, finishErr)
+	for page, offsets := range e.users {
+		s := &sweep{job: e.job, places: places, page: page, event: e.event, users: offsets, damage: places.Damage}
+		s.mirrored = func(ctx context.Context, minutes []int64) error { return e.clearBridge(ctx, minutes) }
+		err := s.run(ctx)
+		// Only a name's job can wait for a damaged key to be mended. Any other would take the user's later marks too.
+		if waits := e.lane.HoldsNames() && e.event == ""; err == nil || (!waits && !redisrun.StopsWork(err)) {
+			err = redisrun.Worst(err, e.finish(ctx, page))
 		}
 		if damage = redisrun.Worst(damage, err); redisrun.StopsWork(damage) {
 			break
@@ -150,24 +197,33 @@ func (e *eraser) finishJobs(ctx context.Context) (damage error) {
 	return damage
 }
 
-// step returns the call of one step of lua/erase.lua.
-func (e *eraser) step(name string, keys []string, args ...any) redisrun.Call {
-	k := e.Keys
-	return eraseScript.Call(append([]string{k.State(e.lane), k.Receipt(e.lane, e.token)}, keys...), append([]any{name, e.receipt, e.token}, args...)...)
+func (e *eraser) finish(ctx context.Context, page bitpage.Page) error {
+	var steps []redisrun.Call
+	for offsets := range redisrun.Split(e.users[page].ToArray(), func(uint32) redisrun.Load { return redisrun.Load{Args: 1, Commands: 8} }) {
+		c := e.eraseStep("finish", []string{e.Keys.Journal(e.lane), e.Keys.Names(e.lane)}, e.head)
+		for _, offset := range offsets {
+			c.Args = append(c.Args, page.Base()+offset)
+		}
+		steps = append(steps, c)
+	}
+	_, err := e.run(ctx, steps...)
+	return err
 }
 
-// run returns each step's result. A receipt that is handed out twice shows a failover between them.
-func (e *eraser) run(ctx context.Context, steps ...redisrun.Call) ([][]int64, error) {
-	numbers, seen := make([][]int64, len(steps)), map[int64]bool{}
-	for i, result := range e.Run(ctx, steps...) {
-		var receipt int64
-		if err := result.Scan(&receipt, &numbers[i]); err != nil {
-			return nil, err
-		}
-		if seen[receipt] {
-			return nil, redisrun.Fail(redisrun.Stale, errors.New("a failover split the pipeline"))
-		}
-		seen[receipt], e.receipt = true, max(e.receipt, receipt)
+// eraseStep returns the call of one step of lua/erase.lua.
+func (e *eraser) eraseStep(name string, keys []string, args ...any) redisrun.Call {
+	keys = append([]string{e.Keys.Erasing(e.lane), e.Keys.ErasingFrom(e.lane)}, keys...)
+	return e.step(eraseScript, name, keys, append([]any{e.event}, args...)...)
+}
+
+// clearBridge takes the users out of the given minutes, and of those whose keys may exist by any of the clocks.
+func (e *eraser) clearBridge(ctx context.Context, minutes []int64, clocks ...time.Time) error {
+	if e.bridge == nil || (e.event != "" && e.event != ident.DefaultEvent) {
+		return nil
 	}
-	return numbers, nil
+	for _, now := range clocks {
+		// One more at each end, for a key about to expire and a writer whose clock is ahead.
+		minutes = slices.Concat(minutes, e.bridge.MinutesAt(now.Add(-time.Minute)), e.bridge.MinutesAt(now.Add(time.Minute)))
+	}
+	return e.bridge.Clear(ctx, e.ids, slices.Compact(slices.Sorted(slices.Values(minutes))))
 }

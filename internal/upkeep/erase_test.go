@@ -22,9 +22,9 @@ type fakeBridge struct {
 
 func (fakeBridge) MinutesAt(now time.Time) []int64 { return []int64{calendar.MinuteOf(now)} }
 
-func (b fakeBridge) Clear(_ context.Context, id string, minutes []int64) error {
+func (b fakeBridge) Clear(_ context.Context, ids []string, minutes []int64) error {
 	if b.err == nil {
-		b.cleared[id] = append(b.cleared[id], minutes...)
+		b.cleared[ids[0]] = append(b.cleared[ids[0]], minutes...)
 	}
 	return b.err
 }
@@ -34,7 +34,7 @@ func TestAnEraseReachesEveryEventTierAndForm(t *testing.T) {
 		closed, everybody := noon.Add(-time.Hour), []string{"7", "8", "ada", "alan"}
 		storetest.Write(t, r.Store, marks("active", noon, everybody...), marks("review", closed, everybody...))
 		for _, id := range []string{"7", "ada", "never-seen"} {
-			must(t, r.Erase(t.Context(), id, nil))
+			must(t, r.Erase(t.Context(), "", nil, id))
 		}
 		storetest.WantStored(t, r.Store, "active", noon, "8", "alan")
 		storetest.WantStored(t, r.Store, "review", closed, "8", "alan")
@@ -48,7 +48,7 @@ func TestAnEraseClearsTheBridgeAroundNowAndWhereTheUserWas(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
 		marked, bridge := noon.Add(-time.Hour), fakeBridge{cleared: map[string][]int64{}}
 		storetest.Write(t, r.Store, marks("active", marked, "7"))
-		must(t, r.Erase(t.Context(), "7", bridge))
+		must(t, r.Erase(t.Context(), "", bridge, "7"))
 		for _, at := range []time.Time{marked, noon.Add(-time.Minute), noon.Add(time.Minute)} {
 			if !slices.Contains(bridge.cleared["7"], at.Unix()) {
 				t.Errorf("the key of %v was not cleared", at)
@@ -63,7 +63,7 @@ func TestAnyProcessFinishesAnEraseThatWasCutShort(t *testing.T) {
 		before, bits, err := r.LookUp(t.Context(), []string{"ada"})
 		must(t, err)
 		down := errors.New("down")
-		if err := r.Erase(t.Context(), "ada", fakeBridge{err: down}); !errors.Is(err, down) {
+		if err := r.Erase(t.Context(), "", fakeBridge{err: down}, "ada"); !errors.Is(err, down) {
 			t.Fatalf("got %v, want the bridge's error", err)
 		}
 		storetest.WantStored(t, r.Store, "active", noon, "alan") // queries leave her out already
@@ -83,7 +83,7 @@ func TestOneBadKeyDoesNotKeepTheUserInTheOthers(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
 		storetest.Write(t, r.Store, marks("active", noon, "7", "8"), marks("review", noon, "7"))
 		r.server.Do("SET", r.Keys.Packed(firstPage("review", calendar.Hour)), "spoilt")
-		if err := r.Erase(t.Context(), "7", nil); redisrun.CauseOf(err) != redisrun.BadKey {
+		if err := r.Erase(t.Context(), "", nil, "7"); redisrun.CauseOf(err) != redisrun.BadKey {
 			t.Errorf("got %v, want a bad key", err)
 		}
 		storetest.WantStored(t, r.Store, "active", noon, "8")

@@ -3,7 +3,6 @@ package upkeep
 import (
 	"cmp"
 	"context"
-	"errors"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/journal"
@@ -34,47 +33,41 @@ func (k *Keeper) FoldOwn(ctx context.Context) error {
 	if lanes == 0 {
 		return nil
 	}
-	_, err := k.foldLanes(ctx, bitpage.LaneSet(lanes), false)
+	err := k.foldLanes(ctx, bitpage.LaneSet(lanes), false)
 	if err != nil {
 		k.Appended.Or(lanes)
 	}
 	return err
 }
 
-// FoldAll folds every lane, also for processes that have ended, and finishes the erases that it finds unfinished.
+// FoldAll folds every lane, also for processes that have ended.
 func (k *Keeper) FoldAll(ctx context.Context) error {
 	if k.KnownFormat() == store.Format1 {
 		return nil
 	}
-	erasing, err := k.foldLanes(ctx, bitpage.AllLanes, false)
-	return errors.Join(err, k.finishErasing(ctx, erasing))
+	return k.foldLanes(ctx, bitpage.AllLanes, false)
 }
 
 // Fold folds all that the lanes have logged so far, whoever holds the lease.
 func (k *Keeper) Fold(ctx context.Context, lanes bitpage.LaneSet) error {
-	_, err := k.foldLanes(ctx, lanes, true)
-	return err
+	return k.foldLanes(ctx, lanes, true)
 }
 
-// foldLanes returns the lanes that have erases under way.
-func (k *Keeper) foldLanes(ctx context.Context, lanes bitpage.LaneSet, urgent bool) (erasing bitpage.LaneSet, err error) {
+func (k *Keeper) foldLanes(ctx context.Context, lanes bitpage.LaneSet, urgent bool) error {
 	found, err := k.Survey(ctx, false)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	if lanes == bitpage.AllLanes && !urgent {
 		lanes = found.UsedLanes()
 	}
 	for _, c := range k.claimRecords(ctx, lanes, urgent) {
-		if len(c.erasing) > 0 {
-			erasing |= c.lane.Set()
-		}
 		if redisrun.StopsWork(err) && !redisrun.CauseOf(err).Answered() && !k.Sharded() {
 			break // each further lane could cost a timeout
 		}
 		err = redisrun.Worst(err, k.foldLane(ctx, &found, c, urgent))
 	}
-	return erasing, err
+	return err
 }
 
 // foldLane goes on until the fold mark has passed the head of the first claim.

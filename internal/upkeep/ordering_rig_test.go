@@ -116,7 +116,7 @@ func (a *actor) fold() {
 }
 
 func (a *actor) eraser(id string) func() error {
-	return func() error { return a.Erase(a.t.Context(), id, nil) }
+	return func() error { return a.Erase(a.t.Context(), "", nil, id) }
 }
 
 // lagReplica returns a failover to a replica that has copied nothing from now on.

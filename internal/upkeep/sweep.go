@@ -3,10 +3,7 @@ package upkeep
 import (
 	"cmp"
 	"context"
-	"math"
 	"slices"
-	"strconv"
-	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
@@ -18,119 +15,44 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// maxSweeps at once bound the memory that erases take, here and in Redis.
-const maxSweeps = 3
+var clearScript = jobScript("clear")
 
-// sweep clears one user's bit in every page.
-//
-// It looks at each tier by itself, since a flush that failed half way may have
-// left a user in a minute but not in its day. Hours and minutes that only a
-// writer with a wrong clock can have filled are too many to try, so it finds
-// those through the day or hour that holds the user.
+// fewUsers are looked for inside Redis. For more, reading the whole page costs less.
+const fewUsers = 8
+
+// sweep takes some users, or a whole event, out of one page of every bucket. The lane must have been folded.
 type sweep struct {
-	*eraser
-	found store.Survey
-	bit   bitpage.Bit
-	// expected holds the minutes and the hours that exist by this clock or by Redis's.
-	expected [calendar.Day][]calendar.Bucket
-	days     []calendar.Bucket
-	// slots has an event of each slot whose sheets may hold the user, and the days of all such events.
-	slots  [bitpage.Slots]slotDays
-	damage error // one bad key does not keep the user in all the others
+	*job
+	places *store.Inventory
+	page   bitpage.Page
+	event  string          // "" for all
+	users  *roaring.Bitmap // nil for everybody
+	// mirrored, if it is set, is told of minutes whose default event may have held the users.
+	mirrored func(ctx context.Context, minutes []int64) error
+
+	damage error // one bad key does not keep the users in all the others
 }
 
-type slotDays struct {
-	event string
-	store.Days
-}
-
-func (e *eraser) sweep(ctx context.Context, bit bitpage.Bit) error {
-	// Read after the erase was logged, so it lists every event that may hold the user.
-	found, err := e.WholeList(ctx)
-	if found.Meta == nil || redisrun.StopsWork(err) {
-		return err
-	}
-	s := &sweep{eraser: e, found: found, bit: bit, days: e.StoredDays(found, store.Days{}), damage: err}
-	for tier := range calendar.Day {
-		for _, now := range []time.Time{e.Now(), found.RedisTime} {
-			s.expected[tier] = append(s.expected[tier], found.Stored(tier, now)...)
-		}
-		slices.SortFunc(s.expected[tier], byStart)
-		s.expected[tier] = slices.Compact(s.expected[tier])
-	}
-	const eventsPerTrip = 256
-	for events := range slices.Chunk(append(found.EventNames, ident.DefaultEvent), eventsPerTrip) {
-		if err := s.clearEvents(ctx, events); err != nil {
-			return err
-		}
-	}
-	for _, slot := range s.slots {
-		if err := s.clear(ctx, s.appendRefs(nil, store.Ref{Event: slot.event, Page: bit.Page, Sheet: true}, slot.Days)); err != nil {
+func (s *sweep) run(ctx context.Context) error {
+	for refs := range s.places.Refs(s.page, reader.PagesPerTrip) {
+		if err := s.clear(ctx, refs); err != nil {
 			return err
 		}
 	}
 	return s.damage
 }
 
-// appendRefs appends a page in every bucket of the days that is looked at directly.
-func (s *sweep) appendRefs(refs []store.Ref, like store.Ref, days store.Days) []store.Ref {
-	for _, tier := range [...][]calendar.Bucket{s.expected[calendar.Minute], s.expected[calendar.Hour], s.days} {
-		refs = store.AppendRefs(refs, like, days.Among(tier))
-	}
-	return refs
-}
-
-var everyDay = store.Days{Last: math.MaxInt32}
-
-func byStart(a, b calendar.Bucket) int { return cmp.Compare(a.Start, b.Start) }
-
-// tolerate keeps a bad key for the end, and returns any other error.
-func (s *sweep) tolerate(err error) error {
-	if redisrun.StopsWork(err) {
-		return err
-	}
-	s.damage = cmp.Or(s.damage, err)
-	return nil
-}
-
-func (s *sweep) clearEvents(ctx context.Context, events []string) error {
-	found, err := s.WholeSurvey(ctx, events...)
-	if half := len(events) / 2; redisrun.CauseOf(err) == redisrun.BadKey && half > 0 {
-		if err := s.clearEvents(ctx, events[:half]); err != nil {
+// clear sweeps some places, and again where a packed value has changed meanwhile.
+func (s *sweep) clear(ctx context.Context, refs []store.Ref) (err error) {
+	if s.users == nil {
+		if refs, err = s.deleteOwnKeys(ctx, refs); err != nil {
 			return err
 		}
-		return s.clearEvents(ctx, events[half:])
-	} else if err != nil {
-		return s.tolerate(err)
 	}
-	var refs []store.Ref
-	for i, event := range events {
-		own, inSheets := found.Registry[event][s.bit.Page], found.Registry[event][store.InSheets]
-		if last := max(own.Last, inSheets.Last); last > s.days[len(s.days)-1].Date {
-			s.days = s.StoredDays(s.found, store.Days{Last: last})
-		}
-		if event == ident.DefaultEvent { // one event is cheap enough to search without trusting the registry
-			if own = everyDay; found.Format == store.Format2 {
-				inSheets = everyDay
-			}
-		}
-		if slot := &s.slots[bitpage.SlotOf(event)]; inSheets != (store.Days{}) {
-			slot.event, slot.Days = event, slot.Widened(inSheets)
-		}
-		refs = s.appendRefs(refs, store.Ref{Event: event, Page: s.bit.Page}, own)
-		if len(refs) >= reader.PagesPerTrip || i == len(events)-1 {
-			if err := s.clear(ctx, refs); err != nil {
-				return err
-			}
-			refs = refs[:0]
-		}
+	wantOfPage, wantOfSheet := reader.BothKeys, reader.WholeSheet
+	if s.looksInside() {
+		wantOfPage, wantOfSheet = reader.WantBits(store.Location{}, s.users, true), reader.WantBits(store.Location{Sheet: true}, s.users, true)
 	}
-	return nil
-}
-
-// clear takes the user out of the pages, and again where a packed one has changed meanwhile.
-func (s *sweep) clear(ctx context.Context, refs []store.Ref) error {
-	user := roaring.BitmapOf(s.bit.Offset)
 	for attempt := 0; len(refs) > 0; attempt++ {
 		if attempt == redisrun.MaxConflicts {
 			return redisrun.ErrConflict
@@ -138,8 +60,9 @@ func (s *sweep) clear(ctx context.Context, refs []store.Ref) error {
 		redisrun.BackOff(ctx, attempt)
 		pages, refOf := make([]*reader.Fetch, len(refs)), make(map[*reader.Fetch]store.Ref, len(refs))
 		for i, ref := range refs {
-			at := ref.Location()
-			pages[i] = &reader.Fetch{At: at, Want: reader.WantBits(at, user, true)}
+			if pages[i] = (&reader.Fetch{At: ref.Location(), Want: wantOfPage}); ref.Sheet {
+				pages[i].Want = wantOfSheet
+			}
 			refOf[pages[i]] = ref
 		}
 		refs = nil
@@ -155,80 +78,147 @@ func (s *sweep) clear(ctx context.Context, refs []store.Ref) error {
 	return nil
 }
 
+func (s *sweep) looksInside() bool { return s.users != nil && s.users.GetCardinality() <= fewUsers }
+
+// deleteOwnKeys needs no read, and so tries every unexpected bucket too. It returns the sheets.
+func (s *sweep) deleteOwnKeys(ctx context.Context, refs []store.Ref) (sheets []store.Ref, err error) {
+	var keys []string
+	for todo := slices.Clone(refs); len(todo) > 0; todo = todo[1:] {
+		if ref := todo[0]; ref.Sheet {
+			sheets = append(sheets, ref)
+		} else {
+			keys = append(keys, s.Keys.Packed(ref.Location()), s.Keys.Plain(ref.Location()))
+			todo = store.AppendRefs(todo, ref, s.places.Unexpected(ref.Bucket))
+		}
+	}
+	var steps []redisrun.Call
+	for some := range redisrun.Split(keys, func(key string) redisrun.Load { return redisrun.Load{Args: 1, Bytes: len(key), Commands: 2} }) {
+		steps = append(steps, s.step(clearScript, "delete", some))
+	}
+	_, err = s.job.run(ctx, steps...)
+	return sheets, err
+}
+
+// removal is a swap, and the users to take out of the page's plain key.
+type removal struct {
+	swap
+	plain bitpage.Offsets
+}
+
+func (r removal) load() redisrun.Load {
+	return redisrun.Load{Args: 5, Bytes: 2*len(r.At.Name) + len(r.value) + len(r.plain), Commands: 4 + 2*r.plain.Len()}
+}
+
 // clearRead clears finer buckets before the coarser ones that lead to them, so
-// that an erase which is cut short finds them again.
+// that a sweep which is cut short finds them again.
 func (s *sweep) clearRead(ctx context.Context, pages []*reader.Fetch, refOf map[*reader.Fetch]store.Ref) (changed []store.Ref, err error) {
-	var swaps []swap
+	var removals []removal
 	var finer []store.Ref
 	var mirrored []int64
 	for _, page := range pages {
 		ref := refOf[page]
 		if page.Damaged {
-			_ = s.NoteLoss(ctx, s.found.Epoch, s.LossOf(ref.Bucket)) // or else the next query does
+			_ = s.NoteLoss(ctx, s.places.Epoch, s.LossOf(ref.Bucket)) // or else the next query does
 		}
-		if err := s.tolerate(page.Err); err != nil {
-			return nil, err
-		}
-		value := s.without(page)
-		if page.Err != nil || (page.Plain != "1" && value == nil) {
+		if redisrun.StopsWork(page.Err) {
+			return nil, page.Err
+		} else if s.damage = cmp.Or(s.damage, page.Err); page.Err != nil {
 			continue
 		}
-		if swaps = append(swaps, swap{page, value}); ref.Bucket.Tier > calendar.Minute {
-			finer = store.AppendRefs(finer, ref, s.unexpected(ref.Bucket))
-		} else if ref.Event == ident.DefaultEvent || ref.Sheet {
+		r := removal{swap{page, s.without(page)}, s.inPlain(page)}
+		if r.value == nil && r.plain == "" {
+			continue
+		}
+		removals, finer = append(removals, r), store.AppendRefs(finer, ref, s.places.Unexpected(ref.Bucket))
+		if ref.Bucket.Tier == calendar.Minute && (ref.Event == ident.DefaultEvent || ref.Sheet) {
 			mirrored = append(mirrored, ref.Bucket.Start)
 		}
 	}
-	if err := cmp.Or(s.clear(ctx, finer), s.clearBridge(ctx, mirrored)); err != nil {
+	if err := s.clear(ctx, finer); err != nil {
 		return nil, err
 	}
-	runs := slices.Collect(redisrun.Split(swaps, swap.load))
-	steps, job := make([]redisrun.Call, len(runs)), ""
-	if s.id == "" {
-		job = strconv.Itoa(int(s.bit.Page.Base() + s.bit.Offset))
-	}
-	for n, some := range runs {
-		steps[n] = s.step("clear", []string{s.Keys.Erasing(s.lane)}, s.bit.Offset, job)
-		for _, page := range some {
-			if steps[n].Keys = append(steps[n].Keys, s.Keys.Packed(page.At)); !page.At.Sheet {
-				steps[n].Keys = append(steps[n].Keys, s.Keys.Plain(page.At))
-			}
-			steps[n].Args = append(steps[n].Args, page.Packed.Header+page.Sheet.Header, page.value, !page.At.Sheet)
+	if s.mirrored != nil && mirrored != nil {
+		if err := s.mirrored(ctx, mirrored); err != nil {
+			return nil, err
 		}
 	}
-	conflicts, err := s.run(ctx, steps...)
-	for n, numbers := range conflicts {
+	conflicts, err := s.remove(ctx, removals)
+	for _, page := range conflicts {
+		changed = append(changed, refOf[page])
+	}
+	return changed, err
+}
+
+// remove returns the pages that had changed since they were read.
+func (s *sweep) remove(ctx context.Context, removals []removal) (changed []*reader.Fetch, err error) {
+	runs := slices.Collect(redisrun.Split(removals, removal.load))
+	steps := make([]redisrun.Call, len(runs))
+	for n, some := range runs {
+		c := s.step(clearScript, "clear", nil)
+		for _, r := range some {
+			plain := "-"
+			if c.Keys = append(c.Keys, s.Keys.Packed(r.At)); !r.At.Sheet {
+				c.Keys, plain = append(c.Keys, s.Keys.Plain(r.At)), string(r.plain)
+			}
+			c.Args = append(c.Args, r.Packed.Header+r.Sheet.Header, r.value, plain)
+		}
+		steps[n] = c
+	}
+	results, err := s.job.run(ctx, steps...)
+	for n, result := range results {
+		var numbers []int64
+		if err := result.Scan(&numbers); err != nil {
+			return nil, err
+		}
 		for _, number := range numbers {
-			changed = append(changed, refOf[runs[n][number].Fetch])
+			changed = append(changed, runs[n][number].Fetch)
 		}
 	}
 	return changed, err
 }
 
-// without returns a packed page or a sheet without the user, or nil if it does not hold them.
+// inPlain returns those of the users whom a page's plain key may hold.
+func (s *sweep) inPlain(page *reader.Fetch) bitpage.Offsets {
+	if page.Plain == "" {
+		return ""
+	}
+	if !s.looksInside() {
+		plain, _ := bitpage.DecodePlain(page.Plain[:min(len(page.Plain), bitpage.PlainBytes)]) // which fails only for a longer one
+		return bitpage.OffsetsOf(roaring.And(plain, s.users))
+	}
+	held := roaring.New()
+	for i, offset := range s.users.ToArray() {
+		if page.Plain[i] == '1' {
+			held.Add(offset)
+		}
+	}
+	return bitpage.OffsetsOf(held)
+}
+
+// without returns a packed page or a sheet without the users, or nil if it holds none of them.
 func (s *sweep) without(page *reader.Fetch) []byte {
-	if page.Packed.Has(s.bit.Offset) {
-		return bitpage.EncodePacked(roaring.AndNot(page.Packed.Users, roaring.BitmapOf(s.bit.Offset)))
+	if page.Packed.Users != nil && page.Packed.Users.Intersects(s.users) {
+		return bitpage.EncodePacked(roaring.AndNot(page.Packed.Users, s.users))
 	}
-	entries, held := page.Sheet.Entries(), false
-	for event, users := range entries {
-		entries[event] = users.Without(s.bit.Offset)
-		held = held || entries[event] != users
-	}
-	if !held {
+	var entries map[string]bitpage.Offsets // once one has changed
+	page.Sheet.EachWith(s.event, func(event []byte, users bitpage.Offsets) {
+		if s.event != "" && string(event) != s.event {
+			return
+		}
+		var left bitpage.Offsets
+		if s.users != nil {
+			left = users.Except(s.users)
+		}
+		if left == users {
+			return
+		}
+		if entries == nil {
+			entries = page.Sheet.Entries()
+		}
+		entries[string(event)] = left
+	})
+	if entries == nil {
 		return nil
 	}
 	return bitpage.EncodeSheet(entries)
-}
-
-// unexpected returns the next finer buckets inside one, except those that are
-// looked at anyway, or have expired even by a clock that is a day slow.
-func (s *sweep) unexpected(bucket calendar.Bucket) []calendar.Bucket {
-	if bucket.End < s.expected[bucket.Tier-1][0].Start-int64(calendar.ClockLead.Seconds()) {
-		return nil
-	}
-	return slices.DeleteFunc(s.found.Run(bucket.Tier-1, bucket.Span), func(inner calendar.Bucket) bool {
-		_, expected := slices.BinarySearchFunc(s.expected[inner.Tier], inner, byStart)
-		return expected
-	})
 }

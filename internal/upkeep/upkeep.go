@@ -1,5 +1,6 @@
 // Package upkeep is the work on a namespace that any process may do: folding,
-// packing, pruning, erasing and upgrading. It goes in bounded steps, and may stop after any of them.
+// packing, pruning, erasing, dropping, reclaiming, changing retention and upgrading.
+// It goes in bounded steps, and may stop after any of them.
 package upkeep
 
 import (
@@ -23,12 +24,16 @@ var pruneScript = redisrun.NewScript(store.Lua(luaFiles, "registry", "prune"))
 // Keeper is safe for concurrent use.
 type Keeper struct {
 	*store.Store
-	sweeps      *semaphore.Weighted
-	packedPages atomic.Uint64
+	erases eraseQueue
+	// A process runs one erase pass and one reclaim at a time, which bounds their memory.
+	eraseTurn, reclaimTurn *semaphore.Weighted
+	packedPages            atomic.Uint64
 }
 
 // New does no I/O.
-func New(s *store.Store) *Keeper { return &Keeper{Store: s, sweeps: semaphore.NewWeighted(maxSweeps)} }
+func New(s *store.Store) *Keeper {
+	return &Keeper{Store: s, eraseTurn: semaphore.NewWeighted(1), reclaimTurn: semaphore.NewWeighted(1)}
+}
 
 // Chore is work that is due once in each period. No answer depends on it.
 type Chore struct {
@@ -46,7 +51,7 @@ func (k *Keeper) Chores() []Chore {
 		{time.Minute, k.Pack, "closed buckets cannot be packed"},
 		{time.Minute, k.Mend, "the registry cannot be checked or rebuilt"},
 		{time.Hour, k.Prune, "expired entries cannot be removed from the registry"},
-		{time.Hour, k.FinishErasing, "an erase that was cut short cannot be finished"},
+		{time.Minute, func(ctx context.Context) error { return k.finishJobs(ctx, jobLease) }, "an erase or a drop that was cut short cannot be finished"},
 	}
 }
 

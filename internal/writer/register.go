@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -79,8 +80,12 @@ func (w *Writer) register(ctx context.Context, needed map[eventPage]store.Days, 
 	barred = map[string]error{}
 	for _, result := range w.runAdmitted(ctx, calls, slices.Repeat([]bitpage.Lane{bitpage.MetaLane}, len(calls))) {
 		var noRoom, spoilt []string
-		if err := result.Scan(&noRoom, &spoilt); err != nil {
+		var dropping string
+		if err := result.Scan(&noRoom, &spoilt, &dropping); err != nil {
 			return nil, err
+		}
+		if dropping != "" {
+			barred[dropping] = redisrun.Fail(redisrun.Dropping, fmt.Errorf("event %q", dropping))
 		}
 		for _, event := range noRoom {
 			barred[event] = buffer.TooManyEvents(event, w.limits.Events)

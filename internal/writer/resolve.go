@@ -78,7 +78,13 @@ func (w *Writer) resolve(ctx context.Context, entries []buffer.Entry) store.Look
 		_, known := found.Bits[name]
 		return known || found.Errs[bitpage.NameLane(name).Partition()] != nil
 	})
-	w.allocate(ctx, fresh[:max(0, min(room, len(fresh)))], found.Bits, &resolved.Errs)
+	fresh = fresh[:max(0, min(room, len(fresh)))]
+	for name, bit := range found.Bits {
+		if found.Reclaiming&bit.Page.Lane.Set() != 0 { // allocating unmarks the name, under the process's receipt
+			fresh = append(fresh, name)
+		}
+	}
+	w.allocate(ctx, fresh, found.Bits, &resolved.Errs)
 
 	for name, bit := range found.Bits {
 		if resolved.Errs[bit.Page.Lane.Partition()] == nil {
@@ -94,7 +100,7 @@ func (w *Writer) allocate(ctx context.Context, names []string, bits map[string]b
 	calls, lanes := make([]redisrun.Call, len(runs)), make([]bitpage.Lane, len(runs))
 	for i, run := range runs {
 		c := w.admittedCall(allocateScript, run.Lane)
-		c.Keys, c.Args = append(c.Keys, w.store.Keys.Ordinals(run.Lane)), redisrun.AppendPointers(c.Args, run.Names)
+		c.Keys, c.Args = append(c.Keys, w.store.Keys.Ordinals(run.Lane), w.store.Keys.Reclaiming(run.Lane)), redisrun.AppendPointers(c.Args, run.Names)
 		c.ReplyBytes = len(run.Names) * store.OrdinalBytes
 		calls[i], lanes[i] = c, run.Lane
 	}

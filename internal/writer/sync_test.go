@@ -75,7 +75,7 @@ func TestAnErasedNameIsNotWrittenFromTheCache(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
 		entry := marks("active", noon, "ada")
 		r.wantOutcome(fates{landed: "ada"}, entry)
-		must(t, upkeep.New(r.Store).Erase(t.Context(), "ada", nil))
+		must(t, upkeep.New(r.Store).Erase(t.Context(), "", nil, "ada"))
 		pending := r.wantOutcome(fates{failed: "ada"}, entry).Failed
 		if news := r.sync(); !news.Erased || len(news.Erasures.Scrub(pending)) > 0 {
 			t.Errorf("news = %+v, want the erase of ada", news)

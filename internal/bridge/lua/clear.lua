@@ -1,5 +1,7 @@
--- Clears one bit of a hand-written minute key, without creating or growing it.
+-- Clears bits of a hand-written minute key, without creating or growing it.
 -- KEYS: 1 the key.
--- ARGV: 1 the offset.
-if call('GETBIT', KEYS[1], ARGV[1]) == 1 then call('SETBIT', KEYS[1], ARGV[1], '0') end
+-- ARGV: the offsets.
+for _, offset in ipairs(ARGV) do
+  if call('GETBIT', KEYS[1], offset) == 1 then call('SETBIT', KEYS[1], offset, '0') end
+end
 return {}

@@ -5,7 +5,7 @@
 --   ''           both keys             '-'  the packed key
 --   '#'          that, and the plain key's count of bits
 --   '?1 20 300'  those bits, as a text of 0 and 1; the packed key only if it is small
---   '!20'        the same, and the packed key too if either has the bit
+--   '!1 20 300'  the same, and the packed key too if either has any of the bits
 --   any other    both keys, but the plain one only if the lane's write stamp differs from this
 --       Of a sheet:
 --   '=' and offsets of three bytes each: the sheet, unless it holds none of those given
@@ -57,8 +57,9 @@ local function planBits(packedKey, plainKey, known, want)
   for offset in string.gmatch(want, '%d+') do
     found[#found + 1] = (has and has(tonumber(offset)) or not plain and redis.call('GETBIT', plainKey, offset) == 1) and '1' or '0'
   end
-  if has and not (found[1] == '1' and string.sub(want, 1, 1) == '!') then packed, bytes = LOOKED_INTO, 0 end
-  return packed, table.concat(found), bytes
+  found = table.concat(found)
+  if has and not (string.find(found, '1') and string.sub(want, 1, 1) == '!') then packed, bytes = LOOKED_INTO, 0 end
+  return packed, found, bytes
 end
 
 local function planPage(packedKey, plainKey, known, want)

@@ -1,93 +1,63 @@
--- The steps of erasing one user from their lane.
--- KEYS: 1 lane state, 2 this erase's receipt, then the step's own.
--- ARGV: 1 the step, 2 the receipt so far, 3 a token, then the step's own.
--- Returns {receipt, the step's result}.
---
--- A failover may undo earlier steps and give the user's ordinal to another,
--- which the receipt shows.
-if tonumber(call('GET', KEYS[2]) or 0) < tonumber(ARGV[2]) then return redis.error_reply(STALE) end
-local receipt = call('INCR', KEYS[2])
-call('EXPIRE', KEYS[2], 600)
+-- The steps of erasing users from their lane.
+-- KEYS: 3 the users being erased everywhere, 4 those being erased from one event, then the step's own.
+-- ARGV: 6 the event, or '' for all, then the step's own.
+local EVERYWHERE, FROM_EVENTS, EVENT = KEYS[3], KEYS[4], ARGV[6]
 
-local steps = {}
+local function entryOf(user)
+  if EVENT == '' then return EVERYWHERE, user end
+  return FROM_EVENTS, user .. ':' .. EVENT
+end
 
--- Logs the erase, which makes every writer catch up before it writes here
--- again. A name's ordinal, and in format 2 a small ID, is set aside, where
--- queries ignore it and any process can finish the job.
--- KEYS: 3 erase log, 4 ordinals, 5 the users being erased.
--- ARGV: 4 the digest, 5 the ID, 6 is '1' if it is small, 7 seconds to keep the log, 8 the format.
+-- Stops whoever is finishing the erases of others, whose list may no longer be right.
+local function takeOver()
+  if call('SCARD', EVERYWHERE) + call('SCARD', FROM_EVENTS) == 0 then
+    call('HDEL', KEYS[1], 'eraser', 'erasing_at')
+  else
+    call('HSET', KEYS[1], 'eraser', TOKEN, 'erasing_at', redis.call('TIME')[1])
+  end
+end
+
+-- Logs the erases, and sets the users aside, where any process can finish the job.
+-- Format 1 does that only for names. Returns {the small IDs or ordinals}.
+-- KEYS: 5 erase log, 6 ordinals.
+-- ARGV: 7 is '1' if the IDs are small, 8 seconds to keep the log, 9 the format, then (member of the log, ID)...
 function steps.begin()
-  local stamp = advanceEraseStamp()
-  call('ZREMRANGEBYSCORE', KEYS[3], '-inf', string.format('%.0f', stamp - ARGV[7] * 1000000))
-  call('ZADD', KEYS[3], stamp, ARGV[4])
-  call('EXPIRE', KEYS[3], ARGV[7])
-  if ARGV[6] == '1' and (ARGV[8] == '2' or call('HGET', KEYS[1], 'format')) then call('SADD', KEYS[5], ARGV[5]) end
-  local ordinal = ARGV[6] ~= '1' and call('HGET', KEYS[4], ARGV[5])
-  if ordinal then
-    call('SADD', KEYS[5], ordinal)
-    call('HDEL', KEYS[4], ARGV[5])
+  local small, members, users = ARGV[7] == '1', {}, {}
+  local setsAside = not small or ARGV[9] == '2' or call('HGET', KEYS[1], 'format')
+  for arg = 10, #ARGV, 2 do
+    members[#members + 1] = ARGV[arg]
   end
-  return {}
+  logErasures(KEYS[5], ARGV[8], members)
+  for arg = 11, #ARGV, 2 do
+    local user = small and ARGV[arg] or call('HGET', KEYS[6], ARGV[arg])
+    if user then
+      users[#users + 1] = tonumber(user)
+      if setsAside then call('SADD', entryOf(user)) end
+      if not small and EVENT == '' then call('HDEL', KEYS[6], ARGV[arg]) end
+    end
+  end
+  takeOver()
+  return {users}
 end
 
--- Returns the journal's head, and then the users being erased.
--- KEYS: 3 those users.
+-- Returns {the journal's head, {the users being erased everywhere}, {those being erased from one event}}.
+-- ARGV: 7 is '1' to finish them all.
 function steps.list()
-  local list = {tonumber(call('HGET', KEYS[1], 'head') or 0)}
-  for i, user in ipairs(call('SMEMBERS', KEYS[3])) do
-    list[i + 1] = tonumber(user)
-  end
-  return list
+  if ARGV[7] == '1' then takeOver() end
+  return {tonumber(call('HGET', KEYS[1], 'head') or 0), call('SMEMBERS', EVERYWHERE), call('SMEMBERS', FROM_EVENTS)}
 end
 
--- Clears one offset, and returns the numbers of the pages whose packed key had changed.
--- It logs no record, so readers check all that they have of the lane.
--- KEYS: 3 the users being erased, then for each page its packed and plain keys, or its sheet.
--- ARGV: 4 the offset, 5 the user if another's job is being finished, or '', then for
---       each page the header as it was read, the new value or '' if the user is not in it,
---       and '1' if it has a plain key.
-function steps.clear()
-  -- Once the job has ended, the user's marks are new ones.
-  if ARGV[5] ~= '' and call('SISMEMBER', KEYS[3], ARGV[5]) == 0 then return nil end
-  restamp(call('HGET', KEYS[1], 'written'), unique(ARGV[3]))
-  local changed, key = {}, 4
-  for arg = 6, #ARGV, 3 do
-    local packed, plain = KEYS[key], ARGV[arg + 2] == '1' and KEYS[key + 1]
-    key = key + (plain and 2 or 1)
-    if plain and call('GETBIT', plain, ARGV[4]) == 1 then call('SETBIT', plain, ARGV[4], '0') end
-    if call('GETRANGE', packed, 0, HEADER_END) ~= ARGV[arg] then
-      changed[#changed + 1] = (arg - 6) / 3
-    elseif ARGV[arg + 1] ~= '' then
-      call('SET', packed, ARGV[arg + 1], 'KEEPTTL')
-    end
-  end
-  return changed
-end
-
--- Ends the job of a user whom no page has any more. It trims the records that may
--- list them, which are folded by now, and empties a name, whose tag stays.
--- KEYS: 3 the users being erased, 4 the journal, 5 names.
--- ARGV: 4 the user, 5 the journal's head when the sweep began.
+-- Ends the jobs of users whom no page has any more.
+-- KEYS: 5 the journal, 6 names.
+-- ARGV: 7 the journal's head when the sweep began, then the users.
 function steps.finish()
-  local folded = tonumber(call('HGET', KEYS[1], 'folded') or 0)
-  if folded < tonumber(ARGV[5]) then return redis.error_reply('ERR the journal cannot be folded') end
-  if folded > 0 then
-    call('ZREMRANGEBYSCORE', KEYS[4], '-inf', ARGV[5])
-    restamp(call('HGET', KEYS[1], 'written'), unique(ARGV[3]))
+  local refusal = trimThrough(KEYS[5], ARGV[7])
+  if refusal then return refusal end
+  for arg = 8, #ARGV do
+    if EVENT == '' then takeName(KEYS[6], ARGV[arg]) end
+    call('SREM', entryOf(ARGV[arg]))
   end
-  local block = string.format('%d', math.floor(ARGV[4] / BLOCK_NAMES))
-  local lines, start = call('HGET', KEYS[5], block), 1
-  if lines then
-    for _ = 1, ARGV[4] % BLOCK_NAMES do
-      start = string.find(lines, '\n', start, true) + 1
-    end
-    local after = string.find(lines, '[\t\n]', start)
-    call('HSET', KEYS[5], block, string.sub(lines, 1, start - 1) .. string.sub(lines, after))
-  end
-  call('SREM', KEYS[3], ARGV[4])
-  return {}
+  takeOver()
 end
 
-local result = steps[ARGV[1]]()
-if not result then return redis.error_reply(STALE) end
-return failed(result) and result or {receipt, result}
+return runStep()

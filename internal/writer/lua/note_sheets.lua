@@ -2,7 +2,7 @@
 -- missing or wrong stays so, since it shows that the list has to be rebuilt.
 -- KEYS: 1-3 for admit.
 -- ARGV: 1-6 for admit, then the pages.
--- Returns {admitted, {}, {}}, as register.lua does when it refuses nothing.
+-- Returns {admitted, {}, {}, ''}, as register.lua does when it refuses nothing.
 local admitted = admit()
 if not admitted then return redis.error_reply(STALE) end
 local count, pages = string.match(call('HGET', KEYS[1], SHEETS_FIELD) or '', '^(%d*)(.*)$')
@@ -13,4 +13,4 @@ for at = 7, #ARGV do
   end
 end
 call('HSET', KEYS[1], SHEETS_FIELD, count .. pages)
-return {admitted, {}, {}}
+return {admitted, {}, {}, ''}

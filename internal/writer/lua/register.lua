@@ -2,7 +2,8 @@
 -- KEYS: 1-3 for admit, 4 events, then the registry key of each event.
 -- ARGV: 1-6 for admit, 7 the most named events, then for each event:
 --       name count (page first-day last-day)...
--- Returns {admitted, the events for which there is no room, those whose key is spoilt}.
+-- Returns {admitted, the events for which there is no room, those whose key is spoilt,
+-- the one that is being dropped}.
 local admitted = admit()
 if not admitted then return redis.error_reply(STALE) end
 local listSize = auditList(KEYS[4])
@@ -17,12 +18,14 @@ local function enlist(event, pages)
   return true
 end
 
+local dropping = string.match(call('HGET', KEYS[1], 'dropping') or '', ' (.*)') or ''
 local refused, spoilt, arg = {}, {}, 8
 for i = 5, #KEYS do
   local event, after = ARGV[arg], arg + 2 + 3 * ARGV[arg + 1]
   local pages = try('HLEN', KEYS[i])
   if failed(pages) and string.find(pages.err, 'WRONGTYPE', 1, true) then
     spoilt[#spoilt + 1] = event
+  elseif event == dropping then -- its marks wait
   elseif enlist(event, call('HLEN', KEYS[i])) then
     for at = arg + 2, after - 1, 3 do
       widen(KEYS[i], event, ARGV[at], ARGV[at + 1], ARGV[at + 2])
@@ -33,4 +36,4 @@ for i = 5, #KEYS do
   end
   arg = after
 end
-return {admitted, refused, spoilt}
+return {admitted, refused, spoilt, dropping}

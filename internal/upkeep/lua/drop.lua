@@ -1,0 +1,55 @@
+-- The steps of dropping an event. One drop runs at a time. Drops are numbered, so
+-- that a lane goes through each only once, however many processes help and however late.
+-- ARGV: 6 the drop's number, 7 the event, then the step's own.
+local NUMBER, EVENT = ARGV[6], ARGV[7]
+
+local function latestDrop()
+  return tonumber(call('HGET', KEYS[1], 'dropped') or 0)
+end
+
+-- In the meta. Starts a drop with at least that number, unless one is under way. From here
+-- on no writer can register the event. Returns {'NUMBER EVENT' of the drop, 1 if it is new}.
+function steps.claim()
+  local current = call('HGET', KEYS[1], 'dropping')
+  if current then return {current, 0} end
+  local time = redis.call('TIME')
+  current = string.format('%.0f ', math.max(time[1] * 1000000 + time[2], latestDrop() + 1, tonumber(NUMBER))) .. EVENT
+  call('HSET', KEYS[1], 'dropping', current)
+  return {current, 1}
+end
+
+-- In a lane. Logs the drop, unless that has been done. Returns {the lane's state}.
+-- KEYS: 3 erase log.
+-- ARGV: 8 the member of the log, 9 seconds to keep the log.
+function steps.begin()
+  if latestDrop() < tonumber(NUMBER) then
+    logErasures(KEYS[3], ARGV[9], {ARGV[8]})
+    call('HSET', KEYS[1], 'dropped', NUMBER, 'dropping', NUMBER)
+  end
+  return {table.concat(call('HGETALL', KEYS[1]), '\0')}
+end
+
+-- In a lane, once no page has the event.
+-- KEYS: 3 the journal.
+-- ARGV: 8 the journal's head when the sweep began.
+function steps.finish()
+  local refusal = trimThrough(KEYS[3], ARGV[8])
+  if refusal then return refusal end
+  call('HDEL', KEYS[1], 'dropping')
+end
+
+-- In the meta, once every lane has finished. The new stamp keeps a writer that
+-- has not read the lanes' logs from registering the event for marks that are void.
+-- KEYS: 3 events, 4 the event's registry key.
+function steps.release()
+  if call('HGET', KEYS[1], 'dropping') ~= NUMBER .. ' ' .. EVENT then
+    return latestDrop() < tonumber(NUMBER) and redis.error_reply(STALE) or nil
+  end
+  call('DEL', KEYS[4])
+  noteUse(KEYS[3], KEYS[4], EVENT)
+  advanceEraseStamp()
+  call('HDEL', KEYS[1], 'dropping', 'damaged:pages:' .. EVENT)
+  call('HSET', KEYS[1], 'dropped', NUMBER, 'erase_notice', unique(TOKEN))
+end
+
+return runStep()

@@ -1,0 +1,44 @@
+-- The steps of reclaiming the names of one lane.
+-- KEYS: 3 the marked ordinals, then the step's own.
+local MARKED = KEYS[3]
+
+-- Stops any other reclaim, whose marks a writer may have removed.
+function steps.begin()
+  call('DEL', MARKED)
+  call('HSET', KEYS[1], 'reclaimer', TOKEN)
+end
+
+-- ARGV: ordinals.
+function steps.mark()
+  redis.call('SADD', MARKED, unpack(ARGV, 6))
+  call('EXPIRE', MARKED, 86400)
+end
+
+-- Makes every writer resolve its names again, which unmarks them.
+function steps.stamp()
+  advanceEraseStamp()
+end
+
+-- Removes the names that are still marked. Returns {how many}.
+-- KEYS: 4 names, 5 ordinals.
+-- ARGV: ordinals that are in no page.
+function steps.remove()
+  local removed = 0
+  for arg = 6, #ARGV do
+    if call('SREM', MARKED, ARGV[arg]) == 1 then
+      local name = takeName(KEYS[4], ARGV[arg])
+      -- A name that was erased meanwhile may have a new ordinal.
+      if call('HGET', KEYS[5], name) == ARGV[arg] then removed = removed + call('HDEL', KEYS[5], name) end
+    end
+  end
+  return {removed}
+end
+
+-- The stamp tells holders of sets that a name may now get a second ordinal.
+function steps.finish()
+  call('DEL', MARKED)
+  call('HDEL', KEYS[1], 'reclaimer')
+  advanceEraseStamp()
+end
+
+return runStep()
