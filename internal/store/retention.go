@@ -129,7 +129,7 @@ func (s *Store) CheckRetention(ctx context.Context, found *Survey, lane bitpage.
 
 // CheckLanesRetention is CheckRetention for every lane.
 func (s *Store) CheckLanesRetention(ctx context.Context, found *Survey) error {
-	states, err := s.laneStates(ctx)
+	states, err := s.LaneStates(ctx)
 	for lane := bitpage.Lane(0); err == nil && lane < bitpage.Lanes; lane++ {
 		revision, _ := strconv.ParseInt(states[lane][revisionField], 10, 64)
 		err = s.CheckRetention(ctx, found, lane, revision)
