@@ -4,13 +4,17 @@ import (
 	"context"
 	"fmt"
 	"runtime/debug"
+	"time"
 
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
 // await runs work to its end, but waits for it only as long as ctx lasts.
 // Work must not use the request's gin.Context, which is reused after the reply.
-func await(ctx context.Context, work func()) error {
+func await(ctx context.Context, work func()) error { return awaitBusily(ctx, nil, work) }
+
+// awaitBusily is await, and calls meanwhile, if any, at intervals.
+func awaitBusily(ctx context.Context, meanwhile, work func()) error {
 	done := make(chan any, 1)
 	run := func() {
 		// Here a panic would end the process, so it is handed to the request.
@@ -27,13 +31,21 @@ func await(ctx context.Context, work func()) error {
 	} else {
 		go run()
 	}
-	select {
-	case cause, panicked := <-done:
-		if panicked {
-			panic(cause)
+	var ticks <-chan time.Time
+	if meanwhile != nil {
+		ticks = time.Tick(progressInterval)
+	}
+	for {
+		select {
+		case cause, panicked := <-done:
+			if panicked {
+				panic(cause)
+			}
+			return nil
+		case <-ticks:
+			meanwhile()
+		case <-ctx.Done():
+			return ctx.Err()
 		}
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }

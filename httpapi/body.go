@@ -35,6 +35,7 @@ type body struct {
 	example string // of what the route takes, for when text is not JSON
 	decoder jsontext.Decoder
 	ids     []string
+	maxIDs  int
 	marks   []aggregator.Marks
 	badID   error // for the first null or fraction, which ids holds as ""
 
@@ -47,7 +48,7 @@ type body struct {
 
 var errBodyTooLarge = wire.Errorf(wire.TooLarge, "the body is over %d MiB; split it into several requests", maxBodyBytes>>20)
 
-var bodies = sync.Pool{New: func() any { return new(body) }}
+var bodies = sync.Pool{New: func() any { return &body{maxIDs: maxBodyIDs} }}
 
 // readBody reads the whole body, whatever its Content-Type. The caller releases it.
 func (a api) readBody(r *http.Request) (*body, error) {
@@ -72,9 +73,14 @@ func (b *body) fill(r *http.Request, budget *semaphore.Weighted) error {
 			return err
 		}
 	}
+	b.begin()
+	return nil
+}
+
+// begin points the decoder at what the buffer holds.
+func (b *body) begin() {
 	b.text = b.buffer.String()
 	b.decoder.Reset(&b.buffer)
-	return nil
 }
 
 // readLarge reserves all it may need at once: bodies that each held a part could block each other.

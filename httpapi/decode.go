@@ -94,8 +94,8 @@ func (b *body) appendID() error {
 	if kind != '"' && kind != '0' && kind != 'n' {
 		return b.unexpected(wire.BadID, "a string or an integer for an ID")
 	}
-	if len(b.ids) == maxBodyIDs {
-		return wire.Errorf(wire.TooLarge, "the body holds over %d IDs; split it into several requests", maxBodyIDs)
+	if len(b.ids) == b.maxIDs {
+		return wire.Errorf(wire.TooLarge, "the body holds over %d IDs; split it into several requests", b.maxIDs)
 	}
 	id, err := b.scalar()
 	if err != nil {

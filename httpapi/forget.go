@@ -1,36 +1,74 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
-	"fmt"
-	"net/http"
 
 	"github.com/gin-gonic/gin"
+
+	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/wire"
 )
 
-const stillErasing = "the erase is not finished; it goes on in the background, and is safe to repeat"
+const theErase = "the erase"
+
+var stillErasing = unfinished(theErase)
 
 // forget refuses the parameter "event" too: whoever sends it expects the user to stay in other events.
 func (a api) forget(c *gin.Context) error {
-	if _, err := readParams(c); err != nil {
-		return err
-	}
-	if err := a.refuseBody(c.Request); err != nil {
+	if _, err := a.onlyParams(c); err != nil {
 		return err
 	}
 	id, err := pathID(c)
 	if err != nil {
 		return err
 	}
-	// Neither the time limit nor a client that hangs up may leave the user half erased.
-	ctx := c.Request.Context()
-	var eraseErr error
-	if err := await(ctx, func() { eraseErr = a.agg.Forget(context.WithoutCancel(ctx), id) }); err != nil {
-		return fmt.Errorf("%w; %s", err, stillErasing)
+	return finish(c, theErase, func(ctx context.Context) (any, error) { return nil, a.agg.Forget(ctx, id) }, nil)
+}
+
+// forgetMany, like forget, refuses "event" in the query string.
+func (a api) forgetMany(c *gin.Context) error {
+	if _, err := readParams(c); err != nil {
+		return err
 	}
-	if eraseErr != nil {
-		return eraseErr
+	body, err := readLongBody(c)
+	if err != nil {
+		return err
 	}
-	c.Status(http.StatusNoContent)
-	return nil
+	ids, name, err := body.decodeErase()
+	if err != nil {
+		return err
+	}
+	return operate(c, theErase, func(ctx context.Context) (any, error) {
+		if name == "" {
+			return nil, a.agg.ForgetMany(ctx, ids)
+		}
+		event, err := a.agg.Event(name)
+		if err != nil {
+			return nil, err
+		}
+		return nil, event.Forget(ctx, ids...)
+	})
+}
+
+// decodeErase returns no event only if the body has no such field. An empty
+// or null one is usually an unset variable, and must not come to mean every event.
+func (b *body) decodeErase() (ids []string, event string, err error) {
+	b.example = exampleBody
+	ids, err = b.objectWithIDs(func(name string) (err error) {
+		if name != "event" {
+			return wire.Errorf(wire.BadRequest, `unknown field %.64q; an erase takes "ids" and "event"`, name)
+		}
+		if event, _, err = b.optional('"', `a string for "event"`); err != nil {
+			return err
+		}
+		if event == "" {
+			return wire.Errorf(wire.BadRequest, `"event" is empty or null; name one event, or leave the field out to erase from all events`)
+		}
+		return ident.CheckEvent(event)
+	})
+	if err != nil {
+		return nil, "", err
+	}
+	return ids, event, cmp.Or(b.expectEnd(), b.badID)
 }

@@ -17,6 +17,12 @@ servers:
 security:
   - {}
   - token: []
+tags:
+  - name: operations
+    description: |
+      These need the sidecar's --token where any token is set, and an embedding app has them only if it calls
+      RegisterOperations. They outlast the server's time limits, and are safe to repeat. A change goes on to its
+      end if the client hangs up. One that needs storage format 2 gets 409 `upgrade_needed` in format 1.
 paths:
   /v1/marks:
     post:
@@ -310,6 +316,59 @@ paths:
               schema: {$ref: '#/components/schemas/Events'}
         4XX: {$ref: '#/components/responses/Refused'}
         '503': {$ref: '#/components/responses/Refused'}
+    delete:
+      operationId: dropEvent
+      summary: Remove an event and its history. Later marks start it anew. It needs format 2.
+      tags: [operations]
+      parameters:
+        - $ref: '#/components/parameters/progress'
+        - name: event
+          in: query
+          required: true
+          description: Neither a pattern nor active.
+          schema: {$ref: '#/components/schemas/Event'}
+      responses:
+        '204': {description: 'The event is gone, or was unknown.'}
+        4XX: {$ref: '#/components/responses/Refused'}
+        '503': {$ref: '#/components/responses/Refused'}
+  /v1/export:
+    get:
+      operationId: export
+      summary: List each event's users step by step, as server-sent events.
+      description: |
+        The stream has `rows` events, oldest step first and then by event, and closes with `end`. Without `end` the export
+        is incomplete: `trouble` gives the cause, unless the connection broke. Ignore comments and unknown events.
+
+        The window is widened to whole steps, and defaults to all that is kept at that step, less what expires within a
+        minute. A week that lies in two months is cut in two. The stream outlasts the server's time limits.
+      parameters:
+        - name: event
+          in: query
+          description: A name, or a pattern whose events are each listed by their own name. The default is every event.
+          schema: {type: string, default: '*'}
+        - name: id
+          in: query
+          description: List this user alone.
+          schema: {type: string, minLength: 1}
+        - $ref: '#/components/parameters/last'
+        - $ref: '#/components/parameters/from'
+        - $ref: '#/components/parameters/to'
+        - $ref: '#/components/parameters/period'
+        - name: step
+          in: query
+          schema: {type: string, enum: [minute, hour, day, week, month], default: day}
+      responses:
+        '200':
+          description: Events whose data is one line of JSON. `x-events` gives the schema of each.
+          content:
+            text/event-stream:
+              schema: {type: string}
+              x-events:
+                rows: {$ref: '#/components/schemas/ExportRows'}
+                end: {$ref: '#/components/schemas/ExportEnd'}
+                trouble: {$ref: '#/components/schemas/Failure'}
+        4XX: {$ref: '#/components/responses/Refused'}
+        '503': {$ref: '#/components/responses/Refused'}
   /v1/users/{id}:
     delete:
       operationId: forget
@@ -327,8 +386,10 @@ paths:
       summary: Move the namespace to storage format 2. It is safe to repeat, and cannot be undone.
       description: |
         Marks and queries go on meanwhile. It is refused with 409 `upgrade_refused` if a process of the first
-        release has written within the last minute. An embedding app has this route only if it calls RegisterOperations.
+        release has written within the last minute.
+      tags: [operations]
       parameters:
+        - $ref: '#/components/parameters/progress'
         - name: force
           in: query
           description: Upgrade even so. Processes of the first release can then deliver no more marks.
@@ -343,6 +404,91 @@ paths:
                 required: [format]
                 properties:
                   format: {type: integer}
+        4XX: {$ref: '#/components/responses/Refused'}
+        '503': {$ref: '#/components/responses/Refused'}
+  /v1/forget:
+    post:
+      operationId: forgetMany
+      summary: Erase many users in one pass, everywhere or from one event.
+      tags: [operations]
+      parameters:
+        - $ref: '#/components/parameters/progress'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/Erase'}
+      responses:
+        '204': {description: The users are erased.}
+        4XX: {$ref: '#/components/responses/Refused'}
+        '503': {$ref: '#/components/responses/Refused'}
+  /v1/settings:
+    patch:
+      operationId: changeSettings
+      summary: Change the retention in place. It needs format 2.
+      tags: [operations]
+      parameters:
+        - $ref: '#/components/parameters/progress'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/SettingsChange'}
+      responses:
+        '200':
+          description: The settings after the change.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Settings'}
+        4XX: {$ref: '#/components/responses/Refused'}
+        '503': {$ref: '#/components/responses/Refused'}
+  /v1/reclaim:
+    post:
+      operationId: reclaim
+      summary: Remove the names that are in no kept bucket. It needs format 2.
+      tags: [operations]
+      parameters:
+        - $ref: '#/components/parameters/progress'
+      responses:
+        '200':
+          description: How many names were removed.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Reclaimed'}
+        4XX: {$ref: '#/components/responses/Refused'}
+        '503': {$ref: '#/components/responses/Refused'}
+  /v1/backup:
+    get:
+      operationId: backup
+      summary: Copy every tier, event and ID, and the erase log.
+      tags: [operations]
+      responses:
+        '200':
+          description: A stream of checksummed frames. If it fails part way, the connection is broken and the end marker is missing.
+          content:
+            application/octet-stream:
+              schema: {type: string, format: binary}
+        4XX: {$ref: '#/components/responses/Refused'}
+        '503': {$ref: '#/components/responses/Refused'}
+  /v1/restore:
+    post:
+      operationId: restore
+      summary: Merge a backup of the same zone into the namespace.
+      description: Nothing is merged until the whole backup has arrived and is sound. It removes nobody, and brings back nobody who was erased since the backup began.
+      tags: [operations]
+      parameters:
+        - $ref: '#/components/parameters/progress'
+      requestBody:
+        required: true
+        content:
+          application/octet-stream:
+            schema: {type: string, format: binary}
+      responses:
+        '200':
+          description: What became of the backup's marks.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Restored'}
         4XX: {$ref: '#/components/responses/Refused'}
         '503': {$ref: '#/components/responses/Refused'}
   /v1/status:
@@ -430,6 +576,11 @@ components:
       required: true
       description: A user ID, percent-encoded.
       schema: {type: string, minLength: 1, maxLength: 256}
+    progress:
+      name: Rollcall-Progress
+      in: header
+      description: Any value asks for 102 responses during the work, whose header of this name is DONE/TOTAL. A TOTAL of 0 is unknown.
+      schema: {type: string}
     sync:
       name: sync
       in: query
@@ -479,16 +630,17 @@ components:
         application/json:
           schema: {$ref: '#/components/schemas/Failure'}
   schemas:
-    IDs:
+    ID:
       description: >-
         An ID is 1 to 256 bytes of UTF-8 without control characters, or an integer of any size, read digit
         for digit. 42 and "42" are one user.
+      oneOf:
+        - {type: string, minLength: 1, maxLength: 256}
+        - {type: integer}
+    IDs:
       type: array
       maxItems: 100000
-      items:
-        oneOf:
-          - {type: string, minLength: 1, maxLength: 256}
-          - {type: integer}
+      items: {$ref: '#/components/schemas/ID'}
     Event: {type: string, pattern: '^[A-Za-z0-9_.:-]{1,64}$', example: review}
     Selector:
       description: An event's name, or a pattern, which is the start of a name and then one *. A bare * includes active.
@@ -508,11 +660,12 @@ components:
         properties:
           code:
             type: string
-            x-extensible-enum: [unknown_event, data_lost, evicted, replica]
+            x-extensible-enum: [unknown_event, data_lost, expired, evicted, replica]
             description: |
               - `unknown_event`: a named event was never marked, or a pattern matches none. Or the default event has
                 no marks while named events have some, and the message names those.
               - `data_lost`: the window reaches before a loss in Redis.
+              - `expired`: the window reaches time that had expired before the retention was raised.
               - `evicted`: Redis has evicted keys since the window began, so the answer may be too low.
               - `replica`: the Redis server is a writable replica, whose data may lag.
           message: {type: string}
@@ -523,7 +676,7 @@ components:
         code:
           type: string
           x-extensible-enum: [bad_request, bad_id, bad_window, too_old, in_future, limit_exceeded, unauthorized, forbidden, not_found,
-            method_not_allowed, upgrade_refused, too_large, busy, internal, redis_unavailable, buffer_full, shutting_down, settings_conflict]
+            method_not_allowed, upgrade_refused, upgrade_needed, too_large, busy, internal, redis_unavailable, buffer_full, shutting_down, settings_conflict]
         message: {type: string, description: Names the value and the cure.}
     Failure:
       type: object
@@ -544,6 +697,54 @@ components:
       required: [ids]
       properties:
         ids: {$ref: '#/components/schemas/IDs'}
+    Erase:
+      type: object
+      additionalProperties: false
+      required: [ids]
+      properties:
+        ids:
+          type: array
+          maxItems: 1000000
+          items: {$ref: '#/components/schemas/ID'}
+        event:
+          description: Without it, the users are erased everywhere. Null is refused. It needs format 2.
+          allOf: [{$ref: '#/components/schemas/Event'}]
+    SettingsChange:
+      description: A duration that is left out stays as it is.
+      type: object
+      additionalProperties: false
+      properties:
+        keep_minutes: {type: string, nullable: true, example: 2h}
+        keep_hours: {type: string, nullable: true, example: 8d}
+        keep_days: {type: string, nullable: true, example: 800d}
+        discard: {type: boolean, nullable: true, description: 'Allows a lower value, which deletes the history beyond it.'}
+    Settings:
+      type: object
+      required: [zone, keep_minutes, keep_hours, keep_days, format]
+      properties:
+        zone: {type: string}
+        keep_minutes: {$ref: '#/components/schemas/Duration'}
+        keep_hours: {$ref: '#/components/schemas/Duration'}
+        keep_days: {$ref: '#/components/schemas/Duration'}
+        format: {type: integer}
+    Reclaimed:
+      type: object
+      required: [removed]
+      properties:
+        removed: {$ref: '#/components/schemas/Number'}
+    Restored:
+      description: >-
+        A mark here is one user in one minute, hour or day of one event. marks are in the namespace now. too_old were
+        left out because their bucket is no longer kept, too_old_days of them in days. erased were left out because of
+        an erase or a drop since the backup began.
+      type: object
+      required: [began, marks, too_old, too_old_days, erased]
+      properties:
+        began: {type: string, format: date-time}
+        marks: {$ref: '#/components/schemas/Number'}
+        too_old: {$ref: '#/components/schemas/Number'}
+        too_old_days: {$ref: '#/components/schemas/Number'}
+        erased: {$ref: '#/components/schemas/Number'}
     Terms:
       type: array
       nullable: true
@@ -696,6 +897,28 @@ components:
       required: [events]
       properties:
         events: {type: array, items: {$ref: '#/components/schemas/Event'}}
+    ExportRows:
+      description: A large event's step goes on in further groups. from and to are those of the whole export.
+      type: object
+      required: [groups, from, to]
+      properties:
+        groups:
+          type: array
+          items:
+            type: object
+            required: [time, event, ids]
+            properties:
+              time: {$ref: '#/components/schemas/Time'}
+              event: {type: string}
+              ids: {type: array, items: {type: string}}
+        from: {$ref: '#/components/schemas/Time'}
+        to: {$ref: '#/components/schemas/Time'}
+        warnings: {$ref: '#/components/schemas/Warnings'}
+    ExportEnd:
+      type: object
+      required: [rows]
+      properties:
+        rows: {$ref: '#/components/schemas/Number'}
     Readiness:
       type: object
       required: [ready, redis_reachable]
@@ -730,3 +953,14 @@ components:
         repairs: {$ref: '#/components/schemas/Number'}
         spool_bytes: {$ref: '#/components/schemas/Number'}
         refused: {type: object, description: Marks by error code., additionalProperties: {$ref: '#/components/schemas/Number'}}
+        usage:
+          description: The whole namespace against this server's limits. Absent if Redis does not answer within half a second.
+          type: object
+          required: [names, max_names, events, max_events, unfolded_bytes, unfolded_seconds]
+          properties:
+            names: {$ref: '#/components/schemas/Number'}
+            max_names: {$ref: '#/components/schemas/Number'}
+            events: {$ref: '#/components/schemas/Number'}
+            max_events: {$ref: '#/components/schemas/Number'}
+            unfolded_bytes: {$ref: '#/components/schemas/Number'}
+            unfolded_seconds: {type: number, description: How long this server has known of the oldest unfolded record.}

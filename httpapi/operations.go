@@ -2,27 +2,43 @@ package httpapi
 
 import (
 	"context"
-	"fmt"
-	"net/http"
 
 	"github.com/gin-gonic/gin"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
-const stillUpgrading = "the upgrade is not finished; it goes on in the background, and is safe to repeat"
-
-// RegisterOperations mounts the routes that change a whole namespace for good,
-// which [Register] leaves out: POST /v1/upgrade. Later releases will add others
+// RegisterOperations mounts the routes that change or copy a whole namespace,
+// which [Register] leaves out: upgrading, erasing many users, dropping an event,
+// changing retention, reclaiming names, backup and restore. Later releases may add others
 // of that kind. They authenticate nobody, so let only operators reach router.
+//
+// They outlast the server's time limits, unless middleware wraps the response writer
+// without an Unwrap method. A change goes on to its end if the client hangs up.
 func RegisterOperations(router gin.IRoutes, agg *aggregator.Aggregator) {
 	api := newAPI(agg)
-	router.POST("/v1/upgrade", sameOrigin(inTime(stillUpgrading, api.upgrade)))
+	router.POST("/v1/upgrade", sameOrigin(unhurried(api.upgrade)))
+	router.POST("/v1/forget", sameOrigin(unhurried(api.forgetMany)))
+	router.DELETE("/v1/events", sameOrigin(unhurried(api.dropEvent)))
+	router.PATCH("/v1/settings", sameOrigin(unhurried(api.changeSettings)))
+	router.POST("/v1/reclaim", sameOrigin(unhurried(api.reclaim)))
+	router.GET("/v1/backup", sameOrigin(api.backup))
+	router.POST("/v1/restore", sameOrigin(unhurried(api.restore)))
+}
+
+// onlyParams is readParams for a route that takes no body.
+func (a api) onlyParams(c *gin.Context, known ...string) (params, error) {
+	p, err := readParams(c, known...)
+	if err != nil {
+		return nil, err
+	}
+	return p, a.refuseBody(c.Request)
 }
 
 func (a api) upgrade(c *gin.Context) error {
-	p, err := readParams(c, "force")
+	p, err := a.onlyParams(c, "force")
 	if err != nil {
 		return err
 	}
@@ -30,22 +46,36 @@ func (a api) upgrade(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := a.refuseBody(c.Request); err != nil {
-		return err
-	}
-	// A client that hangs up must not leave some lanes open to the first release.
-	ctx := c.Request.Context()
-	var upgradeErr error
-	if err := await(ctx, func() { upgradeErr = a.agg.Upgrade(context.WithoutCancel(ctx), force) }); err != nil {
-		return fmt.Errorf("%w; %s", err, stillUpgrading)
-	}
-	if upgradeErr != nil {
-		return upgradeErr
-	}
-	settings, err := a.agg.Settings(ctx)
+	return operate(c, "the upgrade", func(ctx context.Context) (any, error) {
+		if err := a.agg.Upgrade(ctx, force); err != nil {
+			return nil, err
+		}
+		settings, err := a.agg.Settings(ctx)
+		return wire.Upgraded{Format: settings.Format}, err
+	})
+}
+
+func (a api) dropEvent(c *gin.Context) error {
+	p, err := a.onlyParams(c, "event")
 	if err != nil {
 		return err
 	}
-	c.JSON(http.StatusOK, wire.Upgraded{Format: settings.Format})
-	return nil
+	name := p.get("event")
+	if name == "" {
+		return wire.Errorf(wire.BadRequest, `the parameter "event" is missing; name the event to drop, as in /v1/events?event=review`)
+	}
+	if err := ident.CheckEvent(name); err != nil {
+		return err
+	}
+	return operate(c, "the drop", func(ctx context.Context) (any, error) { return nil, a.agg.DropEvent(ctx, name) })
+}
+
+func (a api) reclaim(c *gin.Context) error {
+	if _, err := a.onlyParams(c); err != nil {
+		return err
+	}
+	return operate(c, "the reclaim", func(ctx context.Context) (any, error) {
+		removed, err := a.agg.Reclaim(ctx)
+		return wire.Reclaimed{Removed: removed}, err
+	})
 }

@@ -95,6 +95,9 @@ func (c *contract) check(route, body string, valid bool, status int) {
 	newRequest := func() *http.Request {
 		request := httptest.NewRequest(method, target, strings.NewReader(body))
 		request.Header.Set("Content-Type", "application/json")
+		if target == "/v1/restore" {
+			request.Header.Set("Content-Type", "application/octet-stream")
+		}
 		return request
 	}
 	input := &openapi3filter.RequestValidationInput{Request: newRequest(), Options: &openapi3filter.Options{
@@ -153,6 +156,13 @@ func TestEveryRouteMatchesTheOpenAPIDocument(t *testing.T) {
 		{"GET /v1/events", "", 200},
 		{"DELETE /v1/users/ann", "", 204},
 		{"POST /v1/upgrade?force=true", "", 200},
+		{"POST /v1/forget", `{"ids":[7,"u-9"],"event":"review"}`, 204},
+		{"DELETE /v1/events?event=review", "", 204},
+		{"DELETE /v1/events?event=active", "", 400},
+		{"PATCH /v1/settings", `{"keep_minutes":null,"keep_days":"30d","discard":true}`, 200},
+		{"POST /v1/reclaim", "", 200},
+		{"GET /v1/backup", "", 200},
+		{"POST /v1/restore", "not a backup", 400},
 		{"GET /v1/status", "", 200},
 		{"GET /healthz", "", 200},
 		{"GET /readyz", "", 200},
@@ -164,7 +174,13 @@ func TestEveryRouteMatchesTheOpenAPIDocument(t *testing.T) {
 	} {
 		c.check(request.route, request.body, true, request.status)
 	}
+	var backup strings.Builder
+	if err := c.agg.Backup(t.Context(), &backup); err != nil {
+		t.Fatal(err)
+	}
+	c.check("POST /v1/restore", backup.String(), true, 200)
 	c.answered["changes"] = true // by TestEventsMatchTheOpenAPIDocument
+	c.answered["export"] = true  // by TestExportMatchesTheOpenAPIDocument
 
 	for path, item := range c.document.Paths.Map() {
 		for method, operation := range item.Operations() {
@@ -187,7 +203,11 @@ func TestWhatTheOpenAPIDocumentForbidsIsRefused(t *testing.T) {
 	for _, body := range []string{`{}`, `{"ids":[""]}`, `{"ids":[1,null]}`, `{"ids":[1.5]}`, `{"ids":[1],"user":2}`, `{"ids":[1],"at":"noon"}`} {
 		c.check("POST /v1/marks", body, false, 400)
 	}
-	for _, route := range []string{"GET /v1/active?limit=0", "GET /v1/active?limit=100001", "GET /v1/series?step=year", "POST /v1/upgrade?force=maybe", "GET /v1/retention?step=hour", "GET /v1/active/count?event=a%7Bb",
+	for _, body := range []string{`{"ids":[1],"event":null}`, `{"ids":[1],"event":""}`, `{"ids":[1],"event":"a*"}`, `{"event":"a"}`} {
+		c.check("POST /v1/forget", body, false, 400)
+	}
+	c.check("PATCH /v1/settings", `{"zone":"UTC"}`, false, 400)
+	for _, route := range []string{"DELETE /v1/events", "DELETE /v1/events?event=a*", "GET /v1/active?limit=0", "GET /v1/active?limit=100001", "GET /v1/series?step=year", "POST /v1/upgrade?force=maybe", "GET /v1/retention?step=hour", "GET /v1/active/count?event=a%7Bb",
 		"GET /v1/counts", "GET /v1/counts?events=a,b*c", "GET /v1/active/changes?event=**", "POST /v1/marks/1?event=a*"} {
 		c.check(route, "", false, 400)
 	}

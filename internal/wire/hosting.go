@@ -13,6 +13,9 @@ type Hosting struct {
 	WorkLimit time.Duration
 	// Background is the work that may outlive its request, for a shutdown to wait for.
 	Background sync.WaitGroup
+	// Changed, if set, is told of the outcome of each erase or other operation before
+	// the reply. It returns the outcome to reply with.
+	Changed func(ctx context.Context, what string, outcome error) error
 }
 
 type hostingKey struct{}

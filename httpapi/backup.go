@@ -1,0 +1,65 @@
+package httpapi
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/rollcall/rollcall/internal/wire"
+)
+
+func (a api) backup(c *gin.Context) error {
+	if _, err := a.onlyParams(c); err != nil {
+		return err
+	}
+	return sendBackup(c, a.agg.Backup)
+}
+
+func sendBackup(c *gin.Context, write func(context.Context, io.Writer) error) error {
+	out := &download{writer: c.Writer, control: http.NewResponseController(c.Writer)}
+	out.allowUntil(time.Time{})
+	err := write(c.Request.Context(), out)
+	if err == nil || !c.Writer.Written() {
+		out.allowUntil(time.Now().Add(writePatience))
+		return err
+	}
+	// The status is sent, so break the connection: even a client that does not look for the
+	// end marker must see a failure. Gin's recovery would swallow http.ErrAbortHandler.
+	_ = c.Error(err)
+	out.allowUntil(time.Unix(0, 0))
+	return nil
+}
+
+// download is a backup on its way to the client. A deadline for each write replaces the server's WriteTimeout.
+type download struct {
+	writer  gin.ResponseWriter
+	control *http.ResponseController
+}
+
+func (d *download) Write(data []byte) (written int, err error) {
+	if !d.writer.Written() {
+		d.writer.Header().Set("Content-Type", wire.BackupType)
+		d.writer.Header().Set("Content-Disposition", `attachment; filename="rollcall.backup"`)
+		d.writer.Header().Set("Cache-Control", "no-store")
+		d.writer.Header().Set("X-Accel-Buffering", "no") // or nginx would keep a copy on its disk
+	}
+	// No deadline may pass between writes, since that would reset an HTTP/2 stream.
+	defer d.allowUntil(time.Time{})
+	for part := range slices.Chunk(data, writeBytes) {
+		d.allowUntil(time.Now().Add(writePatience))
+		n, err := d.writer.Write(part)
+		if written += n; err != nil {
+			return written, err
+		}
+	}
+	return written, d.control.Flush()
+}
+
+func (d *download) allowUntil(deadline time.Time) {
+	// Middleware may hide the connection, which leaves the server's own deadline in force.
+	_ = d.control.SetWriteDeadline(deadline)
+}

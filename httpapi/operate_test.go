@@ -1,0 +1,152 @@
+package httpapi
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/rollcall/rollcall/internal/progress"
+	"github.com/rollcall/rollcall/internal/wire"
+)
+
+// connectTo serves route under the sidecar's time limits, on fake time.
+func connectTo(t *testing.T, hosting *wire.Hosting, route func(*gin.Context) error) net.Conn {
+	engine := gin.New()
+	engine.Use(gin.Recovery())
+	engine.Any("/", handle(route))
+	hosting.WorkLimit = 5 * time.Minute
+	server := &http.Server{
+		Handler: engine, ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute,
+		BaseContext: func(net.Listener) context.Context { return hosting.Context() },
+	}
+	listener := make(pipeListener)
+	go func() { _ = server.Serve(listener) }()
+	t.Cleanup(func() { _ = server.Close() })
+	client, conn := net.Pipe()
+	listener <- conn
+	return client
+}
+
+// slowOperation takes three steps of ten minutes.
+func slowOperation(c *gin.Context) error {
+	return operate(c, "the test", func(ctx context.Context) (any, error) {
+		for step := range int64(3) {
+			progress.Report(ctx, step, 3)
+			time.Sleep(10 * time.Minute)
+		}
+		return "done", ctx.Err()
+	})
+}
+
+func TestAnOperationOutlastsTheTimeLimitsAndReportsProgressOnRequest(t *testing.T) {
+	const asks = "Rollcall-Progress: true\r\n"
+	for request, want := range map[string][]string{
+		"HTTP/1.1\r\n":        {`200 "done"`},
+		"HTTP/1.0\r\n" + asks: {`200 "done"`},
+		"HTTP/1.1\r\n" + asks: {"102 0/3", "102 1/3", "102 2/3", `200 "done"`},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			conn := connectTo(t, &wire.Hosting{}, unhurried(slowOperation))
+			fmt.Fprint(conn, "POST / "+request+"Host: localhost\r\n\r\n")
+			var got []string
+			for replies, final := bufio.NewReader(conn), false; !final; {
+				response, err := http.ReadResponse(replies, nil)
+				if err != nil {
+					t.Fatal(err)
+				}
+				body, _ := io.ReadAll(response.Body)
+				_ = response.Body.Close()
+				got = append(got, fmt.Sprintf("%d %s%s", response.StatusCode, response.Header.Get(wire.ProgressHeader), body))
+				final = response.StatusCode != http.StatusProcessing
+			}
+			if got = slices.Compact(got); !slices.Equal(got, want) {
+				t.Errorf("for %q the replies are %q, want %q", request, got, want)
+			}
+		})
+	}
+}
+
+func TestAnOperationIsFinishedAndSavedAfterAHangUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		outcome := errors.New("never told")
+		hosting := &wire.Hosting{Changed: func(ctx context.Context, _ string, err error) error {
+			outcome = errors.Join(err, ctx.Err())
+			return nil
+		}}
+		conn := connectTo(t, hosting, unhurried(slowOperation))
+		fmt.Fprint(conn, "POST / HTTP/1.1\r\nHost: localhost\r\n\r\n")
+		time.Sleep(time.Minute)
+		synctest.Wait()
+		_ = conn.Close()
+		if hosting.Background.Wait(); outcome != nil {
+			t.Errorf("the outcome is %v", outcome)
+		}
+	})
+}
+
+func TestAnUploadMayTakeAnyTimeButNotStall(t *testing.T) {
+	for pause, want := range map[time.Duration]string{50 * time.Second: `"xxxxxxxxxx"`, 70 * time.Second: "did not arrive in time"} {
+		synctest.Test(t, func(t *testing.T) {
+			conn := connectTo(t, &wire.Hosting{}, unhurried(func(c *gin.Context) error {
+				body, err := readLongBody(c)
+				if err != nil {
+					return err
+				}
+				return operate(c, "the test", func(context.Context) (any, error) {
+					time.Sleep(time.Hour)
+					return body.text, nil
+				})
+			}))
+			fmt.Fprint(conn, "POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: 10\r\n\r\n")
+			reply := make(chan string, 1)
+			go func() { reply <- readReply(conn) }()
+			for range 10 {
+				time.Sleep(pause)
+				fmt.Fprint(conn, "x")
+			}
+			if got := <-reply; !strings.Contains(got, want) {
+				t.Errorf("with pauses of %v the reply is %s, want %s", pause, got, want)
+			}
+		})
+	}
+}
+
+func TestABackupThatFailsIsNeverAWholeReply(t *testing.T) {
+	for _, c := range []struct {
+		parts int
+		err   error
+		want  string
+	}{
+		{3, nil, "partpartpart"},
+		{0, context.DeadlineExceeded, `{"error":{"code":"redis_unavailable","message":"context deadline exceeded"}}`},
+		{3, context.DeadlineExceeded, "unexpected EOF"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			conn := connectTo(t, &wire.Hosting{}, func(g *gin.Context) error {
+				return sendBackup(g, func(_ context.Context, to io.Writer) error {
+					for range c.parts {
+						time.Sleep(10 * time.Minute)
+						fmt.Fprint(to, "part")
+					}
+					time.Sleep(10 * time.Minute)
+					return c.err
+				})
+			})
+			fmt.Fprint(conn, "GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")
+			if got := readReply(conn); got != c.want {
+				t.Errorf("%+v: got %s", c, got)
+			}
+		})
+	}
+}

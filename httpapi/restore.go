@@ -1,0 +1,37 @@
+package httpapi
+
+import (
+	"context"
+	"errors"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/wire"
+)
+
+// restore relies on the aggregator to merge nothing until the whole backup has arrived and is sound.
+func (a api) restore(c *gin.Context) error {
+	if _, err := readParams(c); err != nil {
+		return err
+	}
+	// The work reads the request's body, so the request has to last as long, hang-up or not.
+	request := c.Request
+	c.Request = request.WithContext(context.WithoutCancel(request.Context()))
+	defer func() { c.Request = request }()
+
+	body := openUpload(c)
+	return operate(c, "the restore", func(ctx context.Context) (any, error) {
+		if _, err := a.agg.Settings(ctx); err != nil {
+			return nil, err
+		}
+		restored, err := a.agg.Restore(ctx, body)
+		// The conflict is the backup's, not the server's, so trying again would not help.
+		if errors.Is(err, aggregator.ErrConflict) {
+			return nil, wire.Errorf(wire.BadRequest, "%v", err)
+		}
+		return wire.Restored{
+			Began: timeReply(restored.Began), Marks: restored.Marks, TooOld: restored.TooOld, TooOldDays: restored.TooOldDays, Erased: restored.Erased,
+		}, err
+	})
+}

@@ -1,0 +1,74 @@
+package httpapi
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/rollcall/rollcall/internal/wire"
+)
+
+const (
+	// uploadPatience is the longest pause in an operation's body.
+	uploadPatience = time.Minute
+
+	maxLongBodyBytes = 64 << 20
+	maxLongBodyIDs   = 1_000_000
+)
+
+// upload is an operation's body. A deadline for each read replaces the server's ReadTimeout.
+type upload struct {
+	body    io.Reader
+	control *http.ResponseController
+	err     error // the one that ended it, which may be io.EOF
+}
+
+func openUpload(c *gin.Context) *upload {
+	u := &upload{body: c.Request.Body, control: http.NewResponseController(c.Writer)}
+	if u.body == nil || u.body == http.NoBody {
+		u.err = io.EOF
+	}
+	return u
+}
+
+func (u *upload) Read(p []byte) (n int, err error) {
+	// Past the end, a deadline would hit the server's own watch for a hang-up.
+	if u.err != nil {
+		return 0, u.err
+	}
+	// Middleware may hide the connection, which leaves the server's own deadline in force.
+	_ = u.control.SetReadDeadline(time.Now().Add(uploadPatience))
+	n, u.err = u.body.Read(p)
+	switch {
+	case u.err == nil:
+	case errors.Is(u.err, io.EOF):
+		_ = u.control.SetReadDeadline(time.Time{})
+	case errors.Is(u.err, os.ErrDeadlineExceeded):
+		u.err = wire.Errorf(wire.BadRequest, "the body did not arrive in time, and nothing was changed; send it without pausing")
+	default:
+		u.err = wire.Errorf(wire.BadRequest, "the body could not be read (%v), and nothing was changed; send it again", u.err)
+	}
+	return n, u.err
+}
+
+var errLongBodyTooLarge = wire.Errorf(wire.TooLarge, "the body is over %d MiB; split it into several requests", maxLongBodyBytes>>20)
+
+// readLongBody is readBody with an operation's limits. The result needs no release.
+func readLongBody(c *gin.Context) (*body, error) {
+	if c.Request.ContentLength > maxLongBodyBytes {
+		return nil, errLongBodyTooLarge
+	}
+	b := &body{maxIDs: maxLongBodyIDs}
+	if _, err := b.buffer.ReadFrom(io.LimitReader(openUpload(c), maxLongBodyBytes+1)); err != nil {
+		return nil, err
+	}
+	if b.buffer.Len() > maxLongBodyBytes {
+		return nil, errLongBodyTooLarge
+	}
+	b.begin()
+	return b, nil
+}
