@@ -10,6 +10,8 @@ import (
 	"unicode"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/rollcall/rollcall/internal/sidecar"
 )
 
 const (
@@ -29,9 +31,14 @@ type commands struct {
 	Retention retentionCommand `cmd:"" help:"Print how many of each day's, week's or month's users came back."`
 	Segment   segmentCommand   `cmd:"" help:"Print the users who were active in some windows and events, and not in others."`
 	Events    eventsCommand    `cmd:"" help:"Print the events that have marks."`
-	Forget    forgetCommand    `cmd:"" help:"Erase a user from every event and from all history."`
+	Forget    forgetCommand    `cmd:"" help:"Erase users from all history, in every event or in one."`
+	DropEvent dropEventCommand `cmd:"" help:"Remove an event and all its history."`
+	Settings  settingsCommand  `cmd:"" help:"Print the zone and retention, or change the retention in place."`
+	Reclaim   reclaimCommand   `cmd:"" help:"Remove the names of users who are in nothing that is kept, to make room under --max-names."`
 	Import    importCommand    `cmd:"" help:"Load past activity from CSV or JSON Lines."`
 	Export    exportCommand    `cmd:"" help:"Print activity as id,time,event rows, by default all that is kept."`
+	Backup    backupCommand    `cmd:"" help:"Write the whole namespace to a file."`
+	Restore   restoreCommand   `cmd:"" help:"Merge a backup into the namespace."`
 	Upgrade   upgradeCommand   `cmd:"" help:"Move the namespace to storage format 2. This cannot be undone."`
 	Health    healthCommand    `cmd:"" help:"Exit 0 if the server is serving."`
 	Version   versionCommand   `cmd:"" help:"Print the version."`
@@ -64,9 +71,10 @@ func newParser(ctx context.Context, term console) *kong.Kong {
 		kong.Description("Know exactly who is active."),
 		kong.DefaultEnvars("ROLLCALL"),
 		kong.Vars{
-			"listen":       defaultListen,
-			"example_term": exampleTerm,
-			"hyphen_hint":  "Put -- before an ID that starts with a hyphen and is not a number.",
+			"listen":        defaultListen,
+			"save_interval": sidecar.DefaultSaveInterval.String(),
+			"example_term":  exampleTerm,
+			"hyphen_hint":   "Put -- before an ID that starts with a hyphen and is not a number.",
 		},
 		kong.Writers(term.out, term.err),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -23,6 +24,8 @@ const (
 	// requestTimeout outlasts the server's limits, whose error says more than a timeout here.
 	requestTimeout = sidecar.RequestLimit + 20*time.Second
 	busyPatience   = 30 * time.Second
+
+	jsonType = "application/json"
 )
 
 // client holds the flags that say how to reach a server, and calls it.
@@ -72,7 +75,10 @@ func (c client) callOnce(ctx context.Context, method, path string, query url.Val
 		return err
 	}
 	defer func() { _ = response.Body.Close() }()
+	return c.readReply(response, reply)
+}
 
+func (c client) readReply(response *http.Response, reply any) error {
 	switch succeeded := response.StatusCode < http.StatusMultipleChoices; {
 	case reply == nil && response.StatusCode == http.StatusNoContent:
 		return nil
@@ -84,6 +90,18 @@ func (c client) callOnce(ctx context.Context, method, path string, query url.Val
 
 // send returns a response of any status, whose body the caller must close.
 func (c client) send(ctx context.Context, method, path string, query url.Values, body []byte) (*http.Response, error) {
+	var content io.Reader
+	if body != nil {
+		content = bytes.NewReader(body)
+	}
+	request, err := c.newRequest(ctx, method, path, query, content, jsonType)
+	if err != nil {
+		return nil, err
+	}
+	return c.do(request)
+}
+
+func (c client) newRequest(ctx context.Context, method, path string, query url.Values, body io.Reader, contentType string) (*http.Request, error) {
 	base, err := c.baseURL()
 	if err != nil {
 		return nil, err
@@ -91,18 +109,23 @@ func (c client) send(ctx context.Context, method, path string, query url.Values,
 	target := base.JoinPath(path)
 	target.RawQuery = query.Encode()
 
-	request, err := http.NewRequestWithContext(ctx, method, target.String(), bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, method, target.String(), body)
 	if err != nil {
 		return nil, err
 	}
 	if body != nil {
-		request.Header.Set("Content-Type", "application/json")
+		request.Header.Set("Content-Type", contentType)
 	}
 	if c.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+string(c.Token))
 	}
+	return request, nil
+}
+
+func (c client) do(request *http.Request) (*http.Response, error) {
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
+		base, _ := c.baseURL() // the request was made from it
 		return nil, fmt.Errorf("no answer from %s (%w); start `rollcall serve`, or set --server", base.Redacted(), errors.Unwrap(err))
 	}
 	return response, nil

@@ -2,30 +2,112 @@ package cli
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/importer"
 )
 
+// forgetBatchIDs keeps a request under the server's 64 MiB even with the longest, fully escaped IDs.
+const forgetBatchIDs = 100_000
+
+// No variable sets what to erase: one that was left behind would change that unasked.
 type forgetCommand struct {
-	ID     userID `arg:"" help:"The user. ${hyphen_hint}"`
-	Client client `embed:""`
-	Format format `embed:""`
+	IDs      []userID `arg:"" name:"id" optional:"" help:"The users. ${hyphen_hint}"`
+	Event    string   `env:"-" placeholder:"NAME" help:"Erase them from this event alone."`
+	File     string   `env:"-" placeholder:"FILE" help:"More users, one a line. - is standard input."`
+	ExactIDs bool     `env:"-" name:"exact-ids" help:"Take each line of the file as written, even with spaces, commas or quotes."`
+	Client   client   `embed:""`
+	Format   format   `embed:""`
+}
+
+type forgetRequest struct {
+	IDs   []string `json:"ids"`
+	Event string   `json:"event,omitempty"`
+}
+
+func (f *forgetCommand) Validate() error {
+	if len(f.IDs) == 0 && f.File == "" {
+		return errors.New(`expected "<id>" or --file`)
+	}
+	return nil
 }
 
 func (f *forgetCommand) Run(ctx context.Context, term console) error {
-	id := string(f.ID)
-	if err := ident.Check(id); err != nil {
+	ids, err := checkedIDs(f.IDs)
+	if err != nil {
 		return err
 	}
+	if len(ids) == 1 && f.Event == "" && f.File == "" {
+		return f.forgetOne(ctx, term, ids[0])
+	}
+	if f.Event != "" {
+		if err := ident.CheckEvent(f.Event); err != nil {
+			return err
+		}
+	}
+	if f.File != "" {
+		listed, err := f.readFile(term)
+		if err != nil {
+			return err
+		}
+		ids = append(ids, listed...)
+	}
+	slices.Sort(ids)
+	return f.forgetMany(ctx, term, slices.Compact(ids))
+}
+
+// readFile reads to the end before anybody is erased.
+func (f *forgetCommand) readFile(term console) ([]string, error) {
+	input, err := openInput(f.File, term, "reading")
+	if err != nil {
+		return nil, err
+	}
+	defer input.close()
+	ids, err := importer.ReadIDs(input.content, f.ExactIDs, func(message string) {
+		input.progress.clear()
+		term.report("warning: " + message)
+	})
+	if err == nil && len(ids) == 0 {
+		err = errors.New("it has no IDs; give one a line")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w; nobody was erased", input.name, err)
+	}
+	return ids, nil
+}
+
+// forgetOne uses the route that every server has.
+func (f *forgetCommand) forgetOne(ctx context.Context, term console, id string) error {
 	if err := f.Client.call(ctx, http.MethodDelete, "/v1/users/"+pathSegment(id), nil, nil, nil); err != nil {
 		return err
 	}
 	reply := map[string]string{"forgotten": id}
 	return f.Format.print(term, reply, [][]string{{"forgotten"}, {importer.Escape(id)}}, "forgot "+id)
+}
+
+func (f *forgetCommand) forgetMany(ctx context.Context, term console, ids []string) error {
+	erased := 0
+	for batch := range slices.Chunk(ids, forgetBatchIDs) {
+		erase := operation{doing: "erasing", method: http.MethodPost, path: "/v1/forget", json: forgetRequest{batch, f.Event}}
+		if err := f.Client.operate(ctx, term, erase, nil); err != nil && erased > 0 {
+			return fmt.Errorf("%w; %d of %d users are erased, and repeating the command is safe", err, erased, len(ids))
+		} else if err != nil {
+			return err
+		}
+		erased += len(batch)
+	}
+	line := "forgot " + countOf(erased, "user")
+	if f.Event != "" {
+		line += " in " + f.Event
+	}
+	return f.Format.print(term, map[string]int{"users": erased}, [][]string{{"users"}, {strconv.Itoa(erased)}}, line)
 }
 
 // pathSegment escapes dots too, or "." and ".." would be resolved as directories.

@@ -44,7 +44,7 @@ func (i *importCommand) Run(ctx context.Context, term console) error {
 			return err
 		}
 	}
-	input, err := openImportFile(i.File, term)
+	input, err := openInput(i.File, term, "importing")
 	if err != nil {
 		return err
 	}
@@ -56,7 +56,7 @@ func (i *importCommand) Run(ctx context.Context, term console) error {
 		return err
 	}
 	warn := func(message string) {
-		input.clearProgress()
+		input.progress.clear()
 		term.report("warning: " + message)
 	}
 	rows := importer.Read(input.content, importer.Options{
@@ -71,9 +71,9 @@ func (i *importCommand) Run(ctx context.Context, term console) error {
 	sender := &rowSender{client: i.Client, namespace: namespace, patience: time.Duration(i.Wait), warn: warn, limit: importBatchRows}
 
 	tally, err := i.load(ctx, rows, sender)
-	input.clearProgress()
+	input.progress.clear()
 	for _, skip := range tally.skips {
-		term.report(fmt.Sprintf("skipped %s %s; the first is %v", countOfRows(skip.Rows), skip.First.Cause, skip.First))
+		term.report(fmt.Sprintf("skipped %s %s; the first is %v", countOf(skip.Rows, "row"), skip.First.Cause, skip.First))
 	}
 	switch {
 	case err != nil && tally.imported > 0:
@@ -118,17 +118,10 @@ func (i *importCommand) load(ctx context.Context, rows iter.Seq2[importer.Row, e
 
 func (t importTally) print(term console, as format) error {
 	skipped := t.skips.Rows()
-	line := "imported " + countOfRows(t.imported)
+	line := "imported " + countOf(t.imported, "row")
 	if skipped > 0 {
 		line += fmt.Sprintf(", skipped %d", skipped)
 	}
 	return as.print(term, map[string]int{"imported": t.imported, "skipped": skipped},
 		[][]string{{"imported", "skipped"}, {strconv.Itoa(t.imported), strconv.Itoa(skipped)}}, line)
-}
-
-func countOfRows(count int) string {
-	if count == 1 {
-		return "1 row"
-	}
-	return strconv.Itoa(count) + " rows"
 }

@@ -23,7 +23,7 @@ func (c client) namespace(ctx context.Context) (importer.Namespace, time.Time, e
 		return importer.Namespace{}, time.Time{}, errors.New("the reply is not a rollcall server's; check --server")
 	}
 	if status.Keep == nil {
-		return importer.Namespace{}, time.Time{}, fmt.Errorf("the server has not read its zone and retention from Redis (%s); try again once it can (%s)", status.Trouble, wire.RedisUnavailable)
+		return importer.Namespace{}, time.Time{}, errNoSettings(status)
 	}
 	// The server's time comes in whole seconds, so ours is the better one where the two agree.
 	skew := time.Until(serverNow).Truncate(2 * time.Second)

@@ -46,3 +46,10 @@ func (c console) printJSON(value any) error {
 func (c console) printCSV(rows ...[]string) error {
 	return importer.WriteCSV(c.out, rows...)
 }
+
+func countOf[N int | int64](count N, noun string) string {
+	if count == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", count, noun)
+}

@@ -20,7 +20,9 @@ const defaultListen = "127.0.0.1:8080"
 
 type serveCommand struct {
 	Listen           string            `default:"${listen}" help:"Address to serve on; port 0 picks a free one."`
-	Redis            secret            `placeholder:"URL" help:"A redis://, rediss:// or unix:// URL. Default: embedded, and nothing is kept after exit."`
+	Redis            secret            `placeholder:"URL" help:"A redis://, rediss:// or unix:// URL. Default: embedded, and without --data nothing is kept after exit."`
+	Data             string            `placeholder:"FOLDER" help:"Keep the embedded store there, across restarts. One process per folder."`
+	SaveInterval     duration          `default:"${save_interval}" help:"How often --data is saved while something changes, and so about how much a crash loses."`
 	RedisMode        sidecar.RedisMode `default:"single" enum:"single,cluster,sentinel" help:"One of single, cluster and sentinel. Add more nodes or sentinels to the URL with addr=HOST:PORT; sentinel needs master_name=NAME."`
 	RedisCA          string            `name:"redis-ca" placeholder:"FILE" help:"PEM certificates to trust for rediss://. Default: the system's."`
 	RedisCert        string            `placeholder:"FILE" help:"PEM certificate to show to Redis, for mutual TLS."`
@@ -71,6 +73,8 @@ func (s *serveCommand) Run(ctx context.Context, term console) error {
 			CertFile: s.RedisCert,
 			KeyFile:  string(s.RedisKey),
 		},
+		Data:            s.Data,
+		SaveInterval:    time.Duration(s.SaveInterval),
 		Spool:           s.Spool,
 		Token:           string(s.Token),
 		MarkToken:       string(s.MarkToken),

@@ -18,7 +18,8 @@ type upgradeCommand struct {
 
 func (u *upgradeCommand) Run(ctx context.Context, term console) error {
 	var reply wire.Upgraded
-	if err := u.Client.call(ctx, http.MethodPost, "/v1/upgrade", url.Values{"force": {strconv.FormatBool(u.Force)}}, nil, &reply); err != nil {
+	upgrade := operation{doing: "upgrading", method: http.MethodPost, path: "/v1/upgrade", query: url.Values{"force": {strconv.FormatBool(u.Force)}}}
+	if err := u.Client.operate(ctx, term, upgrade, &reply); err != nil {
 		return err
 	}
 	number := strconv.Itoa(reply.Format)

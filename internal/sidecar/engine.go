@@ -1,6 +1,8 @@
 package sidecar
 
 import (
+	"time"
+
 	"github.com/gin-gonic/gin"
 	"go.uber.org/zap"
 
@@ -27,6 +29,22 @@ func newEngine(agg *aggregator.Aggregator, door []gin.HandlerFunc, log *zap.Logg
 			c.Request.URL.Path, c.Request.Method, c.Writer.Header().Get("Allow")))
 	})
 	httpapi.Register(engine, agg)
-	httpapi.RegisterOperations(engine, agg)
+	httpapi.RegisterOperations(engine.Group("", logOperation(log)), agg)
 	return engine
+}
+
+// logOperation leaves a record of what operators did, and the cause of a backup that broke off.
+func logOperation(log *zap.Logger) gin.HandlerFunc {
+	return func(c *gin.Context) {
+		began := time.Now()
+		c.Next()
+		fields := []zap.Field{
+			zap.String("route", c.Request.Method+" "+c.FullPath()), zap.String("query", c.Request.URL.RawQuery), zap.Duration("took", time.Since(began)),
+		}
+		if failure := c.Errors.Last(); failure != nil {
+			log.Error("an operation broke off", append(fields, zap.Error(failure.Err))...)
+			return
+		}
+		log.Info("answered an operation", append(fields, zap.Int("status", c.Writer.Status()))...)
+	}
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
-	"go.uber.org/zap"
 )
 
 // RedisMode is the kind of deployment that a Redis URL points at.
@@ -42,7 +41,7 @@ func failFast(dialTimeout *time.Duration, dialAttempts *int, obeysDeadlines *boo
 const clusterMapAge = 2 * time.Second
 
 // openRedis returns a client for cfg. It does not connect.
-func openRedis(cfg RedisConfig, log *zap.Logger) (client redis.UniversalClient, closeAll func(), err error) {
+func openRedis(cfg RedisConfig) (client redis.UniversalClient, closeAll func(), err error) {
 	cfg.Mode = cmp.Or(cfg.Mode, singleMode)
 	if cfg.URL != "" {
 		if client, err = newClient(cfg); err != nil {
@@ -62,7 +61,6 @@ func openRedis(cfg RedisConfig, log *zap.Logger) (client redis.UniversalClient, 
 		stopEmbedded()
 		return nil, nil, err
 	}
-	log.Warn("running on an embedded Redis in memory: nothing is kept after exit; set --redis to keep history")
 	return client, func() {
 		_ = client.Close()
 		stopEmbedded()

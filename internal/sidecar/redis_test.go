@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"go.uber.org/zap"
 
 	"github.com/rollcall/rollcall/internal/redistest"
 )
@@ -15,7 +14,7 @@ import (
 func TestBadRedisSettingsNameTheCureAndNoPassword(t *testing.T) {
 	expectRefusal := func(cfg RedisConfig, mention string) {
 		t.Helper()
-		if _, _, err := openRedis(cfg, zap.NewNop()); err == nil || !strings.Contains(err.Error(), mention) || strings.Contains(err.Error(), "4242") {
+		if _, _, err := openRedis(cfg); err == nil || !strings.Contains(err.Error(), mention) || strings.Contains(err.Error(), "4242") {
 			t.Errorf("error for %+v = %v, want one with %q and no password", cfg, err, mention)
 		}
 	}
@@ -53,7 +52,7 @@ func TestRefusedConnectionFailsFastInEveryMode(t *testing.T) {
 	for mode, query := range map[RedisMode]string{singleMode: "", clusterMode: "", sentinelMode: "?master_name=m"} {
 		// The fake clock stands still during I/O, and so counts only the pauses between tries.
 		synctest.Test(t, func(t *testing.T) {
-			client, closeAll, err := openRedis(RedisConfig{Mode: mode, URL: down.URL() + query}, zap.NewNop())
+			client, closeAll, err := openRedis(RedisConfig{Mode: mode, URL: down.URL() + query})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -70,7 +69,7 @@ func TestRefusedConnectionFailsFastInEveryMode(t *testing.T) {
 
 // A dead primary sends no redirect, so this is how long a failover can hold up marks.
 func TestClusterMapIsRenewedWithinSeconds(t *testing.T) {
-	client, closeAll, err := openRedis(RedisConfig{Mode: clusterMode, URL: redistest.Mini(t).URL()}, zap.NewNop())
+	client, closeAll, err := openRedis(RedisConfig{Mode: clusterMode, URL: redistest.Mini(t).URL()})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -83,7 +82,7 @@ func TestClusterMapIsRenewedWithinSeconds(t *testing.T) {
 // docs/redis.acl does not allow CLIENT SETINFO, and each refusal is a line in Redis's ACL log.
 func TestNoModeAnnouncesItsLibrary(t *testing.T) {
 	for mode, query := range map[RedisMode]string{singleMode: "", clusterMode: "", sentinelMode: "?master_name=m"} {
-		client, closeAll, err := openRedis(RedisConfig{Mode: mode, URL: redistest.Mini(t).URL() + query}, zap.NewNop())
+		client, closeAll, err := openRedis(RedisConfig{Mode: mode, URL: redistest.Mini(t).URL() + query})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -3,6 +3,7 @@
 package sidecar
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,26 +31,39 @@ const (
 type Config struct {
 	Listen          string
 	Redis           RedisConfig
-	Spool           string // "" keeps undelivered marks only in memory
-	Token           string // allows everything
-	MarkToken       string // allows only marks
-	ReadToken       string // allows only queries; with no token set, none is asked for
-	NoAuth          bool   // allows listening beyond loopback without a token
-	Demo            bool   // fills the embedded Redis with simulated users
+	Spool           string        // "" keeps undelivered marks only in memory
+	Data            string        // a folder that keeps the embedded Redis; "" keeps nothing
+	SaveInterval    time.Duration // of Data; 0 is DefaultSaveInterval
+	Token           string        // allows everything
+	MarkToken       string        // allows only marks
+	ReadToken       string        // allows only queries; with no token set, none is asked for
+	NoAuth          bool          // allows listening beyond loopback without a token
+	Demo            bool          // fills the embedded Redis with simulated users
 	ShutdownTimeout time.Duration
 	Aggregator      []aggregator.Option
 	Log             *zap.Logger
 }
 
-// Run serves until ctx ends, then finishes open requests and flushes. It fails
-// if it cannot start, if its settings ever conflict with those recorded in
-// Redis, or if marks were neither delivered nor spooled. Redis may be down at first.
-func Run(ctx context.Context, cfg Config) error {
-	if cfg.Demo && (cfg.Redis.URL != "" || cfg.Spool != "") {
+func (cfg Config) check() error {
+	switch {
+	case cfg.Demo && (cfg.Redis.URL != "" || cfg.Spool != ""):
 		return errors.New("--demo runs only on the embedded Redis, so that simulated users never mix with real ones; remove --redis and --spool, or --demo")
+	case cfg.Demo && cfg.Data != "":
+		return errors.New("--demo keeps nothing, so that simulated users never mix with real ones; remove --data, or --demo")
+	case cfg.Data != "" && cfg.Redis.URL != "":
+		return errors.New("--data keeps the embedded store, which is not used with --redis; remove one of them")
+	case cfg.Spool != "" && cfg.Redis.URL == "":
+		return errors.New("--spool needs --redis, since the embedded Redis is never down; to keep what that holds, use --data")
 	}
-	if cfg.Spool != "" && cfg.Redis.URL == "" {
-		return errors.New("--spool needs --redis: the embedded Redis would take the spooled marks and lose them at exit")
+	return nil
+}
+
+// Run serves until ctx ends, then finishes open requests and flushes. It fails if it cannot
+// start, if its settings ever conflict with those recorded in Redis, if marks were
+// neither delivered nor spooled, or if the last save failed. Redis may be down at first.
+func Run(ctx context.Context, cfg Config) error {
+	if err := cfg.check(); err != nil {
+		return err
 	}
 	listener, err := listen(cfg)
 	if err != nil {
@@ -57,15 +71,28 @@ func Run(ctx context.Context, cfg Config) error {
 	}
 	defer func() { _ = listener.Close() }()
 
-	rdb, closeRedis, err := openRedis(cfg.Redis, cfg.Log)
+	rdb, closeRedis, err := openRedis(cfg.Redis)
 	if err != nil {
 		return err
 	}
 	defer closeRedis()
 
 	options := append(slices.Clone(cfg.Aggregator), aggregator.WithLogger(cfg.Log))
-	if cfg.Spool != "" {
+	var folder *dataFolder
+	switch {
+	case cfg.Data != "":
+		if folder, err = openDataFolder(cfg.Data); err != nil {
+			return err
+		}
+		defer folder.close()
+		// Nothing that could write the file exists until all of it is loaded.
+		if options, err = folder.load(ctx, rdb, options, cfg.Log); err != nil {
+			return unlessStopped(ctx, err)
+		}
+	case cfg.Spool != "":
 		options = append(options, aggregator.WithSpool(cfg.Spool))
+	case cfg.Redis.URL == "":
+		cfg.Log.Warn("running on an embedded Redis in memory: nothing is kept after exit; set --data or --redis to keep history")
 	}
 	agg, err := aggregator.New(rdb, options...)
 	if err != nil {
@@ -77,8 +104,21 @@ func Run(ctx context.Context, cfg Config) error {
 		run, door = serveDemo, append(door, labelSimulated)
 	}
 	server := newServer(newEngine(agg, door, cfg.Log), cfg.Log)
+	lastSave := func(context.Context) error { return nil }
+	if folder != nil {
+		saver := startSaver(agg, folder.path, cmp.Or(cfg.SaveInterval, DefaultSaveInterval), cfg.Log)
+		wire.HostingOf(server.BaseContext(nil)).Changed, lastSave = saver.afterChange, saver.close
+	}
 	serveErr := run(ctx, server, listener, agg, cfg.Log)
-	return errors.Join(serveErr, shutDown(context.WithoutCancel(ctx), server, agg, cfg))
+	return errors.Join(serveErr, shutDown(context.WithoutCancel(ctx), server, agg, lastSave, cfg))
+}
+
+// unlessStopped drops an error that a signal has caused.
+func unlessStopped(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
 }
 
 func newServer(handler http.Handler, log *zap.Logger) *http.Server {
@@ -123,7 +163,7 @@ func serve(ctx context.Context, server *http.Server, listener net.Listener, agg 
 	return context.Cause(running)
 }
 
-// drain waits for the open requests, and then for the erases and upgrades that outlived theirs.
+// drain waits for the open requests, and then for the operations that outlived theirs.
 func drain(ctx context.Context, server *http.Server) error {
 	if err := server.Shutdown(ctx); err != nil {
 		return err
@@ -137,22 +177,26 @@ func drain(ctx context.Context, server *http.Server) error {
 	case <-idle:
 		return nil
 	case <-ctx.Done():
-		return fmt.Errorf("an erase or upgrade may be unfinished, so repeat any that was not confirmed: %w", ctx.Err())
+		return fmt.Errorf("an erase or another operation may be unfinished, so repeat any that was not confirmed: %w", ctx.Err())
 	}
 }
 
-func shutDown(ctx context.Context, server *http.Server, agg *aggregator.Aggregator, cfg Config) error {
-	ctx, cancel := context.WithTimeout(ctx, cfg.ShutdownTimeout)
-	defer cancel()
-
+func shutDown(ctx context.Context, server *http.Server, agg *aggregator.Aggregator, lastSave func(context.Context) error, cfg Config) error {
 	// Requests get half, so that a stalled client cannot use up the last flush's time.
+	began := time.Now()
 	draining, cancelDraining := context.WithTimeout(ctx, cfg.ShutdownTimeout/2)
 	defer cancelDraining()
 	if err := drain(draining, server); err != nil {
 		cfg.Log.Warn("cutting off requests that did not finish in time", zap.Error(err))
 		_ = server.Close()
 	}
-	if err := agg.Close(ctx); err != nil {
+	left := cfg.ShutdownTimeout - time.Since(began)
+
+	// The save has no time limit: giving up would lose the same as being killed during it.
+	saveErr := lastSave(ctx)
+	ctx, cancel := context.WithTimeout(ctx, left)
+	defer cancel()
+	if err := errors.Join(saveErr, agg.Close(ctx)); err != nil {
 		return err
 	}
 	if spooled := agg.Stats().SpoolBytes; spooled > 0 {

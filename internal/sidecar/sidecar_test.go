@@ -110,7 +110,7 @@ func TestOpenServerNeedsATokenOrConsent(t *testing.T) {
 
 func TestEmbeddedRedisExpiresKeys(t *testing.T) {
 	redistest.Slow(t)
-	client, closeAll, err := openRedis(RedisConfig{}, zap.NewNop())
+	client, closeAll, err := openRedis(RedisConfig{})
 	if err != nil {
 		t.Fatal(err)
 	}

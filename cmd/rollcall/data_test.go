@@ -1,0 +1,176 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/redistest"
+)
+
+func dataFile(folder string) string { return filepath.Join(folder, "rollcall.backup") }
+
+func (s *server) stop() {
+	s.t.Helper()
+	s.signal(syscall.SIGTERM)
+	s.expectExit(0)
+}
+
+func (s *server) kill() {
+	s.t.Helper()
+	s.signal(syscall.SIGKILL)
+	s.expectExit(-1)
+}
+
+func (s *server) output(args ...string) string {
+	s.t.Helper()
+	got, err := s.client(args...)
+	if err != nil {
+		s.t.Fatalf("%v\nlog: %s", err, s.log())
+	}
+	return got
+}
+
+func TestDataKeepsMarksAndSettingsAcrossARestart(t *testing.T) {
+	t.Parallel()
+	folder := filepath.Join(t.TempDir(), "new", "data")
+	serve(t, "--data", folder, "--zone", "Asia/Kolkata", "--keep-days", "100d").stop()
+	s := serve(t, "--data", folder)
+	s.expect("accepted 2", "mark", "7", "ann")
+	s.expect("accepted 2", "mark", "bob", "cy", "--event", "a", "--at", time.Now().AddDate(0, 0, -50).Format(time.RFC3339))
+	s.expect("accepted 1", "mark", "7", "--event", "b")
+	s.output("settings", "--keep-days", "200d")
+	exports := func() (all []string) {
+		for _, step := range []string{"minute", "hour", "day"} {
+			all = append(all, strings.Fields(s.output("export", "--step", step))...)
+		}
+		slices.Sort(all)
+		return all
+	}
+	before := exports()
+	launch(t, "--data", folder).expectExit(1, "in use by another process")
+	s.stop()
+	for path, want := range map[string]os.FileMode{folder: 0o700, dataFile(folder): 0o600} {
+		if info, err := os.Stat(path); err != nil || info.Mode().Perm() != want {
+			t.Errorf("%s is %v, %v; want %v", path, info, err, want)
+		}
+	}
+
+	launch(t, "--data", folder, "--zone", "UTC").expectExit(1, "--zone is UTC", "Asia/Kolkata")
+	launch(t, "--data", folder, "--redis", "redis://127.0.0.1:1").expectExit(1, "not used with --redis")
+	launch(t, "--data", folder, "--demo").expectExit(1, "--demo")
+
+	// Neither the old retention nor limits below what is stored may cost any of it.
+	s = serve(t, "--data", folder, "--keep-days", "10d", "--max-names", "1", "--max-events", "1")
+	s.expectRefusal("limit_exceeded", "mark", "dan", "--sync")
+	s.signal(syscall.SIGTERM)
+	s.expectExit(0, "the retention in --data applies")
+	s = serve(t, "--data", folder)
+	s.expect("zone,keep_minutes,keep_hours,keep_days,format Asia/Kolkata,2h,8d,200d,2", "settings", "--csv")
+	if after := exports(); !slices.Equal(after, before) {
+		t.Errorf("after the restarts: %q\nbefore: %q", after, before)
+	}
+}
+
+func TestEveryConfirmedEraseSurvivesAKill(t *testing.T) {
+	t.Parallel()
+	args := []string{"--data", t.TempDir(), "--save-interval", "1h"}
+	s := serve(t, args...)
+	for _, event := range []string{"a", "b", "c"} {
+		s.expect("accepted 4", "mark", "1", "2", "3", "ann", "--event", event)
+	}
+	s.stop()
+	s = serve(t, args...)
+	for _, c := range []struct{ command, counts string }{
+		{"forget 1", "a,3 b,3 c,3"},
+		{"forget 2 stranger", "a,2 b,2 c,2"},
+		{"forget ann --event a", "a,1 b,2 c,2"},
+		{"drop-event b", "a,1 b,0 c,2"},
+	} {
+		s.output(strings.Fields(c.command)...)
+		s.kill()
+		s = serve(t, args...)
+		s.expect("event,count "+c.counts, "counts", "a", "b", "c", "--period", "all", "--csv")
+	}
+
+	// The saved erase log must not take the marks that came after it.
+	s.expect("accepted 2", "mark", "1", "ann", "--event", "b")
+	s.stop()
+	serve(t, args...).expect("1 ann", "list", "--event", "b", "--period", "all")
+}
+
+func TestAKillAtAnyMomentLeavesAWholeFileWithAllThatWasSaved(t *testing.T) {
+	t.Parallel()
+	folder, random := t.TempDir(), rand.New(rand.NewPCG(14, 1))
+	args := []string{"--data", folder, "--save-interval", "1ms"}
+	const leftover = ".rollcall.backup.draft-1"
+	for round := 0; ; round++ {
+		s := serve(t, args...)
+		s.expect(fmt.Sprint(round), "count", "--period", "all")
+		if _, err := os.Stat(filepath.Join(folder, leftover)); err == nil {
+			t.Error("the draft of a killed save was kept")
+		}
+		if round == 5 {
+			return
+		}
+		id := fmt.Sprintf("user-%d", round)
+		s.expect("accepted 1", "mark", id)
+		elsewhere := serve(t)
+		redistest.Eventually(t, patience, func() error {
+			_, _ = elsewhere.client("restore", dataFile(folder)) // which may not exist yet
+			return elsewhere.check(fmt.Sprint(round+1), "count", "--period", "all")
+		})
+		elsewhere.stop()
+		// Each of these marks starts another save.
+		done := make(chan struct{})
+		go func() {
+			defer close(done)
+			for n := 0; s.check("accepted 1", "mark", fmt.Sprint(round*1000+n), "--event", "noise") == nil; n++ {
+			}
+		}()
+		time.Sleep(time.Duration(random.IntN(200)) * time.Millisecond)
+		s.kill()
+		<-done
+		if err := os.WriteFile(filepath.Join(folder, leftover), nil, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func TestADamagedOrNewerFileStopsTheStartAndIsLeftAlone(t *testing.T) {
+	t.Parallel()
+	folder := t.TempDir()
+	s := serve(t, "--data", folder)
+	s.expect("accepted 2", "mark", "7", "ann")
+	s.stop()
+	whole, err := os.ReadFile(dataFile(folder))
+	if err != nil {
+		t.Fatal(err)
+	}
+	flipped := slices.Clone(whole)
+	flipped[len(flipped)-20] ^= 1
+	for _, c := range []struct {
+		content []byte
+		mention string
+	}{
+		{nil, "is empty"},
+		{whole[:len(whole)-1], "truncated"},
+		{flipped, "damaged"},
+		{bytes.Replace(whole, []byte("rollcall-backup 1\n"), []byte("rollcall-backup 2\n"), 1), "newer"},
+	} {
+		if err := os.WriteFile(dataFile(folder), c.content, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		launch(t, "--data", folder).expectExit(1, dataFile(folder), "left as it is", c.mention)
+		if after, err := os.ReadFile(dataFile(folder)); err != nil || !bytes.Equal(after, c.content) {
+			t.Errorf("the file that is %s was changed (%v)", c.mention, err)
+		}
+	}
+}

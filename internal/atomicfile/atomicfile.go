@@ -1,0 +1,67 @@
+// Package atomicfile streams into a file that is either whole or as it was.
+// Unlike renameio's streaming half, it builds on Windows too.
+package atomicfile
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+)
+
+// Write replaces the file at path with what fill writes, unless fill fails.
+// The file is readable by its owner alone, and on disk when Write returns.
+func Write(path string, fill func(io.Writer) error) error {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	// A rename would put a file in the place of a device or a pipe.
+	if old, err := os.Stat(path); err == nil && !old.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a regular file", path)
+	}
+	draft, err := os.CreateTemp(filepath.Dir(path), draftPrefix(path))
+	if err != nil {
+		return err
+	}
+	if err = fill(draft); err == nil {
+		err = draft.Sync()
+	}
+	if err = errors.Join(err, draft.Close()); err == nil {
+		err = os.Rename(draft.Name(), path)
+	}
+	if err != nil {
+		return errors.Join(err, os.Remove(draft.Name()))
+	}
+	return syncFolder(filepath.Dir(path))
+}
+
+// RemoveDrafts deletes what killed processes have left of their writes to path. No Write may be running.
+func RemoveDrafts(path string) error {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	entries, err := os.ReadDir(filepath.Dir(path))
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), draftPrefix(path)) {
+			err = errors.Join(err, os.Remove(filepath.Join(filepath.Dir(path), entry.Name())))
+		}
+	}
+	return err
+}
+
+func draftPrefix(path string) string { return "." + filepath.Base(path) + ".draft-" }
+
+// syncFolder makes a rename survive a power cut.
+func syncFolder(path string) error {
+	if runtime.GOOS == "windows" { // where a folder cannot be synced
+		return nil
+	}
+	folder, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(folder.Sync(), folder.Close())
+}

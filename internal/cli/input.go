@@ -1,0 +1,55 @@
+package cli
+
+import (
+	"compress/gzip"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// input is a file that a command reads. Reading it moves the progress bar.
+type input struct {
+	name     string
+	content  io.Reader
+	file     *os.File
+	progress *progress
+}
+
+// openInput takes "-" for standard input, and unpacks a file whose name ends in .gz.
+func openInput(path string, term console, doing string) (*input, error) {
+	f := &input{name: "standard input", file: os.Stdin, progress: newProgress(term, doing, true)}
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		f.name, f.file = path, file
+	}
+	if info, err := f.file.Stat(); err == nil && info.IsDir() {
+		f.close()
+		return nil, fmt.Errorf("%s is a directory; name a file", f.name)
+	} else if err == nil && info.Mode().IsRegular() {
+		f.progress.set(0, info.Size())
+	}
+	f.content = io.TeeReader(f.file, f.progress)
+	if isGzip(path) {
+		unpacked, err := gzip.NewReader(f.content)
+		if err != nil {
+			f.close()
+			return nil, fmt.Errorf("%s is not gzip (%w); check that it is whole, or drop .gz from its name", path, err)
+		}
+		f.content = unpacked
+	}
+	return f, nil
+}
+
+func isGzip(path string) bool { return strings.EqualFold(filepath.Ext(path), ".gz") }
+
+func (f *input) close() {
+	f.progress.close()
+	if f.file != os.Stdin {
+		_ = f.file.Close()
+	}
+}

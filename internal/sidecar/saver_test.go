@@ -1,0 +1,121 @@
+package sidecar
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rollcall/rollcall/aggregator"
+)
+
+// countingSource backs up its state, a number, as it was when the backup began.
+type countingSource struct {
+	state, marks, backups atomic.Uint64
+	failing               atomic.Bool
+	takes                 time.Duration
+}
+
+func (s *countingSource) Flush(context.Context) error { return nil }
+
+func (s *countingSource) Stats() aggregator.Stats {
+	return aggregator.Stats{DeliveredMarks: s.marks.Load()}
+}
+
+func (s *countingSource) Backup(_ context.Context, to io.Writer) error {
+	s.backups.Add(1)
+	fmt.Fprint(to, s.state.Load())
+	time.Sleep(s.takes)
+	if s.failing.Load() {
+		return errors.New("the disk is full")
+	}
+	return nil
+}
+
+func (s *countingSource) mark() {
+	s.state.Add(1)
+	s.marks.Add(1)
+}
+
+func saverOf(t *testing.T, source *countingSource) (s *saver, expectSaved func(state string, backups uint64)) {
+	s = startSaver(source, filepath.Join(t.TempDir(), "file"), 10*time.Second, zap.NewNop())
+	t.Cleanup(func() { _ = s.close(context.Background()) })
+	return s, func(state string, backups uint64) {
+		t.Helper()
+		synctest.Wait()
+		if saved, _ := os.ReadFile(s.path); string(saved) != state || source.backups.Load() != backups {
+			t.Errorf("the file holds %q after %d backups, want %q after %d", saved, source.backups.Load(), state, backups)
+		}
+	}
+}
+
+func TestSavesAtIntervalsOnlyAfterAChangeAndAgainAfterAFailure(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		source := &countingSource{}
+		_, expectSaved := saverOf(t, source)
+		time.Sleep(time.Hour + time.Second)
+		expectSaved("", 0)
+		source.mark()
+		time.Sleep(10 * time.Second)
+		expectSaved("1", 1)
+		time.Sleep(time.Hour)
+		expectSaved("1", 1)
+
+		source.failing.Store(true)
+		source.mark()
+		time.Sleep(10 * time.Second)
+		expectSaved("1", 2)
+		source.failing.Store(false)
+		time.Sleep(10 * time.Second)
+		expectSaved("2", 3)
+	})
+}
+
+func TestAMarkDuringASaveIsInTheNextWhichWaitsLongerForALargeStore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		source := &countingSource{takes: 5 * time.Second}
+		_, expectSaved := saverOf(t, source)
+		source.mark()
+		time.Sleep(12 * time.Second)
+		source.mark()
+		time.Sleep(22 * time.Second) // the save ended at 15 s, and rests for 20
+		expectSaved("1", 1)
+		time.Sleep(7 * time.Second)
+		expectSaved("2", 2)
+	})
+}
+
+func TestAnOperationWaitsForASaveThatBeganAfterItAndSharesIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		source := &countingSource{takes: time.Second}
+		s, expectSaved := saverOf(t, source)
+		var erases sync.WaitGroup
+		for range 6 {
+			erases.Go(func() {
+				state := source.state.Add(1)
+				err := s.afterChange(t.Context(), "the erase", nil)
+				if saved, _ := os.ReadFile(s.path); err != nil || string(saved) < fmt.Sprint(state) {
+					t.Errorf("erase %d returned %v with %q saved", state, err, saved)
+				}
+			})
+			synctest.Wait()
+		}
+		erases.Wait()
+		expectSaved("6", 2)
+
+		source.failing.Store(true)
+		if err := s.afterChange(t.Context(), "the erase", nil); err == nil || !strings.Contains(err.Error(), "a restart would undo it") {
+			t.Errorf("an erase that cannot be saved = %v", err)
+		}
+	})
+}
