@@ -23,7 +23,7 @@ func isChild() bool { return os.Getenv(childEnv) != "" }
 
 // serveParent returns when the parent closes the pipe or dies.
 func serveParent() {
-	for _, service := range []any{new(Worker), new(WebServer), new(Command), new(Viewer)} {
+	for _, service := range []any{new(Worker), new(WebServer), new(Command), new(Viewer), new(Copier)} {
 		if err := rpc.Register(service); err != nil {
 			panic(err)
 		}

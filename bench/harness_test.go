@@ -41,7 +41,8 @@ const (
 	tinySizing   = "sizing --per-minute 5 --spread 20000 --events 5 --per-event 4 --uuids 100 --pack-wait 0s"
 	tinyPresence = "presence --processes 2 --goroutines 2 --spread 20000 --flush 20ms --rate 2000 --users 300 --crowd 1000 --followers 2 --probes 10" +
 		" --events 20 --per-event 6 --flushes 2 --listeners 20 --brief 60ms --duration 100ms"
-	tinyScale = "scale --per-minute 5 --spread 20000 --hours 4 --pack-wait 0s"
+	tinyOperating = "operating --events 4 --users 60 --days 10 --erased 10 --pack-wait 0s"
+	tinyScale     = "scale --per-minute 5 --spread 20000 --hours 4 --pack-wait 0s"
 )
 
 func needWrk(t *testing.T) {

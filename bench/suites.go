@@ -22,34 +22,36 @@ type commandLine struct {
 	Redis string `placeholder:"URL" help:"Use this server, under a key prefix that is removed afterwards. The load will slow its other clients. Default: start a redis-server."`
 	Out   string `default:"bench-results" help:"Folder for the JSON and the chart."`
 
-	Marks    marksSuite    `cmd:"" default:"withargs" help:"Sweep flush intervals under your traffic, beside the peers (the default)."`
-	CPU      cpuSuite      `cmd:"" name:"cpu" help:"Redis CPU per mark, against SETBIT + EXPIRE."`
-	HTTP     httpSuite     `cmd:"" name:"http" help:"The Gin middleware and the sidecar, under wrk."`
-	Counts   countsSuite   `cmd:"" help:"Redis memory and the speed of counts, against plain bitmaps and a sorted set."`
-	Scale    scaleSuite    `cmd:"" help:"Ten times the users, marks and window; the heap over a simulated day."`
-	Names    namesSuite    `cmd:"" help:"UUIDs and 64-bit integers as IDs: repeat marks, round trips and Redis memory."`
-	History  historySuite  `cmd:"" help:"A monthly count, a retention table and imports."`
-	Limits   limitsSuite   `cmd:"" help:"Memory and script times of queries over 400 days; slow links; what idling costs."`
-	Events   eventsSuite   `cmd:"" help:"Thousands of small events: Redis CPU, memory and erasing, against a key per event."`
-	Fleet    fleetSuite    `cmd:"" help:"Hundreds of aggregators far from Redis: how long marks wait, and whether flushes fail."`
-	Sizing   sizingSuite   `cmd:"" help:"Redis memory beside what the sizing rule predicts."`
-	Presence presenceSuite `cmd:"" help:"Live views, their changes, and counts of thousands of events, against sorted sets."`
-	All      allSuites     `cmd:"" help:"Every suite."`
+	Marks     marksSuite     `cmd:"" default:"withargs" help:"Sweep flush intervals under your traffic, beside the peers (the default)."`
+	CPU       cpuSuite       `cmd:"" name:"cpu" help:"Redis CPU per mark, against SETBIT + EXPIRE."`
+	HTTP      httpSuite      `cmd:"" name:"http" help:"The Gin middleware and the sidecar, under wrk."`
+	Counts    countsSuite    `cmd:"" help:"Redis memory and the speed of counts, against plain bitmaps and a sorted set."`
+	Scale     scaleSuite     `cmd:"" help:"Ten times the users, marks and window; the heap over a simulated day."`
+	Names     namesSuite     `cmd:"" help:"UUIDs and 64-bit integers as IDs: repeat marks, round trips and Redis memory."`
+	History   historySuite   `cmd:"" help:"A monthly count, a retention table and imports."`
+	Limits    limitsSuite    `cmd:"" help:"Memory and script times of queries over 400 days; slow links; what idling costs."`
+	Events    eventsSuite    `cmd:"" help:"Thousands of small events: Redis CPU, memory and erasing, against a key per event."`
+	Fleet     fleetSuite     `cmd:"" help:"Hundreds of aggregators far from Redis: how long marks wait, and whether flushes fail."`
+	Sizing    sizingSuite    `cmd:"" help:"Redis memory beside what the sizing rule predicts."`
+	Presence  presenceSuite  `cmd:"" help:"Live views, their changes, and counts of thousands of events, against sorted sets."`
+	Operating operatingSuite `cmd:"" help:"Export, backup, restore, erasing, dropping, retention and reclaiming, among thousands of tenants."`
+	All       allSuites      `cmd:"" help:"Every suite."`
 }
 
 type allSuites struct {
-	Marks    marksSuite    `embed:"" prefix:"marks-"`
-	CPU      cpuSuite      `embed:"" prefix:"cpu-"`
-	HTTP     httpSuite     `embed:"" prefix:"http-"`
-	Counts   countsSuite   `embed:"" prefix:"counts-"`
-	Scale    scaleSuite    `embed:"" prefix:"scale-"`
-	Names    namesSuite    `embed:"" prefix:"names-"`
-	History  historySuite  `embed:"" prefix:"history-"`
-	Limits   limitsSuite   `embed:"" prefix:"limits-"`
-	Events   eventsSuite   `embed:"" prefix:"events-"`
-	Fleet    fleetSuite    `embed:"" prefix:"fleet-"`
-	Sizing   sizingSuite   `embed:"" prefix:"sizing-"`
-	Presence presenceSuite `embed:"" prefix:"presence-"`
+	Marks     marksSuite     `embed:"" prefix:"marks-"`
+	CPU       cpuSuite       `embed:"" prefix:"cpu-"`
+	HTTP      httpSuite      `embed:"" prefix:"http-"`
+	Counts    countsSuite    `embed:"" prefix:"counts-"`
+	Scale     scaleSuite     `embed:"" prefix:"scale-"`
+	Names     namesSuite     `embed:"" prefix:"names-"`
+	History   historySuite   `embed:"" prefix:"history-"`
+	Limits    limitsSuite    `embed:"" prefix:"limits-"`
+	Events    eventsSuite    `embed:"" prefix:"events-"`
+	Fleet     fleetSuite     `embed:"" prefix:"fleet-"`
+	Sizing    sizingSuite    `embed:"" prefix:"sizing-"`
+	Presence  presenceSuite  `embed:"" prefix:"presence-"`
+	Operating operatingSuite `embed:"" prefix:"operating-"`
 }
 
 func (c *commandLine) chosen(command *kong.Node) []suite {
@@ -58,7 +60,7 @@ func (c *commandLine) chosen(command *kong.Node) []suite {
 	}
 	return []suite{
 		&c.All.Marks, &c.All.CPU, &c.All.HTTP, &c.All.Counts, &c.All.Scale, &c.All.Names, &c.All.History, &c.All.Limits,
-		&c.All.Events, &c.All.Fleet, &c.All.Sizing, &c.All.Presence,
+		&c.All.Events, &c.All.Fleet, &c.All.Sizing, &c.All.Presence, &c.All.Operating,
 	}
 }
 

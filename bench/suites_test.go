@@ -22,7 +22,7 @@ import (
 
 func TestEachSuiteReportsItsTargets(t *testing.T) {
 	t.Parallel()
-	for commandLine, targets := range map[string]int{tinyHTTP: 5, tinyCPU: 8, tinyCounts: 17, tinyScale: 13, tinyNames: 7, tinyHistory: 5, tinyEvents: 4, tinyFleet: 2, tinySizing: 4, tinyPresence: 17} {
+	for commandLine, targets := range map[string]int{tinyHTTP: 5, tinyCPU: 8, tinyCounts: 17, tinyScale: 13, tinyNames: 7, tinyHistory: 5, tinyEvents: 4, tinyFleet: 2, tinySizing: 4, tinyPresence: 17, tinyOperating: 7} {
 		name := strings.Fields(commandLine)[0]
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -113,6 +113,9 @@ func TestWrongAnswerFailsTheRun(t *testing.T) {
 		"presence, crowd":    {tinyPresence + " --parts crowd", inRollcall(time.Now())},
 		"presence, joined":   {tinyPresence + " --parts joined", inRollcall(time.Now())},
 		"presence, streams":  {tinyPresence + " --parts streams", inRollcall(time.Now())},
+		"operating, export":  {tinyOperating + " --parts export", inEvent(eventName(2), time.Now())},
+		"operating, backup":  {tinyOperating + " --parts backup", inEvent(eventName(2), time.Now())},
+		"operating, changes": {tinyOperating + " --parts changes", inEvent(eventName(2), time.Now())},
 		"events, peer": {tinyEvents + " --parts cpu", func(t *testing.T, rdb *redis.Client, prefix string) error {
 			return rdb.ZAdd(t.Context(), prefix+":zadd:"+eventName(1), redis.Z{Score: 1, Member: intruder}).Err()
 		}},
@@ -244,6 +247,7 @@ func TestBadFlagsNameTheValue(t *testing.T) {
 		"events --events 10001":  "--events is 10001",
 		"presence --events 5":    "--listeners is 1000 but --events is 5",
 		"presence --duration 5m": "use at most 3m0s",
+		"operating --users 50":   "--erased is 1000 but --users is 50",
 		"all --cpu-users 0":      "cpu: --users is 0",
 	} {
 		bench(t, commandLine, nil).mustExit(t, exitUsage, want)
