@@ -20,7 +20,11 @@ import (
 
 // packer is a process that does nothing but pack, by a clock of its own.
 func packer(rdb redis.UniversalClient, now func() time.Time) *upkeep.Keeper {
-	return upkeep.New(store.New(rdb, store.Config{Prefix: "rollcall", Now: now}))
+	return packerOf(rdb, "rollcall", now)
+}
+
+func packerOf(rdb redis.UniversalClient, prefix string, now func() time.Time) *upkeep.Keeper {
+	return upkeep.New(store.New(rdb, store.Config{Prefix: prefix, Now: now}))
 }
 
 func foldsPages(commands []redis.Cmder) bool {

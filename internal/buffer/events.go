@@ -74,5 +74,5 @@ func (b *Buffer) AllowOnly(events map[string]struct{}) {
 
 // TooManyEvents is the error for an event past the limit.
 func TooManyEvents(event string, limit int) error {
-	return fault.New(fault.ErrLimitExceeded, "event %q would pass the limit of %d named events: use an existing one, or raise --max-events", event, limit)
+	return fault.New(fault.ErrLimitExceeded, "event %q would pass the limit of %d named events: use an existing one, drop one that is not needed, or raise --max-events", event, limit)
 }

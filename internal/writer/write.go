@@ -146,7 +146,7 @@ func (w *Writer) cut(entries []buffer.Entry, resolved store.LookedUp) (pieces []
 		}
 		for err, names := range unplaced {
 			if err == nil {
-				err = fault.New(fault.ErrLimitExceeded, "the dictionary is at its limit of %d names, so %d new IDs such as %q were not counted: raise --max-names",
+				err = fault.New(fault.ErrLimitExceeded, "the dictionary is at its limit of %d names, so %d new IDs such as %q were not counted: run `rollcall reclaim` to free unused ones, or raise --max-names",
 					w.limits.Names, len(names), slices.Min(names))
 			}
 			pieces = append(pieces, &piece{entry: entry, names: names, err: err})
