@@ -1,6 +1,7 @@
 package failuretest
 
 import (
+	"bytes"
 	"errors"
 	"os"
 	"path/filepath"
@@ -117,7 +118,7 @@ func connectAsACLUser(t *testing.T, server *redistest.Server) *redis.Client {
 	return connect(t, redis.Options{Addr: server.Addr, Username: aclUser, Password: aclPassword, DisableIdentity: true})
 }
 
-// useEverything takes each way of writing and reading, folding, packing, upgrading and the bridge.
+// useEverything takes each way of writing and reading, folding, packing, upgrading, operating and the bridge.
 func useEverything(t *testing.T, admin redis.UniversalClient, connect func() redis.UniversalClient) {
 	const bridgeKey = "active_users:2026-01-02T12:10:00"
 	must(t, admin.SetBit(ctx, bridgeKey, 5, 1).Err())
@@ -156,7 +157,22 @@ func useEverything(t *testing.T, admin redis.UniversalClient, connect func() red
 	if settings, err := p.Settings(ctx); err != nil || settings.Format != 2 {
 		t.Errorf("after the upgrade, settings = %+v, %v", settings, err)
 	}
+	operate(t, p)
 	must(t, p.Close(ctx))
+}
+
+func operate(t *testing.T, p *process) {
+	p.deliver("typo", "3", "carl")
+	typo, err := p.Event("typo")
+	must(t, err)
+	var backup bytes.Buffer
+	must(t, errors.Join(p.Backup(ctx, &backup), typo.Forget(ctx, "3"), p.DropEvent(ctx, "typo")))
+	if removed, err := p.Reclaim(ctx); err != nil || removed != 1 {
+		t.Errorf("reclaimed %d names, %v; want 1", removed, err)
+	}
+	_, keepErr := p.SetKeep(ctx, aggregator.Keep{Minutes: 3 * time.Hour, Hours: 72 * time.Hour}, true)
+	_, restoreErr := p.Restore(ctx, &backup)
+	must(t, errors.Join(keepErr, restoreErr, p.holds(namedEvent, "1", "ann", "bob")))
 }
 
 func wantNothingDenied(t *testing.T, servers ...*redistest.Server) {
