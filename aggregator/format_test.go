@@ -1,6 +1,7 @@
 package aggregator_test
 
 import (
+	"context"
 	"crypto/sha256"
 	"flag"
 	"fmt"
@@ -64,6 +65,42 @@ func TestFormat2IsPinned(t *testing.T) {
 		}
 		wantGolden(t, "testdata/format2.golden", text)
 	})
+}
+
+// A later release must be able to finish the jobs of this one, and to read its erase log.
+func TestUnfinishedJobsOfFormat2ArePinned(t *testing.T) {
+	n := newTenancy(t, redistest.Real(t))
+	lane, writer := bitpage.LaneOf("ann"), n.open()
+	n.mark(writer, "tenant:1", 0, "5", "6", "ann")
+	must(t, erasing("tenant:1", "ann").run(ctx, writer))
+	writer.stop()
+	for _, cut := range []struct {
+		step string
+		lane bitpage.Lane
+		run  func(context.Context, *process) error
+	}{
+		{"remove", lane, func(ctx context.Context, p *process) error { _, err := p.Reclaim(ctx); return err }},
+		{"finish", 0, erasing("", "5").run},
+		{"finish", 0, erasing("tenant:1", "6").run},
+		{"finish", 0, dropping("tenant:2").run},
+	} {
+		p := n.open()
+		p.dieAt(cut.step, cut.lane)
+		wantError(t, cut.run(ctx, p), aggregator.ErrUnavailable)
+		p.stop()
+	}
+	var text string
+	for _, key := range []string{"i0}:erased", "i0}:erasing", "i0}:erasing_from", lane.String() + "}:erased", lane.String() + "}:reclaiming"} {
+		text += key + "\n" + describe(t, n.reader.rdb, n.prefix+":{"+key)
+	}
+	for _, field := range []string{"i0 eraser", "i0 erasing_at", "i0 dropped", "i0 dropping", lane.String() + " reclaimer", "meta dropping"} {
+		tag, name, _ := strings.Cut(field, " ")
+		text += fmt.Sprintf("%s = %s\n", field, n.reader.rdb.HGet(ctx, n.prefix+":{"+tag+"}:state", name).Val())
+	}
+	for pattern, stable := range map[string]string{`\b1\d{15}\b`: "MICROSECONDS", `\b1\d{9}\b`: "SECONDS", `\b\w{13}_\n`: "TOKEN\n"} {
+		text = regexp.MustCompile(pattern).ReplaceAllString(text, stable)
+	}
+	wantGolden(t, "testdata/format2-jobs.golden", text)
 }
 
 // dumpKeys describes the keys that match each pattern.
