@@ -295,7 +295,7 @@ func (s *saving) finish(ctx context.Context) error {
 	}
 	for _, tier := range calendar.Tiers {
 		// As of now, since a bucket can have expired before its turn came.
-		f.wholeSince[tier] = max(found.Oldest(tier, s.Keeper.Now()).Start, s.inventory.Oldest(tier, s.Keeper.Now()).Start)
+		f.wholeSince[tier] = max(found.OldestWhole(tier, s.Keeper.Now()).Start, s.inventory.OldestWhole(tier, s.Keeper.Now()).Start)
 	}
 	s.lanes.leave(ctx)
 	return s.out.end(f)

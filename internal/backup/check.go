@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/fault"
@@ -67,6 +68,33 @@ func (r *restoring) check(ctx context.Context, backup io.Reader) (*contents, err
 			return nil
 		},
 	})
+}
+
+// gaps is wholeSince, without the minutes and hours in which no coarser row shows a user.
+func (c *contents) gaps() [len(calendar.Tiers)]int64 {
+	since := c.wholeSince
+	hasUsersBefore := func(tier calendar.Tier, instant int64) bool { return c.earliest[tier] != 0 && c.earliest[tier] < instant }
+	if hasUsersBefore(calendar.Day, since[calendar.Hour]) {
+		return since
+	}
+	if since[calendar.Hour] = 0; !hasUsersBefore(calendar.Hour, since[calendar.Minute]) {
+		since[calendar.Minute] = 0
+	}
+	return since
+}
+
+// checkRetention refuses a target that could not tell who has been erased, or what has expired.
+func (r *restoring) checkRetention() error {
+	if since := r.found.ErasesSince; r.Began.Unix() < since {
+		return fault.New(fault.ErrConflict, "the backup of %s could bring back erased users, since the erases before %s had expired when --keep-days was raised: restore it into a new --prefix",
+			r.Began.Format(time.DateOnly), r.found.Time(since).Format(time.DateOnly))
+	}
+	for tier, since := range r.contents.gaps() {
+		if since > r.found.Oldest(calendar.Tier(tier), r.Keeper.Now().Add(calendar.Grace)).Start { // the grace allows for two clocks
+			return r.found.NeedFormat2("restoring a backup that kept less than this namespace does")
+		}
+	}
+	return nil
 }
 
 func (r *restoring) tooManyEvents(events int) error {

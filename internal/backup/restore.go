@@ -96,15 +96,19 @@ func (r *restoring) begin(ctx context.Context) error {
 	if err := r.sync(ctx); err != nil {
 		return err
 	}
+	if err := r.checkRetention(); err != nil {
+		return err
+	}
 	if err := r.checkLimits(ctx); err != nil {
 		return err
 	}
 	return r.recordGaps(ctx)
 }
 
+// recordGaps keeps what the source had lost, or let expire, from looking like a time without users.
 func (r *restoring) recordGaps(ctx context.Context) error {
-	if r.contents.lostAt == 0 {
-		return nil
+	if err := r.Keeper.NoteWholeSince(ctx, r.contents.gaps()); err != nil || r.contents.lostAt == 0 {
+		return err
 	}
 	return r.Keeper.NoteLoss(ctx, r.found.Epoch, r.contents.lostAt)
 }

@@ -1,0 +1,311 @@
+package aggregator_test
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/redistest"
+)
+
+// backupAround runs act once the backup has written some users.
+func backupAround(agg *aggregator.Aggregator, written string, act func()) ([]byte, error) {
+	var file bytes.Buffer
+	var once sync.Once
+	err := agg.Backup(ctx, writerFunc(func(more []byte) (int, error) {
+		if file.Write(more); bytes.Contains(file.Bytes(), []byte(written)) {
+			once.Do(act)
+		}
+		return len(more), nil
+	}))
+	return file.Bytes(), err
+}
+
+// beforeWrite runs act ahead of the client's nth round trip that writes pages.
+func beforeWrite(rdb redis.UniversalClient, nth int32, act func()) {
+	var writes atomic.Int32
+	intercept(rdb).set(func(commands []redis.Cmder, send func() error) error {
+		if writesPages(commands) && writes.Add(1) == nth {
+			act()
+		}
+		return send()
+	})
+}
+
+// removals is each way to erase, as the archive's remove takes it.
+var removals = []struct{ event, id string }{{"", "7"}, {"", "ann"}, {"tenant:1", "8"}, {"tenant:1", "bob"}, {"tenant:2", ""}}
+
+func (a *archive) removeAll(t testing.TB, agg *aggregator.Aggregator) {
+	t.Helper()
+	for _, r := range removals {
+		switch a.remove(r.event, r.id); {
+		case r.event == "":
+			must(t, agg.Forget(ctx, r.id))
+		case r.id == "":
+			must(t, agg.DropEvent(ctx, r.event))
+		default:
+			must(t, got(agg.Event(r.event))(t).Forget(ctx, r.id))
+		}
+	}
+}
+
+func (a *archive) markRemovable(t testing.TB, agg *aggregator.Aggregator, ago time.Duration, others ...string) {
+	t.Helper()
+	for _, event := range archivedEvents {
+		a.mark(t, agg, event, ago, append(others, "7", "8", "ann", "bob")...)
+	}
+	must(t, agg.Flush(ctx))
+}
+
+func TestRestoreBringsBackNobodyErasedSinceTheBackupBegan(t *testing.T) {
+	type scene struct {
+		*archive
+		source   *aggregator.Aggregator
+		server   *redistest.Server
+		openCopy func(redis.UniversalClient) *aggregator.Aggregator
+	}
+	for name, play := range map[string]func(*testing.T, scene) *aggregator.Aggregator{
+		"in the target's log": func(t *testing.T, s scene) *aggregator.Aggregator {
+			file := backupOf(t, s.source)
+			s.removeAll(t, s.source)
+			s.markRemovable(t, s.open(t, s.server.Client()), time.Minute) // later marks count
+			if r := restore(t, s.source, file); r.Erased != 3*(3+3+2+2+6-2) {
+				t.Errorf("restored %+v", r)
+			}
+			return s.source
+		},
+		"during the restore": func(t *testing.T, s scene) *aggregator.Aggregator {
+			file, rdb, other := backupOf(t, s.source), s.server.Client(), s.openCopy(s.server.Client())
+			beforeWrite(rdb, 1, func() { s.removeAll(t, other) })
+			restore(t, s.openCopy(rdb), file)
+			return other
+		},
+		"in the backup's tail": func(t *testing.T, s scene) *aggregator.Aggregator {
+			file := got(backupAround(s.source, "tenant:1", func() { s.removeAll(t, s.open(t, s.server.Client())) }))(t)
+			target := s.openCopy(s.server.Client())
+			s.markRemovable(t, target, time.Minute) // the target's own stay
+			if r := restore(t, target, file); r.Erased == 0 {
+				t.Errorf("the erases came too early to test the tail: %+v", r)
+			}
+			return target
+		},
+		"in the log that a later backup has carried over": func(t *testing.T, s scene) *aggregator.Aggregator {
+			older, target := backupOf(t, s.source), s.openCopy(s.server.Client())
+			s.removeAll(t, s.source)
+			s.markRemovable(t, s.open(t, s.server.Client()), time.Minute) // which the log, being earlier, must not stop
+			newer := backupOf(t, s.source)
+			for _, file := range [][]byte{newer, older, newer} {
+				restore(t, target, file)
+			}
+			return target
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			redistest.Each(t, func(t *testing.T, server *redistest.Server) {
+				a := newArchive(t)
+				s := scene{a, a.open(t, server.Client()), server, func(rdb redis.UniversalClient) *aggregator.Aggregator {
+					return a.open(t, rdb, aggregator.WithPrefix("copy"))
+				}}
+				a.markRemovable(t, s.source, 10*time.Minute, "9", "cy")
+				a.want(t, play(t, s))
+			})
+		})
+	}
+}
+
+func TestRestoreFromARedisWhoseClockIsAhead(t *testing.T) {
+	a, ahead := newArchive(t), redistest.Mini(t)
+	ahead.Mini.SetTime(time.Now().Add(time.Hour))
+	rdb := redistest.Real(t).Client()
+	source, target := a.open(t, ahead.Client()), a.open(t, rdb)
+	must(t, source.Forget(ctx, "ann"))
+	a.mark(t, source, "active", time.Hour, "bob")
+	file := backupOf(t, source)
+	restore(t, target, file)
+
+	// The carried erase does not lie in the future, where it would swallow new marks.
+	for _, key := range redisKeys(t, rdb, "*}:erased") {
+		for _, entry := range rdb.ZRangeWithScores(ctx, key, 0, -1).Val() {
+			if when := time.UnixMicro(int64(entry.Score)); when.After(time.Now()) {
+				t.Errorf("%s has an erase at %s", key, when)
+			}
+		}
+	}
+	must(t, atLeast(len(redisKeys(t, rdb, "*}:erased")), 1))
+	a.want(t, target)
+}
+
+func TestBackupLeavesOutAUserWhoseEraseWasCutShort(t *testing.T) {
+	a, server := newArchive(t), redistest.Real(t)
+	source, rdb := a.open(t, server.Client()), server.Client()
+	a.markRemovable(t, source, 0)
+	eraser := a.open(t, rdb)
+	intercept(rdb).set(func(commands []redis.Cmder, send func() error) error {
+		if touches(commands, "}:sheet:") || touches(commands, "}:plain:") {
+			return cut(commands)
+		}
+		return send()
+	})
+	wantError(t, eraser.Forget(ctx, "7"), aggregator.ErrUnavailable)
+	wantError(t, eraser.Forget(ctx, "ann"), aggregator.ErrUnavailable)
+	wantError(t, got(eraser.Event("tenant:1"))(t).Forget(ctx, "8"), aggregator.ErrUnavailable)
+	wantError(t, eraser.DropEvent(ctx, "tenant:2"), aggregator.ErrUnavailable)
+	kill(eraser)
+	for _, r := range removals {
+		if r.id != "bob" {
+			a.remove(r.event, r.id)
+		}
+	}
+	target := a.open(t, server.Client(), aggregator.WithPrefix("copy"))
+	restore(t, target, backupOf(t, source))
+	a.want(t, target)
+}
+
+func TestBackupMissesNobodyWhileTheFleetFoldsAndPacks(t *testing.T) {
+	eachFormat(t, func(t *testing.T, format storageFormat) {
+		a, server := newArchive(t), redistest.Real(t)
+		rdb, hooked := server.Client(), server.Client()
+		fleet, source := a.open(t, rdb, format.option()), a.open(t, hooked, format.option())
+		a.fill(t, fleet, rdb, 3)
+		must(t, fleet.Flush(ctx))
+		a.clock.Advance(2 * time.Minute)
+		var reads atomic.Int32
+		intercept(hooked).set(func(commands []redis.Cmder, send func() error) error {
+			if readsPages(commands) { // an event that is compared with nothing, in the same sheets and dictionary
+				n := int(reads.Add(1))
+				_ = fleet.MarkBatchSync(ctx, aggregator.Marks{Event: "other", IDs: append(spaced(n, 1, 1), spaced(1<<30+n*8, 1, 8)...)})
+				_ = packer(rdb, a.clock.Now).FoldAll(ctx)
+				_ = packer(rdb, a.clock.Now).Pack(ctx)
+			}
+			return send()
+		})
+		target := a.open(t, rdb, aggregator.WithPrefix("copy"))
+		restore(t, target, backupOf(t, source))
+		a.want(t, target)
+		if plain := redisKeys(t, rdb, "rollcall:*:plain:m*:tenant:2"); len(plain) > 0 || reads.Load() < 3 {
+			t.Errorf("after %d reads, nobody has packed %q", reads.Load(), plain)
+		}
+	})
+}
+
+func TestBackupFailsAtDamageAndThenCarriesTheLoss(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		a, rdb := newArchive(t), s.Client()
+		source, target := a.open(t, rdb), a.open(t, rdb, aggregator.WithPrefix("copy"))
+		a.mark(t, source, "active", 2*day, "1")
+		a.mark(t, source, "active", 0, "2")
+		backupOf(t, source)
+		key := redisKeys(t, rdb, "*:sheet:d*")[0]
+		must(t, rdb.Set(ctx, key, "spoilt", time.Hour).Err())
+
+		var file bytes.Buffer
+		wantError(t, source.Backup(ctx, &file), aggregator.ErrUnavailable, key)
+		_, err := target.Restore(ctx, &file)
+		wantError(t, err, aggregator.ErrBadRequest, "truncated")
+		must(t, rdb.Del(ctx, key).Err())
+		restore(t, target, backupOf(t, source))
+		if all, today := warningCodes(t, target, allKept), warningCodes(t, target, twoHours); !slices.Contains(all, "data_lost") || len(today) > 0 {
+			t.Errorf("all days warn %q and the last hours %q, want data_lost for the first alone", all, today)
+		}
+	})
+}
+
+func TestAFailoverFailsABackupOrARestore(t *testing.T) {
+	a, group := newArchive(t), redistest.Sentinel(t)
+	source := a.open(t, group.Client())
+	a.markRemovable(t, source, 2*day)
+	file := backupOf(t, source)
+
+	group.AwaitReplica()
+	group.CutReplication()
+	a.mark(t, source, "active", 2*day, "lost-1", "lost-2", "lost-3")
+	_, err := backupAround(source, "tenant:1", group.Failover)
+	wantError(t, err, aggregator.ErrUnavailable, "take it again")
+	for _, id := range []string{"lost-1", "lost-2", "lost-3"} {
+		a.remove("", id)
+	}
+
+	// The replica is cut off after the restore has begun, so only its last writes are lost.
+	group.AwaitReplica()
+	rdb := group.Client()
+	var writes atomic.Int32
+	intercept(rdb).set(func(commands []redis.Cmder, send func() error) error {
+		if writesPages(commands) {
+			switch writes.Add(1) {
+			case 1:
+				group.AwaitReplica()
+				group.CutReplication()
+			case 2:
+				group.Failover()
+			}
+		}
+		return send()
+	})
+	target := a.open(t, rdb, aggregator.WithPrefix("copy"))
+	_, err = target.Restore(ctx, pipeOf(file))
+	wantError(t, err, aggregator.ErrUnavailable, "run it again")
+	group.AwaitReplica()
+	restore(t, target, file)
+	for _, event := range archivedEvents {
+		wantUsers(t, got(target.Event(event))(t), allKept, "7", "8", "ann", "bob")
+	}
+}
+
+func TestBackupAndRestoreKilledAtRandomEndInThePlainMapsState(t *testing.T) {
+	eachFormat(t, func(t *testing.T, format storageFormat) {
+		a, server, random := newArchive(t), redistest.Real(t), rand.New(rand.NewPCG(uint64(format), 9))
+		rdb := server.Client()
+		first := a.open(t, rdb, format.option())
+		a.fill(t, first, rdb, 4)
+		must(t, first.Flush(ctx))
+		// untilDone gives each new process a few more round trips. It dies within the last, after some of its commands.
+		untilDone := func(prefix string, work func(context.Context, *aggregator.Aggregator) error) (kills int) {
+			for lifetime := int32(1); ; lifetime, kills = lifetime+1+random.Int32N(lifetime/3+3), kills+1 {
+				var trips atomic.Int32
+				hooked, share := server.Client(), random.Float64()
+				intercept(hooked).set(func(commands []redis.Cmder, send func() error) error {
+					if trip := trips.Add(1); trip < lifetime {
+						return send()
+					} else if trip == lifetime {
+						for _, command := range commands[:int(share*float64(len(commands)+1))] {
+							_ = rdb.Process(ctx, command)
+						}
+					}
+					return cut(commands)
+				})
+				agg := a.open(t, hooked, format.option(), aggregator.WithPrefix(prefix))
+				err := work(ctx, agg)
+				if kill(agg); err == nil {
+					return kills
+				}
+				wantError(t, err, aggregator.ErrUnavailable)
+			}
+		}
+		var file bytes.Buffer
+		must(t, atLeast(untilDone("rollcall", func(ctx context.Context, agg *aggregator.Aggregator) error {
+			file.Reset()
+			return agg.Backup(ctx, &file)
+		}), 4))
+		must(t, atLeast(untilDone("copy", func(ctx context.Context, agg *aggregator.Aggregator) error {
+			_, err := agg.Restore(ctx, pipeOf(file.Bytes()))
+			return err
+		}), 6))
+		a.want(t, a.open(t, rdb))
+		a.want(t, a.open(t, rdb, aggregator.WithPrefix("copy")))
+		wantTTLsOnBuckets(t, rdb)
+	})
+}
+
+func TestBackupReportsAWriterThatFails(t *testing.T) {
+	agg := newArchive(t).open(t, redistest.Mini(t).Client())
+	wantError(t, agg.Backup(ctx, writerFunc(func([]byte) (int, error) { return 0, io.ErrShortWrite })), io.ErrShortWrite, "cannot be written")
+}
