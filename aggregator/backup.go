@@ -6,9 +6,7 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/internal/backup"
-	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/reader"
-	"github.com/rollcall/rollcall/internal/writer"
 )
 
 // Backup writes the namespace to w: its zone and retention, every minute, hour
@@ -60,7 +58,7 @@ func (a *Aggregator) Restore(ctx context.Context, r io.Reader) (Restored, error)
 	if a.closed.Load() {
 		return Restored{}, ErrClosed
 	}
-	restored, err := backup.Restore(ctx, r, backup.Target{Keeper: a.keeper, Limits: writer.Limits{Names: config.Default().MaxNames, Events: config.Default().MaxEvents}})
+	restored, err := backup.Restore(ctx, r, backup.Target{Keeper: a.keeper, Limits: a.limits})
 	if err == nil {
 		a.hub.RefreshViews(ctx)
 	}

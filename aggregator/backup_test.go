@@ -34,7 +34,7 @@ func TestRestoreGivesTheSameAnswersOnAnyServer(t *testing.T) {
 		t.Run(target.name, func(t *testing.T) {
 			agg := a.open(t, target.client(t), target.format.option())
 			first, again := restore(t, agg, file), restore(t, agg, file)
-			if first.Marks < 4400 || first.TooOld+first.Erased != 0 || first.Marks != again.Marks || time.Since(first.Began).Abs() > time.Hour {
+			if first.Marks < 4400 || first.TooOldDays+first.Erased != 0 || first.Marks != again.Marks || time.Since(first.Began).Abs() > time.Hour {
 				t.Errorf("restored %+v, and then %+v", first, again)
 			}
 			a.want(t, agg)

@@ -73,7 +73,9 @@ func (r *restoring) check(ctx context.Context, backup io.Reader) (*contents, err
 // gaps is wholeSince, without the minutes and hours in which no coarser row shows a user.
 func (c *contents) gaps() [len(calendar.Tiers)]int64 {
 	since := c.wholeSince
-	hasUsersBefore := func(tier calendar.Tier, instant int64) bool { return c.earliest[tier] != 0 && c.earliest[tier] < instant }
+	hasUsersBefore := func(tier calendar.Tier, instant int64) bool {
+		return c.earliest[tier] != 0 && c.earliest[tier] < instant
+	}
 	if hasUsersBefore(calendar.Day, since[calendar.Hour]) {
 		return since
 	}

@@ -18,6 +18,7 @@ type stage struct {
 
 	small []byte
 	file  *os.File // once the backup has outgrown small
+	err   error    // stays, since a read that gets all its bytes drops the error
 }
 
 const mostStagedInMemory = 4 << 20
@@ -38,25 +39,25 @@ func newStage(r io.Reader) *stage {
 
 // Write keeps what the first reading has passed.
 func (s *stage) Write(more []byte) (int, error) {
-	if s.small = append(s.small, more...); len(s.small) < mostStagedInMemory {
-		return len(more), nil
+	if s.small = append(s.small, more...); len(s.small) >= mostStagedInMemory {
+		s.spill()
 	}
-	return len(more), s.spill()
+	return len(more), s.err
 }
 
-func (s *stage) spill() (err error) {
-	if s.file == nil {
+func (s *stage) spill() {
+	var err error
+	if s.file == nil && s.err == nil {
 		if s.file, err = os.CreateTemp("", "rollcall-restore-"); err == nil {
 			_ = os.Remove(s.file.Name()) // now, so that a crash leaves no IDs behind; Windows refuses until it is closed
 		}
 	}
-	if err == nil {
+	if s.file != nil {
 		_, err = s.file.Write(s.small)
 	}
 	if s.small = s.small[:0]; err != nil {
-		return fmt.Errorf("a stream of over %d MiB is kept in a temporary file while it is checked: set TMPDIR to a folder with room for it: %w", mostStagedInMemory>>20, err)
+		s.err = fmt.Errorf("a stream of over %d MiB is kept in a temporary file while it is checked: set TMPDIR to a folder with room for it: %w", mostStagedInMemory>>20, err)
 	}
-	return nil
 }
 
 // again returns the backup, once the first reading has ended.
@@ -65,11 +66,11 @@ func (s *stage) again() (io.ReaderAt, error) {
 	case s.original != nil:
 		return s.original, nil
 	case s.file == nil:
-		return bytes.NewReader(s.small), nil
+		return bytes.NewReader(s.small), s.err
 	}
-	err := s.spill()
+	s.spill()
 	s.small = nil
-	return s.file, err
+	return s.file, s.err
 }
 
 func (s *stage) close() {
