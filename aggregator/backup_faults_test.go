@@ -3,6 +3,7 @@ package aggregator_test
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"slices"
@@ -109,44 +110,41 @@ func TestBackupFailsAtDamageAndThenCarriesTheLoss(t *testing.T) {
 	})
 }
 
+// Going back to a snapshot is a failover to a replica that lags by just so much.
 func TestAFailoverFailsABackupOrARestore(t *testing.T) {
-	a, group := newArchive(t), redistest.Sentinel(t)
-	source := a.open(t, group.Client())
+	a, server := newArchive(t), redistest.Real(t)
+	save, goBack := func() { server.Do("SAVE") }, func() { server.Kill(); server.Start() }
+	source := a.open(t, server.Client())
 	a.markRemovable(t, source, 2*day)
+	save() // before the fold, which the failover then undoes
+	_, err := backupAround(source, "tenant:1", goBack)
+	wantError(t, err, aggregator.ErrUnavailable, "take it again")
 	file := backupOf(t, source)
 
-	group.AwaitReplica()
-	group.CutReplication()
-	a.mark(t, source, "active", 2*day, "lost-1", "lost-2", "lost-3")
-	_, err := backupAround(source, "tenant:1", group.Failover)
-	wantError(t, err, aggregator.ErrUnavailable, "take it again")
-	for _, id := range []string{"lost-1", "lost-2", "lost-3"} {
-		a.remove("", id)
-	}
-
-	// The replica is cut off after the restore has begun, so only its last writes are lost.
-	group.AwaitReplica()
-	rdb := group.Client()
-	var writes atomic.Int32
-	intercept(rdb).set(func(commands []redis.Cmder, send func() error) error {
-		if writesPages(commands) {
-			switch writes.Add(1) {
-			case 1:
-				group.AwaitReplica()
-				group.CutReplication()
-			case 2:
-				group.Failover()
+	for _, moments := range [][2]int32{{1, 2}, {2, 3}} {
+		rdb := server.Client()
+		var writes atomic.Int32
+		intercept(rdb).set(func(commands []redis.Cmder, send func() error) error {
+			if !writesPages(commands) {
+				return send()
 			}
+			write := writes.Add(1)
+			if write == moments[0] {
+				save()
+			}
+			err := send()
+			if write == moments[1] {
+				goBack()
+			}
+			return err
+		})
+		target := a.open(t, rdb, aggregator.WithPrefix(fmt.Sprint("copy", moments[0])))
+		_, err = target.Restore(ctx, pipeOf(file))
+		wantError(t, err, aggregator.ErrUnavailable, "run it again")
+		restore(t, target, file)
+		for _, event := range archivedEvents {
+			wantUsers(t, got(target.Event(event))(t), allKept, "7", "8", "ann", "bob")
 		}
-		return send()
-	})
-	target := a.open(t, rdb, aggregator.WithPrefix("copy"))
-	_, err = target.Restore(ctx, pipeOf(file))
-	wantError(t, err, aggregator.ErrUnavailable, "run it again")
-	group.AwaitReplica()
-	restore(t, target, file)
-	for _, event := range archivedEvents {
-		wantUsers(t, got(target.Event(event))(t), allKept, "7", "8", "ann", "bob")
 	}
 }
 

@@ -76,7 +76,9 @@ func (s *saving) run(ctx context.Context, w io.Writer) error {
 			return err
 		}
 	}
-	s.writeEmptyEvents()
+	if err := s.writeEmptyEvents(ctx); err != nil {
+		return err
+	}
 	return s.finish(ctx)
 }
 
@@ -119,7 +121,7 @@ func (s *saving) begin(ctx context.Context) (header Header, err error) {
 			return header, errUndone
 		}
 	}
-	s.hasRows = map[string]bool{ident.DefaultEvent: true}
+	s.hasRows = map[string]bool{ident.DefaultEvent: false}
 	for _, event := range s.inventory.EventNames {
 		if s.hasRows[event] = false; ident.CheckEvent(event) != nil {
 			return header, s.Keeper.BadKey(s.Keeper.Keys.Events(), errors.New(ident.CheckEvent(event).Error()))
@@ -259,18 +261,24 @@ func (p *pageWriter) writeNames(ctx context.Context, fresh *roaring.Bitmap) erro
 	return p.out.err
 }
 
-// writeEmptyEvents keeps the events whose users have all been erased.
-func (s *saving) writeEmptyEvents() {
-	today, begun := s.inventory.Buckets(s.Keeper.Now().Unix())[calendar.Day], false
-	for _, event := range slices.Sorted(maps.Keys(s.hasRows)) {
-		if s.hasRows[event] {
-			continue
-		} else if !begun {
-			begun = true
-			s.out.page(bitpage.Page{})
-		}
-		s.out.row(row{event, today, roaring.New()})
+// writeEmptyEvents keeps the events whose users have all been erased, until their last day expires.
+func (s *saving) writeEmptyEvents(ctx context.Context) error {
+	empty := slices.DeleteFunc(slices.Sorted(maps.Keys(s.hasRows)), func(event string) bool { return s.hasRows[event] })
+	found, err := s.Keeper.Survey(ctx, false, empty...)
+	if err != nil {
+		return err
 	}
+	s.out.page(bitpage.Page{})
+	for _, event := range empty {
+		var last calendar.Date
+		for _, days := range found.Registry[event] {
+			last = max(last, days.Last)
+		}
+		if last != 0 {
+			s.out.row(row{event, found.Buckets(found.EndOf(last) - 1)[calendar.Day], roaring.New()})
+		}
+	}
+	return s.out.err
 }
 
 // finish checks that Redis still has all that was read, and appends the erases made meanwhile.

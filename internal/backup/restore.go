@@ -166,7 +166,7 @@ func (r *restoring) merge(ctx context.Context) error {
 	var entries []erase // of one lane, not yet in its log
 	addEntries := func() (err error) {
 		if len(entries) > 0 {
-			err, entries, r.behind = r.lanes.add(ctx, entries, r.found.JournalTTL()), nil, true
+			err, entries = r.addToLog(ctx, entries), nil
 		}
 		return err
 	}
@@ -186,7 +186,13 @@ func (r *restoring) merge(ctx context.Context) error {
 	}, func(batch []row) error { return r.write(ctx, batch) })
 }
 
-// write delivers a batch, and catches up whenever a script finds that an erase has come between.
+func (r *restoring) addToLog(ctx context.Context, entries []erase) error {
+	r.Keeper.Follow(&r.found)
+	r.behind = true
+	return r.lanes.add(ctx, entries, r.found.JournalTTL())
+}
+
+// write delivers a batch, and catches up whenever a script finds that an erase, a drop or a change of retention has come between.
 func (r *restoring) write(ctx context.Context, batch []row) (err error) {
 	const attempts, syncEvery = 20, 3 * time.Second
 	for attempt := range attempts {
@@ -195,9 +201,10 @@ func (r *restoring) write(ctx context.Context, batch []row) (err error) {
 				return err
 			}
 		}
-		if err = r.tryToWrite(ctx, batch); redisrun.CauseOf(err) != redisrun.Stale && !errors.Is(err, redisrun.ErrConflict) {
+		if err = r.tryToWrite(ctx, batch); !slices.Contains([]redisrun.Cause{redisrun.Stale, redisrun.Conflict, redisrun.Dropping}, redisrun.CauseOf(err)) {
 			break
 		}
+		redisrun.BackOff(ctx, attempt)
 	}
 	return err
 }
