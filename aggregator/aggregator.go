@@ -51,6 +51,7 @@ type Aggregator struct {
 	buffer  *buffer.Buffer
 	store   *store.Store
 	keeper  *upkeep.Keeper
+	pages   *reader.Reader
 	bridge  upkeep.Bridge // nil without one
 	flusher flushapi.Flusher
 	engine  *query.Engine
@@ -84,12 +85,12 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 	a.active.part.Store(a.buffer.Event(DefaultEvent))
 	a.store = store.New(rdb, store.Config{Prefix: settings.Prefix, Wanted: wanted, NewFormat: store.Format(settings.NewFormat), Now: a.now, Log: a.log})
 	a.keeper = upkeep.New(a.store)
-	pages := reader.New(a.store, settings.CacheBytes)
-	logDoubts := func(ctx context.Context) error { pages.Doubts(ctx); return nil } // once, for a process that never queries
+	a.pages = reader.New(a.store, settings.CacheBytes)
+	logDoubts := func(ctx context.Context) error { a.pages.Doubts(ctx); return nil } // once, for a process that never queries
 	parts := flushapi.Config{
 		Buffer: a.buffer, LastAnswer: a.store.LastAnswer, Interval: settings.FlushInterval, Now: a.now, Log: a.log,
 		Chores: append(a.keeper.Chores(), upkeep.Chore{Every: calendar.MaxKeep, Run: logDoubts},
-			upkeep.Chore{Every: 30 * time.Second, Run: pages.KeepUp, Failure: "the journal cannot be followed"}),
+			upkeep.Chore{Every: 30 * time.Second, Run: a.pages.KeepUp, Failure: "the journal cannot be followed"}),
 	}
 	if settings.Bridged {
 		keys, err := bridge.New(a.store, settings.BridgePrefix, settings.BridgeFormat)
@@ -108,7 +109,7 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 	marks := writer.New(a.store, a.limits, buffer.FirstBegun(parts.Spooled.Entries, time.Now()))
 	marks.Fold, parts.Writer = a.keeper.Fold, marks
 	a.flusher = flush.Start(parts)
-	a.engine = query.New(views{pages}, a.buffer, a.flusher, a.now)
+	a.engine = query.New(views{a.pages}, a.buffer, a.flusher, a.now)
 	a.hub = presence.New(presence.Config{
 		Engine: a.engine, Buffer: a.buffer, Interval: settings.FlushInterval, Now: a.now, Polled: a.counters.queried,
 		KeptMinutes: func() time.Duration { return a.store.KnownCalendar().Keep[calendar.Minute] },

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/internal/backup"
-	"github.com/rollcall/rollcall/internal/reader"
 )
 
 // Backup writes the namespace to w: its zone and retention, every minute, hour
@@ -20,7 +19,7 @@ func (a *Aggregator) Backup(ctx context.Context, w io.Writer) error {
 	if a.closed.Load() {
 		return ErrClosed
 	}
-	source := backup.Source{Keeper: a.keeper, Reader: reader.New(a.store, 0)}
+	source := backup.Source{Keeper: a.keeper, Reader: a.pages}
 	// A Redis that is full takes no marks, and that is just when it has to be moved.
 	if a.flusher.Flush(ctx) != nil {
 		source.Pending = a.buffer.Seal()
