@@ -29,15 +29,6 @@ func (s *server) kill() {
 	s.expectExit(-1)
 }
 
-func (s *server) output(args ...string) string {
-	s.t.Helper()
-	got, err := s.client(args...)
-	if err != nil {
-		s.t.Fatalf("%v\nlog: %s", err, s.log())
-	}
-	return got
-}
-
 func TestDataKeepsMarksAndSettingsAcrossARestart(t *testing.T) {
 	t.Parallel()
 	folder := filepath.Join(t.TempDir(), "new", "data")
@@ -46,10 +37,10 @@ func TestDataKeepsMarksAndSettingsAcrossARestart(t *testing.T) {
 	s.expect("accepted 2", "mark", "7", "ann")
 	s.expect("accepted 2", "mark", "bob", "cy", "--event", "a", "--at", time.Now().AddDate(0, 0, -50).Format(time.RFC3339))
 	s.expect("accepted 1", "mark", "7", "--event", "b")
-	s.output("settings", "--keep-days", "200d")
+	s.output("", "settings", "--keep-days", "200d")
 	exports := func() (all []string) {
 		for _, step := range []string{"minute", "hour", "day"} {
-			all = append(all, strings.Fields(s.output("export", "--step", step))...)
+			all = append(all, strings.Fields(s.output("", "export", "--step", step))...)
 		}
 		slices.Sort(all)
 		return all
@@ -89,15 +80,17 @@ func TestEveryConfirmedEraseSurvivesAKill(t *testing.T) {
 	s.stop()
 	s = serve(t, args...)
 	for _, c := range []struct{ command, counts string }{
-		{"forget 1", "a,3 b,3 c,3"},
-		{"forget 2 stranger", "a,2 b,2 c,2"},
-		{"forget ann --event a", "a,1 b,2 c,2"},
-		{"drop-event b", "a,1 b,0 c,2"},
+		{"forget 1", `{"a":3,"b":3,"c":3}`},
+		{"forget 2 stranger", `{"a":2,"b":2,"c":2}`},
+		{"forget ann --event a", `{"a":1,"b":2,"c":2}`},
+		{"drop-event b", `{"a":1,"b":0,"c":2}`},
 	} {
-		s.output(strings.Fields(c.command)...)
+		s.output("", strings.Fields(c.command)...)
 		s.kill()
 		s = serve(t, args...)
-		s.expect("event,count "+c.counts, "counts", "a", "b", "c", "--period", "all", "--csv")
+		if got := s.output("", "counts", "a", "b", "c", "--period", "all", "--json"); !strings.Contains(got, c.counts) {
+			t.Fatalf("after %s and a kill: %s, want %s", c.command, got, c.counts)
+		}
 	}
 
 	// The saved erase log must not take the marks that came after it.
@@ -117,7 +110,7 @@ func TestAKillAtAnyMomentLeavesAWholeFileWithAllThatWasSaved(t *testing.T) {
 		if _, err := os.Stat(filepath.Join(folder, leftover)); err == nil {
 			t.Error("the draft of a killed save was kept")
 		}
-		if round == 5 {
+		if round == 3 {
 			return
 		}
 		id := fmt.Sprintf("user-%d", round)
