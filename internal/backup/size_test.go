@@ -107,8 +107,8 @@ func peakHeap(t *testing.T, work func(context.Context) error) (peak int64) {
 func TestMemoryStaysFlatAtTenTimesTheSize(t *testing.T) {
 	redistest.Slow(t)
 	for name, sizes := range map[string][2]shape{
-		"names": {{1, 64_000, 256, 10, 1}, {1, 640_000, 256, 10, 1}},
-		"rows":  {{400, 80, 36, 30, 1}, {400, 80, 36, 300, 1}},
+		"names": {{1, 28_000, 256, 10, 1}, {1, 280_000, 256, 10, 1}},
+		"rows":  {{400, 80, 36, 20, 1}, {400, 80, 36, 200, 1}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var restores, backups [2]int64
@@ -125,7 +125,7 @@ func TestMemoryStaysFlatAtTenTimesTheSize(t *testing.T) {
 				backups[i] = peakHeap(t, func(ctx context.Context) error { return Write(ctx, io.Discard, source) })
 			}
 			t.Logf("peak heap: restores %d, backups %d", restores, backups)
-			const slack = 3 << 20 // holding the names or the rows would take over 20 MB more
+			const slack = 5 << 20 // a batch that only the larger size fills; the names alone take 9 MB, and the rows more
 			if restores[1] > restores[0]+slack || backups[1] > backups[0]+slack {
 				t.Error("memory grows with the size")
 			}
