@@ -2,9 +2,14 @@ package httpapi_test
 
 import (
 	"encoding/json"
+	"errors"
 	"reflect"
 	"testing"
 	"time"
+
+	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/aggregator/aggregatortest"
+	"github.com/rollcall/rollcall/internal/redistest"
 )
 
 // expectStatus takes nil for a field that must be absent.
@@ -43,4 +48,33 @@ func TestStatus(t *testing.T) {
 			t.Errorf("%s = %v, want about now", field, got[field])
 		}
 	}
+}
+
+func TestStatusHasTheUsageBesideTheLimits(t *testing.T) {
+	agg, _ := aggregatortest.New(t, aggregator.WithMaxNames(77), aggregator.WithMaxEvents(5))
+	s := serviceOn(t, agg)
+	s.expect(200, "POST /v1/marks?sync=true", `{"ids":[1,"ann","bob"],"event":"review"}`)
+	var usage map[string]any
+	redistest.Eventually(t, time.Minute, func() error { // a slow machine may miss the status's half second
+		if usage, _ = s.expectStatus(nil)["usage"].(map[string]any); usage == nil {
+			return errors.New("the status has no usage")
+		}
+		return nil
+	})
+	for field, want := range map[string]float64{"names": 2, "max_names": 77, "events": 1, "max_events": 5} {
+		if usage[field] != want {
+			t.Errorf("%s = %v, want %v", field, usage[field], want)
+		}
+	}
+}
+
+func TestStatusLeavesTheUsageOutWhenRedisBeginsToHang(t *testing.T) {
+	t.Parallel()
+	whileRedisHangs(t, []string{"POST /v1/marks/ann?sync=true"}, func(t *testing.T, s *service) {
+		start := time.Now()
+		s.expectStatus(map[string]any{"zone": "UTC", "usage": nil})
+		if took := time.Since(start); took > time.Second {
+			t.Errorf("the status took %v", took)
+		}
+	})
 }

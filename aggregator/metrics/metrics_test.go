@@ -3,6 +3,8 @@ package metrics_test
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"regexp"
 	"strings"
@@ -10,6 +12,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
 	"github.com/rollcall/rollcall/aggregator"
@@ -35,6 +38,9 @@ func scrape(t *testing.T, collector prometheus.Collector) map[string]float64 {
 				name += " " + label.GetValue()
 			}
 			samples[name] = metric.GetGauge().GetValue() + metric.GetCounter().GetValue() + metric.GetSummary().GetSampleSum()
+			for _, bucket := range metric.GetHistogram().GetBucket() {
+				samples[fmt.Sprint(name, " ", bucket.GetUpperBound())] = float64(bucket.GetCumulativeCount())
+			}
 		}
 	}
 	return samples
@@ -56,7 +62,7 @@ func want(t *testing.T, samples, values map[string]float64, absent ...string) {
 
 func TestTheFiguresFollowTheAggregator(t *testing.T) {
 	redistest.Slow(t)
-	agg, clock := aggregatortest.New(t, aggregator.WithFlushInterval(time.Hour))
+	agg, clock := aggregatortest.New(t, aggregator.WithFlushInterval(time.Hour), aggregator.WithMaxNames(77), aggregator.WithMaxEvents(5))
 	if err := agg.MarkBatchSync(t.Context(), aggregator.Marks{IDs: []string{"1", "ann"}}, aggregator.Marks{Event: "review", IDs: []string{"1"}}); err != nil {
 		t.Fatal(err)
 	}
@@ -67,6 +73,7 @@ func TestTheFiguresFollowTheAggregator(t *testing.T) {
 	want(t, scrape(t, collector), map[string]float64{
 		"active_users active": 3, "active_users review": 1, "named_events": 1, "pending_marks": 1, "flush_marks": 3,
 		"refused_marks_total bad_id": 1, "refused_marks_total buffer_full": 0, "redis_reachable": 1, "flush_failures_total": 0,
+		"names": 1, "max_names": 77, "max_events": 5, "flush_latency_seconds 30": 1,
 	})
 	if problems, err := testutil.CollectAndLint(collector); err != nil || len(problems) > 0 {
 		t.Errorf("lint: %v, %v", problems, err)
@@ -113,7 +120,8 @@ func TestAnOutageLeavesCountsOutInsteadOfAtZero(t *testing.T) {
 		t.Fatal("want the mark accepted and the flush failed")
 	}
 	samples := scrape(t, metrics.NewCollector(agg))
-	want(t, samples, map[string]float64{"redis_reachable": 0, "pending_marks": 1, "query_failures_total": 1}, "active_users active")
+	want(t, samples, map[string]float64{"redis_reachable": 0, "pending_marks": 1, "query_failures_total": 1, "query_latency_seconds 30": 1},
+		"active_users active", "names", "journal_unfolded_bytes", "journal_unfolded_seconds")
 	if samples["flush_failures_total"] < 1 || samples["oldest_pending_seconds"] <= 0 {
 		t.Errorf("samples = %v", samples)
 	}
@@ -131,7 +139,7 @@ func TestTheDocsNameEveryMetricAndNoOther(t *testing.T) {
 		t.Fatal(err)
 	}
 	documented := map[string]bool{}
-	for _, match := range regexp.MustCompile(`rollcall_([a-z_]+?)(_sum|_count)?\b`).FindAllStringSubmatch(string(page), -1) {
+	for _, match := range regexp.MustCompile(`rollcall_([a-z_]+?)(_sum|_count|_bucket)?\b`).FindAllStringSubmatch(string(page), -1) {
 		documented[match[1]] = true
 	}
 	agg, _ := aggregatortest.New(t)
@@ -145,6 +153,46 @@ func TestTheDocsNameEveryMetricAndNoOther(t *testing.T) {
 	for name := range documented {
 		if !exported[name] {
 			t.Errorf("%s is documented but does not exist", name)
+		}
+	}
+}
+
+func TestEachAlertRuleNamesSeriesThatExist(t *testing.T) {
+	page, err := os.ReadFile("../../docs/monitoring.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	agg, _ := aggregatortest.New(t)
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(metrics.NewCollector(agg))
+	scraped := httptest.NewRecorder()
+	promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(scraped, httptest.NewRequest(http.MethodGet, "/", nil))
+
+	rules := regexp.MustCompile(`- alert: (\w+)\n +expr: (.+)`).FindAllStringSubmatch(string(page), -1)
+	if all := strings.Count(string(page), "alert:"); len(rules) != all || all == 0 {
+		t.Fatalf("%d of %d rules have an expression", len(rules), all)
+	}
+	selector := regexp.MustCompile(`(\w+_\w+)\b(\(|\{(\w+)=~?"(.*?)"\})?`)
+	for _, rule := range rules {
+		var series []string
+		for _, match := range selector.FindAllStringSubmatch(rule[2], -1) {
+			switch name, label, values := match[1], match[3], match[4]; {
+			case match[2] == "(": // a function
+			case label == "":
+				series = append(series, name+"[ {]")
+			default:
+				for value := range strings.SplitSeq(values, "|") {
+					series = append(series, fmt.Sprintf(`%s\{%s=%q`, name, label, value))
+				}
+			}
+		}
+		if len(series) == 0 {
+			t.Errorf("%s names no metric", rule[1])
+		}
+		for _, start := range series {
+			if !regexp.MustCompile("(?m)^" + start).MatchString(scraped.Body.String()) {
+				t.Errorf("%s needs the series %s, which a scrape lacks", rule[1], start)
+			}
 		}
 	}
 }

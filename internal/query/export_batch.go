@@ -18,13 +18,13 @@ import (
 )
 
 // A batch ends once it is past any of these, and so takes seconds and megabytes however long the export is.
-const (
+var (
 	batchSteps = 512
 	batchKeys  = 32 << 10
-	batchBytes = 16 << 20
-
-	pieceBytes = 96 // apart from the event's name and the users
+	batchBytes = int64(16 << 20)
 )
+
+const pieceBytes = 96 // apart from the event's name and the users
 
 var errBatchFull = errors.New("the batch is full")
 
