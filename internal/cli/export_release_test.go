@@ -12,7 +12,7 @@ import (
 
 func TestExportPrintsWhatTheFirstReleaseDoesFromEitherServer(t *testing.T) {
 	today, _ := startServer(t)
-	log := "user,time\n"
+	log := "id,time\n"
 	for i := range 120 {
 		id := []string{fmt.Sprint(i * 70_000), fmt.Sprint("=name ", i%7)}[i%2]
 		log += fmt.Sprintf("%s,%s\n", id, time.Now().AddDate(0, 0, -1-i%40).Format(time.RFC3339))
