@@ -45,7 +45,7 @@ type Coverage = query.Coverage
 //
 //   - "unknown_event": the event has no marks, or the pattern matches none. For the default event, the message names events that have.
 //   - "data_lost": the window reaches before a time when Redis lost data.
-//   - "expired": the window reaches days that had expired before [Aggregator.SetKeep] raised the retention.
+//   - "expired": the window reaches time that had expired before [Aggregator.SetKeep] raised the retention.
 //   - "evicted": the window reaches before a time when Redis evicted keys.
 //   - "replica": Redis is a writable replica, whose data may lag.
 type Warning = query.Warning

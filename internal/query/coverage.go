@@ -67,9 +67,9 @@ func (r *reading) coverageOf(ctx context.Context, selectors []string, span calen
 		}
 		warn("unknown_event", "event %q has never been marked: check its spelling", event)
 	}
-	if r.HasExpired(calendar.Day, earliest) {
-		warn("expired", "the days before %s had expired before the retention was raised, so their users may be missing",
-			r.Time(r.WholeSince[calendar.Day]).Format(time.DateOnly))
+	if r.HasExpired(r.stepTier, earliest) {
+		warn("expired", "the %ss before %s had expired when the retention was raised, so their users may be missing",
+			r.stepTier, r.Time(r.WholeSince[r.stepTier]).Format(time.RFC3339))
 	}
 	if r.doubts == nil {
 		r.doubts = new(r.view.Doubts(ctx))

@@ -29,6 +29,8 @@ type reading struct {
 	view     View
 	events   []string
 	earliest int64
+	// stepTier is that of any minutes or hours that are read although they had expired, and otherwise days.
+	stepTier calendar.Tier
 	doubts   *store.Doubts // once they have been asked for
 
 	local      map[string]map[bitpage.Page][]localPart // by event or pattern and page, oldest first
@@ -68,7 +70,7 @@ func (s scope) lanes() (lanes bitpage.LaneSet) {
 // read takes the local snapshot and only then looks at Redis, so that a flush
 // between the two hides nobody.
 func (e *Engine) read(ctx context.Context, m moment, sources []source, within scope) (*reading, error) {
-	r := &reading{moment: m, engine: e, earliest: math.MaxInt64}
+	r := &reading{moment: m, engine: e, earliest: math.MaxInt64, stepTier: calendar.Day}
 	spans := map[string]calendar.Span{}
 	for _, s := range sources {
 		span, seen := spans[s.Event]
@@ -76,7 +78,9 @@ func (e *Engine) read(ctx context.Context, m moment, sources []source, within sc
 			span, r.events = s.Span, append(r.events, s.Event)
 		}
 		spans[s.Event] = calendar.Span{Start: min(span.Start, s.Start), End: max(span.End, s.End)}
-		r.earliest = min(r.earliest, s.Start)
+		if r.earliest = min(r.earliest, s.Start); len(s.Buckets) > 0 && m.HasExpired(s.Buckets[0].Tier, s.Start) {
+			r.stepTier = min(r.stepTier, s.Buckets[0].Tier)
+		}
 	}
 	if slices.ContainsFunc(r.events, selectsDefault) {
 		if err := e.flusher.CatchUp(ctx); err != nil {
