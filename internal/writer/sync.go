@@ -52,7 +52,7 @@ func (w *Writer) sync(ctx context.Context, thorough bool, news *News) error {
 		return err
 	}
 	news.Reached, news.ClockLead = true, w.store.Now().Sub(found.RedisTime)
-	changed := !w.inspected || found.Epoch != w.found.Epoch || found.EraseNotice() != w.eraseNotice
+	changed := !w.inspected || found.RegistryEra != w.found.RegistryEra || found.EraseNotice() != w.eraseNotice
 	if w.found.Epoch != "" && found.Epoch != w.found.Epoch {
 		news.Lost = true
 		w.lanes[bitpage.MetaLane] = laneMemory{}

@@ -1,0 +1,389 @@
+package aggregator_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
+	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/redistest"
+	"github.com/rollcall/rollcall/internal/storetest"
+)
+
+const changeTime = "2026-03-20T12:00:00Z"
+
+var (
+	briefKeep = aggregator.Keep{Minutes: 30 * time.Minute, Hours: day, Days: 4 * day}
+	ampleKeep = aggregator.Keep{Minutes: 3 * time.Hour, Hours: 3 * day, Days: 20 * day}
+)
+
+func tiersOf(keep aggregator.Keep) calendar.Keep {
+	return calendar.Keep{keep.Minutes, keep.Hours, keep.Days}
+}
+
+func markThen(t testing.TB, agg *aggregator.Aggregator, when time.Time, ids ...string) {
+	t.Helper()
+	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{At: when, IDs: ids}))
+}
+
+func warnsExpired(coverage aggregator.Coverage) bool {
+	return slices.ContainsFunc(coverage.Warnings, func(w aggregator.Warning) bool { return w.Code == "expired" })
+}
+
+func TestSetKeepRefusesWhatItCannotDo(t *testing.T) {
+	agg := start(t, redistest.Mini(t).Client(), aggregator.WithKeep(briefKeep))
+	for words, keep := range map[string]aggregator.Keep{
+		"--discard":           {Minutes: time.Hour, Days: 2 * day},
+		"whole minutes":       {Days: -day},
+		"from 1m to":          {Days: 40000 * day},
+		"as long as the fine": {Hours: 5 * day},
+	} {
+		_, err := agg.SetKeep(ctx, keep, false)
+		wantError(t, err, aggregator.ErrBadRequest, words)
+	}
+	if settings := got(agg.SetKeep(ctx, aggregator.Keep{}, false))(t); settings.Keep != briefKeep {
+		t.Errorf("after the refusals the retention is %v, want %v", settings.Keep, briefKeep)
+	}
+	kill(agg)
+	_, err := agg.SetKeep(ctx, ampleKeep, false)
+	wantError(t, err, aggregator.ErrClosed)
+	_, err = start(t, redistest.Mini(t).Client(), format1).SetKeep(ctx, aggregator.Keep{Days: 800 * day}, false)
+	wantError(t, err, aggregator.ErrUpgradeNeeded)
+}
+
+func TestAProcessWithAnEarlierRetentionAdoptsTheNewOne(t *testing.T) {
+	s := redistest.Real(t)
+	agg := start(t, s.Client(), aggregator.WithKeep(briefKeep))
+	got(agg.SetKeep(ctx, aggregator.Keep{Days: 10 * day}, false))(t)
+	want := got(agg.SetKeep(ctx, aggregator.Keep{Days: 20 * day}, false))(t).Keep
+	if want != (aggregator.Keep{Minutes: briefKeep.Minutes, Hours: briefKeep.Hours, Days: 20 * day}) {
+		t.Fatalf("the retention is %v, want only the days changed", want)
+	}
+	for days, warnings := range map[time.Duration]int{4 * day: 1, 10 * day: 1, 20 * day: 0} {
+		core, logs := observer.New(zap.WarnLevel)
+		later := start(t, s.Client(), aggregator.WithKeep(aggregator.Keep{Days: days}), aggregator.WithLogger(zap.New(core)))
+		keep := got(later.Settings(ctx))(t).Keep
+		if logged := logs.FilterMessageSnippet("but 20d is recorded").Len(); keep != want || logged != warnings {
+			t.Errorf("started with %v: has %v and %d warnings, want %v and %d", days, keep, logged, want, warnings)
+		}
+	}
+	_, err := start(t, s.Client(), aggregator.WithKeep(aggregator.Keep{Days: 5 * day})).Settings(ctx)
+	wantError(t, err, aggregator.ErrConflict, "--keep-days is 5d but 20d is recorded")
+}
+
+func TestAfterARaiseEveryQueryOwnsUpToDaysThatHadExpired(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		clock, withClock := clockAt(t, changeTime)
+		changer, asker := start(t, s.Client(), withClock, aggregator.WithKeep(briefKeep)), start(t, s.Client(), withClock)
+		markThen(t, changer, clock.Now().Add(-3*day), "1", "ann")
+		wantUsers(t, asker, allKept, "1", "ann")
+		got(changer.SetKeep(ctx, ampleKeep, false))(t)
+
+		ids := []string{"1"}
+		for name, ask := range map[string]func(aggregator.Window) aggregator.Coverage{
+			"count":     func(w aggregator.Window) aggregator.Coverage { return got(asker.Count(ctx, w))(t).Coverage },
+			"counts":    func(w aggregator.Window) aggregator.Coverage { return got(asker.CountEach(ctx, w, "*"))(t).Coverage },
+			"set":       func(w aggregator.Window) aggregator.Coverage { return got(asker.Active(ctx, w))(t).Coverage() },
+			"check":     func(w aggregator.Window) aggregator.Coverage { return got(asker.Check(ctx, w, ids))(t).Coverage },
+			"last seen": func(w aggregator.Window) aggregator.Coverage { return got(asker.LastSeen(ctx, w, ids))(t).Coverage },
+			"series": func(w aggregator.Window) aggregator.Coverage {
+				return got(asker.Series(ctx, w, aggregator.Day))(t).Coverage
+			},
+			"retention": func(w aggregator.Window) aggregator.Coverage {
+				return got(asker.Retention(ctx, w, aggregator.RetentionOptions{Step: aggregator.Day}))(t).Coverage
+			},
+			"second page of a list": func(w aggregator.Window) aggregator.Coverage {
+				first := got(asker.List(ctx, w, aggregator.Paging{Limit: 1}))(t)
+				return got(asker.List(ctx, w, aggregator.Paging{Cursor: first.NextCursor}))(t).Coverage
+			},
+			"segment": func(w aggregator.Window) aggregator.Coverage {
+				segment := aggregator.Segment{All: []aggregator.Term{{}}, None: []aggregator.Term{{Window: w}}}
+				return got(asker.Segment(ctx, segment, aggregator.Paging{}))(t).Coverage
+			},
+		} {
+			if !warnsExpired(ask(aggregator.Last(5 * day))) {
+				t.Errorf("%s does not warn of a day that had expired", name)
+			}
+			if warnsExpired(ask(aggregator.Last(4 * day))) {
+				t.Errorf("%s warns of days that are whole", name)
+			}
+		}
+		onlyNew := aggregator.RetentionOptions{Step: aggregator.Day, OnlyNew: true}
+		if !warnsExpired(got(asker.Retention(ctx, aggregator.Last(day), onlyNew))(t).Coverage) {
+			t.Error("who is new depends on days that had expired, without a warning")
+		}
+
+		markThen(t, asker, clock.Now().Add(-6*day), "bob")
+		points := got(changer.Series(ctx, aggregator.Last(6*day), aggregator.Day))(t).Points
+		cohorts := got(changer.Retention(ctx, aggregator.Between(points[0].From, points[5].To), aggregator.RetentionOptions{Step: aggregator.Day}))(t).Cohorts
+		for i, users := range []int{1, 0, 0, 2, 0, 0} {
+			if points[i].Users != users || points[i].Partial != (i < 2) || cohorts[i].Partial != (i < 2) {
+				t.Errorf("day %d is %+v and %+v, want %d users, and only the first two partial", i, points[i], cohorts[i], users)
+			}
+		}
+		clock.Advance(16 * day)
+		if warnsExpired(got(asker.Count(ctx, allKept))(t).Coverage) {
+			t.Error("the warning has outlived the days that it is about")
+		}
+	})
+}
+
+func TestAfterARaiseACoarserTierAnswersWhereTheFinerHadExpired(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		clock, withClock := clockAt(t, changeTime)
+		agg := start(t, s.Client(), withClock, aggregator.WithKeep(briefKeep))
+		inHour, inDay, inMinute := at(t, "2026-03-20T10:20:00Z"), at(t, "2026-03-18T15:20:00Z"), at(t, "2026-03-20T11:45:00Z")
+		markThen(t, agg, inHour, "hour")
+		markThen(t, agg, inDay, "day")
+		markThen(t, agg, inMinute, "minute")
+		got(agg.SetKeep(ctx, ampleKeep, false))(t)
+		// These fill the finer tiers, which are still not whole.
+		markThen(t, agg, inHour.Add(-10*time.Minute), "hour", "late")
+		markThen(t, agg, inDay.Add(-5*time.Hour), "day", "later")
+
+		around := func(when time.Time) aggregator.Window { return aggregator.Between(when, when.Add(time.Minute)) }
+		wantUsers(t, agg, around(inHour), "hour", "late")
+		wantUsers(t, agg, around(inDay), "day", "later")
+		wantUsers(t, agg, around(inMinute), "minute")
+		wantUsers(t, agg, around(inMinute.Add(time.Minute)))
+		seen := got(agg.LastSeen(ctx, allKept, []string{"hour", "day", "minute"}))(t).Seen
+		for id, want := range map[string]time.Time{"hour": inHour.Truncate(time.Hour), "day": inDay.Truncate(day), "minute": inMinute} {
+			if !seen[id].At.Equal(want) {
+				t.Errorf("%s was last seen %+v, want %v", id, seen[id], want)
+			}
+		}
+		series := got(agg.Series(ctx, aggregator.Last(31*time.Minute), aggregator.Minute))(t)
+		if !series.Points[0].Partial || series.Points[1].Partial || !warnsExpired(series.Coverage) {
+			t.Errorf("the series begins %+v with warnings %v, want one partial minute and a warning", series.Points[:2], series.Warnings)
+		}
+		live := agg.Live(aggregator.Last(clock.Now().Sub(inHour)))
+		<-live.Ready()
+		if !got(live.Has("hour"))(t) {
+			t.Error("a live view lacks a user whose minute had expired")
+		}
+	})
+}
+
+func TestACursorDoesNotResumeInMinutesThatHadExpired(t *testing.T) {
+	clock, withClock := clockAt(t, changeTime)
+	agg := start(t, redistest.Real(t).Client(), withClock, aggregator.WithKeep(briefKeep))
+	markThen(t, agg, clock.Now().Add(-time.Minute), "1", "2")
+	first := got(agg.List(ctx, aggregator.Last(5*time.Minute), aggregator.Paging{Limit: 1}))(t)
+	clock.Advance(time.Hour)
+	got(agg.SetKeep(ctx, ampleKeep, false))(t)
+	_, err := agg.List(ctx, aggregator.Window{}, aggregator.Paging{Cursor: first.NextCursor})
+	wantError(t, err, aggregator.ErrBadWindow, "no longer kept")
+}
+
+func TestAProcessThatOnlyQueriesFollowsAChangeAtOnce(t *testing.T) {
+	s := redistest.Real(t)
+	clock, withClock := clockAt(t, changeTime)
+	changer, rdb := start(t, s.Client(), withClock, aggregator.WithKeep(ampleKeep)), s.Client()
+	var surveys atomic.Int64
+	intercept(rdb).set(func(commands []redis.Cmder, send func() error) error {
+		if touches(commands, "}:pages:login") {
+			surveys.Add(1)
+		}
+		return send()
+	})
+	asker := start(t, rdb, withClock)
+	old, recent := clock.Now().Add(-10*day), clock.Now().Add(-90*time.Minute)
+	must(t, changer.MarkBatchSync(ctx, aggregator.Marks{Event: "login", At: old, IDs: []string{"1"}}, aggregator.Marks{Event: "login", At: recent, IDs: []string{"2"}}))
+	foldNow(t, s.Client(), clock.Now)
+	login, oneMinute := got(asker.Event("login"))(t), aggregator.Between(recent, recent.Add(time.Minute))
+	wantUsers(t, login, allKept, "1", "2")
+
+	got(changer.SetKeep(ctx, briefKeep, true))(t)
+	wantUsers(t, login, oneMinute, "2")
+	wantUsers(t, login, allKept, "2")
+	if keep := got(asker.Settings(ctx))(t).Keep; keep != briefKeep {
+		t.Errorf("the asker has %v, want %v", keep, briefKeep)
+	}
+	for i, ask := range []func(aggregator.Window) error{
+		func(w aggregator.Window) error { _, err := login.Count(ctx, w); return err },
+		func(w aggregator.Window) error { _, err := asker.CountEach(ctx, w, "*"); return err },
+	} {
+		days := time.Duration(20+i) * day
+		wantError(t, ask(aggregator.Last(days)), aggregator.ErrTooOld)
+		got(changer.SetKeep(ctx, aggregator.Keep{Days: days}, false))(t)
+		must(t, ask(aggregator.Last(days)))
+	}
+	wantUsers(t, login, allKept, "2") // although it once cached the day of user 1
+
+	surveys.Store(0)
+	if got(login.Count(ctx, allKept))(t); surveys.Load() != 1 {
+		t.Errorf("a warm count read the meta %d times, want once", surveys.Load())
+	}
+}
+
+func TestAQueryThatALoweringOvertakesIsNotLow(t *testing.T) {
+	s := redistest.Real(t)
+	clock, withClock := clockAt(t, changeTime)
+	changer, rdb := start(t, s.Client(), withClock, aggregator.WithKeep(ampleKeep)), s.Client()
+	recent := clock.Now().Add(-90 * time.Minute)
+	markThen(t, changer, recent, spaced(0, 1, 1000)...)
+	var lowered error
+	var once sync.Once
+	intercept(rdb).set(func(commands []redis.Cmder, send func() error) error {
+		if touches(commands, "}:packed:m") {
+			once.Do(func() { _, lowered = changer.SetKeep(ctx, briefKeep, true) })
+		}
+		return send()
+	})
+	count := got(start(t, rdb, withClock).Count(ctx, aggregator.Between(recent, recent.Add(time.Minute))))(t)
+	if must(t, lowered); count.Users != 1000 || count.To.Sub(count.From) != time.Hour {
+		t.Errorf("count = %+v, want 1000 users from the hour", count)
+	}
+}
+
+// history is the plain map: when each user was marked.
+type history map[string]time.Time
+
+func (h history) fill(t *testing.T, agg *aggregator.Aggregator, random *rand.Rand, now time.Time) {
+	var batch []aggregator.Marks
+	for i := range 15 {
+		when := now.Add(-time.Duration(random.Int64N(int64([]time.Duration{2 * time.Hour, 2 * day, 9 * day}[i%3])))).Truncate(time.Minute)
+		ids := [][]string{{fmt.Sprint(i)}, {fmt.Sprint("user-", i%4, "-", i)}}[random.IntN(2)]
+		if i < 3 {
+			ids = spaced(1000*(i+1), 1, 1000)
+		}
+		for _, id := range ids {
+			h[id] = when
+		}
+		batch = append(batch, aggregator.Marks{Event: fmt.Sprint("course:", i%2), At: when, IDs: ids})
+	}
+	must(t, agg.MarkBatchSync(ctx, batch...))
+}
+
+// check asks about the time around each mark. Days before wholeSince may lack users, and must then warn.
+func (h history) check(t *testing.T, agg *aggregator.Aggregator, oldest, wholeSince time.Time) {
+	t.Helper()
+	asked := map[time.Time]bool{}
+	for _, when := range h {
+		if asked[when] || when.Before(oldest) {
+			continue
+		}
+		asked[when] = true
+		count, want := got(got(agg.Matching("*"))(t).Count(ctx, aggregator.Between(when, when.Add(time.Minute))))(t), 0
+		for _, marked := range h {
+			if !marked.Before(count.From) && marked.Before(count.To) {
+				want++
+			}
+		}
+		if lacking := when.Before(wholeSince); warnsExpired(count.Coverage) != lacking || count.Users > want || (count.Users < want && !lacking) {
+			t.Errorf("around %v: %+v, want %d users", when, count, want)
+		}
+	}
+}
+
+func TestSetKeepKilledAnywhereAndRunAgainEndsInThePlainMapsState(t *testing.T) {
+	s := redistest.Real(t)
+	clock, withClock := clockAt(t, changeTime)
+	now, random, client := clock.Now(), rand.New(rand.NewPCG(14, 7)), s.Client()
+	first := aggregator.Keep{Minutes: 2 * time.Hour, Hours: 2 * day, Days: 10 * day}
+	asker, marks, wholeSince := start(t, s.Client(), withClock, aggregator.WithKeep(first)), history{}, now.Add(-first.Days).Truncate(day)
+	marks.fill(t, asker, random, now)
+	foldNow(t, client, clock.Now)
+
+	cuts := 0
+	for round := range 6 {
+		keep := aggregator.Keep{
+			Minutes: time.Duration(1+random.IntN(6)) * 30 * time.Minute,
+			Hours:   time.Duration(1+random.IntN(6)) * 12 * time.Hour,
+			Days:    time.Duration(10-round+random.IntN(2)*10) * day,
+		}
+		for err := errCut; err != nil; {
+			rdb, isHeard := s.Client(), random.IntN(2) == 0
+			var trips atomic.Int64
+			trips.Store(random.Int64N(40))
+			intercept(rdb).set(func(commands []redis.Cmder, send func() error) error {
+				if commands[0].Name() != "evalsha" && trips.Load() > 0 { // or else most cuts would fall among the lanes' confirmations
+					return send()
+				} else if left := trips.Add(-1); left >= 0 {
+					return send()
+				} else if left == -1 && isHeard { // Redis does the work, but its reply is lost
+					_ = send()
+				}
+				return cut(commands)
+			})
+			changer := start(t, rdb, withClock)
+			if _, err = changer.SetKeep(ctx, keep, true); err != nil {
+				wantError(t, err, aggregator.ErrUnavailable)
+				cuts++
+			}
+			kill(changer)
+			got(asker.Count(ctx, allKept))(t)
+			oldest := now.Add(-got(asker.Settings(ctx))(t).Keep.Days).Truncate(day)
+			if oldest.After(wholeSince) {
+				wholeSince = oldest
+			}
+			marks.check(t, asker, oldest, wholeSince)
+		}
+		if have := got(asker.Settings(ctx))(t).Keep; have != keep {
+			t.Fatalf("round %d: the retention is %v, want %v", round, have, keep)
+		}
+		if kinds := storetest.WantTTLs(t, client, tiersOf(keep), now); kinds["sheet:d"] == 0 || kinds["packed:d"] == 0 {
+			t.Fatalf("round %d: only %v are left", round, kinds)
+		}
+	}
+	must(t, atLeast(cuts, 5))
+}
+
+func TestChangesWhileTheFleetWritesFoldsPacksAndErases(t *testing.T) {
+	s := redistest.Real(t)
+	clock, withClock := clockAt(t, changeTime)
+	changer, client := start(t, s.Client(), withClock, aggregator.WithKeep(briefKeep)), s.Client()
+	got(changer.Settings(ctx))(t)
+	var fleet sync.WaitGroup
+	var stop atomic.Bool
+	marked := make([][]string, 2)
+	for n := range marked {
+		agg := start(t, s.Client(), withClock)
+		keeper := packer(s.Client(), func() time.Time { return clock.Now().Add(2 * time.Minute) })
+		fleet.Go(func() {
+			for i := 0; i < 3 || !stop.Load(); i++ {
+				id := fmt.Sprint(2*i + n)
+				if err := agg.MarkBatch(aggregator.Marks{IDs: []string{id, "gone"}}, aggregator.Marks{Event: "login", IDs: []string{id}}); err != nil {
+					t.Error(err)
+				}
+				marked[n] = append(marked[n], id)
+				// So many changes at once may make any of these give up, and marks then stay pending.
+				_, _, _ = agg.Flush(ctx), keeper.Fold(ctx, bitpage.AllLanes), keeper.Pack(ctx)
+				if i%4 == 0 {
+					_ = agg.Forget(ctx, "gone")
+				}
+			}
+			if err := agg.Flush(ctx); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	var err error
+	var reports [][2]int64
+	watched := aggregator.ReportProgress(ctx, func(done, total int64) { reports = append(reports, [2]int64{done, total}) })
+	for _, keep := range []aggregator.Keep{ampleKeep, briefKeep, ampleKeep, briefKeep, ampleKeep} {
+		if reports = nil; err == nil {
+			_, err = changer.SetKeep(watched, keep, true)
+		}
+	}
+	stop.Store(true)
+	fleet.Wait()
+	must(t, err)
+	if last := len(reports) - 1; last < 0 || reports[last][0] != reports[last][1] {
+		t.Errorf("progress was %v, want it to reach its total", reports)
+	}
+	must(t, changer.Forget(ctx, "gone"))
+	wantUsers(t, changer, twoHours, slices.Concat(marked...)...)
+	wantUsers(t, got(changer.Event("login"))(t), twoHours, slices.Concat(marked...)...)
+	storetest.WantTTLs(t, client, tiersOf(ampleKeep), clock.Now())
+}
