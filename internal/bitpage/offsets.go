@@ -1,9 +1,6 @@
 package bitpage
 
 import (
-	"cmp"
-	"sort"
-
 	"github.com/RoaringBitmap/roaring/v2"
 )
 
@@ -86,14 +83,6 @@ func (o Offsets) Except(others *roaring.Bitmap) Offsets {
 		if others.Contains(o.At(i)) {
 			return OffsetsOf(roaring.AndNot(o.Bitmap(), others))
 		}
-	}
-	return o
-}
-
-// Without returns the users other than one.
-func (o Offsets) Without(offset uint32) Offsets {
-	if i, found := sort.Find(o.Len(), func(i int) int { return cmp.Compare(offset, o.At(i)) }); found {
-		return o[:OffsetBytes*i] + o[OffsetBytes*(i+1):]
 	}
 	return o
 }

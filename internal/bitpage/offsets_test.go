@@ -2,7 +2,6 @@ package bitpage
 
 import (
 	"math/rand/v2"
-	"slices"
 	"testing"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -28,10 +27,8 @@ func TestOffsetsAgreeWithBitmaps(t *testing.T) {
 		if got, want := offsets.Or(OffsetsOf(b)), OffsetsOf(roaring.Or(a, b)); got != want {
 			t.Fatalf("seed %d: %v or %v = %q, want %q", seed, a, b, got, want)
 		}
-		for _, user := range slices.Concat(a.ToArray(), b.ToArray()) {
-			if got, want := offsets.Without(user), OffsetsOf(roaring.AndNot(a, roaring.BitmapOf(user))); got != want {
-				t.Fatalf("seed %d: %v without %d = %q, want %q", seed, a, user, got, want)
-			}
+		if got, want := offsets.Except(b), OffsetsOf(roaring.AndNot(a, b)); got != want {
+			t.Fatalf("seed %d: %v except %v = %q, want %q", seed, a, b, got, want)
 		}
 	}
 }

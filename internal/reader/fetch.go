@@ -77,6 +77,7 @@ type laneState struct {
 	head         journal.Position
 	format       store.Format
 	folded       int64
+	keepRevision int64
 }
 
 func (p *Fetch) load() redisrun.Load {
@@ -179,9 +180,9 @@ func fetch(ctx context.Context, s *store.Store, t *trip, dictionary *store.Dicti
 		c.ReplyBytes = min(c.ReplyBytes, max(redisrun.ScriptBytes, some[0].bytes)) // a sheet can be larger than a script should be
 	}
 	for n, result := range s.Run(ctx, calls...) {
-		const laneItems = 6
+		const laneItems = 7
 		lane := &laneState{}
-		err := result.Scan(&lane.epoch, &lane.stamp, &lane.head.Offset, &lane.head.Tag, (*int)(&lane.format), &lane.folded)
+		err := result.Scan(&lane.epoch, &lane.stamp, &lane.head.Offset, &lane.head.Tag, (*int)(&lane.format), &lane.folded, &lane.keepRevision)
 		for i, page := range asked[n] {
 			if page.lane, page.Err, page.Unread = lane, err, false; err == nil {
 				page.Err = page.decode(s, result.Reply[laneItems+2*i], result.Reply[laneItems+2*i+1])

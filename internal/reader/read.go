@@ -130,6 +130,8 @@ func (r *pageReading) finish(ctx context.Context, ref store.Ref, s step, now tim
 		err = redisrun.Advise(redisrun.Stale, "the query took so long that the start of its window has expired: ask again", errors.New(s.fetch.At.Name))
 	case s.fetch.lane.folded < s.item.folded:
 		err = redisrun.Fail(redisrun.Stale, errors.New("a failover has undone a fold"))
+	case s.fetch.lane.keepRevision > r.found.KeepRevision: // the page may have been discarded
+		err = r.reader.CheckRetention(ctx, &r.found, ref.Page.Lane, s.fetch.lane.keepRevision)
 	default:
 		err = r.reader.CheckFormat(ctx, &r.found, s.fetch.lane.format)
 	}

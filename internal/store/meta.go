@@ -108,7 +108,7 @@ func (s *Store) survey(ctx context.Context, listEvents bool, events []string, ri
 		}
 	}
 	found.SheetPages, found.sheetPagesSpoilt = parseSheetPages(found.Meta)
-	if known != nil && found.Meta["epoch"] == known.Epoch && found.Meta["format"] == known.Format.String() && found.Recorded(revisionField) == known.KeepRevision {
+	if known != nil && found.Meta["epoch"] == known.Epoch && found.Meta["format"] == known.Format.String() && found.Recorded(RevisionField) == known.KeepRevision {
 		found.namespace = *known
 		return found, nil
 	}
@@ -150,7 +150,7 @@ func (s *Store) surveySome(ctx context.Context, found *Survey, listEvents bool, 
 }
 
 func registryEra(meta map[string]string) string {
-	return meta["epoch"] + " " + meta["dropped"] + " " + meta[revisionField]
+	return meta["epoch"] + " " + meta["dropped"] + " " + meta[RevisionField]
 }
 
 // adopt agrees with Redis on a meta, or a revision of it, that this process has not seen before.
@@ -159,7 +159,7 @@ func (s *Store) adopt(ctx context.Context, known *namespace, found Survey) (Surv
 	if known != nil {
 		wanted, knownEpoch, format = known.Calendar, known.Epoch, known.Format
 	}
-	isRevised := known != nil && found.Meta["epoch"] == known.Epoch && found.Recorded(revisionField) > known.KeepRevision
+	isRevised := known != nil && found.Meta["epoch"] == known.Epoch && found.Recorded(RevisionField) > known.KeepRevision
 	if known != nil && !isRevised {
 		s.Setbacks.Add(1)
 	}

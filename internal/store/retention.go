@@ -131,7 +131,7 @@ func (s *Store) CheckRetention(ctx context.Context, found *Survey, lane bitpage.
 func (s *Store) CheckLanesRetention(ctx context.Context, found *Survey) error {
 	states, err := s.LaneStates(ctx)
 	for lane := bitpage.Lane(0); err == nil && lane < bitpage.Lanes; lane++ {
-		revision, _ := strconv.ParseInt(states[lane][revisionField], 10, 64)
+		revision, _ := strconv.ParseInt(states[lane][RevisionField], 10, 64)
 		err = s.CheckRetention(ctx, found, lane, revision)
 	}
 	return err
@@ -144,8 +144,10 @@ func (s *Store) Follow(found *Survey) {
 	}
 }
 
+// RevisionField holds KeepRevision in the meta and in a lane's state.
+const RevisionField = "keep_revision"
+
 const (
-	revisionField    = "keep_revision"
 	nextField        = "keep_next"
 	formerField      = "keep_former"
 	erasesSinceField = "erases_since"
@@ -157,7 +159,7 @@ func wholeField(tier calendar.Tier) string   { return "whole_" + tier.String() +
 
 // AppendFields appends the record as the fields and values of a hash.
 func (r Retention) AppendFields(args []any) []any {
-	args = append(args, revisionField, r.KeepRevision, erasesSinceField, r.ErasesSince,
+	args = append(args, RevisionField, r.KeepRevision, erasesSinceField, r.ErasesSince,
 		nextField, formatDurations(r.Next[:]), formerField, formatDurations(r.Former[:]))
 	for _, tier := range calendar.Tiers {
 		args = append(args, keepField(tier), calendar.FormatDuration(r.Keep[tier]),
@@ -202,7 +204,7 @@ func parseRetention(hash map[string]string) (r Retention, err error) {
 		copy(keep[:], all)
 		return keep
 	}
-	r.KeepRevision, r.ErasesSince, r.Next, r.Former = number(revisionField), number(erasesSinceField), keep(nextField), keep(formerField)
+	r.KeepRevision, r.ErasesSince, r.Next, r.Former = number(RevisionField), number(erasesSinceField), keep(nextField), keep(formerField)
 	for _, tier := range calendar.Tiers {
 		kept := durations(keepField(tier))
 		check(keepField(tier), len(kept) == 1)

@@ -21,7 +21,7 @@ type claim struct {
 	head, folded int64
 	last, erased string
 	keepRevision int64
-	erasing      []bitpage.Bit
+	erasing      bitpage.Pages
 	granted      bool
 	records      []journal.Record
 	err          error
@@ -110,7 +110,10 @@ func (k *Keeper) claimRecords(ctx context.Context, lanes bitpage.LaneSet, urgent
 		var erasing, records []string
 		c := &claims[i]
 		c.err = result.Scan(&c.head, &c.last, &c.folded, &c.erased, &erasing, &c.granted, &records, &c.keepRevision)
-		c.erasing = store.ParseErasing(c.lane, erasing)
+		c.erasing = bitpage.Pages{}
+		for _, bit := range store.ParseErasing(c.lane, erasing) {
+			c.erasing.Add(bit)
+		}
 		for _, text := range records {
 			record, err := journal.Parse(c.lane, text)
 			if c.records = append(c.records, record); err != nil {

@@ -10,6 +10,8 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
+var leaseKeepScript = redisrun.NewScript(store.Lua(luaFiles, "lease_keep"))
+
 // keepChange is one process's work on the retention. The meta's record says
 // what is left to do, so any process can take over, and two can work at once:
 //
@@ -22,7 +24,6 @@ type keepChange struct {
 	// wanted is zero for the tiers that stay, and for all once the change is recorded.
 	wanted  calendar.Keep
 	discard bool
-	done    int64 // places visited, for progress
 }
 
 // SetKeep changes the tiers that are not zero. It first finishes any change that has begun.
@@ -76,20 +77,17 @@ func (c *keepChange) step(ctx context.Context) (ended bool, err error) {
 	if goal == found.Goal() {
 		c.wanted = calendar.Keep{}
 	}
-	next, pass := found.Retention, &keepPass{keepChange: c, found: found, token: store.NewToken()}
+	next := found.Retention
 	switch {
 	case found.IsChanging():
-		if err := pass.run(ctx); err != nil {
-			return false, err
-		}
-		if next.Former = (calendar.Keep{}); found.Next != (calendar.Keep{}) {
-			next = c.Published(pass.found, found.Next)
-		}
-		return false, c.Revise(ctx, found, next)
+		return false, c.finishRevision(ctx, found)
 	case goal == found.Keep && found.KeepRevision == 0:
 		return true, nil
 	case goal == found.Keep:
-		return true, pass.finish(ctx)
+		if err := c.fenceKeep(ctx, found); err != nil {
+			return false, err
+		}
+		return true, c.Prune(ctx)
 	case goal.Longest(found.Keep) == found.Keep:
 		next = c.Published(found, goal)
 	default:
@@ -99,6 +97,32 @@ func (c *keepChange) step(ctx context.Context) (ended bool, err error) {
 		c.wanted = calendar.Keep{} // or else two changes at once would undo each other for ever
 	}
 	return false, err
+}
+
+// finishRevision does the work that a revision has left, and records that.
+func (k *Keeper) finishRevision(ctx context.Context, found store.Survey) error {
+	if err := k.RunOne(ctx, k.leaseKeepCall(true)); err != nil {
+		return err
+	}
+	if err := k.fenceKeep(ctx, found); err != nil {
+		return err
+	}
+	if err := k.retimeAll(ctx, found.KeepRevision); err != nil {
+		return err
+	}
+	after, err := k.Survey(ctx, false) // for Redis's time
+	if err != nil {
+		return err
+	}
+	next := found.Retention
+	if next.Former, found.RedisTime = (calendar.Keep{}), after.RedisTime; found.Next != (calendar.Keep{}) {
+		next = k.Published(found, found.Next)
+	}
+	return k.Revise(ctx, found, next)
+}
+
+func (k *Keeper) leaseKeepCall(force bool) redisrun.Call {
+	return leaseKeepScript.Call([]string{k.Keys.Meta()}, force)
 }
 
 // goalFrom applies the wanted tiers to a retention, or says why that is refused.

@@ -83,14 +83,14 @@ var everyKind = []string{
 	"plain:m", "plain:h", "plain:d", "packed:m", "packed:h", "packed:d", "sheet:m", "sheet:h", "sheet:d", "journal", "erased", "unpacked",
 }
 
-// fill makes keys of every kind, new and old.
-func (a *actor) fill() {
+// fill makes keys of every kind, new and old. Names are in further lanes, whose scripts run at the same time.
+func (a *actor) fill(names ...string) {
 	a.t.Helper()
+	must(a.t, a.eraser("5000")())
 	for _, age := range []time.Duration{0, 30 * time.Minute, 100 * time.Minute, 30 * time.Hour, 6 * aDay} {
-		a.write(marks("busy", then.Add(-age), crowd()...), marks("login", then.Add(-age), "1", "ann"))
+		a.write(marks("busy", then.Add(-age), crowd()...), marks("login", then.Add(-age), append(names, "1")...))
 	}
 	a.fold()
-	must(a.t, a.eraser("nobody")())
 }
 
 func TestAChangeOfRetentionReachesEveryKindOfKey(t *testing.T) {
@@ -98,7 +98,7 @@ func TestAChangeOfRetentionReachesEveryKindOfKey(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			redistest.Each(t, func(t *testing.T, server *redistest.Server) {
 				a := actorThen(t, server)
-				a.fill()
+				a.fill("ann")
 				a.setKeep(keep)
 				a.wantKeep(keep, everyKind...)
 				storetest.WantAnswer(t, a.pages, "login", then.Add(-30*time.Minute), "1", "ann")
@@ -196,25 +196,18 @@ func TestARaiseIsPublishedOnlyOnceItsTTLsAre(t *testing.T) {
 
 func TestARaiseStartsOverWhenAFailoverUndoesItsTTLs(t *testing.T) {
 	a, b := pairThen(t)
-	b.write(marks("login", then, "1"), marks("login", then, "ann"))
+	b.write(marks("login", then, "1"))
 	b.fold()
-	a.at("lengthen", func(_ redis.Cmder, send func()) {
+	a.at("lengthen", func(script redis.Cmder, send func()) {
 		failOver := b.lagReplica() // whose keys have no TTL
-		send()
-		a.before(a.sheetKeyOf("ann"), func() {
-			failOver()
-			for _, key := range b.server.Client().Keys(t.Context(), "*}:journal").Val() {
-				b.server.Do("EXPIRE", key, b.recorded().JournalTTL())
-			}
-		})
+		if send(); script.Err() != nil {
+			t.Errorf("the script that was to be undone failed: %v", script.Err())
+		}
+		failOver()
+		b.server.Do("EXPIRE", b.Keys.Journal(lowPage.Lane), b.recorded().JournalTTL())
 	})
 	a.setKeep(longer)
 	b.wantKeep(longer, "sheet:d")
-}
-
-// sheetKeyOf is that of the day of then, for the first name of its lane.
-func (a *actor) sheetKeyOf(name string) string {
-	return a.Keys.Packed(store.Ref{Event: "login", Page: bitpage.Page{Lane: bitpage.LaneOf(name)}, Bucket: week.Buckets(then.Unix())[calendar.Day], Sheet: true}.Location())
 }
 
 func TestAnEraseGoesToTheOldHorizonUntilDiscardingHasEnded(t *testing.T) {
@@ -283,6 +276,15 @@ func TestAChangeOutlivesAFailoverOfTheMeta(t *testing.T) {
 			actorThen(t, a.server).wantKeep(longer, "plain:d")
 		})
 	}
+}
+
+func TestAChangeOutlivesTheLossOfEverything(t *testing.T) {
+	a, restarted := pairThen(t)
+	a.setKeep(longer)
+	must(t, a.server.Do("FLUSHALL").Err())
+	restarted.recorded() // with the retention that it was started with
+	a.recorded()
+	restarted.wantKeep(longer)
 }
 
 func TestAWriterRegistersAgainWhatALoweringHasPruned(t *testing.T) {

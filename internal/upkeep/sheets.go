@@ -93,10 +93,8 @@ func (f *fold) additions() (all []*addition) {
 	now := f.SlowerClock(*f.found)
 	for _, record := range f.records {
 		for _, change := range record.Changes {
-			for _, bit := range f.erasing {
-				if bit.Page == change.Page {
-					change.Users = change.Users.Without(bit.Offset)
-				}
+			if erasing := f.erasing[change.Page]; erasing != nil {
+				change.Users = change.Users.Except(erasing)
 			}
 			if !change.Unfolded || change.Users == "" {
 				continue

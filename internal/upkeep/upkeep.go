@@ -52,6 +52,7 @@ func (k *Keeper) Chores() []Chore {
 		{time.Minute, k.Mend, "the registry cannot be checked or rebuilt"},
 		{time.Hour, k.Prune, "expired entries cannot be removed from the registry"},
 		{time.Minute, func(ctx context.Context) error { return k.finishJobs(ctx, jobLease) }, "an erase or a drop that was cut short cannot be finished"},
+		{time.Minute, k.FinishKeep, "a change of retention that was cut short cannot be finished"},
 	}
 }
 
@@ -63,7 +64,9 @@ func (k *Keeper) Prune(ctx context.Context) error {
 	}
 	var calls []redisrun.Call
 	for events := range redisrun.Split(append(found.EventNames, ident.DefaultEvent), store.RegistryLoad) {
-		calls = append(calls, k.RegistryCall(pruneScript, int(k.OldestStored(found).Date), events))
+		c := k.RegistryCall(pruneScript, int(k.OldestStored(found).Date), events)
+		c.Args[1] = found.KeepRevision
+		calls = append(calls, c)
 	}
 	return k.RunAll(ctx, calls)
 }

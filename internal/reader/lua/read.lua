@@ -9,13 +9,13 @@
 --   any other    both keys, but the plain one only if the lane's write stamp differs from this
 --       Of a sheet:
 --   '=' and offsets of three bytes each: the sheet, unless it holds none of those given
--- Returns {epoch, write stamp, journal's head, its tag, format, fold mark}, then (packed, plain)
--- for each: a text, a number (a count, or 0 for "as you have it"), or {error}. A
+-- Returns {epoch, write stamp, journal's head, its tag, format, fold mark, the retention's revision},
+-- then (packed, plain) for each: a text, a number (a count, or 0 for "as you have it"), or {error}. A
 -- packed key or sheet that was only looked into is -2. Where there is no room
 -- the pair is (-1, its bytes).
 if not proven(KEYS[2], ARGV[1]) then return redis.error_reply(STALE) end
-local state = call('HMGET', KEYS[1], 'epoch', 'written', 'head', 'last', 'format', 'folded')
-local reply = {state[1] or '', state[2] or '', tonumber(state[3] or 0), state[4] or '', tonumber(state[5] or 1), tonumber(state[6] or 0)}
+local state = call('HMGET', KEYS[1], 'epoch', 'written', 'head', 'last', 'format', 'folded', 'keep_revision')
+local reply = {state[1] or '', state[2] or '', tonumber(state[3] or 0), state[4] or '', tonumber(state[5] or 1), tonumber(state[6] or 0), tonumber(state[7] or 0)}
 local room = tonumber(ARGV[2])
 local LOOKED_INTO, SMALL_BYTES = -2, 200
 
@@ -81,10 +81,10 @@ for arg = 3, #ARGV, 2 do
     key, packed, plain, bytes = key + 2, (plans[kind] or planPage)(first, second, ARGV[arg], ARGV[arg + 1])
   end
   if bytes > room then
-    reply[arg + 4], reply[arg + 5] = -1, bytes
+    reply[arg + 5], reply[arg + 6] = -1, bytes
   else
     room = room - bytes
-    reply[arg + 4], reply[arg + 5] = packed or get(first), plain or get(second)
+    reply[arg + 5], reply[arg + 6] = packed or get(first), plain or get(second)
   end
 end
 return reply

@@ -1,6 +1,9 @@
 -- Removes registry entries whose last page has expired.
 -- KEYS: 1 meta, 2 events, then the registry key of each event.
--- ARGV: 1 the oldest day that may still have pages, 2 unused, then the events' names.
+-- ARGV: 1 the oldest day that may still have pages, 2 the revision of the retention
+--       that says so, then the events' names.
+if (call('HGET', KEYS[1], 'keep_revision') or '0') ~= ARGV[2] then return {} end
+
 local function prune(key, event)
   local pages = try('HGETALL', key)
   if failed(pages) then return end -- for the flushes and queries that need it to report
