@@ -67,7 +67,7 @@ func (s *Store) Inventory(ctx context.Context, event string) (*Inventory, error)
 	v.buckets[calendar.Day] = s.StoredDays(v.Survey, registered)
 	for tier := range calendar.Day {
 		for _, now := range []time.Time{s.Now(), v.RedisTime} {
-			v.buckets[tier] = append(v.buckets[tier], v.Stored(tier, now)...)
+			v.buckets[tier] = append(v.buckets[tier], v.StoredFrom(tier, registered.First, now)...)
 		}
 		slices.SortFunc(v.buckets[tier], byStart)
 		v.buckets[tier] = slices.Compact(v.buckets[tier])
