@@ -110,6 +110,9 @@ func (k *Keeper) claimRecords(ctx context.Context, lanes bitpage.LaneSet, urgent
 		var erasing, records []string
 		c := &claims[i]
 		c.err = result.Scan(&c.head, &c.last, &c.folded, &c.erased, &erasing, &c.granted, &records, &c.keepRevision)
+		if c.err == nil {
+			k.NoteJournal(c.lane, c.head, c.folded)
+		}
 		c.erasing = bitpage.Pages{}
 		for _, bit := range store.ParseErasing(c.lane, erasing) {
 			c.erasing.Add(bit)
