@@ -58,6 +58,8 @@ linters:
           allow:
             - &sidecar github.com/rollcall/rollcall/internal/sidecar
             - &importer github.com/rollcall/rollcall/internal/importer
+            - &backup github.com/rollcall/rollcall/internal/backup
+            - &atomicfile github.com/rollcall/rollcall/internal/atomicfile
             - &wire github.com/rollcall/rollcall/internal/wire
             - &httpapi github.com/rollcall/rollcall/httpapi
             - &aggregator github.com/rollcall/rollcall/aggregator
@@ -72,6 +74,8 @@ linters:
           files: ["**/internal/sidecar/*.go", "**/internal/importer/*.go", "!$test"]
           allow:
             - &demo github.com/rollcall/rollcall/internal/demo
+            - *backup
+            - *atomicfile
             - *wire
             - &redisrun github.com/rollcall/rollcall/internal/redisrun
             - *httpapi
@@ -123,7 +127,7 @@ linters:
             - &flushapi github.com/rollcall/rollcall/internal/flushapi
             - &presence github.com/rollcall/rollcall/internal/presence
             - *query
-            - &backup github.com/rollcall/rollcall/internal/backup
+            - *backup
             - &progress github.com/rollcall/rollcall/internal/progress
             - &bridge github.com/rollcall/rollcall/internal/bridge
             - &upkeep github.com/rollcall/rollcall/internal/upkeep
@@ -217,5 +221,5 @@ linters:
           deny: [*upward, *gin, *miniredis, *prometheus, *redis]
         leaves:
           list-mode: lax
-          files: ["**/internal/config/*.go", "**/internal/fault/*.go", "**/internal/progress/*.go", "!$test"]
+          files: ["**/internal/config/*.go", "**/internal/fault/*.go", "**/internal/progress/*.go", "**/internal/atomicfile/*.go", "!$test"]
           deny: [*upward, *gin, *miniredis, *prometheus, *redis]
