@@ -55,8 +55,9 @@ func TestUsageFollowsTheNamespace(t *testing.T) {
 
 func TestDurationsAreCountedInTheirBuckets(t *testing.T) {
 	client := redistest.Real(t).Client()
+	var slowed atomic.Bool // once, since a new server is sent each script twice
 	intercept(client).set(func(commands []redis.Cmder, send func() error) error {
-		if writesPages(commands) {
+		if writesPages(commands) && !slowed.Swap(true) {
 			time.Sleep(300 * time.Millisecond)
 		}
 		return send()

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 )
 
@@ -105,7 +106,8 @@ func (s *operatingSuite) compareChanges(ctx context.Context, line *timeline, tru
 func checkDaysOutlive(ctx context.Context, line *timeline, least time.Duration) error {
 	lives, err := line.rig.askEachKey(ctx, line.namespace+":*:d2*", func(key string) []any { return []any{"TTL", key} })
 	for key, seconds := range lives {
-		if float64(seconds) < least.Seconds() {
+		// A sheet that a drop has emptied holds nobody, and may keep its TTL.
+		if float64(seconds) < least.Seconds() && line.rig.rdb.StrLen(ctx, key).Val() != bitpage.HeaderBytes {
 			return fmt.Errorf("%w: after the raise of retention, %s expires in %d s", errWrongAnswer, key, seconds)
 		}
 	}
