@@ -93,7 +93,7 @@ func TestUnfinishedJobsOfFormat2ArePinned(t *testing.T) {
 	for _, key := range []string{"i0}:erased", "i0}:erasing", "i0}:erasing_from", lane.String() + "}:erased", lane.String() + "}:reclaiming"} {
 		text += key + "\n" + describe(t, n.reader.rdb, n.prefix+":{"+key)
 	}
-	for _, field := range []string{"i0 eraser", "i0 erasing_at", "i0 dropped", "i0 dropping", lane.String() + " reclaimer", "meta dropping"} {
+	for _, field := range []string{"i0 erasing_at", "i0 dropped", "i0 dropping", lane.String() + " reclaimer", "meta dropping"} {
 		tag, name, _ := strings.Cut(field, " ")
 		text += fmt.Sprintf("%s = %s\n", field, n.reader.rdb.HGet(ctx, n.prefix+":{"+tag+"}:state", name).Val())
 	}

@@ -110,3 +110,21 @@ func TestAReclaimRemovesNobodyWhoMayBeInADamagedKey(t *testing.T) {
 		t.Error("her name is gone")
 	}
 }
+
+func TestSetsFromEitherSideOfAReclaimAreNotCombined(t *testing.T) {
+	n, writer := withDormantName(t, redistest.Real(t))
+	reclaimer, lane := n.open(), bitpage.LaneOf("ann")
+	active := func() *aggregator.Set { return got(got(writer.Event("tenant:1"))(t).Active(ctx, allKept))(t) }
+	var before *aggregator.Set
+	_ = reclaimer.during(t, "remove", lane, func() error { _, err := reclaimer.Reclaim(ctx); return err }, func() {
+		n.take(writer, "tenant:1", 0, "ann")
+		before = active()
+		reclaimer.dieAt("finish", lane)
+	})
+	must(t, writer.Flush(ctx))
+	if both, err := before.Or(ctx, active()); err != nil {
+		wantError(t, err, aggregator.ErrIncomparable)
+	} else if both.Count() != 1 {
+		t.Errorf("she counts %d times", both.Count())
+	}
+}

@@ -50,6 +50,13 @@ func (n *tenancy) open(opts ...aggregator.Option) *process {
 	return p
 }
 
+// openCaughtUp returns a process that has read the erase log, so that no earlier erase can take its first marks.
+func (n *tenancy) openCaughtUp() *process {
+	p := n.open()
+	must(n.t, p.ForgetMany(ctx, nil))
+	return p
+}
+
 // take leaves the marks pending.
 func (n *tenancy) take(p *process, event string, age time.Duration, ids ...string) {
 	n.t.Helper()

@@ -121,7 +121,7 @@ func TestAnyProcessFinishesARemovalThatWasCutShort(t *testing.T) {
 		wantError(t, r.run(ctx, p), aggregator.ErrUnavailable)
 		must(t, packerOf(s.Client(), n.prefix, n.clock.Now).FinishErasing(ctx))
 		r.effect(n)
-		n.mark(n.open(), "tenant:1", 0, "3")
+		n.mark(n.openCaughtUp(), "tenant:1", 0, "3")
 		n.wantModel(n.reader)
 		if left := redisKeys(t, n.reader.rdb, n.prefix+":*:erasing*"); len(left) > 0 {
 			t.Errorf("%s has left %q", r.name, left)
@@ -212,6 +212,9 @@ func TestMarksDuringADropWaitAndThenStartTheEventAnew(t *testing.T) {
 	n.mark(writer, "tenant:1", 0, "1", "2")
 	dropper.dieAt("clear", 0)
 	wantError(t, dropper.DropEvent(ctx, "tenant:1"), aggregator.ErrUnavailable)
+	if warnings := got(got(n.reader.Matching("tenant:*"))(t).Count(ctx, allKept))(t).Warnings; len(warnings) != 1 || warnings[0].Code != "dropping" {
+		t.Errorf("an answer about the half-dropped event warns %v", warnings)
+	}
 	n.remove("tenant:1")
 	n.mark(writer, "tenant:2", 0, "1") // by which it learns of the drop
 
@@ -241,10 +244,66 @@ func TestALateHelperRemovesNoMarkMadeAfterTheRemovalEnded(t *testing.T) {
 		_ = helper.during(t, test.lateStep, 0, finish, func() { // on a slow machine the held round trip times out
 			must(t, packerOf(s.Client(), n.prefix, n.clock.Now).FinishErasing(ctx))
 			test.effect(n)
-			n.mark(n.open(), "tenant:1", 0, crowd...)
+			n.mark(n.openCaughtUp(), "tenant:1", 0, crowd...)
 		})
 		n.wantModel(n.reader)
 	}
+}
+
+func TestOtherErasesKeepNoAbandonedOneWaiting(t *testing.T) {
+	n := newTenancy(t, redistest.Real(t))
+	first, second, helper := n.open(), n.open(), n.open()
+	n.mark(first, "tenant:1", 0, "1", "2", "3", "4")
+	must(t, packerOf(first.rdb, n.prefix, n.clock.Now).Fold(ctx, bitpage.AllLanes))
+	first.dieAt("clear", 0)
+	wantError(t, first.Forget(ctx, "1"), aggregator.ErrUnavailable)
+	must(t, second.Forget(ctx, "2"))
+	var attempts atomic.Int64
+	helper.hook.set(func(commands []redis.Cmder, send func() error) error {
+		if runsStep(commands, "clear", 0) && attempts.Add(1) < 100 { // another erase comes between each time
+			if err := second.Forget(ctx, "3"); err != nil {
+				t.Error(err)
+			}
+		}
+		return send()
+	})
+	must(t, packerOf(helper.rdb, n.prefix, n.clock.Now).FinishErasing(ctx))
+	if attempts.Load() > 10 {
+		t.Errorf("it took %d attempts", attempts.Load())
+	}
+	n.remove("", "1", "2", "3")
+	must(t, second.Forget(ctx, "3"))
+	n.mark(second, "tenant:1", 0, "1")
+	n.wantModel(n.reader)
+}
+
+func TestAnEraseThatWasCutShortInAnUnusedLaneHidesNoLaterMark(t *testing.T) {
+	n := newTenancy(t, redistest.Real(t))
+	p := n.open()
+	p.dieAt("list", 1)
+	wantError(t, p.Forget(ctx, "1000000"), aggregator.ErrUnavailable)
+	n.mark(n.openCaughtUp(), "tenant:1", 0, "1000000")
+	n.wantModel(n.reader)
+}
+
+func TestADamagedSheetEndsADropAndHoldsNothingBack(t *testing.T) {
+	n := newTenancy(t, redistest.Real(t))
+	p := n.open()
+	n.mark(p, "tenant:1", 2*day, "1")
+	must(t, packerOf(p.rdb, n.prefix, n.clock.Now).Fold(ctx, bitpage.AllLanes))
+	sheet := redisKeys(t, p.rdb, "*:sheet:*")[0]
+	must(t, p.rdb.SetArgs(ctx, sheet, "spoilt", redis.SetArgs{KeepTTL: true}).Err())
+	n.mark(p, "tenant:1", 2*day, "2") // which the fold has to park
+	wantError(t, p.DropEvent(ctx, "tenant:1"), aggregator.ErrUnavailable, sheet, "drop it again")
+	must(t, p.DropEvent(ctx, "tenant:2"))
+	n.mark(n.openCaughtUp(), "tenant:1", 0, "3")
+
+	must(t, p.rdb.Del(ctx, sheet).Err())
+	must(t, p.DropEvent(ctx, "tenant:1"))
+	n.remove("tenant:1")
+	n.mark(p, "tenant:1", 2*day, "4")
+	n.lossy = true
+	n.wantModel(n.reader)
 }
 
 func TestErasesAtTheSameTimeShareAPass(t *testing.T) {

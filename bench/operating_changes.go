@@ -107,7 +107,7 @@ func checkDaysOutlive(ctx context.Context, line *timeline, least time.Duration) 
 	lives, err := line.rig.askEachKey(ctx, line.namespace+":*:d2*", func(key string) []any { return []any{"TTL", key} })
 	for key, seconds := range lives {
 		// A sheet that a drop has emptied holds nobody, and may keep its TTL.
-		if float64(seconds) < least.Seconds() && line.rig.rdb.StrLen(ctx, key).Val() != bitpage.HeaderBytes {
+		if float64(seconds) < least.Seconds() && line.rig.rdb.StrLen(ctx, key).Val() != int64(bitpage.HeaderBytes) {
 			return fmt.Errorf("%w: after the raise of retention, %s expires in %d s", errWrongAnswer, key, seconds)
 		}
 	}

@@ -660,12 +660,13 @@ components:
         properties:
           code:
             type: string
-            x-extensible-enum: [unknown_event, data_lost, expired, evicted, replica]
+            x-extensible-enum: [unknown_event, data_lost, expired, dropping, evicted, replica]
             description: |
               - `unknown_event`: a named event was never marked, or a pattern matches none. Or the default event has
                 no marks while named events have some, and the message names those.
               - `data_lost`: the window reaches before a loss in Redis.
               - `expired`: the window reaches time that had expired before the retention was raised.
+              - `dropping`: the event is being dropped, so only some of its users may be left.
               - `evicted`: Redis has evicted keys since the window began, so the answer may be too low.
               - `replica`: the Redis server is a writable replica, whose data may lag.
           message: {type: string}

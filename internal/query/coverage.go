@@ -82,6 +82,9 @@ func (r *reading) coverageOf(ctx context.Context, selectors []string, span calen
 		warn("evicted", "Redis evicted keys at or before %s, so users from before then may be missing: set maxmemory-policy to noeviction, or add memory",
 			r.Time(doubts.EvictedAt).Format(time.RFC3339))
 	}
+	if doubts.Dropping != "" && slices.ContainsFunc(selectors, func(selector string) bool { return ident.Selects(selector, doubts.Dropping) }) {
+		warn("dropping", "event %q is being dropped, so only some of its users may be left", doubts.Dropping)
+	}
 	if doubts.Replica {
 		warn("replica", "Redis is a writable replica, so this may lag behind its primary: connect to the primary")
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"embed"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -123,6 +124,7 @@ func (v *View) Owners(pattern store.Source) []string { return v.found.Owners(pat
 func (v *View) Doubts(ctx context.Context) store.Doubts {
 	doubts := v.reader.Doubts(ctx)
 	doubts.LostAt, doubts.EvictedAt = v.lostAt, max(doubts.EvictedAt, v.found.Recorded("evicted_at"))
+	_, doubts.Dropping, _ = strings.Cut(v.found.Meta[store.DroppingField], " ")
 	return doubts
 }
 

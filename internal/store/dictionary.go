@@ -159,7 +159,7 @@ func (d *Dictionary) Size() (names int) {
 	return names
 }
 
-// SameErasures reports whether no user of the lane was erased between the two look-ups.
+// SameErasures reports whether no user of the lane was erased or reclaimed between the two look-ups.
 func (d *Dictionary) SameErasures(other *Dictionary, lane bitpage.Lane) bool {
 	return d.partitions[lane.Partition()].erased == other.partitions[lane.Partition()].erased
 }

@@ -64,6 +64,9 @@ func (s Survey) UsedLanes() (lanes bitpage.LaneSet) {
 // EraseNotice changes whenever a user has been erased.
 func (s Survey) EraseNotice() string { return s.Meta["erase_notice"] }
 
+// DroppingField of the meta is the number and the event of a drop that is under way.
+const DroppingField = "dropping"
+
 // Calendar returns the namespace's zone and retention as of the latest survey.
 // It asks Redis only until it has had one answer.
 func (s *Store) Calendar(ctx context.Context) (calendar.Calendar, error) {
@@ -254,6 +257,8 @@ type Doubts struct {
 	LostAt int64
 	// EvictedAt is a time after the latest eviction of any key, or 0.
 	EvictedAt int64
+	// Dropping is the event that is being dropped, if any.
+	Dropping string
 	// Replica is set if the server is a replica that takes writes.
 	Replica bool
 }

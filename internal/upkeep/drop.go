@@ -69,7 +69,22 @@ func (k *Keeper) dropNext(ctx context.Context, event string) (isOwn bool, err er
 	return isOwn, k.completeDrop(ctx, &found, d, meta)
 }
 
+// completeDrop gives up at a damaged key, which would hold the event's marks and all other
+// drops back until it is mended. The event then stays in the registry, for the next attempt.
 func (k *Keeper) completeDrop(ctx context.Context, found *store.Survey, d drop, meta *job) error {
+	damage := k.dropInLanes(ctx, found, d)
+	if redisrun.StopsWork(damage) {
+		return damage
+	}
+	if err := meta.runOne(ctx, d.step(meta, "release", []string{k.Keys.Events(), k.Keys.Registry(d.event)}, damage == nil)); err != nil {
+		return err
+	} else if damage != nil {
+		return fmt.Errorf("event %q is only partly dropped, so drop it again once this is mended: %w", d.event, damage)
+	}
+	return meta.confirm(ctx)
+}
+
+func (k *Keeper) dropInLanes(ctx context.Context, found *store.Survey, d drop) error {
 	// All lanes log it before any is swept, so that what is marked during the sweep stays.
 	var errs laneErrors
 	var lanes [bitpage.Lanes]*laneDrop
@@ -99,13 +114,7 @@ func (k *Keeper) completeDrop(ctx context.Context, found *store.Survey, d drop, 
 			return err
 		})
 	})
-	if err := errs.worst(bitpage.AllLanes); err != nil {
-		return err
-	}
-	if err := meta.runOne(ctx, d.step(meta, "release", []string{k.Keys.Events(), k.Keys.Registry(d.event)})); err != nil {
-		return err
-	}
-	return meta.confirm(ctx)
+	return errs.worst(bitpage.AllLanes)
 }
 
 // step returns the call of one step of lua/drop.lua.
@@ -128,6 +137,9 @@ func (l *laneDrop) begin(ctx context.Context, j *job, found *store.Survey) error
 func (l *laneDrop) sweep(ctx context.Context, places *store.Inventory) (err error) {
 	number, head := strconv.FormatInt(l.number, 10), cmp.Or(l.state["head"], "0")
 	if l.state["dropping"] != number { // another process has been through
+		if l.state["drop_failed"] == number {
+			return cmp.Or(l.confirm(ctx), redisrun.Advise(redisrun.BadKey, "another process has met a damaged key", fmt.Errorf("in lane %v", l.lane)))
+		}
 		return l.confirm(ctx)
 	}
 	// Once the lane is finished, the event's marks are new ones.
@@ -143,11 +155,11 @@ func (l *laneDrop) sweep(ctx context.Context, places *store.Inventory) (err erro
 			err = redisrun.Worst(err, (&sweep{job: l.job, places: places, page: page, event: l.event}).run(ctx))
 		}
 	}
-	if err != nil {
+	if redisrun.StopsWork(err) {
 		return err
 	}
-	if err := l.runOne(ctx, l.drop.step(l.job, "finish", []string{l.Keys.Journal(l.lane)}, head)); err != nil {
+	if err := l.runOne(ctx, l.drop.step(l.job, "finish", []string{l.Keys.Journal(l.lane)}, head, err != nil)); err != nil {
 		return err
 	}
-	return l.confirm(ctx)
+	return cmp.Or(l.confirm(ctx), err)
 }

@@ -1,7 +1,6 @@
 package upkeep
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -58,11 +57,9 @@ func (p *pass) attempt(ctx context.Context, lanes bitpage.LaneSet) (errs laneErr
 	if err == nil && p.event != "" {
 		err = found.NeedFormat2("erasing from one event")
 	}
+	errs.fail(lanes, err)
 	var erasers [bitpage.Lanes]*eraser
-	errs.each(lanes, func(lane bitpage.Lane) error {
-		if err != nil {
-			return err
-		}
+	errs.each(errs.unharmed(lanes), func(lane bitpage.Lane) error {
 		erasers[lane] = &eraser{job: p.newJob(lane), event: p.event, ids: p.ids[lane], bridge: p.bridge}
 		return erasers[lane].begin(ctx, &found)
 	})
@@ -73,27 +70,21 @@ func (p *pass) attempt(ctx context.Context, lanes bitpage.LaneSet) (errs laneErr
 
 	// Read after the erases were logged, so it lists every event that may hold the users.
 	places, err := p.Inventory(ctx, p.event)
+	if errs.fail(lanes, err); err != nil {
+		return errs
+	}
 	for lane := range lanes.All() {
 		erasers[lane].addPagesTo(places)
 	}
 	errs.each(lanes, func(lane bitpage.Lane) error {
-		if err != nil {
-			return err
-		}
 		defer p.swept(lane)
 		return erasers[lane].sweep(ctx, places)
 	})
 
 	if slices.ContainsFunc(slices.Collect(lanes.All()), func(lane bitpage.Lane) bool { return !redisrun.StopsWork(errs[lane]) }) {
-		err = p.announceErase(ctx)
+		errs.fail(lanes, p.announceErase(ctx))
 	}
-	errs.each(lanes, func(lane bitpage.Lane) error {
-		// Again, for a flush that was about to mirror the users.
-		if err := cmp.Or(err, erasers[lane].clearBridge(ctx, nil, p.Now(), found.RedisTime)); err != nil {
-			return err
-		}
-		return erasers[lane].confirm(ctx)
-	})
+	errs.each(lanes, func(lane bitpage.Lane) error { return erasers[lane].end(ctx, found.RedisTime) })
 	return errs
 }
 
@@ -149,9 +140,9 @@ func (e *eraser) begin(ctx context.Context, found *store.Survey) error {
 }
 
 // list returns the lane's unfinished erases by event, and notes the journal's head.
-func (e *eraser) list(ctx context.Context, takeOver bool) (map[string]bitpage.Pages, error) {
+func (e *eraser) list(ctx context.Context, takeLease bool) (map[string]bitpage.Pages, error) {
 	var everywhere, fromEvents []string
-	err := e.runOne(ctx, e.eraseStep("list", nil, takeOver), &e.head, &everywhere, &fromEvents)
+	err := e.runOne(ctx, e.eraseStep("list", nil, takeLease), &e.head, &everywhere, &fromEvents)
 	byEvent := map[string]bitpage.Pages{}
 	for _, member := range append(everywhere, fromEvents...) {
 		digits, event, _ := strings.Cut(member, ":")
@@ -168,9 +159,7 @@ func (e *eraser) list(ctx context.Context, takeOver bool) (map[string]bitpage.Pa
 // addPagesTo has the users' sheets searched whatever the meta's list says.
 func (e *eraser) addPagesTo(places *store.Inventory) {
 	for page := range e.users {
-		if places != nil {
-			places.SheetPages[page] = true
-		}
+		places.SheetPages[page] = true
 	}
 }
 
@@ -185,6 +174,9 @@ func (e *eraser) sweep(ctx context.Context, places *store.Inventory) (damage err
 	for page, offsets := range e.users {
 		s := &sweep{job: e.job, places: places, page: page, event: e.event, users: offsets, damage: places.Damage}
 		s.mirrored = func(ctx context.Context, minutes []int64) error { return e.clearBridge(ctx, minutes) }
+		if e.ids == nil {
+			s.unfinished = e.members(page)
+		}
 		err := s.run(ctx)
 		// Only a name's job can wait for a damaged key to be mended. Any other would take the user's later marks too.
 		if waits := e.lane.HoldsNames() && e.event == ""; err == nil || (!waits && !redisrun.StopsWork(err)) {
@@ -208,6 +200,34 @@ func (e *eraser) finish(ctx context.Context, page bitpage.Page) error {
 	}
 	_, err := e.run(ctx, steps...)
 	return err
+}
+
+func (e *eraser) end(ctx context.Context, redisTime time.Time) error {
+	// Again, for a flush that was about to mirror the users.
+	if err := e.clearBridge(ctx, nil, e.Now(), redisTime); err != nil {
+		return err
+	}
+	return e.confirm(ctx)
+}
+
+// members returns a page's users as the set of their erases has them.
+func (e *eraser) members(page bitpage.Page) (members []string) {
+	for _, offset := range e.users[page].ToArray() {
+		member := strconv.FormatUint(uint64(page.Base()+offset), 10)
+		if e.event != "" {
+			member += ":" + e.event
+		}
+		members = append(members, member)
+	}
+	return members
+}
+
+// erasingKey is the set that has the unfinished erases from an event, or from all.
+func (j *job) erasingKey(event string) string {
+	if event == "" {
+		return j.Keys.Erasing(j.lane)
+	}
+	return j.Keys.ErasingFrom(j.lane)
 }
 
 // eraseStep returns the call of one step of lua/erase.lua.

@@ -11,7 +11,6 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/progress"
-	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
 // passUsers bounds a pass, since every query reads the list of users who are being erased.
@@ -20,7 +19,7 @@ const passUsers = 10_000
 // Erase removes valid IDs from one event, or if that is "" from all events and from the
 // dictionary. It also clears the bridge's keys unless bridge is nil. Callers at the same
 // time share a pass. After an error it is safe to call again.
-func (k *Keeper) Erase(ctx context.Context, event string, bridge Bridge, ids ...string) (err error) {
+func (k *Keeper) Erase(ctx context.Context, event string, bridge Bridge, ids ...string) error {
 	ids = byPage(ids)
 	count := progress.Counter(ctx, len(ids))
 	for some := range slices.Chunk(ids, passUsers) {
@@ -29,11 +28,11 @@ func (k *Keeper) Erase(ctx context.Context, event string, bridge Bridge, ids ...
 			lane := bitpage.LaneOf(id)
 			r.ids[lane], r.lanes = append(r.ids[lane], id), r.lanes|lane.Set()
 		}
-		if err = redisrun.Worst(err, k.serve(ctx, r, bridge)); redisrun.StopsWork(err) {
-			break
+		if err := k.serve(ctx, r, bridge); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 // byPage returns the distinct IDs, those of a page together, so that a long list searches each page in few passes.

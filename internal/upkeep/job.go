@@ -87,6 +87,13 @@ func (errs *laneErrors) each(lanes bitpage.LaneSet, do func(bitpage.Lane) error)
 	_ = group.Wait() // the errors are in errs
 }
 
+// fail gives the lanes an error that concerns them all, unless it is nil.
+func (errs *laneErrors) fail(lanes bitpage.LaneSet, err error) {
+	for lane := range lanes.All() {
+		errs[lane] = redisrun.Worst(errs[lane], err)
+	}
+}
+
 func (errs *laneErrors) worst(lanes bitpage.LaneSet) (err error) {
 	for lane := range lanes.All() {
 		err = redisrun.Worst(err, errs[lane])

@@ -61,7 +61,9 @@ func (r *reclaimer) reclaim(ctx context.Context) error {
 	}
 	r.dictionary, r.unused = found.Dictionary, roaring.New()
 	r.unused.AddRange(0, uint64(r.dictionary.Horizons()[r.lane.Partition()].Count))
-	if err := r.search(ctx); err != nil {
+	if r.unused.IsEmpty() {
+		return nil
+	} else if err := r.search(ctx, 0, r.unused.Maximum()); err != nil {
 		return err
 	}
 	for {
@@ -73,7 +75,7 @@ func (r *reclaimer) reclaim(ctx context.Context) error {
 			return err
 		}
 		// Whatever was written before the marks is found now. Whoever writes later unmarks the name.
-		if err := r.search(ctx); err != nil {
+		if err := r.search(ctx, candidates[0], candidates[len(candidates)-1]); err != nil {
 			return err
 		}
 		if err := r.remove(ctx, candidates); err != nil {
@@ -82,11 +84,9 @@ func (r *reclaimer) reclaim(ctx context.Context) error {
 	}
 }
 
-// search takes the users of every page out of unused. Any damage stops it, since a damaged key may hold anybody.
-func (r *reclaimer) search(ctx context.Context) error {
-	if r.unused.IsEmpty() {
-		return nil
-	}
+// search takes the users of the pages that have some ordinals out of unused.
+// Any damage stops it, since a damaged key may hold anybody.
+func (r *reclaimer) search(ctx context.Context, lowest, highest uint32) error {
 	if err := r.Fold(ctx, r.lane.Set()); err != nil {
 		return err
 	}
@@ -96,7 +96,7 @@ func (r *reclaimer) search(ctx context.Context) error {
 	} else if places.Damage != nil {
 		return places.Damage
 	}
-	for first, last := uint32(0), r.unused.Maximum(); first <= last; first += bitpage.Bits {
+	for first := lowest - lowest%bitpage.Bits; first <= highest; first += bitpage.Bits {
 		page := bitpage.BitIn(r.lane, first).Page
 		places.SheetPages[page] = true // whatever the meta's list says
 		for refs := range places.Refs(page, reader.PagesPerTrip) {

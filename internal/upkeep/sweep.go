@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
@@ -27,6 +28,8 @@ type sweep struct {
 	page   bitpage.Page
 	event  string          // "" for all
 	users  *roaring.Bitmap // nil for everybody
+	// unfinished is set for the erases of others. Once one of them has ended, its user's marks are new ones.
+	unfinished []string
 	// mirrored, if it is set, is told of minutes whose default event may have held the users.
 	mirrored func(ctx context.Context, minutes []int64) error
 
@@ -105,6 +108,15 @@ type removal struct {
 	plain bitpage.Offsets
 }
 
+// parts bounds the bits that a script clears. Only the last changes the packed key, whose header they all check.
+func (r removal) parts() (parts []removal) {
+	const mostBytes = 900 * bitpage.OffsetBytes
+	for ; len(r.plain) > mostBytes; r.plain = r.plain[mostBytes:] {
+		parts = append(parts, removal{swap{Fetch: r.Fetch}, r.plain[:mostBytes]})
+	}
+	return append(parts, r)
+}
+
 func (r removal) load() redisrun.Load {
 	return redisrun.Load{Args: 5, Bytes: 2*len(r.At.Name) + len(r.value) + len(r.plain), Commands: 4 + 2*r.plain.Len()}
 }
@@ -129,7 +141,7 @@ func (s *sweep) clearRead(ctx context.Context, pages []*reader.Fetch, refOf map[
 		if r.value == nil && r.plain == "" {
 			continue
 		}
-		removals, finer = append(removals, r), store.AppendRefs(finer, ref, s.places.Unexpected(ref.Bucket))
+		removals, finer = append(removals, r.parts()...), store.AppendRefs(finer, ref, s.places.Unexpected(ref.Bucket))
 		if ref.Bucket.Tier == calendar.Minute && (ref.Event == ident.DefaultEvent || ref.Sheet) {
 			mirrored = append(mirrored, ref.Bucket.Start)
 		}
@@ -154,7 +166,7 @@ func (s *sweep) remove(ctx context.Context, removals []removal) (changed []*read
 	runs := slices.Collect(redisrun.Split(removals, removal.load))
 	steps := make([]redisrun.Call, len(runs))
 	for n, some := range runs {
-		c := s.step(clearScript, "clear", nil)
+		c := s.step(clearScript, "clear", []string{s.erasingKey(s.event)}, strings.Join(s.unfinished, "\n"))
 		for _, r := range some {
 			plain := "-"
 			if c.Keys = append(c.Keys, s.Keys.Packed(r.At)); !r.At.Sheet {
@@ -174,7 +186,7 @@ func (s *sweep) remove(ctx context.Context, removals []removal) (changed []*read
 			changed = append(changed, runs[n][number].Fetch)
 		}
 	}
-	return changed, err
+	return slices.Compact(changed), err
 }
 
 // inPlain returns those of the users whom a page's plain key may hold.

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/RoaringBitmap/roaring/v2"
+
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
@@ -20,13 +22,7 @@ var ErrNotYet = errors.New("another process is at work")
 
 // FinishErasing returns nil once every erase and drop that had begun is complete, whoever began it.
 func (k *Keeper) FinishErasing(ctx context.Context) error {
-	for conflicts := range redisrun.MaxConflicts {
-		redisrun.BackOff(ctx, conflicts)
-		if err := k.finishJobs(ctx, 0); !errors.Is(err, ErrNotYet) {
-			return err
-		}
-	}
-	return redisrun.Advise(redisrun.Conflict, "other processes keep erasing users: try again once they are done", ErrNotYet)
+	return untilCurrent(func() error { return k.finishJobs(ctx, 0) })
 }
 
 // finishJobs completes the erases and the drop that were cut short, each whatever becomes
@@ -45,10 +41,8 @@ func (k *Keeper) finishJobs(ctx context.Context, lease time.Duration) error {
 	finish := func(age time.Duration, work func() error) {
 		if age < lease {
 			waiting = ErrNotYet
-		} else if workErr := work(); redisrun.CauseOf(workErr) == redisrun.Stale { // another has taken it over
-			waiting = ErrNotYet
 		} else {
-			err = redisrun.Worst(err, workErr)
+			err = redisrun.Worst(err, work())
 		}
 	}
 	for i, result := range k.Run(ctx, calls...) {
@@ -58,7 +52,7 @@ func (k *Keeper) finishJobs(ctx context.Context, lease time.Duration) error {
 			finish(time.Duration(seconds)*time.Second, func() error { return k.finishErases(ctx, lanes[i]) })
 		}
 	}
-	if d, underWay := parseDrop(found.Meta["dropping"]); underWay {
+	if d, underWay := parseDrop(found.Meta[store.DroppingField]); underWay {
 		finish(found.RedisTime.Sub(time.UnixMicro(d.number)).Abs(), func() error { return k.completeDrop(ctx, &found, d, k.newJob(bitpage.MetaLane)) })
 	}
 	if err != nil {
@@ -67,21 +61,45 @@ func (k *Keeper) finishJobs(ctx context.Context, lease time.Duration) error {
 	return waiting
 }
 
-// finishErases stops as soon as another process begins or ends an erase in the
-// lane: once a user's job has ended, their marks are new ones.
-func (k *Keeper) finishErases(ctx context.Context, lane bitpage.Lane) error {
-	e := &eraser{job: k.newJob(lane)}
-	byEvent, err := e.list(ctx, true)
-	e.fenceOn("eraser", e.token)
-	for e.event, e.users = range byEvent {
-		if redisrun.StopsWork(err) {
-			return err
+// finishErases sweeps for the erases that the lane has now. Where others end some of them first, it goes on with the rest.
+func (k *Keeper) finishErases(ctx context.Context, lane bitpage.Lane) (err error) {
+	var todo map[string]bitpage.Pages
+	for range redisrun.MaxConflicts {
+		e := &eraser{job: k.newJob(lane)}
+		unfinished, listErr := e.list(ctx, true)
+		if listErr != nil {
+			return listErr
+		} else if todo == nil {
+			todo = unfinished
 		}
-		places, eventErr := k.Inventory(ctx, e.event)
-		if e.addPagesTo(places); eventErr == nil {
-			eventErr = e.sweep(ctx, places)
+		err = nil
+		for event, users := range todo {
+			if e.event, e.users = event, common(users, unfinished[event]); len(e.users) > 0 && !redisrun.StopsWork(err) {
+				err = redisrun.Worst(err, e.sweepForOthers(ctx))
+			}
 		}
-		err = redisrun.Worst(err, eventErr)
+		if redisrun.CauseOf(err) != redisrun.Stale {
+			break
+		}
 	}
 	return redisrun.Worst(err, k.announceErase(ctx))
+}
+
+func (e *eraser) sweepForOthers(ctx context.Context) error {
+	places, err := e.Inventory(ctx, e.event)
+	if err != nil {
+		return err
+	}
+	e.addPagesTo(places)
+	return e.sweep(ctx, places)
+}
+
+func common(a, b bitpage.Pages) bitpage.Pages {
+	both := bitpage.Pages{}
+	for page, users := range a {
+		if b[page] != nil && users.Intersects(b[page]) {
+			both[page] = roaring.And(users, b[page])
+		}
+	}
+	return both
 }

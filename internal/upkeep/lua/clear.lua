@@ -1,11 +1,15 @@
 -- Takes users out of pages. Returns {the numbers of the pages whose packed key or sheet had changed}.
--- KEYS: for each page its packed and plain keys, or its sheet.
--- ARGV: for each page the header as it was read, the new value or '' to leave it, and the
+-- KEYS: 3 a set of users being erased, then for each page its packed and plain keys, or its sheet.
+-- ARGV: 6 the members that the set must still have, a line each, then for each page the header
+--       as it was read, the new value or '' to leave it, and the
 --       offsets to clear in its plain key, in three bytes each, or '-' for a sheet.
 function steps.clear()
+  for member in string.gmatch(ARGV[6], '[^\n]+') do
+    if call('SISMEMBER', KEYS[3], member) == 0 then return redis.error_reply(STALE) end
+  end
   noteUnlistedChange()
-  local changed, key = {}, 3
-  for arg = 6, #ARGV, 3 do
+  local changed, key = {}, 4
+  for arg = 7, #ARGV, 3 do
     local packed, offsets = KEYS[key], ARGV[arg + 2]
     local plain = offsets ~= '-' and KEYS[key + 1]
     key = key + (plain and 2 or 1)
@@ -15,7 +19,7 @@ function steps.clear()
       if call('GETBIT', plain, offset) == 1 then call('SETBIT', plain, offset, '0') end
     end
     if call('GETRANGE', packed, 0, HEADER_END) ~= ARGV[arg] then
-      changed[#changed + 1] = (arg - 6) / 3
+      changed[#changed + 1] = (arg - 7) / 3
     elseif ARGV[arg + 1] ~= '' then
       call('SET', packed, ARGV[arg + 1], 'KEEPTTL')
     end

@@ -29,26 +29,33 @@ function steps.begin()
   return {table.concat(call('HGETALL', KEYS[1]), '\0')}
 end
 
--- In a lane, once no page has the event.
+-- In a lane, once it has been swept.
 -- KEYS: 3 the journal.
--- ARGV: 8 the journal's head when the sweep began.
+-- ARGV: 8 the journal's head when the sweep began, 9 is '1' if it met a damaged key.
 function steps.finish()
   local refusal = trimThrough(KEYS[3], ARGV[8])
   if refusal then return refusal end
-  call('HDEL', KEYS[1], 'dropping')
+  call('HDEL', KEYS[1], 'dropping', 'drop_failed')
+  if ARGV[9] == '1' then call('HSET', KEYS[1], 'drop_failed', NUMBER) end
 end
 
 -- In the meta, once every lane has finished. The new stamp keeps a writer that
 -- has not read the lanes' logs from registering the event for marks that are void.
 -- KEYS: 3 events, 4 the event's registry key.
+-- ARGV: 8 is '1' if no page has the event any more.
 function steps.release()
   if call('HGET', KEYS[1], 'dropping') ~= NUMBER .. ' ' .. EVENT then
-    return latestDrop() < tonumber(NUMBER) and redis.error_reply(STALE) or nil
+    return (latestDrop() < tonumber(NUMBER) or call('HGET', KEYS[1], 'drop_failed') == NUMBER) and redis.error_reply(STALE) or nil
   end
-  call('DEL', KEYS[4])
-  noteUse(KEYS[3], KEYS[4], EVENT)
+  call('HDEL', KEYS[1], 'dropping', 'drop_failed')
+  if ARGV[8] == '1' then
+    call('DEL', KEYS[4])
+    noteUse(KEYS[3], KEYS[4], EVENT)
+    call('HDEL', KEYS[1], 'damaged:pages:' .. EVENT)
+  else
+    call('HSET', KEYS[1], 'drop_failed', NUMBER)
+  end
   advanceEraseStamp()
-  call('HDEL', KEYS[1], 'dropping', 'damaged:pages:' .. EVENT)
   call('HSET', KEYS[1], 'dropped', NUMBER, 'erase_notice', unique(TOKEN))
 end
 

@@ -8,22 +8,23 @@ local function entryOf(user)
   return FROM_EVENTS, user .. ':' .. EVENT
 end
 
--- Stops whoever is finishing the erases of others, whose list may no longer be right.
-local function takeOver()
-  if call('SCARD', EVERYWHERE) + call('SCARD', FROM_EVENTS) == 0 then
-    call('HDEL', KEYS[1], 'eraser', 'erasing_at')
-  else
-    call('HSET', KEYS[1], 'eraser', TOKEN, 'erasing_at', redis.call('TIME')[1])
-  end
+local function noneLeft()
+  return call('SCARD', EVERYWHERE) + call('SCARD', FROM_EVENTS) == 0
+end
+
+local function takeLease()
+  if not noneLeft() then call('HSET', KEYS[1], 'erasing_at', redis.call('TIME')[1]) end
 end
 
 -- Logs the erases, and sets the users aside, where any process can finish the job.
--- Format 1 does that only for names. Returns {the small IDs or ordinals}.
+-- Format 1 does that only for names, and an unused lane has no job to finish.
+-- Returns {the small IDs or ordinals}.
 -- KEYS: 5 erase log, 6 ordinals.
 -- ARGV: 7 is '1' if the IDs are small, 8 seconds to keep the log, 9 the format, then (member of the log, ID)...
 function steps.begin()
   local small, members, users = ARGV[7] == '1', {}, {}
-  local setsAside = not small or ARGV[9] == '2' or call('HGET', KEYS[1], 'format')
+  local state, isFirst = call('HMGET', KEYS[1], 'format', 'epoch'), noneLeft()
+  local setsAside = not small or (state[2] and (ARGV[9] == '2' or state[1]))
   for arg = 10, #ARGV, 2 do
     members[#members + 1] = ARGV[arg]
   end
@@ -36,14 +37,14 @@ function steps.begin()
       if not small and EVENT == '' then call('HDEL', KEYS[6], ARGV[arg]) end
     end
   end
-  takeOver()
+  if isFirst then takeLease() end -- or else a stream of erases would keep an abandoned one waiting
   return {users}
 end
 
 -- Returns {the journal's head, {the users being erased everywhere}, {those being erased from one event}}.
 -- ARGV: 7 is '1' to finish them all.
 function steps.list()
-  if ARGV[7] == '1' then takeOver() end
+  if ARGV[7] == '1' then takeLease() end
   return {tonumber(call('HGET', KEYS[1], 'head') or 0), call('SMEMBERS', EVERYWHERE), call('SMEMBERS', FROM_EVENTS)}
 end
 
@@ -57,7 +58,7 @@ function steps.finish()
     if EVENT == '' then takeName(KEYS[6], ARGV[arg]) end
     call('SREM', entryOf(ARGV[arg]))
   end
-  takeOver()
+  if noneLeft() then call('HDEL', KEYS[1], 'erasing_at') end
 end
 
 return runStep()

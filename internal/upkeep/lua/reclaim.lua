@@ -31,14 +31,14 @@ function steps.remove()
       if call('HGET', KEYS[5], name) == ARGV[arg] then removed = removed + call('HDEL', KEYS[5], name) end
     end
   end
+  -- This tells holders of sets that a name may now get a second ordinal.
+  if removed > 0 then call('HSET', KEYS[1], 'reclaimed', unique(TOKEN)) end
   return {removed}
 end
 
--- The stamp tells holders of sets that a name may now get a second ordinal.
 function steps.finish()
   call('DEL', MARKED)
   call('HDEL', KEYS[1], 'reclaimer')
-  advanceEraseStamp()
 end
 
 return runStep()
