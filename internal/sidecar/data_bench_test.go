@@ -31,7 +31,6 @@ func BenchmarkData(b *testing.B) {
 		{1, 100_000, 10_000, 400, true},
 		{200, 20, 4, 60, true},
 		{2000, 20, 4, 60, true},
-		{2000, 20, 4, 400, true},
 	} {
 		b.Run(fmt.Sprintf("events=%d,users=%d,days=%d,uuids=%v", h.events, h.events*h.users, h.days, h.uuids), func(b *testing.B) {
 			folder, err := openDataFolder(b.TempDir())
