@@ -54,7 +54,7 @@ func (c *changing) check(ctx context.Context, after string) {
 }
 
 func (s *operatingSuite) compareChanges(ctx context.Context, line *timeline, truth *ledger, results *report) error {
-	c, agg := &changing{line: line, truth: truth, figures: workTable(results, "Changes to "+s.Tenancy.String())}, line.feeder
+	c, agg := &changing{line: line, truth: truth, figures: workTable(results, "Changes to "+s.String())}, line.feeder
 	erase := func(what string, first, users int) float64 {
 		ids := make([]string, users)
 		for i := range ids {

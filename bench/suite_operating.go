@@ -96,7 +96,7 @@ func (r *rig) addWork(ctx context.Context, figures *table, what string, run func
 }
 
 func (s *operatingSuite) compareExports(ctx context.Context, line *timeline, truth *ledger, results *report) error {
-	figures := workTable(results, "rollcall export of "+s.Tenancy.String()+", through a new sidecar")
+	figures := workTable(results, "rollcall export of "+s.String()+", through a new sidecar")
 	seconds, err := measureExport(ctx, line, figures, "everybody", truth.audit(24*time.Hour, time.Time{}))
 	if err != nil {
 		return err

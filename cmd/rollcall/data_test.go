@@ -125,7 +125,8 @@ func TestAKillAtAnyMomentLeavesAWholeFileWithAllThatWasSaved(t *testing.T) {
 		done := make(chan struct{})
 		go func() {
 			defer close(done)
-			for n := 0; s.check("accepted 1", "mark", fmt.Sprint(round*1000+n), "--event", "noise") == nil; n++ {
+			for n := round * 1000; s.check("accepted 1", "mark", fmt.Sprint(n), "--event", "noise") == nil; {
+				n++
 			}
 		}()
 		time.Sleep(time.Duration(random.IntN(200)) * time.Millisecond)

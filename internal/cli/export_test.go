@@ -30,7 +30,10 @@ func editExports(t *testing.T, edit func(stream string) string) {
 }
 
 func TestFailedExportSaysSoAndEndsInAWholeRow(t *testing.T) {
-	beforeEnd := func(stream string) string { return stream[:strings.Index(stream, "event: end")] }
+	beforeEnd := func(stream string) string {
+		before, _, _ := strings.Cut(stream, "event: end")
+		return before
+	}
 	for cause, edit := range map[string]func(string) string{
 		"ended the stream": beforeEnd,
 		"ended the":        func(stream string) string { return stream[:len(beforeEnd(stream))-100] },

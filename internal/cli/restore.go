@@ -56,7 +56,7 @@ func (u *restoreUpload) Read(p []byte) (int, error) {
 	if err != nil {
 		u.input.progress.close() // the server's progress takes its place
 	}
-	if err != nil && err != io.EOF && len(u.failed) == 0 { //nolint:errorlint // only the bare io.EOF ends a body
+	if err != nil && err != io.EOF && len(u.failed) == 0 { // only the bare io.EOF ends a body
 		u.failed <- fmt.Errorf("it cannot be read to its end (%w), and nothing was restored", err)
 	}
 	return n, err

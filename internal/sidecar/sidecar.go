@@ -115,10 +115,10 @@ func Run(ctx context.Context, cfg Config) error {
 
 // unlessStopped drops an error that a signal has caused.
 func unlessStopped(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
-		return nil
+	if ctx.Err() == nil {
+		return err
 	}
-	return err
+	return nil
 }
 
 func newServer(handler http.Handler, log *zap.Logger) *http.Server {

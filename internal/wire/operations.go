@@ -2,7 +2,7 @@ package wire
 
 import "fmt"
 
-// ProgressHeader, in a request, asks for 102 responses while an operation runs. In each of those it holds a Progress.
+// ProgressHeader in a request asks for 102 responses while an operation runs. In each of those it holds a Progress.
 const ProgressHeader = "Rollcall-Progress"
 
 // BackupType is the media type of a backup.
