@@ -166,6 +166,12 @@ func TestAfterARaiseACoarserTierAnswersWhereTheFinerHadExpired(t *testing.T) {
 		if !series.Points[0].Partial || series.Points[1].Partial || !warnsExpired(series.Coverage) {
 			t.Errorf("the series begins %+v with warnings %v, want one partial minute and a warning", series.Points[:2], series.Warnings)
 		}
+		for part, err := range got(agg.Matching("*"))(t).Export(ctx, aggregator.Window{}, aggregator.Minute) {
+			if must(t, err); !warnsExpired(part.Coverage) {
+				t.Errorf("an export of minutes that had expired warns %v", part.Warnings)
+			}
+			break
+		}
 		live := agg.Live(aggregator.Last(clock.Now().Sub(inHour)))
 		<-live.Ready()
 		if !got(live.Has("hour"))(t) {

@@ -1,6 +1,7 @@
 package aggregator_test
 
 import (
+	"bytes"
 	"slices"
 	"testing"
 	"time"
@@ -68,6 +69,25 @@ func TestANameThatBecomesActiveDuringAReclaimKeepsItsHistoryAndItsIdentity(t *te
 			})
 		}
 	})
+}
+
+func TestARestoreKeepsANameThatAReclaimTakesBeforeItsRowsAreWritten(t *testing.T) {
+	s := redistest.Real(t)
+	source, n := newTenancy(t, s), newTenancy(t, s)
+	source.mark(source.open(), "tenant:1", 0, "ann")
+	var backup bytes.Buffer
+	must(t, source.reader.Backup(ctx, &backup))
+	p := n.open()
+	restore := func() error { _, err := p.Restore(ctx, bytes.NewReader(backup.Bytes())); return err }
+	if p.during(t, "unfolded", bitpage.LaneOf("ann"), restore, func() {
+		if removed := got(n.reader.Reclaim(ctx))(t); removed != 1 {
+			t.Errorf("%d names were reclaimed, want hers", removed)
+		}
+	}) != nil {
+		must(t, restore()) // on a slow machine the held round trip times out
+	}
+	n.model, n.windows, n.events = source.model, source.windows, source.events
+	n.wantModel(n.reader)
 }
 
 func TestAReclaimDoesNotGoByTheMarksOfAnother(t *testing.T) {
