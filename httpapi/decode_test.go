@@ -24,7 +24,7 @@ func decodeIDsWith(b *body, text string) ([]string, error) {
 }
 
 func TestIDsAreReadDigitForDigit(t *testing.T) {
-	got, err := decodeIDsWith(new(body), ` { "\u0069ds" : [9007199254740993, 18446744073709551616,-100123 , "007","a\/b \"c\"","用\u6237"] } `)
+	got, err := decodeIDsWith(&body{maxIDs: maxBodyIDs}, ` { "\u0069ds" : [9007199254740993, 18446744073709551616,-100123 , "007","a\/b \"c\"","用\u6237"] } `)
 	want := []string{"9007199254740993", "18446744073709551616", "-100123", "007", `a/b "c"`, "用户"}
 	if err != nil || !slices.Equal(got, want) {
 		t.Errorf("IDs = %q, %v; want %q", got, err, want)
@@ -33,7 +33,7 @@ func TestIDsAreReadDigitForDigit(t *testing.T) {
 
 func TestDecodingAllocatesNothingPerID(t *testing.T) {
 	text := `{"ids":[` + strings.Repeat(`1234567,"u-9",`, 500) + `0]}`
-	b := new(body)
+	b := &body{maxIDs: maxBodyIDs}
 	allocations := testing.AllocsPerRun(20, func() {
 		if ids, err := decodeIDsWith(b, text); err != nil || len(ids) != 1001 {
 			t.Fatalf("decoded %d IDs, %v; want 1001", len(ids), err)
@@ -49,7 +49,7 @@ func FuzzAcceptedIDsMatchEncodingJSON(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		got, err := decodeIDsWith(new(body), text)
+		got, err := decodeIDsWith(&body{maxIDs: maxBodyIDs}, text)
 		if err != nil {
 			return
 		}
