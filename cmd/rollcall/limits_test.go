@@ -101,12 +101,13 @@ func TestOutsizedRequestsAreRefusedWithMemoryFlat(t *testing.T) {
 func TestManyLargeBodiesTakeBoundedMemory(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
-	const size, body = 8 << 20, `{"ids":[1]}`
-	request, before := withLength(size)+body+strings.Repeat(" ", size-len(body)), s.peakMiB()
+	// In parts: on a busy machine, copying 64 whole requests can outlast the server's wait for a header.
+	const part, parts, body = 64 << 10, 127, `{"ids":[1]}`
+	request, filler, before := withLength(len(body)+parts*part)+body, strings.Repeat(" ", part), s.peakMiB()
 	var clients sync.WaitGroup
 	for range 64 {
 		clients.Go(func() {
-			if status, reply, _ := s.sendRaw(request, "", 0); status != 202 && status != 429 {
+			if status, reply, _ := s.sendRaw(request, filler, parts); status != 202 && status != 429 {
 				t.Errorf("reply = %d %s, want 202 or 429", status, reply)
 			}
 		})
