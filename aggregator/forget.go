@@ -35,10 +35,8 @@ func (e *Event) Forget(ctx context.Context, ids ...string) error {
 }
 
 func (a *Aggregator) forget(ctx context.Context, event string, ids ...string) error {
-	for _, id := range ids {
-		if err := ident.Check(id); err != nil {
-			return err
-		}
+	if err := checkIDs(ids); err != nil {
+		return err
 	}
 	return a.remove(ctx, func() error { return a.keeper.Erase(ctx, event, a.bridge, ids...) })
 }

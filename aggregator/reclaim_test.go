@@ -6,8 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/redistest"
@@ -122,9 +120,7 @@ func TestAReclaimRemovesNobodyWhoMayBeInADamagedKey(t *testing.T) {
 	n := newTenancy(t, redistest.Real(t))
 	p := n.open()
 	n.mark(p, "tenant:1", 2*day, "ann")
-	must(t, packerOf(p.rdb, n.prefix, n.clock.Now).Fold(ctx, bitpage.AllLanes))
-	sheet := redisKeys(t, p.rdb, "*:sheet:*")[0]
-	must(t, p.rdb.SetArgs(ctx, sheet, "spoilt", redis.SetArgs{KeepTTL: true}).Err())
+	sheet := n.spoilSheet()
 	_, err := p.Reclaim(ctx)
 	if wantError(t, err, aggregator.ErrUnavailable, sheet); n.ordinalOf("ann") == "" {
 		t.Error("her name is gone")

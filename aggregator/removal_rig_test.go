@@ -138,6 +138,16 @@ func (n *tenancy) wantEvents(p *process, want ...string) {
 	}
 }
 
+// spoilSheet folds, damages the first sheet, and returns its key.
+func (n *tenancy) spoilSheet() string {
+	n.t.Helper()
+	rdb := n.reader.rdb
+	must(n.t, packerOf(rdb, n.prefix, n.clock.Now).Fold(ctx, bitpage.AllLanes))
+	sheet := redisKeys(n.t, rdb, n.prefix+":*:sheet:*")[0]
+	must(n.t, rdb.SetArgs(ctx, sheet, "spoilt", redis.SetArgs{KeepTTL: true}).Err())
+	return sheet
+}
+
 // storedNames returns the dictionary's names.
 func (n *tenancy) storedNames() (all []string) {
 	for _, key := range redisKeys(n.t, n.reader.rdb, n.prefix+":*:ordinals") {

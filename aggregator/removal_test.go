@@ -290,9 +290,7 @@ func TestADamagedSheetEndsADropAndHoldsNothingBack(t *testing.T) {
 	n := newTenancy(t, redistest.Real(t))
 	p := n.open()
 	n.mark(p, "tenant:1", 2*day, "1")
-	must(t, packerOf(p.rdb, n.prefix, n.clock.Now).Fold(ctx, bitpage.AllLanes))
-	sheet := redisKeys(t, p.rdb, "*:sheet:*")[0]
-	must(t, p.rdb.SetArgs(ctx, sheet, "spoilt", redis.SetArgs{KeepTTL: true}).Err())
+	sheet := n.spoilSheet()
 	n.mark(p, "tenant:1", 2*day, "2") // which the fold has to park
 	wantError(t, p.DropEvent(ctx, "tenant:1"), aggregator.ErrUnavailable, sheet, "drop it again")
 	must(t, p.DropEvent(ctx, "tenant:2"))

@@ -143,7 +143,7 @@ type pageWriter struct {
 func (s *saving) writePage(ctx context.Context, page bitpage.Page) error {
 	p := &pageWriter{saving: s, page: page}
 	// By the slower clock, so that a machine with a wrong date leaves nothing out.
-	now := slices.MinFunc([]time.Time{s.Keeper.Now(), s.inventory.RedisTime}, time.Time.Compare)
+	now := s.Keeper.SlowerClock(s.inventory.Survey)
 	for refs := range s.inventory.Refs(page, reader.PagesPerTrip) {
 		fetches, refOf := make([]*reader.Fetch, 0, len(refs)), make(map[*reader.Fetch]*store.Ref, len(refs))
 		for i, ref := range refs {

@@ -41,16 +41,6 @@ func (u *Users) AddName(name string) bool {
 	return true
 }
 
-// Remove takes id out of the set.
-func (u *Users) Remove(id string) {
-	if small, ok := Small(id); ok {
-		u.Small.Remove(small)
-	} else if _, known := u.Names[id]; known {
-		delete(u.Names, id)
-		u.nameBytes -= NameHeapBytes(id)
-	}
-}
-
 // Has reports whether id is in the set.
 func (u *Users) Has(id string) bool {
 	if small, ok := Small(id); ok {

@@ -46,11 +46,8 @@ func (v *View) take(ctx context.Context, n *news) {
 		f.line = 0
 	}
 	f.erasing = nil
-	if !lane.HoldsNames() && len(n.erasing) > 0 {
-		f.erasing = bitpage.Pages{}
-		for _, bit := range n.erasing {
-			f.erasing.Add(bit)
-		}
+	if !lane.HoldsNames() {
+		f.erasing = n.erasing
 	}
 }
 

@@ -38,7 +38,7 @@ type news struct {
 	head           journal.Position
 	folded         int64
 	records        []journal.Record
-	erasing        []bitpage.Bit
+	erasing        bitpage.Pages
 	// astray is set if the bookmark is unknown, trimmed away or far behind. There
 	// are then no records, and asked is what to ask next.
 	astray bool

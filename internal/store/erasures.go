@@ -198,12 +198,16 @@ func (s *Store) ErasuresSince(ctx context.Context, since time.Time) (Erasures, e
 	return erasures, nil
 }
 
-// ParseErasing reads the members of a lane's set of users who are being erased.
-func ParseErasing(lane bitpage.Lane, members []string) (bits []bitpage.Bit) {
+// ParseErasing reads the members of a lane's set of users who are being erased. Without any it returns nil.
+func ParseErasing(lane bitpage.Lane, members []string) bitpage.Pages {
+	if len(members) == 0 {
+		return nil
+	}
+	users := bitpage.Pages{}
 	for _, member := range members {
 		if position, err := strconv.ParseUint(member, 10, 32); err == nil {
-			bits = append(bits, bitpage.BitIn(lane, uint32(position)))
+			users.Add(bitpage.BitIn(lane, uint32(position)))
 		}
 	}
-	return bits
+	return users
 }

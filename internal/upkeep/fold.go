@@ -113,10 +113,7 @@ func (k *Keeper) claimRecords(ctx context.Context, lanes bitpage.LaneSet, urgent
 		if c.err == nil {
 			k.NoteJournal(c.lane, c.head, c.folded)
 		}
-		c.erasing = bitpage.Pages{}
-		for _, bit := range store.ParseErasing(c.lane, erasing) {
-			c.erasing.Add(bit)
-		}
+		c.erasing = store.ParseErasing(c.lane, erasing)
 		for _, text := range records {
 			record, err := journal.Parse(c.lane, text)
 			if c.records = append(c.records, record); err != nil {
