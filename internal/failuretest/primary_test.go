@@ -152,6 +152,11 @@ func TestAnEraseIsConfirmedByItsOwnShard(t *testing.T) {
 	pipeliner, err := cluster.Client().AutoPipeline()
 	must(t, err)
 	processes := map[string]*process{"a struct": start(t, instrumented{cluster.Client()}), "an AutoPipeliner": start(t, pipeliner)}
+	// A client asks any node for the layout and the commands, which must not be the frozen one.
+	for _, p := range processes {
+		p.deliver(active, sparseInEveryLane(0)...)
+		must(t, p.Forget(ctx, "2"))
+	}
 	for _, shard := range cluster.Shards {
 		shard.AwaitReplica()
 	}
