@@ -22,6 +22,21 @@ const (
 	Month  Step = "month"
 )
 
+func (s Step) parse(finest calendar.Tier) (calendar.Step, error) {
+	return calendar.ParseStep(string(cmp.Or(s, Day)), finest)
+}
+
+// askByStep is ask for a query that takes a step no finer than a tier.
+func askByStep[T any](a *Aggregator, step Step, finest calendar.Tier, run func(calendar.Step) (T, error)) (T, error) {
+	return ask(a, func() (result T, err error) {
+		parsed, err := step.parse(finest)
+		if err != nil {
+			return result, err
+		}
+		return run(parsed)
+	})
+}
+
 // Series is a count for each step of a window.
 //
 //	Points []Point // oldest first; empty steps are included, future ones are not
@@ -43,12 +58,15 @@ type Point = query.Point
 // It fails with ErrBadWindow if the step is finer than what is kept for the
 // window, and with ErrLimitExceeded past 20,000 points.
 func (e *Event) Series(ctx context.Context, window Window, step Step) (Series, error) {
-	return ask(e.agg, func() (Series, error) {
-		parsed, err := calendar.ParseStep(string(cmp.Or(step, Day)), calendar.Minute)
-		if err != nil {
-			return Series{}, err
-		}
-		return e.agg.engine.Series(ctx, e.term(window), parsed)
+	return e.RollingSeries(ctx, window, step, 1)
+}
+
+// RollingSeries is [Event.Series], but each point counts the users of so many steps,
+// ending with its own: 28 days give a monthly figure for each day. A point is also
+// Partial where those reach before what is kept. Past 20,000 steps it fails with ErrLimitExceeded.
+func (e *Event) RollingSeries(ctx context.Context, window Window, step Step, steps int) (Series, error) {
+	return askByStep(e.agg, step, calendar.Minute, func(step calendar.Step) (Series, error) {
+		return e.agg.engine.RollingSeries(ctx, e.term(window), step, steps)
 	})
 }
 
@@ -112,13 +130,25 @@ type Cohort = query.Cohort
 // The window is as for [Event.Series]. Past 450 cohorts, about 100,000 cells,
 // it fails with ErrLimitExceeded.
 func (e *Event) Retention(ctx context.Context, window Window, options RetentionOptions) (Retention, error) {
+	return e.retention(ctx, window, options, false)
+}
+
+// RetentionOnOrAfter is [Event.Retention], but Returned[k] counts the users who
+// came back in any step from k later through the window's last.
+func (e *Event) RetentionOnOrAfter(ctx context.Context, window Window, options RetentionOptions) (Retention, error) {
+	return e.retention(ctx, window, options, true)
+}
+
+func (e *Event) retention(ctx context.Context, window Window, options RetentionOptions, onOrAfter bool) (Retention, error) {
 	return ask(e.agg, func() (Retention, error) {
 		returnEvent := cmp.Or(options.ReturnEvent, e.name)
-		step, err := calendar.ParseStep(string(cmp.Or(options.Step, Day)), calendar.Day)
+		step, err := options.Step.parse(calendar.Day)
 		if err = cmp.Or(err, ident.CheckSelector(returnEvent)); err != nil {
 			return Retention{}, err
 		}
-		found, err := e.agg.engine.Retention(ctx, query.RetentionQuestion{Term: e.term(window), Step: step, OnlyNew: options.OnlyNew, ReturnEvent: returnEvent})
+		found, err := e.agg.engine.Retention(ctx, query.RetentionQuestion{
+			Term: e.term(window), Step: step, OnlyNew: options.OnlyNew, ReturnEvent: returnEvent, OnOrAfter: onOrAfter,
+		})
 		return Retention(found), err
 	})
 }
@@ -152,6 +182,11 @@ func (a *Aggregator) Series(ctx context.Context, window Window, step Step) (Seri
 	return a.active.Series(ctx, window, step)
 }
 
+// RollingSeries is [Event.RollingSeries] for the default event.
+func (a *Aggregator) RollingSeries(ctx context.Context, window Window, step Step, steps int) (Series, error) {
+	return a.active.RollingSeries(ctx, window, step, steps)
+}
+
 // LastSeen is [Event.LastSeen] for the default event.
 func (a *Aggregator) LastSeen(ctx context.Context, window Window, ids []string) (Sightings, error) {
 	return a.active.LastSeen(ctx, window, ids)
@@ -160,4 +195,9 @@ func (a *Aggregator) LastSeen(ctx context.Context, window Window, ids []string) 
 // Retention is [Event.Retention] for the default event.
 func (a *Aggregator) Retention(ctx context.Context, window Window, options RetentionOptions) (Retention, error) {
 	return a.active.Retention(ctx, window, options)
+}
+
+// RetentionOnOrAfter is [Event.RetentionOnOrAfter] for the default event.
+func (a *Aggregator) RetentionOnOrAfter(ctx context.Context, window Window, options RetentionOptions) (Retention, error) {
+	return a.active.RetentionOnOrAfter(ctx, window, options)
 }

@@ -161,6 +161,16 @@ func (a *Aggregator) Events(ctx context.Context) ([]string, error) {
 	return ask(a, func() ([]string, error) { return a.engine.Events(ctx) })
 }
 
+// Days is the starts of the first and the last day on which an event has marks. An erase need not narrow them.
+//
+//	First, Last time.Time
+type Days = query.Days
+
+// EventDays returns the days of each event that has marks in what is kept.
+func (a *Aggregator) EventDays(ctx context.Context) (map[string]Days, error) {
+	return ask(a, func() (map[string]Days, error) { return a.engine.EventDays(ctx) })
+}
+
 // Count is [Event.Count] for the default event.
 func (a *Aggregator) Count(ctx context.Context, window Window) (Count, error) {
 	return a.active.Count(ctx, window)

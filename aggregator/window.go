@@ -1,6 +1,7 @@
 package aggregator
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/calendar"
@@ -27,6 +28,15 @@ func Between(from, to time.Time) Window { return Window{calendar.Between(from, t
 // ("2026"), or "all" that is kept.
 func Period(name string) Window { return Window{calendar.Period(name)} }
 
+// AtLeast narrows the window to the users who were active in at least count of its
+// days, weeks or months, as in Last(7*24*time.Hour).AtLeast(5, Day). One that the
+// window only touches counts too, with the marks inside the window. The zero Step is Day.
+//
+// Only a [Term] of a segment and [Event.List] take such a window. Other queries fail with ErrBadWindow.
+func (w Window) AtLeast(count int, step Step) Window {
+	return Window{w.window.WithQuota(calendar.Quota{Count: count, Step: string(cmp.Or(step, Day))})}
+}
+
 // ParseWindow reads a window from text, as the HTTP routes do: a duration such
 // as "2h" or "7d" for last, or RFC 3339 times or dates for from and to, or a
 // [Period]. Empty arguments are absent.
@@ -44,6 +54,7 @@ type Coverage = query.Coverage
 // Warning qualifies an answer, with a Code and a Message. Later releases may add to these codes:
 //
 //   - "unknown_event": the event has no marks, or the pattern matches none. For the default event, the message names events that have.
+//   - "outside_data": the steps of a series, a retention table, a frequency or a lifecycle reach well outside the days that hold marks.
 //   - "data_lost": the window reaches before a time when Redis lost data.
 //   - "expired": the window reaches time that had expired before [Aggregator.SetKeep] raised the retention.
 //   - "evicted": the window reaches before a time when Redis evicted keys.

@@ -239,6 +239,30 @@ func (b *Buffer) PendingEvents() []string {
 	return names
 }
 
+// PendingSpans returns, for each event with undelivered marks, the span from their first minute through their last.
+func (b *Buffer) PendingSpans() map[string]calendar.Span {
+	spans := map[string]calendar.Span{}
+	widen := func(entry Entry) {
+		span, known := spans[entry.Event]
+		if !known {
+			span = calendar.Span{Start: entry.Minute, End: entry.Minute}
+		}
+		spans[entry.Event] = calendar.Span{Start: min(span.Start, entry.Minute), End: max(span.End, entry.Minute+60)}
+	}
+	b.mu.Lock()
+	held := b.held
+	for _, event := range b.drafting {
+		for _, draft := range event.drafts {
+			widen(draft.Entry)
+		}
+	}
+	b.mu.Unlock()
+	for _, entry := range held {
+		widen(entry)
+	}
+	return spans
+}
+
 // Close refuses all later marks. What is held stays.
 func (b *Buffer) Close() {
 	b.admitted.Lock()

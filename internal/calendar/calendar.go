@@ -142,7 +142,7 @@ func (c Calendar) hour(instant int64) Span {
 func (c Calendar) day(instant int64) Bucket {
 	date := DateOf(c.Time(instant))
 	for {
-		span := Span{c.startOf(date), c.startOf(date.add(0, 0, 1))}
+		span := Span{c.StartOf(date), c.StartOf(date.add(0, 0, 1))}
 		// The wall clock's date is off by one where clocks went back across midnight.
 		switch {
 		case instant < span.Start:

@@ -82,7 +82,7 @@ func (c Calendar) Stored(tier Tier, now time.Time) []Bucket {
 func (c Calendar) StoredFrom(tier Tier, first Date, now time.Time) []Bucket {
 	reach := DefaultKeep[tier]
 	if first != 0 {
-		reach = max(reach, now.Sub(c.Time(c.startOf(first))))
+		reach = max(reach, now.Sub(c.Time(c.StartOf(first))))
 	}
 	c.Keep, c.Next, c.Former = c.Widest().Keep, Keep{}, Keep{}
 	c.Keep[tier] = min(c.Keep[tier], reach)

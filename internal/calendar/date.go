@@ -33,11 +33,11 @@ func (d Date) add(years, months, days int) Date {
 func (d Date) monday() Date { return d.add(0, 0, -(int(d.civil().Weekday())+6)%7) }
 
 // EndOf returns the first minute after a date.
-func (c Calendar) EndOf(date Date) int64 { return c.startOf(date.add(0, 0, 1)) }
+func (c Calendar) EndOf(date Date) int64 { return c.StartOf(date.add(0, 0, 1)) }
 
-// startOf returns the first minute of a date. time.Date will not do: where
+// StartOf returns the first minute of a date. time.Date will not do: where
 // midnight is skipped or repeated it may pick either side.
-func (c Calendar) startOf(date Date) int64 {
+func (c Calendar) StartOf(date Date) int64 {
 	begun := func(instant int64) bool { return DateOf(c.Time(instant)) >= date }
 	midnight := date.civil().Unix()
 	if guess := floor(midnight-c.offset(midnight), minute); begun(guess) && !begun(guess-minute) {

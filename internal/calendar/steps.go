@@ -2,6 +2,7 @@ package calendar
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/fault"
@@ -26,6 +27,8 @@ var steps = []Step{
 	{name: "week", Tier: Day, usual: 12, first: Date.monday, days: 7},
 	{name: "month", Tier: Day, usual: 12, first: func(d Date) Date { return d/100*100 + 1 }, months: 1},
 }
+
+func (s Step) String() string { return s.name }
 
 // ParseStep reads a step that is no finer than the given tier.
 func ParseStep(name string, finest Tier) (Step, error) {
@@ -65,14 +68,31 @@ func (c Calendar) Steps(w Window, step Step, now time.Time, limit int) ([]Point,
 		if len(points) == limit {
 			return nil, Span{}, fault.New(fault.ErrLimitExceeded, "the window has more than %d steps of a %s: use a coarser step or a shorter window", limit, step.name)
 		}
-		span := c.step(step, at)
-		buckets := c.Run(step.Tier, Span{max(span.Start, oldest), span.End})
-		points = append(points, Point{Cover{span, buckets}, span.End > now.Unix(), span.Start < oldest || c.HasExpired(step.Tier, span.Start)})
+		points = append(points, c.point(step, at, oldest, now))
 	}
 	if len(points) > 0 {
 		whole.End = points[len(points)-1].End
 	}
 	return points, whole, nil
+}
+
+// StepsBefore returns the steps that lead up to some others, oldest first: count of them, or as many as are kept.
+func (c Calendar) StepsBefore(later []Point, step Step, count int, now time.Time) (points []Point) {
+	if len(later) == 0 {
+		return nil
+	}
+	oldest := c.Oldest(step.Tier, now).Start
+	for at := later[0].Start; len(points) < count && at > oldest; at = points[len(points)-1].Start {
+		points = append(points, c.point(step, at-1, oldest, now))
+	}
+	slices.Reverse(points)
+	return points
+}
+
+func (c Calendar) point(step Step, instant, oldest int64, now time.Time) Point {
+	span := c.step(step, instant)
+	buckets := c.Run(step.Tier, Span{max(span.Start, oldest), span.End})
+	return Point{Cover{span, buckets}, span.End > now.Unix(), span.Start < oldest || c.HasExpired(step.Tier, span.Start)}
 }
 
 // step returns the step that holds an instant.
@@ -82,7 +102,7 @@ func (c Calendar) step(step Step, instant int64) Span {
 		return bucket.Span
 	}
 	first := step.first(bucket.Date)
-	return Span{c.startOf(first), c.startOf(first.add(0, step.months, step.days))}
+	return Span{c.StartOf(first), c.StartOf(first.add(0, step.months, step.days))}
 }
 
 func (c Calendar) usualStart(step Step, now time.Time) time.Time {

@@ -16,6 +16,7 @@ type Window struct {
 	last     time.Duration
 	from, to edge
 	period   string
+	quota    Quota
 }
 
 type windowKind uint8
@@ -146,9 +147,11 @@ func (c Calendar) exact(w Window, now time.Time) (from, to time.Time, err error)
 		if w.period == "all" {
 			first = c.Oldest(Day, now).Date
 		}
-		from, to = c.Time(c.startOf(first)), c.Time(c.startOf(after))
+		from, to = c.Time(c.StartOf(first)), c.Time(c.StartOf(after))
 	}
 	switch {
+	case w.quota != Quota{}:
+		return from, to, fault.New(fault.ErrBadWindow, "only a segment or a list takes a window with AtLeast: use one of those, which also count their users")
 	case err != nil:
 		return from, to, err
 	case !from.Before(to):
@@ -165,7 +168,7 @@ const maxYear = 9998
 
 func (c Calendar) instantOf(e edge) time.Time {
 	if e.date != 0 {
-		return c.Time(c.startOf(e.date))
+		return c.Time(c.StartOf(e.date))
 	}
 	return e.instant
 }

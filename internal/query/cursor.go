@@ -28,18 +28,22 @@ const (
 // page, by ordinal, then the late names, by spelling. No user moves within
 // that order, however many flushes happen between pages.
 type cursor struct {
-	Terms    []pinnedTerm    `json:"s"`
-	All      int             `json:"a"`
-	Any      int             `json:"y,omitempty"`
-	Count    int             `json:"c"`
-	Horizons *store.Horizons `json:"h,omitempty"`
-	Next     position        `json:"n"`
+	Terms []pinnedTerm `json:"s"`
+	// QuotaTerms has the terms in their place while the cursor is text, if any has a quota.
+	// The first release then refuses the cursor, where it would have listed other users.
+	QuotaTerms []pinnedTerm    `json:"q,omitempty"`
+	All        int             `json:"a"`
+	Any        int             `json:"y,omitempty"`
+	Count      int             `json:"c"`
+	Horizons   *store.Horizons `json:"h,omitempty"`
+	Next       position        `json:"n"`
 }
 
 type pinnedTerm struct {
-	Event string `json:"e"`
-	Start int64  `json:"f"`
-	End   int64  `json:"t"`
+	Event string         `json:"e"`
+	Start int64          `json:"f"`
+	End   int64          `json:"t"`
+	Quota calendar.Quota `json:"q,omitzero"`
 }
 
 // position is the first user of a listing's page.
@@ -61,6 +65,9 @@ func (c cursor) horizons() *store.Horizons {
 
 // String ends in a checksum, so that a mangled cursor is an error and not another listing.
 func (c cursor) String() string {
+	if slices.ContainsFunc(c.Terms, func(term pinnedTerm) bool { return term.Quota != calendar.Quota{} }) {
+		c.Terms, c.QuotaTerms = nil, c.Terms
+	}
 	text, _ := json.Marshal(c) // plain fields cannot fail
 	return base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(text, crc32.ChecksumIEEE(text)))
 }
@@ -76,7 +83,10 @@ func parseCursor(text string) (cursor, error) {
 	}
 	body, sum := bytes[:len(bytes)-crc32.Size], bytes[len(bytes)-crc32.Size:]
 	var c cursor
-	if crc32.ChecksumIEEE(body) != binary.BigEndian.Uint32(sum) || json.Unmarshal(body, &c) != nil || !c.valid() {
+	if crc32.ChecksumIEEE(body) != binary.BigEndian.Uint32(sum) || json.Unmarshal(body, &c) != nil {
+		return cursor{}, invalid
+	}
+	if c.Terms, c.QuotaTerms = append(c.Terms, c.QuotaTerms...), nil; !c.valid() {
 		return cursor{}, invalid
 	}
 	return c, nil
@@ -91,20 +101,22 @@ func (c cursor) valid() bool {
 
 func pin(f formula) cursor {
 	c := cursor{All: f.all, Any: f.any}
-	for _, s := range f.sources {
-		c.Terms = append(c.Terms, pinnedTerm{s.Event, s.Start, s.End})
+	for i, s := range f.sources {
+		c.Terms = append(c.Terms, pinnedTerm{s.Event, s.Start, s.End, f.quotas[i].Quota})
 	}
 	return c
 }
 
 func (m moment) resume(c cursor) (formula, error) {
-	f := formula{all: c.All, any: c.Any}
+	f := formula{all: c.All, any: c.Any, quotas: map[int]quotaTerm{}}
 	for _, term := range c.Terms {
 		cover, err := m.Resume(calendar.Span{Start: term.Start, End: term.End}, m.now)
+		if err == nil {
+			err = f.add(m, source{Event: term.Event, Cover: cover}, term.Quota)
+		}
 		if err != nil {
 			return formula{}, err
 		}
-		f.sources = append(f.sources, source{Event: term.Event, Cover: cover})
 	}
 	return f, nil
 }

@@ -36,6 +36,7 @@ type Reader interface {
 // View is one query's look at some events and patterns. Package reader describes each method.
 type View interface {
 	Knows(selector string) bool
+	Days(selector string) store.Days
 	Owners(pattern store.Source) []string
 	WalkSheets(ctx context.Context, pattern store.Source, visit func(page bitpage.Page, event string, users bitpage.Offsets)) error
 	Scan(ctx context.Context, sources []store.Source, only bitpage.Pages, visit func(bitpage.Page, int, bitpage.Parts) error,

@@ -119,8 +119,7 @@ func (l *lister) count(users *roaring.Bitmap) {
 func (l *lister) listPlaced(ctx context.Context, pages []bitpage.Page) error {
 	start, directory := l.at.Next, l.directory()
 	pages = slices.DeleteFunc(slices.Clone(pages), func(page bitpage.Page) bool { return page == loosePage || page.Compare(start.page()) < 0 })
-	visit := func(page bitpage.Page, sources []*roaring.Bitmap) error {
-		users := l.apply(sources)
+	visit := func(page bitpage.Page, users *roaring.Bitmap) error {
 		if page.Lane.HoldsNames() {
 			users, _ = l.at.horizons().Split(page, users)
 		}
@@ -139,12 +138,12 @@ func (l *lister) listPlaced(ctx context.Context, pages []bitpage.Page) error {
 		return nil
 	}
 	if l.counting {
-		return l.walkWhole(ctx, l.sources, pages, visit)
+		return l.walkFormula(ctx, l.formula, pages, visit)
 	}
 	// Doubling reads at most twice what is needed, in few round trips.
 	for some := 1; len(pages) > 0 && l.next == nil; some *= 2 {
 		some = min(some, len(pages))
-		if err := l.walkWhole(ctx, l.sources, pages[:some], visit); err != nil {
+		if err := l.walkFormula(ctx, l.formula, pages[:some], visit); err != nil {
 			return err
 		}
 		pages = pages[some:]
@@ -159,8 +158,7 @@ func (l *lister) listLate(ctx context.Context, pages []bitpage.Page) error {
 		return page != loosePage && !current.GrewIn(page, pinned)
 	})
 	var names []string
-	err := l.walkWhole(ctx, l.sources, pages, func(page bitpage.Page, sources []*roaring.Bitmap) error {
-		users := l.apply(sources)
+	err := l.walkFormula(ctx, l.formula, pages, func(page bitpage.Page, users *roaring.Bitmap) error {
 		if page != loosePage {
 			if _, users = pinned.Split(page, users); users == nil {
 				return nil

@@ -37,6 +37,8 @@ type reading struct {
 	dictionary store.Dictionary
 	bits       map[string]bitpage.Bit
 	loose      []string
+	// pendingSpans has those of all undelivered marks by event, if the scope needs days.
+	pendingSpans map[string]calendar.Span
 	// only holds the users that were asked about, or is nil for everybody.
 	only bitpage.Pages
 }
@@ -54,6 +56,7 @@ type scope struct {
 	// bytes is what the query holds beyond a walk's own needs, and keepsPages adds every page of its answer.
 	bytes      int64
 	keepsPages bool
+	needsDays  bool
 }
 
 // lanes returns those that can have users who matter.
@@ -89,6 +92,9 @@ func (e *Engine) read(ctx context.Context, m moment, sources []source, within sc
 	}
 	eraseNotice := e.flusher.EraseNotice()
 	entries := e.buffer.Snapshot(spans)
+	if within.needsDays {
+		r.pendingSpans = e.buffer.PendingSpans()
+	}
 
 	var err error
 	if r.view, err = e.reader.View(ctx, within.lanes(), r.events...); err != nil {

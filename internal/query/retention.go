@@ -2,12 +2,10 @@ package query
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
-	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 )
 
@@ -20,6 +18,8 @@ type RetentionQuestion struct {
 	Step        calendar.Step
 	OnlyNew     bool
 	ReturnEvent string
+	// OnOrAfter makes a return count for all the steps before it too.
+	OnOrAfter bool
 }
 
 // Retention is a cohort for each step, oldest first.
@@ -39,48 +39,81 @@ type Cohort struct {
 // Retention builds a retention table.
 func (e *Engine) Retention(ctx context.Context, q RetentionQuestion) (Retention, error) {
 	return answer(ctx, e, func(m moment) (Retention, error) {
-		steps, span, err := m.Steps(q.Window, q.Step, m.now, maxCohorts)
+		s, err := m.stepping(q.Window, q.Step, maxCohorts)
 		if err != nil {
 			return Retention{}, err
 		}
-		n := len(steps)
-		cohorts := make([]Cohort, n)
-		for i, s := range steps {
-			cohorts[i] = Cohort{From: m.Time(s.Start), To: m.Time(s.End), Returned: make([]int, n-i), Partial: s.PartlyExpired || steps[n-1].Running}
+		t := m.table(q, s)
+		tabulate, bytes := t.tabulateWhole, t.wholeBytes()
+		if q.OnlyNew && !q.OnOrAfter {
+			tabulate, bytes = t.tabulateNew, newcomersBytes
 		}
-
-		tabulate := e.tabulateActive
-		if q.OnlyNew {
-			tabulate = e.tabulateNew
-		}
-		coverage, err := tabulate(ctx, m, table{cohorts, span, stepSources(q.Event, steps, span), stepSources(q.ReturnEvent, steps, span)})
-		return Retention{cohorts, coverage}, err
+		_, coverage, err := e.readSteps(ctx, m, s, t.sources, bytes, func(r *reading) error { return tabulate(ctx, r) })
+		return Retention{t.cohorts, coverage}, err
 	})
 }
 
-// table is a retention table that is being filled.
+// table is a retention table that is being filled. Its sources are, for new users, the
+// time before the first step; and then the members of each step, and its returns if they are others.
 type table struct {
-	cohorts          []Cohort
-	span             calendar.Span
-	members, returns []source // for each step
+	RetentionQuestion
+	sequence
+	cohorts []Cohort
 }
 
-func (t table) hasOwnReturns() bool { return t.members[0].Event != t.returns[0].Event }
+func (m moment) table(q RetentionQuestion, s stepping) table {
+	t := table{RetentionQuestion: q, cohorts: emptyCohorts(len(s.steps))}
+	for i, step := range s.steps {
+		c := &t.cohorts[i]
+		c.From, c.To, c.Partial = m.Time(step.Start), m.Time(step.End), step.PartlyExpired || s.steps[len(s.steps)-1].Running
+	}
+	members, returns := stepSources(q.Event, s.steps, s.span), stepSources(q.ReturnEvent, s.steps, s.span)
+	var sources []source
+	if q.OnlyNew {
+		sources = append(sources, m.allBefore(members[0]))
+	}
+	for i := range members {
+		sources = append(sources, []source{members[i], returns[i]}[:t.perStep()]...)
+	}
+	t.sequence = sequenceOf(sources, t.perStep(), "retention", q.Step, len(s.steps), q.OnlyNew, q.OnOrAfter, q.ReturnEvent)
+	return t
+}
 
-// tabulateActive needs every step of a page at once.
-func (e *Engine) tabulateActive(ctx context.Context, m moment, t table) (Coverage, error) {
-	sources := t.members
-	if t.hasOwnReturns() {
-		sources = slices.Concat(t.members, t.returns)
+func emptyCohorts(n int) []Cohort {
+	cohorts := make([]Cohort, n)
+	for i := range cohorts {
+		cohorts[i].Returned = make([]int, n-i)
 	}
-	r, err := e.read(ctx, m, sources, scope{bytes: tallyBytes(len(t.cohorts)) + int64(len(sources))*pageBytes})
-	if err != nil {
-		return Coverage{}, err
+	return cohorts
+}
+
+// perStep is the number of sources of a step.
+func (t table) perStep() int {
+	if t.Event == t.ReturnEvent {
+		return 1
 	}
-	var scratch userTally
-	return r.coverage(ctx, t.span, r.walkWhole(ctx, sources, r.pages(sources), func(_ bitpage.Page, users []*roaring.Bitmap) error {
-		n := len(t.cohorts)
-		scratch.tally(t.cohorts, users[:n], users[len(users)-n:])
-		return nil
-	}))
+	return 2
+}
+
+// cohortsOf works out the table of one page from its users in every source.
+func (t table) cohortsOf(users []*roaring.Bitmap, scratch *userTally) []Cohort {
+	n := len(t.cohorts)
+	members, returns, steps := make([]*roaring.Bitmap, n), make([]*roaring.Bitmap, n), users[len(users)-n*t.perStep():]
+	for i := range n {
+		members[i], returns[i] = steps[i*t.perStep()], steps[(i+1)*t.perStep()-1]
+	}
+	if t.OnlyNew {
+		seen := users[0].Clone()
+		for i := range members {
+			members[i] = roaring.AndNot(members[i], seen)
+			seen.Or(members[i])
+		}
+	}
+	cohorts := emptyCohorts(n)
+	if t.OnOrAfter {
+		scratch.tallyOnOrAfter(cohorts, members, returns)
+	} else {
+		scratch.tally(cohorts, members, returns)
+	}
+	return cohorts
 }

@@ -51,6 +51,15 @@ func (f *fakeReader) Events(context.Context) (events []string, _ error) {
 
 func (f *fakeReader) Knows(event string) bool { return len(f.Pages(event, nil)) > 0 }
 
+func (f *fakeReader) Days(event string) (days store.Days) {
+	for _, entry := range f.stored {
+		if date := calendar.DateOf(time.Unix(entry.Minute, 0).UTC()); entry.Event == event {
+			days = days.Widened(store.Days{First: date, Last: date})
+		}
+	}
+	return days
+}
+
 func (f *fakeReader) Pages(event string, _ []calendar.Bucket) (pages []bitpage.Page) {
 	for _, entry := range f.stored {
 		if entry.Event == event {

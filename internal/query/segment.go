@@ -24,6 +24,15 @@ type Segment struct{ All, Any, None []Term }
 type formula struct {
 	sources  []source // those of All, then Any, then None
 	all, any int
+	quotas   map[int]quotaTerm // by source
+}
+
+func (f *formula) add(m moment, s source, quota calendar.Quota) (err error) {
+	if quota != (calendar.Quota{}) {
+		f.quotas[len(f.sources)], err = m.quotaTerm(s, quota)
+	}
+	f.sources = append(f.sources, s)
+	return err
 }
 
 func (m moment) source(term Term, fallback calendar.Window) (source, error) {
@@ -32,13 +41,16 @@ func (m moment) source(term Term, fallback calendar.Window) (source, error) {
 }
 
 func (m moment) formula(segment Segment) (formula, error) {
-	f := formula{all: len(segment.All), any: len(segment.Any)}
+	f := formula{all: len(segment.All), any: len(segment.Any), quotas: map[int]quotaTerm{}}
 	for _, term := range slices.Concat(segment.All, segment.Any, segment.None) {
-		s, err := m.source(term, DefaultWindow)
+		window, quota := term.Window.CutQuota()
+		s, err := m.source(Term{term.Event, window}, DefaultWindow)
+		if err == nil {
+			err = f.add(m, s, quota)
+		}
 		if err != nil {
 			return formula{}, err
 		}
-		f.sources = append(f.sources, s)
 	}
 	return f, nil
 }
@@ -70,5 +82,12 @@ func (f formula) apply(users []*roaring.Bitmap) *roaring.Bitmap {
 
 // listingBytes is what listing some of the formula's users holds.
 func (f formula) listingBytes(limit int) int64 {
-	return int64(len(f.sources)*pageBytes + limit*idBytes)
+	bytes := len(f.sources)*pageBytes + limit*idBytes
+	if len(f.quotas) > 0 {
+		bytes += visitsBytes + quotaPages*pageBytes
+	}
+	for _, term := range f.quotas {
+		bytes += len(term.sources) * sourceBytes
+	}
+	return int64(bytes)
 }

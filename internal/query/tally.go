@@ -23,6 +23,24 @@ type userTally struct {
 	place []uint16
 	steps []uint16 // mostRareSteps for each rare user
 	rows  []uint64 // for each step, the frequent users who returned in it
+
+	lastReturn stepsByUser
+}
+
+// tallyOnOrAfter adds one page to a table whose cells take in all later returns, so that only each user's last one matters.
+func (t *userTally) tallyOnOrAfter(cohorts []Cohort, members, returns []*roaring.Bitmap) {
+	clear(t.lastReturn)
+	for step, users := range returns {
+		t.lastReturn.note(users, step)
+	}
+	for i, users := range members {
+		cohorts[i].Size += int(users.GetCardinality())
+		later := 0
+		for k, leaving := range slices.Backward(t.lastReturn.histogram(users, len(returns))[i:]) {
+			later += int(leaving)
+			cohorts[i].Returned[k] += later
+		}
+	}
 }
 
 // tally adds one page to the table. Roaring intersects dense bitmaps fast, but
@@ -54,10 +72,10 @@ func (t *userTally) tally(cohorts []Cohort, members, returns []*roaring.Bitmap) 
 	}
 }
 
-func within(block *roaring.Bitmap, each []*roaring.Bitmap) []*roaring.Bitmap {
+func within(some *roaring.Bitmap, each []*roaring.Bitmap) []*roaring.Bitmap {
 	inside := make([]*roaring.Bitmap, len(each))
 	for i, users := range each {
-		inside[i] = roaring.And(users, block)
+		inside[i] = roaring.And(users, some)
 	}
 	return inside
 }

@@ -8,14 +8,6 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 )
 
-func emptyCohorts(n int) []Cohort {
-	cohorts := make([]Cohort, n)
-	for i := range cohorts {
-		cohorts[i].Returned = make([]int, n-i)
-	}
-	return cohorts
-}
-
 // randomSteps has regulars, who come on most steps, among users who come seldom.
 func randomSteps(random *rand.Rand, n, regulars, others, spread int) []*roaring.Bitmap {
 	steps := make([]*roaring.Bitmap, n)
@@ -58,11 +50,13 @@ func TestEveryWayToTallyMatchesAPlainCount(t *testing.T) {
 
 		gotActive, gotNew := emptyCohorts(n), emptyCohorts(n)
 		scratch.tally(gotActive, members, returns)
-		page := newcomers{seen: earlier.Clone()}
+		page := newcomers{perStep: 2}
+		page.add(0, earlier)
 		for i := range n - 1 {
-			page.add(roaring.AndNot(members[i], page.seen), returns[i])
+			page.add(2*i+1, members[i])
+			page.add(2*i+2, returns[i])
 		}
-		page.addTo(gotNew, page.column(roaring.AndNot(members[n-1], page.seen), returns[n-1]))
+		page.addTo(gotNew, members[n-1], returns[n-1])
 		if !reflect.DeepEqual(gotActive, wantActive) || !reflect.DeepEqual(gotNew, wantNew) {
 			t.Errorf("%v: the first cohorts are %v and %v, want %v and %v", shape, gotActive[0], gotNew[0], wantActive[0], wantNew[0])
 		}

@@ -117,6 +117,9 @@ func (v *View) Pages(event string, buckets []calendar.Bucket) []bitpage.Page {
 // Knows reports whether the registry has the event, or one that the pattern matches.
 func (v *View) Knows(selector string) bool { return v.found.Knows(selector) }
 
+// Days returns the first and last day on which the registry has an event or a pattern of the view.
+func (v *View) Days(selector string) store.Days { return v.found.Days(selector) }
+
 // Owners returns the events of a pattern that WalkSheets does not wholly cover. Walk can then read each.
 func (v *View) Owners(pattern store.Source) []string { return v.found.Owners(pattern) }
 

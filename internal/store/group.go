@@ -57,6 +57,14 @@ func (s *Survey) Knows(selector string) bool {
 	return len(s.Registry[selector]) > 0
 }
 
+// Days returns those on which a surveyed event or pattern has pages, or the zero value.
+func (s *Survey) Days(selector string) (all Days) {
+	for _, days := range s.Registry[selector] {
+		all = all.Widened(days)
+	}
+	return all
+}
+
 // Owners returns the events of a pattern that may have keys of their own during
 // its buckets, and lets the survey answer for each. The others are wholly in sheets.
 func (s *Survey) Owners(source Source) []string {

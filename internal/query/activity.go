@@ -1,0 +1,52 @@
+package query
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/calendar"
+)
+
+// maxActivitySteps covers every day of the longest retention.
+const maxActivitySteps = 40_000
+
+// Activity is the starts of the steps that hold one user, oldest first.
+type Activity struct {
+	Active                []time.Time
+	Streak, LongestStreak int
+	Coverage
+}
+
+// Activity looks for a valid ID in each step of a term, by default in all that are kept.
+func (e *Engine) Activity(ctx context.Context, term Term, step calendar.Step, id string) (Activity, error) {
+	return answer(ctx, e, func(m moment) (Activity, error) {
+		allKept := calendar.Between(m.Time(m.Oldest(step.Tier, m.now).Start), time.Time{})
+		s, err := m.stepping(cmp.Or(term.Window, allKept), step, maxActivitySteps)
+		if err != nil {
+			return Activity{}, err
+		}
+		sources := stepSources(term.Event, s.steps, s.span)
+		r, err := e.read(ctx, m, sources, onlyIDs([]string{id}))
+		if err != nil {
+			return Activity{}, err
+		}
+		isActive := make([]bool, len(sources))
+		err = r.walk(ctx, sources, r.pages(sources), func(_ bitpage.Page, step int, users bitpage.Parts) error {
+			isActive[step] = bitpage.UnionSize(users) > 0
+			return nil
+		})
+		var a Activity
+		for i, point := range s.steps {
+			if isActive[i] {
+				a.Active, a.Streak = append(a.Active, m.Time(point.Start)), a.Streak+1
+				a.LongestStreak = max(a.LongestStreak, a.Streak)
+			} else if !point.Running { // or else the user may still come
+				a.Streak = 0
+			}
+		}
+		a.Coverage, err = r.coverage(ctx, s.span, err)
+		return a, err
+	})
+}

@@ -1,0 +1,58 @@
+package query
+
+import (
+	"iter"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+)
+
+const stepsByUserBytes = 2 * bitpage.Bits
+
+// stepsByUser has, by offset in a page, a step plus one, or 0 for none. It ends after the block of its last user.
+type stepsByUser []uint16
+
+// withRoomFor grows the slice as far as the users need, and returns it.
+func (s *stepsByUser) withRoomFor(users *roaring.Bitmap) stepsByUser {
+	if !users.IsEmpty() && int(users.Maximum()) >= len(*s) {
+		grown := make(stepsByUser, (users.Maximum()/blockUsers+1)*blockUsers)
+		copy(grown, *s)
+		*s = grown
+	}
+	return *s
+}
+
+// note gives the users a step.
+func (s *stepsByUser) note(users *roaring.Bitmap, step int) {
+	steps := s.withRoomFor(users)
+	for offsets := range batches(users) {
+		for _, offset := range offsets {
+			steps[offset] = uint16(step + 1)
+		}
+	}
+}
+
+// histogram returns, for each of so many steps, how many of the users have it.
+func (s stepsByUser) histogram(users *roaring.Bitmap, steps int) []int32 {
+	counts := make([]int32, 1+steps)
+	for offsets := range batches(users) {
+		for _, offset := range offsets {
+			if int(offset) < len(s) {
+				counts[s[offset]]++
+			}
+		}
+	}
+	return counts[1:]
+}
+
+// batches yields the users in ascending runs, which is several times as fast
+// as one by one. Each run overwrites the one before.
+func batches(users *roaring.Bitmap) iter.Seq[[]uint32] {
+	return func(yield func([]uint32) bool) {
+		offsets, all := make([]uint32, min(users.GetCardinality(), 1024)), users.ManyIterator()
+		for n := all.NextMany(offsets); n > 0 && yield(offsets[:n]); {
+			n = all.NextMany(offsets)
+		}
+	}
+}

@@ -1,0 +1,86 @@
+package query
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+)
+
+// pageTable is one page's part of a retention table, as some query found it. It never changes.
+type pageTable struct {
+	cohorts []Cohort
+	open    []*roaring.Bitmap
+	// closedMarks shows whether a later query has read the same closed steps: a back-fill can reach its pages before their memo.
+	closedMarks uint64
+}
+
+func (t table) wholeBytes() int64 {
+	const tablesAtOnce = 3
+	return int64(stepsByUserBytes+len(t.sources)*pageBytes+tablesAtOnce*t.cellsBytes()) + tallyBytes(len(t.cohorts))
+}
+
+func (t table) cellsBytes() int { return 4 * len(t.cohorts) * len(t.cohorts) }
+
+// tabulateWhole needs every step of a page at once. A page's memo is its latest table,
+// which the next query corrects for the users who have come since.
+func (t table) tabulateWhole(ctx context.Context, r *reading) error {
+	pages := r.pages(t.sources)
+	known, err := r.recall(ctx, t.sequence, pages)
+	defer known.close()
+	if err != nil {
+		return err
+	}
+	var scratch userTally
+	return r.walkWhole(ctx, t.sources, pages, func(page bitpage.Page, users []*roaring.Bitmap) error {
+		latest, recalled := known[page].value.(*atomic.Pointer[pageTable])
+		if !recalled {
+			latest = new(atomic.Pointer[pageTable])
+		}
+		current := t.revised(latest.Load(), users, &scratch)
+		if latest.Store(current); !recalled {
+			known[page].offer(latest, t.cellsBytes()+t.perStep()*pageBytes, int64(heapBytes(users[:t.closed]...)))
+		}
+		addCohorts(t.cohorts, current.cohorts, 1)
+		return nil
+	})
+}
+
+// revised returns the table of a page, from an earlier one if there is one and few users differ.
+// A table is a sum over users, so those few are taken out as they were and put in as they are.
+func (t table) revised(earlier *pageTable, users []*roaring.Bitmap, scratch *userTally) *pageTable {
+	closed := users[:t.closed]
+	current := &pageTable{open: slices.Clone(users[t.closed:])}
+	for _, step := range closed {
+		current.closedMarks += step.GetCardinality()
+	}
+	if earlier != nil && earlier.closedMarks == current.closedMarks {
+		changed := roaring.New()
+		for i, step := range current.open {
+			changed.Or(roaring.Xor(step, earlier.open[i]))
+		}
+		if changed.IsEmpty() {
+			return earlier
+		} else if 8*changed.GetCardinality()*uint64(len(closed)) < current.closedMarks {
+			closed, current.cohorts = within(changed, closed), emptyCohorts(len(t.cohorts))
+			addCohorts(current.cohorts, earlier.cohorts, 1)
+			addCohorts(current.cohorts, t.cohortsOf(slices.Concat(closed, within(changed, earlier.open)), scratch), -1)
+			addCohorts(current.cohorts, t.cohortsOf(slices.Concat(closed, within(changed, current.open)), scratch), 1)
+			return current
+		}
+	}
+	current.cohorts = t.cohortsOf(users, scratch)
+	return current
+}
+
+func addCohorts(sum, cohorts []Cohort, sign int) {
+	for i, cohort := range cohorts {
+		sum[i].Size += sign * cohort.Size
+		for k, returned := range cohort.Returned {
+			sum[i].Returned[k] += sign * returned
+		}
+	}
+}
