@@ -95,13 +95,13 @@ func (r *rig) measurePhase(ctx context.Context, c *crew, p phase) (o outcome, er
 
 func (r *rig) timeFirstEventQuery(ctx context.Context, results *report, plan TrackerPlan, seats *exactSet) error {
 	want := sparseSet(plan.Events.usersOf(0, takenIn(seats))).count()
-	first, read, err := r.firstAnswers(ctx, []aggregator.Option{aggregator.WithPrefix(plan.Namespace)}, exactly(want), func(agg *aggregator.Aggregator) counter {
+	first, read, err := r.firstAnswers(ctx, coldProcesses, []aggregator.Option{aggregator.WithPrefix(plan.Namespace)}, exactly(want), func(agg *aggregator.Aggregator) counter {
 		return countEventWith(agg, eventName(0), aggregator.Between(plan.Since, time.Time{}))
 	})
 	if err != nil {
 		return fmt.Errorf("a first query: %w", err)
 	}
 	figures := results.table("A process's first query, just after the others have flushed", column{"mean", inSeconds}, column{"longest", inSeconds}, column{"read", inBytes})
-	figures.add("the count of one event over the whole run", mean(first.latencies), quantile(first.latencies, 1), read)
+	figures.add("the count of one event over the whole run", mean(first.latencies), quantile(first.latencies, 1), read.bytes)
 	return nil
 }

@@ -101,6 +101,9 @@ func (s *exactSet) count() int {
 
 // word returns the i-th 64 bits of the bitmap.
 func (s *exactSet) word(i int) uint64 {
+	if 8*i+8 <= len(s.bitmap) {
+		return binary.BigEndian.Uint64(s.bitmap[8*i:])
+	}
 	var bytes [8]byte
 	copy(bytes[:], s.bitmap[min(8*i, len(s.bitmap)):])
 	return binary.BigEndian.Uint64(bytes[:])

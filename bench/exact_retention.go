@@ -11,19 +11,13 @@ const (
 )
 
 // exactRetention returns for each day how many of its cohort were active on it
-// and on each later day. It takes 64 users at a time through all the days, so
-// that it works in the processor's cache.
+// and on each later day.
 func exactRetention(days []exactSet, kind cohortKind) [][]int {
-	rows, words := make([][]int, len(days)), 0
-	for i, day := range days {
+	rows := make([][]int, len(days))
+	for i := range days {
 		rows[i] = make([]int, len(days)-i)
-		words = max(words, (len(day.bitmap)+7)/8)
 	}
-	active := make([]uint64, len(days))
-	for word := range words {
-		for i := range days {
-			active[i] = days[i].word(word)
-		}
+	eachWord(days, func(active []uint64) {
 		var seen uint64
 		for i, cohort := range active {
 			if kind == newCohorts {
@@ -38,6 +32,6 @@ func exactRetention(days []exactSet, kind cohortKind) [][]int {
 				row[k] += bits.OnesCount64(cohort & later)
 			}
 		}
-	}
+	})
 	return rows
 }

@@ -33,7 +33,7 @@ const (
 	tinyHTTP    = "http --users 500 --bulk-users 2000 --spread 20000 --connections 2 --rounds 1 --duration 1s"
 	tinyCounts  = "counts --per-minute 20 --spread 20000 --flushes 3 --duration 30ms --pack-wait 0s"
 	tinyNames   = "names --active 1000 --users 500 --per-minute 5 --pack-wait 0s"
-	tinyHistory = "history --per-day 50 --spread 20000 --rows 100 --duration 30ms --pack-wait 0s"
+	tinyHistory = "history --days 58 --per-day 50 --spread 500 --arrivals 100 --flushes 2 --rows 100 --duration 30ms --pack-wait 0s"
 	tinyLimits  = "limits --days 5 --per-day 200 --spread 20000 --duration 50ms --idle 600ms"
 	tinyEvents  = "events --processes 2 --goroutines 2 --events 5 --per-event 4 --audience 10 --spread 20000 --days 5" +
 		" --rate 500 --first 30ms --warm-up 30ms --steady 30ms --drain 20ms --pack-wait 0s"

@@ -19,8 +19,8 @@ const (
 func (a archiveRun) findDormant(ctx context.Context) error {
 	const title = "last seen of a user of the first day alone"
 	a.rig.progress("limits: %s", title)
-	id, firstDay := user{number: a.dormant()}.String(), a.timeOf(0).Truncate(24*time.Hour)
-	first, read, err := a.rig.firstAnswers(ctx, a.options(), exactly(0), func(agg *aggregator.Aggregator) counter {
+	id, firstDay := user{number: a.dormant()}.String(), a.startOf(0)
+	first, read, err := a.rig.firstAnswers(ctx, coldProcesses, a.options(), exactly(0), func(agg *aggregator.Aggregator) counter {
 		return wrongCells([]int{int(firstDay.Unix())}, func(ctx context.Context) ([]int, error) {
 			sightings, err := agg.LastSeen(ctx, aggregator.Period("all"), []string{id})
 			return []int{int(sightings.Seen[id].At.Truncate(24 * time.Hour).Unix())}, err
@@ -30,7 +30,7 @@ func (a archiveRun) findDormant(ctx context.Context) error {
 		return fmt.Errorf("%s: %w", title, err)
 	}
 	a.figures.add(title, mean(first.latencies), unmeasured, unmeasured, unmeasured, unmeasured)
-	a.results.atMostIn(inBytes, title+": bytes read", read, mostDormantBytes)
+	a.results.atMostIn(inBytes, title+": bytes read", read.bytes, mostDormantBytes)
 	return nil
 }
 

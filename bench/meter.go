@@ -28,6 +28,15 @@ func (u usage) since(earlier usage) usage {
 	return usage{u.trips - earlier.trips, u.commands - earlier.commands, u.bytes - earlier.bytes}
 }
 
+func (u usage) plus(more usage) usage {
+	return usage{u.trips + more.trips, u.commands + more.commands, u.bytes + more.bytes}
+}
+
+func (u usage) per(answers int) usage {
+	n := float64(answers)
+	return usage{u.trips / n, u.commands / n, u.bytes / n}
+}
+
 func (m *meter) DialHook(next redis.DialHook) redis.DialHook {
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := next(ctx, network, address)

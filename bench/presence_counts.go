@@ -15,7 +15,6 @@ import (
 )
 
 const (
-	coldProcesses = 5
 	// marksPerFlush is what another process delivers before each warm count.
 	marksPerFlush = 200
 )

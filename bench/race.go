@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"time"
 )
 
@@ -37,6 +38,37 @@ func (c *raceTrack) race(ctx context.Context, title string, callers int, check j
 	c.recordAll(title, entrants, timings)
 	return timings, nil
 }
+
+// afterFlush ends the title of a race in which the data has changed before every answer.
+const afterFlush = ", a flush before each"
+
+// raceAfterEach has each entrant answer once after each change, and also returns what an answer takes on the meter.
+func (c *raceTrack) raceAfterEach(ctx context.Context, title string, rounds int, m *meter, entrants []entrant, change func() (judge, error)) ([]timing, []usage, error) {
+	c.progress("timing %s", title)
+	timings, used := make([]timing, len(entrants)), make([]usage, len(entrants))
+	order := rand.New(rand.NewPCG(1, 1))
+	for range rounds {
+		check, err := change()
+		if err != nil {
+			return nil, nil, err
+		}
+		// What ran just before decides how cold the processor's caches are, so no entrant has a fixed place.
+		for _, i := range order.Perm(len(entrants)) {
+			before := m.reading()
+			turn, err := timeCounts(ctx, entrants[i].count, check, 1, 0)
+			if err != nil {
+				return nil, nil, fmt.Errorf("%s: %s: %w", title, entrants[i].title, err)
+			}
+			used[i] = used[i].plus(m.reading().since(before))
+			timings[i].add(turn)
+		}
+	}
+	c.recordAll(title, entrants, timings)
+	return timings, mapSlice(used, func(total usage) usage { return total.per(rounds) }), nil
+}
+
+// lead is how many times as fast the first entrant is as the fastest of the others.
+func lead(timings []timing) float64 { return fastest(timings[1:]) / mean(timings[0].latencies) }
 
 // once has each entrant answer one time, untimed.
 func once(ctx context.Context, check judge, entrants ...entrant) error {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -185,7 +184,7 @@ func (c *countsRun) timeFirstQueries(ctx context.Context) error {
 		c.record(q.title+": rollcall, cold", cold)
 	}
 	for _, lookup := range c.friends.lookups() {
-		cold, _, err := c.rig.firstAnswers(ctx, c.options(), exactly(0), lookup.ours)
+		cold, _, err := c.rig.firstAnswers(ctx, coldProcesses, c.options(), exactly(0), lookup.ours)
 		if err != nil {
 			return err
 		}
@@ -243,62 +242,47 @@ func (c *countsRun) addSortedSetTarget(title string, timings []timing) {
 
 // compareAfterFlushes is the case of a busy fleet or a rare query: the open minute has changed before every answer.
 func (c *countsRun) compareAfterFlushes(ctx context.Context) (err error) {
-	const condition = ", a flush before each"
 	if c.arriving, err = newArrivals(ctx, c.timeline, c.Spread, c.mirror); err != nil {
 		return err
 	}
 	sent := c.results.table(fmt.Sprintf("What Redis sends after other aggregators have flushed %d IDs", flushedIDs), column{"per answer", inBytes})
 	for _, q := range []recentCount{c.long, c.short} {
-		timings, read, err := c.raceAfterEachFlush(ctx, q.title+condition, sent, q.truth.count, q.entrants)
+		timings, read, err := c.raceAfterEachFlush(ctx, q.title+afterFlush, sent, q.truth.count, q.entrants)
 		if err != nil {
 			return err
 		}
-		c.addCountTargets(q, q.title+condition, timings)
-		c.addSortedSetTarget(q.title+condition, timings)
+		c.addCountTargets(q, q.title+afterFlush, timings)
+		c.addSortedSetTarget(q.title+afterFlush, timings)
 		if q.minutes == shortWindow { // the long count has a higher target already
-			c.results.atLeast(q.title+condition+": faster than the best BITOP", fastest(timings[2:])/mean(timings[0].latencies), 1)
+			c.results.atLeast(q.title+afterFlush+": faster than the best BITOP", fastest(timings[2:])/mean(timings[0].latencies), 1)
 		}
-		c.results.atMostIn(inBytes, q.title+condition+": bytes read", read, mostCountBytes)
+		c.results.atMostIn(inBytes, q.title+afterFlush+": bytes read", read, mostCountBytes)
 	}
 	for _, lookup := range c.friends.lookups() {
 		entrants := []entrant{{"rollcall", lookup.ours(c.reader)}, {"ZMSCORE", lookup.peers(c.lastSeen.scores(c.asker, c.friends.ids))}}
-		timings, _, err := c.raceAfterEachFlush(ctx, lookup.title+condition, sent, func() int { return 0 }, entrants)
+		timings, _, err := c.raceAfterEachFlush(ctx, lookup.title+afterFlush, sent, func() int { return 0 }, entrants)
 		if err != nil {
 			return err
 		}
-		c.addSortedSetTarget(lookup.title+condition, timings)
+		c.addSortedSetTarget(lookup.title+afterFlush, timings)
 	}
 	return nil
 }
 
 // raceAfterEachFlush also returns the bytes that the first entrant reads for an answer.
 func (c *countsRun) raceAfterEachFlush(ctx context.Context, title string, sent *table, want func() int, entrants []entrant) ([]timing, float64, error) {
-	c.rig.progress("timing %s", title)
 	if err := once(ctx, exactly(want()), entrants...); err != nil { // so that no round pays for a cold cache
 		return nil, 0, fmt.Errorf("%s: %w", title, err)
 	}
-	timings, bytes := make([]timing, len(entrants)), make([]int64, len(entrants))
-	order := rand.New(rand.NewPCG(1, 1))
-	for range c.Flushes {
-		if err := cmp.Or(c.arriving.send(ctx, flushedIDs), c.arriving.flush(ctx)); err != nil {
-			return nil, 0, err
-		}
-		check := exactly(want())
-		// What ran just before decides how cold the processor's caches are, so no entrant has a fixed place.
-		for _, i := range order.Perm(len(entrants)) {
-			e := entrants[i]
-			before := c.meter.received.Load()
-			turn, err := timeCounts(ctx, e.count, check, 1, 0)
-			if err != nil {
-				return nil, 0, fmt.Errorf("%s: %s: %w", title, e.title, err)
-			}
-			bytes[i] += c.meter.received.Load() - before
-			timings[i].add(turn)
-		}
+	timings, used, err := c.raceAfterEach(ctx, title, c.Flushes, &c.meter, entrants, func() (judge, error) {
+		err := cmp.Or(c.arriving.send(ctx, flushedIDs), c.arriving.flush(ctx))
+		return exactly(want()), err
+	})
+	if err != nil {
+		return nil, 0, err
 	}
-	c.recordAll(title, entrants, timings)
 	for i, e := range entrants {
-		sent.add(title+": "+e.title, float64(bytes[i])/float64(c.Flushes))
+		sent.add(title+": "+e.title, used[i].bytes)
 	}
-	return timings, float64(bytes[0]) / float64(c.Flushes), nil
+	return timings, used[0].bytes, nil
 }

@@ -54,7 +54,7 @@ type eventsSuite struct {
 func (*eventsSuite) name() string { return "events" }
 
 func (s *eventsSuite) check() error {
-	return cmp.Or(s.Fleet.check(), s.Catalogue.check(s.Spread), fitsSpread("--audience", s.Audience, s.Spread), checkDays(s.Days),
+	return cmp.Or(s.Fleet.check(), s.Catalogue.check(s.Spread), fitsSpread("--audience", s.Audience, s.Spread), checkDays(s.Days, fewestDays),
 		positive("--rate", s.Rate), positive("--first", s.First), positive("--warm-up", s.WarmUp), positive("--steady", s.Steady), positive("--drain", s.Drain))
 }
 

@@ -17,26 +17,63 @@ const monthDays = 30
 // monthStart is the noon of the first day of a month that has monthDays.
 var monthStart = time.Date(2026, time.April, 1, 12, 0, 0, 0, time.UTC)
 
+type historyPart string
+
+const (
+	monthPart      historyPart = "month"
+	stepsPart      historyPart = "steps"
+	engagementPart historyPart = "engagement"
+	importPart     historyPart = "import"
+)
+
 type historySuite struct {
+	Parts    []historyPart `default:"month,steps,engagement,import" enum:"month,steps,engagement,import" help:"What to run, of ${enum}."`
+	Days     int           `default:"400" help:"Days of history in the steps and engagement parts."`
 	PerDay   int           `default:"1000000" help:"Users a day, drawn afresh for each day."`
 	Spread   int           `default:"10000000" help:"Their IDs are spread from 0 up to this."`
-	Arrivals int           `default:"1000" help:"Marks a second that arrive during the count that says so."`
+	Arrivals int           `default:"1000" help:"Marks a second that arrive during the count that says so, and marks in a flush before an answer."`
+	Flushes  int           `default:"20" help:"Answers in each case that has a flush before each."`
+	ChDB     string        `name:"chdb" type:"existingdir" placeholder:"DIR" help:"Add ClickHouse as a peer in the engagement part. Name a folder in which you ran npm install chdb."`
 	Rows     int           `default:"500000" help:"Rows of the smaller import."`
 	PackWait time.Duration `default:"60s" help:"Longest wait for closed buckets to be packed."`
-	Duration time.Duration `default:"3s" help:"How long each contender answers in each case."`
+	Duration time.Duration `default:"3s" help:"How long each contender answers in each other case."`
 }
 
 func (*historySuite) name() string { return "history" }
 
 func (s *historySuite) check() error {
-	return cmp.Or(fitsSpread("--per-day", s.PerDay, s.Spread), positive("--arrivals", s.Arrivals), positive("--rows", s.Rows), positive("--duration", s.Duration))
+	return cmp.Or(checkDays(s.Days, monthDays+rollingDays), fitsSpread("--per-day", s.PerDay, s.Spread),
+		positive("--arrivals", s.Arrivals), positive("--flushes", s.Flushes), positive("--rows", s.Rows), positive("--duration", s.Duration))
 }
 
-func (s *historySuite) run(ctx context.Context, r *rig, results *report) error {
-	if err := r.onTimeline(ctx, monthStart, func(line *timeline) error { return s.compareQueries(ctx, line, results) }); err != nil {
-		return err
+func (s *historySuite) wants(part historyPart) bool { return slices.Contains(s.Parts, part) }
+
+func (s *historySuite) run(ctx context.Context, r *rig, results *report) (err error) {
+	if s.wants(monthPart) {
+		err = r.onTimeline(ctx, monthStart, func(line *timeline) error { return s.compareQueries(ctx, line, results) })
 	}
-	return s.compareImports(ctx, r, results)
+	if err == nil && (s.wants(stepsPart) || s.wants(engagementPart)) {
+		err = r.onArchive(ctx, s.Days, s.PerDay, s.Spread, func(a *archive) error { return s.measureArchive(ctx, a, results) })
+	}
+	if err == nil && s.wants(importPart) {
+		err = s.compareImports(ctx, r, results)
+	}
+	return err
+}
+
+func (s *historySuite) measureArchive(ctx context.Context, a *archive, results *report) error {
+	a.rig.progress("history: feeding %d days", s.Days)
+	err := a.fillPast(ctx)
+	if err == nil {
+		err = cmp.Or(a.turnDay(ctx), a.settle(ctx, s.PackWait, results))
+	}
+	if err == nil && s.wants(stepsPart) {
+		err = a.measureSteps(ctx, results)
+	}
+	if err == nil && s.wants(engagementPart) {
+		err = s.compareEngagement(ctx, a, results)
+	}
+	return err
 }
 
 func (s *historySuite) compareQueries(ctx context.Context, line *timeline, results *report) error {
@@ -75,7 +112,7 @@ func (s *historySuite) compareQueries(ctx context.Context, line *timeline, resul
 	raceMonth := func(title string, check judge) error {
 		counts, err := track.race(ctx, title, 1, check, counters...)
 		if err == nil {
-			results.atLeast(title+": faster than the best BITOP", fastest(counts[1:])/mean(counts[0].latencies), 3)
+			results.atLeast(title+": faster than the best BITOP", lead(counts), 3)
 		}
 		return err
 	}
@@ -90,7 +127,7 @@ func (s *historySuite) compareQueries(ctx context.Context, line *timeline, resul
 	if err != nil {
 		return err
 	}
-	results.atLeast("30 x 30 retention, warm: faster than BITOP per cell", mean(tables[1].latencies)/mean(tables[0].latencies), 5)
+	results.atLeast("30 x 30 retention, warm: faster than BITOP per cell", lead(tables), 5)
 
 	arriving, err := newArrivals(ctx, line, s.Spread, func(ctx context.Context, users []uint32) error {
 		month.addNumbers(users)
@@ -132,6 +169,6 @@ func retentionWithBitop(rdb *redis.Client, keys []string) tabulator {
 		}
 		pipe.Del(ctx, both)
 		_, err := pipe.Exec(ctx)
-		return mapSlice(counts, func(count *redis.IntCmd) int { return int(count.Val()) }), err
+		return mapSlice(counts, intOf), err
 	}
 }

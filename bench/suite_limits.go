@@ -39,12 +39,12 @@ type limitsSuite struct {
 func (*limitsSuite) name() string { return "limits" }
 
 func (s *limitsSuite) check() error {
-	return cmp.Or(checkDays(s.Days), fitsSpread("--per-day", s.PerDay, s.Spread), positive("--duration", s.Duration), positive("--idle", s.Idle))
+	return cmp.Or(checkDays(s.Days, fewestDays), fitsSpread("--per-day", s.PerDay, s.Spread), positive("--duration", s.Duration), positive("--idle", s.Idle))
 }
 
-func checkDays(days int) error {
-	if days < fewestDays || days > mostDays {
-		return fmt.Errorf("--days is %d: use %d to %d", days, fewestDays, mostDays)
+func checkDays(days, fewest int) error {
+	if days < fewest || days > mostDays {
+		return fmt.Errorf("--days is %d: use %d to %d", days, fewest, mostDays)
 	}
 	return nil
 }

@@ -47,7 +47,7 @@ func (s *operatingSuite) check() error {
 	case slices.Contains(s.Parts, growthPart) && !slices.Contains(s.Parts, backupPart):
 		return errors.New("--parts has growth, which is measured against backup: add that")
 	}
-	return cmp.Or(Catalogue{s.Events, 1}.check(1), checkDays(s.Days), positive("--erased", s.Erased))
+	return cmp.Or(Catalogue{s.Events, 1}.check(1), checkDays(s.Days, fewestDays), positive("--erased", s.Erased))
 }
 
 type operatingStep struct {

@@ -28,7 +28,7 @@ type commandLine struct {
 	Counts    countsSuite    `cmd:"" help:"Redis memory and the speed of counts, against plain bitmaps and a sorted set."`
 	Scale     scaleSuite     `cmd:"" help:"Ten times the users, marks and window; the heap over a simulated day."`
 	Names     namesSuite     `cmd:"" help:"UUIDs and 64-bit integers as IDs: repeat marks, round trips and Redis memory."`
-	History   historySuite   `cmd:"" help:"A monthly count, a retention table and imports."`
+	History   historySuite   `cmd:"" help:"A monthly count, retention, engagement and imports, against BITOP and optionally ClickHouse."`
 	Limits    limitsSuite    `cmd:"" help:"Memory and script times of queries over 400 days; slow links; what idling costs."`
 	Events    eventsSuite    `cmd:"" help:"Thousands of small events: Redis CPU, memory and erasing, against a key per event."`
 	Fleet     fleetSuite     `cmd:"" help:"Hundreds of aggregators far from Redis: how long marks wait, and whether flushes fail."`

@@ -22,7 +22,7 @@ import (
 
 func TestEachSuiteReportsItsTargets(t *testing.T) {
 	t.Parallel()
-	for commandLine, targets := range map[string]int{tinyHTTP: 5, tinyCPU: 8, tinyCounts: 17, tinyScale: 13, tinyNames: 7, tinyHistory: 5, tinyEvents: 4, tinyFleet: 2, tinySizing: 4, tinyPresence: 17, tinyOperating: 7} {
+	for commandLine, targets := range map[string]int{tinyHTTP: 5, tinyCPU: 8, tinyCounts: 17, tinyScale: 13, tinyNames: 7, tinyHistory: 26, tinyEvents: 4, tinyFleet: 2, tinySizing: 4, tinyPresence: 17, tinyOperating: 7} {
 		name := strings.Fields(commandLine)[0]
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -243,6 +243,7 @@ func TestBadFlagsNameTheValue(t *testing.T) {
 		"--replay log.csv":       "needs --id-column and --time-column",
 		"http --duration 1500ms": "whole seconds",
 		"limits --days 401":      "--days is 401",
+		"history --days 57":      "use 58 to 400",
 		"limits --parts speed":   `"speed"`,
 		"events --events 10001":  "--events is 10001",
 		"presence --events 5":    "--listeners is 1000 but --events is 5",

@@ -196,6 +196,6 @@ func (t *timeline) settle(ctx context.Context, patience time.Duration, results *
 
 // coldCounts times the first count of new aggregators.
 func (t *timeline) coldCounts(ctx context.Context, window aggregator.Window, want int) (timing, error) {
-	first, _, err := t.rig.firstAnswers(ctx, t.options(), exactly(want), func(agg *aggregator.Aggregator) counter { return countWith(agg, window) })
+	first, _, err := t.rig.firstAnswers(ctx, coldProcesses, t.options(), exactly(want), func(agg *aggregator.Aggregator) counter { return countWith(agg, window) })
 	return first, err
 }
