@@ -222,3 +222,49 @@ func ExampleAggregator_Forget() {
 	// <nil>
 	// false <nil>
 }
+
+func ExampleAggregator_Activity() {
+	agg, stop := exampleAggregator()
+	defer stop()
+	for _, day := range []int{2, 3, 4, 6, 7} {
+		_ = agg.MarkStringAt("ann", march(day))
+	}
+
+	activity, err := agg.Activity(context.Background(), aggregator.Between(march(1), march(7)), aggregator.Day, "ann")
+	fmt.Println(len(activity.Active), activity.Streak, activity.LongestStreak, err)
+	// Output: 5 2 3 <nil>
+}
+
+func ExampleWindow_AtLeast() {
+	agg, stop := exampleAggregator()
+	defer stop()
+	for id, days := range map[string][]int{"ann": {2, 3, 4, 6, 7}, "bob": {2, 3, 4, 6, 7, 9}, "eve": {2, 8}} {
+		for _, day := range days {
+			_ = agg.MarkStringAt(id, march(day))
+		}
+	}
+
+	// Regulars of one week who did not come on the Monday after it.
+	remind, err := agg.Segment(context.Background(), aggregator.Segment{
+		All:  []aggregator.Term{{Window: aggregator.Period("2026-W10").AtLeast(5, aggregator.Day)}},
+		None: []aggregator.Term{{Window: aggregator.Period("2026-03-09")}},
+	}, aggregator.Paging{})
+	fmt.Println(remind.IDs, err)
+	// Output: [ann] <nil>
+}
+
+func ExampleAggregator_Lifecycle() {
+	agg, stop := exampleAggregator()
+	defer stop()
+	for day, ids := range map[int][]string{1: {"ann", "bob"}, 2: {"ann", "eve"}, 3: {"bob"}} {
+		_ = agg.MarkBatch(aggregator.Marks{IDs: ids, At: march(day)})
+	}
+
+	lifecycle, _ := agg.Lifecycle(context.Background(), aggregator.Between(march(2), march(3)), aggregator.Day)
+	for _, p := range lifecycle.Points {
+		fmt.Println(p.From.Format(time.DateOnly), p.New, p.Returning, p.Resurrected, p.Dormant)
+	}
+	// Output:
+	// 2026-03-02 1 1 0 1
+	// 2026-03-03 0 0 1 2
+}

@@ -162,11 +162,8 @@ func TestRealLogsMatchAPlainMapInEveryCountAndCell(t *testing.T) {
 	for _, name := range []string{"movietweetings.csv", "wikipedia-readers.csv"} {
 		for _, zoneName := range []string{"UTC", "America/New_York", "Asia/Kathmandu"} {
 			t.Run(name+" "+zoneName, func(t *testing.T) {
-				rows, location := sharedLog(t, name), got(time.LoadLocation(zoneName))(t)
-				agg := start(t, redistest.Real(t).Client(), aggregator.WithZone(location), aggregator.WithKeep(aggregator.Keep{Days: 10_000 * day}))
-				markRows(t, agg, rows[500:])
-				must(t, agg.Flush(ctx))
-				markRows(t, agg, rows[:500]) // these stay pending
+				location := got(time.LoadLocation(zoneName))(t)
+				agg, rows := loaded(t, name, location)
 				byTime := func(a, b logRow) int { return a.at.Compare(b.at) }
 				window := aggregator.Between(slices.MinFunc(rows, byTime).at, slices.MaxFunc(rows, byTime).at.Add(time.Second))
 				for _, step := range []aggregator.Step{aggregator.Day, aggregator.Week, aggregator.Month} {

@@ -36,6 +36,9 @@ func TestALossThatCannotBeMendedIsWarnedOf(t *testing.T) {
 			if warned := len(count.Warnings) == 1 && count.Warnings[0].Code == "data_lost"; warned != test.warned || (count.Users == 2) == warned {
 				t.Errorf("count = %+v", count)
 			}
+			if since := got(agg.Lifecycle(ctx, twoHours, ""))(t).KnownSince; since.After(at(t, "2026-03-20T00:00:00Z")) != test.warned {
+				t.Errorf("the lifecycle is known since %v", since)
+			}
 		})
 	}
 }

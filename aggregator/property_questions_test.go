@@ -24,22 +24,29 @@ const (
 	seriesQuestion    questionKind = "series"
 	retentionQuestion questionKind = "retention"
 	segmentQuestion   questionKind = "segment"
+	oftenQuestion     questionKind = "users of several steps"
+	frequencyQuestion questionKind = "frequency"
+	rollingQuestion   questionKind = "rolling series"
+	lifecycleQuestion questionKind = "lifecycle"
+	activityQuestion  questionKind = "activity"
 )
 
 var questionKinds = []questionKind{
 	countQuestion, eachQuestion, listQuestion, checkQuestion, lastSeenQuestion, seriesQuestion, retentionQuestion, segmentQuestion,
+	oftenQuestion, frequencyQuestion, rollingQuestion, lifecycleQuestion, activityQuestion,
 }
 
 // question is a query that any process can be asked, any number of times.
 type question struct {
 	kind questionKind
 	term
-	ids            []string        // for a check or last seen
-	events         []string        // for counts, in place of the term's event
-	step           aggregator.Step // for a series or retention
-	onlyNew        bool
-	returnEvent    string
-	all, any, none []term // for a segment, in place of term
+	ids                []string        // for a check or last seen
+	events             []string        // for counts, in place of the term's event
+	step               aggregator.Step // for all that count by step
+	steps              int             // for a rolling series, or the users of several steps
+	onlyNew, onOrAfter bool
+	returnEvent        string
+	all, any, none     []term // for a segment, in place of term
 }
 
 // term is an event or a pattern, and a window that slides if last is set and is fixed otherwise.
@@ -115,6 +122,11 @@ func (w *world) question(kind questionKind) question {
 	case retentionQuestion:
 		q.step = oneOf(w, aggregator.Day, aggregator.Day, aggregator.Week)
 		q.onlyNew, q.returnEvent = oneOf(w, false, true), oneOf(w, "", w.selector())
+		q.onOrAfter = oneOf(w, false, true)
+	case oftenQuestion, frequencyQuestion, rollingQuestion, lifecycleQuestion:
+		q.step, q.steps = oneOf(w, aggregator.Day, aggregator.Day, aggregator.Week, aggregator.Month), oneOf(w, 1, 2, 2, 3)
+	case activityQuestion:
+		q.step, q.ids = oneOf(w, aggregator.Hour, aggregator.Day, aggregator.Week), []string{w.id()}
 	case segmentQuestion:
 		required := w.random.IntN(3)
 		q.all, q.any, q.none = terms(required), terms(oneOf(w, 2-required, 2)), terms(w.random.IntN(2))
@@ -150,6 +162,16 @@ func (w *world) ask(p *process, q question) {
 		a.retention()
 	case segmentQuestion:
 		a.segment()
+	case oftenQuestion:
+		a.often()
+	case frequencyQuestion:
+		a.frequency()
+	case rollingQuestion:
+		a.rolling()
+	case lifecycleQuestion:
+		a.lifecycle()
+	case activityQuestion:
+		a.activity()
 	}
 }
 
@@ -245,7 +267,11 @@ func (a asking) series() {
 
 func (a asking) retention() {
 	options := aggregator.RetentionOptions{Step: a.q.step, OnlyNew: a.q.onlyNew, ReturnEvent: a.q.returnEvent}
-	table := got(a.handle.Retention(ctx, a.q.window(), options))(a.t)
+	tabulate := a.handle.Retention
+	if a.q.onOrAfter {
+		tabulate = a.handle.RetentionOnOrAfter
+	}
+	table := got(tabulate(ctx, a.q.window(), options))(a.t)
 	if a.wantCoverage(table.Coverage); len(table.Cohorts) == 0 {
 		a.fail("there are no cohorts")
 	}
@@ -256,6 +282,9 @@ func (a asking) retention() {
 		}
 		a.wantSize(fmt.Sprint("the cohort of ", cohort.From), cohort.Size, members)
 		for k, later := range table.Cohorts[i:] {
+			if a.q.onOrAfter {
+				later.To = table.To
+			}
 			returned := members.and(a.users(cmp.Or(a.q.returnEvent, a.q.event), later.From, later.To))
 			a.wantSize(fmt.Sprintf("return %d of the cohort of %v", k, cohort.From), cohort.Returned[k], returned)
 		}
@@ -355,8 +384,8 @@ func (a asking) wantPages(want expected, list func(*process, aggregator.Paging) 
 
 func (a asking) fail(format string, args ...any) {
 	q := a.q
-	a.t.Fatalf("%s, asked for the %s of %v (events %q, step %q, only new %t, return event %q, all %v, any %v, none %v): %s",
-		a.asker.name, q.kind, q.term, q.events, q.step, q.onlyNew, q.returnEvent, q.all, q.any, q.none, fmt.Sprintf(format, args...))
+	a.t.Fatalf("%s, asked for the %s of %v (events %q, step %q, steps %d, only new %t, on or after %t, return event %q, all %v, any %v, none %v): %s",
+		a.asker.name, q.kind, q.term, q.events, q.step, q.steps, q.onlyNew, q.onOrAfter, q.returnEvent, q.all, q.any, q.none, fmt.Sprintf(format, args...))
 }
 
 // listAll follows the cursors, calling between after each page but the last.

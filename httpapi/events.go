@@ -1,7 +1,9 @@
 package httpapi
 
 import (
+	"context"
 	"net/http"
+	"time"
 
 	"github.com/gin-gonic/gin"
 
@@ -9,13 +11,33 @@ import (
 )
 
 func (a api) events(c *gin.Context) error {
-	if _, err := readParams(c); err != nil {
-		return err
-	}
-	events, err := a.agg.Events(c.Request.Context())
+	p, err := readParams(c, "days")
 	if err != nil {
 		return err
 	}
-	c.JSON(http.StatusOK, wire.Events{Events: events})
+	withDays, err := p.boolean("days")
+	if err != nil {
+		return err
+	}
+	var reply wire.Events
+	if withDays {
+		if reply.Days, err = a.eventDays(c.Request.Context()); err != nil {
+			return err
+		}
+	}
+	// After the days, so that an event that is new meanwhile is not only among those.
+	if reply.Events, err = a.agg.Events(c.Request.Context()); err != nil {
+		return err
+	}
+	c.JSON(http.StatusOK, reply)
 	return nil
+}
+
+func (a api) eventDays(ctx context.Context) (map[string]wire.Days, error) {
+	each, err := a.agg.EventDays(ctx)
+	reply := make(map[string]wire.Days, len(each))
+	for event, days := range each {
+		reply[event] = wire.Days{First: days.First.Format(time.DateOnly), Last: days.Last.Format(time.DateOnly)}
+	}
+	return reply, err
 }

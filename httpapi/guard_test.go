@@ -102,6 +102,6 @@ func TestHeavyQueriesAreBoundedAndBadgesAreNot(t *testing.T) {
 	}
 	sendTogether(3, append(longCounts, "GET /v1/active/count?last=5m", "GET /v1/active?period=today"))
 
-	history := []string{"GET /v1/series", "GET /v1/retention", "POST /v1/last-seen", "POST /v1/segment"}
-	sendTogether(4, slices.Repeat(history, 3))
+	history := []string{"GET /v1/series", "GET /v1/retention", "GET /v1/activity?id=1", "GET /v1/frequency", "GET /v1/lifecycle", "POST /v1/last-seen", "POST /v1/segment"}
+	sendTogether(6, slices.Repeat(history, 2))
 }

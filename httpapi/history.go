@@ -1,20 +1,26 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/gin-gonic/gin"
 
+	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
 func (a api) series(c *gin.Context) error {
-	q, err := a.readQuery(c, "step")
+	q, err := a.readQuery(c, "step", "rolling")
+	if err != nil {
+		return err
+	}
+	rolling, err := parseCount("rolling", cmp.Or(q.params.get("rolling"), "1"))
 	if err != nil {
 		return err
 	}
 	return a.gate.answer(c, alwaysHeavy, func(ctx context.Context) (any, error) {
-		series, err := q.event.Series(ctx, q.window, q.params.step())
+		series, err := q.event.RollingSeries(ctx, q.window, q.params.step(), rolling)
 		reply := wire.Series{Points: make([]wire.Point, len(series.Points)), Coverage: coverageReply(series.Coverage)}
 		for i, point := range series.Points {
 			reply.Points[i] = wire.Point{From: timeReply(point.From), To: timeReply(point.To), Count: point.Users, Partial: point.Partial}
@@ -38,16 +44,21 @@ func (a api) lastSeen(c *gin.Context, q query, ids []string) error {
 }
 
 func (a api) retention(c *gin.Context) error {
-	q, err := a.readQuery(c, "step", "cohort", "return_event")
+	q, err := a.readQuery(c, "step", "cohort", "return_event", "returns")
 	if err != nil {
 		return err
 	}
-	cohorts, err := q.params.cohorts()
-	if err != nil {
+	onlyNew, cohortErr := q.params.isOther("cohort", "active", "new")
+	onOrAfter, returnsErr := q.params.isOther("returns", "on", "on_or_after")
+	if err := cmp.Or(cohortErr, returnsErr); err != nil {
 		return err
+	}
+	tabulate := q.event.Retention
+	if onOrAfter {
+		tabulate = q.event.RetentionOnOrAfter
 	}
 	return a.gate.answer(c, alwaysHeavy, func(ctx context.Context) (any, error) {
-		retention, err := q.event.Retention(ctx, q.window, cohorts)
+		retention, err := tabulate(ctx, q.window, aggregator.RetentionOptions{Step: q.params.step(), OnlyNew: onlyNew, ReturnEvent: q.params.get("return_event")})
 		reply := wire.Retention{Cohorts: make([]wire.Cohort, len(retention.Cohorts)), Coverage: coverageReply(retention.Coverage)}
 		for i, cohort := range retention.Cohorts {
 			reply.Cohorts[i] = wire.Cohort{

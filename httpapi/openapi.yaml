@@ -247,6 +247,10 @@ paths:
         - name: step
           in: query
           schema: {type: string, enum: [minute, hour, day, week, month], default: day}
+        - name: rolling
+          in: query
+          description: Each count is over this many steps, ending with its own.
+          schema: {type: integer, minimum: 1, maximum: 20000, default: 1}
       responses:
         '200':
           description: The points, oldest first. Future steps are left out.
@@ -266,9 +270,7 @@ paths:
         - $ref: '#/components/parameters/from'
         - $ref: '#/components/parameters/to'
         - $ref: '#/components/parameters/period'
-        - name: step
-          in: query
-          schema: {type: string, enum: [day, week, month], default: day}
+        - $ref: '#/components/parameters/calendarStep'
         - name: cohort
           in: query
           description: With new, only users who were not seen earlier in what is kept.
@@ -277,12 +279,82 @@ paths:
           in: query
           description: The event that counts as a return. The default is event.
           schema: {$ref: '#/components/schemas/Selector'}
+        - name: returns
+          in: query
+          description: With on_or_after, item k of returned is the members who were active in any step from k later through the window's last.
+          schema: {type: string, enum: ['on', on_or_after], default: 'on'}
       responses:
         '200':
           description: The cohorts, oldest first.
           content:
             application/json:
               schema: {$ref: '#/components/schemas/Retention'}
+        4XX: {$ref: '#/components/responses/Refused'}
+        '503': {$ref: '#/components/responses/Refused'}
+  /v1/activity:
+    get:
+      operationId: activity
+      summary: List the steps in which one user was active, and their streaks.
+      description: The window is widened to whole steps, and defaults to all that is kept at that step. At most 40,000 steps.
+      parameters:
+        - $ref: '#/components/parameters/selector'
+        - $ref: '#/components/parameters/last'
+        - $ref: '#/components/parameters/from'
+        - $ref: '#/components/parameters/to'
+        - $ref: '#/components/parameters/period'
+        - name: id
+          in: query
+          required: true
+          schema: {type: string, minLength: 1, maxLength: 256}
+        - name: step
+          in: query
+          schema: {type: string, enum: [hour, day, week, month], default: day}
+      responses:
+        '200':
+          description: The steps, oldest first. A stranger has none.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Activity'}
+        4XX: {$ref: '#/components/responses/Refused'}
+        '503': {$ref: '#/components/responses/Refused'}
+  /v1/frequency:
+    get:
+      operationId: frequency
+      summary: Count the users who were active in one step, in two, and so on.
+      description: The window and the limit are as for a series.
+      parameters:
+        - $ref: '#/components/parameters/selector'
+        - $ref: '#/components/parameters/last'
+        - $ref: '#/components/parameters/from'
+        - $ref: '#/components/parameters/to'
+        - $ref: '#/components/parameters/period'
+        - $ref: '#/components/parameters/calendarStep'
+      responses:
+        '200':
+          description: An entry for each step that has begun. They sum to the users of those steps.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Frequency'}
+        4XX: {$ref: '#/components/responses/Refused'}
+        '503': {$ref: '#/components/responses/Refused'}
+  /v1/lifecycle:
+    get:
+      operationId: lifecycle
+      summary: Count each step's new, returning, resurrected and dormant users.
+      description: The window and the limit are as for a series. The first point looks before the window like any other.
+      parameters:
+        - $ref: '#/components/parameters/selector'
+        - $ref: '#/components/parameters/last'
+        - $ref: '#/components/parameters/from'
+        - $ref: '#/components/parameters/to'
+        - $ref: '#/components/parameters/period'
+        - $ref: '#/components/parameters/calendarStep'
+      responses:
+        '200':
+          description: The points, oldest first.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Lifecycle'}
         4XX: {$ref: '#/components/responses/Refused'}
         '503': {$ref: '#/components/responses/Refused'}
   /v1/segment:
@@ -308,6 +380,11 @@ paths:
     get:
       operationId: events
       summary: List the default event and every named event that has marks.
+      parameters:
+        - name: days
+          in: query
+          description: Add the first and last day of each event that has marks.
+          schema: {type: boolean, default: false}
       responses:
         '200':
           description: The names, sorted.
@@ -596,6 +673,10 @@ components:
       in: query
       description: The default is active. A pattern stands for the union of its events, with each user once.
       schema: {$ref: '#/components/schemas/Selector'}
+    calendarStep:
+      name: step
+      in: query
+      schema: {type: string, enum: [day, week, month], default: day}
     maxAge:
       name: max_age
       in: query
@@ -660,10 +741,11 @@ components:
         properties:
           code:
             type: string
-            x-extensible-enum: [unknown_event, data_lost, expired, dropping, evicted, replica]
+            x-extensible-enum: [unknown_event, outside_data, data_lost, expired, dropping, evicted, replica]
             description: |
               - `unknown_event`: a named event was never marked, or a pattern matches none. Or the default event has
                 no marks while named events have some, and the message names those.
+              - `outside_data`: the steps of a series, a retention table, a frequency or a lifecycle reach well outside the days that hold marks.
               - `data_lost`: the window reaches before a loss in Redis.
               - `expired`: the window reaches time that had expired before the retention was raised.
               - `dropping`: the event is being dropped, so only some of its users may be left.
@@ -751,7 +833,9 @@ components:
       nullable: true
       maxItems: 64
       items:
-        description: An event or pattern, and a window, as in a query string.
+        description: >-
+          An event or pattern, and a window, as in a query string. With one of min_days, min_weeks and min_months,
+          only the users who have marks in that many of those inside the window.
         type: object
         additionalProperties: false
         properties:
@@ -760,6 +844,9 @@ components:
           from: {type: string, nullable: true}
           to: {type: string, nullable: true}
           period: {type: string, nullable: true}
+          min_days: {type: integer, minimum: 1, nullable: true}
+          min_weeks: {type: integer, minimum: 1, nullable: true}
+          min_months: {type: integer, minimum: 1, nullable: true}
     Segment:
       description: Needs a cursor, or a term in all or any. At most 64 terms.
       type: object
@@ -864,7 +951,7 @@ components:
         from: {$ref: '#/components/schemas/Time'}
         to: {$ref: '#/components/schemas/Time'}
         count: {$ref: '#/components/schemas/Number'}
-        partial: {type: boolean, description: The step is still running or has partly expired.}
+        partial: {type: boolean, description: 'The step is still running, or the count takes in time that has expired.'}
     Series:
       type: object
       required: [points, from, to]
@@ -893,11 +980,66 @@ components:
         from: {$ref: '#/components/schemas/Time'}
         to: {$ref: '#/components/schemas/Time'}
         warnings: {$ref: '#/components/schemas/Warnings'}
+    Activity:
+      description: >-
+        streak counts back from the window's last step, or from the one before while the last is still running and
+        lacks the user. Both streaks stay within the window.
+      type: object
+      required: [active, streak, longest_streak, from, to]
+      properties:
+        active: {type: array, items: {$ref: '#/components/schemas/Time'}, description: The start of each step that holds the user.}
+        streak: {$ref: '#/components/schemas/Number'}
+        longest_streak: {$ref: '#/components/schemas/Number'}
+        from: {$ref: '#/components/schemas/Time'}
+        to: {$ref: '#/components/schemas/Time'}
+        warnings: {$ref: '#/components/schemas/Warnings'}
+    Frequency:
+      type: object
+      required: [users, partial, from, to]
+      properties:
+        users: {type: array, items: {$ref: '#/components/schemas/Number'}, description: Item k is the users who were active in exactly k+1 steps.}
+        partial: {type: boolean, description: The last step is still running or the first has partly expired.}
+        from: {$ref: '#/components/schemas/Time'}
+        to: {$ref: '#/components/schemas/Time'}
+        warnings: {$ref: '#/components/schemas/Warnings'}
+    LifecyclePoint:
+      description: >-
+        new were in no earlier step that is kept, returning in the step before too, and resurrected are the rest of the
+        step's users. dormant were in the step before but not in this one.
+      type: object
+      required: [from, to, new, returning, resurrected, dormant, partial]
+      properties:
+        from: {$ref: '#/components/schemas/Time'}
+        to: {$ref: '#/components/schemas/Time'}
+        new: {$ref: '#/components/schemas/Number'}
+        returning: {$ref: '#/components/schemas/Number'}
+        resurrected: {$ref: '#/components/schemas/Number'}
+        dormant: {$ref: '#/components/schemas/Number'}
+        partial: {type: boolean, description: 'The step is still running, or it or the one before has expired, wholly or in part.'}
+    Lifecycle:
+      description: known_since is the latest of the oldest kept day, the event's first day and any loss of data.
+      type: object
+      required: [points, known_since, from, to]
+      properties:
+        points: {type: array, items: {$ref: '#/components/schemas/LifecyclePoint'}}
+        known_since: {$ref: '#/components/schemas/Time'}
+        from: {$ref: '#/components/schemas/Time'}
+        to: {$ref: '#/components/schemas/Time'}
+        warnings: {$ref: '#/components/schemas/Warnings'}
     Events:
       type: object
       required: [events]
       properties:
         events: {type: array, items: {$ref: '#/components/schemas/Event'}}
+        days:
+          description: With days=true, by event. They are bounds, which an erase need not narrow.
+          type: object
+          additionalProperties:
+            type: object
+            required: [first, last]
+            properties:
+              first: {type: string, format: date}
+              last: {type: string, format: date}
     ExportRows:
       description: A large event's step goes on in further groups. from and to are those of the whole export.
       type: object

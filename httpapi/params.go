@@ -101,27 +101,28 @@ func (p params) maxAge() (time.Duration, error) {
 	return age, nil
 }
 
-func (p params) cohorts() (aggregator.RetentionOptions, error) {
-	kind := p.get("cohort")
-	if kind != "" && kind != "active" && kind != "new" {
-		return aggregator.RetentionOptions{}, wire.Errorf(wire.BadRequest, "cohort is %.64q; use active or new", kind)
+// isOther reads a parameter that has two values, of which usual is the default.
+func (p params) isOther(name, usual, other string) (bool, error) {
+	text := cmp.Or(p.get(name), usual)
+	if text != usual && text != other {
+		return false, wire.Errorf(wire.BadRequest, "%s is %.64q; use %s or %s", name, text, usual, other)
 	}
-	return aggregator.RetentionOptions{Step: p.step(), OnlyNew: kind == "new", ReturnEvent: p.get("return_event")}, nil
+	return text == other, nil
 }
 
 func (p params) paging() (paging aggregator.Paging, err error) {
 	paging.Cursor = p.get("cursor")
 	if text := p.get("limit"); text != "" {
-		paging.Limit, err = parseLimit(text)
+		paging.Limit, err = parseCount("limit", text)
 	}
 	return paging, err
 }
 
-func parseLimit(text string) (int, error) {
-	// An overflow yields the largest int, which the aggregator refuses as over its limit.
-	limit, err := strconv.Atoi(text)
-	if errors.Is(err, strconv.ErrSyntax) || limit < 1 {
-		return 0, wire.Errorf(wire.BadRequest, "limit is %.64q; use a whole number of at least 1", text)
+func parseCount(name, text string) (int, error) {
+	// An overflow yields the largest int, which the aggregator judges like any other large number.
+	count, err := strconv.Atoi(text)
+	if errors.Is(err, strconv.ErrSyntax) || count < 1 {
+		return 0, wire.Errorf(wire.BadRequest, "%s is %.64q; use a whole number of at least 1", name, text)
 	}
-	return limit, nil
+	return count, nil
 }

@@ -48,7 +48,7 @@ func (b *body) decodeSegment(defaultEvent string) (segment aggregator.Segment, p
 		case "none":
 			segment.None, err = b.termsField(name, defaultEvent)
 		case "limit":
-			paging.Limit, err = b.limitField()
+			paging.Limit, err = b.countField(name)
 		case "cursor":
 			paging.Cursor, _, err = b.optional('"', `a string for "cursor"`)
 		default:
@@ -80,11 +80,20 @@ func (b *body) termsField(name, defaultEvent string) ([]aggregator.Term, error) 
 	return terms, err
 }
 
+var quotaFields = map[string]aggregator.Step{"min_days": aggregator.Day, "min_weeks": aggregator.Week, "min_months": aggregator.Month}
+
 func (b *body) term(defaultEvent string) (aggregator.Term, error) {
-	fields := params{"event": {defaultEvent}}
+	fields, quotas := params{"event": {defaultEvent}}, map[aggregator.Step]int{}
 	err := b.eachField(exampleTerm, func(name string) error {
+		if step, isQuota := quotaFields[name]; isQuota {
+			count, err := b.countField(name)
+			if count > 0 {
+				quotas[step] = count
+			}
+			return err
+		}
 		if name != "event" && !slices.Contains(windowParams, name) {
-			return wire.Errorf(wire.BadRequest, `unknown field %.64q; a term takes "last", "from", "to", "period" and "event"`, name)
+			return wire.Errorf(wire.BadRequest, `unknown field %.64q; a term takes "last", "from", "to", "period", "event", and "min_days", "min_weeks" or "min_months"`, name)
 		}
 		text, given, err := b.optional('"', `a string for "`+name+`"`)
 		if !given || err != nil {
@@ -99,14 +108,21 @@ func (b *body) term(defaultEvent string) (aggregator.Term, error) {
 	if err != nil {
 		return aggregator.Term{}, err
 	}
+	if len(quotas) > 1 {
+		return aggregator.Term{}, wire.Errorf(wire.BadRequest, `a term takes only one of "min_days", "min_weeks" and "min_months"; give each a term of its own`)
+	}
 	window, err := fields.window()
+	for step, count := range quotas {
+		window = window.AtLeast(count, step)
+	}
 	return aggregator.Term{Event: fields.event(), Window: window}, err
 }
 
-func (b *body) limitField() (int, error) {
-	text, given, err := b.optional('0', `a whole number for "limit"`)
+// countField returns 0 for null.
+func (b *body) countField(name string) (int, error) {
+	text, given, err := b.optional('0', `a whole number for "`+name+`"`)
 	if !given || err != nil {
 		return 0, err
 	}
-	return parseLimit(text)
+	return parseCount(name, text)
 }

@@ -13,7 +13,11 @@ const bySource = new Map();
  * @param {Notice[]} [warnings]
  */
 export function showWarnings(source, warnings = []) {
-	bySource.set(source, warnings);
+	// The page chooses its own windows, so it has no use for advice on them.
+	bySource.set(
+		source,
+		warnings.filter(({ code }) => code !== "outside_data"),
+	);
 	const messages = [...new Set([...bySource.values()].flat().map((warning) => warning.message))].sort();
 	if (messages.join("") === list.textContent) return;
 	list.replaceChildren(...messages.map((message) => element("p", { className: "notice" }, message)));

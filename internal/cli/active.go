@@ -24,8 +24,12 @@ func (c *countCommand) Run(ctx context.Context, term console) error {
 	}
 	term.warn(reply.Warnings)
 	edges.answer(c.Scope, reply.Coverage, "")
+	return printCount(term, c.Format, reply)
+}
+
+func printCount(term console, as format, reply wire.Count) error {
 	count := strconv.Itoa(reply.Count)
-	return c.Format.print(term, reply, [][]string{{"count", "from", "to"}, {count, reply.From, reply.To}}, count)
+	return as.print(term, reply, [][]string{{"count", "from", "to"}, {count, reply.From, reply.To}}, count)
 }
 
 type listCommand struct {

@@ -17,7 +17,7 @@ func TestAnEmptyVariableIsUnset(t *testing.T) {
 		}
 		return parsed.Selected().Target.Interface()
 	}
-	required := map[string]string{"mark": "1", "counts": "review", "seen": "1", "forget": "1", "drop-event": "review", "backup": "-", "restore": "-",
+	required := map[string]string{"mark": "1", "counts": "review", "seen": "1", "activity": "1", "forget": "1", "drop-event": "review", "backup": "-", "restore": "-",
 		"import": "log.csv --id-column id --time-column time"}
 	for _, command := range newParser(t.Context(), term).Model.Children {
 		t.Run(command.Name, func(t *testing.T) {

@@ -29,6 +29,9 @@ type commands struct {
 	Seen      seenCommand      `cmd:"" help:"Print when users were last active, by default in all that is kept."`
 	Series    seriesCommand    `cmd:"" help:"Print a count for each minute, hour, day, week or month."`
 	Retention retentionCommand `cmd:"" help:"Print how many of each day's, week's or month's users came back."`
+	Activity  activityCommand  `cmd:"" help:"Print the days on which a user was active, and their streaks."`
+	Frequency frequencyCommand `cmd:"" help:"Print how many users were active on one day, on two, and so on."`
+	Lifecycle lifecycleCommand `cmd:"" help:"Print the new, returning, resurrected and dormant users of each day, week or month."`
 	Segment   segmentCommand   `cmd:"" help:"Print the users who were active in some windows and events, and not in others."`
 	Events    eventsCommand    `cmd:"" help:"Print the events that have marks."`
 	Forget    forgetCommand    `cmd:"" help:"Erase users from all history, in every event or in one."`
@@ -71,10 +74,12 @@ func newParser(ctx context.Context, term console) *kong.Kong {
 		kong.Description("Know exactly who is active."),
 		kong.DefaultEnvars("ROLLCALL"),
 		kong.Vars{
-			"listen":        defaultListen,
-			"save_interval": sidecar.DefaultSaveInterval.String(),
-			"example_term":  exampleTerm,
-			"hyphen_hint":   "Put -- before an ID that starts with a hyphen and is not a number.",
+			"listen":         defaultListen,
+			"save_interval":  sidecar.DefaultSaveInterval.String(),
+			"example_term":   exampleTerm,
+			"term_fields":    termFields,
+			"calendar_steps": "One of day, week and month. Without a window: the last 30, 12 or 12 of them.",
+			"hyphen_hint":    "Put -- before an ID that starts with a hyphen and is not a number.",
 		},
 		kong.Writers(term.out, term.err),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),

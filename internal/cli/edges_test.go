@@ -41,9 +41,12 @@ func expectStderr(t *testing.T, command string, mentions ...string) {
 func TestMovedEdgesAreNamedOnce(t *testing.T) {
 	startServerAt(t, "2025-11-20T12:30:59Z", true)
 	markAtNoon(t, "2025-11-02", "active", "1", "2", "3")
+	for _, date := range []string{"2025-09-01", "2025-11-19"} { // so that no window is outside the data
+		markAtNoon(t, date, "active", "1")
+	}
 	const from, to = "2025-11-01T00:00:00-08:00", "2025-11-02T00:00:00-08:00"
 	expectOutput(t, "3\n", "count", "--from", from, "--to", to)
-	for _, command := range []string{"count", "list --limit 1", "seen 1", "series", "retention", "export --limit 1"} {
+	for _, command := range []string{"count", "list --limit 1", "seen 1", "series", "retention", "activity 1", "export --limit 1"} {
 		expectStderr(t, command+" --from "+from+" --to "+to,
 			"covers 2025-11-01T00:00:00Z to 2025-11-03T00:00:00Z instead of 2025-11-01T08:00:00Z to 2025-11-02T08:00:00Z")
 		expectStderr(t, command+" --last 20d", "covers 2025-10-31T00:00:00Z to ", "instead of 2025-10-31T12:30:59Z to 2025-11-20T12:30:59Z")
@@ -51,7 +54,7 @@ func TestMovedEdgesAreNamedOnce(t *testing.T) {
 	expectStderr(t, "count --last 160m", "warning", "covers 2025-11-20T09:00:00Z to", "expired")
 	expectStderr(t, "count --from 2025-11-19T10:01:01Z", "covers 2025-11-19T10:00:00Z to")
 	expectStderr(t, "count --from 2025-11-19 --to 2025-11-19T10:58:59Z", "to 2025-11-19T11:00:00Z instead")
-	for _, command := range []string{"series", "retention", "export"} {
+	for _, command := range []string{"series", "retention", "lifecycle", "activity 1", "export"} {
 		expectStderr(t, command+" --step week --period 2025-10", "note", "covers 2025-09-29T00:00:00Z to 2025-11-03T00:00:00Z", "whole weeks")
 		expectStderr(t, command+" --step month --from 2025-11-05", "note", "covers 2025-11-01T00:00:00Z to")
 	}

@@ -2,24 +2,36 @@ package cli
 
 import (
 	"context"
+	"net/url"
 
 	"github.com/rollcall/rollcall/internal/importer"
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
 type eventsCommand struct {
+	Days   bool   `help:"Add the first and last day on which each has marks."`
 	Client client `embed:""`
 	Format format `embed:""`
 }
 
 func (e *eventsCommand) Run(ctx context.Context, term console) error {
+	query, columns := url.Values{}, 1
+	if e.Days {
+		query, columns = url.Values{"days": {"true"}}, 3
+	}
 	var reply wire.Events
-	if err := e.Client.get(ctx, "/v1/events", nil, &reply); err != nil {
+	if err := e.Client.get(ctx, "/v1/events", query, &reply); err != nil {
 		return err
 	}
-	rows := [][]string{{"event"}}
+	header := []string{"event", "first", "last"}
+	csvRows, tableRows := [][]string{header[:columns]}, [][]string{header}
 	for _, event := range reply.Events {
-		rows = append(rows, []string{importer.Escape(event)})
+		days := reply.Days[event]
+		csvRows = append(csvRows, []string{importer.Escape(event), days.First, days.Last}[:columns])
+		tableRows = append(tableRows, []string{event, days.First, days.Last})
 	}
-	return e.Format.print(term, reply, rows, reply.Events...)
+	if e.Days {
+		return e.Format.print(term, reply, csvRows, table(tableRows)...)
+	}
+	return e.Format.print(term, reply, csvRows, reply.Events...)
 }

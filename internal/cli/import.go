@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,8 +35,9 @@ type importCommand struct {
 
 // importTally is how far an import has come.
 type importTally struct {
-	imported int
-	skips    importer.Skips
+	imported         int
+	skips            importer.Skips
+	earliest, latest time.Time // of the rows that were read; zero before the first
 }
 
 func (i *importCommand) Run(ctx context.Context, term console) error {
@@ -83,7 +85,8 @@ func (i *importCommand) Run(ctx context.Context, term console) error {
 	case tally.imported == 0 && len(tally.skips) > 0:
 		return fmt.Errorf("%s: every row was skipped, so nothing was imported", input.name)
 	}
-	return tally.print(term, i.Format)
+	// Days are the namespace's, unless the token may not ask for its zone.
+	return tally.print(term, i.Format, cmp.Or(namespace.Zone, i.TimeZone.location, time.UTC))
 }
 
 func (i *importCommand) load(ctx context.Context, rows iter.Seq2[importer.Row, error], sender *rowSender) (importTally, error) {
@@ -105,6 +108,7 @@ func (i *importCommand) load(ctx context.Context, rows iter.Seq2[importer.Row, e
 			return tally, err
 		default:
 			batch = append(batch, row)
+			tally.note(row.At)
 		}
 		if len(batch) == importBatchRows {
 			if err := send(); err != nil {
@@ -116,12 +120,32 @@ func (i *importCommand) load(ctx context.Context, rows iter.Seq2[importer.Row, e
 	return tally, err
 }
 
-func (t importTally) print(term console, as format) error {
-	skipped := t.skips.Rows()
-	line := "imported " + countOf(t.imported, "row")
-	if skipped > 0 {
-		line += fmt.Sprintf(", skipped %d", skipped)
+func (t *importTally) note(at time.Time) {
+	if t.earliest.IsZero() || at.Before(t.earliest) {
+		t.earliest = at
 	}
-	return as.print(term, map[string]int{"imported": t.imported, "skipped": skipped},
-		[][]string{{"imported", "skipped"}, {strconv.Itoa(t.imported), strconv.Itoa(skipped)}}, line)
+	if t.latest.IsZero() || at.After(t.latest) {
+		t.latest = at
+	}
+}
+
+// importSummary is what an import prints as JSON.
+type importSummary struct {
+	Imported int    `json:"imported"`
+	Skipped  int    `json:"skipped"`
+	First    string `json:"first,omitempty"`
+	Last     string `json:"last,omitempty"`
+}
+
+func (t *importTally) print(term console, as format, zone *time.Location) error {
+	s := importSummary{Imported: t.imported, Skipped: t.skips.Rows()}
+	line := "imported " + countOf(s.Imported, "row")
+	if s.Skipped > 0 {
+		line += fmt.Sprintf(", skipped %d", s.Skipped)
+	}
+	if s.Imported > 0 {
+		s.First, s.Last = t.earliest.In(zone).Format(time.DateOnly), t.latest.In(zone).Format(time.DateOnly)
+		line += fmt.Sprintf(", from %s through %s", s.First, s.Last)
+	}
+	return as.print(term, s, [][]string{{"imported", "skipped", "first", "last"}, {strconv.Itoa(s.Imported), strconv.Itoa(s.Skipped), s.First, s.Last}}, line)
 }

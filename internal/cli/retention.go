@@ -11,25 +11,20 @@ import (
 
 type retentionCommand struct {
 	Scope       scope  `embed:""`
-	Step        string `default:"day" help:"One of day, week and month. Without a window: the last 30, 12 or 12 of them."`
+	Step        string `default:"day" help:"${calendar_steps}"`
 	Cohort      string `default:"active" help:"Who is in a cohort: active, or new for those not seen earlier in what is kept."`
 	ReturnEvent string `placeholder:"EVENT" help:"The event or pattern that counts as a return. Default: --event."`
+	Returns     string `placeholder:"WHEN" help:"on counts a return in its own step; on_or_after also in all the steps before it. Default: on."`
 	Client      client `embed:""`
 	Format      format `embed:""`
 }
 
 func (r *retentionCommand) Run(ctx context.Context, term console) error {
-	query := r.Scope.query()
-	query.Set("step", r.Step)
-	query.Set("cohort", r.Cohort)
-	setIfGiven(query, "return_event", r.ReturnEvent)
-	edges := r.Client.newEdgeCheck(ctx, term, r.Scope)
 	var reply wire.Retention
-	if err := r.Client.get(ctx, "/v1/retention", query, &reply); err != nil {
+	question := stepQuestion{"/v1/retention", r.Scope, r.Step, map[string]string{"cohort": r.Cohort, "return_event": r.ReturnEvent, "returns": r.Returns}}
+	if err := question.ask(ctx, term, r.Client, &reply, &reply.Coverage); err != nil {
 		return err
 	}
-	term.warn(reply.Warnings)
-	edges.answer(r.Scope, reply.Coverage, r.Step)
 	return r.Format.print(term, reply, returnCounts(reply.Cohorts), table(returnRates(reply.Cohorts))...)
 }
 

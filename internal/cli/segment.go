@@ -14,11 +14,12 @@ import (
 )
 
 type segmentCommand struct {
-	All          []segmentTerm `sep:"none" placeholder:"TERM" help:"Users must be in this term, such as ${example_term}. A term takes last, from, to, period and event. Repeatable."`
+	All          []segmentTerm `sep:"none" placeholder:"TERM" help:"Users must be in this term, such as ${example_term}. A term takes ${term_fields}. Repeatable."`
 	Any          []segmentTerm `sep:"none" placeholder:"TERM" help:"Users must be in at least one of these terms. Repeatable."`
 	None         []segmentTerm `sep:"none" placeholder:"TERM" help:"Users must not be in this term. Repeatable."`
 	Event        string        `help:"The event or pattern of terms that name none. Default: active."`
-	WithLastSeen bool          `help:"Add when each user was last seen, in --event or any event that a term names."`
+	Count        bool          `xor:"shape" help:"Print only the number of users."`
+	WithLastSeen bool          `xor:"shape" help:"Add when each user was last seen, in --event or any event that a term names."`
 	Paging       paging        `embed:""`
 	Client       client        `embed:""`
 	Format       format        `embed:""`
@@ -43,6 +44,9 @@ func (s *segmentCommand) Run(ctx context.Context, term console) error {
 	if len(s.All)+len(s.Any) == 0 && s.Paging.Cursor == "" {
 		return errors.New("the segment includes nobody; give --all or --any a term such as " + exampleTerm)
 	}
+	if s.Count {
+		s.Paging.Limit = 1
+	}
 	windows := s.windows()
 	edges := s.Client.newEdgeCheck(ctx, term, windows...)
 	pages := s.Paging.pages(term, func(cursor string, page *wire.Listing) error {
@@ -53,10 +57,25 @@ func (s *segmentCommand) Run(ctx context.Context, term console) error {
 		}
 		return err
 	})
-	if s.WithLastSeen {
+	switch {
+	case s.Count:
+		return s.printCount(term, pages)
+	case s.WithLastSeen:
 		return s.printWithLastSeen(ctx, term, pages)
+	default:
+		return printListing(term, s.Format, pages)
 	}
-	return printListing(term, s.Format, pages)
+}
+
+// printCount needs only the first page.
+func (s *segmentCommand) printCount(term console, pages iter.Seq2[wire.Listing, error]) error {
+	next, stop := iter.Pull2(pages)
+	defer stop()
+	first, err, _ := next()
+	if err != nil {
+		return err
+	}
+	return printCount(term, s.Format, wire.Count{Count: first.Count, Coverage: first.Coverage})
 }
 
 // printWithLastSeen prints CSV page by page. JSON and an aligned table need all pages at once.

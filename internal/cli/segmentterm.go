@@ -2,35 +2,50 @@ package cli
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 )
 
-const exampleTerm = "period=2026-W10,event=review"
+const (
+	exampleTerm = "period=2026-W10,event=review"
+	termFields  = "last, from, to, period, event, and min-days, min-weeks or min-months"
+)
 
 // segmentTerm is the users of one event in one window. The server judges the values.
 type segmentTerm struct {
-	Last   string `json:"last,omitempty"`
-	From   string `json:"from,omitempty"`
-	To     string `json:"to,omitempty"`
-	Period string `json:"period,omitempty"`
-	Event  string `json:"event,omitempty"`
+	Last      string `json:"last,omitempty"`
+	From      string `json:"from,omitempty"`
+	To        string `json:"to,omitempty"`
+	Period    string `json:"period,omitempty"`
+	Event     string `json:"event,omitempty"`
+	MinDays   int    `json:"min_days,omitzero"`
+	MinWeeks  int    `json:"min_weeks,omitzero"`
+	MinMonths int    `json:"min_months,omitzero"`
 }
 
 func (t *segmentTerm) UnmarshalText(text []byte) error {
-	fields := map[string]*string{"last": &t.Last, "from": &t.From, "to": &t.To, "period": &t.Period, "event": &t.Event}
+	texts := map[string]*string{"last": &t.Last, "from": &t.From, "to": &t.To, "period": &t.Period, "event": &t.Event}
+	numbers := map[string]*int{"min-days": &t.MinDays, "min-weeks": &t.MinWeeks, "min-months": &t.MinMonths}
+	given := map[string]bool{}
 	for pair := range strings.SplitSeq(string(text), ",") {
 		name, value, _ := strings.Cut(pair, "=")
 		name, value = strings.TrimSpace(name), strings.TrimSpace(value)
-		switch field := fields[name]; {
-		case field == nil:
-			return fmt.Errorf("%q does not start with last=, from=, to=, period= or event=; write a term like %s", pair, exampleTerm)
+		number, notNumber := strconv.Atoi(value)
+		switch {
+		case texts[name] == nil && numbers[name] == nil:
+			return fmt.Errorf("%q does not start with a field and =; write a term like %s, from %s", pair, exampleTerm, termFields)
 		case value == "":
 			return fmt.Errorf("%s is empty in %q; give it a value or leave it out", name, text)
-		case *field != "":
+		case given[name]:
 			return fmt.Errorf("%s is given twice in %q; repeat the flag for another term", name, text)
+		case texts[name] != nil:
+			*texts[name] = value
+		case notNumber != nil || number < 1:
+			return fmt.Errorf("%s is %q; use a whole number of at least 1", name, value)
 		default:
-			*field = value
+			*numbers[name] = number
 		}
+		given[name] = true
 	}
 	return nil
 }

@@ -42,6 +42,23 @@ func TestTheReleaseAndTodaysCodeAgreeSideBySide(t *testing.T) {
 	})
 }
 
+func TestTheReleaseRefusesACursorThatItWouldMisread(t *testing.T) {
+	server := redistest.Real(t)
+	release := releasetest.Serve(t, "--redis", server.URL())
+	release.Run("mark", "1", "2", "--sync")
+	today, err := aggregator.New(server.Client())
+	must(t, err)
+	defer func() { must(t, today.Close(t.Context())) }()
+	plain := aggregator.Last(time.Hour)
+	for window, refused := range map[aggregator.Window]bool{plain: false, plain.AtLeast(1, aggregator.Day): true} {
+		first, err := today.List(t.Context(), window, aggregator.Paging{Limit: 1})
+		must(t, err)
+		if err := release.Try("list", "--cursor", first.NextCursor); (err != nil) != refused {
+			t.Errorf("the release's list = %v, want it refused: %t", err, refused)
+		}
+	}
+}
+
 func TestAnUpgradeUnderLoadLosesNothing(t *testing.T) {
 	onEachSite(t, func(t *testing.T, s site) {
 		release, now := s.release(), time.Now()

@@ -73,6 +73,7 @@ func TestEachTokenOpensItsOwnRoutesAndNoOthers(t *testing.T) {
 		"r": {
 			"GET /v1/active", "GET /v1/active/count", "POST /v1/active/check", "GET /v1/active/changes", "GET /v1/counts", "POST /v1/last-seen",
 			"GET /v1/series", "GET /v1/retention", "POST /v1/segment", "GET /v1/events", "GET /v1/export", "GET /v1/status", "GET /metrics", "GET /openapi.yaml",
+			"GET /v1/activity", "GET /v1/frequency", "GET /v1/lifecycle",
 		},
 	}
 	agg, _ := aggregatortest.New(t)

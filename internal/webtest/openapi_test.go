@@ -153,6 +153,13 @@ func TestEveryRouteMatchesTheOpenAPIDocument(t *testing.T) {
 		{"GET /v1/series?period=2100", "", 200},
 		{"GET /v1/retention?step=day&cohort=new&event=review&return_event=active", "", 200},
 		{"POST /v1/segment?event=active", `{"all":[{"period":"all"}],"any":null,"none":[{"event":"review","last":"5m"}],"limit":1}`, 200},
+		{"POST /v1/segment", `{"any":[{"last":"7d","min_days":2},{"period":"all","min_weeks":1},{"min_months":null}]}`, 200},
+		{"GET /v1/series?rolling=7&period=all", "", 200},
+		{"GET /v1/retention?returns=on_or_after", "", 200},
+		{"GET /v1/activity?id=ann&event=*&step=hour", "", 200},
+		{"GET /v1/frequency?step=week", "", 200},
+		{"GET /v1/lifecycle?event=review", "", 200},
+		{"GET /v1/events?days=true", "", 200},
 		{"GET /v1/events", "", 200},
 		{"DELETE /v1/users/ann", "", 204},
 		{"POST /v1/upgrade?force=true", "", 200},
@@ -208,7 +215,7 @@ func TestWhatTheOpenAPIDocumentForbidsIsRefused(t *testing.T) {
 	}
 	c.check("PATCH /v1/settings", `{"zone":"UTC"}`, false, 400)
 	for _, route := range []string{"DELETE /v1/events", "DELETE /v1/events?event=a*", "GET /v1/active?limit=0", "GET /v1/active?limit=100001", "GET /v1/series?step=year", "POST /v1/upgrade?force=maybe", "GET /v1/retention?step=hour", "GET /v1/active/count?event=a%7Bb",
-		"GET /v1/counts", "GET /v1/counts?events=a,b*c", "GET /v1/active/changes?event=**", "POST /v1/marks/1?event=a*"} {
+		"GET /v1/activity", "GET /v1/frequency?step=hour", "GET /v1/series?rolling=0", "GET /v1/counts", "GET /v1/counts?events=a,b*c", "GET /v1/active/changes?event=**", "POST /v1/marks/1?event=a*"} {
 		c.check(route, "", false, 400)
 	}
 }

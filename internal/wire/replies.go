@@ -37,9 +37,16 @@ type Presence struct {
 	Coverage
 }
 
-// Events answers GET /v1/events.
+// Events answers GET /v1/events. Days is nil unless it was asked for.
 type Events struct {
-	Events []string `json:"events"`
+	Events []string        `json:"events"`
+	Days   map[string]Days `json:"days,omitzero"`
+}
+
+// Days is the first and last date on which there are marks.
+type Days struct {
+	First string `json:"first"`
+	Last  string `json:"last"`
 }
 
 // Status answers POST /v1/flush and GET /healthz.

@@ -1,0 +1,290 @@
+package aggregator_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/redistest"
+)
+
+// loaded returns an aggregator with a shared log, of which some rows are still pending.
+func loaded(t *testing.T, name string, location *time.Location) (*aggregator.Aggregator, []logRow) {
+	t.Helper()
+	rows := sharedLog(t, name)
+	agg := start(t, redistest.Real(t).Client(), aggregator.WithZone(location), aggregator.WithKeep(aggregator.Keep{Days: 10_000 * day}))
+	markRows(t, agg, rows[500:])
+	must(t, agg.Flush(ctx))
+	markRows(t, agg, rows[:500])
+	return agg, rows
+}
+
+func TestEngagementOverRealLogsMatchesAPlainMap(t *testing.T) {
+	// The clocks of each second zone change during its log.
+	for name, zones := range map[string][]string{"movietweetings.csv": {"UTC", "America/New_York"}, "wikipedia-readers.csv": {"UTC", "Pacific/Fiji"}} {
+		for _, zoneName := range zones {
+			t.Run(name+" "+zoneName, func(t *testing.T) {
+				location := got(time.LoadLocation(zoneName))(t)
+				agg, rows := loaded(t, name, location)
+				for _, step := range []aggregator.Step{aggregator.Day, aggregator.Week, aggregator.Month} {
+					p := plainStepsOf(t, agg, rows, location, step)
+					if step == aggregator.Day && (p.edges[p.end()].Sub(p.edges[0])%day == 0) != (zoneName == "UTC") {
+						t.Fatal("only the zones other than UTC must have a change of the clocks")
+					}
+					for _, p.first = range []int{0, p.end() * 2 / 3} {
+						p.checkAll()
+						p.checkActivity()
+					}
+				}
+			})
+		}
+	}
+}
+
+// The segments are those of docs/engagement.md.
+func TestEveryFigureHasASegmentOfItsUsers(t *testing.T) {
+	location := got(time.LoadLocation("America/New_York"))(t)
+	_, clock := clockAt(t, "2026-03-25T15:00:00Z")
+	agg := start(t, redistest.Real(t).Client(), clock, aggregator.WithZone(location))
+	random := rand.New(rand.NewPCG(15, 0))
+	var rows []logRow
+	for range 1500 {
+		user := random.IntN(1 + random.IntN(400))
+		id := []string{strconv.Itoa(user * 5000), fmt.Sprint("name ", user)}[user%2]
+		rows = append(rows, logRow{id, at(t, "2026-03-25T15:00:00Z").Add(-time.Duration(random.Int64N(int64(140 * day))))})
+	}
+	markRows(t, agg, rows[100:])
+	must(t, agg.Flush(ctx))
+	markRows(t, agg, rows[:100])
+	for _, step := range []aggregator.Step{aggregator.Day, aggregator.Week, aggregator.Month} {
+		p := plainStepsOf(t, agg, rows, location, step)
+		p.first = max(p.end()-6, 2)
+		p.checkSegments()
+	}
+}
+
+func (p plainSteps) checkSegments() {
+	terms := func(edges ...int) (terms []aggregator.Term) {
+		for pair := range slices.Chunk(edges, 2) {
+			terms = append(terms, aggregator.Term{Window: p.between(pair[0], pair[1])})
+		}
+		return terms
+	}
+	want := func(what string, figure int, all, none []aggregator.Term) {
+		p.t.Helper()
+		ids := followCursors(p.t, 1+figure/2, func(paging aggregator.Paging) aggregator.Listing {
+			return got(p.agg.Segment(ctx, aggregator.Segment{All: all, None: none}, paging))(p.t)
+		})
+		p.wantCells("the list behind "+what, []int{len(ids), len(slices.Compact(sorted(ids)))}, []int{figure, figure})
+	}
+	for k, users := range got(p.agg.Frequency(ctx, p.window(), p.step))(p.t).Users {
+		want("a frequency", users, []aggregator.Term{{Window: p.window().AtLeast(k+1, p.step)}}, []aggregator.Term{{Window: p.window().AtLeast(k+2, p.step)}})
+	}
+	rolling := got(p.agg.RollingSeries(ctx, p.window(), p.step, 3))(p.t).Points
+	for i, point := range got(p.agg.Lifecycle(ctx, p.window(), p.step))(p.t).Points {
+		s := p.first + i
+		want("a rolling count", rolling[i].Users, terms(s-2, s+1), nil)
+		want("new", point.New, terms(s, s+1), terms(0, s))
+		want("returning", point.Returning, terms(s, s+1, s-1, s), nil)
+		want("resurrected", point.Resurrected, terms(s, s+1, 0, s), terms(s-1, s))
+		want("dormant", point.Dormant, terms(s-1, s), terms(s, s+1))
+	}
+	for _, onlyNew := range []bool{false, true} {
+		onOrAfter := p.retention(onlyNew, true)
+		for i, cohort := range p.retention(onlyNew, false) {
+			s := p.first + i
+			var earlier []aggregator.Term
+			if onlyNew {
+				earlier = terms(0, s)
+			}
+			for k := range cohort.Returned {
+				want("a return", cohort.Returned[k], terms(s, s+1, s+k, s+k+1), earlier)
+				want("a return on or after", onOrAfter[i].Returned[k], terms(s, s+1, s+k, p.end()), earlier)
+			}
+		}
+	}
+}
+
+// busyDays has so many users on each of its days that what the closed ones come to is remembered.
+type busyDays struct {
+	t      *testing.T
+	random *rand.Rand
+	now    time.Time
+	rows   []logRow
+}
+
+func (b *busyDays) mark(agg *aggregator.Aggregator, daysAgo, users int) {
+	marks := aggregator.Marks{At: b.now.AddDate(0, 0, -daysAgo)}
+	for range users {
+		marks.IDs = append(marks.IDs, strconv.Itoa(b.random.IntN(1+b.random.IntN(12_000))))
+		b.rows = append(b.rows, logRow{marks.IDs[len(marks.IDs)-1], marks.At})
+	}
+	must(b.t, agg.MarkBatch(marks))
+}
+
+func TestWarmEngagementFollowsEveryChange(t *testing.T) {
+	redistest.Slow(t)
+	s := redistest.Real(t)
+	clock, option := clockAt(t, "2026-03-20T10:00:00Z")
+	asker, other := start(t, s.Client(), option), start(t, s.Client(), option)
+	b := &busyDays{t: t, random: rand.New(rand.NewPCG(15, 1)), now: clock.Now()}
+	for daysAgo := range 24 {
+		b.mark(other, daysAgo, 4000)
+	}
+	for _, change := range []struct {
+		name string
+		make func()
+	}{
+		{"cold", func() {}},
+		{"warm", func() {}},
+		{"a few marks elsewhere", func() { b.mark(other, 0, 50) }},
+		{"pending marks", func() { b.mark(asker, 0, 50) }},
+		{"a crowd", func() { b.mark(other, 0, 9000) }},
+		{"a back-fill", func() { b.mark(other, 3, 200) }},
+		{"a back-fill before the window", func() { b.mark(other, 23, 200) }},
+		{"a pending back-fill", func() { b.mark(asker, 5, 200) }},
+		{"its flush", func() { must(t, asker.Flush(ctx)) }},
+		{"an erase", func() {
+			must(t, other.Forget(ctx, "7"))
+			b.rows = slices.DeleteFunc(b.rows, func(row logRow) bool { return row.id == "7" })
+		}},
+		{"the next day", func() {
+			clock.Advance(day)
+			b.now = clock.Now()
+			b.mark(other, 0, 500)
+		}},
+	} {
+		t.Log(change.name)
+		change.make()
+		must(t, other.Flush(ctx))
+		p := plainStepsOf(t, asker, b.rows, time.UTC, aggregator.Day)
+		p.first = 2
+		p.checkAll()
+	}
+}
+
+func TestWarmEngagementReadsOnlyTheLastStep(t *testing.T) {
+	s := redistest.Real(t)
+	clock, option := clockAt(t, "2026-03-20T10:00:00Z")
+	writer := start(t, s.Client(), option)
+	b := &busyDays{t: t, random: rand.New(rand.NewPCG(15, 2)), now: clock.Now()}
+	for daysAgo := range 30 {
+		b.mark(writer, daysAgo, 4000)
+	}
+	must(t, writer.Flush(ctx))
+	month := aggregator.Last(29 * day)
+	for name, ask := range map[string]func(*aggregator.Aggregator){
+		"frequency": func(a *aggregator.Aggregator) { got(a.Frequency(ctx, month, ""))(t) },
+		"lifecycle": func(a *aggregator.Aggregator) { got(a.Lifecycle(ctx, month, ""))(t) },
+		"rolling":   func(a *aggregator.Aggregator) { got(a.RollingSeries(ctx, month, "", 7))(t) },
+		"at least":  func(a *aggregator.Aggregator) { got(a.List(ctx, month.AtLeast(5, ""), aggregator.Paging{}))(t) },
+	} {
+		rdb := s.Client()
+		var reads atomic.Int64
+		intercept(rdb).set(func(commands []redis.Cmder, send func() error) error {
+			if readsPages(commands) && touches(commands, "20260310") {
+				reads.Add(1)
+			}
+			return send()
+		})
+		asker := start(t, rdb, option, aggregator.WithCacheSize(128<<10)) // too small for the month's pages
+		ask(asker)
+		cold := reads.Swap(0)
+		ask(asker)
+		if cold == 0 || reads.Load() > 0 {
+			t.Errorf("%s read a closed day %d times cold and %d times warm", name, cold, reads.Load())
+		}
+	}
+}
+
+func TestAStreakSurvivesOnlyTheRunningStep(t *testing.T) {
+	agg := seeded(t, "2026-03-10T12:30:00Z", "UTC", "2026-03-01T10:00:00Z", "ann", "2026-03-02T10:00:00Z", "ann", "2026-03-03T10:00:00Z", "ann",
+		"2026-03-08T23:59:00Z", "ann", "2026-03-09T00:00:00Z", "ann", "2026-03-08T10:00:00Z", "7", "2026-03-09T10:00:00Z", "8", "2026-03-10T12:00:00Z", "8")
+	beforeAndAfterFlush(t, agg, func() {
+		for _, c := range []struct {
+			id     string
+			window aggregator.Window
+			step   aggregator.Step
+			want   [3]int // active steps, streak, longest
+		}{
+			{"ann", aggregator.Window{}, "", [3]int{5, 2, 3}},
+			{"7", aggregator.Window{}, "", [3]int{1, 0, 1}},
+			{"8", aggregator.Window{}, "", [3]int{2, 2, 2}},
+			{"9", aggregator.Window{}, "", [3]int{}},
+			{"ann", dates(t, "2026-03-02", "2026-03-04"), "", [3]int{2, 2, 2}},
+			{"ann", dates(t, "2026-03-02", "2026-03-05"), "", [3]int{2, 0, 2}},
+			{"ann", aggregator.Window{}, aggregator.Week, [3]int{3, 3, 3}},
+			{"ann", aggregator.Window{}, aggregator.Hour, [3]int{3, 0, 2}},
+			{"ann", aggregator.Period("2027"), aggregator.Month, [3]int{}},
+		} {
+			a := got(agg.Activity(ctx, c.window, c.step, c.id))(t)
+			if have := [3]int{len(a.Active), a.Streak, a.LongestStreak}; have != c.want {
+				t.Errorf("%s by %q from %v: %v, want %v", c.id, c.step, a.From, have, c.want)
+			}
+		}
+	})
+}
+
+func TestAtLeastCountsOnlyMarksInsideTheWindow(t *testing.T) {
+	agg := seeded(t, "2026-03-10T23:58:00Z", "UTC", "2026-03-03T22:00:00Z", "early", "2026-03-03T23:59:00Z", "edge", "2026-03-10T23:50:00Z", "early", "2026-03-10T01:00:00Z", "edge")
+	beforeAndAfterFlush(t, agg, func() {
+		for count, want := range map[int][]string{1: {"early", "edge"}, 2: {"edge"}, 3: nil, 9: nil, 1 << 62: nil} {
+			if ids := got(agg.List(ctx, aggregator.Last(7*day).AtLeast(count, aggregator.Day), aggregator.Paging{}))(t).IDs; !slices.Equal(sorted(ids), want) {
+				t.Errorf("at least %d days: %q, want %q", count, ids, want)
+			}
+		}
+	})
+}
+
+func TestAtLeastCountsTheTomorrowOfAClockThatIsAhead(t *testing.T) {
+	s := redistest.Real(t)
+	_, slow := clockAt(t, "2026-03-10T23:59:00Z")
+	_, fast := clockAt(t, "2026-03-11T00:01:00Z")
+	asker, ahead := start(t, s.Client(), slow), start(t, s.Client(), fast)
+	for date, ids := range map[string][]string{"09": {"1", "2", "4"}, "10": {"1", "3"}, "11": {"1", "2", "3", "5"}} {
+		must(t, ahead.MarkBatch(aggregator.Marks{At: at(t, "2026-03-"+date+"T00:00:00Z"), IDs: ids}))
+	}
+	must(t, ahead.Flush(ctx))
+	for count, want := range map[int]string{1: "1 2 3 4 5", 2: "1 2 3", 3: "1"} {
+		if ids := got(asker.List(ctx, aggregator.Period("2026-03").AtLeast(count, ""), aggregator.Paging{}))(t).IDs; strings.Join(ids, " ") != want {
+			t.Errorf("at least %d days: %q, want %s", count, ids, want)
+		}
+	}
+}
+
+func errorOf[T any](_ T, err error) error { return err }
+
+func TestEngagementRefusals(t *testing.T) {
+	agg := start(t, redistest.Mini(t).Client())
+	often := twoHours.AtLeast(2, "")
+	live := agg.Live(often)
+	defer live.Stop()
+	<-live.Ready()
+	var exported error
+	for _, exported = range got(agg.Matching("*"))(t).Export(ctx, often, "") {
+		break
+	}
+	for _, err := range []error{
+		errorOf(agg.Count(ctx, often)), errorOf(agg.Active(ctx, often)), errorOf(agg.CheckCached(ctx, often, []string{"1"}, time.Minute)),
+		errorOf(agg.CountEach(ctx, often, "a")), errorOf(agg.LastSeen(ctx, often, []string{"1"})), errorOf(live.Has("1")), exported,
+		errorOf(agg.Series(ctx, aggregator.Window{}.AtLeast(2, ""), "")), errorOf(agg.Activity(ctx, often, "", "1")),
+	} {
+		wantError(t, err, aggregator.ErrBadWindow, "AtLeast", "segment")
+	}
+	wantError(t, errorOf(agg.List(ctx, twoHours.AtLeast(0, ""), aggregator.Paging{})), aggregator.ErrBadRequest, "at least 1")
+	wantError(t, errorOf(agg.List(ctx, twoHours.AtLeast(2, aggregator.Hour), aggregator.Paging{})), aggregator.ErrBadRequest, "hour")
+	wantError(t, errorOf(agg.RollingSeries(ctx, twoHours, "", 0)), aggregator.ErrBadRequest, "rolling")
+	wantError(t, errorOf(agg.RollingSeries(ctx, twoHours, "", 20_001)), aggregator.ErrLimitExceeded, "20000")
+	wantError(t, errorOf(agg.Frequency(ctx, twoHours, aggregator.Hour)), aggregator.ErrBadRequest, "hour")
+	wantError(t, errorOf(agg.Lifecycle(ctx, aggregator.Last(500*day), "")), aggregator.ErrTooOld)
+	wantError(t, errorOf(agg.Activity(ctx, twoHours, aggregator.Minute, "1")), aggregator.ErrBadRequest, "minute")
+	wantError(t, errorOf(agg.Activity(ctx, twoHours, "", "")), aggregator.ErrBadID)
+}
