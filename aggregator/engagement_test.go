@@ -288,3 +288,24 @@ func TestEngagementRefusals(t *testing.T) {
 	wantError(t, errorOf(agg.Activity(ctx, twoHours, aggregator.Minute, "1")), aggregator.ErrBadRequest, "minute")
 	wantError(t, errorOf(agg.Activity(ctx, twoHours, "", "")), aggregator.ErrBadID)
 }
+
+func TestRoundTripsDoNotGrowWithTheLanes(t *testing.T) {
+	s := redistest.Real(t)
+	clock, option := clockAt(t, "2026-03-20T10:00:00Z")
+	writer, ids := start(t, s.Client(), option), spaced(0, 1_000_000, 16)
+	for i := range 100 {
+		ids = append(ids, fmt.Sprint("name ", i))
+	}
+	must(t, writer.MarkBatchSync(ctx, aggregator.Marks{IDs: ids, At: clock.Now().Add(-day)}))
+	rdb := s.Client()
+	var trips atomic.Int64
+	intercept(rdb).set(func(commands []redis.Cmder, send func() error) error {
+		if readsUsers(commands) {
+			trips.Add(1)
+		}
+		return send()
+	})
+	if users := got(start(t, rdb, option).Frequency(ctx, aggregator.Window{}, ""))(t).Users[0]; users != len(ids) || trips.Load() > 8 {
+		t.Errorf("%d users in %d round trips for 24 lanes", users, trips.Load())
+	}
+}

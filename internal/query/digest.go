@@ -95,6 +95,9 @@ func (r *reading) recall(ctx context.Context, s sequence, pages []bitpage.Page) 
 			closed = append(closed, source{Event: each.Event, Cover: calendar.Cover{Span: calendar.Span{Start: s.sources[0].Start, End: s.sources[s.closed-1].End}}})
 		}
 	}
+	if err := r.view.Follow(ctx, pages); err != nil {
+		return nil, err
+	}
 	known := make(memos, len(pages))
 	for _, page := range pages {
 		if slices.ContainsFunc(closed, func(each source) bool { return len(r.appendLocal(nil, each, page)) > 0 }) {

@@ -46,6 +46,7 @@ type View interface {
 	Use(dictionary store.Dictionary)
 	Walk(ctx context.Context, sources []store.Source, pages []bitpage.Page, only bitpage.Pages, visit func(bitpage.Page, int, bitpage.Parts) error) error
 	Count(ctx context.Context, source store.Source, pages []bitpage.Page, pending func(bitpage.Page) bitpage.Parts) (int, error)
+	Follow(ctx context.Context, pages []bitpage.Page) error
 	Recall(ctx context.Context, what string, sources []store.Source, page bitpage.Page) (value any, keep func(value any, bytes int), err error)
 	EraseNotice() string
 	SomeEvents(ctx context.Context, few int) (names []string, all int, err error)

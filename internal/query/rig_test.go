@@ -169,6 +169,8 @@ func (*fakeReader) Scan(context.Context, []store.Source, bitpage.Pages, func(bit
 
 func (*fakeReader) Setbacks(context.Context, bitpage.LaneSet) (uint64, error) { return 0, nil }
 
+func (*fakeReader) Follow(context.Context, []bitpage.Page) error { return nil }
+
 func (*fakeReader) Recall(context.Context, string, []store.Source, bitpage.Page) (any, func(any, int), error) {
 	return nil, func(any, int) {}, nil
 }
