@@ -51,7 +51,8 @@ func TestStepsWellOutsideTheDataAreWarnedOf(t *testing.T) {
 			{"active", allKept, aggregator.Day, true},
 			{"act*", aggregator.Window{}, aggregator.Day, true},
 			{"active", dates(t, "2025-06-30", "2025-09-02"), aggregator.Day, false},
-			{"active", dates(t, "2025-06-30", "2025-09-02"), aggregator.Month, false},
+			{"active", dates(t, "2025-06-30", "2025-09-02"), aggregator.Month, true},
+			{"active", dates(t, "2025-06-30", "2025-09-01"), aggregator.Month, false},
 			{"active", dates(t, "2025-05-31", "2025-09-08"), aggregator.Day, false},
 			{"active", dates(t, "2025-05-30", "2025-09-02"), aggregator.Day, true},
 			{"active", dates(t, "2025-06-30", "2025-09-09"), aggregator.Week, true},
@@ -74,15 +75,19 @@ func TestStepsWellOutsideTheDataAreWarnedOf(t *testing.T) {
 
 func TestTheWarningLeadsToTheTrueMeanOfARealLog(t *testing.T) {
 	agg, _ := loaded(t, "movietweetings.csv", time.UTC)
-	weekly := aggregator.RetentionOptions{Step: aggregator.Week}
-	year := got(agg.Retention(ctx, aggregator.Period("2013"), weekly))(t)
-	const cure = "ask from 2013-02-28 to 2013-09-02"
-	if len(year.Warnings) != 1 || !strings.HasSuffix(year.Warnings[0].Message, cure) {
-		t.Fatalf("warnings = %v, want one that says to %s", year.Warnings, cure)
-	}
-	log := got(agg.Retention(ctx, dates(t, "2013-02-28", "2013-09-02"), weekly))(t)
-	if log.Warnings != nil || log.Curve()[12] < 1.5*year.Curve()[12] {
-		t.Errorf("after 12 weeks, %v return within the log and %v within the year; warnings %v", log.Curve()[12], year.Curve()[12], log.Warnings)
+	for step, c := range map[aggregator.Step]struct {
+		to string
+		k  int
+	}{aggregator.Week: {"2013-09-02", 12}, aggregator.Month: {"2013-09-01", 6}} { // September has one day
+		options := aggregator.RetentionOptions{Step: step}
+		year := got(agg.Retention(ctx, aggregator.Period("2013"), options))(t)
+		if cure := "ask from 2013-02-28 to " + c.to; len(year.Warnings) != 1 || !strings.HasSuffix(year.Warnings[0].Message, cure) {
+			t.Fatalf("warnings = %v, want one that says to %s", year.Warnings, cure)
+		}
+		log := got(agg.Retention(ctx, dates(t, "2013-02-28", c.to), options))(t)
+		if log.Warnings != nil || log.Curve()[c.k] < 1.5*year.Curve()[c.k] {
+			t.Errorf("after %d %ss, %v return within the log and %v within the year; warnings %v", c.k, step, log.Curve()[c.k], year.Curve()[c.k], log.Warnings)
+		}
 	}
 }
 

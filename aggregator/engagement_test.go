@@ -309,3 +309,23 @@ func TestRoundTripsDoNotGrowWithTheLanes(t *testing.T) {
 		t.Errorf("%d users in %d round trips for 24 lanes", users, trips.Load())
 	}
 }
+
+// Roaring keeps few users, many users and runs of them in different ways, and some of its operations on a mix change their argument.
+func TestNoQuestionChangesTheCachedPages(t *testing.T) {
+	s := redistest.Real(t)
+	clock, option := clockAt(t, "2026-03-20T10:00:00Z")
+	agg := start(t, s.Client(), option)
+	var rows []logRow
+	few, many, run := func(day int) []string { return spaced(day, 31, 1500) }, func(day int) []string { return spaced(day, 3, 9000) }, func(day int) []string { return spaced(100*day, 1, 6000) }
+	for i, users := range []func(int) []string{few, many, few, run, many, many, run, run, few, few} {
+		marks := aggregator.Marks{At: clock.Now().AddDate(0, 0, i-9), IDs: users(i)}
+		must(t, agg.MarkBatchSync(ctx, marks))
+		for _, id := range marks.IDs {
+			rows = append(rows, logRow{id, marks.At})
+		}
+	}
+	p := plainStepsOf(t, agg, rows, time.UTC, aggregator.Day)
+	for p.first = range p.end() {
+		p.checkAll()
+	}
+}

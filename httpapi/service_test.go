@@ -49,18 +49,18 @@ type reply struct {
 	header http.Header
 	text   string
 
-	Accepted       int             `json:"accepted"`
-	Count          int             `json:"count"`
-	IDs            []string        `json:"ids"`
-	NextCursor     string          `json:"next_cursor"`
-	Active         map[string]bool `json:"active"`
-	Counts         map[string]int  `json:"counts"`
-	From           string          `json:"from"`
-	To             string          `json:"to"`
-	AsOf           string          `json:"as_of"`
-	RedisReachable bool            `json:"redis_reachable"`
-	Warnings       []notice        `json:"warnings"`
-	Error          notice          `json:"error"`
+	Accepted       int            `json:"accepted"`
+	Count          int            `json:"count"`
+	IDs            []string       `json:"ids"`
+	NextCursor     string         `json:"next_cursor"`
+	Active         presence       `json:"active"`
+	Counts         map[string]int `json:"counts"`
+	From           string         `json:"from"`
+	To             string         `json:"to"`
+	AsOf           string         `json:"as_of"`
+	RedisReachable bool           `json:"redis_reachable"`
+	Warnings       []notice       `json:"warnings"`
+	Error          notice         `json:"error"`
 
 	LastSeen map[string]any `json:"last_seen"`
 	Points   []struct {
@@ -70,6 +70,16 @@ type reply struct {
 		Size     int   `json:"size"`
 		Returned []int `json:"returned"`
 	} `json:"cohorts"`
+}
+
+// presence is nil for the reply of /v1/activity, whose field of that name is a list.
+type presence map[string]bool
+
+func (p *presence) UnmarshalJSON(text []byte) error {
+	if text[0] == '[' {
+		return nil
+	}
+	return json.Unmarshal(text, (*map[string]bool)(p))
 }
 
 type notice struct {

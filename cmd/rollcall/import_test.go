@@ -32,7 +32,7 @@ func TestImportOfARealLogWithTextIDsTwice(t *testing.T) {
 	path := redistest.SharedData(t, "wikipedia-readers.csv")
 	s := serve(t, "--keep-days", "10000d", "--redis", redistest.Real(t).URL())
 	for range 2 {
-		s.expect("imported 63524 rows, from 2014-01-07 through 2014-01-22", "import", path, "--id-column", "uuid", "--time-column", "unix_seconds")
+		s.expect("imported 63524 rows", "import", path, "--id-column", "uuid", "--time-column", "unix_seconds")
 	}
 	s.expect("10000", "count", "--period", "all")
 	for i, want := range []int{1061, 1122, 1122, 1010, 876, 1050, 1229, 1164, 1145, 1214, 1028, 868, 926, 1187, 1161, 1166} {

@@ -242,7 +242,7 @@ func TestImportOfARealLog(t *testing.T) {
 		"2013-06": "5391", "2013-07": "5317", "2013-08": "5930", "2013-09": "624",
 	}
 	check := func(s *server) {
-		s.expect("imported 100000 rows, from 2013-02-28 through 2013-09-01", "import", path, "--id-column", "user_id", "--time-column", "timestamp")
+		s.expect("imported 100000 rows", "import", path, "--id-column", "user_id", "--time-column", "timestamp")
 		for period, want := range known {
 			s.expect(want, "count", "--period", period)
 		}

@@ -95,6 +95,9 @@ func (c Calendar) point(step Step, instant, oldest int64, now time.Time) Point {
 	return Point{Cover{span, buckets}, span.End > now.Unix(), span.Start < oldest || c.HasExpired(step.Tier, span.Start)}
 }
 
+// StartOfStep returns that of the step that holds an instant.
+func (c Calendar) StartOfStep(step Step, instant int64) int64 { return c.step(step, instant).Start }
+
 // step returns the step that holds an instant.
 func (c Calendar) step(step Step, instant int64) Span {
 	bucket := c.Buckets(instant)[step.Tier]

@@ -117,7 +117,7 @@ func TestImport(t *testing.T) {
 	}
 	now, lastWeek := clock.Now(), clock.Now().AddDate(0, 0, -7)
 
-	expectImport(t, 2, importing(fmt.Sprintf("0,%d\n8,%s\n", now.Unix(), lastWeek.Format(time.RFC3339)))...)
+	expectOutput(t, "imported 2 rows\n", importing(fmt.Sprintf("0,%d\n8,%s\n", now.Unix(), lastWeek.Format(time.RFC3339)))...)
 	expectFailure(t, "--keep-days", importing("1,1365029107\n")...)
 	expectFailure(t, "line 2", importing("2,noon\n")...)
 	expectOutput(t, "0\n", "list", "--event", "login")

@@ -48,7 +48,7 @@ func (f *frequencyCommand) Run(ctx context.Context, term console) error {
 		return err
 	}
 	if reply.Partial {
-		term.report(fmt.Sprintf("note: the window's last %s is still running, or its first has partly expired", f.Step))
+		term.report(fmt.Sprintf("note: this is partial: it takes in a %s that is still running or has partly expired", f.Step))
 	}
 	rows := [][]string{{f.Step + "s", "users"}}
 	for k, users := range reply.Users {

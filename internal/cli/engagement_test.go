@@ -31,8 +31,8 @@ func TestActivity(t *testing.T) {
 func TestFrequencyLifecycleAndRolling(t *testing.T) {
 	startServerWithLearners(t)
 	expectOutput(t, joinLines("days  users", "1     2", "2     2", "3     0"), "frequency", "--from", "2026-03-08")
-	expectNote(t, "still running", true, "frequency")
-	expectNote(t, "still running", false, "frequency", "--period", "yesterday")
+	expectNote(t, "is partial", true, "frequency")
+	expectNote(t, "is partial", false, "frequency", "--period", "yesterday")
 	expectOutput(t, joinLines(
 		"from,to,new,returning,resurrected,dormant,partial",
 		"2026-03-09T00:00:00Z,2026-03-10T00:00:00Z,1,1,0,2,false",
@@ -67,8 +67,8 @@ func TestSegmentWithMinDaysAndCount(t *testing.T) {
 func TestEventsAndImportsGiveTheirDays(t *testing.T) {
 	startServerInMarch(t)
 	const log = "id,time\n1,2026-02-03T23:30:00-05:00\n2,2026-01-20\n3,2026-01-25\n"
-	expectOutput(t, "imported 3 rows, from 2026-01-20 through 2026-02-04\n", importOf(t, "log.csv", log, "--event", "review")...)
-	expectOutput(t, "imported,skipped,first,last\n3,0,2026-01-20,2026-02-04\n", importOf(t, "log.csv", log, "--event", "review", "--csv")...)
+	expectNote(t, "from 2026-01-20 through 2026-02-04; ask about them with --from 2026-01-20 --to 2026-02-05", true, importOf(t, "log.csv", log, "--event", "review")...)
+	expectOutput(t, "imported,skipped\n3,0\n", importOf(t, "log.csv", log, "--event", "review", "--csv")...)
 	expectOutput(t, `{"imported":3,"skipped":0,"first":"2026-01-20","last":"2026-02-04"}`+"\n", importOf(t, "log.csv", log, "--event", "review", "--json")...)
 	expectOutput(t, joinLines("event   first       last", "active", "review  2026-01-20  2026-02-04"), "events", "--days")
 	expectOutput(t, joinLines("event,first,last", "active,,", "review,2026-01-20,2026-02-04"), "events", "--days", "--csv")

@@ -21,7 +21,7 @@ func TestExportPrintsWhatTheFirstReleaseDoesFromEitherServer(t *testing.T) {
 	released := releasetest.Serve(t)
 	for _, server := range []string{today.URL, released.URL} {
 		for _, event := range []string{"b", "active", "a"} {
-			expectImport(t, 120, importOf(t, "log.csv", log, "--event", event, "--server", server)...)
+			expectOutput(t, "imported 120 rows\n", importOf(t, "log.csv", log, "--event", event, "--server", server)...)
 		}
 		for _, flags := range []string{"--csv", "--step week --json", "--step month --event a --limit 7"} {
 			args := append([]string{"export", "--server", server, "--from", from, "--to", to}, strings.Fields(flags)...)

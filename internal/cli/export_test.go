@@ -46,7 +46,7 @@ func TestFailedExportSaysSoAndEndsInAWholeRow(t *testing.T) {
 		"malformed": func(stream string) string { return beforeEnd(stream) + "event: end\ndata: {\n\n" },
 	} {
 		editExports(t, edit)
-		expectImport(t, 9000, importOf(t, "log.csv", usersNow(9000), "--event", "lesson_completed")...)
+		expectOutput(t, "imported 9000 rows\n", importOf(t, "log.csv", usersNow(9000), "--event", "lesson_completed")...)
 		for format, end := range map[string]string{"--csv": ",lesson_completed\n", "--json": `"lesson_completed"}` + "\n"} {
 			stdout, stderr, code := run(t, "export", "--last", "1d", format)
 			if code == 0 || !strings.Contains(stderr, "incomplete") || !strings.Contains(stderr, cause) || !strings.HasSuffix(stdout, end) {

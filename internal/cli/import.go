@@ -145,7 +145,10 @@ func (t *importTally) print(term console, as format, zone *time.Location) error 
 	}
 	if s.Imported > 0 {
 		s.First, s.Last = t.earliest.In(zone).Format(time.DateOnly), t.latest.In(zone).Format(time.DateOnly)
-		line += fmt.Sprintf(", from %s through %s", s.First, s.Last)
+		last, _ := time.Parse(time.DateOnly, s.Last) // in UTC, where no clock change moves the next day
+		// On standard error, since scripts read the line and the CSV by position.
+		defer term.report(fmt.Sprintf("note: the rows are from %s through %s; ask about them with --from %[1]s --to %[3]s",
+			s.First, s.Last, last.AddDate(0, 0, 1).Format(time.DateOnly)))
 	}
-	return as.print(term, s, [][]string{{"imported", "skipped", "first", "last"}, {strconv.Itoa(s.Imported), strconv.Itoa(s.Skipped), s.First, s.Last}}, line)
+	return as.print(term, s, [][]string{{"imported", "skipped"}, {strconv.Itoa(s.Imported), strconv.Itoa(s.Skipped)}}, line)
 }

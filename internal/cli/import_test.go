@@ -26,13 +26,6 @@ func importOf(t *testing.T, name, content string, flags ...string) []string {
 	return append([]string{"import", path, "--id-column", "id", "--time-column", "time"}, flags...)
 }
 
-func expectImport(t *testing.T, rows int, args ...string) {
-	t.Helper()
-	if stdout, stderr, code := run(t, args...); !strings.HasPrefix(stdout, "imported "+countOf(rows, "row")+", from ") || code != 0 {
-		t.Errorf("rollcall %q = %q, exit %d, stderr %q; want %d rows", args, stdout, code, stderr, rows)
-	}
-}
-
 func usersNow(count int) string {
 	log := []string{"id,time"}
 	for id := range count {
@@ -60,7 +53,7 @@ func TestImportReportsWhatItSkipped(t *testing.T) {
 	log := usersNow(2) + "7,2001-01-01\n8,2001-01-02\n9,2999-01-01\n1.23E+18,2001-01-01\n"
 	expectFailure(t, "line 4", importOf(t, "log.csv", log)...)
 	stdout, stderr, code := run(t, importOf(t, "log.csv", log, "--skip-bad-rows")...)
-	if !strings.HasPrefix(stdout, "imported 2 rows, skipped 4, from ") || code != 0 {
+	if stdout != "imported 2 rows, skipped 4\n" || code != 0 {
 		t.Errorf("import = %q, exit %d", stdout, code)
 	}
 	for _, want := range []string{"2 rows older than what is kept", "--keep-days", "1 row in the future", "1 row with a bad ID; the first is line 7"} {
@@ -84,7 +77,7 @@ func TestImportUnpacksGzip(t *testing.T) {
 	}
 	expectFailure(t, "whole", importOf(t, "log.gz", packed.String()[:packed.Len()-4], "--skip-bad-rows")...)
 	expectFailure(t, ".gz", importOf(t, "log.csv", packed.String())...)
-	expectImport(t, 3, importOf(t, "LOG.CSV.GZ", packed.String())...)
+	expectOutput(t, "imported 3 rows\n", importOf(t, "LOG.CSV.GZ", packed.String())...)
 	expectOutput(t, "0\n1\n2\n", "list")
 }
 
@@ -96,7 +89,7 @@ func TestImportWaitsOutAFullSmallBuffer(t *testing.T) {
 		}
 		return ""
 	})
-	expectImport(t, 300, importOf(t, "log.csv", usersNow(300))...)
+	expectOutput(t, "imported 300 rows\n", importOf(t, "log.csv", usersNow(300))...)
 	expectOutput(t, "300\n", "count")
 
 	posts.Store(-1000)
@@ -112,7 +105,7 @@ func TestImportWithATokenThatMayOnlyMark(t *testing.T) {
 	})
 	log := "id,time\n1," + time.Now().UTC().Format(time.DateTime)
 	expectFailure(t, "--time-zone", importOf(t, "log.csv", log)...)
-	expectImport(t, 1, importOf(t, "log.csv", log, "--time-zone", "UTC")...)
+	expectOutput(t, "imported 1 row\n", importOf(t, "log.csv", log, "--time-zone", "UTC")...)
 	expectFailure(t, "--keep-days", importOf(t, "log.csv", "id,time\n1,2001-01-01T00:00:00Z")...)
 	expectOutput(t, "1\n", "list")
 }

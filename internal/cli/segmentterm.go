@@ -33,7 +33,7 @@ func (t *segmentTerm) UnmarshalText(text []byte) error {
 		number, notNumber := strconv.Atoi(value)
 		switch {
 		case texts[name] == nil && numbers[name] == nil:
-			return fmt.Errorf("%q does not start with a field and =; write a term like %s, from %s", pair, exampleTerm, termFields)
+			return fmt.Errorf("%q is no field of a term such as %s; use %s", name, exampleTerm, termFields)
 		case value == "":
 			return fmt.Errorf("%s is empty in %q; give it a value or leave it out", name, text)
 		case given[name]:

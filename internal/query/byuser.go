@@ -10,7 +10,7 @@ import (
 
 const stepsByUserBytes = 2 * bitpage.Bits
 
-// stepsByUser has, by offset in a page, a step plus one, or 0 for none. It ends after the block of its last user.
+// stepsByUser has, by offset in a page, a step plus one or a number of steps, and 0 for none. It ends after the block of its last user.
 type stepsByUser []uint16
 
 // withRoomFor grows the slice as far as the users need, and returns it.

@@ -10,8 +10,9 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// A window is well outside the data where it goes on for this long after the last day, or starts this long before the first.
-const wellAfter, wellBefore = 7 * 24 * time.Hour, 31 * 24 * time.Hour
+// A window is well outside the data where it goes on for so many seconds after the last day, or starts so many before the first.
+// The second is longer than any month, so that widening to whole steps is never the cause.
+const wellAfter, wellBefore = 7 * 24 * 60 * 60, 31 * 24 * 60 * 60
 
 // Days is the starts of the first and the last day that may hold an event's marks.
 type Days struct{ First, Last time.Time }
@@ -72,22 +73,29 @@ func (r *reading) knownSince(selector string) time.Time {
 	return r.Time(since)
 }
 
-// outsideData warns of each selector whose marks leave whole steps empty at an edge of the window.
+// outsideData warns of each selector whose marks the steps reach well past.
 // A default window that starts before the first mark is only a young app.
 func (r *reading) outsideData(s stepping) (warnings []Warning) {
-	for _, selector := range r.events {
+	for i, selector := range r.events {
 		days, found := r.daysOf(selector)
 		if !found || len(s.steps) == 0 {
 			continue
 		}
-		first, end := r.Time(r.StartOf(days.First)), r.Time(r.EndOf(days.Last))
-		startsEarly := s.isStated && s.steps[0].End <= first.Unix() && first.Sub(r.Time(s.span.Start)) >= wellBefore
-		endsLate := s.steps[len(s.steps)-1].Start >= end.Unix() && r.Time(min(s.span.End, r.now.Unix())).Sub(end) >= wellAfter
-		if startsEarly || endsLate {
-			warnings = append(warnings, Warning{"outside_data", fmt.Sprintf(
-				"%q has marks only from %s through %s, and the steps outside count as empty, which lowers any mean: if nothing was recorded there, ask from %[2]s to %[4]s",
-				selector, first.Format(time.DateOnly), end.Add(-time.Second).Format(time.DateOnly), end.Format(time.DateOnly))})
+		first, end := r.StartOf(days.First), r.EndOf(days.Last)
+		startsEarly := s.isStated && s.span.Start <= first-wellBefore
+		if !startsEarly && min(s.span.End, r.now.Unix()) < end+wellAfter {
+			continue
 		}
+		date := func(instant int64) string { return r.Time(instant).Format(time.DateOnly) }
+		message := fmt.Sprintf("%q has marks only from %s through %s, and the time outside counts as empty", selector, date(first), date(end-1))
+		// A step that the marks end in would be too low as well.
+		if whole := r.StartOfStep(s.step, end); end < r.now.Unix() && whole > first {
+			end = whole
+		}
+		if i == 0 && s.step.Tier == calendar.Day {
+			message += fmt.Sprintf(": if nothing was recorded there, ask from %s to %s", date(first), date(end))
+		}
+		warnings = append(warnings, Warning{"outside_data", message})
 	}
 	return warnings
 }

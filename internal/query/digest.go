@@ -27,6 +27,7 @@ func sequenceOf(sources []source, open int, what ...any) sequence {
 
 // digest is what a query works out from one page of the closed sources.
 type digest interface {
+	// add must leave users as they are, since the cache has them too. Roaring's in-place Xor does not.
 	add(source int, users *roaring.Bitmap)
 	// seal follows the last add. Later queries may share the digest, so it must not change again.
 	seal() (bytes int)

@@ -10,6 +10,7 @@ const maxPoints = 20_000
 
 // stepping is a window cut into the steps that have begun.
 type stepping struct {
+	step  calendar.Step
 	steps []calendar.Point
 	span  calendar.Span
 	// isStated is false for a query's default window.
@@ -18,7 +19,7 @@ type stepping struct {
 
 func (m moment) stepping(window calendar.Window, step calendar.Step, limit int) (stepping, error) {
 	steps, span, err := m.Steps(window, step, m.now, limit)
-	return stepping{steps, span, window != calendar.Window{}}, err
+	return stepping{step, steps, span, window != calendar.Window{}}, err
 }
 
 // readSteps reads the sources, and has work go through them unless there are no steps. Work may hold so many bytes.

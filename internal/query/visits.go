@@ -9,77 +9,75 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 )
 
-// visitsBytes is a page for each digit, and three bytes for each user.
-const visitsBytes = 16*pageBytes + 3*bitpage.Bits
+// visitsBytes is, for each user of a page, a count, a place in a list and one in a bitmap.
+const visitsBytes = stepsByUserBytes + 7*bitpage.Bits
 
 // visits is the digest that counts each user's steps.
 type visits struct {
 	// exactly has, at k, the users of k+1 steps, and ends with the most that anybody has.
 	exactly []*roaring.Bitmap
 
-	// digits has, until it is sealed, the users whose count has each binary digit set.
-	// A step then costs a few operations, and not one for each count so far.
-	digits []*roaring.Bitmap
+	// Until it is sealed:
+	seen   *roaring.Bitmap
+	counts *stepsByUser
 }
 
-func newVisits() *visits { return &visits{} }
+// newVisits returns what begins the digests of one walk. They share their counts, which each leaves at zero.
+func newVisits() func() *visits {
+	var counts stepsByUser
+	return func() *visits { return &visits{seen: roaring.New(), counts: &counts} }
+}
 
 func visitsIn(steps []source, open int, step calendar.Step) sequence {
 	return sequenceOf(steps, open, "visits", step)
 }
 
 func (v *visits) add(_ int, users *roaring.Bitmap) {
-	for digit, carry := 0, users; !carry.IsEmpty(); digit++ {
-		if digit == len(v.digits) {
-			v.digits = append(v.digits, roaring.New())
+	counts := v.counts.withRoomFor(users)
+	for offsets := range batches(users) {
+		for _, offset := range offsets {
+			counts[offset]++
 		}
-		next := roaring.And(v.digits[digit], carry)
-		v.digits[digit].Xor(carry)
-		carry = next
 	}
+	v.seen.Or(users)
 }
 
 func (v *visits) seal() int {
-	v.sort(bitpage.Union(v.digits), len(v.digits), 0)
-	v.digits = nil
+	var lists [][]uint32
+	counts := *v.counts
+	for offsets := range batches(v.seen) {
+		for _, offset := range offsets {
+			k := int(counts[offset]) - 1
+			if counts[offset] = 0; k >= len(lists) {
+				lists = append(lists, make([][]uint32, k+1-len(lists))...)
+			}
+			lists[k] = append(lists[k], offset)
+		}
+	}
+	for _, offsets := range lists {
+		v.exactly = append(v.exactly, roaring.BitmapOf(offsets...))
+	}
+	v.seen, v.counts = nil, nil
 	return heapBytes(v.exactly...)
 }
 
-// sort splits users, whose counts all start with the same higher digits, by the digits that are left.
-func (v *visits) sort(users *roaring.Bitmap, left, count int) {
-	switch {
-	case users.IsEmpty():
-	case left > 0:
-		v.sort(roaring.AndNot(users, v.digits[left-1]), left-1, 2*count)
-		v.sort(roaring.And(users, v.digits[left-1]), left-1, 2*count+1)
-	default:
-		for len(v.exactly) < count-1 {
-			v.exactly = append(v.exactly, roaring.New())
-		}
-		v.exactly = append(v.exactly, users)
-	}
-}
-
-// between returns the users of least to below end steps.
-func (v *visits) between(least, end int) bitpage.Parts {
-	return v.exactly[min(least-1, len(v.exactly)):min(end-1, len(v.exactly))]
-}
-
-// atLeast returns the users of so many steps, among its own and some later ones.
+// atLeast returns the users of so many steps, among its own and a few later ones.
 func (v *visits) atLeast(count int, later []*roaring.Bitmap) *roaring.Bitmap {
-	var lately visits
-	for i, users := range later {
-		lately.add(i, users)
+	lately := []*roaring.Bitmap{later[0]} // at j, the users of more than j later steps
+	for _, users := range later[1:] {
+		lately = append(lately, roaring.New())
+		for j := len(lately) - 1; j > 0; j-- {
+			lately[j] = roaring.Or(lately[j], roaring.And(lately[j-1], users))
+		}
+		lately[0] = roaring.Or(lately[0], users)
 	}
-	lately.seal()
-	enough := slices.Concat(v.from(count), lately.from(count))
-	for k, users := range lately.between(1, count) {
-		for _, earlier := range v.between(count-(k+1), count) {
-			enough = append(enough, roaring.And(users, earlier))
+	enough := slices.Clone(v.exactly[min(count-1, len(v.exactly)):])
+	for j, users := range lately {
+		if earlier := count - (j + 1); earlier == 0 {
+			enough = append(enough, users)
+		} else if earlier > 0 && earlier <= len(v.exactly) {
+			enough = append(enough, roaring.And(users, v.exactly[earlier-1]))
 		}
 	}
 	return bitpage.Union(enough)
 }
-
-// from returns the users of at least so many steps.
-func (v *visits) from(least int) bitpage.Parts { return v.exactly[min(least-1, len(v.exactly)):] }

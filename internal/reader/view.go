@@ -69,7 +69,10 @@ func (r *Reader) View(ctx context.Context, among bitpage.LaneSet, selectors ...s
 		if ident.IsPattern(selector) {
 			patterns, likely = append(patterns, selector), likely|r.cache.followedLanes()
 		} else {
-			lanes, _ := r.lanesOf.Get(selector)
+			lanes, known := r.lanesOf.Get(selector)
+			if !known && among.Len() == 1 && r.KnownFormat() == store.Format2 {
+				lanes = among // a question about one user
+			}
 			events, likely = append(events, selector), likely|lanes&among&bitpage.SmallIDLanes // see Use
 		}
 	}
