@@ -53,7 +53,7 @@ type reply struct {
 	Count          int            `json:"count"`
 	IDs            []string       `json:"ids"`
 	NextCursor     string         `json:"next_cursor"`
-	Active         presence       `json:"active"`
+	Active         activeByID     `json:"active"`
 	Counts         map[string]int `json:"counts"`
 	From           string         `json:"from"`
 	To             string         `json:"to"`
@@ -72,10 +72,10 @@ type reply struct {
 	} `json:"cohorts"`
 }
 
-// presence is nil for the reply of /v1/activity, whose field of that name is a list.
-type presence map[string]bool
+// activeByID is nil for the reply of /v1/activity, whose field of that name is a list.
+type activeByID map[string]bool
 
-func (p *presence) UnmarshalJSON(text []byte) error {
+func (p *activeByID) UnmarshalJSON(text []byte) error {
 	if text[0] == '[' {
 		return nil
 	}
