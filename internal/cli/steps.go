@@ -36,7 +36,7 @@ func (q stepQuestion) ask(ctx context.Context, term console, server client, repl
 type stepRows struct{ csv, table [][]string }
 
 func partialRows(headings ...string) stepRows {
-	header := append(headings, "partial")
+	header := append(slices.Clip(headings), "partial")
 	return stepRows{[][]string{header}, [][]string{header}}
 }
 
