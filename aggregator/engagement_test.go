@@ -184,6 +184,7 @@ func TestWarmEngagementReadsOnlyTheLastStep(t *testing.T) {
 	for name, ask := range map[string]func(*aggregator.Aggregator){
 		"frequency": func(a *aggregator.Aggregator) { got(a.Frequency(ctx, month, ""))(t) },
 		"lifecycle": func(a *aggregator.Aggregator) { got(a.Lifecycle(ctx, month, ""))(t) },
+		"series":    func(a *aggregator.Aggregator) { got(a.Series(ctx, month, ""))(t) },
 		"rolling":   func(a *aggregator.Aggregator) { got(a.RollingSeries(ctx, month, "", 7))(t) },
 		"at least":  func(a *aggregator.Aggregator) { got(a.List(ctx, month.AtLeast(5, ""), aggregator.Paging{}))(t) },
 	} {

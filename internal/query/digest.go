@@ -96,6 +96,11 @@ func (r *reading) recall(ctx context.Context, s sequence, pages []bitpage.Page) 
 			closed = append(closed, source{Event: each.Event, Cover: calendar.Cover{Span: calendar.Span{Start: s.sources[0].Start, End: s.sources[s.closed-1].End}}})
 		}
 	}
+	return r.recallSpan(ctx, s.what, closed, pages)
+}
+
+// recallSpan is recall for something that is worked out from the spans of some sources.
+func (r *reading) recallSpan(ctx context.Context, what string, closed []source, pages []bitpage.Page) (memos, error) {
 	if err := r.view.Follow(ctx, pages); err != nil {
 		return nil, err
 	}
@@ -104,7 +109,7 @@ func (r *reading) recall(ctx context.Context, s sequence, pages []bitpage.Page) 
 		if slices.ContainsFunc(closed, func(each source) bool { return len(r.appendLocal(nil, each, page)) > 0 }) {
 			continue // the cache knows nothing of pending marks
 		}
-		value, keep, err := r.view.Recall(ctx, s.what, closed, page)
+		value, keep, err := r.view.Recall(ctx, what, closed, page)
 		if err != nil {
 			return known, err
 		}

@@ -2,6 +2,7 @@ package query
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
@@ -29,13 +30,45 @@ func (e *Engine) Series(ctx context.Context, term Term, step calendar.Step) (Ser
 			return Series{}, err
 		}
 		points, sources := m.emptyPoints(s.steps), stepSources(term.Event, s.steps, s.span)
-		_, coverage, err := e.readSteps(ctx, m, s, sources, 0, func(r *reading) error {
-			return r.walk(ctx, sources, r.pages(sources), func(_ bitpage.Page, step int, users bitpage.Parts) error {
-				points[step].Users += bitpage.UnionSize(users)
-				return nil
-			})
-		})
+		_, coverage, err := e.readSteps(ctx, m, s, sources, 0, func(r *reading) error { return r.countSteps(ctx, sources, points) })
 		return Series{points, coverage}, err
+	})
+}
+
+// A longer series gets no memos, since each change of a page looks at all of that page's.
+const mostMemoSteps, mostCountMemos = 512, 8192
+
+// countSteps remembers the count of each page of a step that is over. A chart
+// that is asked for again then needs no room in the cache for the pages themselves.
+func (r *reading) countSteps(ctx context.Context, sources []source, points []Point) error {
+	pages := r.pages(sources)
+	var unknown []source
+	var steps []int
+	known := make([]memos, len(sources))
+	for step, s := range sources {
+		if s.End <= r.now.Unix() && len(sources) <= mostMemoSteps && len(sources)*len(pages) <= mostCountMemos {
+			var err error
+			known[step], err = r.recallSpan(ctx, "count", []source{s}, pages)
+			defer known[step].close()
+			if err != nil {
+				return err
+			}
+		}
+		if slices.ContainsFunc(pages, func(page bitpage.Page) bool { return known[step][page].value == nil }) {
+			unknown, steps = append(unknown, s), append(steps, step)
+			continue
+		}
+		for _, page := range pages {
+			points[step].Users += known[step][page].value.(int)
+		}
+	}
+	return r.walk(ctx, unknown, pages, func(page bitpage.Page, source int, users bitpage.Parts) error {
+		count := bitpage.UnionSize(users)
+		if keep := known[steps[source]][page].keep; keep != nil {
+			keep(count, 0)
+		}
+		points[steps[source]].Users += count
+		return nil
 	})
 }
 

@@ -52,6 +52,13 @@ type memo struct {
 	horizon uint32 // of the dictionary that value was worked out with
 }
 
+// isLong goes by days for what a query has worked out, whose sources may list no buckets.
+func (m *memo) isLong() bool {
+	const day = 24 * 60 * 60
+	first := m.sources[0]
+	return len(first.Buckets) >= longBuckets || (m.opaque && first.End-first.Start >= longBuckets*day)
+}
+
 // dependencies returns the pages whose changes concern the memo. A nil memo has none.
 func (m *memo) dependencies() (pages []eventPage) {
 	for i := 0; m != nil && i < len(m.sources); i++ {
@@ -105,7 +112,7 @@ func (c *cache) lanesOfLongMemos() (lanes bitpage.LaneSet) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, it := range c.memos.Values() {
-		if it.era == c.lanes[it.lane].era && (it.memo.opaque || len(it.memo.sources[0].Buckets) >= longBuckets) {
+		if it.era == c.lanes[it.lane].era && it.memo.isLong() {
 			lanes |= it.lane.Set()
 		}
 	}
