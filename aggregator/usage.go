@@ -15,9 +15,11 @@ type Usage struct {
 	// is how long this process has known of the oldest of them, and so at most that record's age.
 	UnfoldedBytes int64
 	UnfoldedAge   time.Duration
+	// EvictedAt is when Redis was last found to have evicted keys, or the zero time.
+	EvictedAt time.Time
 }
 
-// Usage asks Redis, in one round trip.
+// Usage asks Redis, in two or three round trips.
 func (a *Aggregator) Usage(ctx context.Context) (Usage, error) {
 	if a.closed.Load() {
 		return Usage{}, ErrClosed
@@ -26,5 +28,13 @@ func (a *Aggregator) Usage(ctx context.Context) (Usage, error) {
 	if err != nil {
 		return Usage{}, err
 	}
-	return Usage{held.Names, a.limits.Names, held.Events, a.limits.Events, held.UnfoldedBytes, held.UnfoldedAge}, nil
+	view, err := a.pages.View(ctx, 0)
+	if err != nil {
+		return Usage{}, err
+	}
+	usage := Usage{held.Names, a.limits.Names, held.Events, a.limits.Events, held.UnfoldedBytes, held.UnfoldedAge, time.Time{}}
+	if at := view.Doubts(ctx).EvictedAt; at != 0 {
+		usage.EvictedAt = a.store.KnownCalendar().Time(at)
+	}
+	return usage, nil
 }

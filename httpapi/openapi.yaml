@@ -1072,7 +1072,7 @@ components:
     ServerStatus:
       description: zone, keep and format are absent until Redis has answered once.
       type: object
-      required: [now, redis_reachable, pending_marks, pending_bytes, oldest_pending_seconds, refusing, failed_flushes, repairs, spool_bytes, refused]
+      required: [now, redis_reachable, pending_marks, pending_bytes, oldest_pending_seconds, refusing, failed_flushes, repairs, spool_bytes, refused, refused_requests]
       properties:
         zone: {type: string}
         keep:
@@ -1096,12 +1096,14 @@ components:
         repairs: {$ref: '#/components/schemas/Number'}
         spool_bytes: {$ref: '#/components/schemas/Number'}
         refused: {type: object, description: Marks by error code., additionalProperties: {$ref: '#/components/schemas/Number'}}
+        refused_requests: {type: object, description: Requests to any route of this process by error code., additionalProperties: {$ref: '#/components/schemas/Number'}}
         usage:
           description: The whole namespace against this server's limits. Absent if Redis does not answer within half a second.
           type: object
           required: [names, max_names, events, max_events, unfolded_bytes, unfolded_seconds]
           properties:
             names: {$ref: '#/components/schemas/Number'}
+            evicted_at: {type: string, format: date-time, description: When Redis was last found to have evicted keys.}
             max_names: {$ref: '#/components/schemas/Number'}
             events: {$ref: '#/components/schemas/Number'}
             max_events: {$ref: '#/components/schemas/Number'}

@@ -35,6 +35,7 @@ func (a api) status(c *gin.Context) error {
 		Repairs:              stats.Repairs,
 		SpoolBytes:           stats.SpoolBytes,
 		Refused:              refusedByCode(stats.Refused),
+		RefusedRequests:      wire.Refusals(),
 		Simulated:            c.GetBool(wire.SimulatedKey{}),
 	}
 	zone := time.UTC
@@ -62,10 +63,14 @@ func (a api) usageReply(ctx context.Context) *wire.Usage {
 	if err != nil {
 		return nil
 	}
-	return &wire.Usage{
+	reply := &wire.Usage{
 		Names: usage.Names, MaxNames: usage.MaxNames, Events: usage.Events, MaxEvents: usage.MaxEvents,
 		UnfoldedBytes: usage.UnfoldedBytes, UnfoldedSeconds: usage.UnfoldedAge.Round(time.Millisecond).Seconds(),
 	}
+	if !usage.EvictedAt.IsZero() {
+		reply.EvictedAt = timeReply(usage.EvictedAt)
+	}
+	return reply
 }
 
 func keepReply(keep aggregator.Keep) *wire.Keep {

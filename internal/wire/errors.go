@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"sync"
 
 	"github.com/gin-gonic/gin"
 
@@ -79,9 +81,27 @@ func Errorf(code Code, format string, args ...any) *Error {
 
 func (e *Error) Error() string { return e.Message }
 
+// refusals is the process's, since the sidecar refuses some requests before they reach a route.
+var refusals = struct {
+	sync.Mutex
+	byCode map[Code]uint64
+}{byCode: map[Code]uint64{}}
+
+// Refusals returns how many requests this process has refused with each code.
+func Refusals() map[Code]uint64 {
+	refusals.Lock()
+	defer refusals.Unlock()
+	return maps.Clone(refusals.byCode)
+}
+
 // Refuse answers the request with err and stops the handler chain.
 func Refuse(c *gin.Context, err error) {
 	failure := FailureOf(err)
+	if !errors.Is(err, context.Canceled) { // or else the client has only hung up
+		refusals.Lock()
+		refusals.byCode[failure.Error.Code]++
+		refusals.Unlock()
+	}
 	status := statusOf(failure.Error.Code)
 	if status == http.StatusServiceUnavailable || status == http.StatusTooManyRequests {
 		SuggestRetry(c)

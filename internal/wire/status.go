@@ -29,6 +29,8 @@ type ServerStatus struct {
 
 	// Refused counts the marks that were not stored. Every code is listed, even at zero.
 	Refused map[Code]uint64 `json:"refused"`
+	// RefusedRequests counts the requests to any route that got an error. Codes at zero are left out.
+	RefusedRequests map[Code]uint64 `json:"refused_requests"`
 }
 
 // Usage is what the whole namespace holds, beside this server's limits.
@@ -39,6 +41,7 @@ type Usage struct {
 	MaxEvents       int     `json:"max_events"`
 	UnfoldedBytes   int64   `json:"unfolded_bytes"`
 	UnfoldedSeconds float64 `json:"unfolded_seconds"`
+	EvictedAt       string  `json:"evicted_at,omitempty"`
 }
 
 // Keep is how long each tier is kept, in durations such as "2h" and "400d".
