@@ -19,8 +19,9 @@ const (
 	byMinuteFor = 3 * time.Hour
 	byHourFor   = 9 * 24 * time.Hour
 
-	// A user in a session makes a request this often.
+	// A user in a session makes a request this often, and one to their course this often.
 	requestInterval = 10 * time.Second
+	lessonInterval  = 4 * time.Minute
 	liveInterval    = time.Second
 )
 
@@ -101,8 +102,12 @@ func (s *Simulation) advance(until, now time.Time) []aggregator.Marks {
 			for at := visit.start; at.Before(visit.end); at = at.Add(requestInterval) {
 				mark(aggregator.DefaultEvent, at, visit.user)
 			}
+			for at := visit.start; at.Before(visit.end); at = at.Add(lessonInterval) {
+				mark(courseOf(visit.user), at, visit.user)
+			}
 		} else {
 			mark(aggregator.DefaultEvent, visit.start, visit.user)
+			mark(courseOf(visit.user), visit.start, visit.user)
 		}
 		mark(aggregator.DefaultEvent, visit.end, visit.user)
 		if visit.goal != "" {

@@ -23,8 +23,11 @@ func TestHistoryLooksLikeAGrowingApp(t *testing.T) {
 	ctx := t.Context()
 	must(Seed(ctx, agg, clock.Now()))
 
-	if events := must(agg.Events(ctx)); !slices.Equal(events, []string{"active", "lesson.completed", "purchase"}) {
-		t.Errorf("events = %q, want the default one and the goals", events)
+	if events := must(agg.Events(ctx)); !slices.Equal(events, slices.Sorted(slices.Values(append([]string{"active", "lesson.completed", "purchase"}, courses...)))) {
+		t.Errorf("events = %q, want the default one, the goals and the courses", events)
+	}
+	if p := must(agg.Lifecycle(ctx, aggregator.Period("yesterday"), aggregator.Day)).Points[0]; min(p.New, p.Returning, p.Resurrected, p.Dormant) < 100 {
+		t.Errorf("yesterday = %+v, want users of every kind", p)
 	}
 	weeks := must(agg.Series(ctx, aggregator.Last(7*7*24*time.Hour), aggregator.Week)).Points
 	for i := 1; i < len(weeks)-1; i++ {

@@ -27,6 +27,14 @@ var goals = []struct {
 	share float64
 }{{"purchase", 0.05}, {"lesson.completed", 0.55}}
 
+// courses are events for a pattern to match. Each user takes one, and the first are the most popular.
+var courses = []string{"course:spanish", "course:python", "course:guitar", "course:chess", "course:drawing", "course:latin"}
+
+func courseOf(user int) string {
+	_, taste := math.Modf(float64(user) * math.Sqrt2) // spread evenly over 0 to 1
+	return courses[int(taste*taste*float64(len(courses)))]
+}
+
 // session is one visit. Its goal is the event that it ends in, if any.
 type session struct {
 	user       int
