@@ -35,6 +35,20 @@ func TestAnotherOriginCannotWrite(t *testing.T) {
 	}
 }
 
+func TestThePagesHeaderOpensOnlyQueriesAndOnlyWhereTheBrowserNamesNoSite(t *testing.T) {
+	s := newService(t)
+	for _, c := range []struct {
+		target, site string
+		status       int
+	}{{"/v1/last-seen", "", 200}, {"/v1/last-seen", "cross-site", 403}, {"/v1/marks", "", 403}, {"/v1/flush", "", 403}} {
+		request := httptest.NewRequest(http.MethodPost, "http://upstream.test"+c.target, strings.NewReader(`{"ids":[1]}`))
+		request.Header = http.Header{"Origin": {"http://proxy.test"}, "Rollcall-Page": {"true"}, "Sec-Fetch-Site": {c.site}}
+		if r := s.serve(request); r.status != c.status {
+			t.Errorf("%+v = %d %s", c, r.status, r.text)
+		}
+	}
+}
+
 // turnstile holds up a client's commands while it is locked.
 type turnstile struct{ sync.RWMutex }
 

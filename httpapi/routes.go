@@ -39,16 +39,16 @@ func Register(router gin.IRoutes, agg *aggregator.Aggregator) {
 	router.POST("/v1/flush", sameOrigin(inTime(stillPending, api.flush)))
 	router.GET("/v1/active", sameOrigin(inTime(askForLess, api.list)))
 	router.GET("/v1/active/count", sameOrigin(inTime(askForLess, api.count)))
-	router.POST("/v1/active/check", sameOrigin(inTime(askForLess, api.withIDs(api.check, "max_age"))))
+	router.POST("/v1/active/check", sameOriginQuery(inTime(askForLess, api.withIDs(api.check, "max_age"))))
 	router.GET("/v1/active/changes", sameOrigin(api.changes))
 	router.GET("/v1/counts", sameOrigin(inTime(askForLess, api.countEach)))
-	router.POST("/v1/last-seen", sameOrigin(inTime(askForLess, api.withIDs(api.lastSeen))))
+	router.POST("/v1/last-seen", sameOriginQuery(inTime(askForLess, api.withIDs(api.lastSeen))))
 	router.GET("/v1/series", sameOrigin(inTime(askForLess, api.series)))
 	router.GET("/v1/retention", sameOrigin(inTime(askForLess, api.retention)))
 	router.GET("/v1/activity", sameOrigin(inTime(askForLess, api.activity)))
 	router.GET("/v1/frequency", sameOrigin(inTime(askForLess, api.frequency)))
 	router.GET("/v1/lifecycle", sameOrigin(inTime(askForLess, api.lifecycle)))
-	router.POST("/v1/segment", sameOrigin(inTime(askForLess, api.segment)))
+	router.POST("/v1/segment", sameOriginQuery(inTime(askForLess, api.segment)))
 	router.GET("/v1/export", sameOrigin(api.export))
 	router.GET("/v1/events", sameOrigin(inTime(checkRedis, api.events)))
 	router.DELETE("/v1/users/*id", sameOrigin(inTime(stillErasing, api.forget)))
@@ -89,6 +89,21 @@ func sameOrigin(route func(*gin.Context) error) gin.HandlerFunc {
 		}
 		return route(c)
 	})
+}
+
+// sameOriginQuery is sameOrigin for a query that is sent by POST.
+//
+// On plain HTTP a browser sends no Sec-Fetch-Site, and a proxy may rewrite the Host that the Origin is
+// held against. The dashboard's header then shows the origin: another's page cannot add it unless CORS allows that.
+func sameOriginQuery(route func(*gin.Context) error) gin.HandlerFunc {
+	checked, unchecked := sameOrigin(route), handle(route)
+	return func(c *gin.Context) {
+		if c.GetHeader("Rollcall-Page") != "" && c.GetHeader("Sec-Fetch-Site") == "" {
+			unchecked(c)
+		} else {
+			checked(c)
+		}
+	}
 }
 
 // handle adapts a route that either writes its reply or returns why it cannot.

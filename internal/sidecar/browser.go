@@ -40,10 +40,11 @@ var crossOrigin = http.NewCrossOriginProtection()
 
 // refuseCrossOriginReads holds reads to the rule that the routes apply to
 // writes. A browser would hide the reply from the page, but not its timing.
-// Following a link to the server stays possible.
+// Following a link to the server stays possible. The dashboard's files hold no data,
+// and a browser asks for its modules with an Origin, which a proxy's Host may not match.
 func refuseCrossOriginReads(c *gin.Context) {
 	r := c.Request
-	if r.Method != http.MethodGet || r.Header.Get("Sec-Fetch-Dest") == "document" {
+	if r.Method != http.MethodGet || r.Header.Get("Sec-Fetch-Dest") == "document" || c.FullPath() == wire.DashboardFilesRoute {
 		return
 	}
 	if crossOrigin.Check(&http.Request{Method: http.MethodPost, Host: r.Host, URL: r.URL, Header: r.Header}) != nil {

@@ -1,6 +1,8 @@
 package sidecar
 
 import (
+	"net/http"
+	"strings"
 	"time"
 
 	"github.com/gin-gonic/gin"
@@ -31,6 +33,18 @@ func newEngine(agg *aggregator.Aggregator, door []gin.HandlerFunc, log *zap.Logg
 	httpapi.Register(engine, agg)
 	httpapi.RegisterOperations(engine.Group("", logOperation(log)), agg)
 	return engine
+}
+
+// withOneLeadingSlash serves what nginx sends where its location lacks the last slash and its proxy_pass has it.
+// Gin's RemoveExtraSlash would also clean the slashes of an ID.
+func withOneLeadingSlash(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasPrefix(r.URL.Path, "//") {
+			http.StripPrefix("/", next).ServeHTTP(w, r)
+		} else {
+			next.ServeHTTP(w, r)
+		}
+	})
 }
 
 // logOperation leaves a record of what operators did, and the cause of a backup that broke off.

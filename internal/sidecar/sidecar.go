@@ -103,7 +103,7 @@ func Run(ctx context.Context, cfg Config) error {
 	if cfg.Demo {
 		run, door = serveDemo, append(door, labelSimulated)
 	}
-	server := newServer(newEngine(agg, door, cfg.Log), cfg.Log)
+	server := newServer(withOneLeadingSlash(newEngine(agg, door, cfg.Log)), cfg.Log)
 	lastSave := func(context.Context) error { return nil }
 	if folder != nil {
 		saver := startSaver(agg, folder.path, cmp.Or(cfg.SaveInterval, DefaultSaveInterval), cfg.Log)
