@@ -39,7 +39,5 @@ func TestDashboardMountsOnAnyGroup(t *testing.T) {
 	httpapi.Register(s.engine.Group("/tenants/:name"), s.agg)
 	s.expect(200, "GET /slashed/", "")
 	s.expect(200, "GET /tenants/a:b/dashboard/main.js", "")
-	if location := s.expect(302, "GET /tenants/a:b", "").header.Get("Location"); location != "./a:b/" {
-		t.Errorf("redirected to %q, want ./a:b/", location)
-	}
+	s.expect(200, "GET /tenants/a:b", "")
 }

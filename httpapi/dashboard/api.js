@@ -1,13 +1,12 @@
-// Calls the public routes. Every URL is relative, so any base path works.
+// Calls the public routes, relative to the page, so that any base path works.
 
 /** @import { Replies } from "./replies.js" */
 import { storedToken } from "./token.js";
 
-/** Longer than the server takes to give up on Redis, so that its own error is the one shown. */
-const patienceMs = 10_000;
-
-/** Fires "unauthorized" when the server wants a token, or another one. */
-export const access = new EventTarget();
+/** The server, or the app around it, does not let this browser in. */
+export class AccessError extends Error {
+	name = "AccessError";
+}
 
 /**
  * Returns a route's reply, or throws an error whose message is fit to show.
@@ -19,44 +18,75 @@ export const access = new EventTarget();
  * @returns {Promise<Replies[Route]>}
  */
 export async function ask(route, params, signal, body) {
-	const query = new URLSearchParams(params).toString();
-	const response = await send(query ? `${route}?${query}` : route, signal, body);
-	const reply = await response.json().catch(() => undefined);
-	if (response.status === 401) access.dispatchEvent(new Event("unauthorized"));
-	if (!response.ok) throw new Error(reply?.error?.message ?? `The server answered with status ${response.status}.`);
-	if (!reply) throw new Error("The reply was cut short or did not come from rollcall. Reload the page.");
-	return reply;
+	const response = await accepted(await send(route, params, signal, body));
+	return response.json().catch(() => {
+		throw new Error("The reply was cut short or did not come from rollcall. Reload the page.");
+	});
 }
 
 /**
- * Reports whether the server wants a token other than the stored one. The
- * health probe is open to all and carries the challenge, so no request fails.
+ * Yields a stream's server-sent events until it ends. EventSource cannot send a token.
+ * @param {string} route
+ * @param {Record<string, string>} params
+ * @param {AbortSignal} signal
+ * @returns {AsyncGenerator<{name: string, data: string}>}
+ */
+export async function* listen(route, params, signal) {
+	const { body } = await accepted(await send(route, params, signal));
+	const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
+	let rest = "";
+	for (let read = await reader?.read(); read && !read.done; read = await reader?.read()) {
+		const frames = (rest + read.value).split("\n\n");
+		rest = frames.pop() ?? "";
+		for (const frame of frames) {
+			const [, name, data] = /^event: (\w+)\ndata: (.*)$/s.exec(frame) ?? [];
+			if (name && data) yield { name, data };
+		}
+	}
+}
+
+/**
+ * Reports whether the sidecar wants a token other than the stored one. Its health
+ * probe answers everybody and carries the challenge; an app's own check refuses the probe too.
  * @param {AbortSignal} signal
  */
 export async function needsToken(signal) {
-	const response = await send("healthz", signal);
-	return response.status === 401 || response.headers.has("WWW-Authenticate");
+	const response = await send("healthz", {}, signal);
+	return response.ok && response.headers.has("WWW-Authenticate");
+}
+
+/** @param {Response} response */
+async function accepted(response) {
+	if (response.ok) return response;
+	const refusal = (await response.json().catch(() => undefined))?.error;
+	const isOurs = typeof refusal?.code === "string" && typeof refusal.message === "string";
+	if (response.status === 401 || response.type === "opaqueredirect" || (response.status === 403 && !isOurs)) {
+		throw new AccessError("Your sign-in has expired. Reload the page to sign in again.");
+	}
+	throw new Error(isOurs ? refusal.message : `The server answered with status ${response.status}.`);
 }
 
 /**
- * @param {string} url
+ * @param {string} route
+ * @param {Record<string, string>} params
  * @param {AbortSignal} signal
  * @param {object} [body]
  */
-async function send(url, signal, body) {
+async function send(route, params, signal, body) {
+	// The page's own address may hold a user and a password, which fetch refuses.
+	const url = new URL(route, location.origin + location.pathname);
+	url.search = new URLSearchParams(params).toString();
 	const token = storedToken();
-	const timeout = AbortSignal.timeout(patienceMs);
 	try {
 		return await fetch(url, {
 			method: body ? "POST" : "GET",
 			body: body && JSON.stringify(body),
-			headers: token ? { Authorization: `Bearer ${token}` } : {},
+			headers: { "Rollcall-Page": "true", ...(token && { Authorization: `Bearer ${token}` }) },
 			cache: "no-store",
-			signal: AbortSignal.any([signal, timeout]),
+			redirect: "manual", // only a sign-in page redirects
+			signal,
 		});
 	} catch (cause) {
-		throw new Error(timeout.aborted ? "The server did not answer in time." : "The server cannot be reached.", {
-			cause,
-		});
+		throw new Error("The server cannot be reached.", { cause });
 	}
 }

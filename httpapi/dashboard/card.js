@@ -1,20 +1,35 @@
 // A card shows either a current answer or the reason why it has none.
 
+import { choice, chosenEvent } from "./address.js";
 import { element, find, setText } from "./dom.js";
-import { messageOf } from "./format.js";
 
 export class Card {
 	#message = element("p", { className: "message" });
+	#choices;
+	#question = "";
 
-	/** @param {string} id */
-	constructor(id) {
+	/**
+	 * @param {string} id
+	 * @param {string[]} [choices] Those of the address that its answer depends on, besides the event.
+	 */
+	constructor(id, choices = []) {
 		this.root = find(`#${id}`, HTMLElement);
+		this.#choices = choices;
 		this.root.append(this.#message);
 		this.showLoading();
 	}
 
-	get isEmpty() {
-		return this.root.dataset.state === "empty";
+	get hasAnswer() {
+		return this.root.dataset.state === "ready" || this.root.dataset.state === "empty";
+	}
+
+	/** Drops an answer to another question than the address now asks, and reports whether the question has changed. */
+	followAddress() {
+		const question = JSON.stringify([chosenEvent(), ...this.#choices.map(choice)]);
+		if (question === this.#question) return false;
+		this.#question = question;
+		this.showLoading();
+		return true;
 	}
 
 	showLoading() {
@@ -30,9 +45,17 @@ export class Card {
 		this.#show("empty", reason);
 	}
 
-	/** @param {unknown} error */
-	showError(error) {
-		this.#show("error", messageOf(error));
+	/** The banner gives the cause, once for all cards. */
+	showFailure() {
+		this.#show("error", "No answer");
+	}
+
+	/**
+	 * @param {string} selector
+	 * @param {string} text
+	 */
+	write(selector, text) {
+		setText(find(selector, HTMLElement, this.root), text);
 	}
 
 	/**
@@ -42,7 +65,6 @@ export class Card {
 	#show(state, message) {
 		this.root.dataset.state = state;
 		this.root.ariaBusy = String(state === "loading");
-		this.#message.title = message;
 		setText(this.#message, message);
 	}
 }

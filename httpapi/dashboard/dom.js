@@ -35,7 +35,25 @@ export function setText(target, text) {
 	if (target.textContent !== text) target.textContent = text;
 }
 
-/** @param {string} name The name of a group of radio buttons. */
-export function chosen(name) {
-	return find(`input[name="${name}"]:checked`, HTMLInputElement).value;
+/** @type {WeakMap<Element, Map<string, HTMLElement>>} */
+const itemsOf = new WeakMap();
+
+/**
+ * Gives a list one item for each key, in order. Those that stay are the same elements, and keep the focus.
+ * @param {HTMLElement} list
+ * @param {string[]} keys
+ * @param {(key: string) => HTMLElement} create
+ */
+export function showItems(list, keys, create) {
+	const focused = document.activeElement;
+	const hadFocus = list.contains(focused);
+	const items = new Map(keys.map((key) => [key, itemsOf.get(list)?.get(key) ?? create(key)]));
+	itemsOf.set(list, items);
+	const wanted = [...items.values()];
+	if (wanted.length !== list.children.length || wanted.some((item, i) => item !== list.children[i])) {
+		list.replaceChildren(...wanted);
+		const heir = list.contains(focused) ? focused : list.querySelector("a");
+		if (hadFocus && heir instanceof HTMLElement) heir.focus({ preventScroll: true });
+	}
+	return items;
 }

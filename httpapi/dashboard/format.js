@@ -23,6 +23,16 @@ export function percent(share) {
 	return `${Math.round(share * 100)}%`;
 }
 
+/**
+ * Spells a share as the command line does.
+ * @param {number} share From 0 to 1.
+ */
+export function exactPercent(share) {
+	const amount = 100 * share;
+	// Go rounds an exact half to the even digit, and toFixed rounds it up.
+	return `${Number((amount % 1 === 0.25 ? amount - 0.01 : amount).toFixed(1))}%`;
+}
+
 /** @param {number} amount */
 export function bytes(amount) {
 	if (amount < 1024) return `${amount} B`;

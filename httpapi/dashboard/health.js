@@ -1,39 +1,84 @@
-// Shows the server's status: the flusher's card, the outage notice and the masthead's labels.
+// Shows the server's status: the Health view, the banner and the masthead's labels.
 
 /** @import { Status } from "./replies.js" */
+import { AccessError } from "./api.js";
+import { showTrouble } from "./banner.js";
 import { Card } from "./card.js";
 import { element, find, setText } from "./dom.js";
-import { ago, bytes, messageOf, plural, whole } from "./format.js";
-import { clockMinute, clockSecond, weekdayDate } from "./time.js";
+import { ago, bytes, percent, plural, whole } from "./format.js";
+import { clockMinute, clockSecond, fullDate, weekdayDate } from "./time.js";
 
-/** @typedef {{name: string, value: string, note: string, tone?: "good" | "warn" | "bad"}} Fact */
+/** @typedef {{name: string, value: string, note: string, tone?: "good" | "warn" | "bad", share?: number}} Fact */
 
-const card = new Card("health");
-const outage = find("#outage", HTMLElement);
+/** As in the alert rules of docs/monitoring.md. */
+const nearlyFull = 0.8;
+
+const processCard = new Card("process");
+const namespaceCard = new Card("namespace");
 const clock = find("#clock", HTMLElement);
+const flag = find("#to-health .flag", HTMLElement);
+
+/** How many statuses in a row have had no answer from Redis. */
+let unanswered = 0;
+
+/** Says that the status is overdue, and so are the figures, until showHealth is called again. */
+export function showLateness() {
+	document.body.classList.add("late");
+	showTrouble("server", "The server is not answering, so these figures may be out of date.");
+	processCard.showFailure();
+	namespaceCard.showFailure();
+}
 
 /** @param {Status | Error | undefined} status Undefined while it is not known. */
 export function showHealth(status) {
+	document.body.classList.remove("late");
 	if (status === undefined || status instanceof Error) {
 		setText(clock, "");
-		setText(outage, status ? `${messageOf(status)} Trying again.` : "");
-		return status ? card.showError(status) : card.showLoading();
+		showTrouble("server", status ? status.message + (status instanceof AccessError ? "" : " Trying again.") : "");
+		for (const card of [processCard, namespaceCard]) status ? card.showFailure() : card.showLoading();
+		return;
 	}
 	find("#simulated", HTMLElement).hidden = !status.simulated;
-	find("#upgrade", HTMLElement).hidden = status.format !== 1;
 	setText(clock, status.zone ? `${weekdayDate(status.now)} · ${clockMinute(status.now)} ${status.zone}` : "");
-	setText(outage, troubleOf(status));
-	find("dl", HTMLElement, card.root).replaceChildren(
-		...factsOf(status).map(({ name, value, note, tone = "" }) =>
-			element(
-				"div",
-				{},
-				element("dt", {}, name),
-				element("dd", { className: `value ${tone}` }, value),
-				element("dd", { className: "note" }, note),
-			),
+	// A Redis that hangs counts as reachable until a call to it has timed out.
+	unanswered = status.redis_reachable && !status.usage ? unanswered + 1 : 0;
+	const isSlow = unanswered > 1;
+	document.body.classList.toggle("late", isSlow);
+	showTrouble(
+		"server",
+		troubleOf(status) || (isSlow ? "Redis is slow to answer, so these figures may be out of date." : ""),
+	);
+	drawFacts(processCard, factsOfProcess(status, isSlow));
+	const facts = factsOfNamespace(status);
+	if (facts.length > 0) drawFacts(namespaceCard, facts);
+	else namespaceCard.showFailure();
+	if (facts.length > 0) flag.hidden = !facts.some(({ tone }) => tone === "warn" || tone === "bad");
+}
+
+/**
+ * @param {Card} card
+ * @param {Fact[]} facts
+ */
+function drawFacts(card, facts) {
+	const shown = find("dl", HTMLElement, card.root);
+	const rows = facts.map(({ name, value, note, tone = "", share }) =>
+		element(
+			"div",
+			{},
+			element("dt", {}, name),
+			element("dd", { className: `value ${tone}` }, value),
+			...(share === undefined
+				? []
+				: [element("dd", {}, element("meter", { value: share, high: nearlyFull, ariaLabel: name }))]),
+			element("dd", { className: "note" }, note),
 		),
 	);
+	// Only what has changed is replaced, so that the rest can be selected and copied.
+	rows.forEach((row, i) => {
+		const old = shown.children[i];
+		if (!old) shown.append(row);
+		else if (!old.isEqualNode(row)) old.replaceWith(row);
+	});
 	card.showContent();
 }
 
@@ -49,17 +94,17 @@ function troubleOf({ redis_reachable, refusing, trouble }) {
 
 /**
  * @param {Status} status
+ * @param {boolean} isSlow
  * @returns {Fact[]}
  */
-function factsOf(status) {
+function factsOfProcess(status, isSlow) {
 	const { pending_marks: pending, last_flush: lastFlush, redis_reachable: reachable } = status;
-	const refusals = Object.entries(status.refused).filter(([, marks]) => marks > 0);
 	return [
 		{
 			name: "Redis",
-			value: reachable ? "Reachable" : "Unreachable",
+			value: isSlow ? "Slow" : reachable ? "Reachable" : "Unreachable",
 			note: plural(status.repairs, "repair"),
-			tone: reachable ? "good" : "bad",
+			tone: isSlow ? "warn" : reachable ? "good" : "bad",
 		},
 		{
 			name: "Pending marks",
@@ -76,11 +121,66 @@ function factsOf(status) {
 			value: lastFlush ? ago(Date.parse(status.now) - Date.parse(lastFlush)) : "None yet",
 			note: `${lastFlush ? `At ${clockSecond(lastFlush)}; ` : ""}${whole(status.failed_flushes)} failed`,
 		},
-		{
-			name: "Refused marks",
-			value: whole(refusals.reduce((sum, [, marks]) => sum + marks, 0)),
-			note: refusals.map(([code, marks]) => `${whole(marks)} ${code}`).join(", ") || "All were accepted",
-			tone: refusals.length > 0 ? "warn" : undefined,
-		},
+		refusals("Refused marks", status.refused),
+		refusals("Refused requests", status.refused_requests),
 	];
+}
+
+/**
+ * @param {string} name
+ * @param {Record<string, number>} byCode
+ * @returns {Fact}
+ */
+function refusals(name, byCode) {
+	const counts = Object.entries(byCode).filter(([, count]) => count > 0);
+	return {
+		name,
+		value: whole(counts.reduce((sum, [, count]) => sum + count, 0)),
+		note: counts.map(([code, count]) => `${whole(count)} ${code}`).join(", ") || "None",
+		tone: counts.length > 0 ? "warn" : undefined,
+	};
+}
+
+/**
+ * @param {Status} status
+ * @returns {Fact[]} None unless Redis has answered.
+ */
+function factsOfNamespace({ usage, keep, format }) {
+	if (!usage || !keep) return [];
+	const { evicted_at: evictedAt } = usage;
+	return [
+		limit("Names", usage.names, usage.max_names, "Run rollcall reclaim, or raise --max-names."),
+		limit("Events", usage.events, usage.max_events, "Run rollcall drop-event, or raise --max-events."),
+		{
+			name: "Evictions",
+			value: evictedAt ? "Keys were evicted" : "None noticed",
+			note: evictedAt
+				? `At or before ${fullDate(evictedAt)}, ${clockMinute(evictedAt)}, so earlier counts may be too low. Set maxmemory-policy to noeviction.`
+				: "",
+			tone: evictedAt ? "bad" : undefined,
+		},
+		{
+			name: "Storage",
+			value: format === 1 ? "An upgrade is available" : `Format ${format}`,
+			note:
+				format === 1
+					? "Format 2 makes queries and small events cheaper. Once no process runs the first release, run rollcall upgrade."
+					: `${bytes(usage.unfolded_bytes)} to fold`,
+			tone: format === 1 ? "warn" : undefined,
+		},
+		{ name: "Days kept", value: keep.days, note: `Hours ${keep.hours}, minutes ${keep.minutes}` },
+	];
+}
+
+/**
+ * @param {string} name
+ * @param {number} used
+ * @param {number} most
+ * @param {string} cure
+ * @returns {Fact}
+ */
+function limit(name, used, most, cure) {
+	const share = used / most;
+	const note = `${percent(share)} of ${whole(most)}${share > nearlyFull ? `. ${cure}` : ""}`;
+	return { name, value: whole(used), note, share, tone: share >= 1 ? "bad" : share > nearlyFull ? "warn" : undefined };
 }

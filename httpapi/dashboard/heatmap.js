@@ -1,61 +1,75 @@
 // Draws cohorts as a table whose cells are shaded by the share that returned.
 
 /** @import { Cohort } from "./replies.js" */
+/** @import { Segment } from "./segment.js" */
 import { element } from "./dom.js";
-import { percent, plural, whole } from "./format.js";
+import { exactPercent, percent, plural, whole } from "./format.js";
+import { figureButton, Grid } from "./grid.js";
 
-/** @typedef {Cohort & {label: string, partlyExpired: boolean}} Row */
+/** @typedef {Cohort & {label: string, partlyExpired: boolean, users: (k?: number) => Segment | undefined}} Row */
 
-/**
- * @param {HTMLTableElement} table
- * @param {string} stepName
- * @param {Row[]} rows Oldest first.
- * @param {number[]} mean
- */
-export function drawHeatmap(table, stepName, rows, mean) {
-	const offsets = rows.map((_, k) => k);
-	const headings = offsets.map((k) =>
-		element("th", { scope: "col", ariaLabel: `${stepName} ${k}` }, k === 0 ? `${stepName} 0` : String(k)),
-	);
-	const body = rows.map((row) =>
-		element(
-			"tr",
-			{},
-			element("th", { scope: "row" }, row.label + (row.partlyExpired ? "*" : "")),
-			element("td", { className: "size" }, whole(row.size)),
-			...offsets.map((k) => cohortCell(row, k)),
-		),
-	);
-	const means = offsets.map((k) => element("td", {}, mean[k] === undefined ? "" : percent(mean[k])));
-	table.replaceChildren(
-		element(
-			"thead",
-			{},
+export class Heatmap {
+	#grid;
+	/** @type {Row[]} */
+	#rows = [];
+
+	/** @param {HTMLTableElement} table */
+	constructor(table) {
+		this.#grid = new Grid(table);
+	}
+
+	/**
+	 * @param {string} stepName
+	 * @param {Row[]} rows Oldest first.
+	 * @param {number[]} mean
+	 */
+	show(stepName, rows, mean) {
+		const isNew = JSON.stringify(rows) !== JSON.stringify(this.#rows);
+		this.#rows = rows;
+		if (!isNew) return;
+		const headings = rows.map((_, k) =>
+			element("th", { scope: "col", ariaLabel: `${stepName} ${k}` }, k === 0 ? `${stepName} 0` : String(k)),
+		);
+		const body = rows.map((row, i) =>
 			element(
 				"tr",
 				{},
-				element("th", { scope: "col" }, "Cohort"),
-				element("th", { scope: "col", className: "size" }, "Users"),
-				...headings,
+				element("th", { scope: "row" }, row.label + (row.partlyExpired ? "*" : "")),
+				element(
+					"td",
+					{ className: "size" },
+					row.size ? figureButton(whole(row.size), () => this.#rows[i]?.users()) : "0",
+				),
+				...row.returned.map((returners, k) => cohortCell(row, returners, k, () => this.#rows[i]?.users(k))),
 			),
-		),
-		element("tbody", {}, ...body),
-		element("tfoot", {}, element("tr", {}, element("th", { scope: "row", colSpan: 2 }, "Mean"), ...means)),
-	);
+		);
+		const corner = [
+			element("th", { scope: "col" }, "Cohort"),
+			element("th", { scope: "col", className: "size" }, "Users"),
+		];
+		const means = mean.map((share) => element("td", {}, exactPercent(share)));
+		const footer =
+			mean.length > 0 ? [element("tr", {}, element("th", { scope: "row", colSpan: 2 }, "Mean"), ...means)] : [];
+		this.#grid.fill(
+			element("thead", {}, element("tr", {}, ...corner, ...headings)),
+			element("tbody", {}, ...body),
+			element("tfoot", {}, ...footer),
+		);
+	}
 }
 
 /**
  * @param {Row} row
+ * @param {number} returners
  * @param {number} k
+ * @param {() => Segment | undefined} users
  */
-function cohortCell({ size, returned, partial, partlyExpired }, k) {
-	const returners = returned[k];
-	if (returners === undefined) return element("td", {});
-	if (size === 0) return element("td", { className: "nobody", title: "Nobody is in this cohort" }, "–");
-
+function cohortCell({ size, returned, partial, partlyExpired }, returners, k, users) {
+	if (size === 0) return element("td", { className: "nobody" }, "–");
 	const isPartial = partlyExpired || (partial && k === returned.length - 1);
-	const title = `${whole(returners)} of ${plural(size, "user")}${isPartial ? " (partial)" : ""}`;
-	const cell = element("td", { className: "rate", title }, percent(returners / size) + (isPartial ? "*" : ""));
+	const text = percent(returners / size) + (isPartial ? "*" : "");
+	const label = `${text}: ${whole(returners)} of ${plural(size, "user")}`;
+	const cell = element("td", { className: "rate" }, returners > 0 ? figureButton(text, users, label) : text);
 	cell.classList.toggle("partial", isPartial);
 	cell.style.setProperty("--share", String(returners / size));
 	return cell;

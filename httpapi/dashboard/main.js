@@ -1,37 +1,34 @@
-// Wires the page together: access first, then the server's status, then the panels that depend on it.
+// Wires the page together: access first, then the server's status, then the view that the address names.
 
+/** @import { View } from "./board.js" */
 /** @import { Status } from "./replies.js" */
-import { access, ask, needsToken } from "./api.js";
-import { activeUsersPanel, onlinePanel } from "./counts.js";
+import { aim, choiceAmong, chosenEvent, followAddress, startAddress } from "./address.js";
+import { AccessError, ask, needsToken } from "./api.js";
+import { clearBoard, showView, suspendBoard } from "./board.js";
 import { find } from "./dom.js";
-import { messageOf } from "./format.js";
-import { showHealth } from "./health.js";
-import { clearLookup, startLookup } from "./lookup.js";
-import { chosenEvent, startPicker } from "./picker.js";
+import { showHealth, showLateness } from "./health.js";
+import { nowView } from "./now.js";
+import { showPeople } from "./people.js";
+import { startPicker } from "./picker.js";
 import { poll } from "./poll.js";
-import { retentionPanel } from "./retention.js";
 import { scopeOf } from "./scope.js";
-import { daysPanel, minutesPanel } from "./series.js";
 import { startTheme } from "./theme.js";
-import { dateBefore } from "./time.js";
 import { forgetToken, hideTokenPrompt, onTokenEntered, promptForToken, storedToken } from "./token.js";
+import { trendsView } from "./trends.js";
+import { userView } from "./user.js";
 
-const statusEveryMs = 2000;
+const statusEveryMs = 1000;
+/** The server answers for its status within half a second, whatever Redis does. */
+const lateAfterMs = 1800;
+const patienceMs = 10_000;
 
 const board = find("#board", HTMLElement);
 const forgetButton = find("#forget-token", HTMLButtonElement);
 
-const panels = [
-	onlinePanel(),
-	activeUsersPanel("dau", 1),
-	minutesPanel(),
-	activeUsersPanel("wau", 7),
-	activeUsersPanel("mau", 30),
-	daysPanel(),
-	retentionPanel(),
-];
+/** @type {Record<string, View | undefined>} Health needs only the status. */
+const views = { now: nowView(), trends: trendsView(), user: userView() };
 
-/** @type {Status | Error | undefined} Undefined while the page is not polling. */
+/** @type {Status | Error | undefined} Undefined until the server has let the page in. */
 let status;
 let polling = new AbortController();
 
@@ -41,37 +38,48 @@ function currentScope() {
 	return scopeOf(chosenEvent(), status);
 }
 
-function startPanels() {
-	if (status) for (const panel of panels) panel.start(currentScope);
+function showAddress() {
+	const chosen = choiceAmong("view", ["now", "trends", "user", "health"]);
+	for (const link of document.querySelectorAll("nav a")) {
+		const name = link.id.replace("to-", "");
+		if (link instanceof HTMLAnchorElement) aim(link, { view: name === "now" ? "" : name });
+		link.ariaCurrent = name === chosen ? "page" : null;
+		find(`#${name}-view`, HTMLElement).hidden = name !== chosen;
+	}
+	const view = views[chosen];
+	if (!view || !status) clearBoard();
+	else if (!document.hidden) showView(view, currentScope);
+	showPeople(status !== undefined);
 }
 
 /**
- * Sums up what the panels' answers depend on. When it changes, even the slowest panel asks again at once.
+ * Sums up what the answers depend on. When it changes, the view starts anew.
  * @param {typeof status} known
  */
 function conditionOf(known) {
 	if (!known || known instanceof Error) return known?.name;
-	return JSON.stringify([known.redis_reachable, known.keep, dateBefore(known.now, 0)]);
+	return JSON.stringify([known.redis_reachable, known.keep, known.now.slice(0, 10)]);
 }
 
 /** @param {AbortSignal} signal */
 async function refreshStatus(signal) {
-	const latest = await ask("v1/status", {}, signal).catch((error) => new Error(messageOf(error)));
+	const limited = AbortSignal.any([signal, AbortSignal.timeout(patienceMs)]);
+	const lateness = setTimeout(() => signal.aborted || showLateness(), lateAfterMs);
+	const latest = await ask("v1/status", {}, limited).catch((/** @type {Error} */ error) => error);
+	clearTimeout(lateness);
+	if (latest instanceof AccessError && (await needsToken(limited).catch(() => false))) lock();
 	if (!signal.aborted) {
-		const changed = conditionOf(latest) !== conditionOf(status);
+		if (conditionOf(latest) !== conditionOf(status)) clearBoard();
 		status = latest;
 		showHealth(status);
-		if (changed) startPanels();
+		showAddress();
 	}
 	return statusEveryMs;
 }
 
-/** Takes every figure off the page too, since it would be out of date by the time it is seen. */
 function pause() {
 	polling.abort();
-	status = undefined;
-	showHealth(status);
-	for (const panel of panels) panel.stop();
+	suspendBoard();
 }
 
 async function resume() {
@@ -79,7 +87,7 @@ async function resume() {
 	polling = new AbortController();
 	const { signal } = polling;
 	// If the probe fails, so will the status, which says why.
-	const locked = await needsToken(signal).catch(() => false);
+	const locked = await needsToken(AbortSignal.any([signal, AbortSignal.timeout(lateAfterMs)])).catch(() => false);
 	if (signal.aborted) return;
 	if (locked) return lock();
 	hideTokenPrompt();
@@ -89,30 +97,33 @@ async function resume() {
 
 function lock() {
 	pause();
-	clearLookup();
+	status = undefined;
+	showHealth(status);
+	showAddress();
 	showBoard(false);
 	promptForToken();
 }
 
 /** @param {boolean} shown */
 function showBoard(shown) {
-	board.hidden = !shown;
-	find("#picker", HTMLElement).hidden = !shown;
+	for (const part of [board, find("#picker", HTMLElement), find("nav", HTMLElement)]) part.hidden = !shown;
 	forgetButton.hidden = !shown || !storedToken();
 }
 
+startAddress();
 startTheme();
-clearLookup();
-startLookup(currentScope);
-startPicker(() => {
-	clearLookup();
-	startPanels();
+startPicker(find("#picker", HTMLElement), "event", () => "active");
+followAddress(() => {
+	showAddress();
+	// The link that was followed may have gone with its view or its list.
+	if (status && !document.activeElement?.closest("body *")?.checkVisibility()) {
+		find("nav [aria-current]", HTMLElement).focus({ preventScroll: true });
+	}
 });
 onTokenEntered(resume);
 forgetButton.addEventListener("click", () => {
 	forgetToken();
 	lock();
 });
-access.addEventListener("unauthorized", () => !board.hidden && lock());
 document.addEventListener("visibilitychange", () => (document.hidden ? pause() : resume()));
 if (!document.hidden) void resume();

@@ -1,132 +1,171 @@
-// The event picker: a combo box that filters thousands of names and lists the first few.
-// The choice lives in the URL's fragment, so that it can be bookmarked.
+// An event picker: a combo box that filters thousands of names, lists the first few, and takes patterns.
 
+import { choice, followAddress, go } from "./address.js";
 import { ask } from "./api.js";
 import { element, find, setText } from "./dom.js";
-import { messageOf, whole } from "./format.js";
+import { messageOf, plural, whole } from "./format.js";
+import { selects } from "./scope.js";
 
-const defaultEvent = "active";
 const maxOptions = 50;
 
-const input = find("#event", HTMLInputElement);
-const popup = find("#picker .popup", HTMLElement);
-const list = find("#event-options", HTMLElement);
-const hint = find("p", HTMLElement, popup);
+/**
+ * @param {HTMLElement} root Holds a labelled input.
+ * @param {string} name Of its choice in the address.
+ * @param {() => string} usual Returns what no choice stands for.
+ */
+export function startPicker(root, name, usual) {
+	const input = find("input", HTMLInputElement, root);
+	const list = element("ul", { id: `${input.id}-options`, role: "listbox", ariaLabel: "Events", tabIndex: -1 });
+	const hint = element("p", { role: "status" });
+	const popup = root.appendChild(element("div", { className: "popup", hidden: true }, list, hint));
+	Object.assign(input, {
+		role: "combobox",
+		ariaAutoComplete: "list",
+		autocomplete: "off",
+		autocapitalize: "none",
+		spellcheck: false,
+	});
+	input.setAttribute("aria-controls", list.id);
 
-/** @type {string[] | Error | undefined} */
-let events;
-let loading = new AbortController();
-let filter = "";
-let highlighted = -1;
+	/** @type {string[] | Error | undefined} */
+	let events;
+	let loading = new AbortController();
+	/** Keys that need the names wait here, in their order. */
+	let loaded = Promise.resolve();
+	let isChoosing = false;
+	let filter = "";
+	let highlighted = -1;
 
-export function chosenEvent() {
-	return new URLSearchParams(location.hash.slice(1)).get("event") || defaultEvent;
-}
+	/** Reads the names anew each time, so that they need no polling. */
+	function open() {
+		if (!popup.hidden) return;
+		popup.hidden = false;
+		input.ariaExpanded = "true";
+		events = undefined;
+		render();
+		loading = new AbortController();
+		const { signal } = loading;
+		loaded = ask("v1/events", {}, signal)
+			.then(
+				(reply) => reply.events,
+				(error) => new Error(messageOf(error)),
+			)
+			.then((names) => {
+				if (signal.aborted) return;
+				events = names;
+				render();
+			});
+	}
 
-/** @param {() => void} onChange */
-export function startPicker(onChange) {
-	input.value = chosenEvent();
-	addEventListener("hashchange", () => {
+	function close() {
+		loading.abort();
+		isChoosing = false;
+		popup.hidden = true;
+		input.ariaExpanded = "false";
+		input.value = choice(name) || usual();
+		filter = "";
+		list.replaceChildren();
+		highlight(-1);
+		// So that the next search replaces the text.
+		if (document.activeElement === input) input.select();
+	}
+
+	/** @param {string} event Empty for the usual one. */
+	function choose(event) {
+		go({ [name]: event === usual() ? "" : event });
 		close();
-		onChange();
+	}
+
+	function render() {
+		const names = Array.isArray(events) ? events : [];
+		const options = optionsFor(filter, names);
+		list.replaceChildren(
+			...options
+				.slice(0, maxOptions)
+				.map((option, i) =>
+					element("li", { id: `${list.id}-${i}`, role: "option", onclick: () => choose(option) }, option),
+				),
+		);
+		highlight(filter ? 0 : -1);
+		if (events === undefined) setText(hint, "Loading…");
+		else setText(hint, events instanceof Error ? events.message : hintFor(filter, options, names));
+	}
+
+	/** @param {number} index -1 for none. */
+	function highlight(index) {
+		list.children[highlighted]?.removeAttribute("aria-selected");
+		const option = list.children[index];
+		highlighted = option ? index : -1;
+		if (!option) return input.removeAttribute("aria-activedescendant");
+		option.ariaSelected = "true";
+		option.scrollIntoView({ block: "nearest" });
+		input.setAttribute("aria-activedescendant", option.id);
+	}
+
+	/** @type {Record<string, () => void>} */
+	const keys = {
+		ArrowDown: () => highlight(Math.min(highlighted + 1, list.children.length - 1)),
+		ArrowUp: () => highlight(Math.max(highlighted - 1, 0)),
+		Enter: () => choose(list.children[highlighted]?.textContent ?? input.value.trim()),
+	};
+	input.addEventListener("keydown", (press) => {
+		if (press.key === "Escape") return close();
+		const act = keys[press.key];
+		if (!act || press.isComposing) return;
+		press.preventDefault();
+		open();
+		const { signal } = loading;
+		isChoosing ||= press.key === "Enter";
+		loaded = loaded.then(() => (signal.aborted ? undefined : act()));
 	});
 	input.addEventListener("focus", () => input.select());
-	input.addEventListener("click", open);
-	input.addEventListener("blur", close);
-	input.addEventListener("keydown", onKey);
+	input.addEventListener("mousedown", (press) => {
+		if (!popup.hidden) return;
+		press.preventDefault(); // which would place the caret
+		input.focus();
+		input.select();
+		open();
+	});
+	input.addEventListener("blur", () => isChoosing || close());
 	input.addEventListener("input", () => {
 		filter = input.value.trim();
-		void open();
+		open();
 		render();
 	});
 	// Keeps the focus in the input, whose blur would close the list before a click lands.
 	popup.addEventListener("mousedown", (press) => press.preventDefault());
+	followAddress(() => popup.hidden && close());
 }
 
-/** @param {KeyboardEvent} press */
-function onKey(press) {
-	switch (press.key) {
-		case "ArrowDown":
-			void open();
-			highlight(Math.min(highlighted + 1, list.children.length - 1));
-			break;
-		case "ArrowUp":
-			highlight(Math.max(highlighted - 1, 0));
-			break;
-		case "Enter":
-			choose(list.children[highlighted]?.textContent ?? (input.value.trim() || defaultEvent));
-			break;
-		case "Escape":
-			close();
-			break;
-		default:
-			return;
-	}
-	press.preventDefault();
+/**
+ * Puts a pattern or an exact match first, then the names that start with the text, then those that hold it.
+ * @param {string} text
+ * @param {string[]} names
+ */
+function optionsFor(text, names) {
+	if (text.endsWith("*")) return [text, ...names.filter((name) => selects(text, name))];
+	const wanted = text.toLowerCase();
+	const tests = [
+		(/** @type {string} */ name) => name === text,
+		(/** @type {string} */ name) => name.toLowerCase().startsWith(wanted),
+		(/** @type {string} */ name) => name.toLowerCase().includes(wanted),
+	];
+	return [...new Set(tests.flatMap((test) => names.filter(test)))];
 }
 
-/** Reads the names anew each time, so that they need no polling. */
-async function open() {
-	if (!popup.hidden) return;
-	popup.hidden = false;
-	input.ariaExpanded = "true";
-	events = undefined;
-	render();
-	loading = new AbortController();
-	const { signal } = loading;
-	const names = await ask("v1/events", {}, signal).then(
-		(reply) => reply.events,
-		(error) => new Error(messageOf(error)),
-	);
-	if (signal.aborted) return;
-	events = names;
-	render();
-}
-
-function close() {
-	loading.abort();
-	popup.hidden = true;
-	input.ariaExpanded = "false";
-	input.value = chosenEvent();
-	filter = "";
-	list.replaceChildren();
-	highlight(-1);
-}
-
-/** @param {string} event */
-function choose(event) {
-	location.hash = new URLSearchParams({ event }).toString();
-	close();
-	input.select();
-}
-
-function render() {
-	const wanted = filter.toLowerCase();
-	const matches = Array.isArray(events) ? events.filter((name) => name.toLowerCase().includes(wanted)) : [];
-	list.replaceChildren(
-		...matches
-			.slice(0, maxOptions)
-			.map((name, i) => element("li", { id: `event-option-${i}`, role: "option", onclick: () => choose(name) }, name)),
-	);
-	highlight(-1);
-	setText(hint, hintFor(matches.length));
-}
-
-/** @param {number} matches */
-function hintFor(matches) {
-	if (events === undefined) return "Loading…";
-	if (events instanceof Error) return events.message;
-	if (matches === 0) return "No event matches.";
-	return matches > maxOptions ? `${maxOptions} of ${whole(matches)} events. Type to narrow.` : "";
-}
-
-/** @param {number} index -1 for none. */
-function highlight(index) {
-	list.children[highlighted]?.removeAttribute("aria-selected");
-	const option = list.children[index];
-	highlighted = option ? index : -1;
-	if (!option) return input.removeAttribute("aria-activedescendant");
-	option.ariaSelected = "true";
-	option.scrollIntoView({ block: "nearest" });
-	input.setAttribute("aria-activedescendant", option.id);
+/**
+ * @param {string} text
+ * @param {string[]} options
+ * @param {string[]} names
+ */
+function hintFor(text, options, names) {
+	if (text.endsWith("*")) return `This pattern stands for ${plural(options.length - 1, "event")}.`;
+	if (options.length === 0) return "No event matches.";
+	const alike = names.filter((name) => name.startsWith(text)).length;
+	return [
+		options.length > maxOptions && `${maxOptions} of ${whole(options.length)} events.`,
+		alike > 1 && `Type ${text}* for ${whole(alike)} events together.`,
+	]
+		.filter(Boolean)
+		.join(" ");
 }

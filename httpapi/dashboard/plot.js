@@ -1,5 +1,6 @@
-// Draws samples with uPlot. Partial ones are a second series, dashed or hollow.
+// Draws samples with uPlot. Each layer is two series: its whole samples, and its partial ones, dashed or pale.
 
+/** @import { Segment } from "./segment.js" */
 import { colorOf, onThemeChange } from "./theme.js";
 import uPlot from "./uplot/uPlot.esm.js";
 
@@ -8,124 +9,179 @@ import uPlot from "./uplot/uPlot.esm.js";
  * @property {string} label
  * @property {string} tick A shorter label, for the axis.
  * @property {number} ordinal Ticks go where it is a multiple of the stride.
- * @property {number} value
+ * @property {number[]} values One for each layer.
  * @property {boolean} partial
+ * @property {(layer: number) => Segment | undefined} [users]
  */
+
+/** @typedef {{name: string, color: string, isBelow?: boolean}} Layer The colour is a variable of the style sheet. */
 
 /**
  * @typedef {object} Look
- * @property {"area" | "bars" | "curve"} shape A curve is of shares from 0 to 1; the others are of counts.
- * @property {number[]} tickStrides Ascending; the first that leaves room for the labels is used.
+ * @property {"lines" | "bars" | "shares"} shape Bars are stacked. Shares run from 0 to 1; the others are counts.
+ * @property {Layer[]} layers
  * @property {(value: number) => string} spellTick
+ * @property {number[]} [tickStrides] Ascending; the first that leaves room for the labels is used.
  */
 
 const font = "12px system-ui, sans-serif";
-const tickSpacingPx = 60;
+const letterPx = 7;
+const tickGapPx = 22;
 const wholeIncrements = Array.from({ length: 10 }, (_, power) => [1, 2, 5].map((n) => n * 10 ** power)).flat();
+const shareIncrements = [0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1];
 
 /**
  * @param {HTMLElement} host The plot follows its size.
  * @param {Look} look
- * @param {(index: number | undefined) => void} onPoint Told which sample is under the pointer.
+ * @param {{point: (index: number | undefined) => void, pick: (index: number, layer: number) => void}} on
+ *   Told which sample is under the pointer, and what is clicked.
  * @returns {(samples: Sample[]) => void} Draws samples in place of the earlier ones.
  */
-export function createPlot(host, look, onPoint) {
+export function createPlot(host, look, on) {
 	/** @type {Sample[]} */
 	let samples = [];
 	/** @type {uPlot | undefined} */
 	let plot;
 	const size = () => ({ width: host.clientWidth, height: host.clientHeight });
 	const margin = look.shape === "bars" ? 0.5 : 0;
+	const [least, most] = look.shape === "shares" ? [0.04, 1] : [2, Number.POSITIVE_INFINITY];
 
-	/** @type {Omit<uPlot.Options, "width" | "height">} */
-	const options = {
-		legend: { show: false },
-		padding: [10, look.shape === "curve" ? 24 : 16, 0, 0],
-		cursor: { y: false, drag: { x: false, y: false }, points: look.shape === "bars" ? { show: false } : {} },
-		scales: {
-			// Samples are evenly spaced by index, so no zone's clock changes concern the plot.
-			x: { time: false, range: () => [-margin, Math.max(samples.length - 1 + margin, 0.5)] },
-			y: { range: (_, __, max) => [0, look.shape === "curve" ? 1 : Math.max(max * 1.1, 2)] },
-		},
-		axes: [labelAxis(look, () => samples), valueAxis(look)],
-		series: [{}, ...seriesOf(look)],
-		hooks: { setCursor: [({ cursor }) => onPoint(cursor.idx ?? undefined)] },
-	};
+	function create() {
+		plot?.destroy();
+		/** @type {uPlot.Options} */
+		const options = {
+			...size(),
+			legend: { show: false },
+			padding: [10, 26, 0, 0],
+			cursor: { y: false, drag: { x: false, y: false }, points: look.shape === "bars" ? { show: false } : {} },
+			scales: {
+				// Samples are evenly spaced by index, so no zone's clock changes concern the plot.
+				x: { time: false, range: () => [-margin, Math.max(samples.length - 1 + margin, 0.5)] },
+				y: { range: (_, min, max) => [Math.min(min * 1.1, 0), Math.min(Math.max(max * 1.1, least), most)] },
+			},
+			axes: [labelAxis(look.tickStrides ?? [1, 2, 3, 4, 6, 7, 14, 28], () => samples), valueAxis(look)],
+			series: [{}, ...look.layers.toReversed().flatMap((layer) => seriesOf(look, layer))],
+			hooks: { setCursor: [({ cursor }) => on.point(cursor.idx ?? undefined)] },
+		};
+		const created = new uPlot(options, columnsOf(samples, look), host);
+		created.over.addEventListener("click", ({ offsetX, offsetY }) => {
+			const index = created.posToIdx(offsetX);
+			const sample = samples[index];
+			if (sample) on.pick(index, layerAt(sample, look, created.posToVal(offsetY, "y")));
+		});
+		plot = created;
+	}
 
 	new ResizeObserver(() => host.clientWidth > 0 && plot?.setSize(size())).observe(host);
-	onThemeChange(() => plot?.redraw(false));
+	onThemeChange(() => plot && create());
 
 	return (latest) => {
 		samples = latest;
-		const data = columnsOf(samples, look);
-		if (plot) plot.setData(data);
-		else plot = new uPlot({ ...options, ...size() }, data, host);
+		if (plot) plot.setData(columnsOf(samples, look));
+		else create();
 	};
 }
 
 /**
+ * Returns where each layer of a sample ends.
+ * @param {Sample} sample
+ * @param {Look} look
+ */
+function heightsOf({ values }, { shape, layers }) {
+	let top = 0;
+	return values.map((value, i) => {
+		if (layers[i]?.isBelow) return -value;
+		top = shape === "bars" ? top + value : value;
+		return top;
+	});
+}
+
+/**
+ * Returns the part of a bar that has a height, or else the layer that ends nearest to it.
+ * @param {Sample} sample
+ * @param {Look} look
+ * @param {number} height
+ */
+function layerAt(sample, look, height) {
+	const heights = heightsOf(sample, look);
+	const inside = heights.findIndex((end) => look.shape === "bars" && height / end > 0 && height / end <= 1);
+	const distances = heights.map((end) => Math.abs(end - height));
+	return inside >= 0 ? inside : distances.indexOf(Math.min(...distances));
+}
+
+/**
+ * The last layer comes first, so that the lower parts of a stack are drawn over the higher.
  * @param {Sample[]} samples
  * @param {Look} look
  * @returns {uPlot.AlignedData}
  */
-function columnsOf(samples, { shape }) {
+function columnsOf(samples, look) {
 	// A dashed stretch of line has to start at the whole sample next to it.
 	const touchesPartial = (/** @type {number} */ i) =>
-		shape !== "bars" && (samples[i - 1]?.partial || samples[i + 1]?.partial);
-	return [
-		samples.map((_, i) => i),
-		samples.map(({ value, partial }) => (partial ? null : value)),
-		samples.map(({ value, partial }, i) => (partial || touchesPartial(i) ? value : null)),
-	];
+		look.shape !== "bars" && (samples[i - 1]?.partial || samples[i + 1]?.partial);
+	const heights = samples.map((sample) => heightsOf(sample, look));
+	const columns = look.layers.map((_, layer) => [
+		samples.map(({ partial }, i) => (partial ? null : heights[i]?.[layer])),
+		samples.map(({ partial }, i) => (partial || touchesPartial(i) ? heights[i]?.[layer] : null)),
+	]);
+	return [samples.map((_, i) => i), ...columns.toReversed().flat()];
 }
 
 /**
  * @param {Look} look
+ * @param {Layer} layer
  * @returns {uPlot.Series[]} The whole samples, then the partial ones.
  */
-function seriesOf({ shape }) {
-	const stroke = () => colorOf("accent");
-	const wash = () => colorOf("accent-wash");
+function seriesOf({ shape, layers }, { color }) {
+	const stroke = colorOf(color);
 	if (shape === "bars") {
-		const bars = { paths: uPlot.paths.bars?.({ size: [0.72, 48], radius: 0.15 }), points: { show: false } };
+		const bars = { paths: uPlot.paths.bars?.({ size: [0.72, 48] }), points: { show: false }, width: 0 };
 		return [
-			{ ...bars, width: 0, fill: stroke },
-			{ ...bars, width: 1, stroke, fill: wash, dash: [3, 3] },
+			{ ...bars, fill: stroke },
+			{ ...bars, fill: colorOf(color, 40, "var(--card)") },
 		];
 	}
-	const dots = { size: 7, width: 2, stroke };
+	const dots = { size: 7, width: 2, stroke, show: false };
+	const fill = layers.length === 1 ? colorOf(color, 13) : undefined;
 	return [
-		{ width: 2, stroke, fill: wash, points: { ...dots, show: shape === "curve", fill: stroke } },
+		{ width: 2, stroke, fill, points: { ...dots, fill: stroke, filter: (plot, series) => ends(plot, series, false) } },
 		{
 			width: 2,
 			stroke,
 			dash: [4, 4],
-			points: { ...dots, show: false, fill: () => colorOf("card"), filter: partialIndexes },
+			points: { ...dots, fill: colorOf("card"), filter: (plot, series) => ends(plot, series - 1, true) },
 		},
 	];
 }
 
-/** @param {uPlot} plot */
-function partialIndexes({ data: [indexes, whole] }) {
-	return Array.from(indexes).filter((i) => whole?.[i] === null);
+/**
+ * Returns the last index if its sample is partial, or whole. Its dot is all that a line of one sample shows.
+ * @param {uPlot} plot
+ * @param {number} wholeSeries
+ * @param {boolean} partial
+ */
+function ends({ data }, wholeSeries, partial) {
+	const last = data[0].length - 1;
+	return (data[wholeSeries]?.[last] === null) === partial ? [last] : null;
 }
 
 /**
- * @param {Look} look
+ * @param {number[]} strides
  * @param {() => Sample[]} samples
  * @returns {uPlot.Axis}
  */
-function labelAxis({ tickStrides }, samples) {
+function labelAxis(strides, samples) {
 	return {
 		font,
-		stroke: () => colorOf("muted"),
+		stroke: colorOf("muted"),
 		size: 30,
 		gap: 9,
 		grid: { show: false },
 		ticks: { show: false },
-		splits({ width }) {
-			const needed = (samples().length * tickSpacingPx) / width;
-			const stride = tickStrides.find((candidate) => candidate >= needed) ?? Math.ceil(needed);
+		splits({ bbox }) {
+			const spacingPx = letterPx * (samples().at(-1)?.tick.length ?? 0) + tickGapPx;
+			const needed = (samples().length * spacingPx * devicePixelRatio) / bbox.width;
+			const stride = strides.find((candidate) => candidate >= needed) ?? Math.ceil(needed);
 			return samples().flatMap(({ ordinal }, i) => (ordinal % stride === 0 ? [i] : []));
 		},
 		values: (_, indexes) => indexes.map((i) => samples()[i]?.tick ?? ""),
@@ -139,13 +195,13 @@ function labelAxis({ tickStrides }, samples) {
 function valueAxis({ shape, spellTick }) {
 	return {
 		font,
-		stroke: () => colorOf("muted"),
-		size: 48,
+		stroke: colorOf("muted"),
+		size: 52,
 		gap: 8,
 		space: 36,
-		incrs: shape === "curve" ? [0.25, 0.5, 1] : wholeIncrements,
-		grid: { width: 1, stroke: () => colorOf("line") },
+		incrs: shape === "shares" ? shareIncrements : wholeIncrements,
+		grid: { width: 1, stroke: colorOf("line") },
 		ticks: { show: false },
-		values: (_, values) => values.map((value) => spellTick(value)),
+		values: (_, values) => values.map((value) => spellTick(Math.abs(value))),
 	};
 }

@@ -6,6 +6,13 @@
  * @typedef {{from: string, to: string, count: number, partial: boolean}} Point
  * @typedef {{from: string, to: string, size: number, returned: number[], partial: boolean}} Cohort
  * @typedef {{at: string, precision: "minute" | "hour" | "day"}} Sighting
+ * @typedef {{first: string, last: string}} Days Dates, both included.
+ * @typedef {Coverage & {ids: string[], count: number, next_cursor?: string}} Listing
+ * @typedef {{joined: string[], left: string[], as_of: string}} Change
+ * @typedef {Coverage & {users: number[], partial: boolean}} Frequency
+ * @typedef {Omit<Point, "count"> & Record<"new" | "returning" | "resurrected" | "dormant", number>} LifecyclePoint
+ * @typedef {Coverage & {points: LifecyclePoint[], known_since: string}} Lifecycle
+ * @typedef {Record<"names" | "max_names" | "events" | "max_events" | "unfolded_bytes", number> & {evicted_at?: string}} Usage
  */
 
 /**
@@ -26,12 +33,20 @@
  * @property {number} repairs
  * @property {number} spool_bytes
  * @property {Record<string, number>} refused
+ * @property {Record<string, number>} refused_requests
+ * @property {Usage} [usage]
  */
 
 /**
  * @typedef {{
  *   "v1/status": Status,
- *   "v1/events": {events: string[]},
+ *   "v1/events": {events: string[], days?: Record<string, Days>},
+ *   "v1/counts": Coverage & {counts: Record<string, number>},
+ *   "v1/active": Listing,
+ *   "v1/segment": Listing,
+ *   "v1/activity": Coverage & {active: string[], streak: number, longest_streak: number},
+ *   "v1/frequency": Frequency,
+ *   "v1/lifecycle": Lifecycle,
  *   "v1/active/count": Coverage & {count: number},
  *   "v1/series": Coverage & {points: Point[]},
  *   "v1/retention": Coverage & {cohorts: Cohort[]},

@@ -1,95 +1,127 @@
-// The retention panel: a heat map of cohorts, and their mean as a curve.
+// The retention card: a heat map of cohorts, and their mean as a curve.
 
+/** @import { Answer, Ask } from "./board.js" */
 /** @import { Cohort } from "./replies.js" */
 /** @import { Scope } from "./scope.js" */
-import { ask } from "./api.js";
+/** @import { Question } from "./trends.js" */
+import { choice, choiceAmong, chosenEvent } from "./address.js";
 import { Card } from "./card.js";
 import { Chart } from "./chart.js";
-import { chosen, find } from "./dom.js";
-import { percent } from "./format.js";
-import { drawHeatmap } from "./heatmap.js";
-import { panel } from "./panel.js";
-import { lastDays } from "./scope.js";
-import { dayMs, monthAndYear, shortDate, weekdayDate } from "./time.js";
+import { daysOf } from "./days.js";
+import { find } from "./dom.js";
+import { exactPercent, percent } from "./format.js";
+import { Heatmap } from "./heatmap.js";
+import { startPicker } from "./picker.js";
+import { rangeChoices } from "./range.js";
+import { segmentOf, termsSince } from "./segment.js";
+import { addDays, dateRange, dayMs, dayNumber } from "./time.js";
 
-const dailyCohorts = 12;
+/** More would be thousands of cells, which nobody reads. */
+const mostCohorts = 100;
+const daysOfStep = { day: 1, week: 7, month: 30 };
 
-const steps = {
-	day: { name: "Day", spell: weekdayDate },
-	week: { name: "Week", spell: shortDate },
-	month: { name: "Month", spell: monthAndYear },
-};
+export const retention = new Card("retention", [...rangeChoices, "step", "cohort", "returns", "return_event"]);
 
-const chosenStep = () => /** @type {keyof typeof steps} */ (chosen("step"));
+const heatmap = new Heatmap(find(".heatmap", HTMLTableElement, retention.root));
+const figure = find("figure", HTMLElement, retention.root);
+const chart = new Chart(retention.root, {
+	title: "Mean retention",
+	labelName: "Return",
+	shape: "shares",
+	layers: [{ name: "Mean share", color: "accent" }],
+	tickStrides: [1, 2, 5, 10, 20],
+	spell: exactPercent,
+	spellTick: percent,
+});
+startPicker(find("#return-picker", HTMLElement), "return_event", chosenEvent);
 
-export function retentionPanel() {
-	const card = new Card("retention");
-	const table = find(".heatmap", HTMLTableElement, card.root);
-	const chart = new Chart(card.root, {
-		title: "Mean retention",
-		labelName: "Return",
-		valueName: "Mean share",
-		shape: "curve",
-		tickStrides: [1, 2, 3, 4],
-		spell: percent,
-		spellTick: percent,
-	});
-	return panel(card, {
-		everyMs: 60_000,
-		load(scope, signal) {
-			const step = chosenStep();
-			// Without a window the server gives twelve weeks or months, or as many as it keeps.
-			const days = step === "day" ? lastDays(scope, dailyCohorts) : {};
-			return ask("v1/retention", { event: scope.event, step, cohort: chosen("cohort"), ...days }, signal);
-		},
-		render({ cohorts }, scope) {
-			const { name, spell } = steps[chosenStep()];
-			const finished = meanCurve(withoutRunningStep(cohorts));
-			// On an app's first day there is nothing else to show.
-			const isPartial = finished.length === 0;
-			const mean = isPartial ? meanCurve(cohorts) : finished;
-			if (mean.length === 0) return card.showEmpty("No cohort has any users yet.");
-			const rows = cohorts.map((cohort) => ({
-				...cohort,
-				label: spell(cohort.from),
-				partlyExpired: isPartlyExpired(cohort, scope),
-			}));
-			drawHeatmap(table, name, rows, mean);
-			card.showContent();
-			chart.show(
-				mean.map((value, k) => ({
-					label: `${name} ${k}`,
-					tick: `${name} ${k}`,
-					ordinal: k,
-					value,
-					partial: isPartial,
-				})),
+/**
+ * @param {Question} question
+ * @param {Scope} scope
+ * @param {Ask} ask
+ * @returns {Promise<Answer>}
+ */
+export async function retentionAnswer(question, scope, ask) {
+	const { params, step } = question;
+	if (dayNumber(params.to) - dayNumber(params.from) > mostCohorts * daysOfStep[step.name]) {
+		const reason = `These dates have over ${mostCohorts} cohorts. Choose a longer step or fewer dates.`;
+		return [retention, () => retention.showEmpty(reason)];
+	}
+	const options = {
+		cohort: choiceAmong("cohort", ["active", "new"]),
+		returns: choiceAmong("returns", ["on", "on_or_after"]),
+		return_event: choice("return_event") || params.event,
+	};
+	const { cohorts } = await ask("v1/retention", { ...params, ...options, step: step.name });
+	const returnTerm = termsSince(
+		options.return_event,
+		(await daysOf(options.return_event, ask)).own?.first ?? question.first,
+	);
+	return [retention, () => draw(cohorts, question, { ...options, returnTerm }, scope)];
+}
+
+/**
+ * @param {Cohort[]} cohorts
+ * @param {Question} question
+ * @param {{cohort: string, returns: string, returnTerm: Question["term"]}} options
+ * @param {Scope} scope
+ */
+function draw(cohorts, { step, cut, first, term }, options, scope) {
+	const [oldest, newest] = [cohorts[0], cohorts.at(-1)];
+	if (!oldest || !newest || cohorts.every(({ size }) => size === 0))
+		return retention.showEmpty("No cohort has any users.");
+	const rows = cohorts.map((cohort, i) => ({
+		...cohort,
+		label: step.tick(cohort.from),
+		partlyExpired: isPartlyExpired(cohort, scope),
+		/** @param {number} [k] */
+		users(k) {
+			const later = k === undefined ? undefined : cohorts[i + k];
+			const end = options.returns === "on" ? later?.to : newest.to;
+			const returned = later && end ? [options.returnTerm(later.from, end)] : [];
+			return segmentOf(
+				[term(cohort.from, cohort.to), ...returned],
+				options.cohort === "new" ? [term(first, cohort.from)] : [],
 			);
 		},
-	});
+	}));
+	const mean = meanCurve(cohorts);
+	heatmap.show(step.title, rows, mean);
+	const finished = dateRange(oldest.from, addDays(newest.partial ? newest.from : newest.to, -1));
+	const left = newest.partial ? `, and leaves out the running ${step.name}` : "";
+	retention.write(
+		".mean",
+		mean.length > 0
+			? `The mean is over ${finished}. It weighs cohorts by size${left}.${cut}`
+			: `There is no mean until a ${step.name} with users has ended.`,
+	);
+	figure.hidden = mean.length === 0;
+	retention.showContent();
+	if (figure.hidden) return;
+	chart.show(
+		mean.map((value, k) => ({
+			label: `${step.title} ${k}`,
+			tick: `+${k}`,
+			ordinal: k,
+			values: [value],
+			partial: false,
+		})),
+	);
 }
 
 /**
- * Users who have not yet had the time to return would pull the mean down.
- * @param {Cohort[]} cohorts
- */
-function withoutRunningStep(cohorts) {
-	if (!cohorts.at(-1)?.partial) return cohorts;
-	return cohorts.map((cohort) => ({ ...cohort, returned: cohort.returned.slice(0, -1) }));
-}
-
-/**
- * Returns the share of users who returned k steps later, over the cohorts that
- * reach that far. Cohorts weigh by size, so an empty one does not lower it.
+ * Returns the share of users who returned k steps later, over the cohorts that reach that far. Cohorts weigh
+ * by size. A running step is left out, since its users have not all had the time to return.
  * @param {Cohort[]} cohorts
  */
 function meanCurve(cohorts) {
+	const unfinished = cohorts.at(-1)?.partial ? 1 : 0;
 	const shares = [];
 	for (let k = 0; ; k++) {
 		let members = 0;
 		let returners = 0;
-		for (const { size, returned } of cohorts) {
-			if (k < returned.length) members += size;
+		for (const { size, returned } of cohorts.filter((cohort) => k < cohort.returned.length - unfinished)) {
+			members += size;
 			returners += returned[k] ?? 0;
 		}
 		if (members === 0) return shares;

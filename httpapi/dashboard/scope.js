@@ -1,26 +1,32 @@
-// What a panel asks about: one event, in a namespace that keeps only so much.
+// What a view asks about: one event or pattern, in a namespace that keeps only so much.
 
 /** @import { Status } from "./replies.js" */
-import { dateBefore, dayMs, keepMs } from "./time.js";
+import { addDays, dayMs, keepMs, minuteMs } from "./time.js";
+
+const onlineMinutes = 5;
 
 /**
  * @typedef {object} Scope
  * @property {string} event
  * @property {string} now The server's time.
- * @property {boolean} redisReachable
+ * @property {string} today
+ * @property {string} online The duration for which a user counts as online.
  * @property {number} keepMinutesMs
  * @property {number} keepDaysMs
  */
 
 /**
- * Throws until the server knows the namespace's settings.
+ * Throws unless the server can answer.
  * @param {string} event
  * @param {Status} status
  * @returns {Scope}
  */
-export function scopeOf(event, { now, keep, trouble, redis_reachable: redisReachable }) {
-	if (!keep) throw new Error(trouble ?? "Redis has not answered yet.");
-	return { event, now, redisReachable, keepMinutesMs: keepMs(keep.minutes), keepDaysMs: keepMs(keep.days) };
+export function scopeOf(event, { now, keep, trouble, redis_reachable: reachable }) {
+	if (!keep || !reachable) throw new Error(trouble ?? "Redis has not answered yet.");
+	const keepMinutesMs = keepMs(keep.minutes);
+	// A window that outlasts the minutes would be widened to the hour.
+	const online = `${Math.min(onlineMinutes, keepMinutesMs / minuteMs)}m`;
+	return { event, now, today: now.slice(0, 10), online, keepMinutesMs, keepDaysMs: keepMs(keep.days) };
 }
 
 /**
@@ -34,10 +40,34 @@ export function keepsDays(scope, days) {
 
 /**
  * Returns the window of a number of calendar days that end with today, or of all that is kept if that is less.
+ * It is of whole days, so that the server can reuse its answer past the minute.
  * @param {Scope} scope
  * @param {number} days
  * @returns {Record<string, string>}
  */
 export function lastDays(scope, days) {
-	return keepsDays(scope, days) ? { from: dateBefore(scope.now, days - 1) } : { period: "all" };
+	const { today } = scope;
+	return keepsDays(scope, days) ? { from: addDays(today, 1 - days), to: addDays(today, 1) } : { period: "all" };
+}
+
+/**
+ * Returns a window of the last five to ten minutes. It stands still for five and reaches ahead, so that
+ * the server follows its minutes through the journal, and reads none of them from Redis when it begins.
+ * @param {Scope} scope
+ * @returns {Record<string, string>}
+ */
+export function lately({ now, online, keepMinutesMs }) {
+	const strideMs = onlineMinutes * minuteMs;
+	if (keepMinutesMs < 2 * strideMs) return { last: online };
+	const edge = (/** @type {number} */ strides) =>
+		new Date((Math.floor(Date.parse(now) / strideMs) + strides) * strideMs).toISOString();
+	return { from: edge(-1), to: edge(2) };
+}
+
+/**
+ * @param {string} selector An event or a pattern.
+ * @param {string} event
+ */
+export function selects(selector, event) {
+	return selector.endsWith("*") ? event.startsWith(selector.slice(0, -1)) : event === selector;
 }

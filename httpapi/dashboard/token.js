@@ -17,9 +17,7 @@ export function forgetToken() {
 
 /** Shows the prompt. A token that is still stored is one that the server has refused. */
 export function promptForToken() {
-	find(".problem", HTMLElement, form).textContent = token.get()
-		? "The server did not accept that token. A mark token cannot read."
-		: "";
+	find(".problem", HTMLElement, form).textContent = token.get() ? "The server did not accept that token." : "";
 	forgetToken();
 	form.hidden = false;
 	input.focus();
@@ -33,7 +31,9 @@ export function hideTokenPrompt() {
 export function onTokenEntered(listener) {
 	form.addEventListener("submit", (event) => {
 		event.preventDefault();
-		token.set(input.value.trim());
+		const entered = input.value.trim().replace(/^(Authorization:\s*)?Bearer\s+/i, "");
+		// No token has other characters, and a header cannot carry them all.
+		token.set(entered.replace(/[^!-~]/g, " ").trim() || "?");
 		form.reset();
 		listener();
 	});

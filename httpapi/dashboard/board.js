@@ -1,0 +1,116 @@
+// Keeps the cards of one view up to date, in rounds. A round's answers appear together, so that no two cards contradict each other.
+
+/** @import { Card } from "./card.js" */
+/** @import { Notice } from "./replies.js" */
+/** @import { Scope } from "./scope.js" */
+import { ask } from "./api.js";
+import { showElsewhere, showTrouble, showWarnings } from "./banner.js";
+import { messageOf } from "./format.js";
+import { poll } from "./poll.js";
+
+const retryMs = 2000;
+
+/** A slow round is repeated less often: it rests at least this many times as long as it ran. */
+const restFactor = 3;
+
+/**
+ * @typedef {<Route extends keyof import("./replies.js").Replies>(route: Route, params: Record<string, string>, body?: object)
+ *   => Promise<import("./replies.js").Replies[Route]>} Ask
+ * @typedef {[card: Card | undefined, draw: () => void]} Answer Drawing puts the card in its ready or empty state.
+ */
+
+/**
+ * @typedef {object} View
+ * @property {Card[]} cards
+ * @property {number} everyMs
+ * @property {(scope: Scope, ask: Ask) => AsyncGenerator<Answer>} round Asks one question after another.
+ * @property {(currentScope: () => Scope, signal: AbortSignal) => void} [follow] Starts what runs beside the rounds.
+ */
+
+let rounds = new AbortController();
+let following = new AbortController();
+
+/** @type {View | undefined} */
+let shown;
+
+/** Stops asking. The figures keep their place and the focus, but are dimmed until the next round. */
+export function suspendBoard() {
+	rounds.abort();
+	following.abort();
+	document.body.classList.add("stale");
+}
+
+/** Stops asking, and takes every figure off the page. */
+export function clearBoard() {
+	suspendBoard();
+	for (const card of shown?.cards ?? []) card.showLoading();
+	shown = undefined;
+	document.body.classList.remove("stale");
+	showTrouble("view", "");
+	showWarnings([]);
+	showElsewhere(undefined);
+}
+
+/**
+ * Starts a view's rounds, unless they run already and the address asks nothing new.
+ * @param {View} view
+ * @param {() => Scope} currentScope
+ */
+export function showView(view, currentScope) {
+	const changed = view.cards.filter((card) => card.followAddress());
+	if (view !== shown || changed.length === view.cards.length) clearBoard();
+	shown = view;
+	if (following.signal.aborted) {
+		following = new AbortController();
+		view.follow?.(currentScope, following.signal);
+	}
+	if (rounds.signal.aborted || changed.length > 0) {
+		rounds.abort();
+		rounds = new AbortController();
+		const { signal } = rounds;
+		void poll(signal, () => runRound(view, currentScope, signal));
+	}
+}
+
+/**
+ * @param {View} view
+ * @param {() => Scope} currentScope
+ * @param {AbortSignal} signal
+ * @returns {Promise<number>} The pause before the next round.
+ */
+async function runRound(view, currentScope, signal) {
+	const began = performance.now();
+	/** @type {Notice[]} */
+	const warnings = [];
+	/** @type {Ask} */
+	const askInRound = async (route, params, body) => {
+		const reply = await ask(route, params, signal, body);
+		if ("warnings" in reply) warnings.push(...(reply.warnings ?? []));
+		return reply;
+	};
+	try {
+		const draws = [];
+		for await (const [card, draw] of view.round(currentScope(), askInRound)) {
+			signal.throwIfAborted();
+			// While no card has an older answer, none needs to wait for the slower ones.
+			if (card && draws.length === 0 && !view.cards.slice(view.cards.indexOf(card)).some((later) => later.hasAnswer)) {
+				draw();
+			} else draws.push(draw);
+		}
+		signal.throwIfAborted();
+		for (const draw of draws) draw();
+		showTrouble("view", "");
+		showWarnings(warnings);
+		return Math.max(view.everyMs, restFactor * (performance.now() - began));
+	} catch (error) {
+		if (!signal.aborted) {
+			for (const card of view.cards) card.showFailure();
+			showTrouble("view", messageOf(error));
+			showWarnings([]);
+			showElsewhere(undefined);
+		}
+		return retryMs;
+	} finally {
+		if (!signal.aborted) document.body.classList.remove("stale");
+	}
+}

@@ -1,0 +1,36 @@
+// Which dates hold an event's marks.
+
+/** @import { Ask } from "./board.js" */
+/** @import { Days } from "./replies.js" */
+import { selects } from "./scope.js";
+
+/** Redis reads every event for this, so the reply is kept for longer the more there are. */
+const keptMsPerEvent = 15;
+
+/** @type {{days: Record<string, Days>, until: number} | undefined} */
+let known;
+
+/**
+ * @param {string} event An event or a pattern.
+ * @param {Ask} ask
+ * @returns {Promise<{own: Days | undefined, any: Days & {event: string} | undefined}>}
+ *   Without days of its own, any has those of all events together.
+ */
+export async function daysOf(event, ask) {
+	if (!known || performance.now() > known.until) {
+		const { events, days = {} } = await ask("v1/events", { days: "true" });
+		known = { days, until: performance.now() + keptMsPerEvent * events.length };
+	}
+	const entries = Object.entries(known.days);
+	const own = joined(entries.filter(([name]) => selects(event, name)));
+	const all = own ?? joined(entries);
+	const only = entries.length === 1 ? entries[0]?.[0] : undefined;
+	return { own, any: all && { ...all, event: own ? event : (only ?? "*") } };
+}
+
+/** @param {[string, Days][]} entries */
+function joined(entries) {
+	const dates = entries.flatMap(([, { first, last }]) => [first, last]).sort();
+	const [first, last] = [dates[0], dates.at(-1)];
+	return first && last ? { first, last } : undefined;
+}
