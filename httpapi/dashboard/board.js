@@ -33,6 +33,13 @@ let following = new AbortController();
 /** @type {View | undefined} */
 let shown;
 
+const alarm = new EventTarget();
+
+/** Starts the next round at once, since the figures are known to have changed. */
+export function hurry() {
+	alarm.dispatchEvent(new Event("ring"));
+}
+
 /** Stops asking. The figures keep their place and the focus, but are dimmed until the next round. */
 export function suspendBoard() {
 	rounds.abort();
@@ -68,7 +75,7 @@ export function showView(view, currentScope) {
 		rounds.abort();
 		rounds = new AbortController();
 		const { signal } = rounds;
-		void poll(signal, () => runRound(view, currentScope, signal));
+		void poll(signal, () => runRound(view, currentScope, signal), alarm);
 	}
 }
 

@@ -3,6 +3,7 @@
 /** @import { Change } from "./replies.js" */
 /** @import { Scope } from "./scope.js" */
 import { listen } from "./api.js";
+import { hurry } from "./board.js";
 import { Card } from "./card.js";
 import { element, find } from "./dom.js";
 import { messageOf, whole } from "./format.js";
@@ -12,6 +13,7 @@ import { clockSecond } from "./time.js";
 
 const mostLines = 40;
 const namedPerLine = 4;
+const crowd = 1000;
 const reconnectMs = 3000;
 
 const card = new Card("feed");
@@ -55,7 +57,9 @@ async function follow({ event, online }, signal) {
 }
 
 /** @param {Change} change */
-function add({ joined, left, as_of: at }) {
+function add({ joined, left, count, as_of: at }) {
+	// The other cards must not go on naming a user who has left. In a crowd, which grows each second, an arrival can wait.
+	if (left.length > 0 || (joined.length > 0 && count <= crowd)) hurry();
 	for (const [verb, ids] of Object.entries({ left, joined })) {
 		if (ids.length === 0) continue;
 		const named = ids.slice(0, namedPerLine).map(userLink);

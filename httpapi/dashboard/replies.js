@@ -8,7 +8,7 @@
  * @typedef {{at: string, precision: "minute" | "hour" | "day"}} Sighting
  * @typedef {{first: string, last: string}} Days Dates, both included.
  * @typedef {Coverage & {ids: string[], count: number, next_cursor?: string}} Listing
- * @typedef {{joined: string[], left: string[], as_of: string}} Change
+ * @typedef {{joined: string[], left: string[], count: number, as_of: string}} Change
  * @typedef {Coverage & {users: number[], partial: boolean}} Frequency
  * @typedef {Omit<Point, "count"> & Record<"new" | "returning" | "resurrected" | "dormant", number>} LifecyclePoint
  * @typedef {Coverage & {points: LifecyclePoint[], known_since: string}} Lifecycle

@@ -99,8 +99,8 @@ func BenchmarkAnOpenTab(b *testing.B) {
 			baseCPU, baseTraffic := load(b, redis)
 			b.ReportMetric(baseCPU, "no-tab-%cpu")
 			b.ReportMetric(baseTraffic, "no-tab-kB/s")
-			report := func(name string) {
-				time.Sleep(40 * time.Second) // to get warm
+			report := func(name string, settling time.Duration) {
+				time.Sleep(settling)
 				cpu, traffic := load(b, redis)
 				b.ReportMetric(cpu-baseCPU, name+"-%cpu")
 				b.ReportMetric(traffic-baseTraffic, name+"-kB/s")
@@ -110,13 +110,15 @@ func BenchmarkAnOpenTab(b *testing.B) {
 			page.run(`window.longest = 0;
 				new PerformanceObserver((tasks) => { longest = Math.max(longest, ...tasks.getEntries().map((task) => task.duration)) }).observe({type: "longtask", buffered: true})`)
 			page.awaitText("#online .figure, #busiest small", "1,000,000 5,001 with users since .*")
-			report("now")
+			report("now", 30*time.Second)
 			page.setHidden(true)
-			report("hidden")
+			report("hidden", 5*time.Second)
 			page.setHidden(false)
 			page.click("#to-trends")
 			page.awaitText(".heatmap tfoot", "Mean .*")
-			report("trends")
+			report("trends", 200*time.Second) // by when the memos of Now's windows have left the cache
+			page.setHidden(true)
+			report("hidden-trends", 5*time.Second)
 			longest, err := page.value("longest")
 			must(b, err)
 			ms, err := strconv.ParseFloat(longest, 64)
