@@ -1,0 +1,60 @@
+package ident
+
+import "strings"
+
+const longestPlaceholderWord = len("object object")
+
+// IsPlaceholder reports whether id is what a program writes for a missing value, such as
+// "undefined", "<nil>" or the zero UUID. It neither allocates nor retains id.
+func IsPlaceholder(id string) bool {
+	if id == "" || id == "Nan" { // a given name
+		return false
+	}
+	switch id[0] {
+	case '0', '{':
+		return isZeroUUID(id)
+	case '#':
+		if strings.TrimLeft(id, "#") == "" { // what a spreadsheet fills a narrow column with
+			return true
+		}
+	}
+	word := trimBrackets(id)
+	if len(word) > longestPlaceholderWord {
+		return false
+	}
+	var lower [longestPlaceholderWord]byte
+	for i := range len(word) {
+		if lower[i] = word[i]; 'A' <= word[i] && word[i] <= 'Z' {
+			lower[i] += 'a' - 'A'
+		}
+	}
+	switch string(lower[:len(word)]) {
+	case "null", "none", "nan", "undefined", "-", `\n`, "n/a",
+		"#n/a", "#ref!", "#value!", "#name?", "#div/0!", "#num!", "#null!", "#error!":
+		return true
+	case "object object", "na", "nat", "nil", "n.a.", "?", ".", "blank", "empty", "missing", "unknown":
+		return word != id // some of these are people's names, but no name comes in brackets
+	}
+	return false
+}
+
+func isZeroUUID(id string) bool {
+	return id == "00000000-0000-0000-0000-000000000000" ||
+		id == "{00000000-0000-0000-0000-000000000000}" ||
+		id == "00000000000000000000000000000000"
+}
+
+// trimBrackets is strings.Trim without the set that it would build on each call.
+func trimBrackets(text string) string {
+	for text != "" && isBracket(text[0]) {
+		text = text[1:]
+	}
+	for text != "" && isBracket(text[len(text)-1]) {
+		text = text[:len(text)-1]
+	}
+	return text
+}
+
+func isBracket(char byte) bool {
+	return char == '(' || char == ')' || char == '[' || char == ']' || char == '<' || char == '>'
+}
