@@ -20,7 +20,14 @@ func metricsRoute(agg *aggregator.Aggregator) func(*gin.Context) error {
 		if err := await(c.Request.Context(), func() { gathered = returning(registry.Gather()) }); err != nil {
 			return err
 		}
-		promhttp.HandlerFor(gathered, promhttp.HandlerOpts{}).ServeHTTP(c.Writer, c.Request)
+		gatherers := prometheus.Gatherers{gathered}
+		// Only the request tells of the listener, so its counts are in a registry of their own.
+		if counts := statsDCounts(c.Request.Context()); counts != nil {
+			listener := prometheus.NewRegistry()
+			listener.MustRegister(statsDCollector(counts))
+			gatherers = append(gatherers, listener)
+		}
+		promhttp.HandlerFor(gatherers, promhttp.HandlerOpts{}).ServeHTTP(c.Writer, c.Request)
 		return nil
 	}
 }

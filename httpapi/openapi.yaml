@@ -1097,6 +1097,25 @@ components:
         spool_bytes: {$ref: '#/components/schemas/Number'}
         refused: {type: object, description: Marks by error code., additionalProperties: {$ref: '#/components/schemas/Number'}}
         refused_requests: {type: object, description: Requests to any route of this process by error code., additionalProperties: {$ref: '#/components/schemas/Number'}}
+        statsd:
+          description: What the StatsD listener has received since the start. Absent without a listener.
+          type: object
+          required: [datagrams, marks, ignored, refused]
+          properties:
+            datagrams: {$ref: '#/components/schemas/Number'}
+            marks: {$ref: '#/components/schemas/Number'}
+            ignored: {type: integer, format: int64, description: 'Lines of other metric types, or of events that are not in --statsd-events.'}
+            refused:
+              description: |
+                Lines by cause. Later releases may add causes.
+                - `oversized`: datagrams, not lines, of over 64 KiB.
+                - `malformed`: not a StatsD line: binary, cut short, or with a bad ID.
+                - `sampled`: a set with a sample rate, which would leave users out.
+                - `placeholder`: an ID such as `undefined` or `-`.
+                - `not_taken`: refused as any mark may be. The status's own `refused` says why.
+              type: object
+              additionalProperties: {$ref: '#/components/schemas/Number'}
+            dropped: {type: integer, format: int64, description: Datagrams that the kernel dropped. Absent where the system does not tell.}
         usage:
           description: The whole namespace against this server's limits. Absent if Redis does not answer within half a second.
           type: object

@@ -36,6 +36,7 @@ func (a api) status(c *gin.Context) error {
 		SpoolBytes:           stats.SpoolBytes,
 		Refused:              refusedByCode(stats.Refused),
 		RefusedRequests:      wire.Refusals(),
+		StatsD:               statsDCounts(ctx),
 		Simulated:            c.GetBool(wire.SimulatedKey{}),
 	}
 	zone := time.UTC

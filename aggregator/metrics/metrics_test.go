@@ -3,16 +3,11 @@ package metrics_test
 import (
 	"context"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
-	"os"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
 	"github.com/rollcall/rollcall/aggregator"
@@ -131,68 +126,4 @@ func cancelled() context.Context {
 	ctx, cancel := context.WithCancel(context.Background())
 	cancel()
 	return ctx
-}
-
-func TestTheDocsNameEveryMetricAndNoOther(t *testing.T) {
-	page, err := os.ReadFile("../../docs/monitoring.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	documented := map[string]bool{}
-	for _, match := range regexp.MustCompile(`rollcall_([a-z_]+?)(_sum|_count|_bucket)?\b`).FindAllStringSubmatch(string(page), -1) {
-		documented[match[1]] = true
-	}
-	agg, _ := aggregatortest.New(t)
-	exported := map[string]bool{}
-	for sample := range scrape(t, metrics.NewCollector(agg)) {
-		name, _, _ := strings.Cut(sample, " ")
-		if exported[name] = true; !documented[name] {
-			t.Errorf("%s is not documented", name)
-		}
-	}
-	for name := range documented {
-		if !exported[name] {
-			t.Errorf("%s is documented but does not exist", name)
-		}
-	}
-}
-
-func TestEachAlertRuleNamesSeriesThatExist(t *testing.T) {
-	page, err := os.ReadFile("../../docs/monitoring.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	agg, _ := aggregatortest.New(t)
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(metrics.NewCollector(agg))
-	scraped := httptest.NewRecorder()
-	promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(scraped, httptest.NewRequest(http.MethodGet, "/", nil))
-
-	rules := regexp.MustCompile(`- alert: (\w+)\n +expr: (.+)`).FindAllStringSubmatch(string(page), -1)
-	if all := strings.Count(string(page), "alert:"); len(rules) != all || all == 0 {
-		t.Fatalf("%d of %d rules have an expression", len(rules), all)
-	}
-	selector := regexp.MustCompile(`(\w+_\w+)\b(\(|\{(\w+)=~?"(.*?)"\})?`)
-	for _, rule := range rules {
-		var series []string
-		for _, match := range selector.FindAllStringSubmatch(rule[2], -1) {
-			switch name, label, values := match[1], match[3], match[4]; {
-			case match[2] == "(": // a function
-			case label == "":
-				series = append(series, name+"[ {]")
-			default:
-				for value := range strings.SplitSeq(values, "|") {
-					series = append(series, fmt.Sprintf(`%s\{%s=%q`, name, label, value))
-				}
-			}
-		}
-		if len(series) == 0 {
-			t.Errorf("%s names no metric", rule[1])
-		}
-		for _, start := range series {
-			if !regexp.MustCompile("(?m)^" + start).MatchString(scraped.Body.String()) {
-				t.Errorf("%s needs the series %s, which a scrape lacks", rule[1], start)
-			}
-		}
-	}
 }

@@ -1,6 +1,6 @@
 // Shows the server's status: the Health view, the banner and the masthead's labels.
 
-/** @import { Status } from "./replies.js" */
+/** @import { StatsD, Status } from "./replies.js" */
 import { AccessError } from "./api.js";
 import { showTrouble } from "./banner.js";
 import { Card } from "./card.js";
@@ -79,6 +79,7 @@ function drawFacts(card, facts) {
 		if (!old) shown.append(row);
 		else if (!old.isEqualNode(row)) old.replaceWith(row);
 	});
+	while (shown.children.length > rows.length) shown.lastElementChild?.remove();
 	card.showContent();
 }
 
@@ -123,6 +124,29 @@ function factsOfProcess(status, isSlow) {
 		},
 		refusals("Refused marks", status.refused),
 		refusals("Refused requests", status.refused_requests),
+		...(status.statsd ? factsOfStatsD(status.statsd) : []),
+	];
+}
+
+/**
+ * @param {StatsD} counts
+ * @returns {Fact[]}
+ */
+function factsOfStatsD({ datagrams, marks, ignored, refused, dropped }) {
+	const lossNote = dropped ? "Their marks are lost. Use the Unix socket or HTTP batches." : "None";
+	return [
+		{
+			name: "StatsD marks",
+			value: whole(marks),
+			note: `In ${plural(datagrams, "datagram")}; ${plural(ignored, "line")} ignored`,
+		},
+		refusals("Refused StatsD lines", refused),
+		{
+			name: "Dropped datagrams",
+			value: dropped === undefined ? "Unknown" : whole(dropped),
+			note: dropped === undefined ? "This system does not tell" : lossNote,
+			tone: dropped ? "bad" : undefined,
+		},
 	];
 }
 

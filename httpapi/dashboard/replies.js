@@ -13,6 +13,7 @@
  * @typedef {Omit<Point, "count"> & Record<"new" | "returning" | "resurrected" | "dormant", number>} LifecyclePoint
  * @typedef {Coverage & {points: LifecyclePoint[], known_since: string}} Lifecycle
  * @typedef {Record<"names" | "max_names" | "events" | "max_events" | "unfolded_bytes", number> & {evicted_at?: string}} Usage
+ * @typedef {Record<"datagrams" | "marks" | "ignored", number> & {refused: Record<string, number>, dropped?: number}} StatsD
  */
 
 /**
@@ -35,6 +36,7 @@
  * @property {Record<string, number>} refused
  * @property {Record<string, number>} refused_requests
  * @property {Usage} [usage]
+ * @property {StatsD} [statsd]
  */
 
 /**

@@ -16,6 +16,8 @@ type Hosting struct {
 	// Changed, if set, is told of the outcome of each erase or other operation before
 	// the reply. It returns the outcome to reply with.
 	Changed func(ctx context.Context, what string, outcome error) error
+	// StatsD is nil without a listener. It is called concurrently, and the caller keeps what it returns.
+	StatsD func() StatsDCounts
 }
 
 type hostingKey struct{}

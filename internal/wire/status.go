@@ -31,6 +31,9 @@ type ServerStatus struct {
 	Refused map[Code]uint64 `json:"refused"`
 	// RefusedRequests counts the requests to any route that got an error. Codes at zero are left out.
 	RefusedRequests map[Code]uint64 `json:"refused_requests"`
+
+	// StatsD is absent without a listener.
+	StatsD *StatsDCounts `json:"statsd,omitempty"`
 }
 
 // Usage is what the whole namespace holds, beside this server's limits.
