@@ -41,6 +41,9 @@ func (a *Aggregator) MarkBatchSync(ctx context.Context, batch ...Marks) error {
 			return cmp.Or(a.MarkBatch(batch...), err)
 		}
 	}
+	if slices.ContainsFunc(batch, func(marks Marks) bool { return a.store.CheckStorable(marks.Event) != nil }) {
+		_, _ = a.store.Survey(ctx, false) // another process may just have upgraded; without an answer, the known format counts
+	}
 	checked, err := a.checkBatch(nil, batch)
 	// The filter knows that a mark was taken, not that it is in Redis now.
 	for i, now := 0, calendar.MinuteOf(a.now()); i < len(checked); i++ {

@@ -30,7 +30,7 @@ var (
 	ErrConflict = fault.ErrConflict
 	// ErrUpgradeRefused is an upgrade while a process of the first release is at work.
 	ErrUpgradeRefused = fault.ErrUpgradeRefused
-	// ErrUpgradeNeeded is an operation that storage format 1 cannot do. See [Aggregator.Upgrade].
+	// ErrUpgradeNeeded is an operation or an event name that needs storage format 2. See [Aggregator.Upgrade].
 	ErrUpgradeNeeded = fault.ErrUpgradeNeeded
 	// ErrIncomparable is a set that can no longer be listed or combined: it
 	// comes from another aggregator, or the dictionary has changed under it.

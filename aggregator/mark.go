@@ -25,8 +25,12 @@ type Event struct {
 	name string
 }
 
-// Event returns the handle of a named event. A name is 1 to 64 of
-// A-Z a-z 0-9 _ . : and -. Getting a handle does no I/O and creates nothing.
+// Event returns the handle of a named event. Getting one does no I/O and creates nothing.
+//
+// A name is 1 to 64 code points that [unicode.IsPrint] takes, such as "Signed Up",
+// without a brace, a comma, a * or a space at either end. It is not normalised.
+// In storage format 1, the marks and queries of a name with anything but
+// A-Z a-z 0-9 _ . : and - fail with ErrUpgradeNeeded.
 func (a *Aggregator) Event(name string) (*Event, error) {
 	if name == DefaultEvent {
 		return &a.active, nil

@@ -130,7 +130,7 @@ func TestHistoryRefusalsNameTheCause(t *testing.T) {
 		{"GET /v1/series?last=900d", "", "too_old", "--keep-days"},
 		{"GET /v1/retention?step=hour", "", "bad_request", "hour"},
 		{"GET /v1/retention?cohort=old", "", "bad_request", "old"},
-		{"GET /v1/retention?return_event=a+b", "", "bad_request", "a b"},
+		{"GET /v1/retention?return_event=a,b", "", "bad_request", "a,b"},
 		{"GET /v1/retention?returns=after", "", "bad_request", "on_or_after"},
 		{"GET /v1/series?rolling=0", "", "bad_request", "at least 1"},
 		{"GET /v1/series?rolling=7d", "", "bad_request", "7d"},

@@ -103,7 +103,7 @@ func TestRefusedRequestMarksNobody(t *testing.T) {
 		{"/%00", ``, "bad_id", "control"},
 		{"/%FF", ``, "bad_id", "UTF-8"},
 		{"/1?event=", ``, "bad_request", "empty"},
-		{"/1?event=a%20b", ``, "bad_request", "a b"},
+		{"/1?event=a%2Cb", ``, "bad_request", "a,b"},
 		{"/1", `{"event":"review"}`, "bad_request", "no body"},
 	} {
 		t.Run(fmt.Sprintf("%s %.40s", c.target, c.body), func(t *testing.T) {

@@ -96,8 +96,8 @@ func TestManyEventsAreReportedOnlyByName(t *testing.T) {
 
 func TestABadEventNameFailsTheRegistration(t *testing.T) {
 	agg, _ := aggregatortest.New(t)
-	err := prometheus.NewRegistry().Register(metrics.NewCollector(agg, "fine", "lesson completed"))
-	if err == nil || !strings.Contains(err.Error(), "lesson completed") {
+	err := prometheus.NewRegistry().Register(metrics.NewCollector(agg, "fine", "lesson,completed"))
+	if err == nil || !strings.Contains(err.Error(), "lesson,completed") {
 		t.Errorf("error = %v, want one that names the event", err)
 	}
 }

@@ -2,7 +2,10 @@ package backup
 
 import (
 	"context"
+	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -112,6 +115,11 @@ func (r *restoring) checkLimits(ctx context.Context) error {
 	}
 	for event := range r.erased.dropped {
 		delete(events, event)
+	}
+	for _, event := range slices.Sorted(maps.Keys(events)) {
+		if err := r.Keeper.CheckStorable(event); err != nil {
+			return fmt.Errorf("nothing was restored: the backup's %w", err)
+		}
 	}
 	if len(events) > 0 && r.found.NamedEvents+len(events) > r.Limits.Events {
 		return r.tooManyEvents(r.found.NamedEvents + len(events))

@@ -189,5 +189,8 @@ func (b *Buffer) admit(event string) error {
 			return TooManyEvents(event, b.maxEvents)
 		}
 	}
+	if b.CheckStorable != nil {
+		return b.CheckStorable(event)
+	}
 	return nil
 }

@@ -74,6 +74,7 @@ type Stats struct {
 	Delivered              uint64
 	LastFlush              time.Time
 	// TooOld and PastLimit count marks that were accepted and then given up.
+	// The names that storage format 1 can hold count as a limit.
 	TooOld, PastLimit uint64
 	Repairs           uint64
 	Reachable         bool

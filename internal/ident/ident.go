@@ -15,12 +15,9 @@ import (
 const (
 	// SmallLimit is the first integer that is stored as a name.
 	SmallLimit = 1 << 28
-	// DefaultEvent is the event of marks that name none.
-	DefaultEvent = "active"
 	// MaxIDBytes is the length of the longest ID.
 	MaxIDBytes = 256
 
-	maxEventBytes  = 64
 	maxSmallDigits = 9
 )
 
@@ -65,20 +62,4 @@ func isPrintableASCII(text string) bool {
 		}
 	}
 	return true
-}
-
-// CheckEvent says why name is not an event name, or returns nil.
-func CheckEvent(name string) error {
-	if IsPattern(name) {
-		return fault.New(fault.ErrBadRequest, "event %.80q is a pattern, which only a query can take: name one event", name)
-	}
-	if name == "" || len(name) > maxEventBytes || strings.ContainsFunc(name, isNotEventRune) {
-		return fault.New(fault.ErrBadRequest, "event %.80q is not a valid name: use 1 to %d of A-Z a-z 0-9 _ . : -", name, maxEventBytes)
-	}
-	return nil
-}
-
-func isNotEventRune(r rune) bool {
-	isAlphanumeric := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
-	return !isAlphanumeric && !strings.ContainsRune("_.:-", r)
 }

@@ -27,14 +27,3 @@ func FuzzID(f *testing.F) {
 		}
 	})
 }
-
-func TestEventNames(t *testing.T) {
-	for name, valid := range map[string]bool{
-		"a": true, "course:4.2_b-C": true, strings.Repeat("e", 64): true,
-		"": false, "a{b}": false, "a b": false, "é": false, strings.Repeat("e", 65): false,
-	} {
-		if err := CheckEvent(name); (err == nil) != valid {
-			t.Errorf("CheckEvent(%q) = %v", name, err)
-		}
-	}
-}

@@ -4,6 +4,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/rollcall/rollcall/internal/fault"
 )
@@ -21,11 +22,13 @@ func Selects(selector, event string) bool {
 
 // CheckSelector says why the text is neither a name nor a pattern, or returns nil.
 func CheckSelector(text string) error {
-	switch prefix := strings.TrimSuffix(text, "*"); {
-	case !strings.Contains(text, "*"):
+	prefix, rest, hasStar := strings.Cut(text, "*")
+	if !hasStar {
 		return CheckEvent(text)
-	case prefix != "" && CheckEvent(prefix) != nil:
+	} else if rest != "" {
 		return fault.New(fault.ErrBadRequest, "event %.80q is not a valid pattern: use the start of a name and then one *, such as course:*", text)
+	} else if err := checkEventStart(prefix); err != nil {
+		return fault.New(fault.ErrBadRequest, "event %.80q is not a valid pattern: %w", text, err)
 	}
 	return nil
 }
@@ -35,6 +38,9 @@ func PatternOver(events []string) string {
 	first, last, shared := slices.Min(events), slices.Max(events), 0
 	for shared < min(len(first), len(last)) && first[shared] == last[shared] {
 		shared++
+	}
+	for shared > 0 && shared < len(first) && !utf8.RuneStart(first[shared]) {
+		shared--
 	}
 	return first[:shared] + "*"
 }

@@ -40,6 +40,10 @@ func (r *reading) coverageOf(ctx context.Context, selectors []string, span calen
 	}
 	var unknown []string
 	for _, event := range selectors {
+		// Only now, since the reading has just learnt the format.
+		if err := r.engine.reader.CheckStorable(event); err != nil {
+			return Coverage{}, err
+		}
 		switch {
 		case r.view.Knows(event) || r.local[event] != nil:
 		case ident.IsPattern(event):

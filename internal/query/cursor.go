@@ -18,7 +18,8 @@ const (
 	// MaxTerms is the most terms that a segment may have.
 	MaxTerms = 64
 
-	maxCursorBytes = 16 << 10
+	// maxCursorBytes holds MaxTerms of the longest names, even if JSON escapes each character.
+	maxCursorBytes = 48 << 10
 )
 
 // cursor is where a listing stands. It pins the first page's events, edges

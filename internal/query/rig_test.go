@@ -42,6 +42,8 @@ func (f *fakeReader) View(_ context.Context, _ bitpage.LaneSet, _ ...string) (qu
 	return f, nil
 }
 
+func (*fakeReader) CheckStorable(string) error { return nil }
+
 func (f *fakeReader) Events(context.Context) (events []string, _ error) {
 	for _, entry := range f.stored {
 		events = append(events, entry.Event)

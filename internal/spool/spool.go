@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -16,9 +17,14 @@ import (
 
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/ident"
 )
 
-const extension = ".spool"
+const (
+	extension = ".spool"
+	// setAside is added to the name of a file that cannot be read.
+	setAside = ".damaged"
+)
 
 // Spool is a folder that belongs to one process. It is not safe for concurrent use.
 type Spool struct {
@@ -75,6 +81,8 @@ func (s *Spool) load() (found Found, err error) {
 			err = os.Remove(path) // a write that was cut short
 		case strings.HasSuffix(item.Name(), extension):
 			err = s.loadFile(path, &found)
+		case strings.HasSuffix(item.Name(), extension+setAside):
+			s.takeBack(path, &found)
 		}
 		if err != nil {
 			return found, fmt.Errorf("spool file %q: %w", path, err)
@@ -93,12 +101,23 @@ func (s *Spool) loadFile(path string, found *Found) error {
 	case errors.Is(err, fault.ErrConflict):
 		return err
 	case err != nil:
-		found.Damaged = append(found.Damaged, fmt.Errorf("%q: %w", path+".damaged", err))
-		return os.Rename(path, path+".damaged")
+		found.Damaged = append(found.Damaged, fmt.Errorf("%q: %w", path+setAside, err))
+		return os.Rename(path, path+setAside)
 	}
-	found.Entries = append(found.Entries, entries...)
-	s.files = append(s.files, file{path, int64(len(content))})
+	s.adopt(file{path, int64(len(content))}, entries, found)
 	return nil
+}
+
+// takeBack loads a file that was set aside if it is sound, as one is that the first release refused for its wide names.
+func (s *Spool) takeBack(path string, found *Found) {
+	content, _ := os.ReadFile(path) // what cannot be read does not decode
+	if entries, err := decode(s.prefix, content); err == nil {
+		s.adopt(file{path, int64(len(content))}, entries, found)
+	}
+}
+
+func (s *Spool) adopt(f file, entries []buffer.Entry, found *Found) {
+	s.files, found.Entries = append(s.files, f), append(found.Entries, entries...)
 }
 
 // Append returns once the entries are on disk, all of them or none.
@@ -106,6 +125,29 @@ func (s *Spool) Append(entries []buffer.Entry) error {
 	if !s.lock.Locked() {
 		return fs.ErrClosed
 	}
+	if len(entries) == 0 {
+		return nil
+	}
+	// The first release sets aside a whole file for one wide name, so those get a file of their own.
+	var narrow, wide []buffer.Entry
+	for _, entry := range entries {
+		if ident.IsWide(entry.Event) {
+			wide = append(wide, entry)
+		} else {
+			narrow = append(narrow, entry)
+		}
+	}
+	before := len(s.files)
+	if err := s.writeFile(narrow); err != nil {
+		return err
+	}
+	if err := s.writeFile(wide); err != nil {
+		return errors.Join(err, s.remove(before, len(s.files))) // or else each attempt would leave another copy
+	}
+	return s.syncFolder()
+}
+
+func (s *Spool) writeFile(entries []buffer.Entry) error {
 	if len(entries) == 0 {
 		return nil
 	}
@@ -119,21 +161,26 @@ func (s *Spool) Append(entries []buffer.Entry) error {
 		return fmt.Errorf("--spool (WithSpool) %q cannot be written: make room on its disk: %w", s.dir, err)
 	}
 	s.files = append(s.files, file{path, int64(len(content))})
-	return s.syncFolder()
+	return nil
 }
 
 // Rewrite makes the entries all that the spool holds. The old files go only
-// once the new one is safe.
+// once the new ones are safe.
 func (s *Spool) Rewrite(entries []buffer.Entry) error {
 	old := len(s.files)
 	if err := s.Append(entries); err != nil || old == 0 {
 		return err
 	}
-	for range old {
-		if err := os.Remove(s.files[0].path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	return s.remove(0, old)
+}
+
+// remove deletes the files from start up to end.
+func (s *Spool) remove(start, end int) error {
+	for range end - start {
+		if err := os.Remove(s.files[start].path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
-		s.files = s.files[1:]
+		s.files = slices.Delete(s.files, start, start+1)
 	}
 	return s.syncFolder()
 }

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"strconv"
 
 	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
@@ -35,6 +37,19 @@ func (s *Survey) NeedFormat2(what string) error {
 	if s.Format >= Format2 {
 		return nil
 	}
+	return upgradeNeeded(what)
+}
+
+// CheckStorable refuses a wide name or pattern if the namespace is known to be in
+// format 1, which the first release may share. It does no I/O.
+func (s *Store) CheckStorable(selector string) error {
+	if s.KnownFormat() != Format1 || !ident.IsWide(selector) {
+		return nil
+	}
+	return upgradeNeeded(fmt.Sprintf("event %q, whose name has more than A-Z a-z 0-9 _ . : and -,", selector))
+}
+
+func upgradeNeeded(what string) error {
 	return fault.New(fault.ErrUpgradeNeeded, "%s needs storage format 2, and the namespace is in format 1: "+
 		"once every process runs this release, run `rollcall upgrade` or call Upgrade", what)
 }

@@ -1,6 +1,7 @@
 package writer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -57,7 +58,7 @@ func (w *Writer) Write(ctx context.Context, entries []buffer.Entry) (outcome Out
 	now := w.store.Now()
 	w.store.Follow(&w.found) // by which the marks were accepted
 	entries = slices.DeleteFunc(slices.Clone(entries), func(entry buffer.Entry) bool {
-		err := w.checkAge(entry, now)
+		err := cmp.Or(w.checkAge(entry, now), w.store.CheckStorable(entry.Event))
 		if err != nil {
 			outcome.Refused = append(outcome.Refused, Refusal{entry, err})
 		}
