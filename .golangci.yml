@@ -74,6 +74,7 @@ linters:
           files: ["**/internal/sidecar/*.go", "**/internal/importer/*.go", "!$test"]
           allow:
             - &demo github.com/rollcall/rollcall/internal/demo
+            - github.com/rollcall/rollcall/internal/statsd
             - *backup
             - *atomicfile
             - *wire
@@ -89,6 +90,11 @@ linters:
           list-mode: lax
           files: ["**/internal/demo/*.go", "**/cmd/studyapp/*.go", "!$test"]
           allow: [*httpapi, *aggregator]
+          deny: [*upward]
+        statsd:
+          list-mode: lax
+          files: ["**/internal/statsd/*.go", "!$test"]
+          allow: [*wire, *aggregator, *ident]
           deny: [*upward]
         httpapi:
           list-mode: lax

@@ -56,4 +56,5 @@ for program in chromium curl nginx wrk; do
 	command -v "$program" >/dev/null || missing+=" $program"
 done
 [[ -z $missing ]] || echo "Skipped the tests that need these programs on PATH:$missing. To run them, install each (apt-get install$missing)."
+[[ -d node_modules/hot-shots ]] || echo "Skipped the tests of Node clients. To run them: npm ci"
 exit "$status"

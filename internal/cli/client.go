@@ -2,15 +2,12 @@ package cli
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
-	"os"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -30,7 +27,7 @@ const (
 
 // client holds the flags that say how to reach a server, and calls it.
 type client struct {
-	Server secret `ambient:"" placeholder:"URL" help:"The running server. Default: where ROLLCALL_LISTEN points, else http://${listen}."`
+	Server secret `ambient:"" placeholder:"URL" help:"The running server, as an HTTP URL or unix:///PATH. Default: where ROLLCALL_LISTEN points, else http://${listen}."`
 	Token  secret `ambient:"" help:"The server's bearer token."`
 }
 
@@ -102,11 +99,11 @@ func (c client) send(ctx context.Context, method, path string, query url.Values,
 }
 
 func (c client) newRequest(ctx context.Context, method, path string, query url.Values, body io.Reader, contentType string) (*http.Request, error) {
-	base, err := c.baseURL()
+	server, err := c.server()
 	if err != nil {
 		return nil, err
 	}
-	target := base.JoinPath(path)
+	target := server.base.JoinPath(path)
 	target.RawQuery = query.Encode()
 
 	request, err := http.NewRequestWithContext(ctx, method, target.String(), body)
@@ -123,10 +120,10 @@ func (c client) newRequest(ctx context.Context, method, path string, query url.V
 }
 
 func (c client) do(request *http.Request) (*http.Response, error) {
-	response, err := http.DefaultClient.Do(request)
+	server, _ := c.server() // the request was made from it
+	response, err := server.httpClient().Do(request)
 	if err != nil {
-		base, _ := c.baseURL() // the request was made from it
-		return nil, fmt.Errorf("no answer from %s (%w); start `rollcall serve`, or set --server", base.Redacted(), errors.Unwrap(err))
+		return nil, fmt.Errorf("no answer from %s (%w); start `rollcall serve`, or set --server", server, errors.Unwrap(err))
 	}
 	return response, nil
 }
@@ -140,28 +137,6 @@ func (c client) failureOf(response *http.Response) error {
 	if response.StatusCode == http.StatusRequestHeaderFieldsTooLarge || response.StatusCode == http.StatusRequestURITooLong {
 		return errors.New("the request's URL is too long for the server; name fewer events, or use a pattern")
 	}
-	base, _ := c.baseURL() // the request was sent to it
-	return fmt.Errorf("%s answered %d without a whole rollcall reply; check --server", base.Redacted(), response.StatusCode)
-}
-
-func (c client) baseURL() (*url.URL, error) {
-	server := string(c.Server)
-	if server == "" {
-		// Lets a bare `rollcall health` find the server in its own container.
-		server = "http://" + dialAddress(cmp.Or(os.Getenv("ROLLCALL_LISTEN"), defaultListen))
-	}
-	base, err := url.Parse(server)
-	if err != nil || base.Host == "" || (base.Scheme != "http" && base.Scheme != "https") {
-		return nil, fmt.Errorf("--server is not an HTTP URL; use one such as http://%s", defaultListen)
-	}
-	return base, nil
-}
-
-// dialAddress turns an address that listens on every interface into its loopback form.
-func dialAddress(listen string) string {
-	host, port, err := net.SplitHostPort(listen)
-	if err == nil && (host == "" || net.ParseIP(host).IsUnspecified()) {
-		return net.JoinHostPort("127.0.0.1", port)
-	}
-	return listen
+	server, _ := c.server() // the request was sent to it
+	return fmt.Errorf("%s answered %d without a whole rollcall reply; check --server", server, response.StatusCode)
 }

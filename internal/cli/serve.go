@@ -19,7 +19,10 @@ import (
 const defaultListen = "127.0.0.1:8080"
 
 type serveCommand struct {
-	Listen           string            `default:"${listen}" help:"Address to serve on; port 0 picks a free one."`
+	Listen           string            `default:"${listen}" help:"HOST:PORT to serve on, where port 0 picks a free one, or unix:///PATH."`
+	StatsD           string            `name:"statsd" placeholder:"URL" help:"Take StatsD sets, such as active:42|s, as marks on udp://HOST:PORT or unixgram:///PATH."`
+	StatsDEvents     []string          `name:"statsd-events" placeholder:"EVENT" help:"The names and patterns that StatsD may mark. Default: active."`
+	StatsDPublic     bool              `name:"statsd-public" help:"Allow --statsd beyond loopback, though it has no token."`
 	Redis            secret            `placeholder:"URL" help:"A redis://, rediss:// or unix:// URL. Default: embedded, and without --data nothing is kept after exit."`
 	Data             string            `placeholder:"FOLDER" help:"Keep the embedded store there, across restarts. One process per folder."`
 	SaveInterval     duration          `default:"${save_interval}" help:"How often --data is saved while something changes, and so about how much a crash loses."`
@@ -66,6 +69,7 @@ func (s *serveCommand) Run(ctx context.Context, term console) error {
 
 	return sidecar.Run(ctx, sidecar.Config{
 		Listen: s.Listen,
+		StatsD: sidecar.StatsDConfig{Address: s.StatsD, Events: s.StatsDEvents, Public: s.StatsDPublic},
 		Redis: sidecar.RedisConfig{
 			URL:      string(s.Redis),
 			Mode:     s.RedisMode,

@@ -8,13 +8,47 @@ import (
 	"github.com/gin-gonic/gin"
 )
 
-func listen(cfg Config) (*net.TCPListener, error) {
+// exposure is who can connect to a server.
+type exposure int
+
+const (
+	toLocalPrograms exposure = iota // a Unix socket, which no browser can open
+	toThisMachine
+	toNetwork
+)
+
+func exposureOf(address net.Addr) exposure {
+	tcp, isTCP := address.(*net.TCPAddr)
+	switch {
+	case !isTCP:
+		return toLocalPrograms
+	case tcp.IP.IsLoopback():
+		return toThisMachine
+	}
+	return toNetwork
+}
+
+func listen(cfg Config) (net.Listener, error) {
+	if !strings.HasPrefix(cfg.Listen, UnixScheme) {
+		return listenTCP(cfg)
+	}
+	if err := checkAccess(cfg, toLocalPrograms); err != nil {
+		return nil, err
+	}
+	listener, err := bindUnix(cfg.Listen, net.ListenUnix)
+	if err != nil {
+		return nil, fmt.Errorf("--listen %q: %w", cfg.Listen, err)
+	}
+	return listener, nil
+}
+
+func listenTCP(cfg Config) (net.Listener, error) {
 	// Resolved once, so that the address that is checked is the one that is bound.
 	address, err := net.ResolveTCPAddr("tcp", cfg.Listen)
 	if err != nil {
-		return nil, fmt.Errorf("--listen %q: %w; use HOST:PORT, such as 127.0.0.1:8080", cfg.Listen, err)
+		return nil, fmt.Errorf("--listen %q: %w; use HOST:PORT, such as 127.0.0.1:8080, or unix:///PATH", cfg.Listen, err)
 	}
-	if err := checkAccess(cfg, address.IP); err != nil {
+	if err := checkAccess(cfg, exposureOf(address)); err != nil {
 		return nil, err
 	}
 	listener, err := net.ListenTCP("tcp", address)
@@ -25,7 +59,7 @@ func listen(cfg Config) (*net.TCPListener, error) {
 }
 
 // checkAccess refuses a server that would be open by accident, or closed to everyone.
-func checkAccess(cfg Config, ip net.IP) error {
+func checkAccess(cfg Config, exposed exposure) error {
 	flagOf := map[string]string{}
 	for _, t := range []struct{ flag, value string }{{"--token", cfg.Token}, {"--mark-token", cfg.MarkToken}, {"--read-token", cfg.ReadToken}} {
 		if err := checkToken(t.flag, t.value); err != nil {
@@ -36,7 +70,7 @@ func checkAccess(cfg Config, ip net.IP) error {
 		}
 		flagOf[t.value] = t.flag
 	}
-	if cfg.Token == "" && !cfg.NoAuth && !ip.IsLoopback() {
+	if cfg.Token == "" && !cfg.NoAuth && exposed == toNetwork {
 		return fmt.Errorf("--listen %q can be reached from other machines; set --token, or --no-auth to do without", cfg.Listen)
 	}
 	return nil
@@ -49,13 +83,15 @@ func checkToken(flag, value string) error {
 	return nil
 }
 
-// newDoor returns the checks that every request passes on a server bound to ip.
-func newDoor(cfg Config, ip net.IP) []gin.HandlerFunc {
+// newDoor returns the checks that every request passes.
+func newDoor(cfg Config, exposed exposure) []gin.HandlerFunc {
 	switch {
 	case cfg.Token != "" || cfg.MarkToken != "" || cfg.ReadToken != "":
 		return []gin.HandlerFunc{requireToken(token(cfg.Token), token(cfg.MarkToken), token(cfg.ReadToken))}
-	case ip.IsLoopback():
+	case exposed == toThisMachine:
 		return []gin.HandlerFunc{requireLocalHost(hostname(cfg.Listen)), refuseCrossOriginReads}
+	case exposed == toLocalPrograms: // whose clients make up a Host, and may be proxies
+		return []gin.HandlerFunc{refuseCrossOriginReads}
 	}
 	// Clients come by service names that the server cannot know, so any Host must do.
 	cfg.Log.Warn("running with --no-auth: whoever reaches this port, even a web page by DNS rebinding, can list and mark users; set --token to prevent that")

@@ -1,7 +1,6 @@
 package sidecar
 
 import (
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -14,18 +13,17 @@ import (
 	"github.com/rollcall/rollcall/aggregator/aggregatortest"
 )
 
-var loopback = net.IPv4(127, 0, 0, 1)
-
 func TestDoor(t *testing.T) {
 	agg, _ := aggregatortest.New(t)
-	engineWith := func(cfg Config, ip net.IP) *gin.Engine {
+	engineWith := func(cfg Config, exposed exposure) *gin.Engine {
 		cfg.Log = zap.NewNop()
-		return newEngine(agg, newDoor(cfg, ip), cfg.Log)
+		return newEngine(agg, newDoor(cfg, exposed), cfg.Log)
 	}
 	servers := map[string]*gin.Engine{
-		"local":      engineWith(Config{Listen: "devbox:8080"}, loopback),
-		"no-auth":    engineWith(Config{NoAuth: true}, net.IPv4zero),
-		"marks only": engineWith(Config{MarkToken: "m", NoAuth: true}, net.IPv4zero),
+		"local":      engineWith(Config{Listen: "devbox:8080"}, toThisMachine),
+		"no-auth":    engineWith(Config{NoAuth: true}, toNetwork),
+		"socket":     engineWith(Config{}, toLocalPrograms),
+		"marks only": engineWith(Config{MarkToken: "m", NoAuth: true}, toNetwork),
 	}
 	for _, c := range []struct {
 		server, host, header string
@@ -46,6 +44,8 @@ func TestDoor(t *testing.T) {
 		{"local", "127.0.0.1.other.test", "", 403, 403},
 		{"no-auth", "rollcall.default:8080", "", 200, 202},
 		{"no-auth", "rollcall:8080", "Origin: http://other.test", 403, 403},
+		{"socket", "unix", "", 200, 202},
+		{"socket", "unix", "Origin: http://other.test", 403, 403},
 		{"marks only", "rollcall", "", 401, 401},
 		{"marks only", "rollcall", "Authorization: Bearer ", 401, 401},
 		{"marks only", "rollcall", "Authorization: Bearer m", 403, 202},
@@ -79,7 +79,7 @@ func TestEachTokenOpensItsOwnRoutesAndNoOthers(t *testing.T) {
 	agg, _ := aggregatortest.New(t)
 	for _, cfg := range []Config{{Token: "t", MarkToken: "m", ReadToken: "r"}, {MarkToken: "m"}, {ReadToken: "r"}} {
 		passed := func(c *gin.Context) { c.AbortWithStatus(http.StatusTeapot) }
-		engine := newEngine(agg, append(newDoor(cfg, loopback), passed), zap.NewNop())
+		engine := newEngine(agg, append(newDoor(cfg, toThisMachine), passed), zap.NewNop())
 		engine.GET("/v1/added-later")
 		for _, route := range engine.Routes() {
 			name := route.Method + " " + route.Path
@@ -109,8 +109,8 @@ func TestEachTokenOpensItsOwnRoutesAndNoOthers(t *testing.T) {
 func measureDoors(tb testing.TB, measure func(name string, pass func())) {
 	markToken := strings.Repeat("t", 40)
 	for name, door := range map[string][]gin.HandlerFunc{
-		"local":  newDoor(Config{}, loopback),
-		"tokens": newDoor(Config{Token: strings.ToUpper(markToken), MarkToken: markToken}, loopback),
+		"local":  newDoor(Config{}, toThisMachine),
+		"tokens": newDoor(Config{Token: strings.ToUpper(markToken), MarkToken: markToken}, toThisMachine),
 	} {
 		engine := gin.New()
 		engine.POST("/v1/marks", func(c *gin.Context) {
@@ -145,4 +145,15 @@ func BenchmarkDoor(b *testing.B) {
 			}
 		})
 	})
+}
+
+func TestStatsDBeyondLoopbackNeedsConsent(t *testing.T) {
+	for host, local := range map[string]bool{"127.0.0.1": true, "[::1]": true, "": false, "0.0.0.0": false, "[::]": false, "192.0.2.1": false} {
+		for _, public := range []bool{false, true} {
+			_, err := StatsDConfig{Address: "udp://" + host + ":8125", Public: public}.udpAddress()
+			if (err == nil) != (local || public) || (err != nil && !strings.Contains(err.Error(), "--statsd-public")) {
+				t.Errorf("on %q with consent = %v: %v", host, public, err)
+			}
+		}
+	}
 }

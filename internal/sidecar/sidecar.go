@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/statsd"
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
@@ -29,7 +30,8 @@ const (
 
 // Config is what a sidecar needs to run.
 type Config struct {
-	Listen          string
+	Listen          string // HOST:PORT or unix:///PATH
+	StatsD          StatsDConfig
 	Redis           RedisConfig
 	Spool           string        // "" keeps undelivered marks only in memory
 	Data            string        // a folder that keeps the embedded Redis; "" keeps nothing
@@ -55,7 +57,7 @@ func (cfg Config) check() error {
 	case cfg.Spool != "" && cfg.Redis.URL == "":
 		return errors.New("--spool needs --redis, since the embedded Redis is never down; to keep what that holds, use --data")
 	}
-	return nil
+	return cfg.StatsD.check()
 }
 
 // Run serves until ctx ends, then finishes open requests and flushes. It fails if it cannot
@@ -70,6 +72,13 @@ func Run(ctx context.Context, cfg Config) error {
 		return err
 	}
 	defer func() { _ = listener.Close() }()
+	var datagrams statsd.Socket
+	if cfg.StatsD.Address != "" {
+		if datagrams, err = cfg.StatsD.bind(); err != nil {
+			return fmt.Errorf("--statsd %q: %w", cfg.StatsD.Address, err)
+		}
+		defer closeStatsD(datagrams)
+	}
 
 	rdb, closeRedis, err := openRedis(cfg.Redis)
 	if err != nil {
@@ -98,19 +107,25 @@ func Run(ctx context.Context, cfg Config) error {
 	if err != nil {
 		return err
 	}
-	door := newDoor(cfg, listener.Addr().(*net.TCPAddr).IP)
+	door := newDoor(cfg, exposureOf(listener.Addr()))
 	run := serve
 	if cfg.Demo {
 		run, door = serveDemo, append(door, labelSimulated)
 	}
 	server := newServer(withOneLeadingSlash(newEngine(agg, door, cfg.Log)), cfg.Log)
-	lastSave := func(context.Context) error { return nil }
+	hosting := wire.HostingOf(server.BaseContext(nil))
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	var lastSteps []func(context.Context) error
+	if datagrams != nil {
+		lastSteps = append(lastSteps, startStatsD(datagrams, agg, cfg, hosting, stop))
+	}
 	if folder != nil {
 		saver := startSaver(agg, folder.path, cmp.Or(cfg.SaveInterval, DefaultSaveInterval), cfg.Log)
-		wire.HostingOf(server.BaseContext(nil)).Changed, lastSave = saver.afterChange, saver.close
+		hosting.Changed, lastSteps = saver.afterChange, append(lastSteps, saver.close)
 	}
 	serveErr := run(ctx, server, listener, agg, cfg.Log)
-	return errors.Join(serveErr, shutDown(context.WithoutCancel(ctx), server, agg, lastSave, cfg))
+	return errors.Join(serveErr, shutDown(context.WithoutCancel(ctx), server, agg, lastSteps, cfg))
 }
 
 // unlessStopped drops an error that a signal has caused.
@@ -146,7 +161,11 @@ func serve(ctx context.Context, server *http.Server, listener net.Listener, agg 
 	running, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	go func() { stop(fmt.Errorf("serving HTTP: %w", server.Serve(listener))) }()
-	log.Info("listening", zap.Stringer("address", listener.Addr()), zap.String("dashboard", "http://"+listener.Addr().String()+"/"))
+	where := []zap.Field{zap.Stringer("address", listener.Addr())}
+	if exposureOf(listener.Addr()) != toLocalPrograms {
+		where = append(where, zap.String("dashboard", "http://"+listener.Addr().String()+"/"))
+	}
+	log.Info("listening", where...)
 
 	if firstErr != nil && ctx.Err() == nil {
 		log.Warn("Redis does not answer yet; marks wait and queries fail until it does", zap.Error(firstErr))
@@ -181,7 +200,8 @@ func drain(ctx context.Context, server *http.Server) error {
 	}
 }
 
-func shutDown(ctx context.Context, server *http.Server, agg *aggregator.Aggregator, lastSave func(context.Context) error, cfg Config) error {
+// shutDown runs lastSteps in order, between the last request and the last flush.
+func shutDown(ctx context.Context, server *http.Server, agg *aggregator.Aggregator, lastSteps []func(context.Context) error, cfg Config) error {
 	// Requests get half, so that a stalled client cannot use up the last flush's time.
 	began := time.Now()
 	draining, cancelDraining := context.WithTimeout(ctx, cfg.ShutdownTimeout/2)
@@ -192,11 +212,14 @@ func shutDown(ctx context.Context, server *http.Server, agg *aggregator.Aggregat
 	}
 	left := cfg.ShutdownTimeout - time.Since(began)
 
-	// The save has no time limit: giving up would lose the same as being killed during it.
-	saveErr := lastSave(ctx)
+	// They have no time limit: giving up on a save would lose the same as being killed during it.
+	var stepsErr error
+	for _, step := range lastSteps {
+		stepsErr = errors.Join(stepsErr, step(ctx))
+	}
 	ctx, cancel := context.WithTimeout(ctx, left)
 	defer cancel()
-	if err := errors.Join(saveErr, agg.Close(ctx)); err != nil {
+	if err := errors.Join(stepsErr, agg.Close(ctx)); err != nil {
 		return err
 	}
 	if spooled := agg.Stats().SpoolBytes; spooled > 0 {

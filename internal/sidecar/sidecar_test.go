@@ -30,7 +30,7 @@ func TestMain(m *testing.M) {
 
 func TestEngineRefusesInTheErrorShape(t *testing.T) {
 	agg, _ := aggregatortest.New(t)
-	engine := newEngine(agg, newDoor(Config{Token: "s3cret", MarkToken: "s3cret-marks"}, loopback), zap.NewNop())
+	engine := newEngine(agg, newDoor(Config{Token: "s3cret", MarkToken: "s3cret-marks"}, toThisMachine), zap.NewNop())
 	engine.GET("/bug", func(*gin.Context) { panic("bug") })
 
 	for _, c := range []struct {
@@ -102,7 +102,7 @@ func TestOpenServerNeedsATokenOrConsent(t *testing.T) {
 		{"0.0.0.0", Config{ReadToken: "s3cret"}, false},
 		{"0.0.0.0", Config{Token: "t", MarkToken: "m", ReadToken: "r"}, true},
 	} {
-		if err := checkAccess(c.cfg, net.ParseIP(c.ip)); (err == nil) != c.allowed {
+		if err := checkAccess(c.cfg, exposureOf(&net.TCPAddr{IP: net.ParseIP(c.ip)})); (err == nil) != c.allowed {
 			t.Errorf("access on %q with %+v: %v, want allowed = %v", c.ip, c.cfg, err, c.allowed)
 		}
 	}

@@ -16,13 +16,22 @@ import (
 // example returns the one code block of a language in docs/http.md.
 func example(t *testing.T, language string) string {
 	t.Helper()
-	page, err := os.ReadFile(filepath.Join(redistest.Root(t), "docs", "http.md"))
-	if err != nil {
-		t.Fatal(err)
+	return exampleIn(t, "http.md", "", language)
+}
+
+// exampleIn returns the one code block of a language under a page's heading, or with none in the whole page.
+func exampleIn(t *testing.T, page, heading, language string) string {
+	t.Helper()
+	content, err := os.ReadFile(filepath.Join(redistest.Root(t), "docs", page))
+	must(t, err)
+	text := string(content)
+	if heading != "" {
+		_, text, _ = strings.Cut(text, "\n## "+heading+"\n")
+		text, _, _ = strings.Cut(text, "\n## ")
 	}
-	blocks := regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(string(page), -1)
+	blocks := regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(text, -1)
 	if len(blocks) != 1 {
-		t.Fatalf("the page has %d blocks of %s, and this test runs one", len(blocks), language)
+		t.Fatalf("%s %s has %d blocks of %s, and this test runs one", page, heading, len(blocks), language)
 	}
 	return blocks[0][1]
 }

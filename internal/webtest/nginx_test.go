@@ -28,14 +28,17 @@ http {
 	fastcgi_temp_path fastcgi;
 	uwsgi_temp_path uwsgi;
 	scgi_temp_path scgi;
-	server {
-		listen %s;
-		%s
-	}
+	%s
 }`
 
 // startNginx serves some locations on loopback until the test ends, and returns its URL.
 func startNginx(t *testing.T, locations string) string {
+	t.Helper()
+	return startNginxWith(t, func(address string) string { return "server { listen " + address + "; " + locations + " }" })
+}
+
+// startNginxWith is startNginx for a whole http block.
+func startNginxWith(t *testing.T, blockFor func(address string) string) string {
 	t.Helper()
 	nginx, err := exec.LookPath("nginx")
 	if err != nil {
@@ -47,7 +50,7 @@ func startNginx(t *testing.T, locations string) string {
 	}
 	address, folder := free.Addr().String(), t.TempDir()
 	_ = free.Close()
-	if err := os.WriteFile(filepath.Join(folder, "nginx.conf"), fmt.Appendf(nil, nginxConfig, address, locations), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(folder, "nginx.conf"), fmt.Appendf(nil, nginxConfig, blockFor(address)), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	cmd := exec.CommandContext(t.Context(), nginx, "-p", folder, "-c", "nginx.conf", "-e", "stderr")

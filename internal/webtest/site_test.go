@@ -22,6 +22,7 @@ import (
 type site struct {
 	t          testing.TB
 	url, token string
+	statsd     string // the listener's address, if there is one
 }
 
 // sidecarSite runs a sidecar until stop is called or the test ends.
@@ -53,6 +54,9 @@ func sidecarSite(t testing.TB, cfg sidecar.Config) (s site, stop func()) {
 		s.url = listening[0].ContextMap()["dashboard"].(string)
 		return nil
 	})
+	for _, entry := range logs.FilterMessageSnippet("taking StatsD").All() {
+		s.statsd = entry.ContextMap()["address"].(string)
+	}
 	return s, stop
 }
 

@@ -1,0 +1,194 @@
+package statsd
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
+	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/aggregator/aggregatortest"
+	"github.com/rollcall/rollcall/internal/ident"
+)
+
+func newIntake(agg *aggregator.Aggregator, log *zap.Logger, events ...string) *intake {
+	in := &intake{agg: agg, log: log}
+	for _, selector := range events {
+		in.allowed.Set(selector, struct{}{})
+	}
+	return in
+}
+
+func (in *intake) counted() map[outcome]uint64 {
+	counted := map[outcome]uint64{}
+	for result := range outcomes {
+		if n := in.totals[result].Load(); n > 0 {
+			counted[result] = n
+		}
+	}
+	return counted
+}
+
+// stored lists every mark as "EVENT ID", in order.
+func stored(t *testing.T, agg *aggregator.Aggregator) (marks []string) {
+	t.Helper()
+	window := aggregator.Last(time.Hour)
+	counts, err := agg.CountEach(t.Context(), window, "*")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name := range counts.Users {
+		event, err := agg.Event(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		set, err := event.Active(t.Context(), window)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for id, err := range set.IDs(t.Context()) {
+			if err != nil {
+				t.Fatal(err)
+			}
+			marks = append(marks, name+" "+id)
+		}
+	}
+	slices.Sort(marks)
+	return marks
+}
+
+func TestWhatEachLineMeans(t *testing.T) {
+	type tally = map[outcome]uint64
+	for _, c := range []struct {
+		datagram string
+		marks    []string
+		others   tally
+	}{
+		{"active:42|s", []string{"active 42"}, nil},
+		{"active:auth0|42|s\nactive:a|s|b|s\nactive:urn:x:1|s\nactive:x|sam|s", []string{"active auth0|42", "active a|s|b", "active urn:x:1", "active x|sam"}, nil},
+		{"active:007|s\r\n\nactive:18446744073709551617|s\nactive:日本 語|s\n", []string{"active 007", "active 18446744073709551617", "active 日本 語"}, nil},
+		{"any:1|s|#env:prod,event:review,event:course:42,eventful|c:abc|T1700000000|e:it-false|card:low", []string{"course:42 1"}, nil},
+		{"active:1|s|#event:course:1|#event:course:2|s:x", []string{"course:2 1"}, nil},
+		{"course:42:7|s", nil, tally{ignoredEvent: 1}},
+		{"active:1|s|@1\nactive:2|s|@1.000000|#event:review", []string{"active 1", "review 2"}, nil},
+		{"active:1|s|@0.5\nactive:2|s|#a:b|@0.99\nactive:3|s|@", nil, tally{sampled: 3}},
+		{"active:undefined|s\nactive:-|s\nactive:None|s\nactive:null|s\nactive:|s\nactive:0|s", []string{"active 0"}, tally{placeholder: 5}},
+		{"active:1|c\nload:0.5|g|#a:b\nt:3|ms|@0.1\nt:1:2|d\nt:3|h\n_sc|db|0\n_e{1,1}:a|s", nil, tally{ignoredType: 7}},
+		{"visitors:1|s|@0.5\nactive:1|s|#event:other\n" + strings.Repeat("long.", 20) + ":1|s", nil, tally{ignoredEvent: 3}},
+		{"active\nactive:1\nactive:1|\nactive:1|set\n:1|s\nactive:1|s|#event:\nactive:9|s", []string{"active 9"}, tally{malformed: 6}},
+		{"active:\xff|s\nactive:a\x00b|s\n\x00\x01\xfe\nactive:" + strings.Repeat("x", 257) + "|s", nil, tally{malformed: 4}},
+		{"active:1|s|#event:course:{1}\nactive:1|s|#event:course:*", nil, tally{malformed: 2}},
+		// IDs that try for another event.
+		{"active:x|s|#event:review|s", []string{"active x|s|#event:review"}, nil},
+		{"active:x\nbilling:1|s", nil, tally{malformed: 1, ignoredEvent: 1}},
+		{"<190>Dec  9 13:50:07 web-1.example nginx: active:a: b|s\nreview:2|s", []string{"active a: b", "review 2"}, nil},
+		{"<190>Dec 29 13:50:07 nginx: active: b|s", []string{"active  b"}, nil},
+		{"<190>Dec 29 13:50:07 web rc_1: active:-|s", nil, tally{placeholder: 1}},
+		{"<190>Dec 29 13:5", nil, tally{malformed: 1}},
+		{"", nil, nil},
+		{"active:1|s" + strings.Repeat("\n", maxDatagram-len("active:1|s")), []string{"active 1"}, nil},
+		{"active:1|s" + strings.Repeat("\n", maxDatagram), nil, tally{oversized: 1}},
+	} {
+		agg, _ := aggregatortest.New(t)
+		in := newIntake(agg, zap.NewNop(), "active", "review", "course:*")
+		in.take([]byte(c.datagram))
+		want := tally{}
+		if maps.Copy(want, c.others); len(c.marks) > 0 {
+			want[marked] = uint64(len(c.marks))
+		}
+		if got := stored(t, agg); !slices.Equal(got, slices.Sorted(slices.Values(c.marks))) || !maps.Equal(in.counted(), want) {
+			t.Errorf("%.200q marked %q and counted %v, want %q and %v", c.datagram, got, in.counted(), c.marks, want)
+		}
+	}
+}
+
+func TestEachCauseIsLoggedOnceAsText(t *testing.T) {
+	agg, _ := aggregatortest.New(t, aggregator.WithMaxEvents(1))
+	core, logs := observer.New(zap.InfoLevel)
+	in := newIntake(agg, zap.New(core), "course:*")
+	for range 3 {
+		in.take([]byte("\x1b[2J" + strings.Repeat("\xff", 5000) + "\napp.active:1|s\nt:1|ms\nx:1|s|#event:course:1\nx:1|s|#event:course:2"))
+	}
+	var got []string
+	for _, entry := range logs.All() {
+		got = append(got, fmt.Sprint(entry.ContextMap()))
+	}
+	if len(got) != 3 || !strings.Contains(got[0], `"\x1b[2J\xff`) || len(got[0]) > 500 || !strings.Contains(got[1], "app.active") || !strings.Contains(got[2], "--max-events") {
+		t.Errorf("logged %q, want the bad line, the unlisted event and the limit", got)
+	}
+	if counted, refused := in.counted(), agg.Stats().Refused; counted[notTaken] != 3 || refused.LimitExceeded != 3 {
+		t.Errorf("counted %v and %+v, want 3 marks past the limit", counted, refused)
+	}
+}
+
+func TestJunkIsCountedAndCostsNoMemoryThatStays(t *testing.T) {
+	agg, _ := aggregatortest.New(t)
+	in := newIntake(agg, zap.NewNop(), "active")
+	heap := func() int {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int(stats.HeapAlloc)
+	}
+	const rounds = 2000
+	before, random, noise := heap(), rand.NewChaCha8([32]byte{17}), make([]byte, 8<<10)
+	tooLong := make([]byte, maxDatagram+1)
+	for i := range rounds {
+		_, _ = random.Read(noise)
+		in.take(bytes.ReplaceAll(noise, []byte("|"), nil))
+		in.take(tooLong)
+		in.take(fmt.Appendf(nil, "active:%04000d|", i))
+		in.take(fmt.Appendf(nil, "event%04000d:1|s", i))
+	}
+	if grown := heap() - before; grown > 1<<20 {
+		t.Errorf("the heap grew by %d bytes", grown)
+	}
+	if c := in.counted(); in.datagrams.Load() != 4*rounds || len(c) != 3 || c[oversized] != rounds || c[malformed] < 2*rounds || c[ignoredEvent] != rounds {
+		t.Errorf("counted %v in %d datagrams", c, in.datagrams.Load())
+	}
+}
+
+func FuzzLine(f *testing.F) {
+	for _, seed := range []string{"active:42|s", "auth0|42", "a:b|s|@0.5|#event:c:d,e", "x|s|#event:review", "_e{1,1}:a|b", "<190>Dec  9 13:50:07 web nginx: a:1|s", "|s|s|"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if !strings.HasSuffix(text, withoutSyslogHeader(text)) {
+			t.Errorf("%q lost more than its start", text)
+		}
+		// A second reading, field by field.
+		name, rest, _ := strings.Cut(text, ":")
+		fields, last := strings.Split(rest, "|"), 0
+		for i, field := range fields {
+			if field == "s" {
+				last = i
+			}
+		}
+		got := parseLine(text)
+		isSet := got.kind == wholeSet || got.kind == sampledSet
+		if want := last > 0 && !strings.HasPrefix(text, "_e{") && !strings.HasPrefix(text, "_sc|"); isSet != want {
+			t.Fatalf("%q gives %+v", text, got)
+		}
+		if isSet && (got.id != strings.Join(fields[:last], "|") || (got.event != name && !strings.Contains(strings.Join(fields[last:], "|"), eventTag+got.event))) {
+			t.Errorf("%q gives %+v", text, got)
+		}
+
+		// Whatever an ID holds, it comes through whole and picks no event.
+		if ident.Check(text) == nil {
+			if got := parseLine("active:" + text + "|s"); got != (line{wholeSet, "active", text}) {
+				t.Errorf("the ID %q gives %+v", text, got)
+			}
+			if got := parseLine("active:" + text + "|s|#event:course:1"); got != (line{wholeSet, "course:1", text}) {
+				t.Errorf("the ID %q with a tag gives %+v", text, got)
+			}
+		}
+	})
+}
