@@ -102,6 +102,7 @@ linters:
           allow:
             - *wire
             - &query github.com/rollcall/rollcall/internal/query
+            - &intake github.com/rollcall/rollcall/internal/intake
             - *aggregator
             - *calendar
             - *ident
@@ -131,6 +132,7 @@ linters:
           allow:
             - &flush github.com/rollcall/rollcall/flush
             - &flushapi github.com/rollcall/rollcall/internal/flushapi
+            - *intake
             - &presence github.com/rollcall/rollcall/internal/presence
             - *query
             - *backup
@@ -222,7 +224,7 @@ linters:
           deny: [*upward, *gin, *miniredis, *prometheus, *redis]
         calendar-and-ident:
           list-mode: lax
-          files: ["**/internal/calendar/*.go", "**/internal/ident/*.go", "!$test"]
+          files: ["**/internal/calendar/*.go", "**/internal/ident/*.go", "**/internal/intake/*.go", "!$test"]
           allow: [*fault]
           deny: [*upward, *gin, *miniredis, *prometheus, *redis]
         leaves:

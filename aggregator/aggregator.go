@@ -58,9 +58,10 @@ type Aggregator struct {
 	hub     *presence.Hub
 	limits  writer.Limits
 
-	closed      atomic.Bool
-	counters    counters
-	badTypeOnce sync.Once
+	closed          atomic.Bool
+	counters        counters
+	badTypeOnce     sync.Once
+	placeholderOnce sync.Once
 }
 
 // New starts an aggregator on any go-redis client: single server, Sentinel,

@@ -34,29 +34,41 @@ func (a *Aggregator) MarkBatch(batch ...Marks) error {
 // MarkBatchSync is [Aggregator.MarkBatch], and returns once these marks are in
 // Redis. After ErrUnavailable they stay pending; sending them again is harmless.
 func (a *Aggregator) MarkBatchSync(ctx context.Context, batch ...Marks) error {
-	// The retention must be known, to refuse what is too old before taking any.
-	// Without Redis the marks are taken all the same, and the flush reports that.
+	// Without Redis the marks are taken all the same.
+	if err := a.learnWhatIsKept(ctx, batch); err != nil {
+		return cmp.Or(a.MarkBatch(batch...), err)
+	}
+	checked, err := a.checkBatch(nil, batch)
+	a.bypassFilter(checked)
+	return a.flusher.Deliver(ctx, func() error { return a.takeBatch(checked, batch, err) }, ownedBy(checked))
+}
+
+// learnWhatIsKept asks Redis for the retention and the format, so that marks which it could not keep are refused before any is taken.
+func (a *Aggregator) learnWhatIsKept(ctx context.Context, batch []Marks) error {
 	if slices.ContainsFunc(batch, func(marks Marks) bool { return !marks.At.IsZero() }) {
 		if _, err := a.store.Calendar(ctx); err != nil {
-			return cmp.Or(a.MarkBatch(batch...), err)
+			return err
 		}
 	}
 	if slices.ContainsFunc(batch, func(marks Marks) bool { return a.store.CheckStorable(marks.Event) != nil }) {
 		_, _ = a.store.Survey(ctx, false) // another process may just have upgraded; without an answer, the known format counts
 	}
-	checked, err := a.checkBatch(nil, batch)
-	// The filter knows that a mark was taken, not that it is in Redis now.
+	return nil
+}
+
+// bypassFilter gives every mark a minute. The filter knows that a mark was taken, not that it is in Redis now.
+func (a *Aggregator) bypassFilter(checked []buffer.Marks) {
 	for i, now := 0, calendar.MinuteOf(a.now()); i < len(checked); i++ {
 		if !checked[i].Timed {
 			checked[i].Timed, checked[i].Minute = true, now
 		}
 	}
-	return a.flusher.Deliver(ctx, func() error { return a.takeBatch(checked, batch, err) }, ownedBy(checked))
 }
 
 func (a *Aggregator) takeBatch(checked []buffer.Marks, batch []Marks, err error) error {
 	if err == nil {
 		if err = a.buffer.MarkAll(checked); err == nil {
+			a.warnOfPlaceholder()
 			return nil
 		}
 	}
@@ -109,22 +121,23 @@ func (a *Aggregator) checkTime(at, now time.Time) error {
 	return known.CheckKept(at, now)
 }
 
+type eventMinute struct {
+	event  string
+	minute int64
+}
+
 // ownedBy recognises the entries that hold any of some timed marks.
 func ownedBy(batch []buffer.Marks) func(buffer.Entry) bool {
-	type key struct {
-		event  string
-		minute int64
-	}
-	var ids map[key][]string
+	var ids map[eventMinute][]string
 	var once sync.Once // most flushes go well and never ask
 	return func(entry buffer.Entry) bool {
 		once.Do(func() {
-			ids = map[key][]string{}
+			ids = map[eventMinute][]string{}
 			for _, marks := range batch {
-				k := key{marks.Event, marks.Minute}
+				k := eventMinute{marks.Event, marks.Minute}
 				ids[k] = append(ids[k], marks.IDs...)
 			}
 		})
-		return slices.ContainsFunc(ids[key{entry.Event, entry.Minute}], entry.Users.Has)
+		return slices.ContainsFunc(ids[eventMinute{entry.Event, entry.Minute}], entry.Users.Has)
 	}
 }

@@ -106,6 +106,7 @@ func (e *Event) markName(id string) error {
 		err := ident.Check(id)
 		if err == nil {
 			err = part.MarkName(id)
+			e.agg.warnOfPlaceholder()
 		}
 		if !errors.Is(err, buffer.ErrRetired) {
 			return e.agg.counters.refuse(err, 1)

@@ -20,6 +20,9 @@ type Stats struct {
 	// Refusing is true while new marks get ErrBufferFull or ErrClosed.
 	Refusing bool
 	Refused  Refused
+	// PlaceholderID is the first marked ID that stands for a missing value, such as
+	// "undefined" or the zero UUID, or else "". It is a user like any other, and is logged once.
+	PlaceholderID string
 
 	// Flushes counts the attempts that had something to deliver. LastFlush is
 	// when one last succeeded, or the zero time.
@@ -47,9 +50,9 @@ type Stats struct {
 }
 
 // Refused counts the marks that were not stored, by the kind of their error.
-// TooOld and LimitExceeded include marks that were given up at a flush.
+// TooOld, LimitExceeded and UpgradeNeeded include marks that were given up at a flush.
 type Refused struct {
-	BadID, BadRequest, TooOld, InFuture, LimitExceeded, BufferFull, Closed uint64
+	BadID, BadRequest, TooOld, InFuture, LimitExceeded, BufferFull, Closed, UpgradeNeeded uint64
 }
 
 // Durations is a histogram of how long flushes or queries took.
@@ -75,9 +78,10 @@ func (a *Aggregator) Stats() Stats {
 		Refused: Refused{
 			BadID: c.badID.Load(), BadRequest: c.badRequest.Load(), InFuture: c.inFuture.Load(),
 			TooOld: c.tooOld.Load() + flushed.TooOld, LimitExceeded: c.pastLimit.Load() + flushed.PastLimit,
-			BufferFull: c.bufferFull.Load(), Closed: c.closed.Load(),
+			BufferFull: c.bufferFull.Load(), Closed: c.closed.Load(), UpgradeNeeded: c.upgradeNeeded.Load() + flushed.UpgradeNeeded,
 		},
-		Flushes: flushed.Flushes, FailedFlushes: flushed.FailedFlushes, FlushTime: flushed.FlushTime, FlushDurations: Durations{flushed.FlushDurations},
+		PlaceholderID: a.buffer.Placeholder(),
+		Flushes:       flushed.Flushes, FailedFlushes: flushed.FailedFlushes, FlushTime: flushed.FlushTime, FlushDurations: Durations{flushed.FlushDurations},
 		DeliveredMarks: flushed.Delivered, LastFlush: flushed.LastFlush, Repairs: flushed.Repairs, PackedPages: a.keeper.PackedPages(),
 		FailedQueries: c.failedQueries.Load(), QueryTime: time.Duration(c.queryTime.Load()),
 		Trouble: flushed.Trouble,
@@ -93,7 +97,7 @@ func (a *Aggregator) Stats() Stats {
 }
 
 type counters struct {
-	badID, badRequest, tooOld, inFuture, pastLimit, bufferFull, closed atomic.Uint64
+	badID, badRequest, tooOld, inFuture, pastLimit, bufferFull, closed, upgradeNeeded atomic.Uint64
 
 	queries       [len(flushapi.Durations{})]atomic.Uint64 // by how long they took
 	failedQueries atomic.Uint64
@@ -122,6 +126,8 @@ func (c *counters) counterFor(err error) *atomic.Uint64 {
 		return &c.pastLimit
 	case errors.Is(err, ErrClosed):
 		return &c.closed
+	case errors.Is(err, ErrUpgradeNeeded):
+		return &c.upgradeNeeded
 	}
 	return &c.badRequest
 }

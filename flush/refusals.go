@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/flushapi"
 	"github.com/rollcall/rollcall/internal/writer"
 )
 
@@ -16,8 +17,8 @@ type refusalWatchers struct {
 }
 
 type refusalWatcher struct {
-	own func(buffer.Entry) bool
-	err error
+	own      func(buffer.Entry) bool
+	refusals []writer.Refusal
 }
 
 func (r *refusalWatchers) watch(own func(buffer.Entry) bool) *refusalWatcher {
@@ -28,12 +29,15 @@ func (r *refusalWatchers) watch(own func(buffer.Entry) bool) *refusalWatcher {
 	return watcher
 }
 
-// stop returns the first refusal that concerned the watcher. Stopping twice is harmless.
+// stop returns the refusals that concerned the watcher. Stopping twice is harmless.
 func (r *refusalWatchers) stop(watcher *refusalWatcher) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.watchers = slices.DeleteFunc(r.watchers, func(other *refusalWatcher) bool { return other == watcher })
-	return watcher.err
+	if watcher.refusals == nil {
+		return nil
+	}
+	return &flushapi.GivenUpError{Refusals: watcher.refusals}
 }
 
 func (r *refusalWatchers) tell(refusals []writer.Refusal) {
@@ -41,8 +45,8 @@ func (r *refusalWatchers) tell(refusals []writer.Refusal) {
 	defer r.mu.Unlock()
 	for _, refusal := range refusals {
 		for _, watcher := range r.watchers {
-			if watcher.err == nil && watcher.own(refusal.Entry) {
-				watcher.err = refusal.Err
+			if watcher.own(refusal.Entry) {
+				watcher.refusals = append(watcher.refusals, refusal)
 			}
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/intake"
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
@@ -37,7 +38,11 @@ type body struct {
 	ids     []string
 	maxIDs  int
 	marks   []aggregator.Marks
-	badID   error // for the first null or fraction, which ids holds as ""
+
+	// Reading goes on past a value that is valid JSON but cannot be used. The first such is
+	// badValue, unless there are refusals to add it to. A bad ID has its place in ids as "".
+	badValue error
+	refusals *intake.Refusals
 
 	source io.LimitedReader
 	buffer bytes.Buffer
@@ -130,7 +135,8 @@ func (b *body) release() {
 	}
 	clear(b.ids)
 	clear(b.marks)
-	b.text, b.source.R, b.ids, b.marks, b.badID = "", nil, b.ids[:0], b.marks[:0], nil
+	b.text, b.source.R, b.ids, b.marks = "", nil, b.ids[:0], b.marks[:0]
+	b.badValue, b.refusals = nil, nil
 	bodies.Put(b)
 }
 

@@ -6,31 +6,15 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
 const exampleBody = `{"ids":[7,"u-9"]}`
-
-// decodeMarks parses one {"ids","event","at"} object or an array of them.
-func (b *body) decodeMarks() ([]aggregator.Marks, error) {
-	b.example = exampleBody
-	var err error
-	if b.decoder.PeekKind() == '[' {
-		err = b.eachElement(b.appendMarks)
-	} else {
-		err = b.appendMarks()
-	}
-	if err != nil {
-		return nil, err
-	}
-	return b.marks, cmp.Or(b.expectEnd(), b.badID)
-}
 
 // decodeIDs parses one {"ids"} object. It returns a copy, because a query that
 // times out may still be reading its IDs after the body's release.
@@ -39,34 +23,10 @@ func (b *body) decodeIDs() ([]string, error) {
 	ids, err := b.objectWithIDs(func(name string) error {
 		return wire.Errorf(wire.BadRequest, `unknown field %.64q; the body takes only "ids", and the rest goes in the query string`, name)
 	})
-	if err != nil {
+	if err := b.firstFault(err); err != nil {
 		return nil, err
 	}
-	return slices.Clone(ids), cmp.Or(b.expectEnd(), b.badID)
-}
-
-func (b *body) appendMarks() error {
-	if len(b.marks) == maxBodyIDs {
-		return wire.Errorf(wire.TooLarge, "the body holds over %d objects; split it into several requests", maxBodyIDs)
-	}
-	var marks aggregator.Marks
-	ids, err := b.objectWithIDs(func(name string) (err error) {
-		switch name {
-		case "event":
-			marks.Event, err = b.eventField()
-		case "at":
-			marks.At, err = b.timeField()
-		default:
-			err = wire.Errorf(wire.BadRequest, `unknown field %.64q; a mark takes "ids", "event" and "at"`, name)
-		}
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	marks.IDs = ids
-	b.marks = append(b.marks, marks)
-	return nil
+	return slices.Clone(ids), nil
 }
 
 // objectWithIDs reads an object that must have "ids", and leaves its other fields to readField.
@@ -88,27 +48,55 @@ func (b *body) objectWithIDs(readField func(name string) error) ([]string, error
 	return b.ids[first:], err
 }
 
-// appendID checks only the JSON type; what makes a valid ID is for the aggregator to say.
+// appendID checks only the JSON type, unless the body may be taken in part.
+// Otherwise it is for the aggregator to say what makes a valid ID.
 func (b *body) appendID() error {
-	kind := b.decoder.PeekKind()
-	if kind != '"' && kind != '0' && kind != 'n' {
-		return b.unexpected(wire.BadID, "a string or an integer for an ID")
-	}
 	if len(b.ids) == b.maxIDs {
 		return wire.Errorf(wire.TooLarge, "the body holds over %d IDs; split it into several requests", b.maxIDs)
 	}
-	id, err := b.scalar()
+	kind := b.decoder.PeekKind()
+	if kind == '[' || kind == '{' { // refused before it is read, since it may be nested too deeply for that
+		b.appendBadID(fault.New(fault.ErrBadID, "an ID starts with %v; send a string or an integer", kind))
+		_, err := b.literal()
+		return err
+	}
+	literal, err := b.literal()
 	if err != nil {
 		return err
 	}
-	if kind == 'n' || (kind == '0' && !isIntegerLiteral(id)) {
-		if b.badID == nil {
-			b.badID = wire.Errorf(wire.BadID, "the ID %.64s is neither a string nor an integer; write all its digits, or send it in quotes", id)
-		}
-		id = ""
+	id, bad := parseID(kind, literal)
+	if bad == nil && b.refusals != nil {
+		bad = ident.Check(id)
 	}
-	b.ids = append(b.ids, id)
+	if bad != nil {
+		b.appendBadID(bad)
+	} else {
+		b.ids = append(b.ids, id)
+	}
 	return nil
+}
+
+func (b *body) appendBadID(reason error) {
+	if b.refusals != nil {
+		b.refusals.Add(len(b.ids), 1, reason)
+	} else {
+		b.badValue = cmp.Or(b.badValue, reason)
+	}
+	b.ids = append(b.ids, "")
+}
+
+func parseID(kind jsontext.Kind, literal string) (string, error) {
+	if kind == '0' && isIntegerLiteral(literal) {
+		return literal, nil
+	}
+	if kind != '"' {
+		return "", fault.New(fault.ErrBadID, "the ID %.64s is neither a string nor an integer; write all its digits, or send it in quotes", literal)
+	}
+	id, isText := unquote(literal)
+	if !isText {
+		return "", fault.New(fault.ErrBadID, "the ID %.64q is not UTF-8; encode binary IDs as hex or base64", literal)
+	}
+	return id, nil
 }
 
 // isIntegerLiteral relies on the decoder to have checked that number is a JSON number.
@@ -119,34 +107,6 @@ func isIntegerLiteral(number string) bool {
 		}
 	}
 	return true
-}
-
-func (b *body) eventField() (string, error) {
-	name, given, err := b.optional('"', `a string for "event"`)
-	if !given || err != nil {
-		return "", err
-	}
-	// Checked here because the aggregator would take "" for the default event.
-	if err := ident.CheckEvent(name); err != nil {
-		return "", wire.Errorf(wire.BadRequest, "%v", err)
-	}
-	return name, nil
-}
-
-func (b *body) timeField() (time.Time, error) {
-	text, given, err := b.optional('"', `an RFC 3339 string for "at"`)
-	if !given || err != nil {
-		return time.Time{}, err
-	}
-	at, err := time.Parse(time.RFC3339, strings.ToUpper(text))
-	if err != nil {
-		return at, wire.Errorf(wire.BadRequest, `"at" is %.64q; use RFC 3339, such as 2026-01-02T03:04:05Z`, text)
-	}
-	// The aggregator would take the zero time for now.
-	if at.IsZero() {
-		return at, wire.Errorf(wire.TooOld, `"at" is %q, older than anything kept; leave it out to mean now`, text)
-	}
-	return at, nil
 }
 
 // optional reads a scalar of the given kind, or null.
@@ -192,25 +152,35 @@ func (b *body) eachElement(read func() error) error {
 }
 
 // scalar returns the next string's content, or another value's literal text.
-// It allocates only for a string with escapes.
 func (b *body) scalar() (string, error) {
+	literal, err := b.literal()
+	if text, isText := unquote(literal); isText {
+		return text, nil
+	}
+	return literal, err
+}
+
+// literal returns the next value as it is written.
+func (b *body) literal() (string, error) {
 	raw, err := b.decoder.ReadValue()
 	if err != nil {
 		return "", b.malformed(err)
 	}
 	end := int(b.decoder.InputOffset())
-	text := b.text[end-len(raw) : end]
-	if text[0] != '"' {
-		return text, nil
+	return b.text[end-len(raw) : end], nil
+}
+
+// unquote fails for a literal that is no string, or has an escape for half a character.
+// It allocates only for a string with escapes.
+func unquote(literal string) (text string, isText bool) {
+	if literal == "" || literal[0] != '"' {
+		return "", false
 	}
-	if strings.IndexByte(text, '\\') < 0 {
-		return text[1 : len(text)-1], nil
+	if strings.IndexByte(literal, '\\') < 0 {
+		return literal[1 : len(literal)-1], true
 	}
-	unquoted, err := jsontext.AppendUnquote(make([]byte, 0, len(raw)), raw)
-	if err != nil {
-		return "", b.malformed(err)
-	}
-	return string(unquoted), nil
+	unquoted, err := jsontext.AppendUnquote(make([]byte, 0, len(literal)), literal)
+	return string(unquoted), err == nil
 }
 
 // unexpected refuses the next value. It reads one token, so nesting costs nothing.
@@ -220,6 +190,14 @@ func (b *body) unexpected(code wire.Code, wanted string) error {
 		return b.malformed(err)
 	}
 	return wire.Errorf(code, "found %.64q before byte %d of the body; send %s", token.String(), b.decoder.InputOffset(), wanted)
+}
+
+// firstFault says what is wrong with a body whose value was read up to err, or returns nil.
+func (b *body) firstFault(err error) error {
+	if err = cmp.Or(b.badValue, err); err != nil {
+		return err
+	}
+	return b.expectEnd()
 }
 
 func (b *body) expectEnd() error {

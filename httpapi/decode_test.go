@@ -2,7 +2,6 @@ package httpapi
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -79,9 +78,9 @@ func FuzzMarksAreValidJSONOrRefused(f *testing.F) {
 			return
 		}
 		defer b.release()
-		batch, err := b.decodeMarks()
+		batch, err := b.decodeMarks(nil)
 		if err != nil {
-			if _, refused := errors.AsType[*wire.Error](err); !refused {
+			if wire.FailureOf(err).Error.Code == wire.Internal {
 				t.Fatalf("%q got %v, want a refusal with a code", text, err)
 			}
 			return

@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/gin-gonic/gin"
@@ -67,8 +66,5 @@ func (b *body) decodeErase() (ids []string, event string, err error) {
 		}
 		return ident.CheckEvent(event)
 	})
-	if err != nil {
-		return nil, "", err
-	}
-	return ids, event, cmp.Or(b.expectEnd(), b.badID)
+	return ids, event, b.firstFault(err)
 }

@@ -113,16 +113,52 @@ func TestRefusedRequestMarksNobody(t *testing.T) {
 	s.expectActive("period=all")
 }
 
-func TestABadIDCountsItsWholeRequestAsRefused(t *testing.T) {
-	for _, id := range []string{`null`, `1.5`, `""`} {
-		s := newService(t)
-		s.send("POST /v1/marks", `[{"ids":[1,`+id+`]},{"ids":[2]}]`).expectRefusal(t, 400, "bad_id", "ID")
-		s.send("POST /v1/active/check", `{"ids":[`+id+`]}`).expectRefusal(t, 400, "bad_id", "ID")
-		s.expect(202, "POST /v1/marks", `{"ids":[3]}`)
-		s.expectActive("period=all", "3")
-		if refused := s.agg.Stats().Refused; refused != (aggregator.Refused{BadID: 3}) {
-			t.Errorf("%s: refused = %+v, want 3 bad IDs", id, refused)
-		}
+func TestARefusedRequestCountsAllItsIDs(t *testing.T) {
+	for _, c := range []struct {
+		target, body string
+		want         aggregator.Refused
+	}{
+		{"", `[{"ids":[1,null]},{"ids":[2]}]`, aggregator.Refused{BadID: 3}},
+		{"", `[{"ids":[1,1.5]},{"ids":[2]}]`, aggregator.Refused{BadID: 3}},
+		{"", `[{"ids":[1,""]},{"ids":[2]}]`, aggregator.Refused{BadID: 3}},
+		{"", `{"ids":[true,{"id":[1,2]},[3],4]}`, aggregator.Refused{BadID: 4}},
+		{"", `[{"event":"a{b}","ids":[1,2]},{"ids":[3]}]`, aggregator.Refused{BadRequest: 3}},
+		{"", `{"event":["a"],"ids":[1,2]}`, aggregator.Refused{BadRequest: 2}},
+		{"", `{"at":"noon","ids":[1,null]}`, aggregator.Refused{BadRequest: 2}},
+		{"", `{"at":1767323045,"ids":[1,2]}`, aggregator.Refused{BadRequest: 2}},
+		{"", `{"at":"0001-01-01T00:00:00Z","ids":[1,2]}`, aggregator.Refused{TooOld: 2}},
+		{"", `{"at":"2001-01-01T00:00:00Z","ids":[1,2]}`, aggregator.Refused{TooOld: 2}},
+		{"", `{"time":{"s":1},"ids":[1,2]}`, aggregator.Refused{BadRequest: 2}},
+		{"", `{"ids":[1,2,`, aggregator.Refused{BadRequest: 2}},
+		{"?sync=true", `{"event":"a*","ids":[1,2]}`, aggregator.Refused{BadRequest: 2}},
+		{"?event=review", `{"ids":[1,2]}`, aggregator.Refused{BadRequest: 2}},
+		{"?partial=maybe", `{"ids":[1,2]}`, aggregator.Refused{BadRequest: 2}},
+		{"?partial=true", `{"ids":[1,null],"user":2}`, aggregator.Refused{BadRequest: 2}},
+		{"?partial=true", `[{"ids":[1,null]},{"ids":[2`, aggregator.Refused{BadRequest: 3}},
+		{"/1?event=a%7Bb%7D", ``, aggregator.Refused{BadRequest: 1}},
+		{"/1?event=a%7Bb%7D&sync=true", ``, aggregator.Refused{BadRequest: 1}},
+		{"/1?at=noon", ``, aggregator.Refused{BadRequest: 1}},
+		{"/1?sync=maybe", ``, aggregator.Refused{BadRequest: 1}},
+		{"/1?partial=true", ``, aggregator.Refused{BadRequest: 1}},
+		{"/1", `{"event":"review"}`, aggregator.Refused{BadRequest: 1}},
+		{"/1/2", ``, aggregator.Refused{BadID: 1}},
+		{"/%00", ``, aggregator.Refused{BadID: 1}},
+	} {
+		t.Run(c.target+" "+c.body, func(t *testing.T) {
+			s := newService(t)
+			s.expect(400, "POST /v1/marks"+c.target, c.body)
+			s.expect(400, "POST /v1/active/check", `{"ids":[null]}`) // which holds no marks
+			s.expect(202, "POST /v1/marks", `{"ids":[9]}`)
+			s.expectActive("period=all&event=*", "9")
+			s.expectRefused(c.want)
+		})
+	}
+}
+
+func (s *service) expectRefused(want aggregator.Refused) {
+	s.t.Helper()
+	if got := s.agg.Stats().Refused; got != want {
+		s.t.Errorf("refused marks = %+v, want %+v", got, want)
 	}
 }
 

@@ -27,9 +27,15 @@ paths:
   /v1/marks:
     post:
       operationId: mark
-      summary: Mark users as active. A request with one bad item marks nothing.
+      summary: Mark users as active. A request with one bad item marks nothing, unless it is partial.
       parameters:
         - $ref: '#/components/parameters/sync'
+        - name: partial
+          in: query
+          description: >-
+            Take the good IDs, with the usual status even if there are none, and list the others in refused. A bad event
+            or time refuses that item's IDs. Invalid JSON, an unknown field and any 413, 429 or 503 still fail the request.
+          schema: {type: boolean, default: false}
       requestBody:
         required: true
         content:
@@ -50,6 +56,7 @@ paths:
           content:
             application/json:
               schema: {$ref: '#/components/schemas/Accepted'}
+        '409': {$ref: '#/components/responses/UpgradeNeeded'}
         4XX: {$ref: '#/components/responses/Refused'}
         '503': {$ref: '#/components/responses/Refused'}
   /v1/marks/{id}:
@@ -71,6 +78,7 @@ paths:
           content:
             application/json:
               schema: {$ref: '#/components/schemas/Accepted'}
+        '409': {$ref: '#/components/responses/UpgradeNeeded'}
         4XX: {$ref: '#/components/responses/Refused'}
         '503': {$ref: '#/components/responses/Refused'}
   /v1/flush:
@@ -710,6 +718,11 @@ components:
       content:
         application/json:
           schema: {$ref: '#/components/schemas/Failure'}
+    UpgradeNeeded:
+      description: '`upgrade_needed`: the event has a name that storage format 1 cannot hold.'
+      content:
+        application/json:
+          schema: {$ref: '#/components/schemas/Failure'}
   schemas:
     ID:
       description: >-
@@ -722,11 +735,22 @@ components:
       type: array
       maxItems: 100000
       items: {$ref: '#/components/schemas/ID'}
-    Event: {type: string, pattern: '^[A-Za-z0-9_.:-]{1,64}$', example: review}
+    Event:
+      description: >-
+        1 to 64 printable code points, compared exactly, without a brace, a comma, a * or a space at either end. The
+        only printable space is U+0020. In storage format 1, a name with anything but A-Z a-z 0-9 _ . : and - gets
+        409 `upgrade_needed`.
+      type: string
+      minLength: 1
+      maxLength: 64
+      pattern: '^[^{},*\x00-\x20\x7F]([^{},*\x00-\x1F\x7F]*[^{},*\x00-\x20\x7F])?$'
+      example: Signed Up
     Selector:
       description: An event's name, or a pattern, which is the start of a name and then one *. A bare * includes active.
       type: string
-      pattern: '^([A-Za-z0-9_.:-]{1,64}\*?|\*)$'
+      minLength: 1
+      maxLength: 65
+      pattern: '^(\*|[^{},*\x00-\x20\x7F]([^{},*\x00-\x1F\x7F]*[^{},\x00-\x20\x7F])?)$'
       example: 'course:*'
     Duration: {type: string, description: "Go's spelling, plus d and w.", example: 2h}
     Edge: {type: string, description: 'An RFC 3339 time, or a date for its first instant in the zone.', example: '2026-03-08'}
@@ -741,7 +765,7 @@ components:
         properties:
           code:
             type: string
-            x-extensible-enum: [unknown_event, outside_data, data_lost, expired, dropping, evicted, replica]
+            x-extensible-enum: [unknown_event, outside_data, data_lost, expired, dropping, evicted, replica, placeholder_id]
             description: |
               - `unknown_event`: a named event was never marked, or a pattern matches none. Or the default event has
                 no marks while named events have some, and the message names those.
@@ -751,6 +775,7 @@ components:
               - `dropping`: the event is being dropped, so only some of its users may be left.
               - `evicted`: Redis has evicted keys since the window began, so the answer may be too low.
               - `replica`: the Redis server is a writable replica, whose data may lag.
+              - `placeholder_id`, only in the status: this process has marked an ID such as `undefined` or the zero UUID.
           message: {type: string}
     Error:
       type: object
@@ -863,6 +888,17 @@ components:
       required: [accepted]
       properties:
         accepted: {$ref: '#/components/schemas/Number'}
+        refused:
+          description: With partial, always; the IDs that were not taken, in the order of the request.
+          type: array
+          items:
+            type: object
+            required: [item, index, code, message]
+            properties:
+              item: {type: integer, description: 'The position of the object in the body, from 0. It is 0 for a body that is one object.'}
+              index: {type: integer, description: 'The position of the ID in the object''s ids, from 0.'}
+              code: {type: string, x-extensible-enum: [bad_id, bad_request, too_old, in_future, limit_exceeded, upgrade_needed]}
+              message: {type: string, description: 'Names the value and the cure for 100 IDs of each code, and only the kind of error for any others.'}
     Status:
       type: object
       required: [status]
@@ -1097,6 +1133,7 @@ components:
         spool_bytes: {$ref: '#/components/schemas/Number'}
         refused: {type: object, description: Marks by error code., additionalProperties: {$ref: '#/components/schemas/Number'}}
         refused_requests: {type: object, description: Requests to any route of this process by error code., additionalProperties: {$ref: '#/components/schemas/Number'}}
+        warnings: {$ref: '#/components/schemas/Warnings'}
         statsd:
           description: What the StatsD listener has received since the start. Absent without a listener.
           type: object

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/intake"
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
@@ -61,7 +62,8 @@ func Register(router gin.IRoutes, agg *aggregator.Aggregator) {
 }
 
 type api struct {
-	agg *aggregator.Aggregator
+	agg    *aggregator.Aggregator
+	marker intake.Marker
 
 	gate        gate
 	counts      *countGate // separate, so that long lists cannot make a count fail as busy
@@ -74,7 +76,8 @@ type api struct {
 
 func newAPI(agg *aggregator.Aggregator) api {
 	return api{
-		agg: agg, gate: newGate(), counts: newCountGate(), exports: newGate(), largeBodies: semaphore.NewWeighted(largeBodiesBytes),
+		agg: agg, marker: intake.MarkerOf(agg),
+		gate: newGate(), counts: newCountGate(), exports: newGate(), largeBodies: semaphore.NewWeighted(largeBodiesBytes),
 		framer: &framer{}, shutdowns: &shutdowns{serving: map[*http.Server]context.Context{}},
 	}
 }

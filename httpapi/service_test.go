@@ -50,6 +50,7 @@ type reply struct {
 	text   string
 
 	Accepted       int            `json:"accepted"`
+	Refused        refusedIDs     `json:"refused"`
 	Count          int            `json:"count"`
 	IDs            []string       `json:"ids"`
 	NextCursor     string         `json:"next_cursor"`
@@ -80,6 +81,22 @@ func (p *activeByID) UnmarshalJSON(text []byte) error {
 		return nil
 	}
 	return json.Unmarshal(text, (*map[string]bool)(p))
+}
+
+// refusedIDs is nil for the status, whose field of that name is an object.
+type refusedIDs []refusedID
+
+type refusedID struct {
+	Item  int `json:"item"`
+	Index int `json:"index"`
+	notice
+}
+
+func (p *refusedIDs) UnmarshalJSON(text []byte) error {
+	if text[0] == '{' {
+		return nil
+	}
+	return json.Unmarshal(text, (*[]refusedID)(p))
 }
 
 type notice struct {

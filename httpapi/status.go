@@ -3,6 +3,7 @@ package httpapi
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/http"
 	"time"
 
@@ -54,6 +55,12 @@ func (a api) status(c *gin.Context) error {
 	if trouble := cmp.Or(stats.Trouble, settingsErr); trouble != nil {
 		reply.Trouble = trouble.Error()
 	}
+	if id := stats.PlaceholderID; id != "" {
+		reply.Warnings = []wire.Warning{{
+			Code:    "placeholder_id",
+			Message: fmt.Sprintf("the ID %q stands for a missing value, but is counted as a user; mark only known users, and erase this one", id),
+		}}
+	}
 	c.JSON(http.StatusOK, reply)
 	return nil
 }
@@ -91,5 +98,6 @@ func refusedByCode(refused aggregator.Refused) map[wire.Code]uint64 {
 		wire.LimitExceeded: refused.LimitExceeded,
 		wire.BufferFull:    refused.BufferFull,
 		wire.ShuttingDown:  refused.Closed,
+		wire.UpgradeNeeded: refused.UpgradeNeeded,
 	}
 }

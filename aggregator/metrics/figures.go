@@ -84,5 +84,6 @@ func refusedByReason(refused aggregator.Refused) map[string]uint64 {
 	return map[string]uint64{
 		"bad_id": refused.BadID, "bad_request": refused.BadRequest, "too_old": refused.TooOld, "in_future": refused.InFuture,
 		"limit_exceeded": refused.LimitExceeded, "buffer_full": refused.BufferFull, "shutting_down": refused.Closed,
+		"upgrade_needed": refused.UpgradeNeeded,
 	}
 }

@@ -1,6 +1,6 @@
 // Shows the server's status: the Health view, the banner and the masthead's labels.
 
-/** @import { StatsD, Status } from "./replies.js" */
+/** @import { Notice, StatsD, Status } from "./replies.js" */
 import { AccessError } from "./api.js";
 import { showTrouble } from "./banner.js";
 import { Card } from "./card.js";
@@ -124,8 +124,17 @@ function factsOfProcess(status, isSlow) {
 		},
 		refusals("Refused marks", status.refused),
 		refusals("Refused requests", status.refused_requests),
+		...(status.warnings ?? []).map(warning),
 		...(status.statsd ? factsOfStatsD(status.statsd) : []),
 	];
+}
+
+/**
+ * @param {Notice} notice
+ * @returns {Fact}
+ */
+function warning({ code, message }) {
+	return { name: "Warning", value: code === "placeholder_id" ? "Placeholder ID" : code, note: message, tone: "warn" };
 }
 
 /**

@@ -37,6 +37,7 @@
  * @property {Record<string, number>} refused_requests
  * @property {Usage} [usage]
  * @property {StatsD} [statsd]
+ * @property {Notice[]} [warnings]
  */
 
 /**

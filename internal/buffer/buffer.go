@@ -8,6 +8,7 @@ package buffer
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/calendar"
@@ -36,7 +37,8 @@ type Buffer struct {
 	large     chan struct{}
 	events    sync.Map // by name, *Event
 	// admitted is held for reading by each batch, so that Close never splits one.
-	admitted sync.RWMutex
+	admitted    sync.RWMutex
+	placeholder atomic.Pointer[string]
 
 	mu            sync.Mutex
 	minute        int64

@@ -34,6 +34,14 @@ func New(kind error, format string, args ...any) error {
 	return &kinded{kind: kind, detail: fmt.Errorf(format, args...)}
 }
 
+// KindOf returns the kind that [New] gave to err or to what it wraps, or else err.
+func KindOf(err error) error {
+	if made, ok := errors.AsType[*kinded](err); ok {
+		return made.kind
+	}
+	return err
+}
+
 // options maps the flags that messages name to their options in package aggregator.
 var options = map[string]string{
 	"--prefix": "WithPrefix", "--zone": "WithZone", "--keep-minutes": "WithKeep", "--keep-hours": "WithKeep", "--keep-days": "WithKeep",

@@ -66,6 +66,13 @@ type Flusher interface {
 	Close(ctx context.Context) error
 }
 
+// GivenUpError is how Flush and Deliver report a caller's marks that can never be stored,
+// once the others are in Redis. It reads as the first refusal.
+type GivenUpError struct{ Refusals []writer.Refusal }
+
+func (e *GivenUpError) Error() string { return e.Unwrap().Error() }
+func (e *GivenUpError) Unwrap() error { return e.Refusals[0].Err }
+
 // Stats is a flusher's totals and state.
 type Stats struct {
 	Flushes, FailedFlushes uint64
@@ -73,11 +80,11 @@ type Stats struct {
 	FlushDurations         Durations
 	Delivered              uint64
 	LastFlush              time.Time
-	// TooOld and PastLimit count marks that were accepted and then given up.
+	// TooOld, PastLimit and UpgradeNeeded count marks that were accepted and then given up.
 	// The names that storage format 1 can hold count as a limit.
-	TooOld, PastLimit uint64
-	Repairs           uint64
-	Reachable         bool
+	TooOld, PastLimit, UpgradeNeeded uint64
+	Repairs                          uint64
+	Reachable                        bool
 	// Trouble is what is wrong now, or nil.
 	Trouble error
 }

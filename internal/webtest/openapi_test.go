@@ -136,8 +136,12 @@ func TestEveryRouteMatchesTheOpenAPIDocument(t *testing.T) {
 	}{
 		{"POST /v1/marks", `{"ids":[0,7,"u-9"],"event":null,"at":null}`, 202},
 		{"POST /v1/marks?sync=true", `[{"ids":[7],"event":"review","at":"` + yesterday + `"},{"ids":[]}]`, 200},
+		{"POST /v1/marks?partial=true", `[{"ids":[7]},{"ids":[8],"at":"2001-01-01T00:00:00Z"}]`, 202},
+		{"POST /v1/marks?partial=true&sync=true", `{"ids":["undefined"]}`, 200},
 		{"POST /v1/marks/ann?event=review", "", 202},
 		{"POST /v1/marks/8?sync=true", "", 200},
+		{"POST /v1/marks/8?event=Signed+Up", "", 202},
+		{"GET /v1/counts?events=Signed+*,%24,%E6%97%A5%E6%9C%AC", "", 200},
 		{"POST /v1/flush", "", 200},
 		{"GET /v1/active/count?last=2h&max_age=1s&event=never", "", 200},
 		{"GET /v1/active?period=today&limit=1&cursor=", "", 200},
@@ -215,7 +219,8 @@ func TestWhatTheOpenAPIDocumentForbidsIsRefused(t *testing.T) {
 	}
 	c.check("PATCH /v1/settings", `{"zone":"UTC"}`, false, 400)
 	for _, route := range []string{"DELETE /v1/events", "DELETE /v1/events?event=a*", "GET /v1/active?limit=0", "GET /v1/active?limit=100001", "GET /v1/series?step=year", "POST /v1/upgrade?force=maybe", "GET /v1/retention?step=hour", "GET /v1/active/count?event=a%7Bb",
-		"GET /v1/activity", "GET /v1/frequency?step=hour", "GET /v1/series?rolling=0", "GET /v1/counts", "GET /v1/counts?events=a,b*c", "GET /v1/active/changes?event=**", "POST /v1/marks/1?event=a*"} {
+		"GET /v1/activity", "GET /v1/frequency?step=hour", "GET /v1/series?rolling=0", "GET /v1/counts", "GET /v1/counts?events=a,b*c", "GET /v1/active/changes?event=**", "POST /v1/marks/1?event=a*",
+		"POST /v1/marks/1?event=a+", "POST /v1/marks/1?event=" + strings.Repeat("x", 65), "GET /v1/active?event=+a*", "GET /v1/active?event=a%0Ab"} {
 		c.check(route, "", false, 400)
 	}
 }

@@ -112,6 +112,17 @@ func Refuse(c *gin.Context, err error) {
 // FailureOf gives err its code.
 func FailureOf(err error) Failure { return Failure{Error: classify(err)} }
 
+// KindOfBadInput returns the aggregator's kind of error for a refusal with status 400, and nil for any other.
+func KindOfBadInput(err error) error {
+	code := classify(err).Code
+	for _, kind := range kinds {
+		if kind.code == code && kind.status == http.StatusBadRequest {
+			return kind.cause
+		}
+	}
+	return nil
+}
+
 // SuggestRetry tells the client that the request is safe to repeat shortly.
 func SuggestRetry(c *gin.Context) { c.Header("Retry-After", "1") }
 

@@ -15,6 +15,13 @@ type Warning struct {
 	Message string `json:"message"`
 }
 
+// RefusedID is an entry of "refused" in the reply to POST /v1/marks?partial=true.
+type RefusedID struct {
+	Item  int `json:"item"`
+	Index int `json:"index"`
+	Error
+}
+
 // Count answers GET /v1/active/count. AsOf is set when max_age allowed an older answer.
 type Count struct {
 	Count int    `json:"count"`

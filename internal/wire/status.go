@@ -32,6 +32,8 @@ type ServerStatus struct {
 	// RefusedRequests counts the requests to any route that got an error. Codes at zero are left out.
 	RefusedRequests map[Code]uint64 `json:"refused_requests"`
 
+	Warnings []Warning `json:"warnings,omitempty"`
+
 	// StatsD is absent without a listener.
 	StatsD *StatsDCounts `json:"statsd,omitempty"`
 }
