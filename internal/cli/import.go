@@ -14,18 +14,19 @@ import (
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
-// importBatchRows keeps a request under the server's 8 MiB even when every row
-// has a minute of its own, the longest event and the longest, fully escaped ID.
+// importBatchRows fits the server's 8 MiB for all but the longest IDs and events. A request that is too large is halved.
 const importBatchRows = 10_000
 
 type importCommand struct {
-	File        string              `arg:"" help:"CSV with a header, or JSON Lines. - is standard input; a name that ends in .gz is unpacked."`
-	IDColumn    string              `required:"" placeholder:"NAME" help:"The column of user IDs."`
+	File        string              `arg:"" help:"CSV with a header, JSON Lines or a JSON array. - is standard input; a name that ends in .gz is unpacked."`
+	IDColumn    string              `required:"" placeholder:"NAME" help:"The column of user IDs. In JSON, a.b is the key b inside a."`
 	TimeColumn  string              `required:"" placeholder:"NAME" help:"The column of times: RFC 3339, 2026-01-02 15:04:05, dates, or Unix seconds or milliseconds."`
+	ClockColumn string              `placeholder:"NAME" help:"The column of times of day, where --time-column has only dates."`
 	Event       string              `xor:"event" placeholder:"NAME" help:"The event to mark. Default: active."`
 	EventColumn string              `xor:"event" placeholder:"NAME" help:"The column of events."`
 	TimeFormat  importer.TimeFormat `placeholder:"FORMAT" help:"How times are written, for strftime, such as %d/%m/%Y."`
 	TimeZone    zone                `placeholder:"ZONE" help:"IANA zone of times without an offset. Default: the namespace's."`
+	Encoding    importer.Encoding   `placeholder:"NAME" help:"The encoding of a file without a byte-order mark, such as windows-1252. Default: UTF-8."`
 	SkipBadRows bool                `help:"Go on after a bad row, and report how many were skipped and why."`
 	ExactIDs    bool                `name:"exact-ids" help:"Take IDs as written, even with spaces around them or looking like 42.0 or NULL."`
 	Wait        duration            `ambient:"" default:"10m" placeholder:"DURATION" help:"How long to wait for a server that is busy or whose buffer is full."`
@@ -62,8 +63,9 @@ func (i *importCommand) Run(ctx context.Context, term console) error {
 		term.report("warning: " + message)
 	}
 	rows := importer.Read(input.content, importer.Options{
-		Columns:    importer.Columns{ID: i.IDColumn, Time: i.TimeColumn, Event: i.EventColumn},
+		Columns:    importer.Columns{ID: i.IDColumn, Time: i.TimeColumn, Clock: i.ClockColumn, Event: i.EventColumn},
 		Event:      i.Event,
+		Encoding:   i.Encoding,
 		TimeFormat: i.TimeFormat,
 		Zone:       i.TimeZone.location,
 		ExactIDs:   i.ExactIDs,

@@ -29,7 +29,7 @@ func (s *rowSender) send(ctx context.Context, rows []importer.Row) (sent int, er
 	for sent < len(rows) {
 		taken, err := s.sendSome(ctx, rows[sent:])
 		if err != nil {
-			return sent, fmt.Errorf("lines %d to %d: %w", rows[sent].Line, rows[len(rows)-1].Line, err)
+			return sent, fmt.Errorf("%s to %s: %w", rows[sent].Where(), rows[len(rows)-1].Where(), err)
 		}
 		sent += taken
 	}

@@ -33,6 +33,23 @@ func splitCells(cells []cell, line, separator string, more func() (string, error
 	return cells, nil
 }
 
+// splitLineCells is splitCells for a row that ends with its line.
+func splitLineCells(cells []cell, line, separator string) ([]cell, error) {
+	return splitCells(cells, line, separator, func() (string, error) { return "", errUnclosedQuote })
+}
+
+// splitPlain splits at every separator. Quotes count only around a whole cell.
+func splitPlain(line, separator string) []cell {
+	var cells []cell
+	for text := range strings.SplitSeq(line, separator) {
+		var err error
+		if cells, err = splitLineCells(cells, text, separator); err != nil {
+			cells = append(cells, cell{text: text})
+		}
+	}
+	return cells
+}
+
 // cutQuoted returns the text up to the closing quote, and what follows it.
 func cutQuoted(line string, more func() (string, error)) (text, rest string, err error) {
 	var value strings.Builder

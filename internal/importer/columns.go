@@ -3,48 +3,73 @@ package importer
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 )
 
-// Columns names the headers or JSON keys of a log's values. Event is optional.
+// Columns names the headers or JSON keys of a log's values. Event is optional,
+// as is Clock, the time of day where Time has only the date.
 type Columns struct {
-	ID, Time, Event string
+	ID, Time, Clock, Event string
+}
+
+// The columns, as indexes.
+const (
+	idColumn = iota
+	timeColumn
+	clockColumn
+	eventColumn
+	columnCount
+)
+
+var errSameColumn = errors.New("two flags name the same column; give each a column of its own")
+
+func (c Columns) names() [columnCount]string {
+	return [columnCount]string{idColumn: c.ID, timeColumn: c.Time, clockColumn: c.Clock, eventColumn: c.Event}
 }
 
 func (c Columns) check() error {
-	switch {
-	case c.ID == "" || c.Time == "":
+	if c.ID == "" || c.Time == "" {
 		return errors.New("name the columns with --id-column and --time-column")
-	case c.ID == c.Time || c.ID == c.Event || c.Time == c.Event:
-		return errors.New("one column is named twice; give --id-column, --time-column and --event-column a column each")
+	}
+	names := c.names()
+	for column, name := range names {
+		if name != "" && slices.Contains(names[:column], name) {
+			return fmt.Errorf("the column %q is named twice; give each flag a column of its own", name)
+		}
 	}
 	return nil
 }
 
-// positions is where the columns stand among a header's names. An unused event is -1.
-type positions struct {
-	id, time, event int
-}
+// positions is where the columns stand among a header's names. An unused one is -1.
+type positions [columnCount]int
 
 // missingError says that a row of names lacks a column, so it may be a title.
 type missingError struct{ name string }
 
 func (e *missingError) Error() string { return fmt.Sprintf("there is no column %q", e.name) }
 
+func isMissing(err error) bool {
+	_, missing := errors.AsType[*missingError](err)
+	return missing
+}
+
 func (c Columns) locate(names []string) (positions, error) {
-	at := positions{event: -1}
-	var idErr, timeErr, eventErr error
-	at.id, idErr = findName(names, c.ID)
-	at.time, timeErr = findName(names, c.Time)
-	if c.Event != "" {
-		at.event, eventErr = findName(names, c.Event)
+	var at positions
+	var errs [columnCount]error
+	for column, name := range c.names() {
+		if at[column] = -1; name != "" {
+			at[column], errs[column] = findName(names, name)
+		}
 	}
-	if err := errors.Join(idErr, timeErr, eventErr); err != nil {
+	if err := errors.Join(errs[:]...); err != nil {
 		return at, err
 	}
-	if at.id == at.time || at.id == at.event || at.time == at.event {
-		return at, errors.New("two flags name the same column; give each a column of its own")
+	for column, position := range at {
+		if position >= 0 && slices.Contains(at[:column], position) {
+			return at, errSameColumn
+		}
 	}
 	return at, nil
 }

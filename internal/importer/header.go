@@ -19,7 +19,9 @@ type header struct {
 	names      []string
 	separator  string
 	at         positions
-	namedWidth int // up to the last name
+	namedWidth int             // up to the last name
+	folded     map[string]bool // the names, after foldName
+	origin     origin
 }
 
 // findHeader reads up to the first line that some separator splits into the
@@ -34,22 +36,45 @@ func findHeader(text *lines, columns Columns) (header, error) {
 		if err != nil {
 			return header{}, err
 		}
-		for _, separator := range separators {
-			// A title's quotes need not make sense; the cells before them still count.
-			cells, splitErr := splitCells(nil, line, separator, func() (string, error) { return "", errUnclosedQuote })
-			names := trimmedTexts(cells)
-			at, err := columns.locate(names)
-			if missing, isTitle := errors.AsType[*missingError](err); isTitle {
-				nearest.consider(text.number, line, names, missing, columns)
-				continue
-			}
-			if err = errors.Join(err, splitErr); err != nil {
-				return header{}, fmt.Errorf("line %d, the header: %w", text.number, err)
-			}
-			return header{names, separator, at, filledWidth(cells)}, nil
+		found, err := parseHeader(line, columns, func(names []string, missing *missingError) {
+			nearest.consider(text.number, line, names, missing, columns)
+		})
+		if err == nil {
+			return found, nil
+		} else if !errors.Is(err, errNoHeader) {
+			return header{}, fmt.Errorf("line %d, the header: %w", text.number, err)
 		}
 	}
 	return header{}, nearest.explain()
+}
+
+var errNoHeader = errors.New("the line is no header")
+
+// parseHeader tries each separator, and tells missed of each that leaves a wanted column out.
+func parseHeader(line string, columns Columns, missed func(names []string, missing *missingError)) (header, error) {
+	for _, separator := range separators {
+		// A title's quotes need not make sense; the cells before them still count.
+		cells, splitErr := splitLineCells(nil, line, separator)
+		names := trimmedTexts(cells)
+		at, err := columns.locate(names)
+		if missing, isTitle := errors.AsType[*missingError](err); isTitle {
+			missed(names, missing)
+			continue
+		}
+		return newHeader(names, separator, at, filledWidth(cells)), errors.Join(err, splitErr)
+	}
+	return header{}, errNoHeader
+}
+
+func newHeader(names []string, separator string, at positions, namedWidth int) header {
+	h := header{names: names, separator: separator, at: at, namedWidth: namedWidth, folded: map[string]bool{}}
+	for _, name := range names {
+		h.folded[foldName(name)] = name != ""
+	}
+	if named := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == "" }); slices.EqualFunc(named, ExportHeader, strings.EqualFold) {
+		h.origin = fromExport
+	}
+	return h
 }
 
 func trimmedTexts(cells []cell) []string {
@@ -60,10 +85,26 @@ func trimmedTexts(cells []cell) []string {
 	return texts
 }
 
-// isExport reports whether this is the header that export writes.
-func (h header) isExport() bool {
-	named := slices.DeleteFunc(slices.Clone(h.names), func(name string) bool { return name == "" })
-	return slices.EqualFunc(named, ExportHeader, strings.EqualFold)
+// pick returns a row's wanted cells. Those that it does not reach are empty.
+func (h header) pick(cells []cell) (picked [columnCount]cell) {
+	for column, position := range h.at {
+		if position >= 0 && position < len(cells) {
+			picked[column] = cells[position]
+		}
+	}
+	return picked
+}
+
+// isRearrangedIn is true if a row has several of this header's names, and not all in their places.
+func (h header) isRearrangedIn(row []string) bool {
+	known, moved := map[string]bool{}, false
+	for i, text := range row {
+		if name := foldName(text); h.folded[name] {
+			known[name] = true
+			moved = moved || i >= len(h.names) || name != foldName(h.names[i])
+		}
+	}
+	return len(known) >= 2 && moved
 }
 
 // nearMiss is the line that came closest to being the header.
@@ -91,9 +132,9 @@ func (n *nearMiss) consider(number int, line string, names []string, missing *mi
 func (n *nearMiss) explain() error {
 	switch {
 	case strings.Contains(n.line, "\x00") || !utf8.ValidString(n.line):
-		return fmt.Errorf("line %d is not UTF-8 text; save the file as CSV UTF-8, or as UTF-16 with a byte-order mark; a gzip file's name must end in .gz", n.number)
+		return fmt.Errorf("line %d is not UTF-8 text; %s or utf-16le; a gzip file's name must end in .gz", n.number, nameTheEncoding)
 	case n.sawJSON && n.score <= 2:
-		return errors.New("the file holds JSON but is not JSON Lines; give one object a line and nothing else (jq -c '.[]' converts an array)")
+		return errors.New("the file holds JSON, but does not start with a row; give one object a line, or an array of objects, and nothing else")
 	}
 	return fmt.Errorf("%w; name columns of the header, which seems to be line %d: %.300q", n.missing, n.number, n.line)
 }

@@ -19,34 +19,22 @@ var (
 		`\d+[.,]\d+[eE][+-]?\d{1,3}|\d+[eE]\+\d{1,3}|\d+[.,]0+|` +
 		`[1-9]\d{0,2}([,'’\x{A0}\x{202F}]\d{3})+([.,]0+)?|[1-9]\d{0,2}(\.\d{3}){1,2}(,0+)?)$`)
 
-	// placeholders are what databases, data frames and spreadsheets write for a missing value, in lower case.
-	placeholders = map[string]bool{
-		"null": true, "none": true, "nan": true, "undefined": true, `\n`: true, "n/a": true, "[object object]": true,
-		"#n/a": true, "#ref!": true, "#value!": true, "#name?": true, "#div/0!": true, "#num!": true, "#null!": true, "#error!": true,
-	}
-
 	// doubtfulIDs stand for a missing value in some files and for a person in others.
 	doubtfulIDs = map[string]bool{
-		"na": true, "nan": true, "nat": true, "nil": true, "n.a.": true, "-": true, "?": true, ".": true,
+		"na": true, "nan": true, "nat": true, "nil": true, "n.a.": true, "?": true, ".": true,
 		"blank": true, "empty": true, "missing": true, "unknown": true,
 	}
 )
 
-func isPlaceholder(id string) bool {
-	if id == "Nan" { // a given name
-		return false
-	}
-	lower := strings.ToLower(id)
-	bare := strings.Trim(lower, "()[]<>")
-	// No name comes in brackets, and a spreadsheet fills a narrow column with #.
-	return placeholders[lower] || (bare != lower && (placeholders[bare] || doubtfulIDs[bare])) ||
-		(id != "" && strings.Trim(id, "#") == "")
+// isRefusedPlaceholder leaves out "-" and the zero UUID, which files hold on purpose for an anonymous user.
+func isRefusedPlaceholder(id string) bool {
+	return ident.IsPlaceholder(id) && strings.Trim(id, "-0{}") != ""
 }
 
 // damage says what a cell seems to be instead of an ID, or returns "".
 func damage(id string) string {
 	switch {
-	case isPlaceholder(id):
+	case isRefusedPlaceholder(id):
 		return "a placeholder for a missing value; remove the row"
 	case strings.HasPrefix(id, `="`):
 		return "a spreadsheet's formula; save the file with values instead"
@@ -56,12 +44,12 @@ func damage(id string) string {
 	return ""
 }
 
-func (r *reader) readID(line int, value cell) (string, error) {
+func (r *reader) readID(line int, value cell, from origin) (string, error) {
 	id := value.text
-	asWritten := r.ExactIDs || r.typed
+	asWritten := r.ExactIDs || from == fromJSON
 	if !asWritten {
-		if original, escaped := unescape(id); escaped && r.exported {
-			return original, checkID(original)
+		if original, escaped := unescape(id); escaped && from == fromExport {
+			return original, r.checkID(original)
 		} else if escaped {
 			r.warnOnce(line, "the apostrophe in %.64q is taken as part of the ID; it is dropped as an escape only under the header id,time,event", id)
 		}
@@ -69,24 +57,26 @@ func (r *reader) readID(line int, value cell) (string, error) {
 			id = strings.TrimSpace(id)
 		}
 	}
-	if err := checkID(id); err != nil {
+	if err := r.checkID(id); err != nil {
 		return "", err
 	}
-	if strings.ContainsRune(id, utf8.RuneError) && !r.typed {
-		return "", fmt.Errorf("the ID %+q has a replacement character, left by a wrong encoding; save the original again as UTF-8", id)
+	if err := r.checkDecoding("ID", id, from); err != nil {
+		return "", err
 	}
-	if !r.ExactIDs && !norm.NFKC.IsNormalString(id) {
-		r.warnOnce(line, "the ID %+q has a full-width letter, a separate accent or the like; IDs are compared exactly, so its usual spelling is another user", id)
-	}
-	if asWritten {
+	if r.ExactIDs {
 		return id, nil
 	}
-	if seemsToBe := damage(id); seemsToBe != "" {
-		return "", fmt.Errorf("the ID %q looks like %s, or pass --exact-ids if it is the real ID", id, seemsToBe)
+	if !norm.NFKC.IsNormalString(id) {
+		r.warnOnce(line, "the ID %+q has a full-width letter, a separate accent or the like; IDs are compared exactly, so its usual spelling is another user", id)
 	}
-	if lower := strings.ToLower(id); doubtfulIDs[lower] {
-		// warnOnce warns once per format, so each of these IDs gets a format of its own.
-		r.warnOnce(line, "the ID %q is taken as one user; remove its rows if "+lower+" stands for a missing value", id)
+	if from != fromJSON {
+		if seemsToBe := damage(id); seemsToBe != "" {
+			return "", fmt.Errorf("the ID %q looks like %s, or pass --exact-ids if it is the real ID", id, seemsToBe)
+		}
+	}
+	if lower := strings.ToLower(id); doubtfulIDs[lower] || ident.IsPlaceholder(id) {
+		// Once for each word, however it is written.
+		r.warnOncePer("missing "+strings.Trim(lower, "()[]<>#"), line, "the ID %q is taken as one user; remove its rows if it stands for a missing value", id)
 	}
 	if id != value.text {
 		r.warnOnce(line, "spaces around IDs such as %.64q are dropped; quotes or --exact-ids keep them", value.text)
@@ -94,9 +84,23 @@ func (r *reader) readID(line int, value cell) (string, error) {
 	return id, nil
 }
 
-func checkID(id string) error {
+func (r *reader) checkID(id string) error {
 	if !utf8.ValidString(id) {
-		return fmt.Errorf("the ID %.64q is not UTF-8; save the file as CSV UTF-8", id)
+		return fmt.Errorf("the ID %.64q is not UTF-8; %s", id, r.encodingCure)
 	}
 	return ident.Check(id)
+}
+
+// checkDecoding refuses U+FFFD, which would make different names one. JSON may
+// hold it on purpose, unless it can come from our own decoding.
+func (r *reader) checkDecoding(what, text string, from origin) error {
+	switch {
+	case !strings.ContainsRune(text, utf8.RuneError):
+		return nil
+	case r.Encoding.named != nil:
+		return fmt.Errorf("the %s %+.64q has bytes that are no character in the file's encoding; check --encoding", what, text)
+	case from == fromJSON:
+		return nil
+	}
+	return fmt.Errorf("the %s %+.64q has a replacement character, left by a wrong encoding; save the original again as UTF-8", what, text)
 }

@@ -115,3 +115,35 @@ func TestIDsThatMayBeMissingValuesAreWarnedOf(t *testing.T) {
 		t.Errorf("warnings = %q, want %q", warnings, want)
 	}
 }
+
+func TestPlaceholdersThatAreTakenAreWarnedOf(t *testing.T) {
+	lines := func(ids ...string) (file string) {
+		for _, id := range ids {
+			file += `{"time":"DAY","user_id":"` + id + `"}` + "\n"
+		}
+		return file
+	}
+	const zeroUUID = "00000000-0000-0000-0000-000000000000"
+	with := options()
+	expectOutcomes(t, with, []fileCase{
+		{"JSON", lines("a", "undefined", "null", "NULL", "[object Object]", "unknown"), "a, warn, undefined, warn, null, NULL, warn, [object Object], warn, unknown", `line 2: the ID "undefined"`},
+		{"anonymous users in CSV", header + "-,DAY\n" + zeroUUID + ",DAY\n0,DAY\n", "warn, -, warn, " + zeroUUID + ", 0", "missing value"},
+	})
+	with.ExactIDs = true
+	expectOutcomes(t, with, []fileCase{{"exact", lines("null"), "null", ""}})
+}
+
+func TestApostropheBeforeAnEventOutsideAnExport(t *testing.T) {
+	var got []string
+	with := options()
+	with.Columns.Event = "action"
+	with.Warn = func(string) { got = append(got, "warn") }
+	for row, err := range importer.Read(strings.NewReader("user_id,time,action\n1,2026-01-02,'Tis\n1,2026-01-02,'007\n1,2026-01-02,''007\n"), with) {
+		if got = append(got, row.Event); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if want := []string{"'Tis", "warn", "007", "'007"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

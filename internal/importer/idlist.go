@@ -13,9 +13,10 @@ var idHeader = regexp.MustCompile(`(?i)^(user[ _-]?)?ids?$`)
 // ReadIDs returns the IDs of a file that has one a line, or fails at the first line that
 // is in doubt. Unless exact is set, a line is read as a CSV cell, and the first may be a header.
 func ReadIDs(file io.Reader, exact bool, warn func(message string)) ([]string, error) {
-	r := &reader{Options: Options{ExactIDs: exact, Warn: warn}, warned: map[string]bool{}}
-	text := newLines(file)
+	r := &reader{Options: Options{ExactIDs: exact, Warn: warn}, warned: map[string]bool{}, encodingCure: "save the file as UTF-8"}
+	text := newLines(Encoding{}.decode(file))
 	var ids []string
+	from := fromCSV
 	for first := true; ; first = false {
 		line, err := text.nextFilled()
 		if errors.Is(err, io.EOF) {
@@ -29,12 +30,12 @@ func ReadIDs(file io.Reader, exact bool, warn func(message string)) ([]string, e
 				return nil, fmt.Errorf("line %d: %w; give one ID a line, or pass --exact-ids if the whole line is the ID", text.number, err)
 			}
 			if first && idHeader.MatchString(strings.TrimSpace(value.text)) {
-				r.exported = true // as `list --csv` writes it
+				from = fromExport // as `list --csv` writes it
 				r.warnOnce(text.number, "%q is taken as a header; pass --exact-ids if it is a user", value.text)
 				continue
 			}
 		}
-		id, err := r.readID(text.number, value)
+		id, err := r.readID(text.number, value, from)
 		if err != nil {
 			return nil, fmt.Errorf("line %d: %w", text.number, err)
 		}
@@ -47,7 +48,7 @@ func ReadIDs(file io.Reader, exact bool, warn func(message string)) ([]string, e
 
 // onlyCell lets "|" pass, which is common in IDs.
 func onlyCell(line string) (cell, error) {
-	cells, err := splitCells(nil, strings.TrimRight(line, "\t"), ",", func() (string, error) { return "", errUnclosedQuote })
+	cells, err := splitLineCells(nil, strings.TrimRight(line, "\t"), ",")
 	if err != nil {
 		return cell{}, err
 	}

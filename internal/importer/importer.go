@@ -11,6 +11,7 @@ import (
 	"iter"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/rollcall/rollcall/internal/ident"
 )
@@ -20,6 +21,7 @@ type Options struct {
 	Columns Columns
 	// Event is the event of every row, when Columns names no event column.
 	Event      string
+	Encoding   Encoding
 	TimeFormat TimeFormat
 	// Zone is the zone of times without an offset. It defaults to the namespace's.
 	Zone *time.Location
@@ -30,15 +32,30 @@ type Options struct {
 	Warn func(message string)
 }
 
+// Place is where a row starts.
+type Place struct {
+	Line int
+	// Item counts from 1 in a JSON array, whose rows may share a line. Elsewhere it is 0.
+	Item int
+}
+
+// Where words the place for a message.
+func (p Place) Where() string {
+	if p.Item == 0 {
+		return fmt.Sprintf("line %d", p.Line)
+	}
+	return fmt.Sprintf("line %d, item %d", p.Line, p.Item)
+}
+
 // Row is one user at one time.
 type Row struct {
-	Line  int
+	Place
 	ID    string
 	Event string
 	At    time.Time
 }
 
-// Read yields the rows of a CSV or JSON Lines log. It goes on after a
+// Read yields the rows of a CSV or JSON log. It goes on after a
 // [*RowError]; any other error ends the sequence.
 func Read(file io.Reader, options Options) iter.Seq2[Row, error] {
 	return func(yield func(Row, error) bool) {
@@ -52,7 +69,7 @@ func Read(file io.Reader, options Options) iter.Seq2[Row, error] {
 			if errors.Is(err, io.EOF) {
 				return
 			}
-			if _, oneRow := errors.AsType[*RowError](err); !yield(row, err) || (err != nil && !oneRow) {
+			if !yield(row, err) || endsFile(err) {
 				return
 			}
 		}
@@ -61,9 +78,19 @@ func Read(file io.Reader, options Options) iter.Seq2[Row, error] {
 
 // record is a row's values before they are checked.
 type record struct {
-	line            int
-	id, time, event cell
+	Place
+	cells  [columnCount]cell
+	origin origin
 }
+
+// origin says what may have happened to a value on its way.
+type origin uint8
+
+const (
+	fromCSV    origin = iota
+	fromExport        // CSV under the header that export writes, whose values are escaped
+	fromJSON          // no spreadsheet has touched it
+)
 
 // cell is one value. Quotes make the spaces around it part of it.
 type cell struct {
@@ -74,12 +101,10 @@ type cell struct {
 type reader struct {
 	Options
 	// nextRecord reads the file in its format. It ends with io.EOF.
-	nextRecord func() (record, error)
-	// typed is set for JSON, whose IDs no spreadsheet has touched.
-	typed bool
-	// exported is set for a table with the header that export writes.
-	exported bool
-	warned   map[string]bool
+	nextRecord   func() (record, error)
+	encodingCure string
+	lastTime     parsedTime
+	warned       map[string]bool
 }
 
 func newReader(file io.Reader, options Options) (*reader, error) {
@@ -89,28 +114,32 @@ func newReader(file io.Reader, options Options) (*reader, error) {
 	if name := options.TimeFormat.zone.name; name != "" && options.Zone == nil {
 		return nil, fmt.Errorf("%q in --time-format may name a zone, and an abbreviation can mean several; pass --time-zone, such as America/Chicago", name)
 	}
-	r := &reader{Options: options, warned: map[string]bool{}}
+	r := &reader{Options: options, warned: map[string]bool{}, encodingCure: nameTheEncoding}
 	r.Zone = cmp.Or(r.Zone, r.Namespace.Zone)
-	text := newLines(file)
+	decoded := r.Encoding.decode(file)
+	if startsJSONStream(decoded) {
+		r.nextRecord = newJSONStream(decoded, r.Columns).next
+		return r, nil
+	}
+	text := newLines(decoded)
 	first, err := text.nextFilled()
 	if errors.Is(err, io.EOF) {
-		return nil, errors.New("the file is empty; give CSV with a header row, or JSON Lines")
+		return nil, errors.New("the file is empty; give CSV with a header row, JSON Lines or a JSON array")
 	}
 	if err != nil {
 		return nil, err
 	}
 	text.unread(first)
 	if strings.HasPrefix(strings.TrimSpace(first), "{") {
-		r.nextRecord, r.typed = (&jsonLines{text: text, columns: r.Columns}).next, true
+		r.nextRecord = (&jsonLines{text: text, objects: objectReader{columns: r.Columns}}).next
 		return r, nil
 	}
 	found, err := findHeader(text, r.Columns)
 	if err != nil {
 		return nil, err
 	}
-	rows := &table{header: found, text: text, warn: r.warnOnce}
-	r.nextRecord, r.exported = rows.next, found.isExport()
-	if r.exported && r.Columns.Event == "" && r.Event == "" {
+	r.nextRecord = (&table{header: found, columns: r.Columns, text: text, isTime: r.isTime, warn: r.warnOnce}).next
+	if found.origin == fromExport && r.Columns.Event == "" && r.Event == "" {
 		r.warnOnce(text.number, "the column %q is not read, so every row marks the event active; add --event-column event to read it", "event")
 	}
 	return r, nil
@@ -121,37 +150,52 @@ func (r *reader) next() (Row, error) {
 	if err != nil {
 		return Row{}, err
 	}
-	row := Row{Line: values.line}
-	if row.ID, err = r.readID(values.line, values.id); err != nil {
-		return Row{}, &RowError{row.Line, BadID, err}
+	row := Row{Place: values.Place}
+	if row.ID, err = r.readID(row.Line, values.cells[idColumn], values.origin); err != nil {
+		return Row{}, &RowError{row.Place, BadID, err}
 	}
-	if row.Event, err = r.readEvent(values.event); err != nil {
-		return Row{}, &RowError{row.Line, BadEvent, err}
+	if row.Event, err = r.readEvent(row.Line, values.cells[eventColumn], values.origin); err != nil {
+		return Row{}, &RowError{row.Place, BadEvent, err}
 	}
-	written := strings.TrimSpace(values.time.text)
-	if row.At, err = r.readTime(written); err != nil {
-		return Row{}, &RowError{row.Line, BadTime, fmt.Errorf("the time %.64q %w", written, err)}
+	date, clock := values.cells[timeColumn].text, values.cells[clockColumn].text
+	if row.At, err = r.readTime(row.Line, date, clock); err != nil {
+		return Row{}, &RowError{row.Place, BadTime, fmt.Errorf("the time %.64q %w", joinTime(date, clock), err)}
 	}
 	if cause, err := r.Namespace.admit(row.At); err != nil {
-		return Row{}, &RowError{row.Line, cause, fmt.Errorf("the time %.64q: %w", written, err)}
+		return Row{}, &RowError{row.Place, cause, fmt.Errorf("the time %.64q: %w", joinTime(date, clock), err)}
 	}
 	// Cloned, or a batch would hold on to every column of its rows.
-	row.ID = strings.Clone(row.ID)
+	row.ID, row.Event = strings.Clone(row.ID), strings.Clone(row.Event)
 	return row, nil
 }
 
-func (r *reader) readEvent(value cell) (string, error) {
+func (r *reader) readEvent(line int, value cell, from origin) (string, error) {
 	if r.Columns.Event == "" {
 		return r.Event, nil
 	}
 	name := strings.TrimSpace(value.text)
-	name, _ = unescape(name) // no event has an apostrophe of its own
-	return strings.Clone(name), ident.CheckEvent(name)
+	if !utf8.ValidString(name) {
+		return "", fmt.Errorf("the event %.64q is not UTF-8; %s", name, r.encodingCure)
+	}
+	if original, escaped := unescape(name); escaped && from != fromJSON {
+		if from == fromExport {
+			return original, ident.CheckEvent(original)
+		}
+		r.warnOnce(line, "the apostrophe before events such as %.64q is dropped as an escape; write two to keep one", name)
+		name = original
+	}
+	return name, cmp.Or(r.checkDecoding("event", name, from), ident.CheckEvent(name))
 }
 
-func (r *reader) warnOnce(line int, format, value string) {
-	if r.Warn != nil && !r.warned[format] {
-		r.warned[format] = true
-		r.Warn(fmt.Sprintf("line %d: "+format, line, value))
+type warnFunc func(line int, format string, values ...any)
+
+func (r *reader) warnOnce(line int, format string, values ...any) {
+	r.warnOncePer(format, line, format, values...)
+}
+
+func (r *reader) warnOncePer(kind string, line int, format string, values ...any) {
+	if r.Warn != nil && !r.warned[kind] {
+		r.warned[kind] = true
+		r.Warn(fmt.Sprintf("line %d: ", line) + fmt.Sprintf(format, values...))
 	}
 }

@@ -58,27 +58,30 @@ func savedForms(t testing.TB) map[string]string {
 		return text
 	}
 	return map[string]string{
-		"clean":                clean,
-		"byte-order mark":      "\uFEFF" + clean,
-		"UTF-16LE":             utf16(unicode.LittleEndian),
-		"UTF-16BE":             utf16(unicode.BigEndian),
-		"CRLF":                 replace("\n", "\r\n"),
-		"CR":                   replace("\n", "\r"),
-		"no last line end":     strings.TrimSpace(clean),
-		"semicolons":           replace(",a", ";1,5", ",", ";"),
-		"spaces":               replace(",", " , "),
-		"all quoted":           `"` + strings.TrimSuffix(replace(",", `", "`, "\n", "\"\n\""), `"`),
-		"blank rows":           replace("\n", "\n\n  \n,,\n"),
-		"titles":               "sep=,\n\"Q1\" report; \"draft\ntime,today\n,,\n" + clean,
-		"header in words":      replace("user_id,time", "User ID,TIME "),
-		"trailing separators":  replace("\n", ",\n"),
-		"only rows trail":      replace("a\n", "a,\n", "b\n", "b,\n"),
-		"empty cell left out":  replace(",a", ""),
-		"note over two lines":  replace(",a", ",\"x,\"\"\n1,2026-01-01,y\""),
-		"bare quote in a note": replace(",a", `,5" disk`),
-		"Latin-1 in a note":    replace(",a", ",caf\xe9"),
-		"two files joined":     replace("a\n", "a\n\uFEFFuser_id,time,note\n"),
-		"JSON Lines":           "\n" + `{"user_id":0,"time":1767366245,"x":{"time":1}}` + "\r\n\n" + `{"Time":"2026-01-13T03:04:05Z","userId":"Jos\u00e9"}`,
+		"clean":                  clean,
+		"byte-order mark":        "\uFEFF" + clean,
+		"UTF-16LE":               utf16(unicode.LittleEndian),
+		"UTF-16BE":               utf16(unicode.BigEndian),
+		"CRLF":                   replace("\n", "\r\n"),
+		"CR":                     replace("\n", "\r"),
+		"no last line end":       strings.TrimSpace(clean),
+		"semicolons":             replace(",a", ";1,5", ",", ";"),
+		"spaces":                 replace(",", " , "),
+		"all quoted":             `"` + strings.TrimSuffix(replace(",", `", "`, "\n", "\"\n\""), `"`),
+		"blank rows":             replace("\n", "\n\n  \n,,\n"),
+		"titles":                 "sep=,\n\"Q1\" report; \"draft\ntime,today\n,,\n" + clean,
+		"header in words":        replace("user_id,time", "User ID,TIME "),
+		"trailing separators":    replace("\n", ",\n"),
+		"only rows trail":        replace("a\n", "a,\n", "b\n", "b,\n"),
+		"empty cell left out":    replace(",a", ""),
+		"note over two lines":    replace(",a", ",\"x,\"\"\n1,2026-01-01,y\""),
+		"bare quote in a note":   replace(",a", `,5" disk`),
+		"Latin-1 in a note":      replace(",a", ",caf\xe9"),
+		"two files joined":       replace("a\n", "a\n\uFEFFuser_id,time,note\n"),
+		"JSON array":             "\uFEFF[" + `{"user_id":0,"time":1767366245},{"user_id":"José","time":"2026-01-13T03:04:05Z"}]`,
+		"indented objects":       "{\r\n \"user_id\": 0,\r\n \"time\": 1767366245\r\n}\r\n" + `{"user_id":"José","time":"2026-01-13T03:04:05Z"}`,
+		"tabs and a stray quote": replace(",a", "\t\"a", ",", "\t"),
+		"JSON Lines":             "\n" + `{"user_id":0,"time":1767366245,"x":{"time":1}}` + "\r\n\n" + `{"Time":"2026-01-13T03:04:05Z","userId":"Jos\u00e9"}`,
 	}
 }
 
@@ -99,7 +102,7 @@ var badFiles = map[string]string{
 	"user_id,time,user_id\n":               "more than once",
 	"User ID,time,USER_ID\n":               "more than once",
 	"u\x00s\x00e\x00r\x00":                 "not UTF-8 text",
-	`[{"user_id":1}]`:                      "not JSON Lines",
+	"rows:\n" + `[{"user_id":1}]`:          "does not start with a row",
 	header + "\n,2026-01-02\n":             "line 3: a user ID is empty",
 	header + "Jos\xe9,2026-01-02\n":        `line 2: the ID "Jos\xe9" is not UTF-8`,
 	header + "Jos\uFFFD,2026-01-02\n":      "replacement character",
@@ -158,7 +161,7 @@ func (e endless) Read(into []byte) (int, error) {
 }
 
 func TestEndlessRowIsRefused(t *testing.T) {
-	for start, filler := range map[string]endless{header: 'x', header + `"`: '\n', `{"user_id":"`: 'x'} {
+	for start, filler := range map[string]endless{header: 'x', header + `"`: '\n', `{"user_id":"`: 'x', `[{"user_id":"`: 'x'} {
 		if got := read(io.MultiReader(strings.NewReader(start), filler), options()); len(got) != 1 || !strings.Contains(got[0], "1 MiB") {
 			t.Errorf("endless row after %q gave %.200q, want one error", start, got)
 		}
@@ -183,15 +186,15 @@ func FuzzRead(f *testing.F) {
 		f.Add(header + `1,"` + written + `"`)
 	}
 	f.Fuzz(func(t *testing.T, file string) {
-		lastLine := 0
+		last := importer.Place{}
 		for row, err := range importer.Read(strings.NewReader(file), options()) {
 			if err != nil {
 				continue
 			}
-			if ident.Check(row.ID) != nil || row.Line <= lastLine || row.At.After(now.Add(5*time.Minute)) || row.At.Before(now.AddDate(0, 0, -401)) {
-				t.Fatalf("after line %d came a row that cannot be marked: %+v", lastLine, row)
+			if ident.Check(row.ID) != nil || (row.Line <= last.Line && row.Item <= last.Item) || row.At.After(now.Add(5*time.Minute)) || row.At.Before(now.AddDate(0, 0, -401)) {
+				t.Fatalf("after line %d came a row that cannot be marked: %+v", last.Line, row)
 			}
-			lastLine = row.Line
+			last = row.Place
 		}
 	})
 }
@@ -209,19 +212,7 @@ func TestWideRowNeverShiftsTheIDSilently(t *testing.T) {
 		{"padded like the header", padded(names + sound + sound), "6, 6"},
 		{"beyond the survey", names + strings.Repeat(wide, 1001) + sound + sound, "warn, " + strings.Repeat("John, ", 1001) + "stop"},
 	} {
-		var got []string
-		with := options()
-		with.Warn = func(string) { got = append(got, "warn") }
-		for row, err := range importer.Read(strings.NewReader(c.file), with) {
-			if bad, ok := errors.AsType[*importer.RowError](err); ok {
-				got = append(got, fmt.Sprint("skip ", bad.Line))
-			} else if err != nil {
-				got = append(got, "stop")
-			} else {
-				got = append(got, row.ID)
-			}
-		}
-		if all := strings.Join(got, ", "); all != c.want {
+		if all, _ := outcome(c.file, options()); all != c.want {
 			t.Errorf("%s: got %.100q, want %.100q", c.name, all, c.want)
 		}
 	}

@@ -7,24 +7,20 @@ import (
 	"fmt"
 	"io"
 	"strings"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // maxRowBytes bounds a line, and a row whose quotes span lines.
 const maxRowBytes = 1 << 20
 
-// lines is a file's numbered lines, as UTF-8 if it has a byte-order mark and
-// unchanged otherwise.
+// lines is a file's numbered lines.
 type lines struct {
 	scanner *bufio.Scanner
 	number  int // of the line last returned
 	held    *string
 }
 
-func newLines(file io.Reader) *lines {
-	scanner := bufio.NewScanner(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))
+func newLines(text io.Reader) *lines {
+	scanner := bufio.NewScanner(text)
 	scanner.Buffer(make([]byte, 64<<10), maxRowBytes)
 	scanner.Split(splitLine)
 	return &lines{scanner: scanner}
@@ -53,7 +49,7 @@ func (l *lines) next() (string, error) {
 	// Checked even after a line, which a failed read may have cut short.
 	switch err := l.scanner.Err(); {
 	case errors.Is(err, bufio.ErrTooLong):
-		return "", fmt.Errorf("line %d is longer than 1 MiB; give CSV or JSON Lines with one row a line, and leave out huge columns", l.number+1)
+		return "", fmt.Errorf("line %d is longer than 1 MiB; give one row a line, and leave out huge columns; %s", l.number+1, unwrapTheRows)
 	case err != nil:
 		return "", fmt.Errorf("cannot read past line %d: %w; check that the file is whole", l.number, err)
 	case !scanned:

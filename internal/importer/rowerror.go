@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 )
@@ -20,13 +21,19 @@ const (
 
 // RowError refuses one row and casts no doubt on the others.
 type RowError struct {
-	Line  int
+	Place
 	Cause Cause
 	Err   error
 }
 
-func (e *RowError) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Err) }
+func (e *RowError) Error() string { return fmt.Sprintf("%s: %v", e.Where(), e.Err) }
 func (e *RowError) Unwrap() error { return e.Err }
+
+// endsFile is true for any error but that of one row.
+func endsFile(err error) bool {
+	_, oneRow := errors.AsType[*RowError](err)
+	return err != nil && !oneRow
+}
 
 // Skips counts bad rows by cause, in the order in which the causes appeared.
 type Skips []Skip

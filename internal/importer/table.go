@@ -14,28 +14,38 @@ const lookAheadRows = 1000
 // table is the rows of a CSV file.
 type table struct {
 	header
-	text  *lines
-	cells []cell
+	columns Columns
+	text    *lines
+	cells   []cell
 	// width is the most cells a row may have: the header's, or more if every
 	// row ends in empty ones. It is 0 until the first row is read.
-	width int
-	ahead []tableRow
-	warn  func(line int, format, value string)
+	width     int
+	ahead     []tableRow
+	swallowed swallowedRows
+	// isTime tells rows from headers, and from the text inside quotes.
+	isTime func(date, clock string) bool
+	warn   warnFunc
 }
 
 // tableRow is the outcome of reading one row.
 type tableRow struct {
 	line  int
 	cells []cell
-	err   error
+	// header is set instead of cells where another file was joined on.
+	header *header
+	err    error
 }
 
 func (t *table) next() (record, error) {
-	var row tableRow
-	if len(t.ahead) > 0 {
-		row, t.ahead = t.ahead[0], t.ahead[1:]
-	} else {
-		row = t.nextFilled()
+	row := t.take()
+	for ; row.header != nil; row = t.take() {
+		if row.header.at != t.at {
+			t.warn(row.line, "this header puts the columns in another order, which the rows below it are read in")
+		}
+		t.header, t.width = *row.header, 0
+	}
+	if errors.Is(row.err, io.EOF) {
+		t.swallowed.report(t.warn)
 	}
 	if row.err != nil {
 		return record{}, row.err
@@ -47,21 +57,61 @@ func (t *table) next() (record, error) {
 	if err := t.checkAlignment(row); err != nil {
 		return record{}, err
 	}
-	values := record{line: row.line, id: row.cells[t.at.id], time: row.cells[t.at.time]}
-	if t.at.event >= 0 {
-		values.event = row.cells[t.at.event]
+	return record{Place{Line: row.line}, t.pick(row.cells), t.origin}, nil
+}
+
+func (t *table) take() tableRow {
+	if len(t.ahead) == 0 {
+		return t.nextFilled()
 	}
-	return values, nil
+	row := t.ahead[0]
+	t.ahead = t.ahead[1:]
+	return row
 }
 
 // nextFilled passes over blank rows and repeated headers. It reuses the last row's cells.
 func (t *table) nextFilled() tableRow {
 	for {
-		line, err := t.readRow()
-		if err != nil || (filledWidth(t.cells) > 0 && !t.repeatsHeader()) {
-			return tableRow{line, t.cells, err}
+		line, err := t.text.nextFilled()
+		if err != nil {
+			return tableRow{err: err}
+		}
+		row := tableRow{line: t.text.number}
+		row.err = t.splitRow(line)
+		row.cells = t.cells
+		switch {
+		case endsFile(row.err), row.err == nil && t.hasTime(row.cells):
+			return row
+		case row.err == nil && (filledWidth(row.cells) == 0 || t.repeatsHeader()):
+			continue
+		}
+		return t.asHeader(row, line)
+	}
+}
+
+// asHeader returns a row that has no time unchanged, unless it names columns.
+// Skipping such a row would put the values below it under the wrong names.
+func (t *table) asHeader(row tableRow, line string) tableRow {
+	var lacking error
+	found, err := parseHeader(line, t.columns, func(names []string, missing *missingError) {
+		if t.isRearrangedIn(names) {
+			lacking = missing
+		}
+	})
+	if errors.Is(err, errNoHeader) {
+		if err = lacking; err == nil {
+			return row
 		}
 	}
+	if err != nil {
+		return tableRow{err: fmt.Errorf("line %d seems to be the header of another file, but %w; import each file by itself", row.line, err)}
+	}
+	return tableRow{line: row.line, header: &found}
+}
+
+func (t *table) hasTime(cells []cell) bool {
+	values := t.pick(cells)
+	return t.isTime(values[timeColumn].text, values[clockColumn].text)
 }
 
 // findWidth takes the width from the narrowest of the first rows. One row cannot
@@ -72,7 +122,7 @@ func (t *table) findWidth(first tableRow) {
 		row := t.nextFilled()
 		row.cells = slices.Clone(row.cells)
 		t.ahead = append(t.ahead, row)
-		if _, oneRow := errors.AsType[*RowError](row.err); row.err != nil && !oneRow {
+		if endsFile(row.err) || row.header != nil {
 			return
 		}
 		if row.err == nil && len(row.cells) >= t.namedWidth {
@@ -97,34 +147,11 @@ func (t *table) leastWidth() int {
 
 // timeRevealsShift is true if the time stands after the ID and the event. A stray
 // separator in either then shifts the time too, which makes it unreadable.
-func (t *table) timeRevealsShift() bool { return t.at.time > max(t.at.id, t.at.event) }
-
-// readRow fills t.cells, and returns the line on which the row starts.
-func (t *table) readRow() (int, error) {
-	line, err := t.text.nextFilled()
-	if err != nil {
-		return 0, err
-	}
-	start, size, spansLines := t.text.number, len(line), false
-	t.cells, err = splitCells(t.cells[:0], line, t.separator, func() (string, error) {
-		spansLines = true
-		line, err := t.text.next()
-		if size += len(line) + 1; size > maxRowBytes {
-			return "", errors.New("a quote is not closed within 1 MiB")
-		}
-		if errors.Is(err, io.EOF) {
-			return "", errUnclosedQuote
-		}
-		return line, err
-	})
-	switch {
-	case err == nil:
-		return start, nil
-	case spansLines: // an unknown number of rows went into the quotes, so this cannot be skipped
-		return 0, fmt.Errorf("line %d: %w; close or remove the quote that opens on this line", start, err)
-	}
-	return 0, &RowError{start, Malformed, err}
+func (t *table) timeRevealsShift() bool {
+	return t.lastOfTime() > max(t.at[idColumn], t.at[eventColumn])
 }
+
+func (t *table) lastOfTime() int { return max(t.at[timeColumn], t.at[clockColumn]) }
 
 // repeatsHeader is true where two files were joined.
 func (t *table) repeatsHeader() bool {
@@ -137,10 +164,10 @@ func (t *table) repeatsHeader() bool {
 func (t *table) checkAlignment(row tableRow) error {
 	width := len(row.cells)
 	switch {
-	case width < t.namedWidth && width > t.at.time && t.timeRevealsShift():
+	case width < t.namedWidth && width > t.lastOfTime() && t.timeRevealsShift():
 		return nil // some programs leave out empty cells at the end
 	case width < t.namedWidth || width > t.width || filledWidth(row.cells) > t.namedWidth:
-		return &RowError{row.line, Malformed, fmt.Errorf(
+		return &RowError{Place{Line: row.line}, Malformed, fmt.Errorf(
 			"the row %.100q has %d values but the header has %d; give each column a value, and put quotes around one that holds %q",
 			strings.Join(trimmedTexts(row.cells), t.separator), width, t.namedWidth, t.separator)}
 	case t.timeRevealsShift():

@@ -4,7 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/rollcall/rollcall/internal/calendar"
 )
@@ -23,17 +26,36 @@ const (
 	instant stampKind = iota
 	wallClock
 	dateOnly
+	dateWithOffset // at is its midnight, at that offset
 )
 
-func (r *reader) readTime(text string) (time.Time, error) {
-	written, err := r.parseTime(text)
-	if err != nil || written.kind == instant {
-		return written.at, err
+// parsedTime is the outcome of parsing a row's time.
+type parsedTime struct {
+	date, clock string
+	stamp       stamp
+	err         error
+}
+
+func (r *reader) readTime(line int, date, clock string) (time.Time, error) {
+	written, err := r.parseTime(date, clock)
+	if err != nil {
+		return time.Time{}, err
 	}
-	if r.Zone == nil {
+	at, err := r.instantOf(written)
+	if zone := r.Namespace.Zone; err == nil && zone != nil && (written.kind == dateOnly || written.kind == dateWithOffset) && at.In(zone).Day() != at.Day() {
+		r.warnOnce(line, "the date %.64q has no time of day, so it counts on %s, when it begins in the namespace's zone; pass --clock-column if the file has times of day, or read the dates in %s to keep them as written",
+			date, at.In(zone).Format(time.DateOnly), zone)
+	}
+	return at, err
+}
+
+func (r *reader) instantOf(written stamp) (time.Time, error) {
+	switch {
+	case written.kind == instant || written.kind == dateWithOffset:
+		return written.at, nil
+	case r.Zone == nil:
 		return time.Time{}, errors.New("has no offset, and the namespace's zone is not known; pass --time-zone")
-	}
-	if written.kind == dateOnly {
+	case written.kind == dateOnly:
 		return firstInstant(written.at, r.Zone)
 	}
 	instants := instantsShowing(written.at, r.Zone)
@@ -47,17 +69,45 @@ func (r *reader) readTime(text string) (time.Time, error) {
 	return instants[0], nil
 }
 
-func (r *reader) parseTime(text string) (stamp, error) {
-	switch {
-	case text == "":
-		return stamp{}, errors.New("is empty; give every row a time")
-	case r.TimeFormat.layout != "":
-		return r.TimeFormat.parse(text)
-	case isDigits(text) || decimalNumber.MatchString(text):
-		at, err := parseUnix(text)
-		return stamp{at, instant}, err
+func (r *reader) isTime(date, clock string) bool {
+	_, err := r.parseTime(date, clock)
+	return err == nil
+}
+
+// parseTime remembers its last outcome, since a table asks about each row's time before it is read.
+func (r *reader) parseTime(date, clock string) (stamp, error) {
+	last := &r.lastTime
+	if date == "" || date != last.date || clock != last.clock {
+		*last = parsedTime{date: date, clock: clock}
+		if text := strings.TrimSpace(plainSpaces(date)); r.Columns.Clock == "" {
+			last.stamp, last.err = r.TimeFormat.parse(text)
+		} else {
+			last.stamp, last.err = r.TimeFormat.parseWithClock(text, strings.TrimSpace(plainSpaces(clock)))
+		}
+		if last.err != nil && !utf8.ValidString(date+clock) {
+			last.err = errors.New("is not UTF-8; " + r.encodingCure)
+		}
 	}
-	return parseDate(text)
+	return last.stamp, last.err
+}
+
+// plainSpaces undoes what locales add unseen: no-break and narrow spaces, and marks of direction.
+func plainSpaces(text string) string {
+	return strings.Map(func(r rune) rune {
+		switch {
+		case r < utf8.RuneSelf:
+			return r
+		case unicode.Is(unicode.Zs, r):
+			return ' '
+		case unicode.Is(unicode.Cf, r):
+			return -1
+		}
+		return r
+	}, text)
+}
+
+func joinTime(date, clock string) string {
+	return strings.TrimSpace(strings.TrimSpace(date) + " " + strings.TrimSpace(clock))
 }
 
 // instantsShowing returns the instants at which a zone's clocks show a

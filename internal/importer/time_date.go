@@ -10,7 +10,7 @@ import (
 
 var (
 	// dateAndClock splits a text into date, hour, minute, second, half of the day and zone.
-	dateAndClock = regexp.MustCompile(`(?i)^(.+?)(?:T|,? +)(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?[ \x{202F}]*([AP]M)? *(.*)$`)
+	dateAndClock = regexp.MustCompile(`(?i)^(.+?)(?:T|,? +)(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,]\d+)?)? *([AP]M)? *(.*)$`)
 	fraction     = regexp.MustCompile(`\d{1,6}`) // as many digits as one %f takes
 	signedOffset = regexp.MustCompile(`[+-]\d\d(:?\d\d)?`)
 	// An abbreviation or a name after a numeric offset adds nothing to it.
@@ -57,6 +57,9 @@ func parseDay(text, written string) (time.Time, error) {
 		if day, err := time.Parse(layout, text); err == nil {
 			return day, nil
 		}
+	}
+	if clockOnly.MatchString(text) {
+		return time.Time{}, errors.New("starts with a time of day; if the date has a column of its own, name that with --time-column and this one with --clock-column, or else pass --time-format")
 	}
 	parts := yearNotFirst.FindStringSubmatch(text)
 	if parts == nil {

@@ -31,7 +31,7 @@ type TimeFormat struct {
 
 // UnmarshalText refuses a format that would leave part of a time to a default, or set it twice.
 func (f *TimeFormat) UnmarshalText(text []byte) error {
-	layout := string(text)
+	layout := plainSpaces(string(text))
 	var letters strings.Builder
 	for _, found := range directive.FindAllString(layout, -1) {
 		letters.WriteByte(found[len(found)-1])
@@ -54,24 +54,40 @@ func (f *TimeFormat) UnmarshalText(text []byte) error {
 	case has("Il") && !has("pP"):
 		return fmt.Errorf("%q has a 12-hour clock without %%p; add it, or use %%H", layout)
 	}
-	if has("sz") {
-		*f = TimeFormat{layout: layout, kind: instant}
-		return nil
+	*f = TimeFormat{layout: layout}
+	if !has("sz") {
+		var err error
+		if f.zone, err = findLiteralZone(layout); err != nil {
+			return err
+		}
 	}
-	zone, err := findLiteralZone(layout)
-	if err != nil {
-		return err
-	}
-	*f = TimeFormat{layout, dateOnly, zone}
-	if zone.hasOffset {
+	switch hasClock, hasOffset := has("HkIlTXRrcs"), has("sz") || f.zone.hasOffset; {
+	case hasClock && hasOffset:
 		f.kind = instant
-	} else if has("HkIlTXRrc") {
+	case hasClock:
 		f.kind = wallClock
+	case hasOffset:
+		f.kind = dateWithOffset
+	default:
+		f.kind = dateOnly
 	}
 	return nil
 }
 
 func (f TimeFormat) parse(text string) (stamp, error) {
+	switch {
+	case text == "":
+		return stamp{}, errors.New("is empty; give every row a time")
+	case f.layout != "":
+		return f.parseLayout(text)
+	case isDigits(text) || decimalNumber.MatchString(text):
+		at, err := parseUnix(text)
+		return stamp{at, instant}, err
+	}
+	return parseDate(text)
+}
+
+func (f TimeFormat) parseLayout(text string) (stamp, error) {
 	at, err := timefmt.Parse(text, f.layout)
 	switch {
 	case err != nil:
@@ -81,7 +97,10 @@ func (f TimeFormat) parse(text string) (stamp, error) {
 	case at.Day() <= 3 && f.overflows(text, at):
 		return stamp{}, errors.New("is not a real date; correct it, or check the order of day and month in --time-format")
 	}
-	return stamp{at.Add(-f.zone.offset), f.kind}, nil
+	if f.zone.hasOffset {
+		at = at.Add(-f.zone.offset).In(time.FixedZone("", int(f.zone.offset.Seconds())))
+	}
+	return stamp{at, f.kind}, nil
 }
 
 // overflows catches 31 February, which the library turns into 3 March, by

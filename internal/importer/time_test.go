@@ -149,3 +149,67 @@ func TestFormatThatWouldMisreadIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestUnseenCharactersInATime(t *testing.T) {
+	const want = "1@2026-01-02 15:04:05"
+	for _, space := range []string{" ", "\u202F", "\u00A0", "\u2009"} {
+		expectTime(t, "1/2/2026, 3:04:05"+space+"PM", "%m/%d/%Y, %I:%M:%S %p", "UTC", want)
+		expectTime(t, "1/2/2026, 3:04:05"+space+"PM", "%m/%d/%Y, %I:%M:%S\u202F%p", "UTC", want)
+		expectTime(t, strings.ReplaceAll("Jan 2, 2026, 3:04:05 PM", " ", space), "", "UTC", want)
+	}
+	expectTime(t, "\u200E1\u200E/\u200E2\u200E/\u200E2026\u200E \u200E3:04:05 PM", "%m/%d/%Y %r", "UTC", want)
+}
+
+func TestClockColumn(t *testing.T) {
+	const evening = "1@2026-01-02 11:30:00"
+	for _, c := range []struct{ cells, format, want string }{
+		{"2026-01-02,19:30:00", "", evening},
+		{"2 Jan 2026, 7:30\u202Fpm ", "", evening},
+		{"2026-01-02 00:00:00,19:30", "", evening},
+		{"2026-01-02,11:30:00.5Z", "", evening},
+		{"02/01/2026,19:30", "%d/%m/%Y", evening},
+		{"02/01/2026,19.30", "%d/%m/%Y %H.%M", evening},
+		{"20260102,1930", "%Y%m%d %H%M", evening},
+		{"20260102,130", "%Y%m%d %H%M", "leading zero"},
+		{"02/01/2026,19:30", "", "'%d/%m/%Y' or"},
+		{"2026-01-02,", "", "lacks its date or its time of day"},
+		{"2026-01-02,0.8125", "", "no time of day like"},
+		{"2026-01-02,24:30", "", "no real time of day"},
+		{"2026-01-02 08:00,19:30", "", "leave out --clock-column"},
+		{"1767366245,19:30", "", "leave out --clock-column"},
+		{"2026-01-02", "", "has 2 values"},
+	} {
+		with := options()
+		with.Columns.Time, with.Columns.Clock, with.Zone = "date", "time", time.FixedZone("", 8*60*60)
+		if err := with.TimeFormat.UnmarshalText([]byte(c.format)); err != nil {
+			t.Fatal(err)
+		}
+		if got := readText("user_id,date,time\n1,"+c.cells, with); !strings.Contains(got, c.want) {
+			t.Errorf("%q with format %q gave %q, want %q", c.cells, c.format, got, c.want)
+		}
+		if c.want == evening {
+			date, clock, _ := strings.Cut(c.cells, ",")
+			if got := readText(`{"user_id":1,"date":"`+date+`","time":"`+clock+`"}`, with); got != evening {
+				t.Errorf("%q in JSON gave %q", c.cells, got)
+			}
+		}
+	}
+	expectTime(t, "19:30:00", "", "UTC", "--clock-column")
+}
+
+func TestDateThatLandsOnAnotherIsWarnedOf(t *testing.T) {
+	with := options()
+	with.Zone = time.FixedZone("", 8*60*60)
+	expectOutcomes(t, with, []fileCase{
+		{"east of the namespace", header + "1,DAY\n2,DAY\n", "warn, 1, 2", "counts on 2026-01-01"},
+		{"with a time of day", header + "1,DAY 01:00\n", "1", ""},
+	})
+	with.Zone = time.FixedZone("", -8*60*60)
+	expectOutcomes(t, with, []fileCase{{"west of it", header + "1,DAY\n", "1", ""}})
+	for _, format := range []string{"%F %z", "%F +08:00"} {
+		if err := with.TimeFormat.UnmarshalText([]byte(format)); err != nil {
+			t.Fatal(err)
+		}
+		expectOutcomes(t, with, []fileCase{{format, header + "1,DAY +08:00\n", "warn, 1", "counts on 2026-01-01"}})
+	}
+}

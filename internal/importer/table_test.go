@@ -1,0 +1,104 @@
+package importer_test
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/rollcall/rollcall/internal/importer"
+)
+
+// outcome lists in order each ID, warning, skipped row and stop, and returns the messages apart.
+func outcome(file string, with importer.Options) (steps, messages string) {
+	var got []string
+	with.Warn = func(message string) { got, messages = append(got, "warn"), messages+message+"\n" }
+	for row, err := range importer.Read(strings.NewReader(file), with) {
+		step := row.ID
+		if bad, ok := errors.AsType[*importer.RowError](err); ok {
+			step = fmt.Sprint("skip ", bad.Line)
+		} else if err != nil {
+			step = "stop"
+		}
+		if got = append(got, step); err != nil {
+			messages += err.Error() + "\n"
+		}
+	}
+	return strings.Join(got, ", "), messages
+}
+
+type fileCase struct{ name, file, want, mention string }
+
+// expectOutcomes reads DAY in a file as a date.
+func expectOutcomes(t *testing.T, with importer.Options, cases []fileCase) {
+	t.Helper()
+	for _, c := range cases {
+		steps, messages := outcome(strings.ReplaceAll(c.file, "DAY", "2026-01-02"), with)
+		if steps != c.want || !strings.Contains(messages, c.mention) {
+			t.Errorf("%s: got %.200q and %.500q, want %.200q and a mention of %q", c.name, steps, messages, c.want, c.mention)
+		}
+	}
+}
+
+const searches = "user_id,time,search\n"
+
+var tabs = strings.NewReplacer(",", "\t").Replace
+
+func TestStrayQuotesBetweenTabsAreText(t *testing.T) {
+	expectOutcomes(t, options(), []fileCase{
+		{"closed rows later", tabs(searches + "a,DAY,\"red shoes\nb,DAY,socks\nc,DAY,27\"\nd,DAY,bag\n"), "warn, a, b, c, d", "line 2: a quote"},
+		{"closed on the next row", tabs(searches + "a,DAY,\"red\n\nb,DAY,27\"\n,DAY,x\n"), "warn, a, b, skip 5", ""},
+		{"never closed", tabs(searches + "a,DAY,\"red\nb,DAY\nc,DAY,\"\n"), "warn, a, b, c", ""},
+		{"around a word", tabs(searches + "a,DAY,\"red\" shoes\n"), "warn, a", ""},
+		{"before the time", tabs("user_id,search,time\na,\"red,DAY\nb,27\",DAY\n"), "warn, a, b", ""},
+		{"in two cells of a row", tabs("user_id,from,to,time\na,\"red,27\",DAY\n"), "warn, a", ""},
+		{"beside a quoted ID", tabs(searches + "\"a\",DAY,\"red\nb,DAY,x\n"), "warn, a, b", ""},
+		{"in the ID", tabs(searches + "\"a,DAY,x\nb\",DAY,x\n"), "stop", "line 2: the quote"},
+	})
+}
+
+func TestStrayQuotesInCSVAreNamed(t *testing.T) {
+	expectOutcomes(t, options(), []fileCase{
+		{"last column", searches + "a,DAY,\"red\nb,DAY,x\nc,DAY,27\"\nd,DAY,\"x\ne,DAY,2\"\n", "a, d, warn", "line 2: the quote that opens on this line closes on line 4"},
+		{"counted", searches + "a,DAY,\"red\nb,DAY\nc,DAY,27\"\nd,DAY,\"x\ne,DAY,2\"\n", "a, d, warn", "(3 in all)"},
+		{"semicolons", "user_id;time;search\na;DAY;\"red\nb;DAY;27\"\n", "a, warn", "(1 in all)"},
+		{"short rows", "user_id,time,search,note\na,DAY,\"red\nb,DAY,27\"\n", "a, warn", "(1 in all)"},
+		{"in a row that is skipped", searches + "a,DAY,\"red\nb,DAY,27\",x\n", "skip 2, warn", "closes on line 3"},
+		{"another row's time", "user_id,search,time\na,\"red,DAY\nb,27\",2026-01-03\n", "stop", "line 2: the quote"},
+		{"another row's ID", "time,search,user_id\nDAY,\"red,a\nDAY,27\",b\n", "stop", "closes on line 3"},
+	})
+}
+
+func TestValuesOverSeveralLinesAreNoStrayQuotes(t *testing.T) {
+	for _, separate := range []func(string) string{strings.Clone, tabs} {
+		expectOutcomes(t, options(), []fileCase{
+			{"last", separate(searches + "a,DAY,\"one\n\ntwo, three\"\n,DAY,x\nb,DAY,x\n"), "a, skip 5, b", ""},
+			{"first", separate("note,user_id,time\n\"one\ntwo\",a,DAY\n"), "a", ""},
+			{"between", separate("user_id,note,time\na,\"one\ntwo\",DAY\n"), "a", ""},
+			{"before another date", separate("user_id,time,note,due\na,DAY,\"one\ntwo\",DAY\n"), "a", ""},
+			{"with a date on a line", separate("time,user_id,note\nDAY,a,\"due\nDAY\nat noon\"\n"), "a", ""},
+			{"a separator in quotes", separate("user_id,time,note,due\na,DAY,\"one,two\"\n"), "a", ""},
+		})
+	}
+}
+
+func TestJoinedFilesAreReadByTheirOwnHeaders(t *testing.T) {
+	const first = "user_id,org,time\n1,50,DAY\n"
+	expectOutcomes(t, options(), []fileCase{
+		{"reordered", first + "org,user_id,time\n50,2,DAY\n", "1, warn, 2", "line 3: this header"},
+		{"and back", first + "time,user_id\nDAY,2\n" + first, "1, warn, 2, 1", ""},
+		{"a column added", first + "plan,user_id,org,time\npro,2,50,DAY\n", "1, warn, 2", ""},
+		{"spelled otherwise", first + "\uFEFFUser ID,Org,Time\n2,50,DAY\n", "1, 2", ""},
+		{"another separator", first + "\"org\";\"user_id\";\"time\"\n50;2;DAY\n", "1, warn, 2", ""},
+		{"among padded rows", "user_id,org,time\n1,50,DAY,\n3,50,DAY,\norg,user_id,time\n50,2,DAY\n", "1, 3, warn, 2", ""},
+		{"without the ID", first + "org,account,time\n50,2,DAY\n", "1, stop", `line 3 seems to be the header of another file, but there is no column "user_id"`},
+		{"without the time", first + "org,user_id,date\n50,2,DAY\n", "1, stop", `no column "time"`},
+		{"with the ID twice", first + "user_id,user_id,time\n50,2,DAY\n", "1, stop", "more than once"},
+		{"renamed in place", first + "account,org,time\n2,50,DAY\n", "1, skip 3, 2", ""},
+		{"a row of such words", first + "time,user_id,DAY\n", "1, time", ""},
+	})
+	with := options()
+	with.Columns.ID = "id"
+	with.Event = "a"
+	expectOutcomes(t, with, []fileCase{{"after an export", "id,time,event\n'007,DAY,a\nid,time,note\n'007,DAY,a\n", "007, warn, '007", "apostrophe"}})
+}
