@@ -95,18 +95,6 @@ func (h header) pick(cells []cell) (picked [columnCount]cell) {
 	return picked
 }
 
-// isRearrangedIn is true if a row has several of this header's names, and not all in their places.
-func (h header) isRearrangedIn(row []string) bool {
-	known, moved := map[string]bool{}, false
-	for i, text := range row {
-		if name := foldName(text); h.folded[name] {
-			known[name] = true
-			moved = moved || i >= len(h.names) || name != foldName(h.names[i])
-		}
-	}
-	return len(known) >= 2 && moved
-}
-
 // nearMiss is the line that came closest to being the header.
 type nearMiss struct {
 	number, score int

@@ -40,7 +40,7 @@ func (t *table) next() (record, error) {
 	row := t.take()
 	for ; row.header != nil; row = t.take() {
 		if row.header.at != t.at {
-			t.warn(row.line, "this header puts the columns in another order, which the rows below it are read in")
+			t.warn(row.line, "this header has the columns in another order, and the rows below it are read by it")
 		}
 		t.header, t.width = *row.header, 0
 	}
@@ -89,26 +89,6 @@ func (t *table) nextFilled() tableRow {
 	}
 }
 
-// asHeader returns a row that has no time unchanged, unless it names columns.
-// Skipping such a row would put the values below it under the wrong names.
-func (t *table) asHeader(row tableRow, line string) tableRow {
-	var lacking error
-	found, err := parseHeader(line, t.columns, func(names []string, missing *missingError) {
-		if t.isRearrangedIn(names) {
-			lacking = missing
-		}
-	})
-	if errors.Is(err, errNoHeader) {
-		if err = lacking; err == nil {
-			return row
-		}
-	}
-	if err != nil {
-		return tableRow{err: fmt.Errorf("line %d seems to be the header of another file, but %w; import each file by itself", row.line, err)}
-	}
-	return tableRow{line: row.line, header: &found}
-}
-
 func (t *table) hasTime(cells []cell) bool {
 	values := t.pick(cells)
 	return t.isTime(values[timeColumn].text, values[clockColumn].text)
@@ -152,13 +132,6 @@ func (t *table) timeRevealsShift() bool {
 }
 
 func (t *table) lastOfTime() int { return max(t.at[timeColumn], t.at[clockColumn]) }
-
-// repeatsHeader is true where two files were joined.
-func (t *table) repeatsHeader() bool {
-	return slices.EqualFunc(t.cells, t.names, func(c cell, name string) bool {
-		return strings.EqualFold(strings.TrimSpace(c.text), name)
-	})
-}
 
 // checkAlignment refuses a row whose wanted cells may not stand under their names.
 func (t *table) checkAlignment(row tableRow) error {

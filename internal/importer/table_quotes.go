@@ -35,7 +35,7 @@ func (t *table) splitRow(line string) error {
 	return nil
 }
 
-// splitSpanningRow fails for good, since an unknown number of rows may have gone into the quotes.
+// splitSpanningRow's errors end the file, since an unknown number of rows may have gone into the quotes.
 func (t *table) splitSpanningRow(start int, first string) error {
 	size, rowsInside := len(first), 0
 	var last []cell
@@ -57,7 +57,7 @@ func (t *table) splitSpanningRow(start int, first string) error {
 		return fmt.Errorf("line %d: %w; close or remove the quote that opens on this line", start, err)
 	}
 	alone := splitPlain(first, t.separator)
-	if t.looksLikeRow(last) && (len(last) < len(t.cells) || !t.hasTime(alone)) {
+	if t.looksLikeRow(last) && (len(last) < min(len(t.cells), t.namedWidth) || !t.hasTime(alone)) {
 		rowsInside-- // that is the end of this row
 	}
 	if rowsInside <= 0 {

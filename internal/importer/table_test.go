@@ -64,6 +64,7 @@ func TestStrayQuotesInCSVAreNamed(t *testing.T) {
 		{"semicolons", "user_id;time;search\na;DAY;\"red\nb;DAY;27\"\n", "a, warn", "(1 in all)"},
 		{"short rows", "user_id,time,search,note\na,DAY,\"red\nb,DAY,27\"\n", "a, warn", "(1 in all)"},
 		{"in a row that is skipped", searches + "a,DAY,\"red\nb,DAY,27\",x\n", "skip 2, warn", "closes on line 3"},
+		{"closed in another column", "user_id,time,a,b\na,DAY,x,\"red\nb,DAY,27\",x\n", "skip 2, warn", "(1 in all)"},
 		{"another row's time", "user_id,search,time\na,\"red,DAY\nb,27\",2026-01-03\n", "stop", "line 2: the quote"},
 		{"another row's ID", "time,search,user_id\nDAY,\"red,a\nDAY,27\",b\n", "stop", "closes on line 3"},
 	})
