@@ -48,7 +48,11 @@ func (t *table) splitSpanningRow(start int, first string) error {
 		if errors.Is(err, io.EOF) {
 			return "", errUnclosedQuote
 		}
-		if last = splitPlain(line, t.separator); t.looksLikeRow(last) {
+		last = nil
+		if strings.Contains(line, t.separator) {
+			last = splitPlain(line, t.separator)
+		}
+		if t.looksLikeRow(last) {
 			rowsInside++
 		}
 		return line, err
