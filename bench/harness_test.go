@@ -31,6 +31,7 @@ const (
 	tinyMarks   = "marks --flush 20ms,10ms" + tinyLoad
 	tinyCPU     = "cpu" + tinyLoad
 	tinyHTTP    = "http --users 500 --bulk-users 2000 --spread 20000 --connections 2 --rounds 1 --duration 1s"
+	tinyStatsD  = "statsd --users 500 --spread 20000 --connections 2 --rounds 1 --duration 1s --rate 100"
 	tinyCounts  = "counts --per-minute 20 --spread 20000 --flushes 3 --duration 30ms --pack-wait 0s"
 	tinyNames   = "names --active 1000 --users 500 --per-minute 5 --pack-wait 0s"
 	tinyHistory = "history --days 58 --per-day 50 --spread 500 --arrivals 100 --flushes 2 --rows 100 --duration 30ms --pack-wait 0s"

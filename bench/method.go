@@ -19,6 +19,10 @@ const (
 	viaSetbitBatches  method = "setbit-batches"
 	viaZadd           method = "zadd"
 	viaPfadd          method = "pfadd"
+
+	viaSidecarRequests method = "requests"
+	viaStatsDUDP       method = "statsd-udp"
+	viaStatsDUnix      method = "statsd-unix"
 )
 
 var methodTitles = map[method]string{
@@ -28,6 +32,10 @@ var methodTitles = map[method]string{
 	viaSetbitBatches:  "SETBIT, pipelined batches",
 	viaZadd:           "ZADD",
 	viaPfadd:          "PFADD",
+
+	viaSidecarRequests: "an HTTP request a mark",
+	viaStatsDUDP:       "datadog-go, UDP",
+	viaStatsDUnix:      "datadog-go, Unix socket",
 }
 
 func (m method) String() string { return methodTitles[m] }
@@ -59,6 +67,7 @@ type TrackerPlan struct {
 	FlushInterval time.Duration
 	Since         time.Time   // no mark is older
 	Events        SmallEvents // if set, a request's number is one of their seats
+	HTTP, StatsD  string      // the addresses of a sidecar, for the methods that use one
 }
 
 const defaultFlushInterval = time.Second
@@ -86,6 +95,12 @@ func (p TrackerPlan) open(ctx context.Context, rdb *redis.Client) (tracker, erro
 		return sortedSet{keys}, nil
 	case viaPfadd:
 		return hyperLogLogs{keys}, nil
+	case viaSidecarRequests:
+		return openRequests(p.HTTP), nil
+	case viaStatsDUDP:
+		return openDatadog(p.StatsD)
+	case viaStatsDUnix:
+		return openDatadog("unix://" + p.StatsD)
 	}
 	return nil, fmt.Errorf("there is no method %q", string(p.Method))
 }

@@ -20,13 +20,10 @@ type httpSuite struct {
 func (*httpSuite) name() string { return "http" }
 
 func (s *httpSuite) check() error {
-	if s.Duration < time.Second || s.Duration%time.Second != 0 {
-		return fmt.Errorf("--duration is %v: wrk needs whole seconds, such as 2s", s.Duration)
-	}
 	if s.BulkUsers%batchSize != 0 {
 		return fmt.Errorf("--bulk-users is %d: use a multiple of %d", s.BulkUsers, batchSize)
 	}
-	return cmp.Or(fitsSpread("--users", s.Users, s.Spread), fitsSpread("--bulk-users", s.BulkUsers, s.Spread),
+	return cmp.Or(wholeSeconds(s.Duration), fitsSpread("--users", s.Users, s.Spread), fitsSpread("--bulk-users", s.BulkUsers, s.Spread),
 		positive("--connections", s.Connections), positive("--rounds", s.Rounds), checkWrk())
 }
 

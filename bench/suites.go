@@ -25,6 +25,7 @@ type commandLine struct {
 	Marks     marksSuite     `cmd:"" default:"withargs" help:"Sweep flush intervals under your traffic, beside the peers (the default)."`
 	CPU       cpuSuite       `cmd:"" name:"cpu" help:"Redis CPU per mark, against SETBIT + EXPIRE."`
 	HTTP      httpSuite      `cmd:"" name:"http" help:"The Gin middleware and the sidecar, under wrk."`
+	StatsD    statsDSuite    `cmd:"" name:"statsd" help:"The StatsD listener's rate and losses against HTTP, and a client's CPU against SETBIT."`
 	Counts    countsSuite    `cmd:"" help:"Redis memory and the speed of counts, against plain bitmaps and a sorted set."`
 	Scale     scaleSuite     `cmd:"" help:"Ten times the users, marks and window; the heap over a simulated day."`
 	Names     namesSuite     `cmd:"" help:"UUIDs and 64-bit integers as IDs: repeat marks, round trips and Redis memory."`
@@ -42,6 +43,7 @@ type allSuites struct {
 	Marks     marksSuite     `embed:"" prefix:"marks-"`
 	CPU       cpuSuite       `embed:"" prefix:"cpu-"`
 	HTTP      httpSuite      `embed:"" prefix:"http-"`
+	StatsD    statsDSuite    `embed:"" prefix:"statsd-"`
 	Counts    countsSuite    `embed:"" prefix:"counts-"`
 	Scale     scaleSuite     `embed:"" prefix:"scale-"`
 	Names     namesSuite     `embed:"" prefix:"names-"`
@@ -59,7 +61,7 @@ func (c *commandLine) chosen(command *kong.Node) []suite {
 		return []suite{one}
 	}
 	return []suite{
-		&c.All.Marks, &c.All.CPU, &c.All.HTTP, &c.All.Counts, &c.All.Scale, &c.All.Names, &c.All.History, &c.All.Limits,
+		&c.All.Marks, &c.All.CPU, &c.All.HTTP, &c.All.StatsD, &c.All.Counts, &c.All.Scale, &c.All.Names, &c.All.History, &c.All.Limits,
 		&c.All.Events, &c.All.Fleet, &c.All.Sizing, &c.All.Presence, &c.All.Operating,
 	}
 }

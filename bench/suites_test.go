@@ -22,11 +22,11 @@ import (
 
 func TestEachSuiteReportsItsTargets(t *testing.T) {
 	t.Parallel()
-	for commandLine, targets := range map[string]int{tinyHTTP: 5, tinyCPU: 8, tinyCounts: 17, tinyScale: 13, tinyNames: 7, tinyHistory: 26, tinyEvents: 4, tinyFleet: 2, tinySizing: 4, tinyPresence: 17, tinyOperating: 7} {
+	for commandLine, targets := range map[string]int{tinyHTTP: 5, tinyStatsD: 2, tinyCPU: 8, tinyCounts: 17, tinyScale: 13, tinyNames: 7, tinyHistory: 26, tinyEvents: 4, tinyFleet: 2, tinySizing: 4, tinyPresence: 17, tinyOperating: 7} {
 		name := strings.Fields(commandLine)[0]
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			if name == "http" {
+			if name == "http" || name == "statsd" {
 				needWrk(t)
 			}
 			done := bench(t, commandLine, nil, "--redis", redistest.Real(t).URL())
@@ -102,6 +102,7 @@ func TestWrongAnswerFailsTheRun(t *testing.T) {
 		"names":              {tinyNames, inRollcall(lastMinutes(longWindow, timelineEnd)[0])},
 		"history":            {tinyHistory, inRollcall(monthStart)},
 		"http":               {tinyHTTP, inRollcall(time.Now())},
+		"statsd":             {tinyStatsD, inRollcall(time.Now())},
 		"scale":              {tinyScale, inRollcall(timelineEnd)},
 		"fleet":              {tinyFleet, inRollcall(time.Now())},
 		"sizing":             {tinySizing, inRollcall(timelineEnd)},
@@ -128,7 +129,7 @@ func TestWrongAnswerFailsTheRun(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			if name == "http" {
+			if name == "http" || name == "statsd" {
 				needWrk(t)
 			}
 			server := redistest.Real(t)

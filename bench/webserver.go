@@ -39,11 +39,13 @@ type WebPlan struct {
 	RedisURL string
 	Tracker  TrackerPlan // without a Method, nobody is marked
 	Now      time.Time   // if set, the sidecar's clock stands at this time
+	StatsD   string      // if set, the sidecar takes sets there
 }
 
 // WebServer serves HTTP in a child process, on the parent's orders.
 type WebServer struct {
-	stop func(context.Context) error
+	stop   func(context.Context) error
+	statsD string
 }
 
 // Start replies with the address once the server listens.
@@ -55,6 +57,12 @@ func (w *WebServer) Start(plan WebPlan, address *string) (err error) {
 		*address, err = w.startGin(plan)
 	}
 	return err
+}
+
+// StatsDAddress replies with where the sidecar takes sets.
+func (w *WebServer) StatsDAddress(_ none, address *string) error {
+	*address = w.statsD
+	return nil
 }
 
 // Stop finishes open requests and delivers what is held back.
@@ -123,7 +131,7 @@ func (w *WebServer) startSidecar(plan WebPlan) (string, error) {
 	go func() {
 		done <- sidecar.Run(ctx, sidecar.Config{
 			Listen: anyLoopbackPort, Redis: sidecar.RedisConfig{URL: plan.RedisURL}, ShutdownTimeout: time.Minute, Log: zap.New(core),
-			Aggregator: options,
+			Aggregator: options, StatsD: sidecar.StatsDConfig{Address: plan.StatsD},
 		})
 	}()
 	w.stop = func(context.Context) error {
@@ -133,6 +141,9 @@ func (w *WebServer) startSidecar(plan WebPlan) (string, error) {
 	// The sidecar tells its port only to its log.
 	for timeout := time.After(time.Minute); ; {
 		for _, entry := range logged.FilterMessage("listening").All() {
+			for _, earlier := range logged.FilterMessageSnippet("taking StatsD").All() {
+				w.statsD = fmt.Sprint(earlier.ContextMap()["address"])
+			}
 			return fmt.Sprint(entry.ContextMap()["address"]), nil
 		}
 		select {

@@ -30,7 +30,14 @@ func checkWrk() error {
 	return nil
 }
 
-// playlist is the requests that wrk sends in turn, rendered beforehand.
+func wholeSeconds(duration time.Duration) error {
+	if duration < time.Second || duration%time.Second != 0 {
+		return fmt.Errorf("--duration is %v: wrk needs whole seconds, such as 2s", duration)
+	}
+	return nil
+}
+
+// playlist is the requests or datagrams that are sent in turn, rendered beforehand.
 type playlist struct {
 	texts []string
 	users [][]uint32 // of each request

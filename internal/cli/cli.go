@@ -38,7 +38,7 @@ type commands struct {
 	DropEvent dropEventCommand `cmd:"" help:"Remove an event and all its history."`
 	Settings  settingsCommand  `cmd:"" help:"Print the zone and retention, or change the retention in place."`
 	Reclaim   reclaimCommand   `cmd:"" help:"Remove the names of users who are in nothing that is kept, to make room under --max-names."`
-	Import    importCommand    `cmd:"" help:"Load past activity from CSV or JSON Lines."`
+	Import    importCommand    `cmd:"" help:"Load past activity from CSV or JSON."`
 	Export    exportCommand    `cmd:"" help:"Print activity as id,time,event rows, by default all that is kept."`
 	Backup    backupCommand    `cmd:"" help:"Write the whole namespace to a file."`
 	Restore   restoreCommand   `cmd:"" help:"Merge a backup into the namespace."`
