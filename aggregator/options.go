@@ -64,7 +64,7 @@ func WithMaxNames(names int) Option { return func(c *config.Config) { c.MaxNames
 func WithMaxEvents(events int) Option { return func(c *config.Config) { c.MaxEvents = events } }
 
 // WithCacheSize bounds the heap, in bytes, of pages kept from earlier queries.
-// A cached page is checked against Redis on each use. The default is 64 MiB.
+// Each query first asks Redis what has changed. The default is 64 MiB.
 func WithCacheSize(bytes int64) Option { return func(c *config.Config) { c.CacheBytes = bytes } }
 
 // WithBridge runs the default event beside a service that sets one bit per

@@ -57,6 +57,7 @@ type Coverage = query.Coverage
 //   - "outside_data": the steps of a series, a retention table, a frequency or a lifecycle reach well outside the days that hold marks.
 //   - "data_lost": the window reaches before a time when Redis lost data.
 //   - "expired": the window reaches time that had expired before [Aggregator.SetKeep] raised the retention.
+//   - "dropping": the event is being dropped, so only some of its users may be left.
 //   - "evicted": the window reaches before a time when Redis evicted keys.
 //   - "replica": Redis is a writable replica, whose data may lag.
 type Warning = query.Warning

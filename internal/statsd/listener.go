@@ -36,7 +36,7 @@ type Socket interface {
 // Listener marks the users in a socket's datagrams.
 type Listener struct {
 	socket Socket
-	intake intake
+	marker marker
 
 	dropsMu sync.Mutex
 	drops   uint64
@@ -45,9 +45,9 @@ type Listener struct {
 // NewListener takes valid names and patterns of the events that may be marked. The caller closes the socket, after Serve.
 func NewListener(socket Socket, agg *aggregator.Aggregator, events []string, log *zap.Logger) *Listener {
 	_ = socket.SetReadBuffer(receiveBuffer) // a system that refuses keeps its default
-	l := &Listener{socket: socket, intake: intake{agg: agg, log: log}}
+	l := &Listener{socket: socket, marker: marker{agg: agg, log: log}}
 	for _, selector := range events {
-		l.intake.allowed.Set(selector, struct{}{})
+		l.marker.allowed.Set(selector, struct{}{})
 	}
 	return l
 }
@@ -64,7 +64,7 @@ func (l *Listener) Serve(ctx context.Context) error {
 		} else if err != nil {
 			return fmt.Errorf("reading StatsD: %w", err)
 		}
-		if l.intake.take(buffer[:size]); l.intake.datagrams.Load()%dropCheckEvery == 0 {
+		if l.marker.take(buffer[:size]); l.marker.datagrams.Load()%dropCheckEvery == 0 {
 			l.dropped()
 		}
 	}
@@ -79,7 +79,7 @@ func (l *Listener) drain(buffer []byte) {
 		if !found {
 			break
 		}
-		l.intake.take(buffer[:size])
+		l.marker.take(buffer[:size])
 	}
 	l.dropped()
 }
@@ -96,7 +96,7 @@ func (l *Listener) dropped() *uint64 {
 		return nil
 	}
 	if l.drops == 0 && wrapping > 0 {
-		l.intake.log.Warn("the kernel has dropped StatsD datagrams, so marks are lost; let clients put many lines in one, raise net.core.rmem_max, or use a Unix socket",
+		l.marker.log.Warn("the kernel has dropped StatsD datagrams, so marks are lost; let clients put many lines in one, raise net.core.rmem_max, or use a Unix socket",
 			zap.Uint32("datagrams", wrapping))
 	}
 	l.drops += uint64(wrapping - uint32(l.drops))
@@ -105,9 +105,9 @@ func (l *Listener) dropped() *uint64 {
 
 // Counts returns the totals so far. It is safe to call during Serve.
 func (l *Listener) Counts() wire.StatsDCounts {
-	totals := &l.intake.totals
+	totals := &l.marker.totals
 	counts := wire.StatsDCounts{
-		Datagrams: l.intake.datagrams.Load(),
+		Datagrams: l.marker.datagrams.Load(),
 		Marks:     totals[marked].Load(),
 		Ignored:   totals[ignoredType].Load() + totals[ignoredEvent].Load(),
 		Refused:   map[string]uint64{},

@@ -44,8 +44,8 @@ var warnings = [outcomes]string{
 	notTaken:     "a StatsD mark could not be taken",
 }
 
-// intake turns datagrams into marks. One goroutine calls take, and any may read the counters.
-type intake struct {
+// marker turns datagrams into marks. One goroutine calls take, and any may read the counters.
+type marker struct {
 	agg     *aggregator.Aggregator
 	allowed ident.Index[struct{}]
 	log     *zap.Logger
@@ -58,35 +58,35 @@ type intake struct {
 	lastEvent *aggregator.Event
 }
 
-func (in *intake) take(datagram []byte) {
-	defer in.datagrams.Add(1) // last, so that a reader of the counters sees its lines too
+func (m *marker) take(datagram []byte) {
+	defer m.datagrams.Add(1) // last, so that a reader of the counters sees its lines too
 	if len(datagram) > maxDatagram {
-		in.count(oversized, string(datagram[:shownRunes]), nil)
+		m.count(oversized, string(datagram[:shownRunes]), nil)
 		return
 	}
 	for text := range strings.Lines(withoutSyslogHeader(string(datagram))) {
 		if text = strings.TrimRight(text, "\r\n"); text != "" {
-			result, err := in.mark(parseLine(text))
-			in.count(result, text, err)
+			result, err := m.mark(parseLine(text))
+			m.count(result, text, err)
 		}
 	}
 }
 
-func (in *intake) mark(l line) (outcome, error) {
+func (m *marker) mark(l line) (outcome, error) {
 	switch {
 	case l.kind == malformedLine:
 		return malformed, nil
 	case l.kind == otherMetric:
 		return ignoredType, nil
-	case in.lastEvent == nil || l.event != in.lastName:
-		if l.event != "" && !in.allowed.Selects(l.event) {
+	case m.lastEvent == nil || l.event != m.lastName:
+		if l.event != "" && !m.allowed.Selects(l.event) {
 			return ignoredEvent, nil
 		}
-		event, err := in.agg.Event(l.event)
+		event, err := m.agg.Event(l.event)
 		if err != nil {
 			return malformed, err
 		}
-		in.lastName, in.lastEvent = l.event, event
+		m.lastName, m.lastEvent = l.event, event
 	}
 	switch {
 	case l.kind == sampledSet:
@@ -97,7 +97,7 @@ func (in *intake) mark(l line) (outcome, error) {
 	if err := ident.Check(l.id); err != nil {
 		return malformed, err
 	}
-	if err := in.lastEvent.MarkString(l.id); err != nil {
+	if err := m.lastEvent.MarkString(l.id); err != nil {
 		return notTaken, err
 	}
 	return marked, nil
@@ -105,8 +105,8 @@ func (in *intake) mark(l line) (outcome, error) {
 
 const shownRunes = 100
 
-func (in *intake) count(result outcome, text string, cause error) {
-	if in.totals[result].Add(1) == 1 && warnings[result] != "" {
-		in.log.Warn(warnings[result], zap.String("first", fmt.Sprintf("%.*q", shownRunes, text)), zap.Error(cause))
+func (m *marker) count(result outcome, text string, cause error) {
+	if m.totals[result].Add(1) == 1 && warnings[result] != "" {
+		m.log.Warn(warnings[result], zap.String("first", fmt.Sprintf("%.*q", shownRunes, text)), zap.Error(cause))
 	}
 }

@@ -19,18 +19,18 @@ import (
 	"github.com/rollcall/rollcall/internal/ident"
 )
 
-func newIntake(agg *aggregator.Aggregator, log *zap.Logger, events ...string) *intake {
-	in := &intake{agg: agg, log: log}
+func newMarker(agg *aggregator.Aggregator, log *zap.Logger, events ...string) *marker {
+	m := &marker{agg: agg, log: log}
 	for _, selector := range events {
-		in.allowed.Set(selector, struct{}{})
+		m.allowed.Set(selector, struct{}{})
 	}
-	return in
+	return m
 }
 
-func (in *intake) counted() map[outcome]uint64 {
+func (m *marker) counted() map[outcome]uint64 {
 	counted := map[outcome]uint64{}
 	for result := range outcomes {
-		if n := in.totals[result].Load(); n > 0 {
+		if n := m.totals[result].Load(); n > 0 {
 			counted[result] = n
 		}
 	}
@@ -98,14 +98,14 @@ func TestWhatEachLineMeans(t *testing.T) {
 		{"active:1|s" + strings.Repeat("\n", maxDatagram), nil, tally{oversized: 1}},
 	} {
 		agg, _ := aggregatortest.New(t)
-		in := newIntake(agg, zap.NewNop(), "active", "review", "course:*")
-		in.take([]byte(c.datagram))
+		m := newMarker(agg, zap.NewNop(), "active", "review", "course:*")
+		m.take([]byte(c.datagram))
 		want := tally{}
 		if maps.Copy(want, c.others); len(c.marks) > 0 {
 			want[marked] = uint64(len(c.marks))
 		}
-		if got := stored(t, agg); !slices.Equal(got, slices.Sorted(slices.Values(c.marks))) || !maps.Equal(in.counted(), want) {
-			t.Errorf("%.200q marked %q and counted %v, want %q and %v", c.datagram, got, in.counted(), c.marks, want)
+		if got := stored(t, agg); !slices.Equal(got, slices.Sorted(slices.Values(c.marks))) || !maps.Equal(m.counted(), want) {
+			t.Errorf("%.200q marked %q and counted %v, want %q and %v", c.datagram, got, m.counted(), c.marks, want)
 		}
 	}
 }
@@ -113,9 +113,9 @@ func TestWhatEachLineMeans(t *testing.T) {
 func TestEachCauseIsLoggedOnceAsText(t *testing.T) {
 	agg, _ := aggregatortest.New(t, aggregator.WithMaxEvents(1))
 	core, logs := observer.New(zap.InfoLevel)
-	in := newIntake(agg, zap.New(core), "course:*")
+	m := newMarker(agg, zap.New(core), "course:*")
 	for range 3 {
-		in.take([]byte("\x1b[2J" + strings.Repeat("\xff", 5000) + "\napp.active:1|s\nt:1|ms\nx:1|s|#event:course:1\nx:1|s|#event:course:2"))
+		m.take([]byte("\x1b[2J" + strings.Repeat("\xff", 5000) + "\napp.active:1|s\nt:1|ms\nx:1|s|#event:course:1\nx:1|s|#event:course:2"))
 	}
 	var got []string
 	for _, entry := range logs.All() {
@@ -124,14 +124,14 @@ func TestEachCauseIsLoggedOnceAsText(t *testing.T) {
 	if len(got) != 3 || !strings.Contains(got[0], `"\x1b[2J\xff`) || len(got[0]) > 500 || !strings.Contains(got[1], "app.active") || !strings.Contains(got[2], "--max-events") {
 		t.Errorf("logged %q, want the bad line, the unlisted event and the limit", got)
 	}
-	if counted, refused := in.counted(), agg.Stats().Refused; counted[notTaken] != 3 || refused.LimitExceeded != 3 {
+	if counted, refused := m.counted(), agg.Stats().Refused; counted[notTaken] != 3 || refused.LimitExceeded != 3 {
 		t.Errorf("counted %v and %+v, want 3 marks past the limit", counted, refused)
 	}
 }
 
 func TestJunkIsCountedAndCostsNoMemoryThatStays(t *testing.T) {
 	agg, _ := aggregatortest.New(t)
-	in := newIntake(agg, zap.NewNop(), "active")
+	m := newMarker(agg, zap.NewNop(), "active")
 	heap := func() int {
 		var stats runtime.MemStats
 		runtime.GC()
@@ -143,16 +143,16 @@ func TestJunkIsCountedAndCostsNoMemoryThatStays(t *testing.T) {
 	tooLong := make([]byte, maxDatagram+1)
 	for i := range rounds {
 		_, _ = random.Read(noise)
-		in.take(bytes.ReplaceAll(noise, []byte("|"), nil))
-		in.take(tooLong)
-		in.take(fmt.Appendf(nil, "active:%04000d|", i))
-		in.take(fmt.Appendf(nil, "event%04000d:1|s", i))
+		m.take(bytes.ReplaceAll(noise, []byte("|"), nil))
+		m.take(tooLong)
+		m.take(fmt.Appendf(nil, "active:%04000d|", i))
+		m.take(fmt.Appendf(nil, "event%04000d:1|s", i))
 	}
 	if grown := heap() - before; grown > 1<<20 {
 		t.Errorf("the heap grew by %d bytes", grown)
 	}
-	if c := in.counted(); in.datagrams.Load() != 4*rounds || len(c) != 3 || c[oversized] != rounds || c[malformed] < 2*rounds || c[ignoredEvent] != rounds {
-		t.Errorf("counted %v in %d datagrams", c, in.datagrams.Load())
+	if c := m.counted(); m.datagrams.Load() != 4*rounds || len(c) != 3 || c[oversized] != rounds || c[malformed] < 2*rounds || c[ignoredEvent] != rounds {
+		t.Errorf("counted %v in %d datagrams", c, m.datagrams.Load())
 	}
 }
 
