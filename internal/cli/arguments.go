@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/alecthomas/kong"
 )
@@ -14,6 +15,10 @@ var negativeInteger = regexp.MustCompile(`^-[0-9]+$`)
 
 func parse(parser *kong.Kong, args []string, term console) (*kong.Context, error) {
 	unsetEmptyVariables()
+	// Kong passes values through JSON, which would turn such an ID or event into another. It may be a secret, and is not quoted.
+	if i := slices.IndexFunc(args, func(arg string) bool { return !utf8.ValidString(arg) }); i >= 0 {
+		return nil, fmt.Errorf("argument %d is not UTF-8; convert it, or encode a binary ID as hex or base64", i+1)
+	}
 	command := commandOf(parser.Model, args)
 	if command == nil {
 		return parser.Parse(args)

@@ -10,7 +10,7 @@ import (
 )
 
 type activityCommand struct {
-	ID     userID `arg:"" name:"id" help:"The user. ${hyphen_hint}"`
+	ID     string `arg:"" name:"id" help:"The user. ${hyphen_hint}"`
 	Scope  scope  `embed:""`
 	Step   string `default:"day" help:"One of hour, day, week and month. Without a window: all that is kept of them."`
 	Client client `embed:""`
@@ -18,11 +18,11 @@ type activityCommand struct {
 }
 
 func (a *activityCommand) Run(ctx context.Context, term console) error {
-	if _, err := checkedIDs([]userID{a.ID}); err != nil {
+	if err := checkIDs(a.ID); err != nil {
 		return err
 	}
 	var reply wire.Activity
-	question := stepQuestion{"/v1/activity", a.Scope, a.Step, map[string]string{"id": string(a.ID)}}
+	question := stepQuestion{"/v1/activity", a.Scope, a.Step, map[string]string{"id": a.ID}}
 	if err := question.ask(ctx, term, a.Client, &reply, &reply.Coverage); err != nil {
 		return err
 	}

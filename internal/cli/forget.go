@@ -19,7 +19,7 @@ const forgetBatchIDs = 100_000
 
 // No variable sets what to erase: one that was left behind would change that unasked.
 type forgetCommand struct {
-	IDs      []userID `arg:"" name:"id" optional:"" help:"The users. ${hyphen_hint}"`
+	IDs      []string `arg:"" name:"id" optional:"" help:"The users. ${hyphen_hint}"`
 	Event    string   `env:"-" placeholder:"NAME" help:"Erase them from this event alone."`
 	File     string   `env:"-" placeholder:"FILE" help:"More users, one a line. - is standard input."`
 	ExactIDs bool     `env:"-" name:"exact-ids" help:"Take each line of the file as written, even with spaces, commas or quotes."`
@@ -40,8 +40,8 @@ func (f *forgetCommand) Validate() error {
 }
 
 func (f *forgetCommand) Run(ctx context.Context, term console) error {
-	ids, err := checkedIDs(f.IDs)
-	if err != nil {
+	ids := f.IDs
+	if err := checkIDs(ids...); err != nil {
 		return err
 	}
 	if len(ids) == 1 && f.Event == "" && f.File == "" {

@@ -8,7 +8,7 @@ import (
 )
 
 type markCommand struct {
-	IDs    []userID `arg:"" name:"id" help:"The users. ${hyphen_hint}"`
+	IDs    []string `arg:"" name:"id" help:"The users. ${hyphen_hint}"`
 	Event  string   `help:"The event to mark. Default: active."`
 	At     string   `placeholder:"TIME" help:"When they were active, in RFC 3339. Default: now."`
 	Sync   bool     `ambient:"" help:"Return only once the marks are in Redis."`
@@ -28,11 +28,10 @@ type marksReply struct {
 }
 
 func (m *markCommand) Run(ctx context.Context, term console) error {
-	ids, err := checkedIDs(m.IDs)
-	if err != nil {
+	if err := checkIDs(m.IDs...); err != nil {
 		return err
 	}
-	reply, err := m.Client.postMarks(ctx, m.Sync, marksRequest{IDs: ids, Event: m.Event, At: m.At})
+	reply, err := m.Client.postMarks(ctx, m.Sync, marksRequest{IDs: m.IDs, Event: m.Event, At: m.At})
 	if err != nil {
 		return err
 	}

@@ -15,26 +15,25 @@ import (
 const lastSeenBatch = 10_000
 
 type seenCommand struct {
-	IDs    []userID `arg:"" name:"id" help:"The users. ${hyphen_hint}"`
+	IDs    []string `arg:"" name:"id" help:"The users. ${hyphen_hint}"`
 	Scope  scope    `embed:""`
 	Client client   `embed:""`
 	Format format   `embed:""`
 }
 
 func (s *seenCommand) Run(ctx context.Context, term console) error {
-	ids, err := checkedIDs(s.IDs)
-	if err != nil {
+	if err := checkIDs(s.IDs...); err != nil {
 		return err
 	}
 	edges := s.Client.newEdgeCheck(ctx, term, s.Scope)
-	reply, err := s.Client.lastSeen(ctx, s.Scope.query(), ids)
+	reply, err := s.Client.lastSeen(ctx, s.Scope.query(), s.IDs)
 	if err != nil {
 		return err
 	}
 	term.warn(reply.Warnings)
 	edges.answer(s.Scope, reply.Coverage, "")
 	seen := sightings(reply.LastSeen)
-	return s.Format.print(term, reply, append([][]string{sightingsHeader}, seen.csvRows(ids)...), seen.table(ids)...)
+	return s.Format.print(term, reply, append([][]string{sightingsHeader}, seen.csvRows(s.IDs)...), seen.table(s.IDs)...)
 }
 
 // lastSeen asks about any number of users.

@@ -65,24 +65,12 @@ func (s *secret) Decode(ctx *kong.DecodeContext) error {
 	return nil
 }
 
-// userID is an argument taken byte for byte. Kong passes plain string lists
-// through JSON, which would turn invalid UTF-8 into another user's ID.
-type userID string
-
-func (id *userID) Decode(ctx *kong.DecodeContext) error {
-	token, err := ctx.Scan.PopValue("ID")
-	*id = userID(token.String())
-	return err
-}
-
-// checkedIDs refuses here what JSON could not carry to the server unchanged.
-func checkedIDs(args []userID) ([]string, error) {
-	ids := make([]string, len(args))
-	for i, arg := range args {
-		ids[i] = string(arg)
-		if err := ident.Check(ids[i]); err != nil {
-			return nil, err
+// checkIDs refuses a bad ID before anything is sent.
+func checkIDs(ids ...string) error {
+	for _, id := range ids {
+		if err := ident.Check(id); err != nil {
+			return err
 		}
 	}
-	return ids, nil
+	return nil
 }
