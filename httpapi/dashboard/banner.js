@@ -35,7 +35,7 @@ export function showElsewhere(data) {
 	elsewhere.hidden = !data;
 	if (!data) return;
 	const { event, first, last } = data;
-	setText(find("code", HTMLElement, elsewhere), event);
+	setText(find("bdi", HTMLElement, elsewhere), event);
 	setText(find("span", HTMLElement, elsewhere), dateRange(first, last));
 	aim(find("a", HTMLAnchorElement, elsewhere), { view: "trends", event, range: "data", from: "", to: "" });
 }

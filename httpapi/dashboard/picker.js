@@ -83,7 +83,11 @@ export function startPicker(root, name, usual) {
 			...options
 				.slice(0, maxOptions)
 				.map((option, i) =>
-					element("li", { id: `${list.id}-${i}`, role: "option", onclick: () => choose(option) }, option),
+					element(
+						"li",
+						{ id: `${list.id}-${i}`, role: "option", onclick: () => choose(option) },
+						element("bdi", {}, option),
+					),
 				),
 		);
 		highlight(filter ? 0 : -1);

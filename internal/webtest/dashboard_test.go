@@ -55,7 +55,7 @@ func TestDashboardShowsMarksAsText(t *testing.T) {
 	page.awaitText("#lookup output", "2 was last seen .*")
 	page.expectQuietConsole()
 
-	page.run(fmt.Sprintf(`location.hash = new URLSearchParams({event: %q, users: JSON.stringify({all: [{event: %[1]q, last: "5m"}], none: []})})`, markup))
+	page.run(fmt.Sprintf(`location.hash = new URLSearchParams({event: %q, users: JSON.stringify({all: [{event: %[1]q, last: "5m"}], none: []})})`, markup+"{}"))
 	page.awaitText("#outage, #people .conditions, #people .problem", strings.Repeat(".*"+regexp.QuoteMeta(markup), 3)+".*")
 	page.expectNow(images, "0")
 	page.run(`location.hash = "users=[1"`)
