@@ -13,6 +13,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/ident"
 )
 
 const (
@@ -27,8 +28,8 @@ const (
 	packedFlag = 4
 	// mostListed is how many users take fewer bytes as a list than as a packed value.
 	mostListed = 128
-	// maxMemberBytes is more than any member of the erase log has.
-	maxMemberBytes = 512
+	// maxMemberBytes is more than any member of the erase log has: a digest and an event.
+	maxMemberBytes = 2 * ident.MaxEventBytes
 )
 
 // The kinds of frame.

@@ -103,7 +103,9 @@ func (s *Store) survey(ctx context.Context, listEvents bool, events []string, ri
 	known := s.known.Load()
 	found := Survey{Registry: make(map[string]map[bitpage.Page]Days, len(events)), garbage: map[string][]string{}}
 	// Most events have one entry. A script stops when it is full, and the rest are then taken to be as large as can be.
-	load := func(string) redisrun.Load { return redisrun.Load{Args: 2, Bytes: 300, Commands: 4} }
+	load := func(event string) redisrun.Load {
+		return redisrun.Load{Args: 2, Bytes: 200 + 2*len(event), Commands: 4}
+	}
 	for first := true; first || len(events) > 0; first, load, riders = false, RegistryLoad, nil {
 		var err error
 		if events, err = s.surveySome(ctx, &found, listEvents, slices.Collect(redisrun.Split(events, load)), cmp.Or(riders, &Riders{})); err != nil {

@@ -107,7 +107,9 @@ type eraser struct {
 func (e *eraser) begin(ctx context.Context, found *store.Survey) error {
 	keys := []string{e.Keys.EraseLog(e.lane), e.Keys.Ordinals(e.lane)}
 	var steps []redisrun.Call
-	for some := range redisrun.Split(e.ids, func(id string) redisrun.Load { return redisrun.Load{Args: 2, Bytes: len(id) + 300, Commands: 6} }) {
+	for some := range redisrun.Split(e.ids, func(id string) redisrun.Load {
+		return redisrun.Load{Args: 2, Bytes: len(id) + len(e.event) + 300, Commands: 6}
+	}) {
 		c := e.eraseStep("begin", keys, !e.lane.HoldsNames(), found.JournalTTL(), int(found.Format))
 		for _, id := range some {
 			c.Args = append(c.Args, store.EraseLogMember(id, e.event), id)

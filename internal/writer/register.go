@@ -63,7 +63,10 @@ func (w *Writer) register(ctx context.Context, needed map[eventPage]store.Days, 
 		}
 		calls = append(calls, c)
 	}
-	for some := range redisrun.Split(sorted, func(eventPage) redisrun.Load { return redisrun.Load{Args: 6, Bytes: 300, Commands: 8} }) {
+	load := func(key eventPage) redisrun.Load {
+		return redisrun.Load{Args: 6, Bytes: 200 + 3*len(key.event), Commands: 8}
+	}
+	for some := range redisrun.Split(sorted, load) {
 		c := w.admittedCall(registerScript, bitpage.MetaLane)
 		c.Keys, c.Args = append(c.Keys, s.Keys.Events()), append(c.Args, w.limits.Events)
 		var pages *int // of the event at hand
