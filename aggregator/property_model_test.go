@@ -2,7 +2,7 @@ package aggregator_test
 
 import (
 	"maps"
-	"path"
+	"strings"
 	"time"
 
 	"github.com/rollcall/rollcall/aggregator"
@@ -19,8 +19,8 @@ type eventMinute struct {
 
 // isOf takes a name or a pattern.
 func (k eventMinute) isOf(selector string) bool {
-	matched, _ := path.Match(selector, k.event)
-	return matched
+	prefix, isPattern := strings.CutSuffix(selector, "*")
+	return k.event == selector || (isPattern && strings.HasPrefix(k.event, prefix))
 }
 
 // processSet has a bit for each writer, and one that the readers share.

@@ -18,9 +18,11 @@ import (
 func cutOff(s *redistest.Server) (*redis.Client, *interceptor) {
 	rdb := s.Client()
 	hook := intercept(rdb)
-	hook.set(func(commands []redis.Cmder, _ func() error) error { return cut(commands) })
+	hook.set(cutEverything)
 	return rdb, hook
 }
+
+func cutEverything(commands []redis.Cmder, _ func() error) error { return cut(commands) }
 
 func spoolFiles(t *testing.T, dir string) []string {
 	t.Helper()

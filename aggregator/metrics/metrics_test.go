@@ -94,6 +94,18 @@ func TestManyEventsAreReportedOnlyByName(t *testing.T) {
 	want(t, scrape(t, metrics.NewCollector(agg, "e7", "active")), map[string]float64{"active_users e7": 1}, "active_users e8")
 }
 
+func TestAWideEventNameIsItsOwnLabel(t *testing.T) {
+	agg, _ := aggregatortest.New(t)
+	samples := map[string]float64{}
+	for _, event := range []string{`Say "hi"\n`, "course:日本語", strings.Repeat("😀", 64)} {
+		if err := agg.MarkBatch(aggregator.Marks{Event: event, IDs: []string{"1"}}); err != nil {
+			t.Fatal(err)
+		}
+		samples["active_users "+event] = 1
+	}
+	want(t, scrape(t, metrics.NewCollector(agg)), samples)
+}
+
 func TestABadEventNameFailsTheRegistration(t *testing.T) {
 	agg, _ := aggregatortest.New(t)
 	err := prometheus.NewRegistry().Register(metrics.NewCollector(agg, "fine", "lesson,completed"))
