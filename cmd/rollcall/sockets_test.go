@@ -88,6 +88,8 @@ func TestBadSocketFlagsNameTheCause(t *testing.T) {
 		"--listen unix://" + folder + "/none/s":                     "no such file or directory",
 		"--listen unix:///" + strings.Repeat("a", 200):              "the path has 201 bytes",
 		"--statsd 127.0.0.1:0":                                      "use udp://HOST:PORT",
+		"--statsd udp://127.0.0.1:":                                 "use udp://HOST:PORT",
+		"--statsd udp://127.0.0.1:0/":                               "use udp://HOST:PORT",
 		"--statsd udp://127.0.0.1":                                  "missing port",
 		"--statsd udp://127.0.0.1:0 --statsd-events a*b":            "not a valid pattern",
 		"--statsd-events review":                                    "need --statsd",

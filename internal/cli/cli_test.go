@@ -70,6 +70,19 @@ func TestMarkCountAndList(t *testing.T) {
 	expectOutput(t, fmt.Sprintf(`{"ids":["0","5","7","1000"],"count":4,"from":%q,"to":%q}`+"\n", from, to), "list", "--limit", "3", "--json")
 }
 
+func TestAPartialMarkTakesTheGoodIDsAndNamesTheOthers(t *testing.T) {
+	startServer(t)
+	if _, stderr, code := run(t, "mark", "--partial", "a\tb"); code != 1 || !strings.Contains(stderr, "every ID was refused") {
+		t.Errorf("with no good ID: exit %d, stderr %q", code, stderr)
+	}
+	stdout, stderr, code := run(t, "mark", "--partial", "7", "a\tb", "ann")
+	if stdout != "accepted 2\n" || code != 0 || !strings.Contains(stderr, "refused ID number 2") || !strings.Contains(stderr, "control character") {
+		t.Errorf("mark = %q, exit %d, stderr %q", stdout, code, stderr)
+	}
+	expectOutput(t, `{"accepted":1,"refused":[]}`+"\n", "mark", "--partial", "--json", "7")
+	expectOutput(t, "7\nann\n", "list")
+}
+
 func TestWarningsGoToStderr(t *testing.T) {
 	startServer(t)
 	if stdout, stderr, code := run(t, "count", "--event", "typo"); stdout != "0\n" || code != 0 || !strings.Contains(stderr, "unknown_event") {

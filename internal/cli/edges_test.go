@@ -29,6 +29,7 @@ func startServerAt(t *testing.T, now string, hasStatus bool) {
 func expectStderr(t *testing.T, command string, mentions ...string) {
 	t.Helper()
 	_, stderr, code := run(t, strings.Fields(command)...)
+	stderr, _, _ = strings.Cut(stderr, "rollcall: note: the rows are from") // which ends every import
 	ok := code == 0 && strings.Count(stderr, "\n") == min(len(mentions), 1) && !strings.Contains(stderr, "s3cret")
 	for _, mention := range mentions {
 		ok = ok && strings.Contains(stderr, mention)

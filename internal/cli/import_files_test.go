@@ -98,9 +98,10 @@ func TestAwkwardEventNamesSurviveExportAndImport(t *testing.T) {
 	slices.Sort(want)
 	csv, _, _ := run(t, "export")
 	lines, _, _ := run(t, "export", "--json")
+	warnings := map[string]int{"JSON Lines": 1} // of "#N/A", which only CSV escapes
 	for name, file := range map[string]string{"CSV": csv, "JSON Lines": lines} {
 		startServer(t)
-		if _, stderr, code := run(t, importOf(t, "log", file, "--event-column", "event")...); code != 0 || strings.Contains(stderr, "warning") {
+		if _, stderr, code := run(t, importOf(t, "log", file, "--event-column", "event")...); code != 0 || strings.Count(stderr, "warning") != warnings[name] {
 			t.Fatalf("%s: exit %d, stderr %q", name, code, stderr)
 		}
 		var got []string

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"net/url"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -61,7 +62,7 @@ func (s *rowSender) sendSome(ctx context.Context, rows []importer.Row) (int, err
 func (s *rowSender) post(ctx context.Context, rows []importer.Row) (int, error) {
 	for {
 		rows = rows[:min(len(rows), s.limit)]
-		_, err := s.client.postMarks(ctx, true, s.group(rows)...)
+		_, err := s.client.postMarks(ctx, url.Values{"sync": {"true"}}, s.group(rows)...)
 		if err == nil {
 			s.limit = min(s.limit+s.limit/4+1, importBatchRows)
 			return len(rows), nil

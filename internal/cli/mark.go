@@ -2,18 +2,22 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/url"
 	"strconv"
+
+	"github.com/rollcall/rollcall/internal/wire"
 )
 
 type markCommand struct {
-	IDs    []string `arg:"" name:"id" help:"The users. ${hyphen_hint}"`
-	Event  string   `help:"The event to mark. Default: active."`
-	At     string   `placeholder:"TIME" help:"When they were active, in RFC 3339. Default: now."`
-	Sync   bool     `ambient:"" help:"Return only once the marks are in Redis."`
-	Client client   `embed:""`
-	Format format   `embed:""`
+	IDs     []string `arg:"" name:"id" help:"The users. ${hyphen_hint}"`
+	Event   string   `help:"The event to mark. Default: active."`
+	At      string   `placeholder:"TIME" help:"When they were active, in RFC 3339. Default: now."`
+	Sync    bool     `ambient:"" help:"Return only once the marks are in Redis."`
+	Partial bool     `help:"Mark the good IDs even if others are refused."`
+	Client  client   `embed:""`
+	Format  format   `embed:""`
 }
 
 // marksRequest is one object in the body of POST /v1/marks.
@@ -24,31 +28,41 @@ type marksRequest struct {
 }
 
 type marksReply struct {
-	Accepted int `json:"accepted"`
+	Accepted int              `json:"accepted"`
+	Refused  []wire.RefusedID `json:"refused,omitzero"`
 }
 
 func (m *markCommand) Run(ctx context.Context, term console) error {
-	if err := checkIDs(m.IDs...); err != nil {
+	options := url.Values{"sync": {strconv.FormatBool(m.Sync)}}
+	if m.Partial {
+		options.Set("partial", "true")
+	} else if err := checkIDs(m.IDs...); err != nil {
 		return err
 	}
-	reply, err := m.Client.postMarks(ctx, m.Sync, marksRequest{IDs: m.IDs, Event: m.Event, At: m.At})
+	reply, err := m.Client.postMarks(ctx, options, marksRequest{IDs: m.IDs, Event: m.Event, At: m.At})
 	if err != nil {
 		return err
+	}
+	for _, refused := range reply.Refused {
+		term.report(fmt.Sprintf("refused ID number %d: %s", refused.Index+1, refused.Message))
+	}
+	if reply.Accepted == 0 {
+		return errors.New("every ID was refused")
 	}
 	accepted := strconv.Itoa(reply.Accepted)
 	return m.Format.print(term, reply, [][]string{{"accepted"}, {accepted}}, "accepted "+accepted)
 }
 
-func (c client) postMarks(ctx context.Context, sync bool, batch ...marksRequest) (marksReply, error) {
+func (c client) postMarks(ctx context.Context, options url.Values, batch ...marksRequest) (marksReply, error) {
 	var reply marksReply
-	if err := c.post(ctx, "/v1/marks", url.Values{"sync": {strconv.FormatBool(sync)}}, batch, &reply); err != nil {
+	if err := c.post(ctx, "/v1/marks", options, batch, &reply); err != nil {
 		return reply, err
 	}
 	sent := 0
 	for _, marks := range batch {
 		sent += len(marks.IDs)
 	}
-	if reply.Accepted != sent {
+	if reply.Accepted+len(reply.Refused) != sent {
 		return reply, fmt.Errorf("the server accepted %d of %d marks; check that --server is a rollcall server", reply.Accepted, sent)
 	}
 	return reply, nil

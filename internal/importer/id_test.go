@@ -147,3 +147,15 @@ func TestApostropheBeforeAnEventOutsideAnExport(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestDoubtfulEventsAreKeptWithAWarning(t *testing.T) {
+	with := options()
+	with.Columns.Event = "event"
+	const header = "user_id,time,event\n"
+	expectOutcomes(t, with, []fileCase{
+		{"ordinary", header + "1,DAY,Signed Up\n2,DAY,caf\u00e9\n", "1, 2", ""},
+		{"missing", header + "1,DAY,#N/A\n2,DAY,[object Object]\n", "warn, 1, 2", `"#N/A" looks like a missing value`},
+		{"a formula", header + `1,DAY,"=""x"""`, "warn, 1", "a formula"},
+		{"a separate accent", header + "1,DAY,cafe\u0301\n", "warn, 1", "another event"},
+	})
+}

@@ -13,6 +13,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/rollcall/rollcall/internal/ident"
 )
 
@@ -184,7 +186,16 @@ func (r *reader) readEvent(line int, value cell, from origin) (string, error) {
 		r.warnOnce(line, "the apostrophe before events such as %.64q is dropped as an escape; write two to keep one", name)
 		name = original
 	}
-	return name, cmp.Or(r.checkDecoding("event", name, from), ident.CheckEvent(name))
+	if err := cmp.Or(r.checkDecoding("event", name, from), ident.CheckEvent(name)); err != nil {
+		return "", err
+	}
+	if ident.IsPlaceholder(name) || strings.HasPrefix(name, `="`) {
+		r.warnOnce(line, "the event %q looks like a missing value or a formula, and is imported under that name; `rollcall drop-event` removes an event", name)
+	}
+	if !norm.NFKC.IsNormalString(name) {
+		r.warnOnce(line, "the event %+q has a full-width letter, a separate accent or the like; names are compared exactly, so its usual spelling is another event", name)
+	}
+	return name, nil
 }
 
 type warnFunc func(line int, format string, values ...any)

@@ -67,6 +67,9 @@ func (o *objectReader) record(place Place, text string) (record, error) {
 	if event := found[eventColumn].value; event != "" && event[0] != '"' && jsontext.Value(event).Kind() != '0' {
 		return refuse(BadEvent, fmt.Errorf("the event %.64s is not a name; write it as a string", event))
 	}
+	if at := found[timeColumn].value; at[0] == '{' {
+		return refuse(BadTime, fmt.Errorf("the time %.64s is an object; name a key inside it after a dot, as in --time-column created.date", at))
+	}
 	values := record{Place: place, origin: fromJSON}
 	for column, at := range found {
 		values.cells[column] = jsonCell(at.value)

@@ -117,3 +117,7 @@ func TestArrayOfTenTimesTheRowsTakesTheSameMemory(t *testing.T) {
 		}
 	}
 }
+
+func TestATimeThatIsAnObjectPointsToItsKeys(t *testing.T) {
+	expectOutcomes(t, options(), []fileCase{{"from MongoDB", `{"user_id":1,"time":{"$date":"DAY"}}`, "skip 1", "name a key inside it after a dot"}})
+}

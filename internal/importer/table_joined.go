@@ -19,7 +19,7 @@ func (t *table) repeatsHeader() bool {
 func (t *table) asHeader(row tableRow, line string) tableRow {
 	var lacking error
 	found, err := parseHeader(line, t.columns, func(names []string, missing *missingError) {
-		if t.isRearrangedIn(names) {
+		if t.mayBeRearrangedIn(names) {
 			lacking = missing
 		}
 	})
@@ -34,14 +34,22 @@ func (t *table) asHeader(row tableRow, line string) tableRow {
 	return tableRow{line: row.line, header: &found}
 }
 
-// isRearrangedIn is true if a row has several of this header's names, and not all in their places.
-func (h header) isRearrangedIn(row []string) bool {
-	known, moved := map[string]bool{}, false
+// mayBeRearrangedIn is true if a row has some of this header's names, and its columns need not stand in their places.
+func (h header) mayBeRearrangedIn(row []string) bool {
+	known, others := map[string]bool{}, 0
+	moved, holdsValue := false, false
 	for i, text := range row {
-		if name := foldName(text); h.folded[name] {
+		switch name := foldName(text); {
+		case h.folded[name]:
 			known[name] = true
 			moved = moved || i >= len(h.names) || name != foldName(h.names[i])
+		case i < h.namedWidth:
+			others++
+			holdsValue = holdsValue || name == "" || isDigits(name[:1])
 		}
 	}
-	return len(known) >= 2 && moved
+	if holdsValue { // a row of data may hold one such word, like the role "user"
+		return len(known) >= 2 && moved
+	}
+	return len(known) > 0 && (moved || others >= 2)
 }

@@ -96,6 +96,9 @@ func TestJoinedFilesAreReadByTheirOwnHeaders(t *testing.T) {
 		{"without the time", first + "org,user_id,date\n50,2,DAY\n", "1, stop", `no column "time"`},
 		{"with the ID twice", first + "user_id,user_id,time\n50,2,DAY\n", "1, stop", "more than once"},
 		{"renamed in place", first + "account,org,time\n2,50,DAY\n", "1, skip 3, 2", ""},
+		{"two renamed", first + "org_id,uid,time\n50,2,DAY\n", "1, stop", `no column "user_id"`},
+		{"one moved, the others renamed", first + "team,user_id,timestamp\n50,2,DAY\n", "1, stop", `no column "time"`},
+		{"such a word in a row without a time", first + "ann,user_id,\n7,time,never\n2,50,DAY\n", "1, skip 3, skip 4, 2", ""},
 		{"a row of such words", first + "time,user_id,DAY\n", "1, time", ""},
 	})
 	with := options()

@@ -47,16 +47,22 @@ func (cfg StatsDConfig) bind() (statsd.Socket, error) {
 	return net.ListenUDP("udp", address)
 }
 
+const statsDAddressForms = "use udp://HOST:PORT, such as udp://127.0.0.1:8125, or unixgram:///PATH"
+
 func (cfg StatsDConfig) udpAddress() (*net.UDPAddr, error) {
 	hostPort, isUDP := strings.CutPrefix(cfg.Address, "udp://")
-	if !isUDP || hostPort == "" {
-		return nil, errors.New("use udp://HOST:PORT, such as udp://127.0.0.1:8125, or unixgram:///PATH")
+	// An empty port, usually an unset variable, would be a random one, which no sender could notice.
+	if !isUDP || hostPort == "" || strings.HasSuffix(hostPort, ":") {
+		return nil, errors.New(statsDAddressForms)
 	}
 	address, err := net.ResolveUDPAddr("udp", hostPort)
-	if err == nil && !address.IP.IsLoopback() && !cfg.Public {
+	if err != nil {
+		return nil, fmt.Errorf("%w; %s", err, statsDAddressForms)
+	}
+	if !address.IP.IsLoopback() && !cfg.Public {
 		return nil, errors.New("it can be reached from other machines, and StatsD has no token; listen on 127.0.0.1, or set --statsd-public")
 	}
-	return address, err
+	return address, nil
 }
 
 func closeStatsD(socket statsd.Socket) {

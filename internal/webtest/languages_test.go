@@ -68,9 +68,9 @@ func (s site) awaitMarks(want marksByEvent) {
 			return fmt.Errorf("the events are %q", events)
 		}
 		for event, ids := range want {
-			got := get[struct{ IDs []string }](s, "v1/active?last=1h&event="+url.QueryEscape(event)).IDs
+			got := get[struct{ IDs []string }](s, "v1/active?last=1h&limit=100000&event="+url.QueryEscape(event)).IDs
 			if slices.Sort(got); !slices.Equal(got, slices.Compact(slices.Sorted(slices.Values(ids)))) {
-				return fmt.Errorf("%s has %q, want %q", event, got, ids)
+				return fmt.Errorf("%s has %d users, %.500s, want %.500s", event, len(got), fmt.Sprint(got), fmt.Sprint(ids))
 			}
 		}
 		return nil
@@ -168,7 +168,7 @@ func TestTheExpressExampleMarksThroughEachSocket(t *testing.T) {
 			const server = app.listen(0, "127.0.0.1");
 			await once(server, "listening");
 			for (const user of ["", ...input.active]) await fetch("http://127.0.0.1:" + server.address().port + "/?" + new URLSearchParams({ user }));
-			for (const id of input["course:日本語"]) statsd.set("active", id, { event: "course:日本語" });
+			for (const id of input["course:日本語"]) statsd.set("active", id, ["event:course:日本語"]);
 			statsd.set("active", undefined);
 			statsd.close(() => process.exit());`)
 		if output != "" {
@@ -264,10 +264,18 @@ func TestTheBatchExampleOutlastsAFailureAndABadID(t *testing.T) {
 	defer flaky.Close()
 	output := runNode(t, append([]string{"bad\nid"}, awkwardIDs...), replaced(t, exampleIn(t, "languages.md", "Batches over HTTP", "js"), "http://127.0.0.1:8080", flaky.URL)+`
 		for (const id of input) seen.add(id);
+		for (let id = 1; id <= 25_000; id++) seen.add(id);
 		setInterval(() => seen.size + unsent.length === 0 && process.exit(), 20);
 		setTimeout(() => process.exit(1), 60_000);`)
 	if !strings.Contains(output, "restarting") || !strings.Contains(output, "control character") {
 		t.Errorf("the example printed %s", output)
 	}
-	s.awaitMarks(marksByEvent{"active": awkwardIDs})
+	if requests.Load() < 4 {
+		t.Errorf("%d requests, want the one that failed and three batches", requests.Load())
+	}
+	want := slices.Clone(awkwardIDs)
+	for id := range 25_000 {
+		want = append(want, fmt.Sprint(id+1))
+	}
+	s.awaitMarks(marksByEvent{"active": want})
 }
