@@ -138,7 +138,10 @@ func (p *tab) awaitCells(selector string, cells ...any) {
 // clickPlot clicks at shares of a plot's width and height, from its top left.
 func (p *tab) clickPlot(card string, x, y float64) {
 	p.t.Helper()
-	p.await(fmt.Sprintf(`document.querySelector("%s .u-over")?.offsetWidth > 100`, card), "true")
+	// A plot takes its box's new size a frame late, as when a table opens below it.
+	p.await(fmt.Sprintf(`[...document.querySelectorAll("%s .plot .u-wrap")].map((plot) => {
+		const box = plot.closest(".plot");
+		return box.clientWidth > 100 && plot.offsetWidth === box.clientWidth && plot.offsetHeight === box.clientHeight })`, card), "true")
 	at, err := chromedp.Run(p.ctx, chromedp.Evaluate[[]float64](fmt.Sprintf(`{
 		const plot = document.querySelector("%s .u-over");
 		plot.scrollIntoView({block: "center"});
