@@ -17,6 +17,7 @@ import (
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/aggregator/aggregatortest"
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/redistest"
 )
 
 func newMarker(agg *aggregator.Aggregator, log *zap.Logger, events ...string) *marker {
@@ -148,9 +149,13 @@ func TestJunkIsCountedAndCostsNoMemoryThatStays(t *testing.T) {
 		m.take(fmt.Appendf(nil, "active:%04000d|", i))
 		m.take(fmt.Appendf(nil, "event%04000d:1|s", i))
 	}
-	if grown := heap() - before; grown > 1<<20 {
-		t.Errorf("the heap grew by %d bytes", grown)
-	}
+	// The aggregator's upkeep may be inside a script, for which miniredis briefly holds megabytes.
+	redistest.Eventually(t, 10*time.Second, func() error {
+		if grown := heap() - before; grown > 1<<20 {
+			return fmt.Errorf("the heap grew by %d bytes", grown)
+		}
+		return nil
+	})
 	if c := m.counted(); m.datagrams.Load() != 4*rounds || len(c) != 3 || c[oversized] != rounds || c[malformed] < 2*rounds || c[ignoredEvent] != rounds {
 		t.Errorf("counted %v in %d datagrams", c, m.datagrams.Load())
 	}
