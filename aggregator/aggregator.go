@@ -84,8 +84,7 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 	a.buffer = buffer.New(a.now, settings.MaxBuffer, settings.MaxEvents)
 	a.active.agg, a.active.name = a, DefaultEvent
 	a.active.part.Store(a.buffer.Event(DefaultEvent))
-	a.store = store.New(rdb, store.Config{Prefix: settings.Prefix, Wanted: wanted, NewFormat: store.Format(settings.NewFormat), Now: a.now, Log: a.log})
-	a.buffer.CheckStorable = a.store.CheckStorable
+	a.store = store.New(rdb, store.Config{Prefix: settings.Prefix, Wanted: wanted, Now: a.now, Log: a.log})
 	a.keeper = upkeep.New(a.store)
 	a.pages = reader.New(a.store, settings.CacheBytes)
 	logDoubts := func(ctx context.Context) error { a.pages.Doubts(ctx); return nil } // once, for a process that never queries
@@ -131,8 +130,8 @@ func (v views) View(ctx context.Context, among bitpage.LaneSet, selectors ...str
 }
 
 // Flush returns once every mark made before it is in Redis. After
-// ErrUnavailable the marks stay pending and are delivered later. ErrTooOld,
-// ErrLimitExceeded and ErrUpgradeNeeded report marks that were given up during the call.
+// ErrUnavailable the marks stay pending and are delivered later. ErrTooOld
+// and ErrLimitExceeded report marks that were given up during the call.
 func (a *Aggregator) Flush(ctx context.Context) error { return a.flusher.Flush(ctx) }
 
 // Close refuses further marks and queries, and delivers or spools what is pending.

@@ -62,30 +62,28 @@ func TestRestoreFromARedisWhoseClockIsAhead(t *testing.T) {
 }
 
 func TestBackupMissesNobodyWhileTheFleetFoldsAndPacks(t *testing.T) {
-	eachFormat(t, func(t *testing.T, format storageFormat) {
-		a, server := newArchive(t), redistest.Real(t)
-		rdb, hooked := server.Client(), server.Client()
-		fleet, source := a.open(t, rdb, format.option()), a.open(t, hooked, format.option())
-		a.fill(t, fleet, rdb, 3)
-		must(t, fleet.Flush(ctx))
-		a.clock.Advance(2 * time.Minute)
-		var reads atomic.Int32
-		intercept(hooked).set(func(commands []redis.Cmder, send func() error) error {
-			if readsPages(commands) { // an event that is compared with nothing, in the same sheets and dictionary
-				n := int(reads.Add(1))
-				_ = fleet.MarkBatchSync(ctx, aggregator.Marks{Event: "other", IDs: append(spaced(n, 1, 1), spaced(1<<30+n*8, 1, 8)...)})
-				_ = packer(rdb, a.clock.Now).FoldAll(ctx)
-				_ = packer(rdb, a.clock.Now).Pack(ctx)
-			}
-			return send()
-		})
-		target := a.open(t, rdb, aggregator.WithPrefix("copy"))
-		restore(t, target, backupOf(t, source))
-		a.want(t, target)
-		if plain := redisKeys(t, rdb, "rollcall:*:plain:m*:tenant:2"); len(plain) > 0 || reads.Load() < 3 {
-			t.Errorf("after %d reads, nobody has packed %q", reads.Load(), plain)
+	a, server := newArchive(t), redistest.Real(t)
+	rdb, hooked := server.Client(), server.Client()
+	fleet, source := a.open(t, rdb), a.open(t, hooked)
+	a.fill(t, fleet, rdb, 3)
+	must(t, fleet.Flush(ctx))
+	a.clock.Advance(2 * time.Minute)
+	var reads atomic.Int32
+	intercept(hooked).set(func(commands []redis.Cmder, send func() error) error {
+		if readsPages(commands) { // an event that is compared with nothing, in the same sheets and dictionary
+			n := int(reads.Add(1))
+			_ = fleet.MarkBatchSync(ctx, aggregator.Marks{Event: "other", IDs: append(spaced(n, 1, 1), spaced(1<<30+n*8, 1, 8)...)})
+			_ = packer(rdb, a.clock.Now).FoldAll(ctx)
+			_ = packer(rdb, a.clock.Now).Pack(ctx)
 		}
+		return send()
 	})
+	target := a.open(t, rdb, aggregator.WithPrefix("copy"))
+	restore(t, target, backupOf(t, source))
+	a.want(t, target)
+	if plain := redisKeys(t, rdb, "rollcall:*:plain:m*:tenant:2"); len(plain) > 0 || reads.Load() < 3 {
+		t.Errorf("after %d reads, nobody has packed %q", reads.Load(), plain)
+	}
 }
 
 func TestBackupFailsAtDamageAndThenCarriesTheLoss(t *testing.T) {
@@ -149,48 +147,46 @@ func TestAFailoverFailsABackupOrARestore(t *testing.T) {
 }
 
 func TestBackupAndRestoreKilledAtRandomEndInThePlainMapsState(t *testing.T) {
-	eachFormat(t, func(t *testing.T, format storageFormat) {
-		a, server, random := newArchive(t), redistest.Real(t), rand.New(rand.NewPCG(uint64(format), 9))
-		rdb := server.Client()
-		first := a.open(t, rdb, format.option())
-		a.fill(t, first, rdb, 4)
-		must(t, first.Flush(ctx))
-		// untilDone gives each new process a few more round trips. It dies within the last, after some of its commands.
-		untilDone := func(prefix string, work func(context.Context, *aggregator.Aggregator) error) (kills int) {
-			for lifetime := int32(1); ; lifetime, kills = lifetime+1+random.Int32N(lifetime/3+3), kills+1 {
-				var trips atomic.Int32
-				hooked, share := server.Client(), random.Float64()
-				intercept(hooked).set(func(commands []redis.Cmder, send func() error) error {
-					if trip := trips.Add(1); trip < lifetime {
-						return send()
-					} else if trip == lifetime {
-						for _, command := range commands[:int(share*float64(len(commands)+1))] {
-							_ = rdb.Process(ctx, command)
-						}
+	a, server, random := newArchive(t), redistest.Real(t), rand.New(rand.NewPCG(2, 9))
+	rdb := server.Client()
+	first := a.open(t, rdb)
+	a.fill(t, first, rdb, 4)
+	must(t, first.Flush(ctx))
+	// untilDone gives each new process a few more round trips. It dies within the last, after some of its commands.
+	untilDone := func(prefix string, work func(context.Context, *aggregator.Aggregator) error) (kills int) {
+		for lifetime := int32(1); ; lifetime, kills = lifetime+1+random.Int32N(lifetime/3+3), kills+1 {
+			var trips atomic.Int32
+			hooked, share := server.Client(), random.Float64()
+			intercept(hooked).set(func(commands []redis.Cmder, send func() error) error {
+				if trip := trips.Add(1); trip < lifetime {
+					return send()
+				} else if trip == lifetime {
+					for _, command := range commands[:int(share*float64(len(commands)+1))] {
+						_ = rdb.Process(ctx, command)
 					}
-					return cut(commands)
-				})
-				agg := a.open(t, hooked, format.option(), aggregator.WithPrefix(prefix))
-				err := work(ctx, agg)
-				if kill(agg); err == nil {
-					return kills
 				}
-				wantError(t, err, aggregator.ErrUnavailable)
+				return cut(commands)
+			})
+			agg := a.open(t, hooked, aggregator.WithPrefix(prefix))
+			err := work(ctx, agg)
+			if kill(agg); err == nil {
+				return kills
 			}
+			wantError(t, err, aggregator.ErrUnavailable)
 		}
-		var file bytes.Buffer
-		must(t, atLeast(untilDone("rollcall", func(ctx context.Context, agg *aggregator.Aggregator) error {
-			file.Reset()
-			return agg.Backup(ctx, &file)
-		}), 4))
-		must(t, atLeast(untilDone("copy", func(ctx context.Context, agg *aggregator.Aggregator) error {
-			_, err := agg.Restore(ctx, pipeOf(file.Bytes()))
-			return err
-		}), 6))
-		a.want(t, a.open(t, rdb))
-		a.want(t, a.open(t, rdb, aggregator.WithPrefix("copy")))
-		wantTTLsOnBuckets(t, rdb)
-	})
+	}
+	var file bytes.Buffer
+	must(t, atLeast(untilDone("rollcall", func(ctx context.Context, agg *aggregator.Aggregator) error {
+		file.Reset()
+		return agg.Backup(ctx, &file)
+	}), 4))
+	must(t, atLeast(untilDone("copy", func(ctx context.Context, agg *aggregator.Aggregator) error {
+		_, err := agg.Restore(ctx, pipeOf(file.Bytes()))
+		return err
+	}), 6))
+	a.want(t, a.open(t, rdb))
+	a.want(t, a.open(t, rdb, aggregator.WithPrefix("copy")))
+	wantTTLsOnBuckets(t, rdb)
 }
 
 func TestBackupReportsAWriterThatFails(t *testing.T) {

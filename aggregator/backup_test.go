@@ -22,17 +22,15 @@ func TestRestoreGivesTheSameAnswersOnAnyServer(t *testing.T) {
 	file := backupOf(t, agg)
 	for _, target := range []struct {
 		name   string
-		format storageFormat
 		client func(*testing.T) redis.UniversalClient
 	}{
-		{"redis", 2, func(t *testing.T) redis.UniversalClient { return redistest.Real(t).Client() }},
-		{"miniredis", 2, func(t *testing.T) redis.UniversalClient { return redistest.Mini(t).Client() }},
-		{"format 1", 1, func(t *testing.T) redis.UniversalClient { return redistest.Real(t).Client() }},
-		{"cluster", 2, func(t *testing.T) redis.UniversalClient { return redistest.Cluster(t).Client() }},
-		{"from the cluster", 2, func(t *testing.T) redis.UniversalClient { return redistest.Real(t).Client() }},
+		{"redis", func(t *testing.T) redis.UniversalClient { return redistest.Real(t).Client() }},
+		{"miniredis", func(t *testing.T) redis.UniversalClient { return redistest.Mini(t).Client() }},
+		{"cluster", func(t *testing.T) redis.UniversalClient { return redistest.Cluster(t).Client() }},
+		{"from the cluster", func(t *testing.T) redis.UniversalClient { return redistest.Real(t).Client() }},
 	} {
 		t.Run(target.name, func(t *testing.T) {
-			agg := a.open(t, target.client(t), target.format.option())
+			agg := a.open(t, target.client(t))
 			first, again := restore(t, agg, file), restore(t, agg, file)
 			if first.Marks < 4400 || first.TooOldDays+first.Erased != 0 || first.Marks != again.Marks || time.Since(first.Began).Abs() > time.Hour {
 				t.Errorf("restored %+v, and then %+v", first, again)
@@ -44,25 +42,23 @@ func TestRestoreGivesTheSameAnswersOnAnyServer(t *testing.T) {
 }
 
 func TestRestoredKeysExpireWithTheirBuckets(t *testing.T) {
-	eachFormat(t, func(t *testing.T, format storageFormat) {
-		a, rdb := newArchive(t), redistest.Real(t).Client()
-		source := a.open(t, rdb, format.option())
-		a.mark(t, source, "tenant:1", 0, spaced(0, 3, 1200)...)
-		a.mark(t, source, "tenant:2", 3*time.Hour, "7")
-		a.mark(t, source, "tenant:2", 3*day, "7")
-		restore(t, a.open(t, rdb, format.option(), aggregator.WithPrefix("copy")), backupOf(t, source))
-		compared := 0
-		for _, key := range bucketKeys(t, rdb) {
-			if key[0] == 'c' {
-				original := rdb.TTL(ctx, "rollcall"+key[len("copy"):]).Val()
-				if ttl := rdb.TTL(ctx, key).Val(); original <= 0 || (ttl-original).Abs() > time.Minute {
-					t.Errorf("%s expires in %s, and its original in %s", key, ttl, original)
-				}
-				compared++
+	a, rdb := newArchive(t), redistest.Real(t).Client()
+	source := a.open(t, rdb)
+	a.mark(t, source, "tenant:1", 0, spaced(0, 3, 1200)...)
+	a.mark(t, source, "tenant:2", 3*time.Hour, "7")
+	a.mark(t, source, "tenant:2", 3*day, "7")
+	restore(t, a.open(t, rdb, aggregator.WithPrefix("copy")), backupOf(t, source))
+	compared := 0
+	for _, key := range bucketKeys(t, rdb) {
+		if key[0] == 'c' {
+			original := rdb.TTL(ctx, "rollcall"+key[len("copy"):]).Val()
+			if ttl := rdb.TTL(ctx, key).Val(); original <= 0 || (ttl-original).Abs() > time.Minute {
+				t.Errorf("%s expires in %s, and its original in %s", key, ttl, original)
 			}
+			compared++
 		}
-		must(t, atLeast(compared, 6))
-	})
+	}
+	must(t, atLeast(compared, 6))
 }
 
 func TestRestoreMergesAndReportsWhatWasTooOld(t *testing.T) {
@@ -108,8 +104,6 @@ func TestRestoreIntoLongerRetentionShowsNoEmptyTime(t *testing.T) {
 	if codes := warningCodes(t, target, aggregator.Last(8*day)); !slices.Contains(codes, "expired") {
 		t.Errorf("days that the source had let expire warn %q", codes)
 	}
-	_, err := a.open(t, rdb, aggregator.WithPrefix("old"), longer, format1).Restore(ctx, pipeOf(file))
-	wantError(t, err, aggregator.ErrUpgradeNeeded, "kept less")
 }
 
 func TestRestoreRefusesBeforeItWrites(t *testing.T) {
@@ -186,21 +180,19 @@ func TestBackupOfAFullRedisHasThePendingMarks(t *testing.T) {
 }
 
 func TestBackupKeepsAnEventWhoseUsersWereAllErased(t *testing.T) {
-	eachFormat(t, func(t *testing.T, format storageFormat) {
-		a, rdb := newArchive(t), redistest.Real(t).Client()
-		source, target := a.open(t, rdb, format.option()), a.open(t, rdb, format.option(), aggregator.WithPrefix("copy"))
-		a.mark(t, source, "tenant:1", 0, "ann")
-		must(t, source.Flush(ctx))
-		must(t, source.Forget(ctx, "ann"))
-		a.remove("", "ann")
-		file := backupOf(t, source)
-		restore(t, target, file)
-		if have, want := got(target.Events(ctx))(t), got(source.Events(ctx))(t); !slices.Equal(have, want) || !slices.Contains(have, "tenant:1") {
-			t.Errorf("events = %q, want %q", have, want)
-		}
-		if bytes.Contains(file, []byte("ann")) {
-			t.Error("the backup names an erased user")
-		}
-		a.want(t, target)
-	})
+	a, rdb := newArchive(t), redistest.Real(t).Client()
+	source, target := a.open(t, rdb), a.open(t, rdb, aggregator.WithPrefix("copy"))
+	a.mark(t, source, "tenant:1", 0, "ann")
+	must(t, source.Flush(ctx))
+	must(t, source.Forget(ctx, "ann"))
+	a.remove("", "ann")
+	file := backupOf(t, source)
+	restore(t, target, file)
+	if have, want := got(target.Events(ctx))(t), got(source.Events(ctx))(t); !slices.Equal(have, want) || !slices.Contains(have, "tenant:1") {
+		t.Errorf("events = %q, want %q", have, want)
+	}
+	if bytes.Contains(file, []byte("ann")) {
+		t.Error("the backup names an erased user")
+	}
+	a.want(t, target)
 }

@@ -43,15 +43,12 @@ func (a *Aggregator) MarkBatchSync(ctx context.Context, batch ...Marks) error {
 	return a.flusher.Deliver(ctx, func() error { return a.takeBatch(checked, batch, err) }, ownedBy(checked))
 }
 
-// learnWhatIsKept asks Redis for the retention and the format, so that marks which it could not keep are refused before any is taken.
+// learnWhatIsKept asks Redis for the retention, so that marks which it could not keep are refused before any is taken.
 func (a *Aggregator) learnWhatIsKept(ctx context.Context, batch []Marks) error {
 	if slices.ContainsFunc(batch, func(marks Marks) bool { return !marks.At.IsZero() }) {
 		if _, err := a.store.Calendar(ctx); err != nil {
 			return err
 		}
-	}
-	if slices.ContainsFunc(batch, func(marks Marks) bool { return a.store.CheckStorable(marks.Event) != nil }) {
-		_, _ = a.store.Survey(ctx, false) // another process may just have upgraded; without an answer, the known format counts
 	}
 	return nil
 }

@@ -64,71 +64,67 @@ func TestAWeekCountsEachUserOnce(t *testing.T) {
 }
 
 func TestARecreatedKeyHasATTLInEveryEncoding(t *testing.T) {
-	eachFormat(t, func(t *testing.T, format storageFormat) {
-		for name, ids := range map[string][]string{"bits": {"2"}, "dense": spaced(2, 3, 5000), "packed or in a sheet": {"900000"}} {
-			t.Run(name, func(t *testing.T) {
-				rdb := redistest.Real(t).Client()
-				manual, clock := clockAt(t, "2026-03-20T10:00:10Z")
-				agg := start(t, rdb, format.option(), clock)
-				must(t, agg.Mark(1))
-				must(t, agg.Flush(ctx))
-				must(t, rdb.Del(ctx, "rollcall:{i0}:plain:m20260320T1000:0:active").Err())
-				markAll(t, agg, ids...)
-				must(t, agg.Flush(ctx))
-				foldNow(t, rdb, manual.Now)
+	for name, ids := range map[string][]string{"bits": {"2"}, "dense": spaced(2, 3, 5000), "packed or in a sheet": {"900000"}} {
+		t.Run(name, func(t *testing.T) {
+			rdb := redistest.Real(t).Client()
+			manual, clock := clockAt(t, "2026-03-20T10:00:10Z")
+			agg := start(t, rdb, clock)
+			must(t, agg.Mark(1))
+			must(t, agg.Flush(ctx))
+			must(t, rdb.Del(ctx, "rollcall:{i0}:plain:m20260320T1000:0:active").Err())
+			markAll(t, agg, ids...)
+			must(t, agg.Flush(ctx))
+			foldNow(t, rdb, manual.Now)
 
-				minutes := redisKeys(t, rdb, "*:m20260320T1000:*")
-				if len(minutes) != 1 {
-					t.Fatalf("minute keys = %v, want one", minutes)
-				}
-				if ttl, want := rdb.TTL(ctx, minutes[0]).Val(), 50*time.Second+2*time.Hour+10*time.Minute; (ttl - want).Abs() > 3*time.Second {
-					t.Errorf("TTL = %v, want %v", ttl, want)
-				}
-				wantTTLsOnBuckets(t, rdb)
-				wantUsers(t, agg, aggregator.Period("today"), append(ids, "1")...)
-			})
-		}
-	})
+			minutes := redisKeys(t, rdb, "*:m20260320T1000:*")
+			if len(minutes) != 1 {
+				t.Fatalf("minute keys = %v, want one", minutes)
+			}
+			if ttl, want := rdb.TTL(ctx, minutes[0]).Val(), 50*time.Second+2*time.Hour+10*time.Minute; (ttl - want).Abs() > 3*time.Second {
+				t.Errorf("TTL = %v, want %v", ttl, want)
+			}
+			wantTTLsOnBuckets(t, rdb)
+			wantUsers(t, agg, aggregator.Period("today"), append(ids, "1")...)
+		})
+	}
 }
 
 func TestQueriesLeaveNoKeyAndNeverScan(t *testing.T) {
 	redistest.Slow(t)
-	eachFormat(t, func(t *testing.T, format storageFormat) {
-		s := redistest.Real(t)
-		rdb, admin := s.Client(), s.Client()
-		hook, agg := intercept(rdb), start(t, rdb, format.option())
-		markAll(t, agg, spaced(0, 7919, 2000)...)
-		must(t, agg.Flush(ctx))
-		foldNow(t, admin, time.Now) // or else the upkeep would make keys meanwhile
-		before := redisKeys(t, admin, "*")
-		must(t, admin.ConfigResetStat(ctx).Err())
+	s := redistest.Real(t)
+	rdb, admin := s.Client(), s.Client()
+	hook, agg := intercept(rdb), start(t, rdb)
+	markAll(t, agg, spaced(0, 7919, 2000)...)
+	must(t, agg.Flush(ctx))
+	foldNow(t, admin, time.Now) // or else the upkeep would make keys meanwhile
+	before := redisKeys(t, admin, "*")
+	must(t, admin.ConfigResetStat(ctx).Err())
 
-		for i := range 100 {
-			queryCtx, cancel := context.WithCancel(ctx)
-			if i == 50 {
-				hook.set(func(commands []redis.Cmder, send func() error) error {
-					if !readsUsers(commands) {
-						return send()
-					}
-					cancel()
+	for i := range 100 {
+		queryCtx, cancel := context.WithCancel(ctx)
+		if i == 50 {
+			hook.set(func(commands []redis.Cmder, send func() error) error {
+				if !readsUsers(commands) {
 					return send()
-				})
-			}
-			count, err := agg.Count(queryCtx, twoHours)
-			if hook.clear(); i == 50 {
-				wantError(t, err, context.Canceled)
-			} else if err != nil || count.Users != 2000 {
-				t.Fatalf("query %d = %d, %v", i, count.Users, err)
-			}
-			cancel()
+				}
+				cancel()
+				return send()
+			})
 		}
-		if stats := admin.Info(ctx, "commandstats").Val(); strings.Contains(stats, "cmdstat_keys") || strings.Contains(stats, "scan:") {
-			t.Errorf("a query scanned: %s", stats)
+		count, err := agg.Count(queryCtx, twoHours)
+		if hook.clear(); i == 50 {
+			wantError(t, err, context.Canceled)
+		} else if err != nil || count.Users != 2000 {
+			t.Fatalf("query %d = %d, %v", i, count.Users, err)
 		}
-		if after := redisKeys(t, admin, "*"); !slices.Equal(before, after) {
-			t.Errorf("keys went from %v to %v", before, after)
-		}
-	})
+		cancel()
+	}
+	if stats := admin.Info(ctx, "commandstats").Val(); strings.Contains(stats, "cmdstat_keys") || strings.Contains(stats, "scan:") {
+		t.Errorf("a query scanned: %s", stats)
+	}
+	if after := redisKeys(t, admin, "*"); !slices.Equal(before, after) {
+		t.Errorf("keys went from %v to %v", before, after)
+	}
 }
 
 func TestCloseDeliversAndThenRefuses(t *testing.T) {
@@ -346,9 +342,8 @@ func TestAFlushBetweenAQuerysReadsHidesNobodyAndDoublesNobody(t *testing.T) {
 		name, read string
 		options    []aggregator.Option
 	}{
-		{"format 1", "}:plain:", []aggregator.Option{format1}},
-		{"format 2, warm", "}:journal", nil},
-		{"format 2, uncached", "}:plain:", []aggregator.Option{aggregator.WithCacheSize(1)}},
+		{"warm", "}:journal", nil},
+		{"uncached", "}:plain:", []aggregator.Option{aggregator.WithCacheSize(1)}},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			redistest.Each(t, func(t *testing.T, s *redistest.Server) {
@@ -391,25 +386,23 @@ func TestAFlushBetweenAQuerysReadsHidesNobodyAndDoublesNobody(t *testing.T) {
 }
 
 func TestABackFillAfterAPruneIsFound(t *testing.T) {
-	eachFormat(t, func(t *testing.T, format storageFormat) {
-		rdb := redistest.Real(t).Client()
-		manual, clock := clockAt(t, "2020-03-20T10:00:00Z")
-		agg := start(t, rdb, format.option(), clock, aggregator.WithKeep(aggregator.Keep{Days: 3 * day}))
-		must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"1"}}, aggregator.Marks{Event: "gone", IDs: []string{"1"}}))
-		manual.Advance(4 * day)
-		must(t, packer(rdb, manual.Now).Prune(ctx))
-		if kept := redisKeys(t, rdb, "*:pages:*"); len(kept) != 2 {
-			t.Fatalf("pruned too early: %v", kept)
-		}
-		manual.Advance(day)
-		must(t, packer(rdb, manual.Now).Prune(ctx))
-		if left := slices.Concat(redisKeys(t, rdb, "*:pages:*"), redisKeys(t, rdb, "*:events")); len(left) > 0 {
-			t.Fatalf("not pruned: %v", left)
-		}
-		must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"2"}}))
-		must(t, agg.MarkBatchSync(ctx, aggregator.Marks{At: manual.Now().Add(-day), IDs: []string{"3"}}))
-		wantUsers(t, agg, aggregator.Period("yesterday"), "3")
-	})
+	rdb := redistest.Real(t).Client()
+	manual, clock := clockAt(t, "2020-03-20T10:00:00Z")
+	agg := start(t, rdb, clock, aggregator.WithKeep(aggregator.Keep{Days: 3 * day}))
+	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"1"}}, aggregator.Marks{Event: "gone", IDs: []string{"1"}}))
+	manual.Advance(4 * day)
+	must(t, packer(rdb, manual.Now).Prune(ctx))
+	if kept := redisKeys(t, rdb, "*:pages:*"); len(kept) != 2 {
+		t.Fatalf("pruned too early: %v", kept)
+	}
+	manual.Advance(day)
+	must(t, packer(rdb, manual.Now).Prune(ctx))
+	if left := slices.Concat(redisKeys(t, rdb, "*:pages:*"), redisKeys(t, rdb, "*:events")); len(left) > 0 {
+		t.Fatalf("not pruned: %v", left)
+	}
+	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"2"}}))
+	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{At: manual.Now().Add(-day), IDs: []string{"3"}}))
+	wantUsers(t, agg, aggregator.Period("yesterday"), "3")
 }
 
 func TestMarkBatchSyncAsksRedisEvenForARepeat(t *testing.T) {

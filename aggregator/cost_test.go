@@ -74,23 +74,21 @@ func TestAnIdleProcessWritesNothing(t *testing.T) {
 }
 
 func TestRoundTripsDoNotGrowWithTheFlush(t *testing.T) {
-	eachFormat(t, func(t *testing.T, format storageFormat) {
-		rdb := redistest.Real(t).Client()
-		clock, stopped := clockAt(t, "2026-03-20T10:00:00Z")
-		counted, agg := watchTraffic(rdb), start(t, rdb, format.option(), stopped)
-		markAll(t, agg, spaced(0, 1301, 200_000)...)
-		for minute := range 100 {
-			must(t, agg.MarkAt(int64(minute)*100_000, clock.Now().Add(-time.Duration(minute)*time.Minute)))
-		}
-		for i := range 20_000 {
-			must(t, agg.MarkString(trafficName+strconv.Itoa(i)))
-		}
-		must(t, agg.Flush(ctx))
-		// Names are looked up and allocated, pages registered, read and written.
-		if flushes, trips := agg.Stats().Flushes, counted.trips.Load(); trips == 0 || trips > 5*int64(flushes) {
-			t.Errorf("%d flushes took %d round trips", flushes, trips)
-		}
-	})
+	rdb := redistest.Real(t).Client()
+	clock, stopped := clockAt(t, "2026-03-20T10:00:00Z")
+	counted, agg := watchTraffic(rdb), start(t, rdb, stopped)
+	markAll(t, agg, spaced(0, 1301, 200_000)...)
+	for minute := range 100 {
+		must(t, agg.MarkAt(int64(minute)*100_000, clock.Now().Add(-time.Duration(minute)*time.Minute)))
+	}
+	for i := range 20_000 {
+		must(t, agg.MarkString(trafficName+strconv.Itoa(i)))
+	}
+	must(t, agg.Flush(ctx))
+	// Names are looked up and allocated, pages registered, read and written.
+	if flushes, trips := agg.Stats().Flushes, counted.trips.Load(); trips == 0 || trips > 5*int64(flushes) {
+		t.Errorf("%d flushes took %d round trips", flushes, trips)
+	}
 }
 
 func TestScatteredUsersStaySmall(t *testing.T) {
@@ -135,29 +133,27 @@ func TestABackFillStaysSmall(t *testing.T) {
 }
 
 func TestProcessesThatRaceForPackedPagesLoseNothing(t *testing.T) {
-	eachFormat(t, func(t *testing.T, format storageFormat) {
-		redistest.Each(t, func(t *testing.T, s *redistest.Server) {
-			const processes, rounds = 4, 15
-			yesterday := time.Now().Add(-day)
-			var group sync.WaitGroup
-			for p := range processes {
-				agg := start(t, s.Client(), format.option())
-				group.Go(func() {
-					for _, id := range spaced(500_000+p, processes, rounds) {
-						if err := agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{id}}, aggregator.Marks{At: yesterday, IDs: []string{id}}); err != nil {
-							t.Error(err)
-						}
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		const processes, rounds = 4, 15
+		yesterday := time.Now().Add(-day)
+		var group sync.WaitGroup
+		for p := range processes {
+			agg := start(t, s.Client())
+			group.Go(func() {
+				for _, id := range spaced(500_000+p, processes, rounds) {
+					if err := agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{id}}, aggregator.Marks{At: yesterday, IDs: []string{id}}); err != nil {
+						t.Error(err)
 					}
-					if failed := agg.Stats().FailedFlushes; failed > 0 {
-						t.Errorf("%d flushes failed, but a conflict is no failure", failed)
-					}
-				})
-			}
-			group.Wait()
-			reader, want := start(t, s.Client(), format.option()), spaced(500_000, 1, processes*rounds)
-			wantUsers(t, reader, aggregator.Last(5*time.Minute), want...)
-			wantUsers(t, reader, aggregator.Between(yesterday, yesterday.Add(time.Second)), want...)
-		})
+				}
+				if failed := agg.Stats().FailedFlushes; failed > 0 {
+					t.Errorf("%d flushes failed, but a conflict is no failure", failed)
+				}
+			})
+		}
+		group.Wait()
+		reader, want := start(t, s.Client()), spaced(500_000, 1, processes*rounds)
+		wantUsers(t, reader, aggregator.Last(5*time.Minute), want...)
+		wantUsers(t, reader, aggregator.Between(yesterday, yesterday.Add(time.Second)), want...)
 	})
 }
 

@@ -11,30 +11,28 @@ import (
 )
 
 func TestEventDaysAreThoseWithMarksThatAreKept(t *testing.T) {
-	eachFormat(t, func(t *testing.T, format storageFormat) {
-		redistest.Each(t, func(t *testing.T, s *redistest.Server) {
-			clock, option := clockAt(t, "2026-03-20T10:00:00Z")
-			agg := start(t, s.Client(), option, format.option(), zone(t, "Asia/Tokyo"), aggregator.WithKeep(aggregator.Keep{Days: 30 * day}))
-			mark := func(event, when string, ids ...string) {
-				must(t, agg.MarkBatch(aggregator.Marks{Event: event, At: at(t, when), IDs: ids}))
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		clock, option := clockAt(t, "2026-03-20T10:00:00Z")
+		agg := start(t, s.Client(), option, zone(t, "Asia/Tokyo"), aggregator.WithKeep(aggregator.Keep{Days: 30 * day}))
+		mark := func(event, when string, ids ...string) {
+			must(t, agg.MarkBatch(aggregator.Marks{Event: event, At: at(t, when), IDs: ids}))
+		}
+		wantDays := func(want map[string]string) {
+			t.Helper()
+			have := map[string]string{}
+			for event, days := range got(agg.EventDays(ctx))(t) {
+				have[event] = days.First.Format("01-02T15Z07") + " " + days.Last.Format("01-02")
 			}
-			wantDays := func(want map[string]string) {
-				t.Helper()
-				have := map[string]string{}
-				for event, days := range got(agg.EventDays(ctx))(t) {
-					have[event] = days.First.Format("01-02T15Z07") + " " + days.Last.Format("01-02")
-				}
-				wantEqual(t, have, want)
-			}
-			wantDays(map[string]string{})
-			mark("old", "2026-02-20T00:00:00Z", "1")
-			mark("review", "2026-02-21T15:00:00Z", "ann")
-			mark("review", "2026-03-05T14:59:00Z", spaced(0, 1, 2000)...)
-			beforeAndAfterFlush(t, agg, func() { wantDays(map[string]string{"old": "02-20T00+09 02-20", "review": "02-22T00+09 03-05"}) })
-			clock.Advance(5 * day)
-			mark("review", "2026-03-21T00:00:00Z", "2")
-			beforeAndAfterFlush(t, agg, func() { wantDays(map[string]string{"review": "02-23T00+09 03-21"}) })
-		})
+			wantEqual(t, have, want)
+		}
+		wantDays(map[string]string{})
+		mark("old", "2026-02-20T00:00:00Z", "1")
+		mark("review", "2026-02-21T15:00:00Z", "ann")
+		mark("review", "2026-03-05T14:59:00Z", spaced(0, 1, 2000)...)
+		beforeAndAfterFlush(t, agg, func() { wantDays(map[string]string{"old": "02-20T00+09 02-20", "review": "02-22T00+09 03-05"}) })
+		clock.Advance(5 * day)
+		mark("review", "2026-03-21T00:00:00Z", "2")
+		beforeAndAfterFlush(t, agg, func() { wantDays(map[string]string{"review": "02-23T00+09 03-21"}) })
 	})
 }
 

@@ -28,10 +28,6 @@ var (
 	// ErrConflict is a zone, retention or storage format that differs from the
 	// namespace's, or a spool folder that belongs to another process or prefix.
 	ErrConflict = fault.ErrConflict
-	// ErrUpgradeRefused is an upgrade while a process of the first release is at work.
-	ErrUpgradeRefused = fault.ErrUpgradeRefused
-	// ErrUpgradeNeeded is an operation or an event name that needs storage format 2. See [Aggregator.Upgrade].
-	ErrUpgradeNeeded = fault.ErrUpgradeNeeded
 	// ErrIncomparable is a set that can no longer be listed or combined: it
 	// comes from another aggregator, or the dictionary has changed under it.
 	ErrIncomparable = fault.ErrIncomparable

@@ -25,8 +25,7 @@ func (a *Aggregator) ForgetMany(ctx context.Context, ids []string) error {
 }
 
 // Forget erases users from this event alone, and is otherwise [Aggregator.ForgetMany]. Their
-// names stay in the dictionary until [Aggregator.Reclaim] finds them unused. It refuses a
-// pattern, and fails with ErrUpgradeNeeded in storage format 1.
+// names stay in the dictionary until [Aggregator.Reclaim] finds them unused. It refuses a pattern.
 func (e *Event) Forget(ctx context.Context, ids ...string) error {
 	if err := ident.CheckEvent(e.name); err != nil {
 		return err
@@ -47,7 +46,7 @@ func (a *Aggregator) forget(ctx context.Context, event string, ids ...string) er
 //
 // Marks made during the drop, or within one flush interval after it, may be dropped too;
 // later ones start the event anew. After an error call it again: until some process has
-// finished the drop, the event's new marks wait. It fails with ErrUpgradeNeeded in storage format 1.
+// finished the drop, the event's new marks wait.
 func (a *Aggregator) DropEvent(ctx context.Context, name string) error {
 	if err := ident.CheckEvent(name); err != nil {
 		return err

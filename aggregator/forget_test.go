@@ -37,51 +37,49 @@ func eachKindOfID(t *testing.T, test func(t *testing.T, id, neighbour string)) {
 
 func TestForgetReachesEveryEventTierAndForm(t *testing.T) {
 	redistest.Slow(t)
-	eachFormat(t, func(t *testing.T, format storageFormat) {
-		eachKindOfID(t, func(t *testing.T, id, neighbour string) {
-			redistest.Each(t, func(t *testing.T, s *redistest.Server) {
-				rdb := s.Client()
-				manual, clock := clockAt(t, "2026-03-20T10:30:10Z")
-				agg, reader, both := start(t, rdb, format.option(), clock), start(t, s.Client(), format.option(), clock), []string{id, neighbour}
-				var windows []aggregator.Window
-				for _, age := range []time.Duration{0, time.Hour, 3 * day, 399 * day} {
-					when := manual.Now().Add(-age)
-					must(t, agg.MarkBatchSync(ctx, aggregator.Marks{At: when, IDs: both}, aggregator.Marks{Event: "review", At: when, IDs: both}))
-					if age <= 3*day { // the oldest stay in the journal
-						foldNow(t, rdb, manual.Now)
-					}
-					windows = append(windows, aggregator.Between(when, when.Add(time.Second)), aggregator.Period(when.Format(time.DateOnly)),
-						aggregator.Between(when.Truncate(time.Hour), when.Truncate(time.Hour).Add(time.Hour)))
+	eachKindOfID(t, func(t *testing.T, id, neighbour string) {
+		redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+			rdb := s.Client()
+			manual, clock := clockAt(t, "2026-03-20T10:30:10Z")
+			agg, reader, both := start(t, rdb, clock), start(t, s.Client(), clock), []string{id, neighbour}
+			var windows []aggregator.Window
+			for _, age := range []time.Duration{0, time.Hour, 3 * day, 399 * day} {
+				when := manual.Now().Add(-age)
+				must(t, agg.MarkBatchSync(ctx, aggregator.Marks{At: when, IDs: both}, aggregator.Marks{Event: "review", At: when, IDs: both}))
+				if age <= 3*day { // the oldest stay in the journal
+					foldNow(t, rdb, manual.Now)
 				}
-				must(t, agg.MarkStringAt(id, manual.Now().Add(-time.Minute)))
-				check := func(want ...string) {
-					t.Helper()
-					for _, window := range windows {
-						wantUsers(t, reader, window, want...)
-						wantUsers(t, got(reader.Event("review"))(t), window, want...)
-					}
+				windows = append(windows, aggregator.Between(when, when.Add(time.Second)), aggregator.Period(when.Format(time.DateOnly)),
+					aggregator.Between(when.Truncate(time.Hour), when.Truncate(time.Hour).Add(time.Hour)))
+			}
+			must(t, agg.MarkStringAt(id, manual.Now().Add(-time.Minute)))
+			check := func(want ...string) {
+				t.Helper()
+				for _, window := range windows {
+					wantUsers(t, reader, window, want...)
+					wantUsers(t, got(reader.Event("review"))(t), window, want...)
 				}
-				check(both...) // which also fills the reader's cache
-				ttls := map[string]time.Duration{}
-				for _, key := range bucketKeys(t, rdb) {
-					ttls[key] = rdb.TTL(ctx, key).Val()
-				}
+			}
+			check(both...) // which also fills the reader's cache
+			ttls := map[string]time.Duration{}
+			for _, key := range bucketKeys(t, rdb) {
+				ttls[key] = rdb.TTL(ctx, key).Val()
+			}
 
-				must(t, agg.Forget(ctx, id))
-				must(t, agg.Flush(ctx))
-				check(neighbour)
-				wantUsers(t, agg, allKept, neighbour)
-				for key, before := range ttls {
-					if after := rdb.TTL(ctx, key).Val(); after > before || after < before-time.Minute {
-						t.Errorf("the TTL of %s went from %v to %v", key, before, after)
-					}
+			must(t, agg.Forget(ctx, id))
+			must(t, agg.Flush(ctx))
+			check(neighbour)
+			wantUsers(t, agg, allKept, neighbour)
+			for key, before := range ttls {
+				if after := rdb.TTL(ctx, key).Val(); after > before || after < before-time.Minute {
+					t.Errorf("the TTL of %s went from %v to %v", key, before, after)
 				}
-				wantNoTrace(t, rdb)
-				must(t, agg.MarkString(id))
-				must(t, agg.Flush(ctx))
-				wantUsers(t, reader, aggregator.Last(time.Second), both...)
-				wantUsers(t, reader, aggregator.Period("2026-03-17"), neighbour)
-			})
+			}
+			wantNoTrace(t, rdb)
+			must(t, agg.MarkString(id))
+			must(t, agg.Flush(ctx))
+			wantUsers(t, reader, aggregator.Last(time.Second), both...)
+			wantUsers(t, reader, aggregator.Period("2026-03-17"), neighbour)
 		})
 	})
 }
@@ -326,36 +324,34 @@ func wantNoTrace(t *testing.T, rdb *redis.Client) {
 
 func TestAnEraseDoesNotDependOnClocks(t *testing.T) {
 	redistest.Slow(t)
-	eachFormat(t, func(t *testing.T, format storageFormat) {
-		eachKindOfID(t, func(t *testing.T, id, neighbour string) {
-			for name, leads := range map[string]struct{ marker, eraser time.Duration }{
-				"the marker is an hour fast":    {marker: time.Hour},
-				"the marker is three days fast": {marker: 3 * day},
-				"the marker is five hours slow": {marker: -5 * time.Hour},
-				"the eraser is 15 minutes slow": {eraser: -15 * time.Minute},
-				"the eraser is a month fast":    {eraser: 30 * day},
-			} {
-				t.Run(name, func(t *testing.T) {
-					s := redistest.Real(t)
-					open := func(lead time.Duration) *aggregator.Aggregator {
-						_, clock := clockAt(t, time.Now().Add(lead).Format(time.RFC3339))
-						return start(t, s.Client(), format.option(), clock, zone(t, "UTC"), aggregator.WithBridge("active_users", ""))
-					}
-					marker, both := open(leads.marker), []string{id, neighbour}
-					must(t, marker.MarkBatchSync(ctx, aggregator.Marks{IDs: both}, aggregator.Marks{Event: "review", IDs: both}))
-					// By its own clock: any other folder would skip a slow marker's minute as expired.
-					foldNow(t, s.Client(), func() time.Time { return time.Now().Add(leads.marker) })
-					kill(marker)
-					must(t, open(leads.eraser).Forget(ctx, id))
+	eachKindOfID(t, func(t *testing.T, id, neighbour string) {
+		for name, leads := range map[string]struct{ marker, eraser time.Duration }{
+			"the marker is an hour fast":    {marker: time.Hour},
+			"the marker is three days fast": {marker: 3 * day},
+			"the marker is five hours slow": {marker: -5 * time.Hour},
+			"the eraser is 15 minutes slow": {eraser: -15 * time.Minute},
+			"the eraser is a month fast":    {eraser: 30 * day},
+		} {
+			t.Run(name, func(t *testing.T) {
+				s := redistest.Real(t)
+				open := func(lead time.Duration) *aggregator.Aggregator {
+					_, clock := clockAt(t, time.Now().Add(lead).Format(time.RFC3339))
+					return start(t, s.Client(), clock, zone(t, "UTC"), aggregator.WithBridge("active_users", ""))
+				}
+				marker, both := open(leads.marker), []string{id, neighbour}
+				must(t, marker.MarkBatchSync(ctx, aggregator.Marks{IDs: both}, aggregator.Marks{Event: "review", IDs: both}))
+				// By its own clock: any other folder would skip a slow marker's minute as expired.
+				foldNow(t, s.Client(), func() time.Time { return time.Now().Add(leads.marker) })
+				kill(marker)
+				must(t, open(leads.eraser).Forget(ctx, id))
 
-					reader, hour := open(leads.marker), time.Now().Add(leads.marker).Truncate(time.Hour)
-					for _, window := range []aggregator.Window{aggregator.Last(5 * time.Minute), aggregator.Between(hour.Add(-time.Hour), hour.Add(time.Hour)), allKept} {
-						wantUsers(t, reader, window, neighbour)
-						wantUsers(t, got(reader.Event("review"))(t), window, neighbour)
-					}
-				})
-			}
-		})
+				reader, hour := open(leads.marker), time.Now().Add(leads.marker).Truncate(time.Hour)
+				for _, window := range []aggregator.Window{aggregator.Last(5 * time.Minute), aggregator.Between(hour.Add(-time.Hour), hour.Add(time.Hour)), allKept} {
+					wantUsers(t, reader, window, neighbour)
+					wantUsers(t, got(reader.Event("review"))(t), window, neighbour)
+				}
+			})
+		}
 	})
 }
 

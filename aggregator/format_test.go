@@ -21,18 +21,7 @@ import (
 var update = flag.Bool("update", false, "rewrite golden files")
 
 // A change here makes stored keys unreadable: it needs a new format and a migration.
-func TestFormat1IsPinned(t *testing.T) {
-	rdb := redistest.Real(t).Client()
-	_, clock := clockAt(t, "2026-01-02T20:04:05Z")
-	agg := start(t, rdb, format1, clock, zone(t, "Asia/Kathmandu"))
-	must(t, agg.MarkBatchSync(ctx,
-		aggregator.Marks{IDs: []string{"0", "9", "16000000", "ann"}},
-		aggregator.Marks{Event: "course:7", At: at(t, "2026-01-01T03:04:00Z"), IDs: []string{"5"}}))
-
-	wantGolden(t, "testdata/format1.golden", dumpKeys(t, rdb, describe, "*"))
-}
-
-// As for format 1. Folds are the test's alone, since the upkeep's time stands still.
+// Folds are the test's alone, since the upkeep's time stands still.
 func TestFormat2IsPinned(t *testing.T) {
 	rdb := redistest.Real(t).Client()
 	redistest.UnderFakeTime(t, rdb).Run(func(t *testing.T) {

@@ -44,23 +44,7 @@ func start(t testing.TB, rdb redis.UniversalClient, opts ...aggregator.Option) *
 	return agg
 }
 
-// format1 makes a new namespace as the first release did.
-var format1 aggregator.Option = func(c *config.Config) { c.NewFormat = 1 }
-
-type storageFormat int
-
-func (f storageFormat) option() aggregator.Option {
-	return func(c *config.Config) { c.NewFormat = int(f) }
-}
-
-func eachFormat(t *testing.T, test func(*testing.T, storageFormat)) {
-	t.Helper()
-	for _, format := range []storageFormat{1, 2} {
-		t.Run(fmt.Sprint("format ", format), func(t *testing.T) { test(t, format) })
-	}
-}
-
-// foldNow moves all unfolded marks into sheets. In format 1 there are none.
+// foldNow moves all unfolded marks into sheets.
 func foldNow(t testing.TB, rdb redis.UniversalClient, now func() time.Time) {
 	t.Helper()
 	must(t, packer(rdb, now).Fold(ctx, bitpage.AllLanes))
@@ -238,7 +222,7 @@ func readsPages(commands []redis.Cmder) bool {
 	return (touches(commands, "}:plain:") || touches(commands, "}:sheet:")) && !writesPages(commands)
 }
 
-// readsUsers also knows a look at the journal, which is all that a warm query needs in format 2.
+// readsUsers also knows a look at the journal, which is all that a warm query needs.
 func readsUsers(commands []redis.Cmder) bool {
 	return readsPages(commands) || (touches(commands, "}:journal") && touches(commands, "}:names") && !writesPages(commands))
 }

@@ -5,13 +5,14 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/store"
 )
 
 // Settings is what all processes of a namespace agree on.
 type Settings struct {
 	Zone *time.Location
 	Keep Keep
-	// Format is the storage format. If it is 1, see [Aggregator.Upgrade].
+	// Format is the storage format.
 	Format int
 }
 
@@ -22,7 +23,7 @@ type Settings struct {
 func (a *Aggregator) Settings(ctx context.Context) (Settings, error) {
 	recorded, err := a.store.Calendar(ctx)
 	keep := recorded.Keep
-	return Settings{recorded.Zone, Keep{keep[calendar.Minute], keep[calendar.Hour], keep[calendar.Day]}, int(a.store.KnownFormat())}, err
+	return Settings{recorded.Zone, Keep{keep[calendar.Minute], keep[calendar.Hour], keep[calendar.Day]}, store.Format}, err
 }
 
 // SetKeep changes the namespace's retention in place and returns the settings.
@@ -36,7 +37,7 @@ func (a *Aggregator) Settings(ctx context.Context) (Settings, error) {
 //
 // It visits every key of the tiers that change, and reports to [ReportProgress].
 // It is safe to repeat. If it fails half way, any running process finishes the
-// change within a few minutes. Format 1 fails with ErrUpgradeNeeded.
+// change within a few minutes.
 func (a *Aggregator) SetKeep(ctx context.Context, keep Keep, discard bool) (Settings, error) {
 	if a.closed.Load() {
 		return Settings{}, ErrClosed

@@ -57,8 +57,6 @@ func TestSetKeepRefusesWhatItCannotDo(t *testing.T) {
 	kill(agg)
 	_, err := agg.SetKeep(ctx, ampleKeep, false)
 	wantError(t, err, aggregator.ErrClosed)
-	_, err = start(t, redistest.Mini(t).Client(), format1).SetKeep(ctx, aggregator.Keep{Days: 800 * day}, false)
-	wantError(t, err, aggregator.ErrUpgradeNeeded)
 }
 
 func TestAProcessWithAnEarlierRetentionAdoptsTheNewOne(t *testing.T) {

@@ -23,8 +23,7 @@ import (
 //
 // Any other error but ErrBadID and ErrConflict means that the view has ended:
 // ErrBadWindow for a window that does not suit, ErrBusy past 1,024 different
-// views, ErrLimitExceeded past 5 million users in all views, ErrUpgradeNeeded
-// for a name that storage format 1 cannot hold, or ErrClosed.
+// views, ErrLimitExceeded past 5 million users in all views, or ErrClosed.
 type Live struct {
 	hub     *presence.Hub
 	view    *presence.View

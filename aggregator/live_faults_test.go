@@ -9,10 +9,8 @@ import (
 
 // inPair gives a process that follows a view of the selector, and another.
 func inPair(t *testing.T, selector string, test func(f *liveFleet, c *follower, watcher, other *process)) {
-	eachFormat(t, func(t *testing.T, format storageFormat) {
-		inFleet(t, format, 2, func(f *liveFleet) {
-			test(f, f.follow(f.processes[0], selector), f.processes[0], f.processes[1])
-		})
+	inFleet(t, 2, func(f *liveFleet) {
+		test(f, f.follow(f.processes[0], selector), f.processes[0], f.processes[1])
 	})
 }
 
@@ -50,7 +48,7 @@ func (f *liveFleet) promoteUnnoticedBy(p *process, promote func()) {
 }
 
 func TestALossThatNoCacheShowsMakesNobodyLeave(t *testing.T) {
-	inFleet(t, 1, 2, func(f *liveFleet) {
+	inFleet(t, 2, func(f *liveFleet) {
 		watcher, other := f.processes[0], f.processes[1]
 		kill(watcher.Aggregator)
 		watcher.Aggregator = start(f.t, watcher.rdb, aggregator.WithFlushInterval(time.Second), aggregator.WithCacheSize(1))
@@ -76,7 +74,7 @@ func TestAUserWhoWasErasedAndCameBackStaysThroughAFailover(t *testing.T) {
 }
 
 func TestAUserErasedDuringALongOutageLeavesAtItsEnd(t *testing.T) {
-	inFleet(t, 2, 2, func(f *liveFleet) {
+	inFleet(t, 2, func(f *liveFleet) {
 		watcher, other := f.processes[0], f.processes[1]
 		c := f.follow(watcher, aggregator.DefaultEvent)
 		f.deliver(other, aggregator.DefaultEvent, "1", "2")
@@ -93,7 +91,7 @@ func TestAUserErasedDuringALongOutageLeavesAtItsEnd(t *testing.T) {
 }
 
 func TestUsersLeaveThoughOneFaultFollowsAnother(t *testing.T) {
-	inFleet(t, 2, 1, func(f *liveFleet) {
+	inFleet(t, 1, func(f *liveFleet) {
 		p := f.processes[0]
 		c := f.follow(p, aggregator.DefaultEvent)
 		f.deliver(p, aggregator.DefaultEvent, "1")
@@ -111,7 +109,7 @@ func TestUsersLeaveThoughOneFaultFollowsAnother(t *testing.T) {
 }
 
 func TestACheckIsExactWhileItsViewHoldsUsers(t *testing.T) {
-	inFleet(t, 2, 1, func(f *liveFleet) {
+	inFleet(t, 1, func(f *liveFleet) {
 		p := f.processes[0]
 		c := f.follow(p, aggregator.DefaultEvent)
 		f.deliver(p, aggregator.DefaultEvent, "1", "ann")

@@ -26,36 +26,31 @@ const (
 )
 
 func TestSetsKeptFromChangesMatchAPlainMap(t *testing.T) {
-	eachFormat(t, func(t *testing.T, format storageFormat) {
-		seeds := 3
-		if format == 1 { // its patterns are slow to poll
-			redistest.Slow(t)
-			seeds = 1
-		} else if testing.Short() {
-			seeds = 1
-		}
-		for seed := range seeds {
-			t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-				inFleet(t, format, 3, func(f *liveFleet) {
-					f.random = rand.New(rand.NewPCG(uint64(seed), uint64(format)))
-					f.follow(f.processes[0], aggregator.DefaultEvent)
-					f.follow(f.processes[0], "course:1")
-					f.follow(f.processes[1], "course:*")
-					steps := slices.Repeat([]func(){f.traffic, f.traffic, f.erase, f.outage, f.failover, f.failover, f.journalGap}, 2)
-					f.random.Shuffle(len(steps), func(i, j int) { steps[i], steps[j] = steps[j], steps[i] })
-					for i, step := range steps {
-						if i == len(steps)/2 {
-							f.follow(f.processes[2], "*")
-						}
-						step()
-						f.wantExact()
+	seeds := 3
+	if testing.Short() {
+		seeds = 1
+	}
+	for seed := range seeds {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			inFleet(t, 3, func(f *liveFleet) {
+				f.random = rand.New(rand.NewPCG(uint64(seed), 2))
+				f.follow(f.processes[0], aggregator.DefaultEvent)
+				f.follow(f.processes[0], "course:1")
+				f.follow(f.processes[1], "course:*")
+				steps := slices.Repeat([]func(){f.traffic, f.traffic, f.erase, f.outage, f.failover, f.failover, f.journalGap}, 2)
+				f.random.Shuffle(len(steps), func(i, j int) { steps[i], steps[j] = steps[j], steps[i] })
+				for i, step := range steps {
+					if i == len(steps)/2 {
+						f.follow(f.processes[2], "*")
 					}
-					f.pass(2*liveWindow + time.Second)
+					step()
 					f.wantExact()
-				})
+				}
+				f.pass(2*liveWindow + time.Second)
+				f.wantExact()
 			})
-		}
-	})
+		})
+	}
 }
 
 // liveFleet is processes that flush each second of fake time, a real Redis, and
@@ -70,7 +65,7 @@ type liveFleet struct {
 	newcomers int
 }
 
-func inFleet(t *testing.T, format storageFormat, size int, test func(*liveFleet)) {
+func inFleet(t *testing.T, size int, test func(*liveFleet)) {
 	s := redistest.Real(t)
 	f := &liveFleet{admin: s.Client(), model: model{}}
 	clients := []redis.UniversalClient{f.admin}
@@ -82,7 +77,7 @@ func inFleet(t *testing.T, format storageFormat, size int, test func(*liveFleet)
 	redistest.UnderFakeTime(t, clients...).Run(func(t *testing.T) {
 		f.t = t
 		for _, p := range f.processes {
-			p.Aggregator = start(t, p.rdb, format.option(), aggregator.WithFlushInterval(time.Second))
+			p.Aggregator = start(t, p.rdb, aggregator.WithFlushInterval(time.Second))
 			got(p.Settings(ctx))(t)
 		}
 		f.pass(time.Second / 2)

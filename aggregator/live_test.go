@@ -115,7 +115,7 @@ func TestAViewOfTooManyUsersEndsAndSparesTheOthers(t *testing.T) {
 }
 
 func TestASlowConsumerHoldsNobodyUpAndIsToldWhenItIsDropped(t *testing.T) {
-	inFleet(t, 2, 1, func(f *liveFleet) {
+	inFleet(t, 1, func(f *liveFleet) {
 		p := f.processes[0]
 		prompt := f.follow(p, aggregator.DefaultEvent)
 		slow := consume(f.t, prompt.live)
@@ -153,7 +153,7 @@ func TestStoppingOrClosingEndsTheChanges(t *testing.T) {
 }
 
 func TestViewsWatchersAndAgedAnswersShareOnePoll(t *testing.T) {
-	inFleet(t, 2, 2, func(f *liveFleet) {
+	inFleet(t, 2, func(f *liveFleet) {
 		asker, other := f.processes[0], f.processes[1]
 		const events, seconds = 100, 20
 		window, recorder := aggregator.Last(5*time.Minute), redistest.Record(asker.rdb)

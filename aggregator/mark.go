@@ -29,8 +29,6 @@ type Event struct {
 //
 // A name is 1 to 64 code points that [unicode.IsPrint] takes, such as "Signed Up",
 // without a brace, a comma, a * or a space at either end. It is not normalised.
-// In storage format 1, the marks and queries of a name with anything but
-// A-Z a-z 0-9 _ . : and - fail with ErrUpgradeNeeded.
 func (a *Aggregator) Event(name string) (*Event, error) {
 	if name == DefaultEvent {
 		return &a.active, nil

@@ -92,84 +92,79 @@ func TestAnotherProcessFinishesWhatAKilledPackerLeft(t *testing.T) {
 }
 
 func TestAWriteBetweenAPackersReadAndFoldSurvives(t *testing.T) {
-	eachFormat(t, func(t *testing.T, format storageFormat) {
-		for name, lag := range map[string]time.Duration{"to the plain key": 0, "to the packed key": 2 * time.Minute} {
-			t.Run(name, func(t *testing.T) {
-				s := redistest.Real(t)
-				manual, clock := clockAt(t, "2026-03-20T10:00:10Z")
-				agg, marked := start(t, s.Client(), format.option(), clock), manual.Now()
-				must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"1"}}))
-				manual.Advance(lag)
+	for name, lag := range map[string]time.Duration{"to the plain key": 0, "to the packed key": 2 * time.Minute} {
+		t.Run(name, func(t *testing.T) {
+			s := redistest.Real(t)
+			manual, clock := clockAt(t, "2026-03-20T10:00:10Z")
+			agg, marked := start(t, s.Client(), clock), manual.Now()
+			must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"1"}}))
+			manual.Advance(lag)
 
-				rdb := s.Client()
-				var once sync.Once
-				intercept(rdb).set(func(commands []redis.Cmder, send func() error) error {
-					if foldsPages(commands) {
-						once.Do(func() {
-							if err := agg.MarkBatchSync(ctx, aggregator.Marks{At: marked, IDs: []string{"2"}}); err != nil {
-								t.Error(err)
-							}
-						})
-					}
-					return send()
-				})
-				must(t, packer(rdb, func() time.Time { return marked.Add(2 * time.Minute) }).Pack(ctx))
-				if plain := redisKeys(t, rdb, "*:plain:m*"); len(plain) > 0 {
-					t.Errorf("still plain: %v", plain)
+			rdb := s.Client()
+			var once sync.Once
+			intercept(rdb).set(func(commands []redis.Cmder, send func() error) error {
+				if foldsPages(commands) {
+					once.Do(func() {
+						if err := agg.MarkBatchSync(ctx, aggregator.Marks{At: marked, IDs: []string{"2"}}); err != nil {
+							t.Error(err)
+						}
+					})
 				}
-				wantUsers(t, agg, aggregator.Between(marked, marked.Add(time.Second)), "1", "2")
+				return send()
 			})
-		}
-	})
+			must(t, packer(rdb, func() time.Time { return marked.Add(2 * time.Minute) }).Pack(ctx))
+			if plain := redisKeys(t, rdb, "*:plain:m*"); len(plain) > 0 {
+				t.Errorf("still plain: %v", plain)
+			}
+			wantUsers(t, agg, aggregator.Between(marked, marked.Add(time.Second)), "1", "2")
+		})
+	}
 }
 
 func TestPackingMarkingLateAndQueryingAllAtOnce(t *testing.T) {
-	eachFormat(t, func(t *testing.T, format storageFormat) {
-		s := redistest.Real(t)
-		marked, window := at(t, "2026-03-20T10:00:10Z"), aggregator.Between(at(t, "2026-03-20T10:00:00Z"), at(t, "2026-03-20T10:01:00Z"))
-		_, slow := clockAt(t, "2026-03-20T10:00:10Z") // still writes the minute plain
-		_, late := clockAt(t, "2026-03-20T10:05:00Z")
-		writers := []*aggregator.Aggregator{start(t, s.Client(), format.option(), slow), start(t, s.Client(), format.option(), late)}
-		got(writers[0].Settings(ctx))(t) // before a packer can choose the format
+	s := redistest.Real(t)
+	marked, window := at(t, "2026-03-20T10:00:10Z"), aggregator.Between(at(t, "2026-03-20T10:00:00Z"), at(t, "2026-03-20T10:01:00Z"))
+	_, slow := clockAt(t, "2026-03-20T10:00:10Z") // still writes the minute plain
+	_, late := clockAt(t, "2026-03-20T10:05:00Z")
+	writers := []*aggregator.Aggregator{start(t, s.Client(), slow), start(t, s.Client(), late)}
 
-		const rounds = 120
-		var delivered atomic.Int64
-		var background, marking sync.WaitGroup
-		running, stop := context.WithCancel(ctx)
-		for range 2 {
-			var ticks atomic.Int64 // each look at the clock outlasts a lease
-			p := packer(s.Client(), func() time.Time { return marked.Add(time.Duration(ticks.Add(1)) * time.Minute) })
-			folder, reader := packer(s.Client(), func() time.Time { return marked }), start(t, s.Client(), late)
-			background.Go(func() {
-				for running.Err() == nil {
-					if err := errors.Join(p.Pack(ctx), folder.FoldAll(ctx)); err != nil {
-						t.Error(err)
-					}
+	const rounds = 120
+	var delivered atomic.Int64
+	var background, marking sync.WaitGroup
+	running, stop := context.WithCancel(ctx)
+	for range 2 {
+		var ticks atomic.Int64 // each look at the clock outlasts a lease
+		p := packer(s.Client(), func() time.Time { return marked.Add(time.Duration(ticks.Add(1)) * time.Minute) })
+		folder, reader := packer(s.Client(), func() time.Time { return marked }), start(t, s.Client(), late)
+		background.Go(func() {
+			for running.Err() == nil {
+				if err := errors.Join(p.Pack(ctx), folder.FoldAll(ctx)); err != nil {
+					t.Error(err)
 				}
-			})
-			background.Go(func() {
-				for running.Err() == nil {
-					floor := int(delivered.Load())
-					if count, err := reader.Count(ctx, window); err != nil || count.Users < floor {
-						t.Errorf("count = %d, %v after %d were delivered", count.Users, err, floor)
-					}
+			}
+		})
+		background.Go(func() {
+			for running.Err() == nil {
+				floor := int(delivered.Load())
+				if count, err := reader.Count(ctx, window); err != nil || count.Users < floor {
+					t.Errorf("count = %d, %v after %d were delivered", count.Users, err, floor)
 				}
-			})
-		}
-		for w, writer := range writers {
-			marking.Go(func() {
-				for i := range rounds {
-					if err := writer.MarkBatchSync(ctx, aggregator.Marks{At: marked, IDs: []string{strconv.Itoa(2*i + w)}}); err != nil {
-						t.Error(err)
-					}
-					delivered.Add(1)
+			}
+		})
+	}
+	for w, writer := range writers {
+		marking.Go(func() {
+			for i := range rounds {
+				if err := writer.MarkBatchSync(ctx, aggregator.Marks{At: marked, IDs: []string{strconv.Itoa(2*i + w)}}); err != nil {
+					t.Error(err)
 				}
-			})
-		}
-		marking.Wait()
-		stop()
-		background.Wait()
-		wantUsers(t, start(t, s.Client(), format.option(), late), window, spaced(0, 1, 2*rounds)...)
-		wantTTLsOnBuckets(t, s.Client())
-	})
+				delivered.Add(1)
+			}
+		})
+	}
+	marking.Wait()
+	stop()
+	background.Wait()
+	wantUsers(t, start(t, s.Client(), late), window, spaced(0, 1, 2*rounds)...)
+	wantTTLsOnBuckets(t, s.Client())
 }

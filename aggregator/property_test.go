@@ -35,35 +35,22 @@ func TestRandomHistoriesMatchAPlainMap(t *testing.T) {
 	zones := []string{"UTC", "America/New_York", "Asia/Kathmandu", "Australia/Lord_Howe"}
 	starts := []string{"2025-12-31T22:50:00Z", "2025-11-02T04:40:00Z", "2026-03-07T17:59:30Z", "2026-04-04T13:55:00Z"}
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
-		seeds, steps, stepsIfShort := 3, 120, 48
+		seeds, steps, stepsIfShort := 6, 120, 48
 		if s.Mini != nil {
 			seeds, steps, stepsIfShort = 1, 80, 16
 		}
 		if testing.Short() {
 			seeds, steps = 1, stepsIfShort
 		}
-		for kind, history := range []struct {
-			name     string
-			format   storageFormat
-			upgraded bool
-		}{{"format 2", 2, false}, {"upgraded", 1, true}, {"format 1", 1, false}} {
-			if s.Mini != nil && !history.upgraded {
-				continue // miniredis is slow, and that history has both formats
-			}
-			for seed := kind * seeds; seed < (kind+1)*seeds; seed++ {
-				t.Run(fmt.Sprint(history.name, ", seed ", seed), func(t *testing.T) {
-					w := newWorld(t, s, history.format, seed, zones[seed%len(zones)], starts[seed%len(starts)])
-					upgradeAt := steps/4 + w.random.IntN(steps/2)
-					for step := range steps {
-						if history.upgraded && step == upgradeAt {
-							w.upgrade()
-						}
-						w.step()
-						w.askAgain()
-					}
-					w.audit()
-				})
-			}
+		for seed := range seeds {
+			t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+				w := newWorld(t, s, seed, zones[seed%len(zones)], starts[seed%len(starts)])
+				for range steps {
+					w.step()
+					w.askAgain()
+				}
+				w.audit()
+			})
 		}
 	})
 }
@@ -75,7 +62,6 @@ type world struct {
 	random   *rand.Rand
 	server   *redistest.Server
 	prefix   string
-	format   storageFormat // as it is now
 	clock    *config.ManualClock
 	calendar calendar.Calendar
 
@@ -97,10 +83,10 @@ type process struct {
 	hook *interceptor
 }
 
-func newWorld(t *testing.T, s *redistest.Server, format storageFormat, seed int, zoneName, began string) *world {
+func newWorld(t *testing.T, s *redistest.Server, seed int, zoneName, began string) *world {
 	w := &world{
 		t: t, random: rand.New(rand.NewPCG(uint64(seed), 0)), server: s, prefix: fmt.Sprint("seed", seed),
-		clock: config.NewManualClock(at(t, began)), model: model{}, format: format,
+		clock: config.NewManualClock(at(t, began)), model: model{},
 		calendar: calendar.Calendar{
 			Zone: got(time.LoadLocation(zoneName))(t),
 			Keep: calendar.Keep{modelKeep.Minutes, modelKeep.Hours, modelKeep.Days},
@@ -115,7 +101,6 @@ func newWorld(t *testing.T, s *redistest.Server, format storageFormat, seed int,
 		w.open("the reader with a small cache", anyReader, aggregator.WithCacheSize(32<<10)),
 		w.open("the reader without a cache", anyReader, aggregator.WithCacheSize(1)),
 	}
-	got(w.readers[0].Settings(ctx))(t) // before the upkeep can choose the format
 	for _, kind := range questionKinds {
 		w.standing = append(w.standing, w.question(kind))
 	}
@@ -126,7 +111,7 @@ func newWorld(t *testing.T, s *redistest.Server, format storageFormat, seed int,
 func (w *world) open(name string, bit processSet, opts ...aggregator.Option) *process {
 	p := &process{name: name, bit: bit, rdb: w.server.Client()}
 	p.hook = intercept(p.rdb)
-	p.Aggregator = start(w.t, p.rdb, append(opts, w.format.option(),
+	p.Aggregator = start(w.t, p.rdb, append(opts,
 		aggregator.WithPrefix(w.prefix), aggregator.WithZone(w.calendar.Zone), aggregator.WithKeep(modelKeep),
 		func(c *config.Config) { c.Clock = w.clock })...)
 	return p
@@ -144,15 +129,6 @@ func (w *world) upkeep() {
 	defer rdb.Close()
 	s := upkeep.New(store.New(rdb, store.Config{Prefix: w.prefix, Wanted: w.calendar, Now: w.clock.Now}))
 	must(w.t, errors.Join(s.Fold(ctx, bitpage.AllLanes), s.Pack(ctx), s.Mend(ctx), s.Prune(ctx), s.FinishErasing(ctx)))
-}
-
-// upgrade tells no other process, and leaves them their caches and pending marks.
-func (w *world) upgrade() {
-	w.markFew(oneOf(w, w.writers...))
-	p := oneOf(w, slices.Concat(w.writers, w.readers)...)
-	w.t.Logf("%s upgrades", p.name)
-	must(w.t, p.Upgrade(ctx, false))
-	w.format = 2
 }
 
 func (w *world) step() {
@@ -228,9 +204,6 @@ func (w *world) audit() {
 			w.ask(p, question{kind: listQuestion, term: term{event: event, last: modelKeep.Days}})
 		}
 		w.upkeep()
-		if format := got(p.Settings(ctx))(w.t).Format; format != int(w.format) {
-			w.t.Errorf("%s is in format %d, want %d", p.name, format, w.format)
-		}
 	}
 }
 

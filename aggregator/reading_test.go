@@ -54,62 +54,53 @@ func TestQueriesReadOnlyWhatTheyNeed(t *testing.T) {
 }
 
 func TestTheCacheNeverServesAStalePage(t *testing.T) {
-	eachFormat(t, func(t *testing.T, format storageFormat) {
-		redistest.Each(t, func(t *testing.T, s *redistest.Server) {
-			rdb := s.Client()
-			manual, clock := clockAt(t, "2026-03-20T10:00:10Z")
-			reader, writer, window := start(t, s.Client(), format.option(), clock), start(t, rdb, format.option(), clock), aggregator.Last(10*time.Minute)
-			var want []string
-			for i := range 6 { // plain, and packed or small, by turns
-				want = append(want, strconv.Itoa(i))
-				must(t, writer.MarkBatchSync(ctx, aggregator.Marks{At: manual.Now().Add(-time.Duration(i%2) * 5 * time.Minute), IDs: want[i:]}))
-				wantUsers(t, reader, window, want...)
-			}
-			foldNow(t, rdb, manual.Now)
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		rdb := s.Client()
+		manual, clock := clockAt(t, "2026-03-20T10:00:10Z")
+		reader, writer, window := start(t, s.Client(), clock), start(t, rdb, clock), aggregator.Last(10*time.Minute)
+		var want []string
+		for i := range 6 { // plain, and packed or small, by turns
+			want = append(want, strconv.Itoa(i))
+			must(t, writer.MarkBatchSync(ctx, aggregator.Marks{At: manual.Now().Add(-time.Duration(i%2) * 5 * time.Minute), IDs: want[i:]}))
 			wantUsers(t, reader, window, want...)
-			must(t, rdb.Del(ctx, "rollcall:{i0}:plain:m20260320T1000:0:active").Err())
-			if format == 2 { // a warm reader goes by the journal, which a deletion by hand is not in
-				wantUsers(t, start(t, s.Client(), clock), window, "1", "3", "5")
-				return
-			}
-			wantUsers(t, reader, window, "1", "3", "5")
-			must(t, rdb.Del(ctx, "rollcall:{i0}:packed:m20260320T0955:0:active").Err())
-			wantUsers(t, reader, window)
-		})
+		}
+		foldNow(t, rdb, manual.Now)
+		wantUsers(t, reader, window, want...)
+		must(t, rdb.Del(ctx, "rollcall:{i0}:plain:m20260320T1000:0:active").Err())
+		// A warm reader goes by the journal, which a deletion by hand is not in.
+		wantUsers(t, start(t, s.Client(), clock), window, "1", "3", "5")
 	})
 }
 
 func TestConcurrentCountsShareReadsButSeeTheirOwnMarks(t *testing.T) {
-	eachFormat(t, func(t *testing.T, format storageFormat) {
-		rdb := redistest.Real(t).Client()
-		hook, agg := intercept(rdb), start(t, rdb, format.option())
-		must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"0"}}))
-		var reads atomic.Int64
-		hook.set(func(commands []redis.Cmder, send func() error) error {
-			if readsUsers(commands) {
-				reads.Add(1)
-			}
-			return send()
-		})
-		const callers, rounds = 32, 20
-		var marked atomic.Int64
-		var group sync.WaitGroup
-		for caller := range callers {
-			group.Go(func() {
-				for round := range rounds {
-					err := agg.Mark(int64(1 + caller*rounds + round))
-					floor := 1 + int(marked.Add(1))
-					if count, countErr := agg.Count(ctx, twoHours); errors.Join(err, countErr) != nil || count.Users < floor {
-						t.Errorf("count = %d, %v after %d marks", count.Users, errors.Join(err, countErr), floor)
-					}
-				}
-			})
+	rdb := redistest.Real(t).Client()
+	hook, agg := intercept(rdb), start(t, rdb)
+	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"0"}}))
+	var reads atomic.Int64
+	hook.set(func(commands []redis.Cmder, send func() error) error {
+		if readsUsers(commands) {
+			reads.Add(1)
 		}
-		group.Wait()
-		if reads.Load() == 0 || reads.Load() > callers*rounds/2 {
-			t.Errorf("%d counts took %d reads", callers*rounds, reads.Load())
-		}
+		return send()
 	})
+	const callers, rounds = 32, 20
+	var marked atomic.Int64
+	var group sync.WaitGroup
+	for caller := range callers {
+		group.Go(func() {
+			for round := range rounds {
+				err := agg.Mark(int64(1 + caller*rounds + round))
+				floor := 1 + int(marked.Add(1))
+				if count, countErr := agg.Count(ctx, twoHours); errors.Join(err, countErr) != nil || count.Users < floor {
+					t.Errorf("count = %d, %v after %d marks", count.Users, errors.Join(err, countErr), floor)
+				}
+			}
+		})
+	}
+	group.Wait()
+	if reads.Load() == 0 || reads.Load() > callers*rounds/2 {
+		t.Errorf("%d counts took %d reads", callers*rounds, reads.Load())
+	}
 }
 
 func TestACachedCountIsNeverOlderThanAllowed(t *testing.T) {
@@ -203,24 +194,22 @@ func TestLargeQueriesTakeTurnsAndHoldUpNoSmallOne(t *testing.T) {
 }
 
 func TestAQueryThatOutlastsItsOldestBucketStartsAgain(t *testing.T) {
-	eachFormat(t, func(t *testing.T, format storageFormat) {
-		s := redistest.Mini(t)
-		rdb := s.Client()
-		manual, clock := clockAt(t, "2026-03-20T10:30:10Z")
-		hook, agg, marked := intercept(rdb), start(t, rdb, format.option(), clock), manual.Now().Add(-119*time.Minute)
-		must(t, agg.MarkBatchSync(ctx, aggregator.Marks{At: marked, IDs: []string{"1"}}))
-		foldNow(t, rdb, manual.Now)
-		var once sync.Once
-		hook.set(func(commands []redis.Cmder, send func() error) error {
-			if readsPages(commands) {
-				once.Do(func() { manual.Advance(15 * time.Minute); s.Mini.FastForward(15 * time.Minute) })
-			}
-			return send()
-		})
-		if count := got(agg.Count(ctx, aggregator.Between(marked, marked.Add(time.Minute))))(t); count.Users != 1 || manual.Now().Sub(marked) < 2*time.Hour {
-			t.Errorf("count = %+v at %v", count, manual.Now())
+	s := redistest.Mini(t)
+	rdb := s.Client()
+	manual, clock := clockAt(t, "2026-03-20T10:30:10Z")
+	hook, agg, marked := intercept(rdb), start(t, rdb, clock), manual.Now().Add(-119*time.Minute)
+	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{At: marked, IDs: []string{"1"}}))
+	foldNow(t, rdb, manual.Now)
+	var once sync.Once
+	hook.set(func(commands []redis.Cmder, send func() error) error {
+		if readsPages(commands) {
+			once.Do(func() { manual.Advance(15 * time.Minute); s.Mini.FastForward(15 * time.Minute) })
 		}
+		return send()
 	})
+	if count := got(agg.Count(ctx, aggregator.Between(marked, marked.Add(time.Minute))))(t); count.Users != 1 || manual.Now().Sub(marked) < 2*time.Hour {
+		t.Errorf("count = %+v at %v", count, manual.Now())
+	}
 }
 
 func TestACallerCannotChangeAnothersWarnings(t *testing.T) {

@@ -357,10 +357,8 @@ func TestALongListIsErasedInSeveralPassesAndReachesOtherBuffers(t *testing.T) {
 
 func TestRemovalsRefuseWhatTheyCannotDo(t *testing.T) {
 	s := redistest.Mini(t)
-	agg, old := start(t, s.Client()), start(t, s.Client(), format1, aggregator.WithPrefix("old"), aggregator.WithKeep(modelKeep))
-	for _, a := range []*aggregator.Aggregator{agg, old} {
-		must(t, a.MarkBatchSync(ctx, aggregator.Marks{Event: "x", IDs: []string{"1", "2", "ann"}}))
-	}
+	agg := start(t, s.Client())
+	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{Event: "x", IDs: []string{"1", "2", "ann"}}))
 	wantError(t, agg.ForgetMany(ctx, []string{"1", ""}), aggregator.ErrBadID)
 	wantError(t, got(agg.Matching("x*"))(t).Forget(ctx, "1"), aggregator.ErrBadRequest)
 	for _, name := range []string{"", "x*", aggregator.DefaultEvent} {
@@ -368,18 +366,11 @@ func TestRemovalsRefuseWhatTheyCannotDo(t *testing.T) {
 	}
 	must(t, agg.ForgetMany(ctx, nil))
 	wantUsers(t, got(agg.Event("x"))(t), twoHours, "1", "2", "ann")
-
-	_, reclaimErr := old.Reclaim(ctx)
-	for _, err := range []error{got(old.Event("x"))(t).Forget(ctx, "1"), old.DropEvent(ctx, "x"), reclaimErr} {
-		wantError(t, err, aggregator.ErrUpgradeNeeded, "rollcall upgrade")
-	}
-	must(t, old.ForgetMany(ctx, []string{"2", "ann"}))
-	wantUsers(t, got(old.Event("x"))(t), twoHours, "1")
 }
 
 func TestUsersLeaveLiveViewsAtOnceWhenErasedFromTheEventOrWhenItIsDropped(t *testing.T) {
 	for _, selector := range []string{"tenant:1", "tenant:*"} {
-		inFleet(t, 2, 2, func(f *liveFleet) {
+		inFleet(t, 2, func(f *liveFleet) {
 			c, other := f.follow(f.processes[0], selector), f.processes[1]
 			f.deliver(other, "tenant:1", "1", "ann", "bob")
 			f.pass(eraseMargin)

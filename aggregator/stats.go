@@ -50,9 +50,9 @@ type Stats struct {
 }
 
 // Refused counts the marks that were not stored, by the kind of their error.
-// TooOld, LimitExceeded and UpgradeNeeded include marks that were given up at a flush.
+// TooOld and LimitExceeded include marks that were given up at a flush.
 type Refused struct {
-	BadID, BadRequest, TooOld, InFuture, LimitExceeded, BufferFull, Closed, UpgradeNeeded uint64
+	BadID, BadRequest, TooOld, InFuture, LimitExceeded, BufferFull, Closed uint64
 }
 
 // Durations is a histogram of how long flushes or queries took.
@@ -78,7 +78,7 @@ func (a *Aggregator) Stats() Stats {
 		Refused: Refused{
 			BadID: c.badID.Load(), BadRequest: c.badRequest.Load(), InFuture: c.inFuture.Load(),
 			TooOld: c.tooOld.Load() + flushed.TooOld, LimitExceeded: c.pastLimit.Load() + flushed.PastLimit,
-			BufferFull: c.bufferFull.Load(), Closed: c.closed.Load(), UpgradeNeeded: c.upgradeNeeded.Load() + flushed.UpgradeNeeded,
+			BufferFull: c.bufferFull.Load(), Closed: c.closed.Load(),
 		},
 		PlaceholderID: a.buffer.Placeholder(),
 		Flushes:       flushed.Flushes, FailedFlushes: flushed.FailedFlushes, FlushTime: flushed.FlushTime, FlushDurations: Durations{flushed.FlushDurations},
@@ -97,7 +97,7 @@ func (a *Aggregator) Stats() Stats {
 }
 
 type counters struct {
-	badID, badRequest, tooOld, inFuture, pastLimit, bufferFull, closed, upgradeNeeded atomic.Uint64
+	badID, badRequest, tooOld, inFuture, pastLimit, bufferFull, closed atomic.Uint64
 
 	queries       [len(flushapi.Durations{})]atomic.Uint64 // by how long they took
 	failedQueries atomic.Uint64
@@ -126,8 +126,6 @@ func (c *counters) counterFor(err error) *atomic.Uint64 {
 		return &c.pastLimit
 	case errors.Is(err, ErrClosed):
 		return &c.closed
-	case errors.Is(err, ErrUpgradeNeeded):
-		return &c.upgradeNeeded
 	}
 	return &c.badRequest
 }

@@ -13,44 +13,41 @@ import (
 )
 
 func TestUsageFollowsTheNamespace(t *testing.T) {
-	eachFormat(t, func(t *testing.T, format storageFormat) {
-		server := redistest.Real(t)
-		clock, manual := clockAt(t, "2026-03-08T12:00:00Z")
-		rdb := server.Client()
-		var mayFold atomic.Bool
-		intercept(rdb).set(func(commands []redis.Cmder, send func() error) error {
-			if touches(commands, "}:journal") && touches(commands, "}:erasing") && !touches(commands, "}:names") && !mayFold.Load() {
-				return cut(commands)
-			}
-			return send()
-		})
-		agg := start(t, rdb, manual, format.option(), aggregator.WithMaxNames(77), aggregator.WithMaxEvents(5))
-		want := aggregator.Usage{MaxNames: 77, MaxEvents: 5}
-		check := func(when string, unfolded bool) {
-			t.Helper()
-			usage := got(agg.Usage(ctx))(t)
-			if want.UnfoldedBytes = usage.UnfoldedBytes; usage != want || (usage.UnfoldedBytes > 0) != unfolded {
-				t.Errorf("%s: usage = %+v, want %+v, with unfolded bytes: %v", when, usage, want, unfolded)
-			}
+	server := redistest.Real(t)
+	clock, manual := clockAt(t, "2026-03-08T12:00:00Z")
+	rdb := server.Client()
+	var mayFold atomic.Bool
+	intercept(rdb).set(func(commands []redis.Cmder, send func() error) error {
+		if touches(commands, "}:journal") && touches(commands, "}:erasing") && !touches(commands, "}:names") && !mayFold.Load() {
+			return cut(commands)
 		}
-		check("at first", false)
-
-		// A back-fill's records are new, however old its minute is.
-		must(t, agg.MarkBatchSync(ctx, aggregator.Marks{Event: "a", At: clock.Now().Add(-day), IDs: []string{"1", "ann", "bob"}}, aggregator.Marks{Event: "b", IDs: []string{"ann"}}))
-		want.Names, want.Events = 2, 2
-		check("after a flush", format == 2)
-
-		if clock.Advance(40 * time.Second); format == 2 {
-			want.UnfoldedAge = 40 * time.Second
-		}
-		check("while nobody folds", format == 2)
-
-		mayFold.Store(true)
-		foldNow(t, server.Client(), clock.Now)
-		must(t, agg.Forget(ctx, "bob"))
-		want.Names, want.UnfoldedAge = 1, 0
-		check("after a fold and an erase", false)
+		return send()
 	})
+	agg := start(t, rdb, manual, aggregator.WithMaxNames(77), aggregator.WithMaxEvents(5))
+	want := aggregator.Usage{MaxNames: 77, MaxEvents: 5}
+	check := func(when string, unfolded bool) {
+		t.Helper()
+		usage := got(agg.Usage(ctx))(t)
+		if want.UnfoldedBytes = usage.UnfoldedBytes; usage != want || (usage.UnfoldedBytes > 0) != unfolded {
+			t.Errorf("%s: usage = %+v, want %+v, with unfolded bytes: %v", when, usage, want, unfolded)
+		}
+	}
+	check("at first", false)
+
+	// A back-fill's records are new, however old its minute is.
+	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{Event: "a", At: clock.Now().Add(-day), IDs: []string{"1", "ann", "bob"}}, aggregator.Marks{Event: "b", IDs: []string{"ann"}}))
+	want.Names, want.Events = 2, 2
+	check("after a flush", true)
+
+	clock.Advance(40 * time.Second)
+	want.UnfoldedAge = 40 * time.Second
+	check("while nobody folds", true)
+
+	mayFold.Store(true)
+	foldNow(t, server.Client(), clock.Now)
+	must(t, agg.Forget(ctx, "bob"))
+	want.Names, want.UnfoldedAge = 1, 0
+	check("after a fold and an erase", false)
 }
 
 func TestDurationsAreCountedInTheirBuckets(t *testing.T) {

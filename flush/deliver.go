@@ -3,14 +3,12 @@ package flush
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/rollcall/rollcall/internal/buffer"
-	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/writer"
 )
@@ -165,21 +163,5 @@ func (t *turn) write(ctx context.Context, entries []buffer.Entry) writer.Outcome
 	outcome := t.writer.Write(ctx, entries)
 	t.health.refused(outcome.Refused)
 	t.refusals.tell(outcome.Refused)
-	t.retireUnstorable(outcome.Refused)
 	return outcome
-}
-
-// retireUnstorable forgets the events that were marked before the format was known, and need
-// another. Their filters would pass off further marks as repeats, and they would take up places.
-func (t *turn) retireUnstorable(refusals []writer.Refusal) {
-	var events []string
-	for _, refusal := range refusals {
-		if errors.Is(refusal.Err, fault.ErrUpgradeNeeded) {
-			events = append(events, refusal.Event)
-		}
-	}
-	if events != nil {
-		t.buffer.SealAndReset()
-		t.buffer.Retire(events)
-	}
 }

@@ -125,8 +125,6 @@ func (h *health) refused(refusals []writer.Refusal) {
 		kind, total := fault.ErrLimitExceeded, &h.stats.PastLimit
 		if errors.Is(refusal.Err, fault.ErrTooOld) {
 			kind, total = fault.ErrTooOld, &h.stats.TooOld
-		} else if errors.Is(refusal.Err, fault.ErrUpgradeNeeded) {
-			kind, total = fault.ErrUpgradeNeeded, &h.stats.UpgradeNeeded
 		}
 		*total += uint64(refusal.Users.Len())
 		isNew := time.Since(h.lastRefusal[kind]) > refusalQuiet

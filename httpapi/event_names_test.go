@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/aggregator/aggregatortest"
 	"github.com/rollcall/rollcall/httpapi"
 	"github.com/rollcall/rollcall/internal/redistest"
@@ -91,25 +90,5 @@ func TestWideEventNamesPassThroughEveryRoute(t *testing.T) {
 			restored.expect(200, "POST /v1/restore", backup)
 			restored.expectActive(event, "1", "3")
 		})
-	}
-}
-
-func TestWideEventNamesNeedAnUpgradeInFormat1(t *testing.T) {
-	s := newService(t, format1)
-	for _, name := range wideNames {
-		event := "event=" + url.QueryEscape(name)
-		for route, body := range map[string]string{
-			"POST /v1/marks":                      `{"ids":[1],"event":` + strconv.Quote(name) + `}`,
-			"POST /v1/marks/1?" + event:           "",
-			"POST /v1/marks/1?sync=true&" + event: "",
-			"GET /v1/active/count?" + event:       "",
-		} {
-			s.send(route, body).expectRefusal(t, 409, "upgrade_needed", strconv.Quote(name))
-		}
-	}
-	want := 3 * len(wideNames)
-	s.expectRefused(aggregator.Refused{UpgradeNeeded: uint64(want)})
-	if got := s.expectStatus(nil)["refused"].(map[string]any)["upgrade_needed"]; got != float64(want) {
-		t.Errorf("the status has %v marks that need an upgrade, want %d", got, want)
 	}
 }

@@ -22,7 +22,7 @@ tags:
     description: |
       These need the sidecar's --token where any token is set, and an embedding app has them only if it calls
       RegisterOperations. They outlast the server's time limits, and are safe to repeat. A change goes on to its
-      end if the client hangs up. One that needs storage format 2 gets 409 `upgrade_needed` in format 1.
+      end if the client hangs up.
 paths:
   /v1/marks:
     post:
@@ -56,7 +56,6 @@ paths:
           content:
             application/json:
               schema: {$ref: '#/components/schemas/Accepted'}
-        '409': {$ref: '#/components/responses/UpgradeNeeded'}
         4XX: {$ref: '#/components/responses/Refused'}
         '503': {$ref: '#/components/responses/Refused'}
   /v1/marks/{id}:
@@ -78,7 +77,6 @@ paths:
           content:
             application/json:
               schema: {$ref: '#/components/schemas/Accepted'}
-        '409': {$ref: '#/components/responses/UpgradeNeeded'}
         4XX: {$ref: '#/components/responses/Refused'}
         '503': {$ref: '#/components/responses/Refused'}
   /v1/flush:
@@ -403,7 +401,7 @@ paths:
         '503': {$ref: '#/components/responses/Refused'}
     delete:
       operationId: dropEvent
-      summary: Remove an event and its history. Later marks start it anew. It needs format 2.
+      summary: Remove an event and its history. Later marks start it anew.
       tags: [operations]
       parameters:
         - $ref: '#/components/parameters/progress'
@@ -465,32 +463,6 @@ paths:
         '204': {description: The user is erased.}
         4XX: {$ref: '#/components/responses/Refused'}
         '503': {$ref: '#/components/responses/Refused'}
-  /v1/upgrade:
-    post:
-      operationId: upgrade
-      summary: Move the namespace to storage format 2. It is safe to repeat, and cannot be undone.
-      description: |
-        Marks and queries go on meanwhile. It is refused with 409 `upgrade_refused` if a process of the first
-        release has written within the last minute.
-      tags: [operations]
-      parameters:
-        - $ref: '#/components/parameters/progress'
-        - name: force
-          in: query
-          description: Upgrade even so. Processes of the first release can then deliver no more marks.
-          schema: {type: boolean, default: false}
-      responses:
-        '200':
-          description: The namespace is in this format.
-          content:
-            application/json:
-              schema:
-                type: object
-                required: [format]
-                properties:
-                  format: {type: integer}
-        4XX: {$ref: '#/components/responses/Refused'}
-        '503': {$ref: '#/components/responses/Refused'}
   /v1/forget:
     post:
       operationId: forgetMany
@@ -510,7 +482,7 @@ paths:
   /v1/settings:
     patch:
       operationId: changeSettings
-      summary: Change the retention in place. It needs format 2.
+      summary: Change the retention in place.
       tags: [operations]
       parameters:
         - $ref: '#/components/parameters/progress'
@@ -530,7 +502,7 @@ paths:
   /v1/reclaim:
     post:
       operationId: reclaim
-      summary: Remove the names that are in no kept bucket. It needs format 2.
+      summary: Remove the names that are in no kept bucket.
       tags: [operations]
       parameters:
         - $ref: '#/components/parameters/progress'
@@ -718,11 +690,6 @@ components:
       content:
         application/json:
           schema: {$ref: '#/components/schemas/Failure'}
-    UpgradeNeeded:
-      description: '`upgrade_needed`: the event has a name that storage format 1 cannot hold.'
-      content:
-        application/json:
-          schema: {$ref: '#/components/schemas/Failure'}
   schemas:
     ID:
       description: >-
@@ -738,8 +705,7 @@ components:
     Event:
       description: >-
         1 to 64 printable code points, compared exactly, without a brace, a comma, a * or a space at either end. The
-        only printable space is U+0020. In storage format 1, a name with anything but A-Z a-z 0-9 _ . : and - gets
-        409 `upgrade_needed`.
+        only printable space is U+0020.
       type: string
       minLength: 1
       maxLength: 64
@@ -784,7 +750,7 @@ components:
         code:
           type: string
           x-extensible-enum: [bad_request, bad_id, bad_window, too_old, in_future, limit_exceeded, unauthorized, forbidden, not_found,
-            method_not_allowed, upgrade_refused, upgrade_needed, too_large, busy, internal, redis_unavailable, buffer_full, shutting_down, settings_conflict]
+            method_not_allowed, too_large, busy, internal, redis_unavailable, buffer_full, shutting_down, settings_conflict]
         message: {type: string, description: Names the value and the cure.}
     Failure:
       type: object
@@ -815,7 +781,7 @@ components:
           maxItems: 1000000
           items: {$ref: '#/components/schemas/ID'}
         event:
-          description: Without it, the users are erased everywhere. Null is refused. It needs format 2.
+          description: Without it, the users are erased everywhere. Null is refused.
           allOf: [{$ref: '#/components/schemas/Event'}]
     SettingsChange:
       description: A duration that is left out stays as it is.
@@ -897,7 +863,7 @@ components:
             properties:
               item: {type: integer, description: 'The position of the object in the body, from 0. It is 0 for a body that is one object.'}
               index: {type: integer, description: 'The position of the ID in the object''s ids, from 0.'}
-              code: {type: string, x-extensible-enum: [bad_id, bad_request, too_old, in_future, limit_exceeded, upgrade_needed]}
+              code: {type: string, x-extensible-enum: [bad_id, bad_request, too_old, in_future, limit_exceeded]}
               message: {type: string, description: 'Names the value and the cure for 100 IDs of each code, and only the kind of error for any others.'}
     Status:
       type: object
@@ -1118,7 +1084,7 @@ components:
             minutes: {$ref: '#/components/schemas/Duration'}
             hours: {$ref: '#/components/schemas/Duration'}
             days: {$ref: '#/components/schemas/Duration'}
-        format: {type: integer, description: 'The storage format. If it is 1, an upgrade is available.'}
+        format: {type: integer, description: The storage format.}
         now: {$ref: '#/components/schemas/Time'}
         simulated: {type: boolean, description: Set by serve --demo.}
         redis_reachable: {type: boolean}

@@ -11,7 +11,7 @@ import (
 )
 
 // RegisterOperations mounts the routes that change or copy a whole namespace,
-// which [Register] leaves out: upgrading, erasing many users, dropping an event,
+// which [Register] leaves out: erasing many users, dropping an event,
 // changing retention, reclaiming names, backup and restore. Later releases may add others
 // of that kind. They authenticate nobody, so let only operators reach router.
 //
@@ -19,7 +19,6 @@ import (
 // without an Unwrap method. A change goes on to its end if the client hangs up.
 func RegisterOperations(router gin.IRoutes, agg *aggregator.Aggregator) {
 	api := newAPI(agg)
-	router.POST("/v1/upgrade", sameOrigin(unhurried(api.upgrade)))
 	router.POST("/v1/forget", sameOrigin(unhurried(api.forgetMany)))
 	router.DELETE("/v1/events", sameOrigin(unhurried(api.dropEvent)))
 	router.PATCH("/v1/settings", sameOrigin(unhurried(api.changeSettings)))
@@ -35,24 +34,6 @@ func (a api) onlyParams(c *gin.Context, known ...string) (params, error) {
 		return nil, err
 	}
 	return p, a.refuseBody(c.Request)
-}
-
-func (a api) upgrade(c *gin.Context) error {
-	p, err := a.onlyParams(c, "force")
-	if err != nil {
-		return err
-	}
-	force, err := p.boolean("force")
-	if err != nil {
-		return err
-	}
-	return operate(c, "the upgrade", func(ctx context.Context) (any, error) {
-		if err := a.agg.Upgrade(ctx, force); err != nil {
-			return nil, err
-		}
-		settings, err := a.agg.Settings(ctx)
-		return wire.Upgraded{Format: settings.Format}, err
-	})
 }
 
 func (a api) dropEvent(c *gin.Context) error {

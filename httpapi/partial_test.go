@@ -62,7 +62,7 @@ func TestPartialBatchesAgreeWithAPlainMap(t *testing.T) {
 		`null`, `true`, `false`, `1.5`, `1e3`, `""`, `"a\nb"`, `[]`, `[1,[2]]`, `{"ids":[3]}`, `"\ud83d"`, "\"\xff\"", `"` + strings.Repeat("x", 257) + `"`,
 	}
 	onBothPartialRoutes(t, func(t *testing.T, route string, status int) {
-		s := newService(t, format1, aggregator.WithMaxEvents(1))
+		s := newService(t, aggregator.WithMaxEvents(1))
 		s.markAll("review", "0")
 		fields := []struct{ json, event, code string }{
 			{`"event":null`, "active", ""}, {`"event":"active"`, "active", ""}, {`"event":"review"`, "review", ""},
@@ -71,7 +71,7 @@ func TestPartialBatchesAgreeWithAPlainMap(t *testing.T) {
 			{`"event":"\ud83d"`, "", "bad_request"}, {`"at":"noon"`, "", "bad_request"}, {`"at":17`, "", "bad_request"},
 			{`"at":"0001-01-01T00:00:00Z"`, "", "too_old"}, {`"at":"` + s.ago(500*24*time.Hour) + `"`, "", "too_old"},
 			{`"at":"` + s.ago(-time.Hour) + `"`, "", "in_future"},
-			{`"event":"second"`, "", "limit_exceeded"}, {`"event":"Signed Up"`, "", "upgrade_needed"},
+			{`"event":"second"`, "", "limit_exceeded"},
 		}
 		users, refusedByCode := map[string]map[string]bool{"active": {}, "review": {"0": true}}, map[string]uint64{}
 		random := rand.New(rand.NewPCG(17, 0))
@@ -110,7 +110,7 @@ func TestPartialBatchesAgreeWithAPlainMap(t *testing.T) {
 		}
 		s.expectRefused(aggregator.Refused{
 			BadID: refusedByCode["bad_id"], BadRequest: refusedByCode["bad_request"], TooOld: refusedByCode["too_old"], InFuture: refusedByCode["in_future"],
-			LimitExceeded: refusedByCode["limit_exceeded"], UpgradeNeeded: refusedByCode["upgrade_needed"],
+			LimitExceeded: refusedByCode["limit_exceeded"],
 		})
 	})
 }
@@ -185,10 +185,10 @@ func TestTheReplyToTheMostBadIDsIsBounded(t *testing.T) {
 	const most = 100_000
 	longMessage := strings.Repeat("<", 64) // six bytes each in JSON
 	for code, body := range map[string]string{
-		"bad_id":         `{"ids":[` + strings.Repeat(`"`+strings.Repeat("\x7f", 64)+`",`, most-1) + `null]}`,
-		"upgrade_needed": `{"event":"` + longMessage + `","ids":[` + strings.Repeat("1,", most-1) + `1]}`,
+		"bad_id":      `{"ids":[` + strings.Repeat(`"`+strings.Repeat("\x7f", 64)+`",`, most-1) + `null]}`,
+		"bad_request": `{"event":"` + longMessage + `*","ids":[` + strings.Repeat("1,", most-1) + `1]}`,
 	} {
-		r := newService(t, format1).expect(202, "POST /v1/marks?partial=true", body)
+		r := newService(t).expect(202, "POST /v1/marks?partial=true", body)
 		if len(r.Refused) != most || len(r.text) > 11<<20 {
 			t.Fatalf("%s: %d refusals in %d bytes, want %d in at most 11 MiB", code, len(r.Refused), len(r.text), most)
 		}

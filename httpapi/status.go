@@ -98,6 +98,5 @@ func refusedByCode(refused aggregator.Refused) map[wire.Code]uint64 {
 		wire.LimitExceeded: refused.LimitExceeded,
 		wire.BufferFull:    refused.BufferFull,
 		wire.ShuttingDown:  refused.Closed,
-		wire.UpgradeNeeded: refused.UpgradeNeeded,
 	}
 }

@@ -65,10 +65,7 @@ func figuresOf(s aggregator.Stats) []prometheus.Metric {
 		counter("packed_pages_total", "Pages of closed buckets that this process has packed.", s.PackedPages),
 		counter("repairs_total", "Times that Redis may have lost writes, and recent marks were sent again.", s.Repairs),
 		counter("query_failures_total", "Queries that Redis could not answer.", s.FailedQueries),
-		summary("flush_duration_seconds", "Time taken by flushes that had something to deliver.", s.Flushes, s.FlushTime.Seconds()),
 		summary("flush_marks", "Marks delivered by those flushes.", s.Flushes, float64(s.DeliveredMarks)),
-		summary("query_duration_seconds", "Time taken by queries.", s.Queries, s.QueryTime.Seconds()),
-		// The summaries were released, and a metric cannot change its type.
 		histogram("flush_latency_seconds", "Time taken by flushes that had something to deliver.", s.Flushes, s.FlushTime, s.FlushDurations),
 		histogram("query_latency_seconds", "Time taken by queries.", s.Queries, s.QueryTime, s.QueryDurations),
 	}
@@ -84,6 +81,5 @@ func refusedByReason(refused aggregator.Refused) map[string]uint64 {
 	return map[string]uint64{
 		"bad_id": refused.BadID, "bad_request": refused.BadRequest, "too_old": refused.TooOld, "in_future": refused.InFuture,
 		"limit_exceeded": refused.LimitExceeded, "buffer_full": refused.BufferFull, "shutting_down": refused.Closed,
-		"upgrade_needed": refused.UpgradeNeeded,
 	}
 }

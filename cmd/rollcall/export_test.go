@@ -33,7 +33,7 @@ func TestEveryIDMakesTheRoundTrip(t *testing.T) {
 	source := serve(t)
 	source.load(log)
 
-	exported := source.output("", "export", "--limit", "4")
+	exported := source.output("", "export")
 	for _, cell := range []string{"'=1+1", "'+1", "'-100123", "'@x", "''quoted", "'007", "'1.23E+18", "'18446744073709551615", `"a;b"`} {
 		if !strings.Contains(exported, "\n"+cell+",") {
 			t.Errorf("the export lacks the cell %s:\n%s", cell, exported)

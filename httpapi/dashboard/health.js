@@ -192,15 +192,7 @@ function factsOfNamespace({ usage, keep, format }) {
 				: "",
 			tone: evictedAt ? "bad" : undefined,
 		},
-		{
-			name: "Storage",
-			value: format === 1 ? "An upgrade is available" : `Format ${format}`,
-			note:
-				format === 1
-					? "Format 2 makes queries and small events cheaper. Once no process runs the first release, run rollcall upgrade."
-					: `${bytes(usage.unfolded_bytes)} to fold`,
-			tone: format === 1 ? "warn" : undefined,
-		},
+		{ name: "Storage", value: `Format ${format}`, note: `${bytes(usage.unfolded_bytes)} to fold` },
 		{ name: "Days kept", value: keep.days, note: `Hours ${keep.hours}, minutes ${keep.minutes}` },
 	];
 }

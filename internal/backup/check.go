@@ -2,10 +2,7 @@ package backup
 
 import (
 	"context"
-	"fmt"
 	"io"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -88,16 +85,11 @@ func (c *contents) gaps() [len(calendar.Tiers)]int64 {
 	return since
 }
 
-// checkRetention refuses a target that could not tell who has been erased, or what has expired.
+// checkRetention refuses a target that could not tell who has been erased.
 func (r *restoring) checkRetention() error {
 	if since := r.found.ErasesSince; r.Began.Unix() < since {
 		return fault.New(fault.ErrConflict, "the backup of %s could bring back erased users, since the erases before %s had expired when --keep-days was raised: restore it into a new --prefix",
 			r.Began.Format(time.DateOnly), r.found.Time(since).Format(time.DateOnly))
-	}
-	for tier, since := range r.contents.gaps() {
-		if since > r.found.Oldest(calendar.Tier(tier), r.Keeper.Now().Add(calendar.Grace)).Start { // the grace allows for two clocks
-			return r.found.NeedFormat2("restoring a backup that kept less than this namespace does")
-		}
 	}
 	return nil
 }
@@ -115,11 +107,6 @@ func (r *restoring) checkLimits(ctx context.Context) error {
 	}
 	for event := range r.erased.dropped {
 		delete(events, event)
-	}
-	for _, event := range slices.Sorted(maps.Keys(events)) {
-		if err := r.Keeper.CheckStorable(event); err != nil {
-			return fmt.Errorf("nothing was restored: the backup's %w", err)
-		}
 	}
 	if len(events) > 0 && r.found.NamedEvents+len(events) > r.Limits.Events {
 		return r.tooManyEvents(r.found.NamedEvents + len(events))

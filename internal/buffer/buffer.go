@@ -27,10 +27,6 @@ const (
 // Buffer is safe for concurrent use, except that only one goroutine at a time
 // may Replace.
 type Buffer struct {
-	// CheckStorable, if it is set before the first mark, can refuse an event's marks.
-	// It runs under the buffer's lock.
-	CheckStorable func(event string) error
-
 	now       func() time.Time
 	maxBytes  int64
 	maxEvents int

@@ -190,8 +190,5 @@ func (b *Buffer) admit(event string) error {
 			return TooManyEvents(event, b.maxEvents)
 		}
 	}
-	if b.CheckStorable != nil {
-		return b.CheckStorable(event)
-	}
 	return nil
 }

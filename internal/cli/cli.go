@@ -42,7 +42,6 @@ type commands struct {
 	Export    exportCommand    `cmd:"" help:"Print activity as id,time,event rows, by default all that is kept."`
 	Backup    backupCommand    `cmd:"" help:"Write the whole namespace to a file."`
 	Restore   restoreCommand   `cmd:"" help:"Merge a backup into the namespace."`
-	Upgrade   upgradeCommand   `cmd:"" help:"Move the namespace to storage format 2. This cannot be undone."`
 	Health    healthCommand    `cmd:"" help:"Exit 0 if the server is serving."`
 	Version   versionCommand   `cmd:"" help:"Print the version."`
 }

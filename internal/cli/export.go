@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/cenkalti/backoff/v5"
@@ -21,7 +20,6 @@ type exportCommand struct {
 	Event  string `help:"The event to export, or a pattern such as 'course:*'. Default: every event."`
 	ID     string `env:"-" help:"Export this user alone."`
 	Step   string `default:"day" enum:"minute,hour,day,week,month" help:"One row per user and minute, hour, day, week or month."`
-	Limit  int    `ambient:"" default:"100000" help:"IDs fetched per request from a server of the first release."`
 	Client client `embed:""`
 	JSON   bool   `ambient:"" xor:"format" help:"Print JSON Lines."`
 	CSV    bool   `ambient:"" xor:"format" help:"Print CSV, which is the default."`
@@ -36,8 +34,7 @@ type exportedRow struct {
 // export is one run of the command.
 type export struct {
 	*exportCommand
-	namespace importer.Namespace
-	term      console
+	term console
 }
 
 // wholeRows takes one row a write and never flushes part of one. If a failed export
@@ -64,13 +61,13 @@ func (e *exportCommand) Run(ctx context.Context, term console) error {
 		return err
 	}
 	// Only the server refuses a window, since the status may be behind a change of retention.
-	span, spanErr := namespace.ExportSpan(window, step, now)
+	span, _ := namespace.ExportSpan(window, step, now)
 	if span.Start < span.End {
 		edgeCheck{term: term, calendar: namespace.Calendar, now: now}.span(scope{windowFlags: e.windowFlags}, span, e.Step)
 	}
 	// Buffered, so that an export that fails at once prints no header, which would look like an empty export.
 	out := bufio.NewWriterSize(term.out, 64<<10)
-	run := export{e, namespace, term}
+	run := export{e, term}
 	run.term.out = wholeRows{out}
 	if !e.JSON {
 		if err := importer.WriteCSV(out, importer.ExportHeader); err != nil {
@@ -78,20 +75,11 @@ func (e *exportCommand) Run(ctx context.Context, term console) error {
 		}
 	}
 	stream, err := e.open(ctx)
-	switch {
-	case err == nil:
-		defer stream.close()
-		err = run.printStream(stream)
-	case !e.Client.isFirstRelease(ctx):
-		return err
-	case spanErr != nil:
-		return spanErr
-	case e.ID != "":
-		return errors.New("the server is of the first release, which cannot export one user: upgrade it, or leave out --id")
-	default:
-		err = run.printPaged(ctx, span, step)
-	}
 	if err != nil {
+		return err
+	}
+	defer stream.close()
+	if err := run.printStream(stream); err != nil {
 		return fmt.Errorf("the export is incomplete: %w", err)
 	}
 	return out.Flush()

@@ -70,7 +70,7 @@ func (s *settingsCommand) settle(ctx context.Context, term console) (settings wi
 	if status.Keep == nil {
 		return settings, errNoSettings(status)
 	}
-	return wire.SettingsOf(status.Zone, *status.Keep, max(status.Format, 1)), nil // the first release states no format
+	return wire.SettingsOf(status.Zone, *status.Keep, status.Format), nil
 }
 
 func errNoSettings(status wire.ServerStatus) error {

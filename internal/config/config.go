@@ -27,8 +27,6 @@ type Config struct {
 	BridgePrefix, BridgeFormat string
 
 	Clock Clock
-	// NewFormat lets tests make a namespace as the first release did.
-	NewFormat int
 }
 
 // Default returns the settings that apply without options.

@@ -68,10 +68,6 @@ func TestDocumentedACLGrantsWhatIsUsedAndNoMore(t *testing.T) {
 
 func TestDocumentedACLIsEnough(t *testing.T) {
 	t.Parallel()
-	inEachFormat(t, testDocumentedACLIsEnough)
-}
-
-func testDocumentedACLIsEnough(t *testing.T) {
 	t.Run("one server", func(t *testing.T) {
 		t.Parallel()
 		server := redistest.Real(t)
@@ -118,7 +114,7 @@ func connectAsACLUser(t *testing.T, server *redistest.Server) *redis.Client {
 	return connect(t, redis.Options{Addr: server.Addr, Username: aclUser, Password: aclPassword, DisableIdentity: true})
 }
 
-// useEverything takes each way of writing and reading, folding, packing, upgrading, operating and the bridge.
+// useEverything takes each way of writing and reading, folding, packing, operating and the bridge.
 func useEverything(t *testing.T, admin redis.UniversalClient, connect func() redis.UniversalClient) {
 	const bridgeKey = "active_users:2026-01-02T12:10:00"
 	must(t, admin.SetBit(ctx, bridgeKey, 5, 1).Err())
@@ -151,12 +147,8 @@ func useEverything(t *testing.T, admin redis.UniversalClient, connect func() red
 	must(t, p.holds(active, all...))
 	must(t, errors.Join(p.Forget(ctx, "100"), p.Forget(ctx, names[0])))
 
-	must(t, p.Upgrade(ctx, false))
 	p.deliver(namedEvent, "2", "bob")
 	must(t, errors.Join(keeper.Fold(ctx, bitpage.AllLanes), p.Forget(ctx, "2"), p.holds(namedEvent, "1", "ann", "bob")))
-	if settings, err := p.Settings(ctx); err != nil || settings.Format != 2 {
-		t.Errorf("after the upgrade, settings = %+v, %v", settings, err)
-	}
 	operate(t, p)
 	must(t, p.Close(ctx))
 }
@@ -188,10 +180,6 @@ func wantNothingDenied(t *testing.T, servers ...*redistest.Server) {
 
 func TestMissingPermissionIsNotBlamedOnAKey(t *testing.T) {
 	t.Parallel()
-	inEachFormat(t, testMissingPermissionIsNotBlamedOnAKey)
-}
-
-func testMissingPermissionIsNotBlamedOnAKey(t *testing.T) {
 	// Refused outright, failing a script, and caught inside one.
 	for _, command := range []string{"evalsha", "incr", "strlen"} {
 		server := redistest.Real(t)
@@ -207,10 +195,6 @@ func testMissingPermissionIsNotBlamedOnAKey(t *testing.T) {
 
 func TestWithoutSCANALostListOfEventsFailsErases(t *testing.T) {
 	t.Parallel()
-	inEachFormat(t, testWithoutSCANALostListOfEventsFailsErases)
-}
-
-func testWithoutSCANALostListOfEventsFailsErases(t *testing.T) {
 	server := redistest.Real(t)
 	addACLUser(t, server)
 	p := start(t, connectAsACLUser(t, server), onDemand)
@@ -229,10 +213,6 @@ func testWithoutSCANALostListOfEventsFailsErases(t *testing.T) {
 
 func TestAUserWhoMayOnlyReadGetsAnswersFromThePrimaryAlone(t *testing.T) {
 	t.Parallel()
-	inEachFormat(t, testAUserWhoMayOnlyReadGetsAnswersFromThePrimaryAlone)
-}
-
-func testAUserWhoMayOnlyReadGetsAnswersFromThePrimaryAlone(t *testing.T) {
 	shard, meta := replicated(t), laneKey("meta", "state")
 	writer := start(t, shard.Primary.Client(), onDemand)
 	writer.deliver("review", "1")
@@ -246,9 +226,7 @@ func testAUserWhoMayOnlyReadGetsAnswersFromThePrimaryAlone(t *testing.T) {
 	p := reader(shard.Primary)
 	must(t, errors.Join(p.holds("review", "1"), p.holds(active)))
 	reader(shard.Replica).wantUnavailable()
-	if formatOf(t) == store.Format2 {
-		shard.Primary.Do("DEL", laneKey("meta", "pages:review"))
-		// The second query goes by what the first has found.
-		must(t, errors.Join(p.holds("review", "1"), p.holds("review", "1")))
-	}
+	shard.Primary.Do("DEL", laneKey("meta", "pages:review"))
+	// The second query goes by what the first has found.
+	must(t, errors.Join(p.holds("review", "1"), p.holds("review", "1")))
 }

@@ -60,10 +60,6 @@ var allKept = aggregator.Period("all")
 
 func TestBigQueriesAtOnceEvictNothing(t *testing.T) {
 	t.Parallel()
-	inEachFormat(t, testBigQueriesAtOnceEvictNothing)
-}
-
-func testBigQueriesAtOnceEvictNothing(t *testing.T) {
 	server := redistest.Real(t, "--maxmemory-policy", "volatile-lru")
 	users := fillDays(t, server, 3)
 	copyDays(t, server, 3, 300) // 74 MB
@@ -94,10 +90,6 @@ func testBigQueriesAtOnceEvictNothing(t *testing.T) {
 
 func TestQueriesAndErasesFinishOverASlowLink(t *testing.T) {
 	t.Parallel()
-	inEachFormat(t, testQueriesAndErasesFinishOverASlowLink)
-}
-
-func testQueriesAndErasesFinishOverASlowLink(t *testing.T) {
 	server := redistest.Real(t)
 	users := fillDays(t, server, 2)
 	copyDays(t, server, 2, 40) // in one round trip, 10 s for a count and 5 s for an erase
@@ -147,10 +139,6 @@ func (l argumentLimit) ProcessPipelineHook(next redis.ProcessPipelineHook) redis
 func TestNoCommandHasMoreThan3999Arguments(t *testing.T) {
 	redistest.Slow(t)
 	t.Parallel()
-	inEachFormat(t, testNoCommandHasMoreThan3999Arguments)
-}
-
-func testNoCommandHasMoreThan3999Arguments(t *testing.T) {
 	rdb, clock := redistest.Real(t).Client(), config.NewManualClock(opening)
 	rdb.AddHook(argumentLimit{t})
 	p := start(t, rdb, onDemand, withClock(clock), aggregator.WithBridge("active_users", ""), aggregator.WithZone(time.UTC))

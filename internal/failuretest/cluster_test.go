@@ -48,10 +48,6 @@ func dataShard(t *testing.T, cluster *redistest.ClusterGroup) *redistest.Shard {
 
 func TestClusterUnionAcrossShards(t *testing.T) {
 	t.Parallel()
-	inEachFormat(t, testClusterUnionAcrossShards)
-}
-
-func testClusterUnionAcrossShards(t *testing.T) {
 	cluster, clock := redistest.Cluster(t), config.NewManualClock(opening)
 	p := start(t, cluster.Client(), withClock(clock))
 	p.deliver(active, "1", "2000000")
@@ -76,10 +72,6 @@ func testClusterUnionAcrossShards(t *testing.T) {
 
 func TestShardDownFailsQueriesAndLosesNothing(t *testing.T) {
 	t.Parallel()
-	inEachFormat(t, testShardDownFailsQueriesAndLosesNothing)
-}
-
-func testShardDownFailsQueriesAndLosesNothing(t *testing.T) {
 	cluster := redistest.Cluster(t)
 	f := startClusterFleet(t, cluster)
 	for _, shard := range []*redistest.Shard{dataShard(t, cluster), metaShard(cluster)} {
@@ -97,10 +89,6 @@ func testShardDownFailsQueriesAndLosesNothing(t *testing.T) {
 
 func TestOtherShardsAreDeliveredToWhileOneIsOut(t *testing.T) {
 	t.Parallel()
-	inEachFormat(t, testOtherShardsAreDeliveredToWhileOneIsOut)
-}
-
-func testOtherShardsAreDeliveredToWhileOneIsOut(t *testing.T) {
 	for name, outage := range map[string]struct{ begin, end func(*redistest.Server) }{
 		"killed": {(*redistest.Server).Kill, (*redistest.Server).Start},
 		"hung": {
@@ -149,10 +137,6 @@ func testOtherShardsAreDeliveredToWhileOneIsOut(t *testing.T) {
 
 func TestBacklogForAShardThatIsDownHoldsUpNoOther(t *testing.T) {
 	t.Parallel()
-	inEachFormat(t, testBacklogForAShardThatIsDownHoldsUpNoOther)
-}
-
-func testBacklogForAShardThatIsDownHoldsUpNoOther(t *testing.T) {
 	cluster := redistest.Cluster(t)
 	down := cluster.NodeFor(laneKey("i0", "state"))
 	other := 1
@@ -189,10 +173,6 @@ func testBacklogForAShardThatIsDownHoldsUpNoOther(t *testing.T) {
 
 func TestReadOnlyClientDoesNotReadFromADemotedPrimary(t *testing.T) {
 	t.Parallel()
-	inEachFormat(t, testReadOnlyClientDoesNotReadFromADemotedPrimary)
-}
-
-func testReadOnlyClientDoesNotReadFromADemotedPrimary(t *testing.T) {
 	cluster := redistest.Cluster(t, redistest.WithReplicas)
 	reader := start(t, cluster.Client(readOnly))
 	writer := start(t, cluster.Client(), onDemand)
@@ -252,10 +232,6 @@ func namesOutside(t *testing.T, cluster *redistest.ClusterGroup, out *redistest.
 
 func TestShardRestartedEmpty(t *testing.T) {
 	t.Parallel()
-	inEachFormat(t, testShardRestartedEmpty)
-}
-
-func testShardRestartedEmpty(t *testing.T) {
 	for name, withMeta := range map[string]bool{"with the meta": true, "without the meta": false} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -284,10 +260,6 @@ func testShardRestartedEmpty(t *testing.T) {
 
 func TestReadOnlyClientReadsPrimariesAndSurvivesALossyFailover(t *testing.T) {
 	t.Parallel()
-	inEachFormat(t, testReadOnlyClientReadsPrimariesAndSurvivesALossyFailover)
-}
-
-func testReadOnlyClientReadsPrimariesAndSurvivesALossyFailover(t *testing.T) {
 	cluster := redistest.Cluster(t, redistest.WithReplicas)
 	f := startClusterFleet(t, cluster, readOnly)
 	for _, shard := range cluster.Shards {

@@ -47,10 +47,6 @@ func meetAtOnce[C redis.UniversalClient](t *testing.T, connect func() C) {
 
 func TestLostOrdinalsAreNeverCreditedToOthers(t *testing.T) {
 	t.Parallel()
-	inEachFormat(t, testLostOrdinalsAreNeverCreditedToOthers)
-}
-
-func testLostOrdinalsAreNeverCreditedToOthers(t *testing.T) {
 	t.Run("one server restarts empty", func(t *testing.T) {
 		t.Parallel()
 		server := redistest.Real(t)

@@ -13,7 +13,6 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/redistest"
-	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/upkeep"
 )
 
@@ -29,9 +28,8 @@ var events = []string{active, namedEvent}
 
 // fleet is processes that mark all the time, while an audit checks their answers.
 type fleet struct {
-	t      *testing.T
-	clock  *config.ManualClock
-	format store.Format
+	t     *testing.T
+	clock *config.ManualClock
 	// markers take the load. The reader marks nobody, so it sees only Redis.
 	markers []*process
 	reader  *process
@@ -39,7 +37,7 @@ type fleet struct {
 	audit   audit
 	// stopLoad returns once the last mark has been made.
 	stopLoad func()
-	// keeper meets no mishaps, unlike the extra folders of format 2.
+	// keeper meets no mishaps, unlike the extra folders.
 	keeper      *upkeep.Keeper
 	stopFolders func()
 	connect     func() redis.UniversalClient
@@ -49,7 +47,7 @@ type fleet struct {
 func startFleet[C redis.UniversalClient](t *testing.T, connect func() C) *fleet {
 	t.Helper()
 	redistest.Slow(t)
-	f := &fleet{t: t, format: formatOf(t), clock: config.NewManualClock(opening), ledger: ledger{accepted: map[account][]string{}}}
+	f := &fleet{t: t, clock: config.NewManualClock(opening), ledger: ledger{accepted: map[account][]string{}}}
 	f.connect, f.stopFolders = func() redis.UniversalClient { return connect() }, func() {}
 	f.keeper = keeperOn(connect(), f.clock.Now)
 	f.reader = start(t, connect(), withClock(f.clock))
@@ -62,9 +60,7 @@ func startFleet[C redis.UniversalClient](t *testing.T, connect func() C) *fleet 
 	f.audit.start(f)
 	f.awaitRounds(2)
 	f.awaitDelivery()
-	if f.format == store.Format2 {
-		f.stopFolders = f.startFolders()
-	}
+	f.stopFolders = f.startFolders()
 	f.audit.awaitAnswers()
 	return f
 }
@@ -130,9 +126,9 @@ func (f *fleet) finish(servers ...*redistest.Server) {
 		cold.await(event, f.ledger.all(event)...)
 	}
 	wantTTLs(f.t, servers...)
-	for pattern, want := range map[string]bool{"*}:plain:*": true, "*}:sheet:*": f.format == store.Format2, "*}:journal": f.format == store.Format2} {
-		if count := countKeys(f.t, pattern, servers...); (count > 0) != want {
-			f.t.Errorf("%d keys are like %s in format %v", count, pattern, f.format)
+	for _, pattern := range []string{"*}:plain:*", "*}:sheet:*", "*}:journal"} {
+		if countKeys(f.t, pattern, servers...) == 0 {
+			f.t.Errorf("no key is like %s", pattern)
 		}
 	}
 }

@@ -15,10 +15,6 @@ import (
 
 func TestSlotsMigrateUnderLoad(t *testing.T) {
 	t.Parallel()
-	inEachFormat(t, testSlotsMigrateUnderLoad)
-}
-
-func testSlotsMigrateUnderLoad(t *testing.T) {
 	cluster := redistest.Cluster(t)
 	f := startClusterFleet(t, cluster)
 	for _, lane := range []string{"i1", "n0", "meta"} {
@@ -42,10 +38,6 @@ func awaitTurnedAway(t *testing.T, shard *redistest.Shard, code string) {
 
 func TestSlotMigratesWhileItsPagesArePacked(t *testing.T) {
 	t.Parallel()
-	inEachFormat(t, testSlotMigratesWhileItsPagesArePacked)
-}
-
-func testSlotMigratesWhileItsPagesArePacked(t *testing.T) {
 	cluster := redistest.Cluster(t)
 	f := startClusterFleet(t, cluster)
 	plain := laneKey("i1", "plain:m20260102T1210:1:active")

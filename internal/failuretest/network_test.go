@@ -17,10 +17,6 @@ import (
 
 func TestConnectionsCutInMidPipeline(t *testing.T) {
 	t.Parallel()
-	inEachFormat(t, testConnectionsCutInMidPipeline)
-}
-
-func testConnectionsCutInMidPipeline(t *testing.T) {
 	// Each limit lets a few of a flush's scripts through, but not all.
 	for stream, bytes := range map[slowlink.Stream]int{slowlink.Requests: 2000, slowlink.Replies: 150} {
 		t.Run(string(stream), func(t *testing.T) {
@@ -51,10 +47,6 @@ func testConnectionsCutInMidPipeline(t *testing.T) {
 
 func TestConnectionsStalled(t *testing.T) {
 	t.Parallel()
-	inEachFormat(t, testConnectionsStalled)
-}
-
-func testConnectionsStalled(t *testing.T) {
 	server := redistest.Real(t)
 	network := linkTo(t, server, slowlink.Config{})
 	f := startFleet(t, func() *redis.Client { return connect(t, redis.Options{Addr: network.Addr()}) })

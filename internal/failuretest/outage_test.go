@@ -12,10 +12,6 @@ import (
 func TestStartWithRedisDown(t *testing.T) {
 	redistest.Slow(t)
 	t.Parallel()
-	inEachFormat(t, testStartWithRedisDown)
-}
-
-func testStartWithRedisDown(t *testing.T) {
 	server := redistest.Real(t)
 	server.Kill()
 	clock := config.NewManualClock(opening)
@@ -40,10 +36,6 @@ func testStartWithRedisDown(t *testing.T) {
 func TestPersistentRedisStoppedAndStarted(t *testing.T) {
 	redistest.Slow(t)
 	t.Parallel()
-	inEachFormat(t, testPersistentRedisStoppedAndStarted)
-}
-
-func testPersistentRedisStoppedAndStarted(t *testing.T) {
 	server := redistest.Real(t, "--save", "3600 1")
 	p := start(t, server.Client(), onDemand)
 	p.deliver(active, "1")
@@ -63,10 +55,6 @@ func testPersistentRedisStoppedAndStarted(t *testing.T) {
 
 func TestRedisKilledAndRestartedEmpty(t *testing.T) {
 	t.Parallel()
-	inEachFormat(t, testRedisKilledAndRestartedEmpty)
-}
-
-func testRedisKilledAndRestartedEmpty(t *testing.T) {
 	server := redistest.Real(t)
 	f := startFleet(t, server.Client)
 
@@ -84,10 +72,6 @@ func testRedisKilledAndRestartedEmpty(t *testing.T) {
 
 func TestIdleProcessesRepairAnEmptyRestartAndRepliesWarn(t *testing.T) {
 	t.Parallel()
-	inEachFormat(t, testIdleProcessesRepairAnEmptyRestartAndRepliesWarn)
-}
-
-func testIdleProcessesRepairAnEmptyRestartAndRepliesWarn(t *testing.T) {
 	server := redistest.Real(t)
 	f := startFleet(t, server.Client)
 	f.stopLoad()

@@ -13,39 +13,37 @@ import (
 
 func TestNobodyLeavesALiveViewInASentinelFailover(t *testing.T) {
 	t.Parallel()
-	inEachFormat(t, func(t *testing.T) {
-		group := redistest.Sentinel(t)
-		f := startFleet(t, group.Client)
-		// It polls far more often than the others look for a loss, so it sees what the new primary lacks.
-		watcher := start(t, group.Client(), withClock(f.clock), aggregator.WithFlushInterval(50*time.Millisecond))
-		followers := map[string]*follower{active: follow(watcher, active), namedEvent: follow(watcher, "less*")}
-		awaitEverybody := func() {
-			t.Helper()
-			for event, c := range followers {
-				redistest.Eventually(t, generous, func() error { return c.hasSeen(f.ledger.all(event), nil) })
-			}
-		}
-		group.AwaitReplica()
-		group.CutReplication()
-		f.awaitRounds(5)
-		f.stopLoad()
-		awaitEverybody()
-		wantReplicaBehind(t, &group.Shard, laneKey("i0", "plain:d20260102:0:active"))
-
-		f.audit.stop()
-		group.Failover()
-		f.wantRepairs()
-		f.markRound(1000)
-		f.awaitExact()
-		awaitEverybody()
-
+	group := redistest.Sentinel(t)
+	f := startFleet(t, group.Client)
+	// It polls far more often than the others look for a loss, so it sees what the new primary lacks.
+	watcher := start(t, group.Client(), withClock(f.clock), aggregator.WithFlushInterval(50*time.Millisecond))
+	followers := map[string]*follower{active: follow(watcher, active), namedEvent: follow(watcher, "less*")}
+	awaitEverybody := func() {
+		t.Helper()
 		for event, c := range followers {
-			redistest.Eventually(t, generous, func() error {
-				f.clock.Advance(time.Minute)
-				return c.hasSeen(f.ledger.all(event), f.ledger.all(event))
-			})
+			redistest.Eventually(t, generous, func() error { return c.hasSeen(f.ledger.all(event), nil) })
 		}
-	})
+	}
+	group.AwaitReplica()
+	group.CutReplication()
+	f.awaitRounds(5)
+	f.stopLoad()
+	awaitEverybody()
+	wantReplicaBehind(t, &group.Shard, laneKey("i0", "plain:d20260102:0:active"))
+
+	f.audit.stop()
+	group.Failover()
+	f.wantRepairs()
+	f.markRound(1000)
+	f.awaitExact()
+	awaitEverybody()
+
+	for event, c := range followers {
+		redistest.Eventually(t, generous, func() error {
+			f.clock.Advance(time.Minute)
+			return c.hasSeen(f.ledger.all(event), f.ledger.all(event))
+		})
+	}
 }
 
 // follower notes all that a view's changes have said.

@@ -45,10 +45,6 @@ func replicated(t *testing.T, extraArgs ...string) *redistest.Shard {
 
 func TestAnAddressThatLeadsToAReplicaGivesNoAnswers(t *testing.T) {
 	t.Parallel()
-	inEachFormat(t, testAnAddressThatLeadsToAReplicaGivesNoAnswers)
-}
-
-func testAnAddressThatLeadsToAReplicaGivesNoAnswers(t *testing.T) {
 	shard := replicated(t)
 	writer := start(t, shard.Primary.Client(), onDemand)
 	writer.deliver(active, "1", "2", "ann")

@@ -17,7 +17,6 @@ import (
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/redistest"
-	"github.com/rollcall/rollcall/internal/store"
 )
 
 const (
@@ -55,7 +54,7 @@ type process struct {
 func start(t *testing.T, rdb redis.UniversalClient, opts ...aggregator.Option) *process {
 	t.Helper()
 	core, logs := observer.New(zap.InfoLevel)
-	defaults := []aggregator.Option{aggregator.WithLogger(zap.New(core)), withClock(config.NewManualClock(opening)), inFormat(formatOf(t))}
+	defaults := []aggregator.Option{aggregator.WithLogger(zap.New(core)), withClock(config.NewManualClock(opening))}
 	agg, err := aggregator.New(rdb, append(defaults, opts...)...)
 	must(t, err)
 	p := &process{agg, t, logs}
@@ -145,11 +144,11 @@ func (p *process) holds(event string, want ...string) error {
 	return nil
 }
 
-// holdsBeside is holds while a lane is out in which the event has no user. In format 2 any
+// holdsBeside is holds while a lane is out in which the event has no user. Any
 // lane that has sheets may have some, so only a question about given users can do without it.
 func (p *process) holdsBeside(event string, want ...string) error {
 	err := p.holds(event, want...)
-	if formatOf(p.t) == store.Format1 || !errors.Is(err, aggregator.ErrUnavailable) {
+	if !errors.Is(err, aggregator.ErrUnavailable) {
 		return err
 	}
 	handle, err := p.Event(event)

@@ -93,10 +93,6 @@ func TestAnOutageFailsCallsAndIsCaughtUpPromptly(t *testing.T) {
 
 func TestLostWritesAreRepairedWithinTenSeconds(t *testing.T) {
 	t.Parallel()
-	inEachFormat(t, testLostWritesAreRepairedWithinTenSeconds)
-}
-
-func testLostWritesAreRepairedWithinTenSeconds(t *testing.T) {
 	for name, loss := range map[string][]any{
 		"an empty restart": {"FLUSHALL"},
 		"a failover":       {"DEBUG", "RELOAD", "NOSAVE"},
@@ -129,10 +125,6 @@ func testLostWritesAreRepairedWithinTenSeconds(t *testing.T) {
 
 func TestAHungShardHoldsUpNeitherQueriesNorOtherShardsForLong(t *testing.T) {
 	t.Parallel()
-	inEachFormat(t, testAHungShardHoldsUpNeitherQueriesNorOtherShardsForLong)
-}
-
-func testAHungShardHoldsUpNeitherQueriesNorOtherShardsForLong(t *testing.T) {
 	cluster := redistest.Cluster(t)
 	out, rdb := dataShard(t, cluster), cluster.Client()
 	var hungLanes, reachable []string

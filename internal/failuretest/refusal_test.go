@@ -14,7 +14,6 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/redistest"
-	"github.com/rollcall/rollcall/internal/store"
 )
 
 var eagerly = aggregator.WithFlushInterval(20 * time.Millisecond)
@@ -30,10 +29,6 @@ func (p *process) wantOneComplaint(words ...string) {
 
 func TestMaxmemoryReachedThenLifted(t *testing.T) {
 	t.Parallel()
-	inEachFormat(t, testMaxmemoryReachedThenLifted)
-}
-
-func testMaxmemoryReachedThenLifted(t *testing.T) {
 	server := redistest.Real(t)
 	f := startFleet(t, server.Client)
 
@@ -60,10 +55,6 @@ func testMaxmemoryReachedThenLifted(t *testing.T) {
 func TestReadOnlyReplicaIsLoggedOnce(t *testing.T) {
 	redistest.Slow(t)
 	t.Parallel()
-	inEachFormat(t, testReadOnlyReplicaIsLoggedOnce)
-}
-
-func testReadOnlyReplicaIsLoggedOnce(t *testing.T) {
 	server, primary := redistest.Real(t), redistest.Real(t)
 	p := start(t, server.Client(), eagerly)
 	p.deliver(active, "1")
@@ -110,10 +101,6 @@ func TestLoadingRedisIsLoggedOnce(t *testing.T) {
 
 func TestPoisonedKeyStopsNoOtherKey(t *testing.T) {
 	t.Parallel()
-	inEachFormat(t, testPoisonedKeyStopsNoOtherKey)
-}
-
-func testPoisonedKeyStopsNoOtherKey(t *testing.T) {
 	type poisoned struct {
 		key string
 		ids []string
@@ -121,16 +108,13 @@ func testPoisonedKeyStopsNoOtherKey(t *testing.T) {
 		late time.Duration
 	}
 	poisons := map[string]poisoned{
-		"a plain page":        {key: laneKey("i0", "plain:m20260102T1210:0:hit"), ids: numbers(1, 1)},
-		"a packed page":       {key: laneKey("i0", "packed:d20260102:0:hit"), ids: numbers(bitpage.Bits-1, 1)},
+		// Only busy pages have keys of their own, which are packed once their bucket has closed.
+		"a plain page":        {key: laneKey("i0", "plain:m20260102T1210:0:hit"), ids: numbers(1, crowd)},
+		"a packed page":       {laneKey("i0", "packed:m20260102T1210:0:hit"), numbers(1, crowd), 3 * time.Minute},
+		"a journal":           {key: laneKey("i1", "journal"), ids: numbers(bitpage.Bits, 1)},
 		"an event's registry": {key: laneKey("meta", "pages:hit"), ids: numbers(1, 1)},
 		"a lane's state":      {key: laneKey("i1", "state"), ids: numbers(bitpage.Bits, 1)},
 		"a dictionary":        {key: laneKey("n0", "ordinals"), ids: uuids(0, 100)},
-	}
-	if formatOf(t) == store.Format2 { // where only busy pages have keys of their own, packed once their bucket has closed
-		poisons["a plain page"] = poisoned{key: laneKey("i0", "plain:m20260102T1210:0:hit"), ids: numbers(1, crowd)}
-		poisons["a packed page"] = poisoned{laneKey("i0", "packed:m20260102T1210:0:hit"), numbers(1, crowd), 3 * time.Minute}
-		poisons["a journal"] = poisoned{key: laneKey("i1", "journal"), ids: numbers(bitpage.Bits, 1)}
 	}
 	for name, poison := range poisons {
 		t.Run(name, func(t *testing.T) {

@@ -11,10 +11,6 @@ import (
 
 func TestSentinelFailoverThatLosesWrites(t *testing.T) {
 	t.Parallel()
-	inEachFormat(t, testSentinelFailoverThatLosesWrites)
-}
-
-func testSentinelFailoverThatLosesWrites(t *testing.T) {
 	for name, idle := range map[string]bool{"under load": false, "idle": true} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

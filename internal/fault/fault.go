@@ -12,20 +12,18 @@ import (
 
 // The kinds, for errors.Is.
 var (
-	ErrBadRequest     = errors.New("bad request")
-	ErrBadID          = errors.New("bad user ID")
-	ErrBadWindow      = errors.New("bad window")
-	ErrTooOld         = errors.New("older than what is kept")
-	ErrInFuture       = errors.New("in the future")
-	ErrLimitExceeded  = errors.New("limit exceeded")
-	ErrBufferFull     = errors.New("the buffer of undelivered marks is full: try again once Redis has taken them, or raise --max-buffer (WithMaxBuffer)")
-	ErrBusy           = errors.New("too many live views or streams, or one that is too slow")
-	ErrUnavailable    = errors.New("redis is unavailable")
-	ErrClosed         = errors.New("the aggregator is closed")
-	ErrConflict       = errors.New("settings conflict with the recorded ones")
-	ErrUpgradeRefused = errors.New("the upgrade is not safe yet")
-	ErrUpgradeNeeded  = errors.New("the namespace must be upgraded first")
-	ErrIncomparable   = errors.New("sets cannot be compared")
+	ErrBadRequest    = errors.New("bad request")
+	ErrBadID         = errors.New("bad user ID")
+	ErrBadWindow     = errors.New("bad window")
+	ErrTooOld        = errors.New("older than what is kept")
+	ErrInFuture      = errors.New("in the future")
+	ErrLimitExceeded = errors.New("limit exceeded")
+	ErrBufferFull    = errors.New("the buffer of undelivered marks is full: try again once Redis has taken them, or raise --max-buffer (WithMaxBuffer)")
+	ErrBusy          = errors.New("too many live views or streams, or one that is too slow")
+	ErrUnavailable   = errors.New("redis is unavailable")
+	ErrClosed        = errors.New("the aggregator is closed")
+	ErrConflict      = errors.New("settings conflict with the recorded ones")
+	ErrIncomparable  = errors.New("sets cannot be compared")
 )
 
 // New returns an error of the given kind whose text is the message alone, so

@@ -80,11 +80,10 @@ type Stats struct {
 	FlushDurations         Durations
 	Delivered              uint64
 	LastFlush              time.Time
-	// TooOld, PastLimit and UpgradeNeeded count marks that were accepted and then given up.
-	// The names that storage format 1 can hold count as a limit.
-	TooOld, PastLimit, UpgradeNeeded uint64
-	Repairs                          uint64
-	Reachable                        bool
+	// TooOld and PastLimit count marks that were accepted and then given up.
+	TooOld, PastLimit uint64
+	Repairs           uint64
+	Reachable         bool
 	// Trouble is what is wrong now, or nil.
 	Trouble error
 }

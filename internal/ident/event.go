@@ -56,12 +56,3 @@ func checkEventStart(text string) error {
 	}
 	return nil
 }
-
-// IsWide reports whether a valid name or pattern has a character that the first
-// release refuses. That takes only A-Z a-z 0-9 _ . : and -.
-func IsWide(selector string) bool {
-	return strings.ContainsFunc(selector, func(r rune) bool {
-		isAlphanumeric := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
-		return !isAlphanumeric && !strings.ContainsRune("_.:-*", r)
-	})
-}

@@ -115,7 +115,7 @@ func (v *View) receive(outcome query.Outcome, round *round) {
 	switch err := outcome.Err; {
 	case err == nil:
 		v.update(outcome, round)
-	case errors.Is(err, fault.ErrLimitExceeded), errors.Is(err, fault.ErrBadWindow), errors.Is(err, fault.ErrTooOld), errors.Is(err, fault.ErrUpgradeNeeded):
+	case errors.Is(err, fault.ErrLimitExceeded), errors.Is(err, fault.ErrBadWindow), errors.Is(err, fault.ErrTooOld):
 		v.end(err)
 	default:
 		v.mu.Lock()

@@ -40,10 +40,6 @@ func (r *reading) coverageOf(ctx context.Context, selectors []string, span calen
 	}
 	var unknown []string
 	for _, event := range selectors {
-		// Only now, since the reading has just learnt the format.
-		if err := r.engine.reader.CheckStorable(event); err != nil {
-			return Coverage{}, err
-		}
 		switch {
 		case r.view.Knows(event) || r.local[event] != nil:
 		case ident.IsPattern(event):
@@ -80,7 +76,12 @@ func (r *reading) coverageOf(ctx context.Context, selectors []string, span calen
 	}
 	doubts := r.doubts
 	if at := doubts.LostAt; at != 0 && earliest <= at {
-		warn("data_lost", "Redis lost data at or before %s, so users from before then may be missing", r.Time(at).Format(time.RFC3339))
+		if doubts.RestoredUntil == 0 {
+			warn("data_lost", "Redis lost data at or before %s, so users from before then may be missing", r.Time(at).Format(time.RFC3339))
+		} else if span.End > doubts.RestoredUntil {
+			warn("data_lost", "Redis lost data at or before %s, and the backup that was restored is from %s, so users from between the two may be missing",
+				r.Time(at).Format(time.RFC3339), r.Time(doubts.RestoredUntil).Format(time.RFC3339))
+		}
 	}
 	if doubts.EvictedAt != 0 && earliest <= doubts.EvictedAt {
 		warn("evicted", "Redis evicted keys at or before %s, so users from before then may be missing: set maxmemory-policy to noeviction, or add memory",

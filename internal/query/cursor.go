@@ -29,15 +29,12 @@ const (
 // page, by ordinal, then the late names, by spelling. No user moves within
 // that order, however many flushes happen between pages.
 type cursor struct {
-	Terms []pinnedTerm `json:"s"`
-	// QuotaTerms has the terms in their place while the cursor is text, if any has a quota.
-	// The first release then refuses the cursor, where it would have listed other users.
-	QuotaTerms []pinnedTerm    `json:"q,omitempty"`
-	All        int             `json:"a"`
-	Any        int             `json:"y,omitempty"`
-	Count      int             `json:"c"`
-	Horizons   *store.Horizons `json:"h,omitempty"`
-	Next       position        `json:"n"`
+	Terms    []pinnedTerm    `json:"s"`
+	All      int             `json:"a"`
+	Any      int             `json:"y,omitempty"`
+	Count    int             `json:"c"`
+	Horizons *store.Horizons `json:"h,omitempty"`
+	Next     position        `json:"n"`
 }
 
 type pinnedTerm struct {
@@ -66,9 +63,6 @@ func (c cursor) horizons() *store.Horizons {
 
 // String ends in a checksum, so that a mangled cursor is an error and not another listing.
 func (c cursor) String() string {
-	if slices.ContainsFunc(c.Terms, func(term pinnedTerm) bool { return term.Quota != calendar.Quota{} }) {
-		c.Terms, c.QuotaTerms = nil, c.Terms
-	}
 	text, _ := json.Marshal(c) // plain fields cannot fail
 	return base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(text, crc32.ChecksumIEEE(text)))
 }
@@ -87,7 +81,7 @@ func parseCursor(text string) (cursor, error) {
 	if crc32.ChecksumIEEE(body) != binary.BigEndian.Uint32(sum) || json.Unmarshal(body, &c) != nil {
 		return cursor{}, invalid
 	}
-	if c.Terms, c.QuotaTerms = append(c.Terms, c.QuotaTerms...), nil; !c.valid() {
+	if !c.valid() {
 		return cursor{}, invalid
 	}
 	return c, nil

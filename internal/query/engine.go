@@ -26,7 +26,6 @@ var DefaultWindow = calendar.Last(5 * time.Minute)
 type Reader interface {
 	Calendar(ctx context.Context) (calendar.Calendar, error)
 	View(ctx context.Context, among bitpage.LaneSet, selectors ...string) (View, error)
-	CheckStorable(selector string) error
 	Events(ctx context.Context) ([]string, error)
 	ErasuresSince(ctx context.Context, since time.Time) (store.Erasures, error)
 	LookUp(ctx context.Context, names []string, earlier ...store.Dictionary) (store.Dictionary, map[string]bitpage.Bit, error)

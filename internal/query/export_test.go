@@ -34,10 +34,10 @@ type exporting struct {
 	marks []aggregator.Marks
 }
 
-func startExporting(t *testing.T, rdb *redis.Client, format int) *exporting {
+func startExporting(t *testing.T, rdb *redis.Client) *exporting {
 	x := &exporting{t: t, rdb: rdb, clock: config.NewManualClock(now)}
 	var err error
-	x.Aggregator, err = aggregator.New(rdb, aggregator.WithFlushInterval(time.Hour), func(c *config.Config) { c.Clock, c.NewFormat = x.clock, format })
+	x.Aggregator, err = aggregator.New(rdb, aggregator.WithFlushInterval(time.Hour), func(c *config.Config) { c.Clock = x.clock })
 	x.must(err)
 	t.Cleanup(func() {
 		cancelled, cancel := context.WithCancel(context.Background())
@@ -142,18 +142,14 @@ func numbersUpTo(end int) (ids []string) {
 func TestExportEqualsAPlainMap(t *testing.T) {
 	realServer := func(t testing.TB) *redistest.Server { return redistest.Real(t) }
 	for seed, c := range []struct {
-		name    string
-		server  func(testing.TB) *redistest.Server
-		format  int
-		upgrade bool
+		name   string
+		server func(testing.TB) *redistest.Server
 	}{
-		{"format 2", realServer, 2, false},
-		{"format 1", realServer, 1, false},
-		{"upgraded half way", realServer, 1, true},
-		{"miniredis", redistest.Mini, 2, false},
+		{"redis", realServer},
+		{"miniredis", redistest.Mini},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			x, random := startExporting(t, c.server(t).Client(), c.format), rand.New(rand.NewPCG(uint64(seed), 14))
+			x, random := startExporting(t, c.server(t).Client()), rand.New(rand.NewPCG(uint64(seed), 14))
 			events, ids := []string{"active", "a", "a:1", "a:2", "b"}, []string{"0", "7", "2000000", "ann", "bob"}
 			markSome := func(more string) {
 				for range 25 {
@@ -164,9 +160,7 @@ func TestExportEqualsAPlainMap(t *testing.T) {
 			markSome("folded")
 			x.mark("a:1", 2*day, numbersUpTo(1100)...) // keys of its own, beside its entries in sheets
 			x.mark("b", 2*day, numbersUpTo(1000)...)
-			if x.fold(); c.upgrade {
-				x.must(x.Upgrade(t.Context(), true))
-			}
+			x.fold()
 			markSome("unfolded")
 			x.mark("a:1", 2*day, "7", "5000")
 			x.must(x.Flush(t.Context()))
@@ -200,37 +194,35 @@ func TestExportEqualsAPlainMap(t *testing.T) {
 
 func TestExportOfManySmallEventsTakesFewRoundTripsAndCommands(t *testing.T) {
 	const events, days = 1000, 10
-	for format, mostCommands := range map[int]int{1: 4 * events * days, 2: events * days / 2} {
-		server := redistest.Real(t)
-		writer := startExporting(t, server.Client(), format)
-		for event := range events {
-			writer.mark(fmt.Sprint("course:", event), (days-1)*day, strconv.Itoa(event))
-			writer.mark(fmt.Sprint("course:", event), time.Duration(event%days)*day, strconv.Itoa(event+1))
-		}
-		writer.fold()
-		writer.must(writer.Close(t.Context()))
+	server := redistest.Real(t)
+	writer := startExporting(t, server.Client())
+	for event := range events {
+		writer.mark(fmt.Sprint("course:", event), (days-1)*day, strconv.Itoa(event))
+		writer.mark(fmt.Sprint("course:", event), time.Duration(event%days)*day, strconv.Itoa(event+1))
+	}
+	writer.fold()
+	writer.must(writer.Close(t.Context()))
 
-		rdb := server.Client()
-		recorder := redistest.Record(rdb)
-		x := startExporting(t, rdb, format)
-		x.marks = writer.marks
-		commands := func() int {
-			total, err := strconv.Atoi(writer.rdb.InfoMap(t.Context(), "stats").Item("Stats", "total_commands_processed"))
-			x.must(err)
-			return total
-		}
-		before := commands()
-		x.check("*", now.Add(-399*day).Truncate(day), aggregator.Day, "")
-		trips, used := recorder.RoundTrips(), commands()-before
-		// There is room for the chores, which survey the events too.
-		if t.Logf("format %d: %d round trips, %d commands", format, trips, used); trips > 100 || used > mostCommands+6*events {
-			t.Errorf("format %d: that is too many for %d events", format, events)
-		}
+	rdb := server.Client()
+	recorder := redistest.Record(rdb)
+	x := startExporting(t, rdb)
+	x.marks = writer.marks
+	commands := func() int {
+		total, err := strconv.Atoi(writer.rdb.InfoMap(t.Context(), "stats").Item("Stats", "total_commands_processed"))
+		x.must(err)
+		return total
+	}
+	before := commands()
+	x.check("*", now.Add(-399*day).Truncate(day), aggregator.Day, "")
+	trips, used := recorder.RoundTrips(), commands()-before
+	// There is room for the chores, which survey the events too.
+	if trips > 100 || used > events*days/2+6*events {
+		t.Errorf("%d round trips and %d commands are too many for %d events", trips, used, events)
 	}
 }
 
 func TestExportHoldsOneBatchAndReadsTheNextWhenItIsWanted(t *testing.T) {
-	x := startExporting(t, redistest.Real(t).Client(), 2)
+	x := startExporting(t, redistest.Real(t).Client())
 	for _, event := range []string{"a", "b", "c"} {
 		x.mark(event, day, numbersUpTo(9000)...)
 	}
@@ -269,7 +261,7 @@ func TestExportThatCannotGoOnEndsInAnError(t *testing.T) {
 		}, aggregator.ErrUnavailable},
 	} {
 		t.Run(name, func(t *testing.T) {
-			x := startExporting(t, redistest.Real(t).Client(), 2)
+			x := startExporting(t, redistest.Real(t).Client())
 			x.mark("a", 2*time.Minute, "1")
 			x.mark("a", time.Minute, "2")
 			x.fold()
@@ -287,7 +279,7 @@ func TestExportThatCannotGoOnEndsInAnError(t *testing.T) {
 }
 
 func TestExportWithoutRowsStillHasItsEdgesAndWarnings(t *testing.T) {
-	x := startExporting(t, redistest.Mini(t).Client(), 2)
+	x := startExporting(t, redistest.Mini(t).Client())
 	for period, warnings := range map[string]int{"2026-03-10": 1, "2100": 0} {
 		parts := 0
 		for part, err := range x.export("typo", aggregator.Period(period), "", "") {

@@ -2,14 +2,12 @@ package query
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
-	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
@@ -171,8 +169,5 @@ func (p *poll) conclude(ctx context.Context, i int, asOf time.Time) (err error) 
 		outcome.Users = c.wanted[task.Event].size
 	}
 	outcome.Coverage, err = p.coverageOf(ctx, task.selectors(), c.cover.Span, c.cover.Start)
-	if errors.Is(err, fault.ErrUpgradeNeeded) { // which concerns no other task
-		*outcome, err = Outcome{Err: err}, nil
-	}
 	return err
 }

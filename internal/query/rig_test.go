@@ -42,8 +42,6 @@ func (f *fakeReader) View(_ context.Context, _ bitpage.LaneSet, _ ...string) (qu
 	return f, nil
 }
 
-func (*fakeReader) CheckStorable(string) error { return nil }
-
 func (f *fakeReader) Events(context.Context) (events []string, _ error) {
 	for _, entry := range f.stored {
 		events = append(events, entry.Event)
@@ -155,7 +153,7 @@ func (f *fakeReader) Count(ctx context.Context, source store.Source, pages []bit
 	return total, err
 }
 
-// Owners makes every event one with keys of its own, as in format 1.
+// Owners makes every event one with keys of its own.
 func (f *fakeReader) Owners(pattern store.Source) []string {
 	events, _ := f.Events(context.Background())
 	return slices.DeleteFunc(events, func(event string) bool { return !ident.Selects(pattern.Event, event) })

@@ -15,8 +15,8 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// cache keeps the most recently used items within a number of bytes, and in
-// format 2 up to date with the journals. It is safe for concurrent use.
+// cache keeps the most recently used items within a number of bytes, and
+// up to date with the journals. It is safe for concurrent use.
 type cache struct {
 	mu    sync.Mutex
 	lanes [bitpage.Lanes]follower

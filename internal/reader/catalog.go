@@ -110,13 +110,10 @@ func (c *cache) eras() (eras [bitpage.Lanes]uint64) {
 // expand adds the patterns' groups to the view's survey.
 func (v *View) expand(ctx context.Context, patterns []string) error {
 	c := v.reader.cache
-	v.catalog = newCatalog() // for this view alone, in format 1
-	if v.found.Format == store.Format2 {
-		if err := v.catchUp(ctx, v.found.UsedLanes()); err != nil {
-			return err
-		}
-		v.catalog = c.currentCatalog(v.found.RegistryEra, v.now)
+	if err := v.catchUp(ctx, v.found.UsedLanes()); err != nil {
+		return err
 	}
+	v.catalog = c.currentCatalog(v.found.RegistryEra, v.now)
 	if err := v.listEvents(ctx); err != nil {
 		return err
 	}

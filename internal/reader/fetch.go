@@ -27,7 +27,6 @@ const (
 const (
 	BothKeys   = ""
 	PackedKey  = "-"
-	PlainCount = "#" // and the packed key
 	WholeSheet = "="
 )
 
@@ -61,10 +60,9 @@ type Fetch struct {
 	Packed bitpage.Packed
 	Sheet  bitpage.Sheet
 	// Plain is the key's bytes or, for each bit that was wanted, '1' if it is known to be set.
-	Plain       string
-	PlainNumber int64 // a count, if that was wanted
-	Err         error
-	Damaged     bool // Err is about one of the page's own keys
+	Plain   string
+	Err     error
+	Damaged bool // Err is about one of the page's own keys
 
 	// The keys that are as the caller has them.
 	sameValue, samePlain bool
@@ -75,7 +73,6 @@ type Fetch struct {
 type laneState struct {
 	epoch, stamp string
 	head         journal.Position
-	format       store.Format
 	folded       int64
 	keepRevision int64
 }
@@ -84,8 +81,6 @@ func (p *Fetch) load() redisrun.Load {
 	const keyBytes = 64 // apart from the page's name
 	load := redisrun.Load{Args: 4, Bytes: 2*(keyBytes+len(p.At.Name)) + len(p.Want) + p.bytes, Commands: 4}
 	switch {
-	case p.Want == PlainCount:
-		load.Commands += 20
 	case p.At.Sheet && p.Want != WholeSheet:
 		load.Commands += 8 + len(p.Want)
 	case strings.HasSuffix(p.Want, " "):
@@ -180,9 +175,9 @@ func fetch(ctx context.Context, s *store.Store, t *trip, dictionary *store.Dicti
 		c.ReplyBytes = min(c.ReplyBytes, max(redisrun.ScriptBytes, some[0].bytes)) // a sheet can be larger than a script should be
 	}
 	for n, result := range s.Run(ctx, calls...) {
-		const laneItems = 7
+		const laneItems = 6
 		lane := &laneState{}
-		err := result.Scan(&lane.epoch, &lane.stamp, &lane.head.Offset, &lane.head.Tag, (*int)(&lane.format), &lane.folded, &lane.keepRevision)
+		err := result.Scan(&lane.epoch, &lane.stamp, &lane.head.Offset, &lane.head.Tag, &lane.folded, &lane.keepRevision)
 		for i, page := range asked[n] {
 			if page.lane, page.Err, page.Unread = lane, err, false; err == nil {
 				page.Err = page.decode(s, result.Reply[laneItems+2*i], result.Reply[laneItems+2*i+1])
@@ -218,7 +213,7 @@ func (p *Fetch) decode(s *store.Store, packed, plain any) (err error) {
 	case string:
 		p.Plain = value
 	case int64:
-		p.PlainNumber, p.samePlain = value, p.Want != PlainCount
+		p.samePlain = true
 	default:
 		return s.BadKey(s.Keys.Plain(p.At), problemIn(value))
 	}

@@ -7,7 +7,6 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/journal"
 	"github.com/rollcall/rollcall/internal/redisrun"
-	"github.com/rollcall/rollcall/internal/store"
 )
 
 // followed is what a view knows of a lane whose journal it has caught up with.
@@ -52,11 +51,11 @@ func (v *View) take(ctx context.Context, n *news) {
 }
 
 // catchUp returns once the cache has everything that the lanes had logged when
-// the query began. In format 1 there is no journal, and every page is checked instead.
+// the query began.
 func (v *View) catchUp(ctx context.Context, lanes bitpage.LaneSet) error {
 	const mostRestarts = 8
 	var restarts [bitpage.Lanes]int
-	for v.found.Format == store.Format2 {
+	for {
 		var behind []bookmark
 		var calls []redisrun.Call
 		room := v.reader.TripBytes()
@@ -71,7 +70,7 @@ func (v *View) catchUp(ctx context.Context, lanes bitpage.LaneSet) error {
 			}
 		}
 		if len(behind) == 0 {
-			break
+			return nil
 		}
 		for i, result := range v.reader.Run(ctx, calls...) {
 			n, err := v.reader.nextNews(behind[i], &result)
@@ -86,7 +85,6 @@ func (v *View) catchUp(ctx context.Context, lanes bitpage.LaneSet) error {
 			}
 		}
 	}
-	return nil
 }
 
 // Follow catches up with the lanes of some pages together, which Recall would do one by one.

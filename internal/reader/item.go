@@ -58,16 +58,6 @@ func (c content) appendTo(parts bitpage.Parts) bitpage.Parts {
 	return appendAny(parts, c.users, c.plain)
 }
 
-// hasLost reports whether a later read of the same page lacks any of the users.
-func (c content) hasLost(later content) bool {
-	for _, users := range c.appendTo(nil) {
-		if users != later.users && users != later.plain && !roaring.AndNot(users, bitpage.Union(later.appendTo(nil))).IsEmpty() {
-			return true
-		}
-	}
-	return false
-}
-
 func appendAny(parts bitpage.Parts, bitmaps ...*roaring.Bitmap) bitpage.Parts {
 	for _, users := range bitmaps {
 		if users != nil {

@@ -125,7 +125,7 @@ func (c *cache) lanesOfLongMemos() (lanes bitpage.LaneSet) {
 // The first source and what must identify the result.
 func (v *View) Recall(ctx context.Context, what string, sources []store.Source, page bitpage.Page) (value any, keep func(value any, bytes int), err error) {
 	keep = func(any, int) {}
-	if v.found.Format < store.Format2 || page.Lane >= bitpage.Lanes {
+	if page.Lane >= bitpage.Lanes {
 		return nil, keep, nil
 	}
 	if err := v.catchUp(ctx, page.Lane.Set()); err != nil {

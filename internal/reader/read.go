@@ -9,7 +9,6 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
-	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 )
@@ -132,15 +131,9 @@ func (r *pageReading) finish(ctx context.Context, ref store.Ref, s step, now tim
 		err = redisrun.Fail(redisrun.Stale, errors.New("a failover has undone a fold"))
 	case s.fetch.lane.keepRevision > r.found.KeepRevision: // the page may have been discarded
 		err = r.reader.CheckRetention(ctx, &r.found, ref.Page.Lane, s.fetch.lane.keepRevision)
-	default:
-		err = r.reader.CheckFormat(ctx, &r.found, s.fetch.lane.format)
 	}
 	if err != nil {
 		return nil, err
-	}
-	// Without a journal, this is how a failover shows.
-	if r.found.Format == store.Format1 && ref.Bucket.Tier < calendar.Day && s.bits == nil && s.item.hasLost(read) {
-		r.reader.Setbacks.Add(1)
 	}
 	r.checkLane(ctx, ref.Page.Lane, s.fetch.lane.epoch)
 	r.reader.cache.noteRead(ref.Page.Lane, s.fetch.lane)

@@ -16,7 +16,7 @@ import (
 
 var yesterday = noon.AddDate(0, 0, -1)
 
-// memoRig is a reader in format 2 that asks for one page of the default event, yesterday and today.
+// memoRig is a reader that asks for one page of the default event, yesterday and today.
 type memoRig struct {
 	*rig
 	page bitpage.Page
@@ -24,7 +24,7 @@ type memoRig struct {
 
 func eachMemoRig(t *testing.T, test func(*testing.T, *memoRig)) {
 	redistest.Each(t, func(t *testing.T, server *redistest.Server) {
-		s, _ := storetest.Open(server.Client(), store.Format2)
+		s, _ := storetest.Open(server.Client())
 		test(t, &memoRig{rig: &rig{Reader: reader.New(s, 1<<20), t: t, server: server}})
 	})
 }

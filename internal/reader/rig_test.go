@@ -30,7 +30,7 @@ type rig struct {
 func open(t *testing.T, server *redistest.Server) *rig {
 	client, seen := server.Client(), &replies{}
 	client.AddHook(seen)
-	s, _ := storetest.Open(client, store.Format1)
+	s, _ := storetest.Open(client)
 	return &rig{reader.New(s, 16<<20), t, server, seen}
 }
 

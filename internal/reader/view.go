@@ -70,7 +70,7 @@ func (r *Reader) View(ctx context.Context, among bitpage.LaneSet, selectors ...s
 			patterns, likely = append(patterns, selector), likely|r.cache.followedLanes()
 		} else {
 			lanes, known := r.lanesOf.Get(selector)
-			if !known && among.Len() == 1 && r.KnownFormat() == store.Format2 {
+			if !known && among.Len() == 1 {
 				lanes = among // a question about one user
 			}
 			events, likely = append(events, selector), likely|lanes&among&bitpage.SmallIDLanes // see Use
@@ -84,8 +84,8 @@ func (r *Reader) View(ctx context.Context, among bitpage.LaneSet, selectors ...s
 	v := &View{reader: r, found: found, events: events, lostAt: found.Recorded("lost_at"), now: r.Now()}
 	r.cache.sweep(v.now)
 	v.takeGlance(ctx, g)
-	for i := 0; found.Format == store.Format2 && i < len(events); i++ {
-		r.lanesOf.Add(events[i], found.Lanes(events[i]))
+	for _, event := range events {
+		r.lanesOf.Add(event, found.Lanes(event))
 	}
 	if patterns != nil {
 		err = v.expand(ctx, patterns)
@@ -130,6 +130,7 @@ func (v *View) Owners(pattern store.Source) []string { return v.found.Owners(pat
 func (v *View) Doubts(ctx context.Context) store.Doubts {
 	doubts := v.reader.Doubts(ctx)
 	doubts.LostAt, doubts.EvictedAt = v.lostAt, max(doubts.EvictedAt, v.found.Recorded("evicted_at"))
+	doubts.RestoredUntil = v.found.RestoredUntil(v.lostAt)
 	_, doubts.Dropping, _ = strings.Cut(v.found.Meta[store.DroppingField], " ")
 	return doubts
 }

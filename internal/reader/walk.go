@@ -95,7 +95,7 @@ func (w *walking) plan(page bitpage.Page, source int) {
 	c, s := cell{page: page, source: source}, w.sources[source]
 	// A page of one bucket is in the cache as it is, and would be there twice for each step of a series.
 	isPattern, byEvent := ident.IsPattern(s.Event), w.isByEvent(source)
-	isWorthAMemo := !w.once && w.found.Format == store.Format2 && (isPattern || len(s.Buckets) > 1 || (len(w.sources) == 1 && w.only == nil))
+	isWorthAMemo := !w.once && (isPattern || len(s.Buckets) > 1 || (len(w.sources) == 1 && w.only == nil))
 	var known *memo
 	if w.found.Has(s, page) && isWorthAMemo {
 		what := ""
@@ -137,7 +137,7 @@ func (w *walking) isLookedInto(ref store.Ref) bool {
 		return false
 	}
 	users := w.only[ref.Page].GetCardinality()
-	isRecent := w.found.Format == store.Format2 && w.now.Unix()-ref.Bucket.End < 2*60*60
+	isRecent := w.now.Unix()-ref.Bucket.End < 2*60*60
 	return users < several || (users <= most && !isRecent)
 }
 

@@ -108,7 +108,7 @@ func TestAPageIsSentAgainOnlyOnceItHasChanged(t *testing.T) {
 func TestADamagedPageFailsTheWalkAndIsRememberedAsALoss(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
 		source := minutes("active", noon.Add(-time.Hour), 1)
-		storetest.Write(t, r.Store, marks("active", noon.Add(-time.Hour), "1"))
+		storetest.Write(t, r.Store, marks("active", noon.Add(-time.Hour), storetest.Crowd(1)...))
 		r.server.Do("SET", r.Keys.Packed(store.Ref{Event: "active", Bucket: source.Buckets[0]}.Location()), "spoilt")
 
 		err := r.view("active").Walk(t.Context(), []store.Source{source}, []bitpage.Page{{}}, nil, func(bitpage.Page, int, bitpage.Parts) error {
@@ -126,7 +126,7 @@ func TestADamagedPageFailsTheWalkAndIsRememberedAsALoss(t *testing.T) {
 func TestAViewKnowsWhichPagesAnEventHasOnWhichDays(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
 		yesterday := noon.AddDate(0, 0, -1)
-		storetest.Write(t, r.Store, marks("review", yesterday, "1"), marks("review", noon, "983040"))
+		storetest.Write(t, r.Store, marks("review", yesterday, storetest.Crowd(1)...), marks("review", noon, storetest.Crowd(bitpage.Bits)...))
 		view := r.view("review", "buy")
 		if !view.Knows("review") || view.Knows("buy") {
 			t.Error("want review known, and buy unknown")

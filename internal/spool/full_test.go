@@ -5,7 +5,6 @@ package spool
 import (
 	"errors"
 	"slices"
-	"strings"
 	"syscall"
 	"testing"
 )
@@ -27,26 +26,5 @@ func TestAFullDiskIsAnErrorAndCostsNothingThatWasSaved(t *testing.T) {
 	must(t, s.Close())
 	if _, found := open(t, dir); !slices.Equal(smallIDs(found), []uint32{1}) || len(found.Damaged) > 0 {
 		t.Errorf("found %v and %v", smallIDs(found), found.Damaged)
-	}
-}
-
-func TestAFullDiskKeepsNeitherFileOfMarksWithWideNames(t *testing.T) {
-	dir := t.TempDir()
-	s, _ := open(t, dir)
-	wide := sample(strings.Repeat("a", 256), strings.Repeat("b", 256))
-	wide[0].Event = "Signed Up"
-
-	var normal syscall.Rlimit
-	must(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &normal))
-	must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 500, Max: normal.Max}))
-	narrowErr, bothErr := s.Append(sample("1")), s.Append(append(sample("2"), wide...))
-	must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &normal))
-	if narrowErr != nil || !errors.Is(bothErr, syscall.EFBIG) {
-		t.Errorf("Append = %v, and with the wide name %v", narrowErr, bothErr)
-	}
-
-	must(t, s.Close())
-	if _, found := open(t, dir); !slices.Equal(smallIDs(found), []uint32{1}) {
-		t.Errorf("found %v", smallIDs(found))
 	}
 }

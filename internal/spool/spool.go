@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -17,7 +16,6 @@ import (
 
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/fault"
-	"github.com/rollcall/rollcall/internal/ident"
 )
 
 const (
@@ -108,7 +106,7 @@ func (s *Spool) loadFile(path string, found *Found) error {
 	return nil
 }
 
-// takeBack loads a file that was set aside if it is sound, as one is that the first release refused for its wide names.
+// takeBack loads a file that was set aside if it is sound, as one is that fd3c02a could not read for its event names.
 func (s *Spool) takeBack(path string, found *Found) {
 	content, _ := os.ReadFile(path) // what cannot be read does not decode
 	if entries, err := decode(s.prefix, content); err == nil {
@@ -128,29 +126,6 @@ func (s *Spool) Append(entries []buffer.Entry) error {
 	if len(entries) == 0 {
 		return nil
 	}
-	// The first release sets aside a whole file for one wide name, so those get a file of their own.
-	var narrow, wide []buffer.Entry
-	for _, entry := range entries {
-		if ident.IsWide(entry.Event) {
-			wide = append(wide, entry)
-		} else {
-			narrow = append(narrow, entry)
-		}
-	}
-	before := len(s.files)
-	if err := s.writeFile(narrow); err != nil {
-		return err
-	}
-	if err := s.writeFile(wide); err != nil {
-		return errors.Join(err, s.remove(before, len(s.files))) // or else each attempt would leave another copy
-	}
-	return s.syncFolder()
-}
-
-func (s *Spool) writeFile(entries []buffer.Entry) error {
-	if len(entries) == 0 {
-		return nil
-	}
 	content, err := encode(s.prefix, entries)
 	if err != nil {
 		return err
@@ -161,7 +136,7 @@ func (s *Spool) writeFile(entries []buffer.Entry) error {
 		return fmt.Errorf("--spool (WithSpool) %q cannot be written: make room on its disk: %w", s.dir, err)
 	}
 	s.files = append(s.files, file{path, int64(len(content))})
-	return nil
+	return s.syncFolder()
 }
 
 // Rewrite makes the entries all that the spool holds. The old files go only
@@ -171,16 +146,15 @@ func (s *Spool) Rewrite(entries []buffer.Entry) error {
 	if err := s.Append(entries); err != nil || old == 0 {
 		return err
 	}
-	return s.remove(0, old)
+	return s.removeOldest(old)
 }
 
-// remove deletes the files from start up to end.
-func (s *Spool) remove(start, end int) error {
-	for range end - start {
-		if err := os.Remove(s.files[start].path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+func (s *Spool) removeOldest(count int) error {
+	for range count {
+		if err := os.Remove(s.files[0].path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
-		s.files = slices.Delete(s.files, start, start+1)
+		s.files = s.files[1:]
 	}
 	return s.syncFolder()
 }

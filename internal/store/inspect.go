@@ -27,7 +27,6 @@ type LaneReport struct {
 	Receipt       int64
 	Epoch, Erased string
 	Proven        bool
-	Format        Format
 	KeepRevision  int64
 	// Busy is the pages that the list has gained, as by [Ref.Member], up to BusyRead.
 	Busy     []string
@@ -61,7 +60,7 @@ func (s *Store) Inspect(ctx context.Context, process string, oldestMark time.Tim
 			var members []string
 			var ages []int64
 			r, more := &reports[i], false
-			r.Err = results[n].Scan(&r.Receipt, &r.Epoch, &r.Erased, &r.Proven, &members, &ages, &more, (*int)(&r.Format), &r.Busy, &r.BusyRead, &r.KeepRevision)
+			r.Err = results[n].Scan(&r.Receipt, &r.Epoch, &r.Erased, &r.Proven, &members, &ages, &more, &r.Busy, &r.BusyRead, &r.KeepRevision)
 			for k, member := range members {
 				r.erasures[member] = arrived.Add(-time.Duration(ages[k]) * time.Microsecond)
 			}

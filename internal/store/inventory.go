@@ -61,7 +61,7 @@ func (s *Store) Inventory(ctx context.Context, event string) (*Inventory, error)
 	if v.Meta == nil {
 		return nil, v.Damage
 	}
-	if v.hasDefault && v.Format == Format2 {
+	if v.hasDefault {
 		v.slots[bitpage.SlotOf(ident.DefaultEvent)] = eventDays{ident.DefaultEvent, everyDay}
 	}
 	v.buckets[calendar.Day] = s.StoredDays(v.Survey, registered)

@@ -11,21 +11,15 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
-	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
-var (
-	surveyScript    = redisrun.NewScript(Lua(luaFiles, "registry", "survey"))
-	establishScript = redisrun.NewGrowingScript(Lua(luaFiles, "establish"))
-	noteLaneScript  = redisrun.NewScript(Lua(luaFiles, "note_lane"))
-)
+var surveyScript = redisrun.NewScript(Lua(luaFiles, "registry", "survey"))
 
 // namespace is the part of the meta that a process remembers between surveys.
 type namespace struct {
 	Retention
-	Epoch  string
-	Format Format
+	Epoch string
 }
 
 // Survey is the meta and some of the registry at one instant.
@@ -113,11 +107,15 @@ func (s *Store) survey(ctx context.Context, listEvents bool, events []string, ri
 		}
 	}
 	found.SheetPages, found.sheetPagesSpoilt = parseSheetPages(found.Meta)
-	if known != nil && found.Meta["epoch"] == known.Epoch && found.Meta["format"] == known.Format.String() && found.Recorded(RevisionField) == known.KeepRevision {
+	if known != nil && found.Meta["epoch"] == known.Epoch && isKnownFormat(found.Meta) && found.Recorded(RevisionField) == known.KeepRevision {
 		found.namespace = *known
-		return found, nil
+		return found, s.migrate(ctx, found.Meta)
 	}
-	return s.adopt(ctx, known, found)
+	found, err := s.adopt(ctx, known, found)
+	if err != nil {
+		return Survey{}, err
+	}
+	return found, s.migrate(ctx, found.Meta)
 }
 
 // surveySome returns the events for which their scripts had no room.
@@ -158,109 +156,11 @@ func registryEra(meta map[string]string) string {
 	return meta["epoch"] + " " + meta["dropped"] + " " + meta[RevisionField]
 }
 
-// adopt agrees with Redis on a meta, or a revision of it, that this process has not seen before.
-func (s *Store) adopt(ctx context.Context, known *namespace, found Survey) (Survey, error) {
-	wanted, knownEpoch, format := s.Wanted, "", cmp.Or(s.NewFormat, Format2)
-	if known != nil {
-		wanted, knownEpoch, format = known.Calendar, known.Epoch, known.Format
-	}
-	isRevised := known != nil && found.Meta["epoch"] == known.Epoch && found.Recorded(RevisionField) > known.KeepRevision
-	if known != nil && !isRevised {
-		s.Setbacks.Add(1)
-	}
-	if found.Meta["format"] == "" || (known != nil && !isRevised) {
-		c := establishScript.Call([]string{s.Keys.Meta()}, append([]any{knownEpoch}, s.newMeta(wanted, format)...)...)
-		if c.Args = append(c.Args, "unused:events", 1); known == nil { // or else pages may have outlived their registry
-			c.Args = append(c.Args, "unused:pages:"+ident.DefaultEvent, 1)
-		}
-		if err := s.RunOne(ctx, c, &found.Meta); err != nil {
-			return Survey{}, err
-		}
-		found.RegistryEra = registryEra(found.Meta)
-	}
-	recorded, err := s.parseMeta(found.Meta)
-	if err != nil {
-		return Survey{}, err
-	}
-	if known != nil && known.KeepRevision != recorded.KeepRevision {
-		wanted.Keep = calendar.Keep{} // the later revision counts
-	}
-	if _, err := s.checkAgreement(wanted, recorded); err != nil {
-		return Survey{}, err
-	}
-	if known != nil && known.KeepRevision > recorded.KeepRevision { // Redis has lost the change
-		if err := s.RunOne(ctx, s.reviseCall(found.Meta["epoch"], known.KeepRevision-1, known.Retention)); err != nil {
-			return Survey{}, err
-		}
-		recorded = known.Retention
-	}
-	found.namespace = namespace{recorded, found.Meta["epoch"], Format2}
-	switch {
-	case found.Meta["format"] == Format2.String():
-	case known != nil && known.Format == Format2: // a failover has taken the upgrade back
-		if err := s.SetFormat2(ctx); err != nil {
-			return Survey{}, err
-		}
-	default:
-		found.Format = Format1
-	}
-	if !s.known.CompareAndSwap(known, new(found.namespace)) {
-		return found, nil
-	}
-	if s.logRetention(known, recorded); known == nil && found.Format == Format1 {
-		s.Log.Info("an upgrade to storage format 2 is available, which makes queries and small events far cheaper: " +
-			"once every process runs this release, run `rollcall upgrade` or call Upgrade")
-	}
-	return found, nil
-}
-
-// NoteLane compares a lane's epoch with the one in the meta, which must have
-// been read first, and records a difference. It returns the time before which
-// history may be missing, or 0, even if recording it fails.
-func (s *Store) NoteLane(ctx context.Context, found Survey, lane bitpage.Lane, epoch string) (lostAt int64, err error) {
-	recorded := found.Meta[LaneField(lane)]
-	if recorded == epoch {
-		return 0, nil
-	}
-	// An unrecorded lane from an earlier meta has outlived its registry.
-	if recorded != "" || !OwnsLane(found, epoch) {
-		lostAt = s.Now().Unix()
-	}
-	err = s.RunOne(ctx, s.NoteLaneCall(LaneField(lane), recorded, epoch, lostAt), &lostAt)
-	return lostAt, err
-}
-
-// NoteLaneCall sets a field of the meta if it still has the value that was seen, and records a loss unless lostAt is 0.
-func (s *Store) NoteLaneCall(field, seen, value string, lostAt int64) redisrun.Call {
-	return noteLaneScript.Call([]string{s.Keys.Meta()}, field, seen, value, lostAt)
-}
-
-// NoteLoss records in the meta of the given epoch that history up to a time may be missing.
-func (s *Store) NoteLoss(ctx context.Context, epoch string, lostAt int64) error {
-	return s.RunOne(ctx, s.NoteLaneCall("epoch", epoch, epoch, lostAt))
-}
-
-// LossOf is the time to record for a page of the bucket that cannot be read.
-// It is recorded at once, since nothing would show the loss after the key is deleted.
-func (s *Store) LossOf(bucket calendar.Bucket) int64 { return min(bucket.End-1, s.Now().Unix()) }
-
 // OwnsLane reports whether a lane was opened under this meta, whose epoch then starts the lane's.
 func OwnsLane(found Survey, laneEpoch string) bool { return strings.HasPrefix(laneEpoch, found.Epoch) }
 
-// tokenMark ends every token, and tells it from those of the first release.
+// tokenMark ends every token, and tells it from those in namespaces that fd3c02a made. See auditList in lua/registry.lua.
 const tokenMark = "_"
 
 // NewToken returns a text that no other process has.
 func NewToken() string { return strings.ToLower(rand.Text()[:13]) + tokenMark }
-
-// Doubts is why what was read from Redis may not be the truth.
-type Doubts struct {
-	// LostAt is the time before which history may be missing, or 0.
-	LostAt int64
-	// EvictedAt is a time after the latest eviction of any key, or 0.
-	EvictedAt int64
-	// Dropping is the event that is being dropped, if any.
-	Dropping string
-	// Replica is set if the server is a replica that takes writes.
-	Replica bool
-}

@@ -31,7 +31,7 @@ func TestTheRegistryIsRebuiltFromThePages(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			each(t, func(t *testing.T, r *rig) {
-				storetest.Write(t, r.Store, marks("review", earlier, "1"), marks("review", noon, "1", "983040"))
+				storetest.Write(t, r.Store, marks("review", earlier, storetest.Crowd(1)...), marks("review", noon, storetest.Crowd(1)...), marks("review", noon, storetest.Crowd(bitpage.Bits)...))
 				r.server.Do(append([]any{test.command, r.Keys.Registry("review")}, test.args...)...)
 				if !test.needsWitness {
 					r = open(t, r.server, week)

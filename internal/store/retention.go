@@ -96,7 +96,7 @@ func (s *Store) NoteWholeSince(ctx context.Context, since [len(calendar.Tiers)]i
 				next.WholeSince[tier] = since[tier]
 			}
 		}
-		if next.WholeSince == found.WholeSince || found.Format < Format2 {
+		if next.WholeSince == found.WholeSince {
 			return nil
 		}
 		if err = s.Revise(ctx, found, next); err != nil && !errors.Is(err, ErrRetentionChanged) {

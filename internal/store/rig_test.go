@@ -17,7 +17,7 @@ type rig struct {
 }
 
 func open(t *testing.T, server *redistest.Server, wanted calendar.Calendar) *rig {
-	s, _ := storetest.Open(server.Client(), store.Format1)
+	s, _ := storetest.Open(server.Client())
 	s.Wanted = wanted
 	return &rig{s, t, server}
 }

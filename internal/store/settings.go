@@ -13,8 +13,8 @@ import (
 	"github.com/rollcall/rollcall/internal/fault"
 )
 
-func (s *Store) newMeta(wanted calendar.Calendar, format Format) []any {
-	fields := []any{"format", format.String(), "epoch", NewToken(), "created", s.Now().Unix(), "zone", cmp.Or(wanted.Zone, time.UTC).String()}
+func (s *Store) newMeta(wanted calendar.Calendar) []any {
+	fields := []any{"format", currentFormat, "epoch", NewToken(), "created", s.Now().Unix(), "zone", cmp.Or(wanted.Zone, time.UTC).String()}
 	keep := wanted.Keep
 	for _, tier := range calendar.Tiers {
 		if keep[tier] == 0 {
@@ -32,7 +32,7 @@ func (s *Store) newMeta(wanted calendar.Calendar, format Format) []any {
 }
 
 func (s *Store) parseMeta(meta map[string]string) (recorded Retention, err error) {
-	if meta["format"] != Format1.String() && meta["format"] != Format2.String() {
+	if !isKnownFormat(meta) {
 		return recorded, fault.New(fault.ErrConflict, "prefix %q holds storage format %.20q, but this version knows formats \"1\" and \"2\": upgrade rollcall, or use another --prefix",
 			s.Prefix, meta["format"])
 	}

@@ -42,7 +42,7 @@ func (s *Store) MendSheetPages(ctx context.Context, found *Survey, own map[bitpa
 	for page := range own {
 		whole = whole && found.SheetPages[page]
 	}
-	if whole || found.Format < Format2 {
+	if whole {
 		return nil
 	}
 	states, err := s.LaneStates(ctx)

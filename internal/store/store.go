@@ -21,10 +21,8 @@ type Config struct {
 	// Wanted holds the zone and retention that were set. The unset ones are
 	// adopted from the namespace.
 	Wanted calendar.Calendar
-	// NewFormat is that of a namespace that does not exist yet. Unless it is set, the latest.
-	NewFormat Format
-	Now       func() time.Time
-	Log       *zap.Logger // may be nil
+	Now    func() time.Time
+	Log    *zap.Logger // may be nil
 }
 
 // Store is one namespace in Redis. It is safe for concurrent use.
@@ -39,6 +37,7 @@ type Store struct {
 
 	known            atomic.Pointer[namespace] // nil until Redis has answered once
 	searchedForLanes atomic.Bool               // that no event explains
+	mayNotMigrate    atomic.Bool
 	witness          witness
 	backlogs         backlogs
 	rebuilding       *semaphore.Weighted // guards lastRebuild

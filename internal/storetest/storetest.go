@@ -17,6 +17,7 @@ import (
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/reader"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/upkeep"
 	"github.com/rollcall/rollcall/internal/writer"
 )
 
@@ -35,9 +36,9 @@ func Must(t *testing.T, err error) {
 }
 
 // Open returns one process's store, which wants Week, and its clock, which starts at Noon.
-func Open(client redis.UniversalClient, format store.Format) (*store.Store, *config.ManualClock) {
+func Open(client redis.UniversalClient) (*store.Store, *config.ManualClock) {
 	clock := config.NewManualClock(Noon)
-	return store.New(client, store.Config{Prefix: "app", NewFormat: format, Wanted: Week, Now: clock.Now}), clock
+	return store.New(client, store.Config{Prefix: "app", Wanted: Week, Now: clock.Now}), clock
 }
 
 // Marks returns an entry that was begun just now.
@@ -45,10 +46,20 @@ func Marks(event string, at time.Time, ids ...string) buffer.Entry {
 	return buffer.Entry{Event: event, Minute: calendar.MinuteOf(at), Users: ident.UsersOf(ids...), Begun: time.Now()}
 }
 
+// Crowd returns enough small IDs, from the given one on, for their page to get keys of its own.
+func Crowd(first int) []string {
+	ids := make([]string, bitpage.BusyUsers)
+	for i := range ids {
+		ids[i] = fmt.Sprint(first + i)
+	}
+	return ids
+}
+
 // NewWriter returns a writer that has synced.
 func NewWriter(t *testing.T, s *store.Store) *writer.Writer {
 	t.Helper()
 	w := writer.New(s, writer.Limits{Names: 1000, Events: 10}, time.Now())
+	w.Fold = upkeep.New(s).Fold
 	_, err := w.Sync(t.Context(), true)
 	Must(t, err)
 	return w

@@ -44,8 +44,6 @@ func (k *Keeper) dropNext(ctx context.Context, event string) (isOwn bool, err er
 	found, err := k.Survey(ctx, false)
 	if err != nil {
 		return false, err
-	} else if err := found.NeedFormat2("dropping an event"); err != nil {
-		return false, err
 	}
 	// Before anything is held back: a shard that is down would stop the drop half way.
 	states, err := k.LaneStates(ctx)

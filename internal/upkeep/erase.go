@@ -54,9 +54,6 @@ func (p *pass) run(ctx context.Context) (errs laneErrors) {
 
 func (p *pass) attempt(ctx context.Context, lanes bitpage.LaneSet) (errs laneErrors) {
 	found, err := p.Survey(ctx, false)
-	if err == nil && p.event != "" {
-		err = found.NeedFormat2("erasing from one event")
-	}
 	errs.fail(lanes, err)
 	var erasers [bitpage.Lanes]*eraser
 	errs.each(errs.unharmed(lanes), func(lane bitpage.Lane) error {
@@ -110,7 +107,7 @@ func (e *eraser) begin(ctx context.Context, found *store.Survey) error {
 	for some := range redisrun.Split(e.ids, func(id string) redisrun.Load {
 		return redisrun.Load{Args: 2, Bytes: len(id) + len(e.event) + 300, Commands: 6}
 	}) {
-		c := e.eraseStep("begin", keys, !e.lane.HoldsNames(), found.JournalTTL(), int(found.Format))
+		c := e.eraseStep("begin", keys, !e.lane.HoldsNames(), found.JournalTTL())
 		for _, id := range some {
 			c.Args = append(c.Args, store.EraseLogMember(id, e.event), id)
 		}

@@ -48,6 +48,7 @@ func TestAnEraseClearsTheBridgeAroundNowAndWhereTheUserWas(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
 		marked, bridge := noon.Add(-time.Hour), fakeBridge{cleared: map[string][]int64{}}
 		storetest.Write(t, r.Store, marks("active", marked, "7"))
+		must(t, r.FoldAll(t.Context()))
 		must(t, r.Erase(t.Context(), "", bridge, "7"))
 		for _, at := range []time.Time{marked, noon.Add(-time.Minute), noon.Add(time.Minute)} {
 			if !slices.Contains(bridge.cleared["7"], at.Unix()) {
@@ -81,7 +82,7 @@ func TestAnyProcessFinishesAnEraseThatWasCutShort(t *testing.T) {
 
 func TestOneBadKeyDoesNotKeepTheUserInTheOthers(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
-		storetest.Write(t, r.Store, marks("active", noon, "7", "8"), marks("review", noon, "7"))
+		storetest.Write(t, r.Store, marks("active", noon, "7", "8"), marks("review", noon, storetest.Crowd(7)...))
 		r.server.Do("SET", r.Keys.Packed(firstPage("review", calendar.Hour)), "spoilt")
 		if err := r.Erase(t.Context(), "", nil, "7"); redisrun.CauseOf(err) != redisrun.BadKey {
 			t.Errorf("got %v, want a bad key", err)

@@ -42,9 +42,6 @@ func (k *Keeper) FoldOwn(ctx context.Context) error {
 
 // FoldAll folds every lane, also for processes that have ended.
 func (k *Keeper) FoldAll(ctx context.Context) error {
-	if k.KnownFormat() == store.Format1 {
-		return nil
-	}
 	return k.foldLanes(ctx, bitpage.AllLanes, false)
 }
 

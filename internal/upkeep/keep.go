@@ -64,9 +64,6 @@ func (c *keepChange) step(ctx context.Context) (ended bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if err := found.NeedFormat2("changing the retention"); err != nil {
-		return false, err
-	}
 	if err := c.CheckLanesRetention(ctx, &found); err != nil {
 		return false, err
 	}

@@ -20,7 +20,7 @@ import (
 // lowPage holds every small ID of the ordering tests.
 var lowPage = bitpage.SmallBit(1).Page
 
-// actor is a process in format 2 that keeps its cache, does no work by
+// actor is a process that keeps its cache, does no work by
 // itself, and lets a test come between any two of its scripts.
 type actor struct {
 	*rig
@@ -31,7 +31,7 @@ type actor struct {
 
 func newActor(t *testing.T, server *redistest.Server) *actor {
 	client := server.Client()
-	s, clock := storetest.Open(client, store.Format2)
+	s, clock := storetest.Open(client)
 	a := &actor{rig: &rig{upkeep.New(s), t, server, clock}, pages: reader.New(s, 1<<20)}
 	client.AddHook(a)
 	return a

@@ -26,10 +26,7 @@ func (k *Keeper) Reclaim(ctx context.Context) (int, error) {
 		return 0, err
 	}
 	defer k.reclaimTurn.Release(1)
-	found, err := k.Survey(ctx, false)
-	if err != nil {
-		return 0, err
-	} else if err := found.NeedFormat2("reclaiming names"); err != nil {
+	if _, err := k.Survey(ctx, false); err != nil {
 		return 0, err
 	}
 	const lanes = bitpage.AllLanes &^ bitpage.SmallIDLanes
@@ -40,7 +37,8 @@ func (k *Keeper) Reclaim(ctx context.Context) (int, error) {
 		defer count(1)
 		return untilCurrent(func() error { return (&reclaimer{job: k.newJob(lane), removed: &removed}).reclaim(ctx) })
 	})
-	if err = errs.worst(lanes); redisrun.CauseOf(err) == redisrun.Stale {
+	err := errs.worst(lanes)
+	if redisrun.CauseOf(err) == redisrun.Stale {
 		err = fault.New(fault.ErrUnavailable, "another process is reclaiming names too, or Redis keeps losing writes: try again later")
 	}
 	return int(removed.Load()), err

@@ -5,7 +5,6 @@ import (
 
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/redistest"
-	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/storetest"
 	"github.com/rollcall/rollcall/internal/upkeep"
 )
@@ -19,7 +18,7 @@ type rig struct {
 }
 
 func open(t *testing.T, server *redistest.Server) *rig {
-	s, clock := storetest.Open(server.Client(), store.Format1)
+	s, clock := storetest.Open(server.Client())
 	return &rig{upkeep.New(s), t, server, clock}
 }
 

@@ -1,5 +1,5 @@
 // Package upkeep is the work on a namespace that any process may do: folding,
-// packing, pruning, erasing, dropping, reclaiming, changing retention and upgrading.
+// packing, pruning, erasing, dropping, reclaiming and changing retention.
 // It goes in bounded steps, and may stop after any of them.
 package upkeep
 

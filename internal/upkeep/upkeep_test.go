@@ -56,9 +56,9 @@ func TestPruningRemovesOnlyTheEntriesOfExpiredPages(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
 		const month = 30 * 24 * time.Hour
 		r.clock.Advance(-month)
-		storetest.Write(t, r.Store, marks("gone", noon.Add(-month), "1"), marks("review", noon.Add(-month), "1", "983040"))
+		storetest.Write(t, r.Store, marks("gone", noon.Add(-month), "1"), marks("review", noon.Add(-month), append(storetest.Crowd(1), storetest.Crowd(bitpage.Bits)...)...))
 		r.clock.Advance(month)
-		storetest.Write(t, r.Store, marks("review", noon, "1"))
+		storetest.Write(t, r.Store, marks("review", noon, storetest.Crowd(1)...))
 
 		must(t, r.Prune(t.Context()))
 		found, err := r.Survey(t.Context(), true, "review")

@@ -14,7 +14,6 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/importer"
 	"github.com/rollcall/rollcall/internal/redistest"
 	"github.com/rollcall/rollcall/internal/sidecar"
@@ -264,20 +263,17 @@ func TestTheKeyboardReachesAFiguresUsers(t *testing.T) {
 	page.expectQuietConsole()
 }
 
-func TestHealthShowsLimitsRefusalsEvictionsAndAnUpgrade(t *testing.T) {
+func TestHealthShowsLimitsRefusalsAndEvictions(t *testing.T) {
 	redis := redistest.Real(t, "--maxmemory-policy", "allkeys-lru")
 	s, _ := sidecarSite(t, sidecar.Config{Redis: sidecar.RedisConfig{URL: redis.URL()}, Aggregator: []aggregator.Option{
-		func(c *config.Config) { c.NewFormat = 1 }, aggregator.WithMaxNames(1000), aggregator.WithMaxEvents(4),
+		aggregator.WithMaxNames(1000), aggregator.WithMaxEvents(4),
 	}})
 	s.mark(`{"ids":[1,"ann","bob"],"event":"review"}`)
 	s.send("POST", "v1/marks", `{"ids":[1],"at":"2001-01-01T00:00:00Z"}`, 400)
 	page := openTab(t, s.url+"#view=health")
 	page.awaitText("#process dl", `Redis Reachable .* Pending marks 0 .* Last flush (Just now|.* ago) .* Refused marks 1 1 too_old Refused requests .*\d too_old.*`)
-	page.awaitText("#namespace dl", "Names 2 <1% of 1,000 Events 1 25% of 4 Evictions None noticed Storage An upgrade is available .* rollcall upgrade. .*")
+	page.awaitText("#namespace dl", "Names 2 <1% of 1,000 Events 1 25% of 4 Evictions None noticed Storage Format 2 .*")
 	const flagged = `document.querySelector("#to-health .flag").checkVisibility()`
-	page.await(flagged, "true")
-	s.post("v1/upgrade", "")
-	page.awaitText("#namespace dl", ".* Storage Format 2 .*")
 	page.await(flagged, "false")
 
 	s.mark(`[{"ids":[1],"event":"a"},{"ids":[1],"event":"b"},{"ids":[1],"event":"c"}]`)

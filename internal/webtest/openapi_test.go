@@ -166,7 +166,6 @@ func TestEveryRouteMatchesTheOpenAPIDocument(t *testing.T) {
 		{"GET /v1/events?days=true", "", 200},
 		{"GET /v1/events", "", 200},
 		{"DELETE /v1/users/ann", "", 204},
-		{"POST /v1/upgrade?force=true", "", 200},
 		{"POST /v1/forget", `{"ids":[7,"u-9"],"event":"review"}`, 204},
 		{"DELETE /v1/events?event=review", "", 204},
 		{"DELETE /v1/events?event=active", "", 400},
@@ -218,7 +217,7 @@ func TestWhatTheOpenAPIDocumentForbidsIsRefused(t *testing.T) {
 		c.check("POST /v1/forget", body, false, 400)
 	}
 	c.check("PATCH /v1/settings", `{"zone":"UTC"}`, false, 400)
-	for _, route := range []string{"DELETE /v1/events", "DELETE /v1/events?event=a*", "GET /v1/active?limit=0", "GET /v1/active?limit=100001", "GET /v1/series?step=year", "POST /v1/upgrade?force=maybe", "GET /v1/retention?step=hour", "GET /v1/active/count?event=a%7Bb",
+	for _, route := range []string{"DELETE /v1/events", "DELETE /v1/events?event=a*", "GET /v1/active?limit=0", "GET /v1/active?limit=100001", "GET /v1/series?step=year", "GET /v1/retention?step=hour", "GET /v1/active/count?event=a%7Bb",
 		"GET /v1/activity", "GET /v1/frequency?step=hour", "GET /v1/series?rolling=0", "GET /v1/counts", "GET /v1/counts?events=a,b*c", "GET /v1/active/changes?event=**", "POST /v1/marks/1?event=a*",
 		"POST /v1/marks/1?event=a+", "POST /v1/marks/1?event=" + strings.Repeat("x", 65), "GET /v1/active?event=+a*", "GET /v1/active?event=a%0Ab"} {
 		c.check(route, "", false, 400)
@@ -249,7 +248,7 @@ func TestRepliesAreOpenInTheDocumentAndClosedInItsTests(t *testing.T) {
 		{"Warnings", `[{"code":"new","message":""}]`, false},
 		{"Warnings", `[{"code":"data_lost","message":"","new":1}]`, false},
 		{"Error", `{"code":"new","message":""}`, false},
-		{"Error", `{"code":"upgrade_refused","message":""}`, true},
+		{"Error", `{"code":"settings_conflict","message":""}`, true},
 		{"Accepted", `{"accepted":1,"new":1}`, false},
 	} {
 		var reply any

@@ -28,8 +28,6 @@ const (
 	Forbidden        Code = "forbidden"
 	NotFound         Code = "not_found"
 	MethodNotAllowed Code = "method_not_allowed"
-	UpgradeRefused   Code = "upgrade_refused"
-	UpgradeNeeded    Code = "upgrade_needed"
 	TooLarge         Code = "too_large"
 	Busy             Code = "busy"
 	Internal         Code = "internal"
@@ -56,8 +54,6 @@ var kinds = []struct {
 	{Forbidden, http.StatusForbidden, nil},
 	{NotFound, http.StatusNotFound, nil},
 	{MethodNotAllowed, http.StatusMethodNotAllowed, nil},
-	{UpgradeRefused, http.StatusConflict, aggregator.ErrUpgradeRefused},
-	{UpgradeNeeded, http.StatusConflict, aggregator.ErrUpgradeNeeded},
 	{TooLarge, http.StatusRequestEntityTooLarge, nil},
 	{Busy, http.StatusTooManyRequests, aggregator.ErrBusy},
 	{BufferFull, http.StatusServiceUnavailable, aggregator.ErrBufferFull},

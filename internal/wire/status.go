@@ -55,8 +55,3 @@ type Keep struct {
 	Hours   string `json:"hours"`
 	Days    string `json:"days"`
 }
-
-// Upgraded answers POST /v1/upgrade.
-type Upgraded struct {
-	Format int `json:"format"`
-}

@@ -11,13 +11,15 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// What a process writes in format 2: small pages as unfolded changes alone,
+// What a process writes: small pages as unfolded changes alone,
 // and busy pages to their own keys, with a change that tells readers of it.
 
 const (
 	// Past so many users, listing them costs Redis more than readers save.
 	// A closed bucket's page is seldom in any reader's cache.
 	mostListed, mostListedLate = 16_000, bitpage.BusyUsers
+	// The default event's page of an open minute is plain, busy or not, while that takes fewer than these bytes.
+	cheapDefaultPlainBytes = 8 << 10
 	// mostBusyPages bounds the memory of which pages are busy.
 	mostBusyPages = 200_000
 )
@@ -34,9 +36,6 @@ func busyKey(event string, page bitpage.Page, day calendar.Bucket) dayOf {
 
 // chooseSheets picks the pieces that get no keys of their own.
 func (w *Writer) chooseSheets(pieces []*piece, now time.Time) {
-	if w.found.Format < store.Format2 {
-		return
-	}
 	byDay := map[dayOf][]*piece{}
 	for _, p := range pieces {
 		if p.err == nil {
@@ -87,10 +86,7 @@ func unfoldedTargets(pieces []*piece) (targets []*target) {
 }
 
 // changeOf describes the writing of targets that have the same users, the coarsest first.
-func (w *Writer) changeOf(targets []*target) []byte {
-	if w.found.Format < store.Format2 {
-		return nil
-	}
+func changeOf(targets []*target) []byte {
 	finest := targets[len(targets)-1]
 	change := journal.Change{Event: finest.Event, Page: finest.Page, Minute: finest.Bucket.Start}
 	for _, t := range targets {

@@ -29,7 +29,7 @@ type rig struct {
 func open(t *testing.T, server *redistest.Server) *rig {
 	client := server.Client()
 	r := &rig{t: t, server: server, sent: redistest.Record(client)}
-	r.Store, r.clock = storetest.Open(client, store.Format1)
+	r.Store, r.clock = storetest.Open(client)
 	r.writer = writer.New(r.Store, writer.Limits{Names: 2, Events: 1}, time.Now())
 	r.sync()
 	return r

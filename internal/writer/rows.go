@@ -13,7 +13,6 @@ import (
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/journal"
 	"github.com/rollcall/rollcall/internal/redisrun"
-	"github.com/rollcall/rollcall/internal/store"
 )
 
 // Row is users for one page of one bucket alone, as a restore has them.
@@ -54,7 +53,7 @@ func (w *Writer) WriteRows(ctx context.Context, rows []Row) (err error) {
 		buckets[row.Bucket.Tier] = row.Bucket
 		pieces[i] = &piece{
 			entry: &buffer.Entry{Event: row.Event, Minute: row.Bucket.Start}, buckets: &buckets, tiers: journal.TierSet(row.Bucket.Tier),
-			page: row.Page, offsets: row.Users, inSheets: w.found.Format >= store.Format2 && row.Users.GetCardinality() < bitpage.BusyUsers,
+			page: row.Page, offsets: row.Users, inSheets: row.Users.GetCardinality() < bitpage.BusyUsers,
 		}
 		if row.Users.IsEmpty() {
 			continue

@@ -64,7 +64,7 @@ func (w *Writer) writeCall(lane bitpage.Lane, operations []operation) (c redisru
 	c = w.admittedCall(writeScript, lane)
 	scratch := keys.Scratch(lane, w.process+"."+strconv.Itoa(w.scripts))
 	c.Keys = append(c.Keys, keys.PlainIndex(lane), scratch, keys.Journal(lane))
-	c.Args = append(c.Args, w.found.JournalTTL(), len(keys.Plain(store.Location{Lane: lane})), int(w.found.Format))
+	c.Args = append(c.Args, w.found.JournalTTL(), len(keys.Plain(store.Location{Lane: lane})))
 	if operations[0].kind == "unfolded" {
 		w.store.Appended.Or(1 << lane)
 	}
@@ -94,7 +94,7 @@ func (w *Writer) nextOperation(targets []*target) operation {
 	if first.base != nil {
 		value := first.base.Packed.Adding(first.users)
 		return operation{
-			kind: "packed", targets: targets[:1], keys: []string{w.store.Keys.Packed(first.at)}, changes: w.changeOf(targets[:1]),
+			kind: "packed", targets: targets[:1], keys: []string{w.store.Keys.Packed(first.at)}, changes: changeOf(targets[:1]),
 			args: []any{first.base.Packed.Header, value, first.ttlSeconds},
 			load: redisrun.Load{Bytes: len(first.at.Name) + len(value), Commands: 4},
 		}
@@ -103,7 +103,7 @@ func (w *Writer) nextOperation(targets []*target) operation {
 		taken++
 	}
 	op := w.plainOperation(first.users, taken)
-	op.changes = w.changeOf(targets[:taken])
+	op.changes = changeOf(targets[:taken])
 	for _, t := range targets[:taken] {
 		op.targets, op.keys = append(op.targets, t), append(op.keys, w.store.Keys.Plain(t.at))
 		op.args = append(op.args, t.ttlSeconds, t.Bucket.ClosesAt().Unix())

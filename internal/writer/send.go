@@ -11,16 +11,9 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
-	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/reader"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
-)
-
-const (
-	// An open bucket's page is plain, busy or not, while that takes fewer than these bytes.
-	cheapPlainBytes        = 256 // in format 1
-	cheapDefaultPlainBytes = 8 << 10
 )
 
 // target is what one flush adds to one page of one bucket, or else to one journal alone.
@@ -118,29 +111,22 @@ func (w *Writer) skipDoomed(targets, tried []*target) []*target {
 	})
 }
 
-// chooseForms decides between plain and packed, and reads what the packed ones
-// hold. Those for which one round trip has no room are left for later.
+// chooseForms has open buckets written plain and closed ones packed, and reads what the
+// packed ones hold. Those for which one round trip has no room are left for later.
 func (w *Writer) chooseForms(ctx context.Context, targets []*target) (chosen, later []*target) {
 	var reads []*reader.Fetch
 	for _, t := range targets {
 		if t.unfolded != nil {
 			continue
-		} else if t.users == nil {
+		}
+		if t.users == nil {
 			t.users = bitpage.Union(offsetsOf(t.pieces))
 		}
-		isOpenDay := t.Bucket.Tier == calendar.Day && !t.closed
-		if isOpenDay && t.users.GetCardinality() >= bitpage.BusyUsers {
-			w.busy[busyKey(t.Event, t.Page, t.Bucket)] = true
-		}
-		if w.suitsPlain(t) {
-			t.base = nil
+		if !t.closed {
 			continue
 		}
 		if t.base == nil {
 			t.base = &reader.Fetch{At: t.at, Want: reader.PackedKey}
-		}
-		if isOpenDay {
-			t.base.Want = reader.PlainCount
 		}
 		reads = append(reads, t.base)
 	}
@@ -150,27 +136,11 @@ func (w *Writer) chooseForms(ctx context.Context, targets []*target) (chosen, la
 			later = append(later, t)
 			continue
 		}
-		if chosen = append(chosen, t); t.base == nil {
-			continue
-		}
-		w.noteDamage(t, t.base.Damaged)
-		if t.err = t.base.Err; t.err == nil && t.base.Want == reader.PlainCount {
-			if t.base.Packed.With(t.users).GetCardinality()+uint64(t.base.PlainNumber) >= bitpage.BusyUsers {
-				w.busy[busyKey(t.Event, t.Page, t.Bucket)] = true
-			}
-		}
-		if t.err == nil && w.suitsPlain(t) {
-			t.base = nil
+		chosen = append(chosen, t)
+		if t.base != nil {
+			t.err = t.base.Err
+			w.noteDamage(t, t.base.Damaged)
 		}
 	}
 	return chosen, later
-}
-
-// suitsPlain leaves small pages packed only in format 1. In format 2 they are not among the targets.
-func (w *Writer) suitsPlain(t *target) bool {
-	cheapBytes := uint32(cheapPlainBytes)
-	if t.Event == ident.DefaultEvent {
-		cheapBytes = cheapDefaultPlainBytes
-	}
-	return !t.closed && (w.found.Format == store.Format2 || t.users.Maximum()/8 < cheapBytes || w.busy[busyKey(t.Event, t.Page, t.Bucket)])
 }

@@ -21,7 +21,7 @@ import (
 func eachFullJournal(t *testing.T, test func(*testing.T, *rig)) {
 	redistest.Each(t, func(t *testing.T, server *redistest.Server) {
 		r := &rig{t: t, server: server}
-		r.Store, r.clock = storetest.Open(server.Client(), store.Format2)
+		r.Store, r.clock = storetest.Open(server.Client())
 		r.writer = storetest.NewWriter(t, r.Store)
 		ids := make([]string, bitpage.BusyUsers-1)
 		for i := range ids {

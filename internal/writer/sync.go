@@ -156,8 +156,6 @@ func (w *Writer) inspect(ctx context.Context, all bool, news *News) error {
 		}
 		memory.epoch = report.Epoch
 		w.learnBusy(lane, report)
-		// Format 1 writes are safe in either format, so the next Sync is soon enough.
-		_ = w.store.CheckFormat(ctx, &w.found, report.Format)
 		if _, err := w.store.NoteLane(ctx, w.found, lane, report.Epoch); err != nil {
 			failure = redisrun.Worst(failure, err)
 		}

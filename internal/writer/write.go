@@ -1,7 +1,6 @@
 package writer
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -58,7 +57,7 @@ func (w *Writer) Write(ctx context.Context, entries []buffer.Entry) (outcome Out
 	now := w.store.Now()
 	w.store.Follow(&w.found) // by which the marks were accepted
 	entries = slices.DeleteFunc(slices.Clone(entries), func(entry buffer.Entry) bool {
-		err := cmp.Or(w.checkAge(entry, now), w.store.CheckStorable(entry.Event))
+		err := w.checkAge(entry, now)
 		if err != nil {
 			outcome.Refused = append(outcome.Refused, Refusal{entry, err})
 		}

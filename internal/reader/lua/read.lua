@@ -3,19 +3,18 @@
 -- ARGV: 1 proofs, 2 the most bytes to return, then for each the header that the
 --       caller already has, and what it wants. Of a page:
 --   ''           both keys             '-'  the packed key
---   '#'          that, and the plain key's count of bits
 --   '?1 20 300'  those bits, as a text of 0 and 1; the packed key only if it is small
 --   '!1 20 300'  the same, and the packed key too if either has any of the bits
 --   any other    both keys, but the plain one only if the lane's write stamp differs from this
 --       Of a sheet:
 --   '=' and offsets of three bytes each: the sheet, unless it holds none of those given
--- Returns {epoch, write stamp, journal's head, its tag, format, fold mark, the retention's revision},
--- then (packed, plain) for each: a text, a number (a count, or 0 for "as you have it"), or {error}. A
+-- Returns {epoch, write stamp, journal's head, its tag, fold mark, the retention's revision},
+-- then (packed, plain) for each: a text, 0 for "as you have it", or {error}. A
 -- packed key or sheet that was only looked into is -2. Where there is no room
 -- the pair is (-1, its bytes).
 if not proven(KEYS[2], ARGV[1]) then return redis.error_reply(STALE) end
-local state = call('HMGET', KEYS[1], 'epoch', 'written', 'head', 'last', 'format', 'folded', 'keep_revision')
-local reply = {state[1] or '', state[2] or '', tonumber(state[3] or 0), state[4] or '', tonumber(state[5] or 1), tonumber(state[6] or 0), tonumber(state[7] or 0)}
+local state = call('HMGET', KEYS[1], 'epoch', 'written', 'head', 'last', 'folded', 'keep_revision')
+local reply = {state[1] or '', state[2] or '', tonumber(state[3] or 0), state[4] or '', tonumber(state[5] or 0), tonumber(state[6] or 0)}
 local room = tonumber(ARGV[2])
 local LOOKED_INTO, SMALL_BYTES = -2, 200
 
@@ -67,7 +66,6 @@ local function planPage(packedKey, plainKey, known, want)
   if want == '-' then return packed, '', bytes end
   local plain, plainBytes = measure(plainKey, '', MAX_VALUE)
   if not plain and want == state[2] then return packed, 0, bytes end
-  if not plain and want == '#' then return packed, redis.call('BITCOUNT', plainKey), bytes end
   return packed, plain, bytes + plainBytes
 end
 
@@ -81,10 +79,10 @@ for arg = 3, #ARGV, 2 do
     key, packed, plain, bytes = key + 2, (plans[kind] or planPage)(first, second, ARGV[arg], ARGV[arg + 1])
   end
   if bytes > room then
-    reply[arg + 5], reply[arg + 6] = -1, bytes
+    reply[arg + 4], reply[arg + 5] = -1, bytes
   else
     room = room - bytes
-    reply[arg + 5], reply[arg + 6] = packed or get(first), plain or get(second)
+    reply[arg + 4], reply[arg + 5] = packed or get(first), plain or get(second)
   end
 end
 return reply

@@ -4,11 +4,11 @@
 --       microseconds of the oldest mark it could hold, 4 the receipt's TTL,
 --       5 how far the process has read the busy list, or -1 to leave it.
 -- Returns {receipt, epoch, erase stamp, 1 if the proofs hold, {members of the erase log}, {their
--- ages in microseconds}, 1 if later erases follow that stamp, format,
+-- ages in microseconds}, 1 if later erases follow that stamp,
 -- {busy pages}, how far those reach, the retention's revision}. Ages, unlike times,
 -- do not depend on two clocks agreeing.
 local MOST_ERASES, MOST_BUSY = 1000, 500
-local state = call('HMGET', KEYS[1], 'epoch', 'erased', 'format', 'busy', 'keep_revision')
+local state = call('HMGET', KEYS[1], 'epoch', 'erased', 'busy', 'keep_revision')
 local receipt = tonumber(call('GET', KEYS[2]) or 0)
 if receipt > 0 and call('TTL', KEYS[2]) < ARGV[4] / 2 then
   try('EXPIRE', KEYS[2], ARGV[4])
@@ -36,7 +36,7 @@ if state[2] and state[2] ~= ARGV[2] then
   end
 end
 
-local busy, listed, known = {}, tonumber(state[4] or 0), tonumber(ARGV[5])
+local busy, listed, known = {}, tonumber(state[3] or 0), tonumber(ARGV[5])
 if known >= 0 and known ~= listed then
   local members = try('ZRANGEBYSCORE', KEYS[5], '(' .. (known < listed and ARGV[5] or '0'), '+inf', 'WITHSCORES', 'LIMIT', 0, MOST_BUSY)
   for i = 1, failed(members) and 0 or #members / 2 do
@@ -44,4 +44,4 @@ if known >= 0 and known ~= listed then
   end
   if #busy == MOST_BUSY then listed = tonumber(members[#members]) end
 end
-return {receipt, state[1] or '', state[2] or '', proven(KEYS[3], ARGV[1]) and 1 or 0, members, ages, more, tonumber(state[3] or 1), busy, listed, tonumber(state[5] or 0)}
+return {receipt, state[1] or '', state[2] or '', proven(KEYS[3], ARGV[1]) and 1 or 0, members, ages, more, busy, listed, tonumber(state[4] or 0)}

@@ -36,15 +36,3 @@ local function append(journal, state, tag, changes, unfolded, ttl, ...)
   state.head, state.last, state.written, state.folded = head, tag, tag, folded
 end
 
--- Returns when a write stamp was made, if that was by the first release.
-local function releasedWrite(stamp)
-  return string.match(stamp, '[^' .. TOKEN_MARK .. ']%.%d+%.(%d+)%.%d+$')
-end
-
-
--- Replaces the write stamp. An upgrade still has to know if the old one was the first release's.
-local function restamp(old, new)
-  call('HSET', KEYS[1], 'written', new)
-  local releasedAt = releasedWrite(old or '')
-  if releasedAt then call('HSET', KEYS[1], 'released', releasedAt) end
-end

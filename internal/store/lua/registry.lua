@@ -58,8 +58,8 @@ local function audit(events, event, pages)
   return listed
 end
 
--- Is audit for the list of events as a whole, and returns its size. The first
--- release calls nothing unused, so a list that it never made may look lost.
+-- Is audit for the list of events as a whole, and returns its size. A meta that fd3c02a
+-- made calls nothing unused, so a list that never existed may look lost.
 local function auditList(events)
   local size, meta = call('SCARD', events), call('HMGET', KEYS[1], 'epoch', 'unused:events', 'damaged:events')
   local epoch, unused, damaged = meta[1], meta[2], meta[3]

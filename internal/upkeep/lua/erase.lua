@@ -17,19 +17,19 @@ local function takeLease()
 end
 
 -- Logs the erases, and sets the users aside, where any process can finish the job.
--- Format 1 does that only for names, and an unused lane has no job to finish.
+-- An unused lane has no job to finish.
 -- Returns {the small IDs or ordinals}.
 -- KEYS: 5 erase log, 6 ordinals.
--- ARGV: 7 is '1' if the IDs are small, 8 seconds to keep the log, 9 the format, then (member of the log, ID)...
+-- ARGV: 7 is '1' if the IDs are small, 8 seconds to keep the log, then (member of the log, ID)...
 function steps.begin()
   local small, members, users = ARGV[7] == '1', {}, {}
-  local state, isFirst = call('HMGET', KEYS[1], 'format', 'epoch'), noneLeft()
-  local setsAside = not small or (state[2] and (ARGV[9] == '2' or state[1]))
-  for arg = 10, #ARGV, 2 do
+  local isFirst = noneLeft()
+  local setsAside = not small or call('HGET', KEYS[1], 'epoch')
+  for arg = 9, #ARGV, 2 do
     members[#members + 1] = ARGV[arg]
   end
   logErasures(KEYS[5], ARGV[8], members)
-  for arg = 11, #ARGV, 2 do
+  for arg = 10, #ARGV, 2 do
     local user = small and ARGV[arg] or call('HGET', KEYS[6], ARGV[arg])
     if user then
       users[#users + 1] = tonumber(user)

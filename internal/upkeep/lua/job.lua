@@ -19,7 +19,7 @@ end
 
 -- Has readers check all that they have of the lane, since no record lists the change.
 local function noteUnlistedChange()
-  restamp(call('HGET', KEYS[1], 'written'), unique(TOKEN))
+  call('HSET', KEYS[1], 'written', unique(TOKEN))
 end
 
 -- Logs some members, which makes every writer catch up before it writes here again.

@@ -1,7 +1,7 @@
--- Writes pages of one lane, each with its TTL, and in format 2 appends one record of that.
+-- Writes pages of one lane, each with its TTL, and appends one record of that.
 -- KEYS: 1-3 for admit, 4 the index of plain pages, 5 scratch, 6 the journal, then the pages.
 -- ARGV: 1-6 for admit, 7 the TTL of the index and the journal, 8 the length of the
---       prefix that index members leave out, 9 the format, then operations. Each is
+--       prefix that index members leave out, then operations. Each is
 --       its kind, its changes for the journal, and then, using up the pages in order:
 --   bits     pages size count offset... (ttl closes)...
 --   dense    pages (ttl closes)...          ORs in the scratch key, set beforehand
@@ -15,16 +15,16 @@ if not admitted then
 end
 
 local MOST_UNFOLDED = 2097152
-local state, journaled = journalState(), ARGV[9] == '2'
-if ARGV[10] == 'unfolded' and state.head - state.folded > MOST_UNFOLDED then
+local state = journalState()
+if ARGV[9] == 'unfolded' and state.head - state.folded > MOST_UNFOLDED then
   try('DEL', KEYS[5])
   return redis.error_reply('BACKLOG the journal is full')
 end
-local stamp = journaled and newTag(ARGV[5]) or unique(ARGV[5])
-restamp(state.written, stamp)
+local stamp = newTag(ARGV[5])
+call('HSET', KEYS[1], 'written', stamp) -- first, in case the script fails before its record
 
 local FIRST_PAGE = 7
-local page, arg = FIRST_PAGE, 10
+local page, arg = FIRST_PAGE, 9
 local troubled, problems, lacksBitfield, indexed = {}, {}, 0, false
 
 local function problem(text)
@@ -131,8 +131,6 @@ while ARGV[arg] do
   end
 end
 if indexed then call('EXPIRE', KEYS[4], ARGV[7]) end
-if journaled then
-  local body = changes[2] and table.concat(changes) or changes[1] or '' -- Lua hashes every byte of a string that it makes
-  append(KEYS[6], state, stamp, body, ARGV[10] == 'unfolded', ARGV[7], unpack(sheetFields))
-end
+local body = changes[2] and table.concat(changes) or changes[1] or '' -- Lua hashes every byte of a string that it makes
+append(KEYS[6], state, stamp, body, ARGV[9] == 'unfolded', ARGV[7], unpack(sheetFields))
 return {admitted, lacksBitfield, troubled, problems}

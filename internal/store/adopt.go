@@ -1,0 +1,54 @@
+package store
+
+import (
+	"context"
+
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/redisrun"
+)
+
+var establishScript = redisrun.NewGrowingScript(Lua(luaFiles, "establish"))
+
+// adopt agrees with Redis on a meta, or a revision of it, that this process has not seen before.
+func (s *Store) adopt(ctx context.Context, known *namespace, found Survey) (Survey, error) {
+	wanted, knownEpoch := s.Wanted, ""
+	if known != nil {
+		wanted, knownEpoch = known.Calendar, known.Epoch
+	}
+	isRevised := known != nil && found.Meta["epoch"] == known.Epoch && found.Recorded(RevisionField) > known.KeepRevision
+	if known != nil && !isRevised {
+		s.Setbacks.Add(1)
+	}
+	if found.Meta["format"] == "" || (known != nil && !isRevised) {
+		c := establishScript.Call([]string{s.Keys.Meta()}, append([]any{knownEpoch}, s.newMeta(wanted)...)...)
+		if c.Args = append(c.Args, "unused:events", 1); known == nil { // or else pages may have outlived their registry
+			c.Args = append(c.Args, "unused:pages:"+ident.DefaultEvent, 1)
+		}
+		if err := s.RunOne(ctx, c, &found.Meta); err != nil {
+			return Survey{}, err
+		}
+		found.RegistryEra = registryEra(found.Meta)
+	}
+	recorded, err := s.parseMeta(found.Meta)
+	if err != nil {
+		return Survey{}, err
+	}
+	if known != nil && known.KeepRevision != recorded.KeepRevision {
+		wanted.Keep = calendar.Keep{} // the later revision counts
+	}
+	if _, err := s.checkAgreement(wanted, recorded); err != nil {
+		return Survey{}, err
+	}
+	if known != nil && known.KeepRevision > recorded.KeepRevision { // Redis has lost the change
+		if err := s.RunOne(ctx, s.reviseCall(found.Meta["epoch"], known.KeepRevision-1, known.Retention)); err != nil {
+			return Survey{}, err
+		}
+		recorded = known.Retention
+	}
+	found.namespace = namespace{recorded, found.Meta["epoch"]}
+	if s.known.CompareAndSwap(known, new(found.namespace)) {
+		s.logRetention(known, recorded)
+	}
+	return found, nil
+}

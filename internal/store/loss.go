@@ -1,0 +1,79 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/redisrun"
+)
+
+var noteLaneScript = redisrun.NewScript(Lua(luaFiles, "note_lane"))
+
+// NoteLane compares a lane's epoch with the one in the meta, which must have
+// been read first, and records a difference. It returns the time before which
+// history may be missing, or 0, even if recording it fails.
+func (s *Store) NoteLane(ctx context.Context, found Survey, lane bitpage.Lane, epoch string) (lostAt int64, err error) {
+	recorded := found.Meta[LaneField(lane)]
+	if recorded == epoch {
+		return 0, nil
+	}
+	// An unrecorded lane from an earlier meta has outlived its registry.
+	if recorded != "" || !OwnsLane(found, epoch) {
+		lostAt = s.Now().Unix()
+	}
+	err = s.RunOne(ctx, s.NoteLaneCall(LaneField(lane), recorded, epoch, lostAt), &lostAt)
+	return lostAt, err
+}
+
+// NoteLaneCall sets a field of the meta if it still has the value that was seen, and records a loss unless lostAt is 0.
+func (s *Store) NoteLaneCall(field, seen, value string, lostAt int64) redisrun.Call {
+	return noteLaneScript.Call([]string{s.Keys.Meta()}, field, seen, value, lostAt)
+}
+
+// NoteLoss records in the meta of the given epoch that history up to a time may be missing.
+func (s *Store) NoteLoss(ctx context.Context, epoch string, lostAt int64) error {
+	return s.RunOne(ctx, s.NoteLaneCall("epoch", epoch, epoch, lostAt))
+}
+
+// LossOf is the time to record for a page of the bucket that cannot be read.
+// It is recorded at once, since nothing would show the loss after the key is deleted.
+func (s *Store) LossOf(bucket calendar.Bucket) int64 { return min(bucket.End-1, s.Now().Unix()) }
+
+// restoredField of the meta is "LOST_AT SINCE". It applies only while lost_at has
+// that value, so a later loss reaches all history again, whichever release records it.
+const restoredField = "restored"
+
+// NoteRestored records that a restore has brought back all that the survey's loss took from before a time.
+func (s *Store) NoteRestored(ctx context.Context, found Survey, since time.Time) error {
+	lostAt := found.Recorded("lost_at")
+	if lostAt == 0 || since.Unix() <= found.RestoredUntil(lostAt) {
+		return nil
+	}
+	return s.RunOne(ctx, s.NoteLaneCall(restoredField, found.Meta[restoredField], fmt.Sprint(lostAt, since.Unix()), 0))
+}
+
+// RestoredUntil returns the time before which a restore has made up for the loss at lostAt, or 0.
+func (s Survey) RestoredUntil(lostAt int64) int64 {
+	var loss, until int64
+	if _, err := fmt.Sscan(s.Meta[restoredField], &loss, &until); err != nil || loss != lostAt {
+		return 0
+	}
+	return until
+}
+
+// Doubts is why what was read from Redis may not be the truth.
+type Doubts struct {
+	// LostAt is the time before which history may be missing, or 0.
+	LostAt int64
+	// RestoredUntil is the time before which a restore has brought that history back, or 0.
+	RestoredUntil int64
+	// EvictedAt is a time after the latest eviction of any key, or 0.
+	EvictedAt int64
+	// Dropping is the event that is being dropped, if any.
+	Dropping string
+	// Replica is set if the server is a replica that takes writes.
+	Replica bool
+}
