@@ -14,6 +14,8 @@ const (
 	replicaWait = 2 * time.Second
 	// blindWait is for a server that does not say whether it has replicas, and mostly has none.
 	blindWait = 200 * time.Millisecond
+	// confirmedTTL clears up a counter that Confirm could not remove.
+	confirmedTTL = time.Minute
 )
 
 // server is one Redis, or one connection to it.
@@ -82,8 +84,9 @@ func (r *Runner) confirm(ctx context.Context, primary server, key string, count 
 		return Fail(ReadOnly, errors.New("the erase has not reached the primary"))
 	}
 	// WAIT answers for its own connection's writes, and so for all before them.
+	// The counter has to outlast this pipeline, which the client sends again if its reply is lost.
 	pipe := primary.Pipeline()
-	held, removed := pipe.Get(ctx, key), pipe.Del(ctx, key)
+	held, written := pipe.Get(ctx, key), pipe.Expire(ctx, key, confirmedTTL)
 	var wait *redis.Cmd
 	replicas := infoField(info, "connected_slaves")
 	if replicas == "" {
@@ -92,7 +95,7 @@ func (r *Runner) confirm(ctx context.Context, primary server, key string, count 
 		wait = pipe.Do(ctx, "WAIT", 1, replicaWait.Milliseconds())
 	}
 	_, _ = pipe.Exec(ctx) // each command has its own error
-	if err := Diagnose(removed.Err()); err != nil && CauseOf(err) != IsCluster && CauseOf(err) != Migrating {
+	if err := Diagnose(written.Err()); err != nil && CauseOf(err) != IsCluster && CauseOf(err) != Migrating {
 		return err
 	}
 	switch number, _ := held.Int64(); {
@@ -109,6 +112,8 @@ func (r *Runner) confirm(ctx context.Context, primary server, key string, count 
 	case !redis.HasErrorPrefix(infoErr, "section"): // which is miniredis
 		r.warnUnconfirmed(errors.Join(errors.New("INFO does not say whether there are replicas"), infoErr))
 	}
+	pipe.Del(ctx, key)
+	_, _ = pipe.Exec(ctx) // or else it expires
 	return nil
 }
 
