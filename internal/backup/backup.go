@@ -79,7 +79,7 @@ func (s *saving) run(ctx context.Context, w io.Writer) error {
 	if err := s.writeEmptyEvents(ctx); err != nil {
 		return err
 	}
-	return s.finish(ctx)
+	return s.finish(ctx, header)
 }
 
 // begin fixes the backup's time, and brings all that came before it into pages and sheets.
@@ -282,7 +282,7 @@ func (s *saving) writeEmptyEvents(ctx context.Context) error {
 }
 
 // finish checks that Redis still has all that was read, and appends the erases made meanwhile.
-func (s *saving) finish(ctx context.Context) error {
+func (s *saving) finish(ctx context.Context, header Header) error {
 	evictedAt := s.Reader.Doubts(ctx).EvictedAt
 	found, err := s.Keeper.Survey(ctx, false)
 	if err != nil {
@@ -305,6 +305,7 @@ func (s *saving) finish(ctx context.Context) error {
 		// As of now, since a bucket can have expired before its turn came.
 		f.wholeSince[tier] = max(found.OldestWhole(tier, s.Keeper.Now()).Start, s.inventory.OldestWhole(tier, s.Keeper.Now()).Start)
 	}
+	s.out.note(note{epoch: found.Epoch}, header)
 	s.lanes.leave(ctx)
 	return s.out.end(f)
 }

@@ -27,19 +27,12 @@ func ReadHeader(r io.Reader) (Header, error) {
 	return d.Header, err
 }
 
-// Verify reads a backup to its end, and says what is wrong with it.
-func Verify(r io.Reader) error {
-	d, err := newDecoder(r)
-	if err != nil {
-		return err
-	}
-	return d.walk(visitor{})
-}
-
 // decoder reads a backup a frame at a time, and trusts nothing in it.
 type decoder struct {
 	Header
-	footer // once walk has returned nil
+	// These two are set once walk has returned nil.
+	footer
+	note note
 
 	in  *bufio.Reader
 	sum *xxhash.Digest
@@ -214,7 +207,14 @@ func (d *decoder) readErase(v visitor) error {
 	entry := erase{lane: bitpage.Lane(d.number(0, int64(bitpage.MetaLane))), score: d.number(1, maxScore), member: d.items.Text(1)}
 	if d.items.Failed || len(entry.member) > maxMemberBytes {
 		return errMalformed
-	} else if v.erase == nil {
+	}
+	text, isNote := strings.CutPrefix(entry.member, notePrefix)
+	if isNote && entry.lane == bitpage.MetaLane && entry.score == d.began[entry.lane] {
+		if _, err := fmt.Sscan(text, &d.note.lostFrom, &d.note.epoch); err != nil {
+			return errMalformed
+		}
+	}
+	if isNote || v.erase == nil {
 		return nil
 	}
 	return v.erase(entry)

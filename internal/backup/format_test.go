@@ -119,7 +119,7 @@ func TestGoldenBackupIsWrittenAndRead(t *testing.T) {
 
 func wantRefusal(t *testing.T, file []byte, words string) {
 	t.Helper()
-	if err := Verify(bytes.NewReader(file)); !errors.Is(err, fault.ErrBadRequest) || !strings.Contains(err.Error(), words) {
+	if _, err := Summarize(bytes.NewReader(file)); !errors.Is(err, fault.ErrBadRequest) || !strings.Contains(err.Error(), words) {
 		t.Errorf("error = %v, want a bad request that says %q", err, words)
 	}
 }
@@ -181,10 +181,10 @@ func TestBadBackupsAreRefusedByName(t *testing.T) {
 	}
 	noon := buckets[2]
 	noon.Start += 12 * 3600
-	if err := Verify(bytes.NewReader(encode(func(e *encoder) { e.page(bitpage.Page{}); e.row(row{"a", noon, roaring.New()}) }))); !errors.Is(err, fault.ErrConflict) {
+	if _, err := Summarize(bytes.NewReader(encode(func(e *encoder) { e.page(bitpage.Page{}); e.row(row{"a", noon, roaring.New()}) }))); !errors.Is(err, fault.ErrConflict) {
 		t.Errorf("a day by other zone rules: %v", err)
 	}
-	if err := Verify(io.MultiReader(bytes.NewReader(good[:90]), iotest.ErrReader(os.ErrPermission))); !errors.Is(err, os.ErrPermission) {
+	if _, err := Summarize(io.MultiReader(bytes.NewReader(good[:90]), iotest.ErrReader(os.ErrPermission))); !errors.Is(err, os.ErrPermission) {
 		t.Errorf("a reader that fails: %v", err)
 	}
 }

@@ -1,0 +1,60 @@
+package backup
+
+import (
+	"io"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/calendar"
+)
+
+// Summary is what a whole backup holds.
+type Summary struct {
+	Header
+	// Marks counts each user once in each minute, hour and day of each event.
+	Marks int64
+	epoch string
+	// days is the days that have users.
+	days map[calendar.Bucket]bool
+}
+
+// Summarize reads a backup to its end, and says what it holds or what is wrong with it.
+func Summarize(r io.Reader) (Summary, error) {
+	d, err := newDecoder(r)
+	if err != nil {
+		return Summary{}, err
+	}
+	s := Summary{Header: d.Header, days: map[calendar.Bucket]bool{}}
+	err = d.walk(visitor{row: func(next row) error {
+		s.Marks += int64(next.users.GetCardinality())
+		if next.bucket.Tier == calendar.Day && !next.users.IsEmpty() {
+			s.days[next.bucket] = true
+		}
+		return nil
+	}})
+	s.epoch = d.note.epoch
+	return s, err
+}
+
+// DaysLostSince counts the days of an earlier backup that this one should still keep, but that
+// lie before all of its own. That shows a server which has lost its data and begun again.
+// Between two backups of one namespace it is 0, since an erase or a drop can rightly empty a day.
+func (s Summary) DaysLostSince(earlier Summary) (lost int) {
+	if s.epoch != "" && s.epoch == earlier.epoch {
+		return 0
+	}
+	first := s.Began().Unix()
+	for day := range s.days {
+		first = min(first, day.Start)
+	}
+	for day := range earlier.days {
+		if day.End <= first && s.keeps(day, s.Began()) {
+			lost++
+		}
+	}
+	return lost
+}
+
+// keeps reports whether the backup's own retention still covers a bucket.
+func (h Header) keeps(bucket calendar.Bucket, now time.Time) bool {
+	return calendar.Calendar{Zone: h.Zone, Keep: h.Keep}.Kept(bucket, now)
+}

@@ -1,0 +1,55 @@
+package cli
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestBackupOfAServerThatHasLostItsDataReplacesNothing(t *testing.T) {
+	for _, name := range []string{"nightly", "nightly.gz"} {
+		path := filepath.Join(t.TempDir(), name)
+		expectBackup := func(marks string) {
+			t.Helper()
+			if stdout, stderr, code := run(t, "backup", path); code != 0 || !strings.Contains(stdout, "a backup of "+marks) {
+				t.Fatalf("backup = %q, exit %d, stderr %q; want %s", stdout, code, stderr, marks)
+			}
+		}
+		startOperatedServer(t, "a")
+		expectOutput(t, "accepted 1\n", "mark", "old", "--sync", "--at", time.Now().AddDate(0, 0, -20).Format(time.RFC3339))
+		expectBackup("13 marks")
+		good, _ := os.ReadFile(path)
+
+		startOperatedServer(t)
+		expectFailure(t, "an empty backup replaces nothing", "backup", path)
+		expectOutput(t, "accepted 1\n", "mark", "new", "--sync")
+		expectFailure(t, "1 day from before the server's first mark", "backup", path)
+		if kept, _ := os.ReadFile(path); !bytes.Equal(kept, good) {
+			t.Fatal("the good backup was replaced")
+		}
+
+		if _, stderr, code := run(t, "restore", path); code != 0 {
+			t.Fatal(stderr)
+		}
+		expectBackup("16 marks")
+		// Within one namespace, an erase may empty the oldest day.
+		if _, stderr, code := run(t, "forget", "old"); code != 0 {
+			t.Fatal(stderr)
+		}
+		expectBackup("15 marks")
+	}
+}
+
+func TestBackupAlwaysCountsItsMarks(t *testing.T) {
+	startOperatedServer(t)
+	if stdout, _, code := run(t, "backup", filepath.Join(t.TempDir(), "first"), "--json"); code != 0 || !strings.Contains(stdout, `"marks":0`) {
+		t.Errorf("a first, empty backup = %q, exit %d", stdout, code)
+	}
+	startOperatedServer(t, "a")
+	if _, stderr, code := run(t, "backup", "-"); code != 0 || !strings.Contains(stderr, "12 marks") {
+		t.Errorf("a backup to a pipe says %q, exit %d", stderr, code)
+	}
+}
