@@ -58,16 +58,18 @@ type Aggregator struct {
 	hub     *presence.Hub
 	limits  writer.Limits
 
-	closed          atomic.Bool
-	counters        counters
-	badTypeOnce     sync.Once
-	placeholderOnce sync.Once
+	closed      atomic.Bool
+	counters    counters
+	badTypeOnce sync.Once
 }
 
 // New starts an aggregator on any go-redis client: single server, Sentinel,
 // Cluster or Ring, also inside a struct of the app's own. It does not contact Redis, so an app can start while Redis is down;
 // call [Aggregator.Settings] to find out at once whether the options agree
 // with the namespace.
+//
+// Give it a client of its own. Its commands are large and carry user IDs, which
+// a tracing or logging hook on a shared client would copy to where no erase reaches.
 func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 	settings := config.Default()
 	for _, opt := range opts {

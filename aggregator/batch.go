@@ -17,14 +17,20 @@ import (
 const maxLead = 5 * time.Minute
 
 // Marks is some users who were active at one time.
+//
+// What programs write when they have no user is nobody: undefined, null, NULL,
+// (null), None, NaN, <nil>, -, [object Object], anonymousUser, AnonymousUser and
+// the zero UUID. Every way of marking skips such a placeholder without an error,
+// and counts it in [Refused].BadID. Queries and erases take it like any ID.
 type Marks struct {
 	Event string    // "" is the default event
 	At    time.Time // the zero time is now
 	IDs   []string
+	Exact bool // placeholders among the IDs are users
 }
 
-// MarkBatch takes all the marks, or none if one of them is refused. It never
-// waits for Redis and does not retain its arguments.
+// MarkBatch takes all the marks, or none if one of them is refused. A placeholder
+// is skipped and spoils no other ID. It never waits for Redis and does not retain its arguments.
 func (a *Aggregator) MarkBatch(batch ...Marks) error {
 	var few [4]buffer.Marks
 	checked, err := a.checkBatch(few[:0], batch)
@@ -64,16 +70,22 @@ func (a *Aggregator) bypassFilter(checked []buffer.Marks) {
 
 func (a *Aggregator) takeBatch(checked []buffer.Marks, batch []Marks, err error) error {
 	if err == nil {
-		if err = a.buffer.MarkAll(checked); err == nil {
-			a.warnOfPlaceholder()
-			return nil
-		}
+		err = a.buffer.MarkAll(checked)
 	}
-	refused := 0
+	given, kept := 0, 0
 	for _, marks := range batch {
-		refused += len(marks.IDs)
+		given += len(marks.IDs)
 	}
-	return a.counters.refuse(err, refused)
+	if err != nil {
+		return a.counters.refuse(err, given)
+	}
+	for _, marks := range checked {
+		kept += len(marks.IDs)
+	}
+	if placeholders := given - kept; placeholders > 0 {
+		a.counters.badID.Add(uint64(placeholders))
+	}
+	return nil
 }
 
 func (a *Aggregator) checkBatch(checked []buffer.Marks, batch []Marks) ([]buffer.Marks, error) {
@@ -97,9 +109,22 @@ func (a *Aggregator) checkBatch(checked []buffer.Marks, batch []Marks) ([]buffer
 			}
 			next.Minute = min(calendar.MinuteOf(marks.At), calendar.MinuteOf(now))
 		}
-		checked = append(checked, next)
+		checked = append(checked, a.settlePlaceholders(next, marks.Exact))
 	}
 	return checked, nil
+}
+
+// settlePlaceholders leaves placeholders out, unless the marks are exact.
+func (a *Aggregator) settlePlaceholders(marks buffer.Marks, exact bool) buffer.Marks {
+	switch {
+	case !slices.ContainsFunc(marks.IDs, ident.IsPlaceholder):
+	case !exact:
+		marks.IDs = slices.DeleteFunc(slices.Clone(marks.IDs), ident.IsPlaceholder)
+	case !marks.Timed:
+		// Timed marks bypass the filter, where a later ordinary mark would pass for a repeat.
+		marks.Timed, marks.Minute = true, calendar.MinuteOf(a.now())
+	}
+	return marks
 }
 
 func (a *Aggregator) checkTime(at, now time.Time) error {

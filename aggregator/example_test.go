@@ -20,7 +20,7 @@ func exampleAggregator() (agg *aggregator.Aggregator, stop func()) {
 	if err != nil {
 		log.Fatal(err)
 	}
-	rdb := redis.NewClient(&redis.Options{Addr: server.Addr()})
+	rdb := redis.NewClient(&redis.Options{Addr: server.Addr()}) // for rollcall alone
 	agg, err = aggregator.New(rdb, aggregator.WithKeep(aggregator.Keep{Days: 36500 * 24 * time.Hour}))
 	if err != nil {
 		log.Fatal(err)

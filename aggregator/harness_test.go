@@ -14,6 +14,7 @@ import (
 	_ "time/tzdata"
 
 	"github.com/redis/go-redis/v9"
+	"go.uber.org/zap"
 	"go.uber.org/goleak"
 
 	"github.com/rollcall/rollcall/aggregator"
@@ -35,10 +36,10 @@ var (
 
 const day = 24 * time.Hour
 
-// start returns an aggregator that flushes only when told to, unless opts say otherwise.
+// start returns an aggregator that logs nothing and flushes only when told to, unless opts say otherwise.
 func start(t testing.TB, rdb redis.UniversalClient, opts ...aggregator.Option) *aggregator.Aggregator {
 	t.Helper()
-	agg, err := aggregator.New(rdb, append([]aggregator.Option{aggregator.WithFlushInterval(time.Hour)}, opts...)...)
+	agg, err := aggregator.New(rdb, append([]aggregator.Option{aggregator.WithFlushInterval(time.Hour), aggregator.WithLogger(zap.NewNop())}, opts...)...)
 	must(t, err)
 	t.Cleanup(func() { kill(agg) })
 	return agg

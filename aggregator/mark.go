@@ -2,7 +2,6 @@ package aggregator
 
 import (
 	"errors"
-	"fmt"
 	"math"
 	"reflect"
 	"strconv"
@@ -87,7 +86,8 @@ func (e *Event) markUint(id uint64) error {
 	return e.markName(string(strconv.AppendUint(digits[:0], id, 10)))
 }
 
-// MarkString is [Event.Mark] for any ID, such as a UUID.
+// MarkString is [Event.Mark] for any ID, such as a UUID. It skips
+// a placeholder such as "undefined" without an error; see [Marks].
 func (e *Event) MarkString(id string) error {
 	if small, ok := ident.Small(id); ok {
 		return e.Mark(int64(small))
@@ -97,14 +97,19 @@ func (e *Event) MarkString(id string) error {
 
 // markName does not let id escape, so that a caller's text can stay on the stack.
 func (e *Event) markName(id string) error {
-	if part := e.part.Load(); part != nil {
-		if part.SeenName(id) {
-			return nil
-		}
+	part := e.part.Load()
+	if part != nil && part.SeenName(id) {
+		return nil
+	}
+	// The filter never holds a placeholder, so repeats need not pay for this check.
+	if ident.IsPlaceholder(id) {
+		e.agg.counters.badID.Add(1)
+		return nil
+	}
+	if part != nil {
 		err := ident.Check(id)
 		if err == nil {
 			err = part.MarkName(id)
-			e.agg.warnOfPlaceholder()
 		}
 		if !errors.Is(err, buffer.ErrRetired) {
 			return e.agg.counters.refuse(err, 1)
@@ -148,21 +153,12 @@ func (e *Event) MarkValue(id any) error {
 	case value.Kind() == reflect.String:
 		return e.MarkString(value.String())
 	}
-	if text, ok := stringOf(id); ok {
+	if text, ok := ident.StringOf(id); ok {
 		return e.MarkString(text)
 	}
 	err := fault.New(ErrBadID, "a user ID of type %T cannot be used: pass an integer, a string or a fmt.Stringer that is not nil", id)
 	e.agg.badTypeOnce.Do(func() { e.agg.log.Error("users are not being counted", zap.Error(err)) })
 	return e.agg.counters.refuse(err, 1)
-}
-
-func stringOf(id any) (text string, ok bool) {
-	stringer, isStringer := id.(fmt.Stringer)
-	if value := reflect.ValueOf(id); !isStringer || (value.Kind() == reflect.Pointer && value.IsNil()) {
-		return "", false
-	}
-	defer func() { ok = recover() == nil }() // marking never panics, whatever String does
-	return stringer.String(), true
 }
 
 // Mark is [Event.Mark] for the default event.

@@ -46,3 +46,52 @@ func TestAnIntegerAndItsTextAreOneUserAndRepeatsAreFree(t *testing.T) {
 		}
 	}
 }
+
+func TestAPlaceholderIsNobodyUnlessItIsExact(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		manual, clock := clockAt(t, "2026-03-20T10:00:00Z")
+		agg := start(t, s.Client(), clock)
+		unused := got(agg.Event("unused"))(t)
+		ids := []string{"undefined", "ann", "00000000-0000-0000-0000-000000000000"}
+		markInEveryWay := func() {
+			before := agg.Stats().Refused.BadID
+			must(t, agg.MarkString("undefined"))
+			must(t, agg.MarkValue("undefined"))
+			must(t, agg.MarkStringAt("undefined", manual.Now()))
+			must(t, unused.MarkString("undefined"))
+			must(t, agg.MarkBatch(aggregator.Marks{IDs: ids}))
+			must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: ids}))
+			if refused := agg.Stats().Refused.BadID - before; refused != 8 {
+				t.Errorf("%d marks were refused, want 8", refused)
+			}
+		}
+		markInEveryWay()
+		wantUsers(t, agg, twoHours, "ann")
+		if events := got(agg.Events(ctx))(t); slices.Contains(events, "unused") || ids[0] != "undefined" {
+			t.Errorf("events = %q, and the caller's IDs are %q", events, ids)
+		}
+
+		// In the same minute, neither kind of mark passes for a repeat of the other.
+		must(t, agg.MarkBatch(aggregator.Marks{IDs: []string{"undefined"}, Exact: true}))
+		wantUsers(t, agg, twoHours, "ann", "undefined")
+		markInEveryWay()
+		wantUsers(t, agg, twoHours, "ann", "undefined")
+	})
+}
+
+func TestRepeatsAndPlaceholdersAllocateNothing(t *testing.T) {
+	_, clock := clockAt(t, "2026-03-20T10:00:00Z")
+	agg := start(t, redistest.Mini(t).Client(), clock)
+	for _, name := range []string{aggregator.DefaultEvent, "review"} {
+		event := got(agg.Event(name))(t)
+		for _, id := range []any{"null", 1234567, int64(1) << 60, "3f2504e0-4f89-41d3-9a0c-0305e82c3301", "ann", "00000000-0000-0000-0000-000000000000"} {
+			mark := func() { must(t, event.MarkValue(id)) }
+			for range 100 { // a quiet event has no filter
+				mark()
+			}
+			if allocations := testing.AllocsPerRun(1000, mark); allocations > 0 {
+				t.Errorf("%v in %s: %v allocations", id, name, allocations)
+			}
+		}
+	}
+}

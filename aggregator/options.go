@@ -2,6 +2,7 @@ package aggregator
 
 import (
 	"cmp"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -16,7 +17,8 @@ import (
 // Option is a setting for [New].
 type Option func(*config.Config)
 
-// WithLogger sets where trouble is reported. By default nothing is logged.
+// WithLogger sets where trouble is reported. By default, warnings and errors go
+// to standard error; zap.NewNop() silences them.
 func WithLogger(log *zap.Logger) Option {
 	return func(c *config.Config) { c.Log = cmp.Or(log, c.Log) }
 }
@@ -69,8 +71,8 @@ func WithCacheSize(bytes int64) Option { return func(c *config.Config) { c.Cache
 
 // WithBridge runs the default event beside a service that sets one bit per
 // user in keys like "active_users:2026-01-02T03:04:00", so that both see each
-// other's users. timeFormat is the strftime spelling of the minute; "" means
-// "%Y-%m-%dT%H:%M:%S". It needs [WithZone].
+// other's users. keyPrefix may end in its colon. timeFormat is the strftime spelling of the minute; "" means
+// "%Y-%m-%dT%H:%M:%S". It needs [WithZone]. If no key matches, it logs a warning.
 func WithBridge(keyPrefix, timeFormat string) Option {
 	return func(c *config.Config) {
 		c.Bridged, c.BridgePrefix, c.BridgeFormat = true, keyPrefix, cmp.Or(timeFormat, bridge.DefaultFormat)
@@ -93,7 +95,7 @@ func check(c config.Config, wanted calendar.Calendar) error {
 			return fault.New(ErrBadRequest, "%s is %v: use a value above zero", setting.flag, setting.value)
 		}
 	}
-	if c.Bridged && c.BridgePrefix == "" {
+	if c.Bridged && strings.TrimSuffix(c.BridgePrefix, ":") == "" {
 		return fault.New(ErrBadRequest, "--bridge is empty: give the start of the hand-written keys, such as active_users")
 	}
 	if c.Zone != nil {

@@ -5,11 +5,17 @@ import (
 	"context"
 	"errors"
 
+	"go.uber.org/zap"
+
 	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/flushapi"
+	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/intake"
 	"github.com/rollcall/rollcall/internal/writer"
 )
+
+var errPlaceholder = fault.New(ErrBadID, "the ID stands for a missing value; mark only known users, or pass exact=true (--exact-ids) if it is a real ID")
 
 func init() {
 	intake.MarkerOf = func(agg any) intake.Marker { return marker{agg.(*Aggregator)} }
@@ -17,6 +23,8 @@ func init() {
 
 // marker is an [intake.Marker], which describes each method.
 type marker struct{ agg *Aggregator }
+
+func (m marker) Log() *zap.Logger { return m.agg.log }
 
 func (m marker) CountRefused(kind error, marks int) { _ = m.agg.counters.refuse(kind, marks) }
 
@@ -67,6 +75,9 @@ func (p *partialBatch) check() {
 	for i, item := range p.items {
 		first := len(good)
 		for index, id := range item.IDs {
+			if !item.Exact && ident.IsPlaceholder(id) {
+				p.refusals.Add(p.starts[i]+index, 1, errPlaceholder)
+			}
 			if p.refusals.Reason(p.starts[i]+index) == nil {
 				good = append(good, id)
 			}
@@ -89,7 +100,6 @@ func (p *partialBatch) refuseItem(item int, reason error) {
 
 func (p *partialBatch) take() error {
 	err := p.agg.buffer.MarkPartly(p.checked, p.refuseItem)
-	p.agg.warnOfPlaceholder()
 	for kind, marks := range p.refusals.Kinds {
 		_ = p.agg.counters.refuse(kind, marks)
 	}

@@ -20,9 +20,6 @@ type Stats struct {
 	// Refusing is true while new marks get ErrBufferFull or ErrClosed.
 	Refusing bool
 	Refused  Refused
-	// PlaceholderID is the first marked ID that stands for a missing value, such as
-	// "undefined" or the zero UUID, or else "". It is a user like any other, and is logged once.
-	PlaceholderID string
 
 	// Flushes counts the attempts that had something to deliver. LastFlush is
 	// when one last succeeded, or the zero time.
@@ -50,6 +47,7 @@ type Stats struct {
 }
 
 // Refused counts the marks that were not stored, by the kind of their error.
+// BadID includes the placeholders that were skipped.
 // TooOld and LimitExceeded include marks that were given up at a flush.
 type Refused struct {
 	BadID, BadRequest, TooOld, InFuture, LimitExceeded, BufferFull, Closed uint64
@@ -80,8 +78,7 @@ func (a *Aggregator) Stats() Stats {
 			TooOld: c.tooOld.Load() + flushed.TooOld, LimitExceeded: c.pastLimit.Load() + flushed.PastLimit,
 			BufferFull: c.bufferFull.Load(), Closed: c.closed.Load(),
 		},
-		PlaceholderID: a.buffer.Placeholder(),
-		Flushes:       flushed.Flushes, FailedFlushes: flushed.FailedFlushes, FlushTime: flushed.FlushTime, FlushDurations: Durations{flushed.FlushDurations},
+		Flushes: flushed.Flushes, FailedFlushes: flushed.FailedFlushes, FlushTime: flushed.FlushTime, FlushDurations: Durations{flushed.FlushDurations},
 		DeliveredMarks: flushed.Delivered, LastFlush: flushed.LastFlush, Repairs: flushed.Repairs, PackedPages: a.keeper.PackedPages(),
 		FailedQueries: c.failedQueries.Load(), QueryTime: time.Duration(c.queryTime.Load()),
 		Trouble: flushed.Trouble,

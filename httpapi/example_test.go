@@ -18,6 +18,7 @@ import (
 func Example() {
 	server, _ := miniredis.Run()
 	defer server.Close()
+	// A client for rollcall alone: a tracing hook on a shared one would record user IDs.
 	rdb := redis.NewClient(&redis.Options{Addr: server.Addr()})
 	defer rdb.Close()
 	agg, _ := aggregator.New(rdb)

@@ -8,51 +8,67 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/intake"
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
 func (a api) markMany(c *gin.Context) error {
 	// The body is read in spite of a bad parameter, to count the marks that are lost by it.
-	sync, refusals, paramsErr := batchParams(c)
+	options, paramsErr := readMarkOptions(c, "sync", "exact", "partial")
 	body, err := a.readBody(c.Request)
 	if err != nil {
 		return cmp.Or(paramsErr, err)
 	}
 	defer body.release()
+	var refusals *intake.Refusals
+	if options.partial {
+		refusals = &intake.Refusals{}
+	}
 	batch, err := body.decodeMarks(refusals)
-	switch err = cmp.Or(paramsErr, err); {
-	case err != nil:
+	if err := cmp.Or(paramsErr, err); err != nil {
 		return a.refuse(err, len(body.ids))
-	case refusals != nil:
-		return a.markPartly(c, batch, refusals, sync)
-	case sync:
-		return a.deliver(c, len(body.ids), batch...)
+	}
+	for i := range batch {
+		batch[i].Exact = options.exact
+	}
+	switch {
+	case options.partial:
+		return a.markPartly(c, batch, refusals, options.sync)
+	case options.sync:
+		return a.deliver(c, options.accepted(body.ids), batch...)
 	}
 	if err := a.agg.MarkBatch(batch...); err != nil {
 		return err
 	}
-	replyAccepted(c, http.StatusAccepted, len(body.ids))
+	replyAccepted(c, http.StatusAccepted, options.accepted(body.ids))
 	return nil
 }
 
-// batchParams returns refusals to add to only if the batch may be taken in part.
-func batchParams(c *gin.Context) (sync bool, refusals *intake.Refusals, err error) {
-	params, err := readParams(c, "sync", "partial")
+// markOptions is the query string of a route that marks.
+type markOptions struct {
+	event                string
+	sync, exact, partial bool
+}
+
+func readMarkOptions(c *gin.Context, allowed ...string) (markOptions, error) {
+	params, err := readParams(c, allowed...)
 	sync, syncErr := params.boolean("sync")
+	exact, exactErr := params.boolean("exact")
 	partial, partialErr := params.boolean("partial")
-	if partial {
-		refusals = &intake.Refusals{}
+	return markOptions{params.event(), sync, exact, partial}, cmp.Or(err, syncErr, exactErr, partialErr)
+}
+
+// accepted returns how many IDs of a batch that was taken have been marked.
+func (o markOptions) accepted(ids []string) int {
+	if o.exact {
+		return len(ids)
 	}
-	return sync, refusals, cmp.Or(err, syncErr, partialErr)
+	return len(ids) - ident.CountPlaceholders(ids)
 }
 
 func (a api) markOne(c *gin.Context) error {
-	params, err := readParams(c, "event", "sync")
-	if err != nil {
-		return a.refuse(err, 1)
-	}
-	sync, err := params.boolean("sync")
+	options, err := readMarkOptions(c, "event", "sync", "exact")
 	if err != nil {
 		return a.refuse(err, 1)
 	}
@@ -63,17 +79,23 @@ func (a api) markOne(c *gin.Context) error {
 	if err != nil {
 		return a.refuse(err, 1)
 	}
-	if sync {
-		return a.deliver(c, 1, aggregator.Marks{Event: params.event(), IDs: []string{id}})
+	accepted := options.accepted([]string{id})
+	if options.sync {
+		return a.deliver(c, accepted, aggregator.Marks{Event: options.event, IDs: []string{id}, Exact: options.exact})
 	}
-	event, err := a.agg.Event(params.event())
+	event, err := a.agg.Event(options.event)
 	if err != nil {
 		return a.refuse(err, 1)
 	}
-	if err := event.MarkString(id); err != nil {
+	if options.exact {
+		err = a.agg.MarkBatch(aggregator.Marks{Event: options.event, IDs: []string{id}, Exact: true})
+	} else {
+		err = event.MarkString(id)
+	}
+	if err != nil {
 		return err
 	}
-	replyAccepted(c, http.StatusAccepted, 1)
+	replyAccepted(c, http.StatusAccepted, accepted)
 	return nil
 }
 

@@ -1,14 +1,12 @@
 package httpapi_test
 
 import (
-	"strconv"
-	"strings"
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"slices"
 	"testing"
 
-	"go.uber.org/zap"
-	"go.uber.org/zap/zaptest/observer"
-
-	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/httpapi"
 )
 
@@ -16,39 +14,87 @@ type zeroUUID [16]byte
 
 func (zeroUUID) String() string { return "00000000-0000-0000-0000-000000000000" }
 
-func TestAPlaceholderIsAUserAndIsWarnedOfOnce(t *testing.T) {
-	for _, c := range []struct{ id, route, body string }{
-		{"undefined", "POST /v1/marks", `{"ids":["undefined"]}`},
-		{"None", "POST /v1/marks?sync=true", `{"ids":["None"],"event":"review"}`},
-		{"[object Object]", "POST /v1/marks?partial=true", `{"ids":["[object Object]",null]}`},
-		{"null", "POST /v1/marks/null", ""},
-		{"NaN", "POST /v1/marks/NaN?event=review", ""},
-		{zeroUUID{}.String(), "GET /page", ""},
-	} {
-		t.Run(c.id, func(t *testing.T) {
-			core, logs := observer.New(zap.WarnLevel)
-			s := newService(t, aggregator.WithLogger(zap.New(core)))
-			s.engine.GET("/page", httpapi.Track(s.agg, userID), signIn(zeroUUID{}), servePage)
-			s.expect(202, "POST /v1/marks", `{"ids":[0,"ann"],"event":"other"}`)
-			s.expect(400, "POST /v1/marks", `{"ids":["undefined",""]}`)
-			s.expectStatus(map[string]any{"warnings": nil})
+var placeholders = []string{
+	"undefined", "null", "NULL", "(null)", "None", "NaN", "<nil>", "-", "[object Object]", "anonymousUser", "AnonymousUser", zeroUUID{}.String(),
+}
 
-			s.send(c.route, c.body)
-			if warned := logs.FilterField(zap.String("id", c.id)).Len(); warned != 1 {
-				t.Errorf("the log warns %d times: %v", warned, logs.All())
+func (s *service) expectAccepted(want int, route, body string) reply {
+	s.t.Helper()
+	r := s.send(route, body)
+	if r.status/100 != 2 || r.Accepted != want {
+		s.t.Errorf("%s = %d %s, want %d accepted", route, r.status, r.text, want)
+	}
+	return r
+}
+
+func (s *service) expectBadIDs(want int) {
+	s.t.Helper()
+	if got := s.agg.Stats().Refused.BadID; got != uint64(want) {
+		s.t.Errorf("%d IDs were refused, want %d", got, want)
+	}
+}
+
+func TestABatchSkipsPlaceholdersUnlessItIsExact(t *testing.T) {
+	ids, _ := json.Marshal(append([]string{"ann"}, placeholders...))
+	body := fmt.Sprintf(`[{"ids":%s},{"ids":["null"],"event":"nobody"}]`, ids)
+	for _, c := range []struct{ sync, partial bool }{{false, false}, {true, false}, {false, true}, {true, true}} {
+		t.Run(fmt.Sprintf("%+v", c), func(t *testing.T) {
+			s := newService(t)
+			route := fmt.Sprintf("POST /v1/marks?sync=%t&partial=%t", c.sync, c.partial)
+			r := s.expectAccepted(1, route, body)
+			if c.partial && (len(r.Refused) != len(placeholders)+1 || r.Refused[0].Index != 1 || r.Refused[0].Code != "bad_id") {
+				t.Errorf("reply = %s, want each placeholder refused", r.text)
 			}
-			s.send(c.route, c.body)
-			s.expect(202, "POST /v1/marks/-", "")
-			if warned := logs.FilterFieldKey("id").Len(); warned != 1 {
-				t.Errorf("after more placeholders, the log warns %d times", warned)
+			s.expectActive("event=*", "ann")
+			s.expectBadIDs(len(placeholders) + 1)
+
+			s.expectAccepted(len(placeholders)+2, route+"&exact=true", body)
+			s.expectBadIDs(len(placeholders) + 1)
+			got := s.expect(200, "GET /v1/active", "").IDs
+			if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(append([]string{"ann"}, placeholders...)))) {
+				t.Errorf("users = %q, want every ID", got)
 			}
-			warnings := s.expect(200, "GET /v1/status", "").Warnings
-			if len(warnings) != 1 || warnings[0].Code != "placeholder_id" || !strings.Contains(warnings[0].Message, strconv.Quote(c.id)) {
-				t.Errorf("the status warns %+v", warnings)
-			}
-			if r := s.expect(200, "POST /v1/active/check?event=*", `{"ids":["`+c.id+`"]}`); !r.Active[c.id] {
-				t.Errorf("check = %s, want a user", r.text)
-			}
+			s.expectAccepted(1, route, body)
+			s.expectBadIDs(2 * (len(placeholders) + 1))
 		})
 	}
+}
+
+func TestAPlaceholderInThePathIsNobodyUnlessItIsExact(t *testing.T) {
+	for _, query := range []string{"?sync=false", "?sync=true", "?event=review"} {
+		s := newService(t)
+		for _, id := range placeholders {
+			route := "POST /v1/marks/" + url.PathEscape(id) + query
+			s.expectAccepted(0, route, "")
+			s.expectActive("event=*")
+			s.expectAccepted(1, route+"&exact=true", "")
+			s.expectActive("event=*", id)
+			s.expect(204, "DELETE /v1/users/"+url.PathEscape(id), "")
+		}
+		s.expectBadIDs(len(placeholders))
+		s.send("POST /v1/marks/null?exact=maybe", "").expectRefusal(t, 400, "bad_request", "exact")
+	}
+}
+
+func TestTrackAndHeartbeatTakeAPlaceholderAsAnonymous(t *testing.T) {
+	type namedString string
+	ids := []any{zeroUUID{}, &accountID{"null"}, namedString("None"), namedString("")}
+	for _, id := range placeholders {
+		ids = append(ids, id)
+	}
+	s := newService(t)
+	track := httpapi.Track(s.agg, userID)
+	for i, id := range ids {
+		path := fmt.Sprint("/", i)
+		s.engine.GET(path, signIn(id), track, servePage)
+		s.engine.POST(path, signIn(id), httpapi.Heartbeat(s.agg, userID))
+		s.expect(200, "GET "+path, "")
+		s.expect(401, "POST "+path, "")
+	}
+	s.expectActive("")
+	s.expectBadIDs(0)
+
+	s.engine.GET("/signs-in-later", signIn("anonymousUser"), track, signIn("ann"), servePage)
+	s.expect(200, "GET /signs-in-later", "")
+	s.expectActive("", "ann")
 }

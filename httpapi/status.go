@@ -3,7 +3,6 @@ package httpapi
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net/http"
 	"time"
 
@@ -54,12 +53,6 @@ func (a api) status(c *gin.Context) error {
 	}
 	if trouble := cmp.Or(stats.Trouble, settingsErr); trouble != nil {
 		reply.Trouble = trouble.Error()
-	}
-	if id := stats.PlaceholderID; id != "" {
-		reply.Warnings = []wire.Warning{{
-			Code:    "placeholder_id",
-			Message: fmt.Sprintf("the ID %q stands for a missing value, but is counted as a user; mark only known users, and erase this one", id),
-		}}
 	}
 	c.JSON(http.StatusOK, reply)
 	return nil

@@ -1,13 +1,21 @@
 package httpapi
 
 import (
+	"fmt"
 	"net/http"
+	"slices"
+	"sync/atomic"
 
 	"github.com/gin-gonic/gin"
+	"go.uber.org/zap"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/intake"
 	"github.com/rollcall/rollcall/internal/wire"
 )
+
+// suspiciousRequests without any user suggest that Track looks in the wrong place.
+const suspiciousRequests = 1000
 
 // Option adjusts [Track] or [Heartbeat].
 type Option func(*tracker)
@@ -15,6 +23,11 @@ type Option func(*tracker)
 // WithEvent marks the event that pick returns for each request, instead of
 // the default one; nil leaves the request unmarked. [Track] calls pick after
 // the handlers, so it sees what they stored and the reply's status.
+//
+// Track skips a request that was answered 401, 403 or 404, so that an outsider
+// is not counted in a tenant or a course. It also skips one that panicked, was
+// aborted or has an error in c.Errors and is not answered yet, since an outer
+// middleware may still refuse it.
 func WithEvent(pick func(*gin.Context) *aggregator.Event) Option {
 	return func(t *tracker) { t.pickEvent = pick }
 }
@@ -22,17 +35,13 @@ func WithEvent(pick func(*gin.Context) *aggregator.Event) Option {
 // Track returns middleware that marks the user of every authenticated request,
 // whether authentication runs before or after it. It does no I/O and never
 // fails a request: a mark that is refused shows in the aggregator's Stats.
+// If its first 1,000 requests are all anonymous, it logs one warning.
 func Track(agg *aggregator.Aggregator, user Identity, opts ...Option) gin.HandlerFunc {
 	t := newTracker(agg, user, opts)
-	return func(c *gin.Context) {
-		// Marking first, where possible, counts a long stream from its start.
-		if t.pickEvent == nil && t.markIfKnown(c) {
-			return
-		}
-		// Deferred, because a user whose handler panics was active too.
-		defer t.markIfKnown(c)
-		c.Next()
+	if t.pickEvent != nil {
+		return t.trackEvent
 	}
+	return t.track
 }
 
 // Heartbeat returns a handler for a client's periodic ping. It marks the
@@ -41,47 +50,118 @@ func Track(agg *aggregator.Aggregator, user Identity, opts ...Option) gin.Handle
 func Heartbeat(agg *aggregator.Aggregator, user Identity, opts ...Option) gin.HandlerFunc {
 	t := newTracker(agg, user, opts)
 	return handle(func(c *gin.Context) error {
-		id, known := t.user.of(c)
-		if !known {
+		u := t.find(c)
+		if !u.known {
 			return wire.Errorf(wire.Unauthorized, "a heartbeat needs an authenticated user; sign in first")
 		}
-		if err := t.mark(c, id); err != nil {
-			return err
+		event := t.defaultEvent
+		if t.pickEvent != nil {
+			event = t.pickEvent(c)
+		}
+		if event != nil {
+			if err := u.markIn(event); err != nil {
+				return err
+			}
 		}
 		c.Status(http.StatusNoContent)
 		return nil
 	})
 }
 
+// tracker does not pass the error of a mark to c.Error, since many apps turn that into a failed reply.
 type tracker struct {
-	agg       *aggregator.Aggregator
-	user      Identity
-	pickEvent func(*gin.Context) *aggregator.Event
+	find         func(*gin.Context) user
+	defaultEvent *aggregator.Event
+	pickEvent    func(*gin.Context) *aggregator.Event
+	log          *zap.Logger
+
+	sawUser   atomic.Bool
+	anonymous atomic.Int64 // requests before the first user
 }
 
-func newTracker(agg *aggregator.Aggregator, user Identity, opts []Option) *tracker {
-	t := &tracker{agg: agg, user: user}
+func newTracker(agg *aggregator.Aggregator, identity Identity, opts []Option) *tracker {
+	t := &tracker{find: identity.find, log: intake.MarkerOf(agg).Log()}
+	t.defaultEvent, _ = agg.Event(aggregator.DefaultEvent) // that name is valid
+	if t.find == nil {
+		t.find = func(*gin.Context) user { return user{} }
+	}
 	for _, opt := range opts {
 		opt(t)
 	}
 	return t
 }
 
-func (t *tracker) markIfKnown(c *gin.Context) bool {
-	id, known := t.user.of(c)
-	if known {
-		// The error is not passed to c.Error, since many apps turn that into a failed reply.
-		_ = t.mark(c, id)
+func (t *tracker) track(c *gin.Context) {
+	// Marking first, where possible, counts a long stream from its start.
+	if u := t.find(c); u.known {
+		t.noteUser()
+		_ = u.markIn(t.defaultEvent)
+		return
 	}
-	return known
+	// Deferred, because a user whose handler panics was active too.
+	defer func() {
+		u := t.find(c)
+		if !u.known {
+			t.noteAnonymous(c)
+			return
+		}
+		t.noteUser()
+		_ = u.markIn(t.defaultEvent)
+	}()
+	c.Next()
 }
 
-func (t *tracker) mark(c *gin.Context, id any) error {
-	if t.pickEvent == nil {
-		return t.agg.MarkValue(id)
+func (t *tracker) trackEvent(c *gin.Context) {
+	panicked := true
+	defer func() {
+		u := t.find(c)
+		if !u.known {
+			t.noteAnonymous(c)
+			return
+		}
+		t.noteUser()
+		if mayBeRefused(c, panicked) {
+			return
+		}
+		if event := t.pickEvent(c); event != nil {
+			_ = u.markIn(event)
+		}
+	}()
+	c.Next()
+	panicked = false
+}
+
+// mayBeRefused reports whether the handlers refused the request, or failed and left the answer to an outer middleware.
+func mayBeRefused(c *gin.Context, panicked bool) bool {
+	switch c.Writer.Status() {
+	case http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound:
+		return true
+	case http.StatusOK: // also the status of a request that nobody has answered
+		failed := panicked || c.IsAborted() || len(c.Errors) > 0
+		return failed && !c.Writer.Written()
 	}
-	if event := t.pickEvent(c); event != nil {
-		return event.MarkValue(id)
+	return false
+}
+
+// noteUser writes only once, so that requests do not compete for a cache line.
+func (t *tracker) noteUser() {
+	if !t.sawUser.Load() {
+		t.sawUser.Store(true)
 	}
-	return nil
+}
+
+func (t *tracker) noteAnonymous(c *gin.Context) {
+	if !t.sawUser.Load() && t.anonymous.Add(1) == suspiciousRequests {
+		t.warnOfNoUser(c)
+	}
+}
+
+func (t *tracker) warnOfNoUser(c *gin.Context) {
+	var keys []string
+	for key := range c.Copy().Keys { // a copy, since other goroutines may set keys
+		keys = append(keys, fmt.Sprint(key))
+	}
+	slices.Sort(keys)
+	t.log.Warn("Track has seen many requests and never a user: unless all were anonymous, check that FromContext or FromFunc looks where authentication stores the ID",
+		zap.Int("requests", suspiciousRequests), zap.Strings("context_keys", keys))
 }

@@ -1,11 +1,14 @@
 package httpapi_test
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"testing"
 
 	"github.com/gin-gonic/gin"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/httpapi"
@@ -56,6 +59,7 @@ func TestTrackMarksIDsAndServesEverybody(t *testing.T) {
 		"named integer": {customID(8), []string{"8"}},
 		"string":        {"9", []string{"9"}},
 		"stringer":      {&accountID{"10"}, []string{"10"}},
+		"huge":          {uint64(1 << 63), []string{"9223372036854775808"}},
 		"nil":           {nil, nil},
 		"empty":         {"", nil},
 		"nil stringer":  {(*accountID)(nil), nil},
@@ -129,4 +133,70 @@ func TestRefusedMarkFailsAHeartbeatButNoTrackedRequest(t *testing.T) {
 	}
 	s.expect(200, "GET /page", "")
 	s.expect(503, "POST /heartbeat", "")
+}
+
+func TestTrackKeepsRefusedRequestsOutOfAnEvent(t *testing.T) {
+	refuseAfterwards := func(c *gin.Context) {
+		defer func() {
+			if recover() != nil || c.IsAborted() || len(c.Errors) > 0 {
+				c.Status(http.StatusForbidden)
+			}
+		}()
+		c.Next()
+	}
+	answer := func(status int) gin.HandlerFunc { return func(c *gin.Context) { c.Status(status) } }
+	for name, c := range map[string]struct {
+		handler gin.HandlerFunc
+		status  int
+		marked  bool
+	}{
+		"200":                   {answer(200), 200, true},
+		"400":                   {answer(400), 400, true},
+		"500":                   {answer(500), 500, true},
+		"401":                   {answer(401), 401, false},
+		"403":                   {func(c *gin.Context) { c.AbortWithStatus(403) }, 403, false},
+		"404":                   {func(c *gin.Context) { c.String(404, "no such tenant") }, 404, false},
+		"no route":              {nil, 404, false},
+		"an error for later":    {func(c *gin.Context) { _ = c.Error(io.EOF) }, 403, false},
+		"aborted for later":     {func(c *gin.Context) { c.Abort() }, 403, false},
+		"a panic":               {func(*gin.Context) { panic("forbidden") }, 403, false},
+		"a panic in the stream": {func(c *gin.Context) { servePage(c); panic(http.ErrAbortHandler) }, 200, true},
+		"an error beside a 200": {func(c *gin.Context) { servePage(c); _ = c.Error(io.EOF) }, 200, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newService(t)
+			inTenant := httpapi.WithEvent(func(*gin.Context) *aggregator.Event {
+				event, _ := s.agg.Event("tenant:5")
+				return event
+			})
+			s.engine.Use(refuseAfterwards, signIn(7), httpapi.Track(s.agg, userID), httpapi.Track(s.agg, userID, inTenant))
+			if c.handler != nil {
+				s.engine.GET("/tenants/5", c.handler)
+			}
+			s.expect(c.status, "GET /tenants/5", "")
+			s.expectActive("", "7")
+			if got := s.expect(200, "GET /v1/counts?events=tenant:*", "").Counts; (len(got) > 0) != c.marked {
+				t.Errorf("counts = %v, want a mark: %t", got, c.marked)
+			}
+		})
+	}
+}
+
+func TestTrackSaysOnceThatItNeverFindsAUser(t *testing.T) {
+	core, logs := observer.New(zap.WarnLevel)
+	s := newService(t, aggregator.WithLogger(zap.New(core)))
+	track := httpapi.Track(s.agg, userID)
+	s.engine.GET("/member", signIn(1), track)
+	s.engine.GET("/guest", track)
+	s.engine.GET("/misspelled", httpapi.Track(s.agg, userID), func(c *gin.Context) { c.Set("user_id", "ann") })
+
+	s.expect(200, "GET /member", "")
+	for range 2500 {
+		s.expect(200, "GET /guest", "")
+		s.expect(200, "GET /misspelled", "")
+	}
+	lines := logs.All()
+	if len(lines) != 1 || fmt.Sprint(lines[0].ContextMap()["context_keys"]) != "[user_id]" {
+		t.Errorf("log = %v, want one line that names the key which is set", lines)
+	}
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/go-redis/v9"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest"
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/config"
@@ -18,6 +20,7 @@ import (
 
 // New returns an aggregator on an in-memory Redis of its own, and the clock
 // that it goes by, at the real time. Both are cleaned up when the test ends.
+// Warnings and errors go to the test's log, unless an option names another logger.
 func New(t testing.TB, opts ...aggregator.Option) (*aggregator.Aggregator, *Clock) {
 	t.Helper()
 	return NewAt(t, time.Now(), opts...)
@@ -30,7 +33,9 @@ func NewAt(t testing.TB, now time.Time, opts ...aggregator.Option) (*aggregator.
 	rdb := redis.NewClient(&redis.Options{Addr: clock.redis.Addr(), Protocol: 2})
 	t.Cleanup(func() { _ = rdb.Close() })
 
-	agg, err := aggregator.New(rdb, append(slices.Clone(opts), func(c *config.Config) { c.Clock = clock.manual })...)
+	logToTest := aggregator.WithLogger(zaptest.NewLogger(t, zaptest.Level(zap.WarnLevel)))
+	useClock := func(c *config.Config) { c.Clock = clock.manual }
+	agg, err := aggregator.New(rdb, slices.Concat([]aggregator.Option{logToTest}, opts, []aggregator.Option{useClock})...)
 	if err != nil {
 		t.Fatalf("aggregatortest: %v", err)
 	}

@@ -12,6 +12,8 @@ import (
 )
 
 // openRedis connects to url, or to an embedded server when url is empty.
+// The client is for rollcall alone. An app's cache would get another, since a
+// tracing hook on this one would copy every user ID into the traces.
 func openRedis(url string) (rdb *redis.Client, closeRedis func(), err error) {
 	if url == "" {
 		return openEmbedded()

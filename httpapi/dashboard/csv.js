@@ -24,6 +24,7 @@ const placeholder = anyOf(
 	`${bracket}+(${missing}|${doubtful})${bracket}*`,
 	`(${missing}|${doubtful})${bracket}+`,
 );
+const placeholderAsSpelled = /^(NA|\(not set\)|[aA]nonymousUser|\{0{8}(-0{4}){3}-0{12}\})$/;
 
 /** @param {...string} patterns */
 function anyOf(...patterns) {
@@ -33,7 +34,8 @@ function anyOf(...patterns) {
 /** @param {string} id */
 function cellOf(id) {
 	if (plainInteger.test(id)) return id;
-	const isAtRisk = runsOrIsTrimmed.test(id) || convertible.test(id) || (placeholder.test(id) && id !== "Nan");
+	const isPlaceholder = placeholderAsSpelled.test(id) || (placeholder.test(id) && id !== "Nan");
+	const isAtRisk = runsOrIsTrimmed.test(id) || convertible.test(id) || isPlaceholder;
 	const text = isAtRisk ? `'${id}` : id;
 	return /[,;"]|\p{White_Space}$/u.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
 }

@@ -134,7 +134,7 @@ function factsOfProcess(status, isSlow) {
  * @returns {Fact}
  */
 function warning({ code, message }) {
-	return { name: "Warning", value: code === "placeholder_id" ? "Placeholder ID" : code, note: message, tone: "warn" };
+	return { name: "Warning", value: code, note: message, tone: "warn" };
 }
 
 /**

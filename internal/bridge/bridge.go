@@ -7,6 +7,7 @@ import (
 	"embed"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -43,9 +44,9 @@ type Keys struct {
 	zone           *time.Location
 }
 
-// New does no I/O. The format is that of strftime.
+// New does no I/O. The prefix may end in the colon that comes before the time. The format is that of strftime.
 func New(s *store.Store, prefix, format string) (*Keys, error) {
-	b := &Keys{store: s, prefix: prefix, format: format, zone: s.Wanted.Zone}
+	b := &Keys{store: s, prefix: strings.TrimSuffix(prefix, ":"), format: format, zone: s.Wanted.Zone}
 	if b.zone == nil {
 		return nil, fault.New(fault.ErrBadRequest, "--bridge needs an explicit --zone: give the zone in which the other service names its keys")
 	}

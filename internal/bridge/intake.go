@@ -30,11 +30,23 @@ type Intake struct {
 	// only erasures learnt of since then can concern them.
 	readAt   time.Time
 	erasures []store.Erasures
+	// caughtUp is set once all minutes have been read, after which a new bit is a user who has just come.
+	caughtUp bool
+	matcher  matcher
 }
 
 // NewIntake returns an intake that has read nothing yet.
 func NewIntake(keys *Keys) *Intake {
-	return &Intake{keys: keys, seen: map[int64]*roaring.Bitmap{}, readAt: time.Now().Add(-intakeEvery)}
+	return &Intake{keys: keys, seen: map[int64]*roaring.Bitmap{}, readAt: time.Now().Add(-intakeEvery), matcher: matcher{keys: keys}}
+}
+
+// Warning says why the keys do not seem to be those of the other service, or returns "".
+// Unlike the other methods, it is safe for concurrent use.
+func (in *Intake) Warning() string {
+	if message := in.matcher.warning.Load(); message != nil {
+		return *message
+	}
+	return ""
 }
 
 // Due reports whether it is time to read again.
@@ -42,7 +54,7 @@ func (in *Intake) Due() bool { return time.Since(in.readAt) >= intakeEvery }
 
 // StartOver makes the next read cover all minutes.
 func (in *Intake) StartOver() {
-	in.from = 0
+	in.from, in.caughtUp = 0, false
 	clear(in.seen)
 }
 
@@ -56,9 +68,13 @@ func (in *Intake) Mirror(ctx context.Context, entries []buffer.Entry) (failed []
 		return failed, err
 	}
 	for _, entry := range entries {
-		if seen := in.seen[entry.Minute]; seen != nil && entry.Event == ident.DefaultEvent {
-			seen.Or(&entry.Users.Small)
+		if entry.Event != ident.DefaultEvent {
+			continue
 		}
+		if in.seen[entry.Minute] == nil {
+			in.seen[entry.Minute] = roaring.New()
+		}
+		in.seen[entry.Minute].Or(&entry.Users.Small)
 	}
 	return nil, nil
 }
@@ -78,6 +94,8 @@ func (in *Intake) TakeIn(ctx context.Context, write func([]buffer.Entry) error) 
 		maps.DeleteFunc(in.seen, func(minute int64, _ *roaring.Bitmap) bool { return minute < newest })
 	}
 	in.from, in.readAt, in.erasures = newest, began, nil
+	in.caughtUp = true
+	in.matcher.update(ctx, minutes[len(minutes)-1])
 	return nil
 }
 
@@ -97,6 +115,7 @@ func (in *Intake) takeInMinute(ctx context.Context, minute int64, write func([]b
 	users.Small.RemoveRange(ident.SmallLimit, 1<<32)
 
 	if users.Len() > 0 {
+		in.matcher.noteUsers(minute, in.caughtUp)
 		entries := []buffer.Entry{{Event: ident.DefaultEvent, Minute: minute, Users: users, Begun: in.readAt}}
 		for _, erasures := range in.erasures {
 			entries = erasures.Scrub(entries)

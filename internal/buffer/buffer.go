@@ -8,7 +8,6 @@ package buffer
 import (
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/calendar"
@@ -33,8 +32,7 @@ type Buffer struct {
 	large     chan struct{}
 	events    sync.Map // by name, *Event
 	// admitted is held for reading by each batch, so that Close never splits one.
-	admitted    sync.RWMutex
-	placeholder atomic.Pointer[string]
+	admitted sync.RWMutex
 
 	mu            sync.Mutex
 	minute        int64

@@ -93,7 +93,6 @@ func (e *Event) add(minute int64, id string, f *filter) {
 	// The caller's string may be a slice of a large request body.
 	name := strings.Clone(id)
 	e.draft(minute).addName(name)
-	e.buffer.notePlaceholder(name)
 	if f != nil {
 		f.addName(name)
 	}

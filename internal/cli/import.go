@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"strconv"
 	"time"
 
@@ -28,7 +29,7 @@ type importCommand struct {
 	TimeZone    zone                `placeholder:"ZONE" help:"IANA zone of times without an offset. Default: the namespace's."`
 	Encoding    importer.Encoding   `placeholder:"NAME" help:"The encoding of a file without a byte-order mark, such as windows-1252. Default: UTF-8."`
 	SkipBadRows bool                `help:"Go on after a bad row, and report how many were skipped and why."`
-	ExactIDs    bool                `name:"exact-ids" help:"Take IDs as written, even with spaces around them or looking like 42.0 or NULL."`
+	ExactIDs    bool                `name:"exact-ids" help:"Take IDs as written, even with spaces around them, looking like 42.0, or standing for nobody like NULL and -."`
 	Wait        duration            `ambient:"" default:"10m" placeholder:"DURATION" help:"How long to wait for a server that is busy or whose buffer is full."`
 	Client      client              `embed:""`
 	Format      format              `embed:""`
@@ -84,12 +85,14 @@ func (i *importCommand) Run(ctx context.Context, term console) error {
 		return fmt.Errorf("%s: %w; the first %d rows are in Redis, and importing them again is safe", input.name, err, tally.imported)
 	case err != nil:
 		return fmt.Errorf("%s: %w", input.name, err)
-	case tally.imported == 0 && len(tally.skips) > 0:
+	case tally.imported == 0 && slices.ContainsFunc(tally.skips, isOfBadRows):
 		return fmt.Errorf("%s: every row was skipped, so nothing was imported", input.name)
 	}
 	// Days are the namespace's, unless the token may not ask for its zone.
 	return tally.print(term, i.Format, cmp.Or(namespace.Zone, i.TimeZone.location, time.UTC))
 }
+
+func isOfBadRows(skip importer.Skip) bool { return skip.First.Cause != importer.NoUser }
 
 func (i *importCommand) load(ctx context.Context, rows iter.Seq2[importer.Row, error], sender *rowSender) (importTally, error) {
 	var tally importTally
@@ -102,7 +105,7 @@ func (i *importCommand) load(ctx context.Context, rows iter.Seq2[importer.Row, e
 	for row, err := range rows {
 		bad, isBadRow := errors.AsType[*importer.RowError](err)
 		switch {
-		case isBadRow && i.SkipBadRows:
+		case isBadRow && (i.SkipBadRows || bad.Cause == importer.NoUser):
 			tally.skips.Add(bad)
 		case isBadRow:
 			return tally, fmt.Errorf("%w (--skip-bad-rows leaves such rows out)", err)

@@ -4,10 +4,12 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
 
+	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/importer"
 	"github.com/rollcall/rollcall/internal/wire"
 )
@@ -62,7 +64,12 @@ func (s *rowSender) sendSome(ctx context.Context, rows []importer.Row) (int, err
 func (s *rowSender) post(ctx context.Context, rows []importer.Row) (int, error) {
 	for {
 		rows = rows[:min(len(rows), s.limit)]
-		_, err := s.client.postMarks(ctx, url.Values{"sync": {"true"}}, s.group(rows)...)
+		options := url.Values{"sync": {"true"}}
+		// The reader lets a placeholder through only if it is meant, and the server has to be told so.
+		if slices.ContainsFunc(rows, func(row importer.Row) bool { return ident.IsPlaceholder(row.ID) }) {
+			options.Set("exact", "true")
+		}
+		_, err := s.client.postMarks(ctx, options, s.group(rows)...)
 		if err == nil {
 			s.limit = min(s.limit+s.limit/4+1, importBatchRows)
 			return len(rows), nil

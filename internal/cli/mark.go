@@ -7,17 +7,19 @@ import (
 	"net/url"
 	"strconv"
 
+	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
 type markCommand struct {
-	IDs     []string `arg:"" name:"id" help:"The users. ${hyphen_hint}"`
-	Event   string   `help:"The event to mark. Default: active."`
-	At      string   `placeholder:"TIME" help:"When they were active, in RFC 3339. Default: now."`
-	Sync    bool     `ambient:"" help:"Return only once the marks are in Redis."`
-	Partial bool     `help:"Mark the good IDs even if others are refused."`
-	Client  client   `embed:""`
-	Format  format   `embed:""`
+	IDs      []string `arg:"" name:"id" help:"The users. ${hyphen_hint}"`
+	Event    string   `help:"The event to mark. Default: active."`
+	At       string   `placeholder:"TIME" help:"When they were active, in RFC 3339. Default: now."`
+	Sync     bool     `ambient:"" help:"Return only once the marks are in Redis."`
+	Partial  bool     `help:"Mark the good IDs even if others are refused."`
+	ExactIDs bool     `name:"exact-ids" help:"Take IDs such as null, undefined and - as users. By default they are nobody."`
+	Client   client   `embed:""`
+	Format   format   `embed:""`
 }
 
 // marksRequest is one object in the body of POST /v1/marks.
@@ -39,12 +41,18 @@ func (m *markCommand) Run(ctx context.Context, term console) error {
 	} else if err := checkIDs(m.IDs...); err != nil {
 		return err
 	}
+	if m.ExactIDs {
+		options.Set("exact", "true")
+	}
 	reply, err := m.Client.postMarks(ctx, options, marksRequest{IDs: m.IDs, Event: m.Event, At: m.At})
 	if err != nil {
 		return err
 	}
 	for _, refused := range reply.Refused {
 		term.report(fmt.Sprintf("refused ID number %d: %s", refused.Index+1, refused.Message))
+	}
+	if skipped := len(m.IDs) - reply.Accepted - len(reply.Refused); skipped > 0 {
+		term.report(fmt.Sprintf("skipped %s standing for a missing value, such as null; --exact-ids keeps them", countOf(skipped, "ID")))
 	}
 	if reply.Accepted == 0 {
 		return errors.New("every ID was refused")
@@ -58,11 +66,15 @@ func (c client) postMarks(ctx context.Context, options url.Values, batch ...mark
 	if err := c.post(ctx, "/v1/marks", options, batch, &reply); err != nil {
 		return reply, err
 	}
-	sent := 0
+	sent, maySkip := 0, 0
 	for _, marks := range batch {
 		sent += len(marks.IDs)
+		if !options.Has("exact") {
+			maySkip += ident.CountPlaceholders(marks.IDs)
+		}
 	}
-	if reply.Accepted+len(reply.Refused) != sent {
+	skipped := sent - reply.Accepted - len(reply.Refused)
+	if skipped < 0 || skipped > maySkip {
 		return reply, fmt.Errorf("the server accepted %d of %d marks; check that --server is a rollcall server", reply.Accepted, sent)
 	}
 	return reply, nil

@@ -3,9 +3,11 @@
 package config
 
 import (
+	"os"
 	"time"
 
 	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 )
 
 // Config is what the options of package aggregator set.
@@ -32,7 +34,7 @@ type Config struct {
 // Default returns the settings that apply without options.
 func Default() Config {
 	return Config{
-		Log:           zap.NewNop(),
+		Log:           standardErrorLog(),
 		Prefix:        "rollcall",
 		FlushInterval: time.Second,
 		MaxBuffer:     256 << 20,
@@ -41,4 +43,11 @@ func Default() Config {
 		CacheBytes:    64 << 20,
 		Clock:         machineClock{},
 	}
+}
+
+// standardErrorLog writes warnings and errors as JSON lines.
+func standardErrorLog() *zap.Logger {
+	encoding := zap.NewProductionEncoderConfig()
+	encoding.EncodeTime, encoding.EncodeDuration = zapcore.RFC3339TimeEncoder, zapcore.StringDurationEncoder
+	return zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.Lock(os.Stderr), zap.WarnLevel)).Named("rollcall")
 }

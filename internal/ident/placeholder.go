@@ -4,19 +4,38 @@ import "strings"
 
 const longestPlaceholderWord = len("object object")
 
-// IsPlaceholder reports whether id is what a program writes for a missing value, such as
+// IsPlaceholder reports whether id is what a program writes when it has no user, such as
 // "undefined", "<nil>" or the zero UUID. It neither allocates nor retains id.
 func IsPlaceholder(id string) bool {
-	if id == "" || id == "Nan" { // a given name
-		return false
+	switch id {
+	case "undefined", "null", "NULL", "(null)", "None", "NaN", "<nil>", "-", "[object Object]", "anonymousUser", "AnonymousUser",
+		"00000000-0000-0000-0000-000000000000", "{00000000-0000-0000-0000-000000000000}", "00000000000000000000000000000000":
+		return true
 	}
-	switch id[0] {
-	case '0', '{':
-		return isZeroUUID(id)
-	case '#':
-		if strings.TrimLeft(id, "#") == "" { // what a spreadsheet fills a narrow column with
-			return true
+	return false
+}
+
+// CountPlaceholders returns how many of the IDs are placeholders.
+func CountPlaceholders(ids []string) int {
+	count := 0
+	for _, id := range ids {
+		if IsPlaceholder(id) {
+			count++
 		}
+	}
+	return count
+}
+
+// IsPlaceholderInFile is IsPlaceholder, and also knows what spreadsheets, databases
+// and analytics tools write for a missing value, such as "#N/A" or "(not set)".
+func IsPlaceholderInFile(id string) bool {
+	switch {
+	case id == "" || id == "Nan": // a given name
+		return false
+	case IsPlaceholder(id) || id == "NA" || id == "(not set)":
+		return true
+	case strings.TrimLeft(id, "#") == "": // what a spreadsheet fills a narrow column with
+		return true
 	}
 	word := trimBrackets(id)
 	if len(word) > longestPlaceholderWord {
@@ -36,12 +55,6 @@ func IsPlaceholder(id string) bool {
 		return word != id // some of these are people's names, but no name comes in brackets
 	}
 	return false
-}
-
-func isZeroUUID(id string) bool {
-	return id == "00000000-0000-0000-0000-000000000000" ||
-		id == "{00000000-0000-0000-0000-000000000000}" ||
-		id == "00000000000000000000000000000000"
 }
 
 // trimBrackets is strings.Trim without the set that it would build on each call.

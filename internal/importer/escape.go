@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/rollcall/rollcall/internal/ident"
 )
 
 // ExportHeader is the header under which escaped IDs are read back.
@@ -23,7 +25,7 @@ var convertible = regexp.MustCompile(`(?i)^(` +
 	`true|false)$`)
 
 // Escape puts an apostrophe before an ID or event that a spreadsheet would run
-// or convert, or that [Read] would trim or refuse. One that starts with an
+// or convert, or that [Read] would trim, refuse or leave out. One that starts with an
 // apostrophe gets another, so that this can be undone.
 func Escape(text string) string {
 	if needsEscape(text) {
@@ -46,7 +48,7 @@ func needsEscape(text string) bool {
 	}
 	first, _ := utf8.DecodeRuneInString(text)
 	return strings.ContainsRune("=+-@'#＝＋－＠\uFEFF", first) || text != strings.TrimSpace(text) ||
-		strings.ContainsRune(text, utf8.RuneError) || damage(text) != "" || convertible.MatchString(text)
+		strings.ContainsRune(text, utf8.RuneError) || ident.IsPlaceholderInFile(text) || damage(text) != "" || convertible.MatchString(text)
 }
 
 func isPlainInteger(text string) bool {

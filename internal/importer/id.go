@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
@@ -26,16 +27,9 @@ var (
 	}
 )
 
-// isRefusedPlaceholder leaves out "-" and the zero UUID, which files hold on purpose for an anonymous user.
-func isRefusedPlaceholder(id string) bool {
-	return ident.IsPlaceholder(id) && strings.Trim(id, "-0{}") != ""
-}
-
 // damage says what a cell seems to be instead of an ID, or returns "".
 func damage(id string) string {
 	switch {
-	case isRefusedPlaceholder(id):
-		return "a placeholder for a missing value; remove the row"
 	case strings.HasPrefix(id, `="`):
 		return "a spreadsheet's formula; save the file with values instead"
 	case strings.ContainsAny(id, ".,+'’\u00A0\u202F") && reformattedNumber.MatchString(id):
@@ -57,6 +51,9 @@ func (r *reader) readID(line int, value cell, from origin) (string, error) {
 			id = strings.TrimSpace(id)
 		}
 	}
+	if err := r.checkPresent(id); err != nil {
+		return "", err
+	}
 	if err := r.checkID(id); err != nil {
 		return "", err
 	}
@@ -74,14 +71,27 @@ func (r *reader) readID(line int, value cell, from origin) (string, error) {
 			return "", fmt.Errorf("the ID %q looks like %s, or pass --exact-ids if it is the real ID", id, seemsToBe)
 		}
 	}
-	if lower := strings.ToLower(id); doubtfulIDs[lower] || ident.IsPlaceholder(id) {
+	if lower := strings.ToLower(id); doubtfulIDs[lower] {
 		// Once for each word, however it is written.
-		r.warnOncePer("missing "+strings.Trim(lower, "()[]<>#"), line, "the ID %q is taken as one user; remove its rows if it stands for a missing value", id)
+		r.warnOncePer("missing "+lower, line, "the ID %q is taken as one user; remove its rows if it stands for a missing value", id)
 	}
 	if id != value.text {
 		r.warnOnce(line, "spaces around IDs such as %.64q are dropped; quotes or --exact-ids keep them", value.text)
 	}
 	return id, nil
+}
+
+// noUserError says why a row names nobody.
+type noUserError struct{ error }
+
+func (r *reader) checkPresent(id string) error {
+	switch {
+	case id == "":
+		return noUserError{errors.New("the ID is empty or null")}
+	case !r.ExactIDs && !r.keepsPlaceholders && ident.IsPlaceholderInFile(id):
+		return noUserError{fmt.Errorf("the ID %.64q stands for a missing value; pass --exact-ids if it is a real ID", id)}
+	}
+	return nil
 }
 
 func (r *reader) checkID(id string) error {

@@ -16,7 +16,7 @@ func readID(id string, with importer.Options) string {
 }
 
 func TestOrdinaryIDsAreTakenAsWritten(t *testing.T) {
-	for _, id := range []string{"0", "007", "12e45678", "1E5", "'quoted", "'007", "''x", " padded ", "-100123", "10.100.200.255", "1234567890.1234567890", "Nan", "NA", "nonesuch", "#1"} {
+	for _, id := range []string{"0", "007", "12e45678", "1E5", "'quoted", "'007", "''x", " padded ", "-100123", "10.100.200.255", "1234567890.1234567890", "Nan", "na", "nonesuch", "#1"} {
 		if got := readID(id, options()); got != id+onADay {
 			t.Errorf("the ID %q gave %q", id, got)
 		}
@@ -33,7 +33,7 @@ func TestDamagedIDsNeedExactIDs(t *testing.T) {
 	exact.ExactIDs = true
 	for _, id := range []string{
 		"1.23E+18", "1,23E+18", "1E+18", "1.23e18", "42.0", "22,222", "22.222", "22\u00A0222", "NULL", "#N/A", `="007"`,
-		"None", "NONE", "Null", "nan", "NaN", "NAN", "(null)", "[NULL]", "<nil>", "<NA>", "Undefined", "########",
+		"None", "NONE", "Null", "nan", "NaN", "NAN", "(null)", "[NULL]", "<nil>", "<NA>", "Undefined", "########", "NA", "(not set)", "-",
 	} {
 		if got := readID(id, options()); !strings.HasPrefix(got, "line 2: ") || !strings.Contains(got, "--exact-ids") {
 			t.Errorf("the ID %q gave %q, want a refusal", id, got)
@@ -57,7 +57,7 @@ func TestSurprisingReadingsAreWarnedOfOnce(t *testing.T) {
 var (
 	escapedIDs = []string{
 		"=1+1", "+1", "-100123", "@x", "'quoted", "'007", "007", "1.23E+18", "12e45", "42.0", "18446744073709551615",
-		" a", "a ", " ", "1-2", "12:30", "MAR1", "true", "$5", "NULL", "None", "(null)", "a\uFFFD", "\uFEFFa",
+		" a", "a ", " ", "1-2", "12:30", "MAR1", "true", "$5", "NULL", "None", "(null)", "NA", "(not set)", "anonymousUser", "{00000000-0000-0000-0000-000000000000}", "a\uFFFD", "\uFEFFa",
 	}
 	plainIDs = []string{"0", "12345678901", "alice", "a,b", "a;=1", `"a"`, "a@b.c", "47dc43895814861e", "mark1", "id"}
 )
@@ -110,13 +110,13 @@ func TestIDsThatMayBeMissingValuesAreWarnedOf(t *testing.T) {
 	var warnings []string
 	with := options()
 	with.Warn = func(message string) { warnings = append(warnings, strings.Split(message, " is taken")[0]) }
-	readText(header+"NA,2026-01-02\nNA,2026-01-02\nNan,2026-01-02\nNancy,2026-01-02\n", with)
-	if want := []string{`line 2: the ID "NA"`, `line 4: the ID "Nan"`}; !slices.Equal(warnings, want) {
+	readText(header+"nil,2026-01-02\nnil,2026-01-02\nNan,2026-01-02\nNancy,2026-01-02\n", with)
+	if want := []string{`line 2: the ID "nil"`, `line 4: the ID "Nan"`}; !slices.Equal(warnings, want) {
 		t.Errorf("warnings = %q, want %q", warnings, want)
 	}
 }
 
-func TestPlaceholdersThatAreTakenAreWarnedOf(t *testing.T) {
+func TestPlaceholdersAreNobody(t *testing.T) {
 	lines := func(ids ...string) (file string) {
 		for _, id := range ids {
 			file += `{"time":"DAY","user_id":"` + id + `"}` + "\n"
@@ -126,8 +126,8 @@ func TestPlaceholdersThatAreTakenAreWarnedOf(t *testing.T) {
 	const zeroUUID = "00000000-0000-0000-0000-000000000000"
 	with := options()
 	expectOutcomes(t, with, []fileCase{
-		{"JSON", lines("a", "undefined", "null", "NULL", "[object Object]", "unknown"), "a, warn, undefined, warn, null, NULL, warn, [object Object], warn, unknown", `line 2: the ID "undefined"`},
-		{"anonymous users in CSV", header + "-,DAY\n" + zeroUUID + ",DAY\n0,DAY\n", "warn, -, warn, " + zeroUUID + ", 0", "missing value"},
+		{"JSON", lines("a", "undefined", "null", "NULL", "[object Object]", "unknown"), "a, skip 2, skip 3, skip 4, skip 5, warn, unknown", `line 2: the ID "undefined"`},
+		{"anonymous users in CSV", header + "-,DAY\n" + zeroUUID + ",DAY\n0,DAY\n", "skip 2, skip 3, 0", "missing value"},
 	})
 	with.ExactIDs = true
 	expectOutcomes(t, with, []fileCase{{"exact", lines("null"), "null", ""}})

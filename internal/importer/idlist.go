@@ -6,6 +6,8 @@ import (
 	"io"
 	"regexp"
 	"strings"
+
+	"github.com/rollcall/rollcall/internal/ident"
 )
 
 var idHeader = regexp.MustCompile(`(?i)^(user[ _-]?)?ids?$`)
@@ -14,6 +16,7 @@ var idHeader = regexp.MustCompile(`(?i)^(user[ _-]?)?ids?$`)
 // is in doubt. Unless exact is set, a line is read as a CSV cell, and the first may be a header.
 func ReadIDs(file io.Reader, exact bool, warn func(message string)) ([]string, error) {
 	r := &reader{Options: Options{ExactIDs: exact, Warn: warn}, warned: map[string]bool{}, encodingCure: "save the file as UTF-8"}
+	r.keepsPlaceholders = true // one that was stored must be erasable
 	text := newLines(Encoding{}.decode(file))
 	var ids []string
 	from := fromCSV
@@ -55,7 +58,8 @@ func onlyCell(line string) (cell, error) {
 	if len(cells) > 1 || (!cells[0].quoted && strings.ContainsAny(strings.TrimSpace(line), ";\t")) {
 		return cell{}, fmt.Errorf("%.64q seems to have several columns", line)
 	}
-	if !cells[0].quoted && strings.ContainsAny(strings.TrimSpace(line)[:1], "[{") {
+	text := strings.TrimSpace(line)
+	if !cells[0].quoted && strings.ContainsAny(text[:1], "[{") && !ident.IsPlaceholderInFile(text) {
 		return cell{}, fmt.Errorf("%.64q seems to be JSON", line)
 	}
 	return cells[0], nil

@@ -27,7 +27,7 @@ func TestAListOfIDsIsReadAsPeopleSaveIt(t *testing.T) {
 func TestADoubtfulLineOfIDsIsRefusedUnlessTheyAreExact(t *testing.T) {
 	for line, mention := range map[string]string{
 		"7,2026-01-02": "several columns", "7;8": "several columns", `"7";"8"`: "closing quote", `"7`: "never closed",
-		`{"id":7}`: "JSON", "1.23457E+17": "spreadsheet", "NULL": "placeholder",
+		`{"id":7}`: "JSON", "1.23457E+17": "spreadsheet",
 	} {
 		file := "1\n\n" + line + "\n"
 		if got, err := ReadIDs(strings.NewReader(file), false, nil); got != nil || err == nil || !strings.Contains(err.Error(), "line 3") || !strings.Contains(err.Error(), mention) {

@@ -27,7 +27,7 @@ type Options struct {
 	TimeFormat TimeFormat
 	// Zone is the zone of times without an offset. It defaults to the namespace's.
 	Zone *time.Location
-	// ExactIDs takes IDs as written: not trimmed, unescaped or checked for damage.
+	// ExactIDs takes IDs as written: not trimmed, unescaped, checked for damage or left out as placeholders.
 	ExactIDs  bool
 	Namespace Namespace
 	// Warn is told once of each kind of reading that the user may not expect.
@@ -83,6 +83,8 @@ type record struct {
 	Place
 	cells  [columnCount]cell
 	origin origin
+	// noIDKey is set for a JSON object that lacks the key of the ID.
+	noIDKey error
 }
 
 // origin says what may have happened to a value on its way.
@@ -103,10 +105,14 @@ type cell struct {
 type reader struct {
 	Options
 	// nextRecord reads the file in its format. It ends with io.EOF.
-	nextRecord   func() (record, error)
-	encodingCure string
-	lastTime     parsedTime
-	warned       map[string]bool
+	nextRecord        func() (record, error)
+	encodingCure      string
+	lastTime          parsedTime
+	warned            map[string]bool
+	keepsPlaceholders bool
+	// A key that some objects lack means no user, but one that all of them lack is misspelled.
+	foundIDKey        bool
+	firstWithoutIDKey error
 }
 
 func newReader(file io.Reader, options Options) (*reader, error) {
@@ -149,11 +155,25 @@ func newReader(file io.Reader, options Options) (*reader, error) {
 
 func (r *reader) next() (Row, error) {
 	values, err := r.nextRecord()
+	if errors.Is(err, io.EOF) && !r.foundIDKey && r.firstWithoutIDKey != nil {
+		return Row{}, fmt.Errorf("no row has the key of --id-column; %w", r.firstWithoutIDKey)
+	}
 	if err != nil {
 		return Row{}, err
 	}
 	row := Row{Place: values.Place}
-	if row.ID, err = r.readID(row.Line, values.cells[idColumn], values.origin); err != nil {
+	if values.noIDKey != nil {
+		if r.firstWithoutIDKey == nil {
+			r.firstWithoutIDKey = fmt.Errorf("%s: %w", row.Where(), values.noIDKey)
+		}
+		return Row{}, &RowError{row.Place, NoUser, values.noIDKey}
+	}
+	r.foundIDKey = true
+	row.ID, err = r.readID(row.Line, values.cells[idColumn], values.origin)
+	if _, nobody := errors.AsType[noUserError](err); nobody {
+		return Row{}, &RowError{row.Place, NoUser, err}
+	}
+	if err != nil {
 		return Row{}, &RowError{row.Place, BadID, err}
 	}
 	if row.Event, err = r.readEvent(row.Line, values.cells[eventColumn], values.origin); err != nil {
@@ -189,7 +209,7 @@ func (r *reader) readEvent(line int, value cell, from origin) (string, error) {
 	if err := cmp.Or(r.checkDecoding("event", name, from), ident.CheckEvent(name)); err != nil {
 		return "", err
 	}
-	if ident.IsPlaceholder(name) || strings.HasPrefix(name, `="`) {
+	if ident.IsPlaceholderInFile(name) || strings.HasPrefix(name, `="`) {
 		r.warnOnce(line, "the event %q looks like a missing value or a formula, and is imported under that name; `rollcall drop-event` removes an event", name)
 	}
 	if !norm.NFKC.IsNormalString(name) {

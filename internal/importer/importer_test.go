@@ -103,7 +103,7 @@ var badFiles = map[string]string{
 	"User ID,time,USER_ID\n":               "more than once",
 	"u\x00s\x00e\x00r\x00":                 "not UTF-8 text",
 	"rows:\n" + `[{"user_id":1}]`:          "does not start with a row",
-	header + "\n,2026-01-02\n":             "line 3: a user ID is empty",
+	header + "\n,2026-01-02\n":             "line 3: the ID is empty",
 	header + "Jos\xe9,2026-01-02\n":        `line 2: the ID "Jos\xe9" is not UTF-8`,
 	header + "Jos\uFFFD,2026-01-02\n":      "replacement character",
 	header + "2\n":                         "line 2: the row \"2\" has 1 values but the header has 2",
@@ -115,7 +115,7 @@ var badFiles = map[string]string{
 	header + "1,2026-11-02 12:06\n":        "is in the future",
 	`{"user_id":1.0,"time":1767366245}`:    "neither a string nor an integer",
 	`{"user_id":1e3,"time":1767366245}`:    "neither a string nor an integer",
-	`{"user_id":null,"time":1767366245}`:   "neither a string nor an integer",
+	`{"user_id":null,"time":1767366245}`:   "empty or null",
 	`{"user_id":1,"user_id":2,"time":1}`:   "more than once",
 	`{"user_id":1}`:                        `no column "time"`,
 	`{"user_id":1,"time":1767366245}{}`:    "not one JSON object",
@@ -144,7 +144,7 @@ func TestBadRowsAreCountedAndTheRestIsRead(t *testing.T) {
 	for _, skip := range skips {
 		got = append(got, fmt.Sprintf("%d %s from line %d", skip.Rows, skip.First.Cause, skip.First.Line))
 	}
-	want := []string{"2", "4", "2 with an unreadable or ambiguous time from line 2", "1 with a bad ID from line 4"}
+	want := []string{"2", "4", "2 with an unreadable or ambiguous time from line 2", "1 without a user from line 4"}
 	if !slices.Equal(got, want) || skips.Rows() != 3 {
 		t.Errorf("got %q and %d skipped, want %q and 3", got, skips.Rows(), want)
 	}

@@ -43,11 +43,16 @@ func (o *objectReader) record(place Place, text string) (record, error) {
 		return refuse(Malformed, fmt.Errorf("%.100q is not one JSON object (%w); give one whole object a line, or an array of objects", text, err))
 	}
 	var found [columnCount]member
+	var noIDKey error
 	for column, name := range o.columns.names() {
 		if name == "" {
 			continue
 		}
 		at, err := o.find(o.row, name)
+		if column == idColumn && isMissing(err) {
+			noIDKey = o.withKeys(err)
+			continue
+		}
 		if err != nil {
 			return refuse(Malformed, o.withKeys(err))
 		}
@@ -59,6 +64,10 @@ func (o *objectReader) record(place Place, text string) (record, error) {
 		found[column] = at
 	}
 	switch id := found[idColumn].value; {
+	case noIDKey != nil:
+		return record{Place: place, noIDKey: noIDKey}, nil
+	case id == "null":
+		return record{Place: place, origin: fromJSON}, nil
 	case id[0] == '{':
 		return refuse(BadID, fmt.Errorf("the ID %.64s is an object; name a key inside it after a dot, as in --id-column user.id", id))
 	case id[0] != '"' && !isDigits(strings.TrimPrefix(id, "-")):

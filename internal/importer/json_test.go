@@ -22,8 +22,8 @@ func TestNestedKeys(t *testing.T) {
 		{"a key with dots wins", row(`"props":{"user":{"id":"nested"}},"props.user.id":"flat"`), "flat", ""},
 		{"further down too", row(`"props":{"user":{"id":"nested"},"user.id":"flat"}`), "flat", ""},
 		{"a longer key that leads nowhere", row(`"props.user":{"name":"x"},"props":{"user":{"id":"a"}}`), "a", ""},
-		{"missing", row(`"props":{"user":{"name":"x"}}`), "skip 1", `no column "props.user.id"; the object's keys are "props.time,props.user.name"`},
-		{"null on the way", row(`"props":null`), "skip 1", "no column"},
+		{"missing", row(`"props":{"user":{"name":"x"}}`), "skip 1, stop", `no column "props.user.id"; the object's keys are "props.time,props.user.name"`},
+		{"null on the way", row(`"props":null`), "skip 1, stop", "no column"},
 		{"twice", row(`"props":{"user":{"id":1,"id":2}}`), "skip 1", "more than once"},
 		{"an object", row(`"props":{"user":{"id":{"$oid":"a"}}}`), "skip 1", "after a dot"},
 	})

@@ -12,6 +12,7 @@ type Cause string
 // The kinds of bad row.
 const (
 	Malformed Cause = "that could not be split into values"
+	NoUser    Cause = "without a user"
 	BadID     Cause = "with a bad ID"
 	BadEvent  Cause = "with a bad event"
 	BadTime   Cause = "with an unreadable or ambiguous time"

@@ -57,7 +57,7 @@ func (t *table) next() (record, error) {
 	if err := t.checkAlignment(row); err != nil {
 		return record{}, err
 	}
-	return record{Place{Line: row.line}, t.pick(row.cells), t.origin}, nil
+	return record{Place: Place{Line: row.line}, cells: t.pick(row.cells), origin: t.origin}, nil
 }
 
 func (t *table) take() tableRow {

@@ -5,6 +5,8 @@ package intake
 import (
 	"context"
 	"time"
+
+	"go.uber.org/zap"
 )
 
 // Item is aggregator.Marks.
@@ -12,15 +14,20 @@ type Item struct {
 	Event string
 	At    time.Time
 	IDs   []string
+	Exact bool
 }
 
 // Marker is safe for concurrent use.
 type Marker interface {
+	// Log returns the aggregator's logger.
+	Log() *zap.Logger
+
 	// CountRefused counts marks that were refused before they reached the aggregator.
 	CountRefused(kind error, marks int)
 
 	// MarkPartly takes the IDs that refusals does not hold, which must be valid. If it cannot take
-	// an item's event or time, it adds that item's IDs to refusals. It counts every refused ID.
+	// an item's event or time, it adds that item's IDs to refusals, as it does placeholders.
+	// It counts every refused ID.
 	// An error, such as a full buffer, means that it has taken nothing.
 	MarkPartly(batch []Item, refusals *Refusals) error
 

@@ -81,7 +81,7 @@ func TestWhatEachLineMeans(t *testing.T) {
 		{"course:42:7|s", nil, tally{ignoredEvent: 1}},
 		{"active:1|s|@1\nactive:2|s|@1.000000|#event:review", []string{"active 1", "review 2"}, nil},
 		{"active:1|s|@0.5\nactive:2|s|#a:b|@0.99\nactive:3|s|@", nil, tally{sampled: 3}},
-		{"active:undefined|s\nactive:-|s\nactive:None|s\nactive:null|s\nactive:|s\nactive:0|s", []string{"active 0"}, tally{placeholder: 5}},
+		{"active:undefined|s\nactive:-|s\nactive:None|s\nactive:null|s\nactive:AnonymousUser|s\nactive:|s\nactive:0|s", []string{"active 0"}, tally{placeholder: 6}},
 		{"active:1|c\nload:0.5|g|#a:b\nt:3|ms|@0.1\nt:1:2|d\nt:3|h\n_sc|db|0\n_e{1,1}:a|s", nil, tally{ignoredType: 7}},
 		{"visitors:1|s|@0.5\nactive:1|s|#event:other\n" + strings.Repeat("long.", 20) + ":1|s", nil, tally{ignoredEvent: 3}},
 		{"active\nactive:1\nactive:1|\nactive:1|set\n:1|s\nactive:1|s|#event:\nactive:9|s", []string{"active 9"}, tally{malformed: 6}},

@@ -14,7 +14,7 @@ import (
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
-func TestHealthShowsStatsDCountsAndAPlaceholder(t *testing.T) {
+func TestHealthShowsStatsDCounts(t *testing.T) {
 	var counts atomic.Pointer[wire.StatsDCounts]
 	counts.Store(&wire.StatsDCounts{Datagrams: 2, Marks: 1500, Ignored: 1, Refused: map[string]uint64{"sampled": 0}})
 	hosting := &wire.Hosting{StatsD: func() wire.StatsDCounts { return *counts.Load() }}
@@ -30,8 +30,7 @@ func TestHealthShowsStatsDCountsAndAPlaceholder(t *testing.T) {
 	page.awaitText("#process dl", ".* StatsD marks 1,500 In 2 datagrams; 1 line ignored Refused StatsD lines 0 None Dropped datagrams Unknown .*")
 
 	counts.Store(&wire.StatsDCounts{Refused: map[string]uint64{"sampled": 4}, Dropped: new(uint64(3))})
-	must(t, agg.MarkString("<nil>"))
-	page.awaitText("#process dl", `.* Warning Placeholder ID the ID "<nil>" .* Refused StatsD lines 4 4 sampled Dropped datagrams 3 .*`)
-	page.awaitText("#process .warn", ".*Placeholder ID 4")
+	page.awaitText("#process dl", `.* Refused StatsD lines 4 4 sampled Dropped datagrams 3 .*`)
+	page.awaitText("#process .warn", ".*4")
 	page.awaitText("#process .bad", "3")
 }

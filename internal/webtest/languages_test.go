@@ -179,6 +179,29 @@ func TestTheExpressExampleMarksThroughEachSocket(t *testing.T) {
 	})
 }
 
+func TestTheTenantExampleSkipsRefusedRequests(t *testing.T) {
+	s := statsDSite(t, "udp://127.0.0.1:0")
+	output := runNode(t, []string{"1?user=ann&status=200", "1?user=eve&status=403", "9?user=eve&status=404", "1?user=bob&status=201"}, `
+		import express from "express";
+		import { StatsD } from "hot-shots";
+		import { once } from "node:events";
+		const statsd = new StatsD({ host: "127.0.0.1", port: `+s.statsDPort()+`, maxBufferSize: 1400 });
+		const app = express();
+		`+exampleIn(t, "languages.md", "An event per tenant", "js")+`
+		app.get("/courses/:course", (req, res) => {
+			req.user = { id: req.query.user };
+			res.sendStatus(Number(req.query.status));
+		});
+		const server = app.listen(0, "127.0.0.1");
+		await once(server, "listening");
+		for (const path of input) await fetch("http://127.0.0.1:" + server.address().port + "/courses/" + path);
+		statsd.close(() => process.exit());`)
+	if output != "" {
+		t.Errorf("the app printed %s", output)
+	}
+	s.awaitMarks(marksByEvent{"course:1": {"ann", "bob"}})
+}
+
 func TestTheDjangoExampleMarks(t *testing.T) {
 	pythons := []string{"python3", "/usr/bin/python3"}
 	found := slices.IndexFunc(pythons, func(python string) bool {

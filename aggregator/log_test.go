@@ -1,0 +1,46 @@
+package aggregator_test
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/redistest"
+)
+
+func TestWithoutALoggerTroubleGoesToStandardError(t *testing.T) {
+	server := redistest.Mini(t)
+	must(t, start(t, server.Client(), zone(t, "Europe/Berlin")).MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"1"}}))
+
+	// stderrOf returns what an aggregator prints while it tries to deliver a mark.
+	stderrOf := func(opts ...aggregator.Option) string {
+		file := got(os.Create(filepath.Join(t.TempDir(), "stderr")))(t)
+		defer file.Close()
+		original := os.Stderr
+		os.Stderr = file
+		agg, err := aggregator.New(server.Client(), opts...)
+		os.Stderr = original
+		must(t, err)
+		must(t, agg.Mark(2))
+		_ = agg.Flush(ctx)
+		stop, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
+		defer cancel()
+		_ = agg.Close(stop)
+		return string(got(os.ReadFile(file.Name()))(t))
+	}
+	if text := stderrOf(zone(t, "Asia/Tokyo")); !strings.Contains(text, "Europe/Berlin") {
+		t.Errorf("a conflict of zones printed %q", text)
+	}
+	if text := stderrOf(zone(t, "Asia/Tokyo"), aggregator.WithLogger(zap.NewNop())); text != "" {
+		t.Errorf("with a logger of its own, it printed %q", text)
+	}
+	if text := stderrOf(); text != "" {
+		t.Errorf("without trouble, it printed %q", text)
+	}
+}
