@@ -30,6 +30,7 @@ paths:
       summary: Mark users as active. A request with one bad item marks nothing, unless it is partial.
       parameters:
         - $ref: '#/components/parameters/sync'
+        - $ref: '#/components/parameters/exact'
         - name: partial
           in: query
           description: >-
@@ -66,6 +67,7 @@ paths:
         - $ref: '#/components/parameters/id'
         - $ref: '#/components/parameters/event'
         - $ref: '#/components/parameters/sync'
+        - $ref: '#/components/parameters/exact'
       responses:
         '200':
           description: The marks are in Redis.
@@ -638,6 +640,13 @@ components:
       in: header
       description: Any value asks for 102 responses during the work, whose header of this name is DONE/TOTAL. A TOTAL of 0 is unknown.
       schema: {type: string}
+    exact:
+      name: exact
+      in: query
+      description: >-
+        Take placeholders as users. By default undefined, null, NULL, (null), None, NaN, <nil>, -, [object Object],
+        anonymousUser, AnonymousUser and the zero UUID are skipped, counted as refused, and left out of accepted.
+      schema: {type: boolean, default: false}
     sync:
       name: sync
       in: query
@@ -731,7 +740,7 @@ components:
         properties:
           code:
             type: string
-            x-extensible-enum: [unknown_event, outside_data, data_lost, expired, dropping, evicted, replica, placeholder_id]
+            x-extensible-enum: [unknown_event, outside_data, data_lost, expired, dropping, evicted, replica, bridge_mismatch]
             description: |
               - `unknown_event`: a named event was never marked, or a pattern matches none. Or the default event has
                 no marks while named events have some, and the message names those.
@@ -741,7 +750,7 @@ components:
               - `dropping`: the event is being dropped, so only some of its users may be left.
               - `evicted`: Redis has evicted keys since the window began, so the answer may be too low.
               - `replica`: the Redis server is a writable replica, whose data may lag.
-              - `placeholder_id`, only in the status: this process has marked an ID such as `undefined` or the zero UUID.
+              - `bridge_mismatch`, only in the status: the bridge's keys do not seem to be those of the other service.
           message: {type: string}
     Error:
       type: object

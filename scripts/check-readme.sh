@@ -22,13 +22,12 @@ check_go() (
 			"github.com/alicebob/miniredis/v2"
 			"github.com/gin-gonic/gin"
 			"github.com/redis/go-redis/v9"
-			"go.uber.org/zap"
 
 			"$module/aggregator"
 			"$module/httpapi"
 		)
 
-		func run(rdb *redis.Client, log *zap.Logger, router *gin.Engine, adminOnly gin.HandlerFunc) error {
+		func run(redisAddr string, router *gin.Engine, adminOnly gin.HandlerFunc) error {
 			$(cat "$1")
 			router.GET("/", func(c *gin.Context) { c.Set("userID", 42) })
 			router.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest("GET", "/", nil))
@@ -42,7 +41,7 @@ check_go() (
 			gin.SetMode(gin.ReleaseMode)
 			server, err := miniredis.Run()
 			if err == nil {
-				err = run(redis.NewClient(&redis.Options{Addr: server.Addr()}), zap.NewNop(), gin.New(), func(*gin.Context) {})
+				err = run(server.Addr(), gin.New(), func(*gin.Context) {})
 			}
 			if err != nil {
 				panic(err)

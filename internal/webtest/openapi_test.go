@@ -135,6 +135,8 @@ func TestEveryRouteMatchesTheOpenAPIDocument(t *testing.T) {
 		status      int
 	}{
 		{"POST /v1/marks", `{"ids":[0,7,"u-9"],"event":null,"at":null}`, 202},
+		{"POST /v1/marks?exact=true", `{"ids":["None"]}`, 202},
+		{"POST /v1/marks/None?exact=false", "", 202},
 		{"POST /v1/marks?sync=true", `[{"ids":[7],"event":"review","at":"` + yesterday + `"},{"ids":[]}]`, 200},
 		{"POST /v1/marks?partial=true", `[{"ids":[7]},{"ids":[8],"at":"2001-01-01T00:00:00Z"}]`, 202},
 		{"POST /v1/marks?partial=true&sync=true", `{"ids":["undefined"]}`, 200},
