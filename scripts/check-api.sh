@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Fails if a public package has changed in a way that breaks a program written for the release.
+# Fails if a public package has changed in a way that breaks a program written for the
+# last release, unless CHANGELOG.md names the break.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -9,5 +10,5 @@ checkout=$PWD
 export GOWORK=off
 cd scripts/apidiff
 go test .
-go run . "$release" "$checkout" ./aggregator ./aggregator/metrics ./aggregator/aggregatortest ./httpapi ./flush
-echo "the public packages are compatible with the release"
+go run . "$checkout/CHANGELOG.md" "$release" "$checkout" ./aggregator ./aggregator/metrics ./aggregator/aggregatortest ./httpapi ./flush
+echo "the public packages break nothing that CHANGELOG.md does not name"

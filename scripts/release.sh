@@ -1,17 +1,18 @@
 #!/usr/bin/env bash
-# Prints the path of the release that today's code must stay compatible with.
-# It comes from git history, and is kept in a cache folder.
+# Prints the path of a release, by default the last one, which today's code must
+# stay compatible with. It comes from git history, and is kept in a cache folder.
 #
-#   scripts/release.sh source
-#   scripts/release.sh binary
+#   scripts/release.sh source [COMMIT]
+#   scripts/release.sh binary [COMMIT]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-commit=fd3c02a5a90b8749fa7969dd5a64ef05e6534302
+last_release=9ae9297b45c431e092fbbf9973d4515022ba40fb
+commit=${2:-$last_release}
 cache=${XDG_CACHE_HOME:-${HOME:-/tmp}/.cache}/rollcall/release-$commit
 
 if [[ ${1:-} != source && ${1:-} != binary ]]; then
-	echo "usage: $0 source|binary" >&2
+	echo "usage: $0 source|binary [COMMIT]" >&2
 	exit 2
 fi
 

@@ -1,8 +1,8 @@
 // Command apidiff lists the incompatible changes between two copies of a
-// module, and fails if there is one. Unlike the command in x/exp, it compares a
-// type field by field when it has become an alias of an internal one.
+// module, and fails if the changelog does not name one of them. Unlike the command
+// in x/exp, it compares an alias of an internal type field by field.
 //
-//	apidiff OLD_FOLDER NEW_FOLDER PACKAGE...
+//	apidiff CHANGELOG OLD_FOLDER NEW_FOLDER PACKAGE...
 package main
 
 import (
@@ -11,6 +11,8 @@ import (
 	"go/types"
 	"log"
 	"os"
+	"regexp"
+	"slices"
 	"strings"
 
 	"golang.org/x/exp/apidiff"
@@ -19,18 +21,43 @@ import (
 
 func main() {
 	log.SetFlags(0)
-	if len(os.Args) < 4 {
-		log.Fatal("usage: apidiff OLD_FOLDER NEW_FOLDER PACKAGE...")
+	if len(os.Args) < 5 {
+		log.Fatal("usage: apidiff CHANGELOG OLD_FOLDER NEW_FOLDER PACKAGE...")
 	}
-	found, err := breaks(os.Args[1], os.Args[2], os.Args[3:])
+	changelog, err := os.ReadFile(os.Args[1])
 	if err != nil {
 		log.Fatal(err)
 	}
-	if len(found) > 0 {
-		log.Fatalf("incompatible changes:\n%s", strings.Join(found, "\n"))
+	found, err := breaks(os.Args[2], os.Args[3], os.Args[4:])
+	if err != nil {
+		log.Fatal(err)
+	}
+	if missing := unannounced(found, string(changelog)); len(missing) > 0 {
+		log.Fatalf("incompatible changes:\n%s\nUndo each, or add a row to the first section of %s whose first cell names it, as in `Type.Method`.",
+			strings.Join(missing, "\n"), os.Args[1])
 	}
 }
 
+// changeCell finds the first cell of each table row that has an upgrade step in its second.
+var changeCell = regexp.MustCompile(`(?m)^\|([^|\n]+)\| *[^|\s]`)
+
+// unannounced returns the breaks that the changelog's first section does not name. Only
+// the cells that describe a change count, since an upgrade step names what still works.
+func unannounced(breaks []string, changelog string) []string {
+	_, section, _ := strings.Cut(changelog, "\n## ")
+	section, _, _ = strings.Cut(section, "\n## ")
+	var changes string
+	for _, row := range changeCell.FindAllStringSubmatch(section, -1) {
+		changes += row[1]
+	}
+	return slices.DeleteFunc(slices.Clone(breaks), func(change string) bool {
+		pkg, rest, _ := strings.Cut(change, ": ")
+		name, _, _ := strings.Cut(rest, ": ")
+		return strings.Contains(changes, "`"+name+"`") || strings.Contains(changes, "`"+pkg+"."+name+"`")
+	})
+}
+
+// breaks returns each incompatible change as "PACKAGE: NAME: WHAT".
 func breaks(oldDir, newDir string, patterns []string) (found []string, err error) {
 	before, oldErr := load(oldDir, patterns)
 	after, newErr := load(newDir, patterns)
@@ -42,11 +69,21 @@ func breaks(oldDir, newDir string, patterns []string) (found []string, err error
 			// No outside program can name the types that flush.Start takes and returns.
 			uncallable := old.Name() == "flush" && strings.HasPrefix(change.Message, "Start: changed from func(")
 			if !change.Compatible && !uncallable {
-				found = append(found, old.Name()+": "+change.Message)
+				name, what, _ := strings.Cut(change.Message, ": ")
+				found = append(found, old.Name()+": "+plainName(name)+": "+what)
 			}
 		}
 	}
-	return found, nil
+	slices.Sort(found)
+	return slices.Compact(found), nil
+}
+
+// plainName spells a method as Type.Method. apidiff writes (*Type).Method,
+// and for an aliased type also the paths of both packages.
+func plainName(name string) string {
+	name, _, _ = strings.Cut(name, ", method set of ")
+	parts := strings.Split(strings.NewReplacer("(*", "", ")", "").Replace(name), ".")
+	return strings.Join(parts[max(0, len(parts)-2):], ".")
 }
 
 // load returns the packages by path.

@@ -48,3 +48,39 @@ func TestBreaks(t *testing.T) {
 		})
 	}
 }
+
+func TestATypeThatIsAnAliasInBothCopiesIsCompared(t *testing.T) {
+	const alias = "type Count = in.Total"
+	const sum, size = "func (*Total) Sum() {}; ", "func (Total) Size() {}; "
+	old := module(t, alias, sum+size+"type Total struct{ Users int }")
+	for internal, want := range map[string]string{
+		sum + size + "type Total struct{ Users, More int }": "",
+		sum + size + "type Total struct{ People int }":      "flush: Count.Users: removed",
+		size + "type Total struct{ Users int }":             "flush: Count.Sum: removed",
+		sum + "type Total struct{ Users int }":              "flush: Count.Size: removed",
+	} {
+		found, err := breaks(old, module(t, alias, internal), []string{"./flush", "./user"})
+		if got := strings.Join(found, "\n"); got != want || err != nil {
+			t.Errorf("%s: found %q and error %v, want %q", internal, got, err, want)
+		}
+	}
+}
+
+func TestOnlyARowOfTheNextReleaseAnnouncesABreak(t *testing.T) {
+	for text, announced := range map[string]bool{
+		"| `Count.Sum` is gone. | Add them up. |":       true,
+		"| `flush.Count.Sum` is gone. | Add them up. |": true,
+		"":                           false,
+		"`Count.Sum` is faster.":     false,
+		"| `Count.Sum` is gone. | |": false,
+		"| `Total` is gone. | Use `Count.Sum`. |":                      false,
+		"| `Count.Summary` and `Count` are gone. | Add them up. |":     false,
+		"| `user.Count.Sum` is gone. | Add them up. |":                 false,
+		"## Last release\n\n| `Count.Sum` is slower. | Add them up. |": false,
+	} {
+		missing := unannounced([]string{"flush: Count.Sum: removed"}, "# Changelog\n\n## Next release\n\n"+text+"\n")
+		if (len(missing) == 0) != announced {
+			t.Errorf("with %q, these are unannounced: %q", text, missing)
+		}
+	}
+}
