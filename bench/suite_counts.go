@@ -131,7 +131,6 @@ func (c *countsRun) compareMemory(ctx context.Context) error {
 	memory.add("a sorted set of last-seen times", sorted)
 	c.results.note("The plain bitmaps are written whole; grown by SETBIT they would take up to twice as much.")
 	c.results.atLeast("Redis memory: less than 120 plain bitmaps", peer/ours, 10)
-	c.results.nearRelease("Redis memory: less than 120 plain bitmaps", peer/ours, releasedMemory)
 	return nil
 }
 

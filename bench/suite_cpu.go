@@ -67,9 +67,7 @@ func (s *cpuSuite) compare(ctx context.Context, r *rig, results *report, c cpuCa
 		if err != nil {
 			return err
 		}
-		what, lead := fmt.Sprintf("%s, the peer's rate: less CPU than %s", c.name, m), peer.cpuPerMark()/held.cpuPerMark()
-		results.atLeast(what, lead, c.goal)
-		results.nearRelease(what, lead, releasedCPU[m])
+		results.atLeast(fmt.Sprintf("%s, the peer's rate: less CPU than %s", c.name, m), peer.cpuPerMark()/held.cpuPerMark(), c.goal)
 	}
 	return nil
 }

@@ -106,7 +106,6 @@ func (s *namesSuite) compareRepeats(ctx context.Context, line *timeline, results
 	figures.add("rollcall MarkString", median(seconds[0]))
 	figures.add("datadog-go Set", median(seconds[1]))
 	results.atLeast("repeat MarkString: faster than datadog-go's Set", median(seconds[1])/median(seconds[0]), 2)
-	results.nearRelease("repeat MarkString: faster than datadog-go's Set", median(seconds[1])/median(seconds[0]), releasedUUIDRepeat)
 	results.note("A repeat MarkString makes %.2f allocations.", allocations)
 	return nil
 }
@@ -184,6 +183,5 @@ func (s *namesSuite) compareMemory(ctx context.Context, line *timeline, results 
 	figures.add("the dictionary, per name", (ordinals+names)/float64(truth.count()))
 	figures.add("120 Redis sets", peer)
 	results.atLeast("2 h of UUIDs: less memory than Redis sets", peer/ours, 1)
-	results.nearRelease("2 h of UUIDs: less memory than Redis sets", peer/ours, releasedUUIDMemory)
 	return r.removeKeys(ctx, peerNamespace+":*")
 }

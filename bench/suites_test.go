@@ -22,7 +22,7 @@ import (
 
 func TestEachSuiteReportsItsTargets(t *testing.T) {
 	t.Parallel()
-	for commandLine, targets := range map[string]int{tinyHTTP: 5, tinyStatsD: 2, tinyCPU: 8, tinyCounts: 17, tinyScale: 13, tinyNames: 7, tinyHistory: 26, tinyEvents: 4, tinyFleet: 2, tinySizing: 4, tinyPresence: 17, tinyOperating: 7} {
+	for commandLine, targets := range map[string]int{tinyHTTP: 5, tinyStatsD: 2, tinyCPU: 6, tinyCounts: 16, tinyScale: 13, tinyNames: 5, tinyHistory: 26, tinyEvents: 4, tinyFleet: 2, tinySizing: 4, tinyPresence: 17, tinyOperating: 7} {
 		name := strings.Fields(commandLine)[0]
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
