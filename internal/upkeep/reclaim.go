@@ -194,13 +194,15 @@ func (r *reclaimer) remove(ctx context.Context, candidates []uint32) error {
 	if err != nil {
 		return err
 	}
+	var removed int64
 	for _, result := range results {
-		var removed int64
-		if err := result.Scan(&removed); err != nil {
+		var soFar int64
+		if err := result.Scan(&soFar); err != nil {
 			return err
 		}
-		r.removed.Add(removed)
+		removed = max(removed, soFar)
 	}
+	r.removed.Add(removed)
 	return r.runOne(ctx, r.reclaimStep("finish", nil))
 }
 

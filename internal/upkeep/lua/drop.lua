@@ -8,13 +8,14 @@ local function latestDrop()
 end
 
 -- In the meta. Starts a drop with at least that number, unless one is under way. From here
--- on no writer can register the event. Returns {'NUMBER EVENT' of the drop, 1 if it is new}.
+-- on no writer can register the event. Returns {'NUMBER EVENT' of the drop, 1 if this job started it}.
 function steps.claim()
   local current = call('HGET', KEYS[1], 'dropping')
-  if current then return {current, 0} end
+  -- The step runs again if its reply was lost, and must then know its own drop.
+  if current then return {current, call('HGET', KEYS[1], 'dropper') == TOKEN and 1 or 0} end
   local time = redis.call('TIME')
   current = string.format('%.0f ', math.max(time[1] * 1000000 + time[2], latestDrop() + 1, tonumber(NUMBER))) .. EVENT
-  call('HSET', KEYS[1], 'dropping', current)
+  call('HSET', KEYS[1], 'dropping', current, 'dropper', TOKEN)
   return {current, 1}
 end
 
@@ -47,7 +48,7 @@ function steps.release()
   if call('HGET', KEYS[1], 'dropping') ~= NUMBER .. ' ' .. EVENT then
     return (latestDrop() < tonumber(NUMBER) or call('HGET', KEYS[1], 'drop_failed') == NUMBER) and redis.error_reply(STALE) or nil
   end
-  call('HDEL', KEYS[1], 'dropping', 'drop_failed')
+  call('HDEL', KEYS[1], 'dropping', 'dropper', 'drop_failed')
   if ARGV[8] == '1' then
     call('DEL', KEYS[4])
     noteUse(KEYS[3], KEYS[4], EVENT)

@@ -5,7 +5,7 @@ local MARKED = KEYS[3]
 -- Stops any other reclaim, whose marks a writer may have removed.
 function steps.begin()
   call('DEL', MARKED)
-  call('HSET', KEYS[1], 'reclaimer', TOKEN)
+  call('HSET', KEYS[1], 'reclaimer', TOKEN, 'reclaimer_removed', 0)
 end
 
 -- ARGV: ordinals.
@@ -19,7 +19,8 @@ function steps.stamp()
   advanceEraseStamp()
 end
 
--- Removes the names that are still marked. Returns {how many}.
+-- Removes the names that are still marked. Returns {how many since begin}, which
+-- is right also if the step runs again because its reply was lost.
 -- KEYS: 4 names, 5 ordinals.
 -- ARGV: ordinals that are in no page.
 function steps.remove()
@@ -31,14 +32,15 @@ function steps.remove()
       if call('HGET', KEYS[5], name) == ARGV[arg] then removed = removed + call('HDEL', KEYS[5], name) end
     end
   end
-  -- This tells holders of sets that a name may now get a second ordinal.
-  if removed > 0 then call('HSET', KEYS[1], 'reclaimed', unique(TOKEN)) end
-  return {removed}
+  local total = tonumber(call('HGET', KEYS[1], 'reclaimer_removed') or 0) + removed
+  -- The token tells holders of sets that a name may now get a second ordinal.
+  if removed > 0 then call('HSET', KEYS[1], 'reclaimed', unique(TOKEN), 'reclaimer_removed', digits(total)) end
+  return {total}
 end
 
 function steps.finish()
   call('DEL', MARKED)
-  call('HDEL', KEYS[1], 'reclaimer')
+  call('HDEL', KEYS[1], 'reclaimer', 'reclaimer_removed')
 end
 
 return runStep()
