@@ -153,7 +153,7 @@ func TestProcessesThatRaceForPackedPagesLoseNothing(t *testing.T) {
 		group.Wait()
 		reader, want := start(t, s.Client()), spaced(500_000, 1, processes*rounds)
 		wantUsers(t, reader, aggregator.Last(5*time.Minute), want...)
-		wantUsers(t, reader, aggregator.Between(yesterday, yesterday.Add(time.Second)), want...)
+		wantUsers(t, reader, aggregator.Between(yesterday, yesterday.Add(time.Second)).Widen(), want...)
 	})
 }
 

@@ -8,11 +8,14 @@ import (
 	"github.com/rollcall/rollcall/internal/query"
 )
 
-// Activity is one user's calendar. Both streaks are in steps, and stay within the window.
+// Activity is one user's calendar. Both streaks are in steps, and stay within the window. One is partial,
+// and so may be longer, if it reaches back to the window's first step or to a step that has expired.
 //
-//	Active        []time.Time // the start of each step that holds the user, oldest first
-//	Streak        int         // back from the window's last step, or from the one before while the last is running and lacks the user
-//	LongestStreak int
+//	Active               []time.Time // the start of each step that holds the user, oldest first
+//	Streak               int         // back from the window's last step, or from the one before while the last is running and lacks the user
+//	LongestStreak        int
+//	StreakPartial        bool
+//	LongestStreakPartial bool
 //	Coverage
 type Activity = query.Activity
 

@@ -186,5 +186,10 @@ func (p plainSteps) checkActivity() {
 			p.t.Fatalf("%s was active at %v, want %v", id, activity.Active, starts)
 		}
 		p.wantCells("the streaks of "+id, []int{activity.Streak, activity.LongestStreak}, []int{runs[p.end()-1], longest})
+		// A run of n steps reaches the first one if it ends in the nth.
+		reachesFirst := func(steps int) bool { return steps > 0 && runs[p.first+steps-1] == steps }
+		if activity.StreakPartial != (activity.Streak == p.end()-p.first) || activity.LongestStreakPartial != reachesFirst(longest) {
+			p.t.Fatalf("the streaks of %s are wrongly partial or whole: %+v", id, activity)
+		}
 	}
 }

@@ -234,6 +234,37 @@ func TestAStreakSurvivesOnlyTheRunningStep(t *testing.T) {
 	})
 }
 
+func TestAStreakThatMayBeLongerSaysSo(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		clock, withClock := clockAt(t, "2026-03-10T12:00:00Z")
+		agg := start(t, s.Client(), withClock, aggregator.WithKeep(aggregator.Keep{Days: 20 * day}))
+		// Each user misses one day, so many ago.
+		for id, missed := range map[string]int{"always": -1, "not yet today": 0, "lately": 3, "tied": 10, "early": 17, "first": 20} {
+			for ago := range 21 {
+				if ago != missed {
+					must(t, agg.MarkStringAt(id, clock.Now().AddDate(0, 0, -ago)))
+				}
+			}
+		}
+		must(t, agg.Flush(ctx))
+		check := func() {
+			for id, want := range map[string]string{
+				"always": "21 true 21 true", "not yet today": "20 true 20 true", "lately": "3 false 17 true", "tied": "10 false 10 true",
+				"early": "17 false 17 false", "first": "20 false 20 false", "never": "0 false 0 false",
+			} {
+				a := got(agg.Activity(ctx, aggregator.Window{}, aggregator.Day, id))(t)
+				if have := fmt.Sprint(a.Streak, a.StreakPartial, a.LongestStreak, a.LongestStreakPartial); have != want {
+					t.Errorf("%s from %v: %s, want %s", id, a.From, have, want)
+				}
+			}
+		}
+		check()
+		// The window now starts earlier, but its first days had expired.
+		got(agg.SetKeep(ctx, aggregator.Keep{Days: 40 * day}, false))(t)
+		check()
+	})
+}
+
 func TestAtLeastCountsOnlyMarksInsideTheWindow(t *testing.T) {
 	agg := seeded(t, "2026-03-10T23:58:00Z", "UTC", "2026-03-03T22:00:00Z", "early", "2026-03-03T23:59:00Z", "edge", "2026-03-10T23:50:00Z", "early", "2026-03-10T01:00:00Z", "edge")
 	beforeAndAfterFlush(t, agg, func() {

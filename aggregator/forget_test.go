@@ -49,8 +49,8 @@ func TestForgetReachesEveryEventTierAndForm(t *testing.T) {
 				if age <= 3*day { // the oldest stay in the journal
 					foldNow(t, rdb, manual.Now)
 				}
-				windows = append(windows, aggregator.Between(when, when.Add(time.Second)), aggregator.Period(when.Format(time.DateOnly)),
-					aggregator.Between(when.Truncate(time.Hour), when.Truncate(time.Hour).Add(time.Hour)))
+				windows = append(windows, aggregator.Between(when, when.Add(time.Second)).Widen(), aggregator.Period(when.Format(time.DateOnly)),
+					aggregator.Between(when.Truncate(time.Hour), when.Truncate(time.Hour).Add(time.Hour)).Widen())
 			}
 			must(t, agg.MarkStringAt(id, manual.Now().Add(-time.Minute)))
 			check := func(want ...string) {

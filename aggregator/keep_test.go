@@ -149,7 +149,7 @@ func TestAfterARaiseACoarserTierAnswersWhereTheFinerHadExpired(t *testing.T) {
 		markThen(t, agg, inHour.Add(-10*time.Minute), "hour", "late")
 		markThen(t, agg, inDay.Add(-5*time.Hour), "day", "later")
 
-		around := func(when time.Time) aggregator.Window { return aggregator.Between(when, when.Add(time.Minute)) }
+		around := func(when time.Time) aggregator.Window { return aggregator.Between(when, when.Add(time.Minute)).Widen() }
 		wantUsers(t, agg, around(inHour), "hour", "late")
 		wantUsers(t, agg, around(inDay), "day", "later")
 		wantUsers(t, agg, around(inMinute), "minute")
@@ -204,7 +204,7 @@ func TestAProcessThatOnlyQueriesFollowsAChangeAtOnce(t *testing.T) {
 	old, recent := clock.Now().Add(-10*day), clock.Now().Add(-90*time.Minute)
 	must(t, changer.MarkBatchSync(ctx, aggregator.Marks{Event: "login", At: old, IDs: []string{"1"}}, aggregator.Marks{Event: "login", At: recent, IDs: []string{"2"}}))
 	foldNow(t, s.Client(), clock.Now)
-	login, oneMinute := got(asker.Event("login"))(t), aggregator.Between(recent, recent.Add(time.Minute))
+	login, oneMinute := got(asker.Event("login"))(t), aggregator.Between(recent, recent.Add(time.Minute)).Widen()
 	wantUsers(t, login, allKept, "1", "2")
 
 	got(changer.SetKeep(ctx, briefKeep, true))(t)
@@ -244,7 +244,7 @@ func TestAQueryThatALoweringOvertakesIsNotLow(t *testing.T) {
 		}
 		return send()
 	})
-	count := got(start(t, rdb, withClock).Count(ctx, aggregator.Between(recent, recent.Add(time.Minute))))(t)
+	count := got(start(t, rdb, withClock).Count(ctx, aggregator.Between(recent, recent.Add(time.Minute)).Widen()))(t)
 	if must(t, lowered); count.Users != 1000 || count.To.Sub(count.From) != time.Hour {
 		t.Errorf("count = %+v, want 1000 users from the hour", count)
 	}
@@ -278,7 +278,7 @@ func (h history) check(t *testing.T, agg *aggregator.Aggregator, oldest, wholeSi
 			continue
 		}
 		asked[when] = true
-		count, want := got(got(agg.Matching("*"))(t).Count(ctx, aggregator.Between(when, when.Add(time.Minute))))(t), 0
+		count, want := got(got(agg.Matching("*"))(t).Count(ctx, aggregator.Between(when, when.Add(time.Minute)).Widen()))(t), 0
 		for _, marked := range h {
 			if !marked.Before(count.From) && marked.Before(count.To) {
 				want++

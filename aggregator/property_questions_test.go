@@ -2,6 +2,7 @@ package aggregator_test
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -54,11 +55,15 @@ type term struct {
 	event    string
 	last     time.Duration
 	from, to time.Time
+	widen    bool
 }
 
 func (t term) window() aggregator.Window {
 	if t.last > 0 {
 		return aggregator.Last(t.last)
+	}
+	if t.widen {
+		return aggregator.Between(t.from, t.to).Widen()
 	}
 	return aggregator.Between(t.from, t.to)
 }
@@ -67,7 +72,7 @@ func (t term) String() string {
 	if t.last > 0 {
 		return fmt.Sprintf("%s in the last %v", t.event, t.last)
 	}
-	return fmt.Sprintf("%s from %v to %v", t.event, t.from, t.to)
+	return fmt.Sprintf("%s from %v to %v (widen: %t)", t.event, t.from, t.to, t.widen)
 }
 
 // reach is how far back a window may start.
@@ -93,7 +98,7 @@ func (w *world) term(reach time.Duration) term {
 		return term{event: w.selector(), last: back}
 	}
 	from := w.clock.Now().Add(-back) // and the end may be yet to come
-	return term{event: w.selector(), from: from, to: from.Add(w.duration(back, back+time.Hour))}
+	return term{event: w.selector(), from: from, to: from.Add(w.duration(back, back+time.Hour)), widen: oneOf(w, false, true)}
 }
 
 func (w *world) question(kind questionKind) question {
@@ -145,6 +150,10 @@ type asking struct {
 
 func (w *world) ask(p *process, q question) {
 	a := asking{w, q, p, got(p.Matching(q.event))(w.t)}
+	if a.growsTooMuch() {
+		a.wantRefusal()
+		a.q = q.widened()
+	}
 	switch q.kind {
 	case countQuestion:
 		a.count()
@@ -173,6 +182,76 @@ func (w *world) ask(p *process, q question) {
 	case activityQuestion:
 		a.activity()
 	}
+}
+
+// rounded returns the edges that a term is answered for, if it is.
+func (a asking) rounded(t term) (from, to time.Time) {
+	window := calendar.Between(t.from, t.to).Widen()
+	if t.last > 0 {
+		window = calendar.Last(t.last)
+	}
+	cover := got(a.calendar.Resolve(window, a.clock.Now()))(a.t)
+	return time.Unix(cover.Start, 0), time.Unix(cover.End, 0)
+}
+
+// growsTooMuch reports whether the question must be refused. Last seen and the questions by step never are.
+func (a asking) growsTooMuch() bool {
+	var terms []term
+	switch a.q.kind {
+	case countQuestion, eachQuestion, listQuestion, checkQuestion, oftenQuestion:
+		terms = []term{a.q.term}
+	case segmentQuestion:
+		terms = slices.Concat(a.q.all, a.q.any, a.q.none)
+	default:
+	}
+	return slices.ContainsFunc(terms, func(t term) bool {
+		from, to := a.rounded(t)
+		asked, covered := t.to.Sub(t.from), to.Sub(from)
+		return t.last == 0 && !t.widen && 4*covered > 5*asked && covered > asked+2*time.Minute
+	})
+}
+
+func (a asking) wantRefusal() {
+	var err error
+	switch window := a.q.window(); a.q.kind {
+	case eachQuestion:
+		_, err = a.asker.CountEach(ctx, window, a.q.events...)
+	case listQuestion:
+		_, err = a.handle.Active(ctx, window)
+	case checkQuestion:
+		_, err = a.handle.Check(ctx, window, a.q.ids)
+	case oftenQuestion:
+		_, err = a.handle.List(ctx, window.AtLeast(a.q.steps, a.q.step), aggregator.Paging{})
+	case segmentQuestion:
+		_, err = a.asker.Segment(ctx, a.q.segment(), aggregator.Paging{})
+	default:
+		_, err = a.handle.Count(ctx, window)
+	}
+	if !errors.Is(err, aggregator.ErrBadWindow) {
+		a.fail("the error is %v, though a window grows too much", err)
+	}
+}
+
+func (q question) widened() question {
+	widen := func(terms []term) []term {
+		terms = slices.Clone(terms)
+		for i := range terms {
+			terms[i].widen = true
+		}
+		return terms
+	}
+	q.widen, q.all, q.any, q.none = true, widen(q.all), widen(q.any), widen(q.none)
+	return q
+}
+
+func (q question) segment() aggregator.Segment {
+	convert := func(terms []term) (asked []aggregator.Term) {
+		for _, t := range terms {
+			asked = append(asked, aggregator.Term{Event: t.event, Window: t.window()})
+		}
+		return asked
+	}
+	return aggregator.Segment{All: convert(q.all), Any: convert(q.any), None: convert(q.none)}
 }
 
 func (a asking) count() {
@@ -293,21 +372,14 @@ func (a asking) retention() {
 
 func (a asking) segment() {
 	// A segment's coverage does not tell each term's edges, so the calendar must.
-	resolve := func(terms []term) (asked []aggregator.Term, users []expected) {
+	usersOf := func(terms []term) (users []expected) {
 		for _, t := range terms {
-			window := calendar.Between(t.from, t.to)
-			if t.last > 0 {
-				window = calendar.Last(t.last)
-			}
-			cover := got(a.calendar.Resolve(window, a.clock.Now()))(a.t)
-			asked = append(asked, aggregator.Term{Event: t.event, Window: t.window()})
-			users = append(users, a.users(t.event, time.Unix(cover.Start, 0), time.Unix(cover.End, 0)))
+			from, to := a.rounded(t)
+			users = append(users, a.users(t.event, from, to))
 		}
-		return asked, users
+		return users
 	}
-	allTerms, required := resolve(a.q.all)
-	anyTerms, alternatives := resolve(a.q.any)
-	noneTerms, excluded := resolve(a.q.none)
+	required, alternatives, excluded := usersOf(a.q.all), usersOf(a.q.any), usersOf(a.q.none)
 	var want expected
 	for _, users := range alternatives {
 		want = want.or(users)
@@ -322,7 +394,7 @@ func (a asking) segment() {
 		want = want.andNot(users)
 	}
 	a.wantPages(want, func(p *process, paging aggregator.Paging) (aggregator.Listing, error) {
-		return p.Segment(ctx, aggregator.Segment{All: allTerms, Any: anyTerms, None: noneTerms}, paging)
+		return p.Segment(ctx, a.q.segment(), paging)
 	})
 }
 

@@ -138,7 +138,9 @@ func (e *Event) List(ctx context.Context, window Window, paging Paging) (Listing
 			return Listing{}, fault.New(ErrBadRequest, "the cursor lists %q, not event %q: start again without a cursor", events, e.name)
 		}
 	}
-	return e.agg.list(ctx, query.Segment{All: []query.Term{e.term(window)}}, paging)
+	term := e.term(window)
+	term.Window = cmp.Or(term.Window, query.DefaultWindow)
+	return e.agg.list(ctx, query.Segment{All: []query.Term{term}}, paging)
 }
 
 func (a *Aggregator) list(ctx context.Context, segment query.Segment, paging Paging) (Listing, error) {

@@ -207,7 +207,7 @@ func TestAQueryThatOutlastsItsOldestBucketStartsAgain(t *testing.T) {
 		}
 		return send()
 	})
-	if count := got(agg.Count(ctx, aggregator.Between(marked, marked.Add(time.Minute))))(t); count.Users != 1 || manual.Now().Sub(marked) < 2*time.Hour {
+	if count := got(agg.Count(ctx, aggregator.Between(marked, marked.Add(time.Minute)).Widen()))(t); count.Users != 1 || manual.Now().Sub(marked) < 2*time.Hour {
 		t.Errorf("count = %+v at %v", count, manual.Now())
 	}
 }

@@ -9,7 +9,8 @@ import (
 	"github.com/rollcall/rollcall/internal/query"
 )
 
-// Term is the users of one event in one window.
+// Term is the users of one event in one window. The window has no default: a
+// zero one fails with ErrBadWindow. For a group such as staff, use Period("all").
 type Term struct {
 	Event  string // a name or a pattern; "" is the default event
 	Window Window

@@ -14,7 +14,8 @@ import (
 // Each edge is rounded outward to the minute, or to the hour or day where
 // minutes are no longer kept, so nobody inside is missed. Answers have a
 // [Coverage] with the edges that were used. A window that starts before the
-// oldest kept day fails with ErrTooOld.
+// oldest kept day fails with ErrTooOld. One with both a start and an end that would grow by over
+// a quarter and over two minutes fails with ErrBadWindow, unless it has [Window.Widen].
 type Window struct{ window calendar.Window }
 
 // Last is the window from d ago until now.
@@ -28,11 +29,16 @@ func Between(from, to time.Time) Window { return Window{calendar.Between(from, t
 // ("2026"), or "all" that is kept.
 func Period(name string) Window { return Window{calendar.Period(name)} }
 
+// Widen accepts an answer about a wider window, however much wider, where finer buckets have
+// expired. Windows that run until now, [Event.LastSeen] and queries by step are always widened.
+func (w Window) Widen() Window { return Window{w.window.Widen()} }
+
 // AtLeast narrows the window to the users who were active in at least count of its
-// days, weeks or months, as in Last(7*24*time.Hour).AtLeast(5, Day). One that the
+// days, weeks or months, as in Period("2026-W10").AtLeast(5, Day). One that the
 // window only touches counts too, with the marks inside the window. The zero Step is Day.
 //
-// Only a [Term] of a segment and [Event.List] take such a window. Other queries fail with ErrBadWindow.
+// Only a [Term] of a segment and [Event.List] take such a window, and not one made
+// from the zero Window. Other queries fail with ErrBadWindow.
 func (w Window) AtLeast(count int, step Step) Window {
 	return Window{w.window.WithQuota(calendar.Quota{Count: count, Step: string(cmp.Or(step, Day))})}
 }

@@ -20,7 +20,9 @@ func (a api) activity(c *gin.Context) error {
 	return a.gate.answer(c, alwaysHeavy, func(ctx context.Context) (any, error) {
 		activity, err := q.event.Activity(ctx, q.window, q.params.step(), id)
 		reply := wire.Activity{
-			Active: make([]string, len(activity.Active)), Streak: activity.Streak, LongestStreak: activity.LongestStreak,
+			Active: make([]string, len(activity.Active)),
+			Streak: activity.Streak, StreakPartial: activity.StreakPartial,
+			LongestStreak: activity.LongestStreak, LongestStreakPartial: activity.LongestStreakPartial,
 			Coverage: coverageReply(activity.Coverage),
 		}
 		for i, start := range activity.Active {

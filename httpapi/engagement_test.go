@@ -26,8 +26,14 @@ func TestEngagementReplies(t *testing.T) {
 	s := newLearnersService(t)
 	const since8th = "event=rev*&from=2026-03-08"
 	const edges = `"from":` + march8 + `,"to":` + march11
-	s.expectJSON("GET /v1/activity?id=ann&"+since8th, "", `{"active":[`+march8+`,`+march9+`],"streak":2,"longest_streak":2,`+edges+`}`)
-	s.expectJSON("GET /v1/activity?id=bob&"+since8th, "", `{"active":[],"streak":0,"longest_streak":0,`+edges+`}`)
+	s.expectJSON("GET /v1/activity?id=ann&"+since8th, "", `{"active":[`+march8+`,`+march9+`],"streak":2,"longest_streak":2,
+		"streak_partial":true,"longest_streak_partial":true,`+edges+`}`)
+	s.expectJSON("GET /v1/activity?id=4&"+since8th, "", `{"active":[`+march10+`],"streak":1,"longest_streak":1,
+		"streak_partial":false,"longest_streak_partial":false,`+edges+`}`)
+	s.expectJSON("GET /v1/activity?id=2&event=review&from=2026-03-07", "", `{"active":["2026-03-07T00:00:00-05:00",`+march10+`],"streak":1,"longest_streak":1,
+		"streak_partial":false,"longest_streak_partial":true,"from":"2026-03-07T00:00:00-05:00","to":`+march11+`}`)
+	s.expectJSON("GET /v1/activity?id=bob&"+since8th, "", `{"active":[],"streak":0,"longest_streak":0,
+		"streak_partial":false,"longest_streak_partial":false,`+edges+`}`)
 	s.expectJSON("GET /v1/frequency?"+since8th, "", `{"users":[3,2,0],"partial":true,`+edges+`}`)
 	s.expectJSON("GET /v1/lifecycle?"+since8th, "", `{"points":[
 		{"from":`+march8+`,"to":`+march9+`,"new":1,"returning":1,"resurrected":0,"dormant":2,"partial":false},

@@ -56,7 +56,7 @@ func TestWideEventNamesPassThroughEveryRoute(t *testing.T) {
 					{"GET /v1/activity?id=1&" + event, "", `"streak":1`},
 					{"GET /v1/frequency?period=today&" + event, "", `"users":[3]`},
 					{"GET /v1/lifecycle?period=today&" + event, "", `"new":3`},
-					{"POST /v1/segment", `{"all":[{"event":` + quoted + `}]}`, `"ids":["1","2","3"]`},
+					{"POST /v1/segment", `{"all":[{"last":"5m","event":` + quoted + `}]}`, `"ids":["1","2","3"]`},
 					{"GET /metrics", "", fmt.Sprintf("\nrollcall_active_users{event=%s} 3\n", quoted)},
 				} {
 					if r := s.peer.expect(200, c.route, c.body); !strings.Contains(r.text, c.want) {

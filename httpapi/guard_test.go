@@ -83,7 +83,7 @@ func TestHeavyQueriesAreBoundedAndBadgesAreNot(t *testing.T) {
 	s := serviceOn(t, agg)
 	s.expect(200, "POST /v1/marks/1?sync=true", "")
 
-	bodies := map[string]string{"POST /v1/last-seen": `{"ids":[2]}`, "POST /v1/segment": `{"all":[{}]}`}
+	bodies := map[string]string{"POST /v1/last-seen": `{"ids":[2]}`, "POST /v1/segment": `{"all":[{"last":"5m"}]}`}
 	// Redis is held up until the expected refusals are in, so all requests overlap.
 	sendTogether := func(wantBusy int, routes []string) {
 		replies := make(chan reply)

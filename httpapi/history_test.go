@@ -116,9 +116,37 @@ func TestSegment(t *testing.T) {
 			t.Errorf("last page = %s, want only u-5", last.text)
 		}
 	}
-	r := s.expect(200, "POST /v1/segment?event=edit", `{"any":[{"period":"all"},{"event":"typo"}]}`)
+	r := s.expect(200, "POST /v1/segment?event=edit", `{"any":[{"period":"all"},{"event":"typo","last":"5m"}]}`)
 	if !slices.Equal(r.IDs, []string{"3"}) || len(r.Warnings) != 1 || r.Warnings[0].Code != "unknown_event" {
 		t.Errorf("with a default and an unknown event = %s, want 3 and a warning", r.text)
+	}
+}
+
+func TestAWindowThatWouldGrowNeedsWiden(t *testing.T) {
+	s := newServiceIn(t, "UTC")
+	s.markAt("2026-02-01T01:00:00Z", "active", "1")
+	const window, ids = "from=2026-02-01T00:00:00-08:00&to=2026-02-02T00:00:00-08:00", `{"ids":[1]}`
+	const term = `"from":"2026-02-01T00:00:00-08:00","to":"2026-02-02T00:00:00-08:00"`
+	const nearest = "from=2026-02-01T00:00:00Z to=2026-02-02T00:00:00Z"
+	wantWidened := func(route, body string) {
+		t.Helper()
+		if r := s.expect(200, route, body); r.From != "2026-02-01T00:00:00Z" || r.To != "2026-02-03T00:00:00Z" {
+			t.Errorf("%s %s = %s, want two whole days", route, body, r.text)
+		}
+	}
+	for route, body := range map[string]string{
+		"GET /v1/active/count?" + window: "", "GET /v1/active?" + window: "", "GET /v1/counts?events=*&" + window: "",
+		"POST /v1/active/check?" + window: ids, "POST /v1/segment?event=active": `{"all":[{` + term + `,"widen":null}]}`,
+	} {
+		wantWidened(route+"&widen=true", body)
+		s.send(route, body).expectRefusal(t, 400, "bad_window", nearest)
+		s.send(route+"&widen=false", body).expectRefusal(t, 400, "bad_window", nearest)
+	}
+	wantWidened("POST /v1/segment", `{"all":[{`+term+`,"widen":true}]}`)
+	s.send("POST /v1/segment", `{"all":[{`+term+`,"widen":true}],"none":[{`+term+`}]}`).expectRefusal(t, 400, "bad_window", nearest)
+	for _, widen := range []string{"", "&widen=true"} {
+		wantWidened("POST /v1/last-seen?"+window+widen, ids)
+		wantWidened("GET /v1/series?"+window+widen, "")
 	}
 }
 
@@ -157,6 +185,11 @@ func TestHistoryRefusalsNameTheCause(t *testing.T) {
 		{"POST /v1/segment", `{"all":[{"week":"1"}]}`, "bad_request", "week"},
 		{"POST /v1/segment", `{"all":[{"period":2026}]}`, "bad_request", "string"},
 		{"POST /v1/segment", `{"all":[{"event":""}]}`, "bad_request", "empty"},
+		{"POST /v1/segment", `{"all":[{"period":"yesterday"}],"none":[{"event":"staff"}]}`, "bad_window", "period=all"},
+		{"POST /v1/segment", `{"any":[{"widen":true,"last":null}]}`, "bad_window", "no window"},
+		{"POST /v1/segment", `{"all":[{"last":"1h","widen":"yes"}]}`, "bad_request", "true or false"},
+		{"POST /v1/segment?widen=maybe", `{"all":[{"last":"1h"}]}`, "bad_request", "maybe"},
+		{"GET /v1/active/count?widen=maybe", "", "bad_request", "maybe"},
 		{"POST /v1/segment", `{"all":[{"last":""}]}`, "bad_window", "empty"},
 		{"POST /v1/segment", `{"all":[{"last":"1h","period":"today"}]}`, "bad_window", "twice"},
 		{"POST /v1/segment", `{"all":[{}],"limit":0}`, "bad_request", "limit"},

@@ -38,7 +38,7 @@ func (s *service) expectEverywhere(event string, want []string) {
 	seen := s.expect(200, "POST /v1/last-seen"+query, body).LastSeen
 	answers := map[string][]string{
 		"list":      s.expect(200, "GET /v1/active"+query, "").IDs,
-		"segment":   s.expect(200, "POST /v1/segment", fmt.Sprintf(`{"all":[{"event":%q}]}`, event)).IDs,
+		"segment":   s.expect(200, "POST /v1/segment", fmt.Sprintf(`{"all":[{"event":%q,"last":"5m"}]}`, event)).IDs,
 		"check":     slices.DeleteFunc(slices.Clone(awkwardIDs), func(id string) bool { return !checked[id] }),
 		"last-seen": slices.DeleteFunc(slices.Clone(awkwardIDs), func(id string) bool { return seen[id] == nil }),
 	}

@@ -102,6 +102,7 @@ paths:
         - $ref: '#/components/parameters/last'
         - $ref: '#/components/parameters/from'
         - $ref: '#/components/parameters/to'
+        - $ref: '#/components/parameters/widen'
         - $ref: '#/components/parameters/period'
         - $ref: '#/components/parameters/maxAge'
       responses:
@@ -127,6 +128,7 @@ paths:
         - $ref: '#/components/parameters/last'
         - $ref: '#/components/parameters/from'
         - $ref: '#/components/parameters/to'
+        - $ref: '#/components/parameters/widen'
         - $ref: '#/components/parameters/period'
         - $ref: '#/components/parameters/maxAge'
       responses:
@@ -146,6 +148,7 @@ paths:
         - $ref: '#/components/parameters/last'
         - $ref: '#/components/parameters/from'
         - $ref: '#/components/parameters/to'
+        - $ref: '#/components/parameters/widen'
         - $ref: '#/components/parameters/period'
         - name: limit
           in: query
@@ -172,6 +175,7 @@ paths:
         - $ref: '#/components/parameters/last'
         - $ref: '#/components/parameters/from'
         - $ref: '#/components/parameters/to'
+        - $ref: '#/components/parameters/widen'
         - $ref: '#/components/parameters/period'
         - $ref: '#/components/parameters/maxAge'
       requestBody:
@@ -225,6 +229,7 @@ paths:
         - $ref: '#/components/parameters/last'
         - $ref: '#/components/parameters/from'
         - $ref: '#/components/parameters/to'
+        - $ref: '#/components/parameters/widen'
         - $ref: '#/components/parameters/period'
       requestBody:
         required: true
@@ -251,6 +256,7 @@ paths:
         - $ref: '#/components/parameters/last'
         - $ref: '#/components/parameters/from'
         - $ref: '#/components/parameters/to'
+        - $ref: '#/components/parameters/widen'
         - $ref: '#/components/parameters/period'
         - name: step
           in: query
@@ -277,6 +283,7 @@ paths:
         - $ref: '#/components/parameters/last'
         - $ref: '#/components/parameters/from'
         - $ref: '#/components/parameters/to'
+        - $ref: '#/components/parameters/widen'
         - $ref: '#/components/parameters/period'
         - $ref: '#/components/parameters/calendarStep'
         - name: cohort
@@ -309,6 +316,7 @@ paths:
         - $ref: '#/components/parameters/last'
         - $ref: '#/components/parameters/from'
         - $ref: '#/components/parameters/to'
+        - $ref: '#/components/parameters/widen'
         - $ref: '#/components/parameters/period'
         - name: id
           in: query
@@ -335,6 +343,7 @@ paths:
         - $ref: '#/components/parameters/last'
         - $ref: '#/components/parameters/from'
         - $ref: '#/components/parameters/to'
+        - $ref: '#/components/parameters/widen'
         - $ref: '#/components/parameters/period'
         - $ref: '#/components/parameters/calendarStep'
       responses:
@@ -355,6 +364,7 @@ paths:
         - $ref: '#/components/parameters/last'
         - $ref: '#/components/parameters/from'
         - $ref: '#/components/parameters/to'
+        - $ref: '#/components/parameters/widen'
         - $ref: '#/components/parameters/period'
         - $ref: '#/components/parameters/calendarStep'
       responses:
@@ -369,8 +379,10 @@ paths:
     post:
       operationId: segment
       summary: List the users who are in all of some terms, any of others, and none of the rest.
+      description: The parameters are for the terms that lack such a field.
       parameters:
         - $ref: '#/components/parameters/selector'
+        - $ref: '#/components/parameters/widen'
       requestBody:
         required: true
         content:
@@ -438,6 +450,7 @@ paths:
         - $ref: '#/components/parameters/last'
         - $ref: '#/components/parameters/from'
         - $ref: '#/components/parameters/to'
+        - $ref: '#/components/parameters/widen'
         - $ref: '#/components/parameters/period'
         - name: step
           in: query
@@ -685,6 +698,13 @@ components:
       in: query
       description: Exclusive. The default is now.
       schema: {$ref: '#/components/schemas/Edge'}
+    widen:
+      name: widen
+      in: query
+      description: >-
+        Allows a window with both from and to to grow by over a quarter and over two minutes, where finer buckets have
+        expired. Without it that is a bad_window. Last seen and the queries by step always allow it.
+      schema: {type: boolean, default: false}
     period:
       name: period
       in: query
@@ -834,8 +854,8 @@ components:
       maxItems: 64
       items:
         description: >-
-          An event or pattern, and a window, as in a query string. With one of min_days, min_weeks and min_months,
-          only the users who have marks in that many of those inside the window.
+          An event or pattern, and a window, as in a query string. A term without a window is a bad_window. With
+          one of min_days, min_weeks and min_months, only the users who have marks in that many of those inside the window.
         type: object
         additionalProperties: false
         properties:
@@ -844,6 +864,7 @@ components:
           from: {type: string, nullable: true}
           to: {type: string, nullable: true}
           period: {type: string, nullable: true}
+          widen: {type: boolean, nullable: true}
           min_days: {type: integer, minimum: 1, nullable: true}
           min_weeks: {type: integer, minimum: 1, nullable: true}
           min_months: {type: integer, minimum: 1, nullable: true}
@@ -994,13 +1015,16 @@ components:
     Activity:
       description: >-
         streak counts back from the window's last step, or from the one before while the last is still running and
-        lacks the user. Both streaks stay within the window.
+        lacks the user. Both streaks stay within the window. One is partial, and so may be longer, if it reaches back to
+        the window's first step or to a step that has expired.
       type: object
-      required: [active, streak, longest_streak, from, to]
+      required: [active, streak, longest_streak, streak_partial, longest_streak_partial, from, to]
       properties:
         active: {type: array, items: {$ref: '#/components/schemas/Time'}, description: The start of each step that holds the user.}
         streak: {$ref: '#/components/schemas/Number'}
         longest_streak: {$ref: '#/components/schemas/Number'}
+        streak_partial: {type: boolean}
+        longest_streak_partial: {type: boolean}
         from: {$ref: '#/components/schemas/Time'}
         to: {$ref: '#/components/schemas/Time'}
         warnings: {$ref: '#/components/schemas/Warnings'}

@@ -45,10 +45,13 @@ func readParams(c *gin.Context, known ...string) (params, error) {
 	return params(values), nil
 }
 
-var windowParams = []string{"last", "from", "to", "period"}
+var (
+	edgeParams   = []string{"last", "from", "to", "period"}
+	windowParams = slices.Concat(edgeParams, []string{"widen"})
+)
 
 func emptyValueCode(name string) wire.Code {
-	if slices.Contains(windowParams, name) {
+	if slices.Contains(edgeParams, name) {
 		return wire.BadWindow
 	}
 	return wire.BadRequest
@@ -57,7 +60,12 @@ func emptyValueCode(name string) wire.Code {
 func (p params) get(name string) string { return url.Values(p).Get(name) }
 
 func (p params) window() (aggregator.Window, error) {
-	return aggregator.ParseWindow(p.get("last"), p.edge("from"), p.edge("to"), p.get("period"))
+	window, windowErr := aggregator.ParseWindow(p.get("last"), p.edge("from"), p.edge("to"), p.get("period"))
+	widen, widenErr := p.boolean("widen")
+	if widen {
+		window = window.Widen()
+	}
+	return window, cmp.Or(windowErr, widenErr)
 }
 
 // hasLightWindow reports whether the window is the last few minutes, as it is when none is given.

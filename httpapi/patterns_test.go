@@ -33,10 +33,10 @@ func TestEveryQueryTakesAPatternAsTheUnionOfItsEvents(t *testing.T) {
 					return "GET /v1/retention?last=2d&event=tenant:b&return_event=" + e, ""
 				},
 				func(e string) (string, string) {
-					return "POST /v1/segment?event=" + e, `{"all":[{"period":"yesterday"},{}]}`
+					return "POST /v1/segment?event=" + e, `{"all":[{"period":"yesterday"},{"last":"5m"}]}`
 				},
 				func(e string) (string, string) {
-					return "POST /v1/segment", `{"all":[{"event":"active"}],"none":[{"event":"` + e + `"}]}`
+					return "POST /v1/segment", `{"all":[{"last":"5m","event":"active"}],"none":[{"last":"5m","event":"` + e + `"}]}`
 				},
 			} {
 				route, body := request("tenant:*")

@@ -2,7 +2,9 @@ package httpapi
 
 import (
 	"context"
+	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/gin-gonic/gin"
 
@@ -16,9 +18,9 @@ const (
 	exampleSegment = `{"all":[` + exampleTerm + `],"none":[{"period":"today"}]}`
 )
 
-// segment takes "event" in the query string for the terms that name none.
+// segment takes "event" and "widen" in the query string for the terms that have none.
 func (a api) segment(c *gin.Context) error {
-	params, err := readParams(c, "event")
+	params, err := readParams(c, "event", "widen")
 	if err != nil {
 		return err
 	}
@@ -27,7 +29,7 @@ func (a api) segment(c *gin.Context) error {
 		return err
 	}
 	defer body.release()
-	segment, paging, err := body.decodeSegment(params.event())
+	segment, paging, err := body.decodeSegment(params)
 	if err != nil {
 		return err
 	}
@@ -37,16 +39,16 @@ func (a api) segment(c *gin.Context) error {
 	})
 }
 
-func (b *body) decodeSegment(defaultEvent string) (segment aggregator.Segment, paging aggregator.Paging, err error) {
+func (b *body) decodeSegment(defaults params) (segment aggregator.Segment, paging aggregator.Paging, err error) {
 	b.example = exampleSegment
 	err = b.eachField(exampleSegment, func(name string) (err error) {
 		switch name {
 		case "all":
-			segment.All, err = b.termsField(name, defaultEvent)
+			segment.All, err = b.termsField(name, defaults)
 		case "any":
-			segment.Any, err = b.termsField(name, defaultEvent)
+			segment.Any, err = b.termsField(name, defaults)
 		case "none":
-			segment.None, err = b.termsField(name, defaultEvent)
+			segment.None, err = b.termsField(name, defaults)
 		case "limit":
 			paging.Limit, err = b.countField(name)
 		case "cursor":
@@ -62,7 +64,7 @@ func (b *body) decodeSegment(defaultEvent string) (segment aggregator.Segment, p
 	return segment, paging, b.expectEnd()
 }
 
-func (b *body) termsField(name, defaultEvent string) ([]aggregator.Term, error) {
+func (b *body) termsField(name string, defaults params) ([]aggregator.Term, error) {
 	if b.decoder.PeekKind() != '[' {
 		_, _, err := b.optional('[', `an array for "`+name+`", as in `+exampleSegment)
 		return nil, err
@@ -73,7 +75,7 @@ func (b *body) termsField(name, defaultEvent string) ([]aggregator.Term, error) 
 		if len(terms) == queries.MaxTerms {
 			return wire.Errorf(wire.LimitExceeded, "%q has too many terms; use at most %d in the whole segment", name, queries.MaxTerms)
 		}
-		term, err := b.term(defaultEvent)
+		term, err := b.term(defaults)
 		terms = append(terms, term)
 		return err
 	})
@@ -82,8 +84,9 @@ func (b *body) termsField(name, defaultEvent string) ([]aggregator.Term, error) 
 
 var quotaFields = map[string]aggregator.Step{"min_days": aggregator.Day, "min_weeks": aggregator.Week, "min_months": aggregator.Month}
 
-func (b *body) term(defaultEvent string) (aggregator.Term, error) {
-	fields, quotas := params{"event": {defaultEvent}}, map[aggregator.Step]int{}
+func (b *body) term(defaults params) (aggregator.Term, error) {
+	fields, quotas := params{}, map[aggregator.Step]int{}
+	maps.Copy(fields, defaults)
 	err := b.eachField(exampleTerm, func(name string) error {
 		if step, isQuota := quotaFields[name]; isQuota {
 			count, err := b.countField(name)
@@ -92,8 +95,16 @@ func (b *body) term(defaultEvent string) (aggregator.Term, error) {
 			}
 			return err
 		}
-		if name != "event" && !slices.Contains(windowParams, name) {
-			return wire.Errorf(wire.BadRequest, `unknown field %.64q; a term takes "last", "from", "to", "period", "event", and "min_days", "min_weeks" or "min_months"`, name)
+		if name == "widen" {
+			isNull := b.decoder.PeekKind() == 'n'
+			widen, err := b.booleanField(name)
+			if !isNull {
+				fields[name] = []string{strconv.FormatBool(widen)}
+			}
+			return err
+		}
+		if name != "event" && !slices.Contains(edgeParams, name) {
+			return wire.Errorf(wire.BadRequest, `unknown field %.64q; a term takes "last", "from", "to", "period", "widen", "event", and "min_days", "min_weeks" or "min_months"`, name)
 		}
 		text, given, err := b.optional('"', `a string for "`+name+`"`)
 		if !given || err != nil {

@@ -72,7 +72,7 @@ func TestEveryRouteThatWaitsForRedisNamesTheTimeLimit(t *testing.T) {
 		{"GET /v1/activity?id=1", "", "shorter window"},
 		{"GET /v1/frequency", "", "shorter window"},
 		{"GET /v1/lifecycle", "", "shorter window"},
-		{"POST /v1/segment", `{"all":[{}]}`, "shorter window"},
+		{"POST /v1/segment", `{"all":[{"last":"5m"}]}`, "shorter window"},
 		{"GET /v1/events", "", "check Redis"},
 		{"POST /v1/marks/1?sync=true", "", "still pending"},
 		{"POST /v1/marks?sync=true", `{"ids":[2]}`, "still pending"},

@@ -17,7 +17,6 @@ const (
 	activeWindow = 5 * time.Minute
 	// The limits keep a scrape short, and cheap for Redis across a fleet.
 	maxListedEvents = 100
-	maxCountAge     = 5 * time.Second
 	queryPatience   = 2 * time.Second
 )
 
@@ -77,13 +76,14 @@ func (c *collector) collectNamespace(metrics chan<- prometheus.Metric) {
 	if len(c.events) == 0 && named <= maxListedEvents {
 		names = existing
 	}
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		event, err := c.agg.Event(name)
-		if err != nil {
-			continue // somebody else has written to the registry
-		}
-		if count, err := event.CountCached(ctx, aggregator.Last(activeWindow), maxCountAge); err == nil {
-			metrics <- prometheus.MustNewConstMetric(activeUsers, prometheus.GaugeValue, float64(count.Users), name)
-		}
+	// Somebody else may have written to the registry.
+	names = slices.DeleteFunc(names, func(name string) bool { return ident.CheckEvent(name) != nil })
+	// No maximum age, which would have the counts renewed in the background between scrapes.
+	counts, err := c.agg.CountEach(ctx, aggregator.Last(activeWindow), names...)
+	if err != nil {
+		return
+	}
+	for name, users := range counts.Users {
+		metrics <- prometheus.MustNewConstMetric(activeUsers, prometheus.GaugeValue, float64(users), name)
 	}
 }

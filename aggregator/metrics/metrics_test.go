@@ -83,6 +83,29 @@ func TestTheFiguresFollowTheAggregator(t *testing.T) {
 	})
 }
 
+func TestAScrapeLeavesNothingRunning(t *testing.T) {
+	client := redistest.Mini(t).Client()
+	redistest.UnderFakeTime(t, client).Run(func(t *testing.T) {
+		agg, err := aggregator.New(client)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer agg.Close(cancelled())
+		collector := metrics.NewCollector(agg)
+		for users := 1; users <= 2; users++ { // the second scrape must not get the first one's count
+			if err := agg.Mark(int64(users)); err != nil {
+				t.Fatal(err)
+			}
+			want(t, scrape(t, collector), map[string]float64{"active_users active": float64(users)})
+		}
+		queries := agg.Stats().Queries
+		time.Sleep(30 * time.Second)
+		if later := agg.Stats().Queries; later != queries {
+			t.Errorf("%d queries ran after the scrapes", later-queries)
+		}
+	})
+}
+
 func TestManyEventsAreReportedOnlyByName(t *testing.T) {
 	agg, _ := aggregatortest.New(t, aggregator.WithFlushInterval(time.Hour))
 	for i := range 101 {

@@ -73,11 +73,7 @@ function open(segment, signal) {
 	let cursor = "";
 	const showMore = busily(more, signal, async () => {
 		setText(progress, "Loading…");
-		const page = await ask("v1/segment", {}, signal, { ...segment, limit: idsPerPage, cursor });
-		// A minute that has expired is answered from its hour.
-		const [only, ...others] = [...segment.all, ...segment.none];
-		if (only?.from?.includes("T") && others.length === 0)
-			describe({ all: [{ ...only, from: page.from, to: page.to }], none: [] });
+		const page = await askPage(segment, idsPerPage, cursor, signal);
 		const links = page.ids.map(userLink);
 		setText(more, "Show more");
 		list.append(...links.map((link) => element("li", {}, link)));
@@ -93,6 +89,22 @@ function open(segment, signal) {
 	const saveAll = busily(download, signal, () => save(segment, signal));
 	download.addEventListener("click", saveAll, { signal });
 	void showMore();
+}
+
+/**
+ * A minute that has expired is answered from its hour, and the conditions then say so. The reply has
+ * no edges for each of several terms, so the server is left to refuse those rather than widen them.
+ * @param {Segment} segment
+ * @param {number} limit
+ * @param {string} cursor
+ * @param {AbortSignal} signal
+ */
+async function askPage(segment, limit, cursor, signal) {
+	const [only, ...others] = [...segment.all, ...segment.none];
+	const mayWiden = only?.from?.includes("T") && others.length === 0;
+	const page = await ask("v1/segment", mayWiden ? { widen: "true" } : {}, signal, { ...segment, limit, cursor });
+	if (mayWiden) describe({ all: [{ ...only, from: page.from, to: page.to }], none: [] });
+	return page;
 }
 
 /** @param {Segment} segment */
@@ -114,7 +126,7 @@ async function save(segment, signal) {
 	let saved = 0;
 	let cursor = "";
 	do {
-		const page = await ask("v1/segment", {}, signal, { ...segment, limit: idsPerDownloadPage, cursor });
+		const page = await askPage(segment, idsPerDownloadPage, cursor, signal);
 		parts.push(new Blob([csvLines(page.ids)]));
 		saved += page.ids.length;
 		cursor = page.next_cursor ?? "";

@@ -9,6 +9,8 @@
  * @typedef {{first: string, last: string}} Days Dates, both included.
  * @typedef {Coverage & {ids: string[], count: number, next_cursor?: string}} Listing
  * @typedef {{joined: string[], left: string[], count: number, as_of: string}} Change
+ * @typedef {Record<"streak" | "longest_streak", number> & Record<"streak_partial" | "longest_streak_partial", boolean>} Streaks
+ * @typedef {Coverage & Streaks & {active: string[]}} Activity
  * @typedef {Coverage & {users: number[], partial: boolean}} Frequency
  * @typedef {Omit<Point, "count"> & Record<"new" | "returning" | "resurrected" | "dormant", number>} LifecyclePoint
  * @typedef {Coverage & {points: LifecyclePoint[], known_since: string}} Lifecycle
@@ -47,7 +49,7 @@
  *   "v1/counts": Coverage & {counts: Record<string, number>},
  *   "v1/active": Listing,
  *   "v1/segment": Listing,
- *   "v1/activity": Coverage & {active: string[], streak: number, longest_streak: number},
+ *   "v1/activity": Activity,
  *   "v1/frequency": Frequency,
  *   "v1/lifecycle": Lifecycle,
  *   "v1/active/count": Coverage & {count: number},

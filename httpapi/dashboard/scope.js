@@ -61,7 +61,8 @@ export function lately({ now, online, keepMinutesMs }) {
 	if (keepMinutesMs < 2 * strideMs) return { last: online };
 	const edge = (/** @type {number} */ strides) =>
 		new Date((Math.floor(Date.parse(now) / strideMs) + strides) * strideMs).toISOString();
-	return { from: edge(-1), to: edge(2) };
+	// Just after a raise of the retention, some of these minutes may have expired.
+	return { from: edge(-1), to: edge(2), widen: "true" };
 }
 
 /**

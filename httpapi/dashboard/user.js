@@ -58,10 +58,20 @@ async function* round({ event, today }, ask) {
 	yield [lookup, () => drawVerdict(true, name, ` was last seen on ${fullDate(sighting.at)}${clockOf(sighting)}.`)];
 	yield [seen, () => seen.show(fullDate(sighting.at), clockOf(sighting).trim() || "Only the day is kept")];
 	const isAtRisk = activity.streak > 0 && dates.at(-1) !== today;
-	yield [streak, () => streak.show(plural(activity.streak, "day"), isAtRisk ? "Not yet today" : "Up to today")];
-	yield [longest, () => longest.show(plural(activity.longest_streak, "day"), "In what is kept")];
+	const currentRun = streakText(activity.streak, activity.streak_partial);
+	const longestRun = streakText(activity.longest_streak, activity.longest_streak_partial);
+	yield [streak, () => streak.show(currentRun, isAtRisk ? "Not yet today" : "Up to today")];
+	yield [longest, () => longest.show(longestRun, "In what is kept")];
 	yield [total, () => total.show(plural(dates.length, "day"), dates[0] ? `The first on ${fullDate(dates[0])}` : "")];
 	yield [calendar, () => drawCalendar(calendar, dates, { first: dateOf(activity.from), last: today })];
+}
+
+/**
+ * @param {number} days
+ * @param {boolean} isPartial Whether the run may have begun before what is kept.
+ */
+function streakText(days, isPartial) {
+	return isPartial ? `At least ${plural(days, "day")}` : plural(days, "day");
 }
 
 /**

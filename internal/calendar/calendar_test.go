@@ -3,6 +3,8 @@ package calendar
 import (
 	"errors"
 	"math/rand/v2"
+	"regexp"
+	"strings"
 	"testing"
 	"time"
 	_ "time/tzdata"
@@ -59,7 +61,7 @@ func TestWindowsAreRoundedOutward(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		cover, err := c.Resolve(window, at(t, test.now))
+		cover, err := c.Resolve(window.Widen(), at(t, test.now))
 		if got := c.format(cover.Span); err != nil || got != test.want || len(cover.Buckets) != test.buckets {
 			t.Errorf("%+v: got %s in %d buckets, %v", test, got, len(cover.Buckets), err)
 		}
@@ -134,7 +136,7 @@ func TestACoverIsKeptWholeAndHoldsItsWindow(t *testing.T) {
 		now := year.Add(upTo(365 * day))
 		from := now.Add(-upTo(c.Keep[random.IntN(len(c.Keep))]))
 		to := from.Add(upTo(now.Sub(from)))
-		cover, err := c.Resolve(Between(from, to), now)
+		cover, err := c.Resolve(Between(from, to).Widen(), now)
 		if err != nil || c.Time(cover.Start).After(from) || c.Time(cover.End).Before(to) {
 			t.Fatalf("%v to %v gave %s, %v", from, to, c.format(cover.Span), err)
 		}
@@ -147,6 +149,54 @@ func TestACoverIsKeptWholeAndHoldsItsWindow(t *testing.T) {
 		}
 		if next != cover.End {
 			t.Fatalf("the buckets of %s end at %v", c.format(cover.Span), c.Time(next))
+		}
+
+		asked, covered := to.Sub(from), time.Duration(cover.End-cover.Start)*time.Second
+		_, err = c.Resolve(Between(from, to), now)
+		if tooWide := 4*covered > 5*asked && covered > asked+2*time.Minute; errors.Is(err, fault.ErrBadWindow) != tooWide {
+			t.Fatalf("%v to %v would cover %s, and gave %v", from, to, c.format(cover.Span), err)
+		}
+		if err != nil {
+			wantExactSuggestions(t, c, now, err)
+		}
+	}
+}
+
+var suggestion = regexp.MustCompile(`from=(\S+) to=([^\s,]+)`)
+
+// wantExactSuggestions wants a refusal to name windows that need no rounding at all.
+func wantExactSuggestions(t *testing.T, c Calendar, now time.Time, refusal error) {
+	t.Helper()
+	suggestions := suggestion.FindAllStringSubmatch(refusal.Error(), -1)
+	if len(suggestions) == 0 {
+		t.Fatalf("%q names no window", refusal)
+	}
+	for _, edges := range suggestions {
+		cover, err := c.Resolve(Between(at(t, edges[1]), at(t, edges[2])), now)
+		if err != nil || c.format(cover.Span) != edges[1]+" "+edges[2] {
+			t.Fatalf("after %q, %s gave %s, %v", refusal, edges[0], c.format(cover.Span), err)
+		}
+	}
+}
+
+func TestAWindowMayGrowByAQuarterOrByTwoMinutes(t *testing.T) {
+	for _, test := range []struct{ from, to, advice string }{
+		{"2026-03-20T12:10:59Z", "2026-03-20T12:11:01Z", ""},
+		{"2026-03-20T08:12:00Z", "2026-03-20T09:00:00Z", ""},
+		{"2026-03-20T08:12:01Z", "2026-03-20T09:00:00Z", "ask for the wider from=2026-03-20T08:00:00Z to=2026-03-20T09:00:00Z,"},
+		{"2026-03-20T07:55:00Z", "2026-03-20T09:05:00Z", "nearest window, from=2026-03-20T08:00:00Z to=2026-03-20T09:00:00Z,"},
+		{"2026-03-01T08:00:00Z", "2026-03-05T08:00:00Z", ""},
+		{"2026-03-01T08:00:00Z", "2026-03-04T08:00:00Z", "nearest window, from=2026-03-01T00:00:00Z to=2026-03-04T00:00:00Z,"},
+		{"2026-03-01T16:00:00Z", "2026-03-02T16:00:00Z", "nearest window, from=2026-03-02T00:00:00Z to=2026-03-03T00:00:00Z,"},
+		{"2026-03-20T09:59:00Z", "", ""},
+	} {
+		window, err := ParseWindow("", test.from, test.to, "")
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, err = in(t, "UTC").Resolve(window, at(t, "2026-03-20T12:30:00Z"))
+		if (err == nil) != (test.advice == "") || (err != nil && !strings.Contains(err.Error(), test.advice)) {
+			t.Errorf("%+v: %v", test, err)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package calendar
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -18,12 +19,21 @@ type Cover struct {
 const ClockLead = 24 * time.Hour
 
 // Resolve rounds each edge of a window outward to the finest tier that is
-// still kept there, so that nobody inside the window is missed.
+// still kept there, so that nobody inside the window is missed. It refuses a
+// window with both edges that this would turn into another question, unless Widen allows it.
 func (c Calendar) Resolve(w Window, now time.Time) (Cover, error) {
 	from, to, err := c.exact(w, now)
 	if err != nil {
 		return Cover{}, err
 	}
+	cover := c.roundOutward(from, to, now)
+	if w.to.set && !w.widen && c.growsTooMuch(from, to, cover.Span) {
+		return Cover{}, c.refuseGrowth(from, to, cover)
+	}
+	return cover, nil
+}
+
+func (c Calendar) roundOutward(from, to, now time.Time) Cover {
 	firsts := c.Buckets(from.Unix())
 	first := firsts[slices.IndexFunc(firsts[:], func(b Bucket) bool { return c.Kept(b, now) })]
 
@@ -36,7 +46,44 @@ func (c Calendar) Resolve(w Window, now time.Time) (Cover, error) {
 			break
 		}
 	}
-	return cover, nil
+	return cover
+}
+
+// growsTooMuch allows a quarter more, and the two minutes that rounding to minutes alone can add.
+func (c Calendar) growsTooMuch(from, to time.Time, rounded Span) bool {
+	growth := from.Sub(c.Time(rounded.Start)) + c.Time(rounded.End).Sub(to)
+	return growth > 2*time.Minute && growth > to.Sub(from)/4
+}
+
+// refuseGrowth names the window that holds the one asked for, and before it any that is nearer.
+func (c Calendar) refuseGrowth(from, to time.Time, cover Cover) error {
+	format := func(t time.Time) string { return t.In(c.Zone).Format(time.RFC3339) }
+	parameters := func(span Span) string {
+		return "from=" + format(c.Time(span.Start)) + " to=" + format(c.Time(span.End))
+	}
+	choices := "the wider " + parameters(cover.Span)
+	nearest := c.nearest(from, to, cover)
+	if nearest != cover.Span {
+		choices = "the nearest window, " + parameters(nearest) + ", or " + choices
+	}
+	return fault.New(errors.Join(fault.ErrBadWindow, ErrNotKept),
+		"the window from %s to %s would grow by over a quarter, since finer buckets there have expired: ask for %s, which widen=true also gives (--widen, or Widen in Go)",
+		format(from), format(to), choices)
+}
+
+// nearest returns the span closest to from and to among the cover with and without its outermost buckets.
+func (c Calendar) nearest(from, to time.Time, cover Cover) Span {
+	distance := func(span Span) time.Duration {
+		return c.Time(span.Start).Sub(from).Abs() + c.Time(span.End).Sub(to).Abs()
+	}
+	first, last := cover.Buckets[0], cover.Buckets[len(cover.Buckets)-1]
+	nearest := cover.Span
+	for _, span := range []Span{{cover.Start, last.Start}, {first.End, cover.End}, {first.End, last.Start}} {
+		if span.Start < span.End && distance(span) < distance(nearest) {
+			nearest = span
+		}
+	}
+	return nearest
 }
 
 // Resume returns the buckets of a span that Resolve gave earlier. They stay

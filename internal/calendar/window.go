@@ -17,6 +17,7 @@ type Window struct {
 	from, to edge
 	period   string
 	quota    Quota
+	widen    bool
 }
 
 type windowKind uint8
@@ -47,6 +48,13 @@ func Between(from, to time.Time) Window {
 		from: edge{set: true, instant: from.UTC()},
 		to:   edge{set: !to.IsZero(), instant: to.UTC()},
 	}
+}
+
+// Widen lets Resolve round the window outward however much that adds. A window
+// without an end is always rounded so and stays as it is, which keeps the zero Window zero.
+func (w Window) Widen() Window {
+	w.widen = w.to.set
+	return w
 }
 
 // Period is a named day, ISO week, month or year, or "all".

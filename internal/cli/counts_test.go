@@ -22,7 +22,7 @@ func TestCountsAndPatterns(t *testing.T) {
 
 	expectOutput(t, "3\n", "count", "--event", "course:*")
 	expectOutput(t, "1\n2\nann\n", "list", "--event", "course:*", "--limit", "1")
-	expectOutput(t, "9\n", "segment", "--all", "event=*", "--none", "event=course:*")
+	expectOutput(t, "9\n", "segment", "--all", "event=*,last=5m", "--none", "event=course:*,last=5m")
 	expectFailure(t, "is a pattern", "mark", "1", "--event", "course:*")
 
 	today := minute.Truncate(24 * time.Hour).Format(time.RFC3339)

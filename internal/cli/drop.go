@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"net/url"
 
@@ -10,13 +11,17 @@ import (
 )
 
 type dropEventCommand struct {
-	Name   string `arg:"" help:"The event. A pattern is refused."`
-	Client client `embed:""`
-	Format format `embed:""`
+	Name    string       `arg:"" help:"The event. A pattern is refused."`
+	Confirm confirmation `embed:""`
+	Client  client       `embed:""`
+	Format  format       `embed:""`
 }
 
 func (d *dropEventCommand) Run(ctx context.Context, term console) error {
 	if err := ident.CheckEvent(d.Name); err != nil {
+		return err
+	}
+	if err := d.Confirm.ask(term, fmt.Sprintf("Drop the event %q with all its history?", d.Name)); err != nil {
 		return err
 	}
 	drop := operation{doing: "dropping", method: http.MethodDelete, path: "/v1/events", query: url.Values{"event": {d.Name}}}

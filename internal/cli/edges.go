@@ -88,7 +88,7 @@ func (e edgeCheck) round(window scope) (span calendar.Span, known bool) {
 	if err != nil {
 		return span, false
 	}
-	cover, err := e.calendar.Resolve(parsed, e.now)
+	cover, err := e.calendar.Resolve(parsed.Widen(), e.now) // the server has already allowed it
 	return cover.Span, err == nil
 }
 

@@ -46,8 +46,16 @@ func TestMovedEdgesAreNamedOnce(t *testing.T) {
 		markAtNoon(t, date, "active", "1")
 	}
 	const from, to = "2025-11-01T00:00:00-08:00", "2025-11-02T00:00:00-08:00"
-	expectOutput(t, "3\n", "count", "--from", from, "--to", to)
-	for _, command := range []string{"count", "list --limit 1", "seen 1", "series", "retention", "activity 1", "export --limit 1"} {
+	expectOutput(t, "3\n", "count", "--from", from, "--to", to, "--widen")
+	for _, command := range []string{"count", "list", "counts active"} {
+		expectFailure(t, "from=2025-11-01T00:00:00Z to=2025-11-02T00:00:00Z", strings.Fields(command+" --from "+from+" --to "+to)...)
+	}
+	const term = "from=" + from + ",to=" + to
+	expectFailure(t, "bad_window", "segment", "--all", term)
+	expectFailure(t, "bad_window", "segment", "--all", term+",widen=false", "--widen")
+	expectFailure(t, "true or false", "segment", "--all", term+",widen=maybe")
+	expectOutput(t, "3\n", "segment", "--all", term+",widen=true", "--count")
+	for _, command := range []string{"count --widen", "list --limit 1 --widen", "counts active --widen", "seen 1", "series", "retention", "activity 1", "export"} {
 		expectStderr(t, command+" --from "+from+" --to "+to,
 			"covers 2025-11-01T00:00:00Z to 2025-11-03T00:00:00Z instead of 2025-11-01T08:00:00Z to 2025-11-02T08:00:00Z")
 		expectStderr(t, command+" --last 20d", "covers 2025-10-31T00:00:00Z to ", "instead of 2025-10-31T12:30:59Z to 2025-11-20T12:30:59Z")
@@ -60,7 +68,7 @@ func TestMovedEdgesAreNamedOnce(t *testing.T) {
 		expectStderr(t, command+" --step month --from 2025-11-05", "note", "covers 2025-11-01T00:00:00Z to")
 	}
 	// Both terms lie inside the edges that the reply states.
-	expectStderr(t, "segment --limit 1 --all period=2025 --any from="+from+",to="+to+" --none last=3h",
+	expectStderr(t, "segment --limit 1 --widen --all period=2025 --any from="+from+",to="+to+" --none last=3h",
 		"covers 2025-11-01T00:00:00Z to 2025-11-03T00:00:00Z", "covers 2025-11-20T09:00:00Z to")
 }
 

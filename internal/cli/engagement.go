@@ -30,8 +30,16 @@ func (a *activityCommand) Run(ctx context.Context, term console) error {
 	for _, start := range reply.Active {
 		rows = append(rows, []string{start})
 	}
-	summary := fmt.Sprintf("active in %s; streak %d, longest %d", countOf(len(reply.Active), a.Step), reply.Streak, reply.LongestStreak)
+	summary := fmt.Sprintf("active in %s; streak %s, longest %s", countOf(len(reply.Active), a.Step),
+		streakText(reply.Streak, reply.StreakPartial), streakText(reply.LongestStreak, reply.LongestStreakPartial))
 	return a.Format.print(term, reply, rows, append(reply.Active, summary)...)
+}
+
+func streakText(steps int, partial bool) string {
+	if partial {
+		return "at least " + strconv.Itoa(steps)
+	}
+	return strconv.Itoa(steps)
 }
 
 type frequencyCommand struct {

@@ -22,6 +22,8 @@ func expectNote(t *testing.T, mention string, want bool, args ...string) {
 func TestActivity(t *testing.T) {
 	startServerWithLearners(t)
 	expectOutput(t, joinLines("2026-03-08T00:00:00Z", "2026-03-09T00:00:00Z", "active in 2 days; streak 2, longest 2"), "activity", "-7")
+	expectOutput(t, joinLines("2026-03-09T00:00:00Z", "active in 1 day; streak at least 1, longest at least 1"), "activity", "-7", "--from", "2026-03-09")
+	expectOutput(t, joinLines("2026-03-08T00:00:00Z", "active in 1 day; streak 0, longest at least 1"), "activity", "2", "--from", "2026-03-08")
 	expectOutput(t, joinLines("active", "2026-03-09T12:00:00Z"), "activity", "3", "--step", "hour", "--csv")
 	expectOutput(t, "active in 0 weeks; streak 0, longest 0\n", "activity", "a&b=c", "--step", "week")
 	expectFailure(t, "UTF-8", "activity", "\xff")
@@ -61,6 +63,8 @@ func TestSegmentWithMinDaysAndCount(t *testing.T) {
 	expectFailure(t, "at least 1", "segment", "--all", "last=7d,min-days=0")
 	expectFailure(t, "min-days", "segment", "--all", "last=7d,min_days=2")
 	expectFailure(t, "--with-last-seen", "segment", "--all", "last=7d", "--count", "--with-last-seen")
+	expectFailure(t, "period=all", "segment", "--all", "period=yesterday", "--none", "event=staff")
+	expectFailure(t, "bad_window", "segment", "--all", "min-days=2")
 	expectFailure(t, "too_old", "segment", "--all", "last=900d", "--count")
 }
 

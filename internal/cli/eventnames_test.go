@@ -13,7 +13,7 @@ func TestWideEventNamesStayText(t *testing.T) {
 		expectOutput(t, id+"\n", "list", "--event", event)
 		expectOutput(t, id+"\n", "segment", "--all", "event="+event+",last=1h")
 	}
-	expectOutput(t, "2\n3\n", "segment", "--all", "event=Say *")
+	expectOutput(t, "2\n3\n", "segment", "--all", "event=Say *,last=1h")
 	expectOutput(t, "event           count\n"+`Say "a+b"; 5%\  1`+"\nSay a=b&c#d     1\n日本語          1\n", "counts", "Say *", "日本語")
 
 	cells := []string{"'=cmd|' /C calc'!A0", `"Say ""a+b""; 5%\"`, "Say a=b&c#d", "日本語"}

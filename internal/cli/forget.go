@@ -19,12 +19,13 @@ const forgetBatchIDs = 100_000
 
 // No variable sets what to erase: one that was left behind would change that unasked.
 type forgetCommand struct {
-	IDs      []string `arg:"" name:"id" optional:"" help:"The users. ${hyphen_hint}"`
-	Event    string   `env:"-" placeholder:"NAME" help:"Erase them from this event alone."`
-	File     string   `env:"-" placeholder:"FILE" help:"More users, one a line. - is standard input."`
-	ExactIDs bool     `env:"-" name:"exact-ids" help:"Take each line of the file as written, even with spaces, commas or quotes."`
-	Client   client   `embed:""`
-	Format   format   `embed:""`
+	IDs      []string     `arg:"" name:"id" optional:"" help:"The users. ${hyphen_hint}"`
+	Event    string       `env:"-" placeholder:"NAME" help:"Erase them from this event alone."`
+	File     string       `env:"-" placeholder:"FILE" help:"More users, one a line. - is standard input. On a terminal, the command asks before it erases a file's users."`
+	ExactIDs bool         `env:"-" name:"exact-ids" help:"Take each line of the file as written, even with spaces, commas or quotes."`
+	Confirm  confirmation `embed:""`
+	Client   client       `embed:""`
+	Format   format       `embed:""`
 }
 
 type forgetRequest struct {
@@ -60,7 +61,23 @@ func (f *forgetCommand) Run(ctx context.Context, term console) error {
 		ids = append(ids, listed...)
 	}
 	slices.Sort(ids)
-	return f.forgetMany(ctx, term, slices.Compact(ids))
+	ids = slices.Compact(ids)
+	if err := f.confirm(term, len(ids)); err != nil {
+		return err
+	}
+	return f.forgetMany(ctx, term, ids)
+}
+
+// confirm asks only about a file, whose users the command line does not show.
+func (f *forgetCommand) confirm(term console, users int) error {
+	if f.File == "" || f.File == "-" {
+		return nil
+	}
+	where := "every event"
+	if f.Event != "" {
+		where = fmt.Sprintf("the event %q", f.Event)
+	}
+	return f.Confirm.ask(term, fmt.Sprintf("Erase %s from %s?", countOf(users, "user"), where))
 }
 
 // readFile reads to the end before anybody is erased.

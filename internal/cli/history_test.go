@@ -102,7 +102,7 @@ func TestSegment(t *testing.T) {
 	expectOutput(t, listing+`,"last_seen":{"5":{"at":"2026-03-05T12:00:00Z","precision":"hour"}}}`+"\n", append(onlyReviewed, "--json", "--with-last-seen")...)
 	expectOutput(t, "id  last_seen             precision\n5   2026-03-05T12:00:00Z  hour\n", append(onlyReviewed, "--with-last-seen")...)
 
-	if _, stderr, code := run(t, append(lapsed, "--none", "event=typo", "--with-last-seen")...); strings.Count(stderr, "unknown_event") != 1 || code != 0 {
+	if _, stderr, code := run(t, append(lapsed, "--none", "event=typo,last=5m", "--with-last-seen")...); strings.Count(stderr, "unknown_event") != 1 || code != 0 {
 		t.Errorf("exit %d, stderr %q; want one warning for all pages", code, stderr)
 	}
 	expectFailure(t, "--all or --any", "segment", "--none", "period=today")

@@ -8,6 +8,7 @@ type windowFlags struct {
 	From   string `placeholder:"TIME" help:"The window's start: RFC 3339 or a date."`
 	To     string `placeholder:"TIME" help:"The window's end, exclusive. Default: now."`
 	Period string `help:"today, yesterday, 2026-03-08, 2026-W10, 2026-03, 2026 or all."`
+	Widen  bool   `help:"Answer even if the time from --from to --to grows by over a quarter, because finer buckets have expired."`
 }
 
 // scope holds the flags that every query about one event or pattern takes.
@@ -21,6 +22,9 @@ func (s scope) query() url.Values {
 	query := url.Values{}
 	for name, value := range map[string]string{"last": s.Last, "from": s.From, "to": s.To, "period": s.Period, "event": s.Event} {
 		setIfGiven(query, name, value)
+	}
+	if s.Widen {
+		query.Set("widen", "true")
 	}
 	return query
 }

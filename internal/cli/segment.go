@@ -14,10 +14,11 @@ import (
 )
 
 type segmentCommand struct {
-	All          []segmentTerm `sep:"none" placeholder:"TERM" help:"Users must be in this term, such as ${example_term}. A term takes ${term_fields}. Repeatable."`
+	All          []segmentTerm `sep:"none" placeholder:"TERM" help:"Users must be in this term, such as ${example_term}. A term needs a window, and takes ${term_fields}. Repeatable."`
 	Any          []segmentTerm `sep:"none" placeholder:"TERM" help:"Users must be in at least one of these terms. Repeatable."`
 	None         []segmentTerm `sep:"none" placeholder:"TERM" help:"Users must not be in this term. Repeatable."`
 	Event        string        `help:"The event or pattern of terms that name none. Default: active."`
+	Widen        bool          `help:"Answer even if a term with from and to grows by over a quarter, because finer buckets have expired."`
 	Count        bool          `xor:"shape" help:"Print only the number of users."`
 	WithLastSeen bool          `xor:"shape" help:"Add when each user was last seen, in --event or any event that a term names."`
 	Paging       paging        `embed:""`
@@ -51,7 +52,7 @@ func (s *segmentCommand) Run(ctx context.Context, term console) error {
 	edges := s.Client.newEdgeCheck(ctx, term, windows...)
 	pages := s.Paging.pages(term, func(cursor string, page *wire.Listing) error {
 		request := segmentRequest{All: s.All, Any: s.Any, None: s.None, Limit: s.Paging.Limit, Cursor: cursor}
-		err := s.Client.post(ctx, "/v1/segment", scope{Event: s.Event}.query(), request, page)
+		err := s.Client.post(ctx, "/v1/segment", scope{windowFlags{Widen: s.Widen}, s.Event}.query(), request, page)
 		if err == nil && cursor == "" { // a cursor brings its own terms
 			edges.terms(windows)
 		}
@@ -130,7 +131,7 @@ func (s *segmentCommand) newestSightings(ctx context.Context, term console, ids 
 func (s *segmentCommand) windows() []scope {
 	var windows []scope
 	for _, term := range slices.Concat(s.All, s.Any, s.None) {
-		windows = append(windows, scope{windowFlags{term.Last, term.From, term.To, term.Period}, term.Event})
+		windows = append(windows, scope{windowFlags{Last: term.Last, From: term.From, To: term.To, Period: term.Period}, term.Event})
 	}
 	return windows
 }

@@ -17,7 +17,7 @@ func TestAFlagGivenTwiceIsWarnedOf(t *testing.T) {
 
 	expectStderr(t, "count --event b --event=b")
 	expectStderr(t, "mark 1 --sync --sync=1")
-	expectStderr(t, "segment --all period=today --all event=b")
+	expectStderr(t, "segment --all period=today --all event=b,last=5m")
 
 	_, stderr, _ := run(t, "serve", "--redis", "s3cret-1", "--redis", "s3cret-2", "--bridge", "needs-a-zone")
 	if !strings.Contains(stderr, "warning: --redis") || strings.Contains(stderr, "s3cret") {

@@ -1,6 +1,7 @@
 package presence
 
 import (
+	"slices"
 	"sync/atomic"
 
 	"github.com/rollcall/rollcall/internal/fault"
@@ -25,10 +26,12 @@ func newWatcher(term query.Term) *Watcher {
 // Count returns the last good count, and the error of the latest attempt.
 func (w *Watcher) Count() (query.Count, error) {
 	latest := w.latest.Load()
+	count := latest.Count
+	count.Warnings = slices.Clone(count.Warnings) // other callers, and the engine's cache, have the same
 	if err := w.stopped.Load(); err != nil {
-		return latest.Count, *err
+		return count, *err
 	}
-	return latest.Count, latest.Err
+	return count, latest.Err
 }
 
 // Ready is closed once the first attempt has ended, well or not.

@@ -16,6 +16,8 @@ const maxActivitySteps = 40_000
 type Activity struct {
 	Active                []time.Time
 	Streak, LongestStreak int
+	// StreakPartial and LongestStreakPartial say that the run may have begun earlier.
+	StreakPartial, LongestStreakPartial bool
 	Coverage
 }
 
@@ -37,16 +39,30 @@ func (e *Engine) Activity(ctx context.Context, term Term, step calendar.Step, id
 			isActive[step] = bitpage.UnionSize(users) > 0
 			return nil
 		})
-		var a Activity
-		for i, point := range s.steps {
-			if isActive[i] {
-				a.Active, a.Streak = append(a.Active, m.Time(point.Start)), a.Streak+1
-				a.LongestStreak = max(a.LongestStreak, a.Streak)
-			} else if !point.Running { // or else the user may still come
-				a.Streak = 0
-			}
-		}
+		a := m.activity(s.steps, isActive)
 		a.Coverage, err = r.coverage(ctx, s.span, err)
 		return a, err
 	})
+}
+
+func (m moment) activity(steps []calendar.Point, isActive []bool) Activity {
+	var a Activity
+	for i, step := range steps {
+		if !isActive[i] {
+			if !step.Running { // or else the user may still come
+				a.Streak, a.StreakPartial = 0, false
+			}
+			continue
+		}
+		a.Active = append(a.Active, m.Time(step.Start))
+		if a.Streak == 0 {
+			// After a raise of the retention, what is known begins later than the window does.
+			a.StreakPartial = i == 0 || steps[i-1].PartlyExpired
+		}
+		a.Streak++
+		if a.Streak > a.LongestStreak {
+			a.LongestStreak, a.LongestStreakPartial = a.Streak, a.StreakPartial
+		}
+	}
+	return a
 }

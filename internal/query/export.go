@@ -3,6 +3,7 @@ package query
 import (
 	"context"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -80,7 +81,9 @@ func (x *export) run(ctx context.Context, window calendar.Window) error {
 }
 
 func (x *export) send() {
-	x.stopped = x.stopped || !x.yield(x.part, nil)
+	part := x.part
+	part.Warnings = slices.Clone(part.Warnings) // the batch's later parts have the same
+	x.stopped = x.stopped || !x.yield(part, nil)
 	x.part.Groups, x.rows = nil, 0
 }
 

@@ -29,7 +29,8 @@ type Sightings struct {
 // some valid IDs, and then narrows it down for as long as finer ones are kept.
 func (e *Engine) LastSeen(ctx context.Context, term Term, ids []string) (Sightings, error) {
 	return answer(ctx, e, func(m moment) (Sightings, error) {
-		whole, err := m.source(term, calendar.Period("all"))
+		// Each sighting states its own precision, so a wider window misleads nobody.
+		whole, err := m.source(Term{term.Event, term.Window.Widen()}, calendar.Period("all"))
 		if err != nil {
 			return Sightings{}, err
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/fault"
 )
 
 // Term is the users of one event, or of all that a pattern matches, in one window.
@@ -17,7 +18,7 @@ type Term struct {
 }
 
 // Segment is the users who are in every term of All, in at least one of Any
-// if it has any, and in none of None.
+// if it has any, and in none of None. Each term needs a window.
 type Segment struct{ All, Any, None []Term }
 
 // formula is a segment whose windows are resolved.
@@ -44,9 +45,13 @@ func (m moment) formula(segment Segment) (formula, error) {
 	f := formula{all: len(segment.All), any: len(segment.Any), quotas: map[int]quotaTerm{}}
 	for _, term := range slices.Concat(segment.All, segment.Any, segment.None) {
 		window, quota := term.Window.CutQuota()
-		s, err := m.source(Term{term.Event, window}, DefaultWindow)
+		if window == (calendar.Window{}) {
+			return formula{}, fault.New(fault.ErrBadWindow,
+				"the term for event %q has no window: give it last, from or period, such as period=all for everybody who has a mark in it, or last=5m for those who are online", term.Event)
+		}
+		cover, err := m.Resolve(window, m.now)
 		if err == nil {
-			err = f.add(m, s, quota)
+			err = f.add(m, source{Event: term.Event, Cover: cover}, quota)
 		}
 		if err != nil {
 			return formula{}, err

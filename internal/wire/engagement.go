@@ -1,10 +1,13 @@
 package wire
 
 // Activity answers GET /v1/activity. Active has the start of each step that holds the user, oldest first.
+// A streak that is partial may be longer.
 type Activity struct {
-	Active        []string `json:"active"`
-	Streak        int      `json:"streak"`
-	LongestStreak int      `json:"longest_streak"`
+	Active               []string `json:"active"`
+	Streak               int      `json:"streak"`
+	LongestStreak        int      `json:"longest_streak"`
+	StreakPartial        bool     `json:"streak_partial"`
+	LongestStreakPartial bool     `json:"longest_streak_partial"`
 	Coverage
 }
 

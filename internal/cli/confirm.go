@@ -1,0 +1,30 @@
+package cli
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+)
+
+// confirmation holds the flag of a command that asks before it destroys data. No
+// variable sets it, since one that was left behind would switch the question off for good.
+type confirmation struct {
+	Yes bool `env:"-" help:"Do not ask first. Without a terminal, nothing is asked."`
+}
+
+// ask returns an error unless the user agrees. A script is not asked: its input
+// is meant for something else, or it has captured standard error, where the question would wait unseen.
+func (c confirmation) ask(term console, question string) error {
+	if c.Yes || !isTerminal(os.Stdin) || !isTerminal(term.err) {
+		return nil
+	}
+	_, _ = fmt.Fprintf(term.err, "%s This cannot be undone. [y/N] ", question)
+	answer, err := bufio.NewReader(os.Stdin).ReadString('\n')
+	answer = strings.ToLower(strings.TrimSpace(answer))
+	if err != nil || (answer != "y" && answer != "yes") {
+		return errors.New("nothing was removed; answer y, or give --yes")
+	}
+	return nil
+}
