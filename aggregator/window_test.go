@@ -70,6 +70,20 @@ func TestAListGoesOnAfterItsWindowWouldBeRefused(t *testing.T) {
 	}
 }
 
+func TestAWindowIsNotRefusedByARetentionThatAnotherProcessHasRaised(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		clock, withClock := clockAt(t, "2026-03-20T12:00:00Z")
+		changer, asker := start(t, s.Client(), withClock), start(t, s.Client(), withClock)
+		must(t, changer.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"ann"}}))
+		window := aggregator.Between(clock.Now(), clock.Now().Add(time.Minute))
+		wantUsers(t, asker, window, "ann")
+
+		got(changer.SetKeep(ctx, aggregator.Keep{Minutes: 4 * time.Hour}, false))(t)
+		clock.Advance(3 * time.Hour)
+		wantUsers(t, asker, window, "ann")
+	})
+}
+
 func TestWidenLeavesTheDefaultWindowAlone(t *testing.T) {
 	agg := seeded(t, "2026-03-20T12:00:00Z", "UTC", "2026-03-20T11:58:00Z", "online", "2026-03-20T11:50:00Z", "gone")
 	wantUsers(t, agg, aggregator.Window{}.Widen(), "online")

@@ -101,7 +101,7 @@ function open(segment, signal) {
  */
 async function askPage(segment, limit, cursor, signal) {
 	const [only, ...others] = [...segment.all, ...segment.none];
-	const mayWiden = only?.from?.includes("T") && others.length === 0;
+	const mayWiden = only !== undefined && others.length === 0 && only.from?.includes("T");
 	const page = await ask("v1/segment", mayWiden ? { widen: "true" } : {}, signal, { ...segment, limit, cursor });
 	if (mayWiden) describe({ all: [{ ...only, from: page.from, to: page.to }], none: [] });
 	return page;
