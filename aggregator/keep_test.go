@@ -105,7 +105,7 @@ func TestAfterARaiseEveryQueryOwnsUpToDaysThatHadExpired(t *testing.T) {
 				return got(asker.List(ctx, w, aggregator.Paging{Cursor: first.NextCursor}))(t).Coverage
 			},
 			"segment": func(w aggregator.Window) aggregator.Coverage {
-				segment := aggregator.Segment{All: []aggregator.Term{{}}, None: []aggregator.Term{{Window: w}}}
+				segment := aggregator.Segment{All: []aggregator.Term{{Window: aggregator.Last(5 * time.Minute)}}, None: []aggregator.Term{{Window: w}}}
 				return got(asker.Segment(ctx, segment, aggregator.Paging{}))(t).Coverage
 			},
 		} {
