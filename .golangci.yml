@@ -75,6 +75,8 @@ linters:
           allow:
             - &demo github.com/rollcall/rollcall/internal/demo
             - github.com/rollcall/rollcall/internal/statsd
+            - &spool github.com/rollcall/rollcall/internal/spool
+            - &buffer github.com/rollcall/rollcall/internal/buffer
             - *backup
             - *atomicfile
             - *wire
@@ -143,8 +145,8 @@ linters:
             - &reader github.com/rollcall/rollcall/internal/reader
             - &store github.com/rollcall/rollcall/internal/store
             - &bitpage github.com/rollcall/rollcall/internal/bitpage
-            - &spool github.com/rollcall/rollcall/internal/spool
-            - &buffer github.com/rollcall/rollcall/internal/buffer
+            - *spool
+            - *buffer
             - *calendar
             - *ident
             - *config
@@ -212,15 +214,15 @@ linters:
           files: ["**/internal/redisrun/*.go", "!$test"]
           allow: [*fault]
           deny: [*upward, *gin, *miniredis, *prometheus]
-        spool:
+        spool-and-config:
           list-mode: lax
-          files: ["**/internal/spool/*.go", "!$test"]
-          allow: [*buffer, *calendar, *ident, *config, *fault]
+          files: ["**/internal/spool/*.go", "**/internal/config/*.go", "!$test"]
+          allow: [*buffer, *atomicfile, *calendar, *ident, *fault]
           deny: [*upward, *gin, *miniredis, *prometheus, *redis]
         buffer-and-bitpage:
           list-mode: lax
           files: ["**/internal/buffer/*.go", "**/internal/bitpage/*.go", "!$test"]
-          allow: [*calendar, *ident, *config, *fault]
+          allow: [*calendar, *ident, *fault]
           deny: [*upward, *gin, *miniredis, *prometheus, *redis]
         calendar-and-ident:
           list-mode: lax
@@ -229,5 +231,5 @@ linters:
           deny: [*upward, *gin, *miniredis, *prometheus, *redis]
         leaves:
           list-mode: lax
-          files: ["**/internal/config/*.go", "**/internal/fault/*.go", "**/internal/progress/*.go", "**/internal/atomicfile/*.go", "!$test"]
+          files: ["**/internal/fault/*.go", "**/internal/progress/*.go", "**/internal/atomicfile/*.go", "!$test"]
           deny: [*upward, *gin, *miniredis, *prometheus, *redis]

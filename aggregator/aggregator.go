@@ -14,6 +14,7 @@ package aggregator
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -109,7 +110,13 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 			return nil, err
 		}
 	}
-	marks := writer.New(a.store, a.limits, buffer.FirstBegun(parts.Spooled.Entries, time.Now()))
+	if settings.SpoolPool != "" {
+		parts.Pool, parts.Spooled = spool.OpenPool(settings.SpoolPool, settings.Prefix)
+		parts.Spool, parts.ErasuresSince = parts.Pool, a.store.ErasuresSince
+	}
+	parts.Record = settings.Record
+	a.buffer.Hold(settings.Pending)
+	marks := writer.New(a.store, a.limits, buffer.FirstBegun(slices.Concat(parts.Spooled.Entries, settings.Pending), time.Now()))
 	marks.Fold, parts.Writer = a.keeper.Fold, marks
 	a.flusher = flush.Start(parts)
 	a.engine = query.New(views{a.pages}, a.buffer, a.flusher, a.now)

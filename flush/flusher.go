@@ -55,6 +55,9 @@ func Start(config flushapi.Config) flushapi.Flusher {
 		wake: make(chan struct{}, 1), turns: make(chan *turn, 1),
 	}
 	f.running, f.stop = context.WithCancel(context.Background())
+	if config.Record != nil {
+		config.Writer = recordingWriter{config.Writer, config.Record}
+	}
 	f.turns <- &turn{flusher: f, writer: config.Writer, bridge: config.Bridge, recent: buffer.NewRecent(writer.ReplayReach, recentBytes)}
 	f.eraseNotice.Store("")
 	f.bridgeBehind.Store(config.Bridge != nil)
@@ -64,6 +67,10 @@ func Start(config flushapi.Config) flushapi.Flusher {
 	chores := config.Chores // a closure over config would never free the spooled entries
 	for _, loop := range []func(context.Context){f.keepTime, f.flushRegularly, f.spoolWhileStuck, f.watch, func(ctx context.Context) { f.keepUp(ctx, chores) }} {
 		f.loops.Go(func() { loop(f.running) })
+	}
+	pool, erased := config.Pool, config.ErasuresSince
+	if pool != nil {
+		f.loops.Go(func() { f.deliverAbandoned(f.running, pool, erased) })
 	}
 	return f
 }
@@ -82,10 +89,10 @@ func (f *flusher) Sync(ctx context.Context) error {
 	})
 }
 
-// SpoolStats returns the bytes in the spool, and how many damaged files it held at the start.
+// SpoolStats returns the bytes in the spool, and how many damaged files have been set aside.
 func (f *flusher) SpoolStats() (bytes int64, damagedFiles int) {
 	if f.spooler == nil {
 		return 0, 0
 	}
-	return f.spooler.bytes.Load(), f.spooler.damagedFiles
+	return f.spooler.bytes.Load(), int(f.spooler.damagedFiles.Load())
 }

@@ -28,7 +28,7 @@ type spooler struct {
 	buffer       *buffer.Buffer
 	health       *health
 	bytes        atomic.Int64
-	damagedFiles int
+	damagedFiles atomic.Int64
 
 	mu    sync.Mutex
 	spool flushapi.Spool
@@ -39,16 +39,21 @@ type spooler struct {
 }
 
 func (f *flusher) startSpooler(files flushapi.Spool, found spool.Found) {
-	f.spooler = &spooler{buffer: f.buffer, health: f.health, spool: files, damagedFiles: len(found.Damaged)}
-	for _, err := range found.Damaged {
-		f.log.Error("a damaged spool file was set aside, and its marks are not delivered", zap.Error(err))
-	}
+	f.spooler = &spooler{buffer: f.buffer, health: f.health, spool: files}
+	f.noteDamage(found)
 	if len(found.Entries) > 0 {
 		f.spooler.saved = f.buffer.Hold(buffer.Compact(found.Entries))
 		f.log.Info("delivering marks from the spool", zap.Int("marks", f.buffer.Stats().Pending.Marks))
 		f.wake <- struct{}{}
 	}
 	_ = f.spooler.update(func() error { return nil })
+}
+
+func (f *flusher) noteDamage(found spool.Found) {
+	f.spooler.damagedFiles.Add(int64(len(found.Damaged)))
+	for _, err := range found.Damaged {
+		f.log.Error("a damaged spool file was set aside, and its marks are not delivered", zap.Error(err))
+	}
 }
 
 // spoolWhileStuck saves marks twice per flush interval while a flush hangs or

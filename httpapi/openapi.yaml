@@ -1107,8 +1107,10 @@ components:
     ServerStatus:
       description: zone, keep and format are absent until Redis has answered once.
       type: object
-      required: [now, redis_reachable, pending_marks, pending_bytes, oldest_pending_seconds, refusing, failed_flushes, repairs, spool_bytes, refused, refused_requests]
+      required: [version, store, now, redis_reachable, pending_marks, pending_bytes, oldest_pending_seconds, refusing, failed_flushes, repairs, spool_bytes, refused, refused_requests]
       properties:
+        version: {type: string}
+        store: {type: string, enum: [redis, folder, ephemeral], description: "Where the namespace is kept. With ephemeral, nothing is left after exit."}
         zone: {type: string}
         keep:
           type: object

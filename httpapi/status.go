@@ -26,6 +26,8 @@ func (a api) status(c *gin.Context) error {
 	stats := a.agg.Stats()
 
 	reply := wire.ServerStatus{
+		Version:              wire.Version(),
+		Store:                wire.StoreOf(ctx),
 		RedisReachable:       stats.RedisReachable,
 		PendingMarks:         stats.PendingMarks,
 		PendingBytes:         stats.PendingBytes,

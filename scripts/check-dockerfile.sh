@@ -29,3 +29,5 @@ segments=$(readelf --program-headers "$binary")
 [[ $segments != *INTERP* ]] || fail "the binary is not static"
 grep -qa 'time/tzdata' "$binary" || fail "the binary embeds no zone data"
 env -i "$binary" version
+help=$(env -i "$binary" serve --help | tr -s ' \n' ' ')
+[[ $help == *'Default: /data.'* ]] || fail "the binary does not keep its data in /data"

@@ -15,6 +15,7 @@ GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0="url.file://$checkout.insteadOf" GIT_CONFIG_
 minutes_ago() { date -u -d "$1 minutes ago" +%FT%TZ 2>/dev/null || date -u -v "-$1M" +%FT%TZ; }
 
 for rollcall in installed/rollcall built/rollcall; do
+	rm -rf rollcall-data
 	start_server "$rollcall" serve --listen 127.0.0.1:0
 	export ROLLCALL_SERVER=http://$address
 	{
@@ -22,6 +23,9 @@ for rollcall in installed/rollcall built/rollcall; do
 		"$rollcall" mark 5 --at "$(minutes_ago 60)"
 		"$rollcall" mark 1000 5 --sync
 	} >/dev/null
+	stop_server
+	start_server "$rollcall" serve --listen 127.0.0.1:0
+	export ROLLCALL_SERVER=http://$address
 	users=$("$rollcall" list --last 2h | xargs)
 	[[ $users == "5 7 1000" ]] || fail "$rollcall listed: $users"
 	stop_server

@@ -55,7 +55,7 @@ check_go() (
 for block in "$scratch"/block*; do
 	case $block:$(cat "$block") in
 	*.go:*) check_go "$block" ;;
-	*.sh:*" serve"*) start_server bash "$block" ;;
+	*.sh:*" serve"*) start_server env ROLLCALL_DATA="$scratch/data" bash "$block" ;; # away from the checkout's own data
 	*.sh:curl*)
 		[[ -n $server ]] || fail "curl comes before serve"
 		output=$(bash -e "$block" 2>/dev/null)

@@ -2,7 +2,9 @@ package main
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"io/fs"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -27,6 +29,162 @@ func (s *server) kill() {
 	s.t.Helper()
 	s.signal(syscall.SIGKILL)
 	s.expectExit(-1)
+}
+
+// expectStore checks the status, and that the log speaks of Redis only if there is one.
+func (s *server) expectStore(store string) {
+	s.t.Helper()
+	version := strings.Fields(s.output("", "version"))[1]
+	if _, status := s.call("GET /v1/status", ""); !strings.Contains(status, `"store":"`+store+`"`) || !strings.Contains(status, `"version":"`+version+`"`) {
+		s.t.Errorf("status = %s, want the store %s and the version %s", status, store, version)
+	}
+	if strings.Contains(s.log(), "Redis") != (store == "redis") {
+		s.t.Errorf("the log for the store %s is: %s", store, s.log())
+	}
+}
+
+// filesWith returns the files under a folder that hold a text.
+func filesWith(t *testing.T, dir, text string) (paths []string) {
+	t.Helper()
+	err := filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
+		content, _ := os.ReadFile(path) // a folder has none
+		if bytes.Contains(content, []byte(text)) {
+			paths = append(paths, path)
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return paths
+}
+
+func expectEmptyFolder(t *testing.T, dir string) {
+	t.Helper()
+	if files, err := os.ReadDir(dir); err != nil || len(files) > 0 {
+		t.Errorf("the folder holds %v, %v; want nothing", files, err)
+	}
+}
+
+func TestWithoutFlagsMarksSurviveAStopAndAKill(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	s := serveIn(t, dir)
+	s.expectStore("folder")
+	launchIn(t, dir).expectExit(1, filepath.Join(dir, "rollcall-data"), "in use by another process", "--data", "--ephemeral")
+	s.expect("accepted 2", "mark", "7", "ann")
+	s.stop()
+
+	s = serveIn(t, dir)
+	s.expect("accepted 2", "mark", "8", "bob", "--sync")
+	s.kill()
+
+	s = serveIn(t, dir, "--flush-interval", "50ms")
+	s.expect("accepted 1", "mark", "not-synced")
+	redistest.Eventually(t, patience, func() error {
+		if len(filesWith(t, dir, "not-synced")) == 0 {
+			return errors.New("no flush has put the mark on disk")
+		}
+		return nil
+	})
+	s.kill()
+
+	s = serveIn(t, dir)
+	s.expect("5", "count", "--period", "all")
+	if reply := s.output("", "count", "--period", "all", "--json"); strings.Contains(reply, "warnings") {
+		t.Errorf("count = %s", reply)
+	}
+}
+
+func TestEphemeralKeepsNothingAndSaysSo(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	s := serveIn(t, dir, "--ephemeral")
+	s.expectStore("ephemeral")
+	s.expect("accepted 1", "mark", "0", "--sync")
+	s.expect("0", "list")
+	s.signal(syscall.SIGTERM)
+	s.expectExit(0, "nothing is kept after exit")
+	expectEmptyFolder(t, dir)
+}
+
+// blockedFolder returns a working directory in which not even root can make the default data folder.
+func blockedFolder(t *testing.T) string {
+	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, "rollcall-data"), nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return dir
+}
+
+func TestAFolderThatCannotBeMadeStopsOnlyTheEmbeddedStore(t *testing.T) {
+	t.Parallel()
+	dir := blockedFolder(t)
+	launchIn(t, dir).expectExit(1, "rollcall-data", "--data", "--ephemeral")
+
+	redis := redistest.Mini(t)
+	s := serveIn(t, dir, "--redis", redis.URL(), "--shutdown-timeout", "1s")
+	s.expect("accepted 1", "mark", "1", "--sync")
+	redis.Stop()
+	s.expect("accepted 1", "mark", "2")
+	s.signal(syscall.SIGTERM)
+	s.expectExit(1, "1 marks were neither delivered nor spooled", "--data", "--no-spool")
+}
+
+func TestASyncMarkIsNotConfirmedWhileTheLogCannotBeWritten(t *testing.T) {
+	t.Parallel()
+	folder := t.TempDir()
+	s := serve(t, "--data", folder)
+	logs, err := filepath.Glob(filepath.Join(folder, "*.marks"))
+	if err != nil || len(logs) != 1 {
+		t.Fatalf("the log's files are %v, %v", logs, err)
+	}
+	if err := os.Remove(logs[0]); err != nil {
+		t.Fatal(err)
+	}
+	s.expectRefusal("the data folder cannot be written", "mark", "ann", "--sync")
+	s.expect("ann", "list")
+
+	if err := os.WriteFile(logs[0], nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	s.expect("accepted 1", "mark", "7", "--sync")
+	s.kill()
+	serve(t, "--data", folder).expect("7 ann", "list")
+}
+
+func TestTheLogBringsBackNothingThatWasRemovedOrRefused(t *testing.T) {
+	t.Parallel()
+	folder := t.TempDir()
+	s := serve(t, "--data", folder)
+	restart := func(flags ...string) {
+		s.kill()
+		s = serve(t, append(flags, "--data", folder)...)
+	}
+	for _, c := range []struct{ mark, removal string }{
+		{"removed-user", "forget removed-user"},
+		{"7 --event removed-event", "drop-event removed-event"},
+		{"8 --at " + ago(50*24*time.Hour), "settings --keep-days 10d --discard"},
+	} {
+		s.expect("accepted 1", strings.Fields("mark --sync "+c.mark)...)
+		restart() // so that the mark is in an earlier run's file
+		s.output("", strings.Fields(c.removal)...)
+		if files := filesWith(t, folder, `"entries"`); len(files) > 0 {
+			t.Errorf("after %s, marks from before it are still in %v", c.removal, files)
+		}
+		restart()
+		s.expect("0", "count", "--period", "all", "--event", "*")
+	}
+	if files := filesWith(t, folder, "removed-user"); len(files) > 0 {
+		t.Errorf("the erased ID is in %v", files)
+	}
+
+	s.output("", "forget", "ann")
+	s.expect("accepted 1", "mark", "ann", "--sync")
+	restart("--max-names", "1")
+	s.expectRefusal("limit_exceeded", "mark", "bob", "--sync")
+	restart()
+	s.expect("ann", "list")
 }
 
 func TestDataKeepsMarksAndSettingsAcrossARestart(t *testing.T) {
@@ -55,7 +213,6 @@ func TestDataKeepsMarksAndSettingsAcrossARestart(t *testing.T) {
 	}
 
 	launch(t, "--data", folder, "--zone", "UTC").expectExit(1, "--zone is UTC", "Asia/Kolkata")
-	launch(t, "--data", folder, "--redis", "redis://127.0.0.1:1").expectExit(1, "not used with --redis")
 	launch(t, "--data", folder, "--demo").expectExit(1, "--demo")
 
 	// Neither the old retention nor limits below what is stored may cost any of it.
@@ -102,7 +259,7 @@ func TestEveryConfirmedEraseSurvivesAKill(t *testing.T) {
 func TestAKillAtAnyMomentLeavesAWholeFileWithAllThatWasSaved(t *testing.T) {
 	t.Parallel()
 	folder, random := t.TempDir(), rand.New(rand.NewPCG(14, 1))
-	args := []string{"--data", folder, "--save-interval", "1ms"}
+	args := []string{"--data", folder, "--save-interval", "1ms", "--flush-interval", "1ms"}
 	const leftover = ".rollcall.backup.draft-1"
 	for round := 0; ; round++ {
 		s := serve(t, args...)
@@ -115,7 +272,7 @@ func TestAKillAtAnyMomentLeavesAWholeFileWithAllThatWasSaved(t *testing.T) {
 		}
 		id := fmt.Sprintf("user-%d", round)
 		s.expect("accepted 1", "mark", id)
-		elsewhere := serve(t)
+		elsewhere := serve(t, "--ephemeral")
 		redistest.Eventually(t, patience, func() error {
 			_, _ = elsewhere.client("restore", dataFile(folder)) // which may not exist yet
 			return elsewhere.check(fmt.Sprint(round+1), "count", "--period", "all")

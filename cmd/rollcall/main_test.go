@@ -128,14 +128,6 @@ func TestKilledProcessLeavesItsUsersInHistory(t *testing.T) {
 	})
 }
 
-func TestEmbeddedServerSaysThatNothingIsKept(t *testing.T) {
-	s := serve(t)
-	s.expect("accepted 1", "mark", "0", "--sync")
-	s.expect("0", "list")
-	s.signal(syscall.SIGTERM)
-	s.expectExit(0, "nothing is kept after exit")
-}
-
 func TestServerStartsBeforeRedis(t *testing.T) {
 	t.Parallel()
 	redis := redistest.Mini(t)
@@ -155,7 +147,7 @@ func TestServerStartsBeforeRedis(t *testing.T) {
 func TestUndeliveredMarksFailTheExit(t *testing.T) {
 	t.Parallel()
 	redis := redistest.Mini(t)
-	s := serve(t, "--redis", redis.URL(), "--shutdown-timeout", "1s")
+	s := serve(t, "--redis", redis.URL(), "--no-spool", "--shutdown-timeout", "1s")
 	redis.Stop()
 	s.expect("accepted 3", "mark", "1", "2", "3")
 	s.signal(syscall.SIGTERM)
@@ -234,22 +226,35 @@ func TestVersion(t *testing.T) {
 	}
 }
 
-func TestImportOfARealLog(t *testing.T) {
-	path := redistest.SharedData(t, "movietweetings.csv")
-	known := map[string]string{
-		"all": "16554", "2013-08-31": "744", "2013-W35": "2735",
-		"2013-02": "197", "2013-03": "5221", "2013-04": "5092", "2013-05": "5330",
-		"2013-06": "5391", "2013-07": "5317", "2013-08": "5930", "2013-09": "624",
+func TestRealLogsGiveTheKnownAnswersAlsoAfterAKill(t *testing.T) {
+	t.Parallel()
+	movies, readers := redistest.SharedData(t, "movietweetings.csv"), redistest.SharedData(t, "wikipedia-readers.csv")
+	known := map[string]int{
+		"2013-08-31": 744, "2013-W35": 2735,
+		"2013-02": 197, "2013-03": 5221, "2013-04": 5092, "2013-05": 5330,
+		"2013-06": 5391, "2013-07": 5317, "2013-08": 5930, "2013-09": 624,
+		"2014-01": 10_000, "all": 16_554 + 10_000,
 	}
-	check := func(s *server) {
-		s.expect("imported 100000 rows", "import", path, "--id-column", "user_id", "--time-column", "timestamp")
-		for period, want := range known {
-			s.expect(want, "count", "--period", period)
+	for i, users := range []int{1061, 1122, 1122, 1010, 876, 1050, 1229, 1164, 1145, 1214, 1028, 868, 926, 1187, 1161, 1166} {
+		known[fmt.Sprintf("2014-01-%02d", 7+i)] = users
+	}
+	run := func(t *testing.T, flags ...string) {
+		check := func(s *server) {
+			for period, want := range known {
+				s.expect(strconv.Itoa(want), "count", "--period", period)
+			}
+			s.expect(usersOn(t, movies, "2013-08-31"), "list", "--period", "2013-08-31", "--limit", "100")
 		}
-		s.expect(usersOn(s.t, path, "2013-08-31"), "list", "--period", "2013-08-31", "--limit", "100")
+		dir := t.TempDir()
+		s := serveIn(t, dir, append(flags, "--keep-days", "10000d")...)
+		s.expect("imported 100000 rows", "import", movies, "--id-column", "user_id", "--time-column", "timestamp")
+		s.expect("imported 63524 rows", "import", readers, "--id-column", "uuid", "--time-column", "unix_seconds")
+		check(s)
+		s.kill()
+		check(serveIn(t, dir, flags...))
 	}
-	t.Run("embedded", func(t *testing.T) { check(serve(t, "--keep-days", "10000d")) })
-	t.Run("redis", func(t *testing.T) { check(serve(t, "--keep-days", "10000d", "--redis", redistest.Real(t).URL())) })
+	t.Run("embedded", func(t *testing.T) { run(t) })
+	t.Run("redis", func(t *testing.T) { run(t, "--redis", redistest.Real(t).URL()) })
 }
 
 // usersOn lists a UTC day's users from the file itself, in ascending order.

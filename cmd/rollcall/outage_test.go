@@ -66,6 +66,63 @@ func TestSpoolCarriesMarksOverSIGTERM(t *testing.T) {
 	other.expect("1 u-2", "list")
 }
 
+// spoolAndStop leaves marks in the default spool of a working directory. Redis must be down.
+func spoolAndStop(t *testing.T, dir string, ids []string, flags ...string) {
+	t.Helper()
+	s := serveIn(t, dir, append(flags, "--shutdown-timeout", "1s")...)
+	s.output("", append([]string{"mark"}, ids...)...)
+	s.signal(syscall.SIGTERM)
+	s.expectExit(0, "stopped with marks in the spool")
+}
+
+func TestWithoutFlagsMarksAreSpooledForTheirOwnRedisAndPrefix(t *testing.T) {
+	t.Parallel()
+	redis, dir := redistest.Real(t), t.TempDir()
+	s := serveIn(t, dir, "--redis", redis.URL())
+	s.expectStore("redis")
+	s.expect("accepted 1", "mark", "1", "--sync")
+	s.stop()
+	expectEmptyFolder(t, dir)
+
+	redis.Kill()
+	spoolAndStop(t, dir, []string{"2", "ann"}, "--redis", "redis://user:old-password@"+redis.Addr)
+	spoolAndStop(t, dir, []string{"3"}, "--redis", redis.URL(), "--prefix", "other")
+	redis.Start()
+	s = serveIn(t, dir, "--redis", redis.URL())
+	s.expect("accepted 1", "mark", "1", "--sync")
+	serve(t, "--redis", redis.URL()).expect("1 2 ann", "list")
+	s.signal(syscall.SIGTERM)
+	s.expectExit(0, "no marks pending", "spooled for another Redis address or prefix")
+	serveIn(t, dir, "--redis", redis.URL(), "--prefix", "other").expect("3", "list")
+}
+
+func TestARunningServerDeliversTheSpoolOfADeadOneExceptForTheErased(t *testing.T) {
+	t.Parallel()
+	redis, dir := redistest.Real(t, "--requirepass", "right"), t.TempDir()
+	url := "redis://:right@" + redis.Addr
+	cutOff := serveIn(t, dir, "--redis", "redis://:wrong@"+redis.Addr)
+	cutOff.expectRefusal("redis_unavailable", "mark", "1", "2", "ann", "erased-user", "--sync")
+	cutOff.expectRefusal("redis_unavailable", "mark", "3", "--event", "dropped", "--sync")
+
+	// Both erases are old news to the running server by the time it gets the marks.
+	serve(t, "--redis", url).output("", "forget", "2")
+	running := serveIn(t, dir, "--redis", url)
+	running.output("", "forget", "erased-user")
+	running.output("", "drop-event", "dropped")
+	running.expect("accepted 1", "mark", "4", "--sync")
+	running.expect("4", "list", "--event", "*")
+
+	cutOff.kill()
+	running.await("1 4 ann", "list", "--event", "*")
+	redistest.Eventually(t, patience, func() error {
+		if files, _ := filepath.Glob(filepath.Join(dir, "rollcall-data/spool/*/*/*.spool")); len(files) > 0 {
+			return fmt.Errorf("%v are left", files)
+		}
+		return nil
+	})
+	serve(t, "--redis", url).expect("1 4 ann", "list", "--event", "*")
+}
+
 func TestSpoolKeepsFlushedMarksOverAKill(t *testing.T) {
 	t.Parallel()
 	redis, folder := redistest.Real(t), t.TempDir()

@@ -60,7 +60,13 @@ type server struct {
 	url     string
 }
 
+// launch gives the server a working directory of its own, and so a default data folder of its own.
 func launch(t *testing.T, args ...string) *server {
+	t.Helper()
+	return launchIn(t, t.TempDir(), args...)
+}
+
+func launchIn(t *testing.T, dir string, args ...string) *server {
 	t.Helper()
 	s := &server{t: t, logPath: filepath.Join(t.TempDir(), "log"), exited: make(chan struct{})}
 	log, err := os.Create(s.logPath)
@@ -69,7 +75,7 @@ func launch(t *testing.T, args ...string) *server {
 	}
 	defer log.Close()
 	s.cmd = command(t, []string{"ROLLCALL_LISTEN=127.0.0.1:0", "ROLLCALL_FLUSH_INTERVAL=1h"}, append([]string{"serve"}, args...)...)
-	s.cmd.Stdout, s.cmd.Stderr = log, log
+	s.cmd.Dir, s.cmd.Stdout, s.cmd.Stderr = dir, log, log
 	if err := s.cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
@@ -85,7 +91,12 @@ var listening = regexp.MustCompile(`"listening","address":"([^"]+)"`)
 
 func serve(t *testing.T, args ...string) *server {
 	t.Helper()
-	s := launch(t, args...)
+	return serveIn(t, t.TempDir(), args...)
+}
+
+func serveIn(t *testing.T, dir string, args ...string) *server {
+	t.Helper()
+	s := launchIn(t, dir, args...)
 	redistest.Eventually(t, patience, func() error {
 		match := listening.FindStringSubmatch(s.log())
 		if match == nil {

@@ -1,5 +1,5 @@
 // Package atomicfile streams into a file that is either whole or as it was.
-// Unlike renameio's streaming half, it builds on Windows too.
+// Unlike renameio, it builds on Windows too, and leaves no draft outside the file's folder.
 package atomicfile
 
 import (
@@ -35,7 +35,7 @@ func Write(path string, fill func(io.Writer) error) error {
 	if err != nil {
 		return errors.Join(err, os.Remove(draft.Name()))
 	}
-	return syncFolder(filepath.Dir(path))
+	return SyncFolder(filepath.Dir(path))
 }
 
 // RemoveDrafts deletes what killed processes have left of their writes to path. No Write may be running.
@@ -54,8 +54,8 @@ func RemoveDrafts(path string) error {
 
 func draftPrefix(path string) string { return "." + filepath.Base(path) + ".draft-" }
 
-// syncFolder makes a rename survive a power cut.
-func syncFolder(path string) error {
+// SyncFolder makes renames, new files and removals survive a power cut.
+func SyncFolder(path string) error {
 	if runtime.GOOS == "windows" { // where a folder cannot be synced
 		return nil
 	}

@@ -14,7 +14,7 @@ import (
 var negativeInteger = regexp.MustCompile(`^-[0-9]+$`)
 
 func parse(parser *kong.Kong, args []string, term console) (*kong.Context, error) {
-	unsetEmptyVariables()
+	emptyVariables := unsetEmptyVariables()
 	// Kong passes values through JSON, which would turn such an ID or event into another. It may be a secret, and is not quoted.
 	if i := slices.IndexFunc(args, func(arg string) bool { return !utf8.ValidString(arg) }); i >= 0 {
 		return nil, fmt.Errorf("argument %d is not UTF-8; convert it, or encode a binary ID as hex or base64", i+1)
@@ -28,19 +28,34 @@ func parse(parser *kong.Kong, args []string, term console) (*kong.Context, error
 		return nil, err
 	}
 	parsed, err := parser.Parse(prepared)
-	if err == nil {
-		term.warnOfSurprises(command, given)
+	if err != nil {
+		return nil, err
 	}
-	return parsed, err
+	term.warnOfSurprises(command, given)
+	return parsed, refuseEmptyVariables(command, given, emptyVariables)
 }
 
-// unsetEmptyVariables keeps kong from parsing an empty variable as a flag's value.
-func unsetEmptyVariables() {
+// refuseEmptyVariables fails if a flag tagged "nonempty" would get its default because its variable is empty.
+func refuseEmptyVariables(command *kong.Command, given givenValues, empty []string) error {
+	for _, flag := range command.Flags {
+		for _, name := range flag.Envs {
+			if flag.Tag.Has("nonempty") && len(given[flag]) == 0 && slices.Contains(empty, name) {
+				return fmt.Errorf("%s is set but empty; give it a value or unset it", name)
+			}
+		}
+	}
+	return nil
+}
+
+// unsetEmptyVariables keeps kong from parsing an empty variable as a flag's value, and returns their names.
+func unsetEmptyVariables() (names []string) {
 	for _, variable := range os.Environ() {
 		if name, value, _ := strings.Cut(variable, "="); value == "" && strings.HasPrefix(name, "ROLLCALL_") {
 			_ = os.Unsetenv(name) // fails only for a name that cannot be set
+			names = append(names, name)
 		}
 	}
+	return names
 }
 
 // prepareArguments does three things that kong cannot. It refuses an empty flag,

@@ -24,7 +24,7 @@ func TestAnEmptyVariableIsUnset(t *testing.T) {
 			line := command.Name + " " + required[command.Name]
 			want := flagValues(t, line)
 			for _, flag := range command.Flags {
-				if len(flag.Envs) == 0 {
+				if len(flag.Envs) == 0 || flag.Tag.Has("nonempty") {
 					continue
 				}
 				t.Setenv(flag.Envs[0], "")
@@ -33,6 +33,21 @@ func TestAnEmptyVariableIsUnset(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestServeRefusesAnEmptyVariableWhoseDefaultWouldLoseMarksOrOpenTheServer(t *testing.T) {
+	term := console{out: io.Discard, err: io.Discard}
+	for _, flag := range []string{"redis", "data", "spool", "prefix", "zone", "token", "mark-token", "read-token"} {
+		name := "ROLLCALL_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+		t.Setenv(name, "")
+		if _, err := parse(newParser(t.Context(), term), []string{"serve"}, term); err == nil || !strings.Contains(err.Error(), name+" is set but empty") {
+			t.Errorf("serve with an empty %s = %v", name, err)
+		}
+		t.Setenv(name, "")
+		if _, err := parse(newParser(t.Context(), term), []string{"serve", "--" + flag, "UTC"}, term); err != nil {
+			t.Errorf("serve --%s with an empty %s = %v", flag, name, err)
+		}
 	}
 }
 

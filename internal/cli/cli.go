@@ -11,6 +11,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/sidecar"
 )
 
@@ -74,7 +75,8 @@ func newParser(ctx context.Context, term console) *kong.Kong {
 		kong.DefaultEnvars("ROLLCALL"),
 		kong.Vars{
 			"listen":         defaultListen,
-			"save_interval":  sidecar.DefaultSaveInterval.String(),
+			"data":           defaultData,
+			"save_interval":  calendar.FormatDuration(sidecar.DefaultSaveInterval),
 			"example_term":   exampleTerm,
 			"term_fields":    termFields,
 			"calendar_steps": "One of day, week and month. Without a window: the last 30, 12 or 12 of them.",

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -18,20 +19,26 @@ import (
 
 const defaultListen = "127.0.0.1:8080"
 
+// defaultData is a variable so that the image's build can set it. As ROLLCALL_DATA, it would conflict with --demo and --ephemeral.
+var defaultData = "./rollcall-data"
+
+// An empty variable counts as unset, except for the flags tagged "nonempty". There it is
+// most likely a missing secret, and the default would misplace the marks or open the server.
 type serveCommand struct {
 	Listen           string            `default:"${listen}" help:"HOST:PORT to serve on, where port 0 picks a free one, or unix:///PATH."`
 	StatsD           string            `name:"statsd" placeholder:"URL" help:"Take StatsD sets, such as active:42|s, as marks on udp://HOST:PORT or unixgram:///PATH."`
 	StatsDEvents     []string          `name:"statsd-events" placeholder:"EVENT" help:"The names and patterns that StatsD may mark. Default: active."`
 	StatsDPublic     bool              `name:"statsd-public" help:"Allow --statsd beyond loopback, though it has no token."`
-	Redis            secret            `placeholder:"URL" help:"A redis://, rediss:// or unix:// URL. Default: embedded, and without --data nothing is kept after exit."`
-	Data             string            `placeholder:"FOLDER" help:"Keep the embedded store there, across restarts. One process per folder."`
-	SaveInterval     duration          `default:"${save_interval}" help:"How often --data is saved while something changes, and so about how much a crash loses."`
+	Redis            secret            `nonempty:"" placeholder:"URL" help:"A redis://, rediss:// or unix:// URL. Default: an embedded store, kept in --data."`
+	Data             string            `nonempty:"" placeholder:"FOLDER" help:"Where the embedded store is kept, by one process; with --redis, the spools of any number. Default: ${data}."`
+	Ephemeral        bool              `help:"Keep the embedded store only in memory, so that nothing is left after exit."`
+	SaveInterval     duration          `default:"${save_interval}" help:"How often the backup in --data is brought up to date. A log keeps the marks in between."`
 	RedisMode        sidecar.RedisMode `default:"single" enum:"single,cluster,sentinel" help:"One of single, cluster and sentinel. Add more nodes or sentinels to the URL with addr=HOST:PORT; sentinel needs master_name=NAME."`
 	RedisCA          string            `name:"redis-ca" placeholder:"FILE" help:"PEM certificates to trust for rediss://. Default: the system's."`
 	RedisCert        string            `placeholder:"FILE" help:"PEM certificate to show to Redis, for mutual TLS."`
 	RedisKey         secret            `placeholder:"FILE" help:"PEM private key of --redis-cert."`
-	Prefix           string            `default:"rollcall" help:"Namespace that starts every key."`
-	Zone             zone              `placeholder:"NAME" help:"IANA zone of hours and days. Default: as recorded, else UTC."`
+	Prefix           string            `nonempty:"" default:"rollcall" help:"Namespace that starts every key."`
+	Zone             zone              `nonempty:"" placeholder:"NAME" help:"IANA zone of hours and days. Default: as recorded, else UTC."`
 	KeepMinutes      duration          `placeholder:"DURATION" help:"How long minutes are kept. Default: as recorded, else 2h."`
 	KeepHours        duration          `placeholder:"DURATION" help:"How long hours are kept. Default: as recorded, else 8d."`
 	KeepDays         duration          `placeholder:"DURATION" help:"How long days are kept. Default: as recorded, else 400d."`
@@ -39,15 +46,16 @@ type serveCommand struct {
 	MaxBuffer        byteSize          `default:"256MiB" help:"Memory for marks not yet delivered."`
 	MaxNames         int               `default:"10000000" help:"Most IDs other than integers below 2^28, so that a bug cannot fill Redis. Past it, new ones are refused."`
 	MaxEvents        int               `default:"10000" help:"Most named events. Past it, new ones are refused."`
-	Spool            string            `placeholder:"FOLDER" help:"Keep marks that Redis cannot take on disk, across restarts. One process per folder."`
+	Spool            string            `nonempty:"" placeholder:"FOLDER" help:"Keep marks that Redis cannot take there, and not in --data. One process per folder."`
+	NoSpool          bool              `help:"Keep marks that Redis cannot take only in memory, so that a stop during an outage loses them."`
 	Cache            byteSize          `default:"64MiB" help:"Memory for pages kept from earlier queries."`
 	Bridge           string            `placeholder:"PREFIX" help:"Share users with hand-written minute bitmaps named PREFIX:TIME. Needs --zone."`
 	BridgeTimeFormat string            `default:"%Y-%m-%dT%H:%M:%S" help:"How those keys spell their minute, for strftime."`
-	Token            secret            `help:"Bearer token that allows everything. With any token set, only the health probes and the dashboard's page need none."`
-	MarkToken        secret            `help:"Bearer token that allows only marks."`
-	ReadToken        secret            `help:"Bearer token that allows only queries, the dashboard and the metrics."`
+	Token            secret            `nonempty:"" help:"Bearer token that allows everything. With any token set, only the health probes and the dashboard's page need none."`
+	MarkToken        secret            `nonempty:"" help:"Bearer token that allows only marks."`
+	ReadToken        secret            `nonempty:"" help:"Bearer token that allows only queries, the dashboard and the metrics."`
 	NoAuth           bool              `help:"Allow listening beyond loopback without --token."`
-	Demo             bool              `help:"Simulate users and nine weeks of history, to try the dashboard. Embedded Redis only."`
+	Demo             bool              `help:"Simulate users and nine weeks of history, to try the dashboard. Nothing is kept."`
 	ShutdownTimeout  duration          `default:"8s" help:"Time to finish requests and flush after SIGTERM."`
 	LogLevel         zapcore.Level     `default:"info" help:"One of debug, info, warn and error."`
 }
@@ -58,6 +66,10 @@ func (s *serveCommand) Run(ctx context.Context, term console) error {
 	}
 	if s.Bridge != "" && s.Zone.location == nil {
 		return errors.New("--bridge needs --zone: name the zone in which the other service spells its keys")
+	}
+	data, err := s.dataFolder()
+	if err != nil {
+		return err
 	}
 	// Caught until the end, so that a second signal cannot cut the last flush short.
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
@@ -77,7 +89,7 @@ func (s *serveCommand) Run(ctx context.Context, term console) error {
 			CertFile: s.RedisCert,
 			KeyFile:  string(s.RedisKey),
 		},
-		Data:            s.Data,
+		Data:            data,
 		SaveInterval:    time.Duration(s.SaveInterval),
 		Spool:           s.Spool,
 		Token:           string(s.Token),
@@ -89,6 +101,25 @@ func (s *serveCommand) Run(ctx context.Context, term console) error {
 		Aggregator:      s.aggregatorOptions(),
 		Log:             log,
 	})
+}
+
+// dataFolder returns "" where nothing is to be kept on disk.
+func (s *serveCommand) dataFolder() (string, error) {
+	switch {
+	case s.Ephemeral && s.Redis != "":
+		return "", errors.New("--ephemeral is for the embedded store, which is not used with --redis; to write nothing to disk, use --no-spool")
+	case s.Ephemeral && s.Data != "":
+		return "", errors.New("--ephemeral keeps nothing, but --data names a folder; remove one of them")
+	case s.NoSpool && s.Redis == "":
+		return "", errors.New("--no-spool needs --redis, since the embedded store has no spool; to write nothing to disk, use --ephemeral")
+	case s.NoSpool && s.Spool != "":
+		return "", errors.New("--no-spool turns off the spool that --spool names; remove one of them")
+	case s.Ephemeral, s.NoSpool:
+		return "", nil
+	case s.Demo:
+		return s.Data, nil // for the sidecar to refuse
+	}
+	return cmp.Or(s.Data, defaultData), nil
 }
 
 func (s *serveCommand) aggregatorOptions() []aggregator.Option {

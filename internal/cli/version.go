@@ -2,15 +2,12 @@ package cli
 
 import (
 	"runtime"
-	"runtime/debug"
+
+	"github.com/rollcall/rollcall/internal/wire"
 )
 
 type versionCommand struct{}
 
 func (versionCommand) Run(term console) error {
-	version := "(devel)"
-	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
-		version = build.Main.Version
-	}
-	return term.printLines("rollcall " + version + " " + runtime.Version())
+	return term.printLines("rollcall " + wire.Version() + " " + runtime.Version())
 }

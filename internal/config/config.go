@@ -8,6 +8,8 @@ import (
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+
+	"github.com/rollcall/rollcall/internal/buffer"
 )
 
 // Config is what the options of package aggregator set.
@@ -29,6 +31,12 @@ type Config struct {
 	BridgePrefix, BridgeFormat string
 
 	Clock Clock
+
+	// Only the sidecar sets these. SpoolPool is a folder of spools that processes share, in place of SpoolDir.
+	SpoolPool string
+	// Pending is marks of an earlier run to deliver, and Record puts marks on disk once they are delivered.
+	Pending []buffer.Entry
+	Record  func([]buffer.Entry) error
 }
 
 // Default returns the settings that apply without options.

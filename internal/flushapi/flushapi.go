@@ -47,6 +47,11 @@ type Config struct {
 	Spool   Spool  // nil without one
 	Spooled spool.Found
 	Chores  []upkeep.Chore
+	// Pool, if set, holds the spools of other processes. ErasuresSince is then needed too.
+	Pool          *spool.Pool
+	ErasuresSince func(context.Context, time.Time) (store.Erasures, error)
+	// Record, if set, puts marks on disk once the Writer has delivered them.
+	Record func([]buffer.Entry) error
 	// LastAnswer is when Redis last answered anybody in this process.
 	LastAnswer func() time.Time
 	Interval   time.Duration

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"runtime"
 	"strconv"
 	"testing"
 	"time"
@@ -22,8 +21,8 @@ type history struct {
 	uuids                      bool
 }
 
-// BenchmarkData measures what --data costs at several sizes. Run it with -benchtime 1x.
-func BenchmarkData(b *testing.B) {
+// BenchmarkDataSizes measures what --data costs at several sizes. Run it with -benchtime 1x.
+func BenchmarkDataSizes(b *testing.B) {
 	for _, h := range []history{
 		{1, 100_000, 10_000, 400, false},
 		{1, 1_000_000, 100_000, 400, false},
@@ -38,7 +37,7 @@ func BenchmarkData(b *testing.B) {
 				b.Fatal(err)
 			}
 			defer folder.close()
-			withEmbedded(b, func(redis.UniversalClient) {}, func(agg *aggregator.Aggregator) {
+			withEmbedded(b, func(rdb redis.UniversalClient) { load(b, folder, rdb) }, func(agg *aggregator.Aggregator) {
 				h.mark(b, agg)
 				timeSave(b, agg, folder)
 			})
@@ -53,9 +52,7 @@ func measureRestart(b *testing.B, folder *dataFolder) {
 	before := liveHeap()
 	withEmbedded(b, func(rdb redis.UniversalClient) {
 		began := time.Now()
-		if _, err := folder.load(b.Context(), rdb, nil, zap.NewNop()); err != nil {
-			b.Fatal(err)
-		}
+		load(b, folder, rdb)
 		b.ReportMetric(time.Since(began).Seconds(), "load-s")
 		b.ReportMetric((liveHeap()-before)/1e6, "heap-MB")
 	}, func(agg *aggregator.Aggregator) {
@@ -66,6 +63,14 @@ func measureRestart(b *testing.B, folder *dataFolder) {
 		b.Fatal(err)
 	}
 	b.ReportMetric(float64(info.Size())/1e6, "file-MB")
+}
+
+func load(b *testing.B, folder *dataFolder, rdb redis.UniversalClient, options ...aggregator.Option) []aggregator.Option {
+	options, err := folder.load(b.Context(), rdb, options, zap.NewNop())
+	if err != nil {
+		b.Fatal(err)
+	}
+	return options
 }
 
 func withEmbedded(b *testing.B, prepare func(redis.UniversalClient), use func(*aggregator.Aggregator)) {
@@ -85,7 +90,7 @@ func withEmbedded(b *testing.B, prepare func(redis.UniversalClient), use func(*a
 
 func timeSave(b *testing.B, agg *aggregator.Aggregator, folder *dataFolder) time.Duration {
 	began := time.Now()
-	if err := startSaver(agg, folder.path, time.Hour, zap.NewNop()).close(b.Context()); err != nil {
+	if err := startSaver(agg, folder, time.Hour, zap.NewNop()).close(b.Context()); err != nil {
 		b.Fatal(err)
 	}
 	return time.Since(began)
@@ -112,12 +117,4 @@ func (h history) id(user int) string {
 		return fmt.Sprintf("%08x-0000-4000-8000-%012x", uint32(user)*2654435761, user)
 	}
 	return strconv.Itoa(user)
-}
-
-func liveHeap() float64 {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.GC() // the first only ages what pools hold
-	runtime.ReadMemStats(&stats)
-	return float64(stats.HeapAlloc)
 }

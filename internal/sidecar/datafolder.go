@@ -18,44 +18,96 @@ import (
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/atomicfile"
 	"github.com/rollcall/rollcall/internal/backup"
+	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/config"
+	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/spool"
 )
 
 const dataFileName = "rollcall.backup"
 
-// dataFolder is the folder of --data, locked for this process. Its one file is an ordinary backup.
+// dataFolder keeps the embedded store, and is locked for this process. It holds an
+// ordinary backup, and a log of the marks that have been made since.
 type dataFolder struct {
-	path string // of the file
-	lock *flock.Flock
+	path  string // of the backup
+	lock  *flock.Flock
+	marks *spool.Log // nil until the folder is loaded
 }
 
 func openDataFolder(dir string) (*dataFolder, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("--data cannot be created: %w", err)
+	dir, err := filepath.Abs(dir)
+	if err == nil {
+		err = os.MkdirAll(dir, 0o700)
+	}
+	if err != nil {
+		return nil, unusable(err)
 	}
 	folder := &dataFolder{path: filepath.Join(dir, dataFileName), lock: flock.New(filepath.Join(dir, "lock"))}
-	if locked, err := folder.lock.TryLock(); err != nil {
-		return nil, fmt.Errorf("--data cannot be locked: %w", err)
-	} else if !locked {
-		return nil, fmt.Errorf("--data %q is in use by another process; give each process a folder of its own, or share a Redis with --redis", dir)
+	locked, err := folder.lock.TryLock()
+	if err != nil {
+		return nil, unusable(err)
+	}
+	if !locked {
+		return nil, fmt.Errorf("the data folder %q is in use by another process; give each process a folder of its own with --data, "+
+			"share a Redis with --redis, or keep nothing with --ephemeral", dir)
 	}
 	return folder, nil
 }
 
+func unusable(err error) error {
+	return fmt.Errorf("the data folder cannot be used; name another with --data, or keep nothing with --ephemeral: %w", err)
+}
+
 func (d *dataFolder) close() { _ = d.lock.Unlock() }
 
-// load fills an empty Redis from the file, if there is one, and never changes the file.
-// It returns the flags' options, less the retention that the file overrides.
+// load fills an empty store from the folder. It returns the options for the aggregator that serves:
+// those of the flags, less what the folder overrides, and one that has it write the log.
 func (d *dataFolder) load(ctx context.Context, rdb redis.UniversalClient, options []aggregator.Option, log *zap.Logger) ([]aggregator.Option, error) {
-	// Lstat, since a link whose target is gone, as on a disk that is not mounted, is no fresh start.
-	if _, err := os.Lstat(d.path); errors.Is(err, fs.ErrNotExist) {
-		log.Info("starting empty, since --data has no file yet", zap.String("file", d.path))
-		return options, atomicfile.RemoveDrafts(d.path)
+	flags := config.Default()
+	for _, option := range options {
+		option(&flags)
 	}
+	marks, logged, err := spool.OpenLog(filepath.Dir(d.path))
+	if err != nil {
+		return nil, unusable(err)
+	}
+	d.marks = marks
+
+	began := time.Now()
+	// Lstat, since a link whose target is gone, as on a disk that is not mounted, is no fresh start.
+	if _, err = os.Lstat(d.path); errors.Is(err, fs.ErrNotExist) {
+		log.Info("starting a new data folder", zap.String("folder", filepath.Dir(d.path)))
+		err = d.create(ctx, rdb, flags, logged)
+	} else {
+		log.Info("loading the data folder", zap.String("folder", filepath.Dir(d.path)))
+		if err = d.restore(ctx, rdb, flags, logged, log); err == nil {
+			log.Info("loaded the data folder", zap.Duration("took", time.Since(began)))
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	options = append(options, aggregator.WithKeep(aggregator.Keep{}), func(c *config.Config) { c.Record = marks.Append })
+	// A draft may hold users who have been erased since.
+	return options, atomicfile.RemoveDrafts(d.path)
+}
+
+// create saves at once, since the log does not say by which zone and retention its marks were taken.
+func (d *dataFolder) create(ctx context.Context, rdb redis.UniversalClient, flags config.Config, logged []buffer.Entry) error {
+	return withLoader(ctx, rdb, flags, logged, func(loader *aggregator.Aggregator) error {
+		if err := d.save(ctx, loader); err != nil {
+			return unusable(err)
+		}
+		return nil
+	})
+}
+
+// restore never changes the backup or the log.
+func (d *dataFolder) restore(ctx context.Context, rdb redis.UniversalClient, flags config.Config, logged []buffer.Entry, log *zap.Logger) error {
 	file, err := os.Open(d.path)
 	if err != nil {
-		return nil, d.unloadable(err)
+		return d.unloadable(err)
 	}
 	defer func() { _ = file.Close() }()
 	header, err := backup.ReadHeader(file)
@@ -63,38 +115,58 @@ func (d *dataFolder) load(ctx context.Context, rdb redis.UniversalClient, option
 		_, err = file.Seek(0, io.SeekStart)
 	}
 	if err != nil {
-		return nil, d.unloadable(err)
-	}
-	flags := config.Default()
-	for _, option := range options {
-		option(&flags)
+		return d.unloadable(err)
 	}
 	if err := d.compare(flags, header, log); err != nil {
-		return nil, err
+		return err
 	}
+	flags.Zone = header.Zone
+	flags.KeepMinutes, flags.KeepHours, flags.KeepDays = header.Keep[calendar.Minute], header.Keep[calendar.Hour], header.Keep[calendar.Day]
 
-	log.Info("loading the data", zap.String("file", d.path))
-	began := time.Now()
-	restored, err := restoreAll(ctx, rdb, flags.Prefix, header, file)
+	err = withLoader(ctx, rdb, flags, nil, func(loader *aggregator.Aggregator) error {
+		_, err := loader.Restore(ctx, file)
+		return err
+	})
 	if err != nil {
-		return nil, d.unloadable(err)
+		return d.unloadable(err)
 	}
-	log.Info("loaded the data", zap.Time("saved", restored.Began), zap.Int64("marks", restored.Marks), zap.Int64("expired", restored.TooOld), zap.Duration("took", time.Since(began)))
-	// A draft may hold users who have been erased since.
-	return append(options, aggregator.WithKeep(aggregator.Keep{})), atomicfile.RemoveDrafts(d.path)
+	if len(logged) == 0 {
+		return nil
+	}
+	// Only now is the erase log there to check them against.
+	log.Info("adding the marks that were made after the last save", zap.Int("marks", buffer.Weigh(logged).Marks))
+	return withLoader(ctx, rdb, flags, logged, func(*aggregator.Aggregator) error { return nil })
 }
 
-// restoreAll has an aggregator of its own, without limits. Those are for new names and events, as with
-// a Redis that outlives the process: a lower limit must neither lose data nor stop the start.
-func restoreAll(ctx context.Context, rdb redis.UniversalClient, prefix string, header backup.Header, file *os.File) (aggregator.Restored, error) {
-	loader, err := aggregator.New(rdb, aggregator.WithPrefix(prefix), aggregator.WithZone(header.Zone),
-		aggregator.WithKeep(aggregator.Keep{Minutes: header.Keep[calendar.Minute], Hours: header.Keep[calendar.Hour], Days: header.Keep[calendar.Day]}),
-		aggregator.WithMaxNames(math.MaxInt32), aggregator.WithMaxEvents(math.MaxInt32))
-	if err != nil {
-		return aggregator.Restored{}, err
+// withLoader delivers logged marks, and then calls use, on an aggregator without limits. Those are for new names
+// and events, as with a Redis that outlives the process: a lower limit must neither lose data nor stop the start.
+func withLoader(ctx context.Context, rdb redis.UniversalClient, flags config.Config, logged []buffer.Entry, use func(*aggregator.Aggregator) error) error {
+	// The time of an erase is known only to within a round trip, and a mark made just after one has to stay.
+	// This brings back nobody whose erase was confirmed: the save before that took their marks out of the log.
+	for i := range logged {
+		logged[i].Begun = logged[i].Begun.Add(redisrun.RoundTripLimit)
 	}
-	restored, err := loader.Restore(ctx, file)
-	return restored, errors.Join(err, loader.Close(ctx))
+	loader, err := aggregator.New(rdb, func(c *config.Config) {
+		c.Prefix, c.Zone, c.Clock, c.Log = flags.Prefix, flags.Zone, flags.Clock, zap.NewNop()
+		c.KeepMinutes, c.KeepHours, c.KeepDays = flags.KeepMinutes, flags.KeepHours, flags.KeepDays
+		c.MaxNames, c.MaxEvents = math.MaxInt32, math.MaxInt32
+		c.Pending = logged
+	})
+	if err != nil {
+		return err
+	}
+	err = loader.Flush(ctx)
+	if err == nil || errors.Is(err, aggregator.ErrTooOld) { // marks can expire while no process runs
+		err = use(loader)
+	}
+	return errors.Join(err, loader.Close(ctx))
+}
+
+// save replaces the backup, and takes out of the log what that now holds.
+func (d *dataFolder) save(ctx context.Context, from source) error {
+	return d.marks.Replace(func() error {
+		return atomicfile.Write(d.path, func(file io.Writer) error { return from.Backup(ctx, file) })
+	})
 }
 
 // compare lets the file's retention win, since it may have been changed in place after the flags were written.

@@ -53,17 +53,18 @@ func openRedis(cfg RedisConfig) (client redis.UniversalClient, closeAll func(), 
 	if cfg.Mode != singleMode {
 		return nil, nil, fmt.Errorf("--redis-mode %s needs --redis, such as %s", cfg.Mode, exampleURLs[cfg.Mode])
 	}
-	var stopEmbedded func()
-	if cfg.URL, stopEmbedded, err = startEmbedded(); err != nil {
+	store, err := startEmbedded()
+	if err != nil {
 		return nil, nil, err
 	}
+	cfg.URL = store.url
 	if client, err = newClient(cfg); err != nil {
-		stopEmbedded()
+		store.close()
 		return nil, nil, err
 	}
 	return client, func() {
 		_ = client.Close()
-		stopEmbedded()
+		store.close()
 	}, nil
 }
 

@@ -11,15 +11,16 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/internal/atomicfile"
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
 const (
-	// DefaultSaveInterval is about how much of --data a crash loses.
-	DefaultSaveInterval = 10 * time.Second
-
+	// DefaultSaveInterval can be long, since the log has every mark in between.
+	DefaultSaveInterval = time.Hour
+	// maxLogBytes ask for a save sooner, which bounds the time that a start after a crash takes.
+	maxLogBytes = 32 << 20
+	// saveCheckInterval is how soon a save that is due, or has failed, is tried.
+	saveCheckInterval = 10 * time.Second
 	// restFactor keeps the regular saves of a large store to a fifth of the time.
 	restFactor = 4
 )
@@ -28,13 +29,12 @@ const (
 type source interface {
 	Flush(context.Context) error
 	Backup(context.Context, io.Writer) error
-	Stats() aggregator.Stats
 }
 
-// saver keeps the file of --data up to date.
+// saver replaces the backup of a data folder, and so empties its log.
 type saver struct {
 	source source
-	path   string
+	folder *dataFolder
 	log    *zap.Logger
 
 	stop context.CancelFunc
@@ -42,30 +42,29 @@ type saver struct {
 
 	operations atomic.Uint64 // that have ended, well or not
 
-	saving *semaphore.Weighted // guards saved; first come, first served
-	saved  version             // what the file holds at least
+	saving          *semaphore.Weighted // guards the fields below; first come, first served
+	savedOperations uint64              // how many the file holds at least
+	savedAt         time.Time
 }
 
-// version differs whenever the store may have changed.
-type version struct{ operations, marks uint64 }
-
-func startSaver(source source, path string, interval time.Duration, log *zap.Logger) *saver {
+func startSaver(source source, folder *dataFolder, interval time.Duration, log *zap.Logger) *saver {
 	ctx, stop := context.WithCancel(context.Background())
-	s := &saver{source: source, path: path, log: log, stop: stop, saving: semaphore.NewWeighted(1)}
+	s := &saver{source: source, folder: folder, log: log, stop: stop, saving: semaphore.NewWeighted(1), savedAt: time.Now()}
 	s.loop.Go(func() { s.run(ctx, interval) })
 	return s
 }
 
-// run saves at intervals until ctx ends.
+// run saves whenever that is due, until ctx ends.
 func (s *saver) run(ctx context.Context, interval time.Duration) {
+	shortestPause := min(interval, saveCheckInterval)
 	failing := false
-	for pause := interval; redisrun.Sleep(ctx, pause); {
+	for pause := shortestPause; redisrun.Sleep(ctx, pause); {
 		began := time.Now()
-		err := s.saveIf(ctx, s.isStale)
-		pause = max(interval, restFactor*time.Since(began))
+		err := s.saveIf(ctx, func() bool { return s.isDue(interval) })
+		pause = max(shortestPause, restFactor*time.Since(began))
 		switch {
 		case err != nil && ctx.Err() == nil:
-			s.log.Error("changes are only in memory until a save succeeds", zap.Error(err))
+			s.log.Error("the save has failed, and will be tried again", zap.Error(err))
 		case err == nil && failing:
 			s.log.Info("saving works again")
 		}
@@ -73,18 +72,19 @@ func (s *saver) run(ctx context.Context, interval time.Duration) {
 	}
 }
 
-func (s *saver) isStale() bool {
-	stats := s.source.Stats()
-	return stats.PendingMarks > 0 || s.saved != version{s.operations.Load(), stats.DeliveredMarks}
+func (s *saver) isDue(interval time.Duration) bool {
+	logged := s.folder.marks.Size()
+	return s.savedOperations < s.operations.Load() || logged > maxLogBytes || (logged > 0 && time.Since(s.savedAt) >= interval)
 }
 
-// afterChange returns once an operation that has succeeded is on disk. Those that wait together share a save.
+// afterChange returns once an operation that has succeeded is on disk, and no mark from before
+// it is left in the log. Those that wait together share a save.
 func (s *saver) afterChange(ctx context.Context, what string, outcome error) error {
 	number := s.operations.Add(1)
 	if outcome != nil {
 		return outcome
 	}
-	if err := s.saveIf(ctx, func() bool { return s.saved.operations < number }); err != nil {
+	if err := s.saveIf(ctx, func() bool { return s.savedOperations < number }); err != nil {
 		return fmt.Errorf("%s is done in memory, but a restart would undo it, so repeat it: %w", what, err)
 	}
 	return nil
@@ -106,15 +106,16 @@ func (s *saver) saveIf(ctx context.Context, needed func() bool) error {
 		return nil
 	}
 	began := time.Now()
-	// The flush only brings the count up to date: a backup holds the marks that cannot be delivered too.
+	// Read first, since the backup may miss whatever comes later.
+	operations := s.operations.Load()
+	// This waits for a flush that began before those operations, so that its marks are in the part of the log
+	// that goes. Its error does not matter: a backup holds the marks that cannot be delivered too.
 	_ = s.source.Flush(ctx)
-	// Read before the backup, which may miss whatever comes later.
-	current := version{s.operations.Load(), s.source.Stats().DeliveredMarks}
-	if err := atomicfile.Write(s.path, func(file io.Writer) error { return s.source.Backup(ctx, file) }); err != nil {
+	if err := s.folder.save(ctx, s.source); err != nil {
 		// Not wrapped, since no cause is the caller's fault.
-		return fmt.Errorf("--data cannot be saved to %q: %s", s.path, err.Error())
+		return fmt.Errorf("--data cannot be saved to %q: %s", s.folder.path, err.Error())
 	}
-	s.saved = current
+	s.savedOperations, s.savedAt = operations, began
 	s.log.Debug("saved the data", zap.Duration("took", time.Since(began)))
 	return nil
 }

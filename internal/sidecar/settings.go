@@ -10,6 +10,7 @@ import (
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/wire"
 )
 
 const (
@@ -19,14 +20,18 @@ const (
 )
 
 // checkSettings compares the aggregator's settings with those recorded in Redis.
-func checkSettings(ctx context.Context, agg *aggregator.Aggregator, timeout time.Duration, log *zap.Logger) error {
+func checkSettings(ctx context.Context, agg *aggregator.Aggregator, store wire.Store, timeout time.Duration, log *zap.Logger) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	settings, err := agg.Settings(ctx)
 	if err != nil {
 		return err
 	}
-	log.Info("connected to Redis",
+	message := "the embedded store is ready"
+	if store == wire.RedisStore {
+		message = "connected to Redis"
+	}
+	log.Info(message,
 		zap.Stringer("zone", settings.Zone),
 		zap.String("keep_minutes", calendar.FormatDuration(settings.Keep.Minutes)),
 		zap.String("keep_hours", calendar.FormatDuration(settings.Keep.Hours)),
@@ -35,9 +40,9 @@ func checkSettings(ctx context.Context, agg *aggregator.Aggregator, timeout time
 }
 
 // awaitSettings checks until Redis answers or ctx ends. Only a conflict is an error.
-func awaitSettings(ctx context.Context, agg *aggregator.Aggregator, log *zap.Logger) error {
+func awaitSettings(ctx context.Context, agg *aggregator.Aggregator, store wire.Store, log *zap.Logger) error {
 	for {
-		err := checkSettings(ctx, agg, laterCheckTimeout, log)
+		err := checkSettings(ctx, agg, store, laterCheckTimeout, log)
 		if err == nil || errors.Is(err, aggregator.ErrConflict) {
 			return err
 		}

@@ -33,8 +33,8 @@ type Config struct {
 	Listen          string // HOST:PORT or unix:///PATH
 	StatsD          StatsDConfig
 	Redis           RedisConfig
-	Spool           string        // "" keeps undelivered marks only in memory
-	Data            string        // a folder that keeps the embedded Redis; "" keeps nothing
+	Data            string        // a folder for the embedded store, or for the spools of Redis; "" keeps nothing on disk
+	Spool           string        // a spool for this process alone, in place of those in Data
 	SaveInterval    time.Duration // of Data; 0 is DefaultSaveInterval
 	Token           string        // allows everything
 	MarkToken       string        // allows only marks
@@ -52,12 +52,20 @@ func (cfg Config) check() error {
 		return errors.New("--demo runs only on the embedded Redis, so that simulated users never mix with real ones; remove --redis and --spool, or --demo")
 	case cfg.Demo && cfg.Data != "":
 		return errors.New("--demo keeps nothing, so that simulated users never mix with real ones; remove --data, or --demo")
-	case cfg.Data != "" && cfg.Redis.URL != "":
-		return errors.New("--data keeps the embedded store, which is not used with --redis; remove one of them")
 	case cfg.Spool != "" && cfg.Redis.URL == "":
-		return errors.New("--spool needs --redis, since the embedded Redis is never down; to keep what that holds, use --data")
+		return errors.New("--spool needs --redis, since the embedded store is never down; --data names the folder that keeps it")
 	}
 	return cfg.StatsD.check()
+}
+
+func (cfg Config) store() wire.Store {
+	switch {
+	case cfg.Redis.URL != "":
+		return wire.RedisStore
+	case cfg.Data != "":
+		return wire.FolderStore
+	}
+	return wire.EphemeralStore
 }
 
 // Run serves until ctx ends, then finishes open requests and flushes. It fails if it cannot
@@ -89,7 +97,9 @@ func Run(ctx context.Context, cfg Config) error {
 	options := append(slices.Clone(cfg.Aggregator), aggregator.WithLogger(cfg.Log))
 	var folder *dataFolder
 	switch {
-	case cfg.Data != "":
+	case cfg.store() == wire.EphemeralStore:
+		cfg.Log.Warn("running on the embedded store without a data folder: nothing is kept after exit")
+	case cfg.store() == wire.FolderStore:
 		if folder, err = openDataFolder(cfg.Data); err != nil {
 			return err
 		}
@@ -100,8 +110,8 @@ func Run(ctx context.Context, cfg Config) error {
 		}
 	case cfg.Spool != "":
 		options = append(options, aggregator.WithSpool(cfg.Spool))
-	case cfg.Redis.URL == "":
-		cfg.Log.Warn("running on an embedded Redis in memory: nothing is kept after exit; set --data or --redis to keep history")
+	case cfg.Data != "":
+		options = append(options, withSpoolPool(cfg))
 	}
 	agg, err := aggregator.New(rdb, options...)
 	if err != nil {
@@ -114,6 +124,7 @@ func Run(ctx context.Context, cfg Config) error {
 	}
 	server := newServer(withOneLeadingSlash(newEngine(agg, door, cfg.Log)), cfg.Log)
 	hosting := wire.HostingOf(server.BaseContext(nil))
+	hosting.Store = cfg.store()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	var lastSteps []func(context.Context) error
@@ -121,7 +132,7 @@ func Run(ctx context.Context, cfg Config) error {
 		lastSteps = append(lastSteps, startStatsD(datagrams, agg, cfg, hosting, stop))
 	}
 	if folder != nil {
-		saver := startSaver(agg, folder.path, cmp.Or(cfg.SaveInterval, DefaultSaveInterval), cfg.Log)
+		saver := startSaver(agg, folder, cmp.Or(cfg.SaveInterval, DefaultSaveInterval), cfg.Log)
 		hosting.Changed, lastSteps = saver.afterChange, append(lastSteps, saver.close)
 	}
 	serveErr := run(ctx, server, listener, agg, cfg.Log)
@@ -153,7 +164,8 @@ func newServer(handler http.Handler, log *zap.Logger) *http.Server {
 // serve returns once there is a reason to stop; the server is then still open.
 func serve(ctx context.Context, server *http.Server, listener net.Listener, agg *aggregator.Aggregator, log *zap.Logger) error {
 	// Where Redis is up, a conflict stops the server before it has accepted a mark.
-	firstErr := checkSettings(ctx, agg, firstCheckTimeout, log)
+	store := wire.StoreOf(server.BaseContext(nil))
+	firstErr := checkSettings(ctx, agg, store, firstCheckTimeout, log)
 	if errors.Is(firstErr, aggregator.ErrConflict) {
 		return firstErr
 	}
@@ -169,7 +181,7 @@ func serve(ctx context.Context, server *http.Server, listener net.Listener, agg 
 
 	if firstErr != nil && ctx.Err() == nil {
 		log.Warn("Redis does not answer yet; marks wait and queries fail until it does", zap.Error(firstErr))
-		if conflict := awaitSettings(running, agg, log); conflict != nil {
+		if conflict := awaitSettings(running, agg, store, log); conflict != nil {
 			return conflict
 		}
 	}
@@ -223,8 +235,8 @@ func shutDown(ctx context.Context, server *http.Server, agg *aggregator.Aggregat
 		return err
 	}
 	if spooled := agg.Stats().SpoolBytes; spooled > 0 {
-		cfg.Log.Warn("stopped with marks in the spool; start again with the same --spool to deliver them",
-			zap.String("spool", cfg.Spool), zap.Int64("bytes", spooled))
+		cfg.Log.Warn("stopped with marks in the spool; the next sidecar with the same --redis, --prefix and folder delivers them",
+			zap.String("folder", cmp.Or(cfg.Spool, cfg.Data)), zap.Int64("bytes", spooled))
 		return nil
 	}
 	cfg.Log.Info("stopped with no marks pending")

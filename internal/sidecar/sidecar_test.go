@@ -3,7 +3,6 @@ package sidecar
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -14,12 +13,10 @@ import (
 	"time"
 
 	"github.com/gin-gonic/gin"
-	"github.com/redis/go-redis/v9"
 	"go.uber.org/zap"
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/aggregator/aggregatortest"
-	"github.com/rollcall/rollcall/internal/redistest"
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
@@ -106,24 +103,6 @@ func TestOpenServerNeedsATokenOrConsent(t *testing.T) {
 			t.Errorf("access on %q with %+v: %v, want allowed = %v", c.ip, c.cfg, err, c.allowed)
 		}
 	}
-}
-
-func TestEmbeddedRedisExpiresKeys(t *testing.T) {
-	redistest.Slow(t)
-	client, closeAll, err := openRedis(RedisConfig{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer closeAll()
-	if err := client.Set(t.Context(), "key", "value", 100*time.Millisecond).Err(); err != nil {
-		t.Fatal(err)
-	}
-	redistest.Eventually(t, time.Minute, func() error {
-		if err := client.Get(t.Context(), "key").Err(); !errors.Is(err, redis.Nil) {
-			return errors.Join(errors.New("the key has not expired"), err)
-		}
-		return nil
-	})
 }
 
 func TestServerAllowsFiveMinutesOfWorkAndOneForTheReply(t *testing.T) {

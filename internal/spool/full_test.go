@@ -9,16 +9,34 @@ import (
 	"testing"
 )
 
+func withFilesUpTo(t *testing.T, bytes int64, write func()) {
+	var normal syscall.Rlimit
+	must(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &normal))
+	must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: uint64(bytes), Max: normal.Max}))
+	write()
+	must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &normal))
+}
+
+func TestTheLogGoesOnAfterAFullDisk(t *testing.T) {
+	dir := t.TempDir()
+	log := openLog(t, dir)
+	must(t, log.Append(sample("1")))
+	var err error
+	withFilesUpTo(t, log.Size()+50, func() { err = log.Append(sample("2")) })
+	if !errors.Is(err, syscall.EFBIG) {
+		t.Errorf("Append = %v", err)
+	}
+	must(t, log.Append(sample("3")))
+	openLog(t, dir, 1, 3)
+}
+
 func TestAFullDiskIsAnErrorAndCostsNothingThatWasSaved(t *testing.T) {
 	dir := t.TempDir()
 	s, _ := open(t, dir)
 	must(t, s.Append(sample("1")))
 
-	var normal syscall.Rlimit
-	must(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &normal))
-	must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 50, Max: normal.Max}))
-	appendErr, rewriteErr := s.Append(sample("2")), s.Rewrite(sample("1", "2"))
-	must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &normal))
+	var appendErr, rewriteErr error
+	withFilesUpTo(t, 50, func() { appendErr, rewriteErr = s.Append(sample("2")), s.Rewrite(sample("1", "2")) })
 	if !errors.Is(appendErr, syscall.EFBIG) || !errors.Is(rewriteErr, syscall.EFBIG) {
 		t.Errorf("Append = %v, Rewrite = %v", appendErr, rewriteErr)
 	}

@@ -1,19 +1,19 @@
-// Package spool keeps a copy of undelivered marks on disk.
+// Package spool keeps marks on disk: those that Redis has not taken, and those that the embedded store has not saved.
 package spool
 
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
 
 	"github.com/gofrs/flock"
-	"github.com/google/renameio/v2/maybe"
 
+	"github.com/rollcall/rollcall/internal/atomicfile"
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/fault"
 )
@@ -23,6 +23,8 @@ const (
 	// setAside is added to the name of a file that cannot be read.
 	setAside = ".damaged"
 )
+
+var errInUse = fault.New(fault.ErrConflict, "is in use by another process: give each process a folder of its own")
 
 // Spool is a folder that belongs to one process. It is not safe for concurrent use.
 type Spool struct {
@@ -53,7 +55,7 @@ func Open(dir, prefix string) (*Spool, Found, error) {
 	if locked, err := s.lock.TryLock(); err != nil {
 		return nil, Found{}, fmt.Errorf("--spool (WithSpool) cannot be locked: %w", err)
 	} else if !locked {
-		return nil, Found{}, fault.New(fault.ErrConflict, "--spool %q is in use by another process: give each process a folder of its own", dir)
+		return nil, Found{}, fmt.Errorf("--spool %q %w", dir, errInUse)
 	}
 	found, err := s.load()
 	if err != nil {
@@ -132,11 +134,15 @@ func (s *Spool) Append(entries []buffer.Entry) error {
 	}
 	path := filepath.Join(s.dir, fmt.Sprintf("%012d%s", s.next, extension))
 	s.next++
-	if err := maybe.WriteFile(path, content, 0o600); err != nil {
+	err = atomicfile.Write(path, func(file io.Writer) error {
+		_, err := file.Write(content)
+		return err
+	})
+	if err != nil {
 		return fmt.Errorf("--spool (WithSpool) %q cannot be written: make room on its disk: %w", s.dir, err)
 	}
 	s.files = append(s.files, file{path, int64(len(content))})
-	return s.syncFolder()
+	return nil
 }
 
 // Rewrite makes the entries all that the spool holds. The old files go only
@@ -151,32 +157,29 @@ func (s *Spool) Rewrite(entries []buffer.Entry) error {
 
 func (s *Spool) removeOldest(count int) error {
 	for range count {
-		if err := os.Remove(s.files[0].path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := removeFile(s.files[0].path); err != nil {
 			return err
 		}
 		s.files = s.files[1:]
 	}
-	return s.syncFolder()
+	return atomicfile.SyncFolder(s.dir)
 }
 
-// syncFolder makes renames and removals survive a power cut.
-func (s *Spool) syncFolder() error {
-	if runtime.GOOS == "windows" { // where a folder cannot be synced
-		return nil
-	}
-	folder, err := os.Open(s.dir)
-	if err != nil {
+func removeFile(path string) error {
+	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return errors.Join(folder.Sync(), folder.Close())
+	return nil
 }
 
 // Size returns the number of files and their bytes.
-func (s *Spool) Size() (files int, bytes int64) {
-	for _, f := range s.files {
+func (s *Spool) Size() (files int, bytes int64) { return len(s.files), bytesIn(s.files) }
+
+func bytesIn(files []file) (bytes int64) {
+	for _, f := range files {
 		bytes += f.bytes
 	}
-	return len(s.files), bytes
+	return bytes
 }
 
 // Close lets another process have the folder. Calling it twice is harmless.

@@ -6,8 +6,20 @@ import (
 	"time"
 )
 
+// Store is where a namespace is kept.
+type Store string
+
+// The kinds of store. An app that embeds the routes always has a Redis.
+const (
+	RedisStore     Store = "redis"
+	FolderStore    Store = "folder"
+	EphemeralStore Store = "ephemeral"
+)
+
 // Hosting holds what the routes need from the sidecar and an http.Server has no field for.
 type Hosting struct {
+	// Store is what the status reports.
+	Store Store
 	// WorkLimit is how long a request may wait for Redis. The server's
 	// WriteTimeout then bounds only the reply.
 	WorkLimit time.Duration
@@ -25,6 +37,14 @@ type hostingKey struct{}
 // Context returns the base context of the server's requests.
 func (h *Hosting) Context() context.Context {
 	return context.WithValue(context.Background(), hostingKey{}, h)
+}
+
+// StoreOf returns the store behind a request's server.
+func StoreOf(ctx context.Context) Store {
+	if hosting := HostingOf(ctx); hosting != nil && hosting.Store != "" {
+		return hosting.Store
+	}
+	return RedisStore
 }
 
 // HostingOf returns nil for a request that an embedding app serves.

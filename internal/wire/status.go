@@ -2,6 +2,9 @@ package wire
 
 // ServerStatus answers GET /v1/status. Totals run from the start of the process.
 type ServerStatus struct {
+	Version string `json:"version"`
+	Store   Store  `json:"store"`
+
 	// Zone, Keep and Format are absent until Redis has answered once.
 	Zone   string `json:"zone,omitempty"`
 	Keep   *Keep  `json:"keep,omitempty"`
