@@ -40,24 +40,43 @@ type Restored struct {
 	// Erased were left out because their user has been erased, or their event
 	// dropped, since the backup began.
 	Erased int64
+	// ErasesUnknown is set unless the backup is known to be of this namespace, and that
+	// has lost nothing since. Erases and drops that only the source knew of, made after
+	// Began, have then been undone: make them again.
+	ErasesUnknown bool
 }
 
 // Restore merges a backup into the namespace, which may be in use. It removes
-// nobody, and brings back no user who was erased, and no event that was dropped,
-// since the backup began.
+// nobody, and brings back no user who was erased here, and no event that was dropped
+// here, since the backup began. A namespace without marks takes on the backup's zone
+// and retention, apart from what [WithZone] and [WithKeep] have set. After a loss of
+// data, only the time since the backup goes on warning "data_lost".
 //
 // It checks the whole backup before it writes. One that is damaged, truncated or
-// of a newer format fails with ErrBadRequest, one of another zone with ErrConflict,
-// and one with too many events or names with ErrLimitExceeded. Unless r can seek and
-// is an io.ReaderAt, as a file is, a large backup is held in a temporary file meanwhile.
+// of a newer format fails with ErrBadRequest, and one with too many events or names with
+// ErrLimitExceeded. One of another zone fails with ErrConflict, and so does one with days
+// that a shorter retention here would leave out. Unless r can seek and is an
+// io.ReaderAt, as a file is, a large backup is held in a temporary file meanwhile.
 //
 // After an error a part may have been restored: call it again.
 // See [ReportProgress] for following a long restore.
 func (a *Aggregator) Restore(ctx context.Context, r io.Reader) (Restored, error) {
+	return a.restore(ctx, r, false)
+}
+
+// RestorePartial is [Aggregator.Restore], but leaves out the days that the
+// namespace's retention is too short for, where Restore would refuse the backup.
+func (a *Aggregator) RestorePartial(ctx context.Context, r io.Reader) (Restored, error) {
+	return a.restore(ctx, r, true)
+}
+
+func (a *Aggregator) restore(ctx context.Context, r io.Reader, partial bool) (Restored, error) {
 	if a.closed.Load() {
 		return Restored{}, ErrClosed
 	}
-	restored, err := backup.Restore(ctx, r, backup.Target{Keeper: a.keeper, Limits: a.limits})
+	// A loss that the flusher noticed only afterwards would pass for a new one. Any trouble shows in the restore too.
+	_ = a.flusher.Sync(ctx)
+	restored, err := backup.Restore(ctx, r, backup.Target{Keeper: a.keeper, Limits: a.limits, Partial: partial})
 	if err == nil {
 		a.hub.RefreshViews(ctx)
 	}

@@ -12,8 +12,17 @@ import (
 
 // restore relies on the aggregator to merge nothing until the whole backup has arrived and is sound.
 func (a api) restore(c *gin.Context) error {
-	if _, err := readParams(c); err != nil {
+	p, err := readParams(c, "partial")
+	if err != nil {
 		return err
+	}
+	partial, err := p.boolean("partial")
+	if err != nil {
+		return err
+	}
+	restore := a.agg.Restore
+	if partial {
+		restore = a.agg.RestorePartial
 	}
 	// The work reads the request's body, so the request has to last as long, hang-up or not.
 	request := c.Request
@@ -25,13 +34,14 @@ func (a api) restore(c *gin.Context) error {
 		if _, err := a.agg.Settings(ctx); err != nil {
 			return nil, err
 		}
-		restored, err := a.agg.Restore(ctx, body)
+		restored, err := restore(ctx, body)
 		// The conflict is the backup's, not the server's, so trying again would not help.
 		if errors.Is(err, aggregator.ErrConflict) {
 			return nil, wire.Errorf(wire.BadRequest, "%v", err)
 		}
 		return wire.Restored{
 			Began: timeReply(restored.Began), Marks: restored.Marks, TooOld: restored.TooOld, TooOldDays: restored.TooOldDays, Erased: restored.Erased,
+			ErasesUnknown: restored.ErasesUnknown,
 		}, err
 	})
 }

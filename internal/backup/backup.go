@@ -287,7 +287,7 @@ func (s *saving) finish(ctx context.Context, header Header) error {
 	found, err := s.Keeper.Survey(ctx, false)
 	if err != nil {
 		return err
-	} else if found.Epoch != s.inventory.Epoch {
+	} else if found.Epoch != s.inventory.Epoch || !calendar.SameZone(found.Zone, header.Zone) {
 		return errUndone
 	}
 	if _, _, err := s.Keeper.LookUp(ctx, nil, s.dictionary); err != nil {
@@ -296,16 +296,18 @@ func (s *saving) finish(ctx context.Context, header Header) error {
 	if err := cmp.Or(s.lanes.visit(ctx, s.out.erase), s.out.err); err != nil {
 		return err
 	}
-	f := footer{lostAt: max(found.Recorded("lost_at"), found.Recorded("evicted_at"), evictedAt)}
+	lostAt := found.Recorded("lost_at")
 	for lane := range bitpage.Lanes {
-		lostAt, _ := s.Keeper.NoteLane(ctx, found, lane, s.lanes.of[lane].epoch) // the backup has it, recorded or not
-		f.lostAt = max(f.lostAt, lostAt)
+		laneLostAt, _ := s.Keeper.NoteLane(ctx, found, lane, s.lanes.of[lane].epoch) // the backup has it, recorded or not
+		lostAt = max(lostAt, laneLostAt)
 	}
+	lost := loss{}.with(recordedLoss(found, lostAt)).with(loss{at: max(found.Recorded("evicted_at"), evictedAt)})
+	f := footer{lostAt: lost.at}
 	for _, tier := range calendar.Tiers {
 		// As of now, since a bucket can have expired before its turn came.
 		f.wholeSince[tier] = max(found.OldestWhole(tier, s.Keeper.Now()).Start, s.inventory.OldestWhole(tier, s.Keeper.Now()).Start)
 	}
-	s.out.note(note{epoch: found.Epoch}, header)
+	s.out.note(note{found.Epoch, lost.from}, header)
 	s.lanes.leave(ctx)
 	return s.out.end(f)
 }

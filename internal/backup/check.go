@@ -24,6 +24,8 @@ type contents struct {
 	names  int
 	// earliest is the start of each tier's first row, or 0 if it has none.
 	earliest [len(calendar.Tiers)]int64
+	// marksInDaysLeftOut is those that the backup's retention still covers, but not the target's.
+	marksInDaysLeftOut int64
 }
 
 // spareEvents is how many events past the limit a backup may name before it is
@@ -36,12 +38,8 @@ func (r *restoring) check(ctx context.Context, backup io.Reader) (*contents, err
 	if err != nil {
 		return nil, err
 	}
-	if r.found, err = r.Keeper.WholeList(ctx); err != nil {
+	if err := r.plan(ctx, d.Header); err != nil {
 		return nil, err
-	}
-	if d.Zone.String() != r.found.Zone.String() {
-		return nil, fault.New(fault.ErrConflict, "the backup's days are those of zone %s, but prefix %q uses %s: restore it into a new --prefix with --zone %[1]s",
-			d.Zone, r.Keeper.Prefix, r.found.Zone)
 	}
 	c, now := &contents{decoder: d, latest: d.began, events: map[string]bool{}}, r.Keeper.Now()
 	return c, d.walk(visitor{
@@ -62,12 +60,43 @@ func (r *restoring) check(ctx context.Context, backup io.Reader) (*contents, err
 			if first := &c.earliest[next.bucket.Tier]; !next.users.IsEmpty() && (*first == 0 || next.bucket.Start < *first) {
 				*first = next.bucket.Start
 			}
-			if !c.events[next.event] && next.event != ident.DefaultEvent && r.found.TTL(next.bucket, now) > 0 {
+			isKept := r.planned.TTL(next.bucket, now) > 0
+			if !isKept && next.bucket.Tier == calendar.Day && d.keeps(next.bucket, now) {
+				c.marksInDaysLeftOut += int64(next.users.GetCardinality())
+			}
+			if isKept && !c.events[next.event] && next.event != ident.DefaultEvent {
 				c.events[strings.Clone(next.event)] = true
 			}
 			return nil
 		},
 	})
+}
+
+// plan settles the zone and the retention that the restore goes by.
+func (r *restoring) plan(ctx context.Context, backup Header) (err error) {
+	r.found, err = r.Keeper.WholeList(ctx)
+	if err != nil {
+		return err
+	}
+	if r.adopts {
+		r.adopts, err = r.Keeper.NeverWritten(ctx, r.found)
+		if err != nil {
+			return err
+		}
+	}
+	r.planned = r.found.Retention
+	if r.adopts {
+		r.planned = r.Keeper.Adopting(r.found, backup.Zone, backup.Keep)
+	}
+	return r.checkZone(backup, r.planned.Zone)
+}
+
+func (r *restoring) checkZone(backup Header, zone *time.Location) error {
+	if calendar.SameZone(backup.Zone, zone) {
+		return nil
+	}
+	return fault.New(fault.ErrConflict, "the backup's days are those of zone %s, but prefix %q uses %s: restore it into a --prefix that has no marks, with --zone unset or --zone %[1]s",
+		backup.Zone, r.Keeper.Prefix, zone)
 }
 
 // gaps is wholeSince, without the minutes and hours in which no coarser row shows a user.
@@ -87,7 +116,12 @@ func (c *contents) gaps() [len(calendar.Tiers)]int64 {
 
 // checkRetention refuses a target that could not tell who has been erased.
 func (r *restoring) checkRetention() error {
-	if since := r.found.ErasesSince; r.Began.Unix() < since {
+	if leftOut := r.contents.marksInDaysLeftOut; leftOut > 0 && !r.Partial {
+		return fault.New(fault.ErrConflict, "the backup keeps days for %s but prefix %q only for %s, which would leave out %d marks, so nothing was restored: "+
+			"raise the retention with `rollcall settings --keep-days %[1]s`, or accept the loss with partial=true (--partial, RestorePartial)",
+			calendar.FormatDuration(r.contents.Keep[calendar.Day]), r.Keeper.Prefix, calendar.FormatDuration(r.planned.Keep[calendar.Day]), leftOut)
+	}
+	if since := r.planned.ErasesSince; r.Began.Unix() < since {
 		return fault.New(fault.ErrConflict, "the backup of %s could bring back erased users, since the erases before %s had expired when --keep-days was raised: restore it into a new --prefix",
 			r.Began.Format(time.DateOnly), r.found.Time(since).Format(time.DateOnly))
 	}
@@ -120,7 +154,7 @@ func (r *restoring) checkLimits(ctx context.Context) error {
 	fresh := 0
 	return r.eachBatch(visitor{}, func(batch []row) error {
 		progress.Report(ctx, 0, 0)
-		rows, err := r.sift(batch, &Restored{})
+		rows, err := r.sift(batch, r.planned.Calendar, &Restored{})
 		if err != nil {
 			return err
 		}

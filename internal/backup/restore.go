@@ -21,12 +21,15 @@ import (
 type Target struct {
 	Keeper *upkeep.Keeper
 	Limits writer.Limits
+	// Partial allows leaving out the days that the target keeps for less long than the backup does.
+	Partial bool
 }
 
 // Restored says what became of a backup's marks. Package aggregator documents it.
 type Restored struct {
 	Began                             time.Time
 	Marks, TooOld, TooOldDays, Erased int64
+	ErasesUnknown                     bool
 }
 
 // restoring is one restore.
@@ -38,6 +41,9 @@ type restoring struct {
 	writer   *writer.Writer
 	found    store.Survey
 	erased   erased
+	// planned is the target's zone and retention, or if adopts is set, those that it is to take from the backup.
+	planned store.Retention
+	adopts  bool
 	// lead is by how many microseconds each lane of the source is known to have been ahead of the target's.
 	lead [allLanes]int64
 
@@ -49,15 +55,20 @@ type restoring struct {
 // Restore checks the whole backup, and then merges it into the target.
 // After an error it is safe to call again.
 func Restore(ctx context.Context, backup io.Reader, target Target) (Restored, error) {
-	r := &restoring{Target: target, lanes: newLanes(target.Keeper.Store)}
 	staged := newStage(backup)
 	defer staged.close()
-	err := r.run(ctx, staged)
+	r := &restoring{Target: target, lanes: newLanes(target.Keeper.Store), adopts: true}
+	err := r.run(ctx, staged.first, staged)
+	if errors.Is(err, errNotAdopted) { // the backup has to be checked against the target as it is now
+		again := io.NewSectionReader(r.table.backup, 0, r.contents.read)
+		r = &restoring{Target: target, lanes: r.lanes}
+		err = r.run(ctx, again, staged)
+	}
 	return r.Restored, explain(err, "Redis lost writes, or users kept being erased, while the restore ran, so it is incomplete: run it again")
 }
 
-func (r *restoring) run(ctx context.Context, staged *stage) (err error) {
-	if r.contents, err = r.check(ctx, staged.first); err != nil {
+func (r *restoring) run(ctx context.Context, backup io.Reader, staged *stage) (err error) {
+	if r.contents, err = r.check(ctx, backup); err != nil {
 		return err
 	}
 	r.Began = r.contents.Began()
@@ -102,15 +113,28 @@ func (r *restoring) begin(ctx context.Context) error {
 	if err := r.checkLimits(ctx); err != nil {
 		return err
 	}
-	return r.recordGaps(ctx)
-}
-
-// recordGaps keeps what the source had lost, or let expire, from looking like a time without users.
-func (r *restoring) recordGaps(ctx context.Context) error {
-	if err := r.Keeper.NoteWholeSince(ctx, r.contents.gaps()); err != nil || r.contents.lostAt == 0 {
+	if err := r.adopt(ctx); err != nil {
 		return err
 	}
-	return r.Keeper.NoteLoss(ctx, r.found.Epoch, r.contents.lostAt)
+	return r.recordLacking(ctx)
+}
+
+var errNotAdopted = errors.New("the namespace has been written to or changed meanwhile")
+
+// adopt gives a target without marks the zone and the retention that were planned.
+func (r *restoring) adopt(ctx context.Context) error {
+	if !r.adopts {
+		return nil
+	}
+	err := r.Keeper.ResetCalendar(ctx, r.found, r.planned)
+	if errors.Is(err, store.ErrRetentionChanged) {
+		return errNotAdopted
+	} else if err != nil {
+		return err
+	}
+	r.behind = true
+	// This copies the retention to the lanes, whose erase logs must last as long as the days.
+	return r.Keeper.SetKeep(ctx, calendar.Keep{}, false)
 }
 
 // sync catches up with the target. The erase logs are read after the writer
@@ -214,8 +238,13 @@ func (r *restoring) tryToWrite(ctx context.Context, batch []row) error {
 		r.table.stamp = stamp
 		r.table.forget()
 	}
+	// Until the first page is registered, a process that starts can still change the zone.
+	kept := r.Keeper.KnownCalendar()
+	if err := r.checkZone(r.contents.Header, kept.Zone); err != nil {
+		return err
+	}
 	counts := r.Restored
-	rows, err := r.sift(batch, &counts)
+	rows, err := r.sift(batch, kept, &counts)
 	if err != nil {
 		return err
 	}
@@ -231,8 +260,8 @@ func (r *restoring) tryToWrite(ctx context.Context, batch []row) error {
 }
 
 // sift returns what the target is to get of a batch, and counts the rest.
-func (r *restoring) sift(batch []row, counts *Restored) ([]row, error) {
-	kept, now := r.Keeper.KnownCalendar(), r.Keeper.Now()
+func (r *restoring) sift(batch []row, kept calendar.Calendar, counts *Restored) ([]row, error) {
+	now := r.Keeper.Now()
 	live := slices.DeleteFunc(slices.Clone(batch), func(old row) bool {
 		if kept.TTL(old.bucket, now) > 0 {
 			return false
@@ -256,7 +285,11 @@ func marksIn(rows []row) (marks int64) {
 
 // finish returns once Redis, and a replica if it has one, is known to hold all that was written.
 func (r *restoring) finish(ctx context.Context) error {
-	if err := r.recordGaps(ctx); err != nil { // again, in case a failover undid only that
+	if err := r.recordLacking(ctx); err != nil { // again, in case a failover undid only that
+		return err
+	}
+	found, err := r.Keeper.Survey(ctx, false)
+	if err != nil {
 		return err
 	}
 	if err := r.sync(ctx); err != nil {
@@ -271,5 +304,7 @@ func (r *restoring) finish(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	// Only the source's own erase log has the erases since the backup, and only if it has lost nothing.
+	r.ErasesUnknown = found.Epoch != r.contents.note.epoch || found.Recorded("lost_at") >= r.Began.Unix()
+	return r.narrowLoss(ctx, found)
 }

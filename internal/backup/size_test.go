@@ -88,7 +88,7 @@ func must(t testing.TB, err error) {
 func open(rdb redis.UniversalClient) (Source, Target) {
 	s := store.New(rdb, store.Config{Prefix: "app", Now: time.Now})
 	keeper := upkeep.New(s)
-	return Source{Keeper: keeper, Reader: reader.New(s, 0)}, Target{keeper, writer.Limits{Names: 1 << 20, Events: 10_000}}
+	return Source{Keeper: keeper, Reader: reader.New(s, 0)}, Target{Keeper: keeper, Limits: writer.Limits{Names: 1 << 20, Events: 10_000}}
 }
 
 // peakHeap returns the most that is live whenever work reports progress, above what was before.

@@ -53,3 +53,25 @@ func TestBackupAlwaysCountsItsMarks(t *testing.T) {
 		t.Errorf("a backup to a pipe says %q, exit %d", stderr, code)
 	}
 }
+
+func TestRestoreLeavesOutDaysOnlyWithPartial(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "nightly")
+	startOperatedServer(t, "a")
+	expectOutput(t, "accepted 1\n", "mark", "old", "--sync", "--at", time.Now().AddDate(0, 0, -20).Format(time.RFC3339))
+	if _, stderr, code := run(t, "backup", path); code != 0 {
+		t.Fatal(stderr)
+	}
+
+	startOperatedServer(t, "b")
+	if _, stderr, code := run(t, "settings", "--keep-days", "10d", "--discard"); code != 0 {
+		t.Fatal(stderr)
+	}
+	expectFailure(t, "--partial", "restore", path)
+	expectOutput(t, "active\nb\n", "events")
+	stdout, stderr, code := run(t, "restore", path, "--partial")
+	for _, want := range []string{"restored 12 marks", "1 of them in days", "since then are unknown"} {
+		if code != 0 || !strings.Contains(stdout, want) {
+			t.Errorf("restore --partial = %q, exit %d, stderr %q; want %q", stdout, code, stderr, want)
+		}
+	}
+}

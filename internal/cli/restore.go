@@ -5,15 +5,17 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"strconv"
 
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
 type restoreCommand struct {
-	File   string `arg:"" help:"The backup. - is standard input; a name that ends in .gz is unpacked."`
-	Client client `embed:""`
-	Format format `embed:""`
+	File    string `arg:"" help:"The backup. - is standard input; a name that ends in .gz is unpacked."`
+	Partial bool   `help:"Leave out the days that the namespace's retention is too short for. Without it, such a backup is refused."`
+	Client  client `embed:""`
+	Format  format `embed:""`
 }
 
 func (r *restoreCommand) Run(ctx context.Context, term console) error {
@@ -23,8 +25,12 @@ func (r *restoreCommand) Run(ctx context.Context, term console) error {
 	}
 	defer input.close()
 	upload := &restoreUpload{input: input, failed: make(chan error, 1)}
+	request := operation{doing: "restoring", method: http.MethodPost, path: "/v1/restore", upload: upload}
+	if r.Partial {
+		request.query = url.Values{"partial": {"true"}}
+	}
 	var reply wire.Restored
-	if err := r.Client.operate(ctx, term, operation{doing: "restoring", method: http.MethodPost, path: "/v1/restore", upload: upload}, &reply); err != nil {
+	if err := r.Client.operate(ctx, term, request, &reply); err != nil {
 		select {
 		case err = <-upload.failed:
 		default:
@@ -38,11 +44,15 @@ func (r *restoreCommand) Run(ctx context.Context, term console) error {
 	if reply.Erased > 0 {
 		lines = append(lines, fmt.Sprintf("left out %d as erased since", reply.Erased))
 	}
+	if reply.ErasesUnknown {
+		lines = append(lines, "erases and drops that the source made since then are unknown here, and have been undone: make them again")
+	}
 	row := []string{reply.Began}
 	for _, count := range []int64{reply.Marks, reply.TooOld, reply.TooOldDays, reply.Erased} {
 		row = append(row, strconv.FormatInt(count, 10))
 	}
-	return r.Format.print(term, reply, [][]string{{"began", "marks", "too_old", "too_old_days", "erased"}, row}, lines...)
+	row = append(row, strconv.FormatBool(reply.ErasesUnknown))
+	return r.Format.print(term, reply, [][]string{{"began", "marks", "too_old", "too_old_days", "erased", "erases_unknown"}, row}, lines...)
 }
 
 // restoreUpload keeps a failure to read the file, which would otherwise pass for the server's.

@@ -128,10 +128,10 @@ func (e *Engine) isOutdated(ctx context.Context, cal calendar.Calendar) bool {
 	return err == nil && errors.Is(e.checkRetention(ctx, cal), store.ErrRetentionChanged)
 }
 
-// checkRetention fails if any survey has shown another retention than a query was planned by. It does no I/O.
+// checkRetention fails if any survey has shown another zone or retention than a query was planned by. It does no I/O.
 func (e *Engine) checkRetention(ctx context.Context, planned calendar.Calendar) error {
 	known, err := e.reader.Calendar(ctx)
-	if err == nil && (known.Keep != planned.Keep || known.WholeSince != planned.WholeSince) {
+	if err == nil && (known.Keep != planned.Keep || known.WholeSince != planned.WholeSince || !calendar.SameZone(known.Zone, planned.Zone)) {
 		return store.ErrRetentionChanged
 	}
 	return err

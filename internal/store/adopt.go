@@ -34,8 +34,15 @@ func (s *Store) adopt(ctx context.Context, known *namespace, found Survey) (Surv
 	if err != nil {
 		return Survey{}, err
 	}
+	recorded, err = s.settleZone(ctx, known, &found, recorded)
+	if err != nil {
+		return Survey{}, err
+	}
 	if known != nil && known.KeepRevision != recorded.KeepRevision {
 		wanted.Keep = calendar.Keep{} // the later revision counts
+	}
+	if known != nil && known.KeepRevision < recorded.KeepRevision {
+		wanted.Zone = s.Wanted.Zone // only a process that has set a zone does not follow
 	}
 	if _, err := s.checkAgreement(wanted, recorded); err != nil {
 		return Survey{}, err
@@ -48,6 +55,7 @@ func (s *Store) adopt(ctx context.Context, known *namespace, found Survey) (Surv
 	}
 	found.namespace = namespace{recorded, found.Meta["epoch"]}
 	if s.known.CompareAndSwap(known, new(found.namespace)) {
+		s.logZone(known, recorded)
 		s.logRetention(known, recorded)
 	}
 	return found, nil

@@ -22,6 +22,12 @@ type namespace struct {
 	Epoch string
 }
 
+// matches reports whether a survey has read the meta as it is remembered. Nil matches none.
+func (n *namespace) matches(found Survey) bool {
+	return n != nil && found.Meta["epoch"] == n.Epoch && isKnownFormat(found.Meta) &&
+		found.Recorded(RevisionField) == n.KeepRevision && found.Meta["zone"] == n.Zone.String()
+}
+
 // Survey is the meta and some of the registry at one instant.
 type Survey struct {
 	namespace
@@ -107,7 +113,7 @@ func (s *Store) survey(ctx context.Context, listEvents bool, events []string, ri
 		}
 	}
 	found.SheetPages, found.sheetPagesSpoilt = parseSheetPages(found.Meta)
-	if known != nil && found.Meta["epoch"] == known.Epoch && isKnownFormat(found.Meta) && found.Recorded(RevisionField) == known.KeepRevision {
+	if known.matches(found) {
 		found.namespace = *known
 		return found, s.migrate(ctx, found.Meta)
 	}

@@ -68,14 +68,16 @@ func (s *Store) Published(found Survey, goal calendar.Keep) Retention {
 
 // Revise records the revision that follows the survey's, or fails with ErrRetentionChanged.
 func (s *Store) Revise(ctx context.Context, found Survey, next Retention) error {
-	// By the clock, so that a revision which a failover has taken back is not used again.
-	next.KeepRevision = max(found.KeepRevision+1, found.RedisTime.UnixMilli())
+	next.KeepRevision = found.nextRevision()
 	var revised bool
 	if err := s.RunOne(ctx, s.reviseCall(found.Epoch, found.KeepRevision, next), &revised); err != nil || revised {
 		return err
 	}
 	return ErrRetentionChanged
 }
+
+// nextRevision goes by the clock, so that a revision which a failover has taken back is not used again.
+func (s Survey) nextRevision() int64 { return max(s.KeepRevision+1, s.RedisTime.UnixMilli()) }
 
 // reviseCall replaces the meta's record if its revision is at most the given one.
 func (s *Store) reviseCall(epoch string, revision int64, r Retention) redisrun.Call {

@@ -15,20 +15,28 @@ import (
 
 func (s *Store) newMeta(wanted calendar.Calendar) []any {
 	fields := []any{"format", currentFormat, "epoch", NewToken(), "created", s.Now().Unix(), "zone", cmp.Or(wanted.Zone, time.UTC).String()}
-	keep := wanted.Keep
+	keep := completeKeep(wanted.Keep, calendar.DefaultKeep)
 	for _, tier := range calendar.Tiers {
-		if keep[tier] == 0 {
-			// A default gives way to the tiers that were set around it.
-			keep[tier] = calendar.DefaultKeep[tier]
-			for _, other := range calendar.Tiers {
-				if set := wanted.Keep[other]; set != 0 && (other < tier) == (set > keep[tier]) {
-					keep[tier] = set
-				}
-			}
-		}
 		fields = append(fields, keepField(tier), calendar.FormatDuration(keep[tier]))
 	}
 	return fields
+}
+
+// completeKeep fills in the tiers that are not set. A default gives way to the tiers that were set around it.
+func completeKeep(set, defaults calendar.Keep) calendar.Keep {
+	keep := set
+	for _, tier := range calendar.Tiers {
+		if set[tier] != 0 {
+			continue
+		}
+		keep[tier] = defaults[tier]
+		for _, other := range calendar.Tiers {
+			if set[other] != 0 && (other < tier) == (set[other] > keep[tier]) {
+				keep[tier] = set[other]
+			}
+		}
+	}
+	return keep
 }
 
 func (s *Store) parseMeta(meta map[string]string) (recorded Retention, err error) {
@@ -50,7 +58,7 @@ func (s *Store) parseMeta(meta map[string]string) (recorded Retention, err error
 // checkAgreement lets a retention pass that the namespace has had, or is about to have, and describes it in outdated.
 func (s *Store) checkAgreement(wanted calendar.Calendar, recorded Retention) (outdated []string, err error) {
 	var conflicts []string
-	if wanted.Zone != nil && wanted.Zone.String() != recorded.Zone.String() {
+	if wanted.Zone != nil && !calendar.SameZone(wanted.Zone, recorded.Zone) {
 		conflicts = append(conflicts, fmt.Sprintf("--zone is %s but %s is recorded", wanted.Zone, recorded.Zone))
 	}
 	for _, tier := range calendar.Tiers {
@@ -69,6 +77,12 @@ func (s *Store) checkAgreement(wanted calendar.Calendar, recorded Retention) (ou
 	}
 	return nil, fault.New(fault.ErrConflict, "prefix %q: %s: leave the setting unset to adopt the recorded one, or use another --prefix",
 		s.Prefix, strings.Join(conflicts, "; "))
+}
+
+func (s *Store) logZone(known *namespace, recorded Retention) {
+	if known != nil && !calendar.SameZone(known.Zone, recorded.Zone) {
+		s.Log.Warn("the zone has been changed, and this process adopts the new one", zap.Stringer("was", known.Zone), zap.Stringer("zone", recorded.Zone))
+	}
 }
 
 // logRetention says what retention a process now goes by, unless that is no news.

@@ -40,9 +40,10 @@ type Reclaimed struct {
 
 // Restored answers POST /v1/restore. Its fields are those of aggregator.Restored.
 type Restored struct {
-	Began      string `json:"began"`
-	Marks      int64  `json:"marks"`
-	TooOld     int64  `json:"too_old"`
-	TooOldDays int64  `json:"too_old_days"`
-	Erased     int64  `json:"erased"`
+	Began         string `json:"began"`
+	Marks         int64  `json:"marks"`
+	TooOld        int64  `json:"too_old"`
+	TooOldDays    int64  `json:"too_old_days"`
+	Erased        int64  `json:"erased"`
+	ErasesUnknown bool   `json:"erases_unknown"`
 }

@@ -1,0 +1,136 @@
+package aggregator_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/backup"
+	"github.com/rollcall/rollcall/internal/config"
+	"github.com/rollcall/rollcall/internal/redistest"
+)
+
+// lostRedis is a namespace that was backed up three days ago, with users in the days before and after that.
+type lostRedis struct {
+	*archive
+	server *redistest.Server
+	first  *aggregator.Aggregator
+	file   []byte
+}
+
+// newLostRedis needs miniredis, since a backup's time is Redis's.
+func newLostRedis(t *testing.T) *lostRedis {
+	l := &lostRedis{archive: newArchive(t), server: redistest.Mini(t)}
+	l.clock = config.NewManualClock(time.Now().Add(-3 * day))
+	l.server.Mini.SetTime(l.clock.Now())
+	l.first = l.start(t)
+	l.mark(t, l.first, "active", 5*day, "before")
+	l.file = backupOf(t, l.first)
+	l.pass(3 * day)
+	l.mark(t, l.first, "active", day, "after")
+	must(t, l.first.Flush(ctx))
+	return l
+}
+
+func (l *lostRedis) start(t *testing.T, opts ...aggregator.Option) *aggregator.Aggregator {
+	return l.open(t, l.server.Client(), append([]aggregator.Option{aggregator.WithKeep(aggregator.Keep{Days: 30 * day})}, opts...)...)
+}
+
+func (l *lostRedis) pass(d time.Duration) {
+	l.clock.Advance(d)
+	l.server.Mini.SetTime(l.clock.Now())
+}
+
+// wantLost checks which of the times before the backup and since then warn of a loss.
+func (l *lostRedis) wantLost(t *testing.T, agg *aggregator.Aggregator, before, since bool) {
+	t.Helper()
+	warns := func(from, to time.Duration) bool {
+		window := aggregator.Between(l.clock.Now().Add(-from), l.clock.Now().Add(-to))
+		return slices.Contains(warningCodes(t, agg, window), "data_lost")
+	}
+	if haveBefore, haveSince := warns(15*day, 5*day), warns(2*day, day); haveBefore != before || haveSince != since {
+		t.Fatalf("data_lost before the backup: %v, and since: %v; want %v and %v", haveBefore, haveSince, before, since)
+	}
+}
+
+func TestAfterARestoreOnlyTheTimeSinceTheBackupIsLost(t *testing.T) {
+	for _, restorer := range []string{"a process that has seen the loss", "one that has not yet", "a new process"} {
+		t.Run(restorer, func(t *testing.T) {
+			l := newLostRedis(t)
+			agg := l.first
+			if restorer == "a new process" {
+				kill(agg)
+				agg = l.start(t)
+			}
+			l.server.Do("FLUSHALL")
+			if restorer == "a process that has seen the loss" {
+				l.wantLost(t, agg, true, true)
+			}
+			for range 2 {
+				if !restore(t, agg, l.file).ErasesUnknown {
+					t.Error("the restore does not say that later erases are unknown")
+				}
+				l.pass(time.Minute)
+				must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"now"}}))
+				l.wantLost(t, agg, false, true)
+				wantUsers(t, agg, allKept, "before", "now")
+			}
+
+			// The next backup carries just that loss.
+			next := l.start(t, aggregator.WithPrefix("next"))
+			restore(t, next, backupOf(t, agg))
+			l.wantLost(t, next, false, true)
+		})
+	}
+}
+
+func TestABackupThatLacksHistoryLeavesItLost(t *testing.T) {
+	l := newLostRedis(t)
+	empty := backupOf(t, l.start(t, aggregator.WithPrefix("empty")))
+	l.server.Do("FLUSHALL")
+	l.wantLost(t, l.first, true, true)
+	l.mark(t, l.first, "active", 6*day, "back-filled")
+	afterTheLoss := backupOf(t, l.first)
+	longer := l.start(t, aggregator.WithPrefix("longer"), aggregator.WithKeep(aggregator.Keep{Days: 90 * day}))
+	l.mark(t, longer, "active", 60*day, "old")
+	partial := backupOf(t, longer)
+
+	for _, file := range [][]byte{empty, afterTheLoss, partial} {
+		got(l.first.RestorePartial(ctx, pipeOf(file)))(t)
+		l.wantLost(t, l.first, true, true)
+	}
+}
+
+func TestALaterBackupOfTheSourceEndsTheLoss(t *testing.T) {
+	l := newLostRedis(t)
+	target := l.start(t, aggregator.WithPrefix("copy"))
+	restore(t, target, l.file)
+	l.wantLost(t, target, false, true)
+	l.pass(time.Minute)
+	restore(t, target, backupOf(t, l.first))
+	if codes := warningCodes(t, target, allKept); len(codes) > 0 {
+		t.Errorf("the whole copy warns %q", codes)
+	}
+}
+
+func TestARestoreThatResumesItsSourceHasLostNothing(t *testing.T) {
+	l := newLostRedis(t)
+	target := l.start(t, aggregator.WithPrefix("resumed"))
+	got(target.Restore(backup.Resuming(ctx), pipeOf(l.file)))(t)
+	l.wantLost(t, target, false, false)
+}
+
+func TestOnlyTheSourceKnowsTheErasesSinceABackup(t *testing.T) {
+	a, server := newArchive(t), redistest.Real(t)
+	source := a.open(t, server.Client())
+	a.mark(t, source, "active", 0, "ann")
+	file := backupOf(t, source)
+	if restore(t, source, file).ErasesUnknown {
+		t.Error("the source is said not to know its own erases")
+	}
+	other := a.open(t, server.Client(), aggregator.WithPrefix("other"))
+	if !restore(t, other, file).ErasesUnknown {
+		t.Error("another namespace is said to know the source's erases")
+	}
+}

@@ -1,0 +1,92 @@
+package backup
+
+import (
+	"context"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+// loss is the time in which history may be missing, in Unix seconds. A from of 0 is all history up to at.
+type loss struct{ from, at int64 }
+
+func recordedLoss(found store.Survey, lostAt int64) loss {
+	return loss{found.RestoredUntil(lostAt), lostAt}
+}
+
+func (l loss) isNone() bool { return l.at == 0 || l.from > l.at }
+
+// with returns the least loss that holds both, since a namespace records only one.
+func (l loss) with(other loss) loss {
+	if other.isNone() {
+		return l
+	} else if l.isNone() {
+		return other
+	}
+	return loss{min(l.from, other.from), max(l.at, other.at)}
+}
+
+type resumingKey struct{}
+
+// Resuming returns a context for a restore that resumes its source, as a data folder does
+// at each start. The time since the backup is then no loss.
+func Resuming(ctx context.Context) context.Context {
+	return context.WithValue(ctx, resumingKey{}, true)
+}
+
+// lacking returns what the backup cannot give the target: what its source had lost,
+// and the time between the backup and the making of a target that came later.
+func (r *restoring) lacking(ctx context.Context, found store.Survey) loss {
+	lacking := loss{r.contents.note.lostFrom, r.contents.lostAt}
+	if ctx.Value(resumingKey{}) != nil || found.Meta["lost_at"] != "" {
+		return lacking
+	}
+	// No process has seen the loss if Redis was emptied while none ran.
+	between := loss{r.Began.Unix(), min(found.Recorded("created"), found.RedisTime.Unix())}
+	const copyingTime = 60 // a target that is made right after the backup is a copy
+	if between.at-between.from <= copyingTime {
+		return lacking
+	}
+	return lacking.with(between)
+}
+
+// recordLacking keeps what the backup lacks from looking like a time without users.
+func (r *restoring) recordLacking(ctx context.Context) error {
+	if err := r.Keeper.NoteWholeSince(ctx, r.contents.gaps()); err != nil {
+		return err
+	}
+	found, err := r.Keeper.Survey(ctx, false)
+	if err != nil {
+		return err
+	}
+	own := recordedLoss(found, found.Recorded("lost_at"))
+	all := own.with(r.lacking(ctx, found))
+	if all == own {
+		return nil
+	}
+	// Only a later loss replaces the start of the recorded one.
+	lostAt := max(all.at, own.at+1)
+	if err := r.Keeper.NoteLoss(ctx, found.Epoch, lostAt); err != nil {
+		return err
+	}
+	found, err = r.Keeper.Survey(ctx, false)
+	if err != nil || found.Recorded("lost_at") != lostAt { // a new loss, of which nothing is known
+		return err
+	}
+	return r.Keeper.NoteRestored(ctx, found, time.Unix(all.from, 0))
+}
+
+// narrowLoss takes what has been restored out of the survey's loss. The restore must have been confirmed since that survey.
+func (r *restoring) narrowLoss(ctx context.Context, found store.Survey) error {
+	own, firstDay := recordedLoss(found, found.Recorded("lost_at")), r.contents.earliest[calendar.Day]
+	if r.contents.marksInDaysLeftOut > 0 || own.at == 0 || firstDay == 0 || firstDay > own.at {
+		return nil
+	}
+	own.from = max(own.from, r.Began.Unix())
+	left := own.with(r.lacking(ctx, found))
+	if left.isNone() { // the backup is of a source that outlasted the loss, as in a move
+		return r.Keeper.RunOne(ctx, r.Keeper.NoteLaneCall("lost_at", found.Meta["lost_at"], "0", 0))
+	}
+	return r.Keeper.NoteRestored(ctx, found, time.Unix(left.from, 0))
+}
