@@ -17,7 +17,8 @@ type Settings struct {
 }
 
 // Settings returns the namespace's zone and retention, and records them if the
-// namespace is new. It fails with ErrConflict if an option contradicts them.
+// namespace is new. It fails with ErrConflict if an option contradicts them, except
+// that the [WithZone] of a new process changes the zone of a namespace without marks.
 // Once it has succeeded it does no more I/O; a change that another process has
 // made shows after the next query, or within a few seconds.
 func (a *Aggregator) Settings(ctx context.Context) (Settings, error) {

@@ -545,10 +545,17 @@ paths:
   /v1/restore:
     post:
       operationId: restore
-      summary: Merge a backup of the same zone into the namespace.
-      description: Nothing is merged until the whole backup has arrived and is sound. It removes nobody, and brings back nobody who was erased since the backup began.
+      summary: Merge a backup into the namespace.
+      description: >-
+        Nothing is merged until the whole backup has arrived and is sound. It removes nobody, and brings back nobody who was
+        erased here since the backup began. A namespace without marks takes on the backup's zone and retention, apart from
+        what the server's flags set. Any other must have the backup's zone.
       tags: [operations]
       parameters:
+        - name: partial
+          in: query
+          description: Leave out the days that the namespace's retention is too short for. Without it, such a backup is a bad_request.
+          schema: {type: boolean, default: false}
         - $ref: '#/components/parameters/progress'
       requestBody:
         required: true
@@ -839,15 +846,17 @@ components:
       description: >-
         A mark here is one user in one minute, hour or day of one event. marks are in the namespace now. too_old were
         left out because their bucket is no longer kept, too_old_days of them in days. erased were left out because of
-        an erase or a drop since the backup began.
+        an erase or a drop since the backup began. erases_unknown says that the namespace cannot know which erases and
+        drops the backup's source has made since then, so those have to be made again.
       type: object
-      required: [began, marks, too_old, too_old_days, erased]
+      required: [began, marks, too_old, too_old_days, erased, erases_unknown]
       properties:
         began: {type: string, format: date-time}
         marks: {$ref: '#/components/schemas/Number'}
         too_old: {$ref: '#/components/schemas/Number'}
         too_old_days: {$ref: '#/components/schemas/Number'}
         erased: {$ref: '#/components/schemas/Number'}
+        erases_unknown: {type: boolean}
     Terms:
       type: array
       nullable: true

@@ -1,6 +1,7 @@
 package sidecar
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -103,7 +104,7 @@ func (d *dataFolder) create(ctx context.Context, rdb redis.UniversalClient, flag
 	})
 }
 
-// restore never changes the backup or the log.
+// restore changes neither the backup nor the log, unless --zone gives a folder without marks another zone.
 func (d *dataFolder) restore(ctx context.Context, rdb redis.UniversalClient, flags config.Config, logged []buffer.Entry, log *zap.Logger) error {
 	file, err := os.Open(d.path)
 	if err != nil {
@@ -117,18 +118,21 @@ func (d *dataFolder) restore(ctx context.Context, rdb redis.UniversalClient, fla
 	if err != nil {
 		return d.unloadable(err)
 	}
-	if err := d.compare(flags, header, log); err != nil {
-		return err
-	}
+	warnOfOtherRetention(flags, header, log)
+	zone := cmp.Or(flags.Zone, header.Zone)
 	flags.Zone = header.Zone
 	flags.KeepMinutes, flags.KeepHours, flags.KeepDays = header.Keep[calendar.Minute], header.Keep[calendar.Hour], header.Keep[calendar.Day]
 
 	err = withLoader(ctx, rdb, flags, nil, func(loader *aggregator.Aggregator) error {
-		_, err := loader.Restore(ctx, file)
+		_, err := loader.Restore(backup.Resuming(ctx), file)
 		return err
 	})
 	if err != nil {
 		return d.unloadable(err)
+	}
+	if !calendar.SameZone(zone, header.Zone) {
+		flags.Zone = zone
+		return d.changeZone(ctx, rdb, flags, header.Zone, logged)
 	}
 	if len(logged) == 0 {
 		return nil
@@ -136,6 +140,16 @@ func (d *dataFolder) restore(ctx context.Context, rdb redis.UniversalClient, fla
 	// Only now is the erase log there to check them against.
 	log.Info("adding the marks that were made after the last save", zap.Int("marks", buffer.Weigh(logged).Marks))
 	return withLoader(ctx, rdb, flags, logged, func(*aggregator.Aggregator) error { return nil })
+}
+
+// changeZone saves the loaded store again under the flags' zone, which the store refuses if it has marks.
+func (d *dataFolder) changeZone(ctx context.Context, rdb redis.UniversalClient, flags config.Config, saved *time.Location, logged []buffer.Entry) error {
+	if len(logged) == 0 {
+		if err := d.create(ctx, rdb, flags, nil); !errors.Is(err, aggregator.ErrConflict) {
+			return err
+		}
+	}
+	return fmt.Errorf("--zone is %s but %q has marks in the days of %s; leave --zone unset, or use another --data", flags.Zone, d.path, saved)
 }
 
 // withLoader delivers logged marks, and then calls use, on an aggregator without limits. Those are for new names
@@ -169,11 +183,8 @@ func (d *dataFolder) save(ctx context.Context, from source) error {
 	})
 }
 
-// compare lets the file's retention win, since it may have been changed in place after the flags were written.
-func (d *dataFolder) compare(flags config.Config, saved backup.Header, log *zap.Logger) error {
-	if flags.Zone != nil && flags.Zone.String() != saved.Zone.String() {
-		return fmt.Errorf("--zone is %s but %q counts days in %s, which cannot change; leave --zone unset, or use another --data", flags.Zone, d.path, saved.Zone)
-	}
+// warnOfOtherRetention says that the file's retention wins, since it may have been changed in place after the flags were written.
+func warnOfOtherRetention(flags config.Config, saved backup.Header, log *zap.Logger) {
 	wanted := calendar.Keep{flags.KeepMinutes, flags.KeepHours, flags.KeepDays}
 	for _, tier := range calendar.Tiers {
 		if wanted[tier] != 0 && wanted[tier] != saved.Keep[tier] {
@@ -181,7 +192,6 @@ func (d *dataFolder) compare(flags config.Config, saved backup.Header, log *zap.
 				zap.String("given", calendar.FormatDuration(wanted[tier])), zap.String("kept", calendar.FormatDuration(saved.Keep[tier])))
 		}
 	}
-	return nil
 }
 
 func (d *dataFolder) unloadable(err error) error {
