@@ -31,7 +31,7 @@ func TestEveryIDMakesTheRoundTrip(t *testing.T) {
 		log += jsonLine(t, id, ago(time.Hour), "-e")
 	}
 	source := serve(t)
-	source.load(log)
+	source.load(log, "--exact-ids")
 
 	exported := source.output("", "export")
 	for _, cell := range []string{"'=1+1", "'+1", "'-100123", "'@x", "''quoted", "'007", "'1.23E+18", "'18446744073709551615", `"a;b"`} {
@@ -40,9 +40,10 @@ func TestEveryIDMakesTheRoundTrip(t *testing.T) {
 		}
 	}
 	slices.Sort(ids)
-	for _, file := range []string{exported, source.output("", "export", "--json")} {
+	// JSON has no escape that would show NULL to be meant.
+	for file, flags := range map[string][]string{exported: nil, source.output("", "export", "--json"): {"--exact-ids"}} {
 		target := serve(t)
-		target.load(file)
+		target.load(file, flags...)
 		if got := sortedLines(target.output("", "list", "--event=-e", "--period", "all")); !slices.Equal(got, ids) {
 			t.Errorf("IDs after the round trip = %q, want %q", got, ids)
 		}
