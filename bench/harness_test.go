@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"go.uber.org/zap"
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/config"
@@ -56,7 +57,7 @@ func needWrk(t *testing.T) {
 // plant marks a user behind a suite's back.
 func plant(t *testing.T, rdb *redis.Client, namespace string, at time.Time, event string, id uint32) {
 	t.Helper()
-	agg, err := aggregator.New(rdb, aggregator.WithPrefix(namespace), func(c *config.Config) { c.Clock = config.NewManualClock(at) })
+	agg, err := aggregator.New(rdb, aggregator.WithLogger(zap.NewNop()), aggregator.WithPrefix(namespace), func(c *config.Config) { c.Clock = config.NewManualClock(at) })
 	if err == nil {
 		err = cmp.Or(agg.MarkBatch(aggregator.Marks{Event: event, IDs: idsOfNumbers(id)}), agg.Close(t.Context()))
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"go.uber.org/zap"
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/httpapi"
@@ -38,7 +39,7 @@ func onSite(t *testing.T, store *redistest.Server, protocol string, test func(*t
 	s := &site{sent: redistest.Record(own), redis: redistest.UnderFakeTime(t, own, other)}
 	s.redis.Run(func(t *testing.T) {
 		start := func(client *redis.Client) *service {
-			agg, err := aggregator.New(client)
+			agg, err := aggregator.New(client, aggregator.WithLogger(zap.NewNop()))
 			if err != nil {
 				t.Fatal(err)
 			}

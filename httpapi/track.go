@@ -39,9 +39,9 @@ func WithEvent(pick func(*gin.Context) *aggregator.Event) Option {
 func Track(agg *aggregator.Aggregator, user Identity, opts ...Option) gin.HandlerFunc {
 	t := newTracker(agg, user, opts)
 	if t.pickEvent != nil {
-		return t.trackEvent
+		return t.markingPicked()
 	}
-	return t.track
+	return t.markingDefault()
 }
 
 // Heartbeat returns a handler for a client's periodic ping. It marks the
@@ -91,44 +91,48 @@ func newTracker(agg *aggregator.Aggregator, identity Identity, opts []Option) *t
 	return t
 }
 
-func (t *tracker) track(c *gin.Context) {
-	// Marking first, where possible, counts a long stream from its start.
-	if u := t.find(c); u.known {
-		t.noteUser()
-		_ = u.markIn(t.defaultEvent)
-		return
-	}
-	// Deferred, because a user whose handler panics was active too.
-	defer func() {
-		u := t.find(c)
-		if !u.known {
-			t.noteAnonymous(c)
+func (t *tracker) markingDefault() gin.HandlerFunc {
+	return func(c *gin.Context) {
+		// Marking first, where possible, counts a long stream from its start.
+		if u := t.find(c); u.known {
+			t.noteUser()
+			_ = u.markIn(t.defaultEvent)
 			return
 		}
-		t.noteUser()
-		_ = u.markIn(t.defaultEvent)
-	}()
-	c.Next()
+		// Deferred, because a user whose handler panics was active too.
+		defer func() {
+			u := t.find(c)
+			if !u.known {
+				t.noteAnonymous(c)
+				return
+			}
+			t.noteUser()
+			_ = u.markIn(t.defaultEvent)
+		}()
+		c.Next()
+	}
 }
 
-func (t *tracker) trackEvent(c *gin.Context) {
-	panicked := true
-	defer func() {
-		u := t.find(c)
-		if !u.known {
-			t.noteAnonymous(c)
-			return
-		}
-		t.noteUser()
-		if mayBeRefused(c, panicked) {
-			return
-		}
-		if event := t.pickEvent(c); event != nil {
-			_ = u.markIn(event)
-		}
-	}()
-	c.Next()
-	panicked = false
+func (t *tracker) markingPicked() gin.HandlerFunc {
+	return func(c *gin.Context) {
+		panicked := true
+		defer func() {
+			u := t.find(c)
+			if !u.known {
+				t.noteAnonymous(c)
+				return
+			}
+			t.noteUser()
+			if mayBeRefused(c, panicked) {
+				return
+			}
+			if event := t.pickEvent(c); event != nil {
+				_ = u.markIn(event)
+			}
+		}()
+		c.Next()
+		panicked = false
+	}
 }
 
 // mayBeRefused reports whether the handlers refused the request, or failed and left the answer to an outer middleware.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
+	"go.uber.org/zap"
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/aggregator/aggregatortest"
@@ -86,7 +87,7 @@ func TestTheFiguresFollowTheAggregator(t *testing.T) {
 func TestAScrapeLeavesNothingRunning(t *testing.T) {
 	client := redistest.Mini(t).Client()
 	redistest.UnderFakeTime(t, client).Run(func(t *testing.T) {
-		agg, err := aggregator.New(client)
+		agg, err := aggregator.New(client, aggregator.WithLogger(zap.NewNop()))
 		if err != nil {
 			t.Fatal(err)
 		}

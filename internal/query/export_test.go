@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"go.uber.org/zap"
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/bitpage"
@@ -37,7 +38,7 @@ type exporting struct {
 func startExporting(t *testing.T, rdb *redis.Client) *exporting {
 	x := &exporting{t: t, rdb: rdb, clock: config.NewManualClock(now)}
 	var err error
-	x.Aggregator, err = aggregator.New(rdb, aggregator.WithFlushInterval(time.Hour), func(c *config.Config) { c.Clock = x.clock })
+	x.Aggregator, err = aggregator.New(rdb, aggregator.WithLogger(zap.NewNop()), aggregator.WithFlushInterval(time.Hour), func(c *config.Config) { c.Clock = x.clock })
 	x.must(err)
 	t.Cleanup(func() {
 		cancelled, cancel := context.WithCancel(context.Background())
