@@ -3,7 +3,6 @@ package main
 import (
 	"bufio"
 	"encoding/json"
-	"fmt"
 	"net/http"
 	"strings"
 	"syscall"
@@ -51,7 +50,7 @@ func TestWatchOutlivesTheReadLimitAndSeesACleanShutdown(t *testing.T) {
 	}
 }
 
-func TestTheReleaseRefusesTheCursorOfAPattern(t *testing.T) {
+func TestTheReleaseGoesOnFromTodaysCursor(t *testing.T) {
 	redis := redistest.Mini(t)
 	released := releasetest.Serve(t, "--redis", redis.URL())
 	released.Run("mark", "1", "2", "--event", "course:1", "--sync")
@@ -71,12 +70,11 @@ func TestTheReleaseRefusesTheCursorOfAPattern(t *testing.T) {
 		return page.NextCursor
 	}
 
-	if got := released.Run("list", "--cursor", cursorOf("course:1")); got != "2" {
-		t.Errorf("the release goes on from a name's cursor with %q, want 2", got)
-	}
-	s.expect("2", "list", "--cursor", cursorOf("course:*"))
-	if err := released.Try("list", "--cursor", cursorOf("course:*")); !strings.Contains(fmt.Sprint(err), "bad_request") {
-		t.Errorf("the release answers a pattern's cursor with %v, want bad_request", err)
+	for _, event := range []string{"course:1", "course:*"} {
+		s.expect("2", "list", "--cursor", cursorOf(event))
+		if got := released.Run("list", "--cursor", cursorOf(event)); got != "2" {
+			t.Errorf("the release goes on from a cursor of %s with %q, want 2", event, got)
+		}
 	}
 }
 

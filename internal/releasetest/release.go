@@ -1,5 +1,6 @@
-// Package releasetest runs the released binary, which today's code must stay
-// compatible with. scripts/release.sh builds it from git history, once a machine.
+// Package releasetest checks today's code against the releases. It loads what each
+// of them stored from testdata, and runs the last one's binary side by side with
+// today's code. scripts/release.sh builds that from git history, once a machine.
 package releasetest
 
 import (
@@ -20,14 +21,20 @@ import (
 	"github.com/rollcall/rollcall/internal/redistest"
 )
 
-// Binary returns the path of the released rollcall command.
+// Binary returns the path of the last release's rollcall command.
 func Binary(t testing.TB) string {
 	t.Helper()
-	redistest.Slow(t)
-	return output(t, exec.Command(filepath.Join(redistest.Root(t), "scripts", "release.sh"), "binary"))
+	return BinaryOf(t, "")
 }
 
-// Sidecar is the release's `rollcall serve`. It ends with its test.
+// BinaryOf returns the path of a commit's rollcall command, or for "" the last release's.
+func BinaryOf(t testing.TB, commit string) string {
+	t.Helper()
+	redistest.Slow(t)
+	return output(t, exec.Command(filepath.Join(redistest.Root(t), "scripts", "release.sh"), "binary", commit))
+}
+
+// Sidecar is a running `rollcall serve`. It ends with its test.
 type Sidecar struct {
 	// URL has no path.
 	URL string
@@ -39,16 +46,22 @@ type Sidecar struct {
 
 var listening = regexp.MustCompile(`"listening","address":"([^"]+)"`)
 
-// Serve starts a sidecar on a free loopback port, and returns once it listens.
+// Serve starts the last release's sidecar on a free loopback port, and returns once it listens.
 func Serve(t testing.TB, flags ...string) *Sidecar {
+	t.Helper()
+	return ServeBinary(t, Binary(t), flags...)
+}
+
+// ServeBinary is Serve for any rollcall command.
+func ServeBinary(t testing.TB, binary string, flags ...string) *Sidecar {
 	t.Helper()
 	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer log.Close()
-	s := &Sidecar{t: t, log: log.Name(), cmd: exec.CommandContext(t.Context(), Binary(t), append([]string{"serve"}, flags...)...)}
-	s.cmd.Env, s.cmd.Stderr = []string{"ROLLCALL_LISTEN=127.0.0.1:0"}, log
+	s := &Sidecar{t: t, log: log.Name(), cmd: exec.CommandContext(t.Context(), binary, append([]string{"serve"}, flags...)...)}
+	s.cmd.Dir, s.cmd.Env, s.cmd.Stderr = t.TempDir(), []string{"ROLLCALL_LISTEN=127.0.0.1:0"}, log
 	if err := s.cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
@@ -56,7 +69,7 @@ func Serve(t testing.TB, flags ...string) *Sidecar {
 	redistest.Eventually(t, time.Minute, func() error {
 		match := listening.FindStringSubmatch(s.Logged())
 		if match == nil {
-			return errors.New("the release is not listening: " + s.Logged())
+			return errors.New("the sidecar is not listening: " + s.Logged())
 		}
 		s.URL = "http://" + match[1]
 		return nil
@@ -64,7 +77,7 @@ func Serve(t testing.TB, flags ...string) *Sidecar {
 	return s
 }
 
-// Run runs one of the release's client commands against the sidecar, and returns its output.
+// Run runs one of the sidecar's own client commands against it, and returns the output.
 func (s *Sidecar) Run(args ...string) string {
 	s.t.Helper()
 	return output(s.t, s.client(args))
@@ -82,42 +95,45 @@ func (s *Sidecar) client(args []string) *exec.Cmd {
 	return cmd
 }
 
-// Flush has the sidecar deliver its marks, for which the release has no command.
+// Flush has the sidecar deliver its marks, for which there is no command.
 func (s *Sidecar) Flush() error {
-	request, err := http.NewRequestWithContext(s.t.Context(), http.MethodPost, s.URL+"/v1/flush", nil)
+	_, err := s.Request(http.MethodPost, "/v1/flush")
+	return err
+}
+
+// Request returns the body of a route's reply, or an error unless the status is 200.
+func (s *Sidecar) Request(method, path string) ([]byte, error) {
+	request, err := http.NewRequestWithContext(s.t.Context(), method, s.URL+path, nil)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	reply, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer reply.Body.Close()
 	body, err := io.ReadAll(reply.Body)
 	if reply.StatusCode != http.StatusOK {
-		return fmt.Errorf("%s: %s", reply.Status, body)
+		return nil, fmt.Errorf("%s: %s: %s", path, reply.Status, body)
 	}
-	return err
+	return body, err
 }
 
 // Stop sends SIGTERM, and fails the test unless every mark was delivered or spooled.
 func (s *Sidecar) Stop() {
 	s.t.Helper()
 	if err := errors.Join(s.cmd.Process.Signal(syscall.SIGTERM), s.cmd.Wait()); err != nil {
-		s.t.Fatalf("stopping the release: %v: %s", err, s.Logged())
+		s.t.Fatalf("stopping the sidecar: %v: %s", err, s.Logged())
 	}
 }
 
-// AwaitExit returns how the sidecar has ended of its own accord.
-func (s *Sidecar) AwaitExit() error {
+// Kill ends the sidecar as kill -9 does.
+func (s *Sidecar) Kill() {
 	s.t.Helper()
-	redistest.Eventually(s.t, time.Minute, func() error {
-		if s.Try("health") == nil {
-			return errors.New("the release is still serving")
-		}
-		return nil
-	})
-	return s.cmd.Wait()
+	if err := s.cmd.Process.Kill(); err != nil {
+		s.t.Fatal(err)
+	}
+	_ = s.cmd.Wait() // which reports the signal
 }
 
 // Logged returns the sidecar's log so far.

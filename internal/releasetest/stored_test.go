@@ -1,140 +1,148 @@
 package releasetest_test
 
 import (
+	"bytes"
 	"context"
-	"fmt"
+	"errors"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
-	_ "time/tzdata"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/cli"
 	"github.com/rollcall/rollcall/internal/redistest"
 	"github.com/rollcall/rollcall/internal/releasetest"
 )
 
-const (
-	zoneName = "Asia/Kathmandu" // 5:45 ahead, so that neither hours nor days are UTC's
-	day      = 24 * time.Hour
-)
-
-var erased = []string{"13", "eve"}
-
-// history makes every kind of page.
-func history(now time.Time) []aggregator.Marks {
-	return []aggregator.Marks{
-		// First, while its buckets are open, so that its pages are plain.
-		{Event: "active", At: now, IDs: slices.Concat(spaced(1, 2, 1500), []string{"16000000", "ann", "eve"})},
-		{Event: "active", At: now.Add(-40 * day), IDs: []string{"0", "13", "old", "eve"}},
-		{Event: "active", At: now.Add(-3 * day), IDs: slices.Concat(spaced(983_000, 1, 3000), []string{"7", "old", "042"})},
-		{Event: "active", At: now.Add(-5 * time.Hour), IDs: slices.Concat(spaced(1, 3, 6000), names(300))},
-		{Event: "active", At: now.Add(-30 * time.Minute), IDs: []string{"7", "268435455", "268435456", "zoë", "eve"}},
-		{Event: "review", At: now.Add(-2 * day), IDs: []string{"7", "13", "ann"}},
-		{Event: "review", At: now.Add(-time.Hour), IDs: slices.Concat(spaced(0, 1, 200), names(40))},
-		{Event: "course:7", At: now.Add(-20 * day), IDs: []string{"16000000", "ann"}},
+// TestMain lets the test binary stand in for today's rollcall command.
+func TestMain(m *testing.M) {
+	if len(os.Args) > 1 && !strings.HasPrefix(os.Args[1], "-") {
+		os.Exit(cli.Run(context.Background(), os.Args[1:], os.Stdout, os.Stderr))
 	}
+	os.Exit(m.Run())
 }
 
-// The release writes on every run and by the real clock, so nothing here can expire.
-func TestWhatTheReleaseStoredAndSpooledIsReadExactly(t *testing.T) {
-	releasetest.Binary(t) // which may take minutes, before the clock is read
-	server, spool, now := redistest.Real(t), t.TempDir(), time.Now()
-	flags := []string{"--redis", server.URL(), "--zone", zoneName, "--keep-days", "60d"}
-	stored := history(now)
-	spooled := []aggregator.Marks{
-		{Event: "active", At: now, IDs: []string{"7", "13", "5000000", "ann", "eve", "newcomer"}},
-		{Event: "active", At: now.Add(-3 * day), IDs: slices.Concat(spaced(985_000, 1, 2000), []string{"old", "late"})},
-		{Event: "offline", At: now.Add(-10 * time.Minute), IDs: []string{"1", "zoë"}},
-	}
-
-	server.Kill()
-	cutOff := releasetest.Serve(t, append(flags, "--spool", spool, "--shutdown-timeout", "200ms")...)
-	mark(cutOff, spooled)
-	cutOff.Stop()
-	server.Start()
-	writer := releasetest.Serve(t, flags...)
-	mark(writer, stored, "--sync")
-	for _, id := range erased {
-		writer.Run("forget", id)
-	}
-	writer.Stop()
-	wantEveryKindOfPage(t, server)
-
-	onlyStored, all := newOracle(t, now, stored, erased), newOracle(t, now, slices.Concat(stored, spooled), erased)
-	t.Run("Redis", func(t *testing.T) { onlyStored.check(t, open(t, server.Client())) })
-	heir := open(t, server.Client(), aggregator.WithSpool(spool))
-	t.Run("Redis and the spool", func(t *testing.T) { all.check(t, heir) })
-	must(t, heir.Flush(t.Context()))
-	t.Run("Redis once the spool is delivered", func(t *testing.T) { all.check(t, open(t, server.Client())) })
-	if files, _ := filepath.Glob(filepath.Join(spool, "*.spool*")); len(files) > 0 {
-		t.Errorf("left in the spool: %q", files)
-	}
+func TestTheKeysAndTheSpoolOfEachReleaseOpenWhole(t *testing.T) {
+	eachFixture(t, keysFile, func(t *testing.T, f fixture) {
+		redistest.Slow(t)
+		redistest.Each(t, func(t *testing.T, server *redistest.Server) {
+			openKeysAndSpool(t, f, server.Client())
+			serverSite(t, server).wantFormat("2")
+		})
+	})
 }
 
-func mark(s *releasetest.Sidecar, batch []aggregator.Marks, flags ...string) {
-	for _, marks := range batch {
-		s.Run(markCommand(marks, flags...)...)
-	}
+// The tests stop the process's clock, but not Redis's or the machine's.
+func TestAFixtureStillOpensInThirtyYears(t *testing.T) {
+	redistest.Slow(t)
+	eachFixture(t, backupFile, func(t *testing.T, f fixture) {
+		server, later := redistest.Mini(t), f.answers(t, answersFile).Now.AddDate(30, 0, 0)
+		server.Mini.SetTime(later)
+		rdb := server.Client()
+		redistest.UnderFakeTime(t, rdb).Run(func(t *testing.T) {
+			time.Sleep(time.Until(later))
+			openKeysAndSpool(t, f, rdb)
+			must(t, rdb.FlushAll(t.Context()).Err())
+			restoreBackup(t, f, rdb)
+		})
+	})
 }
 
-func markCommand(marks aggregator.Marks, flags ...string) []string {
-	return slices.Concat([]string{"mark", "--event", marks.Event, "--at", marks.At.Format(time.RFC3339)}, flags, marks.IDs)
-}
+// openKeysAndSpool checks every answer of a fixture, and then goes on using its namespace.
+func openKeysAndSpool(t *testing.T, f fixture, rdb redis.UniversalClient) {
+	want, ctx := f.load(t, rdb), t.Context()
+	warm := open(t, rdb, clockOf(want))
+	must(t, want.check(ctx, warm))
 
-// open names no zone and no retention, so both must come from what is stored.
-func open(t *testing.T, rdb redis.UniversalClient, opts ...aggregator.Option) *aggregator.Aggregator {
-	t.Helper()
-	agg, err := aggregator.New(rdb, append([]aggregator.Option{aggregator.WithFlushInterval(time.Hour)}, opts...)...)
-	must(t, err)
-	t.Cleanup(func() { _ = agg.Close(context.Background()) })
-	settings, err := agg.Settings(t.Context())
-	if err != nil || settings.Zone.String() != zoneName || settings.Keep.Days != 60*day {
-		t.Fatalf("settings = %+v, %v", settings, err)
-	}
-	return agg
-}
-
-// wantEveryKindOfPage shows that the data set exercises the whole format.
-func wantEveryKindOfPage(t *testing.T, server *redistest.Server) {
-	t.Helper()
-	rdb := server.Client()
-	for _, lanes := range []string{"{i*}", "{n*}"} {
-		for _, kind := range []string{"plain:m", "plain:h", "plain:d", "packed:m", "packed:h", "packed:d"} {
-			if len(rdb.Keys(t.Context(), "*"+lanes+":"+kind+"*").Val()) == 0 {
-				t.Errorf("the release wrote no %s key in the lanes %s", kind, lanes)
-			}
+	want, spool := f.answers(t, spoolAnswersFile), f.copyOf(t, spoolFolder)
+	heir := open(t, rdb, clockOf(want), aggregator.WithSpool(spool))
+	must(t, heir.Flush(ctx))
+	must(t, want.check(ctx, warm))
+	must(t, filepath.WalkDir(spool, func(path string, _ fs.DirEntry, err error) error {
+		if strings.Contains(filepath.Base(path), ".spool") {
+			t.Errorf("%s is left in the spool", path)
 		}
+		return err
+	}))
+
+	changeEverything(t, heir, want)
+	must(t, want.check(ctx, warm))
+
+	var backup bytes.Buffer
+	must(t, heir.Backup(ctx, &backup))
+	restored := open(t, rdb, clockOf(want), aggregator.WithPrefix("restored"), aggregator.WithZone(zone), aggregator.WithKeep(want.Keep))
+	_, err := restored.Restore(ctx, &backup)
+	must(t, err)
+	must(t, want.check(ctx, restored))
+}
+
+// changeEverything marks, erases, drops and reclaims in a namespace that holds the history.
+func changeEverything(t *testing.T, agg *aggregator.Aggregator, want *oracle) {
+	ctx := t.Context()
+	batch := []aggregator.Marks{
+		{Event: "active", At: want.Now, IDs: []string{"2", "16000001", "ann", "today"}},
+		{Event: "active", At: want.Now.Add(-3 * day), IDs: slices.Concat(spaced(990_000, 1, 1100), []string{"user-1"})},
+		{Event: "review", At: want.Now.Add(-time.Hour), IDs: []string{"500", "today"}},
+		{Event: "Paid Up", At: want.Now, IDs: []string{"7", "zoë"}},
 	}
-	const header, cookieOfRuns = 12, "\x3b\x30"
-	if !slices.ContainsFunc(rdb.Keys(t.Context(), "*:packed:*").Val(), func(key string) bool {
-		return strings.HasPrefix(rdb.Get(t.Context(), key).Val()[header:], cookieOfRuns)
-	}) {
-		t.Error("the release wrote no packed page with runs")
+	must(t, agg.MarkBatchSync(ctx, batch...))
+	want.mark(batch...)
+
+	// They are in plain pages, packed pages and sheets.
+	everywhere, fromReview := []string{"1", "7", "983050", "ann", "old", "user-2"}, []string{"4", "user-3"}
+	review, err := agg.Event("review")
+	must(t, err)
+	must(t, errors.Join(agg.ForgetMany(ctx, everywhere), review.Forget(ctx, fromReview...), agg.DropEvent(ctx, "course:7")))
+	want.forget("", everywhere...)
+	want.forget("review", fromReview...)
+	want.drop("course:7")
+	if removed, err := agg.Reclaim(ctx); removed != 1 || err != nil {
+		t.Errorf("Reclaim = %d, %v; want the one name that was only in the dropped course", removed, err)
 	}
 }
 
-func spaced(first, step, count int) (ids []string) {
-	for i := range count {
-		ids = append(ids, strconv.Itoa(first+i*step))
-	}
-	return ids
+func TestTheBackupOfEachReleaseIsRestoredWhole(t *testing.T) {
+	eachFixture(t, backupFile, func(t *testing.T, f fixture) {
+		redistest.Slow(t)
+		redistest.Each(t, func(t *testing.T, server *redistest.Server) { restoreBackup(t, f, server.Client()) })
+	})
 }
 
-func names(count int) (ids []string) {
-	for i := range count {
-		ids = append(ids, fmt.Sprint("user-", i))
-	}
-	return ids
+func restoreBackup(t *testing.T, f fixture, rdb redis.UniversalClient) {
+	backup, err := os.ReadFile(f.path(backupFile))
+	must(t, err)
+	want := f.answers(t, answersFile)
+	agg := open(t, rdb, clockOf(want), aggregator.WithZone(zone), aggregator.WithKeep(want.Keep))
+	_, err = agg.Restore(t.Context(), bytes.NewReader(backup))
+	must(t, err)
+	must(t, want.check(t.Context(), agg))
+	changeEverything(t, agg, want)
+	must(t, want.check(t.Context(), agg))
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+func TestTheDataFolderOfEachReleaseOpensWhole(t *testing.T) {
+	eachFixture(t, dataFolder, func(t *testing.T, f fixture) {
+		redistest.Slow(t)
+		today, err := os.Executable()
+		must(t, err)
+		// A sidecar goes by the machine's clock, so only the days are sure to be kept.
+		want, folder := f.answers(t, answersFile), f.copyOf(t, dataFolder)
+		want.Keep.Minutes, want.Keep.Hours = 0, 0
+		s := releasetest.ServeBinary(t, today, "--data", folder)
+		must(t, want.checkSidecar(s))
+
+		late := []aggregator.Marks{{Event: "review", At: want.Now.Add(-3 * day), IDs: []string{"500", "today"}}}
+		mark(s, late, "--sync")
+		s.Run("forget", "7", "ann")
+		s.Stop()
+		want.mark(late...)
+		want.forget("", "7", "ann")
+		must(t, want.checkSidecar(releasetest.ServeBinary(t, today, "--data", folder)))
+	})
 }
