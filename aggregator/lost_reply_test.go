@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"regexp"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -136,10 +137,11 @@ func eachLostReply(t *testing.T, story func(rdb redis.UniversalClient, lose func
 var stepName = regexp.MustCompile(`^[a-z]{4,8}$`)
 
 // kindOfTrip is the script that a pipeline starts with, and the step of it.
+// A confirmation has no script. That in the meta is told apart, since it ends a whole operation.
 func kindOfTrip(commands []redis.Cmder) string {
 	args := commands[0].Args()
 	if commands[0].Name() != "evalsha" {
-		return commands[0].Name()
+		return fmt.Sprint(args[0], strings.Contains(fmt.Sprint(args[1]), "{meta}"))
 	}
 	for _, arg := range args[2:] {
 		if text, _ := arg.(string); stepName.MatchString(text) {
