@@ -53,7 +53,8 @@ type Aggregator struct {
 	store   *store.Store
 	keeper  *upkeep.Keeper
 	pages   *reader.Reader
-	bridge  upkeep.Bridge // nil without one
+	bridge  upkeep.Bridge  // nil without one
+	intake  *bridge.Intake // likewise
 	flusher flushapi.Flusher
 	engine  *query.Engine
 	hub     *presence.Hub
@@ -83,25 +84,25 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 	if err := check(settings, wanted); err != nil {
 		return nil, err
 	}
-	a := &Aggregator{log: settings.Log, now: settings.Clock.Now, limits: writer.Limits{Names: settings.MaxNames, Events: settings.MaxEvents}}
+	a := &Aggregator{log: settings.Log, now: settings.Clock.Now}
+	a.limits = writer.Limits{Names: settings.MaxNames, Events: settings.MaxEvents, NamesFitMemory: settings.NamesFitMemory}
 	a.buffer = buffer.New(a.now, settings.MaxBuffer, settings.MaxEvents)
 	a.active.agg, a.active.name = a, DefaultEvent
 	a.active.part.Store(a.buffer.Event(DefaultEvent))
-	a.store = store.New(rdb, store.Config{Prefix: settings.Prefix, Wanted: wanted, Now: a.now, Log: a.log})
+	a.store = store.New(rdb, store.Config{Prefix: settings.Prefix, Wanted: wanted, AllowEviction: settings.AllowEviction, Now: a.now, Log: a.log})
 	a.keeper = upkeep.New(a.store)
 	a.pages = reader.New(a.store, settings.CacheBytes)
-	logDoubts := func(ctx context.Context) error { a.pages.Doubts(ctx); return nil } // once, for a process that never queries
 	parts := flushapi.Config{
 		Buffer: a.buffer, LastAnswer: a.store.LastAnswer, Interval: settings.FlushInterval, Now: a.now, Log: a.log,
-		Chores: append(a.keeper.Chores(), upkeep.Chore{Every: calendar.MaxKeep, Run: logDoubts},
-			upkeep.Chore{Every: 30 * time.Second, Run: a.pages.KeepUp, Failure: "the journal cannot be followed"}),
+		Chores: append(a.keeper.Chores(), upkeep.Chore{Every: 30 * time.Second, Run: a.pages.KeepUp, Failure: "the journal cannot be followed"}),
 	}
 	if settings.Bridged {
 		keys, err := bridge.New(a.store, settings.BridgePrefix, settings.BridgeFormat)
 		if err != nil {
 			return nil, err
 		}
-		a.bridge, parts.Bridge = keys, bridge.NewIntake(keys)
+		a.intake = bridge.NewIntake(keys)
+		a.bridge, parts.Bridge = keys, a.intake
 		a.log.Info("bridging hand-written minute keys", zap.String("current_key", keys.Key(calendar.MinuteOf(a.now()))))
 	}
 	if settings.SpoolDir != "" {
@@ -117,7 +118,7 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 	parts.Record = settings.Record
 	a.buffer.Hold(settings.Pending)
 	marks := writer.New(a.store, a.limits, buffer.FirstBegun(slices.Concat(parts.Spooled.Entries, settings.Pending), time.Now()))
-	marks.Fold, parts.Writer = a.keeper.Fold, marks
+	marks.Fold, marks.Reclaim, parts.Writer = a.keeper.Fold, a.keeper.ReclaimIfDue, marks
 	a.flusher = flush.Start(parts)
 	a.engine = query.New(views{a.pages}, a.buffer, a.flusher, a.now)
 	a.hub = presence.New(presence.Config{
@@ -151,5 +152,11 @@ func (a *Aggregator) Flush(ctx context.Context) error { return a.flusher.Flush(c
 func (a *Aggregator) Close(ctx context.Context) error {
 	a.closed.Store(true)
 	a.hub.Close()
-	return a.flusher.Close(ctx)
+	err := a.flusher.Close(ctx)
+	if a.Stats().RedisReachable {
+		brief, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		_ = a.store.Leave(brief) // no mark depends on it
+	}
+	return err
 }

@@ -76,7 +76,7 @@ func (a *Aggregator) restore(ctx context.Context, r io.Reader, partial bool) (Re
 	}
 	// A loss that the flusher noticed only afterwards would pass for a new one. Any trouble shows in the restore too.
 	_ = a.flusher.Sync(ctx)
-	restored, err := backup.Restore(ctx, r, backup.Target{Keeper: a.keeper, Limits: a.limits, Partial: partial})
+	restored, err := backup.Restore(ctx, r, backup.Target{Keeper: a.keeper, Limits: a.limits.Now(ctx, a.store), Partial: partial})
 	if err == nil {
 		a.hub.RefreshViews(ctx)
 	}

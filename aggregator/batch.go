@@ -3,6 +3,7 @@ package aggregator
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/store"
 )
 
 // maxLead is how far ahead a mark's time may be and still count as now.
@@ -77,6 +79,7 @@ func (a *Aggregator) takeBatch(checked []buffer.Marks, batch []Marks, err error)
 		given += len(marks.IDs)
 	}
 	if err != nil {
+		a.noteRefusal(err, checked...)
 		return a.counters.refuse(err, given)
 	}
 	for _, marks := range checked {
@@ -86,6 +89,22 @@ func (a *Aggregator) takeBatch(checked []buffer.Marks, batch []Marks, err error)
 		a.counters.badID.Add(uint64(placeholders))
 	}
 	return nil
+}
+
+// noteRefusal makes answers warn for the time of marks that the buffer had no room for.
+func (a *Aggregator) noteRefusal(err error, refused ...buffer.Marks) {
+	limit := store.BufferLimit
+	if errors.Is(err, ErrLimitExceeded) {
+		limit = store.EventsLimit
+	} else if !errors.Is(err, ErrBufferFull) {
+		return
+	}
+	for _, marks := range refused {
+		if !marks.Timed {
+			marks.Minute = calendar.MinuteOf(a.now())
+		}
+		a.store.NoteRefusal(limit, marks.Minute)
+	}
 }
 
 func (a *Aggregator) checkBatch(checked []buffer.Marks, batch []Marks) ([]buffer.Marks, error) {

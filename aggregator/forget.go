@@ -3,6 +3,8 @@ package aggregator
 import (
 	"context"
 
+	"go.uber.org/zap"
+
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/ident"
 )
@@ -19,9 +21,39 @@ func (a *Aggregator) Forget(ctx context.Context, id string) error {
 }
 
 // ForgetMany is [Aggregator.Forget] for any number of users, and takes little longer
-// for thousands than for a few. If an ID is not valid it erases nobody.
+// for thousands than for a few. It erases nobody if an ID is not valid, or with
+// ErrLimitExceeded if Redis's memory limit has no room for the record of so many erases.
 func (a *Aggregator) ForgetMany(ctx context.Context, ids []string) error {
 	return a.forget(ctx, "", ids...)
+}
+
+// Erase is [Aggregator.ForgetMany], or [Event.Forget] unless event is "". It also returns how many
+// of the users had marks there or were erased before, so 0 may mean that the IDs are spelt wrongly.
+func (a *Aggregator) Erase(ctx context.Context, event string, ids []string) (known int, err error) {
+	if event != "" {
+		if err := ident.CheckEvent(event); err != nil {
+			return 0, err
+		}
+	}
+	users := map[string]bool{}
+	err = a.erase(ctx, event, ids, func() error {
+		var pending ident.Users
+		for _, entry := range a.buffer.Seal() {
+			if event == "" || entry.Event == event {
+				pending.Or(entry.Users)
+			}
+		}
+		for _, id := range ids {
+			if pending.Has(id) {
+				users[id] = true
+			}
+		}
+		return a.keeper.EraseAndTell(ctx, event, a.bridge, ids, func(id string) { users[id] = true })
+	})
+	if err != nil {
+		return 0, err
+	}
+	return len(users), nil
 }
 
 // Forget erases users from this event alone, and is otherwise [Aggregator.ForgetMany]. Their
@@ -34,10 +66,18 @@ func (e *Event) Forget(ctx context.Context, ids ...string) error {
 }
 
 func (a *Aggregator) forget(ctx context.Context, event string, ids ...string) error {
+	return a.erase(ctx, event, ids, func() error { return a.keeper.Erase(ctx, event, a.bridge, ids...) })
+}
+
+func (a *Aggregator) erase(ctx context.Context, event string, ids []string, run func() error) error {
 	if err := checkIDs(ids); err != nil {
 		return err
 	}
-	return a.remove(ctx, func() error { return a.keeper.Erase(ctx, event, a.bridge, ids...) })
+	fields := []zap.Field{zap.Int("users", len(ids))}
+	if event != "" {
+		fields = append(fields, zap.String("event", event))
+	}
+	return a.remove(ctx, run, "erased users", fields...)
 }
 
 // DropEvent removes a named event with all its history, and frees its place among
@@ -53,17 +93,19 @@ func (a *Aggregator) DropEvent(ctx context.Context, name string) error {
 	} else if name == DefaultEvent {
 		return fault.New(ErrBadRequest, "the default event %q cannot be dropped: erase its users, or use another --prefix", name)
 	}
-	return a.remove(ctx, func() error { return a.keeper.Drop(ctx, name) })
+	return a.remove(ctx, func() error { return a.keeper.Drop(ctx, name) }, "dropped an event", zap.String("event", name))
 }
 
-// remove runs an erase or a drop, and then clears this process of what it has removed.
-func (a *Aggregator) remove(ctx context.Context, run func() error) error {
+// remove runs an erase or a drop, logs it without any ID, and then clears this process of what it has removed.
+func (a *Aggregator) remove(ctx context.Context, run func() error, what string, fields ...zap.Field) error {
 	if a.closed.Load() {
 		return ErrClosed
 	}
 	if err := run(); err != nil {
+		a.log.Warn("a removal has failed, and may be incomplete", append(fields, zap.Error(err))...)
 		return err
 	}
+	a.log.Info(what, fields...)
 	err := a.flusher.Sync(ctx)
 	a.hub.RefreshViews(ctx)
 	return err

@@ -63,7 +63,7 @@ func (e *Event) Mark(id int64) error {
 				return nil
 			}
 			if err := part.Mark(uint32(id)); !errors.Is(err, buffer.ErrRetired) {
-				return e.agg.counters.refuse(err, 1)
+				return e.refuse(err)
 			}
 		}
 		return e.markFirst(strconv.FormatInt(id, 10))
@@ -112,10 +112,18 @@ func (e *Event) markName(id string) error {
 			err = part.MarkName(id)
 		}
 		if !errors.Is(err, buffer.ErrRetired) {
-			return e.agg.counters.refuse(err, 1)
+			return e.refuse(err)
 		}
 	}
 	return e.markFirst(strings.Clone(id))
+}
+
+// refuse accounts for one mark of now unless err is nil, and returns err.
+func (e *Event) refuse(err error) error {
+	if err != nil {
+		e.agg.noteRefusal(err, buffer.Marks{})
+	}
+	return e.agg.counters.refuse(err, 1)
 }
 
 // markFirst has the buffer make a part for the event.

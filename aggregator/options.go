@@ -56,10 +56,17 @@ func WithMaxBuffer(bytes int64) Option { return func(c *config.Config) { c.MaxBu
 // and fails with ErrConflict if another process has it.
 func WithSpool(dir string) Option { return func(c *config.Config) { c.SpoolDir = dir } }
 
-// WithMaxNames bounds the dictionary of IDs that are not integers below 2^28,
-// so that a bug cannot fill Redis. Past it, marks of new names are given up at
-// the flush, logged and counted. The default is 10 million.
-func WithMaxNames(names int) Option { return func(c *config.Config) { c.MaxNames = names } }
+// WithMaxNames bounds the dictionary of IDs that are not integers below 2^28, so that a bug cannot
+// fill Redis. Unused names are reclaimed before it is reached. Past it, marks of new names are given up
+// at the flush, logged and counted, and answers for that time warn "refused". The default is 10 million,
+// or as many as fit in half of Redis's memory limit if that is fewer.
+func WithMaxNames(names int) Option {
+	return func(c *config.Config) { c.MaxNames, c.NamesFitMemory = names, false }
+}
+
+// WithAllowEviction lets a new namespace begin on a Redis that has a memory limit and an allkeys-*
+// policy, which may evict any history and undo erases. Without it, that fails with ErrConflict.
+func WithAllowEviction() Option { return func(c *config.Config) { c.AllowEviction = true } }
 
 // WithMaxEvents bounds the number of named events. Past it, marks of new
 // events get ErrLimitExceeded. The default is 10,000.

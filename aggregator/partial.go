@@ -99,7 +99,11 @@ func (p *partialBatch) refuseItem(item int, reason error) {
 }
 
 func (p *partialBatch) take() error {
-	err := p.agg.buffer.MarkPartly(p.checked, p.refuseItem)
+	err := p.agg.buffer.MarkPartly(p.checked, func(item int, reason error) {
+		p.agg.noteRefusal(reason, p.checked[item])
+		p.refuseItem(item, reason)
+	})
+	p.agg.noteRefusal(err, p.checked...)
 	for kind, marks := range p.refusals.Kinds {
 		_ = p.agg.counters.refuse(kind, marks)
 	}

@@ -22,7 +22,6 @@ func TestReclaimFreesTheNamesOfExpiredUsers(t *testing.T) {
 	s.Mini.FastForward(5 * day)
 	p = n.open(aggregator.WithMaxNames(30))
 	n.mark(p, "tenant:1", 0, "user1")
-	wantError(t, p.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"ann"}}), aggregator.ErrLimitExceeded, "reclaim")
 
 	for _, want := range []int{29, 0} {
 		if removed := got(n.open().Reclaim(ctx))(t); removed != want {

@@ -182,7 +182,9 @@ func TestADroppedEventLeavesNoKeyFreesItsPlaceAndStartsAnew(t *testing.T) {
 			must(t, typo.Mark(0))
 		}
 		n.wantModel(n.reader)
-		wantError(t, p.MarkBatch(aggregator.Marks{Event: "tenant:1", IDs: []string{"1"}}), aggregator.ErrLimitExceeded)
+		// Long ago, since answers warn for the time of a refusal.
+		refused := aggregator.Marks{Event: "tenant:1", At: n.clock.Now().Add(-2 * day), IDs: []string{"1"}}
+		wantError(t, p.MarkBatch(refused), aggregator.ErrLimitExceeded)
 
 		must(t, p.DropEvent(ctx, "tenant:typo"))
 		n.remove("tenant:typo")
@@ -192,7 +194,7 @@ func TestADroppedEventLeavesNoKeyFreesItsPlaceAndStartsAnew(t *testing.T) {
 			t.Errorf("%q are left", left)
 		}
 		for _, selector := range []string{"tenant:typo", "tenant:*"} {
-			if warnings := got(got(n.reader.Matching(selector))(t).Count(ctx, allKept))(t).Warnings; len(warnings) != 1 || warnings[0].Code != "unknown_event" {
+			if warnings := got(got(n.reader.Matching(selector))(t).Count(ctx, twoHours))(t).Warnings; len(warnings) != 1 || warnings[0].Code != "unknown_event" {
 				t.Errorf("%s warns %v, want unknown_event", selector, warnings)
 			}
 		}

@@ -11,6 +11,9 @@ type Usage struct {
 	Names, MaxNames int
 	// Events are the named ones. See [Aggregator.DropEvent].
 	Events, MaxEvents int
+	// Erases are the entries of the erase log, which take about 140 bytes each for as long
+	// as days are kept. It is -1 if the Redis user may not run ZCARD.
+	Erases int
 	// UnfoldedBytes is the size of the journals' records that are still to be folded. UnfoldedAge
 	// is how long this process has known of the oldest of them, and so at most that record's age.
 	UnfoldedBytes int64
@@ -32,9 +35,35 @@ func (a *Aggregator) Usage(ctx context.Context) (Usage, error) {
 	if err != nil {
 		return Usage{}, err
 	}
-	usage := Usage{held.Names, a.limits.Names, held.Events, a.limits.Events, held.UnfoldedBytes, held.UnfoldedAge, time.Time{}}
+	limits := a.limits.Now(ctx, a.store)
+	usage := Usage{
+		Names: held.Names, MaxNames: limits.Names, Events: held.Events, MaxEvents: limits.Events,
+		Erases: held.Erases, UnfoldedBytes: held.UnfoldedBytes, UnfoldedAge: held.UnfoldedAge,
+	}
 	if at := view.Doubts(ctx).EvictedAt; at != 0 {
 		usage.EvictedAt = a.store.KnownCalendar().Time(at)
 	}
 	return usage, nil
+}
+
+// Warnings returns what is set up in a way that can make answers too low. It asks Redis unless that
+// has answered lately, and goes by the last answer if it cannot. Later releases may add to these codes:
+//
+//   - "evicts_history": Redis may evict days and the record of erases.
+//   - "evicts_recent": Redis may evict minutes and hours.
+//   - "policy_unknown": Redis does not tell whether it evicts.
+//   - "not_durable": Redis has neither an append-only file nor a replica.
+//   - "replica": Redis is a writable replica.
+//   - "bridge_unmatched": no key matches those of [WithBridge].
+func (a *Aggregator) Warnings(ctx context.Context) (warnings []Warning) {
+	for _, risk := range a.store.Risks(ctx) {
+		warnings = append(warnings, Warning{Code: risk.Code, Message: risk.Message})
+	}
+	if a.intake == nil {
+		return warnings
+	}
+	if message := a.intake.Warning(); message != "" {
+		warnings = append(warnings, Warning{Code: "bridge_unmatched", Message: message})
+	}
+	return warnings
 }

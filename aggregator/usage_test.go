@@ -46,7 +46,7 @@ func TestUsageFollowsTheNamespace(t *testing.T) {
 	mayFold.Store(true)
 	foldNow(t, server.Client(), clock.Now)
 	must(t, agg.Forget(ctx, "bob"))
-	want.Names, want.UnfoldedAge = 1, 0
+	want.Names, want.Erases, want.UnfoldedAge = 1, 1, 0
 	check("after a fold and an erase", false)
 }
 

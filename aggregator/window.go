@@ -64,6 +64,7 @@ type Coverage = query.Coverage
 //   - "data_lost": the window reaches before a time when Redis lost data.
 //   - "expired": the window reaches time that had expired before [Aggregator.SetKeep] raised the retention.
 //   - "dropping": the event is being dropped, so only some of its users may be left.
-//   - "evicted": the window reaches before a time when Redis evicted keys.
+//   - "evicted": the answer needs keys from before a time when Redis evicted some of their kind.
+//   - "refused": marks of that time were refused at the limit of names, of events or of the buffer.
 //   - "replica": Redis is a writable replica, whose data may lag.
 type Warning = query.Warning

@@ -2,6 +2,8 @@ package httpapi
 
 import (
 	"context"
+	"net/http"
+	"strconv"
 
 	"github.com/gin-gonic/gin"
 
@@ -22,7 +24,7 @@ func (a api) forget(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	return finish(c, theErase, func(ctx context.Context) (any, error) { return nil, a.agg.Forget(ctx, id) }, nil)
+	return finish(c, theErase, func(ctx context.Context) (any, error) { return a.erase(ctx, "", []string{id}) }, nil)
 }
 
 // forgetMany, like forget, refuses "event" in the query string.
@@ -38,16 +40,12 @@ func (a api) forgetMany(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	return operate(c, theErase, func(ctx context.Context) (any, error) {
-		if name == "" {
-			return nil, a.agg.ForgetMany(ctx, ids)
-		}
-		event, err := a.agg.Event(name)
-		if err != nil {
-			return nil, err
-		}
-		return nil, event.Forget(ctx, ids...)
-	})
+	return operate(c, theErase, func(ctx context.Context) (any, error) { return a.erase(ctx, name, ids) })
+}
+
+func (a api) erase(ctx context.Context, event string, ids []string) (reply any, err error) {
+	known, err := a.agg.Erase(ctx, event, ids)
+	return http.Header{wire.ErasedHeader: {strconv.Itoa(known)}}, err
 }
 
 // decodeErase returns no event only if the body has no such field. An empty

@@ -475,7 +475,7 @@ paths:
       parameters:
         - $ref: '#/components/parameters/id'
       responses:
-        '204': {description: The user is erased.}
+        '204': {$ref: '#/components/responses/Erased'}
         4XX: {$ref: '#/components/responses/Refused'}
         '503': {$ref: '#/components/responses/Refused'}
   /v1/forget:
@@ -491,7 +491,7 @@ paths:
           application/json:
             schema: {$ref: '#/components/schemas/Erase'}
       responses:
-        '204': {description: The users are erased.}
+        '204': {$ref: '#/components/responses/Erased'}
         4XX: {$ref: '#/components/responses/Refused'}
         '503': {$ref: '#/components/responses/Refused'}
   /v1/settings:
@@ -717,6 +717,13 @@ components:
       in: query
       schema: {$ref: '#/components/schemas/Period'}
   responses:
+    Erased:
+      description: The users are erased.
+      headers:
+        Rollcall-Erased:
+          description: How many of the IDs had marks or were erased before.
+          required: true
+          schema: {type: integer, minimum: 0}
     Refused:
       description: A refusal. Those with status 429 or 503 are safe to repeat.
       headers:
@@ -767,7 +774,8 @@ components:
         properties:
           code:
             type: string
-            x-extensible-enum: [unknown_event, outside_data, data_lost, expired, dropping, evicted, replica, bridge_mismatch]
+            x-extensible-enum: [unknown_event, outside_data, data_lost, expired, dropping, evicted, refused, replica,
+              evicts_history, evicts_recent, policy_unknown, not_durable, bridge_unmatched]
             description: |
               - `unknown_event`: a named event was never marked, or a pattern matches none. Or the default event has
                 no marks while named events have some, and the message names those.
@@ -775,8 +783,16 @@ components:
               - `data_lost`: the window reaches before a loss in Redis.
               - `expired`: the window reaches time that had expired before the retention was raised.
               - `dropping`: the event is being dropped, so only some of its users may be left.
-              - `evicted`: Redis has evicted keys since the window began, so the answer may be too low.
+              - `evicted`: the answer needs keys from before a time when Redis evicted some of their kind.
+              - `refused`: marks of that time were refused at the limit of names, of events or of the buffer.
               - `replica`: the Redis server is a writable replica, whose data may lag.
+
+              These are only in the status:
+              - `evicts_history`: Redis may evict days and the record of erases.
+              - `evicts_recent`: Redis may evict minutes and hours.
+              - `policy_unknown`: Redis does not tell whether it evicts.
+              - `not_durable`: Redis has neither an append-only file nor a replica.
+              - `bridge_unmatched`: no key matches those of `--bridge`.
               - `bridge_mismatch`, only in the status: the bridge's keys do not seem to be those of the other service.
           message: {type: string}
     Error:
@@ -1173,5 +1189,6 @@ components:
             max_names: {$ref: '#/components/schemas/Number'}
             events: {$ref: '#/components/schemas/Number'}
             max_events: {$ref: '#/components/schemas/Number'}
+            erases: {type: integer, description: 'Entries of the erase log, about 140 bytes each. Absent if the Redis user may not run ZCARD.'}
             unfolded_bytes: {$ref: '#/components/schemas/Number'}
             unfolded_seconds: {type: number, description: How long this server has known of the oldest unfolded record.}

@@ -3,6 +3,7 @@ package httpapi
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -15,7 +16,7 @@ import (
 
 const progressInterval = 250 * time.Millisecond
 
-// change alters a namespace. Its reply is sent as JSON, or as 204 if it is nil.
+// change alters a namespace. Its reply is sent as JSON, or as 204 if it is nil or only an http.Header.
 type change func(context.Context) (reply any, err error)
 
 func unfinished(what string) string {
@@ -74,7 +75,12 @@ func finish(c *gin.Context, what string, work change, meanwhile func()) error {
 		return fmt.Errorf("%w; %s", err, unfinished(what))
 	case workErr != nil:
 		return workErr
-	case reply == nil:
+	}
+	switch reply := reply.(type) {
+	case nil:
+		c.Status(http.StatusNoContent)
+	case http.Header:
+		maps.Copy(c.Writer.Header(), reply)
 		c.Status(http.StatusNoContent)
 	default:
 		c.JSON(http.StatusOK, reply)

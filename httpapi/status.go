@@ -48,6 +48,9 @@ func (a api) status(c *gin.Context) error {
 	}
 	if settingsErr == nil && stats.RedisReachable {
 		reply.Usage = a.usageReply(ctx)
+		for _, warning := range a.agg.Warnings(ctx) {
+			reply.Warnings = append(reply.Warnings, wire.Warning(warning))
+		}
 	}
 	reply.Now = timeReply(time.Now().In(zone))
 	if !stats.LastFlush.IsZero() {
@@ -69,6 +72,9 @@ func (a api) usageReply(ctx context.Context) *wire.Usage {
 	reply := &wire.Usage{
 		Names: usage.Names, MaxNames: usage.MaxNames, Events: usage.Events, MaxEvents: usage.MaxEvents,
 		UnfoldedBytes: usage.UnfoldedBytes, UnfoldedSeconds: usage.UnfoldedAge.Round(time.Millisecond).Seconds(),
+	}
+	if usage.Erases >= 0 {
+		reply.Erases = &usage.Erases
 	}
 	if !usage.EvictedAt.IsZero() {
 		reply.EvictedAt = timeReply(usage.EvictedAt)

@@ -283,7 +283,6 @@ func (s *saving) writeEmptyEvents(ctx context.Context) error {
 
 // finish checks that Redis still has all that was read, and appends the erases made meanwhile.
 func (s *saving) finish(ctx context.Context, header Header) error {
-	evictedAt := s.Reader.Doubts(ctx).EvictedAt
 	found, err := s.Keeper.Survey(ctx, false)
 	if err != nil {
 		return err
@@ -301,7 +300,11 @@ func (s *saving) finish(ctx context.Context, header Header) error {
 		laneLostAt, _ := s.Keeper.NoteLane(ctx, found, lane, s.lanes.of[lane].epoch) // the backup has it, recorded or not
 		lostAt = max(lostAt, laneLostAt)
 	}
-	lost := loss{}.with(recordedLoss(found, lostAt)).with(loss{at: max(found.Recorded("evicted_at"), evictedAt)})
+	doubts := s.Keeper.DoubtsOf(ctx, found, lostAt)
+	lost := loss{}.with(recordedLoss(found, lostAt)).with(loss{at: doubts.DaysEvictedAt})
+	if oldestHour := found.Oldest(calendar.Hour, s.Keeper.Now()).Start; doubts.EvictedAt >= oldestHour { // minutes and hours may have gone
+		lost = lost.with(loss{from: oldestHour, at: doubts.EvictedAt})
+	}
 	f := footer{lostAt: lost.at}
 	for _, tier := range calendar.Tiers {
 		// As of now, since a bucket can have expired before its turn came.

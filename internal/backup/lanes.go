@@ -16,7 +16,7 @@ import (
 //go:embed lua
 var luaFiles embed.FS
 
-var visitScript = redisrun.NewScript(store.Lua(luaFiles, "visit"))
+var visitScript = redisrun.NewScript(store.Lua(luaFiles, "expiry", "visit"))
 
 // erasesPerScript is how many entries of an erase log one script lists or adds.
 const erasesPerScript = 400
@@ -49,7 +49,8 @@ func newLanes(s *store.Store) *lanes { return &lanes{store: s, token: store.NewT
 
 func (l *lanes) call(lane bitpage.Lane, receiptTTL time.Duration, listed int) redisrun.Call {
 	keys, state := l.store.Keys, &l.of[lane]
-	c := visitScript.Call([]string{keys.State(lane), keys.Receipt(lane, l.token), keys.EraseLog(lane)}, state.receipt, int(receiptTTL.Seconds()), state.logRead, listed)
+	c := visitScript.Call([]string{keys.State(lane), keys.Receipt(lane, l.token), keys.EraseLog(lane), keys.Expiry(lane)},
+		state.receipt, int(receiptTTL.Seconds()), state.logRead, listed)
 	c.ReplyBytes = listed * 128
 	return c
 }

@@ -39,6 +39,10 @@ func Resuming(ctx context.Context) context.Context {
 // and the time between the backup and the making of a target that came later.
 func (r *restoring) lacking(ctx context.Context, found store.Survey) loss {
 	lacking := loss{r.contents.note.lostFrom, r.contents.lostAt}
+	// The source itself still has the record of its evictions, which says more exactly what they may have taken.
+	if found.Epoch == r.contents.note.epoch && lacking.at <= found.Recorded("evicted_at") && lacking.at > found.Recorded("lost_at") {
+		lacking = loss{}
+	}
 	if ctx.Value(resumingKey{}) != nil || found.Meta["lost_at"] != "" {
 		return lacking
 	}

@@ -75,7 +75,11 @@ func (c client) callOnce(ctx context.Context, method, path string, query url.Val
 	return c.readReply(response, reply)
 }
 
+// readReply decodes JSON into reply. For a 204, reply is nil or takes the headers.
 func (c client) readReply(response *http.Response, reply any) error {
+	if header, wanted := reply.(*http.Header); wanted {
+		*header, reply = response.Header, nil
+	}
 	switch succeeded := response.StatusCode < http.StatusMultipleChoices; {
 	case reply == nil && response.StatusCode == http.StatusNoContent:
 		return nil

@@ -12,10 +12,15 @@ import (
 
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/importer"
+	"github.com/rollcall/rollcall/internal/wire"
 )
 
-// forgetBatchIDs keeps a request under the server's 64 MiB even with the longest, fully escaped IDs.
-const forgetBatchIDs = 100_000
+// The server takes a million IDs and 64 MiB in a request. A list that fits
+// goes in one, so that the server can refuse it whole if Redis has no room.
+const (
+	forgetBatchIDs   = 1_000_000
+	forgetBatchBytes = 60 << 20
+)
 
 // No variable sets what to erase: one that was left behind would change that unasked.
 type forgetCommand struct {
@@ -102,29 +107,62 @@ func (f *forgetCommand) readFile(term console) ([]string, error) {
 
 // forgetOne uses the route that every server has.
 func (f *forgetCommand) forgetOne(ctx context.Context, term console, id string) error {
-	if err := f.Client.call(ctx, http.MethodDelete, "/v1/users/"+pathSegment(id), nil, nil, nil); err != nil {
+	var header http.Header
+	if err := f.Client.call(ctx, http.MethodDelete, "/v1/users/"+pathSegment(id), nil, nil, &header); err != nil {
 		return err
 	}
+	warnOfUnknown(term, unknownUsers(header, 1), 1)
 	reply := map[string]string{"forgotten": id}
 	return f.Format.print(term, reply, [][]string{{"forgotten"}, {importer.Escape(id)}}, "forgot "+id)
 }
 
 func (f *forgetCommand) forgetMany(ctx context.Context, term console, ids []string) error {
-	erased := 0
-	for batch := range slices.Chunk(ids, forgetBatchIDs) {
+	erased, unknown := 0, 0
+	for erased < len(ids) {
+		batch := firstBatch(ids[erased:])
 		erase := operation{doing: "erasing", method: http.MethodPost, path: "/v1/forget", json: forgetRequest{batch, f.Event}}
-		if err := f.Client.operate(ctx, term, erase, nil); err != nil && erased > 0 {
+		var header http.Header
+		if err := f.Client.operate(ctx, term, erase, &header); err != nil && erased > 0 {
 			return fmt.Errorf("%w; %d of %d users are erased, and repeating the command is safe", err, erased, len(ids))
 		} else if err != nil {
 			return err
 		}
 		erased += len(batch)
+		unknown += unknownUsers(header, len(batch))
 	}
+	warnOfUnknown(term, unknown, erased)
 	line := "forgot " + countOf(erased, "user")
 	if f.Event != "" {
 		line += " in " + f.Event
 	}
 	return f.Format.print(term, map[string]int{"users": erased}, [][]string{{"users"}, {strconv.Itoa(erased)}}, line)
+}
+
+func firstBatch(ids []string) []string {
+	ids = ids[:min(len(ids), forgetBatchIDs)]
+	bytes := 0
+	for i, id := range ids {
+		bytes += len(`"",`) + len(id) + strings.Count(id, `"`) + strings.Count(id, `\`) // JSON escapes nothing else that an ID may have
+		if bytes > forgetBatchBytes {
+			return ids[:i]
+		}
+	}
+	return ids
+}
+
+// unknownUsers is how many of an erase's users had no marks, as far as the reply says.
+func unknownUsers(header http.Header, users int) int {
+	known, err := strconv.Atoi(header.Get(wire.ErasedHeader))
+	if err != nil {
+		return 0
+	}
+	return users - known
+}
+
+func warnOfUnknown(term console, unknown, users int) {
+	if unknown > 0 {
+		term.report(fmt.Sprintf("warning: the server knew %d of %s; the rest had no marks, so check how they are spelt", users-unknown, countOf(users, "ID")))
+	}
 }
 
 // pathSegment escapes dots too, or "." and ".." would be resolved as directories.

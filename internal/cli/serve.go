@@ -37,6 +37,7 @@ type serveCommand struct {
 	RedisCA          string            `name:"redis-ca" placeholder:"FILE" help:"PEM certificates to trust for rediss://. Default: the system's."`
 	RedisCert        string            `placeholder:"FILE" help:"PEM certificate to show to Redis, for mutual TLS."`
 	RedisKey         secret            `placeholder:"FILE" help:"PEM private key of --redis-cert."`
+	AllowEviction    bool              `help:"Start a new namespace even on a Redis whose allkeys-* policy may evict history and undo erases."`
 	Prefix           string            `nonempty:"" default:"rollcall" help:"Namespace that starts every key."`
 	Zone             zone              `nonempty:"" placeholder:"NAME" help:"IANA zone of hours and days. Default: as recorded, else UTC."`
 	KeepMinutes      duration          `placeholder:"DURATION" help:"How long minutes are kept. Default: as recorded, else 2h."`
@@ -44,7 +45,7 @@ type serveCommand struct {
 	KeepDays         duration          `placeholder:"DURATION" help:"How long days are kept. Default: as recorded, else 400d."`
 	FlushInterval    duration          `default:"1s" help:"How often marks are sent to Redis."`
 	MaxBuffer        byteSize          `default:"256MiB" help:"Memory for marks not yet delivered."`
-	MaxNames         int               `default:"10000000" help:"Most IDs other than integers below 2^28, so that a bug cannot fill Redis. Past it, new ones are refused."`
+	MaxNames         *int              `placeholder:"N" help:"Most IDs other than integers below 2^28, so that a bug cannot fill Redis. Past it, new ones are refused. Default: 10 million, or what fits in half of Redis's memory limit."`
 	MaxEvents        int               `default:"10000" help:"Most named events. Past it, new ones are refused."`
 	Spool            string            `nonempty:"" placeholder:"FOLDER" help:"Keep marks that Redis cannot take there, and not in --data. One process per folder."`
 	NoSpool          bool              `help:"Keep marks that Redis cannot take only in memory, so that a stop during an outage loses them."`
@@ -127,7 +128,6 @@ func (s *serveCommand) aggregatorOptions() []aggregator.Option {
 		aggregator.WithPrefix(s.Prefix),
 		aggregator.WithFlushInterval(time.Duration(s.FlushInterval)),
 		aggregator.WithMaxBuffer(int64(s.MaxBuffer)),
-		aggregator.WithMaxNames(s.MaxNames),
 		aggregator.WithMaxEvents(s.MaxEvents),
 		aggregator.WithCacheSize(int64(s.Cache)),
 		aggregator.WithKeep(aggregator.Keep{
@@ -135,6 +135,12 @@ func (s *serveCommand) aggregatorOptions() []aggregator.Option {
 			Hours:   time.Duration(s.KeepHours),
 			Days:    time.Duration(s.KeepDays),
 		}),
+	}
+	if s.MaxNames != nil {
+		options = append(options, aggregator.WithMaxNames(*s.MaxNames))
+	}
+	if s.AllowEviction {
+		options = append(options, aggregator.WithAllowEviction())
 	}
 	if s.Zone.location != nil {
 		options = append(options, aggregator.WithZone(s.Zone.location))

@@ -26,6 +26,9 @@ type Config struct {
 	MaxEvents     int
 	CacheBytes    int64
 	SpoolDir      string
+	// NamesFitMemory lowers MaxNames to what suits Redis's memory limit.
+	NamesFitMemory bool
+	AllowEviction  bool
 
 	Bridged                    bool
 	BridgePrefix, BridgeFormat string
@@ -42,14 +45,15 @@ type Config struct {
 // Default returns the settings that apply without options.
 func Default() Config {
 	return Config{
-		Log:           standardErrorLog(),
-		Prefix:        "rollcall",
-		FlushInterval: time.Second,
-		MaxBuffer:     256 << 20,
-		MaxNames:      10_000_000,
-		MaxEvents:     10_000,
-		CacheBytes:    64 << 20,
-		Clock:         machineClock{},
+		Log:            standardErrorLog(),
+		Prefix:         "rollcall",
+		FlushInterval:  time.Second,
+		MaxBuffer:      256 << 20,
+		MaxNames:       10_000_000,
+		NamesFitMemory: true,
+		MaxEvents:      10_000,
+		CacheBytes:     64 << 20,
+		Clock:          machineClock{},
 	}
 }
 

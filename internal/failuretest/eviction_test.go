@@ -2,9 +2,7 @@ package failuretest
 
 import (
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -13,27 +11,23 @@ import (
 	"github.com/rollcall/rollcall/internal/redistest"
 )
 
-func TestRepliesWarnOnceKeysHaveBeenEvicted(t *testing.T) {
+func TestRepliesAboutDaysWarnOnceAnyKeyMayHaveBeenEvicted(t *testing.T) {
 	t.Parallel()
+	// No memory limit yet, so the day has a TTL when the evictions begin.
 	server, clock := redistest.Real(t, "--maxmemory-policy", "volatile-lru"), config.NewManualClock(opening)
 	p := start(t, server.Client(), withClock(clock), onDemand)
 	p.deliver(active, "1")
-	server.Do("CONFIG", "SET", "maxmemory", server.UsedMemory()+200<<10)
 	if codes := p.warnings(today); len(codes) > 0 {
 		t.Errorf("before any eviction, warnings = %q", codes)
 	}
-	p.wantLoggedOnce("may evict", "volatile-lru")
-
-	for filler := 0; server.Info("evicted_keys") == "0"; filler++ {
-		_ = server.Client().Set(ctx, fmt.Sprint("filler", filler), strings.Repeat("x", 100<<10), time.Hour) // it may be refused
+	p.kill()
+	server.Do("CONFIG", "SET", "maxmemory", memoryLimit)
+	fillCache(t, server.Client(), 2*memoryLimit)
+	next := start(t, server.Client(), withClock(clock))
+	if codes := next.warnings(today); !slices.Contains(codes, "evicted") {
+		t.Errorf("warnings = %q", codes)
 	}
-	server.Do("CONFIG", "SET", "maxmemory", 0)
-	redistest.Eventually(t, generous, func() error {
-		if codes := p.warnings(today); !slices.Contains(codes, "evicted") {
-			return fmt.Errorf("warnings = %q", codes)
-		}
-		return nil
-	})
+	next.kill()
 
 	server.Do("CONFIG", "RESETSTAT") // as a restart or a failover does
 	clock.Advance(10 * time.Minute)

@@ -44,7 +44,7 @@ func KindOf(err error) error {
 var options = map[string]string{
 	"--prefix": "WithPrefix", "--zone": "WithZone", "--keep-minutes": "WithKeep", "--keep-hours": "WithKeep", "--keep-days": "WithKeep",
 	"--flush-interval": "WithFlushInterval", "--max-buffer": "WithMaxBuffer", "--max-names": "WithMaxNames", "--max-events": "WithMaxEvents",
-	"--cache": "WithCacheSize", "--spool": "WithSpool", "--bridge": "WithBridge", "--bridge-time-format": "WithBridge",
+	"--allow-eviction": "WithAllowEviction", "--cache": "WithCacheSize", "--spool": "WithSpool", "--bridge": "WithBridge", "--bridge-time-format": "WithBridge",
 }
 
 var flagOrQuote = regexp.MustCompile(`"(\\.|[^"\\])*"|--[a-z-]+`) // what is quoted is a user's text

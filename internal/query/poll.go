@@ -168,6 +168,6 @@ func (p *poll) conclude(ctx context.Context, i int, asOf time.Time) (err error) 
 	} else {
 		outcome.Users = c.wanted[task.Event].size
 	}
-	outcome.Coverage, err = p.coverageOf(ctx, task.selectors(), c.cover.Span, c.cover.Start)
+	outcome.Coverage, err = p.coverageOf(ctx, task.selectors(), c.cover.Span, noReach.with(c.cover))
 	return err
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"math"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -25,10 +24,10 @@ type source = store.Source
 // reading is one query's look at the buffer and at Redis.
 type reading struct {
 	moment
-	engine   *Engine
-	view     View
-	events   []string
-	earliest int64
+	engine *Engine
+	view   View
+	events []string
+	reach  reach
 	// stepTier is that of any minutes or hours that are read although they had expired, and otherwise days.
 	stepTier calendar.Tier
 	doubts   *store.Doubts // once they have been asked for
@@ -73,7 +72,7 @@ func (s scope) lanes() (lanes bitpage.LaneSet) {
 // read takes the local snapshot and only then looks at Redis, so that a flush
 // between the two hides nobody.
 func (e *Engine) read(ctx context.Context, m moment, sources []source, within scope) (*reading, error) {
-	r := &reading{moment: m, engine: e, earliest: math.MaxInt64, stepTier: calendar.Day}
+	r := &reading{moment: m, engine: e, reach: noReach, stepTier: calendar.Day}
 	spans := map[string]calendar.Span{}
 	for _, s := range sources {
 		span, seen := spans[s.Event]
@@ -81,7 +80,8 @@ func (e *Engine) read(ctx context.Context, m moment, sources []source, within sc
 			span, r.events = s.Span, append(r.events, s.Event)
 		}
 		spans[s.Event] = calendar.Span{Start: min(span.Start, s.Start), End: max(span.End, s.End)}
-		if r.earliest = min(r.earliest, s.Start); len(s.Buckets) > 0 && m.HasExpired(s.Buckets[0].Tier, s.Start) {
+		r.reach = r.reach.with(s.Cover)
+		if len(s.Buckets) > 0 && m.HasExpired(s.Buckets[0].Tier, s.Start) {
 			r.stepTier = min(r.stepTier, s.Buckets[0].Tier)
 		}
 	}

@@ -29,6 +29,7 @@ type followed struct {
 func (v *View) take(ctx context.Context, n *news) {
 	lane := n.asked.lane
 	v.checkLane(ctx, lane, n.epoch)
+	v.lostAt = max(v.lostAt, v.reader.CheckHead(ctx, &v.found, &v.heads, lane, n.epoch, n.head.Offset))
 	if n.lacksRecords() {
 		v.noteLoss(ctx)
 	}

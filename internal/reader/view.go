@@ -5,7 +5,6 @@ import (
 	"context"
 	"embed"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -23,8 +22,7 @@ var luaFiles embed.FS
 // Reader is safe for concurrent use.
 type Reader struct {
 	*store.Store
-	cache   *cache
-	servers serverWatch
+	cache *cache
 	// lanesOf has, for each event, the lanes that had its pages at its last view.
 	lanesOf    *lru.Cache[string, bitpage.LaneSet]
 	someEvents atomic.Pointer[eventSample]
@@ -37,7 +35,7 @@ type Reader struct {
 func New(s *store.Store, cacheBytes int64) *Reader {
 	const rememberedEvents = 16384
 	lanesOf, _ := lru.New[string, bitpage.LaneSet](rememberedEvents) // the only error is for a size below 1
-	r := &Reader{Store: s, lanesOf: lanesOf, cache: newCache(cacheBytes), servers: serverWatch{logged: map[string]bool{}}}
+	r := &Reader{Store: s, lanesOf: lanesOf, cache: newCache(cacheBytes)}
 	for lane := range bitpage.Lanes {
 		r.followKeys[lane] = []string{s.Keys.State(lane), s.Keys.Journal(lane), s.Keys.Names(lane), s.Keys.Erasing(lane)}
 	}
@@ -51,6 +49,7 @@ type View struct {
 	// dictionary says which ordinals Walk returns. Until it is set, none.
 	dictionary store.Dictionary
 	lostAt     int64
+	heads      store.Heads // as they were known before the view read any
 	checked    bitpage.LaneSet
 	events     []string
 	catalog    *catalog // nil without patterns
@@ -76,12 +75,12 @@ func (r *Reader) View(ctx context.Context, among bitpage.LaneSet, selectors ...s
 			events, likely = append(events, selector), likely|lanes&among&bitpage.SmallIDLanes // see Use
 		}
 	}
-	g := r.glanceAt(likely)
+	g, heads := r.glanceAt(likely), r.KnownHeads()
 	found, err := r.WholeSurveyWith(ctx, &g.Riders, events)
 	if err != nil {
 		return nil, err
 	}
-	v := &View{reader: r, found: found, events: events, lostAt: found.Recorded("lost_at"), now: r.Now()}
+	v := &View{reader: r, found: found, events: events, heads: heads, lostAt: found.Recorded("lost_at"), now: r.Now()}
 	r.cache.sweep(v.now)
 	v.takeGlance(ctx, g)
 	for _, event := range events {
@@ -126,13 +125,9 @@ func (v *View) Days(selector string) store.Days { return v.found.Days(selector) 
 // Owners returns the events of a pattern that WalkSheets does not wholly cover. Walk can then read each.
 func (v *View) Owners(pattern store.Source) []string { return v.found.Owners(pattern) }
 
-// Doubts is [Reader.Doubts], with what the meta records and what reading has shown. Call it last.
+// Doubts includes the losses that reading has shown, so call it last.
 func (v *View) Doubts(ctx context.Context) store.Doubts {
-	doubts := v.reader.Doubts(ctx)
-	doubts.LostAt, doubts.EvictedAt = v.lostAt, max(doubts.EvictedAt, v.found.Recorded("evicted_at"))
-	doubts.RestoredUntil = v.found.RestoredUntil(v.lostAt)
-	_, doubts.Dropping, _ = strings.Cut(v.found.Meta[store.DroppingField], " ")
-	return doubts
+	return v.reader.DoubtsOf(ctx, v.found, v.lostAt)
 }
 
 func (v *View) noteLoss(ctx context.Context) {

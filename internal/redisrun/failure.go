@@ -33,6 +33,8 @@ const (
 	Conflict
 	// Backlog means that a lane's journal has no room until it is folded.
 	Backlog
+	// NoOrdinals means that a lane's dictionary cannot be used until it is rebuilt.
+	NoOrdinals
 	Unconfirmed
 	Full
 	ReadOnly
@@ -60,11 +62,12 @@ var causes = [...]struct {
 	Timeout:       {nil, "Redis did not answer in time: check its load and the network"},
 	TLS:           {[]string{"tls:"}, "TLS with Redis failed: check rediss://, --redis-ca and --redis-cert, or the client's TLSConfig"},
 	ShardMissing:  {nil, "a shard of the Redis Ring is missing, and the others do not hold its keys: restore it"},
-	Stale:         {[]string{"STALE", "UNBLOCKED"}, "Redis lost writes or a user was erased meanwhile: try again"},
+	Stale:         {[]string{"STALE", "UNBLOCKED"}, "Redis lost writes, by a failover or by evicting keys for lack of memory, or a user was erased meanwhile: try again"},
 	BadKey:        {[]string{"WRONGTYPE"}, "a key under this prefix was overwritten by something else: keep other programs out of it, or use another --prefix"},
 	Dropping:      {nil, "the event is being dropped, and its new marks wait until that is done"},
 	Conflict:      {nil, "other processes kept changing the same page: try again"},
 	Backlog:       {[]string{"BACKLOG"}, "the journal is not being folded, so marks wait: see the log for why"},
+	NoOrdinals:    {[]string{"NOORDINALS"}, "Redis has lost a part of the dictionary, which any process that may write rebuilds: try again"},
 	Unconfirmed:   {nil, "no replica has confirmed the erase, so a failover could undo it: check replication and try again"},
 	Full:          {[]string{"OOM"}, "Redis has reached maxmemory: raise it or free memory"},
 	ReadOnly:      {[]string{"READONLY"}, "Redis is a replica: connect to the primary, or through Sentinel with --redis-mode sentinel or a failover client"},

@@ -13,10 +13,12 @@ func cureFor(key string) string {
 	_, tagged, _ := strings.Cut(key, "{")
 	lane, name, _ := strings.Cut(tagged, "}:")
 	switch kind, _, _ := strings.Cut(name, ":"); {
-	case kind == "pages" || kind == "events":
+	case kind == "pages" || kind == "events" || kind == "ordinals":
 		return "delete it, so that rollcall rebuilds it" + keepOut
 	case kind == "plain" || kind == "packed" || kind == "sheet" || kind == "journal":
 		return "restore it from a backup, or delete it and accept that replies which reach back to it warn data_lost" + keepOut
+	case kind == "expiry":
+		return "delete it, and then any keys of its lane that have no TTL and are past their retention" + keepOut
 	case kind == "erased":
 		return "restore it from a backup, or delete it and erase the same users again once every spool is delivered" + keepOut
 	case kind == "state" && lane == bitpage.MetaLane.String():

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/RoaringBitmap/roaring/v2"
+	"go.uber.org/zap"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/ident"
@@ -14,8 +15,9 @@ import (
 )
 
 var (
-	lookUpScript = redisrun.NewScript(Lua(luaFiles, "proofs", "look_up"))
-	namesScript  = redisrun.NewScript(Lua(luaFiles, "proofs", "names"))
+	lookUpScript          = redisrun.NewScript(Lua(luaFiles, "proofs", "ordinals", "look_up"))
+	rebuildOrdinalsScript = redisrun.NewScript(Lua(luaFiles, "ordinals", "rebuild_ordinals"))
+	namesScript           = redisrun.NewScript(Lua(luaFiles, "proofs", "names"))
 )
 
 const (
@@ -209,6 +211,9 @@ func (s *Store) LookUpEach(ctx context.Context, names []string, required [bitpag
 		calls[i].ReplyBytes = len(run.Names) * OrdinalBytes
 	}
 	for i, result := range s.Run(ctx, calls...) {
+		if redisrun.CauseOf(result.Err) == redisrun.NoOrdinals && s.rebuildOrdinals(ctx, runs[i].Lane) == nil {
+			result = s.Run(ctx, calls[i])[0]
+		}
 		partition := runs[i].Lane.Partition()
 		view := &found.Dictionary.partitions[partition]
 		var erasing []int64
@@ -228,6 +233,26 @@ func (s *Store) LookUpEach(ctx context.Context, names []string, required [bitpag
 	}
 	return found
 }
+
+// rebuildOrdinals puts back a lane's ordinals from its names. Without them, a known user would get a second place.
+func (s *Store) rebuildOrdinals(ctx context.Context, lane bitpage.Lane) error {
+	c := rebuildOrdinalsScript.Call([]string{s.Keys.State(lane), s.Keys.Names(lane), s.Keys.Ordinals(lane), s.Keys.Erasing(lane)})
+	total := 0
+	for isDone := false; !isDone; {
+		var restored int
+		if err := s.RunOne(ctx, c, &isDone, &restored); err != nil {
+			return err
+		}
+		total += restored
+	}
+	if total > 0 {
+		s.Log.Warn("a part of the dictionary was lost, and has been rebuilt from the names", zap.String("key", s.Keys.Ordinals(lane)), zap.Int("names", total))
+	}
+	return nil
+}
+
+// NameBytes is about how much of Redis's memory a name of some length takes.
+func NameBytes(length int) int64 { return 58 + 2*int64(length) }
 
 // OrdinalBytes is an ordinal in a reply.
 const OrdinalBytes = 12

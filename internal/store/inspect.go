@@ -8,7 +8,7 @@ import (
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
-var inspectScript = redisrun.NewScript(Lua(luaFiles, "proofs", "inspect"))
+var inspectScript = redisrun.NewScript(Lua(luaFiles, "proofs", "expiry", "inspect"))
 
 // ReceiptTTL outlasts any pause of a live process between two inspections.
 const ReceiptTTL = time.Hour
@@ -20,6 +20,8 @@ type LaneQuery struct {
 	Erased string
 	// BusyRead is how far the busy list is known, or -1 if it is of no interest.
 	BusyRead int64
+	// HoldErases asks new erases in the lane to wait this long.
+	HoldErases time.Duration
 }
 
 // LaneReport is what has happened to a lane.
@@ -28,6 +30,7 @@ type LaneReport struct {
 	Epoch, Erased string
 	Proven        bool
 	KeepRevision  int64
+	Head          int64 // of the journal
 	// Busy is the pages that the list has gained, as by [Ref.Member], up to BusyRead.
 	Busy     []string
 	BusyRead int64
@@ -50,8 +53,9 @@ func (s *Store) Inspect(ctx context.Context, process string, oldestMark time.Tim
 		calls := make([]redisrun.Call, len(todo))
 		for n, i := range todo {
 			lane := queries[i].Lane
-			keys := []string{s.Keys.State(lane), s.Keys.Receipt(lane, process), s.Keys.Names(lane), s.Keys.EraseLog(lane), s.Keys.Busy(lane)}
-			calls[n] = inspectScript.Call(keys, queries[i].Proofs.String(), reports[i].Erased, age.Microseconds(), int(ReceiptTTL.Seconds()), queries[i].BusyRead)
+			keys := []string{s.Keys.State(lane), s.Keys.Receipt(lane, process), s.Keys.Names(lane), s.Keys.EraseLog(lane), s.Keys.Busy(lane), s.Keys.Expiry(lane)}
+			calls[n] = inspectScript.Call(keys, queries[i].Proofs.String(), reports[i].Erased, age.Microseconds(), int(ReceiptTTL.Seconds()),
+				queries[i].BusyRead, s.NoTTL(), queries[i].HoldErases.Milliseconds())
 			calls[n].ReplyBytes = logBytes
 		}
 		results, arrived := s.Run(ctx, calls...), time.Now()
@@ -59,8 +63,12 @@ func (s *Store) Inspect(ctx context.Context, process string, oldestMark time.Tim
 		for n, i := range todo {
 			var members []string
 			var ages []int64
-			r, more := &reports[i], false
-			r.Err = results[n].Scan(&r.Receipt, &r.Epoch, &r.Erased, &r.Proven, &members, &ages, &more, &r.Busy, &r.BusyRead, &r.KeepRevision)
+			var more, noTTL bool
+			r := &reports[i]
+			r.Err = results[n].Scan(&r.Receipt, &r.Epoch, &r.Erased, &r.Proven, &members, &ages, &more, &r.Busy, &r.BusyRead, &r.KeepRevision, &r.Head, &noTTL)
+			if noTTL { // even if the meta has lost it, somebody must delete the lane's keys
+				s.noTTL.Store(true)
+			}
 			for k, member := range members {
 				r.erasures[member] = arrived.Add(-time.Duration(ages[k]) * time.Microsecond)
 			}

@@ -53,6 +53,7 @@ func (k Keys) Reclaiming(lane bitpage.Lane) string  { return k.in(lane, "reclaim
 func (k Keys) EraseLog(lane bitpage.Lane) string    { return k.in(lane, "erased") }
 
 func (k Keys) Journal(lane bitpage.Lane) string { return k.in(lane, "journal") }
+func (k Keys) Expiry(lane bitpage.Lane) string  { return k.in(lane, "expiry") }
 func (k Keys) Busy(lane bitpage.Lane) string    { return k.in(lane, "busy") }
 
 // Plain is a page's bitmap. A sheet has none, and its location spells no page's.
@@ -64,6 +65,22 @@ func (k Keys) Packed(at Location) string {
 		return k.in(at.Lane, at.Name)
 	}
 	return k.in(at.Lane, "packed:"+at.Name)
+}
+
+// Expiring returns the keys that a member of a lane's expiry list stands for. See lua/expiry.lua.
+func (k Keys) Expiring(lane bitpage.Lane, member string) []string {
+	switch kind, place, _ := strings.Cut(member, ":"); kind {
+	case "page":
+		at := Location{Lane: lane, Name: place}
+		return []string{k.Packed(at), k.Plain(at)}
+	case "sheets":
+		sheets := make([]string, bitpage.Slots)
+		for slot := range sheets {
+			sheets[slot] = k.in(lane, "sheet:"+place+":"+strconv.Itoa(slot))
+		}
+		return sheets
+	}
+	return []string{k.in(lane, member)}
 }
 
 // Ref names one page of one bucket of one event: its own two keys, or its sheet.

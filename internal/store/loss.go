@@ -63,17 +63,3 @@ func (s Survey) RestoredUntil(lostAt int64) int64 {
 	}
 	return until
 }
-
-// Doubts is why what was read from Redis may not be the truth.
-type Doubts struct {
-	// LostAt is the time before which history may be missing, or 0.
-	LostAt int64
-	// RestoredUntil is the time before which a restore has brought that history back, or 0.
-	RestoredUntil int64
-	// EvictedAt is a time after the latest eviction of any key, or 0.
-	EvictedAt int64
-	// Dropping is the event that is being dropped, if any.
-	Dropping string
-	// Replica is set if the server is a replica that takes writes.
-	Replica bool
-}

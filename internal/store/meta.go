@@ -113,9 +113,16 @@ func (s *Store) survey(ctx context.Context, listEvents bool, events []string, ri
 		}
 	}
 	found.SheetPages, found.sheetPagesSpoilt = parseSheetPages(found.Meta)
+	s.noteNoTTL(found)
+	s.heads.readSettled(found)
 	if known.matches(found) {
 		found.namespace = *known
 		return found, s.migrate(ctx, found.Meta)
+	}
+	if known == nil && found.Meta["format"] == "" {
+		if err := s.refuseIfEvictingAnyKey(ctx); err != nil {
+			return Survey{}, err
+		}
 	}
 	found, err := s.adopt(ctx, known, found)
 	if err != nil {

@@ -21,8 +21,10 @@ type Config struct {
 	// Wanted holds the zone and retention that were set. The unset ones are
 	// adopted from the namespace.
 	Wanted calendar.Calendar
-	Now    func() time.Time
-	Log    *zap.Logger // may be nil
+	// AllowEviction lets a new namespace begin on servers that may evict any key.
+	AllowEviction bool
+	Now           func() time.Time
+	Log           *zap.Logger // may be nil
 }
 
 // Store is one namespace in Redis. It is safe for concurrent use.
@@ -34,10 +36,16 @@ type Store struct {
 	Appended atomic.Uint32
 	// Setbacks grows whenever Redis may have lost writes that this process had read.
 	Setbacks atomic.Uint64
+	// NamesAreScarce is set by a writer that finds the dictionary near its limit, until a reclaim has been considered.
+	NamesAreScarce atomic.Bool
 
 	known            atomic.Pointer[namespace] // nil until Redis has answered once
 	searchedForLanes atomic.Bool               // that no event explains
 	mayNotMigrate    atomic.Bool
+	noTTL            atomic.Bool
+	servers          serverWatch
+	heads            headWatch
+	refusals         refusals
 	witness          witness
 	backlogs         backlogs
 	rebuilding       *semaphore.Weighted // guards lastRebuild
@@ -51,5 +59,8 @@ type Store struct {
 // New does no I/O.
 func New(rdb redis.UniversalClient, config Config) *Store {
 	config.Log = cmp.Or(config.Log, zap.NewNop())
-	return &Store{Runner: redisrun.New(rdb, config.Log, cureFor), Config: config, Keys: Keys{config.Prefix}, rebuilding: semaphore.NewWeighted(1)}
+	return &Store{
+		Runner: redisrun.New(rdb, config.Log, cureFor), Config: config, Keys: Keys{config.Prefix},
+		rebuilding: semaphore.NewWeighted(1), servers: serverWatch{logged: map[string]bool{}},
+	}
 }

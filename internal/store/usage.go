@@ -15,6 +15,7 @@ var usageScript = redisrun.NewScript(Lua(luaFiles, "usage"))
 // Usage is how much a namespace holds of what has a limit.
 type Usage struct {
 	Names, Events int
+	Erases        int // in the erase logs, or -1 if the user may not count them
 	UnfoldedBytes int64
 	UnfoldedAge   time.Duration // as by NoteJournal
 }
@@ -23,16 +24,21 @@ type Usage struct {
 func (s *Store) Usage(ctx context.Context) (usage Usage, err error) {
 	var calls []redisrun.Call
 	for lane := range bitpage.Lanes {
-		calls = append(calls, usageScript.Call([]string{s.Keys.State(lane), s.Keys.Ordinals(lane)}, "HLEN"))
+		calls = append(calls, usageScript.Call([]string{s.Keys.State(lane), s.Keys.Ordinals(lane), s.Keys.EraseLog(lane)}, "HLEN"))
 	}
-	results := s.Run(ctx, append(calls, usageScript.Call([]string{s.Keys.Meta(), s.Keys.Events()}, "SCARD"))...)
+	results := s.Run(ctx, append(calls, usageScript.Call([]string{s.Keys.Meta(), s.Keys.Events(), s.Keys.EraseLog(bitpage.MetaLane)}, "SCARD"))...)
 	for lane := range bitpage.Lanes {
-		var names int
+		var names, erases int
 		var head, folded int64
-		if err := results[lane].Scan(&names, &head, &folded); err != nil {
+		if err := results[lane].Scan(&names, &head, &folded, &erases); err != nil {
 			return Usage{}, err
 		}
 		usage.Names += names
+		if erases < 0 || usage.Erases < 0 {
+			usage.Erases = -1
+		} else {
+			usage.Erases += erases
+		}
 		usage.UnfoldedBytes += head - folded
 		usage.UnfoldedAge = max(usage.UnfoldedAge, s.NoteJournal(lane, head, folded))
 	}

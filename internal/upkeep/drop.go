@@ -45,6 +45,9 @@ func (k *Keeper) dropNext(ctx context.Context, event string) (isOwn bool, err er
 	if err != nil {
 		return false, err
 	}
+	if err := k.deleteExpired(ctx, bitpage.AllLanes); err != nil { // the sweep passes over days that are overdue
+		return false, err
+	}
 	// Before anything is held back: a shard that is down would stop the drop half way.
 	states, err := k.LaneStates(ctx)
 	if err != nil {

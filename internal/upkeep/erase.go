@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/RoaringBitmap/roaring/v2"
+
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/redisrun"
@@ -14,7 +16,7 @@ import (
 )
 
 var (
-	eraseScript         = jobScript("erase")
+	eraseScript         = jobScript("ordinals", "erase")
 	announceEraseScript = redisrun.NewScript(store.Lua(luaFiles, "announce_erase"))
 )
 
@@ -31,6 +33,8 @@ type pass struct {
 	bridge Bridge // nil if there is none
 	ids    [bitpage.Lanes][]string
 	swept  func(bitpage.Lane)
+	// known gathers the IDs that had marks or were erased before.
+	known [bitpage.Lanes]map[string]bool
 }
 
 // run erases in each lane whatever happens in the others.
@@ -39,10 +43,11 @@ func (p *pass) run(ctx context.Context) (errs laneErrors) {
 	for lane, ids := range p.ids {
 		if len(ids) > 0 {
 			todo |= bitpage.Lane(lane).Set()
+			p.known[lane] = map[string]bool{}
 		}
 	}
 	for attempt := 0; attempt < attempts && todo != 0; attempt++ {
-		outcome := p.attempt(ctx, todo)
+		outcome := p.attempt(ctx, todo, attempt > 0)
 		for lane := range todo.All() {
 			if errs[lane] = outcome[lane]; redisrun.CauseOf(errs[lane]) != redisrun.Stale {
 				todo &^= lane.Set()
@@ -52,13 +57,16 @@ func (p *pass) run(ctx context.Context) (errs laneErrors) {
 	return errs
 }
 
-func (p *pass) attempt(ctx context.Context, lanes bitpage.LaneSet) (errs laneErrors) {
+func (p *pass) attempt(ctx context.Context, lanes bitpage.LaneSet, isRepeat bool) (errs laneErrors) {
 	found, err := p.Survey(ctx, false)
+	if err == nil {
+		err = p.prepare(ctx, found, lanes, isRepeat)
+	}
 	errs.fail(lanes, err)
 	var erasers [bitpage.Lanes]*eraser
 	errs.each(errs.unharmed(lanes), func(lane bitpage.Lane) error {
-		erasers[lane] = &eraser{job: p.newJob(lane), event: p.event, ids: p.ids[lane], bridge: p.bridge}
-		return erasers[lane].begin(ctx, &found)
+		erasers[lane] = &eraser{job: p.newJob(lane), event: p.event, ids: p.ids[lane], bridge: p.bridge, known: p.known[lane]}
+		return erasers[lane].begin(ctx, &found, isRepeat)
 	})
 	// A lane whose erase was not logged must not go on, even if the cause is only a bad key.
 	if lanes = errs.unharmed(lanes); lanes == 0 {
@@ -85,6 +93,18 @@ func (p *pass) attempt(ctx context.Context, lanes bitpage.LaneSet) (errs laneErr
 	return errs
 }
 
+func (p *pass) prepare(ctx context.Context, found store.Survey, lanes bitpage.LaneSet, isRepeat bool) error {
+	p.ChooseTTLs(ctx, found)
+	if err := p.deleteExpired(ctx, lanes); redisrun.StopsWork(err) { // the sweep passes over days that are overdue
+		return err
+	}
+	if isRepeat { // the last attempt may have found ordinals lost, which a look-up rebuilds
+		p.LookUpEach(ctx, nil, [bitpage.Partitions]store.Proofs{})
+	}
+	p.waitForWriters(ctx, lanes)
+	return nil
+}
+
 func (k *Keeper) announceErase(ctx context.Context) error {
 	return k.RunOne(ctx, announceEraseScript.Call([]string{k.Keys.Meta()}, store.NewToken()))
 }
@@ -92,16 +112,18 @@ func (k *Keeper) announceErase(ctx context.Context) error {
 // eraser is one attempt to erase some users of one lane.
 type eraser struct {
 	*job
-	event  string   // "" for all
-	ids    []string // nil if the erases are those of others
-	bridge Bridge   // nil if there is none, or the IDs are unknown
+	event  string          // "" for all
+	ids    []string        // nil if the erases are those of others
+	bridge Bridge          // nil if there is none, or the IDs are unknown
+	known  map[string]bool // gathers those of ids that had marks or were erased before
 
 	users bitpage.Pages
+	idAt  map[bitpage.Bit]string
 	head  int64 // of the journal: no later record has a mark that is to be erased
 }
 
 // begin logs the erases first, so that no writer can put the users back.
-func (e *eraser) begin(ctx context.Context, found *store.Survey) error {
+func (e *eraser) begin(ctx context.Context, found *store.Survey, isRepeat bool) error {
 	keys := []string{e.Keys.EraseLog(e.lane), e.Keys.Ordinals(e.lane)}
 	var steps []redisrun.Call
 	for some := range redisrun.Split(e.ids, func(id string) redisrun.Load {
@@ -117,15 +139,24 @@ func (e *eraser) begin(ctx context.Context, found *store.Survey) error {
 	if err != nil {
 		return err
 	}
-	e.users = bitpage.Pages{}
+	e.users, e.idAt = bitpage.Pages{}, map[bitpage.Bit]string{}
+	ids := e.ids
 	for _, result := range results {
-		var users []int64
-		if err := result.Scan(&users); err != nil {
+		var users, erasedBefore []int64
+		if err := result.Scan(&users, &erasedBefore); err != nil {
 			return err
 		}
-		for _, user := range users {
-			e.users.Add(bitpage.BitIn(e.lane, uint32(user)))
+		for i, user := range users {
+			if erasedBefore[i] == 1 && !isRepeat {
+				e.known[ids[i]] = true
+			}
+			if user >= 0 {
+				bit := bitpage.BitIn(e.lane, uint32(user))
+				e.users.Add(bit)
+				e.idAt[bit] = ids[i]
+			}
 		}
+		ids = ids[len(users):]
 	}
 	// At once, before another process takes the bits in.
 	if err := e.clearBridge(ctx, nil, e.Now(), found.RedisTime); err != nil {
@@ -171,12 +202,17 @@ func (e *eraser) sweep(ctx context.Context, places *store.Inventory) (damage err
 		}
 	}
 	for page, offsets := range e.users {
-		s := &sweep{job: e.job, places: places, page: page, event: e.event, users: offsets, damage: places.Damage}
+		s := &sweep{job: e.job, places: places, page: page, event: e.event, users: offsets, found: roaring.New(), damage: places.Damage}
 		s.mirrored = func(ctx context.Context, minutes []int64) error { return e.clearBridge(ctx, minutes) }
 		if e.ids == nil {
 			s.unfinished = e.members(page)
 		}
 		err := s.run(ctx)
+		for offset := range roaring.Values(s.found) {
+			if id, isOwn := e.idAt[bitpage.Bit{Page: page, Offset: offset}]; isOwn {
+				e.known[id] = true
+			}
+		}
 		// Only a name's job can wait for a damaged key to be mended. Any other would take the user's later marks too.
 		if waits := e.lane.HoldsNames() && e.event == ""; err == nil || (!waits && !redisrun.StopsWork(err)) {
 			err = redisrun.Worst(err, e.finish(ctx, page))

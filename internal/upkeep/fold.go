@@ -12,7 +12,7 @@ import (
 
 var (
 	claimRecordsScript = redisrun.NewScript(store.Lua(luaFiles, "journal", "claim_records"))
-	foldScript         = redisrun.NewScript(store.Lua(luaFiles, "journal", "fold"))
+	foldScript         = redisrun.NewScript(store.Lua(luaFiles, "journal", "expiry", "fold"))
 )
 
 // claim is the oldest unfolded records of a lane, and the lane as it was when they were read.

@@ -26,14 +26,14 @@ func (k *Keeper) newJob(lane bitpage.Lane) *job {
 }
 
 func jobScript(files ...string) *redisrun.Script {
-	return redisrun.NewScript(store.Lua(luaFiles, append([]string{"journal", "erase_stamp", "job"}, files...)...))
+	return redisrun.NewScript(store.Lua(luaFiles, append([]string{"journal", "expiry", "erase_stamp", "job"}, files...)...))
 }
 
 func (j *job) fenceOn(field, value string) { j.fence.field, j.fence.value = field, value }
 
 // step returns the call of one step of a jobScript.
 func (j *job) step(script *redisrun.Script, name string, keys []string, args ...any) redisrun.Call {
-	keys = append([]string{j.Keys.State(j.lane), j.Keys.Receipt(j.lane, j.token)}, keys...)
+	keys = append([]string{j.Keys.State(j.lane), j.Keys.Receipt(j.lane, j.token), j.Keys.Expiry(j.lane)}, keys...)
 	return script.Call(keys, append([]any{name, j.receipt, j.token, j.fence.field, j.fence.value}, args...)...)
 }
 

@@ -3,14 +3,17 @@ package upkeep
 import (
 	"cmp"
 	"context"
+	"errors"
+	"time"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-var leaseKeepScript = redisrun.NewScript(store.Lua(luaFiles, "lease_keep"))
+var keepLease = lease{"keep_lease", 30 * time.Second}
 
 // keepChange is one process's work on the retention. The meta's record says
 // what is left to do, so any process can take over, and two can work at once:
@@ -39,8 +42,9 @@ func (k *Keeper) FinishKeep(ctx context.Context) error {
 	if !k.KnownCalendar().IsChanging() {
 		return nil
 	}
-	var isFree bool
-	if err := k.RunOne(ctx, k.leaseKeepCall(false), &isFree); err != nil || !isFree {
+	if err := k.takeLease(ctx, keepLease); errors.Is(err, ErrNotYet) {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	return (&keepChange{Keeper: k}).run(ctx)
@@ -62,6 +66,10 @@ func (c *keepChange) run(ctx context.Context) error {
 func (c *keepChange) step(ctx context.Context) (ended bool, err error) {
 	found, err := c.Survey(ctx, false)
 	if err != nil {
+		return false, err
+	}
+	// A raise must not bring back days that are overdue, since erases have passed them over.
+	if err := c.deleteExpired(ctx, bitpage.AllLanes); err != nil {
 		return false, err
 	}
 	if err := c.CheckLanesRetention(ctx, &found); err != nil {
@@ -98,7 +106,7 @@ func (c *keepChange) step(ctx context.Context) (ended bool, err error) {
 
 // finishRevision does the work that a revision has left, and records that.
 func (k *Keeper) finishRevision(ctx context.Context, found store.Survey) error {
-	if err := k.RunOne(ctx, k.leaseKeepCall(true)); err != nil {
+	if err := k.renewLease(ctx, keepLease); err != nil {
 		return err
 	}
 	if err := k.fenceKeep(ctx, found); err != nil {
@@ -116,10 +124,6 @@ func (k *Keeper) finishRevision(ctx context.Context, found store.Survey) error {
 		next = k.Published(found, found.Next)
 	}
 	return k.Revise(ctx, found, next)
-}
-
-func (k *Keeper) leaseKeepCall(force bool) redisrun.Call {
-	return leaseKeepScript.Call([]string{k.Keys.Meta()}, force)
 }
 
 // goalFrom applies the wanted tiers to a retention, or says why that is refused.

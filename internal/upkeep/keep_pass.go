@@ -95,7 +95,7 @@ func (p *keepPass) retimeLane(ctx context.Context, j *job, pages []bitpage.Page)
 				return err
 			}
 			p.visited(len(refs))
-			j.Run(ctx, j.leaseKeepCall(true)) // or else another process helps
+			_ = j.renewLease(ctx, keepLease) // or else another process helps
 		}
 	}
 	return confirmKeep(ctx, j)

@@ -16,7 +16,7 @@ import (
 
 var (
 	claimPagesScript = redisrun.NewScript(store.Lua(luaFiles, "claim_pages"))
-	packScript       = redisrun.NewScript(store.Lua(luaFiles, "pack"))
+	packScript       = redisrun.NewScript(store.Lua(luaFiles, "expiry", "pack"))
 )
 
 const (
@@ -93,7 +93,7 @@ func (k *Keeper) pack(ctx context.Context, due []store.Location, longestKeep tim
 		var swaps [][]swap
 		for lane := range bitpage.Lanes {
 			for some := range redisrun.Split(byLane[lane], swap.load) {
-				c := packScript.Call([]string{k.Keys.PlainIndex(lane)}, int64(longestKeep.Seconds()))
+				c := packScript.Call([]string{k.Keys.State(lane), k.Keys.Expiry(lane), k.Keys.PlainIndex(lane)}, int64(longestKeep.Seconds()))
 				for _, page := range some {
 					sum := sha1.Sum([]byte(page.Plain))
 					c.Keys = append(c.Keys, k.Keys.Packed(page.At), k.Keys.Plain(page.At))

@@ -173,6 +173,6 @@ func (f *fold) park(ctx context.Context, a *addition, damage error) {
 // step returns the call of the fold's next script.
 func (f *fold) step(name string, args ...any) redisrun.Call {
 	f.scripts++
-	keys := []string{f.Keys.State(f.lane), f.receiptKey, f.Keys.Journal(f.lane), f.Keys.Busy(f.lane)}
+	keys := []string{f.Keys.State(f.lane), f.receiptKey, f.Keys.Journal(f.lane), f.Keys.Busy(f.lane), f.Keys.Expiry(f.lane)}
 	return foldScript.Call(keys, append([]any{f.scripts - 1, f.folded, f.erased, f.end.Offset, f.end.Tag, name}, args...)...)
 }

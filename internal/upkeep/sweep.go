@@ -28,6 +28,7 @@ type sweep struct {
 	page   bitpage.Page
 	event  string          // "" for all
 	users  *roaring.Bitmap // nil for everybody
+	found  *roaring.Bitmap // gathers those of the users who were there
 	// unfinished is set for the erases of others. Once one of them has ended, its user's marks are new ones.
 	unfinished []string
 	// mirrored, if it is set, is told of minutes whose default event may have held the users.
@@ -141,6 +142,7 @@ func (s *sweep) clearRead(ctx context.Context, pages []*reader.Fetch, refOf map[
 		if r.value == nil && r.plain == "" {
 			continue
 		}
+		s.noteFound(r.plain)
 		removals, finer = append(removals, r.parts()...), store.AppendRefs(finer, ref, s.places.Unexpected(ref.Bucket))
 		if ref.Bucket.Tier == calendar.Minute && (ref.Event == ident.DefaultEvent || ref.Sheet) {
 			mirrored = append(mirrored, ref.Bucket.Start)
@@ -189,6 +191,12 @@ func (s *sweep) remove(ctx context.Context, removals []removal) (changed []*read
 	return slices.Compact(changed), err
 }
 
+func (s *sweep) noteFound(users bitpage.Offsets) {
+	for i := range users.Len() {
+		s.found.Add(users.At(i))
+	}
+}
+
 // inPlain returns those of the users whom a page's plain key may hold.
 func (s *sweep) inPlain(page *reader.Fetch) bitpage.Offsets {
 	if page.Plain == "" {
@@ -210,6 +218,7 @@ func (s *sweep) inPlain(page *reader.Fetch) bitpage.Offsets {
 // without returns a packed page or a sheet without the users, or nil if it holds none of them.
 func (s *sweep) without(page *reader.Fetch) []byte {
 	if page.Packed.Users != nil && page.Packed.Users.Intersects(s.users) {
+		s.found.Or(roaring.And(page.Packed.Users, s.users))
 		return bitpage.EncodePacked(roaring.AndNot(page.Packed.Users, s.users))
 	}
 	var entries map[string]bitpage.Offsets // once one has changed
@@ -223,6 +232,9 @@ func (s *sweep) without(page *reader.Fetch) []byte {
 		}
 		if left == users {
 			return
+		}
+		if s.users != nil {
+			s.noteFound(users.Among(s.users))
 		}
 		if entries == nil {
 			entries = page.Sheet.Entries()

@@ -28,6 +28,8 @@ type Keeper struct {
 	// A process runs one erase pass and one reclaim at a time, which bounds their memory.
 	eraseTurn, reclaimTurn *semaphore.Weighted
 	packedPages            atomic.Uint64
+	// nextPersist is when RemoveTTLs, which only the chores run, should look again.
+	nextPersist time.Time
 }
 
 // New does no I/O.
@@ -47,11 +49,15 @@ type Chore struct {
 func (k *Keeper) Chores() []Chore {
 	return []Chore{
 		{0, k.FoldOwn, "the journal cannot be folded"},
+		{0, k.WatchServers, "Redis's evictions cannot be recorded"},
+		{0, k.RemoveTTLs, "history still has TTLs, so Redis may evict it"},
+		{time.Minute, k.DeleteExpired, "expired days cannot be deleted"},
 		{time.Minute, k.FoldAll, "the journals of other processes cannot be folded"},
 		{time.Minute, k.Pack, "closed buckets cannot be packed"},
 		{time.Minute, k.Mend, "the registry cannot be checked or rebuilt"},
 		{time.Hour, k.Prune, "expired entries cannot be removed from the registry"},
 		{time.Minute, func(ctx context.Context) error { return k.finishJobs(ctx, jobLease) }, "an erase or a drop that was cut short cannot be finished"},
+		{0, k.reclaimIfScarce, "unused names cannot be reclaimed"},
 		{time.Minute, k.FinishKeep, "a change of retention that was cut short cannot be finished"},
 	}
 }

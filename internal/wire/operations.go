@@ -47,3 +47,6 @@ type Restored struct {
 	Erased        int64  `json:"erased"`
 	ErasesUnknown bool   `json:"erases_unknown"`
 }
+
+// ErasedHeader of an erase's reply is how many of its IDs had marks or were erased before.
+const ErasedHeader = "Rollcall-Erased"

@@ -47,6 +47,7 @@ type Usage struct {
 	MaxNames        int     `json:"max_names"`
 	Events          int     `json:"events"`
 	MaxEvents       int     `json:"max_events"`
+	Erases          *int    `json:"erases,omitempty"` // absent if the Redis user may not count them
 	UnfoldedBytes   int64   `json:"unfolded_bytes"`
 	UnfoldedSeconds float64 `json:"unfolded_seconds"`
 	EvictedAt       string  `json:"evicted_at,omitempty"`

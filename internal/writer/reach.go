@@ -9,7 +9,7 @@ import (
 )
 
 // ReplayReach is for how long a process can send its delivered marks again.
-const ReplayReach = 5 * time.Minute
+const ReplayReach = store.ReplayReach
 
 const checkpointSpacing = 10 * time.Second
 

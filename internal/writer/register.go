@@ -12,13 +12,14 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 )
 
 var (
-	registerScript   = redisrun.NewGrowingScript(store.Lua(luaFiles, "proofs", "admit", "registry", "register"))
-	noteSheetsScript = redisrun.NewGrowingScript(store.Lua(luaFiles, "proofs", "admit", "note_sheets"))
+	registerScript   = redisrun.NewGrowingScript(store.Lua(luaFiles, "proofs", "expiry", "admit", "registry", "register"))
+	noteSheetsScript = redisrun.NewGrowingScript(store.Lua(luaFiles, "proofs", "expiry", "admit", "note_sheets"))
 )
 
 type eventPage struct {
@@ -47,6 +48,9 @@ func (w *Writer) registerPieces(ctx context.Context, pieces []*piece) {
 	barred, err := w.register(ctx, needed, sheetPages)
 	for _, p := range pieces {
 		p.err = cmp.Or(err, barred[p.entry.Event], p.err)
+		if errors.Is(barred[p.entry.Event], fault.ErrLimitExceeded) {
+			w.store.NoteRefusal(store.EventsLimit, p.entry.Minute)
+		}
 	}
 }
 

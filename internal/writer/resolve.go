@@ -2,6 +2,7 @@ package writer
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -12,7 +13,7 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-var allocateScript = redisrun.NewGrowingScript(store.Lua(luaFiles, "proofs", "admit", "allocate"))
+var allocateScript = redisrun.NewGrowingScript(store.Lua(luaFiles, "proofs", "expiry", "admit", "ordinals", "allocate"))
 
 // nameGenerationBytes bounds each of the two generations of each partition's cache.
 const nameGenerationBytes = 2 << 20
@@ -42,14 +43,21 @@ func (c *nameCache) put(name string, bit bitpage.Bit) {
 	c.youngBytes += ident.NameHeapBytes(name)
 }
 
-// resolve finds or allocates the ordinals of the entries' names. A name that
-// gets none is in a lane that has an error, or else the dictionary is full.
-func (w *Writer) resolve(ctx context.Context, entries []buffer.Entry) store.LookedUp {
+// resolution is the places of some names. A name that has none is in a lane that has an error, or else noRoom applies.
+type resolution struct {
+	store.LookedUp
+	// mostNames is the limit that applied. noRoom is nil if the names past it are to be refused, and otherwise why they wait.
+	mostNames int
+	noRoom    error
+}
+
+// resolve finds or allocates the ordinals of the entries' names.
+func (w *Writer) resolve(ctx context.Context, entries []buffer.Entry) resolution {
 	names := map[string]struct{}{}
 	for _, entry := range entries {
 		maps.Copy(names, entry.Users.Names)
 	}
-	resolved := store.LookedUp{Bits: make(map[string]bitpage.Bit, len(names))}
+	resolved := resolution{LookedUp: store.LookedUp{Bits: make(map[string]bitpage.Bit, len(names))}}
 	var missing []string
 	for name := range names {
 		if bit, known := w.lanes[bitpage.NameLane(name)].names.get(name); known {
@@ -68,7 +76,6 @@ func (w *Writer) resolve(ctx context.Context, entries []buffer.Entry) store.Look
 	}
 	found := w.store.LookUpEach(ctx, missing, required)
 	resolved.Errs = found.Errs
-	room := w.limits.Names - found.Dictionary.Size()
 	for partition, err := range found.Errs {
 		if lane := bitpage.PartitionLane(partition); err == nil {
 			w.lanes[lane].proofs = found.Dictionary.Proofs(lane)
@@ -78,7 +85,7 @@ func (w *Writer) resolve(ctx context.Context, entries []buffer.Entry) store.Look
 		_, known := found.Bits[name]
 		return known || found.Errs[bitpage.NameLane(name).Partition()] != nil
 	})
-	fresh = fresh[:max(0, min(room, len(fresh)))]
+	fresh = w.fit(ctx, fresh, found.Dictionary.Size(), &resolved)
 	for name, bit := range found.Bits {
 		if found.Reclaiming&bit.Page.Lane.Set() != 0 { // allocating unmarks the name, under the process's receipt
 			fresh = append(fresh, name)
@@ -93,6 +100,34 @@ func (w *Writer) resolve(ctx context.Context, entries []buffer.Entry) store.Look
 		}
 	}
 	return resolved
+}
+
+// fit returns those of some new names for which the dictionary has room. Before any is refused, it has unused ones reclaimed.
+func (w *Writer) fit(ctx context.Context, fresh []string, held int, resolved *resolution) []string {
+	if len(fresh) == 0 {
+		return fresh
+	}
+	bytes := 0
+	for _, name := range fresh {
+		bytes += len(name)
+	}
+	resolved.mostNames = w.limits.mostNames(ctx, w.store, bytes/len(fresh))
+	if held+len(fresh) > resolved.mostNames/10*9 {
+		w.store.NamesAreScarce.Store(true)
+	}
+	if held+len(fresh) <= resolved.mostNames {
+		return fresh
+	}
+	if w.Reclaim != nil {
+		// A damaged key stops every reclaim, so waiting for one would be no use.
+		if removed, err := w.Reclaim(ctx); removed > 0 {
+			resolved.noRoom = redisrun.Fail(redisrun.Stale, errors.New("names have been reclaimed"))
+			return nil
+		} else if redisrun.CauseOf(err) != redisrun.BadKey {
+			resolved.noRoom = err
+		}
+	}
+	return fresh[:max(0, resolved.mostNames-held)]
 }
 
 func (w *Writer) allocate(ctx context.Context, names []string, bits map[string]bitpage.Bit, errs *[bitpage.Partitions]error) {

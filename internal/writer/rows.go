@@ -36,7 +36,7 @@ func (w *Writer) Ordinals(ctx context.Context, names []string) ([]uint32, error)
 		bit, known := resolved.Bits[name]
 		if !known {
 			return nil, cmp.Or(resolved.Errs[bitpage.NameLane(name).Partition()], fault.New(fault.ErrLimitExceeded,
-				"the dictionary is at its limit of %d names, so only a part was restored: raise --max-names and restore again", w.limits.Names))
+				"the dictionary is at its limit of %d names, so only a part was restored: raise --max-names and restore again", resolved.mostNames))
 		}
 		ordinals[i] = bit.Page.Base() + bit.Offset
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-var writeScript = redisrun.NewGrowingScript(store.Lua(luaFiles, "proofs", "admit", "journal", "write"))
+var writeScript = redisrun.NewGrowingScript(store.Lua(luaFiles, "proofs", "expiry", "admit", "journal", "write"))
 
 // From this many users on, ORing a page's bytes in costs Redis so much less
 // than BITFIELD that it is worth the traffic. SETBIT costs more, on miniredis far more.
@@ -57,7 +57,7 @@ func (w *Writer) writePages(ctx context.Context, targets []*target) {
 }
 
 // firstPageKey is the number of the write script's keys that come before the pages.
-const firstPageKey = 6
+const firstPageKey = 7
 
 func (w *Writer) writeCall(lane bitpage.Lane, operations []operation) (c redisrun.Call, targets []*target) {
 	keys := w.store.Keys
@@ -137,7 +137,11 @@ func (w *Writer) settle(targets []*target, keys []string, result redisrun.Result
 	var lacksBitfield bool
 	var troubled []int64
 	var problems []string
-	err := result.Scan(&lacksBitfield, &troubled, &problems)
+	var head int64
+	err := result.Scan(&lacksBitfield, &troubled, &problems, &head)
+	if err == nil {
+		w.store.NoteOwnHead(targets[0].at.Lane, head)
+	}
 	for _, t := range targets {
 		t.err = err
 	}

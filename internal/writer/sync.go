@@ -37,13 +37,28 @@ type News struct {
 // shows a change, or if thorough is set, it also inspects the lanes.
 func (w *Writer) Sync(ctx context.Context, thorough bool) (news News, err error) {
 	const attempts = 4 // a change of retention has up to three steps
+	began := time.Now()
 	news = News{EraseNotice: w.eraseNotice, OnlyEvents: w.onlyEvents}
 	for range attempts {
 		if err = w.sync(ctx, thorough, &news); !errors.Is(err, store.ErrRetentionChanged) {
 			break
 		}
 	}
+	w.attemptTook = time.Since(began)
+	if news.Lost {
+		w.store.NoteResending(ctx, w.found)
+	}
 	return news, err
+}
+
+// holdErases is for how long new erases should wait. Each one makes this process catch up before it can write,
+// so a stream of them from a process that is closer to Redis would otherwise keep its marks out for good.
+func (w *Writer) holdErases() time.Duration {
+	const longest = 2 * time.Second
+	if w.staleWrites < 2 {
+		return 0
+	}
+	return min(longest, (w.attemptTook+10*time.Millisecond)<<min(w.staleWrites-1, 8))
 }
 
 func (w *Writer) sync(ctx context.Context, thorough bool, news *News) error {
@@ -52,7 +67,10 @@ func (w *Writer) sync(ctx context.Context, thorough bool, news *News) error {
 		return err
 	}
 	news.Reached, news.ClockLead = true, w.store.Now().Sub(found.RedisTime)
-	changed := !w.inspected || found.RegistryEra != w.found.RegistryEra || found.EraseNotice() != w.eraseNotice
+	w.store.ChooseTTLs(ctx, found)
+	w.store.RecordRefusals(ctx, found)
+	noTTL := w.store.NoTTL()
+	changed := !w.inspected || noTTL != w.noTTL || found.RegistryEra != w.found.RegistryEra || found.EraseNotice() != w.eraseNotice
 	if w.found.Epoch != "" && found.Epoch != w.found.Epoch {
 		news.Lost = true
 		w.lanes[bitpage.MetaLane] = laneMemory{}
@@ -66,7 +84,7 @@ func (w *Writer) sync(ctx context.Context, thorough bool, news *News) error {
 			news.Erased = news.Erased || found.EraseNotice() != w.eraseNotice
 			w.eraseNotice, news.EraseNotice = found.EraseNotice(), found.EraseNotice()
 		}
-		w.inspected = err == nil
+		w.inspected, w.noTTL = err == nil, noTTL
 	}
 	// The set of events can have changed while its size has not.
 	if eraBefore != found.RegistryEra {
@@ -116,9 +134,10 @@ func (w *Writer) inspect(ctx context.Context, all bool, news *News) error {
 	var queries []store.LaneQuery
 	for lane := range bitpage.Lanes + 1 {
 		if memory := &w.lanes[lane]; all || memory.receipt > 0 || memory.proofs.String() != "" {
-			queries = append(queries, store.LaneQuery{Lane: lane, Proofs: memory.proofs, Erased: memory.erased, BusyRead: memory.busyRead})
+			queries = append(queries, store.LaneQuery{Lane: lane, Proofs: memory.proofs, Erased: memory.erased, BusyRead: memory.busyRead, HoldErases: w.holdErases()})
 		}
 	}
+	heads := w.store.KnownHeads()
 	reports := w.store.Inspect(ctx, w.process, w.oldestMark, queries)
 	now := w.store.Now()
 	var failure error
@@ -156,6 +175,7 @@ func (w *Writer) inspect(ctx context.Context, all bool, news *News) error {
 		}
 		memory.epoch = report.Epoch
 		w.learnBusy(lane, report)
+		w.store.CheckHead(ctx, &w.found, &heads, lane, report.Epoch, report.Head)
 		if _, err := w.store.NoteLane(ctx, w.found, lane, report.Epoch); err != nil {
 			failure = redisrun.Worst(failure, err)
 		}

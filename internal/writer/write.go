@@ -1,6 +1,7 @@
 package writer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -54,7 +55,7 @@ type piece struct {
 // new pages or days, and one if there are packed pages to merge with; more
 // only if those are too large for one.
 func (w *Writer) Write(ctx context.Context, entries []buffer.Entry) (outcome Outcome) {
-	now := w.store.Now()
+	now, began := w.store.Now(), time.Now()
 	w.store.Follow(&w.found) // by which the marks were accepted
 	entries = slices.DeleteFunc(slices.Clone(entries), func(entry buffer.Entry) bool {
 		err := w.checkAge(entry, now)
@@ -69,6 +70,7 @@ func (w *Writer) Write(ctx context.Context, entries []buffer.Entry) (outcome Out
 	w.send(ctx, w.targetsOf(pieces, now))
 	w.noteOpenedLanes(ctx)
 	_ = w.recordLoss(ctx) // or else the next Sync does
+	w.store.RecordRefusals(ctx, w.found)
 
 	troubled := map[*buffer.Entry][]*piece{}
 	for _, p := range pieces {
@@ -82,6 +84,12 @@ func (w *Writer) Write(ctx context.Context, entries []buffer.Entry) (outcome Out
 	}
 	for i := range entries {
 		outcome.add(entries[i], troubled[&entries[i]])
+	}
+	if redisrun.CauseOf(outcome.Err) == redisrun.Stale {
+		w.staleWrites++
+		w.attemptTook += time.Since(began)
+	} else {
+		w.staleWrites = 0
 	}
 	return outcome
 }
@@ -128,7 +136,7 @@ func (o *Outcome) add(entry buffer.Entry, troubled []*piece) {
 }
 
 // cut divides entries into pieces. Names without an ordinal fail or are refused here.
-func (w *Writer) cut(entries []buffer.Entry, resolved store.LookedUp) (pieces []*piece) {
+func (w *Writer) cut(entries []buffer.Entry, resolved resolution) (pieces []*piece) {
 	for i := range entries {
 		entry, buckets := &entries[i], w.found.Buckets(entries[i].Minute)
 		pages, names, unplaced := bitpage.Split(entry.Users), map[bitpage.Page][]string{}, map[error][]string{}
@@ -145,14 +153,24 @@ func (w *Writer) cut(entries []buffer.Entry, resolved store.LookedUp) (pieces []
 			pieces = append(pieces, &piece{entry: entry, buckets: &buckets, tiers: journal.AllTiers, page: page, offsets: offsets, names: names[page]})
 		}
 		for err, names := range unplaced {
+			err = cmp.Or(err, resolved.noRoom)
 			if err == nil {
-				err = fault.New(fault.ErrLimitExceeded, "the dictionary is at its limit of %d names, so %d new IDs such as %q were not counted: run `rollcall reclaim` to free unused ones, or raise --max-names",
-					w.limits.Names, len(names), slices.Min(names))
+				err = w.tooManyNames(resolved.mostNames, names)
+				w.store.NoteRefusal(store.NamesLimit, entry.Minute)
 			}
 			pieces = append(pieces, &piece{entry: entry, names: names, err: err})
 		}
 	}
 	return pieces
+}
+
+func (w *Writer) tooManyNames(limit int, refused []string) error {
+	cure := "raise --max-names"
+	if limit < w.limits.Names {
+		cure = "that is half of Redis's memory limit, so raise maxmemory, or set --max-names"
+	}
+	return fault.New(fault.ErrLimitExceeded, "the dictionary is at its limit of %d names, so %d new IDs such as %q were not counted: %s",
+		limit, len(refused), slices.Min(refused), cure)
 }
 
 // noteOpenedLanes records new lanes in the meta, so that their loss would show.

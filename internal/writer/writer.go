@@ -18,15 +18,14 @@ import (
 //go:embed lua
 var luaFiles embed.FS
 
-// Limits is the most names and named events that a namespace may get.
-type Limits struct{ Names, Events int }
-
 // Writer delivers marks for one process and remembers what it has been told
 // about each lane. Scripts check that memory before they write, so a stale one
 // costs a Sync, never a wrong bit. It is not safe for concurrent use.
 type Writer struct {
 	// Fold makes room in a lane's journal. It must be set before the first Write.
 	Fold func(context.Context, bitpage.LaneSet) error
+	// Reclaim, if it is set, makes room in a dictionary that is full, and returns how many names it has removed.
+	Reclaim func(context.Context) (int, error)
 
 	store   *store.Store
 	limits  Limits
@@ -52,6 +51,11 @@ type Writer struct {
 	lacksBitfield bool
 	// rebuilt identifies the latest rebuilding of the registry that has been followed.
 	rebuilt string
+	// staleWrites counts the writes in a row that found the process behind. attemptTook is the time of the latest, with its Sync.
+	staleWrites int
+	attemptTook time.Duration
+	// noTTL is set once every lane has been told that history goes without TTLs.
+	noTTL bool
 }
 
 type laneMemory struct {
@@ -86,7 +90,7 @@ func (w *Writer) admittedCall(script *redisrun.Script, lane bitpage.Lane) redisr
 	w.scripts++
 	token := w.found.Epoch + "." + w.process + "." + strconv.Itoa(w.scripts)
 	return script.Call(
-		[]string{keys.State(lane), keys.Receipt(lane, w.process), keys.Names(lane)},
+		[]string{keys.State(lane), keys.Receipt(lane, w.process), keys.Names(lane), keys.Expiry(lane)},
 		memory.receipt, memory.epoch, memory.erased, memory.proofs.String(), token, int(store.ReceiptTTL.Seconds()))
 }
 

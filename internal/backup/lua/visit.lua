@@ -1,13 +1,13 @@
 -- One visit of a backup or a restore to a lane. Each is counted in a receipt,
 -- so a later visit shows whether a failover has undone what came before.
--- KEYS: 1 lane state, 2 the receipt, 3 the erase log.
+-- KEYS: 1 lane state, 2 the receipt, 3 the erase log, 4 the expiry list.
 -- ARGV: 1 the receipt so far, 2 its TTL, 3 the score after which to list the log,
 --       4 how many entries to list, 5 the log's TTL, then (score, member) to add to it.
 -- Returns {receipt, a score that any later erase will pass, erase stamp, epoch,
 -- the journal's head, fold mark, {member, score, ...}}.
 if tonumber(call('GET', KEYS[2]) or 0) < tonumber(ARGV[1]) then return redis.error_reply(STALE) end
-local receipt = call('INCR', KEYS[2])
-call('EXPIRE', KEYS[2], ARGV[2])
+local receipt, expiry = call('INCR', KEYS[2]), openExpiry(KEYS[4])
+expiry.expire(KEYS[2], ARGV[2])
 
 local function digits(number)
   return string.format('%.0f', number)
@@ -27,7 +27,7 @@ if ARGV[6] then
     stamp = math.max(stamp, tonumber(score))
   end
   call('HSET', KEYS[1], 'erased', digits(stamp))
-  if call('TTL', KEYS[3]) < tonumber(ARGV[5]) then call('EXPIRE', KEYS[3], ARGV[5]) end
+  if call('TTL', KEYS[3]) < tonumber(ARGV[5]) then expiry.expire(KEYS[3], ARGV[5]) end
 end
 
 local log = ARGV[4] == '0' and {} or call('ZRANGEBYSCORE', KEYS[3], '(' .. ARGV[3], '+inf', 'WITHSCORES', 'LIMIT', 0, ARGV[4])

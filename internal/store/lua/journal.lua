@@ -22,13 +22,12 @@ local function newTag(token)
 end
 
 -- The write stamp is the tag of the last record, unless something changed the lane without one.
--- Any further arguments are fields and values to set in the state.
-local function append(journal, state, tag, changes, unfolded, ttl, ...)
+-- The caller renews the journal's TTL. Any further arguments are fields and values to set in the state.
+local function append(journal, state, tag, changes, unfolded, ...)
   if state.written ~= state.last then changes = '\0' .. changes end
   local head = state.head + #changes + RECORD_BYTES
   local folded = (state.folded == state.head and not unfolded) and head or state.folded
   call('ZADD', journal, digits(head), digits(state.head) .. ' ' .. state.last .. ' ' .. tag .. '\n' .. changes)
-  call('EXPIRE', journal, ttl)
   call('HSET', KEYS[1], 'head', digits(head), 'last', tag, 'written', tag, 'folded', digits(folded), 'format', '2', ...)
   if math.floor(head / 65536) > math.floor(state.head / 65536) then
     call('ZREMRANGEBYSCORE', journal, '-inf', digits(math.min(folded, head - KEPT_BYTES)))

@@ -1,14 +1,14 @@
 -- Takes users out of pages. Returns {the numbers of the pages whose packed key or sheet had changed}.
--- KEYS: 3 a set of users being erased, then for each page its packed and plain keys, or its sheet.
+-- KEYS: 4 a set of users being erased, then for each page its packed and plain keys, or its sheet.
 -- ARGV: 6 the members that the set must still have, a line each, then for each page the header
 --       as it was read, the new value or '' to leave it, and the
 --       offsets to clear in its plain key, in three bytes each, or '-' for a sheet.
 function steps.clear()
   for member in string.gmatch(ARGV[6], '[^\n]+') do
-    if call('SISMEMBER', KEYS[3], member) == 0 then return redis.error_reply(STALE) end
+    if call('SISMEMBER', KEYS[4], member) == 0 then return redis.error_reply(STALE) end
   end
   noteUnlistedChange()
-  local changed, key = {}, 4
+  local changed, key = {}, 5
   for arg = 7, #ARGV, 3 do
     local packed, offsets = KEYS[key], ARGV[arg + 2]
     local plain = offsets ~= '-' and KEYS[key + 1]
@@ -30,7 +30,7 @@ end
 -- Deletes all the step's keys.
 function steps.delete()
   noteUnlistedChange()
-  for i = 3, #KEYS do
+  for i = 4, #KEYS do
     call('DEL', KEYS[i])
   end
 end

@@ -20,21 +20,21 @@ function steps.claim()
 end
 
 -- In a lane. Logs the drop, unless that has been done. Returns {the lane's state}.
--- KEYS: 3 erase log.
+-- KEYS: 4 erase log.
 -- ARGV: 8 the member of the log, 9 seconds to keep the log.
 function steps.begin()
   if latestDrop() < tonumber(NUMBER) then
-    logErasures(KEYS[3], ARGV[9], {ARGV[8]})
+    logErasures(KEYS[4], ARGV[9], {ARGV[8]})
     call('HSET', KEYS[1], 'dropped', NUMBER, 'dropping', NUMBER)
   end
   return {table.concat(call('HGETALL', KEYS[1]), '\0')}
 end
 
 -- In a lane, once it has been swept.
--- KEYS: 3 the journal.
+-- KEYS: 4 the journal.
 -- ARGV: 8 the journal's head when the sweep began, 9 is '1' if it met a damaged key.
 function steps.finish()
-  local refusal = trimThrough(KEYS[3], ARGV[8])
+  local refusal = trimThrough(KEYS[4], ARGV[8])
   if refusal then return refusal end
   call('HDEL', KEYS[1], 'dropping', 'drop_failed')
   if ARGV[9] == '1' then call('HSET', KEYS[1], 'drop_failed', NUMBER) end
@@ -42,7 +42,7 @@ end
 
 -- In the meta, once every lane has finished. The new stamp keeps a writer that
 -- has not read the lanes' logs from registering the event for marks that are void.
--- KEYS: 3 events, 4 the event's registry key.
+-- KEYS: 4 events, 5 the event's registry key.
 -- ARGV: 8 is '1' if no page has the event any more.
 function steps.release()
   if call('HGET', KEYS[1], 'dropping') ~= NUMBER .. ' ' .. EVENT then
@@ -50,8 +50,8 @@ function steps.release()
   end
   call('HDEL', KEYS[1], 'dropping', 'dropper', 'drop_failed')
   if ARGV[8] == '1' then
-    call('DEL', KEYS[4])
-    noteUse(KEYS[3], KEYS[4], EVENT)
+    call('DEL', KEYS[5])
+    noteUse(KEYS[4], KEYS[5], EVENT)
     call('HDEL', KEYS[1], 'damaged:pages:' .. EVENT)
   else
     call('HSET', KEYS[1], 'drop_failed', NUMBER)

@@ -1,5 +1,5 @@
 -- One script of a fold: some of its sheets, or its end.
--- KEYS: 1 lane state, 2 this fold's receipt, 3 the journal, 4 the busy list, then sheets.
+-- KEYS: 1 lane state, 2 this fold's receipt, 3 the journal, 4 the busy list, 5 the expiry list, then sheets.
 -- ARGV: 1 how many scripts came before, 2 the fold mark and 3 the erase stamp as they
 --       were read, 4 the end and 5 the tag of the last record, 6 the step, then its own:
 --   sheets  (expected-header value ttl)...    an empty value only checks the sheet
@@ -19,12 +19,12 @@ if ARGV[1] == '0' and ARGV[5] ~= state.last then
   if string.match(record, '^%d+ %x* (%x+)\n') ~= ARGV[5] then return redis.error_reply(STALE) end
 end
 
-local step = ARGV[6]
+local step, expiry = ARGV[6], openExpiry(KEYS[5])
 if step == 'sheets' then
-  for i = 5, #KEYS do
-    local arg = 7 + 3 * (i - 5)
+  for i = 6, #KEYS do
+    local arg = 7 + 3 * (i - 6)
     if try('GETRANGE', KEYS[i], '0', HEADER_END) ~= ARGV[arg] then return redis.error_reply(STALE) end
-    if ARGV[arg + 1] ~= '' then redis.call('SET', KEYS[i], ARGV[arg + 1], 'EX', ARGV[arg + 2]) end
+    if ARGV[arg + 1] ~= '' then expiry.set(KEYS[i], ARGV[arg + 1], ARGV[arg + 2]) end
   end
 elseif step == 'busy' then
   local KEPT_PAGES, BUSY_TTL = 2000, 2 * 86400
@@ -34,14 +34,15 @@ elseif step == 'busy' then
     try('ZADD', KEYS[4], digits(listed), ARGV[arg]) -- a spoilt list only keeps pages in sheets
   end
   try('ZREMRANGEBYSCORE', KEYS[4], '-inf', digits(listed - KEPT_PAGES))
-  call('EXPIRE', KEYS[4], BUSY_TTL)
+  expiry.expire(KEYS[4], BUSY_TTL)
   call('HSET', KEYS[1], 'busy', digits(listed))
 elseif step == 'park' then
-  append(KEYS[3], state, newTag(ARGV[8]), ARGV[7], true, ARGV[9])
+  append(KEYS[3], state, newTag(ARGV[8]), ARGV[7], true)
+  expiry.expire(KEYS[3], ARGV[9])
 else
   call('HSET', KEYS[1], 'folded', ARGV[4])
   call('DEL', KEYS[2])
   return {}
 end
-call('SET', KEYS[2], digits(ARGV[1] + 1), 'EX', 600)
+expiry.set(KEYS[2], digits(ARGV[1] + 1), 600)
 return {}

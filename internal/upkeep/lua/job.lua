@@ -1,18 +1,18 @@
 -- Runs one step of a job in one lane.
--- KEYS: 1 lane state, 2 the job's receipt, then the step's own.
+-- KEYS: 1 lane state, 2 the job's receipt, 3 the expiry list, then the step's own.
 -- ARGV: 1 the step, 2 the receipt so far, 3 the job's token, 4 a field of the state,
 --       or '', and 5 the value that it must still have, then the step's own.
 -- Returns {receipt, the step's results...}.
 --
 -- A failover may undo earlier steps, which the receipt shows.
-local steps, TOKEN = {}, ARGV[3]
+local steps, TOKEN, expiry = {}, ARGV[3], openExpiry(KEYS[3])
 
 local function runStep()
   if tonumber(call('GET', KEYS[2]) or 0) < tonumber(ARGV[2]) or (ARGV[4] ~= '' and call('HGET', KEYS[1], ARGV[4]) ~= ARGV[5]) then
     return redis.error_reply(STALE)
   end
   local receipt = call('INCR', KEYS[2])
-  call('EXPIRE', KEYS[2], 600)
+  expiry.expire(KEYS[2], 600)
   local result = steps[ARGV[1]]()
   return failed(result) and result or {receipt, unpack(result or {})}
 end
@@ -24,15 +24,18 @@ end
 
 -- Logs some members, which makes every writer catch up before it writes here again.
 -- Each gets a time of its own, because writers read a long log by time, in parts.
+-- Returns, for each, 1 if it was there before.
 local function logErasures(log, keepSeconds, members)
   local stamp = advanceEraseStamp() - 1
   keepSeconds = math.max(tonumber(keepSeconds), tonumber(call('HGET', KEYS[1], 'log_ttl') or 0)) -- retention may have been raised meanwhile
   call('ZREMRANGEBYSCORE', log, '-inf', string.format('%.0f', stamp - keepSeconds * 1000000))
+  local repeated = {}
   for i, member in ipairs(members) do
-    call('ZADD', log, string.format('%.0f', stamp + i), member)
+    repeated[i] = 1 - call('ZADD', log, string.format('%.0f', stamp + i), member)
   end
   call('HSET', KEYS[1], 'erased', string.format('%.0f', stamp + #members))
-  call('EXPIRE', log, digits(keepSeconds))
+  expiry.expire(log, digits(keepSeconds))
+  return repeated
 end
 
 -- Removes the records up to an offset, which may list users who are gone. Returns an error unless they are folded.

@@ -1,6 +1,6 @@
 -- Adds pages to the meta's list of those that have sheets. A count that is
 -- missing or wrong stays so, since it shows that the list has to be rebuilt.
--- KEYS: 1-3 for admit.
+-- KEYS: 1-4 for admit.
 -- ARGV: 1-6 for admit, then the pages.
 -- Returns {admitted, {}, {}, ''}, as register.lua does when it refuses nothing.
 local admitted = admit()

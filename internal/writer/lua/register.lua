@@ -1,17 +1,17 @@
 -- Widens the days for which events have pages.
--- KEYS: 1-3 for admit, 4 events, then the registry key of each event.
+-- KEYS: 1-4 for admit, 5 events, then the registry key of each event.
 -- ARGV: 1-6 for admit, 7 the most named events, then for each event:
 --       name count (page first-day last-day)...
 -- Returns {admitted, the events for which there is no room, those whose key is spoilt,
 -- the one that is being dropped}.
 local admitted = admit()
 if not admitted then return redis.error_reply(STALE) end
-local listSize = auditList(KEYS[4])
+local listSize = auditList(KEYS[5])
 
 local function enlist(event, pages)
-  if audit(KEYS[4], event, pages) then return true end
+  if audit(KEYS[5], event, pages) then return true end
   if listSize >= tonumber(ARGV[7]) then return false end
-  listSize = listSize + call('SADD', KEYS[4], event)
+  listSize = listSize + call('SADD', KEYS[5], event)
   call('HDEL', KEYS[1], 'unused:events')
   -- It may be one that the list has lost, together with its key.
   if call('HGET', KEYS[1], 'damaged:events') == 'surely' then noteDamage('pages:' .. event, 'surely') end
@@ -20,7 +20,7 @@ end
 
 local dropping = string.match(call('HGET', KEYS[1], 'dropping') or '', ' (.*)') or ''
 local refused, spoilt, arg = {}, {}, 8
-for i = 5, #KEYS do
+for i = 6, #KEYS do
   local event, after = ARGV[arg], arg + 2 + 3 * ARGV[arg + 1]
   local pages = try('HLEN', KEYS[i])
   if failed(pages) and string.find(pages.err, 'WRONGTYPE', 1, true) then

@@ -1,5 +1,5 @@
 -- Writes pages of one lane, each with its TTL, and appends one record of that.
--- KEYS: 1-3 for admit, 4 the index of plain pages, 5 scratch, 6 the journal, then the pages.
+-- KEYS: 1-4 for admit, 5 the index of plain pages, 6 scratch, 7 the journal, then the pages.
 -- ARGV: 1-6 for admit, 7 the TTL of the index and the journal, 8 the length of the
 --       prefix that index members leave out, then operations. Each is
 --       its kind, its changes for the journal, and then, using up the pages in order:
@@ -7,23 +7,23 @@
 --   dense    pages (ttl closes)...          ORs in the scratch key, set beforehand
 --   packed   expected-header value ttl     an empty value changes nothing
 --   unfolded count page-number...          the state keeps the numbers, to rebuild the meta's list from
--- Returns {admitted, 1 if BITFIELD is missing, {page numbers}, {their problems}}.
+-- Returns {admitted, 1 if BITFIELD is missing, {page numbers}, {their problems}, the journal's head}.
 local admitted = admit()
 if not admitted then
-  try('DEL', KEYS[5])
+  try('DEL', KEYS[6])
   return redis.error_reply(STALE)
 end
 
 local MOST_UNFOLDED = 2097152
 local state = journalState()
 if ARGV[9] == 'unfolded' and state.head - state.folded > MOST_UNFOLDED then
-  try('DEL', KEYS[5])
+  try('DEL', KEYS[6])
   return redis.error_reply('BACKLOG the journal is full')
 end
 local stamp = newTag(ARGV[5])
 call('HSET', KEYS[1], 'written', stamp) -- first, in case the script fails before its record
 
-local FIRST_PAGE = 7
+local FIRST_PAGE = 8
 local page, arg = FIRST_PAGE, 9
 local troubled, problems, lacksBitfield, indexed = {}, {}, 0, false
 
@@ -40,10 +40,10 @@ local function toPlainPages(count, write)
       problem(length.err)
     else
       local reply = write(key, length)
-      call('EXPIRE', key, ARGV[arg])
+      expiry.expire(key, ARGV[arg])
       if failed(reply) then problem(reply.err) end
       -- A spoilt index is for the packer to report: no mark depends on it.
-      if length == 0 and not failed(try('ZADD', KEYS[4], ARGV[arg + 1], string.sub(key, ARGV[8] + 1))) then
+      if length == 0 and not failed(try('ZADD', KEYS[5], ARGV[arg + 1], string.sub(key, ARGV[8] + 1))) then
         indexed = true
       end
     end
@@ -80,7 +80,7 @@ end
 local function dense()
   local pages = tonumber(ARGV[arg + 1])
   arg = arg + 2
-  if call('STRLEN', KEYS[5]) == 0 then -- a redirect has reordered the pipeline
+  if call('STRLEN', KEYS[6]) == 0 then -- a redirect has reordered the pipeline
     for _ = 1, pages do
       problem('CONFLICT')
       page, arg = page + 1, arg + 2
@@ -88,9 +88,9 @@ local function dense()
     return
   end
   toPlainPages(pages, function(key)
-    return try('BITOP', 'OR', key, key, KEYS[5])
+    return try('BITOP', 'OR', key, key, KEYS[6])
   end)
-  call('DEL', KEYS[5])
+  call('DEL', KEYS[6])
 end
 
 local function packed()
@@ -101,9 +101,9 @@ local function packed()
   elseif header ~= ARGV[arg + 1] then
     problem('CONFLICT')
   elseif ARGV[arg + 2] == '' then
-    call('EXPIRE', key, ARGV[arg + 3])
+    expiry.expire(key, ARGV[arg + 3])
   else
-    call('SET', key, ARGV[arg + 2], 'EX', ARGV[arg + 3])
+    expiry.set(key, ARGV[arg + 2], ARGV[arg + 3])
   end
   page, arg = page + 1, arg + 4
 end
@@ -130,7 +130,8 @@ while ARGV[arg] do
     changes[#changes + 1] = '\0'
   end
 end
-if indexed then call('EXPIRE', KEYS[4], ARGV[7]) end
+if indexed then expiry.expire(KEYS[5], ARGV[7]) end
 local body = changes[2] and table.concat(changes) or changes[1] or '' -- Lua hashes every byte of a string that it makes
-append(KEYS[6], state, stamp, body, ARGV[9] == 'unfolded', ARGV[7], unpack(sheetFields))
-return {admitted, lacksBitfield, troubled, problems}
+append(KEYS[7], state, stamp, body, ARGV[9] == 'unfolded', unpack(sheetFields))
+expiry.expire(KEYS[7], ARGV[7])
+return {admitted, lacksBitfield, troubled, problems, state.head}

@@ -1,0 +1,107 @@
+package failuretest
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/redistest"
+	"github.com/rollcall/rollcall/internal/slowlink"
+)
+
+func TestTheDefaultLimitOnNamesFitsRedissMemoryAndTheCuresWork(t *testing.T) {
+	redistest.Slow(t)
+	t.Parallel()
+	server := limitedRedis(t, "volatile-lru")
+	fillCache(t, server.Client(), memoryLimit/4)
+	cached := len(keysLike(t, server, "cache:*"))
+	p, names := start(t, server.Client(), onDemand), uuids(0, 150_000)
+	var refusal error
+	for batch := range slices.Chunk(names, 5000) {
+		refusal = cmp.Or(refusal, p.MarkBatchSync(ctx, aggregator.Marks{Event: "visit", IDs: batch}))
+	}
+	if !errors.Is(refusal, aggregator.ErrLimitExceeded) || !strings.Contains(refusal.Error(), "maxmemory") {
+		t.Errorf("the refusal is %v, want one that names the memory", refusal)
+	}
+	usage, err := p.Usage(ctx)
+	must(t, err)
+	if left := len(keysLike(t, server, "cache:*")); usage.Names != usage.MaxNames || usage.Names < 40_000 || left < cached/2 {
+		t.Errorf("%d of at most %d names have left %d of the app's %d keys", usage.Names, usage.MaxNames, left, cached)
+	}
+
+	// With nothing else to evict, Redis would take any key of the cures that had a TTL.
+	server.Do("CONFIG", "SET", "maxmemory", 4<<20)
+	must(t, errors.Join(p.ForgetMany(ctx, names[:1000]), keeping(100*day, true)(p), p.DropEvent(ctx, "visit")))
+	if removed, err := p.Reclaim(ctx); err != nil || removed != usage.Names-1000 {
+		t.Errorf("Reclaim = %d, %v, want %d", removed, err, usage.Names-1000)
+	}
+}
+
+func TestABulkEraseThatCannotFitIsRefusedBeforeItStarts(t *testing.T) {
+	t.Parallel()
+	for _, policy := range []string{"noeviction", "volatile-lru"} {
+		t.Run(policy, func(t *testing.T) {
+			t.Parallel()
+			server := limitedRedis(t, policy)
+			fillCache(t, server.Client(), memoryLimit/2)
+			p := start(t, server.Client(), onDemand)
+			p.deliver(active, "1", "ann")
+			for _, ids := range [][]string{numbers(0, 100_000), append(uuids(0, 50_000), "ann")} {
+				if err := p.ForgetMany(ctx, ids); !errors.Is(err, aggregator.ErrLimitExceeded) || !strings.Contains(err.Error(), "maxmemory") {
+					t.Errorf("ForgetMany = %v, want a refusal that names the memory", err)
+				}
+			}
+			must(t, p.holds(active, "1", "ann"))
+
+			// Lists that fit are taken until the room is used up.
+			erased := 0
+			for ; p.ForgetMany(ctx, numbers(erased, 2000)) == nil; erased += 2000 {
+				if erased > 100_000 {
+					t.Fatal("the erase log grows without limit")
+				}
+			}
+			usage, err := p.Usage(ctx)
+			must(t, err)
+			if used := server.UsedMemory(); erased < 10_000 || usage.Erases != erased || used > memoryLimit {
+				t.Errorf("%d users are erased and %d in the log, and Redis uses %d bytes", erased, usage.Erases, used)
+			}
+			must(t, errors.Join(p.Forget(ctx, "ann"), server.Client().Set(ctx, "the app's", 1, 0).Err()))
+		})
+	}
+}
+
+func TestMarksLandWhileACloserProcessErasesUsersOneByOne(t *testing.T) {
+	redistest.Slow(t)
+	t.Parallel()
+	server := redistest.Real(t)
+	link := linkTo(t, server, slowlink.Config{RoundTrip: 40 * time.Millisecond})
+	keep := aggregator.WithKeep(aggregator.Keep{Days: 8 * day}) // so that an erase is quick
+	near, far := start(t, server.Client(), keep), start(t, connect(t, redis.Options{Addr: link.Addr()}), onDemand)
+	near.deliver(active, "1")
+
+	var erases atomic.Uint64
+	stop := repeat(t, time.Microsecond, func() {
+		if err := near.Forget(ctx, fmt.Sprint(1000+erases.Add(1))); err != nil {
+			t.Error(err)
+		}
+	})
+	want := []string{"1"}
+	for round := range 3 {
+		awaitGrowth(t, "erases", 20, erases.Load)
+		ids := append(numbers(2+round, 1), uuids(round, 1)...)
+		far.mark(active, ids...)
+		must(t, far.Flush(ctx))
+		want = append(want, ids...)
+		must(t, far.holds(active, want...))
+	}
+	stop()
+	must(t, near.holds(active, want...))
+}

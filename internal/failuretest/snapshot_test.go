@@ -1,0 +1,144 @@
+package failuretest
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/config"
+	"github.com/rollcall/rollcall/internal/redistest"
+)
+
+// crash takes Redis back to its snapshot.
+func crash(server *redistest.Server) {
+	server.Kill()
+	server.Start()
+}
+
+func (p *process) awaitLossWarning() {
+	p.t.Helper()
+	redistest.Eventually(p.t, generous, func() error {
+		if !p.warnsOfLoss(today) {
+			return errors.New("there is no warning")
+		}
+		return nil
+	})
+}
+
+func TestGoingBackToASnapshotWarnsWhenTheWriterHasEnded(t *testing.T) {
+	t.Parallel()
+	for name, end := range map[string]func(*process){
+		"closed": func(p *process) { must(p.t, p.Close(ctx)) },
+		"killed": (*process).kill,
+	} {
+		t.Run(name+", for its successor", func(t *testing.T) {
+			t.Parallel()
+			server := redistest.Real(t)
+			first := start(t, server.Client())
+			first.deliver(active, numbers(0, 100)...)
+			server.Do("SAVE")
+			first.deliver(active, numbers(100, 900)...)
+			end(first)
+			second := start(t, server.Client())
+			second.deliver(active, "5000")
+			crash(server)
+
+			second.await(active, append(numbers(0, 100), "5000")...)
+			if !second.warnsOfLoss(today) || !start(t, server.Client()).warnsOfLoss(today) {
+				t.Error("the low count has no warning")
+			}
+		})
+		t.Run(name+", for a running reader", func(t *testing.T) {
+			t.Parallel()
+			server, clock := redistest.Real(t), config.NewManualClock(opening)
+			reader, writer := start(t, server.Client(), withClock(clock)), start(t, server.Client())
+			writer.deliver(active, numbers(0, 1000)...)
+			must(t, reader.holds(active, numbers(0, 1000)...))
+			server.Do("SAVE")
+			writer.deliver(active, numbers(1000, 4000)...)
+			end(writer)
+			must(t, reader.holds(active, numbers(0, 5000)...))
+			crash(server)
+
+			if !reader.warnsOfLoss(today) {
+				t.Error("the first low count has no warning")
+			}
+			clock.Advance(time.Minute)
+			if !reader.warnsOfLoss(today) || !start(t, server.Client()).warnsOfLoss(today) {
+				t.Error("the loss has not been recorded")
+			}
+			clock.Advance(time.Hour)
+			if start(t, server.Client(), withClock(clock)).warnsOfLoss(aggregator.Last(time.Minute)) {
+				t.Error("a new process finds the loss anew")
+			}
+		})
+	}
+}
+
+func TestMarksThatAreTooOldToSendAgainWarnEvenIfOthersAreSent(t *testing.T) {
+	redistest.Slow(t)
+	t.Parallel()
+	server, clock := redistest.Real(t), config.NewManualClock(opening)
+	reader, gone := start(t, server.Client(), withClock(clock)), start(t, server.Client())
+	gone.deliver(active, "1")
+	must(t, reader.holds(active, "1"))
+	server.Do("SAVE")
+	running := start(t, server.Client())
+	running.deliver(active, "2")
+	gone.deliver(active, numbers(3, 500)...)
+	gone.kill()
+	for range 3 {
+		must(t, reader.holds(active, numbers(1, 502)...))
+		clock.Advance(6 * time.Minute)
+	}
+	crash(server)
+	redistest.Eventually(t, generous, running.reportsRepair)
+	must(t, running.Flush(ctx))
+	reader.awaitLossWarning()
+}
+
+func TestGoingBackToASnapshotLeavesNoWarningOnceTheWriterHasSentEverythingAgain(t *testing.T) {
+	redistest.Slow(t)
+	t.Parallel()
+	server, clock := redistest.Real(t), config.NewManualClock(opening)
+	reader, writer := start(t, server.Client(), withClock(clock)), start(t, server.Client())
+	writer.deliver(active, "0")
+	must(t, reader.holds(active, "0"))
+	server.Do("SAVE")
+	for _, id := range numbers(1, 20) { // which take fewer bytes when they are sent together
+		writer.deliver(active, id)
+	}
+	must(t, reader.holds(active, numbers(0, 21)...))
+	crash(server)
+	writer.await(active, numbers(0, 21)...)
+	must(t, writer.Flush(ctx))
+
+	for range 3 {
+		if reader.warnsOfLoss(today) {
+			t.Error("the whole count has a warning")
+		}
+		clock.Advance(4 * time.Minute)
+	}
+	must(t, reader.holds(active, numbers(0, 21)...))
+}
+
+func TestTheStartAndTheStatusSayWhenACrashOfRedisWouldLoseHistory(t *testing.T) {
+	t.Parallel()
+	p := start(t, redistest.Real(t).Client())
+	p.deliver(active, "1")
+	p.wantLoggedOnce("neither an append-only file nor a replica")
+	p.awaitRisk("not_durable")
+
+	for name, rdb := range map[string]redis.UniversalClient{
+		"an append-only file": redistest.Real(t, "--appendonly", "yes").Client(),
+		"a replica":           redistest.Sentinel(t).Client(),
+		"the embedded store":  redistest.Mini(t).Client(),
+	} {
+		if codes := start(t, rdb).risks(); len(codes) > 0 {
+			t.Errorf("with %s, the status warns %q", name, codes)
+		}
+	}
+}

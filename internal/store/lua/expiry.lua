@@ -1,0 +1,49 @@
+-- Helpers for the scripts that give keys a lifetime. KEYS[1] is the lane's state.
+--
+-- A volatile-* policy evicts only keys that have a TTL. So in a lane whose state has no_ttl, every key
+-- but a minute's or an hour's goes without one. The lane's expiry list then says when it is due.
+
+-- Returns the member of the expiry list that stands for a key, or nil if the key always has a TTL.
+-- A page's two keys share a member, and so do the sheets of a page.
+local function expiryMember(key)
+  local name = string.match(key, '}:(.*)')
+  local kind, place = string.match(name, '^(%a+):(.*)')
+  if kind ~= 'plain' and kind ~= 'packed' and kind ~= 'sheet' then return name end
+  if string.sub(place, 1, 1) ~= 'd' then return nil end
+  if kind == 'sheet' then return 'sheets:' .. string.match(place, '^(.*):') end
+  return 'page:' .. place
+end
+
+local function openExpiry(list)
+  local noTTL, expiry = call('HGET', KEYS[1], 'no_ttl'), {}
+  local now = noTTL and redis.call('TIME')[1]
+
+  -- Puts a key on the list, and reports whether it may therefore go without a TTL.
+  -- Any further arguments are options of ZADD.
+  function expiry.list(key, seconds, ...)
+    local member = noTTL and tonumber(seconds) > 0 and expiryMember(key)
+    if not member then return false end
+    local arguments = {...}
+    table.insert(arguments, string.format('%.0f', now + seconds))
+    table.insert(arguments, member)
+    return not failed(try('ZADD', list, unpack(arguments)))
+  end
+
+  -- Is EXPIRE. A user who may not PERSIST renews a TTL that is already there.
+  function expiry.expire(key, seconds)
+    if expiry.list(key, seconds) and (call('TTL', key) < 0 or not failed(try('PERSIST', key))) then return end
+    call('EXPIRE', key, seconds)
+  end
+
+  -- Is SET with EX.
+  function expiry.set(key, value, seconds)
+    if expiry.list(key, seconds) then
+      redis.call('SET', key, value)
+    else
+      redis.call('SET', key, value, 'EX', seconds)
+    end
+  end
+
+  return expiry
+end
+

@@ -1,0 +1,15 @@
+-- Helpers for the scripts that use a lane's ordinals. KEYS[1] is the lane's state.
+
+-- Reports whether the hash has been lost, and must be rebuilt from the names before anybody goes by it.
+local function lacksOrdinals(ordinals)
+  local state = call('HMGET', KEYS[1], 'ordinals', 'emptied', 'rebuilding')
+  local handedOut, emptiedAt, isRebuilding = state[1], state[2], state[3]
+  return isRebuilding or (handedOut and handedOut ~= emptiedAt and call('HLEN', ordinals) == 0)
+end
+
+-- Keeps a hash whose last name has been removed from passing for lost.
+local function noteIfEmptied(ordinals)
+  local handedOut = call('HGET', KEYS[1], 'ordinals')
+  if handedOut and call('HLEN', ordinals) == 0 then call('HSET', KEYS[1], 'emptied', handedOut) end
+end
+

@@ -1,0 +1,132 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/rollcall/rollcall/internal/calendar"
+)
+
+// Limit is one past which marks are refused.
+type Limit uint8
+
+// The limits.
+const (
+	NamesLimit Limit = iota
+	EventsLimit
+	BufferLimit
+	limits
+)
+
+func (l Limit) String() string { return [limits]string{"names", "events", "buffer"}[l] }
+
+// field of the meta has the limit's spans, as "START-END ...".
+func (l Limit) field() string {
+	return [limits]string{"refused:names", "refused:events", "refused:buffer"}[l]
+}
+
+// Refusals has, for each limit, the spans of time in which marks were refused, oldest first.
+type Refusals [limits][]calendar.Span
+
+// refusals is those of this process that the meta may lack. The zero value is ready, and safe for concurrent use.
+type refusals struct {
+	mu         sync.Mutex
+	unrecorded Refusals // its slices never change
+}
+
+// NoteRefusal remembers that marks of a minute were refused. It does no I/O.
+func (s *Store) NoteRefusal(limit Limit, minute int64) {
+	r := &s.refusals
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !slices.ContainsFunc(r.unrecorded[limit], func(span calendar.Span) bool { return span.Holds(minute) }) {
+		r.unrecorded[limit] = joinSpans(r.unrecorded[limit], []calendar.Span{{Start: minute, End: minute + 60}})
+	}
+}
+
+// RecordRefusals puts this process's refusals into the meta, so that every process's answers warn
+// of them. They stay with the process until a survey shows them. Without any it does no I/O.
+func (s *Store) RecordRefusals(ctx context.Context, found Survey) {
+	r := &s.refusals
+	for limit := range limits {
+		r.mu.Lock()
+		own, text := r.unrecorded[limit], found.Meta[limit.field()]
+		if len(own) == 0 {
+			r.mu.Unlock()
+			continue
+		}
+		oldest := s.OldestStored(found).Start
+		spans := slices.DeleteFunc(joinSpans(parseSpans(text), own), func(span calendar.Span) bool { return span.End <= oldest })
+		isRecorded := formatSpans(spans) == text
+		if isRecorded {
+			r.unrecorded[limit] = nil
+		}
+		r.mu.Unlock()
+		if !isRecorded {
+			s.Run(ctx, s.NoteLaneCall(limit.field(), text, formatSpans(spans), 0)) // or else the next call does
+		}
+	}
+}
+
+func (r *refusals) any() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.ContainsFunc(r.unrecorded[:], func(spans []calendar.Span) bool { return len(spans) > 0 })
+}
+
+func (r *refusals) joinedWith(found Survey) (all Refusals) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for limit := range limits {
+		all[limit] = joinSpans(parseSpans(found.Meta[limit.field()]), r.unrecorded[limit])
+	}
+	return all
+}
+
+// joinSpans returns the union in a new slice. Past a few spans it joins the closest, which only makes more answers warn.
+func joinSpans(a, b []calendar.Span) (joined []calendar.Span) {
+	const mostSpans = 16
+	all := slices.Concat(a, b)
+	slices.SortFunc(all, func(a, b calendar.Span) int { return cmp.Compare(a.Start, b.Start) })
+	for _, span := range all {
+		if last := len(joined) - 1; last >= 0 && span.Start <= joined[last].End {
+			joined[last].End = max(joined[last].End, span.End)
+		} else {
+			joined = append(joined, span)
+		}
+	}
+	gapAfter := func(i int) int64 { return joined[i+1].Start - joined[i].End }
+	for len(joined) > mostSpans {
+		closest := 0
+		for i := range len(joined) - 1 {
+			if gapAfter(i) < gapAfter(closest) {
+				closest = i
+			}
+		}
+		joined[closest].End = joined[closest+1].End
+		joined = slices.Delete(joined, closest+1, closest+2)
+	}
+	return joined
+}
+
+func parseSpans(text string) (spans []calendar.Span) {
+	for field := range strings.FieldsSeq(text) {
+		var span calendar.Span
+		if _, err := fmt.Sscanf(field, "%d-%d", &span.Start, &span.End); err == nil {
+			spans = append(spans, span)
+		}
+	}
+	return spans
+}
+
+func formatSpans(spans []calendar.Span) string {
+	fields := make([]string, len(spans))
+	for i, span := range spans {
+		fields[i] = fmt.Sprintf("%d-%d", span.Start, span.End)
+	}
+	return strings.Join(fields, " ")
+}

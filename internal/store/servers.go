@@ -1,0 +1,188 @@
+package store
+
+import (
+	"context"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/redisrun"
+)
+
+var noteServersScript = redisrun.NewScript(Lua(luaFiles, "note_servers"))
+
+// serverWatch is what the servers last said of themselves, and what the meta then recorded of that.
+type serverWatch struct {
+	mu       sync.Mutex
+	said     redisrun.Servers
+	recorded Survey // only the meta
+	asked    time.Time
+	freshFor time.Duration
+	// epoch is that of the meta for which ChooseTTLs has asked.
+	epoch  string
+	logged map[string]bool
+}
+
+// NoTTL reports whether history goes without TTLs, because Redis would evict it otherwise. It does no I/O.
+func (s *Store) NoTTL() bool { return s.noTTL.Load() }
+
+// TTLsRemovedAt is when history was last known to have no TTLs, by Redis's clock, or the start of 1970.
+func (s Survey) TTLsRemovedAt() time.Time { return time.Unix(s.Recorded("no_ttl_at"), 0) }
+
+// evictions returns a time after the latest eviction of any key, and after the latest that may have taken a day. Either may be 0.
+func (s Survey) evictions() (anyKey, days int64) {
+	anyKey = s.Recorded("evicted_at")
+	if s.Recorded("no_ttl_at") == 0 {
+		return anyKey, anyKey
+	}
+	return anyKey, s.Recorded("days_evicted_at")
+}
+
+// refuseIfEvictingAnyKey keeps a new namespace off servers where nothing could protect it.
+func (s *Store) refuseIfEvictingAnyKey(ctx context.Context) error {
+	if s.AllowEviction {
+		return nil
+	}
+	said, _ := s.Servers(ctx) // a new namespace must get to work while a shard is down
+	if !said.EvictsAnyKey() {
+		return nil
+	}
+	return fault.New(fault.ErrConflict, "Redis has a memory limit and the maxmemory-policy %s, under which it may evict any of prefix %q's history and undo its erases: "+
+		"set the policy to noeviction or volatile-lru, use another Redis, or accept that with --allow-eviction", said.EvictingPolicy, s.Prefix)
+}
+
+// ChooseTTLs makes NoTTL right before a process first writes under the survey's meta.
+func (s *Store) ChooseTTLs(ctx context.Context, found Survey) {
+	s.servers.mu.Lock()
+	isChosen := s.servers.epoch == found.Epoch
+	s.servers.mu.Unlock()
+	if isChosen {
+		return
+	}
+	_ = s.askServers(ctx, false) // or else WatchServers does
+	s.servers.mu.Lock()
+	defer s.servers.mu.Unlock()
+	s.servers.epoch = found.Epoch
+}
+
+// NoteTTLsRemoved records that no eviction from now on can take a day.
+func (s *Store) NoteTTLsRemoved(ctx context.Context) error { return s.askServers(ctx, true) }
+
+// WatchServers records evictions as they happen, since a restart would hide them.
+// Where the policy is noeviction it asks only once a minute, so that idling costs little.
+func (s *Store) WatchServers(ctx context.Context) error {
+	w := &s.servers
+	w.mu.Lock()
+	age := time.Since(w.asked)
+	isDue := age >= w.freshFor && (w.said.MayEvict || age >= time.Minute)
+	w.mu.Unlock()
+	if !isDue {
+		return nil
+	}
+	return s.askServers(ctx, false)
+}
+
+// KnownServers asks the servers unless they have answered lately. If they cannot be asked, their last answer stands.
+func (s *Store) KnownServers(ctx context.Context) redisrun.Servers {
+	said, _ := s.knownServers(ctx)
+	return said
+}
+
+func (s *Store) knownServers(ctx context.Context) (said redisrun.Servers, recorded Survey) {
+	w := &s.servers
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if time.Since(w.asked) >= w.freshFor {
+		w.mu.Unlock()
+		_ = s.askServers(ctx, false)
+		w.mu.Lock()
+	}
+	return w.said, w.recorded
+}
+
+func (s *Store) askServers(ctx context.Context, hasRemovedTTLs bool) error {
+	w := &s.servers
+	w.mu.Lock()
+	before := w.said
+	w.mu.Unlock()
+
+	var recorded Survey
+	said, err := s.Servers(ctx)
+	if err == nil && (said.MayEvict || before.MayEvict || said.EvictedKeys > 0 || hasRemovedTTLs) {
+		policy, _, _ := strings.Cut(said.EvictingPolicy, "-")
+		// Under noeviction, a count that is there at first sight is from an earlier use of the server.
+		c := noteServersScript.Call([]string{s.Keys.Meta()}, s.Now().Unix(), said.EvictedKeys, policy, said.MayEvict || before.MayEvict,
+			strconv.FormatUint(said.Identity, 36), said.NearlyFull, hasRemovedTTLs)
+		err = s.RunOne(ctx, c, &recorded.Meta)
+	}
+	s.noteNoTTL(recorded)
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.asked = time.Now()
+	if err != nil {
+		w.freshFor = time.Second
+		return err
+	}
+	w.said, w.recorded, w.freshFor = said, recorded, freshness(said)
+	for _, risk := range risksOf(said, recorded) {
+		if !w.logged[risk.Message] {
+			w.logged[risk.Message] = true
+			s.Log.Log(risk.level, risk.Message, zap.String("maxmemory_policy", said.EvictingPolicy))
+		}
+	}
+	return nil
+}
+
+func (s *Store) noteNoTTL(found Survey) {
+	if found.Meta["no_ttl"] != "" {
+		s.noTTL.Store(true)
+	}
+}
+
+// freshness is for how long an answer can stand in for the next.
+func freshness(said redisrun.Servers) time.Duration {
+	switch {
+	case said.NearlyFull:
+		return 0
+	case said.MayEvict || said.Replica:
+		return time.Second
+	case said.PolicyUnknown: // each refusal is a line in Redis's ACL log
+		return time.Hour
+	}
+	return 10 * time.Second
+}
+
+// Risk is a setting of Redis that can make answers too low.
+type Risk struct {
+	Code, Message string
+	level         zapcore.Level
+}
+
+// Risks asks the servers unless they have answered lately.
+func (s *Store) Risks(ctx context.Context) []Risk { return risksOf(s.knownServers(ctx)) }
+
+func risksOf(said redisrun.Servers, recorded Survey) (risks []Risk) {
+	add := func(level zapcore.Level, code, message string) { risks = append(risks, Risk{code, message, level}) }
+	switch {
+	case said.EvictsAnyKey():
+		add(zap.ErrorLevel, "evicts_history", "Redis may evict any of rollcall's keys, which would lose history and could undo erases: set maxmemory-policy to noeviction or volatile-lru")
+	case said.EvictingPolicy != "" && recorded.Recorded("no_ttl_at") == 0:
+		add(zap.WarnLevel, "evicts_history", "Redis may evict days until rollcall has removed their TTLs: if this lasts, grant +persist as in docs/redis.acl")
+	case said.EvictingPolicy != "":
+		add(zap.WarnLevel, "evicts_recent", "Redis may evict minutes and hours when it is full, though not days or erases: to keep those too, set maxmemory-policy to noeviction")
+	case said.PolicyUnknown:
+		add(zap.WarnLevel, "policy_unknown", "Redis's maxmemory-policy is unknown, because INFO does not tell, so all keys keep their TTLs and evictions cannot be noticed: make sure it is noeviction")
+	}
+	if said.Replica {
+		add(zap.WarnLevel, "replica", "Redis is a replica, whose data may lag: connect to the primary")
+	} else if said.Fragile {
+		add(zap.WarnLevel, "not_durable", "Redis has neither an append-only file nor a replica, so a crash loses everything since its last snapshot: set appendonly to yes")
+	}
+	return risks
+}

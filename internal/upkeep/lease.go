@@ -1,0 +1,39 @@
+package upkeep
+
+import (
+	"context"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+var leaseScript = redisrun.NewScript(store.Lua(luaFiles, "lease"))
+
+// lease keeps other processes from a task that one is working on. It only saves work.
+type lease struct {
+	field  string // of the meta
+	length time.Duration
+}
+
+// takeLease fails with ErrNotYet while another process has the lease.
+func (k *Keeper) takeLease(ctx context.Context, l lease) error {
+	var taken bool
+	err := k.RunOne(ctx, leaseScript.Call([]string{k.Keys.Meta()}, l.field, int(l.length.Seconds())), &taken)
+	if err == nil && !taken {
+		return ErrNotYet
+	}
+	return err
+}
+
+// endLease lets the next process begin at once. If it fails, the lease runs out.
+func (k *Keeper) endLease(ctx context.Context, l lease) {
+	if found, err := k.Survey(ctx, false); err == nil {
+		k.Run(ctx, k.NoteLaneCall(l.field, found.Meta[l.field], "0", 0))
+	}
+}
+
+// renewLease takes the lease from whoever has it.
+func (k *Keeper) renewLease(ctx context.Context, l lease) error {
+	return k.takeLease(ctx, lease{field: l.field})
+}
