@@ -96,6 +96,37 @@ func TestWithoutFlagsMarksSurviveAStopAndAKill(t *testing.T) {
 	}
 }
 
+func TestAFolderWithoutMarksTakesNewSettings(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	serveIn(t, dir).stop()
+	serveIn(t, dir, "--zone", "Europe/Berlin", "--keep-days", "5d").kill()
+	s := serveIn(t, dir, "--keep-days", "10000d")
+	s.expect("accepted 1", "mark", "7", "--at", "2013-08-30T23:00:00Z", "--sync")
+	s.kill()
+	launchIn(t, dir, "--zone", "UTC").expectExit(1, "Europe/Berlin")
+	reply := serveIn(t, dir).output("", "list", "--period", "2013-08-31", "--json")
+	if !strings.Contains(reply, `["7"]`) || strings.Contains(reply, "warnings") {
+		t.Errorf("list = %s", reply)
+	}
+}
+
+func TestARestoreIntoANewFolderLeavesTheRetentionThatAFlagHasSet(t *testing.T) {
+	t.Parallel()
+	source := t.TempDir()
+	s := serve(t, "--data", source, "--zone", "Asia/Kolkata", "--keep-days", "100d")
+	s.expect("accepted 1", "mark", "7")
+	s.stop()
+
+	dir := t.TempDir()
+	s = serveIn(t, dir, "--keep-days", "200d")
+	s.output("", "restore", dataFile(source))
+	s.kill()
+	s = serveIn(t, dir)
+	s.expect("zone,keep_minutes,keep_hours,keep_days,format Asia/Kolkata,2h,8d,200d,2", "settings", "--csv")
+	s.expect("7", "list")
+}
+
 func TestEphemeralKeepsNothingAndSaysSo(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()

@@ -69,29 +69,74 @@ func (d *dataFolder) load(ctx context.Context, rdb redis.UniversalClient, option
 	for _, option := range options {
 		option(&flags)
 	}
+	// What a killed save has left may hold users who have been erased since.
+	if err := atomicfile.RemoveDrafts(d.path); err != nil {
+		return nil, unusable(err)
+	}
 	marks, logged, err := spool.OpenLog(filepath.Dir(d.path))
 	if err != nil {
 		return nil, unusable(err)
 	}
 	d.marks = marks
+	options = append(options, func(c *config.Config) { c.Record = marks.Append })
 
-	began := time.Now()
+	dir := zap.String("folder", filepath.Dir(d.path))
 	// Lstat, since a link whose target is gone, as on a disk that is not mounted, is no fresh start.
-	if _, err = os.Lstat(d.path); errors.Is(err, fs.ErrNotExist) {
-		log.Info("starting a new data folder", zap.String("folder", filepath.Dir(d.path)))
-		err = d.create(ctx, rdb, flags, logged)
-	} else {
-		log.Info("loading the data folder", zap.String("folder", filepath.Dir(d.path)))
-		if err = d.restore(ctx, rdb, flags, logged, log); err == nil {
-			log.Info("loaded the data folder", zap.Duration("took", time.Since(began)))
-		}
+	if _, err := os.Lstat(d.path); errors.Is(err, fs.ErrNotExist) {
+		log.Info("starting a new data folder", dir)
+		return options, d.create(ctx, rdb, flags, logged)
 	}
+	file, err := os.Open(d.path)
 	if err != nil {
+		return nil, d.unloadable(err)
+	}
+	defer func() { _ = file.Close() }()
+	header, err := backup.ReadHeader(fromStart(file))
+	if err != nil {
+		return nil, d.unloadable(err)
+	}
+	// A first start without flags must not fix the zone and the retention for good.
+	if len(logged) == 0 && backup.IsEmpty(fromStart(file)) {
+		log.Info("the data folder has no marks yet", dir)
+		_ = file.Close() // Windows replaces no file that is open
+		return options, d.create(ctx, rdb, withDefaults(flags, header), nil)
+	}
+	if err := d.compare(flags, header, log); err != nil {
 		return nil, err
 	}
-	options = append(options, aggregator.WithKeep(aggregator.Keep{}), func(c *config.Config) { c.Record = marks.Append })
-	// A draft may hold users who have been erased since.
-	return options, atomicfile.RemoveDrafts(d.path)
+
+	log.Info("loading the data folder", dir, zap.Int("marks_in_log", buffer.Weigh(logged).Marks))
+	began := time.Now()
+	flags.Zone = header.Zone
+	setKeep(&flags, header.Keep)
+	if err := d.restore(ctx, rdb, flags, file, logged); err != nil {
+		return nil, err
+	}
+	log.Info("loaded the data folder", zap.Duration("took", time.Since(began)))
+	return append(options, aggregator.WithKeep(aggregator.Keep{})), nil
+}
+
+func fromStart(file *os.File) io.Reader { return io.NewSectionReader(file, 0, math.MaxInt64) }
+
+func keepOf(c config.Config) calendar.Keep {
+	return calendar.Keep{c.KeepMinutes, c.KeepHours, c.KeepDays}
+}
+
+func setKeep(c *config.Config, keep calendar.Keep) {
+	c.KeepMinutes, c.KeepHours, c.KeepDays = keep[calendar.Minute], keep[calendar.Hour], keep[calendar.Day]
+}
+
+// withDefaults takes the zone and the retention that the flags leave unset from a backup, as far as they fit together.
+func withDefaults(flags config.Config, saved backup.Header) config.Config {
+	flags.Zone = cmp.Or(flags.Zone, saved.Zone)
+	keep := keepOf(flags)
+	for _, tier := range calendar.Tiers {
+		keep[tier] = cmp.Or(keep[tier], saved.Keep[tier])
+	}
+	if keep.Check() == nil {
+		setKeep(&flags, keep)
+	}
+	return flags
 }
 
 // create saves at once, since the log does not say by which zone and retention its marks were taken.
@@ -104,52 +149,17 @@ func (d *dataFolder) create(ctx context.Context, rdb redis.UniversalClient, flag
 	})
 }
 
-// restore changes neither the backup nor the log, unless --zone gives a folder without marks another zone.
-func (d *dataFolder) restore(ctx context.Context, rdb redis.UniversalClient, flags config.Config, logged []buffer.Entry, log *zap.Logger) error {
-	file, err := os.Open(d.path)
-	if err != nil {
-		return d.unloadable(err)
-	}
-	defer func() { _ = file.Close() }()
-	header, err := backup.ReadHeader(file)
-	if err == nil {
-		_, err = file.Seek(0, io.SeekStart)
-	}
-	if err != nil {
-		return d.unloadable(err)
-	}
-	warnOfOtherRetention(flags, header, log)
-	zone := cmp.Or(flags.Zone, header.Zone)
-	flags.Zone = header.Zone
-	flags.KeepMinutes, flags.KeepHours, flags.KeepDays = header.Keep[calendar.Minute], header.Keep[calendar.Hour], header.Keep[calendar.Day]
-
-	err = withLoader(ctx, rdb, flags, nil, func(loader *aggregator.Aggregator) error {
+// restore changes neither the backup nor the log.
+func (d *dataFolder) restore(ctx context.Context, rdb redis.UniversalClient, flags config.Config, file *os.File, logged []buffer.Entry) error {
+	err := withLoader(ctx, rdb, flags, nil, func(loader *aggregator.Aggregator) error {
 		_, err := loader.Restore(backup.Resuming(ctx), file)
 		return err
 	})
 	if err != nil {
 		return d.unloadable(err)
 	}
-	if !calendar.SameZone(zone, header.Zone) {
-		flags.Zone = zone
-		return d.changeZone(ctx, rdb, flags, header.Zone, logged)
-	}
-	if len(logged) == 0 {
-		return nil
-	}
-	// Only now is the erase log there to check them against.
-	log.Info("adding the marks that were made after the last save", zap.Int("marks", buffer.Weigh(logged).Marks))
+	// Only now is the erase log there to check the logged marks against.
 	return withLoader(ctx, rdb, flags, logged, func(*aggregator.Aggregator) error { return nil })
-}
-
-// changeZone saves the loaded store again under the flags' zone, which the store refuses if it has marks.
-func (d *dataFolder) changeZone(ctx context.Context, rdb redis.UniversalClient, flags config.Config, saved *time.Location, logged []buffer.Entry) error {
-	if len(logged) == 0 {
-		if err := d.create(ctx, rdb, flags, nil); !errors.Is(err, aggregator.ErrConflict) {
-			return err
-		}
-	}
-	return fmt.Errorf("--zone is %s but %q has marks in the days of %s; leave --zone unset, or use another --data", flags.Zone, d.path, saved)
 }
 
 // withLoader delivers logged marks, and then calls use, on an aggregator without limits. Those are for new names
@@ -162,7 +172,7 @@ func withLoader(ctx context.Context, rdb redis.UniversalClient, flags config.Con
 	}
 	loader, err := aggregator.New(rdb, func(c *config.Config) {
 		c.Prefix, c.Zone, c.Clock, c.Log = flags.Prefix, flags.Zone, flags.Clock, zap.NewNop()
-		c.KeepMinutes, c.KeepHours, c.KeepDays = flags.KeepMinutes, flags.KeepHours, flags.KeepDays
+		setKeep(c, keepOf(flags))
 		c.MaxNames, c.MaxEvents = math.MaxInt32, math.MaxInt32
 		c.Pending = logged
 	})
@@ -183,15 +193,19 @@ func (d *dataFolder) save(ctx context.Context, from source) error {
 	})
 }
 
-// warnOfOtherRetention says that the file's retention wins, since it may have been changed in place after the flags were written.
-func warnOfOtherRetention(flags config.Config, saved backup.Header, log *zap.Logger) {
-	wanted := calendar.Keep{flags.KeepMinutes, flags.KeepHours, flags.KeepDays}
+// compare lets the file's retention win, since it may have been changed in place after the flags were written.
+func (d *dataFolder) compare(flags config.Config, saved backup.Header, log *zap.Logger) error {
+	if flags.Zone != nil && !calendar.SameZone(flags.Zone, saved.Zone) {
+		return fmt.Errorf("--zone is %s but %q counts days in %s; leave --zone unset, or use another --data", flags.Zone, d.path, saved.Zone)
+	}
+	wanted := keepOf(flags)
 	for _, tier := range calendar.Tiers {
 		if wanted[tier] != 0 && wanted[tier] != saved.Keep[tier] {
 			log.Warn("the retention in --data applies, not the flag's; change it with `rollcall settings`, or leave the flag unset", zap.String("flag", tier.Flag()),
 				zap.String("given", calendar.FormatDuration(wanted[tier])), zap.String("kept", calendar.FormatDuration(saved.Keep[tier])))
 		}
 	}
+	return nil
 }
 
 func (d *dataFolder) unloadable(err error) error {

@@ -16,7 +16,7 @@ import (
 
 const (
 	// DefaultSaveInterval can be long, since the log has every mark in between.
-	DefaultSaveInterval = time.Hour
+	DefaultSaveInterval = 24 * time.Hour
 	// maxLogBytes ask for a save sooner, which bounds the time that a start after a crash takes.
 	maxLogBytes = 32 << 20
 	// saveCheckInterval is how soon a save that is due, or has failed, is tried.

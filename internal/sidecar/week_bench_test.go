@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math"
 	"math/rand/v2"
 	"net/http"
 	"os"
@@ -72,7 +73,7 @@ func visitsOfDay(random *rand.Rand, start time.Time) []aggregator.Marks {
 
 // simulateWeek ends at the present, with a saved folder.
 func simulateWeek(b *testing.B, dir string) {
-	const step = 20 * time.Minute // short enough for receipts to last from one to the next
+	const step = time.Hour
 	ctx, random := b.Context(), rand.New(rand.NewPCG(1, 2))
 	clock := config.NewManualClock(time.Now().Add(-7 * oneDay))
 	embedded := must(startEmbedded())(b)
@@ -83,7 +84,8 @@ func simulateWeek(b *testing.B, dir string) {
 	defer rdb.Close()
 	folder := must(openDataFolder(dir))(b)
 	defer folder.close()
-	options := load(b, folder, rdb, aggregator.WithKeep(aggregator.Keep{Days: historyDays * oneDay}), func(c *config.Config) { c.Clock = clock })
+	options := load(b, folder, rdb, aggregator.WithKeep(aggregator.Keep{Days: historyDays * oneDay}),
+		func(c *config.Config) { c.Clock, c.Log = clock, zap.NewNop() })
 	agg := must(aggregator.New(rdb, options...))(b)
 	defer func() { _ = agg.Close(context.Background()) }()
 	// The aggregator folds by the real clock, which would be too seldom here.
@@ -108,11 +110,16 @@ func simulateWeek(b *testing.B, dir string) {
 	}
 	b.Logf("history took %v", time.Since(began))
 
+	// A process renews its receipts by the real clock, so here they must not expire.
+	receipts := slices.DeleteFunc(embedded.server.Keys(), func(key string) bool { return !strings.Contains(key, ":receipt:") })
 	var heaps []string
 	for day := 1; day <= 7; day++ {
 		const steps = int(oneDay / step)
 		visits := visitsOfDay(random, clock.Now())
 		for i := range steps {
+			for _, key := range receipts {
+				embedded.server.SetTTL(key, step+store.ReceiptTTL)
+			}
 			clock.Advance(step)
 			embedded.server.SetTime(clock.Now())
 			embedded.pass(step)
@@ -122,7 +129,12 @@ func simulateWeek(b *testing.B, dir string) {
 		if want := dailyUsers / 24; count.Users < want-50 || count.Users > want+50 || len(count.Warnings) > 0 {
 			b.Fatalf("day %d: the last hour has %+v, want about %d users", day, count, want)
 		}
-		heap := liveHeap() / 1e6
+		// The least of a few, since a background task may be at work during one.
+		heap := math.Inf(1)
+		for range 5 {
+			time.Sleep(100 * time.Millisecond)
+			heap = min(heap, liveHeap()/1e6)
+		}
 		heaps = append(heaps, fmt.Sprintf("%.1f", heap))
 		if day == 1 || day == 7 {
 			b.ReportMetric(heap, fmt.Sprintf("heap-day%d-MB", day))
