@@ -99,8 +99,8 @@ func TestRestoreIntoLongerRetentionShowsNoEmptyTime(t *testing.T) {
 	target := a.open(t, rdb, aggregator.WithPrefix("copy"), longer)
 	restore(t, target, file)
 
-	wantUsers(t, target, aggregator.Between(now.Add(-121*time.Minute), now.Add(-119*time.Minute)), "in-an-hour")
-	wantUsers(t, target, aggregator.Between(now.Add(-49*time.Hour), now.Add(-47*time.Hour)), "in-a-day")
+	wantUsers(t, target, aggregator.Between(now.Add(-121*time.Minute), now.Add(-119*time.Minute)).Widen(), "in-an-hour")
+	wantUsers(t, target, aggregator.Between(now.Add(-49*time.Hour), now.Add(-47*time.Hour)).Widen(), "in-a-day")
 	if codes := warningCodes(t, target, aggregator.Last(8*day)); !slices.Contains(codes, "expired") {
 		t.Errorf("days that the source had let expire warn %q", codes)
 	}
