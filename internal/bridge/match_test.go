@@ -48,7 +48,7 @@ func TestKeysThatDoNotMatchAreWarnedOf(t *testing.T) {
 		"half an hour east": {"online:", "2006-01-02T15:04:05", 30 * time.Minute, "wrong time"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			each(t, func(t *testing.T, r *rig) {
+			each(t, func(_ *testing.T, r *rig) {
 				for age := time.Duration(0); age < 2*time.Hour; age += 5 * time.Minute {
 					r.server.Do("SETBIT", c.prefix+noon.Add(c.offset-age).Format(c.layout), 7, 1)
 				}

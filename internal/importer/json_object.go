@@ -65,7 +65,7 @@ func (o *objectReader) record(place Place, text string) (record, error) {
 	}
 	switch id := found[idColumn].value; {
 	case noIDKey != nil:
-		return record{Place: place, noIDKey: noIDKey}, nil
+		return record{Place: place, noIDKey: noIDKey}, nil //nolint:nilerr // the reader judges it, by the other rows
 	case id == "null":
 		return record{Place: place, origin: fromJSON}, nil
 	case id[0] == '{':
