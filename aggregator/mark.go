@@ -92,21 +92,21 @@ func (e *Event) MarkString(id string) error {
 	if small, ok := ident.Small(id); ok {
 		return e.Mark(int64(small))
 	}
+	if part := e.part.Load(); part != nil && part.SeenName(id) {
+		return nil
+	}
 	return e.markName(id)
 }
 
-// markName does not let id escape, so that a caller's text can stay on the stack.
+// markName takes a name that the filter does not know. It does not let id escape,
+// so that a caller's text can stay on the stack.
 func (e *Event) markName(id string) error {
-	part := e.part.Load()
-	if part != nil && part.SeenName(id) {
-		return nil
-	}
 	// The filter never holds a placeholder, so repeats need not pay for this check.
 	if ident.IsPlaceholder(id) {
 		e.agg.counters.badID.Add(1)
 		return nil
 	}
-	if part != nil {
+	if part := e.part.Load(); part != nil {
 		err := ident.Check(id)
 		if err == nil {
 			err = part.MarkName(id)

@@ -793,7 +793,6 @@ components:
               - `policy_unknown`: Redis does not tell whether it evicts.
               - `not_durable`: Redis has neither an append-only file nor a replica.
               - `bridge_unmatched`: no key matches those of `--bridge`.
-              - `bridge_mismatch`, only in the status: the bridge's keys do not seem to be those of the other service.
           message: {type: string}
     Error:
       type: object
