@@ -101,6 +101,20 @@ func TestADictionaryNearItsLimitIsReclaimedInTheBackground(t *testing.T) {
 	})
 }
 
+func TestUnusedNamesAreReclaimedEachWeek(t *testing.T) {
+	s := redistest.Mini(t)
+	agg, keeper, began := start(t, s.Client(), aggregator.WithKeep(aggregator.Keep{Days: 10 * day})), packer(s.Client(), time.Now), time.Now()
+	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{Event: "trial", IDs: []string{"ann", "bob"}}, aggregator.Marks{IDs: []string{"bob"}}))
+	must(t, agg.DropEvent(ctx, "trial"))
+	for _, c := range []struct{ days, names int }{{0, 2}, {6, 2}, {8, 1}} {
+		s.Mini.SetTime(began.AddDate(0, 0, c.days))
+		redistest.Eventually(t, time.Minute, func() error { return keeper.ReclaimWeekly(ctx) }) // the aggregator's own task may be at it
+		if names := got(agg.Usage(ctx))(t).Names; names != c.names {
+			t.Errorf("after %d days there are %d names, want %d", c.days, names, c.names)
+		}
+	}
+}
+
 func TestLostOrdinalsAreRebuiltFromTheNames(t *testing.T) {
 	names := textIDs(0, 8000) // more in a lane than one step rebuilds
 	gone, key := names[0], "rollcall:{"+bitpage.LaneOf(names[0]).String()+"}:ordinals"

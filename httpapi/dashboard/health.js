@@ -182,13 +182,13 @@ function factsOfNamespace({ usage, keep, format }) {
 	if (!usage || !keep) return [];
 	const { evicted_at: evictedAt } = usage;
 	return [
-		limit("Names", usage.names, usage.max_names, "Run rollcall reclaim, or raise --max-names."),
+		limit("Names", usage.names, usage.max_names, "Unused ones are reclaimed automatically. Raise --max-names."),
 		limit("Events", usage.events, usage.max_events, "Run rollcall drop-event, or raise --max-events."),
 		{
 			name: "Evictions",
 			value: evictedAt ? "Keys were evicted" : "None noticed",
 			note: evictedAt
-				? `At or before ${fullDate(evictedAt)}, ${clockMinute(evictedAt)}, so earlier counts may be too low. Set maxmemory-policy to noeviction.`
+				? `At or before ${fullDate(evictedAt)}, ${clockMinute(evictedAt)}, so the figures that may be too low have a warning.`
 				: "",
 			tone: evictedAt ? "bad" : undefined,
 		},

@@ -54,7 +54,8 @@ func TestABadKeyNamesTheCureForItsKind(t *testing.T) {
 		r.Keys.Packed(store.Location{Name: "page"}): "warn data_lost",
 		r.Keys.EraseLog(0):                          "erase the same users again",
 		r.Keys.Meta():                               "--zone and --keep",
-		r.Keys.Ordinals(bitpage.PartitionLane(3)):   "the same {n3}, never alone",
+		r.Keys.Ordinals(bitpage.PartitionLane(3)):   "rollcall rebuilds it",
+		r.Keys.Names(bitpage.PartitionLane(3)):      "the same {n3}, never alone",
 		r.Keys.PlainIndex(bitpage.PartitionLane(3)): "delete it, and keep other programs out",
 	} {
 		if text := r.BadKey(key, errors.New("spoilt")).Error(); !strings.Contains(text, key) || !strings.Contains(text, cure) {

@@ -2,17 +2,13 @@ package upkeep
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"go.uber.org/zap"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
-	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/progress"
 	"github.com/rollcall/rollcall/internal/reader"
@@ -50,45 +46,6 @@ func (k *Keeper) Reclaim(ctx context.Context) (int, error) {
 		k.Log.Info("reclaimed unused names", zap.Int64("names", removed.Load()))
 	}
 	return int(removed.Load()), err
-}
-
-// reclaimedField of the meta says for which state of the namespace unused names were last looked for.
-const reclaimedField = "reclaimed_for"
-
-var reclaimLease = lease{"reclaim_lease", 10 * time.Minute}
-
-// ReclaimIfDue is Reclaim, unless some process has run one since a day last expired, an event was dropped or the
-// retention changed. While another process is at it, it fails with a cause that makes marks of new names wait.
-func (k *Keeper) ReclaimIfDue(ctx context.Context) (removed int, err error) {
-	found, err := k.Survey(ctx, false)
-	if err != nil {
-		return 0, err
-	}
-	oldest := found.Oldest(calendar.Day, k.Now().Add(-2*calendar.Grace)) // all before it have surely gone
-	state := fmt.Sprint(oldest.Date, " ", found.RegistryEra)
-	if found.Meta[reclaimedField] == state {
-		return 0, nil
-	}
-	if err := k.takeLease(ctx, reclaimLease); errors.Is(err, ErrNotYet) {
-		return 0, redisrun.Advise(redisrun.Dropping, "unused names are being reclaimed, and marks of new ones wait until that is done", err)
-	} else if err != nil {
-		return 0, err
-	}
-	removed, err = k.Reclaim(ctx)
-	if !redisrun.StopsWork(err) {
-		k.Run(ctx, k.NoteLaneCall(reclaimedField, found.Meta[reclaimedField], state, 0)) // or else it is only run again
-	}
-	k.endLease(ctx, reclaimLease)
-	return removed, err
-}
-
-// reclaimIfScarce makes room before a flush has to wait for it. Unless a writer has asked, it does no I/O.
-func (k *Keeper) reclaimIfScarce(ctx context.Context) error {
-	if !k.NamesAreScarce.Swap(false) {
-		return nil
-	}
-	_, err := k.ReclaimIfDue(ctx)
-	return err
 }
 
 // reclaimer is one attempt to reclaim the names of one lane.

@@ -57,7 +57,8 @@ func (k *Keeper) Chores() []Chore {
 		{time.Minute, k.Mend, "the registry cannot be checked or rebuilt"},
 		{time.Hour, k.Prune, "expired entries cannot be removed from the registry"},
 		{time.Minute, func(ctx context.Context) error { return k.finishJobs(ctx, jobLease) }, "an erase or a drop that was cut short cannot be finished"},
-		{0, k.reclaimIfScarce, "unused names cannot be reclaimed"},
+		{0, k.reclaimIfScarce, "no room can be made for new names"},
+		{time.Hour, k.ReclaimWeekly, "unused names cannot be reclaimed"},
 		{time.Minute, k.FinishKeep, "a change of retention that was cut short cannot be finished"},
 	}
 }

@@ -1,0 +1,76 @@
+package upkeep
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/redisrun"
+)
+
+// This file decides when names are reclaimed without anybody asking.
+
+// reclaimedField of the meta says for which state of the namespace unused names were last looked for.
+const reclaimedField = "reclaimed_for"
+
+var reclaimLease = lease{"reclaim_lease", 10 * time.Minute}
+
+// ReclaimIfDue is Reclaim, unless some process has run one since a day last expired, an event was dropped or the
+// retention changed. While another process is at it, it fails with a cause that makes marks of new names wait.
+func (k *Keeper) ReclaimIfDue(ctx context.Context) (removed int, err error) {
+	found, err := k.Survey(ctx, false)
+	if err != nil {
+		return 0, err
+	}
+	oldest := found.Oldest(calendar.Day, k.Now().Add(-2*calendar.Grace)) // all before it have surely gone
+	state := fmt.Sprint(oldest.Date, " ", found.RegistryEra)
+	if found.Meta[reclaimedField] == state {
+		return 0, nil
+	}
+	if err := k.takeLease(ctx, reclaimLease); errors.Is(err, ErrNotYet) {
+		return 0, redisrun.Advise(redisrun.Dropping, "unused names are being reclaimed, and marks of new ones wait until that is done", err)
+	} else if err != nil {
+		return 0, err
+	}
+	removed, err = k.Reclaim(ctx)
+	if !redisrun.StopsWork(err) {
+		k.Run(ctx, k.NoteLaneCall(reclaimedField, found.Meta[reclaimedField], state, 0)) // or else it is only run again
+	}
+	k.endLease(ctx, reclaimLease)
+	return removed, err
+}
+
+// reclaimIfScarce makes room before a flush has to wait for it. Unless a writer has asked, it does no I/O.
+func (k *Keeper) reclaimIfScarce(ctx context.Context) error {
+	if !k.NamesAreScarce.Swap(false) {
+		return nil
+	}
+	_, err := k.ReclaimIfDue(ctx)
+	return err
+}
+
+// reclaimWeekField of the meta is when the present week between two regular reclaims began, by Redis's clock.
+const reclaimWeekField = "reclaim_week"
+
+// ReclaimWeekly keeps the IDs of users whose marks are all gone from staying in Redis for good.
+func (k *Keeper) ReclaimWeekly(ctx context.Context) error {
+	const week = 7 * 24 * time.Hour
+	found, err := k.Survey(ctx, false)
+	if err != nil || found.UsedLanes()&^bitpage.SmallIDLanes == 0 {
+		return err
+	}
+	if began := found.Recorded(reclaimWeekField); began != 0 {
+		if found.RedisTime.Sub(time.Unix(began, 0)) < week {
+			return nil
+		}
+		if _, err := k.ReclaimIfDue(ctx); errors.Is(err, ErrNotYet) {
+			return ErrNotYet
+		} else if err != nil {
+			return err
+		}
+	}
+	return k.RunOne(ctx, k.NoteLaneCall(reclaimWeekField, found.Meta[reclaimWeekField], fmt.Sprint(found.RedisTime.Unix()), 0))
+}
