@@ -3,6 +3,7 @@ package releasetest_test
 import (
 	"errors"
 	"maps"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -24,7 +25,7 @@ func TestAUserWhoMayNotWriteReadsFormat1AndFollowsItsMigration(t *testing.T) {
 	t.Parallel()
 	redistest.Slow(t)
 	for _, f := range format1Fixtures {
-		t.Run(string(f), func(t *testing.T) {
+		t.Run(filepath.Base(string(f)), func(t *testing.T) {
 			onServerAndCluster(t, func(t *testing.T, s site) {
 				want := f.load(t, s.connect())
 				meta := s.connect().HGetAll(t.Context(), metaKey).Val()

@@ -123,10 +123,10 @@ func (o *oracle) lastDays() bucket {
 	return bucket{from: today.from.Add(-44 * day), to: today.to}
 }
 
-// windows returns the last days, and each bucket that has a mark of any event.
-func (o *oracle) windows() map[bucket]bool {
+// windows returns the last days, and each bucket that holds one of the times.
+func (o *oracle) windows(timesByUser map[string][]time.Time) map[bucket]bool {
 	buckets := map[bucket]bool{o.lastDays(): true}
-	for _, times := range o.timesOf("*") {
+	for _, times := range timesByUser {
 		for _, at := range times {
 			for _, b := range o.bucketsOf(at) {
 				buckets[b] = true
@@ -144,10 +144,9 @@ type listing struct {
 }
 
 func (o *oracle) checkWindows(list func(selector string, b bucket) (listing, error)) error {
-	windows := o.windows()
 	for _, selector := range o.selectors() {
 		times := o.timesOf(selector)
-		for b := range windows {
+		for b := range o.windows(times) {
 			got, err := list(selector, b)
 			if err != nil {
 				return fmt.Errorf("%s from %v to %v: %w", selector, b.from, b.to, err)

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -48,25 +47,36 @@ func (l *load) changeRetention(first, second actor) {
 	}
 }
 
-var dayInKey = regexp.MustCompile(`:d(\d{8}):`)
+// dayKey has a key's lane, form, date, page, and event or slot.
+var dayKey = regexp.MustCompile(`^(.*?}:)(\w+):d(\d{8}):(\d+):(.*)$`)
 
-// wantDaysKept checks that no day expires before its retention ends.
+// wantDaysKept checks that each day is due to go, by its TTL or else by the expiry list, but not before its retention ends.
 func (s site) wantDaysKept(keep time.Duration) {
 	s.t.Helper()
-	rdb, keys := s.connect(), s.keys("*}:*:d2*")
+	rdb, ctx, keys := s.connect(), s.t.Context(), s.keys("*}:*:d2*")
 	if len(keys) == 0 {
 		s.t.Fatal("there are no days")
 	}
 	for _, key := range keys {
-		start, err := time.ParseInLocation("20060102", dayInKey.FindStringSubmatch(key)[1], zone)
+		parts := dayKey.FindStringSubmatch(key)
+		lane, form, date, page, event := parts[1], parts[2], parts[3], parts[4], parts[5]
+		start, err := time.ParseInLocation("20060102", date, zone)
 		must(s.t, err)
-		// A drop can leave a sheet with only its header, which holds nothing to keep.
-		if strings.Contains(key, ":sheet:") && rdb.StrLen(s.t.Context(), key).Val() <= headerBytes {
+		ttl := rdb.TTL(ctx, key).Val()
+		// A key may have been packed meanwhile, and a drop can leave a sheet with only its header.
+		if ttl == -2 || (form == "sheet" && rdb.StrLen(ctx, key).Val() <= headerBytes) {
 			continue
 		}
-		// A key that was packed meanwhile has no TTL to check.
-		if ttl := rdb.TTL(s.t.Context(), key).Val(); ttl > 0 && ttl < time.Until(start.Add(day+keep)) {
-			s.t.Fatalf("%s expires in %v, before its retention of %v ends", key, ttl, keep)
+		due := time.Now().Add(ttl)
+		if ttl == -1 {
+			member := "page:d" + date + ":" + page + ":" + event
+			if form == "sheet" {
+				member = "sheets:d" + date + ":" + page
+			}
+			due = time.Unix(int64(rdb.ZScore(ctx, lane+"expiry", member).Val()), 0)
+		}
+		if ends := start.Add(day + keep); due.Before(ends) || due.After(ends.Add(day)) {
+			s.t.Fatalf("%s has the TTL %v and is due at %v, but its retention ends at %v", key, ttl, due, ends)
 		}
 	}
 }
@@ -89,22 +99,44 @@ func (s site) wantAgreement(want *oracle, release *releasetest.Sidecar, today *a
 
 func TestTheReleaseAndTodaysCodeAgreeSideBySide(t *testing.T) {
 	t.Parallel()
-	onServerAndCluster(t, func(t *testing.T, s site) { s.workSideBySide() })
+	onServerAndCluster(t, func(t *testing.T, s site) {
+		release, want := s.releaseWithHistory()
+		today := open(t, s.connect())
+		must(t, want.check(t.Context(), today))
+
+		l := newLoad(t, want)
+		l.inFormat2.Store(true)
+		l.add(releasedActor{release})
+		l.add(todaysActor{t, today})
+		l.awaitRounds(2)
+		l.changeRetention(releasedActor{release}, todaysActor{t, today})
+		s.wantAgreement(l.finish(), release, today)
+		release.Stop()
+	})
 }
 
-func (s site) workSideBySide() {
+// Today's code takes the TTLs off the days there, and the release puts them back.
+func TestBothVersionsAgreeOnARedisThatEvicts(t *testing.T) {
+	t.Parallel()
+	s := serverSite(t, redistest.Real(t, "--maxmemory", "1gb", "--maxmemory-policy", "volatile-lru"))
 	release, want := s.releaseWithHistory()
-	today := open(s.t, s.connect())
-	must(s.t, want.check(s.t.Context(), today))
+	today, rdb := open(t, s.connect()), s.connect()
+	must(t, want.check(t.Context(), today))
+	redistest.Eventually(t, 2*generous, func() error { return rdb.HGet(t.Context(), metaKey, "no_ttl_at").Err() })
+	for _, key := range s.keys("*}:packed:d2*") {
+		if ttl := rdb.TTL(t.Context(), key).Val(); ttl > 0 {
+			t.Fatalf("%s still has a TTL of %v", key, ttl)
+		}
+	}
 
-	l := newLoad(s.t, want)
+	l := newLoad(t, want)
 	l.inFormat2.Store(true)
 	l.add(releasedActor{release})
-	l.add(todaysActor{s.t, today})
+	l.add(todaysActor{t, today})
 	l.awaitRounds(2)
-	l.changeRetention(releasedActor{release}, todaysActor{s.t, today})
+	s.wantDaysKept(want.Keep.Days)
+	l.changeRetention(todaysActor{t, today}, releasedActor{release})
 	s.wantAgreement(l.finish(), release, today)
-	release.Stop()
 }
 
 func TestAMigrationWhileTheReleaseWritesLosesNothing(t *testing.T) {
@@ -139,25 +171,30 @@ func TestWhatTheReleaseWritesBeforeItNoticesTheMigrationIsSeen(t *testing.T) {
 		s.createInFormat1()
 		release, want := s.release("--flush-interval", "1h"), newOracle(time.Now())
 		defer release.Stop()
-		deliver := func(ids ...string) {
-			batch := []aggregator.Marks{{Event: "active", At: want.Now, IDs: ids}, {Event: "course:7", At: want.Now, IDs: ids}}
+		deliver := func(event string, ids ...string) {
+			batch := []aggregator.Marks{{Event: event, At: want.Now, IDs: ids}}
 			mark(release, batch, "--sync")
 			want.mark(batch...)
 		}
-		deliver("1", "ann")
-		today := open(t, s.connect())
-		must(t, want.check(ctx, today))
-		s.wantFormat("2")
+		deliver("active", "1")
+		deliver("course:7", "1", "ann")
+		warm := open(t, s.connectToRead()) // which fills its cache without migrating
+		must(t, want.check(ctx, warm))
 
-		deliver("2", "ann")
+		today := open(t, s.connect())
+		_, err := today.Settings(ctx)
+		must(t, err)
+		s.wantFormat("2")
+		deliver("course:7", "2", "ann")
 		if journals := s.keys("*}:journal"); len(journals) > 0 {
 			return fmt.Errorf("the release has written in format 2: %q", journals)
 		}
-		must(t, want.check(ctx, today))
+		must(t, want.check(ctx, warm))
 		own := aggregator.Marks{Event: "course:7", At: want.Now, IDs: []string{"3", "bob"}}
 		must(t, today.MarkBatchSync(ctx, own))
 		want.mark(own)
-		deliver("4", "bob")
+		deliver("course:7", "4", "bob")
+		must(t, want.check(ctx, warm))
 		s.wantAgreement(want, release, today)
 		return nil
 	})
