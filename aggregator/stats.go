@@ -32,7 +32,7 @@ type Stats struct {
 	Repairs uint64
 	// PackedPages counts the pages of closed buckets that this process has compressed.
 	PackedPages uint64
-	// SpoolBytes is the size of the spool. DamagedSpoolFiles were set aside at the start.
+	// SpoolBytes is the size of the spool. DamagedSpoolFiles were set aside.
 	SpoolBytes        int64
 	DamagedSpoolFiles int
 

@@ -30,4 +30,4 @@ segments=$(readelf --program-headers "$binary")
 grep -qa 'time/tzdata' "$binary" || fail "the binary embeds no zone data"
 env -i "$binary" version
 help=$(env -i "$binary" serve --help | tr -s ' \n' ' ')
-[[ $help == *'Default: /data.'* ]] || fail "the binary does not keep its data in /data"
+[[ $help == *'Default: /data '* ]] || fail "the binary does not keep its data in /data"
