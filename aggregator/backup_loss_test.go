@@ -85,6 +85,15 @@ func TestAfterARestoreOnlyTheTimeSinceTheBackupIsLost(t *testing.T) {
 	}
 }
 
+func TestAProcessThatNoticesALossAfterTheRestoreDoesNotWidenIt(t *testing.T) {
+	l := newLostRedis(t)
+	l.server.Do("FLUSHALL")
+	restore(t, l.start(t), l.file)
+	l.pass(time.Minute)
+	must(t, l.first.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"now"}}))
+	l.wantLost(t, l.first, false, true)
+}
+
 func TestABackupThatLacksHistoryLeavesItLost(t *testing.T) {
 	l := newLostRedis(t)
 	empty := backupOf(t, l.start(t, aggregator.WithPrefix("empty")))

@@ -28,7 +28,8 @@ func WithLogger(log *zap.Logger) Option {
 func WithPrefix(prefix string) Option { return func(c *config.Config) { c.Prefix = prefix } }
 
 // WithZone sets the IANA zone whose hours and days are counted. Without it the
-// namespace's zone applies, which for a new namespace is UTC.
+// namespace's zone applies, which for a new namespace is UTC. A namespace that has
+// no marks yet changes to this zone; one that has any must be in it already.
 func WithZone(zone *time.Location) Option { return func(c *config.Config) { c.Zone = zone } }
 
 // Keep is how long minute, hour and day buckets are kept. It decides how

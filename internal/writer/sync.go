@@ -155,7 +155,9 @@ func (w *Writer) inspect(ctx context.Context, all bool, news *News) error {
 		lane, memory := queries[i].Lane, &w.lanes[queries[i].Lane]
 		if memory.lossSeen || report.Receipt < memory.receipt || (memory.epoch != "" && report.Epoch != memory.epoch) || !report.Proven {
 			news.Lost = news.Lost || memory.receipt > 0
-			if memory.reach.exceeded(report.Receipt, now) {
+			// A lane that went with its meta is a loss that the new meta records. Recording it again would undo a restore's narrowing.
+			wentWithMeta := report.Epoch != memory.epoch && !store.OwnsLane(w.found, memory.epoch)
+			if !wentWithMeta && memory.reach.exceeded(report.Receipt, now) {
 				w.unrecordedLoss = now.Unix()
 			}
 			*memory = laneMemory{erased: memory.erased, pastErased: memory.pastErased}
