@@ -34,7 +34,7 @@ func poolName(redis RedisConfig, prefix string) string {
 	addresses, database := []string{parsed.Path}, query.Get("db")
 	if parsed.Scheme != "unix" {
 		first := cmp.Or(parsed.Hostname(), "localhost") + ":" + cmp.Or(parsed.Port(), "6379")
-		addresses = append(query["addr"], first)
+		addresses = append([]string{first}, query["addr"]...)
 		for i, address := range addresses {
 			addresses[i] = strings.ToLower(strings.NewReplacer("[", "", "]", "").Replace(address))
 		}

@@ -157,7 +157,10 @@ func measureSidecar(b *testing.B, dir string) {
 			event, id := visitOf(random.IntN(serviceUsers))
 			items[i] = fmt.Sprintf(`{"event":%q,"ids":[%q]}`, event, id)
 		}
-		reply := must(http.Post(url+"/v1/marks"+query, "application/json", strings.NewReader("["+strings.Join(items, ",")+"]")))(b)
+		reply, err := http.Post(url+"/v1/marks"+query, "application/json", strings.NewReader("["+strings.Join(items, ",")+"]"))
+		if err != nil {
+			b.Fatal(err)
+		}
 		defer reply.Body.Close()
 		if text, _ := io.ReadAll(reply.Body); reply.StatusCode >= http.StatusMultipleChoices {
 			b.Fatalf("marking: %s", text)
