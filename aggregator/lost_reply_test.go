@@ -41,7 +41,9 @@ func TestAnOperationThatLosesOneReplyGivesTheTrueResult(t *testing.T) {
 		},
 		"erase": func(t *testing.T, a *archive, agg *aggregator.Aggregator, lose func()) {
 			lose()
-			must(t, agg.Forget(ctx, "ann"))
+			if known := got(agg.Erase(ctx, "", []string{"ann", "stranger", "987"}))(t); known != 1 {
+				t.Fatalf("the erase knew %d users, want 1", known)
+			}
 			a.remove("", "ann")
 		},
 		"drop": func(t *testing.T, a *archive, agg *aggregator.Aggregator, lose func()) {

@@ -33,7 +33,7 @@ type pass struct {
 	bridge Bridge // nil if there is none
 	ids    [bitpage.Lanes][]string
 	swept  func(bitpage.Lane)
-	// known gathers the IDs that had marks or were erased before.
+	// known gathers the IDs that the sweep has found.
 	known [bitpage.Lanes]map[string]bool
 }
 
@@ -66,7 +66,7 @@ func (p *pass) attempt(ctx context.Context, lanes bitpage.LaneSet, isRepeat bool
 	var erasers [bitpage.Lanes]*eraser
 	errs.each(errs.unharmed(lanes), func(lane bitpage.Lane) error {
 		erasers[lane] = &eraser{job: p.newJob(lane), event: p.event, ids: p.ids[lane], bridge: p.bridge, known: p.known[lane]}
-		return erasers[lane].begin(ctx, &found, isRepeat)
+		return erasers[lane].begin(ctx, &found)
 	})
 	// A lane whose erase was not logged must not go on, even if the cause is only a bad key.
 	if lanes = errs.unharmed(lanes); lanes == 0 {
@@ -115,24 +115,34 @@ type eraser struct {
 	event  string          // "" for all
 	ids    []string        // nil if the erases are those of others
 	bridge Bridge          // nil if there is none, or the IDs are unknown
-	known  map[string]bool // gathers those of ids that had marks or were erased before
+	known  map[string]bool // gathers those of ids that the sweep has found
 
 	users bitpage.Pages
 	idAt  map[bitpage.Bit]string
 	head  int64 // of the journal: no later record has a mark that is to be erased
 }
 
+func eraseLoad(event string) func(id string) redisrun.Load {
+	return func(id string) redisrun.Load {
+		return redisrun.Load{Args: 2, Bytes: len(id) + len(event) + 300, Commands: 6}
+	}
+}
+
+// appendErases appends each user's member of the erase log, and their ID.
+func appendErases(args []any, event string, ids []string) []any {
+	for _, id := range ids {
+		args = append(args, store.EraseLogMember(id, event), id)
+	}
+	return args
+}
+
 // begin logs the erases first, so that no writer can put the users back.
-func (e *eraser) begin(ctx context.Context, found *store.Survey, isRepeat bool) error {
+func (e *eraser) begin(ctx context.Context, found *store.Survey) error {
 	keys := []string{e.Keys.EraseLog(e.lane), e.Keys.Ordinals(e.lane)}
 	var steps []redisrun.Call
-	for some := range redisrun.Split(e.ids, func(id string) redisrun.Load {
-		return redisrun.Load{Args: 2, Bytes: len(id) + len(e.event) + 300, Commands: 6}
-	}) {
+	for some := range redisrun.Split(e.ids, eraseLoad(e.event)) {
 		c := e.eraseStep("begin", keys, !e.lane.HoldsNames(), found.JournalTTL())
-		for _, id := range some {
-			c.Args = append(c.Args, store.EraseLogMember(id, e.event), id)
-		}
+		c.Args = appendErases(c.Args, e.event, some)
 		steps = append(steps, c)
 	}
 	results, err := e.run(ctx, steps...)
@@ -142,14 +152,11 @@ func (e *eraser) begin(ctx context.Context, found *store.Survey, isRepeat bool) 
 	e.users, e.idAt = bitpage.Pages{}, map[bitpage.Bit]string{}
 	ids := e.ids
 	for _, result := range results {
-		var users, erasedBefore []int64
-		if err := result.Scan(&users, &erasedBefore); err != nil {
+		var users []int64
+		if err := result.Scan(&users); err != nil {
 			return err
 		}
 		for i, user := range users {
-			if erasedBefore[i] == 1 && !isRepeat {
-				e.known[ids[i]] = true
-			}
 			if user >= 0 {
 				bit := bitpage.BitIn(e.lane, uint32(user))
 				e.users.Add(bit)

@@ -11,7 +11,6 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/progress"
-	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
 // passUsers bounds a pass, since every query reads the list of users who are being erased.
@@ -21,27 +20,15 @@ const passUsers = 10_000
 // dictionary. It also clears the bridge's keys unless bridge is nil. Callers at the same
 // time share a pass. After an error it is safe to call again.
 func (k *Keeper) Erase(ctx context.Context, event string, bridge Bridge, ids ...string) error {
-	return k.erase(ctx, event, bridge, ids, func(string) {})
-}
-
-// EraseAndTell is Erase, and calls known once with each ID that had marks in Redis or was erased before.
-func (k *Keeper) EraseAndTell(ctx context.Context, event string, bridge Bridge, ids []string, known func(id string)) error {
-	// The erase's own fold leaves the users out, so its sweep would not find those who are only in the journal.
-	var lanes bitpage.LaneSet
-	for _, id := range ids {
-		lanes |= bitpage.LaneOf(id).Set()
-	}
-	if err := k.Fold(ctx, lanes); redisrun.StopsWork(err) {
-		return err
-	}
-	return k.erase(ctx, event, bridge, ids, known)
-}
-
-func (k *Keeper) erase(ctx context.Context, event string, bridge Bridge, ids []string, known func(id string)) error {
 	ids = byPage(ids)
 	if err := k.checkRoom(ctx, event, ids); err != nil {
 		return err
 	}
+	return k.erase(ctx, event, bridge, ids, func(string) {})
+}
+
+// erase takes the IDs as byPage returns them.
+func (k *Keeper) erase(ctx context.Context, event string, bridge Bridge, ids []string, known func(id string)) error {
 	count := progress.Counter(ctx, len(ids))
 	for some := range slices.Chunk(ids, passUsers) {
 		r := &eraseRequest{event: event, users: len(some), report: count}

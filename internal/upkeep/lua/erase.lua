@@ -18,7 +18,7 @@ end
 
 -- Logs the erases, and sets the users aside, where any process can finish the job.
 -- An unused lane has no job to finish.
--- Returns {for each ID, the small ID or ordinal, or -1}, {for each ID, 1 if it was erased before}.
+-- Returns {for each ID, the small ID or ordinal, or -1}.
 -- KEYS: 6 erase log, 7 ordinals.
 -- ARGV: 7 is '1' if the IDs are small, 8 seconds to keep the log, then (member of the log, ID)...
 function steps.begin()
@@ -29,7 +29,7 @@ function steps.begin()
   for arg = 9, #ARGV, 2 do
     members[#members + 1] = ARGV[arg]
   end
-  local repeated = logErasures(KEYS[6], ARGV[8], members)
+  logErasures(KEYS[6], ARGV[8], members)
   for arg = 10, #ARGV, 2 do
     local user = small and ARGV[arg] or call('HGET', KEYS[7], ARGV[arg])
     users[#users + 1] = tonumber(user or -1)
@@ -40,7 +40,7 @@ function steps.begin()
   end
   if isFirst then takeLease() end -- or else a stream of erases would keep an abandoned one waiting
   if not small then noteIfEmptied(KEYS[7]) end
-  return {users, repeated}
+  return {users}
 end
 
 -- Returns {the journal's head, {the users being erased everywhere}, {those being erased from one event}}.

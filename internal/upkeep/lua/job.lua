@@ -24,18 +24,15 @@ end
 
 -- Logs some members, which makes every writer catch up before it writes here again.
 -- Each gets a time of its own, because writers read a long log by time, in parts.
--- Returns, for each, 1 if it was there before.
 local function logErasures(log, keepSeconds, members)
   local stamp = advanceEraseStamp() - 1
   keepSeconds = math.max(tonumber(keepSeconds), tonumber(call('HGET', KEYS[1], 'log_ttl') or 0)) -- retention may have been raised meanwhile
   call('ZREMRANGEBYSCORE', log, '-inf', string.format('%.0f', stamp - keepSeconds * 1000000))
-  local repeated = {}
   for i, member in ipairs(members) do
-    repeated[i] = 1 - call('ZADD', log, string.format('%.0f', stamp + i), member)
+    call('ZADD', log, string.format('%.0f', stamp + i), member)
   end
   call('HSET', KEYS[1], 'erased', string.format('%.0f', stamp + #members))
   expiry.expire(log, digits(keepSeconds))
-  return repeated
 end
 
 -- Removes the records up to an offset, which may list users who are gone. Returns an error unless they are folded.
