@@ -94,7 +94,8 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 	a.pages = reader.New(a.store, settings.CacheBytes)
 	parts := flushapi.Config{
 		Buffer: a.buffer, LastAnswer: a.store.LastAnswer, Interval: settings.FlushInterval, Now: a.now, Log: a.log,
-		Chores: append(a.keeper.Chores(), upkeep.Chore{Every: 30 * time.Second, Run: a.pages.KeepUp, Failure: "the journal cannot be followed"}),
+		LongChores: a.keeper.LongChores(),
+		Chores:     append(a.keeper.Chores(), upkeep.Chore{Every: 30 * time.Second, Run: a.pages.KeepUp, Failure: "the journal cannot be followed"}),
 	}
 	if settings.Bridged {
 		keys, err := bridge.New(a.store, settings.BridgePrefix, settings.BridgeFormat)
@@ -118,7 +119,7 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 	parts.Record = settings.Record
 	a.buffer.Hold(settings.Pending)
 	marks := writer.New(a.store, a.limits, buffer.FirstBegun(slices.Concat(parts.Spooled.Entries, settings.Pending), time.Now()))
-	marks.Fold, marks.Reclaim, parts.Writer = a.keeper.Fold, a.keeper.ReclaimIfDue, marks
+	marks.Fold, marks.Reclaim, parts.Writer = a.keeper.Fold, a.keeper.MakeRoom, marks
 	a.flusher = flush.Start(parts)
 	a.engine = query.New(views{a.pages}, a.buffer, a.flusher, a.now)
 	a.hub = presence.New(presence.Config{

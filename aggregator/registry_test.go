@@ -120,7 +120,7 @@ func TestAdviceNamesOnlyTheBadKeyAndFollowingItIsSafe(t *testing.T) {
 		"{i0}:" + page:        false,
 		lane + page:           false,
 		lane + "names":        false,
-		lane + "ordinals":     false,
+		lane + "ordinals":     true,
 		lane + "state":        false,
 	} {
 		t.Run(key, func(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/flushapi"
+	"github.com/rollcall/rollcall/internal/upkeep"
 	"github.com/rollcall/rollcall/internal/writer"
 )
 
@@ -64,9 +65,11 @@ func Start(config flushapi.Config) flushapi.Flusher {
 	if config.Spool != nil {
 		f.startSpooler(config.Spool, config.Spooled)
 	}
-	chores := config.Chores // a closure over config would never free the spooled entries
-	for _, loop := range []func(context.Context){f.keepTime, f.flushRegularly, f.spoolWhileStuck, f.watch, func(ctx context.Context) { f.keepUp(ctx, chores) }} {
+	for _, loop := range []func(context.Context){f.keepTime, f.flushRegularly, f.spoolWhileStuck, f.watch} {
 		f.loops.Go(func() { loop(f.running) })
+	}
+	for _, chores := range [][]upkeep.Chore{config.Chores, config.LongChores} {
+		f.loops.Go(func() { f.keepUp(f.running, chores) })
 	}
 	pool, erased := config.Pool, config.ErasuresSince
 	if pool != nil {

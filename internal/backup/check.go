@@ -20,8 +20,8 @@ type contents struct {
 	// latest is the highest score that the backup knows of in each lane.
 	latest [allLanes]int64
 	// events is the named ones with rows that the target will keep.
-	events map[string]bool
-	names  int
+	events        map[string]bool
+	names, erases int
 	// earliest is the start of each tier's first row, or 0 if it has none.
 	earliest [len(calendar.Tiers)]int64
 	// marksInDaysLeftOut is those that the backup's retention still covers, but not the target's.
@@ -50,6 +50,7 @@ func (r *restoring) check(ctx context.Context, backup io.Reader) (*contents, err
 			return ctx.Err()
 		},
 		erase: func(entry erase) error {
+			c.erases++
 			if c.latest[entry.lane] = max(c.latest[entry.lane], entry.score); entry.score > d.began[entry.lane] {
 				r.erased.note(entry)
 			}
@@ -144,6 +145,10 @@ func (r *restoring) checkLimits(ctx context.Context) error {
 	}
 	if len(events) > 0 && r.found.NamedEvents+len(events) > r.Limits.Events {
 		return r.tooManyEvents(r.found.NamedEvents + len(events))
+	}
+
+	if err := r.Keeper.CheckRoomForLog(ctx, r.contents.erases); err != nil {
+		return err
 	}
 
 	dictionary, _, err := r.Keeper.LookUp(ctx, nil)

@@ -87,10 +87,13 @@ func (r *restoring) narrowLoss(ctx context.Context, found store.Survey) error {
 	if r.contents.marksInDaysLeftOut > 0 || own.at == 0 || firstDay == 0 || firstDay > own.at {
 		return nil
 	}
+	if found.Epoch == r.contents.note.epoch && r.Began.Unix() > own.at { // the backup lacks the same
+		return nil
+	}
 	own.from = max(own.from, r.Began.Unix())
 	left := own.with(r.lacking(ctx, found))
 	if left.isNone() { // the backup is of a source that outlasted the loss, as in a move
-		return r.Keeper.RunOne(ctx, r.Keeper.NoteLaneCall("lost_at", found.Meta["lost_at"], "0", 0))
+		return r.Keeper.RunOne(ctx, r.Keeper.SetMetaCall("lost_at", found.Meta["lost_at"], "0", 0))
 	}
 	return r.Keeper.NoteRestored(ctx, found, time.Unix(left.from, 0))
 }

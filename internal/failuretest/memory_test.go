@@ -1,6 +1,7 @@
 package failuretest
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/redistest"
 	"github.com/rollcall/rollcall/internal/slowlink"
 )
@@ -45,6 +47,39 @@ func TestTheDefaultLimitOnNamesFitsRedissMemoryAndTheCuresWork(t *testing.T) {
 	}
 }
 
+func TestLongNamesCountByTheirLength(t *testing.T) {
+	t.Parallel()
+	server := limitedRedis(t, "noeviction")
+	p, padding := start(t, server.Client(), onDemand), strings.Repeat("x", 200)
+	p.deliver(active, uuids(0, 15_000)...)
+	must(t, p.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{padding}})) // one says nothing about the others
+
+	var err error
+	for first := 0; err == nil; first += 1000 {
+		ids := uuids(first, 1000)
+		for i := range ids {
+			ids[i] += padding
+		}
+		err = p.MarkBatchSync(ctx, aggregator.Marks{IDs: ids})
+	}
+	if used := server.UsedMemory(); !errors.Is(err, aggregator.ErrLimitExceeded) || used > memoryLimit/10*8 {
+		t.Errorf("marking ended with %v, at %d bytes", err, used)
+	}
+}
+
+func TestAUserWhoMayNotWriteCanQueryALaneWhoseLastNameIsGone(t *testing.T) {
+	t.Parallel()
+	server := redistest.Real(t)
+	p := start(t, server.Client(), onDemand)
+	p.deliver(active, "ann", "1")
+	must(t, errors.Join(p.Forget(ctx, "ann"), p.Close(ctx)))
+	server.Do("HDEL", laneKey(bitpage.LaneOf("ann").String(), "state"), "emptied") // which 9ae9297 does not set
+	addACLUser(t, server, "-@write")
+	if isActive, err := start(t, connectAsACLUser(t, server)).IsActive(ctx, today, "ann"); isActive || err != nil {
+		t.Errorf("IsActive = %v, %v", isActive, err)
+	}
+}
+
 func TestABulkEraseThatCannotFitIsRefusedBeforeItStarts(t *testing.T) {
 	t.Parallel()
 	for _, policy := range []string{"noeviction", "volatile-lru"} {
@@ -72,6 +107,13 @@ func TestABulkEraseThatCannotFitIsRefusedBeforeItStarts(t *testing.T) {
 			must(t, err)
 			if used := server.UsedMemory(); erased < 10_000 || usage.Erases != erased || used > memoryLimit {
 				t.Errorf("%d users are erased and %d in the log, and Redis uses %d bytes", erased, usage.Erases, used)
+			}
+			must(t, p.ForgetMany(ctx, numbers(0, erased))) // a repeat needs no room
+
+			var backup bytes.Buffer
+			must(t, p.Backup(ctx, &backup))
+			if _, err := start(t, server.Client(), aggregator.WithPrefix("copy")).Restore(ctx, &backup); policy == "noeviction" && !errors.Is(err, aggregator.ErrLimitExceeded) {
+				t.Errorf("restoring a second erase log = %v, want a refusal", err)
 			}
 			must(t, errors.Join(p.Forget(ctx, "ann"), server.Client().Set(ctx, "the app's", 1, 0).Err()))
 		})

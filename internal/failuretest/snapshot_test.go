@@ -1,13 +1,16 @@
 package failuretest
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/redistest"
 )
@@ -66,6 +69,10 @@ func TestGoingBackToASnapshotWarnsWhenTheWriterHasEnded(t *testing.T) {
 			if !reader.warnsOfLoss(today) {
 				t.Error("the first low count has no warning")
 			}
+			start(t, server.Client()).deliver(active, "9999") // which makes up for nothing
+			if !reader.warnsOfLoss(today) {
+				t.Error("another process's mark has ended the warning")
+			}
 			clock.Advance(time.Minute)
 			if !reader.warnsOfLoss(today) || !start(t, server.Client()).warnsOfLoss(today) {
 				t.Error("the loss has not been recorded")
@@ -75,6 +82,61 @@ func TestGoingBackToASnapshotWarnsWhenTheWriterHasEnded(t *testing.T) {
 				t.Error("a new process finds the loss anew")
 			}
 		})
+	}
+}
+
+func TestALaneThatBeganAfterTheSnapshotIsMissed(t *testing.T) {
+	t.Parallel()
+	for name, later := range map[string][]string{"small IDs": numbers(bitpage.Bits, 4000), "names": uuids(0, 100)} {
+		for _, isKilled := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, ", killed: ", isKilled), func(t *testing.T) {
+				t.Parallel()
+				server, clock := redistest.Real(t), config.NewManualClock(opening)
+				reader, writer := start(t, server.Client(), withClock(clock)), start(t, server.Client())
+				writer.deliver(active, numbers(0, 1000)...)
+				server.Do("SAVE")
+				writer.deliver(active, later...)
+				if isKilled {
+					writer.kill()
+				} else {
+					must(t, writer.Close(ctx))
+				}
+				must(t, reader.holds(active, append(numbers(0, 1000), later...)...))
+				crash(server)
+				if !reader.warnsOfLoss(today) {
+					t.Error("the low count has no warning")
+				}
+				clock.Advance(time.Minute)
+				if !reader.warnsOfLoss(today) || !start(t, server.Client()).warnsOfLoss(today) {
+					t.Error("the loss has not been recorded")
+				}
+			})
+		}
+	}
+}
+
+func TestANewProcessDoesNotFindTheLossOfALaneAnewAfterARestore(t *testing.T) {
+	t.Parallel()
+	server := redistest.Real(t)
+	writer := start(t, server.Client())
+	must(t, writer.MarkBatchSync(ctx, aggregator.Marks{At: opening.Add(-day), IDs: []string{"0"}}))
+	for _, id := range numbers(1, 20) { // a longer journal than the restore makes
+		writer.deliver(active, id)
+	}
+	must(t, writer.Close(ctx))
+	p := start(t, server.Client())
+	var backup bytes.Buffer
+	must(t, p.Backup(ctx, &backup))
+	must(t, server.Client().Del(ctx, keysLike(t, server, laneKey("i0", "*"))...).Err())
+	p.awaitLossWarning()
+	_, err := p.Restore(ctx, &backup)
+	must(t, err)
+
+	later := start(t, server.Client(), withClock(config.NewManualClock(opening.Add(time.Hour))))
+	for range 2 {
+		if later.warnsOfLoss(dayBefore(1)) {
+			t.Error("the restored day warns of a loss")
+		}
 	}
 }
 

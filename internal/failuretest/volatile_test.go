@@ -229,26 +229,83 @@ func keeping(days time.Duration, discard bool) func(*process) error {
 	}
 }
 
-func TestATTLThatWasPutBackCountsAndIsRemovedWithinADay(t *testing.T) {
+// putTTLsBack does what the writes of a process of 9ae9297 do.
+func putTTLsBack(t *testing.T, server *redistest.Server, ttl time.Duration) {
+	for _, key := range slices.Concat(keysLike(t, server, "*:d2026*"), keysLike(t, server, "*}:journal")) {
+		server.Do("EXPIRE", key, int(ttl.Seconds()))
+	}
+}
+
+func TestAChangeOfRetentionByTheLastReleaseCounts(t *testing.T) {
+	t.Parallel()
+	for _, days := range []int{30, 800} {
+		t.Run(fmt.Sprint(days, " days"), func(t *testing.T) {
+			t.Parallel()
+			server := limitedRedis(t, "volatile-lru")
+			p := start(t, server.Client(), onDemand)
+			p.deliver(active, "1")
+			p.kill()
+			keep := time.Duration(days) * day
+			server.Do("HSET", laneKey("meta", "state"), "keep_days", fmt.Sprint(days, "d"), "keep_revision", 1)
+			putTTLsBack(t, server, keep+12*time.Hour)
+
+			keeper := keeperOn(server.Client(), func() time.Time { return opening })
+			must(t, errors.Join(keeper.Prune(ctx), keeper.DeleteExpired(ctx), keeper.RemoveTTLs(ctx)))
+			if ttl := server.Client().TTL(ctx, laneKey("i0", "plain:d20260102:0:active")).Val(); ttl != -1 {
+				t.Errorf("the day has the TTL %v, want it to exist without one", ttl)
+			}
+			for _, c := range []struct {
+				passed time.Duration
+				days   int
+			}{{keep, 1}, {day, 0}} {
+				passTime(t, server, c.passed)
+				must(t, keeper.DeleteExpired(ctx))
+				if stored := storedDays(t, server); len(stored) != c.days {
+					t.Errorf("%q are stored, want %d days", stored, c.days)
+				}
+			}
+		})
+	}
+}
+
+func TestDaysWarnIfKeysAreEvictedWhileTheLastReleaseHasPutTTLsBack(t *testing.T) {
+	t.Parallel()
+	for _, isWrittenAgain := range []bool{false, true} {
+		t.Run(fmt.Sprint("written again: ", isWrittenAgain), func(t *testing.T) {
+			t.Parallel()
+			server := limitedRedis(t, "volatile-lru")
+			p, keeper := start(t, server.Client(), onDemand), keeperOn(server.Client(), func() time.Time { return opening })
+			markHistory(t, p, 2)
+			putTTLsBack(t, server, 400*day)
+			if isWrittenAgain { // which takes the journals' TTLs away again, but not yesterday's
+				p.deliver(active, append(uuids(0, 100), "1")...)
+			}
+			p.kill()
+			must(t, errors.Join(keeper.Prune(ctx), keeper.DeleteExpired(ctx)))
+			fillCache(t, server.Client(), 3*memoryLimit)
+			must(t, keeper.RemoveTTLs(ctx))
+			if codes := start(t, server.Client()).warnings(dayBefore(1)); !slices.Contains(codes, "evicted") {
+				t.Errorf("warnings = %q", codes)
+			}
+		})
+	}
+}
+
+func TestARestoreOfALaterBackupDoesNotEndAWarningOfLoss(t *testing.T) {
 	t.Parallel()
 	server := limitedRedis(t, "volatile-lru")
-	p, key := start(t, server.Client(), onDemand), laneKey("i0", "plain:d20260102:0:active")
-	p.deliver(active, "1")
+	p := start(t, server.Client(), onDemand)
+	markHistory(t, p, 3)
+	server.Do("HSET", laneKey("meta", "state"), "lost_at", opening.Add(-time.Hour).Unix())
+	fillCache(t, server.Client(), 2*memoryLimit)
 	p.kill()
-	// As a process of 9ae9297 does when it raises the retention.
-	server.Do("EXPIRE", key, int((800 * day).Seconds()))
-	passTime(t, server, 500*day)
-	server.Do("HSET", laneKey("meta", "state"), "no_ttl_at", time.Now().Add(-25*time.Hour).Unix())
-
-	keeper := keeperOn(server.Client(), func() time.Time { return opening })
-	must(t, errors.Join(keeper.Prune(ctx), keeper.DeleteExpired(ctx), keeper.RemoveTTLs(ctx)))
-	if ttl := server.Client().TTL(ctx, key).Val(); ttl != -1 {
-		t.Errorf("the day has the TTL %v, want it to exist without one", ttl)
-	}
-	passTime(t, server, 801*day)
-	must(t, keeper.DeleteExpired(ctx))
-	if days := storedDays(t, server); len(days) > 0 {
-		t.Errorf("after the longer retention, %q are stored", days)
+	p = start(t, server.Client(), onDemand)
+	var backup bytes.Buffer
+	must(t, p.Backup(ctx, &backup))
+	_, err := p.Restore(ctx, &backup)
+	must(t, err)
+	if !p.warnsOfLoss(dayBefore(1)) {
+		t.Error("the warning has gone")
 	}
 }
 

@@ -46,7 +46,8 @@ type Config struct {
 	Bridge  Bridge // nil without one
 	Spool   Spool  // nil without one
 	Spooled spool.Found
-	Chores  []upkeep.Chore
+	// Each list of chores has a goroutine of its own.
+	Chores, LongChores []upkeep.Chore
 	// Pool, if set, holds the spools of other processes. ErasuresSince is then needed too.
 	Pool          *spool.Pool
 	ErasuresSince func(context.Context, time.Time) (store.Erasures, error)

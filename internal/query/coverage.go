@@ -114,7 +114,7 @@ func (r *reading) coverageOf(ctx context.Context, selectors []string, span calen
 			continue
 		}
 		if refused, some := overlap(spans, calendar.Span{Start: earliest, End: span.End}); some {
-			warn("refused", "marks were refused between %s and %s, at the limit of --max-%s, so their users are missing",
+			warn("refused", "marks were refused between %s and %s, at the limit of --max-%s, so their users are missing unless they were sent again",
 				r.Time(refused.Start).Format(time.RFC3339), r.Time(refused.End).Format(time.RFC3339), store.Limit(limit))
 		}
 	}

@@ -75,7 +75,7 @@ func (r *Reader) View(ctx context.Context, among bitpage.LaneSet, selectors ...s
 			events, likely = append(events, selector), likely|lanes&among&bitpage.SmallIDLanes // see Use
 		}
 	}
-	g, heads := r.glanceAt(likely), r.KnownHeads()
+	g, heads, setbacks := r.glanceAt(likely), r.KnownHeads(), r.Setbacks.Load()
 	found, err := r.WholeSurveyWith(ctx, &g.Riders, events)
 	if err != nil {
 		return nil, err
@@ -83,6 +83,8 @@ func (r *Reader) View(ctx context.Context, among bitpage.LaneSet, selectors ...s
 	v := &View{reader: r, found: found, events: events, heads: heads, lostAt: found.Recorded("lost_at"), now: r.Now()}
 	r.cache.sweep(v.now)
 	v.takeGlance(ctx, g)
+	// A lane that is out of reach fails only the queries that need it.
+	_ = v.catchUp(ctx, heads.Doubtful(&v.found, r.Setbacks.Load() != setbacks))
 	for _, event := range events {
 		r.lanesOf.Add(event, found.Lanes(event))
 	}

@@ -25,7 +25,7 @@ type Doubts struct {
 // DoubtsOf joins what the survey's meta records with what the servers say now. The caller may know of a later loss.
 func (s *Store) DoubtsOf(ctx context.Context, found Survey, lostAt int64) Doubts {
 	said, recorded := s.knownServers(ctx)
-	doubts := Doubts{LostAt: max(lostAt, found.Recorded("lost_at")), Refused: s.refusals.joinedWith(found), Replica: said.Replica}
+	doubts := Doubts{LostAt: max(lostAt, found.Recorded("lost_at"), s.heads.lostAt(s.Now())), Refused: s.refusals.joinedWith(found), Replica: said.Replica}
 	doubts.RestoredUntil = found.RestoredUntil(doubts.LostAt)
 	for _, meta := range [...]Survey{found, recorded} {
 		anyKey, days := meta.evictions()

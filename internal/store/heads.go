@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -22,8 +21,6 @@ const (
 	// resendPatience is how long a running process takes at most to notice a loss and say so.
 	resendPatience = 20 * time.Second
 
-	// settledField of the meta has, as "LANE:HEAD ...", where the writes of the processes that have closed end.
-	settledField = "settled"
 	// resentField of the meta is when a process last began to send its marks again, by Redis's clock.
 	resentField = "resent"
 )
@@ -36,6 +33,20 @@ type knownHead struct {
 	setbacks uint64
 	// latest is the highest head that was seen. Nobody could send the records up to settled again.
 	latest, settled int64
+	// fellAt is the Unix time at which the journal was found to have gone back, until somebody answers for that. Otherwise it is 0.
+	fellAt int64
+}
+
+// Doubtful returns the lanes that a query must look at even if it needs none of their pages: those that have gone back,
+// and those with a known head that the meta has lost. If the registry has lost something too, that is all with a known head.
+func (h *Heads) Doubtful(found *Survey, registryHasLost bool) (lanes bitpage.LaneSet) {
+	for lane := range bitpage.Lanes {
+		isKnown := h[lane].latest > 0 || h[lane].settled > 0
+		if h[lane].fellAt != 0 || (isKnown && (registryHasLost || found.Meta[LaneField(lane)] == "")) {
+			lanes |= lane.Set()
+		}
+	}
+	return lanes
 }
 
 // headWatch is ready as its zero value, and safe for concurrent use.
@@ -45,20 +56,17 @@ type headWatch struct {
 	settledText string
 	known       Heads
 	lanes       [bitpage.Lanes]laneHistory
+	own         [bitpage.Lanes]ownHead
+	// unrecordedLoss is the time of a loss that this process could not put into the meta, or 0.
+	unrecordedLoss int64
 }
 
 type laneHistory struct {
 	epoch string
-	// seenAt is when the latest head was seen, by Redis's clock.
-	seenAt int64
+	// wholeAt and wholeByRedis are when the journal was last seen not to have gone back, by this machine's clock and by Redis's.
+	wholeAt, wholeByRedis int64
 	// aging is the heads that will be settled once they have lasted for ReplayReach, oldest first.
 	aging []seenHead
-	// own is where this process's latest record ends.
-	own int64
-	// fallen is the head to which the journal has gone back, until somebody answers for that.
-	fallen *seenHead
-	// unrecordedLoss is the time of a loss that this process could not put into the meta, or 0.
-	unrecordedLoss int64
 }
 
 // KnownHeads does no I/O.
@@ -69,7 +77,7 @@ func (s *Store) KnownHeads() Heads {
 }
 
 // readSettled takes in what closed processes have left in the meta.
-func (w *headWatch) readSettled(found Survey) {
+func (w *headWatch) readSettled(found Survey, now time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	epoch := found.Meta["epoch"]
@@ -77,13 +85,16 @@ func (w *headWatch) readSettled(found Survey) {
 		for lane := range bitpage.Lanes {
 			w.startOver(lane)
 		}
-		w.settledText = ""
 	}
 	w.epoch = epoch
-	if text := found.Meta[settledField]; text != w.settledText {
-		w.settledText = text
-		for lane, head := range parseSettled(text) {
-			w.known[lane].settled = max(w.known[lane].settled, head)
+	if found.Meta[settledField] == w.settledText {
+		return
+	}
+	w.settledText = found.Meta[settledField]
+	for i, head := range settledOf(found) {
+		history, laneEpoch := &w.lanes[i], found.Meta[LaneField(bitpage.Lane(i))]
+		if head > w.known[i].settled && (history.epoch == "" || history.epoch == laneEpoch) {
+			w.known[i].settled, history.epoch, history.wholeAt = head, laneEpoch, now.Unix()
 		}
 	}
 }
@@ -92,8 +103,20 @@ func (w *headWatch) startOver(lane bitpage.Lane) {
 	w.known[lane], w.lanes[lane] = knownHead{setbacks: w.known[lane].setbacks + 1}, laneHistory{}
 }
 
-// CheckHead takes in a lane's head, which was asked for after KnownHeads gave before. It returns
-// the time before which history may be missing because the journal has gone back, or 0.
+// lostAt returns the time before which history may be missing though the meta does not say so, or 0.
+func (w *headWatch) lostAt(now time.Time) int64 {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for lane := range w.known {
+		if w.known[lane].fellAt != 0 { // answers are too low until the marks are sent again
+			return now.Unix()
+		}
+	}
+	return w.unrecordedLoss
+}
+
+// CheckHead takes in a lane's head, which was asked for after KnownHeads gave before.
+// If that shows a loss, it records it and returns its time, and otherwise 0.
 func (s *Store) CheckHead(ctx context.Context, found *Survey, before *Heads, lane bitpage.Lane, epoch string, head int64) (lostAt int64) {
 	s.servers.mu.Lock()
 	isFragile := s.servers.said.Fragile
@@ -102,26 +125,20 @@ func (s *Store) CheckHead(ctx context.Context, found *Survey, before *Heads, lan
 	w, now := &s.heads, s.Now()
 	w.mu.Lock()
 	isLost := w.see(found, before[lane], lane, epoch, seenHead{head, now}, isFragile)
-	lostAt = w.lanes[lane].unrecordedLoss
-	if w.lanes[lane].fallen != nil { // the answer is too low until the marks are sent again
-		lostAt = now.Unix()
-	}
 	w.mu.Unlock()
 	if !isLost {
-		return lostAt
+		return 0
 	}
 
 	s.Log.Error("Redis has gone back to an earlier state, and has lost marks that no running process can send again", zap.Stringer("lane", lane))
 	if err := s.NoteLoss(ctx, found.Epoch, now.Unix()); err != nil {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		w.lanes[lane].unrecordedLoss = now.Unix()
+		w.unrecordedLoss = now.Unix()
 		return now.Unix()
 	}
-	if settled := parseSettled(found.Meta[settledField]); settled[lane] > head { // or else every new process would find the loss anew
-		settled[lane] = 0
-		s.Run(ctx, s.NoteLaneCall(settledField, found.Meta[settledField], settled.String(), 0))
-	}
+	// Or else every new process would find the loss anew. If this fails, the next one tries again.
+	_ = s.changeSettled(ctx, func(_ Survey, settled *settledHeads) { settled[lane] = min(settled[lane], head) })
 	return now.Unix()
 }
 
@@ -131,30 +148,35 @@ func (w *headWatch) see(found *Survey, before knownHead, lane bitpage.Lane, epoc
 	if before.setbacks != known.setbacks {
 		return false
 	}
+	isReplaced := history.epoch != "" && history.epoch != epoch
+	kept := head.offset // how much is left of the journal that was known
+	if isReplaced {
+		kept = 0
+	}
 	switch {
-	case history.epoch != "" && history.epoch != epoch: // NoteLane records the loss of a whole lane
+	case isReplaced && (found.Recorded("lost_at") >= history.wholeAt || found.Meta[LaneField(lane)] == history.epoch):
+		// The loss of the whole lane is on record, where a restore may have narrowed it, or else NoteLane records it.
 		w.startOver(lane)
-	case head.offset < before.settled:
+	case kept < before.settled:
 		w.startOver(lane)
 		isLost = true
-	case head.offset < before.latest:
-		*known = knownHead{setbacks: known.setbacks + 1, settled: known.settled}
-		history.aging = slices.DeleteFunc(history.aging, func(seen seenHead) bool { return seen.offset > head.offset })
-		history.own, history.fallen = min(history.own, head.offset), new(head)
-	case history.seenAt == 0 && isFragile:
+	case kept < before.latest:
+		*known = knownHead{setbacks: known.setbacks + 1, settled: known.settled, fellAt: head.at.Unix()}
+		history.aging = slices.DeleteFunc(history.aging, func(seen seenHead) bool { return seen.offset > kept })
+		w.own[lane].head = min(w.own[lane].head, kept)
+	case history.wholeByRedis == 0 && isFragile:
 		// A snapshot from before this process began lacks the marks of the process that it has replaced.
 		known.settled = max(known.settled, head.offset)
 	}
 
-	if fallen := history.fallen; fallen != nil {
-		if head.offset > fallen.offset || found.Recorded(resentField) >= history.seenAt {
-			history.fallen = nil
-		} else if head.at.Sub(fallen.at) > resendPatience {
-			history.fallen, isLost = nil, true
-		}
+	switch {
+	case known.fellAt == 0, found.Recorded(resentField) >= history.wholeByRedis:
+		known.fellAt = 0
+	case head.at.Sub(time.Unix(known.fellAt, 0)) > resendPatience:
+		known.fellAt, isLost = 0, true
 	}
-	if history.fallen == nil {
-		history.seenAt = found.RedisTime.Unix()
+	if known.fellAt == 0 {
+		history.wholeAt, history.wholeByRedis = head.at.Unix(), found.RedisTime.Unix()
 	}
 	history.epoch, known.latest = epoch, max(known.latest, head.offset)
 	known.settled = max(known.settled, history.age(head))
@@ -173,72 +195,8 @@ func (h *laneHistory) age(head seenHead) (settled int64) {
 	return settled
 }
 
-// NoteOwnHead remembers where a record of this process ends.
-func (s *Store) NoteOwnHead(lane bitpage.Lane, head int64) {
-	s.heads.mu.Lock()
-	defer s.heads.mu.Unlock()
-	s.heads.lanes[lane].own = head
-}
-
 // NoteResending tells the other processes that this one answers for writes that Redis has lost.
-func (s *Store) NoteResending(ctx context.Context, found Survey) {
+func (s *Store) NoteResending(ctx context.Context, found Survey) error {
 	// If another process gets there first, it says the same.
-	s.Run(ctx, s.NoteLaneCall(resentField, found.Meta[resentField], fmt.Sprint(found.RedisTime.Unix()), 0))
-}
-
-// Leave records what a closing process alone knows: the marks that it has refused, and that nobody can send its writes again.
-func (s *Store) Leave(ctx context.Context) error {
-	if s.heads.withOwn(settledHeads{}) == (settledHeads{}) && !s.refusals.any() {
-		return nil
-	}
-	const attempts = 5 // a whole fleet may close at once
-	for range attempts {
-		found, err := s.Survey(ctx, false)
-		if err != nil {
-			return err
-		}
-		s.RecordRefusals(ctx, found)
-		recorded := parseSettled(found.Meta[settledField])
-		settled := s.heads.withOwn(recorded)
-		if settled == recorded && !s.refusals.any() {
-			break
-		}
-		if err := s.RunOne(ctx, s.NoteLaneCall(settledField, found.Meta[settledField], settled.String(), 0)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (w *headWatch) withOwn(settled settledHeads) settledHeads {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for lane := range settled {
-		settled[lane] = max(settled[lane], w.lanes[lane].own)
-	}
-	return settled
-}
-
-// settledHeads is the meta's settledField.
-type settledHeads [bitpage.Lanes]int64
-
-func parseSettled(text string) (settled settledHeads) {
-	for field := range strings.FieldsSeq(text) {
-		var lane uint
-		var head int64
-		if _, err := fmt.Sscanf(field, "%d:%d", &lane, &head); err == nil && lane < uint(len(settled)) {
-			settled[lane] = head
-		}
-	}
-	return settled
-}
-
-func (s settledHeads) String() string {
-	var fields []string
-	for lane, head := range s {
-		if head > 0 {
-			fields = append(fields, fmt.Sprintf("%d:%d", lane, head))
-		}
-	}
-	return strings.Join(fields, " ")
+	return s.RunOne(ctx, s.SetMetaCall(resentField, found.Meta[resentField], fmt.Sprint(found.RedisTime.Unix()), 0))
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
-var noteLaneScript = redisrun.NewScript(Lua(luaFiles, "note_lane"))
+var setMetaScript = redisrun.NewScript(Lua(luaFiles, "set_meta"))
 
 // NoteLane compares a lane's epoch with the one in the meta, which must have
 // been read first, and records a difference. It returns the time before which
@@ -24,18 +24,18 @@ func (s *Store) NoteLane(ctx context.Context, found Survey, lane bitpage.Lane, e
 	if recorded != "" || !OwnsLane(found, epoch) {
 		lostAt = s.Now().Unix()
 	}
-	err = s.RunOne(ctx, s.NoteLaneCall(LaneField(lane), recorded, epoch, lostAt), &lostAt)
+	err = s.RunOne(ctx, s.SetMetaCall(LaneField(lane), recorded, epoch, lostAt), &lostAt)
 	return lostAt, err
 }
 
-// NoteLaneCall sets a field of the meta if it still has the value that was seen, and records a loss unless lostAt is 0.
-func (s *Store) NoteLaneCall(field, seen, value string, lostAt int64) redisrun.Call {
-	return noteLaneScript.Call([]string{s.Keys.Meta()}, field, seen, value, lostAt)
+// SetMetaCall sets a field of the meta if it still has the value that was seen, and records a loss unless lostAt is 0.
+func (s *Store) SetMetaCall(field, seen, value string, lostAt int64) redisrun.Call {
+	return setMetaScript.Call([]string{s.Keys.Meta()}, field, seen, value, lostAt)
 }
 
 // NoteLoss records in the meta of the given epoch that history up to a time may be missing.
 func (s *Store) NoteLoss(ctx context.Context, epoch string, lostAt int64) error {
-	return s.RunOne(ctx, s.NoteLaneCall("epoch", epoch, epoch, lostAt))
+	return s.RunOne(ctx, s.SetMetaCall("epoch", epoch, epoch, lostAt))
 }
 
 // LossOf is the time to record for a page of the bucket that cannot be read.
@@ -52,7 +52,7 @@ func (s *Store) NoteRestored(ctx context.Context, found Survey, since time.Time)
 	if lostAt == 0 || since.Unix() <= found.RestoredUntil(lostAt) {
 		return nil
 	}
-	return s.RunOne(ctx, s.NoteLaneCall(restoredField, found.Meta[restoredField], fmt.Sprint(lostAt, since.Unix()), 0))
+	return s.RunOne(ctx, s.SetMetaCall(restoredField, found.Meta[restoredField], fmt.Sprint(lostAt, since.Unix()), 0))
 }
 
 // RestoredUntil returns the time before which a restore has made up for the loss at lostAt, or 0.

@@ -114,7 +114,7 @@ func (s *Store) survey(ctx context.Context, listEvents bool, events []string, ri
 	}
 	found.SheetPages, found.sheetPagesSpoilt = parseSheetPages(found.Meta)
 	s.noteNoTTL(found)
-	s.heads.readSettled(found)
+	s.heads.readSettled(found, s.Now())
 	if known.matches(found) {
 		found.namespace = *known
 		return found, s.migrate(ctx, found.Meta)

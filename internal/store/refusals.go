@@ -67,7 +67,7 @@ func (s *Store) RecordRefusals(ctx context.Context, found Survey) {
 		}
 		r.mu.Unlock()
 		if !isRecorded {
-			s.Run(ctx, s.NoteLaneCall(limit.field(), text, formatSpans(spans), 0)) // or else the next call does
+			s.Run(ctx, s.SetMetaCall(limit.field(), text, formatSpans(spans), 0)) // or else the next call does
 		}
 	}
 }

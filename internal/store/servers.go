@@ -73,6 +73,15 @@ func (s *Store) ChooseTTLs(ctx context.Context, found Survey) {
 // NoteTTLsRemoved records that no eviction from now on can take a day.
 func (s *Store) NoteTTLsRemoved(ctx context.Context) error { return s.askServers(ctx, true) }
 
+// NoteTTLsPutBack records that evictions can take days again.
+func (s *Store) NoteTTLsPutBack(ctx context.Context) error {
+	found, err := s.Survey(ctx, false)
+	if err != nil || found.Recorded("no_ttl_at") == 0 {
+		return err
+	}
+	return s.RunOne(ctx, s.SetMetaCall("no_ttl_at", found.Meta["no_ttl_at"], "0", 0))
+}
+
 // WatchServers records evictions as they happen, since a restart would hide them.
 // Where the policy is noeviction it asks only once a minute, so that idling costs little.
 func (s *Store) WatchServers(ctx context.Context) error {
@@ -87,12 +96,18 @@ func (s *Store) WatchServers(ctx context.Context) error {
 	return s.askServers(ctx, false)
 }
 
-// KnownServers asks the servers unless they have answered lately. If they cannot be asked, their last answer stands.
-func (s *Store) KnownServers(ctx context.Context) redisrun.Servers {
-	said, _ := s.knownServers(ctx)
-	return said
+// Memory is the sum of the servers' memory limits, or 0. It asks them at most once a minute.
+func (s *Store) Memory(ctx context.Context) int64 {
+	s.servers.mu.Lock()
+	said, age := s.servers.said, time.Since(s.servers.asked)
+	s.servers.mu.Unlock()
+	if age > time.Minute {
+		said, _ = s.knownServers(ctx)
+	}
+	return said.Memory
 }
 
+// knownServers asks the servers unless they have answered lately. If they cannot be asked, their last answer stands.
 func (s *Store) knownServers(ctx context.Context) (said redisrun.Servers, recorded Survey) {
 	w := &s.servers
 	w.mu.Lock()

@@ -59,10 +59,22 @@ func (p *pass) run(ctx context.Context) (errs laneErrors) {
 
 func (p *pass) attempt(ctx context.Context, lanes bitpage.LaneSet, isRepeat bool) (errs laneErrors) {
 	found, err := p.Survey(ctx, false)
-	if err == nil {
-		err = p.prepare(ctx, found, lanes, isRepeat)
+	if err != nil {
+		errs.fail(lanes, err)
+		return errs
 	}
-	errs.fail(lanes, err)
+	p.ChooseTTLs(ctx, found)
+	errs.each(errs.unharmed(lanes), func(lane bitpage.Lane) error {
+		// The sweep passes over days that are overdue. A spoilt list does not keep the users in all other days.
+		if err := p.deleteExpired(ctx, lane.Set()); redisrun.StopsWork(err) {
+			return err
+		}
+		return nil
+	})
+	if isRepeat { // the last attempt may have found ordinals lost, which a look-up rebuilds
+		p.LookUpEach(ctx, nil, [bitpage.Partitions]store.Proofs{})
+	}
+	p.waitForWriters(ctx, lanes)
 	var erasers [bitpage.Lanes]*eraser
 	errs.each(errs.unharmed(lanes), func(lane bitpage.Lane) error {
 		erasers[lane] = &eraser{job: p.newJob(lane), event: p.event, ids: p.ids[lane], bridge: p.bridge, known: p.known[lane]}
@@ -91,18 +103,6 @@ func (p *pass) attempt(ctx context.Context, lanes bitpage.LaneSet, isRepeat bool
 	}
 	errs.each(lanes, func(lane bitpage.Lane) error { return erasers[lane].end(ctx, found.RedisTime) })
 	return errs
-}
-
-func (p *pass) prepare(ctx context.Context, found store.Survey, lanes bitpage.LaneSet, isRepeat bool) error {
-	p.ChooseTTLs(ctx, found)
-	if err := p.deleteExpired(ctx, lanes); redisrun.StopsWork(err) { // the sweep passes over days that are overdue
-		return err
-	}
-	if isRepeat { // the last attempt may have found ordinals lost, which a look-up rebuilds
-		p.LookUpEach(ctx, nil, [bitpage.Partitions]store.Proofs{})
-	}
-	p.waitForWriters(ctx, lanes)
-	return nil
 }
 
 func (k *Keeper) announceErase(ctx context.Context) error {

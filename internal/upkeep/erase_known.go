@@ -3,7 +3,6 @@ package upkeep
 import (
 	"context"
 
-	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 )
@@ -16,17 +15,20 @@ func (k *Keeper) EraseAndTell(ctx context.Context, event string, bridge Bridge, 
 	if err := k.checkRoom(ctx, event, ids); err != nil {
 		return err
 	}
-	var byLane [bitpage.Lanes][]string
-	var lanes bitpage.LaneSet
-	for _, id := range ids {
-		lane := bitpage.LaneOf(id)
-		byLane[lane], lanes = append(byLane[lane], id), lanes|lane.Set()
-	}
 	// The erase's own fold leaves the users out, so its sweep would not find those who are only in the journal.
-	if err := k.Fold(ctx, lanes); redisrun.StopsWork(err) {
+	_, lanes := idsByLane(ids)
+	countErr := redisrun.Worst(k.Fold(ctx, lanes), k.findListed(ctx, event, ids, known))
+	// A lane that cannot be counted does not keep the users in the others.
+	if err := k.erase(ctx, event, bridge, ids, known); err != nil || !redisrun.StopsWork(countErr) {
 		return err
 	}
-	// Apart from the erase, whose scripts may run twice and would then find their own work.
+	return countErr
+}
+
+// findListed calls listed with each ID that is in the erase log, or that an erase from all events would take out of the dictionary.
+// It is apart from the erase, whose scripts may run twice and would then find their own work.
+func (k *Keeper) findListed(ctx context.Context, event string, ids []string, listed func(id string)) (err error) {
+	byLane, lanes := idsByLane(ids)
 	var calls []redisrun.Call
 	for lane := range lanes.All() {
 		for some := range redisrun.Split(byLane[lane], eraseLoad(event)) {
@@ -37,12 +39,10 @@ func (k *Keeper) EraseAndTell(ctx context.Context, event string, bridge Bridge, 
 	}
 	for _, result := range k.Run(ctx, calls...) {
 		var found []string
-		if err := result.Scan(&found); redisrun.StopsWork(err) { // a bad key is for the erase to report
-			return err
-		}
+		err = redisrun.Worst(err, result.Scan(&found))
 		for _, id := range found {
-			known(id)
+			listed(id)
 		}
 	}
-	return k.erase(ctx, event, bridge, ids, known)
+	return err
 }

@@ -32,10 +32,7 @@ func (k *Keeper) erase(ctx context.Context, event string, bridge Bridge, ids []s
 	count := progress.Counter(ctx, len(ids))
 	for some := range slices.Chunk(ids, passUsers) {
 		r := &eraseRequest{event: event, users: len(some), report: count}
-		for _, id := range some {
-			lane := bitpage.LaneOf(id)
-			r.ids[lane], r.lanes = append(r.ids[lane], id), r.lanes|lane.Set()
-		}
+		r.ids, r.lanes = idsByLane(some)
 		if err := k.serve(ctx, r, bridge); err != nil {
 			return err
 		}
@@ -46,6 +43,14 @@ func (k *Keeper) erase(ctx context.Context, event string, bridge Bridge, ids []s
 		}
 	}
 	return nil
+}
+
+func idsByLane(ids []string) (byLane [bitpage.Lanes][]string, lanes bitpage.LaneSet) {
+	for _, id := range ids {
+		lane := bitpage.LaneOf(id)
+		byLane[lane], lanes = append(byLane[lane], id), lanes|lane.Set()
+	}
+	return byLane, lanes
 }
 
 // byPage returns the distinct IDs, those of a page together, so that a long list searches each page in few passes.

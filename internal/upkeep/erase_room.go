@@ -2,13 +2,13 @@ package upkeep
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/fault"
-	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 )
@@ -32,33 +32,40 @@ func (k *Keeper) checkRoom(ctx context.Context, event string, ids []string) erro
 	}
 	room, isLimited, err := k.roomForErases(ctx)
 	entryBytes := int64(logEntryBytes + len(event))
-	needed := int64(len(ids)) * entryBytes
-	if err != nil || !isLimited || needed <= room {
+	if err != nil || !isLimited || int64(len(ids))*entryBytes <= room {
 		return err
 	}
-	if event == "" { // the names that go make room
-		var names []string
-		for _, id := range ids {
-			if _, isSmall := ident.Small(id); !isSmall {
-				names = append(names, id)
-			}
-		}
-		_, known, err := k.LookUp(ctx, names)
-		if err != nil {
-			return err
-		}
-		if len(known) == len(ids) { // the log takes about what they did
-			return nil
-		}
-		for name := range known {
-			needed -= store.NameBytes(len(name))
-		}
+	// Users who are in the log already add nothing, and a name that goes makes about as much room as its entry takes.
+	fresh := len(ids)
+	if err := k.findListed(ctx, event, ids, func(string) { fresh-- }); err != nil {
+		return err
 	}
-	if needed <= room {
+	if fresh <= fewErases || int64(fresh)*entryBytes <= room {
 		return nil
 	}
-	return fault.New(fault.ErrLimitExceeded, "erasing %d users would add about %s to Redis's memory for as long as days are kept, but it has room for %s, so nobody was erased: "+
-		"raise maxmemory, or erase only the users who may have marks", len(ids), humanize.IBytes(uint64(needed)), humanize.IBytes(uint64(max(room, 0))))
+	return fault.New(fault.ErrLimitExceeded, "erasing %d users %s, so nobody was erased: raise maxmemory, or erase only the users who may have marks",
+		len(ids), describeLack(int64(fresh)*entryBytes, room))
+}
+
+// CheckRoomForLog is checkRoom for a restore, whose erase log has so many entries. It takes those that the namespace has to be among them.
+func (k *Keeper) CheckRoomForLog(ctx context.Context, entries int) error {
+	if entries <= fewErases {
+		return nil
+	}
+	room, isLimited, err := k.roomForErases(ctx)
+	if err != nil || !isLimited {
+		return err
+	}
+	usage, err := k.Usage(ctx)
+	fresh := entries - max(usage.Erases, 0)
+	if err != nil || fresh <= fewErases || int64(fresh)*logEntryBytes <= room {
+		return err
+	}
+	return fault.New(fault.ErrLimitExceeded, "the backup's record of %d erases %s, so nothing was restored: raise maxmemory", entries, describeLack(int64(fresh)*logEntryBytes, room))
+}
+
+func describeLack(needed, room int64) string {
+	return fmt.Sprintf("would add about %s to Redis's memory for as long as days are kept, but it has room for %s", humanize.IBytes(uint64(needed)), humanize.IBytes(uint64(max(room, 0))))
 }
 
 // roomForErases leaves a tenth of a server's memory to other writes. Where Redis makes room by evicting, the logs may take a quarter.

@@ -2,7 +2,6 @@ package upkeep
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
@@ -18,7 +17,7 @@ var (
 	persistLease   = lease{"no_ttl_lease", time.Minute}
 )
 
-// persistEvery bounds how long a TTL stays that a process of 9ae9297 has put back.
+// persistEvery bounds how long a TTL stays that a process of 9ae9297 has put back without any other sign.
 const persistEvery = 24 * time.Hour
 
 func (k *Keeper) expiringCall(lane bitpage.Lane, step string) redisrun.Call {
@@ -40,15 +39,21 @@ func (k *Keeper) deleteExpired(ctx context.Context, among bitpage.LaneSet) (fail
 			lanes = append(lanes, lane)
 		}
 	}
+	isNoted := false
 	for len(lanes) > 0 {
 		calls := make([]redisrun.Call, len(lanes))
 		for i, lane := range lanes {
 			calls[i] = k.expiringCall(lane, "due")
+			calls[i].Keys = append(calls[i].Keys, k.Keys.Journal(lane), k.Keys.EraseLog(lane))
 		}
 		var unfinished []bitpage.Lane
 		for i, result := range k.Run(ctx, calls...) {
 			var members []string
-			err := result.Scan(&members)
+			var hasTTLs bool
+			err := result.Scan(&members, &hasTTLs)
+			if hasTTLs && !isNoted {
+				isNoted, err = true, k.noteTTLsPutBack(ctx)
+			}
 			if err == nil {
 				err = k.deleteDue(ctx, lanes[i], members)
 			}
@@ -78,10 +83,16 @@ func (k *Keeper) deleteDue(ctx context.Context, lane bitpage.Lane, members []str
 	return k.RunAll(ctx, calls)
 }
 
+// noteTTLsPutBack makes evictions count for days again, until RemoveTTLs has run once more.
+func (k *Keeper) noteTTLsPutBack(ctx context.Context) error {
+	k.nextPersist.Store(0)
+	return k.NoteTTLsPutBack(ctx)
+}
+
 // RemoveTTLs moves the TTLs of history to the expiry lists, unless some process has done that within a day.
 // It does no I/O where keys keep their TTLs, or while this process knows that it is not due.
 func (k *Keeper) RemoveTTLs(ctx context.Context) error {
-	if !k.NoTTL() || k.Now().Before(k.nextPersist) {
+	if !k.NoTTL() || k.Now().Unix() < k.nextPersist.Load() {
 		return nil
 	}
 	found, err := k.Survey(ctx, false)
@@ -89,61 +100,94 @@ func (k *Keeper) RemoveTTLs(ctx context.Context) error {
 		return err
 	}
 	if found.RedisTime.Sub(found.TTLsRemovedAt()) < persistEvery {
-		k.nextPersist = k.Now().Add(time.Hour)
+		k.nextPersist.Store(k.Now().Add(time.Hour).Unix())
 		return nil
 	}
 	if err := k.takeLease(ctx, persistLease); err != nil {
 		return err
 	}
-	if err := k.persistAll(ctx); err != nil {
+	stopRenewing := k.holdLease(ctx, persistLease)
+	moved, err := k.persistAll(ctx)
+	stopRenewing()
+	if err == nil && moved > 0 { // others like them may have been evicted
+		err = k.NoteTTLsPutBack(ctx)
+	}
+	if err != nil {
 		return err
 	}
 	return k.NoteTTLsRemoved(ctx)
 }
 
-func (k *Keeper) persistAll(ctx context.Context) error {
-	// This also sets no_ttl in every lane, so no later write gives a day a TTL.
+// timedKey is a key and the seconds until it is due.
+type timedKey struct {
+	key     string
+	seconds int64
+}
+
+// persistAll returns how many TTLs it has moved. Due times go by the calendar, since a page's sheets share one.
+func (k *Keeper) persistAll(ctx context.Context) (moved int, err error) {
+	// This also sets no_ttl in every lane, so no later write of this release gives a day a TTL.
 	var calls []redisrun.Call
 	for lane := range bitpage.Lanes {
-		calls = append(calls, k.persistCalls(lane, []string{k.Keys.EraseLog(lane), k.Keys.Journal(lane), k.Keys.PlainIndex(lane)})...)
+		calls = append(calls, k.expiringCall(lane, "forgetSeen"))
 	}
 	if err := k.RunAll(ctx, calls); err != nil {
-		return err
+		return 0, err
 	}
 	places, err := k.Inventory(ctx, "")
 	if err != nil {
+		return 0, err
+	}
+	now, began := k.SlowerClock(places.Survey), time.Now()
+	persist := func(lane bitpage.Lane, keys []timedKey) error {
+		some, err := k.persist(ctx, lane, places.KeepRevision, keys)
+		moved += some
 		return err
+	}
+	for lane := range bitpage.Lanes {
+		seconds := places.JournalTTL()
+		if err := persist(lane, []timedKey{{k.Keys.EraseLog(lane), seconds}, {k.Keys.Journal(lane), seconds}, {k.Keys.PlainIndex(lane), seconds}}); err != nil {
+			return moved, err
+		}
 	}
 	for _, page := range places.Pages() {
 		for refs := range places.Refs(page, placesPerRun) {
-			if err := k.RunAll(ctx, k.persistCalls(page.Lane, k.keysOfDays(refs))); err != nil {
-				return err
+			if err := persist(page.Lane, k.keysOfDays(places.Calendar, refs, now.Add(time.Since(began)))); err != nil {
+				return moved, err
 			}
-			_ = k.renewLease(ctx, persistLease) // or else another process helps
 		}
 	}
-	return places.Damage
+	return moved, places.Damage
 }
 
-func (k *Keeper) keysOfDays(refs []store.Ref) (keys []string) {
+func (k *Keeper) keysOfDays(cal calendar.Calendar, refs []store.Ref, now time.Time) (keys []timedKey) {
 	for _, ref := range refs {
 		if ref.Bucket.Tier != calendar.Day {
 			continue
 		}
-		at := ref.Location()
-		keys = append(keys, k.Keys.Packed(at))
+		at, seconds := ref.Location(), int64(cal.TTL(ref.Bucket, now)/time.Second)+1
+		keys = append(keys, timedKey{k.Keys.Packed(at), seconds})
 		if !at.Sheet {
-			keys = append(keys, k.Keys.Plain(at))
+			keys = append(keys, timedKey{k.Keys.Plain(at), seconds})
 		}
 	}
 	return keys
 }
 
-func (k *Keeper) persistCalls(lane bitpage.Lane, keys []string) (calls []redisrun.Call) {
-	for some := range redisrun.Split(keys, func(key string) redisrun.Load { return redisrun.Load{Args: 1, Bytes: len(key), Commands: 4} }) {
+func (k *Keeper) persist(ctx context.Context, lane bitpage.Lane, revision int64, keys []timedKey) (moved int, err error) {
+	var calls []redisrun.Call
+	for some := range redisrun.Split(keys, func(t timedKey) redisrun.Load { return redisrun.Load{Args: 2, Bytes: len(t.key), Commands: 4} }) {
 		c := k.expiringCall(lane, "persist")
-		c.Keys = slices.Concat(c.Keys, some)
+		c.Args = append(c.Args, revision)
+		for _, t := range some {
+			c.Keys, c.Args = append(c.Keys, t.key), append(c.Args, t.seconds)
+		}
 		calls = append(calls, c)
 	}
-	return calls
+	for _, result := range k.Run(ctx, calls...) {
+		var some int
+		err = redisrun.Worst(err, result.Scan(&some))
+		moved += some
+	}
+	return moved, err
 }

@@ -2,6 +2,7 @@ package upkeep
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/redisrun"
@@ -29,7 +30,22 @@ func (k *Keeper) takeLease(ctx context.Context, l lease) error {
 // endLease lets the next process begin at once. If it fails, the lease runs out.
 func (k *Keeper) endLease(ctx context.Context, l lease) {
 	if found, err := k.Survey(ctx, false); err == nil {
-		k.Run(ctx, k.NoteLaneCall(l.field, found.Meta[l.field], "0", 0))
+		k.Run(ctx, k.SetMetaCall(l.field, found.Meta[l.field], "0", 0))
+	}
+}
+
+// holdLease renews a lease until stop is called.
+func (k *Keeper) holdLease(ctx context.Context, l lease) (stop func()) {
+	holding, cancel := context.WithCancel(ctx)
+	var renewer sync.WaitGroup
+	renewer.Go(func() {
+		for redisrun.Sleep(holding, l.length/3) {
+			_ = k.renewLease(holding, l) // or else another process begins too
+		}
+	})
+	return func() {
+		cancel()
+		renewer.Wait()
 	}
 }
 

@@ -16,11 +16,28 @@ import (
 // reclaimedField of the meta says for which state of the namespace unused names were last looked for.
 const reclaimedField = "reclaimed_for"
 
-var reclaimLease = lease{"reclaim_lease", 10 * time.Minute}
+var reclaimLease = lease{"reclaim_lease", 30 * time.Second}
 
-// ReclaimIfDue is Reclaim, unless some process has run one since a day last expired, an event was dropped or the
-// retention changed. While another process is at it, it fails with a cause that makes marks of new names wait.
-func (k *Keeper) ReclaimIfDue(ctx context.Context) (removed int, err error) {
+// errReclaiming makes the marks of new names wait, and no others.
+var errReclaiming = redisrun.Advise(redisrun.Dropping, "unused names are being reclaimed, and marks of new ones wait until that is done", ErrNotYet)
+
+// MakeRoom is reclaimIfDue for a flush, which must not be held up for long. What takes longer is left to a background task.
+func (k *Keeper) MakeRoom(ctx context.Context) (removed int, err error) {
+	const patience = 3 * time.Second
+	brief, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	removed, err = k.reclaimIfDue(brief)
+	if err != nil && brief.Err() != nil && ctx.Err() == nil {
+		k.endLease(ctx, reclaimLease)
+		k.NamesAreScarce.Store(true)
+		return removed, errReclaiming
+	}
+	return removed, err
+}
+
+// reclaimIfDue is Reclaim, unless some process has run one since a day last expired, an event was dropped or the
+// retention changed. While another process is at it, it fails with errReclaiming.
+func (k *Keeper) reclaimIfDue(ctx context.Context) (removed int, err error) {
 	found, err := k.Survey(ctx, false)
 	if err != nil {
 		return 0, err
@@ -31,13 +48,15 @@ func (k *Keeper) ReclaimIfDue(ctx context.Context) (removed int, err error) {
 		return 0, nil
 	}
 	if err := k.takeLease(ctx, reclaimLease); errors.Is(err, ErrNotYet) {
-		return 0, redisrun.Advise(redisrun.Dropping, "unused names are being reclaimed, and marks of new ones wait until that is done", err)
+		return 0, errReclaiming
 	} else if err != nil {
 		return 0, err
 	}
+	stopRenewing := k.holdLease(ctx, reclaimLease)
 	removed, err = k.Reclaim(ctx)
+	stopRenewing()
 	if !redisrun.StopsWork(err) {
-		k.Run(ctx, k.NoteLaneCall(reclaimedField, found.Meta[reclaimedField], state, 0)) // or else it is only run again
+		k.Run(ctx, k.SetMetaCall(reclaimedField, found.Meta[reclaimedField], state, 0)) // or else it is only run again
 	}
 	k.endLease(ctx, reclaimLease)
 	return removed, err
@@ -48,7 +67,7 @@ func (k *Keeper) reclaimIfScarce(ctx context.Context) error {
 	if !k.NamesAreScarce.Swap(false) {
 		return nil
 	}
-	_, err := k.ReclaimIfDue(ctx)
+	_, err := k.reclaimIfDue(ctx)
 	return err
 }
 
@@ -66,11 +85,9 @@ func (k *Keeper) ReclaimWeekly(ctx context.Context) error {
 		if found.RedisTime.Sub(time.Unix(began, 0)) < week {
 			return nil
 		}
-		if _, err := k.ReclaimIfDue(ctx); errors.Is(err, ErrNotYet) {
-			return ErrNotYet
-		} else if err != nil {
+		if _, err := k.reclaimIfDue(ctx); err != nil {
 			return err
 		}
 	}
-	return k.RunOne(ctx, k.NoteLaneCall(reclaimWeekField, found.Meta[reclaimWeekField], fmt.Sprint(found.RedisTime.Unix()), 0))
+	return k.RunOne(ctx, k.SetMetaCall(reclaimWeekField, found.Meta[reclaimWeekField], fmt.Sprint(found.RedisTime.Unix()), 0))
 }

@@ -28,8 +28,8 @@ type Keeper struct {
 	// A process runs one erase pass and one reclaim at a time, which bounds their memory.
 	eraseTurn, reclaimTurn *semaphore.Weighted
 	packedPages            atomic.Uint64
-	// nextPersist is when RemoveTTLs, which only the chores run, should look again.
-	nextPersist time.Time
+	// nextPersist is the Unix time at which RemoveTTLs should look again.
+	nextPersist atomic.Int64
 }
 
 // New does no I/O.
@@ -50,13 +50,19 @@ func (k *Keeper) Chores() []Chore {
 	return []Chore{
 		{0, k.FoldOwn, "the journal cannot be folded"},
 		{0, k.WatchServers, "Redis's evictions cannot be recorded"},
-		{0, k.RemoveTTLs, "history still has TTLs, so Redis may evict it"},
 		{time.Minute, k.DeleteExpired, "expired days cannot be deleted"},
 		{time.Minute, k.FoldAll, "the journals of other processes cannot be folded"},
 		{time.Minute, k.Pack, "closed buckets cannot be packed"},
 		{time.Minute, k.Mend, "the registry cannot be checked or rebuilt"},
 		{time.Hour, k.Prune, "expired entries cannot be removed from the registry"},
 		{time.Minute, func(ctx context.Context) error { return k.finishJobs(ctx, jobLease) }, "an erase or a drop that was cut short cannot be finished"},
+	}
+}
+
+// LongChores lists the regular work that can take minutes, and so must not hold up Chores.
+func (k *Keeper) LongChores() []Chore {
+	return []Chore{
+		{0, k.RemoveTTLs, "history still has TTLs, so Redis may evict it"},
 		{0, k.reclaimIfScarce, "no room can be made for new names"},
 		{time.Hour, k.ReclaimWeekly, "unused names cannot be reclaimed"},
 		{time.Minute, k.FinishKeep, "a change of retention that was cut short cannot be finished"},

@@ -25,7 +25,7 @@ func (l Limits) mostNames(ctx context.Context, s *store.Store, length int) int {
 	if !l.NamesFitMemory {
 		return l.Names
 	}
-	memory := s.KnownServers(ctx).Memory
+	memory := s.Memory(ctx)
 	if memory == 0 {
 		return l.Names
 	}

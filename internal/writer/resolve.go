@@ -86,6 +86,9 @@ func (w *Writer) resolve(ctx context.Context, entries []buffer.Entry) resolution
 		return known || found.Errs[bitpage.NameLane(name).Partition()] != nil
 	})
 	fresh = w.fit(ctx, fresh, found.Dictionary.Size(), &resolved)
+	for _, name := range fresh {
+		w.allocatedNames, w.allocatedBytes = w.allocatedNames+1, w.allocatedBytes+len(name)
+	}
 	for name, bit := range found.Bits {
 		if found.Reclaiming&bit.Page.Lane.Set() != 0 { // allocating unmarks the name, under the process's receipt
 			fresh = append(fresh, name)
@@ -111,7 +114,10 @@ func (w *Writer) fit(ctx context.Context, fresh []string, held int, resolved *re
 	for _, name := range fresh {
 		bytes += len(name)
 	}
-	resolved.mostNames = w.limits.mostNames(ctx, w.store, bytes/len(fresh))
+	// The names of other processes and of earlier runs are taken to be of the usual length.
+	own := min(w.allocatedNames, held)
+	heldBytes := (held-own)*uuidLength + own*w.allocatedBytes/max(w.allocatedNames, 1)
+	resolved.mostNames = w.limits.mostNames(ctx, w.store, (heldBytes+bytes)/(held+len(fresh)))
 	if held+len(fresh) > resolved.mostNames/10*9 {
 		w.store.NamesAreScarce.Store(true)
 	}

@@ -140,7 +140,8 @@ func (w *Writer) settle(targets []*target, keys []string, result redisrun.Result
 	var head int64
 	err := result.Scan(&lacksBitfield, &troubled, &problems, &head)
 	if err == nil {
-		w.store.NoteOwnHead(targets[0].at.Lane, head)
+		lane := targets[0].at.Lane
+		w.store.NoteOwnHead(lane, w.lanes[lane].epoch, head)
 	}
 	for _, t := range targets {
 		t.err = err

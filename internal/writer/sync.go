@@ -45,8 +45,9 @@ func (w *Writer) Sync(ctx context.Context, thorough bool) (news News, err error)
 		}
 	}
 	w.attemptTook = time.Since(began)
-	if news.Lost {
-		w.store.NoteResending(ctx, w.found)
+	w.mustAnnounceResend = w.mustAnnounceResend || news.Lost
+	if w.mustAnnounceResend && news.Reached {
+		w.mustAnnounceResend = w.store.NoteResending(ctx, w.found) != nil
 	}
 	return news, err
 }

@@ -178,7 +178,7 @@ func (w *Writer) noteOpenedLanes(ctx context.Context) {
 	var calls []redisrun.Call
 	for lane := range bitpage.Lanes {
 		if epoch, field := w.lanes[lane].epoch, store.LaneField(lane); w.found.Meta[field] == "" && store.OwnsLane(w.found, epoch) {
-			calls = append(calls, w.store.NoteLaneCall(field, "", epoch, 0))
+			calls = append(calls, w.store.SetMetaCall(field, "", epoch, 0))
 			w.found.Meta[field] = epoch
 		}
 	}

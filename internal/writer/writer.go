@@ -54,6 +54,10 @@ type Writer struct {
 	// staleWrites counts the writes in a row that found the process behind. attemptTook is the time of the latest, with its Sync.
 	staleWrites int
 	attemptTook time.Duration
+	// mustAnnounceResend is set from a loss until the meta says that this process sends its marks again.
+	mustAnnounceResend bool
+	// allocatedNames and allocatedBytes are those of the names that this process has added to the dictionary.
+	allocatedNames, allocatedBytes int
 	// noTTL is set once every lane has been told that history goes without TTLs.
 	noTTL bool
 }

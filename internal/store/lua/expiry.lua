@@ -31,8 +31,13 @@ local function openExpiry(list)
 
   -- Is EXPIRE. A user who may not PERSIST renews a TTL that is already there.
   function expiry.expire(key, seconds)
-    if expiry.list(key, seconds) and (call('TTL', key) < 0 or not failed(try('PERSIST', key))) then return end
-    call('EXPIRE', key, seconds)
+    if not expiry.list(key, seconds) then
+      call('EXPIRE', key, seconds)
+    elseif call('TTL', key) >= 0 then
+      -- Whoever gave the journal a TTL has given days one too.
+      if expiryMember(key) == 'journal' then call('HSET', KEYS[1], 'ttl_seen', '1') end
+      if failed(try('PERSIST', key)) then call('EXPIRE', key, seconds) end
+    end
   end
 
   -- Is SET with EX.

@@ -5,8 +5,12 @@
 -- an unknown name), a text that changes with each erase or reclaim, names held,
 -- the ordinals being erased, 1 if any are marked}.
 if not proven(KEYS[2], ARGV[1]) then return redis.error_reply(STALE) end
-if lacksOrdinals(KEYS[3]) then return redis.error_reply('NOORDINALS they must be rebuilt first') end
 local state = call('HMGET', KEYS[1], 'ordinals', 'tag', 'erased', 'reclaimer', 'reclaimed')
+if lacksOrdinals(KEYS[3]) then
+  if not hasNoNames(KEYS[2], state[1]) then return redis.error_reply('NOORDINALS they must be rebuilt first') end
+  try('HSET', KEYS[1], 'emptied', state[1]) -- a user who may not write finds that out each time
+  try('HDEL', KEYS[1], 'rebuilding')
+end
 local ordinals = {}
 if #ARGV > 1 then ordinals = call('HMGET', KEYS[3], unpack(ARGV, 2)) end
 for i = 1, #ARGV - 1 do

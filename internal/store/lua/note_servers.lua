@@ -37,9 +37,10 @@ set('evictions', COUNT)
 if isNearlyFull or meta.full_servers then set('full_servers', isNearlyFull and IDENTITY or '') end
 
 if POLICY == 'volatile' or hasRemovedTTLs then set('no_ttl', '1') end
-if hasRemovedTTLs or (meta.no_ttl and not meta.no_ttl_at and not isUsed) then
+local mayHaveTTLs = tonumber(meta.no_ttl_at or 0) == 0
+if hasRemovedTTLs or (meta.no_ttl and mayHaveTTLs and not isUsed) then
   -- Until now, any eviction may have taken a day.
-  if not meta.no_ttl_at then set('days_evicted_at', meta.evicted_at or '0') end
+  if mayHaveTTLs then set('days_evicted_at', meta.evicted_at or '0') end
   set('no_ttl_at', redis.call('TIME')[1])
 end
 return {table.concat(fields, '\0')}

@@ -5,9 +5,15 @@ local MOST_DUE = 200
 if call('HEXISTS', KEYS[1], 'no_ttl') == 0 then call('HSET', KEYS[1], 'no_ttl', '1') end
 local steps, expiry = {}, openExpiry(KEYS[2])
 
--- Returns {some members that are due}.
+local function due()
+  return call('ZRANGEBYSCORE', KEYS[2], '-inf', redis.call('TIME')[1], 'LIMIT', 0, MOST_DUE)
+end
+
+-- Returns {some members that are due, 1 if a process that knows no expiry list has been at work}.
+-- KEYS: 3 the journal, 4 the erase log.
 function steps.due()
-  return {call('ZRANGEBYSCORE', KEYS[2], '-inf', redis.call('TIME')[1], 'LIMIT', 0, MOST_DUE)}
+  local hasTTLs = call('HEXISTS', KEYS[1], 'ttl_seen') == 1 or call('TTL', KEYS[3]) >= 0 or call('TTL', KEYS[4]) >= 0
+  return {due(), hasTTLs and 1 or 0}
 end
 
 -- Deletes the keys of those members that are still due. A key that has a TTL goes
@@ -16,7 +22,7 @@ end
 -- ARGV: the members.
 function steps.delete()
   local isDue = {}
-  for _, member in ipairs(steps.due()[1]) do
+  for _, member in ipairs(due()) do
     isDue[member] = true
   end
   for i = 3, #KEYS do
@@ -28,12 +34,20 @@ function steps.delete()
   return {}
 end
 
--- Moves the TTLs of some keys to the list.
+-- Moves the TTLs of some keys to the list. Returns {how many}.
+-- ARGV: 2 the revision of the retention, then for each key the seconds until it is due.
 function steps.persist()
+  if tonumber(call('HGET', KEYS[1], 'keep_revision') or 0) > tonumber(ARGV[2]) then return redis.error_reply(STALE) end
+  local moved = 0
   for i = 3, #KEYS do
-    local ttl = call('TTL', KEYS[i])
-    if ttl > 0 and expiry.list(KEYS[i], ttl, 'GT') then call('PERSIST', KEYS[i]) end
+    if call('TTL', KEYS[i]) >= 0 and expiry.list(KEYS[i], ARGV[i]) then moved = moved + call('PERSIST', KEYS[i]) end
   end
+  return {moved}
+end
+
+-- Comes before the first of those steps.
+function steps.forgetSeen()
+  call('HDEL', KEYS[1], 'ttl_seen')
   return {}
 end
 

@@ -1,6 +1,6 @@
--- Records a lane's epoch in the meta, unless another process got there first.
+-- Sets a field of the meta, unless another process got there first.
 -- KEYS: 1 meta.
--- ARGV: 1 the lane's field, 2 its value as the caller saw it, 3 its new
+-- ARGV: 1 the field, 2 its value as the caller saw it, 3 its new
 --       value, 4 the time if this shows a loss, else 0.
 -- Returns the time of the latest loss, or 0.
 local meta = call('HMGET', KEYS[1], 'format', ARGV[1], 'lost_at')
