@@ -118,13 +118,15 @@ func TestALaneThatBeganAfterTheSnapshotIsMissed(t *testing.T) {
 func TestANewProcessDoesNotFindTheLossOfALaneAnewAfterARestore(t *testing.T) {
 	t.Parallel()
 	server := redistest.Real(t)
-	writer := start(t, server.Client())
-	must(t, writer.MarkBatchSync(ctx, aggregator.Marks{At: opening.Add(-day), IDs: []string{"0"}}))
+	now := time.Now().UTC().Add(time.Minute) // a backup goes by the clock of Redis
+	clock, earlier := withClock(config.NewManualClock(now)), now.Add(-2*day)
+	writer := start(t, server.Client(), clock)
+	must(t, writer.MarkBatchSync(ctx, aggregator.Marks{At: earlier, IDs: []string{"0"}}))
 	for _, id := range numbers(1, 20) { // a longer journal than the restore makes
 		writer.deliver(active, id)
 	}
 	must(t, writer.Close(ctx))
-	p := start(t, server.Client())
+	p := start(t, server.Client(), clock)
 	var backup bytes.Buffer
 	must(t, p.Backup(ctx, &backup))
 	must(t, server.Client().Del(ctx, keysLike(t, server, laneKey("i0", "*"))...).Err())
@@ -132,9 +134,9 @@ func TestANewProcessDoesNotFindTheLossOfALaneAnewAfterARestore(t *testing.T) {
 	_, err := p.Restore(ctx, &backup)
 	must(t, err)
 
-	later := start(t, server.Client(), withClock(config.NewManualClock(opening.Add(time.Hour))))
+	later := start(t, server.Client(), withClock(config.NewManualClock(now.Add(time.Hour))))
 	for range 2 {
-		if later.warnsOfLoss(dayBefore(1)) {
+		if later.warnsOfLoss(aggregator.Period(earlier.Format(time.DateOnly))) {
 			t.Error("the restored day warns of a loss")
 		}
 	}

@@ -282,7 +282,7 @@ func TestHealthShowsLimitsRefusalsAndEvictions(t *testing.T) {
 	for _, limit := range []string{"1", "0"} {
 		must(t, redis.Do("CONFIG", "SET", "maxmemory", limit).Err())
 	}
-	page.awaitText("#namespace dl", ".* Evictions Keys were evicted .*noeviction.*")
+	page.awaitText("#namespace dl", ".* Evictions Keys were evicted At or before .*")
 }
 
 func TestEveryViewOfTheDemoIsFullAndFitsAPhone(t *testing.T) {

@@ -10,7 +10,7 @@ local countsAtFirst, isNearlyFull, hasRemovedTTLs = ARGV[4] == '1', ARGV[6] == '
 local fields, meta, isUsed = call('HGETALL', KEYS[1]), {}, false
 for i = 1, #fields, 2 do
   meta[fields[i]] = fields[i + 1]
-  isUsed = isUsed or string.sub(fields[i], 1, 5) == 'lane:'
+  isUsed = isUsed or string.sub(fields[i], 1, 5) == 'lane:' or fields[i] == 'lost_at'
 end
 if not meta.format then return {''} end
 
