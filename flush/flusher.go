@@ -14,8 +14,8 @@ import (
 
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/flushapi"
+	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/upkeep"
-	"github.com/rollcall/rollcall/internal/writer"
 )
 
 const recentBytes = 64 << 20
@@ -59,7 +59,7 @@ func Start(config flushapi.Config) flushapi.Flusher {
 	if config.Record != nil {
 		config.Writer = recordingWriter{config.Writer, config.Record}
 	}
-	f.turns <- &turn{flusher: f, writer: config.Writer, bridge: config.Bridge, recent: buffer.NewRecent(writer.ReplayReach, recentBytes)}
+	f.turns <- &turn{flusher: f, writer: config.Writer, bridge: config.Bridge, recent: buffer.NewRecent(store.ReplayReach, recentBytes)}
 	f.eraseNotice.Store("")
 	f.bridgeBehind.Store(config.Bridge != nil)
 	if config.Spool != nil {

@@ -9,7 +9,6 @@ import (
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/writer"
 )
 
 const (
@@ -49,7 +48,7 @@ func (f *flusher) watch(ctx context.Context) {
 // erase or a loss could concern.
 func (t *turn) isIdle() bool {
 	return t.bridge == nil && !t.healthyAt.IsZero() && t.recent.IsEmpty() && t.buffer.Stats().Pending.Marks == 0 &&
-		time.Since(t.health.snapshot().LastFlush) > writer.ReplayReach
+		time.Since(t.health.snapshot().LastFlush) > store.ReplayReach
 }
 
 // sync acts on what has happened in Redis.

@@ -8,9 +8,6 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// ReplayReach is for how long a process can send its delivered marks again.
-const ReplayReach = store.ReplayReach
-
 const checkpointSpacing = 10 * time.Second
 
 // reach tells a loss that sending recent marks again will mend from one that
@@ -30,7 +27,7 @@ type checkpoint struct {
 
 // confirm notes that Redis has every write up to the receipt.
 func (r *reach) confirm(receipt int64, now time.Time) {
-	for len(r.checkpoints) > 0 && now.Sub(r.checkpoints[0].at) > ReplayReach {
+	for len(r.checkpoints) > 0 && now.Sub(r.checkpoints[0].at) > store.ReplayReach {
 		r.beyond, r.checkpoints = max(r.beyond, r.checkpoints[0].receipt), r.checkpoints[1:]
 	}
 	if n := len(r.checkpoints); n == 0 || now.Sub(r.checkpoints[n-1].at) >= checkpointSpacing {

@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/storetest"
 	"github.com/rollcall/rollcall/internal/upkeep"
-	"github.com/rollcall/rollcall/internal/writer"
 )
 
 // loseReceipts does what a failover to a replica that lags does to them.
@@ -41,8 +41,8 @@ func TestALossIsRecordedOnlyIfItsMarksCannotBeSentAgain(t *testing.T) {
 		age                 time.Duration
 		recorded            bool
 	}{
-		"recent":               {age: writer.ReplayReach},
-		"out of reach":         {age: writer.ReplayReach + time.Second, recorded: true},
+		"recent":               {age: store.ReplayReach},
+		"out of reach":         {age: store.ReplayReach + time.Second, recorded: true},
 		"a back-fill":          {backfill: true, recorded: true},
 		"pushed out of memory": {pushedOut: true, recorded: true},
 	} {
