@@ -130,6 +130,18 @@ func TestARestoreThatResumesItsSourceHasLostNothing(t *testing.T) {
 	l.wantLost(t, target, false, false)
 }
 
+func TestAResumedSourceTakesItsEarlierBackupsAsItsOwn(t *testing.T) {
+	l := newLostRedis(t)
+	resumed := l.start(t, aggregator.WithPrefix("resumed"))
+	got(resumed.Restore(backup.Resuming(ctx), pipeOf(l.file)))(t)
+	again := l.start(t, aggregator.WithPrefix("resumed-again"))
+	got(again.Restore(backup.Resuming(ctx), pipeOf(backupOf(t, resumed))))(t)
+	if restore(t, again, l.file).ErasesUnknown {
+		t.Error("it is said not to know its own erases")
+	}
+	l.wantLost(t, again, false, false)
+}
+
 func TestOnlyTheSourceKnowsTheErasesSinceABackup(t *testing.T) {
 	a, server := newArchive(t), redistest.Real(t)
 	source := a.open(t, server.Client())

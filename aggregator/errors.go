@@ -9,7 +9,8 @@ var (
 	ErrBadRequest = fault.ErrBadRequest
 	// ErrBadID is a value that is not a user ID.
 	ErrBadID = fault.ErrBadID
-	// ErrBadWindow is a window that is empty or does not exist, or a cursor's that has expired.
+	// ErrBadWindow is a window that is missing, is empty, does not exist or would have
+	// to be widened, or a cursor's that has expired.
 	ErrBadWindow = fault.ErrBadWindow
 	// ErrTooOld is a mark or a window from before what is kept.
 	ErrTooOld = fault.ErrTooOld
@@ -26,7 +27,8 @@ var (
 	// ErrClosed is a mark or a query after Close.
 	ErrClosed = fault.ErrClosed
 	// ErrConflict is a zone, retention or storage format that differs from the
-	// namespace's, or a spool folder that belongs to another process or prefix.
+	// namespace's, a spool folder that belongs to another process or prefix, a new
+	// namespace on a Redis that may evict it, or a backup that the retention would cut short.
 	ErrConflict = fault.ErrConflict
 	// ErrIncomparable is a set that can no longer be listed or combined: it
 	// comes from another aggregator, or the dictionary has changed under it.

@@ -24,6 +24,9 @@ func (f *flusher) Close(ctx context.Context) error {
 	f.loops.Wait()
 
 	err := f.drain(ctx)
+	if err != nil { // a deferred Close often has its error dropped
+		f.log.Error("marks are lost at the close", zap.Error(err))
+	}
 	return errors.Join(err, f.refusals.stop(watcher), f.spooler.close())
 }
 
@@ -50,15 +53,16 @@ func (f *flusher) drain(ctx context.Context) error {
 			cause = err
 		}
 		spoolErr := f.spooler.save()
+		pause := policy.NextBackOff()
+		mayPass := redisrun.CauseOf(err) == redisrun.Dropping || (redisrun.StopsWork(err) && !errors.Is(err, fault.ErrConflict))
+		isSafe := spoolErr == nil && !f.spoolMayVanish
+		if !isSafe && mayPass && time.Until(giveUp) > pause && redisrun.Sleep(ctx, pause) {
+			continue
+		}
 		if spoolErr == nil {
 			f.spooled.Store(true)
 			f.log.Warn("marks stay in the spool until the next start", zap.Int("marks", left), zap.Error(cause))
 			return nil
-		}
-		pause := policy.NextBackOff()
-		mayPass := redisrun.CauseOf(err) == redisrun.Dropping || (redisrun.StopsWork(err) && !errors.Is(err, fault.ErrConflict))
-		if mayPass && time.Until(giveUp) > pause && redisrun.Sleep(ctx, pause) {
-			continue
 		}
 		if errors.Is(spoolErr, errNoSpool) {
 			return fmt.Errorf("%d marks were not delivered: %w", left, cause)

@@ -28,6 +28,8 @@ type flusher struct {
 	interval   time.Duration
 	now        func() time.Time
 	lastAnswer func() time.Time
+	// spoolMayVanish is set for the default spool, which may be in a container that is deleted at its exit.
+	spoolMayVanish bool
 
 	running context.Context // until Close begins
 	stop    context.CancelFunc
@@ -52,7 +54,7 @@ type flusher struct {
 func Start(config flushapi.Config) flushapi.Flusher {
 	f := &flusher{
 		buffer: config.Buffer, health: newHealth(config.Log), log: config.Log,
-		interval: config.Interval, now: config.Now, lastAnswer: config.LastAnswer,
+		interval: config.Interval, now: config.Now, lastAnswer: config.LastAnswer, spoolMayVanish: config.Pool != nil,
 		wake: make(chan struct{}, 1), turns: make(chan *turn, 1),
 	}
 	f.running, f.stop = context.WithCancel(context.Background())

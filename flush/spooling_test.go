@@ -118,6 +118,21 @@ func TestCloseSucceedsOnceTheMarksAreInTheSpool(t *testing.T) {
 	})
 }
 
+func TestCloseOutlastsAShortOutageThoughTheDefaultSpoolHasTheMarks(t *testing.T) {
+	files := &fakeSpool{}
+	pool, _ := spool.OpenPool(t.TempDir(), "prefix")
+	runWith(t, flushapi.Config{Interval: time.Hour, Spool: files, Pool: pool}, 1<<20, func(t *testing.T, r *rig) {
+		r.store.set(func() { r.store.down = true })
+		r.mustMark(1)
+		time.AfterFunc(time.Second, func() { r.store.set(func() { r.store.down = false }) })
+		if err := r.Close(context.Background()); err != nil {
+			t.Error(err)
+		}
+		r.wantStored(0, 1)
+		files.want(t)
+	})
+}
+
 func TestAFullDiskLosesNoMarkAndCloseReportsIt(t *testing.T) {
 	full := errors.New("no space left")
 	runWith(t, flushapi.Config{Interval: time.Second, Spool: &fakeSpool{err: full}}, 1<<20, func(t *testing.T, r *rig) {

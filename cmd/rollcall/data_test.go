@@ -96,6 +96,54 @@ func TestWithoutFlagsMarksSurviveAStopAndAKill(t *testing.T) {
 	}
 }
 
+func TestARefusalIsStillWarnedOfAfterRestartsAndInACopy(t *testing.T) {
+	t.Parallel()
+	folder := t.TempDir()
+	s := serve(t, "--data", folder, "--max-names", "1")
+	s.expect("accepted 1", "mark", "ann", "--sync")
+	if code, reply := s.call("POST /v1/marks?sync=true", `{"ids":["bob"]}`); code < 400 {
+		t.Fatalf("a name past the limit got %d %s", code, reply)
+	}
+	s.stop()
+	serve(t, "--data", folder).stop()
+	copied := serve(t, "--ephemeral")
+	copied.output("", "restore", dataFile(folder))
+	for _, s := range []*server{serve(t, "--data", folder), copied} {
+		if reply := s.output("", "count", "--period", "all", "--json"); !strings.Contains(reply, `"refused"`) {
+			t.Errorf("count = %s, want a warning", reply)
+		}
+	}
+}
+
+func TestALogWithoutItsBackupStopsTheStart(t *testing.T) {
+	t.Parallel()
+	folder := t.TempDir()
+	s := serve(t, "--data", folder)
+	s.expect("accepted 1", "mark", "7", "--sync")
+	s.kill()
+	if err := os.Remove(dataFile(folder)); err != nil {
+		t.Fatal(err)
+	}
+	launch(t, "--data", folder).expectExit(1, dataFile(folder), "is missing", "rollcall restore")
+}
+
+func TestMovingToRedisWarnsOfTheHistoryThatIsLeftBehind(t *testing.T) {
+	t.Parallel()
+	folder, url := t.TempDir(), redistest.Real(t).URL()
+	for _, hasMarks := range []bool{false, true} {
+		s := serve(t, "--data", folder)
+		if hasMarks {
+			s.expect("accepted 1", "mark", "7", "--sync")
+		}
+		s.kill()
+		s = serve(t, "--data", folder, "--redis", url)
+		s.stop()
+		if strings.Contains(s.log(), "an embedded store's history") != hasMarks {
+			t.Errorf("with marks %v, the log is: %s", hasMarks, s.log())
+		}
+	}
+}
+
 func TestAFolderWithoutMarksTakesNewSettings(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()

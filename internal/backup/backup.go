@@ -310,7 +310,7 @@ func (s *saving) finish(ctx context.Context, header Header) error {
 		// As of now, since a bucket can have expired before its turn came.
 		f.wholeSince[tier] = max(found.OldestWhole(tier, s.Keeper.Now()).Start, s.inventory.OldestWhole(tier, s.Keeper.Now()).Start)
 	}
-	s.out.note(note{found.Epoch, lost.from}, header)
+	s.out.note(note{origin: found.Origin(), created: found.Recorded("created"), lostFrom: lost.from, refused: doubts.Refused}, header)
 	s.lanes.leave(ctx)
 	return s.out.end(f)
 }

@@ -208,11 +208,9 @@ func (d *decoder) readErase(v visitor) error {
 	if d.items.Failed || len(entry.member) > maxMemberBytes {
 		return errMalformed
 	}
-	text, isNote := strings.CutPrefix(entry.member, notePrefix)
+	isNote := strings.HasPrefix(entry.member, notePrefix)
 	if isNote && entry.lane == bitpage.MetaLane && entry.score == d.began[entry.lane] {
-		if _, err := fmt.Sscan(text, &d.note.lostFrom, &d.note.epoch); err != nil {
-			return errMalformed
-		}
+		return d.note.read(entry.member)
 	}
 	if isNote || v.erase == nil {
 		return nil

@@ -64,17 +64,6 @@ type footer struct {
 	wholeSince [len(calendar.Tiers)]int64
 }
 
-// note is what a backup says of its source beyond the header and the footer. It is written as an
-// entry of the meta's erase log, which has no others, so that earlier releases pass over it.
-type note struct {
-	// epoch identifies the source. It is empty in a backup of an earlier release.
-	epoch string
-	// lostFrom is the time from which history may be missing, up to the footer's lostAt. 0 is all.
-	lostFrom int64
-}
-
-const notePrefix = "note "
-
 // row is some of an event's users in one bucket, as offsets in the current page.
 // A row without users says only that the event exists.
 type row struct {
@@ -148,11 +137,6 @@ func (e *encoder) erase(entry erase) {
 	e.number(int64(entry.lane))
 	e.number(entry.score)
 	e.text(entry.member)
-}
-
-// note needs the backup's time, which tells it from the notes that an earlier release has restored and backed up again.
-func (e *encoder) note(n note, header Header) {
-	e.erase(erase{bitpage.MetaLane, fmt.Sprintf("%s%d %s", notePrefix, n.lostFrom, n.epoch), header.began[bitpage.MetaLane]})
 }
 
 func (e *encoder) page(page bitpage.Page) {

@@ -1,7 +1,9 @@
 package backup
 
 import (
+	"cmp"
 	"context"
+	"strconv"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/calendar"
@@ -30,9 +32,22 @@ func (l loss) with(other loss) loss {
 type resumingKey struct{}
 
 // Resuming returns a context for a restore that resumes its source, as a data folder does
-// at each start. The time since the backup is then no loss.
+// at each start. The time since the backup is then no loss, and the target becomes that source.
 func Resuming(ctx context.Context) context.Context {
 	return context.WithValue(ctx, resumingKey{}, true)
+}
+
+func isResuming(ctx context.Context) bool { return ctx.Value(resumingKey{}) != nil }
+
+// resume gives the target the source's origin and age, so that the source's other backups count as its own.
+func (r *restoring) resume(ctx context.Context, found store.Survey) error {
+	source := r.contents.note
+	// Without a note, the source is at least as old as its first day.
+	created := cmp.Or(source.created, r.contents.earliest[calendar.Day], r.Began.Unix())
+	if err := r.Keeper.RunOne(ctx, r.Keeper.SetMetaCall("created", found.Meta["created"], strconv.FormatInt(created, 10), 0)); err != nil {
+		return err
+	}
+	return r.Keeper.RunOne(ctx, r.Keeper.SetMetaCall("origin", found.Meta["origin"], source.origin, 0))
 }
 
 // lacking returns what the backup cannot give the target: what its source had lost,
@@ -40,10 +55,10 @@ func Resuming(ctx context.Context) context.Context {
 func (r *restoring) lacking(ctx context.Context, found store.Survey) loss {
 	lacking := loss{r.contents.note.lostFrom, r.contents.lostAt}
 	// The source itself still has the record of its evictions, which says more exactly what they may have taken.
-	if found.Epoch == r.contents.note.epoch && lacking.at <= found.Recorded("evicted_at") && lacking.at > found.Recorded("lost_at") {
+	if found.Origin() == r.contents.note.origin && lacking.at <= found.Recorded("evicted_at") && lacking.at > found.Recorded("lost_at") {
 		lacking = loss{}
 	}
-	if ctx.Value(resumingKey{}) != nil || found.Meta["lost_at"] != "" {
+	if isResuming(ctx) || found.Meta["lost_at"] != "" {
 		return lacking
 	}
 	// No process has seen the loss if Redis was emptied while none ran.
@@ -64,6 +79,13 @@ func (r *restoring) recordLacking(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	for limit, spans := range r.contents.note.refused {
+		for _, span := range spans {
+			r.Keeper.NoteRefusedSpan(store.Limit(limit), span)
+		}
+	}
+	r.Keeper.RecordRefusals(ctx, found)
+
 	own := recordedLoss(found, found.Recorded("lost_at"))
 	all := own.with(r.lacking(ctx, found))
 	if all == own {
@@ -87,7 +109,7 @@ func (r *restoring) narrowLoss(ctx context.Context, found store.Survey) error {
 	if r.contents.marksInDaysLeftOut > 0 || own.at == 0 || firstDay == 0 || firstDay > own.at {
 		return nil
 	}
-	if found.Epoch == r.contents.note.epoch && r.Began.Unix() > own.at { // the backup lacks the same
+	if found.Origin() == r.contents.note.origin && r.Began.Unix() > own.at { // the backup lacks the same
 		return nil
 	}
 	own.from = max(own.from, r.Began.Unix())

@@ -305,6 +305,9 @@ func (r *restoring) finish(ctx context.Context) error {
 		}
 	}
 	// Only the source's own erase log has the erases since the backup, and only if it has lost nothing.
-	r.ErasesUnknown = found.Epoch != r.contents.note.epoch || found.Recorded("lost_at") >= r.Began.Unix()
-	return r.narrowLoss(ctx, found)
+	r.ErasesUnknown = found.Origin() != r.contents.note.origin || found.Recorded("lost_at") >= r.Began.Unix()
+	if err := r.narrowLoss(ctx, found); err != nil || !isResuming(ctx) {
+		return err
+	}
+	return r.resume(ctx, found)
 }

@@ -11,8 +11,8 @@ import (
 type Summary struct {
 	Header
 	// Marks counts each user once in each minute, hour and day of each event.
-	Marks int64
-	epoch string
+	Marks  int64
+	origin string
 	// days is the days that have users.
 	days map[calendar.Bucket]bool
 }
@@ -31,7 +31,7 @@ func Summarize(r io.Reader) (Summary, error) {
 		}
 		return nil
 	}})
-	s.epoch = d.note.epoch
+	s.origin = d.note.origin
 	return s, err
 }
 
@@ -39,7 +39,7 @@ func Summarize(r io.Reader) (Summary, error) {
 // lie before all of its own. That shows a server which has lost its data and begun again.
 // Between two backups of one namespace it is 0, since an erase or a drop can rightly empty a day.
 func (s Summary) DaysLostSince(earlier Summary) (lost int) {
-	if s.epoch != "" && s.epoch == earlier.epoch {
+	if s.origin != "" && s.origin == earlier.origin {
 		return 0
 	}
 	first := s.Began().Unix()

@@ -83,8 +83,11 @@ func (d *dataFolder) load(ctx context.Context, rdb redis.UniversalClient, option
 	dir := zap.String("folder", filepath.Dir(d.path))
 	// Lstat, since a link whose target is gone, as on a disk that is not mounted, is no fresh start.
 	if _, err := os.Lstat(d.path); errors.Is(err, fs.ErrNotExist) {
+		if len(logged) > 0 {
+			return nil, d.unloadable(errors.New("it is missing, though the folder has a log of later marks"))
+		}
 		log.Info("starting a new data folder", dir)
-		return options, d.create(ctx, rdb, flags, logged)
+		return options, d.create(ctx, rdb, flags)
 	}
 	file, err := os.Open(d.path)
 	if err != nil {
@@ -99,7 +102,7 @@ func (d *dataFolder) load(ctx context.Context, rdb redis.UniversalClient, option
 	if len(logged) == 0 && backup.IsEmpty(fromStart(file)) {
 		log.Info("the data folder has no marks yet", dir)
 		_ = file.Close() // Windows replaces no file that is open
-		return options, d.create(ctx, rdb, withDefaults(flags, header), nil)
+		return options, d.create(ctx, rdb, withDefaults(flags, header))
 	}
 	if err := d.compare(flags, header, log); err != nil {
 		return nil, err
@@ -140,8 +143,8 @@ func withDefaults(flags config.Config, saved backup.Header) config.Config {
 }
 
 // create saves at once, since the log does not say by which zone and retention its marks were taken.
-func (d *dataFolder) create(ctx context.Context, rdb redis.UniversalClient, flags config.Config, logged []buffer.Entry) error {
-	return withLoader(ctx, rdb, flags, logged, func(loader *aggregator.Aggregator) error {
+func (d *dataFolder) create(ctx context.Context, rdb redis.UniversalClient, flags config.Config) error {
+	return withLoader(ctx, rdb, flags, nil, func(loader *aggregator.Aggregator) error {
 		if err := d.save(ctx, loader); err != nil {
 			return unusable(err)
 		}
@@ -208,6 +211,19 @@ func (d *dataFolder) compare(flags config.Config, saved backup.Header, log *zap.
 	return nil
 }
 
+// warnOfEmbeddedHistory tells a sidecar on Redis that its folder also holds an embedded store, which it does not read.
+func warnOfEmbeddedHistory(dir string, log *zap.Logger) {
+	file, err := os.Open(filepath.Join(dir, dataFileName))
+	if err != nil {
+		return
+	}
+	defer func() { _ = file.Close() }()
+	if !backup.IsEmpty(file) || spool.HasLog(dir) {
+		log.Warn("the data folder holds an embedded store's history, which neither queries nor erases reach with --redis; "+
+			"to move it, stop that sidecar cleanly, `rollcall restore` the file, and delete it", zap.String("file", file.Name()))
+	}
+}
+
 func (d *dataFolder) unloadable(err error) error {
-	return fmt.Errorf("--data: %q cannot be loaded, and is left as it is (to start without it, move it away): %w", d.path, err)
+	return fmt.Errorf("--data: %q cannot be loaded, and is left as it is (to start anew, move the whole folder away, and then `rollcall restore` a good backup): %w", d.path, err)
 }

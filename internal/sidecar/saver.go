@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
@@ -21,6 +22,8 @@ const (
 	maxLogBytes = 32 << 20
 	// saveCheckInterval is how soon a save that is due, or has failed, is tried.
 	saveCheckInterval = 10 * time.Second
+	// refusalSaveInterval is how often refusals that go on ask for a save. The log does not have them.
+	refusalSaveInterval = 10 * time.Minute
 	// restFactor keeps the regular saves of a large store to a fifth of the time.
 	restFactor = 4
 )
@@ -29,6 +32,7 @@ const (
 type source interface {
 	Flush(context.Context) error
 	Backup(context.Context, io.Writer) error
+	Stats() aggregator.Stats
 }
 
 // saver replaces the backup of a data folder, and so empties its log.
@@ -45,6 +49,8 @@ type saver struct {
 	saving          *semaphore.Weighted // guards the fields below; first come, first served
 	savedOperations uint64              // how many the file holds at least
 	savedAt         time.Time
+	savedRefusals   uint64 // likewise
+	refusalsSavedAt time.Time
 }
 
 func startSaver(source source, folder *dataFolder, interval time.Duration, log *zap.Logger) *saver {
@@ -73,8 +79,17 @@ func (s *saver) run(ctx context.Context, interval time.Duration) {
 }
 
 func (s *saver) isDue(interval time.Duration) bool {
+	if s.savedRefusals < s.refusals() && time.Since(s.refusalsSavedAt) >= min(interval, refusalSaveInterval) {
+		return true
+	}
 	logged := s.folder.marks.Size()
 	return s.savedOperations < s.operations.Load() || logged > maxLogBytes || (logged > 0 && time.Since(s.savedAt) >= interval)
+}
+
+// refusals counts the refused marks that answers warn of.
+func (s *saver) refusals() uint64 {
+	refused := s.source.Stats().Refused
+	return refused.LimitExceeded + refused.BufferFull
 }
 
 // afterChange returns once an operation that has succeeded is on disk, and no mark from before
@@ -107,7 +122,7 @@ func (s *saver) saveIf(ctx context.Context, needed func() bool) error {
 	}
 	began := time.Now()
 	// Read first, since the backup may miss whatever comes later.
-	operations := s.operations.Load()
+	operations, refusals := s.operations.Load(), s.refusals()
 	// This waits for a flush that began before those operations, so that its marks are in the part of the log
 	// that goes. Its error does not matter: a backup holds the marks that cannot be delivered too.
 	_ = s.source.Flush(ctx)
@@ -116,6 +131,9 @@ func (s *saver) saveIf(ctx context.Context, needed func() bool) error {
 		return fmt.Errorf("--data cannot be saved to %q: %s", s.folder.path, err.Error())
 	}
 	s.savedOperations, s.savedAt = operations, began
+	if refusals > s.savedRefusals {
+		s.savedRefusals, s.refusalsSavedAt = refusals, began
+	}
 	s.log.Debug("saved the data", zap.Duration("took", time.Since(began)))
 	return nil
 }

@@ -16,6 +16,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/spool"
@@ -23,12 +24,16 @@ import (
 
 // countingSource backs up its state, a number, as it was when the backup began.
 type countingSource struct {
-	state, backups atomic.Uint64
-	failing        atomic.Bool
-	takes          time.Duration
+	state, backups, refused atomic.Uint64
+	failing                 atomic.Bool
+	takes                   time.Duration
 }
 
 func (s *countingSource) Flush(context.Context) error { return nil }
+
+func (s *countingSource) Stats() aggregator.Stats {
+	return aggregator.Stats{Refused: aggregator.Refused{LimitExceeded: s.refused.Load()}}
+}
 
 func (s *countingSource) Backup(_ context.Context, to io.Writer) error {
 	s.backups.Add(1)
@@ -83,6 +88,21 @@ func TestSavesAtIntervalsOnlyAfterAChangeAndSoonAfterAFailure(t *testing.T) {
 		source.failing.Store(false)
 		time.Sleep(saveCheckInterval)
 		expectSaved("2", 3)
+	})
+}
+
+func TestAFirstRefusalIsSavedSoonAndFurtherOnesAtIntervals(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		source := &countingSource{}
+		_, expectSaved := saverOf(t, source, time.Hour)
+		source.refused.Add(1)
+		time.Sleep(saveCheckInterval)
+		expectSaved("0", 1)
+		source.refused.Add(1)
+		time.Sleep(refusalSaveInterval - time.Second)
+		expectSaved("0", 1)
+		time.Sleep(5 * time.Hour)
+		expectSaved("0", 2)
 	})
 }
 

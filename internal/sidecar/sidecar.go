@@ -104,6 +104,7 @@ func Run(ctx context.Context, cfg Config) error {
 			return err
 		}
 		defer folder.close()
+		warnOfOtherPools(cfg.Data, "", cfg.Log)
 		// Nothing that could write the file exists until all of it is loaded.
 		if options, err = folder.load(ctx, rdb, options, cfg.Log); err != nil {
 			return unlessStopped(ctx, err)
@@ -111,6 +112,7 @@ func Run(ctx context.Context, cfg Config) error {
 	case cfg.Spool != "":
 		options = append(options, aggregator.WithSpool(cfg.Spool))
 	case cfg.Data != "":
+		warnOfEmbeddedHistory(cfg.Data, cfg.Log)
 		options = append(options, withSpoolPool(cfg))
 	}
 	agg, err := aggregator.New(rdb, options...)

@@ -21,8 +21,9 @@ import (
 // other Redis or prefix. It must follow the option that sets the prefix.
 func withSpoolPool(cfg Config) aggregator.Option {
 	return func(c *config.Config) {
-		c.SpoolPool = filepath.Join(cfg.Data, "spool", poolName(cfg.Redis, c.Prefix))
-		warnOfOtherPools(c.SpoolPool, cfg.Log)
+		name := poolName(cfg.Redis, c.Prefix)
+		c.SpoolPool = filepath.Join(cfg.Data, "spool", name)
+		warnOfOtherPools(cfg.Data, name, cfg.Log)
 	}
 }
 
@@ -47,13 +48,12 @@ func poolName(redis RedisConfig, prefix string) string {
 }
 
 // warnOfOtherPools tells of marks that this process will not deliver, as after Redis has moved to another address.
-func warnOfOtherPools(own string, log *zap.Logger) {
-	files, _ := fs.Glob(os.DirFS(filepath.Dir(own)), "*/*/*.spool") // the pattern is sound
+func warnOfOtherPools(dataFolder, ownName string, log *zap.Logger) {
+	files, _ := fs.Glob(os.DirFS(dataFolder), "spool/*/*/*.spool") // the pattern is sound
 	var others []string
 	for _, file := range files {
-		spool := filepath.Join(filepath.Dir(own), filepath.Dir(file))
-		if filepath.Dir(spool) != own {
-			others = append(others, spool)
+		if !strings.HasPrefix(file, "spool/"+ownName+"/") {
+			others = append(others, filepath.Join(dataFolder, filepath.Dir(file)))
 		}
 	}
 	if len(others) > 0 {

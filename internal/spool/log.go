@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -66,6 +67,15 @@ func OpenLog(dir string) (*Log, []buffer.Entry, error) {
 		l.next = max(l.next, number+1)
 	}
 	return l, buffer.Compact(entries), l.beginFile()
+}
+
+// HasLog reports whether the folder's log holds any record. It needs no lock.
+func HasLog(dir string) bool {
+	listing, _ := os.ReadDir(dir)
+	return slices.ContainsFunc(listing, func(item fs.DirEntry) bool {
+		info, err := item.Info()
+		return err == nil && strings.HasSuffix(item.Name(), logExtension) && info.Size() > 0
+	})
 }
 
 func decodeLog(content []byte) (entries []buffer.Entry, err error) {

@@ -34,7 +34,10 @@ func OpenPool(dir, prefix string) (*Pool, Found) {
 // Abandoned locks and reads a spool that has files and that nobody has locked. If there is none, the
 // spool is nil, and the error says why any could not be read.
 func (p *Pool) Abandoned() (*Spool, Found, error) {
-	listing, _ := os.ReadDir(p.dir) // a pool that cannot be listed has taken no marks from this user
+	listing, err := os.ReadDir(p.dir)
+	if errors.Is(err, fs.ErrPermission) { // after any other error there is no pool
+		return nil, Found{}, err
+	}
 	var failures error
 	for _, item := range listing {
 		dir := filepath.Join(p.dir, item.Name())
@@ -53,8 +56,13 @@ func (p *Pool) Abandoned() (*Spool, Found, error) {
 }
 
 // hasFiles also counts a write that was cut short, which may name users, but no file that was set aside.
+// Another user's folder may hold marks too.
 func hasFiles(dir string) bool {
-	listing, _ := os.ReadDir(dir)
+	listing, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrPermission) {
+		_, err := os.Stat(dir)
+		return err == nil
+	}
 	return slices.ContainsFunc(listing, func(item fs.DirEntry) bool {
 		return strings.Contains(item.Name(), extension) && !strings.HasSuffix(item.Name(), setAside)
 	})

@@ -51,6 +51,9 @@ func (s Survey) Recorded(field string) int64 {
 	return seconds
 }
 
+// Origin identifies the namespace in its backups. Unlike the epoch, it outlasts the restart of an embedded store.
+func (s Survey) Origin() string { return cmp.Or(s.Meta["origin"], s.Epoch) }
+
 // UsedLanes returns the lanes that have been written to.
 func (s Survey) UsedLanes() (lanes bitpage.LaneSet) {
 	for lane := range bitpage.Lanes {

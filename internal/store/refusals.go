@@ -29,6 +29,9 @@ func (l Limit) field() string {
 	return [limits]string{"refused:names", "refused:events", "refused:buffer"}[l]
 }
 
+// MostRefusedSpans is how many spans are kept for each limit.
+const MostRefusedSpans = 16
+
 // Refusals has, for each limit, the spans of time in which marks were refused, oldest first.
 type Refusals [limits][]calendar.Span
 
@@ -40,11 +43,17 @@ type refusals struct {
 
 // NoteRefusal remembers that marks of a minute were refused. It does no I/O.
 func (s *Store) NoteRefusal(limit Limit, minute int64) {
+	s.NoteRefusedSpan(limit, calendar.Span{Start: minute, End: minute + 60})
+}
+
+// NoteRefusedSpan is NoteRefusal for any span of time.
+func (s *Store) NoteRefusedSpan(limit Limit, span calendar.Span) {
 	r := &s.refusals
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !slices.ContainsFunc(r.unrecorded[limit], func(span calendar.Span) bool { return span.Holds(minute) }) {
-		r.unrecorded[limit] = joinSpans(r.unrecorded[limit], []calendar.Span{{Start: minute, End: minute + 60}})
+	covers := func(known calendar.Span) bool { return known.Start <= span.Start && span.End <= known.End }
+	if !slices.ContainsFunc(r.unrecorded[limit], covers) {
+		r.unrecorded[limit] = joinSpans(r.unrecorded[limit], []calendar.Span{span})
 	}
 }
 
@@ -89,7 +98,6 @@ func (r *refusals) joinedWith(found Survey) (all Refusals) {
 
 // joinSpans returns the union in a new slice. Past a few spans it joins the closest, which only makes more answers warn.
 func joinSpans(a, b []calendar.Span) (joined []calendar.Span) {
-	const mostSpans = 16
 	all := slices.Concat(a, b)
 	slices.SortFunc(all, func(a, b calendar.Span) int { return cmp.Compare(a.Start, b.Start) })
 	for _, span := range all {
@@ -100,7 +108,7 @@ func joinSpans(a, b []calendar.Span) (joined []calendar.Span) {
 		}
 	}
 	gapAfter := func(i int) int64 { return joined[i+1].Start - joined[i].End }
-	for len(joined) > mostSpans {
+	for len(joined) > MostRefusedSpans {
 		closest := 0
 		for i := range len(joined) - 1 {
 			if gapAfter(i) < gapAfter(closest) {
