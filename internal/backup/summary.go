@@ -13,8 +13,8 @@ type Summary struct {
 	// Marks counts each user once in each minute, hour and day of each event.
 	Marks  int64
 	origin string
-	// days is the days that have users.
-	days map[calendar.Bucket]bool
+	// days has the marks of each day that has any.
+	days map[calendar.Bucket]uint64
 }
 
 // Summarize reads a backup to its end, and says what it holds or what is wrong with it.
@@ -23,11 +23,11 @@ func Summarize(r io.Reader) (Summary, error) {
 	if err != nil {
 		return Summary{}, err
 	}
-	s := Summary{Header: d.Header, days: map[calendar.Bucket]bool{}}
+	s := Summary{Header: d.Header, days: map[calendar.Bucket]uint64{}}
 	err = d.walk(visitor{row: func(next row) error {
 		s.Marks += int64(next.users.GetCardinality())
 		if next.bucket.Tier == calendar.Day && !next.users.IsEmpty() {
-			s.days[next.bucket] = true
+			s.days[next.bucket] += next.users.GetCardinality()
 		}
 		return nil
 	}})
@@ -36,7 +36,7 @@ func Summarize(r io.Reader) (Summary, error) {
 }
 
 // DaysLostSince counts the days of an earlier backup that this one should still keep, but that
-// lie before all of its own. That shows a server which has lost its data and begun again.
+// lie before all of its own, or of whose marks it has under half. That shows a server which has lost its data and begun again.
 // Between two backups of one namespace it is 0, since an erase or a drop can rightly empty a day.
 func (s Summary) DaysLostSince(earlier Summary) (lost int) {
 	if s.origin != "" && s.origin == earlier.origin {
@@ -46,8 +46,10 @@ func (s Summary) DaysLostSince(earlier Summary) (lost int) {
 	for day := range s.days {
 		first = min(first, day.Start)
 	}
-	for day := range earlier.days {
-		if day.End <= first && s.keeps(day, s.Began()) {
+	for day, marks := range earlier.days {
+		// A backup of an earlier release does not say whose it is, so an erase may explain a smaller day.
+		hasShrunk := earlier.origin != "" && s.days[day] < marks/2
+		if (day.End <= first || hasShrunk) && s.keeps(day, s.Began()) {
 			lost++
 		}
 	}

@@ -76,7 +76,7 @@ func (b *backupCommand) checkReplaces(term console, taken backup.Summary) error 
 		return nil //nolint:nilerr // it is no backup that could be restored
 	}
 	if lost := taken.DaysLostSince(earlier); lost > 0 {
-		return fmt.Errorf("it has %s from before the server's first mark: %s", countOf(lost, "day"), cure)
+		return fmt.Errorf("it has %s that the server lacks, wholly or mostly: %s", countOf(lost, "day"), cure)
 	}
 	return nil
 }

@@ -26,7 +26,7 @@ func TestBackupOfAServerThatHasLostItsDataReplacesNothing(t *testing.T) {
 		startOperatedServer(t)
 		expectFailure(t, "an empty backup replaces nothing", "backup", path)
 		expectOutput(t, "accepted 1\n", "mark", "new", "--sync")
-		expectFailure(t, "1 day from before the server's first mark", "backup", path)
+		expectFailure(t, "2 days that the server lacks", "backup", path)
 		if kept, _ := os.ReadFile(path); !bytes.Equal(kept, good) {
 			t.Fatal("the good backup was replaced")
 		}
@@ -41,6 +41,17 @@ func TestBackupOfAServerThatHasLostItsDataReplacesNothing(t *testing.T) {
 		}
 		expectBackup("15 marks")
 	}
+}
+
+func TestBackupOfAServerThatHasLostMostOfTodayReplacesNothing(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "nightly")
+	startOperatedServer(t, "a")
+	if _, stderr, code := run(t, "backup", path); code != 0 {
+		t.Fatal(stderr)
+	}
+	startOperatedServer(t)
+	expectOutput(t, "accepted 1\n", "mark", "new", "--sync")
+	expectFailure(t, "1 day that the server lacks", "backup", path)
 }
 
 func TestBackupAlwaysCountsItsMarks(t *testing.T) {

@@ -85,6 +85,35 @@ func TestGoingBackToASnapshotWarnsWhenTheWriterHasEnded(t *testing.T) {
 	}
 }
 
+func TestGoingBackToASnapshotFromBeforeARemovalIsReported(t *testing.T) {
+	t.Parallel()
+	for name, remove := range map[string]func(*process) error{
+		"an erase": func(p *process) error { return p.Forget(ctx, "ann") },
+		"a drop":   func(p *process) error { return p.DropEvent(ctx, "typo") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			server := redistest.Real(t)
+			p := start(t, server.Client())
+			p.deliver(active, "ann", "bob")
+			p.deliver("typo", "1")
+			server.Do("SAVE")
+			must(t, remove(p))
+			p.deliver(active, uuids(0, 50)...)
+			crash(server)
+
+			p.awaitLossWarning()
+			redistest.Eventually(t, generous, func() error {
+				if !start(t, server.Client()).warnsOfLoss(today) {
+					return errors.New("the loss has not been recorded")
+				}
+				return nil
+			})
+			p.wantLoggedOnce("which are undone")
+		})
+	}
+}
+
 func TestALaneThatBeganAfterTheSnapshotIsMissed(t *testing.T) {
 	t.Parallel()
 	for name, later := range map[string][]string{"small IDs": numbers(bitpage.Bits, 4000), "names": uuids(0, 100)} {

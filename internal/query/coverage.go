@@ -96,9 +96,9 @@ func (r *reading) coverageOf(ctx context.Context, selectors []string, span calen
 	}
 	if at := doubts.LostAt; at != 0 && earliest <= at {
 		if doubts.RestoredUntil == 0 {
-			warn("data_lost", "Redis lost data at or before %s, so users from before then may be missing", r.Time(at).Format(time.RFC3339))
+			warn("data_lost", "Redis lost data at or before %s, so users from before then may be missing, and erases undone", r.Time(at).Format(time.RFC3339))
 		} else if span.End > doubts.RestoredUntil {
-			warn("data_lost", "Redis lost data at or before %s, and the backup that was restored is from %s, so users from between the two may be missing",
+			warn("data_lost", "Redis lost data at or before %s, and a restore has brought back all from before %s, so users from between the two may be missing",
 				r.Time(at).Format(time.RFC3339), r.Time(doubts.RestoredUntil).Format(time.RFC3339))
 		}
 	}

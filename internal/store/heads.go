@@ -115,14 +115,17 @@ func (w *headWatch) lostAt(now time.Time) int64 {
 	return w.unrecordedLoss
 }
 
+// IsFragile reports whether Redis had neither an append-only file nor a replica when it was last asked. It does no I/O.
+func (s *Store) IsFragile() bool {
+	s.servers.mu.Lock()
+	defer s.servers.mu.Unlock()
+	return s.servers.said.Fragile
+}
+
 // CheckHead takes in a lane's head, which was asked for after KnownHeads gave before.
 // If that shows a loss, it records it and returns its time, and otherwise 0.
 func (s *Store) CheckHead(ctx context.Context, found *Survey, before *Heads, lane bitpage.Lane, epoch string, head int64) (lostAt int64) {
-	s.servers.mu.Lock()
-	isFragile := s.servers.said.Fragile
-	s.servers.mu.Unlock()
-
-	w, now := &s.heads, s.Now()
+	w, now, isFragile := &s.heads, s.Now(), s.IsFragile()
 	w.mu.Lock()
 	isLost := w.see(found, before[lane], lane, epoch, seenHead{head, now}, isFragile)
 	w.mu.Unlock()

@@ -13,7 +13,7 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-var dropScript = jobScript("registry", "drop")
+var dropScript = jobScript("registry", "announce", "drop")
 
 // drop is the removal of an event, as the meta records it while it is under way.
 type drop struct {

@@ -17,7 +17,7 @@ import (
 
 var (
 	eraseScript         = jobScript("ordinals", "erase")
-	announceEraseScript = redisrun.NewScript(store.Lua(luaFiles, "announce_erase"))
+	announceEraseScript = redisrun.NewScript(store.Lua(luaFiles, "announce", "announce_erase"))
 )
 
 // Bridge is the keys of another service, from which users are erased too.

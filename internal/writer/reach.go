@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/rollcall/rollcall/internal/store"
 )
 
@@ -45,6 +47,21 @@ func (r *reach) noteBackfill(receipt int64, now time.Time) {
 func (r *reach) exceeded(receipt int64, now time.Time) bool {
 	mayHaveExpired := receipt == 0 && now.Sub(r.confirmed) > store.ReceiptTTL/2
 	return receipt < r.beyond && !mayHaveExpired
+}
+
+// checkRemovals notices erases and drops that a return to a snapshot has undone. Nobody can make them again, since no
+// process keeps an erased ID. A failover is no such case: a removal is confirmed only once a replica has it.
+func (w *Writer) checkRemovals(found store.Survey) {
+	removals := found.Recorded("removals")
+	if found.Epoch == w.found.Epoch && removals < w.removals {
+		w.unrecordedLoss = w.store.Now().Unix()
+		w.store.Log.Error("Redis has gone back to a snapshot from before the latest erases or drops, which are undone: make them again, and set appendonly to yes",
+			zap.Int64("undone", w.removals-removals))
+	}
+	w.removals = 0
+	if w.store.IsFragile() {
+		w.removals = removals
+	}
 }
 
 // recordLoss puts a loss that the writer has found into the meta.

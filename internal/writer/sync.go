@@ -77,6 +77,7 @@ func (w *Writer) sync(ctx context.Context, thorough bool, news *News) error {
 		w.lanes[bitpage.MetaLane] = laneMemory{}
 		clear(w.sheetPages)
 	}
+	w.checkRemovals(found)
 	eraBefore := w.found.RegistryEra
 	w.found, w.lanes[bitpage.MetaLane].epoch = found, found.Epoch
 

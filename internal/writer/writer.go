@@ -44,6 +44,8 @@ type Writer struct {
 	unrecordedLoss int64
 	// busy holds the pages that have earned keys of their own on a day.
 	busy map[dayOf]bool
+	// removals is the meta's count of erases and drops at the last look, if Redis had only snapshots then.
+	removals int64
 	// eraseNotice is the latest one after which every lane has been inspected.
 	eraseNotice   string
 	inspected     bool

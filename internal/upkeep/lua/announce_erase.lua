@@ -1,5 +1,5 @@
--- Tells every process, also idle ones, to look at the erase logs.
+-- Announces an erase.
 -- KEYS: 1 meta.
 -- ARGV: 1 a token.
-call('HSET', KEYS[1], 'erase_notice', unique(ARGV[1]))
+announceRemoval(ARGV[1])
 return {}

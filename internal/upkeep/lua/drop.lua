@@ -57,7 +57,8 @@ function steps.release()
     call('HSET', KEYS[1], 'drop_failed', NUMBER)
   end
   advanceEraseStamp()
-  call('HSET', KEYS[1], 'dropped', NUMBER, 'erase_notice', unique(TOKEN))
+  call('HSET', KEYS[1], 'dropped', NUMBER)
+  announceRemoval(TOKEN)
 end
 
 return runStep()
