@@ -50,7 +50,7 @@ func Track(agg *aggregator.Aggregator, user Identity, opts ...Option) gin.Handle
 func Heartbeat(agg *aggregator.Aggregator, user Identity, opts ...Option) gin.HandlerFunc {
 	t := newTracker(agg, user, opts)
 	return handle(func(c *gin.Context) error {
-		u := t.find(c)
+		u, other := t.find(c)
 		if !u.known {
 			return wire.Errorf(wire.Unauthorized, "a heartbeat needs an authenticated user; sign in first")
 		}
@@ -59,7 +59,7 @@ func Heartbeat(agg *aggregator.Aggregator, user Identity, opts ...Option) gin.Ha
 			event = t.pickEvent(c)
 		}
 		if event != nil {
-			if err := u.markIn(event); err != nil {
+			if err := markUser(event, u, other); err != nil {
 				return err
 			}
 		}
@@ -70,7 +70,7 @@ func Heartbeat(agg *aggregator.Aggregator, user Identity, opts ...Option) gin.Ha
 
 // tracker does not pass the error of a mark to c.Error, since many apps turn that into a failed reply.
 type tracker struct {
-	find         func(*gin.Context) user
+	find         finder
 	defaultEvent *aggregator.Event
 	pickEvent    func(*gin.Context) *aggregator.Event
 	log          *zap.Logger
@@ -83,7 +83,7 @@ func newTracker(agg *aggregator.Aggregator, identity Identity, opts []Option) *t
 	t := &tracker{find: identity.find, log: intake.MarkerOf(agg).Log()}
 	t.defaultEvent, _ = agg.Event(aggregator.DefaultEvent) // that name is valid
 	if t.find == nil {
-		t.find = func(*gin.Context) user { return user{} }
+		t.find = func(*gin.Context) (user, any) { return user{}, nil }
 	}
 	for _, opt := range opts {
 		opt(t)
@@ -91,33 +91,35 @@ func newTracker(agg *aggregator.Aggregator, identity Identity, opts []Option) *t
 	return t
 }
 
+//go:noinline // see contextFinder
 func (t *tracker) markingDefault() gin.HandlerFunc {
 	return func(c *gin.Context) {
 		// Marking first, where possible, counts a long stream from its start.
-		if u := t.find(c); u.known {
+		if u, other := t.find(c); u.known {
 			t.noteUser()
-			_ = u.markIn(t.defaultEvent)
+			_ = markUser(t.defaultEvent, u, other)
 			return
 		}
 		// Deferred, because a user whose handler panics was active too.
 		defer func() {
-			u := t.find(c)
+			u, other := t.find(c)
 			if !u.known {
 				t.noteAnonymous(c)
 				return
 			}
 			t.noteUser()
-			_ = u.markIn(t.defaultEvent)
+			_ = markUser(t.defaultEvent, u, other)
 		}()
 		c.Next()
 	}
 }
 
+//go:noinline // see contextFinder
 func (t *tracker) markingPicked() gin.HandlerFunc {
 	return func(c *gin.Context) {
 		panicked := true
 		defer func() {
-			u := t.find(c)
+			u, other := t.find(c)
 			if !u.known {
 				t.noteAnonymous(c)
 				return
@@ -127,7 +129,7 @@ func (t *tracker) markingPicked() gin.HandlerFunc {
 				return
 			}
 			if event := t.pickEvent(c); event != nil {
-				_ = u.markIn(event)
+				_ = markUser(event, u, other)
 			}
 		}()
 		c.Next()
