@@ -9,6 +9,10 @@ stop_server() {
 	[[ -n $server ]] || return 0
 	kill -- "-$server" 2>/dev/null || true
 	wait "$server" 2>/dev/null || true
+	for _ in $(seq 100); do # under go run, the sidecar outlives its parent while it saves
+		kill -0 -- "-$server" 2>/dev/null || break
+		sleep 0.1
+	done
 	server=
 }
 trap 'stop_server; rm -rf "$scratch"' EXIT
