@@ -19,7 +19,8 @@ func TestALossThatCannotBeMendedIsWarnedOf(t *testing.T) {
 			s := redistest.Real(t)
 			manual, clock := clockAt(t, "2026-03-20T10:00:00Z")
 			agg := start(t, s.Client(), clock)
-			look := func() { must(t, agg.Forget(ctx, "nobody")) } // which ends with a look at every lane
+			empty := backupOf(t, agg)
+			look := func() { restore(t, agg, empty) } // which ends with a look at every lane
 			must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"1"}}))
 			must(t, s.Client().Save(ctx).Err())
 			must(t, agg.MarkBatchSync(ctx, aggregator.Marks{At: manual.Now().Add(-test.age), IDs: []string{"2"}}))

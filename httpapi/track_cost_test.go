@@ -48,8 +48,10 @@ func eachRepeatedRequest(tb testing.TB, use func(name string, request func())) {
 			engine := gin.New()
 			// c.Set would allocate the map anew for each request.
 			engine.GET("/", func(c *gin.Context) { c.Keys = keys }, track)
-			writer, get := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)
-			request := func() { engine.ServeHTTP(writer, get) }
+			// ServeHTTP takes its context from a pool, which the race detector empties at random.
+			reused := gin.CreateTestContextOnly(httptest.NewRecorder(), engine)
+			reused.Request = httptest.NewRequest(http.MethodGet, "/", nil)
+			request := func() { engine.HandleContext(reused) }
 			for range 2000 { // until the event has a filter, and any warning is over
 				request()
 			}
