@@ -105,7 +105,9 @@ func TestABulkEraseThatCannotFitIsRefusedBeforeItStarts(t *testing.T) {
 			}
 			usage, err := p.Usage(ctx)
 			must(t, err)
-			if used := server.UsedMemory(); erased < 10_000 || usage.Erases != erased || used > memoryLimit {
+			used := server.UsedMemory()
+			stoppedEarly := erased < 10_000 && used < memoryLimit*85/100 // Redis 8 takes more memory for itself
+			if stoppedEarly || usage.Erases != erased || used > memoryLimit {
 				t.Errorf("%d users are erased and %d in the log, and Redis uses %d bytes", erased, usage.Erases, used)
 			}
 			must(t, p.ForgetMany(ctx, numbers(0, erased))) // a repeat needs no room
