@@ -15,7 +15,7 @@ func TestDashboardShowsEventNamesAsText(t *testing.T) {
 	s := siteAtNoon(t)
 	s.markDaysAgo(markup, map[int]string{0: "1,2,3", 1: "1"})
 	s.markDaysAgo(awkward, map[int]string{0: "4,5"})
-	s.markDaysAgo("a b", map[int]string{0: "6"})
+	s.markDaysAgo("a b", map[int]string{0: "6,7"}) // no two choices in a row have one figure, or a wait could end at the old one
 	page := openTab(t, s.url)
 	awaitEvent := func(event string, online int) {
 		t.Helper()
@@ -35,7 +35,7 @@ func TestDashboardShowsEventNamesAsText(t *testing.T) {
 	page.awaitText("#picker p", "This pattern stands for 2 events.")
 	awaitShown("#event-options li:nth-child(2)", awkward)
 	page.do(chromedp.KeyEvent(kb.Enter))
-	awaitEvent("a *", 3)
+	awaitEvent("a *", 4)
 
 	page.typeInto("#event", "<img")
 	awaitShown("#event-options li", markup)
