@@ -28,3 +28,15 @@ func SameZone(a, b *time.Location) bool {
 	}
 	return true
 }
+
+// DescribeZone gives a zone's name and its offset at an instant, as in "Etc/GMT+8 (UTC-08:00)".
+// The name alone can mislead: that one is eight hours west of Greenwich.
+func DescribeZone(zone *time.Location, at time.Time) string {
+	if zone.String() == "UTC" {
+		return "UTC"
+	}
+	return zone.String() + " (" + Offset(at.In(zone)) + ")"
+}
+
+// Offset gives how far t's zone is ahead of UTC at t, as in "UTC-08:00".
+func Offset(t time.Time) string { return t.Format("UTC-07:00") }

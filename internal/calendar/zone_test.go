@@ -32,3 +32,22 @@ func TestZonesAreComparedByTheirRules(t *testing.T) {
 		}
 	}
 }
+
+func TestAZoneIsDescribedWithItsOffset(t *testing.T) {
+	july := time.Date(2026, 7, 1, 0, 0, 0, 0, time.UTC)
+	for name, want := range map[string]string{
+		"UTC":              "UTC",
+		"Etc/GMT+8":        "Etc/GMT+8 (UTC-08:00)",
+		"Etc/GMT-8":        "Etc/GMT-8 (UTC+08:00)",
+		"Asia/Kolkata":     "Asia/Kolkata (UTC+05:30)",
+		"America/New_York": "America/New_York (UTC-04:00)",
+	} {
+		zone, err := time.LoadLocation(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := calendar.DescribeZone(zone, july); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
