@@ -2,8 +2,6 @@ package httpapi
 
 import (
 	"context"
-	"net/http"
-	"strconv"
 
 	"github.com/gin-gonic/gin"
 
@@ -15,8 +13,16 @@ const theErase = "the erase"
 
 var stillErasing = unfinished(theErase)
 
-// forget refuses the parameter "event" too: whoever sends it expects the user to stay in other events.
+// forget has the server's time limit, unless the client follows its progress.
 func (a api) forget(c *gin.Context) error {
+	if wantsProgress(c) {
+		return unhurried(a.forgetOne)(c)
+	}
+	return inTime(stillErasing, a.forgetOne)(c)
+}
+
+// forgetOne refuses the parameter "event" too: whoever sends it expects the user to stay in other events.
+func (a api) forgetOne(c *gin.Context) error {
 	if _, err := a.onlyParams(c); err != nil {
 		return err
 	}
@@ -24,10 +30,10 @@ func (a api) forget(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	return finish(c, theErase, func(ctx context.Context) (any, error) { return a.erase(ctx, "", []string{id}) }, nil)
+	return operate(c, theErase, func(ctx context.Context) (any, error) { return a.erase(ctx, "", []string{id}) })
 }
 
-// forgetMany, like forget, refuses "event" in the query string.
+// forgetMany, like forgetOne, refuses "event" in the query string.
 func (a api) forgetMany(c *gin.Context) error {
 	if _, err := readParams(c); err != nil {
 		return err
@@ -45,7 +51,7 @@ func (a api) forgetMany(c *gin.Context) error {
 
 func (a api) erase(ctx context.Context, event string, ids []string) (reply any, err error) {
 	known, err := a.agg.Erase(ctx, event, ids)
-	return http.Header{wire.ErasedHeader: {strconv.Itoa(known)}}, err
+	return wire.Erased{Erased: known}, err
 }
 
 // decodeErase returns no event only if the body has no such field. An empty

@@ -418,13 +418,21 @@ paths:
       summary: Remove an event and its history. Later marks start it anew.
       tags: [operations]
       parameters:
-        - $ref: '#/components/parameters/progress'
         - name: event
           in: query
           required: true
           description: Neither a pattern nor active.
           schema: {$ref: '#/components/schemas/Event'}
       responses:
+        '200':
+          description: Events, for a request that accepts text/event-stream. `x-events` gives the schema of each.
+          content:
+            text/event-stream:
+              schema: {type: string}
+              x-events:
+                progress: {$ref: '#/components/schemas/Progress'}
+                end: {$ref: '#/components/schemas/Dropped'}
+                trouble: {$ref: '#/components/schemas/Failure'}
         '204': {description: 'The event is gone, or was unknown.'}
         4XX: {$ref: '#/components/responses/Refused'}
         '503': {$ref: '#/components/responses/Refused'}
@@ -475,6 +483,7 @@ paths:
       parameters:
         - $ref: '#/components/parameters/id'
       responses:
+        '200': {$ref: '#/components/responses/Erasing'}
         '204': {$ref: '#/components/responses/Erased'}
         4XX: {$ref: '#/components/responses/Refused'}
         '503': {$ref: '#/components/responses/Refused'}
@@ -483,14 +492,13 @@ paths:
       operationId: forgetMany
       summary: Erase many users in one pass, everywhere or from one event.
       tags: [operations]
-      parameters:
-        - $ref: '#/components/parameters/progress'
       requestBody:
         required: true
         content:
           application/json:
             schema: {$ref: '#/components/schemas/Erase'}
       responses:
+        '200': {$ref: '#/components/responses/Erasing'}
         '204': {$ref: '#/components/responses/Erased'}
         4XX: {$ref: '#/components/responses/Refused'}
         '503': {$ref: '#/components/responses/Refused'}
@@ -499,8 +507,6 @@ paths:
       operationId: changeSettings
       summary: Change the retention in place.
       tags: [operations]
-      parameters:
-        - $ref: '#/components/parameters/progress'
       requestBody:
         required: true
         content:
@@ -512,6 +518,12 @@ paths:
           content:
             application/json:
               schema: {$ref: '#/components/schemas/Settings'}
+            text/event-stream:
+              schema: {type: string}
+              x-events:
+                progress: {$ref: '#/components/schemas/Progress'}
+                end: {$ref: '#/components/schemas/Settings'}
+                trouble: {$ref: '#/components/schemas/Failure'}
         4XX: {$ref: '#/components/responses/Refused'}
         '503': {$ref: '#/components/responses/Refused'}
   /v1/reclaim:
@@ -519,14 +531,18 @@ paths:
       operationId: reclaim
       summary: Remove the names that are in no kept bucket.
       tags: [operations]
-      parameters:
-        - $ref: '#/components/parameters/progress'
       responses:
         '200':
           description: How many names were removed.
           content:
             application/json:
               schema: {$ref: '#/components/schemas/Reclaimed'}
+            text/event-stream:
+              schema: {type: string}
+              x-events:
+                progress: {$ref: '#/components/schemas/Progress'}
+                end: {$ref: '#/components/schemas/Reclaimed'}
+                trouble: {$ref: '#/components/schemas/Failure'}
         4XX: {$ref: '#/components/responses/Refused'}
         '503': {$ref: '#/components/responses/Refused'}
   /v1/backup:
@@ -556,7 +572,6 @@ paths:
           in: query
           description: Leave out the days that the namespace's retention is too short for. Without it, such a backup is a bad_request.
           schema: {type: boolean, default: false}
-        - $ref: '#/components/parameters/progress'
       requestBody:
         required: true
         content:
@@ -568,6 +583,12 @@ paths:
           content:
             application/json:
               schema: {$ref: '#/components/schemas/Restored'}
+            text/event-stream:
+              schema: {type: string}
+              x-events:
+                progress: {$ref: '#/components/schemas/Progress'}
+                end: {$ref: '#/components/schemas/Restored'}
+                trouble: {$ref: '#/components/schemas/Failure'}
         4XX: {$ref: '#/components/responses/Refused'}
         '503': {$ref: '#/components/responses/Refused'}
   /v1/status:
@@ -655,11 +676,6 @@ components:
       required: true
       description: A user ID, percent-encoded.
       schema: {type: string, minLength: 1, maxLength: 256}
-    progress:
-      name: Rollcall-Progress
-      in: header
-      description: Any value asks for 102 responses during the work, whose header of this name is DONE/TOTAL. A TOTAL of 0 is unknown.
-      schema: {type: string}
     exact:
       name: exact
       in: query
@@ -717,6 +733,15 @@ components:
       in: query
       schema: {$ref: '#/components/schemas/Period'}
   responses:
+    Erasing:
+      description: Events, for a request that accepts text/event-stream. `x-events` gives the schema of each.
+      content:
+        text/event-stream:
+          schema: {type: string}
+          x-events:
+            progress: {$ref: '#/components/schemas/Progress'}
+            end: {$ref: '#/components/schemas/Erased'}
+            trouble: {$ref: '#/components/schemas/Failure'}
     Erased:
       description: The users are erased.
       headers:
@@ -852,6 +877,23 @@ components:
         keep_hours: {$ref: '#/components/schemas/Duration'}
         keep_days: {$ref: '#/components/schemas/Duration'}
         format: {type: integer}
+    Progress:
+      description: >-
+        How far an operation has come, in steps of its own. A total of 0 is unknown. A request with
+        `Accept: text/event-stream` gets this four times a second, and then end or trouble. If the stream stops
+        without either, the outcome is unknown. An error before the first event has its ordinary status.
+      type: object
+      required: [done, total]
+      properties:
+        done: {$ref: '#/components/schemas/Number'}
+        total: {$ref: '#/components/schemas/Number'}
+    Erased:
+      description: How many of the IDs had marks or were erased before.
+      type: object
+      required: [erased]
+      properties:
+        erased: {$ref: '#/components/schemas/Number'}
+    Dropped: {type: object}
     Reclaimed:
       type: object
       required: [removed]

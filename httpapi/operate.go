@@ -3,20 +3,16 @@ package httpapi
 import (
 	"context"
 	"fmt"
-	"maps"
 	"net/http"
-	"sync/atomic"
+	"strconv"
 	"time"
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
-const progressInterval = 250 * time.Millisecond
-
-// change alters a namespace. Its reply is sent as JSON, or as 204 if it is nil or only an http.Header.
+// change alters a namespace. Its reply is sent as JSON, or as 204 if it is nil or a wire.Erased.
 type change func(context.Context) (reply any, err error)
 
 func unfinished(what string) string {
@@ -41,26 +37,31 @@ func liftWriteDeadline(writer http.ResponseWriter) bool {
 	return http.NewResponseController(writer).SetWriteDeadline(time.Time{}) == nil
 }
 
-// operate is finish for an unhurried route, with progress for a client that asks.
-// Others get none, since some clients and proxies take any status for the final one.
+// operate finishes work and answers with its outcome. A client that asks gets progress
+// first, unless the connection is hidden or the route has a time limit.
 func operate(c *gin.Context, what string, work change) error {
-	if c.GetHeader(wire.ProgressHeader) == "" || !c.Request.ProtoAtLeast(1, 1) || !liftWriteDeadline(c.Writer) {
-		return finish(c, what, work, nil)
+	if wantsProgress(c) && liftWriteDeadline(c.Writer) {
+		return streamProgress(c, what, work)
 	}
-	var latest atomic.Pointer[wire.Progress]
-	reporting := func(ctx context.Context) (any, error) {
-		return work(aggregator.ReportProgress(ctx, func(done, total int64) { latest.Store(&wire.Progress{Done: done, Total: total}) }))
+	reply, err := finish(c, what, work, nil)
+	if err != nil {
+		return err
 	}
-	return finish(c, what, reporting, func() {
-		if progress := latest.Load(); progress != nil {
-			sendProgress(c.Writer, *progress)
-		}
-	})
+	switch reply := reply.(type) {
+	case nil:
+		c.Status(http.StatusNoContent)
+	case wire.Erased:
+		c.Header(wire.ErasedHeader, strconv.Itoa(reply.Erased))
+		c.Status(http.StatusNoContent)
+	default:
+		c.JSON(http.StatusOK, reply)
+	}
+	return nil
 }
 
 // finish runs work to its end and has the host save the outcome, even if the request
 // ends first: neither a time limit nor a client that hangs up may leave a change half made.
-func finish(c *gin.Context, what string, work change, meanwhile func()) error {
+func finish(c *gin.Context, what string, work change, meanwhile func()) (any, error) {
 	var reply any
 	var workErr error
 	ctx := context.WithoutCancel(c.Request.Context())
@@ -70,36 +71,8 @@ func finish(c *gin.Context, what string, work change, meanwhile func()) error {
 			workErr = hosting.Changed(ctx, what, workErr)
 		}
 	})
-	switch {
-	case err != nil:
-		return fmt.Errorf("%w; %s", err, unfinished(what))
-	case workErr != nil:
-		return workErr
+	if err != nil {
+		return nil, fmt.Errorf("%w; %s", err, unfinished(what))
 	}
-	switch reply := reply.(type) {
-	case nil:
-		c.Status(http.StatusNoContent)
-	case http.Header:
-		maps.Copy(c.Writer.Header(), reply)
-		c.Status(http.StatusNoContent)
-	default:
-		c.JSON(http.StatusOK, reply)
-	}
-	return nil
-}
-
-// sendProgress goes past Gin's writer, which would keep 102 as the reply's status.
-func sendProgress(writer http.ResponseWriter, progress wire.Progress) {
-	for {
-		wrapper, wraps := writer.(interface{ Unwrap() http.ResponseWriter })
-		if !wraps {
-			break
-		}
-		writer = wrapper.Unwrap()
-	}
-	_ = http.NewResponseController(writer).SetWriteDeadline(time.Now().Add(writePatience)) // operate has seen that it works
-	defer liftWriteDeadline(writer)
-	writer.Header().Set(wire.ProgressHeader, progress.String())
-	writer.WriteHeader(http.StatusProcessing)
-	writer.Header().Del(wire.ProgressHeader)
+	return reply, workErr
 }

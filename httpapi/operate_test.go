@@ -49,32 +49,90 @@ func slowOperation(c *gin.Context) error {
 	})
 }
 
+const asksForProgress = "Accept: text/event-stream\r\n"
+
+// readOutcome returns a reply's status, and its body's lines or events without repeats.
+func readOutcome(t *testing.T, conn net.Conn) []string {
+	t.Helper()
+	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err != nil {
+		t.Fatal(err)
+	}
+	text := strings.NewReplacer("event: ", "", "\ndata:", "", "\n\n", "\n").Replace(string(body))
+	return slices.Compact(strings.Split(strings.TrimSpace(response.Status+"\n"+text), "\n"))
+}
+
 func TestAnOperationOutlastsTheTimeLimitsAndReportsProgressOnRequest(t *testing.T) {
-	const asks = "Rollcall-Progress: true\r\n"
+	plain := []string{"200 OK", `"done"`}
+	events := []string{"200 OK", `progress {"done":0,"total":3}`, `progress {"done":1,"total":3}`, `progress {"done":2,"total":3}`, `end "done"`}
 	for request, want := range map[string][]string{
-		"HTTP/1.1\r\n":        {`200 "done"`},
-		"HTTP/1.0\r\n" + asks: {`200 "done"`},
-		"HTTP/1.1\r\n" + asks: {"102 0/3", "102 1/3", "102 2/3", `200 "done"`},
+		"HTTP/1.1\r\n": plain,
+		"HTTP/1.1\r\nRollcall-Progress: true\r\n":                     plain,
+		"HTTP/1.1\r\nAccept: */*\r\n":                                 plain,
+		"HTTP/1.1\r\nAccept: application/json, text/event-stream\r\n": plain,
+		"HTTP/1.0\r\n" + asksForProgress:                              events,
+		"HTTP/1.1\r\n" + asksForProgress:                              events,
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			conn := connectTo(t, &wire.Hosting{}, unhurried(slowOperation))
 			fmt.Fprint(conn, "POST / "+request+"Host: localhost\r\n\r\n")
-			var got []string
-			for replies, final := bufio.NewReader(conn), false; !final; {
-				response, err := http.ReadResponse(replies, nil)
-				if err != nil {
-					t.Fatal(err)
-				}
-				body, _ := io.ReadAll(response.Body)
-				_ = response.Body.Close()
-				got = append(got, fmt.Sprintf("%d %s%s", response.StatusCode, response.Header.Get(wire.ProgressHeader), body))
-				final = response.StatusCode != http.StatusProcessing
-			}
-			if got = slices.Compact(got); !slices.Equal(got, want) {
-				t.Errorf("for %q the replies are %q, want %q", request, got, want)
+			if got := readOutcome(t, conn); !slices.Equal(got, want) {
+				t.Errorf("for %q the reply is %q, want %q", request, got, want)
 			}
 		})
 	}
+}
+
+func TestAnOperationsErrorIsAStatusUntilProgressHasBeenSent(t *testing.T) {
+	const failure = `{"error":{"code":"limit_exceeded","message":"no room"}}`
+	for delay, want := range map[time.Duration][]string{
+		0:           {"400 Bad Request", failure},
+		time.Second: {"200 OK", `progress {"done":0,"total":0}`, "trouble " + failure},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			conn := connectTo(t, &wire.Hosting{}, unhurried(func(c *gin.Context) error {
+				return operate(c, "the test", func(context.Context) (any, error) {
+					time.Sleep(delay)
+					return nil, wire.Errorf(wire.LimitExceeded, "no room")
+				})
+			}))
+			before := wire.Refusals()[wire.LimitExceeded]
+			fmt.Fprint(conn, "POST / HTTP/1.1\r\nHost: localhost\r\n"+asksForProgress+"\r\n")
+			if got := readOutcome(t, conn); !slices.Equal(got, want) {
+				t.Errorf("after %v the reply is %q, want %q", delay, got, want)
+			}
+			if wire.Refusals()[wire.LimitExceeded] == before {
+				t.Errorf("the error after %v was not counted", delay)
+			}
+		})
+	}
+}
+
+func TestProgressWaitsForTheEndOfAnUpload(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		conn := connectTo(t, &wire.Hosting{}, unhurried(func(c *gin.Context) error {
+			body := openUpload(c)
+			return operate(c, "the test", func(context.Context) (any, error) {
+				text, err := io.ReadAll(body)
+				time.Sleep(time.Second)
+				return string(text), err
+			})
+		}))
+		fmt.Fprint(conn, "POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: 3\r\n"+asksForProgress+"\r\n")
+		for range 3 {
+			time.Sleep(10 * time.Second)
+			fmt.Fprint(conn, "x")
+		}
+		want := []string{"200 OK", `progress {"done":0,"total":0}`, `end "xxx"`}
+		if got := readOutcome(t, conn); !slices.Equal(got, want) {
+			t.Errorf("the reply is %q, want %q", got, want)
+		}
+	})
 }
 
 func TestAnOperationIsFinishedAndSavedAfterAHangUp(t *testing.T) {
@@ -85,7 +143,7 @@ func TestAnOperationIsFinishedAndSavedAfterAHangUp(t *testing.T) {
 			return nil
 		}}
 		conn := connectTo(t, hosting, unhurried(slowOperation))
-		fmt.Fprint(conn, "POST / HTTP/1.1\r\nHost: localhost\r\n\r\n")
+		fmt.Fprint(conn, "POST / HTTP/1.1\r\nHost: localhost\r\n"+asksForProgress+"\r\n")
 		time.Sleep(time.Minute)
 		synctest.Wait()
 		_ = conn.Close()

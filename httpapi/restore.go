@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"bufio"
 	"context"
 	"errors"
 
@@ -9,6 +10,10 @@ import (
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/wire"
 )
+
+// restoreReadAhead is about what sockets hold. A proxy that has sent a backup of this size is waiting
+// for the reply already, so it is read before any wait for Redis, which lets progress begin.
+const restoreReadAhead = 8 << 20
 
 // restore relies on the aggregator to merge nothing until the whole backup has arrived and is sound.
 func (a api) restore(c *gin.Context) error {
@@ -29,8 +34,9 @@ func (a api) restore(c *gin.Context) error {
 	c.Request = request.WithContext(context.WithoutCancel(request.Context()))
 	defer func() { c.Request = request }()
 
-	body := openUpload(c)
+	body := bufio.NewReaderSize(openUpload(c), restoreReadAhead)
 	return operate(c, "the restore", func(ctx context.Context) (any, error) {
+		_, _ = body.Peek(restoreReadAhead) // an error comes again at the next read
 		if _, err := a.agg.Settings(ctx); err != nil {
 			return nil, err
 		}

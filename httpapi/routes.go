@@ -52,7 +52,7 @@ func Register(router gin.IRoutes, agg *aggregator.Aggregator) {
 	router.POST("/v1/segment", sameOriginQuery(inTime(askForLess, api.segment)))
 	router.GET("/v1/export", sameOrigin(api.export))
 	router.GET("/v1/events", sameOrigin(inTime(checkRedis, api.events)))
-	router.DELETE("/v1/users/*id", sameOrigin(inTime(stillErasing, api.forget)))
+	router.DELETE("/v1/users/*id", sameOrigin(api.forget))
 	router.GET("/v1/status", sameOrigin(inTime(checkRedis, api.status)))
 	router.GET("/healthz", api.health)
 	router.GET("/readyz", api.readiness)

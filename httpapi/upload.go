@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/gin-gonic/gin"
@@ -25,13 +26,26 @@ type upload struct {
 	body    io.Reader
 	control *http.ResponseController
 	err     error // the one that ended it, which may be io.EOF
+	// ended is err != nil, for other goroutines than the reader.
+	ended atomic.Bool
+}
+
+// uploadKey holds a request's upload in its gin.Context.
+type uploadKey struct{}
+
+// isUploading reports whether some of the request's body is still to be read.
+func isUploading(c *gin.Context) bool {
+	u, opened := c.Get(uploadKey{})
+	return opened && !u.(*upload).ended.Load()
 }
 
 func openUpload(c *gin.Context) *upload {
 	u := &upload{body: c.Request.Body, control: http.NewResponseController(c.Writer)}
 	if u.body == nil || u.body == http.NoBody {
 		u.err = io.EOF
+		u.ended.Store(true)
 	}
+	c.Set(uploadKey{}, u)
 	return u
 }
 
@@ -52,6 +66,7 @@ func (u *upload) Read(p []byte) (n int, err error) {
 	default:
 		u.err = wire.Errorf(wire.BadRequest, "the body could not be read (%v), and nothing was changed; send it again", u.err)
 	}
+	u.ended.Store(u.err != nil)
 	return n, u.err
 }
 

@@ -142,5 +142,8 @@ func (c client) failureOf(response *http.Response) error {
 		return errors.New("the request's URL is too long for the server; name fewer events, or use a pattern")
 	}
 	server, _ := c.server() // the request was sent to it
+	if response.StatusCode == http.StatusRequestEntityTooLarge {
+		return fmt.Errorf("a proxy at %s refused the request's size (413); raise its limit, which in nginx is client_max_body_size", server)
+	}
 	return fmt.Errorf("%s answered %d without a whole rollcall reply; check --server", server, response.StatusCode)
 }

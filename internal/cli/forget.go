@@ -108,7 +108,8 @@ func (f *forgetCommand) readFile(term console) ([]string, error) {
 // forgetOne uses the route that every server has.
 func (f *forgetCommand) forgetOne(ctx context.Context, term console, id string) error {
 	var header http.Header
-	if err := f.Client.call(ctx, http.MethodDelete, "/v1/users/"+pathSegment(id), nil, nil, &header); err != nil {
+	erase := operation{doing: "erasing", method: http.MethodDelete, path: "/v1/users/" + pathSegment(id)}
+	if err := f.Client.operate(ctx, term, erase, &header); err != nil {
 		return err
 	}
 	warnOfUnknown(term, unknownUsers(header, 1), 1)

@@ -1,14 +1,14 @@
 package cli
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptrace"
-	"net/textproto"
 	"net/url"
+	"strconv"
 
 	"github.com/go-json-experiment/json"
 
@@ -27,6 +27,7 @@ type operation struct {
 }
 
 // operate is call without a time limit, and with the server's progress on a terminal.
+// It asks for progress elsewhere too, since a proxy gives up on a server that is silent.
 func (c client) operate(ctx context.Context, term console, op operation, reply any) error {
 	body, contentType := op.upload, wire.BackupType
 	if op.json != nil {
@@ -41,19 +42,11 @@ func (c client) operate(ctx context.Context, term console, op operation, reply a
 	if op.upload == nil { // which has a bar of its own
 		progress.set(0, 0)
 	}
-	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{Got1xxResponse: func(_ int, header textproto.MIMEHeader) error {
-		if reached, err := wire.ParseProgress(header.Get(wire.ProgressHeader)); err == nil {
-			progress.set(reached.Done, reached.Total)
-		}
-		return nil
-	}})
 	request, err := c.newRequest(ctx, op.method, op.path, op.query, body, contentType)
 	if err != nil {
 		return err
 	}
-	if progress != nil {
-		request.Header.Set(wire.ProgressHeader, "true")
-	}
+	request.Header.Set("Accept", wire.StreamType+", "+jsonType)
 	response, err := c.do(request)
 	if err != nil {
 		return err
@@ -62,7 +55,48 @@ func (c client) operate(ctx context.Context, term console, op operation, reply a
 	if response.StatusCode == http.StatusNotFound || response.StatusCode == http.StatusMethodNotAllowed {
 		return noOperation(op.method, op.path)
 	}
-	return c.readReply(response, reply)
+	if !isStream(response) {
+		return c.readReply(response, reply)
+	}
+	// Silence is no failure here: a proxy may hold the events back while the work goes well.
+	return followOperation(&eventStream{body: response.Body, lines: bufio.NewReader(response.Body)}, progress, reply)
+}
+
+// followOperation shows an operation's progress, and fills reply as readReply would.
+func followOperation(stream *eventStream, progress *progress, reply any) error {
+	for {
+		name, data, err := stream.next()
+		if err != nil {
+			return fmt.Errorf("%w, so the outcome is unknown; the server may go on with the work, and repeating the command is safe", err)
+		}
+		if name != wire.ProgressEvent && name != wire.EndEvent && name != wire.TroubleEvent {
+			continue
+		}
+		var event struct {
+			wire.Progress
+			wire.Erased
+			wire.Failure
+		}
+		if err := json.Unmarshal([]byte(data), &event); err != nil {
+			return fmt.Errorf("the server's %s event is malformed: %w", name, err)
+		}
+		header, wantsHeader := reply.(*http.Header)
+		switch {
+		case name == wire.ProgressEvent:
+			progress.set(event.Done, event.Total)
+		case event.Error != nil:
+			return fmt.Errorf("%w (%s)", event.Error, event.Error.Code)
+		case name == wire.TroubleEvent:
+			return fmt.Errorf("the server's %s event has no error", name)
+		case wantsHeader:
+			*header = http.Header{wire.ErasedHeader: {strconv.Itoa(event.Erased.Erased)}}
+			return nil
+		case reply == nil:
+			return nil
+		default:
+			return json.Unmarshal([]byte(data), reply)
+		}
+	}
 }
 
 func noOperation(method, path string) error {

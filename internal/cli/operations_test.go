@@ -133,16 +133,32 @@ func TestOnlyAWholeBackupReplacesAFile(t *testing.T) {
 	}
 }
 
-func TestProgressIsAskedForAndShownOnlyOnATerminal(t *testing.T) {
+// serveEvents answers a client that accepts a stream with these events.
+func serveEvents(t *testing.T, events string) {
 	serveWith(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get(wire.ProgressHeader) != "" {
-			for range 100 { // more than an HTTP client takes unasked
-				w.Header().Set(wire.ProgressHeader, "17/40")
-				w.WriteHeader(http.StatusProcessing)
-			}
+		if strings.Contains(r.Header.Get("Accept"), wire.StreamType) {
+			w.Header().Set("Content-Type", wire.StreamType)
+			_, _ = io.WriteString(w, events)
 		}
-		_, _ = io.WriteString(w, `{"removed":3}`)
 	}))
+}
+
+const someProgress = "event: progress\ndata: {\"done\":17,\"total\":40}\n\n"
+
+func TestAnOperationFailsUnlessItsStreamComesToItsEnd(t *testing.T) {
+	for ending, want := range map[string]string{
+		"":                             "outcome is unknown",
+		"event: end\ndata: {}\n":       "outcome is unknown",
+		"event: trouble\ndata: {}\n\n": "has no error",
+		"event: trouble\ndata: {\"error\":{\"code\":\"redis_unavailable\",\"message\":\"gone\"}}\n\n": "gone (redis_unavailable)",
+	} {
+		serveEvents(t, someProgress+ending)
+		expectFailure(t, want, "drop-event", "review", "--yes")
+	}
+}
+
+func TestProgressIsShownOnlyOnATerminal(t *testing.T) {
+	serveEvents(t, someProgress+"event: end\ndata: {\"removed\":3}\n\n")
 	detect := isTerminal
 	defer func() { isTerminal = detect }()
 	for _, onTerminal := range []bool{false, true} {

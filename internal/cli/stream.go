@@ -37,11 +37,15 @@ func (c client) openStream(ctx context.Context, path string, query url.Values) (
 	}
 	body := watchedBody{response.Body, silence, cancel}
 	stream := &eventStream{body: body, lines: bufio.NewReader(body)}
-	if response.StatusCode != http.StatusOK || !strings.HasPrefix(response.Header.Get("Content-Type"), wire.StreamType) {
+	if !isStream(response) {
 		defer stream.close()
 		return nil, c.failureOf(response)
 	}
 	return stream, nil
+}
+
+func isStream(response *http.Response) bool {
+	return response.StatusCode == http.StatusOK && strings.HasPrefix(response.Header.Get("Content-Type"), wire.StreamType)
 }
 
 // next skips comments, and never returns an event that was cut short.

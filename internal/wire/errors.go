@@ -92,17 +92,23 @@ func Refusals() map[Code]uint64 {
 
 // Refuse answers the request with err and stops the handler chain.
 func Refuse(c *gin.Context, err error) {
+	failure := CountRefusal(err)
+	status := statusOf(failure.Error.Code)
+	if status == http.StatusServiceUnavailable || status == http.StatusTooManyRequests {
+		SuggestRetry(c)
+	}
+	c.AbortWithStatusJSON(status, failure)
+}
+
+// CountRefusal is FailureOf for an error that ends a request, which it adds to Refusals.
+func CountRefusal(err error) Failure {
 	failure := FailureOf(err)
 	if !errors.Is(err, context.Canceled) { // or else the client has only hung up
 		refusals.Lock()
 		refusals.byCode[failure.Error.Code]++
 		refusals.Unlock()
 	}
-	status := statusOf(failure.Error.Code)
-	if status == http.StatusServiceUnavailable || status == http.StatusTooManyRequests {
-		SuggestRetry(c)
-	}
-	c.AbortWithStatusJSON(status, failure)
+	return failure
 }
 
 // FailureOf gives err its code.

@@ -1,22 +1,16 @@
 package wire
 
-import "fmt"
-
-// ProgressHeader in a request asks for 102 responses while an operation runs. In each of those it holds a Progress.
-const ProgressHeader = "Rollcall-Progress"
+// ProgressEvent has a Progress. An operation sends it to a client that accepts StreamType,
+// and ends with EndEvent, which has its reply, or with TroubleEvent.
+const ProgressEvent = "progress"
 
 // BackupType is the media type of a backup.
 const BackupType = "application/octet-stream"
 
 // Progress is how far an operation has come, in steps of its own. A Total of 0 is unknown.
-type Progress struct{ Done, Total int64 }
-
-func (p Progress) String() string { return fmt.Sprintf("%d/%d", p.Done, p.Total) }
-
-// ParseProgress reads what String writes.
-func ParseProgress(text string) (p Progress, err error) {
-	_, err = fmt.Sscanf(text, "%d/%d", &p.Done, &p.Total)
-	return p, err
+type Progress struct {
+	Done  int64 `json:"done"`
+	Total int64 `json:"total"`
 }
 
 // Settings answers PATCH /v1/settings.
@@ -48,5 +42,10 @@ type Restored struct {
 	ErasesUnknown bool   `json:"erases_unknown"`
 }
 
-// ErasedHeader of an erase's reply is how many of its IDs had marks or were erased before.
+// Erased is how many of an erase's IDs had marks or were erased before.
+type Erased struct {
+	Erased int `json:"erased"`
+}
+
+// ErasedHeader holds Erased in a reply that is not a stream.
 const ErasedHeader = "Rollcall-Erased"
