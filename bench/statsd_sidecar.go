@@ -34,7 +34,7 @@ func (r *rig) startStatsD(ctx context.Context, listenOn string) (s statsDSidecar
 	}
 	s.plan = r.planTracker(viaRollcall, defaultFlushInterval)
 	s.network, _, _ = strings.Cut(listenOn, ":")
-	s.address, err = ask[string](ctx, s.child, "WebServer.Start", WebPlan{Site: sidecarSite, RedisURL: r.redisURL, Tracker: s.plan, StatsD: listenOn})
+	s.address, err = ask[string](ctx, s.child, "WebServer.Start", WebPlan{Site: sidecarSite, RedisURL: r.redisURL, Tracker: s.plan, StatsD: []string{listenOn}})
 	if err == nil {
 		s.statsD, err = ask[string](ctx, s.child, "WebServer.StatsDAddress", none{})
 	}

@@ -39,7 +39,7 @@ type WebPlan struct {
 	RedisURL string
 	Tracker  TrackerPlan // without a Method, nobody is marked
 	Now      time.Time   // if set, the sidecar's clock stands at this time
-	StatsD   string      // if set, the sidecar takes sets there
+	StatsD   []string    // where the sidecar takes sets
 }
 
 // WebServer serves HTTP in a child process, on the parent's orders.
@@ -131,7 +131,7 @@ func (w *WebServer) startSidecar(plan WebPlan) (string, error) {
 	go func() {
 		done <- sidecar.Run(ctx, sidecar.Config{
 			Listen: anyLoopbackPort, Redis: sidecar.RedisConfig{URL: plan.RedisURL}, ShutdownTimeout: time.Minute, Log: zap.New(core),
-			Aggregator: options, StatsD: sidecar.StatsDConfig{Address: plan.StatsD},
+			Aggregator: options, StatsD: sidecar.StatsDConfig{Addresses: plan.StatsD},
 		})
 	}()
 	w.stop = func(context.Context) error {

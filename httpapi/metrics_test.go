@@ -37,6 +37,19 @@ func TestTheDocsNameEveryMetricAndNoOther(t *testing.T) {
 	}
 }
 
+func TestEachLossOfStatsDMarksHasAnAlertRule(t *testing.T) {
+	page, err := os.ReadFile("../docs/monitoring.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	// Without a label, a rule covers every cause.
+	for _, metric := range []string{"rollcall_statsd_refused_total", "rollcall_statsd_dropped_datagrams_total"} {
+		if !strings.Contains(string(page), "expr: increase("+metric+"[") {
+			t.Errorf("no rule watches all of %s", metric)
+		}
+	}
+}
+
 func TestEachAlertRuleNamesSeriesThatExist(t *testing.T) {
 	page, err := os.ReadFile("../docs/monitoring.md")
 	if err != nil {

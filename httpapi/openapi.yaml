@@ -1202,7 +1202,7 @@ components:
         refused_requests: {type: object, description: Requests to any route of this process by error code., additionalProperties: {$ref: '#/components/schemas/Number'}}
         warnings: {$ref: '#/components/schemas/Warnings'}
         statsd:
-          description: What the StatsD listener has received since the start. Absent without a listener.
+          description: What the StatsD listener has received since the start, on all its addresses. Absent without a listener.
           type: object
           required: [datagrams, marks, ignored, refused]
           properties:
@@ -1213,7 +1213,8 @@ components:
               description: |
                 Lines by cause. Later releases may add causes.
                 - `oversized`: datagrams, not lines, of over 64 KiB.
-                - `malformed`: not a StatsD line: binary, cut short, or with a bad ID.
+                - `malformed`: not a StatsD line: binary, cut short, or with a bad ID or event.
+                - `ambiguous`: a line that can be read in two ways, such as one with several values.
                 - `sampled`: a set with a sample rate, which would leave users out.
                 - `placeholder`: an ID such as `undefined` or `-`.
                 - `not_taken`: refused as any mark may be. The status's own `refused` says why.

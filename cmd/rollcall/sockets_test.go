@@ -2,13 +2,18 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"io/fs"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/rollcall/rollcall/internal/redistest"
 )
 
 // socketFolder is short, as the path of a socket must be.
@@ -71,6 +76,64 @@ func TestUnixSocketsFromStartToStop(t *testing.T) {
 	s.expect("101", "count", "--last", "1h")
 	s.expect("bob", "list", "--last", "1h", "--event", "course:1")
 	s.expect("active course:1", "events")
+}
+
+func TestEveryStatsDAddressListens(t *testing.T) {
+	t.Parallel()
+	folder := socketFolder(t)
+	data, path := filepath.Join(folder, "data"), filepath.Join(folder, "a.sock")
+	s := serve(t, "--data", data, "--statsd", "udp://127.0.0.1:0", "--statsd", "unixgram://"+path, "--statsd", "udp://127.0.0.1:0")
+	logged := regexp.MustCompile(`as marks","address":"([^"]+)"`).FindAllStringSubmatch(s.log(), -1)
+	if len(logged) != 3 {
+		t.Fatalf("want three addresses in the log: %s", s.log())
+	}
+	sendToEach := func(id string) {
+		for i, network := range []string{"udp", "unixgram", "udp"} {
+			sender, err := net.Dial(network, logged[i][1])
+			if err != nil {
+				t.Fatal(err)
+			}
+			if _, err := fmt.Fprintf(sender, "active:%s%d|s\nactive:a|s:b|s", id, i); err != nil {
+				t.Fatal(err)
+			}
+			_ = sender.Close()
+		}
+	}
+	sendToEach("early")
+	for route, want := range map[string]string{
+		"/v1/status": `"statsd":{"datagrams":3,"marks":3,`,
+		"/metrics":   `rollcall_statsd_refused_total{cause="ambiguous"} 3`,
+	} {
+		redistest.Eventually(t, patience, func() error {
+			response, err := http.Get(s.url + route)
+			if err != nil {
+				return err
+			}
+			defer response.Body.Close()
+			if body, err := io.ReadAll(response.Body); !strings.Contains(string(body), want) {
+				return fmt.Errorf("%s lacks %s: %s, %v", route, want, body, err)
+			}
+			return nil
+		})
+	}
+
+	// These wait in the sockets when the shutdown begins.
+	s.signal(syscall.SIGSTOP)
+	sendToEach("late")
+	s.signal(syscall.SIGTERM)
+	s.signal(syscall.SIGCONT)
+	s.expectExit(0)
+	serve(t, "--data", data).expect("6", "count", "--last", "1h")
+
+	// The variable takes a list, and an address that fails leaves no file of the others.
+	variable := "ROLLCALL_STATSD=unixgram://" + path + ",udp://127.0.0.1"
+	output, err := command(t, []string{variable}, "serve", "--ephemeral", "--listen", "127.0.0.1:0").CombinedOutput()
+	if err == nil || !strings.Contains(string(output), `--statsd "udp://127.0.0.1": `) {
+		t.Errorf("with %s: %v: %s", variable, err, output)
+	}
+	if _, err := os.Stat(path); err == nil {
+		t.Errorf("%s is left", path)
+	}
 }
 
 func TestBadSocketFlagsNameTheCause(t *testing.T) {

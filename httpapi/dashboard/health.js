@@ -142,7 +142,7 @@ function warning({ code, message }) {
  * @returns {Fact[]}
  */
 function factsOfStatsD({ datagrams, marks, ignored, refused, dropped }) {
-	const lossNote = dropped ? "Their marks are lost. Use the Unix socket or HTTP batches." : "None";
+	const lossNote = dropped ? "Their marks are lost. Give the sidecar more CPU, or use HTTP batches." : "None";
 	return [
 		{
 			name: "StatsD marks",

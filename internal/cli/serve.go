@@ -26,7 +26,7 @@ var defaultData = "./rollcall-data"
 // most likely a missing secret, and the default would misplace the marks or open the server.
 type serveCommand struct {
 	Listen           string            `default:"${listen}" help:"HOST:PORT to serve on, where port 0 picks a free one, or unix:///PATH."`
-	StatsD           string            `name:"statsd" placeholder:"URL" help:"Take StatsD sets, such as active:42|s, as marks on udp://HOST:PORT or unixgram:///PATH."`
+	StatsD           []string          `name:"statsd" placeholder:"URL" help:"Take StatsD sets, such as active:42|s, as marks on udp://HOST:PORT or unixgram:///PATH. For several, repeat the flag or put commas between. nginx needs UDP."`
 	StatsDEvents     []string          `name:"statsd-events" placeholder:"EVENT" help:"The names and patterns that StatsD may mark. Default: active."`
 	StatsDPublic     bool              `name:"statsd-public" help:"Allow --statsd beyond loopback, though it has no token."`
 	Redis            secret            `nonempty:"" placeholder:"URL" help:"A redis://, rediss:// or unix:// URL. Default: an embedded store, kept in --data."`
@@ -82,7 +82,7 @@ func (s *serveCommand) Run(ctx context.Context, term console) error {
 
 	return sidecar.Run(ctx, sidecar.Config{
 		Listen: s.Listen,
-		StatsD: sidecar.StatsDConfig{Address: s.StatsD, Events: s.StatsDEvents, Public: s.StatsDPublic},
+		StatsD: sidecar.StatsDConfig{Addresses: s.StatsD, Events: s.StatsDEvents, Public: s.StatsDPublic},
 		Redis: sidecar.RedisConfig{
 			URL:      string(s.Redis),
 			Mode:     s.RedisMode,

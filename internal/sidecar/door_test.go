@@ -150,7 +150,7 @@ func BenchmarkDoor(b *testing.B) {
 func TestStatsDBeyondLoopbackNeedsConsent(t *testing.T) {
 	for host, local := range map[string]bool{"127.0.0.1": true, "[::1]": true, "": false, "0.0.0.0": false, "[::]": false, "192.0.2.1": false} {
 		for _, public := range []bool{false, true} {
-			_, err := StatsDConfig{Address: "udp://" + host + ":8125", Public: public}.udpAddress()
+			_, err := StatsDConfig{Public: public}.udpAddress("udp://" + host + ":8125")
 			if (err == nil) != (local || public) || (err != nil && !strings.Contains(err.Error(), "--statsd-public")) {
 				t.Errorf("on %q with consent = %v: %v", host, public, err)
 			}

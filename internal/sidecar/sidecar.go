@@ -15,7 +15,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/internal/statsd"
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
@@ -80,13 +79,11 @@ func Run(ctx context.Context, cfg Config) error {
 		return err
 	}
 	defer func() { _ = listener.Close() }()
-	var datagrams statsd.Socket
-	if cfg.StatsD.Address != "" {
-		if datagrams, err = cfg.StatsD.bind(); err != nil {
-			return fmt.Errorf("--statsd %q: %w", cfg.StatsD.Address, err)
-		}
-		defer closeStatsD(datagrams)
+	statsDSockets, err := cfg.StatsD.bind()
+	if err != nil {
+		return err
 	}
+	defer closeStatsD(statsDSockets)
 
 	rdb, closeRedis, err := openRedis(cfg.Redis)
 	if err != nil {
@@ -130,8 +127,8 @@ func Run(ctx context.Context, cfg Config) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	var lastSteps []func(context.Context) error
-	if datagrams != nil {
-		lastSteps = append(lastSteps, startStatsD(datagrams, agg, cfg, hosting, stop))
+	if len(statsDSockets) > 0 {
+		lastSteps = append(lastSteps, startStatsD(statsDSockets, agg, cfg, hosting, stop))
 	}
 	if folder != nil {
 		saver := startSaver(agg, folder, cmp.Or(cfg.SaveInterval, DefaultSaveInterval), cfg.Log)

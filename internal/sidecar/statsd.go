@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"strings"
 
 	"go.uber.org/zap"
@@ -18,13 +19,13 @@ import (
 
 // StatsDConfig says where StatsD sets are taken as marks.
 type StatsDConfig struct {
-	Address string   // udp://HOST:PORT or unixgram:///PATH; "" takes none
-	Events  []string // the names and patterns that may be marked; none is the default event
-	Public  bool     // allows UDP beyond loopback
+	Addresses []string // each udp://HOST:PORT or unixgram:///PATH
+	Events    []string // the names and patterns that may be marked; none is the default event
+	Public    bool     // allows UDP beyond loopback
 }
 
 func (cfg StatsDConfig) check() error {
-	if cfg.Address == "" && (cfg.Public || len(cfg.Events) > 0) {
+	if len(cfg.Addresses) == 0 && (cfg.Public || len(cfg.Events) > 0) {
 		return errors.New("--statsd-events and --statsd-public need --statsd, such as udp://127.0.0.1:8125")
 	}
 	for _, selector := range cfg.Events {
@@ -35,22 +36,40 @@ func (cfg StatsDConfig) check() error {
 	return nil
 }
 
-func (cfg StatsDConfig) bind() (statsd.Socket, error) {
-	if strings.HasPrefix(cfg.Address, "unixgram:") {
-		return bindUnix(cfg.Address, net.ListenUnixgram)
+// bind returns the sockets of all the addresses, or leaves none open.
+func (cfg StatsDConfig) bind() ([]statsd.Socket, error) {
+	var all []statsd.Socket
+	for _, url := range cfg.Addresses {
+		sockets, err := cfg.bindAddress(url)
+		if err != nil {
+			closeStatsD(all)
+			return nil, fmt.Errorf("--statsd %q: %w", url, err)
+		}
+		all = append(all, sockets...)
+	}
+	return all, nil
+}
+
+func (cfg StatsDConfig) bindAddress(url string) ([]statsd.Socket, error) {
+	if strings.HasPrefix(url, "unixgram:") {
+		socket, err := bindUnix(url, net.ListenUnixgram)
+		if err != nil {
+			return nil, err
+		}
+		return []statsd.Socket{socket}, nil
 	}
 	// Resolved once, so that the address that is checked is the one that is bound.
-	address, err := cfg.udpAddress()
+	address, err := cfg.udpAddress(url)
 	if err != nil {
 		return nil, err
 	}
-	return net.ListenUDP("udp", address)
+	return statsd.ListenUDP(address)
 }
 
 const statsDAddressForms = "use udp://HOST:PORT, such as udp://127.0.0.1:8125, or unixgram:///PATH"
 
-func (cfg StatsDConfig) udpAddress() (*net.UDPAddr, error) {
-	hostPort, isUDP := strings.CutPrefix(cfg.Address, "udp://")
+func (cfg StatsDConfig) udpAddress(url string) (*net.UDPAddr, error) {
+	hostPort, isUDP := strings.CutPrefix(url, "udp://")
 	// An empty port, usually an unset variable, would be a random one, which no sender could notice.
 	if !isUDP || hostPort == "" || strings.HasSuffix(hostPort, ":") {
 		return nil, errors.New(statsDAddressForms)
@@ -65,23 +84,31 @@ func (cfg StatsDConfig) udpAddress() (*net.UDPAddr, error) {
 	return address, nil
 }
 
-func closeStatsD(socket statsd.Socket) {
-	if file, isFile := socket.LocalAddr().(*net.UnixAddr); isFile {
-		_ = os.Remove(file.Name) // while it is still ours; Go removes only the files of stream sockets
+func closeStatsD(sockets []statsd.Socket) {
+	for _, socket := range sockets {
+		if file, isFile := socket.LocalAddr().(*net.UnixAddr); isFile {
+			_ = os.Remove(file.Name) // while it is still ours; Go removes only the files of stream sockets
+		}
+		_ = socket.Close()
 	}
-	_ = socket.Close()
 }
 
-// startStatsD reads the socket until stop, which returns once all that has arrived is marked.
+// startStatsD reads the sockets until stop, which returns once all that has arrived is marked.
 // If reading fails before that, it calls failed, and stop returns the cause.
-func startStatsD(socket statsd.Socket, agg *aggregator.Aggregator, cfg Config, hosting *wire.Hosting, failed func()) (stop func(context.Context) error) {
+func startStatsD(sockets []statsd.Socket, agg *aggregator.Aggregator, cfg Config, hosting *wire.Hosting, failed func()) (stop func(context.Context) error) {
 	events := cfg.StatsD.Events
 	if len(events) == 0 {
 		events = []string{aggregator.DefaultEvent}
 	}
-	listener := statsd.NewListener(socket, agg, events, cfg.Log)
+	listener := statsd.NewListener(sockets, agg, events, cfg.Log)
 	hosting.StatsD = listener.Counts
-	cfg.Log.Info("taking StatsD sets as marks", zap.Stringer("address", socket.LocalAddr()), zap.Strings("events", events))
+	var addresses []string
+	for _, socket := range sockets {
+		addresses = append(addresses, socket.LocalAddr().String())
+	}
+	for _, address := range slices.Compact(addresses) { // a UDP address may have many sockets
+		cfg.Log.Info("taking StatsD sets as marks", zap.String("address", address), zap.Strings("events", events))
+	}
 
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error, 1)

@@ -2,7 +2,13 @@
 
 package statsd
 
-import "time"
+import (
+	"errors"
+	"net"
+	"time"
+)
+
+func shareAddress(*net.UDPConn) ([]Socket, error) { return nil, errors.ErrUnsupported }
 
 func kernelDrops(Socket) (drops uint32, known bool) { return 0, false }
 

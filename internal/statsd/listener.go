@@ -12,13 +12,14 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
 const (
-	// receiveBuffer rides out a pause of the process. Linux grants at most net.core.rmem_max.
+	// receiveBuffer is the room that an address asks for, to ride out a pause of the process.
 	receiveBuffer = 8 << 20
 	// drainLimit ends the last reads when senders keep the socket full.
 	drainLimit = time.Second
@@ -30,73 +31,113 @@ const (
 type Socket interface {
 	net.Conn
 	syscall.Conn
-	SetReadBuffer(bytes int) error
 }
 
-// Listener marks the users in a socket's datagrams.
+// ListenUDP binds one or more sockets that share the address's datagrams between them.
+func ListenUDP(address *net.UDPAddr) ([]Socket, error) {
+	first, err := net.ListenUDP("udp", address)
+	if err != nil {
+		return nil, err
+	}
+	sockets, err := shareAddress(first)
+	if err != nil { // the system cannot, so one socket has to do
+		_ = first.SetReadBuffer(receiveBuffer) // a system that refuses keeps its default
+		return []Socket{first}, nil
+	}
+	return sockets, nil
+}
+
+// Listener marks the users in the datagrams of some sockets, and counts them together.
 type Listener struct {
-	socket Socket
-	marker marker
+	sockets []Socket
+	marker  *marker
+
+	syslogWarning sync.Once
 
 	dropsMu sync.Mutex
 	drops   uint64
 }
 
-// NewListener takes valid names and patterns of the events that may be marked. The caller closes the socket, after Serve.
-func NewListener(socket Socket, agg *aggregator.Aggregator, events []string, log *zap.Logger) *Listener {
-	_ = socket.SetReadBuffer(receiveBuffer) // a system that refuses keeps its default
-	l := &Listener{socket: socket, marker: marker{agg: agg, log: log}}
-	for _, selector := range events {
-		l.marker.allowed.Set(selector, struct{}{})
-	}
-	return l
+// NewListener takes valid names and patterns of the events that may be marked. The caller closes the sockets, after Serve.
+func NewListener(sockets []Socket, agg *aggregator.Aggregator, events []string, log *zap.Logger) *Listener {
+	return &Listener{sockets: sockets, marker: newMarker(agg, log, events...)}
 }
 
-// Serve reads until ctx ends, and then takes what the socket still holds.
+// Serve reads until ctx ends or a socket fails, and then takes what the sockets still hold.
 func (l *Listener) Serve(ctx context.Context) error {
-	defer context.AfterFunc(ctx, func() { _ = l.socket.SetReadDeadline(time.Now()) })()
+	readers, ctx := errgroup.WithContext(ctx)
+	for _, socket := range l.sockets {
+		readers.Go(func() error { return l.read(ctx, socket) })
+	}
+	err := readers.Wait()
+	l.dropped()
+	return err
+}
+
+func (l *Listener) read(ctx context.Context, socket Socket) error {
+	defer context.AfterFunc(ctx, func() { _ = socket.SetReadDeadline(time.Now()) })()
 	buffer := make([]byte, maxDatagram+1) // a datagram that fills it was cut short
 	for {
-		size, err := l.socket.Read(buffer)
+		size, err := socket.Read(buffer)
 		if errors.Is(err, os.ErrDeadlineExceeded) {
-			l.drain(buffer)
+			l.drain(socket, buffer)
 			return nil
 		} else if err != nil {
-			return fmt.Errorf("reading StatsD: %w", err)
+			return fmt.Errorf("reading StatsD on %s: %w", socket.LocalAddr(), err)
 		}
-		if l.marker.take(buffer[:size]); l.marker.datagrams.Load()%dropCheckEvery == 0 {
+		l.take(socket, buffer[:size])
+		if l.marker.datagrams.Load()%dropCheckEvery == 0 {
 			l.dropped()
 		}
 	}
 }
 
-func (l *Listener) drain(buffer []byte) {
-	if unixSocket, isUnix := l.socket.(*net.UnixConn); isUnix {
+func (l *Listener) take(socket Socket, datagram []byte) {
+	isSyslog := l.marker.take(datagram)
+	_, isUnix := socket.(*net.UnixConn)
+	if !isSyslog || !isUnix {
+		return
+	}
+	// The loss happens in the sender, so this is its only trace here.
+	l.syslogWarning.Do(func() {
+		l.marker.log.Warn("syslog lines arrive on a Unix socket, and nginx discards a line whenever that is full, so marks may be lost uncounted; " +
+			"add --statsd udp://127.0.0.1:8125 and send them there")
+	})
+}
+
+func (l *Listener) drain(socket Socket, buffer []byte) {
+	if unixSocket, isUnix := socket.(*net.UnixConn); isUnix {
 		_ = unixSocket.CloseRead() // senders now get an error, and what they have sent can still be read
 	}
 	for began := time.Now(); time.Since(began) < drainLimit; {
-		size, found := readQueued(l.socket, buffer)
+		size, found := readQueued(socket, buffer)
 		if !found {
 			break
 		}
-		l.marker.take(buffer[:size])
+		l.take(socket, buffer[:size])
 	}
-	l.dropped()
 }
 
 // dropped returns how many datagrams the kernel has discarded, or nil if it does not tell.
 func (l *Listener) dropped() *uint64 {
-	if _, isUDP := l.socket.(*net.UDPConn); !isUDP { // a full Unix socket holds up its senders instead
-		return nil
-	}
 	l.dropsMu.Lock()
 	defer l.dropsMu.Unlock()
-	wrapping, known := kernelDrops(l.socket)
-	if !known {
+	var wrapping uint32
+	anyKnown := false
+	for _, socket := range l.sockets {
+		if _, isUDP := socket.(*net.UDPConn); !isUDP { // a full Unix socket holds up or fails its senders instead
+			continue
+		}
+		if drops, known := kernelDrops(socket); known {
+			wrapping += drops
+			anyKnown = true
+		}
+	}
+	if !anyKnown {
 		return nil
 	}
 	if l.drops == 0 && wrapping > 0 {
-		l.marker.log.Warn("the kernel has dropped StatsD datagrams, so marks are lost; let clients put many lines in one, raise net.core.rmem_max, or use a Unix socket",
+		l.marker.log.Warn("the kernel has dropped StatsD datagrams, so marks are lost; give the sidecar more CPU, let clients put many lines in a datagram, or use HTTP batches",
 			zap.Uint32("datagrams", wrapping))
 	}
 	l.drops += uint64(wrapping - uint32(l.drops))

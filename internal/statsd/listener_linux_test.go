@@ -2,10 +2,12 @@ package statsd
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -42,14 +44,19 @@ func users(t *testing.T, agg *aggregator.Aggregator) uint64 {
 func TestEveryUDPDatagramIsTakenOrCountedAsDropped(t *testing.T) {
 	agg, _ := aggregatortest.New(t)
 	socket, sender := connected(t, "udp", "127.0.0.1:0")
+	other, otherSender := connected(t, "udp", "127.0.0.1:0")
+	unixSocket, _ := connected(t, "unixgram", filepath.Join(t.TempDir(), "s"))
 	core, logs := observer.New(zap.InfoLevel)
-	listener := NewListener(socket, agg, []string{"active"}, zap.New(core))
-	if err := socket.SetReadBuffer(16 << 10); err != nil {
-		t.Fatal(err)
+	listener := NewListener([]Socket{socket, unixSocket, other}, agg, []string{"active"}, zap.New(core))
+	for _, small := range []Socket{socket, other} {
+		if err := small.(*net.UDPConn).SetReadBuffer(16 << 10); err != nil {
+			t.Fatal(err)
+		}
 	}
 	const sent = 500
+	senders := []net.Conn{sender, otherSender}
 	for id := range sent {
-		if _, err := fmt.Fprintf(sender, "active:%d|s", id); err != nil {
+		if _, err := fmt.Fprintf(senders[id%2], "active:%d|s", id); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -70,10 +77,68 @@ func TestEveryUDPDatagramIsTakenOrCountedAsDropped(t *testing.T) {
 	}
 }
 
+// Each socket asks only for what a kernel grants by default, so this holds whatever the machine's limit was raised to.
+func TestABurstFromOneSenderWaitsForAListenerThatIsNotRunning(t *testing.T) {
+	agg, _ := aggregatortest.New(t)
+	sockets, err := ListenUDP(&net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, socket := range sockets {
+		t.Cleanup(func() { _ = socket.Close() })
+	}
+	address := sockets[0].LocalAddr().(*net.UDPAddr)
+	if _, err := ListenUDP(address); !errors.Is(err, syscall.EADDRINUSE) {
+		t.Fatalf("a second listener on the port: %v", err)
+	}
+	sender, err := net.DialUDP("udp", nil, address)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer sender.Close()
+	const sent = 5000
+	for id := range sent {
+		if _, err := fmt.Fprintf(sender, "<190>Dec  9 13:50:07 web nginx: active:%d|s", id); err != nil {
+			t.Fatal(err)
+		}
+	}
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	listener := NewListener(sockets, agg, []string{"active"}, zap.NewNop())
+	if err := listener.Serve(ended); err != nil {
+		t.Fatal(err)
+	}
+	if got := users(t, agg); got != sent || len(sockets) != socketsPerAddress {
+		t.Errorf("%d sockets kept %d of %d users", len(sockets), got, sent)
+	}
+}
+
+func TestSyslogOnAUnixSocketIsMarkedWithAdviceToUseUDP(t *testing.T) {
+	for network, address := range map[string]string{"udp": "127.0.0.1:0", "unixgram": filepath.Join(t.TempDir(), "s")} {
+		agg, _ := aggregatortest.New(t)
+		socket, sender := connected(t, network, address)
+		core, logs := observer.New(zap.InfoLevel)
+		for id := range 3 {
+			if _, err := fmt.Fprintf(sender, "<190>Dec  9 13:50:07 web nginx: active:%d|s", id); err != nil {
+				t.Fatal(err)
+			}
+		}
+		ended, cancel := context.WithCancel(t.Context())
+		cancel()
+		if err := NewListener([]Socket{socket}, agg, []string{"active"}, zap.New(core)).Serve(ended); err != nil {
+			t.Fatal(err)
+		}
+		want := map[string]int{"udp": 0, "unixgram": 1}[network]
+		if users(t, agg) != 3 || logs.FilterMessageSnippet("--statsd udp://").Len() != want {
+			t.Errorf("%s: %d users, and the log has %v", network, users(t, agg), logs.All())
+		}
+	}
+}
+
 func TestAUnixSocketLosesNothingThatItTookEvenAtShutdown(t *testing.T) {
 	agg, _ := aggregatortest.New(t)
 	socket, sender := connected(t, "unixgram", filepath.Join(t.TempDir(), "s"))
-	listener := NewListener(socket, agg, []string{"active"}, zap.NewNop())
+	listener := NewListener([]Socket{socket}, agg, []string{"active"}, zap.NewNop())
 	ctx, stop := context.WithCancel(t.Context())
 	served := make(chan error)
 	go func() { served <- listener.Serve(ctx) }()
@@ -103,8 +168,9 @@ func TestAUnixSocketLosesNothingThatItTookEvenAtShutdown(t *testing.T) {
 func TestAFailedReadIsAnError(t *testing.T) {
 	agg, _ := aggregatortest.New(t)
 	socket, _ := connected(t, "udp", "127.0.0.1:0")
+	healthy, _ := connected(t, "udp", "127.0.0.1:0")
 	_ = socket.Close()
-	if err := NewListener(socket, agg, nil, zap.NewNop()).Serve(t.Context()); err == nil {
+	if err := NewListener([]Socket{healthy, socket}, agg, nil, zap.NewNop()).Serve(t.Context()); err == nil {
 		t.Error("serving a closed socket succeeded")
 	}
 }

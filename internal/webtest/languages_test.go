@@ -25,8 +25,6 @@ import (
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
-// The tests send fewer datagrams than the kernel queues, so that a busy machine drops none.
-
 var awkwardIDs = []string{"0", "007", "auth0|42", "a|s|b", "urn:x:1", "zoë", `"q"\`, "ann@example.com#1", "18446744073709551617", "3f2504e0-4f89-41d3-9a0c-0305e82c3301"}
 
 // marksByEvent is the plain map that answers are held against.
@@ -55,7 +53,7 @@ func overEachSocket(t *testing.T, test func(t *testing.T, s site, isUnix bool)) 
 }
 
 func statsDSite(t *testing.T, address string) site {
-	s, _ := sidecarSite(t, sidecar.Config{StatsD: sidecar.StatsDConfig{Address: address, Events: []string{"active", "course:*", "Signed Up"}}})
+	s, _ := sidecarSite(t, sidecar.Config{StatsD: sidecar.StatsDConfig{Addresses: []string{address}, Events: []string{"active", "course:*", "Signed Up"}}})
 	return s
 }
 
@@ -82,7 +80,7 @@ func (s site) awaitRefusals(placeholders uint64) {
 	s.t.Helper()
 	redistest.Eventually(s.t, pagePatience, func() error {
 		refused := get[struct{ StatsD wire.StatsDCounts }](s, "v1/status").StatsD.Refused
-		if !maps.Equal(refused, map[string]uint64{"placeholder": placeholders, "malformed": 0, "sampled": 0, "oversized": 0, "not_taken": 0}) {
+		if !maps.Equal(refused, map[string]uint64{"placeholder": placeholders, "malformed": 0, "ambiguous": 0, "sampled": 0, "oversized": 0, "not_taken": 0}) {
 			return fmt.Errorf("refused %v", refused)
 		}
 		return nil
@@ -121,8 +119,8 @@ func TestDatadogGoMarksThroughEachSocket(t *testing.T) {
 	})
 }
 
-// runNode runs a module that finds its input, as JSON, in the constant "input".
-func runNode(t *testing.T, input any, module string) string {
+// nodeCommand runs a module that finds its input, as JSON, in the constant "input".
+func nodeCommand(t *testing.T, input any, module string) *exec.Cmd {
 	t.Helper()
 	root := redistest.Root(t)
 	if _, err := os.Stat(filepath.Join(root, "node_modules", "hot-shots")); err != nil {
@@ -132,7 +130,12 @@ func runNode(t *testing.T, input any, module string) string {
 	must(t, err)
 	cmd := exec.CommandContext(t.Context(), "node", "--input-type=module", "--eval", fmt.Sprintf("const input = %s;\n%s", encoded, module))
 	cmd.Dir, cmd.Env = root, []string{"PATH=" + os.Getenv("PATH")}
-	output, err := cmd.CombinedOutput()
+	return cmd
+}
+
+func runNode(t *testing.T, input any, module string) string {
+	t.Helper()
+	output, err := nodeCommand(t, input, module).CombinedOutput()
 	if err != nil {
 		t.Fatalf("node: %v\n%s", err, output)
 	}
@@ -202,17 +205,24 @@ func TestTheTenantExampleSkipsRefusedRequests(t *testing.T) {
 	s.awaitMarks(marksByEvent{"course:1": {"ann", "bob"}})
 }
 
-func TestTheDjangoExampleMarks(t *testing.T) {
+// djangoCommand runs the manual's middleware for a site, followed by a program.
+func djangoCommand(t *testing.T, s site, program string, args ...string) *exec.Cmd {
+	t.Helper()
 	pythons := []string{"python3", "/usr/bin/python3"}
 	found := slices.IndexFunc(pythons, func(python string) bool {
-		return exec.CommandContext(t.Context(), python, "-c", "import django, statsd").Run() == nil
+		return exec.CommandContext(t.Context(), python, "-c", "import django").Run() == nil
 	})
 	if found < 0 {
-		t.Skip("needs Python with django and statsd")
+		t.Skip("needs Python with Django")
 	}
+	example := replaced(t, exampleIn(t, "languages.md", "Django", "python"), "8125", s.statsDPort())
+	return exec.CommandContext(t.Context(), pythons[found], append([]string{"-c", example + program}, args...)...)
+}
+
+func TestTheDjangoExampleMarks(t *testing.T) {
 	s := statsDSite(t, "udp://127.0.0.1:0")
 	ids := []string{"1", "2", "42", "1", "9007199254740993"}
-	program := replaced(t, exampleIn(t, "languages.md", "Django", "python"), "8125", s.statsDPort()) + `
+	program := `
 import sys
 import django
 from django.conf import settings
@@ -238,38 +248,40 @@ for pk in sys.argv[1:]:
     client.force_login(User.objects.get_or_create(pk=pk, username=pk)[0])
     assert client.get("/").status_code == 200
 `
-	if output, err := exec.CommandContext(t.Context(), pythons[found], append([]string{"-c", program}, ids...)...).CombinedOutput(); err != nil {
+	if output, err := djangoCommand(t, s, program, ids...).CombinedOutput(); err != nil {
 		t.Fatalf("python: %v\n%s", err, output)
 	}
 	s.awaitMarks(marksByEvent{"active": ids})
 	s.awaitRefusals(0)
 }
 
-func TestTheNginxExampleMarksFromAResponseHeader(t *testing.T) {
+// startNginxExample returns the URL of the manual's block, before an app that takes the user from the query.
+func startNginxExample(t *testing.T, s site) string {
+	t.Helper()
 	app := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if user := r.URL.Query().Get("user"); user != "" {
 			w.Header().Set("X-User", user)
 		}
 	}))
-	defer app.Close()
-	overEachSocket(t, func(t *testing.T, s site, isUnix bool) {
-		target := s.statsd
-		if isUnix {
-			target = "unix:" + target
+	t.Cleanup(app.Close)
+	block := replaced(t, exampleIn(t, "languages.md", "nginx", "nginx"), "8125", s.statsDPort())
+	block = replaced(t, block, "http://127.0.0.1:3000", app.URL)
+	return startNginxWith(t, func(address string) string { return replaced(t, block, "listen 8000", "listen "+address) })
+}
+
+func TestTheNginxExampleMarksFromAResponseHeader(t *testing.T) {
+	s := statsDSite(t, "udp://127.0.0.1:0")
+	proxy := startNginxExample(t, s)
+	for _, user := range append([]string{""}, awkwardIDs...) {
+		response, err := http.Get(proxy + "?user=" + url.QueryEscape(user))
+		must(t, err)
+		_ = response.Body.Close()
+		if response.StatusCode != http.StatusOK || response.Header.Get("X-User") != "" {
+			t.Errorf("for %q the visitor got %s and %v", user, response.Status, response.Header)
 		}
-		block := replaced(t, exampleIn(t, "languages.md", "nginx", "nginx"), "127.0.0.1:8125", target)
-		block = replaced(t, block, "http://127.0.0.1:3000", app.URL)
-		proxy := startNginxWith(t, func(address string) string { return replaced(t, block, "listen 8000", "listen "+address) })
-		for _, user := range append([]string{""}, awkwardIDs...) {
-			response, err := http.Get(proxy + "?user=" + url.QueryEscape(user))
-			must(t, err)
-			if _ = response.Body.Close(); response.StatusCode != http.StatusOK || response.Header.Get("X-User") != "" {
-				t.Errorf("for %q the visitor got %s and %v", user, response.Status, response.Header)
-			}
-		}
-		s.awaitMarks(marksByEvent{"active": awkwardIDs})
-		s.awaitRefusals(0)
-	})
+	}
+	s.awaitMarks(marksByEvent{"active": awkwardIDs})
+	s.awaitRefusals(0)
 }
 
 func TestTheBatchExampleOutlastsAFailureAndABadID(t *testing.T) {
