@@ -247,6 +247,8 @@ func TestBadOptionsAreRefusedByName(t *testing.T) {
 		"--prefix":         aggregator.WithPrefix(""),
 		"Local":            aggregator.WithZone(time.Local),
 		"Nowhere":          aggregator.WithZone(time.FixedZone("Nowhere", 3600)),
+		"UTC+08:00":        aggregator.WithZone(time.FixedZone("UTC", 8*3600)),
+		"UTC+02:00":        aggregator.WithZone(time.FixedZone("CET", 3600)),
 		"--flush-interval": aggregator.WithFlushInterval(0),
 		"--max-buffer":     aggregator.WithMaxBuffer(-1),
 		"--keep-hours":     aggregator.WithKeep(aggregator.Keep{Minutes: day, Hours: time.Hour}),

@@ -108,8 +108,15 @@ func check(c config.Config, wanted calendar.Calendar) error {
 	}
 	if c.Zone != nil {
 		// Other processes get the zone by its name, so the name must mean the same to them.
-		if _, err := time.LoadLocation(c.Zone.String()); err != nil || c.Zone.String() == "Local" || c.Zone.String() == "" {
+		named, err := time.LoadLocation(c.Zone.String())
+		if err != nil || c.Zone.String() == "Local" || c.Zone.String() == "" {
 			return fault.New(ErrBadRequest, "--zone %q is not an IANA name: use one like Europe/Berlin", c.Zone)
+		}
+		now := time.Now()
+		for _, at := range []time.Time{now, now.AddDate(0, 6, 0)} { // summer and winter
+			if given, meant := calendar.Offset(at.In(c.Zone)), calendar.Offset(at.In(named)); given != meant {
+				return fault.New(ErrBadRequest, "--zone %q is at %s where the IANA zone of that name is at %s: get the zone from time.LoadLocation", c.Zone, given, meant)
+			}
 		}
 	}
 	return cmp.Or(store.CheckPrefix(c.Prefix), wanted.Keep.Check())

@@ -45,6 +45,7 @@ func (a api) status(c *gin.Context) error {
 	if settingsErr == nil {
 		zone = settings.Zone
 		reply.Zone, reply.Keep, reply.Format = zone.String(), keepReply(settings.Keep), settings.Format
+		reply.UTCOffset = calendar.Offset(time.Now().In(zone))
 	}
 	if settingsErr == nil && stats.RedisReachable {
 		reply.Usage = a.usageReply(ctx)

@@ -32,7 +32,7 @@ func TestStatus(t *testing.T) {
 	s.expect(202, "POST /v1/marks/1", "")
 	s.expect(400, "POST /v1/marks", `{"ids":[2],"at":"2001-01-01T00:00:00Z"}`)
 	got := s.expectStatus(map[string]any{
-		"format": 2.0, "zone": "UTC", "keep": map[string]any{"minutes": "2h", "hours": "8d", "days": "400d"},
+		"format": 2.0, "zone": "UTC", "utc_offset": "UTC+00:00", "keep": map[string]any{"minutes": "2h", "hours": "8d", "days": "400d"},
 		"redis_reachable": true, "trouble": nil, "pending_marks": 1.0, "refusing": false,
 		"last_flush": nil, "failed_flushes": 0.0, "repairs": 0.0, "spool_bytes": 0.0,
 	})

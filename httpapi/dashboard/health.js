@@ -39,7 +39,9 @@ export function showHealth(status) {
 		return;
 	}
 	find("#simulated", HTMLElement).hidden = !status.simulated;
-	setText(clock, status.zone ? `${weekdayDate(status.now)} · ${clockMinute(status.now)} ${status.zone}` : "");
+	// The sign in a name such as Etc/GMT+8 is the reverse of its offset.
+	const zone = status.zone?.startsWith("Etc/GMT") ? `${status.zone} (${status.utc_offset})` : status.zone;
+	setText(clock, zone ? `${weekdayDate(status.now)} · ${clockMinute(status.now)} ${zone}` : "");
 	// A Redis that hangs counts as reachable until a call to it has timed out.
 	unanswered = status.redis_reachable && !status.usage ? unanswered + 1 : 0;
 	const isSlow = unanswered > 1;

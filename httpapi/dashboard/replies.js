@@ -22,6 +22,7 @@
  * @typedef {object} Status
  * @property {string} now
  * @property {string} [zone] Absent, like keep and format, until Redis has answered once.
+ * @property {string} [utc_offset] The zone's at present, such as UTC-08:00.
  * @property {{minutes: string, hours: string, days: string}} [keep]
  * @property {number} [format]
  * @property {boolean} [simulated]

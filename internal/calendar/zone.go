@@ -1,6 +1,12 @@
 package calendar
 
-import "time"
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
 
 // SameZone reports whether two zones cut time alike, as two names of one zone do.
 // It compares their offsets from 1970 on, since builds of tzdata differ about earlier times.
@@ -40,3 +46,53 @@ func DescribeZone(zone *time.Location, at time.Time) string {
 
 // Offset gives how far t's zone is ahead of UTC at t, as in "UTC-08:00".
 func Offset(t time.Time) string { return t.Format("UTC-07:00") }
+
+// withoutDaylightSaving holds the zones that people take for a region's time, with that region and the fixed offset.
+var withoutDaylightSaving = map[string]struct{ region, fixed string }{
+	"EST": {"America/New_York", "Etc/GMT+5"},
+	"MST": {"America/Denver", "Etc/GMT+7"},
+}
+
+var offsetName = regexp.MustCompile(`^(?i:UTC|GMT|Etc/GMT|Etc/UTC)? ?([+-])(\d\d?)(?::?(\d\d))?$`)
+
+// ParseZone reads the IANA name that a person has typed. It refuses one that is likely to mean something else to them.
+func ParseZone(name string) (*time.Location, error) {
+	if meant, misleads := withoutDaylightSaving[name]; misleads {
+		return nil, fmt.Errorf("%q has no daylight saving time; use %s, which has, or %s for the same offset all year", name, meant.region, meant.fixed)
+	}
+	zone, err := time.LoadLocation(name)
+	switch {
+	case name == "Local", name == "localtime":
+		return nil, fmt.Errorf("%q is not an IANA time zone, and differs between machines; name the zone, such as UTC or Asia/Shanghai", name)
+	case err == nil:
+		return zone, nil
+	}
+	return nil, fmt.Errorf("%q is not an IANA time zone; use one such as UTC or Asia/Shanghai%s", name, fixedZoneHint(name))
+}
+
+// fixedZoneHint names the zone for an offset such as UTC+8, if there is one. Such an offset is not simply
+// accepted, since POSIX reads it as west and ISO 8601 as east, and the place may have daylight saving time.
+func fixedZoneHint(name string) string {
+	match := offsetName.FindStringSubmatch(name)
+	if match == nil || (match[3] != "" && match[3] != "00") {
+		return ""
+	}
+	hoursEast, _ := strconv.Atoi(match[1] + match[2])
+	zone, err := time.LoadLocation(fmt.Sprintf("Etc/GMT%+d", -hoursEast))
+	if err != nil {
+		return ""
+	}
+	return fmt.Sprintf(", or for %s all year %s, whose sign is reversed", Offset(time.Unix(0, 0).In(zone)), zone)
+}
+
+// ZoneSurprise says how a zone differs from what its name suggests. For most zones it is empty.
+func ZoneSurprise(zone *time.Location) string {
+	name := zone.String()
+	if _, misleads := withoutDaylightSaving[name]; misleads {
+		return "it has no daylight saving time"
+	}
+	if _, offset := time.Unix(0, 0).In(zone).Zone(); offset != 0 && strings.HasPrefix(name, "Etc/GMT") {
+		return "the sign in its name is the reverse of its offset"
+	}
+	return ""
+}

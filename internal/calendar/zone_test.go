@@ -1,6 +1,7 @@
 package calendar_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 	_ "time/tzdata"
@@ -48,6 +49,24 @@ func TestAZoneIsDescribedWithItsOffset(t *testing.T) {
 		}
 		if got := calendar.DescribeZone(zone, july); got != want {
 			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestAZoneIsReadAsMeantOrRefusedWithTheCure(t *testing.T) {
+	for name, cure := range map[string]string{
+		"+08:00": "UTC+08:00 all year Etc/GMT-8,", "+0800": "Etc/GMT-8,", "UTC+8": "Etc/GMT-8,", "GMT+8": "Etc/GMT-8,", "utc+08": "Etc/GMT-8,",
+		"-05:00": "UTC-05:00 all year Etc/GMT+5,", "UTC+05:30": "Asia/Shanghai", "UTC+99": "Asia/Shanghai",
+		"EST": "America/New_York", "MST": "America/Denver", "CST": "Asia/Shanghai", "PST": "Asia/Shanghai",
+		"Local": "differs between machines", "localtime": "differs between machines",
+	} {
+		if _, err := calendar.ParseZone(name); err == nil || !strings.Contains(err.Error(), cure) {
+			t.Errorf("%s: got %v, want a refusal with %q", name, err, cure)
+		}
+	}
+	for _, name := range []string{"UTC", "GMT", "CET", "EST5EDT", "Etc/GMT+8", "Asia/Shanghai"} {
+		if zone, err := calendar.ParseZone(name); err != nil || zone.String() != name {
+			t.Errorf("%s: got %v, %v", name, zone, err)
 		}
 	}
 }

@@ -29,6 +29,12 @@ type settingsRequest struct {
 	Discard     bool     `json:"discard,omitzero"`
 }
 
+// shownSettings has no offset for UTC itself.
+type shownSettings struct {
+	wire.Settings
+	UTCOffset string `json:"utc_offset,omitempty"`
+}
+
 func (d duration) MarshalText() ([]byte, error) {
 	return []byte(calendar.FormatDuration(time.Duration(d))), nil
 }
@@ -53,7 +59,12 @@ func (s *settingsCommand) Run(ctx context.Context, term console) error {
 		{"zone", "keep_minutes", "keep_hours", "keep_days", "format"},
 		{settings.Zone, settings.KeepMinutes, settings.KeepHours, settings.KeepDays, strconv.Itoa(settings.Format)},
 	}
-	return s.Format.print(term, settings, rows, table(rows)...)
+	reply, lines := shownSettings{Settings: settings}, table(rows)
+	if zone, err := time.LoadLocation(settings.Zone); err == nil && zone != time.UTC {
+		reply.UTCOffset = calendar.Offset(time.Now().In(zone))
+		lines = append(lines, "", settings.Zone+" is now at "+reply.UTCOffset)
+	}
+	return s.Format.print(term, reply, rows, lines...)
 }
 
 func (s *settingsCommand) settle(ctx context.Context, term console) (settings wire.Settings, err error) {

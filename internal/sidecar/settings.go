@@ -33,6 +33,7 @@ func checkSettings(ctx context.Context, agg *aggregator.Aggregator, store wire.S
 	}
 	log.Info(message,
 		zap.Stringer("zone", settings.Zone),
+		zap.String("utc_offset", calendar.Offset(time.Now().In(settings.Zone))),
 		zap.String("keep_minutes", calendar.FormatDuration(settings.Keep.Minutes)),
 		zap.String("keep_hours", calendar.FormatDuration(settings.Keep.Hours)),
 		zap.String("keep_days", calendar.FormatDuration(settings.Keep.Days)))

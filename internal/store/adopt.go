@@ -20,7 +20,8 @@ func (s *Store) adopt(ctx context.Context, known *namespace, found Survey) (Surv
 	if known != nil && !isRevised {
 		s.Setbacks.Add(1)
 	}
-	if found.Meta["format"] == "" || (known != nil && !isRevised) {
+	isNew := found.Meta["format"] == ""
+	if isNew || (known != nil && !isRevised) {
 		c := establishScript.Call([]string{s.Keys.Meta()}, append([]any{knownEpoch}, s.newMeta(wanted)...)...)
 		if c.Args = append(c.Args, "unused:events", 1); known == nil { // or else pages may have outlived their registry
 			c.Args = append(c.Args, "unused:pages:"+ident.DefaultEvent, 1)
@@ -55,7 +56,7 @@ func (s *Store) adopt(ctx context.Context, known *namespace, found Survey) (Surv
 	}
 	found.namespace = namespace{recorded, found.Meta["epoch"]}
 	if s.known.CompareAndSwap(known, new(found.namespace)) {
-		s.logZone(known, recorded)
+		s.logZone(known, recorded, isNew)
 		s.logRetention(known, recorded)
 	}
 	return found, nil

@@ -79,9 +79,17 @@ func (s *Store) checkAgreement(wanted calendar.Calendar, recorded Retention) (ou
 		s.Prefix, strings.Join(conflicts, "; "))
 }
 
-func (s *Store) logZone(known *namespace, recorded Retention) {
-	if known != nil && !calendar.SameZone(known.Zone, recorded.Zone) {
-		s.Log.Warn("the zone has been changed, and this process adopts the new one", zap.Stringer("was", known.Zone), zap.Stringer("zone", recorded.Zone))
+// logZone says what zone a process now goes by, unless that is the default.
+// It warns of a misleading name in a new namespace, whose zone can still change.
+func (s *Store) logZone(known *namespace, recorded Retention, isNew bool) {
+	log := s.Log.With(zap.Stringer("zone", recorded.Zone), zap.String("utc_offset", calendar.Offset(s.Now().In(recorded.Zone))))
+	switch surprise := calendar.ZoneSurprise(recorded.Zone); {
+	case known == nil && isNew && surprise != "":
+		log.Warn("check the zone before the first mark fixes it: " + surprise)
+	case known == nil && recorded.Zone != time.UTC:
+		log.Info("days are counted in this zone")
+	case known != nil && !calendar.SameZone(known.Zone, recorded.Zone):
+		log.Warn("the zone has been changed, and this process adopts the new one", zap.Stringer("was", known.Zone))
 	}
 }
 

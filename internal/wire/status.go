@@ -5,11 +5,12 @@ type ServerStatus struct {
 	Version string `json:"version"`
 	Store   Store  `json:"store"`
 
-	// Zone, Keep and Format are absent until Redis has answered once.
-	Zone   string `json:"zone,omitempty"`
-	Keep   *Keep  `json:"keep,omitempty"`
-	Format int    `json:"format,omitempty"`
-	Now    string `json:"now"`
+	// Zone, UTCOffset, Keep and Format are absent until Redis has answered once.
+	Zone      string `json:"zone,omitempty"`
+	UTCOffset string `json:"utc_offset,omitempty"` // the zone's at present, such as "UTC-08:00"
+	Keep      *Keep  `json:"keep,omitempty"`
+	Format    int    `json:"format,omitempty"`
+	Now       string `json:"now"`
 
 	// Simulated is set by a demo, whose users are made up.
 	Simulated bool `json:"simulated,omitempty"`
