@@ -710,7 +710,7 @@ components:
     last:
       name: last
       in: query
-      description: From this long ago until now.
+      description: From this long ago until now. With a step of a day, week or month, a few minutes such as 12m are a bad_window.
       schema: {$ref: '#/components/schemas/Duration'}
     from:
       name: from
@@ -786,7 +786,7 @@ components:
       maxLength: 65
       pattern: '^(\*|[^{},*\x00-\x20\x7F]([^{},*\x00-\x1F\x7F]*[^{},\x00-\x20\x7F])?)$'
       example: 'course:*'
-    Duration: {type: string, description: "Go's spelling, plus d and w.", example: 2h}
+    Duration: {type: string, description: "Go's spelling, plus d and w. m is minutes; there is no unit for months or years.", example: 2h}
     Edge: {type: string, description: 'An RFC 3339 time, or a date for its first instant in the zone.', example: '2026-03-08'}
     Period: {type: string, description: 'today, yesterday, all, or a day, ISO week, month or year.', example: 2026-W10}
     Time: {type: string, format: date-time, description: With the offset of the namespace's zone.}
@@ -1171,13 +1171,14 @@ components:
         redis_reachable: {type: boolean}
         error: {$ref: '#/components/schemas/Error'}
     ServerStatus:
-      description: zone, keep and format are absent until Redis has answered once.
+      description: zone, utc_offset, keep and format are absent until Redis has answered once.
       type: object
       required: [version, store, now, redis_reachable, pending_marks, pending_bytes, oldest_pending_seconds, refusing, failed_flushes, repairs, spool_bytes, refused, refused_requests]
       properties:
         version: {type: string}
         store: {type: string, enum: [redis, folder, ephemeral], description: "Where the namespace is kept. With ephemeral, nothing is left after exit."}
         zone: {type: string}
+        utc_offset: {type: string, description: "The zone's offset at present. A minus is west of Greenwich.", example: 'UTC-08:00'}
         keep:
           type: object
           required: [minutes, hours, days]

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -55,7 +56,7 @@ func (b *body) decodeSettings() (keep aggregator.Keep, discard bool, err error) 
 	if err != nil {
 		return keep, false, err
 	}
-	return keep, discard, b.expectEnd()
+	return keep, discard, cmp.Or(b.expectEnd(), calendar.Keep{keep.Minutes, keep.Hours, keep.Days}.CheckUnits())
 }
 
 // durationField refuses zero, which the aggregator would take for "as it is".
@@ -65,7 +66,10 @@ func (b *body) durationField(name string) (time.Duration, error) {
 		return 0, err
 	}
 	duration, err := calendar.ParseDuration(text)
-	if err != nil || duration <= 0 {
+	if err != nil {
+		return 0, wire.Errorf(wire.BadRequest, "%q: %v", name, err)
+	}
+	if duration <= 0 {
 		return 0, wire.Errorf(wire.BadRequest, "%q is %.64q; use a positive duration such as 2h or 800d", name, text)
 	}
 	return duration, nil

@@ -10,7 +10,10 @@ import (
 
 const day = 24 * time.Hour
 
-var durationTerm = regexp.MustCompile(`^([0-9.]+)([^0-9.]+)`)
+var (
+	durationTerm  = regexp.MustCompile(`^([0-9.]+)([^0-9.]+)`)
+	monthsOrYears = regexp.MustCompile(`\d ?(M\b|(?i:mo|mth|y))`)
+)
 
 // ParseDuration reads Go's spelling of a duration, plus d (24 h) and w (7 d).
 func ParseDuration(text string) (time.Duration, error) {
@@ -18,6 +21,9 @@ func ParseDuration(text string) (time.Duration, error) {
 		return duration, nil
 	}
 	invalid := fmt.Errorf("%.40q is not a duration: write it like 90s, 5m, 2h, 8d or 1w", text)
+	if monthsOrYears.MatchString(text) {
+		invalid = fmt.Errorf("%.40q is not a duration: there is no unit for months or years, and m is minutes; write days, such as 30d for a month or 365d for a year", text)
+	}
 	var total time.Duration
 	for rest := text; ; {
 		term := durationTerm.FindStringSubmatch(rest)

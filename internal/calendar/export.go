@@ -11,6 +11,9 @@ const exportHeadStart = time.Minute
 // ExportSpan widens a window to the kept parts of the whole steps that have
 // begun, and is empty if none has. The zero window is all that is kept at that step.
 func (c Calendar) ExportSpan(w Window, step Step, now time.Time) (Span, error) {
+	if err := c.CheckStep(w, step, now); err != nil {
+		return Span{}, err
+	}
 	if w == (Window{}) {
 		w = Between(c.Time(c.Oldest(step.Tier, now.Add(exportHeadStart)).Start), time.Time{})
 	}

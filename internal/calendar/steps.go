@@ -50,6 +50,9 @@ type Point struct {
 // Steps widens a window to whole steps and returns those that have begun,
 // oldest first, and the span that they cover. It refuses more than limit.
 func (c Calendar) Steps(w Window, step Step, now time.Time, limit int) ([]Point, Span, error) {
+	if err := c.CheckStep(w, step, now); err != nil {
+		return nil, Span{}, err
+	}
 	from, to := c.usualStart(step, now), now.Add(time.Nanosecond)
 	if w != (Window{}) {
 		var err error

@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/sidecar"
 )
 
@@ -67,6 +68,10 @@ func (s *serveCommand) Run(ctx context.Context, term console) error {
 	}
 	if s.Bridge != "" && s.Zone.location == nil {
 		return errors.New("--bridge needs --zone: name the zone in which the other service spells its keys")
+	}
+	keep := calendar.Keep{time.Duration(s.KeepMinutes), time.Duration(s.KeepHours), time.Duration(s.KeepDays)}
+	if err := keep.CheckUnits(); err != nil {
+		return err
 	}
 	data, err := s.dataFolder()
 	if err != nil {

@@ -18,7 +18,10 @@ type duration time.Duration
 
 func (d *duration) UnmarshalText(text []byte) error {
 	parsed, err := calendar.ParseDuration(string(text))
-	if err != nil || parsed <= 0 {
+	if err != nil {
+		return err
+	}
+	if parsed <= 0 {
 		return fmt.Errorf("%q is not a positive duration; use one such as 30s, 2h or 8d", text)
 	}
 	*d = duration(parsed)
@@ -41,15 +44,9 @@ type zone struct {
 	location *time.Location
 }
 
-func (z *zone) UnmarshalText(text []byte) error {
-	name := string(text)
-	location, err := time.LoadLocation(name)
-	// "Local" would mean something else on each machine that shares the namespace.
-	if err != nil || name == "Local" {
-		return fmt.Errorf("%q is not an IANA time zone; use one such as UTC or Asia/Shanghai", name)
-	}
-	z.location = location
-	return nil
+func (z *zone) UnmarshalText(text []byte) (err error) {
+	z.location, err = calendar.ParseZone(string(text))
+	return err
 }
 
 // secret is a string that no error or warning quotes.

@@ -49,6 +49,12 @@ func (m moment) formula(segment Segment) (formula, error) {
 			return formula{}, fault.New(fault.ErrBadWindow,
 				"the term for event %q has no window: give it last, from or period, such as period=all for everybody who has a mark in it, or last=5m for those who are online", term.Event)
 		}
+		// A term without a quota has no step, and f.add refuses a bad one.
+		if step, err := quota.Check(); err == nil {
+			if err := m.CheckStep(window, step, m.now); err != nil {
+				return formula{}, err
+			}
+		}
 		cover, err := m.Resolve(window, m.now)
 		if err == nil {
 			err = f.add(m, source{Event: term.Event, Cover: cover}, quota)
