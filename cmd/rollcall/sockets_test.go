@@ -110,10 +110,11 @@ func TestEveryStatsDAddressListens(t *testing.T) {
 				return err
 			}
 			defer response.Body.Close()
-			if body, err := io.ReadAll(response.Body); !strings.Contains(string(body), want) {
-				return fmt.Errorf("%s lacks %s: %s, %v", route, want, body, err)
+			body, err := io.ReadAll(response.Body)
+			if err == nil && !strings.Contains(string(body), want) {
+				return fmt.Errorf("%s lacks %s: %s", route, want, body)
 			}
-			return nil
+			return err
 		})
 	}
 

@@ -39,12 +39,12 @@ func ListenUDP(address *net.UDPAddr) ([]Socket, error) {
 	if err != nil {
 		return nil, err
 	}
-	sockets, err := shareAddress(first)
-	if err != nil { // the system cannot, so one socket has to do
-		_ = first.SetReadBuffer(receiveBuffer) // a system that refuses keeps its default
-		return []Socket{first}, nil
+	if sockets, err := shareAddress(first); err == nil {
+		return sockets, nil
 	}
-	return sockets, nil
+	// This system cannot share an address, so one socket has to do. If it refuses the size too, it keeps its default.
+	_ = first.SetReadBuffer(receiveBuffer)
+	return []Socket{first}, nil
 }
 
 // Listener marks the users in the datagrams of some sockets, and counts them together.
