@@ -4,16 +4,17 @@
 import { element } from "./dom.js";
 
 const plainInteger = /^(0|[1-9]\d{0,10})$/;
-const runsOrIsTrimmed = /^[=+\-@'#＝＋－＠\uFEFF]|^\p{White_Space}|\p{White_Space}$|\uFFFD/u;
+const runsOrIsTrimmed = /^[=+\-@'#＝＋－＠]|^\p{White_Space}|\p{White_Space}$|\uFFFD/u;
+// Joiners and tags belong to emoji and to scripts other than Latin.
+const unseen = /(^|[ -\u024F])\p{Cf}|(?!\p{Join_Control}|[\u{E0020}-\u{E007F}])\p{Cf}|(?! )\p{Zs}/u;
 
 const month = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)";
 const convertible = anyOf(
-	String.raw`[\p{Sc}(., ]*\p{Nd}[\p{Nd}\p{Sc}\p{Zs}.,:/%()+\-e]*([ap]m?)?`,
+	String.raw`[\p{Sc}(., ]*\p{Nd}[\p{Nd}\p{Sc}\p{Zs}.,'’:/%()+\-e]*([ap]m?)?`,
 	String.raw`\d{4}-\d\d-\d\dt[\d:.]+`,
 	String.raw`(\d+[ ./\-]?)?${month}(uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?[ ./,\-]*\d[\d ./,\-]*`,
 	String.raw`\d+[ ./\-]?${month}`,
 	"true|false",
-	String.raw`[1-9]\d{0,2}([,'’\u00A0\u202F]\d{3})+([.,]0+)?`,
 );
 
 const missing = String.raw`null|none|nan|undefined|\\n|n/a|#n/a|#ref!|#value!|#name\?|#div/0!|#num!|#null!|#error!`;
@@ -35,7 +36,8 @@ function anyOf(...patterns) {
 function cellOf(id) {
 	if (plainInteger.test(id)) return id;
 	const isPlaceholder = placeholderAsSpelled.test(id) || (placeholder.test(id) && id !== "Nan");
-	const isAtRisk = runsOrIsTrimmed.test(id) || convertible.test(id) || isPlaceholder;
+	const wouldBeTidied = unseen.test(id) || id !== id.normalize();
+	const isAtRisk = runsOrIsTrimmed.test(id) || wouldBeTidied || convertible.test(id) || isPlaceholder;
 	const text = isAtRisk ? `'${id}` : id;
 	return /[,;"]|\p{White_Space}$/u.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
 }

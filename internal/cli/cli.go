@@ -80,6 +80,8 @@ func newParser(ctx context.Context, term console) *kong.Kong {
 			"example_term":   exampleTerm,
 			"term_fields":    termFields,
 			"calendar_steps": "One of day, week and month. Without a window: the last 30, 12 or 12 of them.",
+			"encoding_help":  "The encoding of a file without a byte-order mark, such as windows-1252. Default: UTF-8.",
+			"multiline_help": "Whether quotes may enclose lines that look like rows. By default such lines stop the command.",
 			"hyphen_hint":    "Put -- before an ID that starts with a hyphen and is not a number.",
 		},
 		kong.Writers(term.out, term.err),

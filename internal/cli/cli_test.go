@@ -13,14 +13,15 @@ import (
 
 	"github.com/gin-gonic/gin"
 
+	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/aggregator/aggregatortest"
 	"github.com/rollcall/rollcall/httpapi"
 )
 
 // startServer serves the API and points the commands at it through the environment.
-func startServer(t *testing.T) (*httptest.Server, *aggregatortest.Clock) {
+func startServer(t *testing.T, options ...aggregator.Option) (*httptest.Server, *aggregatortest.Clock) {
 	gin.SetMode(gin.TestMode)
-	agg, clock := aggregatortest.New(t)
+	agg, clock := aggregatortest.New(t, options...)
 	engine := gin.New()
 	httpapi.Register(engine, agg)
 	server := httptest.NewServer(engine)

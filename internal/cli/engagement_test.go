@@ -73,7 +73,7 @@ func TestEventsAndImportsGiveTheirDays(t *testing.T) {
 	const log = "id,time\n1,2026-02-03T23:30:00-05:00\n2,2026-01-20\n3,2026-01-25\n"
 	expectNote(t, "from 2026-01-20 through 2026-02-04; ask about them with --from 2026-01-20 --to 2026-02-05", true, importOf(t, "log.csv", log, "--event", "review")...)
 	expectOutput(t, "imported,skipped\n3,0\n", importOf(t, "log.csv", log, "--event", "review", "--csv")...)
-	expectOutput(t, `{"imported":3,"skipped":0,"first":"2026-01-20","last":"2026-02-04"}`+"\n", importOf(t, "log.csv", log, "--event", "review", "--json")...)
+	expectOutput(t, `{"imported":3,"skipped":0,"first":"2026-01-20","last":"2026-02-04","zone":"UTC","time_zone":"UTC"}`+"\n", importOf(t, "log.csv", log, "--event", "review", "--json")...)
 	expectOutput(t, joinLines("event   first       last", "active", "review  2026-01-20  2026-02-04"), "events", "--days")
 	expectOutput(t, joinLines("event,first,last", "active,,", "review,2026-01-20,2026-02-04"), "events", "--days", "--csv")
 	expectOutput(t, joinLines("event", "active", "review"), "events", "--csv")

@@ -24,13 +24,16 @@ const (
 
 // No variable sets what to erase: one that was left behind would change that unasked.
 type forgetCommand struct {
-	IDs      []string     `arg:"" name:"id" optional:"" help:"The users. ${hyphen_hint}"`
-	Event    string       `env:"-" placeholder:"NAME" help:"Erase them from this event alone."`
-	File     string       `env:"-" placeholder:"FILE" help:"More users, one a line. - is standard input. On a terminal, the command asks before it erases a file's users."`
-	ExactIDs bool         `env:"-" name:"exact-ids" help:"Take each line of the file as written, even with spaces, commas or quotes."`
-	Confirm  confirmation `embed:""`
-	Client   client       `embed:""`
-	Format   format       `embed:""`
+	IDs       []string          `arg:"" name:"id" optional:"" help:"The users. ${hyphen_hint}"`
+	Event     string            `env:"-" placeholder:"NAME" help:"Erase them from this event alone."`
+	File      string            `env:"-" placeholder:"FILE" help:"More users: one a line, or a column of a table. - is standard input. On a terminal, the command asks before it erases a file's users."`
+	IDColumn  string            `env:"-" placeholder:"NAME" help:"The file's column of user IDs, unless it is named id, user_id or the like."`
+	Encoding  importer.Encoding `env:"-" placeholder:"NAME" help:"${encoding_help}"`
+	Multiline *bool             `env:"-" negatable:"" help:"${multiline_help}"`
+	ExactIDs  bool              `env:"-" name:"exact-ids" help:"Take the file's IDs as written. Without --id-column, each whole line is one."`
+	Confirm   confirmation      `embed:""`
+	Client    client            `embed:""`
+	Format    format            `embed:""`
 }
 
 type forgetRequest struct {
@@ -39,38 +42,66 @@ type forgetRequest struct {
 }
 
 func (f *forgetCommand) Validate() error {
-	if len(f.IDs) == 0 && f.File == "" {
+	switch {
+	case len(f.IDs) == 0 && f.File == "":
 		return errors.New(`expected "<id>" or --file`)
+	case f.IDColumn != "" && f.File == "":
+		return errors.New("--id-column needs --file")
 	}
 	return nil
 }
 
 func (f *forgetCommand) Run(ctx context.Context, term console) error {
-	ids := f.IDs
-	if err := checkIDs(ids...); err != nil {
+	if err := checkIDs(f.IDs...); err != nil {
 		return err
 	}
-	if len(ids) == 1 && f.Event == "" && f.File == "" {
-		return f.forgetOne(ctx, term, ids[0])
+	if len(f.IDs) == 1 && f.Event == "" && f.File == "" {
+		return f.forgetOne(ctx, term, f.IDs[0])
 	}
 	if f.Event != "" {
 		if err := ident.CheckEvent(f.Event); err != nil {
 			return err
 		}
 	}
-	if f.File != "" {
-		listed, err := f.readFile(term)
-		if err != nil {
-			return err
-		}
-		ids = append(ids, listed...)
-	}
-	slices.Sort(ids)
-	ids = slices.Compact(ids)
-	if err := f.confirm(term, len(ids)); err != nil {
+	list, err := f.readFile(term)
+	if err != nil {
 		return err
 	}
-	return f.forgetMany(ctx, term, ids)
+	users := sortedSet(f.IDs, list.IDs)
+	if err := f.confirm(term, len(users)); err != nil {
+		return err
+	}
+	known, err := f.forgetMany(ctx, term, sortedSet(users, list.OtherSpellings))
+	if err != nil {
+		return err
+	}
+	if known == 0 && f.File != "" {
+		return fmt.Errorf("knew 0 of %s, so nobody was erased; check that the file has one ID a line, such as %.64q, or name its column with --id-column",
+			countOf(len(users), "ID"), list.IDs[0])
+	}
+	line := countOf(known, "user")
+	if f.Event != "" {
+		line += " in " + f.Event
+	}
+	return f.Format.print(term, map[string]int{"users": len(users), "known": known},
+		[][]string{{"users", "known"}, {strconv.Itoa(len(users)), strconv.Itoa(known)}}, forgotLine(line, known, len(users)))
+}
+
+func sortedSet(a, b []string) []string {
+	ids := slices.Concat(a, b)
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
+
+// forgotLine says "forgot" only of users who had marks, or were erased before.
+func forgotLine(whom string, known, asked int) string {
+	switch {
+	case known >= asked:
+		return "forgot " + whom
+	case known == 0:
+		return fmt.Sprintf("knew 0 of %s, so nobody was erased", countOf(asked, "ID"))
+	}
+	return fmt.Sprintf("forgot %s; knew %d of %d IDs", whom, known, asked)
 }
 
 // confirm asks only about a file, whose users the command line does not show.
@@ -86,23 +117,34 @@ func (f *forgetCommand) confirm(term console, users int) error {
 }
 
 // readFile reads to the end before anybody is erased.
-func (f *forgetCommand) readFile(term console) ([]string, error) {
+func (f *forgetCommand) readFile(term console) (importer.List, error) {
+	if f.File == "" {
+		return importer.List{}, nil
+	}
+	if err := checkTextFile(f.File); err != nil {
+		return importer.List{}, err
+	}
 	input, err := openInput(f.File, term, "reading")
 	if err != nil {
-		return nil, err
+		return importer.List{}, err
 	}
-	defer input.close()
-	ids, err := importer.ReadIDs(input.content, f.ExactIDs, func(message string) {
-		input.progress.clear()
-		term.report("warning: " + message)
+	list, err := importer.ReadList(input.content, importer.Options{
+		Columns: importer.Columns{ID: f.IDColumn}, Encoding: f.Encoding, Multiline: f.Multiline, ExactIDs: f.ExactIDs,
 	})
-	if err == nil && len(ids) == 0 {
+	input.close()
+	if errors.Is(err, importer.ErrEmpty) || (err == nil && len(list.IDs) == 0) {
 		err = errors.New("it has no IDs; give one a line")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w; nobody was erased", input.name, err)
+		return importer.List{}, fmt.Errorf("%s: %w; nobody was erased", input.name, err)
 	}
-	return ids, nil
+	if list.Column != "" && f.IDColumn == "" {
+		term.report(fmt.Sprintf("note: the IDs are those under the header %q", list.Column))
+	}
+	if list.WithoutID > 0 {
+		term.report(fmt.Sprintf("skipped %s %s", countOf(list.WithoutID, "row"), importer.NoUser))
+	}
+	return list, nil
 }
 
 // forgetOne uses the route that every server has.
@@ -112,31 +154,26 @@ func (f *forgetCommand) forgetOne(ctx context.Context, term console, id string) 
 	if err := f.Client.operate(ctx, term, erase, &header); err != nil {
 		return err
 	}
-	warnOfUnknown(term, unknownUsers(header, 1), 1)
-	reply := map[string]string{"forgotten": id}
-	return f.Format.print(term, reply, [][]string{{"forgotten"}, {importer.Escape(id)}}, "forgot "+id)
+	known := knownUsers(header, 1)
+	return f.Format.print(term, map[string]any{"forgotten": id, "known": known},
+		[][]string{{"forgotten", "known"}, {importer.Escape(id), strconv.Itoa(known)}}, forgotLine(id, known, 1))
 }
 
-func (f *forgetCommand) forgetMany(ctx context.Context, term console, ids []string) error {
-	erased, unknown := 0, 0
-	for erased < len(ids) {
+// forgetMany returns how many of the IDs had marks, or were erased before.
+func (f *forgetCommand) forgetMany(ctx context.Context, term console, ids []string) (known int, err error) {
+	for erased := 0; erased < len(ids); {
 		batch := firstBatch(ids[erased:])
 		erase := operation{doing: "erasing", method: http.MethodPost, path: "/v1/forget", json: forgetRequest{batch, f.Event}}
 		var header http.Header
 		if err := f.Client.operate(ctx, term, erase, &header); err != nil && erased > 0 {
-			return fmt.Errorf("%w; %d of %d users are erased, and repeating the command is safe", err, erased, len(ids))
+			return 0, fmt.Errorf("%w; %d of %d users are erased, and repeating the command is safe", err, erased, len(ids))
 		} else if err != nil {
-			return err
+			return 0, err
 		}
 		erased += len(batch)
-		unknown += unknownUsers(header, len(batch))
+		known += knownUsers(header, len(batch))
 	}
-	warnOfUnknown(term, unknown, erased)
-	line := "forgot " + countOf(erased, "user")
-	if f.Event != "" {
-		line += " in " + f.Event
-	}
-	return f.Format.print(term, map[string]int{"users": erased}, [][]string{{"users"}, {strconv.Itoa(erased)}}, line)
+	return known, nil
 }
 
 func firstBatch(ids []string) []string {
@@ -151,19 +188,13 @@ func firstBatch(ids []string) []string {
 	return ids
 }
 
-// unknownUsers is how many of an erase's users had no marks, as far as the reply says.
-func unknownUsers(header http.Header, users int) int {
+// knownUsers reads an erase's reply. One that does not say casts no doubt on any of the users.
+func knownUsers(header http.Header, users int) int {
 	known, err := strconv.Atoi(header.Get(wire.ErasedHeader))
 	if err != nil {
-		return 0
+		return users
 	}
-	return users - known
-}
-
-func warnOfUnknown(term console, unknown, users int) {
-	if unknown > 0 {
-		term.report(fmt.Sprintf("warning: the server knew %d of %s; the rest had no marks, so check how they are spelt", users-unknown, countOf(users, "ID")))
-	}
+	return known
 }
 
 // pathSegment escapes dots too, or "." and ".." would be resolved as directories.

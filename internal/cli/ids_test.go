@@ -53,7 +53,7 @@ func TestIDsAndFlagsInAnyOrder(t *testing.T) {
 	startServer(t)
 	expectOutput(t, "accepted 4\n", "mark", "1", "--event", "a", "-2", "--sync", "-3", "--", "--json")
 	expectFirstColumn(t, []string{"1", "-2", "-3", "--json"}, "list", "--event=a")
-	expectOutput(t, `{"forgotten":"--json"}`+"\n", "forget", "--json", "--", "--json")
+	expectOutput(t, `{"forgotten":"--json","known":1}`+"\n", "forget", "--json", "--", "--json")
 	expectFailure(t, "-x", "mark", "-x")
 	expectFailure(t, "empty", "forget", "")
 	expectFailure(t, "UTF-8", "seen", "\xff")

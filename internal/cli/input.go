@@ -53,3 +53,26 @@ func (f *input) close() {
 		_ = f.file.Close()
 	}
 }
+
+// checkTextFile finds what is plainly wrong with a file before any is read.
+func checkTextFile(path string) error {
+	if path == "-" {
+		return nil
+	}
+	if _, err := os.Stat(path); err != nil {
+		return err
+	}
+	name := path
+	if isGzip(path) {
+		name = strings.TrimSuffix(path, filepath.Ext(path))
+	}
+	switch ending := strings.ToLower(filepath.Ext(name)); ending {
+	case ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers":
+		return fmt.Errorf("%s is a spreadsheet (%s), such as Excel saves; save its sheet as CSV", path, ending)
+	case ".parquet", ".avro", ".orc", ".feather", ".arrow", ".sqlite", ".sqlite3", ".db":
+		return fmt.Errorf("%s is a table in a binary format (%s); export it as CSV or JSON Lines", path, ending)
+	case ".zip", ".7z", ".rar", ".tar", ".tgz", ".bz2", ".xz", ".zst", ".lz4":
+		return fmt.Errorf("%s is an archive (%s), and only .gz is unpacked; unpack it first, or pipe its text to -", path, ending)
+	}
+	return nil
+}

@@ -61,7 +61,7 @@ func TestForgetManyAndDropEvent(t *testing.T) {
 
 	t.Setenv("ROLLCALL_EVENT", "a")
 	t.Setenv("ROLLCALL_FILE", fileWith(t, "1\n"))
-	expectOutput(t, `{"users":2}`+"\n", "forget", "2", "2", "stranger", "--json")
+	expectOutput(t, `{"known":1,"users":2}`+"\n", "forget", "2", "2", "stranger", "--json")
 	expectOutput(t, "forgot 2 users\n", "forget", "3", "--file", fileWith(t, "\uFEFFann\r\n\r\n3\r\n"))
 	expectOutput(t, "1\n", "list", "--event", "*")
 	expectOutput(t, "dropped b\n", "drop-event", "b")

@@ -43,10 +43,10 @@ func TestImportLeavesOutRowsWithoutAUser(t *testing.T) {
 			if code != 0 || stdout != c.summary || !strings.Contains(stderr, "without a user; the first is line") {
 				t.Errorf("import: exit %d, stdout %q, stderr %q", code, stdout, stderr)
 			}
-			expectOutput(t, "ann\n", "list", "--period", "today")
+			expectOutput(t, "ann\n", "list", "--period", "all")
 
 			expectOutput(t, c.exactSummary, importOf(t, "log", c.file, "--exact-ids")...)
-			expectOutput(t, strings.Fields(c.exactSummary)[1]+"\n", "count", "--period", "today")
+			expectOutput(t, strings.Fields(c.exactSummary)[1]+"\n", "count", "--period", "all")
 		})
 	}
 }
@@ -55,7 +55,7 @@ func TestAFileWithoutAnyUserFailsOnlyIfItsKeyIsWrong(t *testing.T) {
 	startServerInDecember(t)
 	expectOutput(t, "imported 0 rows, skipped 1\n", importOf(t, "log", `{"id":null,"time":"2026-12-01"}`)...)
 	_, stderr, code := run(t, importOf(t, "log", `{"user":"ann","time":"2026-12-01"}`)...)
-	if code != 1 || !strings.Contains(stderr, `the object's keys are "user,time"`) {
+	if code != 1 || !strings.Contains(stderr, `in every row, there is no key "id"`) {
 		t.Errorf("import: exit %d, stderr %q", code, stderr)
 	}
 }

@@ -1,72 +1,46 @@
 package importer
 
-import (
-	"errors"
-	"fmt"
-	"strings"
-)
+import "strings"
 
-var errUnclosedQuote = errors.New("a quote is never closed")
+// cell is one value of a table.
+type cell struct {
+	text string
+	// strayQuote is set if the text starts with a quote that does not enclose it.
+	strayQuote bool
+}
 
-// splitCells appends a CSV row's cells. While a quote is open it takes further
-// lines from more. A quote inside an unquoted cell is an ordinary character.
+// splitCells appends a CSV row's cells. A quote that does not enclose a value is an
+// ordinary character. open reports one that is not closed, which a later line may do.
 //
-// encoding/csv does not say whether a cell was quoted, puts no bound on one,
-// and either refuses such quotes or lets a stray one swallow the rows after it.
-func splitCells(cells []cell, line, separator string, more func() (string, error)) ([]cell, error) {
-	for found := true; found; {
-		rest, quoted := strings.CutPrefix(strings.TrimLeft(line, " "), `"`)
-		var text, after string
-		if quoted {
-			var err error
-			if text, rest, err = cutQuoted(rest, more); err != nil {
-				return cells, err
+// encoding/csv puts no bound on a cell, and either refuses such quotes or lets
+// one swallow the rows after it.
+func splitCells(cells []cell, row, separator string) (_ []cell, open bool) {
+	for more := true; more; {
+		inside, hasQuote := strings.CutPrefix(strings.TrimLeft(row, " "), `"`)
+		if hasQuote {
+			text, rest, closed := cutQuoted(inside)
+			after, rest, found := strings.Cut(rest, separator)
+			if closed && strings.TrimSpace(after) == "" {
+				cells, row, more = append(cells, cell{text: text}), rest, found
+				continue
 			}
-			if after, line, found = strings.Cut(rest, separator); strings.TrimSpace(after) != "" {
-				return cells, fmt.Errorf("%.40q follows a closing quote; put the whole value in quotes, and double the quotes inside it", after)
-			}
-		} else {
-			text, line, found = strings.Cut(line, separator)
+			open = open || !closed
 		}
-		cells = append(cells, cell{text, quoted})
+		var text string
+		text, row, more = strings.Cut(row, separator)
+		cells = append(cells, cell{text: text, strayQuote: hasQuote})
 	}
-	return cells, nil
+	return cells, open
 }
 
-// splitLineCells is splitCells for a row that ends with its line.
-func splitLineCells(cells []cell, line, separator string) ([]cell, error) {
-	return splitCells(cells, line, separator, func() (string, error) { return "", errUnclosedQuote })
-}
-
-// splitPlain splits at every separator. Quotes count only around a whole cell.
-func splitPlain(line, separator string) []cell {
-	var cells []cell
-	for text := range strings.SplitSeq(line, separator) {
-		var err error
-		if cells, err = splitLineCells(cells, text, separator); err != nil {
-			cells = append(cells, cell{text: text})
+// cutQuoted returns the text up to the closing quote, and what follows it. Two quotes stand for one.
+func cutQuoted(inside string) (text, rest string, closed bool) {
+	for rest = inside; ; rest = rest[1:] {
+		if _, rest, closed = strings.Cut(rest, `"`); !closed {
+			return "", "", false
 		}
-	}
-	return cells
-}
-
-// cutQuoted returns the text up to the closing quote, and what follows it.
-func cutQuoted(line string, more func() (string, error)) (text, rest string, err error) {
-	var value strings.Builder
-	for {
-		before, after, found := strings.Cut(line, `"`)
-		value.WriteString(before)
-		switch {
-		case !found:
-			value.WriteByte('\n')
-			if line, err = more(); err != nil {
-				return "", "", err
-			}
-		case strings.HasPrefix(after, `"`):
-			value.WriteByte('"')
-			line = after[1:]
-		default:
-			return value.String(), after, nil
+		if !strings.HasPrefix(rest, `"`) {
+			return strings.ReplaceAll(inside[:len(inside)-len(rest)-1], `""`, `"`), rest, true
 		}
 	}
 }
@@ -78,4 +52,12 @@ func filledWidth(cells []cell) int {
 		width--
 	}
 	return width
+}
+
+func textsOf(cells []cell) []string {
+	texts := make([]string, len(cells))
+	for i, c := range cells {
+		texts[i] = c.text
+	}
+	return texts
 }

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"unicode"
+	"unicode/utf8"
 )
 
 // Columns names the headers or JSON keys of a log's values. Event is optional,
@@ -22,8 +22,6 @@ const (
 	eventColumn
 	columnCount
 )
-
-var errSameColumn = errors.New("two flags name the same column; give each a column of its own")
 
 func (c Columns) names() [columnCount]string {
 	return [columnCount]string{idColumn: c.ID, timeColumn: c.Time, clockColumn: c.Clock, eventColumn: c.Event}
@@ -45,15 +43,8 @@ func (c Columns) check() error {
 // positions is where the columns stand among a header's names. An unused one is -1.
 type positions [columnCount]int
 
-// missingError says that a row of names lacks a column, so it may be a title.
-type missingError struct{ name string }
-
-func (e *missingError) Error() string { return fmt.Sprintf("there is no column %q", e.name) }
-
-func isMissing(err error) bool {
-	_, missing := errors.AsType[*missingError](err)
-	return missing
-}
+// errNoColumn says that a row of names lacks a column, so it may be a title.
+var errNoColumn = errors.New("there is no column")
 
 func (c Columns) locate(names []string) (positions, error) {
 	var at positions
@@ -63,27 +54,19 @@ func (c Columns) locate(names []string) (positions, error) {
 			at[column], errs[column] = findName(names, name)
 		}
 	}
-	if err := errors.Join(errs[:]...); err != nil {
-		return at, err
-	}
-	for column, position := range at {
-		if position >= 0 && slices.Contains(at[:column], position) {
-			return at, errSameColumn
-		}
-	}
-	return at, nil
+	return at, errors.Join(errs[:]...)
 }
 
 // findName prefers the exact spelling, so that "id" and "ID" can be told apart.
 func findName(names []string, wanted string) (int, error) {
-	for _, spell := range []func(string) string{strings.TrimSpace, foldName} {
+	for _, spell := range []func(string) string{tidy, foldName} {
 		found, spelled := -1, spell(wanted)
 		for i, name := range names {
 			if spell(name) != spelled {
 				continue
 			}
 			if found >= 0 {
-				return 0, fmt.Errorf("the column %q appears more than once, at positions %d and %d; rename one", wanted, found+1, i+1)
+				return -1, fmt.Errorf("the column %q appears more than once, at positions %d and %d; rename one", wanted, found+1, i+1)
 			}
 			found = i
 		}
@@ -91,15 +74,19 @@ func findName(names []string, wanted string) (int, error) {
 			return found, nil
 		}
 	}
-	return 0, &missingError{wanted}
+	return -1, fmt.Errorf("%w %q", errNoColumn, wanted)
 }
 
 // foldName makes "User ID", "user_id" and "userId" one name.
 func foldName(name string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsSpace(r) || r == '_' || r == '-' {
-			return -1
+	return string(appendFolded(nil, name))
+}
+
+func appendFolded(to []byte, name string) []byte {
+	for _, r := range tidy(name) {
+		if r != ' ' && r != '_' && r != '-' {
+			to = utf8.AppendRune(to, unicode.ToLower(r))
 		}
-		return unicode.ToLower(r)
-	}, name)
+	}
+	return to
 }

@@ -3,8 +3,6 @@ package importer_test
 import (
 	"strings"
 	"testing"
-
-	"github.com/rollcall/rollcall/internal/importer"
 )
 
 func TestNamedEncoding(t *testing.T) {
@@ -39,9 +37,6 @@ func TestRefusalOfAnotherEncodingNamesTheFlag(t *testing.T) {
 		{"event", names + "a,DAY,caf\xe9\n", "skip 2", "--encoding"},
 		{"time", names + "a,DAY\xa010:00,a\n", "skip 2", "--encoding"},
 		{"header", "us\xe9r,time,event\n", "stop", "--encoding"},
-		{"JSON", `{"user_id":"S` + "\xf8" + `ren"}`, "skip 1", "--encoding"},
+		{"JSON", `{"time":"DAY","event":"a","user_id":"S` + "\xf8" + `ren"}`, "skip 1", "--encoding"},
 	})
-	if _, err := importer.ReadIDs(strings.NewReader("S\xf8ren\n"), false, nil); err == nil || strings.Contains(err.Error(), "--encoding") {
-		t.Errorf("a list of IDs, which has no such flag, gave %v", err)
-	}
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/rollcall/rollcall/internal/ident"
 )
 
-// ExportHeader is the header under which escaped IDs are read back.
+// ExportHeader names the columns of an export.
 var ExportHeader = []string{"id", "time", "event"}
 
 // maxPlainDigits is the longest integer that spreadsheets save without an exponent.
@@ -18,14 +18,14 @@ const maxPlainDigits = 11
 // convertible matches what a spreadsheet may take for a number, an amount, a
 // date, a time of day or a truth value.
 var convertible = regexp.MustCompile(`(?i)^(` +
-	`[\p{Sc}(., ]*\p{Nd}[\p{Nd}\p{Sc}\p{Zs}.,:/%()+\-e]*([ap]m?)?|` +
+	`[\p{Sc}(., ]*\p{Nd}[\p{Nd}\p{Sc}\p{Zs}.,'’:/%()+\-e]*([ap]m?)?|` +
 	`\d{4}-\d\d-\d\dt[\d:.]+|` +
 	`(\d+[ ./-]?)?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?[ ./,-]*\d[\d ./,-]*|` +
 	`\d+[ ./-]?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)|` +
 	`true|false)$`)
 
 // Escape puts an apostrophe before an ID or event that a spreadsheet would run
-// or convert, or that [Read] would trim, refuse or leave out. One that starts with an
+// or convert, or that [Read] would change, refuse or leave out. One that starts with an
 // apostrophe gets another, so that this can be undone.
 func Escape(text string) string {
 	if needsEscape(text) {
@@ -34,10 +34,16 @@ func Escape(text string) string {
 	return text
 }
 
-// unescape undoes [Escape]. An apostrophe that it would not have added stays.
+// unescape undoes [Escape], and the formula ="007" with which other programs keep
+// a value as text. An apostrophe that Escape would not have added stays.
 func unescape(text string) (original string, escaped bool) {
 	if rest, found := strings.CutPrefix(text, "'"); found && needsEscape(rest) {
 		return rest, true
+	}
+	if inside, found := strings.CutPrefix(text, `="`); found {
+		if value, rest, closed := cutQuoted(inside); closed && tidy(rest) == "" {
+			return value, false
+		}
 	}
 	return text, false
 }
@@ -47,8 +53,8 @@ func needsEscape(text string) bool {
 		return false
 	}
 	first, _ := utf8.DecodeRuneInString(text)
-	return strings.ContainsRune("=+-@'#＝＋－＠\uFEFF", first) || text != strings.TrimSpace(text) ||
-		strings.ContainsRune(text, utf8.RuneError) || ident.IsPlaceholderInFile(text) || damage(text) != "" || convertible.MatchString(text)
+	return strings.ContainsRune("=+-@'#＝＋－＠", first) || text != tidy(text) ||
+		strings.ContainsRune(text, utf8.RuneError) || ident.IsPlaceholderInFile(text) || convertible.MatchString(text)
 }
 
 func isPlainInteger(text string) bool {

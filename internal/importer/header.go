@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -12,22 +13,28 @@ import (
 // maxTitleLines is how far down the header is looked for.
 const maxTitleLines = 100
 
-var separators = []string{",", ";", "\t", "|"}
+var (
+	separators = []string{",", ";", "\t", "|"}
+
+	// decoration is a line that tools put around a table: a border, a code fence, or Excel's hint at the separator.
+	decoration = regexp.MustCompile("^\\s*([-+|:= ]*---[-+|:= ]*|```\\w*|\"?sep=.\"?)\\s*$")
+)
 
 // header is the row that names a table's columns.
 type header struct {
-	names      []string
-	separator  string
-	at         positions
-	namedWidth int             // up to the last name
-	folded     map[string]bool // the names, after foldName
-	origin     origin
+	columns   Columns
+	at        positions
+	separator string
+	// names are folded, and end with the last one that is not blank.
+	names []string
 }
 
-// findHeader reads up to the first line that some separator splits into the
-// wanted columns. Lines above it are titles.
+func (h header) isExport() bool { return slices.Equal(h.names, ExportHeader) }
+
+// findHeader reads up to the first line that has the wanted columns. Lines above it are titles.
 func findHeader(text *lines, columns Columns) (header, error) {
-	var nearest nearMiss
+	// Without a header, the error is about the line that comes nearest to being one.
+	failure, bestScore := io.EOF, -1
 	for range maxTitleLines {
 		line, err := text.nextFilled()
 		if errors.Is(err, io.EOF) {
@@ -36,53 +43,50 @@ func findHeader(text *lines, columns Columns) (header, error) {
 		if err != nil {
 			return header{}, err
 		}
-		found, err := parseHeader(line, columns, func(names []string, missing *missingError) {
-			nearest.consider(text.number, line, names, missing, columns)
-		})
-		if err == nil {
+		found, score, err := parseHeader(line, columns)
+		switch {
+		case err == nil:
 			return found, nil
-		} else if !errors.Is(err, errNoHeader) {
+		case !errors.Is(err, errNoColumn):
 			return header{}, fmt.Errorf("line %d, the header: %w", text.number, err)
+		case strings.HasPrefix(strings.TrimLeft(line, "[ \t"), `{"`):
+			return header{}, fmt.Errorf("line %d is JSON, but the file does not start with a row; remove the lines above it", text.number)
+		case score > bestScore:
+			failure, bestScore = notAHeader(text.number, line, err), score
 		}
 	}
-	return header{}, nearest.explain()
+	return header{}, failure
 }
 
-var errNoHeader = errors.New("the line is no header")
+func notAHeader(number int, line string, lacking error) error {
+	if strings.Contains(line, "\x00") || !utf8.ValidString(line) {
+		return fmt.Errorf("line %d is not UTF-8 text; %s or utf-16le; a gzip file's name must end in .gz", number, nameTheEncoding)
+	}
+	return fmt.Errorf("%w; name columns of the header, which seems to be line %d: %.300q", lacking, number, line)
+}
 
-// parseHeader tries each separator, and tells missed of each that leaves a wanted column out.
-func parseHeader(line string, columns Columns, missed func(names []string, missing *missingError)) (header, error) {
+// parseHeader tries each separator. If none gives the wanted columns, it returns errNoColumn
+// and a score, by which a line with a wanted name beats one that merely has several cells.
+func parseHeader(line string, columns Columns) (found header, bestScore int, lacking error) {
 	for _, separator := range separators {
-		// A title's quotes need not make sense; the cells before them still count.
-		cells, splitErr := splitLineCells(nil, line, separator)
-		names := trimmedTexts(cells)
+		cells, _ := splitCells(nil, line, separator)
+		names := textsOf(cells[:filledWidth(cells)])
 		at, err := columns.locate(names)
-		if missing, isTitle := errors.AsType[*missingError](err); isTitle {
-			missed(names, missing)
-			continue
+		if !errors.Is(err, errNoColumn) {
+			for i, name := range names {
+				names[i] = foldName(name)
+			}
+			return header{columns, at, separator, names}, 0, err
 		}
-		return newHeader(names, separator, at, filledWidth(cells)), errors.Join(err, splitErr)
+		score := min(len(names), 2)
+		if slices.Max(at[:]) >= 0 {
+			score += 2
+		}
+		if lacking == nil || score > bestScore {
+			bestScore, lacking = score, err
+		}
 	}
-	return header{}, errNoHeader
-}
-
-func newHeader(names []string, separator string, at positions, namedWidth int) header {
-	h := header{names: names, separator: separator, at: at, namedWidth: namedWidth, folded: map[string]bool{}}
-	for _, name := range names {
-		h.folded[foldName(name)] = name != ""
-	}
-	if named := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == "" }); slices.EqualFunc(named, ExportHeader, strings.EqualFold) {
-		h.origin = fromExport
-	}
-	return h
-}
-
-func trimmedTexts(cells []cell) []string {
-	texts := make([]string, len(cells))
-	for i, c := range cells {
-		texts[i] = strings.TrimSpace(c.text)
-	}
-	return texts
+	return header{}, bestScore, lacking
 }
 
 // pick returns a row's wanted cells. Those that it does not reach are empty.
@@ -95,34 +99,15 @@ func (h header) pick(cells []cell) (picked [columnCount]cell) {
 	return picked
 }
 
-// nearMiss is the line that came closest to being the header.
-type nearMiss struct {
-	number, score int
-	line          string
-	missing       *missingError
-	sawJSON       bool
-}
-
-func (n *nearMiss) consider(number int, line string, names []string, missing *missingError, columns Columns) {
-	// A line with one of the wanted names beats one that merely has several cells.
-	score := min(len(names), 2)
-	for _, wanted := range []string{columns.ID, columns.Time} {
-		if _, err := findName(names, wanted); err == nil {
-			score += 2
+// namesIn counts the cells that hold one of this header's names. hasValue is set if another is blank or starts with a digit.
+func (h header) namesIn(cells []cell) (names int, hasValue bool) {
+	for _, c := range cells[:min(len(cells), max(filledWidth(cells), len(h.names)))] {
+		switch name := foldName(c.text); {
+		case name == "" || isDigits(name[:1]):
+			hasValue = true
+		case slices.Contains(h.names, name):
+			names++
 		}
 	}
-	if n.missing == nil || score > n.score {
-		n.number, n.score, n.line, n.missing = number, score, line, missing
-	}
-	n.sawJSON = n.sawJSON || strings.HasPrefix(strings.TrimLeft(line, "[ \t"), "{")
-}
-
-func (n *nearMiss) explain() error {
-	switch {
-	case strings.Contains(n.line, "\x00") || !utf8.ValidString(n.line):
-		return fmt.Errorf("line %d is not UTF-8 text; %s or utf-16le; a gzip file's name must end in .gz", n.number, nameTheEncoding)
-	case n.sawJSON && n.score <= 2:
-		return errors.New("the file holds JSON, but does not start with a row; give one object a line, or an array of objects, and nothing else")
-	}
-	return fmt.Errorf("%w; name columns of the header, which seems to be line %d: %.300q", n.missing, n.number, n.line)
+	return names, hasValue
 }

@@ -1,6 +1,7 @@
 package importer_test
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -16,24 +17,40 @@ func readID(id string, with importer.Options) string {
 }
 
 func TestOrdinaryIDsAreTakenAsWritten(t *testing.T) {
-	for _, id := range []string{"0", "007", "12e45678", "1E5", "'quoted", "'007", "''x", " padded ", "-100123", "10.100.200.255", "1234567890.1234567890", "Nan", "na", "nonesuch", "#1"} {
+	for _, id := range []string{"0", "007", "12e45678", "1E5", "'quoted", "ann lee", "👩\u200d🔬", "می\u200cروم", "ＫＥＮ", "7.5", "007.0", "-100123", "10.100.200.255", "1234567890.1234567890", "Nan", "na", "nonesuch", "#1"} {
 		if got := readID(id, options()); got != id+onADay {
 			t.Errorf("the ID %q gave %q", id, got)
 		}
 	}
-	for _, id := range []string{"9007199254740993", "-340282366920938463463374607431768211456", `"42.0"`} {
+	for _, id := range []string{"9007199254740993", "-340282366920938463463374607431768211456", `"22.222"`, `"'007"`} {
 		if got := readText(`{"time":"2026-01-02","user_id":`+id+`}`, options()); got != strings.Trim(id, `"`)+onADay {
 			t.Errorf("the JSON ID %s gave %q", id, got)
 		}
 	}
 }
 
-func TestDamagedIDsNeedExactIDs(t *testing.T) {
+func TestAnIDIsTheSameHoweverItWasSaved(t *testing.T) {
+	exact := options()
+	exact.ExactIDs = true
+	for written, want := range map[string]string{
+		"42.0": "42", "42,00": "42", "1e+05": "100000", "22,222": "22222", "22\u00A0222": "22222", "1’234’567": "1234567", "1,000.00": "1000", "４２": "42",
+		`="007"`: "007", "'007": "007", "''x": "'x", " ann\u3000": "ann", "a\u200Bnn": "ann", "ann\u200D": "ann", "ann\u00A0lee": "ann lee", "zoe\u0308": "zoë",
+	} {
+		if got := readID(written, options()); got != want+onADay {
+			t.Errorf("the ID %q gave %q, want %q", written, got, want)
+		}
+		if got := readID(written, exact); got != written+onADay {
+			t.Errorf("the exact ID %q gave %q", written, got)
+		}
+	}
+}
+
+func TestDamagedAndMissingIDsNeedExactIDs(t *testing.T) {
 	exact := options()
 	exact.ExactIDs = true
 	for _, id := range []string{
-		"1.23E+18", "1,23E+18", "1E+18", "1.23e18", "42.0", "22,222", "22.222", "22\u00A0222", "NULL", "#N/A", `="007"`,
-		"None", "NONE", "Null", "nan", "NaN", "NAN", "(null)", "[NULL]", "<nil>", "<NA>", "Undefined", "########", "NA", "(not set)", "-",
+		"1.23E+18", "1,23E+18", "1E+18", "1.23e18", "1234567890123456.0", "1,234,567,890,123,450", "22.222", "7.000", "NULL", "#N/A", "Unknown", "guest", "[deleted]",
+		"None", "NONE", "Null", "nan", "NaN", "NAN", "(null)", "[NULL]", "<nil>", "<NA>", "Undefined", "########", "NA", "(not set)", "-", " null\u200B",
 	} {
 		if got := readID(id, options()); !strings.HasPrefix(got, "line 2: ") || !strings.Contains(got, "--exact-ids") {
 			t.Errorf("the ID %q gave %q, want a refusal", id, got)
@@ -44,22 +61,13 @@ func TestDamagedIDsNeedExactIDs(t *testing.T) {
 	}
 }
 
-func TestSurprisingReadingsAreWarnedOfOnce(t *testing.T) {
-	var warnings []string
-	with := options()
-	with.Warn = func(message string) { warnings = append(warnings, message[:18]) }
-	readText(header+" a,2026-01-02\nb ,2026-01-02\n'007,2026-01-02\n'quoted,2026-01-02\n１,2026-01-02\ne\u0301,2026-01-02\n", with)
-	if want := []string{"line 2: spaces aro", "line 4: the apostr", `line 6: the ID "\u`}; !slices.Equal(warnings, want) {
-		t.Errorf("warnings = %q, want %q", warnings, want)
-	}
-}
-
 var (
 	escapedIDs = []string{
 		"=1+1", "+1", "-100123", "@x", "'quoted", "'007", "007", "1.23E+18", "12e45", "42.0", "18446744073709551615",
 		" a", "a ", " ", "1-2", "12:30", "MAR1", "true", "$5", "NULL", "None", "(null)", "NA", "(not set)", "anonymousUser", "{00000000-0000-0000-0000-000000000000}", "a\uFFFD", "\uFEFFa",
+		"e\u0301", "a\u200Bb", "a\u00A0b", "22,222", "22’222", "１", "1e+05", `="007"`,
 	}
-	plainIDs = []string{"0", "12345678901", "alice", "a,b", "a;=1", `"a"`, "a@b.c", "47dc43895814861e", "mark1", "id"}
+	plainIDs = []string{"0", "12345678901", "alice", "a,b", "a;=1", `"a"`, "a@b.c", "47dc43895814861e", "mark1", "id", "guest", "é", "👩\u200d🔬"}
 )
 
 func TestEscapeTouchesOnlyWhatASpreadsheetWouldChange(t *testing.T) {
@@ -106,13 +114,22 @@ func FuzzEveryIDMakesTheRoundTrip(f *testing.F) {
 	})
 }
 
-func TestIDsThatMayBeMissingValuesAreWarnedOf(t *testing.T) {
-	var warnings []string
+func TestAFileMayHaveItsOwnMissingIDs(t *testing.T) {
+	causes := func(with importer.Options) (got []importer.Cause) {
+		for _, err := range importer.Read(strings.NewReader(header+"guest,2026-01-02\n0.0,2026-01-02\n0,2026-01-02\n"), with) {
+			if bad, isBad := errors.AsType[*importer.RowError](err); isBad {
+				got = append(got, bad.Cause)
+			}
+		}
+		return got
+	}
 	with := options()
-	with.Warn = func(message string) { warnings = append(warnings, strings.Split(message, " is taken")[0]) }
-	readText(header+"nil,2026-01-02\nnil,2026-01-02\nNan,2026-01-02\nNancy,2026-01-02\n", with)
-	if want := []string{`line 2: the ID "nil"`, `line 4: the ID "Nan"`}; !slices.Equal(warnings, want) {
-		t.Errorf("warnings = %q, want %q", warnings, want)
+	if got := causes(with); !slices.Equal(got, []importer.Cause{importer.BadID}) {
+		t.Errorf("by default, rows were left out as %q", got)
+	}
+	with.MissingIDs = []string{"guest", "0"}
+	if got := causes(with); !slices.Equal(got, slices.Repeat([]importer.Cause{importer.NoUser}, 3)) {
+		t.Errorf("with missing IDs, rows were left out as %q", got)
 	}
 }
 
@@ -126,36 +143,47 @@ func TestPlaceholdersAreNobody(t *testing.T) {
 	const zeroUUID = "00000000-0000-0000-0000-000000000000"
 	with := options()
 	expectOutcomes(t, with, []fileCase{
-		{"JSON", lines("a", "undefined", "null", "NULL", "[object Object]", "unknown"), "a, skip 2, skip 3, skip 4, skip 5, warn, unknown", `line 2: the ID "undefined"`},
+		{"JSON", lines("a", "undefined", "null", "NULL", "[object Object]"), "a, skip 2, skip 3, skip 4, skip 5", `line 2: the ID "undefined"`},
 		{"anonymous users in CSV", header + "-,DAY\n" + zeroUUID + ",DAY\n0,DAY\n", "skip 2, skip 3, 0", "missing value"},
 	})
 	with.ExactIDs = true
 	expectOutcomes(t, with, []fileCase{{"exact", lines("null"), "null", ""}})
 }
 
-func TestApostropheBeforeAnEventOutsideAnExport(t *testing.T) {
-	var got []string
-	with := options()
-	with.Columns.Event = "action"
-	with.Warn = func(string) { got = append(got, "warn") }
-	for row, err := range importer.Read(strings.NewReader("user_id,time,action\n1,2026-01-02,'Tis\n1,2026-01-02,'007\n1,2026-01-02,''007\n"), with) {
-		if got = append(got, row.Event); err != nil {
-			t.Fatal(err)
+func TestEvents(t *testing.T) {
+	const names = "user_id,time,event\n"
+	rows := func(events ...string) string { return names + "1,DAY," + strings.Join(events, "\n1,DAY,") }
+	for _, c := range []struct {
+		name, file, fallback string
+		exact                bool
+		want                 string
+	}{
+		{name: "ordinary", file: rows("Signed Up", " Signed\u00A0Up ", "caf\u00e9", "cafe\u0301"), want: "Signed Up|Signed Up|café|café"},
+		{name: "apostrophes", file: rows("'Tis", "'007", "''007", `"=""x"""`), want: "'Tis|007|'007|x"},
+		{name: "missing", file: rows("a", ""), want: "a|name the event of such rows with --event"},
+		{name: "a placeholder", file: rows("#N/A"), want: "or pass --exact-events"},
+		{name: "served by the flag", file: rows("", "NULL", "a"), fallback: "view", want: "view|view|a"},
+		{name: "exact", file: rows("", "NULL", "a", "A"), fallback: "view", exact: true, want: "view|NULL|a|A"},
+		{name: "letter case", file: rows("open", "Open"), want: `open|the events "open" and "Open" may be one`},
+		{name: "full width", file: rows("open", "ｏｐｅｎ"), want: "open|--exact-events"},
+		{name: "a period", file: rows("open.", "open"), want: "open.|--exact-events"},
+		{
+			name: "JSON", fallback: "view", want: "view|view|7",
+			file: `{"user_id":1,"time":"DAY"}` + "\n" + `{"user_id":1,"time":"DAY","event":null}` + "\n" + `{"user_id":1,"time":"DAY","event":7}`,
+		},
+		{name: "a key that no row has", file: `{"user_id":1,"time":"DAY","name":"a"}`, fallback: "view", want: `view|in every row, there is no key "event"`},
+	} {
+		with := options()
+		with.Columns.Event, with.Event, with.ExactEvents = "event", c.fallback, c.exact
+		want, rowsRead := strings.Split(c.want, "|"), 0
+		for row, err := range importer.Read(strings.NewReader(strings.ReplaceAll(c.file, "DAY", "2026-01-02")), with) {
+			if rowsRead >= len(want) || (err == nil && row.Event != want[rowsRead]) || (err != nil && !strings.Contains(err.Error(), want[rowsRead])) {
+				t.Fatalf("%s: row %d is %q, %v; want %q", c.name, rowsRead+1, row.Event, err, want)
+			}
+			rowsRead++
+		}
+		if rowsRead != len(want) {
+			t.Errorf("%s: %d rows, want %q", c.name, rowsRead, want)
 		}
 	}
-	if want := []string{"'Tis", "warn", "007", "'007"}; !slices.Equal(got, want) {
-		t.Errorf("got %q, want %q", got, want)
-	}
-}
-
-func TestDoubtfulEventsAreKeptWithAWarning(t *testing.T) {
-	with := options()
-	with.Columns.Event = "event"
-	const header = "user_id,time,event\n"
-	expectOutcomes(t, with, []fileCase{
-		{"ordinary", header + "1,DAY,Signed Up\n2,DAY,caf\u00e9\n", "1, 2", ""},
-		{"missing", header + "1,DAY,#N/A\n2,DAY,[object Object]\n", "warn, 1, 2", `"#N/A" looks like a missing value`},
-		{"a formula", header + `1,DAY,"=""x"""`, "warn, 1", "a formula"},
-		{"a separate accent", header + "1,DAY,cafe\u0301\n", "warn, 1", "another event"},
-	})
 }

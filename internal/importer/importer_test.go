@@ -1,8 +1,6 @@
 package importer_test
 
 import (
-	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -74,7 +72,17 @@ func savedForms(t testing.TB) map[string]string {
 		"trailing separators":    replace("\n", ",\n"),
 		"only rows trail":        replace("a\n", "a,\n", "b\n", "b,\n"),
 		"empty cell left out":    replace(",a", ""),
-		"note over two lines":    replace(",a", ",\"x,\"\"\n1,2026-01-01,y\""),
+		"note over two lines":    replace(",a", ",\"x,\"\"\n1,y\""),
+		"quoted word in a note":  replace(",a", `,"red" shoes`),
+		"escapes in a note":      replace(",a", `,"say \"hi\""`+" "),
+		"printed by MySQL":       "+---+---+\n| " + replace(",", " | ", "note\n", "note |\n+---+---+\n| ", "a\n", "a |\n| ", "b\n", "b |\n+---+---+\n"),
+		"in a code fence":        "```csv\n" + clean + "```\n",
+		"from a data frame":      replace("\n0,", "\n0.0,"),
+		"accent apart":           replace("é", "e\u0301"),
+		"unseen characters":      replace("José", "\u200EJo\u00ADsé\u200B\u00A0", "user_id", "user_id\u200B"),
+		"quoted padding":         replace("José", "\" José \""),
+		"padded with NULs":       replace("José", "José\x00\x00"),
+		"damage in JSON":         `{"user_id":0.0,"time":1767366245,"a":"\ud83d","a":"caf` + "\xe9" + `","\ud83d":1}` + "\n" + `{"user_id":" José","time":"2026-01-13T03:04:05Z"}`,
 		"bare quote in a note":   replace(",a", `,5" disk`),
 		"Latin-1 in a note":      replace(",a", ",caf\xe9"),
 		"two files joined":       replace("a\n", "a\n\uFEFFuser_id,time,note\n"),
@@ -97,29 +105,33 @@ func TestEverySavedFormGivesTheSameRows(t *testing.T) {
 const header = "user_id,time\n"
 
 var badFiles = map[string]string{
-	"":                                     "the file is empty",
-	"Report\nid,time\n":                    `no column "user_id"; name columns of the header, which seems to be line 2`,
-	"user_id,time,user_id\n":               "more than once",
-	"User ID,time,USER_ID\n":               "more than once",
-	"u\x00s\x00e\x00r\x00":                 "not UTF-8 text",
-	"rows:\n" + `[{"user_id":1}]`:          "does not start with a row",
-	header + "\n,2026-01-02\n":             "line 3: the ID is empty",
-	header + "Jos\xe9,2026-01-02\n":        `line 2: the ID "Jos\xe9" is not UTF-8`,
-	header + "Jos\uFFFD,2026-01-02\n":      "replacement character",
-	header + "2\n":                         "line 2: the row \"2\" has 1 values but the header has 2",
-	header + "Doe, J,2026-01-02\n":         "has 3 values",
-	"time,user_id,note\n2026-01-02,hi\n":   "has 2 values",
-	header + "\"a\"b,2026-01-02\n":         "follows a closing quote",
-	header + "\"a,2026-01-02\nb,2026-01-2": "line 2: a quote is never closed",
-	header + "1,2020-01-02\n":              "--keep-days",
-	header + "1,2026-11-02 12:06\n":        "is in the future",
-	`{"user_id":1.0,"time":1767366245}`:    "neither a string nor an integer",
-	`{"user_id":1e3,"time":1767366245}`:    "neither a string nor an integer",
-	`{"user_id":null,"time":1767366245}`:   "empty or null",
-	`{"user_id":1,"user_id":2,"time":1}`:   "more than once",
-	`{"user_id":1}`:                        `no column "time"`,
-	`{"user_id":1,"time":1767366245}{}`:    "not one JSON object",
-	`{"user_id":1,"time":1767366245`:       "not one JSON object",
+	"":                                        "the file is empty",
+	"Report\nid,time\n":                       `no column "user_id"; name columns of the header, which seems to be line 2`,
+	"user_id,time,user_id\n":                  "more than once",
+	"User ID,time,USER_ID\n":                  "more than once",
+	"u\x00s\x00e\x00r\x00":                    "not UTF-8 text",
+	"rows:\n" + `[{"user_id":1}]`:             "does not start with a row",
+	header + "\n,2026-01-02\n":                "line 3: the ID is empty",
+	header + "Jos\xe9,2026-01-02\n":           `line 2: the ID "Jos\xe9" is not UTF-8`,
+	header + "Jos\uFFFD,2026-01-02\n":         "replacement character",
+	header + "2\n":                            "line 2: the row \"2\" has 1 values, not 2",
+	header + "Doe, J,2026-01-02\n":            "has 3 values",
+	"time,user_id,note\n2026-01-02,hi\n":      "has 2 values",
+	header + "\"a\"b,2026-01-02\n":            "starts with a quote",
+	header + "\"a,2026-01-02\nb":              "line 2: a quote is never closed",
+	header + "1,2020-01-02\n":                 "--keep-days",
+	header + "1,2026-11-02 12:06\n":           "is in the future",
+	`{"user_id":1.5,"time":1767366245}`:       "neither a string nor an integer",
+	`{"user_id":1e3,"time":1767366245}`:       "neither a string nor an integer",
+	`{"user_id":null,"time":1767366245}`:      "empty, null or absent",
+	`{"user_id":1,"user_id":2,"time":1}`:      "more than once",
+	`{"user_id":"a\ud83d","time":1767366245}`: "half a character",
+	`{"user_id":true,"time":1767366245}`:      "neither a string nor a number",
+	`{"user_id":1,"time":1767366245,"a":NaN}`: "invalid character 'N'",
+	`{'user_id':1,'time':1767366245}`:         "not one JSON object",
+	`{"user_id":1}`:                           `no key "time"`,
+	`{"user_id":1,"time":1767366245}{}`:       "not one JSON object",
+	`{"user_id":1,"time":1767366245`:          "not one JSON object",
 }
 
 func TestBadFileNamesLineAndCause(t *testing.T) {
@@ -130,24 +142,8 @@ func TestBadFileNamesLineAndCause(t *testing.T) {
 	}
 }
 
-func TestBadRowsAreCountedAndTheRestIsRead(t *testing.T) {
-	var skips importer.Skips
-	var got []string
-	file := header + "1,noon\n2,2026-01-02\n,2026-01-02\n3,\n4,2026-01-02\n"
-	for row, err := range importer.Read(strings.NewReader(file), options()) {
-		if bad, ok := errors.AsType[*importer.RowError](err); ok {
-			skips.Add(bad)
-		} else {
-			got = append(got, row.ID)
-		}
-	}
-	for _, skip := range skips {
-		got = append(got, fmt.Sprintf("%d %s from line %d", skip.Rows, skip.First.Cause, skip.First.Line))
-	}
-	want := []string{"2", "4", "2 with an unreadable or ambiguous time from line 2", "1 without a user from line 4"}
-	if !slices.Equal(got, want) || skips.Rows() != 3 {
-		t.Errorf("got %q and %d skipped, want %q and 3", got, skips.Rows(), want)
-	}
+func TestTheRowsAfterABadOneAreRead(t *testing.T) {
+	expectOutcomes(t, options(), []fileCase{{"CSV", header + "1,noon\n2,DAY\n,DAY\n3,\n4,DAY\n", "skip 2, 2, skip 4, skip 5, 4", ""}})
 }
 
 // endless repeats one byte.
@@ -203,14 +199,13 @@ func TestWideRowNeverShiftsTheIDSilently(t *testing.T) {
 	const names, wide, sound = "time,name,user_id,note\n", "2026-01-02,Doe,John,5,\n", "2026-01-02,Ann,6,\n"
 	padded := strings.NewReplacer("\n", ",,\n").Replace
 	for _, c := range []struct{ name, file, want string }{
-		{"first", names + wide + sound, "skip 2, 6"},
-		{"first two", names + wide + wide + sound, "skip 2, skip 3, 6"},
+		{"first", names + wide + sound, "John, stop"},
 		{"last", names + sound + wide, "6, skip 3"},
-		{"under an unnamed column", "time,name,user_id,note,\n" + wide + sound, "skip 2, 6"},
-		{"among padded rows", names + padded(wide+sound), "skip 2, warn, 6"},
-		{"only padding", names + padded(sound+sound), "warn, 6, 6"},
+		{"under an unnamed column", "time,name,user_id,note,\n" + wide + sound, "John, stop"},
+		{"among padded rows", names + padded(sound+wide), "6, skip 3"},
+		{"only padding", names + padded(sound+sound), "6, 6"},
 		{"padded like the header", padded(names + sound + sound), "6, 6"},
-		{"beyond the survey", names + strings.Repeat(wide, 1001) + sound + sound, "warn, " + strings.Repeat("John, ", 1001) + "stop"},
+		{"far down", names + strings.Repeat(wide, 1001) + sound + sound, strings.Repeat("John, ", 1001) + "stop"},
 	} {
 		if all, _ := outcome(c.file, options()); all != c.want {
 			t.Errorf("%s: got %.100q, want %.100q", c.name, all, c.want)

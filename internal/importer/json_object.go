@@ -4,171 +4,218 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
-	"slices"
-	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/rollcall/rollcall/internal/ident"
 )
 
 const unwrapTheRows = "if one object holds all the rows, take them out first, as with jq -c '.rows[]'"
 
-var arrayOfObjects = regexp.MustCompile(`^\[\s*\{`)
+// lenient lets damage pass in the keys and values that are not read.
+var lenient = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
 
-// objectReader takes the wanted values out of JSON objects.
+// objectReader takes the wanted values out of JSON objects, in one pass over each.
 type objectReader struct {
-	columns Columns
+	// nextObject returns the file's next row as text.
+	nextObject    func() (Place, string, error)
+	names, folded [columnCount]string
+
+	// A key that some objects lack is an empty value, but one that all of them lack is misspelled.
+	seen  [columnCount]bool
+	first string
+
+	// These belong to the object that is being read.
+	text    string
+	source  strings.Reader
 	decoder jsontext.Decoder
-	row     object // kept for its slices
+	found   [columnCount]member
+	// path and foldedPath are the keys that lead to the current value, with dots between them.
+	path, foldedPath []byte
 }
 
-// object is a JSON object's members. Values stay as written, so that no digit is lost.
-type object struct {
-	keys, values []string
-}
-
-// member is a value, and the positions of the keys that lead to it.
+// member is a value as written, so that no digit is lost.
 type member struct {
-	path, value string
+	value string
+	// distance is least for the key that is spelled most like the column's name.
+	distance int
+	repeated bool
 }
 
-func (o *objectReader) record(place Place, text string) (record, error) {
-	refuse := func(cause Cause, err error) (record, error) { return record{}, &RowError{place, cause, err} }
-	if !utf8.ValidString(text) {
-		return refuse(Malformed, fmt.Errorf("%.100q is not UTF-8; %s", text, nameTheEncoding))
+func newObjectReader(columns Columns, nextObject func() (Place, string, error)) *objectReader {
+	o := &objectReader{nextObject: nextObject, names: columns.names()}
+	for column, name := range o.names {
+		o.folded[column] = foldName(name)
 	}
-	if err := o.split(text, &o.row); err != nil {
-		return refuse(Malformed, fmt.Errorf("%.100q is not one JSON object (%w); give one whole object a line, or an array of objects", text, err))
-	}
-	var found [columnCount]member
-	var noIDKey error
-	for column, name := range o.columns.names() {
-		if name == "" {
-			continue
-		}
-		at, err := o.find(o.row, name)
-		if column == idColumn && isMissing(err) {
-			noIDKey = o.withKeys(err)
-			continue
-		}
-		if err != nil {
-			return refuse(Malformed, o.withKeys(err))
-		}
-		for _, other := range found {
-			if other.path == at.path {
-				return refuse(Malformed, errSameColumn)
-			}
-		}
-		found[column] = at
-	}
-	switch id := found[idColumn].value; {
-	case noIDKey != nil:
-		return record{Place: place, noIDKey: noIDKey}, nil //nolint:nilerr // the reader judges it, by the other rows
-	case id == "null":
-		return record{Place: place, origin: fromJSON}, nil
-	case id[0] == '{':
-		return refuse(BadID, fmt.Errorf("the ID %.64s is an object; name a key inside it after a dot, as in --id-column user.id", id))
-	case id[0] != '"' && !isDigits(strings.TrimPrefix(id, "-")):
-		return refuse(BadID, fmt.Errorf("the ID %.64s is neither a string nor an integer; write it with all its digits, or in quotes", id))
-	}
-	if event := found[eventColumn].value; event != "" && event[0] != '"' && jsontext.Value(event).Kind() != '0' {
-		return refuse(BadEvent, fmt.Errorf("the event %.64s is not a name; write it as a string", event))
-	}
-	if at := found[timeColumn].value; at[0] == '{' {
-		return refuse(BadTime, fmt.Errorf("the time %.64s is an object; name a key inside it after a dot, as in --time-column created.date", at))
-	}
-	values := record{Place: place, origin: fromJSON}
-	for column, at := range found {
-		values.cells[column] = jsonCell(at.value)
-	}
-	return values, nil
+	return o
 }
 
-// find takes name as one key, or else its dots as steps into nested objects, the longest key first.
-func (o *objectReader) find(in object, name string) (member, error) {
-	for end := len(name); end > 0; end = strings.LastIndexByte(name[:end], '.') {
-		i, err := findName(in.keys, name[:end])
-		switch {
-		case isMissing(err):
-			continue
-		case err != nil:
-			return member{}, err
-		case end == len(name):
-			return member{strconv.Itoa(i), in.values[i]}, nil
-		}
-		var inner object
-		if o.split(in.values[i], &inner) != nil {
-			continue
-		}
-		if at, err := o.find(inner, name[end+1:]); !isMissing(err) {
-			return member{strconv.Itoa(i) + "." + at.path, at.value}, err
+func (o *objectReader) next() (record, error) {
+	place, text, err := o.nextObject()
+	if errors.Is(err, io.EOF) {
+		return record{}, o.atEnd()
+	}
+	if err != nil {
+		return record{}, err
+	}
+	if err := o.parse(text); err != nil {
+		return record{}, place.refuse(Malformed, fmt.Errorf("%.100q is not one JSON object (%w); give one whole object a line, or an array of objects", text, err))
+	}
+	if o.first == "" {
+		o.first = text
+	}
+	row := record{Place: place}
+	for column, found := range o.found {
+		o.seen[column] = o.seen[column] || found.value != ""
+	}
+	for column, found := range o.found {
+		if row.values[column], err = found.text(); err != nil {
+			return record{}, place.refuse(Malformed, fmt.Errorf("the key %q %w", o.names[column], err))
 		}
 	}
-	return member{}, &missingError{name}
-}
-
-// listedDepth is how many levels of keys an error shows.
-const listedDepth = 3
-
-func (o *objectReader) withKeys(err error) error {
-	err = fmt.Errorf("%w; the object's keys are %.300q", err, strings.Join(o.paths(o.row, listedDepth), ","))
-	if slices.ContainsFunc(o.row.values, arrayOfObjects.MatchString) {
-		return fmt.Errorf("%w; %s", err, unwrapTheRows)
+	if err := o.checkKinds(); err != nil {
+		return record{}, place.refuse(Malformed, err)
 	}
-	return err
+	return row, nil
 }
 
-// paths names an object's values as a flag would.
-func (o *objectReader) paths(in object, depth int) []string {
-	var paths []string
-	for i, key := range in.keys {
-		var inner object
-		if depth == 1 || o.split(in.values[i], &inner) != nil || len(inner.keys) == 0 {
-			paths = append(paths, key)
-			continue
-		}
-		for _, path := range o.paths(inner, depth-1) {
-			paths = append(paths, fmt.Sprintf("%.64s.%s", key, path))
+// checkKinds refuses what would pass for a value once it is text.
+func (o *objectReader) checkKinds() error {
+	id := o.found[idColumn].value
+	if kindOf(id) == '0' {
+		integer, err := ident.FromFloat(id)
+		if err == nil && !isDigits(strings.TrimPrefix(integer, "-")) {
+			return fmt.Errorf("the ID %.64s is neither a string nor an integer; write it with all its digits, or in quotes", id)
 		}
 	}
-	return paths
+	if o.found[timeColumn].value == "" && o.names[timeColumn] != "" && id != "" && id != "null" {
+		return o.lacks(timeColumn, o.text)
+	}
+	return nil
 }
 
-func (o *objectReader) split(text string, into *object) error {
-	into.keys, into.values = into.keys[:0], into.values[:0]
-	// Repeated keys matter only among the wanted ones, which findName checks.
-	o.decoder.Reset(strings.NewReader(text), jsontext.AllowDuplicateNames(true))
-	if open, err := o.decoder.ReadToken(); err != nil || open.Kind() != '{' {
+func (o *objectReader) atEnd() error {
+	for _, column := range []int{idColumn, eventColumn} {
+		if o.first != "" && o.names[column] != "" && !o.seen[column] {
+			return fmt.Errorf("in every row, %w", o.lacks(column, o.first))
+		}
+	}
+	return io.EOF
+}
+
+func (o *objectReader) lacks(column int, object string) error {
+	return fmt.Errorf("there is no key %q; name one of %.300q, with dots between nested keys; %s", o.names[column], object, unwrapTheRows)
+}
+
+func (o *objectReader) parse(text string) error {
+	o.text, o.found, o.path, o.foldedPath = text, [columnCount]member{}, o.path[:0], o.foldedPath[:0]
+	o.source.Reset(text)
+	o.decoder.Reset(&o.source, lenient...)
+	if o.decoder.PeekKind() != '{' {
 		return errors.New("it does not start with {")
 	}
-	for {
-		key, err := o.decoder.ReadToken()
-		if err != nil {
-			return err
-		}
-		if key.Kind() == '}' {
-			break
-		}
-		into.keys = append(into.keys, key.String())
-		value, err := o.decoder.ReadValue()
-		if err != nil {
-			return err
-		}
-		end := int(o.decoder.InputOffset())
-		into.values = append(into.values, text[end-len(value):end])
+	if err := o.readObject(); err != nil {
+		return err
 	}
-	if _, err := o.decoder.ReadToken(); !errors.Is(err, io.EOF) {
+	if strings.TrimSpace(text[o.decoder.InputOffset():]) != "" {
 		return errors.New("more follows its end")
 	}
 	return nil
 }
 
-func jsonCell(value string) cell {
-	if !strings.HasPrefix(value, `"`) {
-		return cell{text: value}
+// readObject goes into a nested object only if a wanted name leads there.
+func (o *objectReader) readObject() error {
+	if _, err := o.decoder.ReadToken(); err != nil {
+		return err
 	}
-	text, _ := jsontext.AppendUnquote(nil, value) // the decoder has validated it
-	return cell{text: string(text), quoted: true}
+	path, foldedPath := o.path, o.foldedPath
+	for o.decoder.PeekKind() != '}' {
+		key, err := o.readValue()
+		if err != nil {
+			return err
+		}
+		key, _ = unquote(key)
+		o.path, o.foldedPath = append(path, key...), appendFolded(foldedPath, key) //nolint:gocritic // each key replaces the one before
+		if o.leadsToAName() && o.decoder.PeekKind() == '{' {
+			o.path, o.foldedPath = append(o.path, '.'), append(o.foldedPath, '.')
+			err = o.readObject()
+		} else {
+			err = o.readMember()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	_, err := o.decoder.ReadToken()
+	return err
+}
+
+func (o *objectReader) leadsToAName() bool {
+	end := len(o.foldedPath)
+	for _, name := range o.folded {
+		if len(name) > end && name[end] == '.' && name[:end] == string(o.foldedPath) {
+			return true
+		}
+	}
+	return false
+}
+
+// readMember prefers a key with dots to nested ones, and then the exact spelling.
+func (o *objectReader) readMember() error {
+	value, err := o.readValue()
+	for column, name := range o.folded {
+		if name == "" || name != string(o.foldedPath) {
+			continue
+		}
+		distance := 2 * o.decoder.StackDepth()
+		if o.names[column] != string(o.path) {
+			distance++
+		}
+		switch found := &o.found[column]; {
+		case found.value == "" || distance < found.distance:
+			*found = member{value: value, distance: distance}
+		case distance == found.distance:
+			found.repeated = true
+		}
+	}
+	return err
+}
+
+// readValue returns a part of the object's text, which unlike the decoder's buffer stays as it is.
+func (o *objectReader) readValue() (string, error) {
+	value, err := o.decoder.ReadValue()
+	end := int(o.decoder.InputOffset())
+	return o.text[end-len(value) : end], err
+}
+
+// text words its error to follow the key's name.
+func (m member) text() (string, error) {
+	switch kind := kindOf(m.value); {
+	case m.repeated:
+		return "", errors.New("appears more than once; rename one")
+	case m.value == "" || kind == 'n':
+		return "", nil
+	case kind == '0':
+		return m.value, nil
+	case kind != '"':
+		return "", fmt.Errorf("holds %.64s, which is neither a string nor a number; for an object, name a key inside it after a dot", m.value)
+	}
+	text, err := unquote(m.value)
+	if err != nil {
+		return "", fmt.Errorf("holds %.64q, which has half a character or is not UTF-8; %s", m.value, nameTheEncoding)
+	}
+	return text, nil
+}
+
+func kindOf(value string) jsontext.Kind {
+	return jsontext.Value(value[:min(len(value), 1)]).Kind()
+}
+
+func unquote(quoted string) (string, error) {
+	if !strings.Contains(quoted, `\`) {
+		return quoted[1 : len(quoted)-1], nil
+	}
+	text, err := jsontext.AppendUnquote(nil, quoted)
+	return string(text), err
 }

@@ -22,13 +22,13 @@ func TestNestedKeys(t *testing.T) {
 		{"a key with dots wins", row(`"props":{"user":{"id":"nested"}},"props.user.id":"flat"`), "flat", ""},
 		{"further down too", row(`"props":{"user":{"id":"nested"},"user.id":"flat"}`), "flat", ""},
 		{"a longer key that leads nowhere", row(`"props.user":{"name":"x"},"props":{"user":{"id":"a"}}`), "a", ""},
-		{"missing", row(`"props":{"user":{"name":"x"}}`), "skip 1, stop", `no column "props.user.id"; the object's keys are "props.time,props.user.name"`},
-		{"null on the way", row(`"props":null`), "skip 1, stop", "no column"},
+		{"missing", row(`"props":{"user":{"name":"x"}}`), "skip 1, stop", `in every row, there is no key "props.user.id"; name one of "{\"props.time\"`},
+		{"null on the way", row(`"props":null`), "skip 1, stop", "no key"},
 		{"twice", row(`"props":{"user":{"id":1,"id":2}}`), "skip 1", "more than once"},
 		{"an object", row(`"props":{"user":{"id":{"$oid":"a"}}}`), "skip 1", "after a dot"},
 	})
-	with.Columns = importer.Columns{ID: "a.b", Time: "A.B"}
-	expectOutcomes(t, with, []fileCase{{"one key for two flags", `{"a":{"b":1767366245}}`, "skip 1", "same column"}})
+	with.Columns = importer.Columns{ID: "id", Time: "time"}
+	expectOutcomes(t, with, []fileCase{{"the exact spelling wins", `{"ID":1,"Id":2,"id":3,"I_D":4,"time":"DAY"}`, "3", ""}})
 }
 
 func TestJSONArrays(t *testing.T) {
@@ -37,7 +37,7 @@ func TestJSONArrays(t *testing.T) {
 	expectOutcomes(t, options(), []fileCase{
 		{"empty", " [ ]\n", "", ""},
 		{"joined", "[]\n[" + a + "]\n[" + b + "][]", "a, b", ""},
-		{"bad rows on one line", "[" + a + ",null,[" + a + `],{"user_id":"c"},` + b + "]", "a, skip 1, skip 1, skip 1, b", "line 1, item 4: there is no column"},
+		{"bad rows on one line", "[" + a + ",null,[" + a + `],{"user_id":"c"},` + b + "]", "a, skip 1, skip 1, skip 1, b", "line 1, item 4: there is no key"},
 		{"a bad row's line", "\n[\n" + strings.Repeat(indented+",\n", 500) + "{\n\"user_id\":1.5,\"time\":1}\n]", strings.Repeat("a, ", 500) + "skip 2003", "item 501"},
 		{"another encoding", `[{"user_id":"Jos` + "\xe9" + `","time":"DAY"},` + b + "]", "skip 1, b", "--encoding"},
 		{"cut after a row", "[" + a + ",\n" + b, "a, b, stop", "line 2, item 3: the file ends"},
@@ -45,8 +45,8 @@ func TestJSONArrays(t *testing.T) {
 		{"a comma missing", "[" + a + b + "]", "a, stop", "item 2: the JSON is broken"},
 		{"text after the end", "[" + a + "]\ndone", "a, stop", "broken"},
 		{"a bracket too many", "[" + a + "]]", "a, stop", "broken"},
-		{"inside an object", `{"rows":[` + a + "]}", "skip 1", "jq -c"},
-		{"inside an indented object", "{\n\"rows\": [" + a + "]}", "skip 1", "jq -c"},
+		{"inside an object", `{"rows":[` + a + "]}", "skip 1, stop", "jq -c"},
+		{"inside an indented object", "{\n\"rows\": [" + a + "]}", "skip 1, stop", "jq -c"},
 		{"a title in brackets", "[Report]\n" + header + "a,DAY\n", "a", ""},
 	})
 }

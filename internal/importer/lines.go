@@ -28,7 +28,11 @@ func newLines(text io.Reader) *lines {
 
 // splitLine ends a line at LF, CRLF or a lone CR.
 func splitLine(data []byte, atEOF bool) (advance int, line []byte, err error) {
-	end := bytes.IndexAny(data, "\r\n")
+	first, _, found := bytes.Cut(data, []byte{'\n'})
+	end := bytes.IndexByte(first, '\r') // these two searches are much faster than one bytes.IndexAny
+	if end < 0 && found {
+		end = len(first)
+	}
 	switch {
 	case end < 0 && atEOF && len(data) > 0:
 		return len(data), data, nil

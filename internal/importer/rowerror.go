@@ -3,8 +3,24 @@ package importer
 import (
 	"errors"
 	"fmt"
-	"slices"
 )
+
+// Place is where a row starts.
+type Place struct {
+	Line int
+	// Item counts from 1 in a JSON array, whose rows may share a line. Elsewhere it is 0.
+	Item int
+}
+
+// Where words the place for a message.
+func (p Place) Where() string {
+	if p.Item == 0 {
+		return fmt.Sprintf("line %d", p.Line)
+	}
+	return fmt.Sprintf("line %d, item %d", p.Line, p.Item)
+}
+
+func (p Place) refuse(cause Cause, err error) error { return &RowError{p, cause, err} }
 
 // Cause is a kind of bad row, worded to follow "skipped 3 rows".
 type Cause string
@@ -34,31 +50,4 @@ func (e *RowError) Unwrap() error { return e.Err }
 func endsFile(err error) bool {
 	_, oneRow := errors.AsType[*RowError](err)
 	return err != nil && !oneRow
-}
-
-// Skips counts bad rows by cause, in the order in which the causes appeared.
-type Skips []Skip
-
-// Skip is the rows of one cause.
-type Skip struct {
-	Rows  int
-	First *RowError
-}
-
-// Add counts a bad row.
-func (s *Skips) Add(bad *RowError) {
-	if i := slices.IndexFunc(*s, func(skip Skip) bool { return skip.First.Cause == bad.Cause }); i >= 0 {
-		(*s)[i].Rows++
-		return
-	}
-	*s = append(*s, Skip{Rows: 1, First: bad})
-}
-
-// Rows is the total over all causes.
-func (s Skips) Rows() int {
-	total := 0
-	for _, skip := range s {
-		total += skip.Rows
-	}
-	return total
 }

@@ -8,148 +8,175 @@ import (
 	"strings"
 )
 
-// lookAheadRows and maxRowBytes bound how much is read ahead to find the rows' width.
-const lookAheadRows = 1000
-
-// table is the rows of a CSV file.
+// table is the rows of a CSV file, or of a list with one column.
 type table struct {
 	header
-	columns Columns
-	text    *lines
-	cells   []cell
-	// width is the most cells a row may have: the header's, or more if every
-	// row ends in empty ones. It is 0 until the first row is read.
-	width     int
-	ahead     []tableRow
-	swallowed swallowedRows
+	multiline *bool
+	text      *lines
 	// isTime tells rows from headers, and from the text inside quotes.
 	isTime func(date, clock string) bool
-	warn   warnFunc
-}
 
-// tableRow is the outcome of reading one row.
-type tableRow struct {
-	line  int
-	cells []cell
-	// header is set instead of cells where another file was joined on.
-	header *header
-	err    error
+	cells []cell // of the row last read
+	// rowWidth is the number of cells in the first whole row under the header. Some programs end each row with empty ones.
+	rowWidth int
 }
 
 func (t *table) next() (record, error) {
-	row := t.take()
-	for ; row.header != nil; row = t.take() {
-		if row.header.at != t.at {
-			t.warn(row.line, "this header has the columns in another order, and the rows below it are read by it")
-		}
-		t.header, t.width = *row.header, 0
-	}
-	if errors.Is(row.err, io.EOF) {
-		t.swallowed.report(t.warn)
-	}
-	if row.err != nil {
-		return record{}, row.err
-	}
-	if t.width == 0 && len(row.cells) >= t.namedWidth {
-		row.cells = slices.Clone(row.cells)
-		t.findWidth(row)
-	}
-	if err := t.checkAlignment(row); err != nil {
-		return record{}, err
-	}
-	return record{Place: Place{Line: row.line}, cells: t.pick(row.cells), origin: t.origin}, nil
-}
-
-func (t *table) take() tableRow {
-	if len(t.ahead) == 0 {
-		return t.nextFilled()
-	}
-	row := t.ahead[0]
-	t.ahead = t.ahead[1:]
-	return row
-}
-
-// nextFilled passes over blank rows and repeated headers. It reuses the last row's cells.
-func (t *table) nextFilled() tableRow {
 	for {
 		line, err := t.text.nextFilled()
 		if err != nil {
-			return tableRow{err: err}
+			return record{}, err
 		}
-		row := tableRow{line: t.text.number}
-		row.err = t.splitRow(line)
-		row.cells = t.cells
-		switch {
-		case endsFile(row.err), row.err == nil && t.hasTime(row.cells):
-			return row
-		case row.err == nil && (filledWidth(row.cells) == 0 || t.repeatsHeader()):
+		place := Place{Line: t.text.number}
+		if err := t.split(line); err != nil {
+			return record{}, fmt.Errorf("%s: %w", place.Where(), err)
+		}
+		if t.hasTime(t.cells) {
+			return t.record(place)
+		}
+		if filledWidth(t.cells) == 0 || decoration.MatchString(line) {
 			continue
 		}
-		return t.asHeader(row, line)
+		isHeader, err := t.followHeader(line)
+		if err != nil {
+			return record{}, fmt.Errorf("%s seems to be the header of another file, but %w; read each file by itself", place.Where(), err)
+		}
+		if !isHeader {
+			return t.record(place)
+		}
 	}
 }
 
 func (t *table) hasTime(cells []cell) bool {
-	values := t.pick(cells)
-	return t.isTime(values[timeColumn].text, values[clockColumn].text)
+	picked := t.pick(cells)
+	return t.at[timeColumn] >= 0 && t.isTime(picked[timeColumn].text, picked[clockColumn].text)
 }
 
-// findWidth takes the width from the narrowest of the first rows. One row cannot
-// settle it: an unquoted separator before an empty last cell looks like padding.
-func (t *table) findWidth(first tableRow) {
-	t.width = t.allowedWidth(first)
-	for size := 0; t.width > t.leastWidth() && len(t.ahead) < lookAheadRows && size < maxRowBytes; {
-		row := t.nextFilled()
-		row.cells = slices.Clone(row.cells)
-		t.ahead = append(t.ahead, row)
-		if endsFile(row.err) || row.header != nil {
-			return
-		}
-		if row.err == nil && len(row.cells) >= t.namedWidth {
-			t.width = min(t.width, t.allowedWidth(row))
-		}
-		for _, c := range row.cells {
-			size += len(c.text) + 1
-		}
+// followHeader switches to the header of a file that was joined on. To skip
+// such a line as a bad row would put the values below it under the wrong names.
+func (t *table) followHeader(line string) (isHeader bool, err error) {
+	if len(t.names) == 1 {
+		return false, nil
 	}
-}
-
-// allowedWidth is the widest that rows may be, given that this one is sound.
-func (t *table) allowedWidth(row tableRow) int { return max(len(row.cells), t.leastWidth()) }
-
-// leastWidth counts the header's unnamed last columns only where they cannot hide a shift.
-func (t *table) leastWidth() int {
-	if t.timeRevealsShift() {
-		return len(t.names)
+	// A row of data may hold one of the names, like the role "user".
+	names, hasValue := t.namesIn(t.cells)
+	if names == 0 && len(t.cells) > 1 {
+		return false, nil
 	}
-	return t.namedWidth
-}
-
-// timeRevealsShift is true if the time stands after the ID and the event. A stray
-// separator in either then shifts the time too, which makes it unreadable.
-func (t *table) timeRevealsShift() bool {
-	return t.lastOfTime() > max(t.at[idColumn], t.at[eventColumn])
-}
-
-func (t *table) lastOfTime() int { return max(t.at[timeColumn], t.at[clockColumn]) }
-
-// checkAlignment refuses a row whose wanted cells may not stand under their names.
-func (t *table) checkAlignment(row tableRow) error {
-	width := len(row.cells)
+	found, _, err := parseHeader(line, t.columns)
 	switch {
-	case width < t.namedWidth && width > t.lastOfTime() && t.timeRevealsShift():
-		return nil // some programs leave out empty cells at the end
-	case width < t.namedWidth || width > t.width || filledWidth(row.cells) > t.namedWidth:
-		return &RowError{Place{Line: row.line}, Malformed, fmt.Errorf(
-			"the row %.100q has %d values but the header has %d; give each column a value, and put quotes around one that holds %q",
-			strings.Join(trimmedTexts(row.cells), t.separator), width, t.namedWidth, t.separator)}
-	case t.timeRevealsShift():
+	case err == nil && (names > 1 || t.at[timeColumn] >= 0):
+		t.header, t.rowWidth = found, 0
+		return true, nil
+	case names == 0 || (names == 1 && hasValue):
+		return false, nil
+	case err == nil:
+		return false, errors.New("it has other columns")
+	}
+	return false, err
+}
+
+// record refuses a row whose wanted cells may not stand under their names.
+func (t *table) record(place Place) (record, error) {
+	width, named := len(t.cells), len(t.names)
+	fits := filledWidth(t.cells) <= named
+	if t.rowWidth == 0 && fits && width >= named {
+		t.rowWidth = width
+	}
+	if t.shiftWouldShow() {
+		fits = fits && width > slices.Max(t.at[:]) // some programs leave out the empty cells at the end
+	} else if fits = fits && width >= named && width <= t.rowWidth; fits && width < t.rowWidth {
+		// The rows before it may be the wrong ones, so skipping this one would not help.
+		return record{}, fmt.Errorf("%s has %d values but the rows before it have %d, so their columns may have shifted; put quotes around values that hold %q, and give all rows the same width",
+			place.Where(), width, t.rowWidth, t.separator)
+	}
+	if !fits {
+		return record{}, place.refuse(Malformed, fmt.Errorf("the row %.100q has %d values, not %d; give each column a value, and put quotes around one that holds %q",
+			strings.Join(textsOf(t.cells), t.separator), width, named, t.separator))
+	}
+	row := record{Place: place}
+	for column, c := range t.pick(t.cells) {
+		if c.strayQuote {
+			return record{}, place.refuse(Malformed, fmt.Errorf("%.64q starts with a quote that does not enclose it; put the whole value in quotes, and double the quotes inside it", c.text))
+		}
+		row.values[column] = c.text
+	}
+	return row, nil
+}
+
+// shiftWouldShow is true if a separator too many or too few cannot go unnoticed: it would
+// make the time unreadable, which stands after the ID and the event, or the ID comes first.
+func (t *table) shiftWouldShow() bool {
+	lastName := max(t.at[idColumn], t.at[eventColumn])
+	return lastName == 0 || lastName < max(t.at[timeColumn], t.at[clockColumn])
+}
+
+// split fills t.cells from a line, and from those after it while a quote is open.
+func (t *table) split(line string) error {
+	if len(t.names) == 1 {
+		t.separator = separatorOfList(line)
+	}
+	var open bool
+	t.cells, open = splitCells(t.cells[:0], line, t.separator)
+	switch {
+	case !open, t.multiline != nil && !*t.multiline:
 		return nil
-	case width < t.width: // rows already taken may be wrong, so skipping this one would not help
-		return fmt.Errorf("line %d has %d values but the rows before it have %d, so their columns may have shifted; check them, put quotes around values that hold %q, and give all rows the same width",
-			row.line, width, t.width, t.separator)
-	case width > len(t.names):
-		t.warn(row.line, "rows end in more empty cells than the header has, which are ignored; if a value in each holds an unquoted %q instead, the wrong columns are read", t.separator)
+	case t.multiline == nil && t.separator == "\t" && t.looksLikeRow(t.cells) && t.rowFollows():
+		return nil // tab-separated files seldom have quoting
+	}
+	return t.splitLines(line)
+}
+
+// splitLines reads a row whose quotes span lines. A program that quotes nothing
+// writes `"red shoes` as it is, and read as CSV that takes in the rows after
+// it, up to one with `27"`. Any error ends the file, since rows may have gone that way.
+func (t *table) splitLines(first string) error {
+	const closeIt = "close it, or pass --no-multiline if each line is a row"
+	startsLikeRow := t.looksLikeRow(t.cells)
+	row := []byte(first)
+	for open := true; open; {
+		line, err := t.text.next()
+		if errors.Is(err, io.EOF) {
+			return errors.New("a quote is never closed; " + closeIt)
+		}
+		if err != nil {
+			return err
+		}
+		row = append(append(row, '\n'), line...)
+		if len(row) > maxRowBytes {
+			return errors.New("a quote is not closed within 1 MiB; " + closeIt)
+		}
+		_, open = splitCells(nil, `"`+line, t.separator)
+		if !open {
+			t.cells, _ = splitCells(t.cells[:0], string(row), t.separator)
+		}
+		// The last line holds the row's further cells, and one of those may be a time.
+		alone, _ := splitCells(nil, line, t.separator)
+		mayBeRow := open || (startsLikeRow && len(alone) >= min(len(t.cells), len(t.names)))
+		if t.multiline == nil && mayBeRow && t.looksLikeRow(alone) {
+			return fmt.Errorf("a quote is still open on line %d, which looks like a row; pass --no-multiline if each line is a row, or --multiline if it is part of the value", t.text.number)
+		}
+	}
+	if slices.ContainsFunc(t.cells, func(c cell) bool { return c.strayQuote }) {
+		return fmt.Errorf("text follows the quote that ends the value on line %d; double the quotes inside a value, or pass --no-multiline if each line is a row", t.text.number)
 	}
 	return nil
+}
+
+// rowFollows is true if the next line does not go on with a quoted value.
+func (t *table) rowFollows() bool {
+	line, err := t.text.nextFilled()
+	if err != nil {
+		return errors.Is(err, io.EOF)
+	}
+	t.text.unread(line)
+	cells, _ := splitCells(nil, line, t.separator)
+	return t.looksLikeRow(cells) && (len(cells) >= len(t.names) || !strings.Contains(line, `"`))
+}
+
+func (t *table) looksLikeRow(cells []cell) bool {
+	if t.at[timeColumn] < 0 {
+		return len(cells) >= len(t.names)
+	}
+	return len(cells) > t.at[idColumn] && t.hasTime(cells)
 }

@@ -4,9 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/rollcall/rollcall/internal/calendar"
@@ -15,99 +13,115 @@ import (
 // stamp is a time as written. Its parsers word their errors to continue a
 // sentence that begins `the time "..."`.
 type stamp struct {
-	// at is the instant, or else the wall clock's reading as if in UTC.
-	at   time.Time
-	kind stampKind
+	// at is the instant if there is an offset, or else the clock's reading as if in UTC.
+	at                  time.Time
+	hasClock, hasOffset bool
 }
-
-type stampKind uint8
-
-const (
-	instant stampKind = iota
-	wallClock
-	dateOnly
-	dateWithOffset // at is its midnight, at that offset
-)
 
 // parsedTime is the outcome of parsing a row's time.
 type parsedTime struct {
 	date, clock string
 	stamp       stamp
 	err         error
+	// admitted is the instant, once a row with this time has been taken.
+	admitted time.Time
 }
 
-func (r *reader) readTime(line int, date, clock string) (time.Time, error) {
-	written, err := r.parseTime(date, clock)
+// readTime sets a row's time. A doubt about the zone ends the file, since it holds for all such rows.
+func (r *reader) readTime(row *Row, date, clock string) error {
+	parsed := r.parseTime(date, clock)
+	row.At, row.Local = parsed.admitted, !parsed.stamp.hasOffset
+	if !row.At.IsZero() {
+		return nil
+	}
+	explain := func(err error) error { return fmt.Errorf("the time %.64q %w", tidy(tidy(date)+" "+tidy(clock)), err) }
+	if parsed.err != nil {
+		return row.refuse(BadTime, explain(parsed.err))
+	}
+	zone, err := r.zoneOf(parsed.stamp)
 	if err != nil {
-		return time.Time{}, err
+		return fmt.Errorf("%s: %w", row.Where(), explain(err))
 	}
-	at, err := r.instantOf(written)
-	if zone := r.Namespace.Zone; err == nil && zone != nil && (written.kind == dateOnly || written.kind == dateWithOffset) && at.In(zone).Day() != at.Day() {
-		r.warnOnce(line, "the date %.64q has no time of day, so it counts on %s, when it begins in the namespace's zone; pass --clock-column if the file has times of day, or read the dates in %s to keep them as written",
-			date, at.In(zone).Format(time.DateOnly), zone)
+	if row.At, err = r.instantOf(parsed.stamp, zone); err != nil {
+		return row.refuse(BadTime, explain(err))
 	}
-	return at, err
+	if cause, err := r.Namespace.admit(row.At); err != nil {
+		return row.refuse(cause, explain(fmt.Errorf("cannot be stored: %w", err)))
+	}
+	parsed.admitted = row.At
+	return nil
 }
 
-func (r *reader) instantOf(written stamp) (time.Time, error) {
+// zoneOf returns the zone in which a time was written.
+func (r *reader) zoneOf(written stamp) (*time.Location, error) {
+	zone, home := r.Zone, r.Namespace.Zone
 	switch {
-	case written.kind == instant || written.kind == dateWithOffset:
-		return written.at, nil
-	case r.Zone == nil:
-		return time.Time{}, errors.New("has no offset, and the namespace's zone is not known; pass --time-zone")
-	case written.kind == dateOnly:
-		return firstInstant(written.at, r.Zone)
+	case written.hasOffset:
+		zone = written.at.Location()
+	case zone != nil:
+	case home == nil:
+		return nil, errors.New("has no offset, and the namespace's zone is not known; pass --time-zone")
+	case written.hasClock && !isUTC(home):
+		return nil, fmt.Errorf("has no offset, so it may be in UTC or local; pass --time-zone UTC, --time-zone %s, or the zone that the file was written in", home)
+	default:
+		return home, nil
 	}
-	instants := instantsShowing(written.at, r.Zone)
+	if !written.hasClock && home != nil && !sameDay(written.at, zone, home) {
+		return nil, fmt.Errorf("is a date in another zone, which lies on two days in %s; name the column of times of day with --clock-column, or read the dates as written with --time-zone %[1]s", home)
+	}
+	return zone, nil
+}
+
+// isUTC is also true of the zones that always agree with it.
+func isUTC(zone *time.Location) bool {
+	now := time.Now().In(zone)
+	_, offset := now.Zone()
+	_, nextChange := now.ZoneBounds()
+	return offset == 0 && nextChange.IsZero()
+}
+
+// sameDay is true if a date begins at the same instant in two zones.
+func sameDay(date time.Time, a, b *time.Location) bool {
+	year, month, day := date.Date()
+	return time.Date(year, month, day, 0, 0, 0, 0, a).Equal(time.Date(year, month, day, 0, 0, 0, 0, b))
+}
+
+func (r *reader) instantOf(written stamp, zone *time.Location) (time.Time, error) {
+	switch {
+	case written.hasOffset:
+		return written.at, nil
+	case !written.hasClock:
+		return firstInstant(written.at, zone)
+	}
+	instants := instantsShowing(written.at, zone)
 	switch {
 	case len(instants) == 0:
-		return time.Time{}, fmt.Errorf("does not exist in %s, where the clocks skipped it; check --time-zone, or write the time with its offset", r.Zone)
+		return time.Time{}, fmt.Errorf("does not exist in %s, where the clocks skipped it; check --time-zone, or write the time with its offset", zone)
 	case len(instants) > 1 && !r.Namespace.Slot(instants[0]).Equal(r.Namespace.Slot(instants[1])):
 		return time.Time{}, fmt.Errorf("happened twice in %s, where the clocks went back; write it as %s or %s",
-			r.Zone, instants[0].Format(time.RFC3339), instants[1].Format(time.RFC3339))
+			zone, instants[0].Format(time.RFC3339), instants[1].Format(time.RFC3339))
 	}
 	return instants[0], nil
 }
 
-func (r *reader) isTime(date, clock string) bool {
-	_, err := r.parseTime(date, clock)
-	return err == nil
-}
+func (r *reader) isTime(date, clock string) bool { return r.parseTime(date, clock).err == nil }
 
-// parseTime remembers its last outcome, since a table asks about each row's time before it is read.
-func (r *reader) parseTime(date, clock string) (stamp, error) {
+// parseTime remembers its last outcome: a table asks about each time before it is read, and rows in a log often share one.
+func (r *reader) parseTime(date, clock string) *parsedTime {
 	last := &r.lastTime
-	if date == "" || date != last.date || clock != last.clock {
-		*last = parsedTime{date: date, clock: clock}
-		if text := strings.TrimSpace(plainSpaces(date)); r.Columns.Clock == "" {
-			last.stamp, last.err = r.TimeFormat.parse(text)
-		} else {
-			last.stamp, last.err = r.TimeFormat.parseWithClock(text, strings.TrimSpace(plainSpaces(clock)))
-		}
-		if last.err != nil && !utf8.ValidString(date+clock) {
-			last.err = errors.New("is not UTF-8; " + r.encodingCure)
-		}
+	if date != "" && date == last.date && clock == last.clock {
+		return last
 	}
-	return last.stamp, last.err
-}
-
-// plainSpaces undoes what locales add unseen: no-break and narrow spaces, and marks of direction.
-func plainSpaces(text string) string {
-	return strings.Map(func(r rune) rune {
-		switch {
-		case r < utf8.RuneSelf:
-			return r
-		case unicode.Is(unicode.Zs, r):
-			return ' '
-		case unicode.Is(unicode.Cf, r):
-			return -1
-		}
-		return r
-	}, text)
-}
-
-func joinTime(date, clock string) string {
-	return strings.TrimSpace(strings.TrimSpace(date) + " " + strings.TrimSpace(clock))
+	*last = parsedTime{date: date, clock: clock}
+	switch {
+	case !utf8.ValidString(date) || !utf8.ValidString(clock):
+		last.err = errors.New("is not UTF-8; " + nameTheEncoding)
+	case r.Columns.Clock == "":
+		last.stamp, last.err = r.TimeFormat.parse(tidy(date))
+	default:
+		last.stamp, last.err = r.TimeFormat.parseWithClock(tidy(date), tidy(clock))
+	}
+	return last
 }
 
 // instantsShowing returns the instants at which a zone's clocks show a

@@ -11,13 +11,14 @@ import (
 var (
 	// dateAndClock splits a text into date, hour, minute, second, half of the day and zone.
 	dateAndClock = regexp.MustCompile(`(?i)^(.+?)(?:T|,? +)(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,]\d+)?)? *([AP]M)? *(.*)$`)
-	fraction     = regexp.MustCompile(`\d{1,6}`) // as many digits as one %f takes
-	signedOffset = regexp.MustCompile(`[+-]\d\d(:?\d\d)?`)
+	clockOnly    = regexp.MustCompile(`^\d{1,2}:\d\d`)
 	// An abbreviation or a name after a numeric offset adds nothing to it.
-	numericOffset = regexp.MustCompile(`^(?:UTC|GMT)?([+-])(\d\d)(?::?([0-5]\d))?(?: [A-Z]+| [+-]\d+| \(.*\)|\[.*\])?$`)
+	numericOffset = regexp.MustCompile(`^(?:UTC|GMT)?([+-])([01]?\d)(?::?([0-5]\d))?(?: [A-Z]+| [+-]\d+| \(.*\)|\[.*\])?$`)
 	// yearNotFirst is a date whose order depends on who wrote it.
 	yearNotFirst = regexp.MustCompile(`^\d{1,2}([/.-])\d{1,2}[/.-](\d{4}|\d\d)$`)
 
+	// usualLayouts are tried first, since that is much faster than dateAndClock.
+	usualLayouts = []string{time.RFC3339, time.DateTime, "20060102T150405Z0700"}
 	// dateLayouts are unambiguous: the year has four digits, and comes first unless the month is a name.
 	dateLayouts = []string{
 		"2006-1-2", "2006/1/2", "2006.1.2",
@@ -26,52 +27,90 @@ var (
 	}
 )
 
-// parseDate reads a date, with or without a time of day and an offset.
-func parseDate(written string) (stamp, error) {
-	text := strings.ToUpper(written)
-	for _, layout := range []string{time.RFC3339, "20060102T150405Z0700"} {
-		if at, err := time.Parse(layout, text); err == nil {
-			return stamp{at, instant}, nil
+// parse reads a date, with or without a time of day and an offset. A format may describe the date alone.
+func (f TimeFormat) parse(text string) (stamp, error) {
+	switch {
+	case text == "":
+		return stamp{}, errors.New("is empty; give every row a time")
+	case f.layout != "":
+		whole, err := f.parseLayout(text)
+		if err == nil || f.hasClock || f.hasOffset {
+			return whole, err
+		}
+	case isDigits(text) || (!strings.ContainsAny(text, "-:") && decimalNumber.MatchString(text)):
+		at, err := parseUnix(text)
+		return stamp{at: at, hasClock: true, hasOffset: true}, err
+	default:
+		for _, layout := range usualLayouts {
+			if at, err := time.Parse(layout, text); err == nil {
+				return stamp{at: at, hasClock: true, hasOffset: layout != time.DateTime}, nil
+			}
 		}
 	}
 	parts := dateAndClock.FindStringSubmatch(text)
 	if parts == nil {
-		day, err := parseDay(text, written)
-		return stamp{day, dateOnly}, err
+		return f.parseDay(text)
 	}
-	day, err := parseDay(parts[1], written)
+	day, err := f.parseDay(parts[1])
 	if err != nil {
 		return stamp{}, err
 	}
-	sinceMidnight, err := timeOfDay(atoi(parts[2]), atoi(parts[3]), atoi(parts[4]), parts[5])
-	if err != nil || parts[6] == "" {
-		return stamp{day.Add(sinceMidnight), wallClock}, err
+	sinceMidnight, err := timeOfDay(atoi(parts[2]), atoi(parts[3]), atoi(parts[4]), strings.ToUpper(parts[5]))
+	if err != nil {
+		return stamp{}, err
 	}
-	offset, err := parseOffset(parts[6])
-	return stamp{day.Add(sinceMidnight - offset), instant}, err
+	offset, hasOffset := parseOffset(parts[6])
+	if parts[6] != "" && !hasOffset {
+		return stamp{}, fmt.Errorf("ends in %.20q, which is not an offset such as +01:00; a zone's abbreviation can mean several, so spell it out in --time-format and pass --time-zone", parts[6])
+	}
+	return stamp{at: day.at.Add(sinceMidnight - offset), hasClock: true, hasOffset: hasOffset}, nil
 }
 
-// parseDay reads text, the date part of written. It needs the rest only to suggest a --time-format.
-func parseDay(text, written string) (time.Time, error) {
+// parseWithClock reads a date and a time of day that have a column each.
+func (f TimeFormat) parseWithClock(date, clock string) (stamp, error) {
+	switch {
+	case date == "" || clock == "":
+		return stamp{}, errors.New("lacks its date or its time of day; give every row both")
+	case f.hasClock && isDigits(clock) && len(clock) > 1 && len(clock)%2 == 1: // 130 would be read as 13:00
+		return stamp{}, errors.New("has a time of day that lost its leading zero; save the original again with the column as text")
+	case f.hasClock || f.hasOffset:
+		return f.parse(date + " " + clock)
+	case !clockOnly.MatchString(clock):
+		return stamp{}, errors.New("has no time of day like 15:04:05 or 3:04 PM in --clock-column; write one, or pass a --time-format for both columns with a space between them")
+	}
+	day, err := f.parse(date)
+	if err != nil {
+		return stamp{}, err
+	}
+	// Spreadsheets and data frames write a date with a midnight.
+	if day.hasOffset || !day.at.Equal(day.at.Truncate(24*time.Hour)) {
+		return stamp{}, errors.New("has a time of day or an offset in --time-column already; leave out --clock-column")
+	}
+	return TimeFormat{}.parse(day.at.Format(time.DateOnly) + " " + clock)
+}
+
+func (f TimeFormat) parseDay(text string) (stamp, error) {
+	if f.layout != "" {
+		return f.parseLayout(text)
+	}
 	for _, layout := range dateLayouts {
 		if day, err := time.Parse(layout, text); err == nil {
-			return day, nil
+			return stamp{at: day}, nil
 		}
 	}
 	if clockOnly.MatchString(text) {
-		return time.Time{}, errors.New("starts with a time of day; if the date has a column of its own, name that with --time-column and this one with --clock-column, or else pass --time-format")
+		return stamp{}, errors.New("starts with a time of day; if the date has a column of its own, name that with --time-column and this one with --clock-column, or else pass --time-format")
 	}
 	parts := yearNotFirst.FindStringSubmatch(text)
 	if parts == nil {
-		return time.Time{}, errors.New("is not a real date in a known form; write it like 2026-01-02T15:04:05Z, 2026-01-02 15:04:05, 2026-01-02 or Unix seconds, or pass --time-format")
+		return stamp{}, errors.New("is not a real date in a known form; write it like 2026-01-02T15:04:05Z, 2026-01-02 15:04:05, 2026-01-02 or Unix seconds, or pass --time-format")
 	}
 	year := "%Y"
 	if len(parts[2]) == 2 {
 		year = "%y"
 	}
-	format := func(fields ...string) string { return strings.Join(fields, parts[1]) + clockFormat(written) }
-	return time.Time{}, fmt.Errorf("is ambiguous, as the order of day and month differs by country; pass --time-format, such as '%s' or '%s'",
-		format("%d", "%m", year), format("%m", "%d", year))
+	return stamp{}, fmt.Errorf("is ambiguous, as the order of day and month differs by country; pass --time-format '%s' or '%s'",
+		strings.Join([]string{"%d", "%m", year}, parts[1]), strings.Join([]string{"%m", "%d", year}, parts[1]))
 }
 
 // timeOfDay takes a half of "AM" or "PM", or "" for a 24-hour clock.
@@ -89,41 +128,11 @@ func timeOfDay(hour, minute, second int, half string) (time.Duration, error) {
 	return time.Duration((hour*60+minute)*60+min(second, 59)) * time.Second, nil
 }
 
-// clockFormat is the --time-format of all that follows a time's date.
-func clockFormat(written string) string {
-	at := dateAndClock.FindStringSubmatchIndex(written)
-	if at == nil {
-		return ""
-	}
-	const date, hour, minute, second, half, zone = 2, 4, 6, 8, 10, 12 // a group's start; its end is next
-	clock, end := "%H:%M", at[minute+1]
-	if at[second] >= 0 {
-		clock, end = "%H:%M:%S", at[second+1]
-	}
-	rest := written[end:at[zone]]
-	if at[half] >= 0 {
-		clock = strings.Replace(clock, "%H", "%I", 1)
-		rest = written[end:at[half]] + "%p" + written[at[half+1]:at[zone]]
-	}
-	suffix := strings.ReplaceAll(written[at[zone]:], "%", "%%")
-	if offset := signedOffset.FindString(suffix); offset != "" {
-		suffix = strings.Replace(suffix, offset, "%z", 1)
-	}
-	return written[at[date+1]:at[hour]] + clock + fraction.ReplaceAllString(rest, "%f") + suffix
-}
-
-func parseOffset(text string) (time.Duration, error) {
-	if text == "Z" || text == "UTC" || text == "GMT" {
-		return 0, nil
-	}
+func parseOffset(text string) (offset time.Duration, isOffset bool) {
+	text = strings.ToUpper(text)
 	parts := numericOffset.FindStringSubmatch(text)
-	if parts == nil || atoi(parts[2]) > 23 {
-		return 0, fmt.Errorf("ends in %.20q, which is not an offset such as +01:00; a zone's abbreviation can mean several, so spell it out in --time-format and pass --time-zone", text)
+	if parts == nil {
+		return 0, text == "Z" || text == "UT" || text == "UTC" || text == "GMT"
 	}
-	return offsetOf(parts[1], parts[2], parts[3]), nil
-}
-
-// offsetOf joins the parts of an offset that a pattern has matched.
-func offsetOf(sign, hours, minutes string) time.Duration {
-	return time.Duration(atoi(sign+hours)*60+atoi(sign+minutes)) * time.Minute
+	return time.Duration(atoi(parts[1]+parts[2])*60+atoi(parts[1]+parts[3])) * time.Minute, true
 }

@@ -13,6 +13,11 @@ import (
 var (
 	directive      = regexp.MustCompile(`%:*.`)
 	monthAfterHour = regexp.MustCompile(`%[HkIl]:%m`)
+	literalClock   = regexp.MustCompile(`[T ]\d\d?:\d\d(:\d\d)?`)
+	// literalWord is a word, a place such as Etc/GMT+5, or an offset.
+	literalWord = regexp.MustCompile(`[A-Za-z/_]*[+-]\d[\d:]*|[A-Za-z][A-Za-z/_]*`)
+	// zoneLike matches too much on purpose: asking for --time-zone needlessly is better than a wrong zone.
+	zoneLike = regexp.MustCompile(`^([A-Z]T$|[A-Za-z]{3}|[A-Za-z]+/)`)
 
 	// fields lists the directives that set each part of a time.
 	fields = []struct{ name, letters string }{
@@ -24,21 +29,24 @@ var (
 // TimeFormat is a strftime format that fixes a whole date. The zero value
 // stands for the forms that need none.
 type TimeFormat struct {
-	layout string
-	kind   stampKind
-	zone   literalZone
+	layout              string
+	hasClock, hasOffset bool
+	// The library gives a format's plain text no meaning. offset is one that is spelled out there,
+	// and zoneName is a word that may stand for a zone, in a format without an offset.
+	offset   *time.Duration
+	zoneName string
 }
 
 // UnmarshalText refuses a format that would leave part of a time to a default, or set it twice.
 func (f *TimeFormat) UnmarshalText(text []byte) error {
-	layout := plainSpaces(string(text))
-	var letters strings.Builder
+	layout := tidy(string(text))
+	var letters string
 	for _, found := range directive.FindAllString(layout, -1) {
-		letters.WriteByte(found[len(found)-1])
+		letters += found[len(found)-1:]
 	}
-	has := func(anyOf string) bool { return strings.ContainsAny(letters.String(), anyOf) }
+	has := func(anyOf string) bool { return strings.ContainsAny(letters, anyOf) }
 	for _, field := range fields {
-		if written := letters.String(); strings.IndexAny(written, field.letters) != strings.LastIndexAny(written, field.letters) {
+		if strings.IndexAny(letters, field.letters) != strings.LastIndexAny(letters, field.letters) {
 			return fmt.Errorf("%q sets the %s twice; give each field once: minutes are %%M, and months are %%m", layout, field.name)
 		}
 	}
@@ -53,38 +61,32 @@ func (f *TimeFormat) UnmarshalText(text []byte) error {
 		return fmt.Errorf("%q has the month after the hour; minutes are %%M, and months are %%m", layout)
 	case has("Il") && !has("pP"):
 		return fmt.Errorf("%q has a 12-hour clock without %%p; add it, or use %%H", layout)
+	case strings.ContainsAny(literalClock.FindString(layout), "123456789"):
+		return fmt.Errorf("%q spells out a time of day, which would be read as midnight; use %%H:%%M:%%S", layout)
 	}
-	*f = TimeFormat{layout: layout}
-	if !has("sz") {
-		var err error
-		if f.zone, err = findLiteralZone(layout); err != nil {
-			return err
-		}
+	*f = TimeFormat{layout: layout, hasClock: has("HkIlTXRrcs"), hasOffset: has("sz")}
+	if f.hasOffset {
+		return nil
 	}
-	switch hasClock, hasOffset := has("HkIlTXRrcs"), has("sz") || f.zone.hasOffset; {
-	case hasClock && hasOffset:
-		f.kind = instant
-	case hasClock:
-		f.kind = wallClock
-	case hasOffset:
-		f.kind = dateWithOffset
-	default:
-		f.kind = dateOnly
-	}
-	return nil
+	return f.findLiteralZone()
 }
 
-func (f TimeFormat) parse(text string) (stamp, error) {
-	switch {
-	case text == "":
-		return stamp{}, errors.New("is empty; give every row a time")
-	case f.layout != "":
-		return f.parseLayout(text)
-	case isDigits(text) || decimalNumber.MatchString(text):
-		at, err := parseUnix(text)
-		return stamp{at, instant}, err
+func (f *TimeFormat) findLiteralZone() error {
+	// "GMT Standard Time" is London, which leaves GMT in summer.
+	plainText := strings.ReplaceAll(directive.ReplaceAllString(f.layout, " "), "GMT Standard", "Standard")
+	for _, word := range literalWord.FindAllString(plainText, -1) {
+		offset, isOffset := parseOffset(word)
+		switch {
+		case word == "-00": // one more field, as in %H-%M-00
+		case isOffset && f.hasOffset && offset != *f.offset:
+			return fmt.Errorf("%q does not spell out one real offset; use %%z for it", f.layout)
+		case isOffset:
+			f.hasOffset, f.offset, f.zoneName = true, &offset, ""
+		case !f.hasOffset && zoneLike.MatchString(word):
+			f.zoneName = word
+		}
 	}
-	return parseDate(text)
+	return nil
 }
 
 func (f TimeFormat) parseLayout(text string) (stamp, error) {
@@ -97,10 +99,10 @@ func (f TimeFormat) parseLayout(text string) (stamp, error) {
 	case at.Day() <= 3 && f.overflows(text, at):
 		return stamp{}, errors.New("is not a real date; correct it, or check the order of day and month in --time-format")
 	}
-	if f.zone.hasOffset {
-		at = at.Add(-f.zone.offset).In(time.FixedZone("", int(f.zone.offset.Seconds())))
+	if f.offset != nil {
+		at = at.Add(-*f.offset).In(time.FixedZone("", int(f.offset.Seconds())))
 	}
-	return stamp{at, f.kind}, nil
+	return stamp{at: at, hasClock: f.hasClock, hasOffset: f.hasOffset}, nil
 }
 
 // overflows catches 31 February, which the library turns into 3 March, by

@@ -26,6 +26,7 @@ func expectTime(t *testing.T, written, format, zone, want string) {
 	if with.Namespace.Zone, err = time.LoadLocation(zone); err != nil {
 		t.Fatal(err)
 	}
+	with.Zone = with.Namespace.Zone
 	if err := with.TimeFormat.UnmarshalText([]byte(format)); err != nil {
 		t.Fatal(err)
 	}
@@ -46,7 +47,7 @@ func TestTimesThatNeedNoFormat(t *testing.T) {
 func TestAmbiguousTimesAreRefusedWithTheCure(t *testing.T) {
 	for written, want := range map[string]string{
 		"03/04/2026":              "'%d/%m/%Y' or '%m/%d/%Y'",
-		"13.04.26 10:00":          "'%d.%m.%y %H:%M'",
+		"13.04.26 10:00":          "'%d.%m.%y'",
 		"26-01-02":                "is ambiguous",
 		"20260102":                "--time-format %Y%m%d for",
 		"2026010215":              "--time-format %Y%m%d%H for",
@@ -109,19 +110,20 @@ func TestOffsetSpelledOutInAFormat(t *testing.T) {
 	} {
 		expectTime(t, "2026-01-02T02:00:00"+zone, "%Y-%m-%dT%H:%M:%S"+zone, "Asia/Tokyo", "1@2026-01-02 "+want+":00")
 	}
-	expectTime(t, "2026-01-02T00:00:00Z", "%FT00:00:00Z", "Asia/Tokyo", "1@2026-01-02 00:00:00")
+	expectTime(t, "2026-01-02T00:00:00Z", "%FT00:00:00Z", "UTC", "1@2026-01-02 00:00:00")
+	expectTime(t, "2026-01-02T00:00:00Z", "%FT00:00:00Z", "Asia/Tokyo", "is a date in another zone")
 	expectTime(t, "2026-01-02 at 10-30-00", "%F at %H-%M-00", "Asia/Tokyo", "1@2026-01-02 01:30:00")
 }
 
 func TestZoneNamedInAFormatNeedsTimeZone(t *testing.T) {
 	for _, name := range []string{"CST", "cst", "ET", "US/Central", "Etc/GMT+6", "GMT Standard Time"} {
 		written, format := "2026-01-02 02:00 "+name, "%F %R "+name
-		expectTime(t, written, format, "Asia/Tokyo", "pass --time-zone")
 		with := options()
-		with.Zone = time.FixedZone("", -6*60*60)
 		if err := with.TimeFormat.UnmarshalText([]byte(format)); err != nil {
 			t.Fatal(err)
 		}
+		expectOutcomes(t, with, []fileCase{{name, header + "1," + written, "stop", "pass --time-zone"}})
+		with.Zone = time.FixedZone("", -6*60*60)
 		if got := readText(header+"1,"+written, with); got != "1@2026-01-02 08:00:00" {
 			t.Errorf("%q gave %q", written, got)
 		}
@@ -197,19 +199,46 @@ func TestClockColumn(t *testing.T) {
 	expectTime(t, "19:30:00", "", "UTC", "--clock-column")
 }
 
-func TestDateThatLandsOnAnotherIsWarnedOf(t *testing.T) {
+func zoneNamed(t *testing.T, name string) *time.Location {
+	t.Helper()
+	zone, err := time.LoadLocation(name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return zone
+}
+
+func TestATimeWithoutAnOffsetNeedsAZoneUnlessTheNamespaceIsInUTC(t *testing.T) {
+	for name, want := range map[string]string{
+		"UTC": "1, 2, 3", "Etc/GMT": "1, 2, 3", "Asia/Shanghai": "1, 2, stop", "Europe/London": "1, 2, stop", "Etc/GMT+8": "1, 2, stop",
+	} {
+		with := options()
+		with.Namespace.Zone = zoneNamed(t, name)
+		for _, written := range []string{"DAY 03:00:00", "DAYT03:00", "2 Jan 2026 3:00 AM"} {
+			steps, messages := outcome(strings.ReplaceAll(header+"1,DAY\n2,DAYT03:00Z\n3,"+written, "DAY", "2026-01-02"), with)
+			if steps != want || (messages != "" && !strings.Contains(messages, "line 4: the time")) || (messages != "" && !strings.Contains(messages, "--time-zone UTC")) {
+				t.Errorf("%q in %s gave %q and %q, want %q", written, name, steps, messages, want)
+			}
+		}
+	}
+}
+
+func TestABareDateInAnotherZoneStops(t *testing.T) {
 	with := options()
-	with.Zone = time.FixedZone("", 8*60*60)
-	expectOutcomes(t, with, []fileCase{
-		{"east of the namespace", header + "1,DAY\n2,DAY\n", "warn, 1, 2", "counts on 2026-01-01"},
-		{"with a time of day", header + "1,DAY 01:00\n", "1", ""},
-	})
-	with.Zone = time.FixedZone("", -8*60*60)
-	expectOutcomes(t, with, []fileCase{{"west of it", header + "1,DAY\n", "1", ""}})
+	for _, name := range []string{"Asia/Shanghai", "America/Los_Angeles"} {
+		with.Zone = zoneNamed(t, name)
+		expectOutcomes(t, with, []fileCase{
+			{name, header + "1,DAY\n2,DAY\n", "stop", "--clock-column"},
+			{name + " in JSON", `{"user_id":1,"time":"DAY"}`, "stop", "--clock-column"},
+			{name + " with a time of day", header + "1,DAY 01:00\n", "1", ""},
+		})
+	}
+	with.Zone, with.Namespace.Zone = zoneNamed(t, "Europe/Paris"), zoneNamed(t, "Europe/Berlin")
+	expectOutcomes(t, with, []fileCase{{"the same days under another name", header + "1,DAY\n", "1", ""}})
 	for _, format := range []string{"%F %z", "%F +08:00"} {
 		if err := with.TimeFormat.UnmarshalText([]byte(format)); err != nil {
 			t.Fatal(err)
 		}
-		expectOutcomes(t, with, []fileCase{{format, header + "1,DAY +08:00\n", "warn, 1", "counts on 2026-01-01"}})
+		expectOutcomes(t, with, []fileCase{{format, header + "1,DAY +08:00\n", "stop", "--clock-column"}})
 	}
 }

@@ -192,6 +192,7 @@ func TestTheDownloadEqualsTheCommandLinesCSV(t *testing.T) {
 		"7", "0", "007", "12345678901", "123456789012", "-5", "1e5", "1.5", "1,000", "1'000", "1’000.0", "=1+1", "+31 6", "@ann", "'ann", "#1", "＝1", "=\"7\"", " ann", "ann ", "ann\u00a0",
 		"a,b", "a;b", `a"b`, "用户", markup, "TRUE", "mar1", "SEPT 2", "1-mar", "march", "2026-03-08", "2026-03-08T10:00", "10:30 pm", "$5", "(5)", "５", "10.0.0.1", "12e45678",
 		"NA", "(not set)", "anonymousUser", "{00000000-0000-0000-0000-000000000000}", "null", "NaN", "Nan", "n/a", `\N`, "[object Object]", "(none)", "<na>", "na", "nil]", "[#n/a]", "\ufffd", "\ufeffa", "550e8400-e29b-41d4-a716-446655440000", "ann@example.com",
+		"zoe\u0308", "an\u200bn", "an\u200dn", "ann\u00a0lee", "ann lee", "👩\u200d🔬", "👩\u200e",
 	}
 	for i := range 450 {
 		ids = append(ids, fmt.Sprint(1000+i))

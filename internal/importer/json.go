@@ -11,12 +11,30 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// streamStart is an array of objects or an indented object, but no title or header in brackets.
-var streamStart = regexp.MustCompile(`^\s*(\[\s*(\{\s*["}]|\]\s*$|\]\s*\[)|\{[ \t]*[\r\n]\s*")`)
+var (
+	// streamStart is an array of objects or an indented object, but no title or header in brackets.
+	streamStart = regexp.MustCompile(`^\s*(\[\s*(\{\s*["}]|\]\s*$|\]\s*\[)|\{[ \t]*[\r\n]\s*")`)
+	// linesStart is an object, but no UUID in braces.
+	linesStart = regexp.MustCompile(`^\s*\{\s*["'}]`)
+)
 
-func startsJSONStream(text *bufio.Reader) bool {
+// jsonRecords returns the function that reads a JSON file's records, or nil for any other file.
+func jsonRecords(text *bufio.Reader, columns Columns) func() (record, error) {
 	start, _ := text.Peek(text.Size()) // the next read fails in the same way
-	return streamStart.Match(start)
+	switch {
+	case streamStart.Match(start):
+		stream := &jsonStream{source: meteredReader{from: text}}
+		stream.decoder = jsontext.NewDecoder(&stream.source, lenient...)
+		return newObjectReader(columns, stream.next).next
+	case linesStart.Match(start):
+		// Each line is parsed by itself, so that a broken one spoils no other.
+		rows := newLines(text)
+		return newObjectReader(columns, func() (Place, string, error) {
+			line, err := rows.nextFilled()
+			return Place{Line: rows.number}, line, err
+		}).next
+	}
+	return nil
 }
 
 // jsonStream is the rows of JSON whose line ends mean nothing: arrays of
@@ -24,24 +42,16 @@ func startsJSONStream(text *bufio.Reader) bool {
 type jsonStream struct {
 	source  meteredReader
 	decoder *jsontext.Decoder
-	objects objectReader
-	last    Place
+	items   int
 }
 
-func newJSONStream(text io.Reader, columns Columns) *jsonStream {
-	s := &jsonStream{source: meteredReader{from: text}, objects: objectReader{columns: columns}}
-	// These faults are left to the row that has them, so that it can be skipped.
-	s.decoder = jsontext.NewDecoder(&s.source, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-	return s
-}
-
-func (s *jsonStream) next() (record, error) {
+func (s *jsonStream) next() (Place, string, error) {
+	s.items++
 	value, err := s.nextValue()
 	if err != nil {
-		return record{}, s.explain(err)
+		return Place{}, "", s.explain(err)
 	}
-	s.last = Place{Line: s.lineReached() - countLines(value), Item: s.last.Item + 1}
-	return s.objects.record(s.last, string(value))
+	return Place{Line: s.lineReached() - countLines(value), Item: s.items}, string(value), nil
 }
 
 // nextValue passes over the brackets of the outermost arrays.
@@ -63,7 +73,7 @@ func (s *jsonStream) lineReached() int {
 
 // explain words an error after which the next row's start cannot be found.
 func (s *jsonStream) explain(err error) error {
-	after := Place{Line: s.lineReached(), Item: s.last.Item + 1}.Where()
+	after := Place{Line: s.lineReached(), Item: s.items}.Where()
 	syntax, isSyntax := errors.AsType[*jsontext.SyntacticError](err)
 	switch {
 	case errors.Is(err, errRowTooLong):

@@ -1,0 +1,170 @@
+package importer
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
+	"golang.org/x/text/width"
+
+	"github.com/rollcall/rollcall/internal/ident"
+)
+
+var (
+	// withThousands has up to 15 digits, which a spreadsheet keeps, and a mark between each three.
+	withThousands = regexp.MustCompile(`^-?[1-9]\d{0,2}([,'’ ]\d{3}){1,4}(\.0+)?$`)
+	// doubtfulNumber has more digits than that, or points, which an ID may have of its own. Four groups are an IP address.
+	doubtfulNumber = regexp.MustCompile(`^-?[1-9]\d{0,2}(([,'’]\d{3}){5,}(\.0+)?|(\.\d{3}){1,2}(,0+)?)$`)
+	thousandsMarks = strings.NewReplacer(",", "", "'", "", "’", "", " ", "")
+
+	// doubtfulIDs stand for all unknown users in some files, and for one account in others.
+	doubtfulIDs = []string{"unknown", "anonymous", "guest", "[deleted]", "missing", "nil", "n.a.", "?"}
+)
+
+// readUser returns the ID of a log's row, or "" if the row has no user.
+func (r *reader) readUser(written string) (string, error) {
+	if _, isSmall := ident.Small(written); isSmall && len(r.MissingIDs) == 0 {
+		return written, nil // the usual case
+	}
+	id, asWritten, err := r.readName("ID", written, r.ExactIDs)
+	if err == nil && !asWritten {
+		id, err = r.readNumber(id)
+	}
+	switch {
+	case err != nil:
+		return "", err
+	case id == "" || slices.Contains(r.MissingIDs, id) || (!asWritten && ident.IsPlaceholderInFile(id)):
+		return "", nil
+	case !asWritten && !r.isExport && slices.ContainsFunc(doubtfulIDs, func(word string) bool { return strings.EqualFold(id, word) }):
+		return "", fmt.Errorf("the ID %q may be one user or stand for any; pass --missing-id %[1]q to leave its rows out, or --exact-ids if it is a user", id)
+	}
+	return id, ident.Check(id)
+}
+
+// missingID says why a row has no user. It is worded only when it is shown, since most rows of a log may have none.
+type missingID string
+
+func (m missingID) Error() string {
+	if tidy(string(m)) == "" {
+		return "the ID is empty, null or absent"
+	}
+	return fmt.Sprintf("the ID %.64q stands for a missing value; --exact-ids keeps a placeholder that is a real ID", string(m))
+}
+
+// readNumber undoes the formats that spreadsheets and data frames give an integer.
+func (r *reader) readNumber(id string) (string, error) {
+	const cure = "save the original again with the column as text, or pass --exact-ids if it is the real ID"
+	if !isASCII(id) && isDigits(width.Narrow.String(id)) {
+		return width.Narrow.String(id), nil
+	}
+	if r.isTable && strings.ContainsAny(id[:min(len(id), len("-123,"))], ",.'’ ") {
+		if doubtfulNumber.MatchString(id) {
+			return "", fmt.Errorf("the ID %q may be a number that a spreadsheet reformatted; %s", id, cure)
+		}
+		if withThousands.MatchString(id) {
+			id = thousandsMarks.Replace(id)
+		}
+	}
+	id, err := ident.FromFloat(id)
+	if err != nil {
+		return "", fmt.Errorf("%w; %s", err, cure)
+	}
+	return id, nil
+}
+
+func (r *reader) readEvent(written string) (string, error) {
+	if r.Columns.Event == "" {
+		return r.Event, nil
+	}
+	if event, known := r.events[written]; known {
+		return event, nil
+	}
+	written = strings.Clone(written)
+	// No event has spaces around it, and only an export can tell an apostrophe from its escape.
+	event, asWritten, err := r.readName("event", strings.TrimSpace(written), r.ExactEvents && !r.isExport)
+	if err != nil {
+		return "", err
+	}
+	if event == "" || (!asWritten && ident.IsPlaceholderInFile(event)) {
+		if r.Event == "" {
+			return "", fmt.Errorf("the event %q is a missing value; name the event of such rows with --event, or pass --exact-events if it is a real name", event)
+		}
+		event = r.Event
+	}
+	if err := ident.CheckEvent(event); err != nil {
+		return "", err
+	}
+	if !asWritten && !r.isExport {
+		folded := foldEvent(event)
+		if other, found := r.similarEvents[folded]; found && other != event {
+			return "", fmt.Errorf("the events %q and %q may be one; spell them alike, or pass --exact-events if they are two", other, event)
+		}
+		r.similarEvents[folded] = event
+	}
+	r.events[written] = event
+	return event, nil
+}
+
+// foldEvent makes one text of the ways in which people type a name.
+func foldEvent(event string) string {
+	return strings.ToLower(strings.TrimSuffix(width.Fold.String(event), "."))
+}
+
+// readName returns an ID or event without what saving has added to it.
+// asWritten is set if it must be taken just so: it is exact, or it was escaped.
+func (r *reader) readName(what, written string, exact bool) (name string, asWritten bool, err error) {
+	if !utf8.ValidString(written) {
+		return "", false, fmt.Errorf("the %s %.64q is not UTF-8; %s", what, written, nameTheEncoding)
+	}
+	name, asWritten = written, exact
+	if r.isTable && !exact {
+		name, asWritten = unescape(strings.TrimLeft(written, " "))
+	}
+	if !asWritten {
+		name = tidy(name)
+	}
+	// U+FFFD would make different names one.
+	if strings.Contains(name, "\uFFFD") && (!asWritten || r.Encoding.named != nil) {
+		return "", false, fmt.Errorf("the %s %+.64q has a replacement character, left by a wrong encoding; check --encoding, or save the original again as UTF-8", what, name)
+	}
+	return name, asWritten, nil
+}
+
+// tidy returns text as somebody who sees it would type it: without padding or
+// invisible characters, with plain spaces, and with each accent joined to its letter.
+func tidy(text string) string {
+	if !isASCII(text) {
+		var previous rune
+		text = norm.NFC.String(strings.Map(func(r rune) rune {
+			// Joiners and tags are part of emoji, and of words in scripts such as Persian.
+			belongs := previous > lastLatinLetter && (unicode.Is(unicode.Join_Control, r) || r >= firstTag)
+			switch {
+			case unicode.Is(unicode.Cf, r) && !belongs:
+				return -1
+			case unicode.Is(unicode.Zs, r):
+				r = ' '
+			}
+			previous = r
+			return r
+		}, text))
+	}
+	return strings.TrimFunc(text, func(r rune) bool { return r == 0 || unicode.IsSpace(r) })
+}
+
+const (
+	lastLatinLetter = '\u024F'
+	firstTag        = '\U000E0020'
+)
+
+func isASCII(text string) bool {
+	for i := range len(text) {
+		if text[i] >= utf8.RuneSelf {
+			return false
+		}
+	}
+	return true
+}
