@@ -27,7 +27,8 @@ func FromFloat(text string) (string, error) {
 	if digits == "" || len(rest) < 2 || (digits[0] == '0' && digits != "0") {
 		return text, nil
 	}
-	hasZeroFraction := (rest[0] == '.' || rest[0] == ',') && strings.Trim(rest[1:], "0") == ""
+	// After a comma, three zeros are more likely a thousand.
+	hasZeroFraction := (rest[0] == '.' && strings.Trim(rest[1:], "0") == "") || rest == ",0" || rest == ",00"
 	switch {
 	case hasZeroFraction && len(digits) <= maxFloatDigits:
 		return strings.TrimSuffix(text, rest), nil

@@ -18,7 +18,7 @@ func TestAnIntegerWrittenAsAFloatIsThatInteger(t *testing.T) {
 
 func TestOtherTextIsNoFloat(t *testing.T) {
 	for _, text := range []string{
-		"", "7", "7.", ".0", "007.0", "7.5", "7.05", "v1.0", "1.0.0", "10.0.0.0", "12e45678", "1E5", "1.0e", "7.0@example.com",
+		"", "7", "7.", ".0", "007.0", "7.5", "7,000", "7.05", "v1.0", "1.0.0", "10.0.0.0", "12e45678", "1E5", "1.0e", "7.0@example.com",
 		"1234567890.1234567890", "1e+05x",
 	} {
 		if got, err := FromFloat(text); got != text || err != nil {

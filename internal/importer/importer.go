@@ -133,11 +133,11 @@ func (r *reader) nextRow() (Row, error) {
 	if row.ID == "" {
 		return Row{}, row.refuse(NoUser, missingID(written.values[idColumn]))
 	}
-	if row.Event, err = r.readEvent(written.values[eventColumn]); err != nil {
-		return Row{}, row.refuse(BadEvent, err)
-	}
 	if err := r.readTime(&row, written.values[timeColumn], written.values[clockColumn]); err != nil {
 		return Row{}, err
+	}
+	if row.Event, err = r.readEvent(written.values[eventColumn]); err != nil {
+		return Row{}, row.refuse(BadEvent, err)
 	}
 	row.ID = strings.Clone(row.ID) // or a batch would hold on to every column of its rows
 	return row, nil

@@ -31,7 +31,7 @@ var (
 func (f TimeFormat) parse(text string) (stamp, error) {
 	switch {
 	case text == "":
-		return stamp{}, errors.New("is empty; give every row a time")
+		return stamp{}, errors.New("is empty; give every row a time, and remove any row of totals")
 	case f.layout != "":
 		whole, err := f.parseLayout(text)
 		if err == nil || f.hasClock || f.hasOffset {
