@@ -9,6 +9,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/importer"
 	"github.com/rollcall/rollcall/internal/wire"
@@ -89,8 +90,13 @@ func (s *rowSender) group(rows []importer.Row) []marksRequest {
 	}
 	var groups []marksRequest
 	indexes := map[slot]int{}
-	for _, row := range rows {
-		key := slot{row.Event, s.namespace.Slot(row.At)}
+	var key slot
+	for i, row := range rows {
+		key.event = row.Event
+		// Logs are mostly in order, and finding a slot is slow.
+		if i == 0 || calendar.MinuteOf(row.At) != calendar.MinuteOf(rows[i-1].At) {
+			key.at = s.namespace.Slot(row.At)
+		}
 		index, known := indexes[key]
 		if !known {
 			index, indexes[key] = len(groups), len(groups)
