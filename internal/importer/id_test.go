@@ -17,7 +17,7 @@ func readID(id string, with importer.Options) string {
 }
 
 func TestOrdinaryIDsAreTakenAsWritten(t *testing.T) {
-	for _, id := range []string{"0", "007", "12e45678", "1E5", "'quoted", "ann lee", "👩\u200d🔬", "می\u200cروم", "ＫＥＮ", "7.5", "007.0", "-100123", "10.100.200.255", "1234567890.1234567890", "Nan", "na", "nonesuch", "#1"} {
+	for _, id := range []string{"0", "007", "12e45678", "1E5", "'quoted", "ann lee", "👩\u200d🔬", "می\u200cروم", "ＫＥＮ", "7.5", "007.0", "-100123", "10.100.200.255", "10.100.200.1", "1234567890.1234567890", "Nan", "na", "nonesuch", "#1"} {
 		if got := readID(id, options()); got != id+onADay {
 			t.Errorf("the ID %q gave %q", id, got)
 		}
@@ -33,7 +33,7 @@ func TestAnIDIsTheSameHoweverItWasSaved(t *testing.T) {
 	exact := options()
 	exact.ExactIDs = true
 	for written, want := range map[string]string{
-		"42.0": "42", "42,00": "42", "1e+05": "100000", "22,222": "22222", "22\u00A0222": "22222", "1’234’567": "1234567", "1,000.00": "1000", "４２": "42",
+		"42.0": "42", "42,00": "42", "1e+05": "100000", "22,222": "22222", "1’234’567": "1234567", "1,000.00": "1000", "４２": "42",
 		`="007"`: "007", "'007": "007", "''x": "'x", " ann\u3000": "ann", "a\u200Bnn": "ann", "ann\u200D": "ann", "ann\u00A0lee": "ann lee", "zoe\u0308": "zoë",
 	} {
 		if got := readID(written, options()); got != want+onADay {
@@ -49,7 +49,7 @@ func TestDamagedAndMissingIDsNeedExactIDs(t *testing.T) {
 	exact := options()
 	exact.ExactIDs = true
 	for _, id := range []string{
-		"1.23E+18", "1,23E+18", "1E+18", "1.23e18", "1234567890123456.0", "1,234,567,890,123,450", "22.222", "7.000", "NULL", "#N/A", "Unknown", "guest", "[deleted]",
+		"1.23E+18", "1,23E+18", "1E+18", "1.23e18", "1234567890123456.0", "1,234,567,890,123,450", "22.222", "7.000", "22\u00A0222", "101 102", "NULL", "#N/A", "Unknown", "guest", "[deleted]",
 		"None", "NONE", "Null", "nan", "NaN", "NAN", "(null)", "[NULL]", "<nil>", "<NA>", "Undefined", "########", "NA", "(not set)", "-", " null\u200B",
 	} {
 		if got := readID(id, options()); !strings.HasPrefix(got, "line 2: ") || !strings.Contains(got, "--exact-ids") {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -11,7 +12,10 @@ import (
 	"github.com/rollcall/rollcall/internal/ident"
 )
 
-const unwrapTheRows = "if one object holds all the rows, take them out first, as with jq -c '.rows[]'"
+const (
+	unwrapTheRows = "if one object holds all the rows, take them out first, as with jq -c '.rows[]'"
+	maxListedKeys = 50
+)
 
 // lenient lets damage pass in the keys and values that are not read.
 var lenient = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
@@ -105,7 +109,18 @@ func (o *objectReader) atEnd() error {
 }
 
 func (o *objectReader) lacks(column int, object string) error {
-	return fmt.Errorf("there is no key %q; name one of %.300q, with dots between nested keys; %s", o.names[column], object, unwrapTheRows)
+	var keys []string
+	advice := ""
+	decoder := jsontext.NewDecoder(strings.NewReader(object), lenient...)
+	for token, err := decoder.ReadToken(); err == nil && len(keys) < maxListedKeys; token, err = decoder.ReadToken() {
+		if inside, length := decoder.StackIndex(decoder.StackDepth()); inside == '{' && length%2 == 1 {
+			keys = append(keys, strings.Join(slices.Collect(decoder.StackPointer().Tokens()), "."))
+		}
+		if token.Kind() == '[' && decoder.PeekKind() == '{' {
+			advice = "; " + unwrapTheRows
+		}
+	}
+	return fmt.Errorf("there is no key %q; the object's keys are %.300q%s", o.names[column], strings.Join(keys, ","), advice)
 }
 
 func (o *objectReader) parse(text string) error {

@@ -16,10 +16,11 @@ import (
 
 var (
 	// withThousands has up to 15 digits, which a spreadsheet keeps, and a mark between each three.
-	withThousands = regexp.MustCompile(`^-?[1-9]\d{0,2}([,'’ ]\d{3}){1,4}(\.0+)?$`)
-	// doubtfulNumber has more digits than that, or points, which an ID may have of its own. Four groups are an IP address.
-	doubtfulNumber = regexp.MustCompile(`^-?[1-9]\d{0,2}(([,'’]\d{3}){5,}(\.0+)?|(\.\d{3}){1,2}(,0+)?)$`)
-	thousandsMarks = strings.NewReplacer(",", "", "'", "", "’", "", " ", "")
+	withThousands  = regexp.MustCompile(`^-?[1-9]\d{0,2}([,'’]\d{3}){1,4}(\.0+)?$`)
+	thousandsMarks = strings.NewReplacer(",", "", "'", "", "’", "")
+	// doubtfulNumber has more digits than that, or marks that may mean something else: spaces
+	// between several IDs, or an ID's own points. Four groups with points are an IP address.
+	doubtfulNumber = regexp.MustCompile(`^-?[1-9]\d{0,2}(([,'’]\d{3}){5,}|( \d{3})+|(\.\d{3}){1,2})([.,]0{1,2})?$`)
 
 	// doubtfulIDs stand for all unknown users in some files, and for one account in others.
 	doubtfulIDs = []string{"unknown", "anonymous", "guest", "[deleted]", "missing", "nil", "n.a.", "?"}
