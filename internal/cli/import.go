@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,9 +11,6 @@ import (
 	"github.com/rollcall/rollcall/internal/importer"
 	"github.com/rollcall/rollcall/internal/wire"
 )
-
-// importBatchRows fits the server's 8 MiB for all but the longest IDs and events. A request that is too large is halved.
-const importBatchRows = 10_000
 
 type importCommand struct {
 	Files       []string            `arg:"" name:"file" help:"CSV with a header, JSON Lines or a JSON array. Several are read in turn. - is standard input; a name that ends in .gz is unpacked."`
@@ -62,13 +60,14 @@ func (i *importCommand) Run(ctx context.Context, term console) error {
 		Zone:        i.TimeZone.location,
 		Namespace:   namespace,
 	}
-	sender := &rowSender{client: i.Client, namespace: namespace, patience: time.Duration(i.Wait), limit: importBatchRows}
+	sender := &rowSender{client: i.Client, patience: time.Duration(i.Wait), limit: importBatchRows}
 	var tally importTally
 	for _, path := range i.Files {
 		if err = i.importFile(ctx, term, path, options, sender, &tally); err != nil {
 			break
 		}
 	}
+	tally.imported = sender.sent
 	tally.reportSkips(term)
 	if err != nil && tally.imported > 0 {
 		return fmt.Errorf("%w; the first %d rows are in Redis, and importing them again is safe", err, tally.imported)
@@ -89,19 +88,15 @@ func (i *importCommand) importFile(ctx context.Context, term console, path strin
 		input.progress.clear()
 		term.report("warning: " + message)
 	}
-	if err := i.load(ctx, input, options, sender, tally); err != nil {
+	readErr := i.load(ctx, input, options, sender, tally)
+	if err := cmp.Or(sender.wait(), readErr); err != nil {
 		return fmt.Errorf("%s: %w", input.name, err)
 	}
 	return nil
 }
 
 func (i *importCommand) load(ctx context.Context, input *input, options importer.Options, sender *rowSender, tally *importTally) error {
-	batch := make([]importer.Row, 0, importBatchRows)
-	send := func() error {
-		sent, err := sender.send(ctx, batch)
-		tally.imported, batch = tally.imported+sent, batch[:0]
-		return err
-	}
+	batch := newRowBatch()
 	var hasGoodRows, hasBadRows bool
 	for row, err := range importer.Read(input.content, options) {
 		bad, isBadRow := errors.AsType[*importer.RowError](err)
@@ -115,17 +110,18 @@ func (i *importCommand) load(ctx context.Context, input *input, options importer
 			return err
 		default:
 			hasGoodRows = true
-			batch = append(batch, row)
+			batch.add(row, options.Namespace)
 			tally.note(row)
 		}
-		if len(batch) == importBatchRows {
-			if err := send(); err != nil {
+		if batch.rows == importBatchRows {
+			if err := sender.start(ctx, batch); err != nil {
 				return err
 			}
+			batch = newRowBatch()
 		}
 	}
 	if hasBadRows && !hasGoodRows {
 		return errors.New("every row was skipped, so nothing was imported from it")
 	}
-	return send()
+	return sender.start(ctx, batch)
 }

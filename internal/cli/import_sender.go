@@ -8,10 +8,9 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+	"golang.org/x/sync/errgroup"
 
-	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/ident"
-	"github.com/rollcall/rollcall/internal/importer"
 	"github.com/rollcall/rollcall/internal/wire"
 )
 
@@ -19,90 +18,75 @@ import (
 const outagePatience = 15 * time.Second
 
 // rowSender delivers rows to Redis, in requests as large as the server takes.
+// It sends one batch in the background while the caller reads the next.
 type rowSender struct {
-	client    client
-	namespace importer.Namespace
-	patience  time.Duration
-	warn      func(message string)
+	client   client
+	patience time.Duration
+	warn     func(message string)
 
-	limit int // rows in the next request
+	// The fields after sending belong to it, until wait has returned.
+	sending errgroup.Group
+	limit   int // rows in the next request
+	sent    int // rows of whole batches that are in Redis
 }
 
-// send returns how many of the rows, from the first on, are in Redis.
-func (s *rowSender) send(ctx context.Context, rows []importer.Row) (sent int, err error) {
-	for sent < len(rows) {
-		taken, err := s.sendSome(ctx, rows[sent:])
-		if err != nil {
-			return sent, fmt.Errorf("%s to %s: %w", rows[sent].Where(), rows[len(rows)-1].Where(), err)
-		}
-		sent += taken
+// start begins to send a batch once the one before it is in Redis, and otherwise returns that one's error.
+func (s *rowSender) start(ctx context.Context, batch *rowBatch) error {
+	if err := s.wait(); err != nil {
+		return err
 	}
-	return sent, nil
+	s.sending.Go(func() (err error) {
+		for unsent := batch.groups; len(unsent) > 0; {
+			if unsent, err = s.sendSome(ctx, unsent); err != nil {
+				return fmt.Errorf("%s to %s: %w", batch.first.Where(), batch.last.Where(), err)
+			}
+		}
+		s.sent += batch.rows
+		return nil
+	})
+	return nil
 }
 
-// sendSome delivers at least one row, waiting out temporary refusals.
-func (s *rowSender) sendSome(ctx context.Context, rows []importer.Row) (int, error) {
+func (s *rowSender) wait() error { return s.sending.Wait() }
+
+// sendSome delivers at least one row, waiting out temporary refusals, and returns the rest.
+func (s *rowSender) sendSome(ctx context.Context, groups []marksRequest) ([]marksRequest, error) {
 	pauses := backoff.NewExponentialBackOff()
 	pauses.InitialInterval, pauses.MaxInterval = 100*time.Millisecond, 2*time.Second
 	start, announced := time.Now(), false
-	return backoff.Retry(ctx, func() (int, error) {
-		taken, err := s.post(ctx, rows)
+	return backoff.Retry(ctx, func() ([]marksRequest, error) {
+		rest, err := s.post(ctx, groups)
 		code, waited := refusalCode(err), time.Since(start)
 		temporary := code == wire.BufferFull || code == wire.Busy || (code == wire.RedisUnavailable && waited < outagePatience)
 		if !temporary {
-			return taken, backoff.Permanent(err)
+			return rest, backoff.Permanent(err)
 		}
 		if !announced && waited > time.Second {
 			announced = true
 			s.warn("waiting for the server: " + err.Error())
 		}
-		return 0, err
+		return nil, err
 	}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(s.patience))
 }
 
 // post halves a request that the buffer has no room for, since a small
 // buffer would never take it whole, and grows the next one after a success.
-func (s *rowSender) post(ctx context.Context, rows []importer.Row) (int, error) {
+func (s *rowSender) post(ctx context.Context, groups []marksRequest) ([]marksRequest, error) {
 	for {
-		rows = rows[:min(len(rows), s.limit)]
+		first, rest, rows := cutMarks(groups, s.limit)
 		options := url.Values{"sync": {"true"}}
 		// The reader lets a placeholder through only if it is meant, and the server has to be told so.
-		if slices.ContainsFunc(rows, func(row importer.Row) bool { return ident.IsPlaceholder(row.ID) }) {
+		if slices.ContainsFunc(first, func(group marksRequest) bool { return ident.CountPlaceholders(group.IDs) > 0 }) {
 			options.Set("exact", "true")
 		}
-		_, err := s.client.postMarks(ctx, options, s.group(rows)...)
+		_, err := s.client.postMarks(ctx, options, first...)
 		if err == nil {
 			s.limit = min(s.limit+s.limit/4+1, importBatchRows)
-			return len(rows), nil
+			return rest, nil
 		}
-		if code := refusalCode(err); len(rows) == 1 || (code != wire.BufferFull && code != wire.TooLarge) {
-			return 0, err
+		if code := refusalCode(err); rows == 1 || (code != wire.BufferFull && code != wire.TooLarge) {
+			return nil, err
 		}
-		s.limit = len(rows) / 2
+		s.limit = rows / 2
 	}
-}
-
-// group joins the rows that go into the same buckets.
-func (s *rowSender) group(rows []importer.Row) []marksRequest {
-	type slot struct {
-		event string
-		at    time.Time
-	}
-	var groups []marksRequest
-	indexes := map[slot]int{}
-	var key slot
-	for i, row := range rows {
-		key.event = row.Event
-		// Logs are mostly in order, and finding a slot is slow.
-		if i == 0 || calendar.MinuteOf(row.At) != calendar.MinuteOf(rows[i-1].At) {
-			key.at = s.namespace.Slot(row.At)
-		}
-		index, known := indexes[key]
-		if !known {
-			index, indexes[key] = len(groups), len(groups)
-			groups = append(groups, marksRequest{Event: key.event, At: key.at.Format(time.RFC3339)})
-		}
-		groups[index].IDs = append(groups[index].IDs, row.ID)
-	}
-	return groups
 }

@@ -109,3 +109,42 @@ func TestImportWithATokenThatMayOnlyMark(t *testing.T) {
 	expectFailure(t, "--keep-days", importOf(t, "log.csv", "id,time\n1,2001-01-01T00:00:00Z")...)
 	expectOutput(t, "1\n", "list")
 }
+
+func TestAFailedImportSaysHowManyRowsAreInRedis(t *testing.T) {
+	var posts atomic.Int64
+	refuseWhen(t, func(r *http.Request) wire.Code {
+		if r.Method == http.MethodPost && posts.Add(1) == 2 {
+			return wire.BadRequest
+		}
+		return ""
+	})
+	log := usersNow(importBatchRows + 5)
+	expectFailure(t, "line 10002 to line 10006: refused (bad_request); the first 10000 rows are in Redis", importOf(t, "log.csv", log)...)
+	expectOutput(t, "10000\n", "count")
+	// The batch that is on its way when a row stops the import is waited for.
+	expectFailure(t, "the first 10000 rows are in Redis", importOf(t, "log.csv", log+"7,noon\n", "--event", "b")...)
+	expectOutput(t, "10000\n", "count", "--event", "b")
+}
+
+func TestCuttingMarksAnywhereKeepsEachIDInItsGroup(t *testing.T) {
+	groups := []marksRequest{{IDs: []string{"1", "2"}, Event: "a"}, {IDs: []string{"3"}, At: "b"}, {IDs: []string{"4", "5", "6"}, Event: "c"}}
+	for limit := 1; limit <= 7; limit++ {
+		var got []string
+		for rest := groups; len(rest) > 0; {
+			before := len(got)
+			first, after, count := cutMarks(rest, limit)
+			for _, group := range first {
+				for _, id := range group.IDs {
+					got = append(got, id+group.Event+group.At)
+				}
+			}
+			if count != len(got)-before || count != min(limit, 6-before) {
+				t.Fatalf("a cut at %d after %d IDs counted %d, and took %d", limit, before, count, len(got)-before)
+			}
+			rest = after
+		}
+		if want := "1a 2a 3b 4c 5c 6c"; strings.Join(got, " ") != want {
+			t.Errorf("cuts at %d gave %q, want %q", limit, got, want)
+		}
+	}
+}

@@ -34,7 +34,7 @@ func TestAnIDIsTheSameHoweverItWasSaved(t *testing.T) {
 	exact.ExactIDs = true
 	for written, want := range map[string]string{
 		"42.0": "42", "42,00": "42", "1e+05": "100000", "22,222": "22222", "1’234’567": "1234567", "1,000.00": "1000", "４２": "42",
-		`="007"`: "007", "'007": "007", "''x": "'x", " ann\u3000": "ann", "a\u200Bnn": "ann", "ann\u200D": "ann", "ann\u00A0lee": "ann lee", "zoe\u0308": "zoë",
+		`="007"`: "007", "'007": "007", "''x": "'x", "\u00A0ann\u3000": "ann", "a\u200Bnn": "ann", "ann\u200D": "ann", "ann\u00A0lee": "ann lee", "zoe\u0308": "zoë",
 	} {
 		if got := readID(written, options()); got != want+onADay {
 			t.Errorf("the ID %q gave %q, want %q", written, got, want)

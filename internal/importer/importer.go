@@ -131,7 +131,7 @@ func (r *reader) nextRow() (Row, error) {
 		return Row{}, row.refuse(BadID, err)
 	}
 	if row.ID == "" {
-		return Row{}, row.refuse(NoUser, missingID(written.values[idColumn]))
+		return Row{}, row.refuse(NoUser, missingIDError(written.values[idColumn]))
 	}
 	if err := r.readTime(&row, written.values[timeColumn], written.values[clockColumn]); err != nil {
 		return Row{}, err

@@ -46,10 +46,10 @@ func (r *reader) readUser(written string) (string, error) {
 	return id, ident.Check(id)
 }
 
-// missingID says why a row has no user. It is worded only when it is shown, since most rows of a log may have none.
-type missingID string
+// missingIDError says why a row has no user. It is worded only when it is shown, since most rows of a log may have none.
+type missingIDError string
 
-func (m missingID) Error() string {
+func (m missingIDError) Error() string {
 	if tidy(string(m)) == "" {
 		return "the ID is empty, null or absent"
 	}
