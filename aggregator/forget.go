@@ -28,7 +28,7 @@ func (a *Aggregator) ForgetMany(ctx context.Context, ids []string) error {
 }
 
 // Erase is [Aggregator.ForgetMany], or [Event.Forget] unless event is "". It also returns how many
-// of the users had marks there or were erased before, so 0 may mean that the IDs are spelt wrongly.
+// of the users had marks there, now or when they were erased before, so 0 may mean that the IDs are spelt wrongly.
 func (a *Aggregator) Erase(ctx context.Context, event string, ids []string) (known int, err error) {
 	if event != "" {
 		if err := ident.CheckEvent(event); err != nil {
@@ -48,7 +48,7 @@ func (a *Aggregator) Erase(ctx context.Context, event string, ids []string) (kno
 				users[id] = true
 			}
 		}
-		return a.keeper.EraseAndTell(ctx, event, a.bridge, ids, func(id string) { users[id] = true })
+		return a.keeper.EraseAndTell(ctx, event, a.bridge, ids, users)
 	})
 	if err != nil {
 		return 0, err

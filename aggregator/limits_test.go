@@ -168,6 +168,9 @@ func TestAnEraseCountsTheUsersWhoHadMarksOrWereErasedBefore(t *testing.T) {
 			want  int
 		}{
 			{"", []string{"999", "nobody"}, 0},
+			{"", []string{"999", "nobody"}, 0}, // a repeat does not make them known
+			{"plain", []string{"3001", "3001"}, 0},
+			{"plain", []string{"3001"}, 0},
 			{"plain", []string{"2", "bob", "4", "1001"}, 1},
 			{"", []string{"1000", "3000", "1", "ann", "3", "cy", "4", "di", "di", "998", "stranger"}, 8},
 			{"", []string{"1000", "ann", "997"}, 2},
@@ -179,6 +182,15 @@ func TestAnEraseCountsTheUsersWhoHadMarksOrWereErasedBefore(t *testing.T) {
 			}
 		}
 		wantUsers(t, got(agg.Event("sheet"))(t), twoHours)
+
+		// Users who come after an erase that did not know them are known from then on.
+		late := start(t, rdb)
+		must(t, late.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"999", "nobody"}}))
+		for range 2 {
+			if known := got(agg.Erase(ctx, "", []string{"999", "nobody"}))(t); known != 2 {
+				t.Errorf("erasing users who came later knew %d, want 2", known)
+			}
+		}
 	})
 }
 

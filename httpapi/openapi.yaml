@@ -746,7 +746,7 @@ components:
       description: The users are erased.
       headers:
         Rollcall-Erased:
-          description: How many of the IDs had marks or were erased before.
+          description: How many of the IDs had marks, now or at an earlier erase.
           required: true
           schema: {type: integer, minimum: 0}
     Refused:
@@ -888,7 +888,7 @@ components:
         done: {$ref: '#/components/schemas/Number'}
         total: {$ref: '#/components/schemas/Number'}
     Erased:
-      description: How many of the IDs had marks or were erased before.
+      description: How many of the IDs had marks, now or at an earlier erase.
       type: object
       required: [erased]
       properties:

@@ -51,6 +51,7 @@ func (k Keys) Erasing(lane bitpage.Lane) string     { return k.in(lane, "erasing
 func (k Keys) ErasingFrom(lane bitpage.Lane) string { return k.in(lane, "erasing_from") }
 func (k Keys) Reclaiming(lane bitpage.Lane) string  { return k.in(lane, "reclaiming") }
 func (k Keys) EraseLog(lane bitpage.Lane) string    { return k.in(lane, "erased") }
+func (k Keys) NeverMarked(lane bitpage.Lane) string { return k.in(lane, "never_marked") }
 
 func (k Keys) Journal(lane bitpage.Lane) string { return k.in(lane, "journal") }
 func (k Keys) Expiry(lane bitpage.Lane) string  { return k.in(lane, "expiry") }

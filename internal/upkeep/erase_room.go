@@ -36,10 +36,11 @@ func (k *Keeper) checkRoom(ctx context.Context, event string, ids []string) erro
 		return err
 	}
 	// Users who are in the log already add nothing, and a name that goes makes about as much room as its entry takes.
-	fresh := len(ids)
-	if err := k.findListed(ctx, event, ids, func(string) { fresh-- }); err != nil {
+	known, unknown, err := k.findListed(ctx, event, ids)
+	if err != nil {
 		return err
 	}
+	fresh := len(ids) - len(known) - len(unknown)
 	if fresh <= fewErases || int64(fresh)*entryBytes <= room {
 		return nil
 	}
