@@ -71,29 +71,43 @@ func (f *forgetCommand) Run(ctx context.Context, term console) error {
 	if err := f.confirm(term, len(users)); err != nil {
 		return err
 	}
-	known, err := f.forgetMany(ctx, term, sortedSet(users, list.OtherSpellings))
+	known, err := f.forgetMany(ctx, term, users)
 	if err != nil {
 		return err
 	}
-	if known == 0 && f.File != "" {
-		return fmt.Errorf("knew 0 of %s, so nobody was erased; check that the file has one ID a line, such as %.64q, or name its column with --id-column",
+	// These are counted apart, or one user who has two spellings would hide an unknown ID.
+	spellings := slices.DeleteFunc(sortedSet(list.OtherSpellings), func(id string) bool {
+		_, isListed := slices.BinarySearch(users, id)
+		return isListed
+	})
+	knownSpellings, err := f.forgetMany(ctx, term, spellings)
+	if err != nil {
+		return err
+	}
+	erased := known + knownSpellings
+	if erased == 0 && f.File != "" {
+		return fmt.Errorf("knew 0 of %s, so nobody was erased; the file's first was read as %.64q; give one ID a line, or name a table's column with --id-column",
 			countOf(len(users), "ID"), list.IDs[0])
 	}
-	line := countOf(known, "user")
+	whom := countOf(erased, "user")
 	if f.Event != "" {
-		line += " in " + f.Event
+		whom += " in " + f.Event
 	}
-	return f.Format.print(term, map[string]int{"users": len(users), "known": known},
-		[][]string{{"users", "known"}, {strconv.Itoa(len(users)), strconv.Itoa(known)}}, forgotLine(line, known, len(users)))
+	line := forgotLine(whom, known, len(users))
+	if knownSpellings > 0 {
+		line = fmt.Sprintf("forgot %s; knew %d of %s, and %d just as the file spells them", whom, known, countOf(len(users), "ID"), knownSpellings)
+	}
+	return f.Format.print(term, map[string]int{"users": len(users), "known": erased},
+		[][]string{{"users", "known"}, {strconv.Itoa(len(users)), strconv.Itoa(erased)}}, line)
 }
 
-func sortedSet(a, b []string) []string {
-	ids := slices.Concat(a, b)
+func sortedSet(lists ...[]string) []string {
+	ids := slices.Concat(lists...)
 	slices.Sort(ids)
 	return slices.Compact(ids)
 }
 
-// forgotLine says "forgot" only of users who had marks, or were erased before.
+// forgotLine says "forgot" only of users who had marks, now or at an earlier erase.
 func forgotLine(whom string, known, asked int) string {
 	switch {
 	case known >= asked:
@@ -159,7 +173,7 @@ func (f *forgetCommand) forgetOne(ctx context.Context, term console, id string) 
 		[][]string{{"forgotten", "known"}, {importer.Escape(id), strconv.Itoa(known)}}, forgotLine(id, known, 1))
 }
 
-// forgetMany returns how many of the IDs had marks, or were erased before.
+// forgetMany returns how many of the IDs had marks, now or at an earlier erase.
 func (f *forgetCommand) forgetMany(ctx context.Context, term console, ids []string) (known int, err error) {
 	for erased := 0; erased < len(ids); {
 		batch := firstBatch(ids[erased:])

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"slices"
 	"strings"
 	"testing"
 )
@@ -36,7 +37,7 @@ func TestForgetReadsATableLikeImport(t *testing.T) {
 
 func TestForgetFailsForAFileOfWhichItKnewNobody(t *testing.T) {
 	startOperatedServer(t, "active")
-	for _, name := range []string{"forget-mysql-table.txt", "forget-space-separated.txt"} {
+	for _, name := range slices.Repeat([]string{"forget-mysql-table.txt", "forget-space-separated.txt"}, 2) { // as when a job is retried
 		expectFailure(t, "knew 0 of 1 ID", "forget", "--file", sample(name))
 	}
 	expectOutput(t, "4\n", "count")
@@ -47,6 +48,6 @@ func TestForgetErasesAnIDAsItIsWrittenToo(t *testing.T) {
 	startOperatedServer(t)
 	expectOutput(t, "accepted 4\n", "mark", apart, joined, "7", "7.0")
 	expectOutput(t, "forgot 1 user\n", "forget", "--exact-ids", "--file", fileWith(t, "7.0\n"))
-	expectOutput(t, "forgot 2 users\n", "forget", "--file", fileWith(t, apart+"\n"))
+	expectOutput(t, "forgot 2 users; knew 1 of 1 ID, and 1 just as the file spells them\n", "forget", "--file", fileWith(t, apart+"\n"))
 	expectOutput(t, "7\n", "list")
 }

@@ -24,6 +24,7 @@ type importCommand struct {
 	Encoding    importer.Encoding   `placeholder:"NAME" help:"${encoding_help}"`
 	Multiline   *bool               `negatable:"" help:"${multiline_help}"`
 	MissingIDs  []string            `name:"missing-id" sep:"none" placeholder:"ID" help:"An ID that stands for no user in these files, such as guest or 0. May be repeated."`
+	RealIDs     []string            `name:"real-id" sep:"none" placeholder:"ID" help:"An ID that is a user although it looks like a missing value, such as guest or NA. May be repeated."`
 	ExactIDs    bool                `name:"exact-ids" help:"Take IDs as written, even with spaces around them, looking like 42.0, or standing for nobody like NULL and -."`
 	ExactEvents bool                `help:"Take events as written, even if they differ only in letter case, or look like a missing value such as NULL."`
 	SkipBadRows bool                `help:"Go on after a bad row, and report how many were skipped and why."`
@@ -53,6 +54,7 @@ func (i *importCommand) Run(ctx context.Context, term console) error {
 		Encoding:    i.Encoding,
 		Multiline:   i.Multiline,
 		ExactIDs:    i.ExactIDs,
+		RealIDs:     i.RealIDs,
 		MissingIDs:  i.MissingIDs,
 		Event:       i.Event,
 		ExactEvents: i.ExactEvents,

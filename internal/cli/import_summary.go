@@ -88,7 +88,6 @@ func (i *importCommand) printSummary(term console, tally *importTally, home *tim
 	} else if i.TimeZone.location != nil {
 		zoneNote += fmt.Sprintf("; --time-zone %s applied to no row, since Unix times and those with an offset need none", timesZone)
 	}
-	defer term.report(zoneNote)
 	if summary.Imported > 0 {
 		summary.First, summary.Last = tally.earliest.In(daysZone).Format(time.DateOnly), tally.latest.In(daysZone).Format(time.DateOnly)
 		last, _ := time.Parse(time.DateOnly, summary.Last) // in UTC, where no clock change moves the next day
@@ -97,8 +96,9 @@ func (i *importCommand) printSummary(term console, tally *importTally, home *tim
 		if i.EventColumn == "" {
 			daysNote += fmt.Sprintf("; all are in the event %q", cmp.Or(i.Event, ident.DefaultEvent))
 		}
-		defer term.report(daysNote)
+		term.report(daysNote)
 	}
+	term.report(zoneNote)
 	line := "imported " + countOf(summary.Imported, "row")
 	if summary.Skipped > 0 {
 		line += fmt.Sprintf(", skipped %d", summary.Skipped)

@@ -55,7 +55,7 @@ func TestAFileWithoutAnyUserFailsOnlyIfItsKeyIsWrong(t *testing.T) {
 	startServerInDecember(t)
 	expectOutput(t, "imported 0 rows, skipped 1\n", importOf(t, "log", `{"id":null,"time":"2026-12-01"}`)...)
 	_, stderr, code := run(t, importOf(t, "log", `{"user":"ann","time":"2026-12-01"}`)...)
-	if code != 1 || !strings.Contains(stderr, `in every row, there is no key "id"`) {
+	if code != 1 || !strings.Contains(stderr, `in every row so far, there is no key "id"`) {
 		t.Errorf("import: exit %d, stderr %q", code, stderr)
 	}
 }

@@ -1,6 +1,9 @@
 package importer
 
-import "strings"
+import (
+	"regexp"
+	"strings"
+)
 
 // cell is one value of a table.
 type cell struct {
@@ -33,8 +36,17 @@ func splitCells(cells []cell, row, separator string) (_ []cell, open bool) {
 	return cells, open
 }
 
+// withBackslashes is a quoted value as Spark and MySQL write it, with \" for a quote. In CSV,
+// the first of those would end the value or be doubled, and so come before a separator or a quote.
+var withBackslashes = regexp.MustCompile(`^[^"]*\\"[^",;|\s](?:[^"\\]|\\.)*"`)
+
 // cutQuoted returns the text up to the closing quote, and what follows it. Two quotes stand for one.
 func cutQuoted(inside string) (text, rest string, closed bool) {
+	if before, _, _ := strings.Cut(inside, `"`); strings.HasSuffix(before, `\`) {
+		if value := withBackslashes.FindString(inside); value != "" {
+			return strings.ReplaceAll(value[:len(value)-1], `\"`, `"`), inside[len(value):], true
+		}
+	}
 	for rest = inside; ; rest = rest[1:] {
 		if _, rest, closed = strings.Cut(rest, `"`); !closed {
 			return "", "", false

@@ -50,7 +50,8 @@ func (c Columns) locate(names []string) (positions, error) {
 	var at positions
 	var errs [columnCount]error
 	for column, name := range c.names() {
-		if at[column] = -1; name != "" {
+		at[column] = -1
+		if name != "" {
 			at[column], errs[column] = findName(names, name)
 		}
 	}

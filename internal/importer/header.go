@@ -16,8 +16,10 @@ const maxTitleLines = 100
 var (
 	separators = []string{",", ";", "\t", "|"}
 
-	// decoration is a line that tools put around a table: a border, a code fence, or Excel's hint at the separator.
-	decoration = regexp.MustCompile("^\\s*([-+|:= ]*---[-+|:= ]*|```\\w*|\"?sep=.\"?)\\s*$")
+	// decoration is a line that tools put around a table: a border, a database's count of rows, a code fence, or Excel's hint at the separator.
+	decoration = regexp.MustCompile(`^\s*([-+|:=,; ]*---[-+|:=,; ]*|\(\d+ rows?( affected)?\)|\d+ rows? in set.*|\x60{3}\w*|"?sep=."?)\s*$`)
+	// keyName is a name such as order_id or orderId, which few values have.
+	keyName = regexp.MustCompile(`(_(?i:id)|[a-z] ?I[dD])\s*$`)
 )
 
 // header is the row that names a table's columns.
@@ -26,7 +28,10 @@ type header struct {
 	at        positions
 	separator string
 	// names are folded, and end with the last one that is not blank.
-	names []string
+	names  []string
+	isName map[string]bool
+	// width also counts the blank ones after that.
+	width int
 }
 
 func (h header) isExport() bool { return slices.Equal(h.names, ExportHeader) }
@@ -67,16 +72,19 @@ func notAHeader(number int, line string, lacking error) error {
 
 // parseHeader tries each separator. If none gives the wanted columns, it returns errNoColumn
 // and a score, by which a line with a wanted name beats one that merely has several cells.
-func parseHeader(line string, columns Columns) (found header, bestScore int, lacking error) {
+func parseHeader(line string, columns Columns) (_ header, bestScore int, _ error) {
+	var lacking error
 	for _, separator := range separators {
 		cells, _ := splitCells(nil, line, separator)
 		names := textsOf(cells[:filledWidth(cells)])
 		at, err := columns.locate(names)
 		if !errors.Is(err, errNoColumn) {
+			isName := map[string]bool{}
 			for i, name := range names {
 				names[i] = foldName(name)
+				isName[names[i]] = true
 			}
-			return header{columns, at, separator, names}, 0, err
+			return header{columns, at, separator, names, isName, len(cells)}, 0, err
 		}
 		score := min(len(names), 2)
 		if slices.Max(at[:]) >= 0 {
@@ -99,13 +107,13 @@ func (h header) pick(cells []cell) (picked [columnCount]cell) {
 	return picked
 }
 
-// namesIn counts the cells that hold one of this header's names. hasValue is set if another is blank or starts with a digit.
+// namesIn counts the cells that hold one of this header's names, or that of a key. hasValue is set if another is blank or starts with a digit.
 func (h header) namesIn(cells []cell) (names int, hasValue bool) {
 	for _, c := range cells[:min(len(cells), max(filledWidth(cells), len(h.names)))] {
 		switch name := foldName(c.text); {
 		case name == "" || isDigits(name[:1]):
 			hasValue = true
-		case slices.Contains(h.names, name):
+		case h.isName[name], keyName.MatchString(c.text):
 			names++
 		}
 	}

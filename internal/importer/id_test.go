@@ -49,7 +49,7 @@ func TestDamagedAndMissingIDsNeedExactIDs(t *testing.T) {
 	exact := options()
 	exact.ExactIDs = true
 	for _, id := range []string{
-		"1.23E+18", "1,23E+18", "1E+18", "1.23e18", "1234567890123456.0", "1,234,567,890,123,450", "22.222", "7.000", "22\u00A0222", "101 102", "NULL", "#N/A", "Unknown", "guest", "[deleted]",
+		"1.23E+18", "1,23E+18", "1E+18", "1.23e18", "1234567890123456.0", "1,234,567,890,123,450", "22.222", "7.000", "22\u00A0222", "101 102", "NULL", "#N/A",
 		"None", "NONE", "Null", "nan", "NaN", "NAN", "(null)", "[NULL]", "<nil>", "<NA>", "Undefined", "########", "NA", "(not set)", "-", " null\u200B",
 	} {
 		if got := readID(id, options()); !strings.HasPrefix(got, "line 2: ") || !strings.Contains(got, "--exact-ids") {
@@ -114,6 +114,15 @@ func FuzzEveryIDMakesTheRoundTrip(f *testing.F) {
 	})
 }
 
+func TestAnIDThatMayStandForAnybodyNeedsAFlag(t *testing.T) {
+	for _, id := range []string{"Unknown", "guest", "[deleted]", "(not provided)", "(Leer)", "#NV", "#WERT!", "#Н/Д", "#¡VALOR!", "Err:502", "--", "—", ".", "{}", "NaT"} {
+		file, with := header+id+",DAY\n7.0,DAY\nNULL,DAY\n", options()
+		expectOutcomes(t, with, []fileCase{{id, file, "skip 2, 7, skip 4", "--missing-id="}})
+		with.RealIDs = []string{id}
+		expectOutcomes(t, with, []fileCase{{id + " as a user", file, id + ", 7, skip 4", ""}})
+	}
+}
+
 func TestAFileMayHaveItsOwnMissingIDs(t *testing.T) {
 	causes := func(with importer.Options) (got []importer.Cause) {
 		for _, err := range importer.Read(strings.NewReader(header+"guest,2026-01-02\n0.0,2026-01-02\n0,2026-01-02\n"), with) {
@@ -126,6 +135,10 @@ func TestAFileMayHaveItsOwnMissingIDs(t *testing.T) {
 	with := options()
 	if got := causes(with); !slices.Equal(got, []importer.Cause{importer.BadID}) {
 		t.Errorf("by default, rows were left out as %q", got)
+	}
+	with.MissingIDs = []string{"guest", "0.0"}
+	if got := causes(with); !slices.Equal(got, slices.Repeat([]importer.Cause{importer.NoUser}, 2)) {
+		t.Errorf("with a missing ID as it is written, rows were left out as %q", got)
 	}
 	with.MissingIDs = []string{"guest", "0"}
 	if got := causes(with); !slices.Equal(got, slices.Repeat([]importer.Cause{importer.NoUser}, 3)) {
@@ -166,14 +179,19 @@ func TestEvents(t *testing.T) {
 		{name: "exact", file: rows("", "NULL", "a", "A"), fallback: "view", exact: true, want: "view|NULL|a|A"},
 		{name: "letter case", file: rows("open", "Open"), want: `open|the events "open" and "Open" may be one`},
 		{name: "full width", file: rows("open", "ｏｐｅｎ"), want: "open|--exact-events"},
+		{name: "a float", file: rows("7", "7.0"), want: "7|--exact-events"},
+		{name: "exact under the header of an export", file: "id,time,event\n1,DAY,None\n", exact: true, want: "None"},
 		{name: "a period", file: rows("open.", "open"), want: "open.|--exact-events"},
 		{
 			name: "JSON", fallback: "view", want: "view|view|7",
 			file: `{"user_id":1,"time":"DAY"}` + "\n" + `{"user_id":1,"time":"DAY","event":null}` + "\n" + `{"user_id":1,"time":"DAY","event":7}`,
 		},
-		{name: "a key that no row has", file: `{"user_id":1,"time":"DAY","name":"a"}`, fallback: "view", want: `view|in every row, there is no key "event"`},
+		{name: "a key that no row has", file: `{"user_id":1,"time":"DAY","name":"a"}`, fallback: "view", want: `view|in every row so far, there is no key "event"`},
 	} {
 		with := options()
+		if strings.HasPrefix(c.file, "id,") {
+			with.Columns.ID = "id"
+		}
 		with.Columns.Event, with.Event, with.ExactEvents = "event", c.fallback, c.exact
 		want, rowsRead := strings.Split(c.want, "|"), 0
 		for row, err := range importer.Read(strings.NewReader(strings.ReplaceAll(c.file, "DAY", "2026-01-02")), with) {
@@ -185,5 +203,14 @@ func TestEvents(t *testing.T) {
 		if rowsRead != len(want) {
 			t.Errorf("%s: %d rows, want %q", c.name, rowsRead, want)
 		}
+	}
+}
+
+func TestAMisspeltKeyOfEventsStopsWithinABatch(t *testing.T) {
+	with := options()
+	with.Columns.Event, with.Event = "event", "view"
+	got := read(strings.NewReader(strings.Repeat(`{"user_id":1,"time":"2026-01-02","name":"a"}`+"\n", 10_000)), with)
+	if len(got) >= 10_000 || !strings.Contains(got[len(got)-1], `no key "event"`) {
+		t.Errorf("read %d rows, the last of them %q", len(got), got[len(got)-1])
 	}
 }

@@ -5,13 +5,19 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/rollcall/rollcall/internal/ident"
 )
 
-// idName matches the folded names of a column of user IDs.
-var idName = regexp.MustCompile(`^(user|(u|uu|user|distinct|customer|member)?id)s?$`)
+var (
+	// idName matches the folded names of a column of user IDs.
+	idName = regexp.MustCompile(`^(user|(u|uu|user|distinct|customer|member)?id)s?$`)
+	// personName matches those of a column that may hold the users where "id" is the key of a row.
+	personName = regexp.MustCompile(`user|customer|member|account|visitor|login`)
+	jsonArray  = regexp.MustCompile(`^\s*\[\s*(["\d]|$)`)
+)
 
 // List is the users of a file.
 type List struct {
@@ -81,29 +87,41 @@ func (r *reader) findListHeader(text *lines) (header, error) {
 		return header{}, err
 	}
 	text.unread(line)
-	switch names := idNamesIn(line); len(names) {
-	case 0:
-		return header{names: []string{""}, at: positions{0, -1, -1, -1}}, nil
-	case 1:
-		r.Columns.ID = names[0]
-		return findHeader(text, r.Columns)
-	default:
-		return header{}, fmt.Errorf("line %d: the columns %q and %q may each hold the users; name one with --id-column", text.number, names[0], names[1])
+	if jsonArray.MatchString(line) {
+		return header{}, fmt.Errorf("line %d starts a JSON array of values; give one a line, as jq -r '.[]' does", text.number)
 	}
+	if r.Columns.ID, err = idColumnOf(line); err != nil {
+		return header{}, fmt.Errorf("line %d: %w; name the column of users with --id-column", text.number, err)
+	}
+	if r.Columns.ID == "" {
+		return header{names: []string{""}, width: 1, at: positions{0, -1, -1, -1}}, nil
+	}
+	return findHeader(text, r.Columns)
 }
 
-func idNamesIn(line string) (names []string) {
+// idColumnOf returns the name of a header's one column of users, or "" if the line is no header.
+func idColumnOf(line string) (string, error) {
 	separator := separatorOfList(line)
 	if strings.Contains(line, "| ") { // a table that was printed; a bar alone is common in IDs
 		separator = "|"
 	}
 	cells, _ := splitCells(nil, line, separator)
-	for _, c := range cells {
-		if idName.MatchString(foldName(c.text)) {
-			names = append(names, tidy(c.text))
+	names := slices.DeleteFunc(textsOf(cells), func(name string) bool { return tidy(name) == "" })
+	at := slices.IndexFunc(names, func(name string) bool { return idName.MatchString(foldName(name)) })
+	if at < 0 {
+		return "", nil
+	}
+	found := foldName(names[at])
+	if at > 0 && found == "user" {
+		return "", fmt.Errorf("%q may be a column's name, or a value such as a role", names[at])
+	}
+	for i, name := range names {
+		isRival := idName.MatchString(foldName(name)) || (found == "id" && (personName.MatchString(foldName(name)) || keyName.MatchString(name)))
+		if i != at && isRival {
+			return "", fmt.Errorf("the columns %q and %q may each hold the users", names[at], name)
 		}
 	}
-	return names
+	return tidy(names[at]), nil
 }
 
 // separatorOfList returns what would start a second column in a line that should have one.
@@ -116,10 +134,7 @@ func separatorOfList(line string) string {
 
 func (r *reader) addTo(list *List, row record) error {
 	written := row.values[idColumn]
-	id, asWritten, err := r.readName("ID", written, r.ExactIDs)
-	if err == nil && !asWritten {
-		id, err = r.readNumber(id)
-	}
+	id, asWritten, err := r.readID(written)
 	switch {
 	case err != nil:
 		return row.refuse(BadID, err)
@@ -129,11 +144,9 @@ func (r *reader) addTo(list *List, row record) error {
 	case list.Column == "" && !asWritten && idName.MatchString(foldName(id)):
 		return fmt.Errorf("%s: %q may be a header; pass --id-column %[2]q if the lines above it are titles, or --exact-ids if it is a user", row.Where(), id)
 	}
-	if err := ident.Check(id); err != nil {
-		return row.refuse(BadID, err)
-	}
 	list.IDs = append(list.IDs, strings.Clone(id))
-	if written = strings.TrimSpace(written); !asWritten && written != id && ident.Check(written) == nil {
+	// Under a header, an escape is certain to be one.
+	if written != id && (!asWritten || list.Column == "") && ident.Check(written) == nil {
 		list.OtherSpellings = append(list.OtherSpellings, strings.Clone(written))
 	}
 	return nil

@@ -12,6 +12,8 @@ import (
 	"iter"
 	"strings"
 	"time"
+
+	"github.com/rollcall/rollcall/internal/ident"
 )
 
 // Options says how to read a file. A log needs the ID and the time in Columns, and a list needs nothing.
@@ -23,8 +25,8 @@ type Options struct {
 
 	// ExactIDs takes IDs as written, placeholders included.
 	ExactIDs bool
-	// MissingIDs stand for no user in this file.
-	MissingIDs []string
+	// RealIDs are taken as written, and MissingIDs stand for no user in this file.
+	RealIDs, MissingIDs []string
 
 	// Event is the event of the rows that have none.
 	Event string
@@ -102,7 +104,8 @@ func (r *reader) openLog(file io.Reader) error {
 // open starts on a file in the format that its first characters show.
 func (r *reader) open(file io.Reader, readHeader func(*lines) (header, error)) error {
 	decoded := r.Encoding.decode(file)
-	if r.nextRecord = jsonRecords(decoded, r.Columns); r.nextRecord != nil {
+	r.nextRecord = jsonRecords(decoded, r.Columns)
+	if r.nextRecord != nil {
 		return nil
 	}
 	text := newLines(decoded)
@@ -130,14 +133,16 @@ func (r *reader) nextRow() (Row, error) {
 	if row.ID, err = r.readUser(written.values[idColumn]); err != nil {
 		return Row{}, row.refuse(BadID, err)
 	}
-	if row.ID == "" {
+	date, clock := written.values[timeColumn], written.values[clockColumn]
+	// A line that has neither a user nor a time may be another file's header.
+	if row.ID == "" && (!r.isTable || r.isTime(date, clock) || tidy(date) == "" || ident.IsPlaceholderInFile(tidy(date))) {
 		return Row{}, row.refuse(NoUser, missingIDError(written.values[idColumn]))
 	}
-	if err := r.readTime(&row, written.values[timeColumn], written.values[clockColumn]); err != nil {
+	if err := r.readTime(&row, date, clock); err != nil {
 		return Row{}, err
 	}
-	if row.Event, err = r.readEvent(written.values[eventColumn]); err != nil {
-		return Row{}, row.refuse(BadEvent, err)
+	if err := r.readEvent(&row, written.values[eventColumn]); err != nil {
+		return Row{}, err
 	}
 	row.ID = strings.Clone(row.ID) // or a batch would hold on to every column of its rows
 	return row, nil

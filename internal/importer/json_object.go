@@ -1,9 +1,11 @@
 package importer
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strings"
 
@@ -15,6 +17,8 @@ import (
 const (
 	unwrapTheRows = "if one object holds all the rows, take them out first, as with jq -c '.rows[]'"
 	maxListedKeys = 50
+	// eventKeyWithin so many rows, a file must show its key of events. That is less than a batch, so none goes to the wrong event.
+	eventKeyWithin = 5000
 )
 
 // lenient lets damage pass in the keys and values that are not read.
@@ -29,6 +33,7 @@ type objectReader struct {
 	// A key that some objects lack is an empty value, but one that all of them lack is misspelled.
 	seen  [columnCount]bool
 	first string
+	rows  int
 
 	// These belong to the object that is being read.
 	text    string
@@ -45,6 +50,8 @@ type member struct {
 	// distance is least for the key that is spelled most like the column's name.
 	distance int
 	repeated bool
+	// isDeadEnd is set if the value stands where the name needs an object.
+	isDeadEnd bool
 }
 
 func newObjectReader(columns Columns, nextObject func() (Place, string, error)) *objectReader {
@@ -58,7 +65,7 @@ func newObjectReader(columns Columns, nextObject func() (Place, string, error)) 
 func (o *objectReader) next() (record, error) {
 	place, text, err := o.nextObject()
 	if errors.Is(err, io.EOF) {
-		return record{}, o.atEnd()
+		return record{}, cmp.Or(o.checkSeen(idColumn), o.checkSeen(eventColumn), io.EOF)
 	}
 	if err != nil {
 		return record{}, err
@@ -66,13 +73,17 @@ func (o *objectReader) next() (record, error) {
 	if err := o.parse(text); err != nil {
 		return record{}, place.refuse(Malformed, fmt.Errorf("%.100q is not one JSON object (%w); give one whole object a line, or an array of objects", text, err))
 	}
-	if o.first == "" {
-		o.first = text
-	}
-	row := record{Place: place}
+	o.first = cmp.Or(o.first, text)
 	for column, found := range o.found {
 		o.seen[column] = o.seen[column] || found.value != ""
 	}
+	if o.found[idColumn].value != "" {
+		o.rows++
+	}
+	if o.rows == eventKeyWithin && !o.seen[eventColumn] && o.names[eventColumn] != "" {
+		return record{}, o.checkSeen(eventColumn)
+	}
+	row := record{Place: place}
 	for column, found := range o.found {
 		if row.values[column], err = found.text(); err != nil {
 			return record{}, place.refuse(Malformed, fmt.Errorf("the key %q %w", o.names[column], err))
@@ -99,13 +110,11 @@ func (o *objectReader) checkKinds() error {
 	return nil
 }
 
-func (o *objectReader) atEnd() error {
-	for _, column := range []int{idColumn, eventColumn} {
-		if o.first != "" && o.names[column] != "" && !o.seen[column] {
-			return fmt.Errorf("in every row, %w", o.lacks(column, o.first))
-		}
+func (o *objectReader) checkSeen(column int) error {
+	if o.first == "" || o.names[column] == "" || o.seen[column] {
+		return nil
 	}
-	return io.EOF
+	return fmt.Errorf("in every row so far, %w", o.lacks(column, o.first))
 }
 
 func (o *objectReader) lacks(column int, object string) error {
@@ -152,7 +161,7 @@ func (o *objectReader) readObject() error {
 		}
 		key, _ = unquote(key)
 		o.path, o.foldedPath = append(path, key...), appendFolded(foldedPath, key) //nolint:gocritic // each key replaces the one before
-		if o.leadsToAName() && o.decoder.PeekKind() == '{' {
+		if slices.ContainsFunc(o.folded[:], o.leadsTo) && o.decoder.PeekKind() == '{' {
 			o.path, o.foldedPath = append(o.path, '.'), append(o.foldedPath, '.')
 			err = o.readObject()
 		} else {
@@ -166,20 +175,19 @@ func (o *objectReader) readObject() error {
 	return err
 }
 
-func (o *objectReader) leadsToAName() bool {
+// leadsTo is true if a folded name goes on inside the current value.
+func (o *objectReader) leadsTo(name string) bool {
 	end := len(o.foldedPath)
-	for _, name := range o.folded {
-		if len(name) > end && name[end] == '.' && name[:end] == string(o.foldedPath) {
-			return true
-		}
-	}
-	return false
+	return len(name) > end && name[end] == '.' && name[:end] == string(o.foldedPath)
 }
 
 // readMember prefers a key with dots to nested ones, and then the exact spelling.
 func (o *objectReader) readMember() error {
 	value, err := o.readValue()
 	for column, name := range o.folded {
+		if o.leadsTo(name) && o.found[column].value == "" && !slices.Contains([]string{"null", `""`, "[]"}, value) {
+			o.found[column] = member{value: value, distance: math.MaxInt, isDeadEnd: true}
+		}
 		if name == "" || name != string(o.foldedPath) {
 			continue
 		}
@@ -209,6 +217,8 @@ func (m member) text() (string, error) {
 	switch kind := kindOf(m.value); {
 	case m.repeated:
 		return "", errors.New("appears more than once; rename one")
+	case m.isDeadEnd:
+		return "", fmt.Errorf("leads through %.64s, which is no object; give every row the same form", m.value)
 	case m.value == "" || kind == 'n':
 		return "", nil
 	case kind == '0':

@@ -22,8 +22,9 @@ func TestNestedKeys(t *testing.T) {
 		{"a key with dots wins", row(`"props":{"user":{"id":"nested"}},"props.user.id":"flat"`), "flat", ""},
 		{"further down too", row(`"props":{"user":{"id":"nested"},"user.id":"flat"}`), "flat", ""},
 		{"a longer key that leads nowhere", row(`"props.user":{"name":"x"},"props":{"user":{"id":"a"}}`), "a", ""},
-		{"missing", row(`"props":{"user":{"name":"x"}}`), "skip 1, stop", `in every row, there is no key "props.user.id"; the object's keys are "props.time,props,props.user,props.user.name"`},
+		{"missing", row(`"props":{"user":{"name":"x"}}`), "skip 1, stop", `in every row so far, there is no key "props.user.id"; the object's keys are "props.time,props,props.user,props.user.name"`},
 		{"null on the way", row(`"props":null`), "skip 1, stop", "no key"},
+		{"a value on the way", row(`"props":{"user":7}`), "skip 1", "leads through 7"},
 		{"twice", row(`"props":{"user":{"id":1,"id":2}}`), "skip 1", "more than once"},
 		{"an object", row(`"props":{"user":{"id":{"$oid":"a"}}}`), "skip 1", "after a dot"},
 	})

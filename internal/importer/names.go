@@ -22,28 +22,48 @@ var (
 	// between several IDs, or an ID's own points. Four groups with points are an IP address.
 	doubtfulNumber = regexp.MustCompile(`^-?[1-9]\d{0,2}(([,'’]\d{3}){5,}|( \d{3})+|(\.\d{3}){1,2})([.,]0{1,2})?$`)
 
-	// doubtfulIDs stand for all unknown users in some files, and for one account in others.
-	doubtfulIDs = []string{"unknown", "anonymous", "guest", "[deleted]", "missing", "nil", "n.a.", "?"}
+	// doubtfulID stands for all unknown users in some files, and for one account in others. Beside these words,
+	// it is bare punctuation, a remark in brackets, or a spreadsheet's error in another language, such as #WERT!.
+	doubtfulID = regexp.MustCompile(`^((?i:unknown|anonymous|guest|missing|nil|n\.a\.)|NaT|\pP+|[(\[][\pL ]+[)\]]|#(NV|\p{Lu}/\p{Lu}|[\p{Lu}\pP\d]+[!?])|Err:\d+)$`)
 )
+
+// maxDoubtfulBytes spares UUIDs the patterns, which are slow.
+const maxDoubtfulBytes = 24
 
 // readUser returns the ID of a log's row, or "" if the row has no user.
 func (r *reader) readUser(written string) (string, error) {
 	if _, isSmall := ident.Small(written); isSmall && len(r.MissingIDs) == 0 {
 		return written, nil // the usual case
 	}
-	id, asWritten, err := r.readName("ID", written, r.ExactIDs)
-	if err == nil && !asWritten {
-		id, err = r.readNumber(id)
+	isListed := func(ids []string) bool { return len(ids) > 0 && slices.Contains(ids, tidy(written)) }
+	switch {
+	case isListed(r.MissingIDs):
+		return "", nil
+	case isListed(r.RealIDs):
+		return tidy(written), ident.Check(tidy(written))
 	}
+	id, asWritten, err := r.readID(written)
 	switch {
 	case err != nil:
 		return "", err
-	case id == "" || slices.Contains(r.MissingIDs, id) || (!asWritten && ident.IsPlaceholderInFile(id)):
+	case slices.Contains(r.MissingIDs, id) || (!asWritten && ident.IsPlaceholderInFile(id)):
 		return "", nil
-	case !asWritten && !r.isExport && slices.ContainsFunc(doubtfulIDs, func(word string) bool { return strings.EqualFold(id, word) }):
-		return "", fmt.Errorf("the ID %q may be one user or stand for any; pass --missing-id %[1]q to leave its rows out, or --exact-ids if it is a user", id)
+	case !asWritten && !r.isExport && len(id) <= maxDoubtfulBytes && doubtfulID.MatchString(id):
+		return "", fmt.Errorf("the ID %q may be one user or stand for any; pass --missing-id=%[1]q to leave its rows out, or --real-id=%[1]q if it is a user", id)
 	}
-	return id, ident.Check(id)
+	return id, nil
+}
+
+// readID returns a valid ID, or "".
+func (r *reader) readID(written string) (id string, asWritten bool, err error) {
+	id, asWritten, err = r.readName("ID", written, r.ExactIDs)
+	if err == nil && !asWritten {
+		id, err = r.readNumber(id)
+	}
+	if err == nil && id != "" {
+		err = ident.Check(id)
+	}
+	return id, asWritten, err
 }
 
 // missingIDError says why a row has no user. It is worded only when it is shown, since most rows of a log may have none.
@@ -53,7 +73,7 @@ func (m missingIDError) Error() string {
 	if tidy(string(m)) == "" {
 		return "the ID is empty, null or absent"
 	}
-	return fmt.Sprintf("the ID %.64q stands for a missing value; --exact-ids keeps a placeholder that is a real ID", string(m))
+	return fmt.Sprintf("the ID %.64q stands for a missing value; --real-id keeps one placeholder as a user, and --exact-ids all", string(m))
 }
 
 // readNumber undoes the formats that spreadsheets and data frames give an integer.
@@ -77,42 +97,41 @@ func (r *reader) readNumber(id string) (string, error) {
 	return id, nil
 }
 
-func (r *reader) readEvent(written string) (string, error) {
-	if r.Columns.Event == "" {
-		return r.Event, nil
-	}
-	if event, known := r.events[written]; known {
-		return event, nil
+// readEvent sets a row's event. Two that may be one end the file, since neither is the bad one.
+func (r *reader) readEvent(row *Row, written string) error {
+	event, known := r.events[written]
+	if known {
+		row.Event = event
+		return nil
 	}
 	written = strings.Clone(written)
-	// No event has spaces around it, and only an export can tell an apostrophe from its escape.
-	event, asWritten, err := r.readName("event", strings.TrimSpace(written), r.ExactEvents && !r.isExport)
-	if err != nil {
-		return "", err
-	}
-	if event == "" || (!asWritten && ident.IsPlaceholderInFile(event)) {
-		if r.Event == "" {
-			return "", fmt.Errorf("the event %q is a missing value; name the event of such rows with --event, or pass --exact-events if it is a real name", event)
-		}
+	event, asWritten, err := r.readName("event", strings.TrimSpace(written), r.ExactEvents)
+	if err == nil && (event == "" || (!asWritten && ident.IsPlaceholderInFile(event))) {
 		event = r.Event
+		if event == "" && r.Columns.Event != "" {
+			err = fmt.Errorf("the event %q is a missing value; name the event of such rows with --event, or pass --exact-events if it is a real name", written)
+		}
 	}
-	if err := ident.CheckEvent(event); err != nil {
-		return "", err
+	if err == nil && event != "" {
+		err = ident.CheckEvent(event)
+	}
+	if err != nil {
+		return row.refuse(BadEvent, err)
 	}
 	if !asWritten && !r.isExport {
 		folded := foldEvent(event)
 		if other, found := r.similarEvents[folded]; found && other != event {
-			return "", fmt.Errorf("the events %q and %q may be one; spell them alike, or pass --exact-events if they are two", other, event)
+			return fmt.Errorf("%s: the events %q and %q may be one; spell them alike, or pass --exact-events if they are two", row.Where(), other, event)
 		}
 		r.similarEvents[folded] = event
 	}
-	r.events[written] = event
-	return event, nil
+	row.Event, r.events[written] = event, event
+	return nil
 }
 
-// foldEvent makes one text of the ways in which people type a name.
+// foldEvent makes one text of the ways in which people and data frames write a name.
 func foldEvent(event string) string {
-	return strings.ToLower(strings.TrimSuffix(width.Fold.String(event), "."))
+	return strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(width.Fold.String(event)), ".0"), ".")
 }
 
 // readName returns an ID or event without what saving has added to it.

@@ -36,10 +36,12 @@ func (n Namespace) admit(at time.Time) (Cause, error) {
 		return InFuture, fmt.Errorf("%s is in the future (it is %s now): check --time-zone, --time-format and the clock",
 			at.Format(time.RFC3339), now.In(at.Location()).Format(time.RFC3339))
 	}
-	if n.Zone == nil {
-		return TooOld, nil
+	if n.Zone != nil {
+		if err := n.CheckKept(at, now); err != nil {
+			return TooOld, err
+		}
 	}
-	return TooOld, n.CheckKept(at, now)
+	return "", nil
 }
 
 // Slot returns the earliest time that gives the same answers as at: its

@@ -76,23 +76,9 @@ func (t *table) followHeader(line string) (isHeader bool, err error) {
 	return false, err
 }
 
-// record refuses a row whose wanted cells may not stand under their names.
 func (t *table) record(place Place) (record, error) {
-	width, named := len(t.cells), len(t.names)
-	fits := filledWidth(t.cells) <= named
-	if t.rowWidth == 0 && fits && width >= named {
-		t.rowWidth = width
-	}
-	if t.shiftWouldShow() {
-		fits = fits && width > slices.Max(t.at[:]) // some programs leave out the empty cells at the end
-	} else if fits = fits && width >= named && width <= t.rowWidth; fits && width < t.rowWidth {
-		// The rows before it may be the wrong ones, so skipping this one would not help.
-		return record{}, fmt.Errorf("%s has %d values but the rows before it have %d, so their columns may have shifted; put quotes around values that hold %q, and give all rows the same width",
-			place.Where(), width, t.rowWidth, t.separator)
-	}
-	if !fits {
-		return record{}, place.refuse(Malformed, fmt.Errorf("the row %.100q has %d values, not %d; give each column a value, and put quotes around one that holds %q",
-			strings.Join(textsOf(t.cells), t.separator), width, named, t.separator))
+	if err := t.checkWidth(place); err != nil {
+		return record{}, err
 	}
 	row := record{Place: place}
 	for column, c := range t.pick(t.cells) {
@@ -104,11 +90,30 @@ func (t *table) record(place Place) (record, error) {
 	return row, nil
 }
 
-// shiftWouldShow is true if a separator too many or too few cannot go unnoticed: it would
-// make the time unreadable, which stands after the ID and the event, or the ID comes first.
-func (t *table) shiftWouldShow() bool {
-	lastName := max(t.at[idColumn], t.at[eventColumn])
-	return lastName == 0 || lastName < max(t.at[timeColumn], t.at[clockColumn])
+// checkWidth refuses a row whose wanted cells may not stand under their names.
+func (t *table) checkWidth(place Place) error {
+	width, named := len(t.cells), len(t.names)
+	// Some programs leave out the empty cells at the end. That is safe where the time stands
+	// after the ID and the event, since a separator too few before it would make it unreadable.
+	lastOfTime := max(t.at[timeColumn], t.at[clockColumn])
+	if named == 1 || (lastOfTime == slices.Max(t.at[:]) && width > lastOfTime && width < t.width) {
+		width = t.width
+	}
+	// Others add some. Those that the header lacks may come from a shift, unless the time shows that there is none.
+	mayBeShifted := width > t.width && (lastOfTime < 0 || t.hasTime(t.cells[1:]))
+	fits := width >= named && filledWidth(t.cells) <= named && !mayBeShifted
+	if fits && t.rowWidth == 0 {
+		t.rowWidth = width
+	}
+	switch {
+	case !fits || width > t.rowWidth:
+		return place.refuse(Malformed, fmt.Errorf("the number of values in the row %.100q is %d, not %d; give each column a name and a value, and put quotes around one that holds %q",
+			strings.Join(textsOf(t.cells), t.separator), len(t.cells), named, t.separator))
+	case width < t.rowWidth: // the rows before it may be the wrong ones, so skipping this one would not help
+		return fmt.Errorf("%s has fewer values than the %d of the rows before it, so their columns may have shifted; put quotes around values that hold %q, and give all rows the same width",
+			place.Where(), t.rowWidth, t.separator)
+	}
+	return nil
 }
 
 // split fills t.cells from a line, and from those after it while a quote is open.

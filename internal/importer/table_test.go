@@ -50,7 +50,7 @@ func TestStrayQuotesBetweenTabsAreText(t *testing.T) {
 		{"never closed", tabs(searches + "a,DAY,\"red\nb,DAY\nc,DAY,\"\n"), "a, b, c", ""},
 		{"around a word", tabs(searches + "a,DAY,\"red\" shoes\n"), "a", ""},
 		{"before the time", tabs("user_id,search,time\na,\"red,DAY\nb,27\",DAY\n"), "a, b", ""},
-		{"in two cells of a row", tabs("user_id,from,to,time\na,\"red,27\",DAY\n"), "skip 2", "has 3 values, not 4"},
+		{"in two cells of a row", tabs("user_id,from,to,time\na,\"red,27\",DAY\n"), "skip 2", "is 3, not 4"},
 		{"beside a quoted ID", tabs(searches + "\"a\",DAY,\"red\nb,DAY,x\n"), "a, b", ""},
 		{"in the ID", tabs(searches + "\"a,DAY,x\nb\",DAY,x\n"), "skip 2, b\"", "starts with a quote"},
 	})
@@ -108,6 +108,7 @@ func TestJoinedFilesAreReadByTheirOwnHeaders(t *testing.T) {
 		{"one moved, the others renamed", first + "team,user_id,timestamp\n50,2,DAY\n", "1, stop", `no column "time"`},
 		{"such a word in a row without a time", first + "ann,user_id,\n7,time,never\n2,50,DAY\n", "1, skip 3, skip 4, 2", ""},
 		{"an index column first", ",user_id,org,time\n0,1,50,DAY\n,org,account,time\n0,50,2,DAY\n", "1, stop", `no column "user_id"`},
+		{"new names after an index column", "user_id,time,page\n1,DAY,a\n,ts,uid\n0,DAY,200\n", "1, skip 3, 0", `the time "ts"`},
 		{"a row of such words", first + "time,user_id,DAY\n", "1, time", ""},
 	})
 }

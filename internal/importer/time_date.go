@@ -10,12 +10,15 @@ import (
 
 var (
 	// dateAndClock splits a text into date, hour, minute, second, half of the day and zone.
-	dateAndClock = regexp.MustCompile(`(?i)^(.+?)(?:T|,? +)(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,]\d+)?)? *([AP]M)? *(.*)$`)
+	dateAndClock = regexp.MustCompile(`(?i)^(.+?)(?:T|,? +)(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,]\d+)?)? *([AP]M\b)? *(.*)$`)
 	clockOnly    = regexp.MustCompile(`^\d{1,2}:\d\d`)
 	// An abbreviation or a name after a numeric offset adds nothing to it.
 	numericOffset = regexp.MustCompile(`^(?:UTC|GMT)?([+-])([01]?\d)(?::?([0-5]\d))?(?: [A-Z]+| [+-]\d+| \(.*\)|\[.*\])?$`)
 	// yearNotFirst is a date whose order depends on who wrote it.
 	yearNotFirst = regexp.MustCompile(`^\d{1,2}([/.-])\d{1,2}[/.-](\d{4}|\d\d)$`)
+
+	// dottedHalves are AM and PM in Spanish and Canadian times.
+	dottedHalves = strings.NewReplacer("a. m.", "AM", "p. m.", "PM", "a.m.", "AM", "p.m.", "PM")
 
 	// usualLayouts are tried first, since that is much faster than dateAndClock.
 	usualLayouts = []string{time.RFC3339, time.DateTime, "20060102T150405Z0700"}
@@ -29,6 +32,9 @@ var (
 
 // parse reads a date, with or without a time of day and an offset. A format may describe the date alone.
 func (f TimeFormat) parse(text string) (stamp, error) {
+	if strings.Contains(text, "m.") {
+		text = dottedHalves.Replace(text)
+	}
 	switch {
 	case text == "":
 		return stamp{}, errors.New("is empty; give every row a time, and remove any row of totals")

@@ -39,6 +39,8 @@ func TestTimesThatNeedNoFormat(t *testing.T) {
 	for written := range readableTimes {
 		expectTime(t, written, "", "UTC", "1@2026-01-02 15:04:05")
 	}
+	expectTime(t, "02/01/2026 11:30:00 p.\u00A0m.", "%d/%m/%Y", "UTC", "1@2026-01-02 23:30:00")
+	expectTime(t, "2026-01-02 23:30:00 America/Los_Angeles", "", "UTC", "not an offset")
 	expectTime(t, "2 Jan 2026", "", "Asia/Kathmandu", "1@2026-01-01 18:15:00")
 	expectTime(t, "2026-01-02 12:30 AM", "", "UTC", "1@2026-01-02 00:30:00")
 	expectTime(t, "2025-12-31T23:59:60Z", "", "UTC", "1@2025-12-31 23:59:59")
@@ -179,7 +181,7 @@ func TestClockColumn(t *testing.T) {
 		{"2026-01-02,24:30", "", "no real time of day"},
 		{"2026-01-02 08:00,19:30", "", "leave out --clock-column"},
 		{"1767366245,19:30", "", "leave out --clock-column"},
-		{"2026-01-02", "", "has 2 values"},
+		{"2026-01-02", "", "is 2, not"},
 	} {
 		with := options()
 		with.Columns.Time, with.Columns.Clock, with.Zone = "date", "time", time.FixedZone("", 8*60*60)

@@ -46,7 +46,7 @@ func parseLine(text string, listed *ident.Index[bool]) line {
 		return line{kind: kindWithoutSetField(rest)}
 	}
 	hasColon := strings.Contains(id, ":")
-	if hasColon && strings.Contains(id, "|") && severalValues.MatchString(id) {
+	if hasColon && strings.Contains(id, "|") && (severalValues.MatchString(id) || joinsLines(id, name)) {
 		return line{kind: ambiguousSet}
 	}
 	set := line{kind: wholeSet, event: name, id: id}
@@ -60,6 +60,12 @@ func parseLine(text string, listed *ident.Index[bool]) line {
 		set.readFields(fields)
 	}
 	return set
+}
+
+// joinsLines is true of the value in "active:a|sactive:b|s", where a client has left out a line's end.
+func joinsLines(id, name string) bool {
+	_, after, _ := strings.Cut(id, setField)
+	return strings.HasPrefix(strings.TrimLeft(after, " "), name+":")
 }
 
 func kindWithoutSetField(text string) lineKind {

@@ -80,7 +80,7 @@ func TestWhatEachLineMeans(t *testing.T) {
 		{"active:\xff|s\nactive:a\x00b|s\n\x00\x01\xfe\nactive:" + strings.Repeat("x", 257) + "|s", nil, tally{malformed: 4}},
 		{"active:1|s|#event:course:{1}\nactive:1|s|#event:course:*", nil, tally{malformed: 2}},
 		// Etsy's several values on a line cannot be told from one ID. Other bars and colons can.
-		{"active:a|s:b|s\nactive:a|s:1|c\nactive:1|c:a|s\nactive:-1.5|g:a|s:2|ms\nactive:a|s:b|s|#event:review\nactive:a|s:", nil, tally{ambiguous: 6}},
+		{"active:a|s:b|s\nactive:a|s:1|c\nactive:1|c:a|s\nactive:-1.5|g:a|s:2|ms\nactive:a|s:b|s|#event:review\nactive:a|s:\nactive:a|sactive:b|s\nactive:a|s active:b|s", nil, tally{ambiguous: 8}},
 		{"active:a|s|@1:b|s\nactive:a|s|@0.5:1|c\nactive:1|c|@0.1:a|s\nactive:1|c:2|ms|@0.1:a|s|@1\nactive:1|c:a|s|@1:2|c", nil, tally{ambiguous: 5}},
 		{"t:1|c:2|c\nt:1|ms|@0.1:2|g", nil, tally{ignoredType: 2}},
 		{"active:auth0|c:42|s\nactive:samlp|sso:7|s\nactive:urn:1|c|s", []string{"active auth0|c:42", "active samlp|sso:7", "active urn:1|c"}, nil},
