@@ -146,7 +146,7 @@ func (f *forgetCommand) readFile(term console) (importer.List, error) {
 		Columns: importer.Columns{ID: f.IDColumn}, Encoding: f.Encoding, Multiline: f.Multiline, ExactIDs: f.ExactIDs,
 	})
 	input.close()
-	if errors.Is(err, importer.ErrEmpty) || (err == nil && len(list.IDs) == 0) {
+	if err == nil && len(list.IDs) == 0 {
 		err = errors.New("it has no IDs; give one a line")
 	}
 	if err != nil {

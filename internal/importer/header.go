@@ -18,8 +18,8 @@ var (
 
 	// decoration is a line that tools put around a table: a border, a database's count of rows, a code fence, or Excel's hint at the separator.
 	decoration = regexp.MustCompile(`^\s*([-+|:=,; ]*---[-+|:=,; ]*|\(\d+ rows?( affected)?\)|\d+ rows? in set.*|\x60{3}\w*|"?sep=."?)\s*$`)
-	// keyName is a name such as order_id or orderId, which few values have.
-	keyName = regexp.MustCompile(`(_(?i:id)|[a-z] ?I[dD])\s*$`)
+	// keyName is a name such as order_id, orderId or Order ID, but no random ID that happens to end so.
+	keyName = regexp.MustCompile(`^\s*((?i:[a-z_]+_id)|[A-Za-z][a-z]+I[dD]|[A-Z][a-z]+ I[dD])\s*$`)
 )
 
 // header is the row that names a table's columns.

@@ -93,3 +93,10 @@ func TestAListKeepsTheSpellingsThatMayHaveBeenMarked(t *testing.T) {
 		t.Errorf("list = %+v, %v", got, err)
 	}
 }
+
+func TestRandomIDsAreNoHeader(t *testing.T) {
+	got, err := ReadList(strings.NewReader("user_id,reason\nkP3xQzaId,left\nZq7wTmbID,left\n"), Options{})
+	if err != nil || len(got.IDs) != 2 {
+		t.Errorf("list = %q, %v", got.IDs, err)
+	}
+}

@@ -25,7 +25,7 @@ type Options struct {
 
 	// ExactIDs takes IDs as written, placeholders included.
 	ExactIDs bool
-	// RealIDs are taken as written, and MissingIDs stand for no user in this file.
+	// RealIDs are users whatever they look like, and MissingIDs stand for no user in this file.
 	RealIDs, MissingIDs []string
 
 	// Event is the event of the rows that have none.
@@ -44,8 +44,8 @@ type Row struct {
 	Place
 	ID    string
 	Event string
-	// At is in the zone in which it was read if Local is set, which means that it was written without an offset.
 	At    time.Time
+	// Local is set if the time was written without an offset.
 	Local bool
 }
 
@@ -87,7 +87,7 @@ type reader struct {
 	isExport bool
 
 	lastTime parsedTime
-	// events holds the events so far, under what they are written as, and similarEvents under what is left of them after foldEvent.
+	// events maps the text of a cell to its event, and similarEvents maps the result of foldEvent to it.
 	events, similarEvents map[string]string
 }
 
@@ -111,7 +111,7 @@ func (r *reader) open(file io.Reader, readHeader func(*lines) (header, error)) e
 	text := newLines(decoded)
 	found, err := readHeader(text)
 	if errors.Is(err, io.EOF) {
-		return ErrEmpty
+		return errors.New("the file is empty")
 	}
 	if err != nil {
 		return err
@@ -120,9 +120,6 @@ func (r *reader) open(file io.Reader, readHeader func(*lines) (header, error)) e
 	r.nextRecord, r.isTable, r.isExport = rows.next, true, found.isExport()
 	return nil
 }
-
-// ErrEmpty is the error for a file that has nothing but blank lines.
-var ErrEmpty = errors.New("the file is empty")
 
 func (r *reader) nextRow() (Row, error) {
 	written, err := r.nextRecord()

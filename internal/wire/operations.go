@@ -42,7 +42,7 @@ type Restored struct {
 	ErasesUnknown bool   `json:"erases_unknown"`
 }
 
-// Erased is how many of an erase's IDs had marks or were erased before.
+// Erased is how many of an erase's IDs had marks, now or at an earlier erase.
 type Erased struct {
 	Erased int `json:"erased"`
 }
