@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/ident"
@@ -62,6 +63,8 @@ func (i *importCommand) Run(ctx context.Context, term console) error {
 		Zone:        i.TimeZone.location,
 		Namespace:   namespace,
 	}
+	// An import keeps little alive, so collecting often costs little, and leaves room for its second batch.
+	defer debug.SetGCPercent(debug.SetGCPercent(25))
 	sender := &rowSender{client: i.Client, patience: time.Duration(i.Wait), limit: importBatchRows}
 	var tally importTally
 	for _, path := range i.Files {

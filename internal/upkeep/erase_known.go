@@ -13,10 +13,10 @@ var (
 	neverMarkedScript  = redisrun.NewGrowingScript(store.Lua(luaFiles, "never_marked"))
 )
 
-// A lane notes so many users without marks, until it has had no erase for so long.
+// A lane notes up to so many users without marks, until so long after the last was added.
 const (
 	maxNeverMarked  = 200_000
-	keepNeverMarked = 30 * 24 * time.Hour
+	keepNeverMarked = 7 * 24 * time.Hour
 )
 
 // EraseAndTell is Erase, and adds to known each ID that had marks in Redis, now or at an earlier erase.

@@ -11,5 +11,5 @@ end
 for arg = 3, #ARGV, 2 do
   if ARGV[arg + 1] ~= '1' then call('SREM', set, ARGV[arg]) end
 end
-call('EXPIRE', set, seconds)
+if added > 0 then call('EXPIRE', set, seconds) end
 return {added}
