@@ -53,7 +53,7 @@ var dayKey = regexp.MustCompile(`^(.*?}:)(\w+):d(\d{8}):(\d+):(.*)$`)
 // wantDaysKept checks that each day is due to go, by its TTL or else by the expiry list, but not before its retention ends.
 func (s site) wantDaysKept(keep time.Duration) {
 	s.t.Helper()
-	rdb, ctx, keys := s.connect(), s.t.Context(), s.keys("*}:*:d2*")
+	rdb, ctx, keys := s.connect(), s.t.Context(), s.keys("*}:*:d2???????:*")
 	if len(keys) == 0 {
 		s.t.Fatal("there are no days")
 	}
