@@ -128,7 +128,7 @@ func TestACursorHoldsTheMostTermsOfTheLongestNames(t *testing.T) {
 	escaped := strings.Repeat("<", 64) // six bytes each in JSON
 	ids := []string{strings.Repeat("<", 256), strings.Repeat(">", 256)}
 	must(t, agg.MarkBatch(aggregator.Marks{Event: escaped, IDs: ids}))
-	term := aggregator.Term{Event: escaped, Window: twoHours.AtLeast(1, aggregator.Month)}
+	term := aggregator.Term{Event: escaped, Window: aggregator.Last(day).AtLeast(1, aggregator.Month)}
 	first := got(agg.Segment(ctx, aggregator.Segment{All: slices.Repeat([]aggregator.Term{term}, 64)}, aggregator.Paging{Limit: 1}))(t)
 	second := got(agg.Segment(ctx, aggregator.Segment{}, aggregator.Paging{Cursor: first.NextCursor}))(t)
 	if listed := slices.Concat(first.IDs, second.IDs); !slices.Equal(listed, ids) {

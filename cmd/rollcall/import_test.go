@@ -40,9 +40,9 @@ func TestImportOfARealLogWithTextIDsTwice(t *testing.T) {
 	}
 }
 
-func TestTimesWithoutAnOffsetAreInTheFlagsZoneElseTheNamespaces(t *testing.T) {
+func TestTimesWithoutAnOffsetAreInTheFlagsZone(t *testing.T) {
 	s := serve(t, "--keep-days", "10000d", "--zone", "Asia/Kathmandu")
-	s.load("id;time;event\n1;2025-03-04 23:00:00;a\n")
+	s.load("id;time;event\n1;2025-03-04 23:00:00;a\n", "--time-zone", "Asia/Kathmandu")
 	s.load("id;time;event\n2;04/03/2025 23:00;a\n", "--time-format", "%d/%m/%Y %H:%M", "--time-zone", "UTC")
 	s.expect("1", "list", "--event", "a", "--period", "2025-03-04")
 	s.expect("2", "list", "--event", "a", "--period", "2025-03-05")
