@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -75,10 +76,13 @@ func (c client) callOnce(ctx context.Context, method, path string, query url.Val
 	return c.readReply(response, reply)
 }
 
-// readReply decodes JSON into reply. For a 204, reply is nil or takes the headers.
+// readReply decodes JSON into reply. For a 204, reply is nil or a *wire.Erased, which stays as it is if the header has no count.
 func (c client) readReply(response *http.Response, reply any) error {
-	if header, wanted := reply.(*http.Header); wanted {
-		*header, reply = response.Header, nil
+	if erased, isErase := reply.(*wire.Erased); isErase {
+		if count, err := strconv.Atoi(response.Header.Get(wire.ErasedHeader)); err == nil {
+			erased.Erased = count
+		}
+		reply = nil
 	}
 	switch succeeded := response.StatusCode < http.StatusMultipleChoices; {
 	case reply == nil && response.StatusCode == http.StatusNoContent:

@@ -163,12 +163,12 @@ func (f *forgetCommand) readFile(term console) (importer.List, error) {
 
 // forgetOne uses the route that every server has.
 func (f *forgetCommand) forgetOne(ctx context.Context, term console, id string) error {
-	var header http.Header
+	reply := wire.Erased{Erased: 1}
 	erase := operation{doing: "erasing", method: http.MethodDelete, path: "/v1/users/" + pathSegment(id)}
-	if err := f.Client.operate(ctx, term, erase, &header); err != nil {
+	if err := f.Client.operate(ctx, term, erase, &reply); err != nil {
 		return err
 	}
-	known := knownUsers(header, 1)
+	known := reply.Erased
 	return f.Format.print(term, map[string]any{"forgotten": id, "known": known},
 		[][]string{{"forgotten", "known"}, {importer.Escape(id), strconv.Itoa(known)}}, forgotLine(id, known, 1))
 }
@@ -178,14 +178,14 @@ func (f *forgetCommand) forgetMany(ctx context.Context, term console, ids []stri
 	for erased := 0; erased < len(ids); {
 		batch := firstBatch(ids[erased:])
 		erase := operation{doing: "erasing", method: http.MethodPost, path: "/v1/forget", json: forgetRequest{batch, f.Event}}
-		var header http.Header
-		if err := f.Client.operate(ctx, term, erase, &header); err != nil && erased > 0 {
+		reply := wire.Erased{Erased: len(batch)}
+		if err := f.Client.operate(ctx, term, erase, &reply); err != nil && erased > 0 {
 			return 0, fmt.Errorf("%w; %d of %d users are erased, and repeating the command is safe", err, erased, len(ids))
 		} else if err != nil {
 			return 0, err
 		}
 		erased += len(batch)
-		known += knownUsers(header, len(batch))
+		known += reply.Erased
 	}
 	return known, nil
 }
@@ -200,15 +200,6 @@ func firstBatch(ids []string) []string {
 		}
 	}
 	return ids
-}
-
-// knownUsers reads an erase's reply. One that does not say casts no doubt on any of the users.
-func knownUsers(header http.Header, users int) int {
-	known, err := strconv.Atoi(header.Get(wire.ErasedHeader))
-	if err != nil {
-		return users
-	}
-	return known
 }
 
 // pathSegment escapes dots too, or "." and ".." would be resolved as directories.

@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"strconv"
 
 	"github.com/go-json-experiment/json"
 
@@ -74,13 +73,11 @@ func followOperation(stream *eventStream, progress *progress, reply any) error {
 		}
 		var event struct {
 			wire.Progress
-			wire.Erased
 			wire.Failure
 		}
 		if err := json.Unmarshal([]byte(data), &event); err != nil {
 			return fmt.Errorf("the server's %s event is malformed: %w", name, err)
 		}
-		header, wantsHeader := reply.(*http.Header)
 		switch {
 		case name == wire.ProgressEvent:
 			progress.set(event.Done, event.Total)
@@ -88,9 +85,6 @@ func followOperation(stream *eventStream, progress *progress, reply any) error {
 			return fmt.Errorf("%w (%s)", event.Error, event.Error.Code)
 		case name == wire.TroubleEvent:
 			return fmt.Errorf("the server's %s event has no error", name)
-		case wantsHeader:
-			*header = http.Header{wire.ErasedHeader: {strconv.Itoa(event.Erased.Erased)}}
-			return nil
 		case reply == nil:
 			return nil
 		default:
