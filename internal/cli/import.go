@@ -72,15 +72,14 @@ func (i *importCommand) Run(ctx context.Context, term console) error {
 			break
 		}
 	}
-	tally.imported = sender.sent
 	tally.reportSkips(term)
-	if err != nil && tally.imported > 0 {
-		return fmt.Errorf("%w; the first %d rows are in Redis, and importing them again is safe", err, tally.imported)
+	if err != nil && sender.sent > 0 {
+		return fmt.Errorf("%w; the first %d rows are in Redis, and importing them again is safe", err, sender.sent)
 	}
 	if err != nil {
 		return err
 	}
-	return i.printSummary(term, &tally, namespace.Zone)
+	return i.printSummary(term, sender.sent, &tally, namespace.Zone)
 }
 
 func (i *importCommand) importFile(ctx context.Context, term console, path string, options importer.Options, sender *rowSender, tally *importTally) error {

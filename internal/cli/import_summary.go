@@ -11,9 +11,8 @@ import (
 	"github.com/rollcall/rollcall/internal/importer"
 )
 
-// importTally is how far an import has come.
+// importTally is what an import has read.
 type importTally struct {
-	imported int
 	// local counts the rows whose time has no offset.
 	local            int
 	earliest, latest time.Time // of the rows that were read; zero before the first
@@ -72,9 +71,9 @@ type importSummary struct {
 
 // printSummary puts its notes on standard error, since scripts read the line and the CSV by position.
 // home is the namespace's zone, or nil if the token may not ask for it.
-func (i *importCommand) printSummary(term console, tally *importTally, home *time.Location) error {
+func (i *importCommand) printSummary(term console, imported int, tally *importTally, home *time.Location) error {
 	daysZone, timesZone := cmp.Or(home, i.TimeZone.location, time.UTC), cmp.Or(i.TimeZone.location, home)
-	summary := importSummary{Imported: tally.imported, Zone: daysZone.String()}
+	summary := importSummary{Imported: imported, Zone: daysZone.String()}
 	for _, skip := range tally.skips {
 		summary.Skipped += skip.rows
 		if skip.first.Cause == importer.NoUser {

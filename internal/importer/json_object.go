@@ -31,9 +31,9 @@ type objectReader struct {
 	names, folded [columnCount]string
 
 	// A key that some objects lack is an empty value, but one that all of them lack is misspelled.
-	seen  [columnCount]bool
-	first string
-	rows  int
+	seen       [columnCount]bool
+	first      string
+	rowsWithID int
 
 	// These belong to the object that is being read.
 	text    string
@@ -78,10 +78,12 @@ func (o *objectReader) next() (record, error) {
 		o.seen[column] = o.seen[column] || found.value != ""
 	}
 	if o.found[idColumn].value != "" {
-		o.rows++
+		o.rowsWithID++
 	}
-	if o.rows == eventKeyWithin && !o.seen[eventColumn] && o.names[eventColumn] != "" {
-		return record{}, o.checkSeen(eventColumn)
+	if o.rowsWithID == eventKeyWithin {
+		if err := o.checkSeen(eventColumn); err != nil {
+			return record{}, err
+		}
 	}
 	row := record{Place: place}
 	for column, found := range o.found {
