@@ -80,7 +80,7 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 	if rdb == nil {
 		return nil, fault.New(ErrBadRequest, "the Redis client is nil: pass a client from go-redis")
 	}
-	wanted := calendar.Calendar{Zone: settings.Zone, Keep: calendar.Keep{settings.KeepMinutes, settings.KeepHours, settings.KeepDays}}
+	wanted := calendar.Calendar{Zone: settings.Zone, Keep: settings.Keep()}
 	if err := check(settings, wanted); err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/calendar"
 )
 
 // Config is what the options of package aggregator set.
@@ -62,4 +63,9 @@ func standardErrorLog() *zap.Logger {
 	encoding := zap.NewProductionEncoderConfig()
 	encoding.EncodeTime, encoding.EncodeDuration = zapcore.RFC3339TimeEncoder, zapcore.StringDurationEncoder
 	return zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.Lock(os.Stderr), zap.WarnLevel)).Named("rollcall")
+}
+
+// Keep returns the retention that was asked for, with 0 for a tier that was not set.
+func (c Config) Keep() calendar.Keep {
+	return calendar.Keep{c.KeepMinutes, c.KeepHours, c.KeepDays}
 }

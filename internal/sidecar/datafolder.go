@@ -121,10 +121,6 @@ func (d *dataFolder) load(ctx context.Context, rdb redis.UniversalClient, option
 
 func fromStart(file *os.File) io.Reader { return io.NewSectionReader(file, 0, math.MaxInt64) }
 
-func keepOf(c config.Config) calendar.Keep {
-	return calendar.Keep{c.KeepMinutes, c.KeepHours, c.KeepDays}
-}
-
 func setKeep(c *config.Config, keep calendar.Keep) {
 	c.KeepMinutes, c.KeepHours, c.KeepDays = keep[calendar.Minute], keep[calendar.Hour], keep[calendar.Day]
 }
@@ -132,7 +128,7 @@ func setKeep(c *config.Config, keep calendar.Keep) {
 // withDefaults takes the zone and the retention that the flags leave unset from a backup, as far as they fit together.
 func withDefaults(flags config.Config, saved backup.Header) config.Config {
 	flags.Zone = cmp.Or(flags.Zone, saved.Zone)
-	keep := keepOf(flags)
+	keep := flags.Keep()
 	for _, tier := range calendar.Tiers {
 		keep[tier] = cmp.Or(keep[tier], saved.Keep[tier])
 	}
@@ -175,7 +171,7 @@ func withLoader(ctx context.Context, rdb redis.UniversalClient, flags config.Con
 	}
 	loader, err := aggregator.New(rdb, func(c *config.Config) {
 		c.Prefix, c.Zone, c.Clock, c.Log = flags.Prefix, flags.Zone, flags.Clock, zap.NewNop()
-		setKeep(c, keepOf(flags))
+		setKeep(c, flags.Keep())
 		c.MaxNames, c.MaxEvents = math.MaxInt32, math.MaxInt32
 		c.Pending = logged
 	})
@@ -201,7 +197,7 @@ func (d *dataFolder) compare(flags config.Config, saved backup.Header, log *zap.
 	if flags.Zone != nil && !calendar.SameZone(flags.Zone, saved.Zone) {
 		return fmt.Errorf("--zone is %s but %q counts days in %s; leave --zone unset, or use another --data", flags.Zone, d.path, saved.Zone)
 	}
-	wanted := keepOf(flags)
+	wanted := flags.Keep()
 	for _, tier := range calendar.Tiers {
 		if wanted[tier] != 0 && wanted[tier] != saved.Keep[tier] {
 			log.Warn("the retention in --data applies, not the flag's; change it with `rollcall settings`, or leave the flag unset", zap.String("flag", tier.Flag()),
