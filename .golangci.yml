@@ -47,84 +47,55 @@ linters:
       require-explanation: true
       require-specific: true
 
-    # Imports point down this list. Each rule denies the whole module and then
-    # allows the packages below its own; "$" ends an exact path. Tests and
-    # benchmarks may import anything.
+    # Imports point down this list: each rule denies the whole module, and then
+    # allows what is below its own packages. A path allows its subfolders too,
+    # unless it ends in "$". Tests, testkit and bench may import anything.
     depguard:
       rules:
-        cli:
+        app:
           list-mode: lax
-          files: ["**/internal/cli/*.go", "!$test"]
+          files: ["**/internal/app/**/*.go", "**/cmd/rollcall/*.go", "!$test"]
           allow:
-            - &sidecar github.com/rollcall/rollcall/internal/sidecar
-            - &importer github.com/rollcall/rollcall/internal/importer
-            - &backup github.com/rollcall/rollcall/internal/backup
-            - &atomicfile github.com/rollcall/rollcall/internal/atomicfile
-            - &wire github.com/rollcall/rollcall/internal/wire
+            - github.com/rollcall/rollcall/internal/app
             - &httpapi github.com/rollcall/rollcall/httpapi
+            - &api github.com/rollcall/rollcall/internal/api
             - &aggregator github.com/rollcall/rollcall/aggregator
+            - &backup github.com/rollcall/rollcall/internal/store/backup
+            - &redisrun github.com/rollcall/rollcall/internal/redisrun
+            - &config github.com/rollcall/rollcall/internal/config
+            - &buffer github.com/rollcall/rollcall/internal/buffer
+            - &atomicfile github.com/rollcall/rollcall/internal/atomicfile
             - &calendar github.com/rollcall/rollcall/internal/calendar
             - &ident github.com/rollcall/rollcall/internal/ident
-            - &config github.com/rollcall/rollcall/internal/config
             - &fault github.com/rollcall/rollcall/internal/fault
           deny:
             - &upward {pkg: github.com/rollcall/rollcall, desc: imports point down the list in .golangci.yml}
-        sidecar-and-importer:
+        studyapp:
           list-mode: lax
-          files: ["**/internal/sidecar/*.go", "**/internal/importer/*.go", "!$test"]
-          allow:
-            - &demo github.com/rollcall/rollcall/internal/demo
-            - github.com/rollcall/rollcall/internal/statsd
-            - &spool github.com/rollcall/rollcall/internal/spool
-            - &buffer github.com/rollcall/rollcall/internal/buffer
-            - *backup
-            - *atomicfile
-            - *wire
-            - &redisrun github.com/rollcall/rollcall/internal/redisrun
-            - *httpapi
-            - *aggregator
-            - *calendar
-            - *ident
-            - *config
-            - *fault
-          deny: [*upward]
-        demo-and-studyapp:
-          list-mode: lax
-          files: ["**/internal/demo/*.go", "**/cmd/studyapp/*.go", "!$test"]
+          files: ["**/cmd/studyapp/*.go", "!$test"]
           allow: [*httpapi, *aggregator]
-          deny: [*upward]
-        statsd:
-          list-mode: lax
-          files: ["**/internal/statsd/*.go", "!$test"]
-          allow: [*wire, *aggregator, *ident]
           deny: [*upward]
         httpapi:
           list-mode: lax
           files: ["**/httpapi/*.go", "!$test"]
           allow:
-            - *wire
             - &query github.com/rollcall/rollcall/internal/query
             - &intake github.com/rollcall/rollcall/internal/intake
+            - *api
             - *aggregator
             - *calendar
             - *ident
-            - *config
             - *fault
           deny: [*upward]
-        wire:
+        api:
           list-mode: lax
-          files: ["**/internal/wire/*.go", "!$test"]
-          allow: [*aggregator]
+          files: ["**/internal/api/*.go", "!$test"]
+          allow: [*aggregator, *calendar, *ident, *fault]
           deny: [*upward]
         aggregator-extras:
           list-mode: lax
           files: ["**/aggregator/metrics/*.go", "**/aggregator/aggregatortest/*.go", "!$test"]
-          allow:
-            - &aggregator-only github.com/rollcall/rollcall/aggregator$
-            - *calendar
-            - *ident
-            - *config
-            - *fault
+          allow: ["github.com/rollcall/rollcall/aggregator$", *config, *ident]
           deny:
             - *upward
             - &gin {pkg: github.com/gin-gonic, desc: an app that imports aggregator must not link Gin}
@@ -132,24 +103,18 @@ linters:
           list-mode: lax
           files: ["**/aggregator/*.go", "!$test"]
           allow:
-            - &flush github.com/rollcall/rollcall/flush
+            - github.com/rollcall/rollcall/flush
             - &flushapi github.com/rollcall/rollcall/internal/flushapi
-            - *intake
-            - &presence github.com/rollcall/rollcall/internal/presence
-            - *query
-            - *backup
-            - &progress github.com/rollcall/rollcall/internal/progress
-            - &bridge github.com/rollcall/rollcall/internal/bridge
-            - &upkeep github.com/rollcall/rollcall/internal/upkeep
-            - &writer github.com/rollcall/rollcall/internal/writer
-            - &reader github.com/rollcall/rollcall/internal/reader
-            - &store github.com/rollcall/rollcall/internal/store
+            - github.com/rollcall/rollcall/internal/live
+            - &store-and-its-parts github.com/rollcall/rollcall/internal/store
             - &bitpage github.com/rollcall/rollcall/internal/bitpage
-            - *spool
+            - &progress github.com/rollcall/rollcall/internal/progress
+            - *intake
+            - *query
+            - *config
             - *buffer
             - *calendar
             - *ident
-            - *config
             - *fault
           deny:
             - *upward
@@ -159,56 +124,75 @@ linters:
         flush:
           list-mode: lax
           files: ["**/flush/*.go", "**/internal/flushapi/*.go", "!$test"]
-          allow: [*flushapi, *upkeep, *writer, *store, *redisrun, *spool, *buffer, *calendar, *ident, *config, *fault]
-          deny:
+          allow:
+            - &upkeep github.com/rollcall/rollcall/internal/store/upkeep
+            - &write github.com/rollcall/rollcall/internal/store/write
+            - &store github.com/rollcall/rollcall/internal/store$
+            - *flushapi
+            - *redisrun
+            - *buffer
+            - *calendar
+            - *ident
+            - *fault
+          deny: &below-the-library
             - *upward
             - *gin
             - *miniredis
             - *prometheus
-            - &redis {pkg: github.com/redis/go-redis, desc: only redisrun talks to the client}
-        presence:
+            - {pkg: github.com/redis/go-redis, desc: only store and redisrun talk to the client}
+        live:
           list-mode: lax
-          files: ["**/internal/presence/*.go", "!$test"]
+          files: ["**/internal/live/*.go", "!$test"]
           allow: [*query, *store, *buffer, *calendar, *ident, *fault]
-          deny: [*upward, *gin, *miniredis, *prometheus, *redis]
-        query-and-bridge:
+          deny: *below-the-library
+        query:
           list-mode: lax
-          files: ["**/internal/query/*.go", "**/internal/bridge/*.go", "!$test"]
+          files: ["**/internal/query/*.go", "!$test"]
           allow:
+            - &read github.com/rollcall/rollcall/internal/store/read
             - *store
             - *redisrun
             - *bitpage
             - *buffer
             - *calendar
             - *ident
-            - *config
             - *fault
-          deny: [*upward, *gin, *miniredis, *prometheus, *redis]
-        backup:
+          deny: *below-the-library
+        backup-and-bridge:
           list-mode: lax
-          files: ["**/internal/backup/*.go", "!$test"]
-          allow: [*upkeep, *writer, *reader, *store, &journal github.com/rollcall/rollcall/internal/journal, *redisrun, *bitpage, *buffer, *calendar, *ident, *progress, *fault]
-          deny: [*upward, *gin, *miniredis, *prometheus, *redis]
-        upkeep-and-writer:
+          files: ["**/internal/store/backup/*.go", "**/internal/store/bridge/*.go", "!$test"]
+          allow: [*upkeep, *write, *read, *store, *redisrun, *bitpage, *buffer, *calendar, *ident, *progress, *fault]
+          deny: *below-the-library
+        write-and-upkeep:
           list-mode: lax
-          files: ["**/internal/upkeep/*.go", "**/internal/writer/*.go", "!$test"]
-          allow: [*reader, *store, *journal, *redisrun, *bitpage, *buffer, *calendar, *ident, *progress, *config, *fault]
-          deny: [*upward, *gin, *miniredis, *prometheus, *redis]
-        reader:
+          files: ["**/internal/store/write/*.go", "**/internal/store/upkeep/*.go", "!$test"]
+          allow:
+            - &journal github.com/rollcall/rollcall/internal/store/journal
+            - *read
+            - *store
+            - *redisrun
+            - *bitpage
+            - *buffer
+            - *calendar
+            - *ident
+            - *progress
+            - *fault
+          deny: *below-the-library
+        read:
           list-mode: lax
-          files: ["**/internal/reader/*.go", "!$test"]
-          allow: [*store, *journal, *redisrun, *bitpage, *calendar, *ident, *config, *fault]
-          deny: [*upward, *gin, *miniredis, *prometheus, *redis]
+          files: ["**/internal/store/read/*.go", "!$test"]
+          allow: [*store, *journal, *redisrun, *bitpage, *calendar, *ident, *fault]
+          deny: *below-the-library
         store:
           list-mode: lax
           files: ["**/internal/store/*.go", "!$test"]
-          allow: [*journal, *redisrun, *bitpage, *buffer, *calendar, *ident, *config, *fault]
+          allow: [*journal, *redisrun, *bitpage, *buffer, *calendar, *ident, *fault]
           deny: [*upward, *gin, *miniredis, *prometheus]
         journal:
           list-mode: lax
-          files: ["**/internal/journal/*.go", "!$test"]
+          files: ["**/internal/store/journal/*.go", "!$test"]
           allow: [*bitpage, *calendar]
-          deny: [*upward, *gin, *miniredis, *prometheus, *redis]
+          deny: *below-the-library
         redisrun:
           list-mode: lax
           files: ["**/internal/redisrun/*.go", "!$test"]
@@ -216,20 +200,20 @@ linters:
           deny: [*upward, *gin, *miniredis, *prometheus]
         spool-and-config:
           list-mode: lax
-          files: ["**/internal/spool/*.go", "**/internal/config/*.go", "!$test"]
+          files: ["**/internal/buffer/spool/*.go", "**/internal/config/*.go", "!$test"]
           allow: [*buffer, *atomicfile, *calendar, *ident, *fault]
-          deny: [*upward, *gin, *miniredis, *prometheus, *redis]
+          deny: *below-the-library
         buffer-and-bitpage:
           list-mode: lax
           files: ["**/internal/buffer/*.go", "**/internal/bitpage/*.go", "!$test"]
           allow: [*calendar, *ident, *fault]
-          deny: [*upward, *gin, *miniredis, *prometheus, *redis]
+          deny: *below-the-library
         calendar-and-ident:
           list-mode: lax
           files: ["**/internal/calendar/*.go", "**/internal/ident/*.go", "**/internal/intake/*.go", "!$test"]
           allow: [*fault]
-          deny: [*upward, *gin, *miniredis, *prometheus, *redis]
+          deny: *below-the-library
         leaves:
           list-mode: lax
           files: ["**/internal/fault/*.go", "**/internal/progress/*.go", "**/internal/atomicfile/*.go", "!$test"]
-          deny: [*upward, *gin, *miniredis, *prometheus, *redis]
+          deny: *below-the-library

@@ -10,7 +10,7 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-RUN CGO_ENABLED=0 go build -trimpath -ldflags="-s -w -X $(go list -m)/internal/cli.defaultData=/data" -o rollcall ./cmd/rollcall
+RUN CGO_ENABLED=0 go build -trimpath -ldflags="-s -w -X $(go list -m)/internal/app/cli.defaultData=/data" -o rollcall ./cmd/rollcall
 RUN mkdir folders && mkdir -m 1777 folders/data folders/tmp
 
 # The binary embeds its zone data; the certificates are for rediss://.

@@ -24,20 +24,20 @@ import (
 
 	"github.com/rollcall/rollcall/flush"
 	"github.com/rollcall/rollcall/internal/bitpage"
-	"github.com/rollcall/rollcall/internal/bridge"
 	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/buffer/spool"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/flushapi"
 	"github.com/rollcall/rollcall/internal/ident"
-	"github.com/rollcall/rollcall/internal/presence"
+	"github.com/rollcall/rollcall/internal/live"
 	"github.com/rollcall/rollcall/internal/query"
-	"github.com/rollcall/rollcall/internal/reader"
-	"github.com/rollcall/rollcall/internal/spool"
 	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/upkeep"
-	"github.com/rollcall/rollcall/internal/writer"
+	"github.com/rollcall/rollcall/internal/store/bridge"
+	"github.com/rollcall/rollcall/internal/store/read"
+	"github.com/rollcall/rollcall/internal/store/upkeep"
+	"github.com/rollcall/rollcall/internal/store/write"
 )
 
 // DefaultEvent is the event of an Aggregator's own mark and query methods.
@@ -52,13 +52,13 @@ type Aggregator struct {
 	buffer  *buffer.Buffer
 	store   *store.Store
 	keeper  *upkeep.Keeper
-	pages   *reader.Reader
+	pages   *read.Reader
 	bridge  upkeep.Bridge  // nil without one
 	intake  *bridge.Intake // likewise
 	flusher flushapi.Flusher
 	engine  *query.Engine
-	hub     *presence.Hub
-	limits  writer.Limits
+	hub     *live.Hub
+	limits  write.Limits
 
 	closed      atomic.Bool
 	counters    counters
@@ -85,13 +85,13 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 		return nil, err
 	}
 	a := &Aggregator{log: settings.Log, now: settings.Clock.Now}
-	a.limits = writer.Limits{Names: settings.MaxNames, Events: settings.MaxEvents, NamesFitMemory: settings.NamesFitMemory}
+	a.limits = write.Limits{Names: settings.MaxNames, Events: settings.MaxEvents, NamesFitMemory: settings.NamesFitMemory}
 	a.buffer = buffer.New(a.now, settings.MaxBuffer, settings.MaxEvents)
 	a.active.agg, a.active.name = a, DefaultEvent
 	a.active.part.Store(a.buffer.Event(DefaultEvent))
 	a.store = store.New(rdb, store.Config{Prefix: settings.Prefix, Wanted: wanted, AllowEviction: settings.AllowEviction, Now: a.now, Log: a.log})
 	a.keeper = upkeep.New(a.store)
-	a.pages = reader.New(a.store, settings.CacheBytes)
+	a.pages = read.New(a.store, settings.CacheBytes)
 	parts := flushapi.Config{
 		Buffer: a.buffer, LastAnswer: a.store.LastAnswer, Interval: settings.FlushInterval, Now: a.now, Log: a.log,
 		LongChores: a.keeper.LongChores(),
@@ -118,11 +118,11 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 	}
 	parts.Record = settings.Record
 	a.buffer.Hold(settings.Pending)
-	marks := writer.New(a.store, a.limits, buffer.FirstBegun(slices.Concat(parts.Spooled.Entries, settings.Pending), time.Now()))
+	marks := write.New(a.store, a.limits, buffer.FirstBegun(slices.Concat(parts.Spooled.Entries, settings.Pending), time.Now()))
 	marks.Fold, marks.Reclaim, parts.Writer = a.keeper.Fold, a.keeper.MakeRoom, marks
 	a.flusher = flush.Start(parts)
 	a.engine = query.New(views{a.pages}, a.buffer, a.flusher, a.now)
-	a.hub = presence.New(presence.Config{
+	a.hub = live.New(live.Config{
 		Engine: a.engine, Buffer: a.buffer, Interval: settings.FlushInterval, Now: a.now, Polled: a.counters.queried,
 		KeptMinutes: func() time.Duration { return a.store.KnownCalendar().Keep[calendar.Minute] },
 	})
@@ -134,7 +134,7 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 }
 
 // views gives package query the reader's views as its own interface.
-type views struct{ *reader.Reader }
+type views struct{ *read.Reader }
 
 func (v views) View(ctx context.Context, among bitpage.LaneSet, selectors ...string) (query.View, error) {
 	return v.Reader.View(ctx, among, selectors...)

@@ -5,7 +5,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/rollcall/rollcall/internal/backup"
+	"github.com/rollcall/rollcall/internal/store/backup"
 )
 
 // Backup writes the namespace to w: its zone and retention, every minute, hour

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/internal/backup"
 	"github.com/rollcall/rollcall/internal/config"
-	"github.com/rollcall/rollcall/internal/redistest"
+	"github.com/rollcall/rollcall/internal/store/backup"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
 // lostRedis is a namespace that was backed up three days ago, with users in the days before and after that.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/internal/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
 func TestEventDaysAreThoseWithMarksThatAreKept(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/bitpage"
-	"github.com/rollcall/rollcall/internal/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
 var update = flag.Bool("update", false, "rewrite golden files")

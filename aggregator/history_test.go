@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/internal/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
 // seeded returns an aggregator at a fixed time with marks given as time, ID, time, ID.

@@ -16,8 +16,8 @@ import (
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
-	"github.com/rollcall/rollcall/internal/redistest"
-	"github.com/rollcall/rollcall/internal/storetest"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
 
 const changeTime = "2026-03-20T12:00:00Z"

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/internal/fault"
-	"github.com/rollcall/rollcall/internal/presence"
+	"github.com/rollcall/rollcall/internal/live"
 )
 
 // Live is the users of a sliding window, kept in memory. Reading it does no I/O
@@ -25,8 +25,8 @@ import (
 // ErrBadWindow for a window that does not suit, ErrBusy past 1,024 different
 // views, ErrLimitExceeded past 5 million users in all views, or ErrClosed.
 type Live struct {
-	hub     *presence.Hub
-	view    *presence.View
+	hub     *live.Hub
+	view    *live.View
 	release func()
 	stopped atomic.Bool
 	stop    context.CancelFunc
@@ -91,7 +91,7 @@ func (l *Live) AsOf() time.Time {
 //	Users        int  // in the view after this change, or after the whole snapshot
 //	AsOf         time.Time
 //	Coverage
-type Change = presence.Change
+type Change = live.Change
 
 // Changes yields everybody in the view as a snapshot, in parts of up to 10,000
 // users, and then a change after each poll that has found one. It ends with

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/internal/presence"
-	"github.com/rollcall/rollcall/internal/redistest"
+	"github.com/rollcall/rollcall/internal/live"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
 func ready(live *aggregator.Live) *aggregator.Live {
@@ -83,10 +83,10 @@ func TestViewsAreCappedAndAStoppedOneMakesRoom(t *testing.T) {
 		return got(agg.Event(smallEvent(event)))(t).Live(aggregator.Last(time.Minute))
 	}
 	first := open(0)
-	for event := 1; event < presence.MaxViews; event++ {
+	for event := 1; event < live.MaxViews; event++ {
 		open(event)
 	}
-	_, err := ready(open(presence.MaxViews)).Count()
+	_, err := ready(open(live.MaxViews)).Count()
 	wantError(t, err, aggregator.ErrBusy, "1024 live views")
 
 	shared := ready(open(0))
@@ -95,14 +95,14 @@ func TestViewsAreCappedAndAStoppedOneMakesRoom(t *testing.T) {
 	wantError(t, err, aggregator.ErrClosed, "stopped")
 	got(shared.Count())(t)
 	shared.Stop()
-	got(ready(open(presence.MaxViews)).Count())(t)
+	got(ready(open(live.MaxViews)).Count())(t)
 }
 
 func TestAViewOfTooManyUsersEndsAndSparesTheOthers(t *testing.T) {
 	redistest.Slow(t)
 	agg := start(t, redistest.Real(t).Client())
 	must(t, agg.MarkBatch(aggregator.Marks{Event: "review", IDs: []string{"7"}}))
-	for id := range int64(presence.MaxUsers + 1) {
+	for id := range int64(live.MaxUsers + 1) {
 		must(t, agg.Mark(id))
 	}
 	must(t, agg.Flush(ctx))

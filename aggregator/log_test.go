@@ -11,7 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/internal/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
 func TestWithoutALoggerTroubleGoesToStandardError(t *testing.T) {

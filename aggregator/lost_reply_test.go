@@ -14,8 +14,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/internal/redistest"
-	"github.com/rollcall/rollcall/internal/slowlink"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/slowlink"
 )
 
 func TestAnOperationThatLosesOneReplyGivesTheTrueResult(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"github.com/rollcall/rollcall/internal/flushapi"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/intake"
-	"github.com/rollcall/rollcall/internal/writer"
+	"github.com/rollcall/rollcall/internal/store/write"
 )
 
 var errPlaceholder = fault.New(ErrBadID, "the ID stands for a missing value; mark only known users, or pass exact=true (--exact-ids) if it is a real ID")
@@ -110,8 +110,8 @@ func (p *partialBatch) take() error {
 	return p.agg.counters.refuse(err, p.ids-p.refusals.Len())
 }
 
-func (p *partialBatch) refuseGivenUp(givenUp []writer.Refusal) {
-	byMinute := map[eventMinute][]writer.Refusal{}
+func (p *partialBatch) refuseGivenUp(givenUp []write.Refusal) {
+	byMinute := map[eventMinute][]write.Refusal{}
 	for _, refusal := range givenUp {
 		key := eventMinute{refusal.Event, refusal.Minute}
 		byMinute[key] = append(byMinute[key], refusal)

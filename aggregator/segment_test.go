@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/internal/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
 func TestASegmentIsListedPageByPage(t *testing.T) {

@@ -3,12 +3,12 @@ package aggregator
 import (
 	"time"
 
-	"github.com/rollcall/rollcall/internal/presence"
+	"github.com/rollcall/rollcall/internal/live"
 )
 
 // Watcher keeps a count up to date in the background, so that an "N online"
 // badge on every page view costs no I/O. It is safe for concurrent use.
-type Watcher struct{ watcher *presence.Watcher }
+type Watcher struct{ watcher *live.Watcher }
 
 // Watch counts the window's users now and then at least once every interval,
 // until [Watcher.Stop] or [Aggregator.Close]. Watchers and live views share

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/internal/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
 func TestAnotherZonesDayIsRefusedOnceItsHoursHaveExpired(t *testing.T) {

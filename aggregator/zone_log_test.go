@@ -9,7 +9,7 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/internal/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
 func TestTheLogGivesTheZonesOffsetAndWarnsOnceOfAReversedSign(t *testing.T) {

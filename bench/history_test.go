@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/internal/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
 func TestWrongAnswerFailsEachPartOverAnArchive(t *testing.T) {

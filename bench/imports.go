@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/internal/cli"
+	"github.com/rollcall/rollcall/internal/app/cli"
 )
 
 // Command runs the rollcall command in a child process.

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rollcall/rollcall/internal/slowlink"
+	"github.com/rollcall/rollcall/internal/testkit/slowlink"
 )
 
 const (

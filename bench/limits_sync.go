@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/internal/slowlink"
+	"github.com/rollcall/rollcall/internal/testkit/slowlink"
 )
 
 const farRoundTrip = 20 * time.Millisecond

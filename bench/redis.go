@@ -13,7 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
 
-	"github.com/rollcall/rollcall/internal/slowlink"
+	"github.com/rollcall/rollcall/internal/testkit/slowlink"
 )
 
 func newClient(redisURL string) (*redis.Client, error) {

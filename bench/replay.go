@@ -5,7 +5,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/rollcall/rollcall/internal/importer"
+	"github.com/rollcall/rollcall/internal/app/importer"
 )
 
 // readLog returns the IDs of a CSV log in order of time.

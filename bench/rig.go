@@ -14,7 +14,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/rollcall/rollcall/internal/redisproc"
+	"github.com/rollcall/rollcall/internal/testkit/redisproc"
 )
 
 // rig is what the suites of one run share.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rollcall/rollcall/internal/wire"
+	"github.com/rollcall/rollcall/internal/api"
 )
 
 func statsDLines(ids []uint32) string {
@@ -67,10 +67,10 @@ func (s statsDSidecar) send(ctx context.Context, p playlist, rate float64, durat
 }
 
 // awaitDatagrams returns once the listener has accounted for all that were sent.
-func (s statsDSidecar) awaitDatagrams(ctx context.Context, sent int) (wire.StatsDCounts, error) {
+func (s statsDSidecar) awaitDatagrams(ctx context.Context, sent int) (api.StatsDCounts, error) {
 	for began := time.Now(); ; time.Sleep(shortestWait) {
 		var status struct {
-			StatsD wire.StatsDCounts `json:"statsd"`
+			StatsD api.StatsDCounts `json:"statsd"`
 		}
 		body, err := s.request(ctx, http.MethodGet, "/v1/status", http.StatusOK)
 		if err == nil {

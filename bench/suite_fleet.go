@@ -11,7 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/internal/slowlink"
+	"github.com/rollcall/rollcall/internal/testkit/slowlink"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rollcall/rollcall/internal/importer"
+	"github.com/rollcall/rollcall/internal/app/importer"
 )
 
 // Population is who sends the requests.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rollcall/rollcall/internal/cli"
+	"github.com/rollcall/rollcall/internal/app/cli"
 )
 
 type operatingPart string

@@ -15,8 +15,8 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/httpapi"
+	"github.com/rollcall/rollcall/internal/app/sidecar"
 	"github.com/rollcall/rollcall/internal/config"
-	"github.com/rollcall/rollcall/internal/sidecar"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/redisrun"
-	"github.com/rollcall/rollcall/internal/writer"
+	"github.com/rollcall/rollcall/internal/store/write"
 )
 
 const (
@@ -159,7 +159,7 @@ func (t *turn) deliver(ctx context.Context) (delivered int, err error) {
 	return delivered, err
 }
 
-func (t *turn) write(ctx context.Context, entries []buffer.Entry) writer.Outcome {
+func (t *turn) write(ctx context.Context, entries []buffer.Entry) write.Outcome {
 	outcome := t.writer.Write(ctx, entries)
 	t.health.refused(outcome.Refused)
 	t.refusals.tell(outcome.Refused)

@@ -15,7 +15,7 @@ import (
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/flushapi"
 	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/upkeep"
+	"github.com/rollcall/rollcall/internal/store/upkeep"
 )
 
 const recentBytes = 64 << 20

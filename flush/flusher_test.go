@@ -18,7 +18,7 @@ import (
 	"github.com/rollcall/rollcall/internal/flushapi"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/redisrun"
-	"github.com/rollcall/rollcall/internal/writer"
+	"github.com/rollcall/rollcall/internal/store/write"
 )
 
 // memoryStore stands in for Redis under the fake clock.
@@ -57,20 +57,20 @@ func (m *memoryStore) reach(ctx context.Context) error {
 	return nil
 }
 
-func (m *memoryStore) Sync(ctx context.Context, _ bool) (news writer.News, err error) {
+func (m *memoryStore) Sync(ctx context.Context, _ bool) (news write.News, err error) {
 	m.set(func() { m.polls++ })
 	if err = m.reach(ctx); err == nil {
-		m.set(func() { news, m.lost = writer.News{Reached: true, Lost: m.lost, ClockLead: m.lead}, false })
+		m.set(func() { news, m.lost = write.News{Reached: true, Lost: m.lost, ClockLead: m.lead}, false })
 	}
 	return news, err
 }
 
-func (m *memoryStore) Write(ctx context.Context, entries []buffer.Entry) writer.Outcome {
+func (m *memoryStore) Write(ctx context.Context, entries []buffer.Entry) write.Outcome {
 	err := m.reach(ctx)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.writes++; err != nil || m.refusal != nil {
-		return writer.Outcome{Failed: entries, Err: redisrun.Diagnose(errors.Join(err, m.refusal))}
+		return write.Outcome{Failed: entries, Err: redisrun.Diagnose(errors.Join(err, m.refusal))}
 	}
 	for _, entry := range entries {
 		if m.minutes[entry.Minute] == nil {
@@ -78,7 +78,7 @@ func (m *memoryStore) Write(ctx context.Context, entries []buffer.Entry) writer.
 		}
 		m.minutes[entry.Minute].Or(entry.Users)
 	}
-	return writer.Outcome{Landed: entries}
+	return write.Outcome{Landed: entries}
 }
 
 func (*memoryStore) LimitReach(time.Duration) {}

@@ -15,7 +15,7 @@ import (
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/flushapi"
 	"github.com/rollcall/rollcall/internal/redisrun"
-	"github.com/rollcall/rollcall/internal/writer"
+	"github.com/rollcall/rollcall/internal/store/write"
 )
 
 const (
@@ -119,7 +119,7 @@ func (h *health) flushed(took time.Duration, delivered int, err error) {
 	h.report(flushing, err)
 }
 
-func (h *health) refused(refusals []writer.Refusal) {
+func (h *health) refused(refusals []write.Refusal) {
 	for _, refusal := range refusals {
 		h.mu.Lock()
 		kind, total := fault.ErrLimitExceeded, &h.stats.PastLimit

@@ -6,7 +6,7 @@ import (
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/flushapi"
 	"github.com/rollcall/rollcall/internal/redisrun"
-	"github.com/rollcall/rollcall/internal/writer"
+	"github.com/rollcall/rollcall/internal/store/write"
 )
 
 // recordingWriter is the writer of a store that lives in memory. A mark counts as delivered only once it is
@@ -16,7 +16,7 @@ type recordingWriter struct {
 	record func([]buffer.Entry) error
 }
 
-func (w recordingWriter) Write(ctx context.Context, entries []buffer.Entry) writer.Outcome {
+func (w recordingWriter) Write(ctx context.Context, entries []buffer.Entry) write.Outcome {
 	outcome := w.Writer.Write(ctx, entries)
 	if len(outcome.Landed) == 0 {
 		return outcome

@@ -6,7 +6,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/flushapi"
-	"github.com/rollcall/rollcall/internal/writer"
+	"github.com/rollcall/rollcall/internal/store/write"
 )
 
 // refusalWatchers lets a caller hear that its marks were given up, also when
@@ -18,7 +18,7 @@ type refusalWatchers struct {
 
 type refusalWatcher struct {
 	own      func(buffer.Entry) bool
-	refusals []writer.Refusal
+	refusals []write.Refusal
 }
 
 func (r *refusalWatchers) watch(own func(buffer.Entry) bool) *refusalWatcher {
@@ -40,7 +40,7 @@ func (r *refusalWatchers) stop(watcher *refusalWatcher) error {
 	return &flushapi.GivenUpError{Refusals: watcher.refusals}
 }
 
-func (r *refusalWatchers) tell(refusals []writer.Refusal) {
+func (r *refusalWatchers) tell(refusals []write.Refusal) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, refusal := range refusals {

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/buffer/spool"
 	"github.com/rollcall/rollcall/internal/flushapi"
 	"github.com/rollcall/rollcall/internal/ident"
-	"github.com/rollcall/rollcall/internal/spool"
 )
 
 // fakeSpool keeps its files in memory.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/redisrun"
-	"github.com/rollcall/rollcall/internal/upkeep"
+	"github.com/rollcall/rollcall/internal/store/upkeep"
 )
 
 // upkeepTick is how soon a chore that is due, or has failed, is done.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/internal/flushapi"
-	"github.com/rollcall/rollcall/internal/upkeep"
+	"github.com/rollcall/rollcall/internal/store/upkeep"
 )
 
 func TestAChoreRunsOnceAPeriodWhateverBecomesOfTheOthers(t *testing.T) {

@@ -6,10 +6,10 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/rollcall/rollcall/internal/wire"
+	"github.com/rollcall/rollcall/internal/api"
 )
 
-func (a api) count(c *gin.Context) error {
+func (a handlers) count(c *gin.Context) error {
 	q, err := a.readQuery(c, "max_age")
 	if err != nil {
 		return err
@@ -29,11 +29,11 @@ func (a api) count(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	c.JSON(http.StatusOK, wire.Count{Count: count.Users, AsOf: q.params.asOfReply(count.AsOf, count.Coverage), Coverage: coverageReply(count.Coverage)})
+	c.JSON(http.StatusOK, api.Count{Count: count.Users, AsOf: q.params.asOfReply(count.AsOf, count.Coverage), Coverage: coverageReply(count.Coverage)})
 	return nil
 }
 
-func (a api) list(c *gin.Context) error {
+func (a handlers) list(c *gin.Context) error {
 	q, err := a.readQuery(c, "limit", "cursor")
 	if err != nil {
 		return err
@@ -50,7 +50,7 @@ func (a api) list(c *gin.Context) error {
 	})
 }
 
-func (a api) check(c *gin.Context, q query, ids []string) error {
+func (a handlers) check(c *gin.Context, q query, ids []string) error {
 	maxAge, err := q.params.maxAge()
 	if err != nil {
 		return err
@@ -60,6 +60,6 @@ func (a api) check(c *gin.Context, q query, ids []string) error {
 	heavy := len(ids) > lightCheckIDs || !light
 	return a.gate.answer(c, heavy, func(ctx context.Context) (any, error) {
 		presence, err := q.event.CheckCached(ctx, q.window, ids, maxAge)
-		return wire.Presence{Active: presence.Active, AsOf: q.params.asOfReply(presence.AsOf, presence.Coverage), Coverage: coverageReply(presence.Coverage)}, err
+		return api.Presence{Active: presence.Active, AsOf: q.params.asOfReply(presence.AsOf, presence.Coverage), Coverage: coverageReply(presence.Coverage)}, err
 	})
 }

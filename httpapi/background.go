@@ -6,7 +6,7 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/rollcall/rollcall/internal/wire"
+	"github.com/rollcall/rollcall/internal/api"
 )
 
 // await runs work to its end, but waits for it only as long as ctx lasts.
@@ -26,7 +26,7 @@ func awaitBusily(ctx context.Context, meanwhile, work func()) error {
 		}()
 		work()
 	}
-	if hosting := wire.HostingOf(ctx); hosting != nil {
+	if hosting := api.HostingOf(ctx); hosting != nil {
 		hosting.Background.Go(run)
 	} else {
 		go run()

@@ -9,10 +9,10 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/rollcall/rollcall/internal/wire"
+	"github.com/rollcall/rollcall/internal/api"
 )
 
-func (a api) backup(c *gin.Context) error {
+func (a handlers) backup(c *gin.Context) error {
 	if _, err := a.onlyParams(c); err != nil {
 		return err
 	}
@@ -42,7 +42,7 @@ type download struct {
 
 func (d *download) Write(data []byte) (written int, err error) {
 	if !d.writer.Written() {
-		d.writer.Header().Set("Content-Type", wire.BackupType)
+		d.writer.Header().Set("Content-Type", api.BackupType)
 		d.writer.Header().Set("Content-Disposition", `attachment; filename="rollcall.backup"`)
 		d.writer.Header().Set("Cache-Control", "no-store")
 		d.writer.Header().Set("X-Accel-Buffering", "no") // or nginx would keep a copy on its disk

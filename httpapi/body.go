@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/api"
 	"github.com/rollcall/rollcall/internal/intake"
-	"github.com/rollcall/rollcall/internal/wire"
 )
 
 const (
@@ -51,12 +51,12 @@ type body struct {
 	reserved int64 // of budget, until release
 }
 
-var errBodyTooLarge = wire.Errorf(wire.TooLarge, "the body is over %d MiB; split it into several requests", maxBodyBytes>>20)
+var errBodyTooLarge = api.Errorf(api.TooLarge, "the body is over %d MiB; split it into several requests", maxBodyBytes>>20)
 
 var bodies = sync.Pool{New: func() any { return &body{maxIDs: maxBodyIDs} }}
 
 // readBody reads the whole body, whatever its Content-Type. The caller releases it.
-func (a api) readBody(r *http.Request) (*body, error) {
+func (a handlers) readBody(r *http.Request) (*body, error) {
 	if r.ContentLength > maxBodyBytes {
 		return nil, errBodyTooLarge
 	}
@@ -95,7 +95,7 @@ func (b *body) readLarge(r *http.Request, budget *semaphore.Weighted) error {
 		size = maxBodyBytes
 	}
 	if !acquire(r.Context(), budget, size, largeBodyPatience) {
-		return wire.Errorf(wire.Busy, "other large bodies take up the %d MiB set aside for them; try again shortly, or send at most %d KiB at a time",
+		return api.Errorf(api.Busy, "other large bodies take up the %d MiB set aside for them; try again shortly, or send at most %d KiB at a time",
 			largeBodiesBytes>>20, smallBodyBytes>>10)
 	}
 	b.budget, b.reserved = budget, size
@@ -122,9 +122,9 @@ func (b *body) readPast(limit int, from io.Reader) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return wire.Errorf(wire.BadRequest, "the body did not arrive in time (%d bytes did); send it without pausing, or split it", b.buffer.Len())
+		return api.Errorf(api.BadRequest, "the body did not arrive in time (%d bytes did); send it without pausing, or split it", b.buffer.Len())
 	}
-	return wire.Errorf(wire.BadRequest, "the body could not be read (%v); send it again", err)
+	return api.Errorf(api.BadRequest, "the body could not be read (%v); send it again", err)
 }
 
 func (b *body) release() {
@@ -142,7 +142,7 @@ func (b *body) release() {
 
 // refuseBody keeps a route without a body from silently ignoring fields. It
 // lets "{}" pass, which some HTTP clients send with every POST.
-func (a api) refuseBody(r *http.Request) error {
+func (a handlers) refuseBody(r *http.Request) error {
 	if r.ContentLength == 0 {
 		return nil
 	}
@@ -152,7 +152,7 @@ func (a api) refuseBody(r *http.Request) error {
 	}
 	defer b.release()
 	if text := strings.TrimSpace(b.text); text != "" && text != "{}" {
-		return wire.Errorf(wire.BadRequest, "this route takes no body, but got %.64q; put parameters in the query string", text)
+		return api.Errorf(api.BadRequest, "this route takes no body, but got %.64q; put parameters in the query string", text)
 	}
 	return nil
 }

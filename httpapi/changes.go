@@ -10,7 +10,7 @@ import (
 )
 
 // changes streams a live view. It takes no slot of the gate: the aggregator caps views and streams.
-func (a api) changes(c *gin.Context) error {
+func (a handlers) changes(c *gin.Context) error {
 	p, err := readParams(c, "event", "last")
 	if err != nil {
 		return err
@@ -28,7 +28,7 @@ func (a api) changes(c *gin.Context) error {
 }
 
 // follow returns when ctx or the view has ended.
-func (a api) follow(ctx context.Context, live *aggregator.Live, frames chan<- *frame) {
+func (a handlers) follow(ctx context.Context, live *aggregator.Live, frames chan<- *frame) {
 	for change, err := range live.Changes(ctx) {
 		var next *frame
 		switch {

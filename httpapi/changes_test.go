@@ -17,8 +17,8 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/internal/presence"
-	"github.com/rollcall/rollcall/internal/redistest"
+	"github.com/rollcall/rollcall/internal/live"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
 func (s *service) markAll(event string, ids ...string) {
@@ -218,7 +218,7 @@ func TestAStreamThatCannotStartGetsAnOrdinaryError(t *testing.T) {
 func TestViewsAreCappedAndFreedWithTheirStreams(t *testing.T) {
 	onSite(t, redistest.Mini(t), http1, func(t *testing.T, s *site) {
 		f := s.follow("event=first")
-		for i := range presence.MaxViews - 1 {
+		for i := range live.MaxViews - 1 {
 			event, _ := s.agg.Event(fmt.Sprint("event:", i))
 			defer event.Live(aggregator.Last(time.Minute)).Stop()
 		}
@@ -248,11 +248,11 @@ func TestStreamsAreCappedHoldNoSlotAndShareOnePoll(t *testing.T) {
 		}
 		open()
 		ofOne := load()
-		for range presence.MaxStreams - 1 {
+		for range live.MaxStreams - 1 {
 			open()
 		}
 		if ofAll := load(); ofAll >= 2*ofOne || ofAll == 0 {
-			t.Errorf("%d streams took %d round trips, and one took %d", presence.MaxStreams, ofAll, ofOne)
+			t.Errorf("%d streams took %d round trips, and one took %d", live.MaxStreams, ofAll, ofOne)
 		}
 		s.send("GET /v1/active/changes?"+query, "").expectRefusal(t, 429, "busy", "streams")
 		s.expect(200, "GET /v1/series", "")

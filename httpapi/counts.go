@@ -7,11 +7,11 @@ import (
 
 	"github.com/gin-gonic/gin"
 
+	"github.com/rollcall/rollcall/internal/api"
 	"github.com/rollcall/rollcall/internal/ident"
-	"github.com/rollcall/rollcall/internal/wire"
 )
 
-func (a api) countEach(c *gin.Context) error {
+func (a handlers) countEach(c *gin.Context) error {
 	p, err := readParams(c, slices.Concat(windowParams, []string{"events", "max_age"})...)
 	if err != nil {
 		return err
@@ -26,7 +26,7 @@ func (a api) countEach(c *gin.Context) error {
 	}
 	list := p.get("events")
 	if list == "" {
-		return wire.Errorf(wire.BadRequest, `parameter "events" is missing; give names or patterns, as in events=course:*,review`)
+		return api.Errorf(api.BadRequest, `parameter "events" is missing; give names or patterns, as in events=course:*,review`)
 	}
 	events := strings.Split(list, ",")
 	if !p.hasLightWindow() || len(events) > lightEvents || slices.ContainsFunc(events, ident.IsPattern) {
@@ -40,6 +40,6 @@ func (a api) countEach(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	c.JSON(http.StatusOK, wire.Counts{Counts: counts.Users, AsOf: p.asOfReply(counts.AsOf, counts.Coverage), Coverage: coverageReply(counts.Coverage)})
+	c.JSON(http.StatusOK, api.Counts{Counts: counts.Users, AsOf: p.asOfReply(counts.AsOf, counts.Coverage), Coverage: coverageReply(counts.Coverage)})
 	return nil
 }

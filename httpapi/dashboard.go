@@ -13,7 +13,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/rollcall/rollcall/internal/wire"
+	"github.com/rollcall/rollcall/internal/api"
 )
 
 //go:embed dashboard
@@ -32,8 +32,8 @@ var dashboardPolicy = sync.OnceValue(func() string {
 
 func mountDashboard(router gin.IRoutes) {
 	page := handle(func(c *gin.Context) error { return serveDashboardFile(c, "/index.html") })
-	router.GET(wire.DashboardRoute, page)
-	router.GET(wire.DashboardFilesRoute, handle(func(c *gin.Context) error { return serveDashboardFile(c, c.Param("file")) }))
+	router.GET(api.DashboardRoute, page)
+	router.GET(api.DashboardFilesRoute, handle(func(c *gin.Context) error { return serveDashboardFile(c, c.Param("file")) }))
 	// The page adds the last slash itself. A redirect would lose a prefix that a proxy has renamed.
 	if group, ok := router.(interface{ BasePath() string }); ok && !strings.HasSuffix(group.BasePath(), "/") {
 		router.GET("", page)
@@ -43,7 +43,7 @@ func mountDashboard(router gin.IRoutes) {
 func serveDashboardFile(c *gin.Context, name string) error {
 	content, err := dashboardFiles.ReadFile("dashboard" + name)
 	if err != nil {
-		return wire.Errorf(wire.NotFound, "the dashboard has no file %.100q; reload its page", name)
+		return api.Errorf(api.NotFound, "the dashboard has no file %.100q; reload its page", name)
 	}
 	c.Header("Content-Security-Policy", dashboardPolicy())
 	c.Header("X-Content-Type-Options", "nosniff")

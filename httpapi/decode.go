@@ -9,9 +9,9 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/rollcall/rollcall/internal/api"
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/ident"
-	"github.com/rollcall/rollcall/internal/wire"
 )
 
 const exampleBody = `{"ids":[7,"u-9"]}`
@@ -21,7 +21,7 @@ const exampleBody = `{"ids":[7,"u-9"]}`
 func (b *body) decodeIDs() ([]string, error) {
 	b.example = exampleBody
 	ids, err := b.objectWithIDs(func(name string) error {
-		return wire.Errorf(wire.BadRequest, `unknown field %.64q; the body takes only "ids", and the rest goes in the query string`, name)
+		return api.Errorf(api.BadRequest, `unknown field %.64q; the body takes only "ids", and the rest goes in the query string`, name)
 	})
 	if err := b.firstFault(err); err != nil {
 		return nil, err
@@ -38,12 +38,12 @@ func (b *body) objectWithIDs(readField func(name string) error) ([]string, error
 		}
 		hasIDs = true
 		if b.decoder.PeekKind() != '[' {
-			return b.unexpected(wire.BadRequest, `an array for "ids", as in `+exampleBody)
+			return b.unexpected(api.BadRequest, `an array for "ids", as in `+exampleBody)
 		}
 		return b.eachElement(b.appendID)
 	})
 	if err == nil && !hasIDs {
-		err = wire.Errorf(wire.BadRequest, `the field "ids" is missing; send an object such as %s`, exampleBody)
+		err = api.Errorf(api.BadRequest, `the field "ids" is missing; send an object such as %s`, exampleBody)
 	}
 	return b.ids[first:], err
 }
@@ -52,7 +52,7 @@ func (b *body) objectWithIDs(readField func(name string) error) ([]string, error
 // Otherwise it is for the aggregator to say what makes a valid ID.
 func (b *body) appendID() error {
 	if len(b.ids) == b.maxIDs {
-		return wire.Errorf(wire.TooLarge, "the body holds over %d IDs; split it into several requests", b.maxIDs)
+		return api.Errorf(api.TooLarge, "the body holds over %d IDs; split it into several requests", b.maxIDs)
 	}
 	kind := b.decoder.PeekKind()
 	if kind == '[' || kind == '{' { // refused before it is read, since it may be nested too deeply for that
@@ -113,7 +113,7 @@ func isIntegerLiteral(number string) bool {
 func (b *body) optional(kind jsontext.Kind, wanted string) (text string, given bool, err error) {
 	next := b.decoder.PeekKind()
 	if next != kind && next != 'n' {
-		return "", false, b.unexpected(wire.BadRequest, wanted)
+		return "", false, b.unexpected(api.BadRequest, wanted)
 	}
 	if text, err = b.scalar(); next == 'n' {
 		return "", false, err
@@ -124,7 +124,7 @@ func (b *body) optional(kind jsontext.Kind, wanted string) (text string, given b
 // eachField enters the object that must come next, and has readValue read each field's value.
 func (b *body) eachField(example string, readValue func(name string) error) error {
 	if b.decoder.PeekKind() != '{' {
-		return b.unexpected(wire.BadRequest, "an object such as "+example)
+		return b.unexpected(api.BadRequest, "an object such as "+example)
 	}
 	return b.eachElement(func() error {
 		name, err := b.scalar()
@@ -184,12 +184,12 @@ func unquote(literal string) (text string, isText bool) {
 }
 
 // unexpected refuses the next value. It reads one token, so nesting costs nothing.
-func (b *body) unexpected(code wire.Code, wanted string) error {
+func (b *body) unexpected(code api.Code, wanted string) error {
 	token, err := b.decoder.ReadToken()
 	if err != nil {
 		return b.malformed(err)
 	}
-	return wire.Errorf(code, "found %.64q before byte %d of the body; send %s", token.String(), b.decoder.InputOffset(), wanted)
+	return api.Errorf(code, "found %.64q before byte %d of the body; send %s", token.String(), b.decoder.InputOffset(), wanted)
 }
 
 // firstFault says what is wrong with a body whose value was read up to err, or returns nil.
@@ -202,15 +202,15 @@ func (b *body) firstFault(err error) error {
 
 func (b *body) expectEnd() error {
 	if rest := strings.Trim(b.text[b.decoder.InputOffset():], " \t\r\n"); rest != "" {
-		return wire.Errorf(wire.BadRequest, "the body goes on after its JSON value, with %.64q; send one value", rest)
+		return api.Errorf(api.BadRequest, "the body goes on after its JSON value, with %.64q; send one value", rest)
 	}
 	return nil
 }
 
 func (b *body) malformed(err error) error {
 	if errors.Is(err, io.EOF) {
-		return wire.Errorf(wire.BadRequest, "the body is empty; send JSON such as %s", b.example)
+		return api.Errorf(api.BadRequest, "the body is empty; send JSON such as %s", b.example)
 	}
 	cause := strings.TrimPrefix(err.Error(), "jsontext: ")
-	return wire.Errorf(wire.BadRequest, "the body is not valid JSON (%.200s); send JSON such as %s", cause, b.example)
+	return api.Errorf(api.BadRequest, "the body is not valid JSON (%.200s); send JSON such as %s", cause, b.example)
 }

@@ -8,10 +8,10 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/api"
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/intake"
-	"github.com/rollcall/rollcall/internal/wire"
 )
 
 // decodeMarks parses one {"ids","event","at"} object or an array of them. It reads
@@ -35,13 +35,13 @@ func (b *body) decodeMarks(refusals *intake.Refusals) ([]aggregator.Marks, error
 
 func (b *body) appendMarks() error {
 	if len(b.marks) == maxBodyIDs {
-		return wire.Errorf(wire.TooLarge, "the body holds over %d objects; split it into several requests", maxBodyIDs)
+		return api.Errorf(api.TooLarge, "the body holds over %d objects; split it into several requests", maxBodyIDs)
 	}
 	var marks aggregator.Marks
 	var badField error
 	ids, err := b.objectWithIDs(func(name string) error {
 		if name != "event" && name != "at" && b.badValue == nil {
-			b.badValue = wire.Errorf(wire.BadRequest, `unknown field %.64q; a mark takes "ids", "event" and "at"`, name)
+			b.badValue = api.Errorf(api.BadRequest, `unknown field %.64q; a mark takes "ids", "event" and "at"`, name)
 		}
 		literal, err := b.literal()
 		if err != nil || literal == "null" {

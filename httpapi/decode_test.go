@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/rollcall/rollcall/internal/wire"
+	"github.com/rollcall/rollcall/internal/api"
 )
 
 func decodeIDsWith(b *body, text string) ([]string, error) {
@@ -72,7 +72,7 @@ func FuzzMarksAreValidJSONOrRefused(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		a := api{largeBodies: semaphore.NewWeighted(maxBodyBytes)}
+		a := handlers{largeBodies: semaphore.NewWeighted(maxBodyBytes)}
 		b, err := a.readBody(&http.Request{Body: io.NopCloser(strings.NewReader(text))})
 		if err != nil {
 			return
@@ -80,7 +80,7 @@ func FuzzMarksAreValidJSONOrRefused(f *testing.F) {
 		defer b.release()
 		batch, err := b.decodeMarks(nil)
 		if err != nil {
-			if wire.FailureOf(err).Error.Code == wire.Internal {
+			if api.FailureOf(err).Error.Code == api.Internal {
 				t.Fatalf("%q got %v, want a refusal with a code", text, err)
 			}
 			return

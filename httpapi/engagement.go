@@ -5,21 +5,21 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/rollcall/rollcall/internal/wire"
+	"github.com/rollcall/rollcall/internal/api"
 )
 
-func (a api) activity(c *gin.Context) error {
+func (a handlers) activity(c *gin.Context) error {
 	q, err := a.readQuery(c, "step", "id")
 	if err != nil {
 		return err
 	}
 	id := q.params.get("id")
 	if id == "" {
-		return wire.Errorf(wire.BadRequest, "there is no user to look for; add one, as in id=42")
+		return api.Errorf(api.BadRequest, "there is no user to look for; add one, as in id=42")
 	}
 	return a.gate.answer(c, alwaysHeavy, func(ctx context.Context) (any, error) {
 		activity, err := q.event.Activity(ctx, q.window, q.params.step(), id)
-		reply := wire.Activity{
+		reply := api.Activity{
 			Active: make([]string, len(activity.Active)),
 			Streak: activity.Streak, StreakPartial: activity.StreakPartial,
 			LongestStreak: activity.LongestStreak, LongestStreakPartial: activity.LongestStreakPartial,
@@ -32,30 +32,30 @@ func (a api) activity(c *gin.Context) error {
 	})
 }
 
-func (a api) frequency(c *gin.Context) error {
+func (a handlers) frequency(c *gin.Context) error {
 	q, err := a.readQuery(c, "step")
 	if err != nil {
 		return err
 	}
 	return a.gate.answer(c, alwaysHeavy, func(ctx context.Context) (any, error) {
 		frequency, err := q.event.Frequency(ctx, q.window, q.params.step())
-		return wire.Frequency{Users: frequency.Users, Partial: frequency.Partial, Coverage: coverageReply(frequency.Coverage)}, err
+		return api.Frequency{Users: frequency.Users, Partial: frequency.Partial, Coverage: coverageReply(frequency.Coverage)}, err
 	})
 }
 
-func (a api) lifecycle(c *gin.Context) error {
+func (a handlers) lifecycle(c *gin.Context) error {
 	q, err := a.readQuery(c, "step")
 	if err != nil {
 		return err
 	}
 	return a.gate.answer(c, alwaysHeavy, func(ctx context.Context) (any, error) {
 		lifecycle, err := q.event.Lifecycle(ctx, q.window, q.params.step())
-		reply := wire.Lifecycle{
-			Points: make([]wire.LifecyclePoint, len(lifecycle.Points)), KnownSince: timeReply(lifecycle.KnownSince),
+		reply := api.Lifecycle{
+			Points: make([]api.LifecyclePoint, len(lifecycle.Points)), KnownSince: timeReply(lifecycle.KnownSince),
 			Coverage: coverageReply(lifecycle.Coverage),
 		}
 		for i, point := range lifecycle.Points {
-			reply.Points[i] = wire.LifecyclePoint{
+			reply.Points[i] = api.LifecyclePoint{
 				From: timeReply(point.From), To: timeReply(point.To), Partial: point.Partial,
 				New: point.New, Returning: point.Returning, Resurrected: point.Resurrected, Dormant: point.Dormant,
 			}

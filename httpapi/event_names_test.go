@@ -12,7 +12,7 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator/aggregatortest"
 	"github.com/rollcall/rollcall/httpapi"
-	"github.com/rollcall/rollcall/internal/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
 var wideNames = []string{"Signed Up", "a+b", "a&b=c", "course:日本語", `"q"`, "<b>", `50%\`}

@@ -7,10 +7,10 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/rollcall/rollcall/internal/wire"
+	"github.com/rollcall/rollcall/internal/api"
 )
 
-func (a api) events(c *gin.Context) error {
+func (a handlers) events(c *gin.Context) error {
 	p, err := readParams(c, "days")
 	if err != nil {
 		return err
@@ -19,7 +19,7 @@ func (a api) events(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	var reply wire.Events
+	var reply api.Events
 	if withDays {
 		if reply.Days, err = a.eventDays(c.Request.Context()); err != nil {
 			return err
@@ -33,11 +33,11 @@ func (a api) events(c *gin.Context) error {
 	return nil
 }
 
-func (a api) eventDays(ctx context.Context) (map[string]wire.Days, error) {
+func (a handlers) eventDays(ctx context.Context) (map[string]api.Days, error) {
 	each, err := a.agg.EventDays(ctx)
-	reply := make(map[string]wire.Days, len(each))
+	reply := make(map[string]api.Days, len(each))
 	for event, days := range each {
-		reply[event] = wire.Days{First: days.First.Format(time.DateOnly), Last: days.Last.Format(time.DateOnly)}
+		reply[event] = api.Days{First: days.First.Format(time.DateOnly), Last: days.Last.Format(time.DateOnly)}
 	}
 	return reply, err
 }

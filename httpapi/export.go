@@ -10,13 +10,13 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/internal/wire"
+	"github.com/rollcall/rollcall/internal/api"
 )
 
 // exportPatience is long because a client that prints into a pipe or a pager reads only as fast as that does.
 const exportPatience = time.Hour
 
-func (a api) export(c *gin.Context) error {
+func (a handlers) export(c *gin.Context) error {
 	p, err := readParams(c, slices.Concat(windowParams, []string{"event", "step", "id"})...)
 	if err != nil {
 		return err
@@ -47,21 +47,21 @@ func (a api) export(c *gin.Context) error {
 
 func exportFrames(parts iter.Seq2[aggregator.Exported, error]) iter.Seq[*frame] {
 	return func(yield func(*frame) bool) {
-		var end wire.ExportEnd
+		var end api.ExportEnd
 		for part, err := range parts {
 			if err != nil {
 				yield(troubleFrame(err))
 				return
 			}
-			rows := wire.ExportRows{Groups: make([]wire.ExportGroup, len(part.Groups)), Coverage: coverageReply(part.Coverage)}
+			rows := api.ExportRows{Groups: make([]api.ExportGroup, len(part.Groups)), Coverage: coverageReply(part.Coverage)}
 			for i, group := range part.Groups {
-				rows.Groups[i] = wire.ExportGroup{Time: timeReply(group.At), Event: group.Event, IDs: group.IDs}
+				rows.Groups[i] = api.ExportGroup{Time: timeReply(group.At), Event: group.Event, IDs: group.IDs}
 				end.Rows += len(group.IDs)
 			}
-			if !yield(eventFrame(wire.RowsEvent, rows)) {
+			if !yield(eventFrame(api.RowsEvent, rows)) {
 				return
 			}
 		}
-		yield(eventFrame(wire.EndEvent, end))
+		yield(eventFrame(api.EndEvent, end))
 	}
 }

@@ -5,8 +5,8 @@ import (
 
 	"github.com/gin-gonic/gin"
 
+	"github.com/rollcall/rollcall/internal/api"
 	"github.com/rollcall/rollcall/internal/ident"
-	"github.com/rollcall/rollcall/internal/wire"
 )
 
 const theErase = "the erase"
@@ -14,7 +14,7 @@ const theErase = "the erase"
 var stillErasing = unfinished(theErase)
 
 // forget has the server's time limit, unless the client follows its progress.
-func (a api) forget(c *gin.Context) error {
+func (a handlers) forget(c *gin.Context) error {
 	if wantsProgress(c) {
 		return unhurried(a.forgetOne)(c)
 	}
@@ -22,7 +22,7 @@ func (a api) forget(c *gin.Context) error {
 }
 
 // forgetOne refuses the parameter "event" too: whoever sends it expects the user to stay in other events.
-func (a api) forgetOne(c *gin.Context) error {
+func (a handlers) forgetOne(c *gin.Context) error {
 	if _, err := a.onlyParams(c); err != nil {
 		return err
 	}
@@ -34,7 +34,7 @@ func (a api) forgetOne(c *gin.Context) error {
 }
 
 // forgetMany, like forgetOne, refuses "event" in the query string.
-func (a api) forgetMany(c *gin.Context) error {
+func (a handlers) forgetMany(c *gin.Context) error {
 	if _, err := readParams(c); err != nil {
 		return err
 	}
@@ -49,9 +49,9 @@ func (a api) forgetMany(c *gin.Context) error {
 	return operate(c, theErase, func(ctx context.Context) (any, error) { return a.erase(ctx, name, ids) })
 }
 
-func (a api) erase(ctx context.Context, event string, ids []string) (reply any, err error) {
+func (a handlers) erase(ctx context.Context, event string, ids []string) (reply any, err error) {
 	known, err := a.agg.Erase(ctx, event, ids)
-	return wire.Erased{Erased: known}, err
+	return api.Erased{Erased: known}, err
 }
 
 // decodeErase returns no event only if the body has no such field. An empty
@@ -60,13 +60,13 @@ func (b *body) decodeErase() (ids []string, event string, err error) {
 	b.example = exampleBody
 	ids, err = b.objectWithIDs(func(name string) (err error) {
 		if name != "event" {
-			return wire.Errorf(wire.BadRequest, `unknown field %.64q; an erase takes "ids" and "event"`, name)
+			return api.Errorf(api.BadRequest, `unknown field %.64q; an erase takes "ids" and "event"`, name)
 		}
 		if event, _, err = b.optional('"', `a string for "event"`); err != nil {
 			return err
 		}
 		if event == "" {
-			return wire.Errorf(wire.BadRequest, `"event" is empty or null; name one event, or leave the field out to erase from all events`)
+			return api.Errorf(api.BadRequest, `"event" is empty or null; name one event, or leave the field out to erase from all events`)
 		}
 		return ident.CheckEvent(event)
 	})

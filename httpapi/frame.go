@@ -8,7 +8,7 @@ import (
 	"weak"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/internal/wire"
+	"github.com/rollcall/rollcall/internal/api"
 )
 
 // sharedFrameIDs is the size from which a change is worth encoding once for all streams.
@@ -30,7 +30,7 @@ func eventFrame(name string, data any) *frame {
 }
 
 func troubleFrame(err error) *frame {
-	f := eventFrame(wire.TroubleEvent, wire.FailureOf(err))
+	f := eventFrame(api.TroubleEvent, api.FailureOf(err))
 	f.err = err
 	return f
 }
@@ -38,15 +38,15 @@ func troubleFrame(err error) *frame {
 // lastFrame says why a stream ends. It is a comment, since trouble promises a later change.
 // A client connects again, and is refused if the cause remains.
 func lastFrame(err error) *frame {
-	return &frame{text: fmt.Appendf(nil, ": ended (%s): %q\n\n", wire.FailureOf(err).Error.Code, err), err: err}
+	return &frame{text: fmt.Appendf(nil, ": ended (%s): %q\n\n", api.FailureOf(err).Error.Code, err), err: err}
 }
 
 func changeFrame(change aggregator.Change) *frame {
 	warnings := warningsReply(change.Warnings)
 	if change.Snapshot {
-		return eventFrame(wire.SnapshotEvent, wire.Snapshot{IDs: idsReply(change.Joined), More: change.More, Warnings: warnings})
+		return eventFrame(api.SnapshotEvent, api.Snapshot{IDs: idsReply(change.Joined), More: change.More, Warnings: warnings})
 	}
-	return eventFrame(wire.ChangeEvent, wire.Change{
+	return eventFrame(api.ChangeEvent, api.Change{
 		Joined: idsReply(change.Joined), Left: idsReply(change.Left), Count: change.Users,
 		AsOf: instantReply(change.AsOf, change.Coverage), Warnings: warnings,
 	})

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/internal/wire"
+	"github.com/rollcall/rollcall/internal/api"
 )
 
 const (
@@ -59,7 +59,7 @@ func (g gate) enter(ctx context.Context) error {
 	if acquire(ctx, g.slots, 1, queryPatience) {
 		return nil
 	}
-	return wire.Errorf(wire.Busy, "%d heavy queries are running already; try again shortly, or send fewer at once", maxHeavyQueries)
+	return api.Errorf(api.Busy, "%d heavy queries are running already; try again shortly, or send fewer at once", maxHeavyQueries)
 }
 
 func (g gate) leave() { g.slots.Release(1) }

@@ -12,12 +12,12 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/rollcall/rollcall/internal/wire"
+	"github.com/rollcall/rollcall/internal/api"
 )
 
 func isBusy(err error) bool {
-	refusal, refused := errors.AsType[*wire.Error](err)
-	return refused && refusal.Code == wire.Busy
+	refusal, refused := errors.AsType[*api.Error](err)
+	return refused && refusal.Code == api.Busy
 }
 
 func TestWaitingAskersOfOneQuestionNeedOneSlot(t *testing.T) {
@@ -59,7 +59,7 @@ func TestWaitingAskersOfOneQuestionNeedOneSlot(t *testing.T) {
 
 func TestLargeBodiesShareABudget(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		a := api{largeBodies: semaphore.NewWeighted(largeBodiesBytes)}
+		a := handlers{largeBodies: semaphore.NewWeighted(largeBodiesBytes)}
 		read := func(size int, declared int64) (*body, error) {
 			request := httptest.NewRequest(http.MethodPost, "/", strings.NewReader(strings.Repeat(" ", size)))
 			request.ContentLength = declared

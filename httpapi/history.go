@@ -7,10 +7,10 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/internal/wire"
+	"github.com/rollcall/rollcall/internal/api"
 )
 
-func (a api) series(c *gin.Context) error {
+func (a handlers) series(c *gin.Context) error {
 	q, err := a.readQuery(c, "step", "rolling")
 	if err != nil {
 		return err
@@ -21,29 +21,29 @@ func (a api) series(c *gin.Context) error {
 	}
 	return a.gate.answer(c, alwaysHeavy, func(ctx context.Context) (any, error) {
 		series, err := q.event.RollingSeries(ctx, q.window, q.params.step(), rolling)
-		reply := wire.Series{Points: make([]wire.Point, len(series.Points)), Coverage: coverageReply(series.Coverage)}
+		reply := api.Series{Points: make([]api.Point, len(series.Points)), Coverage: coverageReply(series.Coverage)}
 		for i, point := range series.Points {
-			reply.Points[i] = wire.Point{From: timeReply(point.From), To: timeReply(point.To), Count: point.Users, Partial: point.Partial}
+			reply.Points[i] = api.Point{From: timeReply(point.From), To: timeReply(point.To), Count: point.Users, Partial: point.Partial}
 		}
 		return reply, err
 	})
 }
 
-func (a api) lastSeen(c *gin.Context, q query, ids []string) error {
+func (a handlers) lastSeen(c *gin.Context, q query, ids []string) error {
 	return a.gate.answer(c, alwaysHeavy, func(ctx context.Context) (any, error) {
 		sightings, err := q.event.LastSeen(ctx, q.window, ids)
-		reply := wire.Sightings{LastSeen: make(map[string]*wire.Sighting, len(ids)), Coverage: coverageReply(sightings.Coverage)}
+		reply := api.Sightings{LastSeen: make(map[string]*api.Sighting, len(ids)), Coverage: coverageReply(sightings.Coverage)}
 		for _, id := range ids {
 			reply.LastSeen[id] = nil
 		}
 		for id, sighting := range sightings.Seen {
-			reply.LastSeen[id] = &wire.Sighting{At: timeReply(sighting.At), Precision: string(sighting.Precision)}
+			reply.LastSeen[id] = &api.Sighting{At: timeReply(sighting.At), Precision: string(sighting.Precision)}
 		}
 		return reply, err
 	})
 }
 
-func (a api) retention(c *gin.Context) error {
+func (a handlers) retention(c *gin.Context) error {
 	q, err := a.readQuery(c, "step", "cohort", "return_event", "returns")
 	if err != nil {
 		return err
@@ -59,9 +59,9 @@ func (a api) retention(c *gin.Context) error {
 	}
 	return a.gate.answer(c, alwaysHeavy, func(ctx context.Context) (any, error) {
 		retention, err := tabulate(ctx, q.window, aggregator.RetentionOptions{Step: q.params.step(), OnlyNew: onlyNew, ReturnEvent: q.params.get("return_event")})
-		reply := wire.Retention{Cohorts: make([]wire.Cohort, len(retention.Cohorts)), Coverage: coverageReply(retention.Coverage)}
+		reply := api.Retention{Cohorts: make([]api.Cohort, len(retention.Cohorts)), Coverage: coverageReply(retention.Coverage)}
 		for i, cohort := range retention.Cohorts {
-			reply.Cohorts[i] = wire.Cohort{
+			reply.Cohorts[i] = api.Cohort{
 				From: timeReply(cohort.From), To: timeReply(cohort.To),
 				Size: cohort.Size, Returned: cohort.Returned, Partial: cohort.Partial,
 			}

@@ -8,12 +8,12 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/api"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/intake"
-	"github.com/rollcall/rollcall/internal/wire"
 )
 
-func (a api) markMany(c *gin.Context) error {
+func (a handlers) markMany(c *gin.Context) error {
 	// The body is read in spite of a bad parameter, to count the marks that are lost by it.
 	options, paramsErr := readMarkOptions(c, "sync", "exact", "partial")
 	body, err := a.readBody(c.Request)
@@ -67,7 +67,7 @@ func (o markOptions) accepted(ids []string) int {
 	return len(ids) - ident.CountPlaceholders(ids)
 }
 
-func (a api) markOne(c *gin.Context) error {
+func (a handlers) markOne(c *gin.Context) error {
 	options, err := readMarkOptions(c, "event", "sync", "exact")
 	if err != nil {
 		return a.refuse(err, 1)
@@ -100,14 +100,14 @@ func (a api) markOne(c *gin.Context) error {
 }
 
 // refuse counts marks that bad input kept from the aggregator, which counts only those that it sees. It returns err.
-func (a api) refuse(err error, marks int) error {
-	if kind := wire.KindOfBadInput(err); kind != nil {
+func (a handlers) refuse(err error, marks int) error {
+	if kind := api.KindOfBadInput(err); kind != nil {
 		a.marker.CountRefused(kind, marks)
 	}
 	return err
 }
 
-func (a api) deliver(c *gin.Context, count int, batch ...aggregator.Marks) error {
+func (a handlers) deliver(c *gin.Context, count int, batch ...aggregator.Marks) error {
 	// The time limit is set here and not on the routes, so that a mark without sync does not pay for it.
 	return inTime(stillPending, func(c *gin.Context) error {
 		if err := a.agg.MarkBatchSync(c.Request.Context(), batch...); err != nil {
@@ -118,7 +118,7 @@ func (a api) deliver(c *gin.Context, count int, batch ...aggregator.Marks) error
 	})(c)
 }
 
-func (a api) flush(c *gin.Context) error {
+func (a handlers) flush(c *gin.Context) error {
 	if _, err := readParams(c); err != nil {
 		return err
 	}
@@ -128,7 +128,7 @@ func (a api) flush(c *gin.Context) error {
 	if err := a.agg.Flush(c.Request.Context()); err != nil {
 		return err
 	}
-	c.JSON(http.StatusOK, wire.Status{Status: "flushed"})
+	c.JSON(http.StatusOK, api.Status{Status: "flushed"})
 	return nil
 }
 

@@ -7,11 +7,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rollcall/rollcall/internal/wire"
+	"github.com/rollcall/rollcall/internal/api"
 )
 
 func scrapeEverything(t *testing.T) string {
-	return newService(t).getWithStatsD("/metrics", wire.StatsDCounts{Refused: map[string]uint64{"sampled": 0}, Dropped: new(uint64)})
+	return newService(t).getWithStatsD("/metrics", api.StatsDCounts{Refused: map[string]uint64{"sampled": 0}, Dropped: new(uint64)})
 }
 
 func TestTheDocsNameEveryMetricAndNoOther(t *testing.T) {

@@ -10,4 +10,4 @@ import (
 //go:embed openapi.yaml
 var openAPIDocument []byte
 
-func (api) openAPI(c *gin.Context) { c.Data(http.StatusOK, "application/yaml", openAPIDocument) }
+func (handlers) openAPI(c *gin.Context) { c.Data(http.StatusOK, "application/yaml", openAPIDocument) }

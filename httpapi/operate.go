@@ -9,7 +9,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/rollcall/rollcall/internal/wire"
+	"github.com/rollcall/rollcall/internal/api"
 )
 
 // change alters a namespace. Its reply is sent as JSON, or as 204 if it is nil or a wire.Erased.
@@ -50,8 +50,8 @@ func operate(c *gin.Context, what string, work change) error {
 	switch reply := reply.(type) {
 	case nil:
 		c.Status(http.StatusNoContent)
-	case wire.Erased:
-		c.Header(wire.ErasedHeader, strconv.Itoa(reply.Erased))
+	case api.Erased:
+		c.Header(api.ErasedHeader, strconv.Itoa(reply.Erased))
 		c.Status(http.StatusNoContent)
 	default:
 		c.JSON(http.StatusOK, reply)
@@ -67,7 +67,7 @@ func finish(c *gin.Context, what string, work change, meanwhile func()) (any, er
 	ctx := context.WithoutCancel(c.Request.Context())
 	err := awaitBusily(c.Request.Context(), meanwhile, func() {
 		reply, workErr = work(ctx)
-		if hosting := wire.HostingOf(ctx); hosting != nil && hosting.Changed != nil {
+		if hosting := api.HostingOf(ctx); hosting != nil && hosting.Changed != nil {
 			workErr = hosting.Changed(ctx, what, workErr)
 		}
 	})

@@ -16,12 +16,12 @@ import (
 
 	"github.com/gin-gonic/gin"
 
+	"github.com/rollcall/rollcall/internal/api"
 	"github.com/rollcall/rollcall/internal/progress"
-	"github.com/rollcall/rollcall/internal/wire"
 )
 
 // connectTo serves route under the sidecar's time limits, on fake time.
-func connectTo(t *testing.T, hosting *wire.Hosting, route func(*gin.Context) error) net.Conn {
+func connectTo(t *testing.T, hosting *api.Hosting, route func(*gin.Context) error) net.Conn {
 	engine := gin.New()
 	engine.Use(gin.Recovery())
 	engine.Any("/", handle(route))
@@ -79,7 +79,7 @@ func TestAnOperationOutlastsTheTimeLimitsAndReportsProgressOnRequest(t *testing.
 		"HTTP/1.1\r\n" + asksForProgress:                              events,
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			conn := connectTo(t, &wire.Hosting{}, unhurried(slowOperation))
+			conn := connectTo(t, &api.Hosting{}, unhurried(slowOperation))
 			fmt.Fprint(conn, "POST / "+request+"Host: localhost\r\n\r\n")
 			if got := readOutcome(t, conn); !slices.Equal(got, want) {
 				t.Errorf("for %q the reply is %q, want %q", request, got, want)
@@ -95,18 +95,18 @@ func TestAnOperationsErrorIsAStatusUntilProgressHasBeenSent(t *testing.T) {
 		time.Second: {"200 OK", `progress {"done":0,"total":0}`, "trouble " + failure},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			conn := connectTo(t, &wire.Hosting{}, unhurried(func(c *gin.Context) error {
+			conn := connectTo(t, &api.Hosting{}, unhurried(func(c *gin.Context) error {
 				return operate(c, "the test", func(context.Context) (any, error) {
 					time.Sleep(delay)
-					return nil, wire.Errorf(wire.LimitExceeded, "no room")
+					return nil, api.Errorf(api.LimitExceeded, "no room")
 				})
 			}))
-			before := wire.Refusals()[wire.LimitExceeded]
+			before := api.Refusals()[api.LimitExceeded]
 			fmt.Fprint(conn, "POST / HTTP/1.1\r\nHost: localhost\r\n"+asksForProgress+"\r\n")
 			if got := readOutcome(t, conn); !slices.Equal(got, want) {
 				t.Errorf("after %v the reply is %q, want %q", delay, got, want)
 			}
-			if wire.Refusals()[wire.LimitExceeded] == before {
+			if api.Refusals()[api.LimitExceeded] == before {
 				t.Errorf("the error after %v was not counted", delay)
 			}
 		})
@@ -115,7 +115,7 @@ func TestAnOperationsErrorIsAStatusUntilProgressHasBeenSent(t *testing.T) {
 
 func TestProgressWaitsForTheEndOfAnUpload(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		conn := connectTo(t, &wire.Hosting{}, unhurried(func(c *gin.Context) error {
+		conn := connectTo(t, &api.Hosting{}, unhurried(func(c *gin.Context) error {
 			body := openUpload(c)
 			return operate(c, "the test", func(context.Context) (any, error) {
 				text, err := io.ReadAll(body)
@@ -138,7 +138,7 @@ func TestProgressWaitsForTheEndOfAnUpload(t *testing.T) {
 func TestAnOperationIsFinishedAndSavedAfterAHangUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		outcome := errors.New("never told")
-		hosting := &wire.Hosting{Changed: func(ctx context.Context, _ string, err error) error {
+		hosting := &api.Hosting{Changed: func(ctx context.Context, _ string, err error) error {
 			outcome = errors.Join(err, ctx.Err())
 			return nil
 		}}
@@ -156,7 +156,7 @@ func TestAnOperationIsFinishedAndSavedAfterAHangUp(t *testing.T) {
 func TestAnUploadMayTakeAnyTimeButNotStall(t *testing.T) {
 	for pause, want := range map[time.Duration]string{50 * time.Second: `"xxxxxxxxxx"`, 70 * time.Second: "did not arrive in time"} {
 		synctest.Test(t, func(t *testing.T) {
-			conn := connectTo(t, &wire.Hosting{}, unhurried(func(c *gin.Context) error {
+			conn := connectTo(t, &api.Hosting{}, unhurried(func(c *gin.Context) error {
 				body, err := readLongBody(c)
 				if err != nil {
 					return err
@@ -191,7 +191,7 @@ func TestABackupThatFailsIsNeverAWholeReply(t *testing.T) {
 		{3, context.DeadlineExceeded, "unexpected EOF"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			conn := connectTo(t, &wire.Hosting{}, func(g *gin.Context) error {
+			conn := connectTo(t, &api.Hosting{}, func(g *gin.Context) error {
 				return sendBackup(g, func(_ context.Context, to io.Writer) error {
 					for range c.parts {
 						time.Sleep(10 * time.Minute)

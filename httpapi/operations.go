@@ -6,8 +6,8 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/api"
 	"github.com/rollcall/rollcall/internal/ident"
-	"github.com/rollcall/rollcall/internal/wire"
 )
 
 // RegisterOperations mounts the routes that change or copy a whole namespace,
@@ -18,17 +18,17 @@ import (
 // They outlast the server's time limits, unless middleware wraps the response writer
 // without an Unwrap method. A change goes on to its end if the client hangs up.
 func RegisterOperations(router gin.IRoutes, agg *aggregator.Aggregator) {
-	api := newAPI(agg)
-	router.POST("/v1/forget", sameOrigin(unhurried(api.forgetMany)))
-	router.DELETE("/v1/events", sameOrigin(unhurried(api.dropEvent)))
-	router.PATCH("/v1/settings", sameOrigin(unhurried(api.changeSettings)))
-	router.POST("/v1/reclaim", sameOrigin(unhurried(api.reclaim)))
-	router.GET("/v1/backup", sameOrigin(api.backup))
-	router.POST("/v1/restore", sameOrigin(unhurried(api.restore)))
+	a := newHandlers(agg)
+	router.POST("/v1/forget", sameOrigin(unhurried(a.forgetMany)))
+	router.DELETE("/v1/events", sameOrigin(unhurried(a.dropEvent)))
+	router.PATCH("/v1/settings", sameOrigin(unhurried(a.changeSettings)))
+	router.POST("/v1/reclaim", sameOrigin(unhurried(a.reclaim)))
+	router.GET("/v1/backup", sameOrigin(a.backup))
+	router.POST("/v1/restore", sameOrigin(unhurried(a.restore)))
 }
 
 // onlyParams is readParams for a route that takes no body.
-func (a api) onlyParams(c *gin.Context, known ...string) (params, error) {
+func (a handlers) onlyParams(c *gin.Context, known ...string) (params, error) {
 	p, err := readParams(c, known...)
 	if err != nil {
 		return nil, err
@@ -36,14 +36,14 @@ func (a api) onlyParams(c *gin.Context, known ...string) (params, error) {
 	return p, a.refuseBody(c.Request)
 }
 
-func (a api) dropEvent(c *gin.Context) error {
+func (a handlers) dropEvent(c *gin.Context) error {
 	p, err := a.onlyParams(c, "event")
 	if err != nil {
 		return err
 	}
 	name := p.get("event")
 	if name == "" {
-		return wire.Errorf(wire.BadRequest, `the parameter "event" is missing; name the event to drop, as in /v1/events?event=review`)
+		return api.Errorf(api.BadRequest, `the parameter "event" is missing; name the event to drop, as in /v1/events?event=review`)
 	}
 	if err := ident.CheckEvent(name); err != nil {
 		return err
@@ -51,12 +51,12 @@ func (a api) dropEvent(c *gin.Context) error {
 	return operate(c, "the drop", func(ctx context.Context) (any, error) { return nil, a.agg.DropEvent(ctx, name) })
 }
 
-func (a api) reclaim(c *gin.Context) error {
+func (a handlers) reclaim(c *gin.Context) error {
 	if _, err := a.onlyParams(c); err != nil {
 		return err
 	}
 	return operate(c, "the reclaim", func(ctx context.Context) (any, error) {
 		removed, err := a.agg.Reclaim(ctx)
-		return wire.Reclaimed{Removed: removed}, err
+		return api.Reclaimed{Removed: removed}, err
 	})
 }

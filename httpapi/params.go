@@ -12,8 +12,8 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/api"
 	"github.com/rollcall/rollcall/internal/calendar"
-	"github.com/rollcall/rollcall/internal/wire"
 )
 
 // params is a query string in which every name is known and given once.
@@ -26,20 +26,20 @@ func readParams(c *gin.Context, known ...string) (params, error) {
 	}
 	values, err := url.ParseQuery(raw)
 	if err != nil {
-		return nil, wire.Errorf(wire.BadRequest, "the query string is malformed (%v); percent-encode its values", err)
+		return nil, api.Errorf(api.BadRequest, "the query string is malformed (%v); percent-encode its values", err)
 	}
 	for name, given := range values {
 		switch {
 		case len(known) == 0:
-			return nil, wire.Errorf(wire.BadRequest, "unknown parameter %.64q; this route takes none", name)
+			return nil, api.Errorf(api.BadRequest, "unknown parameter %.64q; this route takes none", name)
 		case !slices.Contains(known, name):
-			return nil, wire.Errorf(wire.BadRequest, "unknown parameter %.64q; this route takes %s", name, strings.Join(known, ", "))
+			return nil, api.Errorf(api.BadRequest, "unknown parameter %.64q; this route takes %s", name, strings.Join(known, ", "))
 		case len(given) > 1:
-			return nil, wire.Errorf(wire.BadRequest, "parameter %q is given %d times; give it once", name, len(given))
+			return nil, api.Errorf(api.BadRequest, "parameter %q is given %d times; give it once", name, len(given))
 		// An empty value is usually an unset variable, and the default would
 		// answer another question. Only a paging loop starts empty on purpose.
 		case given[0] == "" && name != "cursor":
-			return nil, wire.Errorf(emptyValueCode(name), "parameter %q is empty; give it a value or leave it out", name)
+			return nil, api.Errorf(emptyValueCode(name), "parameter %q is empty; give it a value or leave it out", name)
 		}
 	}
 	return params(values), nil
@@ -50,11 +50,11 @@ var (
 	windowParams = slices.Concat(edgeParams, []string{"widen"})
 )
 
-func emptyValueCode(name string) wire.Code {
+func emptyValueCode(name string) api.Code {
 	if slices.Contains(edgeParams, name) {
-		return wire.BadWindow
+		return api.BadWindow
 	}
-	return wire.BadRequest
+	return api.BadRequest
 }
 
 func (p params) get(name string) string { return url.Values(p).Get(name) }
@@ -95,7 +95,7 @@ func (p params) boolean(name string) (bool, error) {
 	text := cmp.Or(p.get(name), "false")
 	value, err := strconv.ParseBool(text)
 	if err != nil {
-		return false, wire.Errorf(wire.BadRequest, "%s is %.64q; use true or false", name, text)
+		return false, api.Errorf(api.BadRequest, "%s is %.64q; use true or false", name, text)
 	}
 	return value, nil
 }
@@ -104,7 +104,7 @@ func (p params) maxAge() (time.Duration, error) {
 	text := cmp.Or(p.get("max_age"), "0s")
 	age, err := calendar.ParseDuration(text)
 	if err != nil || age < 0 {
-		return 0, wire.Errorf(wire.BadRequest, "max_age is %.64q; use a duration such as 1s", text)
+		return 0, api.Errorf(api.BadRequest, "max_age is %.64q; use a duration such as 1s", text)
 	}
 	return age, nil
 }
@@ -113,7 +113,7 @@ func (p params) maxAge() (time.Duration, error) {
 func (p params) isOther(name, usual, other string) (bool, error) {
 	text := cmp.Or(p.get(name), usual)
 	if text != usual && text != other {
-		return false, wire.Errorf(wire.BadRequest, "%s is %.64q; use %s or %s", name, text, usual, other)
+		return false, api.Errorf(api.BadRequest, "%s is %.64q; use %s or %s", name, text, usual, other)
 	}
 	return text == other, nil
 }
@@ -130,7 +130,7 @@ func parseCount(name, text string) (int, error) {
 	// An overflow yields the largest int, which the aggregator judges like any other large number.
 	count, err := strconv.Atoi(text)
 	if errors.Is(err, strconv.ErrSyntax) || count < 1 {
-		return 0, wire.Errorf(wire.BadRequest, "%s is %.64q; use a whole number of at least 1", name, text)
+		return 0, api.Errorf(api.BadRequest, "%s is %.64q; use a whole number of at least 1", name, text)
 	}
 	return count, nil
 }

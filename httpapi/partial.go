@@ -9,12 +9,12 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/api"
 	"github.com/rollcall/rollcall/internal/intake"
-	"github.com/rollcall/rollcall/internal/wire"
 )
 
 // markPartly takes the IDs that refusals does not hold, as far as the aggregator can.
-func (a api) markPartly(c *gin.Context, batch []aggregator.Marks, refusals *intake.Refusals, sync bool) error {
+func (a handlers) markPartly(c *gin.Context, batch []aggregator.Marks, refusals *intake.Refusals, sync bool) error {
 	items, ids := make([]intake.Item, len(batch)), 0
 	for i, marks := range batch {
 		items[i] = intake.Item(marks)
@@ -46,7 +46,7 @@ func replyPartial(c *gin.Context, status, ids int, items []intake.Item, refusals
 	for i, item := range items {
 		for index := range item.IDs {
 			if reason := refusals.Reason(position); reason != nil {
-				entry, _ := json.Marshal(wire.RefusedID{Item: i, Index: index, Error: *wire.FailureOf(reason).Error})
+				entry, _ := json.Marshal(api.RefusedID{Item: i, Index: index, Error: *api.FailureOf(reason).Error})
 				_, _ = out.WriteString(separator)
 				_, _ = out.Write(entry)
 				separator = ","

@@ -6,7 +6,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/rollcall/rollcall/internal/wire"
+	"github.com/rollcall/rollcall/internal/api"
 )
 
 // pathID returns the ID that ends a wildcard route. It reads the URL itself:
@@ -20,14 +20,14 @@ func pathID(c *gin.Context) (string, error) {
 	}
 	id := skipSegments(path, strings.Count(c.FullPath(), "/")-1)
 	if strings.Contains(id, "/") {
-		return "", wire.Errorf(wire.BadID, "the ID %.64q in the path has a slash; write it as %%2F", id)
+		return "", api.Errorf(api.BadID, "the ID %.64q in the path has a slash; write it as %%2F", id)
 	}
 	if !encoded {
 		return id, nil
 	}
 	decoded, err := url.PathUnescape(id)
 	if err != nil {
-		return "", wire.Errorf(wire.BadID, "the ID %.64q in the path is badly percent-encoded; write %% as %%25", id)
+		return "", api.Errorf(api.BadID, "the ID %.64q in the path is badly percent-encoded; write %% as %%25", id)
 	}
 	return decoded, nil
 }

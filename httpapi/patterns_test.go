@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rollcall/rollcall/internal/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
 func TestEveryQueryTakesAPatternAsTheUnionOfItsEvents(t *testing.T) {

@@ -8,22 +8,22 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/internal/wire"
+	"github.com/rollcall/rollcall/internal/api"
 )
 
 // progressInterval also keeps a proxy from giving up, since progress is sent even if it has not changed.
 const progressInterval = 250 * time.Millisecond
 
 func wantsProgress(c *gin.Context) bool {
-	return c.NegotiateFormat(gin.MIMEJSON, wire.StreamType) == wire.StreamType
+	return c.NegotiateFormat(gin.MIMEJSON, api.StreamType) == api.StreamType
 }
 
 // streamProgress finishes work, and answers with its progress and its outcome as server-sent events.
 // An error that comes before the first event is an ordinary reply.
 func streamProgress(c *gin.Context, what string, work change) error {
-	var latest atomic.Pointer[wire.Progress]
-	latest.Store(&wire.Progress{})
-	report := func(done, total int64) { latest.Store(&wire.Progress{Done: done, Total: total}) }
+	var latest atomic.Pointer[api.Progress]
+	latest.Store(&api.Progress{})
+	report := func(done, total int64) { latest.Store(&api.Progress{Done: done, Total: total}) }
 	reporting := func(ctx context.Context) (any, error) { return work(aggregator.ReportProgress(ctx, report)) }
 
 	var events *stream
@@ -36,7 +36,7 @@ func streamProgress(c *gin.Context, what string, work change) error {
 	reply, err := finish(c, what, reporting, func() {
 		// Once a reply has begun, nginx forwards no more of the request, and Go's server discards it.
 		if !isUploading(c) {
-			send(eventFrame(wire.ProgressEvent, latest.Load()))
+			send(eventFrame(api.ProgressEvent, latest.Load()))
 		}
 	})
 	switch {
@@ -44,11 +44,11 @@ func streamProgress(c *gin.Context, what string, work change) error {
 		return err
 	case err != nil:
 		_ = c.Error(err) // for the log, since the status says 200
-		send(eventFrame(wire.TroubleEvent, wire.CountRefusal(err)))
+		send(eventFrame(api.TroubleEvent, api.CountRefusal(err)))
 	case reply == nil:
-		send(eventFrame(wire.EndEvent, struct{}{}))
+		send(eventFrame(api.EndEvent, struct{}{}))
 	default:
-		send(eventFrame(wire.EndEvent, reply))
+		send(eventFrame(api.EndEvent, reply))
 	}
 	events.close()
 	return nil

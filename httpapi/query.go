@@ -7,8 +7,8 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/api"
 	"github.com/rollcall/rollcall/internal/ident"
-	"github.com/rollcall/rollcall/internal/wire"
 )
 
 // query is what every query route takes: an event, a window, and its own parameters.
@@ -18,7 +18,7 @@ type query struct {
 	params params
 }
 
-func (a api) readQuery(c *gin.Context, ownParams ...string) (query, error) {
+func (a handlers) readQuery(c *gin.Context, ownParams ...string) (query, error) {
 	p, err := readParams(c, slices.Concat(windowParams, []string{"event"}, ownParams)...)
 	if err != nil {
 		return query{}, err
@@ -26,7 +26,7 @@ func (a api) readQuery(c *gin.Context, ownParams ...string) (query, error) {
 	return a.queryOf(p)
 }
 
-func (a api) queryOf(p params) (query, error) {
+func (a handlers) queryOf(p params) (query, error) {
 	window, err := p.window()
 	if err != nil {
 		return query{}, err
@@ -40,7 +40,7 @@ func (q query) isLight() bool { return q.params.hasLightWindow() && !ident.IsPat
 
 // withIDs adapts a query route whose body lists users. The body keeps its share
 // of the memory budget until the route returns.
-func (a api) withIDs(route func(c *gin.Context, q query, ids []string) error, ownParams ...string) func(*gin.Context) error {
+func (a handlers) withIDs(route func(c *gin.Context, q query, ids []string) error, ownParams ...string) func(*gin.Context) error {
 	return func(c *gin.Context) error {
 		q, err := a.readQuery(c, ownParams...)
 		if err != nil {
@@ -59,8 +59,8 @@ func (a api) withIDs(route func(c *gin.Context, q query, ids []string) error, ow
 	}
 }
 
-func listingReply(page aggregator.Listing) wire.Listing {
-	return wire.Listing{IDs: idsReply(page.IDs), Count: page.Count, NextCursor: page.NextCursor, Coverage: coverageReply(page.Coverage)}
+func listingReply(page aggregator.Listing) api.Listing {
+	return api.Listing{IDs: idsReply(page.IDs), Count: page.Count, NextCursor: page.NextCursor, Coverage: coverageReply(page.Coverage)}
 }
 
 func idsReply(ids []string) []string {
@@ -70,13 +70,13 @@ func idsReply(ids []string) []string {
 	return ids
 }
 
-func coverageReply(coverage aggregator.Coverage) wire.Coverage {
-	return wire.Coverage{From: timeReply(coverage.From), To: timeReply(coverage.To), Warnings: warningsReply(coverage.Warnings)}
+func coverageReply(coverage aggregator.Coverage) api.Coverage {
+	return api.Coverage{From: timeReply(coverage.From), To: timeReply(coverage.To), Warnings: warningsReply(coverage.Warnings)}
 }
 
-func warningsReply(warnings []aggregator.Warning) (reply []wire.Warning) {
+func warningsReply(warnings []aggregator.Warning) (reply []api.Warning) {
 	for _, warning := range warnings {
-		reply = append(reply, wire.Warning(warning))
+		reply = append(reply, api.Warning(warning))
 	}
 	return reply
 }

@@ -7,11 +7,11 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/rollcall/rollcall/internal/wire"
+	"github.com/rollcall/rollcall/internal/api"
 )
 
 // relay streams the frames that produce sends until it returns. If the first reports an error, that is the reply.
-func (a api) relay(c *gin.Context, patience time.Duration, produce func(ctx context.Context, frames chan<- *frame)) error {
+func (a handlers) relay(c *gin.Context, patience time.Duration, produce func(ctx context.Context, frames chan<- *frame)) error {
 	ctx, cancel := a.shutdowns.bound(c.Request.Context())
 	frames := make(chan *frame)
 	var producer sync.WaitGroup
@@ -32,7 +32,7 @@ func (a api) relay(c *gin.Context, patience time.Duration, produce func(ctx cont
 	for next := first; next != nil && stream.send(next) == nil; {
 		select {
 		case next = <-frames:
-		case <-time.After(wire.KeepAliveInterval):
+		case <-time.After(api.KeepAliveInterval):
 			next = keepAlive
 		}
 	}
@@ -48,7 +48,7 @@ func awaitFirst(c *gin.Context, frames <-chan *frame) (first *frame, err error) 
 			return c.Request.Context().Err()
 		}
 		if first == nil {
-			return wire.Errorf(wire.ShuttingDown, "the server is shutting down; connect again, or to another one")
+			return api.Errorf(api.ShuttingDown, "the server is shutting down; connect again, or to another one")
 		}
 		return first.err
 	})(c)

@@ -8,7 +8,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/internal/wire"
+	"github.com/rollcall/rollcall/internal/api"
 )
 
 // restoreReadAhead is about what sockets hold. A proxy that has sent a backup of this size is waiting
@@ -16,7 +16,7 @@ import (
 const restoreReadAhead = 8 << 20
 
 // restore relies on the aggregator to merge nothing until the whole backup has arrived and is sound.
-func (a api) restore(c *gin.Context) error {
+func (a handlers) restore(c *gin.Context) error {
 	p, err := readParams(c, "partial")
 	if err != nil {
 		return err
@@ -43,9 +43,9 @@ func (a api) restore(c *gin.Context) error {
 		restored, err := restore(ctx, body)
 		// The conflict is the backup's, not the server's, so trying again would not help.
 		if errors.Is(err, aggregator.ErrConflict) {
-			return nil, wire.Errorf(wire.BadRequest, "%v", err)
+			return nil, api.Errorf(api.BadRequest, "%v", err)
 		}
-		return wire.Restored{
+		return api.Restored{
 			Began: timeReply(restored.Began), Marks: restored.Marks, TooOld: restored.TooOld, TooOldDays: restored.TooOldDays, Erased: restored.Erased,
 			ErasesUnknown: restored.ErasesUnknown,
 		}, err

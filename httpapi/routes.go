@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/api"
 	"github.com/rollcall/rollcall/internal/intake"
-	"github.com/rollcall/rollcall/internal/wire"
 )
 
 const marksPath = "/v1/marks"
@@ -33,35 +33,35 @@ const marksPath = "/v1/marks"
 // The streams of GET /v1/active/changes and /v1/export outlast the server's time limits, and
 // end by themselves when [http.Server.Shutdown] begins or the aggregator is closed.
 func Register(router gin.IRoutes, agg *aggregator.Aggregator) {
-	api := newAPI(agg)
-	router.POST(marksPath, sameOrigin(api.markMany))
+	a := newHandlers(agg)
+	router.POST(marksPath, sameOrigin(a.markMany))
 	// A wildcard, because most engines decode %2F before they route.
-	router.POST(marksPath+"/*id", sameOrigin(api.markOne))
-	router.POST("/v1/flush", sameOrigin(inTime(stillPending, api.flush)))
-	router.GET("/v1/active", sameOrigin(inTime(askForLess, api.list)))
-	router.GET("/v1/active/count", sameOrigin(inTime(askForLess, api.count)))
-	router.POST("/v1/active/check", sameOriginQuery(inTime(askForLess, api.withIDs(api.check, "max_age"))))
-	router.GET("/v1/active/changes", sameOrigin(api.changes))
-	router.GET("/v1/counts", sameOrigin(inTime(askForLess, api.countEach)))
-	router.POST("/v1/last-seen", sameOriginQuery(inTime(askForLess, api.withIDs(api.lastSeen))))
-	router.GET("/v1/series", sameOrigin(inTime(askForLess, api.series)))
-	router.GET("/v1/retention", sameOrigin(inTime(askForLess, api.retention)))
-	router.GET("/v1/activity", sameOrigin(inTime(askForLess, api.activity)))
-	router.GET("/v1/frequency", sameOrigin(inTime(askForLess, api.frequency)))
-	router.GET("/v1/lifecycle", sameOrigin(inTime(askForLess, api.lifecycle)))
-	router.POST("/v1/segment", sameOriginQuery(inTime(askForLess, api.segment)))
-	router.GET("/v1/export", sameOrigin(api.export))
-	router.GET("/v1/events", sameOrigin(inTime(checkRedis, api.events)))
-	router.DELETE("/v1/users/*id", sameOrigin(api.forget))
-	router.GET("/v1/status", sameOrigin(inTime(checkRedis, api.status)))
-	router.GET("/healthz", api.health)
-	router.GET("/readyz", api.readiness)
+	router.POST(marksPath+"/*id", sameOrigin(a.markOne))
+	router.POST("/v1/flush", sameOrigin(inTime(stillPending, a.flush)))
+	router.GET("/v1/active", sameOrigin(inTime(askForLess, a.list)))
+	router.GET("/v1/active/count", sameOrigin(inTime(askForLess, a.count)))
+	router.POST("/v1/active/check", sameOriginQuery(inTime(askForLess, a.withIDs(a.check, "max_age"))))
+	router.GET("/v1/active/changes", sameOrigin(a.changes))
+	router.GET("/v1/counts", sameOrigin(inTime(askForLess, a.countEach)))
+	router.POST("/v1/last-seen", sameOriginQuery(inTime(askForLess, a.withIDs(a.lastSeen))))
+	router.GET("/v1/series", sameOrigin(inTime(askForLess, a.series)))
+	router.GET("/v1/retention", sameOrigin(inTime(askForLess, a.retention)))
+	router.GET("/v1/activity", sameOrigin(inTime(askForLess, a.activity)))
+	router.GET("/v1/frequency", sameOrigin(inTime(askForLess, a.frequency)))
+	router.GET("/v1/lifecycle", sameOrigin(inTime(askForLess, a.lifecycle)))
+	router.POST("/v1/segment", sameOriginQuery(inTime(askForLess, a.segment)))
+	router.GET("/v1/export", sameOrigin(a.export))
+	router.GET("/v1/events", sameOrigin(inTime(checkRedis, a.events)))
+	router.DELETE("/v1/users/*id", sameOrigin(a.forget))
+	router.GET("/v1/status", sameOrigin(inTime(checkRedis, a.status)))
+	router.GET("/healthz", a.health)
+	router.GET("/readyz", a.readiness)
 	mountDashboard(router)
 	router.GET("/metrics", handle(inTime(checkRedis, metricsRoute(agg))))
-	router.GET("/openapi.yaml", api.openAPI)
+	router.GET("/openapi.yaml", a.openAPI)
 }
 
-type api struct {
+type handlers struct {
 	agg    *aggregator.Aggregator
 	marker intake.Marker
 
@@ -74,8 +74,8 @@ type api struct {
 	shutdowns *shutdowns
 }
 
-func newAPI(agg *aggregator.Aggregator) api {
-	return api{
+func newHandlers(agg *aggregator.Aggregator) handlers {
+	return handlers{
 		agg: agg, marker: intake.MarkerOf(agg),
 		gate: newGate(), counts: newCountGate(), exports: newGate(), largeBodies: semaphore.NewWeighted(largeBodiesBytes),
 		framer: &framer{}, shutdowns: &shutdowns{serving: map[*http.Server]context.Context{}},
@@ -88,7 +88,7 @@ var crossOrigin = http.NewCrossOriginProtection()
 func sameOrigin(route func(*gin.Context) error) gin.HandlerFunc {
 	return handle(func(c *gin.Context) error {
 		if crossOrigin.Check(c.Request) != nil {
-			return wire.Errorf(wire.Forbidden, "a web page from another origin (%.100q) may not call this route; call it from your server", c.GetHeader("Origin"))
+			return api.Errorf(api.Forbidden, "a web page from another origin (%.100q) may not call this route; call it from your server", c.GetHeader("Origin"))
 		}
 		return route(c)
 	})
@@ -113,7 +113,7 @@ func sameOriginQuery(route func(*gin.Context) error) gin.HandlerFunc {
 func handle(route func(*gin.Context) error) gin.HandlerFunc {
 	return func(c *gin.Context) {
 		if err := route(c); err != nil {
-			wire.Refuse(c, err)
+			api.Refuse(c, err)
 		}
 	}
 }

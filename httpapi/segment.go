@@ -9,8 +9,8 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/api"
 	queries "github.com/rollcall/rollcall/internal/query"
-	"github.com/rollcall/rollcall/internal/wire"
 )
 
 const (
@@ -19,7 +19,7 @@ const (
 )
 
 // segment takes "event" and "widen" in the query string for the terms that have none.
-func (a api) segment(c *gin.Context) error {
+func (a handlers) segment(c *gin.Context) error {
 	params, err := readParams(c, "event", "widen")
 	if err != nil {
 		return err
@@ -54,7 +54,7 @@ func (b *body) decodeSegment(defaults params) (segment aggregator.Segment, pagin
 		case "cursor":
 			paging.Cursor, _, err = b.optional('"', `a string for "cursor"`)
 		default:
-			err = wire.Errorf(wire.BadRequest, `unknown field %.64q; a segment takes "all", "any", "none", "limit" and "cursor"`, name)
+			err = api.Errorf(api.BadRequest, `unknown field %.64q; a segment takes "all", "any", "none", "limit" and "cursor"`, name)
 		}
 		return err
 	})
@@ -73,7 +73,7 @@ func (b *body) termsField(name string, defaults params) ([]aggregator.Term, erro
 	err := b.eachElement(func() error {
 		// Checked early because a term takes far more memory than its "{}".
 		if len(terms) == queries.MaxTerms {
-			return wire.Errorf(wire.LimitExceeded, "%q has too many terms; use at most %d in the whole segment", name, queries.MaxTerms)
+			return api.Errorf(api.LimitExceeded, "%q has too many terms; use at most %d in the whole segment", name, queries.MaxTerms)
 		}
 		term, err := b.term(defaults)
 		terms = append(terms, term)
@@ -104,14 +104,14 @@ func (b *body) term(defaults params) (aggregator.Term, error) {
 			return err
 		}
 		if name != "event" && !slices.Contains(edgeParams, name) {
-			return wire.Errorf(wire.BadRequest, `unknown field %.64q; a term takes "last", "from", "to", "period", "widen", "event", and "min_days", "min_weeks" or "min_months"`, name)
+			return api.Errorf(api.BadRequest, `unknown field %.64q; a term takes "last", "from", "to", "period", "widen", "event", and "min_days", "min_weeks" or "min_months"`, name)
 		}
 		text, given, err := b.optional('"', `a string for "`+name+`"`)
 		if !given || err != nil {
 			return err
 		}
 		if text == "" {
-			return wire.Errorf(emptyValueCode(name), "the field %q is empty; give it a value or leave it out", name)
+			return api.Errorf(emptyValueCode(name), "the field %q is empty; give it a value or leave it out", name)
 		}
 		fields[name] = []string{text}
 		return nil
@@ -120,7 +120,7 @@ func (b *body) term(defaults params) (aggregator.Term, error) {
 		return aggregator.Term{}, err
 	}
 	if len(quotas) > 1 {
-		return aggregator.Term{}, wire.Errorf(wire.BadRequest, `a term takes only one of "min_days", "min_weeks" and "min_months"; give each a term of its own`)
+		return aggregator.Term{}, api.Errorf(api.BadRequest, `a term takes only one of "min_days", "min_weeks" and "min_months"; give each a term of its own`)
 	}
 	window, err := fields.window()
 	for step, count := range quotas {

@@ -8,13 +8,13 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/api"
 	"github.com/rollcall/rollcall/internal/calendar"
-	"github.com/rollcall/rollcall/internal/wire"
 )
 
 const exampleSettings = `{"keep_days":"800d"}`
 
-func (a api) changeSettings(c *gin.Context) error {
+func (a handlers) changeSettings(c *gin.Context) error {
 	if _, err := readParams(c); err != nil {
 		return err
 	}
@@ -32,7 +32,7 @@ func (a api) changeSettings(c *gin.Context) error {
 		if err != nil {
 			return nil, err
 		}
-		return wire.SettingsOf(settings.Zone.String(), *keepReply(settings.Keep), settings.Format), nil
+		return api.SettingsOf(settings.Zone.String(), *keepReply(settings.Keep), settings.Format), nil
 	})
 }
 
@@ -49,7 +49,7 @@ func (b *body) decodeSettings() (keep aggregator.Keep, discard bool, err error) 
 		case "discard":
 			discard, err = b.booleanField(name)
 		default:
-			err = wire.Errorf(wire.BadRequest, `unknown field %.64q; only "keep_minutes", "keep_hours" and "keep_days" can change, and lowering one needs "discard"`, name)
+			err = api.Errorf(api.BadRequest, `unknown field %.64q; only "keep_minutes", "keep_hours" and "keep_days" can change, and lowering one needs "discard"`, name)
 		}
 		return err
 	})
@@ -67,17 +67,17 @@ func (b *body) durationField(name string) (time.Duration, error) {
 	}
 	duration, err := calendar.ParseDuration(text)
 	if err != nil {
-		return 0, wire.Errorf(wire.BadRequest, "%q: %v", name, err)
+		return 0, api.Errorf(api.BadRequest, "%q: %v", name, err)
 	}
 	if duration <= 0 {
-		return 0, wire.Errorf(wire.BadRequest, "%q is %.64q; use a positive duration such as 2h or 800d", name, text)
+		return 0, api.Errorf(api.BadRequest, "%q is %.64q; use a positive duration such as 2h or 800d", name, text)
 	}
 	return duration, nil
 }
 
 func (b *body) booleanField(name string) (bool, error) {
 	if kind := b.decoder.PeekKind(); kind != 't' && kind != 'f' && kind != 'n' {
-		return false, b.unexpected(wire.BadRequest, `true or false for "`+name+`"`)
+		return false, b.unexpected(api.BadRequest, `true or false for "`+name+`"`)
 	}
 	text, err := b.scalar()
 	return text == "true", err

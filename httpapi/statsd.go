@@ -5,12 +5,12 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/rollcall/rollcall/internal/wire"
+	"github.com/rollcall/rollcall/internal/api"
 )
 
 // statsDCounts returns nil unless a sidecar with a StatsD listener serves the request.
-func statsDCounts(ctx context.Context) *wire.StatsDCounts {
-	hosting := wire.HostingOf(ctx)
+func statsDCounts(ctx context.Context) *api.StatsDCounts {
+	hosting := api.HostingOf(ctx)
 	if hosting == nil || hosting.StatsD == nil {
 		return nil
 	}
@@ -21,7 +21,7 @@ func statsDCounts(ctx context.Context) *wire.StatsDCounts {
 	return &counts
 }
 
-func statsDCollector(counts *wire.StatsDCounts) prometheus.CollectorFunc {
+func statsDCollector(counts *api.StatsDCounts) prometheus.CollectorFunc {
 	return func(metrics chan<- prometheus.Metric) {
 		counter := func(name, help string, value uint64, labels prometheus.Labels) {
 			description := prometheus.NewDesc("rollcall_statsd_"+name, help, nil, labels)

@@ -6,17 +6,17 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rollcall/rollcall/internal/wire"
+	"github.com/rollcall/rollcall/internal/api"
 )
 
-func (s *service) getWithStatsD(path string, counts wire.StatsDCounts) string {
-	hosting := &wire.Hosting{StatsD: func() wire.StatsDCounts { return counts }}
+func (s *service) getWithStatsD(path string, counts api.StatsDCounts) string {
+	hosting := &api.Hosting{StatsD: func() api.StatsDCounts { return counts }}
 	return s.serve(httptest.NewRequestWithContext(hosting.Context(), http.MethodGet, path, nil)).text
 }
 
 func TestStatsDCountsAreInTheStatusAndTheMetrics(t *testing.T) {
 	s := newService(t)
-	counts := wire.StatsDCounts{Datagrams: 9, Marks: 70, Ignored: 5, Refused: map[string]uint64{"sampled": 2, "oversized": 0}, Dropped: new(uint64(3))}
+	counts := api.StatsDCounts{Datagrams: 9, Marks: 70, Ignored: 5, Refused: map[string]uint64{"sampled": 2, "oversized": 0}, Dropped: new(uint64(3))}
 	want := `"statsd":{"datagrams":9,"marks":70,"ignored":5,"refused":{"oversized":0,"sampled":2},"dropped":3}`
 	if status := s.getWithStatsD("/v1/status", counts); !strings.Contains(status, want) {
 		t.Errorf("status = %s, want %s", status, want)
@@ -35,10 +35,10 @@ func TestStatsDCountsAreInTheStatusAndTheMetrics(t *testing.T) {
 func TestStatsDCountsThatAreNotKnownAreLeftOut(t *testing.T) {
 	s := newService(t)
 	want := `"statsd":{"datagrams":0,"marks":0,"ignored":0,"refused":{}}`
-	if status := s.getWithStatsD("/v1/status", wire.StatsDCounts{}); !strings.Contains(status, want) {
+	if status := s.getWithStatsD("/v1/status", api.StatsDCounts{}); !strings.Contains(status, want) {
 		t.Errorf("status = %s, want %s", status, want)
 	}
-	if strings.Contains(s.getWithStatsD("/metrics", wire.StatsDCounts{}), "statsd_dropped") {
+	if strings.Contains(s.getWithStatsD("/metrics", api.StatsDCounts{}), "statsd_dropped") {
 		t.Error("the metrics have dropped datagrams, of which the system does not tell")
 	}
 	for _, route := range []string{"GET /v1/status", "GET /metrics"} {

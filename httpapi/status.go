@@ -9,14 +9,14 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/api"
 	"github.com/rollcall/rollcall/internal/calendar"
-	"github.com/rollcall/rollcall/internal/wire"
 )
 
 // statusPatience is short because the status is most wanted while Redis hangs.
 const statusPatience = 500 * time.Millisecond
 
-func (a api) status(c *gin.Context) error {
+func (a handlers) status(c *gin.Context) error {
 	if _, err := readParams(c); err != nil {
 		return err
 	}
@@ -25,9 +25,9 @@ func (a api) status(c *gin.Context) error {
 	settings, settingsErr := a.agg.Settings(ctx)
 	stats := a.agg.Stats()
 
-	reply := wire.ServerStatus{
-		Version:              wire.Version(),
-		Store:                wire.StoreOf(ctx),
+	reply := api.ServerStatus{
+		Version:              api.Version(),
+		Store:                api.StoreOf(ctx),
 		RedisReachable:       stats.RedisReachable,
 		PendingMarks:         stats.PendingMarks,
 		PendingBytes:         stats.PendingBytes,
@@ -37,9 +37,9 @@ func (a api) status(c *gin.Context) error {
 		Repairs:              stats.Repairs,
 		SpoolBytes:           stats.SpoolBytes,
 		Refused:              refusedByCode(stats.Refused),
-		RefusedRequests:      wire.Refusals(),
+		RefusedRequests:      api.Refusals(),
 		StatsD:               statsDCounts(ctx),
-		Simulated:            c.GetBool(wire.SimulatedKey{}),
+		Simulated:            c.GetBool(api.SimulatedKey{}),
 	}
 	zone := time.UTC
 	if settingsErr == nil {
@@ -50,7 +50,7 @@ func (a api) status(c *gin.Context) error {
 	if settingsErr == nil && stats.RedisReachable {
 		reply.Usage = a.usageReply(ctx)
 		for _, warning := range a.agg.Warnings(ctx) {
-			reply.Warnings = append(reply.Warnings, wire.Warning(warning))
+			reply.Warnings = append(reply.Warnings, api.Warning(warning))
 		}
 	}
 	reply.Now = timeReply(time.Now().In(zone))
@@ -65,12 +65,12 @@ func (a api) status(c *gin.Context) error {
 }
 
 // usageReply is nil unless Redis answers. A lasting cause shows as the flusher's trouble.
-func (a api) usageReply(ctx context.Context) *wire.Usage {
+func (a handlers) usageReply(ctx context.Context) *api.Usage {
 	usage, err := a.agg.Usage(ctx)
 	if err != nil {
 		return nil
 	}
-	reply := &wire.Usage{
+	reply := &api.Usage{
 		Names: usage.Names, MaxNames: usage.MaxNames, Events: usage.Events, MaxEvents: usage.MaxEvents,
 		UnfoldedBytes: usage.UnfoldedBytes, UnfoldedSeconds: usage.UnfoldedAge.Round(time.Millisecond).Seconds(),
 	}
@@ -83,22 +83,22 @@ func (a api) usageReply(ctx context.Context) *wire.Usage {
 	return reply
 }
 
-func keepReply(keep aggregator.Keep) *wire.Keep {
-	return &wire.Keep{
+func keepReply(keep aggregator.Keep) *api.Keep {
+	return &api.Keep{
 		Minutes: calendar.FormatDuration(keep.Minutes),
 		Hours:   calendar.FormatDuration(keep.Hours),
 		Days:    calendar.FormatDuration(keep.Days),
 	}
 }
 
-func refusedByCode(refused aggregator.Refused) map[wire.Code]uint64 {
-	return map[wire.Code]uint64{
-		wire.BadID:         refused.BadID,
-		wire.BadRequest:    refused.BadRequest,
-		wire.TooOld:        refused.TooOld,
-		wire.InFuture:      refused.InFuture,
-		wire.LimitExceeded: refused.LimitExceeded,
-		wire.BufferFull:    refused.BufferFull,
-		wire.ShuttingDown:  refused.Closed,
+func refusedByCode(refused aggregator.Refused) map[api.Code]uint64 {
+	return map[api.Code]uint64{
+		api.BadID:         refused.BadID,
+		api.BadRequest:    refused.BadRequest,
+		api.TooOld:        refused.TooOld,
+		api.InFuture:      refused.InFuture,
+		api.LimitExceeded: refused.LimitExceeded,
+		api.BufferFull:    refused.BufferFull,
+		api.ShuttingDown:  refused.Closed,
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rollcall/rollcall/internal/wire"
+	"github.com/rollcall/rollcall/internal/api"
 )
 
 const (
@@ -33,7 +33,7 @@ type stream struct {
 
 // openStream returns a stream that the caller must close. When ctx ends, a stalled write fails.
 func openStream(ctx context.Context, writer http.ResponseWriter) *stream {
-	writer.Header().Set("Content-Type", wire.StreamType)
+	writer.Header().Set("Content-Type", api.StreamType)
 	writer.Header().Set("Cache-Control", "no-store, no-transform")
 	writer.Header().Set("X-Accel-Buffering", "no") // or nginx would hold events back
 	s := &stream{writer: writer, control: http.NewResponseController(writer), patience: writePatience}

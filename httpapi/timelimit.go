@@ -9,8 +9,8 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/api"
 	"github.com/rollcall/rollcall/internal/calendar"
-	"github.com/rollcall/rollcall/internal/wire"
 )
 
 // What to do about a request that ran out of time.
@@ -32,7 +32,7 @@ func timeLimitOf(ctx context.Context) (limit timeLimit, limited bool) {
 		return limit, false
 	}
 	timeout := server.WriteTimeout
-	if hosting := wire.HostingOf(ctx); hosting != nil {
+	if hosting := api.HostingOf(ctx); hosting != nil {
 		return timeLimit{hosting.WorkLimit, timeout, calendar.FormatDuration(hosting.WorkLimit)}, true
 	}
 	// Ending early leaves time to answer where the write deadline cannot be moved.
@@ -64,7 +64,7 @@ func inTime(cure string, route func(*gin.Context) error) func(*gin.Context) erro
 		err := route(c)
 		// By the clock, because a socket may notice the deadline before ctx does.
 		if !time.Now().Before(deadline) && (errors.Is(err, context.DeadlineExceeded) || errors.Is(err, aggregator.ErrUnavailable)) {
-			return wire.Errorf(wire.RedisUnavailable, "the request ran into the server's time limit of %s; %s", limit.name, cure)
+			return api.Errorf(api.RedisUnavailable, "the request ran into the server's time limit of %s; %s", limit.name, cure)
 		}
 		return err
 	}

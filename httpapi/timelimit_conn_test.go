@@ -14,7 +14,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/rollcall/rollcall/internal/wire"
+	"github.com/rollcall/rollcall/internal/api"
 )
 
 // pipeListener has no sockets, so that a server's deadlines run on fake time.
@@ -30,7 +30,7 @@ func (l pipeListener) Close() error   { close(l); return nil }
 func (l pipeListener) Addr() net.Addr { return &net.UnixAddr{} }
 
 func TestTimeLimitsOnAConnection(t *testing.T) {
-	embedded, sidecar := context.Background(), (&wire.Hosting{WorkLimit: 5 * time.Minute}).Context()
+	embedded, sidecar := context.Background(), (&api.Hosting{WorkLimit: 5 * time.Minute}).Context()
 	const cutOff = "unexpected EOF"
 	for _, c := range []struct {
 		name                    string

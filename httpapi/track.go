@@ -10,8 +10,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/api"
 	"github.com/rollcall/rollcall/internal/intake"
-	"github.com/rollcall/rollcall/internal/wire"
 )
 
 // suspiciousRequests without any user suggest that Track looks in the wrong place.
@@ -52,7 +52,7 @@ func Heartbeat(agg *aggregator.Aggregator, user Identity, opts ...Option) gin.Ha
 	return handle(func(c *gin.Context) error {
 		u, other := t.find(c)
 		if !u.known {
-			return wire.Errorf(wire.Unauthorized, "a heartbeat needs an authenticated user; sign in first")
+			return api.Errorf(api.Unauthorized, "a heartbeat needs an authenticated user; sign in first")
 		}
 		event := t.defaultEvent
 		if t.pickEvent != nil {

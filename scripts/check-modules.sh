@@ -8,7 +8,7 @@ source scripts/lib.sh
 versions_linked() { go list -deps -f '{{with .Module}}{{.Path}} {{.Version}}{{end}}' ./... | sort -u; }
 
 if grep -E 'chromedp|toxiproxy|kin-openapi|datadog-go|zerolog' go.mod; then
-	fail "the modules above belong in bench/go.mod or internal/webtest/go.mod"
+	fail "the modules above belong in bench/go.mod or internal/testkit/webtest/go.mod"
 fi
 
 in_workspace=$(versions_linked)

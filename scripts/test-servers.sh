@@ -2,7 +2,7 @@
 # Runs the tests on conda-forge's Redis 8 and Valkey. Arguments go to test.sh:
 #
 #   scripts/test-servers.sh
-#   scripts/test-servers.sh -race ./internal/failuretest
+#   scripts/test-servers.sh -race ./internal/testkit/failuretest
 #
 # Needs micromamba the first time, to install the servers into a cache folder.
 set -euo pipefail

@@ -14,7 +14,7 @@ import (
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/aggregator/aggregatortest"
 	"github.com/rollcall/rollcall/aggregator/metrics"
-	"github.com/rollcall/rollcall/internal/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
 // scrape returns each sample by its name and its label's value, as in "active_users review".

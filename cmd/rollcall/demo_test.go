@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/rollcall/rollcall/internal/redistest"
-	"github.com/rollcall/rollcall/internal/wire"
+	"github.com/rollcall/rollcall/internal/api"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
 func TestDemoHasHistoryAndLiveTraffic(t *testing.T) {
@@ -26,7 +26,7 @@ func TestDemoHasHistoryAndLiveTraffic(t *testing.T) {
 			return err
 		}
 		defer response.Body.Close()
-		var status wire.ServerStatus
+		var status api.ServerStatus
 		if err := json.NewDecoder(response.Body).Decode(&status); err != nil || !status.Simulated || status.PendingMarks == 0 {
 			return errors.Join(fmt.Errorf("status = %+v, want simulated marks pending", status), err)
 		}

@@ -3,7 +3,7 @@ package main
 import (
 	"testing"
 
-	"github.com/rollcall/rollcall/internal/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
 func TestServeStartsANewNamespaceWhereAnyKeyMayBeEvictedOnlyIfAllowed(t *testing.T) {

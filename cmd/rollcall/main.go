@@ -6,7 +6,7 @@ import (
 	"os"
 	_ "time/tzdata" // --zone must work in an image that has no zone files
 
-	"github.com/rollcall/rollcall/internal/cli"
+	"github.com/rollcall/rollcall/internal/app/cli"
 )
 
 func main() {

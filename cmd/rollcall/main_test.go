@@ -17,7 +17,7 @@ import (
 
 	"github.com/alicebob/miniredis/v2"
 
-	"github.com/rollcall/rollcall/internal/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
 func ago(d time.Duration) string { return time.Now().Add(-d).Format(time.RFC3339) }

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rollcall/rollcall/internal/redistest"
-	"github.com/rollcall/rollcall/internal/releasetest"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/releasetest"
 )
 
 func TestWatchOutlivesTheReadLimitAndSeesACleanShutdown(t *testing.T) {

@@ -1,5 +1,5 @@
 // Writes IDs as `rollcall list --csv` does, so that a spreadsheet keeps them as text and rollcall reads them back.
-// The rules are those of internal/importer, and a browser test holds the two together.
+// The rules are those of internal/app/importer, and a browser test holds the two together.
 
 import { element } from "./dom.js";
 

@@ -9,16 +9,16 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rollcall/rollcall/internal/buffer"
-	"github.com/rollcall/rollcall/internal/spool"
+	"github.com/rollcall/rollcall/internal/buffer/spool"
 	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/upkeep"
-	"github.com/rollcall/rollcall/internal/writer"
+	"github.com/rollcall/rollcall/internal/store/upkeep"
+	"github.com/rollcall/rollcall/internal/store/write"
 )
 
 // Writer delivers marks. Package writer describes each method.
 type Writer interface {
-	Sync(ctx context.Context, thorough bool) (writer.News, error)
-	Write(ctx context.Context, entries []buffer.Entry) writer.Outcome
+	Sync(ctx context.Context, thorough bool) (write.News, error)
+	Write(ctx context.Context, entries []buffer.Entry) write.Outcome
 	LimitReach(age time.Duration)
 }
 
@@ -74,7 +74,7 @@ type Flusher interface {
 
 // GivenUpError is how Flush and Deliver report a caller's marks that can never be stored,
 // once the others are in Redis. It reads as the first refusal.
-type GivenUpError struct{ Refusals []writer.Refusal }
+type GivenUpError struct{ Refusals []write.Refusal }
 
 func (e *GivenUpError) Error() string { return e.Unwrap().Error() }
 func (e *GivenUpError) Unwrap() error { return e.Refusals[0].Err }

@@ -11,7 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rollcall/rollcall/internal/redisrun"
-	"github.com/rollcall/rollcall/internal/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
 func newRunner(client redis.UniversalClient) *redisrun.Runner {

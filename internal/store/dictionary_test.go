@@ -9,7 +9,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/redisrun"
-	"github.com/rollcall/rollcall/internal/storetest"
+	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
 
 // neighbours returns names that share a partition, and so a page.

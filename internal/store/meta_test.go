@@ -8,8 +8,8 @@ import (
 
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/fault"
-	"github.com/rollcall/rollcall/internal/redistest"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
 func TestALaterProcessAdoptsTheRecordedSettings(t *testing.T) {

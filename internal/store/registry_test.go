@@ -9,7 +9,7 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/storetest"
+	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
 
 func TestTheRegistryIsRebuiltFromThePages(t *testing.T) {

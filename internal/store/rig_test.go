@@ -4,9 +4,9 @@ import (
 	"testing"
 
 	"github.com/rollcall/rollcall/internal/calendar"
-	"github.com/rollcall/rollcall/internal/redistest"
 	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/storetest"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
 
 // rig is one process's store, on a clock that stands at noon.

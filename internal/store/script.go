@@ -6,7 +6,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/ident"
-	"github.com/rollcall/rollcall/internal/journal"
+	"github.com/rollcall/rollcall/internal/store/journal"
 )
 
 //go:embed lua

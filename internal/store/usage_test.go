@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/internal/config"
-	"github.com/rollcall/rollcall/internal/redistest"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
 func TestTheJournalsAgeIsNeverTooHighAndExactWhileFoldingIsStuck(t *testing.T) {

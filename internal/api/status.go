@@ -1,0 +1,62 @@
+package api
+
+// ServerStatus answers GET /v1/status. Totals run from the start of the process.
+type ServerStatus struct {
+	Version string `json:"version"`
+	Store   Store  `json:"store"`
+
+	// Zone, UTCOffset, Keep and Format are absent until Redis has answered once.
+	Zone      string `json:"zone,omitempty"`
+	UTCOffset string `json:"utc_offset,omitempty"` // the zone's at present, such as "UTC-08:00"
+	Keep      *Keep  `json:"keep,omitempty"`
+	Format    int    `json:"format,omitempty"`
+	Now       string `json:"now"`
+
+	// Simulated is set by a demo, whose users are made up.
+	Simulated bool `json:"simulated,omitempty"`
+
+	RedisReachable bool   `json:"redis_reachable"`
+	Trouble        string `json:"trouble,omitempty"`
+
+	// Usage is absent unless Redis answers promptly.
+	Usage *Usage `json:"usage,omitempty"`
+
+	PendingMarks         int     `json:"pending_marks"`
+	PendingBytes         int64   `json:"pending_bytes"`
+	OldestPendingSeconds float64 `json:"oldest_pending_seconds"`
+	Refusing             bool    `json:"refusing"`
+
+	LastFlush     string `json:"last_flush,omitempty"`
+	FailedFlushes uint64 `json:"failed_flushes"`
+	Repairs       uint64 `json:"repairs"`
+	SpoolBytes    int64  `json:"spool_bytes"`
+
+	// Refused counts the marks that were not stored. Every code is listed, even at zero.
+	Refused map[Code]uint64 `json:"refused"`
+	// RefusedRequests counts the requests to any route that got an error. Codes at zero are left out.
+	RefusedRequests map[Code]uint64 `json:"refused_requests"`
+
+	Warnings []Warning `json:"warnings,omitempty"`
+
+	// StatsD is absent without a listener.
+	StatsD *StatsDCounts `json:"statsd,omitempty"`
+}
+
+// Usage is what the whole namespace holds, beside this server's limits.
+type Usage struct {
+	Names           int     `json:"names"`
+	MaxNames        int     `json:"max_names"`
+	Events          int     `json:"events"`
+	MaxEvents       int     `json:"max_events"`
+	Erases          *int    `json:"erases,omitempty"` // absent if the Redis user may not count them
+	UnfoldedBytes   int64   `json:"unfolded_bytes"`
+	UnfoldedSeconds float64 `json:"unfolded_seconds"`
+	EvictedAt       string  `json:"evicted_at,omitempty"`
+}
+
+// Keep is how long each tier is kept, in durations such as "2h" and "400d".
+type Keep struct {
+	Minutes string `json:"minutes"`
+	Hours   string `json:"hours"`
+	Days    string `json:"days"`
+}

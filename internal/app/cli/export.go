@@ -1,0 +1,151 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/go-json-experiment/json"
+
+	"github.com/rollcall/rollcall/internal/api"
+	"github.com/rollcall/rollcall/internal/app/importer"
+	"github.com/rollcall/rollcall/internal/calendar"
+)
+
+type exportCommand struct {
+	windowFlags `embed:""`
+
+	Event  string `help:"The event to export, or a pattern such as 'course:*'. Default: every event."`
+	ID     string `env:"-" help:"Export this user alone."`
+	Step   string `default:"day" enum:"minute,hour,day,week,month" help:"One row per user and minute, hour, day, week or month."`
+	Client client `embed:""`
+	JSON   bool   `ambient:"" xor:"format" help:"Print JSON Lines."`
+	CSV    bool   `ambient:"" xor:"format" help:"Print CSV, which is the default."`
+}
+
+type exportedRow struct {
+	ID    string `json:"id"`
+	Time  string `json:"time"`
+	Event string `json:"event"`
+}
+
+// export is one run of the command.
+type export struct {
+	*exportCommand
+	term console
+}
+
+// wholeRows takes one row a write and never flushes part of one. If a failed export
+// ended within a row, import would read the cut-off event name as another event.
+type wholeRows struct{ buffer *bufio.Writer }
+
+func (w wholeRows) Write(row []byte) (int, error) {
+	if len(row) > w.buffer.Available() {
+		if err := w.buffer.Flush(); err != nil {
+			return 0, err
+		}
+	}
+	return w.buffer.Write(row)
+}
+
+func (e *exportCommand) Run(ctx context.Context, term console) error {
+	window, windowErr := calendar.ParseWindow(e.Last, e.From, e.To, e.Period)
+	step, stepErr := calendar.ParseStep(e.Step, calendar.Minute)
+	if err := cmp.Or(windowErr, stepErr); err != nil {
+		return err
+	}
+	namespace, now, err := e.Client.namespace(ctx)
+	if err != nil {
+		return err
+	}
+	// Only the server refuses a window, since the status may be behind a change of retention.
+	span, _ := namespace.ExportSpan(window, step, now)
+	if span.Start < span.End {
+		edgeCheck{term: term, calendar: namespace.Calendar, now: now}.span(scope{windowFlags: e.windowFlags}, span, e.Step)
+	}
+	// Buffered, so that an export that fails at once prints no header, which would look like an empty export.
+	out := bufio.NewWriterSize(term.out, 64<<10)
+	run := export{e, term}
+	run.term.out = wholeRows{out}
+	if !e.JSON {
+		if err := importer.WriteCSV(out, importer.ExportHeader); err != nil {
+			return err
+		}
+	}
+	stream, err := e.open(ctx)
+	if err != nil {
+		return err
+	}
+	defer stream.close()
+	if err := run.printStream(stream); err != nil {
+		return fmt.Errorf("the export is incomplete: %w", err)
+	}
+	return out.Flush()
+}
+
+// open waits out a busy server.
+func (e *exportCommand) open(ctx context.Context) (*eventStream, error) {
+	query := scope{e.windowFlags, e.Event}.query()
+	query.Set("step", e.Step)
+	setIfGiven(query, "id", e.ID)
+	return backoff.Retry(ctx, func() (*eventStream, error) {
+		stream, err := e.Client.openStream(ctx, "/v1/export", query)
+		if refusalCode(err) == api.Busy {
+			return nil, err
+		}
+		return stream, backoff.Permanent(err)
+	}, backoff.WithMaxElapsedTime(busyPatience))
+}
+
+// printStream fails unless the stream comes to its end, and has brought all the rows that the server sent.
+func (e export) printStream(stream *eventStream) error {
+	for rows := 0; ; {
+		name, data, err := stream.next()
+		if err != nil {
+			return err
+		}
+		var event struct {
+			api.ExportRows
+			api.ExportEnd
+			api.Failure
+		}
+		if name != api.RowsEvent && name != api.EndEvent && name != api.TroubleEvent {
+			continue
+		} else if err := json.Unmarshal([]byte(data), &event); err != nil {
+			return fmt.Errorf("the server's %s event is malformed: %w", name, err)
+		}
+		switch {
+		case event.Error != nil:
+			return fmt.Errorf("%w (%s)", event.Error, event.Error.Code)
+		case name == api.EndEvent && event.Rows != rows:
+			return fmt.Errorf("the server sent %d rows, but %d arrived", event.Rows, rows)
+		case name == api.EndEvent:
+			return nil
+		}
+		e.term.warn(event.Warnings)
+		for _, group := range event.Groups {
+			if err := e.printRows(group.IDs, group.Time, group.Event); err != nil {
+				return err
+			}
+			rows += len(group.IDs)
+		}
+	}
+}
+
+func (e export) printRows(ids []string, at, event string) error {
+	escapedEvent := importer.Escape(event)
+	for _, id := range ids {
+		var err error
+		if e.JSON {
+			err = e.term.printJSON(exportedRow{id, at, event})
+		} else {
+			err = importer.WriteCSV(e.term.out, []string{importer.Escape(id), at, escapedEvent})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

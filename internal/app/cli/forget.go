@@ -1,0 +1,208 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/rollcall/rollcall/internal/api"
+	"github.com/rollcall/rollcall/internal/app/importer"
+	"github.com/rollcall/rollcall/internal/ident"
+)
+
+// The server takes a million IDs and 64 MiB in a request. A list that fits
+// goes in one, so that the server can refuse it whole if Redis has no room.
+const (
+	forgetBatchIDs   = 1_000_000
+	forgetBatchBytes = 60 << 20
+)
+
+// No variable sets what to erase: one that was left behind would change that unasked.
+type forgetCommand struct {
+	IDs       []string          `arg:"" name:"id" optional:"" help:"The users. ${hyphen_hint}"`
+	Event     string            `env:"-" placeholder:"NAME" help:"Erase them from this event alone."`
+	File      string            `env:"-" placeholder:"FILE" help:"More users: one a line, or a column of a table. - is standard input. On a terminal, the command asks before it erases a file's users."`
+	IDColumn  string            `env:"-" placeholder:"NAME" help:"The file's column of user IDs, unless it is named id, user_id or the like."`
+	Encoding  importer.Encoding `env:"-" placeholder:"NAME" help:"${encoding_help}"`
+	Multiline *bool             `env:"-" negatable:"" help:"${multiline_help}"`
+	ExactIDs  bool              `env:"-" name:"exact-ids" help:"Take the file's IDs as written. Without --id-column, each whole line is one."`
+	Confirm   confirmation      `embed:""`
+	Client    client            `embed:""`
+	Format    format            `embed:""`
+}
+
+type forgetRequest struct {
+	IDs   []string `json:"ids"`
+	Event string   `json:"event,omitempty"`
+}
+
+func (f *forgetCommand) Validate() error {
+	switch {
+	case len(f.IDs) == 0 && f.File == "":
+		return errors.New(`expected "<id>" or --file`)
+	case f.IDColumn != "" && f.File == "":
+		return errors.New("--id-column needs --file")
+	}
+	return nil
+}
+
+func (f *forgetCommand) Run(ctx context.Context, term console) error {
+	if err := checkIDs(f.IDs...); err != nil {
+		return err
+	}
+	if len(f.IDs) == 1 && f.Event == "" && f.File == "" {
+		return f.forgetOne(ctx, term, f.IDs[0])
+	}
+	if f.Event != "" {
+		if err := ident.CheckEvent(f.Event); err != nil {
+			return err
+		}
+	}
+	list, err := f.readFile(term)
+	if err != nil {
+		return err
+	}
+	users := sortedSet(f.IDs, list.IDs)
+	if err := f.confirm(term, len(users)); err != nil {
+		return err
+	}
+	known, err := f.forgetMany(ctx, term, users)
+	if err != nil {
+		return err
+	}
+	// These are counted apart, or one user who has two spellings would hide an unknown ID.
+	spellings := slices.DeleteFunc(sortedSet(list.OtherSpellings), func(id string) bool {
+		_, isListed := slices.BinarySearch(users, id)
+		return isListed
+	})
+	knownSpellings, err := f.forgetMany(ctx, term, spellings)
+	if err != nil {
+		return err
+	}
+	erased := known + knownSpellings
+	if erased == 0 && f.File != "" {
+		return fmt.Errorf("knew 0 of %s, so nobody was erased; the file's first was read as %.64q; give one ID a line, or name a table's column with --id-column",
+			countOf(len(users), "ID"), list.IDs[0])
+	}
+	whom := countOf(erased, "user")
+	if f.Event != "" {
+		whom += " in " + f.Event
+	}
+	line := forgotLine(whom, known, len(users))
+	if knownSpellings > 0 {
+		line = fmt.Sprintf("forgot %s; knew %d of %s, and %d just as the file spells them", whom, known, countOf(len(users), "ID"), knownSpellings)
+	}
+	return f.Format.print(term, map[string]int{"users": len(users), "known": erased},
+		[][]string{{"users", "known"}, {strconv.Itoa(len(users)), strconv.Itoa(erased)}}, line)
+}
+
+func sortedSet(lists ...[]string) []string {
+	ids := slices.Concat(lists...)
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
+
+// forgotLine says "forgot" only of users who had marks, now or at an earlier erase.
+func forgotLine(whom string, known, asked int) string {
+	switch {
+	case known >= asked:
+		return "forgot " + whom
+	case known == 0:
+		return fmt.Sprintf("knew 0 of %s, so nobody was erased", countOf(asked, "ID"))
+	}
+	return fmt.Sprintf("forgot %s; knew %d of %d IDs", whom, known, asked)
+}
+
+// confirm asks only about a file, whose users the command line does not show.
+func (f *forgetCommand) confirm(term console, users int) error {
+	if f.File == "" || f.File == "-" {
+		return nil
+	}
+	where := "every event"
+	if f.Event != "" {
+		where = fmt.Sprintf("the event %q", f.Event)
+	}
+	return f.Confirm.ask(term, fmt.Sprintf("Erase %s from %s?", countOf(users, "user"), where))
+}
+
+// readFile reads to the end before anybody is erased.
+func (f *forgetCommand) readFile(term console) (importer.List, error) {
+	if f.File == "" {
+		return importer.List{}, nil
+	}
+	if err := checkTextFile(f.File); err != nil {
+		return importer.List{}, err
+	}
+	input, err := openInput(f.File, term, "reading")
+	if err != nil {
+		return importer.List{}, err
+	}
+	list, err := importer.ReadList(input.content, importer.Options{
+		Columns: importer.Columns{ID: f.IDColumn}, Encoding: f.Encoding, Multiline: f.Multiline, ExactIDs: f.ExactIDs,
+	})
+	input.close()
+	if err == nil && len(list.IDs) == 0 {
+		err = errors.New("it has no IDs; give one a line")
+	}
+	if err != nil {
+		return importer.List{}, fmt.Errorf("%s: %w; nobody was erased", input.name, err)
+	}
+	if list.Column != "" && f.IDColumn == "" {
+		term.report(fmt.Sprintf("note: the IDs are those under the header %q", list.Column))
+	}
+	if list.WithoutID > 0 {
+		term.report(fmt.Sprintf("skipped %s %s", countOf(list.WithoutID, "row"), importer.NoUser))
+	}
+	return list, nil
+}
+
+// forgetOne uses the route that every server has.
+func (f *forgetCommand) forgetOne(ctx context.Context, term console, id string) error {
+	reply := api.Erased{Erased: 1}
+	erase := operation{doing: "erasing", method: http.MethodDelete, path: "/v1/users/" + pathSegment(id)}
+	if err := f.Client.operate(ctx, term, erase, &reply); err != nil {
+		return err
+	}
+	known := reply.Erased
+	return f.Format.print(term, map[string]any{"forgotten": id, "known": known},
+		[][]string{{"forgotten", "known"}, {importer.Escape(id), strconv.Itoa(known)}}, forgotLine(id, known, 1))
+}
+
+// forgetMany returns how many of the IDs had marks, now or at an earlier erase.
+func (f *forgetCommand) forgetMany(ctx context.Context, term console, ids []string) (known int, err error) {
+	for erased := 0; erased < len(ids); {
+		batch := firstBatch(ids[erased:])
+		erase := operation{doing: "erasing", method: http.MethodPost, path: "/v1/forget", json: forgetRequest{batch, f.Event}}
+		reply := api.Erased{Erased: len(batch)}
+		if err := f.Client.operate(ctx, term, erase, &reply); err != nil && erased > 0 {
+			return 0, fmt.Errorf("%w; %d of %d users are erased, and repeating the command is safe", err, erased, len(ids))
+		} else if err != nil {
+			return 0, err
+		}
+		erased += len(batch)
+		known += reply.Erased
+	}
+	return known, nil
+}
+
+func firstBatch(ids []string) []string {
+	ids = ids[:min(len(ids), forgetBatchIDs)]
+	bytes := 0
+	for i, id := range ids {
+		bytes += len(`"",`) + len(id) + strings.Count(id, `"`) + strings.Count(id, `\`) // JSON escapes nothing else that an ID may have
+		if bytes > forgetBatchBytes {
+			return ids[:i]
+		}
+	}
+	return ids
+}
+
+// pathSegment escapes dots too, or "." and ".." would be resolved as directories.
+func pathSegment(id string) string {
+	return strings.ReplaceAll(url.PathEscape(id), ".", "%2E")
+}

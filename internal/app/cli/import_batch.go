@@ -1,0 +1,65 @@
+package cli
+
+import (
+	"slices"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/app/importer"
+	"github.com/rollcall/rollcall/internal/calendar"
+)
+
+// importBatchRows fits the server's 8 MiB for all but the longest IDs and events. A request that is too large is halved.
+const importBatchRows = 10_000
+
+// rowBatch is rows that follow each other in a file, grouped by the buckets that they go into.
+type rowBatch struct {
+	groups      []marksRequest
+	rows        int
+	first, last importer.Row
+
+	indexes  map[groupKey]int
+	lastSlot time.Time
+}
+
+type groupKey struct {
+	event string
+	slot  time.Time
+}
+
+func newRowBatch() *rowBatch { return &rowBatch{indexes: map[groupKey]int{}} }
+
+func (b *rowBatch) add(row importer.Row, namespace importer.Namespace) {
+	if b.rows == 0 {
+		b.first = row
+	}
+	// Logs are mostly in order, and finding a slot is slow.
+	if b.rows == 0 || calendar.MinuteOf(row.At) != calendar.MinuteOf(b.last.At) {
+		b.lastSlot = namespace.Slot(row.At)
+	}
+	key := groupKey{row.Event, b.lastSlot}
+	index, known := b.indexes[key]
+	if !known {
+		index = len(b.groups)
+		b.indexes[key] = index
+		b.groups = append(b.groups, marksRequest{Event: key.event, At: key.slot.Format(time.RFC3339)})
+	}
+	b.groups[index].IDs = append(b.groups[index].IDs, row.ID)
+	b.rows++
+	b.last = row
+}
+
+// cutMarks returns the groups' first IDs, up to limit of them, and the rest.
+func cutMarks(groups []marksRequest, limit int) (first, rest []marksRequest, count int) {
+	for i, group := range groups {
+		if room := limit - count; len(group.IDs) > room {
+			first, rest = slices.Clone(groups[:i]), slices.Clone(groups[i:])
+			rest[0].IDs = group.IDs[room:]
+			if room > 0 {
+				first = append(first, marksRequest{IDs: group.IDs[:room], Event: group.Event, At: group.At})
+			}
+			return first, rest, limit
+		}
+		count += len(group.IDs)
+	}
+	return groups, nil, count
+}

@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"strconv"
+
+	"github.com/rollcall/rollcall/internal/api"
+	"github.com/rollcall/rollcall/internal/ident"
+)
+
+type markCommand struct {
+	IDs      []string `arg:"" name:"id" help:"The users. ${hyphen_hint}"`
+	Event    string   `help:"The event to mark. Default: active."`
+	At       string   `placeholder:"TIME" help:"When they were active, in RFC 3339. Default: now."`
+	Sync     bool     `ambient:"" help:"Return only once the marks are in Redis."`
+	Partial  bool     `help:"Mark the good IDs even if others are refused."`
+	ExactIDs bool     `name:"exact-ids" help:"Take IDs such as null, undefined and - as users. By default they are nobody."`
+	Client   client   `embed:""`
+	Format   format   `embed:""`
+}
+
+// marksRequest is one object in the body of POST /v1/marks.
+type marksRequest struct {
+	IDs   []string `json:"ids"`
+	Event string   `json:"event,omitempty"`
+	At    string   `json:"at,omitempty"`
+}
+
+type marksReply struct {
+	Accepted int             `json:"accepted"`
+	Refused  []api.RefusedID `json:"refused,omitzero"`
+}
+
+func (m *markCommand) Run(ctx context.Context, term console) error {
+	options := url.Values{"sync": {strconv.FormatBool(m.Sync)}}
+	if m.Partial {
+		options.Set("partial", "true")
+	} else if err := checkIDs(m.IDs...); err != nil {
+		return err
+	}
+	if m.ExactIDs {
+		options.Set("exact", "true")
+	}
+	reply, err := m.Client.postMarks(ctx, options, marksRequest{IDs: m.IDs, Event: m.Event, At: m.At})
+	if err != nil {
+		return err
+	}
+	for _, refused := range reply.Refused {
+		term.report(fmt.Sprintf("refused ID number %d: %s", refused.Index+1, refused.Message))
+	}
+	if skipped := len(m.IDs) - reply.Accepted - len(reply.Refused); skipped > 0 {
+		term.report(fmt.Sprintf("skipped %s standing for a missing value, such as null; --exact-ids keeps them", countOf(skipped, "ID")))
+	}
+	if reply.Accepted == 0 {
+		return errors.New("every ID was refused")
+	}
+	accepted := strconv.Itoa(reply.Accepted)
+	return m.Format.print(term, reply, [][]string{{"accepted"}, {accepted}}, "accepted "+accepted)
+}
+
+func (c client) postMarks(ctx context.Context, options url.Values, batch ...marksRequest) (marksReply, error) {
+	var reply marksReply
+	if err := c.post(ctx, "/v1/marks", options, batch, &reply); err != nil {
+		return reply, err
+	}
+	sent, maySkip := 0, 0
+	for _, marks := range batch {
+		sent += len(marks.IDs)
+		if !options.Has("exact") {
+			maySkip += ident.CountPlaceholders(marks.IDs)
+		}
+	}
+	skipped := sent - reply.Accepted - len(reply.Refused)
+	if skipped < 0 || skipped > maySkip {
+		return reply, fmt.Errorf("the server accepted %d of %d marks; check that --server is a rollcall server", reply.Accepted, sent)
+	}
+	return reply, nil
+}

@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+
+	"github.com/rollcall/rollcall/internal/api"
+	"github.com/rollcall/rollcall/internal/app/importer"
+)
+
+// lastSeenBatch keeps a request under the server's 8 MiB even with the longest, fully escaped IDs.
+const lastSeenBatch = 10_000
+
+type seenCommand struct {
+	IDs    []string `arg:"" name:"id" help:"The users. ${hyphen_hint}"`
+	Scope  scope    `embed:""`
+	Client client   `embed:""`
+	Format format   `embed:""`
+}
+
+func (s *seenCommand) Run(ctx context.Context, term console) error {
+	if err := checkIDs(s.IDs...); err != nil {
+		return err
+	}
+	edges := s.Client.newEdgeCheck(ctx, term, s.Scope)
+	reply, err := s.Client.lastSeen(ctx, s.Scope.query(), s.IDs)
+	if err != nil {
+		return err
+	}
+	term.warn(reply.Warnings)
+	edges.answer(s.Scope, reply.Coverage, "")
+	seen := sightings(reply.LastSeen)
+	return s.Format.print(term, reply, append([][]string{sightingsHeader}, seen.csvRows(s.IDs)...), seen.table(s.IDs)...)
+}
+
+// lastSeen asks about any number of users.
+func (c client) lastSeen(ctx context.Context, query url.Values, ids []string) (api.Sightings, error) {
+	whole := api.Sightings{LastSeen: make(sightings, len(ids))}
+	for batch := range slices.Chunk(ids, lastSeenBatch) {
+		var reply api.Sightings
+		if err := c.post(ctx, "/v1/last-seen", query, map[string]any{"ids": batch}, &reply); err != nil {
+			return whole, err
+		}
+		if reply.LastSeen == nil {
+			return whole, fmt.Errorf("the server answered for none of %d users; check that --server is a rollcall server", len(batch))
+		}
+		maps.Copy(whole.LastSeen, reply.LastSeen)
+		whole.From, whole.To, whole.Warnings = reply.From, reply.To, mergeWarnings(whole.Warnings, reply.Warnings)
+	}
+	return whole, nil
+}
+
+// sightings holds nil for a user who was not seen.
+type sightings map[string]*api.Sighting
+
+var sightingsHeader = []string{"id", "last_seen", "precision"}
+
+func (s sightings) csvRows(ids []string) [][]string {
+	rows := make([][]string, len(ids))
+	for i, id := range ids {
+		rows[i] = s.row(importer.Escape(id), id, "")
+	}
+	return rows
+}
+
+func (s sightings) table(ids []string) []string {
+	rows := [][]string{sightingsHeader}
+	for _, id := range ids {
+		rows = append(rows, s.row(id, id, "not seen"))
+	}
+	return table(rows)
+}
+
+func (s sightings) row(label, id, unseen string) []string {
+	if sighting := s[id]; sighting != nil {
+		return []string{label, sighting.At, sighting.Precision}
+	}
+	return []string{label, unseen, ""}
+}

@@ -1,0 +1,89 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/api"
+	"github.com/rollcall/rollcall/internal/calendar"
+)
+
+// No variable sets these flags: those of serve have the same names, and are often set.
+type settingsCommand struct {
+	KeepMinutes duration `env:"-" placeholder:"DURATION" help:"Keep minutes this long."`
+	KeepHours   duration `env:"-" placeholder:"DURATION" help:"Keep hours this long."`
+	KeepDays    duration `env:"-" placeholder:"DURATION" help:"Keep days this long."`
+	Discard     bool     `env:"-" help:"Allow a lower value, which deletes the history beyond it for good."`
+	Client      client   `embed:""`
+	Format      format   `embed:""`
+}
+
+type settingsRequest struct {
+	KeepMinutes duration `json:"keep_minutes,omitzero"`
+	KeepHours   duration `json:"keep_hours,omitzero"`
+	KeepDays    duration `json:"keep_days,omitzero"`
+	Discard     bool     `json:"discard,omitzero"`
+}
+
+// shownSettings has no offset for UTC itself.
+type shownSettings struct {
+	api.Settings
+	UTCOffset string `json:"utc_offset,omitempty"`
+}
+
+func (d duration) MarshalText() ([]byte, error) {
+	return []byte(calendar.FormatDuration(time.Duration(d))), nil
+}
+
+func (s *settingsCommand) changes() bool {
+	return s.KeepMinutes != 0 || s.KeepHours != 0 || s.KeepDays != 0
+}
+
+func (s *settingsCommand) Validate() error {
+	if s.Discard && !s.changes() {
+		return errors.New("--discard needs --keep-minutes, --keep-hours or --keep-days")
+	}
+	return nil
+}
+
+func (s *settingsCommand) Run(ctx context.Context, term console) error {
+	settings, err := s.settle(ctx, term)
+	if err != nil {
+		return err
+	}
+	rows := [][]string{
+		{"zone", "keep_minutes", "keep_hours", "keep_days", "format"},
+		{settings.Zone, settings.KeepMinutes, settings.KeepHours, settings.KeepDays, strconv.Itoa(settings.Format)},
+	}
+	reply, lines := shownSettings{Settings: settings}, table(rows)
+	if zone, err := time.LoadLocation(settings.Zone); err == nil && zone != time.UTC {
+		reply.UTCOffset = calendar.Offset(time.Now().In(zone))
+		lines = append(lines, "", settings.Zone+" is now at "+reply.UTCOffset)
+	}
+	return s.Format.print(term, reply, rows, lines...)
+}
+
+func (s *settingsCommand) settle(ctx context.Context, term console) (settings api.Settings, err error) {
+	if s.changes() {
+		request := settingsRequest{s.KeepMinutes, s.KeepHours, s.KeepDays, s.Discard}
+		err = s.Client.operate(ctx, term, operation{doing: "changing retention", method: http.MethodPatch, path: "/v1/settings", json: request}, &settings)
+		return settings, err
+	}
+	// From the status, which the read token allows too.
+	var status api.ServerStatus
+	if err := s.Client.get(ctx, "/v1/status", nil, &status); err != nil {
+		return settings, err
+	}
+	if status.Keep == nil {
+		return settings, errNoSettings(status)
+	}
+	return api.SettingsOf(status.Zone, *status.Keep, status.Format), nil
+}
+
+func errNoSettings(status api.ServerStatus) error {
+	return fmt.Errorf("the server has not read its zone and retention from Redis (%s); try again once it can (%s)", status.Trouble, api.RedisUnavailable)
+}

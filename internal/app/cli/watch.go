@@ -1,0 +1,157 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/go-json-experiment/json"
+
+	"github.com/rollcall/rollcall/internal/api"
+	"github.com/rollcall/rollcall/internal/app/importer"
+)
+
+// reconnectPause keeps a server that ends every stream at once from being called in a tight loop.
+const reconnectPause = 500 * time.Millisecond
+
+type watchCommand struct {
+	Last   string `placeholder:"DURATION" help:"How long a user stays online after a mark. Default: 5m."`
+	Event  string `help:"The event to follow, or a pattern such as 'course:*'. Default: active."`
+	Client client `embed:""`
+	Format format `embed:""`
+}
+
+// watch is one run of the command. It outlasts connections, so that it prints each arrival once.
+type watch struct {
+	*watchCommand
+	term     console
+	online   onlineUsers
+	parts    []string // of a snapshot that is not whole yet
+	begun    bool     // a snapshot has been printed
+	troubled bool
+}
+
+// printedChange has no as_of where it comes from a snapshot.
+type printedChange struct {
+	Joined []string `json:"joined"`
+	Left   []string `json:"left"`
+	Count  int      `json:"count"`
+	AsOf   string   `json:"as_of,omitempty"`
+}
+
+func (w *watchCommand) Run(ctx context.Context, term console) error {
+	run := watch{watchCommand: w, term: term, online: onlineUsers{}}
+	for {
+		lost, err := run.follow(ctx)
+		select {
+		case <-ctx.Done():
+			return nil
+		default:
+		}
+		if err != nil {
+			return err
+		}
+		run.warnOfTrouble(lost.Error() + "; connecting again")
+		time.Sleep(reconnectPause)
+	}
+}
+
+// connect waits out a busy server. Once it has had a stream, it waits out a restart too.
+func (w *watch) connect(ctx context.Context) (*eventStream, error) {
+	return backoff.Retry(ctx, func() (*eventStream, error) {
+		stream, err := w.Client.openStream(ctx, "/v1/active/changes", scope{windowFlags{Last: w.Last}, w.Event}.query())
+		code := refusalCode(err)
+		if code == api.Busy || (w.begun && slices.Contains([]api.Code{"", api.RedisUnavailable, api.ShuttingDown}, code)) {
+			return stream, err
+		}
+		return stream, backoff.Permanent(err)
+	}, backoff.WithMaxElapsedTime(busyPatience))
+}
+
+// follow prints one connection's events. It returns why that was lost, or an error that ends the command.
+func (w *watch) follow(ctx context.Context) (lost, err error) {
+	stream, err := w.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer stream.close()
+	w.parts = nil
+	for {
+		name, data, lost := stream.next()
+		switch {
+		case lost != nil:
+			return lost, nil
+		case name == api.SnapshotEvent:
+			err = decodeEvent(data, w.takeSnapshot)
+		case name == api.ChangeEvent:
+			err = decodeEvent(data, w.takeChange)
+		case name == api.TroubleEvent:
+			err = decodeEvent(data, w.takeTrouble)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+func decodeEvent[T any](data string, use func(T) error) error {
+	var event T
+	if err := json.Unmarshal([]byte(data), &event); err != nil {
+		return fmt.Errorf("the stream has an event that is not rollcall's (%w); check --server", err)
+	}
+	return use(event)
+}
+
+// takeSnapshot prints how the snapshot, once it is whole, differs from what has been printed.
+func (w *watch) takeSnapshot(part api.Snapshot) error {
+	w.term.warn(part.Warnings)
+	if w.parts = append(w.parts, part.IDs...); part.More {
+		return nil
+	}
+	if w.Format.CSV && !w.begun {
+		if err := w.term.printCSV([]string{"change", "id"}); err != nil {
+			return err
+		}
+	}
+	change := printedChange{Count: len(w.parts)}
+	change.Joined, change.Left = w.online.changeTo(w.parts)
+	w.parts, w.begun = nil, true
+	return w.apply(change)
+}
+
+func (w *watch) takeChange(change api.Change) error {
+	w.term.warn(change.Warnings)
+	return w.apply(printedChange{change.Joined, change.Left, change.Count, change.AsOf})
+}
+
+func (w *watch) takeTrouble(trouble api.Failure) error {
+	if trouble.Error != nil {
+		w.warnOfTrouble(fmt.Sprintf("%s (%s)", trouble.Error.Message, trouble.Error.Code))
+	}
+	return nil
+}
+
+func (w *watch) warnOfTrouble(message string) {
+	w.troubled = true
+	w.term.report("warning: " + message)
+}
+
+func (w *watch) apply(change printedChange) error {
+	if w.troubled {
+		w.troubled = false
+		w.term.report("note: up to date again")
+	}
+	w.online.apply(change.Joined, change.Left)
+	var rows [][]string
+	var lines []string
+	add := func(verb string, ids []string) {
+		for _, id := range ids {
+			rows, lines = append(rows, []string{verb, importer.Escape(id)}), append(lines, verb+" "+id)
+		}
+	}
+	add("joined", change.Joined)
+	add("left", change.Left)
+	return w.Format.print(w.term, change, rows, lines...)
+}

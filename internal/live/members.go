@@ -1,0 +1,160 @@
+package live
+
+import (
+	"slices"
+	"sync"
+	"time"
+)
+
+// members is a view's users of one kind of ID. Anybody may look one up without
+// a lock, marks add to it at any time, and all other methods are the poll's.
+type members[ID comparable] struct {
+	states *table[ID]
+	text   func(ID) string
+
+	mu      sync.Mutex
+	arrived []ID // and have not been announced
+	// absent is the users whom the last poll did not find, and who have not left yet.
+	absent []ID
+}
+
+type member struct {
+	// This process last marked the user after poll markedAfter began, and its latest mark is of minute marked.
+	markedAfter uint32
+	marked      uint32
+	// arrived is no later than the user came, in Unix seconds. An erase before that does not explain an absence.
+	arrived   uint32
+	polled    bool // the last poll found the user
+	announced bool // as joined
+}
+
+// isNewerThan reports whether a poll cannot know of the user's last mark.
+func (m member) isNewerThan(poll pollStart) bool { return m.markedAfter >= poll.number }
+
+func (m member) wasMarkedSince(from int64) bool { return int64(m.marked)*60 >= from }
+
+// pollStart is a poll's number, and when it began in Unix seconds of the machine's clock.
+type pollStart struct{ number, began uint32 }
+
+func newMembers[ID comparable](text func(ID) string) *members[ID] {
+	return &members[ID]{states: newTable[ID](), text: text}
+}
+
+func (m *members[ID]) has(id ID) bool { return m.states.has(id) }
+
+// hasSince is has without those who are only held. It takes the window's start.
+func (m *members[ID]) hasSince(id ID, from int64) bool {
+	state, _ := m.states.load(id)
+	return state.polled || state.wasMarkedSince(from)
+}
+
+// change adds the user if need be.
+func (m *members[ID]) change(id ID, at pollStart, change func(member) member) {
+	isNew := false
+	m.states.update(id, func(state member, found bool) (member, bool) {
+		if isNew = !found; isNew {
+			state.arrived = at.began
+		}
+		return change(state), true
+	})
+	if isNew {
+		m.queue(id)
+	}
+}
+
+func (m *members[ID]) queue(ids ...ID) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.arrived = append(m.arrived, ids...)
+}
+
+func (m *members[ID]) mark(id ID, minute int64, poll pollStart) {
+	m.change(id, poll, func(state member) member {
+		state.markedAfter, state.marked = poll.number, max(state.marked, uint32(minute/60))
+		return state
+	})
+}
+
+// absorb takes in what a poll has found, and returns who can be announced unless they leave.
+func (m *members[ID]) absorb(removed, added []ID, poll pollStart) (arrived []ID) {
+	for _, id := range removed {
+		m.change(id, poll, func(state member) member { state.polled = false; return state })
+	}
+	for _, id := range added {
+		m.change(id, poll, func(state member) member { state.polled = true; return state })
+	}
+	m.mu.Lock()
+	arrived, m.arrived = m.arrived, nil
+	m.mu.Unlock()
+	var later []ID
+	arrived = slices.DeleteFunc(arrived, func(id ID) bool {
+		switch state, _ := m.states.load(id); {
+		case state.polled:
+		case state.isNewerThan(poll):
+			later = append(later, id)
+			return true
+		default:
+			m.absent = append(m.absent, id)
+		}
+		return false
+	})
+	m.queue(later...)
+	m.absent = slices.DeleteFunc(append(m.absent, removed...), func(id ID) bool {
+		state, found := m.states.load(id)
+		return !found || state.polled
+	})
+	return arrived
+}
+
+// hasMissing reports whether the poll lacks somebody, and not for an erase, who is
+// unexpired or whom this process has marked since the window's start.
+func (m *members[ID]) hasMissing(unexpired []ID, poll pollStart, from int64, r *round) bool {
+	return slices.ContainsFunc(unexpired, func(id ID) bool {
+		state, found := m.states.load(id)
+		return found && !state.polled && !m.isErased(id, r)
+	}) || slices.ContainsFunc(m.absent, func(id ID) bool {
+		state, _ := m.states.load(id)
+		return !state.isNewerThan(poll) && state.wasMarkedSince(from) && !m.isErased(id, r)
+	})
+}
+
+func (m *members[ID]) isErased(id ID, r *round) bool {
+	state, _ := m.states.load(id)
+	return r.isErased(m.text(id), time.Unix(int64(state.arrived), 0))
+}
+
+// leaving returns the absent users who may go, which during a hold is only the erased.
+func (m *members[ID]) leaving(holds bool, r *round) []ID {
+	return slices.DeleteFunc(slices.Clone(m.absent), func(id ID) bool { return holds && !m.isErased(id, r) })
+}
+
+// dismiss removes the users unless they have just been marked, and returns those who had been announced.
+func (m *members[ID]) dismiss(ids []ID, poll pollStart) (left []ID) {
+	for _, id := range ids {
+		m.states.update(id, func(state member, found bool) (member, bool) {
+			if !found || state.isNewerThan(poll) {
+				return state, found
+			} else if state.announced {
+				left = append(left, id)
+			}
+			return state, false
+		})
+	}
+	m.absent = slices.Clone(slices.DeleteFunc(m.absent, func(id ID) bool { return !m.has(id) })) // or a minute's leavers would stay in memory
+	return left
+}
+
+// announce returns those of the users who are still there and new to consumers.
+func (m *members[ID]) announce(ids []ID) (joined []ID) {
+	return slices.DeleteFunc(ids, func(id ID) (isOld bool) {
+		m.states.update(id, func(state member, found bool) (member, bool) {
+			isOld, state.announced = !found || state.announced, true
+			return state, found
+		})
+		return isOld
+	})
+}
+
+func (m *members[ID]) announced() []ID {
+	return m.states.where(func(state member) bool { return state.announced })
+}

@@ -1,0 +1,189 @@
+package live
+
+import (
+	"hash/maphash"
+	"sync"
+	"sync/atomic"
+)
+
+// table maps users to their states. It is safe for concurrent use, and has and size take no lock.
+//
+// A look-up among many users costs what its cache misses cost. So the IDs lie
+// in flat arrays, where a general concurrent map has a pointer to each entry.
+type table[ID comparable] struct {
+	seed maphash.Seed
+	// With several, a mark waits at worst while a small part of the users is moved.
+	shards [32]shard[ID]
+	users  atomic.Int64
+}
+
+type shard[ID comparable] struct {
+	slots atomic.Pointer[slots[ID]] // nil while it has no user
+
+	mu             sync.Mutex
+	users, vacated int
+}
+
+// slots is a hash table with linear probing, in which a slot is used only once.
+// Its ID is written before its tag and never again, so whoever has seen the tag
+// may read the ID. To reclaim vacated slots, the shard moves to new ones.
+type slots[ID comparable] struct {
+	tags   []atomic.Uint32
+	ids    []ID
+	states []member // the shard's lock guards them
+}
+
+// A slot's tag is one of the first two, or else part of its ID's hash.
+const (
+	freeTag = iota
+	vacatedTag
+	lowestUserTag
+)
+
+func newTable[ID comparable]() *table[ID] { return &table[ID]{seed: maphash.MakeSeed()} }
+
+func (t *table[ID]) locate(id ID) (s *shard[ID], tag uint32) {
+	hash := maphash.Comparable(t.seed, id)
+	return &t.shards[hash%uint64(len(t.shards))], max(uint32(hash>>32), lowestUserTag)
+}
+
+func (t *table[ID]) has(id ID) bool {
+	s, tag := t.locate(id)
+	_, found := s.slots.Load().find(id, tag)
+	return found
+}
+
+func (t *table[ID]) size() int { return int(t.users.Load()) }
+
+func (t *table[ID]) load(id ID) (state member, found bool) {
+	t.update(id, func(current member, isThere bool) (member, bool) {
+		state, found = current, isThere
+		return current, isThere
+	})
+	return state, found
+}
+
+// update gives change the user's state, which is zero for a stranger, and takes
+// from it the next one, and whether to have the user. Change must not use the table.
+func (t *table[ID]) update(id ID, change func(state member, found bool) (next member, keep bool)) {
+	s, tag := t.locate(id)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	current := s.slots.Load()
+	var state member
+	at, found := current.find(id, tag)
+	if found {
+		state = current.states[at]
+	}
+	switch state, keep := change(state, found); {
+	case found && keep:
+		current.states[at] = state
+	case found:
+		s.remove(at)
+		t.users.Add(-1)
+	case keep:
+		s.add(id, tag, state)
+		t.users.Add(1)
+	}
+}
+
+// where returns the users whose states match.
+func (t *table[ID]) where(matches func(member) bool) (ids []ID) {
+	for i := range t.shards {
+		s := &t.shards[i]
+		s.mu.Lock()
+		s.slots.Load().each(func(id ID, _ uint32, state member) {
+			if matches(state) {
+				ids = append(ids, id)
+			}
+		})
+		s.mu.Unlock()
+	}
+	return ids
+}
+
+func (t *table[ID]) clear() {
+	for i := range t.shards {
+		s := &t.shards[i]
+		s.mu.Lock()
+		t.users.Add(-int64(s.users))
+		s.users, s.vacated = 0, 0
+		s.slots.Store(nil)
+		s.mu.Unlock()
+	}
+}
+
+// add keeps a quarter of the slots free, so that searches are short.
+func (s *shard[ID]) add(id ID, tag uint32, state member) {
+	if s.users++; 4*(s.users+s.vacated) > 3*s.slots.Load().len() {
+		s.move()
+	}
+	s.slots.Load().put(id, tag, state)
+}
+
+// remove keeps a quarter of the slots in use, so that memory follows the users down.
+func (s *shard[ID]) remove(at int) {
+	current := s.slots.Load()
+	current.tags[at].Store(vacatedTag)
+	if s.users, s.vacated = s.users-1, s.vacated+1; 4*s.users < current.len() {
+		s.move()
+	}
+}
+
+// move leaves the old slots as they are, since a look-up may still be reading them.
+func (s *shard[ID]) move() {
+	var next *slots[ID]
+	if room := 2 * s.users; room > 0 {
+		next = &slots[ID]{make([]atomic.Uint32, room), make([]ID, room), make([]member, room)}
+		s.slots.Load().each(next.put)
+	}
+	s.slots.Store(next)
+	s.vacated = 0
+}
+
+func (s *slots[ID]) len() int {
+	if s == nil {
+		return 0
+	}
+	return len(s.tags)
+}
+
+// home is where the search for a tag begins.
+func (s *slots[ID]) home(tag uint32) int { return int(uint64(tag) * uint64(len(s.tags)) >> 32) }
+
+func (s *slots[ID]) after(at int) int {
+	if at+1 == len(s.tags) {
+		return 0
+	}
+	return at + 1
+}
+
+func (s *slots[ID]) find(id ID, tag uint32) (at int, found bool) {
+	if s == nil {
+		return 0, false
+	}
+	for at = s.home(tag); ; at = s.after(at) {
+		if seen := s.tags[at].Load(); seen == freeTag {
+			return 0, false
+		} else if seen == tag && s.ids[at] == id {
+			return at, true
+		}
+	}
+}
+
+func (s *slots[ID]) put(id ID, tag uint32, state member) {
+	at := s.home(tag)
+	for s.tags[at].Load() != freeTag {
+		at = s.after(at)
+	}
+	s.ids[at], s.states[at] = id, state
+	s.tags[at].Store(tag)
+}
+
+func (s *slots[ID]) each(visit func(id ID, tag uint32, state member)) {
+	for at := range s.len() {
+		if tag := s.tags[at].Load(); tag >= lowestUserTag {
+			visit(s.ids[at], tag, s.states[at])
+		}
+	}
+}

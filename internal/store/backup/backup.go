@@ -1,0 +1,316 @@
+package backup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/progress"
+	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/store/read"
+	"github.com/rollcall/rollcall/internal/store/upkeep"
+)
+
+// namesPerStep is how many names are in memory at a time.
+const namesPerStep = 8192
+
+// Source is a namespace to back up.
+type Source struct {
+	Keeper *upkeep.Keeper
+	Reader *read.Reader
+	// Pending is the marks that this process could not deliver.
+	Pending []buffer.Entry
+}
+
+// saving is one backup.
+type saving struct {
+	Source
+	lanes      *lanes
+	out        *encoder
+	inventory  *store.Inventory
+	dictionary store.Dictionary
+	// hasRows has each event of the registry.
+	hasRows     map[string]bool
+	done, total int64
+}
+
+// Write writes every mark that Redis had when it began, and perhaps later ones.
+// After an error the stream lacks its end marker. Nothing is written until Redis has answered.
+func Write(ctx context.Context, w io.Writer, source Source) error {
+	s := &saving{Source: source, lanes: newLanes(source.Keeper.Store)}
+	return explain(s.run(ctx, w), "Redis lost writes while the backup ran, so it is incomplete: take it again")
+}
+
+func (s *saving) run(ctx context.Context, w io.Writer) error {
+	header, err := s.begin(ctx)
+	if err != nil {
+		return err
+	}
+	s.out = newEncoder(w, header)
+	if err := s.lanes.visit(ctx, s.out.erase); err != nil {
+		return err
+	}
+	if err := s.writePending(ctx); err != nil {
+		return err
+	}
+	pages := s.inventory.Pages()
+	for _, page := range pages {
+		for refs := range s.inventory.Refs(page, read.PagesPerTrip) {
+			s.total += int64(len(refs))
+		}
+	}
+	progress.Report(ctx, 0, s.total)
+	for _, page := range pages {
+		if err := s.writePage(ctx, page); err != nil {
+			return err
+		}
+	}
+	if err := s.writeEmptyEvents(ctx); err != nil {
+		return err
+	}
+	return s.finish(ctx, header)
+}
+
+// begin fixes the backup's time, and brings all that came before it into pages and sheets.
+func (s *saving) begin(ctx context.Context) (header Header, err error) {
+	if _, err := s.Keeper.Survey(ctx, false); err != nil {
+		return header, err
+	}
+	if err := s.lanes.visit(ctx, nil); err != nil {
+		return header, err
+	}
+	first := s.lanes.of
+	var unfolded bitpage.LaneSet
+	for _, lane := range everyLane {
+		if header.began[lane] = first[lane].moment; first[lane].folded < first[lane].head {
+			unfolded |= lane.Set()
+		}
+	}
+	// An erase from before that time will not be held against the backup, so its user must not be in it.
+	if err := s.Keeper.FinishErasing(ctx); err != nil {
+		return header, err
+	}
+	if err := s.Keeper.Fold(ctx, unfolded); err != nil {
+		return header, err
+	}
+	if s.inventory, err = s.Keeper.Inventory(ctx, ""); err != nil {
+		return header, err
+	} else if s.inventory.Damage != nil {
+		return header, s.inventory.Damage
+	}
+	if s.dictionary, _, err = s.Keeper.LookUp(ctx, nil); err != nil {
+		return header, err
+	}
+	// From this visit on, the receipts vouch for the folds too.
+	if err := s.lanes.visit(ctx, nil); err != nil {
+		return header, err
+	}
+	for lane := range unfolded.All() {
+		if s.lanes.of[lane].folded < first[lane].head {
+			return header, errUndone
+		}
+	}
+	s.hasRows = map[string]bool{ident.DefaultEvent: false}
+	for _, event := range s.inventory.EventNames {
+		if s.hasRows[event] = false; ident.CheckEvent(event) != nil {
+			return header, s.Keeper.BadKey(s.Keeper.Keys.Events(), errors.New(ident.CheckEvent(event).Error()))
+		}
+	}
+	header.Zone, header.Keep = s.inventory.Zone, s.inventory.Keep
+	return header, nil
+}
+
+// pageWriter writes the rows of one page, each name before the first row that needs it.
+type pageWriter struct {
+	*saving
+	page  bitpage.Page
+	begun bool
+	// named is the offsets that have been looked up, and nameless those among them that were erased.
+	named, nameless roaring.Bitmap
+}
+
+func (s *saving) writePage(ctx context.Context, page bitpage.Page) error {
+	p := &pageWriter{saving: s, page: page}
+	// By the slower clock, so that a machine with a wrong date leaves nothing out.
+	now := s.Keeper.SlowerClock(s.inventory.Survey)
+	for refs := range s.inventory.Refs(page, read.PagesPerTrip) {
+		fetches, refOf := make([]*read.Fetch, 0, len(refs)), make(map[*read.Fetch]*store.Ref, len(refs))
+		for i, ref := range refs {
+			if s.inventory.TTL(ref.Bucket, now) > 0 {
+				f := &read.Fetch{At: ref.Location(), Want: read.BothKeys}
+				if fetches, refOf[f] = append(fetches, f), &refs[i]; ref.Sheet {
+					f.Want = read.WholeSheet
+				}
+			}
+		}
+		if err := read.FetchEach(ctx, s.Keeper.Store, fetches, func(read []*read.Fetch) error { return p.writeTrip(ctx, read, refOf) }); err != nil {
+			return err
+		}
+		s.done += int64(len(refs))
+		progress.Report(ctx, s.done, s.total)
+	}
+	return nil
+}
+
+func (p *pageWriter) writeTrip(ctx context.Context, read []*read.Fetch, refOf map[*read.Fetch]*store.Ref) error {
+	const rowsPerStep = 8192
+	var rows []row
+	for i, f := range read {
+		var err error
+		if rows, err = p.appendRows(rows, *refOf[f], f); err != nil {
+			if redisrun.CauseOf(err) == redisrun.BadKey { // nothing would show the loss once the key is deleted
+				_ = p.Keeper.NoteLoss(ctx, p.inventory.Epoch, p.Keeper.LossOf(refOf[f].Bucket))
+			}
+			return err
+		}
+		if len(rows) >= rowsPerStep || i == len(read)-1 {
+			if err := p.writeRows(ctx, rows); err != nil {
+				return err
+			}
+			rows = nil
+		}
+	}
+	if time.Since(p.lanes.visited) < time.Minute { // far sooner than a receipt expires
+		return nil
+	}
+	return p.lanes.visit(ctx, p.out.erase)
+}
+
+func (p *pageWriter) appendRows(rows []row, ref store.Ref, f *read.Fetch) ([]row, error) {
+	add := func(event string, users *roaring.Bitmap) {
+		// An event that the inventory lacks is newer than the backup, and so is a name past the dictionary's horizon.
+		if _, listed := p.hasRows[event]; listed {
+			rows = append(rows, row{event, ref.Bucket, p.dictionary.Mask(p.page, users)})
+		}
+	}
+	switch {
+	case f.Err != nil:
+		return nil, f.Err
+	case ref.Sheet:
+		f.Sheet.EachWith("", func(event []byte, users bitpage.Offsets) { add(string(event), users.Bitmap()) })
+	case f.Plain != "":
+		plain, err := bitpage.DecodePlain(f.Plain)
+		if err != nil {
+			return nil, p.Keeper.BadKey(p.Keeper.Keys.Plain(f.At), err)
+		}
+		add(ref.Event, f.Packed.With(plain))
+	case f.Packed.Users != nil:
+		add(ref.Event, f.Packed.Users)
+	}
+	return rows, nil
+}
+
+func (p *pageWriter) writeRows(ctx context.Context, rows []row) error {
+	if len(rows) == 0 {
+		return nil
+	} else if !p.begun {
+		p.begun = true
+		p.out.page(p.page)
+	}
+	if p.page.Lane.HoldsNames() {
+		if err := p.writeNames(ctx, roaring.AndNot(usersOf(rows), &p.named)); err != nil {
+			return err
+		}
+	}
+	for _, r := range rows {
+		if r.users.AndNot(&p.nameless); !r.users.IsEmpty() {
+			p.hasRows[r.event] = true
+			p.out.row(r)
+		}
+	}
+	return p.out.err
+}
+
+func usersOf(rows []row) *roaring.Bitmap {
+	parts := make(bitpage.Parts, len(rows))
+	for i, r := range rows {
+		parts[i] = r.users
+	}
+	return bitpage.Union(parts)
+}
+
+func (p *pageWriter) writeNames(ctx context.Context, fresh *roaring.Bitmap) error {
+	p.named.Or(fresh)
+	for offsets := range slices.Chunk(fresh.ToArray(), namesPerStep) {
+		names, err := p.Keeper.Names(ctx, &p.dictionary, p.page, offsets)
+		if err != nil {
+			return err
+		}
+		for i, name := range names {
+			switch {
+			case name == "":
+				p.nameless.Add(offsets[i])
+			case isNameIn(p.page.Lane, name):
+				p.out.name(offsets[i], name)
+			default:
+				return p.Keeper.BadKey(p.Keeper.Keys.Names(p.page.Lane), errors.New("it holds a text that is no name of this lane"))
+			}
+		}
+	}
+	return p.out.err
+}
+
+// writeEmptyEvents keeps the events whose users have all been erased, until their last day expires.
+func (s *saving) writeEmptyEvents(ctx context.Context) error {
+	empty := slices.DeleteFunc(slices.Sorted(maps.Keys(s.hasRows)), func(event string) bool { return s.hasRows[event] })
+	found, err := s.Keeper.Survey(ctx, false, empty...)
+	if err != nil {
+		return err
+	}
+	s.out.page(bitpage.Page{})
+	for _, event := range empty {
+		var last calendar.Date
+		for _, days := range found.Registry[event] {
+			last = max(last, days.Last)
+		}
+		if last != 0 {
+			s.out.row(row{event, found.Buckets(found.EndOf(last) - 1)[calendar.Day], roaring.New()})
+		}
+	}
+	return s.out.err
+}
+
+// finish checks that Redis still has all that was read, and appends the erases made meanwhile.
+func (s *saving) finish(ctx context.Context, header Header) error {
+	found, err := s.Keeper.Survey(ctx, false)
+	if err != nil {
+		return err
+	} else if found.Epoch != s.inventory.Epoch || !calendar.SameZone(found.Zone, header.Zone) {
+		return errUndone
+	}
+	if _, _, err := s.Keeper.LookUp(ctx, nil, s.dictionary); err != nil {
+		return err
+	}
+	if err := cmp.Or(s.lanes.visit(ctx, s.out.erase), s.out.err); err != nil {
+		return err
+	}
+	lostAt := found.Recorded("lost_at")
+	for lane := range bitpage.Lanes {
+		laneLostAt, _ := s.Keeper.NoteLane(ctx, found, lane, s.lanes.of[lane].epoch) // the backup has it, recorded or not
+		lostAt = max(lostAt, laneLostAt)
+	}
+	doubts := s.Keeper.DoubtsOf(ctx, found, lostAt)
+	lost := loss{}.with(recordedLoss(found, lostAt)).with(loss{at: doubts.DaysEvictedAt})
+	if oldestHour := found.Oldest(calendar.Hour, s.Keeper.Now()).Start; doubts.EvictedAt >= oldestHour { // minutes and hours may have gone
+		lost = lost.with(loss{from: oldestHour, at: doubts.EvictedAt})
+	}
+	f := footer{lostAt: lost.at}
+	for _, tier := range calendar.Tiers {
+		// As of now, since a bucket can have expired before its turn came.
+		f.wholeSince[tier] = max(found.OldestWhole(tier, s.Keeper.Now()).Start, s.inventory.OldestWhole(tier, s.Keeper.Now()).Start)
+	}
+	s.out.note(note{origin: found.Origin(), created: found.Recorded("created"), lostFrom: lost.from, refused: doubts.Refused}, header)
+	s.lanes.leave(ctx)
+	return s.out.end(f)
+}

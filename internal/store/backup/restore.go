@@ -1,0 +1,313 @@
+package backup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/progress"
+	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/store/upkeep"
+	"github.com/rollcall/rollcall/internal/store/write"
+)
+
+// Target is a namespace to restore into.
+type Target struct {
+	Keeper *upkeep.Keeper
+	Limits write.Limits
+	// Partial allows leaving out the days that the target keeps for less long than the backup does.
+	Partial bool
+}
+
+// Restored says what became of a backup's marks. Package aggregator documents it.
+type Restored struct {
+	Began                             time.Time
+	Marks, TooOld, TooOldDays, Erased int64
+	ErasesUnknown                     bool
+}
+
+// restoring is one restore.
+type restoring struct {
+	Target
+	Restored
+	contents *contents
+	lanes    *lanes
+	writer   *write.Writer
+	found    store.Survey
+	erased   erased
+	// planned is the target's zone and retention, or if adopts is set, those that it is to take from the backup.
+	planned store.Retention
+	adopts  bool
+	// lead is by how many microseconds each lane of the source is known to have been ahead of the target's.
+	lead [allLanes]int64
+
+	table table
+	// behind is set when the restore itself may have moved an erase stamp.
+	behind bool
+}
+
+// Restore checks the whole backup, and then merges it into the target.
+// After an error it is safe to call again.
+func Restore(ctx context.Context, backup io.Reader, target Target) (Restored, error) {
+	staged := newStage(backup)
+	defer staged.close()
+	r := &restoring{Target: target, lanes: newLanes(target.Keeper.Store), adopts: true}
+	err := r.run(ctx, staged.first, staged)
+	if errors.Is(err, errNotAdopted) { // the backup has to be checked against the target as it is now
+		again := io.NewSectionReader(r.table.backup, 0, r.contents.read)
+		r = &restoring{Target: target, lanes: r.lanes}
+		err = r.run(ctx, again, staged)
+	}
+	return r.Restored, explain(err, "Redis lost writes, or users kept being erased, while the restore ran, so it is incomplete: run it again")
+}
+
+func (r *restoring) run(ctx context.Context, backup io.Reader, staged *stage) (err error) {
+	if r.contents, err = r.check(ctx, backup); err != nil {
+		return err
+	}
+	r.Began = r.contents.Began()
+	if r.table.backup, err = staged.again(); err != nil {
+		return err
+	}
+	if err := r.begin(ctx); err != nil {
+		return err
+	}
+	if err := r.merge(ctx); err != nil {
+		return err
+	}
+	if err := r.finish(ctx); err != nil {
+		return err
+	}
+	progress.Report(ctx, r.contents.read, r.contents.read)
+	return nil
+}
+
+// begin learns who has been erased since the backup began, and records what the backup lacks before any of it shows.
+func (r *restoring) begin(ctx context.Context) error {
+	if err := r.lanes.visit(ctx, nil); err != nil {
+		return err
+	}
+	for _, lane := range everyLane {
+		state := &r.lanes.of[lane]
+		r.lead[lane] = max(0, r.contents.latest[lane]-state.moment)
+		state.logRead = r.contents.began[lane] - r.lead[lane]
+	}
+	// The sweep of an erase from before the backup would take the marks that came after it.
+	if err := r.Keeper.FinishErasing(ctx); err != nil {
+		return err
+	}
+	r.writer = write.New(r.Keeper.Store, r.Limits, time.Now())
+	r.writer.Fold = r.Keeper.Fold
+	if err := r.sync(ctx); err != nil {
+		return err
+	}
+	if err := r.checkRetention(); err != nil {
+		return err
+	}
+	if err := r.checkLimits(ctx); err != nil {
+		return err
+	}
+	if err := r.adopt(ctx); err != nil {
+		return err
+	}
+	return r.recordLacking(ctx)
+}
+
+var errNotAdopted = errors.New("the namespace has been written to or changed meanwhile")
+
+// adopt gives a target without marks the zone and the retention that were planned.
+func (r *restoring) adopt(ctx context.Context) error {
+	if !r.adopts {
+		return nil
+	}
+	err := r.Keeper.ResetCalendar(ctx, r.found, r.planned)
+	if errors.Is(err, store.ErrRetentionChanged) {
+		return errNotAdopted
+	} else if err != nil {
+		return err
+	}
+	r.behind = true
+	// This copies the retention to the lanes, whose erase logs must last as long as the days.
+	return r.Keeper.SetKeep(ctx, calendar.Keep{}, false)
+}
+
+// sync catches up with the target. The erase logs are read after the writer
+// has taken their stamps, so a script that admits it follows no unread erase.
+func (r *restoring) sync(ctx context.Context) error {
+	news, err := r.writer.Sync(ctx, true)
+	if news.Lost {
+		return errUndone
+	} else if err != nil {
+		return err
+	}
+	return r.lanes.visit(ctx, r.erased.note)
+}
+
+// eachBatch reads the backup again, and hands on its rows a few at a time, with the table turned to their page.
+func (r *restoring) eachBatch(v visitor, use func([]row) error) error {
+	// rowOverhead is what a row takes in memory apart from its users.
+	const batchBytes, rowOverhead = 4 << 20, 256
+	var batch []row
+	var bytes uint64
+	endBatch := func() error {
+		full := batch
+		if batch, bytes = nil, 0; len(full) == 0 {
+			return nil
+		}
+		return use(full)
+	}
+	v.name = r.table.noteName
+	v.page = func(page bitpage.Page) error {
+		defer r.table.turnTo(page)
+		return endBatch()
+	}
+	v.row = func(next row) error {
+		batch, bytes = append(batch, next), bytes+rowOverhead+min(bitpage.OffsetBytes*next.users.GetCardinality(), bitpage.PlainBytes)
+		if bytes < batchBytes {
+			return nil
+		}
+		return endBatch()
+	}
+	d, err := newDecoder(io.NewSectionReader(r.table.backup, 0, r.contents.read))
+	if err != nil {
+		return err
+	}
+	if err := d.walk(v); err != nil {
+		return err
+	} else if d.sum.Sum64() != r.contents.sum.Sum64() {
+		return errChanged
+	}
+	return endBatch()
+}
+
+func (r *restoring) merge(ctx context.Context) error {
+	var entries []erase // of one lane, not yet in its log
+	addEntries := func() (err error) {
+		if len(entries) > 0 {
+			err, entries = r.addToLog(ctx, entries), nil
+		}
+		return err
+	}
+	return r.eachBatch(visitor{
+		frame: func(start int64) error {
+			progress.Report(ctx, start, r.contents.read)
+			return cmp.Or(ctx.Err(), addEntries())
+		},
+		erase: func(entry erase) (err error) {
+			if len(entries) == erasesPerScript || (len(entries) > 0 && entries[0].lane != entry.lane) {
+				err = addEntries()
+			}
+			entry.score = max(1, entry.score-r.lead[entry.lane])
+			entries = append(entries, entry)
+			return err
+		},
+	}, func(batch []row) error { return r.write(ctx, batch) })
+}
+
+func (r *restoring) addToLog(ctx context.Context, entries []erase) error {
+	r.Keeper.Follow(&r.found)
+	r.behind = true
+	return r.lanes.add(ctx, entries, r.found.JournalTTL())
+}
+
+// write delivers a batch, and catches up whenever a script finds that an erase, a drop or a change of retention has come between.
+func (r *restoring) write(ctx context.Context, batch []row) (err error) {
+	const attempts, syncEvery = 20, 3 * time.Second
+	for attempt := range attempts {
+		if attempt > 0 || r.behind || time.Since(r.lanes.visited) > syncEvery {
+			if r.behind, err = false, r.sync(ctx); err != nil {
+				return err
+			}
+		}
+		if err = r.tryToWrite(ctx, batch); !slices.Contains([]redisrun.Cause{redisrun.Stale, redisrun.Conflict, redisrun.Dropping}, redisrun.CauseOf(err)) {
+			break
+		}
+		redisrun.BackOff(ctx, attempt)
+	}
+	return err
+}
+
+func (r *restoring) tryToWrite(ctx context.Context, batch []row) error {
+	if stamp := r.lanes.of[r.table.page.Lane].stamp; stamp != r.table.stamp {
+		r.table.stamp = stamp
+		r.table.forget()
+	}
+	// Until the first page is registered, a process that starts can still change the zone.
+	kept := r.Keeper.KnownCalendar()
+	if err := r.checkZone(r.contents.Header, kept.Zone); err != nil {
+		return err
+	}
+	counts := r.Restored
+	rows, err := r.sift(batch, kept, &counts)
+	if err != nil {
+		return err
+	}
+	translated, err := r.table.translate(ctx, r.writer, rows)
+	if err != nil {
+		return err
+	}
+	if err := r.writer.WriteRows(ctx, translated); err != nil {
+		return err
+	}
+	r.Restored = counts
+	return nil
+}
+
+// sift returns what the target is to get of a batch, and counts the rest.
+func (r *restoring) sift(batch []row, kept calendar.Calendar, counts *Restored) ([]row, error) {
+	now := r.Keeper.Now()
+	live := slices.DeleteFunc(slices.Clone(batch), func(old row) bool {
+		if kept.TTL(old.bucket, now) > 0 {
+			return false
+		}
+		if counts.TooOld += int64(old.users.GetCardinality()); old.bucket.Tier == calendar.Day {
+			counts.TooOldDays += int64(old.users.GetCardinality())
+		}
+		return true
+	})
+	scrubbed, err := r.table.scrub(live, &r.erased)
+	counts.Marks, counts.Erased = counts.Marks+marksIn(scrubbed), counts.Erased+marksIn(live)-marksIn(scrubbed)
+	return scrubbed, err
+}
+
+func marksIn(rows []row) (marks int64) {
+	for _, r := range rows {
+		marks += int64(r.users.GetCardinality())
+	}
+	return marks
+}
+
+// finish returns once Redis, and a replica if it has one, is known to hold all that was written.
+func (r *restoring) finish(ctx context.Context) error {
+	if err := r.recordLacking(ctx); err != nil { // again, in case a failover undid only that
+		return err
+	}
+	found, err := r.Keeper.Survey(ctx, false)
+	if err != nil {
+		return err
+	}
+	if err := r.sync(ctx); err != nil {
+		return err
+	}
+	// Each receipt has just been written, after everything else in its lane.
+	for _, lane := range everyLane {
+		err := r.Keeper.Confirm(ctx, r.Keeper.Keys.Receipt(lane, r.lanes.token), r.lanes.of[lane].receipt)
+		if redisrun.CauseOf(err) == redisrun.Unconfirmed {
+			return redisrun.Advise(redisrun.Unconfirmed, "no replica has confirmed the restore, so a failover could undo it: check replication and run it again", errors.New("WAIT timed out"))
+		} else if err != nil {
+			return err
+		}
+	}
+	// Only the source's own erase log has the erases since the backup, and only if it has lost nothing.
+	r.ErasesUnknown = found.Origin() != r.contents.note.origin || found.Recorded("lost_at") >= r.Began.Unix()
+	if err := r.narrowLoss(ctx, found); err != nil || !isResuming(ctx) {
+		return err
+	}
+	return r.resume(ctx, found)
+}

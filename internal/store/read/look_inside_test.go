@@ -1,0 +1,176 @@
+package read_test
+
+import (
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/store/read"
+)
+
+const containerBits = 1 << 16
+
+// container lists the low halves of a roaring container's offsets, in order.
+type container []uint32
+
+// stripes is count runs of a length, step apart.
+func stripes(first, count, length, step uint32) (lows container) {
+	for i := range count * length {
+		lows = append(lows, first+i/length*step+i%length)
+	}
+	return lows
+}
+
+var (
+	smallArray     = slices.Concat(container{0}, stripes(255, 600, 1, 97), container{containerBits - 1})
+	innerArray     = stripes(9, 600, 1, 101)
+	largestArray   = stripes(0, 4096, 1, 16)
+	smallestBitmap = append(stripes(0, 4096, 1, 15), containerBits-1)
+	denseBitmap    = stripes(1, 21_000, 1, 3)
+	edgeRuns       = slices.Concat(stripes(0, 300, 10, 200), stripes(containerBits-300, 1, 300, 0))
+	innerRuns      = stripes(5, 300, 30, 211)
+	fullRun        = stripes(0, 1, containerBits, 0)
+)
+
+// packedPage is a page's value, the map to hold its answers against, and the offsets worth asking about.
+type packedPage struct {
+	value []byte
+	has   map[uint32]bool
+	asked []uint32
+}
+
+func packedPageOf(containers map[uint32]container) packedPage {
+	random, has, asked := rand.New(rand.NewPCG(1, 2)), map[uint32]bool{}, roaring.New()
+	for key := range uint32(bitpage.Bits / containerBits) {
+		base, lows := key*containerBits, containers[key]
+		asked.AddMany([]uint32{base, base + containerBits - 1})
+		if len(lows) == 0 {
+			continue
+		}
+		for _, low := range lows {
+			has[base+low] = true
+		}
+		// The ends of the container, and of a few runs within it.
+		near := []int{0, len(lows) - 1}
+		for range 3 {
+			i := random.IntN(len(lows))
+			for i+1 < len(lows) && lows[i+1] == lows[i]+1 {
+				i++
+			}
+			near = append(near, i, min(i+1, len(lows)-1))
+		}
+		for _, i := range near {
+			asked.AddRange(uint64(max(base+lows[i], 1)-1), uint64(min(base+lows[i]+2, bitpage.Bits)))
+		}
+	}
+	return packedPage{bitpage.EncodePacked(roaring.BitmapOf(slices.Sorted(maps.Keys(has))...)), has, asked.ToArray()}
+}
+
+func (r *rig) setPacked(value []byte) store.Location {
+	r.t.Helper()
+	at := store.Ref{Event: "active", Bucket: week.Buckets(noon.Add(-time.Hour).Unix())[calendar.Minute]}.Location()
+	must(r.t, r.server.Do("SET", r.Keys.Packed(at), value).Err())
+	return at
+}
+
+func (r *rig) askBits(at store.Location, toChange bool, offsets ...uint32) *read.Fetch {
+	page := &read.Fetch{At: at, Want: read.WantBits(at, roaring.BitmapOf(offsets...), toChange)}
+	read.FetchSome(r.t.Context(), r.Store, []*read.Fetch{page})
+	return page
+}
+
+func TestLookingInsideAPackedPageAgreesWithAPlainMap(t *testing.T) {
+	kinds := []container{edgeRuns, smallArray, smallestBitmap, innerRuns, largestArray, fullRun, {77}}
+	mixed := func(count int) map[uint32]container {
+		containers := map[uint32]container{}
+		for key := range count {
+			containers[uint32(key)] = kinds[key%len(kinds)]
+		}
+		return containers
+	}
+	arrays, bitmaps := map[uint32]container{}, map[uint32]container{}
+	for key := range uint32(15) {
+		arrays[key], bitmaps[key] = innerArray, stripes(key, 5000, 1, 13)
+	}
+	pages := map[string]packedPage{
+		"one array":                            packedPageOf(map[uint32]container{0: smallArray}),
+		"one bitmap":                           packedPageOf(map[uint32]container{14: denseBitmap}),
+		"either side of 4096 users":            packedPageOf(map[uint32]container{1: largestArray, 2: smallestBitmap, 9: innerArray}),
+		"places past 64 KiB":                   packedPageOf(bitmaps),
+		"the longest header":                   packedPageOf(arrays),
+		"the fewest runs with places":          packedPageOf(map[uint32]container{0: edgeRuns, 1: fullRun, 7: innerRuns, 14: edgeRuns}),
+		"one byte of run flags":                packedPageOf(mixed(8)),
+		"a second byte of run flags":           packedPageOf(mixed(9)),
+		"every kind, and no container missing": packedPageOf(mixed(15)),
+	}
+	each(t, func(t *testing.T, r *rig) {
+		for name, page := range pages {
+			at := r.setPacked(page.value)
+			// The script sends the page instead unless it has over 200 bytes for each offset.
+			for offsets := range slices.Chunk(page.asked, min(32, (len(page.value)-1)/200)) {
+				want := make([]byte, len(offsets))
+				for i, offset := range offsets {
+					if want[i] = '0'; page.has[offset] {
+						want[i] = '1'
+					}
+				}
+				if got := r.askBits(at, false, offsets...); got.Err != nil || got.Plain != string(want) || got.Packed.Users != nil {
+					t.Fatalf("%s: %v gave %q, %v and the page %t, want %q alone", name, offsets, got.Plain, got.Err, got.Packed.Users != nil, want)
+				}
+			}
+		}
+	})
+}
+
+func TestAPageThatCannotBeLookedIntoIsSentWhole(t *testing.T) {
+	each(t, func(t *testing.T, r *rig) {
+		for name, containers := range map[string]map[uint32]container{
+			"small":               {0: {1, 5}},
+			"runs without places": {0: edgeRuns, 1: smallArray, 2: smallestBitmap},
+		} {
+			page := packedPageOf(containers)
+			got := r.askBits(r.setPacked(page.value), false, 1)
+			if got.Err != nil || got.Packed.Header != string(page.value[:bitpage.HeaderBytes]) {
+				t.Errorf("%s: got the header %q, %v, want the page", name, got.Packed.Header, got.Err)
+			}
+		}
+	})
+}
+
+func TestAPageThatIsToChangeIsSentOnlyIfItHasTheUser(t *testing.T) {
+	each(t, func(t *testing.T, r *rig) {
+		at := r.setPacked(packedPageOf(map[uint32]container{0: smallArray}).value)
+		if got := r.askBits(at, true, 255); got.Err != nil || !got.Packed.Has(255) {
+			t.Errorf("for a user in it got %q, %v, want the page", got.Plain, got.Err)
+		}
+		if got := r.askBits(at, true, 256); got.Err != nil || got.Plain != "0" || got.Packed.Users != nil {
+			t.Errorf("for another user got %q, %v, want a 0 alone", got.Plain, got.Err)
+		}
+	})
+}
+
+func TestLookingInsideAValueOfTheWrongShapeReportsDamage(t *testing.T) {
+	value := string(packedPageOf(map[uint32]container{0: smallArray, 1: smallestBitmap}).value)
+	const body = bitpage.HeaderBytes
+	each(t, func(t *testing.T, r *rig) {
+		for name, damaged := range map[string]string{
+			"cut":                 value[:len(value)-1],
+			"lengthened":          value + "\x00\x00",
+			"another magic":       "X" + value[1:],
+			"another cookie":      value[:body] + "\x00" + value[body+1:],
+			"no containers":       value[:body+4] + "\x00" + value[body+5:],
+			"too many containers": value[:body+4] + "\x10" + value[body+5:],
+		} {
+			if got := r.askBits(r.setPacked([]byte(damaged)), false, 255); !got.Damaged {
+				t.Errorf("%s: got %q, %v, want a bad key", name, got.Plain, got.Err)
+			}
+		}
+	})
+}

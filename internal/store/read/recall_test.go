@@ -1,0 +1,139 @@
+package read_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/store/read"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/storetest"
+)
+
+var yesterday = noon.AddDate(0, 0, -1)
+
+// memoRig is a reader that asks for one page of the default event, yesterday and today.
+type memoRig struct {
+	*rig
+	page bitpage.Page
+}
+
+func eachMemoRig(t *testing.T, test func(*testing.T, *memoRig)) {
+	redistest.Each(t, func(t *testing.T, server *redistest.Server) {
+		s, _ := storetest.Open(server.Client())
+		test(t, &memoRig{rig: &rig{Reader: read.New(s, 1<<20), t: t, server: server}})
+	})
+}
+
+func (r *memoRig) newView() *read.View {
+	r.t.Helper()
+	view, _ := storetest.View(r.t, r.Reader, "active")
+	return view
+}
+
+func twoDays() []store.Source {
+	days := week.Run(calendar.Day, calendar.Span{Start: yesterday.Unix(), End: noon.Unix()})
+	return []store.Source{{Event: "active", Cover: calendar.Cover{Span: calendar.Span{Start: days[0].Start, End: days[1].End}, Buckets: days}}}
+}
+
+func (r *memoRig) walk(view *read.View) (users []uint32) {
+	r.t.Helper()
+	must(r.t, view.Walk(r.t.Context(), twoDays(), []bitpage.Page{r.page}, nil, func(_ bitpage.Page, _ int, parts bitpage.Parts) error {
+		users = bitpage.Union(parts).ToArray()
+		return nil
+	}))
+	return users
+}
+
+// recall returns the page's users as a query would: recalled, or else walked and kept.
+func (r *memoRig) recall(view *read.View) (users []uint32, recalled bool) {
+	r.t.Helper()
+	value, keep, err := view.Recall(r.t.Context(), "users", twoDays(), r.page)
+	must(r.t, err)
+	if users, recalled = value.([]uint32); !recalled {
+		users = r.walk(view)
+		keep(users, 4*len(users))
+	}
+	return users, recalled
+}
+
+func (r *memoRig) wantRecall(view *read.View, wantRecalled bool, want ...uint32) {
+	r.t.Helper()
+	if got, recalled := r.recall(view); recalled != wantRecalled || !slices.Equal(got, want) {
+		r.t.Errorf("got %v (recalled: %t), want %v (%t)", got, recalled, want, wantRecalled)
+	}
+}
+
+func TestAResultIsRecalledUntilItsUsersChange(t *testing.T) {
+	eachMemoRig(t, func(t *testing.T, r *memoRig) {
+		storetest.Write(t, r.Store, marks("active", yesterday, "1"))
+		r.wantRecall(r.newView(), false, 1)
+		r.wantRecall(r.newView(), true, 1)
+		storetest.Write(t, r.Store, marks("active", yesterday, "2"))
+		r.wantRecall(r.newView(), false, 1, 2)
+	})
+}
+
+func TestAResultIsNotRecalledWhileOneOfItsUsersIsBeingErased(t *testing.T) {
+	eachMemoRig(t, func(t *testing.T, r *memoRig) {
+		storetest.Write(t, r.Store, marks("active", yesterday, "1", "2"))
+		r.wantRecall(r.newView(), false, 1, 2)
+		r.server.Do("HSET", r.Keys.State(0), "erased", 1)
+		r.server.Do("SADD", r.Keys.Erasing(0), 1)
+		r.wantRecall(r.newView(), false, 2)
+	})
+}
+
+func TestViewsThatKnowDifferentNamesShareNoResult(t *testing.T) {
+	eachMemoRig(t, func(t *testing.T, r *memoRig) {
+		r.page.Lane = bitpage.LaneOf("ada")
+		neighbour := "alan"
+		for i := 0; bitpage.LaneOf(neighbour) != r.page.Lane; i++ {
+			neighbour = fmt.Sprint("user", i)
+		}
+		storetest.Write(t, r.Store, marks("active", noon, "ada"))
+		early, alsoEarly := r.newView(), r.newView()
+		storetest.Write(t, r.Store, marks("active", noon, neighbour))
+		r.wantRecall(early, false, 0)
+		r.wantRecall(r.newView(), false, 0, 1)
+		r.wantRecall(alsoEarly, false, 0)
+	})
+}
+
+func TestARegistryThatGrowsBeforeAMemoIsOpenedLeavesNoLowMemo(t *testing.T) {
+	// User 1 gets a plain key, and the others are too high for that, so they go into sheets.
+	const late, inAnotherPage = 70_000, bitpage.Bits + 70_000
+	for growth, sheetsBefore := range map[string]buffer.Entry{
+		"a day":              marks("active", yesterday, fmt.Sprint(inAnotherPage)),
+		"a page with sheets": marks("active", noon, fmt.Sprint(inAnotherPage)),
+	} {
+		for kind, read := range map[string]func(*memoRig, *read.View) []uint32{
+			"walked": (*memoRig).walk,
+			"recalled": func(r *memoRig, view *read.View) []uint32 {
+				users, _ := r.recall(view)
+				return users
+			},
+		} {
+			t.Run(growth+"/"+kind, func(t *testing.T) {
+				eachMemoRig(t, func(t *testing.T, r *memoRig) {
+					storetest.Write(t, r.Store, marks("active", noon, "1"), sheetsBefore)
+					if growth == "a day" { // so that the list of pages stays as it is
+						storetest.Write(t, r.Store, marks("other", noon, "2"))
+					}
+					early := r.newView()
+					storetest.Write(t, r.Store, marks("active", noon, fmt.Sprint(late)))
+					if got := read(r, early); !slices.Equal(got, []uint32{1}) {
+						t.Fatalf("the early view has %v, want it to know of user 1 alone", got)
+					}
+					if got, want := read(r, r.newView()), []uint32{1, late}; !slices.Equal(got, want) {
+						t.Errorf("a later view has %v, want %v", got, want)
+					}
+				})
+			})
+		}
+	}
+}

@@ -1,0 +1,99 @@
+package read_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/store/read"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/storetest"
+)
+
+// rig is one process's reader, on a clock that stands at noon.
+type rig struct {
+	*read.Reader
+	t       *testing.T
+	server  *redistest.Server
+	replies *replies
+}
+
+func open(t *testing.T, server *redistest.Server) *rig {
+	client, seen := server.Client(), &replies{}
+	client.AddHook(seen)
+	s, _ := storetest.Open(client)
+	return &rig{read.New(s, 16<<20), t, server, seen}
+}
+
+func each(t *testing.T, test func(*testing.T, *rig)) {
+	redistest.Each(t, func(t *testing.T, server *redistest.Server) { test(t, open(t, server)) })
+}
+
+func (r *rig) view(events ...string) *read.View {
+	r.t.Helper()
+	view, err := r.View(r.t.Context(), bitpage.AllLanes, events...)
+	must(r.t, err)
+	return view
+}
+
+// firstPage returns the users of each source among the lowest IDs, and starts r.replies anew.
+func (r *rig) firstPage(only bitpage.Pages, sources ...store.Source) (users []*roaring.Bitmap) {
+	r.t.Helper()
+	view := r.view(sources[0].Event)
+	*r.replies = replies{}
+	must(r.t, view.Walk(r.t.Context(), sources, []bitpage.Page{{}}, only, func(_ bitpage.Page, _ int, parts bitpage.Parts) error {
+		users, r.replies.unvisited = append(users, bitpage.Union(parts)), 0
+		return nil
+	}))
+	return users
+}
+
+func minutes(event string, from time.Time, count int64) store.Source {
+	span := calendar.Span{Start: from.Unix(), End: from.Unix() + 60*count}
+	return store.Source{Event: event, Cover: calendar.Cover{Span: span, Buckets: week.Run(calendar.Minute, span)}}
+}
+
+// crowd is the even IDs of the first page, which take 120 KiB in any form.
+func crowd(at time.Time) buffer.Entry {
+	entry := marks("active", at)
+	entry.Users.Small = *roaring.FromDense(slices.Repeat([]uint64{0x5555555555555555}, bitpage.Bits/64), false)
+	return entry
+}
+
+// replies measures the text that pipelines bring back.
+type replies struct {
+	bytes int
+	// unvisited has come since the last visit, and largest is the most that it has been.
+	unvisited, largest int
+}
+
+func (*replies) DialHook(next redis.DialHook) redis.DialHook          { return next }
+func (*replies) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
+
+func (r *replies) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		err, bytes := next(ctx, cmds), 0
+		for _, cmd := range cmds {
+			if script, is := cmd.(*redis.Cmd); is {
+				bytes += len(fmt.Sprint(script.Val()))
+			}
+		}
+		r.bytes, r.unvisited = r.bytes+bytes, r.unvisited+bytes
+		r.largest = max(r.largest, r.unvisited)
+		return err
+	}
+}
+
+var (
+	noon, week  = storetest.Noon, storetest.Week
+	marks, must = storetest.Marks, storetest.Must
+)

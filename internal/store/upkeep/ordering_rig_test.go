@@ -1,0 +1,161 @@
+package upkeep_test
+
+import (
+	"context"
+	"io"
+	"slices"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/store/read"
+	"github.com/rollcall/rollcall/internal/store/upkeep"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/storetest"
+)
+
+// lowPage holds every small ID of the ordering tests.
+var lowPage = bitpage.SmallBit(1).Page
+
+// actor is a process that keeps its cache, does no work by
+// itself, and lets a test come between any two of its scripts.
+type actor struct {
+	*rig
+	pages *read.Reader
+	// around, if set, decides when and whether a script is sent.
+	around func(script redis.Cmder, send func())
+}
+
+func newActor(t *testing.T, server *redistest.Server) *actor {
+	client := server.Client()
+	s, clock := storetest.Open(client)
+	a := &actor{rig: &rig{upkeep.New(s), t, server, clock}, pages: read.New(s, 1<<20)}
+	client.AddHook(a)
+	return a
+}
+
+func eachPair(t *testing.T, test func(t *testing.T, a, b *actor)) {
+	redistest.Each(t, func(t *testing.T, server *redistest.Server) { test(t, newActor(t, server), newActor(t, server)) })
+}
+
+func realPair(t *testing.T) (a, b *actor) {
+	server := redistest.Real(t)
+	return newActor(t, server), newActor(t, server)
+}
+
+func (*actor) DialHook(next redis.DialHook) redis.DialHook          { return next }
+func (*actor) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
+
+func (a *actor) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		if a.around == nil || (cmds[0].Name() != "evalsha" && cmds[0].Name() != "eval") {
+			return next(ctx, cmds)
+		}
+		for _, cmd := range cmds {
+			send := func() { _ = next(ctx, []redis.Cmder{cmd}) } // the command keeps its error
+			if a.around == nil {
+				send()
+			} else {
+				a.around(cmd, send)
+			}
+		}
+		return nil
+	}
+}
+
+// at hands the next script that has the argument to do. The test fails if there is none.
+func (a *actor) at(arg string, do func(script redis.Cmder, send func())) {
+	reached := false
+	a.t.Cleanup(func() {
+		if !reached {
+			a.t.Errorf("no script had the argument %q", arg)
+		}
+	})
+	a.around = func(script redis.Cmder, send func()) {
+		if !slices.ContainsFunc(script.Args(), func(have any) bool { return have == any(arg) }) {
+			send()
+			return
+		}
+		reached, a.around = true, nil
+		do(script, send)
+	}
+}
+
+func (a *actor) before(arg string, do func()) {
+	a.at(arg, func(_ redis.Cmder, send func()) { do(); send() })
+}
+
+// cutAt breaks the connection of some work at a script, and returns that script.
+func (a *actor) cutAt(arg string, work func() error) (unsent []any) {
+	a.t.Helper()
+	a.at(arg, func(script redis.Cmder, _ func()) {
+		unsent = script.Args()
+		a.around = func(script redis.Cmder, _ func()) { script.SetErr(io.EOF) }
+		script.SetErr(io.EOF)
+	})
+	if work() == nil {
+		a.t.Fatalf("work that was cut at %q reported success", arg)
+	}
+	a.around = nil
+	return unsent
+}
+
+func (a *actor) mark(event string, ids ...string) {
+	a.t.Helper()
+	storetest.Write(a.t, a.Store, marks(event, noon, ids...))
+}
+
+func (a *actor) tryFold() error { return a.Fold(a.t.Context(), bitpage.AllLanes) }
+
+func (a *actor) fold() {
+	a.t.Helper()
+	must(a.t, a.tryFold())
+}
+
+func (a *actor) eraser(id string) func() error {
+	return func() error { return a.Erase(a.t.Context(), "", nil, id) }
+}
+
+// lagReplica returns a failover to a replica that has copied nothing from now on.
+func (a *actor) lagReplica() (failOver func()) {
+	ctx, client, dumps := a.t.Context(), a.server.Client(), map[string]string{}
+	for _, key := range client.Keys(ctx, "*").Val() {
+		dumps[key] = client.Dump(ctx, key).Val()
+	}
+	return func() {
+		err := client.FlushAll(ctx).Err()
+		for key, dump := range dumps {
+			if err == nil {
+				err = client.Restore(ctx, key, 0, dump).Err()
+			}
+		}
+		must(a.t, err)
+	}
+}
+
+// wantAnswer checks noon's minute, hour and day through the actor's cache, and returns when data was lost.
+func (a *actor) wantAnswer(event string, want ...string) (lostAt int64) {
+	a.t.Helper()
+	return storetest.WantAnswer(a.t, a.pages, event, noon, want...)
+}
+
+func (a *actor) sheetKey(event string, tier calendar.Tier) string {
+	return a.Keys.Packed(store.Ref{Event: event, Page: lowPage, Bucket: week.Buckets(noon.Unix())[tier], Sheet: true}.Location())
+}
+
+// wantInSheet looks past the journal and the mask, at what is stored.
+func (a *actor) wantInSheet(event string, tier calendar.Tier, want ...uint32) {
+	a.t.Helper()
+	var got []uint32
+	if value, _ := a.server.Do("GET", a.sheetKey(event, tier)).Text(); value != "" {
+		sheet, err := bitpage.DecodeSheet(value)
+		must(a.t, err)
+		got = sheet.Users(event).Bitmap().ToArray()
+	}
+	if !slices.Equal(got, want) {
+		a.t.Errorf("the %s's sheet has %v for %s, want %v", tier, got, event, want)
+	}
+}

@@ -1,0 +1,100 @@
+package upkeep_test
+
+import (
+	"testing"
+
+	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/testkit/storetest"
+)
+
+// Users of the second page of lane i0, and of lane i1.
+const highUser, otherLanesUser = "15728640", "983040"
+
+func (a *actor) wantSheetPages(want string) {
+	a.t.Helper()
+	if got, _ := a.server.Do("HGET", a.Keys.Meta(), "sheets").Text(); got != want {
+		a.t.Errorf("the meta lists the pages %q, want %q", got, want)
+	}
+}
+
+func TestTheListOfSheetPagesIsRebuiltFromTheLanes(t *testing.T) {
+	for name, damage := range map[string][]any{
+		"lost":           {"HDEL", "sheets"},
+		"garbled":        {"HSET", "sheets", "oops"},
+		"a page garbled": {"HSET", "sheets", "3 i0:0 i1:1 i0:x"},
+		"a lane missing": {"HSET", "sheets", "3 i0:0 i0:16"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachPair(t, func(t *testing.T, a, b *actor) {
+				b.mark("login", "1", otherLanesUser)
+				b.fold()
+				b.mark("login", highUser) // which only the journal has
+				b.server.Do(append([]any{damage[0], b.Keys.Meta()}, damage[1:]...)...)
+				if a.wantAnswer("login", "1", highUser, otherLanesUser) != 0 {
+					t.Error("a loss was recorded, though nothing is missing")
+				}
+				a.wantSheetPages("3 i0:0 i1:1 i0:16")
+			})
+		})
+	}
+}
+
+func TestANewPageDoesNotMakeALostListLookWhole(t *testing.T) {
+	eachPair(t, func(_ *testing.T, a, b *actor) {
+		b.mark("login", "1")
+		b.before("i1:1", func() { b.server.Do("HDEL", b.Keys.Meta(), "sheets") })
+		b.mark("login", otherLanesUser)
+		a.wantAnswer("login", "1", otherLanesUser)
+	})
+}
+
+func TestAWriterPutsBackAPageThatWasListedButNotWrittenAtARebuild(t *testing.T) {
+	eachPair(t, func(t *testing.T, a, b *actor) {
+		w := storetest.NewWriter(t, b.Store)
+		b.before("unfolded", func() {
+			b.server.Do("HDEL", b.Keys.Meta(), "sheets")
+			a.wantAnswer("login")
+		})
+		must(t, w.Write(t.Context(), []buffer.Entry{marks("login", noon, "1")}).Err)
+		_, err := w.Sync(t.Context(), false)
+		must(t, err)
+		a.wantAnswer("login", "1")
+	})
+}
+
+func TestLosingTheListAndALanesStateIsALoss(t *testing.T) {
+	eachPair(t, func(t *testing.T, a, b *actor) {
+		b.mark("login", "1", otherLanesUser)
+		b.server.Do("HDEL", b.Keys.Meta(), "sheets")
+		b.server.Do("DEL", b.Keys.State(1))
+		if a.wantAnswer("login", "1") == 0 || b.wantAnswer("login", "1") == 0 {
+			t.Error("a user is missing without a warning")
+		}
+	})
+}
+
+func TestAListIsNotRebuiltWithoutALaneThatCannotBeRead(t *testing.T) {
+	eachPair(t, func(t *testing.T, a, b *actor) {
+		b.mark("login", "1", otherLanesUser)
+		b.server.Do("DEL", b.Keys.Meta(), b.Keys.State(1))
+		b.server.Do("RPUSH", b.Keys.State(1), "oops")
+		if _, err := a.WholeSurvey(t.Context(), "login"); redisrun.CauseOf(err) != redisrun.BadKey {
+			t.Errorf("got %v, want an error about the lane's state", err)
+		}
+	})
+}
+
+func TestAnEraseFindsSheetsWithoutTheMetaAndTheEventsRegistry(t *testing.T) {
+	eachPair(t, func(t *testing.T, a, b *actor) {
+		b.mark("login", "1", "2")
+		b.fold()
+		b.server.Do("DEL", b.Keys.Meta(), b.Keys.Registry("login"))
+		must(t, a.eraser("1")())
+		for _, tier := range calendar.Tiers {
+			a.wantInSheet("login", tier, 2)
+		}
+		a.wantAnswer("login", "2")
+	})
+}

@@ -1,0 +1,248 @@
+package upkeep
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/store/read"
+)
+
+var clearScript = jobScript("clear")
+
+// fewUsers are looked for inside Redis. For more, reading the whole page costs less.
+const fewUsers = 8
+
+// sweep takes some users, or a whole event, out of one page of every bucket. The lane must have been folded.
+type sweep struct {
+	*job
+	places *store.Inventory
+	page   bitpage.Page
+	event  string          // "" for all
+	users  *roaring.Bitmap // nil for everybody
+	found  *roaring.Bitmap // gathers those of the users who were there
+	// unfinished is set for the erases of others. Once one of them has ended, its user's marks are new ones.
+	unfinished []string
+	// mirrored, if it is set, is told of minutes whose default event may have held the users.
+	mirrored func(ctx context.Context, minutes []int64) error
+
+	damage error // one bad key does not keep the users in all the others
+}
+
+func (s *sweep) run(ctx context.Context) error {
+	for refs := range s.places.Refs(s.page, read.PagesPerTrip) {
+		if err := s.clear(ctx, refs); err != nil {
+			return err
+		}
+	}
+	return s.damage
+}
+
+// clear sweeps some places, and again where a packed value has changed meanwhile.
+func (s *sweep) clear(ctx context.Context, refs []store.Ref) (err error) {
+	if s.users == nil {
+		if refs, err = s.deleteOwnKeys(ctx, refs); err != nil {
+			return err
+		}
+	}
+	wantOfPage, wantOfSheet := read.BothKeys, read.WholeSheet
+	if s.looksInside() {
+		wantOfPage, wantOfSheet = read.WantBits(store.Location{}, s.users, true), read.WantBits(store.Location{Sheet: true}, s.users, true)
+	}
+	for attempt := 0; len(refs) > 0; attempt++ {
+		if attempt == redisrun.MaxConflicts {
+			return redisrun.ErrConflict
+		}
+		redisrun.BackOff(ctx, attempt)
+		pages, refOf := make([]*read.Fetch, len(refs)), make(map[*read.Fetch]store.Ref, len(refs))
+		for i, ref := range refs {
+			if pages[i] = (&read.Fetch{At: ref.Location(), Want: wantOfPage}); ref.Sheet {
+				pages[i].Want = wantOfSheet
+			}
+			refOf[pages[i]] = ref
+		}
+		refs = nil
+		err := read.FetchEach(ctx, s.Store, pages, func(pages []*read.Fetch) error {
+			changed, err := s.clearRead(ctx, pages, refOf)
+			refs = append(refs, changed...)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *sweep) looksInside() bool { return s.users != nil && s.users.GetCardinality() <= fewUsers }
+
+// deleteOwnKeys needs no read, and so tries every unexpected bucket too. It returns the sheets.
+func (s *sweep) deleteOwnKeys(ctx context.Context, refs []store.Ref) (sheets []store.Ref, err error) {
+	var keys []string
+	for todo := slices.Clone(refs); len(todo) > 0; todo = todo[1:] {
+		if ref := todo[0]; ref.Sheet {
+			sheets = append(sheets, ref)
+		} else {
+			keys = append(keys, s.Keys.Packed(ref.Location()), s.Keys.Plain(ref.Location()))
+			todo = store.AppendRefs(todo, ref, s.places.Unexpected(ref.Bucket))
+		}
+	}
+	var steps []redisrun.Call
+	for some := range redisrun.Split(keys, func(key string) redisrun.Load { return redisrun.Load{Args: 1, Bytes: len(key), Commands: 2} }) {
+		steps = append(steps, s.step(clearScript, "delete", some))
+	}
+	_, err = s.job.run(ctx, steps...)
+	return sheets, err
+}
+
+// removal is a swap, and the users to take out of the page's plain key.
+type removal struct {
+	swap
+	plain bitpage.Offsets
+}
+
+// parts bounds the bits that a script clears. Only the last changes the packed key, whose header they all check.
+func (r removal) parts() (parts []removal) {
+	const mostBytes = 900 * bitpage.OffsetBytes
+	for ; len(r.plain) > mostBytes; r.plain = r.plain[mostBytes:] {
+		parts = append(parts, removal{swap{Fetch: r.Fetch}, r.plain[:mostBytes]})
+	}
+	return append(parts, r)
+}
+
+func (r removal) load() redisrun.Load {
+	return redisrun.Load{Args: 5, Bytes: 2*len(r.At.Name) + len(r.value) + len(r.plain), Commands: 4 + 2*r.plain.Len()}
+}
+
+// clearRead clears finer buckets before the coarser ones that lead to them, so
+// that a sweep which is cut short finds them again.
+func (s *sweep) clearRead(ctx context.Context, pages []*read.Fetch, refOf map[*read.Fetch]store.Ref) (changed []store.Ref, err error) {
+	var removals []removal
+	var finer []store.Ref
+	var mirrored []int64
+	for _, page := range pages {
+		ref := refOf[page]
+		if page.Damaged {
+			_ = s.NoteLoss(ctx, s.places.Epoch, s.LossOf(ref.Bucket)) // or else the next query does
+		}
+		if redisrun.StopsWork(page.Err) {
+			return nil, page.Err
+		} else if s.damage = cmp.Or(s.damage, page.Err); page.Err != nil {
+			continue
+		}
+		r := removal{swap{page, s.without(page)}, s.inPlain(page)}
+		if r.value == nil && r.plain == "" {
+			continue
+		}
+		s.noteFound(r.plain)
+		removals, finer = append(removals, r.parts()...), store.AppendRefs(finer, ref, s.places.Unexpected(ref.Bucket))
+		if ref.Bucket.Tier == calendar.Minute && (ref.Event == ident.DefaultEvent || ref.Sheet) {
+			mirrored = append(mirrored, ref.Bucket.Start)
+		}
+	}
+	if err := s.clear(ctx, finer); err != nil {
+		return nil, err
+	}
+	if s.mirrored != nil && mirrored != nil {
+		if err := s.mirrored(ctx, mirrored); err != nil {
+			return nil, err
+		}
+	}
+	conflicts, err := s.remove(ctx, removals)
+	for _, page := range conflicts {
+		changed = append(changed, refOf[page])
+	}
+	return changed, err
+}
+
+// remove returns the pages that had changed since they were read.
+func (s *sweep) remove(ctx context.Context, removals []removal) (changed []*read.Fetch, err error) {
+	runs := slices.Collect(redisrun.Split(removals, removal.load))
+	steps := make([]redisrun.Call, len(runs))
+	for n, some := range runs {
+		c := s.step(clearScript, "clear", []string{s.erasingKey(s.event)}, strings.Join(s.unfinished, "\n"))
+		for _, r := range some {
+			plain := "-"
+			if c.Keys = append(c.Keys, s.Keys.Packed(r.At)); !r.At.Sheet {
+				c.Keys, plain = append(c.Keys, s.Keys.Plain(r.At)), string(r.plain)
+			}
+			c.Args = append(c.Args, r.Packed.Header+r.Sheet.Header, r.value, plain)
+		}
+		steps[n] = c
+	}
+	results, err := s.job.run(ctx, steps...)
+	for n, result := range results {
+		var numbers []int64
+		if err := result.Scan(&numbers); err != nil {
+			return nil, err
+		}
+		for _, number := range numbers {
+			changed = append(changed, runs[n][number].Fetch)
+		}
+	}
+	return slices.Compact(changed), err
+}
+
+func (s *sweep) noteFound(users bitpage.Offsets) {
+	for i := range users.Len() {
+		s.found.Add(users.At(i))
+	}
+}
+
+// inPlain returns those of the users whom a page's plain key may hold.
+func (s *sweep) inPlain(page *read.Fetch) bitpage.Offsets {
+	if page.Plain == "" {
+		return ""
+	}
+	if !s.looksInside() {
+		plain, _ := bitpage.DecodePlain(page.Plain[:min(len(page.Plain), bitpage.PlainBytes)]) // which fails only for a longer one
+		return bitpage.OffsetsOf(roaring.And(plain, s.users))
+	}
+	held := roaring.New()
+	for i, offset := range s.users.ToArray() {
+		if page.Plain[i] == '1' {
+			held.Add(offset)
+		}
+	}
+	return bitpage.OffsetsOf(held)
+}
+
+// without returns a packed page or a sheet without the users, or nil if it holds none of them.
+func (s *sweep) without(page *read.Fetch) []byte {
+	if page.Packed.Users != nil && page.Packed.Users.Intersects(s.users) {
+		s.found.Or(roaring.And(page.Packed.Users, s.users))
+		return bitpage.EncodePacked(roaring.AndNot(page.Packed.Users, s.users))
+	}
+	var entries map[string]bitpage.Offsets // once one has changed
+	page.Sheet.EachWith(s.event, func(event []byte, users bitpage.Offsets) {
+		if s.event != "" && string(event) != s.event {
+			return
+		}
+		var left bitpage.Offsets
+		if s.users != nil {
+			left = users.Except(s.users)
+		}
+		if left == users {
+			return
+		}
+		if s.users != nil {
+			s.noteFound(users.Among(s.users))
+		}
+		if entries == nil {
+			entries = page.Sheet.Entries()
+		}
+		entries[string(event)] = left
+	})
+	if entries == nil {
+		return nil
+	}
+	return bitpage.EncodeSheet(entries)
+}

@@ -1,0 +1,93 @@
+package write
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+const checkpointSpacing = 10 * time.Second
+
+// reach tells a loss that sending recent marks again will mend from one that
+// it will not, which replies must then warn of.
+type reach struct {
+	// beyond is the highest receipt of a write that cannot be sent again: a
+	// back-fill, or one older than ReplayReach.
+	beyond      int64
+	checkpoints []checkpoint // within ReplayReach, oldest first
+	confirmed   time.Time    // when Redis last showed the receipt
+}
+
+type checkpoint struct {
+	at      time.Time
+	receipt int64
+}
+
+// confirm notes that Redis has every write up to the receipt.
+func (r *reach) confirm(receipt int64, now time.Time) {
+	for len(r.checkpoints) > 0 && now.Sub(r.checkpoints[0].at) > store.ReplayReach {
+		r.beyond, r.checkpoints = max(r.beyond, r.checkpoints[0].receipt), r.checkpoints[1:]
+	}
+	if n := len(r.checkpoints); n == 0 || now.Sub(r.checkpoints[n-1].at) >= checkpointSpacing {
+		r.checkpoints = append(r.checkpoints, checkpoint{now, receipt})
+	}
+	r.confirmed = now
+}
+
+func (r *reach) noteBackfill(receipt int64, now time.Time) {
+	r.confirm(receipt, now)
+	r.beyond = receipt
+}
+
+// exceeded reports whether Redis, which shows this receipt, has lost more than can be sent again.
+func (r *reach) exceeded(receipt int64, now time.Time) bool {
+	mayHaveExpired := receipt == 0 && now.Sub(r.confirmed) > store.ReceiptTTL/2
+	return receipt < r.beyond && !mayHaveExpired
+}
+
+// checkRemovals notices erases and drops that a return to a snapshot has undone. Nobody can make them again, since no
+// process keeps an erased ID. A failover is no such case: a removal is confirmed only once a replica has it.
+func (w *Writer) checkRemovals(found store.Survey) {
+	removals := found.Recorded("removals")
+	if found.Epoch == w.found.Epoch && removals < w.removals {
+		w.unrecordedLoss = w.store.Now().Unix()
+		w.store.Log.Error("Redis has gone back to a snapshot from before the latest erases or drops, which are undone: make them again, and set appendonly to yes",
+			zap.Int64("undone", w.removals-removals))
+	}
+	w.removals = 0
+	if w.store.IsFragile() {
+		w.removals = removals
+	}
+}
+
+// recordLoss puts a loss that the writer has found into the meta.
+func (w *Writer) recordLoss(ctx context.Context) error {
+	if w.unrecordedLoss == 0 {
+		return nil
+	}
+	err := w.store.NoteLoss(ctx, w.found.Epoch, w.unrecordedLoss)
+	if err == nil {
+		w.unrecordedLoss = 0
+	}
+	return err
+}
+
+// LimitReach tells the writer that marks delivered this long ago, or earlier,
+// can no longer be sent again.
+func (w *Writer) LimitReach(age time.Duration) {
+	since := w.store.Now().Add(-age)
+	for lane := range w.lanes {
+		memory := &w.lanes[lane]
+		receipt := memory.receipt
+		for _, point := range slices.Backward(memory.reach.checkpoints) {
+			if point.at.After(since.Add(checkpointSpacing)) {
+				receipt = point.receipt
+			}
+		}
+		memory.reach.beyond = max(memory.reach.beyond, receipt)
+	}
+}

@@ -1,0 +1,76 @@
+package write
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/store/journal"
+)
+
+// Row is users for one page of one bucket alone, as a restore has them.
+// A row without users only registers its event.
+type Row struct {
+	Event  string
+	Bucket calendar.Bucket
+	Page   bitpage.Page
+	Users  *roaring.Bitmap
+}
+
+// Ordinals finds or allocates those of some names, for rows. They hold until
+// a Sync finds a loss, or a new erase stamp in their lane.
+func (w *Writer) Ordinals(ctx context.Context, names []string) ([]uint32, error) {
+	resolved := w.resolve(ctx, []buffer.Entry{{Users: ident.UsersOf(names...)}})
+	for lane := range w.lanes {
+		w.lanes[lane].names = nameCache{} // the caller remembers them in far fewer bytes
+	}
+	ordinals := make([]uint32, len(names))
+	for i, name := range names {
+		bit, known := resolved.Bits[name]
+		if !known {
+			return nil, cmp.Or(resolved.Errs[bitpage.NameLane(name).Partition()], fault.New(fault.ErrLimitExceeded,
+				"the dictionary is at its limit of %d names, so only a part was restored: raise --max-names and restore again", resolved.mostNames))
+		}
+		ordinals[i] = bit.Page.Base() + bit.Offset
+	}
+	return ordinals, nil
+}
+
+// WriteRows ORs each row into its bucket and no other, and folds what it has left in journals.
+// After an error, any of them may be missing. Sync must have succeeded once before.
+func (w *Writer) WriteRows(ctx context.Context, rows []Row) (err error) {
+	var unfolded bitpage.LaneSet
+	pieces, withUsers := make([]*piece, len(rows)), make([]*piece, 0, len(rows))
+	for i, row := range rows {
+		buckets := [len(calendar.Tiers)]calendar.Bucket{calendar.Day: {Date: row.Bucket.Date}} // the registry goes by it
+		buckets[row.Bucket.Tier] = row.Bucket
+		pieces[i] = &piece{
+			entry: &buffer.Entry{Event: row.Event, Minute: row.Bucket.Start}, buckets: &buckets, tiers: journal.TierSet(row.Bucket.Tier),
+			page: row.Page, offsets: row.Users, inSheets: row.Users.GetCardinality() < bitpage.BusyUsers,
+		}
+		if row.Users.IsEmpty() {
+			continue
+		}
+		if withUsers = append(withUsers, pieces[i]); pieces[i].inSheets {
+			unfolded |= row.Page.Lane.Set()
+		}
+	}
+	w.registerPieces(ctx, pieces)
+	w.send(ctx, w.targetsOf(withUsers, w.store.Now()))
+	w.noteOpenedLanes(ctx)
+	_ = w.recordLoss(ctx) // or else the next Sync does
+	for _, p := range pieces {
+		err = redisrun.Worst(err, p.err)
+	}
+	if err != nil || unfolded == 0 {
+		return err
+	}
+	return w.Fold(ctx, unfolded)
+}

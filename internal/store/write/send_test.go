@@ -1,0 +1,67 @@
+package write_test
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"testing"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/store/upkeep"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/storetest"
+)
+
+// eachFullJournal runs a test once lane i0 is full of unfolded marks of "login", whose day's sheet is damaged.
+func eachFullJournal(t *testing.T, test func(*testing.T, *rig)) {
+	redistest.Each(t, func(t *testing.T, server *redistest.Server) {
+		r := &rig{t: t, server: server}
+		r.Store, r.clock = storetest.Open(server.Client())
+		r.writer = storetest.NewWriter(t, r.Store)
+		ids := make([]string, bitpage.BusyUsers-1)
+		for i := range ids {
+			ids[i] = strconv.Itoa(i)
+		}
+		full := errors.New("full")
+		r.writer.Fold = func(context.Context, bitpage.LaneSet) error { return full }
+		if err := r.writer.Write(t.Context(), slices.Repeat([]buffer.Entry{marks("login", noon, ids...)}, 800)).Err; !errors.Is(err, full) {
+			t.Fatalf("filling the journal ended with %v, want the fold's error", err)
+		}
+		day := week.Buckets(noon.Unix())[calendar.Day]
+		server.Do("SET", r.Keys.Packed(store.Ref{Event: "login", Bucket: day, Sheet: true}.Location()), "not a sheet")
+		test(t, r)
+	})
+}
+
+func TestAFoldThatMeetsADamagedSheetStillMakesRoomForAFlush(t *testing.T) {
+	eachFullJournal(t, func(t *testing.T, r *rig) {
+		var foldErr error
+		r.writer.Fold = func(ctx context.Context, lanes bitpage.LaneSet) error {
+			foldErr = upkeep.New(r.Store).Fold(ctx, lanes)
+			return foldErr
+		}
+		r.wantOutcome(fates{landed: "7"}, marks("search", noon, "7"))
+		if redisrun.CauseOf(foldErr) != redisrun.BadKey {
+			t.Errorf("the fold's error is %v, want one about the sheet", foldErr)
+		}
+		storetest.WantStored(t, r.Store, "search", noon, "7")
+	})
+}
+
+func TestAFlushFailsWithTheErrorOfAFoldThatMakesNoRoom(t *testing.T) {
+	eachFullJournal(t, func(t *testing.T, r *rig) {
+		// Only a fold that met a bad key is worth a second try.
+		for cause, wantFolds := range map[redisrun.Cause]int{redisrun.BadKey: 2, redisrun.Timeout: 1} {
+			folds, foldErr := 0, redisrun.Fail(cause, errors.New("no room"))
+			r.writer.Fold = func(context.Context, bitpage.LaneSet) error { folds++; return foldErr }
+			if err := r.wantOutcome(fates{failed: "7"}, marks("search", noon, "7")).Err; !errors.Is(err, foldErr) || folds != wantFolds {
+				t.Errorf("got %v after %d folds, want %v after %d", err, folds, foldErr, wantFolds)
+			}
+		}
+	})
+}

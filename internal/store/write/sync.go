@@ -1,0 +1,188 @@
+package write
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+const maxPastStamps = 64
+
+// News is what Sync found out. The writer has acted on it and will not report
+// it again, so the caller must act on it even if Sync also returns an error.
+type News struct {
+	// Reached is set if the meta could be read, so that writing is worth a try.
+	Reached bool
+	// Lost is set if Redis may have lost writes that it had acknowledged.
+	Lost bool
+	// Erasures are the users erased since the last Sync. Erased is set
+	// whenever one has been, also if the erasure itself was reported before.
+	Erasures store.Erasures
+	Erased   bool
+	// EraseNotice identifies the erasures that have been reported so far.
+	EraseNotice string
+	// OnlyEvents holds the named events if the namespace has room for no more.
+	OnlyEvents map[string]struct{}
+	// ClockLead is how far this process's clock is ahead of Redis's.
+	ClockLead time.Duration
+}
+
+// Sync reads the meta, and puts it back if Redis has lost it. If the meta
+// shows a change, or if thorough is set, it also inspects the lanes.
+func (w *Writer) Sync(ctx context.Context, thorough bool) (news News, err error) {
+	const attempts = 4 // a change of retention has up to three steps
+	began := time.Now()
+	news = News{EraseNotice: w.eraseNotice, OnlyEvents: w.onlyEvents}
+	for range attempts {
+		if err = w.sync(ctx, thorough, &news); !errors.Is(err, store.ErrRetentionChanged) {
+			break
+		}
+	}
+	w.attemptTook = time.Since(began)
+	w.mustAnnounceResend = w.mustAnnounceResend || news.Lost
+	if w.mustAnnounceResend && news.Reached {
+		w.mustAnnounceResend = w.store.NoteResending(ctx, w.found) != nil
+	}
+	return news, err
+}
+
+// holdErases is for how long new erases should wait. Each one makes this process catch up before it can write,
+// so a stream of them from a process that is closer to Redis would otherwise keep its marks out for good.
+func (w *Writer) holdErases() time.Duration {
+	const longest = 2 * time.Second
+	if w.staleWrites < 2 {
+		return 0
+	}
+	return min(longest, (w.attemptTook+10*time.Millisecond)<<min(w.staleWrites-1, 8))
+}
+
+func (w *Writer) sync(ctx context.Context, thorough bool, news *News) error {
+	found, err := w.store.Survey(ctx, false)
+	if err != nil {
+		return err
+	}
+	news.Reached, news.ClockLead = true, w.store.Now().Sub(found.RedisTime)
+	w.store.ChooseTTLs(ctx, found)
+	w.store.RecordRefusals(ctx, found)
+	noTTL := w.store.NoTTL()
+	changed := !w.inspected || noTTL != w.noTTL || found.RegistryEra != w.found.RegistryEra || found.EraseNotice() != w.eraseNotice
+	if w.found.Epoch != "" && found.Epoch != w.found.Epoch {
+		news.Lost = true
+		w.lanes[bitpage.MetaLane] = laneMemory{}
+		clear(w.sheetPages)
+	}
+	w.checkRemovals(found)
+	eraBefore := w.found.RegistryEra
+	w.found, w.lanes[bitpage.MetaLane].epoch = found, found.Epoch
+
+	if changed || thorough {
+		if err = w.inspect(ctx, changed, news); err == nil {
+			news.Erased = news.Erased || found.EraseNotice() != w.eraseNotice
+			w.eraseNotice, news.EraseNotice = found.EraseNotice(), found.EraseNotice()
+		}
+		w.inspected, w.noTTL = err == nil, noTTL
+	}
+	// The set of events can have changed while its size has not.
+	if eraBefore != found.RegistryEra {
+		w.onlyEvents = nil
+	}
+	// Now and then regardless, which bounds the memory and puts back an entry that was lost unseen.
+	if news.Lost || eraBefore != found.RegistryEra || len(news.Erasures.Dropped()) > 0 || time.Since(w.registeredSince) > time.Hour {
+		w.forgetRegistry()
+	}
+	err = redisrun.Worst(err, w.recordLoss(ctx))
+	// A search misses the pages that were registered before the loss but are not yet written.
+	if rebuilt := found.Meta["rebuilt"]; err == nil && rebuilt != w.rebuilt {
+		if _, err := w.register(ctx, maps.Clone(w.registered), nil); err == nil {
+			w.rebuilt = rebuilt
+		}
+	}
+	// A new namespace gets its list before the first write, even if a lane has failed.
+	if err == nil || found.UsedLanes() == 0 {
+		_ = w.store.MendSheetPages(ctx, &found, w.sheetPages) // or else the next Sync does
+	}
+	if err == nil {
+		err = w.learnEvents(ctx)
+		news.OnlyEvents = w.onlyEvents
+	}
+	return err
+}
+
+func (w *Writer) learnEvents(ctx context.Context) error {
+	if w.found.NamedEvents < w.limits.Events {
+		w.onlyEvents = nil
+	} else if len(w.onlyEvents) != w.found.NamedEvents {
+		found, err := w.store.Survey(ctx, true)
+		if err != nil {
+			return err
+		}
+		w.onlyEvents = make(map[string]struct{}, len(found.EventNames))
+		for _, name := range found.EventNames {
+			w.onlyEvents[name] = struct{}{}
+		}
+	}
+	return nil
+}
+
+// inspect looks at all lanes, or at those that this process has written to.
+// A loss in any other is for its own writers, and for queries, to notice.
+func (w *Writer) inspect(ctx context.Context, all bool, news *News) error {
+	var queries []store.LaneQuery
+	for lane := range bitpage.Lanes + 1 {
+		if memory := &w.lanes[lane]; all || memory.receipt > 0 || memory.proofs.String() != "" {
+			queries = append(queries, store.LaneQuery{Lane: lane, Proofs: memory.proofs, Erased: memory.erased, BusyRead: memory.busyRead, HoldErases: w.holdErases()})
+		}
+	}
+	heads := w.store.KnownHeads()
+	reports := w.store.Inspect(ctx, w.process, w.oldestMark, queries)
+	now := w.store.Now()
+	var failure error
+	for i, report := range reports {
+		// The meta was read first. A lane's stamp must not be taken without the retention that it stands for.
+		if report.Err == nil {
+			report.Err = w.store.CheckRetention(ctx, &w.found, queries[i].Lane, report.KeepRevision)
+		}
+		if errors.Is(report.Err, store.ErrRetentionChanged) {
+			return report.Err
+		} else if report.Err != nil {
+			failure = redisrun.Worst(failure, report.Err)
+			continue
+		}
+		lane, memory := queries[i].Lane, &w.lanes[queries[i].Lane]
+		if memory.lossSeen || report.Receipt < memory.receipt || (memory.epoch != "" && report.Epoch != memory.epoch) || !report.Proven {
+			news.Lost = news.Lost || memory.receipt > 0
+			// A lane that went with its meta is a loss that the new meta records. Recording it again would undo a restore's narrowing.
+			wentWithMeta := report.Epoch != memory.epoch && !store.OwnsLane(w.found, memory.epoch)
+			if !wentWithMeta && memory.reach.exceeded(report.Receipt, now) {
+				w.unrecordedLoss = now.Unix()
+			}
+			*memory = laneMemory{erased: memory.erased, pastErased: memory.pastErased}
+		}
+		memory.reach.confirm(memory.receipt, now)
+		if report.Erased != memory.erased {
+			news.Erased = true
+			if !slices.Contains(memory.pastErased, report.Erased) {
+				news.Erasures.Add(report)
+			}
+			memory.pastErased = append(memory.pastErased[max(0, len(memory.pastErased)-maxPastStamps):], memory.erased)
+			memory.erased, memory.names = report.Erased, nameCache{}
+		}
+		if lane == bitpage.MetaLane {
+			memory.epoch = w.found.Epoch
+			continue
+		}
+		memory.epoch = report.Epoch
+		w.learnBusy(lane, report)
+		w.store.CheckHead(ctx, &w.found, &heads, lane, report.Epoch, report.Head)
+		if _, err := w.store.NoteLane(ctx, w.found, lane, report.Epoch); err != nil {
+			failure = redisrun.Worst(failure, err)
+		}
+	}
+	return failure
+}

@@ -1,0 +1,88 @@
+package write_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/store/upkeep"
+	"github.com/rollcall/rollcall/internal/testkit/storetest"
+)
+
+// loseReceipts does what a failover to a replica that lags does to them.
+func (r *rig) loseReceipts() {
+	r.t.Helper()
+	keys, err := r.server.Do("KEYS", r.Keys.Receipt(0, "*")).StringSlice()
+	must(r.t, err)
+	for _, key := range keys {
+		r.server.Do("DEL", key)
+	}
+}
+
+func TestAWriterThatHasMissedALossMustSyncFirst(t *testing.T) {
+	each(t, func(t *testing.T, r *rig) {
+		r.wantOutcome(fates{landed: "1"}, marks("active", noon, "1"))
+		r.loseReceipts()
+		outcome := r.wantOutcome(fates{failed: "2"}, marks("active", noon, "2"))
+		if redisrun.CauseOf(outcome.Err) != redisrun.Stale {
+			t.Errorf("error = %v, want it stale", outcome.Err)
+		}
+		if first, second := r.sync(), r.sync(); !first.Lost || second.Lost {
+			t.Errorf("lost = %t and then %t, want it reported once", first.Lost, second.Lost)
+		}
+		r.wantOutcome(fates{landed: "2"}, outcome.Failed...)
+	})
+}
+
+func TestALossIsRecordedOnlyIfItsMarksCannotBeSentAgain(t *testing.T) {
+	for name, test := range map[string]struct {
+		backfill, pushedOut bool
+		age                 time.Duration
+		recorded            bool
+	}{
+		"recent":               {age: store.ReplayReach},
+		"out of reach":         {age: store.ReplayReach + time.Second, recorded: true},
+		"a back-fill":          {backfill: true, recorded: true},
+		"pushed out of memory": {pushedOut: true, recorded: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			each(t, func(t *testing.T, r *rig) {
+				entry := marks("active", noon, "1")
+				entry.Backfill = test.backfill
+				r.wantOutcome(fates{landed: "1"}, entry)
+				for _, pause := range []time.Duration{time.Minute, test.age} { // the age counts from the first Sync
+					r.clock.Advance(pause)
+					r.sync()
+				}
+				if test.pushedOut {
+					r.writer.LimitReach(0)
+				}
+				r.loseReceipts()
+
+				news := r.sync()
+				found, err := r.Survey(t.Context(), false)
+				must(t, err)
+				if recorded := found.Recorded("lost_at") == r.clock.Now().Unix(); !news.Lost || recorded != test.recorded {
+					t.Errorf("lost = %t and recorded = %t, want true and %t", news.Lost, recorded, test.recorded)
+				}
+			})
+		})
+	}
+}
+
+func TestAnErasedNameIsNotWrittenFromTheCache(t *testing.T) {
+	each(t, func(t *testing.T, r *rig) {
+		entry := marks("active", noon, "ada")
+		r.wantOutcome(fates{landed: "ada"}, entry)
+		must(t, upkeep.New(r.Store).Erase(t.Context(), "", nil, "ada"))
+		pending := r.wantOutcome(fates{failed: "ada"}, entry).Failed
+		if news := r.sync(); !news.Erased || len(news.Erasures.Scrub(pending)) > 0 {
+			t.Errorf("news = %+v, want the erase of ada", news)
+		}
+
+		// Under the old ordinal she would now be stored without a name.
+		r.wantOutcome(fates{landed: "ada"}, marks("active", noon, "ada"))
+		storetest.WantStored(t, r.Store, "active", noon, "ada")
+	})
+}

@@ -1,0 +1,186 @@
+package write
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/store/journal"
+)
+
+// Outcome says what became of each mark that Write was given.
+type Outcome struct {
+	Landed []buffer.Entry
+	// Failed is the marks to send again, and Err the worst reason.
+	Failed []buffer.Entry
+	Err    error
+	// Refused is the marks that can never be stored.
+	Refused []Refusal
+}
+
+// Refusal is marks that were given up, and why.
+type Refusal struct {
+	buffer.Entry
+	Err error
+}
+
+// piece is the users of one entry who share a fate: those in one page, or
+// those who have no page for one reason.
+type piece struct {
+	entry    *buffer.Entry
+	buckets  *[len(calendar.Tiers)]calendar.Bucket
+	tiers    journal.Tiers // those of the buckets that get the users
+	page     bitpage.Page
+	offsets  *roaring.Bitmap // nil without a page
+	names    []string        // the same users, unless their IDs are small
+	inSheets bool
+	err      error
+}
+
+// Write ORs the entries into their minutes, hours and days. Sending anything
+// twice is harmless. Sync must have succeeded once before.
+//
+// It takes one round trip, plus two if there are new names, one if there are
+// new pages or days, and one if there are packed pages to merge with; more
+// only if those are too large for one.
+func (w *Writer) Write(ctx context.Context, entries []buffer.Entry) (outcome Outcome) {
+	now, began := w.store.Now(), time.Now()
+	w.store.Follow(&w.found) // by which the marks were accepted
+	entries = slices.DeleteFunc(slices.Clone(entries), func(entry buffer.Entry) bool {
+		err := w.checkAge(entry, now)
+		if err != nil {
+			outcome.Refused = append(outcome.Refused, Refusal{entry, err})
+		}
+		return err != nil
+	})
+	pieces := w.cut(entries, w.resolve(ctx, entries))
+	w.chooseSheets(pieces, now)
+	w.registerPieces(ctx, pieces)
+	w.send(ctx, w.targetsOf(pieces, now))
+	w.noteOpenedLanes(ctx)
+	_ = w.recordLoss(ctx) // or else the next Sync does
+	w.store.RecordRefusals(ctx, w.found)
+
+	troubled := map[*buffer.Entry][]*piece{}
+	for _, p := range pieces {
+		if p.err != nil {
+			troubled[p.entry] = append(troubled[p.entry], p)
+		} else if p.entry.Backfill {
+			for _, lane := range [...]bitpage.Lane{p.page.Lane, bitpage.MetaLane} {
+				w.lanes[lane].reach.noteBackfill(w.lanes[lane].receipt, now)
+			}
+		}
+	}
+	for i := range entries {
+		outcome.add(entries[i], troubled[&entries[i]])
+	}
+	if redisrun.CauseOf(outcome.Err) == redisrun.Stale {
+		w.staleWrites++
+		w.attemptTook += time.Since(began)
+	} else {
+		w.staleWrites = 0
+	}
+	return outcome
+}
+
+// checkAge refuses marks that were made before the retention was known, or held up for too long.
+func (w *Writer) checkAge(entry buffer.Entry, now time.Time) error {
+	if since := w.found.ErasesSince; since != 0 && max(entry.Begun.Unix(), entry.Minute) < since {
+		return fault.New(fault.ErrTooOld, "marks made on %s could bring back erased users, since the erases before %s had expired when --keep-days was raised",
+			entry.Begun.In(w.found.Zone).Format(time.DateOnly), w.found.Time(since).Format(time.DateOnly))
+	}
+	return w.found.CheckKept(time.Unix(entry.Minute, 0), now.Add(-calendar.Grace))
+}
+
+// add sorts an entry's users by what became of them, given its pieces that did not land.
+func (o *Outcome) add(entry buffer.Entry, troubled []*piece) {
+	var failed, refused ident.Users
+	var refusal error
+	for _, p := range troubled {
+		users := &failed
+		if errors.Is(p.err, fault.ErrLimitExceeded) {
+			users, refusal = &refused, p.err
+		} else {
+			o.Err = redisrun.Worst(o.Err, p.err)
+		}
+		for _, name := range p.names {
+			users.AddName(name)
+		}
+		if p.names == nil {
+			users.Small.Or(roaring.AddOffset(p.offsets, p.page.Base()))
+		}
+	}
+	if failed.Len() > 0 {
+		o.Failed = append(o.Failed, entry.With(&failed))
+	}
+	if refusal != nil {
+		o.Refused = append(o.Refused, Refusal{entry.With(&refused), refusal})
+	}
+	if len(troubled) > 0 {
+		entry.Users = entry.Users.Without(&failed).Without(&refused)
+	}
+	if entry.Users.Len() > 0 {
+		o.Landed = append(o.Landed, entry)
+	}
+}
+
+// cut divides entries into pieces. Names without an ordinal fail or are refused here.
+func (w *Writer) cut(entries []buffer.Entry, resolved resolution) (pieces []*piece) {
+	for i := range entries {
+		entry, buckets := &entries[i], w.found.Buckets(entries[i].Minute)
+		pages, names, unplaced := bitpage.Split(entry.Users), map[bitpage.Page][]string{}, map[error][]string{}
+		for name := range entry.Users.Names {
+			if bit, known := resolved.Bits[name]; known {
+				pages.Add(bit)
+				names[bit.Page] = append(names[bit.Page], name)
+			} else {
+				err := resolved.Errs[bitpage.NameLane(name).Partition()]
+				unplaced[err] = append(unplaced[err], name)
+			}
+		}
+		for page, offsets := range pages {
+			pieces = append(pieces, &piece{entry: entry, buckets: &buckets, tiers: journal.AllTiers, page: page, offsets: offsets, names: names[page]})
+		}
+		for err, names := range unplaced {
+			err = cmp.Or(err, resolved.noRoom)
+			if err == nil {
+				err = w.tooManyNames(resolved.mostNames, names)
+				w.store.NoteRefusal(store.NamesLimit, entry.Minute)
+			}
+			pieces = append(pieces, &piece{entry: entry, names: names, err: err})
+		}
+	}
+	return pieces
+}
+
+func (w *Writer) tooManyNames(limit int, refused []string) error {
+	cure := "raise --max-names"
+	if limit < w.limits.Names {
+		cure = "that is half of Redis's memory limit, so raise maxmemory, or set --max-names"
+	}
+	return fault.New(fault.ErrLimitExceeded, "the dictionary is at its limit of %d names, so %d new IDs such as %q were not counted: %s",
+		limit, len(refused), slices.Min(refused), cure)
+}
+
+// noteOpenedLanes records new lanes in the meta, so that their loss would show.
+func (w *Writer) noteOpenedLanes(ctx context.Context) {
+	var calls []redisrun.Call
+	for lane := range bitpage.Lanes {
+		if epoch, field := w.lanes[lane].epoch, store.LaneField(lane); w.found.Meta[field] == "" && store.OwnsLane(w.found, epoch) {
+			calls = append(calls, w.store.SetMetaCall(field, "", epoch, 0))
+			w.found.Meta[field] = epoch
+		}
+	}
+	w.store.Run(ctx, calls...) // what fails here, the next Sync of any process makes up for
+}

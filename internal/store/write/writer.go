@@ -1,0 +1,143 @@
+// Package write delivers one flush: it resolves names, registers pages, chooses
+// their form, and notices from its receipts what Redis has lost.
+package write
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+//go:embed lua
+var luaFiles embed.FS
+
+// Writer delivers marks for one process and remembers what it has been told
+// about each lane. Scripts check that memory before they write, so a stale one
+// costs a Sync, never a wrong bit. It is not safe for concurrent use.
+type Writer struct {
+	// Fold makes room in a lane's journal. It must be set before the first Write.
+	Fold func(context.Context, bitpage.LaneSet) error
+	// Reclaim, if it is set, makes room in a dictionary that is full, and returns how many names it has removed.
+	Reclaim func(context.Context) (int, error)
+
+	store   *store.Store
+	limits  Limits
+	process string
+	scripts int // how many were sent, to give each a token
+	// oldestMark bounds how far back erasures can matter.
+	oldestMark time.Time
+
+	found           store.Survey // as of the latest Sync
+	lanes           [bitpage.Lanes + 1]laneMemory
+	registered      map[eventPage]store.Days
+	registeredSince time.Time
+	// sheetPages is the pages that this process has sent to sheets.
+	sheetPages map[bitpage.Page]bool
+	// unrecordedLoss is the time of a loss that the meta does not show yet, or 0.
+	unrecordedLoss int64
+	// busy holds the pages that have earned keys of their own on a day.
+	busy map[dayOf]bool
+	// removals is the meta's count of erases and drops at the last look, if Redis had only snapshots then.
+	removals int64
+	// eraseNotice is the latest one after which every lane has been inspected.
+	eraseNotice   string
+	inspected     bool
+	onlyEvents    map[string]struct{}
+	lacksBitfield bool
+	// rebuilt identifies the latest rebuilding of the registry that has been followed.
+	rebuilt string
+	// staleWrites counts the writes in a row that found the process behind. attemptTook is the time of the latest, with its Sync.
+	staleWrites int
+	attemptTook time.Duration
+	// mustAnnounceResend is set from a loss until the meta says that this process sends its marks again.
+	mustAnnounceResend bool
+	// allocatedNames and allocatedBytes are those of the names that this process has added to the dictionary.
+	allocatedNames, allocatedBytes int
+	// noTTL is set once every lane has been told that history goes without TTLs.
+	noTTL bool
+}
+
+type laneMemory struct {
+	receipt int64 // the highest that Redis has acknowledged
+	epoch   string
+	erased  string
+	// pastErased is the stamps before it. A failover can bring one back, with nothing new to apply.
+	pastErased []string
+	proofs     store.Proofs
+	names      nameCache
+	busyRead   int64 // how far the busy list has been read
+	// lossSeen is set when replies have already shown a loss.
+	lossSeen bool
+	reach    reach
+}
+
+// New returns the writer of a process that holds no marks made before oldestMark.
+func New(s *store.Store, limits Limits, oldestMark time.Time) *Writer {
+	w := &Writer{store: s, limits: limits, process: store.NewToken(), oldestMark: oldestMark, busy: map[dayOf]bool{}, sheetPages: map[bitpage.Page]bool{}}
+	w.forgetRegistry()
+	return w
+}
+
+func (w *Writer) forgetRegistry() {
+	w.registered = map[eventPage]store.Days{}
+	w.registeredSince = time.Now()
+}
+
+// admittedCall starts the call of a script that opens with admit().
+func (w *Writer) admittedCall(script *redisrun.Script, lane bitpage.Lane) redisrun.Call {
+	memory, keys := &w.lanes[lane], w.store.Keys
+	w.scripts++
+	token := w.found.Epoch + "." + w.process + "." + strconv.Itoa(w.scripts)
+	return script.Call(
+		[]string{keys.State(lane), keys.Receipt(lane, w.process), keys.Names(lane), keys.Expiry(lane)},
+		memory.receipt, memory.epoch, memory.erased, memory.proofs.String(), token, int(store.ReceiptTTL.Seconds()))
+}
+
+// runAdmitted runs calls from admittedCall, one lane given for each, and notes
+// their receipts. The replies that it returns start after those.
+func (w *Writer) runAdmitted(ctx context.Context, calls []redisrun.Call, lanes []bitpage.Lane) []redisrun.Result {
+	type receipt struct {
+		lane   bitpage.Lane
+		number int64
+	}
+	seen := map[receipt]bool{}
+	results := w.store.Run(ctx, calls...)
+	for i := range results {
+		var admitted redisrun.Reply
+		var number int64
+		var epoch string
+		err := results[i].Scan(&admitted)
+		if err == nil {
+			err = admitted.Scan(&number, &epoch)
+		}
+		if results[i].Err = err; err != nil {
+			// The lane may be one that Sync passes over as unused.
+			w.inspected = w.inspected && redisrun.CauseOf(err) != redisrun.Stale
+			continue
+		}
+		results[i].Reply = results[i].Reply[1:]
+		memory := &w.lanes[lanes[i]]
+		// A receipt handed out twice means a failover in the middle of the pipeline.
+		if seen[receipt{lanes[i], number}] || (memory.epoch != "" && memory.epoch != epoch) {
+			memory.lossSeen = true
+		}
+		seen[receipt{lanes[i], number}] = true
+		memory.receipt, memory.epoch = max(memory.receipt, number), epoch
+		if len(memory.proofs) > 1 { // every proof was checked in one script, so checking the newest is enough
+			memory.proofs = store.Proofs{slices.MaxFunc(memory.proofs, store.ByCount)}
+		}
+	}
+	for i := range results {
+		if w.lanes[lanes[i]].lossSeen {
+			results[i] = redisrun.Result{Err: redisrun.Fail(redisrun.Stale, errors.New("a failover split the pipeline"))}
+		}
+	}
+	return results
+}

@@ -1,0 +1,118 @@
+package releasetest_test
+
+import (
+	"errors"
+	"maps"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
+)
+
+var format1Fixtures = []fixture{"testdata/fd3c02a", "testdata/9ae9297-format1"}
+
+func TestTheMigrationWorksOnCluster(t *testing.T) {
+	t.Parallel()
+	s := clusterSite(t, redistest.Cluster(t))
+	openKeysAndSpool(t, format1Fixtures[0], s.connect())
+	s.wantFormat("2")
+}
+
+func TestAUserWhoMayNotWriteReadsFormat1AndFollowsItsMigration(t *testing.T) {
+	t.Parallel()
+	redistest.Slow(t)
+	for _, f := range format1Fixtures {
+		t.Run(filepath.Base(string(f)), func(t *testing.T) {
+			onServerAndCluster(t, func(t *testing.T, s site) {
+				want := f.load(t, s.connect())
+				meta := s.connect().HGetAll(t.Context(), metaKey).Val()
+				reader := open(t, s.connectToRead(), clockOf(want))
+				must(t, want.check(t.Context(), reader))
+				if after := s.connect().HGetAll(t.Context(), metaKey).Val(); !maps.Equal(after, meta) {
+					t.Fatalf("the reader has changed the meta from %v to %v", meta, after)
+				}
+
+				changeEverything(t, open(t, s.connect(), clockOf(want)), want)
+				s.wantFormat("2")
+				must(t, want.check(t.Context(), reader))
+
+				// With the format taken back, and nobody to set it again, it still finds the sheets.
+				must(t, s.connect().HSet(t.Context(), metaKey, "format", "1").Err())
+				must(t, want.check(t.Context(), open(t, s.connectToRead(), clockOf(want))))
+			})
+		})
+	}
+}
+
+// setback is a Redis that can lose its latest writes, or those of the meta's shard.
+type setback struct {
+	site
+	// cut makes the writes from here on those that lose takes back.
+	cut, lose func()
+}
+
+var setbacks = map[string]func(*testing.T) setback{
+	"Sentinel fails over": func(t *testing.T) setback {
+		group := redistest.Sentinel(t)
+		cut := func() { group.AwaitReplica(); group.CutReplication() }
+		return setback{sentinelSite(t, group), cut, group.Failover}
+	},
+	"the meta's shard fails over": func(t *testing.T) setback {
+		cluster := redistest.Cluster(t, redistest.WithReplicas)
+		shard := cluster.ShardFor(metaKey)
+		cut := func() { shard.AwaitReplica(); shard.CutReplication() }
+		return setback{clusterSite(t, cluster), cut, func() { cluster.Failover(shard) }}
+	},
+	"a restart from an old snapshot": func(t *testing.T) setback {
+		redistest.Slow(t)
+		server := redistest.Real(t)
+		return setback{serverSite(t, server), func() { server.Do("SAVE") }, func() { server.Kill(); server.Start() }}
+	},
+}
+
+// inSheets returns marks of a new event and of an old one, in all the lanes that the history uses.
+// They open no other lane, since a failover that takes a whole lane away is reported as a loss.
+func inSheets(at time.Time, offset int) []aggregator.Marks {
+	ids := append(spaced(100_000+offset, bitpage.Bits, 2), names(40+offset)...)
+	return []aggregator.Marks{{Event: "course:new", At: at, IDs: ids}, {Event: "review", At: at, IDs: ids}}
+}
+
+func TestAMigrationThatRedisLosesIsMadeAgain(t *testing.T) {
+	t.Parallel()
+	for name, start := range setbacks {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s, ctx := start(t), t.Context()
+			want := format1Fixtures[0].load(t, s.connect())
+			s.cut()
+			writer, warm := open(t, s.connect(), clockOf(want)), open(t, s.connect(), clockOf(want))
+			must(t, writer.MarkBatchSync(ctx, inSheets(want.Now, 0)...))
+			want.mark(inSheets(want.Now, 0)...)
+			must(t, want.check(ctx, warm))
+			s.wantFormat("2")
+
+			s.lose()
+			must(t, writer.MarkBatch(inSheets(want.Now, 1)...))
+			want.mark(inSheets(want.Now, 1)...)
+			fresh := open(t, s.connect(), clockOf(want))
+			redistest.Eventually(t, generous, func() error { return errors.Join(want.check(ctx, fresh), want.check(ctx, warm)) })
+			s.wantFormat("2")
+		})
+	}
+}
+
+func TestAMigrationThatAReplicaHasSurvivesAFailover(t *testing.T) {
+	t.Parallel()
+	s, ctx := setbacks["the meta's shard fails over"](t), t.Context()
+	want := format1Fixtures[0].load(t, s.connect())
+	writer := open(t, s.connect(), clockOf(want))
+	changeEverything(t, writer, want)
+	must(t, writer.Close(ctx))
+	s.cut()
+	s.lose()
+	s.wantFormat("2")
+	must(t, want.check(ctx, open(t, s.connect(), clockOf(want))))
+}

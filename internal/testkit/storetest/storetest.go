@@ -1,0 +1,123 @@
+// Package storetest opens, fills and checks a namespace, for the external tests
+// of store, reader, writer and upkeep.
+package storetest
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/config"
+	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/store/read"
+	"github.com/rollcall/rollcall/internal/store/upkeep"
+	"github.com/rollcall/rollcall/internal/store/write"
+)
+
+// Noon keeps a test within one day, and its clock within a day of that of Redis.
+var Noon = time.Now().UTC().Truncate(24 * time.Hour).Add(12 * time.Hour)
+
+// Week keeps few enough days for a search or an erase to be quick.
+var Week = calendar.Calendar{Zone: time.UTC, Keep: calendar.Keep{2 * time.Hour, 48 * time.Hour, 7 * 24 * time.Hour}}
+
+// Must ends the test at an error.
+func Must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Open returns one process's store, which wants Week, and its clock, which starts at Noon.
+func Open(client redis.UniversalClient) (*store.Store, *config.ManualClock) {
+	clock := config.NewManualClock(Noon)
+	return store.New(client, store.Config{Prefix: "app", Wanted: Week, Now: clock.Now}), clock
+}
+
+// Marks returns an entry that was begun just now.
+func Marks(event string, at time.Time, ids ...string) buffer.Entry {
+	return buffer.Entry{Event: event, Minute: calendar.MinuteOf(at), Users: ident.UsersOf(ids...), Begun: time.Now()}
+}
+
+// Crowd returns enough small IDs, from the given one on, for their page to get keys of its own.
+func Crowd(first int) []string {
+	ids := make([]string, bitpage.BusyUsers)
+	for i := range ids {
+		ids[i] = fmt.Sprint(first + i)
+	}
+	return ids
+}
+
+// NewWriter returns a writer that has synced.
+func NewWriter(t *testing.T, s *store.Store) *write.Writer {
+	t.Helper()
+	w := write.New(s, write.Limits{Names: 1000, Events: 10}, time.Now())
+	w.Fold = upkeep.New(s).Fold
+	_, err := w.Sync(t.Context(), true)
+	Must(t, err)
+	return w
+}
+
+// Write delivers the entries as a new process would.
+func Write(t *testing.T, s *store.Store, entries ...buffer.Entry) {
+	t.Helper()
+	Must(t, NewWriter(t, s).Write(t.Context(), entries).Err)
+}
+
+// Source is an event in the bucket of a tier that holds a time.
+func Source(event string, tier calendar.Tier, at time.Time) store.Source {
+	bucket := Week.Buckets(at.Unix())[tier]
+	return store.Source{Event: event, Cover: calendar.Cover{Span: bucket.Span, Buckets: []calendar.Bucket{bucket}}}
+}
+
+// View opens a view that reads names too, and returns its dictionary.
+func View(t *testing.T, r *read.Reader, event string) (*read.View, store.Dictionary) {
+	t.Helper()
+	view, err := r.View(t.Context(), bitpage.AllLanes, event)
+	Must(t, err)
+	dictionary, _, err := r.LookUp(t.Context(), nil)
+	Must(t, err)
+	view.Use(dictionary)
+	return view, dictionary
+}
+
+// WantAnswer checks the users of the minute, the hour and the day that hold a
+// time, through the reader's cache. It returns when data was lost, or 0.
+func WantAnswer(t *testing.T, r *read.Reader, event string, at time.Time, want ...string) (lostAt int64) {
+	t.Helper()
+	ctx := t.Context()
+	view, dictionary := View(t, r, event)
+	for _, tier := range calendar.Tiers {
+		var got []string
+		source := Source(event, tier, at)
+		Must(t, view.Walk(ctx, []store.Source{source}, view.Pages(event, source.Buckets), nil, func(page bitpage.Page, _ int, parts bitpage.Parts) error {
+			offsets := bitpage.Union(parts).ToArray()
+			if page.Lane.HoldsNames() {
+				names, err := r.Names(ctx, &dictionary, page, offsets)
+				got = append(got, names...)
+				return err
+			}
+			for _, offset := range offsets {
+				got = append(got, fmt.Sprint(page.Base()+offset))
+			}
+			return nil
+		}))
+		if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+			t.Errorf("the %s of %s holds %q, want %q", tier, event, got, want)
+		}
+	}
+	return view.Doubts(ctx).LostAt
+}
+
+// WantStored is WantAnswer without a cache.
+func WantStored(t *testing.T, s *store.Store, event string, at time.Time, want ...string) {
+	t.Helper()
+	WantAnswer(t, read.New(s, 0), event, at, want...)
+}
