@@ -94,8 +94,8 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 	a.pages = read.New(a.store, settings.CacheBytes)
 	parts := flushapi.Config{
 		Buffer: a.buffer, LastAnswer: a.store.LastAnswer, Interval: settings.FlushInterval, Now: a.now, Log: a.log,
-		LongChores: a.keeper.LongChores(),
-		Chores:     append(a.keeper.Chores(), upkeep.Chore{Every: 30 * time.Second, Run: a.pages.KeepUp, Failure: "the journal cannot be followed"}),
+		LongBackgroundTasks: a.keeper.LongBackgroundTasks(),
+		BackgroundTasks:     append(a.keeper.BackgroundTasks(), upkeep.BackgroundTask{Every: 30 * time.Second, Run: a.pages.KeepUp, Failure: "the journal cannot be followed"}),
 	}
 	if settings.Bridged {
 		keys, err := bridge.New(a.store, settings.BridgePrefix, settings.BridgeFormat)

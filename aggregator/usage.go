@@ -40,7 +40,7 @@ func (a *Aggregator) Usage(ctx context.Context) (Usage, error) {
 		Names: held.Names, MaxNames: limits.Names, Events: held.Events, MaxEvents: limits.Events,
 		Erases: held.Erases, UnfoldedBytes: held.UnfoldedBytes, UnfoldedAge: held.UnfoldedAge,
 	}
-	if at := view.Doubts(ctx).EvictedAt; at != 0 {
+	if at := view.Warnings(ctx).EvictedAt; at != 0 {
 		usage.EvictedAt = a.store.KnownCalendar().Time(at)
 	}
 	return usage, nil

@@ -40,7 +40,7 @@ func (w Window) Widen() Window { return Window{w.window.Widen()} }
 // Only a [Term] of a segment and [Event.List] take such a window, and not one made
 // from the zero Window. Other queries fail with ErrBadWindow.
 func (w Window) AtLeast(count int, step Step) Window {
-	return Window{w.window.WithQuota(calendar.Quota{Count: count, Step: string(cmp.Or(step, Day))})}
+	return Window{w.window.WithMinSteps(calendar.MinSteps{Count: count, Step: string(cmp.Or(step, Day))})}
 }
 
 // ParseWindow reads a window from text, as the HTTP routes do: a duration such

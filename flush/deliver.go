@@ -145,7 +145,7 @@ func (t *turn) deliver(ctx context.Context) (delivered int, err error) {
 			delivered -= buffer.Weigh(unmirrored).Marks
 		}
 		if age, pushedOut := t.recent.Add(outcome.Landed); pushedOut {
-			t.writer.LimitReach(age)
+			t.writer.LimitReplayWindow(age)
 		}
 		delivered += buffer.Weigh(outcome.Landed).Marks
 		if failed, unsent = append(failed, outcome.Failed...), unsent[count:]; !redisrun.StopsWork(err) {

@@ -61,7 +61,7 @@ func Start(config flushapi.Config) flushapi.Flusher {
 	if config.Record != nil {
 		config.Writer = recordingWriter{config.Writer, config.Record}
 	}
-	f.turns <- &turn{flusher: f, writer: config.Writer, bridge: config.Bridge, recent: buffer.NewRecent(store.ReplayReach, recentBytes)}
+	f.turns <- &turn{flusher: f, writer: config.Writer, bridge: config.Bridge, recent: buffer.NewRecent(store.ReplayWindow, recentBytes)}
 	f.eraseNotice.Store("")
 	f.bridgeBehind.Store(config.Bridge != nil)
 	if config.Spool != nil {
@@ -70,7 +70,7 @@ func Start(config flushapi.Config) flushapi.Flusher {
 	for _, loop := range []func(context.Context){f.keepTime, f.flushRegularly, f.spoolWhileStuck, f.watch} {
 		f.loops.Go(func() { loop(f.running) })
 	}
-	for _, chores := range [][]upkeep.Chore{config.Chores, config.LongChores} {
+	for _, chores := range [][]upkeep.BackgroundTask{config.BackgroundTasks, config.LongBackgroundTasks} {
 		f.loops.Go(func() { f.keepUp(f.running, chores) })
 	}
 	pool, erased := config.Pool, config.ErasuresSince

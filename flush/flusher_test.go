@@ -57,10 +57,10 @@ func (m *memoryStore) reach(ctx context.Context) error {
 	return nil
 }
 
-func (m *memoryStore) Sync(ctx context.Context, _ bool) (news write.News, err error) {
+func (m *memoryStore) Sync(ctx context.Context, _ bool) (news write.SyncResult, err error) {
 	m.set(func() { m.polls++ })
 	if err = m.reach(ctx); err == nil {
-		m.set(func() { news, m.lost = write.News{Reached: true, Lost: m.lost, ClockLead: m.lead}, false })
+		m.set(func() { news, m.lost = write.SyncResult{Reached: true, Lost: m.lost, ClockLead: m.lead}, false })
 	}
 	return news, err
 }
@@ -81,7 +81,7 @@ func (m *memoryStore) Write(ctx context.Context, entries []buffer.Entry) write.O
 	return write.Outcome{Landed: entries}
 }
 
-func (*memoryStore) LimitReach(time.Duration) {}
+func (*memoryStore) LimitReplayWindow(time.Duration) {}
 
 type rig struct {
 	*flusher

@@ -14,7 +14,7 @@ import (
 const upkeepTick = 5 * time.Second
 
 // keepUp runs each chore once in its period, whatever becomes of the others.
-func (f *flusher) keepUp(ctx context.Context, chores []upkeep.Chore) {
+func (f *flusher) keepUp(ctx context.Context, chores []upkeep.BackgroundTask) {
 	done := make([]time.Time, len(chores)) // the start of the period in which each last went well
 	for wait := time.Second; redisrun.Sleep(ctx, wait); wait = upkeepTick {
 		for i, chore := range chores {

@@ -13,11 +13,11 @@ import (
 
 func TestAChoreRunsOnceAPeriodWhateverBecomesOfTheOthers(t *testing.T) {
 	var failures, runs atomic.Int64
-	chores := []upkeep.Chore{
+	chores := []upkeep.BackgroundTask{
 		{Every: time.Hour, Failure: "it is broken", Run: func(context.Context) error { failures.Add(1); return errors.New("broken") }},
 		{Every: time.Minute, Failure: "it cannot be", Run: func(context.Context) error { runs.Add(1); return nil }},
 	}
-	runWith(t, flushapi.Config{Interval: time.Second, Chores: chores}, 1<<20, func(t *testing.T, r *rig) {
+	runWith(t, flushapi.Config{Interval: time.Second, BackgroundTasks: chores}, 1<<20, func(t *testing.T, r *rig) {
 		r.pass(3 * time.Minute)
 		// At the start, and then half a minute into each minute, when the one before has closed.
 		if want := int64(3 * time.Minute / upkeepTick); runs.Load() != 4 || failures.Load() != want {

@@ -48,7 +48,7 @@ func (f *flusher) watch(ctx context.Context) {
 // erase or a loss could concern.
 func (t *turn) isIdle() bool {
 	return t.bridge == nil && !t.healthyAt.IsZero() && t.recent.IsEmpty() && t.buffer.Stats().Pending.Marks == 0 &&
-		time.Since(t.health.snapshot().LastFlush) > store.ReplayReach
+		time.Since(t.health.snapshot().LastFlush) > store.ReplayWindow
 }
 
 // sync acts on what has happened in Redis.

@@ -16,7 +16,7 @@ type Window struct {
 	last     time.Duration
 	from, to edge
 	period   string
-	quota    Quota
+	quota    MinSteps
 	widen    bool
 }
 
@@ -158,7 +158,7 @@ func (c Calendar) exact(w Window, now time.Time) (from, to time.Time, err error)
 		from, to = c.Time(c.StartOf(first)), c.Time(c.StartOf(after))
 	}
 	switch {
-	case w.quota != Quota{}:
+	case w.quota != MinSteps{}:
 		return from, to, fault.New(fault.ErrBadWindow, "only a segment or a list takes a window with AtLeast: use one of those, which also count their users")
 	case err != nil:
 		return from, to, err

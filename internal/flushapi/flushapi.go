@@ -17,9 +17,9 @@ import (
 
 // Writer delivers marks. Package writer describes each method.
 type Writer interface {
-	Sync(ctx context.Context, thorough bool) (write.News, error)
+	Sync(ctx context.Context, thorough bool) (write.SyncResult, error)
 	Write(ctx context.Context, entries []buffer.Entry) write.Outcome
-	LimitReach(age time.Duration)
+	LimitReplayWindow(age time.Duration)
 }
 
 // Bridge shares marks with another service. Package bridge describes each method.
@@ -47,7 +47,7 @@ type Config struct {
 	Spool   Spool  // nil without one
 	Spooled spool.Found
 	// Each list of chores has a goroutine of its own.
-	Chores, LongChores []upkeep.Chore
+	BackgroundTasks, LongBackgroundTasks []upkeep.BackgroundTask
 	// Pool, if set, holds the spools of other processes. ErasuresSince is then needed too.
 	Pool          *spool.Pool
 	ErasuresSince func(context.Context, time.Time) (store.Erasures, error)

@@ -48,7 +48,7 @@ type status struct {
 func newView(term query.Term) *View {
 	v := &View{small: newMembers(decimal), names: newMembers(name.String), streams: map[*stream]struct{}{}, lastGood: time.Now()}
 	v.latestPoll.Store(&pollStart{began: uint32(v.lastGood.Unix())})
-	v.standing = newStanding(query.Task{Term: term, Roster: &query.Roster{}}, v)
+	v.standing = newStanding(query.Task{Term: term, Roster: &query.Members{}}, v)
 	v.status.Store(&status{err: fault.New(fault.ErrUnavailable, "the live view has not been loaded yet: wait until it is ready")})
 	return v
 }

@@ -54,7 +54,7 @@ func (r *reading) coverageOf(ctx context.Context, selectors []string, span calen
 		coverage.Warnings = append(coverage.Warnings, Warning{code, fmt.Sprintf(format, args...)})
 	}
 	if r.doubts == nil {
-		r.doubts = new(r.view.Doubts(ctx))
+		r.doubts = new(r.view.Warnings(ctx))
 	}
 	doubts, earliest := r.doubts, reached.earliest
 	hint := "check its spelling"

@@ -29,19 +29,19 @@ const (
 // page, by ordinal, then the late names, by spelling. No user moves within
 // that order, however many flushes happen between pages.
 type cursor struct {
-	Terms    []pinnedTerm    `json:"s"`
-	All      int             `json:"a"`
-	Any      int             `json:"y,omitempty"`
-	Count    int             `json:"c"`
-	Horizons *store.Horizons `json:"h,omitempty"`
-	Next     position        `json:"n"`
+	Terms    []pinnedTerm          `json:"s"`
+	All      int                   `json:"a"`
+	Any      int                   `json:"y,omitempty"`
+	Count    int                   `json:"c"`
+	Horizons *store.LatestVersions `json:"h,omitempty"`
+	Next     position              `json:"n"`
 }
 
 type pinnedTerm struct {
-	Event string         `json:"e"`
-	Start int64          `json:"f"`
-	End   int64          `json:"t"`
-	Quota calendar.Quota `json:"q,omitzero"`
+	Event string            `json:"e"`
+	Start int64             `json:"f"`
+	End   int64             `json:"t"`
+	Quota calendar.MinSteps `json:"q,omitzero"`
 }
 
 // position is the first user of a listing's page.
@@ -54,9 +54,9 @@ type position struct {
 
 func (p position) page() bitpage.Page { return bitpage.Page{Lane: p.Lane, Number: p.Number} }
 
-func (c cursor) horizons() *store.Horizons {
+func (c cursor) horizons() *store.LatestVersions {
 	if c.Horizons == nil {
-		return &store.Horizons{}
+		return &store.LatestVersions{}
 	}
 	return c.Horizons
 }
@@ -97,7 +97,7 @@ func (c cursor) valid() bool {
 func pin(f formula) cursor {
 	c := cursor{All: f.all, Any: f.any}
 	for i, s := range f.sources {
-		c.Terms = append(c.Terms, pinnedTerm{s.Event, s.Start, s.End, f.quotas[i].Quota})
+		c.Terms = append(c.Terms, pinnedTerm{s.Event, s.Start, s.End, f.quotas[i].MinSteps})
 	}
 	return c
 }

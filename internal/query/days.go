@@ -40,21 +40,21 @@ func (e *Engine) EventDays(ctx context.Context) (map[string]Days, error) {
 }
 
 // widened adds the days of a span, unless that is empty.
-func (m moment) widened(days store.Days, span calendar.Span) store.Days {
+func (m moment) widened(days store.DayRange, span calendar.Span) store.DayRange {
 	if span == (calendar.Span{}) {
 		return days
 	}
-	return days.Widened(store.Days{First: m.Buckets(span.Start)[calendar.Day].Date, Last: m.Buckets(span.End - 1)[calendar.Day].Date})
+	return days.Widened(store.DayRange{First: m.Buckets(span.Start)[calendar.Day].Date, Last: m.Buckets(span.End - 1)[calendar.Day].Date})
 }
 
 // kept cuts off the days that have expired, and reports whether any are left.
-func (m moment) kept(days store.Days) (store.Days, bool) {
+func (m moment) kept(days store.DayRange) (store.DayRange, bool) {
 	days.First = max(days.First, m.Oldest(calendar.Day, m.now).Date)
 	return days, days.First <= days.Last
 }
 
 // daysOf returns the days that may hold a selector's marks. The reading's scope must have needed them.
-func (r *reading) daysOf(selector string) (store.Days, bool) {
+func (r *reading) daysOf(selector string) (store.DayRange, bool) {
 	days := r.view.Days(selector)
 	for event, span := range r.pendingSpans {
 		if ident.Selects(selector, event) {

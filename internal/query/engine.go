@@ -36,7 +36,7 @@ type Reader interface {
 // View is one query's look at some events and patterns. Package reader describes each method.
 type View interface {
 	Knows(selector string) bool
-	Days(selector string) store.Days
+	Days(selector string) store.DayRange
 	Owners(pattern store.Source) []string
 	WalkSheets(ctx context.Context, pattern store.Source, visit func(page bitpage.Page, event string, users bitpage.Offsets)) error
 	Scan(ctx context.Context, sources []store.Source, only bitpage.Pages, visit func(bitpage.Page, int, bitpage.Parts) error,
@@ -50,7 +50,7 @@ type View interface {
 	Recall(ctx context.Context, what string, sources []store.Source, page bitpage.Page) (value any, keep func(value any, bytes int), err error)
 	EraseNotice() string
 	SomeEvents(ctx context.Context, few int) (names []string, all int, err error)
-	Doubts(ctx context.Context) store.Doubts
+	Warnings(ctx context.Context) store.Warnings
 }
 
 // flusher is what queries need to know of delivery.
@@ -101,7 +101,7 @@ func answer[T any](ctx context.Context, e *Engine, query func(moment) (T, error)
 		}
 		result, err = attempt(moment{Calendar: cal, now: e.now()}, query)
 		switch {
-		case errors.Is(err, store.ErrRetentionChanged), errors.Is(err, calendar.ErrNotKept) && e.isOutdated(ctx, cal):
+		case errors.Is(err, store.ErrKeepPolicyChanged), errors.Is(err, calendar.ErrNotKept) && e.isOutdated(ctx, cal):
 			revisions--
 		case redisrun.CauseOf(err) == redisrun.Stale:
 			attempts--
@@ -125,14 +125,14 @@ func (e *Engine) isOutdated(ctx context.Context, cal calendar.Calendar) bool {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	_, err := e.reader.View(ctx, 0)
-	return err == nil && errors.Is(e.checkRetention(ctx, cal), store.ErrRetentionChanged)
+	return err == nil && errors.Is(e.checkRetention(ctx, cal), store.ErrKeepPolicyChanged)
 }
 
 // checkRetention fails if any survey has shown another zone or retention than a query was planned by. It does no I/O.
 func (e *Engine) checkRetention(ctx context.Context, planned calendar.Calendar) error {
 	known, err := e.reader.Calendar(ctx)
 	if err == nil && (known.Keep != planned.Keep || known.WholeSince != planned.WholeSince || !calendar.SameZone(known.Zone, planned.Zone)) {
-		return store.ErrRetentionChanged
+		return store.ErrKeepPolicyChanged
 	}
 	return err
 }

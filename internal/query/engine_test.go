@@ -73,7 +73,7 @@ func TestQueriesGiveTheirMemoryBack(t *testing.T) {
 func TestAWarningConcernsOnlyTheWindowsThatItReaches(t *testing.T) {
 	r, lastNight := start(), now.Add(-13*time.Hour).Unix()
 	r.stored("active", 0, "1")
-	r.redis.doubts = store.Doubts{LostAt: lastNight, EvictedAt: lastNight, DaysEvictedAt: lastNight}
+	r.redis.doubts = store.Warnings{LostAt: lastNight, EvictedAt: lastNight, DaysEvictedAt: lastNight}
 	for asked, want := range map[query.Term]string{
 		term("active", "today"):     "",
 		term("active", "yesterday"): "data_lost evicted",

@@ -32,7 +32,7 @@ func (e *Engine) List(ctx context.Context, segment Segment, limit int) (Listing,
 			return Listing{}, err
 		}
 		at := pin(f)
-		if horizons := r.dictionary.Horizons(); horizons != (store.Horizons{}) {
+		if horizons := r.dictionary.LatestVersions(); horizons != (store.LatestVersions{}) {
 			at.Horizons = &horizons
 		}
 		return (&lister{reading: r, formula: f, at: at, limit: limit, counting: true}).list(ctx)
@@ -153,7 +153,7 @@ func (l *lister) listPlaced(ctx context.Context, pages []bitpage.Page) error {
 
 // listLate lists the names that had no ordinal on the first page.
 func (l *lister) listLate(ctx context.Context, pages []bitpage.Page) error {
-	pinned, current, directory := l.at.horizons(), l.dictionary.Horizons(), l.directory()
+	pinned, current, directory := l.at.horizons(), l.dictionary.LatestVersions(), l.directory()
 	pages = slices.DeleteFunc(slices.Clone(pages), func(page bitpage.Page) bool {
 		return page != loosePage && !current.GrewIn(page, pinned)
 	})

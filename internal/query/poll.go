@@ -17,8 +17,8 @@ type Task struct {
 	Term
 	// Each takes the term's event for a list, as CountEach does.
 	Each bool
-	// Roster, if it is set, is brought up to date with the term's users.
-	Roster *Roster
+	// Members, if it is set, is brought up to date with the term's users.
+	Roster *Members
 	// NextWithin is by when the roster's next poll is expected.
 	NextWithin time.Duration
 }
@@ -74,7 +74,7 @@ type poll struct {
 
 	censuses []*census // of each task, or nil if its window is not valid
 	// slid has, for a roster whose window is about to slide, the census of the window after that.
-	slid map[*Roster]*census
+	slid map[*Members]*census
 }
 
 func (p *poll) run(ctx context.Context, e *Engine, m moment) (err error) {
@@ -114,7 +114,7 @@ func (p *poll) plan(m moment) (distinct []*census) {
 		}
 		return bySpan[cover.Span]
 	}
-	p.censuses, p.slid = make([]*census, len(p.tasks)), map[*Roster]*census{}
+	p.censuses, p.slid = make([]*census, len(p.tasks)), map[*Members]*census{}
 	for i, task := range p.tasks {
 		c := byWindow[task.Window]
 		if c == nil {

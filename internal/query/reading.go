@@ -30,7 +30,7 @@ type reading struct {
 	reach  reach
 	// stepTier is that of any minutes or hours that are read although they had expired, and otherwise days.
 	stepTier calendar.Tier
-	doubts   *store.Doubts // once they have been asked for
+	doubts   *store.Warnings // once they have been asked for
 
 	local      map[string]map[bitpage.Page][]localPart // by event or pattern and page, oldest first
 	dictionary store.Dictionary

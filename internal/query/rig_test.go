@@ -25,7 +25,7 @@ var now = time.Date(2026, 3, 11, 12, 30, 30, 0, time.UTC)
 // fakeReader is a query.Reader, its query.View and the flusher. It stores small IDs, and knows no names.
 type fakeReader struct {
 	stored []buffer.Entry
-	doubts store.Doubts
+	doubts store.Warnings
 	views  int
 	// onView is called when a query first looks at Redis, and may fail it.
 	onView func() error
@@ -51,10 +51,10 @@ func (f *fakeReader) Events(context.Context) (events []string, _ error) {
 
 func (f *fakeReader) Knows(event string) bool { return len(f.Pages(event, nil)) > 0 }
 
-func (f *fakeReader) Days(event string) (days store.Days) {
+func (f *fakeReader) Days(event string) (days store.DayRange) {
 	for _, entry := range f.stored {
 		if date := calendar.DateOf(time.Unix(entry.Minute, 0).UTC()); entry.Event == event {
-			days = days.Widened(store.Days{First: date, Last: date})
+			days = days.Widened(store.DayRange{First: date, Last: date})
 		}
 	}
 	return days
@@ -107,7 +107,7 @@ func (*fakeReader) Acquire(_ context.Context, from *semaphore.Weighted, amount i
 }
 
 func (*fakeReader) SomeEvents(context.Context, int) ([]string, int, error) { return nil, 0, nil }
-func (f *fakeReader) Doubts(context.Context) store.Doubts                  { return f.doubts }
+func (f *fakeReader) Warnings(context.Context) store.Warnings              { return f.doubts }
 func (*fakeReader) Use(store.Dictionary)                                   {}
 func (*fakeReader) EraseNotice() string                                    { return "" }
 func (*fakeReader) CatchUp(context.Context) error                          { return nil }

@@ -28,8 +28,8 @@ type formula struct {
 	quotas   map[int]quotaTerm // by source
 }
 
-func (f *formula) add(m moment, s source, quota calendar.Quota) (err error) {
-	if quota != (calendar.Quota{}) {
+func (f *formula) add(m moment, s source, quota calendar.MinSteps) (err error) {
+	if quota != (calendar.MinSteps{}) {
 		f.quotas[len(f.sources)], err = m.quotaTerm(s, quota)
 	}
 	f.sources = append(f.sources, s)
@@ -44,7 +44,7 @@ func (m moment) source(term Term, fallback calendar.Window) (source, error) {
 func (m moment) formula(segment Segment) (formula, error) {
 	f := formula{all: len(segment.All), any: len(segment.Any), quotas: map[int]quotaTerm{}}
 	for _, term := range slices.Concat(segment.All, segment.Any, segment.None) {
-		window, quota := term.Window.CutQuota()
+		window, quota := term.Window.CutMinSteps()
 		if window == (calendar.Window{}) {
 			return formula{}, fault.New(fault.ErrBadWindow,
 				"the term for event %q has no window: give it last, from or period, such as period=all for everybody who has a mark in it, or last=5m for those who are online", term.Event)

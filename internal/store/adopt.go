@@ -11,7 +11,7 @@ import (
 var establishScript = redisrun.NewGrowingScript(Lua(luaFiles, "establish"))
 
 // adopt agrees with Redis on a meta, or a revision of it, that this process has not seen before.
-func (s *Store) adopt(ctx context.Context, known *namespace, found Survey) (Survey, error) {
+func (s *Store) adopt(ctx context.Context, known *namespace, found Metadata) (Metadata, error) {
 	wanted, knownEpoch := s.Wanted, ""
 	if known != nil {
 		wanted, knownEpoch = known.Calendar, known.Epoch
@@ -27,17 +27,17 @@ func (s *Store) adopt(ctx context.Context, known *namespace, found Survey) (Surv
 			c.Args = append(c.Args, "unused:pages:"+ident.DefaultEvent, 1)
 		}
 		if err := s.RunOne(ctx, c, &found.Meta); err != nil {
-			return Survey{}, err
+			return Metadata{}, err
 		}
 		found.RegistryEra = registryEra(found.Meta)
 	}
 	recorded, err := s.parseMeta(found.Meta)
 	if err != nil {
-		return Survey{}, err
+		return Metadata{}, err
 	}
 	recorded, err = s.settleZone(ctx, known, &found, recorded)
 	if err != nil {
-		return Survey{}, err
+		return Metadata{}, err
 	}
 	if known != nil && known.KeepRevision != recorded.KeepRevision {
 		wanted.Keep = calendar.Keep{} // the later revision counts
@@ -46,13 +46,13 @@ func (s *Store) adopt(ctx context.Context, known *namespace, found Survey) (Surv
 		wanted.Zone = s.Wanted.Zone // only a process that has set a zone does not follow
 	}
 	if _, err := s.checkAgreement(wanted, recorded); err != nil {
-		return Survey{}, err
+		return Metadata{}, err
 	}
 	if known != nil && known.KeepRevision > recorded.KeepRevision { // Redis has lost the change
-		if err := s.RunOne(ctx, s.reviseCall(found.Meta["epoch"], known.KeepRevision-1, known.Retention)); err != nil {
-			return Survey{}, err
+		if err := s.RunOne(ctx, s.reviseCall(found.Meta["epoch"], known.KeepRevision-1, known.KeepPolicy)); err != nil {
+			return Metadata{}, err
 		}
-		recorded = known.Retention
+		recorded = known.KeepPolicy
 	}
 	found.namespace = namespace{recorded, found.Meta["epoch"]}
 	if s.known.CompareAndSwap(known, new(found.namespace)) {

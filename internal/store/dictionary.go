@@ -27,18 +27,18 @@ const (
 	maxBlockBytes = blockNames * (ident.MaxIDBytes + 12)
 )
 
-// Proof identifies the dictionary of one partition when it had handed out
+// DictionaryVersion identifies the dictionary of one partition when it had handed out
 // Count ordinals. A failover can take the newest ordinals back and give them
 // to others, but not without losing Tag.
-type Proof struct {
+type DictionaryVersion struct {
 	Count uint32 `json:"n,omitempty"`
 	Tag   string `json:"t,omitempty"`
 }
 
-// Proofs must all hold.
-type Proofs []Proof
+// DictionaryVersions must all hold.
+type DictionaryVersions []DictionaryVersion
 
-func (p Proofs) String() string {
+func (p DictionaryVersions) String() string {
 	var text []byte
 	for _, proof := range p {
 		if proof.Count > 0 {
@@ -50,7 +50,7 @@ func (p Proofs) String() string {
 }
 
 // With adds a proof unless it is there.
-func (p Proofs) With(proof Proof) Proofs {
+func (p DictionaryVersions) With(proof DictionaryVersion) DictionaryVersions {
 	if slices.Contains(p, proof) {
 		return p
 	}
@@ -58,7 +58,7 @@ func (p Proofs) With(proof Proof) Proofs {
 }
 
 // ByCount orders proofs by age.
-func ByCount(a, b Proof) int { return cmp.Compare(a.Count, b.Count) }
+func ByCount(a, b DictionaryVersion) int { return cmp.Compare(a.Count, b.Count) }
 
 // Dictionary is the dictionary as one look-up saw it. Names that got their
 // ordinal later count as having none, so that a user who is in a local
@@ -69,46 +69,46 @@ type Dictionary struct {
 }
 
 type partitionView struct {
-	proofs  Proofs // one, unless the dictionary grew between the look-up's scripts
+	proofs  DictionaryVersions // one, unless the dictionary grew between the look-up's scripts
 	erased  string
 	size    int
 	erasing bitpage.Pages
 }
 
-// Proofs returns what scripts must check before they use the lane's ordinals. A nil dictionary asks nothing.
-func (d *Dictionary) Proofs(lane bitpage.Lane) Proofs {
+// DictionaryVersions returns what scripts must check before they use the lane's ordinals. A nil dictionary asks nothing.
+func (d *Dictionary) Versions(lane bitpage.Lane) DictionaryVersions {
 	if d == nil || !lane.HoldsNames() {
 		return nil
 	}
 	return d.partitions[lane.Partition()].proofs
 }
 
-// Horizons says how far each partition had come. Ordinals below a horizon
+// LatestVersions says how far each partition had come. Ordinals below a horizon
 // keep their names for as long as it can be proven.
-type Horizons [bitpage.Partitions]Proof
+type LatestVersions [bitpage.Partitions]DictionaryVersion
 
-// Horizons returns the dictionary's horizons.
-func (d *Dictionary) Horizons() (horizons Horizons) {
+// LatestVersions returns the dictionary's horizons.
+func (d *Dictionary) LatestVersions() (horizons LatestVersions) {
 	for i := range horizons {
 		horizons[i] = d.partitions[i].horizon()
 	}
 	return horizons
 }
 
-func (p partitionView) horizon() Proof {
+func (p partitionView) horizon() DictionaryVersion {
 	if len(p.proofs) == 0 {
-		return Proof{}
+		return DictionaryVersion{}
 	}
 	return slices.MinFunc(p.proofs, ByCount)
 }
 
 // Split divides a page of names at its partition's horizon.
-func (h *Horizons) Split(page bitpage.Page, offsets *roaring.Bitmap) (below, beyond *roaring.Bitmap) {
+func (h *LatestVersions) Split(page bitpage.Page, offsets *roaring.Bitmap) (below, beyond *roaring.Bitmap) {
 	return splitAt(h[page.Lane.Partition()], page, offsets)
 }
 
 // GrewIn reports whether the page has ordinals that were handed out since earlier.
-func (h *Horizons) GrewIn(page bitpage.Page, earlier *Horizons) bool {
+func (h *LatestVersions) GrewIn(page bitpage.Page, earlier *LatestVersions) bool {
 	if !page.Lane.HoldsNames() {
 		return false
 	}
@@ -116,7 +116,7 @@ func (h *Horizons) GrewIn(page bitpage.Page, earlier *Horizons) bool {
 	return from < to && from < page.Base()+bitpage.Bits
 }
 
-func splitAt(horizon Proof, page bitpage.Page, offsets *roaring.Bitmap) (below, beyond *roaring.Bitmap) {
+func splitAt(horizon DictionaryVersion, page bitpage.Page, offsets *roaring.Bitmap) (below, beyond *roaring.Bitmap) {
 	cut := max(horizon.Count, page.Base()) - page.Base()
 	if offsets == nil || offsets.IsEmpty() || offsets.Maximum() < cut {
 		return offsets, nil
@@ -128,10 +128,10 @@ func splitAt(horizon Proof, page bitpage.Page, offsets *roaring.Bitmap) (below, 
 }
 
 // Dictionary returns a dictionary that requires the horizons to be proven.
-func (h *Horizons) Dictionary() Dictionary {
+func (h *LatestVersions) Dictionary() Dictionary {
 	var d Dictionary
 	for i, proof := range h {
-		d.partitions[i].proofs = Proofs{proof}
+		d.partitions[i].proofs = DictionaryVersions{proof}
 	}
 	return d
 }
@@ -170,7 +170,7 @@ func (d *Dictionary) SameErasures(other *Dictionary, lane bitpage.Lane) bool {
 // It fails with redisrun.Stale if the ordinals of an earlier dictionary have
 // changed their meaning.
 func (s *Store) LookUp(ctx context.Context, names []string, earlier ...Dictionary) (Dictionary, map[string]bitpage.Bit, error) {
-	var required [bitpage.Partitions]Proofs
+	var required [bitpage.Partitions]DictionaryVersions
 	for _, d := range earlier {
 		for i, partition := range d.partitions {
 			required[i] = append(required[i], partition.proofs...)
@@ -182,7 +182,7 @@ func (s *Store) LookUp(ctx context.Context, names []string, earlier ...Dictionar
 			return Dictionary{}, nil, err
 		}
 	}
-	horizons := found.Dictionary.Horizons()
+	horizons := found.Dictionary.LatestVersions()
 	for name, bit := range found.Bits {
 		if bit.Page.Base()+bit.Offset >= horizons[bit.Page.Lane.Partition()].Count {
 			delete(found.Bits, name)
@@ -201,7 +201,7 @@ type LookedUp struct {
 }
 
 // LookUpEach asks every partition, also those without a name to find.
-func (s *Store) LookUpEach(ctx context.Context, names []string, required [bitpage.Partitions]Proofs) LookedUp {
+func (s *Store) LookUpEach(ctx context.Context, names []string, required [bitpage.Partitions]DictionaryVersions) LookedUp {
 	found := LookedUp{Bits: make(map[string]bitpage.Bit, len(names))}
 	runs := SplitNames(names)
 	calls := make([]redisrun.Call, len(runs))
@@ -287,17 +287,17 @@ func nameLoad(name string) redisrun.Load {
 }
 
 // Scan notes the ordinals in a reply of {count, tag, ordinals}, and scans what follows into more.
-func (r NameRun) Scan(result redisrun.Result, bits map[string]bitpage.Bit, more ...any) (Proof, error) {
+func (r NameRun) Scan(result redisrun.Result, bits map[string]bitpage.Bit, more ...any) (DictionaryVersion, error) {
 	var count int64
 	var tag string
 	var ordinals []int64
 	if err := result.Scan(append([]any{&count, &tag, &ordinals}, more...)...); err != nil {
-		return Proof{}, err
+		return DictionaryVersion{}, err
 	}
 	for i, ordinal := range ordinals {
 		if ordinal >= 0 {
 			bits[r.Names[i]] = bitpage.BitIn(r.Lane, uint32(ordinal))
 		}
 	}
-	return Proof{uint32(count), tag}, nil
+	return DictionaryVersion{uint32(count), tag}, nil
 }

@@ -10,21 +10,21 @@ import (
 
 // Group is the registry entries of the events that a pattern matches. It never changes.
 type Group struct {
-	entries map[string]map[bitpage.Page]Days
+	entries map[string]map[bitpage.Page]DayRange
 	// merged is the entries as if they were one event's.
-	merged map[bitpage.Page]Days
+	merged map[bitpage.Page]DayRange
 	// owners has the events with keys of their own in each page.
 	owners map[bitpage.Page][]string
 	// slots has, for each sheet, the days of its events, and one of them to name it by.
 	slots [bitpage.Slots]struct {
 		event string
-		days  Days
+		days  DayRange
 	}
 }
 
 // NewGroup keeps the map.
-func NewGroup(entries map[string]map[bitpage.Page]Days) *Group {
-	g := &Group{entries: entries, merged: map[bitpage.Page]Days{}, owners: map[bitpage.Page][]string{}}
+func NewGroup(entries map[string]map[bitpage.Page]DayRange) *Group {
+	g := &Group{entries: entries, merged: map[bitpage.Page]DayRange{}, owners: map[bitpage.Page][]string{}}
 	for event, pages := range entries {
 		for page, days := range pages {
 			if g.merged[page] = g.merged[page].Widened(days); page == InSheets {
@@ -39,7 +39,7 @@ func NewGroup(entries map[string]map[bitpage.Page]Days) *Group {
 }
 
 // AddGroup lets the survey answer for a pattern as for an event.
-func (s *Survey) AddGroup(pattern string, g *Group) {
+func (s *Metadata) AddGroup(pattern string, g *Group) {
 	if s.Groups == nil {
 		s.Groups = map[string]*Group{}
 	}
@@ -48,7 +48,7 @@ func (s *Survey) AddGroup(pattern string, g *Group) {
 
 // Knows reports whether the registry has an event that the selector selects.
 // It must be one that was surveyed, or a name that such a pattern matches.
-func (s *Survey) Knows(selector string) bool {
+func (s *Metadata) Knows(selector string) bool {
 	for _, g := range s.Groups {
 		if len(g.entries[selector]) > 0 {
 			return true
@@ -57,8 +57,8 @@ func (s *Survey) Knows(selector string) bool {
 	return len(s.Registry[selector]) > 0
 }
 
-// Days returns those on which a surveyed event or pattern has pages, or the zero value.
-func (s *Survey) Days(selector string) (all Days) {
+// DayRange returns those on which a surveyed event or pattern has pages, or the zero value.
+func (s *Metadata) Days(selector string) (all DayRange) {
 	for _, days := range s.Registry[selector] {
 		all = all.Widened(days)
 	}
@@ -67,7 +67,7 @@ func (s *Survey) Days(selector string) (all Days) {
 
 // Owners returns the events of a pattern that may have keys of their own during
 // its buckets, and lets the survey answer for each. The others are wholly in sheets.
-func (s *Survey) Owners(source Source) []string {
+func (s *Metadata) Owners(source Source) []string {
 	g, owners := s.Groups[source.Event], map[string]bool{}
 	for page, events := range g.owners {
 		for _, event := range events {
@@ -92,7 +92,7 @@ func (g *Group) appendOwnRefs(refs []Ref, page bitpage.Page, buckets []calendar.
 }
 
 // AppendSharedRefs appends, once each, the sheets in which a pattern may have users of the page.
-func (s *Survey) AppendSharedRefs(refs []Ref, source Source, page bitpage.Page) []Ref {
+func (s *Metadata) AppendSharedRefs(refs []Ref, source Source, page bitpage.Page) []Ref {
 	for _, slot := range &s.Groups[source.Event].slots {
 		if slot.event != "" && s.SheetPages[page] {
 			refs = AppendRefs(refs, Ref{Event: slot.event, Page: page, Sheet: true, Shared: true}, slot.days.Among(source.Buckets))

@@ -16,8 +16,8 @@ import (
 // and their receipts tell them if that is not enough. This file notices a loss that no running process answers for.
 
 const (
-	// ReplayReach is for how long a process can send its delivered marks again.
-	ReplayReach = 5 * time.Minute
+	// ReplayWindow is for how long a process can send its delivered marks again.
+	ReplayWindow = 5 * time.Minute
 	// resendPatience is how long a running process takes at most to notice a loss and say so.
 	resendPatience = 20 * time.Second
 
@@ -39,7 +39,7 @@ type knownHead struct {
 
 // Doubtful returns the lanes that a query must look at even if it needs none of their pages: those that have gone back,
 // and those with a known head that the meta has lost. If the registry has lost something too, that is all with a known head.
-func (h *Heads) Doubtful(found *Survey, registryHasLost bool) (lanes bitpage.LaneSet) {
+func (h *Heads) Doubtful(found *Metadata, registryHasLost bool) (lanes bitpage.LaneSet) {
 	for lane := range bitpage.Lanes {
 		isKnown := h[lane].latest > 0 || h[lane].settled > 0
 		if h[lane].fellAt != 0 || (isKnown && (registryHasLost || found.Meta[LaneField(lane)] == "")) {
@@ -77,7 +77,7 @@ func (s *Store) KnownHeads() Heads {
 }
 
 // readSettled takes in what closed processes have left in the meta.
-func (w *headWatch) readSettled(found Survey, now time.Time) {
+func (w *headWatch) readSettled(found Metadata, now time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	epoch := found.Meta["epoch"]
@@ -124,7 +124,7 @@ func (s *Store) IsFragile() bool {
 
 // CheckHead takes in a lane's head, which was asked for after KnownHeads gave before.
 // If that shows a loss, it records it and returns its time, and otherwise 0.
-func (s *Store) CheckHead(ctx context.Context, found *Survey, before *Heads, lane bitpage.Lane, epoch string, head int64) (lostAt int64) {
+func (s *Store) CheckHead(ctx context.Context, found *Metadata, before *Heads, lane bitpage.Lane, epoch string, head int64) (lostAt int64) {
 	w, now, isFragile := &s.heads, s.Now(), s.IsFragile()
 	w.mu.Lock()
 	isLost := w.see(found, before[lane], lane, epoch, seenHead{head, now}, isFragile)
@@ -141,12 +141,12 @@ func (s *Store) CheckHead(ctx context.Context, found *Survey, before *Heads, lan
 		return now.Unix()
 	}
 	// Or else every new process would find the loss anew. If this fails, the next one tries again.
-	_ = s.changeSettled(ctx, func(_ Survey, settled *settledHeads) { settled[lane] = min(settled[lane], head) })
+	_ = s.changeSettled(ctx, func(_ Metadata, settled *settledHeads) { settled[lane] = min(settled[lane], head) })
 	return now.Unix()
 }
 
 // see reports whether the head shows a loss that nobody will make up for.
-func (w *headWatch) see(found *Survey, before knownHead, lane bitpage.Lane, epoch string, head seenHead, isFragile bool) (isLost bool) {
+func (w *headWatch) see(found *Metadata, before knownHead, lane bitpage.Lane, epoch string, head seenHead, isFragile bool) (isLost bool) {
 	known, history := &w.known[lane], &w.lanes[lane]
 	if before.setbacks != known.setbacks {
 		return false
@@ -189,7 +189,7 @@ func (w *headWatch) see(found *Survey, before knownHead, lane bitpage.Lane, epoc
 // age returns the highest head that has now lasted for ReplayReach, or 0.
 func (h *laneHistory) age(head seenHead) (settled int64) {
 	const spacing = 10 * time.Second
-	for len(h.aging) > 0 && head.at.Sub(h.aging[0].at) > ReplayReach+spacing {
+	for len(h.aging) > 0 && head.at.Sub(h.aging[0].at) > ReplayWindow+spacing {
 		settled, h.aging = min(h.aging[0].offset, head.offset), h.aging[1:]
 	}
 	if len(h.aging) == 0 || head.at.Sub(h.aging[len(h.aging)-1].at) >= spacing {
@@ -199,7 +199,7 @@ func (h *laneHistory) age(head seenHead) (settled int64) {
 }
 
 // NoteResending tells the other processes that this one answers for writes that Redis has lost.
-func (s *Store) NoteResending(ctx context.Context, found Survey) error {
+func (s *Store) NoteResending(ctx context.Context, found Metadata) error {
 	// If another process gets there first, it says the same.
 	return s.RunOne(ctx, s.SetMetaCall(resentField, found.Meta[resentField], fmt.Sprint(found.RedisTime.Unix()), 0))
 }

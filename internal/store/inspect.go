@@ -16,7 +16,7 @@ const ReceiptTTL = time.Hour
 // LaneQuery is what a process knows of a lane that it asks about.
 type LaneQuery struct {
 	Lane   bitpage.Lane
-	Proofs Proofs
+	Proofs DictionaryVersions
 	Erased string
 	// BusyRead is how far the busy list is known, or -1 if it is of no interest.
 	BusyRead int64

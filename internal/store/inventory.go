@@ -21,7 +21,7 @@ import (
 // a user in a minute but not in its day. Hours and minutes that only a writer
 // with a wrong clock can have filled are too many to list: see Unexpected.
 type Inventory struct {
-	Survey
+	Metadata
 	// Damage is why the registry of some event could not be read. The others are listed all the same.
 	Damage error
 
@@ -36,23 +36,23 @@ type Inventory struct {
 
 type eventDays struct {
 	event string
-	Days
+	DayRange
 }
 
-var everyDay = Days{Last: math.MaxInt32}
+var everyDay = DayRange{Last: math.MaxInt32}
 
 // Inventory reads the registry of one event, or of all if event is "".
 func (s *Store) Inventory(ctx context.Context, event string) (*Inventory, error) {
 	v := &Inventory{own: map[bitpage.Page][]eventDays{}, hasDefault: event == "" || event == ident.DefaultEvent}
 	events := []string{event}
 	if event == "" {
-		if v.Survey, v.Damage = s.WholeList(ctx); v.Meta == nil || redisrun.StopsWork(v.Damage) {
+		if v.Metadata, v.Damage = s.WholeList(ctx); v.Meta == nil || redisrun.StopsWork(v.Damage) {
 			return nil, v.Damage
 		}
 		events = append(slices.Sorted(slices.Values(v.EventNames)), ident.DefaultEvent)
 	}
 	const eventsPerTrip = 1024
-	var registered Days
+	var registered DayRange
 	for some := range slices.Chunk(events, eventsPerTrip) {
 		if err := v.survey(ctx, s, some, &registered); err != nil {
 			return nil, err
@@ -64,7 +64,7 @@ func (s *Store) Inventory(ctx context.Context, event string) (*Inventory, error)
 	if v.hasDefault {
 		v.slots[bitpage.SlotOf(ident.DefaultEvent)] = eventDays{ident.DefaultEvent, everyDay}
 	}
-	v.buckets[calendar.Day] = s.StoredDays(v.Survey, registered)
+	v.buckets[calendar.Day] = s.StoredDays(v.Metadata, registered)
 	for tier := range calendar.Day {
 		for _, now := range []time.Time{s.Now(), v.RedisTime} {
 			v.buckets[tier] = append(v.buckets[tier], v.StoredFrom(tier, registered.First, now)...)
@@ -78,8 +78,8 @@ func (s *Store) Inventory(ctx context.Context, event string) (*Inventory, error)
 func byStart(a, b calendar.Bucket) int { return cmp.Compare(a.Start, b.Start) }
 
 // survey takes in some events' entries, and widens registered by their days.
-func (v *Inventory) survey(ctx context.Context, s *Store, events []string, registered *Days) error {
-	found, err := s.WholeSurvey(ctx, events...)
+func (v *Inventory) survey(ctx context.Context, s *Store, events []string, registered *DayRange) error {
+	found, err := s.ReadCheckedMetadata(ctx, events...)
 	if half := len(events) / 2; redisrun.StopsWork(err) {
 		return err
 	} else if err != nil && half > 0 {
@@ -92,14 +92,14 @@ func (v *Inventory) survey(ctx context.Context, s *Store, events []string, regis
 		for page, days := range found.Registry[event] {
 			if *registered = registered.Widened(days); page == InSheets {
 				slot := &v.slots[bitpage.SlotOf(event)]
-				slot.event, slot.Days = event, slot.Widened(days)
+				slot.event, slot.DayRange = event, slot.Widened(days)
 			} else {
 				v.own[page] = append(v.own[page], eventDays{event, days})
 			}
 		}
 	}
 	found.EventNames, found.Registry = v.EventNames, nil
-	v.Survey = found
+	v.Metadata = found
 	return nil
 }
 

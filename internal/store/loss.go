@@ -15,7 +15,7 @@ var setMetaScript = redisrun.NewScript(Lua(luaFiles, "set_meta"))
 // NoteLane compares a lane's epoch with the one in the meta, which must have
 // been read first, and records a difference. It returns the time before which
 // history may be missing, or 0, even if recording it fails.
-func (s *Store) NoteLane(ctx context.Context, found Survey, lane bitpage.Lane, epoch string) (lostAt int64, err error) {
+func (s *Store) NoteLane(ctx context.Context, found Metadata, lane bitpage.Lane, epoch string) (lostAt int64, err error) {
 	recorded := found.Meta[LaneField(lane)]
 	if recorded == epoch {
 		return 0, nil
@@ -47,7 +47,7 @@ func (s *Store) LossOf(bucket calendar.Bucket) int64 { return min(bucket.End-1, 
 const restoredField = "restored"
 
 // NoteRestored records that a restore has brought back all that the survey's loss took from before a time.
-func (s *Store) NoteRestored(ctx context.Context, found Survey, since time.Time) error {
+func (s *Store) NoteRestored(ctx context.Context, found Metadata, since time.Time) error {
 	lostAt := found.Recorded("lost_at")
 	if lostAt == 0 || since.Unix() <= found.RestoredUntil(lostAt) {
 		return nil
@@ -56,7 +56,7 @@ func (s *Store) NoteRestored(ctx context.Context, found Survey, since time.Time)
 }
 
 // RestoredUntil returns the time before which a restore has made up for the loss at lostAt, or 0.
-func (s Survey) RestoredUntil(lostAt int64) int64 {
+func (s Metadata) RestoredUntil(lostAt int64) int64 {
 	var loss, until int64
 	if _, err := fmt.Sscan(s.Meta[restoredField], &loss, &until); err != nil || loss != lostAt {
 		return 0

@@ -14,28 +14,28 @@ import (
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
-var surveyScript = redisrun.NewScript(Lua(luaFiles, "registry", "survey"))
+var metadataScript = redisrun.NewScript(Lua(luaFiles, "registry", "survey"))
 
 // namespace is the part of the meta that a process remembers between surveys.
 type namespace struct {
-	Retention
+	KeepPolicy
 	Epoch string
 }
 
 // matches reports whether a survey has read the meta as it is remembered. Nil matches none.
-func (n *namespace) matches(found Survey) bool {
+func (n *namespace) matches(found Metadata) bool {
 	return n != nil && found.Meta["epoch"] == n.Epoch && isKnownFormat(found.Meta) &&
 		found.Recorded(RevisionField) == n.KeepRevision && found.Meta["zone"] == n.Zone.String()
 }
 
-// Survey is the meta and some of the registry at one instant.
-type Survey struct {
+// Metadata is the meta and some of the registry at one instant.
+type Metadata struct {
 	namespace
 	Meta        map[string]string
 	RedisTime   time.Time
 	NamedEvents int
 	EventNames  []string // only if asked for
-	Registry    map[string]map[bitpage.Page]Days
+	Registry    map[string]map[bitpage.Page]DayRange
 	Groups      map[string]*Group // by pattern, as the caller has added them
 	// SheetPages is the pages in which any event has sheets.
 	SheetPages       map[bitpage.Page]bool
@@ -46,16 +46,16 @@ type Survey struct {
 }
 
 // Recorded returns a time that the meta records, or 0.
-func (s Survey) Recorded(field string) int64 {
+func (s Metadata) Recorded(field string) int64 {
 	seconds, _ := strconv.ParseInt(s.Meta[field], 10, 64)
 	return seconds
 }
 
 // Origin identifies the namespace in its backups. Unlike the epoch, it outlasts the restart of an embedded store.
-func (s Survey) Origin() string { return cmp.Or(s.Meta["origin"], s.Epoch) }
+func (s Metadata) Origin() string { return cmp.Or(s.Meta["origin"], s.Epoch) }
 
 // UsedLanes returns the lanes that have been written to.
-func (s Survey) UsedLanes() (lanes bitpage.LaneSet) {
+func (s Metadata) UsedLanes() (lanes bitpage.LaneSet) {
 	for lane := range bitpage.Lanes {
 		if s.Meta[LaneField(lane)] != "" {
 			lanes |= lane.Set()
@@ -65,7 +65,7 @@ func (s Survey) UsedLanes() (lanes bitpage.LaneSet) {
 }
 
 // EraseNotice changes whenever a user has been erased.
-func (s Survey) EraseNotice() string { return s.Meta["erase_notice"] }
+func (s Metadata) EraseNotice() string { return s.Meta["erase_notice"] }
 
 // DroppingField of the meta is the number and the event of a drop that is under way.
 const DroppingField = "dropping"
@@ -76,7 +76,7 @@ func (s *Store) Calendar(ctx context.Context) (calendar.Calendar, error) {
 	if known := s.known.Load(); known != nil {
 		return known.Calendar, nil
 	}
-	found, err := s.Survey(ctx, false)
+	found, err := s.ReadMetadata(ctx, false)
 	return found.Calendar, err
 }
 
@@ -89,30 +89,30 @@ func (s *Store) KnownCalendar() calendar.Calendar {
 	return s.Wanted
 }
 
-// Survey reads the meta and the given events' registry entries. It writes the
+// Metadata reads the meta and the given events' registry entries. It writes the
 // meta if Redis has none.
-func (s *Store) Survey(ctx context.Context, listEvents bool, events ...string) (Survey, error) {
-	return s.survey(ctx, listEvents, events, nil)
+func (s *Store) ReadMetadata(ctx context.Context, listEvents bool, events ...string) (Metadata, error) {
+	return s.readMetadata(ctx, listEvents, events, nil)
 }
 
-// Riders is calls that share a survey's round trip, and then their results.
-type Riders struct {
+// ExtraCalls is calls that share a survey's round trip, and then their results.
+type ExtraCalls struct {
 	Calls   []redisrun.Call
 	Results []redisrun.Result
 }
 
-func (s *Store) survey(ctx context.Context, listEvents bool, events []string, riders *Riders) (Survey, error) {
+func (s *Store) readMetadata(ctx context.Context, listEvents bool, events []string, riders *ExtraCalls) (Metadata, error) {
 	// Taken before the read, or a meta written meanwhile would look lost.
 	known := s.known.Load()
-	found := Survey{Registry: make(map[string]map[bitpage.Page]Days, len(events)), garbage: map[string][]string{}}
+	found := Metadata{Registry: make(map[string]map[bitpage.Page]DayRange, len(events)), garbage: map[string][]string{}}
 	// Most events have one entry. A script stops when it is full, and the rest are then taken to be as large as can be.
 	load := func(event string) redisrun.Load {
 		return redisrun.Load{Args: 2, Bytes: 200 + 2*len(event), Commands: 4}
 	}
 	for first := true; first || len(events) > 0; first, load, riders = false, RegistryLoad, nil {
 		var err error
-		if events, err = s.surveySome(ctx, &found, listEvents, slices.Collect(redisrun.Split(events, load)), cmp.Or(riders, &Riders{})); err != nil {
-			return Survey{}, err
+		if events, err = s.readSomeMetadata(ctx, &found, listEvents, slices.Collect(redisrun.Split(events, load)), cmp.Or(riders, &ExtraCalls{})); err != nil {
+			return Metadata{}, err
 		}
 	}
 	found.SheetPages, found.sheetPagesSpoilt = parseSheetPages(found.Meta)
@@ -124,24 +124,24 @@ func (s *Store) survey(ctx context.Context, listEvents bool, events []string, ri
 	}
 	if known == nil && found.Meta["format"] == "" {
 		if err := s.refuseIfEvictingAnyKey(ctx); err != nil {
-			return Survey{}, err
+			return Metadata{}, err
 		}
 	}
 	found, err := s.adopt(ctx, known, found)
 	if err != nil {
-		return Survey{}, err
+		return Metadata{}, err
 	}
 	return found, s.migrate(ctx, found.Meta)
 }
 
-// surveySome returns the events for which their scripts had no room.
-func (s *Store) surveySome(ctx context.Context, found *Survey, listEvents bool, runs [][]string, riders *Riders) (rest []string, err error) {
+// readSomeMetadata returns the events for which their scripts had no room.
+func (s *Store) readSomeMetadata(ctx context.Context, found *Metadata, listEvents bool, runs [][]string, riders *ExtraCalls) (rest []string, err error) {
 	if len(runs) == 0 {
 		runs = append(runs, nil)
 	}
 	calls := make([]redisrun.Call, len(runs))
 	for n, some := range runs {
-		calls[n] = s.RegistryCall(surveyScript, listEvents && n == len(runs)-1, some)
+		calls[n] = s.RegistryCall(metadataScript, listEvents && n == len(runs)-1, some)
 		calls[n].ReplyBytes = min(len(some)*RegistryLoad("").Bytes, redisrun.ScriptBytes)
 	}
 	results := s.Run(ctx, slices.Concat(calls, riders.Calls)...)
@@ -173,7 +173,9 @@ func registryEra(meta map[string]string) string {
 }
 
 // OwnsLane reports whether a lane was opened under this meta, whose epoch then starts the lane's.
-func OwnsLane(found Survey, laneEpoch string) bool { return strings.HasPrefix(laneEpoch, found.Epoch) }
+func OwnsLane(found Metadata, laneEpoch string) bool {
+	return strings.HasPrefix(laneEpoch, found.Epoch)
+}
 
 // tokenMark ends every token, and tells it from those in namespaces that fd3c02a made. See auditList in lua/registry.lua.
 const tokenMark = "_"

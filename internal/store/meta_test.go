@@ -49,7 +49,7 @@ func TestAnUnknownFormatIsRefused(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
 		r.survey()
 		r.server.Do("HSET", r.Keys.Meta(), "format", "99")
-		if _, err := r.Survey(t.Context(), false); !errors.Is(err, fault.ErrConflict) || !strings.Contains(err.Error(), "upgrade rollcall") {
+		if _, err := r.ReadMetadata(t.Context(), false); !errors.Is(err, fault.ErrConflict) || !strings.Contains(err.Error(), "upgrade rollcall") {
 			t.Errorf("got %v, want a conflict that asks for an upgrade", err)
 		}
 	})

@@ -48,7 +48,7 @@ func (s *Store) Names(ctx context.Context, dictionary *Dictionary, page bitpage.
 func (s *Store) readBlocks(ctx context.Context, dictionary *Dictionary, lane bitpage.Lane, blocks []uint32) (map[uint32][]string, error) {
 	var calls []redisrun.Call
 	for some := range redisrun.Split(blocks, func(uint32) redisrun.Load { return redisrun.Load{Args: 1, Bytes: maxBlockBytes} }) {
-		c := namesScript.Call([]string{s.Keys.Names(lane)}, redisrun.AppendPointers([]any{dictionary.Proofs(lane).String()}, some)...)
+		c := namesScript.Call([]string{s.Keys.Names(lane)}, redisrun.AppendPointers([]any{dictionary.Versions(lane).String()}, some)...)
 		c.ReplyBytes = len(some) * maxBlockBytes
 		calls = append(calls, c)
 	}

@@ -32,22 +32,22 @@ const (
 	damagedList  = "damaged:events"
 )
 
-// WholeSurvey is Survey, after rebuilding whatever the events' entries have lost.
-func (s *Store) WholeSurvey(ctx context.Context, events ...string) (Survey, error) {
-	return s.WholeSurveyWith(ctx, nil, events)
+// ReadCheckedMetadata is Survey, after rebuilding whatever the events' entries have lost.
+func (s *Store) ReadCheckedMetadata(ctx context.Context, events ...string) (Metadata, error) {
+	return s.ReadCheckedMetadataWith(ctx, nil, events)
 }
 
-// WholeSurveyWith is WholeSurvey, and lets some other calls share its round trip.
-func (s *Store) WholeSurveyWith(ctx context.Context, riders *Riders, events []string) (Survey, error) {
+// ReadCheckedMetadataWith is WholeSurvey, and lets some other calls share its round trip.
+func (s *Store) ReadCheckedMetadataWith(ctx context.Context, riders *ExtraCalls, events []string) (Metadata, error) {
 	era, seen := s.witness.recall(events)
-	found, err := s.survey(ctx, false, events, riders)
+	found, err := s.readMetadata(ctx, false, events, riders)
 	if err == nil {
 		err = s.MendSheetPages(ctx, &found, nil)
 	}
 	if err != nil {
 		return found, err
 	}
-	rebuilt := map[string]Days{} // the days in sheets that Redis would not record, if any
+	rebuilt := map[string]DayRange{} // the days in sheets that Redis would not record, if any
 	for i, event := range events {
 		if era != found.RegistryEra {
 			seen[i] = nil // an event was dropped; or the whole namespace was lost, which replies warn of
@@ -60,7 +60,7 @@ func (s *Store) WholeSurveyWith(ctx context.Context, riders *Riders, events []st
 		}
 	}
 	if len(rebuilt) > 0 {
-		if found, err = s.Survey(ctx, false, events...); err == nil {
+		if found, err = s.ReadMetadata(ctx, false, events...); err == nil {
 			err = s.MendSheetPages(ctx, &found, nil) // again, if Redis would not record it
 		}
 		if err != nil {
@@ -73,7 +73,7 @@ func (s *Store) WholeSurveyWith(ctx context.Context, riders *Riders, events []st
 		}
 	}
 	for event, unrecorded := range rebuilt {
-		if unrecorded != (Days{}) {
+		if unrecorded != (DayRange{}) {
 			pages := maps.Clone(found.Registry[event]) // the witness has the original
 			pages[InSheets], found.Registry[event] = pages[InSheets].Widened(unrecorded), pages
 		}
@@ -81,7 +81,7 @@ func (s *Store) WholeSurveyWith(ctx context.Context, riders *Riders, events []st
 	return found, nil
 }
 
-func (s *Store) hasLost(found Survey, event string, seen map[bitpage.Page]Days) bool {
+func (s *Store) hasLost(found Metadata, event string, seen map[bitpage.Page]DayRange) bool {
 	pages := found.Registry[event]
 	if found.Meta[damagedPages+event] != "" || len(found.garbage[event]) > 0 ||
 		(!maps.Equal(seen, pages) && narrowed(seen, pages, found.Oldest(calendar.Day, s.Now()).Date)) {
@@ -108,10 +108,10 @@ func (s *Store) hasLost(found Survey, event string, seen map[bitpage.Page]Days) 
 
 // rebuild registers every page of the event that exists. Its days in sheets are
 // only a precaution, so if Redis refuses to record them it returns them instead of failing.
-func (s *Store) rebuild(ctx context.Context, found Survey, event string) (unrecorded Days, err error) {
+func (s *Store) rebuild(ctx context.Context, found Metadata, event string) (unrecorded DayRange, err error) {
 	asked := time.Now()
 	if err := s.Acquire(ctx, s.rebuilding, 1); err != nil {
-		return Days{}, err
+		return DayRange{}, err
 	}
 	defer s.rebuilding.Release(1)
 	if s.lastRebuild.event == event && s.lastRebuild.holdsUntil.After(asked) { // another caller rebuilt it while this one waited
@@ -119,7 +119,7 @@ func (s *Store) rebuild(ctx context.Context, found Survey, event string) (unreco
 	}
 	pages, err := s.search(ctx, found, event)
 	if err != nil {
-		return Days{}, err
+		return DayRange{}, err
 	}
 	keys := []string{s.Keys.Meta(), s.Keys.Events(), s.Keys.Registry(event)}
 	var calls []redisrun.Call
@@ -140,7 +140,7 @@ func (s *Store) rebuild(ctx context.Context, found Survey, event string) (unreco
 	if err != nil {
 		unrecorded, holdsUntil = pages[InSheets], holdsUntil.Add(time.Minute)
 		if delete(pages, InSheets); narrowed(pages, found.Registry[event], 0) || !redisrun.CauseOf(err).Answered() {
-			return Days{}, err
+			return DayRange{}, err
 		}
 	}
 	s.lastRebuild.event, s.lastRebuild.holdsUntil, s.lastRebuild.unrecorded = event, holdsUntil, unrecorded
@@ -153,15 +153,15 @@ func (s *Store) rebuild(ctx context.Context, found Survey, event string) (unreco
 
 // search tries the name of every day's page that the event can have, which
 // unlike SCAN takes no longer in a Redis that is full of other keys.
-func (s *Store) search(ctx context.Context, found Survey, event string) (map[bitpage.Page]Days, error) {
+func (s *Store) search(ctx context.Context, found Metadata, event string) (map[bitpage.Page]DayRange, error) {
 	const refsPerRun = 16 << 10
 	possible, err := s.possiblePages(ctx)
 	if err != nil {
 		return nil, err
 	}
-	buckets, pages := s.StoredDays(found, Days{}), map[bitpage.Page]Days{}
+	buckets, pages := s.StoredDays(found, DayRange{}), map[bitpage.Page]DayRange{}
 	if len(found.SheetPages) > 0 { // looking inside every sheet would take far longer than trying them at each query
-		pages[InSheets] = Days{buckets[0].Date, buckets[len(buckets)-1].Date}
+		pages[InSheets] = DayRange{buckets[0].Date, buckets[len(buckets)-1].Date}
 	}
 	load := redisrun.Load{Args: 2, Bytes: 2 * len(s.Keys.Packed(Ref{Event: event, Bucket: buckets[0]}.Location())), Commands: 2}
 	for some := range slices.Chunk(possible, 1+refsPerRun/len(buckets)) {
@@ -183,7 +183,7 @@ func (s *Store) search(ctx context.Context, found Survey, event string) (map[bit
 			}
 			for _, place := range places {
 				ref := asked[n][place/2]
-				pages[ref.Page] = pages[ref.Page].Widened(Days{ref.Bucket.Date, ref.Bucket.Date})
+				pages[ref.Page] = pages[ref.Page].Widened(DayRange{ref.Bucket.Date, ref.Bucket.Date})
 			}
 		}
 	}
@@ -221,7 +221,7 @@ func (s *Store) possiblePages(ctx context.Context) (pages []bitpage.Page, err er
 }
 
 // StoredDays returns the days that may have pages by this clock, by Redis's, or by a registry entry.
-func (s *Store) StoredDays(found Survey, registered Days) []calendar.Bucket {
+func (s *Store) StoredDays(found Metadata, registered DayRange) []calendar.Bucket {
 	latest := slices.MaxFunc([]time.Time{s.Now(), found.RedisTime}, time.Time.Compare)
 	end := max(latest.Add(calendar.ClockLead).Unix(), found.EndOf(registered.Last))
 	return found.Run(calendar.Day, calendar.Span{Start: s.OldestStored(found).Start, End: end})
@@ -229,8 +229,8 @@ func (s *Store) StoredDays(found Survey, registered Days) []calendar.Bucket {
 
 // WholeList is a survey that lists the events, after finding those that the
 // list may have lost.
-func (s *Store) WholeList(ctx context.Context) (Survey, error) {
-	found, err := s.Survey(ctx, true)
+func (s *Store) WholeList(ctx context.Context) (Metadata, error) {
+	found, err := s.ReadMetadata(ctx, true)
 	damage := found.Meta[damagedList]
 	if err != nil || damage == "" {
 		return found, err
@@ -248,7 +248,7 @@ func (s *Store) WholeList(ctx context.Context) (Survey, error) {
 		return found, err
 	}
 	before := found.NamedEvents
-	if found, err = s.Survey(ctx, true); found.NamedEvents > before {
+	if found, err = s.ReadMetadata(ctx, true); found.NamedEvents > before {
 		s.Log.Warn("the list of events had lost some, and was rebuilt", zap.String("key", s.Keys.Events()), zap.Int("events", found.NamedEvents))
 	}
 	return found, err
@@ -268,10 +268,10 @@ func (s *Store) relist(ctx context.Context, cursor string) error {
 
 // Mend rebuilds what the registry is known to have lost, so that no query has to.
 func (s *Store) Mend(ctx context.Context) error {
-	found, err := s.WholeSurvey(ctx, ident.DefaultEvent)
+	found, err := s.ReadCheckedMetadata(ctx, ident.DefaultEvent)
 	for field := range found.Meta {
 		if event, damaged := strings.CutPrefix(field, damagedPages); damaged && !redisrun.StopsWork(err) {
-			_, eventErr := s.WholeSurvey(ctx, event)
+			_, eventErr := s.ReadCheckedMetadata(ctx, event)
 			err = errors.Join(err, eventErr)
 		}
 	}

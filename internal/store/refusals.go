@@ -59,7 +59,7 @@ func (s *Store) NoteRefusedSpan(limit Limit, span calendar.Span) {
 
 // RecordRefusals puts this process's refusals into the meta, so that every process's answers warn
 // of them. They stay with the process until a survey shows them. Without any it does no I/O.
-func (s *Store) RecordRefusals(ctx context.Context, found Survey) {
+func (s *Store) RecordRefusals(ctx context.Context, found Metadata) {
 	r := &s.refusals
 	for limit := range limits {
 		r.mu.Lock()
@@ -87,7 +87,7 @@ func (r *refusals) any() bool {
 	return slices.ContainsFunc(r.unrecorded[:], func(spans []calendar.Span) bool { return len(spans) > 0 })
 }
 
-func (r *refusals) joinedWith(found Survey) (all Refusals) {
+func (r *refusals) joinedWith(found Metadata) (all Refusals) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for limit := range limits {

@@ -15,22 +15,22 @@ import (
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
-// Days is the first and last day on which an event has a page.
-type Days struct{ First, Last calendar.Date }
+// DayRange is the first and last day on which an event has a page.
+type DayRange struct{ First, Last calendar.Date }
 
 // Holds reports whether the date lies within the days.
-func (d Days) Holds(date calendar.Date) bool { return d.First <= date && date <= d.Last }
+func (d DayRange) Holds(date calendar.Date) bool { return d.First <= date && date <= d.Last }
 
 // Widened returns the days that span both. The zero value spans none.
-func (d Days) Widened(other Days) Days {
-	if d == (Days{}) {
+func (d DayRange) Widened(other DayRange) DayRange {
+	if d == (DayRange{}) {
 		return other
 	}
-	return Days{min(d.First, other.First), max(d.Last, other.Last)}
+	return DayRange{min(d.First, other.First), max(d.Last, other.Last)}
 }
 
-func parseRegistry(hash map[string]string) (pages map[bitpage.Page]Days, garbage []string) {
-	pages = make(map[bitpage.Page]Days, len(hash))
+func parseRegistry(hash map[string]string) (pages map[bitpage.Page]DayRange, garbage []string) {
+	pages = make(map[bitpage.Page]DayRange, len(hash))
 	for field, value := range hash {
 		page, ok := parsePageField(field)
 		firstText, lastText, _ := strings.Cut(value, " ")
@@ -40,7 +40,7 @@ func parseRegistry(hash map[string]string) (pages map[bitpage.Page]Days, garbage
 			garbage = append(garbage, field)
 			continue
 		}
-		pages[page] = Days{first, last}
+		pages[page] = DayRange{first, last}
 	}
 	return pages, garbage
 }
@@ -58,7 +58,7 @@ func (s *Store) RegistryCall(script *redisrun.Script, arg any, events []string) 
 }
 
 // AppendEntry appends what widen in lua/registry.lua takes.
-func (d Days) AppendEntry(args []any, page bitpage.Page) []any {
+func (d DayRange) AppendEntry(args []any, page bitpage.Page) []any {
 	return append(args, pageField(page), strconv.Itoa(int(d.First)), strconv.Itoa(int(d.Last)))
 }
 
@@ -71,17 +71,17 @@ func (s *Store) Events(ctx context.Context) ([]string, error) {
 // OldestStored is the oldest day that may still have pages. It goes by the
 // slower of the two clocks, and a day later, so that one machine with a wrong
 // date cannot hide live history from all the others.
-func (s *Store) OldestStored(found Survey) calendar.Bucket {
+func (s *Store) OldestStored(found Metadata) calendar.Bucket {
 	return found.Widest().Oldest(calendar.Day, s.SlowerClock(found).Add(-calendar.ClockLead))
 }
 
 // SlowerClock is the time by this machine or by Redis as of the survey, whichever is earlier.
-func (s *Store) SlowerClock(found Survey) time.Time {
+func (s *Store) SlowerClock(found Metadata) time.Time {
 	return slices.MinFunc([]time.Time{s.Now(), found.RedisTime}, time.Time.Compare)
 }
 
 // Among returns those of some ascending buckets that lie within the days.
-func (d Days) Among(buckets []calendar.Bucket) []calendar.Bucket {
+func (d DayRange) Among(buckets []calendar.Bucket) []calendar.Bucket {
 	first := sort.Search(len(buckets), func(i int) bool { return buckets[i].Date >= d.First })
 	end := sort.Search(len(buckets), func(i int) bool { return buckets[i].Date > d.Last })
 	return buckets[first:max(first, end)]
@@ -96,7 +96,7 @@ func AppendRefs(refs []Ref, like Ref, buckets []calendar.Bucket) []Ref {
 }
 
 // AppendRefs appends the places in which the source may have users of the page.
-func (s *Survey) AppendRefs(refs []Ref, source Source, page bitpage.Page) []Ref {
+func (s *Metadata) AppendRefs(refs []Ref, source Source, page bitpage.Page) []Ref {
 	if g := s.Groups[source.Event]; g != nil {
 		return s.AppendSharedRefs(g.appendOwnRefs(refs, page, source.Buckets), source, page)
 	}
@@ -109,17 +109,17 @@ func (s *Survey) AppendRefs(refs []Ref, source Source, page bitpage.Page) []Ref 
 }
 
 // Has reports whether the source may have users in the page.
-func (s *Survey) Has(source Source, page bitpage.Page) bool {
+func (s *Metadata) Has(source Source, page bitpage.Page) bool {
 	entries := s.Registry[source.Event]
 	return entries[page].overlap(source.Buckets) || (s.SheetPages[page] && entries[InSheets].overlap(source.Buckets))
 }
 
-func (d Days) overlap(buckets []calendar.Bucket) bool {
+func (d DayRange) overlap(buckets []calendar.Bucket) bool {
 	return len(buckets) > 0 && d.First <= buckets[len(buckets)-1].Date && buckets[0].Date <= d.Last
 }
 
 // Pages returns the pages in which the event may have users during some ascending buckets. It may repeat one.
-func (s *Survey) Pages(event string, buckets []calendar.Bucket) (pages []bitpage.Page) {
+func (s *Metadata) Pages(event string, buckets []calendar.Bucket) (pages []bitpage.Page) {
 	for page, days := range s.Registry[event] {
 		switch {
 		case !days.overlap(buckets):
@@ -133,7 +133,7 @@ func (s *Survey) Pages(event string, buckets []calendar.Bucket) (pages []bitpage
 }
 
 // Lanes returns the lanes in which the event may have users.
-func (s *Survey) Lanes(event string) (lanes bitpage.LaneSet) {
+func (s *Metadata) Lanes(event string) (lanes bitpage.LaneSet) {
 	for _, page := range s.Pages(event, []calendar.Bucket{{Date: 0}, {Date: math.MaxInt32}}) {
 		lanes |= page.Lane.Set()
 	}

@@ -14,7 +14,7 @@ import (
 
 func TestTheRegistryIsRebuiltFromThePages(t *testing.T) {
 	earlier, today := noon.AddDate(0, 0, -3), calendar.DateOf(noon)
-	want := map[bitpage.Page]store.Days{
+	want := map[bitpage.Page]store.DayRange{
 		{}:                   {First: calendar.DateOf(earlier), Last: today},
 		{Lane: 1, Number: 1}: {First: today, Last: today},
 	}
@@ -57,11 +57,11 @@ func TestALostListOfEventsIsFoundAgain(t *testing.T) {
 
 func TestDaysPickTheirBuckets(t *testing.T) {
 	buckets := week.Run(calendar.Day, calendar.Span{Start: noon.AddDate(0, 0, -4).Unix(), End: noon.Unix()})
-	day := func(i int) store.Days { return store.Days{First: buckets[i].Date, Last: buckets[i].Date} }
-	if got := (store.Days{}).Widened(day(3)).Widened(day(1)).Among(buckets); !slices.Equal(got, buckets[1:4]) {
+	day := func(i int) store.DayRange { return store.DayRange{First: buckets[i].Date, Last: buckets[i].Date} }
+	if got := (store.DayRange{}).Widened(day(3)).Widened(day(1)).Among(buckets); !slices.Equal(got, buckets[1:4]) {
 		t.Errorf("got %v, want %v", got, buckets[1:4])
 	}
-	if got := (store.Days{}).Among(buckets); len(got) > 0 {
+	if got := (store.DayRange{}).Among(buckets); len(got) > 0 {
 		t.Errorf("no days hold %v", got)
 	}
 }

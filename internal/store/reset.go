@@ -16,7 +16,7 @@ import (
 var resetCalendarScript = redisrun.NewScript(Lua(luaFiles, "erase_stamp", "reset_calendar"))
 
 // NeverWritten reports whether the survey shows no marks, and no lane has ever had any.
-func (s *Store) NeverWritten(ctx context.Context, found Survey) (bool, error) {
+func (s *Store) NeverWritten(ctx context.Context, found Metadata) (bool, error) {
 	if found.UsedLanes() != 0 || found.NamedEvents != 0 {
 		return false, nil
 	}
@@ -29,7 +29,7 @@ func (s *Store) NeverWritten(ctx context.Context, found Survey) (bool, error) {
 
 // Adopting returns the record of a namespace that was never written to, once it has
 // taken on a zone and a retention. What this process's options have set stays as it is.
-func (s *Store) Adopting(found Survey, zone *time.Location, keep calendar.Keep) Retention {
+func (s *Store) Adopting(found Metadata, zone *time.Location, keep calendar.Keep) KeepPolicy {
 	var set calendar.Keep
 	for _, tier := range calendar.Tiers {
 		if s.Wanted.Keep[tier] != 0 {
@@ -47,7 +47,7 @@ func (s *Store) Adopting(found Survey, zone *time.Location, keep calendar.Keep) 
 
 // ResetCalendar records what Adopting has returned. It fails with ErrRetentionChanged
 // if the namespace has been written to or revised since the survey.
-func (s *Store) ResetCalendar(ctx context.Context, found Survey, next Retention) error {
+func (s *Store) ResetCalendar(ctx context.Context, found Metadata, next KeepPolicy) error {
 	if next.Calendar == found.Calendar {
 		return nil
 	}
@@ -56,27 +56,27 @@ func (s *Store) ResetCalendar(ctx context.Context, found Survey, next Retention)
 		return err
 	}
 	// The outcome counts, and not whether this call brought it about: a script may run twice.
-	after, err := s.Survey(ctx, false)
+	after, err := s.ReadMetadata(ctx, false)
 	if err != nil {
 		return err
 	}
 	if after.Keep != next.Keep || !calendar.SameZone(after.Zone, next.Zone) {
-		return ErrRetentionChanged
+		return ErrKeepPolicyChanged
 	}
 	return nil
 }
 
-func (s *Store) resetCall(meta map[string]string, next Retention) redisrun.Call {
+func (s *Store) resetCall(meta map[string]string, next KeepPolicy) redisrun.Call {
 	keys := []string{s.Keys.Meta(), s.Keys.Events(), s.Keys.Registry(ident.DefaultEvent)}
-	revision := Survey{Meta: meta}.Recorded(RevisionField)
+	revision := Metadata{Meta: meta}.Recorded(RevisionField)
 	return resetCalendarScript.Call(keys, next.AppendFields([]any{meta["epoch"], revision, "zone", next.Zone.String()})...)
 }
 
 // settleZone changes the zone of a namespace without marks where this process may do that,
 // and returns what is recorded afterwards. It brings the survey's meta up to date.
-func (s *Store) settleZone(ctx context.Context, known *namespace, found *Survey, recorded Retention) (Retention, error) {
+func (s *Store) settleZone(ctx context.Context, known *namespace, found *Metadata, recorded KeepPolicy) (KeepPolicy, error) {
 	for range redisrun.MaxConflicts {
-		found.Retention = recorded
+		found.KeepPolicy = recorded
 		next, changes, err := s.zoneChange(ctx, known, *found)
 		if err != nil || !changes {
 			return recorded, err
@@ -98,15 +98,15 @@ func (s *Store) settleZone(ctx context.Context, known *namespace, found *Survey,
 
 // zoneChange returns the record with which this process would replace the survey's. A process asks for its
 // own zone only as it starts, so two that disagree cannot change it back and forth.
-func (s *Store) zoneChange(ctx context.Context, known *namespace, found Survey) (next Retention, changes bool, err error) {
+func (s *Store) zoneChange(ctx context.Context, known *namespace, found Metadata) (next KeepPolicy, changes bool, err error) {
 	if known != nil {
 		isUndone := known.Epoch == found.Meta["epoch"] && known.KeepRevision > found.KeepRevision // by a failover
-		return known.Retention, isUndone && !calendar.SameZone(known.Zone, found.Zone), nil
+		return known.KeepPolicy, isUndone && !calendar.SameZone(known.Zone, found.Zone), nil
 	}
 	if s.Wanted.Zone == nil || calendar.SameZone(s.Wanted.Zone, found.Zone) {
 		return next, false, nil
 	}
-	next = found.Retention
+	next = found.KeepPolicy
 	next.Zone, next.KeepRevision, next.WholeSince = s.Wanted.Zone, found.nextRevision(), [len(calendar.Tiers)]int64{}
 	if _, conflict := s.checkAgreement(s.Wanted, next); conflict != nil {
 		return next, false, nil //nolint:nilerr // a process that is refused anyway changes nothing, and adopt says why

@@ -17,12 +17,12 @@ import (
 
 var reviseScript = redisrun.NewScript(Lua(luaFiles, "revise"))
 
-// ErrRetentionChanged means that work went by an earlier revision. Survey, and try again.
-var ErrRetentionChanged = redisrun.Advise(redisrun.Stale, "the retention was changed meanwhile: try again", errors.New("a later revision"))
+// ErrKeepPolicyChanged means that work went by an earlier revision. Survey, and try again.
+var ErrKeepPolicyChanged = redisrun.Advise(redisrun.Stale, "the retention was changed meanwhile: try again", errors.New("a later revision"))
 
-// Retention is the record of how long a namespace keeps its buckets. Once it has
+// KeepPolicy is the record of how long a namespace keeps its buckets. Once it has
 // been changed the lanes hold copies, and the latest revision anywhere is the one that counts.
-type Retention struct {
+type KeepPolicy struct {
 	calendar.Calendar
 	// KeepRevision grows with each step of a change. It is 0 before the first.
 	KeepRevision int64
@@ -33,18 +33,18 @@ type Retention struct {
 }
 
 // Goal is the retention once any change has ended.
-func (r Retention) Goal() calendar.Keep { return cmp.Or(r.Next, r.Keep) }
+func (r KeepPolicy) Goal() calendar.Keep { return cmp.Or(r.Next, r.Keep) }
 
 // JournalTTL outlasts every day that a record or an index can be about.
-func (r Retention) JournalTTL() int64 { return journalTTL(r.Widest().Keep) }
+func (r KeepPolicy) JournalTTL() int64 { return journalTTL(r.Widest().Keep) }
 
 func journalTTL(keep calendar.Keep) int64 {
 	return int64((keep[calendar.Day] + 48*time.Hour).Seconds())
 }
 
 // Published returns the record in which queries go by the goal. Any TTLs that it raises must have been raised by now.
-func (s *Store) Published(found Survey, goal calendar.Keep) Retention {
-	r, now := found.Retention, s.Now()
+func (s *Store) Published(found Metadata, goal calendar.Keep) KeepPolicy {
+	r, now := found.KeepPolicy, s.Now()
 	if lead := found.RedisTime.Sub(now); lead > 0 && lead < calendar.ClockLead { // a slow clock would take expired buckets for whole
 		now = found.RedisTime
 	}
@@ -67,20 +67,20 @@ func (s *Store) Published(found Survey, goal calendar.Keep) Retention {
 }
 
 // Revise records the revision that follows the survey's, or fails with ErrRetentionChanged.
-func (s *Store) Revise(ctx context.Context, found Survey, next Retention) error {
+func (s *Store) Revise(ctx context.Context, found Metadata, next KeepPolicy) error {
 	next.KeepRevision = found.nextRevision()
 	var revised bool
 	if err := s.RunOne(ctx, s.reviseCall(found.Epoch, found.KeepRevision, next), &revised); err != nil || revised {
 		return err
 	}
-	return ErrRetentionChanged
+	return ErrKeepPolicyChanged
 }
 
 // nextRevision goes by the clock, so that a revision which a failover has taken back is not used again.
-func (s Survey) nextRevision() int64 { return max(s.KeepRevision+1, s.RedisTime.UnixMilli()) }
+func (s Metadata) nextRevision() int64 { return max(s.KeepRevision+1, s.RedisTime.UnixMilli()) }
 
 // reviseCall replaces the meta's record if its revision is at most the given one.
-func (s *Store) reviseCall(epoch string, revision int64, r Retention) redisrun.Call {
+func (s *Store) reviseCall(epoch string, revision int64, r KeepPolicy) redisrun.Call {
 	return reviseScript.Call([]string{s.Keys.Meta()}, r.AppendFields([]any{epoch, revision})...)
 }
 
@@ -88,11 +88,11 @@ func (s *Store) reviseCall(epoch string, revision int64, r Retention) redisrun.C
 // merging in a namespace that kept less. It does nothing for time that is not kept.
 func (s *Store) NoteWholeSince(ctx context.Context, since [len(calendar.Tiers)]int64) (err error) {
 	for range redisrun.MaxConflicts {
-		var found Survey
-		if found, err = s.Survey(ctx, false); err != nil {
+		var found Metadata
+		if found, err = s.ReadMetadata(ctx, false); err != nil {
 			return err
 		}
-		next := found.Retention
+		next := found.KeepPolicy
 		for _, tier := range calendar.Tiers {
 			if since[tier] > found.Widest().OldestWhole(tier, s.Now()).Start {
 				next.WholeSince[tier] = since[tier]
@@ -101,16 +101,16 @@ func (s *Store) NoteWholeSince(ctx context.Context, since [len(calendar.Tiers)]i
 		if next.WholeSince == found.WholeSince {
 			return nil
 		}
-		if err = s.Revise(ctx, found, next); err != nil && !errors.Is(err, ErrRetentionChanged) {
+		if err = s.Revise(ctx, found, next); err != nil && !errors.Is(err, ErrKeepPolicyChanged) {
 			return err
 		}
 	}
-	return ErrRetentionChanged
+	return ErrKeepPolicyChanged
 }
 
-// CheckRetention fails with ErrRetentionChanged if a lane has a later revision than the
+// CheckKeepPolicy fails with ErrRetentionChanged if a lane has a later revision than the
 // survey. It puts the meta right, in case a failover has taken that revision back.
-func (s *Store) CheckRetention(ctx context.Context, found *Survey, lane bitpage.Lane, revision int64) error {
+func (s *Store) CheckKeepPolicy(ctx context.Context, found *Metadata, lane bitpage.Lane, revision int64) error {
 	if revision <= found.KeepRevision {
 		return nil
 	}
@@ -125,24 +125,24 @@ func (s *Store) CheckRetention(ctx context.Context, found *Survey, lane bitpage.
 	if err := s.RunOne(ctx, s.reviseCall(found.Epoch, later.KeepRevision-1, later)); err != nil {
 		return err
 	}
-	_, err = s.Survey(ctx, false) // so that the next attempt plans by it
-	return cmp.Or(err, ErrRetentionChanged)
+	_, err = s.ReadMetadata(ctx, false) // so that the next attempt plans by it
+	return cmp.Or(err, ErrKeepPolicyChanged)
 }
 
-// CheckLanesRetention is CheckRetention for every lane.
-func (s *Store) CheckLanesRetention(ctx context.Context, found *Survey) error {
+// CheckLanesKeepPolicy is CheckRetention for every lane.
+func (s *Store) CheckLanesKeepPolicy(ctx context.Context, found *Metadata) error {
 	states, err := s.LaneStates(ctx)
 	for lane := bitpage.Lane(0); err == nil && lane < bitpage.Lanes; lane++ {
 		revision, _ := strconv.ParseInt(states[lane][RevisionField], 10, 64)
-		err = s.CheckRetention(ctx, found, lane, revision)
+		err = s.CheckKeepPolicy(ctx, found, lane, revision)
 	}
 	return err
 }
 
 // Follow brings a survey's retention up to the latest that this process has seen. It does no I/O.
-func (s *Store) Follow(found *Survey) {
+func (s *Store) Follow(found *Metadata) {
 	if known := s.known.Load(); known != nil && known.Epoch == found.Epoch && known.KeepRevision > found.KeepRevision {
-		found.Retention = known.Retention
+		found.KeepPolicy = known.KeepPolicy
 	}
 }
 
@@ -160,7 +160,7 @@ func earlierField(tier calendar.Tier) string { return "earlier_" + tier.String()
 func wholeField(tier calendar.Tier) string   { return "whole_" + tier.String() + "s" }
 
 // AppendFields appends the record as the fields and values of a hash.
-func (r Retention) AppendFields(args []any) []any {
+func (r KeepPolicy) AppendFields(args []any) []any {
 	args = append(args, RevisionField, r.KeepRevision, erasesSinceField, r.ErasesSince,
 		nextField, formatDurations(r.Next[:]), formerField, formatDurations(r.Former[:]))
 	for _, tier := range calendar.Tiers {
@@ -181,7 +181,7 @@ func formatDurations(durations []time.Duration) string {
 }
 
 // parseRetention leaves the zone unset.
-func parseRetention(hash map[string]string) (r Retention, err error) {
+func parseRetention(hash map[string]string) (r KeepPolicy, err error) {
 	check := func(field string, valid bool) {
 		if !valid && err == nil {
 			err = fmt.Errorf("%s is %.40q", field, hash[field])

@@ -26,9 +26,9 @@ func each(t *testing.T, test func(*testing.T, *rig)) {
 	redistest.Each(t, func(t *testing.T, server *redistest.Server) { test(t, open(t, server, week)) })
 }
 
-func (r *rig) survey(events ...string) store.Survey {
+func (r *rig) survey(events ...string) store.Metadata {
 	r.t.Helper()
-	found, err := r.WholeSurvey(r.t.Context(), events...)
+	found, err := r.ReadCheckedMetadata(r.t.Context(), events...)
 	must(r.t, err)
 	return found
 }

@@ -20,7 +20,7 @@ var noteServersScript = redisrun.NewScript(Lua(luaFiles, "note_servers"))
 type serverWatch struct {
 	mu       sync.Mutex
 	said     redisrun.Servers
-	recorded Survey // only the meta
+	recorded Metadata // only the meta
 	asked    time.Time
 	freshFor time.Duration
 	// epoch is that of the meta for which ChooseTTLs has asked.
@@ -32,10 +32,10 @@ type serverWatch struct {
 func (s *Store) NoTTL() bool { return s.noTTL.Load() }
 
 // TTLsRemovedAt is when history was last known to have no TTLs, by Redis's clock, or the start of 1970.
-func (s Survey) TTLsRemovedAt() time.Time { return time.Unix(s.Recorded("no_ttl_at"), 0) }
+func (s Metadata) TTLsRemovedAt() time.Time { return time.Unix(s.Recorded("no_ttl_at"), 0) }
 
 // evictions returns a time after the latest eviction of any key, and after the latest that may have taken a day. Either may be 0.
-func (s Survey) evictions() (anyKey, days int64) {
+func (s Metadata) evictions() (anyKey, days int64) {
 	anyKey = s.Recorded("evicted_at")
 	if s.Recorded("no_ttl_at") == 0 {
 		return anyKey, anyKey
@@ -57,7 +57,7 @@ func (s *Store) refuseIfEvictingAnyKey(ctx context.Context) error {
 }
 
 // ChooseTTLs makes NoTTL right before a process first writes under the survey's meta.
-func (s *Store) ChooseTTLs(ctx context.Context, found Survey) {
+func (s *Store) ChooseTTLs(ctx context.Context, found Metadata) {
 	s.servers.mu.Lock()
 	isChosen := s.servers.epoch == found.Epoch
 	s.servers.mu.Unlock()
@@ -75,7 +75,7 @@ func (s *Store) NoteTTLsRemoved(ctx context.Context) error { return s.askServers
 
 // NoteTTLsPutBack records that evictions can take days again.
 func (s *Store) NoteTTLsPutBack(ctx context.Context) error {
-	found, err := s.Survey(ctx, false)
+	found, err := s.ReadMetadata(ctx, false)
 	if err != nil || found.Recorded("no_ttl_at") == 0 {
 		return err
 	}
@@ -108,7 +108,7 @@ func (s *Store) Memory(ctx context.Context) int64 {
 }
 
 // knownServers asks the servers unless they have answered lately. If they cannot be asked, their last answer stands.
-func (s *Store) knownServers(ctx context.Context) (said redisrun.Servers, recorded Survey) {
+func (s *Store) knownServers(ctx context.Context) (said redisrun.Servers, recorded Metadata) {
 	w := &s.servers
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -126,7 +126,7 @@ func (s *Store) askServers(ctx context.Context, hasRemovedTTLs bool) error {
 	before := w.said
 	w.mu.Unlock()
 
-	var recorded Survey
+	var recorded Metadata
 	said, err := s.Servers(ctx)
 	if err == nil && (said.MayEvict || before.MayEvict || said.EvictedKeys > 0 || hasRemovedTTLs) {
 		policy, _, _ := strings.Cut(said.EvictingPolicy, "-")
@@ -154,7 +154,7 @@ func (s *Store) askServers(ctx context.Context, hasRemovedTTLs bool) error {
 	return nil
 }
 
-func (s *Store) noteNoTTL(found Survey) {
+func (s *Store) noteNoTTL(found Metadata) {
 	if found.Meta["no_ttl"] != "" {
 		s.noTTL.Store(true)
 	}
@@ -182,7 +182,7 @@ type Risk struct {
 // Risks asks the servers unless they have answered lately.
 func (s *Store) Risks(ctx context.Context) []Risk { return risksOf(s.knownServers(ctx)) }
 
-func risksOf(said redisrun.Servers, recorded Survey) (risks []Risk) {
+func risksOf(said redisrun.Servers, recorded Metadata) (risks []Risk) {
 	add := func(level zapcore.Level, code, message string) { risks = append(risks, Risk{code, message, level}) }
 	switch {
 	case said.EvictsAnyKey():

@@ -39,7 +39,7 @@ func completeKeep(set, defaults calendar.Keep) calendar.Keep {
 	return keep
 }
 
-func (s *Store) parseMeta(meta map[string]string) (recorded Retention, err error) {
+func (s *Store) parseMeta(meta map[string]string) (recorded KeepPolicy, err error) {
 	if !isKnownFormat(meta) {
 		return recorded, fault.New(fault.ErrConflict, "prefix %q holds storage format %.20q, but this version knows formats \"1\" and \"2\": upgrade rollcall, or use another --prefix",
 			s.Prefix, meta["format"])
@@ -56,7 +56,7 @@ func (s *Store) parseMeta(meta map[string]string) (recorded Retention, err error
 }
 
 // checkAgreement lets a retention pass that the namespace has had, or is about to have, and describes it in outdated.
-func (s *Store) checkAgreement(wanted calendar.Calendar, recorded Retention) (outdated []string, err error) {
+func (s *Store) checkAgreement(wanted calendar.Calendar, recorded KeepPolicy) (outdated []string, err error) {
 	var conflicts []string
 	if wanted.Zone != nil && !calendar.SameZone(wanted.Zone, recorded.Zone) {
 		conflicts = append(conflicts, fmt.Sprintf("--zone is %s but %s is recorded", wanted.Zone, recorded.Zone))
@@ -81,7 +81,7 @@ func (s *Store) checkAgreement(wanted calendar.Calendar, recorded Retention) (ou
 
 // logZone says what zone a process now goes by, unless that is the default.
 // It warns of a misleading name in a new namespace, whose zone can still change.
-func (s *Store) logZone(known *namespace, recorded Retention, isNew bool) {
+func (s *Store) logZone(known *namespace, recorded KeepPolicy, isNew bool) {
 	log := s.Log.With(zap.Stringer("zone", recorded.Zone), zap.String("utc_offset", calendar.Offset(s.Now().In(recorded.Zone))))
 	switch surprise := calendar.ZoneSurprise(recorded.Zone); {
 	case known == nil && isNew && surprise != "":
@@ -94,7 +94,7 @@ func (s *Store) logZone(known *namespace, recorded Retention, isNew bool) {
 }
 
 // logRetention says what retention a process now goes by, unless that is no news.
-func (s *Store) logRetention(known *namespace, recorded Retention) {
+func (s *Store) logRetention(known *namespace, recorded KeepPolicy) {
 	if known != nil && known.Keep == recorded.Keep {
 		return
 	}

@@ -17,11 +17,11 @@ const settledField = "settled"
 // settledHeads is the entries of settledField that are about the lanes as the meta records them.
 type settledHeads [bitpage.Lanes]int64
 
-func epochHash(found Survey, lane bitpage.Lane) uint32 {
+func epochHash(found Metadata, lane bitpage.Lane) uint32 {
 	return uint32(xxhash.Sum64String(found.Meta[LaneField(lane)]))
 }
 
-func settledOf(found Survey) (settled settledHeads) {
+func settledOf(found Metadata) (settled settledHeads) {
 	for field := range strings.FieldsSeq(found.Meta[settledField]) {
 		var lane bitpage.Lane
 		var head int64
@@ -34,10 +34,10 @@ func settledOf(found Survey) (settled settledHeads) {
 }
 
 // changeSettled applies change to the meta's record until a survey shows that there is nothing left to change.
-func (s *Store) changeSettled(ctx context.Context, change func(Survey, *settledHeads)) error {
+func (s *Store) changeSettled(ctx context.Context, change func(Metadata, *settledHeads)) error {
 	const attempts = 5 // a whole fleet may close at once
 	for range attempts {
-		found, err := s.Survey(ctx, false)
+		found, err := s.ReadMetadata(ctx, false)
 		if err != nil {
 			return err
 		}
@@ -80,7 +80,7 @@ func (s *Store) Leave(ctx context.Context) error {
 	if own == [bitpage.Lanes]ownHead{} && !s.refusals.any() {
 		return nil
 	}
-	return s.changeSettled(ctx, func(found Survey, settled *settledHeads) {
+	return s.changeSettled(ctx, func(found Metadata, settled *settledHeads) {
 		s.RecordRefusals(ctx, found)
 		for lane := range bitpage.Lanes {
 			if own[lane].epoch == found.Meta[LaneField(lane)] {

@@ -37,7 +37,7 @@ func AppendSheetPage(args []any, page bitpage.Page) []any { return append(args, 
 // MendSheetPages completes the survey's SheetPages from the lanes, if the list is
 // spoilt or lacks one of the caller's own pages. Otherwise it does no I/O.
 // A writer passes its own because a list can be rebuilt just before their first write.
-func (s *Store) MendSheetPages(ctx context.Context, found *Survey, own map[bitpage.Page]bool) error {
+func (s *Store) MendSheetPages(ctx context.Context, found *Metadata, own map[bitpage.Page]bool) error {
 	whole := !found.sheetPagesSpoilt
 	for page := range own {
 		whole = whole && found.SheetPages[page]
@@ -81,6 +81,6 @@ func AddSheetPages(pages map[bitpage.Page]bool, lane bitpage.Lane, state map[str
 
 // isUnused reports whether the meta and the registry know of no lane and no event.
 func (s *Store) isUnused(ctx context.Context) bool {
-	found, err := s.Survey(ctx, false, ident.DefaultEvent)
+	found, err := s.ReadMetadata(ctx, false, ident.DefaultEvent)
 	return err == nil && found.UsedLanes() == 0 && found.NamedEvents == 0 && len(found.Registry[ident.DefaultEvent]) == 0
 }

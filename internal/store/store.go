@@ -52,7 +52,7 @@ type Store struct {
 	lastRebuild      struct {
 		event      string
 		holdsUntil time.Time
-		unrecorded Days
+		unrecorded DayRange
 	}
 }
 

@@ -14,11 +14,11 @@ import (
 type witness struct {
 	mu     sync.Mutex
 	era    string
-	events map[string]map[bitpage.Page]Days // the inner maps never change
+	events map[string]map[bitpage.Page]DayRange // the inner maps never change
 }
 
 // recall must come before the read that it is compared with.
-func (w *witness) recall(events []string) (era string, seen []map[bitpage.Page]Days) {
+func (w *witness) recall(events []string) (era string, seen []map[bitpage.Page]DayRange) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, event := range events {
@@ -28,7 +28,7 @@ func (w *witness) recall(events []string) (era string, seen []map[bitpage.Page]D
 }
 
 // see replaces what is remembered of an event.
-func (w *witness) see(era, event string, pages map[bitpage.Page]Days) {
+func (w *witness) see(era, event string, pages map[bitpage.Page]DayRange) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.enter(era); len(pages) == 0 {
@@ -39,7 +39,7 @@ func (w *witness) see(era, event string, pages map[bitpage.Page]Days) {
 }
 
 // NoteRegistered remembers entries that the registry of an era has acknowledged.
-func (s *Store) NoteRegistered(era string, events map[string]map[bitpage.Page]Days) {
+func (s *Store) NoteRegistered(era string, events map[string]map[bitpage.Page]DayRange) {
 	w := &s.witness
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -57,12 +57,12 @@ func (s *Store) NoteRegistered(era string, events map[string]map[bitpage.Page]Da
 
 func (w *witness) enter(era string) {
 	if w.events == nil || w.era != era {
-		w.era, w.events = era, map[string]map[bitpage.Page]Days{}
+		w.era, w.events = era, map[string]map[bitpage.Page]DayRange{}
 	}
 }
 
 // narrowed reports whether days from oldest on that were seen are no longer registered.
-func narrowed(seen, now map[bitpage.Page]Days, oldest calendar.Date) bool {
+func narrowed(seen, now map[bitpage.Page]DayRange, oldest calendar.Date) bool {
 	for page, span := range seen {
 		if span.Last >= oldest && (!now[page].Holds(max(span.First, oldest)) || !now[page].Holds(span.Last)) {
 			return true

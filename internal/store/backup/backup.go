@@ -84,7 +84,7 @@ func (s *saving) run(ctx context.Context, w io.Writer) error {
 
 // begin fixes the backup's time, and brings all that came before it into pages and sheets.
 func (s *saving) begin(ctx context.Context) (header Header, err error) {
-	if _, err := s.Keeper.Survey(ctx, false); err != nil {
+	if _, err := s.Keeper.ReadMetadata(ctx, false); err != nil {
 		return header, err
 	}
 	if err := s.lanes.visit(ctx, nil); err != nil {
@@ -143,7 +143,7 @@ type pageWriter struct {
 func (s *saving) writePage(ctx context.Context, page bitpage.Page) error {
 	p := &pageWriter{saving: s, page: page}
 	// By the slower clock, so that a machine with a wrong date leaves nothing out.
-	now := s.Keeper.SlowerClock(s.inventory.Survey)
+	now := s.Keeper.SlowerClock(s.inventory.Metadata)
 	for refs := range s.inventory.Refs(page, read.PagesPerTrip) {
 		fetches, refOf := make([]*read.Fetch, 0, len(refs)), make(map[*read.Fetch]*store.Ref, len(refs))
 		for i, ref := range refs {
@@ -264,7 +264,7 @@ func (p *pageWriter) writeNames(ctx context.Context, fresh *roaring.Bitmap) erro
 // writeEmptyEvents keeps the events whose users have all been erased, until their last day expires.
 func (s *saving) writeEmptyEvents(ctx context.Context) error {
 	empty := slices.DeleteFunc(slices.Sorted(maps.Keys(s.hasRows)), func(event string) bool { return s.hasRows[event] })
-	found, err := s.Keeper.Survey(ctx, false, empty...)
+	found, err := s.Keeper.ReadMetadata(ctx, false, empty...)
 	if err != nil {
 		return err
 	}
@@ -283,7 +283,7 @@ func (s *saving) writeEmptyEvents(ctx context.Context) error {
 
 // finish checks that Redis still has all that was read, and appends the erases made meanwhile.
 func (s *saving) finish(ctx context.Context, header Header) error {
-	found, err := s.Keeper.Survey(ctx, false)
+	found, err := s.Keeper.ReadMetadata(ctx, false)
 	if err != nil {
 		return err
 	} else if found.Epoch != s.inventory.Epoch || !calendar.SameZone(found.Zone, header.Zone) {
@@ -300,7 +300,7 @@ func (s *saving) finish(ctx context.Context, header Header) error {
 		laneLostAt, _ := s.Keeper.NoteLane(ctx, found, lane, s.lanes.of[lane].epoch) // the backup has it, recorded or not
 		lostAt = max(lostAt, laneLostAt)
 	}
-	doubts := s.Keeper.DoubtsOf(ctx, found, lostAt)
+	doubts := s.Keeper.WarningsOf(ctx, found, lostAt)
 	lost := loss{}.with(recordedLoss(found, lostAt)).with(loss{at: doubts.DaysEvictedAt})
 	if oldestHour := found.Oldest(calendar.Hour, s.Keeper.Now()).Start; doubts.EvictedAt >= oldestHour { // minutes and hours may have gone
 		lost = lost.with(loss{from: oldestHour, at: doubts.EvictedAt})

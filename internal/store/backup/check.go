@@ -85,7 +85,7 @@ func (r *restoring) plan(ctx context.Context, backup Header) (err error) {
 			return err
 		}
 	}
-	r.planned = r.found.Retention
+	r.planned = r.found.KeepPolicy
 	if r.adopts {
 		r.planned = r.Keeper.Adopting(r.found, backup.Zone, backup.Keep)
 	}

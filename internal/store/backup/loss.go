@@ -13,7 +13,7 @@ import (
 // loss is the time in which history may be missing, in Unix seconds. A from of 0 is all history up to at.
 type loss struct{ from, at int64 }
 
-func recordedLoss(found store.Survey, lostAt int64) loss {
+func recordedLoss(found store.Metadata, lostAt int64) loss {
 	return loss{found.RestoredUntil(lostAt), lostAt}
 }
 
@@ -40,7 +40,7 @@ func Resuming(ctx context.Context) context.Context {
 func isResuming(ctx context.Context) bool { return ctx.Value(resumingKey{}) != nil }
 
 // resume gives the target the source's origin and age, so that the source's other backups count as its own.
-func (r *restoring) resume(ctx context.Context, found store.Survey) error {
+func (r *restoring) resume(ctx context.Context, found store.Metadata) error {
 	source := r.contents.note
 	// Without a note, the source is at least as old as its first day.
 	created := cmp.Or(source.created, r.contents.earliest[calendar.Day], r.Began.Unix())
@@ -52,7 +52,7 @@ func (r *restoring) resume(ctx context.Context, found store.Survey) error {
 
 // lacking returns what the backup cannot give the target: what its source had lost,
 // and the time between the backup and the making of a target that came later.
-func (r *restoring) lacking(ctx context.Context, found store.Survey) loss {
+func (r *restoring) lacking(ctx context.Context, found store.Metadata) loss {
 	lacking := loss{r.contents.note.lostFrom, r.contents.lostAt}
 	// The source itself still has the record of its evictions, which says more exactly what they may have taken.
 	if found.Origin() == r.contents.note.origin && lacking.at <= found.Recorded("evicted_at") && lacking.at > found.Recorded("lost_at") {
@@ -75,7 +75,7 @@ func (r *restoring) recordLacking(ctx context.Context) error {
 	if err := r.Keeper.NoteWholeSince(ctx, r.contents.gaps()); err != nil {
 		return err
 	}
-	found, err := r.Keeper.Survey(ctx, false)
+	found, err := r.Keeper.ReadMetadata(ctx, false)
 	if err != nil {
 		return err
 	}
@@ -96,7 +96,7 @@ func (r *restoring) recordLacking(ctx context.Context) error {
 	if err := r.Keeper.NoteLoss(ctx, found.Epoch, lostAt); err != nil {
 		return err
 	}
-	found, err = r.Keeper.Survey(ctx, false)
+	found, err = r.Keeper.ReadMetadata(ctx, false)
 	if err != nil || found.Recorded("lost_at") != lostAt { // a new loss, of which nothing is known
 		return err
 	}
@@ -104,7 +104,7 @@ func (r *restoring) recordLacking(ctx context.Context) error {
 }
 
 // narrowLoss takes what has been restored out of the survey's loss. The restore must have been confirmed since that survey.
-func (r *restoring) narrowLoss(ctx context.Context, found store.Survey) error {
+func (r *restoring) narrowLoss(ctx context.Context, found store.Metadata) error {
 	own, firstDay := recordedLoss(found, found.Recorded("lost_at")), r.contents.earliest[calendar.Day]
 	if r.contents.marksInDaysLeftOut > 0 || own.at == 0 || firstDay == 0 || firstDay > own.at {
 		return nil

@@ -39,10 +39,10 @@ type restoring struct {
 	contents *contents
 	lanes    *lanes
 	writer   *write.Writer
-	found    store.Survey
+	found    store.Metadata
 	erased   erased
 	// planned is the target's zone and retention, or if adopts is set, those that it is to take from the backup.
-	planned store.Retention
+	planned store.KeepPolicy
 	adopts  bool
 	// lead is by how many microseconds each lane of the source is known to have been ahead of the target's.
 	lead [allLanes]int64
@@ -127,7 +127,7 @@ func (r *restoring) adopt(ctx context.Context) error {
 		return nil
 	}
 	err := r.Keeper.ResetCalendar(ctx, r.found, r.planned)
-	if errors.Is(err, store.ErrRetentionChanged) {
+	if errors.Is(err, store.ErrKeepPolicyChanged) {
 		return errNotAdopted
 	} else if err != nil {
 		return err
@@ -288,7 +288,7 @@ func (r *restoring) finish(ctx context.Context) error {
 	if err := r.recordLacking(ctx); err != nil { // again, in case a failover undid only that
 		return err
 	}
-	found, err := r.Keeper.Survey(ctx, false)
+	found, err := r.Keeper.ReadMetadata(ctx, false)
 	if err != nil {
 		return err
 	}

@@ -25,9 +25,9 @@ type catalog struct {
 	registryEra string
 	made        time.Time
 
-	listed     bool                                   // entries has a key for every event
-	entries    map[string]map[bitpage.Page]store.Days // the inner maps never change
-	surveyed   map[string]bool                        // the events whose entries are whole
+	listed     bool                                       // entries has a key for every event
+	entries    map[string]map[bitpage.Page]store.DayRange // the inner maps never change
+	surveyed   map[string]bool                            // the events whose entries are whole
 	sheetPages map[bitpage.Page]bool
 	// groups has what has been worked out for each pattern, until one of its entries changes.
 	groups ident.Index[*knownGroup]
@@ -36,7 +36,7 @@ type catalog struct {
 type knownGroup struct{ *store.Group }
 
 func newCatalog() *catalog {
-	return &catalog{entries: map[string]map[bitpage.Page]store.Days{ident.DefaultEvent: nil}, surveyed: map[string]bool{}, sheetPages: map[bitpage.Page]bool{}}
+	return &catalog{entries: map[string]map[bitpage.Page]store.DayRange{ident.DefaultEvent: nil}, surveyed: map[string]bool{}, sheetPages: map[bitpage.Page]bool{}}
 }
 
 // note takes in a record's change.
@@ -49,13 +49,13 @@ func (k *catalog) note(change placedChange) {
 		page = store.InSheets
 	}
 	if !k.entries[change.Event][page].Holds(date) {
-		k.widen(strings.Clone(change.Event), map[bitpage.Page]store.Days{page: {First: date, Last: date}})
+		k.widen(strings.Clone(change.Event), map[bitpage.Page]store.DayRange{page: {First: date, Last: date}})
 	}
 }
 
 // widen joins the old entries and the new, since the journal may be ahead of a survey, or behind it.
-func (k *catalog) widen(event string, pages map[bitpage.Page]store.Days) {
-	wider := make(map[bitpage.Page]store.Days, len(pages))
+func (k *catalog) widen(event string, pages map[bitpage.Page]store.DayRange) {
+	wider := make(map[bitpage.Page]store.DayRange, len(pages))
 	maps.Copy(wider, k.entries[event])
 	for page, days := range pages {
 		wider[page] = wider[page].Widened(days)
@@ -71,7 +71,7 @@ func (k *catalog) groupOf(pattern string) (g *store.Group, unsurveyed []string) 
 	if known := k.groups.Get(pattern); known != nil && known.Group != nil {
 		return known.Group, nil
 	}
-	entries := map[string]map[bitpage.Page]store.Days{}
+	entries := map[string]map[bitpage.Page]store.DayRange{}
 	for event, pages := range k.entries {
 		if ident.Selects(pattern, event) {
 			if entries[event] = pages; !k.surveyed[event] {
@@ -122,7 +122,7 @@ func (v *View) expand(ctx context.Context, patterns []string) error {
 		if len(unsurveyed) == 0 {
 			return nil
 		}
-		found, err := v.reader.WholeSurvey(ctx, unsurveyed...)
+		found, err := v.reader.ReadCheckedMetadata(ctx, unsurveyed...)
 		if err != nil {
 			return err
 		}

@@ -164,7 +164,7 @@ func fetch(ctx context.Context, s *store.Store, t *trip, dictionary *store.Dicti
 		lane, c := some[0].At.Lane, &calls[n]
 		c.Script, c.ReplyBytes = readScript, t.unsized/len(asked)
 		c.Keys = append(make([]string, 0, 2+2*len(some)), s.Keys.State(lane), s.Keys.Names(lane))
-		c.Args = append(make([]any, 0, 2+2*len(some)), dictionary.Proofs(lane).String(), &c.ReplyBytes)
+		c.Args = append(make([]any, 0, 2+2*len(some)), dictionary.Versions(lane).String(), &c.ReplyBytes)
 		for _, page := range some {
 			if c.Keys = append(c.Keys, s.Keys.Packed(page.At)); !page.At.Sheet {
 				c.Keys = append(c.Keys, s.Keys.Plain(page.At))

@@ -134,7 +134,7 @@ func (v *View) Recall(ctx context.Context, what string, sources []store.Source, 
 	lane, c, horizon := &v.lanes[page.Lane], v.reader.cache, uint32(0)
 	erasing := lane.erasing[page]
 	if page.Lane.HoldsNames() {
-		horizon, erasing = v.dictionary.Horizons()[page.Lane.Partition()].Count, v.dictionary.Erasing(page.Lane)[page]
+		horizon, erasing = v.dictionary.LatestVersions()[page.Lane.Partition()].Count, v.dictionary.Erasing(page.Lane)[page]
 	}
 	if erasing != nil {
 		return nil, keep, nil
@@ -168,8 +168,8 @@ func (v *View) checkRegistry(ctx context.Context) error {
 	var err error
 	isCurrent := v.hasCurrentGroups()
 	if isCurrent && len(v.events) > 0 {
-		var found store.Survey
-		found, err = v.reader.Survey(ctx, false, v.events...)
+		var found store.Metadata
+		found, err = v.reader.ReadMetadata(ctx, false, v.events...)
 		isCurrent = err == nil && maps.Equal(found.SheetPages, v.found.SheetPages) &&
 			!slices.ContainsFunc(v.events, func(event string) bool { return !maps.Equal(found.Registry[event], v.found.Registry[event]) })
 	}

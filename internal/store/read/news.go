@@ -79,7 +79,7 @@ func (r *Reader) followCall(dictionary *store.Dictionary, bytes int, bookmarks .
 		if p.afresh {
 			offset = ""
 		}
-		c.Keys, c.Args = append(c.Keys, r.followKeys[p.lane]...), append(c.Args, dictionary.Proofs(p.lane).String(), offset)
+		c.Keys, c.Args = append(c.Keys, r.followKeys[p.lane]...), append(c.Args, dictionary.Versions(p.lane).String(), offset)
 	}
 	c.ReplyBytes = bytes * len(bookmarks)
 	return c
@@ -118,7 +118,7 @@ func (r *Reader) nextNews(asked bookmark, result *redisrun.Result) (*news, error
 
 // glance is a first look at some lanes, which shares a survey's round trip.
 type glance struct {
-	store.Riders
+	store.ExtraCalls
 	bookmarks [][]bookmark // of each call
 }
 

@@ -130,7 +130,7 @@ func (r *pageReading) finish(ctx context.Context, ref store.Ref, s step, now tim
 	case s.fetch.lane.folded < s.item.folded:
 		err = redisrun.Fail(redisrun.Stale, errors.New("a failover has undone a fold"))
 	case s.fetch.lane.keepRevision > r.found.KeepRevision: // the page may have been discarded
-		err = r.reader.CheckRetention(ctx, &r.found, ref.Page.Lane, s.fetch.lane.keepRevision)
+		err = r.reader.CheckKeepPolicy(ctx, &r.found, ref.Page.Lane, s.fetch.lane.keepRevision)
 	}
 	if err != nil {
 		return nil, err

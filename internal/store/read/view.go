@@ -45,7 +45,7 @@ func New(s *store.Store, cacheBytes int64) *Reader {
 // View reads pages for one query. It is not safe for concurrent use.
 type View struct {
 	reader *Reader
-	found  store.Survey
+	found  store.Metadata
 	// dictionary says which ordinals Walk returns. Until it is set, none.
 	dictionary store.Dictionary
 	lostAt     int64
@@ -76,7 +76,7 @@ func (r *Reader) View(ctx context.Context, among bitpage.LaneSet, selectors ...s
 		}
 	}
 	g, heads, setbacks := r.glanceAt(likely), r.KnownHeads(), r.Setbacks.Load()
-	found, err := r.WholeSurveyWith(ctx, &g.Riders, events)
+	found, err := r.ReadCheckedMetadataWith(ctx, &g.ExtraCalls, events)
 	if err != nil {
 		return nil, err
 	}
@@ -121,15 +121,15 @@ func (v *View) Pages(event string, buckets []calendar.Bucket) []bitpage.Page {
 // Knows reports whether the registry has the event, or one that the pattern matches.
 func (v *View) Knows(selector string) bool { return v.found.Knows(selector) }
 
-// Days returns the first and last day on which the registry has an event or a pattern of the view.
-func (v *View) Days(selector string) store.Days { return v.found.Days(selector) }
+// DayRange returns the first and last day on which the registry has an event or a pattern of the view.
+func (v *View) Days(selector string) store.DayRange { return v.found.Days(selector) }
 
 // Owners returns the events of a pattern that WalkSheets does not wholly cover. Walk can then read each.
 func (v *View) Owners(pattern store.Source) []string { return v.found.Owners(pattern) }
 
-// Doubts includes the losses that reading has shown, so call it last.
-func (v *View) Doubts(ctx context.Context) store.Doubts {
-	return v.reader.DoubtsOf(ctx, v.found, v.lostAt)
+// Warnings includes the losses that reading has shown, so call it last.
+func (v *View) Warnings(ctx context.Context) store.Warnings {
+	return v.reader.WarningsOf(ctx, v.found, v.lostAt)
 }
 
 func (v *View) noteLoss(ctx context.Context) {
@@ -158,7 +158,7 @@ func (v *View) SomeEvents(ctx context.Context, few int) (names []string, all int
 	if v.found.NamedEvents == 0 {
 		return nil, 0, nil
 	} else if sample == nil || sample.all != v.found.NamedEvents {
-		found, err := v.reader.Survey(ctx, true)
+		found, err := v.reader.ReadMetadata(ctx, true)
 		if err != nil {
 			return nil, 0, err
 		}

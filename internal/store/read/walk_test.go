@@ -117,7 +117,7 @@ func TestADamagedPageFailsTheWalkAndIsRememberedAsALoss(t *testing.T) {
 		if redisrun.CauseOf(err) != redisrun.BadKey {
 			t.Errorf("got %v, want a bad key", err)
 		}
-		if lostAt := r.view().Doubts(t.Context()).LostAt; lostAt != source.End-1 {
+		if lostAt := r.view().Warnings(t.Context()).LostAt; lostAt != source.End-1 {
 			t.Errorf("lost at %d, want the minute's last second, %d", lostAt, source.End-1)
 		}
 	})

@@ -41,7 +41,7 @@ func (k *Keeper) Drop(ctx context.Context, event string) error {
 }
 
 func (k *Keeper) dropNext(ctx context.Context, event string) (isOwn bool, err error) {
-	found, err := k.Survey(ctx, false)
+	found, err := k.ReadMetadata(ctx, false)
 	if err != nil {
 		return false, err
 	}
@@ -72,7 +72,7 @@ func (k *Keeper) dropNext(ctx context.Context, event string) (isOwn bool, err er
 
 // completeDrop gives up at a damaged key, which would hold the event's marks and all other
 // drops back until it is mended. The event then stays in the registry, for the next attempt.
-func (k *Keeper) completeDrop(ctx context.Context, found *store.Survey, d drop, meta *job) error {
+func (k *Keeper) completeDrop(ctx context.Context, found *store.Metadata, d drop, meta *job) error {
 	damage := k.dropInLanes(ctx, found, d)
 	if redisrun.StopsWork(damage) {
 		return damage
@@ -85,7 +85,7 @@ func (k *Keeper) completeDrop(ctx context.Context, found *store.Survey, d drop, 
 	return meta.confirm(ctx)
 }
 
-func (k *Keeper) dropInLanes(ctx context.Context, found *store.Survey, d drop) error {
+func (k *Keeper) dropInLanes(ctx context.Context, found *store.Metadata, d drop) error {
 	// All lanes log it before any is swept, so that what is marked during the sweep stays.
 	var errs laneErrors
 	var lanes [bitpage.Lanes]*laneDrop
@@ -130,7 +130,7 @@ type laneDrop struct {
 	state map[string]string // once the drop was logged
 }
 
-func (l *laneDrop) begin(ctx context.Context, j *job, found *store.Survey) error {
+func (l *laneDrop) begin(ctx context.Context, j *job, found *store.Metadata) error {
 	l.job, l.state = j, nil
 	return j.runOne(ctx, l.drop.step(j, "begin", []string{j.Keys.EraseLog(j.lane)}, store.EraseLogMember("", l.event), found.JournalTTL()), &l.state)
 }

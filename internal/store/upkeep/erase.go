@@ -58,7 +58,7 @@ func (p *pass) run(ctx context.Context) (errs laneErrors) {
 }
 
 func (p *pass) attempt(ctx context.Context, lanes bitpage.LaneSet, isRepeat bool) (errs laneErrors) {
-	found, err := p.Survey(ctx, false)
+	found, err := p.ReadMetadata(ctx, false)
 	if err != nil {
 		errs.fail(lanes, err)
 		return errs
@@ -72,7 +72,7 @@ func (p *pass) attempt(ctx context.Context, lanes bitpage.LaneSet, isRepeat bool
 		return nil
 	})
 	if isRepeat { // the last attempt may have found ordinals lost, which a look-up rebuilds
-		p.LookUpEach(ctx, nil, [bitpage.Partitions]store.Proofs{})
+		p.LookUpEach(ctx, nil, [bitpage.Partitions]store.DictionaryVersions{})
 	}
 	p.waitForWriters(ctx, lanes)
 	var erasers [bitpage.Lanes]*eraser
@@ -137,7 +137,7 @@ func appendErases(args []any, event string, ids []string) []any {
 }
 
 // begin logs the erases first, so that no writer can put the users back.
-func (e *eraser) begin(ctx context.Context, found *store.Survey) error {
+func (e *eraser) begin(ctx context.Context, found *store.Metadata) error {
 	keys := []string{e.Keys.EraseLog(e.lane), e.Keys.Ordinals(e.lane)}
 	var steps []redisrun.Call
 	for some := range redisrun.Split(e.ids, eraseLoad(e.event)) {

@@ -95,7 +95,7 @@ func (k *Keeper) RemoveTTLs(ctx context.Context) error {
 	if !k.NoTTL() || k.Now().Unix() < k.nextPersist.Load() {
 		return nil
 	}
-	found, err := k.Survey(ctx, false)
+	found, err := k.ReadMetadata(ctx, false)
 	if err != nil {
 		return err
 	}
@@ -138,7 +138,7 @@ func (k *Keeper) persistAll(ctx context.Context) (moved int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	now, began := k.SlowerClock(places.Survey), time.Now()
+	now, began := k.SlowerClock(places.Metadata), time.Now()
 	persist := func(lane bitpage.Lane, keys []timedKey) error {
 		some, err := k.persist(ctx, lane, places.KeepRevision, keys)
 		moved += some

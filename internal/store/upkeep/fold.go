@@ -51,7 +51,7 @@ func (k *Keeper) Fold(ctx context.Context, lanes bitpage.LaneSet) error {
 }
 
 func (k *Keeper) foldLanes(ctx context.Context, lanes bitpage.LaneSet, urgent bool) error {
-	found, err := k.Survey(ctx, false)
+	found, err := k.ReadMetadata(ctx, false)
 	if err != nil {
 		return err
 	}
@@ -69,7 +69,7 @@ func (k *Keeper) foldLanes(ctx context.Context, lanes bitpage.LaneSet, urgent bo
 
 // foldLane goes on until the fold mark has passed the head of the first claim.
 // Unless it is urgent, it gives way to any other process that folds or erases.
-func (k *Keeper) foldLane(ctx context.Context, found *store.Survey, c claim, urgent bool) (damage error) {
+func (k *Keeper) foldLane(ctx context.Context, found *store.Metadata, c claim, urgent bool) (damage error) {
 	goal := c.head
 	for conflicts := 0; c.err == nil && c.granted && c.folded < min(goal, c.head); c = k.claimRecords(ctx, c.lane.Set(), true)[0] {
 		f := &fold{Keeper: k, found: found, claim: c, receiptKey: k.Keys.Receipt(c.lane, store.NewToken())}

@@ -64,7 +64,7 @@ func (c *keepChange) run(ctx context.Context) error {
 
 // step does the work of the present revision, and records the next.
 func (c *keepChange) step(ctx context.Context) (ended bool, err error) {
-	found, err := c.Survey(ctx, false)
+	found, err := c.ReadMetadata(ctx, false)
 	if err != nil {
 		return false, err
 	}
@@ -72,7 +72,7 @@ func (c *keepChange) step(ctx context.Context) (ended bool, err error) {
 	if err := c.deleteExpired(ctx, bitpage.AllLanes); err != nil {
 		return false, err
 	}
-	if err := c.CheckLanesRetention(ctx, &found); err != nil {
+	if err := c.CheckLanesKeepPolicy(ctx, &found); err != nil {
 		return false, err
 	}
 	goal, err := c.goalFrom(found.Goal())
@@ -82,7 +82,7 @@ func (c *keepChange) step(ctx context.Context) (ended bool, err error) {
 	if goal == found.Goal() {
 		c.wanted = calendar.Keep{}
 	}
-	next := found.Retention
+	next := found.KeepPolicy
 	switch {
 	case found.IsChanging():
 		return false, c.finishRevision(ctx, found)
@@ -105,7 +105,7 @@ func (c *keepChange) step(ctx context.Context) (ended bool, err error) {
 }
 
 // finishRevision does the work that a revision has left, and records that.
-func (k *Keeper) finishRevision(ctx context.Context, found store.Survey) error {
+func (k *Keeper) finishRevision(ctx context.Context, found store.Metadata) error {
 	if err := k.renewLease(ctx, keepLease); err != nil {
 		return err
 	}
@@ -115,11 +115,11 @@ func (k *Keeper) finishRevision(ctx context.Context, found store.Survey) error {
 	if err := k.retimeAll(ctx, found.KeepRevision); err != nil {
 		return err
 	}
-	after, err := k.Survey(ctx, false) // for Redis's time
+	after, err := k.ReadMetadata(ctx, false) // for Redis's time
 	if err != nil {
 		return err
 	}
-	next := found.Retention
+	next := found.KeepPolicy
 	if next.Former, found.RedisTime = (calendar.Keep{}), after.RedisTime; found.Next != (calendar.Keep{}) {
 		next = k.Published(found, found.Next)
 	}

@@ -22,7 +22,7 @@ var keepScript = jobScript("keep")
 const placesPerRun = 8192
 
 // fenceKeep makes writers and folds learn a revision of the retention before they set another TTL.
-func (k *Keeper) fenceKeep(ctx context.Context, found store.Survey) error {
+func (k *Keeper) fenceKeep(ctx context.Context, found store.Metadata) error {
 	var jobs []*job
 	var steps []redisrun.Call
 	for lane := range bitpage.Lanes {
@@ -69,9 +69,9 @@ func (k *Keeper) retimeAll(ctx context.Context, revision int64) error {
 	if err != nil {
 		return err
 	} else if inventory.KeepRevision != revision {
-		return store.ErrRetentionChanged
+		return store.ErrKeepPolicyChanged
 	}
-	p := &keepPass{Inventory: inventory, now: k.SlowerClock(inventory.Survey), began: time.Now(), plans: map[calendar.Bucket]bucketPlan{}}
+	p := &keepPass{Inventory: inventory, now: k.SlowerClock(inventory.Metadata), began: time.Now(), plans: map[calendar.Bucket]bucketPlan{}}
 	var pages [bitpage.Lanes][]bitpage.Page
 	var lanes bitpage.LaneSet
 	total := 0

@@ -51,9 +51,9 @@ func (a *actor) write(entries ...buffer.Entry) {
 	storetest.Write(a.t, a.Store, entries...)
 }
 
-func (a *actor) recorded() store.Survey {
+func (a *actor) recorded() store.Metadata {
 	a.t.Helper()
-	found, err := a.Survey(a.t.Context(), false)
+	found, err := a.ReadMetadata(a.t.Context(), false)
 	must(a.t, err)
 	return found
 }
@@ -303,7 +303,7 @@ func TestAWriterRegistersAgainWhatALoweringHasPruned(t *testing.T) {
 
 func (a *actor) wantRegistered(event string, at time.Time) {
 	a.t.Helper()
-	found, err := a.Survey(a.t.Context(), false, event)
+	found, err := a.ReadMetadata(a.t.Context(), false, event)
 	must(a.t, err)
 	if !found.Registry[event][store.InSheets].Holds(calendar.DateOf(at)) {
 		a.t.Errorf("the registry of %s is %v, which lacks %v", event, found.Registry[event], at)

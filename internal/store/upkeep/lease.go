@@ -29,7 +29,7 @@ func (k *Keeper) takeLease(ctx context.Context, l lease) error {
 
 // endLease lets the next process begin at once. If it fails, the lease runs out.
 func (k *Keeper) endLease(ctx context.Context, l lease) {
-	if found, err := k.Survey(ctx, false); err == nil {
+	if found, err := k.ReadMetadata(ctx, false); err == nil {
 		k.Run(ctx, k.SetMetaCall(l.field, found.Meta[l.field], "0", 0))
 	}
 }

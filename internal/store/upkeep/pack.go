@@ -30,7 +30,7 @@ const (
 // Pack merges the plain pages of closed buckets into packed ones, whoever wrote
 // them. It only saves memory and query time, and may stop at any point.
 func (k *Keeper) Pack(ctx context.Context) error {
-	found, err := k.Survey(ctx, false)
+	found, err := k.ReadMetadata(ctx, false)
 	if err != nil {
 		return err
 	}

@@ -27,7 +27,7 @@ func (k *Keeper) Reclaim(ctx context.Context) (int, error) {
 		return 0, err
 	}
 	defer k.reclaimTurn.Release(1)
-	if _, err := k.Survey(ctx, false); err != nil {
+	if _, err := k.ReadMetadata(ctx, false); err != nil {
 		return 0, err
 	}
 	const lanes = bitpage.AllLanes &^ bitpage.SmallIDLanes
@@ -57,12 +57,12 @@ type reclaimer struct {
 }
 
 func (r *reclaimer) reclaim(ctx context.Context) error {
-	found := r.LookUpEach(ctx, nil, [bitpage.Partitions]store.Proofs{})
+	found := r.LookUpEach(ctx, nil, [bitpage.Partitions]store.DictionaryVersions{})
 	if err := found.Errs[r.lane.Partition()]; err != nil {
 		return err
 	}
 	r.dictionary, r.unused = found.Dictionary, roaring.New()
-	r.unused.AddRange(0, uint64(r.dictionary.Horizons()[r.lane.Partition()].Count))
+	r.unused.AddRange(0, uint64(r.dictionary.LatestVersions()[r.lane.Partition()].Count))
 	if r.unused.IsEmpty() {
 		return nil
 	} else if err := r.search(ctx, 0, r.unused.Maximum()); err != nil {

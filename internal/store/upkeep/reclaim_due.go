@@ -38,7 +38,7 @@ func (k *Keeper) MakeRoom(ctx context.Context) (removed int, err error) {
 // reclaimIfDue is Reclaim, unless some process has run one since a day last expired, an event was dropped or the
 // retention changed. While another process is at it, it fails with errReclaiming.
 func (k *Keeper) reclaimIfDue(ctx context.Context) (removed int, err error) {
-	found, err := k.Survey(ctx, false)
+	found, err := k.ReadMetadata(ctx, false)
 	if err != nil {
 		return 0, err
 	}
@@ -77,7 +77,7 @@ const reclaimWeekField = "reclaim_week"
 // ReclaimWeekly keeps the IDs of users whose marks are all gone from staying in Redis for good.
 func (k *Keeper) ReclaimWeekly(ctx context.Context) error {
 	const week = 7 * 24 * time.Hour
-	found, err := k.Survey(ctx, false)
+	found, err := k.ReadMetadata(ctx, false)
 	if err != nil || found.UsedLanes()&^bitpage.SmallIDLanes == 0 {
 		return err
 	}

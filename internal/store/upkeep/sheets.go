@@ -18,7 +18,7 @@ import (
 type fold struct {
 	*Keeper
 	claim
-	found      *store.Survey
+	found      *store.Metadata
 	receiptKey string
 	end        journal.Position
 	scripts    int
@@ -37,7 +37,7 @@ type addition struct {
 
 func (f *fold) run(ctx context.Context) error {
 	// The survey came before the claim, whose erase stamp may stand for a later retention.
-	if err := f.CheckRetention(ctx, f.found, f.lane, f.keepRevision); err != nil {
+	if err := f.CheckKeepPolicy(ctx, f.found, f.lane, f.keepRevision); err != nil {
 		f.Follow(f.found)
 		return err
 	}

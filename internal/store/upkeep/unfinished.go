@@ -28,7 +28,7 @@ func (k *Keeper) FinishErasing(ctx context.Context) error {
 // finishJobs completes the erases and the drop that were cut short, each whatever becomes
 // of the others. It leaves those that a process has taken on within the lease.
 func (k *Keeper) finishJobs(ctx context.Context, lease time.Duration) error {
-	found, err := k.Survey(ctx, false)
+	found, err := k.ReadMetadata(ctx, false)
 	if err != nil {
 		return err
 	}

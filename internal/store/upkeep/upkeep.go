@@ -37,17 +37,17 @@ func New(s *store.Store) *Keeper {
 	return &Keeper{Store: s, eraseTurn: semaphore.NewWeighted(1), reclaimTurn: semaphore.NewWeighted(1)}
 }
 
-// Chore is work that is due once in each period. No answer depends on it.
-type Chore struct {
+// BackgroundTask is work that is due once in each period. No answer depends on it.
+type BackgroundTask struct {
 	Every time.Duration // 0 for every few seconds
 	Run   func(context.Context) error
 	// Failure is what the log says when Run fails.
 	Failure string
 }
 
-// Chores lists the regular work. Each is run whatever becomes of the others.
-func (k *Keeper) Chores() []Chore {
-	return []Chore{
+// BackgroundTasks lists the regular work. Each is run whatever becomes of the others.
+func (k *Keeper) BackgroundTasks() []BackgroundTask {
+	return []BackgroundTask{
 		{0, k.FoldOwn, "the journal cannot be folded"},
 		{0, k.WatchServers, "Redis's evictions cannot be recorded"},
 		{time.Minute, k.DeleteExpired, "expired days cannot be deleted"},
@@ -59,9 +59,9 @@ func (k *Keeper) Chores() []Chore {
 	}
 }
 
-// LongChores lists the regular work that can take minutes, and so must not hold up Chores.
-func (k *Keeper) LongChores() []Chore {
-	return []Chore{
+// LongBackgroundTasks lists the regular work that can take minutes, and so must not hold up Chores.
+func (k *Keeper) LongBackgroundTasks() []BackgroundTask {
+	return []BackgroundTask{
 		{0, k.RemoveTTLs, "history still has TTLs, so Redis may evict it"},
 		{0, k.reclaimIfScarce, "no room can be made for new names"},
 		{time.Hour, k.ReclaimWeekly, "unused names cannot be reclaimed"},
@@ -71,7 +71,7 @@ func (k *Keeper) LongChores() []Chore {
 
 // Prune removes the registry entries whose pages have all expired.
 func (k *Keeper) Prune(ctx context.Context) error {
-	found, err := k.Survey(ctx, true)
+	found, err := k.ReadMetadata(ctx, true)
 	if err != nil {
 		return err
 	}

@@ -35,8 +35,8 @@ func busyKey(event string, page bitpage.Page, day calendar.Bucket) dayOf {
 }
 
 // chooseSheets picks the pieces that get no keys of their own.
-func (w *Writer) chooseSheets(pieces []*piece, now time.Time) {
-	byDay := map[dayOf][]*piece{}
+func (w *Writer) chooseSheets(pieces []*pageWrite, now time.Time) {
+	byDay := map[dayOf][]*pageWrite{}
 	for _, p := range pieces {
 		if p.err == nil {
 			day := busyKey(p.entry.Event, p.page, p.buckets[calendar.Day])
@@ -54,7 +54,7 @@ func (w *Writer) chooseSheets(pieces []*piece, now time.Time) {
 	}
 }
 
-func offsetsOf(pieces []*piece) bitpage.Parts {
+func offsetsOf(pieces []*pageWrite) bitpage.Parts {
 	parts := make(bitpage.Parts, len(pieces))
 	for i, p := range pieces {
 		parts[i] = p.offsets
@@ -63,8 +63,8 @@ func offsetsOf(pieces []*piece) bitpage.Parts {
 }
 
 // unfoldedTargets returns a target for each lane's pieces that go into sheets, or a few if they are many.
-func unfoldedTargets(pieces []*piece) (targets []*target) {
-	var byLane [bitpage.Lanes][]*piece
+func unfoldedTargets(pieces []*pageWrite) (targets []*target) {
+	var byLane [bitpage.Lanes][]*pageWrite
 	for _, p := range pieces {
 		if p.err == nil && p.inSheets {
 			byLane[p.page.Lane] = append(byLane[p.page.Lane], p)

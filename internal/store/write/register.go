@@ -28,8 +28,8 @@ type eventPage struct {
 }
 
 // registerPieces registers the pieces' pages and days that are new to this process, and fails those that cannot be.
-func (w *Writer) registerPieces(ctx context.Context, pieces []*piece) {
-	needed, sheetPages := map[eventPage]store.Days{}, map[bitpage.Page]bool{}
+func (w *Writer) registerPieces(ctx context.Context, pieces []*pageWrite) {
+	needed, sheetPages := map[eventPage]store.DayRange{}, map[bitpage.Page]bool{}
 	for _, p := range pieces {
 		if p.err != nil {
 			continue
@@ -42,7 +42,7 @@ func (w *Writer) registerPieces(ctx context.Context, pieces []*piece) {
 		}
 		if known := w.registered[key]; !known.Holds(date) {
 			// The known days go along, in case they have been pruned meanwhile.
-			needed[key] = needed[key].Widened(known.Widened(store.Days{First: date, Last: date}))
+			needed[key] = needed[key].Widened(known.Widened(store.DayRange{First: date, Last: date}))
 		}
 	}
 	barred, err := w.register(ctx, needed, sheetPages)
@@ -56,7 +56,7 @@ func (w *Writer) registerPieces(ctx context.Context, pieces []*piece) {
 
 // register has the registry acknowledge pages and days, so that no page exists
 // that queries would not look for. It returns why some events cannot have any.
-func (w *Writer) register(ctx context.Context, needed map[eventPage]store.Days, sheetPages map[bitpage.Page]bool) (barred map[string]error, err error) {
+func (w *Writer) register(ctx context.Context, needed map[eventPage]store.DayRange, sheetPages map[bitpage.Page]bool) (barred map[string]error, err error) {
 	s := w.store
 	sorted := slices.SortedFunc(maps.Keys(needed), func(a, b eventPage) int { return strings.Compare(a.event, b.event) })
 	var calls []redisrun.Call
@@ -101,11 +101,11 @@ func (w *Writer) register(ctx context.Context, needed map[eventPage]store.Days, 
 			barred[event] = s.BadKey(s.Keys.Registry(event), errors.New("WRONGTYPE: it is not a hash"))
 		}
 	}
-	acknowledged := map[string]map[bitpage.Page]store.Days{}
+	acknowledged := map[string]map[bitpage.Page]store.DayRange{}
 	for key, span := range needed {
 		if barred[key.event] == nil {
 			if w.registered[key] = span; acknowledged[key.event] == nil {
-				acknowledged[key.event] = map[bitpage.Page]store.Days{}
+				acknowledged[key.event] = map[bitpage.Page]store.DayRange{}
 			}
 			acknowledged[key.event][key.page] = span
 		}

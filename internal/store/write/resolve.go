@@ -70,7 +70,7 @@ func (w *Writer) resolve(ctx context.Context, entries []buffer.Entry) resolution
 		return resolved
 	}
 
-	var required [bitpage.Partitions]store.Proofs
+	var required [bitpage.Partitions]store.DictionaryVersions
 	for partition := range required {
 		required[partition] = w.lanes[bitpage.PartitionLane(partition)].proofs
 	}
@@ -78,7 +78,7 @@ func (w *Writer) resolve(ctx context.Context, entries []buffer.Entry) resolution
 	resolved.Errs = found.Errs
 	for partition, err := range found.Errs {
 		if lane := bitpage.PartitionLane(partition); err == nil {
-			w.lanes[lane].proofs = found.Dictionary.Proofs(lane)
+			w.lanes[lane].proofs = found.Dictionary.Versions(lane)
 		}
 	}
 	fresh := slices.DeleteFunc(missing, func(name string) bool {

@@ -39,7 +39,7 @@ func each(t *testing.T, test func(*testing.T, *rig)) {
 	redistest.Each(t, func(t *testing.T, server *redistest.Server) { test(t, open(t, server)) })
 }
 
-func (r *rig) sync() write.News {
+func (r *rig) sync() write.SyncResult {
 	r.t.Helper()
 	news, err := r.writer.Sync(r.t.Context(), true)
 	must(r.t, err)

@@ -47,11 +47,11 @@ func (w *Writer) Ordinals(ctx context.Context, names []string) ([]uint32, error)
 // After an error, any of them may be missing. Sync must have succeeded once before.
 func (w *Writer) WriteRows(ctx context.Context, rows []Row) (err error) {
 	var unfolded bitpage.LaneSet
-	pieces, withUsers := make([]*piece, len(rows)), make([]*piece, 0, len(rows))
+	pieces, withUsers := make([]*pageWrite, len(rows)), make([]*pageWrite, 0, len(rows))
 	for i, row := range rows {
 		buckets := [len(calendar.Tiers)]calendar.Bucket{calendar.Day: {Date: row.Bucket.Date}} // the registry goes by it
 		buckets[row.Bucket.Tier] = row.Bucket
-		pieces[i] = &piece{
+		pieces[i] = &pageWrite{
 			entry: &buffer.Entry{Event: row.Event, Minute: row.Bucket.Start}, buckets: &buckets, tiers: journal.TierSet(row.Bucket.Tier),
 			page: row.Page, offsets: row.Users, inSheets: row.Users.GetCardinality() < bitpage.BusyUsers,
 		}

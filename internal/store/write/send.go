@@ -20,7 +20,7 @@ import (
 type target struct {
 	store.Ref
 	at         store.Location
-	pieces     []*piece
+	pieces     []*pageWrite
 	ttlSeconds int64
 	closed     bool
 	unfolded   []byte // the changes, if the target is a journal
@@ -34,7 +34,7 @@ type target struct {
 // targetsOf gathers the pieces into one target for each page of each live bucket.
 // The targets of one event's page on one day come together, the day first,
 // and those of the journals come before all others.
-func (w *Writer) targetsOf(pieces []*piece, now time.Time) (targets []*target) {
+func (w *Writer) targetsOf(pieces []*pageWrite, now time.Time) (targets []*target) {
 	byRef := map[store.Ref]*target{}
 	for _, p := range pieces {
 		for tier := 0; p.err == nil && !p.inSheets && tier < len(p.buckets); tier++ {

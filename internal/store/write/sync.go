@@ -14,9 +14,9 @@ import (
 
 const maxPastStamps = 64
 
-// News is what Sync found out. The writer has acted on it and will not report
+// SyncResult is what Sync found out. The writer has acted on it and will not report
 // it again, so the caller must act on it even if Sync also returns an error.
-type News struct {
+type SyncResult struct {
 	// Reached is set if the meta could be read, so that writing is worth a try.
 	Reached bool
 	// Lost is set if Redis may have lost writes that it had acknowledged.
@@ -35,12 +35,12 @@ type News struct {
 
 // Sync reads the meta, and puts it back if Redis has lost it. If the meta
 // shows a change, or if thorough is set, it also inspects the lanes.
-func (w *Writer) Sync(ctx context.Context, thorough bool) (news News, err error) {
+func (w *Writer) Sync(ctx context.Context, thorough bool) (news SyncResult, err error) {
 	const attempts = 4 // a change of retention has up to three steps
 	began := time.Now()
-	news = News{EraseNotice: w.eraseNotice, OnlyEvents: w.onlyEvents}
+	news = SyncResult{EraseNotice: w.eraseNotice, OnlyEvents: w.onlyEvents}
 	for range attempts {
-		if err = w.sync(ctx, thorough, &news); !errors.Is(err, store.ErrRetentionChanged) {
+		if err = w.sync(ctx, thorough, &news); !errors.Is(err, store.ErrKeepPolicyChanged) {
 			break
 		}
 	}
@@ -62,8 +62,8 @@ func (w *Writer) holdErases() time.Duration {
 	return min(longest, (w.attemptTook+10*time.Millisecond)<<min(w.staleWrites-1, 8))
 }
 
-func (w *Writer) sync(ctx context.Context, thorough bool, news *News) error {
-	found, err := w.store.Survey(ctx, false)
+func (w *Writer) sync(ctx context.Context, thorough bool, news *SyncResult) error {
+	found, err := w.store.ReadMetadata(ctx, false)
 	if err != nil {
 		return err
 	}
@@ -118,7 +118,7 @@ func (w *Writer) learnEvents(ctx context.Context) error {
 	if w.found.NamedEvents < w.limits.Events {
 		w.onlyEvents = nil
 	} else if len(w.onlyEvents) != w.found.NamedEvents {
-		found, err := w.store.Survey(ctx, true)
+		found, err := w.store.ReadMetadata(ctx, true)
 		if err != nil {
 			return err
 		}
@@ -132,7 +132,7 @@ func (w *Writer) learnEvents(ctx context.Context) error {
 
 // inspect looks at all lanes, or at those that this process has written to.
 // A loss in any other is for its own writers, and for queries, to notice.
-func (w *Writer) inspect(ctx context.Context, all bool, news *News) error {
+func (w *Writer) inspect(ctx context.Context, all bool, news *SyncResult) error {
 	var queries []store.LaneQuery
 	for lane := range bitpage.Lanes + 1 {
 		if memory := &w.lanes[lane]; all || memory.receipt > 0 || memory.proofs.String() != "" {
@@ -146,9 +146,9 @@ func (w *Writer) inspect(ctx context.Context, all bool, news *News) error {
 	for i, report := range reports {
 		// The meta was read first. A lane's stamp must not be taken without the retention that it stands for.
 		if report.Err == nil {
-			report.Err = w.store.CheckRetention(ctx, &w.found, queries[i].Lane, report.KeepRevision)
+			report.Err = w.store.CheckKeepPolicy(ctx, &w.found, queries[i].Lane, report.KeepRevision)
 		}
-		if errors.Is(report.Err, store.ErrRetentionChanged) {
+		if errors.Is(report.Err, store.ErrKeepPolicyChanged) {
 			return report.Err
 		} else if report.Err != nil {
 			failure = redisrun.Worst(failure, report.Err)

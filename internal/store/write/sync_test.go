@@ -41,8 +41,8 @@ func TestALossIsRecordedOnlyIfItsMarksCannotBeSentAgain(t *testing.T) {
 		age                 time.Duration
 		recorded            bool
 	}{
-		"recent":               {age: store.ReplayReach},
-		"out of reach":         {age: store.ReplayReach + time.Second, recorded: true},
+		"recent":               {age: store.ReplayWindow},
+		"out of reach":         {age: store.ReplayWindow + time.Second, recorded: true},
 		"a back-fill":          {backfill: true, recorded: true},
 		"pushed out of memory": {pushedOut: true, recorded: true},
 	} {
@@ -56,12 +56,12 @@ func TestALossIsRecordedOnlyIfItsMarksCannotBeSentAgain(t *testing.T) {
 					r.sync()
 				}
 				if test.pushedOut {
-					r.writer.LimitReach(0)
+					r.writer.LimitReplayWindow(0)
 				}
 				r.loseReceipts()
 
 				news := r.sync()
-				found, err := r.Survey(t.Context(), false)
+				found, err := r.ReadMetadata(t.Context(), false)
 				must(t, err)
 				if recorded := found.Recorded("lost_at") == r.clock.Now().Unix(); !news.Lost || recorded != test.recorded {
 					t.Errorf("lost = %t and recorded = %t, want true and %t", news.Lost, recorded, test.recorded)

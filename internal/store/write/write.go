@@ -35,9 +35,9 @@ type Refusal struct {
 	Err error
 }
 
-// piece is the users of one entry who share a fate: those in one page, or
+// pageWrite is the users of one entry who share a fate: those in one page, or
 // those who have no page for one reason.
-type piece struct {
+type pageWrite struct {
 	entry    *buffer.Entry
 	buckets  *[len(calendar.Tiers)]calendar.Bucket
 	tiers    journal.Tiers // those of the buckets that get the users
@@ -72,7 +72,7 @@ func (w *Writer) Write(ctx context.Context, entries []buffer.Entry) (outcome Out
 	_ = w.recordLoss(ctx) // or else the next Sync does
 	w.store.RecordRefusals(ctx, w.found)
 
-	troubled := map[*buffer.Entry][]*piece{}
+	troubled := map[*buffer.Entry][]*pageWrite{}
 	for _, p := range pieces {
 		if p.err != nil {
 			troubled[p.entry] = append(troubled[p.entry], p)
@@ -104,7 +104,7 @@ func (w *Writer) checkAge(entry buffer.Entry, now time.Time) error {
 }
 
 // add sorts an entry's users by what became of them, given its pieces that did not land.
-func (o *Outcome) add(entry buffer.Entry, troubled []*piece) {
+func (o *Outcome) add(entry buffer.Entry, troubled []*pageWrite) {
 	var failed, refused ident.Users
 	var refusal error
 	for _, p := range troubled {
@@ -136,7 +136,7 @@ func (o *Outcome) add(entry buffer.Entry, troubled []*piece) {
 }
 
 // cut divides entries into pieces. Names without an ordinal fail or are refused here.
-func (w *Writer) cut(entries []buffer.Entry, resolved resolution) (pieces []*piece) {
+func (w *Writer) cut(entries []buffer.Entry, resolved resolution) (pieces []*pageWrite) {
 	for i := range entries {
 		entry, buckets := &entries[i], w.found.Buckets(entries[i].Minute)
 		pages, names, unplaced := bitpage.Split(entry.Users), map[bitpage.Page][]string{}, map[error][]string{}
@@ -150,7 +150,7 @@ func (w *Writer) cut(entries []buffer.Entry, resolved resolution) (pieces []*pie
 			}
 		}
 		for page, offsets := range pages {
-			pieces = append(pieces, &piece{entry: entry, buckets: &buckets, tiers: journal.AllTiers, page: page, offsets: offsets, names: names[page]})
+			pieces = append(pieces, &pageWrite{entry: entry, buckets: &buckets, tiers: journal.AllTiers, page: page, offsets: offsets, names: names[page]})
 		}
 		for err, names := range unplaced {
 			err = cmp.Or(err, resolved.noRoom)
@@ -158,7 +158,7 @@ func (w *Writer) cut(entries []buffer.Entry, resolved resolution) (pieces []*pie
 				err = w.tooManyNames(resolved.mostNames, names)
 				w.store.NoteRefusal(store.NamesLimit, entry.Minute)
 			}
-			pieces = append(pieces, &piece{entry: entry, names: names, err: err})
+			pieces = append(pieces, &pageWrite{entry: entry, names: names, err: err})
 		}
 	}
 	return pieces

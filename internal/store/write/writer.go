@@ -34,9 +34,9 @@ type Writer struct {
 	// oldestMark bounds how far back erasures can matter.
 	oldestMark time.Time
 
-	found           store.Survey // as of the latest Sync
+	found           store.Metadata // as of the latest Sync
 	lanes           [bitpage.Lanes + 1]laneMemory
-	registered      map[eventPage]store.Days
+	registered      map[eventPage]store.DayRange
 	registeredSince time.Time
 	// sheetPages is the pages that this process has sent to sheets.
 	sheetPages map[bitpage.Page]bool
@@ -70,7 +70,7 @@ type laneMemory struct {
 	erased  string
 	// pastErased is the stamps before it. A failover can bring one back, with nothing new to apply.
 	pastErased []string
-	proofs     store.Proofs
+	proofs     store.DictionaryVersions
 	names      nameCache
 	busyRead   int64 // how far the busy list has been read
 	// lossSeen is set when replies have already shown a loss.
@@ -86,7 +86,7 @@ func New(s *store.Store, limits Limits, oldestMark time.Time) *Writer {
 }
 
 func (w *Writer) forgetRegistry() {
-	w.registered = map[eventPage]store.Days{}
+	w.registered = map[eventPage]store.DayRange{}
 	w.registeredSince = time.Now()
 }
 
@@ -131,7 +131,7 @@ func (w *Writer) runAdmitted(ctx context.Context, calls []redisrun.Call, lanes [
 		seen[receipt{lanes[i], number}] = true
 		memory.receipt, memory.epoch = max(memory.receipt, number), epoch
 		if len(memory.proofs) > 1 { // every proof was checked in one script, so checking the newest is enough
-			memory.proofs = store.Proofs{slices.MaxFunc(memory.proofs, store.ByCount)}
+			memory.proofs = store.DictionaryVersions{slices.MaxFunc(memory.proofs, store.ByCount)}
 		}
 	}
 	for i := range results {

@@ -113,7 +113,7 @@ func WantAnswer(t *testing.T, r *read.Reader, event string, at time.Time, want .
 			t.Errorf("the %s of %s holds %q, want %q", tier, event, got, want)
 		}
 	}
-	return view.Doubts(ctx).LostAt
+	return view.Warnings(ctx).LostAt
 }
 
 // WantStored is WantAnswer without a cache.

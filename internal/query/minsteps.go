@@ -15,11 +15,11 @@ const quotaPages = MaxTerms
 
 // quotaTerm is a term that needs its users in several steps.
 type quotaTerm struct {
-	calendar.Quota
+	calendar.MinSteps
 	sequence
 }
 
-func (m moment) quotaTerm(whole source, quota calendar.Quota) (quotaTerm, error) {
+func (m moment) quotaTerm(whole source, quota calendar.MinSteps) (quotaTerm, error) {
 	step, err := quota.Check()
 	if err != nil {
 		return quotaTerm{}, err

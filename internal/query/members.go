@@ -12,13 +12,13 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// Roster is the users that a term had at its last poll. The zero value is
+// Members is the users that a term had at its last poll. The zero value is
 // nobody. Only one poll at a time may use it.
-type Roster struct {
+type Members struct {
 	pages bitpage.Pages
 	// names is kept by offset, since the dictionary no longer has one that is erased.
 	names    map[bitpage.Page]map[uint32]string
-	horizons store.Horizons // under which the ordinals mean those names
+	horizons store.LatestVersions // under which the ordinals mean those names
 	setbacks uint64
 	// staying has the users who must still be there while the window starts at a time.
 	// Those who are not show a loss that no cache or journal need have noticed.
@@ -50,7 +50,7 @@ func (e *Engine) Erasures(ctx context.Context, since time.Time) (store.Erasures,
 }
 
 func (p *poll) pinnedDictionaries() (pinned []store.Dictionary) {
-	seen := map[store.Horizons]bool{{}: true}
+	seen := map[store.LatestVersions]bool{{}: true}
 	for _, task := range p.tasks {
 		if task.Roster != nil && p.trustOrdinals && !seen[task.Roster.horizons] {
 			seen[task.Roster.horizons], pinned = true, append(pinned, task.Roster.horizons.Dictionary())
@@ -61,7 +61,7 @@ func (p *poll) pinnedDictionaries() (pinned []store.Dictionary) {
 
 // rosterChange is a roster's next users, and how they differ, page by page.
 type rosterChange struct {
-	*Roster
+	*Members
 	outcome              *Outcome
 	next, added, removed bitpage.Pages
 	unexpired            bitpage.Pages // may hold users who are not removed
@@ -85,7 +85,7 @@ func (p *poll) updateRosters(ctx context.Context) error {
 	for _, c := range changes {
 		c.outcome.Delta.Setback = len(c.pages) > 0 && c.setbacks != setbacks
 		c.apply(names)
-		c.horizons, c.setbacks = p.dictionary.Horizons(), setbacks
+		c.horizons, c.setbacks = p.dictionary.LatestVersions(), setbacks
 	}
 	return nil
 }
@@ -103,7 +103,7 @@ func (p *poll) compareRosters() (changes []rosterChange, lanes bitpage.LaneSet) 
 			continue
 		}
 		p.room -= outcome.Users
-		c := rosterChange{Roster: task.Roster, outcome: outcome, next: p.censuses[i].wanted[task.Event].pages}
+		c := rosterChange{Members: task.Roster, outcome: outcome, next: p.censuses[i].wanted[task.Event].pages}
 		c.added, c.removed = p.without(c.next, c.pages), p.without(c.pages, c.next)
 		start := p.censuses[i].cover.Start
 		c.unexpired, c.nextStaying = c.staying[start], map[int64]bitpage.Pages{start: c.next}

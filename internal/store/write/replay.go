@@ -29,7 +29,7 @@ type checkpoint struct {
 
 // confirm notes that Redis has every write up to the receipt.
 func (r *reach) confirm(receipt int64, now time.Time) {
-	for len(r.checkpoints) > 0 && now.Sub(r.checkpoints[0].at) > store.ReplayReach {
+	for len(r.checkpoints) > 0 && now.Sub(r.checkpoints[0].at) > store.ReplayWindow {
 		r.beyond, r.checkpoints = max(r.beyond, r.checkpoints[0].receipt), r.checkpoints[1:]
 	}
 	if n := len(r.checkpoints); n == 0 || now.Sub(r.checkpoints[n-1].at) >= checkpointSpacing {
@@ -51,7 +51,7 @@ func (r *reach) exceeded(receipt int64, now time.Time) bool {
 
 // checkRemovals notices erases and drops that a return to a snapshot has undone. Nobody can make them again, since no
 // process keeps an erased ID. A failover is no such case: a removal is confirmed only once a replica has it.
-func (w *Writer) checkRemovals(found store.Survey) {
+func (w *Writer) checkRemovals(found store.Metadata) {
 	removals := found.Recorded("removals")
 	if found.Epoch == w.found.Epoch && removals < w.removals {
 		w.unrecordedLoss = w.store.Now().Unix()
@@ -76,9 +76,9 @@ func (w *Writer) recordLoss(ctx context.Context) error {
 	return err
 }
 
-// LimitReach tells the writer that marks delivered this long ago, or earlier,
+// LimitReplayWindow tells the writer that marks delivered this long ago, or earlier,
 // can no longer be sent again.
-func (w *Writer) LimitReach(age time.Duration) {
+func (w *Writer) LimitReplayWindow(age time.Duration) {
 	since := w.store.Now().Add(-age)
 	for lane := range w.lanes {
 		memory := &w.lanes[lane]

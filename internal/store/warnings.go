@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// Doubts is why what was read from Redis may not be the truth.
-type Doubts struct {
+// Warnings is why what was read from Redis may not be the truth.
+type Warnings struct {
 	// LostAt is the time before which history may be missing, or 0.
 	LostAt int64
 	// RestoredUntil is the time before which a restore has brought that history back, or 0.
@@ -22,12 +22,12 @@ type Doubts struct {
 	Replica bool
 }
 
-// DoubtsOf joins what the survey's meta records with what the servers say now. The caller may know of a later loss.
-func (s *Store) DoubtsOf(ctx context.Context, found Survey, lostAt int64) Doubts {
+// WarningsOf joins what the survey's meta records with what the servers say now. The caller may know of a later loss.
+func (s *Store) WarningsOf(ctx context.Context, found Metadata, lostAt int64) Warnings {
 	said, recorded := s.knownServers(ctx)
-	doubts := Doubts{LostAt: max(lostAt, found.Recorded("lost_at"), s.heads.lostAt(s.Now())), Refused: s.refusals.joinedWith(found), Replica: said.Replica}
+	doubts := Warnings{LostAt: max(lostAt, found.Recorded("lost_at"), s.heads.lostAt(s.Now())), Refused: s.refusals.joinedWith(found), Replica: said.Replica}
 	doubts.RestoredUntil = found.RestoredUntil(doubts.LostAt)
-	for _, meta := range [...]Survey{found, recorded} {
+	for _, meta := range [...]Metadata{found, recorded} {
 		anyKey, days := meta.evictions()
 		doubts.EvictedAt, doubts.DaysEvictedAt = max(doubts.EvictedAt, anyKey), max(doubts.DaysEvictedAt, days)
 	}
