@@ -21,6 +21,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"go.uber.org/zap"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/rollcall/rollcall/flush"
 	"github.com/rollcall/rollcall/internal/bitpage"
@@ -93,7 +94,7 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 	a.keeper = upkeep.New(a.store)
 	a.pages = read.New(a.store, settings.CacheBytes)
 	parts := flushapi.Config{
-		Buffer: a.buffer, LastAnswer: a.store.LastAnswer, Interval: settings.FlushInterval, Now: a.now, Log: a.log,
+		Buffer: a.buffer, LastAnswer: a.store.Redis.LastAnswer, Interval: settings.FlushInterval, Now: a.now, Log: a.log,
 		LongBackgroundTasks: a.keeper.LongBackgroundTasks(),
 		BackgroundTasks:     append(a.keeper.BackgroundTasks(), upkeep.BackgroundTask{Every: 30 * time.Second, Run: a.pages.KeepUp, Failure: "the journal cannot be followed"}),
 	}
@@ -160,4 +161,8 @@ func (a *Aggregator) Close(ctx context.Context) error {
 		_ = a.store.Leave(brief) // no mark depends on it
 	}
 	return err
+}
+
+func (v views) Acquire(ctx context.Context, from *semaphore.Weighted, amount int64) error {
+	return v.Redis.Acquire(ctx, from, amount)
 }

@@ -83,7 +83,7 @@ func (a *Aggregator) Stats() Stats {
 		FailedQueries: c.failedQueries.Load(), QueryTime: time.Duration(c.queryTime.Load()),
 		Trouble: flushed.Trouble,
 		// A query may have had an answer before the flusher has first asked.
-		RedisReachable: flushed.Reachable || (flushed.Trouble == nil && !a.store.LastAnswer().IsZero()),
+		RedisReachable: flushed.Reachable || (flushed.Trouble == nil && !a.store.Redis.LastAnswer().IsZero()),
 	}
 	for i := range c.queries {
 		queries := c.queries[i].Load()

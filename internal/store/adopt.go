@@ -26,7 +26,7 @@ func (s *Store) adopt(ctx context.Context, known *namespace, found Metadata) (Me
 		if c.Args = append(c.Args, "unused:events", 1); known == nil { // or else pages may have outlived their registry
 			c.Args = append(c.Args, "unused:pages:"+ident.DefaultEvent, 1)
 		}
-		if err := s.RunOne(ctx, c, &found.Meta); err != nil {
+		if err := s.Redis.RunOne(ctx, c, &found.Meta); err != nil {
 			return Metadata{}, err
 		}
 		found.RegistryEra = registryEra(found.Meta)
@@ -49,7 +49,7 @@ func (s *Store) adopt(ctx context.Context, known *namespace, found Metadata) (Me
 		return Metadata{}, err
 	}
 	if known != nil && known.KeepRevision > recorded.KeepRevision { // Redis has lost the change
-		if err := s.RunOne(ctx, s.reviseCall(found.Meta["epoch"], known.KeepRevision-1, known.KeepPolicy)); err != nil {
+		if err := s.Redis.RunOne(ctx, s.reviseCall(found.Meta["epoch"], known.KeepRevision-1, known.KeepPolicy)); err != nil {
 			return Metadata{}, err
 		}
 		recorded = known.KeepPolicy

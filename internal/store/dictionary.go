@@ -210,9 +210,9 @@ func (s *Store) LookUpEach(ctx context.Context, names []string, required [bitpag
 		calls[i] = lookUpScript.Call(keys, redisrun.AppendPointers([]any{required[run.Lane.Partition()].String()}, run.Names)...)
 		calls[i].ReplyBytes = len(run.Names) * OrdinalBytes
 	}
-	for i, result := range s.Run(ctx, calls...) {
+	for i, result := range s.Redis.Run(ctx, calls...) {
 		if redisrun.CauseOf(result.Err) == redisrun.NoOrdinals && s.rebuildOrdinals(ctx, runs[i].Lane) == nil {
-			result = s.Run(ctx, calls[i])[0]
+			result = s.Redis.Run(ctx, calls[i])[0]
 		}
 		partition := runs[i].Lane.Partition()
 		view := &found.Dictionary.partitions[partition]
@@ -240,7 +240,7 @@ func (s *Store) rebuildOrdinals(ctx context.Context, lane bitpage.Lane) error {
 	total := 0
 	for isDone := false; !isDone; {
 		var restored int
-		if err := s.RunOne(ctx, c, &isDone, &restored); err != nil {
+		if err := s.Redis.RunOne(ctx, c, &isDone, &restored); err != nil {
 			return err
 		}
 		total += restored

@@ -26,7 +26,7 @@ func (s *Store) migrate(ctx context.Context, meta map[string]string) error {
 	if meta["format"] != firstFormat || s.mayNotMigrate.Load() {
 		return nil
 	}
-	err := s.RunOne(ctx, s.SetMetaCall("format", firstFormat, currentFormat, 0))
+	err := s.Redis.RunOne(ctx, s.SetMetaCall("format", firstFormat, currentFormat, 0))
 	switch {
 	case err == nil:
 		s.Log.Info("migrated the namespace from storage format 1 to format 2")

@@ -201,5 +201,5 @@ func (h *laneHistory) age(head seenHead) (settled int64) {
 // NoteResending tells the other processes that this one answers for writes that Redis has lost.
 func (s *Store) NoteResending(ctx context.Context, found Metadata) error {
 	// If another process gets there first, it says the same.
-	return s.RunOne(ctx, s.SetMetaCall(resentField, found.Meta[resentField], fmt.Sprint(found.RedisTime.Unix()), 0))
+	return s.Redis.RunOne(ctx, s.SetMetaCall(resentField, found.Meta[resentField], fmt.Sprint(found.RedisTime.Unix()), 0))
 }

@@ -58,7 +58,7 @@ func (s *Store) Inspect(ctx context.Context, process string, oldestMark time.Tim
 				queries[i].BusyRead, s.NoTTL(), queries[i].HoldErases.Milliseconds())
 			calls[n].ReplyBytes = logBytes
 		}
-		results, arrived := s.Run(ctx, calls...), time.Now()
+		results, arrived := s.Redis.Run(ctx, calls...), time.Now()
 		var unfinished []int
 		for n, i := range todo {
 			var members []string

@@ -58,7 +58,7 @@ func TestABadKeyNamesTheCureForItsKind(t *testing.T) {
 		r.Keys.Names(bitpage.PartitionLane(3)):      "the same {n3}, never alone",
 		r.Keys.PlainIndex(bitpage.PartitionLane(3)): "delete it, and keep other programs out",
 	} {
-		if text := r.BadKey(key, errors.New("spoilt")).Error(); !strings.Contains(text, key) || !strings.Contains(text, cure) {
+		if text := r.Redis.BadKey(key, errors.New("spoilt")).Error(); !strings.Contains(text, key) || !strings.Contains(text, cure) {
 			t.Errorf("error = %q, want %q and %q in it", text, key, cure)
 		}
 	}

@@ -24,7 +24,7 @@ func (s *Store) NoteLane(ctx context.Context, found Metadata, lane bitpage.Lane,
 	if recorded != "" || !OwnsLane(found, epoch) {
 		lostAt = s.Now().Unix()
 	}
-	err = s.RunOne(ctx, s.SetMetaCall(LaneField(lane), recorded, epoch, lostAt), &lostAt)
+	err = s.Redis.RunOne(ctx, s.SetMetaCall(LaneField(lane), recorded, epoch, lostAt), &lostAt)
 	return lostAt, err
 }
 
@@ -35,7 +35,7 @@ func (s *Store) SetMetaCall(field, seen, value string, lostAt int64) redisrun.Ca
 
 // NoteLoss records in the meta of the given epoch that history up to a time may be missing.
 func (s *Store) NoteLoss(ctx context.Context, epoch string, lostAt int64) error {
-	return s.RunOne(ctx, s.SetMetaCall("epoch", epoch, epoch, lostAt))
+	return s.Redis.RunOne(ctx, s.SetMetaCall("epoch", epoch, epoch, lostAt))
 }
 
 // LossOf is the time to record for a page of the bucket that cannot be read.
@@ -52,7 +52,7 @@ func (s *Store) NoteRestored(ctx context.Context, found Metadata, since time.Tim
 	if lostAt == 0 || since.Unix() <= found.RestoredUntil(lostAt) {
 		return nil
 	}
-	return s.RunOne(ctx, s.SetMetaCall(restoredField, found.Meta[restoredField], fmt.Sprint(lostAt, since.Unix()), 0))
+	return s.Redis.RunOne(ctx, s.SetMetaCall(restoredField, found.Meta[restoredField], fmt.Sprint(lostAt, since.Unix()), 0))
 }
 
 // RestoredUntil returns the time before which a restore has made up for the loss at lostAt, or 0.

@@ -144,7 +144,7 @@ func (s *Store) readSomeMetadata(ctx context.Context, found *Metadata, listEvent
 		calls[n] = s.RegistryCall(metadataScript, listEvents && n == len(runs)-1, some)
 		calls[n].ReplyBytes = min(len(some)*RegistryLoad("").Bytes, redisrun.ScriptBytes)
 	}
-	results := s.Run(ctx, slices.Concat(calls, riders.Calls)...)
+	results := s.Redis.Run(ctx, slices.Concat(calls, riders.Calls)...)
 	riders.Results = results[len(calls):]
 	for n, result := range results[:len(calls)] {
 		var seconds int64

@@ -18,7 +18,7 @@ func (s *Store) Names(ctx context.Context, dictionary *Dictionary, page bitpage.
 		var blocks []uint32
 		for _, offset := range offsets[len(names):] {
 			if block := (page.Base() + offset) / blockNames; len(blocks) == 0 || block != blocks[len(blocks)-1] {
-				if len(blocks) >= s.TripBytes()/maxBlockBytes {
+				if len(blocks) >= s.Redis.TripBytes()/maxBlockBytes {
 					break
 				}
 				blocks = append(blocks, block)
@@ -35,7 +35,7 @@ func (s *Store) Names(ctx context.Context, dictionary *Dictionary, page bitpage.
 				break
 			}
 			if int(ordinal%blockNames) >= len(block)-1 { // the last line ends in a newline too
-				return nil, s.BadKey(s.Keys.Names(page.Lane), errors.New("it has no name for ordinal "+strconv.Itoa(int(ordinal))))
+				return nil, s.Redis.BadKey(s.Keys.Names(page.Lane), errors.New("it has no name for ordinal "+strconv.Itoa(int(ordinal))))
 			}
 			name, _, _ := strings.Cut(block[ordinal%blockNames], "\t")
 			names = append(names, strings.Clone(name))
@@ -53,7 +53,7 @@ func (s *Store) readBlocks(ctx context.Context, dictionary *Dictionary, lane bit
 		calls = append(calls, c)
 	}
 	lines := make(map[uint32][]string, len(blocks))
-	for _, result := range s.Run(ctx, calls...) {
+	for _, result := range s.Redis.Run(ctx, calls...) {
 		var texts []string
 		if err := result.Scan(&texts); err != nil {
 			return nil, err

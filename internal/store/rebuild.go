@@ -110,7 +110,7 @@ func (s *Store) hasLost(found Metadata, event string, seen map[bitpage.Page]DayR
 // only a precaution, so if Redis refuses to record them it returns them instead of failing.
 func (s *Store) rebuild(ctx context.Context, found Metadata, event string) (unrecorded DayRange, err error) {
 	asked := time.Now()
-	if err := s.Acquire(ctx, s.rebuilding, 1); err != nil {
+	if err := s.Redis.Acquire(ctx, s.rebuilding, 1); err != nil {
 		return DayRange{}, err
 	}
 	defer s.rebuilding.Release(1)
@@ -133,8 +133,8 @@ func (s *Store) rebuild(ctx context.Context, found Metadata, event string) (unre
 		}
 		calls = append(calls, c)
 	}
-	if err = s.RunAll(ctx, calls); err == nil {
-		err = s.RunOne(ctx, rebuildScript.Call(keys, event, NewToken(), 0))
+	if err = s.Redis.RunAll(ctx, calls); err == nil {
+		err = s.Redis.RunOne(ctx, rebuildScript.Call(keys, event, NewToken(), 0))
 	}
 	holdsUntil := time.Now()
 	if err != nil {
@@ -176,7 +176,7 @@ func (s *Store) search(ctx context.Context, found Metadata, event string) (map[b
 				calls, asked = append(calls, c), append(asked, refs)
 			}
 		}
-		for n, result := range s.Run(ctx, calls...) {
+		for n, result := range s.Redis.Run(ctx, calls...) {
 			var places []int64
 			if err := result.Scan(&places); err != nil {
 				return nil, err
@@ -196,7 +196,7 @@ func (s *Store) LaneStates(ctx context.Context) (states [bitpage.Lanes]map[strin
 	for lane := range bitpage.Lanes {
 		calls[lane] = stateScript.Call([]string{s.Keys.State(lane)})
 	}
-	for lane, result := range s.Run(ctx, calls...) {
+	for lane, result := range s.Redis.Run(ctx, calls...) {
 		err = redisrun.Worst(err, result.Scan(&states[lane]))
 	}
 	return states, err
@@ -260,7 +260,7 @@ func (s *Store) relist(ctx context.Context, cursor string) error {
 	start := s.Keys.Registry("")
 	for {
 		c := relistScript.Call([]string{s.Keys.Meta(), s.Keys.Events()}, cursor, start, globCharacters.ReplaceAllString(start, `\$0`))
-		if err := s.RunOne(ctx, c, &cursor); err != nil || cursor == "0" {
+		if err := s.Redis.RunOne(ctx, c, &cursor); err != nil || cursor == "0" {
 			return err
 		}
 	}

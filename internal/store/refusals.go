@@ -76,7 +76,7 @@ func (s *Store) RecordRefusals(ctx context.Context, found Metadata) {
 		}
 		r.mu.Unlock()
 		if !isRecorded {
-			s.Run(ctx, s.SetMetaCall(limit.field(), text, formatSpans(spans), 0)) // or else the next call does
+			s.Redis.Run(ctx, s.SetMetaCall(limit.field(), text, formatSpans(spans), 0)) // or else the next call does
 		}
 	}
 }

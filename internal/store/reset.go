@@ -52,7 +52,7 @@ func (s *Store) ResetCalendar(ctx context.Context, found Metadata, next KeepPoli
 		return nil
 	}
 	next.KeepRevision = found.nextRevision()
-	if err := s.RunOne(ctx, s.resetCall(found.Meta, next)); err != nil {
+	if err := s.Redis.RunOne(ctx, s.resetCall(found.Meta, next)); err != nil {
 		return err
 	}
 	// The outcome counts, and not whether this call brought it about: a script may run twice.
@@ -81,7 +81,7 @@ func (s *Store) settleZone(ctx context.Context, known *namespace, found *Metadat
 		if err != nil || !changes {
 			return recorded, err
 		}
-		err = s.RunOne(ctx, s.resetCall(found.Meta, next), &found.Meta)
+		err = s.Redis.RunOne(ctx, s.resetCall(found.Meta, next), &found.Meta)
 		if redisrun.CauseOf(err) == redisrun.Denied { // the conflict says more to a user who may only read
 			return recorded, nil
 		} else if err != nil {

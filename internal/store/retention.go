@@ -70,7 +70,7 @@ func (s *Store) Published(found Metadata, goal calendar.Keep) KeepPolicy {
 func (s *Store) Revise(ctx context.Context, found Metadata, next KeepPolicy) error {
 	next.KeepRevision = found.nextRevision()
 	var revised bool
-	if err := s.RunOne(ctx, s.reviseCall(found.Epoch, found.KeepRevision, next), &revised); err != nil || revised {
+	if err := s.Redis.RunOne(ctx, s.reviseCall(found.Epoch, found.KeepRevision, next), &revised); err != nil || revised {
 		return err
 	}
 	return ErrKeepPolicyChanged
@@ -115,14 +115,14 @@ func (s *Store) CheckKeepPolicy(ctx context.Context, found *Metadata, lane bitpa
 		return nil
 	}
 	var state map[string]string
-	if err := s.RunOne(ctx, stateScript.Call([]string{s.Keys.State(lane)}), &state); err != nil {
+	if err := s.Redis.RunOne(ctx, stateScript.Call([]string{s.Keys.State(lane)}), &state); err != nil {
 		return err
 	}
 	later, err := parseRetention(state)
 	if err != nil {
-		return s.BadKey(s.Keys.State(lane), err)
+		return s.Redis.BadKey(s.Keys.State(lane), err)
 	}
-	if err := s.RunOne(ctx, s.reviseCall(found.Epoch, later.KeepRevision-1, later)); err != nil {
+	if err := s.Redis.RunOne(ctx, s.reviseCall(found.Epoch, later.KeepRevision-1, later)); err != nil {
 		return err
 	}
 	_, err = s.ReadMetadata(ctx, false) // so that the next attempt plans by it

@@ -48,7 +48,7 @@ func (s *Store) refuseIfEvictingAnyKey(ctx context.Context) error {
 	if s.AllowEviction {
 		return nil
 	}
-	said, _ := s.Servers(ctx) // a new namespace must get to work while a shard is down
+	said, _ := s.Redis.Servers(ctx) // a new namespace must get to work while a shard is down
 	if !said.EvictsAnyKey() {
 		return nil
 	}
@@ -79,7 +79,7 @@ func (s *Store) NoteTTLsPutBack(ctx context.Context) error {
 	if err != nil || found.Recorded("no_ttl_at") == 0 {
 		return err
 	}
-	return s.RunOne(ctx, s.SetMetaCall("no_ttl_at", found.Meta["no_ttl_at"], "0", 0))
+	return s.Redis.RunOne(ctx, s.SetMetaCall("no_ttl_at", found.Meta["no_ttl_at"], "0", 0))
 }
 
 // WatchServers records evictions as they happen, since a restart would hide them.
@@ -127,13 +127,13 @@ func (s *Store) askServers(ctx context.Context, hasRemovedTTLs bool) error {
 	w.mu.Unlock()
 
 	var recorded Metadata
-	said, err := s.Servers(ctx)
+	said, err := s.Redis.Servers(ctx)
 	if err == nil && (said.MayEvict || before.MayEvict || said.EvictedKeys > 0 || hasRemovedTTLs) {
 		policy, _, _ := strings.Cut(said.EvictingPolicy, "-")
 		// Under noeviction, a count that is there at first sight is from an earlier use of the server.
 		c := noteServersScript.Call([]string{s.Keys.Meta()}, s.Now().Unix(), said.EvictedKeys, policy, said.MayEvict || before.MayEvict,
 			strconv.FormatUint(said.Identity, 36), said.NearlyFull, hasRemovedTTLs)
-		err = s.RunOne(ctx, c, &recorded.Meta)
+		err = s.Redis.RunOne(ctx, c, &recorded.Meta)
 	}
 	s.noteNoTTL(recorded)
 

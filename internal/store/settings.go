@@ -49,7 +49,7 @@ func (s *Store) parseMeta(meta map[string]string) (recorded KeepPolicy, err erro
 		return recorded, fault.New(fault.ErrConflict, "prefix %q uses zone %q, which this machine does not know: install tzdata, or import time/tzdata", s.Prefix, meta["zone"])
 	}
 	if recorded, err = parseRetention(meta); err != nil {
-		return recorded, s.BadKey(s.Keys.Meta(), err)
+		return recorded, s.Redis.BadKey(s.Keys.Meta(), err)
 	}
 	recorded.Zone = zone
 	return recorded, nil

@@ -52,7 +52,7 @@ func (s *Store) changeSettled(ctx context.Context, change func(Metadata, *settle
 				fields = append(fields, fmt.Sprintf("%d:%d:%x", lane, settled[lane], epochHash(found, lane)))
 			}
 		}
-		if err := s.RunOne(ctx, s.SetMetaCall(settledField, found.Meta[settledField], strings.Join(fields, " "), 0)); err != nil {
+		if err := s.Redis.RunOne(ctx, s.SetMetaCall(settledField, found.Meta[settledField], strings.Join(fields, " "), 0)); err != nil {
 			return err
 		}
 	}

@@ -60,7 +60,7 @@ func (s *Store) MendSheetPages(ctx context.Context, found *Metadata, own map[bit
 		lostAt = max(lostAt, laneLostAt)
 	}
 	// If Redis refuses, or a writer has added a page meanwhile, the list stays for the next caller to mend.
-	s.Run(ctx, s.SetMetaCall(sheetsField, found.Meta[sheetsField], formatSheetPages(pages), lostAt))
+	s.Redis.Run(ctx, s.SetMetaCall(sheetsField, found.Meta[sheetsField], formatSheetPages(pages), lostAt))
 	found.SheetPages, found.sheetPagesSpoilt = pages, false
 	if lostAt > found.Recorded("lost_at") {
 		found.Meta = maps.Clone(found.Meta)

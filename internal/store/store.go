@@ -29,7 +29,7 @@ type Config struct {
 
 // Store is one namespace in Redis. It is safe for concurrent use.
 type Store struct {
-	*redisrun.Runner
+	Redis *redisrun.Runner
 	Config
 	Keys Keys
 	// Appended has a bit for each lane whose journal this process has added unfolded users to since it last folded.
@@ -60,7 +60,7 @@ type Store struct {
 func New(rdb redis.UniversalClient, config Config) *Store {
 	config.Log = cmp.Or(config.Log, zap.NewNop())
 	return &Store{
-		Runner: redisrun.New(rdb, config.Log, cureFor), Config: config, Keys: Keys{config.Prefix},
+		Redis: redisrun.New(rdb, config.Log, cureFor), Config: config, Keys: Keys{config.Prefix},
 		rebuilding: semaphore.NewWeighted(1), servers: serverWatch{logged: map[string]bool{}},
 	}
 }

@@ -26,7 +26,7 @@ func (s *Store) Usage(ctx context.Context) (usage Usage, err error) {
 	for lane := range bitpage.Lanes {
 		calls = append(calls, usageScript.Call([]string{s.Keys.State(lane), s.Keys.Ordinals(lane), s.Keys.EraseLog(lane)}, "HLEN"))
 	}
-	results := s.Run(ctx, append(calls, usageScript.Call([]string{s.Keys.Meta(), s.Keys.Events(), s.Keys.EraseLog(bitpage.MetaLane)}, "SCARD"))...)
+	results := s.Redis.Run(ctx, append(calls, usageScript.Call([]string{s.Keys.Meta(), s.Keys.Events(), s.Keys.EraseLog(bitpage.MetaLane)}, "SCARD"))...)
 	for lane := range bitpage.Lanes {
 		var names, erases int
 		var head, folded int64

@@ -124,7 +124,7 @@ func (s *saving) begin(ctx context.Context) (header Header, err error) {
 	s.hasRows = map[string]bool{ident.DefaultEvent: false}
 	for _, event := range s.inventory.EventNames {
 		if s.hasRows[event] = false; ident.CheckEvent(event) != nil {
-			return header, s.Keeper.BadKey(s.Keeper.Keys.Events(), errors.New(ident.CheckEvent(event).Error()))
+			return header, s.Keeper.Redis.BadKey(s.Keeper.Keys.Events(), errors.New(ident.CheckEvent(event).Error()))
 		}
 	}
 	header.Zone, header.Keep = s.inventory.Zone, s.inventory.Keep
@@ -202,7 +202,7 @@ func (p *pageWriter) appendRows(rows []row, ref store.Ref, f *read.Fetch) ([]row
 	case f.Plain != "":
 		plain, err := bitpage.DecodePlain(f.Plain)
 		if err != nil {
-			return nil, p.Keeper.BadKey(p.Keeper.Keys.Plain(f.At), err)
+			return nil, p.Keeper.Redis.BadKey(p.Keeper.Keys.Plain(f.At), err)
 		}
 		add(ref.Event, f.Packed.With(plain))
 	case f.Packed.Users != nil:
@@ -254,7 +254,7 @@ func (p *pageWriter) writeNames(ctx context.Context, fresh *roaring.Bitmap) erro
 			case isNameIn(p.page.Lane, name):
 				p.out.name(offsets[i], name)
 			default:
-				return p.Keeper.BadKey(p.Keeper.Keys.Names(p.page.Lane), errors.New("it holds a text that is no name of this lane"))
+				return p.Keeper.Redis.BadKey(p.Keeper.Keys.Names(p.page.Lane), errors.New("it holds a text that is no name of this lane"))
 			}
 		}
 	}

@@ -90,7 +90,7 @@ func (l *lanes) visit(ctx context.Context, note func(erase)) error {
 			calls[i] = l.call(lane, store.ReceiptTTL, listed)
 		}
 		var unfinished []bitpage.Lane
-		for i, result := range l.store.Run(ctx, calls...) {
+		for i, result := range l.store.Redis.Run(ctx, calls...) {
 			entries, err := l.take(todo[i], result)
 			if err != nil {
 				return err
@@ -117,7 +117,7 @@ func (l *lanes) add(ctx context.Context, entries []erase, logTTL int64) error {
 	for _, entry := range entries {
 		c.Args = append(c.Args, entry.score, entry.member)
 	}
-	_, err := l.take(lane, l.store.Run(ctx, c)[0])
+	_, err := l.take(lane, l.store.Redis.Run(ctx, c)[0])
 	return err
 }
 
@@ -127,7 +127,7 @@ func (l *lanes) leave(ctx context.Context) {
 	for _, lane := range everyLane {
 		calls = append(calls, l.call(lane, 0, 0))
 	}
-	l.store.Run(ctx, calls...)
+	l.store.Redis.Run(ctx, calls...)
 }
 
 // explain turns the signs of a failover into an error that says what to do.

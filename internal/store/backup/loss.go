@@ -44,10 +44,10 @@ func (r *restoring) resume(ctx context.Context, found store.Metadata) error {
 	source := r.contents.note
 	// Without a note, the source is at least as old as its first day.
 	created := cmp.Or(source.created, r.contents.earliest[calendar.Day], r.Began.Unix())
-	if err := r.Keeper.RunOne(ctx, r.Keeper.SetMetaCall("created", found.Meta["created"], strconv.FormatInt(created, 10), 0)); err != nil {
+	if err := r.Keeper.Redis.RunOne(ctx, r.Keeper.SetMetaCall("created", found.Meta["created"], strconv.FormatInt(created, 10), 0)); err != nil {
 		return err
 	}
-	return r.Keeper.RunOne(ctx, r.Keeper.SetMetaCall("origin", found.Meta["origin"], source.origin, 0))
+	return r.Keeper.Redis.RunOne(ctx, r.Keeper.SetMetaCall("origin", found.Meta["origin"], source.origin, 0))
 }
 
 // lacking returns what the backup cannot give the target: what its source had lost,
@@ -115,7 +115,7 @@ func (r *restoring) narrowLoss(ctx context.Context, found store.Metadata) error 
 	own.from = max(own.from, r.Began.Unix())
 	left := own.with(r.lacking(ctx, found))
 	if left.isNone() { // the backup is of a source that outlasted the loss, as in a move
-		return r.Keeper.RunOne(ctx, r.Keeper.SetMetaCall("lost_at", found.Meta["lost_at"], "0", 0))
+		return r.Keeper.Redis.RunOne(ctx, r.Keeper.SetMetaCall("lost_at", found.Meta["lost_at"], "0", 0))
 	}
 	return r.Keeper.NoteRestored(ctx, found, time.Unix(left.from, 0))
 }

@@ -89,7 +89,7 @@ func (b *Keys) mirror(ctx context.Context, entries []buffer.Entry) (failed []buf
 		}
 	}
 	lastFailed := -1
-	for n, result := range b.store.Run(ctx, calls...) {
+	for n, result := range b.store.Redis.Run(ctx, calls...) {
 		if result.Err != nil && owners[n] != lastFailed {
 			lastFailed, err = owners[n], redisrun.Worst(err, result.Err)
 			entry := entries[lastFailed]
@@ -105,12 +105,12 @@ func (b *Keys) read(ctx context.Context, minute int64) (*roaring.Bitmap, error) 
 	key, ids := b.Key(minute), roaring.New()
 	for start, length := int64(0), int64(1); start < length; {
 		var calls []redisrun.Call
-		for at := start; at < length && len(calls) < b.store.TripBytes()/bitpage.PlainBytes; at += bitpage.PlainBytes {
+		for at := start; at < length && len(calls) < b.store.Redis.TripBytes()/bitpage.PlainBytes; at += bitpage.PlainBytes {
 			c := readScript.Call([]string{key}, at, at+bitpage.PlainBytes-1)
 			c.ReplyBytes = bitpage.PlainBytes
 			calls = append(calls, c)
 		}
-		for _, result := range b.store.Run(ctx, calls...) {
+		for _, result := range b.store.Redis.Run(ctx, calls...) {
 			var bytes string
 			if err := result.Scan(&length, &bytes); err != nil {
 				return nil, err
@@ -136,5 +136,5 @@ func (b *Keys) Clear(ctx context.Context, ids []string, minutes []int64) error {
 			calls = append(calls, clearScript.Call([]string{b.Key(minute)}, offsets...))
 		}
 	}
-	return b.store.RunAll(ctx, calls)
+	return b.store.Redis.RunAll(ctx, calls)
 }

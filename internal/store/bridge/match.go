@@ -79,7 +79,7 @@ func (m *matcher) findKeyAhead(ctx context.Context, currentMinute int64) string 
 		keys = append(keys, key)
 		calls = append(calls, readScript.Call([]string{key}, 0, 0))
 	}
-	for i, result := range m.keys.store.Run(ctx, calls...) {
+	for i, result := range m.keys.store.Redis.Run(ctx, calls...) {
 		var length int64
 		var firstByte string
 		if result.Scan(&length, &firstByte) == nil && length > 0 {

@@ -115,7 +115,7 @@ func (t *trip) add(page *Fetch) bool {
 
 // FetchSome reads as many of the pages as fit a trip. It leaves the others unread.
 func FetchSome(ctx context.Context, s *store.Store, pages []*Fetch) {
-	t, fits := &trip{room: s.TripBytes()}, true
+	t, fits := &trip{room: s.Redis.TripBytes()}, true
 	for _, page := range pages {
 		page.Unread, fits = true, fits && t.add(page)
 	}
@@ -174,7 +174,7 @@ func fetch(ctx context.Context, s *store.Store, t *trip, dictionary *store.Dicti
 		}
 		c.ReplyBytes = min(c.ReplyBytes, max(redisrun.ScriptBytes, some[0].bytes)) // a sheet can be larger than a script should be
 	}
-	for n, result := range s.Run(ctx, calls...) {
+	for n, result := range s.Redis.Run(ctx, calls...) {
 		const laneItems = 6
 		lane := &laneState{}
 		err := result.Scan(&lane.epoch, &lane.stamp, &lane.head.Offset, &lane.head.Tag, &lane.folded, &lane.keepRevision)
@@ -207,7 +207,7 @@ func (p *Fetch) decode(s *store.Store, packed, plain any) (err error) {
 		err = problemIn(value)
 	}
 	if err != nil {
-		return s.BadKey(s.Keys.Packed(p.At), err)
+		return s.Redis.BadKey(s.Keys.Packed(p.At), err)
 	}
 	switch value := plain.(type) {
 	case string:
@@ -215,7 +215,7 @@ func (p *Fetch) decode(s *store.Store, packed, plain any) (err error) {
 	case int64:
 		p.samePlain = true
 	default:
-		return s.BadKey(s.Keys.Plain(p.At), problemIn(value))
+		return s.Redis.BadKey(s.Keys.Plain(p.At), problemIn(value))
 	}
 	return nil
 }

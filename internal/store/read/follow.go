@@ -59,7 +59,7 @@ func (v *View) catchUp(ctx context.Context, lanes bitpage.LaneSet) error {
 	for {
 		var behind []bookmark
 		var calls []redisrun.Call
-		room := v.reader.TripBytes()
+		room := v.reader.Redis.TripBytes()
 		for lane := range lanes.All() {
 			f := &v.lanes[lane]
 			if at := v.reader.cache.bookmark(lane); (at.line == 0 || at.line != f.line) && room > 0 {
@@ -73,7 +73,7 @@ func (v *View) catchUp(ctx context.Context, lanes bitpage.LaneSet) error {
 		if len(behind) == 0 {
 			return nil
 		}
-		for i, result := range v.reader.Run(ctx, calls...) {
+		for i, result := range v.reader.Redis.Run(ctx, calls...) {
 			n, err := v.reader.nextNews(behind[i], &result)
 			if err != nil {
 				return err

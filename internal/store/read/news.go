@@ -95,7 +95,7 @@ func (r *Reader) nextNews(asked bookmark, result *redisrun.Result) (*news, error
 	head, headErr := strconv.ParseInt(cmp.Or(fields[0], "0"), 10, 64)
 	folded, foldedErr := strconv.ParseInt(cmp.Or(fields[2], "0"), 10, 64)
 	if err := errors.Join(headErr, foldedErr); err != nil {
-		return nil, r.BadKey(r.Keys.State(asked.lane), err)
+		return nil, r.Redis.BadKey(r.Keys.State(asked.lane), err)
 	}
 	n := &news{
 		asked: asked, head: journal.Position{Offset: head, Tag: fields[1]}, folded: folded, epoch: fields[3], written: fields[4],
@@ -108,7 +108,7 @@ func (r *Reader) nextNews(asked bookmark, result *redisrun.Result) (*news, error
 		}
 		record, err := journal.Parse(asked.lane, text)
 		if err != nil {
-			return nil, r.BadKey(r.Keys.Journal(asked.lane), err)
+			return nil, r.Redis.BadKey(r.Keys.Journal(asked.lane), err)
 		}
 		n.records = append(n.records, record)
 	}
@@ -129,7 +129,7 @@ func (r *Reader) glanceAt(lanes bitpage.LaneSet) *glance {
 		bookmarks = append(bookmarks, r.cache.bookmark(lane))
 	}
 	perCall := 1
-	if r.IsOneServer() && !r.lanesApart.Load() {
+	if r.Redis.IsOneServer() && !r.lanesApart.Load() {
 		perCall = int(bitpage.Lanes)
 	}
 	for some := range slices.Chunk(bookmarks, perCall) {

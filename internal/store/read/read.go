@@ -76,7 +76,7 @@ func (r *pageReading) readTrip(ctx context.Context) error {
 
 // plan takes the next pages from the cache or puts them into a trip, until that is full.
 func (r *pageReading) plan() (t *trip, steps []step) {
-	t, steps = &trip{room: r.reader.TripBytes()}, make([]step, 0, min(len(r.refs), PagesPerTrip))
+	t, steps = &trip{room: r.reader.Redis.TripBytes()}, make([]step, 0, min(len(r.refs), PagesPerTrip))
 	var served bitpage.Parts // one array for all
 	for i, ref := range r.refs {
 		var s step
@@ -109,13 +109,13 @@ func (r *pageReading) plan() (t *trip, steps []step) {
 // with a small answer never queues behind large ones.
 func (r *Reader) reserve(ctx context.Context, t *trip) (release func(), err error) {
 	const unreservedBytes = 32 << 10
-	if release, reserved := r.TryReserve(t.sized + t.unsized); reserved {
+	if release, reserved := r.Redis.TryReserve(t.sized + t.unsized); reserved {
 		return release, nil
 	}
 	if t.unsized = min(t.unsized, unreservedBytes); t.sized <= unreservedBytes {
 		return func() {}, nil
 	}
-	return r.Reserve(ctx, t.sized)
+	return r.Redis.Reserve(ctx, t.sized)
 }
 
 // finish returns the users of a page that Redis has answered for.
@@ -172,7 +172,7 @@ func (r *pageReading) contentOf(ref store.Ref, s step) (read content, err error)
 	default:
 		if read.plain, err = bitpage.DecodePlain(page.Plain); err != nil {
 			page.Damaged = true
-			return read, r.reader.BadKey(r.reader.Keys.Plain(page.At), err)
+			return read, r.reader.Redis.BadKey(r.reader.Keys.Plain(page.At), err)
 		}
 		read.stamp = page.lane.stamp
 	}

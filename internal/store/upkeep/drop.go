@@ -65,7 +65,7 @@ func (k *Keeper) dropNext(ctx context.Context, event string) (isOwn bool, err er
 	}
 	d, ok := parseDrop(text)
 	if !ok {
-		return false, k.BadKey(k.Keys.Meta(), fmt.Errorf("dropping is %.100q", text))
+		return false, k.Redis.BadKey(k.Keys.Meta(), fmt.Errorf("dropping is %.100q", text))
 	}
 	return isOwn, k.completeDrop(ctx, &found, d, meta)
 }

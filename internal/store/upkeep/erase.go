@@ -106,7 +106,7 @@ func (p *pass) attempt(ctx context.Context, lanes bitpage.LaneSet, isRepeat bool
 }
 
 func (k *Keeper) announceErase(ctx context.Context) error {
-	return k.RunOne(ctx, announceEraseScript.Call([]string{k.Keys.Meta()}, store.NewToken()))
+	return k.Redis.RunOne(ctx, announceEraseScript.Call([]string{k.Keys.Meta()}, store.NewToken()))
 }
 
 // eraser is one attempt to erase some users of one lane.

@@ -57,7 +57,7 @@ func (k *Keeper) findListed(ctx context.Context, event string, ids []string) (kn
 			calls = append(calls, c)
 		}
 	}
-	for _, result := range k.Run(ctx, calls...) {
+	for _, result := range k.Redis.Run(ctx, calls...) {
 		var someKnown, someUnknown []string
 		err = redisrun.Worst(err, result.Scan(&someKnown, &someUnknown))
 		known, unknown = append(known, someKnown...), append(unknown, someUnknown...)
@@ -85,5 +85,5 @@ func (k *Keeper) noteNeverMarked(ctx context.Context, event string, ids []string
 			calls = append(calls, c)
 		}
 	}
-	k.Run(ctx, calls...)
+	k.Redis.Run(ctx, calls...)
 }

@@ -132,7 +132,7 @@ func (q *eraseQueue) alongWith(first *eraseRequest) []*eraseRequest {
 func (k *Keeper) serve(ctx context.Context, r *eraseRequest, bridge Bridge) error {
 	k.erases.join(r)
 	defer k.erases.leave(r)
-	if err := k.Acquire(ctx, k.eraseTurn, 1); err != nil {
+	if err := k.Redis.Acquire(ctx, k.eraseTurn, 1); err != nil {
 		return err
 	}
 	defer k.eraseTurn.Release(1)

@@ -71,7 +71,7 @@ func describeLack(needed, room int64) string {
 
 // roomForErases leaves a tenth of a server's memory to other writes. Where Redis makes room by evicting, the logs may take a quarter.
 func (k *Keeper) roomForErases(ctx context.Context) (bytes int64, isLimited bool, err error) {
-	said, err := k.Servers(ctx)
+	said, err := k.Redis.Servers(ctx)
 	if err != nil || said.Memory == 0 {
 		return 0, false, err
 	}
@@ -92,7 +92,7 @@ func (k *Keeper) waitForWriters(ctx context.Context, lanes bitpage.LaneSet) {
 	}
 	for giveUp := time.Now().Add(patience); ; {
 		var wait time.Duration
-		for _, result := range k.Run(ctx, calls...) {
+		for _, result := range k.Redis.Run(ctx, calls...) {
 			var milliseconds int64
 			if result.Scan(&milliseconds) == nil { // or else the erase itself meets the error
 				wait = max(wait, time.Duration(milliseconds)*time.Millisecond)

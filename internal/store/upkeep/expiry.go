@@ -47,7 +47,7 @@ func (k *Keeper) deleteExpired(ctx context.Context, among bitpage.LaneSet) (fail
 			calls[i].Keys = append(calls[i].Keys, k.Keys.Journal(lane), k.Keys.EraseLog(lane))
 		}
 		var unfinished []bitpage.Lane
-		for i, result := range k.Run(ctx, calls...) {
+		for i, result := range k.Redis.Run(ctx, calls...) {
 			var members []string
 			var hasTTLs bool
 			err := result.Scan(&members, &hasTTLs)
@@ -80,7 +80,7 @@ func (k *Keeper) deleteDue(ctx context.Context, lane bitpage.Lane, members []str
 		}
 		calls = append(calls, c)
 	}
-	return k.RunAll(ctx, calls)
+	return k.Redis.RunAll(ctx, calls)
 }
 
 // noteTTLsPutBack makes evictions count for days again, until RemoveTTLs has run once more.
@@ -131,7 +131,7 @@ func (k *Keeper) persistAll(ctx context.Context) (moved int, err error) {
 	for lane := range bitpage.Lanes {
 		calls = append(calls, k.expiringCall(lane, "forgetSeen"))
 	}
-	if err := k.RunAll(ctx, calls); err != nil {
+	if err := k.Redis.RunAll(ctx, calls); err != nil {
 		return 0, err
 	}
 	places, err := k.Inventory(ctx, "")
@@ -184,7 +184,7 @@ func (k *Keeper) persist(ctx context.Context, lane bitpage.Lane, revision int64,
 		}
 		calls = append(calls, c)
 	}
-	for _, result := range k.Run(ctx, calls...) {
+	for _, result := range k.Redis.Run(ctx, calls...) {
 		var some int
 		err = redisrun.Worst(err, result.Scan(&some))
 		moved += some

@@ -59,7 +59,7 @@ func (k *Keeper) foldLanes(ctx context.Context, lanes bitpage.LaneSet, urgent bo
 		lanes = found.UsedLanes()
 	}
 	for _, c := range k.claimRecords(ctx, lanes, urgent) {
-		if redisrun.StopsWork(err) && !redisrun.CauseOf(err).Answered() && !k.Sharded() {
+		if redisrun.StopsWork(err) && !redisrun.CauseOf(err).Answered() && !k.Redis.Sharded() {
 			break // each further lane could cost a timeout
 		}
 		err = redisrun.Worst(err, k.foldLane(ctx, &found, c, urgent))
@@ -103,7 +103,7 @@ func (k *Keeper) claimRecords(ctx context.Context, lanes bitpage.LaneSet, urgent
 		c.ReplyBytes = redisrun.ScriptBytes
 		calls, claims = append(calls, c), append(claims, claim{lane: lane})
 	}
-	for i, result := range k.Run(ctx, calls...) {
+	for i, result := range k.Redis.Run(ctx, calls...) {
 		var erasing, records []string
 		c := &claims[i]
 		c.err = result.Scan(&c.head, &c.last, &c.folded, &c.erased, &erasing, &c.granted, &records, &c.keepRevision)
@@ -114,7 +114,7 @@ func (k *Keeper) claimRecords(ctx context.Context, lanes bitpage.LaneSet, urgent
 		for _, text := range records {
 			record, err := journal.Parse(c.lane, text)
 			if c.records = append(c.records, record); err != nil {
-				c.err = k.BadKey(k.Keys.Journal(c.lane), err)
+				c.err = k.Redis.BadKey(k.Keys.Journal(c.lane), err)
 			}
 		}
 	}

@@ -39,7 +39,7 @@ func (j *job) step(script *redisrun.Script, name string, keys []string, args ...
 
 // run returns each step's results. A receipt that is handed out twice shows a failover between them.
 func (j *job) run(ctx context.Context, steps ...redisrun.Call) ([]redisrun.Result, error) {
-	results, seen := j.Run(ctx, steps...), map[int64]bool{}
+	results, seen := j.Redis.Run(ctx, steps...), map[int64]bool{}
 	for i := range results {
 		var receipt int64
 		if err := results[i].Take(&receipt); err != nil {
@@ -63,7 +63,7 @@ func (j *job) runOne(ctx context.Context, step redisrun.Call, into ...any) error
 
 // confirm ends the job once its steps have reached a replica, if there is one.
 func (j *job) confirm(ctx context.Context) error {
-	return j.Confirm(ctx, j.Keys.Receipt(j.lane, j.token), j.receipt)
+	return j.Redis.Confirm(ctx, j.Keys.Receipt(j.lane, j.token), j.receipt)
 }
 
 // lanesAtOnce bounds the memory that a job in many lanes takes, here and in Redis.

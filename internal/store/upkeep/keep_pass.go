@@ -31,7 +31,7 @@ func (k *Keeper) fenceKeep(ctx context.Context, found store.Metadata) error {
 	}
 	// In one round trip, or a flush would have to catch up again and again.
 	var errs laneErrors
-	for lane, result := range k.Run(ctx, steps...) {
+	for lane, result := range k.Redis.Run(ctx, steps...) {
 		errs[lane] = result.Scan(&jobs[lane].receipt)
 	}
 	errs.each(bitpage.AllLanes, func(lane bitpage.Lane) error { return confirmKeep(ctx, jobs[lane]) })

@@ -20,7 +20,7 @@ type lease struct {
 // takeLease fails with ErrNotYet while another process has the lease.
 func (k *Keeper) takeLease(ctx context.Context, l lease) error {
 	var taken bool
-	err := k.RunOne(ctx, leaseScript.Call([]string{k.Keys.Meta()}, l.field, int(l.length.Seconds())), &taken)
+	err := k.Redis.RunOne(ctx, leaseScript.Call([]string{k.Keys.Meta()}, l.field, int(l.length.Seconds())), &taken)
 	if err == nil && !taken {
 		return ErrNotYet
 	}
@@ -30,7 +30,7 @@ func (k *Keeper) takeLease(ctx context.Context, l lease) error {
 // endLease lets the next process begin at once. If it fails, the lease runs out.
 func (k *Keeper) endLease(ctx context.Context, l lease) {
 	if found, err := k.ReadMetadata(ctx, false); err == nil {
-		k.Run(ctx, k.SetMetaCall(l.field, found.Meta[l.field], "0", 0))
+		k.Redis.Run(ctx, k.SetMetaCall(l.field, found.Meta[l.field], "0", 0))
 	}
 }
 

@@ -42,7 +42,7 @@ func (k *Keeper) Pack(ctx context.Context) error {
 			due, packErr = k.pack(ctx, due, found.Widest().Keep[calendar.Day])
 			err = redisrun.Worst(err, packErr)
 		}
-		if lanes, err = more, redisrun.Worst(err, claimErr); redisrun.StopsWork(err) && !k.Sharded() {
+		if lanes, err = more, redisrun.Worst(err, claimErr); redisrun.StopsWork(err) && !k.Redis.Sharded() {
 			break
 		}
 	}
@@ -56,7 +56,7 @@ func (k *Keeper) claimPages(ctx context.Context, lanes []bitpage.Lane) (due []st
 	for i, lane := range lanes {
 		calls[i] = claimPagesScript.Call([]string{k.Keys.PlainIndex(lane)}, now.Unix(), now.Add(PackLease).Unix(), packsPerLane)
 	}
-	for i, result := range k.Run(ctx, calls...) {
+	for i, result := range k.Redis.Run(ctx, calls...) {
 		var members []string
 		err = redisrun.Worst(err, result.Scan(&members))
 		if due = appendLocations(due, lanes[i], members); len(members) == packsPerLane {
@@ -102,7 +102,7 @@ func (k *Keeper) pack(ctx context.Context, due []store.Location, longestKeep tim
 				calls, swaps = append(calls, c), append(swaps, some)
 			}
 		}
-		for i, result := range k.Run(ctx, calls...) {
+		for i, result := range k.Redis.Run(ctx, calls...) {
 			var members []string
 			if scanErr := result.Scan(&members); scanErr != nil {
 				err = redisrun.Worst(err, scanErr)

@@ -23,7 +23,7 @@ const mostMarked = 100_000
 
 // Reclaim removes the names that are in no page, and returns how many, also after an error.
 func (k *Keeper) Reclaim(ctx context.Context) (int, error) {
-	if err := k.Acquire(ctx, k.reclaimTurn, 1); err != nil {
+	if err := k.Redis.Acquire(ctx, k.reclaimTurn, 1); err != nil {
 		return 0, err
 	}
 	defer k.reclaimTurn.Release(1)
@@ -131,7 +131,7 @@ func (r *reclaimer) searchIn(ctx context.Context, page bitpage.Page, refs []stor
 			if fetch.Plain != "" {
 				plain, err := bitpage.DecodePlain(fetch.Plain)
 				if err != nil {
-					return r.BadKey(r.Keys.Plain(fetch.At), err)
+					return r.Redis.BadKey(r.Keys.Plain(fetch.At), err)
 				}
 				used.Or(plain)
 			}

@@ -56,7 +56,7 @@ func (k *Keeper) reclaimIfDue(ctx context.Context) (removed int, err error) {
 	removed, err = k.Reclaim(ctx)
 	stopRenewing()
 	if !redisrun.StopsWork(err) {
-		k.Run(ctx, k.SetMetaCall(reclaimedField, found.Meta[reclaimedField], state, 0)) // or else it is only run again
+		k.Redis.Run(ctx, k.SetMetaCall(reclaimedField, found.Meta[reclaimedField], state, 0)) // or else it is only run again
 	}
 	k.endLease(ctx, reclaimLease)
 	return removed, err
@@ -89,5 +89,5 @@ func (k *Keeper) ReclaimWeekly(ctx context.Context) error {
 			return err
 		}
 	}
-	return k.RunOne(ctx, k.SetMetaCall(reclaimWeekField, found.Meta[reclaimWeekField], fmt.Sprint(found.RedisTime.Unix()), 0))
+	return k.Redis.RunOne(ctx, k.SetMetaCall(reclaimWeekField, found.Meta[reclaimWeekField], fmt.Sprint(found.RedisTime.Unix()), 0))
 }

@@ -61,7 +61,7 @@ func (f *fold) run(ctx context.Context) error {
 	for changes := range journal.Bodies(f.parked, redisrun.ScriptBytes) {
 		calls = append(calls, f.step("park", changes, store.NewToken(), f.found.JournalTTL()))
 	}
-	return f.RunAll(ctx, append(calls, f.step("finish")))
+	return f.Redis.RunAll(ctx, append(calls, f.step("finish")))
 }
 
 // findEnd also records the loss of any unfolded record, before the fold mark hides it.
@@ -141,7 +141,7 @@ func (f *fold) write(ctx context.Context, sheets []*read.Fetch, additions map[*r
 		}
 		calls = append(calls, c)
 	}
-	return f.RunAll(ctx, calls)
+	return f.Redis.RunAll(ctx, calls)
 }
 
 // merge returns the sheet's new value, or nil if it has all the users. It notes the pages that are busy.

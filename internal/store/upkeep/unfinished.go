@@ -45,7 +45,7 @@ func (k *Keeper) finishJobs(ctx context.Context, lease time.Duration) error {
 			err = redisrun.Worst(err, work())
 		}
 	}
-	for i, result := range k.Run(ctx, calls...) {
+	for i, result := range k.Redis.Run(ctx, calls...) {
 		var some bool
 		var seconds int64
 		if err = redisrun.Worst(err, result.Scan(&some, &seconds)); some {

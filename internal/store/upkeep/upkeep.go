@@ -81,5 +81,5 @@ func (k *Keeper) Prune(ctx context.Context) error {
 		c.Args[1] = found.KeepRevision
 		calls = append(calls, c)
 	}
-	return k.RunAll(ctx, calls)
+	return k.Redis.RunAll(ctx, calls)
 }

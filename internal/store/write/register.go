@@ -98,7 +98,7 @@ func (w *Writer) register(ctx context.Context, needed map[eventPage]store.DayRan
 			barred[event] = buffer.TooManyEvents(event, w.limits.Events)
 		}
 		for _, event := range spoilt {
-			barred[event] = s.BadKey(s.Keys.Registry(event), errors.New("WRONGTYPE: it is not a hash"))
+			barred[event] = s.Redis.BadKey(s.Keys.Registry(event), errors.New("WRONGTYPE: it is not a hash"))
 		}
 	}
 	acknowledged := map[string]map[bitpage.Page]store.DayRange{}

@@ -150,7 +150,7 @@ func (w *Writer) settle(targets []*target, keys []string, result redisrun.Result
 	targets = targets[len(targets)-len(keys):] // the unfolded ones come first
 	for n, i := range troubled {
 		if targets[i].err = redisrun.ErrConflict; problems[n] != "CONFLICT" {
-			targets[i].err = w.store.BadKey(keys[i], errors.New(problems[n]))
+			targets[i].err = w.store.Redis.BadKey(keys[i], errors.New(problems[n]))
 			w.noteDamage(targets[i], redisrun.CauseOf(targets[i].err) == redisrun.BadKey)
 		}
 	}

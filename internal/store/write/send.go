@@ -100,7 +100,7 @@ func (w *Writer) skipDoomed(targets, tried []*target) []*target {
 	var silence error
 	for _, t := range tried {
 		if redisrun.StopsWork(t.err) && !errors.Is(t.err, redisrun.ErrConflict) {
-			if errs[t.at.Lane] = t.err; !w.store.Sharded() && !redisrun.CauseOf(t.err).Answered() {
+			if errs[t.at.Lane] = t.err; !w.store.Redis.Sharded() && !redisrun.CauseOf(t.err).Answered() {
 				silence = t.err
 			}
 		}

@@ -182,5 +182,5 @@ func (w *Writer) noteOpenedLanes(ctx context.Context) {
 			w.found.Meta[field] = epoch
 		}
 	}
-	w.store.Run(ctx, calls...) // what fails here, the next Sync of any process makes up for
+	w.store.Redis.Run(ctx, calls...) // what fails here, the next Sync of any process makes up for
 }

@@ -108,7 +108,7 @@ func (w *Writer) runAdmitted(ctx context.Context, calls []redisrun.Call, lanes [
 		number int64
 	}
 	seen := map[receipt]bool{}
-	results := w.store.Run(ctx, calls...)
+	results := w.store.Redis.Run(ctx, calls...)
 	for i := range results {
 		var admitted redisrun.Reply
 		var number int64

@@ -143,7 +143,7 @@ func useEverything(t *testing.T, admin redis.UniversalClient, connect func() red
 	redistest.Eventually(t, generous, func() error { // the process's own packer may hold the lease
 		return admin.Get(ctx, laneKey("i0", "packed:m20260102T1210:0:active")).Err()
 	})
-	if servers, err := keeper.Servers(ctx); err != nil || servers.PolicyUnknown {
+	if servers, err := keeper.Redis.Servers(ctx); err != nil || servers.PolicyUnknown {
 		t.Errorf("the eviction policy cannot be read: %v", err)
 	}
 	must(t, p.holds(active, all...))
