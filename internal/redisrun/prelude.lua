@@ -2,6 +2,28 @@
 
 local STALE = 'STALE the lane is not as this process remembers it'
 
+-- A script reads its inputs in order, into named variables:
+--
+--   local state, journal = takeKeys(2)
+--   local token = takeArgs(1)
+--
+-- Each call goes on where the last one ended, so a shared opening can take its
+-- own inputs and no file has to know how many another one took.
+local keysTaken, argsTaken = 0, 0
+
+local function takeKeys(count)
+  keysTaken = keysTaken + count
+  return unpack(KEYS, keysTaken - count + 1, keysTaken)
+end
+
+local function takeArgs(count)
+  argsTaken = argsTaken + count
+  return unpack(ARGV, argsTaken - count + 1, argsTaken)
+end
+
+local function keysLeft() return #KEYS - keysTaken end
+local function argsLeft() return #ARGV - argsTaken end
+
 local try = redis.pcall
 
 local function failed(reply)
