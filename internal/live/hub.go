@@ -69,11 +69,11 @@ type Hub struct {
 	running       sync.WaitGroup
 }
 
-type keptFresh = xsync.Map[query.Term, *standing]
+type keptFresh = xsync.Map[query.Term, *subscription]
 
 // New does no I/O.
 func New(config Config) *Hub {
-	h := &Hub{Config: config, views: xsync.NewMap[query.Term, *View](), counts: xsync.NewMap[query.Term, *standing](), lists: xsync.NewMap[query.Term, *standing]()}
+	h := &Hub{Config: config, views: xsync.NewMap[query.Term, *View](), counts: xsync.NewMap[query.Term, *subscription](), lists: xsync.NewMap[query.Term, *subscription]()}
 	h.recent, h.history = newPoller(h), newPoller(h)
 	return h
 }
@@ -86,7 +86,7 @@ func (h *Hub) Open(term query.Term) (v *View, release func()) {
 	defer h.mu.Unlock()
 	v, known := h.views.Load(term)
 	if known && !v.status.Load().ended {
-		v.quicken(h.Interval)
+		v.shortenPeriod(h.Interval)
 		h.recent.wake()
 	} else if v = newView(term); h.closed {
 		v.end(fault.ErrClosed)
@@ -95,14 +95,14 @@ func (h *Hub) Open(term query.Term) (v *View, release func()) {
 	} else if !known && h.views.Size() >= MaxViews {
 		v.end(fault.New(fault.ErrBusy, "this process already has %d live views: stop one, or use the event and window of one", MaxViews))
 	} else {
-		v.quicken(h.Interval)
+		v.shortenPeriod(h.Interval)
 		h.startView(v)
 	}
-	v.holders.Add(1)
+	v.handles.Add(1)
 	return v, sync.OnceFunc(func() {
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		if v.holders.Add(-1); v.isIdle() {
+		if v.handles.Add(-1); v.isIdle() {
 			h.dropView(v)
 		}
 	})
@@ -126,7 +126,7 @@ func (h *Hub) checkWindow(window calendar.Window) error {
 func (h *Hub) startView(v *View) {
 	h.views.Store(v.task.Term, v)
 	h.routeMarks()
-	h.schedule(v.standing, true)
+	h.schedule(v.subscription, true)
 }
 
 func (h *Hub) dropView(v *View) {
@@ -174,14 +174,14 @@ func (h *Hub) Watch(term query.Term, interval time.Duration) *Watcher {
 	case h.closed:
 		w.end(fault.ErrClosed)
 	default:
-		w.quicken(h.onGrid(interval))
-		h.schedule(w.standing, true)
+		w.shortenPeriod(h.alignPeriod(interval))
+		h.schedule(w.subscription, true)
 	}
 	return w
 }
 
-// onGrid shortens a period to a multiple of the flush interval, or to that halved some times.
-func (h *Hub) onGrid(period time.Duration) time.Duration {
+// alignPeriod shortens a period to a multiple of the flush interval, or to that halved some times.
+func (h *Hub) alignPeriod(period time.Duration) time.Duration {
 	step := h.Interval
 	for step > period {
 		step /= 2
@@ -196,7 +196,7 @@ func (h *Hub) pollerOf(window calendar.Window) *poller {
 	return h.history
 }
 
-func (h *Hub) schedule(s *standing, atOnce bool) {
+func (h *Hub) schedule(s *subscription, atOnce bool) {
 	if h.stop == nil {
 		var ctx context.Context
 		ctx, h.stop = context.WithCancel(context.Background())
@@ -209,14 +209,14 @@ func (h *Hub) schedule(s *standing, atOnce bool) {
 // Refresh brings every view and watcher up to date now.
 func (h *Hub) Refresh(ctx context.Context) {
 	for _, p := range [...]*poller{h.recent, h.history} {
-		p.refresh(ctx, func(s *standing) bool { return s.holders.Load() > 0 })
+		p.refresh(ctx, func(s *subscription) bool { return s.handles.Load() > 0 })
 	}
 }
 
 // RefreshViews is Refresh for the views alone, those of checks too.
 func (h *Hub) RefreshViews(ctx context.Context) {
 	for _, p := range [...]*poller{h.recent, h.history} {
-		p.refresh(ctx, func(s *standing) bool { return s.task.Roster != nil })
+		p.refresh(ctx, func(s *subscription) bool { return s.task.Roster != nil })
 	}
 }
 
@@ -231,7 +231,7 @@ func (h *Hub) Close() {
 	h.Buffer.Listen(nil)
 	for _, p := range [...]*poller{h.recent, h.history} {
 		p.mu.Lock()
-		for _, s := range p.questions {
+		for _, s := range p.subscriptions {
 			if s.receiver != nil {
 				s.receiver.end(fault.ErrClosed)
 			}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -12,48 +11,6 @@ import (
 	"github.com/rollcall/rollcall/internal/query"
 	"github.com/rollcall/rollcall/internal/store"
 )
-
-// standing is a question that is asked again and again.
-type standing struct {
-	task     query.Task
-	receiver receiver // nil if the engine's memory of the answer is all that matters
-	// ready is closed after the first outcome, or when there will be none.
-	ready     chan struct{}
-	markReady func()
-	cancelled atomic.Bool
-
-	period atomic.Int64 // a time.Duration
-	// askedAt is when a caller with a maximum age last wanted it, in Unix nanoseconds, or 0.
-	askedAt atomic.Int64
-	// holders is how many callers keep it alive by a handle.
-	holders atomic.Int64
-	due     time.Time // the poller's
-}
-
-type receiver interface {
-	// begin is called before the poll looks at the buffer.
-	begin()
-	receive(outcome query.Outcome, round *round)
-	// end is the last word, which readers get from then on.
-	end(err error)
-}
-
-func newStanding(task query.Task, r receiver) *standing {
-	s := &standing{task: task, receiver: r, ready: make(chan struct{})}
-	s.markReady = sync.OnceFunc(func() { close(s.ready) })
-	return s
-}
-
-func (s *standing) cancel() {
-	s.cancelled.Store(true)
-	s.markReady()
-}
-
-// quicken makes the period at most the given one, and reports whether that was a change.
-func (s *standing) quicken(period time.Duration) bool {
-	current := s.period.Load()
-	return (current == 0 || int64(period) < current) && (s.period.CompareAndSwap(current, int64(period)) || s.quicken(period))
-}
 
 // poller asks all the questions that are due in one poll. Their times lie on
 // one grid, so that they fall due together whenever each began.
@@ -63,8 +20,8 @@ type poller struct {
 	woken   chan struct{}
 	polling *semaphore.Weighted
 
-	mu        sync.Mutex
-	questions []*standing // oldest first
+	mu            sync.Mutex
+	subscriptions []*subscription // oldest first
 }
 
 func newPoller(h *Hub) *poller {
@@ -72,13 +29,13 @@ func newPoller(h *Hub) *poller {
 }
 
 // add schedules a question, at once unless it has just been answered. It needs the hub's lock.
-func (p *poller) add(s *standing, atOnce bool) {
+func (p *poller) add(s *subscription, atOnce bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !atOnce {
 		s.due = p.nextDue(s, time.Now())
 	}
-	p.questions = append(p.questions, s)
+	p.subscriptions = append(p.subscriptions, s)
 	p.wake()
 }
 
@@ -89,7 +46,7 @@ func (p *poller) wake() {
 	}
 }
 
-func (p *poller) nextDue(s *standing, now time.Time) time.Time {
+func (p *poller) nextDue(s *subscription, now time.Time) time.Time {
 	period := time.Duration(s.period.Load())
 	return now.Add(period - now.Sub(p.began)%period)
 }
@@ -115,11 +72,11 @@ func (p *poller) run(ctx context.Context) {
 }
 
 // takeDue also returns when the next question is due, or the zero time if there is none.
-func (p *poller) takeDue(now time.Time) (due []*standing, next time.Time) {
+func (p *poller) takeDue(now time.Time) (due []*subscription, next time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.questions = slices.DeleteFunc(p.questions, func(s *standing) bool { return s.cancelled.Load() })
-	for _, s := range p.questions {
+	p.subscriptions = slices.DeleteFunc(p.subscriptions, func(s *subscription) bool { return s.cancelled.Load() })
+	for _, s := range p.subscriptions {
 		if upcoming := p.nextDue(s, now); !s.due.After(now) {
 			due, s.due = append(due, s), upcoming
 		} else if upcoming.Before(s.due) { // its period has shrunk
@@ -133,14 +90,14 @@ func (p *poller) takeDue(now time.Time) (due []*standing, next time.Time) {
 }
 
 // refresh polls some of the questions now.
-func (p *poller) refresh(ctx context.Context, matters func(*standing) bool) {
+func (p *poller) refresh(ctx context.Context, matters func(*subscription) bool) {
 	p.mu.Lock()
-	questions := slices.DeleteFunc(slices.Clone(p.questions), func(s *standing) bool { return s.cancelled.Load() || !matters(s) })
+	questions := slices.DeleteFunc(slices.Clone(p.subscriptions), func(s *subscription) bool { return s.cancelled.Load() || !matters(s) })
 	p.mu.Unlock()
 	p.poll(ctx, questions)
 }
 
-func (p *poller) poll(ctx context.Context, questions []*standing) {
+func (p *poller) poll(ctx context.Context, questions []*subscription) {
 	if len(questions) == 0 || p.polling.Acquire(ctx, 1) != nil {
 		return
 	}
@@ -171,7 +128,7 @@ func (p *poller) poll(ctx context.Context, questions []*standing) {
 		}
 		// A roster that has changed must be received, whoever has given up meanwhile.
 		if s.receiver != nil && (ctx.Err() == nil || outcomes[i].Err == nil) {
-			s.receiver.receive(outcomes[i], &round{s.task.Event, erasures})
+			s.receiver.receive(outcomes[i], &eraseCheck{s.task.Event, erasures})
 			s.markReady()
 		}
 	}
@@ -180,14 +137,14 @@ func (p *poller) poll(ctx context.Context, questions []*standing) {
 // eraseTime is how long before a poll an erase may have begun whose user that poll still finds.
 const eraseTime = 2 * time.Minute
 
-// round is what a receiver can ask about a poll.
-type round struct {
+// eraseCheck is what a receiver can ask about a poll.
+type eraseCheck struct {
 	selector string
 	erasures func() store.Erasures // shared by all the poll's receivers
 }
 
 // isErased asks Redis the first time that it is called.
-func (r *round) isErased(id string, since time.Time) bool {
+func (r *eraseCheck) isErased(id string, since time.Time) bool {
 	erasures := r.erasures()
 	return erasures.Has(r.selector, id, since)
 }

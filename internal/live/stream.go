@@ -29,9 +29,9 @@ type Change struct {
 	query.Coverage
 }
 
-// news is a snapshot, a change or trouble. All the streams of a view share it.
-type news struct {
-	status
+// notice is a snapshot, a change or trouble. All the streams of a view share it.
+type notice struct {
+	viewStatus
 	joined, left query.IDs
 	count        int
 	isSnapshot   bool
@@ -39,10 +39,10 @@ type news struct {
 	sorted       *sync.Once // by the first stream to need it, so that no poll waits for that
 }
 
-func (n *news) size() int { return n.joined.Len() + n.left.Len() }
+func (n *notice) size() int { return n.joined.Len() + n.left.Len() }
 
 // changes yields a snapshot in parts, and any other news whole.
-func (n *news) changes(yield func(Change, error) bool) bool {
+func (n *notice) changes(yield func(Change, error) bool) bool {
 	if n.trouble != nil {
 		return yield(Change{}, n.trouble)
 	}
@@ -77,16 +77,16 @@ func texts(ids query.IDs, from, to int) []string {
 	return texts
 }
 
-// stream is what waits for one consumer. It has a lock of its own, so that it never waits for a poll.
-type stream struct {
+// noticeQueue is what waits for one consumer. It has a lock of its own, so that it never waits for a poll.
+type noticeQueue struct {
 	mu      sync.Mutex
-	waiting []*news
+	waiting []*notice
 	users   int // in the waiting changes
 	err     error
 	woken   chan struct{}
 }
 
-func (s *stream) push(n *news) {
+func (s *noticeQueue) push(n *notice) {
 	s.mu.Lock()
 	isBehind := len(s.waiting) >= maxWaitingChanges || s.users > maxWaitingUsers
 	if s.err == nil && !isBehind {
@@ -100,7 +100,7 @@ func (s *stream) push(n *news) {
 	}
 }
 
-func (s *stream) end(err error) {
+func (s *noticeQueue) end(err error) {
 	s.mu.Lock()
 	if s.err == nil {
 		s.waiting, s.err = nil, err
@@ -109,7 +109,7 @@ func (s *stream) end(err error) {
 	s.wake()
 }
 
-func (s *stream) wake() {
+func (s *noticeQueue) wake() {
 	select {
 	case s.woken <- struct{}{}:
 	default:
@@ -117,7 +117,7 @@ func (s *stream) wake() {
 }
 
 // pop returns nothing and no error while there is no news.
-func (s *stream) pop() (n *news, err error) {
+func (s *noticeQueue) pop() (n *notice, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.waiting) > 0 {
@@ -161,48 +161,48 @@ func (h *Hub) Changes(ctx context.Context, v *View) iter.Seq2[Change, error] {
 	}
 }
 
-func (v *View) subscribe() *stream {
+func (v *View) subscribe() *noticeQueue {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	s, now := &stream{woken: make(chan struct{}, 1)}, v.status.Load()
+	s, now := &noticeQueue{woken: make(chan struct{}, 1)}, v.status.Load()
 	if now.ended {
 		s.end(now.err)
 		return s
 	}
-	if v.streams[s] = struct{}{}; !now.asOf.IsZero() {
+	if v.queues[s] = struct{}{}; !now.asOf.IsZero() {
 		s.push(v.currentSnapshot())
 	}
 	if now.err != nil {
-		s.push(&news{trouble: now.err})
+		s.push(&notice{trouble: now.err})
 	}
 	return s
 }
 
-func (v *View) unsubscribe(s *stream) {
+func (v *View) unsubscribe(s *noticeQueue) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if delete(v.streams, s); len(v.streams) == 0 {
+	if delete(v.queues, s); len(v.queues) == 0 {
 		v.snapshot = nil
 	}
 }
 
 // currentSnapshot shares its users with every stream that has begun since they last changed.
-func (v *View) currentSnapshot() *news {
+func (v *View) currentSnapshot() *notice {
 	if v.snapshot == nil {
-		v.snapshot = &news{isSnapshot: true, sorted: &sync.Once{}, count: v.announced, joined: query.IDs{Small: v.small.announced(), Names: mapped(v.names.announced(), name.String)}}
+		v.snapshot = &notice{isSnapshot: true, sorted: &sync.Once{}, count: v.announced, joined: query.IDs{Small: v.small.announced(), Names: mapped(v.names.announced(), nameKey.String)}}
 	}
-	return &news{status: *v.status.Load(), isSnapshot: true, sorted: v.snapshot.sorted, count: v.snapshot.count, joined: v.snapshot.joined}
+	return &notice{viewStatus: *v.status.Load(), isSnapshot: true, sorted: v.snapshot.sorted, count: v.snapshot.count, joined: v.snapshot.joined}
 }
 
 func (v *View) publishSnapshot() {
-	for s := range v.streams {
+	for s := range v.queues {
 		s.push(v.currentSnapshot())
 	}
 }
 
-func (v *View) publish(n *news) {
+func (v *View) publish(n *notice) {
 	n.sorted = &sync.Once{}
-	for s := range v.streams {
+	for s := range v.queues {
 		s.push(n)
 	}
 }

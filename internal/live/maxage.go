@@ -35,7 +35,7 @@ func (h *Hub) KeepFresh(term query.Term, each bool, maxAge time.Duration) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if _, known := kept.Load(term); !known && !h.closed && kept.Size() < most {
-		s := newStanding(query.Task{Term: term, Each: each}, nil)
+		s := newSubscription(query.Task{Term: term, Each: each}, nil)
 		h.noteAsk(s, maxAge)
 		kept.Store(term, s)
 		h.schedule(s, false)
@@ -43,8 +43,8 @@ func (h *Hub) KeepFresh(term query.Term, each bool, maxAge time.Duration) {
 }
 
 // noteAsk polls twice within the age, so that the answer is renewed before it is too old.
-func (h *Hub) noteAsk(s *standing, maxAge time.Duration) {
-	if s.askedAt.Store(time.Now().UnixNano()); s.quicken(h.onGrid(maxAge / 2)) {
+func (h *Hub) noteAsk(s *subscription, maxAge time.Duration) {
+	if s.askedAt.Store(time.Now().UnixNano()); s.shortenPeriod(h.alignPeriod(maxAge / 2)) {
 		h.pollerOf(s.task.Window).wake()
 	}
 }
@@ -74,14 +74,14 @@ func (h *Hub) viewForChecks(ctx context.Context, term query.Term, maxAge time.Du
 	case maxAge < shortestAge || (known && v.status.Load().ended):
 		return v
 	case known:
-		h.noteAsk(v.standing, maxAge)
+		h.noteAsk(v.subscription, maxAge)
 		return v
 	}
 	h.mu.Lock()
 	// Callers who have not asked for a view leave most of the room to those who do.
 	if v, known = h.views.Load(term); !known && !h.closed && h.checkWindow(term.Window) == nil && h.views.Size() < MaxViews/4 {
 		v = newView(term)
-		h.noteAsk(v.standing, maxAge)
+		h.noteAsk(v.subscription, maxAge)
 		h.startView(v)
 	}
 	h.mu.Unlock()
@@ -95,8 +95,8 @@ func (h *Hub) viewForChecks(ctx context.Context, term query.Term, maxAge time.Du
 	return v
 }
 
-func (s *standing) isIdle() bool {
-	return s.holders.Load() == 0 && time.Since(time.Unix(0, s.askedAt.Load())) > idleAfter
+func (s *subscription) isIdle() bool {
+	return s.handles.Load() == 0 && time.Since(time.Unix(0, s.askedAt.Load())) > idleAfter
 }
 
 // dropIdle ends what nobody has asked for lately. It looks a few times a minute.

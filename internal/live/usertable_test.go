@@ -9,11 +9,11 @@ import (
 	"testing"
 )
 
-func (t *table[ID]) set(id ID, state member, keep bool) {
-	t.update(id, func(member, bool) (member, bool) { return state, keep })
+func (t *userTable[ID]) set(id ID, state userState, keep bool) {
+	t.update(id, func(userState, bool) (userState, bool) { return state, keep })
 }
 
-func (t *table[ID]) room() (slots int) {
+func (t *userTable[ID]) room() (slots int) {
 	for i := range t.shards {
 		slots += t.shards[i].slots.Load().len()
 	}
@@ -22,14 +22,14 @@ func (t *table[ID]) room() (slots int) {
 
 func TestTableEqualsAPlainMapAsItGrowsAndShrinks(t *testing.T) {
 	const ids = 3000
-	random, users, want := rand.New(rand.NewPCG(1, 2)), newTable[uint32](), map[uint32]member{}
+	random, users, want := rand.New(rand.NewPCG(1, 2)), newUserTable[uint32](), map[uint32]userState{}
 	for round, keptShare := range []float64{0.9, 0.5, 0.05, 0, 1, 0.3} {
 		if round == 5 {
 			users.clear()
 			clear(want)
 		}
 		for range 4 * ids {
-			id, state, keep := random.Uint32N(ids), member{marked: random.Uint32(), announced: random.IntN(2) == 0}, random.Float64() < keptShare
+			id, state, keep := random.Uint32N(ids), userState{marked: random.Uint32(), announced: random.IntN(2) == 0}, random.Float64() < keptShare
 			users.set(id, state, keep)
 			if want[id] = state; !keep {
 				delete(want, id)
@@ -45,7 +45,7 @@ func TestTableEqualsAPlainMapAsItGrowsAndShrinks(t *testing.T) {
 			t.Errorf("round %d: %d users in %d slots, want %d in at most 4 each", round, users.size(), users.room(), len(want))
 		}
 		announced := slices.DeleteFunc(slices.Sorted(maps.Keys(want)), func(id uint32) bool { return !want[id].announced })
-		got := users.where(func(state member) bool { return state.announced })
+		got := users.where(func(state userState) bool { return state.announced })
 		if slices.Sort(got); !slices.Equal(got, announced) {
 			t.Errorf("round %d: announced = %v, want %v", round, got, announced)
 		}
@@ -54,9 +54,9 @@ func TestTableEqualsAPlainMapAsItGrowsAndShrinks(t *testing.T) {
 
 func TestUsersWithOneTagAreToldApart(t *testing.T) {
 	const lastTag = 1<<32 - 1 // its search wraps around
-	var s shard[string]
-	s.add("ann", lastTag, member{})
-	s.add("bob", lastTag, member{})
+	var s tableShard[string]
+	s.add("ann", lastTag, userState{})
+	s.add("bob", lastTag, userState{})
 	at, _ := s.slots.Load().find("ann", lastTag)
 	s.remove(at)
 	for id, want := range map[string]bool{"ann": false, "bob": true, "cy": false} {
@@ -68,15 +68,15 @@ func TestUsersWithOneTagAreToldApart(t *testing.T) {
 
 func TestLookUpsAreRightWhileOthersComeAndGo(t *testing.T) {
 	const regulars, visitors = 200, 2000
-	users := newTable[string]()
+	users := newUserTable[string]()
 	for i := range regulars {
-		users.set("regular"+strconv.Itoa(i), member{}, true)
+		users.set("regular"+strconv.Itoa(i), userState{}, true)
 	}
 	var writers sync.WaitGroup
 	for _, prefix := range []string{"a", "b"} {
 		writers.Go(func() {
 			for i := range 10 * visitors {
-				users.set(prefix+strconv.Itoa(i%visitors), member{}, i/visitors%2 == 0)
+				users.set(prefix+strconv.Itoa(i%visitors), userState{}, i/visitors%2 == 0)
 			}
 		})
 	}

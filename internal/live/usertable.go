@@ -6,18 +6,18 @@ import (
 	"sync/atomic"
 )
 
-// table maps users to their states. It is safe for concurrent use, and has and size take no lock.
+// userTable maps users to their states. It is safe for concurrent use, and has and size take no lock.
 //
 // A look-up among many users costs what its cache misses cost. So the IDs lie
 // in flat arrays, where a general concurrent map has a pointer to each entry.
-type table[ID comparable] struct {
+type userTable[ID comparable] struct {
 	seed maphash.Seed
 	// With several, a mark waits at worst while a small part of the users is moved.
-	shards [32]shard[ID]
+	shards [32]tableShard[ID]
 	users  atomic.Int64
 }
 
-type shard[ID comparable] struct {
+type tableShard[ID comparable] struct {
 	slots atomic.Pointer[slots[ID]] // nil while it has no user
 
 	mu             sync.Mutex
@@ -30,7 +30,7 @@ type shard[ID comparable] struct {
 type slots[ID comparable] struct {
 	tags   []atomic.Uint32
 	ids    []ID
-	states []member // the shard's lock guards them
+	states []userState // the shard's lock guards them
 }
 
 // A slot's tag is one of the first two, or else part of its ID's hash.
@@ -40,23 +40,23 @@ const (
 	lowestUserTag
 )
 
-func newTable[ID comparable]() *table[ID] { return &table[ID]{seed: maphash.MakeSeed()} }
+func newUserTable[ID comparable]() *userTable[ID] { return &userTable[ID]{seed: maphash.MakeSeed()} }
 
-func (t *table[ID]) locate(id ID) (s *shard[ID], tag uint32) {
+func (t *userTable[ID]) locate(id ID) (s *tableShard[ID], tag uint32) {
 	hash := maphash.Comparable(t.seed, id)
 	return &t.shards[hash%uint64(len(t.shards))], max(uint32(hash>>32), lowestUserTag)
 }
 
-func (t *table[ID]) has(id ID) bool {
+func (t *userTable[ID]) has(id ID) bool {
 	s, tag := t.locate(id)
 	_, found := s.slots.Load().find(id, tag)
 	return found
 }
 
-func (t *table[ID]) size() int { return int(t.users.Load()) }
+func (t *userTable[ID]) size() int { return int(t.users.Load()) }
 
-func (t *table[ID]) load(id ID) (state member, found bool) {
-	t.update(id, func(current member, isThere bool) (member, bool) {
+func (t *userTable[ID]) load(id ID) (state userState, found bool) {
+	t.update(id, func(current userState, isThere bool) (userState, bool) {
 		state, found = current, isThere
 		return current, isThere
 	})
@@ -65,12 +65,12 @@ func (t *table[ID]) load(id ID) (state member, found bool) {
 
 // update gives change the user's state, which is zero for a stranger, and takes
 // from it the next one, and whether to have the user. Change must not use the table.
-func (t *table[ID]) update(id ID, change func(state member, found bool) (next member, keep bool)) {
+func (t *userTable[ID]) update(id ID, change func(state userState, found bool) (next userState, keep bool)) {
 	s, tag := t.locate(id)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	current := s.slots.Load()
-	var state member
+	var state userState
 	at, found := current.find(id, tag)
 	if found {
 		state = current.states[at]
@@ -88,11 +88,11 @@ func (t *table[ID]) update(id ID, change func(state member, found bool) (next me
 }
 
 // where returns the users whose states match.
-func (t *table[ID]) where(matches func(member) bool) (ids []ID) {
+func (t *userTable[ID]) where(matches func(userState) bool) (ids []ID) {
 	for i := range t.shards {
 		s := &t.shards[i]
 		s.mu.Lock()
-		s.slots.Load().each(func(id ID, _ uint32, state member) {
+		s.slots.Load().each(func(id ID, _ uint32, state userState) {
 			if matches(state) {
 				ids = append(ids, id)
 			}
@@ -102,7 +102,7 @@ func (t *table[ID]) where(matches func(member) bool) (ids []ID) {
 	return ids
 }
 
-func (t *table[ID]) clear() {
+func (t *userTable[ID]) clear() {
 	for i := range t.shards {
 		s := &t.shards[i]
 		s.mu.Lock()
@@ -114,7 +114,7 @@ func (t *table[ID]) clear() {
 }
 
 // add keeps a quarter of the slots free, so that searches are short.
-func (s *shard[ID]) add(id ID, tag uint32, state member) {
+func (s *tableShard[ID]) add(id ID, tag uint32, state userState) {
 	if s.users++; 4*(s.users+s.vacated) > 3*s.slots.Load().len() {
 		s.move()
 	}
@@ -122,7 +122,7 @@ func (s *shard[ID]) add(id ID, tag uint32, state member) {
 }
 
 // remove keeps a quarter of the slots in use, so that memory follows the users down.
-func (s *shard[ID]) remove(at int) {
+func (s *tableShard[ID]) remove(at int) {
 	current := s.slots.Load()
 	current.tags[at].Store(vacatedTag)
 	if s.users, s.vacated = s.users-1, s.vacated+1; 4*s.users < current.len() {
@@ -131,10 +131,10 @@ func (s *shard[ID]) remove(at int) {
 }
 
 // move leaves the old slots as they are, since a look-up may still be reading them.
-func (s *shard[ID]) move() {
+func (s *tableShard[ID]) move() {
 	var next *slots[ID]
 	if room := 2 * s.users; room > 0 {
-		next = &slots[ID]{make([]atomic.Uint32, room), make([]ID, room), make([]member, room)}
+		next = &slots[ID]{make([]atomic.Uint32, room), make([]ID, room), make([]userState, room)}
 		s.slots.Load().each(next.put)
 	}
 	s.slots.Store(next)
@@ -171,7 +171,7 @@ func (s *slots[ID]) find(id ID, tag uint32) (at int, found bool) {
 	}
 }
 
-func (s *slots[ID]) put(id ID, tag uint32, state member) {
+func (s *slots[ID]) put(id ID, tag uint32, state userState) {
 	at := s.home(tag)
 	for s.tags[at].Load() != freeTag {
 		at = s.after(at)
@@ -180,7 +180,7 @@ func (s *slots[ID]) put(id ID, tag uint32, state member) {
 	s.tags[at].Store(tag)
 }
 
-func (s *slots[ID]) each(visit func(id ID, tag uint32, state member)) {
+func (s *slots[ID]) each(visit func(id ID, tag uint32, state userState)) {
 	for at := range s.len() {
 		if tag := s.tags[at].Load(); tag >= lowestUserTag {
 			visit(s.ids[at], tag, s.states[at])
