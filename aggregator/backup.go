@@ -31,19 +31,20 @@ func (a *Aggregator) Backup(ctx context.Context, w io.Writer) error {
 // minute, hour or day of one event, so a recent visit counts three times.
 type Restored struct {
 	// Began is when the backup began, by the clock of the Redis that it was taken from.
-	Began time.Time
+	Began time.Time `json:"began"`
 	// Marks are in the namespace now, and may have been before.
-	Marks int64
-	// TooOld were left out because the namespace no longer keeps their minute,
-	// hour or day. TooOldDays is those among them that were in days.
-	TooOld, TooOldDays int64
+	Marks int64 `json:"marks"`
+	// TooOld were left out because the namespace no longer keeps their minute, hour or day.
+	TooOld int64 `json:"too_old"`
+	// TooOldDays is those among TooOld that were in days.
+	TooOldDays int64 `json:"too_old_days"`
 	// Erased were left out because their user has been erased, or their event
 	// dropped, since the backup began.
-	Erased int64
+	Erased int64 `json:"erased"`
 	// ErasesUnknown is set unless the backup is known to be of this namespace, and that
 	// has lost nothing since. Erases and drops that only the source knew of, made after
 	// Began, have then been undone: make them again.
-	ErasesUnknown bool
+	ErasesUnknown bool `json:"erases_unknown"`
 }
 
 // Restore merges a backup into the namespace, which may be in use. It removes

@@ -3,7 +3,6 @@ package aggregator
 import (
 	"context"
 	"maps"
-	"slices"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/fault"
@@ -14,11 +13,13 @@ import (
 const maxCountedEvents = 10_000
 
 // Counts is a number of distinct users for each of some events.
-//
-//	Users map[string]int // by event
-//	AsOf  time.Time
-//	Coverage
-type Counts = query.Counts
+type Counts struct {
+	// Users has the numbers by event.
+	Users map[string]int `json:"counts"`
+	// AsOf is the time of the answer, as in [Count].
+	AsOf time.Time `json:"as_of,omitzero"`
+	Coverage
+}
 
 // CountEach counts the window's users in many events at once, at far less cost
 // than one by one. It takes up to 10,000 names and patterns, such as "course:*".
@@ -38,8 +39,8 @@ func (a *Aggregator) CountEachCached(ctx context.Context, window Window, maxAge 
 		if err == nil {
 			a.hub.KeepFresh(list, true, maxAge)
 		}
-		counts.Users, counts.Warnings = maps.Clone(counts.Users), slices.Clone(counts.Warnings) // other callers get the same
-		return counts, err
+		// Other callers get the same map.
+		return Counts{Users: maps.Clone(counts.Users), AsOf: counts.AsOf, Coverage: coverageOf(counts.Coverage)}, err
 	})
 }
 

@@ -11,17 +11,29 @@ import (
 )
 
 // Exported is a part of an export. Its edges are those of the whole, and its warnings its own.
-//
-//	Groups []ExportGroup // may be empty
-//	Coverage
-type Exported = query.Exported
+type Exported struct {
+	// Groups are in the order of the export. There may be none.
+	Groups []ExportGroup `json:"groups"`
+	Coverage
+}
 
 // ExportGroup is users of one event in one step. Where there are many, the next part goes on with them.
-//
-//	At    time.Time // the start of what is kept of the step
-//	Event string
-//	IDs   []string
-type ExportGroup = query.Group
+type ExportGroup struct {
+	// At is the start of what is kept of the step.
+	At time.Time `json:"time"`
+	// Event is a name, never a pattern.
+	Event string `json:"event"`
+	// IDs are in the order of a [Listing].
+	IDs []string `json:"ids"`
+}
+
+func exportedOf(part query.Exported) Exported {
+	exported := Exported{Coverage: coverageOf(part.Coverage)}
+	for _, group := range part.Groups {
+		exported.Groups = append(exported.Groups, ExportGroup(group))
+	}
+	return exported
+}
 
 // Export yields the users of each step, oldest first, in bounded memory. The events of a pattern
 // come one by one within each step, sorted, so use [Aggregator.Matching] with "*" for everything.
@@ -57,9 +69,9 @@ func (e *Event) export(ctx context.Context, window Window, step Step, ids []stri
 		for part, partErr := range e.agg.engine.Export(ctx, e.term(window), parsed, ids) {
 			took += time.Since(resumed)
 			if err = partErr; err == nil && e.agg.closed.Load() {
-				part, err = Exported{}, ErrClosed
+				part, err = query.Exported{}, ErrClosed
 			}
-			if !yield(part, err) || err != nil {
+			if !yield(exportedOf(part), err) || err != nil {
 				return
 			}
 			resumed = time.Now()

@@ -38,17 +38,23 @@ func askByStep[T any](a *Aggregator, step Step, finest calendar.Tier, run func(c
 }
 
 // Series is a count for each step of a window.
-//
-//	Points []Point // oldest first; empty steps are included, future ones are not
-//	Coverage
-type Series = query.Series
+type Series struct {
+	// Points are oldest first. Empty steps are included, and future ones are not.
+	Points []Point `json:"points"`
+	Coverage
+}
 
 // Point is the number of distinct users in one step.
-//
-//	From, To time.Time
-//	Users    int
-//	Partial  bool // the step is still running or has partly expired
-type Point = query.Point
+type Point struct {
+	// From is the start of the step.
+	From time.Time `json:"from"`
+	// To is the end of the step, and is exclusive.
+	To time.Time `json:"to"`
+	// Users counts each user once.
+	Users int `json:"count"`
+	// Partial says that the step is still running or has partly expired.
+	Partial bool `json:"partial"`
+}
 
 // Series counts users step by step: with Day, Week or Month it gives DAU, WAU
 // or MAU. The window is widened to whole steps. The zero Window is the last
@@ -66,21 +72,27 @@ func (e *Event) Series(ctx context.Context, window Window, step Step) (Series, e
 // Partial where those reach before what is kept. Past 20,000 steps it fails with ErrLimitExceeded.
 func (e *Event) RollingSeries(ctx context.Context, window Window, step Step, steps int) (Series, error) {
 	return askByStep(e.agg, step, calendar.Minute, func(step calendar.Step) (Series, error) {
-		return e.agg.engine.RollingSeries(ctx, e.term(window), step, steps)
+		found, err := e.agg.engine.RollingSeries(ctx, e.term(window), step, steps)
+		points := make([]Point, len(found.Points))
+		for i, point := range found.Points {
+			points[i] = Point(point)
+		}
+		return Series{points, coverageOf(found.Coverage)}, err
 	})
 }
 
 // Sighting is when a user was last active.
 type Sighting struct {
 	// At is the start of the newest minute, hour or day that holds the user.
-	At time.Time
+	At time.Time `json:"at"`
 	// Precision is the finest of Minute, Hour and Day that is still kept there.
-	Precision Step
+	Precision Step `json:"precision"`
 }
 
-// Sightings has an entry in Seen for each user who was active in the window.
+// Sightings says when some users were last active.
 type Sightings struct {
-	Seen map[string]Sighting
+	// Seen has an entry, by ID, for each user who was active in the window.
+	Seen map[string]Sighting `json:"last_seen"`
 	Coverage
 }
 
@@ -92,7 +104,7 @@ func (e *Event) LastSeen(ctx context.Context, window Window, ids []string) (Sigh
 			return Sightings{}, err
 		}
 		found, err := e.agg.engine.LastSeen(ctx, e.term(window), ids)
-		sightings := Sightings{Seen: make(map[string]Sighting, len(found.Seen)), Coverage: found.Coverage}
+		sightings := Sightings{Seen: make(map[string]Sighting, len(found.Seen)), Coverage: coverageOf(found.Coverage)}
 		for id, sighting := range found.Seen {
 			sightings.Seen[id] = Sighting{sighting.At, Step(sighting.Tier.String())}
 		}
@@ -111,20 +123,27 @@ type RetentionOptions struct {
 	ReturnEvent string
 }
 
-// Retention is a cohort for each step of a window, oldest first.
+// Retention is a table of how many of each step's users came back in later steps.
 type Retention struct {
-	Cohorts []Cohort
+	// Cohorts has one for each step of the window, oldest first.
+	Cohorts []Cohort `json:"cohorts"`
 	Coverage
 }
 
-// Cohort is the users of one step. Returned[k] of them were active k steps
-// later, up to the window's end; steps that have not begun are absent, not zero.
-//
-//	From, To time.Time
-//	Size     int
-//	Returned []int
-//	Partial  bool // the last cell is still running, or the cohort has partly expired
-type Cohort = query.Cohort
+// Cohort is the users of one step, and how many of them came back.
+type Cohort struct {
+	// From is the start of the step.
+	From time.Time `json:"from"`
+	// To is the end of the step, and is exclusive.
+	To time.Time `json:"to"`
+	// Size is the number of users in the cohort.
+	Size int `json:"size"`
+	// Returned has, at k, how many of them were active k steps later, up to the
+	// window's end. Steps that have not begun are absent, not zero.
+	Returned []int `json:"returned"`
+	// Partial says that the last cell is still running, or that the cohort has partly expired.
+	Partial bool `json:"partial"`
+}
 
 // Retention returns how many of each step's users came back in later steps.
 // The window is as for [Event.Series]. Past 450 cohorts, about 100,000 cells,
@@ -149,7 +168,11 @@ func (e *Event) retention(ctx context.Context, window Window, options RetentionO
 		found, err := e.agg.engine.Retention(ctx, query.RetentionQuestion{
 			Term: e.term(window), Step: step, OnlyNew: options.OnlyNew, ReturnEvent: returnEvent, OnOrAfter: onOrAfter,
 		})
-		return Retention(found), err
+		cohorts := make([]Cohort, len(found.Cohorts))
+		for i, cohort := range found.Cohorts {
+			cohorts[i] = Cohort(cohort)
+		}
+		return Retention{cohorts, coverageOf(found.Coverage)}, err
 	})
 }
 

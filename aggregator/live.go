@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -73,8 +72,7 @@ func (l *Live) Count() (Count, error) {
 		return Count{}, errStopped
 	}
 	count, err := l.view.Count()
-	count.Warnings = slices.Clone(count.Warnings)
-	return count, err
+	return countOf(count), err
 }
 
 // AsOf is when the view last read Redis, or the zero time.
@@ -84,14 +82,33 @@ func (l *Live) AsOf() time.Time {
 }
 
 // Change is who has joined a live view and who has left it. No user is in both lists.
-//
-//	Joined, Left []string
-//	Snapshot     bool // Joined is some of the users who were there at the start
-//	More         bool // further parts of the snapshot follow
-//	Users        int  // in the view after this change, or after the whole snapshot
-//	AsOf         time.Time
-//	Coverage
-type Change = live.Change
+type Change struct {
+	// Joined are the users who have come since the change before.
+	Joined []string `json:"joined"`
+	// Left are the users who have gone since the change before.
+	Left []string `json:"left"`
+	// Snapshot says that Joined is some of the users who were there at the start.
+	Snapshot bool `json:"snapshot,omitempty"`
+	// More says that further parts of the snapshot follow.
+	More bool `json:"more,omitempty"`
+	// Users is the number in the view after this change, or after the whole snapshot.
+	Users int `json:"count"`
+	// AsOf is when the view read Redis for this change.
+	AsOf time.Time `json:"as_of"`
+	Coverage
+}
+
+func changeOf(change live.Change) Change {
+	return Change{
+		Joined:   change.Joined,
+		Left:     change.Left,
+		Snapshot: change.Snapshot,
+		More:     change.More,
+		Users:    change.Users,
+		AsOf:     change.AsOf,
+		Coverage: coverageOf(change.Coverage),
+	}
+}
 
 // Changes yields everybody in the view as a snapshot, in parts of up to 10,000
 // users, and then a change after each poll that has found one. It ends with
@@ -108,7 +125,7 @@ func (l *Live) Changes(ctx context.Context) iter.Seq2[Change, error] {
 		defer cancel()
 		defer context.AfterFunc(ctx, cancel)()
 		for change, err := range l.hub.Changes(own, l.view) {
-			if ctx.Err() != nil || !yield(change, err) || errors.Is(err, ErrClosed) {
+			if ctx.Err() != nil || !yield(changeOf(change), err) || errors.Is(err, ErrClosed) {
 				return
 			}
 		}

@@ -35,13 +35,19 @@ func (e *Event) term(window Window) query.Term {
 	return query.Term{Event: e.name, Window: window.window}
 }
 
-// Count is a number of distinct users. Every mark that this process had taken,
-// or another had delivered, by AsOf is included.
-//
-//	Users int
-//	AsOf  time.Time
-//	Coverage
-type Count = query.Count
+// Count is a number of distinct users.
+type Count struct {
+	// Users counts each user once.
+	Users int `json:"count"`
+	// AsOf is the time of the answer. Every mark that this process had taken
+	// by then, or that another had delivered, is included.
+	AsOf time.Time `json:"as_of,omitzero"`
+	Coverage
+}
+
+func countOf(count query.Count) Count {
+	return Count{Users: count.Users, AsOf: count.AsOf, Coverage: coverageOf(count.Coverage)}
+}
 
 // Count returns how many users were active in the window.
 func (e *Event) Count(ctx context.Context, window Window) (Count, error) {
@@ -51,12 +57,11 @@ func (e *Event) Count(ctx context.Context, window Window) (Count, error) {
 // CountCached is [Event.Count], but may return an answer up to maxAge old. While
 // callers go on asking, the poll that watchers share keeps that answer in memory.
 func (e *Event) CountCached(ctx context.Context, window Window, maxAge time.Duration) (Count, error) {
-	count, err := ask(e.agg, func() (Count, error) { return e.agg.engine.Count(ctx, e.term(window), maxAge) })
+	count, err := ask(e.agg, func() (query.Count, error) { return e.agg.engine.Count(ctx, e.term(window), maxAge) })
 	if err == nil {
 		e.agg.hub.KeepFresh(e.term(window), false, maxAge)
 	}
-	count.Warnings = slices.Clone(count.Warnings) // other callers get the same count
-	return count, err
+	return countOf(count), err
 }
 
 // Active returns the users who were active in the window.
@@ -74,12 +79,18 @@ func (e *Event) IsActive(ctx context.Context, window Window, id string) (bool, e
 	return presence.Active[id], err
 }
 
-// Presence says of each user that was asked about whether they were active.
-//
-//	Active map[string]bool
-//	AsOf   time.Time
-//	Coverage
-type Presence = query.Presence
+// Presence says of some users whether they were active.
+type Presence struct {
+	// Active has an entry, by ID, for each user that was asked about.
+	Active map[string]bool `json:"active"`
+	// AsOf is the time of the answer, as in [Count].
+	AsOf time.Time `json:"as_of,omitzero"`
+	Coverage
+}
+
+func presenceOf(presence query.Presence) Presence {
+	return Presence{Active: presence.Active, AsOf: presence.AsOf, Coverage: coverageOf(presence.Coverage)}
+}
 
 // Check is [Event.IsActive] for many users at once.
 func (e *Event) Check(ctx context.Context, window Window, ids []string) (Presence, error) {
@@ -94,9 +105,10 @@ func (e *Event) CheckCached(ctx context.Context, window Window, ids []string, ma
 			return Presence{}, err
 		}
 		if presence, answered := e.agg.hub.Check(ctx, e.term(window), ids, maxAge); answered {
-			return presence, nil
+			return presenceOf(presence), nil
 		}
-		return e.agg.engine.Check(ctx, e.term(window), ids)
+		presence, err := e.agg.engine.Check(ctx, e.term(window), ids)
+		return presenceOf(presence), err
 	})
 }
 
@@ -118,13 +130,16 @@ type Paging struct {
 	Cursor string
 }
 
-// Listing is one page of users: integers below 2^28 first, ascending, then the other IDs.
-//
-//	IDs        []string
-//	Count      int    // of the users on all pages, as of the first
-//	NextCursor string // empty on the last page
-//	Coverage
-type Listing = query.Listing
+// Listing is one page of users.
+type Listing struct {
+	// IDs has integers below 2^28 first, ascending, and then the other IDs.
+	IDs []string `json:"ids"`
+	// Count is the number of users on all pages, as of the first.
+	Count int `json:"count"`
+	// NextCursor is the [Paging] cursor of the next page, and is empty on the last.
+	NextCursor string `json:"next_cursor,omitempty"`
+	Coverage
+}
 
 // List returns one page of the users who were active in the window. To go
 // through all of them within one process, [Event.Active] is simpler.
@@ -144,18 +159,19 @@ func (e *Event) List(ctx context.Context, window Window, paging Paging) (Listing
 }
 
 func (a *Aggregator) list(ctx context.Context, segment query.Segment, paging Paging) (Listing, error) {
-	return ask(a, func() (Listing, error) {
+	page, err := ask(a, func() (query.Listing, error) {
 		switch limit := cmp.Or(paging.Limit, defaultLimit); {
 		case limit < 0:
-			return Listing{}, fault.New(ErrBadRequest, "limit is %d: use 1 to %d", limit, maxLimit)
+			return query.Listing{}, fault.New(ErrBadRequest, "limit is %d: use 1 to %d", limit, maxLimit)
 		case limit > maxLimit:
-			return Listing{}, fault.New(ErrLimitExceeded, "limit is %d: use at most %d, and follow the cursor", limit, maxLimit)
+			return query.Listing{}, fault.New(ErrLimitExceeded, "limit is %d: use at most %d, and follow the cursor", limit, maxLimit)
 		case paging.Cursor != "":
 			return a.engine.Continue(ctx, paging.Cursor, limit)
 		default:
 			return a.engine.List(ctx, segment, limit)
 		}
 	})
+	return Listing{IDs: page.IDs, Count: page.Count, NextCursor: page.NextCursor, Coverage: coverageOf(page.Coverage)}, err
 }
 
 // Events returns the default event and every named event that has marks, sorted.
@@ -163,14 +179,24 @@ func (a *Aggregator) Events(ctx context.Context) ([]string, error) {
 	return ask(a, func() ([]string, error) { return a.engine.Events(ctx) })
 }
 
-// Days is the starts of the first and the last day on which an event has marks. An erase need not narrow them.
-//
-//	First, Last time.Time
-type Days = query.Days
+// Days is the days on which an event has marks. An erase need not narrow them.
+type Days struct {
+	// First is the start of the first such day.
+	First time.Time `json:"first"`
+	// Last is the start of the last such day.
+	Last time.Time `json:"last"`
+}
 
 // EventDays returns the days of each event that has marks in what is kept.
 func (a *Aggregator) EventDays(ctx context.Context) (map[string]Days, error) {
-	return ask(a, func() (map[string]Days, error) { return a.engine.EventDays(ctx) })
+	return ask(a, func() (map[string]Days, error) {
+		found, err := a.engine.EventDays(ctx)
+		each := make(map[string]Days, len(found))
+		for event, days := range found {
+			each[event] = Days(days)
+		}
+		return each, err
+	})
 }
 
 // Count is [Event.Count] for the default event.

@@ -3,7 +3,6 @@ package aggregator
 import (
 	"context"
 	"iter"
-	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
@@ -19,11 +18,7 @@ func (s *Set) Count() int { return s.set.Len() }
 
 // Coverage returns the time that the set covers: for a combined set, from the
 // earliest start of its parts to their latest end.
-func (s *Set) Coverage() Coverage {
-	coverage := s.set.Coverage
-	coverage.Warnings = slices.Clone(coverage.Warnings)
-	return coverage
-}
+func (s *Set) Coverage() Coverage { return coverageOf(s.set.Coverage) }
 
 // IDs yields each user once: integers below 2^28 first, ascending, then the
 // other IDs, which it reads from Redis as it goes. It ends after an error.

@@ -25,7 +25,10 @@ func (a *Aggregator) Watch(window Window, interval time.Duration) *Watcher {
 // Count returns the latest count without waiting. If the latest attempt
 // failed, it returns that error and the last good count, whose AsOf says how
 // old it is. Before the first count has arrived the error is ErrUnavailable.
-func (w *Watcher) Count() (Count, error) { return w.watcher.Count() }
+func (w *Watcher) Count() (Count, error) {
+	count, err := w.watcher.Count()
+	return countOf(count), err
+}
 
 // Ready is closed once the first attempt to count has ended, well or not.
 func (w *Watcher) Ready() <-chan struct{} { return w.watcher.Ready() }

@@ -51,13 +51,26 @@ func ParseWindow(last, from, to, period string) (Window, error) {
 	return Window{window}, err
 }
 
-// Coverage is the time that an answer covers, in the namespace's zone.
-//
-//	From, To time.Time // To is exclusive
-//	Warnings []Warning
-type Coverage = query.Coverage
+// Coverage is the time that an answer covers, in the namespace's zone, and what to know about the answer.
+type Coverage struct {
+	// From is the start of the window that was used.
+	From time.Time `json:"from"`
+	// To is its end, and is exclusive.
+	To time.Time `json:"to"`
+	// Warnings say why the answer may not be what it seems. Most answers have none.
+	Warnings []Warning `json:"warnings,omitempty"`
+}
 
-// Warning qualifies an answer, with a Code and a Message. Later releases may add to these codes:
+// coverageOf copies the warnings, since the engine may give the same ones to other callers.
+func coverageOf(coverage query.Coverage) Coverage {
+	public := Coverage{From: coverage.From, To: coverage.To}
+	for _, warning := range coverage.Warnings {
+		public.Warnings = append(public.Warnings, Warning(warning))
+	}
+	return public
+}
+
+// Warning qualifies an answer without making it an error. Later releases may add to these codes:
 //
 //   - "unknown_event": the event has no marks, or the pattern matches none. For the default event, the message names events that have.
 //   - "outside_data": the steps of a series, a retention table, a frequency or a lifecycle reach well outside the days that hold marks.
@@ -67,4 +80,9 @@ type Coverage = query.Coverage
 //   - "evicted": the answer needs keys from before a time when Redis evicted some of their kind.
 //   - "refused": marks of that time were refused at the limit of names, of events or of the buffer.
 //   - "replica": Redis is a writable replica, whose data may lag.
-type Warning = query.Warning
+type Warning struct {
+	// Code is for programs to test.
+	Code string `json:"code"`
+	// Message is for people to read.
+	Message string `json:"message"`
+}
