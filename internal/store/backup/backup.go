@@ -66,7 +66,7 @@ func (s *saving) run(ctx context.Context, w io.Writer) error {
 	}
 	pages := s.inventory.Pages()
 	for _, page := range pages {
-		for refs := range s.inventory.Refs(page, read.PagesPerTrip) {
+		for refs := range s.inventory.Refs(page, store.PagesPerTrip) {
 			s.total += int64(len(refs))
 		}
 	}
@@ -144,17 +144,17 @@ func (s *saving) writePage(ctx context.Context, page bitpage.Page) error {
 	p := &pageWriter{saving: s, page: page}
 	// By the slower clock, so that a machine with a wrong date leaves nothing out.
 	now := s.Keeper.SlowerClock(s.inventory.Metadata)
-	for refs := range s.inventory.Refs(page, read.PagesPerTrip) {
-		fetches, refOf := make([]*read.Fetch, 0, len(refs)), make(map[*read.Fetch]*store.Ref, len(refs))
+	for refs := range s.inventory.Refs(page, store.PagesPerTrip) {
+		fetches, refOf := make([]*store.Fetch, 0, len(refs)), make(map[*store.Fetch]*store.Ref, len(refs))
 		for i, ref := range refs {
 			if s.inventory.TTL(ref.Bucket, now) > 0 {
-				f := &read.Fetch{At: ref.Location(), Want: read.BothKeys}
+				f := &store.Fetch{At: ref.Location(), Want: store.BothKeys}
 				if fetches, refOf[f] = append(fetches, f), &refs[i]; ref.Sheet {
-					f.Want = read.WholeSheet
+					f.Want = store.WholeSheet
 				}
 			}
 		}
-		if err := read.FetchEach(ctx, s.Keeper.Store, fetches, func(read []*read.Fetch) error { return p.writeTrip(ctx, read, refOf) }); err != nil {
+		if err := store.FetchEach(ctx, s.Keeper.Store, fetches, func(read []*store.Fetch) error { return p.writeTrip(ctx, read, refOf) }); err != nil {
 			return err
 		}
 		s.done += int64(len(refs))
@@ -163,7 +163,7 @@ func (s *saving) writePage(ctx context.Context, page bitpage.Page) error {
 	return nil
 }
 
-func (p *pageWriter) writeTrip(ctx context.Context, read []*read.Fetch, refOf map[*read.Fetch]*store.Ref) error {
+func (p *pageWriter) writeTrip(ctx context.Context, read []*store.Fetch, refOf map[*store.Fetch]*store.Ref) error {
 	const rowsPerStep = 8192
 	var rows []row
 	for i, f := range read {
@@ -187,7 +187,7 @@ func (p *pageWriter) writeTrip(ctx context.Context, read []*read.Fetch, refOf ma
 	return p.lanes.visit(ctx, p.out.erase)
 }
 
-func (p *pageWriter) appendRows(rows []row, ref store.Ref, f *read.Fetch) ([]row, error) {
+func (p *pageWriter) appendRows(rows []row, ref store.Ref, f *store.Fetch) ([]row, error) {
 	add := func(event string, users *roaring.Bitmap) {
 		// An event that the inventory lacks is newer than the backup, and so is a name past the dictionary's horizon.
 		if _, listed := p.hasRows[event]; listed {

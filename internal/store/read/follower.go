@@ -7,6 +7,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/journal"
 )
 
@@ -157,11 +158,11 @@ func (f *follower) seeStamp(written string, head journal.Position) {
 }
 
 // noteRead tells the follower of a write without a record that a read has seen, since news may never show it.
-func (c *cache) noteRead(lane bitpage.Lane, state *laneState) {
+func (c *cache) noteRead(lane bitpage.Lane, state *store.LaneAtRead) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if f := &c.lanes[lane]; f.line != 0 && state.stamp != state.head.Tag {
-		f.seeStamp(state.stamp, state.head)
+	if f := &c.lanes[lane]; f.line != 0 && state.Stamp != state.Head.Tag {
+		f.seeStamp(state.Stamp, state.Head)
 	}
 }
 

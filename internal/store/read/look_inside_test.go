@@ -12,7 +12,6 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/store/read"
 )
 
 const containerBits = 1 << 16
@@ -80,9 +79,9 @@ func (r *rig) setPacked(value []byte) store.Location {
 	return at
 }
 
-func (r *rig) askBits(at store.Location, toChange bool, offsets ...uint32) *read.Fetch {
-	page := &read.Fetch{At: at, Want: read.WantBits(at, roaring.BitmapOf(offsets...), toChange)}
-	read.FetchSome(r.t.Context(), r.Store, []*read.Fetch{page})
+func (r *rig) askBits(at store.Location, toChange bool, offsets ...uint32) *store.Fetch {
+	page := &store.Fetch{At: at, Want: store.WantBits(at, roaring.BitmapOf(offsets...), toChange)}
+	store.FetchSome(r.t.Context(), r.Store, []*store.Fetch{page})
 	return page
 }
 

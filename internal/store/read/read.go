@@ -31,7 +31,7 @@ type step struct {
 	users bitpage.Parts
 	sheet bitpage.Sheet // if it is shared, in place of users
 	item  *item
-	fetch *Fetch
+	fetch *store.Fetch
 	bits  *roaring.Bitmap // those that were wanted, if not all
 }
 
@@ -45,18 +45,18 @@ func (r *pageReading) readTrip(ctx context.Context) error {
 			}
 		}
 	}()
-	if len(t.pages) > 0 {
+	if len(t.Pages) > 0 {
 		release, err := r.reader.reserve(ctx, t)
 		if err != nil {
 			return err
 		}
 		defer release()
-		fetch(ctx, r.reader.Store, t, &r.dictionary)
+		store.FetchTrip(ctx, r.reader.Store, t, &r.dictionary)
 	}
 	pages, now := make([]step, 0, len(steps)), r.reader.Now()
 	for i, s := range steps {
 		if s.item != nil && s.fetch.Unread {
-			r.sizes[i] = pageSize{bytes: s.fetch.bytes}
+			r.sizes[i] = pageSize{bytes: s.fetch.Bytes}
 			continue
 		} else if s.item != nil {
 			var err error
@@ -75,8 +75,8 @@ func (r *pageReading) readTrip(ctx context.Context) error {
 }
 
 // plan takes the next pages from the cache or puts them into a trip, until that is full.
-func (r *pageReading) plan() (t *trip, steps []step) {
-	t, steps = &trip{room: r.reader.Redis.TripBytes()}, make([]step, 0, min(len(r.refs), PagesPerTrip))
+func (r *pageReading) plan() (t *store.Trip, steps []step) {
+	t, steps = &store.Trip{Room: r.reader.Redis.TripBytes()}, make([]step, 0, min(len(r.refs), store.PagesPerTrip))
 	var served bitpage.Parts // one array for all
 	for i, ref := range r.refs {
 		var s step
@@ -85,17 +85,17 @@ func (r *pageReading) plan() (t *trip, steps []step) {
 			steps = append(steps, step{users: served[before:]})
 			continue
 		}
-		s.fetch = &Fetch{At: ref.Location(), Want: s.item.stamp, header: s.item.header, bytes: r.sizes[i].bytes}
+		s.fetch = &store.Fetch{At: ref.Location(), Want: s.item.stamp, Header: s.item.header, Bytes: r.sizes[i].bytes}
 		if lookedInto {
 			s.bits = r.only[ref.Page].Clone() // a visit may change them
-			s.fetch.Want = WantBits(s.fetch.At, s.bits, false)
+			s.fetch.Want = store.WantBits(s.fetch.At, s.bits, false)
 		} else if ref.Sheet {
-			s.fetch.Want = WholeSheet
+			s.fetch.Want = store.WholeSheet
 		}
 		if r.sizes[i].early && s.item.content != (content{}) {
-			s.fetch.bytes = 0
+			s.fetch.Bytes = 0
 		}
-		if !t.add(s.fetch) {
+		if !t.Add(s.fetch) {
 			r.reader.cache.abandon(s.item)
 			break
 		}
@@ -107,15 +107,15 @@ func (r *pageReading) plan() (t *trip, steps []step) {
 // reserve takes room for a trip among those of the other queries. Where there
 // is none, a trip waits only for pages whose size it knows, so that a question
 // with a small answer never queues behind large ones.
-func (r *Reader) reserve(ctx context.Context, t *trip) (release func(), err error) {
+func (r *Reader) reserve(ctx context.Context, t *store.Trip) (release func(), err error) {
 	const unreservedBytes = 32 << 10
-	if release, reserved := r.Redis.TryReserve(t.sized + t.unsized); reserved {
+	if release, reserved := r.Redis.TryReserve(t.Sized + t.Unsized); reserved {
 		return release, nil
 	}
-	if t.unsized = min(t.unsized, unreservedBytes); t.sized <= unreservedBytes {
+	if t.Unsized = min(t.Unsized, unreservedBytes); t.Sized <= unreservedBytes {
 		return func() {}, nil
 	}
-	return r.Redis.Reserve(ctx, t.sized)
+	return r.Redis.Reserve(ctx, t.Sized)
 }
 
 // finish returns the users of a page that Redis has answered for.
@@ -127,17 +127,17 @@ func (r *pageReading) finish(ctx context.Context, ref store.Ref, s step, now tim
 	case err != nil:
 	case !now.Before(s.item.expires):
 		err = redisrun.Advise(redisrun.Stale, "the query took so long that the start of its window has expired: ask again", errors.New(s.fetch.At.Name))
-	case s.fetch.lane.folded < s.item.folded:
+	case s.fetch.Lane.Folded < s.item.folded:
 		err = redisrun.Fail(redisrun.Stale, errors.New("a failover has undone a fold"))
-	case s.fetch.lane.keepRevision > r.found.KeepRevision: // the page may have been discarded
-		err = r.reader.CheckKeepPolicy(ctx, &r.found, ref.Page.Lane, s.fetch.lane.keepRevision)
+	case s.fetch.Lane.KeepRevision > r.found.KeepRevision: // the page may have been discarded
+		err = r.reader.CheckKeepPolicy(ctx, &r.found, ref.Page.Lane, s.fetch.Lane.KeepRevision)
 	}
 	if err != nil {
 		return nil, err
 	}
-	r.checkLane(ctx, ref.Page.Lane, s.fetch.lane.epoch)
-	r.reader.cache.noteRead(ref.Page.Lane, s.fetch.lane)
-	lane, head := &r.lanes[ref.Page.Lane], s.fetch.lane.head
+	r.checkLane(ctx, ref.Page.Lane, s.fetch.Lane.Epoch)
+	r.reader.cache.noteRead(ref.Page.Lane, s.fetch.Lane)
+	lane, head := &r.lanes[ref.Page.Lane], s.fetch.Lane.Head
 	if !slices.Contains(lane.heads, head) {
 		lane.heads = append(lane.heads, head)
 	}
@@ -149,7 +149,7 @@ func (r *pageReading) contentOf(ref store.Ref, s step) (read content, err error)
 	switch {
 	case page.Err != nil:
 		return read, page.Err
-	case page.sameValue, ref.Shared:
+	case page.SameValue, ref.Shared:
 	case !ref.Sheet:
 		read.header, read.users = page.Packed.Header, page.Packed.Users
 	default:
@@ -159,7 +159,7 @@ func (r *pageReading) contentOf(ref store.Ref, s step) (read content, err error)
 		}
 	}
 	switch {
-	case page.samePlain:
+	case page.SamePlain:
 	case page.Plain == "":
 		read.plain, read.stamp = nil, ""
 	case s.bits != nil:
@@ -174,7 +174,7 @@ func (r *pageReading) contentOf(ref store.Ref, s step) (read content, err error)
 			page.Damaged = true
 			return read, r.reader.Redis.BadKey(r.reader.Keys.Plain(page.At), err)
 		}
-		read.stamp = page.lane.stamp
+		read.stamp = page.Lane.Stamp
 	}
 	return read, nil
 }

@@ -71,7 +71,7 @@ func (w *walking) run(ctx context.Context, pages []bitpage.Page) error {
 // add plans a cell, and reads those that are planned once they fill a round trip. A cell
 // that needs nothing from Redis is visited at once, so that a large memo is not held for long.
 func (w *walking) add(ctx context.Context, page bitpage.Page, source int) error {
-	if w.plan(page, source); len(w.refs)+len(w.opened) == 0 || max(len(w.refs), len(w.cells)/4) >= PagesPerTrip {
+	if w.plan(page, source); len(w.refs)+len(w.opened) == 0 || max(len(w.refs), len(w.cells)/4) >= store.PagesPerTrip {
 		return w.readCells(ctx)
 	}
 	return nil

@@ -11,7 +11,6 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/store/read"
 )
 
 var (
@@ -75,11 +74,11 @@ func appendLocations(locations []store.Location, lane bitpage.Lane, members []st
 
 // pack returns the pages that changed while it was at work.
 func (k *Keeper) pack(ctx context.Context, due []store.Location, longestKeep time.Duration) (changed []store.Location, err error) {
-	pages := make([]*read.Fetch, len(due))
+	pages := make([]*store.Fetch, len(due))
 	for i, at := range due {
-		pages[i] = &read.Fetch{At: at, Want: read.BothKeys}
+		pages[i] = &store.Fetch{At: at, Want: store.BothKeys}
 	}
-	stopped := read.FetchEach(ctx, k.Store, pages, func(pages []*read.Fetch) error {
+	stopped := store.FetchEach(ctx, k.Store, pages, func(pages []*store.Fetch) error {
 		var byLane [bitpage.Lanes][]swap
 		for _, page := range pages {
 			// A bad key is for the flushes and queries that need it to report.
@@ -118,7 +117,7 @@ func (k *Keeper) pack(ctx context.Context, due []store.Location, longestKeep tim
 
 // swap is a page as it was read, and the packed value to put in its place, if any.
 type swap struct {
-	*read.Fetch
+	*store.Fetch
 	value []byte
 }
 

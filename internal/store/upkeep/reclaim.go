@@ -13,7 +13,6 @@ import (
 	"github.com/rollcall/rollcall/internal/progress"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/store/read"
 )
 
 var reclaimScript = jobScript("ordinals", "reclaim")
@@ -101,7 +100,7 @@ func (r *reclaimer) search(ctx context.Context, lowest, highest uint32) error {
 	for first := lowest - lowest%bitpage.Bits; first <= highest; first += bitpage.Bits {
 		page := bitpage.BitIn(r.lane, first).Page
 		places.SheetPages[page] = true // whatever the meta's list says
-		for refs := range places.Refs(page, read.PagesPerTrip) {
+		for refs := range places.Refs(page, store.PagesPerTrip) {
 			if !r.unused.IntersectsWithInterval(uint64(first), uint64(first)+bitpage.Bits) {
 				break
 			} else if err := r.searchIn(ctx, page, refs); err != nil {
@@ -113,13 +112,13 @@ func (r *reclaimer) search(ctx context.Context, lowest, highest uint32) error {
 }
 
 func (r *reclaimer) searchIn(ctx context.Context, page bitpage.Page, refs []store.Ref) error {
-	fetches := make([]*read.Fetch, len(refs))
+	fetches := make([]*store.Fetch, len(refs))
 	for i, ref := range refs {
-		if fetches[i] = (&read.Fetch{At: ref.Location(), Want: read.BothKeys}); ref.Sheet {
-			fetches[i].Want = read.WholeSheet
+		if fetches[i] = (&store.Fetch{At: ref.Location(), Want: store.BothKeys}); ref.Sheet {
+			fetches[i].Want = store.WholeSheet
 		}
 	}
-	return read.FetchEach(ctx, r.Store, fetches, func(read []*read.Fetch) error {
+	return store.FetchEach(ctx, r.Store, fetches, func(read []*store.Fetch) error {
 		used := roaring.New()
 		for _, fetch := range read {
 			if fetch.Err != nil {

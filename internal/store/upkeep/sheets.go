@@ -11,7 +11,6 @@ import (
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/journal"
-	"github.com/rollcall/rollcall/internal/store/read"
 )
 
 // fold is one attempt to move a claim's unfolded users into sheets. lua/fold.lua has its rules.
@@ -44,13 +43,13 @@ func (f *fold) run(ctx context.Context) error {
 	if err := f.findEnd(ctx); err != nil {
 		return err
 	}
-	additions := map[*read.Fetch]*addition{}
-	var sheets []*read.Fetch
+	additions := map[*store.Fetch]*addition{}
+	var sheets []*store.Fetch
 	for _, a := range f.additions() {
-		sheet := &read.Fetch{At: a.Location(), Want: read.WholeSheet}
+		sheet := &store.Fetch{At: a.Location(), Want: store.WholeSheet}
 		sheets, additions[sheet] = append(sheets, sheet), a
 	}
-	err := read.FetchEach(ctx, f.Store, sheets, func(sheets []*read.Fetch) error { return f.write(ctx, sheets, additions) })
+	err := store.FetchEach(ctx, f.Store, sheets, func(sheets []*store.Fetch) error { return f.write(ctx, sheets, additions) })
 	if err != nil {
 		return err
 	}
@@ -119,7 +118,7 @@ func (f *fold) additions() (all []*addition) {
 	return all
 }
 
-func (f *fold) write(ctx context.Context, sheets []*read.Fetch, additions map[*read.Fetch]*addition) error {
+func (f *fold) write(ctx context.Context, sheets []*store.Fetch, additions map[*store.Fetch]*addition) error {
 	var swaps []swap
 	for _, sheet := range sheets {
 		a := additions[sheet]

@@ -13,7 +13,6 @@ import (
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/store/read"
 )
 
 var clearScript = jobScript("clear")
@@ -38,7 +37,7 @@ type sweep struct {
 }
 
 func (s *sweep) run(ctx context.Context) error {
-	for refs := range s.places.Refs(s.page, read.PagesPerTrip) {
+	for refs := range s.places.Refs(s.page, store.PagesPerTrip) {
 		if err := s.clear(ctx, refs); err != nil {
 			return err
 		}
@@ -53,24 +52,24 @@ func (s *sweep) clear(ctx context.Context, refs []store.Ref) (err error) {
 			return err
 		}
 	}
-	wantOfPage, wantOfSheet := read.BothKeys, read.WholeSheet
+	wantOfPage, wantOfSheet := store.BothKeys, store.WholeSheet
 	if s.looksInside() {
-		wantOfPage, wantOfSheet = read.WantBits(store.Location{}, s.users, true), read.WantBits(store.Location{Sheet: true}, s.users, true)
+		wantOfPage, wantOfSheet = store.WantBits(store.Location{}, s.users, true), store.WantBits(store.Location{Sheet: true}, s.users, true)
 	}
 	for attempt := 0; len(refs) > 0; attempt++ {
 		if attempt == redisrun.MaxConflicts {
 			return redisrun.ErrConflict
 		}
 		redisrun.BackOff(ctx, attempt)
-		pages, refOf := make([]*read.Fetch, len(refs)), make(map[*read.Fetch]store.Ref, len(refs))
+		pages, refOf := make([]*store.Fetch, len(refs)), make(map[*store.Fetch]store.Ref, len(refs))
 		for i, ref := range refs {
-			if pages[i] = (&read.Fetch{At: ref.Location(), Want: wantOfPage}); ref.Sheet {
+			if pages[i] = (&store.Fetch{At: ref.Location(), Want: wantOfPage}); ref.Sheet {
 				pages[i].Want = wantOfSheet
 			}
 			refOf[pages[i]] = ref
 		}
 		refs = nil
-		err := read.FetchEach(ctx, s.Store, pages, func(pages []*read.Fetch) error {
+		err := store.FetchEach(ctx, s.Store, pages, func(pages []*store.Fetch) error {
 			changed, err := s.clearRead(ctx, pages, refOf)
 			refs = append(refs, changed...)
 			return err
@@ -124,7 +123,7 @@ func (r removal) load() redisrun.Load {
 
 // clearRead clears finer buckets before the coarser ones that lead to them, so
 // that a sweep which is cut short finds them again.
-func (s *sweep) clearRead(ctx context.Context, pages []*read.Fetch, refOf map[*read.Fetch]store.Ref) (changed []store.Ref, err error) {
+func (s *sweep) clearRead(ctx context.Context, pages []*store.Fetch, refOf map[*store.Fetch]store.Ref) (changed []store.Ref, err error) {
 	var removals []removal
 	var finer []store.Ref
 	var mirrored []int64
@@ -164,7 +163,7 @@ func (s *sweep) clearRead(ctx context.Context, pages []*read.Fetch, refOf map[*r
 }
 
 // remove returns the pages that had changed since they were read.
-func (s *sweep) remove(ctx context.Context, removals []removal) (changed []*read.Fetch, err error) {
+func (s *sweep) remove(ctx context.Context, removals []removal) (changed []*store.Fetch, err error) {
 	runs := slices.Collect(redisrun.Split(removals, removal.load))
 	steps := make([]redisrun.Call, len(runs))
 	for n, some := range runs {
@@ -198,7 +197,7 @@ func (s *sweep) noteFound(users bitpage.Offsets) {
 }
 
 // inPlain returns those of the users whom a page's plain key may hold.
-func (s *sweep) inPlain(page *read.Fetch) bitpage.Offsets {
+func (s *sweep) inPlain(page *store.Fetch) bitpage.Offsets {
 	if page.Plain == "" {
 		return ""
 	}
@@ -216,7 +215,7 @@ func (s *sweep) inPlain(page *read.Fetch) bitpage.Offsets {
 }
 
 // without returns a packed page or a sheet without the users, or nil if it holds none of them.
-func (s *sweep) without(page *read.Fetch) []byte {
+func (s *sweep) without(page *store.Fetch) []byte {
 	if page.Packed.Users != nil && page.Packed.Users.Intersects(s.users) {
 		s.found.Or(roaring.And(page.Packed.Users, s.users))
 		return bitpage.EncodePacked(roaring.AndNot(page.Packed.Users, s.users))

@@ -13,7 +13,6 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/store/read"
 )
 
 // target is what one flush adds to one page of one bucket, or else to one journal alone.
@@ -26,7 +25,7 @@ type target struct {
 	unfolded   []byte // the changes, if the target is a journal
 
 	users     *roaring.Bitmap // of all the pieces; may be shared with other targets
-	base      *read.Fetch     // the packed value to merge with, or nil to write plain
+	base      *store.Fetch    // the packed value to merge with, or nil to write plain
 	conflicts int
 	err       error
 }
@@ -62,7 +61,7 @@ func (w *Writer) targetsOf(pieces []*pageWrite, now time.Time) (targets []*targe
 // folding has made room in a journal.
 func (w *Writer) send(ctx context.Context, all []*target) {
 	for targets := all; len(targets) > 0; {
-		trip := targets[:min(read.PagesPerTrip, len(targets))]
+		trip := targets[:min(store.PagesPerTrip, len(targets))]
 		tried, again := w.chooseForms(ctx, trip)
 		w.writePages(ctx, slices.DeleteFunc(slices.Clone(tried), func(t *target) bool { return t.err != nil }))
 		conflicts, folded := 0, map[bitpage.Lane]error{}
@@ -114,7 +113,7 @@ func (w *Writer) skipDoomed(targets, tried []*target) []*target {
 // chooseForms has open buckets written plain and closed ones packed, and reads what the
 // packed ones hold. Those for which one round trip has no room are left for later.
 func (w *Writer) chooseForms(ctx context.Context, targets []*target) (chosen, later []*target) {
-	var reads []*read.Fetch
+	var reads []*store.Fetch
 	for _, t := range targets {
 		if t.unfolded != nil {
 			continue
@@ -126,11 +125,11 @@ func (w *Writer) chooseForms(ctx context.Context, targets []*target) (chosen, la
 			continue
 		}
 		if t.base == nil {
-			t.base = &read.Fetch{At: t.at, Want: read.PackedKey}
+			t.base = &store.Fetch{At: t.at, Want: store.PackedKey}
 		}
 		reads = append(reads, t.base)
 	}
-	read.FetchSome(ctx, w.store, reads)
+	store.FetchSome(ctx, w.store, reads)
 	for _, t := range targets {
 		if t.base != nil && t.base.Unread {
 			later = append(later, t)

@@ -13,7 +13,7 @@ import (
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/config"
-	"github.com/rollcall/rollcall/internal/store/read"
+	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
@@ -154,7 +154,7 @@ func TestBacklogForAShardThatIsDownHoldsUpNoOther(t *testing.T) {
 	})
 	p := start(t, cluster.Client(), onDemand)
 	// More pages than one round trip takes, all of which sort before the last mark.
-	for i := range read.PagesPerTrip/3 + 1 {
+	for i := range store.PagesPerTrip/3 + 1 {
 		p.mark(fmt.Sprint("backlog", i), "1")
 	}
 	spared := numbers(other*bitpage.Bits, 1)

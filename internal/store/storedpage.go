@@ -1,4 +1,4 @@
-package read
+package store
 
 import (
 	"context"
@@ -10,11 +10,10 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/redisrun"
-	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/journal"
 )
 
-var readScript = redisrun.NewScript(store.Lua(luaFiles, "proofs", "look_inside", "read"))
+var readScript = redisrun.NewScript(Lua(luaFiles, "proofs", "look_inside", "read"))
 
 const (
 	// PagesPerTrip is how many pages are worth asking for at once.
@@ -32,7 +31,7 @@ const (
 
 // WantBits is what to want of a location for some users alone. If toChange is
 // set, the checksummed value comes too where it may hold any of them.
-func WantBits(at store.Location, offsets *roaring.Bitmap, toChange bool) string {
+func WantBits(at Location, offsets *roaring.Bitmap, toChange bool) string {
 	if at.Sheet {
 		return WholeSheet + string(bitpage.OffsetsOf(offsets))
 	}
@@ -48,12 +47,12 @@ func WantBits(at store.Location, offsets *roaring.Bitmap, toChange bool) string 
 
 // Fetch is one page or sheet to read, and then what was read.
 type Fetch struct {
-	At   store.Location
+	At   Location
 	Want string
 	// header is that of the value which the caller already has.
-	header string
+	Header string
 	// bytes is what the page will take of a reply, or 0 until a reply has told.
-	bytes int
+	Bytes int
 
 	// Unread is set if the round trip had no room for the page. Ask again.
 	Unread bool
@@ -65,21 +64,21 @@ type Fetch struct {
 	Damaged bool // Err is about one of the page's own keys
 
 	// The keys that are as the caller has them.
-	sameValue, samePlain bool
-	lane                 *laneState
+	SameValue, SamePlain bool
+	Lane                 *LaneAtRead
 }
 
-// laneState is a lane at the instant at which some of its pages were read.
-type laneState struct {
-	epoch, stamp string
-	head         journal.Position
-	folded       int64
-	keepRevision int64
+// LaneAtRead is a lane at the instant at which some of its pages were read.
+type LaneAtRead struct {
+	Epoch, Stamp string
+	Head         journal.Position
+	Folded       int64
+	KeepRevision int64
 }
 
 func (p *Fetch) load() redisrun.Load {
 	const keyBytes = 64 // apart from the page's name
-	load := redisrun.Load{Args: 4, Bytes: 2*(keyBytes+len(p.At.Name)) + len(p.Want) + p.bytes, Commands: 4}
+	load := redisrun.Load{Args: 4, Bytes: 2*(keyBytes+len(p.At.Name)) + len(p.Want) + p.Bytes, Commands: 4}
 	switch {
 	case p.At.Sheet && p.Want != WholeSheet:
 		load.Commands += 8 + len(p.Want)
@@ -89,42 +88,42 @@ func (p *Fetch) load() redisrun.Load {
 	return load
 }
 
-// trip is the pages to ask for in one round trip. Nobody knows a page's size
+// Trip is the pages to ask for in one round trip. Nobody knows a page's size
 // before Redis has told, so the scripts return what fits their share of unsized,
 // and of the other pages only the sizes, by which the next trip is planned.
-type trip struct {
-	pages   []*Fetch
-	room    int // what is left of a round trip's bytes
-	sized   int // the bytes of the pages whose size is known
-	unsized int // the bytes for the others
+type Trip struct {
+	Pages   []*Fetch
+	Room    int // what is left of a round trip's bytes
+	Sized   int // the bytes of the pages whose size is known
+	Unsized int // the bytes for the others
 }
 
 // add reports whether the page fits. The first always does.
-func (t *trip) add(page *Fetch) bool {
+func (t *Trip) Add(page *Fetch) bool {
 	bytes := page.load().Bytes
-	if len(t.pages) == PagesPerTrip || (bytes > t.room && len(t.pages) > 0) {
+	if len(t.Pages) == PagesPerTrip || (bytes > t.Room && len(t.Pages) > 0) {
 		return false
 	}
-	t.pages, t.room, t.sized = append(t.pages, page), t.room-bytes, t.sized+page.bytes
-	if page.bytes == 0 {
-		t.unsized += maxPageBytes
+	t.Pages, t.Room, t.Sized = append(t.Pages, page), t.Room-bytes, t.Sized+page.Bytes
+	if page.Bytes == 0 {
+		t.Unsized += maxPageBytes
 	}
-	t.unsized = max(0, min(t.unsized, t.room))
+	t.Unsized = max(0, min(t.Unsized, t.Room))
 	return true
 }
 
 // FetchSome reads as many of the pages as fit a trip. It leaves the others unread.
-func FetchSome(ctx context.Context, s *store.Store, pages []*Fetch) {
-	t, fits := &trip{room: s.Redis.TripBytes()}, true
+func FetchSome(ctx context.Context, s *Store, pages []*Fetch) {
+	t, fits := &Trip{Room: s.Redis.TripBytes()}, true
 	for _, page := range pages {
-		page.Unread, fits = true, fits && t.add(page)
+		page.Unread, fits = true, fits && t.Add(page)
 	}
-	fetch(ctx, s, t, nil)
+	FetchTrip(ctx, s, t, nil)
 }
 
 // FetchEach reads all the pages, a trip at a time, and hands each trip's to
 // use, after which it lets go of what they hold.
-func FetchEach(ctx context.Context, s *store.Store, pages []*Fetch, use func([]*Fetch) error) error {
+func FetchEach(ctx context.Context, s *Store, pages []*Fetch, use func([]*Fetch) error) error {
 	for len(pages) > 0 {
 		FetchSome(ctx, s, pages)
 		var read, unread []*Fetch
@@ -148,9 +147,9 @@ func FetchEach(ctx context.Context, s *store.Store, pages []*Fetch, use func([]*
 
 // fetch makes the round trip, and reports errors page by page. Ordinals in
 // the pages mean what they meant when the dictionary was seen.
-func fetch(ctx context.Context, s *store.Store, t *trip, dictionary *store.Dictionary) {
+func FetchTrip(ctx context.Context, s *Store, t *Trip, dictionary *Dictionary) {
 	var byLane [bitpage.Lanes][]*Fetch
-	for _, page := range t.pages {
+	for _, page := range t.Pages {
 		byLane[page.At.Lane] = append(byLane[page.At.Lane], page)
 	}
 	var asked [][]*Fetch
@@ -162,24 +161,24 @@ func fetch(ctx context.Context, s *store.Store, t *trip, dictionary *store.Dicti
 	calls := make([]redisrun.Call, len(asked))
 	for n, some := range asked {
 		lane, c := some[0].At.Lane, &calls[n]
-		c.Script, c.ReplyBytes = readScript, t.unsized/len(asked)
+		c.Script, c.ReplyBytes = readScript, t.Unsized/len(asked)
 		c.Keys = append(make([]string, 0, 2+2*len(some)), s.Keys.State(lane), s.Keys.Names(lane))
 		c.Args = append(make([]any, 0, 2+2*len(some)), dictionary.Versions(lane).String(), &c.ReplyBytes)
 		for _, page := range some {
 			if c.Keys = append(c.Keys, s.Keys.Packed(page.At)); !page.At.Sheet {
 				c.Keys = append(c.Keys, s.Keys.Plain(page.At))
 			}
-			c.Args = append(c.Args, page.header, page.Want)
-			c.ReplyBytes += page.bytes
+			c.Args = append(c.Args, page.Header, page.Want)
+			c.ReplyBytes += page.Bytes
 		}
-		c.ReplyBytes = min(c.ReplyBytes, max(redisrun.ScriptBytes, some[0].bytes)) // a sheet can be larger than a script should be
+		c.ReplyBytes = min(c.ReplyBytes, max(redisrun.ScriptBytes, some[0].Bytes)) // a sheet can be larger than a script should be
 	}
 	for n, result := range s.Redis.Run(ctx, calls...) {
 		const laneItems = 6
-		lane := &laneState{}
-		err := result.Scan(&lane.epoch, &lane.stamp, &lane.head.Offset, &lane.head.Tag, &lane.folded, &lane.keepRevision)
+		lane := &LaneAtRead{}
+		err := result.Scan(&lane.Epoch, &lane.Stamp, &lane.Head.Offset, &lane.Head.Tag, &lane.Folded, &lane.KeepRevision)
 		for i, page := range asked[n] {
-			if page.lane, page.Err, page.Unread = lane, err, false; err == nil {
+			if page.Lane, page.Err, page.Unread = lane, err, false; err == nil {
 				page.Err = page.decode(s, result.Reply[laneItems+2*i], result.Reply[laneItems+2*i+1])
 				page.Damaged = redisrun.CauseOf(page.Err) == redisrun.BadKey
 			}
@@ -187,7 +186,7 @@ func fetch(ctx context.Context, s *store.Store, t *trip, dictionary *store.Dicti
 	}
 }
 
-func (p *Fetch) decode(s *store.Store, packed, plain any) (err error) {
+func (p *Fetch) decode(s *Store, packed, plain any) (err error) {
 	const noRoom = -1
 	switch value := packed.(type) {
 	case string:
@@ -199,10 +198,10 @@ func (p *Fetch) decode(s *store.Store, packed, plain any) (err error) {
 	case int64:
 		if bytes, _ := plain.(int64); value == noRoom {
 			// A little more, or a page that grows with every flush might never fit.
-			p.Unread, p.bytes = true, int(bytes+bytes/32+64)
+			p.Unread, p.Bytes = true, int(bytes+bytes/32+64)
 			return nil
 		}
-		p.sameValue = value == 0
+		p.SameValue = value == 0
 	default:
 		err = problemIn(value)
 	}
@@ -213,7 +212,7 @@ func (p *Fetch) decode(s *store.Store, packed, plain any) (err error) {
 	case string:
 		p.Plain = value
 	case int64:
-		p.samePlain = true
+		p.SamePlain = true
 	default:
 		return s.Redis.BadKey(s.Keys.Plain(p.At), problemIn(value))
 	}
