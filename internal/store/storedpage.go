@@ -1,229 +1,315 @@
 package store
 
 import (
-	"context"
+	"crypto/sha1"
+	"encoding/hex"
 	"errors"
 	"strconv"
-	"strings"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/redisrun"
-	"github.com/rollcall/rollcall/internal/store/journal"
 )
 
-var readScript = redisrun.NewScript(Lua(luaFiles, "proofs", "look_inside", "read"))
-
-const (
-	// PagesPerTrip is how many pages are worth asking for at once.
-	PagesPerTrip = 2048
-	// maxPageBytes is both keys of a page at their largest.
-	maxPageBytes = 2 * bitpage.MaxValueBytes
-)
-
-// What to want of a page, apart from a few of its bits. lua/read.lua has the details.
-const (
-	BothKeys   = ""
-	PackedKey  = "-"
-	WholeSheet = "="
-)
-
-// WantBits is what to want of a location for some users alone. If toChange is
-// set, the checksummed value comes too where it may hold any of them.
-func WantBits(at Location, offsets *roaring.Bitmap, toChange bool) string {
-	if at.Sheet {
-		return WholeSheet + string(bitpage.OffsetsOf(offsets))
-	}
-	want := []byte{'?'}
-	if toChange {
-		want[0] = '!'
-	}
-	for offset := range roaring.Values(offsets) {
-		want = append(strconv.AppendUint(want, uint64(offset), 10), ' ')
-	}
-	return string(want)
-}
-
-// Fetch is one page or sheet to read, and then what was read.
-type Fetch struct {
+// StoredPage is one page of one bucket to fetch from Redis, and then what Redis held.
+//
+// A page is stored in a plain key (a Redis bitmap), a packed key (a roaring bitmap), both, or an entry of a sheet that
+// it shares with other events. Callers ask a StoredPage for its users or for a changed value, and need not know which.
+// Users that are not folded yet are in the journal, and are no part of it.
+type StoredPage struct {
+	// Ref is for the caller, and for Copy. The fetch goes by At alone.
+	Ref  Ref
 	At   Location
-	Want string
-	// header is that of the value which the caller already has.
-	Header string
-	// bytes is what the page will take of a reply, or 0 until a reply has told.
-	Bytes int
+	Want Want
+	// Known is a copy that the caller has from an earlier fetch. Redis does not send what has stayed the same.
+	Known PageCopy
+	// Size is how many bytes the page will take of a reply, or 0 until a reply has told.
+	Size int
 
-	// Unread is set if the round trip had no room for the page. Ask again.
+	// Unread is set if the round trip had no room for the page. Fetch it again.
 	Unread bool
-	Packed bitpage.Packed
-	Sheet  bitpage.Sheet
-	// Plain is the key's bytes or, for each bit that was wanted, '1' if it is known to be set.
-	Plain   string
-	Err     error
-	Damaged bool // Err is about one of the page's own keys
+	Err    error
+	// Damaged is set if Err is about one of the page's own keys.
+	Damaged bool
+	// Lane is the state of the page's lane at the instant of the read.
+	Lane *LaneAtRead
 
-	// The keys that are as the caller has them.
-	SameValue, SamePlain bool
-	Lane                 *LaneAtRead
+	packed     bitpage.Packed
+	sheet      bitpage.Sheet
+	plain      *roaring.Bitmap // nil without a plain key
+	plainValue string
+	// samePacked and samePlain are set for the keys that are as Known has them. A sheet counts as a packed key.
+	samePacked, samePlain bool
 }
 
-// LaneAtRead is a lane at the instant at which some of its pages were read.
-type LaneAtRead struct {
-	Epoch, Stamp string
-	Head         journal.Position
-	Folded       int64
-	KeepRevision int64
+// NewStoredPage returns a page to fetch.
+func NewStoredPage(ref Ref, want Want) *StoredPage {
+	return &StoredPage{Ref: ref, At: ref.Location(), Want: want}
 }
 
-func (p *Fetch) load() redisrun.Load {
-	const keyBytes = 64 // apart from the page's name
-	load := redisrun.Load{Args: 4, Bytes: 2*(keyBytes+len(p.At.Name)) + len(p.Want) + p.Bytes, Commands: 4}
-	switch {
-	case p.At.Sheet && p.Want != WholeSheet:
-		load.Commands += 8 + len(p.Want)
-	case strings.HasSuffix(p.Want, " "):
-		load.Commands += 20 + len(p.Want)
-	}
-	return load
+// Want says how much of a page to fetch. The zero value is all of it.
+type Want struct {
+	// ofPage and ofSheet are what lua/read.lua takes, or "" for everything.
+	ofPage, ofSheet string
+	// offsets is the users that Redis looks for, if it does.
+	offsets []uint32
+	// toRemove accepts a plain key that is too long, so that such damage keeps nobody from being erased.
+	toRemove bool
 }
 
-// Trip is the pages to ask for in one round trip. Nobody knows a page's size
-// before Redis has told, so the scripts return what fits their share of unsized,
-// and of the other pages only the sizes, by which the next trip is planned.
-type Trip struct {
-	Pages   []*Fetch
-	Room    int // what is left of a round trip's bytes
-	Sized   int // the bytes of the pages whose size is known
-	Unsized int // the bytes for the others
+// WantToAdd fetches what Adding needs.
+func WantToAdd() Want { return Want{ofPage: "-"} }
+
+// WantOnly has Redis look for a few users. The page is then exact for those alone.
+func WantOnly(users *roaring.Bitmap) Want { return lookFor(users, '?') }
+
+// WantToRemove fetches what Without needs to take out some users or, if users is nil, everybody.
+func WantToRemove(users *roaring.Bitmap) Want {
+	const fewUsers = 8 // for more, fetching the whole page costs less than looking inside it
+	var want Want
+	if users != nil && users.GetCardinality() <= fewUsers {
+		want = lookFor(users, '!')
+	}
+	want.toRemove = true
+	return want
 }
 
-// add reports whether the page fits. The first always does.
-func (t *Trip) Add(page *Fetch) bool {
-	bytes := page.load().Bytes
-	if len(t.Pages) == PagesPerTrip || (bytes > t.Room && len(t.Pages) > 0) {
-		return false
+func lookFor(users *roaring.Bitmap, kind byte) Want {
+	offsets := users.ToArray()
+	ofPage := append(make([]byte, 0, 64), kind)
+	for _, offset := range offsets {
+		ofPage = strconv.AppendUint(ofPage, uint64(offset), 10)
+		ofPage = append(ofPage, ' ')
 	}
-	t.Pages, t.Room, t.Sized = append(t.Pages, page), t.Room-bytes, t.Sized+page.Bytes
-	if page.Bytes == 0 {
-		t.Unsized += maxPageBytes
-	}
-	t.Unsized = max(0, min(t.Unsized, t.Room))
-	return true
+	return Want{ofPage: string(ofPage), ofSheet: wholeSheet + string(bitpage.OffsetsOf(users)), offsets: offsets}
 }
 
-// FetchSome reads as many of the pages as fit a trip. It leaves the others unread.
-func FetchSome(ctx context.Context, s *Store, pages []*Fetch) {
-	t, fits := &Trip{Room: s.Redis.TripBytes()}, true
-	for _, page := range pages {
-		page.Unread, fits = true, fits && t.Add(page)
+// decode takes in the two items of lua/read.lua's reply that are about the page.
+func (p *StoredPage) decode(s *Store, packedItem, plainItem any) error {
+	const noRoom = int64(-1)
+	if packedItem == noRoom {
+		bytes, _ := plainItem.(int64)
+		p.Unread = true
+		p.Size = int(bytes + bytes/32 + 64) // a little more, or a page that grows with every flush might never fit
+		return nil
 	}
-	FetchTrip(ctx, s, t, nil)
-}
-
-// FetchEach reads all the pages, a trip at a time, and hands each trip's to
-// use, after which it lets go of what they hold.
-func FetchEach(ctx context.Context, s *Store, pages []*Fetch, use func([]*Fetch) error) error {
-	for len(pages) > 0 {
-		FetchSome(ctx, s, pages)
-		var read, unread []*Fetch
-		for _, page := range pages {
-			if page.Unread {
-				unread = append(unread, page)
-			} else {
-				read = append(read, page)
-			}
-		}
-		if err := use(read); err != nil {
-			return err
-		}
-		for _, page := range read {
-			*page = Fetch{}
-		}
-		pages = unread
-	}
-	return nil
-}
-
-// fetch makes the round trip, and reports errors page by page. Ordinals in
-// the pages mean what they meant when the dictionary was seen.
-func FetchTrip(ctx context.Context, s *Store, t *Trip, dictionary *Dictionary) {
-	var byLane [bitpage.Lanes][]*Fetch
-	for _, page := range t.Pages {
-		byLane[page.At.Lane] = append(byLane[page.At.Lane], page)
-	}
-	var asked [][]*Fetch
-	for _, pages := range byLane {
-		for some := range redisrun.Split(pages, (*Fetch).load) {
-			asked = append(asked, some)
-		}
-	}
-	calls := make([]redisrun.Call, len(asked))
-	for n, some := range asked {
-		lane, c := some[0].At.Lane, &calls[n]
-		c.Script, c.ReplyBytes = readScript, t.Unsized/len(asked)
-		c.Keys = append(make([]string, 0, 2+2*len(some)), s.Keys.State(lane), s.Keys.Names(lane))
-		c.Args = append(make([]any, 0, 2+2*len(some)), dictionary.Versions(lane).String(), &c.ReplyBytes)
-		for _, page := range some {
-			if c.Keys = append(c.Keys, s.Keys.Packed(page.At)); !page.At.Sheet {
-				c.Keys = append(c.Keys, s.Keys.Plain(page.At))
-			}
-			c.Args = append(c.Args, page.Header, page.Want)
-			c.ReplyBytes += page.Bytes
-		}
-		c.ReplyBytes = min(c.ReplyBytes, max(redisrun.ScriptBytes, some[0].Bytes)) // a sheet can be larger than a script should be
-	}
-	for n, result := range s.Redis.Run(ctx, calls...) {
-		const laneItems = 6
-		lane := &LaneAtRead{}
-		err := result.Scan(&lane.Epoch, &lane.Stamp, &lane.Head.Offset, &lane.Head.Tag, &lane.Folded, &lane.KeepRevision)
-		for i, page := range asked[n] {
-			if page.Lane, page.Err, page.Unread = lane, err, false; err == nil {
-				page.Err = page.decode(s, result.Reply[laneItems+2*i], result.Reply[laneItems+2*i+1])
-				page.Damaged = redisrun.CauseOf(page.Err) == redisrun.BadKey
-			}
-		}
-	}
-}
-
-func (p *Fetch) decode(s *Store, packed, plain any) (err error) {
-	const noRoom = -1
-	switch value := packed.(type) {
-	case string:
-		if p.At.Sheet {
-			p.Sheet, err = bitpage.DecodeSheet(value)
-		} else {
-			p.Packed, err = bitpage.DecodePacked(value)
-		}
-	case int64:
-		if bytes, _ := plain.(int64); value == noRoom {
-			// A little more, or a page that grows with every flush might never fit.
-			p.Unread, p.Bytes = true, int(bytes+bytes/32+64)
-			return nil
-		}
-		p.SameValue = value == 0
-	default:
-		err = problemIn(value)
-	}
-	if err != nil {
+	if err := p.decodePacked(packedItem); err != nil {
 		return s.Redis.BadKey(s.Keys.Packed(p.At), err)
 	}
-	switch value := plain.(type) {
-	case string:
-		p.Plain = value
-	case int64:
-		p.SamePlain = true
-	default:
-		return s.Redis.BadKey(s.Keys.Plain(p.At), problemIn(value))
+	if err := p.decodePlain(plainItem); err != nil {
+		return s.Redis.BadKey(s.Keys.Plain(p.At), err)
 	}
 	return nil
 }
 
-// problemIn reads an item of {error}.
-func problemIn(item any) error {
+func (p *StoredPage) decodePacked(item any) (err error) {
+	switch value := item.(type) {
+	case int64: // any other number means that Redis only looked inside
+		p.samePacked = value == 0
+	case string:
+		if !p.At.Sheet {
+			p.packed, err = bitpage.DecodePacked(value)
+			return err
+		}
+		sheet, err := bitpage.DecodeSheet(value)
+		if err != nil {
+			return err
+		}
+		p.sheet = sheet
+	default:
+		return errorIn(item)
+	}
+	return nil
+}
+
+func (p *StoredPage) decodePlain(item any) (err error) {
+	switch value := item.(type) {
+	case int64:
+		p.samePlain = true
+		return nil
+	case string:
+		p.plainValue = value
+	default:
+		return errorIn(item)
+	}
+	switch {
+	case p.plainValue == "":
+	case p.Want.offsets != nil: // the item has a '1' for each of them that either key is known to hold
+		p.plain = roaring.New()
+		for i, offset := range p.Want.offsets {
+			if p.plainValue[i] == '1' {
+				p.plain.Add(offset)
+			}
+		}
+	case p.Want.toRemove:
+		p.plain, err = bitpage.DecodePlain(p.plainValue[:min(len(p.plainValue), bitpage.PlainBytes)])
+	default:
+		p.plain, err = bitpage.DecodePlain(p.plainValue)
+	}
+	return err
+}
+
+// errorIn returns the error in an item of the form {error}.
+func errorIn(item any) error {
 	var text []string
 	if err := (redisrun.Reply{item}).Scan(&text); err != nil {
 		return err
 	}
 	return errors.New(text[0])
+}
+
+// PageCopy is one event's users in a page, with what Redis needs to tell whether they have changed.
+type PageCopy struct {
+	// Parts holds the users between them. Either may be nil, and neither may be changed.
+	Parts [2]*roaring.Bitmap
+
+	header       string
+	writeVersion string // the lane's, when the plain key was read
+}
+
+// Copy returns the users of the Ref's event, with the parts of Known that Redis did not send again.
+func (p *StoredPage) Copy() PageCopy {
+	const packedPart, plainPart = 0, 1
+	fresh := p.Known
+	if !p.samePacked {
+		fresh.header = p.Header()
+		fresh.Parts[packedPart] = p.packed.Users
+		if users := p.sheet.Users(p.Ref.Event); users != "" {
+			fresh.Parts[packedPart] = users.Bitmap()
+		}
+	}
+	if !p.samePlain {
+		fresh.Parts[plainPart] = p.plain
+		if p.plain == nil {
+			fresh.writeVersion = ""
+		} else if p.Want.offsets == nil {
+			fresh.writeVersion = p.Lane.WriteVersion
+		}
+	}
+	return fresh
+}
+
+// Sheet returns the entries of a sheet. It is empty for any other page.
+func (p *StoredPage) Sheet() bitpage.Sheet { return p.sheet }
+
+// EachEvent calls visit with the users of each event that the page holds: the Ref's, or all those of a sheet.
+// The bitmaps are the caller's to change.
+func (p *StoredPage) EachEvent(visit func(event string, users *roaring.Bitmap)) {
+	switch {
+	case p.At.Sheet:
+		p.sheet.EachWith("", func(event []byte, users bitpage.Offsets) { visit(string(event), users.Bitmap()) })
+	case p.plain != nil:
+		visit(p.Ref.Event, p.packed.With(p.plain))
+	case p.packed.Users != nil:
+		visit(p.Ref.Event, p.packed.Users)
+	}
+}
+
+// AddUsersTo adds the users of every event that the page holds to a bitmap.
+func (p *StoredPage) AddUsersTo(all *roaring.Bitmap) {
+	for _, users := range [...]*roaring.Bitmap{p.packed.Users, p.plain} {
+		if users != nil {
+			all.Or(users)
+		}
+	}
+	p.sheet.EachWith("", func(_ []byte, users bitpage.Offsets) {
+		for i := range users.Len() {
+			all.Add(users.At(i))
+		}
+	})
+}
+
+// Header identifies the content of the packed key or sheet, and is "" if there is none.
+// A script that replaces the value compares this first.
+func (p *StoredPage) Header() string {
+	if p.At.Sheet {
+		return p.sheet.Header
+	}
+	return p.packed.Header
+}
+
+// PlainSum is the SHA-1 of the plain key, in hex. A script that deletes the key compares this first.
+func (p *StoredPage) PlainSum() string {
+	sum := sha1.Sum([]byte(p.plainValue))
+	return hex.EncodeToString(sum[:])
+}
+
+// PlainBytes is how much of the plain key was fetched.
+func (p *StoredPage) PlainBytes() int { return len(p.plainValue) }
+
+// Adding returns the packed value with some more users, or nil if it has them all.
+func (p *StoredPage) Adding(users *roaring.Bitmap) []byte { return p.packed.Adding(users) }
+
+// Packing returns the packed value with the users of the plain key, or nil if it has them all.
+func (p *StoredPage) Packing() []byte {
+	if p.plain == nil {
+		return nil
+	}
+	return p.packed.Adding(p.plain)
+}
+
+// AddingByEvent returns a sheet's value with some more users, or nil if it has them all, and the entries that it then
+// has. A sheet that could not be read counts as empty.
+func (p *StoredPage) AddingByEvent(added map[string]bitpage.Offsets) (value []byte, entries map[string]bitpage.Offsets) {
+	entries = p.sheet.Entries()
+	grew := false
+	for event, users := range added {
+		merged := entries[event].Or(users)
+		grew = grew || merged.Len() > entries[event].Len()
+		entries[event] = merged
+	}
+	if !grew {
+		return nil, entries
+	}
+	return bitpage.EncodeSheet(entries), entries
+}
+
+// Without says how to take some users out of a page that was fetched with WantToRemove. It returns the new value of the
+// packed key or sheet, or nil if that stays, and the bits to clear in the plain key. It adds the users who were there
+// to found.
+//
+// Of a sheet, only the event's entry is changed, or every entry if event is "". Nil users empty those entries, and are
+// for sheets alone.
+func (p *StoredPage) Without(event string, users, found *roaring.Bitmap) (value []byte, plain bitpage.Offsets) {
+	if p.At.Sheet {
+		return p.sheetWithout(event, users, found), ""
+	}
+	if p.packed.Users != nil && p.packed.Users.Intersects(users) {
+		found.Or(roaring.And(p.packed.Users, users))
+		value = bitpage.EncodePacked(roaring.AndNot(p.packed.Users, users))
+	}
+	if p.plain != nil {
+		held := roaring.And(p.plain, users)
+		found.Or(held)
+		plain = bitpage.OffsetsOf(held)
+	}
+	return value, plain
+}
+
+func (p *StoredPage) sheetWithout(event string, users, found *roaring.Bitmap) []byte {
+	var entries map[string]bitpage.Offsets // nil until one has changed
+	p.sheet.EachWith(event, func(name []byte, held bitpage.Offsets) {
+		if event != "" && string(name) != event {
+			return
+		}
+		var left bitpage.Offsets
+		if users != nil {
+			left = held.Except(users)
+		}
+		if left == held {
+			return
+		}
+		if users != nil {
+			found.Or(held.Among(users).Bitmap())
+		}
+		if entries == nil {
+			entries = p.sheet.Entries()
+		}
+		entries[string(name)] = left
+	})
+	if entries == nil {
+		return nil
+	}
+	return bitpage.EncodeSheet(entries)
 }

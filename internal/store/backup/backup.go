@@ -145,16 +145,13 @@ func (s *saving) writePage(ctx context.Context, page bitpage.Page) error {
 	// By the slower clock, so that a machine with a wrong date leaves nothing out.
 	now := s.Keeper.SlowerClock(s.inventory.Metadata)
 	for refs := range s.inventory.Refs(page, store.PagesPerTrip) {
-		fetches, refOf := make([]*store.Fetch, 0, len(refs)), make(map[*store.Fetch]*store.Ref, len(refs))
-		for i, ref := range refs {
+		pages := make([]*store.StoredPage, 0, len(refs))
+		for _, ref := range refs {
 			if s.inventory.TTL(ref.Bucket, now) > 0 {
-				f := &store.Fetch{At: ref.Location(), Want: store.BothKeys}
-				if fetches, refOf[f] = append(fetches, f), &refs[i]; ref.Sheet {
-					f.Want = store.WholeSheet
-				}
+				pages = append(pages, store.NewStoredPage(ref, store.Want{}))
 			}
 		}
-		if err := store.FetchEach(ctx, s.Keeper.Store, fetches, func(read []*store.Fetch) error { return p.writeTrip(ctx, read, refOf) }); err != nil {
+		if err := s.Keeper.Store.FetchEach(ctx, pages, func(read []*store.StoredPage) error { return p.writeTrip(ctx, read) }); err != nil {
 			return err
 		}
 		s.done += int64(len(refs))
@@ -163,17 +160,17 @@ func (s *saving) writePage(ctx context.Context, page bitpage.Page) error {
 	return nil
 }
 
-func (p *pageWriter) writeTrip(ctx context.Context, read []*store.Fetch, refOf map[*store.Fetch]*store.Ref) error {
+func (p *pageWriter) writeTrip(ctx context.Context, read []*store.StoredPage) error {
 	const rowsPerStep = 8192
 	var rows []row
-	for i, f := range read {
-		var err error
-		if rows, err = p.appendRows(rows, *refOf[f], f); err != nil {
-			if redisrun.CauseOf(err) == redisrun.BadKey { // nothing would show the loss once the key is deleted
-				_ = p.Keeper.NoteLoss(ctx, p.inventory.Epoch, p.Keeper.LossOf(refOf[f].Bucket))
+	for i, stored := range read {
+		if stored.Err != nil {
+			if redisrun.CauseOf(stored.Err) == redisrun.BadKey { // nothing would show the loss once the key is deleted
+				_ = p.Keeper.NoteLoss(ctx, p.inventory.Epoch, p.Keeper.LossOf(stored.Ref.Bucket))
 			}
-			return err
+			return stored.Err
 		}
+		rows = p.appendRows(rows, stored)
 		if len(rows) >= rowsPerStep || i == len(read)-1 {
 			if err := p.writeRows(ctx, rows); err != nil {
 				return err
@@ -187,28 +184,14 @@ func (p *pageWriter) writeTrip(ctx context.Context, read []*store.Fetch, refOf m
 	return p.lanes.visit(ctx, p.out.erase)
 }
 
-func (p *pageWriter) appendRows(rows []row, ref store.Ref, f *store.Fetch) ([]row, error) {
-	add := func(event string, users *roaring.Bitmap) {
-		// An event that the inventory lacks is newer than the backup, and so is a name past the dictionary's horizon.
+func (p *pageWriter) appendRows(rows []row, stored *store.StoredPage) []row {
+	stored.EachEvent(func(event string, users *roaring.Bitmap) {
+		// An event that the inventory lacks is newer than the backup, and so is a name past the dictionary's version.
 		if _, listed := p.hasRows[event]; listed {
-			rows = append(rows, row{event, ref.Bucket, p.dictionary.Mask(p.page, users)})
+			rows = append(rows, row{event, stored.Ref.Bucket, p.dictionary.Mask(p.page, users)})
 		}
-	}
-	switch {
-	case f.Err != nil:
-		return nil, f.Err
-	case ref.Sheet:
-		f.Sheet.EachWith("", func(event []byte, users bitpage.Offsets) { add(string(event), users.Bitmap()) })
-	case f.Plain != "":
-		plain, err := bitpage.DecodePlain(f.Plain)
-		if err != nil {
-			return nil, p.Keeper.Redis.BadKey(p.Keeper.Keys.Plain(f.At), err)
-		}
-		add(ref.Event, f.Packed.With(plain))
-	case f.Packed.Users != nil:
-		add(ref.Event, f.Packed.Users)
-	}
-	return rows, nil
+	})
+	return rows
 }
 
 func (p *pageWriter) writeRows(ctx context.Context, rows []row) error {

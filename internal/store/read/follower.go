@@ -161,8 +161,8 @@ func (f *follower) seeStamp(written string, head journal.Position) {
 func (c *cache) noteRead(lane bitpage.Lane, state *store.LaneAtRead) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if f := &c.lanes[lane]; f.line != 0 && state.Stamp != state.Head.Tag {
-		f.seeStamp(state.Stamp, state.Head)
+	if f := &c.lanes[lane]; f.line != 0 && state.WriteVersion != state.Head.Tag {
+		f.seeStamp(state.WriteVersion, state.Head)
 	}
 }
 

@@ -87,7 +87,7 @@ func TestItemsAreNoLongerCurrentOnceChangesMayHaveBeenMissed(t *testing.T) {
 func TestItemsAreNoLongerCurrentOnceAWriteWithoutARecordIsUndone(t *testing.T) {
 	for seenBy, see := range map[string]func(cacheRig){
 		"news":   func(c cacheRig) { c.hear(&news{head: place(0), written: "unlogged"}) },
-		"a read": func(c cacheRig) { c.noteRead(0, &store.LaneAtRead{Head: place(0), Stamp: "unlogged"}) },
+		"a read": func(c cacheRig) { c.noteRead(0, &store.LaneAtRead{Head: place(0), WriteVersion: "unlogged"}) },
 	} {
 		for name, next := range map[string]*news{
 			"and nothing follows":  {head: place(0), written: place(0).Tag},

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/journal"
 )
 
@@ -46,16 +47,14 @@ type item struct {
 	expires time.Time
 }
 
-// content is what was read, with what Redis needs to tell whether it has changed.
+// content is what was read.
 type content struct {
-	header string
-	users  *roaring.Bitmap // of the packed key, the sheet's entry or the memo
-	plain  *roaring.Bitmap
-	stamp  string // the lane's write stamp when plain was read
+	page  store.PageCopy
+	users *roaring.Bitmap // of a memo
 }
 
 func (c content) appendTo(parts bitpage.Parts) bitpage.Parts {
-	return appendAny(parts, c.users, c.plain)
+	return appendAny(parts, c.users, c.page.Parts[0], c.page.Parts[1])
 }
 
 func appendAny(parts bitpage.Parts, bitmaps ...*roaring.Bitmap) bitpage.Parts {
@@ -95,7 +94,7 @@ func (it *item) settle() bool {
 		for i := range users.Len() {
 			if user := users.At(i); it.ownsUsers {
 				it.users.Add(user)
-			} else if !has(it.users, user) && !has(it.plain, user) && !has(it.added, user) {
+			} else if !has(it.users, user) && !has(it.page.Parts[0], user) && !has(it.page.Parts[1], user) && !has(it.added, user) {
 				fresh = append(fresh, user)
 			}
 		}
@@ -131,7 +130,7 @@ func (it *item) weigh() int64 {
 	if it.memo != nil {
 		bytes += it.memo.bytes
 	}
-	for _, users := range [...]*roaring.Bitmap{it.users, it.plain, it.added} {
+	for _, users := range [...]*roaring.Bitmap{it.users, it.page.Parts[0], it.page.Parts[1], it.added} {
 		if users != nil {
 			bytes += ident.BitmapHeapBytes(users)
 		}

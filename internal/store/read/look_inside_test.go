@@ -79,10 +79,19 @@ func (r *rig) setPacked(value []byte) store.Location {
 	return at
 }
 
-func (r *rig) askBits(at store.Location, toChange bool, offsets ...uint32) *store.Fetch {
-	page := &store.Fetch{At: at, Want: store.WantBits(at, roaring.BitmapOf(offsets...), toChange)}
-	store.FetchSome(r.t.Context(), r.Store, []*store.Fetch{page})
+func (r *rig) askBits(at store.Location, toChange bool, offsets ...uint32) *store.StoredPage {
+	page := &store.StoredPage{At: at, Want: store.WantOnly(roaring.BitmapOf(offsets...))}
+	if toChange {
+		page.Want = store.WantToRemove(roaring.BitmapOf(offsets...))
+	}
+	r.Store.FetchSome(r.t.Context(), []*store.StoredPage{page})
 	return page
+}
+
+func usersIn(page *store.StoredPage) []uint32 {
+	users := roaring.New()
+	page.AddUsersTo(users)
+	return users.ToArray()
 }
 
 func TestLookingInsideAPackedPageAgreesWithAPlainMap(t *testing.T) {
@@ -114,14 +123,10 @@ func TestLookingInsideAPackedPageAgreesWithAPlainMap(t *testing.T) {
 			at := r.setPacked(page.value)
 			// The script sends the page instead unless it has over 200 bytes for each offset.
 			for offsets := range slices.Chunk(page.asked, min(32, (len(page.value)-1)/200)) {
-				want := make([]byte, len(offsets))
-				for i, offset := range offsets {
-					if want[i] = '0'; page.has[offset] {
-						want[i] = '1'
-					}
-				}
-				if got := r.askBits(at, false, offsets...); got.Err != nil || got.Plain != string(want) || got.Packed.Users != nil {
-					t.Fatalf("%s: %v gave %q, %v and the page %t, want %q alone", name, offsets, got.Plain, got.Err, got.Packed.Users != nil, want)
+				want := slices.DeleteFunc(slices.Clone(offsets), func(offset uint32) bool { return !page.has[offset] })
+				got := r.askBits(at, false, offsets...)
+				if got.Err != nil || !slices.Equal(usersIn(got), want) || got.Header() != "" {
+					t.Fatalf("%s: %v gave %v, %v and the header %q, want %v alone", name, offsets, usersIn(got), got.Err, got.Header(), want)
 				}
 			}
 		}
@@ -136,8 +141,8 @@ func TestAPageThatCannotBeLookedIntoIsSentWhole(t *testing.T) {
 		} {
 			page := packedPageOf(containers)
 			got := r.askBits(r.setPacked(page.value), false, 1)
-			if got.Err != nil || got.Packed.Header != string(page.value[:bitpage.HeaderBytes]) {
-				t.Errorf("%s: got the header %q, %v, want the page", name, got.Packed.Header, got.Err)
+			if got.Err != nil || got.Header() != string(page.value[:bitpage.HeaderBytes]) {
+				t.Errorf("%s: got the header %q, %v, want the page", name, got.Header(), got.Err)
 			}
 		}
 	})
@@ -146,11 +151,11 @@ func TestAPageThatCannotBeLookedIntoIsSentWhole(t *testing.T) {
 func TestAPageThatIsToChangeIsSentOnlyIfItHasTheUser(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
 		at := r.setPacked(packedPageOf(map[uint32]container{0: smallArray}).value)
-		if got := r.askBits(at, true, 255); got.Err != nil || !got.Packed.Has(255) {
-			t.Errorf("for a user in it got %q, %v, want the page", got.Plain, got.Err)
+		if got := r.askBits(at, true, 255); got.Err != nil || got.Header() == "" || !slices.Contains(usersIn(got), 255) {
+			t.Errorf("for a user in it got %v, %v, want the page", usersIn(got), got.Err)
 		}
-		if got := r.askBits(at, true, 256); got.Err != nil || got.Plain != "0" || got.Packed.Users != nil {
-			t.Errorf("for another user got %q, %v, want a 0 alone", got.Plain, got.Err)
+		if got := r.askBits(at, true, 256); got.Err != nil || len(usersIn(got)) > 0 || got.Header() != "" {
+			t.Errorf("for another user got %v, %v, want nobody and no page", usersIn(got), got.Err)
 		}
 	})
 }
@@ -168,7 +173,7 @@ func TestLookingInsideAValueOfTheWrongShapeReportsDamage(t *testing.T) {
 			"too many containers": value[:body+4] + "\x10" + value[body+5:],
 		} {
 			if got := r.askBits(r.setPacked([]byte(damaged)), false, 255); !got.Damaged {
-				t.Errorf("%s: got %q, %v, want a bad key", name, got.Plain, got.Err)
+				t.Errorf("%s: got %v, %v, want a bad key", name, usersIn(got), got.Err)
 			}
 		}
 	})

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/RoaringBitmap/roaring/v2"
-
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
@@ -31,8 +29,7 @@ type step struct {
 	users bitpage.Parts
 	sheet bitpage.Sheet // if it is shared, in place of users
 	item  *item
-	fetch *store.Fetch
-	bits  *roaring.Bitmap // those that were wanted, if not all
+	fetch *store.StoredPage
 }
 
 // readTrip hands the cells their pages up to the first for which the trip had no room.
@@ -45,25 +42,25 @@ func (r *pageReading) readTrip(ctx context.Context) error {
 			}
 		}
 	}()
-	if len(t.Pages) > 0 {
+	if !t.IsEmpty() {
 		release, err := r.reader.reserve(ctx, t)
 		if err != nil {
 			return err
 		}
 		defer release()
-		store.FetchTrip(ctx, r.reader.Store, t, &r.dictionary)
+		r.reader.Fetch(ctx, t, &r.dictionary)
 	}
 	pages, now := make([]step, 0, len(steps)), r.reader.Now()
 	for i, s := range steps {
 		if s.item != nil && s.fetch.Unread {
-			r.sizes[i] = pageSize{bytes: s.fetch.Bytes}
+			r.sizes[i] = pageSize{bytes: s.fetch.Size}
 			continue
 		} else if s.item != nil {
 			var err error
 			if s.users, err = r.finish(ctx, r.refs[i], s, now); err != nil {
 				return err
 			} else if r.refs[i].Shared {
-				s.sheet = s.fetch.Sheet
+				s.sheet = s.fetch.Sheet()
 			}
 		}
 		if r.sizes[i].early = len(pages) < i; !r.sizes[i].early {
@@ -76,7 +73,7 @@ func (r *pageReading) readTrip(ctx context.Context) error {
 
 // plan takes the next pages from the cache or puts them into a trip, until that is full.
 func (r *pageReading) plan() (t *store.Trip, steps []step) {
-	t, steps = &store.Trip{Room: r.reader.Redis.TripBytes()}, make([]step, 0, min(len(r.refs), store.PagesPerTrip))
+	t, steps = r.reader.NewTrip(), make([]step, 0, min(len(r.refs), store.PagesPerTrip))
 	var served bitpage.Parts // one array for all
 	for i, ref := range r.refs {
 		var s step
@@ -85,15 +82,12 @@ func (r *pageReading) plan() (t *store.Trip, steps []step) {
 			steps = append(steps, step{users: served[before:]})
 			continue
 		}
-		s.fetch = &store.Fetch{At: ref.Location(), Want: s.item.stamp, Header: s.item.header, Bytes: r.sizes[i].bytes}
+		s.fetch = &store.StoredPage{Ref: ref, At: ref.Location(), Known: s.item.page, Size: r.sizes[i].bytes}
 		if lookedInto {
-			s.bits = r.only[ref.Page].Clone() // a visit may change them
-			s.fetch.Want = store.WantBits(s.fetch.At, s.bits, false)
-		} else if ref.Sheet {
-			s.fetch.Want = store.WholeSheet
+			s.fetch.Want = store.WantOnly(r.only[ref.Page])
 		}
 		if r.sizes[i].early && s.item.content != (content{}) {
-			s.fetch.Bytes = 0
+			s.fetch.Size = 0
 		}
 		if !t.Add(s.fetch) {
 			r.reader.cache.abandon(s.item)
@@ -109,18 +103,18 @@ func (r *pageReading) plan() (t *store.Trip, steps []step) {
 // with a small answer never queues behind large ones.
 func (r *Reader) reserve(ctx context.Context, t *store.Trip) (release func(), err error) {
 	const unreservedBytes = 32 << 10
-	if release, reserved := r.Redis.TryReserve(t.Sized + t.Unsized); reserved {
+	if release, reserved := r.Redis.TryReserve(t.SizedBytes + t.UnsizedBytes); reserved {
 		return release, nil
 	}
-	if t.Unsized = min(t.Unsized, unreservedBytes); t.Sized <= unreservedBytes {
+	if t.UnsizedBytes = min(t.UnsizedBytes, unreservedBytes); t.SizedBytes <= unreservedBytes {
 		return func() {}, nil
 	}
-	return r.Redis.Reserve(ctx, t.Sized)
+	return r.Redis.Reserve(ctx, t.SizedBytes)
 }
 
 // finish returns the users of a page that Redis has answered for.
 func (r *pageReading) finish(ctx context.Context, ref store.Ref, s step, now time.Time) (bitpage.Parts, error) {
-	read, err := r.contentOf(ref, s)
+	err := s.fetch.Err
 	switch {
 	case s.fetch.Damaged:
 		_ = r.reader.NoteLoss(ctx, r.found.Epoch, r.reader.LossOf(ref.Bucket)) // or else the next query does
@@ -141,40 +135,9 @@ func (r *pageReading) finish(ctx context.Context, ref store.Ref, s step, now tim
 	if !slices.Contains(lane.heads, head) {
 		lane.heads = append(lane.heads, head)
 	}
+	var read content
+	if !ref.Shared {
+		read.page = s.fetch.Copy()
+	}
 	return r.reader.cache.fill(nil, s.item, read, head), nil
-}
-
-func (r *pageReading) contentOf(ref store.Ref, s step) (read content, err error) {
-	page, read := s.fetch, s.item.content
-	switch {
-	case page.Err != nil:
-		return read, page.Err
-	case page.SameValue, ref.Shared:
-	case !ref.Sheet:
-		read.header, read.users = page.Packed.Header, page.Packed.Users
-	default:
-		read.header, read.users = page.Sheet.Header, nil
-		if users := page.Sheet.Users(ref.Event); users != "" {
-			read.users = users.Bitmap()
-		}
-	}
-	switch {
-	case page.SamePlain:
-	case page.Plain == "":
-		read.plain, read.stamp = nil, ""
-	case s.bits != nil:
-		read.plain = roaring.New()
-		for i, offset := range s.bits.ToArray() {
-			if page.Plain[i] == '1' {
-				read.plain.Add(offset)
-			}
-		}
-	default:
-		if read.plain, err = bitpage.DecodePlain(page.Plain); err != nil {
-			page.Damaged = true
-			return read, r.reader.Redis.BadKey(r.reader.Keys.Plain(page.At), err)
-		}
-		read.stamp = page.Lane.Stamp
-	}
-	return read, nil
 }

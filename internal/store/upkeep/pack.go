@@ -2,8 +2,6 @@ package upkeep
 
 import (
 	"context"
-	"crypto/sha1"
-	"encoding/hex"
 	"slices"
 	"time"
 
@@ -74,18 +72,18 @@ func appendLocations(locations []store.Location, lane bitpage.Lane, members []st
 
 // pack returns the pages that changed while it was at work.
 func (k *Keeper) pack(ctx context.Context, due []store.Location, longestKeep time.Duration) (changed []store.Location, err error) {
-	pages := make([]*store.Fetch, len(due))
+	pages := make([]*store.StoredPage, len(due))
 	for i, at := range due {
-		pages[i] = &store.Fetch{At: at, Want: store.BothKeys}
+		pages[i] = &store.StoredPage{At: at}
 	}
-	stopped := store.FetchEach(ctx, k.Store, pages, func(pages []*store.Fetch) error {
+	stopped := k.Store.FetchEach(ctx, pages, func(pages []*store.StoredPage) error {
 		var byLane [bitpage.Lanes][]swap
 		for _, page := range pages {
 			// A bad key is for the flushes and queries that need it to report.
-			if plain, decodeErr := bitpage.DecodePlain(page.Plain); redisrun.StopsWork(page.Err) {
+			if redisrun.StopsWork(page.Err) {
 				return page.Err
-			} else if page.Err == nil && decodeErr == nil {
-				byLane[page.At.Lane] = append(byLane[page.At.Lane], swap{page, page.Packed.Adding(plain)})
+			} else if page.Err == nil {
+				byLane[page.At.Lane] = append(byLane[page.At.Lane], swap{page, page.Packing()})
 			}
 		}
 		var calls []redisrun.Call
@@ -94,9 +92,8 @@ func (k *Keeper) pack(ctx context.Context, due []store.Location, longestKeep tim
 			for some := range redisrun.Split(byLane[lane], swap.load) {
 				c := packScript.Call([]string{k.Keys.State(lane), k.Keys.Expiry(lane), k.Keys.PlainIndex(lane)}, int64(longestKeep.Seconds()))
 				for _, page := range some {
-					sum := sha1.Sum([]byte(page.Plain))
 					c.Keys = append(c.Keys, k.Keys.Packed(page.At), k.Keys.Plain(page.At))
-					c.Args = append(c.Args, page.At.Name, page.Packed.Header, hex.EncodeToString(sum[:]), page.value)
+					c.Args = append(c.Args, page.At.Name, page.Header(), page.PlainSum(), page.value)
 				}
 				calls, swaps = append(calls, c), append(swaps, some)
 			}
@@ -117,12 +114,12 @@ func (k *Keeper) pack(ctx context.Context, due []store.Location, longestKeep tim
 
 // swap is a page as it was read, and the packed value to put in its place, if any.
 type swap struct {
-	*store.Fetch
+	*store.StoredPage
 	value []byte
 }
 
 func (p swap) load() redisrun.Load {
-	return redisrun.Load{Args: 6, Bytes: 3*len(p.At.Name) + len(p.Plain) + len(p.value), Commands: 8}
+	return redisrun.Load{Args: 6, Bytes: 3*len(p.At.Name) + p.PlainBytes() + len(p.value), Commands: 8}
 }
 
 // PackedPages returns how many pages Pack has packed.

@@ -112,33 +112,17 @@ func (r *reclaimer) search(ctx context.Context, lowest, highest uint32) error {
 }
 
 func (r *reclaimer) searchIn(ctx context.Context, page bitpage.Page, refs []store.Ref) error {
-	fetches := make([]*store.Fetch, len(refs))
+	fetches := make([]*store.StoredPage, len(refs))
 	for i, ref := range refs {
-		if fetches[i] = (&store.Fetch{At: ref.Location(), Want: store.BothKeys}); ref.Sheet {
-			fetches[i].Want = store.WholeSheet
-		}
+		fetches[i] = store.NewStoredPage(ref, store.Want{})
 	}
-	return store.FetchEach(ctx, r.Store, fetches, func(read []*store.Fetch) error {
+	return r.Store.FetchEach(ctx, fetches, func(read []*store.StoredPage) error {
 		used := roaring.New()
 		for _, fetch := range read {
 			if fetch.Err != nil {
 				return fetch.Err
 			}
-			if fetch.Packed.Users != nil {
-				used.Or(fetch.Packed.Users)
-			}
-			if fetch.Plain != "" {
-				plain, err := bitpage.DecodePlain(fetch.Plain)
-				if err != nil {
-					return r.Redis.BadKey(r.Keys.Plain(fetch.At), err)
-				}
-				used.Or(plain)
-			}
-			fetch.Sheet.EachWith("", func(_ []byte, users bitpage.Offsets) {
-				for i := range users.Len() {
-					used.Add(users.At(i))
-				}
-			})
+			fetch.AddUsersTo(used)
 		}
 		r.unused.AndNot(roaring.AddOffset(used, page.Base()))
 		return nil

@@ -43,13 +43,13 @@ func (f *fold) run(ctx context.Context) error {
 	if err := f.findEnd(ctx); err != nil {
 		return err
 	}
-	additions := map[*store.Fetch]*addition{}
-	var sheets []*store.Fetch
+	additions := map[*store.StoredPage]*addition{}
+	var sheets []*store.StoredPage
 	for _, a := range f.additions() {
-		sheet := &store.Fetch{At: a.Location(), Want: store.WholeSheet}
+		sheet := store.NewStoredPage(a.Ref, store.Want{})
 		sheets, additions[sheet] = append(sheets, sheet), a
 	}
-	err := store.FetchEach(ctx, f.Store, sheets, func(sheets []*store.Fetch) error { return f.write(ctx, sheets, additions) })
+	err := f.Store.FetchEach(ctx, sheets, func(sheets []*store.StoredPage) error { return f.write(ctx, sheets, additions) })
 	if err != nil {
 		return err
 	}
@@ -118,7 +118,7 @@ func (f *fold) additions() (all []*addition) {
 	return all
 }
 
-func (f *fold) write(ctx context.Context, sheets []*store.Fetch, additions map[*store.Fetch]*addition) error {
+func (f *fold) write(ctx context.Context, sheets []*store.StoredPage, additions map[*store.StoredPage]*addition) error {
 	var swaps []swap
 	for _, sheet := range sheets {
 		a := additions[sheet]
@@ -126,9 +126,9 @@ func (f *fold) write(ctx context.Context, sheets []*store.Fetch, additions map[*
 		case redisrun.StopsWork(sheet.Err):
 			return sheet.Err
 		case sheet.Err != nil:
-			f.park(ctx, a, sheet.Err)
+			f.park(ctx, sheet, a)
 		default: // even one that has all the users is checked, since a failover may take them out again
-			swaps = append(swaps, swap{sheet, f.merge(sheet.Sheet.Entries(), a)})
+			swaps = append(swaps, swap{sheet, f.merge(sheet, a)})
 		}
 	}
 	var calls []redisrun.Call
@@ -136,7 +136,7 @@ func (f *fold) write(ctx context.Context, sheets []*store.Fetch, additions map[*
 		c := f.step("sheets")
 		for _, s := range some {
 			c.Keys = append(c.Keys, f.Keys.Packed(s.At))
-			c.Args = append(c.Args, s.Sheet.Header, s.value, int64(additions[s.Fetch].ttl/time.Second)+1)
+			c.Args = append(c.Args, s.Header(), s.value, int64(additions[s.StoredPage].ttl/time.Second)+1)
 		}
 		calls = append(calls, c)
 	}
@@ -144,26 +144,21 @@ func (f *fold) write(ctx context.Context, sheets []*store.Fetch, additions map[*
 }
 
 // merge returns the sheet's new value, or nil if it has all the users. It notes the pages that are busy.
-func (f *fold) merge(entries map[string]bitpage.Offsets, a *addition) []byte {
-	grew := false
-	for event, users := range a.users {
-		merged := entries[event].Or(users)
-		grew, entries[event] = grew || merged.Len() > entries[event].Len(), merged
-		if a.Bucket.Tier == calendar.Day && merged.Len() >= bitpage.BusyUsers {
+func (f *fold) merge(sheet *store.StoredPage, a *addition) []byte {
+	value, entries := sheet.AddingByEvent(a.users)
+	for event := range a.users {
+		if a.Bucket.Tier == calendar.Day && entries[event].Len() >= bitpage.BusyUsers {
 			f.busy = append(f.busy, store.Ref{Event: event, Page: a.Page, Bucket: a.Bucket}.Member())
 		}
 	}
-	if !grew {
-		return nil
-	}
-	return bitpage.EncodeSheet(entries)
+	return value
 }
 
 // park keeps a damaged sheet's users in the journal, behind the records that this fold can finish.
-func (f *fold) park(ctx context.Context, a *addition, damage error) {
-	f.damage = damage
+func (f *fold) park(ctx context.Context, sheet *store.StoredPage, a *addition) {
+	f.damage = sheet.Err
 	_ = f.NoteLoss(ctx, f.found.Epoch, f.LossOf(a.Bucket)) // or else the next fold does
-	f.merge(map[string]bitpage.Offsets{}, a)               // so that a busy page stops adding to them
+	f.merge(sheet, a)                                      // so that a busy page stops adding to them
 	for event, users := range a.users {
 		f.parked = append(f.parked, journal.Change{Event: event, Page: a.Page, Minute: a.Bucket.Start, Tiers: journal.TierSet(a.Bucket.Tier), Users: users, Unfolded: true})
 	}

@@ -17,9 +17,6 @@ import (
 
 var clearScript = jobScript("clear")
 
-// fewUsers are looked for inside Redis. For more, reading the whole page costs less.
-const fewUsers = 8
-
 // sweep takes some users, or a whole event, out of one page of every bucket. The lane must have been folded.
 type sweep struct {
 	*job
@@ -52,25 +49,19 @@ func (s *sweep) clear(ctx context.Context, refs []store.Ref) (err error) {
 			return err
 		}
 	}
-	wantOfPage, wantOfSheet := store.BothKeys, store.WholeSheet
-	if s.looksInside() {
-		wantOfPage, wantOfSheet = store.WantBits(store.Location{}, s.users, true), store.WantBits(store.Location{Sheet: true}, s.users, true)
-	}
+	want := store.WantToRemove(s.users)
 	for attempt := 0; len(refs) > 0; attempt++ {
 		if attempt == redisrun.MaxConflicts {
 			return redisrun.ErrConflict
 		}
 		redisrun.BackOff(ctx, attempt)
-		pages, refOf := make([]*store.Fetch, len(refs)), make(map[*store.Fetch]store.Ref, len(refs))
+		pages := make([]*store.StoredPage, len(refs))
 		for i, ref := range refs {
-			if pages[i] = (&store.Fetch{At: ref.Location(), Want: wantOfPage}); ref.Sheet {
-				pages[i].Want = wantOfSheet
-			}
-			refOf[pages[i]] = ref
+			pages[i] = store.NewStoredPage(ref, want)
 		}
 		refs = nil
-		err := store.FetchEach(ctx, s.Store, pages, func(pages []*store.Fetch) error {
-			changed, err := s.clearRead(ctx, pages, refOf)
+		err := s.Store.FetchEach(ctx, pages, func(pages []*store.StoredPage) error {
+			changed, err := s.clearRead(ctx, pages)
 			refs = append(refs, changed...)
 			return err
 		})
@@ -80,8 +71,6 @@ func (s *sweep) clear(ctx context.Context, refs []store.Ref) (err error) {
 	}
 	return nil
 }
-
-func (s *sweep) looksInside() bool { return s.users != nil && s.users.GetCardinality() <= fewUsers }
 
 // deleteOwnKeys needs no read, and so tries every unexpected bucket too. It returns the sheets.
 func (s *sweep) deleteOwnKeys(ctx context.Context, refs []store.Ref) (sheets []store.Ref, err error) {
@@ -112,7 +101,7 @@ type removal struct {
 func (r removal) parts() (parts []removal) {
 	const mostBytes = 900 * bitpage.OffsetBytes
 	for ; len(r.plain) > mostBytes; r.plain = r.plain[mostBytes:] {
-		parts = append(parts, removal{swap{Fetch: r.Fetch}, r.plain[:mostBytes]})
+		parts = append(parts, removal{swap{StoredPage: r.StoredPage}, r.plain[:mostBytes]})
 	}
 	return append(parts, r)
 }
@@ -123,12 +112,12 @@ func (r removal) load() redisrun.Load {
 
 // clearRead clears finer buckets before the coarser ones that lead to them, so
 // that a sweep which is cut short finds them again.
-func (s *sweep) clearRead(ctx context.Context, pages []*store.Fetch, refOf map[*store.Fetch]store.Ref) (changed []store.Ref, err error) {
+func (s *sweep) clearRead(ctx context.Context, pages []*store.StoredPage) (changed []store.Ref, err error) {
 	var removals []removal
 	var finer []store.Ref
 	var mirrored []int64
 	for _, page := range pages {
-		ref := refOf[page]
+		ref := page.Ref
 		if page.Damaged {
 			_ = s.NoteLoss(ctx, s.places.Epoch, s.LossOf(ref.Bucket)) // or else the next query does
 		}
@@ -137,11 +126,11 @@ func (s *sweep) clearRead(ctx context.Context, pages []*store.Fetch, refOf map[*
 		} else if s.damage = cmp.Or(s.damage, page.Err); page.Err != nil {
 			continue
 		}
-		r := removal{swap{page, s.without(page)}, s.inPlain(page)}
+		value, plain := page.Without(s.event, s.users, s.found)
+		r := removal{swap{page, value}, plain}
 		if r.value == nil && r.plain == "" {
 			continue
 		}
-		s.noteFound(r.plain)
 		removals, finer = append(removals, r.parts()...), store.AppendRefs(finer, ref, s.places.Unexpected(ref.Bucket))
 		if ref.Bucket.Tier == calendar.Minute && (ref.Event == ident.DefaultEvent || ref.Sheet) {
 			mirrored = append(mirrored, ref.Bucket.Start)
@@ -157,13 +146,13 @@ func (s *sweep) clearRead(ctx context.Context, pages []*store.Fetch, refOf map[*
 	}
 	conflicts, err := s.remove(ctx, removals)
 	for _, page := range conflicts {
-		changed = append(changed, refOf[page])
+		changed = append(changed, page.Ref)
 	}
 	return changed, err
 }
 
 // remove returns the pages that had changed since they were read.
-func (s *sweep) remove(ctx context.Context, removals []removal) (changed []*store.Fetch, err error) {
+func (s *sweep) remove(ctx context.Context, removals []removal) (changed []*store.StoredPage, err error) {
 	runs := slices.Collect(redisrun.Split(removals, removal.load))
 	steps := make([]redisrun.Call, len(runs))
 	for n, some := range runs {
@@ -173,7 +162,7 @@ func (s *sweep) remove(ctx context.Context, removals []removal) (changed []*stor
 			if c.Keys = append(c.Keys, s.Keys.Packed(r.At)); !r.At.Sheet {
 				c.Keys, plain = append(c.Keys, s.Keys.Plain(r.At)), string(r.plain)
 			}
-			c.Args = append(c.Args, r.Packed.Header+r.Sheet.Header, r.value, plain)
+			c.Args = append(c.Args, r.Header(), r.value, plain)
 		}
 		steps[n] = c
 	}
@@ -184,64 +173,8 @@ func (s *sweep) remove(ctx context.Context, removals []removal) (changed []*stor
 			return nil, err
 		}
 		for _, number := range numbers {
-			changed = append(changed, runs[n][number].Fetch)
+			changed = append(changed, runs[n][number].StoredPage)
 		}
 	}
 	return slices.Compact(changed), err
-}
-
-func (s *sweep) noteFound(users bitpage.Offsets) {
-	for i := range users.Len() {
-		s.found.Add(users.At(i))
-	}
-}
-
-// inPlain returns those of the users whom a page's plain key may hold.
-func (s *sweep) inPlain(page *store.Fetch) bitpage.Offsets {
-	if page.Plain == "" {
-		return ""
-	}
-	if !s.looksInside() {
-		plain, _ := bitpage.DecodePlain(page.Plain[:min(len(page.Plain), bitpage.PlainBytes)]) // which fails only for a longer one
-		return bitpage.OffsetsOf(roaring.And(plain, s.users))
-	}
-	held := roaring.New()
-	for i, offset := range s.users.ToArray() {
-		if page.Plain[i] == '1' {
-			held.Add(offset)
-		}
-	}
-	return bitpage.OffsetsOf(held)
-}
-
-// without returns a packed page or a sheet without the users, or nil if it holds none of them.
-func (s *sweep) without(page *store.Fetch) []byte {
-	if page.Packed.Users != nil && page.Packed.Users.Intersects(s.users) {
-		s.found.Or(roaring.And(page.Packed.Users, s.users))
-		return bitpage.EncodePacked(roaring.AndNot(page.Packed.Users, s.users))
-	}
-	var entries map[string]bitpage.Offsets // once one has changed
-	page.Sheet.EachWith(s.event, func(event []byte, users bitpage.Offsets) {
-		if s.event != "" && string(event) != s.event {
-			return
-		}
-		var left bitpage.Offsets
-		if s.users != nil {
-			left = users.Except(s.users)
-		}
-		if left == users {
-			return
-		}
-		if s.users != nil {
-			s.noteFound(users.Among(s.users))
-		}
-		if entries == nil {
-			entries = page.Sheet.Entries()
-		}
-		entries[string(event)] = left
-	})
-	if entries == nil {
-		return nil
-	}
-	return bitpage.EncodeSheet(entries)
 }

@@ -92,10 +92,10 @@ func (w *Writer) nextOperation(targets []*target) operation {
 		return operation{kind: "unfolded", targets: targets[:1], changes: first.unfolded, args: redisrun.AppendPointers([]any{len(numbers)}, numbers)}
 	}
 	if first.base != nil {
-		value := first.base.Packed.Adding(first.users)
+		value := first.base.Adding(first.users)
 		return operation{
 			kind: "packed", targets: targets[:1], keys: []string{w.store.Keys.Packed(first.at)}, changes: changeOf(targets[:1]),
-			args: []any{first.base.Packed.Header, value, first.ttlSeconds},
+			args: []any{first.base.Header(), value, first.ttlSeconds},
 			load: redisrun.Load{Bytes: len(first.at.Name) + len(value), Commands: 4},
 		}
 	}

@@ -24,8 +24,8 @@ type target struct {
 	closed     bool
 	unfolded   []byte // the changes, if the target is a journal
 
-	users     *roaring.Bitmap // of all the pieces; may be shared with other targets
-	base      *store.Fetch    // the packed value to merge with, or nil to write plain
+	users     *roaring.Bitmap   // of all the pieces; may be shared with other targets
+	base      *store.StoredPage // the packed value to merge with, or nil to write plain
 	conflicts int
 	err       error
 }
@@ -113,7 +113,7 @@ func (w *Writer) skipDoomed(targets, tried []*target) []*target {
 // chooseForms has open buckets written plain and closed ones packed, and reads what the
 // packed ones hold. Those for which one round trip has no room are left for later.
 func (w *Writer) chooseForms(ctx context.Context, targets []*target) (chosen, later []*target) {
-	var reads []*store.Fetch
+	var reads []*store.StoredPage
 	for _, t := range targets {
 		if t.unfolded != nil {
 			continue
@@ -125,11 +125,11 @@ func (w *Writer) chooseForms(ctx context.Context, targets []*target) (chosen, la
 			continue
 		}
 		if t.base == nil {
-			t.base = &store.Fetch{At: t.at, Want: store.PackedKey}
+			t.base = &store.StoredPage{At: t.at, Want: store.WantToAdd()}
 		}
 		reads = append(reads, t.base)
 	}
-	store.FetchSome(ctx, w.store, reads)
+	w.store.FetchSome(ctx, reads)
 	for _, t := range targets {
 		if t.base != nil && t.base.Unread {
 			later = append(later, t)
