@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,19 +10,21 @@ import (
 	"github.com/alecthomas/kong"
 )
 
-var negativeInteger = regexp.MustCompile(`^-[0-9]+$`)
-
-func parse(parser *kong.Kong, args []string, term console) (*kong.Context, error) {
+// parse reads a command line and the environment. Every error is one of usage.
+func parse(parser *kong.Kong, args []string) (*kong.Context, error) {
 	emptyVariables := unsetEmptyVariables()
-	// Kong passes values through JSON, which would turn such an ID or event into another. It may be a secret, and is not quoted.
-	if i := slices.IndexFunc(args, func(arg string) bool { return !utf8.ValidString(arg) }); i >= 0 {
-		return nil, fmt.Errorf("argument %d is not UTF-8; convert it, or encode a binary ID as hex or base64", i+1)
+	for i, arg := range args {
+		// Kong passes values through JSON, which would turn such an ID or event into another.
+		// The argument may be a secret, so it is not quoted.
+		if !utf8.ValidString(arg) {
+			return nil, fmt.Errorf("argument %d is not UTF-8; convert it, or encode a binary ID as hex or base64", i+1)
+		}
 	}
 	command := commandOf(parser.Model, args)
 	if command == nil {
 		return parser.Parse(args)
 	}
-	prepared, given, err := prepareArguments(command, args)
+	prepared, err := prepareArguments(command, args)
 	if err != nil {
 		return nil, err
 	}
@@ -31,39 +32,48 @@ func parse(parser *kong.Kong, args []string, term console) (*kong.Context, error
 	if err != nil {
 		return nil, err
 	}
-	term.warnOfSurprises(command, given)
-	return parsed, refuseEmptyVariables(command, given, emptyVariables)
+	return parsed, refuseEmptyVariables(parsed, emptyVariables)
 }
 
-// refuseEmptyVariables fails if a flag tagged "nonempty" would get its default because its variable is empty.
-func refuseEmptyVariables(command *kong.Command, given givenValues, empty []string) error {
-	for _, flag := range command.Flags {
-		for _, name := range flag.Envs {
-			if flag.Tag.Has("nonempty") && len(given[flag]) == 0 && slices.Contains(empty, name) {
-				return fmt.Errorf("%s is set but empty; give it a value or unset it", name)
-			}
+// usageChecks is the root of kong's grammar. It has no flags, only a hook.
+type usageChecks struct{}
+
+// BeforeApply runs after kong has answered --help, and before it looks for missing flags.
+func (usageChecks) BeforeApply(parsed *kong.Context) error {
+	command := parsed.Selected()
+	if command == nil {
+		return nil
+	}
+	if err := refuseRemovedVariables(command); err != nil {
+		return err
+	}
+	given := givenFlags(parsed)
+	for i, flag := range given {
+		if !flag.IsCumulative() && slices.Contains(given[:i], flag) {
+			return fmt.Errorf("--%s is given more than once, but takes one value; give it once", flag.Name)
 		}
 	}
 	return nil
 }
 
-// unsetEmptyVariables keeps kong from parsing an empty variable as a flag's value, and returns their names.
-func unsetEmptyVariables() (names []string) {
-	for _, variable := range os.Environ() {
-		if name, value, _ := strings.Cut(variable, "="); value == "" && strings.HasPrefix(name, "ROLLCALL_") {
-			_ = os.Unsetenv(name) // fails only for a name that cannot be set
-			names = append(names, name)
+// givenFlags returns the flags of the command line, each as often as it is there.
+func givenFlags(parsed *kong.Context) []*kong.Flag {
+	var flags []*kong.Flag
+	for _, element := range parsed.Path {
+		if element.Flag != nil {
+			flags = append(flags, element.Flag)
 		}
 	}
-	return names
+	return flags
 }
 
-// prepareArguments does three things that kong cannot. It refuses an empty flag,
-// usually an unset variable, for which the default would answer another
-// question. It moves operands behind "--", so that -100123 is an ID. And it
-// keeps every value of a flag that is repeated.
-func prepareArguments(command *kong.Command, args []string) ([]string, givenValues, error) {
-	prepared, operands, given := []string{args[0]}, []string{}, givenValues{}
+var negativeInteger = regexp.MustCompile(`^-[0-9]+$`)
+
+// prepareArguments does two things that kong cannot. It moves operands behind "--", so that -100123 is an ID.
+// And it refuses an empty flag, usually an unset shell variable, for which the default would answer another question.
+func prepareArguments(command *kong.Command, args []string) ([]string, error) {
+	prepared := []string{args[0]}
+	var operands []string
 	for i := 1; i < len(args); i++ {
 		arg := args[i]
 		if arg == "--" {
@@ -77,22 +87,19 @@ func prepareArguments(command *kong.Command, args []string) ([]string, givenValu
 		prepared = append(prepared, arg)
 		name, value, joined := strings.Cut(arg, "=")
 		flag := flagOf(command, name)
-		switch {
-		case flag == nil:
+		if flag == nil || flag.IsBool() {
 			continue
-		case !joined && flag.IsBool():
-			value = "true"
-		case !joined && i+1 < len(args):
+		}
+		if !joined && i+1 < len(args) {
 			i++
 			value = args[i]
 			prepared = append(prepared, value)
 		}
-		if value == "" && !flag.IsBool() {
-			return nil, nil, fmt.Errorf("%s is empty; give it a value or leave it out", name)
+		if value == "" {
+			return nil, fmt.Errorf("%s is empty; give it a value or leave it out", name)
 		}
-		given[flag] = append(given[flag], value)
 	}
-	return slices.Concat(prepared, []string{"--"}, operands), given, nil
+	return slices.Concat(prepared, []string{"--"}, operands), nil
 }
 
 func commandOf(app *kong.Application, args []string) *kong.Command {

@@ -20,31 +20,42 @@ const (
 	exitUsage   = 2
 )
 
-type commands struct {
-	Serve     serveCommand     `cmd:"" help:"Run the sidecar."`
-	Mark      markCommand      `cmd:"" help:"Mark users as active."`
-	Count     countCommand     `cmd:"" help:"Print how many users were active, by default in the last 5 minutes."`
-	Counts    countsCommand    `cmd:"" help:"Print how many users each of many events had, by default in the last 5 minutes."`
-	Watch     watchCommand     `cmd:"" help:"Print who is online, and then who joins and who leaves."`
-	List      listCommand      `cmd:"" help:"Print the users who were active, by default in the last 5 minutes."`
-	Seen      seenCommand      `cmd:"" help:"Print when users were last active, by default in all that is kept."`
-	Series    seriesCommand    `cmd:"" help:"Print a count for each minute, hour, day, week or month."`
-	Retention retentionCommand `cmd:"" help:"Print how many of each day's, week's or month's users came back."`
-	Activity  activityCommand  `cmd:"" help:"Print the days on which a user was active, and their streaks."`
-	Frequency frequencyCommand `cmd:"" help:"Print how many users were active on one day, on two, and so on."`
-	Lifecycle lifecycleCommand `cmd:"" help:"Print the new, returning, resurrected and dormant users of each day, week or month."`
-	Segment   segmentCommand   `cmd:"" help:"Print the users who were active in some windows and events, and not in others."`
-	Events    eventsCommand    `cmd:"" help:"Print the events that have marks."`
-	Forget    forgetCommand    `cmd:"" help:"Erase users from all history, in every event or in one."`
-	DropEvent dropEventCommand `cmd:"" help:"Remove an event and all its history."`
-	Settings  settingsCommand  `cmd:"" help:"Print the zone and retention, or change the retention in place."`
-	Reclaim   reclaimCommand   `cmd:"" help:"Remove the names of users who are in nothing that is kept, to make room under --max-names."`
-	Import    importCommand    `cmd:"" help:"Load past activity from CSV or JSON."`
-	Export    exportCommand    `cmd:"" help:"Print activity as id,time,event rows, by default all that is kept."`
-	Backup    backupCommand    `cmd:"" help:"Write the whole namespace to a file."`
-	Restore   restoreCommand   `cmd:"" help:"Merge a backup into the namespace."`
-	Health    healthCommand    `cmd:"" help:"Exit 0 if the server is serving."`
-	Version   versionCommand   `cmd:"" help:"Print the version."`
+// command is an entry of rollcall --help.
+type command struct {
+	name string
+	// grammar points to a struct that has the command's flags and its Run method, as kong takes it.
+	grammar any
+	help    string
+}
+
+// commands returns all of them, in the order of rollcall --help.
+func commands() []command {
+	return []command{
+		{"serve", &serveCommand{}, "Run the sidecar."},
+		{"mark", &markCommand{}, "Mark users as active."},
+		{"count", &countCommand{}, "Print how many users were active, by default in the last 5 minutes."},
+		{"counts", &countsCommand{}, "Print how many users each of many events had, by default in the last 5 minutes."},
+		{"watch", &watchCommand{}, "Print who is online, and then who joins and who leaves."},
+		{"list", &listCommand{}, "Print the users who were active, by default in the last 5 minutes."},
+		{"seen", &seenCommand{}, "Print when users were last active, by default in all that is kept."},
+		{"series", &seriesCommand{}, "Print a count for each minute, hour, day, week or month."},
+		{"retention", &retentionCommand{}, "Print how many of each day's, week's or month's users came back."},
+		{"activity", &activityCommand{}, "Print the days on which a user was active, and their streaks."},
+		{"frequency", &frequencyCommand{}, "Print how many users were active on one day, on two, and so on."},
+		{"lifecycle", &lifecycleCommand{}, "Print the new, returning, resurrected and dormant users of each day, week or month."},
+		{"segment", &segmentCommand{}, "Print the users who were active in some windows and events, and not in others."},
+		{"events", &eventsCommand{}, "Print the events that have marks."},
+		{"forget", &forgetCommand{}, "Erase users from all history, in every event or in one."},
+		{"drop-event", &dropEventCommand{}, "Remove an event and all its history."},
+		{"settings", &settingsCommand{}, "Print the zone and retention, or change the retention in place."},
+		{"reclaim", &reclaimCommand{}, "Remove the names of users who are in nothing that is kept, to make room under --max-names."},
+		{"import", &importCommand{}, "Load past activity from CSV or JSON."},
+		{"export", &exportCommand{}, "Print activity as id,time,event rows, by default all that is kept."},
+		{"backup", &backupCommand{}, "Write the whole namespace to a file."},
+		{"restore", &restoreCommand{}, "Merge a backup into the namespace."},
+		{"health", &healthCommand{}, "Exit 0 if the server is serving."},
+		{"version", &versionCommand{}, "Print the version."},
+	}
 }
 
 // console is where a command prints: answers to out, everything else to err.
@@ -56,12 +67,12 @@ type console struct {
 // Run executes one command line and returns its exit code. Only --help exits by itself.
 func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	term := console{out: stdout, err: stderr, reported: map[string]bool{}}
-	command, err := parse(newParser(ctx, term), args, term)
+	parsed, err := parse(newParser(ctx, term), args)
 	if err != nil {
 		term.report(err.Error() + " (see rollcall --help)")
 		return exitUsage
 	}
-	if err := command.Run(); err != nil {
+	if err := parsed.Run(); err != nil {
 		term.report(err.Error())
 		return exitFailure
 	}
@@ -69,10 +80,10 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 }
 
 func newParser(ctx context.Context, term console) *kong.Kong {
-	return kong.Must(&commands{},
+	options := []kong.Option{
 		kong.Name("rollcall"),
 		kong.Description("Know exactly who is active."),
-		kong.DefaultEnvars("ROLLCALL"),
+		kong.PostBuild(readVariables),
 		kong.Vars{
 			"listen":         defaultListen,
 			"data":           defaultData,
@@ -88,7 +99,11 @@ func newParser(ctx context.Context, term console) *kong.Kong {
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.Bind(term),
-	)
+	}
+	for _, c := range commands() {
+		options = append(options, kong.DynamicCommand(c.name, c.help, "", c.grammar))
+	}
+	return kong.Must(&usageChecks{}, options...)
 }
 
 // These catch a URL typed in the wrong place, which errors echo. A Sentinel

@@ -65,10 +65,9 @@ func TestMarkCountAndList(t *testing.T) {
 	expectOutput(t, fmt.Sprintf("count,from,to\n4,%s,%s\n", from, to), "count", "--last", "2h", "--csv")
 	expectOutput(t, fmt.Sprintf(`{"count":4,"from":%q,"to":%q}`+"\n", from, to), "count", "--from", from, "--to", to, "--json")
 
-	t.Setenv("ROLLCALL_LAST", "2h")
-	expectOutput(t, "0\n5\n7\n1000\n", "list", "--limit", "3")
-	expectOutput(t, "id\n0\n5\n7\n1000\n", "list", "--limit", "1", "--csv")
-	expectOutput(t, fmt.Sprintf(`{"ids":["0","5","7","1000"],"count":4,"from":%q,"to":%q}`+"\n", from, to), "list", "--limit", "3", "--json")
+	expectOutput(t, "0\n5\n7\n1000\n", "list", "--last", "2h", "--limit", "3")
+	expectOutput(t, "id\n0\n5\n7\n1000\n", "list", "--last", "2h", "--limit", "1", "--csv")
+	expectOutput(t, fmt.Sprintf(`{"ids":["0","5","7","1000"],"count":4,"from":%q,"to":%q}`+"\n", from, to), "list", "--last", "2h", "--limit", "3", "--json")
 }
 
 func TestAPartialMarkTakesTheGoodIDsAndNamesTheOthers(t *testing.T) {

@@ -28,8 +28,8 @@ const (
 
 // client holds the flags that say how to reach a server, and calls it.
 type client struct {
-	Server secret `ambient:"" placeholder:"URL" help:"The running server, as an HTTP URL or unix:///PATH. Default: where ROLLCALL_LISTEN points, else http://${listen}."`
-	Token  secret `ambient:"" help:"The server's bearer token."`
+	Server secret `placeholder:"URL" help:"The running server, as an HTTP URL or unix:///PATH. Default: where ROLLCALL_LISTEN points, else http://${listen}."`
+	Token  secret `help:"The server's bearer token."`
 }
 
 func (c client) get(ctx context.Context, path string, query url.Values, reply any) error {

@@ -8,10 +8,9 @@ import (
 	"strings"
 )
 
-// confirmation holds the flag of a command that asks before it destroys data. No
-// variable sets it, since one that was left behind would switch the question off for good.
+// confirmation holds the flag of a command that asks before it destroys data.
 type confirmation struct {
-	Yes bool `env:"-" help:"Do not ask first. Without a terminal, nothing is asked."`
+	Yes bool `help:"Do not ask first. Without a terminal, nothing is asked."`
 }
 
 // ask returns an error unless the user agrees. A script is not asked: its input

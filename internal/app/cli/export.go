@@ -18,11 +18,11 @@ type exportCommand struct {
 	windowFlags `embed:""`
 
 	Event  string `help:"The event to export, or a pattern such as 'course:*'. Default: every event."`
-	ID     string `env:"-" help:"Export this user alone."`
+	ID     string `help:"Export this user alone."`
 	Step   string `default:"day" enum:"minute,hour,day,week,month" help:"One row per user and minute, hour, day, week or month."`
 	Client client `embed:""`
-	JSON   bool   `ambient:"" xor:"format" help:"Print JSON Lines."`
-	CSV    bool   `ambient:"" xor:"format" help:"Print CSV, which is the default."`
+	JSON   bool   `xor:"format" help:"Print JSON Lines."`
+	CSV    bool   `xor:"format" help:"Print CSV, which is the default."`
 }
 
 type exportedRow struct {

@@ -22,15 +22,14 @@ const (
 	forgetBatchBytes = 60 << 20
 )
 
-// No variable sets what to erase: one that was left behind would change that unasked.
 type forgetCommand struct {
 	IDs       []string          `arg:"" name:"id" optional:"" help:"The users. ${hyphen_hint}"`
-	Event     string            `env:"-" placeholder:"NAME" help:"Erase them from this event alone."`
-	File      string            `env:"-" placeholder:"FILE" help:"More users: one a line, or a column of a table. - is standard input. On a terminal, the command asks before it erases a file's users."`
-	IDColumn  string            `env:"-" placeholder:"NAME" help:"The file's column of user IDs, unless it is named id, user_id or the like."`
-	Encoding  importer.Encoding `env:"-" placeholder:"NAME" help:"${encoding_help}"`
-	Multiline *bool             `env:"-" negatable:"" help:"${multiline_help}"`
-	ExactIDs  bool              `env:"-" name:"exact-ids" help:"Take the file's IDs as written. Without --id-column, each whole line is one."`
+	Event     string            `placeholder:"NAME" help:"Erase them from this event alone."`
+	File      string            `placeholder:"FILE" help:"More users: one a line, or a column of a table. - is standard input. On a terminal, the command asks before it erases a file's users."`
+	IDColumn  string            `placeholder:"NAME" help:"The file's column of user IDs, unless it is named id, user_id or the like."`
+	Encoding  importer.Encoding `placeholder:"NAME" help:"${encoding_help}"`
+	Multiline *bool             `negatable:"" help:"${multiline_help}"`
+	ExactIDs  bool              `name:"exact-ids" help:"Take the file's IDs as written. Without --id-column, each whole line is one."`
 	Confirm   confirmation      `embed:""`
 	Client    client            `embed:""`
 	Format    format            `embed:""`

@@ -29,7 +29,7 @@ type importCommand struct {
 	ExactIDs    bool                `name:"exact-ids" help:"Take IDs as written, even with spaces around them, looking like 42.0, or standing for nobody like NULL and -."`
 	ExactEvents bool                `help:"Take events as written, even if they differ only in letter case, or look like a missing value such as NULL."`
 	SkipBadRows bool                `help:"Go on after a bad row, and report how many were skipped and why."`
-	Wait        duration            `ambient:"" default:"10m" placeholder:"DURATION" help:"How long to wait for a server that is busy or whose buffer is full."`
+	Wait        duration            `default:"10m" placeholder:"DURATION" help:"How long to wait for a server that is busy or whose buffer is full."`
 	Client      client              `embed:""`
 	Format      format              `embed:""`
 }

@@ -9,7 +9,7 @@ import (
 
 // paging holds the flags of a command that lists users.
 type paging struct {
-	Limit  int    `ambient:"" default:"100000" help:"IDs fetched per request. Every page is printed."`
+	Limit  int    `default:"100000" help:"IDs fetched per request. Every page is printed."`
 	Cursor string `help:"Start from a reply's next_cursor."`
 }
 

@@ -11,8 +11,8 @@ import (
 
 // format holds the flags that choose how an answer is printed.
 type format struct {
-	JSON bool `ambient:"" xor:"format" help:"Print JSON."`
-	CSV  bool `ambient:"" xor:"format" help:"Print CSV with a header."`
+	JSON bool `xor:"format" help:"Print JSON."`
+	CSV  bool `xor:"format" help:"Print CSV with a header."`
 }
 
 // print prints the chosen one of an answer's three forms.

@@ -13,7 +13,7 @@ import (
 
 type restoreCommand struct {
 	File    string `arg:"" help:"The backup. - is standard input; a name that ends in .gz is unpacked."`
-	Partial bool   `env:"-" help:"Leave out the days that the namespace's retention is too short for. Without it, such a backup is refused."`
+	Partial bool   `help:"Leave out the days that the namespace's retention is too short for. Without it, such a backup is refused."`
 	Client  client `embed:""`
 	Format  format `embed:""`
 }

@@ -12,12 +12,11 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 )
 
-// No variable sets these flags: those of serve have the same names, and are often set.
 type settingsCommand struct {
-	KeepMinutes duration `env:"-" placeholder:"DURATION" help:"Keep minutes this long."`
-	KeepHours   duration `env:"-" placeholder:"DURATION" help:"Keep hours this long."`
-	KeepDays    duration `env:"-" placeholder:"DURATION" help:"Keep days this long."`
-	Discard     bool     `env:"-" help:"Allow a lower value, which deletes the history beyond it for good."`
+	KeepMinutes duration `placeholder:"DURATION" help:"Keep minutes this long."`
+	KeepHours   duration `placeholder:"DURATION" help:"Keep hours this long."`
+	KeepDays    duration `placeholder:"DURATION" help:"Keep days this long."`
+	Discard     bool     `help:"Allow a lower value, which deletes the history beyond it for good."`
 	Client      client   `embed:""`
 	Format      format   `embed:""`
 }
