@@ -4,6 +4,11 @@
 //
 // A poll is an exact query, and a view changes by the difference between two
 // of them. So erases, expiry and gaps in the journal need no handling here.
+//
+// The Hub owns the subscriptions, which a poller asks again and again. A View is
+// a subscription to the users of a window, which it keeps in a userSet, and a
+// Watcher is one to their number. stream.go passes a view's changes to consumers,
+// and maxage.go subscribes for callers who allow an old answer.
 package live
 
 import (
@@ -25,10 +30,11 @@ import (
 
 // The limits of one process.
 const (
-	// MaxViews is of distinct events and windows.
+	// MaxViews limits the views of distinct events and windows.
 	MaxViews = 1024
-	// MaxUsers is in all views together.
-	MaxUsers   = 5_000_000
+	// MaxUsers limits the users in all views together.
+	MaxUsers = 5_000_000
+	// MaxStreams limits the consumers of changes.
 	MaxStreams = 4096
 )
 
@@ -41,97 +47,125 @@ type Engine interface {
 
 // Config is what a Hub needs.
 type Config struct {
-	Engine   Engine
-	Buffer   *buffer.Buffer
-	Interval time.Duration // between flushes
+	Engine Engine
+	Buffer *buffer.Buffer
+	// Interval is the time between two flushes, and between two polls of a view.
+	Interval time.Duration
 	Now      func() time.Time
-	// KeptMinutes is for how long minutes are kept, or 0 until Redis has told.
+	// KeptMinutes returns for how long minutes are kept, or 0 until Redis has told.
 	KeptMinutes func() time.Duration
-	// Polled accounts for a poll.
+	// Polled is told of each poll, for the statistics.
 	Polled func(took time.Duration, err error)
 }
 
-// Hub is one process's views and standing counts. It is safe for concurrent
-// use, and has no goroutine until it has something to poll.
+// Hub holds one process's views and subscriptions to counts. It is safe for
+// concurrent use, and has no goroutine until it has something to poll.
 type Hub struct {
-	Config
-	// Questions about days or more have their own poller, so that a long read holds up no view.
+	config Config
+	// Windows of a day or more have their own poller, so that a long read holds up no view.
 	recent, history *poller
 	streams         atomic.Int64
 
-	// The maps can be read without the lock.
+	// mu guards changes to the fields below. The maps can be read without it.
 	mu            sync.Mutex
 	views         *xsync.Map[query.Term, *View]
-	counts, lists *keptFresh
+	counts, lists *subscriptionsByTerm // for callers with a maximum age
 	lookedForIdle time.Time
 	closed        bool
 	stop          context.CancelFunc // nil until the pollers run
 	running       sync.WaitGroup
 }
 
-type keptFresh = xsync.Map[query.Term, *subscription]
+type subscriptionsByTerm = xsync.Map[query.Term, *subscription]
 
-// New does no I/O.
+// New returns a hub without views. It does no I/O.
 func New(config Config) *Hub {
-	h := &Hub{Config: config, views: xsync.NewMap[query.Term, *View](), counts: xsync.NewMap[query.Term, *subscription](), lists: xsync.NewMap[query.Term, *subscription]()}
-	h.recent, h.history = newPoller(h), newPoller(h)
+	h := &Hub{
+		config: config,
+		views:  xsync.NewMap[query.Term, *View](),
+		counts: xsync.NewMap[query.Term, *subscription](),
+		lists:  xsync.NewMap[query.Term, *subscription](),
+	}
+	h.recent = newPoller(h)
+	h.history = newPoller(h)
 	return h
 }
 
 // Open returns the term's view, which lasts until every caller has released it.
 // If there can be none, it returns one that has ended with the reason.
 func (h *Hub) Open(term query.Term) (v *View, release func()) {
-	term = withWindow(term)
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	v, known := h.views.Load(term)
-	if known && !v.status.Load().ended {
-		v.shortenPeriod(h.Interval)
-		h.recent.wake()
-	} else if v = newView(term); h.closed {
-		v.end(fault.ErrClosed)
-	} else if err := h.checkWindow(term.Window); err != nil {
-		v.end(err)
-	} else if !known && h.views.Size() >= MaxViews {
-		v.end(fault.New(fault.ErrBusy, "this process already has %d live views: stop one, or use the event and window of one", MaxViews))
-	} else {
-		v.shortenPeriod(h.Interval)
-		h.startView(v)
-	}
-	v.handles.Add(1)
+	v = h.findOrStartView(withWindow(term))
+	v.subscription.handles.Add(1)
 	return v, sync.OnceFunc(func() {
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		if v.handles.Add(-1); v.isIdle() {
+		v.subscription.handles.Add(-1)
+		if v.subscription.isIdle() {
 			h.dropView(v)
 		}
 	})
 }
 
+func (h *Hub) findOrStartView(term query.Term) *View {
+	v, known := h.views.Load(term)
+	if known && !v.hasEnded() {
+		// A check may have started the view, with a longer period.
+		v.subscription.shortenPeriod(h.config.Interval)
+		h.recent.wake()
+		return v
+	}
+
+	v = newView(term)
+	windowErr := h.checkWindow(term.Window)
+	switch {
+	case h.closed:
+		v.end(fault.ErrClosed)
+	case windowErr != nil:
+		v.end(windowErr)
+	case !known && h.views.Size() >= MaxViews:
+		v.end(fault.New(fault.ErrBusy,
+			"this process already has %d live views: stop one, or use the event and window of one", MaxViews))
+	default:
+		v.subscription.shortenPeriod(h.config.Interval)
+		h.startView(v)
+	}
+	return v
+}
+
+// withWindow spells out the default window, so that both spellings share a view.
 func withWindow(term query.Term) query.Term {
 	term.Window = cmp.Or(term.Window, query.DefaultWindow)
 	return term
 }
 
+// checkWindow says why a window does not suit a view, or returns nil.
 func (h *Hub) checkWindow(window calendar.Window) error {
-	if length, kept := window.Length(), h.KeptMinutes(); length <= 0 {
-		return fault.New(fault.ErrBadWindow, "a live view needs a window that slides: give a positive duration for last, such as 5m")
-	} else if kept > 0 && length > kept {
-		return fault.New(fault.ErrBadWindow, "last is %s, but minutes are kept for %s: use at most that, or raise --keep-minutes",
+	length := window.Length()
+	if length <= 0 {
+		return fault.New(fault.ErrBadWindow,
+			"a live view needs a window that slides: give a positive duration for last, such as 5m")
+	}
+	if kept := h.config.KeptMinutes(); kept > 0 && length > kept {
+		return fault.New(fault.ErrBadWindow,
+			"last is %s, but minutes are kept for %s: use at most that, or raise --keep-minutes",
 			calendar.FormatDuration(length), calendar.FormatDuration(kept))
 	}
 	return nil
 }
 
 func (h *Hub) startView(v *View) {
-	h.views.Store(v.task.Term, v)
+	h.views.Store(v.term(), v)
 	h.routeMarks()
-	h.schedule(v.subscription, true)
+	h.startPollers()
+	h.pollerOf(v.term().Window).add(v.subscription)
 }
 
 func (h *Hub) dropView(v *View) {
-	if current, _ := h.views.Load(v.task.Term); current == v {
-		h.views.Delete(v.task.Term)
+	// A view that has ended may have been replaced by a new one of the same term.
+	if current, _ := h.views.Load(v.term()); current == v {
+		h.views.Delete(v.term())
 		h.routeMarks()
 	}
 	v.end(fault.New(fault.ErrClosed, "the live view has been stopped"))
@@ -140,23 +174,23 @@ func (h *Hub) dropView(v *View) {
 // routeMarks has the buffer hand each mark to the views that it concerns.
 func (h *Hub) routeMarks() {
 	if h.views.Size() == 0 {
-		h.Buffer.Listen(nil)
+		h.config.Buffer.Listen(nil)
 		return
 	}
-	var views ident.Index[[]*View]
+	var bySelector ident.Index[[]*View]
 	for term, v := range h.views.All() {
-		views.Set(term.Event, append(views.Get(term.Event), v))
+		bySelector.Set(term.Event, append(bySelector.Get(term.Event), v))
 	}
-	h.Buffer.Listen(func(mark buffer.Heard) {
-		for some := range views.Selecting(mark.Event) {
-			for _, v := range some {
-				v.mark(mark, h.Now)
+	h.config.Buffer.Listen(func(mark buffer.Heard) {
+		for views := range bySelector.Selecting(mark.Event) {
+			for _, v := range views {
+				v.mark(mark, h.config.Now)
 			}
 		}
 	})
 }
 
-func (h *Hub) usersOfViews() (users int) {
+func (h *Hub) usersInViews() (users int) {
 	for _, v := range h.views.All() {
 		users += v.size()
 	}
@@ -174,69 +208,71 @@ func (h *Hub) Watch(term query.Term, interval time.Duration) *Watcher {
 	case h.closed:
 		w.end(fault.ErrClosed)
 	default:
-		w.shortenPeriod(h.alignPeriod(interval))
-		h.schedule(w.subscription, true)
+		w.subscription.shortenPeriod(h.alignPeriod(interval))
+		h.startPollers()
+		h.pollerOf(term.Window).add(w.subscription)
 	}
 	return w
 }
 
-// alignPeriod shortens a period to a multiple of the flush interval, or to that halved some times.
+// alignPeriod shortens a period to a multiple of the flush interval, or of its half, its
+// quarter and so on. Subscriptions with such periods fall due together, and share a poll.
 func (h *Hub) alignPeriod(period time.Duration) time.Duration {
-	step := h.Interval
+	step := h.config.Interval
 	for step > period {
 		step /= 2
 	}
 	return period.Truncate(step)
 }
 
+func (h *Hub) pollers() [2]*poller { return [...]*poller{h.recent, h.history} }
+
 func (h *Hub) pollerOf(window calendar.Window) *poller {
-	if length := cmp.Or(window, query.DefaultWindow).Length(); length > 0 && length < 24*time.Hour {
+	length := cmp.Or(window, query.DefaultWindow).Length()
+	if length > 0 && length < 24*time.Hour {
 		return h.recent
 	}
 	return h.history
 }
 
-func (h *Hub) schedule(s *subscription, atOnce bool) {
-	if h.stop == nil {
-		var ctx context.Context
-		ctx, h.stop = context.WithCancel(context.Background())
-		h.running.Go(func() { h.recent.run(ctx) })
-		h.running.Go(func() { h.history.run(ctx) })
+// startPollers does nothing if they are running. The caller has the lock.
+func (h *Hub) startPollers() {
+	if h.stop != nil {
+		return
 	}
-	h.pollerOf(s.task.Window).add(s, atOnce)
+	ctx, stop := context.WithCancel(context.Background())
+	h.stop = stop
+	for _, p := range h.pollers() {
+		h.running.Go(func() { p.run(ctx) })
+	}
 }
 
-// Refresh brings every view and watcher up to date now.
+// Refresh brings every view and watcher that a caller has open up to date now.
 func (h *Hub) Refresh(ctx context.Context) {
-	for _, p := range [...]*poller{h.recent, h.history} {
-		p.refresh(ctx, func(s *subscription) bool { return s.handles.Load() > 0 })
+	for _, p := range h.pollers() {
+		p.pollNow(ctx, func(s *subscription) bool { return s.handles.Load() > 0 })
 	}
 }
 
-// RefreshViews is Refresh for the views alone, those of checks too.
+// RefreshViews brings every view up to date now, also those that checks have started.
 func (h *Hub) RefreshViews(ctx context.Context) {
-	for _, p := range [...]*poller{h.recent, h.history} {
-		p.refresh(ctx, func(s *subscription) bool { return s.task.Roster != nil })
+	for _, p := range h.pollers() {
+		p.pollNow(ctx, (*subscription).isView)
 	}
 }
 
-// Close ends every view, stream and watcher. It can be called twice.
+// Close ends every view, stream and watcher. Calling it twice is harmless.
 func (h *Hub) Close() {
 	h.mu.Lock()
-	if h.closed = true; h.stop != nil {
+	h.closed = true
+	if h.stop != nil {
 		h.stop()
 	}
 	h.mu.Unlock()
+
 	h.running.Wait()
-	h.Buffer.Listen(nil)
-	for _, p := range [...]*poller{h.recent, h.history} {
-		p.mu.Lock()
-		for _, s := range p.subscriptions {
-			if s.receiver != nil {
-				s.receiver.end(fault.ErrClosed)
-			}
-			s.cancel()
-		}
-		p.mu.Unlock()
+	h.config.Buffer.Listen(nil)
+	for _, p := range h.pollers() {
+		p.endAll(fault.ErrClosed)
 	}
 }

@@ -9,42 +9,53 @@ import (
 )
 
 const (
-	// idleAfter a caller last asked, a question leaves the polls.
+	// idleAfter is how long a subscription outlasts the last caller who asked for its answer.
 	idleAfter = time.Minute
 	// shortestAge is the least maximum age that is worth polling for.
 	shortestAge = 200 * time.Millisecond
 	// loadTime is how long a check waits for a new view before it asks Redis itself.
 	loadTime = 100 * time.Millisecond
+	// maxViewsForChecks leaves most of the room for views to callers who have asked for one.
+	maxViewsForChecks = MaxViews / 4
 )
 
-// KeepFresh has the polls renew a count, or with each a list of counts, for as
-// long as callers go on asking for it with a maximum age. Past the engine's
-// memory for such answers it does nothing.
+// KeepFresh has the polls renew a count for as long as callers go on asking for it with a
+// maximum age. If each is set, the term lists events, and the polls renew a count for each.
+// It does nothing once there are as many such subscriptions as the engine caches answers.
 func (h *Hub) KeepFresh(term query.Term, each bool, maxAge time.Duration) {
 	if maxAge < shortestAge {
 		return
 	}
-	kept, most := h.counts, query.RememberedCounts
+	subscriptions, limit := h.counts, query.RememberedCounts
 	if each {
-		kept, most = h.lists, query.RememberedLists
+		subscriptions, limit = h.lists, query.RememberedLists
 	}
-	if s, known := kept.Load(term); known {
-		h.noteAsk(s, maxAge)
+	if s, known := subscriptions.Load(term); known {
+		h.noteAsked(s, maxAge)
 		return
 	}
+
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if _, known := kept.Load(term); !known && !h.closed && kept.Size() < most {
-		s := newSubscription(query.Task{Term: term, Each: each}, nil)
-		h.noteAsk(s, maxAge)
-		kept.Store(term, s)
-		h.schedule(s, false)
+	_, known := subscriptions.Load(term)
+	if known || h.closed || subscriptions.Size() >= limit {
+		return
 	}
+	s := newSubscription(query.Task{Term: term, Each: each}, nil)
+	h.noteAsked(s, maxAge)
+	poller := h.pollerOf(term.Window)
+	s.due = poller.nextDue(s, time.Now()) // the caller has just got an answer
+	subscriptions.Store(term, s)
+	h.startPollers()
+	poller.add(s)
 }
 
-// noteAsk polls twice within the age, so that the answer is renewed before it is too old.
-func (h *Hub) noteAsk(s *subscription, maxAge time.Duration) {
-	if s.askedAt.Store(time.Now().UnixNano()); s.shortenPeriod(h.alignPeriod(maxAge / 2)) {
+// noteAsked keeps a subscription alive, and has it polled twice within
+// the maximum age, so that its answer is renewed before it is too old.
+func (h *Hub) noteAsked(s *subscription, maxAge time.Duration) {
+	s.askedAt.Store(time.Now().UnixNano())
+	shortened := s.shortenPeriod(h.alignPeriod(maxAge / 2))
+	if shortened {
 		h.pollerOf(s.task.Window).wake()
 	}
 }
@@ -52,42 +63,40 @@ func (h *Hub) noteAsk(s *subscription, maxAge time.Duration) {
 // Check answers from a view if there is one that is young enough. For a
 // sliding window it starts one, which stays while callers go on asking.
 func (h *Hub) Check(ctx context.Context, term query.Term, ids []string, maxAge time.Duration) (presence query.Presence, answered bool) {
-	v := h.viewForChecks(ctx, term, min(maxAge, idleAfter/2)) // this process's marks pile up between polls
+	// However old the answer may be, the view is polled often enough that this process's marks do not pile up in it.
+	v := h.viewForChecks(ctx, withWindow(term), min(maxAge, idleAfter/2))
 	if v == nil {
 		return presence, false
 	}
-	s := v.status.Load()
-	presence = query.Presence{Active: make(map[string]bool, len(ids)), AsOf: s.asOf, Coverage: s.Coverage}
+	status := v.status.Load()
+	presence = query.Presence{Active: make(map[string]bool, len(ids)), AsOf: status.asOf, Coverage: status.coverage}
+	presence.Warnings = slices.Clone(presence.Warnings)
 	for _, id := range ids {
-		presence.Active[id] = v.hasSince(id, s.From)
+		presence.Active[id] = v.hasSince(id, status.coverage.From)
 	}
-	presence.Warnings = slices.Clone(s.Warnings)
-	return presence, h.Engine.IsWithin(s.asOf, maxAge) && !v.status.Load().ended
+	return presence, h.config.Engine.IsWithin(status.asOf, maxAge) && !v.hasEnded()
 }
 
+// viewForChecks returns the term's view, which it starts if that is worthwhile, or nil.
 func (h *Hub) viewForChecks(ctx context.Context, term query.Term, maxAge time.Duration) *View {
-	term = withWindow(term)
-	v, known := h.views.Load(term)
-	switch {
-	case maxAge <= 0:
+	if maxAge <= 0 {
 		return nil
-	case maxAge < shortestAge || (known && v.status.Load().ended):
-		return v
-	case known:
-		h.noteAsk(v.subscription, maxAge)
+	}
+	v, known := h.views.Load(term)
+	if maxAge < shortestAge {
 		return v
 	}
-	h.mu.Lock()
-	// Callers who have not asked for a view leave most of the room to those who do.
-	if v, known = h.views.Load(term); !known && !h.closed && h.checkWindow(term.Window) == nil && h.views.Size() < MaxViews/4 {
-		v = newView(term)
-		h.noteAsk(v.subscription, maxAge)
-		h.startView(v)
+	if known {
+		if !v.hasEnded() {
+			h.noteAsked(v.subscription, maxAge)
+		}
+		return v
 	}
-	h.mu.Unlock()
+
+	v = h.startViewForChecks(term, maxAge)
 	if v != nil {
 		select {
-		case <-v.ready:
+		case <-v.Ready():
 		case <-time.After(loadTime):
 		case <-ctx.Done():
 		}
@@ -95,11 +104,22 @@ func (h *Hub) viewForChecks(ctx context.Context, term query.Term, maxAge time.Du
 	return v
 }
 
-func (s *subscription) isIdle() bool {
-	return s.handles.Load() == 0 && time.Since(time.Unix(0, s.askedAt.Load())) > idleAfter
+func (h *Hub) startViewForChecks(term query.Term, maxAge time.Duration) *View {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if v, known := h.views.Load(term); known {
+		return v // another caller was first
+	}
+	if h.closed || h.checkWindow(term.Window) != nil || h.views.Size() >= maxViewsForChecks {
+		return nil
+	}
+	v := newView(term)
+	h.noteAsked(v.subscription, maxAge)
+	h.startView(v)
+	return v
 }
 
-// dropIdle ends what nobody has asked for lately. It looks a few times a minute.
+// dropIdle ends the subscriptions that nobody has asked for lately. It looks only a few times a minute.
 func (h *Hub) dropIdle() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -107,16 +127,16 @@ func (h *Hub) dropIdle() {
 		return
 	}
 	h.lookedForIdle = time.Now()
-	for _, kept := range [...]*keptFresh{h.counts, h.lists} {
-		for term, s := range kept.All() {
+	for _, subscriptions := range [...]*subscriptionsByTerm{h.counts, h.lists} {
+		for term, s := range subscriptions.All() {
 			if s.isIdle() {
-				kept.Delete(term)
+				subscriptions.Delete(term)
 				s.cancel()
 			}
 		}
 	}
 	for _, v := range h.views.All() {
-		if v.isIdle() {
+		if v.subscription.isIdle() {
 			h.dropView(v)
 		}
 	}

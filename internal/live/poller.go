@@ -12,13 +12,13 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// poller asks all the questions that are due in one poll. Their times lie on
-// one grid, so that they fall due together whenever each began.
+// poller asks all the subscriptions that are due in one poll. Their periods are
+// counted from the poller's start, so that they fall due together whenever each began.
 type poller struct {
 	hub     *Hub
 	began   time.Time
 	woken   chan struct{}
-	polling *semaphore.Weighted
+	polling *semaphore.Weighted // lets one poll run at a time
 
 	mu            sync.Mutex
 	subscriptions []*subscription // oldest first
@@ -28,26 +28,28 @@ func newPoller(h *Hub) *poller {
 	return &poller{hub: h, began: time.Now(), woken: make(chan struct{}, 1), polling: semaphore.NewWeighted(1)}
 }
 
-// add schedules a question, at once unless it has just been answered. It needs the hub's lock.
-func (p *poller) add(s *subscription, atOnce bool) {
+// add starts polling a subscription, at once unless its first due time is set.
+func (p *poller) add(s *subscription) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !atOnce {
-		s.due = p.nextDue(s, time.Now())
-	}
 	p.subscriptions = append(p.subscriptions, s)
 	p.wake()
 }
 
-func (p *poller) wake() {
+// wake has the poller look again at what is due.
+func (p *poller) wake() { signal(p.woken) }
+
+// signal wakes whoever waits on a channel with room for one signal. It never blocks.
+func signal(woken chan<- struct{}) {
 	select {
-	case p.woken <- struct{}{}:
+	case woken <- struct{}{}:
 	default:
 	}
 }
 
+// nextDue returns the first time after now that is a whole number of periods from the poller's start.
 func (p *poller) nextDue(s *subscription, now time.Time) time.Time {
-	period := time.Duration(s.period.Load())
+	period := s.currentPeriod()
 	return now.Add(period - now.Sub(p.began)%period)
 }
 
@@ -71,15 +73,19 @@ func (p *poller) run(ctx context.Context) {
 	}
 }
 
-// takeDue also returns when the next question is due, or the zero time if there is none.
+// takeDue returns the subscriptions that are due, and moves their due times on.
+// It also returns when the next is due, or the zero time if there is none.
 func (p *poller) takeDue(now time.Time) (due []*subscription, next time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.subscriptions = slices.DeleteFunc(p.subscriptions, func(s *subscription) bool { return s.cancelled.Load() })
 	for _, s := range p.subscriptions {
-		if upcoming := p.nextDue(s, now); !s.due.After(now) {
-			due, s.due = append(due, s), upcoming
-		} else if upcoming.Before(s.due) { // its period has shrunk
+		upcoming := p.nextDue(s, now)
+		switch {
+		case !s.due.After(now):
+			due = append(due, s)
+			s.due = upcoming
+		case upcoming.Before(s.due): // its period has been shortened
 			s.due = upcoming
 		}
 		if next.IsZero() || s.due.Before(next) {
@@ -89,62 +95,92 @@ func (p *poller) takeDue(now time.Time) (due []*subscription, next time.Time) {
 	return due, next
 }
 
-// refresh polls some of the questions now.
-func (p *poller) refresh(ctx context.Context, matters func(*subscription) bool) {
+// pollNow polls the chosen subscriptions, whether or not they are due.
+func (p *poller) pollNow(ctx context.Context, chosen func(*subscription) bool) {
+	var subscriptions []*subscription
 	p.mu.Lock()
-	questions := slices.DeleteFunc(slices.Clone(p.subscriptions), func(s *subscription) bool { return s.cancelled.Load() || !matters(s) })
+	for _, s := range p.subscriptions {
+		if !s.cancelled.Load() && chosen(s) {
+			subscriptions = append(subscriptions, s)
+		}
+	}
 	p.mu.Unlock()
-	p.poll(ctx, questions)
+	if len(subscriptions) > 0 {
+		p.poll(ctx, subscriptions)
+	}
 }
 
-func (p *poller) poll(ctx context.Context, questions []*subscription) {
-	if len(questions) == 0 || p.polling.Acquire(ctx, 1) != nil {
+// endAll ends every subscription with the error.
+func (p *poller) endAll(err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, s := range p.subscriptions {
+		if s.receiver != nil {
+			s.receiver.end(err)
+		}
+		s.cancel()
+	}
+}
+
+// poll asks the engine once for all the subscriptions, and hands each its answer.
+func (p *poller) poll(ctx context.Context, subscriptions []*subscription) {
+	if err := p.polling.Acquire(ctx, 1); err != nil {
 		return
 	}
 	defer p.polling.Release(1)
-	tasks, room := make([]query.Task, len(questions)), MaxUsers-p.hub.usersOfViews()
+
 	began := time.Now()
-	lastGood := began // of the view that has been behind for longest
-	for i, s := range questions {
-		if tasks[i] = s.task; s.receiver != nil {
-			s.receiver.begin()
-		}
+	tasks := make([]query.Task, len(subscriptions))
+	// The views that are polled now have the room that the others leave.
+	room := MaxUsers - p.hub.usersInViews()
+	oldestGoodPoll := began
+	for i, s := range subscriptions {
+		tasks[i] = s.task
 		if v, isView := s.receiver.(*View); isView {
-			room, tasks[i].NextWithin = room+v.size(), 2*time.Duration(s.period.Load())
-			if v.lastGood.Before(lastGood) {
-				lastGood = v.lastGood
+			v.beginPoll()
+			tasks[i].NextWithin = 2 * s.currentPeriod()
+			room += v.size()
+			if v.lastGoodPoll.Before(oldestGoodPoll) {
+				oldestGoodPoll = v.lastGoodPoll
 			}
 		}
 	}
-	outcomes := p.hub.Engine.Poll(ctx, tasks, room)
-	p.hub.Polled(time.Since(began), outcomes[0].Err)
+
+	engine := p.hub.config.Engine
+	outcomes := engine.Poll(ctx, tasks, room)
+	p.hub.config.Polled(time.Since(began), outcomes[0].Err)
+
 	erasures := sync.OnceValue(func() store.Erasures {
-		erasures, _ := p.hub.Engine.Erasures(ctx, lastGood.Add(-eraseTime)) // or else they leave when the hold ends
+		// After an error nobody counts as erased, so such users leave when the grace period ends.
+		erasures, _ := engine.Erasures(ctx, oldestGoodPoll.Add(-longestErase))
 		return erasures
 	})
-	for i, s := range questions {
-		if s.task.Roster != nil && outcomes[i].Err == nil { // the retention may have been unknown at its start
-			outcomes[i].Err = p.hub.checkWindow(s.task.Window)
+	for i, s := range subscriptions {
+		outcome := outcomes[i]
+		if s.isView() && outcome.Err == nil {
+			// The retention may have been unknown when the view was opened.
+			outcome.Err = p.hub.checkWindow(s.task.Window)
 		}
-		// A roster that has changed must be received, whoever has given up meanwhile.
-		if s.receiver != nil && (ctx.Err() == nil || outcomes[i].Err == nil) {
-			s.receiver.receive(outcomes[i], &eraseCheck{s.task.Event, erasures})
+		// A good answer is passed on even if the poll's caller has given up,
+		// since the engine reports each change of a view's users only once.
+		if s.receiver != nil && (outcome.Err == nil || ctx.Err() == nil) {
+			s.receiver.receive(outcome, eraseCheck{selector: s.task.Event, erasures: erasures})
 			s.markReady()
 		}
 	}
 }
 
-// eraseTime is how long before a poll an erase may have begun whose user that poll still finds.
-const eraseTime = 2 * time.Minute
+// longestErase is how long before a poll an erase may have begun whose user that poll still finds.
+const longestErase = 2 * time.Minute
 
-// eraseCheck is what a receiver can ask about a poll.
+// eraseCheck tells a view whether an erase explains why a poll has not found a user.
 type eraseCheck struct {
 	selector string
-	erasures func() store.Erasures // shared by all the poll's receivers
+	// erasures reads the erase log when it is first called. All the views of a poll share it.
+	erasures func() store.Erasures
 }
 
-// isErased asks Redis the first time that it is called.
-func (r *eraseCheck) isErased(id string, since time.Time) bool {
-	erasures := r.erasures()
-	return erasures.Has(r.selector, id, since)
+func (c eraseCheck) isErased(id string, since time.Time) bool {
+	erasures := c.erasures()
+	return erasures.Has(c.selector, id, since)
 }

@@ -29,22 +29,56 @@ type Change struct {
 	query.Coverage
 }
 
-// notice is a snapshot, a change or trouble. All the streams of a view share it.
+// Changes yields a snapshot and then each change, until ctx ends. After an
+// error that matches fault.ErrUnavailable or fault.ErrConflict it goes on.
+func (h *Hub) Changes(ctx context.Context, v *View) iter.Seq2[Change, error] {
+	return func(yield func(Change, error) bool) {
+		streams := h.streams.Add(1)
+		defer h.streams.Add(-1)
+		if streams > MaxStreams {
+			yield(Change{}, fault.New(fault.ErrBusy,
+				"this process already has %d streams of changes: end one first", MaxStreams))
+			return
+		}
+		select {
+		case <-v.Ready():
+		case <-ctx.Done():
+		}
+		queue := v.openQueue()
+		defer v.closeQueue(queue)
+		for {
+			next, err := queue.wait(ctx)
+			if err != nil {
+				yield(Change{}, err)
+				return
+			}
+			if next == nil || !next.yieldTo(yield) {
+				return
+			}
+		}
+	}
+}
+
+// notice is what a view tells its streams: a snapshot, a change, or that a poll has failed.
+// All the streams share one notice, and each makes its own Change from it.
 type notice struct {
-	viewStatus
 	joined, left query.IDs
-	count        int
+	count        int // of the view's users afterwards
 	isSnapshot   bool
-	trouble      error
-	sorted       *sync.Once // by the first stream to need it, so that no poll waits for that
+	asOf         time.Time
+	coverage     query.Coverage
+	// sorted lets the first stream that needs the users sort them, so that no poll waits for that.
+	sorted *sync.Once
+	// err is set, and nothing else, if a poll has failed.
+	err error
 }
 
 func (n *notice) size() int { return n.joined.Len() + n.left.Len() }
 
-// changes yields a snapshot in parts, and any other news whole.
-func (n *notice) changes(yield func(Change, error) bool) bool {
-	if n.trouble != nil {
-		return yield(Change{}, n.trouble)
+// yieldTo yields a snapshot in parts, and any other notice whole. It reports whether the consumer wants more.
+func (n *notice) yieldTo(yield func(Change, error) bool) bool {
+	if n.err != nil {
+		return yield(Change{}, n.err)
 	}
 	n.sorted.Do(func() {
 		for _, ids := range []query.IDs{n.joined, n.left} {
@@ -52,19 +86,31 @@ func (n *notice) changes(yield func(Change, error) bool) bool {
 			slices.Sort(ids.Names)
 		}
 	})
-	for from, all := 0, n.joined.Len(); ; from += snapshotUsers {
-		change, to := Change{Snapshot: n.isSnapshot, Users: n.count, AsOf: n.asOf, Coverage: n.Coverage}, all
+	for from := 0; ; from += snapshotUsers {
+		to := n.joined.Len()
 		if n.isSnapshot {
-			to = min(all, from+snapshotUsers)
+			to = min(to, from+snapshotUsers)
 		}
-		change.Joined, change.Left, change.More = texts(n.joined, from, to), texts(n.left, 0, n.left.Len()), to < all
-		change.Warnings = slices.Clone(n.Warnings)
-		if goesOn := yield(change, nil); !goesOn || !change.More {
-			return goesOn
+		change := Change{
+			Joined:   texts(n.joined, from, to),
+			Left:     texts(n.left, 0, n.left.Len()),
+			Snapshot: n.isSnapshot,
+			More:     to < n.joined.Len(),
+			Users:    n.count,
+			AsOf:     n.asOf,
+			Coverage: n.coverage,
+		}
+		change.Warnings = slices.Clone(change.Warnings)
+		if !yield(change, nil) {
+			return false
+		}
+		if !change.More {
+			return true
 		}
 	}
 }
 
+// texts returns a range of the users as IDs, counting the small ones first.
 func texts(ids query.IDs, from, to int) []string {
 	texts := make([]string, 0, to-from)
 	for i := from; i < to; i++ {
@@ -77,132 +123,135 @@ func texts(ids query.IDs, from, to int) []string {
 	return texts
 }
 
-// noticeQueue is what waits for one consumer. It has a lock of its own, so that it never waits for a poll.
+// noticeQueue holds the notices that wait for one consumer. It has a lock
+// of its own, so that the consumer never waits for a poll.
 type noticeQueue struct {
+	woken chan struct{}
+
 	mu      sync.Mutex
 	waiting []*notice
-	users   int // in the waiting changes
-	err     error
-	woken   chan struct{}
+	users   int   // in the waiting changes; snapshots do not count
+	err     error // that has ended the queue
 }
 
-func (s *noticeQueue) push(n *notice) {
-	s.mu.Lock()
-	isBehind := len(s.waiting) >= maxWaitingChanges || s.users > maxWaitingUsers
-	if s.err == nil && !isBehind {
-		if s.waiting = append(s.waiting, n); !n.isSnapshot {
-			s.users += n.size()
-		}
-	}
-	s.mu.Unlock()
-	if s.wake(); isBehind {
-		s.end(fault.New(fault.ErrBusy, "the consumer has fallen over %d changes or %d users behind: start again, with a new snapshot", maxWaitingChanges, maxWaitingUsers))
-	}
-}
-
-func (s *noticeQueue) end(err error) {
-	s.mu.Lock()
-	if s.err == nil {
-		s.waiting, s.err = nil, err
-	}
-	s.mu.Unlock()
-	s.wake()
-}
-
-func (s *noticeQueue) wake() {
-	select {
-	case s.woken <- struct{}{}:
+// push adds a notice, or ends the queue if its consumer has fallen too far behind.
+func (q *noticeQueue) push(n *notice) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	switch {
+	case q.err != nil:
+		return
+	case len(q.waiting) >= maxWaitingChanges || q.users > maxWaitingUsers:
+		q.waiting = nil
+		q.err = fault.New(fault.ErrBusy,
+			"the consumer has fallen over %d changes or %d users behind: start again, with a new snapshot",
+			maxWaitingChanges, maxWaitingUsers)
 	default:
-	}
-}
-
-// pop returns nothing and no error while there is no news.
-func (s *noticeQueue) pop() (n *notice, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.waiting) > 0 {
-		n = s.waiting[0]
-		if s.waiting = slices.Delete(s.waiting, 0, 1); !n.isSnapshot {
-			s.users -= n.size()
+		q.waiting = append(q.waiting, n)
+		if !n.isSnapshot {
+			q.users += n.size()
 		}
 	}
-	return n, s.err
+	signal(q.woken)
 }
 
-// Changes yields a snapshot and then each change, until ctx ends. After an
-// error that matches fault.ErrUnavailable or fault.ErrConflict it goes on.
-func (h *Hub) Changes(ctx context.Context, v *View) iter.Seq2[Change, error] {
-	return func(yield func(Change, error) bool) {
-		defer h.streams.Add(-1)
-		if h.streams.Add(1) > MaxStreams {
-			yield(Change{}, fault.New(fault.ErrBusy, "this process already has %d streams of changes: end one first", MaxStreams))
-			return
+// end drops what is waiting, and gives the consumer the error instead.
+func (q *noticeQueue) end(err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.err == nil {
+		q.waiting = nil
+		q.err = err
+	}
+	signal(q.woken)
+}
+
+// wait returns the next notice, or the error that has ended the queue. It returns neither once ctx has ended.
+func (q *noticeQueue) wait(ctx context.Context) (*notice, error) {
+	for ctx.Err() == nil {
+		next, err := q.pop()
+		if next != nil || err != nil {
+			return next, err
 		}
 		select {
-		case <-v.ready:
+		case <-q.woken:
 		case <-ctx.Done():
 		}
-		s := v.subscribe()
-		defer v.unsubscribe(s)
-		for ctx.Err() == nil {
-			switch n, err := s.pop(); {
-			case err != nil:
-				yield(Change{}, err)
-				return
-			case n == nil:
-				select {
-				case <-s.woken:
-				case <-ctx.Done():
-				}
-			case !n.changes(yield):
-				return
-			}
-		}
 	}
+	return nil, nil
 }
 
-func (v *View) subscribe() *noticeQueue {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	s, now := &noticeQueue{woken: make(chan struct{}, 1)}, v.status.Load()
-	if now.ended {
-		s.end(now.err)
-		return s
+func (q *noticeQueue) pop() (*notice, error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.waiting) == 0 {
+		return nil, q.err
 	}
-	if v.queues[s] = struct{}{}; !now.asOf.IsZero() {
-		s.push(v.currentSnapshot())
+	next := q.waiting[0]
+	q.waiting = slices.Delete(q.waiting, 0, 1)
+	if !next.isSnapshot {
+		q.users -= next.size()
 	}
-	if now.err != nil {
-		s.push(&notice{trouble: now.err})
-	}
-	return s
+	return next, nil
 }
 
-func (v *View) unsubscribe(s *noticeQueue) {
+// openQueue returns a new consumer's queue. It begins with a snapshot, if the
+// view has been loaded, and then the error of the latest poll, if that failed.
+func (v *View) openQueue() *noticeQueue {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if delete(v.queues, s); len(v.queues) == 0 {
+	queue := &noticeQueue{woken: make(chan struct{}, 1)}
+	status := v.status.Load()
+	if status.ended {
+		queue.end(status.err)
+		return queue
+	}
+	v.queues[queue] = struct{}{}
+	if !status.asOf.IsZero() {
+		queue.push(v.currentSnapshot())
+	}
+	if status.err != nil {
+		queue.push(&notice{err: status.err})
+	}
+	return queue
+}
+
+func (v *View) closeQueue(queue *noticeQueue) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	delete(v.queues, queue)
+	if len(v.queues) == 0 {
 		v.snapshot = nil
 	}
 }
 
-// currentSnapshot shares its users with every stream that has begun since they last changed.
+// currentSnapshot returns a notice of all the announced users. It shares
+// their lists with every stream that has begun since they last changed.
 func (v *View) currentSnapshot() *notice {
 	if v.snapshot == nil {
-		v.snapshot = &notice{isSnapshot: true, sorted: &sync.Once{}, count: v.announced, joined: query.IDs{Small: v.small.announced(), Names: mapped(v.names.announced(), nameKey.String)}}
+		v.snapshot = &notice{
+			joined:     idsOf(v.small.announced(), v.names.announced()),
+			count:      v.announced,
+			isSnapshot: true,
+			sorted:     &sync.Once{},
+		}
 	}
-	return &notice{viewStatus: *v.status.Load(), isSnapshot: true, sorted: v.snapshot.sorted, count: v.snapshot.count, joined: v.snapshot.joined}
+	status := v.status.Load()
+	snapshot := *v.snapshot
+	snapshot.asOf = status.asOf
+	snapshot.coverage = status.coverage
+	return &snapshot
 }
 
 func (v *View) publishSnapshot() {
-	for s := range v.queues {
-		s.push(v.currentSnapshot())
+	for queue := range v.queues {
+		queue.push(v.currentSnapshot())
 	}
 }
 
 func (v *View) publish(n *notice) {
 	n.sorted = &sync.Once{}
-	for s := range v.queues {
-		s.push(n)
+	for queue := range v.queues {
+		queue.push(n)
 	}
 }

@@ -10,28 +10,29 @@ import (
 	"github.com/rollcall/rollcall/internal/query"
 )
 
-// subscription is a question that is asked again and again.
+// subscription is a question that a poller asks again and again.
 type subscription struct {
-	task     query.Task
-	receiver receiver // nil if the engine's memory of the answer is all that matters
-	// ready is closed after the first outcome, or when there will be none.
+	task query.Task
+	// receiver gets each answer. It is nil where callers find the answer in the engine's cache.
+	receiver receiver
+	// ready is closed after the first answer, or when there will be none.
 	ready     chan struct{}
 	markReady func()
 	cancelled atomic.Bool
 
 	period atomic.Int64 // a time.Duration
-	// askedAt is when a caller with a maximum age last wanted it, in Unix nanoseconds, or 0.
+	// askedAt is when a caller with a maximum age last wanted the answer, in Unix nanoseconds, or 0.
 	askedAt atomic.Int64
-	// handles is how many callers keep it alive by a handle.
+	// handles counts the callers who keep the subscription open until they stop it.
 	handles atomic.Int64
-	due     time.Time // the poller's
+	// due is the time of the next poll. The poller's lock guards it.
+	due time.Time
 }
 
+// receiver is a View or a Watcher.
 type receiver interface {
-	// begin is called before the poll looks at the buffer.
-	begin()
-	receive(outcome query.Outcome, round *eraseCheck)
-	// end is the last word, which readers get from then on.
+	receive(outcome query.Outcome, erases eraseCheck)
+	// end stops the receiver. Its readers get the error from then on.
 	end(err error)
 }
 
@@ -41,28 +42,47 @@ func newSubscription(task query.Task, r receiver) *subscription {
 	return s
 }
 
+func (s *subscription) isView() bool {
+	_, isView := s.receiver.(*View)
+	return isView
+}
+
 func (s *subscription) cancel() {
 	s.cancelled.Store(true)
 	s.markReady()
 }
 
+func (s *subscription) currentPeriod() time.Duration { return time.Duration(s.period.Load()) }
+
 // shortenPeriod makes the period at most the given one, and reports whether that was a change.
 func (s *subscription) shortenPeriod(period time.Duration) bool {
-	current := s.period.Load()
-	return (current == 0 || int64(period) < current) && (s.period.CompareAndSwap(current, int64(period)) || s.shortenPeriod(period))
+	for {
+		current := s.period.Load()
+		if current != 0 && current <= int64(period) {
+			return false
+		}
+		if s.period.CompareAndSwap(current, int64(period)) {
+			return true
+		}
+	}
+}
+
+// isIdle reports whether nobody has the subscription open, or has asked for its answer lately.
+func (s *subscription) isIdle() bool {
+	return s.handles.Load() == 0 && time.Since(time.Unix(0, s.askedAt.Load())) > idleAfter
 }
 
 // Watcher is a count that the polls keep up to date. It is safe for concurrent use.
 type Watcher struct {
-	*subscription
-	latest  atomic.Pointer[query.Outcome] // with the last good count, even after an error
-	stopped atomic.Pointer[error]
+	subscription *subscription
+	latest       atomic.Pointer[query.Outcome] // has the last good count, even after an error
+	stopped      atomic.Pointer[error]
 }
 
 func newWatcher(term query.Term) *Watcher {
 	w := &Watcher{}
 	w.subscription = newSubscription(query.Task{Term: term}, w)
-	w.handles.Store(1)
+	w.subscription.handles.Store(1)
 	w.latest.Store(&query.Outcome{Err: fault.New(fault.ErrUnavailable, "the first count has not arrived yet")})
 	return w
 }
@@ -71,7 +91,7 @@ func newWatcher(term query.Term) *Watcher {
 func (w *Watcher) Count() (query.Count, error) {
 	latest := w.latest.Load()
 	count := latest.Count
-	count.Warnings = slices.Clone(count.Warnings) // other callers, and the engine's cache, have the same
+	count.Warnings = slices.Clone(count.Warnings) // other callers and the engine's cache share the original
 	if err := w.stopped.Load(); err != nil {
 		return count, *err
 	}
@@ -79,19 +99,17 @@ func (w *Watcher) Count() (query.Count, error) {
 }
 
 // Ready is closed once the first attempt has ended, well or not.
-func (w *Watcher) Ready() <-chan struct{} { return w.ready }
+func (w *Watcher) Ready() <-chan struct{} { return w.subscription.ready }
 
-// Stop can be called twice.
+// Stop ends the counting. Calling it twice is harmless.
 func (w *Watcher) Stop() { w.end(fault.New(fault.ErrClosed, "the watcher has been stopped")) }
 
 func (w *Watcher) end(err error) {
 	w.stopped.CompareAndSwap(nil, &err)
-	w.cancel()
+	w.subscription.cancel()
 }
 
-func (*Watcher) begin() {}
-
-func (w *Watcher) receive(outcome query.Outcome, _ *eraseCheck) {
+func (w *Watcher) receive(outcome query.Outcome, _ eraseCheck) {
 	if outcome.Err != nil {
 		outcome.Count = w.latest.Load().Count
 	}

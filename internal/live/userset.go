@@ -2,38 +2,48 @@ package live
 
 import (
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/query"
 )
 
-// userSet is a view's users of one kind of ID. Anybody may look one up without
-// a lock, marks add to it at any time, and all other methods are the poll's.
+// userSet is a view's users of one kind of ID. Anybody may look one up without a lock,
+// and marks add to it at any time. All other methods are for the running poll alone.
+//
+// A user arrives by a mark or a poll, is announced to the streams by a poll, becomes
+// absent when a poll does not find them, and is removed unless a grace period is on.
 type userSet[ID comparable] struct {
 	states *userTable[ID]
 	text   func(ID) string
-
-	mu      sync.Mutex
-	arrived []ID // and have not been announced
-	// absent is the users whom the last poll did not find, and who have not left yet.
+	// absent lists the users whom the last poll did not find, and who have not been removed yet.
 	absent []ID
+
+	mu sync.Mutex
+	// unannounced lists the users who have arrived since the last poll took the list.
+	unannounced []ID
 }
 
+// userState is what a view knows of one user.
 type userState struct {
-	// This process last marked the user after poll markedAfter began, and its latest mark is of minute marked.
+	// markedAfter is the number of the last poll that began before this process last marked the user.
 	markedAfter uint32
-	marked      uint32
+	// marked is the latest minute for which this process has marked the user, in minutes since 1970.
+	marked uint32
 	// arrived is no later than the user came, in Unix seconds. An erase before that does not explain an absence.
-	arrived   uint32
-	polled    bool // the last poll found the user
-	announced bool // as joined
+	arrived uint32
+	// polled is set if the last poll found the user.
+	polled bool
+	// announced is set once the streams have been told that the user has joined.
+	announced bool
 }
 
-// isNewerThan reports whether a poll cannot know of the user's last mark.
-func (m userState) isNewerThan(poll pollStart) bool { return m.markedAfter >= poll.number }
+// isNewerThan reports whether a poll began too early to know of the user's last mark.
+func (s userState) isNewerThan(poll pollStart) bool { return s.markedAfter >= poll.number }
 
-func (m userState) wasMarkedSince(from int64) bool { return int64(m.marked)*60 >= from }
+func (s userState) wasMarkedSince(from int64) bool { return int64(s.marked)*60 >= from }
 
 // pollStart is a poll's number, and when it began in Unix seconds of the machine's clock.
 type pollStart struct{ number, began uint32 }
@@ -42,149 +52,195 @@ func newUserSet[ID comparable](text func(ID) string) *userSet[ID] {
 	return &userSet[ID]{states: newUserTable[ID](), text: text}
 }
 
-func (m *userSet[ID]) has(id ID) bool { return m.states.has(id) }
+func (u *userSet[ID]) has(id ID) bool { return u.states.has(id) }
 
-// hasSince is has without those who are only held. It takes the window's start.
-func (m *userSet[ID]) hasSince(id ID, from int64) bool {
-	state, _ := m.states.load(id)
+// hasSince is has without the users who stay only for the grace period. It takes the window's start.
+func (u *userSet[ID]) hasSince(id ID, from int64) bool {
+	state, _ := u.states.load(id)
 	return state.polled || state.wasMarkedSince(from)
 }
 
-// change adds the user if need be.
-func (m *userSet[ID]) change(id ID, at pollStart, change func(userState) userState) {
+// set changes a user's state, and adds the user first if need be.
+func (u *userSet[ID]) set(id ID, poll pollStart, change func(userState) userState) {
 	isNew := false
-	m.states.update(id, func(state userState, found bool) (userState, bool) {
-		if isNew = !found; isNew {
-			state.arrived = at.began
+	u.states.update(id, func(state userState, found bool) (userState, bool) {
+		if !found {
+			isNew = true
+			state.arrived = poll.began
 		}
 		return change(state), true
 	})
 	if isNew {
-		m.queue(id)
+		u.addUnannounced(id)
 	}
 }
 
-func (m *userSet[ID]) queue(ids ...ID) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.arrived = append(m.arrived, ids...)
+func (u *userSet[ID]) addUnannounced(ids ...ID) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.unannounced = append(u.unannounced, ids...)
 }
 
-func (m *userSet[ID]) mark(id ID, minute int64, poll pollStart) {
-	m.change(id, poll, func(state userState) userState {
-		state.markedAfter, state.marked = poll.number, max(state.marked, uint32(minute/60))
+func (u *userSet[ID]) takeUnannounced() []ID {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	ids := u.unannounced
+	u.unannounced = nil
+	return ids
+}
+
+// mark records a mark of this process. The minute is given by its start, in Unix seconds.
+func (u *userSet[ID]) mark(id ID, minute int64, latest pollStart) {
+	u.set(id, latest, func(state userState) userState {
+		state.markedAfter = latest.number
+		state.marked = max(state.marked, uint32(minute/60))
 		return state
 	})
 }
 
-// applyPoll takes in what a poll has found, and returns who can be announced unless they leave.
-func (m *userSet[ID]) applyPoll(removed, added []ID, poll pollStart) (arrived []ID) {
-	for _, id := range removed {
-		m.change(id, poll, func(state userState) userState { state.polled = false; return state })
+func (u *userSet[ID]) setPolled(ids []ID, poll pollStart, polled bool) {
+	for _, id := range ids {
+		u.set(id, poll, func(state userState) userState {
+			state.polled = polled
+			return state
+		})
 	}
-	for _, id := range added {
-		m.change(id, poll, func(state userState) userState { state.polled = true; return state })
-	}
-	m.mu.Lock()
-	arrived, m.arrived = m.arrived, nil
-	m.mu.Unlock()
-	var later []ID
-	arrived = slices.DeleteFunc(arrived, func(id ID) bool {
-		switch state, _ := m.states.load(id); {
-		case state.polled:
-		case state.isNewerThan(poll):
-			later = append(later, id)
-			return true
-		default:
-			m.absent = append(m.absent, id)
+}
+
+// applyPoll records whom a poll has found and lost. It returns the new users,
+// who are to be announced unless they are removed first.
+func (u *userSet[ID]) applyPoll(removed, added []ID, poll pollStart) (joining []ID) {
+	u.setPolled(removed, poll, false)
+	u.setPolled(added, poll, true)
+
+	var forNextPoll []ID
+	arrived := u.takeUnannounced()
+	joining = arrived[:0]
+	for _, id := range arrived {
+		state, _ := u.states.load(id)
+		if !state.polled && state.isNewerThan(poll) {
+			forNextPoll = append(forNextPoll, id)
+			continue
 		}
-		return false
-	})
-	m.queue(later...)
-	m.absent = slices.DeleteFunc(append(m.absent, removed...), func(id ID) bool {
-		state, found := m.states.load(id)
+		if !state.polled {
+			u.absent = append(u.absent, id)
+		}
+		joining = append(joining, id)
+	}
+	u.addUnannounced(forNextPoll...)
+
+	u.absent = append(u.absent, removed...)
+	u.absent = slices.DeleteFunc(u.absent, func(id ID) bool {
+		state, found := u.states.load(id)
 		return !found || state.polled
 	})
-	return arrived
+	return joining
 }
 
-// hasMissing reports whether the poll lacks somebody, and not for an erase, who is
-// unexpired or whom this process has marked since the window's start.
-func (m *userSet[ID]) hasMissing(unexpired []ID, poll pollStart, from int64, r *eraseCheck) bool {
-	return slices.ContainsFunc(unexpired, func(id ID) bool {
-		state, found := m.states.load(id)
-		return found && !state.polled && !m.isErased(id, r)
-	}) || slices.ContainsFunc(m.absent, func(id ID) bool {
-		state, _ := m.states.load(id)
-		return !state.isNewerThan(poll) && state.wasMarkedSince(from) && !m.isErased(id, r)
-	})
+// hasLostUsers reports whether the poll lacks a user who should be there and has not been erased:
+// one of the unexpired, or one whom this process has marked since the window's start.
+func (u *userSet[ID]) hasLostUsers(unexpired []ID, poll pollStart, from int64, erases eraseCheck) bool {
+	for _, id := range unexpired {
+		state, found := u.states.load(id)
+		if found && !state.polled && !u.isErased(id, erases) {
+			return true
+		}
+	}
+	for _, id := range u.absent {
+		state, _ := u.states.load(id)
+		if !state.isNewerThan(poll) && state.wasMarkedSince(from) && !u.isErased(id, erases) {
+			return true
+		}
+	}
+	return false
 }
 
-func (m *userSet[ID]) isErased(id ID, r *eraseCheck) bool {
-	state, _ := m.states.load(id)
-	return r.isErased(m.text(id), time.Unix(int64(state.arrived), 0))
+func (u *userSet[ID]) isErased(id ID, erases eraseCheck) bool {
+	state, _ := u.states.load(id)
+	return erases.isErased(u.text(id), time.Unix(int64(state.arrived), 0))
 }
 
-// leaving returns the absent users who may go, which during a hold is only the erased.
-func (m *userSet[ID]) leaving(holds bool, r *eraseCheck) []ID {
-	return slices.DeleteFunc(slices.Clone(m.absent), func(id ID) bool { return holds && !m.isErased(id, r) })
+// leaving returns the absent users who may go, which in a grace period is only the erased.
+func (u *userSet[ID]) leaving(inGrace bool, erases eraseCheck) []ID {
+	return slices.DeleteFunc(slices.Clone(u.absent), func(id ID) bool { return inGrace && !u.isErased(id, erases) })
 }
 
-// remove removes the users unless they have just been marked, and returns those who had been announced.
-func (m *userSet[ID]) remove(ids []ID, poll pollStart) (left []ID) {
+// remove takes the users out, unless they have been marked since the poll began.
+// It returns those whom the streams know of.
+func (u *userSet[ID]) remove(ids []ID, poll pollStart) (left []ID) {
 	for _, id := range ids {
-		m.states.update(id, func(state userState, found bool) (userState, bool) {
+		u.states.update(id, func(state userState, found bool) (userState, bool) {
 			if !found || state.isNewerThan(poll) {
 				return state, found
-			} else if state.announced {
+			}
+			if state.announced {
 				left = append(left, id)
 			}
 			return state, false
 		})
 	}
-	m.absent = slices.Clone(slices.DeleteFunc(m.absent, func(id ID) bool { return !m.has(id) })) // or a minute's leavers would stay in memory
+	stillAbsent := slices.DeleteFunc(u.absent, func(id ID) bool { return !u.has(id) })
+	u.absent = slices.Clone(stillAbsent) // frees the room that a whole minute's leavers took
 	return left
 }
 
-// announce returns those of the users who are still there and new to consumers.
-func (m *userSet[ID]) announce(ids []ID) (joined []ID) {
-	return slices.DeleteFunc(ids, func(id ID) (isOld bool) {
-		m.states.update(id, func(state userState, found bool) (userState, bool) {
-			isOld, state.announced = !found || state.announced, true
+// announce returns those of the users who are still there and new to the streams. It reuses the slice.
+func (u *userSet[ID]) announce(ids []ID) (joined []ID) {
+	joined = ids[:0]
+	for _, id := range ids {
+		u.states.update(id, func(state userState, found bool) (userState, bool) {
+			if found && !state.announced {
+				joined = append(joined, id)
+			}
+			state.announced = true
 			return state, found
 		})
-		return isOld
-	})
+	}
+	return joined
 }
 
-func (m *userSet[ID]) announced() []ID {
-	return m.states.where(func(state userState) bool { return state.announced })
+// announced returns all the users whom the streams know of.
+func (u *userSet[ID]) announced() []ID {
+	return u.states.where(func(state userState) bool { return state.announced })
 }
 
-// nameKey is an ID that is not small. UUIDs and integers lie in it whole, so a look-up follows no pointer.
+// nameKey is a name as a view stores it. UUIDs and integers are packed into
+// the key itself, so looking one up follows no pointer.
 type nameKey struct {
 	packed ident.Packed
-	text   string // of any other
+	text   string // of a name that cannot be packed
 }
 
-func keyOf(id string) nameKey {
-	if packed, fits := ident.Pack(id); fits {
+func keyOf(name string) nameKey {
+	if packed, fits := ident.Pack(name); fits {
 		return nameKey{packed: packed}
 	}
-	return nameKey{text: id}
+	return nameKey{text: name}
 }
 
-func (n nameKey) String() string {
-	if n.text != "" {
-		return n.text
+func (k nameKey) isPacked() bool { return k.packed.First != 0 }
+
+func (k nameKey) String() string {
+	if k.text != "" {
+		return k.text
 	}
-	return n.packed.String()
+	return k.packed.String()
 }
 
-func mapped[From, To any](all []From, convert func(From) To) []To {
-	converted := make([]To, len(all))
-	for i, one := range all {
-		converted[i] = convert(one)
+func keysOf(names []string) []nameKey {
+	keys := make([]nameKey, len(names))
+	for i, name := range names {
+		keys[i] = keyOf(name)
 	}
-	return converted
+	return keys
 }
+
+func idsOf(small []uint32, keys []nameKey) query.IDs {
+	names := make([]string, len(keys))
+	for i, key := range keys {
+		names[i] = key.String()
+	}
+	return query.IDs{Small: small, Names: names}
+}
+
+func decimal(id uint32) string { return strconv.FormatUint(uint64(id), 10) }

@@ -12,7 +12,7 @@ import (
 // in flat arrays, where a general concurrent map has a pointer to each entry.
 type userTable[ID comparable] struct {
 	seed maphash.Seed
-	// With several, a mark waits at worst while a small part of the users is moved.
+	// With several shards, a mark waits at worst while a small part of the users is moved.
 	shards [32]tableShard[ID]
 	users  atomic.Int64
 }
@@ -63,8 +63,8 @@ func (t *userTable[ID]) load(id ID) (state userState, found bool) {
 	return state, found
 }
 
-// update gives change the user's state, which is zero for a stranger, and takes
-// from it the next one, and whether to have the user. Change must not use the table.
+// update calls change with the user's state, which is zero if the table lacks the user.
+// Change returns the next state, and whether to keep the user. It must not use the table.
 func (t *userTable[ID]) update(id ID, change func(state userState, found bool) (next userState, keep bool)) {
 	s, tag := t.locate(id)
 	s.mu.Lock()
@@ -75,7 +75,8 @@ func (t *userTable[ID]) update(id ID, change func(state userState, found bool) (
 	if found {
 		state = current.states[at]
 	}
-	switch state, keep := change(state, found); {
+	state, keep := change(state, found)
+	switch {
 	case found && keep:
 		current.states[at] = state
 	case found:
@@ -115,7 +116,8 @@ func (t *userTable[ID]) clear() {
 
 // add keeps a quarter of the slots free, so that searches are short.
 func (s *tableShard[ID]) add(id ID, tag uint32, state userState) {
-	if s.users++; 4*(s.users+s.vacated) > 3*s.slots.Load().len() {
+	s.users++
+	if 4*(s.users+s.vacated) > 3*s.slots.Load().len() {
 		s.move()
 	}
 	s.slots.Load().put(id, tag, state)
@@ -125,16 +127,18 @@ func (s *tableShard[ID]) add(id ID, tag uint32, state userState) {
 func (s *tableShard[ID]) remove(at int) {
 	current := s.slots.Load()
 	current.tags[at].Store(vacatedTag)
-	if s.users, s.vacated = s.users-1, s.vacated+1; 4*s.users < current.len() {
+	s.users--
+	s.vacated++
+	if 4*s.users < current.len() {
 		s.move()
 	}
 }
 
-// move leaves the old slots as they are, since a look-up may still be reading them.
+// move puts the users into new slots. It leaves the old ones as they are, since a look-up may still be reading them.
 func (s *tableShard[ID]) move() {
 	var next *slots[ID]
 	if room := 2 * s.users; room > 0 {
-		next = &slots[ID]{make([]atomic.Uint32, room), make([]ID, room), make([]userState, room)}
+		next = &slots[ID]{tags: make([]atomic.Uint32, room), ids: make([]ID, room), states: make([]userState, room)}
 		s.slots.Load().each(next.put)
 	}
 	s.slots.Store(next)
@@ -163,9 +167,11 @@ func (s *slots[ID]) find(id ID, tag uint32) (at int, found bool) {
 		return 0, false
 	}
 	for at = s.home(tag); ; at = s.after(at) {
-		if seen := s.tags[at].Load(); seen == freeTag {
+		seen := s.tags[at].Load()
+		if seen == freeTag {
 			return 0, false
-		} else if seen == tag && s.ids[at] == id {
+		}
+		if seen == tag && s.ids[at] == id {
 			return at, true
 		}
 	}
@@ -176,7 +182,8 @@ func (s *slots[ID]) put(id ID, tag uint32, state userState) {
 	for s.tags[at].Load() != freeTag {
 		at = s.after(at)
 	}
-	s.ids[at], s.states[at] = id, state
+	s.ids[at] = id
+	s.states[at] = state
 	s.tags[at].Store(tag)
 }
 

@@ -31,7 +31,9 @@ func TestTableEqualsAPlainMapAsItGrowsAndShrinks(t *testing.T) {
 		for range 4 * ids {
 			id, state, keep := random.Uint32N(ids), userState{marked: random.Uint32(), announced: random.IntN(2) == 0}, random.Float64() < keptShare
 			users.set(id, state, keep)
-			if want[id] = state; !keep {
+			if keep {
+				want[id] = state
+			} else {
 				delete(want, id)
 			}
 		}
@@ -46,7 +48,8 @@ func TestTableEqualsAPlainMapAsItGrowsAndShrinks(t *testing.T) {
 		}
 		announced := slices.DeleteFunc(slices.Sorted(maps.Keys(want)), func(id uint32) bool { return !want[id].announced })
 		got := users.where(func(state userState) bool { return state.announced })
-		if slices.Sort(got); !slices.Equal(got, announced) {
+		slices.Sort(got)
+		if !slices.Equal(got, announced) {
 			t.Errorf("round %d: announced = %v, want %v", round, got, announced)
 		}
 	}
@@ -86,7 +89,8 @@ func TestLookUpsAreRightWhileOthersComeAndGo(t *testing.T) {
 			break
 		}
 	}
-	if writers.Wait(); users.size() != regulars {
+	writers.Wait()
+	if users.size() != regulars {
 		t.Errorf("size = %d, want %d", users.size(), regulars)
 	}
 }

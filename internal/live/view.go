@@ -3,7 +3,6 @@ package live
 import (
 	"errors"
 	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,54 +16,67 @@ import (
 
 // View is the users of a sliding window, in memory. All who ask for the same
 // term share one. It is safe for concurrent use, and reading it takes no lock.
+//
+// This process's marks add users at once. Polls add those of other processes,
+// and only polls remove users or tell the streams of a change.
 type View struct {
-	*subscription
-	small *userSet[uint32]
-	names *userSet[nameKey]
-	// latestPoll is the last to have begun. A mark notes it, so that none which began earlier can remove its user.
+	subscription *subscription
+	small        *userSet[uint32]
+	names        *userSet[nameKey]
+	// latestPoll is the last poll to have begun. Each mark records it, so that
+	// a poll which began before the mark cannot remove the user.
 	latestPoll atomic.Pointer[pollStart]
 	status     atomic.Pointer[viewStatus]
 
-	// These are the poll's.
-	grace    gracePeriod
-	lastGood time.Time // when that poll began, by the machine's clock
+	// Only the running poll uses these two.
+	grace        gracePeriod
+	lastGoodPoll time.Time // when that began, by the machine's clock
 
-	// mu is held while users are announced or dismissed, so that a snapshot falls between two changes.
+	// mu is held while users are announced or removed, so that a snapshot falls between two changes.
 	mu        sync.Mutex
-	announced int
-	snapshot  *notice // of the announced users, or nil until somebody needs it
+	announced int     // how many users the streams have been told of
+	snapshot  *notice // of those users, or nil until a stream needs it
 	queues    map[*noticeQueue]struct{}
 }
 
 // viewStatus is what the last good poll said, and why the latest failed, if it did.
 type viewStatus struct {
-	asOf time.Time
-	query.Coverage
-	err error
-	// ended is set if no later poll will change it.
+	asOf     time.Time // zero until the first good poll
+	coverage query.Coverage
+	err      error
+	// ended is set if no later poll will change the view.
 	ended bool
 }
 
 func newView(term query.Term) *View {
-	v := &View{small: newUserSet(decimal), names: newUserSet(nameKey.String), queues: map[*noticeQueue]struct{}{}, lastGood: time.Now()}
-	v.latestPoll.Store(&pollStart{began: uint32(v.lastGood.Unix())})
+	v := &View{
+		small:        newUserSet(decimal),
+		names:        newUserSet(nameKey.String),
+		lastGoodPoll: time.Now(),
+		queues:       map[*noticeQueue]struct{}{},
+	}
 	v.subscription = newSubscription(query.Task{Term: term, Roster: &query.Members{}}, v)
-	v.status.Store(&viewStatus{err: fault.New(fault.ErrUnavailable, "the live view has not been loaded yet: wait until it is ready")})
+	v.latestPoll.Store(&pollStart{began: uint32(v.lastGoodPoll.Unix())})
+	v.status.Store(&viewStatus{
+		err: fault.New(fault.ErrUnavailable, "the live view has not been loaded yet: wait until it is ready"),
+	})
 	return v
 }
-
-func decimal(id uint32) string { return strconv.FormatUint(uint64(id), 10) }
 
 // Has reports whether the user is in the view, and why that may be out of date.
 func (v *View) Has(id string) (bool, error) {
 	if small, ok := ident.Small(id); ok {
 		return v.small.has(small), v.status.Load().err
-	} else if key := keyOf(id); v.names.has(key) {
+	}
+	key := keyOf(id)
+	if v.names.has(key) {
 		return true, v.status.Load().err
-	} else if key.packed.First != 0 { // so it is valid
-		return false, v.status.Load().err
-	} else if err := ident.Check(id); err != nil {
-		return false, err
+	}
+	// Checking an ID takes longer than looking it up, and one that can be packed is valid.
+	if !key.isPacked() {
+		if err := ident.Check(id); err != nil {
+			return false, err
+		}
 	}
 	return false, v.status.Load().err
 }
@@ -77,7 +89,7 @@ func (v *View) HasInt(id int64) (bool, error) {
 	return v.names.has(nameKey{packed: ident.PackInt(id)}), v.status.Load().err
 }
 
-// hasSince is Has without the users who are only held.
+// hasSince is Has without the users who stay only for the grace period. It takes the window's start.
 func (v *View) hasSince(id string, from time.Time) bool {
 	if small, ok := ident.Small(id); ok {
 		return v.small.hasSince(small, from.Unix())
@@ -87,98 +99,132 @@ func (v *View) hasSince(id string, from time.Time) bool {
 
 // Count returns the number of users as Has sees them.
 func (v *View) Count() (query.Count, error) {
-	s := v.status.Load()
-	return query.Count{Users: v.size(), AsOf: s.asOf, Coverage: s.Coverage}, s.err
+	status := v.status.Load()
+	return query.Count{Users: v.size(), AsOf: status.asOf, Coverage: status.coverage}, status.err
 }
 
-func (v *View) size() int { return v.small.states.size() + v.names.states.size() }
-
 // Ready is closed once the first poll has ended, well or not.
-func (v *View) Ready() <-chan struct{} { return v.ready }
+func (v *View) Ready() <-chan struct{} { return v.subscription.ready }
 
+func (v *View) term() query.Term { return v.subscription.task.Term }
+func (v *View) size() int        { return v.small.states.size() + v.names.states.size() }
+func (v *View) hasEnded() bool   { return v.status.Load().ended }
+
+// mark adds a user whom this process has just marked, unless the mark's minute has left the window.
 func (v *View) mark(m buffer.Heard, now func() time.Time) {
-	switch {
-	case v.status.Load().ended:
-	case m.IsEarlier && m.Minute < calendar.MinuteOf(now().Add(-v.task.Window.Length())):
-	case m.Name == "":
+	if v.hasEnded() {
+		return
+	}
+	if m.IsEarlier && m.Minute < calendar.MinuteOf(now().Add(-v.term().Window.Length())) {
+		return
+	}
+	if m.Name == "" {
 		v.small.mark(m.Small, m.Minute, *v.latestPoll.Load())
-	default:
+	} else {
 		v.names.mark(keyOf(m.Name), m.Minute, *v.latestPoll.Load())
 	}
 }
 
-func (v *View) begin() {
+// beginPoll must be called before the poll copies the buffer.
+func (v *View) beginPoll() {
 	v.latestPoll.Store(&pollStart{number: v.latestPoll.Load().number + 1, began: uint32(time.Now().Unix())})
 }
 
-func (v *View) receive(outcome query.Outcome, round *eraseCheck) {
+func (v *View) receive(outcome query.Outcome, erases eraseCheck) {
 	switch err := outcome.Err; {
 	case err == nil:
-		v.update(outcome, round)
+		v.update(outcome, erases)
 	case errors.Is(err, fault.ErrLimitExceeded), errors.Is(err, fault.ErrBadWindow), errors.Is(err, fault.ErrTooOld):
-		v.end(err)
+		v.end(err) // asking again would not help
 	default:
-		v.mu.Lock()
-		defer v.mu.Unlock()
-		before := v.status.Load()
-		if v.fail(err, false); before.err == nil {
-			v.publish(&notice{trouble: err})
-		}
+		v.reportFailure(err)
 	}
 }
 
-func (v *View) update(outcome query.Outcome, round *eraseCheck) {
-	poll, delta, before := *v.latestPoll.Load(), outcome.Delta, v.status.Load()
-	smalls := v.small.applyPoll(delta.Removed.Small, delta.Added.Small, poll)
-	names := v.names.applyPoll(mapped(delta.Removed.Names, keyOf), mapped(delta.Added.Names, keyOf), poll)
-	wasCutOff, from := before.err != nil && !before.asOf.IsZero(), outcome.From.Unix()
-	if wasCutOff || delta.Setback || v.small.hasMissing(delta.Unexpired.Small, poll, from, round) || v.names.hasMissing(mapped(delta.Unexpired.Names, keyOf), poll, from, round) {
+// update applies a good poll, and tells the streams what has changed.
+func (v *View) update(outcome query.Outcome, erases eraseCheck) {
+	poll := *v.latestPoll.Load()
+	delta := outcome.Delta
+	before := v.status.Load()
+	isFirst := before.asOf.IsZero()
+	afterOutage := before.err != nil && !isFirst
+
+	joiningSmall := v.small.applyPoll(delta.Removed.Small, delta.Added.Small, poll)
+	joiningNames := v.names.applyPoll(keysOf(delta.Removed.Names), keysOf(delta.Added.Names), poll)
+
+	if afterOutage || delta.Setback || v.hasLostUsers(outcome, poll, erases) {
 		v.grace.extend(outcome.AsOf)
 	}
-	holds := v.grace.lasts(outcome.AsOf, time.Duration(v.period.Load()))
-	leavingSmalls, leavingNames := v.small.leaving(holds, round), v.names.leaving(holds, round)
-	v.lastGood = time.Unix(int64(poll.began), 0)
+	inGrace := v.grace.advance(outcome.AsOf, v.subscription.currentPeriod())
+	leavingSmall := v.small.leaving(inGrace, erases)
+	leavingNames := v.names.leaving(inGrace, erases)
+	v.lastGoodPoll = time.Unix(int64(poll.began), 0)
 
+	// The steps above may read Redis, so the lock is taken only now.
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.status.Load().ended {
+	if v.hasEnded() {
 		return
 	}
-	n := &notice{viewStatus: viewStatus{asOf: outcome.AsOf, Coverage: outcome.Coverage}}
-	n.left = query.IDs{Small: v.small.remove(leavingSmalls, poll), Names: mapped(v.names.remove(leavingNames, poll), nameKey.String)}
-	n.joined = query.IDs{Small: v.small.announce(smalls), Names: mapped(v.names.announce(names), nameKey.String)}
-	v.announced += n.joined.Len() - n.left.Len()
-	n.count = v.announced
-	v.status.Store(new(n.viewStatus))
-	if n.size() > 0 {
+	change := &notice{asOf: outcome.AsOf, coverage: outcome.Coverage}
+	change.left = idsOf(v.small.remove(leavingSmall, poll), v.names.remove(leavingNames, poll))
+	change.joined = idsOf(v.small.announce(joiningSmall), v.names.announce(joiningNames))
+	v.announced += change.joined.Len() - change.left.Len()
+	change.count = v.announced
+	v.status.Store(&viewStatus{asOf: outcome.AsOf, coverage: outcome.Coverage})
+	if change.size() > 0 {
 		v.snapshot = nil
 	}
 	switch {
-	case before.asOf.IsZero():
+	case isFirst:
 		v.publishSnapshot()
-	case n.size() > 0 || wasCutOff || !slices.Equal(before.Warnings, n.Warnings):
-		v.publish(n)
+	case change.size() > 0 || afterOutage || !slices.Equal(before.coverage.Warnings, outcome.Warnings):
+		v.publish(change)
 	}
 }
 
-func (v *View) fail(err error, ended bool) {
-	if failed := *v.status.Load(); !failed.ended {
-		failed.err, failed.ended = err, ended
-		v.status.Store(&failed)
+// hasLostUsers reports whether the poll lacks a user who has neither expired nor been erased.
+// Redis has then lost marks, though no receipt or journal may have shown it yet.
+func (v *View) hasLostUsers(outcome query.Outcome, poll pollStart, erases eraseCheck) bool {
+	unexpired := outcome.Delta.Unexpired
+	from := outcome.From.Unix()
+	return v.small.hasLostUsers(unexpired.Small, poll, from, erases) ||
+		v.names.hasLostUsers(keysOf(unexpired.Names), poll, from, erases)
+}
+
+// reportFailure records that a poll has failed. The streams hear of only the first in a row.
+func (v *View) reportFailure(err error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	isFirstFailure := v.status.Load().err == nil
+	v.setError(err, false)
+	if isFirstFailure {
+		v.publish(&notice{err: err})
 	}
+}
+
+// setError keeps what the last good poll said. The error that ended a view is never replaced.
+func (v *View) setError(err error, ends bool) {
+	status := *v.status.Load()
+	if status.ended {
+		return
+	}
+	status.err = err
+	status.ended = ends
+	v.status.Store(&status)
 }
 
 // end frees the users, and stops the polls and the streams.
 func (v *View) end(err error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.fail(err, true)
-	v.cancel()
+	v.setError(err, true)
+	v.subscription.cancel()
 	v.small.states.clear()
 	v.names.states.clear()
 	v.snapshot = nil
-	for s := range v.queues {
-		s.end(err)
+	for queue := range v.queues {
+		queue.end(err)
 	}
 }
 
@@ -189,22 +235,26 @@ const (
 	longestGrace = 3 * graceLength
 )
 
-// gracePeriod is a time in which absent users stay in a view, since their marks may be on the way.
+// gracePeriod is the time after a fault in which absent users stay in a view, since their marks
+// may be on the way. Erased users leave all the same. The zero value is no grace period.
 type gracePeriod struct {
 	until    time.Time
 	lastPoll time.Time
 	spent    time.Duration
 }
 
-func (h *gracePeriod) extend(now time.Time) { h.until = now.Add(graceLength) }
+func (g *gracePeriod) extend(now time.Time) { g.until = now.Add(graceLength) }
 
-// lasts takes in a good poll, one of those that come every period, and ends the hold if its time has come.
-func (h *gracePeriod) lasts(now time.Time, period time.Duration) bool {
-	if !h.lastPoll.IsZero() {
-		h.spent += min(now.Sub(h.lastPoll).Abs(), period)
+// advance counts a good poll, and reports whether the grace period goes on. A gap longer
+// than the period between polls was an outage, and counts as only one period.
+func (g *gracePeriod) advance(now time.Time, period time.Duration) bool {
+	if !g.lastPoll.IsZero() {
+		g.spent += min(now.Sub(g.lastPoll).Abs(), period)
 	}
-	if h.lastPoll = now; !now.Before(h.until) || h.spent >= longestGrace {
-		*h = gracePeriod{}
+	g.lastPoll = now
+	if now.Before(g.until) && g.spent < longestGrace {
+		return true
 	}
-	return !h.until.IsZero()
+	*g = gracePeriod{}
+	return false
 }
