@@ -1,0 +1,406 @@
+package live
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/query"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+const interval = time.Second
+
+var (
+	online  = query.Term{Event: ident.DefaultEvent, Window: calendar.Last(5 * time.Minute)}
+	errDown = fault.New(fault.ErrUnavailable, "Redis is down")
+)
+
+// fakeEngine answers every task of a poll with the users that a test has set.
+type fakeEngine struct {
+	mu       sync.Mutex
+	users    []string
+	reported map[*query.Members][]string
+	erasures store.Erasures
+	warnings []query.Warning
+	err      error
+	// The next good poll says that Redis has lost writes, or that the users who are gone had not expired.
+	lostWrites, unexpired bool
+	// duringPoll, if it is set, runs once a poll has read the users.
+	duringPoll func(tasks []query.Task)
+	polls      [][]query.Task
+	room       int
+}
+
+// set changes the engine between two polls.
+func (e *fakeEngine) set(change func()) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	change()
+}
+
+func (e *fakeEngine) has(users ...string) { e.set(func() { e.users = users }) }
+
+func (e *fakeEngine) erase(id string) {
+	e.set(func() {
+		e.users = without(e.users, []string{id})
+		e.erasures.Note(0, store.EraseLogMember(id, ""), time.Now())
+	})
+}
+
+// takePolls returns the tasks of each poll since it was last called.
+func (e *fakeEngine) takePolls() (polls [][]query.Task) {
+	e.set(func() { polls, e.polls = e.polls, nil })
+	return polls
+}
+
+func (e *fakeEngine) Poll(_ context.Context, tasks []query.Task, room int) []query.Outcome {
+	e.mu.Lock()
+	e.polls = append(e.polls, tasks)
+	e.room = room
+	outcomes := make([]query.Outcome, len(tasks))
+	for i, task := range tasks {
+		outcomes[i] = e.answer(task)
+	}
+	if e.err == nil {
+		e.lostWrites, e.unexpired = false, false
+	}
+	duringPoll := e.duringPoll
+	e.mu.Unlock()
+	if duringPoll != nil {
+		duringPoll(tasks)
+	}
+	return outcomes
+}
+
+func (e *fakeEngine) answer(task query.Task) (outcome query.Outcome) {
+	if e.err != nil {
+		return query.Outcome{Err: e.err}
+	}
+	outcome.Users = len(e.users)
+	outcome.AsOf = time.Now()
+	outcome.From = time.Now().Add(-task.Window.Length()).Truncate(time.Minute)
+	outcome.Warnings = e.warnings
+	if task.Roster != nil {
+		before := e.reported[task.Roster]
+		e.reported[task.Roster] = e.users
+		outcome.Delta.Removed = split(without(before, e.users))
+		outcome.Delta.Added = split(without(e.users, before))
+		outcome.Delta.Setback = e.lostWrites
+		if e.unexpired {
+			outcome.Delta.Unexpired = outcome.Delta.Removed
+		}
+	}
+	return outcome
+}
+
+func (e *fakeEngine) Erasures(context.Context, time.Time) (erasures store.Erasures, err error) {
+	e.set(func() { erasures = e.erasures })
+	return erasures, nil
+}
+
+func (e *fakeEngine) IsWithin(asOf time.Time, maxAge time.Duration) bool {
+	return time.Since(asOf) <= maxAge
+}
+
+func without(ids, others []string) []string {
+	rest := map[string]bool{}
+	for _, id := range ids {
+		rest[id] = true
+	}
+	for _, id := range others {
+		delete(rest, id)
+	}
+	return slices.Sorted(maps.Keys(rest))
+}
+
+func split(users []string) (ids query.IDs) {
+	for _, id := range users {
+		if small, ok := ident.Small(id); ok {
+			ids.Small = append(ids.Small, small)
+		} else {
+			ids.Names = append(ids.Names, id)
+		}
+	}
+	return ids
+}
+
+func numbered(first, count int) (ids []string) {
+	for i := range count {
+		ids = append(ids, strconv.Itoa(first+i))
+	}
+	return ids
+}
+
+// withHub runs a test on fake time, with a hub whose minutes are kept for two hours.
+func withHub(t *testing.T, test func(t *testing.T, hub *Hub, engine *fakeEngine)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		engine := &fakeEngine{reported: map[*query.Members][]string{}}
+		hub := New(Config{
+			Engine: engine, Buffer: buffer.New(time.Now, 1<<20, 10), Interval: interval, Now: time.Now,
+			KeptMinutes: func() time.Duration { return 2 * time.Hour },
+			Polled:      func(time.Duration, error) {},
+		})
+		defer hub.Close()
+		test(t, hub, engine)
+	})
+}
+
+// pass lets fake time go by, and the polls that fall into it finish.
+func pass(duration time.Duration) {
+	time.Sleep(duration)
+	synctest.Wait()
+}
+
+// load opens a view and waits for its first poll.
+func load(hub *Hub, term query.Term) *View {
+	view, _ := hub.Open(term)
+	synctest.Wait()
+	return view
+}
+
+func wantError(t *testing.T, err, want error) {
+	t.Helper()
+	if !errors.Is(err, want) {
+		t.Errorf("error = %v, want %v", err, want)
+	}
+}
+
+func errorOf(view *View) error {
+	_, err := view.Count()
+	return err
+}
+
+func TestAnIdleHubDoesNotPoll(t *testing.T) {
+	withHub(t, func(t *testing.T, hub *Hub, engine *fakeEngine) {
+		_, release := hub.Open(online)
+		pass(interval)
+		release()
+		engine.takePolls()
+
+		pass(time.Hour)
+		if polls := engine.takePolls(); len(polls) != 0 {
+			t.Errorf("%d polls after the last view was released, want none", len(polls))
+		}
+	})
+}
+
+func TestAViewIsSharedUntilItsLastCallerReleasesIt(t *testing.T) {
+	withHub(t, func(t *testing.T, hub *Hub, _ *fakeEngine) {
+		first, releaseFirst := hub.Open(query.Term{Event: online.Event, Window: query.DefaultWindow})
+		second, releaseSecond := hub.Open(query.Term{Event: online.Event})
+		synctest.Wait()
+		if first != second {
+			t.Fatal("the default window has a view of its own")
+		}
+
+		releaseFirst()
+		releaseFirst()
+		wantError(t, errorOf(second), nil)
+		releaseSecond()
+		wantError(t, errorOf(second), fault.ErrClosed)
+	})
+}
+
+func TestAViewNeedsASlidingWindowOfKeptMinutes(t *testing.T) {
+	withHub(t, func(t *testing.T, hub *Hub, _ *fakeEngine) {
+		for length, want := range map[time.Duration]error{
+			-time.Minute: fault.ErrBadWindow, 2 * time.Hour: nil, 2*time.Hour + time.Minute: fault.ErrBadWindow,
+		} {
+			wantError(t, errorOf(load(hub, query.Term{Event: online.Event, Window: calendar.Last(length)})), want)
+		}
+	})
+}
+
+func TestAViewEndsWhenItsWindowTurnsOutTooLong(t *testing.T) {
+	withHub(t, func(t *testing.T, hub *Hub, engine *fakeEngine) {
+		var kept time.Duration // unknown until Redis answers
+		hub.config.KeptMinutes = func() time.Duration { return kept }
+		engine.duringPoll = func([]query.Task) { kept = time.Minute }
+
+		wantError(t, errorOf(load(hub, online)), fault.ErrBadWindow)
+	})
+}
+
+func TestAnEndedViewIsReplacedAndItsReleaseSparesTheNewOne(t *testing.T) {
+	withHub(t, func(t *testing.T, hub *Hub, engine *fakeEngine) {
+		engine.err = fault.ErrLimitExceeded
+		ended, release := hub.Open(online)
+		synctest.Wait()
+		engine.set(func() { engine.err = nil })
+
+		view := load(hub, online)
+		release()
+		mark(t, hub, "ann")
+		wantError(t, errorOf(ended), fault.ErrLimitExceeded)
+		wantUsers(t, view, "ann")
+	})
+}
+
+func TestSubscriptionsBegunAtDifferentTimesShareTheirPolls(t *testing.T) {
+	withHub(t, func(t *testing.T, hub *Hub, engine *fakeEngine) {
+		load(hub, online)
+		pass(300 * time.Millisecond)
+		hub.Watch(online, 2700*time.Millisecond) // which is shortened to two intervals
+		pass(700 * time.Millisecond)
+		engine.takePolls()
+
+		pass(4 * interval)
+		var sizes []int
+		for _, tasks := range engine.takePolls() {
+			sizes = append(sizes, len(tasks))
+		}
+		if want := []int{2, 1, 2, 1}; !slices.Equal(sizes, want) {
+			t.Errorf("tasks in each poll = %v, want %v", sizes, want)
+		}
+	})
+}
+
+func TestASlowPollOfHistoryHoldsUpNoView(t *testing.T) {
+	withHub(t, func(t *testing.T, hub *Hub, engine *fakeEngine) {
+		month := query.Term{Event: online.Event, Window: calendar.Last(30 * 24 * time.Hour)}
+		answered := make(chan struct{})
+		defer close(answered)
+		engine.duringPoll = func(tasks []query.Task) {
+			if tasks[0].Term == month {
+				<-answered
+			}
+		}
+		hub.Watch(month, interval)
+		view := load(hub, online)
+
+		engine.has("ann")
+		pass(interval)
+		wantUsers(t, view, "ann")
+	})
+}
+
+func TestAPollHasTheRoomThatOtherViewsLeave(t *testing.T) {
+	withHub(t, func(t *testing.T, hub *Hub, engine *fakeEngine) {
+		engine.has("ann", "bob", "7")
+		load(hub, online)
+
+		load(hub, query.Term{Event: "review"})
+		if engine.room != MaxUsers-3 {
+			t.Errorf("room for the new view = %d, want %d", engine.room, MaxUsers-3)
+		}
+		pass(interval)
+		if engine.room != MaxUsers {
+			t.Errorf("room for both views = %d, want %d", engine.room, MaxUsers)
+		}
+	})
+}
+
+func TestAWatcherKeepsItsLastGoodCountThroughAFailure(t *testing.T) {
+	withHub(t, func(t *testing.T, hub *Hub, engine *fakeEngine) {
+		engine.has("ann", "bob")
+		watcher := hub.Watch(online, interval)
+		<-watcher.Ready()
+		counted := time.Now()
+
+		engine.set(func() { engine.err = errDown })
+		pass(3 * interval)
+		count, err := watcher.Count()
+		wantError(t, err, errDown)
+		if count.Users != 2 || !count.AsOf.Equal(counted) {
+			t.Errorf("count = %d as of %v, want 2 as of %v", count.Users, count.AsOf, counted)
+		}
+
+		watcher.Stop()
+		_, err = watcher.Count()
+		wantError(t, err, fault.ErrClosed)
+	})
+}
+
+func TestRefreshPollsOnlyWhatCallersHaveOpen(t *testing.T) {
+	withHub(t, func(t *testing.T, hub *Hub, engine *fakeEngine) {
+		load(hub, query.Term{Event: "view"})
+		hub.Watch(query.Term{Event: "watcher"}, time.Hour)
+		hub.KeepFresh(query.Term{Event: "count"}, false, time.Hour)
+		hub.Check(t.Context(), query.Term{Event: "check"}, nil, time.Hour)
+		synctest.Wait()
+		engine.takePolls()
+
+		hub.Refresh(t.Context())
+		hub.RefreshViews(t.Context())
+		var events []string
+		for _, task := range slices.Concat(engine.takePolls()...) {
+			events = append(events, task.Event)
+		}
+		if want := []string{"view", "watcher", "view", "check"}; !slices.Equal(events, want) {
+			t.Errorf("polled %q, want %q", events, want)
+		}
+	})
+}
+
+func TestCloseEndsEverythingAndAllowsNothingNew(t *testing.T) {
+	withHub(t, func(t *testing.T, hub *Hub, _ *fakeEngine) {
+		view := load(hub, online)
+		watcher := hub.Watch(online, interval)
+		changes := follow(t, hub, view)
+
+		hub.Close()
+		changes.want("snapshot", "error: "+fault.ErrClosed.Error())
+		wantError(t, errorOf(view), fault.ErrClosed)
+		wantError(t, errorOf(load(hub, online)), fault.ErrClosed)
+		for _, w := range []*Watcher{watcher, hub.Watch(online, interval)} {
+			_, err := w.Count()
+			wantError(t, err, fault.ErrClosed)
+		}
+	})
+}
+
+func TestACountIsRenewedTwiceWithinItsAgeUntilNobodyAsks(t *testing.T) {
+	withHub(t, func(t *testing.T, hub *Hub, engine *fakeEngine) {
+		hub.KeepFresh(online, false, shortestAge-1)
+		hub.KeepFresh(online, false, 10*time.Second)
+		pass(20 * time.Second)
+		if polls := len(engine.takePolls()); polls != 4 {
+			t.Errorf("%d polls in 20 s for an age of 10 s, want 4", polls)
+		}
+
+		hub.KeepFresh(online, false, 2*time.Second)
+		pass(20 * time.Second)
+		if polls := len(engine.takePolls()); polls != 20 {
+			t.Errorf("%d polls in 20 s for an age of 2 s, want 20", polls)
+		}
+
+		pass(idleAfter)
+		engine.takePolls()
+		pass(time.Hour)
+		if polls := len(engine.takePolls()); polls != 0 {
+			t.Errorf("%d polls long after the last caller, want none", polls)
+		}
+	})
+}
+
+func TestACheckIsAnsweredOnlyByAViewThatIsYoungEnough(t *testing.T) {
+	withHub(t, func(t *testing.T, hub *Hub, engine *fakeEngine) {
+		engine.has("ann")
+		ids := []string{"ann", "7"}
+		if _, answered := hub.Check(t.Context(), online, ids, shortestAge-1); answered {
+			t.Error("an age too short to poll for has started a view")
+		}
+		presence, answered := hub.Check(t.Context(), online, ids, 4*time.Second)
+		if want := map[string]bool{"ann": true, "7": false}; !answered || !maps.Equal(presence.Active, want) {
+			t.Errorf("check = %v, answered %t, want %v", presence.Active, answered, want)
+		}
+
+		engine.set(func() { engine.err = errDown })
+		pass(5 * time.Second)
+		if _, answered := hub.Check(t.Context(), online, ids, 4*time.Second); answered {
+			t.Error("a view of 5 s ago has answered for an age of 4 s")
+		}
+	})
+}
