@@ -14,24 +14,26 @@ var establishScript = redisrun.NewGrowingScript(Lua(luaFiles, "establish"))
 func (s *Store) adopt(ctx context.Context, known *namespace, found Metadata) (Metadata, error) {
 	wanted, knownEpoch := s.Wanted, ""
 	if known != nil {
-		wanted, knownEpoch = known.Calendar, known.Epoch
+		wanted, knownEpoch = known.policy.Calendar, known.Epoch
 	}
-	isRevised := known != nil && found.Meta["epoch"] == known.Epoch && found.Recorded(RevisionField) > known.KeepRevision
+	isRevised := known != nil && found.Meta.Epoch == known.Epoch && found.Meta.keepRevision > known.policy.KeepRevision
 	if known != nil && !isRevised {
 		s.Setbacks.Add(1)
 	}
-	isNew := found.Meta["format"] == ""
+	isNew := found.Meta.format == ""
 	if isNew || (known != nil && !isRevised) {
 		c := establishScript.Call([]string{s.Keys.Meta()}, append([]any{knownEpoch}, s.newMeta(wanted)...)...)
-		if c.Args = append(c.Args, "unused:events", 1); known == nil { // or else pages may have outlived their registry
-			c.Args = append(c.Args, "unused:pages:"+ident.DefaultEvent, 1)
+		if c.Args = append(c.Args, unusedListField, 1); known == nil { // or else pages may have outlived their registry
+			c.Args = append(c.Args, unusedEventPrefix+ident.DefaultEvent, 1)
 		}
-		if err := s.Redis.RunOne(ctx, c, &found.Meta); err != nil {
+		meta, err := s.runForMeta(ctx, c)
+		if err != nil {
 			return Metadata{}, err
 		}
-		found.RegistryEra = registryEra(found.Meta)
+		found.Meta = meta
+		found.RegistryEra = found.Meta.registryEra
 	}
-	recorded, err := s.parseMeta(found.Meta)
+	recorded, err := s.policyOf(&found.Meta)
 	if err != nil {
 		return Metadata{}, err
 	}
@@ -39,23 +41,23 @@ func (s *Store) adopt(ctx context.Context, known *namespace, found Metadata) (Me
 	if err != nil {
 		return Metadata{}, err
 	}
-	if known != nil && known.KeepRevision != recorded.KeepRevision {
+	if known != nil && known.policy.KeepRevision != recorded.KeepRevision {
 		wanted.Keep = calendar.Keep{} // the later revision counts
 	}
-	if known != nil && known.KeepRevision < recorded.KeepRevision {
+	if known != nil && known.policy.KeepRevision < recorded.KeepRevision {
 		wanted.Zone = s.Wanted.Zone // only a process that has set a zone does not follow
 	}
 	if _, err := s.checkAgreement(wanted, recorded); err != nil {
 		return Metadata{}, err
 	}
-	if known != nil && known.KeepRevision > recorded.KeepRevision { // Redis has lost the change
-		if err := s.Redis.RunOne(ctx, s.reviseCall(found.Meta["epoch"], known.KeepRevision-1, known.KeepPolicy)); err != nil {
+	if known != nil && known.policy.KeepRevision > recorded.KeepRevision { // Redis has lost the change
+		if err := s.Redis.RunOne(ctx, s.reviseCall(found.Meta.Epoch, known.policy.KeepRevision-1, known.policy)); err != nil {
 			return Metadata{}, err
 		}
-		recorded = known.KeepPolicy
+		recorded = known.policy
 	}
-	found.namespace = namespace{recorded, found.Meta["epoch"]}
-	if s.known.CompareAndSwap(known, new(found.namespace)) {
+	found.Policy = recorded
+	if s.known.CompareAndSwap(known, &namespace{recorded, found.Meta.Epoch}) {
 		s.logZone(known, recorded, isNew)
 		s.logRetention(known, recorded)
 	}

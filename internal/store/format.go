@@ -16,17 +16,17 @@ const (
 	currentFormat = "2"
 )
 
-func isKnownFormat(meta map[string]string) bool {
-	return meta["format"] == currentFormat || meta["format"] == firstFormat
+func isKnownFormat(format string) bool {
+	return format == currentFormat || format == firstFormat
 }
 
 // migrate moves a namespace of format 1 to format 2. That takes one field, since the keys of format 1
 // are valid in format 2. A user who may not write reads them by format 2 all the same, and tries only once.
-func (s *Store) migrate(ctx context.Context, meta map[string]string) error {
-	if meta["format"] != firstFormat || s.mayNotMigrate.Load() {
+func (s *Store) migrate(ctx context.Context, format string) error {
+	if format != firstFormat || s.mayNotMigrate.Load() {
 		return nil
 	}
-	err := s.Redis.RunOne(ctx, s.SetMetaCall("format", firstFormat, currentFormat, 0))
+	err := s.Redis.RunOne(ctx, s.setMetaCall(formatField, firstFormat, currentFormat, 0))
 	switch {
 	case err == nil:
 		s.Log.Info("migrated the namespace from storage format 1 to format 2")

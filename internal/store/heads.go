@@ -20,9 +20,6 @@ const (
 	ReplayWindow = 5 * time.Minute
 	// resendPatience is how long a running process takes at most to notice a loss and say so.
 	resendPatience = 20 * time.Second
-
-	// resentField of the meta is when a process last began to send its marks again, by Redis's clock.
-	resentField = "resent"
 )
 
 // Heads is what a process knows of each journal. Only what it knew before it asked can be compared with a reply.
@@ -42,7 +39,7 @@ type knownHead struct {
 func (h *Heads) Doubtful(found *Metadata, registryHasLost bool) (lanes bitpage.LaneSet) {
 	for lane := range bitpage.Lanes {
 		isKnown := h[lane].latest > 0 || h[lane].settled > 0
-		if h[lane].fellAt != 0 || (isKnown && (registryHasLost || found.Meta[LaneField(lane)] == "")) {
+		if h[lane].fellAt != 0 || (isKnown && (registryHasLost || found.Meta.LaneEpochs[lane] == "")) {
 			lanes |= lane.Set()
 		}
 	}
@@ -80,19 +77,19 @@ func (s *Store) KnownHeads() Heads {
 func (w *headWatch) readSettled(found Metadata, now time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	epoch := found.Meta["epoch"]
+	epoch := found.Meta.Epoch
 	if w.epoch != "" && epoch != w.epoch { // a new meta records its own loss
 		for lane := range bitpage.Lanes {
 			w.startOver(lane)
 		}
 	}
 	w.epoch = epoch
-	if found.Meta[settledField] == w.settledText {
+	if found.Meta.stored[settledField] == w.settledText {
 		return
 	}
-	w.settledText = found.Meta[settledField]
-	for i, head := range settledOf(found) {
-		history, laneEpoch := &w.lanes[i], found.Meta[LaneField(bitpage.Lane(i))]
+	w.settledText = found.Meta.stored[settledField]
+	for i, head := range found.Meta.settled() {
+		history, laneEpoch := &w.lanes[i], found.Meta.LaneEpochs[bitpage.Lane(i)]
 		if head > w.known[i].settled && (history.epoch == "" || history.epoch == laneEpoch) {
 			w.known[i].settled, history.epoch, history.wholeAt = head, laneEpoch, now.Unix()
 		}
@@ -134,7 +131,7 @@ func (s *Store) CheckHead(ctx context.Context, found *Metadata, before *Heads, l
 	}
 
 	s.Log.Error("Redis has gone back to an earlier state, and has lost marks that no running process can send again", zap.Stringer("lane", lane))
-	if err := s.NoteLoss(ctx, found.Epoch, now.Unix()); err != nil {
+	if err := s.NoteLoss(ctx, found.Meta.Epoch, now.Unix()); err != nil {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.unrecordedLoss = now.Unix()
@@ -157,7 +154,7 @@ func (w *headWatch) see(found *Metadata, before knownHead, lane bitpage.Lane, ep
 		kept = 0
 	}
 	switch {
-	case isReplaced && (found.Recorded("lost_at") >= history.wholeAt || found.Meta[LaneField(lane)] == history.epoch):
+	case isReplaced && (found.Meta.LostAt >= history.wholeAt || found.Meta.LaneEpochs[lane] == history.epoch):
 		// The loss of the whole lane is on record, where a restore may have narrowed it, or else NoteLane records it.
 		w.startOver(lane)
 	case kept < before.settled:
@@ -173,7 +170,7 @@ func (w *headWatch) see(found *Metadata, before knownHead, lane bitpage.Lane, ep
 	}
 
 	switch {
-	case known.fellAt == 0, found.Recorded(resentField) >= history.wholeByRedis:
+	case known.fellAt == 0, found.Meta.resentAt >= history.wholeByRedis:
 		known.fellAt = 0
 	case head.at.Sub(time.Unix(known.fellAt, 0)) > resendPatience:
 		known.fellAt, isLost = 0, true
@@ -201,5 +198,5 @@ func (h *laneHistory) age(head seenHead) (settled int64) {
 // NoteResending tells the other processes that this one answers for writes that Redis has lost.
 func (s *Store) NoteResending(ctx context.Context, found Metadata) error {
 	// If another process gets there first, it says the same.
-	return s.Redis.RunOne(ctx, s.SetMetaCall(resentField, found.Meta[resentField], fmt.Sprint(found.RedisTime.Unix()), 0))
+	return s.setMeta(ctx, &found.Meta, resentField, fmt.Sprint(found.RedisTime.Unix()))
 }

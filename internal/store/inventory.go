@@ -46,7 +46,7 @@ func (s *Store) Inventory(ctx context.Context, event string) (*Inventory, error)
 	v := &Inventory{own: map[bitpage.Page][]eventDays{}, hasDefault: event == "" || event == ident.DefaultEvent}
 	events := []string{event}
 	if event == "" {
-		if v.Metadata, v.Damage = s.WholeList(ctx); v.Meta == nil || redisrun.StopsWork(v.Damage) {
+		if v.Metadata, v.Damage = s.ReadRepairedEventList(ctx); v.Meta.stored == nil || redisrun.StopsWork(v.Damage) {
 			return nil, v.Damage
 		}
 		events = append(slices.Sorted(slices.Values(v.EventNames)), ident.DefaultEvent)
@@ -58,7 +58,7 @@ func (s *Store) Inventory(ctx context.Context, event string) (*Inventory, error)
 			return nil, err
 		}
 	}
-	if v.Meta == nil {
+	if v.Meta.stored == nil {
 		return nil, v.Damage
 	}
 	if v.hasDefault {
@@ -67,7 +67,7 @@ func (s *Store) Inventory(ctx context.Context, event string) (*Inventory, error)
 	v.buckets[calendar.Day] = s.StoredDays(v.Metadata, registered)
 	for tier := range calendar.Day {
 		for _, now := range []time.Time{s.Now(), v.RedisTime} {
-			v.buckets[tier] = append(v.buckets[tier], v.StoredFrom(tier, registered.First, now)...)
+			v.buckets[tier] = append(v.buckets[tier], v.Policy.Calendar.StoredFrom(tier, registered.First, now)...)
 		}
 		slices.SortFunc(v.buckets[tier], byStart)
 		v.buckets[tier] = slices.Compact(v.buckets[tier])
@@ -79,7 +79,7 @@ func byStart(a, b calendar.Bucket) int { return cmp.Compare(a.Start, b.Start) }
 
 // survey takes in some events' entries, and widens registered by their days.
 func (v *Inventory) survey(ctx context.Context, s *Store, events []string, registered *DayRange) error {
-	found, err := s.ReadCheckedMetadata(ctx, events...)
+	found, err := s.ReadRepairedMetadata(ctx, events, nil)
 	if half := len(events) / 2; redisrun.StopsWork(err) {
 		return err
 	} else if err != nil && half > 0 {
@@ -154,7 +154,7 @@ func (v *Inventory) Unexpected(bucket calendar.Bucket) []calendar.Bucket {
 	if bucket.Tier == calendar.Minute || bucket.End < v.buckets[bucket.Tier-1][0].Start-int64(calendar.ClockLead.Seconds()) {
 		return nil
 	}
-	return slices.DeleteFunc(v.Run(bucket.Tier-1, bucket.Span), func(inner calendar.Bucket) bool {
+	return slices.DeleteFunc(v.Policy.Calendar.Run(bucket.Tier-1, bucket.Span), func(inner calendar.Bucket) bool {
 		_, listed := slices.BinarySearchFunc(v.buckets[inner.Tier], inner, byStart)
 		return listed
 	})

@@ -135,16 +135,6 @@ func (r Ref) Member() string {
 // InSheets stands in an event's registry entries for all its pages in sheets.
 var InSheets = bitpage.Page{Lane: bitpage.MetaLane, Number: 1}
 
-const (
-	// sheetsField is the meta's list of the pages that have sheets.
-	sheetsField = "sheets"
-	// laneSheetsField, with a page's number, is how a lane's state says the same of that page.
-	laneSheetsField = "sheets:"
-)
-
-// LaneField is the meta's field for a lane's epoch.
-func LaneField(lane bitpage.Lane) string { return "lane:" + lane.String() }
-
 // pageField is the registry's field for a page.
 func pageField(page bitpage.Page) string {
 	if page == InSheets {

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
@@ -16,50 +15,37 @@ var setMetaScript = redisrun.NewScript(Lua(luaFiles, "set_meta"))
 // been read first, and records a difference. It returns the time before which
 // history may be missing, or 0, even if recording it fails.
 func (s *Store) NoteLane(ctx context.Context, found Metadata, lane bitpage.Lane, epoch string) (lostAt int64, err error) {
-	recorded := found.Meta[LaneField(lane)]
+	recorded := found.Meta.LaneEpochs[lane]
 	if recorded == epoch {
 		return 0, nil
 	}
 	// An unrecorded lane from an earlier meta has outlived its registry.
-	if recorded != "" || !OwnsLane(found, epoch) {
+	if recorded != "" || !found.Meta.OwnsLane(epoch) {
 		lostAt = s.Now().Unix()
 	}
-	err = s.Redis.RunOne(ctx, s.SetMetaCall(LaneField(lane), recorded, epoch, lostAt), &lostAt)
+	err = s.Redis.RunOne(ctx, s.setMetaCall(laneField(lane), recorded, epoch, lostAt), &lostAt)
 	return lostAt, err
 }
 
-// SetMetaCall sets a field of the meta if it still has the value that was seen, and records a loss unless lostAt is 0.
-func (s *Store) SetMetaCall(field, seen, value string, lostAt int64) redisrun.Call {
+// setMetaCall sets a field of the meta if it still has the value that was seen, and records a loss unless lostAt is 0.
+func (s *Store) setMetaCall(field, seen, value string, lostAt int64) redisrun.Call {
 	return setMetaScript.Call([]string{s.Keys.Meta()}, field, seen, value, lostAt)
 }
 
 // NoteLoss records in the meta of the given epoch that history up to a time may be missing.
 func (s *Store) NoteLoss(ctx context.Context, epoch string, lostAt int64) error {
-	return s.Redis.RunOne(ctx, s.SetMetaCall("epoch", epoch, epoch, lostAt))
+	return s.Redis.RunOne(ctx, s.setMetaCall(epochField, epoch, epoch, lostAt))
 }
 
 // LossOf is the time to record for a page of the bucket that cannot be read.
 // It is recorded at once, since nothing would show the loss after the key is deleted.
 func (s *Store) LossOf(bucket calendar.Bucket) int64 { return min(bucket.End-1, s.Now().Unix()) }
 
-// restoredField of the meta is "LOST_AT SINCE". It applies only while lost_at has
-// that value, so a later loss reaches all history again, whichever release records it.
-const restoredField = "restored"
-
 // NoteRestored records that a restore has brought back all that the survey's loss took from before a time.
 func (s *Store) NoteRestored(ctx context.Context, found Metadata, since time.Time) error {
-	lostAt := found.Recorded("lost_at")
-	if lostAt == 0 || since.Unix() <= found.RestoredUntil(lostAt) {
+	lostAt := found.Meta.LostAt
+	if lostAt == 0 || since.Unix() <= found.Meta.RestoredUntil(lostAt) {
 		return nil
 	}
-	return s.Redis.RunOne(ctx, s.SetMetaCall(restoredField, found.Meta[restoredField], fmt.Sprint(lostAt, since.Unix()), 0))
-}
-
-// RestoredUntil returns the time before which a restore has made up for the loss at lostAt, or 0.
-func (s Metadata) RestoredUntil(lostAt int64) int64 {
-	var loss, until int64
-	if _, err := fmt.Sscan(s.Meta[restoredField], &loss, &until); err != nil || loss != lostAt {
-		return 0
-	}
-	return until
+	return s.setMeta(ctx, &found.Meta, restoredField, formatRestored(lostAt, since.Unix()))
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -18,20 +17,20 @@ var metadataScript = redisrun.NewScript(Lua(luaFiles, "registry", "survey"))
 
 // namespace is the part of the meta that a process remembers between surveys.
 type namespace struct {
-	KeepPolicy
-	Epoch string
+	policy KeepPolicy
+	Epoch  string
 }
 
 // matches reports whether a survey has read the meta as it is remembered. Nil matches none.
 func (n *namespace) matches(found Metadata) bool {
-	return n != nil && found.Meta["epoch"] == n.Epoch && isKnownFormat(found.Meta) &&
-		found.Recorded(RevisionField) == n.KeepRevision && found.Meta["zone"] == n.Zone.String()
+	return n != nil && found.Meta.Epoch == n.Epoch && isKnownFormat(found.Meta.format) &&
+		found.Meta.keepRevision == n.policy.KeepRevision && found.Meta.zone == n.policy.Calendar.Zone.String()
 }
 
 // Metadata is the meta and some of the registry at one instant.
 type Metadata struct {
-	namespace
-	Meta        map[string]string
+	Meta        Meta
+	Policy      KeepPolicy
 	RedisTime   time.Time
 	NamedEvents int
 	EventNames  []string // only if asked for
@@ -45,54 +44,34 @@ type Metadata struct {
 	garbage     map[string][]string // the fields of each event that mean nothing
 }
 
-// Recorded returns a time that the meta records, or 0.
-func (s Metadata) Recorded(field string) int64 {
-	seconds, _ := strconv.ParseInt(s.Meta[field], 10, 64)
-	return seconds
-}
-
-// Origin identifies the namespace in its backups. Unlike the epoch, it outlasts the restart of an embedded store.
-func (s Metadata) Origin() string { return cmp.Or(s.Meta["origin"], s.Epoch) }
-
-// UsedLanes returns the lanes that have been written to.
-func (s Metadata) UsedLanes() (lanes bitpage.LaneSet) {
-	for lane := range bitpage.Lanes {
-		if s.Meta[LaneField(lane)] != "" {
-			lanes |= lane.Set()
-		}
-	}
-	return lanes
-}
-
-// EraseNotice changes whenever a user has been erased.
-func (s Metadata) EraseNotice() string { return s.Meta["erase_notice"] }
-
-// DroppingField of the meta is the number and the event of a drop that is under way.
-const DroppingField = "dropping"
-
 // Calendar returns the namespace's zone and retention as of the latest survey.
 // It asks Redis only until it has had one answer.
 func (s *Store) Calendar(ctx context.Context) (calendar.Calendar, error) {
 	if known := s.known.Load(); known != nil {
-		return known.Calendar, nil
+		return known.policy.Calendar, nil
 	}
-	found, err := s.ReadMetadata(ctx, false)
-	return found.Calendar, err
+	found, err := s.ReadMetadata(ctx)
+	return found.Policy.Calendar, err
 }
 
 // KnownCalendar is Calendar without I/O. Until Redis has answered, it has
 // only what was set.
 func (s *Store) KnownCalendar() calendar.Calendar {
 	if known := s.known.Load(); known != nil {
-		return known.Calendar
+		return known.policy.Calendar
 	}
 	return s.Wanted
 }
 
-// Metadata reads the meta and the given events' registry entries. It writes the
-// meta if Redis has none.
-func (s *Store) ReadMetadata(ctx context.Context, listEvents bool, events ...string) (Metadata, error) {
-	return s.readMetadata(ctx, listEvents, events, nil)
+// ReadMetadata reads the meta and the given events' registry entries, as they are stored.
+// It writes the meta if Redis has none.
+func (s *Store) ReadMetadata(ctx context.Context, events ...string) (Metadata, error) {
+	return s.readMetadata(ctx, false, events, nil)
+}
+
+// ReadEventList is ReadMetadata with EventNames in place of registry entries.
+func (s *Store) ReadEventList(ctx context.Context) (Metadata, error) {
+	return s.readMetadata(ctx, true, nil, nil)
 }
 
 // ExtraCalls is calls that share a survey's round trip, and then their results.
@@ -115,14 +94,14 @@ func (s *Store) readMetadata(ctx context.Context, listEvents bool, events []stri
 			return Metadata{}, err
 		}
 	}
-	found.SheetPages, found.sheetPagesSpoilt = parseSheetPages(found.Meta)
-	s.noteNoTTL(found)
+	found.SheetPages, found.sheetPagesSpoilt = found.Meta.sheetPages()
+	s.noteNoTTL(&found.Meta)
 	s.heads.readSettled(found, s.Now())
 	if known.matches(found) {
-		found.namespace = *known
-		return found, s.migrate(ctx, found.Meta)
+		found.Policy = known.policy
+		return found, s.migrate(ctx, found.Meta.format)
 	}
-	if known == nil && found.Meta["format"] == "" {
+	if known == nil && found.Meta.format == "" {
 		if err := s.refuseIfEvictingAnyKey(ctx); err != nil {
 			return Metadata{}, err
 		}
@@ -131,7 +110,7 @@ func (s *Store) readMetadata(ctx context.Context, listEvents bool, events []stri
 	if err != nil {
 		return Metadata{}, err
 	}
-	return found, s.migrate(ctx, found.Meta)
+	return found, s.migrate(ctx, found.Meta.format)
 }
 
 // readSomeMetadata returns the events for which their scripts had no room.
@@ -148,10 +127,12 @@ func (s *Store) readSomeMetadata(ctx context.Context, found *Metadata, listEvent
 	riders.Results = results[len(calls):]
 	for n, result := range results[:len(calls)] {
 		var seconds int64
-		if err := result.Take(&found.Meta, &seconds, &found.NamedEvents, &found.EventNames); err != nil {
+		var meta map[string]string
+		if err := result.Take(&meta, &seconds, &found.NamedEvents, &found.EventNames); err != nil {
 			return nil, err
 		}
-		if era := registryEra(found.Meta); found.RegistryEra == "" {
+		found.Meta = parseMeta(meta)
+		if era := found.Meta.registryEra; found.RegistryEra == "" {
 			found.RegistryEra = era
 		} else if found.RegistryEra != era { // the entries are of two eras, and can be compared with no others
 			found.RegistryEra = NewToken()
@@ -166,15 +147,6 @@ func (s *Store) readSomeMetadata(ctx context.Context, found *Metadata, listEvent
 		}
 	}
 	return rest, nil
-}
-
-func registryEra(meta map[string]string) string {
-	return meta["epoch"] + " " + meta["dropped"] + " " + meta[RevisionField]
-}
-
-// OwnsLane reports whether a lane was opened under this meta, whose epoch then starts the lane's.
-func OwnsLane(found Metadata, laneEpoch string) bool {
-	return strings.HasPrefix(laneEpoch, found.Epoch)
 }
 
 // tokenMark ends every token, and tells it from those in namespaces that fd3c02a made. See auditList in lua/registry.lua.

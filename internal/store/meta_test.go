@@ -29,7 +29,7 @@ func TestADefaultRetentionGivesWayToOneThatWasSet(t *testing.T) {
 		{0, 0, 3 * day}:  {2 * time.Hour, 3 * day, 3 * day},
 		{10 * day, 0, 0}: {10 * day, 10 * day, 400 * day},
 	} {
-		if got := open(t, redistest.Mini(t), calendar.Calendar{Keep: set}).survey().Keep; got != want {
+		if got := open(t, redistest.Mini(t), calendar.Calendar{Keep: set}).survey().Policy.Calendar.Keep; got != want {
 			t.Errorf("%v became %v, want %v", set, got, want)
 		}
 	}
@@ -49,7 +49,7 @@ func TestAnUnknownFormatIsRefused(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
 		r.survey()
 		r.server.Do("HSET", r.Keys.Meta(), "format", "99")
-		if _, err := r.ReadMetadata(t.Context(), false); !errors.Is(err, fault.ErrConflict) || !strings.Contains(err.Error(), "upgrade rollcall") {
+		if _, err := r.ReadMetadata(t.Context()); !errors.Is(err, fault.ErrConflict) || !strings.Contains(err.Error(), "upgrade rollcall") {
 			t.Errorf("got %v, want a conflict that asks for an upgrade", err)
 		}
 	})
@@ -63,7 +63,7 @@ func TestALostMetaIsPutBackWithItsSettingsAndTheTimeOfTheLoss(t *testing.T) {
 		first.server.Do("FLUSHALL")
 
 		after := adopter.survey()
-		if after.Epoch == before.Epoch || after.Calendar != week || after.Recorded("lost_at") != noon.Unix() {
+		if after.Meta.Epoch == before.Meta.Epoch || after.Policy.Calendar != week || after.Meta.LostAt != noon.Unix() {
 			t.Errorf("meta = %v, want a new epoch, the same settings and a loss at noon", after.Meta)
 		}
 	})
@@ -73,10 +73,10 @@ func TestALanesFirstEpochIsNoLossButItsSecondIs(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
 		for i, want := range []int64{0, noon.Unix()} {
 			found := r.survey()
-			epoch := found.Epoch + store.NewToken()
+			epoch := found.Meta.Epoch + store.NewToken()
 			lostAt, err := r.NoteLane(t.Context(), found, 3, epoch)
 			must(t, err)
-			if after := r.survey(); lostAt != want || after.Recorded("lost_at") != want || after.Meta[store.LaneField(3)] != epoch {
+			if after := r.survey(); lostAt != want || after.Meta.LostAt != want || after.Meta.LaneEpochs[3] != epoch {
 				t.Errorf("epoch %d: lost at %d with meta %v, want %d", i+1, lostAt, after.Meta, want)
 			}
 		}

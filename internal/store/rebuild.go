@@ -7,8 +7,6 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -26,19 +24,9 @@ var (
 	relistScript  = redisrun.NewScript(Lua(luaFiles, "registry", "relist"))
 )
 
-// The meta's fields for damage that a script has noticed. See lua/registry.lua.
-const (
-	damagedPages = "damaged:pages:"
-	damagedList  = "damaged:events"
-)
-
-// ReadCheckedMetadata is Survey, after rebuilding whatever the events' entries have lost.
-func (s *Store) ReadCheckedMetadata(ctx context.Context, events ...string) (Metadata, error) {
-	return s.ReadCheckedMetadataWith(ctx, nil, events)
-}
-
-// ReadCheckedMetadataWith is WholeSurvey, and lets some other calls share its round trip.
-func (s *Store) ReadCheckedMetadataWith(ctx context.Context, riders *ExtraCalls, events []string) (Metadata, error) {
+// ReadRepairedMetadata is ReadMetadata, after rebuilding whatever the events' registry entries have lost.
+// The extra calls, which may be nil, share its first round trip.
+func (s *Store) ReadRepairedMetadata(ctx context.Context, events []string, riders *ExtraCalls) (Metadata, error) {
 	era, seen := s.witness.recall(events)
 	found, err := s.readMetadata(ctx, false, events, riders)
 	if err == nil {
@@ -60,7 +48,7 @@ func (s *Store) ReadCheckedMetadataWith(ctx context.Context, riders *ExtraCalls,
 		}
 	}
 	if len(rebuilt) > 0 {
-		if found, err = s.ReadMetadata(ctx, false, events...); err == nil {
+		if found, err = s.ReadMetadata(ctx, events...); err == nil {
 			err = s.MendSheetPages(ctx, &found, nil) // again, if Redis would not record it
 		}
 		if err != nil {
@@ -83,8 +71,8 @@ func (s *Store) ReadCheckedMetadataWith(ctx context.Context, riders *ExtraCalls,
 
 func (s *Store) hasLost(found Metadata, event string, seen map[bitpage.Page]DayRange) bool {
 	pages := found.Registry[event]
-	if found.Meta[damagedPages+event] != "" || len(found.garbage[event]) > 0 ||
-		(!maps.Equal(seen, pages) && narrowed(seen, pages, found.Oldest(calendar.Day, s.Now()).Date)) {
+	if found.Meta.isDamaged(event) || len(found.garbage[event]) > 0 ||
+		(!maps.Equal(seen, pages) && narrowed(seen, pages, found.Policy.Calendar.Oldest(calendar.Day, s.Now()).Date)) {
 		return true
 	}
 	if event != ident.DefaultEvent || found.NamedEvents > 0 {
@@ -99,7 +87,7 @@ func (s *Store) hasLost(found Metadata, event string, seen map[bitpage.Page]DayR
 		explained[page.Lane] = true
 	}
 	for lane := range bitpage.Lanes {
-		if !explained[lane] && found.Meta[LaneField(lane)] != "" {
+		if !explained[lane] && found.Meta.LaneEpochs[lane] != "" {
 			return !s.searchedForLanes.Swap(true)
 		}
 	}
@@ -191,13 +179,15 @@ func (s *Store) search(ctx context.Context, found Metadata, event string) (map[b
 }
 
 // LaneStates returns the state of every lane that holds pages.
-func (s *Store) LaneStates(ctx context.Context) (states [bitpage.Lanes]map[string]string, err error) {
+func (s *Store) LaneStates(ctx context.Context) (states [bitpage.Lanes]LaneState, err error) {
 	calls := make([]redisrun.Call, bitpage.Lanes)
 	for lane := range bitpage.Lanes {
 		calls[lane] = stateScript.Call([]string{s.Keys.State(lane)})
 	}
 	for lane, result := range s.Redis.Run(ctx, calls...) {
-		err = redisrun.Worst(err, result.Scan(&states[lane]))
+		var hash map[string]string
+		err = redisrun.Worst(err, result.Scan(&hash))
+		states[lane] = ParseLaneState(bitpage.Lane(lane), hash)
 	}
 	return states, err
 }
@@ -210,10 +200,9 @@ func (s *Store) possiblePages(ctx context.Context) (pages []bitpage.Page, err er
 	for i, state := range states {
 		first, end, step := i*bitpage.Bits, ident.SmallLimit, bitpage.SmallLanes*bitpage.Bits
 		if bitpage.Lane(i).HoldsNames() {
-			ordinals, _ := strconv.Atoi(state["ordinals"])
-			first, end, step = 0, ordinals, bitpage.Bits
+			first, end, step = 0, int(state.Ordinals), bitpage.Bits
 		}
-		for position := first; state["epoch"] != "" && position < end; position += step {
+		for position := first; state.Epoch != "" && position < end; position += step {
 			pages = append(pages, bitpage.BitIn(bitpage.Lane(i), uint32(position)).Page)
 		}
 	}
@@ -223,15 +212,14 @@ func (s *Store) possiblePages(ctx context.Context) (pages []bitpage.Page, err er
 // StoredDays returns the days that may have pages by this clock, by Redis's, or by a registry entry.
 func (s *Store) StoredDays(found Metadata, registered DayRange) []calendar.Bucket {
 	latest := slices.MaxFunc([]time.Time{s.Now(), found.RedisTime}, time.Time.Compare)
-	end := max(latest.Add(calendar.ClockLead).Unix(), found.EndOf(registered.Last))
-	return found.Run(calendar.Day, calendar.Span{Start: s.OldestStored(found).Start, End: end})
+	end := max(latest.Add(calendar.ClockLead).Unix(), found.Policy.Calendar.EndOf(registered.Last))
+	return found.Policy.Calendar.Run(calendar.Day, calendar.Span{Start: s.OldestStored(found).Start, End: end})
 }
 
-// WholeList is a survey that lists the events, after finding those that the
-// list may have lost.
-func (s *Store) WholeList(ctx context.Context) (Metadata, error) {
-	found, err := s.ReadMetadata(ctx, true)
-	damage := found.Meta[damagedList]
+// ReadRepairedEventList is ReadEventList, after finding the events that the list may have lost.
+func (s *Store) ReadRepairedEventList(ctx context.Context) (Metadata, error) {
+	found, err := s.ReadEventList(ctx)
+	damage := found.Meta.listDamage
 	if err != nil || damage == "" {
 		return found, err
 	}
@@ -239,7 +227,7 @@ func (s *Store) WholeList(ctx context.Context) (Metadata, error) {
 	if redisrun.NotAllowed(err) {
 		if damage != "maybe" {
 			return found, redisrun.Advise(redisrun.BadKey, fmt.Sprintf("Redis key %q has lost events, and finding them needs SCAN: grant +scan, "+
-				"or query each event once and then remove the field %s from %q", s.Keys.Events(), damagedList, s.Keys.Meta()), err)
+				"or query each event once and then remove the field %s from %q", s.Keys.Events(), damagedListField, s.Keys.Meta()), err)
 		}
 		s.Log.Warn("there is no list of named events, and without SCAN rollcall takes it that there never were any", zap.String("key", s.Keys.Events()))
 		_ = s.relist(ctx, "") // which a user who may not write cannot note
@@ -248,7 +236,7 @@ func (s *Store) WholeList(ctx context.Context) (Metadata, error) {
 		return found, err
 	}
 	before := found.NamedEvents
-	if found, err = s.ReadMetadata(ctx, true); found.NamedEvents > before {
+	if found, err = s.ReadEventList(ctx); found.NamedEvents > before {
 		s.Log.Warn("the list of events had lost some, and was rebuilt", zap.String("key", s.Keys.Events()), zap.Int("events", found.NamedEvents))
 	}
 	return found, err
@@ -268,15 +256,15 @@ func (s *Store) relist(ctx context.Context, cursor string) error {
 
 // Mend rebuilds what the registry is known to have lost, so that no query has to.
 func (s *Store) Mend(ctx context.Context) error {
-	found, err := s.ReadCheckedMetadata(ctx, ident.DefaultEvent)
-	for field := range found.Meta {
-		if event, damaged := strings.CutPrefix(field, damagedPages); damaged && !redisrun.StopsWork(err) {
-			_, eventErr := s.ReadCheckedMetadata(ctx, event)
+	found, err := s.ReadRepairedMetadata(ctx, []string{ident.DefaultEvent}, nil)
+	for _, event := range found.Meta.damagedEvents() {
+		if !redisrun.StopsWork(err) {
+			_, eventErr := s.ReadRepairedMetadata(ctx, []string{event}, nil)
 			err = errors.Join(err, eventErr)
 		}
 	}
-	if found.Meta[damagedList] == "surely" {
-		_, listErr := s.WholeList(ctx)
+	if found.Meta.listDamage == "surely" {
+		_, listErr := s.ReadRepairedEventList(ctx)
 		err = errors.Join(err, listErr)
 	}
 	return err

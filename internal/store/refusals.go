@@ -3,9 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/rollcall/rollcall/internal/calendar"
@@ -23,11 +21,6 @@ const (
 )
 
 func (l Limit) String() string { return [limits]string{"names", "events", "buffer"}[l] }
-
-// field of the meta has the limit's spans, as "START-END ...".
-func (l Limit) field() string {
-	return [limits]string{"refused:names", "refused:events", "refused:buffer"}[l]
-}
 
 // MostRefusedSpans is how many spans are kept for each limit.
 const MostRefusedSpans = 16
@@ -63,20 +56,20 @@ func (s *Store) RecordRefusals(ctx context.Context, found Metadata) {
 	r := &s.refusals
 	for limit := range limits {
 		r.mu.Lock()
-		own, text := r.unrecorded[limit], found.Meta[limit.field()]
+		own, text := r.unrecorded[limit], found.Meta.stored[refusedFields[limit]]
 		if len(own) == 0 {
 			r.mu.Unlock()
 			continue
 		}
 		oldest := s.OldestStored(found).Start
-		spans := slices.DeleteFunc(joinSpans(parseSpans(text), own), func(span calendar.Span) bool { return span.End <= oldest })
+		spans := slices.DeleteFunc(joinSpans(found.Meta.refused(limit), own), func(span calendar.Span) bool { return span.End <= oldest })
 		isRecorded := formatSpans(spans) == text
 		if isRecorded {
 			r.unrecorded[limit] = nil
 		}
 		r.mu.Unlock()
 		if !isRecorded {
-			s.Redis.Run(ctx, s.SetMetaCall(limit.field(), text, formatSpans(spans), 0)) // or else the next call does
+			s.Redis.Run(ctx, s.setMetaCall(refusedFields[limit], text, formatSpans(spans), 0)) // or else the next call does
 		}
 	}
 }
@@ -91,7 +84,7 @@ func (r *refusals) joinedWith(found Metadata) (all Refusals) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for limit := range limits {
-		all[limit] = joinSpans(parseSpans(found.Meta[limit.field()]), r.unrecorded[limit])
+		all[limit] = joinSpans(found.Meta.refused(limit), r.unrecorded[limit])
 	}
 	return all
 }
@@ -119,22 +112,4 @@ func joinSpans(a, b []calendar.Span) (joined []calendar.Span) {
 		joined = slices.Delete(joined, closest+1, closest+2)
 	}
 	return joined
-}
-
-func parseSpans(text string) (spans []calendar.Span) {
-	for field := range strings.FieldsSeq(text) {
-		var span calendar.Span
-		if _, err := fmt.Sscanf(field, "%d-%d", &span.Start, &span.End); err == nil {
-			spans = append(spans, span)
-		}
-	}
-	return spans
-}
-
-func formatSpans(spans []calendar.Span) string {
-	fields := make([]string, len(spans))
-	for i, span := range spans {
-		fields[i] = fmt.Sprintf("%d-%d", span.Start, span.End)
-	}
-	return strings.Join(fields, " ")
 }

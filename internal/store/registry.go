@@ -64,7 +64,7 @@ func (d DayRange) AppendEntry(args []any, page bitpage.Page) []any {
 
 // Events returns the named events in the registry, in no order.
 func (s *Store) Events(ctx context.Context) ([]string, error) {
-	found, err := s.WholeList(ctx)
+	found, err := s.ReadRepairedEventList(ctx)
 	return found.EventNames, err
 }
 
@@ -72,7 +72,7 @@ func (s *Store) Events(ctx context.Context) ([]string, error) {
 // slower of the two clocks, and a day later, so that one machine with a wrong
 // date cannot hide live history from all the others.
 func (s *Store) OldestStored(found Metadata) calendar.Bucket {
-	return found.Widest().Oldest(calendar.Day, s.SlowerClock(found).Add(-calendar.ClockLead))
+	return found.Policy.Calendar.Widest().Oldest(calendar.Day, s.SlowerClock(found).Add(-calendar.ClockLead))
 }
 
 // SlowerClock is the time by this machine or by Redis as of the survey, whichever is earlier.

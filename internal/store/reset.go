@@ -17,14 +17,14 @@ var resetCalendarScript = redisrun.NewScript(Lua(luaFiles, "erase_stamp", "reset
 
 // NeverWritten reports whether the survey shows no marks, and no lane has ever had any.
 func (s *Store) NeverWritten(ctx context.Context, found Metadata) (bool, error) {
-	if found.UsedLanes() != 0 || found.NamedEvents != 0 {
+	if found.Meta.UsedLanes() != 0 || found.NamedEvents != 0 {
 		return false, nil
 	}
 	states, err := s.LaneStates(ctx)
 	if err != nil {
 		return false, err
 	}
-	return !slices.ContainsFunc(states[:], func(state map[string]string) bool { return state["epoch"] != "" }), nil
+	return !slices.ContainsFunc(states[:], func(state LaneState) bool { return state.Epoch != "" }), nil
 }
 
 // Adopting returns the record of a namespace that was never written to, once it has
@@ -33,14 +33,14 @@ func (s *Store) Adopting(found Metadata, zone *time.Location, keep calendar.Keep
 	var set calendar.Keep
 	for _, tier := range calendar.Tiers {
 		if s.Wanted.Keep[tier] != 0 {
-			set[tier] = found.Goal()[tier]
+			set[tier] = found.Policy.Goal()[tier]
 		}
 	}
 	next := s.Published(found, completeKeep(set, keep))
 	// There is nothing to discard, and nothing has expired.
-	next.Former, next.WholeSince = calendar.Keep{}, [len(calendar.Tiers)]int64{}
-	if s.Wanted.Zone == nil && !calendar.SameZone(zone, found.Zone) {
-		next.Zone = zone
+	next.Calendar.Former, next.Calendar.WholeSince = calendar.Keep{}, [len(calendar.Tiers)]int64{}
+	if s.Wanted.Zone == nil && !calendar.SameZone(zone, found.Policy.Calendar.Zone) {
+		next.Calendar.Zone = zone
 	}
 	return next
 }
@@ -48,48 +48,48 @@ func (s *Store) Adopting(found Metadata, zone *time.Location, keep calendar.Keep
 // ResetCalendar records what Adopting has returned. It fails with ErrRetentionChanged
 // if the namespace has been written to or revised since the survey.
 func (s *Store) ResetCalendar(ctx context.Context, found Metadata, next KeepPolicy) error {
-	if next.Calendar == found.Calendar {
+	if next.Calendar == found.Policy.Calendar {
 		return nil
 	}
 	next.KeepRevision = found.nextRevision()
-	if err := s.Redis.RunOne(ctx, s.resetCall(found.Meta, next)); err != nil {
+	if err := s.Redis.RunOne(ctx, s.resetCall(&found.Meta, next)); err != nil {
 		return err
 	}
 	// The outcome counts, and not whether this call brought it about: a script may run twice.
-	after, err := s.ReadMetadata(ctx, false)
+	after, err := s.ReadMetadata(ctx)
 	if err != nil {
 		return err
 	}
-	if after.Keep != next.Keep || !calendar.SameZone(after.Zone, next.Zone) {
+	if after.Policy.Calendar.Keep != next.Calendar.Keep || !calendar.SameZone(after.Policy.Calendar.Zone, next.Calendar.Zone) {
 		return ErrKeepPolicyChanged
 	}
 	return nil
 }
 
-func (s *Store) resetCall(meta map[string]string, next KeepPolicy) redisrun.Call {
+func (s *Store) resetCall(meta *Meta, next KeepPolicy) redisrun.Call {
 	keys := []string{s.Keys.Meta(), s.Keys.Events(), s.Keys.Registry(ident.DefaultEvent)}
-	revision := Metadata{Meta: meta}.Recorded(RevisionField)
-	return resetCalendarScript.Call(keys, next.AppendFields([]any{meta["epoch"], revision, "zone", next.Zone.String()})...)
+	return resetCalendarScript.Call(keys, next.AppendFields([]any{meta.Epoch, meta.keepRevision, zoneField, next.Calendar.Zone.String()})...)
 }
 
 // settleZone changes the zone of a namespace without marks where this process may do that,
 // and returns what is recorded afterwards. It brings the survey's meta up to date.
 func (s *Store) settleZone(ctx context.Context, known *namespace, found *Metadata, recorded KeepPolicy) (KeepPolicy, error) {
 	for range redisrun.MaxConflicts {
-		found.KeepPolicy = recorded
+		found.Policy = recorded
 		next, changes, err := s.zoneChange(ctx, known, *found)
 		if err != nil || !changes {
 			return recorded, err
 		}
-		err = s.Redis.RunOne(ctx, s.resetCall(found.Meta, next), &found.Meta)
+		meta, err := s.runForMeta(ctx, s.resetCall(&found.Meta, next))
 		if redisrun.CauseOf(err) == redisrun.Denied { // the conflict says more to a user who may only read
 			return recorded, nil
 		} else if err != nil {
 			return recorded, err
 		}
-		found.RegistryEra = registryEra(found.Meta)
-		recorded, err = s.parseMeta(found.Meta)
-		if err != nil || recorded.KeepRevision == found.KeepRevision { // the namespace has marks after all
+		found.Meta = meta
+		found.RegistryEra = found.Meta.registryEra
+		recorded, err = s.policyOf(&found.Meta)
+		if err != nil || recorded.KeepRevision == found.Policy.KeepRevision { // the namespace has marks after all
 			return recorded, err
 		}
 	}
@@ -100,14 +100,14 @@ func (s *Store) settleZone(ctx context.Context, known *namespace, found *Metadat
 // own zone only as it starts, so two that disagree cannot change it back and forth.
 func (s *Store) zoneChange(ctx context.Context, known *namespace, found Metadata) (next KeepPolicy, changes bool, err error) {
 	if known != nil {
-		isUndone := known.Epoch == found.Meta["epoch"] && known.KeepRevision > found.KeepRevision // by a failover
-		return known.KeepPolicy, isUndone && !calendar.SameZone(known.Zone, found.Zone), nil
+		isUndone := known.Epoch == found.Meta.Epoch && known.policy.KeepRevision > found.Policy.KeepRevision // by a failover
+		return known.policy, isUndone && !calendar.SameZone(known.policy.Calendar.Zone, found.Policy.Calendar.Zone), nil
 	}
-	if s.Wanted.Zone == nil || calendar.SameZone(s.Wanted.Zone, found.Zone) {
+	if s.Wanted.Zone == nil || calendar.SameZone(s.Wanted.Zone, found.Policy.Calendar.Zone) {
 		return next, false, nil
 	}
-	next = found.KeepPolicy
-	next.Zone, next.KeepRevision, next.WholeSince = s.Wanted.Zone, found.nextRevision(), [len(calendar.Tiers)]int64{}
+	next = found.Policy
+	next.Calendar.Zone, next.KeepRevision, next.Calendar.WholeSince = s.Wanted.Zone, found.nextRevision(), [len(calendar.Tiers)]int64{}
 	if _, conflict := s.checkAgreement(s.Wanted, next); conflict != nil {
 		return next, false, nil //nolint:nilerr // a process that is refused anyway changes nothing, and adopt says why
 	}

@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
@@ -23,7 +20,7 @@ var ErrKeepPolicyChanged = redisrun.Advise(redisrun.Stale, "the retention was ch
 // KeepPolicy is the record of how long a namespace keeps its buckets. Once it has
 // been changed the lanes hold copies, and the latest revision anywhere is the one that counts.
 type KeepPolicy struct {
-	calendar.Calendar
+	Calendar calendar.Calendar
 	// KeepRevision grows with each step of a change. It is 0 before the first.
 	KeepRevision int64
 	// ErasesSince is the time by Redis's clock before which erases may have left the log under a shorter retention, or 0.
@@ -33,10 +30,10 @@ type KeepPolicy struct {
 }
 
 // Goal is the retention once any change has ended.
-func (r KeepPolicy) Goal() calendar.Keep { return cmp.Or(r.Next, r.Keep) }
+func (r KeepPolicy) Goal() calendar.Keep { return cmp.Or(r.Calendar.Next, r.Calendar.Keep) }
 
 // JournalTTL outlasts every day that a record or an index can be about.
-func (r KeepPolicy) JournalTTL() int64 { return journalTTL(r.Widest().Keep) }
+func (r KeepPolicy) JournalTTL() int64 { return journalTTL(r.Calendar.Widest().Keep) }
 
 func journalTTL(keep calendar.Keep) int64 {
 	return int64((keep[calendar.Day] + 48*time.Hour).Seconds())
@@ -44,25 +41,25 @@ func journalTTL(keep calendar.Keep) int64 {
 
 // Published returns the record in which queries go by the goal. Any TTLs that it raises must have been raised by now.
 func (s *Store) Published(found Metadata, goal calendar.Keep) KeepPolicy {
-	r, now := found.KeepPolicy, s.Now()
+	r, now := found.Policy, s.Now()
 	if lead := found.RedisTime.Sub(now); lead > 0 && lead < calendar.ClockLead { // a slow clock would take expired buckets for whole
 		now = found.RedisTime
 	}
 	for _, tier := range calendar.Tiers {
-		if goal[tier] > found.Keep[tier] {
-			r.WholeSince[tier] = found.OldestWhole(tier, now).Start
-		} else if goal[tier] < found.Keep[tier] {
-			r.Former = found.Keep
+		if goal[tier] > found.Policy.Calendar.Keep[tier] {
+			r.Calendar.WholeSince[tier] = found.Policy.Calendar.OldestWhole(tier, now).Start
+		} else if goal[tier] < found.Policy.Calendar.Keep[tier] {
+			r.Calendar.Former = found.Policy.Calendar.Keep
 		}
-		if goal[tier] != found.Keep[tier] && !slices.Contains(r.earlier[tier], found.Keep[tier]) {
-			r.earlier[tier] = append(slices.Clip(r.earlier[tier]), found.Keep[tier])
+		if goal[tier] != found.Policy.Calendar.Keep[tier] && !slices.Contains(r.earlier[tier], found.Policy.Calendar.Keep[tier]) {
+			r.earlier[tier] = append(slices.Clip(r.earlier[tier]), found.Policy.Calendar.Keep[tier])
 		}
 	}
-	trimmedTo := found.RedisTime.Unix() - journalTTL(found.Keep)
-	if goal[calendar.Day] > found.Keep[calendar.Day] && trimmedTo > found.Recorded("created") {
+	trimmedTo := found.RedisTime.Unix() - journalTTL(found.Policy.Calendar.Keep)
+	if goal[calendar.Day] > found.Policy.Calendar.Keep[calendar.Day] && trimmedTo > found.Meta.Created {
 		r.ErasesSince = max(r.ErasesSince, trimmedTo)
 	}
-	r.Keep, r.Next = goal, calendar.Keep{}
+	r.Calendar.Keep, r.Calendar.Next = goal, calendar.Keep{}
 	return r
 }
 
@@ -70,14 +67,14 @@ func (s *Store) Published(found Metadata, goal calendar.Keep) KeepPolicy {
 func (s *Store) Revise(ctx context.Context, found Metadata, next KeepPolicy) error {
 	next.KeepRevision = found.nextRevision()
 	var revised bool
-	if err := s.Redis.RunOne(ctx, s.reviseCall(found.Epoch, found.KeepRevision, next), &revised); err != nil || revised {
+	if err := s.Redis.RunOne(ctx, s.reviseCall(found.Meta.Epoch, found.Policy.KeepRevision, next), &revised); err != nil || revised {
 		return err
 	}
 	return ErrKeepPolicyChanged
 }
 
 // nextRevision goes by the clock, so that a revision which a failover has taken back is not used again.
-func (s Metadata) nextRevision() int64 { return max(s.KeepRevision+1, s.RedisTime.UnixMilli()) }
+func (s Metadata) nextRevision() int64 { return max(s.Policy.KeepRevision+1, s.RedisTime.UnixMilli()) }
 
 // reviseCall replaces the meta's record if its revision is at most the given one.
 func (s *Store) reviseCall(epoch string, revision int64, r KeepPolicy) redisrun.Call {
@@ -89,16 +86,16 @@ func (s *Store) reviseCall(epoch string, revision int64, r KeepPolicy) redisrun.
 func (s *Store) NoteWholeSince(ctx context.Context, since [len(calendar.Tiers)]int64) (err error) {
 	for range redisrun.MaxConflicts {
 		var found Metadata
-		if found, err = s.ReadMetadata(ctx, false); err != nil {
+		if found, err = s.ReadMetadata(ctx); err != nil {
 			return err
 		}
-		next := found.KeepPolicy
+		next := found.Policy
 		for _, tier := range calendar.Tiers {
-			if since[tier] > found.Widest().OldestWhole(tier, s.Now()).Start {
-				next.WholeSince[tier] = since[tier]
+			if since[tier] > found.Policy.Calendar.Widest().OldestWhole(tier, s.Now()).Start {
+				next.Calendar.WholeSince[tier] = since[tier]
 			}
 		}
-		if next.WholeSince == found.WholeSince {
+		if next.Calendar.WholeSince == found.Policy.Calendar.WholeSince {
 			return nil
 		}
 		if err = s.Revise(ctx, found, next); err != nil && !errors.Is(err, ErrKeepPolicyChanged) {
@@ -111,7 +108,7 @@ func (s *Store) NoteWholeSince(ctx context.Context, since [len(calendar.Tiers)]i
 // CheckKeepPolicy fails with ErrRetentionChanged if a lane has a later revision than the
 // survey. It puts the meta right, in case a failover has taken that revision back.
 func (s *Store) CheckKeepPolicy(ctx context.Context, found *Metadata, lane bitpage.Lane, revision int64) error {
-	if revision <= found.KeepRevision {
+	if revision <= found.Policy.KeepRevision {
 		return nil
 	}
 	var state map[string]string
@@ -122,10 +119,10 @@ func (s *Store) CheckKeepPolicy(ctx context.Context, found *Metadata, lane bitpa
 	if err != nil {
 		return s.Redis.BadKey(s.Keys.State(lane), err)
 	}
-	if err := s.Redis.RunOne(ctx, s.reviseCall(found.Epoch, later.KeepRevision-1, later)); err != nil {
+	if err := s.Redis.RunOne(ctx, s.reviseCall(found.Meta.Epoch, later.KeepRevision-1, later)); err != nil {
 		return err
 	}
-	_, err = s.ReadMetadata(ctx, false) // so that the next attempt plans by it
+	_, err = s.ReadMetadata(ctx) // so that the next attempt plans by it
 	return cmp.Or(err, ErrKeepPolicyChanged)
 }
 
@@ -133,88 +130,14 @@ func (s *Store) CheckKeepPolicy(ctx context.Context, found *Metadata, lane bitpa
 func (s *Store) CheckLanesKeepPolicy(ctx context.Context, found *Metadata) error {
 	states, err := s.LaneStates(ctx)
 	for lane := bitpage.Lane(0); err == nil && lane < bitpage.Lanes; lane++ {
-		revision, _ := strconv.ParseInt(states[lane][RevisionField], 10, 64)
-		err = s.CheckKeepPolicy(ctx, found, lane, revision)
+		err = s.CheckKeepPolicy(ctx, found, lane, states[lane].keepRevision)
 	}
 	return err
 }
 
 // Follow brings a survey's retention up to the latest that this process has seen. It does no I/O.
 func (s *Store) Follow(found *Metadata) {
-	if known := s.known.Load(); known != nil && known.Epoch == found.Epoch && known.KeepRevision > found.KeepRevision {
-		found.KeepPolicy = known.KeepPolicy
+	if known := s.known.Load(); known != nil && known.Epoch == found.Meta.Epoch && known.policy.KeepRevision > found.Policy.KeepRevision {
+		found.Policy = known.policy
 	}
-}
-
-// RevisionField holds KeepRevision in the meta and in a lane's state.
-const RevisionField = "keep_revision"
-
-const (
-	nextField        = "keep_next"
-	formerField      = "keep_former"
-	erasesSinceField = "erases_since"
-)
-
-func keepField(tier calendar.Tier) string    { return "keep_" + tier.String() + "s" }
-func earlierField(tier calendar.Tier) string { return "earlier_" + tier.String() + "s" }
-func wholeField(tier calendar.Tier) string   { return "whole_" + tier.String() + "s" }
-
-// AppendFields appends the record as the fields and values of a hash.
-func (r KeepPolicy) AppendFields(args []any) []any {
-	args = append(args, RevisionField, r.KeepRevision, erasesSinceField, r.ErasesSince,
-		nextField, formatDurations(r.Next[:]), formerField, formatDurations(r.Former[:]))
-	for _, tier := range calendar.Tiers {
-		args = append(args, keepField(tier), calendar.FormatDuration(r.Keep[tier]),
-			earlierField(tier), formatDurations(r.earlier[tier]), wholeField(tier), r.WholeSince[tier])
-	}
-	return args
-}
-
-func formatDurations(durations []time.Duration) string {
-	var texts []string
-	for _, d := range durations {
-		if d != 0 {
-			texts = append(texts, calendar.FormatDuration(d))
-		}
-	}
-	return strings.Join(texts, " ")
-}
-
-// parseRetention leaves the zone unset.
-func parseRetention(hash map[string]string) (r KeepPolicy, err error) {
-	check := func(field string, valid bool) {
-		if !valid && err == nil {
-			err = fmt.Errorf("%s is %.40q", field, hash[field])
-		}
-	}
-	number := func(field string) int64 {
-		value, parseErr := strconv.ParseInt(cmp.Or(hash[field], "0"), 10, 64)
-		check(field, parseErr == nil)
-		return value
-	}
-	durations := func(field string) (all []time.Duration) {
-		for text := range strings.FieldsSeq(hash[field]) {
-			d, parseErr := calendar.ParseDuration(text)
-			check(field, parseErr == nil && d > 0)
-			all = append(all, d)
-		}
-		return all
-	}
-	keep := func(field string) (keep calendar.Keep) {
-		all := durations(field)
-		check(field, len(all) == 0 || (len(all) == len(keep) && calendar.Keep(all).Check() == nil))
-		copy(keep[:], all)
-		return keep
-	}
-	r.KeepRevision, r.ErasesSince, r.Next, r.Former = number(RevisionField), number(erasesSinceField), keep(nextField), keep(formerField)
-	for _, tier := range calendar.Tiers {
-		kept := durations(keepField(tier))
-		check(keepField(tier), len(kept) == 1)
-		copy(r.Keep[tier:], kept)
-		r.earlier[tier], r.WholeSince[tier] = durations(earlierField(tier)), number(wholeField(tier))
-	}
-	if keepErr := r.Keep.Check(); err == nil && keepErr != nil {
-		err = errors.New(keepErr.Error()) // the fault is the key's, not the caller's
-	}
-	return r, err
 }

@@ -18,7 +18,7 @@ func Lua(own embed.FS, names ...string) string {
 	source := fmt.Sprintf("local HEADER_END, MAX_VALUE, MAX_SHEET, RECORD_BYTES, KEPT_BYTES = '%d', %d, %d, %d, %d\n",
 		bitpage.HeaderBytes-1, bitpage.MaxValueBytes, bitpage.MaxSheetBytes, journal.RecordBytes, journal.KeptBytes)
 	source += fmt.Sprintf("local BLOCK_NAMES, DEFAULT_EVENT, TOKEN_MARK = %d, %q, %q\n", blockNames, ident.DefaultEvent, tokenMark)
-	source += fmt.Sprintf("local SHEETS_FIELD, LANE_SHEETS_FIELD = %q, %q\n", sheetsField, laneSheetsField)
+	source += fmt.Sprintf("local SHEETS_FIELD, LANE_SHEETS_FIELD = %q, %q\n", sheetsField, laneSheetsPrefix)
 	for _, name := range names {
 		text, err := own.ReadFile("lua/" + name + ".lua")
 		if err != nil {

@@ -20,7 +20,7 @@ var noteServersScript = redisrun.NewScript(Lua(luaFiles, "note_servers"))
 type serverWatch struct {
 	mu       sync.Mutex
 	said     redisrun.Servers
-	recorded Metadata // only the meta
+	recorded Meta
 	asked    time.Time
 	freshFor time.Duration
 	// epoch is that of the meta for which ChooseTTLs has asked.
@@ -31,21 +31,9 @@ type serverWatch struct {
 // NoTTL reports whether history goes without TTLs, because Redis would evict it otherwise. It does no I/O.
 func (s *Store) NoTTL() bool { return s.noTTL.Load() }
 
-// TTLsRemovedAt is when history was last known to have no TTLs, by Redis's clock, or the start of 1970.
-func (s Metadata) TTLsRemovedAt() time.Time { return time.Unix(s.Recorded("no_ttl_at"), 0) }
-
-// evictions returns a time after the latest eviction of any key, and after the latest that may have taken a day. Either may be 0.
-func (s Metadata) evictions() (anyKey, days int64) {
-	anyKey = s.Recorded("evicted_at")
-	if s.Recorded("no_ttl_at") == 0 {
-		return anyKey, anyKey
-	}
-	return anyKey, s.Recorded("days_evicted_at")
-}
-
 // refuseIfEvictingAnyKey keeps a new namespace off servers where nothing could protect it.
 func (s *Store) refuseIfEvictingAnyKey(ctx context.Context) error {
-	if s.AllowEviction {
+	if s.allowEviction {
 		return nil
 	}
 	said, _ := s.Redis.Servers(ctx) // a new namespace must get to work while a shard is down
@@ -59,7 +47,7 @@ func (s *Store) refuseIfEvictingAnyKey(ctx context.Context) error {
 // ChooseTTLs makes NoTTL right before a process first writes under the survey's meta.
 func (s *Store) ChooseTTLs(ctx context.Context, found Metadata) {
 	s.servers.mu.Lock()
-	isChosen := s.servers.epoch == found.Epoch
+	isChosen := s.servers.epoch == found.Meta.Epoch
 	s.servers.mu.Unlock()
 	if isChosen {
 		return
@@ -67,7 +55,7 @@ func (s *Store) ChooseTTLs(ctx context.Context, found Metadata) {
 	_ = s.askServers(ctx, false) // or else WatchServers does
 	s.servers.mu.Lock()
 	defer s.servers.mu.Unlock()
-	s.servers.epoch = found.Epoch
+	s.servers.epoch = found.Meta.Epoch
 }
 
 // NoteTTLsRemoved records that no eviction from now on can take a day.
@@ -75,11 +63,11 @@ func (s *Store) NoteTTLsRemoved(ctx context.Context) error { return s.askServers
 
 // NoteTTLsPutBack records that evictions can take days again.
 func (s *Store) NoteTTLsPutBack(ctx context.Context) error {
-	found, err := s.ReadMetadata(ctx, false)
-	if err != nil || found.Recorded("no_ttl_at") == 0 {
+	found, err := s.ReadMetadata(ctx)
+	if err != nil || found.Meta.TTLsRemovedAt == 0 {
 		return err
 	}
-	return s.Redis.RunOne(ctx, s.SetMetaCall("no_ttl_at", found.Meta["no_ttl_at"], "0", 0))
+	return s.setMeta(ctx, &found.Meta, noTTLAtField, "0")
 }
 
 // WatchServers records evictions as they happen, since a restart would hide them.
@@ -108,7 +96,7 @@ func (s *Store) Memory(ctx context.Context) int64 {
 }
 
 // knownServers asks the servers unless they have answered lately. If they cannot be asked, their last answer stands.
-func (s *Store) knownServers(ctx context.Context) (said redisrun.Servers, recorded Metadata) {
+func (s *Store) knownServers(ctx context.Context) (said redisrun.Servers, recorded Meta) {
 	w := &s.servers
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -126,16 +114,16 @@ func (s *Store) askServers(ctx context.Context, hasRemovedTTLs bool) error {
 	before := w.said
 	w.mu.Unlock()
 
-	var recorded Metadata
+	var recorded Meta
 	said, err := s.Redis.Servers(ctx)
 	if err == nil && (said.MayEvict || before.MayEvict || said.EvictedKeys > 0 || hasRemovedTTLs) {
 		policy, _, _ := strings.Cut(said.EvictingPolicy, "-")
 		// Under noeviction, a count that is there at first sight is from an earlier use of the server.
 		c := noteServersScript.Call([]string{s.Keys.Meta()}, s.Now().Unix(), said.EvictedKeys, policy, said.MayEvict || before.MayEvict,
 			strconv.FormatUint(said.Identity, 36), said.NearlyFull, hasRemovedTTLs)
-		err = s.Redis.RunOne(ctx, c, &recorded.Meta)
+		recorded, err = s.runForMeta(ctx, c)
 	}
-	s.noteNoTTL(recorded)
+	s.noteNoTTL(&recorded)
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -154,8 +142,8 @@ func (s *Store) askServers(ctx context.Context, hasRemovedTTLs bool) error {
 	return nil
 }
 
-func (s *Store) noteNoTTL(found Metadata) {
-	if found.Meta["no_ttl"] != "" {
+func (s *Store) noteNoTTL(meta *Meta) {
+	if meta.noTTL {
 		s.noTTL.Store(true)
 	}
 }
@@ -182,12 +170,12 @@ type Risk struct {
 // Risks asks the servers unless they have answered lately.
 func (s *Store) Risks(ctx context.Context) []Risk { return risksOf(s.knownServers(ctx)) }
 
-func risksOf(said redisrun.Servers, recorded Metadata) (risks []Risk) {
+func risksOf(said redisrun.Servers, recorded Meta) (risks []Risk) {
 	add := func(level zapcore.Level, code, message string) { risks = append(risks, Risk{code, message, level}) }
 	switch {
 	case said.EvictsAnyKey():
 		add(zap.ErrorLevel, "evicts_history", "Redis may evict any of rollcall's keys, which would lose history and could undo erases: set maxmemory-policy to noeviction or volatile-lru")
-	case said.EvictingPolicy != "" && recorded.Recorded("no_ttl_at") == 0:
+	case said.EvictingPolicy != "" && recorded.TTLsRemovedAt == 0:
 		add(zap.WarnLevel, "evicts_history", "Redis may evict days until rollcall has removed their TTLs: if this lasts, grant +persist as in docs/redis.acl")
 	case said.EvictingPolicy != "":
 		add(zap.WarnLevel, "evicts_recent", "Redis may evict minutes and hours when it is full, though not days or erases: to keep those too, set maxmemory-policy to noeviction")

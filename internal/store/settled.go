@@ -2,57 +2,24 @@ package store
 
 import (
 	"context"
-	"fmt"
-	"strings"
-
-	"github.com/cespare/xxhash/v2"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 )
-
-// settledField of the meta has, as "LANE:HEAD:EPOCH ...", where the writes of the processes that have closed end.
-// EPOCH is a hash of the lane's, since a lane that was lost begins its journal anew.
-const settledField = "settled"
-
-// settledHeads is the entries of settledField that are about the lanes as the meta records them.
-type settledHeads [bitpage.Lanes]int64
-
-func epochHash(found Metadata, lane bitpage.Lane) uint32 {
-	return uint32(xxhash.Sum64String(found.Meta[LaneField(lane)]))
-}
-
-func settledOf(found Metadata) (settled settledHeads) {
-	for field := range strings.FieldsSeq(found.Meta[settledField]) {
-		var lane bitpage.Lane
-		var head int64
-		var epoch uint32
-		if _, err := fmt.Sscanf(field, "%d:%d:%x", &lane, &head, &epoch); err == nil && lane < bitpage.Lanes && epoch == epochHash(found, lane) {
-			settled[lane] = head
-		}
-	}
-	return settled
-}
 
 // changeSettled applies change to the meta's record until a survey shows that there is nothing left to change.
 func (s *Store) changeSettled(ctx context.Context, change func(Metadata, *settledHeads)) error {
 	const attempts = 5 // a whole fleet may close at once
 	for range attempts {
-		found, err := s.ReadMetadata(ctx, false)
+		found, err := s.ReadMetadata(ctx)
 		if err != nil {
 			return err
 		}
-		settled := settledOf(found)
+		settled := found.Meta.settled()
 		change(found, &settled)
-		if settled == settledOf(found) {
+		if settled == found.Meta.settled() {
 			break
 		}
-		var fields []string
-		for lane := range bitpage.Lanes {
-			if settled[lane] > 0 {
-				fields = append(fields, fmt.Sprintf("%d:%d:%x", lane, settled[lane], epochHash(found, lane)))
-			}
-		}
-		if err := s.Redis.RunOne(ctx, s.SetMetaCall(settledField, found.Meta[settledField], strings.Join(fields, " "), 0)); err != nil {
+		if err := s.setMeta(ctx, &found.Meta, settledField, found.Meta.formatSettled(settled)); err != nil {
 			return err
 		}
 	}
@@ -83,7 +50,7 @@ func (s *Store) Leave(ctx context.Context) error {
 	return s.changeSettled(ctx, func(found Metadata, settled *settledHeads) {
 		s.RecordRefusals(ctx, found)
 		for lane := range bitpage.Lanes {
-			if own[lane].epoch == found.Meta[LaneField(lane)] {
+			if own[lane].epoch == found.Meta.LaneEpochs[lane] {
 				settled[lane] = max(settled[lane], own[lane].head)
 			}
 		}

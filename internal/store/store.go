@@ -30,8 +30,13 @@ type Config struct {
 // Store is one namespace in Redis. It is safe for concurrent use.
 type Store struct {
 	Redis *redisrun.Runner
-	Config
-	Keys Keys
+	Keys  Keys
+	// Prefix, Wanted, Now and Log are as in Config.
+	Prefix string
+	Wanted calendar.Calendar
+	Now    func() time.Time
+	Log    *zap.Logger
+
 	// Appended has a bit for each lane whose journal this process has added unfolded users to since it last folded.
 	Appended atomic.Uint32
 	// Setbacks grows whenever Redis may have lost writes that this process had read.
@@ -39,6 +44,7 @@ type Store struct {
 	// NamesAreScarce is set by a writer that finds the dictionary near its limit, until a reclaim has been considered.
 	NamesAreScarce atomic.Bool
 
+	allowEviction    bool
 	known            atomic.Pointer[namespace] // nil until Redis has answered once
 	searchedForLanes atomic.Bool               // that no event explains
 	mayNotMigrate    atomic.Bool
@@ -58,9 +64,16 @@ type Store struct {
 
 // New does no I/O.
 func New(rdb redis.UniversalClient, config Config) *Store {
-	config.Log = cmp.Or(config.Log, zap.NewNop())
+	log := cmp.Or(config.Log, zap.NewNop())
 	return &Store{
-		Redis: redisrun.New(rdb, config.Log, cureFor), Config: config, Keys: Keys{config.Prefix},
-		rebuilding: semaphore.NewWeighted(1), servers: serverWatch{logged: map[string]bool{}},
+		Redis:         redisrun.New(rdb, log, cureFor),
+		Keys:          Keys{config.Prefix},
+		Prefix:        config.Prefix,
+		Wanted:        config.Wanted,
+		Now:           config.Now,
+		Log:           log,
+		allowEviction: config.AllowEviction,
+		servers:       serverWatch{logged: map[string]bool{}},
+		rebuilding:    semaphore.NewWeighted(1),
 	}
 }

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"strings"
 )
 
 // Warnings is why what was read from Redis may not be the truth.
@@ -25,12 +24,10 @@ type Warnings struct {
 // WarningsOf joins what the survey's meta records with what the servers say now. The caller may know of a later loss.
 func (s *Store) WarningsOf(ctx context.Context, found Metadata, lostAt int64) Warnings {
 	said, recorded := s.knownServers(ctx)
-	doubts := Warnings{LostAt: max(lostAt, found.Recorded("lost_at"), s.heads.lostAt(s.Now())), Refused: s.refusals.joinedWith(found), Replica: said.Replica}
-	doubts.RestoredUntil = found.RestoredUntil(doubts.LostAt)
-	for _, meta := range [...]Metadata{found, recorded} {
-		anyKey, days := meta.evictions()
-		doubts.EvictedAt, doubts.DaysEvictedAt = max(doubts.EvictedAt, anyKey), max(doubts.DaysEvictedAt, days)
-	}
-	_, doubts.Dropping, _ = strings.Cut(found.Meta[DroppingField], " ")
+	doubts := Warnings{LostAt: max(lostAt, found.Meta.LostAt, s.heads.lostAt(s.Now())), Refused: s.refusals.joinedWith(found), Replica: said.Replica}
+	doubts.RestoredUntil = found.Meta.RestoredUntil(doubts.LostAt)
+	doubts.EvictedAt = max(0, found.Meta.EvictedAt, recorded.EvictedAt)
+	doubts.DaysEvictedAt = max(0, found.Meta.daysEvictedAt, recorded.daysEvictedAt)
+	doubts.Dropping = found.Meta.Drop.Event
 	return doubts
 }

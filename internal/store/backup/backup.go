@@ -84,7 +84,7 @@ func (s *saving) run(ctx context.Context, w io.Writer) error {
 
 // begin fixes the backup's time, and brings all that came before it into pages and sheets.
 func (s *saving) begin(ctx context.Context) (header Header, err error) {
-	if _, err := s.Keeper.ReadMetadata(ctx, false); err != nil {
+	if _, err := s.Keeper.ReadMetadata(ctx); err != nil {
 		return header, err
 	}
 	if err := s.lanes.visit(ctx, nil); err != nil {
@@ -127,7 +127,7 @@ func (s *saving) begin(ctx context.Context) (header Header, err error) {
 			return header, s.Keeper.Redis.BadKey(s.Keeper.Keys.Events(), errors.New(ident.CheckEvent(event).Error()))
 		}
 	}
-	header.Zone, header.Keep = s.inventory.Zone, s.inventory.Keep
+	header.Zone, header.Keep = s.inventory.Policy.Calendar.Zone, s.inventory.Policy.Calendar.Keep
 	return header, nil
 }
 
@@ -147,7 +147,7 @@ func (s *saving) writePage(ctx context.Context, page bitpage.Page) error {
 	for refs := range s.inventory.Refs(page, store.PagesPerTrip) {
 		pages := make([]*store.StoredPage, 0, len(refs))
 		for _, ref := range refs {
-			if s.inventory.TTL(ref.Bucket, now) > 0 {
+			if s.inventory.Policy.Calendar.TTL(ref.Bucket, now) > 0 {
 				pages = append(pages, store.NewStoredPage(ref, store.Want{}))
 			}
 		}
@@ -166,7 +166,7 @@ func (p *pageWriter) writeTrip(ctx context.Context, read []*store.StoredPage) er
 	for i, stored := range read {
 		if stored.Err != nil {
 			if redisrun.CauseOf(stored.Err) == redisrun.BadKey { // nothing would show the loss once the key is deleted
-				_ = p.Keeper.NoteLoss(ctx, p.inventory.Epoch, p.Keeper.LossOf(stored.Ref.Bucket))
+				_ = p.Keeper.NoteLoss(ctx, p.inventory.Meta.Epoch, p.Keeper.LossOf(stored.Ref.Bucket))
 			}
 			return stored.Err
 		}
@@ -247,7 +247,7 @@ func (p *pageWriter) writeNames(ctx context.Context, fresh *roaring.Bitmap) erro
 // writeEmptyEvents keeps the events whose users have all been erased, until their last day expires.
 func (s *saving) writeEmptyEvents(ctx context.Context) error {
 	empty := slices.DeleteFunc(slices.Sorted(maps.Keys(s.hasRows)), func(event string) bool { return s.hasRows[event] })
-	found, err := s.Keeper.ReadMetadata(ctx, false, empty...)
+	found, err := s.Keeper.ReadMetadata(ctx, empty...)
 	if err != nil {
 		return err
 	}
@@ -258,7 +258,7 @@ func (s *saving) writeEmptyEvents(ctx context.Context) error {
 			last = max(last, days.Last)
 		}
 		if last != 0 {
-			s.out.row(row{event, found.Buckets(found.EndOf(last) - 1)[calendar.Day], roaring.New()})
+			s.out.row(row{event, found.Policy.Calendar.Buckets(found.Policy.Calendar.EndOf(last) - 1)[calendar.Day], roaring.New()})
 		}
 	}
 	return s.out.err
@@ -266,10 +266,10 @@ func (s *saving) writeEmptyEvents(ctx context.Context) error {
 
 // finish checks that Redis still has all that was read, and appends the erases made meanwhile.
 func (s *saving) finish(ctx context.Context, header Header) error {
-	found, err := s.Keeper.ReadMetadata(ctx, false)
+	found, err := s.Keeper.ReadMetadata(ctx)
 	if err != nil {
 		return err
-	} else if found.Epoch != s.inventory.Epoch || !calendar.SameZone(found.Zone, header.Zone) {
+	} else if found.Meta.Epoch != s.inventory.Meta.Epoch || !calendar.SameZone(found.Policy.Calendar.Zone, header.Zone) {
 		return errUndone
 	}
 	if _, _, err := s.Keeper.LookUp(ctx, nil, s.dictionary); err != nil {
@@ -278,22 +278,22 @@ func (s *saving) finish(ctx context.Context, header Header) error {
 	if err := cmp.Or(s.lanes.visit(ctx, s.out.erase), s.out.err); err != nil {
 		return err
 	}
-	lostAt := found.Recorded("lost_at")
+	lostAt := found.Meta.LostAt
 	for lane := range bitpage.Lanes {
 		laneLostAt, _ := s.Keeper.NoteLane(ctx, found, lane, s.lanes.of[lane].epoch) // the backup has it, recorded or not
 		lostAt = max(lostAt, laneLostAt)
 	}
 	doubts := s.Keeper.WarningsOf(ctx, found, lostAt)
 	lost := loss{}.with(recordedLoss(found, lostAt)).with(loss{at: doubts.DaysEvictedAt})
-	if oldestHour := found.Oldest(calendar.Hour, s.Keeper.Now()).Start; doubts.EvictedAt >= oldestHour { // minutes and hours may have gone
+	if oldestHour := found.Policy.Calendar.Oldest(calendar.Hour, s.Keeper.Now()).Start; doubts.EvictedAt >= oldestHour { // minutes and hours may have gone
 		lost = lost.with(loss{from: oldestHour, at: doubts.EvictedAt})
 	}
 	f := footer{lostAt: lost.at}
 	for _, tier := range calendar.Tiers {
 		// As of now, since a bucket can have expired before its turn came.
-		f.wholeSince[tier] = max(found.OldestWhole(tier, s.Keeper.Now()).Start, s.inventory.OldestWhole(tier, s.Keeper.Now()).Start)
+		f.wholeSince[tier] = max(found.Policy.Calendar.OldestWhole(tier, s.Keeper.Now()).Start, s.inventory.Policy.Calendar.OldestWhole(tier, s.Keeper.Now()).Start)
 	}
-	s.out.note(note{origin: found.Origin(), created: found.Recorded("created"), lostFrom: lost.from, refused: doubts.Refused}, header)
+	s.out.note(note{origin: found.Meta.Origin, created: found.Meta.Created, lostFrom: lost.from, refused: doubts.Refused}, header)
 	s.lanes.leave(ctx)
 	return s.out.end(f)
 }

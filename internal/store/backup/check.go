@@ -61,7 +61,7 @@ func (r *restoring) check(ctx context.Context, backup io.Reader) (*contents, err
 			if first := &c.earliest[next.bucket.Tier]; !next.users.IsEmpty() && (*first == 0 || next.bucket.Start < *first) {
 				*first = next.bucket.Start
 			}
-			isKept := r.planned.TTL(next.bucket, now) > 0
+			isKept := r.planned.Calendar.TTL(next.bucket, now) > 0
 			if !isKept && next.bucket.Tier == calendar.Day && d.keeps(next.bucket, now) {
 				c.marksInDaysLeftOut += int64(next.users.GetCardinality())
 			}
@@ -75,7 +75,7 @@ func (r *restoring) check(ctx context.Context, backup io.Reader) (*contents, err
 
 // plan settles the zone and the retention that the restore goes by.
 func (r *restoring) plan(ctx context.Context, backup Header) (err error) {
-	r.found, err = r.Keeper.WholeList(ctx)
+	r.found, err = r.Keeper.ReadRepairedEventList(ctx)
 	if err != nil {
 		return err
 	}
@@ -85,11 +85,11 @@ func (r *restoring) plan(ctx context.Context, backup Header) (err error) {
 			return err
 		}
 	}
-	r.planned = r.found.KeepPolicy
+	r.planned = r.found.Policy
 	if r.adopts {
 		r.planned = r.Keeper.Adopting(r.found, backup.Zone, backup.Keep)
 	}
-	return r.checkZone(backup, r.planned.Zone)
+	return r.checkZone(backup, r.planned.Calendar.Zone)
 }
 
 func (r *restoring) checkZone(backup Header, zone *time.Location) error {
@@ -120,11 +120,11 @@ func (r *restoring) checkRetention() error {
 	if leftOut := r.contents.marksInDaysLeftOut; leftOut > 0 && !r.Partial {
 		return fault.New(fault.ErrConflict, "the backup keeps days for %s but prefix %q only for %s, which would leave out %d marks, so nothing was restored: "+
 			"raise the retention with `rollcall settings --keep-days %[1]s`, or accept the loss with partial=true (--partial, RestorePartial)",
-			calendar.FormatDuration(r.contents.Keep[calendar.Day]), r.Keeper.Prefix, calendar.FormatDuration(r.planned.Keep[calendar.Day]), leftOut)
+			calendar.FormatDuration(r.contents.Keep[calendar.Day]), r.Keeper.Prefix, calendar.FormatDuration(r.planned.Calendar.Keep[calendar.Day]), leftOut)
 	}
 	if since := r.planned.ErasesSince; r.Began.Unix() < since {
 		return fault.New(fault.ErrConflict, "the backup of %s could bring back erased users, since the erases before %s had expired when --keep-days was raised: restore it into a new --prefix",
-			r.Began.Format(time.DateOnly), r.found.Time(since).Format(time.DateOnly))
+			r.Began.Format(time.DateOnly), r.found.Policy.Calendar.Time(since).Format(time.DateOnly))
 	}
 	return nil
 }

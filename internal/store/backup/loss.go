@@ -3,7 +3,6 @@ package backup
 import (
 	"cmp"
 	"context"
-	"strconv"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/calendar"
@@ -14,7 +13,7 @@ import (
 type loss struct{ from, at int64 }
 
 func recordedLoss(found store.Metadata, lostAt int64) loss {
-	return loss{found.RestoredUntil(lostAt), lostAt}
+	return loss{found.Meta.RestoredUntil(lostAt), lostAt}
 }
 
 func (l loss) isNone() bool { return l.at == 0 || l.from > l.at }
@@ -44,10 +43,7 @@ func (r *restoring) resume(ctx context.Context, found store.Metadata) error {
 	source := r.contents.note
 	// Without a note, the source is at least as old as its first day.
 	created := cmp.Or(source.created, r.contents.earliest[calendar.Day], r.Began.Unix())
-	if err := r.Keeper.Redis.RunOne(ctx, r.Keeper.SetMetaCall("created", found.Meta["created"], strconv.FormatInt(created, 10), 0)); err != nil {
-		return err
-	}
-	return r.Keeper.Redis.RunOne(ctx, r.Keeper.SetMetaCall("origin", found.Meta["origin"], source.origin, 0))
+	return r.Keeper.SetOrigin(ctx, &found.Meta, source.origin, created)
 }
 
 // lacking returns what the backup cannot give the target: what its source had lost,
@@ -55,14 +51,14 @@ func (r *restoring) resume(ctx context.Context, found store.Metadata) error {
 func (r *restoring) lacking(ctx context.Context, found store.Metadata) loss {
 	lacking := loss{r.contents.note.lostFrom, r.contents.lostAt}
 	// The source itself still has the record of its evictions, which says more exactly what they may have taken.
-	if found.Origin() == r.contents.note.origin && lacking.at <= found.Recorded("evicted_at") && lacking.at > found.Recorded("lost_at") {
+	if found.Meta.Origin == r.contents.note.origin && lacking.at <= found.Meta.EvictedAt && lacking.at > found.Meta.LostAt {
 		lacking = loss{}
 	}
-	if isResuming(ctx) || found.Meta["lost_at"] != "" {
+	if isResuming(ctx) || found.Meta.EverLost {
 		return lacking
 	}
 	// No process has seen the loss if Redis was emptied while none ran.
-	between := loss{r.Began.Unix(), min(found.Recorded("created"), found.RedisTime.Unix())}
+	between := loss{r.Began.Unix(), min(found.Meta.Created, found.RedisTime.Unix())}
 	const copyingTime = 60 // a target that is made right after the backup is a copy
 	if between.at-between.from <= copyingTime {
 		return lacking
@@ -75,7 +71,7 @@ func (r *restoring) recordLacking(ctx context.Context) error {
 	if err := r.Keeper.NoteWholeSince(ctx, r.contents.gaps()); err != nil {
 		return err
 	}
-	found, err := r.Keeper.ReadMetadata(ctx, false)
+	found, err := r.Keeper.ReadMetadata(ctx)
 	if err != nil {
 		return err
 	}
@@ -86,18 +82,18 @@ func (r *restoring) recordLacking(ctx context.Context) error {
 	}
 	r.Keeper.RecordRefusals(ctx, found)
 
-	own := recordedLoss(found, found.Recorded("lost_at"))
+	own := recordedLoss(found, found.Meta.LostAt)
 	all := own.with(r.lacking(ctx, found))
 	if all == own {
 		return nil
 	}
 	// Only a later loss replaces the start of the recorded one.
 	lostAt := max(all.at, own.at+1)
-	if err := r.Keeper.NoteLoss(ctx, found.Epoch, lostAt); err != nil {
+	if err := r.Keeper.NoteLoss(ctx, found.Meta.Epoch, lostAt); err != nil {
 		return err
 	}
-	found, err = r.Keeper.ReadMetadata(ctx, false)
-	if err != nil || found.Recorded("lost_at") != lostAt { // a new loss, of which nothing is known
+	found, err = r.Keeper.ReadMetadata(ctx)
+	if err != nil || found.Meta.LostAt != lostAt { // a new loss, of which nothing is known
 		return err
 	}
 	return r.Keeper.NoteRestored(ctx, found, time.Unix(all.from, 0))
@@ -105,17 +101,17 @@ func (r *restoring) recordLacking(ctx context.Context) error {
 
 // narrowLoss takes what has been restored out of the survey's loss. The restore must have been confirmed since that survey.
 func (r *restoring) narrowLoss(ctx context.Context, found store.Metadata) error {
-	own, firstDay := recordedLoss(found, found.Recorded("lost_at")), r.contents.earliest[calendar.Day]
+	own, firstDay := recordedLoss(found, found.Meta.LostAt), r.contents.earliest[calendar.Day]
 	if r.contents.marksInDaysLeftOut > 0 || own.at == 0 || firstDay == 0 || firstDay > own.at {
 		return nil
 	}
-	if found.Origin() == r.contents.note.origin && r.Began.Unix() > own.at { // the backup lacks the same
+	if found.Meta.Origin == r.contents.note.origin && r.Began.Unix() > own.at { // the backup lacks the same
 		return nil
 	}
 	own.from = max(own.from, r.Began.Unix())
 	left := own.with(r.lacking(ctx, found))
 	if left.isNone() { // the backup is of a source that outlasted the loss, as in a move
-		return r.Keeper.Redis.RunOne(ctx, r.Keeper.SetMetaCall("lost_at", found.Meta["lost_at"], "0", 0))
+		return r.Keeper.ClearLoss(ctx, &found.Meta)
 	}
 	return r.Keeper.NoteRestored(ctx, found, time.Unix(left.from, 0))
 }

@@ -64,7 +64,7 @@ func (s *saving) rowsOf(entry buffer.Entry, users *roaring.Bitmap) (rows []row) 
 	if users.IsEmpty() {
 		return nil
 	}
-	for _, bucket := range s.inventory.Buckets(entry.Minute) {
+	for _, bucket := range s.inventory.Policy.Calendar.Buckets(entry.Minute) {
 		rows = append(rows, row{entry.Event, bucket, users})
 	}
 	return rows

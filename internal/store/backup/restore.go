@@ -213,7 +213,7 @@ func (r *restoring) merge(ctx context.Context) error {
 func (r *restoring) addToLog(ctx context.Context, entries []erase) error {
 	r.Keeper.Follow(&r.found)
 	r.behind = true
-	return r.lanes.add(ctx, entries, r.found.JournalTTL())
+	return r.lanes.add(ctx, entries, r.found.Policy.JournalTTL())
 }
 
 // write delivers a batch, and catches up whenever a script finds that an erase, a drop or a change of retention has come between.
@@ -288,7 +288,7 @@ func (r *restoring) finish(ctx context.Context) error {
 	if err := r.recordLacking(ctx); err != nil { // again, in case a failover undid only that
 		return err
 	}
-	found, err := r.Keeper.ReadMetadata(ctx, false)
+	found, err := r.Keeper.ReadMetadata(ctx)
 	if err != nil {
 		return err
 	}
@@ -305,7 +305,7 @@ func (r *restoring) finish(ctx context.Context) error {
 		}
 	}
 	// Only the source's own erase log has the erases since the backup, and only if it has lost nothing.
-	r.ErasesUnknown = found.Origin() != r.contents.note.origin || found.Recorded("lost_at") >= r.Began.Unix()
+	r.ErasesUnknown = found.Meta.Origin != r.contents.note.origin || found.Meta.LostAt >= r.Began.Unix()
 	if err := r.narrowLoss(ctx, found); err != nil || !isResuming(ctx) {
 		return err
 	}

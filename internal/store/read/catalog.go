@@ -110,7 +110,7 @@ func (c *cache) eras() (eras [bitpage.Lanes]uint64) {
 // expand adds the patterns' groups to the view's survey.
 func (v *View) expand(ctx context.Context, patterns []string) error {
 	c := v.reader.cache
-	if err := v.catchUp(ctx, v.found.UsedLanes()); err != nil {
+	if err := v.catchUp(ctx, v.found.Meta.UsedLanes()); err != nil {
 		return err
 	}
 	v.catalog = c.currentCatalog(v.found.RegistryEra, v.now)
@@ -122,11 +122,11 @@ func (v *View) expand(ctx context.Context, patterns []string) error {
 		if len(unsurveyed) == 0 {
 			return nil
 		}
-		found, err := v.reader.ReadCheckedMetadata(ctx, unsurveyed...)
+		found, err := v.reader.ReadRepairedMetadata(ctx, unsurveyed, nil)
 		if err != nil {
 			return err
 		}
-		v.lostAt = max(v.lostAt, found.Recorded("lost_at"))
+		v.lostAt = max(v.lostAt, found.Meta.LostAt)
 		c.mu.Lock()
 		for _, event := range unsurveyed {
 			v.catalog.widen(event, found.Registry[event])

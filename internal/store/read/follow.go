@@ -38,7 +38,7 @@ func (v *View) take(ctx context.Context, n *news) {
 		f.line, f.astray = 0, &n.asked
 		return
 	}
-	at, line := v.reader.cache.follow(lane, n, v.found.Calendar)
+	at, line := v.reader.cache.follow(lane, n, v.found.Policy.Calendar)
 	if f.behind == 0 || n.asked.afresh {
 		f.goal = n.head.Offset
 	}

@@ -169,7 +169,7 @@ func (v *View) checkRegistry(ctx context.Context) error {
 	isCurrent := v.hasCurrentGroups()
 	if isCurrent && len(v.events) > 0 {
 		var found store.Metadata
-		found, err = v.reader.ReadMetadata(ctx, false, v.events...)
+		found, err = v.reader.ReadMetadata(ctx, v.events...)
 		isCurrent = err == nil && maps.Equal(found.SheetPages, v.found.SheetPages) &&
 			!slices.ContainsFunc(v.events, func(event string) bool { return !maps.Equal(found.Registry[event], v.found.Registry[event]) })
 	}

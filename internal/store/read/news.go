@@ -150,7 +150,7 @@ func (v *View) takeGlance(ctx context.Context, g *glance) {
 				break
 			}
 			// An epoch can differ because a shard answered before the meta's, or a proxy sent the script to another lane's.
-			if n.epoch != "" && n.epoch == v.found.Meta[store.LaneField(asked.lane)] {
+			if n.epoch != "" && n.epoch == v.found.Meta.LaneEpochs[asked.lane] {
 				v.take(ctx, n)
 			}
 		}

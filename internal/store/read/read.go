@@ -78,7 +78,7 @@ func (r *pageReading) plan() (t *store.Trip, steps []step) {
 	for i, ref := range r.refs {
 		var s step
 		before, lookedInto := len(served), r.isLookedInto(ref)
-		if served, s.item = r.reader.cache.openPage(served, ref, !lookedInto && !ref.Shared && !r.once, r.found.Expires(ref.Bucket)); s.item == nil {
+		if served, s.item = r.reader.cache.openPage(served, ref, !lookedInto && !ref.Shared && !r.once, r.found.Policy.Calendar.Expires(ref.Bucket)); s.item == nil {
 			steps = append(steps, step{users: served[before:]})
 			continue
 		}
@@ -117,13 +117,13 @@ func (r *pageReading) finish(ctx context.Context, ref store.Ref, s step, now tim
 	err := s.fetch.Err
 	switch {
 	case s.fetch.Damaged:
-		_ = r.reader.NoteLoss(ctx, r.found.Epoch, r.reader.LossOf(ref.Bucket)) // or else the next query does
+		_ = r.reader.NoteLoss(ctx, r.found.Meta.Epoch, r.reader.LossOf(ref.Bucket)) // or else the next query does
 	case err != nil:
 	case !now.Before(s.item.expires):
 		err = redisrun.Advise(redisrun.Stale, "the query took so long that the start of its window has expired: ask again", errors.New(s.fetch.At.Name))
 	case s.fetch.Lane.Folded < s.item.folded:
 		err = redisrun.Fail(redisrun.Stale, errors.New("a failover has undone a fold"))
-	case s.fetch.Lane.KeepRevision > r.found.KeepRevision: // the page may have been discarded
+	case s.fetch.Lane.KeepRevision > r.found.Policy.KeepRevision: // the page may have been discarded
 		err = r.reader.CheckKeepPolicy(ctx, &r.found, ref.Page.Lane, s.fetch.Lane.KeepRevision)
 	}
 	if err != nil {

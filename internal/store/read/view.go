@@ -76,11 +76,11 @@ func (r *Reader) View(ctx context.Context, among bitpage.LaneSet, selectors ...s
 		}
 	}
 	g, heads, setbacks := r.glanceAt(likely), r.KnownHeads(), r.Setbacks.Load()
-	found, err := r.ReadCheckedMetadataWith(ctx, &g.ExtraCalls, events)
+	found, err := r.ReadRepairedMetadata(ctx, events, &g.ExtraCalls)
 	if err != nil {
 		return nil, err
 	}
-	v := &View{reader: r, found: found, events: events, heads: heads, lostAt: found.Recorded("lost_at"), now: r.Now()}
+	v := &View{reader: r, found: found, events: events, heads: heads, lostAt: found.Meta.LostAt, now: r.Now()}
 	r.cache.sweep(v.now)
 	v.takeGlance(ctx, g)
 	// A lane that is out of reach fails only the queries that need it.
@@ -111,7 +111,7 @@ func (v *View) Setbacks(ctx context.Context, lanes bitpage.LaneSet) (uint64, err
 }
 
 // EraseNotice changes whenever a user has been erased.
-func (v *View) EraseNotice() string { return v.found.EraseNotice() }
+func (v *View) EraseNotice() string { return v.found.Meta.EraseNotice }
 
 // Pages returns the pages in which the event has had users during the buckets.
 func (v *View) Pages(event string, buckets []calendar.Bucket) []bitpage.Page {
@@ -134,7 +134,7 @@ func (v *View) Warnings(ctx context.Context) store.Warnings {
 
 func (v *View) noteLoss(ctx context.Context) {
 	v.lostAt = v.reader.Now().Unix()
-	_ = v.reader.NoteLoss(ctx, v.found.Epoch, v.lostAt) // or else the next query does
+	_ = v.reader.NoteLoss(ctx, v.found.Meta.Epoch, v.lostAt) // or else the next query does
 }
 
 func (v *View) checkLane(ctx context.Context, lane bitpage.Lane, epoch string) {
@@ -158,7 +158,7 @@ func (v *View) SomeEvents(ctx context.Context, few int) (names []string, all int
 	if v.found.NamedEvents == 0 {
 		return nil, 0, nil
 	} else if sample == nil || sample.all != v.found.NamedEvents {
-		found, err := v.reader.ReadMetadata(ctx, true)
+		found, err := v.reader.ReadEventList(ctx)
 		if err != nil {
 			return nil, 0, err
 		}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"strconv"
-	"strings"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/progress"
@@ -14,18 +13,6 @@ import (
 )
 
 var dropScript = jobScript("registry", "announce", "drop")
-
-// drop is the removal of an event, as the meta records it while it is under way.
-type drop struct {
-	number int64
-	event  string
-}
-
-func parseDrop(text string) (d drop, ok bool) {
-	digits, event, _ := strings.Cut(text, " ")
-	number, err := strconv.ParseInt(digits, 10, 64)
-	return drop{number, event}, err == nil && event != ""
-}
 
 // Drop removes a named event and its history. Writers hold the event's new marks back
 // until it is done. After an error it is safe to call again, and any process finishes it.
@@ -41,7 +28,7 @@ func (k *Keeper) Drop(ctx context.Context, event string) error {
 }
 
 func (k *Keeper) dropNext(ctx context.Context, event string) (isOwn bool, err error) {
-	found, err := k.ReadMetadata(ctx, false)
+	found, err := k.ReadMetadata(ctx)
 	if err != nil {
 		return false, err
 	}
@@ -53,17 +40,16 @@ func (k *Keeper) dropNext(ctx context.Context, event string) (isOwn bool, err er
 	if err != nil {
 		return false, err
 	}
-	wanted := drop{event: event}
+	wanted := store.Drop{Event: event}
 	for _, state := range states { // the meta may have lost its count, and its clock may be behind
-		latest, _ := strconv.ParseInt(state["dropped"], 10, 64)
-		wanted.number = max(wanted.number, latest+1)
+		wanted.Number = max(wanted.Number, state.Dropped+1)
 	}
 	var text string
 	meta := k.newJob(bitpage.MetaLane)
-	if err := meta.runOne(ctx, wanted.step(meta, "claim", nil), &text, &isOwn); err != nil {
+	if err := meta.runOne(ctx, dropStep(wanted, meta, "claim", nil), &text, &isOwn); err != nil {
 		return false, err
 	}
-	d, ok := parseDrop(text)
+	d, ok := store.ParseDrop(text)
 	if !ok {
 		return false, k.Redis.BadKey(k.Keys.Meta(), fmt.Errorf("dropping is %.100q", text))
 	}
@@ -72,20 +58,20 @@ func (k *Keeper) dropNext(ctx context.Context, event string) (isOwn bool, err er
 
 // completeDrop gives up at a damaged key, which would hold the event's marks and all other
 // drops back until it is mended. The event then stays in the registry, for the next attempt.
-func (k *Keeper) completeDrop(ctx context.Context, found *store.Metadata, d drop, meta *job) error {
+func (k *Keeper) completeDrop(ctx context.Context, found *store.Metadata, d store.Drop, meta *job) error {
 	damage := k.dropInLanes(ctx, found, d)
 	if redisrun.StopsWork(damage) {
 		return damage
 	}
-	if err := meta.runOne(ctx, d.step(meta, "release", []string{k.Keys.Events(), k.Keys.Registry(d.event)}, damage == nil)); err != nil {
+	if err := meta.runOne(ctx, dropStep(d, meta, "release", []string{k.Keys.Events(), k.Keys.Registry(d.Event)}, damage == nil)); err != nil {
 		return err
 	} else if damage != nil {
-		return fmt.Errorf("event %q is only partly dropped, so drop it again once this is mended: %w", d.event, damage)
+		return fmt.Errorf("event %q is only partly dropped, so drop it again once this is mended: %w", d.Event, damage)
 	}
 	return meta.confirm(ctx)
 }
 
-func (k *Keeper) dropInLanes(ctx context.Context, found *store.Metadata, d drop) error {
+func (k *Keeper) dropInLanes(ctx context.Context, found *store.Metadata, d store.Drop) error {
 	// All lanes log it before any is swept, so that what is marked during the sweep stays.
 	var errs laneErrors
 	var lanes [bitpage.Lanes]*laneDrop
@@ -96,12 +82,12 @@ func (k *Keeper) dropInLanes(ctx context.Context, found *store.Metadata, d drop)
 	if err := errs.worst(bitpage.AllLanes); err != nil {
 		return err
 	}
-	places, err := k.Inventory(ctx, d.event)
+	places, err := k.Inventory(ctx, d.Event)
 	if err != nil {
 		return err
 	}
 	for _, l := range lanes {
-		store.AddSheetPages(places.SheetPages, l.lane, l.state)
+		store.AddSheetPages(places.SheetPages, l.state)
 	}
 	count := progress.Counter(ctx, int(bitpage.Lanes))
 	errs.each(bitpage.AllLanes, func(lane bitpage.Lane) error {
@@ -118,27 +104,30 @@ func (k *Keeper) dropInLanes(ctx context.Context, found *store.Metadata, d drop)
 	return errs.worst(bitpage.AllLanes)
 }
 
-// step returns the call of one step of lua/drop.lua.
-func (d drop) step(j *job, name string, keys []string, args ...any) redisrun.Call {
-	return j.step(dropScript, name, keys, append([]any{d.number, d.event}, args...)...)
+// dropStep returns the call of one step of lua/drop.lua.
+func dropStep(d store.Drop, j *job, name string, keys []string, args ...any) redisrun.Call {
+	return j.step(dropScript, name, keys, append([]any{d.Number, d.Event}, args...)...)
 }
 
 // laneDrop is one lane's part in a drop.
 type laneDrop struct {
-	drop
+	drop store.Drop
 	*job
-	state map[string]string // once the drop was logged
+	state store.LaneState // once the drop was logged
 }
 
 func (l *laneDrop) begin(ctx context.Context, j *job, found *store.Metadata) error {
-	l.job, l.state = j, nil
-	return j.runOne(ctx, l.drop.step(j, "begin", []string{j.Keys.EraseLog(j.lane)}, store.EraseLogMember("", l.event), found.JournalTTL()), &l.state)
+	l.job = j
+	var state map[string]string
+	err := j.runOne(ctx, dropStep(l.drop, j, "begin", []string{j.Keys.EraseLog(j.lane)}, store.EraseLogMember("", l.drop.Event), found.Policy.JournalTTL()), &state)
+	l.state = store.ParseLaneState(j.lane, state)
+	return err
 }
 
 func (l *laneDrop) sweep(ctx context.Context, places *store.Inventory) (err error) {
-	number, head := strconv.FormatInt(l.number, 10), cmp.Or(l.state["head"], "0")
-	if l.state["dropping"] != number { // another process has been through
-		if l.state["drop_failed"] == number {
+	number, head := strconv.FormatInt(l.drop.Number, 10), l.state.Head
+	if l.state.Dropping != l.drop.Number { // another process has been through
+		if l.state.DropFailed == l.drop.Number {
 			return cmp.Or(l.confirm(ctx), redisrun.Advise(redisrun.BadKey, "another process has met a damaged key", fmt.Errorf("in lane %v", l.lane)))
 		}
 		return l.confirm(ctx)
@@ -153,13 +142,13 @@ func (l *laneDrop) sweep(ctx context.Context, places *store.Inventory) (err erro
 	}
 	for _, page := range places.Pages() {
 		if page.Lane == l.lane && !redisrun.StopsWork(err) {
-			err = redisrun.Worst(err, (&sweep{job: l.job, places: places, page: page, event: l.event}).run(ctx))
+			err = redisrun.Worst(err, (&sweep{job: l.job, places: places, page: page, event: l.drop.Event}).run(ctx))
 		}
 	}
 	if redisrun.StopsWork(err) {
 		return err
 	}
-	if err := l.runOne(ctx, l.drop.step(l.job, "finish", []string{l.Keys.Journal(l.lane)}, head, err != nil)); err != nil {
+	if err := l.runOne(ctx, dropStep(l.drop, l.job, "finish", []string{l.Keys.Journal(l.lane)}, head, err != nil)); err != nil {
 		return err
 	}
 	return cmp.Or(l.confirm(ctx), err)

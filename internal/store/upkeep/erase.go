@@ -58,7 +58,7 @@ func (p *pass) run(ctx context.Context) (errs laneErrors) {
 }
 
 func (p *pass) attempt(ctx context.Context, lanes bitpage.LaneSet, isRepeat bool) (errs laneErrors) {
-	found, err := p.ReadMetadata(ctx, false)
+	found, err := p.ReadMetadata(ctx)
 	if err != nil {
 		errs.fail(lanes, err)
 		return errs
@@ -141,7 +141,7 @@ func (e *eraser) begin(ctx context.Context, found *store.Metadata) error {
 	keys := []string{e.Keys.EraseLog(e.lane), e.Keys.Ordinals(e.lane)}
 	var steps []redisrun.Call
 	for some := range redisrun.Split(e.ids, eraseLoad(e.event)) {
-		c := e.eraseStep("begin", keys, !e.lane.HoldsNames(), found.JournalTTL())
+		c := e.eraseStep("begin", keys, !e.lane.HoldsNames(), found.Policy.JournalTTL())
 		c.Args = appendErases(c.Args, e.event, some)
 		steps = append(steps, c)
 	}

@@ -14,7 +14,7 @@ import (
 
 var (
 	expiringScript = redisrun.NewScript(store.Lua(luaFiles, "expiry", "expiring"))
-	persistLease   = lease{"no_ttl_lease", time.Minute}
+	persistLease   = lease{store.PersistLease, time.Minute}
 )
 
 // persistEvery bounds how long a TTL stays that a process of 9ae9297 has put back without any other sign.
@@ -95,11 +95,11 @@ func (k *Keeper) RemoveTTLs(ctx context.Context) error {
 	if !k.NoTTL() || k.Now().Unix() < k.nextPersist.Load() {
 		return nil
 	}
-	found, err := k.ReadMetadata(ctx, false)
+	found, err := k.ReadMetadata(ctx)
 	if err != nil {
 		return err
 	}
-	if found.RedisTime.Sub(found.TTLsRemovedAt()) < persistEvery {
+	if found.RedisTime.Sub(time.Unix(found.Meta.TTLsRemovedAt, 0)) < persistEvery {
 		k.nextPersist.Store(k.Now().Add(time.Hour).Unix())
 		return nil
 	}
@@ -140,19 +140,19 @@ func (k *Keeper) persistAll(ctx context.Context) (moved int, err error) {
 	}
 	now, began := k.SlowerClock(places.Metadata), time.Now()
 	persist := func(lane bitpage.Lane, keys []timedKey) error {
-		some, err := k.persist(ctx, lane, places.KeepRevision, keys)
+		some, err := k.persist(ctx, lane, places.Policy.KeepRevision, keys)
 		moved += some
 		return err
 	}
 	for lane := range bitpage.Lanes {
-		seconds := places.JournalTTL()
+		seconds := places.Policy.JournalTTL()
 		if err := persist(lane, []timedKey{{k.Keys.EraseLog(lane), seconds}, {k.Keys.Journal(lane), seconds}, {k.Keys.PlainIndex(lane), seconds}}); err != nil {
 			return moved, err
 		}
 	}
 	for _, page := range places.Pages() {
 		for refs := range places.Refs(page, placesPerRun) {
-			if err := persist(page.Lane, k.keysOfDays(places.Calendar, refs, now.Add(time.Since(began)))); err != nil {
+			if err := persist(page.Lane, k.keysOfDays(places.Policy.Calendar, refs, now.Add(time.Since(began)))); err != nil {
 				return moved, err
 			}
 		}

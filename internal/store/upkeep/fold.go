@@ -51,12 +51,12 @@ func (k *Keeper) Fold(ctx context.Context, lanes bitpage.LaneSet) error {
 }
 
 func (k *Keeper) foldLanes(ctx context.Context, lanes bitpage.LaneSet, urgent bool) error {
-	found, err := k.ReadMetadata(ctx, false)
+	found, err := k.ReadMetadata(ctx)
 	if err != nil {
 		return err
 	}
 	if lanes == bitpage.AllLanes && !urgent {
-		lanes = found.UsedLanes()
+		lanes = found.Meta.UsedLanes()
 	}
 	for _, c := range k.claimRecords(ctx, lanes, urgent) {
 		if redisrun.StopsWork(err) && !redisrun.CauseOf(err).Answered() && !k.Redis.Sharded() {

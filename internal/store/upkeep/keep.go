@@ -13,7 +13,7 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-var keepLease = lease{"keep_lease", 30 * time.Second}
+var keepLease = lease{store.KeepLease, 30 * time.Second}
 
 // keepChange is one process's work on the retention. The meta's record says
 // what is left to do, so any process can take over, and two can work at once:
@@ -64,7 +64,7 @@ func (c *keepChange) run(ctx context.Context) error {
 
 // step does the work of the present revision, and records the next.
 func (c *keepChange) step(ctx context.Context) (ended bool, err error) {
-	found, err := c.ReadMetadata(ctx, false)
+	found, err := c.ReadMetadata(ctx)
 	if err != nil {
 		return false, err
 	}
@@ -75,28 +75,28 @@ func (c *keepChange) step(ctx context.Context) (ended bool, err error) {
 	if err := c.CheckLanesKeepPolicy(ctx, &found); err != nil {
 		return false, err
 	}
-	goal, err := c.goalFrom(found.Goal())
+	goal, err := c.goalFrom(found.Policy.Goal())
 	if err != nil {
 		return false, err
 	}
-	if goal == found.Goal() {
+	if goal == found.Policy.Goal() {
 		c.wanted = calendar.Keep{}
 	}
-	next := found.KeepPolicy
+	next := found.Policy
 	switch {
-	case found.IsChanging():
+	case found.Policy.Calendar.IsChanging():
 		return false, c.finishRevision(ctx, found)
-	case goal == found.Keep && found.KeepRevision == 0:
+	case goal == found.Policy.Calendar.Keep && found.Policy.KeepRevision == 0:
 		return true, nil
-	case goal == found.Keep:
+	case goal == found.Policy.Calendar.Keep:
 		if err := c.fenceKeep(ctx, found); err != nil {
 			return false, err
 		}
 		return true, c.Prune(ctx)
-	case goal.Longest(found.Keep) == found.Keep:
+	case goal.Longest(found.Policy.Calendar.Keep) == found.Policy.Calendar.Keep:
 		next = c.Published(found, goal)
 	default:
-		next.Next = goal
+		next.Calendar.Next = goal
 	}
 	if err = c.Revise(ctx, found, next); err == nil {
 		c.wanted = calendar.Keep{} // or else two changes at once would undo each other for ever
@@ -112,16 +112,16 @@ func (k *Keeper) finishRevision(ctx context.Context, found store.Metadata) error
 	if err := k.fenceKeep(ctx, found); err != nil {
 		return err
 	}
-	if err := k.retimeAll(ctx, found.KeepRevision); err != nil {
+	if err := k.retimeAll(ctx, found.Policy.KeepRevision); err != nil {
 		return err
 	}
-	after, err := k.ReadMetadata(ctx, false) // for Redis's time
+	after, err := k.ReadMetadata(ctx) // for Redis's time
 	if err != nil {
 		return err
 	}
-	next := found.KeepPolicy
-	if next.Former, found.RedisTime = (calendar.Keep{}), after.RedisTime; found.Next != (calendar.Keep{}) {
-		next = k.Published(found, found.Next)
+	next := found.Policy
+	if next.Calendar.Former, found.RedisTime = (calendar.Keep{}), after.RedisTime; found.Policy.Calendar.Next != (calendar.Keep{}) {
+		next = k.Published(found, found.Policy.Calendar.Next)
 	}
 	return k.Revise(ctx, found, next)
 }

@@ -27,7 +27,7 @@ func (k *Keeper) fenceKeep(ctx context.Context, found store.Metadata) error {
 	var steps []redisrun.Call
 	for lane := range bitpage.Lanes {
 		j, keys := k.newJob(lane), []string{k.Keys.EraseLog(lane), k.Keys.Journal(lane), k.Keys.PlainIndex(lane)}
-		jobs, steps = append(jobs, j), append(steps, j.step(keepScript, "fence", keys, found.AppendFields([]any{found.KeepRevision, found.JournalTTL()})...))
+		jobs, steps = append(jobs, j), append(steps, j.step(keepScript, "fence", keys, found.Policy.AppendFields([]any{found.Policy.KeepRevision, found.Policy.JournalTTL()})...))
 	}
 	// In one round trip, or a flush would have to catch up again and again.
 	var errs laneErrors
@@ -68,7 +68,7 @@ func (k *Keeper) retimeAll(ctx context.Context, revision int64) error {
 	inventory, err := k.Inventory(ctx, "")
 	if err != nil {
 		return err
-	} else if inventory.KeepRevision != revision {
+	} else if inventory.Policy.KeepRevision != revision {
 		return store.ErrKeepPolicyChanged
 	}
 	p := &keepPass{Inventory: inventory, now: k.SlowerClock(inventory.Metadata), began: time.Now(), plans: map[calendar.Bucket]bucketPlan{}}
@@ -88,7 +88,7 @@ func (k *Keeper) retimeAll(ctx context.Context, revision int64) error {
 }
 
 func (p *keepPass) retimeLane(ctx context.Context, j *job, pages []bitpage.Page) error {
-	j.fenceOn(store.RevisionField, strconv.FormatInt(p.KeepRevision, 10))
+	j.fenceOn(store.RevisionField, strconv.FormatInt(p.Policy.KeepRevision, 10))
 	for _, page := range pages {
 		for refs := range p.places(page) {
 			if err := p.retime(ctx, j, refs); err != nil {
@@ -124,15 +124,15 @@ func (p *keepPass) places(page bitpage.Page) iter.Seq[[]store.Ref] {
 	}
 }
 
-func (p *keepPass) isRaising() bool { return p.Next != calendar.Keep{} }
+func (p *keepPass) isRaising() bool { return p.Policy.Calendar.Next != calendar.Keep{} }
 
 // changes reports whether the pass is about the tier.
 func (p *keepPass) changes(tier calendar.Tier) bool {
-	return max(p.Next[tier], p.Former[tier]) > p.Keep[tier]
+	return max(p.Policy.Calendar.Next[tier], p.Policy.Calendar.Former[tier]) > p.Policy.Calendar.Keep[tier]
 }
 
 func (p *keepPass) planOf(bucket calendar.Bucket) bucketPlan {
-	if p.isRaising() && p.Expires(bucket).Before(p.now) { // it is gone, or was written with the new TTL
+	if p.isRaising() && p.Policy.Calendar.Expires(bucket).Before(p.now) { // it is gone, or was written with the new TTL
 		return bucketPlan{}
 	} else if bucket.Tier == calendar.Minute {
 		return bucketPlan{visit: p.changes(bucket.Tier)}
@@ -166,7 +166,7 @@ func (p *keepPass) retime(ctx context.Context, j *job, refs []store.Ref) error {
 			if c.Keys = append(c.Keys, j.Keys.Packed(at)); !at.Sheet {
 				c.Keys = append(c.Keys, j.Keys.Plain(at))
 			}
-			c.Args = append(c.Args, int64(p.TTL(ref.Bucket, now)/time.Second)+1, !at.Sheet)
+			c.Args = append(c.Args, int64(p.Policy.Calendar.TTL(ref.Bucket, now)/time.Second)+1, !at.Sheet)
 		}
 		steps[n] = c
 	}

@@ -53,7 +53,7 @@ func (a *actor) write(entries ...buffer.Entry) {
 
 func (a *actor) recorded() store.Metadata {
 	a.t.Helper()
-	found, err := a.ReadMetadata(a.t.Context(), false)
+	found, err := a.ReadMetadata(a.t.Context())
 	must(a.t, err)
 	return found
 }
@@ -61,8 +61,8 @@ func (a *actor) recorded() store.Metadata {
 // wantKeep checks the record and every TTL, and that there are keys of the given kinds.
 func (a *actor) wantKeep(keep calendar.Keep, kinds ...string) {
 	a.t.Helper()
-	if found := a.recorded(); found.Keep != keep || found.IsChanging() {
-		a.t.Errorf("the record is %+v, want %v and no change under way", found.Calendar, keep)
+	if found := a.recorded(); found.Policy.Calendar.Keep != keep || found.Policy.Calendar.IsChanging() {
+		a.t.Errorf("the record is %+v, want %v and no change under way", found.Policy.Calendar, keep)
 	}
 	have := storetest.WantTTLs(a.t, a.server.Client(), keep, a.Now())
 	for _, kind := range kinds {
@@ -182,11 +182,11 @@ func TestARaiseIsPublishedOnlyOnceItsTTLsAre(t *testing.T) {
 	a, b := pairThen(t)
 	a.fill()
 	a.cutAt("lengthen", a.changer(longer))
-	if keep := b.recorded().Keep; keep != week.Keep {
+	if keep := b.recorded().Policy.Calendar.Keep; keep != week.Keep {
 		t.Fatalf("queries go by %v while keys still expire by %v", keep, week.Keep)
 	}
 	must(t, b.FinishKeep(t.Context()))
-	if !b.recorded().IsChanging() {
+	if !b.recorded().Policy.Calendar.IsChanging() {
 		t.Fatal("a chore took over a change whose lease is running")
 	}
 	must(t, b.server.Do("HSET", b.Keys.Meta(), "keep_lease", time.Now().Add(-time.Minute).Unix()).Err())
@@ -204,7 +204,7 @@ func TestARaiseStartsOverWhenAFailoverUndoesItsTTLs(t *testing.T) {
 			t.Errorf("the script that was to be undone failed: %v", script.Err())
 		}
 		failOver()
-		b.server.Do("EXPIRE", b.Keys.Journal(lowPage.Lane), b.recorded().JournalTTL())
+		b.server.Do("EXPIRE", b.Keys.Journal(lowPage.Lane), b.recorded().Policy.JournalTTL())
 	})
 	a.setKeep(longer)
 	b.wantKeep(longer, "sheet:d")
@@ -303,7 +303,7 @@ func TestAWriterRegistersAgainWhatALoweringHasPruned(t *testing.T) {
 
 func (a *actor) wantRegistered(event string, at time.Time) {
 	a.t.Helper()
-	found, err := a.ReadMetadata(a.t.Context(), false, event)
+	found, err := a.ReadMetadata(a.t.Context(), event)
 	must(a.t, err)
 	if !found.Registry[event][store.InSheets].Holds(calendar.DateOf(at)) {
 		a.t.Errorf("the registry of %s is %v, which lacks %v", event, found.Registry[event], at)

@@ -13,14 +13,14 @@ var leaseScript = redisrun.NewScript(store.Lua(luaFiles, "lease"))
 
 // lease keeps other processes from a task that one is working on. It only saves work.
 type lease struct {
-	field  string // of the meta
+	field  store.LeaseField
 	length time.Duration
 }
 
 // takeLease fails with ErrNotYet while another process has the lease.
 func (k *Keeper) takeLease(ctx context.Context, l lease) error {
 	var taken bool
-	err := k.Redis.RunOne(ctx, leaseScript.Call([]string{k.Keys.Meta()}, l.field, int(l.length.Seconds())), &taken)
+	err := k.Redis.RunOne(ctx, leaseScript.Call([]string{k.Keys.Meta()}, string(l.field), int(l.length.Seconds())), &taken)
 	if err == nil && !taken {
 		return ErrNotYet
 	}
@@ -29,8 +29,8 @@ func (k *Keeper) takeLease(ctx context.Context, l lease) error {
 
 // endLease lets the next process begin at once. If it fails, the lease runs out.
 func (k *Keeper) endLease(ctx context.Context, l lease) {
-	if found, err := k.ReadMetadata(ctx, false); err == nil {
-		k.Redis.Run(ctx, k.SetMetaCall(l.field, found.Meta[l.field], "0", 0))
+	if found, err := k.ReadMetadata(ctx); err == nil {
+		_ = k.EndLease(ctx, &found.Meta, l.field)
 	}
 }
 

@@ -27,16 +27,16 @@ const (
 // Pack merges the plain pages of closed buckets into packed ones, whoever wrote
 // them. It only saves memory and query time, and may stop at any point.
 func (k *Keeper) Pack(ctx context.Context) error {
-	found, err := k.ReadMetadata(ctx, false)
+	found, err := k.ReadMetadata(ctx)
 	if err != nil {
 		return err
 	}
-	lanes := slices.Collect(found.UsedLanes().All())
+	lanes := slices.Collect(found.Meta.UsedLanes().All())
 	for len(lanes) > 0 {
 		due, more, claimErr := k.claimPages(ctx, lanes)
 		for attempt := 0; attempt < packAttempts && len(due) > 0; attempt++ {
 			var packErr error
-			due, packErr = k.pack(ctx, due, found.Widest().Keep[calendar.Day])
+			due, packErr = k.pack(ctx, due, found.Policy.Calendar.Widest().Keep[calendar.Day])
 			err = redisrun.Worst(err, packErr)
 		}
 		if lanes, err = more, redisrun.Worst(err, claimErr); redisrun.StopsWork(err) && !k.Redis.Sharded() {

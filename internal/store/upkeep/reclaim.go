@@ -26,7 +26,7 @@ func (k *Keeper) Reclaim(ctx context.Context) (int, error) {
 		return 0, err
 	}
 	defer k.reclaimTurn.Release(1)
-	if _, err := k.ReadMetadata(ctx, false); err != nil {
+	if _, err := k.ReadMetadata(ctx); err != nil {
 		return 0, err
 	}
 	const lanes = bitpage.AllLanes &^ bitpage.SmallIDLanes

@@ -9,14 +9,12 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/store"
 )
 
 // This file decides when names are reclaimed without anybody asking.
 
-// reclaimedField of the meta says for which state of the namespace unused names were last looked for.
-const reclaimedField = "reclaimed_for"
-
-var reclaimLease = lease{"reclaim_lease", 30 * time.Second}
+var reclaimLease = lease{store.ReclaimLease, 30 * time.Second}
 
 // errReclaiming makes the marks of new names wait, and no others.
 var errReclaiming = redisrun.Advise(redisrun.Dropping, "unused names are being reclaimed, and marks of new ones wait until that is done", ErrNotYet)
@@ -38,13 +36,13 @@ func (k *Keeper) MakeRoom(ctx context.Context) (removed int, err error) {
 // reclaimIfDue is Reclaim, unless some process has run one since a day last expired, an event was dropped or the
 // retention changed. While another process is at it, it fails with errReclaiming.
 func (k *Keeper) reclaimIfDue(ctx context.Context) (removed int, err error) {
-	found, err := k.ReadMetadata(ctx, false)
+	found, err := k.ReadMetadata(ctx)
 	if err != nil {
 		return 0, err
 	}
-	oldest := found.Oldest(calendar.Day, k.Now().Add(-2*calendar.Grace)) // all before it have surely gone
+	oldest := found.Policy.Calendar.Oldest(calendar.Day, k.Now().Add(-2*calendar.Grace)) // all before it have surely gone
 	state := fmt.Sprint(oldest.Date, " ", found.RegistryEra)
-	if found.Meta[reclaimedField] == state {
+	if found.Meta.ReclaimedFor == state {
 		return 0, nil
 	}
 	if err := k.takeLease(ctx, reclaimLease); errors.Is(err, ErrNotYet) {
@@ -56,7 +54,7 @@ func (k *Keeper) reclaimIfDue(ctx context.Context) (removed int, err error) {
 	removed, err = k.Reclaim(ctx)
 	stopRenewing()
 	if !redisrun.StopsWork(err) {
-		k.Redis.Run(ctx, k.SetMetaCall(reclaimedField, found.Meta[reclaimedField], state, 0)) // or else it is only run again
+		_ = k.SetReclaimedFor(ctx, &found.Meta, state) // or else it is only run again
 	}
 	k.endLease(ctx, reclaimLease)
 	return removed, err
@@ -71,17 +69,14 @@ func (k *Keeper) reclaimIfScarce(ctx context.Context) error {
 	return err
 }
 
-// reclaimWeekField of the meta is when the present week between two regular reclaims began, by Redis's clock.
-const reclaimWeekField = "reclaim_week"
-
 // ReclaimWeekly keeps the IDs of users whose marks are all gone from staying in Redis for good.
 func (k *Keeper) ReclaimWeekly(ctx context.Context) error {
 	const week = 7 * 24 * time.Hour
-	found, err := k.ReadMetadata(ctx, false)
-	if err != nil || found.UsedLanes()&^bitpage.SmallIDLanes == 0 {
+	found, err := k.ReadMetadata(ctx)
+	if err != nil || found.Meta.UsedLanes()&^bitpage.SmallIDLanes == 0 {
 		return err
 	}
-	if began := found.Recorded(reclaimWeekField); began != 0 {
+	if began := found.Meta.ReclaimWeek; began != 0 {
 		if found.RedisTime.Sub(time.Unix(began, 0)) < week {
 			return nil
 		}
@@ -89,5 +84,5 @@ func (k *Keeper) ReclaimWeekly(ctx context.Context) error {
 			return err
 		}
 	}
-	return k.Redis.RunOne(ctx, k.SetMetaCall(reclaimWeekField, found.Meta[reclaimWeekField], fmt.Sprint(found.RedisTime.Unix()), 0))
+	return k.SetReclaimWeek(ctx, &found.Meta, found.RedisTime)
 }

@@ -80,7 +80,7 @@ func TestAListIsNotRebuiltWithoutALaneThatCannotBeRead(t *testing.T) {
 		b.mark("login", "1", otherLanesUser)
 		b.server.Do("DEL", b.Keys.Meta(), b.Keys.State(1))
 		b.server.Do("RPUSH", b.Keys.State(1), "oops")
-		if _, err := a.ReadCheckedMetadata(t.Context(), "login"); redisrun.CauseOf(err) != redisrun.BadKey {
+		if _, err := a.ReadRepairedMetadata(t.Context(), []string{"login"}, nil); redisrun.CauseOf(err) != redisrun.BadKey {
 			t.Errorf("got %v, want an error about the lane's state", err)
 		}
 	})

@@ -58,7 +58,7 @@ func (f *fold) run(ctx context.Context) error {
 		calls = append(calls, f.step("busy", redisrun.AppendPointers(nil, some)...))
 	}
 	for changes := range journal.Bodies(f.parked, redisrun.ScriptBytes) {
-		calls = append(calls, f.step("park", changes, store.NewToken(), f.found.JournalTTL()))
+		calls = append(calls, f.step("park", changes, store.NewToken(), f.found.Policy.JournalTTL()))
 	}
 	return f.Redis.RunAll(ctx, append(calls, f.step("finish")))
 }
@@ -77,7 +77,7 @@ func (f *fold) findEnd(ctx context.Context) error {
 		return nil
 	}
 	f.Log.Error("the journal has lost marks that were not folded yet", zap.String("key", f.Keys.Journal(f.lane)))
-	return f.NoteLoss(ctx, f.found.Epoch, f.Now().Unix())
+	return f.NoteLoss(ctx, f.found.Meta.Epoch, f.Now().Unix())
 }
 
 // additions leaves out the tiers that have expired, and the users who are being erased.
@@ -99,10 +99,10 @@ func (f *fold) additions() (all []*addition) {
 				continue
 			}
 			if _, known := bucketsOf[change.Minute]; !known {
-				bucketsOf[change.Minute] = f.found.Buckets(change.Minute)
+				bucketsOf[change.Minute] = f.found.Policy.Calendar.Buckets(change.Minute)
 			}
 			for _, bucket := range bucketsOf[change.Minute] {
-				key, ttl := sheetKey{change.Page, bucket, bitpage.SlotOf(change.Event)}, f.found.TTL(bucket, now)
+				key, ttl := sheetKey{change.Page, bucket, bitpage.SlotOf(change.Event)}, f.found.Policy.Calendar.TTL(bucket, now)
 				if !change.Tiers.Has(bucket.Tier) || ttl <= 0 {
 					continue
 				}
@@ -157,8 +157,8 @@ func (f *fold) merge(sheet *store.StoredPage, a *addition) []byte {
 // park keeps a damaged sheet's users in the journal, behind the records that this fold can finish.
 func (f *fold) park(ctx context.Context, sheet *store.StoredPage, a *addition) {
 	f.damage = sheet.Err
-	_ = f.NoteLoss(ctx, f.found.Epoch, f.LossOf(a.Bucket)) // or else the next fold does
-	f.merge(sheet, a)                                      // so that a busy page stops adding to them
+	_ = f.NoteLoss(ctx, f.found.Meta.Epoch, f.LossOf(a.Bucket)) // or else the next fold does
+	f.merge(sheet, a)                                           // so that a busy page stops adding to them
 	for event, users := range a.users {
 		f.parked = append(f.parked, journal.Change{Event: event, Page: a.Page, Minute: a.Bucket.Start, Tiers: journal.TierSet(a.Bucket.Tier), Users: users, Unfolded: true})
 	}

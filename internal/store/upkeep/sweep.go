@@ -119,7 +119,7 @@ func (s *sweep) clearRead(ctx context.Context, pages []*store.StoredPage) (chang
 	for _, page := range pages {
 		ref := page.Ref
 		if page.Damaged {
-			_ = s.NoteLoss(ctx, s.places.Epoch, s.LossOf(ref.Bucket)) // or else the next query does
+			_ = s.NoteLoss(ctx, s.places.Meta.Epoch, s.LossOf(ref.Bucket)) // or else the next query does
 		}
 		if redisrun.StopsWork(page.Err) {
 			return nil, page.Err

@@ -28,13 +28,13 @@ func (k *Keeper) FinishErasing(ctx context.Context) error {
 // finishJobs completes the erases and the drop that were cut short, each whatever becomes
 // of the others. It leaves those that a process has taken on within the lease.
 func (k *Keeper) finishJobs(ctx context.Context, lease time.Duration) error {
-	found, err := k.ReadMetadata(ctx, false)
+	found, err := k.ReadMetadata(ctx)
 	if err != nil {
 		return err
 	}
 	var lanes []bitpage.Lane
 	var calls []redisrun.Call
-	for lane := range found.UsedLanes().All() {
+	for lane := range found.Meta.UsedLanes().All() {
 		lanes, calls = append(lanes, lane), append(calls, unfinishedScript.Call([]string{k.Keys.State(lane), k.Keys.Erasing(lane), k.Keys.ErasingFrom(lane)}))
 	}
 	var waiting error
@@ -52,8 +52,8 @@ func (k *Keeper) finishJobs(ctx context.Context, lease time.Duration) error {
 			finish(time.Duration(seconds)*time.Second, func() error { return k.finishErases(ctx, lanes[i]) })
 		}
 	}
-	if d, underWay := parseDrop(found.Meta[store.DroppingField]); underWay {
-		finish(found.RedisTime.Sub(time.UnixMicro(d.number)).Abs(), func() error { return k.completeDrop(ctx, &found, d, k.newJob(bitpage.MetaLane)) })
+	if d := found.Meta.Drop; found.Meta.IsDropping {
+		finish(found.RedisTime.Sub(time.UnixMicro(d.Number)).Abs(), func() error { return k.completeDrop(ctx, &found, d, k.newJob(bitpage.MetaLane)) })
 	}
 	if err != nil {
 		return err

@@ -71,14 +71,14 @@ func (k *Keeper) LongBackgroundTasks() []BackgroundTask {
 
 // Prune removes the registry entries whose pages have all expired.
 func (k *Keeper) Prune(ctx context.Context) error {
-	found, err := k.ReadMetadata(ctx, true)
+	found, err := k.ReadEventList(ctx)
 	if err != nil {
 		return err
 	}
 	var calls []redisrun.Call
 	for events := range redisrun.Split(append(found.EventNames, ident.DefaultEvent), store.RegistryLoad) {
 		c := k.RegistryCall(pruneScript, int(k.OldestStored(found).Date), events)
-		c.Args[1] = found.KeepRevision
+		c.Args[1] = found.Policy.KeepRevision
 		calls = append(calls, c)
 	}
 	return k.Redis.RunAll(ctx, calls)

@@ -61,10 +61,12 @@ func TestPruningRemovesOnlyTheEntriesOfExpiredPages(t *testing.T) {
 		storetest.Write(t, r.Store, marks("review", noon, storetest.Crowd(1)...))
 
 		must(t, r.Prune(t.Context()))
-		found, err := r.ReadMetadata(t.Context(), true, "review")
+		list, err := r.ReadEventList(t.Context())
 		must(t, err)
-		if pages := found.Registry["review"]; !slices.Equal(found.EventNames, []string{"review"}) || len(pages) != 1 || !pages[bitpage.Page{}].Holds(calendar.DateOf(noon)) {
-			t.Errorf("events = %q with pages %v, want review with its first page", found.EventNames, pages)
+		found, err := r.ReadMetadata(t.Context(), "review")
+		must(t, err)
+		if pages := found.Registry["review"]; !slices.Equal(list.EventNames, []string{"review"}) || len(pages) != 1 || !pages[bitpage.Page{}].Holds(calendar.DateOf(noon)) {
+			t.Errorf("events = %q with pages %v, want review with its first page", list.EventNames, pages)
 		}
 	})
 }
@@ -74,7 +76,7 @@ func TestAClockThatIsAheadPrunesNothingLive(t *testing.T) {
 		storetest.Write(t, r.Store, marks("review", noon, "1"))
 		r.clock.Advance(365 * 24 * time.Hour)
 		must(t, r.Prune(t.Context()))
-		if found, err := r.ReadMetadata(t.Context(), false, "review"); err != nil || len(found.Registry["review"]) != 1 {
+		if found, err := r.ReadMetadata(t.Context(), "review"); err != nil || len(found.Registry["review"]) != 1 {
 			t.Errorf("registry = %v, %v, want the page kept", found.Registry, err)
 		}
 	})

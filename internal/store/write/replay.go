@@ -52,8 +52,8 @@ func (r *reach) exceeded(receipt int64, now time.Time) bool {
 // checkRemovals notices erases and drops that a return to a snapshot has undone. Nobody can make them again, since no
 // process keeps an erased ID. A failover is no such case: a removal is confirmed only once a replica has it.
 func (w *Writer) checkRemovals(found store.Metadata) {
-	removals := found.Recorded("removals")
-	if found.Epoch == w.found.Epoch && removals < w.removals {
+	removals := found.Meta.Removals
+	if found.Meta.Epoch == w.found.Meta.Epoch && removals < w.removals {
 		w.unrecordedLoss = w.store.Now().Unix()
 		w.store.Log.Error("Redis has gone back to a snapshot from before the latest erases or drops, which are undone: make them again, and set appendonly to yes",
 			zap.Int64("undone", w.removals-removals))
@@ -69,7 +69,7 @@ func (w *Writer) recordLoss(ctx context.Context) error {
 	if w.unrecordedLoss == 0 {
 		return nil
 	}
-	err := w.store.NoteLoss(ctx, w.found.Epoch, w.unrecordedLoss)
+	err := w.store.NoteLoss(ctx, w.found.Meta.Epoch, w.unrecordedLoss)
 	if err == nil {
 		w.unrecordedLoss = 0
 	}

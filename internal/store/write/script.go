@@ -64,7 +64,7 @@ func (w *Writer) writeCall(lane bitpage.Lane, operations []operation) (c redisru
 	c = w.admittedCall(writeScript, lane)
 	scratch := keys.Scratch(lane, w.process+"."+strconv.Itoa(w.scripts))
 	c.Keys = append(c.Keys, keys.PlainIndex(lane), scratch, keys.Journal(lane))
-	c.Args = append(c.Args, w.found.JournalTTL(), len(keys.Plain(store.Location{Lane: lane})))
+	c.Args = append(c.Args, w.found.Policy.JournalTTL(), len(keys.Plain(store.Location{Lane: lane})))
 	if operations[0].kind == "unfolded" {
 		w.store.Appended.Or(1 << lane)
 	}

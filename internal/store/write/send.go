@@ -38,7 +38,7 @@ func (w *Writer) targetsOf(pieces []*pageWrite, now time.Time) (targets []*targe
 	for _, p := range pieces {
 		for tier := 0; p.err == nil && !p.inSheets && tier < len(p.buckets); tier++ {
 			ref := store.Ref{Event: p.entry.Event, Page: p.page, Bucket: p.buckets[tier]}
-			ttl := w.found.TTL(ref.Bucket, now)
+			ttl := w.found.Policy.Calendar.TTL(ref.Bucket, now)
 			if ttl <= 0 || !p.tiers.Has(calendar.Tier(tier)) {
 				continue
 			}

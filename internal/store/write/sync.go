@@ -63,7 +63,7 @@ func (w *Writer) holdErases() time.Duration {
 }
 
 func (w *Writer) sync(ctx context.Context, thorough bool, news *SyncResult) error {
-	found, err := w.store.ReadMetadata(ctx, false)
+	found, err := w.store.ReadMetadata(ctx)
 	if err != nil {
 		return err
 	}
@@ -71,20 +71,20 @@ func (w *Writer) sync(ctx context.Context, thorough bool, news *SyncResult) erro
 	w.store.ChooseTTLs(ctx, found)
 	w.store.RecordRefusals(ctx, found)
 	noTTL := w.store.NoTTL()
-	changed := !w.inspected || noTTL != w.noTTL || found.RegistryEra != w.found.RegistryEra || found.EraseNotice() != w.eraseNotice
-	if w.found.Epoch != "" && found.Epoch != w.found.Epoch {
+	changed := !w.inspected || noTTL != w.noTTL || found.RegistryEra != w.found.RegistryEra || found.Meta.EraseNotice != w.eraseNotice
+	if w.found.Meta.Epoch != "" && found.Meta.Epoch != w.found.Meta.Epoch {
 		news.Lost = true
 		w.lanes[bitpage.MetaLane] = laneMemory{}
 		clear(w.sheetPages)
 	}
 	w.checkRemovals(found)
 	eraBefore := w.found.RegistryEra
-	w.found, w.lanes[bitpage.MetaLane].epoch = found, found.Epoch
+	w.found, w.lanes[bitpage.MetaLane].epoch = found, found.Meta.Epoch
 
 	if changed || thorough {
 		if err = w.inspect(ctx, changed, news); err == nil {
-			news.Erased = news.Erased || found.EraseNotice() != w.eraseNotice
-			w.eraseNotice, news.EraseNotice = found.EraseNotice(), found.EraseNotice()
+			news.Erased = news.Erased || found.Meta.EraseNotice != w.eraseNotice
+			w.eraseNotice, news.EraseNotice = found.Meta.EraseNotice, found.Meta.EraseNotice
 		}
 		w.inspected, w.noTTL = err == nil, noTTL
 	}
@@ -98,13 +98,13 @@ func (w *Writer) sync(ctx context.Context, thorough bool, news *SyncResult) erro
 	}
 	err = redisrun.Worst(err, w.recordLoss(ctx))
 	// A search misses the pages that were registered before the loss but are not yet written.
-	if rebuilt := found.Meta["rebuilt"]; err == nil && rebuilt != w.rebuilt {
+	if rebuilt := found.Meta.Rebuilt; err == nil && rebuilt != w.rebuilt {
 		if _, err := w.register(ctx, maps.Clone(w.registered), nil); err == nil {
 			w.rebuilt = rebuilt
 		}
 	}
 	// A new namespace gets its list before the first write, even if a lane has failed.
-	if err == nil || found.UsedLanes() == 0 {
+	if err == nil || found.Meta.UsedLanes() == 0 {
 		_ = w.store.MendSheetPages(ctx, &found, w.sheetPages) // or else the next Sync does
 	}
 	if err == nil {
@@ -118,7 +118,7 @@ func (w *Writer) learnEvents(ctx context.Context) error {
 	if w.found.NamedEvents < w.limits.Events {
 		w.onlyEvents = nil
 	} else if len(w.onlyEvents) != w.found.NamedEvents {
-		found, err := w.store.ReadMetadata(ctx, true)
+		found, err := w.store.ReadEventList(ctx)
 		if err != nil {
 			return err
 		}
@@ -158,7 +158,7 @@ func (w *Writer) inspect(ctx context.Context, all bool, news *SyncResult) error 
 		if memory.lossSeen || report.Receipt < memory.receipt || (memory.epoch != "" && report.Epoch != memory.epoch) || !report.Proven {
 			news.Lost = news.Lost || memory.receipt > 0
 			// A lane that went with its meta is a loss that the new meta records. Recording it again would undo a restore's narrowing.
-			wentWithMeta := report.Epoch != memory.epoch && !store.OwnsLane(w.found, memory.epoch)
+			wentWithMeta := report.Epoch != memory.epoch && !w.found.Meta.OwnsLane(memory.epoch)
 			if !wentWithMeta && memory.reach.exceeded(report.Receipt, now) {
 				w.unrecordedLoss = now.Unix()
 			}
@@ -174,7 +174,7 @@ func (w *Writer) inspect(ctx context.Context, all bool, news *SyncResult) error 
 			memory.erased, memory.names = report.Erased, nameCache{}
 		}
 		if lane == bitpage.MetaLane {
-			memory.epoch = w.found.Epoch
+			memory.epoch = w.found.Meta.Epoch
 			continue
 		}
 		memory.epoch = report.Epoch

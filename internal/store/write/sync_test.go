@@ -61,9 +61,9 @@ func TestALossIsRecordedOnlyIfItsMarksCannotBeSentAgain(t *testing.T) {
 				r.loseReceipts()
 
 				news := r.sync()
-				found, err := r.ReadMetadata(t.Context(), false)
+				found, err := r.ReadMetadata(t.Context())
 				must(t, err)
-				if recorded := found.Recorded("lost_at") == r.clock.Now().Unix(); !news.Lost || recorded != test.recorded {
+				if recorded := found.Meta.LostAt == r.clock.Now().Unix(); !news.Lost || recorded != test.recorded {
 					t.Errorf("lost = %t and recorded = %t, want true and %t", news.Lost, recorded, test.recorded)
 				}
 			})

@@ -96,11 +96,11 @@ func (w *Writer) Write(ctx context.Context, entries []buffer.Entry) (outcome Out
 
 // checkAge refuses marks that were made before the retention was known, or held up for too long.
 func (w *Writer) checkAge(entry buffer.Entry, now time.Time) error {
-	if since := w.found.ErasesSince; since != 0 && max(entry.Begun.Unix(), entry.Minute) < since {
+	if since := w.found.Policy.ErasesSince; since != 0 && max(entry.Begun.Unix(), entry.Minute) < since {
 		return fault.New(fault.ErrTooOld, "marks made on %s could bring back erased users, since the erases before %s had expired when --keep-days was raised",
-			entry.Begun.In(w.found.Zone).Format(time.DateOnly), w.found.Time(since).Format(time.DateOnly))
+			entry.Begun.In(w.found.Policy.Calendar.Zone).Format(time.DateOnly), w.found.Policy.Calendar.Time(since).Format(time.DateOnly))
 	}
-	return w.found.CheckKept(time.Unix(entry.Minute, 0), now.Add(-calendar.Grace))
+	return w.found.Policy.Calendar.CheckKept(time.Unix(entry.Minute, 0), now.Add(-calendar.Grace))
 }
 
 // add sorts an entry's users by what became of them, given its pieces that did not land.
@@ -138,7 +138,7 @@ func (o *Outcome) add(entry buffer.Entry, troubled []*pageWrite) {
 // cut divides entries into pieces. Names without an ordinal fail or are refused here.
 func (w *Writer) cut(entries []buffer.Entry, resolved resolution) (pieces []*pageWrite) {
 	for i := range entries {
-		entry, buckets := &entries[i], w.found.Buckets(entries[i].Minute)
+		entry, buckets := &entries[i], w.found.Policy.Calendar.Buckets(entries[i].Minute)
 		pages, names, unplaced := bitpage.Split(entry.Users), map[bitpage.Page][]string{}, map[error][]string{}
 		for name := range entry.Users.Names {
 			if bit, known := resolved.Bits[name]; known {
@@ -175,12 +175,9 @@ func (w *Writer) tooManyNames(limit int, refused []string) error {
 
 // noteOpenedLanes records new lanes in the meta, so that their loss would show.
 func (w *Writer) noteOpenedLanes(ctx context.Context) {
-	var calls []redisrun.Call
+	var epochs [bitpage.Lanes]string
 	for lane := range bitpage.Lanes {
-		if epoch, field := w.lanes[lane].epoch, store.LaneField(lane); w.found.Meta[field] == "" && store.OwnsLane(w.found, epoch) {
-			calls = append(calls, w.store.SetMetaCall(field, "", epoch, 0))
-			w.found.Meta[field] = epoch
-		}
+		epochs[lane] = w.lanes[lane].epoch
 	}
-	w.store.Redis.Run(ctx, calls...) // what fails here, the next Sync of any process makes up for
+	w.store.NoteOpenedLanes(ctx, &w.found.Meta, epochs)
 }

@@ -94,7 +94,7 @@ func (w *Writer) forgetRegistry() {
 func (w *Writer) admittedCall(script *redisrun.Script, lane bitpage.Lane) redisrun.Call {
 	memory, keys := &w.lanes[lane], w.store.Keys
 	w.scripts++
-	token := w.found.Epoch + "." + w.process + "." + strconv.Itoa(w.scripts)
+	token := w.found.Meta.Epoch + "." + w.process + "." + strconv.Itoa(w.scripts)
 	return script.Call(
 		[]string{keys.State(lane), keys.Receipt(lane, w.process), keys.Names(lane), keys.Expiry(lane)},
 		memory.receipt, memory.epoch, memory.erased, memory.proofs.String(), token, int(store.ReceiptTTL.Seconds()))
