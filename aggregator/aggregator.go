@@ -141,6 +141,9 @@ func (v views) View(ctx context.Context, among bitpage.LaneSet, selectors ...str
 	return v.Reader.View(ctx, among, selectors...)
 }
 
+// Logger returns the logger that the aggregator reports to, so that middleware can report there too.
+func (a *Aggregator) Logger() *zap.Logger { return a.log }
+
 // Flush returns once every mark made before it is in Redis. After
 // ErrUnavailable the marks stay pending and are delivered later. ErrTooOld
 // and ErrLimitExceeded report marks that were given up during the call.

@@ -25,11 +25,17 @@ const maxLead = 5 * time.Minute
 // the zero UUID. Every way of marking skips such a placeholder without an error,
 // and counts it in [Refused].BadID. Queries and erases take it like any ID.
 type Marks struct {
-	Event string    // "" is the default event
-	At    time.Time // the zero time is now
-	IDs   []string
-	Exact bool // placeholders among the IDs are users
+	// Event is the name of an event. "" is the default event.
+	Event string
+	// At is when the users were active. The zero time is now.
+	At time.Time
+	// IDs are the users.
+	IDs []string
+	// Exact says that placeholders among the IDs are users.
+	Exact bool
 }
+
+func (m Marks) event() string { return cmp.Or(m.Event, DefaultEvent) }
 
 // MarkBatch takes all the marks, or none if one of them is refused. A placeholder
 // is skipped and spoils no other ID. It never waits for Redis and does not retain its arguments.
@@ -61,15 +67,19 @@ func (a *Aggregator) learnWhatIsKept(ctx context.Context, batch []Marks) error {
 	return nil
 }
 
-// bypassFilter gives every mark a minute. The filter knows that a mark was taken, not that it is in Redis now.
+// bypassFilter gives every mark a minute, so that the buffer does not drop it as a repeat. The
+// buffer's filter knows that a mark was taken before, but not that it is in Redis.
 func (a *Aggregator) bypassFilter(checked []buffer.Marks) {
-	for i, now := 0, calendar.MinuteOf(a.now()); i < len(checked); i++ {
+	now := calendar.MinuteOf(a.now())
+	for i := range checked {
 		if !checked[i].Timed {
-			checked[i].Timed, checked[i].Minute = true, now
+			checked[i].Timed = true
+			checked[i].Minute = now
 		}
 	}
 }
 
+// takeBatch gives the buffer what checkBatch made of a batch, unless that failed with err. It counts what is refused.
 func (a *Aggregator) takeBatch(checked []buffer.Marks, batch []Marks, err error) error {
 	if err == nil {
 		err = a.buffer.MarkAll(checked)
@@ -107,43 +117,49 @@ func (a *Aggregator) noteRefusal(err error, refused ...buffer.Marks) {
 	}
 }
 
+// checkBatch appends the batch to checked in the buffer's form, or returns the first fault that it finds.
 func (a *Aggregator) checkBatch(checked []buffer.Marks, batch []Marks) ([]buffer.Marks, error) {
-	var now time.Time
+	var now time.Time // read only if a mark has a time
 	for _, marks := range batch {
-		next := buffer.Marks{Event: cmp.Or(marks.Event, DefaultEvent), IDs: marks.IDs, Timed: !marks.At.IsZero()}
-		if err := ident.CheckEvent(next.Event); err != nil {
+		if err := ident.CheckEvent(marks.event()); err != nil {
 			return nil, err
 		}
-		for _, id := range marks.IDs {
-			if err := ident.Check(id); err != nil {
-				return nil, err
-			}
+		if err := checkIDs(marks.IDs); err != nil {
+			return nil, err
 		}
-		if next.Timed {
-			if now.IsZero() {
-				now = a.now()
-			}
-			if err := a.checkTime(marks.At, now); err != nil {
-				return nil, err
-			}
-			next.Minute = min(calendar.MinuteOf(marks.At), calendar.MinuteOf(now))
+		if now.IsZero() && !marks.At.IsZero() {
+			now = a.now()
 		}
-		checked = append(checked, a.settlePlaceholders(next, marks.Exact))
+		next, err := a.forBuffer(marks, now)
+		if err != nil {
+			return nil, err
+		}
+		checked = append(checked, next)
 	}
 	return checked, nil
 }
 
-// settlePlaceholders leaves placeholders out, unless the marks are exact.
-func (a *Aggregator) settlePlaceholders(marks buffer.Marks, exact bool) buffer.Marks {
-	switch {
-	case !slices.ContainsFunc(marks.IDs, ident.IsPlaceholder):
-	case !exact:
-		marks.IDs = slices.DeleteFunc(slices.Clone(marks.IDs), ident.IsPlaceholder)
-	case !marks.Timed:
-		// Timed marks bypass the filter, where a later ordinary mark would pass for a repeat.
-		marks.Timed, marks.Minute = true, calendar.MinuteOf(a.now())
+// forBuffer checks the time of marks whose event and IDs are valid, and leaves out placeholders unless they are users.
+func (a *Aggregator) forBuffer(marks Marks, now time.Time) (buffer.Marks, error) {
+	ready := buffer.Marks{Event: marks.event(), IDs: marks.IDs, Timed: !marks.At.IsZero()}
+	if ready.Timed {
+		if err := a.checkTime(marks.At, now); err != nil {
+			return buffer.Marks{}, err
+		}
+		ready.Minute = min(calendar.MinuteOf(marks.At), calendar.MinuteOf(now))
 	}
-	return marks
+	if !slices.ContainsFunc(ready.IDs, ident.IsPlaceholder) {
+		return ready, nil
+	}
+	if !marks.Exact {
+		ready.IDs = slices.DeleteFunc(slices.Clone(ready.IDs), ident.IsPlaceholder)
+	} else if !ready.Timed {
+		// A placeholder must stay out of the filter, or a later mark that should be skipped and
+		// counted would pass for a repeat. Timed marks bypass the filter.
+		ready.Timed = true
+		ready.Minute = calendar.MinuteOf(a.now())
+	}
+	return ready, nil
 }
 
 func (a *Aggregator) checkTime(at, now time.Time) error {

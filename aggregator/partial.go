@@ -4,8 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-
-	"go.uber.org/zap"
+	"time"
 
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/fault"
@@ -15,36 +14,32 @@ import (
 	"github.com/rollcall/rollcall/internal/store/write"
 )
 
-var errPlaceholder = fault.New(ErrBadID, "the ID stands for a missing value; mark only known users, or pass exact=true (--exact-ids) if it is a real ID")
+var errPlaceholder = fault.New(ErrBadID,
+	"the ID stands for a missing value; mark only known users, or pass exact=true (--exact-ids) if it is a real ID")
 
-func init() {
-	intake.MarkerOf = func(agg any) intake.Marker { return marker{agg.(*Aggregator)} }
+// MarkPartial is [Aggregator.MarkBatch] for a batch from many senders, in which one bad mark must not
+// spoil the rest. It takes the marks that it can, and adds the others to refusals: IDs that are
+// not valid, placeholders, and all the IDs of an item whose event or time it cannot take.
+//
+// It skips the IDs that refusals holds already, and counts every refused ID in [Stats].
+// Pass new refusals with each batch, or nil if the reasons are of no interest.
+// An error, such as ErrBufferFull, means that it has taken nothing.
+func (a *Aggregator) MarkPartial(refusals *intake.Refusals, batch ...Marks) error {
+	return a.checkPartial(batch, refusals).take()
 }
 
-// marker is an [intake.Marker], which describes each method.
-type marker struct{ agg *Aggregator }
-
-func (m marker) Log() *zap.Logger { return m.agg.log }
-
-func (m marker) CountRefused(kind error, marks int) { _ = m.agg.counters.refuse(kind, marks) }
-
-func (m marker) MarkPartly(items []intake.Item, refusals *intake.Refusals) error {
-	batch := newPartialBatch(m.agg, items, refusals)
-	batch.check()
-	return batch.take()
-}
-
-func (m marker) MarkPartlySync(ctx context.Context, items []intake.Item, refusals *intake.Refusals) error {
-	batch := newPartialBatch(m.agg, items, refusals)
-	err := m.agg.learnWhatIsKept(ctx, batch.items)
-	batch.check()
-	if err != nil {
-		return cmp.Or(batch.take(), err)
+// MarkPartialSync is [Aggregator.MarkPartial], and returns once the marks are in Redis. It also adds
+// to refusals the IDs that the flush gave up. After ErrUnavailable the marks stay pending.
+func (a *Aggregator) MarkPartialSync(ctx context.Context, refusals *intake.Refusals, batch ...Marks) error {
+	err := a.learnWhatIsKept(ctx, batch)
+	partial := a.checkPartial(batch, refusals)
+	if err != nil { // without Redis the marks are taken all the same
+		return cmp.Or(partial.take(), err)
 	}
-	m.agg.bypassFilter(batch.checked)
-	err = m.agg.flusher.Deliver(ctx, batch.take, ownedBy(batch.checked))
+	a.bypassFilter(partial.checked)
+	err = a.flusher.Deliver(ctx, partial.take, ownedBy(partial.checked))
 	if givenUp, ok := errors.AsType[*flushapi.GivenUpError](err); ok {
-		batch.refuseGivenUp(givenUp.Refusals) // which the flusher has counted
+		partial.refuseGivenUp(givenUp.Refusals) // which the flusher has counted
 		return nil
 	}
 	return err
@@ -60,44 +55,78 @@ type partialBatch struct {
 	checked  []buffer.Marks // each item without the IDs that were refused before the buffer saw them
 }
 
-func newPartialBatch(agg *Aggregator, items []intake.Item, refusals *intake.Refusals) *partialBatch {
-	p := &partialBatch{agg: agg, refusals: refusals, items: make([]Marks, len(items)), starts: make([]int, len(items))}
+// checkPartial refuses all that can be refused without the buffer.
+func (a *Aggregator) checkPartial(items []Marks, refusals *intake.Refusals) *partialBatch {
+	if refusals == nil {
+		refusals = &intake.Refusals{}
+	}
+	p := &partialBatch{
+		agg:      a,
+		refusals: refusals,
+		items:    items,
+		starts:   make([]int, len(items)),
+		checked:  make([]buffer.Marks, len(items)),
+	}
 	for i, item := range items {
-		p.items[i], p.starts[i] = Marks(item), p.ids
+		p.starts[i] = p.ids
 		p.ids += len(item.IDs)
+	}
+	now := a.now()
+	good := make([]string, 0, p.unrefused()) // one array for all the items
+	for i := range items {
+		first := len(good)
+		good = p.appendGoodIDs(good, i)
+		if len(good) > first {
+			p.checkItem(i, good[first:], now)
+		}
 	}
 	return p
 }
 
-func (p *partialBatch) check() {
-	p.checked = make([]buffer.Marks, len(p.items))
-	good := make([]string, 0, p.ids-p.refusals.Len())
-	for i, item := range p.items {
-		first := len(good)
-		for index, id := range item.IDs {
-			if !item.Exact && ident.IsPlaceholder(id) {
-				p.refusals.Add(p.starts[i]+index, 1, errPlaceholder)
-			}
-			if p.refusals.Reason(p.starts[i]+index) == nil {
-				good = append(good, id)
-			}
-		}
-		if item.IDs = good[first:]; len(item.IDs) == 0 {
+// unrefused returns the number of IDs that have not been refused so far.
+func (p *partialBatch) unrefused() int { return max(p.ids-p.refusals.Len(), 0) }
+
+// appendGoodIDs refuses the IDs of an item that are not users, and appends the others.
+func (p *partialBatch) appendGoodIDs(good []string, item int) []string {
+	for index, id := range p.items[item].IDs {
+		position := p.starts[item] + index
+		if p.refusals.Reason(position) != nil {
 			continue
 		}
-		var one [1]buffer.Marks
-		if checked, err := p.agg.checkBatch(one[:0], []Marks{item}); err != nil {
-			p.refuseItem(i, err)
-		} else {
-			p.checked[i] = checked[0]
+		err := ident.Check(id)
+		if err == nil && !p.items[item].Exact && ident.IsPlaceholder(id) {
+			err = errPlaceholder
 		}
+		if err != nil {
+			p.refusals.Add(position, 1, err)
+			continue
+		}
+		good = append(good, id)
 	}
+	return good
+}
+
+// checkItem readies an item's good IDs for the buffer, unless its event or its time is refused.
+func (p *partialBatch) checkItem(item int, ids []string, now time.Time) {
+	marks := p.items[item]
+	marks.IDs = ids
+	if err := ident.CheckEvent(marks.event()); err != nil {
+		p.refuseItem(item, err)
+		return
+	}
+	checked, err := p.agg.forBuffer(marks, now)
+	if err != nil {
+		p.refuseItem(item, err)
+		return
+	}
+	p.checked[item] = checked
 }
 
 func (p *partialBatch) refuseItem(item int, reason error) {
 	p.refusals.Add(p.starts[item], len(p.items[item].IDs), reason)
 }
 
+// take gives the checked marks to the buffer, and counts all that were refused.
 func (p *partialBatch) take() error {
 	err := p.agg.buffer.MarkPartly(p.checked, func(item int, reason error) {
 		p.agg.noteRefusal(reason, p.checked[item])
@@ -105,11 +134,12 @@ func (p *partialBatch) take() error {
 	})
 	p.agg.noteRefusal(err, p.checked...)
 	for kind, marks := range p.refusals.Kinds {
-		_ = p.agg.counters.refuse(kind, marks)
+		p.agg.CountRefused(kind, marks)
 	}
-	return p.agg.counters.refuse(err, p.ids-p.refusals.Len())
+	return p.agg.counters.refuse(err, p.unrefused())
 }
 
+// refuseGivenUp finds the batch's IDs among the marks that a flush gave up.
 func (p *partialBatch) refuseGivenUp(givenUp []write.Refusal) {
 	byMinute := map[eventMinute][]write.Refusal{}
 	for _, refusal := range givenUp {

@@ -93,6 +93,13 @@ func (a *Aggregator) Stats() Stats {
 	return stats
 }
 
+// CountRefused adds to [Stats] marks that the caller has refused itself, such as those of a request
+// that it could not decode, so that the metrics show every mark that was lost. The reason is
+// matched with the Err values of [Refused]; any other counts as ErrBadRequest.
+func (a *Aggregator) CountRefused(reason error, marks int) {
+	_ = a.counters.refuse(reason, max(marks, 0))
+}
+
 type counters struct {
 	badID, badRequest, tooOld, inFuture, pastLimit, bufferFull, closed atomic.Uint64
 

@@ -102,7 +102,7 @@ func (a handlers) markOne(c *gin.Context) error {
 // refuse counts marks that bad input kept from the aggregator, which counts only those that it sees. It returns err.
 func (a handlers) refuse(err error, marks int) error {
 	if kind := api.KindOfBadInput(err); kind != nil {
-		a.marker.CountRefused(kind, marks)
+		a.agg.CountRefused(kind, marks)
 	}
 	return err
 }

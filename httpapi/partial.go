@@ -15,29 +15,28 @@ import (
 
 // markPartly takes the IDs that refusals does not hold, as far as the aggregator can.
 func (a handlers) markPartly(c *gin.Context, batch []aggregator.Marks, refusals *intake.Refusals, sync bool) error {
-	items, ids := make([]intake.Item, len(batch)), 0
-	for i, marks := range batch {
-		items[i] = intake.Item(marks)
+	ids := 0
+	for _, marks := range batch {
 		ids += len(marks.IDs)
 	}
 	if !sync {
-		if err := a.marker.MarkPartly(items, refusals); err != nil {
+		if err := a.agg.MarkPartial(refusals, batch...); err != nil {
 			return err
 		}
-		replyPartial(c, http.StatusAccepted, ids, items, refusals)
+		replyPartial(c, http.StatusAccepted, ids, batch, refusals)
 		return nil
 	}
 	return inTime(stillPending, func(c *gin.Context) error {
-		if err := a.marker.MarkPartlySync(c.Request.Context(), items, refusals); err != nil {
+		if err := a.agg.MarkPartialSync(c.Request.Context(), refusals, batch...); err != nil {
 			return err
 		}
-		replyPartial(c, http.StatusOK, ids, items, refusals)
+		replyPartial(c, http.StatusOK, ids, batch, refusals)
 		return nil
 	})(c)
 }
 
 // replyPartial writes the list as it goes, since it can be forty times as long as the request.
-func replyPartial(c *gin.Context, status, ids int, items []intake.Item, refusals *intake.Refusals) {
+func replyPartial(c *gin.Context, status, ids int, items []aggregator.Marks, refusals *intake.Refusals) {
 	c.Writer.Header()["Content-Type"] = jsonContentType
 	c.Writer.WriteHeader(status)
 	out := bufio.NewWriter(c.Writer) // fails only when the client has left

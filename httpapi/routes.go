@@ -12,7 +12,6 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/api"
-	"github.com/rollcall/rollcall/internal/intake"
 )
 
 const marksPath = "/v1/marks"
@@ -62,8 +61,7 @@ func Register(router gin.IRoutes, agg *aggregator.Aggregator) {
 }
 
 type handlers struct {
-	agg    *aggregator.Aggregator
-	marker intake.Marker
+	agg *aggregator.Aggregator
 
 	gate        gate
 	counts      *countGate // separate, so that long lists cannot make a count fail as busy
@@ -76,7 +74,7 @@ type handlers struct {
 
 func newHandlers(agg *aggregator.Aggregator) handlers {
 	return handlers{
-		agg: agg, marker: intake.MarkerOf(agg),
+		agg:  agg,
 		gate: newGate(), counts: newCountGate(), exports: newGate(), largeBodies: semaphore.NewWeighted(largeBodiesBytes),
 		framer: &framer{}, shutdowns: &shutdowns{serving: map[*http.Server]context.Context{}},
 	}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/api"
-	"github.com/rollcall/rollcall/internal/intake"
 )
 
 // suspiciousRequests without any user suggest that Track looks in the wrong place.
@@ -80,7 +79,7 @@ type tracker struct {
 }
 
 func newTracker(agg *aggregator.Aggregator, identity Identity, opts []Option) *tracker {
-	t := &tracker{find: identity.find, log: intake.MarkerOf(agg).Log()}
+	t := &tracker{find: identity.find, log: agg.Logger()}
 	t.defaultEvent, _ = agg.Event(aggregator.DefaultEvent) // that name is valid
 	if t.find == nil {
 		t.find = func(*gin.Context) (user, any) { return user{}, nil }
