@@ -80,7 +80,6 @@ linters:
           files: ["**/httpapi/*.go", "!$test"]
           allow:
             - &query github.com/rollcall/rollcall/internal/query
-            - &intake github.com/rollcall/rollcall/internal/intake
             - *api
             - *aggregator
             - *calendar
@@ -109,7 +108,6 @@ linters:
             - &store-and-its-parts github.com/rollcall/rollcall/internal/store
             - &bitpage github.com/rollcall/rollcall/internal/bitpage
             - &progress github.com/rollcall/rollcall/internal/progress
-            - *intake
             - *query
             - *config
             - *buffer
@@ -210,7 +208,7 @@ linters:
           deny: *below-the-library
         calendar-and-ident:
           list-mode: lax
-          files: ["**/internal/calendar/*.go", "**/internal/ident/*.go", "**/internal/intake/*.go", "!$test"]
+          files: ["**/internal/calendar/*.go", "**/internal/ident/*.go", "!$test"]
           allow: [*fault]
           deny: *below-the-library
         leaves:

@@ -8,12 +8,11 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/aggregator/aggregatortest"
-	"github.com/rollcall/rollcall/internal/intake"
 )
 
 func TestAPartialBatchTakesEveryMarkThatItCan(t *testing.T) {
 	agg, clock := aggregatortest.New(t)
-	var refusals intake.Refusals
+	var refusals aggregator.Refusals
 	refusals.Add(1, 1, aggregator.ErrBadRequest)
 	err := agg.MarkPartialSync(t.Context(), &refusals,
 		aggregator.Marks{IDs: []string{"1", "2", "", "null", "ada"}},

@@ -15,7 +15,6 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/api"
-	"github.com/rollcall/rollcall/internal/intake"
 )
 
 const (
@@ -42,7 +41,7 @@ type body struct {
 	// Reading goes on past a value that is valid JSON but cannot be used. The first such is
 	// badValue, unless there are refusals to add it to. A bad ID has its place in ids as "".
 	badValue error
-	refusals *intake.Refusals
+	refusals *aggregator.Refusals
 
 	source io.LimitedReader
 	buffer bytes.Buffer

@@ -11,14 +11,13 @@ import (
 	"github.com/rollcall/rollcall/internal/api"
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/ident"
-	"github.com/rollcall/rollcall/internal/intake"
 )
 
 // decodeMarks parses one {"ids","event","at"} object or an array of them. It reads
 // on past a bad value, so that after an error b.ids tells how many marks are lost.
 //
 // With refusals, a bad ID, event or time is no error, but is added to those.
-func (b *body) decodeMarks(refusals *intake.Refusals) ([]aggregator.Marks, error) {
+func (b *body) decodeMarks(refusals *aggregator.Refusals) ([]aggregator.Marks, error) {
 	b.example, b.refusals = exampleBody, refusals
 	if refusals != nil {
 		// A string that a client has cut within a character spoils only itself.

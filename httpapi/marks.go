@@ -10,7 +10,6 @@ import (
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/api"
 	"github.com/rollcall/rollcall/internal/ident"
-	"github.com/rollcall/rollcall/internal/intake"
 )
 
 func (a handlers) markMany(c *gin.Context) error {
@@ -21,9 +20,9 @@ func (a handlers) markMany(c *gin.Context) error {
 		return cmp.Or(paramsErr, err)
 	}
 	defer body.release()
-	var refusals *intake.Refusals
+	var refusals *aggregator.Refusals
 	if options.partial {
-		refusals = &intake.Refusals{}
+		refusals = &aggregator.Refusals{}
 	}
 	batch, err := body.decodeMarks(refusals)
 	if err := cmp.Or(paramsErr, err); err != nil {

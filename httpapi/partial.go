@@ -10,11 +10,10 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/api"
-	"github.com/rollcall/rollcall/internal/intake"
 )
 
 // markPartly takes the IDs that refusals does not hold, as far as the aggregator can.
-func (a handlers) markPartly(c *gin.Context, batch []aggregator.Marks, refusals *intake.Refusals, sync bool) error {
+func (a handlers) markPartly(c *gin.Context, batch []aggregator.Marks, refusals *aggregator.Refusals, sync bool) error {
 	ids := 0
 	for _, marks := range batch {
 		ids += len(marks.IDs)
@@ -36,7 +35,7 @@ func (a handlers) markPartly(c *gin.Context, batch []aggregator.Marks, refusals 
 }
 
 // replyPartial writes the list as it goes, since it can be forty times as long as the request.
-func replyPartial(c *gin.Context, status, ids int, items []aggregator.Marks, refusals *intake.Refusals) {
+func replyPartial(c *gin.Context, status, ids int, items []aggregator.Marks, refusals *aggregator.Refusals) {
 	c.Writer.Header()["Content-Type"] = jsonContentType
 	c.Writer.WriteHeader(status)
 	out := bufio.NewWriter(c.Writer) // fails only when the client has left
