@@ -88,15 +88,6 @@ func (r *Refusals) Reason(position int) error {
 	return r.reasons[position]
 }
 
-// Kinds yields each kind of error with the number of IDs that it refused.
-func (r *Refusals) Kinds(yield func(kind error, count int) bool) {
-	for kind, count := range r.byKind {
-		if !yield(kind, count) {
-			return
-		}
-	}
-}
-
 // Len returns the number of refused IDs.
 func (r *Refusals) Len() int {
 	total := 0
@@ -194,7 +185,7 @@ func (p *partialBatch) take() error {
 		p.refuseItem(item, reason)
 	})
 	p.agg.noteRefusal(err, p.checked...)
-	for kind, marks := range p.refusals.Kinds {
+	for kind, marks := range p.refusals.byKind {
 		p.agg.CountRefused(kind, marks)
 	}
 	return p.agg.counters.refuse(err, p.unrefused())
