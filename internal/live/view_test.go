@@ -22,7 +22,8 @@ var kindsOfID = []string{"7", "9007199254740993", "123e4567-e89b-12d3-a456-42661
 
 func markAt(t *testing.T, hub *Hub, event string, at time.Time, ids ...string) {
 	t.Helper()
-	if err := hub.config.Buffer.MarkAll([]buffer.Marks{{Event: event, Minute: calendar.MinuteOf(at), IDs: ids}}); err != nil {
+	marks := buffer.Marks{Event: event, IDs: ids, Timed: true, Minute: calendar.MinuteOf(at)}
+	if err := hub.config.Buffer.MarkAll([]buffer.Marks{marks}); err != nil {
 		t.Error(err)
 	}
 }
@@ -201,8 +202,12 @@ func TestAUserWhoIsMarkedAndErasedBetweenTwoPollsIsInNoChange(t *testing.T) {
 
 func TestAfterEachSignOfALossOnlyErasedUsersLeaveForAWhile(t *testing.T) {
 	signs := map[string]func(*testing.T, *Hub, *fakeEngine){
-		"lost writes":       func(_ *testing.T, _ *Hub, e *fakeEngine) { e.set(func() { e.lostWrites = true }) },
-		"an unexpired user": func(_ *testing.T, _ *Hub, e *fakeEngine) { e.set(func() { e.unexpired = true }) },
+		"lost writes": func(_ *testing.T, _ *Hub, e *fakeEngine) {
+			e.set(func() { e.lostWrites = true })
+		},
+		"an unexpired user": func(_ *testing.T, _ *Hub, e *fakeEngine) {
+			e.set(func() { e.unexpired = true })
+		},
 		"an own mark is gone": func(t *testing.T, hub *Hub, _ *fakeEngine) {
 			markAt(t, hub, online.Event, time.Now().Add(-5*time.Minute), "ann")
 		},
