@@ -21,6 +21,17 @@ local function takeArgs(count)
   return unpack(ARGV, argsTaken - count + 1, argsTaken)
 end
 
+-- These two return a list, which may be long.
+local function takeKeyList(count)
+  keysTaken = keysTaken + count
+  return {unpack(KEYS, keysTaken - count + 1, keysTaken)}
+end
+
+local function takeArgList(count)
+  argsTaken = argsTaken + count
+  return {unpack(ARGV, argsTaken - count + 1, argsTaken)}
+end
+
 local function keysLeft() return #KEYS - keysTaken end
 local function argsLeft() return #ARGV - argsTaken end
 
@@ -40,6 +51,26 @@ local function call(command, key, ...)
     end
   end
   return redis.call(command, key, ...) -- fails again, in Redis's own words
+end
+
+-- Writes a whole number in full. Lua would give a large one an exponent.
+local function digits(number)
+  return string.format('%.0f', number)
+end
+
+-- These three read Redis's clock. The seconds are digits, and the others are numbers.
+local function nowInSeconds()
+  return redis.call('TIME')[1]
+end
+
+local function nowInMilliseconds()
+  local time = redis.call('TIME')
+  return time[1] * 1000 + math.floor(time[2] / 1000)
+end
+
+local function nowInMicroseconds()
+  local time = redis.call('TIME')
+  return time[1] * 1000000 + time[2]
 end
 
 -- Returns a text that no other run of a script has, even one with the same token.

@@ -3,6 +3,9 @@ package store
 import (
 	"embed"
 	"fmt"
+	"strings"
+
+	"github.com/rollcall/rollcall/internal/redisrun"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/ident"
@@ -11,6 +14,34 @@ import (
 
 //go:embed lua
 var luaFiles embed.FS
+
+// The Lua helpers that scripts of several packages use. A script lists those that it needs before its own source.
+var (
+	//go:embed lua/proofs.lua
+	VersionsLua string
+	//go:embed lua/ordinals.lua
+	OrdinalsLua string
+	//go:embed lua/erase_stamp.lua
+	EraseVersionLua string
+	//go:embed lua/expiry.lua
+	ExpiryLua string
+	//go:embed lua/journal.lua
+	JournalLua string
+	//go:embed lua/registry.lua
+	RegistryLua string
+	//go:embed lua/session.lua
+	SessionLua string
+)
+
+// NewScript is [redisrun.NewScript] for the stored format's constants, followed by some Lua sources.
+func NewScript(sources ...string) *redisrun.Script {
+	return redisrun.NewScript(Lua(luaFiles) + strings.Join(sources, "\n"))
+}
+
+// NewGrowingScript is the same for [redisrun.NewGrowingScript].
+func NewGrowingScript(sources ...string) *redisrun.Script {
+	return redisrun.NewGrowingScript(Lua(luaFiles) + strings.Join(sources, "\n"))
+}
 
 // Lua returns the source of a script: the format's constants, and then the
 // named files of the lua folder in own, or else of this package's, which has the shared helpers.

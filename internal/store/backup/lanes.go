@@ -2,7 +2,7 @@ package backup
 
 import (
 	"context"
-	"embed"
+	_ "embed"
 	"errors"
 	"slices"
 	"strconv"
@@ -13,10 +13,12 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-//go:embed lua
-var luaFiles embed.FS
+var (
+	//go:embed lua/visit.lua
+	visitLua string
 
-var visitScript = redisrun.NewScript(store.Lua(luaFiles, "expiry", "visit"))
+	visitScript = store.NewScript(store.ExpiryLua, store.SessionLua, visitLua)
+)
 
 // erasesPerScript is how many entries of an erase log one script lists or adds.
 const erasesPerScript = 400
@@ -27,14 +29,13 @@ var errUndone = errors.New("redis has lost writes, through a failover or a resta
 // lanes is what one backup or restore knows of the lanes. Any visit fails with
 // errUndone if Redis has lost something that it held at an earlier one.
 type lanes struct {
-	store   *store.Store
-	token   string
-	visited time.Time
-	of      [allLanes]laneState
+	store    *store.Store
+	sessions [allLanes]*store.Session
+	visited  time.Time
+	of       [allLanes]laneState
 }
 
 type laneState struct {
-	receipt int64
 	// moment is a score that any erase after the latest visit will pass.
 	moment       int64
 	stamp, epoch string
@@ -45,12 +46,17 @@ type laneState struct {
 
 var everyLane = append(slices.Collect(bitpage.AllLanes.All()), bitpage.MetaLane)
 
-func newLanes(s *store.Store) *lanes { return &lanes{store: s, token: store.NewToken()} }
+func newLanes(s *store.Store) *lanes {
+	l := &lanes{store: s}
+	token := store.NewToken()
+	for _, lane := range everyLane {
+		l.sessions[lane] = s.NewSession(lane, token, store.ReceiptTTL)
+	}
+	return l
+}
 
-func (l *lanes) call(lane bitpage.Lane, receiptTTL time.Duration, listed int) redisrun.Call {
-	keys, state := l.store.Keys, &l.of[lane]
-	c := visitScript.Call([]string{keys.State(lane), keys.Receipt(lane, l.token), keys.EraseLog(lane), keys.Expiry(lane)},
-		state.receipt, int(receiptTTL.Seconds()), state.logRead, listed)
+func (l *lanes) call(lane bitpage.Lane, listed int) redisrun.Call {
+	c := l.sessions[lane].Call(visitScript, []string{l.store.Keys.EraseLog(lane)}, l.of[lane].logRead, listed)
 	c.ReplyBytes = listed * 128
 	return c
 }
@@ -60,7 +66,7 @@ func (l *lanes) take(lane bitpage.Lane, result redisrun.Result) (entries []erase
 	var moment string
 	var log []string
 	state := &l.of[lane]
-	if err = result.Scan(&state.receipt, &moment, &state.stamp, &state.epoch, &state.head, &state.folded, &log); redisrun.CauseOf(err) == redisrun.Stale {
+	if err = result.Scan(&moment, &state.stamp, &state.epoch, &state.head, &state.folded, &log); redisrun.CauseOf(err) == redisrun.Stale {
 		return nil, errUndone
 	}
 	state.moment = parseScore(moment)
@@ -86,11 +92,13 @@ func (l *lanes) visit(ctx context.Context, note func(erase)) error {
 	}
 	for todo := everyLane; len(todo) > 0; {
 		calls := make([]redisrun.Call, len(todo))
+		sessions := make([]*store.Session, len(todo))
 		for i, lane := range todo {
-			calls[i] = l.call(lane, store.ReceiptTTL, listed)
+			sessions[i] = l.sessions[lane]
+			calls[i] = l.call(lane, listed)
 		}
 		var unfinished []bitpage.Lane
-		for i, result := range l.store.Redis.Run(ctx, calls...) {
+		for i, result := range l.store.RunInSessions(ctx, sessions, calls) {
 			entries, err := l.take(todo[i], result)
 			if err != nil {
 				return err
@@ -112,12 +120,13 @@ func (l *lanes) visit(ctx context.Context, note func(erase)) error {
 // add puts some entries into one lane's erase log, unless it has later ones for the same members.
 func (l *lanes) add(ctx context.Context, entries []erase, logTTL int64) error {
 	lane := entries[0].lane
-	c := l.call(lane, store.ReceiptTTL, 0)
+	c := l.call(lane, 0)
 	c.Args = append(c.Args, logTTL)
 	for _, entry := range entries {
 		c.Args = append(c.Args, entry.score, entry.member)
 	}
-	_, err := l.take(lane, l.store.Redis.Run(ctx, c)[0])
+	results := l.store.RunInSessions(ctx, []*store.Session{l.sessions[lane]}, []redisrun.Call{c})
+	_, err := l.take(lane, results[0])
 	return err
 }
 
@@ -125,7 +134,8 @@ func (l *lanes) add(ctx context.Context, entries []erase, logTTL int64) error {
 func (l *lanes) leave(ctx context.Context) {
 	var calls []redisrun.Call
 	for _, lane := range everyLane {
-		calls = append(calls, l.call(lane, 0, 0))
+		l.sessions[lane].ReceiptTTL = 0
+		calls = append(calls, l.call(lane, 0))
 	}
 	l.store.Redis.Run(ctx, calls...)
 }

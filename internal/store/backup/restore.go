@@ -297,7 +297,7 @@ func (r *restoring) finish(ctx context.Context) error {
 	}
 	// Each receipt has just been written, after everything else in its lane.
 	for _, lane := range everyLane {
-		err := r.Keeper.Redis.Confirm(ctx, r.Keeper.Keys.Receipt(lane, r.lanes.token), r.lanes.of[lane].receipt)
+		err := r.lanes.sessions[lane].Confirm(ctx)
 		if redisrun.CauseOf(err) == redisrun.Unconfirmed {
 			return redisrun.Advise(redisrun.Unconfirmed, "no replica has confirmed the restore, so a failover could undo it: check replication and run it again", errors.New("WAIT timed out"))
 		} else if err != nil {

@@ -1,8 +1,8 @@
--- Makes every writer catch up before it writes to the lane again. KEYS[1] is the lane's state.
-local function advanceEraseStamp()
-  local time = redis.call('TIME')
-  local stamp = string.format('%.0f', math.max(time[1] * 1000000 + time[2], tonumber(call('HGET', KEYS[1], 'erased') or 0) + 1))
-  call('HSET', KEYS[1], 'erased', stamp)
-  return stamp
+-- Gives a lane a new erase version, and returns it. Every writer's session guards that field,
+-- so each writer is refused until it has read the lane's erase log.
+local function advanceEraseVersion(stateKey)
+  local now = nowInMicroseconds()
+  local version = digits(math.max(now, tonumber(call('HGET', stateKey, 'erased') or 0) + 1))
+  call('HSET', stateKey, 'erased', version)
+  return version
 end
-

@@ -1,4 +1,4 @@
--- Helpers for the scripts that give keys a lifetime. KEYS[1] is the lane's state.
+-- Helpers for the scripts that give keys a lifetime.
 --
 -- A volatile-* policy evicts only keys that have a TTL. So in a lane whose state has no_ttl, every key
 -- but a minute's or an hour's goes without one. The lane's expiry list then says when it is due.
@@ -14,9 +14,10 @@ local function expiryMember(key)
   return 'page:' .. place
 end
 
-local function openExpiry(list)
-  local noTTL, expiry = call('HGET', KEYS[1], 'no_ttl'), {}
-  local now = noTTL and redis.call('TIME')[1]
+local function openExpiry(stateKey, listKey)
+  local noTTL = call('HGET', stateKey, 'no_ttl')
+  local now = noTTL and nowInSeconds()
+  local expiry = {}
 
   -- Puts a key on the list, and reports whether it may therefore go without a TTL.
   -- Any further arguments are options of ZADD.
@@ -24,23 +25,23 @@ local function openExpiry(list)
     local member = noTTL and tonumber(seconds) > 0 and expiryMember(key)
     if not member then return false end
     local arguments = {...}
-    table.insert(arguments, string.format('%.0f', now + seconds))
+    table.insert(arguments, digits(now + seconds))
     table.insert(arguments, member)
-    return not failed(try('ZADD', list, unpack(arguments)))
+    return not failed(try('ZADD', listKey, unpack(arguments)))
   end
 
-  -- Is EXPIRE. A user who may not PERSIST renews a TTL that is already there.
+  -- Works like EXPIRE. A user who may not PERSIST renews a TTL that is already there.
   function expiry.expire(key, seconds)
     if not expiry.list(key, seconds) then
       call('EXPIRE', key, seconds)
     elseif call('TTL', key) >= 0 then
       -- Whoever gave the journal a TTL has given days one too.
-      if expiryMember(key) == 'journal' then call('HSET', KEYS[1], 'ttl_seen', '1') end
+      if expiryMember(key) == 'journal' then call('HSET', stateKey, 'ttl_seen', '1') end
       if failed(try('PERSIST', key)) then call('EXPIRE', key, seconds) end
     end
   end
 
-  -- Is SET with EX.
+  -- Works like SET with EX.
   function expiry.set(key, value, seconds)
     if expiry.list(key, seconds) then
       redis.call('SET', key, value)

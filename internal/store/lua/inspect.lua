@@ -19,7 +19,7 @@ end
 
 local receipt = tonumber(call('GET', KEYS[2]) or 0)
 if receipt > 0 and (ARGV[6] == '1' or call('TTL', KEYS[2]) < ARGV[4] / 2) then
-  openExpiry(KEYS[6]).expire(KEYS[2], ARGV[4])
+  openExpiry(KEYS[1], KEYS[6]).expire(KEYS[2], ARGV[4])
 end
 
 if not state[2] and call('ZRANGEBYSCORE', KEYS[4], '-inf', '+inf', 'LIMIT', 0, 1)[1] then -- the log has outlived its stamp

@@ -1,26 +1,13 @@
--- Helpers for the scripts that use a lane's ordinals. KEYS[1] is the lane's state.
+-- Helpers for the scripts that use a lane's ordinals.
 
--- Reports whether a small dictionary has no name left, as when 9ae9297 has erased the last without noting that.
-local function hasNoNames(names, handedOut)
-  local MOST_BLOCKS = 500
-  local blocks = math.ceil(handedOut / BLOCK_NAMES)
-  if blocks > MOST_BLOCKS then return false end
-  for block = 0, blocks - 1 do
-    if string.find('\n' .. (call('HGET', names, string.format('%d', block)) or '?'), '\n[^\t\n]') then return false end
-  end
-  return true
+-- Reports whether the hash of ordinals has been lost, and must be rebuilt from the names before anybody uses it.
+local function lacksOrdinals(stateKey, ordinalsKey)
+  local handedOut, emptiedAt, isRebuilding = unpack(call('HMGET', stateKey, 'ordinals', 'emptied', 'rebuilding'))
+  return isRebuilding or (handedOut and handedOut ~= emptiedAt and call('HLEN', ordinalsKey) == 0)
 end
 
--- Reports whether the hash has been lost, and must be rebuilt from the names before anybody goes by it.
-local function lacksOrdinals(ordinals)
-  local state = call('HMGET', KEYS[1], 'ordinals', 'emptied', 'rebuilding')
-  local handedOut, emptiedAt, isRebuilding = state[1], state[2], state[3]
-  return isRebuilding or (handedOut and handedOut ~= emptiedAt and call('HLEN', ordinals) == 0)
+-- Records that the hash is rightly empty, if its last name has been removed, so that it does not look lost.
+local function noteIfEmptied(stateKey, ordinalsKey)
+  local handedOut = call('HGET', stateKey, 'ordinals')
+  if handedOut and call('HLEN', ordinalsKey) == 0 then call('HSET', stateKey, 'emptied', handedOut) end
 end
-
--- Keeps a hash whose last name has been removed from passing for lost.
-local function noteIfEmptied(ordinals)
-  local handedOut = call('HGET', KEYS[1], 'ordinals')
-  if handedOut and call('HLEN', ordinals) == 0 then call('HSET', KEYS[1], 'emptied', handedOut) end
-end
-

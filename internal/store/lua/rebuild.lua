@@ -1,19 +1,22 @@
--- Puts pages that were found by searching back into an event's registry.
--- KEYS: 1 meta, 2 events, 3 the event's registry key.
--- ARGV: 1 the event, 2 a token if these are the last pages, else '', 3 how many
---       fields to remove, those fields, then (page first-day last-day)...
-local event, firstPage = ARGV[1], 4 + ARGV[3]
-for at = 4, firstPage - 1 do
-  call('HDEL', KEYS[3], ARGV[at])
+-- Puts pages that a search has found back into an event's registry, and removes the fields that do not parse.
+-- The token is '' unless these are the last pages.
+local metaKey, eventsKey, pagesKey = takeKeys(3)
+local event, token, badFieldCount = takeArgs(3)
+local badFields = takeArgList(badFieldCount)
+
+local registry = openRegistry(metaKey, eventsKey)
+for _, field in ipairs(badFields) do
+  call('HDEL', pagesKey, field)
 end
-for at = firstPage, #ARGV, 3 do
-  widen(KEYS[3], event, ARGV[at], ARGV[at + 1], ARGV[at + 2])
+while argsLeft() > 0 do
+  local page, firstDay, lastDay = takeArgs(3)
+  registry.widen(pagesKey, event, page, firstDay, lastDay)
 end
-if ARGV[2] == '' then
-  call('HSET', KEYS[1], 'damaged:pages:' .. event, 'surely')
+if token == '' then
+  call('HSET', metaKey, 'damaged:pages:' .. event, 'surely')
 else
-  noteUse(KEYS[2], KEYS[3], event)
-  call('HDEL', KEYS[1], 'damaged:pages:' .. event)
-  call('HSET', KEYS[1], 'rebuilt', unique(ARGV[2]))
+  registry.noteUse(pagesKey, event)
+  call('HDEL', metaKey, 'damaged:pages:' .. event)
+  call('HSET', metaKey, 'rebuilt', unique(token))
 end
 return {}

@@ -2,7 +2,7 @@
 -- KEYS: 1 lane state, 2 names, 3 ordinals, 4 the ordinals being erased.
 -- Returns {1 if it is done, how many names it put back}.
 local BLOCKS_PER_STEP = 25
-if not lacksOrdinals(KEYS[3]) then return {1, 0} end
+if not lacksOrdinals(KEYS[1], KEYS[3]) then return {1, 0} end
 local state = call('HMGET', KEYS[1], 'ordinals', 'rebuilding')
 local blocks, first = math.ceil(state[1] / BLOCK_NAMES), tonumber(state[2] or 0)
 local after, restored = math.min(blocks, first + BLOCKS_PER_STEP), 0
@@ -22,5 +22,5 @@ if after < blocks then
   return {0, restored}
 end
 call('HDEL', KEYS[1], 'rebuilding')
-noteIfEmptied(KEYS[3])
+noteIfEmptied(KEYS[1], KEYS[3])
 return {1, restored}

@@ -1,16 +1,18 @@
--- One step of the search for events that the list has lost.
--- KEYS: 1 meta, 2 events.
--- ARGV: 1 the cursor, or '' to give the search up, 2 the start of every
---       registry key, 3 the same as a pattern.
+-- One step of the search for events that the list has lost. A cursor of '' gives the search up.
 -- Returns {the next cursor, or '0' at the end}.
-local found = {'0', {}}
-if ARGV[1] ~= '' then found = redis.call('SCAN', ARGV[1], 'MATCH', ARGV[3] .. '*', 'COUNT', 1000) end
-for _, key in ipairs(found[2]) do
-  local event = string.sub(key, #ARGV[2] + 1)
-  if event ~= DEFAULT_EVENT then call('SADD', KEYS[2], event) end
+local metaKey, eventsKey = takeKeys(2)
+local cursor, keyPrefix, escapedKeyPrefix = takeArgs(3)
+
+local nextCursor, keys = '0', {}
+if cursor ~= '' then
+  nextCursor, keys = unpack(redis.call('SCAN', cursor, 'MATCH', escapedKeyPrefix .. '*', 'COUNT', 1000))
 end
-if found[1] == '0' then
-  call('HDEL', KEYS[1], 'damaged:events')
-  noteListUse(KEYS[2])
+for _, key in ipairs(keys) do
+  local event = string.sub(key, #keyPrefix + 1)
+  if event ~= DEFAULT_EVENT then call('SADD', eventsKey, event) end
 end
-return {found[1]}
+if nextCursor == '0' then
+  call('HDEL', metaKey, 'damaged:events')
+  openRegistry(metaKey, eventsKey).noteListUse()
+end
+return {nextCursor}

@@ -16,6 +16,6 @@ end
 
 if mayReset() then
   call('HSET', KEYS[1], unpack(ARGV, 3))
-  advanceEraseStamp()
+  advanceEraseVersion(KEYS[1])
 end
 return {table.concat(call('HGETALL', KEYS[1]), '\0')}

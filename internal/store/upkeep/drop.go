@@ -3,6 +3,7 @@ package upkeep
 import (
 	"cmp"
 	"context"
+	_ "embed"
 	"fmt"
 	"strconv"
 
@@ -12,7 +13,12 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-var dropScript = jobScript("registry", "announce", "drop")
+var (
+	//go:embed lua/drop.lua
+	dropLua string
+
+	dropScript = jobScript(store.RegistryLua, announceLua, dropLua)
+)
 
 // Drop removes a named event and its history. Writers hold the event's new marks back
 // until it is done. After an error it is safe to call again, and any process finishes it.
@@ -46,7 +52,7 @@ func (k *Keeper) dropNext(ctx context.Context, event string) (isOwn bool, err er
 	}
 	var text string
 	meta := k.newJob(bitpage.MetaLane)
-	if err := meta.runOne(ctx, dropStep(wanted, meta, "claim", nil), &text, &isOwn); err != nil {
+	if err := meta.session.RunOne(ctx, dropStep(wanted, meta, "claim", nil), &text, &isOwn); err != nil {
 		return false, err
 	}
 	d, ok := store.ParseDrop(text)
@@ -63,12 +69,12 @@ func (k *Keeper) completeDrop(ctx context.Context, found *store.Metadata, d stor
 	if redisrun.StopsWork(damage) {
 		return damage
 	}
-	if err := meta.runOne(ctx, dropStep(d, meta, "release", []string{k.Keys.Events(), k.Keys.Registry(d.Event)}, damage == nil)); err != nil {
+	if err := meta.session.RunOne(ctx, dropStep(d, meta, "release", []string{k.Keys.Events(), k.Keys.Registry(d.Event)}, damage == nil)); err != nil {
 		return err
 	} else if damage != nil {
 		return fmt.Errorf("event %q is only partly dropped, so drop it again once this is mended: %w", d.Event, damage)
 	}
-	return meta.confirm(ctx)
+	return meta.session.Confirm(ctx)
 }
 
 func (k *Keeper) dropInLanes(ctx context.Context, found *store.Metadata, d store.Drop) error {
@@ -119,7 +125,7 @@ type laneDrop struct {
 func (l *laneDrop) begin(ctx context.Context, j *job, found *store.Metadata) error {
 	l.job = j
 	var state map[string]string
-	err := j.runOne(ctx, dropStep(l.drop, j, "begin", []string{j.Keys.EraseLog(j.lane)}, store.EraseLogMember("", l.drop.Event), found.Policy.JournalTTL()), &state)
+	err := j.session.RunOne(ctx, dropStep(l.drop, j, "begin", []string{j.Keys.EraseLog(j.lane)}, store.EraseLogMember("", l.drop.Event), found.Policy.JournalTTL()), &state)
 	l.state = store.ParseLaneState(j.lane, state)
 	return err
 }
@@ -128,12 +134,12 @@ func (l *laneDrop) sweep(ctx context.Context, places *store.Inventory) (err erro
 	number, head := strconv.FormatInt(l.drop.Number, 10), l.state.Head
 	if l.state.Dropping != l.drop.Number { // another process has been through
 		if l.state.DropFailed == l.drop.Number {
-			return cmp.Or(l.confirm(ctx), redisrun.Advise(redisrun.BadKey, "another process has met a damaged key", fmt.Errorf("in lane %v", l.lane)))
+			return cmp.Or(l.session.Confirm(ctx), redisrun.Advise(redisrun.BadKey, "another process has met a damaged key", fmt.Errorf("in lane %v", l.lane)))
 		}
-		return l.confirm(ctx)
+		return l.session.Confirm(ctx)
 	}
 	// Once the lane is finished, the event's marks are new ones.
-	l.fenceOn("dropping", number)
+	l.session.SetGuards(store.Guard{Field: "dropping", Value: number})
 	if head != "0" {
 		// A damaged sheet is for the sweep to report, if it can hold the event.
 		if err := l.Fold(ctx, l.lane.Set()); redisrun.StopsWork(err) {
@@ -148,8 +154,8 @@ func (l *laneDrop) sweep(ctx context.Context, places *store.Inventory) (err erro
 	if redisrun.StopsWork(err) {
 		return err
 	}
-	if err := l.runOne(ctx, dropStep(l.drop, l.job, "finish", []string{l.Keys.Journal(l.lane)}, head, err != nil)); err != nil {
+	if err := l.session.RunOne(ctx, dropStep(l.drop, l.job, "finish", []string{l.Keys.Journal(l.lane)}, head, err != nil)); err != nil {
 		return err
 	}
-	return cmp.Or(l.confirm(ctx), err)
+	return cmp.Or(l.session.Confirm(ctx), err)
 }

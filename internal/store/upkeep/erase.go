@@ -2,6 +2,7 @@ package upkeep
 
 import (
 	"context"
+	_ "embed"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,8 +17,13 @@ import (
 )
 
 var (
-	eraseScript         = jobScript("ordinals", "erase")
-	announceEraseScript = redisrun.NewScript(store.Lua(luaFiles, "announce", "announce_erase"))
+	//go:embed lua/announce_erase.lua
+	announceEraseLua string
+	//go:embed lua/erase.lua
+	eraseLua string
+
+	eraseScript         = jobScript(store.OrdinalsLua, eraseLua)
+	announceEraseScript = store.NewScript(announceLua, announceEraseLua)
 )
 
 // Bridge is the keys of another service, from which users are erased too.
@@ -145,7 +151,7 @@ func (e *eraser) begin(ctx context.Context, found *store.Metadata) error {
 		c.Args = appendErases(c.Args, e.event, some)
 		steps = append(steps, c)
 	}
-	results, err := e.run(ctx, steps...)
+	results, err := e.session.Run(ctx, steps...)
 	if err != nil {
 		return err
 	}
@@ -179,7 +185,7 @@ func (e *eraser) begin(ctx context.Context, found *store.Metadata) error {
 // list returns the lane's unfinished erases by event, and notes the journal's head.
 func (e *eraser) list(ctx context.Context, takeLease bool) (map[string]bitpage.Pages, error) {
 	var everywhere, fromEvents []string
-	err := e.runOne(ctx, e.eraseStep("list", nil, takeLease), &e.head, &everywhere, &fromEvents)
+	err := e.session.RunOne(ctx, e.eraseStep("list", nil, takeLease), &e.head, &everywhere, &fromEvents)
 	byEvent := map[string]bitpage.Pages{}
 	for _, member := range append(everywhere, fromEvents...) {
 		digits, event, _ := strings.Cut(member, ":")
@@ -240,7 +246,7 @@ func (e *eraser) finish(ctx context.Context, page bitpage.Page) error {
 		}
 		steps = append(steps, c)
 	}
-	_, err := e.run(ctx, steps...)
+	_, err := e.session.Run(ctx, steps...)
 	return err
 }
 
@@ -249,7 +255,7 @@ func (e *eraser) end(ctx context.Context, redisTime time.Time) error {
 	if err := e.clearBridge(ctx, nil, e.Now(), redisTime); err != nil {
 		return err
 	}
-	return e.confirm(ctx)
+	return e.session.Confirm(ctx)
 }
 
 // members returns a page's users as the set of their erases has them.

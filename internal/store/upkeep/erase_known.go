@@ -2,6 +2,7 @@ package upkeep
 
 import (
 	"context"
+	_ "embed"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/redisrun"
@@ -9,8 +10,13 @@ import (
 )
 
 var (
-	erasedBeforeScript = redisrun.NewScript(store.Lua(luaFiles, "erased_before"))
-	neverMarkedScript  = redisrun.NewGrowingScript(store.Lua(luaFiles, "never_marked"))
+	//go:embed lua/erased_before.lua
+	erasedBeforeLua string
+	//go:embed lua/never_marked.lua
+	neverMarkedLua string
+
+	erasedBeforeScript = store.NewScript(erasedBeforeLua)
+	neverMarkedScript  = store.NewGrowingScript(neverMarkedLua)
 )
 
 // A lane notes up to so many users without marks, until so long after the last was added.

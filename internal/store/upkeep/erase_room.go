@@ -2,6 +2,7 @@ package upkeep
 
 import (
 	"context"
+	_ "embed"
 	"fmt"
 	"time"
 
@@ -15,7 +16,12 @@ import (
 
 // An erase must leave room for others: in Redis's memory, and in time for the flushes of other processes.
 
-var erasesWaitScript = redisrun.NewScript(store.Lua(luaFiles, "erases_wait"))
+var (
+	//go:embed lua/erases_wait.lua
+	erasesWaitLua string
+
+	erasesWaitScript = store.NewScript(erasesWaitLua)
+)
 
 const (
 	// logEntryBytes is what one user takes in an erase log, apart from the event's name.

@@ -2,6 +2,7 @@ package upkeep
 
 import (
 	"context"
+	_ "embed"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
@@ -13,7 +14,10 @@ import (
 // On a Redis that evicts keys with a TTL, history has none. This file takes the place of those TTLs.
 
 var (
-	expiringScript = redisrun.NewScript(store.Lua(luaFiles, "expiry", "expiring"))
+	//go:embed lua/expiring.lua
+	expiringLua string
+
+	expiringScript = store.NewScript(store.ExpiryLua, expiringLua)
 	persistLease   = lease{store.PersistLease, time.Minute}
 )
 

@@ -3,6 +3,7 @@ package upkeep
 import (
 	"cmp"
 	"context"
+	_ "embed"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/redisrun"
@@ -11,8 +12,13 @@ import (
 )
 
 var (
-	claimRecordsScript = redisrun.NewScript(store.Lua(luaFiles, "journal", "claim_records"))
-	foldScript         = redisrun.NewScript(store.Lua(luaFiles, "journal", "expiry", "fold"))
+	//go:embed lua/claim_records.lua
+	claimRecordsLua string
+	//go:embed lua/fold.lua
+	foldLua string
+
+	claimRecordsScript = store.NewScript(store.JournalLua, claimRecordsLua)
+	foldScript         = store.NewScript(store.JournalLua, store.ExpiryLua, store.SessionLua, foldLua)
 )
 
 // claim is the oldest unfolded records of a lane, and the lane as it was when they were read.
@@ -72,7 +78,8 @@ func (k *Keeper) foldLanes(ctx context.Context, lanes bitpage.LaneSet, urgent bo
 func (k *Keeper) foldLane(ctx context.Context, found *store.Metadata, c claim, urgent bool) (damage error) {
 	goal := c.head
 	for conflicts := 0; c.err == nil && c.granted && c.folded < min(goal, c.head); c = k.claimRecords(ctx, c.lane.Set(), true)[0] {
-		f := &fold{Keeper: k, found: found, claim: c, receiptKey: k.Keys.Receipt(c.lane, store.NewToken())}
+		f := &fold{Keeper: k, found: found, claim: c, session: k.NewSession(c.lane, store.NewToken(), jobReceiptTTL)}
+		f.session.SetGuards(store.GuardEraseVersion(c.erased))
 		switch err := f.run(ctx); {
 		case err == nil:
 			if damage = cmp.Or(damage, f.damage); f.end.Offset >= goal {

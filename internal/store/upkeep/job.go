@@ -1,8 +1,8 @@
 package upkeep
 
 import (
-	"context"
-	"errors"
+	_ "embed"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -11,59 +11,37 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// job is one attempt at some work in one lane, in steps that lua/job.lua runs.
+// job is one attempt at some work in one lane: a session whose scripts open with lua/job.lua.
 type job struct {
 	*Keeper
 	lane    bitpage.Lane
 	token   string
-	receipt int64
-	// fence, once it is set, fails each step with redisrun.Stale unless the lane's state still has the value.
-	fence struct{ field, value string }
+	session *store.Session
 }
+
+// jobReceiptTTL is far longer than any pause between two scripts of a job or a fold.
+const jobReceiptTTL = 10 * time.Minute
 
 func (k *Keeper) newJob(lane bitpage.Lane) *job {
-	return &job{Keeper: k, lane: lane, token: store.NewToken()}
+	token := store.NewToken()
+	return &job{Keeper: k, lane: lane, token: token, session: k.NewSession(lane, token, jobReceiptTTL)}
 }
 
-func jobScript(files ...string) *redisrun.Script {
-	return redisrun.NewScript(store.Lua(luaFiles, append([]string{"journal", "expiry", "erase_stamp", "job"}, files...)...))
-}
+var (
+	//go:embed lua/job.lua
+	jobLua string
+	//go:embed lua/announce.lua
+	announceLua string
+)
 
-func (j *job) fenceOn(field, value string) { j.fence.field, j.fence.value = field, value }
+func jobScript(sources ...string) *redisrun.Script {
+	opening := []string{store.ExpiryLua, store.SessionLua, store.EraseVersionLua, jobLua}
+	return store.NewScript(append(opening, sources...)...)
+}
 
 // step returns the call of one step of a jobScript.
 func (j *job) step(script *redisrun.Script, name string, keys []string, args ...any) redisrun.Call {
-	keys = append([]string{j.Keys.State(j.lane), j.Keys.Receipt(j.lane, j.token), j.Keys.Expiry(j.lane)}, keys...)
-	return script.Call(keys, append([]any{name, j.receipt, j.token, j.fence.field, j.fence.value}, args...)...)
-}
-
-// run returns each step's results. A receipt that is handed out twice shows a failover between them.
-func (j *job) run(ctx context.Context, steps ...redisrun.Call) ([]redisrun.Result, error) {
-	results, seen := j.Redis.Run(ctx, steps...), map[int64]bool{}
-	for i := range results {
-		var receipt int64
-		if err := results[i].Take(&receipt); err != nil {
-			return nil, err
-		}
-		if seen[receipt] {
-			return nil, redisrun.Fail(redisrun.Stale, errors.New("a failover split the pipeline"))
-		}
-		seen[receipt], j.receipt = true, max(j.receipt, receipt)
-	}
-	return results, nil
-}
-
-func (j *job) runOne(ctx context.Context, step redisrun.Call, into ...any) error {
-	results, err := j.run(ctx, step)
-	if err != nil {
-		return err
-	}
-	return results[0].Scan(into...)
-}
-
-// confirm ends the job once its steps have reached a replica, if there is one.
-func (j *job) confirm(ctx context.Context) error {
-	return j.Redis.Confirm(ctx, j.Keys.Receipt(j.lane, j.token), j.receipt)
+	return j.session.Call(script, keys, append([]any{name, j.token}, args...)...)
 }
 
 // lanesAtOnce bounds the memory that a job in many lanes takes, here and in Redis.

@@ -3,6 +3,7 @@ package upkeep
 import (
 	"cmp"
 	"context"
+	_ "embed"
 	"errors"
 	"iter"
 	"slices"
@@ -16,30 +17,35 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-var keepScript = jobScript("keep")
+var (
+	//go:embed lua/keep.lua
+	keepLua string
+
+	keepScript = jobScript(keepLua)
+)
 
 // placesPerRun bounds a pass's memory.
 const placesPerRun = 8192
 
 // fenceKeep makes writers and folds learn a revision of the retention before they set another TTL.
 func (k *Keeper) fenceKeep(ctx context.Context, found store.Metadata) error {
-	var jobs []*job
+	var sessions []*store.Session
 	var steps []redisrun.Call
 	for lane := range bitpage.Lanes {
 		j, keys := k.newJob(lane), []string{k.Keys.EraseLog(lane), k.Keys.Journal(lane), k.Keys.PlainIndex(lane)}
-		jobs, steps = append(jobs, j), append(steps, j.step(keepScript, "fence", keys, found.Policy.AppendFields([]any{found.Policy.KeepRevision, found.Policy.JournalTTL()})...))
+		sessions, steps = append(sessions, j.session), append(steps, j.step(keepScript, "fence", keys, found.Policy.AppendFields([]any{found.Policy.KeepRevision, found.Policy.JournalTTL()})...))
 	}
 	// In one round trip, or a flush would have to catch up again and again.
 	var errs laneErrors
-	for lane, result := range k.Redis.Run(ctx, steps...) {
-		errs[lane] = result.Scan(&jobs[lane].receipt)
+	for lane, result := range k.RunInSessions(ctx, sessions, steps) {
+		errs[lane] = result.Err
 	}
-	errs.each(bitpage.AllLanes, func(lane bitpage.Lane) error { return confirmKeep(ctx, jobs[lane]) })
+	errs.each(bitpage.AllLanes, func(lane bitpage.Lane) error { return confirmKeep(ctx, sessions[lane]) })
 	return errs.worst(bitpage.AllLanes)
 }
 
-func confirmKeep(ctx context.Context, j *job) error {
-	err := j.confirm(ctx)
+func confirmKeep(ctx context.Context, session *store.Session) error {
+	err := session.Confirm(ctx)
 	if redisrun.CauseOf(err) == redisrun.Unconfirmed {
 		return redisrun.Advise(redisrun.Unconfirmed, "no replica has confirmed the change of retention, so it waits: check replication", errors.New("WAIT timed out"))
 	}
@@ -88,7 +94,7 @@ func (k *Keeper) retimeAll(ctx context.Context, revision int64) error {
 }
 
 func (p *keepPass) retimeLane(ctx context.Context, j *job, pages []bitpage.Page) error {
-	j.fenceOn(store.RevisionField, strconv.FormatInt(p.Policy.KeepRevision, 10))
+	j.session.SetGuards(store.Guard{Field: store.RevisionField, Value: strconv.FormatInt(p.Policy.KeepRevision, 10)})
 	for _, page := range pages {
 		for refs := range p.places(page) {
 			if err := p.retime(ctx, j, refs); err != nil {
@@ -98,7 +104,7 @@ func (p *keepPass) retimeLane(ctx context.Context, j *job, pages []bitpage.Page)
 			_ = j.renewLease(ctx, keepLease) // or else another process helps
 		}
 	}
-	return confirmKeep(ctx, j)
+	return confirmKeep(ctx, j.session)
 }
 
 // places yields the places of a page that the pass visits. A run is valid until the next.
@@ -170,7 +176,7 @@ func (p *keepPass) retime(ctx context.Context, j *job, refs []store.Ref) error {
 		}
 		steps[n] = c
 	}
-	results, err := j.run(ctx, steps...)
+	results, err := j.session.Run(ctx, steps...)
 	if err != nil {
 		return err
 	}

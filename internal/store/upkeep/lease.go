@@ -2,6 +2,7 @@ package upkeep
 
 import (
 	"context"
+	_ "embed"
 	"sync"
 	"time"
 
@@ -9,7 +10,12 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-var leaseScript = redisrun.NewScript(store.Lua(luaFiles, "lease"))
+var (
+	//go:embed lua/lease.lua
+	leaseLua string
+
+	leaseScript = store.NewScript(leaseLua)
+)
 
 // lease keeps other processes from a task that one is working on. It only saves work.
 type lease struct {

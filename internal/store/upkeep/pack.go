@@ -2,6 +2,7 @@ package upkeep
 
 import (
 	"context"
+	_ "embed"
 	"slices"
 	"time"
 
@@ -12,8 +13,13 @@ import (
 )
 
 var (
-	claimPagesScript = redisrun.NewScript(store.Lua(luaFiles, "claim_pages"))
-	packScript       = redisrun.NewScript(store.Lua(luaFiles, "expiry", "pack"))
+	//go:embed lua/claim_pages.lua
+	claimPagesLua string
+	//go:embed lua/pack.lua
+	packLua string
+
+	claimPagesScript = store.NewScript(claimPagesLua)
+	packScript       = store.NewScript(store.ExpiryLua, packLua)
 )
 
 const (

@@ -2,6 +2,7 @@ package upkeep
 
 import (
 	"context"
+	_ "embed"
 	"slices"
 	"sync/atomic"
 
@@ -15,7 +16,12 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-var reclaimScript = jobScript("ordinals", "reclaim")
+var (
+	//go:embed lua/reclaim.lua
+	reclaimLua string
+
+	reclaimScript = jobScript(store.OrdinalsLua, reclaimLua)
+)
 
 // mostMarked ordinals of a lane at a time bound what a reclaim adds to Redis.
 const mostMarked = 100_000
@@ -154,20 +160,20 @@ func (r *reclaimer) nextCandidates(ctx context.Context) (candidates []uint32, er
 }
 
 func (r *reclaimer) mark(ctx context.Context, ordinals []uint32) error {
-	r.fenceOn("", "")
-	if err := r.runOne(ctx, r.reclaimStep("begin", nil)); err != nil {
+	r.session.SetGuards()
+	if err := r.session.RunOne(ctx, r.reclaimStep("begin", nil)); err != nil {
 		return err
 	}
-	r.fenceOn("reclaimer", r.token)
+	r.session.SetGuards(store.Guard{Field: "reclaimer", Value: r.token})
 	var steps []redisrun.Call
 	for some := range redisrun.Split(ordinals, func(uint32) redisrun.Load { return redisrun.Load{Args: 1, Commands: 1} }) {
 		steps = append(steps, r.reclaimStep("mark", some))
 	}
-	if _, err := r.run(ctx, steps...); err != nil {
+	if _, err := r.session.Run(ctx, steps...); err != nil {
 		return err
 	}
 	// Not in their pipeline, where a redirect could put it before one of them.
-	return r.runOne(ctx, r.reclaimStep("stamp", nil))
+	return r.session.RunOne(ctx, r.reclaimStep("stamp", nil))
 }
 
 // remove deals with the candidates: those that are still unused and still marked lose their names.
@@ -177,7 +183,7 @@ func (r *reclaimer) remove(ctx context.Context, candidates []uint32) error {
 	for some := range redisrun.Split(candidates, func(uint32) redisrun.Load { return redisrun.Load{Args: 1, Commands: 10} }) {
 		steps = append(steps, r.reclaimStep("remove", some))
 	}
-	results, err := r.run(ctx, steps...)
+	results, err := r.session.Run(ctx, steps...)
 	if err != nil {
 		return err
 	}
@@ -190,7 +196,7 @@ func (r *reclaimer) remove(ctx context.Context, candidates []uint32) error {
 		removed = max(removed, soFar)
 	}
 	r.removed.Add(removed)
-	return r.runOne(ctx, r.reclaimStep("finish", nil))
+	return r.session.RunOne(ctx, r.reclaimStep("finish", nil))
 }
 
 // reclaimStep returns the call of one step of lua/reclaim.lua.

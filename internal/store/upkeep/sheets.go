@@ -17,10 +17,9 @@ import (
 type fold struct {
 	*Keeper
 	claim
-	found      *store.Metadata
-	receiptKey string
-	end        journal.Position
-	scripts    int
+	found   *store.Metadata
+	session *store.Session
+	end     journal.Position
 
 	busy   []string
 	parked []journal.Change
@@ -166,7 +165,11 @@ func (f *fold) park(ctx context.Context, sheet *store.StoredPage, a *addition) {
 
 // step returns the call of the fold's next script.
 func (f *fold) step(name string, args ...any) redisrun.Call {
-	f.scripts++
-	keys := []string{f.Keys.State(f.lane), f.receiptKey, f.Keys.Journal(f.lane), f.Keys.Busy(f.lane), f.Keys.Expiry(f.lane)}
-	return foldScript.Call(keys, append([]any{f.scripts - 1, f.folded, f.erased, f.end.Offset, f.end.Tag, name}, args...)...)
+	keys := []string{f.Keys.Journal(f.lane), f.Keys.Busy(f.lane)}
+	isFirst := f.session.Receipt == 0
+	c := f.session.Call(foldScript, keys, f.folded, f.end.Offset, f.end.Tag, isFirst, name)
+	c.Args = append(c.Args, args...)
+	// The next script requires this one, even if both go in one round trip.
+	f.session.Receipt++
+	return c
 }

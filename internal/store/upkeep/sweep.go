@@ -3,6 +3,7 @@ package upkeep
 import (
 	"cmp"
 	"context"
+	_ "embed"
 	"slices"
 	"strings"
 
@@ -15,7 +16,12 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-var clearScript = jobScript("clear")
+var (
+	//go:embed lua/clear.lua
+	clearLua string
+
+	clearScript = jobScript(clearLua)
+)
 
 // sweep takes some users, or a whole event, out of one page of every bucket. The lane must have been folded.
 type sweep struct {
@@ -87,7 +93,7 @@ func (s *sweep) deleteOwnKeys(ctx context.Context, refs []store.Ref) (sheets []s
 	for some := range redisrun.Split(keys, func(key string) redisrun.Load { return redisrun.Load{Args: 1, Bytes: len(key), Commands: 2} }) {
 		steps = append(steps, s.step(clearScript, "delete", some))
 	}
-	_, err = s.job.run(ctx, steps...)
+	_, err = s.session.Run(ctx, steps...)
 	return sheets, err
 }
 
@@ -166,7 +172,7 @@ func (s *sweep) remove(ctx context.Context, removals []removal) (changed []*stor
 		}
 		steps[n] = c
 	}
-	results, err := s.job.run(ctx, steps...)
+	results, err := s.session.Run(ctx, steps...)
 	for n, result := range results {
 		var numbers []int64
 		if err := result.Scan(&numbers); err != nil {

@@ -2,6 +2,7 @@ package upkeep
 
 import (
 	"context"
+	_ "embed"
 	"errors"
 	"time"
 
@@ -12,7 +13,12 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-var unfinishedScript = redisrun.NewScript(store.Lua(luaFiles, "unfinished"))
+var (
+	//go:embed lua/unfinished.lua
+	unfinishedLua string
+
+	unfinishedScript = store.NewScript(unfinishedLua)
+)
 
 // jobLease is for how long an erase or a drop is left to the process that has taken it on. It only saves work.
 const jobLease = 15 * time.Second

@@ -5,7 +5,7 @@ package upkeep
 
 import (
 	"context"
-	"embed"
+	_ "embed"
 	"sync/atomic"
 	"time"
 
@@ -16,10 +16,12 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-//go:embed lua
-var luaFiles embed.FS
+var (
+	//go:embed lua/prune.lua
+	pruneLua string
 
-var pruneScript = redisrun.NewScript(store.Lua(luaFiles, "registry", "prune"))
+	pruneScript = store.NewScript(store.RegistryLua, pruneLua)
+)
 
 // Keeper is safe for concurrent use.
 type Keeper struct {
@@ -77,8 +79,11 @@ func (k *Keeper) Prune(ctx context.Context) error {
 	}
 	var calls []redisrun.Call
 	for events := range redisrun.Split(append(found.EventNames, ident.DefaultEvent), store.RegistryLoad) {
-		c := k.RegistryCall(pruneScript, int(k.OldestStored(found).Date), events)
-		c.Args[1] = found.Policy.KeepRevision
+		c := pruneScript.Call([]string{k.Keys.Meta(), k.Keys.Events()}, int(k.OldestStored(found).Date), found.Policy.KeepRevision)
+		for _, event := range events {
+			c.Keys = append(c.Keys, k.Keys.Registry(event))
+			c.Args = append(c.Args, event)
+		}
 		calls = append(calls, c)
 	}
 	return k.Redis.RunAll(ctx, calls)

@@ -3,6 +3,7 @@ package write
 import (
 	"cmp"
 	"context"
+	_ "embed"
 	"errors"
 	"fmt"
 	"maps"
@@ -18,8 +19,13 @@ import (
 )
 
 var (
-	registerScript   = redisrun.NewGrowingScript(store.Lua(luaFiles, "proofs", "expiry", "admit", "registry", "register"))
-	noteSheetsScript = redisrun.NewGrowingScript(store.Lua(luaFiles, "proofs", "expiry", "admit", "note_sheets"))
+	//go:embed lua/register.lua
+	registerLua string
+	//go:embed lua/note_sheets.lua
+	noteSheetsLua string
+
+	registerScript   = newScript(store.RegistryLua, registerLua)
+	noteSheetsScript = newScript(noteSheetsLua)
 )
 
 type eventPage struct {
@@ -61,7 +67,7 @@ func (w *Writer) register(ctx context.Context, needed map[eventPage]store.DayRan
 	sorted := slices.SortedFunc(maps.Keys(needed), func(a, b eventPage) int { return strings.Compare(a.event, b.event) })
 	var calls []redisrun.Call
 	for some := range redisrun.Split(slices.SortedFunc(maps.Keys(sheetPages), bitpage.Page.Compare), func(bitpage.Page) redisrun.Load { return redisrun.Load{Args: 1} }) {
-		c := w.admittedCall(noteSheetsScript, bitpage.MetaLane)
+		c := w.newCall(noteSheetsScript, bitpage.MetaLane)
 		for _, page := range some {
 			c.Args = store.AppendSheetPage(c.Args, page)
 		}
@@ -71,7 +77,7 @@ func (w *Writer) register(ctx context.Context, needed map[eventPage]store.DayRan
 		return redisrun.Load{Args: 6, Bytes: 200 + 3*len(key.event), Commands: 8}
 	}
 	for some := range redisrun.Split(sorted, load) {
-		c := w.admittedCall(registerScript, bitpage.MetaLane)
+		c := w.newCall(registerScript, bitpage.MetaLane)
 		c.Keys, c.Args = append(c.Keys, s.Keys.Events()), append(c.Args, w.limits.Events)
 		var pages *int // of the event at hand
 		for i, key := range some {
@@ -85,7 +91,7 @@ func (w *Writer) register(ctx context.Context, needed map[eventPage]store.DayRan
 		calls = append(calls, c)
 	}
 	barred = map[string]error{}
-	for _, result := range w.runAdmitted(ctx, calls, slices.Repeat([]bitpage.Lane{bitpage.MetaLane}, len(calls))) {
+	for _, result := range w.run(ctx, calls, slices.Repeat([]bitpage.Lane{bitpage.MetaLane}, len(calls))) {
 		var noRoom, spoilt []string
 		var dropping string
 		if err := result.Scan(&noRoom, &spoilt, &dropping); err != nil {

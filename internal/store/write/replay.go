@@ -82,7 +82,7 @@ func (w *Writer) LimitReplayWindow(age time.Duration) {
 	since := w.store.Now().Add(-age)
 	for lane := range w.lanes {
 		memory := &w.lanes[lane]
-		receipt := memory.receipt
+		receipt := memory.session.Receipt
 		for _, point := range slices.Backward(memory.reach.checkpoints) {
 			if point.at.After(since.Add(checkpointSpacing)) {
 				receipt = point.receipt

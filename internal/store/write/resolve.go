@@ -2,6 +2,7 @@ package write
 
 import (
 	"context"
+	_ "embed"
 	"errors"
 	"maps"
 	"slices"
@@ -13,7 +14,12 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-var allocateScript = redisrun.NewGrowingScript(store.Lua(luaFiles, "proofs", "expiry", "admit", "ordinals", "allocate"))
+var (
+	//go:embed lua/allocate.lua
+	allocateLua string
+
+	allocateScript = newScript(store.OrdinalsLua, allocateLua)
+)
 
 // nameGenerationBytes bounds each of the two generations of each partition's cache.
 const nameGenerationBytes = 2 << 20
@@ -140,12 +146,12 @@ func (w *Writer) allocate(ctx context.Context, names []string, bits map[string]b
 	runs := slices.DeleteFunc(store.SplitNames(names), func(run store.NameRun) bool { return len(run.Names) == 0 })
 	calls, lanes := make([]redisrun.Call, len(runs)), make([]bitpage.Lane, len(runs))
 	for i, run := range runs {
-		c := w.admittedCall(allocateScript, run.Lane)
+		c := w.newCall(allocateScript, run.Lane)
 		c.Keys, c.Args = append(c.Keys, w.store.Keys.Ordinals(run.Lane), w.store.Keys.Reclaiming(run.Lane)), redisrun.AppendPointers(c.Args, run.Names)
 		c.ReplyBytes = len(run.Names) * store.OrdinalBytes
 		calls[i], lanes[i] = c, run.Lane
 	}
-	for i, result := range w.runAdmitted(ctx, calls, lanes) {
+	for i, result := range w.run(ctx, calls, lanes) {
 		if proof, err := runs[i].Scan(result, bits); err != nil {
 			errs[lanes[i].Partition()] = err
 		} else {

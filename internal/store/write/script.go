@@ -2,6 +2,7 @@ package write
 
 import (
 	"context"
+	_ "embed"
 	"errors"
 	"slices"
 	"strconv"
@@ -13,7 +14,12 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-var writeScript = redisrun.NewGrowingScript(store.Lua(luaFiles, "proofs", "expiry", "admit", "journal", "write"))
+var (
+	//go:embed lua/write.lua
+	writeLua string
+
+	writeScript = newScript(store.JournalLua, writeLua)
+)
 
 // From this many users on, ORing a page's bytes in costs Redis so much less
 // than BITFIELD that it is worth the traffic. SETBIT costs more, on miniredis far more.
@@ -45,27 +51,28 @@ func (w *Writer) writePages(ctx context.Context, targets []*target) {
 	var calls []redisrun.Call
 	var lanes []bitpage.Lane
 	var written [][]*target
+	var pageKeys [][]string
 	for lane := range bitpage.Lanes {
 		for operations := range redisrun.Split(byLane[lane], func(op operation) redisrun.Load { return op.load }) {
-			c, targets := w.writeCall(lane, operations)
+			c, targets, keys := w.writeCall(lane, operations)
+			pageKeys = append(pageKeys, keys)
 			calls, lanes, written = append(calls, c), append(lanes, lane), append(written, targets)
 		}
 	}
-	for i, result := range w.runAdmitted(ctx, calls, lanes) {
-		w.settle(written[i], calls[i].Keys[firstPageKey:], result)
+	for i, result := range w.run(ctx, calls, lanes) {
+		w.settle(written[i], pageKeys[i], result)
 	}
 }
 
-// firstPageKey is the number of the write script's keys that come before the pages.
-const firstPageKey = 7
-
-func (w *Writer) writeCall(lane bitpage.Lane, operations []operation) (c redisrun.Call, targets []*target) {
+func (w *Writer) writeCall(lane bitpage.Lane, operations []operation) (c redisrun.Call, targets []*target, pageKeys []string) {
 	keys := w.store.Keys
-	c = w.admittedCall(writeScript, lane)
+	c = w.newCall(writeScript, lane)
 	scratch := keys.Scratch(lane, w.process+"."+strconv.Itoa(w.scripts))
 	c.Keys = append(c.Keys, keys.PlainIndex(lane), scratch, keys.Journal(lane))
-	c.Args = append(c.Args, w.found.Policy.JournalTTL(), len(keys.Plain(store.Location{Lane: lane})))
-	if operations[0].kind == "unfolded" {
+	firstPage := len(c.Keys)
+	hasUnfolded := operations[0].kind == "unfolded"
+	c.Args = append(c.Args, w.found.Policy.JournalTTL(), len(keys.Plain(store.Location{Lane: lane})), hasUnfolded)
+	if hasUnfolded {
 		w.store.Appended.Or(1 << lane)
 	}
 	for _, op := range operations {
@@ -75,7 +82,7 @@ func (w *Writer) writeCall(lane bitpage.Lane, operations []operation) (c redisru
 			c.Upload, op.upload.Key = op.upload, scratch
 		}
 	}
-	return c, targets
+	return c, targets, c.Keys[firstPage:]
 }
 
 // nextOperation writes the first target, and those after it that get the same

@@ -74,7 +74,7 @@ func (w *Writer) sync(ctx context.Context, thorough bool, news *SyncResult) erro
 	changed := !w.inspected || noTTL != w.noTTL || found.RegistryEra != w.found.RegistryEra || found.Meta.EraseNotice != w.eraseNotice
 	if w.found.Meta.Epoch != "" && found.Meta.Epoch != w.found.Meta.Epoch {
 		news.Lost = true
-		w.lanes[bitpage.MetaLane] = laneMemory{}
+		w.forgetLane(bitpage.MetaLane)
 		clear(w.sheetPages)
 	}
 	w.checkRemovals(found)
@@ -135,7 +135,7 @@ func (w *Writer) learnEvents(ctx context.Context) error {
 func (w *Writer) inspect(ctx context.Context, all bool, news *SyncResult) error {
 	var queries []store.LaneQuery
 	for lane := range bitpage.Lanes + 1 {
-		if memory := &w.lanes[lane]; all || memory.receipt > 0 || memory.proofs.String() != "" {
+		if memory := &w.lanes[lane]; all || memory.session.Receipt > 0 || memory.proofs.String() != "" {
 			queries = append(queries, store.LaneQuery{Lane: lane, Proofs: memory.proofs, Erased: memory.erased, BusyRead: memory.busyRead, HoldErases: w.holdErases()})
 		}
 	}
@@ -155,16 +155,18 @@ func (w *Writer) inspect(ctx context.Context, all bool, news *SyncResult) error 
 			continue
 		}
 		lane, memory := queries[i].Lane, &w.lanes[queries[i].Lane]
-		if memory.lossSeen || report.Receipt < memory.receipt || (memory.epoch != "" && report.Epoch != memory.epoch) || !report.Proven {
-			news.Lost = news.Lost || memory.receipt > 0
+		if memory.session.IsBroken() || memory.epochChanged || report.Receipt < memory.session.Receipt || (memory.epoch != "" && report.Epoch != memory.epoch) || !report.Proven {
+			news.Lost = news.Lost || memory.session.Receipt > 0
 			// A lane that went with its meta is a loss that the new meta records. Recording it again would undo a restore's narrowing.
 			wentWithMeta := report.Epoch != memory.epoch && !w.found.Meta.OwnsLane(memory.epoch)
 			if !wentWithMeta && memory.reach.exceeded(report.Receipt, now) {
 				w.unrecordedLoss = now.Unix()
 			}
-			*memory = laneMemory{erased: memory.erased, pastErased: memory.pastErased}
+			erased, pastErased := memory.erased, memory.pastErased
+			w.forgetLane(lane)
+			memory.erased, memory.pastErased = erased, pastErased
 		}
-		memory.reach.confirm(memory.receipt, now)
+		memory.reach.confirm(memory.session.Receipt, now)
 		if report.Erased != memory.erased {
 			news.Erased = true
 			if !slices.Contains(memory.pastErased, report.Erased) {

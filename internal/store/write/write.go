@@ -78,7 +78,7 @@ func (w *Writer) Write(ctx context.Context, entries []buffer.Entry) (outcome Out
 			troubled[p.entry] = append(troubled[p.entry], p)
 		} else if p.entry.Backfill {
 			for _, lane := range [...]bitpage.Lane{p.page.Lane, bitpage.MetaLane} {
-				w.lanes[lane].reach.noteBackfill(w.lanes[lane].receipt, now)
+				w.lanes[lane].reach.noteBackfill(w.lanes[lane].session.Receipt, now)
 			}
 		}
 	}

@@ -4,7 +4,7 @@ package write
 
 import (
 	"context"
-	"embed"
+	_ "embed"
 	"errors"
 	"slices"
 	"strconv"
@@ -14,9 +14,6 @@ import (
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 )
-
-//go:embed lua
-var luaFiles embed.FS
 
 // Writer delivers marks for one process and remembers what it has been told
 // about each lane. Scripts check that memory before they write, so a stale one
@@ -65,7 +62,7 @@ type Writer struct {
 }
 
 type laneMemory struct {
-	receipt int64 // the highest that Redis has acknowledged
+	session *store.Session
 	epoch   string
 	erased  string
 	// pastErased is the stamps before it. A failover can bring one back, with nothing new to apply.
@@ -73,14 +70,17 @@ type laneMemory struct {
 	proofs     store.DictionaryVersions
 	names      nameCache
 	busyRead   int64 // how far the busy list has been read
-	// lossSeen is set when replies have already shown a loss.
-	lossSeen bool
-	reach    reach
+	// epochChanged is set when two replies have shown different epochs.
+	epochChanged bool
+	reach        reach
 }
 
 // New returns the writer of a process that holds no marks made before oldestMark.
 func New(s *store.Store, limits Limits, oldestMark time.Time) *Writer {
 	w := &Writer{store: s, limits: limits, process: store.NewToken(), oldestMark: oldestMark, busy: map[dayOf]bool{}, sheetPages: map[bitpage.Page]bool{}}
+	for lane := range bitpage.Lanes + 1 {
+		w.forgetLane(lane)
+	}
 	w.forgetRegistry()
 	return w
 }
@@ -90,52 +90,59 @@ func (w *Writer) forgetRegistry() {
 	w.registeredSince = time.Now()
 }
 
-// admittedCall starts the call of a script that opens with admit().
-func (w *Writer) admittedCall(script *redisrun.Script, lane bitpage.Lane) redisrun.Call {
-	memory, keys := &w.lanes[lane], w.store.Keys
-	w.scripts++
-	token := w.found.Meta.Epoch + "." + w.process + "." + strconv.Itoa(w.scripts)
-	return script.Call(
-		[]string{keys.State(lane), keys.Receipt(lane, w.process), keys.Names(lane), keys.Expiry(lane)},
-		memory.receipt, memory.epoch, memory.erased, memory.proofs.String(), token, int(store.ReceiptTTL.Seconds()))
+// forgetLane starts a lane's session again, knowing nothing.
+func (w *Writer) forgetLane(lane bitpage.Lane) {
+	w.lanes[lane] = laneMemory{session: w.store.NewSession(lane, w.process, store.ReceiptTTL)}
 }
 
-// runAdmitted runs calls from admittedCall, one lane given for each, and notes
-// their receipts. The replies that it returns start after those.
-func (w *Writer) runAdmitted(ctx context.Context, calls []redisrun.Call, lanes []bitpage.Lane) []redisrun.Result {
-	type receipt struct {
-		lane   bitpage.Lane
-		number int64
+//go:embed lua/admit.lua
+var openingLua string
+
+// newScript returns a script that begins with openWriter.
+func newScript(sources ...string) *redisrun.Script {
+	opening := []string{store.VersionsLua, store.ExpiryLua, store.SessionLua, openingLua}
+	return store.NewGrowingScript(append(opening, sources...)...)
+}
+
+// newCall starts the call of a script from newScript.
+func (w *Writer) newCall(script *redisrun.Script, lane bitpage.Lane) redisrun.Call {
+	memory := &w.lanes[lane]
+	if memory.epoch == "" {
+		memory.session.SetGuards(store.GuardEraseVersion(memory.erased))
+	} else {
+		memory.session.SetGuards(store.GuardEraseVersion(memory.erased), store.GuardEpoch(memory.epoch))
 	}
-	seen := map[receipt]bool{}
-	results := w.store.Redis.Run(ctx, calls...)
-	for i := range results {
-		var admitted redisrun.Reply
-		var number int64
+	w.scripts++
+	token := w.found.Meta.Epoch + "." + w.process + "." + strconv.Itoa(w.scripts)
+	return memory.session.Call(script, []string{w.store.Keys.Names(lane)}, memory.proofs.String(), token)
+}
+
+// run runs calls from newCall, one lane given for each. The replies that it returns start after the receipt and the epoch.
+func (w *Writer) run(ctx context.Context, calls []redisrun.Call, lanes []bitpage.Lane) []redisrun.Result {
+	sessions := make([]*store.Session, len(lanes))
+	for i, lane := range lanes {
+		sessions[i] = w.lanes[lane].session
+	}
+	results := w.store.RunInSessions(ctx, sessions, calls)
+	for i, lane := range lanes {
 		var epoch string
-		err := results[i].Scan(&admitted)
-		if err == nil {
-			err = admitted.Scan(&number, &epoch)
-		}
-		if results[i].Err = err; err != nil {
+		if err := results[i].Take(&epoch); err != nil {
+			results[i].Err = err
 			// The lane may be one that Sync passes over as unused.
 			w.inspected = w.inspected && redisrun.CauseOf(err) != redisrun.Stale
 			continue
 		}
-		results[i].Reply = results[i].Reply[1:]
-		memory := &w.lanes[lanes[i]]
-		// A receipt handed out twice means a failover in the middle of the pipeline.
-		if seen[receipt{lanes[i], number}] || (memory.epoch != "" && memory.epoch != epoch) {
-			memory.lossSeen = true
+		memory := &w.lanes[lane]
+		if memory.epoch != "" && memory.epoch != epoch {
+			memory.epochChanged = true
 		}
-		seen[receipt{lanes[i], number}] = true
-		memory.receipt, memory.epoch = max(memory.receipt, number), epoch
+		memory.epoch = epoch
 		if len(memory.proofs) > 1 { // every proof was checked in one script, so checking the newest is enough
 			memory.proofs = store.DictionaryVersions{slices.MaxFunc(memory.proofs, store.ByCount)}
 		}
 	}
-	for i := range results {
-		if w.lanes[lanes[i]].lossSeen {
+	for i, lane := range lanes {
+		if w.lanes[lane].epochChanged {
 			results[i] = redisrun.Result{Err: redisrun.Fail(redisrun.Stale, errors.New("a failover split the pipeline"))}
 		}
 	}

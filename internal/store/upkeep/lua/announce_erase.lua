@@ -1,5 +1,6 @@
 -- Announces an erase.
--- KEYS: 1 meta.
--- ARGV: 1 a token.
-announceRemoval(ARGV[1])
+local metaKey = takeKeys(1)
+local token = takeArgs(1)
+
+announceRemoval(metaKey, token)
 return {}

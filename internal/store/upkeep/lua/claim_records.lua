@@ -1,26 +1,35 @@
 -- Trims a lane's journal, and leases its unfolded records to one process. The
 -- lease only saves work: a failover can keep it and lose the records.
--- KEYS: 1 lane state, 2 the journal, 3 the users being erased.
--- ARGV: 1 now, 2 is '1' to ignore the lease, 3 the most bytes to return.
--- Returns {head, its tag, fold mark, erase stamp, {users being erased}, 1 if there is work, {records},
+-- Returns {head, its tag, fold mark, erase version, {users being erased}, 1 if there is work, {records},
 -- the retention's revision}.
-local LEASE_SECONDS, TRIM_SECONDS = 4, 90
-local state, own = journalState(), call('HMGET', KEYS[1], 'erased', 'lease', 'trim', 'keep_revision')
+local stateKey, journalKey, erasingKey = takeKeys(3)
+local now, ignoresLease, mostBytes = takeArgs(3)
 
--- What is older than the head at the last trim goes at the next.
-local trimTo, trimmedAt = string.match(own[3] or '0 0', '(%d+) (%d+)')
-if state.head > 0 and ARGV[1] - trimmedAt >= TRIM_SECONDS then
-  local removed = call('ZREMRANGEBYSCORE', KEYS[2], '-inf', digits(math.min(tonumber(trimTo), state.folded)))
-  if removed > 0 or tonumber(trimTo) ~= state.head then call('HSET', KEYS[1], 'trim', digits(state.head) .. ' ' .. ARGV[1]) end
-end
+local LEASE_MILLISECONDS, TRIM_SECONDS = 4000, 90
+local journal = openJournal(stateKey, journalKey)
+local eraseVersion, leasedAt, lastTrim, keepRevision =
+  unpack(call('HMGET', stateKey, 'erased', 'lease', 'trim', 'keep_revision'))
 
-local reply = {state.head, state.last, state.folded, own[1] or '', call('SMEMBERS', KEYS[3]), 0, {}, tonumber(own[4] or 0)}
-if state.folded < state.head then
-  local time = redis.call('TIME')
-  local now = time[1] * 1000 + math.floor(time[2] / 1000)
-  if ARGV[2] == '1' or math.abs(now - tonumber(own[2] or 0)) >= LEASE_SECONDS * 1000 then
-    call('HSET', KEYS[1], 'lease', digits(now))
-    reply[6], reply[7] = 1, recordsAfter(KEYS[2], digits(state.folded), ARGV[3])
+-- Each trim removes what was older than the head at the trim before.
+local trimTo, trimmedAt = string.match(lastTrim or '0 0', '(%d+) (%d+)')
+if journal.head > 0 and now - trimmedAt >= TRIM_SECONDS then
+  local removed = call('ZREMRANGEBYSCORE', journalKey, '-inf', digits(math.min(tonumber(trimTo), journal.folded)))
+  if removed > 0 or tonumber(trimTo) ~= journal.head then
+    call('HSET', stateKey, 'trim', digits(journal.head) .. ' ' .. now)
   end
 end
-return reply
+
+local erasing = call('SMEMBERS', erasingKey)
+local isGranted, records = false, {}
+if journal.folded < journal.head then
+  local redisNow = nowInMilliseconds()
+  isGranted = ignoresLease == '1' or math.abs(redisNow - tonumber(leasedAt or 0)) >= LEASE_MILLISECONDS
+  if isGranted then
+    call('HSET', stateKey, 'lease', digits(redisNow))
+    records = recordsAfter(journalKey, digits(journal.folded), mostBytes)
+  end
+end
+return {
+  journal.head, journal.last, journal.folded, eraseVersion or '', erasing,
+  isGranted and 1 or 0, records, tonumber(keepRevision or 0),
+}

@@ -1,38 +1,51 @@
--- Takes users out of pages. Returns {the numbers of the pages whose packed key or sheet had changed}.
--- KEYS: 4 a set of users being erased, then for each page its packed and plain keys, or its sheet.
--- ARGV: 6 the members that the set must still have, a line each, then for each page the header
---       as it was read, the new value or '' to leave it, and the
---       offsets to clear in its plain key, in three bytes each, or '-' for a sheet.
-function steps.clear()
-  for member in string.gmatch(ARGV[6], '[^\n]+') do
-    if call('SISMEMBER', KEYS[4], member) == 0 then return redis.error_reply(STALE) end
+-- The steps that take users, or whole keys, out of pages.
+local job = openJob()
+local steps = {}
+
+-- Clears the offsets, of three bytes each, in a plain key. It neither creates nor grows the key.
+local function clearBits(plainKey, offsets)
+  for at = 1, #offsets, 3 do
+    local high, middle, low = string.byte(offsets, at, at + 2)
+    local offset = string.format('%d', high * 65536 + middle * 256 + low)
+    if call('GETBIT', plainKey, offset) == 1 then call('SETBIT', plainKey, offset, '0') end
   end
-  noteUnlistedChange()
-  local changed, key = {}, 5
-  for arg = 7, #ARGV, 3 do
-    local packed, offsets = KEYS[key], ARGV[arg + 2]
-    local plain = offsets ~= '-' and KEYS[key + 1]
-    key = key + (plain and 2 or 1)
-    for at = 1, plain and #offsets or 0, 3 do
-      local high, middle, low = string.byte(offsets, at, at + 2)
-      local offset = digits(high * 65536 + middle * 256 + low)
-      if call('GETBIT', plain, offset) == 1 then call('SETBIT', plain, offset, '0') end
+end
+
+-- Takes users out of pages. Returns {the numbers of the pages whose packed key or sheet had changed}.
+function steps.clear()
+  local erasingKey = takeKeys(1)
+  local stillErasing = takeArgs(1) -- the members that the set must still have, a line each
+  for member in string.gmatch(stillErasing, '[^\n]+') do
+    if call('SISMEMBER', erasingKey, member) == 0 then return redis.error_reply(STALE) end
+  end
+  job.noteUnlistedChange()
+
+  local changed, number = {}, 0
+  while argsLeft() > 0 do
+    local packedKey = takeKeys(1)
+    -- A value of '' leaves the packed key as it is. The offsets are '-' for a sheet, which has no plain key.
+    local expectedHeader, value, offsets = takeArgs(3)
+    if offsets ~= '-' then
+      local plainKey = takeKeys(1)
+      clearBits(plainKey, offsets)
     end
-    if call('GETRANGE', packed, 0, HEADER_END) ~= ARGV[arg] then
-      changed[#changed + 1] = (arg - 7) / 3
-    elseif ARGV[arg + 1] ~= '' then
-      call('SET', packed, ARGV[arg + 1], 'KEEPTTL')
+    if call('GETRANGE', packedKey, 0, HEADER_END) ~= expectedHeader then
+      changed[#changed + 1] = number
+    elseif value ~= '' then
+      call('SET', packedKey, value, 'KEEPTTL')
     end
+    number = number + 1
   end
   return {changed}
 end
 
--- Deletes all the step's keys.
+-- Deletes keys.
 function steps.delete()
-  noteUnlistedChange()
-  for i = 4, #KEYS do
-    call('DEL', KEYS[i])
+  local keys = takeKeyList(keysLeft())
+  job.noteUnlistedChange()
+  for _, key in ipairs(keys) do
+    call('DEL', key)
   end
 end
 
-return runStep()
+return job.run(steps)

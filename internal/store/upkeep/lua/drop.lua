@@ -1,64 +1,68 @@
 -- The steps of dropping an event. One drop runs at a time. Drops are numbered, so
 -- that a lane goes through each only once, however many processes help and however late.
--- ARGV: 6 the drop's number, 7 the event, then the step's own.
-local NUMBER, EVENT = ARGV[6], ARGV[7]
+local job = openJob()
+local number, event = takeArgs(2)
+
+local stateKey = job.stateKey
+local steps = {}
 
 local function latestDrop()
-  return tonumber(call('HGET', KEYS[1], 'dropped') or 0)
+  return tonumber(call('HGET', stateKey, 'dropped') or 0)
 end
 
 -- In the meta. Starts a drop with at least that number, unless one is under way. From here
 -- on no writer can register the event. Returns {'NUMBER EVENT' of the drop, 1 if this job started it}.
 function steps.claim()
-  local current = call('HGET', KEYS[1], 'dropping')
+  local current = call('HGET', stateKey, 'dropping')
   -- The step runs again if its reply was lost, and must then know its own drop.
-  if current then return {current, call('HGET', KEYS[1], 'dropper') == TOKEN and 1 or 0} end
-  local time = redis.call('TIME')
-  current = string.format('%.0f ', math.max(time[1] * 1000000 + time[2], latestDrop() + 1, tonumber(NUMBER))) .. EVENT
-  call('HSET', KEYS[1], 'dropping', current, 'dropper', TOKEN)
+  if current then return {current, call('HGET', stateKey, 'dropper') == job.token and 1 or 0} end
+  current = digits(math.max(nowInMicroseconds(), latestDrop() + 1, tonumber(number))) .. ' ' .. event
+  call('HSET', stateKey, 'dropping', current, 'dropper', job.token)
   return {current, 1}
 end
 
 -- In a lane. Logs the drop, unless that has been done. Returns {the lane's state}.
--- KEYS: 4 erase log.
--- ARGV: 8 the member of the log, 9 seconds to keep the log.
 function steps.begin()
-  if latestDrop() < tonumber(NUMBER) then
-    logErasures(KEYS[4], ARGV[9], {ARGV[8]})
-    call('HSET', KEYS[1], 'dropped', NUMBER, 'dropping', NUMBER)
+  local logKey = takeKeys(1)
+  local logMember, logTTL = takeArgs(2)
+  if latestDrop() < tonumber(number) then
+    job.logErasures(logKey, logTTL, {logMember})
+    call('HSET', stateKey, 'dropped', number, 'dropping', number)
   end
-  return {table.concat(call('HGETALL', KEYS[1]), '\0')}
+  return {table.concat(call('HGETALL', stateKey), '\0')}
 end
 
 -- In a lane, once it has been swept.
--- KEYS: 4 the journal.
--- ARGV: 8 the journal's head when the sweep began, 9 is '1' if it met a damaged key.
 function steps.finish()
-  local refusal = trimThrough(KEYS[4], ARGV[8])
+  local journalKey = takeKeys(1)
+  local headBeforeSweep, metDamage = takeArgs(2)
+  local refusal = job.trimThrough(journalKey, headBeforeSweep)
   if refusal then return refusal end
-  call('HDEL', KEYS[1], 'dropping', 'drop_failed')
-  if ARGV[9] == '1' then call('HSET', KEYS[1], 'drop_failed', NUMBER) end
+  call('HDEL', stateKey, 'dropping', 'drop_failed')
+  if metDamage == '1' then call('HSET', stateKey, 'drop_failed', number) end
 end
 
--- In the meta, once every lane has finished. The new stamp keeps a writer that
+-- In the meta, once every lane has finished. The new erase version keeps a writer that
 -- has not read the lanes' logs from registering the event for marks that are void.
--- KEYS: 4 events, 5 the event's registry key.
--- ARGV: 8 is '1' if no page has the event any more.
 function steps.release()
-  if call('HGET', KEYS[1], 'dropping') ~= NUMBER .. ' ' .. EVENT then
-    return (latestDrop() < tonumber(NUMBER) or call('HGET', KEYS[1], 'drop_failed') == NUMBER) and redis.error_reply(STALE) or nil
+  local eventsKey, pagesKey = takeKeys(2)
+  local isSweptClean = takeArgs(1)
+  if call('HGET', stateKey, 'dropping') ~= number .. ' ' .. event then
+    local isDone = latestDrop() >= tonumber(number) and call('HGET', stateKey, 'drop_failed') ~= number
+    if isDone then return nil end
+    return redis.error_reply(STALE)
   end
-  call('HDEL', KEYS[1], 'dropping', 'dropper', 'drop_failed')
-  if ARGV[8] == '1' then
-    call('DEL', KEYS[5])
-    noteUse(KEYS[4], KEYS[5], EVENT)
-    call('HDEL', KEYS[1], 'damaged:pages:' .. EVENT)
+  call('HDEL', stateKey, 'dropping', 'dropper', 'drop_failed')
+  if isSweptClean == '1' then
+    call('DEL', pagesKey)
+    openRegistry(stateKey, eventsKey).noteUse(pagesKey, event)
+    call('HDEL', stateKey, 'damaged:pages:' .. event)
   else
-    call('HSET', KEYS[1], 'drop_failed', NUMBER)
+    call('HSET', stateKey, 'drop_failed', number)
   end
-  advanceEraseStamp()
-  call('HSET', KEYS[1], 'dropped', NUMBER)
-  announceRemoval(TOKEN)
+  advanceEraseVersion(stateKey)
+  call('HSET', stateKey, 'dropped', number)
+  announceRemoval(stateKey, job.token)
 end
 
-return runStep()
+return job.run(steps)

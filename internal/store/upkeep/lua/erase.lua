@@ -1,66 +1,79 @@
 -- The steps of erasing users from their lane.
--- KEYS: 4 the users being erased everywhere, 5 those being erased from one event, then the step's own.
--- ARGV: 6 the event, or '' for all, then the step's own.
-local EVERYWHERE, FROM_EVENTS, EVENT = KEYS[4], KEYS[5], ARGV[6]
+local job = openJob()
+-- These sets hold the users who are being erased from all events, and those being erased from one.
+local everywhereKey, fromEventsKey = takeKeys(2)
+local event = takeArgs(1) -- '' for all
 
+local stateKey = job.stateKey
+local steps = {}
+
+-- Returns the set and the member that stand for a user's unfinished erase.
 local function entryOf(user)
-  if EVENT == '' then return EVERYWHERE, user end
-  return FROM_EVENTS, user .. ':' .. EVENT
+  if event == '' then return everywhereKey, user end
+  return fromEventsKey, user .. ':' .. event
 end
 
 local function noneLeft()
-  return call('SCARD', EVERYWHERE) + call('SCARD', FROM_EVENTS) == 0
+  return call('SCARD', everywhereKey) + call('SCARD', fromEventsKey) == 0
 end
 
 local function takeLease()
-  if not noneLeft() then call('HSET', KEYS[1], 'erasing_at', redis.call('TIME')[1]) end
+  if not noneLeft() then call('HSET', stateKey, 'erasing_at', nowInSeconds()) end
 end
 
 -- Logs the erases, and sets the users aside, where any process can finish the job.
 -- An unused lane has no job to finish.
 -- Returns {for each ID, the small ID or ordinal, or -1}.
--- KEYS: 6 erase log, 7 ordinals.
--- ARGV: 7 is '1' if the IDs are small, 8 seconds to keep the log, then (member of the log, ID)...
 function steps.begin()
-  local small, members, users = ARGV[7] == '1', {}, {}
-  if not small and lacksOrdinals(KEYS[7]) then return redis.error_reply(STALE) end
-  local isFirst = noneLeft()
-  local setsAside = not small or call('HGET', KEYS[1], 'epoch')
-  for arg = 9, #ARGV, 2 do
-    members[#members + 1] = ARGV[arg]
+  local logKey, ordinalsKey = takeKeys(2)
+  local hasSmallIDs, logTTL = takeArgs(2)
+  hasSmallIDs = hasSmallIDs == '1'
+  local logMembers, ids = {}, {}
+  while argsLeft() > 0 do
+    local logMember, id = takeArgs(2)
+    logMembers[#logMembers + 1] = logMember
+    ids[#ids + 1] = id
   end
-  logErasures(KEYS[6], ARGV[8], members)
-  for arg = 10, #ARGV, 2 do
-    local user = small and ARGV[arg] or call('HGET', KEYS[7], ARGV[arg])
-    users[#users + 1] = tonumber(user or -1)
+
+  if not hasSmallIDs and lacksOrdinals(stateKey, ordinalsKey) then return redis.error_reply(STALE) end
+  local isFirst = noneLeft()
+  local setsAside = not hasSmallIDs or call('HGET', stateKey, 'epoch')
+  job.logErasures(logKey, logTTL, logMembers)
+  local users = {}
+  for i, id in ipairs(ids) do
+    local user = hasSmallIDs and id or call('HGET', ordinalsKey, id)
+    users[i] = tonumber(user or -1)
     if user then
       if setsAside then call('SADD', entryOf(user)) end
-      if not small and EVENT == '' then call('HDEL', KEYS[7], ARGV[arg]) end
+      if not hasSmallIDs and event == '' then call('HDEL', ordinalsKey, id) end
     end
   end
   if isFirst then takeLease() end -- or else a stream of erases would keep an abandoned one waiting
-  if not small then noteIfEmptied(KEYS[7]) end
+  if not hasSmallIDs then noteIfEmptied(stateKey, ordinalsKey) end
   return {users}
 end
 
 -- Returns {the journal's head, {the users being erased everywhere}, {those being erased from one event}}.
--- ARGV: 7 is '1' to finish them all.
 function steps.list()
-  if ARGV[7] == '1' then takeLease() end
-  return {tonumber(call('HGET', KEYS[1], 'head') or 0), call('SMEMBERS', EVERYWHERE), call('SMEMBERS', FROM_EVENTS)}
+  local willFinishAll = takeArgs(1)
+  if willFinishAll == '1' then takeLease() end
+  local head = tonumber(call('HGET', stateKey, 'head') or 0)
+  return {head, call('SMEMBERS', everywhereKey), call('SMEMBERS', fromEventsKey)}
 end
 
--- Ends the jobs of users whom no page has any more.
--- KEYS: 6 the journal, 7 names.
--- ARGV: 7 the journal's head when the sweep began, then the users.
+-- Ends the erases of users whom no page has any more.
 function steps.finish()
-  local refusal = trimThrough(KEYS[6], ARGV[7])
+  local journalKey, namesKey = takeKeys(2)
+  local headBeforeSweep = takeArgs(1)
+  local users = takeArgList(argsLeft())
+
+  local refusal = job.trimThrough(journalKey, headBeforeSweep)
   if refusal then return refusal end
-  for arg = 8, #ARGV do
-    if EVENT == '' then takeName(KEYS[7], ARGV[arg]) end
-    call('SREM', entryOf(ARGV[arg]))
+  for _, user in ipairs(users) do
+    if event == '' then removeName(namesKey, user) end
+    call('SREM', entryOf(user))
   end
-  if noneLeft() then call('HDEL', KEYS[1], 'erasing_at') end
+  if noneLeft() then call('HDEL', stateKey, 'erasing_at') end
 end
 
-return runStep()
+return job.run(steps)

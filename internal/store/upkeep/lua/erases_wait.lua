@@ -1,5 +1,6 @@
--- Tells an erase how long to wait for writers that keep finding the lane's erase stamp changed.
--- KEYS: 1 lane state.
+-- Tells an erase how long to wait for writers that keep finding the lane's erase version changed.
 -- Returns {milliseconds, which are negative if nobody has asked}.
-local time = redis.call('TIME')
-return {tonumber(call('HGET', KEYS[1], 'erases_wait') or 0) - time[1] * 1000 - math.floor(time[2] / 1000)}
+local stateKey = takeKeys(1)
+
+local now = nowInMilliseconds()
+return {tonumber(call('HGET', stateKey, 'erases_wait') or 0) - now}

@@ -1,48 +1,63 @@
--- One script of a fold: some of its sheets, or its end.
--- KEYS: 1 lane state, 2 this fold's receipt, 3 the journal, 4 the busy list, 5 the expiry list, then sheets.
--- ARGV: 1 how many scripts came before, 2 the fold mark and 3 the erase stamp as they
---       were read, 4 the end and 5 the tag of the last record, 6 the step, then its own:
---   sheets  (expected-header value ttl)...    an empty value only checks the sheet
---   busy    member...
---   park    changes token ttl    logs again what a damaged sheet cannot take
---   finish
--- Each script counts only if it did all its work, so the last one moves the
--- fold mark only if every sheet was written, and no failover has undone one.
-local state = journalState()
-if tonumber(call('GET', KEYS[2]) or 0) ~= tonumber(ARGV[1]) or state.folded ~= tonumber(ARGV[2])
-  or (call('HGET', KEYS[1], 'erased') or '') ~= ARGV[3] then
+-- One script of a fold: some of its sheets, or its end. Its session guards the erase version.
+--
+-- A script is counted only if it did all its work, and runs only if exactly those before it were counted. So
+-- the last one moves the fold mark only if every sheet was written, and no failover has undone one.
+local session = openSession()
+local journalKey, busyKey = takeKeys(2)
+-- The fold takes the records from foldMark to endOffset. The last of them has endTag.
+local foldMark, endOffset, endTag, isFirstScript, stepName = takeArgs(5)
+
+local stateKey, expiry = session.stateKey, session.expiry
+local journal = openJournal(stateKey, journalKey)
+if not session.isCurrent or session.ahead > 0 or journal.folded ~= tonumber(foldMark) then
   return redis.error_reply(STALE)
 end
 -- The receipt shows that later scripts see the same records as the first.
-if ARGV[1] == '0' and ARGV[5] ~= state.last then
-  local record = call('ZRANGEBYSCORE', KEYS[3], ARGV[4], ARGV[4])[1] or ''
-  if string.match(record, '^%d+ %x* (%x+)\n') ~= ARGV[5] then return redis.error_reply(STALE) end
+if isFirstScript == '1' and endTag ~= journal.last then
+  local record = call('ZRANGEBYSCORE', journalKey, endOffset, endOffset)[1] or ''
+  if string.match(record, '^%d+ %x* (%x+)\n') ~= endTag then return redis.error_reply(STALE) end
 end
 
-local step, expiry = ARGV[6], openExpiry(KEYS[5])
-if step == 'sheets' then
-  for i = 6, #KEYS do
-    local arg = 7 + 3 * (i - 6)
-    if try('GETRANGE', KEYS[i], '0', HEADER_END) ~= ARGV[arg] then return redis.error_reply(STALE) end
-    if ARGV[arg + 1] ~= '' then expiry.set(KEYS[i], ARGV[arg + 1], ARGV[arg + 2]) end
+local steps = {}
+
+-- Replaces sheets that still have the header that was read. An empty value only checks the sheet.
+function steps.sheets()
+  while keysLeft() > 0 do
+    local sheetKey = takeKeys(1)
+    local expectedHeader, value, ttl = takeArgs(3)
+    if try('GETRANGE', sheetKey, '0', HEADER_END) ~= expectedHeader then return redis.error_reply(STALE) end
+    if value ~= '' then expiry.set(sheetKey, value, ttl) end
   end
-elseif step == 'busy' then
-  local KEPT_PAGES, BUSY_TTL = 2000, 2 * 86400
-  local listed = tonumber(call('HGET', KEYS[1], 'busy') or 0)
-  for arg = 7, #ARGV do
-    listed = listed + 1
-    try('ZADD', KEYS[4], digits(listed), ARGV[arg]) -- a spoilt list only keeps pages in sheets
-  end
-  try('ZREMRANGEBYSCORE', KEYS[4], '-inf', digits(listed - KEPT_PAGES))
-  expiry.expire(KEYS[4], BUSY_TTL)
-  call('HSET', KEYS[1], 'busy', digits(listed))
-elseif step == 'park' then
-  append(KEYS[3], state, newTag(ARGV[8]), ARGV[7], true)
-  expiry.expire(KEYS[3], ARGV[9])
-else
-  call('HSET', KEYS[1], 'folded', ARGV[4])
-  call('DEL', KEYS[2])
-  return {}
+  session.count()
 end
-expiry.set(KEYS[2], digits(ARGV[1] + 1), 600)
-return {}
+
+-- Adds members to the list of busy pages.
+function steps.busy()
+  local KEPT_PAGES, BUSY_TTL = 2000, 2 * 86400
+  local members = takeArgList(argsLeft())
+  local listed = tonumber(call('HGET', stateKey, 'busy') or 0)
+  for _, member in ipairs(members) do
+    listed = listed + 1
+    try('ZADD', busyKey, digits(listed), member) -- a spoilt list only keeps pages in sheets
+  end
+  try('ZREMRANGEBYSCORE', busyKey, '-inf', digits(listed - KEPT_PAGES))
+  expiry.expire(busyKey, BUSY_TTL)
+  call('HSET', stateKey, 'busy', digits(listed))
+  session.count()
+end
+
+-- Logs again what a damaged sheet cannot take.
+function steps.park()
+  local changes, token, journalTTL = takeArgs(3)
+  appendRecord(journal, newTag(token), changes, true)
+  expiry.expire(journalKey, journalTTL)
+  session.count()
+end
+
+-- Moves the fold mark, and ends the session.
+function steps.finish()
+  call('HSET', stateKey, 'folded', endOffset)
+  call('DEL', session.receiptKey)
+end
+
+return steps[stepName]() or {}

@@ -1,37 +1,44 @@
--- The steps of bringing a lane in line with a revision of the retention. See job.lua.
+-- The steps of bringing a lane in line with a revision of the retention.
+local job = openJob()
+local stateKey, expiry = job.stateKey, job.expiry
+local steps = {}
 
--- Copies the record here. The erase stamp stops writers and folds until they have read it.
--- KEYS: 4 erase log, 5 the journal, 6 the index of plain pages.
--- ARGV: 6 the revision, 7 the TTL of those three keys, then the record's fields and values.
+-- Copies the revision to the lane. The new erase version stops writers and folds until they have read it.
 function steps.fence()
-  local state = call('HMGET', KEYS[1], 'keep_revision', 'epoch')
-  if tonumber(state[1] or 0) > tonumber(ARGV[6]) then return redis.error_reply(STALE) end
-  if state[1] == ARGV[6] then return end
-  call('HSET', KEYS[1], 'log_ttl', ARGV[7], unpack(ARGV, 8))
-  local stamp = advanceEraseStamp()
-  if state[2] then noteUnlistedChange() end -- pages may have been discarded
-  try('ZREMRANGEBYSCORE', KEYS[4], '-inf', string.format('%.0f', stamp - ARGV[7] * 1000000))
-  for i = 4, 6 do
-    expiry.expire(KEYS[i], ARGV[7])
-  end
+  local logKey, journalKey, indexKey = takeKeys(3)
+  local revision, ttl = takeArgs(2) -- the TTL is that of those three keys
+  local fieldsAndValues = takeArgList(argsLeft())
+
+  local laneRevision, epoch = unpack(call('HMGET', stateKey, 'keep_revision', 'epoch'))
+  if tonumber(laneRevision or 0) > tonumber(revision) then return redis.error_reply(STALE) end
+  if laneRevision == revision then return end
+  call('HSET', stateKey, 'log_ttl', ttl, unpack(fieldsAndValues))
+  local eraseVersion = advanceEraseVersion(stateKey)
+  if epoch then job.noteUnlistedChange() end -- pages may have been discarded
+  try('ZREMRANGEBYSCORE', logKey, '-inf', digits(eraseVersion - ttl * 1000000))
+  expiry.expire(logKey, ttl)
+  expiry.expire(journalKey, ttl)
+  expiry.expire(indexKey, ttl)
 end
 
--- Returns {the numbers of the places that have a key}.
--- KEYS: from 4, for each place its packed and plain keys, or its sheet.
--- ARGV: from 6, for each place its TTL, and '1' if it has a plain key.
+-- Sets the TTLs that are wrong. Each page has a packed and a plain key, and a sheet has one key.
+-- Returns {the numbers of the pages and sheets that exist}.
 local function retime(isWrong)
-  local existing, key = {}, 4
-  for arg = 6, #ARGV, 2 do
-    local wanted, exists = tonumber(ARGV[arg]), false
-    for _ = 0, tonumber(ARGV[arg + 1]) do
-      local ttl = redis.call('TTL', KEYS[key])
+  local existing, number = {}, 0
+  while argsLeft() > 0 do
+    local wantedTTL, hasPlainKey = takeArgs(2)
+    local exists = false
+    for _ = 1, hasPlainKey == '1' and 2 or 1 do
+      local key = takeKeys(1)
+      local ttl = redis.call('TTL', key)
       if ttl ~= -2 then
         exists = true
-        if ttl == -1 or isWrong(ttl, wanted) then expiry.expire(KEYS[key], ARGV[arg]) end -- which deletes at 0 or less
+        -- A wanted TTL of 0 or less deletes the key.
+        if ttl == -1 or isWrong(ttl, tonumber(wantedTTL)) then expiry.expire(key, wantedTTL) end
       end
-      key = key + 1
     end
-    if exists then existing[#existing + 1] = (arg - 6) / 2 end
+    if exists then existing[#existing + 1] = number end
+    number = number + 1
   end
   return {existing}
 end
@@ -44,4 +51,4 @@ function steps.shorten()
   return retime(function(ttl, wanted) return ttl > wanted end)
 end
 
-return runStep()
+return job.run(steps)

@@ -1,15 +1,21 @@
 -- Notes which members of the erase log had no marks. A set that has grown too large starts again.
--- KEYS: 1 the set of them.
--- ARGV: 1 its seconds to live, 2 the most members, then (member of the log, '1' if it had none)...
-local set, seconds, mostMembers = KEYS[1], ARGV[1], tonumber(ARGV[2])
-if call('SCARD', set) >= mostMembers then call('DEL', set) end
-local added = 0
-for arg = 3, #ARGV, 2 do
-  if ARGV[arg + 1] == '1' then added = added + call('SADD', set, ARGV[arg]) end
+-- Returns {how many were added}.
+local setKey = takeKeys(1)
+local ttl, mostMembers = takeArgs(2)
+
+if call('SCARD', setKey) >= tonumber(mostMembers) then call('DEL', setKey) end
+local added, marked = 0, {}
+while argsLeft() > 0 do
+  local logMember, hadNoMarks = takeArgs(2)
+  if hadNoMarks == '1' then
+    added = added + call('SADD', setKey, logMember)
+  else
+    marked[#marked + 1] = logMember
+  end
 end
--- After the additions, since a full Redis refuses only a script whose first write adds.
-for arg = 3, #ARGV, 2 do
-  if ARGV[arg + 1] ~= '1' then call('SREM', set, ARGV[arg]) end
+-- These come after the additions, since a full Redis refuses only a script whose first write adds.
+for _, logMember in ipairs(marked) do
+  call('SREM', setKey, logMember)
 end
-if added > 0 then call('EXPIRE', set, seconds) end
+if added > 0 then call('EXPIRE', setKey, ttl) end
 return {added}

@@ -1,21 +1,24 @@
--- Removes registry entries whose last page has expired.
--- KEYS: 1 meta, 2 events, then the registry key of each event.
--- ARGV: 1 the oldest day that may still have pages, 2 the revision of the retention
---       that says so, then the events' names.
-if (call('HGET', KEYS[1], 'keep_revision') or '0') ~= ARGV[2] then return {} end
+-- Removes registry entries whose last page has expired, unless the retention has been revised since it was read.
+local metaKey, eventsKey = takeKeys(2)
+local oldestKeptDay, keepRevision = takeArgs(2)
 
-local function prune(key, event)
-  local pages = try('HGETALL', key)
+if (call('HGET', metaKey, 'keep_revision') or '0') ~= keepRevision then return {} end
+local registry = openRegistry(metaKey, eventsKey)
+
+local function prune(pagesKey, event)
+  local pages = try('HGETALL', pagesKey)
   if failed(pages) then return end -- for the flushes and queries that need it to report
-  audit(KEYS[2], event, #pages)
+  registry.audit(event, #pages)
   for at = 1, #pages, 2 do
-    local _, last = parseDays(pages[at + 1])
-    if last and tonumber(last) < tonumber(ARGV[1]) then call('HDEL', key, pages[at]) end
+    local _, lastDay = parseDays(pages[at + 1])
+    if lastDay and tonumber(lastDay) < tonumber(oldestKeptDay) then call('HDEL', pagesKey, pages[at]) end
   end
-  if #pages > 0 then noteUse(KEYS[2], key, event) end
+  if #pages > 0 then registry.noteUse(pagesKey, event) end
 end
 
-for i = 3, #KEYS do
-  prune(KEYS[i], ARGV[i])
+while keysLeft() > 0 do
+  local pagesKey = takeKeys(1)
+  local event = takeArgs(1)
+  prune(pagesKey, event)
 end
 return {}

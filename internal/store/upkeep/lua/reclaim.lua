@@ -1,47 +1,50 @@
 -- The steps of reclaiming the names of one lane.
--- KEYS: 4 the marked ordinals, then the step's own.
-local MARKED = KEYS[4]
+local job = openJob()
+local markedKey, namesKey, ordinalsKey = takeKeys(3)
+local ordinals = takeArgList(argsLeft())
+
+local stateKey = job.stateKey
+local steps = {}
 
 -- Stops any other reclaim, whose marks a writer may have removed.
 function steps.begin()
-  call('DEL', MARKED)
-  call('HSET', KEYS[1], 'reclaimer', TOKEN, 'reclaimer_removed', 0)
+  call('DEL', markedKey)
+  call('HSET', stateKey, 'reclaimer', job.token, 'reclaimer_removed', 0)
 end
 
--- ARGV: ordinals.
+-- Marks the ordinals as candidates.
 function steps.mark()
-  redis.call('SADD', MARKED, unpack(ARGV, 6))
-  expiry.expire(MARKED, 86400)
+  redis.call('SADD', markedKey, unpack(ordinals))
+  job.expiry.expire(markedKey, 86400)
 end
 
 -- Makes every writer resolve its names again, which unmarks them.
 function steps.stamp()
-  advanceEraseStamp()
+  advanceEraseVersion(stateKey)
 end
 
--- Removes the names that are still marked. Returns {how many since begin}, which
--- is right also if the step runs again because its reply was lost.
--- KEYS: 5 names, 6 ordinals.
--- ARGV: ordinals that are in no page.
+-- Removes the names of those ordinals that are still marked. They must be in no page.
+-- Returns {how many since begin}, which is right also if the step runs again because its reply was lost.
 function steps.remove()
   local removed = 0
-  for arg = 6, #ARGV do
-    if call('SREM', MARKED, ARGV[arg]) == 1 then
-      local name = takeName(KEYS[5], ARGV[arg])
+  for _, ordinal in ipairs(ordinals) do
+    local wasMarked = call('SREM', markedKey, ordinal) == 1
+    if wasMarked then
+      local name = removeName(namesKey, ordinal)
       -- A name that was erased meanwhile may have a new ordinal.
-      if call('HGET', KEYS[6], name) == ARGV[arg] then removed = removed + call('HDEL', KEYS[6], name) end
+      if call('HGET', ordinalsKey, name) == ordinal then removed = removed + call('HDEL', ordinalsKey, name) end
     end
   end
-  if removed > 0 then noteIfEmptied(KEYS[6]) end
-  local total = tonumber(call('HGET', KEYS[1], 'reclaimer_removed') or 0) + removed
-  -- The token tells holders of sets that a name may now get a second ordinal.
-  if removed > 0 then call('HSET', KEYS[1], 'reclaimed', unique(TOKEN), 'reclaimer_removed', digits(total)) end
+  if removed > 0 then noteIfEmptied(stateKey, ordinalsKey) end
+  local total = tonumber(call('HGET', stateKey, 'reclaimer_removed') or 0) + removed
+  -- The token tells holders of sets that a name may get a second ordinal from here on.
+  if removed > 0 then call('HSET', stateKey, 'reclaimed', unique(job.token), 'reclaimer_removed', digits(total)) end
   return {total}
 end
 
 function steps.finish()
-  call('DEL', MARKED)
-  call('HDEL', KEYS[1], 'reclaimer', 'reclaimer_removed')
+  call('DEL', markedKey)
+  call('HDEL', stateKey, 'reclaimer', 'reclaimer_removed')
 end
 
-return runStep()
+return job.run(steps)

@@ -1,5 +1,6 @@
--- Looks for erases that are under way in a lane.
--- KEYS: 1 lane state, 2 the users being erased everywhere, 3 those being erased from one event.
+-- Looks for erases that are under way in a lane, from all events or from one.
 -- Returns {1 if there are any, the seconds since a process last took them on}.
-if call('SCARD', KEYS[2]) + call('SCARD', KEYS[3]) == 0 then return {0, 0} end
-return {1, math.abs(redis.call('TIME')[1] - tonumber(call('HGET', KEYS[1], 'erasing_at') or 0))}
+local stateKey, everywhereKey, fromEventsKey = takeKeys(3)
+
+if call('SCARD', everywhereKey) + call('SCARD', fromEventsKey) == 0 then return {0, 0} end
+return {1, math.abs(nowInSeconds() - tonumber(call('HGET', stateKey, 'erasing_at') or 0))}

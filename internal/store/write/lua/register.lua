@@ -1,39 +1,47 @@
 -- Widens the days for which events have pages.
--- KEYS: 1-4 for admit, 5 events, then the registry key of each event.
--- ARGV: 1-6 for admit, 7 the most named events, then for each event:
---       name count (page first-day last-day)...
--- Returns {admitted, the events for which there is no room, those whose key is spoilt,
+-- Returns {receipt, epoch, the events for which there is no room, those whose key is spoilt,
 -- the one that is being dropped}.
-local admitted = admit()
-if not admitted then return redis.error_reply(STALE) end
-local listSize = auditList(KEYS[5])
+local writer = openWriter()
+local eventsKey = takeKeys(1)
+local mostEvents = tonumber((takeArgs(1)))
 
-local function enlist(event, pages)
-  if audit(KEYS[5], event, pages) then return true end
-  if listSize >= tonumber(ARGV[7]) then return false end
-  listSize = listSize + call('SADD', KEYS[5], event)
-  call('HDEL', KEYS[1], 'unused:events')
+local receipt, epoch = writer.begin()
+if not receipt then return redis.error_reply(STALE) end
+
+local metaKey = writer.stateKey
+local registry = openRegistry(metaKey, eventsKey)
+local listSize = registry.auditList()
+
+-- Puts the event on the list unless it is there. Returns false if there is no room.
+local function enlist(event, storedPages)
+  if registry.audit(event, storedPages) then return true end
+  if listSize >= mostEvents then return false end
+  listSize = listSize + call('SADD', eventsKey, event)
+  call('HDEL', metaKey, 'unused:events')
   -- It may be one that the list has lost, together with its key.
-  if call('HGET', KEYS[1], 'damaged:events') == 'surely' then noteDamage('pages:' .. event, 'surely') end
+  if call('HGET', metaKey, 'damaged:events') == 'surely' then registry.noteDamage('pages:' .. event, 'surely') end
   return true
 end
 
-local dropping = string.match(call('HGET', KEYS[1], 'dropping') or '', ' (.*)') or ''
-local refused, spoilt, arg = {}, {}, 8
-for i = 6, #KEYS do
-  local event, after = ARGV[arg], arg + 2 + 3 * ARGV[arg + 1]
-  local pages = try('HLEN', KEYS[i])
-  if failed(pages) and string.find(pages.err, 'WRONGTYPE', 1, true) then
+local dropping = string.match(call('HGET', metaKey, 'dropping') or '', ' (.*)') or ''
+local refused, spoilt = {}, {}
+while keysLeft() > 0 do
+  local pagesKey = takeKeys(1)
+  local event, pageCount = takeArgs(2)
+  local entries = takeArgList(3 * pageCount)
+
+  local storedPages = try('HLEN', pagesKey)
+  if failed(storedPages) and string.find(storedPages.err, 'WRONGTYPE', 1, true) then
     spoilt[#spoilt + 1] = event
   elseif event == dropping then -- its marks wait
-  elseif enlist(event, call('HLEN', KEYS[i])) then
-    for at = arg + 2, after - 1, 3 do
-      widen(KEYS[i], event, ARGV[at], ARGV[at + 1], ARGV[at + 2])
+  elseif enlist(event, call('HLEN', pagesKey)) then
+    for i = 1, #entries, 3 do
+      local page, firstDay, lastDay = unpack(entries, i, i + 2)
+      registry.widen(pagesKey, event, page, firstDay, lastDay)
     end
-    call('HDEL', KEYS[1], 'unused:pages:' .. event)
+    call('HDEL', metaKey, 'unused:pages:' .. event)
   else
     refused[#refused + 1] = event
   end
-  arg = after
 end
-return {admitted, refused, spoilt, dropping}
+return {receipt, epoch, refused, spoilt, dropping}
