@@ -14,6 +14,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/flushapi"
+	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/upkeep"
 )
@@ -80,24 +81,27 @@ func Start(config flushapi.Config) flushapi.Flusher {
 	return f
 }
 
-// EraseNotice identifies the erasures that the buffer has been cleared of.
-func (f *flusher) EraseNotice() string { return f.eraseNotice.Load().(string) }
-
-// Sync has the flusher learn now what has happened in Redis, and returns once
-// neither the buffer nor the spool holds a user who has been erased.
-func (f *flusher) Sync(ctx context.Context) error {
-	return f.forCaller(ctx, func(ctx context.Context, t *turn) error {
-		if err := t.sync(ctx, true); err != nil {
-			return err
-		}
-		return f.spooler.purge()
-	})
-}
-
 // SpoolStats returns the bytes in the spool, and how many damaged files have been set aside.
 func (f *flusher) SpoolStats() (bytes int64, damagedFiles int) {
 	if f.spooler == nil {
 		return 0, 0
 	}
 	return f.spooler.bytes.Load(), int(f.spooler.damagedFiles.Load())
+}
+
+// clockTick is how late a mark can be put into the minute before.
+const clockTick = 100 * time.Millisecond
+
+// keepTime does for the marking path what that path has no time for: reading
+// the clock, and logging.
+func (f *flusher) keepTime(ctx context.Context) {
+	var episodes uint64
+	for redisrun.Sleep(ctx, clockTick) {
+		f.buffer.Tick()
+		if stats := f.buffer.Stats(); stats.FullEpisodes > episodes {
+			episodes = stats.FullEpisodes
+			f.log.Error("the buffer is full, so new marks are refused: restore Redis, or raise --max-buffer (WithMaxBuffer)",
+				zap.Int("pending_marks", stats.Pending.Marks), zap.Int64("pending_bytes", stats.Pending.Bytes))
+		}
+	}
 }

@@ -85,21 +85,6 @@ func (t *turn) sync(ctx context.Context, thorough bool) error {
 	return nil
 }
 
-func (t *turn) dropErased(erasures store.Erasures) {
-	sealed := t.buffer.SealAndReset()
-	if !erasures.Any() {
-		return
-	}
-	t.buffer.Replace(sealed, erasures.Scrub(sealed))
-	t.buffer.Retire(erasures.Dropped())
-	t.recent.Scrub(erasures.Scrub)
-	t.spooler.taint()
-	_ = t.spooler.purge() // logged by health, and tried again at the next save
-	if t.bridge != nil {
-		t.bridge.NoteErasures(erasures)
-	}
-}
-
 func (t *turn) repair() {
 	entries := t.recent.Drain()
 	t.buffer.Hold(entries)
