@@ -103,7 +103,6 @@ linters:
           files: ["**/aggregator/*.go", "!$test"]
           allow:
             - github.com/rollcall/rollcall/flush
-            - &flushapi github.com/rollcall/rollcall/internal/flushapi
             - github.com/rollcall/rollcall/internal/live
             - &store-and-its-parts github.com/rollcall/rollcall/internal/store
             - &bitpage github.com/rollcall/rollcall/internal/bitpage
@@ -121,12 +120,11 @@ linters:
             - &prometheus {pkg: github.com/prometheus, desc: an app that imports aggregator must not link Prometheus}
         flush:
           list-mode: lax
-          files: ["**/flush/*.go", "**/internal/flushapi/*.go", "!$test"]
+          files: ["**/flush/*.go", "!$test"]
           allow:
             - &upkeep github.com/rollcall/rollcall/internal/store/upkeep
             - &write github.com/rollcall/rollcall/internal/store/write
             - &store github.com/rollcall/rollcall/internal/store$
-            - *flushapi
             - *redisrun
             - *buffer
             - *calendar

@@ -30,7 +30,6 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/fault"
-	"github.com/rollcall/rollcall/internal/flushapi"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/live"
 	"github.com/rollcall/rollcall/internal/query"
@@ -56,7 +55,7 @@ type Aggregator struct {
 	pages   *read.Reader
 	bridge  upkeep.Bridge  // nil without one
 	intake  *bridge.Intake // likewise
-	flusher flushapi.Flusher
+	flusher *flush.Flusher
 	engine  *query.Engine
 	hub     *live.Hub
 	limits  write.Limits
@@ -93,10 +92,16 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 	a.store = store.New(rdb, store.Config{Prefix: settings.Prefix, Wanted: wanted, AllowEviction: settings.AllowEviction, Now: a.now, Log: a.log})
 	a.keeper = upkeep.New(a.store)
 	a.pages = read.New(a.store, settings.CacheBytes)
-	parts := flushapi.Config{
+	parts := flush.Config{
 		Buffer: a.buffer, LastAnswer: a.store.Redis.LastAnswer, Interval: settings.FlushInterval, Now: a.now, Log: a.log,
-		LongBackgroundTasks: a.keeper.LongBackgroundTasks(),
-		BackgroundTasks:     append(a.keeper.BackgroundTasks(), upkeep.BackgroundTask{Every: 30 * time.Second, Run: a.pages.KeepUp, Failure: "the journal cannot be followed"}),
+		OnFlush: a.counters.flushes.add,
+	}
+	for _, task := range a.keeper.BackgroundTasks() {
+		parts.Tasks = append(parts.Tasks, flush.Task(task))
+	}
+	parts.Tasks = append(parts.Tasks, flush.Task{Every: 30 * time.Second, Run: a.pages.KeepUp, Failure: "the journal cannot be followed"})
+	for _, task := range a.keeper.LongBackgroundTasks() {
+		parts.LongTasks = append(parts.LongTasks, flush.Task(task))
 	}
 	if settings.Bridged {
 		keys, err := bridge.New(a.store, settings.BridgePrefix, settings.BridgeFormat)

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"time"
 
+	"github.com/rollcall/rollcall/flush"
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/fault"
-	"github.com/rollcall/rollcall/internal/flushapi"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/store/write"
 )
@@ -37,7 +37,7 @@ func (a *Aggregator) MarkPartialSync(ctx context.Context, refusals *Refusals, ba
 	}
 	a.bypassFilter(partial.checked)
 	err = a.flusher.Deliver(ctx, partial.take, ownedBy(partial.checked))
-	if givenUp, ok := errors.AsType[*flushapi.GivenUpError](err); ok {
+	if givenUp, ok := errors.AsType[*flush.GivenUpError](err); ok {
 		partial.refuseGivenUp(givenUp.Refusals) // which the flusher has counted
 		return nil
 	}

@@ -3,10 +3,9 @@ package aggregator
 import (
 	"errors"
 	"iter"
+	"slices"
 	"sync/atomic"
 	"time"
-
-	"github.com/rollcall/rollcall/internal/flushapi"
 )
 
 // Stats is the state of this process's aggregator, and its totals since [New].
@@ -53,43 +52,88 @@ type Refused struct {
 	BadID, BadRequest, TooOld, InFuture, LimitExceeded, BufferFull, Closed uint64
 }
 
+// durationBounds are the upper bounds of a histogram's buckets: from a warm query to a request's time limit.
+var durationBounds = [...]time.Duration{
+	100 * time.Microsecond, 250 * time.Microsecond, 500 * time.Microsecond,
+	time.Millisecond, 2500 * time.Microsecond, 5 * time.Millisecond,
+	10 * time.Millisecond, 25 * time.Millisecond, 50 * time.Millisecond,
+	100 * time.Millisecond, 250 * time.Millisecond, 500 * time.Millisecond,
+	time.Second, 2500 * time.Millisecond, 5 * time.Second, 10 * time.Second, 30 * time.Second,
+}
+
 // Durations is a histogram of how long flushes or queries took.
-type Durations struct{ buckets flushapi.Durations }
+type Durations struct {
+	buckets [len(durationBounds) + 1]uint64 // the last has no bound
+}
 
 // AtMost yields ascending bounds, each with how many took no longer than that.
 func (d Durations) AtMost() iter.Seq2[time.Duration, uint64] {
 	return func(yield func(time.Duration, uint64) bool) {
 		var count uint64
-		for i, bound := range flushapi.Bounds {
-			if count += d.buckets[i]; !yield(bound, count) {
+		for i, bound := range durationBounds {
+			count += d.buckets[i]
+			if !yield(bound, count) {
 				return
 			}
 		}
 	}
 }
 
+// histogram gathers Durations. It is safe for concurrent use.
+type histogram struct {
+	buckets [len(durationBounds) + 1]atomic.Uint64
+	total   atomic.Int64
+}
+
+func (h *histogram) add(took time.Duration) {
+	bucket, _ := slices.BinarySearch(durationBounds[:], took)
+	h.buckets[bucket].Add(1)
+	h.total.Add(int64(took))
+}
+
+// load returns a count that agrees with the buckets, whatever is added meanwhile.
+func (h *histogram) load() (count uint64, total time.Duration, durations Durations) {
+	for i := range h.buckets {
+		durations.buckets[i] = h.buckets[i].Load()
+		count += durations.buckets[i]
+	}
+	return count, time.Duration(h.total.Load()), durations
+}
+
 // Stats does no I/O. For what the namespace holds, see [Aggregator.Usage].
 func (a *Aggregator) Stats() Stats {
-	held, flushed, c := a.buffer.Stats(), a.flusher.Stats(), &a.counters
+	buffered := a.buffer.Stats()
+	flushed := a.flusher.Stats()
+	c := &a.counters
 	stats := Stats{
-		PendingMarks: held.Pending.Marks, PendingBytes: held.Pending.Bytes, OldestPending: a.buffer.OldestAge(), Refusing: held.Refusing,
+		PendingMarks:  buffered.Pending.Marks,
+		PendingBytes:  buffered.Pending.Bytes,
+		OldestPending: a.buffer.OldestAge(),
+		Refusing:      buffered.Refusing,
 		Refused: Refused{
-			BadID: c.badID.Load(), BadRequest: c.badRequest.Load(), InFuture: c.inFuture.Load(),
-			TooOld: c.tooOld.Load() + flushed.TooOld, LimitExceeded: c.pastLimit.Load() + flushed.PastLimit,
-			BufferFull: c.bufferFull.Load(), Closed: c.closed.Load(),
+			BadID:         c.badID.Load(),
+			BadRequest:    c.badRequest.Load(),
+			TooOld:        c.tooOld.Load() + flushed.TooOld,
+			InFuture:      c.inFuture.Load(),
+			LimitExceeded: c.pastLimit.Load() + flushed.PastLimit,
+			BufferFull:    c.bufferFull.Load(),
+			Closed:        c.closed.Load(),
 		},
-		Flushes: flushed.Flushes, FailedFlushes: flushed.FailedFlushes, FlushTime: flushed.FlushTime, FlushDurations: Durations{flushed.FlushDurations},
-		DeliveredMarks: flushed.Delivered, LastFlush: flushed.LastFlush, Repairs: flushed.Repairs, PackedPages: a.keeper.PackedPages(),
-		FailedQueries: c.failedQueries.Load(), QueryTime: time.Duration(c.queryTime.Load()),
-		Trouble: flushed.Trouble,
+		FailedFlushes:     flushed.FailedFlushes,
+		DeliveredMarks:    flushed.Delivered,
+		LastFlush:         flushed.LastFlush,
+		Repairs:           flushed.Repairs,
+		PackedPages:       a.keeper.PackedPages(),
+		SpoolBytes:        flushed.SpoolBytes,
+		DamagedSpoolFiles: flushed.DamagedSpoolFiles,
+		FailedQueries:     c.failedQueries.Load(),
 		// A query may have had an answer before the flusher has first asked.
 		RedisReachable: flushed.Reachable || (flushed.Trouble == nil && !a.store.Redis.LastAnswer().IsZero()),
+		Trouble:        flushed.Trouble,
 	}
-	for i := range c.queries {
-		queries := c.queries[i].Load()
-		stats.QueryDurations.buckets[i], stats.Queries = queries, stats.Queries+queries
-	}
-	stats.SpoolBytes, stats.DamagedSpoolFiles = a.flusher.SpoolStats()
+	// These are read after the failures, so that they are never fewer.
+	stats.Flushes, stats.FlushTime, stats.FlushDurations = c.flushes.load()
+	stats.Queries, stats.QueryTime, stats.QueryDurations = c.queries.load()
 	return stats
 }
 
@@ -100,12 +144,12 @@ func (a *Aggregator) CountRefused(reason error, marks int) {
 	_ = a.counters.refuse(reason, max(marks, 0))
 }
 
+// counters are the totals that an aggregator keeps itself. The first ones count refused marks.
 type counters struct {
 	badID, badRequest, tooOld, inFuture, pastLimit, bufferFull, closed atomic.Uint64
 
-	queries       [len(flushapi.Durations{})]atomic.Uint64 // by how long they took
-	failedQueries atomic.Uint64
-	queryTime     atomic.Int64
+	flushes, queries histogram
+	failedQueries    atomic.Uint64
 }
 
 // refuse counts some marks as refused unless err is nil, and returns err.
@@ -135,8 +179,7 @@ func (c *counters) counterFor(err error) *atomic.Uint64 {
 }
 
 func (c *counters) queried(took time.Duration, err error) {
-	c.queries[flushapi.BucketOf(took)].Add(1)
-	c.queryTime.Add(int64(took))
+	c.queries.add(took)
 	if errors.Is(err, ErrUnavailable) {
 		c.failedQueries.Add(1)
 	}

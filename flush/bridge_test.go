@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/internal/buffer"
-	"github.com/rollcall/rollcall/internal/flushapi"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
@@ -25,7 +24,7 @@ type fakeBridge struct {
 
 func runBridged(t *testing.T, test func(*testing.T, *rig, *fakeBridge)) {
 	bridge := &fakeBridge{users: *ident.UsersOf("7"), unread: true}
-	runWith(t, flushapi.Config{Interval: time.Second, Bridge: bridge}, 1<<20, func(t *testing.T, r *rig) {
+	runWith(t, Config{Interval: time.Second, Bridge: bridge}, 1<<20, func(t *testing.T, r *rig) {
 		bridge.set(func() { bridge.minute = r.began.Unix() })
 		test(t, r, bridge)
 	})

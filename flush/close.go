@@ -8,7 +8,6 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
@@ -17,9 +16,9 @@ import (
 // pending. It tries again until ctx's deadline or, without one, for a few
 // seconds. The error says how many marks are left. Closing again tries those
 // once more.
-func (f *flusher) Close(ctx context.Context) error {
+func (f *Flusher) Close(ctx context.Context) error {
 	f.buffer.Close()
-	watcher := f.refusals.watch(func(buffer.Entry) bool { return true })
+	watcher := f.refusals.watch(everyEntry)
 	f.stop()
 	f.loops.Wait()
 
@@ -30,8 +29,9 @@ func (f *flusher) Close(ctx context.Context) error {
 	return errors.Join(err, f.refusals.stop(watcher), f.spooler.close())
 }
 
-func (f *flusher) drain(ctx context.Context) error {
-	if f.spooled.Load() {
+// drain flushes until no mark is left, or the marks are safe in the spool, or there is no hope.
+func (f *Flusher) drain(ctx context.Context) error {
+	if f.closedIntoSpool.Load() {
 		return nil
 	}
 	giveUp, limited := ctx.Deadline()
@@ -42,8 +42,9 @@ func (f *flusher) drain(ctx context.Context) error {
 		_ = f.spooler.save() // first, in case the process is killed while Redis hangs
 	}
 	var cause error
-	for policy := newBackoff(); ; {
-		err := f.forCaller(ctx, func(ctx context.Context, t *turn) error { return t.flushLast(ctx) })
+	policy := newBackoff()
+	for {
+		err := f.withLockForCaller(ctx, f.flushLastLocked)
 		left := f.buffer.Stats().Pending.Marks
 		if left == 0 {
 			return nil
@@ -53,32 +54,47 @@ func (f *flusher) drain(ctx context.Context) error {
 			cause = err
 		}
 		spoolErr := f.spooler.save()
-		pause := policy.NextBackOff()
-		mayPass := redisrun.CauseOf(err) == redisrun.Dropping || (redisrun.StopsWork(err) && !errors.Is(err, fault.ErrConflict))
 		isSafe := spoolErr == nil && !f.spoolMayVanish
-		if !isSafe && mayPass && time.Until(giveUp) > pause && redisrun.Sleep(ctx, pause) {
-			continue
+		pause := policy.NextBackOff()
+		if isSafe || !mayPass(err) || time.Until(giveUp) <= pause {
+			return f.leaveUndelivered(left, cause, spoolErr)
 		}
-		if spoolErr == nil {
-			f.spooled.Store(true)
-			f.log.Warn("marks stay in the spool until the next start", zap.Int("marks", left), zap.Error(cause))
-			return nil
+		if !redisrun.Sleep(ctx, pause) {
+			return f.leaveUndelivered(left, cause, spoolErr)
 		}
-		if errors.Is(spoolErr, errNoSpool) {
-			return fmt.Errorf("%d marks were not delivered: %w", left, cause)
-		}
-		return fmt.Errorf("%d marks were neither delivered nor spooled: %w; %w", left, cause, spoolErr)
 	}
 }
 
-// flushLast also makes sure, while this process can still mend it, that Redis
+// mayPass reports whether a flush that has failed so is worth another try.
+func mayPass(err error) bool {
+	return redisrun.CauseOf(err) == redisrun.Dropping || (redisrun.StopsWork(err) && !errors.Is(err, fault.ErrConflict))
+}
+
+// leaveUndelivered returns the result of a Close that could not deliver some marks.
+func (f *Flusher) leaveUndelivered(marks int, cause, spoolErr error) error {
+	switch {
+	case spoolErr == nil:
+		f.closedIntoSpool.Store(true)
+		f.log.Warn("marks stay in the spool until the next start", zap.Int("marks", marks), zap.Error(cause))
+		return nil
+	case errors.Is(spoolErr, errNoSpool):
+		return fmt.Errorf("%d marks were not delivered: %w", marks, cause)
+	default:
+		return fmt.Errorf("%d marks were neither delivered nor spooled: %w; %w", marks, cause, spoolErr)
+	}
+}
+
+// flushLastLocked also makes sure, while this process can still mend it, that Redis
 // has not lost what it acknowledged in the last few seconds.
-func (t *turn) flushLast(ctx context.Context) error {
-	if err := t.flush(ctx); err != nil || t.recent.IsEmpty() {
+func (f *Flusher) flushLastLocked(ctx context.Context) error {
+	if err := f.flushLocked(ctx); err != nil {
 		return err
+	}
+	if f.recent.IsEmpty() {
+		return nil
 	}
 	brief, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	_ = t.sync(brief, true) // without an answer there is nothing known to mend
-	return t.flush(ctx)
+	_ = f.syncLocked(brief, true) // without an answer there is nothing known to mend
+	return f.flushLocked(ctx)
 }

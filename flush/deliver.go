@@ -9,26 +9,27 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/rollcall/rollcall/internal/buffer"
-	"github.com/rollcall/rollcall/internal/flushapi"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store/write"
 )
 
 const (
-	// sliceBytes of marks are written at a time, which bounds the memory that
+	// chunkBytes of marks are written at a time, which bounds the memory that
 	// delivering a long backlog takes, and the work wasted on a Redis that refuses.
-	sliceBytes = 32 << 20
-	// maxStale is how often one flush catches up with erasures and losses.
-	maxStale = 5
+	chunkBytes = 32 << 20
+	// maxCatchUps is how often one flush catches up with erases and losses.
+	maxCatchUps = 5
 )
 
 func newBackoff() *backoff.ExponentialBackOff {
 	policy := backoff.NewExponentialBackOff()
-	policy.InitialInterval, policy.MaxInterval = 200*time.Millisecond, 1500*time.Millisecond
+	policy.InitialInterval = 200 * time.Millisecond
+	policy.MaxInterval = 1500 * time.Millisecond
 	return policy
 }
 
-func (f *flusher) flushRegularly(ctx context.Context) {
+// flushRegularly flushes at each interval, or sooner if much has piled up, and tries until that gets through.
+func (f *Flusher) flushRegularly(ctx context.Context) {
 	ticker := time.NewTicker(f.interval)
 	defer ticker.Stop()
 	for {
@@ -40,8 +41,8 @@ func (f *flusher) flushRegularly(ctx context.Context) {
 			return
 		}
 		f.flushingSince.Store(new(time.Now()))
-		flush := func(ctx context.Context, t *turn) error { return t.flush(ctx) }
-		for policy := newBackoff(); redisrun.StopsWork(f.inTurn(ctx, flush)); {
+		policy := newBackoff()
+		for redisrun.StopsWork(f.withLock(ctx, f.flushLocked)) {
 			if !redisrun.Sleep(ctx, policy.NextBackOff()) {
 				return
 			}
@@ -51,25 +52,27 @@ func (f *flusher) flushRegularly(ctx context.Context) {
 }
 
 // Flush returns once the marks made before it are in Redis. Marks that fail
-// stay pending. It also reports marks that were given up meanwhile.
-func (f *flusher) Flush(ctx context.Context) error {
-	return f.Deliver(ctx, func() error { return nil }, func(buffer.Entry) bool { return true })
+// stay pending. It reports marks that were given up meanwhile as a [GivenUpError].
+func (f *Flusher) Flush(ctx context.Context) error {
+	return f.Deliver(ctx, func() error { return nil }, everyEntry)
 }
+
+func everyEntry(buffer.Entry) bool { return true }
 
 // Deliver calls mark and flushes. It answers only for the entries that own
 // picks, so that one caller is not blamed for another's marks.
-func (f *flusher) Deliver(ctx context.Context, mark func() error, own func(buffer.Entry) bool) error {
+func (f *Flusher) Deliver(ctx context.Context, mark func() error, own func(buffer.Entry) bool) error {
 	watcher := f.refusals.watch(own)
 	defer func() { _ = f.refusals.stop(watcher) }()
 	if err := mark(); err != nil {
 		return err
 	}
 	before := f.begunFlushes.Load()
-	err := f.forCaller(ctx, func(ctx context.Context, t *turn) error {
-		if t.lastFlush > before { // it has carried these marks along with another caller's
-			return t.lastFlushErr
+	err := f.withLockForCaller(ctx, func(ctx context.Context) error {
+		if f.lastFlush > before { // that flush has carried these marks along with another caller's
+			return f.lastFlushErr
 		}
-		return t.flush(ctx)
+		return f.flushLocked(ctx)
 	})
 	if err != nil && slices.ContainsFunc(f.buffer.Seal(), own) {
 		return err
@@ -77,50 +80,58 @@ func (f *flusher) Deliver(ctx context.Context, mark func() error, own func(buffe
 	return f.refusals.stop(watcher)
 }
 
-// flush tries once to deliver everything that is pending.
-func (t *turn) flush(ctx context.Context) (err error) {
-	number := t.begunFlushes.Add(1)
+// flushLocked tries once to deliver everything that is pending, and spools what is left.
+func (f *Flusher) flushLocked(ctx context.Context) (err error) {
+	number := f.begunFlushes.Add(1)
 	defer func() {
 		if ctx.Err() == nil {
-			t.lastFlush, t.lastFlushErr = number, err
+			f.lastFlush = number
+			f.lastFlushErr = err
 		}
 	}()
-	if t.buffer.Stats().Pending.Marks == 0 {
-		t.health.report(flushing, nil)
-		t.spooler.release()
+	if f.buffer.Stats().Pending.Marks == 0 {
+		f.health.report(flushing, nil)
+		f.spooler.release()
 		return nil
 	}
-	began, delivered := time.Now(), 0
-	err = t.untilCurrent(ctx, func() error {
-		count, err := t.deliver(ctx)
+
+	began := time.Now()
+	delivered := 0
+	err = f.writeWhenCurrentLocked(ctx, func() error {
+		count, err := f.writeBufferLocked(ctx)
 		delivered += count
 		return err
 	})
-	t.health.flushed(time.Since(began), delivered, err)
+	f.onFlush(time.Since(began))
+	f.health.noteFlush(delivered, err)
 	if err == nil {
-		t.spooler.release()
+		f.spooler.release()
 		return nil
 	}
-	// Saved before they are merged, so that only the new marks are written.
-	t.buffer.Seal()
-	_ = t.spooler.save() // logged by health
-	held := t.buffer.Held()
-	t.buffer.Replace(held, buffer.Compact(held))
+
+	// The entries are saved before they are merged, so that only the new marks are written.
+	f.buffer.Seal()
+	_ = f.spooler.save() // logged by health
+	held := f.buffer.Held()
+	f.buffer.Replace(held, buffer.Compact(held))
 	return err
 }
 
-// untilCurrent calls write, and again after a Sync whenever Redis says that
-// this process has missed an erase or a loss.
-func (t *turn) untilCurrent(ctx context.Context, write func() error) (err error) {
-	for range maxStale {
-		if !t.inSync {
-			// A shard that is down fails Sync, but the other lanes can go on.
-			if err := t.sync(ctx, true); !t.inSync {
-				return err
+// writeWhenCurrentLocked calls write. Whenever Redis refuses that because this process has missed an
+// erase or a loss, it syncs and calls write again. So write must fetch its marks anew each time.
+func (f *Flusher) writeWhenCurrentLocked(ctx context.Context, write func() error) error {
+	var err error
+	for range maxCatchUps {
+		if !f.inSync {
+			// A shard that is down fails the sync, but the other lanes can go on.
+			syncErr := f.syncLocked(ctx, true)
+			if !f.inSync {
+				return syncErr
 			}
 		}
-		if err = write(); redisrun.StopsWork(err) {
-			t.inSync = false
+		err = write()
+		if redisrun.StopsWork(err) {
+			f.inSync = false
 		}
 		if redisrun.CauseOf(err) != redisrun.Stale {
 			break
@@ -129,60 +140,67 @@ func (t *turn) untilCurrent(ctx context.Context, write func() error) (err error)
 	return err
 }
 
-// deliver leaves in the buffer the marks that must be sent again, and returns how many need not.
-func (t *turn) deliver(ctx context.Context) (delivered int, err error) {
-	sealed := t.buffer.Seal()
+// writeBufferLocked leaves in the buffer the marks that must be sent again, and returns how many need not.
+func (f *Flusher) writeBufferLocked(ctx context.Context) (delivered int, err error) {
+	sealed := f.buffer.Seal()
 	var failed []buffer.Entry
 	unsent := sealed
 	for len(unsent) > 0 {
-		count, bytes := 0, int64(0)
-		for ; count < len(unsent) && bytes < sliceBytes; count++ {
-			bytes += unsent[count].HeapBytes()
-		}
-		outcome := t.write(ctx, unsent[:count])
-		if t.bridge != nil {
-			unmirrored, mirrorErr := t.bridge.Mirror(ctx, outcome.Landed)
-			outcome.Failed, outcome.Err = append(outcome.Failed, unmirrored...), cmp.Or(outcome.Err, mirrorErr)
+		count := chunkLength(unsent)
+		outcome := f.writeLocked(ctx, unsent[:count])
+		unsent = unsent[count:]
+
+		if f.bridge != nil {
+			unmirrored, mirrorErr := f.bridge.Mirror(ctx, outcome.Landed)
+			outcome.Failed = append(outcome.Failed, unmirrored...)
+			outcome.Err = cmp.Or(outcome.Err, mirrorErr)
 			delivered -= buffer.Weigh(unmirrored).Marks
 		}
-		if age, pushedOut := t.recent.Add(outcome.Landed); pushedOut {
-			t.writer.LimitReplayWindow(age)
+		age, pushedOut := f.recent.Add(outcome.Landed)
+		if pushedOut {
+			f.writer.LimitReplayWindow(age)
 		}
 		delivered += buffer.Weigh(outcome.Landed).Marks
-		if failed, unsent = append(failed, outcome.Failed...), unsent[count:]; !redisrun.StopsWork(err) {
+		failed = append(failed, outcome.Failed...)
+
+		// The first error that calls for a retry is the one to report.
+		if !redisrun.StopsWork(err) {
 			err = cmp.Or(outcome.Err, err)
 		}
 		if len(outcome.Landed) == 0 && redisrun.StopsWork(outcome.Err) {
 			break
 		}
 	}
-	t.buffer.Replace(sealed, append(failed, unsent...))
+	f.buffer.Replace(sealed, append(failed, unsent...))
 	return delivered, err
 }
 
-func (t *turn) write(ctx context.Context, entries []buffer.Entry) write.Outcome {
-	outcome := t.writer.Write(ctx, entries)
-	t.health.refused(outcome.Refused)
-	t.refusals.tell(outcome.Refused)
-	return outcome
+// chunkLength returns how many of the first entries to write together.
+func chunkLength(entries []buffer.Entry) int {
+	var bytes int64
+	for i, entry := range entries {
+		bytes += entry.HeapBytes()
+		if bytes >= chunkBytes {
+			return i + 1
+		}
+	}
+	return len(entries)
 }
 
-// recordingWriter is the writer of a store that lives in memory. A mark counts as delivered only once it is
-// on disk too. It is recorded after the store has taken it, so that no refused mark comes back at a restart.
-type recordingWriter struct {
-	flushapi.Writer
-	record func([]buffer.Entry) error
-}
-
-func (w recordingWriter) Write(ctx context.Context, entries []buffer.Entry) write.Outcome {
-	outcome := w.Writer.Write(ctx, entries)
-	if len(outcome.Landed) == 0 {
-		return outcome
+// writeLocked is the only way from this package to the writer's Write.
+func (f *Flusher) writeLocked(ctx context.Context, entries []buffer.Entry) write.Outcome {
+	outcome := f.writer.Write(ctx, entries)
+	// With a store in memory, a mark counts as delivered only once it is on disk too. It is
+	// recorded after the store has taken it, so that no refused mark comes back at a restart.
+	if f.record != nil && len(outcome.Landed) > 0 {
+		if err := f.record(outcome.Landed); err != nil {
+			outcome.Failed = append(outcome.Failed, outcome.Landed...)
+			outcome.Landed = nil
+			outcome.Err = redisrun.Advise(redisrun.DiskFailed,
+				"the data folder cannot be written, so marks wait in memory: make room on its disk", err)
+		}
 	}
-	if err := w.record(outcome.Landed); err != nil {
-		outcome.Failed = append(outcome.Failed, outcome.Landed...)
-		outcome.Landed = nil
-		outcome.Err = redisrun.Advise(redisrun.DiskFailed, "the data folder cannot be written, so marks wait in memory: make room on its disk", err)
-	}
+	f.health.noteRefusals(outcome.Refused)
+	f.refusals.tell(outcome.Refused)
 	return outcome
 }

@@ -6,31 +6,67 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-func (t *turn) dropErased(erasures store.Erasures) {
-	sealed := t.buffer.SealAndReset()
+// How an erase stops a buffered mark from coming back
+//
+// Any process may erase a user while this one holds an earlier mark of theirs.
+// Nobody tells this process. Redis refuses its writes until it has caught up:
+//
+//  1. Before an erase clears any bit, it adds the user to the erase log of their
+//     lane, with the time, and changes the lane's erase version (package store/admin).
+//  2. Each script that writes marks carries the erase version that the writer has last
+//     seen. If the lane has another, the script writes nothing and the write fails as
+//     Stale (store.GuardEraseVersion). So a mark lands either before the erase, which clears
+//     it, or after this process has read the erase log.
+//  3. After such a failure writeWhenCurrentLocked calls syncLocked, in which the writer reads
+//     the log and takes on the new version. syncLocked hands the log's entries to dropErasedLocked.
+//  4. dropErasedLocked takes the user out of every entry that was begun before the erase,
+//     wherever this process keeps one. Only then is the write tried again, with what the
+//     buffer holds by then. Marks that were made after the erase stay.
+//
+// The writer's Sync and Write are called only with the flusher's lock. So no write can
+// come between step 3, which lets writes through again, and step 4.
+//
+// Marks that reach the buffer from disk are covered too. For this process's own spool, the
+// writer's first Sync reports every erase since the oldest mark in it. For the spool of an
+// ended process, takeOverLocked reads the log itself.
+
+// dropErasedLocked takes erased users and dropped events out of every copy of the marks in this process.
+func (f *Flusher) dropErasedLocked(erasures store.Erasures) {
+	// Sealing ends the entries that are still growing, so that a later mark is in an entry begun after
+	// the erase. Resetting the filter keeps such a mark from being skipped as a repeat.
+	sealed := f.buffer.SealAndReset()
 	if !erasures.Any() {
 		return
 	}
-	t.buffer.Replace(sealed, erasures.Scrub(sealed))
-	t.buffer.Retire(erasures.Dropped())
-	t.recent.Scrub(erasures.Scrub)
-	t.spooler.taint()
-	_ = t.spooler.purge() // logged by health, and tried again at the next save
-	if t.bridge != nil {
-		t.bridge.NoteErasures(erasures)
+
+	// The marks that wait to be written.
+	f.buffer.Replace(sealed, erasures.Scrub(sealed))
+	f.buffer.Retire(erasures.Dropped())
+
+	// The marks that were written lately, and would be written again after a loss.
+	f.recent.Scrub(erasures.Scrub)
+
+	// The copy on disk. A failure is logged by health, and the next save tries again.
+	f.spooler.noteErase()
+	_ = f.spooler.dropErased()
+
+	// The users that the next read of the bridge's keys may find.
+	if f.bridge != nil {
+		f.bridge.NoteErasures(erasures)
 	}
 }
 
-// Sync has the flusher learn now what has happened in Redis, and returns once
+// Sync has the flusher learn at once what has happened in Redis, and returns when
 // neither the buffer nor the spool holds a user who has been erased.
-func (f *flusher) Sync(ctx context.Context) error {
-	return f.forCaller(ctx, func(ctx context.Context, t *turn) error {
-		if err := t.sync(ctx, true); err != nil {
+func (f *Flusher) Sync(ctx context.Context) error {
+	return f.withLockForCaller(ctx, func(ctx context.Context) error {
+		if err := f.syncLocked(ctx, true); err != nil {
 			return err
 		}
-		return f.spooler.purge()
+		return f.spooler.dropErased()
 	})
 }
 
-// EraseNotice identifies the erasures that the buffer has been cleared of.
-func (f *flusher) EraseNotice() string { return f.eraseNotice.Load().(string) }
+// EraseNotice identifies the erases that the buffer has been cleared of. A query that
+// finds another notice in Redis takes erased users out of its copy of the buffer itself.
+func (f *Flusher) EraseNotice() string { return *f.eraseNotice.Load() }

@@ -1,11 +1,21 @@
 // Package flush decides when marks move from a process's buffer to Redis, and
-// what happens when they cannot: retry, repair and upkeep.
+// what happens when they cannot. It also runs the background tasks.
 //
-// Apps configure it through package aggregator and need not import it.
+// The package is for package aggregator alone, and makes no promise to apps:
+// any name here may change in any release.
+//
+// A [Flusher] runs these loops:
+//
+//   - deliver.go writes the buffer to Redis at each interval, and tries again after a failure.
+//   - watch.go asks Redis for erases and losses. After a loss it sends recent marks again.
+//     erase.go explains why no buffered mark brings an erased user back.
+//   - spooling.go keeps a copy of undelivered marks on disk, and abandoned.go delivers those of ended processes.
+//   - tasks.go runs the background tasks.
 package flush
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,95 +23,195 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rollcall/rollcall/internal/buffer"
-	"github.com/rollcall/rollcall/internal/flushapi"
+	"github.com/rollcall/rollcall/internal/buffer/spool"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/store/upkeep"
+	"github.com/rollcall/rollcall/internal/store/write"
 )
 
+// recentBytes bounds the memory of the delivered marks that are kept to be sent again after a loss.
 const recentBytes = 64 << 20
-
-type flusher struct {
-	buffer     *buffer.Buffer
-	spooler    *spooler
-	health     *health
-	log        *zap.Logger
-	interval   time.Duration
-	now        func() time.Time
-	lastAnswer func() time.Time
-	// spoolMayVanish is set for the default spool, which may be in a container that is deleted at its exit.
-	spoolMayVanish bool
-
-	running context.Context // until Close begins
-	stop    context.CancelFunc
-	loops   sync.WaitGroup
-	wake    chan struct{}
-	turns   chan *turn // holds the one turn while nobody has it
-
-	// eraseNotice identifies the erasures that the buffer has been cleared of.
-	eraseNotice atomic.Value
-	refusals    refusalWatchers
-	spooled     atomic.Bool // Close has left the last marks in the spool
-	// bridgeBehind is set until Redis has what the bridge's keys held at the start or after the latest outage.
-	bridgeBehind atomic.Bool
-	// flushingSince is set from the start of a regular flush until it gets through.
-	flushingSince atomic.Pointer[time.Time]
-	// begunFlushes numbers them, so that a caller can tell one that began after its marks.
-	begunFlushes atomic.Uint64
-}
-
-// Start runs a flusher until it is closed. Only package aggregator has the
-// parts that it needs.
-func Start(config flushapi.Config) flushapi.Flusher {
-	f := &flusher{
-		buffer: config.Buffer, health: newHealth(config.Log), log: config.Log,
-		interval: config.Interval, now: config.Now, lastAnswer: config.LastAnswer, spoolMayVanish: config.Pool != nil,
-		wake: make(chan struct{}, 1), turns: make(chan *turn, 1),
-	}
-	f.running, f.stop = context.WithCancel(context.Background())
-	if config.Record != nil {
-		config.Writer = recordingWriter{config.Writer, config.Record}
-	}
-	f.turns <- &turn{flusher: f, writer: config.Writer, bridge: config.Bridge, recent: buffer.NewRecent(store.ReplayWindow, recentBytes)}
-	f.eraseNotice.Store("")
-	f.bridgeBehind.Store(config.Bridge != nil)
-	if config.Spool != nil {
-		f.startSpooler(config.Spool, config.Spooled)
-	}
-	for _, loop := range []func(context.Context){f.keepTime, f.flushRegularly, f.spoolWhileStuck, f.watch} {
-		f.loops.Go(func() { loop(f.running) })
-	}
-	for _, chores := range [][]upkeep.BackgroundTask{config.BackgroundTasks, config.LongBackgroundTasks} {
-		f.loops.Go(func() { f.keepUp(f.running, chores) })
-	}
-	pool, erased := config.Pool, config.ErasuresSince
-	if pool != nil {
-		f.loops.Go(func() { f.deliverAbandoned(f.running, pool, erased) })
-	}
-	return f
-}
-
-// SpoolStats returns the bytes in the spool, and how many damaged files have been set aside.
-func (f *flusher) SpoolStats() (bytes int64, damagedFiles int) {
-	if f.spooler == nil {
-		return 0, 0
-	}
-	return f.spooler.bytes.Load(), int(f.spooler.damagedFiles.Load())
-}
 
 // clockTick is how late a mark can be put into the minute before.
 const clockTick = 100 * time.Millisecond
 
+// Writer delivers marks to Redis. [write.Writer] describes each method.
+type Writer interface {
+	Sync(ctx context.Context, thorough bool) (write.SyncResult, error)
+	Write(ctx context.Context, entries []buffer.Entry) write.Outcome
+	LimitReplayWindow(age time.Duration)
+}
+
+// Config is the parts that a Flusher works with.
+type Config struct {
+	Buffer *buffer.Buffer
+	Writer Writer
+	// Bridge is nil without one.
+	Bridge Bridge
+	// Record, if set, puts marks on disk once the Writer has delivered them. It is for a store that lives in memory.
+	Record func([]buffer.Entry) error
+
+	// Spool is nil without one. Spooled is what it held when it was opened.
+	Spool   Spool
+	Spooled spool.Found
+	// Pool, if set, holds the spools of other processes. Spool and ErasuresSince are then needed too.
+	Pool *spool.Pool
+	// ErasuresSince returns everybody who was erased since a time of this machine's clock.
+	ErasuresSince func(context.Context, time.Time) (store.Erasures, error)
+
+	// Tasks and LongTasks have a goroutine each, so that the long ones do not hold up the others.
+	Tasks, LongTasks []Task
+
+	Interval time.Duration
+	// LastAnswer is when Redis last answered anybody in this process.
+	LastAnswer func() time.Time
+	Now        func() time.Time
+	Log        *zap.Logger
+	// OnFlush is told how long each flush took that had something to deliver.
+	OnFlush func(took time.Duration)
+}
+
+// Flusher moves one process's marks to Redis. It is safe for concurrent use.
+type Flusher struct {
+	buffer   *buffer.Buffer
+	spooler  *spooler // nil without a spool
+	health   *health
+	refusals refusalWatchers
+
+	// These are as in Config.
+	record        func([]buffer.Entry) error
+	erasuresSince func(context.Context, time.Time) (store.Erasures, error)
+	interval      time.Duration
+	lastAnswer    func() time.Time
+	now           func() time.Time
+	log           *zap.Logger
+	onFlush       func(took time.Duration)
+	// spoolMayVanish is set for the default spool, which may be in a container that is deleted at its exit.
+	spoolMayVanish bool
+
+	running context.Context // ends when Close begins
+	stop    context.CancelFunc
+	loops   sync.WaitGroup
+	wake    chan struct{} // asks for a flush before the interval ends
+
+	// eraseNotice identifies the erases that the buffer has been cleared of.
+	eraseNotice atomic.Pointer[string]
+	// bridgeBehind is set until Redis has what the bridge's keys held at the start or after the latest outage.
+	bridgeBehind atomic.Bool
+	// flushingSince is set from the start of a regular flush until it gets through.
+	flushingSince atomic.Pointer[time.Time]
+	// begunFlushes numbers the flushes, so that a caller can tell one that began after its marks.
+	begunFlushes atomic.Uint64
+	// closedIntoSpool is set once Close has left the last marks in the spool.
+	closedIntoSpool atomic.Bool
+
+	// lock guards the fields below it, and the right to replace the buffer's sealed entries.
+	// Methods that end in Locked need it, and withLock is the only way to it. It is a channel,
+	// and not a mutex, so that a caller can stop waiting.
+	lock   chan struct{}
+	writer Writer
+	bridge Bridge // nil without one
+	// recent has the marks of the replay window, which are sent again if Redis loses them.
+	recent *buffer.Recent
+	// inSync is false until a sync has reached Redis, and again after a write has failed.
+	inSync bool
+	// healthyAt is the time of the latest sync, or the zero time unless all was well then.
+	healthyAt time.Time
+	// lastFlush is the number of the latest flush that ran to its end, and lastFlushErr its result.
+	lastFlush    uint64
+	lastFlushErr error
+}
+
+// Start runs a flusher until it is closed.
+func Start(config Config) *Flusher {
+	f := &Flusher{
+		buffer: config.Buffer,
+		health: newHealth(config.Log),
+
+		record:         config.Record,
+		erasuresSince:  config.ErasuresSince,
+		interval:       config.Interval,
+		lastAnswer:     config.LastAnswer,
+		now:            config.Now,
+		log:            config.Log,
+		onFlush:        config.OnFlush,
+		spoolMayVanish: config.Pool != nil,
+
+		wake:   make(chan struct{}, 1),
+		lock:   make(chan struct{}, 1),
+		writer: config.Writer,
+		bridge: config.Bridge,
+		recent: buffer.NewRecent(store.ReplayWindow, recentBytes),
+	}
+	f.running, f.stop = context.WithCancel(context.Background())
+	f.eraseNotice.Store(new(""))
+	f.bridgeBehind.Store(config.Bridge != nil)
+	if config.Spool != nil {
+		f.startSpooler(config.Spool, config.Spooled)
+		f.startLoop(f.spoolWhileStuck)
+	}
+	f.startLoop(f.keepTime)
+	f.startLoop(f.flushRegularly)
+	f.startLoop(f.watch)
+	for _, tasks := range [][]Task{config.Tasks, config.LongTasks} {
+		f.startLoop(func(ctx context.Context) { f.runTasks(ctx, tasks) })
+	}
+	if pool := config.Pool; pool != nil {
+		f.startLoop(func(ctx context.Context) { f.deliverAbandoned(ctx, pool) })
+	}
+	return f
+}
+
+func (f *Flusher) startLoop(loop func(context.Context)) {
+	f.loops.Go(func() { loop(f.running) })
+}
+
 // keepTime does for the marking path what that path has no time for: reading
 // the clock, and logging.
-func (f *flusher) keepTime(ctx context.Context) {
+func (f *Flusher) keepTime(ctx context.Context) {
 	var episodes uint64
 	for redisrun.Sleep(ctx, clockTick) {
 		f.buffer.Tick()
-		if stats := f.buffer.Stats(); stats.FullEpisodes > episodes {
+		stats := f.buffer.Stats()
+		if stats.FullEpisodes > episodes {
 			episodes = stats.FullEpisodes
 			f.log.Error("the buffer is full, so new marks are refused: restore Redis, or raise --max-buffer (WithMaxBuffer)",
 				zap.Int("pending_marks", stats.Pending.Marks), zap.Int64("pending_bytes", stats.Pending.Bytes))
 		}
 	}
+}
+
+// withLock does some work with the lock, unless ctx ends while it waits.
+func (f *Flusher) withLock(ctx context.Context, work func(context.Context) error) error {
+	select {
+	case f.lock <- struct{}{}:
+		defer func() { <-f.lock }()
+		return work(ctx)
+	case <-ctx.Done():
+		return redisrun.Diagnose(ctx.Err())
+	}
+}
+
+// withLockForCaller is withLock for work that a caller waits for. The caller stops
+// waiting when ctx ends or Redis has been silent for too long, but work that has begun
+// goes on, since one caller's short deadline is no outage. After Close, ctx alone decides.
+func (f *Flusher) withLockForCaller(ctx context.Context, work func(context.Context) error) error {
+	return redisrun.WhileAnswered(ctx, f.lastAnswer, func(ctx context.Context) error {
+		if f.running.Err() != nil {
+			return f.withLock(ctx, work)
+		}
+		done := make(chan error, 1)
+		go func() {
+			done <- f.withLock(ctx, func(context.Context) error { return work(f.running) })
+		}()
+		select {
+		case err := <-done:
+			if errors.Is(err, context.Canceled) && ctx.Err() == nil { // Close has cut the work short
+				return f.withLock(ctx, work)
+			}
+			return err
+		case <-ctx.Done():
+			return redisrun.Diagnose(ctx.Err())
+		}
+	})
 }

@@ -15,9 +15,9 @@ import (
 
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/fault"
-	"github.com/rollcall/rollcall/internal/flushapi"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/write"
 )
 
@@ -32,6 +32,8 @@ type memoryStore struct {
 	lead       time.Duration
 	latency    time.Duration
 	polls      int
+	// unreported are the erases that the next Sync reports. Until then every write is stale.
+	unreported store.Erasures
 }
 
 func (m *memoryStore) set(change func()) {
@@ -57,19 +59,30 @@ func (m *memoryStore) reach(ctx context.Context) error {
 	return nil
 }
 
-func (m *memoryStore) Sync(ctx context.Context, _ bool) (news write.SyncResult, err error) {
+func (m *memoryStore) Sync(ctx context.Context, _ bool) (found write.SyncResult, err error) {
 	m.set(func() { m.polls++ })
-	if err = m.reach(ctx); err == nil {
-		m.set(func() { news, m.lost = write.SyncResult{Reached: true, Lost: m.lost, ClockLead: m.lead}, false })
+	if err := m.reach(ctx); err != nil {
+		return found, err
 	}
-	return news, err
+	m.set(func() {
+		found = write.SyncResult{
+			Reached: true, Lost: m.lost, ClockLead: m.lead, Erased: m.unreported.Any(), Erasures: m.unreported,
+		}
+		m.lost = false
+		m.unreported = store.Erasures{}
+	})
+	return found, nil
 }
 
 func (m *memoryStore) Write(ctx context.Context, entries []buffer.Entry) write.Outcome {
 	err := m.reach(ctx)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.writes++; err != nil || m.refusal != nil {
+	m.writes++
+	if m.unreported.Any() {
+		return write.Outcome{Failed: entries, Err: redisrun.Fail(redisrun.Stale, errors.New("another erase version"))}
+	}
+	if err != nil || m.refusal != nil {
 		return write.Outcome{Failed: entries, Err: redisrun.Diagnose(errors.Join(err, m.refusal))}
 	}
 	for _, entry := range entries {
@@ -84,7 +97,7 @@ func (m *memoryStore) Write(ctx context.Context, entries []buffer.Entry) write.O
 func (*memoryStore) LimitReplayWindow(time.Duration) {}
 
 type rig struct {
-	*flusher
+	*Flusher
 	t     *testing.T
 	store *memoryStore
 	logs  *observer.ObservedLogs
@@ -92,17 +105,18 @@ type rig struct {
 }
 
 func run(t *testing.T, interval time.Duration, maxBytes int64, test func(*testing.T, *rig)) {
-	runWith(t, flushapi.Config{Interval: interval}, maxBytes, test)
+	runWith(t, Config{Interval: interval}, maxBytes, test)
 }
 
 // runWith adds a buffer, a writer, the clocks and a log to the parts.
-func runWith(t *testing.T, parts flushapi.Config, maxBytes int64, test func(*testing.T, *rig)) {
+func runWith(t *testing.T, parts Config, maxBytes int64, test func(*testing.T, *rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		core, logs := observer.New(zap.InfoLevel)
 		r := &rig{t: t, store: &memoryStore{minutes: map[int64]*ident.Users{}}, logs: logs, began: time.Now()}
 		parts.Buffer, parts.Writer, parts.Log = buffer.New(time.Now, maxBytes, 1), r.store, zap.New(core)
 		parts.Now, parts.LastAnswer = time.Now, func() time.Time { return time.Time{} }
-		r.flusher = Start(parts).(*flusher)
+		parts.OnFlush = func(time.Duration) {}
+		r.Flusher = Start(parts)
 		defer func() { _ = r.Close(context.Background()) }()
 		test(t, r)
 	})
@@ -177,7 +191,8 @@ func TestMarksOfAnOutageLandInTheirOwnMinutes(t *testing.T) {
 			r.pass(time.Minute + clockTick)
 		}
 		r.store.set(func() {
-			if r.store.refusal = nil; r.store.writes > 250 {
+			r.store.refusal = nil
+			if r.store.writes > 250 {
 				t.Errorf("%d writes in three minutes: no backoff", r.store.writes)
 			}
 		})

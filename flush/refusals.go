@@ -5,9 +5,15 @@ import (
 	"sync"
 
 	"github.com/rollcall/rollcall/internal/buffer"
-	"github.com/rollcall/rollcall/internal/flushapi"
 	"github.com/rollcall/rollcall/internal/store/write"
 )
+
+// GivenUpError is how Flush and Deliver report a caller's marks that can never be stored,
+// once the others are in Redis. It reads as the first refusal.
+type GivenUpError struct{ Refusals []write.Refusal }
+
+func (e *GivenUpError) Error() string { return e.Unwrap().Error() }
+func (e *GivenUpError) Unwrap() error { return e.Refusals[0].Err }
 
 // refusalWatchers lets a caller hear that its marks were given up, also when
 // the flush that found out was not its own.
@@ -21,6 +27,7 @@ type refusalWatcher struct {
 	refusals []write.Refusal
 }
 
+// watch gathers the refusals of the entries that own picks, until stop.
 func (r *refusalWatchers) watch(own func(buffer.Entry) bool) *refusalWatcher {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -37,7 +44,7 @@ func (r *refusalWatchers) stop(watcher *refusalWatcher) error {
 	if watcher.refusals == nil {
 		return nil
 	}
-	return &flushapi.GivenUpError{Refusals: watcher.refusals}
+	return &GivenUpError{Refusals: watcher.refusals}
 }
 
 func (r *refusalWatchers) tell(refusals []write.Refusal) {

@@ -12,14 +12,21 @@ import (
 
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/buffer/spool"
-	"github.com/rollcall/rollcall/internal/flushapi"
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
-// maxSpoolFiles are rewritten as one.
+// maxSpoolFiles is the number of files at which the spool is rewritten as one.
 const maxSpoolFiles = 512
 
 var errNoSpool = errors.New("there is no spool")
+
+// Spool keeps marks on disk. Package spool describes each method.
+type Spool interface {
+	Append(entries []buffer.Entry) error
+	Rewrite(entries []buffer.Entry) error
+	Size() (files int, bytes int64)
+	Close() error
+}
 
 // spooler keeps the spool a copy of the marks that Redis has not taken. They
 // stay in the buffer too, so that queries see them and a full disk loses nothing.
@@ -31,14 +38,15 @@ type spooler struct {
 	damagedFiles atomic.Int64
 
 	mu    sync.Mutex
-	spool flushapi.Spool
+	spool Spool
 	// saved is the latest sealing whose undelivered marks are all on disk.
 	saved uint64
-	// tainted is set while the files may hold a user who has been erased.
-	tainted bool
+	// mayHoldErased is set while the files may hold a user who has been erased.
+	mayHoldErased bool
 }
 
-func (f *flusher) startSpooler(files flushapi.Spool, found spool.Found) {
+// startSpooler puts the marks of an earlier run into the buffer, and asks for a flush.
+func (f *Flusher) startSpooler(files Spool, found spool.Found) {
 	f.spooler = &spooler{buffer: f.buffer, health: f.health, spool: files}
 	f.noteDamage(found)
 	if len(found.Entries) > 0 {
@@ -46,10 +54,10 @@ func (f *flusher) startSpooler(files flushapi.Spool, found spool.Found) {
 		f.log.Info("delivering marks from the spool", zap.Int("marks", f.buffer.Stats().Pending.Marks))
 		f.wake <- struct{}{}
 	}
-	_ = f.spooler.update(func() error { return nil })
+	_ = f.spooler.update(func() error { return nil }) // to learn its size
 }
 
-func (f *flusher) noteDamage(found spool.Found) {
+func (f *Flusher) noteDamage(found spool.Found) {
 	f.spooler.damagedFiles.Add(int64(len(found.Damaged)))
 	for _, err := range found.Damaged {
 		f.log.Error("a damaged spool file was set aside, and its marks are not delivered", zap.Error(err))
@@ -58,8 +66,8 @@ func (f *flusher) noteDamage(found spool.Found) {
 
 // spoolWhileStuck saves marks twice per flush interval while a flush hangs or
 // backs off, so that a crash then costs no more than it does otherwise.
-func (f *flusher) spoolWhileStuck(ctx context.Context) {
-	for f.spooler != nil && redisrun.Sleep(ctx, max(f.interval/2, 10*time.Millisecond)) {
+func (f *Flusher) spoolWhileStuck(ctx context.Context) {
+	for redisrun.Sleep(ctx, max(f.interval/2, 10*time.Millisecond)) {
 		if since := f.flushingSince.Load(); since != nil && time.Since(*since) > f.interval/4 {
 			_ = f.spooler.save() // logged by health
 		}
@@ -73,22 +81,32 @@ func (s *spooler) save() error {
 	}
 	return s.update(func() error {
 		entries := s.buffer.Seal()
-		files, bytes := s.spool.Size()
-		var err error
-		if s.tainted || files >= maxSpoolFiles || bytes > 2*s.buffer.Stats().Pending.Bytes+(1<<20) {
-			if err = s.spool.Rewrite(entries); err == nil {
-				s.tainted = false
-			}
-		} else {
-			err = s.spool.Append(slices.DeleteFunc(slices.Clone(entries), s.isSaved))
+		if err := s.write(entries); err != nil {
+			return err
 		}
-		if err == nil {
-			for _, entry := range entries {
-				s.saved = max(s.saved, entry.Seal)
-			}
+		for _, entry := range entries {
+			s.saved = max(s.saved, entry.Seal)
 		}
-		return err
+		return nil
 	})
+}
+
+// write appends the entries that are new, or replaces the files if they hold much, or anything, that must go.
+func (s *spooler) write(entries []buffer.Entry) error {
+	files, bytes := s.spool.Size()
+	isBloated := files >= maxSpoolFiles || bytes > 2*s.buffer.Stats().Pending.Bytes+(1<<20)
+	if s.mayHoldErased || isBloated {
+		return s.rewrite(entries)
+	}
+	return s.spool.Append(slices.DeleteFunc(slices.Clone(entries), s.isSaved))
+}
+
+func (s *spooler) rewrite(entries []buffer.Entry) error {
+	if err := s.spool.Rewrite(entries); err != nil {
+		return err
+	}
+	s.mayHoldErased = false
+	return nil
 }
 
 func (s *spooler) isSaved(entry buffer.Entry) bool { return entry.Seal <= s.saved }
@@ -96,42 +114,44 @@ func (s *spooler) isSaved(entry buffer.Entry) bool { return entry.Seal <= s.save
 // release removes the files after a flush that left nothing behind, unless
 // they hold marks that were made during it.
 func (s *spooler) release() {
-	if s != nil {
-		_ = s.update(func() error { // logged by health
-			if files, _ := s.spool.Size(); files == 0 || slices.ContainsFunc(s.buffer.Held(), s.isSaved) {
-				return nil
-			}
-			err := s.spool.Rewrite(nil)
-			s.tainted = s.tainted && err != nil
-			return err
-		})
+	if s == nil {
+		return
 	}
-}
-
-// taint notes that the buffer has been cleared of an erased user.
-func (s *spooler) taint() {
-	if s != nil {
-		s.mu.Lock()
-		defer s.mu.Unlock()
+	_ = s.update(func() error { // logged by health
 		files, _ := s.spool.Size()
-		s.tainted = files > 0
-	}
+		if files == 0 || slices.ContainsFunc(s.buffer.Held(), s.isSaved) {
+			return nil
+		}
+		return s.rewrite(nil)
+	})
 }
 
-// purge rewrites the files if they may hold an erased user.
-func (s *spooler) purge() error {
+// noteErase records that the buffer has been cleared of an erased user, whom the files may still hold.
+func (s *spooler) noteErase() {
+	if s == nil {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	files, _ := s.spool.Size()
+	s.mayHoldErased = files > 0
+}
+
+// dropErased rewrites the files from the buffer if they may hold an erased user.
+func (s *spooler) dropErased() error {
 	if s == nil {
 		return nil
 	}
 	s.mu.Lock()
-	tainted := s.tainted
+	mayHoldErased := s.mayHoldErased
 	s.mu.Unlock()
-	if !tainted {
+	if !mayHoldErased {
 		return nil
 	}
 	return s.save()
 }
 
+// update makes a change under the mutex, and then notes the size of the spool and any trouble.
 func (s *spooler) update(change func() error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()

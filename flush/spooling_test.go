@@ -11,7 +11,6 @@ import (
 
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/buffer/spool"
-	"github.com/rollcall/rollcall/internal/flushapi"
 	"github.com/rollcall/rollcall/internal/ident"
 )
 
@@ -63,7 +62,7 @@ func (s *fakeSpool) want(t *testing.T, want ...uint32) {
 
 func TestAnOutageSpoolsEachMarkOnceAndRecoveryEmptiesTheSpool(t *testing.T) {
 	files := &fakeSpool{}
-	runWith(t, flushapi.Config{Interval: time.Second, Spool: files}, 1<<20, func(t *testing.T, r *rig) {
+	runWith(t, Config{Interval: time.Second, Spool: files}, 1<<20, func(t *testing.T, r *rig) {
 		r.mustMark(1)
 		r.pass(2 * time.Second)
 		files.want(t)
@@ -84,7 +83,7 @@ func TestAnOutageSpoolsEachMarkOnceAndRecoveryEmptiesTheSpool(t *testing.T) {
 
 func TestMarksAreSpooledWhileAFlushHangs(t *testing.T) {
 	files := &fakeSpool{}
-	runWith(t, flushapi.Config{Interval: time.Second, Spool: files}, 1<<20, func(t *testing.T, r *rig) {
+	runWith(t, Config{Interval: time.Second, Spool: files}, 1<<20, func(t *testing.T, r *rig) {
 		r.store.set(func() { r.store.hung = true })
 		r.mustMark(1)
 		r.pass(2 * time.Second) // no round trip has timed out yet
@@ -96,19 +95,19 @@ func TestTheSpoolOfAnEarlierRunIsDeliveredAtOnce(t *testing.T) {
 	start := time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC) // of the fake clock
 	entries := []buffer.Entry{{Event: ident.DefaultEvent, Minute: start.Unix() - 60, Users: ident.UsersOf("7")}}
 	files, found := &fakeSpool{files: [][]buffer.Entry{entries}}, spool.Found{Entries: entries, Damaged: []error{errors.New("torn")}}
-	runWith(t, flushapi.Config{Interval: time.Hour, Spool: files, Spooled: found}, 1<<20, func(t *testing.T, r *rig) {
+	runWith(t, Config{Interval: time.Hour, Spool: files, Spooled: found}, 1<<20, func(t *testing.T, r *rig) {
 		r.pass(0)
 		r.wantStored(-1, 7)
 		files.want(t)
-		if bytes, damaged := r.SpoolStats(); bytes != 0 || damaged != 1 {
-			t.Errorf("%d bytes and %d damaged files, want 0 and 1", bytes, damaged)
+		if stats := r.Stats(); stats.SpoolBytes != 0 || stats.DamagedSpoolFiles != 1 {
+			t.Errorf("%d bytes and %d damaged files, want 0 and 1", stats.SpoolBytes, stats.DamagedSpoolFiles)
 		}
 	})
 }
 
 func TestCloseSucceedsOnceTheMarksAreInTheSpool(t *testing.T) {
 	files := &fakeSpool{}
-	runWith(t, flushapi.Config{Interval: time.Hour, Spool: files}, 1<<20, func(t *testing.T, r *rig) {
+	runWith(t, Config{Interval: time.Hour, Spool: files}, 1<<20, func(t *testing.T, r *rig) {
 		r.store.set(func() { r.store.down = true })
 		r.mustMark(1)
 		if err := r.Close(context.Background()); err != nil {
@@ -121,7 +120,7 @@ func TestCloseSucceedsOnceTheMarksAreInTheSpool(t *testing.T) {
 func TestCloseOutlastsAShortOutageThoughTheDefaultSpoolHasTheMarks(t *testing.T) {
 	files := &fakeSpool{}
 	pool, _ := spool.OpenPool(t.TempDir(), "prefix")
-	runWith(t, flushapi.Config{Interval: time.Hour, Spool: files, Pool: pool}, 1<<20, func(t *testing.T, r *rig) {
+	runWith(t, Config{Interval: time.Hour, Spool: files, Pool: pool}, 1<<20, func(t *testing.T, r *rig) {
 		r.store.set(func() { r.store.down = true })
 		r.mustMark(1)
 		time.AfterFunc(time.Second, func() { r.store.set(func() { r.store.down = false }) })
@@ -135,7 +134,7 @@ func TestCloseOutlastsAShortOutageThoughTheDefaultSpoolHasTheMarks(t *testing.T)
 
 func TestAFullDiskLosesNoMarkAndCloseReportsIt(t *testing.T) {
 	full := errors.New("no space left")
-	runWith(t, flushapi.Config{Interval: time.Second, Spool: &fakeSpool{err: full}}, 1<<20, func(t *testing.T, r *rig) {
+	runWith(t, Config{Interval: time.Second, Spool: &fakeSpool{err: full}}, 1<<20, func(t *testing.T, r *rig) {
 		r.store.set(func() { r.store.down = true })
 		r.mustMark(1)
 		r.pass(time.Minute)

@@ -21,80 +21,94 @@ const (
 // watch polls Redis for what other processes and failovers have done. It runs
 // twice per flush interval, so that the filter has forgotten an erased user by
 // the time a mark of theirs must count again.
-func (f *flusher) watch(ctx context.Context) {
+func (f *Flusher) watch(ctx context.Context) {
 	period := min(max(f.interval/2, 25*time.Millisecond), time.Second)
 	var polled, inspected time.Time
+	poll := func(ctx context.Context) error {
+		every := inspectEvery
+		if f.isIdleLocked() {
+			if time.Since(polled) < inspectEvery {
+				return nil
+			}
+			every = idleInspectEvery
+		}
+		thorough := time.Since(inspected) >= every
+		polled = time.Now()
+		if thorough {
+			inspected = polled
+		}
+		if err := f.syncLocked(ctx, thorough); err != nil {
+			return err
+		}
+		if f.bridge != nil && (f.bridgeBehind.Load() || f.bridge.Due()) {
+			return f.readBridgeLocked(ctx)
+		}
+		return nil
+	}
 	for redisrun.Sleep(ctx, period) {
-		// What fails is logged by health, and tried again on the next round.
-		_ = f.inTurn(ctx, func(ctx context.Context, t *turn) error {
-			thorough := time.Since(inspected) >= inspectEvery
-			if t.isIdle() {
-				if thorough = time.Since(inspected) >= idleInspectEvery; time.Since(polled) < inspectEvery {
-					return nil
-				}
-			}
-			if polled = time.Now(); thorough {
-				inspected = polled
-			}
-			if err := t.sync(ctx, thorough); err != nil || t.bridge == nil || (!f.bridgeBehind.Load() && !t.bridge.Due()) {
-				return err
-			}
-			return t.takeIn(ctx)
-		})
+		_ = f.withLock(ctx, poll) // what fails is logged by health, and tried again on the next round
 	}
 }
 
-// isIdle reports that all is well and that the process holds no mark which an
+// isIdleLocked reports that all is well and that the process holds no mark which an
 // erase or a loss could concern.
-func (t *turn) isIdle() bool {
-	return t.bridge == nil && !t.healthyAt.IsZero() && t.recent.IsEmpty() && t.buffer.Stats().Pending.Marks == 0 &&
-		time.Since(t.health.snapshot().LastFlush) > store.ReplayWindow
+func (f *Flusher) isIdleLocked() bool {
+	return f.bridge == nil && !f.healthyAt.IsZero() &&
+		f.recent.IsEmpty() && f.buffer.Stats().Pending.Marks == 0 &&
+		time.Since(f.health.snapshot().LastFlush) > store.ReplayWindow
 }
 
-// sync acts on what has happened in Redis.
-func (t *turn) sync(ctx context.Context, thorough bool) error {
-	now := t.now()
+// syncLocked has the writer find out what has happened in Redis, and acts on it.
+// The writer reports each thing once, so its result counts even beside an error.
+func (f *Flusher) syncLocked(ctx context.Context, thorough bool) error {
+	now := f.now()
 	// After a gap the lanes are inspected before any recent mark is let go.
-	afterGap := !t.recent.IsEmpty() && !t.healthyAt.IsZero() && now.Sub(t.healthyAt) > inspectEvery
-	news, err := t.writer.Sync(ctx, thorough || !t.inSync || afterGap)
-	t.inSync = news.Reached
-	t.health.report(watching, err)
-	if news.Reached {
-		t.health.clockLead(news.ClockLead)
+	afterGap := !f.recent.IsEmpty() && !f.healthyAt.IsZero() && now.Sub(f.healthyAt) > inspectEvery
+	found, err := f.writer.Sync(ctx, thorough || !f.inSync || afterGap)
+	f.inSync = found.Reached
+	f.health.report(watching, err)
+	if found.Reached {
+		f.health.noteClockLead(found.ClockLead)
 	}
-	t.buffer.AllowOnly(news.OnlyEvents)
-	if news.Erased {
-		t.dropErased(news.Erasures)
+	f.buffer.AllowOnly(found.OnlyEvents)
+
+	// Erases come first, so that neither a query nor the resending below sees an erased user.
+	if found.Erased {
+		f.dropErasedLocked(found.Erasures)
 	}
-	t.eraseNotice.Store(news.EraseNotice)
-	if news.Lost {
-		t.repair()
+	f.eraseNotice.Store(new(found.EraseNotice))
+
+	if found.Lost {
+		f.resendRecentLocked()
 	}
-	if t.bridge != nil && (news.Lost || (err != nil && ctx.Err() == nil)) {
-		t.fallBehind(news.Lost)
+	failed := err != nil && ctx.Err() == nil
+	if f.bridge != nil && (found.Lost || failed) {
+		f.noteBridgeBehindLocked(found.Lost)
 	}
 
-	if err != nil || !t.health.delivering() {
-		t.healthyAt = time.Time{}
+	// Recent marks age only while all is well, so that an outage does not use up the replay window.
+	if err != nil || !f.health.isDelivering() {
+		f.healthyAt = time.Time{}
 		return err
 	}
-	if !t.healthyAt.IsZero() {
-		t.recent.Age(max(now.Sub(t.healthyAt), 0))
+	if !f.healthyAt.IsZero() {
+		f.recent.Age(max(now.Sub(f.healthyAt), 0))
 	}
-	t.healthyAt = now
+	f.healthyAt = now
 	return nil
 }
 
-func (t *turn) repair() {
-	entries := t.recent.Drain()
-	t.buffer.Hold(entries)
+// resendRecentLocked puts the marks of the replay window back into the buffer, and asks for a flush.
+func (f *Flusher) resendRecentLocked() {
+	entries := f.recent.Drain()
+	f.buffer.Hold(entries)
 	// The filter may hide users whose marks were lost but are no longer recent.
-	t.buffer.SealAndReset()
-	t.health.repaired()
-	t.log.Warn("Redis may have lost acknowledged writes, through a failover or a restart: sending this process's recent marks again",
-		zap.Int("marks", buffer.Weigh(entries).Marks))
+	f.buffer.SealAndReset()
+	f.health.noteRepair()
+	f.log.Warn("Redis may have lost acknowledged writes, through a failover or a restart: "+
+		"sending this process's recent marks again", zap.Int("marks", buffer.Weigh(entries).Marks))
 	select {
-	case t.wake <- struct{}{}:
+	case f.wake <- struct{}{}:
 	default:
 	}
 }

@@ -10,5 +10,6 @@ checkout=$PWD
 export GOWORK=off
 cd scripts/apidiff
 go test .
-go run . "$checkout/CHANGELOG.md" "$release" "$checkout" ./aggregator ./aggregator/metrics ./aggregator/aggregatortest ./httpapi ./flush
+# Package flush is left out: no app can name the types that it works with, and it promises nothing.
+go run . "$checkout/CHANGELOG.md" "$release" "$checkout" ./aggregator ./aggregator/metrics ./aggregator/aggregatortest ./httpapi
 echo "the public packages break nothing that CHANGELOG.md does not name"

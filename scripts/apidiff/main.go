@@ -66,9 +66,7 @@ func breaks(oldDir, newDir string, patterns []string) (found []string, err error
 	}
 	for path, old := range before {
 		for _, change := range apidiff.Changes(old, after[path]).Changes {
-			// No outside program can name the types that flush.Start takes and returns.
-			uncallable := old.Name() == "flush" && strings.HasPrefix(change.Message, "Start: changed from func(")
-			if !change.Compatible && !uncallable {
+			if !change.Compatible {
 				name, what, _ := strings.Cut(change.Message, ": ")
 				found = append(found, old.Name()+": "+plainName(name)+": "+what)
 			}
@@ -106,7 +104,8 @@ func load(dir string, patterns []string) (map[string]*types.Package, error) {
 }
 
 // adoptAliased makes each internal type that pkg exports by an alias look as if
-// pkg had declared it. apidiff knows another package's type only by its name.
+// pkg had declared it. apidiff knows another package's type only by its name, and
+// the results of release 9ae9297 are such aliases.
 func adoptAliased(pkg *types.Package) {
 	for _, name := range pkg.Scope().Names() {
 		alias, isType := pkg.Scope().Lookup(name).(*types.TypeName)

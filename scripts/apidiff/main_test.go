@@ -7,15 +7,15 @@ import (
 	"testing/fstest"
 )
 
-// module has a public package flush, an internal one, and a public one that uses the first.
+// module has a public package lib, an internal one, and a public one that uses the first.
 func module(t *testing.T, public, internal string) string {
 	t.Helper()
 	dir := t.TempDir()
 	err := os.CopyFS(dir, fstest.MapFS{
 		"go.mod":           {Data: []byte("module m\ngo 1.26")},
-		"flush/a.go":       {Data: []byte(`package flush; import "m/internal/in"; var _ = in.Used; ` + public)},
+		"lib/a.go":         {Data: []byte(`package lib; import "m/internal/in"; var _ = in.Used; ` + public)},
 		"internal/in/a.go": {Data: []byte("package in; const Used = 0; " + internal)},
-		"user/a.go":        {Data: []byte(`package user; import "m/flush"; func Show(flush.Count) {}`)},
+		"user/a.go":        {Data: []byte(`package user; import "m/lib"; func Show(lib.Count) {}`)},
 	})
 	if err != nil {
 		t.Fatal(err)
@@ -25,23 +25,21 @@ func module(t *testing.T, public, internal string) string {
 
 func TestBreaks(t *testing.T) {
 	const (
-		count  = "type Count struct{ Users int }; func (Count) Sum() {}; "
-		start  = "func Start(in.Config) {}; "
-		config = "type Config struct{ A int }; "
-		alias  = "type Count = in.Total; "
-		sum    = "func (Total) Sum() {}; "
+		count = "type Count struct{ Users int }; func (Count) Sum() {}; "
+		start = "func Start() {}; "
+		alias = "type Count = in.Total; "
+		sum   = "func (Total) Sum() {}; "
 	)
-	old := module(t, count+start, config)
+	old := module(t, count+start, "")
 	for name, c := range map[string]struct{ public, internal, want string }{
-		"an addition":                    {count + start + "func Stop() {}", config, ""},
-		"other internal types for Start": {count + "func Start(in.Parts, int) {}", "type Parts struct{}", ""},
-		"Start removed":                  {count, config, "flush: Start: removed"},
-		"a faithful alias":               {alias + start, config + sum + "type Total struct{ Users int }", ""},
-		"an alias with another field":    {alias + start, config + sum + "type Total struct{ Users int64 }", "flush: Count.Users: changed from int to int64"},
-		"an alias that lacks a method":   {alias + start, config + "type Total struct{ Users int }", "flush: Count.Sum: removed"},
+		"an addition":                  {count + start + "func Stop() {}", "", ""},
+		"Start removed":                {count, "", "lib: Start: removed"},
+		"a faithful alias":             {alias + start, sum + "type Total struct{ Users int }", ""},
+		"an alias with another field":  {alias + start, sum + "type Total struct{ Users int64 }", "lib: Count.Users: changed from int to int64"},
+		"an alias that lacks a method": {alias + start, "type Total struct{ Users int }", "lib: Count.Sum: removed"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			found, err := breaks(old, module(t, c.public, c.internal), []string{"./flush", "./user"})
+			found, err := breaks(old, module(t, c.public, c.internal), []string{"./lib", "./user"})
 			if got := strings.Join(found, "\n"); got != c.want || err != nil {
 				t.Errorf("found %q and error %v, want %q", got, err, c.want)
 			}
@@ -55,21 +53,34 @@ func TestATypeThatIsAnAliasInBothCopiesIsCompared(t *testing.T) {
 	old := module(t, alias, sum+size+"type Total struct{ Users int }")
 	for internal, want := range map[string]string{
 		sum + size + "type Total struct{ Users, More int }": "",
-		sum + size + "type Total struct{ People int }":      "flush: Count.Users: removed",
-		size + "type Total struct{ Users int }":             "flush: Count.Sum: removed",
-		sum + "type Total struct{ Users int }":              "flush: Count.Size: removed",
+		sum + size + "type Total struct{ People int }":      "lib: Count.Users: removed",
+		size + "type Total struct{ Users int }":             "lib: Count.Sum: removed",
+		sum + "type Total struct{ Users int }":              "lib: Count.Size: removed",
 	} {
-		found, err := breaks(old, module(t, alias, internal), []string{"./flush", "./user"})
+		found, err := breaks(old, module(t, alias, internal), []string{"./lib", "./user"})
 		if got := strings.Join(found, "\n"); got != want || err != nil {
 			t.Errorf("%s: found %q and error %v, want %q", internal, got, err, want)
 		}
 	}
 }
 
+func TestAnAliasIsComparedWithTheTypeThatReplacesIt(t *testing.T) {
+	old := module(t, "type Count = in.Total", "type Total struct{ Users int }")
+	for public, want := range map[string]string{
+		"type Count struct{ Users int `json:\"count\"` }": "",
+		"type Count struct{ People int }":                 "lib: Count.Users: removed",
+	} {
+		found, err := breaks(old, module(t, public, ""), []string{"./lib", "./user"})
+		if got := strings.Join(found, "\n"); got != want || err != nil {
+			t.Errorf("%s: found %q and error %v, want %q", public, got, err, want)
+		}
+	}
+}
+
 func TestOnlyARowOfTheNextReleaseAnnouncesABreak(t *testing.T) {
 	for text, announced := range map[string]bool{
-		"| `Count.Sum` is gone. | Add them up. |":       true,
-		"| `flush.Count.Sum` is gone. | Add them up. |": true,
+		"| `Count.Sum` is gone. | Add them up. |":     true,
+		"| `lib.Count.Sum` is gone. | Add them up. |": true,
 		"":                           false,
 		"`Count.Sum` is faster.":     false,
 		"| `Count.Sum` is gone. | |": false,
@@ -78,7 +89,7 @@ func TestOnlyARowOfTheNextReleaseAnnouncesABreak(t *testing.T) {
 		"| `user.Count.Sum` is gone. | Add them up. |":                 false,
 		"## Last release\n\n| `Count.Sum` is slower. | Add them up. |": false,
 	} {
-		missing := unannounced([]string{"flush: Count.Sum: removed"}, "# Changelog\n\n## Next release\n\n"+text+"\n")
+		missing := unannounced([]string{"lib: Count.Sum: removed"}, "# Changelog\n\n## Next release\n\n"+text+"\n")
 		if (len(missing) == 0) != announced {
 			t.Errorf("with %q, these are unannounced: %q", text, missing)
 		}
