@@ -1,8 +1,11 @@
 package buffer
 
 import (
+	"errors"
 	"slices"
 	"strings"
+
+	"github.com/rollcall/rollcall/internal/fault"
 )
 
 // lockRun is how many IDs of a batch are taken before other marks get a turn.
@@ -35,17 +38,32 @@ func (b *Buffer) MarkAll(batch []Marks) error {
 	return nil
 }
 
-func (e *Event) addRun(marks Marks, ids []string) {
-	b := e.buffer
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for _, id := range ids {
-		if marks.Timed {
-			e.add(marks.Minute, id, nil)
-		} else {
-			e.add(b.minute, id, e.currentFilter())
+// MarkPartly is MarkAll, but passes over the items whose event it cannot take, and calls
+// refuse for each. A buffer that is full or closed still takes none.
+func (b *Buffer) MarkPartly(batch []Marks, refuse func(item int, err error)) error {
+	b.admitted.RLock()
+	defer b.admitted.RUnlock()
+	events := make([]*Event, len(batch))
+	for i := range batch {
+		var one [1]*Event
+		switch admitted, err := b.admitAll(one[:0], batch[i:i+1]); {
+		case err == nil:
+			events[i] = admitted[0]
+		case errors.Is(err, fault.ErrBufferFull) || errors.Is(err, fault.ErrClosed):
+			return err
+		default:
+			refuse(i, err)
 		}
 	}
+	for i, marks := range batch {
+		if events[i] == nil {
+			continue
+		}
+		for ids := range slices.Chunk(marks.IDs, lockRun) {
+			events[i].addRun(marks, ids)
+		}
+	}
+	return nil
 }
 
 // admitAll appends the event of each of the marks, created if need be, if the
@@ -82,4 +100,17 @@ func (b *Buffer) admitAll(events []*Event, batch []Marks) ([]*Event, error) {
 		events = append(events, b.Event(marks.Event))
 	}
 	return events, nil
+}
+
+func (e *Event) addRun(marks Marks, ids []string) {
+	b := e.buffer
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, id := range ids {
+		if marks.Timed {
+			e.add(marks.Minute, id, nil)
+		} else {
+			e.add(b.minute, id, e.currentFilter())
+		}
+	}
 }

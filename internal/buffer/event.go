@@ -5,7 +5,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/ident"
 )
 
@@ -171,23 +170,4 @@ func (e *Event) admit() error {
 	e.buffer.checkClock()
 	e.lastUsed = e.buffer.minute
 	return e.buffer.admit(e.name)
-}
-
-// admit says why the event cannot take marks now.
-func (b *Buffer) admit(event string) error {
-	switch {
-	case b.closed:
-		return fault.ErrClosed
-	case b.bytes() >= b.maxBytes:
-		if !b.full {
-			b.full = true
-			b.fullEpisodes++
-		}
-		return fault.ErrBufferFull
-	case b.onlyEvents != nil && event != ident.DefaultEvent:
-		if _, known := b.onlyEvents[event]; !known {
-			return TooManyEvents(event, b.maxEvents)
-		}
-	}
-	return nil
 }

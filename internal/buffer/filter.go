@@ -87,3 +87,11 @@ func publish[T any](pointer *atomic.Pointer[T], table *T) {
 		pointer.Store(table)
 	}
 }
+
+func (b *Buffer) dropFilters() {
+	for _, event := range b.filtered {
+		event.filter.Store(nil)
+	}
+	b.filtered = nil
+	b.defaultBudget, b.namedBudget = filterBudget, filterBudget
+}

@@ -4,10 +4,7 @@
 package calendar
 
 import (
-	"errors"
 	"time"
-
-	"github.com/rollcall/rollcall/internal/fault"
 )
 
 const (
@@ -41,42 +38,6 @@ func (t Tier) String() string { return [...]string{"minute", "hour", "day"}[t] }
 // Flag is the setting that says how long the tier is kept.
 func (t Tier) Flag() string { return "--keep-" + t.String() + "s" }
 
-// Keep is the retention of each tier.
-type Keep [len(Tiers)]time.Duration
-
-// DefaultKeep applies where a new namespace is given no retention.
-var DefaultKeep = Keep{2 * time.Hour, 8 * 24 * time.Hour, 400 * 24 * time.Hour}
-
-// Check refuses a retention that windows could not be planned on. Tiers that
-// are zero are not set yet and pass.
-func (k Keep) Check() error {
-	for _, tier := range Tiers {
-		keep := k[tier]
-		if keep == 0 {
-			continue
-		}
-		if keep < time.Minute || keep > MaxKeep || keep%time.Minute != 0 {
-			return fault.New(fault.ErrBadRequest, "%s is %s: use whole minutes, from 1m to %s",
-				tier.Flag(), FormatDuration(keep), FormatDuration(MaxKeep))
-		}
-		for _, finer := range Tiers[:tier] {
-			if k[finer] > keep {
-				return fault.New(fault.ErrBadRequest, "%s is %s but %s is %s: keep each tier at least as long as the finer ones",
-					finer.Flag(), FormatDuration(k[finer]), tier.Flag(), FormatDuration(keep))
-			}
-		}
-	}
-	return nil
-}
-
-// Longest returns the longer retention of each tier.
-func (k Keep) Longest(other Keep) Keep {
-	for tier := range k {
-		k[tier] = max(k[tier], other[tier])
-	}
-	return k
-}
-
 // Calendar is a namespace's view of time.
 type Calendar struct {
 	Zone *time.Location
@@ -87,9 +48,6 @@ type Calendar struct {
 	// WholeSince is, for each tier, the instant before which buckets may have expired under a shorter retention, or 0.
 	WholeSince [len(Tiers)]int64
 }
-
-// ErrNotKept marks the refusals that a longer retention could lift.
-var ErrNotKept = errors.New("not kept")
 
 // Span is the time from Start up to but not including End, in whole minutes.
 type Span struct{ Start, End int64 }
@@ -162,62 +120,13 @@ func (c Calendar) offset(instant int64) int64 {
 	return floor(int64(offset), minute)
 }
 
-// Kept reports whether a query may plan on the bucket.
-func (c Calendar) Kept(b Bucket, now time.Time) bool { return c.readable(b, now.Add(Grace)) }
-
-// readable is false for a minute or an hour that is not whole, since a coarser
-// bucket has its users. A day has none, so it is read for what it holds.
-func (c Calendar) readable(b Bucket, at time.Time) bool {
-	return c.Expires(b).After(at) && (b.Tier == Day || !c.HasExpired(b.Tier, b.Start))
-}
-
-// HasExpired reports whether the tier may have lost the instant to an earlier, shorter retention.
-func (c Calendar) HasExpired(tier Tier, instant int64) bool {
-	return c.WholeSince[tier] != 0 && instant < c.WholeSince[tier]
-}
-
-// TTL is how much longer the bucket's keys must exist, for a retention that is being raised too.
-func (c Calendar) TTL(b Bucket, now time.Time) time.Duration {
-	c.Keep = c.Keep.Longest(c.Next)
-	return c.Expires(b).Sub(now)
-}
-
-// IsChanging reports whether a change of retention has begun and not ended.
-func (c Calendar) IsChanging() bool { return c.Next != Keep{} || c.Former != Keep{} }
-
-// Widest returns the calendar by which keys may exist while the retention is changing.
-func (c Calendar) Widest() Calendar {
-	c.Keep = c.Keep.Longest(c.Next).Longest(c.Former)
-	return c
-}
-
-// Expires is until when a query can count on the bucket's keys.
-func (c Calendar) Expires(b Bucket) time.Time { return time.Unix(b.End, 0).Add(c.Keep[b.Tier] + Grace) }
-
-// Oldest returns the oldest bucket of a tier that is kept.
-func (c Calendar) Oldest(tier Tier, now time.Time) Bucket {
-	return c.Buckets(now.Add(-c.Keep[tier]).Unix())[tier]
-}
-
-// OldestWhole returns the oldest bucket of a tier that is kept and has never expired.
-func (c Calendar) OldestWhole(tier Tier, now time.Time) Bucket {
-	oldest := c.Oldest(tier, now)
-	if c.HasExpired(tier, oldest.Start) {
-		return c.Buckets(c.WholeSince[tier])[tier]
-	}
-	return oldest
-}
-
-// CheckKept refuses an instant that lies before the oldest kept day.
-func (c Calendar) CheckKept(t, now time.Time) error {
-	if now.Sub(t) <= c.Keep[Day] {
-		return nil
-	}
-	if oldest := c.Oldest(Day, now).Start; t.Unix() < oldest {
-		return fault.New(errors.Join(fault.ErrTooOld, ErrNotKept), "%s is before the oldest kept day, %s (--keep-days is %s): use a later time, or a namespace that keeps more days",
-			t.In(c.Zone).Format(time.RFC3339), c.Time(oldest).Format(time.DateOnly), FormatDuration(c.Keep[Day]))
-	}
-	return nil
-}
-
 func floor(value, unit int64) int64 { return value - (value%unit+unit)%unit }
+
+// Run returns the buckets of one tier that overlap a span, oldest first.
+func (c Calendar) Run(tier Tier, span Span) []Bucket {
+	var buckets []Bucket
+	for at := span.Start; at < span.End; at = buckets[len(buckets)-1].End {
+		buckets = append(buckets, c.Buckets(at)[tier])
+	}
+	return buckets
+}

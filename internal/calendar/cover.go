@@ -118,29 +118,3 @@ func (c Calendar) Cover(span Span, now time.Time) Cover {
 	}
 	return cover
 }
-
-// Stored returns every bucket of a tier whose keys may exist, oldest first.
-func (c Calendar) Stored(tier Tier, now time.Time) []Bucket {
-	return c.Run(tier, Span{c.Widest().Oldest(tier, now.Add(-Grace)).Start, now.Add(Grace).Unix()})
-}
-
-// StoredFrom is Stored, less the buckets before a date that even the default retention would not keep.
-// A century of minutes is too many to list when only a few days have any.
-func (c Calendar) StoredFrom(tier Tier, first Date, now time.Time) []Bucket {
-	reach := DefaultKeep[tier]
-	if first != 0 {
-		reach = max(reach, now.Sub(c.Time(c.StartOf(first))))
-	}
-	c.Keep, c.Next, c.Former = c.Widest().Keep, Keep{}, Keep{}
-	c.Keep[tier] = min(c.Keep[tier], reach)
-	return c.Stored(tier, now)
-}
-
-// Run returns the buckets of one tier that overlap a span, oldest first.
-func (c Calendar) Run(tier Tier, span Span) []Bucket {
-	var buckets []Bucket
-	for at := span.Start; at < span.End; at = buckets[len(buckets)-1].End {
-		buckets = append(buckets, c.Buckets(at)[tier])
-	}
-	return buckets
-}

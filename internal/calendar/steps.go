@@ -2,6 +2,7 @@ package calendar
 
 import (
 	"errors"
+	"iter"
 	"slices"
 	"time"
 
@@ -122,4 +123,58 @@ func (c Calendar) usualStart(step Step, now time.Time) time.Time {
 // Finer returns the kept, whole buckets of the next finer tier within a bucket.
 func (c Calendar) Finer(b Bucket, now time.Time) []Bucket {
 	return c.Run(b.Tier-1, Span{max(b.Start, c.OldestWhole(b.Tier-1, now).Start), min(b.End, now.Add(Grace).Unix())})
+}
+
+// Split cuts a cover where the steps begin.
+func (c Calendar) Split(cover Cover, step Step) (parts []Cover) {
+	for rest := cover.Buckets; len(rest) > 0; {
+		end, n := c.step(step, rest[0].Start).End, 1
+		for n < len(rest) && rest[n].Start < end {
+			n++
+		}
+		parts, rest = append(parts, Cover{Span{rest[0].Start, rest[n-1].End}, rest[:n]}), rest[n:]
+	}
+	return parts
+}
+
+// exportHeadStart leaves out of the default window what would expire before it is read.
+const exportHeadStart = time.Minute
+
+// ExportSpan widens a window to the kept parts of the whole steps that have
+// begun, and is empty if none has. The zero window is all that is kept at that step.
+func (c Calendar) ExportSpan(w Window, step Step, now time.Time) (Span, error) {
+	if err := c.CheckStep(w, step, now); err != nil {
+		return Span{}, err
+	}
+	if w == (Window{}) {
+		w = Between(c.Time(c.Oldest(step.Tier, now.Add(exportHeadStart)).Start), time.Time{})
+	}
+	from, to, err := c.exact(w, now)
+	if err != nil {
+		return Span{}, err
+	}
+	first, whole, err := c.Steps(Between(from, from.Add(time.Nanosecond)), step, now, 1)
+	if len(first) == 0 {
+		return Span{whole.Start, whole.Start}, err
+	}
+	return Span{first[0].Buckets[0].Start, c.step(step, min(to.Add(-time.Nanosecond).Unix(), now.Unix())).End}, nil
+}
+
+// ExportSteps yields the steps of such a span, cut where a month begins: one
+// row for a week that lies in two months would make one of those months wrong.
+func (c Calendar) ExportSteps(span Span, step Step) iter.Seq[Cover] {
+	return func(yield func(Cover) bool) {
+		for at := span.Start; at < span.End; {
+			buckets := c.Run(step.Tier, Span{at, c.step(step, at).End})
+			for i := 1; i < len(buckets); i++ {
+				if firstOfMonth := buckets[i].Date%100 == 1; firstOfMonth {
+					buckets = buckets[:i]
+				}
+			}
+			cover := Cover{Span{at, buckets[len(buckets)-1].End}, buckets}
+			if at = cover.End; !yield(cover) {
+				return
+			}
+		}
+	}
 }

@@ -34,11 +34,6 @@ type Spool struct {
 	next        uint64
 }
 
-type file struct {
-	path  string
-	bytes int64
-}
-
 // Found is what a folder held when it was opened.
 type Found struct {
 	Entries []buffer.Entry
@@ -165,22 +160,8 @@ func (s *Spool) removeOldest(count int) error {
 	return atomicfile.SyncFolder(s.dir)
 }
 
-func removeFile(path string) error {
-	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
-}
-
 // Size returns the number of files and their bytes.
 func (s *Spool) Size() (files int, bytes int64) { return len(s.files), bytesIn(s.files) }
-
-func bytesIn(files []file) (bytes int64) {
-	for _, f := range files {
-		bytes += f.bytes
-	}
-	return bytes
-}
 
 // Close lets another process have the folder. Calling it twice is harmless.
 func (s *Spool) Close() error {

@@ -1,0 +1,123 @@
+package buffer
+
+import (
+	"time"
+
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/ident"
+)
+
+// Snapshot returns, as of one instant, the undelivered marks of the events
+// that some selectors select, each within its span.
+func (b *Buffer) Snapshot(spans map[string]calendar.Span) []Entry {
+	var index ident.Index[calendar.Span]
+	for selector, span := range spans {
+		index.Set(selector, span)
+	}
+	isWanted := func(entry Entry) bool {
+		for span := range index.Selecting(entry.Event) {
+			if span.Holds(entry.Minute) {
+				return true
+			}
+		}
+		return false
+	}
+	var entries []Entry
+	b.mu.Lock()
+	held := b.held
+	for _, event := range b.eventsAmong(spans) {
+		for _, draft := range event.drafts {
+			if isWanted(draft.Entry) {
+				draft.settle()
+				entries = append(entries, draft.With(draft.Users.Clone()))
+			}
+		}
+	}
+	b.mu.Unlock()
+	for _, entry := range held {
+		if isWanted(entry) {
+			entries = append(entries, entry)
+		}
+	}
+	return entries
+}
+
+// eventsAmong returns the events whose drafts the selectors may select.
+func (b *Buffer) eventsAmong(spans map[string]calendar.Span) (events []*Event) {
+	for selector := range spans {
+		if ident.IsPattern(selector) {
+			return b.drafting
+		} else if event := b.Event(selector); event != nil {
+			events = append(events, event)
+		}
+	}
+	return events
+}
+
+// PendingEvents returns the events that have undelivered marks, with repeats.
+func (b *Buffer) PendingEvents() []string {
+	b.mu.Lock()
+	held, drafting := b.held, b.drafting
+	b.mu.Unlock()
+	var names []string
+	for _, event := range drafting {
+		names = append(names, event.name)
+	}
+	for _, entry := range held {
+		names = append(names, entry.Event)
+	}
+	return names
+}
+
+// PendingSpans returns, for each event with undelivered marks, the span from their first minute through their last.
+func (b *Buffer) PendingSpans() map[string]calendar.Span {
+	spans := map[string]calendar.Span{}
+	widen := func(entry Entry) {
+		span, known := spans[entry.Event]
+		if !known {
+			span = calendar.Span{Start: entry.Minute, End: entry.Minute}
+		}
+		spans[entry.Event] = calendar.Span{Start: min(span.Start, entry.Minute), End: max(span.End, entry.Minute+60)}
+	}
+	b.mu.Lock()
+	held := b.held
+	for _, event := range b.drafting {
+		for _, draft := range event.drafts {
+			widen(draft.Entry)
+		}
+	}
+	b.mu.Unlock()
+	for _, entry := range held {
+		widen(entry)
+	}
+	return spans
+}
+
+// Stats is the state of a buffer at one instant.
+type Stats struct {
+	Pending  Load
+	Refusing bool
+	// FullEpisodes counts the times that the buffer began to refuse marks for lack of room.
+	FullEpisodes uint64
+}
+
+// Stats returns the buffer's state.
+func (b *Buffer) Stats() Stats {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	pending := b.heldLoad
+	pending.add(b.draftLoad)
+	return Stats{Pending: pending, Refusing: b.closed || b.bytes() >= b.maxBytes, FullEpisodes: b.fullEpisodes}
+}
+
+// OldestAge returns how long the oldest undelivered mark has waited.
+func (b *Buffer) OldestAge() time.Duration {
+	b.mu.Lock()
+	now := time.Now()
+	held, oldest := b.held, now
+	if len(b.drafting) > 0 {
+		oldest = b.drafting[0].draftingSince
+	}
+	b.mu.Unlock()
+	return now.Sub(FirstBegun(held, oldest))
+}

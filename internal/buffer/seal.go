@@ -1,0 +1,72 @@
+package buffer
+
+import (
+	"slices"
+)
+
+// Seal returns every undelivered mark. Later marks go to new drafts.
+func (b *Buffer) Seal() []Entry {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.seal()
+}
+
+// SealAndReset is Seal, and makes the next mark of every user a first one.
+func (b *Buffer) SealAndReset() []Entry {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.dropFilters()
+	return b.seal()
+}
+
+func (b *Buffer) seal() []Entry {
+	b.seals++
+	for _, event := range b.drafting {
+		for _, draft := range event.drafts {
+			draft.settle()
+			draft.Seal = b.seals
+			b.held = append(b.held, draft.Entry)
+			b.heldLoad.add(draft.load)
+		}
+		event.drafts, event.current = nil, nil
+	}
+	b.drafting, b.draftLoad = nil, Load{}
+	return slices.Clip(b.held)
+}
+
+// Replace puts rest in the place of sealed, which Seal or Held returned since
+// the last Replace. Leave out of rest only what Redis has acknowledged or
+// what has been counted as lost: until then, the held copy is what keeps
+// those users in query results.
+func (b *Buffer) Replace(sealed, rest []Entry) {
+	before, after := Weigh(sealed), Weigh(rest)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.held = slices.Concat(rest, b.held[len(sealed):])
+	b.heldLoad.subtract(before)
+	b.heldLoad.add(after)
+	// Half, so that a buffer that hovers at its limit is in one episode.
+	b.full = b.full && b.bytes() > b.maxBytes/2
+}
+
+// Hold adds marks that were accepted earlier, whatever the byte limit says,
+// as a sealing of their own. It returns that sealing's number.
+func (b *Buffer) Hold(entries []Entry) uint64 {
+	load := Weigh(entries)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.seals++
+	for _, entry := range entries {
+		entry.Seal = b.seals
+		b.held = append(b.held, entry)
+	}
+	b.heldLoad.add(load)
+	return b.seals
+}
+
+// Held returns the sealed marks that are not yet delivered.
+func (b *Buffer) Held() []Entry {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Clip(b.held)
+}
