@@ -38,22 +38,18 @@ type dataFolder struct {
 
 func openDataFolder(dir string) (*dataFolder, error) {
 	dir, err := filepath.Abs(dir)
-	if err == nil {
-		err = os.MkdirAll(dir, 0o700)
-	}
 	if err != nil {
 		return nil, unusable(err)
 	}
-	folder := &dataFolder{path: filepath.Join(dir, dataFileName), lock: flock.New(filepath.Join(dir, "lock"))}
-	locked, err := folder.lock.TryLock()
-	if err != nil {
-		return nil, unusable(err)
-	}
-	if !locked {
+	lock, err := spool.LockFolder(dir)
+	if errors.Is(err, spool.ErrInUse) {
 		return nil, fmt.Errorf("the data folder %q is in use by another process; give each process a folder of its own with --data, "+
 			"share a Redis with --redis, or keep nothing with --ephemeral", dir)
 	}
-	return folder, nil
+	if err != nil {
+		return nil, unusable(err)
+	}
+	return &dataFolder{path: filepath.Join(dir, dataFileName), lock: lock}, nil
 }
 
 func unusable(err error) error {

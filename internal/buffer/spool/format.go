@@ -20,16 +20,16 @@ import (
 // hex, and then a JSON document. Old files outlive a release: a test pins this.
 const format = 1
 
-// farthestMinute from 1970 is some three thousand years away.
+// farthestMinute bounds the minute of an entry, at some three thousand years from 1970.
 const farthestMinute = 1e11
 
 type document struct {
-	Format  int      `json:"format"`
-	Prefix  string   `json:"prefix"`
-	Entries []record `json:"entries"`
+	Format  int           `json:"format"`
+	Prefix  string        `json:"prefix"`
+	Entries []storedEntry `json:"entries"`
 }
 
-type record struct {
+type storedEntry struct {
 	Event    string    `json:"event"`
 	Minute   int64     `json:"minute"`
 	Begun    time.Time `json:"begun"`
@@ -49,8 +49,14 @@ func encode(prefix string, entries []buffer.Entry) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		names := slices.Sorted(maps.Keys(entry.Users.Names))
-		doc.Entries = append(doc.Entries, record{entry.Event, entry.Minute, entry.Begun.UTC(), entry.Backfill, small, names})
+		doc.Entries = append(doc.Entries, storedEntry{
+			Event:    entry.Event,
+			Minute:   entry.Minute,
+			Begun:    entry.Begun.UTC(),
+			Backfill: entry.Backfill,
+			Small:    small,
+			Names:    slices.Sorted(maps.Keys(entry.Users.Names)),
+		})
 	}
 	body, err := json.Marshal(doc)
 	return slices.Concat(firstLine(body), []byte("\n"), body), err
@@ -67,13 +73,15 @@ func decode(prefix string, file []byte) ([]buffer.Entry, error) {
 	err := json.Unmarshal(body, &doc) // fills in what it can, so a later format is still recognised
 	switch {
 	case doc.Format > format:
-		return nil, fault.New(fault.ErrConflict, "it has format %d, but this version knows format %d: upgrade rollcall", doc.Format, format)
+		return nil, fault.New(fault.ErrConflict,
+			"it has format %d, but this version knows format %d: upgrade rollcall", doc.Format, format)
 	case err != nil:
 		return nil, err
 	case doc.Format != format:
 		return nil, errors.New("it names no format")
 	case doc.Prefix != prefix:
-		return nil, fault.New(fault.ErrConflict, "it holds marks for prefix %q, not %q: use that prefix, or another --spool", doc.Prefix, prefix)
+		return nil, fault.New(fault.ErrConflict,
+			"it holds marks for prefix %q, not %q: use that prefix, or another --spool", doc.Prefix, prefix)
 	}
 	entries := make([]buffer.Entry, len(doc.Entries))
 	for i, r := range doc.Entries {
@@ -89,7 +97,7 @@ func decode(prefix string, file []byte) ([]buffer.Entry, error) {
 	return entries, nil
 }
 
-func (r record) users() (*ident.Users, error) {
+func (r storedEntry) users() (*ident.Users, error) {
 	users := &ident.Users{}
 	if err := users.Small.UnmarshalBinary(r.Small); err != nil {
 		return nil, err

@@ -4,12 +4,10 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 
@@ -28,56 +26,63 @@ const (
 var recordStart = regexp.MustCompile(`rollcall-spool [0-9a-f]{16}\n`)
 
 // Log holds the marks that have reached a store in memory since that store was last saved. It is a
-// row of numbered files, to the last of which each flush appends what a spool file would hold,
+// series of numbered files. Each flush appends a record to the last one: what a spool file would hold,
 // and a line break. The caller locks the folder. It is safe for concurrent use.
 type Log struct {
-	dir string
-
-	mu    sync.Mutex
-	files []file
-	next  uint64
+	mu     sync.Mutex
+	folder numberedFiles
 }
 
 // OpenLog returns the marks that the folder's log holds, and begins a new file.
 // It passes over a last record that a crash has cut short, but fails at any other damage.
 func OpenLog(dir string) (*Log, []buffer.Entry, error) {
-	listing, err := os.ReadDir(dir)
+	folder, err := listLog(dir)
 	if err != nil {
 		return nil, nil, err
 	}
-	l := &Log{dir: dir}
 	var entries []buffer.Entry
-	for _, item := range listing {
-		digits, isLog := strings.CutSuffix(item.Name(), logExtension)
-		number, err := strconv.ParseUint(digits, 10, 63)
-		if !isLog || err != nil {
-			continue
-		}
-		path := filepath.Join(dir, item.Name())
-		content, err := os.ReadFile(path)
+	for _, f := range folder.files {
+		content, err := os.ReadFile(f.path)
 		if err != nil {
 			return nil, nil, err
 		}
 		found, err := decodeLog(content)
 		if err != nil {
-			return nil, nil, fmt.Errorf("%q is left as it is (to start without its marks, move it away): %w", path, err)
+			return nil, nil, fmt.Errorf("%q is left as it is (to start without its marks, move it away): %w", f.path, err)
 		}
 		entries = append(entries, found...)
-		l.files = append(l.files, file{path, int64(len(content))})
-		l.next = max(l.next, number+1)
 	}
+	l := &Log{folder: folder}
 	return l, buffer.Compact(entries), l.beginFile()
 }
 
 // HasLog reports whether the folder's log holds any record. It needs no lock.
 func HasLog(dir string) bool {
-	listing, _ := os.ReadDir(dir)
-	return slices.ContainsFunc(listing, func(item fs.DirEntry) bool {
-		info, err := item.Info()
-		return err == nil && strings.HasSuffix(item.Name(), logExtension) && info.Size() > 0
-	})
+	folder, _ := listLog(dir)
+	return folder.bytes() > 0
 }
 
+// listLog finds the files of a folder's log. If it fails, it returns those that it has found.
+func listLog(dir string) (numberedFiles, error) {
+	folder := numberedFiles{dir: dir, extension: logExtension}
+	listing, err := os.ReadDir(dir)
+	for _, item := range listing {
+		digits, isLog := strings.CutSuffix(item.Name(), logExtension)
+		if !isLog || !folder.reserve(digits) {
+			continue
+		}
+		path := filepath.Join(dir, item.Name())
+		info, statErr := os.Stat(path)
+		if statErr != nil {
+			err = errors.Join(err, statErr)
+			continue
+		}
+		folder.files = append(folder.files, file{path, info.Size()})
+	}
+	return folder, err
+}
+
+// decodeLog reads the records of one file, which have two lines each.
 func decodeLog(content []byte) (entries []buffer.Entry, err error) {
 	lines := bytes.SplitAfter(content, []byte("\n"))
 	for i := 0; i+1 < len(lines); i += 2 {
@@ -94,17 +99,18 @@ func decodeLog(content []byte) (entries []buffer.Entry, err error) {
 	return entries, nil
 }
 
-// beginFile reuses a last file that is empty, but still finds out whether it can be written.
+// beginFile makes later appends go to an empty file. It reuses a last file
+// that is empty, but still finds out whether that can be written.
 func (l *Log) beginFile() error {
-	if len(l.files) > 0 && l.files[len(l.files)-1].bytes == 0 {
-		return l.create(l.files[len(l.files)-1].path)
+	if files := l.folder.files; len(files) > 0 && files[len(files)-1].bytes == 0 {
+		return l.create(files[len(files)-1].path)
 	}
-	path := filepath.Join(l.dir, fmt.Sprintf("%012d%s", l.next, logExtension))
+	path := l.folder.nextPath()
 	if err := l.create(path); err != nil {
 		return err
 	}
-	l.next++
-	l.files = append(l.files, file{path: path})
+	l.folder.next++
+	l.folder.add(path, 0)
 	return nil
 }
 
@@ -112,7 +118,7 @@ func (l *Log) create(path string) error {
 	if err := os.WriteFile(path, nil, 0o600); err != nil {
 		return err
 	}
-	return atomicfile.SyncFolder(l.dir)
+	return atomicfile.SyncFolder(l.folder.dir)
 }
 
 // Append returns once the entries are on disk.
@@ -125,7 +131,7 @@ func (l *Log) Append(entries []buffer.Entry) error {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	last := &l.files[len(l.files)-1]
+	last := &l.folder.files[len(l.folder.files)-1]
 	// Opened each time, since a file that has been deleted would go on taking writes.
 	out, err := os.OpenFile(last.path, os.O_WRONLY, 0)
 	if err != nil {
@@ -147,7 +153,7 @@ func (l *Log) Append(entries []buffer.Entry) error {
 func (l *Log) Replace(save func() error) error {
 	l.mu.Lock()
 	err := l.beginFile()
-	old := slices.Clone(l.files[:len(l.files)-1])
+	old := slices.Clone(l.folder.files[:len(l.folder.files)-1])
 	l.mu.Unlock()
 	if err != nil {
 		return err
@@ -155,20 +161,16 @@ func (l *Log) Replace(save func() error) error {
 	if err := save(); err != nil {
 		return err
 	}
-	for _, f := range old {
-		if err := removeFile(f.path); err != nil {
-			return err
-		}
-	}
+	removed, err := removeFiles(l.folder.dir, old)
 	l.mu.Lock()
-	l.files = l.files[len(old):]
-	l.mu.Unlock()
-	return atomicfile.SyncFolder(l.dir)
+	defer l.mu.Unlock()
+	l.folder.files = l.folder.files[removed:]
+	return err
 }
 
 // Size returns the bytes in the log.
 func (l *Log) Size() int64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return bytesIn(l.files)
+	return l.folder.bytes()
 }

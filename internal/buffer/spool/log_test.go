@@ -27,7 +27,7 @@ func twoRecords(t *testing.T) (content []byte, first int) {
 	must(t, log.Append(sample("1")))
 	first = int(log.Size())
 	must(t, log.Append(sample("2")))
-	content, err := os.ReadFile(log.files[0].path)
+	content, err := os.ReadFile(log.folder.files[0].path)
 	must(t, err)
 	return content, first
 }

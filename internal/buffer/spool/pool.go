@@ -15,7 +15,8 @@ import (
 )
 
 // Pool is a folder of numbered spools, which the processes of one namespace share. It acts as this
-// process's spool, and creates nothing until there are marks to keep. Only Abandoned is safe for concurrent use.
+// process's spool, and creates nothing until there are marks to keep.
+// Only Abandoned is safe for concurrent use.
 type Pool struct {
 	dir, prefix string
 	own         *Spool // nil until it is needed
@@ -48,15 +49,15 @@ func (p *Pool) Abandoned() (*Spool, Found, error) {
 		if err == nil {
 			return s, found, nil
 		}
-		if !errors.Is(err, errInUse) {
+		if !errors.Is(err, ErrInUse) {
 			failures = errors.Join(failures, err)
 		}
 	}
 	return nil, Found{}, failures
 }
 
-// hasFiles also counts a write that was cut short, which may name users, but no file that was set aside.
-// Another user's folder may hold marks too.
+// hasFiles reports whether a spool may hold users. A write that was cut short counts, and a file
+// that was set aside does not. A folder that this user may not list counts too.
 func hasFiles(dir string) bool {
 	listing, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrPermission) {
@@ -78,7 +79,7 @@ func (p *Pool) claim() error {
 		}
 		s, found, err := Open(dir, p.prefix)
 		switch {
-		case errors.Is(err, fault.ErrConflict):
+		case errors.Is(err, fault.ErrConflict): // in use, or of another prefix or release
 		case err != nil:
 			return fmt.Errorf("give --data a folder that can be written, or do without a spool with --no-spool: %w", err)
 		case len(found.Entries) > 0:

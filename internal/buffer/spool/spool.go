@@ -1,4 +1,5 @@
-// Package spool keeps marks on disk: those that Redis has not taken, and those that the embedded store has not saved.
+// Package spool keeps marks on disk. A Spool has those that Redis has not taken, a Pool is a folder of
+// spools that processes share, and a Log has those that the embedded store has not saved.
 package spool
 
 import (
@@ -8,7 +9,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 
 	"github.com/gofrs/flock"
@@ -24,14 +24,11 @@ const (
 	setAside = ".damaged"
 )
 
-var errInUse = fault.New(fault.ErrConflict, "is in use by another process: give each process a folder of its own")
-
 // Spool is a folder that belongs to one process. It is not safe for concurrent use.
 type Spool struct {
-	dir, prefix string
-	lock        *flock.Flock
-	files       []file
-	next        uint64
+	prefix string
+	lock   *flock.Flock
+	folder numberedFiles
 }
 
 // Found is what a folder held when it was opened.
@@ -43,15 +40,14 @@ type Found struct {
 
 // Open creates and locks the folder, and reads what is in it.
 func Open(dir, prefix string) (*Spool, Found, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, Found{}, fmt.Errorf("--spool (WithSpool) cannot be created: %w", err)
+	lock, err := LockFolder(dir)
+	if errors.Is(err, ErrInUse) {
+		return nil, Found{}, fmt.Errorf("--spool %q %w", dir, err)
 	}
-	s := &Spool{dir: dir, prefix: prefix, lock: flock.New(filepath.Join(dir, "lock"))}
-	if locked, err := s.lock.TryLock(); err != nil {
-		return nil, Found{}, fmt.Errorf("--spool (WithSpool) cannot be locked: %w", err)
-	} else if !locked {
-		return nil, Found{}, fmt.Errorf("--spool %q %w", dir, errInUse)
+	if err != nil {
+		return nil, Found{}, fmt.Errorf("--spool (WithSpool) cannot be created and locked: %w", err)
 	}
+	s := &Spool{prefix: prefix, lock: lock, folder: numberedFiles{dir: dir, extension: extension}}
 	found, err := s.load()
 	if err != nil {
 		return nil, Found{}, errors.Join(err, s.Close())
@@ -59,21 +55,20 @@ func Open(dir, prefix string) (*Spool, Found, error) {
 	return s, found, nil
 }
 
+// load reads the folder, removes drafts, and sets damaged files aside.
 func (s *Spool) load() (found Found, err error) {
-	listing, err := os.ReadDir(s.dir)
+	listing, err := os.ReadDir(s.folder.dir)
 	if err != nil {
 		return found, fmt.Errorf("--spool (WithSpool) cannot be read: %w", err)
 	}
 	for _, item := range listing {
-		path := filepath.Join(s.dir, item.Name())
+		path := filepath.Join(s.folder.dir, item.Name())
 		digits, suffix, _ := strings.Cut(strings.TrimPrefix(item.Name(), "."), extension)
-		number, numberErr := strconv.ParseUint(digits, 10, 63)
-		if numberErr == nil {
-			s.next = max(s.next, number+1)
-		}
+		isNumbered := s.folder.reserve(digits)
 		switch {
-		case numberErr == nil && strings.HasPrefix(item.Name(), ".") && suffix != "":
-			err = os.Remove(path) // a write that was cut short
+		case isNumbered && strings.HasPrefix(item.Name(), ".") && suffix != "":
+			// A write was cut short. atomicfile.RemoveDrafts would miss the first release's drafts, which end otherwise.
+			err = os.Remove(path)
 		case strings.HasSuffix(item.Name(), extension):
 			err = s.loadFile(path, &found)
 		case strings.HasSuffix(item.Name(), extension+setAside):
@@ -99,20 +94,19 @@ func (s *Spool) loadFile(path string, found *Found) error {
 		found.Damaged = append(found.Damaged, fmt.Errorf("%q: %w", path+setAside, err))
 		return os.Rename(path, path+setAside)
 	}
-	s.adopt(file{path, int64(len(content))}, entries, found)
+	s.folder.add(path, len(content))
+	found.Entries = append(found.Entries, entries...)
 	return nil
 }
 
-// takeBack loads a file that was set aside if it is sound, as one is that fd3c02a could not read for its event names.
+// takeBack loads a file that was set aside, if it is sound. The first release
+// sets aside the files whose event names it cannot read.
 func (s *Spool) takeBack(path string, found *Found) {
 	content, _ := os.ReadFile(path) // what cannot be read does not decode
 	if entries, err := decode(s.prefix, content); err == nil {
-		s.adopt(file{path, int64(len(content))}, entries, found)
+		s.folder.add(path, len(content))
+		found.Entries = append(found.Entries, entries...)
 	}
-}
-
-func (s *Spool) adopt(f file, entries []buffer.Entry, found *Found) {
-	s.files, found.Entries = append(s.files, f), append(found.Entries, entries...)
 }
 
 // Append returns once the entries are on disk, all of them or none.
@@ -127,44 +121,36 @@ func (s *Spool) Append(entries []buffer.Entry) error {
 	if err != nil {
 		return err
 	}
-	path := filepath.Join(s.dir, fmt.Sprintf("%012d%s", s.next, extension))
-	s.next++
+	path := s.folder.nextPath()
+	s.folder.next++
 	err = atomicfile.Write(path, func(file io.Writer) error {
 		_, err := file.Write(content)
 		return err
 	})
 	if err != nil {
-		return fmt.Errorf("--spool (WithSpool) %q cannot be written: make room on its disk: %w", s.dir, err)
+		return fmt.Errorf("--spool (WithSpool) %q cannot be written: make room on its disk: %w", s.folder.dir, err)
 	}
-	s.files = append(s.files, file{path, int64(len(content))})
+	s.folder.add(path, len(content))
 	return nil
 }
 
 // Rewrite makes the entries all that the spool holds. The old files go only
 // once the new ones are safe.
 func (s *Spool) Rewrite(entries []buffer.Entry) error {
-	old := len(s.files)
-	if err := s.Append(entries); err != nil || old == 0 {
+	old := s.folder.files
+	if err := s.Append(entries); err != nil || len(old) == 0 {
 		return err
 	}
-	return s.removeOldest(old)
-}
-
-func (s *Spool) removeOldest(count int) error {
-	for range count {
-		if err := removeFile(s.files[0].path); err != nil {
-			return err
-		}
-		s.files = s.files[1:]
-	}
-	return atomicfile.SyncFolder(s.dir)
+	removed, err := removeFiles(s.folder.dir, old)
+	s.folder.files = s.folder.files[removed:]
+	return err
 }
 
 // Size returns the number of files and their bytes.
-func (s *Spool) Size() (files int, bytes int64) { return len(s.files), bytesIn(s.files) }
+func (s *Spool) Size() (files int, bytes int64) { return len(s.folder.files), s.folder.bytes() }
 
 // Close lets another process have the folder. Calling it twice is harmless.
 func (s *Spool) Close() error {
-	s.files = nil
+	s.folder.files = nil
 	return s.lock.Unlock()
 }

@@ -79,7 +79,7 @@ func TestADamagedFileIsSetAsideAndTheOthersAreRead(t *testing.T) {
 	for _, id := range []string{"1", "2", "3"} {
 		must(t, s.Append(sample(id)))
 	}
-	damaged := s.files[1].path
+	damaged := s.folder.files[1].path
 	must(t, s.Close())
 	must(t, os.Truncate(damaged, 40))
 	must(t, os.WriteFile(filepath.Join(dir, ".000000000003.spool123"), []byte("half"), 0o600))
@@ -128,7 +128,7 @@ func FuzzFile(f *testing.F) {
 	f.Add(strings.Replace(body, "007", "7", 1), []byte{0x3b, 0x30, 0, 0, 1})
 	f.Add(`{"format":1,"prefix":"app","entries":[{"event":"e","minute":60,"small":"OjAAAP////8="}]}`, []byte{0x3a, 0x30, 0, 0, 0, 0, 0, 0})
 	f.Fuzz(func(t *testing.T, body string, small []byte) {
-		if users, err := (record{Small: small}).users(); err == nil && users.Len() != len(users.Small.ToArray()) {
+		if users, err := (storedEntry{Small: small}).users(); err == nil && users.Len() != len(users.Small.ToArray()) {
 			t.Fatalf("an unsound bitmap passed: %x", small)
 		}
 		entries, err := decode("app", sealed(body))
