@@ -15,9 +15,7 @@ import (
 // Write replaces the file at path with what fill writes, unless fill fails.
 // The file is readable by its owner alone, and on disk when Write returns.
 func Write(path string, fill func(io.Writer) error) error {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
-	}
+	path = followLinks(path)
 	// A rename would put a file in the place of a device or a pipe.
 	if old, err := os.Stat(path); err == nil && !old.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a regular file", path)
@@ -26,10 +24,12 @@ func Write(path string, fill func(io.Writer) error) error {
 	if err != nil {
 		return err
 	}
-	if err = fill(draft); err == nil {
+	err = fill(draft)
+	if err == nil {
 		err = draft.Sync()
 	}
-	if err = errors.Join(err, draft.Close()); err == nil {
+	err = errors.Join(err, draft.Close())
+	if err == nil {
 		err = os.Rename(draft.Name(), path)
 	}
 	if err != nil {
@@ -40,9 +40,7 @@ func Write(path string, fill func(io.Writer) error) error {
 
 // RemoveDrafts deletes what killed processes have left of their writes to path. No Write may be running.
 func RemoveDrafts(path string) error {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
-	}
+	path = followLinks(path)
 	entries, err := os.ReadDir(filepath.Dir(path))
 	for _, entry := range entries {
 		if strings.HasPrefix(entry.Name(), draftPrefix(path)) {
@@ -50,6 +48,14 @@ func RemoveDrafts(path string) error {
 		}
 	}
 	return err
+}
+
+// followLinks returns the path that a link leads to, or else the path itself.
+func followLinks(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
+	}
+	return path
 }
 
 func draftPrefix(path string) string { return "." + filepath.Base(path) + ".draft-" }

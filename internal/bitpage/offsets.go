@@ -7,7 +7,7 @@ import (
 // OffsetBytes is the size of one of Offsets.
 const OffsetBytes = 3
 
-// Offsets is a few users of a page: ascending, each in three bytes, the highest first.
+// Offsets is a few users of a page: ascending, each in three big-endian bytes.
 // Unlike a roaring value, that can be merged without decoding, and searched by a script.
 type Offsets string
 
@@ -62,7 +62,8 @@ func (o Offsets) Or(other Offsets) Offsets {
 		} else if other.At(0) == o.At(0) {
 			other = other[OffsetBytes:]
 		}
-		merged, o = append(merged, o[:OffsetBytes]...), o[OffsetBytes:]
+		merged = append(merged, o[:OffsetBytes]...)
+		o = o[OffsetBytes:]
 	}
 	return Offsets(append(append(merged, o...), other...))
 }

@@ -14,7 +14,7 @@ import (
 const (
 	// A packed value is this, the XXH64 of the rest, and a portable roaring bitmap.
 	packedMagic = "RCP1"
-	// HeaderBytes of a packed value identify its content.
+	// HeaderBytes is the length of the magic and the hash, which identify a packed value's content.
 	HeaderBytes = len(packedMagic) + 8
 	// PlainBytes is the size of a full Redis bitmap.
 	PlainBytes = Bits / 8
@@ -48,7 +48,8 @@ func (p Packed) Adding(users *roaring.Bitmap) []byte {
 	return EncodePacked(merged)
 }
 
-// EncodePacked may change how users is held, so it needs a bitmap of its own.
+// EncodePacked returns the packed value of a page. It may change how the bitmap is held,
+// so no other goroutine may be using that.
 func EncodePacked(users *roaring.Bitmap) []byte {
 	users.RunOptimize()
 	value := bytes.NewBuffer(make([]byte, HeaderBytes, HeaderBytes+int(users.GetSerializedSizeInBytes())))
@@ -63,11 +64,13 @@ func seal(value []byte, magic string) []byte {
 	return value
 }
 
+// unseal checks the header. what is the kind of value, for the error.
 func unseal(value, magic, what string) (header, body string, err error) {
 	if len(value) < HeaderBytes || !strings.HasPrefix(value, magic) {
 		return "", "", errors.New("it is not " + what)
 	}
-	header, body = strings.Clone(value[:HeaderBytes]), value[HeaderBytes:]
+	header = strings.Clone(value[:HeaderBytes])
+	body = value[HeaderBytes:]
 	if binary.BigEndian.Uint64([]byte(header[len(magic):])) != xxhash.Sum64String(body) {
 		return "", "", errors.New("its content does not match its hash")
 	}

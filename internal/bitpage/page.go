@@ -1,5 +1,8 @@
 // Package bitpage places users in lanes and pages, and joins and encodes the
 // pages. It knows no Redis.
+//
+// A page is stored in one of three forms: as a Redis bitmap (plain.go), as a checksummed roaring
+// bitmap (packed.go), or as a few offsets in a sheet that it shares with other events (sheet.go).
 package bitpage
 
 import (
@@ -23,7 +26,7 @@ const Bits = 15 << 16
 type Lane uint8
 
 const (
-	// SmallLanes share the pages of small IDs. The rest are the dictionary's partitions.
+	// SmallLanes is the number of lanes that share the pages of small IDs. The rest are the dictionary's partitions.
 	SmallLanes = 16
 	// Partitions is the number of lanes that hold names.
 	Partitions = 8
@@ -35,8 +38,10 @@ const (
 
 var laneTags = func() (tags [Lanes + 1]string) {
 	for lane := range Lanes {
-		if tags[lane] = "i" + strconv.Itoa(int(lane)); lane.HoldsNames() {
+		if lane.HoldsNames() {
 			tags[lane] = "n" + strconv.Itoa(lane.Partition())
+		} else {
+			tags[lane] = "i" + strconv.Itoa(int(lane))
 		}
 	}
 	tags[MetaLane] = "meta"
@@ -54,7 +59,8 @@ func (l Lane) Partition() int { return int(l - SmallLanes) }
 // PartitionLane is the inverse of [Lane.Partition].
 func PartitionLane(partition int) Lane { return SmallLanes + Lane(partition) }
 
-// NameLane picks the partition, never the bit, so two users never share one.
+// NameLane returns the lane whose dictionary has the name. The hash picks only the lane,
+// never the bit, so two users never share a bit.
 func NameLane(name string) Lane { return PartitionLane(int(xxhash.Sum64String(name) % Partitions)) }
 
 // LaneOf returns the one lane that has anything to do with a user.
@@ -102,7 +108,9 @@ func (p Page) Base() uint32 { return uint32(p.Number) * Bits }
 
 // Compare orders small IDs ascending, then names by partition and ordinal.
 func (p Page) Compare(other Page) int {
-	return cmp.Or(cmp.Compare(max(p.Lane, SmallLanes-1), max(other.Lane, SmallLanes-1)), cmp.Compare(p.Number, other.Number))
+	// The lanes of small IDs count as one, since they take the page numbers in turn.
+	byLane := cmp.Compare(max(p.Lane, SmallLanes-1), max(other.Lane, SmallLanes-1))
+	return cmp.Or(byLane, cmp.Compare(p.Number, other.Number))
 }
 
 // Bit is one user's place.

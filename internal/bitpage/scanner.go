@@ -12,11 +12,13 @@ type Scanner struct {
 func (s *Scanner) Number() (number uint64) {
 	for shift := 0; shift < 64 && s.Rest != ""; shift += 7 {
 		digit := s.Rest[0]
-		if s.Rest, number = s.Rest[1:], number|uint64(digit&0x7f)<<shift; digit < 0x80 {
+		s.Rest = s.Rest[1:]
+		number |= uint64(digit&0x7f) << shift
+		if digit < 0x80 {
 			return number
 		}
 	}
-	s.Rest, s.Failed = "", true
+	s.fail()
 	return 0
 }
 
@@ -24,10 +26,11 @@ func (s *Scanner) Number() (number uint64) {
 func (s *Scanner) Text(itemBytes int) (text string) {
 	items := s.Number()
 	if items > uint64(len(s.Rest)/itemBytes) {
-		s.Rest, s.Failed = "", true
+		s.fail()
 		return ""
 	}
-	text, s.Rest = s.Rest[:int(items)*itemBytes], s.Rest[int(items)*itemBytes:]
+	end := int(items) * itemBytes
+	text, s.Rest = s.Rest[:end], s.Rest[end:]
 	return text
 }
 
@@ -36,6 +39,11 @@ func (s *Scanner) Offsets() Offsets {
 	offsets := Offsets(s.Text(OffsetBytes))
 	s.Failed = s.Failed || !offsets.Valid()
 	return offsets
+}
+
+func (s *Scanner) fail() {
+	s.Rest = ""
+	s.Failed = true
 }
 
 // AppendText appends a text behind its length.

@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	// Slots is among how many sheets the events of one page of a bucket are shared.
+	// Slots is the number of sheets that one page of a bucket has. Each event uses one of them.
 	Slots = 64
-	// BusyUsers on one day earn a page keys of its own.
+	// BusyUsers is how many users in one day make an event's page busy, which gives it keys of its own.
 	BusyUsers = 1000
 	// MaxSheetBytes is far more than the events of one slot can hold before they are busy.
 	MaxSheetBytes = 64 << 20
@@ -37,17 +37,22 @@ func DecodeSheet(value string) (sheet Sheet, err error) {
 	if value == "" {
 		return sheet, nil
 	}
-	if sheet.Header, sheet.body, err = unseal(value, sheetMagic, "a sheet"); err == nil && !sheet.each(func([]byte, Offsets) {}) {
+	sheet.Header, sheet.body, err = unseal(value, sheetMagic, "a sheet")
+	if err == nil && !sheet.each(func([]byte, Offsets) {}) {
 		err = errors.New("its entries are malformed")
 	}
 	return sheet, err
 }
 
-// each reports whether the sheet is well formed. Each name overwrites the one before.
+// each calls visit for every entry, and reports whether the sheet is well formed.
+// The event is valid only during the call.
 func (s Sheet) each(visit func(event []byte, users Offsets)) bool {
-	in, event := Scanner{Rest: s.body}, make([]byte, 0, 64)
+	in := Scanner{Rest: s.body}
+	event := make([]byte, 0, 64)
 	for in.Rest != "" {
-		shared, rest, users := in.Number(), in.Text(1), in.Offsets()
+		shared := in.Number()
+		rest := in.Text(1)
+		users := in.Offsets()
 		if in.Failed || shared > uint64(len(event)) {
 			return false
 		}
@@ -67,7 +72,7 @@ func (s Sheet) Users(event string) (found Offsets) {
 	return found
 }
 
-// EachWith calls visit for the entries whose event starts with a prefix. Each name overwrites the one before.
+// EachWith calls visit for the entries whose event starts with a prefix. The event is valid only during the call.
 func (s Sheet) EachWith(prefix string, visit func(event []byte, users Offsets)) {
 	s.each(func(event []byte, users Offsets) {
 		if len(event) >= len(prefix) && string(event[:len(prefix)]) == prefix {
@@ -83,9 +88,10 @@ func (s Sheet) Entries() map[string]Offsets {
 	return entries
 }
 
-// EncodeSheet leaves out the events without users.
+// EncodeSheet returns the value of a sheet. It leaves out the events without users.
 func EncodeSheet(entries map[string]Offsets) []byte {
-	value, before := make([]byte, HeaderBytes), ""
+	value := make([]byte, HeaderBytes)
+	before := ""
 	for _, event := range slices.Sorted(maps.Keys(entries)) {
 		if entries[event] == "" {
 			continue
@@ -94,7 +100,9 @@ func EncodeSheet(entries map[string]Offsets) []byte {
 		for shared < min(len(event), len(before)) && event[shared] == before[shared] {
 			shared++
 		}
-		value = AppendOffsets(AppendText(binary.AppendUvarint(value, uint64(shared)), event[shared:]), entries[event])
+		value = binary.AppendUvarint(value, uint64(shared))
+		value = AppendText(value, event[shared:])
+		value = AppendOffsets(value, entries[event])
 		before = event
 	}
 	return seal(value, sheetMagic)

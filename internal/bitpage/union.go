@@ -42,7 +42,8 @@ func UnionSize(bitmaps []*roaring.Bitmap) int {
 	return size
 }
 
-// isMostlyFirst picks out a remembered union with a few recent users.
+// isMostlyFirst reports whether the first bitmap is far larger than the rest,
+// as a cached union is beside a few recent users.
 func isMostlyFirst(bitmaps []*roaring.Bitmap) bool {
 	var rest uint64
 	for _, users := range bitmaps[1:] {

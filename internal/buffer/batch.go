@@ -8,8 +8,8 @@ import (
 	"github.com/rollcall/rollcall/internal/fault"
 )
 
-// lockRun is how many IDs of a batch are taken before other marks get a turn.
-const lockRun = 512
+// idsPerLock is how many IDs of a batch are taken before other marks can get the lock.
+const idsPerLock = 512
 
 // Marks is valid IDs for one valid event name.
 type Marks struct {
@@ -23,17 +23,15 @@ type Marks struct {
 // MarkAll takes all the marks or none. It checks the byte limit once, before
 // the first, so a batch may pass the limit by its own size.
 func (b *Buffer) MarkAll(batch []Marks) error {
-	b.admitted.RLock()
-	defer b.admitted.RUnlock()
+	b.batches.RLock()
+	defer b.batches.RUnlock()
 	var few [4]*Event
-	events, err := b.admitAll(few[:0], batch)
+	events, err := b.eventsFor(few[:0], batch)
 	if err != nil {
 		return err
 	}
 	for i, marks := range batch {
-		for ids := range slices.Chunk(marks.IDs, lockRun) {
-			events[i].addRun(marks, ids)
-		}
+		events[i].addAll(marks)
 	}
 	return nil
 }
@@ -41,14 +39,15 @@ func (b *Buffer) MarkAll(batch []Marks) error {
 // MarkPartly is MarkAll, but passes over the items whose event it cannot take, and calls
 // refuse for each. A buffer that is full or closed still takes none.
 func (b *Buffer) MarkPartly(batch []Marks, refuse func(item int, err error)) error {
-	b.admitted.RLock()
-	defer b.admitted.RUnlock()
+	b.batches.RLock()
+	defer b.batches.RUnlock()
 	events := make([]*Event, len(batch))
 	for i := range batch {
 		var one [1]*Event
-		switch admitted, err := b.admitAll(one[:0], batch[i:i+1]); {
+		found, err := b.eventsFor(one[:0], batch[i:i+1])
+		switch {
 		case err == nil:
-			events[i] = admitted[0]
+			events[i] = found[0]
 		case errors.Is(err, fault.ErrBufferFull) || errors.Is(err, fault.ErrClosed):
 			return err
 		default:
@@ -56,19 +55,16 @@ func (b *Buffer) MarkPartly(batch []Marks, refuse func(item int, err error)) err
 		}
 	}
 	for i, marks := range batch {
-		if events[i] == nil {
-			continue
-		}
-		for ids := range slices.Chunk(marks.IDs, lockRun) {
-			events[i].addRun(marks, ids)
+		if events[i] != nil {
+			events[i].addAll(marks)
 		}
 	}
 	return nil
 }
 
-// admitAll appends the event of each of the marks, created if need be, if the
-// whole batch can be taken.
-func (b *Buffer) admitAll(events []*Event, batch []Marks) ([]*Event, error) {
+// eventsFor appends the event of each of the marks, and creates those that are new.
+// If any of the batch cannot be taken, it fails and creates none.
+func (b *Buffer) eventsFor(events []*Event, batch []Marks) ([]*Event, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.readClock()
@@ -77,7 +73,7 @@ func (b *Buffer) admitAll(events []*Event, batch []Marks) ([]*Event, error) {
 		if len(marks.IDs) == 0 {
 			continue
 		}
-		if err := b.admit(marks.Event); err != nil {
+		if err := b.checkRoom(marks.Event); err != nil {
 			return nil, err
 		}
 		if event := b.Event(marks.Event); event != nil {
@@ -87,7 +83,8 @@ func (b *Buffer) admitAll(events []*Event, batch []Marks) ([]*Event, error) {
 		if fresh == nil {
 			fresh = map[string]struct{}{}
 		}
-		if fresh[marks.Event] = struct{}{}; b.namedEvents+len(fresh) > b.maxEvents {
+		fresh[marks.Event] = struct{}{}
+		if b.namedEvents+len(fresh) > b.maxEvents {
 			return nil, TooManyEvents(marks.Event, b.maxEvents)
 		}
 	}
@@ -102,7 +99,14 @@ func (b *Buffer) admitAll(events []*Event, batch []Marks) ([]*Event, error) {
 	return events, nil
 }
 
-func (e *Event) addRun(marks Marks, ids []string) {
+// addAll takes the IDs, a few at a time. Without any, the event may be nil.
+func (e *Event) addAll(marks Marks) {
+	for ids := range slices.Chunk(marks.IDs, idsPerLock) {
+		e.addSome(marks, ids)
+	}
+}
+
+func (e *Event) addSome(marks Marks, ids []string) {
 	b := e.buffer
 	b.mu.Lock()
 	defer b.mu.Unlock()

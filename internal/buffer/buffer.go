@@ -1,8 +1,10 @@
 // Package buffer holds marks in memory until Redis has acknowledged them.
 //
-// A mark goes into a draft, which is still growing. Seal turns the drafts
-// into held entries, which no longer change and so can be read without a
-// lock. A held entry stays visible to Snapshot until Replace lets it go.
+// A mark first asks its event's filter, without a lock, whether the user has been marked in this
+// minute (event.go, filter.go). If not, it goes into a draft, which is still growing (draft.go).
+// Seal turns the drafts into sealed entries, which never change and so can be read without a lock
+// (seal.go). Queries see both kinds through Snapshot until Replace lets an entry go (pending.go).
+// Recent keeps what was delivered, in case Redis loses it (recent.go).
 package buffer
 
 import (
@@ -19,50 +21,56 @@ const (
 	// other events' filters together as much again. That covers every small
 	// ID, or a million UUIDs.
 	filterBudget = 33 << 20
-	// maxDraftBytes of drafts ask for an early flush.
+	// maxDraftBytes is the size at which the drafts ask for an early flush.
 	maxDraftBytes = 4 << 20
 )
 
-// Buffer is safe for concurrent use, except that only one goroutine at a time
-// may Replace.
+// Buffer is one process's undelivered marks. It is safe for concurrent use,
+// except that only one goroutine at a time may Replace.
 type Buffer struct {
 	now       func() time.Time
 	maxBytes  int64
 	maxEvents int
 	large     chan struct{}
 	events    sync.Map // by name, *Event
-	// admitted is held for reading by each batch, so that Close never splits one.
-	admitted sync.RWMutex
+	// batches is held for reading by each batch, so that Close never splits one. It is taken before mu.
+	batches sync.RWMutex
 
 	mu            sync.Mutex
-	minute        int64
-	sinceTick     int // marks that took the lock
+	minute        int64 // the current one
+	sinceTick     int   // marks that took the lock
 	closed        bool
 	listener      func(Heard) // nil unless somebody listens
-	lastRetiring  int64
+	lastRetiring  int64       // the minute in which idle events were last looked for
 	namedEvents   int
 	onlyEvents    map[string]struct{} // if not nil, the namespace has room for no others
-	drafting      []*Event
-	filtered      []*Event
+	drafting      []*Event            // those that have drafts, oldest first
+	filtered      []*Event            // those that have a filter
 	defaultBudget budget
 	namedBudget   budget
-	held          []Entry // only ever appended to or replaced whole
-	seals         uint64
+	sealed        []Entry // only ever appended to or replaced whole
+	seals         uint64  // the number of the latest sealing
 	draftLoad     Load
-	heldLoad      Load
+	sealedLoad    Load
 	full          bool
 	fullEpisodes  uint64
 }
 
 // New returns an empty buffer that goes by the given clock.
 func New(now func() time.Time, maxBytes int64, maxEvents int) *Buffer {
-	b := &Buffer{now: now, maxBytes: maxBytes, maxEvents: maxEvents, large: make(chan struct{}, 1), minute: calendar.MinuteOf(now())}
+	b := &Buffer{
+		now:       now,
+		maxBytes:  maxBytes,
+		maxEvents: maxEvents,
+		large:     make(chan struct{}, 1),
+		minute:    calendar.MinuteOf(now()),
+	}
 	b.dropFilters()
 	b.events.Store(ident.DefaultEvent, &Event{buffer: b, name: ident.DefaultEvent})
 	return b
 }
 
-// Tick turns the minute if it is time, so that a repeat mark need not ask.
+// Tick moves on to the next minute if it is time, so that a repeat mark need not read the clock.
 func (b *Buffer) Tick() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -71,7 +79,7 @@ func (b *Buffer) Tick() {
 	b.retireIdleEvents()
 }
 
-// readClock needs the lock, or a slow reader could turn the minute back.
+// readClock sets the current minute. It needs the lock, or a slow caller could set the minute back.
 func (b *Buffer) readClock() {
 	if minute := calendar.MinuteOf(b.now()); minute != b.minute {
 		b.minute = minute
@@ -84,7 +92,8 @@ func (b *Buffer) readClock() {
 // such a mark, so in a flood only a few of them do.
 func (b *Buffer) checkClock() {
 	const floodMarks, oneIn = 1024, 16
-	if b.sinceTick++; b.sinceTick <= floodMarks || b.sinceTick%oneIn == 0 {
+	b.sinceTick++
+	if b.sinceTick <= floodMarks || b.sinceTick%oneIn == 0 {
 		b.readClock()
 	}
 }
@@ -110,20 +119,20 @@ func (b *Buffer) Listen(listener func(Heard)) {
 // Large signals that enough has piled up to flush before the interval ends.
 func (b *Buffer) Large() <-chan struct{} { return b.large }
 
-// Close refuses all later marks. What is held stays.
+// Close refuses all later marks. The undelivered ones stay.
 func (b *Buffer) Close() {
-	b.admitted.Lock()
-	defer b.admitted.Unlock()
+	b.batches.Lock()
+	defer b.batches.Unlock()
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.closed = true
 	b.dropFilters()
 }
 
-func (b *Buffer) bytes() int64 { return b.draftLoad.Bytes + b.heldLoad.Bytes }
+func (b *Buffer) bytes() int64 { return b.draftLoad.Bytes + b.sealedLoad.Bytes }
 
-// admit says why the event cannot take marks now.
-func (b *Buffer) admit(event string) error {
+// checkRoom says why the buffer cannot take marks of the event, or returns nil.
+func (b *Buffer) checkRoom(event string) error {
 	switch {
 	case b.closed:
 		return fault.ErrClosed

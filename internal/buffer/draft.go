@@ -20,7 +20,7 @@ const (
 
 // draft is an entry that is still growing. Buffer.mu guards it.
 type draft struct {
-	Entry
+	entry  Entry
 	buffer *Buffer
 	load   Load     // what the buffer's total includes for this draft
 	staged []uint32 // small IDs that are not in Users yet
@@ -28,8 +28,9 @@ type draft struct {
 
 // addSmall takes an ID that may be in the draft already.
 func (d *draft) addSmall(id uint32) {
-	if d.Users.Small.CheckedAdd(id) {
-		if d.charge(Load{1, worstSmallBytes}); d.load.Marks%measureEvery == 0 {
+	if d.entry.Users.Small.CheckedAdd(id) {
+		d.charge(Load{1, worstSmallBytes})
+		if d.load.Marks%measureEvery == 0 {
 			d.settle()
 		}
 	}
@@ -42,26 +43,28 @@ func (d *draft) stage(id uint32) {
 		return
 	}
 	d.staged = append(d.staged, id)
-	if d.charge(Load{1, stagedBytes}); len(d.staged) >= min(d.load.Marks/2, maxStaged) {
+	d.charge(Load{1, stagedBytes})
+	if len(d.staged) >= min(d.load.Marks/2, maxStaged) {
 		d.settle()
 	}
 }
 
 func (d *draft) addName(name string) {
-	if d.Users.AddName(name) {
+	if d.entry.Users.AddName(name) {
 		d.charge(Load{1, ident.NameHeapBytes(name)})
 	}
 }
 
-// settle makes Users whole, and the draft's load exact.
+// settle merges the staged IDs into the entry, and replaces the estimated load with the measured one.
 func (d *draft) settle() {
 	if len(d.staged) > 0 {
-		d.Users.Small.Or(roaring.BitmapOf(sortSmall(d.staged)...))
+		d.entry.Users.Small.Or(roaring.BitmapOf(sortSmall(d.staged)...))
 		d.staged = d.staged[:0]
 	}
-	d.charge(Load{d.Users.Len() - d.load.Marks, d.HeapBytes() - d.load.Bytes})
+	d.charge(Load{d.entry.Users.Len() - d.load.Marks, d.entry.HeapBytes() - d.load.Bytes})
 }
 
+// charge adds to the load of the draft and of the buffer, and asks for an early flush if that has grown large.
 func (d *draft) charge(load Load) {
 	b := d.buffer
 	d.load.add(load)
@@ -86,7 +89,8 @@ func sortSmall(ids []uint32) []uint32 {
 		}
 		start := int32(0)
 		for digit, count := range next {
-			next[digit], start = start, start+count
+			next[digit] = start
+			start += count
 		}
 		for _, id := range ids {
 			place := &next[id>>shift%(1<<digitBits)]

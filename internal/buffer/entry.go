@@ -68,31 +68,31 @@ func (l *Load) subtract(other Load) { l.add(Load{-other.Marks, -other.Bytes}) }
 
 // Compact merges entries of the same event and minute, so that an outage
 // costs memory by the minute and not by the flush. Entries begun in different
-// minutes stay apart, or an erase would reach marks made long after it.
+// minutes stay apart, or an erase would take marks made long after it.
 func Compact(entries []Entry) []Entry {
 	type key struct {
 		event         string
 		minute, begun int64
 		backfill      bool
 	}
-	type place struct {
+	type target struct {
 		index  int
 		cloned bool
 	}
 	var merged []Entry
-	places := make(map[key]place, len(entries))
+	targets := make(map[key]target, len(entries))
 	for _, entry := range entries {
 		k := key{entry.Event, entry.Minute, entry.Begun.Unix() / 60, entry.Backfill}
-		p, found := places[k]
+		t, found := targets[k]
 		if !found {
-			places[k] = place{index: len(merged)}
+			targets[k] = target{index: len(merged)}
 			merged = append(merged, entry)
 			continue
 		}
-		into := &merged[p.index]
-		if !p.cloned {
+		into := &merged[t.index]
+		if !t.cloned {
 			into.Users = into.Users.Clone()
-			places[k] = place{index: p.index, cloned: true}
+			targets[k] = target{index: t.index, cloned: true}
 		}
 		into.Users.Or(entry.Users)
 		into.Seal = max(into.Seal, entry.Seal)

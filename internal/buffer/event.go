@@ -28,8 +28,9 @@ type Event struct {
 	draftingSince time.Time
 	lastUsed      int64 // a minute
 	retired       bool
-	busyMinute    int64
-	busyMarks     int
+	// busyMarks counts the marks of busyMinute, until there are enough for a filter.
+	busyMinute int64
+	busyMarks  int
 }
 
 // Seen reports that the small ID needs no mark in this minute. It takes no lock.
@@ -60,7 +61,7 @@ func (e *Event) SeenUint(id uint64) bool {
 func (e *Event) Mark(id uint32) error {
 	b := e.buffer
 	b.mu.Lock()
-	err := e.admit()
+	err := e.beginMark()
 	if err == nil {
 		e.addSmall(b.minute, id, e.currentFilter())
 	}
@@ -73,7 +74,7 @@ func (e *Event) MarkName(name string) error {
 	b := e.buffer
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if err := e.admit(); err != nil {
+	if err := e.beginMark(); err != nil {
 		return err
 	}
 	e.add(b.minute, name, e.currentFilter())
@@ -95,9 +96,10 @@ func (e *Event) add(minute int64, id string, f *filter) {
 	if f != nil {
 		f.addName(name)
 	}
-	e.tell(minute, 0, name)
+	e.notifyListener(minute, 0, name)
 }
 
+// addSmall is add for a small ID.
 func (e *Event) addSmall(minute int64, id uint32, f *filter) {
 	switch {
 	case f == nil || !f.makeRoom(id):
@@ -108,32 +110,37 @@ func (e *Event) addSmall(minute int64, id uint32, f *filter) {
 	default:
 		return
 	}
-	e.tell(minute, id, "")
+	e.notifyListener(minute, id, "")
 }
 
-func (e *Event) tell(minute int64, small uint32, name string) {
+func (e *Event) notifyListener(minute int64, small uint32, name string) {
 	if b := e.buffer; b.listener != nil {
-		b.listener(Heard{e.name, minute, minute < b.minute, small, name})
+		b.listener(Heard{Event: e.name, Minute: minute, IsEarlier: minute < b.minute, Small: small, Name: name})
 	}
 }
 
+// draft returns the draft of a minute, which it begins if there is none.
 func (e *Event) draft(minute int64) *draft {
-	if e.current != nil && e.current.Minute == minute {
+	if e.current != nil && e.current.entry.Minute == minute {
 		return e.current
 	}
-	if e.current = e.drafts[minute]; e.current != nil {
+	e.current = e.drafts[minute]
+	if e.current != nil {
 		return e.current
 	}
-	b, now := e.buffer, time.Now()
+	b := e.buffer
+	now := time.Now()
 	if e.drafts == nil {
-		e.drafts, e.draftingSince = map[int64]*draft{}, now
+		e.drafts = map[int64]*draft{}
+		e.draftingSince = now
 		b.drafting = append(b.drafting, e)
 	}
-	d := &draft{buffer: b, Entry: Entry{
+	d := &draft{buffer: b, entry: Entry{
 		Event: e.name, Minute: minute, Users: &ident.Users{}, Begun: now, Backfill: b.minute-minute > backfillAge,
 	}}
 	d.settle()
-	e.drafts[minute], e.current = d, d
+	e.drafts[minute] = d
+	e.current = d
 	return d
 }
 
@@ -147,9 +154,11 @@ func (e *Event) currentFilter() *filter {
 	budget := &b.defaultBudget
 	if e.name != ident.DefaultEvent {
 		if e.busyMinute != b.minute {
-			e.busyMinute, e.busyMarks = b.minute, 0
+			e.busyMinute = b.minute
+			e.busyMarks = 0
 		}
-		if e.busyMarks++; e.busyMarks < quietMarks {
+		e.busyMarks++
+		if e.busyMarks < quietMarks {
 			return nil
 		}
 		budget = &b.namedBudget
@@ -163,11 +172,12 @@ func (e *Event) currentFilter() *filter {
 	return f
 }
 
-func (e *Event) admit() error {
+// beginMark brings the current minute up to date, and says why the event cannot take a mark, or returns nil.
+func (e *Event) beginMark() error {
 	if e.retired {
 		return ErrRetired
 	}
 	e.buffer.checkClock()
 	e.lastUsed = e.buffer.minute
-	return e.buffer.admit(e.name)
+	return e.buffer.checkRoom(e.name)
 }

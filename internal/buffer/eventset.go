@@ -7,8 +7,8 @@ import (
 	"github.com/rollcall/rollcall/internal/ident"
 )
 
-// idleSeconds without a mark retire a named event, so that an app whose event
-// names change over time does not run into the limit by uptime alone.
+// idleSeconds is how long a named event can go without a mark before it is retired. Otherwise
+// an app whose event names change over time would run into the limit by uptime alone.
 const idleSeconds = 60 * 60
 
 // ErrRetired says that an Event has been dropped, or idle for long, and is no longer
@@ -19,10 +19,10 @@ func (b *Buffer) retireIdleEvents() {
 	if b.minute-b.lastRetiring < idleSeconds {
 		return
 	}
-	if !b.admitted.TryLock() { // a batch under way holds on to its events
+	if !b.batches.TryLock() { // a batch that is under way is still using its events
 		return
 	}
-	defer b.admitted.Unlock()
+	defer b.batches.Unlock()
 	b.lastRetiring = b.minute
 	for _, value := range b.events.Range {
 		if event := value.(*Event); b.minute-event.lastUsed >= idleSeconds {
@@ -31,13 +31,13 @@ func (b *Buffer) retireIdleEvents() {
 	}
 }
 
-// Retire frees the places of some events that have been dropped, unless they have new marks.
+// Retire stops counting some dropped events toward the limit, unless they have new marks.
 func (b *Buffer) Retire(names []string) {
 	if len(names) == 0 {
 		return
 	}
-	b.admitted.Lock()
-	defer b.admitted.Unlock()
+	b.batches.Lock()
+	defer b.batches.Unlock()
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, name := range names {
@@ -74,5 +74,6 @@ func (b *Buffer) AllowOnly(events map[string]struct{}) {
 
 // TooManyEvents is the error for an event past the limit.
 func TooManyEvents(event string, limit int) error {
-	return fault.New(fault.ErrLimitExceeded, "event %q would pass the limit of %d named events: use an existing one, drop one that is not needed, or raise --max-events", event, limit)
+	return fault.New(fault.ErrLimitExceeded, "event %q would pass the limit of %d named events: "+
+		"use an existing one, drop one that is not needed, or raise --max-events", event, limit)
 }

@@ -27,6 +27,7 @@ type filter struct {
 	budget *budget
 }
 
+// chunk has a bit for each of chunkBits consecutive small IDs.
 type chunk [chunkBits / 64]atomic.Uint64
 
 // budget is the heap that filters may still take in this minute.
@@ -54,6 +55,7 @@ func (f *filter) makeRoom(id uint32) bool {
 	return slot.Load() != nil
 }
 
+// add takes an ID for which makeRoom has succeeded.
 func (f *filter) add(id uint32) { f.chunks[id/chunkBits].Load()[id%chunkBits/64].Or(1 << (id % 64)) }
 
 func (f *filter) hasPacked(id ident.Packed) bool {
@@ -88,6 +90,7 @@ func publish[T any](pointer *atomic.Pointer[T], table *T) {
 	}
 }
 
+// dropFilters makes every event begin a new filter, with new budgets.
 func (b *Buffer) dropFilters() {
 	for _, event := range b.filtered {
 		event.filter.Store(nil)

@@ -9,7 +9,8 @@ const (
 	firstNameSlots = 256
 	firstNameBytes = 4096
 
-	// A slot is 0, or some bits of a name's hash above the place of its text.
+	// A slot is 0 if it is free. Otherwise its low placeBits say where a name's text
+	// begins, and its other bits are from the name's hash.
 	placeBits = 25
 	placeMask = 1<<placeBits - 1
 )
@@ -24,9 +25,10 @@ var nameSeed = maphash.MakeSeed()
 // table grows by being replaced; readers of the old one merely miss the newest names.
 type nameTable struct {
 	slots []atomic.Uint32
-	texts []byte // each a byte for its length less one, and the name
+	texts []byte // for each name, a byte with its length less one, and then the name
 
-	names, end int // the writer's own
+	// Only the writer uses these: how many names there are, and where their texts end.
+	names, end int
 }
 
 func tagOf(hash uint64) uint32 { return uint32(hash>>32) &^ placeMask }
@@ -56,6 +58,7 @@ func (t *nameTable) add(name string) {
 	t.index(place)
 }
 
+// index gives a slot to the text that begins at place.
 func (t *nameTable) index(place int) {
 	hash := maphash.Bytes(nameSeed, t.text(place))
 	i := hash

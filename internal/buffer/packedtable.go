@@ -67,7 +67,8 @@ func (t *packedTable) add(id ident.Packed) {
 	for t.group(i).full() {
 		i++
 	}
-	group, slot := t.group(i), 0
+	group := t.group(i)
+	slot := 0
 	for group.first[slot].Load() != 0 {
 		slot++
 	}
@@ -94,7 +95,8 @@ func (t *packedTable) withRoom(b *budget) *packedTable {
 	grown := &packedTable{groups: make([]slotGroup, groups)}
 	for i := range t.groups {
 		for slot := range groupSlots {
-			if id := (ident.Packed{First: t.groups[i].first[slot].Load(), Second: t.groups[i].second[slot].Load()}); id.First != 0 {
+			id := ident.Packed{First: t.groups[i].first[slot].Load(), Second: t.groups[i].second[slot].Load()}
+			if id.First != 0 {
 				grown.add(id)
 			}
 		}

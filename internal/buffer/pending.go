@@ -24,17 +24,17 @@ func (b *Buffer) Snapshot(spans map[string]calendar.Span) []Entry {
 	}
 	var entries []Entry
 	b.mu.Lock()
-	held := b.held
+	sealed := b.sealed
 	for _, event := range b.eventsAmong(spans) {
 		for _, draft := range event.drafts {
-			if isWanted(draft.Entry) {
+			if isWanted(draft.entry) {
 				draft.settle()
-				entries = append(entries, draft.With(draft.Users.Clone()))
+				entries = append(entries, draft.entry.With(draft.entry.Users.Clone()))
 			}
 		}
 	}
 	b.mu.Unlock()
-	for _, entry := range held {
+	for _, entry := range sealed {
 		if isWanted(entry) {
 			entries = append(entries, entry)
 		}
@@ -47,7 +47,8 @@ func (b *Buffer) eventsAmong(spans map[string]calendar.Span) (events []*Event) {
 	for selector := range spans {
 		if ident.IsPattern(selector) {
 			return b.drafting
-		} else if event := b.Event(selector); event != nil {
+		}
+		if event := b.Event(selector); event != nil {
 			events = append(events, event)
 		}
 	}
@@ -57,19 +58,19 @@ func (b *Buffer) eventsAmong(spans map[string]calendar.Span) (events []*Event) {
 // PendingEvents returns the events that have undelivered marks, with repeats.
 func (b *Buffer) PendingEvents() []string {
 	b.mu.Lock()
-	held, drafting := b.held, b.drafting
+	sealed, drafting := b.sealed, b.drafting
 	b.mu.Unlock()
 	var names []string
 	for _, event := range drafting {
 		names = append(names, event.name)
 	}
-	for _, entry := range held {
+	for _, entry := range sealed {
 		names = append(names, entry.Event)
 	}
 	return names
 }
 
-// PendingSpans returns, for each event with undelivered marks, the span from their first minute through their last.
+// PendingSpans returns, for each event with undelivered marks, the span from their first minute through the last.
 func (b *Buffer) PendingSpans() map[string]calendar.Span {
 	spans := map[string]calendar.Span{}
 	widen := func(entry Entry) {
@@ -80,14 +81,14 @@ func (b *Buffer) PendingSpans() map[string]calendar.Span {
 		spans[entry.Event] = calendar.Span{Start: min(span.Start, entry.Minute), End: max(span.End, entry.Minute+60)}
 	}
 	b.mu.Lock()
-	held := b.held
+	sealed := b.sealed
 	for _, event := range b.drafting {
 		for _, draft := range event.drafts {
-			widen(draft.Entry)
+			widen(draft.entry)
 		}
 	}
 	b.mu.Unlock()
-	for _, entry := range held {
+	for _, entry := range sealed {
 		widen(entry)
 	}
 	return spans
@@ -105,7 +106,7 @@ type Stats struct {
 func (b *Buffer) Stats() Stats {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	pending := b.heldLoad
+	pending := b.sealedLoad
 	pending.add(b.draftLoad)
 	return Stats{Pending: pending, Refusing: b.closed || b.bytes() >= b.maxBytes, FullEpisodes: b.fullEpisodes}
 }
@@ -114,10 +115,11 @@ func (b *Buffer) Stats() Stats {
 func (b *Buffer) OldestAge() time.Duration {
 	b.mu.Lock()
 	now := time.Now()
-	held, oldest := b.held, now
+	sealed := b.sealed
+	oldest := now
 	if len(b.drafting) > 0 {
 		oldest = b.drafting[0].draftingSince
 	}
 	b.mu.Unlock()
-	return now.Sub(FirstBegun(held, oldest))
+	return now.Sub(FirstBegun(sealed, oldest))
 }

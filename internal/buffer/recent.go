@@ -13,7 +13,7 @@ type Recent struct {
 
 	// clock runs only while Redis is healthy, so an outage expires nothing.
 	clock time.Duration
-	order list.List // of *kept, the least lately delivered first
+	order list.List // of *recentEntry, in order of their latest delivery
 	byKey map[recentKey]*list.Element
 	bytes int64
 }
@@ -23,9 +23,10 @@ type recentKey struct {
 	minute int64
 }
 
-type kept struct {
-	Entry
-	delivered time.Duration
+// recentEntry is all that was lately delivered for one event and minute.
+type recentEntry struct {
+	entry     Entry
+	delivered time.Duration // by Recent.clock
 	bytes     int64
 }
 
@@ -44,22 +45,25 @@ func (r *Recent) Add(entries []Entry) (age time.Duration, pushedOut bool) {
 		key := recentKey{entry.Event, entry.Minute}
 		element := r.byKey[key]
 		if element == nil {
-			element = r.order.PushBack(&kept{Entry: entry.With(entry.Users.Clone())})
+			element = r.order.PushBack(&recentEntry{entry: entry.With(entry.Users.Clone())})
 			r.byKey[key] = element
 		} else {
-			element.Value.(*kept).Users.Or(entry.Users)
+			element.Value.(*recentEntry).entry.Users.Or(entry.Users)
 			r.order.MoveToBack(element)
 		}
-		k := element.Value.(*kept)
-		if entry.Begun.Before(k.Begun) {
-			k.Begun = entry.Begun
+		kept := element.Value.(*recentEntry)
+		if entry.Begun.Before(kept.entry.Begun) {
+			kept.entry.Begun = entry.Begun
 		}
-		r.bytes -= k.bytes
-		k.delivered, k.bytes = r.clock, k.HeapBytes()
-		r.bytes += k.bytes
+		r.bytes -= kept.bytes
+		kept.delivered = r.clock
+		kept.bytes = kept.entry.HeapBytes()
+		r.bytes += kept.bytes
 	}
 	for r.bytes > r.maxBytes {
-		age, pushedOut = r.clock-r.remove(r.order.Front()).delivered, true
+		oldest := r.remove(r.order.Front())
+		age = r.clock - oldest.delivered
+		pushedOut = true
 	}
 	return age, pushedOut
 }
@@ -67,7 +71,7 @@ func (r *Recent) Add(entries []Entry) (age time.Duration, pushedOut bool) {
 // Age lets some healthy time pass.
 func (r *Recent) Age(healthy time.Duration) {
 	r.clock += healthy
-	for r.order.Len() > 0 && r.clock-r.order.Front().Value.(*kept).delivered > r.keep {
+	for r.order.Len() > 0 && r.clock-r.order.Front().Value.(*recentEntry).delivered > r.keep {
 		r.remove(r.order.Front())
 	}
 }
@@ -75,18 +79,19 @@ func (r *Recent) Age(healthy time.Duration) {
 // IsEmpty reports whether there is nothing to send again.
 func (r *Recent) IsEmpty() bool { return r.order.Len() == 0 }
 
-func (r *Recent) remove(element *list.Element) *kept {
-	k := r.order.Remove(element).(*kept)
-	delete(r.byKey, recentKey{k.Event, k.Minute})
-	r.bytes -= k.bytes
-	return k
+func (r *Recent) remove(element *list.Element) *recentEntry {
+	kept := r.order.Remove(element).(*recentEntry)
+	delete(r.byKey, recentKey{kept.entry.Event, kept.entry.Minute})
+	r.bytes -= kept.bytes
+	return kept
 }
 
 // Drain returns everything and forgets it.
 func (r *Recent) Drain() []Entry {
 	entries := r.entries()
 	r.order.Init()
-	r.byKey, r.bytes = map[recentKey]*list.Element{}, 0
+	r.byKey = map[recentKey]*list.Element{}
+	r.bytes = 0
 	return entries
 }
 
@@ -98,7 +103,7 @@ func (r *Recent) Scrub(scrub func([]Entry) []Entry) {
 	}
 	for key, element := range r.byKey {
 		if entry, remains := left[key]; remains {
-			element.Value.(*kept).Entry = entry
+			element.Value.(*recentEntry).entry = entry
 		} else {
 			r.remove(element)
 		}
@@ -108,7 +113,7 @@ func (r *Recent) Scrub(scrub func([]Entry) []Entry) {
 func (r *Recent) entries() []Entry {
 	entries := make([]Entry, 0, r.order.Len())
 	for element := r.order.Front(); element != nil; element = element.Next() {
-		entries = append(entries, element.Value.(*kept).Entry)
+		entries = append(entries, element.Value.(*recentEntry).entry)
 	}
 	return entries
 }

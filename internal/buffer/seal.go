@@ -11,7 +11,7 @@ func (b *Buffer) Seal() []Entry {
 	return b.seal()
 }
 
-// SealAndReset is Seal, and makes the next mark of every user a first one.
+// SealAndReset is Seal, and also drops the filters, so that no later mark is skipped as a repeat.
 func (b *Buffer) SealAndReset() []Entry {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -24,28 +24,30 @@ func (b *Buffer) seal() []Entry {
 	for _, event := range b.drafting {
 		for _, draft := range event.drafts {
 			draft.settle()
-			draft.Seal = b.seals
-			b.held = append(b.held, draft.Entry)
-			b.heldLoad.add(draft.load)
+			draft.entry.Seal = b.seals
+			b.sealed = append(b.sealed, draft.entry)
+			b.sealedLoad.add(draft.load)
 		}
-		event.drafts, event.current = nil, nil
+		event.drafts = nil
+		event.current = nil
 	}
-	b.drafting, b.draftLoad = nil, Load{}
-	return slices.Clip(b.held)
+	b.drafting = nil
+	b.draftLoad = Load{}
+	return slices.Clip(b.sealed)
 }
 
 // Replace puts rest in the place of sealed, which Seal or Held returned since
 // the last Replace. Leave out of rest only what Redis has acknowledged or
-// what has been counted as lost: until then, the held copy is what keeps
+// what has been counted as lost: until then, the sealed copy is what keeps
 // those users in query results.
 func (b *Buffer) Replace(sealed, rest []Entry) {
 	before, after := Weigh(sealed), Weigh(rest)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.held = slices.Concat(rest, b.held[len(sealed):])
-	b.heldLoad.subtract(before)
-	b.heldLoad.add(after)
-	// Half, so that a buffer that hovers at its limit is in one episode.
+	b.sealed = slices.Concat(rest, b.sealed[len(sealed):])
+	b.sealedLoad.subtract(before)
+	b.sealedLoad.add(after)
+	// An episode ends only at half the limit, so that a buffer that hovers at the limit counts one.
 	b.full = b.full && b.bytes() > b.maxBytes/2
 }
 
@@ -58,9 +60,9 @@ func (b *Buffer) Hold(entries []Entry) uint64 {
 	b.seals++
 	for _, entry := range entries {
 		entry.Seal = b.seals
-		b.held = append(b.held, entry)
+		b.sealed = append(b.sealed, entry)
 	}
-	b.heldLoad.add(load)
+	b.sealedLoad.add(load)
 	return b.seals
 }
 
@@ -68,5 +70,5 @@ func (b *Buffer) Hold(entries []Entry) uint64 {
 func (b *Buffer) Held() []Entry {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return slices.Clip(b.held)
+	return slices.Clip(b.sealed)
 }

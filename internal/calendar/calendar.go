@@ -1,6 +1,9 @@
 // Package calendar cuts time into minutes, hours and days of a zone, and
 // turns a query's window into the buckets that cover it. Instants of type
 // int64 are Unix seconds.
+//
+// calendar.go has the buckets, and keep.go says which of them the retention keeps. window.go is a
+// window as a query states it, cover.go rounds one to buckets, and steps.go cuts one into steps.
 package calendar
 
 import (
@@ -43,9 +46,12 @@ type Calendar struct {
 	Zone *time.Location
 	// Keep is the retention that queries go by.
 	Keep Keep
-	// Next is set while TTLs are being raised to it, and Former while what only it kept is being discarded.
-	Next, Former Keep
-	// WholeSince is, for each tier, the instant before which buckets may have expired under a shorter retention, or 0.
+	// Next is a longer retention to which TTLs are being raised, or zero.
+	Next Keep
+	// Former is a longer retention whose surplus is being discarded, or zero.
+	Former Keep
+	// WholeSince is, for each tier, the instant before which buckets
+	// may have expired under a shorter retention, or 0.
 	WholeSince [len(Tiers)]int64
 }
 
@@ -113,8 +119,8 @@ func (c Calendar) day(instant int64) Bucket {
 	}
 }
 
-// offset is rounded down to whole minutes, so that the mean solar times of
-// old do not split a minute.
+// offset returns the zone's offset in seconds, rounded down to whole minutes
+// so that the mean solar times of old do not split a minute.
 func (c Calendar) offset(instant int64) int64 {
 	_, offset := c.Time(instant).Zone()
 	return floor(int64(offset), minute)
@@ -125,8 +131,10 @@ func floor(value, unit int64) int64 { return value - (value%unit+unit)%unit }
 // Run returns the buckets of one tier that overlap a span, oldest first.
 func (c Calendar) Run(tier Tier, span Span) []Bucket {
 	var buckets []Bucket
-	for at := span.Start; at < span.End; at = buckets[len(buckets)-1].End {
-		buckets = append(buckets, c.Buckets(at)[tier])
+	for at := span.Start; at < span.End; {
+		bucket := c.Buckets(at)[tier]
+		buckets = append(buckets, bucket)
+		at = bucket.End
 	}
 	return buckets
 }

@@ -49,13 +49,14 @@ func (c Calendar) roundOutward(from, to, now time.Time) Cover {
 	return cover
 }
 
-// growsTooMuch allows a quarter more, and the two minutes that rounding to minutes alone can add.
+// growsTooMuch reports whether rounding has added over a quarter to the window, and also
+// more than the two minutes that rounding to minutes alone can add.
 func (c Calendar) growsTooMuch(from, to time.Time, rounded Span) bool {
 	growth := from.Sub(c.Time(rounded.Start)) + c.Time(rounded.End).Sub(to)
 	return growth > 2*time.Minute && growth > to.Sub(from)/4
 }
 
-// refuseGrowth names the window that holds the one asked for, and before it any that is nearer.
+// refuseGrowth returns the error for such a window. It offers the rounded window, and first a nearer one if any.
 func (c Calendar) refuseGrowth(from, to time.Time, cover Cover) error {
 	format := func(t time.Time) string { return t.In(c.Zone).Format(time.RFC3339) }
 	parameters := func(span Span) string {
@@ -67,7 +68,8 @@ func (c Calendar) refuseGrowth(from, to time.Time, cover Cover) error {
 		choices = "the nearest window, " + parameters(nearest) + ", or " + choices
 	}
 	return fault.New(errors.Join(fault.ErrBadWindow, ErrNotKept),
-		"the window from %s to %s would grow by over a quarter, since finer buckets there have expired: ask for %s, which widen=true also gives (--widen, or Widen in Go)",
+		"the window from %s to %s would grow by over a quarter, since finer buckets there have expired: "+
+			"ask for %s, which widen=true also gives (--widen, or Widen in Go)",
 		format(from), format(to), choices)
 }
 
@@ -93,7 +95,8 @@ func (c Calendar) Resume(span Span, now time.Time) (Cover, error) {
 	if span.Start < c.Oldest(Day, now.Add(-Grace)).Start {
 		return Cover{}, expired
 	}
-	if span.Start >= span.End || span.Start%minute != 0 || span.End%minute != 0 || span.End > Date((maxYear+1)*10000+1201).civil().Unix() {
+	latest := Date((maxYear+1)*10000 + 1201).civil().Unix()
+	if span.Start >= span.End || span.Start%minute != 0 || span.End%minute != 0 || span.End > latest {
 		return Cover{}, fault.New(fault.ErrBadWindow, "the cursor's window is not valid: pass next_cursor on unchanged")
 	}
 	cover := c.Cover(span, now)
@@ -106,7 +109,8 @@ func (c Calendar) Resume(span Span, now time.Time) (Cover, error) {
 // Cover tiles a span without regard to what is kept.
 func (c Calendar) Cover(span Span, now time.Time) Cover {
 	cover := Cover{Span: span}
-	for at, end := span.Start, min(span.End, now.Add(ClockLead).Unix()); at < end; {
+	end := min(span.End, now.Add(ClockLead).Unix())
+	for at := span.Start; at < end; {
 		candidates := c.Buckets(at)
 		for _, bucket := range slices.Backward(candidates[:]) {
 			if bucket.Start == at && bucket.End <= span.End {

@@ -22,7 +22,8 @@ func ParseDuration(text string) (time.Duration, error) {
 	}
 	invalid := fmt.Errorf("%.40q is not a duration: write it like 90s, 5m, 2h, 8d or 1w", text)
 	if monthsOrYears.MatchString(text) {
-		invalid = fmt.Errorf("%.40q is not a duration: there is no unit for months or years, and m is minutes; write days, such as 30d for a month or 365d for a year", text)
+		invalid = fmt.Errorf("%.40q is not a duration: there is no unit for months or years, and m is minutes; "+
+			"write days, such as 30d for a month or 365d for a year", text)
 	}
 	var total time.Duration
 	for rest := text; ; {
@@ -30,7 +31,8 @@ func ParseDuration(text string) (time.Duration, error) {
 		if term == nil {
 			return 0, invalid
 		}
-		number, unit, factor := term[1], term[2], int64(1)
+		number, unit := term[1], term[2]
+		factor := int64(1)
 		switch unit {
 		case "d":
 			unit, factor = "h", 24
@@ -42,7 +44,8 @@ func ParseDuration(text string) (time.Duration, error) {
 			return 0, invalid
 		}
 		total += time.Duration(int64(part) * factor)
-		if rest = rest[len(term[0]):]; rest == "" {
+		rest = rest[len(term[0]):]
+		if rest == "" {
 			return total, nil
 		}
 	}

@@ -27,7 +27,8 @@ func (k Keep) Check() error {
 		}
 		for _, finer := range Tiers[:tier] {
 			if k[finer] > keep {
-				return fault.New(fault.ErrBadRequest, "%s is %s but %s is %s: keep each tier at least as long as the finer ones",
+				return fault.New(fault.ErrBadRequest,
+					"%s is %s but %s is %s: keep each tier at least as long as the finer ones",
 					finer.Flag(), FormatDuration(k[finer]), tier.Flag(), FormatDuration(keep))
 			}
 		}
@@ -49,8 +50,8 @@ var ErrNotKept = errors.New("not kept")
 // Kept reports whether a query may plan on the bucket.
 func (c Calendar) Kept(b Bucket, now time.Time) bool { return c.readable(b, now.Add(Grace)) }
 
-// readable is false for a minute or an hour that is not whole, since a coarser
-// bucket has its users. A day has none, so it is read for what it holds.
+// readable reports whether the bucket's keys can be relied on at a time. A minute or an hour that may
+// have expired once cannot, and its day is read instead. A day has nothing coarser, so it always can.
 func (c Calendar) readable(b Bucket, at time.Time) bool {
 	return c.Expires(b).After(at) && (b.Tier == Day || !c.HasExpired(b.Tier, b.Start))
 }
@@ -98,7 +99,9 @@ func (c Calendar) CheckKept(t, now time.Time) error {
 		return nil
 	}
 	if oldest := c.Oldest(Day, now).Start; t.Unix() < oldest {
-		return fault.New(errors.Join(fault.ErrTooOld, ErrNotKept), "%s is before the oldest kept day, %s (--keep-days is %s): use a later time, or a namespace that keeps more days",
+		return fault.New(errors.Join(fault.ErrTooOld, ErrNotKept),
+			"%s is before the oldest kept day, %s (--keep-days is %s): "+
+				"use a later time, or a namespace that keeps more days",
 			t.In(c.Zone).Format(time.RFC3339), c.Time(oldest).Format(time.DateOnly), FormatDuration(c.Keep[Day]))
 	}
 	return nil
@@ -112,11 +115,12 @@ func (c Calendar) Stored(tier Tier, now time.Time) []Bucket {
 // StoredFrom is Stored, less the buckets before a date that even the default retention would not keep.
 // A century of minutes is too many to list when only a few days have any.
 func (c Calendar) StoredFrom(tier Tier, first Date, now time.Time) []Bucket {
-	reach := DefaultKeep[tier]
+	lookBack := DefaultKeep[tier]
 	if first != 0 {
-		reach = max(reach, now.Sub(c.Time(c.StartOf(first))))
+		lookBack = max(lookBack, now.Sub(c.Time(c.StartOf(first))))
 	}
-	c.Keep, c.Next, c.Former = c.Widest().Keep, Keep{}, Keep{}
-	c.Keep[tier] = min(c.Keep[tier], reach)
+	c.Keep = c.Widest().Keep
+	c.Next, c.Former = Keep{}, Keep{}
+	c.Keep[tier] = min(c.Keep[tier], lookBack)
 	return c.Stored(tier, now)
 }

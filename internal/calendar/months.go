@@ -33,7 +33,8 @@ func (c Calendar) CheckStep(w Window, step Step, now time.Time) error {
 	today := now.In(c.Zone)
 	first := time.Date(today.Year(), today.Month()-time.Month(months-1), 1, 0, 0, 0, 0, time.UTC)
 	return fault.New(fault.ErrBadWindow,
-		"last is %[1]dm, and m is minutes, which is less than one step of a %[2]s: for %[1]d months write last=%[3]s, or from=%[4]s for calendar months; "+
+		"last is %[1]dm, and m is minutes, which is less than one step of a %[2]s: "+
+			"for %[1]d months write last=%[3]s, or from=%[4]s for calendar months; "+
 			"for minutes, use step=minute in a series or an export",
 		months, step, days, first.Format(time.DateOnly))
 }
@@ -50,6 +51,7 @@ func (k Keep) CheckUnits() error {
 		return nil
 	}
 	months, days := asMonths(k[tier])
-	return fault.New(fault.ErrBadRequest, "%[1]s is %[2]dm, and m is minutes, which is less than one %[3]s: for %[2]d months write %[4]s",
+	return fault.New(fault.ErrBadRequest,
+		"%[1]s is %[2]dm, and m is minutes, which is less than one %[3]s: for %[2]d months write %[4]s",
 		tier.Flag(), months, tier, days)
 }

@@ -35,9 +35,10 @@ func (s Step) String() string { return s.name }
 func ParseStep(name string, finest Tier) (Step, error) {
 	var names []string
 	for _, step := range steps[finest:] {
-		if names = append(names, step.name); step.name == name {
+		if step.name == name {
 			return step, nil
 		}
+		names = append(names, step.name)
 	}
 	return Step{}, fault.New(fault.ErrBadRequest, "step is %.40q: use one of %v", name, names)
 }
@@ -57,20 +58,23 @@ func (c Calendar) Steps(w Window, step Step, now time.Time, limit int) ([]Point,
 	from, to := c.usualStart(step, now), now.Add(time.Nanosecond)
 	if w != (Window{}) {
 		var err error
-		if from, to, err = c.exact(w, now); err != nil {
+		from, to, err = c.exact(w, now)
+		if err != nil {
 			return nil, Span{}, err
 		}
 	}
 	oldest := c.Oldest(step.Tier, now).Start
 	if from.Unix() < oldest {
-		return nil, Span{}, fault.New(errors.Join(fault.ErrBadWindow, ErrNotKept), "step=%s needs the %s tier, which is kept only from %s (%s is %s): use a coarser step or a later start",
+		return nil, Span{}, fault.New(errors.Join(fault.ErrBadWindow, ErrNotKept),
+			"step=%s needs the %s tier, which is kept only from %s (%s is %s): use a coarser step or a later start",
 			step.name, step.Tier, c.Time(oldest).Format(time.RFC3339), step.Tier.Flag(), FormatDuration(c.Keep[step.Tier]))
 	}
 	whole := Span{c.step(step, from.Unix()).Start, c.step(step, to.Add(-time.Nanosecond).Unix()).End}
 	var points []Point
 	for at := whole.Start; at < whole.End && at <= now.Unix(); at = points[len(points)-1].End {
 		if len(points) == limit {
-			return nil, Span{}, fault.New(fault.ErrLimitExceeded, "the window has more than %d steps of a %s: use a coarser step or a shorter window", limit, step.name)
+			return nil, Span{}, fault.New(fault.ErrLimitExceeded,
+				"the window has more than %d steps of a %s: use a coarser step or a shorter window", limit, step.name)
 		}
 		points = append(points, c.point(step, at, oldest, now))
 	}
@@ -96,10 +100,14 @@ func (c Calendar) StepsBefore(later []Point, step Step, count int, now time.Time
 func (c Calendar) point(step Step, instant, oldest int64, now time.Time) Point {
 	span := c.step(step, instant)
 	buckets := c.Run(step.Tier, Span{max(span.Start, oldest), span.End})
-	return Point{Cover{span, buckets}, span.End > now.Unix(), span.Start < oldest || c.HasExpired(step.Tier, span.Start)}
+	return Point{
+		Cover:         Cover{span, buckets},
+		Running:       span.End > now.Unix(),
+		PartlyExpired: span.Start < oldest || c.HasExpired(step.Tier, span.Start),
+	}
 }
 
-// StartOfStep returns that of the step that holds an instant.
+// StartOfStep returns the start of the step that holds an instant.
 func (c Calendar) StartOfStep(step Step, instant int64) int64 { return c.step(step, instant).Start }
 
 // step returns the step that holds an instant.
@@ -112,6 +120,7 @@ func (c Calendar) step(step Step, instant int64) Span {
 	return Span{c.StartOf(first), c.StartOf(first.add(0, step.months, step.days))}
 }
 
+// usualStart is where a series begins if its window is not stated.
 func (c Calendar) usualStart(step Step, now time.Time) time.Time {
 	start := c.step(step, now.Unix()).Start
 	for range step.usual - 1 {
@@ -128,11 +137,13 @@ func (c Calendar) Finer(b Bucket, now time.Time) []Bucket {
 // Split cuts a cover where the steps begin.
 func (c Calendar) Split(cover Cover, step Step) (parts []Cover) {
 	for rest := cover.Buckets; len(rest) > 0; {
-		end, n := c.step(step, rest[0].Start).End, 1
+		end := c.step(step, rest[0].Start).End
+		n := 1
 		for n < len(rest) && rest[n].Start < end {
 			n++
 		}
-		parts, rest = append(parts, Cover{Span{rest[0].Start, rest[n-1].End}, rest[:n]}), rest[n:]
+		parts = append(parts, Cover{Span{rest[0].Start, rest[n-1].End}, rest[:n]})
+		rest = rest[n:]
 	}
 	return parts
 }
@@ -167,14 +178,15 @@ func (c Calendar) ExportSteps(span Span, step Step) iter.Seq[Cover] {
 		for at := span.Start; at < span.End; {
 			buckets := c.Run(step.Tier, Span{at, c.step(step, at).End})
 			for i := 1; i < len(buckets); i++ {
-				if firstOfMonth := buckets[i].Date%100 == 1; firstOfMonth {
+				if buckets[i].Date%100 == 1 { // the first of a month
 					buckets = buckets[:i]
 				}
 			}
 			cover := Cover{Span{at, buckets[len(buckets)-1].End}, buckets}
-			if at = cover.End; !yield(cover) {
+			if !yield(cover) {
 				return
 			}
+			at = cover.End
 		}
 	}
 }

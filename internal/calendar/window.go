@@ -16,7 +16,7 @@ type Window struct {
 	last     time.Duration
 	from, to edge
 	period   string
-	quota    MinSteps
+	minSteps MinSteps
 	widen    bool
 }
 
@@ -65,7 +65,8 @@ func ParseWindow(last, from, to, period string) (Window, error) {
 	between := from != "" || to != ""
 	switch {
 	case last != "" && (between || period != ""), between && period != "":
-		return Window{}, fault.New(fault.ErrBadWindow, "the window is stated twice: give only one of last, from and to, or period")
+		return Window{}, fault.New(fault.ErrBadWindow,
+			"the window is stated twice: give only one of last, from and to, or period")
 	case last != "":
 		d, err := ParseDuration(last)
 		if err != nil {
@@ -82,7 +83,8 @@ func ParseWindow(last, from, to, period string) (Window, error) {
 	}
 	window := Window{kind: betweenKind}
 	var err error
-	if window.from, err = parseEdge("from", from); err == nil && to != "" {
+	window.from, err = parseEdge("from", from)
+	if err == nil && to != "" {
 		window.to, err = parseEdge("to", to)
 	}
 	return window, err
@@ -135,7 +137,8 @@ func periodDates(name string, today Date) (first, after Date, err error) {
 		}
 	}
 	return 0, 0, fault.New(fault.ErrBadWindow,
-		"period %.40q does not exist: use today, yesterday, all, or a day, ISO week, month or year such as 2026-03-08, 2026-W10, 2026-03 or 2026", name)
+		"period %.40q does not exist: use today, yesterday, all, "+
+			"or a day, ISO week, month or year such as 2026-03-08, 2026-W10, 2026-03 or 2026", name)
 }
 
 // exact returns the window's edges before any rounding.
@@ -144,9 +147,11 @@ func (c Calendar) exact(w Window, now time.Time) (from, to time.Time, err error)
 	to = now.Add(time.Nanosecond)
 	switch w.kind {
 	case lastKind:
-		from, err = now.Add(-w.last), checkLast(w.last)
+		from = now.Add(-w.last)
+		err = checkLast(w.last)
 	case betweenKind:
-		if from = c.instantOf(w.from); w.to.set {
+		from = c.instantOf(w.from)
+		if w.to.set {
 			to = c.instantOf(w.to)
 		}
 	case periodKind:
@@ -158,15 +163,18 @@ func (c Calendar) exact(w Window, now time.Time) (from, to time.Time, err error)
 		from, to = c.Time(c.StartOf(first)), c.Time(c.StartOf(after))
 	}
 	switch {
-	case w.quota != MinSteps{}:
-		return from, to, fault.New(fault.ErrBadWindow, "only a segment or a list takes a window with AtLeast: use one of those, which also count their users")
+	case w.minSteps != MinSteps{}:
+		return from, to, fault.New(fault.ErrBadWindow,
+			"only a segment or a list takes a window with AtLeast: use one of those, which also count their users")
 	case err != nil:
 		return from, to, err
 	case !from.Before(to):
-		return from, to, fault.New(fault.ErrBadWindow, "the window from %s to %s is empty: from must come before to, which is exclusive and defaults to now",
+		return from, to, fault.New(fault.ErrBadWindow,
+			"the window from %s to %s is empty: from must come before to, which is exclusive and defaults to now",
 			from.In(c.Zone).Format(time.RFC3339), to.In(c.Zone).Format(time.RFC3339))
 	case to.Year() > maxYear:
-		return from, to, fault.New(fault.ErrBadWindow, "the window ends in the year %d: end it by the year %d", to.Year(), maxYear)
+		return from, to, fault.New(fault.ErrBadWindow,
+			"the window ends in the year %d: end it by the year %d", to.Year(), maxYear)
 	}
 	return from, to, c.CheckKept(from, now)
 }
@@ -181,22 +189,23 @@ func (c Calendar) instantOf(e edge) time.Time {
 	return e.instant
 }
 
-// MinSteps asks for the users who were active in at least Count days, weeks or months of a window. The zero value asks for all.
+// MinSteps asks for the users who were active in at least Count days, weeks or months of a window.
+// The zero value asks for all.
 type MinSteps struct {
 	Count int    `json:"n"`
 	Step  string `json:"u"`
 }
 
-// WithMinSteps returns a window that only a caller of CutQuota can use. All others refuse it.
-func (w Window) WithMinSteps(quota MinSteps) Window {
-	w.quota = quota
+// WithMinSteps returns a window that only a caller of CutMinSteps can use. All others refuse it.
+func (w Window) WithMinSteps(minSteps MinSteps) Window {
+	w.minSteps = minSteps
 	return w
 }
 
-// CutMinSteps returns the window without its quota, and that.
-func (w Window) CutMinSteps() (Window, MinSteps) { return w.WithMinSteps(MinSteps{}), w.quota }
+// CutMinSteps returns the window without its minimum of steps, and that minimum.
+func (w Window) CutMinSteps() (Window, MinSteps) { return w.WithMinSteps(MinSteps{}), w.minSteps }
 
-// Check returns the step of a quota that is not zero.
+// Check returns the step that is counted, or says why the minimum is not valid. The zero value is not.
 func (q MinSteps) Check() (Step, error) {
 	step, err := ParseStep(q.Step, Day)
 	if err == nil && q.Count < 1 {

@@ -58,12 +58,14 @@ var offsetName = regexp.MustCompile(`^(?i:UTC|GMT|Etc/GMT|Etc/UTC)? ?([+-])(\d\d
 // ParseZone reads the IANA name that a person has typed. It refuses one that is likely to mean something else to them.
 func ParseZone(name string) (*time.Location, error) {
 	if meant, misleads := withoutDaylightSaving[name]; misleads {
-		return nil, fmt.Errorf("%q has no daylight saving time; use %s, which has, or %s for the same offset all year", name, meant.region, meant.fixed)
+		return nil, fmt.Errorf("%q has no daylight saving time; use %s, which has, or %s for the same offset all year",
+			name, meant.region, meant.fixed)
 	}
 	zone, err := time.LoadLocation(name)
 	switch {
 	case name == "Local", name == "localtime":
-		return nil, fmt.Errorf("%q is not an IANA time zone, and differs between machines; name the zone, such as UTC or Asia/Shanghai", name)
+		return nil, fmt.Errorf("%q is not an IANA time zone, and differs between machines; "+
+			"name the zone, such as UTC or Asia/Shanghai", name)
 	case err == nil:
 		return zone, nil
 	}

@@ -61,8 +61,10 @@ func Default() Config {
 // standardErrorLog writes warnings and errors as JSON lines.
 func standardErrorLog() *zap.Logger {
 	encoding := zap.NewProductionEncoderConfig()
-	encoding.EncodeTime, encoding.EncodeDuration = zapcore.RFC3339TimeEncoder, zapcore.StringDurationEncoder
-	return zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.Lock(os.Stderr), zap.WarnLevel)).Named("rollcall")
+	encoding.EncodeTime = zapcore.RFC3339TimeEncoder
+	encoding.EncodeDuration = zapcore.StringDurationEncoder
+	core := zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.Lock(os.Stderr), zap.WarnLevel)
+	return zap.New(core).Named("rollcall")
 }
 
 // Keep returns the retention that was asked for, with 0 for a tier that was not set.

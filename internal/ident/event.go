@@ -40,7 +40,8 @@ func CheckEvent(name string) error {
 func checkEventStart(text string) error {
 	runes := 0
 	for at, r := range text {
-		switch runes++; {
+		runes++
+		switch {
 		case runes > maxEventRunes:
 			return fmt.Errorf("it has %d characters; use at most %d", utf8.RuneCountInString(text), maxEventRunes)
 		case r == '{' || r == '}' || r == ',' || r == '*': // these mean a hash tag, a list and a pattern

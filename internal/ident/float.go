@@ -21,6 +21,7 @@ var (
 // client has written as a float: "7.0" is "7". It returns any other text as it
 // is, and fails if digits may have been lost on the way.
 func FromFloat(text string) (string, error) {
+	// Cut the text into its leading digits, less any sign, and the rest.
 	digits := strings.TrimPrefix(text, "-")
 	rest := strings.TrimLeft(digits, "0123456789")
 	digits = digits[:len(digits)-len(rest)]
@@ -43,7 +44,8 @@ func FromFloat(text string) (string, error) {
 	return text, nil
 }
 
-// mayHaveExponent spares UUIDs and other hex IDs the patterns, which are slow.
+// mayHaveExponent is a quick test that keeps UUIDs and other hex IDs away from the regular
+// expressions, which are slow.
 func mayHaveExponent(afterDigits string) bool {
 	return strings.ContainsAny(afterDigits[:2], ".,+") && strings.ContainsAny(afterDigits, "eE")
 }

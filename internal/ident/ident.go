@@ -48,7 +48,8 @@ func Check(id string) error {
 	case id == "":
 		return fault.New(fault.ErrBadID, "a user ID is empty: send 1 to %d bytes", MaxIDBytes)
 	case len(id) > MaxIDBytes:
-		return fault.New(fault.ErrBadID, "user ID %q... has %d bytes: send at most %d", strings.Clone(id[:32]), len(id), MaxIDBytes)
+		return fault.New(fault.ErrBadID, "user ID %q... has %d bytes: send at most %d",
+			strings.Clone(id[:32]), len(id), MaxIDBytes)
 	case !utf8.ValidString(id):
 		return fault.New(fault.ErrBadID, "user ID %q is not UTF-8: encode binary IDs as hex or base64", strings.Clone(id))
 	case strings.ContainsFunc(id, unicode.IsControl):

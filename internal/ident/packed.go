@@ -18,6 +18,7 @@ const (
 	negative
 )
 
+// eachByte, times a value, repeats that value in all eight bytes of a word.
 const eachByte = 0x0101010101010101
 
 // Pack reports false for a name that is neither a 64-bit integer nor a lower-case UUID.
@@ -64,7 +65,8 @@ func (id Packed) String() string {
 func packDecimal(name string) (id Packed, ok bool) {
 	const largest = "18446744073709551615"
 	digits, signed := strings.CutPrefix(name, "-")
-	if digits == "" || digits[0] == '0' || len(digits) > len(largest) || (len(digits) == len(largest) && digits > largest) {
+	if digits == "" || digits[0] == '0' || len(digits) > len(largest) ||
+		(len(digits) == len(largest) && digits > largest) {
 		return Packed{}, false
 	}
 	if signed {
@@ -93,7 +95,9 @@ func decimalDigits(text uint64) (value, wrong uint64) {
 	digits := text ^ '0'*eachByte
 	pairs := (digits*10 + digits>>8) & 0x00ff00ff00ff00ff
 	fours := (pairs*100 + pairs>>16) & 0x0000ffff0000ffff
-	return (fours*10_000 + fours>>32) & 0xffffffff, (digits | (digits + 6*eachByte)) & (0xf0 * eachByte)
+	value = (fours*10_000 + fours>>32) & 0xffffffff
+	wrong = (digits | (digits + 6*eachByte)) & (0xf0 * eachByte)
+	return value, wrong
 }
 
 // packUUID reports false for any other name, and for the rare UUID that would

@@ -25,9 +25,12 @@ func CheckSelector(text string) error {
 	prefix, rest, hasStar := strings.Cut(text, "*")
 	if !hasStar {
 		return CheckEvent(text)
-	} else if rest != "" {
-		return fault.New(fault.ErrBadRequest, "event %.80q is not a valid pattern: use the start of a name and then one *, such as course:*", text)
-	} else if err := checkEventStart(prefix); err != nil {
+	}
+	if rest != "" {
+		return fault.New(fault.ErrBadRequest,
+			"event %.80q is not a valid pattern: use the start of a name and then one *, such as course:*", text)
+	}
+	if err := checkEventStart(prefix); err != nil {
 		return fault.New(fault.ErrBadRequest, "event %.80q is not a valid pattern: %w", text, err)
 	}
 	return nil
@@ -35,7 +38,8 @@ func CheckSelector(text string) error {
 
 // PatternOver returns the narrowest pattern that matches all of some events.
 func PatternOver(events []string) string {
-	first, last, shared := slices.Min(events), slices.Max(events), 0
+	first, last := slices.Min(events), slices.Max(events)
+	shared := 0
 	for shared < min(len(first), len(last)) && first[shared] == last[shared] {
 		shared++
 	}

@@ -8,8 +8,10 @@ const longestPlaceholderWord = len("object object")
 // "undefined", "<nil>" or the zero UUID. It neither allocates nor retains id.
 func IsPlaceholder(id string) bool {
 	switch id {
-	case "undefined", "null", "NULL", "(null)", "None", "NaN", "<nil>", "-", "[object Object]", "anonymousUser", "AnonymousUser",
-		"00000000-0000-0000-0000-000000000000", "{00000000-0000-0000-0000-000000000000}", "00000000000000000000000000000000":
+	case "undefined", "null", "NULL", "(null)", "None", "NaN", "<nil>", "-", "[object Object]",
+		"anonymousUser", "AnonymousUser",
+		"00000000-0000-0000-0000-000000000000", "{00000000-0000-0000-0000-000000000000}",
+		"00000000000000000000000000000000":
 		return true
 	}
 	return false
@@ -43,7 +45,8 @@ func IsPlaceholderInFile(id string) bool {
 	}
 	var lower [longestPlaceholderWord]byte
 	for i := range len(word) {
-		if lower[i] = word[i]; 'A' <= word[i] && word[i] <= 'Z' {
+		lower[i] = word[i]
+		if 'A' <= word[i] && word[i] <= 'Z' {
 			lower[i] += 'a' - 'A'
 		}
 	}

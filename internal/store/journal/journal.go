@@ -39,6 +39,7 @@ func TierSet(tier calendar.Tier) Tiers { return 1 << tier }
 // Has reports whether the tier is in the set.
 func (t Tiers) Has(tier calendar.Tier) bool { return t&TierSet(tier) != 0 }
 
+// unfoldedFlag is the bit of a change's first byte that follows its tiers.
 const unfoldedFlag = 8
 
 // Change says that users were added to one page, in some of the buckets that hold a minute.
@@ -59,9 +60,11 @@ func (c Change) AppendTo(body []byte) []byte {
 	if c.Unfolded {
 		flags |= unfoldedFlag
 	}
-	body = binary.AppendUvarint(append(body, flags), uint64(c.Page.Number))
+	body = append(body, flags)
+	body = binary.AppendUvarint(body, uint64(c.Page.Number))
 	body = binary.AppendUvarint(body, uint64(uint32(c.Minute/60)))
-	return bitpage.AppendOffsets(bitpage.AppendText(body, c.Event), c.Users)
+	body = bitpage.AppendText(body, c.Event)
+	return bitpage.AppendOffsets(body, c.Users)
 }
 
 // Record is what one script changed.
@@ -72,13 +75,17 @@ type Record struct {
 	Unlisted bool
 }
 
-// Parse reads a record of the lane. Its changes share the text's memory.
+// Parse reads a record of the lane: a line "OFFSET TAG-BEFORE TAG", and then a body.
+// Its changes share the text's memory.
 func Parse(lane bitpage.Lane, text string) (Record, error) {
 	header, body, _ := strings.Cut(text, "\n")
 	start, tags, _ := strings.Cut(header, " ")
 	before, tag, _ := strings.Cut(tags, " ")
 	offset, err := strconv.ParseInt(start, 10, 64)
-	record := Record{From: Position{offset, before}, To: Position{offset + int64(len(body)) + RecordBytes, strings.Clone(tag)}}
+	record := Record{
+		From: Position{offset, before},
+		To:   Position{offset + int64(len(body)) + RecordBytes, strings.Clone(tag)},
+	}
 	in := bitpage.Scanner{Rest: body}
 	for in.Rest != "" {
 		flags := in.Number()
@@ -87,8 +94,10 @@ func Parse(lane bitpage.Lane, text string) (Record, error) {
 			continue
 		}
 		change := Change{Tiers: Tiers(flags) & AllTiers, Unfolded: flags&unfoldedFlag != 0}
-		change.Page, change.Minute = bitpage.Page{Lane: lane, Number: uint16(in.Number())}, int64(int32(in.Number()))*60
-		change.Event, change.Users = in.Text(1), in.Offsets()
+		change.Page = bitpage.Page{Lane: lane, Number: uint16(in.Number())}
+		change.Minute = int64(int32(in.Number())) * 60
+		change.Event = in.Text(1)
+		change.Users = in.Offsets()
 		record.Changes = append(record.Changes, change)
 	}
 	if err != nil || tag == "" || in.Failed {
@@ -109,9 +118,11 @@ func Bodies(changes []Change, maxBytes int) iter.Seq2[[]byte, int] {
 				if !yield(body, count) {
 					return
 				}
-				longer, count = change.AppendTo(nil), 0
+				longer = change.AppendTo(nil)
+				count = 0
 			}
-			body, count = longer, count+1
+			body = longer
+			count++
 		}
 		if count > 0 {
 			yield(body, count)
