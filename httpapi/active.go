@@ -29,7 +29,7 @@ func (a handlers) count(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	c.JSON(http.StatusOK, api.Count{Count: count.Users, AsOf: q.params.asOfReply(count.AsOf, count.Coverage), Coverage: coverageReply(count.Coverage)})
+	c.JSON(http.StatusOK, api.Count{Count: count.Users, AsOf: asOfReply(q.params, count.AsOf, count.Coverage), Coverage: coverageReply(count.Coverage)})
 	return nil
 }
 
@@ -60,6 +60,6 @@ func (a handlers) check(c *gin.Context, q query, ids []string) error {
 	heavy := len(ids) > lightCheckIDs || !light
 	return a.gate.answer(c, heavy, func(ctx context.Context) (any, error) {
 		presence, err := q.event.CheckCached(ctx, q.window, ids, maxAge)
-		return api.Presence{Active: presence.Active, AsOf: q.params.asOfReply(presence.AsOf, presence.Coverage), Coverage: coverageReply(presence.Coverage)}, err
+		return api.Presence{Active: presence.Active, AsOf: asOfReply(q.params, presence.AsOf, presence.Coverage), Coverage: coverageReply(presence.Coverage)}, err
 	})
 }

@@ -11,7 +11,7 @@ import (
 
 // changes streams a live view. It takes no slot of the gate: the aggregator caps views and streams.
 func (a handlers) changes(c *gin.Context) error {
-	p, err := readParams(c, "event", "last")
+	p, err := readParams(c.Request.URL.RawQuery, "event", "last")
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 func (a handlers) countEach(c *gin.Context) error {
-	p, err := readParams(c, slices.Concat(windowParams, []string{"events", "max_age"})...)
+	p, err := readParams(c.Request.URL.RawQuery, slices.Concat(windowParams, []string{"events", "max_age"})...)
 	if err != nil {
 		return err
 	}
@@ -40,6 +40,6 @@ func (a handlers) countEach(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	c.JSON(http.StatusOK, api.Counts{Counts: counts.Users, AsOf: p.asOfReply(counts.AsOf, counts.Coverage), Coverage: coverageReply(counts.Coverage)})
+	c.JSON(http.StatusOK, api.Counts{Counts: counts.Users, AsOf: asOfReply(p, counts.AsOf, counts.Coverage), Coverage: coverageReply(counts.Coverage)})
 	return nil
 }

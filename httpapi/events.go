@@ -11,7 +11,7 @@ import (
 )
 
 func (a handlers) events(c *gin.Context) error {
-	p, err := readParams(c, "days")
+	p, err := readParams(c.Request.URL.RawQuery, "days")
 	if err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ import (
 const exportPatience = time.Hour
 
 func (a handlers) export(c *gin.Context) error {
-	p, err := readParams(c, slices.Concat(windowParams, []string{"event", "step", "id"})...)
+	p, err := readParams(c.Request.URL.RawQuery, slices.Concat(windowParams, []string{"event", "step", "id"})...)
 	if err != nil {
 		return err
 	}

@@ -51,7 +51,7 @@ type markOptions struct {
 }
 
 func readMarkOptions(c *gin.Context, allowed ...string) (markOptions, error) {
-	params, err := readParams(c, allowed...)
+	params, err := readParams(c.Request.URL.RawQuery, allowed...)
 	sync, syncErr := params.boolean("sync")
 	exact, exactErr := params.boolean("exact")
 	partial, partialErr := params.boolean("partial")
@@ -118,7 +118,7 @@ func (a handlers) deliver(c *gin.Context, count int, batch ...aggregator.Marks) 
 }
 
 func (a handlers) flush(c *gin.Context) error {
-	if _, err := readParams(c); err != nil {
+	if _, err := readParams(c.Request.URL.RawQuery); err != nil {
 		return err
 	}
 	if err := a.refuseBody(c.Request); err != nil {

@@ -29,7 +29,7 @@ func RegisterOperations(router gin.IRoutes, agg *aggregator.Aggregator) {
 
 // onlyParams is readParams for a route that takes no body.
 func (a handlers) onlyParams(c *gin.Context, known ...string) (params, error) {
-	p, err := readParams(c, known...)
+	p, err := readParams(c.Request.URL.RawQuery, known...)
 	if err != nil {
 		return nil, err
 	}

@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gin-gonic/gin"
-
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/api"
 	"github.com/rollcall/rollcall/internal/calendar"
@@ -19,8 +17,7 @@ import (
 // params is a query string in which every name is known and given once.
 type params url.Values
 
-func readParams(c *gin.Context, known ...string) (params, error) {
-	raw := c.Request.URL.RawQuery
+func readParams(raw string, known ...string) (params, error) {
 	if raw == "" {
 		return nil, nil
 	}

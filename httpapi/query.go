@@ -19,7 +19,7 @@ type query struct {
 }
 
 func (a handlers) readQuery(c *gin.Context, ownParams ...string) (query, error) {
-	p, err := readParams(c, slices.Concat(windowParams, []string{"event"}, ownParams)...)
+	p, err := readParams(c.Request.URL.RawQuery, slices.Concat(windowParams, []string{"event"}, ownParams)...)
 	if err != nil {
 		return query{}, err
 	}
@@ -82,7 +82,7 @@ func warningsReply(warnings []aggregator.Warning) (reply []api.Warning) {
 }
 
 // asOfReply is empty unless the request has max_age.
-func (p params) asOfReply(asOf time.Time, coverage aggregator.Coverage) string {
+func asOfReply(p params, asOf time.Time, coverage aggregator.Coverage) string {
 	if p.get("max_age") == "" {
 		return ""
 	}

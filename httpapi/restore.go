@@ -17,7 +17,7 @@ const restoreReadAhead = 8 << 20
 
 // restore relies on the aggregator to merge nothing until the whole backup has arrived and is sound.
 func (a handlers) restore(c *gin.Context) error {
-	p, err := readParams(c, "partial")
+	p, err := readParams(c.Request.URL.RawQuery, "partial")
 	if err != nil {
 		return err
 	}

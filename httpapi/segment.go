@@ -20,7 +20,7 @@ const (
 
 // segment takes "event" and "widen" in the query string for the terms that have none.
 func (a handlers) segment(c *gin.Context) error {
-	params, err := readParams(c, "event", "widen")
+	params, err := readParams(c.Request.URL.RawQuery, "event", "widen")
 	if err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@ import (
 const exampleSettings = `{"keep_days":"800d"}`
 
 func (a handlers) changeSettings(c *gin.Context) error {
-	if _, err := readParams(c); err != nil {
+	if _, err := readParams(c.Request.URL.RawQuery); err != nil {
 		return err
 	}
 	body, err := a.readBody(c.Request)

@@ -17,7 +17,7 @@ import (
 const statusPatience = 500 * time.Millisecond
 
 func (a handlers) status(c *gin.Context) error {
-	if _, err := readParams(c); err != nil {
+	if _, err := readParams(c.Request.URL.RawQuery); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(c.Request.Context(), statusPatience)
