@@ -14,12 +14,12 @@ func (a handlers) count(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	maxAge, err := q.params.maxAge()
+	maxAge, err := q.params.MaxAge()
 	if err != nil {
 		return err
 	}
 	if !q.isLight() {
-		question := countQuestion{event: q.params.event(), window: q.window, maxAge: maxAge}
+		question := countQuestion{event: q.params.Event(), window: q.window, maxAge: maxAge}
 		if err := a.counts.enter(c.Request.Context(), question); err != nil {
 			return err
 		}
@@ -38,7 +38,7 @@ func (a handlers) list(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	paging, err := q.params.paging()
+	paging, err := q.params.Paging()
 	if err != nil {
 		return err
 	}
@@ -51,12 +51,12 @@ func (a handlers) list(c *gin.Context) error {
 }
 
 func (a handlers) check(c *gin.Context, q query, ids []string) error {
-	maxAge, err := q.params.maxAge()
+	maxAge, err := q.params.MaxAge()
 	if err != nil {
 		return err
 	}
 	// With max_age the answer usually comes from memory, however many events a pattern matches.
-	light := q.isLight() || (maxAge > 0 && q.params.hasLightWindow())
+	light := q.isLight() || (maxAge > 0 && q.params.HasLightWindow())
 	heavy := len(ids) > lightCheckIDs || !light
 	return a.gate.answer(c, heavy, func(ctx context.Context) (any, error) {
 		presence, err := q.event.CheckCached(ctx, q.window, ids, maxAge)

@@ -3,15 +3,19 @@ package httpapi
 import (
 	"context"
 	"errors"
+	"slices"
+	"sync"
+	"weak"
 
 	"github.com/gin-gonic/gin"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/api"
 )
 
 // changes streams a live view. It takes no slot of the gate: the aggregator caps views and streams.
 func (a handlers) changes(c *gin.Context) error {
-	p, err := readParams(c.Request.URL.RawQuery, "event", "last")
+	p, err := api.ReadParams(c.Request.URL.RawQuery, "event", "last")
 	if err != nil {
 		return err
 	}
@@ -44,4 +48,44 @@ func (a handlers) follow(ctx context.Context, live *aggregator.Live, frames chan
 		case <-ctx.Done():
 		}
 	}
+}
+
+// sharedFrameIDs is the size from which a change is worth encoding once for all streams.
+const sharedFrameIDs = 1000
+
+func changeFrame(change aggregator.Change) *frame {
+	warnings := warningsReply(change.Warnings)
+	if change.Snapshot {
+		return eventFrame(api.SnapshotEvent, api.Snapshot{IDs: idsReply(change.Joined), More: change.More, Warnings: warnings})
+	}
+	return eventFrame(api.ChangeEvent, api.Change{
+		Joined: idsReply(change.Joined), Left: idsReply(change.Left), Count: change.Users,
+		AsOf: instantReply(change.AsOf, change.Coverage), Warnings: warnings,
+	})
+}
+
+// framer lets the streams of a view, which all get a change at the same moment, share its frame.
+type framer struct {
+	mu     sync.Mutex
+	latest weak.Pointer[frame] // so that it is freed once every stream has sent it
+}
+
+func (f *framer) frame(change aggregator.Change) *frame {
+	// Streams start at different times, so they are seldom at the same part of a snapshot.
+	if change.Snapshot || len(change.Joined)+len(change.Left) < sharedFrameIDs {
+		return changeFrame(change)
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	latest := f.latest.Value()
+	if latest == nil || !isSameChange(latest.change, change) {
+		latest = changeFrame(change)
+		latest.change, f.latest = change, weak.Make(latest)
+	}
+	return latest
+}
+
+func isSameChange(a, b aggregator.Change) bool {
+	return a.AsOf.Equal(b.AsOf) && a.Users == b.Users && slices.Equal(a.Warnings, b.Warnings) &&
+		slices.Equal(a.Joined, b.Joined) && slices.Equal(a.Left, b.Left)
 }

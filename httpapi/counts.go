@@ -12,24 +12,24 @@ import (
 )
 
 func (a handlers) countEach(c *gin.Context) error {
-	p, err := readParams(c.Request.URL.RawQuery, slices.Concat(windowParams, []string{"events", "max_age"})...)
+	p, err := api.ReadParams(c.Request.URL.RawQuery, slices.Concat(api.WindowNames, []string{"events", "max_age"})...)
 	if err != nil {
 		return err
 	}
-	window, err := p.window()
+	window, err := p.Window()
 	if err != nil {
 		return err
 	}
-	maxAge, err := p.maxAge()
+	maxAge, err := p.MaxAge()
 	if err != nil {
 		return err
 	}
-	list := p.get("events")
+	list := p.Get("events")
 	if list == "" {
 		return api.Errorf(api.BadRequest, `parameter "events" is missing; give names or patterns, as in events=course:*,review`)
 	}
 	events := strings.Split(list, ",")
-	if !p.hasLightWindow() || len(events) > lightEvents || slices.ContainsFunc(events, ident.IsPattern) {
+	if !p.HasLightWindow() || len(events) > lightEvents || slices.ContainsFunc(events, ident.IsPattern) {
 		question := countQuestion{event: list, each: true, window: window, maxAge: maxAge}
 		if err := a.counts.enter(c.Request.Context(), question); err != nil {
 			return err

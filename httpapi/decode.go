@@ -214,3 +214,11 @@ func (b *body) malformed(err error) error {
 	cause := strings.TrimPrefix(err.Error(), "jsontext: ")
 	return api.Errorf(api.BadRequest, "the body is not valid JSON (%.200s); send JSON such as %s", cause, b.example)
 }
+
+func (b *body) booleanField(name string) (bool, error) {
+	if kind := b.decoder.PeekKind(); kind != 't' && kind != 'f' && kind != 'n' {
+		return false, b.unexpected(api.BadRequest, `true or false for "`+name+`"`)
+	}
+	text, err := b.scalar()
+	return text == "true", err
+}

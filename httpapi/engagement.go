@@ -13,12 +13,12 @@ func (a handlers) activity(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	id := q.params.get("id")
+	id := q.params.Get("id")
 	if id == "" {
 		return api.Errorf(api.BadRequest, "there is no user to look for; add one, as in id=42")
 	}
 	return a.gate.answer(c, alwaysHeavy, func(ctx context.Context) (any, error) {
-		activity, err := q.event.Activity(ctx, q.window, q.params.step(), id)
+		activity, err := q.event.Activity(ctx, q.window, q.params.Step(), id)
 		reply := api.Activity{
 			Active: make([]string, len(activity.Active)),
 			Streak: activity.Streak, StreakPartial: activity.StreakPartial,
@@ -38,7 +38,7 @@ func (a handlers) frequency(c *gin.Context) error {
 		return err
 	}
 	return a.gate.answer(c, alwaysHeavy, func(ctx context.Context) (any, error) {
-		frequency, err := q.event.Frequency(ctx, q.window, q.params.step())
+		frequency, err := q.event.Frequency(ctx, q.window, q.params.Step())
 		return api.Frequency{Users: frequency.Users, Partial: frequency.Partial, Coverage: coverageReply(frequency.Coverage)}, err
 	})
 }
@@ -49,7 +49,7 @@ func (a handlers) lifecycle(c *gin.Context) error {
 		return err
 	}
 	return a.gate.answer(c, alwaysHeavy, func(ctx context.Context) (any, error) {
-		lifecycle, err := q.event.Lifecycle(ctx, q.window, q.params.step())
+		lifecycle, err := q.event.Lifecycle(ctx, q.window, q.params.Step())
 		reply := api.Lifecycle{
 			Points: make([]api.LifecyclePoint, len(lifecycle.Points)), KnownSince: timeReply(lifecycle.KnownSince),
 			Coverage: coverageReply(lifecycle.Coverage),

@@ -11,11 +11,11 @@ import (
 )
 
 func (a handlers) events(c *gin.Context) error {
-	p, err := readParams(c.Request.URL.RawQuery, "days")
+	p, err := api.ReadParams(c.Request.URL.RawQuery, "days")
 	if err != nil {
 		return err
 	}
-	withDays, err := p.boolean("days")
+	withDays, err := p.Boolean("days")
 	if err != nil {
 		return err
 	}

@@ -17,12 +17,12 @@ import (
 const exportPatience = time.Hour
 
 func (a handlers) export(c *gin.Context) error {
-	p, err := readParams(c.Request.URL.RawQuery, slices.Concat(windowParams, []string{"event", "step", "id"})...)
+	p, err := api.ReadParams(c.Request.URL.RawQuery, slices.Concat(api.WindowNames, []string{"event", "step", "id"})...)
 	if err != nil {
 		return err
 	}
-	window, windowErr := p.window()
-	events, eventErr := a.agg.Matching(cmp.Or(p.get("event"), "*"))
+	window, windowErr := p.Window()
+	events, eventErr := a.agg.Matching(cmp.Or(p.Get("event"), "*"))
 	if err := cmp.Or(windowErr, eventErr, a.refuseBody(c.Request)); err != nil {
 		return err
 	}
@@ -31,9 +31,9 @@ func (a handlers) export(c *gin.Context) error {
 	}
 	defer a.exports.leave()
 	return a.relay(c, exportPatience, func(ctx context.Context, frames chan<- *frame) {
-		parts := events.Export(ctx, window, p.step())
-		if id := p.get("id"); id != "" {
-			parts = events.ExportUser(ctx, window, p.step(), id)
+		parts := events.Export(ctx, window, p.Step())
+		if id := p.Get("id"); id != "" {
+			parts = events.ExportUser(ctx, window, p.Step(), id)
 		}
 		for next := range exportFrames(parts) {
 			select {

@@ -35,7 +35,7 @@ func (a handlers) forgetOne(c *gin.Context) error {
 
 // forgetMany, like forgetOne, refuses "event" in the query string.
 func (a handlers) forgetMany(c *gin.Context) error {
-	if _, err := readParams(c.Request.URL.RawQuery); err != nil {
+	if _, err := api.ReadParams(c.Request.URL.RawQuery); err != nil {
 		return err
 	}
 	body, err := readLongBody(c)

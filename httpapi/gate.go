@@ -22,7 +22,6 @@ const (
 	queryPatience = 500 * time.Millisecond
 
 	// A query within these bounds costs too little to be made to wait.
-	lightWindow   = 15 * time.Minute
 	lightPageIDs  = 1000
 	lightCheckIDs = 100
 	lightEvents   = 100

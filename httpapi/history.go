@@ -15,12 +15,12 @@ func (a handlers) series(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	rolling, err := parseCount("rolling", cmp.Or(q.params.get("rolling"), "1"))
+	rolling, err := api.ParseCount("rolling", cmp.Or(q.params.Get("rolling"), "1"))
 	if err != nil {
 		return err
 	}
 	return a.gate.answer(c, alwaysHeavy, func(ctx context.Context) (any, error) {
-		series, err := q.event.RollingSeries(ctx, q.window, q.params.step(), rolling)
+		series, err := q.event.RollingSeries(ctx, q.window, q.params.Step(), rolling)
 		reply := api.Series{Points: make([]api.Point, len(series.Points)), Coverage: coverageReply(series.Coverage)}
 		for i, point := range series.Points {
 			reply.Points[i] = api.Point{From: timeReply(point.From), To: timeReply(point.To), Count: point.Users, Partial: point.Partial}
@@ -48,8 +48,8 @@ func (a handlers) retention(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	onlyNew, cohortErr := q.params.isOther("cohort", "active", "new")
-	onOrAfter, returnsErr := q.params.isOther("returns", "on", "on_or_after")
+	onlyNew, cohortErr := q.params.IsOther("cohort", "active", "new")
+	onOrAfter, returnsErr := q.params.IsOther("returns", "on", "on_or_after")
 	if err := cmp.Or(cohortErr, returnsErr); err != nil {
 		return err
 	}
@@ -58,7 +58,7 @@ func (a handlers) retention(c *gin.Context) error {
 		tabulate = q.event.RetentionOnOrAfter
 	}
 	return a.gate.answer(c, alwaysHeavy, func(ctx context.Context) (any, error) {
-		retention, err := tabulate(ctx, q.window, aggregator.RetentionOptions{Step: q.params.step(), OnlyNew: onlyNew, ReturnEvent: q.params.get("return_event")})
+		retention, err := tabulate(ctx, q.window, aggregator.RetentionOptions{Step: q.params.Step(), OnlyNew: onlyNew, ReturnEvent: q.params.Get("return_event")})
 		reply := api.Retention{Cohorts: make([]api.Cohort, len(retention.Cohorts)), Coverage: coverageReply(retention.Coverage)}
 		for i, cohort := range retention.Cohorts {
 			reply.Cohorts[i] = api.Cohort{

@@ -1,7 +1,10 @@
 package httpapi
 
 import (
+	"bufio"
 	"cmp"
+	"encoding/json"
+	"fmt"
 	"net/http"
 	"strconv"
 
@@ -51,11 +54,11 @@ type markOptions struct {
 }
 
 func readMarkOptions(c *gin.Context, allowed ...string) (markOptions, error) {
-	params, err := readParams(c.Request.URL.RawQuery, allowed...)
-	sync, syncErr := params.boolean("sync")
-	exact, exactErr := params.boolean("exact")
-	partial, partialErr := params.boolean("partial")
-	return markOptions{params.event(), sync, exact, partial}, cmp.Or(err, syncErr, exactErr, partialErr)
+	params, err := api.ReadParams(c.Request.URL.RawQuery, allowed...)
+	sync, syncErr := params.Boolean("sync")
+	exact, exactErr := params.Boolean("exact")
+	partial, partialErr := params.Boolean("partial")
+	return markOptions{params.Event(), sync, exact, partial}, cmp.Or(err, syncErr, exactErr, partialErr)
 }
 
 // accepted returns how many IDs of a batch that was taken have been marked.
@@ -118,7 +121,7 @@ func (a handlers) deliver(c *gin.Context, count int, batch ...aggregator.Marks) 
 }
 
 func (a handlers) flush(c *gin.Context) error {
-	if _, err := readParams(c.Request.URL.RawQuery); err != nil {
+	if _, err := api.ReadParams(c.Request.URL.RawQuery); err != nil {
 		return err
 	}
 	if err := a.refuseBody(c.Request); err != nil {
@@ -149,4 +152,48 @@ func replyAccepted(c *gin.Context, status, count int) {
 
 func acceptedJSON(count int) []byte {
 	return []byte(`{"accepted":` + strconv.Itoa(count) + `}`)
+}
+
+// markPartly takes the IDs that refusals does not hold, as far as the aggregator can.
+func (a handlers) markPartly(c *gin.Context, batch []aggregator.Marks, refusals *aggregator.Refusals, sync bool) error {
+	ids := 0
+	for _, marks := range batch {
+		ids += len(marks.IDs)
+	}
+	if !sync {
+		if err := a.agg.MarkPartial(refusals, batch...); err != nil {
+			return err
+		}
+		replyPartial(c, http.StatusAccepted, ids, batch, refusals)
+		return nil
+	}
+	return inTime(stillPending, func(c *gin.Context) error {
+		if err := a.agg.MarkPartialSync(c.Request.Context(), refusals, batch...); err != nil {
+			return err
+		}
+		replyPartial(c, http.StatusOK, ids, batch, refusals)
+		return nil
+	})(c)
+}
+
+// replyPartial writes the list as it goes, since it can be forty times as long as the request.
+func replyPartial(c *gin.Context, status, ids int, items []aggregator.Marks, refusals *aggregator.Refusals) {
+	c.Writer.Header()["Content-Type"] = jsonContentType
+	c.Writer.WriteHeader(status)
+	out := bufio.NewWriter(c.Writer) // fails only when the client has left
+	fmt.Fprintf(out, `{"accepted":%d,"refused":[`, ids-refusals.Len())
+	position, separator := 0, ""
+	for i, item := range items {
+		for index := range item.IDs {
+			if reason := refusals.Reason(position); reason != nil {
+				entry, _ := json.Marshal(api.RefusedID{Item: i, Index: index, Error: *api.FailureOf(reason).Error})
+				_, _ = out.WriteString(separator)
+				_, _ = out.Write(entry)
+				separator = ","
+			}
+			position++
+		}
+	}
+	_, _ = out.WriteString("]}")
+	_ = out.Flush()
 }

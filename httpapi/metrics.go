@@ -1,6 +1,8 @@
 package httpapi
 
 import (
+	"context"
+
 	"github.com/gin-gonic/gin"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -8,6 +10,7 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/aggregator/metrics"
+	"github.com/rollcall/rollcall/internal/api"
 )
 
 // metricsRoute has a registry of its own, and so leaves an app's global one alone.
@@ -34,4 +37,35 @@ func metricsRoute(agg *aggregator.Aggregator) func(*gin.Context) error {
 
 func returning[T any](value T, err error) func() (T, error) {
 	return func() (T, error) { return value, err }
+}
+
+// statsDCounts returns nil unless a sidecar with a StatsD listener serves the request.
+func statsDCounts(ctx context.Context) *api.StatsDCounts {
+	hosting := api.HostingOf(ctx)
+	if hosting == nil || hosting.StatsD == nil {
+		return nil
+	}
+	counts := hosting.StatsD()
+	if counts.Refused == nil {
+		counts.Refused = map[string]uint64{} // an object in JSON, never null
+	}
+	return &counts
+}
+
+func statsDCollector(counts *api.StatsDCounts) prometheus.CollectorFunc {
+	return func(metrics chan<- prometheus.Metric) {
+		counter := func(name, help string, value uint64, labels prometheus.Labels) {
+			description := prometheus.NewDesc("rollcall_statsd_"+name, help, nil, labels)
+			metrics <- prometheus.MustNewConstMetric(description, prometheus.CounterValue, float64(value))
+		}
+		counter("datagrams_total", "Datagrams that the StatsD listener has read.", counts.Datagrams, nil)
+		counter("marks_total", "StatsD lines that were taken as marks.", counts.Marks, nil)
+		counter("ignored_total", "StatsD lines of other metric types, or of events that are not listed.", counts.Ignored, nil)
+		for cause, refused := range counts.Refused {
+			counter("refused_total", "StatsD lines, or oversized datagrams, that were refused.", refused, prometheus.Labels{"cause": cause})
+		}
+		if counts.Dropped != nil {
+			counter("dropped_datagrams_total", "Datagrams that the kernel dropped before they were read.", *counts.Dropped, nil)
+		}
+	}
 }

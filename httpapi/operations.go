@@ -1,47 +1,24 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
+	"time"
 
 	"github.com/gin-gonic/gin"
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/api"
+	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/ident"
 )
-
-// RegisterOperations mounts the routes that change or copy a whole namespace,
-// which [Register] leaves out: erasing many users, dropping an event,
-// changing retention, reclaiming names, backup and restore. Later releases may add others
-// of that kind. They authenticate nobody, so let only operators reach router.
-//
-// They outlast the server's time limits, unless middleware wraps the response writer
-// without an Unwrap method. A change goes on to its end if the client hangs up.
-func RegisterOperations(router gin.IRoutes, agg *aggregator.Aggregator) {
-	a := newHandlers(agg)
-	router.POST("/v1/forget", sameOrigin(unhurried(a.forgetMany)))
-	router.DELETE("/v1/events", sameOrigin(unhurried(a.dropEvent)))
-	router.PATCH("/v1/settings", sameOrigin(unhurried(a.changeSettings)))
-	router.POST("/v1/reclaim", sameOrigin(unhurried(a.reclaim)))
-	router.GET("/v1/backup", sameOrigin(a.backup))
-	router.POST("/v1/restore", sameOrigin(unhurried(a.restore)))
-}
-
-// onlyParams is readParams for a route that takes no body.
-func (a handlers) onlyParams(c *gin.Context, known ...string) (params, error) {
-	p, err := readParams(c.Request.URL.RawQuery, known...)
-	if err != nil {
-		return nil, err
-	}
-	return p, a.refuseBody(c.Request)
-}
 
 func (a handlers) dropEvent(c *gin.Context) error {
 	p, err := a.onlyParams(c, "event")
 	if err != nil {
 		return err
 	}
-	name := p.get("event")
+	name := p.Get("event")
 	if name == "" {
 		return api.Errorf(api.BadRequest, `the parameter "event" is missing; name the event to drop, as in /v1/events?event=review`)
 	}
@@ -59,4 +36,67 @@ func (a handlers) reclaim(c *gin.Context) error {
 		removed, err := a.agg.Reclaim(ctx)
 		return api.Reclaimed{Removed: removed}, err
 	})
+}
+
+const exampleSettings = `{"keep_days":"800d"}`
+
+func (a handlers) changeSettings(c *gin.Context) error {
+	if _, err := api.ReadParams(c.Request.URL.RawQuery); err != nil {
+		return err
+	}
+	body, err := a.readBody(c.Request)
+	if err != nil {
+		return err
+	}
+	keep, discard, err := body.decodeSettings()
+	body.release()
+	if err != nil {
+		return err
+	}
+	return operate(c, "the change of retention", func(ctx context.Context) (any, error) {
+		settings, err := a.agg.SetKeep(ctx, keep, discard)
+		if err != nil {
+			return nil, err
+		}
+		return api.SettingsOf(settings.Zone.String(), *keepReply(settings.Keep), settings.Format), nil
+	})
+}
+
+func (b *body) decodeSettings() (keep aggregator.Keep, discard bool, err error) {
+	b.example = exampleSettings
+	err = b.eachField(exampleSettings, func(name string) (err error) {
+		switch name {
+		case "keep_minutes":
+			keep.Minutes, err = b.durationField(name)
+		case "keep_hours":
+			keep.Hours, err = b.durationField(name)
+		case "keep_days":
+			keep.Days, err = b.durationField(name)
+		case "discard":
+			discard, err = b.booleanField(name)
+		default:
+			err = api.Errorf(api.BadRequest, `unknown field %.64q; only "keep_minutes", "keep_hours" and "keep_days" can change, and lowering one needs "discard"`, name)
+		}
+		return err
+	})
+	if err != nil {
+		return keep, false, err
+	}
+	return keep, discard, cmp.Or(b.expectEnd(), calendar.Keep{keep.Minutes, keep.Hours, keep.Days}.CheckUnits())
+}
+
+// durationField refuses zero, which the aggregator would take for "as it is".
+func (b *body) durationField(name string) (time.Duration, error) {
+	text, given, err := b.optional('"', `a duration such as "800d" for "`+name+`"`)
+	if !given || err != nil {
+		return 0, err
+	}
+	duration, err := calendar.ParseDuration(text)
+	if err != nil {
+		return 0, api.Errorf(api.BadRequest, "%q: %v", name, err)
+	}
+	if duration <= 0 {
+		return 0, api.Errorf(api.BadRequest, "%q is %.64q; use a positive duration such as 2h or 800d", name, text)
+	}
+	return duration, nil
 }

@@ -15,28 +15,28 @@ import (
 type query struct {
 	event  *aggregator.Event
 	window aggregator.Window
-	params params
+	params api.Params
 }
 
 func (a handlers) readQuery(c *gin.Context, ownParams ...string) (query, error) {
-	p, err := readParams(c.Request.URL.RawQuery, slices.Concat(windowParams, []string{"event"}, ownParams)...)
+	p, err := api.ReadParams(c.Request.URL.RawQuery, slices.Concat(api.WindowNames, []string{"event"}, ownParams)...)
 	if err != nil {
 		return query{}, err
 	}
 	return a.queryOf(p)
 }
 
-func (a handlers) queryOf(p params) (query, error) {
-	window, err := p.window()
+func (a handlers) queryOf(p api.Params) (query, error) {
+	window, err := p.Window()
 	if err != nil {
 		return query{}, err
 	}
-	event, err := a.agg.Matching(p.event())
+	event, err := a.agg.Matching(p.Event())
 	return query{event, window, p}, err
 }
 
 // isLight is never true of a pattern, which may match thousands of events.
-func (q query) isLight() bool { return q.params.hasLightWindow() && !ident.IsPattern(q.params.event()) }
+func (q query) isLight() bool { return q.params.HasLightWindow() && !ident.IsPattern(q.params.Event()) }
 
 // withIDs adapts a query route whose body lists users. The body keeps its share
 // of the memory budget until the route returns.
@@ -82,8 +82,8 @@ func warningsReply(warnings []aggregator.Warning) (reply []api.Warning) {
 }
 
 // asOfReply is empty unless the request has max_age.
-func asOfReply(p params, asOf time.Time, coverage aggregator.Coverage) string {
-	if p.get("max_age") == "" {
+func asOfReply(p api.Params, asOf time.Time, coverage aggregator.Coverage) string {
+	if p.Get("max_age") == "" {
 		return ""
 	}
 	return instantReply(asOf, coverage)

@@ -115,3 +115,20 @@ func handle(route func(*gin.Context) error) gin.HandlerFunc {
 		}
 	}
 }
+
+// RegisterOperations mounts the routes that change or copy a whole namespace,
+// which [Register] leaves out: erasing many users, dropping an event,
+// changing retention, reclaiming names, backup and restore. Later releases may add others
+// of that kind. They authenticate nobody, so let only operators reach router.
+//
+// They outlast the server's time limits, unless middleware wraps the response writer
+// without an Unwrap method. A change goes on to its end if the client hangs up.
+func RegisterOperations(router gin.IRoutes, agg *aggregator.Aggregator) {
+	a := newHandlers(agg)
+	router.POST("/v1/forget", sameOrigin(unhurried(a.forgetMany)))
+	router.DELETE("/v1/events", sameOrigin(unhurried(a.dropEvent)))
+	router.PATCH("/v1/settings", sameOrigin(unhurried(a.changeSettings)))
+	router.POST("/v1/reclaim", sameOrigin(unhurried(a.reclaim)))
+	router.GET("/v1/backup", sameOrigin(a.backup))
+	router.POST("/v1/restore", sameOrigin(unhurried(a.restore)))
+}

@@ -20,7 +20,7 @@ const (
 
 // segment takes "event" and "widen" in the query string for the terms that have none.
 func (a handlers) segment(c *gin.Context) error {
-	params, err := readParams(c.Request.URL.RawQuery, "event", "widen")
+	params, err := api.ReadParams(c.Request.URL.RawQuery, "event", "widen")
 	if err != nil {
 		return err
 	}
@@ -39,7 +39,7 @@ func (a handlers) segment(c *gin.Context) error {
 	})
 }
 
-func (b *body) decodeSegment(defaults params) (segment aggregator.Segment, paging aggregator.Paging, err error) {
+func (b *body) decodeSegment(defaults api.Params) (segment aggregator.Segment, paging aggregator.Paging, err error) {
 	b.example = exampleSegment
 	err = b.eachField(exampleSegment, func(name string) (err error) {
 		switch name {
@@ -64,7 +64,7 @@ func (b *body) decodeSegment(defaults params) (segment aggregator.Segment, pagin
 	return segment, paging, b.expectEnd()
 }
 
-func (b *body) termsField(name string, defaults params) ([]aggregator.Term, error) {
+func (b *body) termsField(name string, defaults api.Params) ([]aggregator.Term, error) {
 	if b.decoder.PeekKind() != '[' {
 		_, _, err := b.optional('[', `an array for "`+name+`", as in `+exampleSegment)
 		return nil, err
@@ -84,8 +84,8 @@ func (b *body) termsField(name string, defaults params) ([]aggregator.Term, erro
 
 var quotaFields = map[string]aggregator.Step{"min_days": aggregator.Day, "min_weeks": aggregator.Week, "min_months": aggregator.Month}
 
-func (b *body) term(defaults params) (aggregator.Term, error) {
-	fields, quotas := params{}, map[aggregator.Step]int{}
+func (b *body) term(defaults api.Params) (aggregator.Term, error) {
+	fields, quotas := api.Params{}, map[aggregator.Step]int{}
 	maps.Copy(fields, defaults)
 	err := b.eachField(exampleTerm, func(name string) error {
 		if step, isQuota := quotaFields[name]; isQuota {
@@ -103,7 +103,7 @@ func (b *body) term(defaults params) (aggregator.Term, error) {
 			}
 			return err
 		}
-		if name != "event" && !slices.Contains(edgeParams, name) {
+		if name != "event" && !slices.Contains(api.EdgeNames, name) {
 			return api.Errorf(api.BadRequest, `unknown field %.64q; a term takes "last", "from", "to", "period", "widen", "event", and "min_days", "min_weeks" or "min_months"`, name)
 		}
 		text, given, err := b.optional('"', `a string for "`+name+`"`)
@@ -111,7 +111,7 @@ func (b *body) term(defaults params) (aggregator.Term, error) {
 			return err
 		}
 		if text == "" {
-			return api.Errorf(emptyValueCode(name), "the field %q is empty; give it a value or leave it out", name)
+			return api.Errorf(api.EmptyValueCode(name), "the field %q is empty; give it a value or leave it out", name)
 		}
 		fields[name] = []string{text}
 		return nil
@@ -122,11 +122,11 @@ func (b *body) term(defaults params) (aggregator.Term, error) {
 	if len(quotas) > 1 {
 		return aggregator.Term{}, api.Errorf(api.BadRequest, `a term takes only one of "min_days", "min_weeks" and "min_months"; give each a term of its own`)
 	}
-	window, err := fields.window()
+	window, err := fields.Window()
 	for step, count := range quotas {
 		window = window.AtLeast(count, step)
 	}
-	return aggregator.Term{Event: fields.event(), Window: window}, err
+	return aggregator.Term{Event: fields.Event(), Window: window}, err
 }
 
 // countField returns 0 for null.
@@ -135,5 +135,5 @@ func (b *body) countField(name string) (int, error) {
 	if !given || err != nil {
 		return 0, err
 	}
-	return parseCount(name, text)
+	return api.ParseCount(name, text)
 }

@@ -17,7 +17,7 @@ import (
 const statusPatience = 500 * time.Millisecond
 
 func (a handlers) status(c *gin.Context) error {
-	if _, err := readParams(c.Request.URL.RawQuery); err != nil {
+	if _, err := api.ReadParams(c.Request.URL.RawQuery); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(c.Request.Context(), statusPatience)
@@ -101,4 +101,21 @@ func refusedByCode(refused aggregator.Refused) map[api.Code]uint64 {
 		api.BufferFull:    refused.BufferFull,
 		api.ShuttingDown:  refused.Closed,
 	}
+}
+
+func (handlers) health(c *gin.Context) {
+	c.JSON(http.StatusOK, api.Status{Status: "ok"})
+}
+
+// readiness stays 200 through a Redis outage for as long as marks are still taken.
+func (a handlers) readiness(c *gin.Context) {
+	stats := a.agg.Stats()
+	reply := api.Readiness{Ready: !stats.Refusing, RedisReachable: stats.RedisReachable}
+	if reply.Ready {
+		c.JSON(http.StatusOK, reply)
+		return
+	}
+	reply.Error = api.Errorf(api.BufferFull, "marks are being refused; restore Redis or raise the buffer's limit")
+	api.SuggestRetry(c)
+	c.JSON(http.StatusServiceUnavailable, reply)
 }

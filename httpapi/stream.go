@@ -2,11 +2,14 @@ package httpapi
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
 	"net/http"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/api"
 )
 
@@ -69,4 +72,31 @@ func (s *stream) setDeadline(deadline time.Time, final bool) {
 		// Middleware may hide the connection, which leaves the server's own deadline in force.
 		_ = s.control.SetWriteDeadline(deadline)
 	}
+}
+
+// frame is one server-sent event or comment. Streams share frames, so none is ever changed.
+type frame struct {
+	text   []byte
+	err    error             // what it reports, if that is an error
+	change aggregator.Change // what it reports, if it is shared
+}
+
+var keepAlive = &frame{text: []byte(": keep-alive\n\n")}
+
+func eventFrame(name string, data any) *frame {
+	// Plain fields cannot fail, and JSON escapes every line break, so one line holds it.
+	line, _ := json.Marshal(data)
+	return &frame{text: fmt.Appendf(nil, "event: %s\ndata: %s\n\n", name, line)}
+}
+
+func troubleFrame(err error) *frame {
+	f := eventFrame(api.TroubleEvent, api.FailureOf(err))
+	f.err = err
+	return f
+}
+
+// lastFrame says why a stream ends. It is a comment, since trouble promises a later change.
+// A client connects again, and is refused if the cause remains.
+func lastFrame(err error) *frame {
+	return &frame{text: fmt.Appendf(nil, ": ended (%s): %q\n\n", api.FailureOf(err).Error.Code, err), err: err}
 }

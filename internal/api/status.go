@@ -1,5 +1,13 @@
 package api
 
+import (
+	"cmp"
+	"reflect"
+	"runtime/debug"
+	"strings"
+	"sync"
+)
+
 // ServerStatus answers GET /v1/status. Totals run from the start of the process.
 type ServerStatus struct {
 	Version string `json:"version"`
@@ -60,3 +68,31 @@ type Keep struct {
 	Hours   string `json:"hours"`
 	Days    string `json:"days"`
 }
+
+// StatsDCounts is what the sidecar's StatsD listener has received since the start.
+type StatsDCounts struct {
+	Datagrams uint64 `json:"datagrams"`
+	Marks     uint64 `json:"marks"`
+	// Ignored counts the lines of other metric types, or of events that are not listed.
+	Ignored uint64 `json:"ignored"`
+	// Refused counts by cause. List every cause, even at zero, so that an alert sees the first increase.
+	Refused map[string]uint64 `json:"refused"`
+	// Dropped counts the datagrams that the kernel dropped. It is nil where the system does not tell.
+	Dropped *uint64 `json:"dropped,omitempty"`
+}
+
+// Version returns rollcall's version, also inside an app that embeds it.
+var Version = sync.OnceValue(func() string {
+	const unknown = "(devel)"
+	build, ok := debug.ReadBuildInfo()
+	if !ok {
+		return unknown
+	}
+	own := strings.TrimSuffix(reflect.TypeFor[Hosting]().PkgPath(), "/internal/api")
+	for _, module := range append([]*debug.Module{&build.Main}, build.Deps...) {
+		if module.Path == own {
+			return cmp.Or(module.Version, unknown)
+		}
+	}
+	return unknown
+})

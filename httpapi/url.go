@@ -39,3 +39,12 @@ func skipSegments(path string, count int) string {
 	}
 	return path
 }
+
+// onlyParams is readParams for a route that takes no body.
+func (a handlers) onlyParams(c *gin.Context, known ...string) (api.Params, error) {
+	p, err := api.ReadParams(c.Request.URL.RawQuery, known...)
+	if err != nil {
+		return nil, err
+	}
+	return p, a.refuseBody(c.Request)
+}
