@@ -1,13 +1,13 @@
 package httpapi
 
 import (
-	_ "embed"
 	"net/http"
 
 	"github.com/gin-gonic/gin"
+
+	"github.com/rollcall/rollcall/internal/api"
 )
 
-//go:embed openapi.yaml
-var openAPIDocument []byte
-
-func (handlers) openAPI(c *gin.Context) { c.Data(http.StatusOK, "application/yaml", openAPIDocument) }
+func (handlers) openAPI(c *gin.Context) {
+	c.Data(http.StatusOK, "application/yaml", api.OpenAPIDocument)
+}
