@@ -55,14 +55,14 @@ func (f *Flusher) Stats() Stats {
 	return stats
 }
 
-// activity is a kind of work that can be in trouble. Its value is what the log says when it fails.
-type activity string
+// workKind is a kind of work that can be in trouble. Its value is what the log says when it fails.
+type workKind string
 
 const (
-	flushing activity = "marks cannot be delivered and stay pending"
-	watching activity = "Redis cannot be used"
-	bridging activity = "the bridge's keys cannot be taken in"
-	spooling activity = "marks cannot be spooled and stay in memory"
+	flushing workKind = "marks cannot be delivered and stay pending"
+	watching workKind = "Redis cannot be used"
+	bridging workKind = "the bridge's keys cannot be taken in"
+	spooling workKind = "marks cannot be spooled and stay in memory"
 )
 
 // health counts what happens and logs each kind of trouble once per episode.
@@ -71,13 +71,13 @@ type health struct {
 
 	mu          sync.Mutex
 	stats       Stats
-	troubles    map[activity]error // of the activities that have any
+	troubles    map[workKind]error // of the kinds of work that have any
 	clockOff    bool
 	lastRefusal map[error]time.Time
 }
 
 func newHealth(log *zap.Logger) *health {
-	return &health{log: log, troubles: map[activity]error{}, lastRefusal: map[error]time.Time{}}
+	return &health{log: log, troubles: map[workKind]error{}, lastRefusal: map[error]time.Time{}}
 }
 
 func (h *health) snapshot() Stats {
@@ -85,7 +85,7 @@ func (h *health) snapshot() Stats {
 	defer h.mu.Unlock()
 	stats := h.stats
 	// Trouble with the marks themselves is named before that of a background task.
-	order := append([]activity{flushing, watching, bridging, spooling}, slices.Sorted(maps.Keys(h.troubles))...)
+	order := append([]workKind{flushing, watching, bridging, spooling}, slices.Sorted(maps.Keys(h.troubles))...)
 	for _, what := range order {
 		stats.Trouble = cmp.Or(stats.Trouble, h.troubles[what])
 	}
@@ -102,8 +102,8 @@ func (h *health) isDelivering() bool {
 	return !redisrun.StopsWork(h.troubles[flushing])
 }
 
-// report notes how an activity's latest attempt went.
-func (h *health) report(what activity, err error) {
+// report notes how the latest attempt at some work went.
+func (h *health) report(what workKind, err error) {
 	if errors.Is(err, context.Canceled) {
 		return
 	}

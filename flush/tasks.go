@@ -47,6 +47,6 @@ func (f *Flusher) runTask(ctx context.Context, task Task) bool {
 	if errors.Is(err, upkeep.ErrNotYet) {
 		return false
 	}
-	f.health.report(activity(task.Failure), err)
+	f.health.report(workKind(task.Failure), err)
 	return err == nil
 }
