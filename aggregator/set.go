@@ -51,3 +51,16 @@ func (s *Set) combine(ctx context.Context, other *Set, operation func(a, b *roar
 	}
 	return &Set{combined}, nil
 }
+
+// Active returns the users who were active in the window.
+func (e *Event) Active(ctx context.Context, window Window) (*Set, error) {
+	return ask(e.agg, func() (*Set, error) {
+		set, err := e.agg.engine.Active(ctx, e.term(window))
+		return &Set{set}, err
+	})
+}
+
+// Active is [Event.Active] for the default event.
+func (a *Aggregator) Active(ctx context.Context, window Window) (*Set, error) {
+	return a.active.Active(ctx, window)
+}

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/internal/calendar"
-	"github.com/rollcall/rollcall/internal/query"
 )
 
 // Window is the stretch of time that a query asks about. The zero Window is
@@ -51,38 +50,18 @@ func ParseWindow(last, from, to, period string) (Window, error) {
 	return Window{window}, err
 }
 
-// Coverage is the time that an answer covers, in the namespace's zone, and what to know about the answer.
-type Coverage struct {
-	// From is the start of the window that was used.
-	From time.Time `json:"from"`
-	// To is its end, and is exclusive.
-	To time.Time `json:"to"`
-	// Warnings say why the answer may not be what it seems. Most answers have none.
-	Warnings []Warning `json:"warnings,omitempty"`
-}
+// Step is a unit of the calendar in the namespace's zone.
+type Step string
 
-// coverageOf copies the warnings, since the engine may give the same ones to other callers.
-func coverageOf(coverage query.Coverage) Coverage {
-	public := Coverage{From: coverage.From, To: coverage.To}
-	for _, warning := range coverage.Warnings {
-		public.Warnings = append(public.Warnings, Warning(warning))
-	}
-	return public
-}
+// The steps. A day has 23 to 25 hours where clocks change, and a week is an ISO week.
+const (
+	Minute Step = "minute"
+	Hour   Step = "hour"
+	Day    Step = "day"
+	Week   Step = "week"
+	Month  Step = "month"
+)
 
-// Warning qualifies an answer without making it an error. Later releases may add to these codes:
-//
-//   - "unknown_event": the event has no marks, or the pattern matches none. For the default event, the message names events that have.
-//   - "outside_data": the steps of a series, a retention table, a frequency or a lifecycle reach well outside the days that hold marks.
-//   - "data_lost": the window reaches before a time when Redis lost data.
-//   - "expired": the window reaches time that had expired before [Aggregator.SetKeep] raised the retention.
-//   - "dropping": the event is being dropped, so only some of its users may be left.
-//   - "evicted": the answer needs keys from before a time when Redis evicted some of their kind.
-//   - "refused": marks of that time were refused at the limit of names, of events or of the buffer.
-//   - "replica": Redis is a writable replica, whose data may lag.
-type Warning struct {
-	// Code is for programs to test.
-	Code string `json:"code"`
-	// Message is for people to read.
-	Message string `json:"message"`
+func (s Step) parse(finest calendar.Tier) (calendar.Step, error) {
+	return calendar.ParseStep(string(cmp.Or(s, Day)), finest)
 }

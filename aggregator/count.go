@@ -10,6 +10,45 @@ import (
 	"github.com/rollcall/rollcall/internal/query"
 )
 
+// Count is a number of distinct users.
+type Count struct {
+	// Users counts each user once.
+	Users int `json:"count"`
+	// AsOf is the time of the answer. Every mark that this process had taken
+	// by then, or that another had delivered, is included.
+	AsOf time.Time `json:"as_of,omitzero"`
+	Coverage
+}
+
+func countOf(count query.Count) Count {
+	return Count{Users: count.Users, AsOf: count.AsOf, Coverage: coverageOf(count.Coverage)}
+}
+
+// Count returns how many users were active in the window.
+func (e *Event) Count(ctx context.Context, window Window) (Count, error) {
+	return e.CountCached(ctx, window, 0)
+}
+
+// CountCached is [Event.Count], but may return an answer up to maxAge old. While
+// callers go on asking, the poll that watchers share keeps that answer in memory.
+func (e *Event) CountCached(ctx context.Context, window Window, maxAge time.Duration) (Count, error) {
+	count, err := ask(e.agg, func() (query.Count, error) { return e.agg.engine.Count(ctx, e.term(window), maxAge) })
+	if err == nil {
+		e.agg.hub.KeepFresh(e.term(window), false, maxAge)
+	}
+	return countOf(count), err
+}
+
+// Count is [Event.Count] for the default event.
+func (a *Aggregator) Count(ctx context.Context, window Window) (Count, error) {
+	return a.active.Count(ctx, window)
+}
+
+// CountCached is [Event.CountCached] for the default event.
+func (a *Aggregator) CountCached(ctx context.Context, window Window, maxAge time.Duration) (Count, error) {
+	return a.active.CountCached(ctx, window, maxAge)
+}
+
 const maxCountedEvents = 10_000
 
 // Counts is a number of distinct users for each of some events.

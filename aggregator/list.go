@@ -1,0 +1,111 @@
+package aggregator
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/query"
+)
+
+const (
+	defaultLimit = 1000
+	maxLimit     = 100_000
+)
+
+// Paging selects one page of a list.
+type Paging struct {
+	// Limit is the most IDs on the page: 1,000 if zero, and at most 100,000.
+	Limit int
+	// Cursor is the NextCursor of the page before, from any process. It pins
+	// the first page's event and edges, so no ID is listed twice.
+	Cursor string
+}
+
+// Listing is one page of users.
+type Listing struct {
+	// IDs has integers below 2^28 first, ascending, and then the other IDs.
+	IDs []string `json:"ids"`
+	// Count is the number of users on all pages, as of the first.
+	Count int `json:"count"`
+	// NextCursor is the [Paging] cursor of the next page, and is empty on the last.
+	NextCursor string `json:"next_cursor,omitempty"`
+	Coverage
+}
+
+// List returns one page of the users who were active in the window. To go
+// through all of them within one process, [Event.Active] is simpler.
+func (e *Event) List(ctx context.Context, window Window, paging Paging) (Listing, error) {
+	if paging.Cursor != "" {
+		events, err := query.CursorEvents(paging.Cursor)
+		if err != nil {
+			return Listing{}, err
+		}
+		if e.name != DefaultEvent && !slices.Equal(events, []string{e.name}) {
+			return Listing{}, fault.New(ErrBadRequest, "the cursor lists %q, not event %q: start again without a cursor", events, e.name)
+		}
+	}
+	term := e.term(window)
+	term.Window = cmp.Or(term.Window, query.DefaultWindow)
+	return e.agg.list(ctx, query.Segment{All: []query.Term{term}}, paging)
+}
+
+// List is [Event.List] for the default event, or for the event of a cursor.
+func (a *Aggregator) List(ctx context.Context, window Window, paging Paging) (Listing, error) {
+	return a.active.List(ctx, window, paging)
+}
+
+func (a *Aggregator) list(ctx context.Context, segment query.Segment, paging Paging) (Listing, error) {
+	page, err := ask(a, func() (query.Listing, error) {
+		switch limit := cmp.Or(paging.Limit, defaultLimit); {
+		case limit < 0:
+			return query.Listing{}, fault.New(ErrBadRequest, "limit is %d: use 1 to %d", limit, maxLimit)
+		case limit > maxLimit:
+			return query.Listing{}, fault.New(ErrLimitExceeded, "limit is %d: use at most %d, and follow the cursor", limit, maxLimit)
+		case paging.Cursor != "":
+			return a.engine.Continue(ctx, paging.Cursor, limit)
+		default:
+			return a.engine.List(ctx, segment, limit)
+		}
+	})
+	return Listing{IDs: page.IDs, Count: page.Count, NextCursor: page.NextCursor, Coverage: coverageOf(page.Coverage)}, err
+}
+
+// Term is the users of one event in one window. The window has no default: a
+// zero one fails with ErrBadWindow. For a group such as staff, use Period("all").
+type Term struct {
+	Event  string // a name or a pattern; "" is the default event
+	Window Window
+}
+
+// Segment is the users who are in every term of All, in at least one term of
+// Any if there are any, and in no term of None. It needs a term in All or Any,
+// and may have 64 in all.
+type Segment struct{ All, Any, None []Term }
+
+// Segment returns one page of a segment's users. With a cursor, the segment
+// is the first page's. Within one process, [Set.And], [Set.Or] and
+// [Set.AndNot] do the same without pages.
+func (a *Aggregator) Segment(ctx context.Context, segment Segment, paging Paging) (Listing, error) {
+	var bad error
+	terms := func(terms []Term) []query.Term {
+		checked := make([]query.Term, len(terms))
+		for i, term := range terms {
+			checked[i] = query.Term{Event: cmp.Or(term.Event, DefaultEvent), Window: term.Window.window}
+			bad = cmp.Or(bad, ident.CheckSelector(checked[i].Event))
+		}
+		return checked
+	}
+	checked := query.Segment{All: terms(segment.All), Any: terms(segment.Any), None: terms(segment.None)}
+	switch including := len(segment.All) + len(segment.Any); {
+	case bad != nil:
+		return Listing{}, bad
+	case including == 0 && paging.Cursor == "":
+		return Listing{}, fault.New(ErrBadRequest, "the segment includes nobody: give a term in all or any, since none only takes users away")
+	case including+len(segment.None) > query.MaxTerms:
+		return Listing{}, fault.New(ErrLimitExceeded, "the segment has %d terms: use at most %d", including+len(segment.None), query.MaxTerms)
+	}
+	return a.list(ctx, checked, paging)
+}
