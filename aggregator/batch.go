@@ -84,7 +84,7 @@ func (a *Aggregator) takeBatch(checked []buffer.Marks, batch []Marks, err error)
 	if err == nil {
 		err = a.buffer.MarkAll(checked)
 	}
-	given, kept := 0, 0
+	given := 0
 	for _, marks := range batch {
 		given += len(marks.IDs)
 	}
@@ -92,6 +92,7 @@ func (a *Aggregator) takeBatch(checked []buffer.Marks, batch []Marks, err error)
 		a.noteRefusal(err, checked...)
 		return a.counters.refuse(err, given)
 	}
+	kept := 0
 	for _, marks := range checked {
 		kept += len(marks.IDs)
 	}
@@ -103,10 +104,13 @@ func (a *Aggregator) takeBatch(checked []buffer.Marks, batch []Marks, err error)
 
 // noteRefusal makes answers warn for the time of marks that the buffer had no room for.
 func (a *Aggregator) noteRefusal(err error, refused ...buffer.Marks) {
-	limit := store.BufferLimit
-	if errors.Is(err, ErrLimitExceeded) {
+	var limit store.Limit
+	switch {
+	case errors.Is(err, ErrLimitExceeded):
 		limit = store.EventsLimit
-	} else if !errors.Is(err, ErrBufferFull) {
+	case errors.Is(err, ErrBufferFull):
+		limit = store.BufferLimit
+	default:
 		return
 	}
 	for _, marks := range refused {
@@ -164,7 +168,8 @@ func (a *Aggregator) forBuffer(marks Marks, now time.Time) (buffer.Marks, error)
 
 func (a *Aggregator) checkTime(at, now time.Time) error {
 	if at.Sub(now) > maxLead {
-		return fault.New(ErrInFuture, "%s is more than %s ahead of now, %s: check the clock, the zone and the unit",
+		return fault.New(ErrInFuture,
+			"%s is more than %s ahead of now, %s: check the clock, the zone and the unit",
 			at.Format(time.RFC3339), calendar.FormatDuration(maxLead), now.In(at.Location()).Format(time.RFC3339))
 	}
 	known := a.store.KnownCalendar()

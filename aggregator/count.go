@@ -85,9 +85,12 @@ func (a *Aggregator) CountEachCached(ctx context.Context, window Window, maxAge 
 
 func checkSelectors(events []string) error {
 	if len(events) == 0 {
-		return fault.New(ErrBadRequest, "there are no events to count: give names or patterns, such as review or course:*")
-	} else if len(events) > maxCountedEvents {
-		return fault.New(ErrLimitExceeded, "there are %d events to count: give at most %d, or a pattern", len(events), maxCountedEvents)
+		return fault.New(ErrBadRequest,
+			"there are no events to count: give names or patterns, such as review or course:*")
+	}
+	if len(events) > maxCountedEvents {
+		return fault.New(ErrLimitExceeded,
+			"there are %d events to count: give at most %d, or a pattern", len(events), maxCountedEvents)
 	}
 	for _, event := range events {
 		if err := ident.CheckSelector(event); err != nil {

@@ -44,7 +44,8 @@ func (e *Event) List(ctx context.Context, window Window, paging Paging) (Listing
 			return Listing{}, err
 		}
 		if e.name != DefaultEvent && !slices.Equal(events, []string{e.name}) {
-			return Listing{}, fault.New(ErrBadRequest, "the cursor lists %q, not event %q: start again without a cursor", events, e.name)
+			return Listing{}, fault.New(ErrBadRequest,
+				"the cursor lists %q, not event %q: start again without a cursor", events, e.name)
 		}
 	}
 	term := e.term(window)
@@ -63,7 +64,8 @@ func (a *Aggregator) list(ctx context.Context, segment query.Segment, paging Pag
 		case limit < 0:
 			return query.Listing{}, fault.New(ErrBadRequest, "limit is %d: use 1 to %d", limit, maxLimit)
 		case limit > maxLimit:
-			return query.Listing{}, fault.New(ErrLimitExceeded, "limit is %d: use at most %d, and follow the cursor", limit, maxLimit)
+			return query.Listing{}, fault.New(ErrLimitExceeded,
+				"limit is %d: use at most %d, and follow the cursor", limit, maxLimit)
 		case paging.Cursor != "":
 			return a.engine.Continue(ctx, paging.Cursor, limit)
 		default:
@@ -76,36 +78,49 @@ func (a *Aggregator) list(ctx context.Context, segment query.Segment, paging Pag
 // Term is the users of one event in one window. The window has no default: a
 // zero one fails with ErrBadWindow. For a group such as staff, use Period("all").
 type Term struct {
-	Event  string // a name or a pattern; "" is the default event
+	// Event is a name or a pattern. "" is the default event.
+	Event string
+	// Window may have [Window.AtLeast].
 	Window Window
 }
 
 // Segment is the users who are in every term of All, in at least one term of
 // Any if there are any, and in no term of None. It needs a term in All or Any,
 // and may have 64 in all.
-type Segment struct{ All, Any, None []Term }
+type Segment struct {
+	// All has the terms that a user must be in.
+	All []Term
+	// Any has terms of which a user must be in one, unless it is empty.
+	Any []Term
+	// None has the terms that a user must not be in.
+	None []Term
+}
 
 // Segment returns one page of a segment's users. With a cursor, the segment
 // is the first page's. Within one process, [Set.And], [Set.Or] and
 // [Set.AndNot] do the same without pages.
 func (a *Aggregator) Segment(ctx context.Context, segment Segment, paging Paging) (Listing, error) {
-	var bad error
-	terms := func(terms []Term) []query.Term {
-		checked := make([]query.Term, len(terms))
-		for i, term := range terms {
-			checked[i] = query.Term{Event: cmp.Or(term.Event, DefaultEvent), Window: term.Window.window}
-			bad = cmp.Or(bad, ident.CheckSelector(checked[i].Event))
+	checked := query.Segment{All: queryTerms(segment.All), Any: queryTerms(segment.Any), None: queryTerms(segment.None)}
+	terms := slices.Concat(checked.All, checked.Any, checked.None)
+	for _, term := range terms {
+		if err := ident.CheckSelector(term.Event); err != nil {
+			return Listing{}, err
 		}
-		return checked
 	}
-	checked := query.Segment{All: terms(segment.All), Any: terms(segment.Any), None: terms(segment.None)}
-	switch including := len(segment.All) + len(segment.Any); {
-	case bad != nil:
-		return Listing{}, bad
-	case including == 0 && paging.Cursor == "":
-		return Listing{}, fault.New(ErrBadRequest, "the segment includes nobody: give a term in all or any, since none only takes users away")
-	case including+len(segment.None) > query.MaxTerms:
-		return Listing{}, fault.New(ErrLimitExceeded, "the segment has %d terms: use at most %d", including+len(segment.None), query.MaxTerms)
+	if len(segment.All)+len(segment.Any) == 0 && paging.Cursor == "" {
+		return Listing{}, fault.New(ErrBadRequest,
+			"the segment includes nobody: give a term in all or any, since none only takes users away")
+	}
+	if len(terms) > query.MaxTerms {
+		return Listing{}, fault.New(ErrLimitExceeded, "the segment has %d terms: use at most %d", len(terms), query.MaxTerms)
 	}
 	return a.list(ctx, checked, paging)
+}
+
+func queryTerms(terms []Term) []query.Term {
+	converted := make([]query.Term, len(terms))
+	for i, term := range terms {
+		converted[i] = query.Term{Event: cmp.Or(term.Event, DefaultEvent), Window: term.Window.window}
+	}
+	return converted
 }

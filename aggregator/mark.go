@@ -19,7 +19,8 @@ import (
 // Event is one kind of activity, such as "review" or "course:42". Events are
 // independent of each other. It is safe for concurrent use.
 type Event struct {
-	part atomic.Pointer[buffer.Event] // nil until the event is first marked
+	// part is the event's share of the buffer, and is nil until the event is first marked.
+	part atomic.Pointer[buffer.Event]
 	agg  *Aggregator
 	name string
 }
@@ -47,7 +48,8 @@ func (a *Aggregator) Event(name string) (*Event, error) {
 func (a *Aggregator) Matching(pattern string) (*Event, error) {
 	if err := ident.CheckSelector(pattern); err != nil {
 		return nil, err
-	} else if !ident.IsPattern(pattern) {
+	}
+	if !ident.IsPattern(pattern) {
 		return a.Event(pattern)
 	}
 	return &Event{agg: a, name: pattern}, nil
@@ -118,7 +120,7 @@ func (e *Event) markName(id string) error {
 	return e.markFirst(strings.Clone(id))
 }
 
-// refuse accounts for one mark of now unless err is nil, and returns err.
+// refuse counts one mark of the present minute as refused unless err is nil, and returns err.
 func (e *Event) refuse(err error) error {
 	if err != nil {
 		e.agg.noteRefusal(err, buffer.Marks{})
@@ -142,7 +144,8 @@ func (e *Event) MarkAt(id int64, at time.Time) error {
 // MarkStringAt is [Event.MarkAt] for any ID.
 func (e *Event) MarkStringAt(id string, at time.Time) error {
 	if at.IsZero() { // far more often a missing value than a wish for "now"
-		return e.agg.counters.refuse(fault.New(ErrTooOld, "the time of the mark is the zero time: give a time, or use Mark for now"), 1)
+		err := fault.New(ErrTooOld, "the time of the mark is the zero time: give a time, or use Mark for now")
+		return e.agg.counters.refuse(err, 1)
 	}
 	return e.agg.MarkBatch(Marks{Event: e.name, At: at, IDs: []string{id}})
 }
@@ -164,7 +167,8 @@ func (e *Event) MarkValue(id any) error {
 	if text, ok := ident.StringOf(id); ok {
 		return e.MarkString(text)
 	}
-	err := fault.New(ErrBadID, "a user ID of type %T cannot be used: pass an integer, a string or a fmt.Stringer that is not nil", id)
+	err := fault.New(ErrBadID,
+		"a user ID of type %T cannot be used: pass an integer, a string or a fmt.Stringer that is not nil", id)
 	e.agg.badTypeOnce.Do(func() { e.agg.log.Error("users are not being counted", zap.Error(err)) })
 	return e.agg.counters.refuse(err, 1)
 }

@@ -34,12 +34,23 @@ func WithZone(zone *time.Location) Option { return func(c *config.Config) { c.Zo
 
 // Keep is how long minute, hour and day buckets are kept. It decides how
 // precisely a window's edges can be placed, and how far back it can reach.
-type Keep struct{ Minutes, Hours, Days time.Duration }
+type Keep struct {
+	// Minutes is how long minute buckets are kept, and the longest window of a live view.
+	Minutes time.Duration
+	// Hours is how long hour buckets are kept.
+	Hours time.Duration
+	// Days is how long day buckets are kept, and so how far back any window can reach.
+	Days time.Duration
+}
 
 // WithKeep sets the retention. For a field that is zero the namespace's
 // applies, which for a new namespace is 2 hours, 8 days and 400 days.
 func WithKeep(keep Keep) Option {
-	return func(c *config.Config) { c.KeepMinutes, c.KeepHours, c.KeepDays = keep.Minutes, keep.Hours, keep.Days }
+	return func(c *config.Config) {
+		c.KeepMinutes = keep.Minutes
+		c.KeepHours = keep.Hours
+		c.KeepDays = keep.Days
+	}
 }
 
 // WithFlushInterval sets how soon other processes see a mark, and so how much
@@ -62,7 +73,10 @@ func WithSpool(dir string) Option { return func(c *config.Config) { c.SpoolDir =
 // at the flush, logged and counted, and answers for that time warn "refused". The default is 10 million,
 // or as many as fit in half of Redis's memory limit if that is fewer.
 func WithMaxNames(names int) Option {
-	return func(c *config.Config) { c.MaxNames, c.NamesFitMemory = names, false }
+	return func(c *config.Config) {
+		c.MaxNames = names
+		c.NamesFitMemory = false
+	}
 }
 
 // WithAllowEviction lets a new namespace begin on a Redis that has a memory limit and an allkeys-*
@@ -79,45 +93,59 @@ func WithCacheSize(bytes int64) Option { return func(c *config.Config) { c.Cache
 
 // WithBridge runs the default event beside a service that sets one bit per
 // user in keys like "active_users:2026-01-02T03:04:00", so that both see each
-// other's users. keyPrefix may end in its colon. timeFormat is the strftime spelling of the minute; "" means
-// "%Y-%m-%dT%H:%M:%S". It needs [WithZone]. If no key matches, it logs a warning.
+// other's users. keyPrefix may end in its colon. timeFormat is the strftime spelling of the
+// minute; "" means "%Y-%m-%dT%H:%M:%S". It needs [WithZone]. If no key matches, it logs a warning.
 func WithBridge(keyPrefix, timeFormat string) Option {
 	return func(c *config.Config) {
-		c.Bridged, c.BridgePrefix, c.BridgeFormat = true, keyPrefix, cmp.Or(timeFormat, bridge.DefaultFormat)
+		c.Bridged = true
+		c.BridgePrefix = keyPrefix
+		c.BridgeFormat = cmp.Or(timeFormat, bridge.DefaultFormat)
 	}
 }
 
+// check returns the first fault in the options that can be found without Redis.
 func check(c config.Config, wanted calendar.Calendar) error {
-	for _, setting := range []struct {
-		flag  string
-		value any
-		valid bool
-	}{
-		{"--flush-interval", c.FlushInterval, c.FlushInterval > 0},
-		{"--max-buffer", c.MaxBuffer, c.MaxBuffer > 0},
-		{"--max-names", c.MaxNames, c.MaxNames > 0},
-		{"--max-events", c.MaxEvents, c.MaxEvents > 0},
-		{"--cache", c.CacheBytes, c.CacheBytes > 0},
-	} {
-		if !setting.valid {
-			return fault.New(ErrBadRequest, "%s is %v: use a value above zero", setting.flag, setting.value)
-		}
+	err := cmp.Or(
+		checkPositive("--flush-interval", c.FlushInterval),
+		checkPositive("--max-buffer", c.MaxBuffer),
+		checkPositive("--max-names", c.MaxNames),
+		checkPositive("--max-events", c.MaxEvents),
+		checkPositive("--cache", c.CacheBytes),
+	)
+	if err != nil {
+		return err
 	}
 	if c.Bridged && strings.TrimSuffix(c.BridgePrefix, ":") == "" {
 		return fault.New(ErrBadRequest, "--bridge is empty: give the start of the hand-written keys, such as active_users")
 	}
-	if c.Zone != nil {
-		// Other processes get the zone by its name, so the name must mean the same to them.
-		named, err := time.LoadLocation(c.Zone.String())
-		if err != nil || c.Zone.String() == "Local" || c.Zone.String() == "" {
-			return fault.New(ErrBadRequest, "--zone %q is not an IANA name: use one like Europe/Berlin", c.Zone)
-		}
-		now := time.Now()
-		for _, at := range []time.Time{now, now.AddDate(0, 6, 0)} { // summer and winter
-			if given, meant := calendar.Offset(at.In(c.Zone)), calendar.Offset(at.In(named)); given != meant {
-				return fault.New(ErrBadRequest, "--zone %q is at %s where the IANA zone of that name is at %s: get the zone from time.LoadLocation", c.Zone, given, meant)
-			}
+	return cmp.Or(checkZone(c.Zone), store.CheckPrefix(c.Prefix), wanted.Keep.Check())
+}
+
+func checkPositive[T ~int | ~int64](flag string, value T) error {
+	if value <= 0 {
+		return fault.New(ErrBadRequest, "%s is %v: use a value above zero", flag, value)
+	}
+	return nil
+}
+
+// checkZone makes sure that the zone's name means the same to other processes, which get the zone by that name.
+func checkZone(zone *time.Location) error {
+	if zone == nil {
+		return nil
+	}
+	named, err := time.LoadLocation(zone.String())
+	if err != nil || zone.String() == "Local" || zone.String() == "" {
+		return fault.New(ErrBadRequest, "--zone %q is not an IANA name: use one like Europe/Berlin", zone)
+	}
+	now := time.Now()
+	for _, at := range []time.Time{now, now.AddDate(0, 6, 0)} { // summer and winter
+		given := calendar.Offset(at.In(zone))
+		meant := calendar.Offset(at.In(named))
+		if given != meant {
+			return fault.New(ErrBadRequest,
+				"--zone %q is at %s where the IANA zone of that name is at %s: get the zone from time.LoadLocation",
+				zone, given, meant)
 		}
 	}
-	return cmp.Or(store.CheckPrefix(c.Prefix), wanted.Keep.Check())
+	return nil
 }

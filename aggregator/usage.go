@@ -27,7 +27,7 @@ func (a *Aggregator) Usage(ctx context.Context) (Usage, error) {
 	if a.closed.Load() {
 		return Usage{}, ErrClosed
 	}
-	held, err := a.store.Usage(ctx)
+	stored, err := a.store.Usage(ctx)
 	if err != nil {
 		return Usage{}, err
 	}
@@ -37,8 +37,13 @@ func (a *Aggregator) Usage(ctx context.Context) (Usage, error) {
 	}
 	limits := a.limits.Now(ctx, a.store)
 	usage := Usage{
-		Names: held.Names, MaxNames: limits.Names, Events: held.Events, MaxEvents: limits.Events,
-		Erases: held.Erases, UnfoldedBytes: held.UnfoldedBytes, UnfoldedAge: held.UnfoldedAge,
+		Names:         stored.Names,
+		MaxNames:      limits.Names,
+		Events:        stored.Events,
+		MaxEvents:     limits.Events,
+		Erases:        stored.Erases,
+		UnfoldedBytes: stored.UnfoldedBytes,
+		UnfoldedAge:   stored.UnfoldedAge,
 	}
 	if at := view.Warnings(ctx).EvictedAt; at != 0 {
 		usage.EvictedAt = a.store.KnownCalendar().Time(at)

@@ -35,7 +35,8 @@ func NewAt(t testing.TB, now time.Time, opts ...aggregator.Option) (*aggregator.
 
 	logToTest := aggregator.WithLogger(zaptest.NewLogger(t, zaptest.Level(zap.WarnLevel)))
 	useClock := func(c *config.Config) { c.Clock = clock.manual }
-	agg, err := aggregator.New(rdb, slices.Concat([]aggregator.Option{logToTest}, opts, []aggregator.Option{useClock})...)
+	opts = slices.Concat([]aggregator.Option{logToTest}, opts, []aggregator.Option{useClock})
+	agg, err := aggregator.New(rdb, opts...)
 	if err != nil {
 		t.Fatalf("aggregatortest: %v", err)
 	}

@@ -14,7 +14,8 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 
 var (
 	namedEvents = describe("named_events", "Named events in the namespace.")
-	activeUsers = describe("active_users", "Users of the last five minutes in the whole namespace: do not sum over processes.", "event")
+	activeUsers = describe("active_users",
+		"Users of the last five minutes in the whole namespace: do not sum over processes.", "event")
 )
 
 func gauge(name, help string, value float64) prometheus.Metric {
@@ -43,8 +44,10 @@ func usageFigures(u aggregator.Usage) []prometheus.Metric {
 		gauge("names", "IDs in the namespace that are not small integers.", float64(u.Names)),
 		gauge("max_names", "This process's limit of names.", float64(u.MaxNames)),
 		gauge("max_events", "This process's limit of named events.", float64(u.MaxEvents)),
-		gauge("journal_unfolded_bytes", "Size of the namespace's records that are still to be folded.", float64(u.UnfoldedBytes)),
-		gauge("journal_unfolded_seconds", "How long this process has known of the oldest record that is still to be folded.", u.UnfoldedAge.Seconds()),
+		gauge("journal_unfolded_bytes",
+			"Size of the namespace's records that are still to be folded.", float64(u.UnfoldedBytes)),
+		gauge("journal_unfolded_seconds",
+			"How long this process has known of the oldest record that is still to be folded.", u.UnfoldedAge.Seconds()),
 	}
 }
 
@@ -66,7 +69,8 @@ func figuresOf(s aggregator.Stats) []prometheus.Metric {
 		counter("repairs_total", "Times that Redis may have lost writes, and recent marks were sent again.", s.Repairs),
 		counter("query_failures_total", "Queries that Redis could not answer.", s.FailedQueries),
 		summary("flush_marks", "Marks delivered by those flushes.", s.Flushes, float64(s.DeliveredMarks)),
-		histogram("flush_latency_seconds", "Time taken by flushes that had something to deliver.", s.Flushes, s.FlushTime, s.FlushDurations),
+		histogram("flush_latency_seconds",
+			"Time taken by flushes that had something to deliver.", s.Flushes, s.FlushTime, s.FlushDurations),
 		histogram("query_latency_seconds", "Time taken by queries.", s.Queries, s.QueryTime, s.QueryDurations),
 	}
 	refused := describe("refused_marks_total", "Marks that were not stored.", "reason")
@@ -79,7 +83,12 @@ func figuresOf(s aggregator.Stats) []prometheus.Metric {
 // refusedByReason uses the HTTP API's error codes.
 func refusedByReason(refused aggregator.Refused) map[string]uint64 {
 	return map[string]uint64{
-		"bad_id": refused.BadID, "bad_request": refused.BadRequest, "too_old": refused.TooOld, "in_future": refused.InFuture,
-		"limit_exceeded": refused.LimitExceeded, "buffer_full": refused.BufferFull, "shutting_down": refused.Closed,
+		"bad_id":         refused.BadID,
+		"bad_request":    refused.BadRequest,
+		"too_old":        refused.TooOld,
+		"in_future":      refused.InFuture,
+		"limit_exceeded": refused.LimitExceeded,
+		"buffer_full":    refused.BufferFull,
+		"shutting_down":  refused.Closed,
 	}
 }
