@@ -112,13 +112,6 @@ func (w *headWatch) lostAt(now time.Time) int64 {
 	return w.unrecordedLoss
 }
 
-// IsFragile reports whether Redis had neither an append-only file nor a replica when it was last asked. It does no I/O.
-func (s *Store) IsFragile() bool {
-	s.servers.mu.Lock()
-	defer s.servers.mu.Unlock()
-	return s.servers.said.Fragile
-}
-
 // CheckHead takes in a lane's head, which was asked for after KnownHeads gave before.
 // If that shows a loss, it records it and returns its time, and otherwise 0.
 func (s *Store) CheckHead(ctx context.Context, found *Metadata, before *Heads, lane bitpage.Lane, epoch string, head int64) (lostAt int64) {
@@ -199,4 +192,9 @@ func (h *laneHistory) age(head seenHead) (settled int64) {
 func (s *Store) NoteResending(ctx context.Context, found Metadata) error {
 	// If another process gets there first, it says the same.
 	return s.setMeta(ctx, &found.Meta, resentField, fmt.Sprint(found.RedisTime.Unix()))
+}
+
+type seenHead struct {
+	offset int64
+	at     time.Time
 }

@@ -3,12 +3,10 @@ package store
 import (
 	"strconv"
 	"strings"
-	"time"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
-	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/fault"
 )
 
@@ -84,75 +82,27 @@ func (k Keys) Expiring(lane bitpage.Lane, member string) []string {
 	return []string{k.in(lane, member)}
 }
 
-// Ref names one page of one bucket of one event: its own two keys, or its sheet.
-type Ref struct {
-	Event  string
-	Page   bitpage.Page
-	Bucket calendar.Bucket
-	Sheet  bool
-	// Shared is set for a sheet that is read for all the events of a pattern.
-	Shared bool
-}
-
-// Source is one event's or pattern's users during a stretch of time.
-type Source struct {
-	Event string
-	calendar.Cover
-}
-
-// Location is the part that a page's two keys share, or that names a sheet.
-type Location struct {
-	Lane  bitpage.Lane
-	Name  string
-	Sheet bool
-}
-
-// Location names the page's keys.
-func (r Ref) Location() Location {
-	name := make([]byte, 0, 32+len(r.Event))
-	if r.Sheet { // or else slot 7 would have the name of an event called "7"
-		name = append(name, "sheet:"...)
+// cureFor says what to do about a key that cannot be used. Its content is gone
+// already, so each cure ends in a repair or a warning, never in a wrong answer.
+func cureFor(key string) string {
+	const keepOut = ", and keep other programs out of this prefix"
+	_, tagged, _ := strings.Cut(key, "{")
+	lane, name, _ := strings.Cut(tagged, "}:")
+	switch kind, _, _ := strings.Cut(name, ":"); {
+	case kind == "pages" || kind == "events" || kind == "ordinals":
+		return "delete it, so that rollcall rebuilds it" + keepOut
+	case kind == "plain" || kind == "packed" || kind == "sheet" || kind == "journal":
+		return "restore it from a backup, or delete it and accept that replies which reach back to it warn data_lost" + keepOut
+	case kind == "expiry":
+		return "delete it, and then any keys of its lane that have no TTL and are past their retention" + keepOut
+	case kind == "erased":
+		return "restore it from a backup, or delete it and erase the same users again once every spool is delivered" + keepOut
+	case kind == "state" && lane == bitpage.MetaLane.String():
+		return "restore it from a backup, or delete it while every process has the namespace's --zone and --keep flags" + keepOut
+	case strings.HasPrefix(lane, "n") && kind != "unpacked" && kind != "receipt" && kind != "busy" && kind != "erasing_from" && kind != "reclaiming":
+		// A part of a dictionary would give one user two places, or two users one.
+		return "restore it from a backup, or delete it together with all keys that have the same {" + lane +
+			"}, never alone, and accept that replies warn data_lost" + keepOut
 	}
-	name = append(name, "mhd"[r.Bucket.Tier])
-	date := int64(r.Bucket.Date)
-	if r.Bucket.Tier == calendar.Day {
-		name = strconv.AppendInt(name, date, 10)
-	} else {
-		name = time.Unix(r.Bucket.Start, 0).UTC().AppendFormat(name, "20060102T1504")
-	}
-	name = strconv.AppendInt(append(name, ':'), int64(r.Page.Number), 10)
-	if name = append(name, ':'); r.Sheet {
-		return Location{r.Page.Lane, string(strconv.AppendInt(name, int64(bitpage.SlotOf(r.Event)), 10)), true}
-	}
-	return Location{Lane: r.Page.Lane, Name: string(append(name, r.Event...))}
-}
-
-// Member is the member of the busy list for a page on its bucket's day.
-func (r Ref) Member() string {
-	return strconv.Itoa(int(r.Bucket.Date)) + ":" + strconv.Itoa(int(r.Page.Number)) + ":" + r.Event
-}
-
-// InSheets stands in an event's registry entries for all its pages in sheets.
-var InSheets = bitpage.Page{Lane: bitpage.MetaLane, Number: 1}
-
-// pageField is the registry's field for a page.
-func pageField(page bitpage.Page) string {
-	if page == InSheets {
-		return "sheets"
-	}
-	return page.Lane.String() + ":" + strconv.Itoa(int(page.Number))
-}
-
-func parsePageField(field string) (bitpage.Page, bool) {
-	if field == pageField(InSheets) {
-		return InSheets, true
-	}
-	tag, digits, _ := strings.Cut(field, ":")
-	number, err := strconv.ParseUint(digits, 10, 16)
-	for lane := range bitpage.Lanes {
-		if lane.String() == tag {
-			return bitpage.Page{Lane: lane, Number: uint16(number)}, err == nil
-		}
-	}
-	return bitpage.Page{}, false
+	return "delete it" + keepOut
 }

@@ -9,8 +9,6 @@ import (
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
-var setMetaScript = redisrun.NewScript(Lua(luaFiles, "set_meta"))
-
 // NoteLane compares a lane's epoch with the one in the meta, which must have
 // been read first, and records a difference. It returns the time before which
 // history may be missing, or 0, even if recording it fails.
@@ -25,11 +23,6 @@ func (s *Store) NoteLane(ctx context.Context, found Metadata, lane bitpage.Lane,
 	}
 	err = s.Redis.RunOne(ctx, s.setMetaCall(laneField(lane), recorded, epoch, lostAt), &lostAt)
 	return lostAt, err
-}
-
-// setMetaCall sets a field of the meta if it still has the value that was seen, and records a loss unless lostAt is 0.
-func (s *Store) setMetaCall(field, seen, value string, lostAt int64) redisrun.Call {
-	return setMetaScript.Call([]string{s.Keys.Meta()}, field, seen, value, lostAt)
 }
 
 // NoteLoss records in the meta of the given epoch that history up to a time may be missing.
@@ -48,4 +41,50 @@ func (s *Store) NoteRestored(ctx context.Context, found Metadata, since time.Tim
 		return nil
 	}
 	return s.setMeta(ctx, &found.Meta, restoredField, formatRestored(lostAt, since.Unix()))
+}
+
+// NoteOpenedLanes records the epochs of lanes that the meta does not know yet, so that their loss would show.
+// It adds them to seen. What fails here, any process makes up for in NoteLane.
+func (s *Store) NoteOpenedLanes(ctx context.Context, seen *Meta, epochs [bitpage.Lanes]string) {
+	var calls []redisrun.Call
+	for lane := range bitpage.Lanes {
+		if seen.LaneEpochs[lane] == "" && seen.OwnsLane(epochs[lane]) {
+			calls = append(calls, s.setMetaCall(laneField(lane), "", epochs[lane], 0))
+			seen.LaneEpochs[lane] = epochs[lane]
+		}
+	}
+	s.Redis.Run(ctx, calls...)
+}
+
+// ClearLoss records that nothing is missing any more, unless there has been another loss since the meta was seen.
+func (s *Store) ClearLoss(ctx context.Context, seen *Meta) error {
+	return s.setMeta(ctx, seen, lostAtField, "0")
+}
+
+// Warnings is why what was read from Redis may not be the truth.
+type Warnings struct {
+	// LostAt is the time before which history may be missing, or 0.
+	LostAt int64
+	// RestoredUntil is the time before which a restore has brought that history back, or 0.
+	RestoredUntil int64
+	// EvictedAt is a time after the latest eviction of any key, or 0.
+	// DaysEvictedAt is the same for the evictions that could take a day.
+	EvictedAt, DaysEvictedAt int64
+	// Refused is the times in which marks were refused, by the limit that they passed.
+	Refused Refusals
+	// Dropping is the event that is being dropped, if any.
+	Dropping string
+	// Replica is set if the server is a replica that takes writes.
+	Replica bool
+}
+
+// WarningsOf joins what the survey's meta records with what the servers say now. The caller may know of a later loss.
+func (s *Store) WarningsOf(ctx context.Context, found Metadata, lostAt int64) Warnings {
+	said, recorded := s.knownServers(ctx)
+	doubts := Warnings{LostAt: max(lostAt, found.Meta.LostAt, s.heads.lostAt(s.Now())), Refused: s.refusals.joinedWith(found), Replica: said.Replica}
+	doubts.RestoredUntil = found.Meta.RestoredUntil(doubts.LostAt)
+	doubts.EvictedAt = max(0, found.Meta.EvictedAt, recorded.EvictedAt)
+	doubts.DaysEvictedAt = max(0, found.Meta.daysEvictedAt, recorded.daysEvictedAt)
+	doubts.Dropping = found.Meta.Drop.Event
+	return doubts
 }

@@ -2,155 +2,370 @@ package store
 
 import (
 	"cmp"
-	"context"
-	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
-	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
-var metadataScript = redisrun.NewScript(Lua(luaFiles, "registry", "survey"))
+// The fields of the meta. Some scripts spell them too, and docs/storage.md describes them.
+const (
+	formatField        = "format"
+	epochField         = "epoch"
+	originField        = "origin"
+	createdField       = "created"
+	zoneField          = "zone"
+	lostAtField        = "lost_at"
+	restoredField      = "restored"
+	resentField        = "resent"
+	settledField       = "settled"
+	evictedAtField     = "evicted_at"
+	daysEvictedAtField = "days_evicted_at"
+	noTTLField         = "no_ttl"
+	noTTLAtField       = "no_ttl_at"
+	eraseNoticeField   = "erase_notice"
+	removalsField      = "removals"
+	droppingField      = "dropping"
+	droppedField       = "dropped"
+	reclaimedForField  = "reclaimed_for"
+	reclaimWeekField   = "reclaim_week"
+	sheetsField        = "sheets"
+	rebuiltField       = "rebuilt"
+	damagedListField   = "damaged:events"
+	damagedEventPrefix = "damaged:pages:"
+	unusedListField    = "unused:events"
+	unusedEventPrefix  = "unused:pages:"
+)
 
-// namespace is the part of the meta that a process remembers between surveys.
-type namespace struct {
-	policy KeepPolicy
-	Epoch  string
+func laneField(lane bitpage.Lane) string { return "lane:" + lane.String() }
+
+var refusedFields = [limits]string{"refused:names", "refused:events", "refused:buffer"}
+
+// LeaseField is the field of the meta that says when the lease on one background task was last taken.
+type LeaseField string
+
+// The tasks that have a lease.
+const (
+	KeepLease    LeaseField = "keep_lease"
+	PersistLease LeaseField = "no_ttl_lease"
+	ReclaimLease LeaseField = "reclaim_lease"
+)
+
+// Meta is the hash that describes a namespace, as it was at one instant. Times are Unix seconds.
+// A field that is missing or damaged reads as its zero value.
+type Meta struct {
+	// Epoch is a token that changes whenever the meta has been lost and written anew.
+	Epoch string
+	// Origin identifies the namespace in its backups. Unlike the epoch, it outlasts the restart of an embedded store.
+	Origin  string
+	Created int64
+	// LaneEpochs has the epoch of each lane that has been written to.
+	LaneEpochs [bitpage.Lanes]string
+
+	// LostAt is the time before which history may be missing.
+	LostAt int64
+	// EverLost is set once a loss has been recorded, even if a restore has made up for it.
+	EverLost bool
+	// EvictedAt is a time after the latest eviction of any key.
+	EvictedAt int64
+	// TTLsRemovedAt is when history was last known to have no TTLs, by Redis's clock.
+	TTLsRemovedAt int64
+
+	// EraseNotice changes whenever a user has been erased.
+	EraseNotice string
+	// Removals counts the erases and the drops.
+	Removals int64
+	// Drop is the drop that is under way, if IsDropping is set.
+	Drop       Drop
+	IsDropping bool
+
+	// ReclaimedFor describes the state of the namespace for which unused names were last looked for.
+	ReclaimedFor string
+	// ReclaimWeek is when the present week between two regular reclaims began, by Redis's clock.
+	ReclaimWeek int64
+	// Rebuilt changes whenever an event's registry entries have been rebuilt.
+	Rebuilt string
+
+	format       string
+	zone         string
+	keepRevision int64
+	registryEra  string // see Metadata.RegistryEra
+	// resentAt is when a process last began to send its marks again, by Redis's clock.
+	resentAt int64
+	// daysEvictedAt is a time after the latest eviction that may have taken a day.
+	daysEvictedAt int64
+	// noTTL is set once history goes without TTLs.
+	noTTL bool
+	// listDamage says whether a script has found that the list of events lacks some: "", "maybe" or "surely".
+	listDamage string
+
+	// stored is the text of each field, which a compare-and-set must quote exactly. It never changes.
+	// The methods below parse the fields that are too costly to parse for every query.
+	stored map[string]string
 }
 
-// matches reports whether a survey has read the meta as it is remembered. Nil matches none.
-func (n *namespace) matches(found Metadata) bool {
-	return n != nil && found.Meta.Epoch == n.Epoch && isKnownFormat(found.Meta.format) &&
-		found.Meta.keepRevision == n.policy.KeepRevision && found.Meta.zone == n.policy.Calendar.Zone.String()
-}
-
-// Metadata is the meta and some of the registry at one instant.
-type Metadata struct {
-	Meta        Meta
-	Policy      KeepPolicy
-	RedisTime   time.Time
-	NamedEvents int
-	EventNames  []string // only if asked for
-	Registry    map[string]map[bitpage.Page]DayRange
-	Groups      map[string]*Group // by pattern, as the caller has added them
-	// SheetPages is the pages in which any event has sheets.
-	SheetPages       map[bitpage.Page]bool
-	sheetPagesSpoilt bool
-	// RegistryEra changes whenever entries have rightly gone before their time: with the meta, by a drop, or under another retention.
-	RegistryEra string
-	garbage     map[string][]string // the fields of each event that mean nothing
-}
-
-// Calendar returns the namespace's zone and retention as of the latest survey.
-// It asks Redis only until it has had one answer.
-func (s *Store) Calendar(ctx context.Context) (calendar.Calendar, error) {
-	if known := s.known.Load(); known != nil {
-		return known.policy.Calendar, nil
+func parseMeta(hash map[string]string) Meta {
+	m := Meta{
+		Epoch:         hash[epochField],
+		Origin:        cmp.Or(hash[originField], hash[epochField]),
+		Created:       numberOrZero(hash[createdField]),
+		LostAt:        numberOrZero(hash[lostAtField]),
+		EverLost:      hash[lostAtField] != "",
+		EvictedAt:     numberOrZero(hash[evictedAtField]),
+		TTLsRemovedAt: numberOrZero(hash[noTTLAtField]),
+		EraseNotice:   hash[eraseNoticeField],
+		Removals:      numberOrZero(hash[removalsField]),
+		ReclaimedFor:  hash[reclaimedForField],
+		ReclaimWeek:   numberOrZero(hash[reclaimWeekField]),
+		Rebuilt:       hash[rebuiltField],
+		format:        hash[formatField],
+		zone:          hash[zoneField],
+		keepRevision:  numberOrZero(hash[RevisionField]),
+		registryEra:   hash[epochField] + " " + hash[droppedField] + " " + hash[RevisionField],
+		resentAt:      numberOrZero(hash[resentField]),
+		daysEvictedAt: numberOrZero(hash[daysEvictedAtField]),
+		noTTL:         hash[noTTLField] != "",
+		listDamage:    hash[damagedListField],
+		stored:        hash,
 	}
-	found, err := s.ReadMetadata(ctx)
-	return found.Policy.Calendar, err
-}
-
-// KnownCalendar is Calendar without I/O. Until Redis has answered, it has
-// only what was set.
-func (s *Store) KnownCalendar() calendar.Calendar {
-	if known := s.known.Load(); known != nil {
-		return known.policy.Calendar
+	for lane := range bitpage.Lanes {
+		m.LaneEpochs[lane] = hash[laneField(lane)]
 	}
-	return s.Wanted
-}
-
-// ReadMetadata reads the meta and the given events' registry entries, as they are stored.
-// It writes the meta if Redis has none.
-func (s *Store) ReadMetadata(ctx context.Context, events ...string) (Metadata, error) {
-	return s.readMetadata(ctx, false, events, nil)
-}
-
-// ReadEventList is ReadMetadata with EventNames in place of registry entries.
-func (s *Store) ReadEventList(ctx context.Context) (Metadata, error) {
-	return s.readMetadata(ctx, true, nil, nil)
-}
-
-// ExtraCalls is calls that share a survey's round trip, and then their results.
-type ExtraCalls struct {
-	Calls   []redisrun.Call
-	Results []redisrun.Result
-}
-
-func (s *Store) readMetadata(ctx context.Context, listEvents bool, events []string, riders *ExtraCalls) (Metadata, error) {
-	// Taken before the read, or a meta written meanwhile would look lost.
-	known := s.known.Load()
-	found := Metadata{Registry: make(map[string]map[bitpage.Page]DayRange, len(events)), garbage: map[string][]string{}}
-	// Most events have one entry. A script stops when it is full, and the rest are then taken to be as large as can be.
-	load := func(event string) redisrun.Load {
-		return redisrun.Load{Args: 2, Bytes: 200 + 2*len(event), Commands: 4}
+	m.Drop, m.IsDropping = ParseDrop(hash[droppingField])
+	if m.TTLsRemovedAt == 0 { // while days have TTLs, any eviction may take one
+		m.daysEvictedAt = m.EvictedAt
 	}
-	for first := true; first || len(events) > 0; first, load, riders = false, RegistryLoad, nil {
-		var err error
-		if events, err = s.readSomeMetadata(ctx, &found, listEvents, slices.Collect(redisrun.Split(events, load)), cmp.Or(riders, &ExtraCalls{})); err != nil {
-			return Metadata{}, err
+	return m
+}
+
+func numberOrZero(text string) int64 {
+	if text == "" { // most fields are missing, and a failed parse allocates
+		return 0
+	}
+	number, _ := strconv.ParseInt(text, 10, 64)
+	return number
+}
+
+// UsedLanes returns the lanes that have been written to.
+func (m *Meta) UsedLanes() (lanes bitpage.LaneSet) {
+	for lane := range bitpage.Lanes {
+		if m.LaneEpochs[lane] != "" {
+			lanes |= lane.Set()
 		}
 	}
-	found.SheetPages, found.sheetPagesSpoilt = found.Meta.sheetPages()
-	s.noteNoTTL(&found.Meta)
-	s.heads.readSettled(found, s.Now())
-	if known.matches(found) {
-		found.Policy = known.policy
-		return found, s.migrate(ctx, found.Meta.format)
-	}
-	if known == nil && found.Meta.format == "" {
-		if err := s.refuseIfEvictingAnyKey(ctx); err != nil {
-			return Metadata{}, err
-		}
-	}
-	found, err := s.adopt(ctx, known, found)
-	if err != nil {
-		return Metadata{}, err
-	}
-	return found, s.migrate(ctx, found.Meta.format)
+	return lanes
 }
 
-// readSomeMetadata returns the events for which their scripts had no room.
-func (s *Store) readSomeMetadata(ctx context.Context, found *Metadata, listEvents bool, runs [][]string, riders *ExtraCalls) (rest []string, err error) {
-	if len(runs) == 0 {
-		runs = append(runs, nil)
-	}
-	calls := make([]redisrun.Call, len(runs))
-	for n, some := range runs {
-		calls[n] = s.RegistryCall(metadataScript, listEvents && n == len(runs)-1, some)
-		calls[n].ReplyBytes = min(len(some)*RegistryLoad("").Bytes, redisrun.ScriptBytes)
-	}
-	results := s.Redis.Run(ctx, slices.Concat(calls, riders.Calls)...)
-	riders.Results = results[len(calls):]
-	for n, result := range results[:len(calls)] {
-		var seconds int64
-		var meta map[string]string
-		if err := result.Take(&meta, &seconds, &found.NamedEvents, &found.EventNames); err != nil {
-			return nil, err
-		}
-		found.Meta = parseMeta(meta)
-		if era := found.Meta.registryEra; found.RegistryEra == "" {
-			found.RegistryEra = era
-		} else if found.RegistryEra != era { // the entries are of two eras, and can be compared with no others
-			found.RegistryEra = NewToken()
-		}
-		found.RedisTime, rest = time.Unix(seconds, 0), append(rest, runs[n][len(result.Reply):]...)
-		for _, event := range runs[n][:len(result.Reply)] {
-			var hash map[string]string
-			if err := result.Take(&hash); err != nil {
-				return nil, err
-			}
-			found.Registry[event], found.garbage[event] = parseRegistry(hash)
-		}
-	}
-	return rest, nil
+// OwnsLane reports whether a lane was opened under this meta, whose epoch then starts the lane's.
+func (m *Meta) OwnsLane(laneEpoch string) bool { return strings.HasPrefix(laneEpoch, m.Epoch) }
+
+// Drop is the removal of an event. Each drop in a namespace has a higher number than the one before.
+type Drop struct {
+	Number int64
+	Event  string
 }
 
-// tokenMark ends every token, and tells it from those in namespaces that fd3c02a made. See auditList in lua/registry.lua.
-const tokenMark = "_"
+// ParseDrop reads "NUMBER EVENT".
+func ParseDrop(text string) (drop Drop, ok bool) {
+	if text == "" {
+		return Drop{}, false
+	}
+	digits, event, _ := strings.Cut(text, " ")
+	number, err := strconv.ParseInt(digits, 10, 64)
+	return Drop{number, event}, err == nil && event != ""
+}
 
-// NewToken returns a text that no other process has.
-func NewToken() string { return strings.ToLower(rand.Text()[:13]) + tokenMark }
+// RestoredUntil returns the time before which a restore has made up for the loss at lostAt, or 0.
+//
+// The field is "LOST_AT UNTIL". It names its loss so that a later one covers all history again,
+// whichever release records it.
+func (m *Meta) RestoredUntil(lostAt int64) int64 {
+	var loss, until int64
+	if _, err := fmt.Sscan(m.stored[restoredField], &loss, &until); err != nil || loss != lostAt {
+		return 0
+	}
+	return until
+}
+
+func formatRestored(lostAt, until int64) string { return fmt.Sprint(lostAt, until) }
+
+// isDamaged reports whether a script has found that the registry lacks entries of the event.
+func (m *Meta) isDamaged(event string) bool { return m.stored[damagedEventPrefix+event] != "" }
+
+// damagedEvents returns the events whose registry entries a script has found to be incomplete.
+func (m *Meta) damagedEvents() (events []string) {
+	for field := range m.stored {
+		if event, ok := strings.CutPrefix(field, damagedEventPrefix); ok {
+			events = append(events, event)
+		}
+	}
+	return events
+}
+
+// sheetPages returns the pages that have sheets, from "COUNT PAGE ...".
+// Unless the count is right, the list is damaged and may lack some.
+func (m *Meta) sheetPages() (pages map[bitpage.Page]bool, isDamaged bool) {
+	pages = map[bitpage.Page]bool{}
+	count, fields, _ := strings.Cut(m.stored[sheetsField], " ")
+	for field := range strings.FieldsSeq(fields) {
+		if page, ok := parsePageField(field); ok && page != InSheets {
+			pages[page] = true
+		}
+	}
+	return pages, count != strconv.Itoa(len(pages))
+}
+
+func formatSheetPages(pages map[bitpage.Page]bool) string {
+	fields := []string{strconv.Itoa(len(pages))}
+	for _, page := range slices.SortedFunc(maps.Keys(pages), bitpage.Page.Compare) {
+		fields = append(fields, pageField(page))
+	}
+	return strings.Join(fields, " ")
+}
+
+// refused returns the spans of time in which marks were refused at a limit, from "START-END ...".
+func (m *Meta) refused(limit Limit) (spans []calendar.Span) {
+	for field := range strings.FieldsSeq(m.stored[refusedFields[limit]]) {
+		var span calendar.Span
+		if _, err := fmt.Sscanf(field, "%d-%d", &span.Start, &span.End); err == nil {
+			spans = append(spans, span)
+		}
+	}
+	return spans
+}
+
+func formatSpans(spans []calendar.Span) string {
+	fields := make([]string, len(spans))
+	for i, span := range spans {
+		fields[i] = fmt.Sprintf("%d-%d", span.Start, span.End)
+	}
+	return strings.Join(fields, " ")
+}
+
+// settledHeads is where, in each lane's journal, the writes of the processes that have closed end.
+type settledHeads [bitpage.Lanes]int64
+
+// settled reads "LANE:HEAD:EPOCH ...". EPOCH is a hash of the lane's epoch. An entry with another one
+// does not count, since a lane that was lost begins its journal anew.
+func (m *Meta) settled() (heads settledHeads) {
+	for field := range strings.FieldsSeq(m.stored[settledField]) {
+		var lane bitpage.Lane
+		var head int64
+		var epoch uint32
+		_, err := fmt.Sscanf(field, "%d:%d:%x", &lane, &head, &epoch)
+		if err == nil && lane < bitpage.Lanes && epoch == m.laneEpochHash(lane) {
+			heads[lane] = head
+		}
+	}
+	return heads
+}
+
+func (m *Meta) formatSettled(heads settledHeads) string {
+	var fields []string
+	for lane := range bitpage.Lanes {
+		if heads[lane] > 0 {
+			fields = append(fields, fmt.Sprintf("%d:%d:%x", lane, heads[lane], m.laneEpochHash(lane)))
+		}
+	}
+	return strings.Join(fields, " ")
+}
+
+func (m *Meta) laneEpochHash(lane bitpage.Lane) uint32 {
+	return uint32(xxhash.Sum64String(m.LaneEpochs[lane]))
+}
+
+// RevisionField holds KeepRevision in the meta and in a lane's state.
+const RevisionField = "keep_revision"
+
+// The other fields of a KeepPolicy.
+const (
+	nextField        = "keep_next"
+	formerField      = "keep_former"
+	erasesSinceField = "erases_since"
+)
+
+func keepField(tier calendar.Tier) string    { return "keep_" + tier.String() + "s" }
+func earlierField(tier calendar.Tier) string { return "earlier_" + tier.String() + "s" }
+func wholeField(tier calendar.Tier) string   { return "whole_" + tier.String() + "s" }
+
+// AppendFields appends the record as the fields and values of a hash.
+func (r KeepPolicy) AppendFields(args []any) []any {
+	args = append(args, RevisionField, r.KeepRevision, erasesSinceField, r.ErasesSince,
+		nextField, formatDurations(r.Calendar.Next[:]), formerField, formatDurations(r.Calendar.Former[:]))
+	for _, tier := range calendar.Tiers {
+		args = append(args, keepField(tier), calendar.FormatDuration(r.Calendar.Keep[tier]),
+			earlierField(tier), formatDurations(r.earlier[tier]), wholeField(tier), r.Calendar.WholeSince[tier])
+	}
+	return args
+}
+
+func formatDurations(durations []time.Duration) string {
+	var texts []string
+	for _, d := range durations {
+		if d != 0 {
+			texts = append(texts, calendar.FormatDuration(d))
+		}
+	}
+	return strings.Join(texts, " ")
+}
+
+// parseRetention leaves the zone unset.
+func parseRetention(hash map[string]string) (r KeepPolicy, err error) {
+	check := func(field string, valid bool) {
+		if !valid && err == nil {
+			err = fmt.Errorf("%s is %.40q", field, hash[field])
+		}
+	}
+	number := func(field string) int64 {
+		value, parseErr := strconv.ParseInt(cmp.Or(hash[field], "0"), 10, 64)
+		check(field, parseErr == nil)
+		return value
+	}
+	durations := func(field string) (all []time.Duration) {
+		for text := range strings.FieldsSeq(hash[field]) {
+			d, parseErr := calendar.ParseDuration(text)
+			check(field, parseErr == nil && d > 0)
+			all = append(all, d)
+		}
+		return all
+	}
+	keep := func(field string) (keep calendar.Keep) {
+		all := durations(field)
+		check(field, len(all) == 0 || (len(all) == len(keep) && calendar.Keep(all).Check() == nil))
+		copy(keep[:], all)
+		return keep
+	}
+	r.KeepRevision, r.ErasesSince, r.Calendar.Next, r.Calendar.Former = number(RevisionField), number(erasesSinceField), keep(nextField), keep(formerField)
+	for _, tier := range calendar.Tiers {
+		kept := durations(keepField(tier))
+		check(keepField(tier), len(kept) == 1)
+		copy(r.Calendar.Keep[tier:], kept)
+		r.earlier[tier], r.Calendar.WholeSince[tier] = durations(earlierField(tier)), number(wholeField(tier))
+	}
+	if keepErr := r.Calendar.Keep.Check(); err == nil && keepErr != nil {
+		err = errors.New(keepErr.Error()) // the fault is the key's, not the caller's
+	}
+	return r, err
+}
+
+// Format is the version of what a namespace stores. Old keys outlive a release:
+// docs/storage.md describes them, and golden tests pin them.
+const Format = 2
+
+// The values of the meta's format field that can be opened.
+const (
+	firstFormat   = "1"
+	currentFormat = "2"
+)
+
+func isKnownFormat(format string) bool {
+	return format == currentFormat || format == firstFormat
+}

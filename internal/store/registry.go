@@ -8,7 +8,6 @@ import (
 	"sort"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
@@ -68,31 +67,11 @@ func (s *Store) Events(ctx context.Context) ([]string, error) {
 	return found.EventNames, err
 }
 
-// OldestStored is the oldest day that may still have pages. It goes by the
-// slower of the two clocks, and a day later, so that one machine with a wrong
-// date cannot hide live history from all the others.
-func (s *Store) OldestStored(found Metadata) calendar.Bucket {
-	return found.Policy.Calendar.Widest().Oldest(calendar.Day, s.SlowerClock(found).Add(-calendar.ClockLead))
-}
-
-// SlowerClock is the time by this machine or by Redis as of the survey, whichever is earlier.
-func (s *Store) SlowerClock(found Metadata) time.Time {
-	return slices.MinFunc([]time.Time{s.Now(), found.RedisTime}, time.Time.Compare)
-}
-
 // Among returns those of some ascending buckets that lie within the days.
 func (d DayRange) Among(buckets []calendar.Bucket) []calendar.Bucket {
 	first := sort.Search(len(buckets), func(i int) bool { return buckets[i].Date >= d.First })
 	end := sort.Search(len(buckets), func(i int) bool { return buckets[i].Date > d.Last })
 	return buckets[first:max(first, end)]
-}
-
-// AppendRefs appends a page like the given one in each of the buckets.
-func AppendRefs(refs []Ref, like Ref, buckets []calendar.Bucket) []Ref {
-	for _, like.Bucket = range buckets {
-		refs = append(refs, like)
-	}
-	return refs
 }
 
 // AppendRefs appends the places in which the source may have users of the page.
@@ -139,3 +118,31 @@ func (s *Metadata) Lanes(event string) (lanes bitpage.LaneSet) {
 	}
 	return lanes
 }
+
+// InSheets stands in an event's registry entries for all its pages in sheets.
+var InSheets = bitpage.Page{Lane: bitpage.MetaLane, Number: 1}
+
+// pageField is the registry's field for a page.
+func pageField(page bitpage.Page) string {
+	if page == InSheets {
+		return "sheets"
+	}
+	return page.Lane.String() + ":" + strconv.Itoa(int(page.Number))
+}
+
+func parsePageField(field string) (bitpage.Page, bool) {
+	if field == pageField(InSheets) {
+		return InSheets, true
+	}
+	tag, digits, _ := strings.Cut(field, ":")
+	number, err := strconv.ParseUint(digits, 10, 16)
+	for lane := range bitpage.Lanes {
+		if lane.String() == tag {
+			return bitpage.Page{Lane: lane, Number: uint16(number)}, err == nil
+		}
+	}
+	return bitpage.Page{}, false
+}
+
+// AppendSheetPage appends what lua/note_sheets.lua takes for a page.
+func AppendSheetPage(args []any, page bitpage.Page) []any { return append(args, pageField(page)) }

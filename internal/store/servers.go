@@ -189,3 +189,10 @@ func risksOf(said redisrun.Servers, recorded Meta) (risks []Risk) {
 	}
 	return risks
 }
+
+// IsFragile reports whether Redis had neither an append-only file nor a replica when it was last asked. It does no I/O.
+func (s *Store) IsFragile() bool {
+	s.servers.mu.Lock()
+	defer s.servers.mu.Unlock()
+	return s.servers.said.Fragile
+}

@@ -4,6 +4,8 @@ package store
 
 import (
 	"cmp"
+	"crypto/rand"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -77,3 +79,9 @@ func New(rdb redis.UniversalClient, config Config) *Store {
 		rebuilding:    semaphore.NewWeighted(1),
 	}
 }
+
+// tokenMark ends every token, and tells it from those in namespaces that fd3c02a made. See auditList in lua/registry.lua.
+const tokenMark = "_"
+
+// NewToken returns a text that no other process has.
+func NewToken() string { return strings.ToLower(rand.Text()[:13]) + tokenMark }

@@ -54,11 +54,6 @@ type backlogs struct {
 	lanes [bitpage.Lanes][]seenHead
 }
 
-type seenHead struct {
-	offset int64
-	at     time.Time
-}
-
 // NoteJournal takes in a look at a lane, and returns for how long this process has known of its oldest
 // unfolded record. That is never more than the record's age, which is not stored: its minute may be a back-fill's.
 func (s *Store) NoteJournal(lane bitpage.Lane, head, folded int64) time.Duration {

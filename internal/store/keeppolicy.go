@@ -134,10 +134,3 @@ func (s *Store) CheckLanesKeepPolicy(ctx context.Context, found *Metadata) error
 	}
 	return err
 }
-
-// Follow brings a survey's retention up to the latest that this process has seen. It does no I/O.
-func (s *Store) Follow(found *Metadata) {
-	if known := s.known.Load(); known != nil && known.Epoch == found.Meta.Epoch && known.policy.KeepRevision > found.Policy.KeepRevision {
-		found.Policy = known.policy
-	}
-}

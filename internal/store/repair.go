@@ -178,20 +178,6 @@ func (s *Store) search(ctx context.Context, found Metadata, event string) (map[b
 	return pages, nil
 }
 
-// LaneStates returns the state of every lane that holds pages.
-func (s *Store) LaneStates(ctx context.Context) (states [bitpage.Lanes]LaneState, err error) {
-	calls := make([]redisrun.Call, bitpage.Lanes)
-	for lane := range bitpage.Lanes {
-		calls[lane] = stateScript.Call([]string{s.Keys.State(lane)})
-	}
-	for lane, result := range s.Redis.Run(ctx, calls...) {
-		var hash map[string]string
-		err = redisrun.Worst(err, result.Scan(&hash))
-		states[lane] = ParseLaneState(bitpage.Lane(lane), hash)
-	}
-	return states, err
-}
-
 func (s *Store) possiblePages(ctx context.Context) (pages []bitpage.Page, err error) {
 	states, err := s.LaneStates(ctx)
 	if err != nil {
@@ -207,13 +193,6 @@ func (s *Store) possiblePages(ctx context.Context) (pages []bitpage.Page, err er
 		}
 	}
 	return pages, nil
-}
-
-// StoredDays returns the days that may have pages by this clock, by Redis's, or by a registry entry.
-func (s *Store) StoredDays(found Metadata, registered DayRange) []calendar.Bucket {
-	latest := slices.MaxFunc([]time.Time{s.Now(), found.RedisTime}, time.Time.Compare)
-	end := max(latest.Add(calendar.ClockLead).Unix(), found.Policy.Calendar.EndOf(registered.Last))
-	return found.Policy.Calendar.Run(calendar.Day, calendar.Span{Start: s.OldestStored(found).Start, End: end})
 }
 
 // ReadRepairedEventList is ReadEventList, after finding the events that the list may have lost.
@@ -268,4 +247,42 @@ func (s *Store) Mend(ctx context.Context) error {
 		err = errors.Join(err, listErr)
 	}
 	return err
+}
+
+// MendSheetPages completes the survey's SheetPages from the lanes, if the list is
+// spoilt or lacks one of the caller's own pages. Otherwise it does no I/O.
+// A writer passes its own because a list can be rebuilt just before their first write.
+func (s *Store) MendSheetPages(ctx context.Context, found *Metadata, own map[bitpage.Page]bool) error {
+	whole := !found.sheetPagesSpoilt
+	for page := range own {
+		whole = whole && found.SheetPages[page]
+	}
+	if whole {
+		return nil
+	}
+	states, err := s.LaneStates(ctx)
+	if err != nil && !s.isUnused(ctx) { // a new namespace must get to work while a shard is down
+		return err
+	}
+	pages, _ := found.Meta.sheetPages()
+	maps.Copy(pages, own)
+	lostAt := found.Meta.LostAt
+	for i, state := range states {
+		lane := bitpage.Lane(i)
+		AddSheetPages(pages, state)
+		// A lane that has lost its state names no page, so no query would go there and notice.
+		laneLostAt, _ := s.NoteLane(ctx, *found, lane, state.Epoch)
+		lostAt = max(lostAt, laneLostAt)
+	}
+	// If Redis refuses, or a writer has added a page meanwhile, the list stays for the next caller to mend.
+	s.Redis.Run(ctx, s.setMetaCall(sheetsField, found.Meta.stored[sheetsField], formatSheetPages(pages), lostAt))
+	found.SheetPages, found.sheetPagesSpoilt = pages, false
+	found.Meta.LostAt = lostAt
+	return nil
+}
+
+// isUnused reports whether the meta and the registry know of no lane and no event.
+func (s *Store) isUnused(ctx context.Context) bool {
+	found, err := s.ReadMetadata(ctx, ident.DefaultEvent)
+	return err == nil && found.Meta.UsedLanes() == 0 && found.NamedEvents == 0 && len(found.Registry[ident.DefaultEvent]) == 0
 }

@@ -1,0 +1,65 @@
+package store
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/calendar"
+)
+
+// Ref names one page of one bucket of one event: its own two keys, or its sheet.
+type Ref struct {
+	Event  string
+	Page   bitpage.Page
+	Bucket calendar.Bucket
+	Sheet  bool
+	// Shared is set for a sheet that is read for all the events of a pattern.
+	Shared bool
+}
+
+// Source is one event's or pattern's users during a stretch of time.
+type Source struct {
+	Event string
+	calendar.Cover
+}
+
+// Location is the part that a page's two keys share, or that names a sheet.
+type Location struct {
+	Lane  bitpage.Lane
+	Name  string
+	Sheet bool
+}
+
+// Location names the page's keys.
+func (r Ref) Location() Location {
+	name := make([]byte, 0, 32+len(r.Event))
+	if r.Sheet { // or else slot 7 would have the name of an event called "7"
+		name = append(name, "sheet:"...)
+	}
+	name = append(name, "mhd"[r.Bucket.Tier])
+	date := int64(r.Bucket.Date)
+	if r.Bucket.Tier == calendar.Day {
+		name = strconv.AppendInt(name, date, 10)
+	} else {
+		name = time.Unix(r.Bucket.Start, 0).UTC().AppendFormat(name, "20060102T1504")
+	}
+	name = strconv.AppendInt(append(name, ':'), int64(r.Page.Number), 10)
+	if name = append(name, ':'); r.Sheet {
+		return Location{r.Page.Lane, string(strconv.AppendInt(name, int64(bitpage.SlotOf(r.Event)), 10)), true}
+	}
+	return Location{Lane: r.Page.Lane, Name: string(append(name, r.Event...))}
+}
+
+// Member is the member of the busy list for a page on its bucket's day.
+func (r Ref) Member() string {
+	return strconv.Itoa(int(r.Bucket.Date)) + ":" + strconv.Itoa(int(r.Page.Number)) + ":" + r.Event
+}
+
+// AppendRefs appends a page like the given one in each of the buckets.
+func AppendRefs(refs []Ref, like Ref, buckets []calendar.Bucket) []Ref {
+	for _, like.Bucket = range buckets {
+		refs = append(refs, like)
+	}
+	return refs
+}

@@ -1,0 +1,51 @@
+package store
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/redisrun"
+)
+
+// runForMeta makes a call that returns the meta.
+func (s *Store) runForMeta(ctx context.Context, call redisrun.Call) (Meta, error) {
+	var hash map[string]string
+	err := s.Redis.RunOne(ctx, call, &hash)
+	return parseMeta(hash), err
+}
+
+var setMetaScript = redisrun.NewScript(Lua(luaFiles, "set_meta"))
+
+// setMetaCall sets a field of the meta if it still has the value that was seen, and records a loss unless lostAt is 0.
+func (s *Store) setMetaCall(field, seen, value string, lostAt int64) redisrun.Call {
+	return setMetaScript.Call([]string{s.Keys.Meta()}, field, seen, value, lostAt)
+}
+
+// setMeta sets a field of the meta, unless it has changed since it was seen.
+func (s *Store) setMeta(ctx context.Context, seen *Meta, field, value string) error {
+	return s.Redis.RunOne(ctx, s.setMetaCall(field, seen.stored[field], value, 0))
+}
+
+// SetOrigin gives the namespace the origin and the age of another, whose backups then count as its own.
+func (s *Store) SetOrigin(ctx context.Context, seen *Meta, origin string, created int64) error {
+	if err := s.setMeta(ctx, seen, createdField, strconv.FormatInt(created, 10)); err != nil {
+		return err
+	}
+	return s.setMeta(ctx, seen, originField, origin)
+}
+
+// SetReclaimedFor sets [Meta.ReclaimedFor], unless it has changed since it was seen.
+func (s *Store) SetReclaimedFor(ctx context.Context, seen *Meta, state string) error {
+	return s.setMeta(ctx, seen, reclaimedForField, state)
+}
+
+// SetReclaimWeek sets [Meta.ReclaimWeek], unless it has changed since it was seen.
+func (s *Store) SetReclaimWeek(ctx context.Context, seen *Meta, began time.Time) error {
+	return s.setMeta(ctx, seen, reclaimWeekField, strconv.FormatInt(began.Unix(), 10))
+}
+
+// EndLease lets any process take a lease at once, unless it has been renewed since the meta was seen.
+func (s *Store) EndLease(ctx context.Context, seen *Meta, lease LeaseField) error {
+	return s.setMeta(ctx, seen, string(lease), "0")
+}
