@@ -8,7 +8,8 @@ local STALE = 'STALE the lane is not as this process remembers it'
 --   local token = takeArgs(1)
 --
 -- Each call goes on where the last one ended, so a shared opening can take its
--- own inputs and no file has to know how many another one took.
+-- own inputs and no file has to know how many another one took. No other file
+-- may touch KEYS or ARGV.
 local keysTaken, argsTaken = 0, 0
 
 local function takeKeys(count)
@@ -41,7 +42,7 @@ local function failed(reply)
   return type(reply) == 'table' and reply.err
 end
 
--- Is redis.call, except that a WRONGTYPE error says which of KEYS it is about.
+-- Works like redis.call, except that a WRONGTYPE error says which of KEYS it is about.
 local function call(command, key, ...)
   local reply = try(command, key, ...)
   if not failed(reply) then return reply end
@@ -51,6 +52,16 @@ local function call(command, key, ...)
     end
   end
   return redis.call(command, key, ...) -- fails again, in Redis's own words
+end
+
+-- Reports whether this server is a replica, which would answer from what it has copied so far.
+-- It removes a field that never exists, which only a replica refuses. INFO would tell too,
+-- but some hosts and users may not run it, so it is only for a user who may not write.
+local function isReplica()
+  local refusal = failed(try('HDEL', KEYS[1], ''))
+  if not refusal or string.find(refusal, 'WRONGTYPE', 1, true) then return false end
+  local info = try('INFO', 'replication')
+  return string.find(refusal, 'READONLY', 1, true) or (type(info) == 'string' and string.find(info, 'role:slave', 1, true))
 end
 
 -- Writes a whole number in full. Lua would give a large one an exponent.

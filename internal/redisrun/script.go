@@ -10,15 +10,8 @@ import (
 //go:embed prelude.lua
 var prelude string
 
-// primaryGuard removes a field that never exists. Only a replica minds, and it
-// would otherwise answer from what it has copied so far. INFO would tell too,
-// but some hosts and users may not run it, so it is only for a user who may not write.
-const primaryGuard = `local refusal = failed(try('HDEL', KEYS[1], '')) or ''
-local role = refusal ~= '' and not string.find(refusal, 'WRONGTYPE', 1, true) and try('INFO', 'replication')
-if string.find(refusal, 'READONLY', 1, true) or (type(role) == 'string' and string.find(role, 'role:slave', 1, true)) then
-  return redis.error_reply('READONLY this server is not the primary')
-end
-`
+// primaryGuard goes between the prelude and a script that a replica would otherwise answer.
+const primaryGuard = "if isReplica() then return redis.error_reply('READONLY this server is not the primary') end\n"
 
 // Script is Lua code that returns an array. It may use what prelude.lua defines.
 type Script struct{ source, hash string }

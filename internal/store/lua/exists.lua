@@ -1,7 +1,9 @@
 -- Finds out which of some pages' keys exist.
--- Returns {the places of those that do, from 0}.
+-- Returns {the numbers of those that do, from 0}.
+local keys = takeKeyList(keysLeft())
+
 local found = {}
-for i = 1, #KEYS do
-  if try('STRLEN', KEYS[i]) ~= 0 then found[#found + 1] = i - 1 end
+for i, key in ipairs(keys) do
+  if try('STRLEN', key) ~= 0 then found[#found + 1] = i - 1 end
 end
 return {found}

@@ -52,4 +52,3 @@ local function openExpiry(stateKey, listKey)
 
   return expiry
 end
-

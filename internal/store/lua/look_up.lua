@@ -16,7 +16,7 @@ local function hasNoNames(handedOut)
   return true
 end
 
-if not proven(namesKey, dictionaryVersions) then return redis.error_reply(STALE) end
+if not hasVersions(namesKey, dictionaryVersions) then return redis.error_reply(STALE) end
 local handedOut, tag, eraseVersion, reclaimer, reclaimed =
   unpack(call('HMGET', stateKey, 'ordinals', 'tag', 'erased', 'reclaimer', 'reclaimed'))
 if lacksOrdinals(stateKey, ordinalsKey) then

@@ -1,9 +1,12 @@
 -- Reads blocks of names.
--- KEYS: 1 names.
--- ARGV: 1 proofs, then block numbers.
-if not proven(KEYS[1], ARGV[1]) then return redis.error_reply(STALE) end
-local blocks = call('HMGET', KEYS[1], unpack(ARGV, 2))
-for i = 1, #ARGV - 1 do
+-- Returns {the blocks, with '' for a missing one}.
+local namesKey = takeKeys(1)
+local dictionaryVersions = takeArgs(1)
+local blockNumbers = takeArgList(argsLeft())
+
+if not hasVersions(namesKey, dictionaryVersions) then return redis.error_reply(STALE) end
+local blocks = call('HMGET', namesKey, unpack(blockNumbers))
+for i = 1, #blockNumbers do
   blocks[i] = blocks[i] or ''
 end
 return {blocks}

@@ -1,26 +1,31 @@
 -- One step of rebuilding a lane's ordinals from its names. Any process can take the next.
--- KEYS: 1 lane state, 2 names, 3 ordinals, 4 the ordinals being erased.
 -- Returns {1 if it is done, how many names it put back}.
+local stateKey, namesKey, ordinalsKey, erasingKey = takeKeys(4)
+
 local BLOCKS_PER_STEP = 25
-if not lacksOrdinals(KEYS[1], KEYS[3]) then return {1, 0} end
-local state = call('HMGET', KEYS[1], 'ordinals', 'rebuilding')
-local blocks, first = math.ceil(state[1] / BLOCK_NAMES), tonumber(state[2] or 0)
-local after, restored = math.min(blocks, first + BLOCKS_PER_STEP), 0
-call('HSET', KEYS[1], 'rebuilding', string.format('%d', first))
+if not lacksOrdinals(stateKey, ordinalsKey) then return {1, 0} end
+local handedOut, nextBlock = unpack(call('HMGET', stateKey, 'ordinals', 'rebuilding'))
+local blockCount = math.ceil(handedOut / BLOCK_NAMES)
+local first = tonumber(nextBlock or 0)
+local after = math.min(blockCount, first + BLOCKS_PER_STEP)
+call('HSET', stateKey, 'rebuilding', digits(first))
+
+local restored = 0
 for block = first, after - 1 do
   local ordinal = block * BLOCK_NAMES
-  for line in string.gmatch(call('HGET', KEYS[2], string.format('%d', block)) or '', '([^\n]*)\n') do
-    local name, digits = string.match(line, '^[^\t]*'), string.format('%d', ordinal)
-    if name ~= '' and call('SISMEMBER', KEYS[4], digits) == 0 then
-      restored = restored + call('HSET', KEYS[3], name, digits)
+  for line in string.gmatch(call('HGET', namesKey, digits(block)) or '', '([^\n]*)\n') do
+    local name = string.match(line, '^[^\t]*')
+    local ordinalText = string.format('%d', ordinal)
+    if name ~= '' and call('SISMEMBER', erasingKey, ordinalText) == 0 then
+      restored = restored + call('HSET', ordinalsKey, name, ordinalText)
     end
     ordinal = ordinal + 1
   end
 end
-if after < blocks then
-  call('HSET', KEYS[1], 'rebuilding', string.format('%d', after))
+if after < blockCount then
+  call('HSET', stateKey, 'rebuilding', digits(after))
   return {0, restored}
 end
-call('HDEL', KEYS[1], 'rebuilding')
-noteIfEmptied(KEYS[1], KEYS[3])
+call('HDEL', stateKey, 'rebuilding')
+noteIfEmptied(stateKey, ordinalsKey)
 return {1, restored}

@@ -1,8 +1,10 @@
 -- Replaces the record of the retention, unless another process has revised it first.
--- KEYS: 1 meta.
--- ARGV: 1 its epoch, 2 the latest revision that may be replaced, then fields and values.
 -- Returns {1 if it was replaced}.
-local meta = call('HMGET', KEYS[1], 'epoch', 'keep_revision')
-if meta[1] ~= ARGV[1] or tonumber(meta[2] or 0) > tonumber(ARGV[2]) then return {0} end
-call('HSET', KEYS[1], unpack(ARGV, 3))
+local metaKey = takeKeys(1)
+local knownEpoch, latestReplaceable = takeArgs(2)
+local fieldsAndValues = takeArgList(argsLeft())
+
+local epoch, revision = unpack(call('HMGET', metaKey, 'epoch', 'keep_revision'))
+if epoch ~= knownEpoch or tonumber(revision or 0) > tonumber(latestReplaceable) then return {0} end
+call('HSET', metaKey, unpack(fieldsAndValues))
 return {1}

@@ -1,15 +1,16 @@
--- Sets a field of the meta, unless another process got there first.
--- KEYS: 1 meta.
--- ARGV: 1 the field, 2 its value as the caller saw it, 3 its new
---       value, 4 the time if this shows a loss, else 0.
--- Returns the time of the latest loss, or 0.
-local meta = call('HMGET', KEYS[1], 'format', ARGV[1], 'lost_at')
-local lostAt = tonumber(meta[3] or 0)
-if meta[1] and (meta[2] or '') == ARGV[2] then
-  call('HSET', KEYS[1], ARGV[1], ARGV[3])
-  if tonumber(ARGV[4]) > lostAt then
-    call('HSET', KEYS[1], 'lost_at', ARGV[4])
-    lostAt = tonumber(ARGV[4])
+-- Sets a field of the meta, unless another process has changed it since the caller read it.
+-- Returns {the time of the latest loss, or 0}.
+local metaKey = takeKeys(1)
+local field, expected, value = takeArgs(3)
+local newLostAt = takeArgs(1) -- the time if the change shows a loss, or else 0
+
+local format, current, lostAt = unpack(call('HMGET', metaKey, 'format', field, 'lost_at'))
+lostAt = tonumber(lostAt or 0)
+if format and (current or '') == expected then
+  call('HSET', metaKey, field, value)
+  if tonumber(newLostAt) > lostAt then
+    call('HSET', metaKey, 'lost_at', newLostAt)
+    lostAt = tonumber(newLostAt)
   end
 end
 return {lostAt}

@@ -1,4 +1,5 @@
 -- Reads a lane's state.
--- KEYS: 1 lane state.
--- Returns {its fields and values}.
-return {table.concat(call('HGETALL', KEYS[1]), '\0')}
+-- Returns {one text with its fields and values parted by NUL}.
+local stateKey = takeKeys(1)
+
+return {table.concat(call('HGETALL', stateKey), '\0')}

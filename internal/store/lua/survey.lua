@@ -1,24 +1,27 @@
 -- Reads the meta and parts of the registry.
--- KEYS: 1 meta, 2 events, then the registry key of each event.
--- ARGV: 1 is '1' to list the events, 2 unused, then the events' names.
 -- Returns {meta, Redis's time in seconds, number of events, events, pages...}, the last for
 -- as many events as fit. Each hash is one text, its fields and values parted by NUL,
 -- which is far quicker to send than a list.
-local registry = openRegistry(KEYS[1], KEYS[2])
-local exists = call('HEXISTS', KEYS[1], 'format') == 1
-local reply = {'', tonumber(redis.call('TIME')[1]), registry.auditList(), {}}
+local metaKey, eventsKey = takeKeys(2)
+local listsEvents = takeArgs(2) == '1'
+
+local registry = openRegistry(metaKey, eventsKey)
+local exists = call('HEXISTS', metaKey, 'format') == 1
+local reply = {'', tonumber(nowInSeconds()), registry.auditList(), {}} -- the meta and the events come last
 local room = 8000 -- fields, which take a few milliseconds and under 256 KiB
-for i = 3, #KEYS do
-  local pages = call('HGETALL', KEYS[i])
-  if exists then registry.audit(ARGV[i], #pages) end
-  reply[i + 2] = table.concat(pages, '\0')
+while room >= 0 and keysLeft() > 0 do
+  local pagesKey = takeKeys(1)
+  local event = takeArgs(1)
+  local pages = call('HGETALL', pagesKey)
+  if exists then registry.audit(event, #pages) end
+  reply[#reply + 1] = table.concat(pages, '\0')
   room = room - #pages / 2
-  if room < 0 then break end
 end
-if ARGV[1] == '1' then reply[4] = call('SMEMBERS', KEYS[2]) end
-local meta = call('HGETALL', KEYS[1])
-for _, item in ipairs(registry.damage) do
-  table.insert(meta, item)
+if listsEvents then reply[4] = call('SMEMBERS', eventsKey) end
+
+local meta = call('HGETALL', metaKey)
+for _, text in ipairs(registry.damage) do
+  table.insert(meta, text)
 end
 reply[1] = table.concat(meta, '\0')
 return reply

@@ -1,9 +1,10 @@
 -- Reads part of a hand-written minute key.
--- KEYS: 1 the key.
--- ARGV: 1 the first byte, 2 the last.
 -- Returns {the key's length, those bytes or '' if all are zero}.
-local length = call('STRLEN', KEYS[1])
-if length <= tonumber(ARGV[1]) or call('BITCOUNT', KEYS[1], ARGV[1], ARGV[2]) == 0 then
+local key = takeKeys(1)
+local firstByte, lastByte = takeArgs(2)
+
+local length = call('STRLEN', key)
+if length <= tonumber(firstByte) or call('BITCOUNT', key, firstByte, lastByte) == 0 then
   return {length, ''}
 end
-return {length, call('GETRANGE', KEYS[1], ARGV[1], ARGV[2])}
+return {length, call('GETRANGE', key, firstByte, lastByte)}

@@ -1,15 +1,18 @@
--- Sets bits in a hand-written minute key.
--- KEYS: 1 the key.
--- ARGV: 1 its TTL, then offsets.
+-- Sets bits in a hand-written minute key, and gives it at least the TTL.
+local key = takeKeys(1)
+local ttl = takeArgs(1)
+local offsets = takeArgList(argsLeft())
+
 local fields = {}
-for i = 2, #ARGV do
+for _, offset in ipairs(offsets) do
   local n = #fields
-  fields[n + 1], fields[n + 2], fields[n + 3], fields[n + 4] = 'SET', 'u1', ARGV[i], '1'
+  fields[n + 1], fields[n + 2], fields[n + 3], fields[n + 4] = 'SET', 'u1', offset, '1'
 end
-if failed(try('BITFIELD', KEYS[1], unpack(fields))) then
-  for i = 2, #ARGV do
-    call('SETBIT', KEYS[1], ARGV[i], '1')
+local reply = try('BITFIELD', key, unpack(fields))
+if failed(reply) then -- not every server has BITFIELD
+  for _, offset in ipairs(offsets) do
+    call('SETBIT', key, offset, '1')
   end
 end
-if call('TTL', KEYS[1]) < tonumber(ARGV[1]) then call('EXPIRE', KEYS[1], ARGV[1]) end
+if call('TTL', key) < tonumber(ttl) then call('EXPIRE', key, ttl) end
 return {}

@@ -10,7 +10,7 @@ local function openWriter()
   -- Returns the new receipt and the lane's epoch, or nil if the process must sync first. The session guards
   -- the erase version, so this is where a mark is refused that an erase may have made void.
   function writer.begin()
-    if not session.isCurrent or not proven(namesKey, dictionaryVersions) then return nil end
+    if not session.isCurrent or not hasVersions(namesKey, dictionaryVersions) then return nil end
     -- This INCR must be the script's first write, so that a full or read-only Redis refuses the script whole.
     local receipt = session.count()
     local epoch = session.guarded.epoch or call('HGET', session.stateKey, 'epoch')
