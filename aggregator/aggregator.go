@@ -21,10 +21,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"go.uber.org/zap"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/rollcall/rollcall/flush"
-	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/buffer/spool"
 	"github.com/rollcall/rollcall/internal/calendar"
@@ -127,7 +125,7 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 	marks := write.New(a.store, a.limits, buffer.FirstBegun(slices.Concat(parts.Spooled.Entries, settings.Pending), time.Now()))
 	marks.Fold, marks.Reclaim, parts.Writer = a.keeper.Fold, a.keeper.MakeRoom, marks
 	a.flusher = flush.Start(parts)
-	a.engine = query.New(views{a.pages}, a.buffer, a.flusher, a.now)
+	a.engine = query.New(a.pages, a.buffer, a.flusher, a.now)
 	a.hub = live.New(live.Config{
 		Engine: a.engine, Buffer: a.buffer, Interval: settings.FlushInterval, Now: a.now, Polled: a.counters.queried,
 		KeptMinutes: func() time.Duration { return a.store.KnownCalendar().Keep[calendar.Minute] },
@@ -137,13 +135,6 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 		a.hub.Refresh(context.Background())
 	})
 	return a, nil
-}
-
-// views gives package query the reader's views as its own interface.
-type views struct{ *read.Reader }
-
-func (v views) View(ctx context.Context, among bitpage.LaneSet, selectors ...string) (query.View, error) {
-	return v.Reader.View(ctx, among, selectors...)
 }
 
 // Logger returns the logger that the aggregator reports to, so that middleware can report there too.
@@ -169,8 +160,4 @@ func (a *Aggregator) Close(ctx context.Context) error {
 		_ = a.store.Leave(brief) // no mark depends on it
 	}
 	return err
-}
-
-func (v views) Acquire(ctx context.Context, from *semaphore.Weighted, amount int64) error {
-	return v.Redis.Acquire(ctx, from, amount)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/store/read"
 )
 
 // fewNames are read one by one. More would meet the same sheets again and again.
@@ -111,15 +112,18 @@ func (c *census) take(ctx context.Context, r *reading) error {
 			h.pages, pending[event] = bitpage.Pages{}, h
 		}
 	}
-	for _, pattern := range c.walked {
-		err := r.view.WalkSheets(ctx, c.source(pattern), func(page bitpage.Page, event string, users bitpage.Offsets) {
-			if h := headcountOf(event); h != nil && !h.single {
-				if h.size += users.Len(); h.pages != nil {
-					h.pages[page] = users.Bitmap()
-				}
+	addEvent := func(page bitpage.Page, _ int, event string, users bitpage.Offsets) error {
+		if h := headcountOf(event); h != nil && !h.single {
+			h.size += users.Len()
+			if h.pages != nil {
+				h.pages[page] = users.Bitmap()
 			}
-		})
-		if err != nil {
+		}
+		return nil
+	}
+	for _, pattern := range c.walked {
+		plan := read.Plan{Sources: []source{c.source(pattern)}, Order: read.SourceBySource, VisitEvent: addEvent}
+		if err := r.view.Read(ctx, plan); err != nil {
 			return err
 		}
 	}

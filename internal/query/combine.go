@@ -16,7 +16,7 @@ import (
 // Combine applies one of roaring's And, Or and AndNot to two sets. It asks
 // Redis only if both hold names.
 func (s *Set) Combine(ctx context.Context, other *Set, operation func(a, b *roaring.Bitmap) *roaring.Bitmap) (*Set, error) {
-	if s.reader != other.reader {
+	if s.store != other.store {
 		return nil, fault.New(fault.ErrIncomparable, "the sets come from different aggregators: read both from one")
 	}
 	result := &Set{Coverage: s.Coverage.joined(other.Coverage), directory: s.directory, pages: bitpage.Pages{}}
@@ -27,7 +27,7 @@ func (s *Set) Combine(ctx context.Context, other *Set, operation func(a, b *roar
 	case len(other.nameLanes()) > 0:
 		// A name that had no ordinal in one set may have had one in the other.
 		loose := slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.loose, other.loose))))
-		dictionary, bits, err := s.reader.LookUp(ctx, loose, s.dictionary, other.dictionary)
+		dictionary, bits, err := s.store.LookUp(ctx, loose, s.dictionary, other.dictionary)
 		if err != nil {
 			return nil, outdated(err)
 		}

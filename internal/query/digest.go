@@ -10,118 +10,111 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/store/read"
 )
 
-// sequence is the sources of a query that goes through steps in order. Nearly all
-// new marks fall in the open ones at its end, so what the closed ones come to is worth remembering.
+// sequence is the sources of a query that goes through steps in order. Nearly all new marks
+// fall in the open ones at its end, so what the closed ones come to is worth caching.
 type sequence struct {
-	// what tells the query from others over the same event and time.
-	what    string
+	// name tells the query from others over the same event and time.
+	name    string
 	sources []source
-	closed  int
+	// closed is the number of sources before the open ones.
+	closed int
 }
 
-func sequenceOf(sources []source, open int, what ...any) sequence {
-	return sequence{fmt.Sprintln(what...), sources, len(sources) - open}
+// sequenceOf returns the sequence of some sources, of which the last few are open.
+// The parameters must include everything else that the query's result depends on.
+func sequenceOf(sources []source, open int, parameters ...any) sequence {
+	return sequence{name: fmt.Sprintln(parameters...), sources: sources, closed: len(sources) - open}
 }
 
-// digest is what a query works out from one page of the closed sources.
-type digest interface {
+// closedSpans returns, for each event, a source without buckets that spans all the closed steps.
+// It returns none if their result is not worth caching.
+func (s sequence) closedSpans() []source {
+	first := s.sources[0]
+	slides := len(first.Buckets) > 0 && first.Buckets[0].Tier == calendar.Minute // it is another sequence a minute later
+	if s.closed == 0 || slides {
+		return nil
+	}
+	cover := calendar.Cover{Span: calendar.Span{Start: first.Start, End: s.sources[s.closed-1].End}}
+	var spans []source
+	for _, step := range s.sources[:s.closed] {
+		if !slices.ContainsFunc(spans, func(listed source) bool { return listed.Event == step.Event }) {
+			spans = append(spans, source{Event: step.Event, Cover: cover})
+		}
+	}
+	return spans
+}
+
+// openResults asks the cache for what earlier queries have worked out from each page of some sources.
+// The caller must close the results, even after an error.
+func openResults[T any](ctx context.Context, r *reading, name string, sources []source, pages []bitpage.Page) (read.Results[T], error) {
+	hasPending := func(page bitpage.Page) bool {
+		return slices.ContainsFunc(sources, func(s source) bool { return len(r.appendLocal(nil, s, page)) > 0 })
+	}
+	return read.OpenResults[T](ctx, r.view, name, sources, pages, hasPending)
+}
+
+// accumulator is what a query works out from one page of the closed sources, one source at a time.
+type accumulator interface {
 	// add must leave users as they are, since the cache has them too. Roaring's in-place Xor does not.
 	add(source int, users *roaring.Bitmap)
-	// seal follows the last add. Later queries may share the digest, so it must not change again.
+	// seal follows the last add, and returns the accumulator's size. It must not change again, since queries share it.
 	seal() (bytes int)
 }
 
-// walkDigests calls finish for each page, in no order, with its digest and its users in the
-// open sources. Where the cache has the digest, the closed sources are not read.
-func walkDigests[D digest](ctx context.Context, r *reading, s sequence, pages []bitpage.Page, begin func() D,
-	finish func(page bitpage.Page, past D, open []*roaring.Bitmap)) error {
-	known, err := r.recall(ctx, s, pages)
-	defer known.close()
+// accumulate calls finish for each page, in no order, with an accumulator of its closed sources and with its
+// users in the open ones. Where the cache has the accumulator, the closed sources are not read.
+func accumulate[A accumulator](ctx context.Context, r *reading, s sequence, pages []bitpage.Page, begin func() A,
+	finish func(page bitpage.Page, past A, open []*roaring.Bitmap)) error {
+	results, err := openResults[A](ctx, r, s.name, s.closedSpans(), pages)
+	defer results.Close()
 	if err != nil {
 		return err
 	}
-	recalled := slices.DeleteFunc(slices.Clone(pages), func(page bitpage.Page) bool { return known[page].value == nil })
-	others := slices.DeleteFunc(slices.Clone(pages), func(page bitpage.Page) bool { return known[page].value != nil })
-	err = r.walkWhole(ctx, s.sources[s.closed:], recalled, func(page bitpage.Page, open []*roaring.Bitmap) error {
-		finish(page, known[page].value.(D), open)
+	var cached, others []bitpage.Page
+	for _, page := range pages {
+		if _, found := results.Get(page); found {
+			cached = append(cached, page)
+		} else {
+			others = append(others, page)
+		}
+	}
+	err = r.walkWhole(ctx, s.sources[s.closed:], cached, func(page bitpage.Page, open []*roaring.Bitmap) error {
+		past, _ := results.Get(page)
+		finish(page, past, open)
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	var past D
-	var closedBytes int64
+
+	var past A
+	var closedBytes int
 	var open []*roaring.Bitmap
 	return r.walk(ctx, s.sources, others, func(page bitpage.Page, source int, found bitpage.Parts) error {
 		if source == 0 {
-			past, closedBytes, open = begin(), 0, nil
+			past = begin()
+			closedBytes = 0
+			open = nil
 		}
-		if users := bitpage.Union(found); source < s.closed {
+		users := bitpage.Union(found)
+		if source < s.closed {
 			past.add(source, users)
-			closedBytes += ident.BitmapHeapBytes(users)
-		} else if open = append(open, users); source == len(s.sources)-1 {
-			known[page].offer(past, past.seal(), closedBytes)
-			finish(page, past, open)
+			closedBytes += heapBytes(users)
+			return nil
 		}
+		open = append(open, users)
+		if source < len(s.sources)-1 {
+			return nil
+		}
+		if bytes := past.seal(); bytes < closedBytes { // or else the pages themselves take less room
+			results.Put(page, past, bytes)
+		}
+		finish(page, past, open)
 		return nil
 	})
-}
-
-// memo is what the cache has for one page of a sequence, or else the way to put it there. Both may be nil.
-type memo struct {
-	value any
-	keep  func(value any, bytes int)
-}
-
-// offer keeps a value unless the pages that it was worked out from take less room.
-func (m memo) offer(value any, bytes int, pagesBytes int64) {
-	if m.keep != nil && int64(bytes) < pagesBytes {
-		m.keep(value, bytes)
-	}
-}
-
-type memos map[bitpage.Page]memo
-
-// recall asks the cache about each page. The caller must close the result, even after an error.
-func (r *reading) recall(ctx context.Context, s sequence, pages []bitpage.Page) (memos, error) {
-	// A sequence that starts with a minute is another one a minute later.
-	if first := s.sources[0].Buckets; s.closed == 0 || (len(first) > 0 && first[0].Tier == calendar.Minute) {
-		return nil, nil
-	}
-	var closed []source // one for each event
-	for _, each := range s.sources[:s.closed] {
-		if !slices.ContainsFunc(closed, func(listed source) bool { return listed.Event == each.Event }) {
-			closed = append(closed, source{Event: each.Event, Cover: calendar.Cover{Span: calendar.Span{Start: s.sources[0].Start, End: s.sources[s.closed-1].End}}})
-		}
-	}
-	return r.recallSpan(ctx, s.what, closed, pages)
-}
-
-// recallSpan is recall for something that is worked out from the spans of some sources.
-func (r *reading) recallSpan(ctx context.Context, what string, closed []source, pages []bitpage.Page) (memos, error) {
-	if err := r.view.Follow(ctx, pages); err != nil {
-		return nil, err
-	}
-	known := make(memos, len(pages))
-	for _, page := range pages {
-		if slices.ContainsFunc(closed, func(each source) bool { return len(r.appendLocal(nil, each, page)) > 0 }) {
-			continue // the cache knows nothing of pending marks
-		}
-		value, keep, err := r.view.Recall(ctx, what, closed, page)
-		if err != nil {
-			return known, err
-		}
-		known[page] = memo{value, keep}
-	}
-	return known, nil
-}
-
-func (m memos) close() {
-	for _, each := range m {
-		each.keep(nil, 0)
-	}
 }
 
 func heapBytes(bitmaps ...*roaring.Bitmap) (bytes int) {

@@ -11,47 +11,16 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/store/read"
 )
 
 // DefaultWindow is the window of most queries that state none.
 var DefaultWindow = calendar.Last(5 * time.Minute)
-
-// Reader is the stored half of every answer.
-type Reader interface {
-	Calendar(ctx context.Context) (calendar.Calendar, error)
-	View(ctx context.Context, among bitpage.LaneSet, selectors ...string) (View, error)
-	Events(ctx context.Context) ([]string, error)
-	ErasuresSince(ctx context.Context, since time.Time) (store.Erasures, error)
-	LookUp(ctx context.Context, names []string, earlier ...store.Dictionary) (store.Dictionary, map[string]bitpage.Bit, error)
-	Names(ctx context.Context, dictionary *store.Dictionary, page bitpage.Page, offsets []uint32) ([]string, error)
-	Acquire(ctx context.Context, from *semaphore.Weighted, amount int64) error
-}
-
-// View is one query's look at some events and patterns. Package reader describes each method.
-type View interface {
-	Knows(selector string) bool
-	Days(selector string) store.DayRange
-	Owners(pattern store.Source) []string
-	WalkSheets(ctx context.Context, pattern store.Source, visit func(page bitpage.Page, event string, users bitpage.Offsets)) error
-	Scan(ctx context.Context, sources []store.Source, only bitpage.Pages, visit func(bitpage.Page, int, bitpage.Parts) error,
-		visitEntry func(page bitpage.Page, source int, event string, users bitpage.Offsets) error) error
-	Setbacks(ctx context.Context, lanes bitpage.LaneSet) (uint64, error)
-	Pages(event string, buckets []calendar.Bucket) []bitpage.Page
-	Use(dictionary store.Dictionary)
-	Walk(ctx context.Context, sources []store.Source, pages []bitpage.Page, only bitpage.Pages, visit func(bitpage.Page, int, bitpage.Parts) error) error
-	Count(ctx context.Context, source store.Source, pages []bitpage.Page, pending func(bitpage.Page) bitpage.Parts) (int, error)
-	Follow(ctx context.Context, pages []bitpage.Page) error
-	Recall(ctx context.Context, what string, sources []store.Source, page bitpage.Page) (value any, keep func(value any, bytes int), err error)
-	EraseNotice() string
-	SomeEvents(ctx context.Context, few int) (names []string, all int, err error)
-	Warnings(ctx context.Context) store.Warnings
-}
 
 // flusher is what queries need to know of delivery.
 type flusher interface {
@@ -61,7 +30,8 @@ type flusher interface {
 
 // Engine answers queries. It is safe for concurrent use.
 type Engine struct {
-	reader                     Reader
+	store                      *store.Store
+	reader                     *read.Reader
 	buffer                     *buffer.Buffer
 	flusher                    flusher
 	now                        func() time.Time
@@ -76,11 +46,11 @@ type Engine struct {
 }
 
 // New returns an engine over one namespace and one process's buffer.
-func New(r Reader, b *buffer.Buffer, f flusher, now func() time.Time) *Engine {
+func New(r *read.Reader, b *buffer.Buffer, f flusher, now func() time.Time) *Engine {
 	counts, _ := lru.New[Term, Count](RememberedCounts) // the only error is for a size below 1
 	each, _ := lru.New[Term, Counts](RememberedLists)
 	small, large := semaphore.NewWeighted(smallQueriesBytes), semaphore.NewWeighted(largeQueriesBytes)
-	return &Engine{reader: r, buffer: b, flusher: f, now: now, smallQueries: small, largeQueries: large, counts: counts, each: each}
+	return &Engine{store: r.Store, reader: r, buffer: b, flusher: f, now: now, smallQueries: small, largeQueries: large, counts: counts, each: each}
 }
 
 // moment is what a query plans with.
@@ -96,7 +66,7 @@ func answer[T any](ctx context.Context, e *Engine, query func(moment) (T, error)
 	// A change of retention has several steps, which leave the other causes their attempts.
 	for attempts, revisions := 3, 8; attempts > 0 && revisions > 0; {
 		var cal calendar.Calendar
-		if cal, err = e.reader.Calendar(ctx); err != nil {
+		if cal, err = e.store.Calendar(ctx); err != nil {
 			break
 		}
 		result, err = attempt(moment{Calendar: cal, now: e.now()}, query)
@@ -130,7 +100,7 @@ func (e *Engine) isOutdated(ctx context.Context, cal calendar.Calendar) bool {
 
 // checkRetention fails if any survey has shown another zone or retention than a query was planned by. It does no I/O.
 func (e *Engine) checkRetention(ctx context.Context, planned calendar.Calendar) error {
-	known, err := e.reader.Calendar(ctx)
+	known, err := e.store.Calendar(ctx)
 	if err == nil && (known.Keep != planned.Keep || known.WholeSince != planned.WholeSince || !calendar.SameZone(known.Zone, planned.Zone)) {
 		return store.ErrKeepPolicyChanged
 	}
@@ -140,6 +110,6 @@ func (e *Engine) checkRetention(ctx context.Context, planned calendar.Calendar) 
 // Events returns the default event and every named one that has marks, sorted.
 func (e *Engine) Events(ctx context.Context) ([]string, error) {
 	pending := e.buffer.PendingEvents() // first, so that a flush meanwhile hides none
-	stored, err := e.reader.Events(ctx)
+	stored, err := e.store.Events(ctx)
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(pending, stored, []string{ident.DefaultEvent})))), err
 }

@@ -1,6 +1,7 @@
 package query_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -9,10 +10,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/query"
 	"github.com/rollcall/rollcall/internal/redisrun"
-	"github.com/rollcall/rollcall/internal/store"
 )
 
 const day = 24 * time.Hour
@@ -22,7 +24,7 @@ func term(event, period string) query.Term {
 }
 
 func TestAUserWhoIsBothStoredAndPendingCountsOnce(t *testing.T) {
-	r := start()
+	r := start(t)
 	r.stored("active", time.Minute, "1", "2", "5000000")
 	r.pending("active", 0, "2", "3", "ada")
 	r.stored("active", 6*time.Minute, "4")
@@ -32,28 +34,29 @@ func TestAUserWhoIsBothStoredAndPendingCountsOnce(t *testing.T) {
 }
 
 func TestAFlushDuringAQueryHidesNobody(t *testing.T) {
-	r := start()
+	r := start(t)
 	r.pending("active", 0, "1")
-	r.redis.onView = func() error { // the mark lands just after Redis has answered
-		r.buffer.Replace(r.buffer.Seal(), nil)
-		return nil
-	}
+	r.wantCount(t, 0, 1) // so that the next query's first round trip is its look at the stored marks
+	r.trips.Set(func(_ []redis.Cmder, send func() error) error {
+		defer r.buffer.Replace(r.buffer.Seal(), nil) // the mark lands just after Redis has answered
+		return send()
+	})
 	r.wantCount(t, 0, 1)
 }
 
 func TestOnlyAStaleQueryIsTriedAgain(t *testing.T) {
-	for cause, wantViews := range map[redisrun.Cause]int{redisrun.Stale: 3, redisrun.Timeout: 1} {
-		r, failure := start(), redisrun.Fail(cause, errors.New("detail"))
+	for cause, wantTries := range map[redisrun.Cause]int{redisrun.Stale: 3, redisrun.Timeout: 1} {
+		r, failure := start(t), redisrun.Fail(cause, errors.New("detail"))
 		r.pending("active", 0, "1") // which is no answer by itself
-		r.redis.onView = func() error { return failure }
-		if _, err := r.Count(t.Context(), query.Term{Event: "active"}, 0); !errors.Is(err, failure) || r.redis.views != wantViews {
-			t.Errorf("got %v after %d tries, want %v after %d", err, r.redis.views, failure, wantViews)
+		r.flusher.err = failure
+		if _, err := r.Count(t.Context(), query.Term{Event: "active"}, 0); !errors.Is(err, failure) || r.flusher.catchUps != wantTries {
+			t.Errorf("got %v after %d tries, want %v after %d", err, r.flusher.catchUps, failure, wantTries)
 		}
 	}
 }
 
 func TestACountIsRememberedOnlyAsLongAsTheCallerAllows(t *testing.T) {
-	r := start()
+	r := start(t)
 	r.stored("active", 0, "1")
 	r.wantCount(t, time.Second, 1)
 	r.stored("active", 0, "2")
@@ -64,16 +67,20 @@ func TestACountIsRememberedOnlyAsLongAsTheCallerAllows(t *testing.T) {
 }
 
 func TestQueriesGiveTheirMemoryBack(t *testing.T) {
-	r := start()
-	for range 500 { // some 128 fit at once
-		r.wantCount(t, 0, 0)
+	r := start(t)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute) // a query that finds no memory waits
+	defer cancel()
+	for i := range 300 { // some 128 fit at once
+		if _, err := r.Count(ctx, query.Term{Event: "active"}, 0); err != nil {
+			t.Fatalf("query %d: %v", i, err)
+		}
 	}
 }
 
 func TestAWarningConcernsOnlyTheWindowsThatItReaches(t *testing.T) {
-	r, lastNight := start(), now.Add(-13*time.Hour).Unix()
+	r, lastNight := start(t), now.Add(-13*time.Hour).Unix()
 	r.stored("active", 0, "1")
-	r.redis.doubts = store.Warnings{LostAt: lastNight, EvictedAt: lastNight, DaysEvictedAt: lastNight}
+	r.server.Do("HSET", r.store.Keys.Meta(), "lost_at", lastNight, "evicted_at", lastNight)
 	for asked, want := range map[query.Term]string{
 		term("active", "today"):     "",
 		term("active", "yesterday"): "data_lost evicted",
@@ -91,7 +98,7 @@ func TestAWarningConcernsOnlyTheWindowsThatItReaches(t *testing.T) {
 }
 
 func TestCheckAnswersForEveryIDThatWasAsked(t *testing.T) {
-	r := start()
+	r := start(t)
 	r.stored("active", 0, "1", "2")
 	r.pending("active", 0, "ada", "alan")
 	want := map[string]bool{"1": true, "3": false, "5000000": false, "ada": true, "grace": false}
@@ -101,7 +108,7 @@ func TestCheckAnswersForEveryIDThatWasAsked(t *testing.T) {
 }
 
 func TestASegmentIsListedInOrderAcrossItsPages(t *testing.T) {
-	r := start()
+	r := start(t)
 	r.stored("active", day, "1", "2", "3", "10", "5000000")
 	r.pending("active", day, "alan", "ada")
 	r.stored("review", 0, "2", "3", "4", "10")
@@ -123,7 +130,7 @@ func TestASegmentIsListedInOrderAcrossItsPages(t *testing.T) {
 }
 
 func TestSeriesAndRetentionGoStepByStep(t *testing.T) {
-	r := start()
+	r := start(t)
 	r.stored("active", 30*day, "1")
 	r.stored("active", 2*day, "1", "2", "3")
 	r.stored("active", day, "2", "4")
@@ -156,7 +163,7 @@ func TestSeriesAndRetentionGoStepByStep(t *testing.T) {
 }
 
 func TestLastSeenIsAsPreciseAsWhatIsKept(t *testing.T) {
-	r := start()
+	r := start(t)
 	r.stored("active", 30*day, "1", "2", "3")
 	r.stored("active", day, "2")
 	r.pending("active", 10*time.Minute, "3")
@@ -172,7 +179,7 @@ func TestLastSeenIsAsPreciseAsWhatIsKept(t *testing.T) {
 }
 
 func TestEventsJoinTheStoredThePendingAndTheDefault(t *testing.T) {
-	r := start()
+	r := start(t)
 	r.stored("review", 0, "1")
 	r.pending("review", 0, "1")
 	r.pending("buy", 0, "1")

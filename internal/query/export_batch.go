@@ -15,6 +15,7 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/store/read"
 )
 
 // A batch ends once it is past any of these, and so takes seconds and megabytes however long the export is.
@@ -133,20 +134,23 @@ func (b *batch) takeStored(ctx context.Context, sources []source) error {
 		}
 		return errBatchFull
 	}
-	err := b.view.Scan(ctx, sources, b.only, func(page bitpage.Page, source int, parts bitpage.Parts) error {
+	plan := read.Plan{Sources: sources, Order: read.SourceBySource, Only: b.only, SkipCache: true}
+	plan.Visit = func(page bitpage.Page, source int, parts bitpage.Parts) error {
 		if err := enter(source); err != nil || len(parts) == 0 {
 			return err
 		}
 		added := b.add(piece{place: place{sources[source].Start, sources[source].Event}, page: page, many: bitpage.Union(parts)})
 		bytes, ownBytes = bytes+added, ownBytes+added
 		return nil
-	}, func(page bitpage.Page, source int, event string, users bitpage.Offsets) error {
+	}
+	plan.VisitEvent = func(page bitpage.Page, source int, event string, users bitpage.Offsets) error {
 		err := enter(source)
 		if err == nil {
 			bytes += b.add(piece{place: place{sources[source].Start, event}, page: page, few: users})
 		}
 		return err
-	})
+	}
+	err := b.view.Read(ctx, plan)
 	if errors.Is(err, errBatchFull) {
 		return nil
 	}

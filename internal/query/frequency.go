@@ -26,7 +26,7 @@ func (e *Engine) Frequency(ctx context.Context, term Term, step calendar.Step) (
 		n, sources := len(s.steps), stepSources(term.Event, s.steps, s.span)
 		f := Frequency{Users: make([]int, n), Partial: n > 0 && (s.steps[0].PartlyExpired || s.steps[n-1].Running)}
 		_, f.Coverage, err = e.readSteps(ctx, m, s, sources, visitsBytes, func(r *reading) error {
-			return walkDigests(ctx, r, visitsIn(sources, 1, step), r.pages(sources), newVisits(), f.add)
+			return accumulate(ctx, r, visitsIn(sources, 1, step), r.pages(sources), newVisits(), f.add)
 		})
 		return f, err
 	})

@@ -53,7 +53,7 @@ func (e *Engine) Lifecycle(ctx context.Context, term Term, step calendar.Step) (
 // fill leaves out the lead steps, which lie before the window.
 func (l Lifecycle) fill(ctx context.Context, r *reading, s sequence, lead int) error {
 	begin := func() *lives { return &lives{seen: roaring.New(), previous: roaring.New()} }
-	return walkDigests(ctx, r, s, r.pages(s.sources), begin, func(_ bitpage.Page, past *lives, open []*roaring.Bitmap) {
+	return accumulate(ctx, r, s, r.pages(s.sources), begin, func(_ bitpage.Page, past *lives, open []*roaring.Bitmap) {
 		for i, step := range append(slices.Clip(past.steps), past.compare(open[0]))[lead:] {
 			point := &l.Points[i]
 			point.New += step.users - step.seen
@@ -64,7 +64,7 @@ func (l Lifecycle) fill(ctx context.Context, r *reading, s sequence, lead int) e
 	})
 }
 
-// lives is the digest of a lifecycle. Its first source is all the time before the steps.
+// lives is the accumulator of a lifecycle. Its first source is all the time before the steps.
 type lives struct {
 	seen, previous *roaring.Bitmap
 	steps          []overlaps

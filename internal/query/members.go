@@ -46,7 +46,7 @@ type Delta struct {
 
 // Erasures returns who has been erased since a time.
 func (e *Engine) Erasures(ctx context.Context, since time.Time) (store.Erasures, error) {
-	return e.reader.ErasuresSince(ctx, since)
+	return e.store.ErasuresSince(ctx, since)
 }
 
 func (p *poll) pinnedDictionaries() (pinned []store.Dictionary) {

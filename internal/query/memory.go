@@ -32,7 +32,7 @@ func (r *reading) reserve(ctx context.Context, sources []source, entries []buffe
 	if bytes > maxSmallBytes {
 		from, bytes = r.engine.largeQueries, min(bytes, largeQueriesBytes)
 	}
-	if err := r.engine.reader.Acquire(ctx, from, bytes); err != nil {
+	if err := r.engine.store.Redis.Acquire(ctx, from, bytes); err != nil {
 		return err
 	}
 	*r.release = func() { from.Release(bytes) }

@@ -41,7 +41,7 @@ func (t quotaTerm) users(ctx context.Context, r *reading, pages []bitpage.Page) 
 	if t.Count > len(t.sources) {
 		return found, nil
 	}
-	return found, walkDigests(ctx, r, t.sequence, pages, newVisits(), func(page bitpage.Page, past *visits, open []*roaring.Bitmap) {
+	return found, accumulate(ctx, r, t.sequence, pages, newVisits(), func(page bitpage.Page, past *visits, open []*roaring.Bitmap) {
 		found[page] = past.atLeast(t.Count, open)
 	})
 }

@@ -14,12 +14,12 @@ const newcomersBytes = stepsByUserBytes + 3*pageBytes + 2*maxCohorts*maxCohorts
 // tabulateNew needs one step of a page at a time: a new user is in one cohort only, so remembering which is enough.
 func (t table) tabulateNew(ctx context.Context, r *reading) error {
 	begin := func() *newcomers { return &newcomers{perStep: t.perStep()} }
-	return walkDigests(ctx, r, t.sequence, r.pages(t.sources), begin, func(_ bitpage.Page, past *newcomers, open []*roaring.Bitmap) {
+	return accumulate(ctx, r, t.sequence, r.pages(t.sources), begin, func(_ bitpage.Page, past *newcomers, open []*roaring.Bitmap) {
 		past.addTo(t.cohorts, open[0], open[len(open)-1])
 	})
 }
 
-// newcomers is the digest of a table of new users.
+// newcomers is the accumulator of a table of new users.
 type newcomers struct {
 	perStep int
 	seen    *roaring.Bitmap

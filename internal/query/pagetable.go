@@ -14,7 +14,7 @@ import (
 type pageTable struct {
 	cohorts []Cohort
 	open    []*roaring.Bitmap
-	// closedMarks shows whether a later query has read the same closed steps: a back-fill can reach its pages before their memo.
+	// closedMarks shows whether a later query has read the same closed steps: a back-fill can reach its pages before their cached result.
 	closedMarks uint64
 }
 
@@ -25,24 +25,26 @@ func (t table) wholeBytes() int64 {
 
 func (t table) cellsBytes() int { return 4 * len(t.cohorts) * len(t.cohorts) }
 
-// tabulateWhole needs every step of a page at once. A page's memo is its latest table,
+// tabulateWhole needs every step of a page at once. The cache keeps each page's latest table,
 // which the next query corrects for the users who have come since.
 func (t table) tabulateWhole(ctx context.Context, r *reading) error {
 	pages := r.pages(t.sources)
-	known, err := r.recall(ctx, t.sequence, pages)
-	defer known.close()
+	results, err := openResults[*atomic.Pointer[pageTable]](ctx, r, t.name, t.closedSpans(), pages)
+	defer results.Close()
 	if err != nil {
 		return err
 	}
 	var scratch userTally
 	return r.walkWhole(ctx, t.sources, pages, func(page bitpage.Page, users []*roaring.Bitmap) error {
-		latest, recalled := known[page].value.(*atomic.Pointer[pageTable])
-		if !recalled {
+		latest, found := results.Get(page)
+		if !found {
 			latest = new(atomic.Pointer[pageTable])
 		}
 		current := t.revised(latest.Load(), users, &scratch)
-		if latest.Store(current); !recalled {
-			known[page].offer(latest, t.cellsBytes()+t.perStep()*pageBytes, int64(heapBytes(users[:t.closed]...)))
+		latest.Store(current)
+		bytes := t.cellsBytes() + t.perStep()*pageBytes
+		if !found && bytes < heapBytes(users[:t.closed]...) { // or else the pages themselves take less room
+			results.Put(page, latest, bytes)
 		}
 		addCohorts(t.cohorts, current.cohorts, 1)
 		return nil

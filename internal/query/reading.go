@@ -13,6 +13,7 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/store/read"
 )
 
 // loosePage stands for names that have no ordinal yet. It is never stored:
@@ -25,7 +26,7 @@ type source = store.Source
 type reading struct {
 	moment
 	engine *Engine
-	view   View
+	view   *read.View
 	events []string
 	reach  reach
 	// stepTier is that of any minutes or hours that are read although they had expired, and otherwise days.
@@ -107,7 +108,7 @@ func (e *Engine) read(ctx context.Context, m moment, sources []source, within sc
 		return nil, err
 	}
 	if len(entries) > 0 && r.view.EraseNotice() != eraseNotice {
-		erasures, err := e.reader.ErasuresSince(ctx, buffer.FirstBegun(entries, entries[0].Begun))
+		erasures, err := e.store.ErasuresSince(ctx, buffer.FirstBegun(entries, entries[0].Begun))
 		if err != nil {
 			return nil, err
 		}
@@ -144,7 +145,7 @@ func (r *reading) placeNames(ctx context.Context, sources []source, entries []bu
 	}
 	list := slices.Collect(maps.Keys(names))
 	var err error
-	if r.dictionary, r.bits, err = r.engine.reader.LookUp(ctx, list, within.pinned...); err != nil {
+	if r.dictionary, r.bits, err = r.engine.store.LookUp(ctx, list, within.pinned...); err != nil {
 		return err
 	}
 	r.view.Use(r.dictionary)

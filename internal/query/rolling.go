@@ -39,7 +39,7 @@ func (e *Engine) RollingSeries(ctx context.Context, term Term, step calendar.Ste
 				clear(scratch)
 				return &rolling{width: width, latest: &scratch, latestIn: make([]int, len(sources)), recent: roaring.New()}
 			}
-			return walkDigests(ctx, r, sequenceOf(sources, 1, "rolling", step, width), r.pages(sources), begin, func(_ bitpage.Page, past *rolling, open []*roaring.Bitmap) {
+			return accumulate(ctx, r, sequenceOf(sources, 1, "rolling", step, width), r.pages(sources), begin, func(_ bitpage.Page, past *rolling, open []*roaring.Bitmap) {
 				for i, users := range past.counts[lead:] {
 					points[i].Users += users
 				}
@@ -50,7 +50,7 @@ func (e *Engine) RollingSeries(ctx context.Context, term Term, step calendar.Ste
 	})
 }
 
-// rolling is the digest of a rolling series. A user counts while their latest
+// rolling is the accumulator of a rolling series. A user counts while their latest
 // step is near enough, so each mark is looked at once, whatever the width.
 type rolling struct {
 	width  int

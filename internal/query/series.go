@@ -2,11 +2,11 @@ package query
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/store/read"
 )
 
 // Series is a count for each step, oldest first.
@@ -35,41 +35,55 @@ func (e *Engine) Series(ctx context.Context, term Term, step calendar.Step) (Ser
 	})
 }
 
-// A longer series gets no memos, since each change of a page looks at all of that page's.
-const mostMemoSteps, mostCountMemos = 512, 8192
+// The counts of a longer series are not cached, since each change of a page looks at all of that page's results.
+const (
+	mostCachedSteps  = 512
+	mostCachedCounts = 8192
+)
 
-// countSteps remembers the count of each page of a step that is over. A chart
-// that is asked for again then needs no room in the cache for the pages themselves.
+// countSteps caches the count of each page of a step that is over. A chart that is
+// asked for again then needs no room in the cache for the pages themselves.
 func (r *reading) countSteps(ctx context.Context, sources []source, points []Point) error {
 	pages := r.pages(sources)
+	isCached := len(sources) <= mostCachedSteps && len(sources)*len(pages) <= mostCachedCounts
+	counts := make([]read.Results[int], len(sources))
 	var unknown []source
-	var steps []int
-	known := make([]memos, len(sources))
+	var unknownSteps []int
 	for step, s := range sources {
-		if s.End <= r.now.Unix() && len(sources) <= mostMemoSteps && len(sources)*len(pages) <= mostCountMemos {
+		if isCached && s.End <= r.now.Unix() {
 			var err error
-			known[step], err = r.recallSpan(ctx, "count", []source{s}, pages)
-			defer known[step].close()
+			counts[step], err = openResults[int](ctx, r, "count", []source{s}, pages)
+			defer counts[step].Close()
 			if err != nil {
 				return err
 			}
 		}
-		if slices.ContainsFunc(pages, func(page bitpage.Page) bool { return known[step][page].value == nil }) {
-			unknown, steps = append(unknown, s), append(steps, step)
-			continue
-		}
-		for _, page := range pages {
-			points[step].Users += known[step][page].value.(int)
+		if sum, whole := sumOf(counts[step], pages); whole {
+			points[step].Users += sum
+		} else {
+			unknown = append(unknown, s)
+			unknownSteps = append(unknownSteps, step)
 		}
 	}
 	return r.walk(ctx, unknown, pages, func(page bitpage.Page, source int, users bitpage.Parts) error {
+		step := unknownSteps[source]
 		count := bitpage.UnionSize(users)
-		if keep := known[steps[source]][page].keep; keep != nil {
-			keep(count, 0)
-		}
-		points[steps[source]].Users += count
+		counts[step].Put(page, count, 0)
+		points[step].Users += count
 		return nil
 	})
+}
+
+// sumOf adds up the pages' cached counts, and reports whether each has one.
+func sumOf(counts read.Results[int], pages []bitpage.Page) (sum int, whole bool) {
+	for _, page := range pages {
+		count, found := counts.Get(page)
+		if !found {
+			return 0, false
+		}
+		sum += count
+	}
+	return sum, true
 }
 
 func (m moment) emptyPoints(steps []calendar.Point) []Point {

@@ -26,7 +26,7 @@ type Set struct {
 
 // directory turns bits back into IDs.
 type directory struct {
-	reader     Reader
+	store      *store.Store
 	dictionary store.Dictionary
 	loose      []string
 	// pending has the places that undelivered names had at the time, which a reclaim may have emptied since.
@@ -35,7 +35,7 @@ type directory struct {
 }
 
 func (r *reading) directory() directory {
-	return directory{r.engine.reader, r.dictionary, r.loose, r.bits, time.Now()}
+	return directory{r.engine.store, r.dictionary, r.loose, r.bits, time.Now()}
 }
 
 // Active returns the users of a term.
@@ -188,13 +188,13 @@ func (r *directory) ids(ctx context.Context, page bitpage.Page, offsets []uint32
 }
 
 func (r *directory) names(ctx context.Context, page bitpage.Page, offsets []uint32) ([]string, error) {
-	names, err := r.reader.Names(ctx, &r.dictionary, page, offsets)
+	names, err := r.store.Names(ctx, &r.dictionary, page, offsets)
 	if err != nil || len(r.pending) == 0 || !slices.Contains(names, "") {
 		return names, err
 	}
 	const longestQuery = time.Minute
 	since := r.at.Add(-longestQuery)
-	erasures, err := r.reader.ErasuresSince(ctx, since)
+	erasures, err := r.store.ErasuresSince(ctx, since)
 	for name, bit := range r.pending {
 		if i, asked := slices.BinarySearch(offsets, bit.Offset); asked && bit.Page == page && !erasures.Has("", name, since) {
 			names[i] = name

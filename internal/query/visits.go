@@ -12,7 +12,7 @@ import (
 // visitsBytes is, for each user of a page, a count, a place in a list and one in a bitmap.
 const visitsBytes = stepsByUserBytes + 7*bitpage.Bits
 
-// visits is the digest that counts each user's steps.
+// visits is the accumulator that counts each user's steps.
 type visits struct {
 	// exactly has, at k, the users of k+1 steps, and ends with the most that anybody has.
 	exactly []*roaring.Bitmap
@@ -22,7 +22,7 @@ type visits struct {
 	counts *stepsByUser
 }
 
-// newVisits returns what begins the digests of one walk. They share their counts, which each leaves at zero.
+// newVisits returns what begins the accumulators of one walk. They share their counts, which each leaves at zero.
 func newVisits() func() *visits {
 	var counts stepsByUser
 	return func() *visits { return &visits{seen: roaring.New(), counts: &counts} }

@@ -9,17 +9,21 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/store/read"
 )
 
 // walk calls visit with the users of each source in turn, page by page: those
 // in Redis and those that are pending, of the users that matter.
 func (r *reading) walk(ctx context.Context, sources []source, pages []bitpage.Page, visit func(page bitpage.Page, source int, users bitpage.Parts) error) error {
-	return r.view.Walk(ctx, sources, pages, r.only, func(page bitpage.Page, source int, users bitpage.Parts) error {
-		users = r.appendLocal(users, sources[source], page)
-		for i := 0; r.only != nil && i < len(users); i++ {
-			users[i] = roaring.And(users[i], r.only[page])
-		}
-		return cmp.Or(visit(page, source, users), redisrun.Diagnose(ctx.Err()))
+	return r.view.Read(ctx, read.Plan{
+		Sources: sources, Pages: pages, Only: r.only,
+		Visit: func(page bitpage.Page, source int, users bitpage.Parts) error {
+			users = r.appendLocal(users, sources[source], page)
+			for i := 0; r.only != nil && i < len(users); i++ {
+				users[i] = roaring.And(users[i], r.only[page])
+			}
+			return cmp.Or(visit(page, source, users), redisrun.Diagnose(ctx.Err()))
+		},
 	})
 }
 

@@ -21,9 +21,12 @@ func (v *View) Count(ctx context.Context, source store.Source, pages []bitpage.P
 		total += size
 		return known
 	})
-	err = v.Walk(ctx, sources, pages, nil, func(page bitpage.Page, _ int, users bitpage.Parts) error {
-		total += bitpage.UnionSize(append(users, pending(page)...))
-		return nil
+	err = v.Read(ctx, Plan{
+		Sources: sources, Pages: pages,
+		Visit: func(page bitpage.Page, _ int, users bitpage.Parts) error {
+			total += bitpage.UnionSize(append(users, pending(page)...))
+			return nil
+		},
 	})
 	return total, err
 }

@@ -62,25 +62,8 @@ func (c *cache) unfoldedOf(pattern store.Source, page bitpage.Page) entries {
 	return found
 }
 
-// WalkSheets calls visit with each page of each event of a pattern, as far as
-// sheets hold it: that is all of it, except for Owners. It reads each sheet
-// once. Visit runs under the cache's lock, so it must be quick.
-func (v *View) WalkSheets(ctx context.Context, pattern store.Source, visit func(page bitpage.Page, event string, users bitpage.Offsets)) error {
-	w := &walking{View: v, sources: []store.Source{pattern}}
-	w.visitEntry = func(page bitpage.Page, _ int, event string, users bitpage.Offsets) error {
-		visit(page, event, users)
-		return nil
-	}
-	return w.run(ctx, w.pagesOf(pattern))
-}
-
-// Scan reads a long history once: source by source, so that a visit can end it with an error and know
-// which are whole, and without filling the cache. A pattern's sheets go to visitEntry, as in WalkSheets.
-// Of its Owners, only their own keys are read. Unless only is nil, the users are exact for those alone.
-func (v *View) Scan(ctx context.Context, sources []store.Source, only bitpage.Pages,
-	visit func(page bitpage.Page, source int, users bitpage.Parts) error,
-	visitEntry func(page bitpage.Page, source int, event string, users bitpage.Offsets) error) error {
-	w := &walking{View: v, sources: sources, only: only, visit: visit, visitEntry: visitEntry, once: true}
+func (w *walking) readSourceBySource(ctx context.Context) error {
+	sources := w.sources
 	pages, lanes := make([][]bitpage.Page, len(sources)), bitpage.LaneSet(0)
 	for i, source := range sources {
 		pages[i] = w.pagesOf(source)

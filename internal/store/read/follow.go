@@ -88,17 +88,6 @@ func (v *View) catchUp(ctx context.Context, lanes bitpage.LaneSet) error {
 	}
 }
 
-// Follow catches up with the lanes of some pages together, which Recall would do one by one.
-func (v *View) Follow(ctx context.Context, pages []bitpage.Page) error {
-	var lanes bitpage.LaneSet
-	for _, page := range pages {
-		if page.Lane < bitpage.Lanes {
-			lanes |= page.Lane.Set()
-		}
-	}
-	return v.catchUp(ctx, lanes)
-}
-
 // onLine is false if the cache has started afresh in a lane since the view caught up with it.
 func (v *View) onLine(lane bitpage.Lane) bool {
 	return v.reader.cache.bookmark(lane).line == v.lanes[lane].line

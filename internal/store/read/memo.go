@@ -119,43 +119,90 @@ func (c *cache) lanesOfLongMemos() (lanes bitpage.LaneSet) {
 	return lanes
 }
 
-// Recall returns what an earlier query has worked out from one page of the
-// sources' spans, if no user there has changed since. Otherwise the caller walks
-// the page, and then calls keep with the result and its size, or with nil.
-// The first source and what must identify the result.
-func (v *View) Recall(ctx context.Context, what string, sources []store.Source, page bitpage.Page) (value any, keep func(value any, bytes int), err error) {
-	keep = func(any, int) {}
-	if page.Lane >= bitpage.Lanes {
-		return nil, keep, nil
+// Results is what earlier queries have worked out from each of some pages, and the way to cache it for the others.
+// The zero value has nothing and keeps nothing.
+type Results[T any] struct {
+	view  *View
+	pages map[bitpage.Page]pageResult[T]
+}
+
+type pageResult[T any] struct {
+	value   T
+	found   bool
+	loading *item // for Put to fill, or nil
+	masked  int   // the lane's count when the result was opened
+}
+
+// OpenResults looks up what was worked out from each page of the sources' spans, and is found only if no user there has
+// changed since. The name and the first source must identify it. The caller reads the other pages, puts their results
+// in, and must call Close, even after an error.
+//
+// Pages for which hasPending reports true are left out, since the cache knows nothing of pending marks.
+func OpenResults[T any](ctx context.Context, v *View, name string, sources []store.Source, pages []bitpage.Page,
+	hasPending func(bitpage.Page) bool) (Results[T], error) {
+	if len(sources) == 0 {
+		return Results[T]{}, nil
 	}
-	if err := v.catchUp(ctx, page.Lane.Set()); err != nil {
-		return nil, keep, err
-	}
-	lane, c, horizon := &v.lanes[page.Lane], v.reader.cache, uint32(0)
-	erasing := lane.erasing[page]
-	if page.Lane.HoldsNames() {
-		horizon, erasing = v.dictionary.LatestVersions()[page.Lane.Partition()].Count, v.dictionary.Erasing(page.Lane)[page]
-	}
-	if erasing != nil {
-		return nil, keep, nil
-	}
-	_, known, it := c.openMemo(what, memo{page: page, sources: sources, opaque: true, horizon: horizon}, v.reader.Now())
-	if known != nil && known.horizon <= horizon && v.onLine(page.Lane) {
-		return known.value, keep, nil
-	} else if it == nil {
-		return nil, keep, nil
-	}
-	masked := lane.masked
-	v.opened = append(v.opened, it)
-	return nil, func(value any, bytes int) {
-		if value != nil && lane.masked == masked {
-			c.mu.Lock()
-			it.memo.value, it.memo.bytes = value, int64(bytes)
-			c.mu.Unlock()
-			c.fill(nil, it, content{}, lane.heads...)
+	var lanes bitpage.LaneSet
+	for _, page := range pages {
+		if page.Lane < bitpage.Lanes {
+			lanes |= page.Lane.Set()
 		}
-		c.abandon(it)
-	}, nil
+	}
+	if err := v.catchUp(ctx, lanes); err != nil {
+		return Results[T]{}, err
+	}
+	results := Results[T]{view: v, pages: make(map[bitpage.Page]pageResult[T], len(pages))}
+	for _, page := range pages {
+		if page.Lane >= bitpage.Lanes || hasPending(page) {
+			continue
+		}
+		lane, horizon := &v.lanes[page.Lane], uint32(0)
+		erasing := lane.erasing[page]
+		if page.Lane.HoldsNames() {
+			horizon, erasing = v.dictionary.LatestVersions()[page.Lane.Partition()].Count, v.dictionary.Erasing(page.Lane)[page]
+		}
+		if erasing != nil {
+			continue
+		}
+		_, known, it := v.reader.cache.openMemo(name, memo{page: page, sources: sources, opaque: true, horizon: horizon}, v.reader.Now())
+		if known != nil && known.horizon <= horizon && v.onLine(page.Lane) {
+			value, found := known.value.(T)
+			results.pages[page] = pageResult[T]{value: value, found: found}
+		} else if it != nil {
+			v.opened = append(v.opened, it)
+			results.pages[page] = pageResult[T]{loading: it, masked: lane.masked}
+		}
+	}
+	return results, nil
+}
+
+// Get returns a page's result, if the cache had it when the results were opened.
+func (r Results[T]) Get(page bitpage.Page) (value T, found bool) {
+	result := r.pages[page]
+	return result.value, result.found
+}
+
+// Put offers the cache a page's result, which takes so many bytes. The page must have been read since OpenResults.
+func (r Results[T]) Put(page bitpage.Page, value T, bytes int) {
+	result := r.pages[page]
+	if result.loading == nil || r.view.lanes[page.Lane].masked != result.masked {
+		return
+	}
+	c, it := r.view.reader.cache, result.loading
+	c.mu.Lock()
+	it.memo.value, it.memo.bytes = value, int64(bytes)
+	c.mu.Unlock()
+	c.fill(nil, it, content{}, r.view.lanes[page.Lane].heads...)
+}
+
+// Close lets other queries work out the results that were not put in.
+func (r Results[T]) Close() {
+	for _, result := range r.pages {
+		if result.loading != nil {
+			r.view.reader.cache.abandon(result.loading)
+		}
+	}
 }
 
 // checkRegistry gives up the memos just opened if the registry has grown since

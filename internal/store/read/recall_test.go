@@ -42,9 +42,12 @@ func twoDays() []store.Source {
 
 func (r *memoRig) walk(view *read.View) (users []uint32) {
 	r.t.Helper()
-	must(r.t, view.Walk(r.t.Context(), twoDays(), []bitpage.Page{r.page}, nil, func(_ bitpage.Page, _ int, parts bitpage.Parts) error {
-		users = bitpage.Union(parts).ToArray()
-		return nil
+	must(r.t, view.Read(r.t.Context(), read.Plan{
+		Sources: twoDays(), Pages: []bitpage.Page{r.page},
+		Visit: func(_ bitpage.Page, _ int, parts bitpage.Parts) error {
+			users = bitpage.Union(parts).ToArray()
+			return nil
+		},
 	}))
 	return users
 }
@@ -52,11 +55,14 @@ func (r *memoRig) walk(view *read.View) (users []uint32) {
 // recall returns the page's users as a query would: recalled, or else walked and kept.
 func (r *memoRig) recall(view *read.View) (users []uint32, recalled bool) {
 	r.t.Helper()
-	value, keep, err := view.Recall(r.t.Context(), "users", twoDays(), r.page)
+	nonePending := func(bitpage.Page) bool { return false }
+	results, err := read.OpenResults[[]uint32](r.t.Context(), view, "users", twoDays(), []bitpage.Page{r.page}, nonePending)
+	defer results.Close()
 	must(r.t, err)
-	if users, recalled = value.([]uint32); !recalled {
+	users, recalled = results.Get(r.page)
+	if !recalled {
 		users = r.walk(view)
-		keep(users, 4*len(users))
+		results.Put(r.page, users, 4*len(users))
 	}
 	return users, recalled
 }

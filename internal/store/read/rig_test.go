@@ -50,9 +50,12 @@ func (r *rig) firstPage(only bitpage.Pages, sources ...store.Source) (users []*r
 	r.t.Helper()
 	view := r.view(sources[0].Event)
 	*r.replies = replies{}
-	must(r.t, view.Walk(r.t.Context(), sources, []bitpage.Page{{}}, only, func(_ bitpage.Page, _ int, parts bitpage.Parts) error {
-		users, r.replies.unvisited = append(users, bitpage.Union(parts)), 0
-		return nil
+	must(r.t, view.Read(r.t.Context(), read.Plan{
+		Sources: sources, Pages: []bitpage.Page{{}}, Only: only,
+		Visit: func(_ bitpage.Page, _ int, parts bitpage.Parts) error {
+			users, r.replies.unvisited = append(users, bitpage.Union(parts)), 0
+			return nil
+		},
 	}))
 	return users
 }

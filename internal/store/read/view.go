@@ -46,7 +46,7 @@ func New(s *store.Store, cacheBytes int64) *Reader {
 type View struct {
 	reader *Reader
 	found  store.Metadata
-	// dictionary says which ordinals Walk returns. Until it is set, none.
+	// dictionary says which ordinals Read returns. Until it is set, none.
 	dictionary store.Dictionary
 	lostAt     int64
 	heads      store.Heads // as they were known before the view read any
@@ -124,7 +124,7 @@ func (v *View) Knows(selector string) bool { return v.found.Knows(selector) }
 // DayRange returns the first and last day on which the registry has an event or a pattern of the view.
 func (v *View) Days(selector string) store.DayRange { return v.found.Days(selector) }
 
-// Owners returns the events of a pattern that WalkSheets does not wholly cover. Walk can then read each.
+// Owners returns the events of a pattern that its sheets do not wholly cover. Read can then take each as a source.
 func (v *View) Owners(pattern store.Source) []string { return v.found.Owners(pattern) }
 
 // Warnings includes the losses that reading has shown, so call it last.

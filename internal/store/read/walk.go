@@ -24,40 +24,71 @@ type cell struct {
 	entries entries
 }
 
-// walking is one call of Walk, WalkSheets or Scan.
+// Order is the order in which a read visits pages and sources.
+type Order int
+
+const (
+	// PageByPage goes through the plan's Pages, and visits every source of one before the next.
+	PageByPage Order = iota
+	// SourceBySource goes through the sources, and visits each one's own pages in ascending order.
+	// A visit that ends the read with an error then knows which sources are whole.
+	SourceBySource
+)
+
+// Plan says what to read, and what to do with it.
+type Plan struct {
+	Sources []store.Source
+	Order   Order
+	// Pages is for PageByPage alone.
+	Pages []bitpage.Page
+	// Only, unless it is nil, is the users who matter. What is visited is then exact for those alone.
+	Only bitpage.Pages
+	// SkipCache adds nothing to the cache, which suits a long history that is read once.
+	SkipCache bool
+
+	// Visit is given a source's users in a page. The source is an index into Sources. Visit must not read itself.
+	Visit func(page bitpage.Page, source int, users bitpage.Parts) error
+	// VisitEvent, if it is set, takes the place of Visit for patterns, and is given each event's users apart.
+	// It runs under the cache's lock, so it must be quick.
+	//
+	// Only a pattern's sheets are then read. They hold all its users, apart from those in the keys of its
+	// [View.Owners]. An owner that is a source of the same plan has only those keys read.
+	VisitEvent func(page bitpage.Page, source int, event string, users bitpage.Offsets) error
+}
+
+// walking is one call of Read.
 type walking struct {
 	*View
-	sources []store.Source
-	only    bitpage.Pages
-	visit   func(bitpage.Page, int, bitpage.Parts) error
-	// visitEntry, if it is set, takes the place of visit for patterns, of which only the sheets are then read.
+	sources    []store.Source
+	only       bitpage.Pages
+	visit      func(bitpage.Page, int, bitpage.Parts) error
 	visitEntry func(page bitpage.Page, source int, event string, users bitpage.Offsets) error
-	// once is set if nothing is worth caching.
-	once bool
+	once       bool
 
 	cells []cell
 	refs  []store.Ref // of the cells
 }
 
-// Walk calls visit with the users of each source in turn, page by page, and
-// fails if any cannot be read. It holds one round trip's worth of Redis's pages
-// at a time, however many a source has. Where only has a page, its users are
-// exact for those offsets alone. Visit must not walk itself.
-func (v *View) Walk(ctx context.Context, sources []store.Source, pages []bitpage.Page, only bitpage.Pages,
-	visit func(page bitpage.Page, source int, users bitpage.Parts) error) error {
-	return (&walking{View: v, sources: sources, only: only, visit: visit}).run(ctx, pages)
-}
-
-func (w *walking) run(ctx context.Context, pages []bitpage.Page) error {
-	if err := w.catchUp(ctx, w.lanesWith(w.sources, pages)); err != nil {
-		return err
-	}
-	w.cells = make([]cell, 0, min(len(pages)*len(w.sources), 64))
+// Read visits the users that a plan asks for, and fails if any cannot be read.
+// It holds one round trip's worth of Redis's pages at a time, however many a source has.
+func (v *View) Read(ctx context.Context, plan Plan) error {
+	w := &walking{View: v, sources: plan.Sources, only: plan.Only, visit: plan.Visit, visitEntry: plan.VisitEvent, once: plan.SkipCache}
 	defer func() {
 		for _, c := range w.cells {
 			w.reader.cache.abandon(c.memo)
 		}
 	}()
+	if plan.Order == SourceBySource {
+		return w.readSourceBySource(ctx)
+	}
+	return w.readPageByPage(ctx, plan.Pages)
+}
+
+func (w *walking) readPageByPage(ctx context.Context, pages []bitpage.Page) error {
+	if err := w.catchUp(ctx, w.lanesWith(w.sources, pages)); err != nil {
+		return err
+	}
+	w.cells = make([]cell, 0, min(len(pages)*len(w.sources), 64))
 	for _, page := range pages {
 		for source := range w.sources {
 			if err := w.add(ctx, page, source); err != nil {

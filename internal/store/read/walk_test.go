@@ -13,6 +13,7 @@ import (
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/store/read"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
@@ -25,9 +26,12 @@ func TestAWalkVisitsEverySourceOfAPageBeforeTheNextPage(t *testing.T) {
 
 		var got []string
 		pages := []bitpage.Page{{Lane: 1, Number: 1}, {}}
-		must(t, r.view("active", "review", "unknown").Walk(t.Context(), sources, pages, nil, func(page bitpage.Page, source int, parts bitpage.Parts) error {
-			got = append(got, fmt.Sprint(page.Number, " ", sources[source].Event, " ", bitpage.Union(parts)))
-			return nil
+		must(t, r.view("active", "review", "unknown").Read(t.Context(), read.Plan{
+			Sources: sources, Pages: pages,
+			Visit: func(page bitpage.Page, source int, parts bitpage.Parts) error {
+				got = append(got, fmt.Sprint(page.Number, " ", sources[source].Event, " ", bitpage.Union(parts)))
+				return nil
+			},
 		}))
 		want := []string{"1 review {}", "1 active {3}", "1 unknown {}", "0 review {4}", "0 active {1,2}", "0 unknown {}"}
 		if !slices.Equal(got, want) {
@@ -40,9 +44,12 @@ func TestAWalkEndsAtTheVisitorsError(t *testing.T) {
 	r, enough, visits := open(t, redistest.Mini(t)), errors.New("enough"), 0
 	storetest.Write(t, r.Store, marks("active", noon, "1"))
 	sources := slices.Repeat([]store.Source{minutes("active", noon, 1)}, 3)
-	err := r.view("active").Walk(t.Context(), sources, []bitpage.Page{{}}, nil, func(bitpage.Page, int, bitpage.Parts) error {
-		visits++
-		return enough
+	err := r.view("active").Read(t.Context(), read.Plan{
+		Sources: sources, Pages: []bitpage.Page{{}},
+		Visit: func(bitpage.Page, int, bitpage.Parts) error {
+			visits++
+			return enough
+		},
 	})
 	if !errors.Is(err, enough) || visits != 1 {
 		t.Errorf("got %v after %d visits, want the visitor's error after 1", err, visits)
@@ -111,8 +118,11 @@ func TestADamagedPageFailsTheWalkAndIsRememberedAsALoss(t *testing.T) {
 		storetest.Write(t, r.Store, marks("active", noon.Add(-time.Hour), storetest.Crowd(1)...))
 		r.server.Do("SET", r.Keys.Packed(store.Ref{Event: "active", Bucket: source.Buckets[0]}.Location()), "spoilt")
 
-		err := r.view("active").Walk(t.Context(), []store.Source{source}, []bitpage.Page{{}}, nil, func(bitpage.Page, int, bitpage.Parts) error {
-			return errors.New("the damaged page was visited")
+		err := r.view("active").Read(t.Context(), read.Plan{
+			Sources: []store.Source{source}, Pages: []bitpage.Page{{}},
+			Visit: func(bitpage.Page, int, bitpage.Parts) error {
+				return errors.New("the damaged page was visited")
+			},
 		})
 		if redisrun.CauseOf(err) != redisrun.BadKey {
 			t.Errorf("got %v, want a bad key", err)

@@ -8,6 +8,7 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/store/read"
 	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
 
@@ -24,7 +25,10 @@ func TestReaderTakesUnfoldedMarksBackWhenAFailoverUndoesAFold(t *testing.T) {
 			view, err := a.pages.View(t.Context(), bitpage.AllLanes, "login")
 			must(t, err)
 			source := storetest.Source("login", calendar.Minute, noon)
-			err = view.Walk(t.Context(), []store.Source{source}, []bitpage.Page{{}}, nil, func(bitpage.Page, int, bitpage.Parts) error { return nil })
+			err = view.Read(t.Context(), read.Plan{
+				Sources: []store.Source{source}, Pages: []bitpage.Page{{}},
+				Visit: func(bitpage.Page, int, bitpage.Parts) error { return nil },
+			})
 			if redisrun.CauseOf(err) != redisrun.Stale {
 				t.Errorf("the read's error is %v, want one that has the query start again", err)
 			}

@@ -97,17 +97,20 @@ func WantAnswer(t *testing.T, r *read.Reader, event string, at time.Time, want .
 	for _, tier := range calendar.Tiers {
 		var got []string
 		source := Source(event, tier, at)
-		Must(t, view.Walk(ctx, []store.Source{source}, view.Pages(event, source.Buckets), nil, func(page bitpage.Page, _ int, parts bitpage.Parts) error {
-			offsets := bitpage.Union(parts).ToArray()
-			if page.Lane.HoldsNames() {
-				names, err := r.Names(ctx, &dictionary, page, offsets)
-				got = append(got, names...)
-				return err
-			}
-			for _, offset := range offsets {
-				got = append(got, fmt.Sprint(page.Base()+offset))
-			}
-			return nil
+		Must(t, view.Read(ctx, read.Plan{
+			Sources: []store.Source{source}, Pages: view.Pages(event, source.Buckets),
+			Visit: func(page bitpage.Page, _ int, parts bitpage.Parts) error {
+				offsets := bitpage.Union(parts).ToArray()
+				if page.Lane.HoldsNames() {
+					names, err := r.Names(ctx, &dictionary, page, offsets)
+					got = append(got, names...)
+					return err
+				}
+				for _, offset := range offsets {
+					got = append(got, fmt.Sprint(page.Base()+offset))
+				}
+				return nil
+			},
 		}))
 		if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 			t.Errorf("the %s of %s holds %q, want %q", tier, event, got, want)
