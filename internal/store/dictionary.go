@@ -13,9 +13,9 @@ import (
 )
 
 var (
-	lookUpScript          = redisrun.NewScript(Lua(luaFiles, "proofs", "ordinals", "look_up"))
+	lookUpScript          = redisrun.NewScript(Lua(luaFiles, "versions", "ordinals", "look_up"))
 	rebuildOrdinalsScript = redisrun.NewScript(Lua(luaFiles, "ordinals", "rebuild_ordinals"))
-	namesScript           = redisrun.NewScript(Lua(luaFiles, "proofs", "names"))
+	namesScript           = redisrun.NewScript(Lua(luaFiles, "versions", "names"))
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"github.com/rollcall/rollcall/internal/store/journal"
 )
 
-var readScript = redisrun.NewScript(Lua(luaFiles, "proofs", "look_inside", "read"))
+var readScript = redisrun.NewScript(Lua(luaFiles, "versions", "look_inside", "read"))
 
 const (
 	// PagesPerTrip is how many pages are worth asking for at once.

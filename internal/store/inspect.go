@@ -8,7 +8,7 @@ import (
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
-var inspectScript = redisrun.NewScript(Lua(luaFiles, "proofs", "expiry", "inspect"))
+var inspectScript = redisrun.NewScript(Lua(luaFiles, "versions", "expiry", "inspect"))
 
 // ReceiptTTL outlasts any pause of a live process between two inspections.
 const ReceiptTTL = time.Hour

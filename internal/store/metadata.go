@@ -11,7 +11,7 @@ import (
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
-var metadataScript = redisrun.NewScript(Lua(luaFiles, "registry", "survey"))
+var metadataScript = redisrun.NewScript(Lua(luaFiles, "registry", "metadata"))
 
 // Metadata is the meta and some of the registry at one instant.
 type Metadata struct {

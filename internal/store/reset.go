@@ -13,7 +13,7 @@ import (
 // A namespace that was never written to has no keys that depend on its zone or
 // its retention, so both can be replaced in one step.
 
-var resetCalendarScript = redisrun.NewScript(Lua(luaFiles, "erase_stamp", "reset_calendar"))
+var resetCalendarScript = redisrun.NewScript(Lua(luaFiles, "erase_version", "reset_calendar"))
 
 // NeverWritten reports whether the survey shows no marks, and no lane has ever had any.
 func (s *Store) NeverWritten(ctx context.Context, found Metadata) (bool, error) {

@@ -17,11 +17,11 @@ var luaFiles embed.FS
 
 // The Lua helpers that scripts of several packages use. A script lists those that it needs before its own source.
 var (
-	//go:embed lua/proofs.lua
+	//go:embed lua/versions.lua
 	VersionsLua string
 	//go:embed lua/ordinals.lua
 	OrdinalsLua string
-	//go:embed lua/erase_stamp.lua
+	//go:embed lua/erase_version.lua
 	EraseVersionLua string
 	//go:embed lua/expiry.lua
 	ExpiryLua string

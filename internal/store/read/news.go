@@ -14,7 +14,7 @@ import (
 	"github.com/rollcall/rollcall/internal/store/journal"
 )
 
-var followScript = redisrun.NewScript(store.Lua(luaFiles, "proofs", "journal", "follow"))
+var followScript = redisrun.NewScript(store.Lua(luaFiles, "versions", "journal", "follow"))
 
 // firstNewsBytes is room for several seconds of a busy lane, and leaves room for all lanes in any round trip.
 const firstNewsBytes = 8 << 10

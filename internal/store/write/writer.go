@@ -95,7 +95,7 @@ func (w *Writer) forgetLane(lane bitpage.Lane) {
 	w.lanes[lane] = laneMemory{session: w.store.NewSession(lane, w.process, store.ReceiptTTL)}
 }
 
-//go:embed lua/admit.lua
+//go:embed lua/writer.lua
 var openingLua string
 
 // newScript returns a script that begins with openWriter.

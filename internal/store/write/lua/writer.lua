@@ -1,4 +1,4 @@
--- The opening of every script that writes for a process. It needs session.lua and proofs.lua.
+-- The opening of every script that writes for a process. It needs session.lua and versions.lua.
 -- Writer.newCall sends its inputs.
 local function openWriter()
   local session = openSession()
