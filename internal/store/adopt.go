@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	_ "embed"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,7 +17,12 @@ import (
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
-var establishScript = redisrun.NewGrowingScript(Lua(luaFiles, "establish"))
+var (
+	//go:embed lua/establish.lua
+	establishLua string
+
+	establishScript = NewGrowingScript(establishLua)
+)
 
 // adopt agrees with Redis on a meta, or a revision of it, that this process has not seen before.
 func (s *Store) adopt(ctx context.Context, known *namespace, found Metadata) (Metadata, error) {

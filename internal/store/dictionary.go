@@ -2,6 +2,7 @@ package store
 
 import (
 	"cmp"
+	_ "embed"
 	"slices"
 	"strconv"
 
@@ -9,13 +10,19 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/ident"
-	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
 var (
-	lookUpScript          = redisrun.NewScript(Lua(luaFiles, "versions", "ordinals", "look_up"))
-	rebuildOrdinalsScript = redisrun.NewScript(Lua(luaFiles, "ordinals", "rebuild_ordinals"))
-	namesScript           = redisrun.NewScript(Lua(luaFiles, "versions", "names"))
+	//go:embed lua/look_up.lua
+	lookUpLua string
+	//go:embed lua/rebuild_ordinals.lua
+	rebuildOrdinalsLua string
+	//go:embed lua/names.lua
+	namesLua string
+
+	lookUpScript          = NewScript(VersionsLua, OrdinalsLua, lookUpLua)
+	rebuildOrdinalsScript = NewScript(OrdinalsLua, rebuildOrdinalsLua)
+	namesScript           = NewScript(VersionsLua, namesLua)
 )
 
 const (

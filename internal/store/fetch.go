@@ -3,13 +3,21 @@ package store
 import (
 	"cmp"
 	"context"
+	_ "embed"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store/journal"
 )
 
-var readScript = redisrun.NewScript(Lua(luaFiles, "versions", "look_inside", "read"))
+var (
+	//go:embed lua/look_inside.lua
+	lookInsideLua string
+	//go:embed lua/read.lua
+	readLua string
+
+	readScript = NewScript(VersionsLua, lookInsideLua, readLua)
+)
 
 const (
 	// PagesPerTrip is how many pages are worth asking for at once.

@@ -2,13 +2,19 @@ package store
 
 import (
 	"context"
+	_ "embed"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
-var inspectScript = redisrun.NewScript(Lua(luaFiles, "versions", "expiry", "inspect"))
+var (
+	//go:embed lua/inspect.lua
+	inspectLua string
+
+	inspectScript = NewScript(VersionsLua, ExpiryLua, inspectLua)
+)
 
 // ReceiptTTL outlasts any pause of a live process between two inspections.
 const ReceiptTTL = time.Hour

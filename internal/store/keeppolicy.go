@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	_ "embed"
 	"errors"
 	"slices"
 	"time"
@@ -12,10 +13,18 @@ import (
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
-var reviseScript = redisrun.NewScript(Lua(luaFiles, "revise"))
+var (
+	//go:embed lua/revise.lua
+	reviseLua string
+
+	reviseScript = NewScript(reviseLua)
+)
 
 // ErrKeepPolicyChanged means that work went by an earlier revision. Survey, and try again.
 var ErrKeepPolicyChanged = redisrun.Advise(redisrun.Stale, "the retention was changed meanwhile: try again", errors.New("a later revision"))
+
+// IsKeepPolicyChange reports whether an error is [ErrKeepPolicyChanged].
+func IsKeepPolicyChange(err error) bool { return errors.Is(err, ErrKeepPolicyChanged) }
 
 // KeepPolicy is the record of how long a namespace keeps its buckets. Once it has
 // been changed the lanes hold copies, and the latest revision anywhere is the one that counts.
@@ -83,10 +92,10 @@ func (s *Store) reviseCall(epoch string, revision int64, r KeepPolicy) redisrun.
 
 // NoteWholeSince records that each tier lacks users before an instant, as after
 // merging in a namespace that kept less. It does nothing for time that is not kept.
-func (s *Store) NoteWholeSince(ctx context.Context, since [len(calendar.Tiers)]int64) (err error) {
-	for range redisrun.MaxConflicts {
-		var found Metadata
-		if found, err = s.ReadMetadata(ctx); err != nil {
+func (s *Store) NoteWholeSince(ctx context.Context, since [len(calendar.Tiers)]int64) error {
+	return redisrun.Retry{Attempts: redisrun.MaxConflicts, If: IsKeepPolicyChange}.Do(ctx, func() error {
+		found, err := s.ReadMetadata(ctx)
+		if err != nil {
 			return err
 		}
 		next := found.Policy
@@ -98,11 +107,11 @@ func (s *Store) NoteWholeSince(ctx context.Context, since [len(calendar.Tiers)]i
 		if next.Calendar.WholeSince == found.Policy.Calendar.WholeSince {
 			return nil
 		}
-		if err = s.Revise(ctx, found, next); err != nil && !errors.Is(err, ErrKeepPolicyChanged) {
+		if err := s.Revise(ctx, found, next); err != nil {
 			return err
 		}
-	}
-	return ErrKeepPolicyChanged
+		return ErrKeepPolicyChanged // by this process, which reads the meta again to learn the new revision
+	})
 }
 
 // CheckKeepPolicy fails with ErrRetentionChanged if a lane has a later revision than the

@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	_ "embed"
 	"slices"
 	"time"
 
@@ -11,7 +12,12 @@ import (
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
-var metadataScript = redisrun.NewScript(Lua(luaFiles, "registry", "metadata"))
+var (
+	//go:embed lua/metadata.lua
+	metadataLua string
+
+	metadataScript = NewScript(RegistryLua, metadataLua)
+)
 
 // Metadata is the meta and some of the registry at one instant.
 type Metadata struct {
@@ -87,7 +93,11 @@ func (s *Store) readSomeMetadata(ctx context.Context, found *Metadata, listEvent
 	}
 	calls := make([]redisrun.Call, len(runs))
 	for n, some := range runs {
-		calls[n] = s.RegistryCall(metadataScript, listEvents && n == len(runs)-1, some)
+		calls[n] = metadataScript.Call([]string{s.Keys.Meta(), s.Keys.Events()}, listEvents && n == len(runs)-1)
+		for _, event := range some {
+			calls[n].Keys = append(calls[n].Keys, s.Keys.Registry(event))
+			calls[n].Args = append(calls[n].Args, event)
+		}
 		calls[n].ReplyBytes = min(len(some)*RegistryLoad("").Bytes, redisrun.ScriptBytes)
 	}
 	results := s.Redis.Run(ctx, slices.Concat(calls, riders.Calls)...)

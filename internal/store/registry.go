@@ -47,15 +47,6 @@ func parseRegistry(hash map[string]string) (pages map[bitpage.Page]DayRange, gar
 // RegistryLoad is what reading one event's entries adds to a script, if its IDs are spread over every page.
 func RegistryLoad(string) redisrun.Load { return redisrun.Load{Args: 2, Bytes: 12 << 10, Commands: 90} }
 
-// RegistryCall is the call of a script that goes through the registry keys of some events.
-func (s *Store) RegistryCall(script *redisrun.Script, arg any, events []string) redisrun.Call {
-	c := script.Call([]string{s.Keys.Meta(), s.Keys.Events()}, arg, "")
-	for _, event := range events {
-		c.Keys, c.Args = append(c.Keys, s.Keys.Registry(event)), append(c.Args, event)
-	}
-	return c
-}
-
 // AppendEntry appends what widen in lua/registry.lua takes.
 func (d DayRange) AppendEntry(args []any, page bitpage.Page) []any {
 	return append(args, pageField(page), strconv.Itoa(int(d.First)), strconv.Itoa(int(d.Last)))

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	_ "embed"
 	"errors"
 	"fmt"
 	"maps"
@@ -18,10 +19,19 @@ import (
 )
 
 var (
-	stateScript   = redisrun.NewScript(Lua(luaFiles, "state"))
-	existsScript  = redisrun.NewScript(Lua(luaFiles, "exists"))
-	rebuildScript = redisrun.NewScript(Lua(luaFiles, "registry", "rebuild"))
-	relistScript  = redisrun.NewScript(Lua(luaFiles, "registry", "relist"))
+	//go:embed lua/state.lua
+	stateLua string
+	//go:embed lua/exists.lua
+	existsLua string
+	//go:embed lua/rebuild.lua
+	rebuildLua string
+	//go:embed lua/relist.lua
+	relistLua string
+
+	stateScript   = NewScript(stateLua)
+	existsScript  = NewScript(existsLua)
+	rebuildScript = NewScript(RegistryLua, rebuildLua)
+	relistScript  = NewScript(RegistryLua, relistLua)
 )
 
 // ReadRepairedMetadata is ReadMetadata, after rebuilding whatever the events' registry entries have lost.

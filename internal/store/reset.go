@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	_ "embed"
 	"slices"
 	"time"
 
@@ -13,7 +14,12 @@ import (
 // A namespace that was never written to has no keys that depend on its zone or
 // its retention, so both can be replaced in one step.
 
-var resetCalendarScript = redisrun.NewScript(Lua(luaFiles, "erase_version", "reset_calendar"))
+var (
+	//go:embed lua/reset_calendar.lua
+	resetCalendarLua string
+
+	resetCalendarScript = NewScript(EraseVersionLua, resetCalendarLua)
+)
 
 // NeverWritten reports whether the survey shows no marks, and no lane has ever had any.
 func (s *Store) NeverWritten(ctx context.Context, found Metadata) (bool, error) {

@@ -1,19 +1,15 @@
 package store
 
 import (
-	"embed"
+	_ "embed"
 	"fmt"
 	"strings"
 
-	"github.com/rollcall/rollcall/internal/redisrun"
-
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store/journal"
 )
-
-//go:embed lua
-var luaFiles embed.FS
 
 // The Lua helpers that scripts of several packages use. A script lists those that it needs before its own source.
 var (
@@ -35,29 +31,22 @@ var (
 
 // NewScript is [redisrun.NewScript] for the stored format's constants, followed by some Lua sources.
 func NewScript(sources ...string) *redisrun.Script {
-	return redisrun.NewScript(Lua(luaFiles) + strings.Join(sources, "\n"))
+	return redisrun.NewScript(joinLua(sources))
 }
 
 // NewGrowingScript is the same for [redisrun.NewGrowingScript].
 func NewGrowingScript(sources ...string) *redisrun.Script {
-	return redisrun.NewGrowingScript(Lua(luaFiles) + strings.Join(sources, "\n"))
+	return redisrun.NewGrowingScript(joinLua(sources))
 }
 
-// Lua returns the source of a script: the format's constants, and then the
-// named files of the lua folder in own, or else of this package's, which has the shared helpers.
-func Lua(own embed.FS, names ...string) string {
-	source := fmt.Sprintf("local HEADER_END, MAX_VALUE, MAX_SHEET, RECORD_BYTES, KEPT_BYTES = '%d', %d, %d, %d, %d\n",
-		bitpage.HeaderBytes-1, bitpage.MaxValueBytes, bitpage.MaxSheetBytes, journal.RecordBytes, journal.KeptBytes)
-	source += fmt.Sprintf("local BLOCK_NAMES, DEFAULT_EVENT, TOKEN_MARK = %d, %q, %q\n", blockNames, ident.DefaultEvent, tokenMark)
-	source += fmt.Sprintf("local SHEETS_FIELD, LANE_SHEETS_FIELD = %q, %q\n", sheetsField, laneSheetsPrefix)
-	for _, name := range names {
-		text, err := own.ReadFile("lua/" + name + ".lua")
-		if err != nil {
-			if text, err = luaFiles.ReadFile("lua/" + name + ".lua"); err != nil {
-				panic(err) // a misspelt name, which any test run finds
-			}
-		}
-		source += string(text)
-	}
-	return source
-}
+// luaConstants gives every script the constants of the stored format.
+var luaConstants = strings.Join([]string{
+	fmt.Sprintf("local HEADER_END = '%d'", bitpage.HeaderBytes-1),
+	fmt.Sprintf("local MAX_VALUE, MAX_SHEET = %d, %d", bitpage.MaxValueBytes, bitpage.MaxSheetBytes),
+	fmt.Sprintf("local RECORD_BYTES, KEPT_BYTES = %d, %d", journal.RecordBytes, journal.KeptBytes),
+	fmt.Sprintf("local BLOCK_NAMES = %d", blockNames),
+	fmt.Sprintf("local DEFAULT_EVENT, TOKEN_MARK = %q, %q", ident.DefaultEvent, tokenMark),
+	fmt.Sprintf("local SHEETS_FIELD, LANE_SHEETS_FIELD = %q, %q", sheetsField, laneSheetsPrefix),
+}, "\n")
+
+func joinLua(sources []string) string { return luaConstants + "\n" + strings.Join(sources, "\n") }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	_ "embed"
 	"strconv"
 	"strings"
 	"sync"
@@ -14,7 +15,12 @@ import (
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
-var noteServersScript = redisrun.NewScript(Lua(luaFiles, "note_servers"))
+var (
+	//go:embed lua/note_servers.lua
+	noteServersLua string
+
+	noteServersScript = NewScript(noteServersLua)
+)
 
 // serverWatch is what the servers last said of themselves, and what the meta then recorded of that.
 type serverWatch struct {

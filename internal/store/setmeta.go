@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	_ "embed"
 	"strconv"
 	"time"
 
@@ -15,7 +16,12 @@ func (s *Store) runForMeta(ctx context.Context, call redisrun.Call) (Meta, error
 	return parseMeta(hash), err
 }
 
-var setMetaScript = redisrun.NewScript(Lua(luaFiles, "set_meta"))
+var (
+	//go:embed lua/set_meta.lua
+	setMetaLua string
+
+	setMetaScript = NewScript(setMetaLua)
+)
 
 // setMetaCall sets a field of the meta if it still has the value that was seen, and records a loss unless lostAt is 0.
 func (s *Store) setMetaCall(field, seen, value string, lostAt int64) redisrun.Call {

@@ -4,12 +4,13 @@ import (
 	"context"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
 // changeSettled applies change to the meta's record until a survey shows that there is nothing left to change.
 func (s *Store) changeSettled(ctx context.Context, change func(Metadata, *settledHeads)) error {
-	const attempts = 5 // a whole fleet may close at once
-	for range attempts {
+	retry := redisrun.Retry{Attempts: 5, If: redisrun.IsConflict} // a whole fleet may close at once
+	err := retry.Do(ctx, func() error {
 		found, err := s.ReadMetadata(ctx)
 		if err != nil {
 			return err
@@ -17,13 +18,17 @@ func (s *Store) changeSettled(ctx context.Context, change func(Metadata, *settle
 		settled := found.Meta.settled()
 		change(found, &settled)
 		if settled == found.Meta.settled() {
-			break
+			return nil
 		}
 		if err := s.setMeta(ctx, &found.Meta, settledField, found.Meta.formatSettled(settled)); err != nil {
 			return err
 		}
+		return redisrun.ErrConflict // until the next read shows that no other process came first
+	})
+	if redisrun.IsConflict(err) {
+		return nil
 	}
-	return nil
+	return err
 }
 
 // ownHead is where this process's latest record in a lane ends.

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	_ "embed"
 	"slices"
 	"sync"
 	"time"
@@ -10,7 +11,12 @@ import (
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
-var usageScript = redisrun.NewScript(Lua(luaFiles, "usage"))
+var (
+	//go:embed lua/usage.lua
+	usageLua string
+
+	usageScript = NewScript(usageLua)
+)
 
 // Usage is how much a namespace holds of what has a limit.
 type Usage struct {

@@ -4,7 +4,7 @@ package bridge
 
 import (
 	"context"
-	"embed"
+	_ "embed"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,9 +22,16 @@ import (
 )
 
 var (
-	writeScript = redisrun.NewGrowingScript(store.Lua(luaFiles, "write"))
-	clearScript = redisrun.NewScript(store.Lua(luaFiles, "clear"))
-	readScript  = redisrun.NewScript(store.Lua(luaFiles, "read"))
+	//go:embed lua/write.lua
+	writeLua string
+	//go:embed lua/clear.lua
+	clearLua string
+	//go:embed lua/read.lua
+	readLua string
+
+	writeScript = store.NewGrowingScript(writeLua)
+	clearScript = store.NewScript(clearLua)
+	readScript  = store.NewScript(readLua)
 )
 
 const (
@@ -33,9 +40,6 @@ const (
 	// DefaultFormat is how that scheme most often spells a minute.
 	DefaultFormat = "%Y-%m-%dT%H:%M:%S"
 )
-
-//go:embed lua
-var luaFiles embed.FS
 
 // Keys is the hand-written keys. It is safe for concurrent use.
 type Keys struct {

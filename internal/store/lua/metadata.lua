@@ -3,7 +3,7 @@
 -- as many events as fit. Each hash is one text, its fields and values parted by NUL,
 -- which is far quicker to send than a list.
 local metaKey, eventsKey = takeKeys(2)
-local listsEvents = takeArgs(2) == '1'
+local listsEvents = takeArgs(1) == '1'
 
 local registry = openRegistry(metaKey, eventsKey)
 local exists = call('HEXISTS', metaKey, 'format') == 1

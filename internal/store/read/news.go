@@ -3,6 +3,7 @@ package read
 import (
 	"cmp"
 	"context"
+	_ "embed"
 	"errors"
 	"slices"
 	"strconv"
@@ -14,7 +15,12 @@ import (
 	"github.com/rollcall/rollcall/internal/store/journal"
 )
 
-var followScript = redisrun.NewScript(store.Lua(luaFiles, "versions", "journal", "follow"))
+var (
+	//go:embed lua/follow.lua
+	followLua string
+
+	followScript = store.NewScript(store.VersionsLua, store.JournalLua, followLua)
+)
 
 // firstNewsBytes is room for several seconds of a busy lane, and leaves room for all lanes in any round trip.
 const firstNewsBytes = 8 << 10

@@ -3,7 +3,6 @@ package read
 
 import (
 	"context"
-	"embed"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -15,9 +14,6 @@ import (
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/store"
 )
-
-//go:embed lua
-var luaFiles embed.FS
 
 // Reader is safe for concurrent use.
 type Reader struct {
