@@ -120,24 +120,23 @@ func (f *Flusher) flushLocked(ctx context.Context) (err error) {
 // writeWhenCurrentLocked calls write. Whenever Redis refuses that because this process has missed an
 // erase or a loss, it syncs and calls write again. So write must fetch its marks anew each time.
 func (f *Flusher) writeWhenCurrentLocked(ctx context.Context, write func() error) error {
-	var err error
-	for range maxCatchUps {
+	syncFailed := false
+	isBehind := func(err error) bool { return redisrun.IsStale(err) && !syncFailed }
+	return redisrun.Retry{Attempts: maxCatchUps, If: isBehind}.Do(ctx, func() error {
 		if !f.inSync {
 			// A shard that is down fails the sync, but the other lanes can go on.
-			syncErr := f.syncLocked(ctx, true)
+			err := f.syncLocked(ctx, true)
 			if !f.inSync {
-				return syncErr
+				syncFailed = true
+				return err
 			}
 		}
-		err = write()
+		err := write()
 		if redisrun.StopsWork(err) {
 			f.inSync = false
 		}
-		if redisrun.CauseOf(err) != redisrun.Stale {
-			break
-		}
-	}
-	return err
+		return err
+	})
 }
 
 // writeBufferLocked leaves in the buffer the marks that must be sent again, and returns how many need not.
