@@ -63,22 +63,23 @@ type moment struct {
 
 // answer runs a query, and again if the dictionary or the retention changed under it.
 func answer[T any](ctx context.Context, e *Engine, query func(moment) (T, error)) (result T, err error) {
-	// A change of retention has several steps, which leave the other causes their attempts.
-	for attempts, revisions := 3, 8; attempts > 0 && revisions > 0; {
-		var cal calendar.Calendar
-		if cal, err = e.store.Calendar(ctx); err != nil {
-			break
+	var cal calendar.Calendar
+	isRevised := func(err error) bool {
+		return store.IsKeepPolicyChange(err) || (errors.Is(err, calendar.ErrNotKept) && e.isOutdated(ctx, cal))
+	}
+	isOtherwiseStale := func(err error) bool { return redisrun.IsStale(err) && !store.IsKeepPolicyChange(err) }
+	run := func() (err error) {
+		cal, err = e.store.Calendar(ctx)
+		if err != nil {
+			return err
 		}
 		result, err = attempt(moment{Calendar: cal, now: e.now()}, query)
-		switch {
-		case errors.Is(err, store.ErrKeepPolicyChanged), errors.Is(err, calendar.ErrNotKept) && e.isOutdated(ctx, cal):
-			revisions--
-		case redisrun.CauseOf(err) == redisrun.Stale:
-			attempts--
-		default:
-			return result, err
-		}
+		return err
 	}
+	// A change of retention has several steps, so it has attempts of its own.
+	err = redisrun.Retry{Attempts: 8, If: isRevised}.Do(ctx, func() error {
+		return redisrun.Retry{Attempts: 3, If: isOtherwiseStale}.Do(ctx, run)
+	})
 	return result, err
 }
 
