@@ -8,7 +8,7 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/rollcall/rollcall/internal/api"
+	"github.com/rollcall/rollcall/aggregator"
 )
 
 var errBusy = errors.New("the sidecar is busy")
@@ -76,8 +76,8 @@ func (s sidecarChild) cells(ctx context.Context, path string) ([]int, error) {
 		return nil, err
 	}
 	var reply struct {
-		Count   *int         `json:"count"`
-		Cohorts []api.Cohort `json:"cohorts"`
+		Count   *int                `json:"count"`
+		Cohorts []aggregator.Cohort `json:"cohorts"`
 	}
 	if err := json.Unmarshal(body, &reply); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)

@@ -77,7 +77,7 @@ func (a handlers) restore(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	partial, err := p.Boolean("partial")
+	partial, err := p.ParseBool("partial")
 	if err != nil {
 		return err
 	}
@@ -101,9 +101,7 @@ func (a handlers) restore(c *gin.Context) error {
 		if errors.Is(err, aggregator.ErrConflict) {
 			return nil, api.Errorf(api.BadRequest, "%v", err)
 		}
-		return api.Restored{
-			Began: timeReply(restored.Began), Marks: restored.Marks, TooOld: restored.TooOld, TooOldDays: restored.TooOldDays, Erased: restored.Erased,
-			ErasesUnknown: restored.ErasesUnknown,
-		}, err
+		restored.Began = restored.Began.Truncate(time.Second)
+		return restored, err
 	})
 }

@@ -19,14 +19,14 @@ func (a handlers) changes(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	q, err := a.queryOf(p)
+	request, err := api.NewRequest(a.agg, p)
 	if err != nil {
 		return err
 	}
 	if err := a.refuseBody(c.Request); err != nil {
 		return err
 	}
-	live := q.event.Live(q.window)
+	live := request.Event.Live(request.Window)
 	defer live.Stop()
 	return a.relay(c, writePatience, func(ctx context.Context, frames chan<- *frame) { a.follow(ctx, live, frames) })
 }
@@ -54,13 +54,15 @@ func (a handlers) follow(ctx context.Context, live *aggregator.Live, frames chan
 const sharedFrameIDs = 1000
 
 func changeFrame(change aggregator.Change) *frame {
-	warnings := warningsReply(change.Warnings)
 	if change.Snapshot {
-		return eventFrame(api.SnapshotEvent, api.Snapshot{IDs: idsReply(change.Joined), More: change.More, Warnings: warnings})
+		return eventFrame(api.SnapshotEvent, api.Snapshot{IDs: change.Joined, More: change.More, Warnings: change.Warnings})
 	}
 	return eventFrame(api.ChangeEvent, api.Change{
-		Joined: idsReply(change.Joined), Left: idsReply(change.Left), Count: change.Users,
-		AsOf: instantReply(change.AsOf, change.Coverage), Warnings: warnings,
+		Joined:   change.Joined,
+		Left:     change.Left,
+		Count:    change.Users,
+		AsOf:     change.AsOf.In(change.From.Location()),
+		Warnings: change.Warnings,
 	})
 }
 

@@ -7,7 +7,6 @@ import (
 	"encoding/base64"
 	"fmt"
 	"net/http"
-	"strings"
 	"sync"
 	"time"
 
@@ -29,16 +28,6 @@ var dashboardPolicy = sync.OnceValue(func() string {
 	return "default-src 'none'; script-src 'self' 'sha256-" + base64.StdEncoding.EncodeToString(hash[:]) + "'; style-src 'self'; img-src 'self'; " +
 		"connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'self'; require-trusted-types-for 'script'"
 })
-
-func mountDashboard(router gin.IRoutes) {
-	page := handle(func(c *gin.Context) error { return serveDashboardFile(c, "/index.html") })
-	router.GET(api.DashboardRoute, page)
-	router.GET(api.DashboardFilesRoute, handle(func(c *gin.Context) error { return serveDashboardFile(c, c.Param("file")) }))
-	// The page adds the last slash itself. A redirect would lose a prefix that a proxy has renamed.
-	if group, ok := router.(interface{ BasePath() string }); ok && !strings.HasSuffix(group.BasePath(), "/") {
-		router.GET("", page)
-	}
-}
 
 func serveDashboardFile(c *gin.Context, name string) error {
 	content, err := dashboardFiles.ReadFile("dashboard" + name)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"iter"
-	"slices"
 	"time"
 
 	"github.com/gin-gonic/gin"
@@ -17,7 +16,7 @@ import (
 const exportPatience = time.Hour
 
 func (a handlers) export(c *gin.Context) error {
-	p, err := api.ReadParams(c.Request.URL.RawQuery, slices.Concat(api.WindowNames, []string{"event", "step", "id"})...)
+	p, err := api.ReadParams(c.Request.URL.RawQuery, api.Names(api.WindowAnd(), "event", "step", "id")...)
 	if err != nil {
 		return err
 	}
@@ -53,12 +52,10 @@ func exportFrames(parts iter.Seq2[aggregator.Exported, error]) iter.Seq[*frame] 
 				yield(troubleFrame(err))
 				return
 			}
-			rows := api.ExportRows{Groups: make([]api.ExportGroup, len(part.Groups)), Coverage: coverageReply(part.Coverage)}
-			for i, group := range part.Groups {
-				rows.Groups[i] = api.ExportGroup{Time: timeReply(group.At), Event: group.Event, IDs: group.IDs}
+			for _, group := range part.Groups {
 				end.Rows += len(group.IDs)
 			}
-			if !yield(eventFrame(api.RowsEvent, rows)) {
+			if !yield(eventFrame(api.RowsEvent, part)) {
 				return
 			}
 		}

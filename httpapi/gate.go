@@ -2,11 +2,9 @@ package httpapi
 
 import (
 	"context"
-	"net/http"
 	"sync"
 	"time"
 
-	"github.com/gin-gonic/gin"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/rollcall/rollcall/aggregator"
@@ -20,11 +18,6 @@ const (
 	// queryPatience is how long a query waits for a slot: enough for a burst to
 	// pass, and short enough that it still fails within five seconds if Redis hangs.
 	queryPatience = 500 * time.Millisecond
-
-	// A query within these bounds costs too little to be made to wait.
-	lightPageIDs  = 1000
-	lightCheckIDs = 100
-	lightEvents   = 100
 )
 
 // gate bounds the heavy queries that run at once, first come, first served.
@@ -33,25 +26,6 @@ type gate struct {
 }
 
 func newGate() gate { return gate{semaphore.NewWeighted(maxHeavyQueries)} }
-
-// alwaysHeavy is for the routes that have no light queries.
-const alwaysHeavy = true
-
-// answer replies with what run returns. A heavy query keeps its slot until the
-// reply is written, since a large reply takes memory too.
-func (g gate) answer(c *gin.Context, heavy bool, run func(context.Context) (reply any, err error)) error {
-	if heavy {
-		if err := g.enter(c.Request.Context()); err != nil {
-			return err
-		}
-		defer g.leave()
-	}
-	reply, err := run(c.Request.Context())
-	if err == nil {
-		c.JSON(http.StatusOK, reply)
-	}
-	return err
-}
 
 // enter takes a slot, or refuses the query as busy. After a nil error the caller must leave.
 func (g gate) enter(ctx context.Context) error {
@@ -76,9 +50,13 @@ func acquire(ctx context.Context, from *semaphore.Weighted, amount int64, patien
 // countQuestion is what the aggregator answers once for all who ask it together.
 type countQuestion struct {
 	event  string
-	each   bool // event is a list, to be counted one by one
+	events string // a list, to be counted one by one
 	window aggregator.Window
 	maxAge time.Duration
+}
+
+func questionOf(r api.Request) countQuestion {
+	return countQuestion{event: r.Params.Event(), events: r.Params.Get("events"), window: r.Window, maxAge: r.MaxAge}
 }
 
 // countGate is a gate at which all who ask the same question share one slot.

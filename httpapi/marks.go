@@ -55,9 +55,9 @@ type markOptions struct {
 
 func readMarkOptions(c *gin.Context, allowed ...string) (markOptions, error) {
 	params, err := api.ReadParams(c.Request.URL.RawQuery, allowed...)
-	sync, syncErr := params.Boolean("sync")
-	exact, exactErr := params.Boolean("exact")
-	partial, partialErr := params.Boolean("partial")
+	sync, syncErr := params.ParseBool("sync")
+	exact, exactErr := params.ParseBool("exact")
+	partial, partialErr := params.ParseBool("partial")
 	return markOptions{params.Event(), sync, exact, partial}, cmp.Or(err, syncErr, exactErr, partialErr)
 }
 
@@ -134,10 +134,7 @@ func (a handlers) flush(c *gin.Context) error {
 	return nil
 }
 
-var (
-	jsonContentType = []string{"application/json; charset=utf-8"}
-	acceptedOne     = acceptedJSON(1)
-)
+var acceptedOne = acceptedJSON(1)
 
 // replyAccepted bypasses c.JSON, whose reflection would cost more than the mark did.
 func replyAccepted(c *gin.Context, status, count int) {
@@ -145,9 +142,7 @@ func replyAccepted(c *gin.Context, status, count int) {
 	if count != 1 {
 		reply = acceptedJSON(count)
 	}
-	c.Writer.Header()["Content-Type"] = jsonContentType
-	c.Writer.WriteHeader(status)
-	_, _ = c.Writer.Write(reply) // fails only when the client has left
+	writeJSON(c, status, reply)
 }
 
 func acceptedJSON(count int) []byte {

@@ -35,7 +35,7 @@ func TestPathIDDoesNotDependOnEngineSettings(t *testing.T) {
 			engine.UnescapePathValues = settings&4 != 0
 			engine.RemoveExtraSlash = settings&8 != 0
 			var got string
-			engine.Group(base).POST(marksPath+"/*id", func(c *gin.Context) {
+			engine.Group(base).POST("/v1/marks/*id", func(c *gin.Context) {
 				var err error
 				if got, err = pathID(c); err != nil {
 					got = refused

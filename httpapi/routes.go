@@ -6,6 +6,8 @@ package httpapi
 import (
 	"context"
 	"net/http"
+	"strings"
+	"sync"
 
 	"github.com/gin-gonic/gin"
 	"golang.org/x/sync/semaphore"
@@ -13,8 +15,6 @@ import (
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/api"
 )
-
-const marksPath = "/v1/marks"
 
 // Register mounts the HTTP API on router, which may be an engine or a group
 // with any base path, and the dashboard at that base path. The routes list,
@@ -33,31 +33,81 @@ const marksPath = "/v1/marks"
 // end by themselves when [http.Server.Shutdown] begins or the aggregator is closed.
 func Register(router gin.IRoutes, agg *aggregator.Aggregator) {
 	a := newHandlers(agg)
-	router.POST(marksPath, sameOrigin(a.markMany))
-	// A wildcard, because most engines decode %2F before they route.
-	router.POST(marksPath+"/*id", sameOrigin(a.markOne))
-	router.POST("/v1/flush", sameOrigin(inTime(stillPending, a.flush)))
-	router.GET("/v1/active", sameOrigin(inTime(askForLess, a.list)))
-	router.GET("/v1/active/count", sameOrigin(inTime(askForLess, a.count)))
-	router.POST("/v1/active/check", sameOriginQuery(inTime(askForLess, a.withIDs(a.check, "max_age"))))
-	router.GET("/v1/active/changes", sameOrigin(a.changes))
-	router.GET("/v1/counts", sameOrigin(inTime(askForLess, a.countEach)))
-	router.POST("/v1/last-seen", sameOriginQuery(inTime(askForLess, a.withIDs(a.lastSeen))))
-	router.GET("/v1/series", sameOrigin(inTime(askForLess, a.series)))
-	router.GET("/v1/retention", sameOrigin(inTime(askForLess, a.retention)))
-	router.GET("/v1/activity", sameOrigin(inTime(askForLess, a.activity)))
-	router.GET("/v1/frequency", sameOrigin(inTime(askForLess, a.frequency)))
-	router.GET("/v1/lifecycle", sameOrigin(inTime(askForLess, a.lifecycle)))
-	router.POST("/v1/segment", sameOriginQuery(inTime(askForLess, a.segment)))
-	router.GET("/v1/export", sameOrigin(a.export))
-	router.GET("/v1/events", sameOrigin(inTime(checkRedis, a.events)))
-	router.DELETE("/v1/users/*id", sameOrigin(a.forget))
-	router.GET("/v1/status", sameOrigin(inTime(checkRedis, a.status)))
-	router.GET("/healthz", a.health)
-	router.GET("/readyz", a.readiness)
-	mountDashboard(router)
-	router.GET("/metrics", handle(inTime(checkRedis, metricsRoute(agg))))
-	router.GET("/openapi.yaml", a.openAPI)
+	page := handle(func(c *gin.Context) error { return serveDashboardFile(c, "/index.html") })
+	special := map[string]gin.HandlerFunc{
+		"mark":           sameOrigin(a.markMany),
+		"markOne":        sameOrigin(a.markOne),
+		"flush":          sameOrigin(inTime(stillPending, a.flush)),
+		"changes":        sameOrigin(a.changes),
+		"segment":        sameOriginQuery(inTime(askForLess, a.segment)),
+		"export":         sameOrigin(a.export),
+		"forget":         sameOrigin(a.forget),
+		"status":         sameOrigin(inTime(checkRedis, a.status)),
+		"metrics":        handle(inTime(checkRedis, metricsRoute(agg))),
+		"openAPI":        handle(openAPIRoute()),
+		"health":         a.health,
+		"readiness":      a.readiness,
+		"dashboard":      page,
+		"dashboardFiles": handle(func(c *gin.Context) error { return serveDashboardFile(c, c.Param("file")) }),
+	}
+	for _, route := range api.Routes {
+		if route.Scope != api.OperatorScope {
+			a.mount(router, &route, special)
+		}
+	}
+	// The page adds the last slash itself. A redirect would lose a prefix that a proxy has renamed.
+	group, isGroup := router.(interface{ BasePath() string })
+	if isGroup && !strings.HasSuffix(group.BasePath(), "/") {
+		router.GET("", page)
+	}
+}
+
+// RegisterOperations mounts the routes that change or copy a whole namespace,
+// which [Register] leaves out: erasing many users, dropping an event,
+// changing retention, reclaiming names, backup and restore. Later releases may add others
+// of that kind. They authenticate nobody, so let only operators reach router.
+//
+// They outlast the server's time limits, unless middleware wraps the response writer
+// without an Unwrap method. A change goes on to its end if the client hangs up.
+func RegisterOperations(router gin.IRoutes, agg *aggregator.Aggregator) {
+	a := newHandlers(agg)
+	special := map[string]gin.HandlerFunc{
+		"forgetMany":     sameOrigin(unhurried(a.forgetMany)),
+		"dropEvent":      sameOrigin(unhurried(a.dropEvent)),
+		"changeSettings": sameOrigin(unhurried(a.changeSettings)),
+		"reclaim":        sameOrigin(unhurried(a.reclaim)),
+		"backup":         sameOrigin(a.backup),
+		"restore":        sameOrigin(unhurried(a.restore)),
+	}
+	for _, route := range api.Routes {
+		if route.Scope == api.OperatorScope {
+			a.mount(router, &route, special)
+		}
+	}
+}
+
+// mount serves a query by its row of the table, and any other route by its handler in special.
+func (a handlers) mount(router gin.IRoutes, route *api.Route, special map[string]gin.HandlerFunc) {
+	handler := special[route.ID]
+	if route.Query != nil {
+		handler = a.queryHandler(route)
+	}
+	if handler == nil {
+		panic("httpapi: the route " + route.ID + " has neither a Query nor a handler")
+	}
+	router.Handle(route.Method, route.Path, handler)
+}
+
+func openAPIRoute() func(*gin.Context) error {
+	build := sync.OnceValues(api.OpenAPI)
+	return func(c *gin.Context) error {
+		document, err := build()
+		if err != nil {
+			return err
+		}
+		c.Data(http.StatusOK, "application/yaml", document)
+		return nil
+	}
 }
 
 type handlers struct {
@@ -114,21 +164,4 @@ func handle(route func(*gin.Context) error) gin.HandlerFunc {
 			api.Refuse(c, err)
 		}
 	}
-}
-
-// RegisterOperations mounts the routes that change or copy a whole namespace,
-// which [Register] leaves out: erasing many users, dropping an event,
-// changing retention, reclaiming names, backup and restore. Later releases may add others
-// of that kind. They authenticate nobody, so let only operators reach router.
-//
-// They outlast the server's time limits, unless middleware wraps the response writer
-// without an Unwrap method. A change goes on to its end if the client hangs up.
-func RegisterOperations(router gin.IRoutes, agg *aggregator.Aggregator) {
-	a := newHandlers(agg)
-	router.POST("/v1/forget", sameOrigin(unhurried(a.forgetMany)))
-	router.DELETE("/v1/events", sameOrigin(unhurried(a.dropEvent)))
-	router.PATCH("/v1/settings", sameOrigin(unhurried(a.changeSettings)))
-	router.POST("/v1/reclaim", sameOrigin(unhurried(a.reclaim)))
-	router.GET("/v1/backup", sameOrigin(a.backup))
-	router.POST("/v1/restore", sameOrigin(unhurried(a.restore)))
 }

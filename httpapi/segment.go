@@ -1,9 +1,7 @@
 package httpapi
 
 import (
-	"context"
 	"maps"
-	"slices"
 	"strconv"
 
 	"github.com/gin-gonic/gin"
@@ -33,10 +31,15 @@ func (a handlers) segment(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	return a.gate.answer(c, alwaysHeavy, func(ctx context.Context) (any, error) {
-		page, err := a.agg.Segment(ctx, segment, paging)
-		return listingReply(page), err
-	})
+	if err := a.gate.enter(c.Request.Context()); err != nil {
+		return err
+	}
+	defer a.gate.leave()
+	page, err := a.agg.Segment(c.Request.Context(), segment, paging)
+	if err != nil {
+		return err
+	}
+	return replyWithResult(c, page)
 }
 
 func (b *body) decodeSegment(defaults api.Params) (segment aggregator.Segment, paging aggregator.Paging, err error) {
@@ -103,7 +106,7 @@ func (b *body) term(defaults api.Params) (aggregator.Term, error) {
 			}
 			return err
 		}
-		if name != "event" && !slices.Contains(api.EdgeNames, name) {
+		if name != "event" && !api.IsEdge(name) {
 			return api.Errorf(api.BadRequest, `unknown field %.64q; a term takes "last", "from", "to", "period", "widen", "event", and "min_days", "min_weeks" or "min_months"`, name)
 		}
 		text, given, err := b.optional('"', `a string for "`+name+`"`)
@@ -135,5 +138,5 @@ func (b *body) countField(name string) (int, error) {
 	if !given || err != nil {
 		return 0, err
 	}
-	return api.ParseCount(name, text)
+	return api.ParseInt(name, text, 1)
 }

@@ -49,13 +49,11 @@ func (a handlers) status(c *gin.Context) error {
 	}
 	if settingsErr == nil && stats.RedisReachable {
 		reply.Usage = a.usageReply(ctx)
-		for _, warning := range a.agg.Warnings(ctx) {
-			reply.Warnings = append(reply.Warnings, api.Warning(warning))
-		}
+		reply.Warnings = a.agg.Warnings(ctx)
 	}
-	reply.Now = timeReply(time.Now().In(zone))
+	reply.Now = api.FormatTime(time.Now().In(zone))
 	if !stats.LastFlush.IsZero() {
-		reply.LastFlush = timeReply(stats.LastFlush.In(zone))
+		reply.LastFlush = api.FormatTime(stats.LastFlush.In(zone))
 	}
 	if trouble := cmp.Or(stats.Trouble, settingsErr); trouble != nil {
 		reply.Trouble = trouble.Error()
@@ -78,7 +76,7 @@ func (a handlers) usageReply(ctx context.Context) *api.Usage {
 		reply.Erases = &usage.Erases
 	}
 	if !usage.EvictedAt.IsZero() {
-		reply.EvictedAt = timeReply(usage.EvictedAt)
+		reply.EvictedAt = api.FormatTime(usage.EvictedAt)
 	}
 	return reply
 }

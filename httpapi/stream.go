@@ -2,7 +2,6 @@ package httpapi
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -85,7 +84,7 @@ var keepAlive = &frame{text: []byte(": keep-alive\n\n")}
 
 func eventFrame(name string, data any) *frame {
 	// Plain fields cannot fail, and JSON escapes every line break, so one line holds it.
-	line, _ := json.Marshal(data)
+	line, _ := api.Marshal(data)
 	return &frame{text: fmt.Appendf(nil, "event: %s\ndata: %s\n\n", name, line)}
 }
 

@@ -8,8 +8,6 @@ import (
 	"net/http"
 	"sync"
 
-	"github.com/gin-gonic/gin"
-
 	"github.com/rollcall/rollcall/aggregator"
 )
 
@@ -90,8 +88,14 @@ func Refusals() map[Code]uint64 {
 	return maps.Clone(refusals.byCode)
 }
 
+// Replier is what a refusal needs of a *gin.Context.
+type Replier interface {
+	Header(name, value string)
+	AbortWithStatusJSON(status int, body any)
+}
+
 // Refuse answers the request with err and stops the handler chain.
-func Refuse(c *gin.Context, err error) {
+func Refuse(c Replier, err error) {
 	failure := CountRefusal(err)
 	status := statusOf(failure.Error.Code)
 	if status == http.StatusServiceUnavailable || status == http.StatusTooManyRequests {
@@ -126,7 +130,7 @@ func KindOfBadInput(err error) error {
 }
 
 // SuggestRetry tells the client that the request is safe to repeat shortly.
-func SuggestRetry(c *gin.Context) { c.Header("Retry-After", "1") }
+func SuggestRetry(c Replier) { c.Header("Retry-After", "1") }
 
 func classify(err error) *Error {
 	if refusal, ok := errors.AsType[*Error](err); ok {

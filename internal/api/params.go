@@ -16,11 +16,12 @@ import (
 // Params is a query string in which every name is known and given once.
 type Params url.Values
 
-func ReadParams(raw string, known ...string) (Params, error) {
-	if raw == "" {
+// ReadParams parses a query string, and refuses a parameter that is unknown, repeated or empty.
+func ReadParams(rawQuery string, known ...string) (Params, error) {
+	if rawQuery == "" {
 		return nil, nil
 	}
-	values, err := url.ParseQuery(raw)
+	values, err := url.ParseQuery(rawQuery)
 	if err != nil {
 		return nil, Errorf(BadRequest, "the query string is malformed (%v); percent-encode its values", err)
 	}
@@ -34,43 +35,85 @@ func ReadParams(raw string, known ...string) (Params, error) {
 			return nil, Errorf(BadRequest, "parameter %q is given %d times; give it once", name, len(given))
 		// An empty value is usually an unset variable, and the default would
 		// answer another question. Only a paging loop starts empty on purpose.
-		case given[0] == "" && name != "cursor":
+		case given[0] == "" && name != cursorName:
 			return nil, Errorf(EmptyValueCode(name), "parameter %q is empty; give it a value or leave it out", name)
 		}
 	}
 	return Params(values), nil
 }
 
-var (
-	EdgeNames   = []string{"last", "from", "to", "period"}
-	WindowNames = slices.Concat(EdgeNames, []string{"widen"})
-)
+const cursorName = "cursor"
 
+// IsEdge reports whether a parameter says where a window lies.
+func IsEdge(name string) bool {
+	return name == "last" || name == "from" || name == "to" || name == "period"
+}
+
+// EmptyValueCode returns the code with which an empty parameter or field is refused.
 func EmptyValueCode(name string) Code {
-	if slices.Contains(EdgeNames, name) {
+	if IsEdge(name) {
 		return BadWindow
 	}
 	return BadRequest
 }
 
+// Get returns "" for a parameter that is absent.
 func (p Params) Get(name string) string { return url.Values(p).Get(name) }
 
+// Set leaves out an empty value.
+func (p Params) Set(name, value string) {
+	if value != "" {
+		url.Values(p).Set(name, value)
+	}
+}
+
+// Int returns an integer parameter that its route has checked, or 0 if it is absent.
+// A number that overflows is the largest int.
+func (p Params) Int(name string) int {
+	value, _ := strconv.Atoi(p.Get(name))
+	return value
+}
+
+// Bool returns a boolean parameter that its route has checked, or false if it is absent.
+func (p Params) Bool(name string) bool {
+	value, _ := p.ParseBool(name)
+	return value
+}
+
+// ParseBool is [Params.Bool] for a parameter that has not been checked.
+func (p Params) ParseBool(name string) (bool, error) {
+	text := cmp.Or(p.Get(name), "false")
+	value, err := strconv.ParseBool(text)
+	if err != nil {
+		return false, Errorf(BadRequest, "%s is %.64q; use true or false", name, text)
+	}
+	return value, nil
+}
+
+// ParseInt reads the value of a parameter or field that is a whole number of at least minimum.
+func ParseInt(name, text string, minimum int) (int, error) {
+	// An overflow yields the largest int, which the aggregator judges like any other large number.
+	value, err := strconv.Atoi(text)
+	if errors.Is(err, strconv.ErrSyntax) || value < minimum {
+		return 0, Errorf(BadRequest, "%s is %.64q; use a whole number of at least %d", name, text, minimum)
+	}
+	return value, nil
+}
+
+// Event returns the name or pattern, which is the default event if none is given.
+func (p Params) Event() string { return cmp.Or(p.Get("event"), aggregator.DefaultEvent) }
+
+// Step returns the step as it was given. The aggregator checks it.
+func (p Params) Step() aggregator.Step { return aggregator.Step(p.Get("step")) }
+
+// Window returns the zero Window if none is given.
 func (p Params) Window() (aggregator.Window, error) {
 	window, windowErr := aggregator.ParseWindow(p.Get("last"), p.edge("from"), p.edge("to"), p.Get("period"))
-	widen, widenErr := p.Boolean("widen")
+	widen, widenErr := p.ParseBool("widen")
 	if widen {
 		window = window.Widen()
 	}
 	return window, cmp.Or(windowErr, widenErr)
-}
-
-// HasLightWindow reports whether the window is the last few minutes, as it is when none is given.
-func (p Params) HasLightWindow() bool {
-	if p.Get("last") == "" {
-		return p.Get("from") == "" && p.Get("to") == "" && p.Get("period") == ""
-	}
-	last, err := calendar.ParseDuration(p.Get("last"))
-	return err == nil && last <= lightWindow
 }
 
 // edge restores the "+" of an offset, which arrives as a space when a time is
@@ -83,52 +126,23 @@ func (p Params) edge(name string) string {
 	return text
 }
 
-func (p Params) Event() string { return cmp.Or(p.Get("event"), aggregator.DefaultEvent) }
-
-func (p Params) Step() aggregator.Step { return aggregator.Step(p.Get("step")) }
-
-func (p Params) Boolean(name string) (bool, error) {
-	text := cmp.Or(p.Get(name), "false")
-	value, err := strconv.ParseBool(text)
-	if err != nil {
-		return false, Errorf(BadRequest, "%s is %.64q; use true or false", name, text)
+// hasLightWindow reports whether the window is the last few minutes, as it is when none is given.
+func (p Params) hasLightWindow() bool {
+	if p.Get("last") == "" {
+		return p.Get("from") == "" && p.Get("to") == "" && p.Get("period") == ""
 	}
-	return value, nil
+	length, err := calendar.ParseDuration(p.Get("last"))
+	return err == nil && length <= lightWindow
 }
 
-func (p Params) MaxAge() (time.Duration, error) {
-	text := cmp.Or(p.Get("max_age"), "0s")
+func (p Params) maxAge() (time.Duration, error) {
+	text := p.Get("max_age")
+	if text == "" {
+		return 0, nil
+	}
 	age, err := calendar.ParseDuration(text)
 	if err != nil || age < 0 {
 		return 0, Errorf(BadRequest, "max_age is %.64q; use a duration such as 1s", text)
 	}
 	return age, nil
 }
-
-// IsOther reads a parameter that has two values, of which usual is the default.
-func (p Params) IsOther(name, usual, other string) (bool, error) {
-	text := cmp.Or(p.Get(name), usual)
-	if text != usual && text != other {
-		return false, Errorf(BadRequest, "%s is %.64q; use %s or %s", name, text, usual, other)
-	}
-	return text == other, nil
-}
-
-func (p Params) Paging() (paging aggregator.Paging, err error) {
-	paging.Cursor = p.Get("cursor")
-	if text := p.Get("limit"); text != "" {
-		paging.Limit, err = ParseCount("limit", text)
-	}
-	return paging, err
-}
-
-func ParseCount(name, text string) (int, error) {
-	// An overflow yields the largest int, which the aggregator judges like any other large number.
-	count, err := strconv.Atoi(text)
-	if errors.Is(err, strconv.ErrSyntax) || count < 1 {
-		return 0, Errorf(BadRequest, "%s is %.64q; use a whole number of at least 1", name, text)
-	}
-	return count, nil
-}
-
-const lightWindow = 15 * time.Minute

@@ -1,18 +1,76 @@
-// Package api defines the JSON that the HTTP API answers with, so that the
-// routes, the sidecar around them and the command-line client agree on it.
 package api
 
-// Coverage is the part that every query's reply shares. Times are RFC 3339.
-type Coverage struct {
-	From     string    `json:"from"`
-	To       string    `json:"to"`
-	Warnings []Warning `json:"warnings,omitempty"`
+import (
+	"context"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/rollcall/rollcall/aggregator"
+)
+
+// Most queries reply with a result of package aggregator as it is. This file has the other replies.
+
+var marshalOptions = json.JoinOptions(
+	json.Deterministic(true),
+	jsontext.EscapeForHTML(true),
+	jsontext.EscapeForJS(true),
+	jsontext.AllowInvalidUTF8(true),
+	jsontext.AllowDuplicateNames(true), // which saves a check
+)
+
+// Marshal encodes a result as encoding/json would, except that a nil list or map is empty and not null.
+func Marshal(result any) ([]byte, error) { return json.Marshal(result, marshalOptions) }
+
+// FormatTime spells a time in whole seconds, as replies do.
+func FormatTime(t time.Time) string { return t.Format(time.RFC3339) }
+
+// Sightings answers POST /v1/last-seen. Unlike the aggregator's, it has a nil for each user who was not seen.
+type Sightings struct {
+	LastSeen map[string]*aggregator.Sighting `json:"last_seen"`
+	aggregator.Coverage
 }
 
-// Warning qualifies an answer without making it an error.
-type Warning struct {
-	Code    string `json:"code"`
-	Message string `json:"message"`
+func sightingsOf(ids []string, found aggregator.Sightings) Sightings {
+	reply := Sightings{LastSeen: make(map[string]*aggregator.Sighting, len(ids)), Coverage: found.Coverage}
+	for _, id := range ids {
+		reply.LastSeen[id] = nil
+	}
+	for id, sighting := range found.Seen {
+		reply.LastSeen[id] = &sighting
+	}
+	return reply
+}
+
+// Events answers GET /v1/events. Days is nil unless it was asked for.
+type Events struct {
+	Events []string         `json:"events"`
+	Days   map[string]Dates `json:"days,omitzero"`
+}
+
+// Dates is the first and last date on which an event has marks.
+type Dates struct {
+	First string `json:"first"`
+	Last  string `json:"last"`
+}
+
+func askEvents(ctx context.Context, r Request) (Events, error) {
+	var reply Events
+	if r.Params.Bool("days") {
+		each, err := r.Aggregator.EventDays(ctx)
+		if err != nil {
+			return Events{}, err
+		}
+		reply.Days = make(map[string]Dates, len(each))
+		for name, days := range each {
+			reply.Days[name] = Dates{First: days.First.Format(time.DateOnly), Last: days.Last.Format(time.DateOnly)}
+		}
+	}
+	// The names are read last, so that they include every event that has days.
+	var err error
+	reply.Events, err = r.Aggregator.Events(ctx)
+	return reply, err
 }
 
 // RefusedID is an entry of "refused" in the reply to POST /v1/marks?partial=true.
@@ -20,40 +78,6 @@ type RefusedID struct {
 	Item  int `json:"item"`
 	Index int `json:"index"`
 	Error
-}
-
-// Count answers GET /v1/active/count. AsOf is set when max_age allowed an older answer.
-type Count struct {
-	Count int    `json:"count"`
-	AsOf  string `json:"as_of,omitempty"`
-	Coverage
-}
-
-// Listing answers GET /v1/active and POST /v1/segment. Count covers all pages.
-type Listing struct {
-	IDs        []string `json:"ids"`
-	Count      int      `json:"count"`
-	NextCursor string   `json:"next_cursor,omitempty"`
-	Coverage
-}
-
-// Presence answers POST /v1/active/check. AsOf is set when max_age allowed an older answer.
-type Presence struct {
-	Active map[string]bool `json:"active"`
-	AsOf   string          `json:"as_of,omitempty"`
-	Coverage
-}
-
-// Events answers GET /v1/events. Days is nil unless it was asked for.
-type Events struct {
-	Events []string        `json:"events"`
-	Days   map[string]Days `json:"days,omitzero"`
-}
-
-// Days is the first and last date on which there are marks.
-type Days struct {
-	First string `json:"first"`
-	Last  string `json:"last"`
 }
 
 // Status answers POST /v1/flush and GET /healthz.
@@ -71,92 +95,6 @@ type Readiness struct {
 // Failure is the body of every refusal.
 type Failure struct {
 	Error *Error `json:"error"`
-}
-
-// Counts answers GET /v1/counts. AsOf is set when max_age allowed an older answer.
-type Counts struct {
-	Counts map[string]int `json:"counts"`
-	AsOf   string         `json:"as_of,omitempty"`
-	Coverage
-}
-
-// Series answers GET /v1/series. Points are oldest first.
-type Series struct {
-	Points []Point `json:"points"`
-	Coverage
-}
-
-// Point is the number of distinct users in one step. It is partial if the
-// step is still running or has partly expired.
-type Point struct {
-	From    string `json:"from"`
-	To      string `json:"to"`
-	Count   int    `json:"count"`
-	Partial bool   `json:"partial"`
-}
-
-// Sightings answers POST /v1/last-seen. A user who was not seen in the window is nil.
-type Sightings struct {
-	LastSeen map[string]*Sighting `json:"last_seen"`
-	Coverage
-}
-
-// Sighting is the start of the newest minute, hour or day that holds a user.
-type Sighting struct {
-	At        string `json:"at"`
-	Precision string `json:"precision"`
-}
-
-// Retention answers GET /v1/retention. Cohorts are oldest first.
-type Retention struct {
-	Cohorts []Cohort `json:"cohorts"`
-	Coverage
-}
-
-// Cohort is the users of one step. Returned[k] of them were active k steps
-// later; steps that have not begun are absent.
-type Cohort struct {
-	From     string `json:"from"`
-	To       string `json:"to"`
-	Size     int    `json:"size"`
-	Returned []int  `json:"returned"`
-	Partial  bool   `json:"partial"`
-}
-
-// Activity answers GET /v1/activity. Active has the start of each step that holds the user, oldest first.
-// A streak that is partial may be longer.
-type Activity struct {
-	Active               []string `json:"active"`
-	Streak               int      `json:"streak"`
-	LongestStreak        int      `json:"longest_streak"`
-	StreakPartial        bool     `json:"streak_partial"`
-	LongestStreakPartial bool     `json:"longest_streak_partial"`
-	Coverage
-}
-
-// Frequency answers GET /v1/frequency. Users[k] were active in exactly k+1 steps.
-type Frequency struct {
-	Users   []int `json:"users"`
-	Partial bool  `json:"partial"`
-	Coverage
-}
-
-// Lifecycle answers GET /v1/lifecycle. Points are oldest first.
-type Lifecycle struct {
-	Points     []LifecyclePoint `json:"points"`
-	KnownSince string           `json:"known_since"`
-	Coverage
-}
-
-// LifecyclePoint is one step's users by when they were active before it, and those of the step before who stayed away.
-type LifecyclePoint struct {
-	From        string `json:"from"`
-	To          string `json:"to"`
-	New         int    `json:"new"`
-	Returning   int    `json:"returning"`
-	Resurrected int    `json:"resurrected"`
-	Dormant     int    `json:"dormant"`
-	Partial     bool   `json:"partial"`
 }
 
 // BackupType is the media type of a backup.
@@ -179,16 +117,6 @@ func SettingsOf(zone string, keep Keep, format int) Settings {
 // Reclaimed answers POST /v1/reclaim.
 type Reclaimed struct {
 	Removed int `json:"removed"`
-}
-
-// Restored answers POST /v1/restore. Its fields are those of aggregator.Restored.
-type Restored struct {
-	Began         string `json:"began"`
-	Marks         int64  `json:"marks"`
-	TooOld        int64  `json:"too_old"`
-	TooOldDays    int64  `json:"too_old_days"`
-	Erased        int64  `json:"erased"`
-	ErasesUnknown bool   `json:"erases_unknown"`
 }
 
 // Erased is how many of an erase's IDs had marks, now or at an earlier erase.

@@ -6,6 +6,8 @@ import (
 	"runtime/debug"
 	"strings"
 	"sync"
+
+	"github.com/rollcall/rollcall/aggregator"
 )
 
 // ServerStatus answers GET /v1/status. Totals run from the start of the process.
@@ -44,7 +46,7 @@ type ServerStatus struct {
 	// RefusedRequests counts the requests to any route that got an error. Codes at zero are left out.
 	RefusedRequests map[Code]uint64 `json:"refused_requests"`
 
-	Warnings []Warning `json:"warnings,omitempty"`
+	Warnings []aggregator.Warning `json:"warnings,omitempty"`
 
 	// StatsD is absent without a listener.
 	StatsD *StatsDCounts `json:"statsd,omitempty"`

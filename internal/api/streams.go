@@ -2,6 +2,8 @@ package api
 
 import (
 	"time"
+
+	"github.com/rollcall/rollcall/aggregator"
 )
 
 // StreamType is the Content-Type of server-sent events.
@@ -20,18 +22,18 @@ const (
 
 // Snapshot is some of the users who are there when a stream starts.
 type Snapshot struct {
-	IDs      []string  `json:"ids"`
-	More     bool      `json:"more"`
-	Warnings []Warning `json:"warnings,omitempty"`
+	IDs      []string             `json:"ids"`
+	More     bool                 `json:"more"`
+	Warnings []aggregator.Warning `json:"warnings,omitempty"`
 }
 
 // Change is who has joined and who has left since the event before.
 type Change struct {
-	Joined   []string  `json:"joined"`
-	Left     []string  `json:"left"`
-	Count    int       `json:"count"`
-	AsOf     string    `json:"as_of"`
-	Warnings []Warning `json:"warnings,omitempty"`
+	Joined   []string             `json:"joined"`
+	Left     []string             `json:"left"`
+	Count    int                  `json:"count"`
+	AsOf     time.Time            `json:"as_of"`
+	Warnings []aggregator.Warning `json:"warnings,omitempty"`
 }
 
 // ProgressEvent has a Progress. An operation sends it to a client that accepts StreamType,
@@ -46,22 +48,9 @@ type Progress struct {
 
 // The server-sent events of GET /v1/export, beside TroubleEvent, which ends it early.
 const (
-	RowsEvent = "rows" // has an ExportRows
+	RowsEvent = "rows" // has an aggregator.Exported
 	EndEvent  = "end"  // has an ExportEnd
 )
-
-// ExportRows is a part of an export. Its edges are those of the whole.
-type ExportRows struct {
-	Groups []ExportGroup `json:"groups"`
-	Coverage
-}
-
-// ExportGroup is users of one event in the step that starts at a time.
-type ExportGroup struct {
-	Time  string   `json:"time"`
-	Event string   `json:"event"`
-	IDs   []string `json:"ids"`
-}
 
 // ExportEnd says that the export is whole, and how many IDs its groups had.
 type ExportEnd struct {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/rollcall/rollcall/internal/api"
 	"github.com/rollcall/rollcall/internal/atomicfile"
 	"github.com/rollcall/rollcall/internal/store/backup"
 )
@@ -76,7 +77,7 @@ func (b *backupCommand) checkReplaces(term console, taken backup.Summary) error 
 		return nil //nolint:nilerr // it is no backup that could be restored
 	}
 	if lost := taken.DaysLostSince(earlier); lost > 0 {
-		return fmt.Errorf("it has %s that the server lacks, wholly or mostly: %s", countOf(lost, "day"), cure)
+		return fmt.Errorf("it has %s that the server lacks, wholly or mostly: %s", api.CountOf(lost, "day"), cure)
 	}
 	return nil
 }
@@ -97,7 +98,7 @@ type takenBackup struct {
 }
 
 func (t takenBackup) describe(target string) string {
-	return fmt.Sprintf("wrote a backup of %s (%s) to %s", countOf(t.Marks, "mark"), humanize.IBytes(uint64(t.bytes)), target)
+	return fmt.Sprintf("wrote a backup of %s (%s) to %s", api.CountOf(t.Marks, "mark"), humanize.IBytes(uint64(t.bytes)), target)
 }
 
 // download checks every frame on the way, and fails unless the backup is whole.

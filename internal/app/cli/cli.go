@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 
 	"github.com/alecthomas/kong"
 
+	"github.com/rollcall/rollcall/internal/api"
 	"github.com/rollcall/rollcall/internal/app/sidecar"
 	"github.com/rollcall/rollcall/internal/calendar"
 )
@@ -30,32 +32,23 @@ type command struct {
 
 // commands returns all of them, in the order of rollcall --help.
 func commands() []command {
-	return []command{
+	first := []command{
 		{"serve", &serveCommand{}, "Run the sidecar."},
 		{"mark", &markCommand{}, "Mark users as active."},
-		{"count", &countCommand{}, "Print how many users were active, by default in the last 5 minutes."},
-		{"counts", &countsCommand{}, "Print how many users each of many events had, by default in the last 5 minutes."},
-		{"watch", &watchCommand{}, "Print who is online, and then who joins and who leaves."},
-		{"list", &listCommand{}, "Print the users who were active, by default in the last 5 minutes."},
-		{"seen", &seenCommand{}, "Print when users were last active, by default in all that is kept."},
-		{"series", &seriesCommand{}, "Print a count for each minute, hour, day, week or month."},
-		{"retention", &retentionCommand{}, "Print how many of each day's, week's or month's users came back."},
-		{"activity", &activityCommand{}, "Print the days on which a user was active, and their streaks."},
-		{"frequency", &frequencyCommand{}, "Print how many users were active on one day, on two, and so on."},
-		{"lifecycle", &lifecycleCommand{}, "Print the new, returning, resurrected and dormant users of each day, week or month."},
-		{"segment", &segmentCommand{}, "Print the users who were active in some windows and events, and not in others."},
-		{"events", &eventsCommand{}, "Print the events that have marks."},
+	}
+	last := []command{
 		{"forget", &forgetCommand{}, "Erase users from all history, in every event or in one."},
 		{"drop-event", &dropEventCommand{}, "Remove an event and all its history."},
 		{"settings", &settingsCommand{}, "Print the zone and retention, or change the retention in place."},
 		{"reclaim", &reclaimCommand{}, "Remove the names of users who are in nothing that is kept, to make room under --max-names."},
 		{"import", &importCommand{}, "Load past activity from CSV or JSON."},
-		{"export", &exportCommand{}, "Print activity as id,time,event rows, by default all that is kept."},
+		{"export", newExportCommand(), "Print activity as id,time,event rows, by default all that is kept."},
 		{"backup", &backupCommand{}, "Write the whole namespace to a file."},
 		{"restore", &restoreCommand{}, "Merge a backup into the namespace."},
 		{"health", &healthCommand{}, "Exit 0 if the server is serving."},
 		{"version", &versionCommand{}, "Print the version."},
 	}
+	return slices.Concat(first, queryCommands(), last)
 }
 
 // console is where a command prints: answers to out, everything else to err.
@@ -90,10 +83,9 @@ func newParser(ctx context.Context, term console) *kong.Kong {
 			"save_interval":  calendar.FormatDuration(sidecar.DefaultSaveInterval),
 			"example_term":   exampleTerm,
 			"term_fields":    termFields,
-			"calendar_steps": "One of day, week and month. Without a window: the last 30, 12 or 12 of them.",
 			"encoding_help":  "The encoding of a file without a byte-order mark, such as windows-1252. Default: UTF-8.",
 			"multiline_help": "Whether quotes may enclose lines that look like rows. By default such lines stop the command.",
-			"hyphen_hint":    "Put -- before an ID that starts with a hyphen and is not a number.",
+			"hyphen_hint":    api.HyphenHint,
 		},
 		kong.Writers(term.out, term.err),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),

@@ -32,11 +32,11 @@ type client struct {
 	Token  secret `help:"The server's bearer token."`
 }
 
-func (c client) get(ctx context.Context, path string, query url.Values, reply any) error {
+func (c client) get(ctx context.Context, path string, query api.Params, reply any) error {
 	return c.call(ctx, http.MethodGet, path, query, nil, reply)
 }
 
-func (c client) post(ctx context.Context, path string, query url.Values, body, reply any) error {
+func (c client) post(ctx context.Context, path string, query api.Params, body, reply any) error {
 	encoded, err := json.Marshal(body)
 	if err != nil {
 		return err
@@ -46,7 +46,7 @@ func (c client) post(ctx context.Context, path string, query url.Values, body, r
 
 // call expects JSON for reply, or 204 if that is nil, and returns a *wire.Error for a refusal.
 // It waits out a busy server, which would otherwise end a long listing or import half way.
-func (c client) call(ctx context.Context, method, path string, query url.Values, body []byte, reply any) error {
+func (c client) call(ctx context.Context, method, path string, query api.Params, body []byte, reply any) error {
 	_, err := backoff.Retry(ctx, func() (any, error) {
 		err := c.callOnce(ctx, method, path, query, body, reply)
 		if refusalCode(err) == api.Busy {
@@ -65,7 +65,7 @@ func refusalCode(err error) api.Code {
 	return ""
 }
 
-func (c client) callOnce(ctx context.Context, method, path string, query url.Values, body []byte, reply any) error {
+func (c client) callOnce(ctx context.Context, method, path string, query api.Params, body []byte, reply any) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	response, err := c.send(ctx, method, path, query, body)
@@ -94,7 +94,7 @@ func (c client) readReply(response *http.Response, reply any) error {
 }
 
 // send returns a response of any status, whose body the caller must close.
-func (c client) send(ctx context.Context, method, path string, query url.Values, body []byte) (*http.Response, error) {
+func (c client) send(ctx context.Context, method, path string, query api.Params, body []byte) (*http.Response, error) {
 	var content io.Reader
 	if body != nil {
 		content = bytes.NewReader(body)
@@ -106,13 +106,13 @@ func (c client) send(ctx context.Context, method, path string, query url.Values,
 	return c.do(request)
 }
 
-func (c client) newRequest(ctx context.Context, method, path string, query url.Values, body io.Reader, contentType string) (*http.Request, error) {
+func (c client) newRequest(ctx context.Context, method, path string, query api.Params, body io.Reader, contentType string) (*http.Request, error) {
 	server, err := c.server()
 	if err != nil {
 		return nil, err
 	}
 	target := server.base.JoinPath(path)
-	target.RawQuery = query.Encode()
+	target.RawQuery = url.Values(query).Encode()
 
 	request, err := http.NewRequestWithContext(ctx, method, target.String(), body)
 	if err != nil {

@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"net/url"
 
+	"github.com/rollcall/rollcall/internal/api"
 	"github.com/rollcall/rollcall/internal/app/importer"
 	"github.com/rollcall/rollcall/internal/ident"
 )
@@ -24,7 +24,7 @@ func (d *dropEventCommand) Run(ctx context.Context, term console) error {
 	if err := d.Confirm.ask(term, fmt.Sprintf("Drop the event %q with all its history?", d.Name)); err != nil {
 		return err
 	}
-	drop := operation{doing: "dropping", method: http.MethodDelete, path: "/v1/events", query: url.Values{"event": {d.Name}}}
+	drop := operation{doing: "dropping", method: http.MethodDelete, path: "/v1/events", query: api.Params{"event": {d.Name}}}
 	if err := d.Client.operate(ctx, term, drop, nil); err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/api"
 	"github.com/rollcall/rollcall/internal/calendar"
 )
@@ -24,29 +25,35 @@ type edgeCheck struct {
 
 // newEdgeCheck must come before the query: after a slow one, the time would be
 // too late to say where --last began.
-func (c client) newEdgeCheck(ctx context.Context, term console, windows ...scope) edgeCheck {
-	if !slices.ContainsFunc(windows, scope.hasEdges) {
+func (c client) newEdgeCheck(ctx context.Context, term console, windows ...api.Params) edgeCheck {
+	if !slices.ContainsFunc(windows, hasEdges) {
 		return edgeCheck{term: term}
 	}
 	namespace, now, err := c.namespace(ctx)
 	return edgeCheck{term, namespace.Calendar, now, err}
 }
 
-// answer reports on a reply. The step is "" unless the command counts in steps.
-func (e edgeCheck) answer(window scope, reply api.Coverage, step string) {
-	from, fromErr := time.Parse(time.RFC3339, reply.From)
-	to, toErr := time.Parse(time.RFC3339, reply.To)
-	if fromErr == nil && toErr == nil {
-		e.span(window, calendar.Span{Start: from.Unix(), End: to.Unix()}, step)
+// hasEdges reports whether the user said where the window lies.
+func hasEdges(window api.Params) bool {
+	period := window.Get("period")
+	return window.Get("last") != "" || window.Get("from") != "" || (period != "" && period != "all")
+}
+
+// answer reports on a reply that states what it covers.
+func (e edgeCheck) answer(window api.Params, reply aggregator.Coverage) {
+	if !reply.From.IsZero() && !reply.To.IsZero() {
+		e.span(window, calendar.Span{Start: reply.From.Unix(), End: reply.To.Unix()})
 	}
 }
 
-func (e edgeCheck) span(window scope, covered calendar.Span, step string) {
+func (e edgeCheck) span(window api.Params, covered calendar.Span) {
 	rounded, known := e.round(window)
 	if !known {
 		return
 	}
-	switch move := e.move(window, rounded, covered); {
+	move := e.move(window, rounded, covered)
+	step := window.Get("step")
+	switch {
 	case move == "":
 	case step != "":
 		// Only a note, since whole steps are what the command is for.
@@ -61,7 +68,7 @@ func (e edgeCheck) span(window scope, covered calendar.Span, step string) {
 const becauseExpired = ", because finer buckets there have expired"
 
 // terms rounds each window as the server does, since a segment's reply states only the outermost edges.
-func (e edgeCheck) terms(windows []scope) {
+func (e edgeCheck) terms(windows []api.Params) {
 	var moves []string
 	for _, window := range windows {
 		if rounded, known := e.round(window); known {
@@ -76,15 +83,15 @@ func (e edgeCheck) terms(windows []scope) {
 }
 
 // round widens a window to the buckets that are kept, if it has edges and they can be known.
-func (e edgeCheck) round(window scope) (span calendar.Span, known bool) {
-	if !window.hasEdges() {
+func (e edgeCheck) round(window api.Params) (span calendar.Span, known bool) {
+	if !hasEdges(window) {
 		return span, false
 	}
 	if e.err != nil {
 		e.term.reportOnce("warning: cannot tell whether the window's edges moved: " + e.err.Error())
 		return span, false
 	}
-	parsed, err := calendar.ParseWindow(window.Last, window.From, window.To, window.Period)
+	parsed, err := calendar.ParseWindow(window.Get("last"), window.Get("from"), window.Get("to"), window.Get("period"))
 	if err != nil {
 		return span, false
 	}
@@ -93,15 +100,15 @@ func (e edgeCheck) round(window scope) (span calendar.Span, known bool) {
 }
 
 // move describes how covered differs from the window, or is "" if it hardly does.
-func (e edgeCheck) move(window scope, rounded, covered calendar.Span) string {
+func (e edgeCheck) move(window api.Params, rounded, covered calendar.Span) string {
 	// Dates and periods are whole days, which rounding leaves alone.
-	from, to := instantOr(window.From, e.calendar.Time(rounded.Start)), instantOr(window.To, e.calendar.Time(rounded.End))
-	if last, err := calendar.ParseDuration(window.Last); err == nil {
+	from, to := instantOr(window.Get("from"), e.calendar.Time(rounded.Start)), instantOr(window.Get("to"), e.calendar.Time(rounded.End))
+	if last, err := calendar.ParseDuration(window.Get("last")); err == nil {
 		from = e.now.Add(-last)
 	}
 	start, end := e.calendar.Time(covered.Start), e.calendar.Time(covered.End)
 	endMoved := end.Sub(to).Abs()
-	if window.To == "" && to.After(e.now) && !from.After(e.now) {
+	if window.Get("to") == "" && to.After(e.now) && !from.After(e.now) {
 		// The window runs until now, and an end in the future adds nobody.
 		to, endMoved = e.now, e.now.Sub(end)
 	}

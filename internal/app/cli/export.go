@@ -9,21 +9,23 @@ import (
 	"github.com/cenkalti/backoff/v5"
 	"github.com/go-json-experiment/json"
 
+	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/api"
 	"github.com/rollcall/rollcall/internal/app/importer"
 	"github.com/rollcall/rollcall/internal/calendar"
 )
 
 type exportCommand struct {
-	windowFlags `embed:""`
-
-	Event  string `help:"The event to export, or a pattern such as 'course:*'. Default: every event."`
-	ID     string `help:"Export this user alone."`
-	Step   string `default:"day" enum:"minute,hour,day,week,month" help:"One row per user and minute, hour, day, week or month."`
-	Client client `embed:""`
-	JSON   bool   `xor:"format" help:"Print JSON Lines."`
-	CSV    bool   `xor:"format" help:"Print CSV, which is the default."`
+	Window paramFlags `embed:""`
+	Event  string     `help:"The event to export, or a pattern such as 'course:*'. Default: every event."`
+	ID     string     `help:"Export this user alone."`
+	Step   string     `default:"day" enum:"minute,hour,day,week,month" help:"One row per user and minute, hour, day, week or month."`
+	Client client     `embed:""`
+	JSON   bool       `xor:"format" help:"Print JSON Lines."`
+	CSV    bool       `xor:"format" help:"Print CSV, which is the default."`
 }
+
+func newExportCommand() *exportCommand { return &exportCommand{Window: flagsFor(api.WindowAnd())} }
 
 type exportedRow struct {
 	ID    string `json:"id"`
@@ -51,7 +53,11 @@ func (w wholeRows) Write(row []byte) (int, error) {
 }
 
 func (e *exportCommand) Run(ctx context.Context, term console) error {
-	window, windowErr := calendar.ParseWindow(e.Last, e.From, e.To, e.Period)
+	params := e.Window.given()
+	params.Set("event", e.Event)
+	params.Set("step", e.Step)
+	params.Set("id", e.ID)
+	window, windowErr := calendar.ParseWindow(params.Get("last"), params.Get("from"), params.Get("to"), params.Get("period"))
 	step, stepErr := calendar.ParseStep(e.Step, calendar.Minute)
 	if err := cmp.Or(windowErr, stepErr); err != nil {
 		return err
@@ -63,7 +69,7 @@ func (e *exportCommand) Run(ctx context.Context, term console) error {
 	// Only the server refuses a window, since the status may be behind a change of retention.
 	span, _ := namespace.ExportSpan(window, step, now)
 	if span.Start < span.End {
-		edgeCheck{term: term, calendar: namespace.Calendar, now: now}.span(scope{windowFlags: e.windowFlags}, span, e.Step)
+		edgeCheck{term: term, calendar: namespace.Calendar, now: now}.span(params, span)
 	}
 	// Buffered, so that an export that fails at once prints no header, which would look like an empty export.
 	out := bufio.NewWriterSize(term.out, 64<<10)
@@ -74,7 +80,7 @@ func (e *exportCommand) Run(ctx context.Context, term console) error {
 			return err
 		}
 	}
-	stream, err := e.open(ctx)
+	stream, err := e.open(ctx, params)
 	if err != nil {
 		return err
 	}
@@ -86,12 +92,9 @@ func (e *exportCommand) Run(ctx context.Context, term console) error {
 }
 
 // open waits out a busy server.
-func (e *exportCommand) open(ctx context.Context) (*eventStream, error) {
-	query := scope{e.windowFlags, e.Event}.query()
-	query.Set("step", e.Step)
-	setIfGiven(query, "id", e.ID)
+func (e *exportCommand) open(ctx context.Context, params api.Params) (*eventStream, error) {
 	return backoff.Retry(ctx, func() (*eventStream, error) {
-		stream, err := e.Client.openStream(ctx, "/v1/export", query)
+		stream, err := e.Client.openStream(ctx, "/v1/export", params)
 		if refusalCode(err) == api.Busy {
 			return nil, err
 		}
@@ -107,7 +110,7 @@ func (e export) printStream(stream *eventStream) error {
 			return err
 		}
 		var event struct {
-			api.ExportRows
+			aggregator.Exported
 			api.ExportEnd
 			api.Failure
 		}
@@ -126,7 +129,7 @@ func (e export) printStream(stream *eventStream) error {
 		}
 		e.term.warn(event.Warnings)
 		for _, group := range event.Groups {
-			if err := e.printRows(group.IDs, group.Time, group.Event); err != nil {
+			if err := e.printRows(group.IDs, api.FormatTime(group.At), group.Event); err != nil {
 				return err
 			}
 			rows += len(group.IDs)

@@ -86,15 +86,15 @@ func (f *forgetCommand) Run(ctx context.Context, term console) error {
 	erased := known + knownSpellings
 	if erased == 0 && f.File != "" {
 		return fmt.Errorf("knew 0 of %s, so nobody was erased; the file's first was read as %.64q; give one ID a line, or name a table's column with --id-column",
-			countOf(len(users), "ID"), list.IDs[0])
+			api.CountOf(len(users), "ID"), list.IDs[0])
 	}
-	whom := countOf(erased, "user")
+	whom := api.CountOf(erased, "user")
 	if f.Event != "" {
 		whom += " in " + f.Event
 	}
 	line := forgotLine(whom, known, len(users))
 	if knownSpellings > 0 {
-		line = fmt.Sprintf("forgot %s; knew %d of %s, and %d just as the file spells them", whom, known, countOf(len(users), "ID"), knownSpellings)
+		line = fmt.Sprintf("forgot %s; knew %d of %s, and %d just as the file spells them", whom, known, api.CountOf(len(users), "ID"), knownSpellings)
 	}
 	return f.Format.print(term, map[string]int{"users": len(users), "known": erased},
 		[][]string{{"users", "known"}, {strconv.Itoa(len(users)), strconv.Itoa(erased)}}, line)
@@ -112,7 +112,7 @@ func forgotLine(whom string, known, asked int) string {
 	case known >= asked:
 		return "forgot " + whom
 	case known == 0:
-		return fmt.Sprintf("knew 0 of %s, so nobody was erased", countOf(asked, "ID"))
+		return fmt.Sprintf("knew 0 of %s, so nobody was erased", api.CountOf(asked, "ID"))
 	}
 	return fmt.Sprintf("forgot %s; knew %d of %d IDs", whom, known, asked)
 }
@@ -126,7 +126,7 @@ func (f *forgetCommand) confirm(term console, users int) error {
 	if f.Event != "" {
 		where = fmt.Sprintf("the event %q", f.Event)
 	}
-	return f.Confirm.ask(term, fmt.Sprintf("Erase %s from %s?", countOf(users, "user"), where))
+	return f.Confirm.ask(term, fmt.Sprintf("Erase %s from %s?", api.CountOf(users, "user"), where))
 }
 
 // readFile reads to the end before anybody is erased.
@@ -155,7 +155,7 @@ func (f *forgetCommand) readFile(term console) (importer.List, error) {
 		term.report(fmt.Sprintf("note: the IDs are those under the header %q", list.Column))
 	}
 	if list.WithoutID > 0 {
-		term.report(fmt.Sprintf("skipped %s %s", countOf(list.WithoutID, "row"), importer.NoUser))
+		term.report(fmt.Sprintf("skipped %s %s", api.CountOf(list.WithoutID, "row"), importer.NoUser))
 	}
 	return list, nil
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"net/url"
 	"slices"
 	"time"
 
@@ -74,7 +73,7 @@ func (s *rowSender) sendSome(ctx context.Context, groups []marksRequest) ([]mark
 func (s *rowSender) post(ctx context.Context, groups []marksRequest) ([]marksRequest, error) {
 	for {
 		first, rest, rows := cutMarks(groups, s.limit)
-		options := url.Values{"sync": {"true"}}
+		options := api.Params{"sync": {"true"}}
 		// The reader lets a placeholder through only if it is meant, and the server has to be told so.
 		if slices.ContainsFunc(first, func(group marksRequest) bool { return ident.CountPlaceholders(group.IDs) > 0 }) {
 			options.Set("exact", "true")

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/rollcall/rollcall/internal/api"
 	"github.com/rollcall/rollcall/internal/app/importer"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/ident"
@@ -52,7 +53,7 @@ func (t *importTally) skip(bad *importer.RowError, file string) {
 func (t *importTally) reportSkips(term console) {
 	for _, skip := range t.skips {
 		term.report(fmt.Sprintf("skipped %s %s; the first is %s of %s: %v",
-			countOf(skip.rows, "row"), skip.first.Cause, skip.first.Where(), skip.file, skip.first.Err))
+			api.CountOf(skip.rows, "row"), skip.first.Cause, skip.first.Where(), skip.file, skip.first.Err))
 	}
 }
 
@@ -83,7 +84,7 @@ func (i *importCommand) printSummary(term console, imported int, tally *importTa
 	zoneNote := "note: days are in " + calendar.DescribeZone(daysZone, cmp.Or(tally.latest, time.Now()))
 	if tally.local > 0 {
 		summary.TimeZone = timesZone.String()
-		zoneNote += fmt.Sprintf("; times without an offset were read in %s, in %s", calendar.DescribeZone(timesZone, tally.latest), countOf(tally.local, "row"))
+		zoneNote += fmt.Sprintf("; times without an offset were read in %s, in %s", calendar.DescribeZone(timesZone, tally.latest), api.CountOf(tally.local, "row"))
 	} else if i.TimeZone.location != nil {
 		zoneNote += fmt.Sprintf("; --time-zone %s applied to no row, since Unix times and those with an offset need none", timesZone)
 	}
@@ -98,7 +99,7 @@ func (i *importCommand) printSummary(term console, imported int, tally *importTa
 		term.report(daysNote)
 	}
 	term.report(zoneNote)
-	line := "imported " + countOf(summary.Imported, "row")
+	line := "imported " + api.CountOf(summary.Imported, "row")
 	if summary.Skipped > 0 {
 		line += fmt.Sprintf(", skipped %d", summary.Skipped)
 	}

@@ -1,11 +1,35 @@
 package cli
 
 import (
+	"context"
 	"iter"
+	"strconv"
 
-	"github.com/rollcall/rollcall/internal/api"
+	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/app/importer"
 )
+
+type listCommand struct {
+	Scope  paramFlags `embed:""`
+	Paging paging     `embed:""`
+	Client client     `embed:""`
+	Format format     `embed:""`
+}
+
+func (l *listCommand) Run(ctx context.Context, term console) error {
+	params := l.Scope.given()
+	params.Set("limit", strconv.Itoa(l.Paging.Limit))
+	edges := l.Client.newEdgeCheck(ctx, term, params)
+	pages := l.Paging.pages(term, func(cursor string, page *aggregator.Listing) error {
+		params.Set("cursor", cursor)
+		err := l.Client.get(ctx, "/v1/active", params, page)
+		if err == nil && cursor == l.Paging.Cursor {
+			edges.answer(params, page.Coverage)
+		}
+		return err
+	})
+	return printListing(term, l.Format, pages)
+}
 
 // paging holds the flags of a command that lists users.
 type paging struct {
@@ -14,10 +38,10 @@ type paging struct {
 }
 
 // pages follows the cursor to the last page, or to an error, and prints the warnings.
-func (p paging) pages(term console, fetch func(cursor string, page *api.Listing) error) iter.Seq2[api.Listing, error] {
-	return func(yield func(api.Listing, error) bool) {
+func (p paging) pages(term console, fetch func(cursor string, page *aggregator.Listing) error) iter.Seq2[aggregator.Listing, error] {
+	return func(yield func(aggregator.Listing, error) bool) {
 		for cursor := p.Cursor; ; {
-			var page api.Listing
+			var page aggregator.Listing
 			err := fetch(cursor, &page)
 			term.warn(page.Warnings)
 			if !yield(page, err) || err != nil || page.NextCursor == "" {
@@ -29,8 +53,8 @@ func (p paging) pages(term console, fetch func(cursor string, page *api.Listing)
 }
 
 // printListing prints page by page. Only JSON, which is one document, holds all pages at once.
-func printListing(term console, as format, pages iter.Seq2[api.Listing, error]) error {
-	var whole api.Listing
+func printListing(term console, as format, pages iter.Seq2[aggregator.Listing, error]) error {
+	var whole aggregator.Listing
 	rows := [][]string{{"id"}}
 	for page, err := range pages {
 		switch {
@@ -55,7 +79,7 @@ func printListing(term console, as format, pages iter.Seq2[api.Listing, error]) 
 	return nil
 }
 
-func appendPage(whole *api.Listing, page api.Listing) {
+func appendPage(whole *aggregator.Listing, page aggregator.Listing) {
 	whole.IDs = append(whole.IDs, page.IDs...)
 	whole.Count, whole.From, whole.To = page.Count, page.From, page.To
 	whole.Warnings = mergeWarnings(whole.Warnings, page.Warnings)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"strconv"
 
 	"github.com/rollcall/rollcall/internal/api"
@@ -35,7 +34,7 @@ type marksReply struct {
 }
 
 func (m *markCommand) Run(ctx context.Context, term console) error {
-	options := url.Values{"sync": {strconv.FormatBool(m.Sync)}}
+	options := api.Params{"sync": {strconv.FormatBool(m.Sync)}}
 	if m.Partial {
 		options.Set("partial", "true")
 	} else if err := checkIDs(m.IDs...); err != nil {
@@ -52,7 +51,7 @@ func (m *markCommand) Run(ctx context.Context, term console) error {
 		term.report(fmt.Sprintf("refused ID number %d: %s", refused.Index+1, refused.Message))
 	}
 	if skipped := len(m.IDs) - reply.Accepted - len(reply.Refused); skipped > 0 {
-		term.report(fmt.Sprintf("skipped %s standing for a missing value, such as null; --exact-ids keeps them", countOf(skipped, "ID")))
+		term.report(fmt.Sprintf("skipped %s standing for a missing value, such as null; --exact-ids keeps them", api.CountOf(skipped, "ID")))
 	}
 	if reply.Accepted == 0 {
 		return errors.New("every ID was refused")
@@ -61,7 +60,7 @@ func (m *markCommand) Run(ctx context.Context, term console) error {
 	return m.Format.print(term, reply, [][]string{{"accepted"}, {accepted}}, "accepted "+accepted)
 }
 
-func (c client) postMarks(ctx context.Context, options url.Values, batch ...marksRequest) (marksReply, error) {
+func (c client) postMarks(ctx context.Context, options api.Params, batch ...marksRequest) (marksReply, error) {
 	var reply marksReply
 	if err := c.post(ctx, "/v1/marks", options, batch, &reply); err != nil {
 		return reply, err
@@ -69,7 +68,7 @@ func (c client) postMarks(ctx context.Context, options url.Values, batch ...mark
 	sent, maySkip := 0, 0
 	for _, marks := range batch {
 		sent += len(marks.IDs)
-		if !options.Has("exact") {
+		if !options.Bool("exact") {
 			maySkip += ident.CountPlaceholders(marks.IDs)
 		}
 	}

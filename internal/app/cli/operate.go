@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 
 	"github.com/go-json-experiment/json"
 
@@ -18,7 +17,7 @@ import (
 type operation struct {
 	doing        string // what the progress bar says
 	method, path string
-	query        url.Values
+	query        api.Params
 
 	// The body is one of these, or there is none.
 	json   any

@@ -64,6 +64,7 @@ func TestForgetManyAndDropEvent(t *testing.T) {
 	t.Setenv("ROLLCALL_FILE", fileWith(t, "1\n"))
 	expectOutput(t, `{"known":1,"users":2}`+"\n", "forget", "2", "2", "stranger", "--json")
 	expectOutput(t, "forgot 2 users\n", "forget", "3", "--file", fileWith(t, "\uFEFFann\r\n\r\n3\r\n"))
+	t.Setenv("ROLLCALL_EVENT", "") // which list refuses
 	expectOutput(t, "1\n", "list", "--event", "*")
 	expectOutput(t, "dropped b\n", "drop-event", "b")
 	expectOutput(t, "", "list", "--event", "*")

@@ -2,10 +2,12 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/rollcall/rollcall/internal/api"
 	"github.com/rollcall/rollcall/internal/app/importer"
 )
 
@@ -27,6 +29,32 @@ func (f format) print(term console, document any, csvRows [][]string, lines ...s
 	}
 }
 
+// printResult is print for the result of a query.
+func (f format) printResult(term console, result any, printout api.Printout) error {
+	for _, note := range printout.Notes {
+		term.report("note: " + note)
+	}
+	lines := printout.Lines
+	if printout.Table != nil {
+		lines = slices.Concat(lines, table(printout.Table))
+	}
+	return f.print(term, result, escapeColumns(printout.CSV, printout.TextColumns), lines...)
+}
+
+// escapeColumns returns a copy of rows, whose first is a header, in which the named columns are escaped.
+func escapeColumns(rows [][]string, names []string) [][]string {
+	escaped := make([][]string, len(rows))
+	for n, row := range rows {
+		escaped[n] = slices.Clone(row)
+		for i, cell := range row {
+			if n > 0 && slices.Contains(names, rows[0][i]) {
+				escaped[n][i] = importer.Escape(cell)
+			}
+		}
+	}
+	return escaped
+}
+
 func (c console) printLines(lines ...string) error {
 	if len(lines) == 0 {
 		return nil
@@ -45,11 +73,4 @@ func (c console) printJSON(value any) error {
 
 func (c console) printCSV(rows ...[]string) error {
 	return importer.WriteCSV(c.out, rows...)
-}
-
-func countOf[N int | int64](count N, noun string) string {
-	if count == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", count, noun)
 }

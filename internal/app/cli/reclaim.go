@@ -18,5 +18,5 @@ func (r *reclaimCommand) Run(ctx context.Context, term console) error {
 	if err := r.Client.operate(ctx, term, operation{doing: "reclaiming", method: http.MethodPost, path: "/v1/reclaim"}, &reply); err != nil {
 		return err
 	}
-	return r.Format.print(term, reply, [][]string{{"removed"}, {strconv.Itoa(reply.Removed)}}, "removed "+countOf(reply.Removed, "name"))
+	return r.Format.print(term, reply, [][]string{{"removed"}, {strconv.Itoa(reply.Removed)}}, "removed "+api.CountOf(reply.Removed, "name"))
 }

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"strconv"
 
+	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/api"
 )
 
@@ -27,9 +27,9 @@ func (r *restoreCommand) Run(ctx context.Context, term console) error {
 	upload := &restoreUpload{input: input, failed: make(chan error, 1)}
 	request := operation{doing: "restoring", method: http.MethodPost, path: "/v1/restore", upload: upload}
 	if r.Partial {
-		request.query = url.Values{"partial": {"true"}}
+		request.query = api.Params{"partial": {"true"}}
 	}
-	var reply api.Restored
+	var reply aggregator.Restored
 	if err := r.Client.operate(ctx, term, request, &reply); err != nil {
 		select {
 		case err = <-upload.failed:
@@ -37,7 +37,7 @@ func (r *restoreCommand) Run(ctx context.Context, term console) error {
 		}
 		return fmt.Errorf("%s: %w", input.name, err)
 	}
-	lines := []string{fmt.Sprintf("restored %s from the backup of %s", countOf(reply.Marks, "mark"), reply.Began)}
+	lines := []string{fmt.Sprintf("restored %s from the backup of %s", api.CountOf(reply.Marks, "mark"), api.FormatTime(reply.Began))}
 	if reply.TooOld > 0 {
 		lines = append(lines, fmt.Sprintf("left out %d as too old for their tier, %d of them in days", reply.TooOld, reply.TooOldDays))
 	}
@@ -47,7 +47,7 @@ func (r *restoreCommand) Run(ctx context.Context, term console) error {
 	if reply.ErasesUnknown {
 		lines = append(lines, "erases and drops that the source made since then are unknown here, and have been undone: make them again")
 	}
-	row := []string{reply.Began}
+	row := []string{api.FormatTime(reply.Began)}
 	for _, count := range []int64{reply.Marks, reply.TooOld, reply.TooOldDays, reply.Erased} {
 		row = append(row, strconv.FormatInt(count, 10))
 	}

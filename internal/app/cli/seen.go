@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"net/url"
 	"slices"
 
+	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/api"
 	"github.com/rollcall/rollcall/internal/app/importer"
 )
@@ -15,33 +15,34 @@ import (
 const lastSeenBatch = 10_000
 
 type seenCommand struct {
-	IDs    []string `arg:"" name:"id" help:"The users. ${hyphen_hint}"`
-	Scope  scope    `embed:""`
-	Client client   `embed:""`
-	Format format   `embed:""`
+	IDs    []string   `arg:"" name:"id" help:"The users. ${hyphen_hint}"`
+	Scope  paramFlags `embed:""`
+	Client client     `embed:""`
+	Format format     `embed:""`
 }
 
 func (s *seenCommand) Run(ctx context.Context, term console) error {
 	if err := checkIDs(s.IDs...); err != nil {
 		return err
 	}
-	edges := s.Client.newEdgeCheck(ctx, term, s.Scope)
-	reply, err := s.Client.lastSeen(ctx, s.Scope.query(), s.IDs)
+	params := s.Scope.given()
+	edges := s.Client.newEdgeCheck(ctx, term, params)
+	reply, err := s.Client.lastSeen(ctx, params, s.IDs)
 	if err != nil {
 		return err
 	}
 	term.warn(reply.Warnings)
-	edges.answer(s.Scope, reply.Coverage, "")
+	edges.answer(params, reply.Coverage)
 	seen := sightings(reply.LastSeen)
 	return s.Format.print(term, reply, append([][]string{sightingsHeader}, seen.csvRows(s.IDs)...), seen.table(s.IDs)...)
 }
 
 // lastSeen asks about any number of users.
-func (c client) lastSeen(ctx context.Context, query url.Values, ids []string) (api.Sightings, error) {
+func (c client) lastSeen(ctx context.Context, query api.Params, ids []string) (api.Sightings, error) {
 	whole := api.Sightings{LastSeen: make(sightings, len(ids))}
 	for batch := range slices.Chunk(ids, lastSeenBatch) {
 		var reply api.Sightings
-		if err := c.post(ctx, "/v1/last-seen", query, map[string]any{"ids": batch}, &reply); err != nil {
+		if err := c.post(ctx, "/v1/last-seen", query, usersRequest{IDs: batch}, &reply); err != nil {
 			return whole, err
 		}
 		if reply.LastSeen == nil {
@@ -54,7 +55,7 @@ func (c client) lastSeen(ctx context.Context, query url.Values, ids []string) (a
 }
 
 // sightings holds nil for a user who was not seen.
-type sightings map[string]*api.Sighting
+type sightings map[string]*aggregator.Sighting
 
 var sightingsHeader = []string{"id", "last_seen", "precision"}
 
@@ -76,7 +77,7 @@ func (s sightings) table(ids []string) []string {
 
 func (s sightings) row(label, id, unseen string) []string {
 	if sighting := s[id]; sighting != nil {
-		return []string{label, sighting.At, sighting.Precision}
+		return []string{label, api.FormatTime(sighting.At), string(sighting.Precision)}
 	}
 	return []string{label, unseen, ""}
 }

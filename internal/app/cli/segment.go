@@ -36,7 +36,7 @@ type segmentRequest struct {
 
 // sightedListing is what --with-last-seen prints as JSON.
 type sightedListing struct {
-	api.Listing
+	aggregator.Listing
 
 	LastSeen sightings `json:"last_seen"`
 }
@@ -48,11 +48,16 @@ func (s *segmentCommand) Run(ctx context.Context, term console) error {
 	if s.Count {
 		s.Paging.Limit = 1
 	}
+	defaults := api.Params{}
+	defaults.Set("event", s.Event)
+	if s.Widen {
+		defaults.Set("widen", "true")
+	}
 	windows := s.windows()
 	edges := s.Client.newEdgeCheck(ctx, term, windows...)
-	pages := s.Paging.pages(term, func(cursor string, page *api.Listing) error {
+	pages := s.Paging.pages(term, func(cursor string, page *aggregator.Listing) error {
 		request := segmentRequest{All: s.All, Any: s.Any, None: s.None, Limit: s.Paging.Limit, Cursor: cursor}
-		err := s.Client.post(ctx, "/v1/segment", scope{windowFlags{Widen: s.Widen}, s.Event}.query(), request, page)
+		err := s.Client.post(ctx, "/v1/segment", defaults, request, page)
 		if err == nil && cursor == "" { // a cursor brings its own terms
 			edges.terms(windows)
 		}
@@ -69,18 +74,19 @@ func (s *segmentCommand) Run(ctx context.Context, term console) error {
 }
 
 // printCount needs only the first page.
-func (s *segmentCommand) printCount(term console, pages iter.Seq2[api.Listing, error]) error {
+func (s *segmentCommand) printCount(term console, pages iter.Seq2[aggregator.Listing, error]) error {
 	next, stop := iter.Pull2(pages)
 	defer stop()
 	first, err, _ := next()
 	if err != nil {
 		return err
 	}
-	return printCount(term, s.Format, api.Count{Count: first.Count, Coverage: first.Coverage})
+	count := aggregator.Count{Users: first.Count, Coverage: first.Coverage}
+	return s.Format.printResult(term, count, api.PrintCount(count))
 }
 
 // printWithLastSeen prints CSV page by page. JSON and an aligned table need all pages at once.
-func (s *segmentCommand) printWithLastSeen(ctx context.Context, term console, pages iter.Seq2[api.Listing, error]) error {
+func (s *segmentCommand) printWithLastSeen(ctx context.Context, term console, pages iter.Seq2[aggregator.Listing, error]) error {
 	whole := sightedListing{LastSeen: sightings{}}
 	header := [][]string{sightingsHeader}
 	for page, err := range pages {
@@ -114,7 +120,7 @@ func (s *segmentCommand) printWithLastSeen(ctx context.Context, term console, pa
 func (s *segmentCommand) newestSightings(ctx context.Context, term console, ids []string) (sightings, error) {
 	newest := make(sightings, len(ids))
 	for _, event := range s.events() {
-		reply, err := s.Client.lastSeen(ctx, scope{Event: event}.query(), ids)
+		reply, err := s.Client.lastSeen(ctx, api.Params{"event": {event}}, ids)
 		if err != nil {
 			return nil, err
 		}
@@ -128,10 +134,12 @@ func (s *segmentCommand) newestSightings(ctx context.Context, term console, ids 
 	return newest, nil
 }
 
-func (s *segmentCommand) windows() []scope {
-	var windows []scope
+func (s *segmentCommand) windows() []api.Params {
+	var windows []api.Params
 	for _, term := range slices.Concat(s.All, s.Any, s.None) {
-		windows = append(windows, scope{windowFlags{Last: term.Last, From: term.From, To: term.To, Period: term.Period}, term.Event})
+		windows = append(windows, api.Params{
+			"last": {term.Last}, "from": {term.From}, "to": {term.To}, "period": {term.Period},
+		})
 	}
 	return windows
 }
@@ -146,12 +154,10 @@ func (s *segmentCommand) events() []string {
 	return slices.Compact(events)
 }
 
-// instantOf is the zero time for a user who was not seen. Comparing the text
-// would go wrong in the hour that repeats when clocks go back.
-func instantOf(sighting *api.Sighting) time.Time {
+// instantOf is the zero time for a user who was not seen.
+func instantOf(sighting *aggregator.Sighting) time.Time {
 	if sighting == nil {
 		return time.Time{}
 	}
-	at, _ := time.Parse(time.RFC3339, sighting.At) // the server wrote it so
-	return at
+	return sighting.At
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"strings"
 	"time"
 
@@ -26,7 +25,7 @@ type eventStream struct {
 }
 
 // openStream returns a stream that the caller must close.
-func (c client) openStream(ctx context.Context, path string, query url.Values) (*eventStream, error) {
+func (c client) openStream(ctx context.Context, path string, query api.Params) (*eventStream, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	silence := time.AfterFunc(silenceLimit, func() { cancel(errSilent) })
 	defer silence.Stop()

@@ -28,11 +28,3 @@ func table(rows [][]string) []string {
 	}
 	return lines
 }
-
-// yesOrBlank lets the exceptions stand out in a table's column.
-func yesOrBlank(yes bool) string {
-	if yes {
-		return "yes"
-	}
-	return ""
-}

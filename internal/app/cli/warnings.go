@@ -4,11 +4,11 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/rollcall/rollcall/internal/api"
+	"github.com/rollcall/rollcall/aggregator"
 )
 
 // warn prints each warning once, however many replies repeat it.
-func (c console) warn(warnings []api.Warning) {
+func (c console) warn(warnings []aggregator.Warning) {
 	for _, warning := range warnings {
 		c.reportOnce(fmt.Sprintf("warning: %s (%s)", warning.Message, warning.Code))
 	}
@@ -21,7 +21,7 @@ func (c console) reportOnce(message string) {
 	}
 }
 
-func mergeWarnings(known, more []api.Warning) []api.Warning {
+func mergeWarnings(known, more []aggregator.Warning) []aggregator.Warning {
 	for _, warning := range more {
 		if !slices.Contains(known, warning) {
 			known = append(known, warning)

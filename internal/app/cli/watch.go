@@ -35,10 +35,10 @@ type watch struct {
 
 // printedChange has no as_of where it comes from a snapshot.
 type printedChange struct {
-	Joined []string `json:"joined"`
-	Left   []string `json:"left"`
-	Count  int      `json:"count"`
-	AsOf   string   `json:"as_of,omitempty"`
+	Joined []string  `json:"joined"`
+	Left   []string  `json:"left"`
+	Count  int       `json:"count"`
+	AsOf   time.Time `json:"as_of,omitzero"`
 }
 
 func (w *watchCommand) Run(ctx context.Context, term console) error {
@@ -60,8 +60,11 @@ func (w *watchCommand) Run(ctx context.Context, term console) error {
 
 // connect waits out a busy server. Once it has had a stream, it waits out a restart too.
 func (w *watch) connect(ctx context.Context) (*eventStream, error) {
+	params := api.Params{}
+	params.Set("last", w.Last)
+	params.Set("event", w.Event)
 	return backoff.Retry(ctx, func() (*eventStream, error) {
-		stream, err := w.Client.openStream(ctx, "/v1/active/changes", scope{windowFlags{Last: w.Last}, w.Event}.query())
+		stream, err := w.Client.openStream(ctx, "/v1/active/changes", params)
 		code := refusalCode(err)
 		if code == api.Busy || (w.begun && slices.Contains([]api.Code{"", api.RedisUnavailable, api.ShuttingDown}, code)) {
 			return stream, err

@@ -65,7 +65,7 @@ func TestWatchPrintsEachChangeOnceAcrossConnections(t *testing.T) {
 	replies := script{
 		sse("snapshot", `{"ids":["1"],"more":true}`) + sse("snapshot", `{"ids":["=2"],"more":false}`) + ": keep-alive\n\n" + sse("later", "{}") +
 			sse("trouble", `{"error":{"code":"redis_unavailable","message":"Redis is down"}}`) +
-			sse("change", `{"joined":["a b"],"left":["1"],"count":2,"as_of":"T"}`) + `event: change` + "\n" + `data: {"joined":["cut`,
+			sse("change", `{"joined":["a b"],"left":["1"],"count":2,"as_of":"2026-03-08T12:00:00.5+05:30"}`) + `event: change` + "\n" + `data: {"joined":["cut`,
 		down,
 		`{"error":{"code":"shutting_down","message":""}}`,
 		sse("snapshot", `{"ids":["half"],"more":true}`) + thenSilent,
@@ -74,7 +74,7 @@ func TestWatchPrintsEachChangeOnceAcrossConnections(t *testing.T) {
 	for flag, want := range map[string]string{
 		"--last=1m": "joined 1\njoined =2\njoined a b\nleft 1\njoined 3\nleft =2\n",
 		"--csv":     "change,id\njoined,1\njoined,'=2\njoined,a b\nleft,1\njoined,3\nleft,'=2\n",
-		"--json": `{"joined":["1","=2"],"left":[],"count":2}` + "\n" + `{"joined":["a b"],"left":["1"],"count":2,"as_of":"T"}` + "\n" +
+		"--json": `{"joined":["1","=2"],"left":[],"count":2}` + "\n" + `{"joined":["a b"],"left":["1"],"count":2,"as_of":"2026-03-08T12:00:00.5+05:30"}` + "\n" +
 			`{"joined":["3"],"left":["=2"],"count":2}` + "\n",
 	} {
 		stdout, stderr, _ := watchScript(t, replies, flag)

@@ -44,7 +44,7 @@ var crossOrigin = http.NewCrossOriginProtection()
 // and a browser asks for its modules with an Origin, which a proxy's Host may not match.
 func refuseCrossOriginReads(c *gin.Context) {
 	r := c.Request
-	if r.Method != http.MethodGet || r.Header.Get("Sec-Fetch-Dest") == "document" || c.FullPath() == api.DashboardFilesRoute {
+	if r.Method != http.MethodGet || r.Header.Get("Sec-Fetch-Dest") == "document" || c.FullPath() == api.DashboardFilesPath {
 		return
 	}
 	if crossOrigin.Check(&http.Request{Method: http.MethodPost, Host: r.Host, URL: r.URL, Header: r.Header}) != nil {

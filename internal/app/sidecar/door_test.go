@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rollcall/rollcall/aggregator/aggregatortest"
+	"github.com/rollcall/rollcall/internal/api"
 )
 
 func TestDoor(t *testing.T) {
@@ -75,6 +76,12 @@ func TestEachTokenOpensItsOwnRoutesAndNoOthers(t *testing.T) {
 			"GET /v1/series", "GET /v1/retention", "POST /v1/segment", "GET /v1/events", "GET /v1/export", "GET /v1/status", "GET /metrics", "GET /openapi.yaml",
 			"GET /v1/activity", "GET /v1/frequency", "GET /v1/lifecycle",
 		},
+	}
+	// A query changes nothing, so one that is added to the table is for the read token too.
+	for _, route := range api.Routes {
+		if route.Query != nil {
+			opens["r"] = append(opens["r"], route.Method+" "+route.Path)
+		}
 	}
 	agg, _ := aggregatortest.New(t)
 	for _, cfg := range []Config{{Token: "t", MarkToken: "m", ReadToken: "r"}, {MarkToken: "m"}, {ReadToken: "r"}} {

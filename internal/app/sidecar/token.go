@@ -27,49 +27,23 @@ func (t token) matches(given string) bool {
 	return subtle.ConstantTimeCompare(compared, t)&sameLength == 1
 }
 
-// route is a method and a path as Gin spells it.
-type route struct{ method, path string }
-
-// readRoutes is all that the read token allows. A route that is not listed needs the full token.
-var readRoutes = map[route]bool{
-	{http.MethodGet, "/v1/active"}:         true,
-	{http.MethodGet, "/v1/active/count"}:   true,
-	{http.MethodPost, "/v1/active/check"}:  true,
-	{http.MethodGet, "/v1/active/changes"}: true,
-	{http.MethodGet, "/v1/counts"}:         true,
-	{http.MethodPost, "/v1/last-seen"}:     true,
-	{http.MethodGet, "/v1/series"}:         true,
-	{http.MethodGet, "/v1/retention"}:      true,
-	{http.MethodGet, "/v1/activity"}:       true,
-	{http.MethodGet, "/v1/frequency"}:      true,
-	{http.MethodGet, "/v1/lifecycle"}:      true,
-	{http.MethodPost, "/v1/segment"}:       true,
-	{http.MethodGet, "/v1/events"}:         true,
-	{http.MethodGet, "/v1/export"}:         true,
-	{http.MethodGet, "/v1/status"}:         true,
-	{http.MethodGet, "/metrics"}:           true,
-	{http.MethodGet, "/openapi.yaml"}:      true,
-}
-
 // requireToken lets the holders of full do anything, those of marksOnly mark, those of
 // readsOnly query, and anybody probe health and load the dashboard, which holds no data.
 func requireToken(full, marksOnly, readsOnly token) gin.HandlerFunc {
 	return func(c *gin.Context) {
-		path := c.FullPath() // empty unless the method matches too
+		scope := api.ScopeOf(c.Request.Method, c.FullPath())
 		given := bearerToken(c.Request.Header)
-		switch path {
-		case "/healthz", "/readyz", api.DashboardRoute, api.DashboardFilesRoute:
+		if scope == api.OpenScope {
 			// The challenge lets the dashboard ask for the token before any request has failed.
 			if !full.matches(given) && !readsOnly.matches(given) {
 				c.Header("WWW-Authenticate", "Bearer")
 			}
 			return
 		}
-		isMark := path == "/v1/marks" || path == "/v1/marks/*id"
 		switch {
-		case isMark && marksOnly.matches(given), full.matches(given):
+		case scope == api.MarkScope && marksOnly.matches(given), full.matches(given):
 		case readsOnly.matches(given):
-			if !readRoutes[route{c.Request.Method, path}] {
+			if scope != api.ReadScope {
 				api.Refuse(c, api.Errorf(api.Forbidden, "the read token allows only queries, the status and the metrics; use the server's --token"))
 			}
 		case marksOnly.matches(given):

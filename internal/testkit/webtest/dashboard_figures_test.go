@@ -54,20 +54,20 @@ func TestDashboardAgreesWithTheAPIOverLiveMarks(t *testing.T) {
 			page.awaitText("#feed li:first-child", `\d\d:\d\d:\d\d joined `+arrived[i])
 		}
 		// An erase between two questions of a round can leave the earlier count the higher until the next.
-		page.awaitCells("#online .figure", get[api.Count](s, "v1/active/count").Count)
+		page.awaitCells("#online .figure", get[aggregator.Count](s, "v1/active/count").Users)
 		page.expectNow("JSON.stringify(contradictions)", `\[\]`)
 		s.forget(arrived[0])
 		page.awaitText("#feed li:first-child", ".* left "+arrived[0])
 
-		today, online := time.Now().In(zoneOf(s)), get[api.Listing](s, "v1/active")
+		today, online := time.Now().In(zoneOf(s)), get[aggregator.Listing](s, "v1/active")
 		since := func(days int) int {
-			return get[api.Count](s, "v1/active/count?from="+today.AddDate(0, 0, 1-days).Format(time.DateOnly)).Count
+			return get[aggregator.Count](s, "v1/active/count?from="+today.AddDate(0, 0, 1-days).Format(time.DateOnly)).Users
 		}
 		page.awaitCells("#now-view .figure", online.Count, since(1), since(7), since(30))
 		page.awaitCells("#who .id", anys(online.IDs)...)
-		page.awaitCells("#busiest li", "active", online.Count, "review", get[api.Count](s, "v1/active/count?event=review").Count)
+		page.awaitCells("#busiest li", "active", online.Count, "review", get[aggregator.Count](s, "v1/active/count?event=review").Users)
 		page.click("#days summary")
-		page.awaitCells("#days td", counts(get[api.Series](s, "v1/series"))...)
+		page.awaitCells("#days td", counts(get[aggregator.Series](s, "v1/series"))...)
 		page.click("#minutes summary")
 		page.await(`[...document.querySelectorAll("#minutes td")].reduce((sum, cell) => sum + Number(cell.innerText), 0)`, fmt.Sprint(online.Count))
 
@@ -91,10 +91,10 @@ func anys[T any](values []T) (cells []any) {
 }
 
 // counts returns those of some series, point by point.
-func counts(series ...api.Series) (cells []any) {
+func counts(series ...aggregator.Series) (cells []any) {
 	for i := range series[0].Points {
 		for _, line := range series {
-			cells = append(cells, line.Points[i].Count)
+			cells = append(cells, line.Points[i].Users)
 		}
 	}
 	return cells
@@ -124,13 +124,13 @@ func TestDashboardAgreesWithTheAPIOverARealLog(t *testing.T) {
 		page.awaitText("#elsewhere", "rated has marks during (Feb 28|Mar 1) – "+last.Format("Jan 2, 2006")+". Show those dates")
 		page.click("#elsewhere a")
 		page.click("#actives summary")
-		daily, monthly := get[api.Series](s, "v1/series"+window), get[api.Series](s, "v1/series"+window+"&rolling=30")
-		page.awaitCells("#actives td", counts(daily, get[api.Series](s, "v1/series"+window+"&rolling=7"), monthly)...)
+		daily, monthly := get[aggregator.Series](s, "v1/series"+window), get[aggregator.Series](s, "v1/series"+window+"&rolling=30")
+		page.awaitCells("#actives td", counts(daily, get[aggregator.Series](s, "v1/series"+window+"&rolling=7"), monthly)...)
 		page.awaitText("#elsewhere, #warnings", "")
 		page.click("#stickiness summary")
-		page.awaitCells("#stickiness tr:nth-child(100) td", fmt.Sprintf("%.0f%%", 100*float64(daily.Points[99].Count)/float64(monthly.Points[99].Count)))
+		page.awaitCells("#stickiness tr:nth-child(100) td", fmt.Sprintf("%.0f%%", 100*float64(daily.Points[99].Users)/float64(monthly.Points[99].Users)))
 		page.click("#actives tr:nth-child(100) td:last-child button")
-		page.closeList(monthly.Points[99].Count)
+		page.closeList(monthly.Points[99].Users)
 
 		const wholeWeeks = "2013-09-02" // in any zone
 		checkLifecycleAndFrequency(page, s, "?event=rated&step=week&from="+days.First+"&to="+wholeWeeks)
@@ -141,7 +141,7 @@ func TestDashboardAgreesWithTheAPIOverARealLog(t *testing.T) {
 
 func checkLifecycleAndFrequency(page *tab, s site, query string) {
 	var cells []any
-	for _, p := range get[api.Lifecycle](s, "v1/lifecycle"+query).Points {
+	for _, p := range get[aggregator.Lifecycle](s, "v1/lifecycle"+query).Points {
 		cells = append(cells, p.Returning, p.Resurrected, p.New, p.Dormant)
 	}
 	page.click("#lifecycle summary")
@@ -151,7 +151,7 @@ func checkLifecycleAndFrequency(page *tab, s site, query string) {
 		page.closeList(cells[cell].(int))
 	}
 
-	users := get[api.Frequency](s, "v1/frequency"+query).Users
+	users := get[aggregator.Frequency](s, "v1/frequency"+query).Users
 	page.click("#frequency summary")
 	page.awaitCells("#frequency td", anys(users)...)
 	page.clickPlot("#frequency", 2.5/float64(len(users)), 0.98)
@@ -169,7 +169,7 @@ func checkRetention(page *tab, s site, from, to string) {
 		page.awaitText("#retention .mean", "The mean is over Feb 25 – Sep 1, 2013. It weighs cohorts by size.*")
 
 		var cells []string
-		cohorts := get[api.Retention](s, fmt.Sprintf("v1/retention?event=rated&from=%s&to=%s&step=week&cohort=%s&returns=%s", from, to, c.cohort, c.returns)).Cohorts
+		cohorts := get[aggregator.Retention](s, fmt.Sprintf("v1/retention?event=rated&from=%s&to=%s&step=week&cohort=%s&returns=%s", from, to, c.cohort, c.returns)).Cohorts
 		for _, cohort := range cohorts {
 			for _, returned := range cohort.Returned {
 				if returned > 0 {
@@ -195,10 +195,10 @@ func checkUser(t *testing.T, page *tab, s site, path string) {
 			id = record[0]
 		}
 	}
-	activity := get[api.Activity](s, "v1/activity?event=rated&id="+id)
+	activity := get[aggregator.Activity](s, "v1/activity?event=rated&id="+id)
 	var dates []string
 	for _, start := range activity.Active {
-		dates = append(dates, start[:len(time.DateOnly)])
+		dates = append(dates, start.Format(time.DateOnly))
 	}
 	last, err := time.Parse(time.DateOnly, dates[len(dates)-1])
 	must(t, err)

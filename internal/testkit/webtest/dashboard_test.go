@@ -14,7 +14,6 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/internal/api"
 	"github.com/rollcall/rollcall/internal/app/importer"
 	"github.com/rollcall/rollcall/internal/app/sidecar"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
@@ -201,7 +200,7 @@ func TestTheDownloadEqualsTheCommandLinesCSV(t *testing.T) {
 	must(t, err)
 	s.post("v1/marks?sync=true&exact=true", string(body))
 	rows := [][]string{{"id"}}
-	for _, id := range get[api.Listing](s, "v1/active").IDs {
+	for _, id := range get[aggregator.Listing](s, "v1/active").IDs {
 		rows = append(rows, []string{importer.Escape(id)})
 	}
 	var want strings.Builder

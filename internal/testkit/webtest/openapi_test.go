@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -17,6 +19,7 @@ import (
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/aggregator/aggregatortest"
 	"github.com/rollcall/rollcall/httpapi"
+	"github.com/rollcall/rollcall/internal/api"
 )
 
 // contract holds real requests and replies against the document that the service serves.
@@ -193,6 +196,12 @@ func TestEveryRouteMatchesTheOpenAPIDocument(t *testing.T) {
 		t.Fatal(err)
 	}
 	c.check("POST /v1/restore", backup.String(), true, 200)
+	for _, route := range api.Routes {
+		if route.Query != nil {
+			request, body := simplestRequest(route)
+			c.check(request, body, true, 200)
+		}
+	}
 	c.answered["changes"] = true // by TestEventsMatchTheOpenAPIDocument
 	c.answered["export"] = true  // by TestExportMatchesTheOpenAPIDocument
 
@@ -205,11 +214,32 @@ func TestEveryRouteMatchesTheOpenAPIDocument(t *testing.T) {
 	}
 	for _, route := range c.engine.Routes() {
 		item := c.document.Paths.Value(strings.Replace(route.Path, "*id", "{id}", 1))
-		isAsset := strings.Contains(route.Handler, "ashboard") && route.Path != "/"
-		if !isAsset && (item == nil || item.GetOperation(route.Method) == nil) {
+		if route.Path != api.DashboardFilesPath && (item == nil || item.GetOperation(route.Method) == nil) {
 			t.Errorf("%s %s is not in the document", route.Method, route.Path)
 		}
 	}
+}
+
+// simplestRequest gives a query only what it requires, so that a new row of the route table is tried as it is.
+func simplestRequest(route api.Route) (request, body string) {
+	query := url.Values{}
+	for _, param := range route.Params {
+		switch {
+		case param.IfMissing == "":
+		case len(param.Schema.Enum) > 0:
+			query.Set(param.Name, param.Schema.Enum[0])
+		case strings.HasSuffix(param.Schema.Ref, "/Duration"):
+			query.Set(param.Name, "1h")
+		case strings.HasSuffix(param.Schema.Ref, "/Period"):
+			query.Set(param.Name, "today")
+		default: // this is also an ID and an event
+			query.Set(param.Name, strconv.Itoa(max(1, param.Schema.Minimum)))
+		}
+	}
+	if route.TakesUsers {
+		body = `{"ids":[7,"nobody"]}`
+	}
+	return route.Method + " " + route.Path + "?" + query.Encode(), body
 }
 
 func TestWhatTheOpenAPIDocumentForbidsIsRefused(t *testing.T) {
