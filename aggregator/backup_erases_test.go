@@ -8,13 +8,15 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 // beforeWrite runs act ahead of the client's nth round trip that writes pages.
 func beforeWrite(rdb redis.UniversalClient, nth int32, act func()) {
 	var writes atomic.Int32
-	intercept(rdb).set(func(commands []redis.Cmder, send func() error) error {
+	redistest.Intercept(rdb).Set(func(commands []redis.Cmder, send func() error) error {
 		if writesPages(commands) && writes.Add(1) == nth {
 			act()
 		}
@@ -22,59 +24,63 @@ func beforeWrite(rdb redis.UniversalClient, nth int32, act func()) {
 	})
 }
 
-// removals is each way to erase, as the archive's remove takes it.
+// removals is each way to erase, where "" stands for every event or every user.
 var removals = []struct{ event, id string }{{"", "7"}, {"", "ann"}, {"tenant:1", "8"}, {"tenant:1", "bob"}, {"tenant:2", ""}}
 
-func (a *archive) removeAll(t testing.TB, agg *aggregator.Aggregator) {
+func removeAll(t testing.TB, ns *rig.Namespace, agg *rig.Process) {
 	t.Helper()
 	for _, r := range removals {
-		switch a.remove(r.event, r.id); {
+		switch {
 		case r.event == "":
-			must(t, agg.Forget(ctx, r.id))
+			testkit.Must(t, agg.Forget(ctx, r.id))
+			ns.Model.Erase("", r.id)
 		case r.id == "":
-			must(t, agg.DropEvent(ctx, r.event))
+			testkit.Must(t, agg.DropEvent(ctx, r.event))
+			ns.Model.Drop(r.event)
 		default:
-			must(t, got(agg.Event(r.event))(t).Forget(ctx, r.id))
+			testkit.Must(t, agg.In(r.event).Forget(ctx, r.id))
+			ns.Model.Erase(r.event, r.id)
 		}
 	}
 }
 
 func TestRestoreBringsBackNobodyErasedSinceTheBackupBegan(t *testing.T) {
+	t.Parallel()
 	type scene struct {
-		*archive
-		source   *aggregator.Aggregator
+		ns       *rig.Namespace
+		source   *rig.Process
 		server   *redistest.Server
-		openCopy func(redis.UniversalClient) *aggregator.Aggregator
+		openCopy func(redis.UniversalClient) *rig.Process
 	}
-	for name, play := range map[string]func(*testing.T, scene) *aggregator.Aggregator{
-		"in the target's log": func(t *testing.T, s scene) *aggregator.Aggregator {
+	for name, play := range map[string]func(*testing.T, scene) *rig.Process{
+		"in the target's log": func(t *testing.T, s scene) *rig.Process {
 			file := backupOf(t, s.source)
-			s.removeAll(t, s.source)
-			s.markRemovable(t, s.open(t, s.server.Client()), time.Minute) // later marks count
+			removeAll(t, s.ns, s.source)
+			markRemovable(t, s.ns, startCaughtUp(t, s.ns), time.Minute) // later marks count
 			if r := restore(t, s.source, file); r.Erased != 3*(3+3+1+1+4) {
 				t.Errorf("restored %+v", r)
 			}
 			return s.source
 		},
-		"during the restore": func(t *testing.T, s scene) *aggregator.Aggregator {
+		"during the restore": func(t *testing.T, s scene) *rig.Process {
 			file, rdb, other := backupOf(t, s.source), s.server.Client(), s.openCopy(s.server.Client())
-			beforeWrite(rdb, 1, func() { s.removeAll(t, other) })
+			beforeWrite(rdb, 1, func() { removeAll(t, s.ns, other) })
 			restore(t, s.openCopy(rdb), file)
 			return other
 		},
-		"in the backup's tail": func(t *testing.T, s scene) *aggregator.Aggregator {
-			file := got(backupAround(s.source, "tenant:1", func() { s.removeAll(t, s.open(t, s.server.Client())) }))(t)
+		"in the backup's tail": func(t *testing.T, s scene) *rig.Process {
+			file := testkit.Get(backupAround(s.source, "tenant:1", func() { removeAll(t, s.ns, s.ns.Start()) }))(t)
 			target := s.openCopy(s.server.Client())
-			s.markRemovable(t, target, time.Minute) // the target's own stay
+			markRemovable(t, s.ns, target, time.Minute) // the target's own stay
 			if r := restore(t, target, file); r.Erased == 0 {
 				t.Errorf("the erases came too early to test the tail: %+v", r)
 			}
 			return target
 		},
-		"in the log that a later backup has carried over": func(t *testing.T, s scene) *aggregator.Aggregator {
+		"in the log that a later backup has carried over": func(t *testing.T, s scene) *rig.Process {
 			older, target := backupOf(t, s.source), s.openCopy(s.server.Client())
-			s.removeAll(t, s.source)
-			s.markRemovable(t, s.open(t, s.server.Client()), time.Minute) // which the log, being earlier, must not stop
+			removeAll(t, s.ns, s.source)
+			markRemovable(t, s.ns, startCaughtUp(t, s.ns), time.Minute) // which the log, being earlier, must not stop
 			newer := backupOf(t, s.source)
 			for _, file := range [][]byte{newer, older, newer} {
 				restore(t, target, file)
@@ -84,39 +90,39 @@ func TestRestoreBringsBackNobodyErasedSinceTheBackupBegan(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			redistest.Each(t, func(t *testing.T, server *redistest.Server) {
-				a := newArchive(t)
-				s := scene{a, a.open(t, server.Client()), server, func(rdb redis.UniversalClient) *aggregator.Aggregator {
-					return a.open(t, rdb, aggregator.WithPrefix("copy"))
+				ns := forBackups(t, server)
+				s := scene{ns, ns.Start(), server, func(rdb redis.UniversalClient) *rig.Process {
+					return ns.StartOn(rdb, aggregator.WithPrefix("copy"))
 				}}
-				a.markRemovable(t, s.source, 10*time.Minute, "9", "cy")
-				a.want(t, play(t, s))
+				markRemovable(t, ns, s.source, 10*time.Minute, "9", "cy")
+				ns.WantModel(play(t, s))
 			})
 		})
 	}
 }
 
 func TestBackupLeavesOutAUserWhoseEraseWasCutShort(t *testing.T) {
-	a, server := newArchive(t), redistest.Real(t)
-	source, rdb := a.open(t, server.Client()), server.Client()
-	a.markRemovable(t, source, 0)
-	eraser := a.open(t, rdb)
-	intercept(rdb).set(func(commands []redis.Cmder, send func() error) error {
-		if touches(commands, "}:sheet:") || touches(commands, "}:plain:") {
-			return cut(commands)
+	t.Parallel()
+	server := redistest.Real(t)
+	ns := forBackups(t, server)
+	source, rdb := ns.Start(), server.Client()
+	markRemovable(t, ns, source, 0)
+	eraser := ns.StartOn(rdb)
+	redistest.Intercept(rdb).Set(func(commands []redis.Cmder, send func() error) error {
+		if redistest.Touches(commands, "}:sheet:") || redistest.Touches(commands, "}:plain:") {
+			return redistest.Cut(commands)
 		}
 		return send()
 	})
-	wantError(t, eraser.Forget(ctx, "7"), aggregator.ErrUnavailable)
-	wantError(t, eraser.Forget(ctx, "ann"), aggregator.ErrUnavailable)
-	wantError(t, got(eraser.Event("tenant:1"))(t).Forget(ctx, "8"), aggregator.ErrUnavailable)
-	wantError(t, eraser.DropEvent(ctx, "tenant:2"), aggregator.ErrUnavailable)
-	kill(eraser)
-	for _, r := range removals {
-		if r.id != "bob" {
-			a.remove(r.event, r.id)
-		}
-	}
-	target := a.open(t, server.Client(), aggregator.WithPrefix("copy"))
+	testkit.WantError(t, eraser.Forget(ctx, "7"), aggregator.ErrUnavailable)
+	testkit.WantError(t, eraser.Forget(ctx, "ann"), aggregator.ErrUnavailable)
+	testkit.WantError(t, eraser.In("tenant:1").Forget(ctx, "8"), aggregator.ErrUnavailable)
+	testkit.WantError(t, eraser.DropEvent(ctx, "tenant:2"), aggregator.ErrUnavailable)
+	eraser.Kill()
+	ns.Model.Erase("", "7", "ann")
+	ns.Model.Erase("tenant:1", "8")
+	ns.Model.Drop("tenant:2")
+	target := ns.Start(aggregator.WithPrefix("copy"))
 	restore(t, target, backupOf(t, source))
-	a.want(t, target)
+	ns.WantModel(target)
 }

@@ -6,48 +6,49 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/store/backup"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 // lostRedis is a namespace that was backed up three days ago, with users in the days before and after that.
 type lostRedis struct {
-	*archive
+	ns     *rig.Namespace
 	server *redistest.Server
-	first  *aggregator.Aggregator
+	first  *rig.Process
 	file   []byte
 }
 
 // newLostRedis needs miniredis, since a backup's time is Redis's.
 func newLostRedis(t *testing.T) *lostRedis {
-	l := &lostRedis{archive: newArchive(t), server: redistest.Mini(t)}
-	l.clock = config.NewManualClock(time.Now().Add(-3 * day))
-	l.server.Mini.SetTime(l.clock.Now())
-	l.first = l.start(t)
-	l.mark(t, l.first, "active", 5*day, "before")
+	l := &lostRedis{server: redistest.Mini(t)}
+	l.ns = rig.New(t, l.server, rig.Config{
+		Now:  time.Now().Add(-3 * day),
+		Zone: testkit.Get(time.LoadLocation("Asia/Kathmandu"))(t),
+		Keep: aggregator.Keep{Days: 30 * day},
+	})
+	l.server.Mini.SetTime(l.ns.Clock.Now())
+	l.first = l.ns.Start()
+	l.ns.Mark(l.first, "active", 5*day, "before")
 	l.file = backupOf(t, l.first)
 	l.pass(3 * day)
-	l.mark(t, l.first, "active", day, "after")
-	must(t, l.first.Flush(ctx))
+	l.ns.Mark(l.first, "active", day, "after")
+	testkit.Must(t, l.first.Flush(ctx))
 	return l
 }
 
-func (l *lostRedis) start(t *testing.T, opts ...aggregator.Option) *aggregator.Aggregator {
-	return l.open(t, l.server.Client(), append([]aggregator.Option{aggregator.WithKeep(aggregator.Keep{Days: 30 * day})}, opts...)...)
-}
-
 func (l *lostRedis) pass(d time.Duration) {
-	l.clock.Advance(d)
-	l.server.Mini.SetTime(l.clock.Now())
+	l.ns.Clock.Advance(d)
+	l.server.Mini.SetTime(l.ns.Clock.Now())
 }
 
 // wantLost checks which of the times before the backup and since then warn of a loss.
-func (l *lostRedis) wantLost(t *testing.T, agg *aggregator.Aggregator, before, since bool) {
+func (l *lostRedis) wantLost(t *testing.T, agg *rig.Process, before, since bool) {
 	t.Helper()
 	warns := func(from, to time.Duration) bool {
-		window := aggregator.Between(l.clock.Now().Add(-from), l.clock.Now().Add(-to))
-		return slices.Contains(warningCodes(t, agg, window), "data_lost")
+		window := aggregator.Between(l.ns.Clock.Now().Add(-from), l.ns.Clock.Now().Add(-to))
+		return slices.Contains(rig.Warnings(t, agg, window), "data_lost")
 	}
 	if haveBefore, haveSince := warns(15*day, 5*day), warns(2*day, day); haveBefore != before || haveSince != since {
 		t.Fatalf("data_lost before the backup: %v, and since: %v; want %v and %v", haveBefore, haveSince, before, since)
@@ -55,13 +56,14 @@ func (l *lostRedis) wantLost(t *testing.T, agg *aggregator.Aggregator, before, s
 }
 
 func TestAfterARestoreOnlyTheTimeSinceTheBackupIsLost(t *testing.T) {
+	t.Parallel()
 	for _, restorer := range []string{"a process that has seen the loss", "one that has not yet", "a new process"} {
 		t.Run(restorer, func(t *testing.T) {
 			l := newLostRedis(t)
 			agg := l.first
 			if restorer == "a new process" {
-				kill(agg)
-				agg = l.start(t)
+				agg.Kill()
+				agg = l.ns.Start()
 			}
 			l.server.Do("FLUSHALL")
 			if restorer == "a process that has seen the loss" {
@@ -72,13 +74,13 @@ func TestAfterARestoreOnlyTheTimeSinceTheBackupIsLost(t *testing.T) {
 					t.Error("the restore does not say that later erases are unknown")
 				}
 				l.pass(time.Minute)
-				must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"now"}}))
+				testkit.Must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"now"}}))
 				l.wantLost(t, agg, false, true)
-				wantUsers(t, agg, allKept, "before", "now")
+				rig.WantUsers(t, agg, allKept, "before", "now")
 			}
 
 			// The next backup carries just that loss.
-			next := l.start(t, aggregator.WithPrefix("next"))
+			next := l.ns.Start(aggregator.WithPrefix("next"))
 			restore(t, next, backupOf(t, agg))
 			l.wantLost(t, next, false, true)
 		})
@@ -86,56 +88,61 @@ func TestAfterARestoreOnlyTheTimeSinceTheBackupIsLost(t *testing.T) {
 }
 
 func TestAProcessThatNoticesALossAfterTheRestoreDoesNotWidenIt(t *testing.T) {
+	t.Parallel()
 	l := newLostRedis(t)
 	l.server.Do("FLUSHALL")
-	restore(t, l.start(t), l.file)
+	restore(t, l.ns.Start(), l.file)
 	l.pass(time.Minute)
-	must(t, l.first.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"now"}}))
+	testkit.Must(t, l.first.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"now"}}))
 	l.wantLost(t, l.first, false, true)
 }
 
 func TestABackupThatLacksHistoryLeavesItLost(t *testing.T) {
+	t.Parallel()
 	l := newLostRedis(t)
-	empty := backupOf(t, l.start(t, aggregator.WithPrefix("empty")))
+	empty := backupOf(t, l.ns.Start(aggregator.WithPrefix("empty")))
 	l.server.Do("FLUSHALL")
 	l.wantLost(t, l.first, true, true)
-	l.mark(t, l.first, "active", 6*day, "back-filled")
+	l.ns.Mark(l.first, "active", 6*day, "back-filled")
 	afterTheLoss := backupOf(t, l.first)
-	longer := l.start(t, aggregator.WithPrefix("longer"), aggregator.WithKeep(aggregator.Keep{Days: 90 * day}))
-	l.mark(t, longer, "active", 60*day, "old")
+	longer := l.ns.Start(aggregator.WithPrefix("longer"), aggregator.WithKeep(aggregator.Keep{Days: 90 * day}))
+	l.ns.Mark(longer, "active", 60*day, "old")
 	partial := backupOf(t, longer)
 
 	for _, file := range [][]byte{empty, afterTheLoss, partial} {
-		got(l.first.RestorePartial(ctx, pipeOf(file)))(t)
+		testkit.Get(l.first.RestorePartial(ctx, pipeOf(file)))(t)
 		l.wantLost(t, l.first, true, true)
 	}
 }
 
 func TestALaterBackupOfTheSourceEndsTheLoss(t *testing.T) {
+	t.Parallel()
 	l := newLostRedis(t)
-	target := l.start(t, aggregator.WithPrefix("copy"))
+	target := l.ns.Start(aggregator.WithPrefix("copy"))
 	restore(t, target, l.file)
 	l.wantLost(t, target, false, true)
 	l.pass(time.Minute)
 	restore(t, target, backupOf(t, l.first))
-	if codes := warningCodes(t, target, allKept); len(codes) > 0 {
+	if codes := rig.Warnings(t, target, allKept); len(codes) > 0 {
 		t.Errorf("the whole copy warns %q", codes)
 	}
 }
 
 func TestARestoreThatResumesItsSourceHasLostNothing(t *testing.T) {
+	t.Parallel()
 	l := newLostRedis(t)
-	target := l.start(t, aggregator.WithPrefix("resumed"))
-	got(target.Restore(backup.Resuming(ctx), pipeOf(l.file)))(t)
+	target := l.ns.Start(aggregator.WithPrefix("resumed"))
+	testkit.Get(target.Restore(backup.Resuming(ctx), pipeOf(l.file)))(t)
 	l.wantLost(t, target, false, false)
 }
 
 func TestAResumedSourceTakesItsEarlierBackupsAsItsOwn(t *testing.T) {
+	t.Parallel()
 	l := newLostRedis(t)
-	resumed := l.start(t, aggregator.WithPrefix("resumed"))
-	got(resumed.Restore(backup.Resuming(ctx), pipeOf(l.file)))(t)
-	again := l.start(t, aggregator.WithPrefix("resumed-again"))
-	got(again.Restore(backup.Resuming(ctx), pipeOf(backupOf(t, resumed))))(t)
+	resumed := l.ns.Start(aggregator.WithPrefix("resumed"))
+	testkit.Get(resumed.Restore(backup.Resuming(ctx), pipeOf(l.file)))(t)
+	again := l.ns.Start(aggregator.WithPrefix("resumed-again"))
+	testkit.Get(again.Restore(backup.Resuming(ctx), pipeOf(backupOf(t, resumed))))(t)
 	if restore(t, again, l.file).ErasesUnknown {
 		t.Error("it is said not to know its own erases")
 	}
@@ -143,14 +150,16 @@ func TestAResumedSourceTakesItsEarlierBackupsAsItsOwn(t *testing.T) {
 }
 
 func TestOnlyTheSourceKnowsTheErasesSinceABackup(t *testing.T) {
-	a, server := newArchive(t), redistest.Real(t)
-	source := a.open(t, server.Client())
-	a.mark(t, source, "active", 0, "ann")
+	t.Parallel()
+	server := redistest.Real(t)
+	ns := forBackups(t, server)
+	source := ns.Start()
+	ns.Mark(source, "active", 0, "ann")
 	file := backupOf(t, source)
 	if restore(t, source, file).ErasesUnknown {
 		t.Error("the source is said not to know its own erases")
 	}
-	other := a.open(t, server.Client(), aggregator.WithPrefix("other"))
+	other := ns.Start(aggregator.WithPrefix("other"))
 	if !restore(t, other, file).ErasesUnknown {
 		t.Error("another namespace is said to know the source's erases")
 	}

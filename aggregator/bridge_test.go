@@ -9,27 +9,29 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 // 19:04 UTC is 03:04 of the next day in Shanghai.
 const bridgeNow = "2026-01-01T19:04:20Z"
 
-func setByHand(t *testing.T, rdb *redis.Client, minute string, ids ...int64) {
+func setByHand(t *testing.T, rdb redis.UniversalClient, minute string, ids ...int64) {
 	t.Helper()
 	for _, id := range ids {
-		must(t, rdb.SetBit(ctx, "active_users:2026-01-02T"+minute+":00", id, 1).Err())
+		testkit.Must(t, rdb.SetBit(ctx, "active_users:2026-01-02T"+minute+":00", id, 1).Err())
 	}
-	must(t, rdb.Expire(ctx, "active_users:2026-01-02T"+minute+":00", 2*time.Hour).Err())
+	testkit.Must(t, rdb.Expire(ctx, "active_users:2026-01-02T"+minute+":00", 2*time.Hour).Err())
 }
 
-func bridged(t *testing.T, rdb *redis.Client, opts ...aggregator.Option) *aggregator.Aggregator {
+func bridged(t *testing.T, rdb redis.UniversalClient, opts ...aggregator.Option) *rig.Process {
 	t.Helper()
 	_, clock := clockAt(t, bridgeNow)
-	return start(t, rdb, append([]aggregator.Option{clock, zone(t, "Asia/Shanghai"), aggregator.WithBridge("active_users", "")}, opts...)...)
+	return rig.Start(t, rdb, append([]aggregator.Option{clock, zone(t, "Asia/Shanghai"), aggregator.WithBridge("active_users", "")}, opts...)...)
 }
 
-func waitForUser(t *testing.T, agg *aggregator.Aggregator, id string) {
+func waitForUser(t *testing.T, agg *rig.Process, id string) {
 	t.Helper()
 	redistest.Eventually(t, time.Minute, func() error {
 		active, err := agg.IsActive(ctx, twoHours, id)
@@ -41,6 +43,7 @@ func waitForUser(t *testing.T, agg *aggregator.Aggregator, id string) {
 }
 
 func TestTheBridgeTakesInKeysThatWereThereFirst(t *testing.T) {
+	t.Parallel()
 	redistest.Slow(t)
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		rdb := s.Client()
@@ -48,13 +51,13 @@ func TestTheBridgeTakesInKeysThatWereThereFirst(t *testing.T) {
 		setByHand(t, rdb, "03:04", 1000, 5)
 		setByHand(t, rdb, "02:04", 5)
 		agg := bridged(t, rdb)
-		if ids := got(idsOf(got(agg.Active(ctx, twoHours))(t)))(t); !slices.Equal(ids, []string{"5", "7", "1000"}) {
+		if ids := testkit.Get(rig.IDs(testkit.Get(agg.Active(ctx, twoHours))(t)))(t); !slices.Equal(ids, []string{"5", "7", "1000"}) {
 			t.Fatalf("users = %v, want [5 7 1000]", ids)
 		}
 		_, clock := clockAt(t, bridgeNow)
-		unbridged := start(t, s.Client(), clock)
-		wantUsers(t, unbridged, aggregator.Period("today"), "5", "7", "1000")
-		wantUsers(t, unbridged, aggregator.Last(5*time.Minute), "5", "1000")
+		unbridged := rig.Start(t, s.Client(), clock)
+		rig.WantUsers(t, unbridged, aggregator.Period("today"), "5", "7", "1000")
+		rig.WantUsers(t, unbridged, aggregator.Last(5*time.Minute), "5", "1000")
 
 		setByHand(t, rdb, "03:04", 2_000_001)
 		waitForUser(t, unbridged, "2000001")
@@ -62,22 +65,24 @@ func TestTheBridgeTakesInKeysThatWereThereFirst(t *testing.T) {
 }
 
 func TestTheBridgeTakesInIDsPastTheSmallOnes(t *testing.T) {
+	t.Parallel()
 	rdb := redistest.Real(t).Client()
 	setByHand(t, rdb, "01:04", 1<<28-1, 1<<28, 300_000_000)
-	wantUsers(t, bridged(t, rdb), twoHours, "268435455", "268435456", "300000000")
+	rig.WantUsers(t, bridged(t, rdb), twoHours, "268435455", "268435456", "300000000")
 }
 
 func TestTheBridgeMirrorsOnlyRecentSmallMarksOfTheDefaultEvent(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		rdb, now := s.Client(), at(t, bridgeNow)
 		setByHand(t, rdb, "03:04", 9)
-		must(t, bridged(t, rdb).MarkBatchSync(ctx,
-			aggregator.Marks{IDs: append(spaced(10, 1, 1500), "ann")},
+		testkit.Must(t, bridged(t, rdb).MarkBatchSync(ctx,
+			aggregator.Marks{IDs: append(testkit.Numbers(10, 1500), "ann")},
 			aggregator.Marks{At: now.Add(-time.Hour), IDs: []string{"2"}},
 			aggregator.Marks{At: now.Add(-3 * time.Hour), IDs: []string{"3"}},
 			aggregator.Marks{Event: "review", IDs: []string{"4"}}))
 
-		keys := redisKeys(t, rdb, "active_users:*")
+		keys := redistest.Keys(t, rdb, "active_users:*")
 		if want := []string{"active_users:2026-01-02T02:04:00", "active_users:2026-01-02T03:04:00"}; !slices.Equal(keys, want) {
 			t.Fatalf("keys = %v, want %v", keys, want)
 		}
@@ -91,11 +96,12 @@ func TestTheBridgeMirrorsOnlyRecentSmallMarksOfTheDefaultEvent(t *testing.T) {
 }
 
 func TestTheBridgeReadsEverythingAgainAfterAnOutage(t *testing.T) {
+	t.Parallel()
 	s := redistest.Real(t)
 	rdb := s.Client()
-	hook, agg := intercept(rdb), bridged(t, rdb, aggregator.WithFlushInterval(50*time.Millisecond))
-	wantUsers(t, agg, twoHours)
-	hook.set(func(commands []redis.Cmder, _ func() error) error { return cut(commands) })
+	hook, agg := redistest.Intercept(rdb), bridged(t, rdb, aggregator.WithFlushInterval(50*time.Millisecond))
+	rig.WantUsers(t, agg, twoHours)
+	hook.CutAll()
 	redistest.Eventually(t, time.Minute, func() error {
 		if agg.Stats().Trouble == nil {
 			return errors.New("the outage has not been noticed")
@@ -103,11 +109,12 @@ func TestTheBridgeReadsEverythingAgainAfterAnOutage(t *testing.T) {
 		return nil
 	})
 	setByHand(t, s.Client(), "01:30", 8)
-	hook.clear()
-	wantUsers(t, agg, twoHours, "8")
+	hook.Clear()
+	rig.WantUsers(t, agg, twoHours, "8")
 }
 
 func TestABridgeFormatMustTellMinutesApart(t *testing.T) {
+	t.Parallel()
 	_, err := aggregator.New(redistest.Mini(t).Client(), zone(t, "UTC"), aggregator.WithBridge("users", "yyyy-MM-dd'T'HH:mm"))
-	wantError(t, err, aggregator.ErrBadRequest, "strftime")
+	testkit.WantError(t, err, aggregator.ErrBadRequest, "strftime")
 }

@@ -7,20 +7,23 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 func TestEventDaysAreThoseWithMarksThatAreKept(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		clock, option := clockAt(t, "2026-03-20T10:00:00Z")
-		agg := start(t, s.Client(), option, zone(t, "Asia/Tokyo"), aggregator.WithKeep(aggregator.Keep{Days: 30 * day}))
+		agg := rig.Start(t, s.Client(), option, zone(t, "Asia/Tokyo"), aggregator.WithKeep(aggregator.Keep{Days: 30 * day}))
 		mark := func(event, when string, ids ...string) {
-			must(t, agg.MarkBatch(aggregator.Marks{Event: event, At: at(t, when), IDs: ids}))
+			testkit.Must(t, agg.MarkBatch(aggregator.Marks{Event: event, At: at(t, when), IDs: ids}))
 		}
 		wantDays := func(want map[string]string) {
 			t.Helper()
 			have := map[string]string{}
-			for event, days := range got(agg.EventDays(ctx))(t) {
+			for event, days := range testkit.Get(agg.EventDays(ctx))(t) {
 				have[event] = days.First.Format("01-02T15Z07") + " " + days.Last.Format("01-02")
 			}
 			wantEqual(t, have, want)
@@ -28,7 +31,7 @@ func TestEventDaysAreThoseWithMarksThatAreKept(t *testing.T) {
 		wantDays(map[string]string{})
 		mark("old", "2026-02-20T00:00:00Z", "1")
 		mark("review", "2026-02-21T15:00:00Z", "ann")
-		mark("review", "2026-03-05T14:59:00Z", spaced(0, 1, 2000)...)
+		mark("review", "2026-03-05T14:59:00Z", testkit.Numbers(0, 2000)...)
 		beforeAndAfterFlush(t, agg, func() { wantDays(map[string]string{"old": "02-20T00+09 02-20", "review": "02-22T00+09 03-05"}) })
 		clock.Advance(5 * day)
 		mark("review", "2026-03-21T00:00:00Z", "2")
@@ -37,8 +40,9 @@ func TestEventDaysAreThoseWithMarksThatAreKept(t *testing.T) {
 }
 
 func TestStepsWellOutsideTheDataAreWarnedOf(t *testing.T) {
+	t.Parallel()
 	agg := seeded(t, "2026-03-20T12:00:00Z", "UTC", "2025-06-30T10:00:00Z", "1", "2025-09-01T10:00:00Z", "2")
-	must(t, got(agg.Event("young"))(t).Mark(1))
+	testkit.Must(t, agg.In("young").Mark(1))
 	beforeAndAfterFlush(t, agg, func() {
 		for _, c := range []struct {
 			event  string
@@ -58,10 +62,10 @@ func TestStepsWellOutsideTheDataAreWarnedOf(t *testing.T) {
 			{"young", aggregator.Period("2026-03"), aggregator.Day, false},
 			{"young", allKept, aggregator.Month, true},
 		} {
-			event := got(agg.Matching(c.event))(t)
+			event := agg.In(c.event)
 			for i, coverage := range []aggregator.Coverage{
-				got(event.Series(ctx, c.window, c.step))(t).Coverage, got(event.RollingSeries(ctx, c.window, c.step, 40))(t).Coverage,
-				got(event.Frequency(ctx, c.window, c.step))(t).Coverage, got(event.Lifecycle(ctx, c.window, c.step))(t).Coverage,
+				testkit.Get(event.Series(ctx, c.window, c.step))(t).Coverage, testkit.Get(event.RollingSeries(ctx, c.window, c.step, 40))(t).Coverage,
+				testkit.Get(event.Frequency(ctx, c.window, c.step))(t).Coverage, testkit.Get(event.Lifecycle(ctx, c.window, c.step))(t).Coverage,
 			} {
 				if warns := len(coverage.Warnings) == 1 && coverage.Warnings[0].Code == "outside_data"; warns != c.warns {
 					t.Errorf("query %d of %s by %s from %v to %v: %v", i, c.event, c.step, coverage.From, coverage.To, coverage.Warnings)
@@ -72,17 +76,18 @@ func TestStepsWellOutsideTheDataAreWarnedOf(t *testing.T) {
 }
 
 func TestTheWarningLeadsToTheTrueMeanOfARealLog(t *testing.T) {
+	t.Parallel()
 	agg, _ := loaded(t, "movietweetings.csv", time.UTC)
 	for step, c := range map[aggregator.Step]struct {
 		to string
 		k  int
 	}{aggregator.Week: {"2013-09-02", 12}, aggregator.Month: {"2013-09-01", 6}} { // September has one day
 		options := aggregator.RetentionOptions{Step: step}
-		year := got(agg.Retention(ctx, aggregator.Period("2013"), options))(t)
+		year := testkit.Get(agg.Retention(ctx, aggregator.Period("2013"), options))(t)
 		if cure := "ask from 2013-02-28 to " + c.to; len(year.Warnings) != 1 || !strings.HasSuffix(year.Warnings[0].Message, cure) {
 			t.Fatalf("warnings = %v, want one that says to %s", year.Warnings, cure)
 		}
-		log := got(agg.Retention(ctx, dates(t, "2013-02-28", c.to), options))(t)
+		log := testkit.Get(agg.Retention(ctx, dates(t, "2013-02-28", c.to), options))(t)
 		if log.Warnings != nil || log.Curve()[c.k] < 1.5*year.Curve()[c.k] {
 			t.Errorf("after %d %ss, %v return within the log and %v within the year; warnings %v", c.k, step, log.Curve()[c.k], year.Curve()[c.k], log.Warnings)
 		}
@@ -90,20 +95,21 @@ func TestTheWarningLeadsToTheTrueMeanOfARealLog(t *testing.T) {
 }
 
 func TestWhatReachesBeforeTheKeptDaysIsPartial(t *testing.T) {
+	t.Parallel()
 	for _, flushed := range []bool{false, true} {
 		clock, option := clockAt(t, "2026-03-19T09:00:00Z")
-		agg := start(t, redistest.Mini(t).Client(), option, aggregator.WithKeep(aggregator.Keep{Hours: day, Days: 4 * day}))
+		agg := rig.Start(t, redistest.Mini(t).Client(), option, aggregator.WithKeep(aggregator.Keep{Hours: day, Days: 4 * day}))
 		for _, date := range []string{"15", "17", "18"} {
-			must(t, agg.MarkAt(1, at(t, "2026-03-"+date+"T10:00:00Z")))
+			testkit.Must(t, agg.MarkAt(1, at(t, "2026-03-"+date+"T10:00:00Z")))
 		}
-		late := got(agg.Event("late"))(t)
-		if must(t, late.MarkAt(1, at(t, "2026-03-18T10:00:00Z"))); flushed {
-			must(t, agg.Flush(ctx))
+		late := agg.In("late")
+		if testkit.Must(t, late.MarkAt(1, at(t, "2026-03-18T10:00:00Z"))); flushed {
+			testkit.Must(t, agg.Flush(ctx))
 		}
 		clock.Advance(day) // the 15th expires
 
 		var partial []bool
-		lifecycle, rolling := got(agg.Lifecycle(ctx, allKept, ""))(t), got(agg.RollingSeries(ctx, allKept, "", 3))(t)
+		lifecycle, rolling := testkit.Get(agg.Lifecycle(ctx, allKept, ""))(t), testkit.Get(agg.RollingSeries(ctx, allKept, "", 3))(t)
 		for i, point := range lifecycle.Points {
 			partial = append(partial, point.Partial, rolling.Points[i].Partial)
 		}
@@ -113,10 +119,10 @@ func TestWhatReachesBeforeTheKeptDaysIsPartial(t *testing.T) {
 		if lifecycle.Points[0].Dormant != 0 || lifecycle.Points[1].New != 1 || rolling.Points[0].Users != 0 {
 			t.Errorf("the expired day counts in %+v or %+v", lifecycle.Points, rolling.Points)
 		}
-		if since := got(late.Lifecycle(ctx, allKept, ""))(t).KnownSince; lifecycle.KnownSince.Day() != 16 || since.Day() != 18 {
+		if since := testkit.Get(late.Lifecycle(ctx, allKept, ""))(t).KnownSince; lifecycle.KnownSince.Day() != 16 || since.Day() != 18 {
 			t.Errorf("known since %v and %v, want the oldest kept day and the event's first", lifecycle.KnownSince, since)
 		}
-		if got(agg.Frequency(ctx, dates(t, "2026-03-16", "2026-03-20"), ""))(t).Partial || !got(agg.Frequency(ctx, allKept, ""))(t).Partial {
+		if testkit.Get(agg.Frequency(ctx, dates(t, "2026-03-16", "2026-03-20"), ""))(t).Partial || !testkit.Get(agg.Frequency(ctx, allKept, ""))(t).Partial {
 			t.Error("only a frequency with the running day must be partial")
 		}
 	}

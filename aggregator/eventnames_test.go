@@ -12,7 +12,9 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 var (
@@ -28,30 +30,23 @@ var awkwardEvents = []string{
 
 var awkwardPatterns = []string{"*", "Signed *", "50%*", `a\*`, "course:日*", strings.Repeat("😀", 63) + "*"}
 
-func (n *tenancy) usersOf(selector string) []string {
-	return keysOf(n.model.users(everyProcess, selector, time.Time{}, n.clock.Now().Add(time.Hour)))
-}
-
 // wantEveryEvent compares the counts, the export, and lists in two pages with the map.
-func (n *tenancy) wantEveryEvent(p *process) {
-	t := n.t
+func wantEveryEvent(t *testing.T, ns *rig.Namespace, p *rig.Process) {
 	t.Helper()
 	counts, rows, exported := map[string]int{}, map[string]bool{}, map[string]bool{}
 	for _, event := range awkwardEvents {
-		counts[event] = len(n.usersOf(event))
+		counts[event] = len(ns.Model.Everybody(event))
 	}
-	wantEqual(t, got(p.CountEach(ctx, allKept, awkwardEvents...))(t).Users, counts)
+	wantEqual(t, testkit.Get(p.CountEach(ctx, allKept, awkwardEvents...))(t).Users, counts)
 	maps.DeleteFunc(counts, func(_ string, users int) bool { return users == 0 })
-	wantEqual(t, got(p.CountEach(ctx, twoDays, "*"))(t).Users, counts)
-	n.wantEvents(p, sorted(append(keysOf(counts), aggregator.DefaultEvent))...)
+	wantEqual(t, testkit.Get(p.CountEach(ctx, twoDays, "*"))(t).Users, counts)
+	wantEvents(t, p, sorted(append(keysOf(counts), aggregator.DefaultEvent))...)
 
-	for key, ids := range n.model {
-		for id := range ids {
-			rows[fmt.Sprintln(time.Unix(key.minute, 0).Truncate(day).Unix(), id, key.event)] = true
-		}
+	for _, mark := range ns.Model.Marks("*", time.Time{}, testkit.Forever) {
+		rows[fmt.Sprintln(mark.Minute.Truncate(day).Unix(), mark.ID, mark.Event)] = true
 	}
-	for part, err := range got(p.Matching("*"))(t).Export(ctx, twoDays, aggregator.Day) {
-		must(t, err)
+	for part, err := range p.In("*").Export(ctx, twoDays, aggregator.Day) {
+		testkit.Must(t, err)
 		for _, group := range part.Groups {
 			for _, id := range group.IDs {
 				exported[fmt.Sprintln(group.At.Unix(), id, group.Event)] = true
@@ -61,76 +56,77 @@ func (n *tenancy) wantEveryEvent(p *process) {
 	wantEqual(t, exported, rows)
 
 	for _, selector := range append([]string{"Signed Up", longestName}, awkwardPatterns...) {
-		want := n.usersOf(selector)
-		event := got(p.Matching(selector))(t)
-		first := got(event.List(ctx, twoDays, aggregator.Paging{Limit: 1}))(t)
-		rest := got(event.List(ctx, twoDays, aggregator.Paging{Limit: len(want), Cursor: first.NextCursor}))(t)
+		want := ns.Model.Everybody(selector)
+		event := p.In(selector)
+		first := testkit.Get(event.List(ctx, twoDays, aggregator.Paging{Limit: 1}))(t)
+		rest := testkit.Get(event.List(ctx, twoDays, aggregator.Paging{Limit: len(want), Cursor: first.NextCursor}))(t)
 		if listed := slices.Concat(first.IDs, rest.IDs); !slices.Equal(sorted(listed), want) {
-			t.Fatalf("%q lists %d users %q, want %d: %q", selector, len(listed), head(listed), len(want), head(want))
+			t.Fatalf("%q lists %v", selector, testkit.SameUsers(listed, want))
 		}
 	}
 }
 
 func TestAwkwardEventNamesStayThemselves(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
-		n, spool, random := newTenancy(t, s), aggregator.WithSpool(t.TempDir()), rand.New(rand.NewPCG(17, 1))
-		takeSome := func(p *process) {
+		ns, spool, random := forRemovals(t, s), aggregator.WithSpool(t.TempDir()), rand.New(rand.NewPCG(17, 1))
+		takeSome := func(p *rig.Process) {
 			for _, event := range awkwardEvents {
 				age := []time.Duration{0, 3 * time.Hour, day}[random.IntN(3)]
-				n.take(p, event, age, "3", strconv.Itoa(random.IntN(50)), []string{"ann", "b:c d"}[random.IntN(2)])
+				ns.Mark(p, event, age, "3", strconv.Itoa(random.IntN(50)), []string{"ann", "b:c d"}[random.IntN(2)])
 			}
 		}
-		p := n.open(spool)
+		p := ns.Start(spool)
 		takeSome(p)
-		n.take(p, "Signed Up", 0, crowd...)
-		n.take(p, longestName, 0, crowd...)
-		n.mark(p, `a\"b'|;`, day, crowd...)
-		n.wantEveryEvent(n.reader)
+		ns.Mark(p, "Signed Up", 0, crowd...)
+		ns.Mark(p, longestName, 0, crowd...)
+		ns.Deliver(p, `a\"b'|;`, day, crowd...)
+		wantEveryEvent(t, ns, ns.Reader())
 
-		keeper := packerOf(n.reader.rdb, n.prefix, n.clock.Now)
-		n.clock.Advance(2 * time.Minute)
-		must(t, keeper.Fold(ctx, bitpage.AllLanes))
-		must(t, keeper.Pack(ctx))
-		if keys := redisKeys(t, n.reader.rdb, "*:packed:m*:"+longestName); len(keys) != 1 {
+		keeper := ns.CompactorOn(ns.Client)
+		ns.Clock.Advance(2 * time.Minute)
+		testkit.Must(t, keeper.Fold(ctx, bitpage.AllLanes))
+		testkit.Must(t, keeper.Pack(ctx))
+		if keys := redistest.Keys(t, ns.Client, "*:packed:m*:"+longestName); len(keys) != 1 {
 			t.Errorf("the busy page's minute is packed as %q", keys)
 		}
-		p.hook.set(cutEverything)
+		p.Hook.CutAll()
 		takeSome(p)
-		must(t, p.Close(ctx))
-		p = n.open(spool)
-		must(t, p.Flush(ctx))
-		n.wantEveryEvent(n.reader)
+		testkit.Must(t, p.Close(ctx))
+		p = ns.Start(spool)
+		testkit.Must(t, p.Flush(ctx))
+		wantEveryEvent(t, ns, ns.Reader())
 
 		for _, event := range []string{":", "Signed Up", longestName} {
-			must(t, got(p.Event(event))(t).Forget(ctx, "3", "ann"))
-			n.remove(event, "3", "ann")
+			testkit.Must(t, p.In(event).Forget(ctx, "3", "ann"))
+			ns.Model.Erase(event, "3", "ann")
 		}
-		older := backupOf(t, p.Aggregator)
+		older := backupOf(t, p)
 		for _, event := range []string{"1 Signed Up", strings.Repeat("😀", 63) + "😁"} {
-			n.take(p, event, 0, "99")
-			must(t, p.DropEvent(ctx, event))
-			n.remove(event)
+			ns.Mark(p, event, 0, "99")
+			testkit.Must(t, p.DropEvent(ctx, event))
+			ns.Model.Drop(event)
 		}
-		must(t, got(p.Event(longestName))(t).Forget(ctx, "6"))
-		n.remove(longestName, "6")
-		restore(t, p.Aggregator, older) // which the erase log keeps from bringing anybody back
-		n.wantEveryEvent(n.reader)
+		testkit.Must(t, p.In(longestName).Forget(ctx, "6"))
+		ns.Model.Erase(longestName, "6")
+		restore(t, p, older) // which the erase log keeps from bringing anybody back
+		wantEveryEvent(t, ns, ns.Reader())
 
-		n.prefix += "-copy"
-		copied := n.open()
-		restore(t, copied.Aggregator, backupOf(t, p.Aggregator))
-		n.wantEveryEvent(copied)
+		copied := ns.Start(aggregator.WithPrefix("copy"))
+		restore(t, copied, backupOf(t, p))
+		wantEveryEvent(t, ns, copied)
 	})
 }
 
 func TestACursorHoldsTheMostTermsOfTheLongestNames(t *testing.T) {
-	agg := start(t, redistest.Mini(t).Client())
+	t.Parallel()
+	agg := rig.Start(t, redistest.Mini(t).Client())
 	escaped := strings.Repeat("<", 64) // six bytes each in JSON
 	ids := []string{strings.Repeat("<", 256), strings.Repeat(">", 256)}
-	must(t, agg.MarkBatch(aggregator.Marks{Event: escaped, IDs: ids}))
+	testkit.Must(t, agg.MarkBatch(aggregator.Marks{Event: escaped, IDs: ids}))
 	term := aggregator.Term{Event: escaped, Window: aggregator.Last(day).AtLeast(1, aggregator.Month)}
-	first := got(agg.Segment(ctx, aggregator.Segment{All: slices.Repeat([]aggregator.Term{term}, 64)}, aggregator.Paging{Limit: 1}))(t)
-	second := got(agg.Segment(ctx, aggregator.Segment{}, aggregator.Paging{Cursor: first.NextCursor}))(t)
+	first := testkit.Get(agg.Segment(ctx, aggregator.Segment{All: slices.Repeat([]aggregator.Term{term}, 64)}, aggregator.Paging{Limit: 1}))(t)
+	second := testkit.Get(agg.Segment(ctx, aggregator.Segment{}, aggregator.Paging{Cursor: first.NextCursor}))(t)
 	if listed := slices.Concat(first.IDs, second.IDs); !slices.Equal(listed, ids) {
 		t.Errorf("listed %q", listed)
 	}

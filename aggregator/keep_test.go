@@ -16,7 +16,9 @@ import (
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
 
@@ -31,9 +33,9 @@ func tiersOf(keep aggregator.Keep) calendar.Keep {
 	return calendar.Keep{keep.Minutes, keep.Hours, keep.Days}
 }
 
-func markThen(t testing.TB, agg *aggregator.Aggregator, when time.Time, ids ...string) {
+func markThen(t testing.TB, agg *rig.Process, when time.Time, ids ...string) {
 	t.Helper()
-	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{At: when, IDs: ids}))
+	testkit.Must(t, agg.MarkBatchSync(ctx, aggregator.Marks{At: when, IDs: ids}))
 }
 
 func warnsExpired(coverage aggregator.Coverage) bool {
@@ -41,7 +43,8 @@ func warnsExpired(coverage aggregator.Coverage) bool {
 }
 
 func TestSetKeepRefusesWhatItCannotDo(t *testing.T) {
-	agg := start(t, redistest.Mini(t).Client(), aggregator.WithKeep(briefKeep))
+	t.Parallel()
+	agg := rig.Start(t, redistest.Mini(t).Client(), aggregator.WithKeep(briefKeep))
 	for words, keep := range map[string]aggregator.Keep{
 		"--discard":           {Minutes: time.Hour, Days: 2 * day},
 		"whole minutes":       {Days: -day},
@@ -49,64 +52,72 @@ func TestSetKeepRefusesWhatItCannotDo(t *testing.T) {
 		"as long as the fine": {Hours: 5 * day},
 	} {
 		_, err := agg.SetKeep(ctx, keep, false)
-		wantError(t, err, aggregator.ErrBadRequest, words)
+		testkit.WantError(t, err, aggregator.ErrBadRequest, words)
 	}
-	if settings := got(agg.SetKeep(ctx, aggregator.Keep{}, false))(t); settings.Keep != briefKeep {
+	if settings := testkit.Get(agg.SetKeep(ctx, aggregator.Keep{}, false))(t); settings.Keep != briefKeep {
 		t.Errorf("after the refusals the retention is %v, want %v", settings.Keep, briefKeep)
 	}
-	kill(agg)
+	agg.Kill()
 	_, err := agg.SetKeep(ctx, ampleKeep, false)
-	wantError(t, err, aggregator.ErrClosed)
+	testkit.WantError(t, err, aggregator.ErrClosed)
 }
 
 func TestAProcessWithAnEarlierRetentionAdoptsTheNewOne(t *testing.T) {
+	t.Parallel()
 	s := redistest.Real(t)
-	agg := start(t, s.Client(), aggregator.WithKeep(briefKeep))
-	got(agg.SetKeep(ctx, aggregator.Keep{Days: 10 * day}, false))(t)
-	want := got(agg.SetKeep(ctx, aggregator.Keep{Days: 20 * day}, false))(t).Keep
+	agg := rig.Start(t, s.Client(), aggregator.WithKeep(briefKeep))
+	testkit.Get(agg.SetKeep(ctx, aggregator.Keep{Days: 10 * day}, false))(t)
+	want := testkit.Get(agg.SetKeep(ctx, aggregator.Keep{Days: 20 * day}, false))(t).Keep
 	if want != (aggregator.Keep{Minutes: briefKeep.Minutes, Hours: briefKeep.Hours, Days: 20 * day}) {
 		t.Fatalf("the retention is %v, want only the days changed", want)
 	}
 	for days, warnings := range map[time.Duration]int{4 * day: 1, 10 * day: 1, 20 * day: 0} {
 		core, logs := observer.New(zap.WarnLevel)
-		later := start(t, s.Client(), aggregator.WithKeep(aggregator.Keep{Days: days}), aggregator.WithLogger(zap.New(core)))
-		keep := got(later.Settings(ctx))(t).Keep
+		later := rig.Start(t, s.Client(), aggregator.WithKeep(aggregator.Keep{Days: days}), aggregator.WithLogger(zap.New(core)))
+		keep := testkit.Get(later.Settings(ctx))(t).Keep
 		if logged := logs.FilterMessageSnippet("but 20d is recorded").Len(); keep != want || logged != warnings {
 			t.Errorf("started with %v: has %v and %d warnings, want %v and %d", days, keep, logged, want, warnings)
 		}
 	}
-	_, err := start(t, s.Client(), aggregator.WithKeep(aggregator.Keep{Days: 5 * day})).Settings(ctx)
-	wantError(t, err, aggregator.ErrConflict, "--keep-days is 5d but 20d is recorded")
+	_, err := rig.Start(t, s.Client(), aggregator.WithKeep(aggregator.Keep{Days: 5 * day})).Settings(ctx)
+	testkit.WantError(t, err, aggregator.ErrConflict, "--keep-days is 5d but 20d is recorded")
 }
 
 func TestAfterARaiseEveryQueryOwnsUpToDaysThatHadExpired(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		clock, withClock := clockAt(t, changeTime)
-		changer, asker := start(t, s.Client(), withClock, aggregator.WithKeep(briefKeep)), start(t, s.Client(), withClock)
+		changer, asker := rig.Start(t, s.Client(), withClock, aggregator.WithKeep(briefKeep)), rig.Start(t, s.Client(), withClock)
 		markThen(t, changer, clock.Now().Add(-3*day), "1", "ann")
-		wantUsers(t, asker, allKept, "1", "ann")
-		got(changer.SetKeep(ctx, ampleKeep, false))(t)
+		rig.WantUsers(t, asker, allKept, "1", "ann")
+		testkit.Get(changer.SetKeep(ctx, ampleKeep, false))(t)
 
 		ids := []string{"1"}
 		for name, ask := range map[string]func(aggregator.Window) aggregator.Coverage{
-			"count":     func(w aggregator.Window) aggregator.Coverage { return got(asker.Count(ctx, w))(t).Coverage },
-			"counts":    func(w aggregator.Window) aggregator.Coverage { return got(asker.CountEach(ctx, w, "*"))(t).Coverage },
-			"set":       func(w aggregator.Window) aggregator.Coverage { return got(asker.Active(ctx, w))(t).Coverage() },
-			"check":     func(w aggregator.Window) aggregator.Coverage { return got(asker.Check(ctx, w, ids))(t).Coverage },
-			"last seen": func(w aggregator.Window) aggregator.Coverage { return got(asker.LastSeen(ctx, w, ids))(t).Coverage },
+			"count": func(w aggregator.Window) aggregator.Coverage { return testkit.Get(asker.Count(ctx, w))(t).Coverage },
+			"counts": func(w aggregator.Window) aggregator.Coverage {
+				return testkit.Get(asker.CountEach(ctx, w, "*"))(t).Coverage
+			},
+			"set": func(w aggregator.Window) aggregator.Coverage { return testkit.Get(asker.Active(ctx, w))(t).Coverage() },
+			"check": func(w aggregator.Window) aggregator.Coverage {
+				return testkit.Get(asker.Check(ctx, w, ids))(t).Coverage
+			},
+			"last seen": func(w aggregator.Window) aggregator.Coverage {
+				return testkit.Get(asker.LastSeen(ctx, w, ids))(t).Coverage
+			},
 			"series": func(w aggregator.Window) aggregator.Coverage {
-				return got(asker.Series(ctx, w, aggregator.Day))(t).Coverage
+				return testkit.Get(asker.Series(ctx, w, aggregator.Day))(t).Coverage
 			},
 			"retention": func(w aggregator.Window) aggregator.Coverage {
-				return got(asker.Retention(ctx, w, aggregator.RetentionOptions{Step: aggregator.Day}))(t).Coverage
+				return testkit.Get(asker.Retention(ctx, w, aggregator.RetentionOptions{Step: aggregator.Day}))(t).Coverage
 			},
 			"second page of a list": func(w aggregator.Window) aggregator.Coverage {
-				first := got(asker.List(ctx, w, aggregator.Paging{Limit: 1}))(t)
-				return got(asker.List(ctx, w, aggregator.Paging{Cursor: first.NextCursor}))(t).Coverage
+				first := testkit.Get(asker.List(ctx, w, aggregator.Paging{Limit: 1}))(t)
+				return testkit.Get(asker.List(ctx, w, aggregator.Paging{Cursor: first.NextCursor}))(t).Coverage
 			},
 			"segment": func(w aggregator.Window) aggregator.Coverage {
 				segment := aggregator.Segment{All: []aggregator.Term{{Window: aggregator.Last(5 * time.Minute)}}, None: []aggregator.Term{{Window: w}}}
-				return got(asker.Segment(ctx, segment, aggregator.Paging{}))(t).Coverage
+				return testkit.Get(asker.Segment(ctx, segment, aggregator.Paging{}))(t).Coverage
 			},
 		} {
 			if !warnsExpired(ask(aggregator.Last(5 * day))) {
@@ -117,100 +128,103 @@ func TestAfterARaiseEveryQueryOwnsUpToDaysThatHadExpired(t *testing.T) {
 			}
 		}
 		onlyNew := aggregator.RetentionOptions{Step: aggregator.Day, OnlyNew: true}
-		if !warnsExpired(got(asker.Retention(ctx, aggregator.Last(day), onlyNew))(t).Coverage) {
+		if !warnsExpired(testkit.Get(asker.Retention(ctx, aggregator.Last(day), onlyNew))(t).Coverage) {
 			t.Error("who is new depends on days that had expired, without a warning")
 		}
 
 		markThen(t, asker, clock.Now().Add(-6*day), "bob")
-		points := got(changer.Series(ctx, aggregator.Last(6*day), aggregator.Day))(t).Points
-		cohorts := got(changer.Retention(ctx, aggregator.Between(points[0].From, points[5].To), aggregator.RetentionOptions{Step: aggregator.Day}))(t).Cohorts
+		points := testkit.Get(changer.Series(ctx, aggregator.Last(6*day), aggregator.Day))(t).Points
+		cohorts := testkit.Get(changer.Retention(ctx, aggregator.Between(points[0].From, points[5].To), aggregator.RetentionOptions{Step: aggregator.Day}))(t).Cohorts
 		for i, users := range []int{1, 0, 0, 2, 0, 0} {
 			if points[i].Users != users || points[i].Partial != (i < 2) || cohorts[i].Partial != (i < 2) {
 				t.Errorf("day %d is %+v and %+v, want %d users, and only the first two partial", i, points[i], cohorts[i], users)
 			}
 		}
 		clock.Advance(16 * day)
-		if warnsExpired(got(asker.Count(ctx, allKept))(t).Coverage) {
+		if warnsExpired(testkit.Get(asker.Count(ctx, allKept))(t).Coverage) {
 			t.Error("the warning has outlived the days that it is about")
 		}
 	})
 }
 
 func TestAfterARaiseACoarserTierAnswersWhereTheFinerHadExpired(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		clock, withClock := clockAt(t, changeTime)
-		agg := start(t, s.Client(), withClock, aggregator.WithKeep(briefKeep))
+		agg := rig.Start(t, s.Client(), withClock, aggregator.WithKeep(briefKeep))
 		inHour, inDay, inMinute := at(t, "2026-03-20T10:20:00Z"), at(t, "2026-03-18T15:20:00Z"), at(t, "2026-03-20T11:45:00Z")
 		markThen(t, agg, inHour, "hour")
 		markThen(t, agg, inDay, "day")
 		markThen(t, agg, inMinute, "minute")
-		got(agg.SetKeep(ctx, ampleKeep, false))(t)
+		testkit.Get(agg.SetKeep(ctx, ampleKeep, false))(t)
 		// These fill the finer tiers, which are still not whole.
 		markThen(t, agg, inHour.Add(-10*time.Minute), "hour", "late")
 		markThen(t, agg, inDay.Add(-5*time.Hour), "day", "later")
 
 		around := func(when time.Time) aggregator.Window { return aggregator.Between(when, when.Add(time.Minute)).Widen() }
-		wantUsers(t, agg, around(inHour), "hour", "late")
-		wantUsers(t, agg, around(inDay), "day", "later")
-		wantUsers(t, agg, around(inMinute), "minute")
-		wantUsers(t, agg, around(inMinute.Add(time.Minute)))
-		seen := got(agg.LastSeen(ctx, allKept, []string{"hour", "day", "minute"}))(t).Seen
+		rig.WantUsers(t, agg, around(inHour), "hour", "late")
+		rig.WantUsers(t, agg, around(inDay), "day", "later")
+		rig.WantUsers(t, agg, around(inMinute), "minute")
+		rig.WantUsers(t, agg, around(inMinute.Add(time.Minute)))
+		seen := testkit.Get(agg.LastSeen(ctx, allKept, []string{"hour", "day", "minute"}))(t).Seen
 		for id, want := range map[string]time.Time{"hour": inHour.Truncate(time.Hour), "day": inDay.Truncate(day), "minute": inMinute} {
 			if !seen[id].At.Equal(want) {
 				t.Errorf("%s was last seen %+v, want %v", id, seen[id], want)
 			}
 		}
-		series := got(agg.Series(ctx, aggregator.Last(31*time.Minute), aggregator.Minute))(t)
+		series := testkit.Get(agg.Series(ctx, aggregator.Last(31*time.Minute), aggregator.Minute))(t)
 		if !series.Points[0].Partial || series.Points[1].Partial || !warnsExpired(series.Coverage) {
 			t.Errorf("the series begins %+v with warnings %v, want one partial minute and a warning", series.Points[:2], series.Warnings)
 		}
-		for part, err := range got(agg.Matching("*"))(t).Export(ctx, aggregator.Window{}, aggregator.Minute) {
-			if must(t, err); !warnsExpired(part.Coverage) {
+		for part, err := range agg.In("*").Export(ctx, aggregator.Window{}, aggregator.Minute) {
+			if testkit.Must(t, err); !warnsExpired(part.Coverage) {
 				t.Errorf("an export of minutes that had expired warns %v", part.Warnings)
 			}
 			break
 		}
 		live := agg.Live(aggregator.Last(clock.Now().Sub(inHour)))
 		<-live.Ready()
-		if !got(live.Has("hour"))(t) {
+		if !testkit.Get(live.Has("hour"))(t) {
 			t.Error("a live view lacks a user whose minute had expired")
 		}
 	})
 }
 
 func TestACursorDoesNotResumeInMinutesThatHadExpired(t *testing.T) {
+	t.Parallel()
 	clock, withClock := clockAt(t, changeTime)
-	agg := start(t, redistest.Real(t).Client(), withClock, aggregator.WithKeep(briefKeep))
+	agg := rig.Start(t, redistest.Real(t).Client(), withClock, aggregator.WithKeep(briefKeep))
 	markThen(t, agg, clock.Now().Add(-time.Minute), "1", "2")
-	first := got(agg.List(ctx, aggregator.Last(5*time.Minute), aggregator.Paging{Limit: 1}))(t)
+	first := testkit.Get(agg.List(ctx, aggregator.Last(5*time.Minute), aggregator.Paging{Limit: 1}))(t)
 	clock.Advance(time.Hour)
-	got(agg.SetKeep(ctx, ampleKeep, false))(t)
+	testkit.Get(agg.SetKeep(ctx, ampleKeep, false))(t)
 	_, err := agg.List(ctx, aggregator.Window{}, aggregator.Paging{Cursor: first.NextCursor})
-	wantError(t, err, aggregator.ErrBadWindow, "no longer kept")
+	testkit.WantError(t, err, aggregator.ErrBadWindow, "no longer kept")
 }
 
 func TestAProcessThatOnlyQueriesFollowsAChangeAtOnce(t *testing.T) {
+	t.Parallel()
 	s := redistest.Real(t)
 	clock, withClock := clockAt(t, changeTime)
-	changer, rdb := start(t, s.Client(), withClock, aggregator.WithKeep(ampleKeep)), s.Client()
+	changer, rdb := rig.Start(t, s.Client(), withClock, aggregator.WithKeep(ampleKeep)), s.Client()
 	var surveys atomic.Int64
-	intercept(rdb).set(func(commands []redis.Cmder, send func() error) error {
-		if touches(commands, "}:pages:login") {
+	redistest.Intercept(rdb).Set(func(commands []redis.Cmder, send func() error) error {
+		if redistest.Touches(commands, "}:pages:login") {
 			surveys.Add(1)
 		}
 		return send()
 	})
-	asker := start(t, rdb, withClock)
+	asker := rig.Start(t, rdb, withClock)
 	old, recent := clock.Now().Add(-10*day), clock.Now().Add(-90*time.Minute)
-	must(t, changer.MarkBatchSync(ctx, aggregator.Marks{Event: "login", At: old, IDs: []string{"1"}}, aggregator.Marks{Event: "login", At: recent, IDs: []string{"2"}}))
+	testkit.Must(t, changer.MarkBatchSync(ctx, aggregator.Marks{Event: "login", At: old, IDs: []string{"1"}}, aggregator.Marks{Event: "login", At: recent, IDs: []string{"2"}}))
 	foldNow(t, s.Client(), clock.Now)
-	login, oneMinute := got(asker.Event("login"))(t), aggregator.Between(recent, recent.Add(time.Minute)).Widen()
-	wantUsers(t, login, allKept, "1", "2")
+	login, oneMinute := asker.In("login"), aggregator.Between(recent, recent.Add(time.Minute)).Widen()
+	rig.WantUsers(t, login, allKept, "1", "2")
 
-	got(changer.SetKeep(ctx, briefKeep, true))(t)
-	wantUsers(t, login, oneMinute, "2")
-	wantUsers(t, login, allKept, "2")
-	if keep := got(asker.Settings(ctx))(t).Keep; keep != briefKeep {
+	testkit.Get(changer.SetKeep(ctx, briefKeep, true))(t)
+	rig.WantUsers(t, login, oneMinute, "2")
+	rig.WantUsers(t, login, allKept, "2")
+	if keep := testkit.Get(asker.Settings(ctx))(t).Keep; keep != briefKeep {
 		t.Errorf("the asker has %v, want %v", keep, briefKeep)
 	}
 	for i, ask := range []func(aggregator.Window) error{
@@ -218,72 +232,65 @@ func TestAProcessThatOnlyQueriesFollowsAChangeAtOnce(t *testing.T) {
 		func(w aggregator.Window) error { _, err := asker.CountEach(ctx, w, "*"); return err },
 	} {
 		days := time.Duration(20+i) * day
-		wantError(t, ask(aggregator.Last(days)), aggregator.ErrTooOld)
-		got(changer.SetKeep(ctx, aggregator.Keep{Days: days}, false))(t)
-		must(t, ask(aggregator.Last(days)))
+		testkit.WantError(t, ask(aggregator.Last(days)), aggregator.ErrTooOld)
+		testkit.Get(changer.SetKeep(ctx, aggregator.Keep{Days: days}, false))(t)
+		testkit.Must(t, ask(aggregator.Last(days)))
 	}
-	wantUsers(t, login, allKept, "2") // although it once cached the day of user 1
+	rig.WantUsers(t, login, allKept, "2") // although it once cached the day of user 1
 
 	surveys.Store(0)
-	if got(login.Count(ctx, allKept))(t); surveys.Load() != 1 {
+	if testkit.Get(login.Count(ctx, allKept))(t); surveys.Load() != 1 {
 		t.Errorf("a warm count read the meta %d times, want once", surveys.Load())
 	}
 }
 
 func TestAQueryThatALoweringOvertakesIsNotLow(t *testing.T) {
+	t.Parallel()
 	s := redistest.Real(t)
 	clock, withClock := clockAt(t, changeTime)
-	changer, rdb := start(t, s.Client(), withClock, aggregator.WithKeep(ampleKeep)), s.Client()
+	changer, rdb := rig.Start(t, s.Client(), withClock, aggregator.WithKeep(ampleKeep)), s.Client()
 	recent := clock.Now().Add(-90 * time.Minute)
-	markThen(t, changer, recent, spaced(0, 1, 1000)...)
+	markThen(t, changer, recent, testkit.Numbers(0, 1000)...)
 	var lowered error
 	var once sync.Once
-	intercept(rdb).set(func(commands []redis.Cmder, send func() error) error {
-		if touches(commands, "}:packed:m") {
+	redistest.Intercept(rdb).Set(func(commands []redis.Cmder, send func() error) error {
+		if redistest.Touches(commands, "}:packed:m") {
 			once.Do(func() { _, lowered = changer.SetKeep(ctx, briefKeep, true) })
 		}
 		return send()
 	})
-	count := got(start(t, rdb, withClock).Count(ctx, aggregator.Between(recent, recent.Add(time.Minute)).Widen()))(t)
-	if must(t, lowered); count.Users != 1000 || count.To.Sub(count.From) != time.Hour {
+	count := testkit.Get(rig.Start(t, rdb, withClock).Count(ctx, aggregator.Between(recent, recent.Add(time.Minute)).Widen()))(t)
+	if testkit.Must(t, lowered); count.Users != 1000 || count.To.Sub(count.From) != time.Hour {
 		t.Errorf("count = %+v, want 1000 users from the hour", count)
 	}
 }
 
-// history is the plain map: when each user was marked.
-type history map[string]time.Time
-
-func (h history) fill(t *testing.T, agg *aggregator.Aggregator, random *rand.Rand, now time.Time) {
+// markAtRandom marks users in every tier, each of them once.
+func markAtRandom(t *testing.T, model *testkit.Model, agg *rig.Process, random *rand.Rand, now time.Time) {
 	var batch []aggregator.Marks
 	for i := range 15 {
 		when := now.Add(-time.Duration(random.Int64N(int64([]time.Duration{2 * time.Hour, 2 * day, 9 * day}[i%3])))).Truncate(time.Minute)
 		ids := [][]string{{fmt.Sprint(i)}, {fmt.Sprint("user-", i%4, "-", i)}}[random.IntN(2)]
 		if i < 3 {
-			ids = spaced(1000*(i+1), 1, 1000)
+			ids = testkit.Numbers(1000*(i+1), 1000)
 		}
-		for _, id := range ids {
-			h[id] = when
-		}
+		model.Add(fmt.Sprint("course:", i%2), when, ids...)
 		batch = append(batch, aggregator.Marks{Event: fmt.Sprint("course:", i%2), At: when, IDs: ids})
 	}
-	must(t, agg.MarkBatchSync(ctx, batch...))
+	testkit.Must(t, agg.MarkBatchSync(ctx, batch...))
 }
 
-// check asks about the time around each mark. Days before wholeSince may lack users, and must then warn.
-func (h history) check(t *testing.T, agg *aggregator.Aggregator, oldest, wholeSince time.Time) {
+// wantAroundEachMark asks about the time around each mark. Days before wholeSince may lack users, and must then warn.
+func wantAroundEachMark(t *testing.T, model *testkit.Model, agg *rig.Process, oldest, wholeSince time.Time) {
 	t.Helper()
 	asked := map[time.Time]bool{}
-	for _, when := range h {
+	for _, when := range model.LastSeen("*", time.Time{}, testkit.Forever) {
 		if asked[when] || when.Before(oldest) {
 			continue
 		}
 		asked[when] = true
-		count, want := got(got(agg.Matching("*"))(t).Count(ctx, aggregator.Between(when, when.Add(time.Minute)).Widen()))(t), 0
-		for _, marked := range h {
-			if !marked.Before(count.From) && marked.Before(count.To) {
-				want++
-			}
-		}
+		count := testkit.Get(agg.In("*").Count(ctx, aggregator.Between(when, when.Add(time.Minute)).Widen()))(t)
+		want := len(model.Users("*", count.From, count.To))
 		if lacking := when.Before(wholeSince); warnsExpired(count.Coverage) != lacking || count.Users > want || (count.Users < want && !lacking) {
 			t.Errorf("around %v: %+v, want %d users", when, count, want)
 		}
@@ -291,12 +298,13 @@ func (h history) check(t *testing.T, agg *aggregator.Aggregator, oldest, wholeSi
 }
 
 func TestSetKeepKilledAnywhereAndRunAgainEndsInThePlainMapsState(t *testing.T) {
+	t.Parallel()
 	s := redistest.Real(t)
 	clock, withClock := clockAt(t, changeTime)
 	now, random, client := clock.Now(), rand.New(rand.NewPCG(14, 7)), s.Client()
 	first := aggregator.Keep{Minutes: 2 * time.Hour, Hours: 2 * day, Days: 10 * day}
-	asker, marks, wholeSince := start(t, s.Client(), withClock, aggregator.WithKeep(first)), history{}, now.Add(-first.Days).Truncate(day)
-	marks.fill(t, asker, random, now)
+	asker, marks, wholeSince := rig.Start(t, s.Client(), withClock, aggregator.WithKeep(first)), &testkit.Model{}, now.Add(-first.Days).Truncate(day)
+	markAtRandom(t, marks, asker, random, now)
 	foldNow(t, client, clock.Now)
 
 	cuts := 0
@@ -306,11 +314,11 @@ func TestSetKeepKilledAnywhereAndRunAgainEndsInThePlainMapsState(t *testing.T) {
 			Hours:   time.Duration(1+random.IntN(6)) * 12 * time.Hour,
 			Days:    time.Duration(10-round+random.IntN(2)*10) * day,
 		}
-		for err := errCut; err != nil; {
+		for err := redistest.ErrCut; err != nil; {
 			rdb, isHeard := s.Client(), random.IntN(2) == 0
 			var trips atomic.Int64
 			trips.Store(random.Int64N(40))
-			intercept(rdb).set(func(commands []redis.Cmder, send func() error) error {
+			redistest.Intercept(rdb).Set(func(commands []redis.Cmder, send func() error) error {
 				if commands[0].Name() != "evalsha" && trips.Load() > 0 { // or else most cuts would fall among the lanes' confirmations
 					return send()
 				} else if left := trips.Add(-1); left >= 0 {
@@ -318,42 +326,43 @@ func TestSetKeepKilledAnywhereAndRunAgainEndsInThePlainMapsState(t *testing.T) {
 				} else if left == -1 && isHeard { // Redis does the work, but its reply is lost
 					_ = send()
 				}
-				return cut(commands)
+				return redistest.Cut(commands)
 			})
-			changer := start(t, rdb, withClock)
+			changer := rig.Start(t, rdb, withClock)
 			if _, err = changer.SetKeep(ctx, keep, true); err != nil {
-				wantError(t, err, aggregator.ErrUnavailable)
+				testkit.WantError(t, err, aggregator.ErrUnavailable)
 				cuts++
 			}
-			kill(changer)
-			got(asker.Count(ctx, allKept))(t)
-			oldest := now.Add(-got(asker.Settings(ctx))(t).Keep.Days).Truncate(day)
+			changer.Kill()
+			testkit.Get(asker.Count(ctx, allKept))(t)
+			oldest := now.Add(-testkit.Get(asker.Settings(ctx))(t).Keep.Days).Truncate(day)
 			if oldest.After(wholeSince) {
 				wholeSince = oldest
 			}
-			marks.check(t, asker, oldest, wholeSince)
+			wantAroundEachMark(t, marks, asker, oldest, wholeSince)
 		}
-		if have := got(asker.Settings(ctx))(t).Keep; have != keep {
+		if have := testkit.Get(asker.Settings(ctx))(t).Keep; have != keep {
 			t.Fatalf("round %d: the retention is %v, want %v", round, have, keep)
 		}
 		if kinds := storetest.WantTTLs(t, client, tiersOf(keep), now); kinds["sheet:d"] == 0 || kinds["packed:d"] == 0 {
 			t.Fatalf("round %d: only %v are left", round, kinds)
 		}
 	}
-	must(t, atLeast(cuts, 5))
+	testkit.Must(t, atLeast(cuts, 5))
 }
 
 func TestChangesWhileTheFleetWritesFoldsPacksAndErases(t *testing.T) {
+	t.Parallel()
 	s := redistest.Real(t)
 	clock, withClock := clockAt(t, changeTime)
-	changer, client := start(t, s.Client(), withClock, aggregator.WithKeep(briefKeep)), s.Client()
-	got(changer.Settings(ctx))(t)
+	changer, client := rig.Start(t, s.Client(), withClock, aggregator.WithKeep(briefKeep)), s.Client()
+	testkit.Get(changer.Settings(ctx))(t)
 	var fleet sync.WaitGroup
 	var stop atomic.Bool
 	marked := make([][]string, 2)
 	for n := range marked {
-		agg := start(t, s.Client(), withClock)
-		keeper := packer(s.Client(), func() time.Time { return clock.Now().Add(2 * time.Minute) })
+		agg := rig.Start(t, s.Client(), withClock)
+		keeper := rig.Compactor(s.Client(), func() time.Time { return clock.Now().Add(2 * time.Minute) })
 		fleet.Go(func() {
 			for i := 0; i < 3 || !stop.Load(); i++ {
 				id := fmt.Sprint(2*i + n)
@@ -382,12 +391,12 @@ func TestChangesWhileTheFleetWritesFoldsPacksAndErases(t *testing.T) {
 	}
 	stop.Store(true)
 	fleet.Wait()
-	must(t, err)
+	testkit.Must(t, err)
 	if last := len(reports) - 1; last < 0 || reports[last][0] != reports[last][1] {
 		t.Errorf("progress was %v, want it to reach its total", reports)
 	}
-	must(t, changer.Forget(ctx, "gone"))
-	wantUsers(t, changer, twoHours, slices.Concat(marked...)...)
-	wantUsers(t, got(changer.Event("login"))(t), twoHours, slices.Concat(marked...)...)
+	testkit.Must(t, changer.Forget(ctx, "gone"))
+	rig.WantUsers(t, changer, twoHours, slices.Concat(marked...)...)
+	rig.WantUsers(t, changer.In("login"), twoHours, slices.Concat(marked...)...)
 	storetest.WantTTLs(t, client, tiersOf(ampleKeep), clock.Now())
 }

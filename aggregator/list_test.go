@@ -7,25 +7,28 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 func TestPagesNeitherRepeatNorSkipWhileNamesAreFlushed(t *testing.T) {
+	t.Parallel()
 	redistest.Slow(t)
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		for flushAfter := range 7 {
-			agg := start(t, s.Client(), aggregator.WithPrefix(fmt.Sprint("p", flushAfter)))
-			want := spaced(3, 700_000, 8)
+			agg := rig.Start(t, s.Client(), aggregator.WithPrefix(fmt.Sprint("p", flushAfter)))
+			want := testkit.Spaced(3, 700_000, 8)
 			for i := range 24 {
 				if want = append(want, fmt.Sprint("user ", i)); i == 11 {
-					must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: want}))
+					testkit.Must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: want}))
 				}
 			}
-			markAll(t, agg, want...)
+			agg.MarkAll(aggregator.DefaultEvent, want...)
 			pages := 0
-			ids := listAll(t, got(agg.Event(aggregator.DefaultEvent))(t), twoHours, 5, func() {
+			ids := listAll(t, agg.In(aggregator.DefaultEvent), twoHours, 5, func() {
 				if pages++; pages > flushAfter {
-					must(t, agg.Flush(ctx))
+					testkit.Must(t, agg.Flush(ctx))
 				}
 			})
 			if !slices.Equal(ids[:8], want[:8]) || !slices.Equal(sorted(ids), sorted(want)) {
@@ -36,11 +39,12 @@ func TestPagesNeitherRepeatNorSkipWhileNamesAreFlushed(t *testing.T) {
 }
 
 func TestACursorPinsItsEventAndEdgesUntilTheyExpire(t *testing.T) {
+	t.Parallel()
 	s := redistest.Mini(t)
 	manual, clock := clockAt(t, "2026-03-20T12:30:30Z")
-	agg, other := start(t, s.Client(), clock), start(t, s.Client(), clock)
-	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{Event: "review", At: at(t, "2026-03-20T10:30:00Z"), IDs: []string{"1", "2"}}))
-	first := got(got(agg.Event("review"))(t).List(ctx, twoHours, aggregator.Paging{Limit: 1}))(t)
+	agg, other := rig.Start(t, s.Client(), clock), rig.Start(t, s.Client(), clock)
+	testkit.Must(t, agg.MarkBatchSync(ctx, aggregator.Marks{Event: "review", At: at(t, "2026-03-20T10:30:00Z"), IDs: []string{"1", "2"}}))
+	first := testkit.Get(agg.In("review").List(ctx, twoHours, aggregator.Paging{Limit: 1}))(t)
 	next := aggregator.Paging{Cursor: first.NextCursor}
 	advance := func(d time.Duration) {
 		manual.Advance(d)
@@ -48,26 +52,27 @@ func TestACursorPinsItsEventAndEdgesUntilTheyExpire(t *testing.T) {
 	}
 
 	advance(10*time.Minute + 29*time.Second)
-	second := got(other.List(ctx, aggregator.Window{}, next))(t)
+	second := testkit.Get(other.List(ctx, aggregator.Window{}, next))(t)
 	if !slices.Equal(second.IDs, []string{"2"}) || second.Count != 2 || !second.From.Equal(first.From) || !second.To.Equal(first.To) {
 		t.Errorf("after %+v came %+v", first, second)
 	}
-	_, err := got(agg.Event("login"))(t).List(ctx, twoHours, next)
-	wantError(t, err, aggregator.ErrBadRequest, "review", "login")
+	_, err := agg.In("login").List(ctx, twoHours, next)
+	testkit.WantError(t, err, aggregator.ErrBadRequest, "review", "login")
 
 	advance(time.Second)
 	_, err = other.List(ctx, aggregator.Window{}, next)
-	wantError(t, err, aggregator.ErrBadWindow)
+	testkit.WantError(t, err, aggregator.ErrBadWindow)
 }
 
 func TestBadPagingIsRefused(t *testing.T) {
-	agg := start(t, redistest.Mini(t).Client())
+	t.Parallel()
+	agg := rig.Start(t, redistest.Mini(t).Client())
 	for paging, kind := range map[aggregator.Paging]error{
 		{Limit: -1}:       aggregator.ErrBadRequest,
 		{Limit: 100_001}:  aggregator.ErrLimitExceeded,
 		{Cursor: "bogus"}: aggregator.ErrBadRequest,
 	} {
 		_, err := agg.List(ctx, twoHours, paging)
-		wantError(t, err, kind)
+		testkit.WantError(t, err, kind)
 	}
 }

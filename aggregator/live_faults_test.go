@@ -5,16 +5,18 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/testkit"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 // inPair gives a process that follows a view of the selector, and another.
-func inPair(t *testing.T, selector string, test func(f *liveFleet, c *follower, watcher, other *process)) {
+func inPair(t *testing.T, selector string, test func(f *liveFleet, c *follower, watcher, other *rig.Process)) {
 	inFleet(t, 2, func(f *liveFleet) {
 		test(f, f.follow(f.processes[0], selector), f.processes[0], f.processes[1])
 	})
 }
 
-func (f *liveFleet) deliver(p *process, event string, ids ...string) {
+func (f *liveFleet) deliver(p *rig.Process, event string, ids ...string) {
 	f.t.Helper()
 	f.mark(p, aggregator.Marks{Event: event, IDs: ids})
 	f.pass(twoFlushes)
@@ -22,9 +24,10 @@ func (f *liveFleet) deliver(p *process, event string, ids ...string) {
 }
 
 func TestAFailoverThatLosesAWholeEventMakesNobodyLeave(t *testing.T) {
+	t.Parallel()
 	for name, second := range map[string]int{"within a minute": 20, "as the minute turns": 59} {
 		t.Run(name, func(t *testing.T) {
-			inPair(t, "course:*", func(f *liveFleet, _ *follower, _, other *process) {
+			inPair(t, "course:*", func(f *liveFleet, _ *follower, _, other *rig.Process) {
 				f.deliver(other, "course:1", "1")
 				f.passUntil(second - 3)
 				promote := f.replicate()
@@ -37,7 +40,7 @@ func TestAFailoverThatLosesAWholeEventMakesNobodyLeave(t *testing.T) {
 }
 
 // promoteUnnoticedBy makes sure that the views poll before the process sends its marks again.
-func (f *liveFleet) promoteUnnoticedBy(p *process, promote func()) {
+func (f *liveFleet) promoteUnnoticedBy(p *rig.Process, promote func()) {
 	f.t.Helper()
 	heal := f.cutOff(p)
 	promote()
@@ -48,10 +51,11 @@ func (f *liveFleet) promoteUnnoticedBy(p *process, promote func()) {
 }
 
 func TestALossThatNoCacheShowsMakesNobodyLeave(t *testing.T) {
+	t.Parallel()
 	inFleet(t, 2, func(f *liveFleet) {
 		watcher, other := f.processes[0], f.processes[1]
-		kill(watcher.Aggregator)
-		watcher.Aggregator = start(f.t, watcher.rdb, aggregator.WithFlushInterval(time.Second), aggregator.WithCacheSize(1))
+		watcher.Kill()
+		watcher = rig.Start(f.t, watcher.Client, aggregator.WithFlushInterval(time.Second), aggregator.WithCacheSize(1))
 		f.follow(watcher, aggregator.DefaultEvent)
 		f.deliver(other, aggregator.DefaultEvent, "1")
 		promote := f.replicate()
@@ -61,7 +65,8 @@ func TestALossThatNoCacheShowsMakesNobodyLeave(t *testing.T) {
 }
 
 func TestAUserWhoWasErasedAndCameBackStaysThroughAFailover(t *testing.T) {
-	inPair(t, aggregator.DefaultEvent, func(f *liveFleet, _ *follower, _, other *process) {
+	t.Parallel()
+	inPair(t, aggregator.DefaultEvent, func(f *liveFleet, _ *follower, _, other *rig.Process) {
 		f.deliver(other, aggregator.DefaultEvent, "1", "2")
 		f.pass(eraseMargin)
 		f.forget(other, "2")
@@ -74,6 +79,7 @@ func TestAUserWhoWasErasedAndCameBackStaysThroughAFailover(t *testing.T) {
 }
 
 func TestAUserErasedDuringALongOutageLeavesAtItsEnd(t *testing.T) {
+	t.Parallel()
 	inFleet(t, 2, func(f *liveFleet) {
 		watcher, other := f.processes[0], f.processes[1]
 		c := f.follow(watcher, aggregator.DefaultEvent)
@@ -91,6 +97,7 @@ func TestAUserErasedDuringALongOutageLeavesAtItsEnd(t *testing.T) {
 }
 
 func TestUsersLeaveThoughOneFaultFollowsAnother(t *testing.T) {
+	t.Parallel()
 	inFleet(t, 1, func(f *liveFleet) {
 		p := f.processes[0]
 		c := f.follow(p, aggregator.DefaultEvent)
@@ -109,6 +116,7 @@ func TestUsersLeaveThoughOneFaultFollowsAnother(t *testing.T) {
 }
 
 func TestACheckIsExactWhileItsViewHoldsUsers(t *testing.T) {
+	t.Parallel()
 	inFleet(t, 1, func(f *liveFleet) {
 		p := f.processes[0]
 		c := f.follow(p, aggregator.DefaultEvent)
@@ -122,8 +130,8 @@ func TestACheckIsExactWhileItsViewHoldsUsers(t *testing.T) {
 			f.t.Fatal("the view does not hold the user who has expired")
 		}
 		f.cutOff(p) // so the answer is from memory
-		markAll(f.t, p.Aggregator, "ann", "3")
-		presence := got(p.CheckCached(ctx, aggregator.Last(liveWindow), []string{"1", "2", "3", "ann", "bob"}, 5*time.Second))(f.t)
+		p.MarkAll(aggregator.DefaultEvent, "ann", "3")
+		presence := testkit.Get(p.CheckCached(ctx, aggregator.Last(liveWindow), []string{"1", "2", "3", "ann", "bob"}, 5*time.Second))(f.t)
 		wantEqual(f.t, presence.Active, map[string]bool{"1": false, "2": true, "3": true, "ann": true, "bob": false})
 	})
 }

@@ -1,8 +1,8 @@
 package aggregator_test
 
 import (
+	"cmp"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -14,7 +14,9 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 const (
@@ -26,6 +28,7 @@ const (
 )
 
 func TestSetsKeptFromChangesMatchAPlainMap(t *testing.T) {
+	t.Parallel()
 	seeds := 3
 	if testing.Short() {
 		seeds = 1
@@ -59,26 +62,28 @@ type liveFleet struct {
 	t         *testing.T
 	random    *rand.Rand
 	admin     *redis.Client
-	processes []*process
+	processes []*rig.Process
 	followers []*follower
-	model     model
+	model     testkit.Model
 	newcomers int
 }
 
 func inFleet(t *testing.T, size int, test func(*liveFleet)) {
 	s := redistest.Real(t)
-	f := &liveFleet{admin: s.Client(), model: model{}}
-	clients := []redis.UniversalClient{f.admin}
+	f := &liveFleet{admin: s.Client()}
+	var clients []redis.UniversalClient
+	var hooks []*redistest.Interceptor
 	for i := range size {
-		p := &process{name: fmt.Sprint("process ", i), rdb: s.Client()}
-		p.hook = intercept(p.rdb)
-		f.processes, clients = append(f.processes, p), append(clients, p.rdb)
+		clients = append(clients, s.Client())
+		hooks = append(hooks, redistest.Intercept(clients[i]))
 	}
-	redistest.UnderFakeTime(t, clients...).Run(func(t *testing.T) {
+	redistest.UnderFakeTime(t, append(clients, f.admin)...).Run(func(t *testing.T) {
 		f.t = t
-		for _, p := range f.processes {
-			p.Aggregator = start(t, p.rdb, aggregator.WithFlushInterval(time.Second))
-			got(p.Settings(ctx))(t)
+		for i, client := range clients {
+			p := rig.Start(t, client, aggregator.WithFlushInterval(time.Second))
+			p.Hook = hooks[i]
+			testkit.Get(p.Settings(ctx))(t)
+			f.processes = append(f.processes, p)
 		}
 		f.pass(time.Second / 2)
 		test(f)
@@ -93,9 +98,9 @@ type follower struct {
 	users          map[string]bool
 }
 
-func (f *liveFleet) follow(p *process, selector string) *follower {
-	live := got(p.Matching(selector))(f.t).Live(aggregator.Last(liveWindow))
-	c := &follower{p.name + ", following " + selector, selector, live, make(chan aggregator.Change, 1000), map[string]bool{}}
+func (f *liveFleet) follow(p *rig.Process, selector string) *follower {
+	live := p.In(selector).Live(aggregator.Last(liveWindow))
+	c := &follower{f.nameOf(p) + ", following " + selector, selector, live, make(chan aggregator.Change, 1000), map[string]bool{}}
 	f.followers = append(f.followers, c)
 	go func() {
 		for change, err := range live.Changes(f.t.Context()) {
@@ -108,8 +113,13 @@ func (f *liveFleet) follow(p *process, selector string) *follower {
 	return c
 }
 
-func (f *liveFleet) online(selector string, from time.Time) expected {
-	return f.model.users(everyProcess, selector, from, time.Now().Add(time.Hour))
+func (f *liveFleet) nameOf(p *rig.Process) string {
+	return fmt.Sprint("process ", slices.Index(f.processes, p))
+}
+
+// online returns the users since a time, sorted.
+func (f *liveFleet) online(selector string, from time.Time) []string {
+	return f.model.Users(selector, from, testkit.Forever)
 }
 
 // pass lets time go by, and fails if a user leaves who is still in the window.
@@ -122,8 +132,9 @@ func (f *liveFleet) pass(d time.Duration) {
 			change := <-c.changes
 			online := f.online(c.selector, change.From)
 			for _, id := range change.Left {
-				if online[id] || !c.users[id] || slices.Contains(change.Joined, id) {
-					f.t.Fatalf("%s: %q left at %v (online: %t, had joined: %t)", c.name, id, change.AsOf, online[id], c.users[id])
+				_, isOnline := slices.BinarySearch(online, id)
+				if isOnline || !c.users[id] || slices.Contains(change.Joined, id) {
+					f.t.Fatalf("%s: %q left at %v (online: %t, had joined: %t)", c.name, id, change.AsOf, isOnline, c.users[id])
 				}
 				delete(c.users, id)
 			}
@@ -144,15 +155,14 @@ func (f *liveFleet) wantExact() {
 	f.t.Helper()
 	for _, c := range f.followers {
 		want := f.online(c.selector, time.Now().Add(-liveWindow).Truncate(time.Minute))
-		if !maps.Equal(c.users, want) {
-			f.t.Fatalf("%s: at %v the set lacks %q and wrongly has %q", c.name, time.Now().UTC(),
-				head(keysOf(want.andNot(c.users))), head(keysOf(expected(c.users).andNot(want))))
+		if err := testkit.SameUsers(keysOf(c.users), want); err != nil {
+			f.t.Fatalf("%s: at %v the set has %v", c.name, time.Now().UTC(), err)
 		}
-		if count := got(c.live.Count())(f.t); count.Users != len(want) {
+		if count := testkit.Get(c.live.Count())(f.t); count.Users != len(want) {
 			f.t.Fatalf("%s: the view counts %d, want %d", c.name, count.Users, len(want))
 		}
-		for id := range want {
-			if !got(c.live.Has(id))(f.t) {
+		for _, id := range want {
+			if !testkit.Get(c.live.Has(id))(f.t) {
 				f.t.Fatalf("%s: the view lacks %q", c.name, id)
 			}
 		}
@@ -170,15 +180,15 @@ func (f *liveFleet) logf(format string, args ...any) {
 	f.t.Log(time.Now().UTC().Format("15:04:05.0"), fmt.Sprintf(format, args...))
 }
 
-func (f *liveFleet) mark(p *process, marks aggregator.Marks) {
+func (f *liveFleet) mark(p *rig.Process, marks aggregator.Marks) {
 	f.t.Helper()
-	f.logf("%s marks %d users in %s at %v: %q", p.name, len(marks.IDs), marks.Event, marks.At, head(marks.IDs))
-	f.model.add(marks, time.Now(), everyProcess)
-	must(f.t, p.MarkBatch(marks))
+	f.logf("%s marks %s in %s at %v", f.nameOf(p), testkit.Some(marks.IDs), marks.Event, marks.At)
+	f.model.Add(marks.Event, cmp.Or(marks.At, time.Now()), marks.IDs...)
+	testkit.Must(f.t, p.MarkBatch(marks))
 }
 
 // markSome marks regulars, who come and go, and new users and events.
-func (f *liveFleet) markSome(by ...*process) {
+func (f *liveFleet) markSome(by ...*rig.Process) {
 	if time.Now().Second() >= 57 { // a user whose mark is still on its way may rightly leave
 		f.passUntil(0)
 	}
@@ -191,7 +201,7 @@ func (f *liveFleet) markSome(by ...*process) {
 		}
 		switch f.random.IntN(12) {
 		case 0:
-			marks.IDs = spaced(1000+f.newcomers, 3, 1100) // a busy page
+			marks.IDs = testkit.Spaced(1000+f.newcomers, 3, 1100) // a busy page
 		case 1, 2:
 			marks.At = time.Now().Add(-time.Duration(f.random.IntN(150)) * time.Second)
 		}
@@ -209,7 +219,7 @@ func (f *liveFleet) traffic() {
 func (f *liveFleet) erase() {
 	f.markSome(f.processes...)
 	f.pass(eraseMargin)
-	online := keysOf(f.online("*", time.Now().Add(-liveWindow)))
+	online := f.online("*", time.Now().Add(-liveWindow))
 	erased := []string{pick(f.random, online...), online[0], online[len(online)-1]}
 	for _, id := range erased {
 		f.forget(pick(f.random, f.processes...), id)
@@ -226,28 +236,28 @@ func (f *liveFleet) erase() {
 
 // ageErasures stands in for Redis's clock, which fake time leaves behind.
 func (f *liveFleet) ageErasures(by time.Duration) {
-	for _, log := range redisKeys(f.t, f.admin, "*}:erased") {
-		for _, digest := range got(f.admin.ZRange(ctx, log, 0, -1).Result())(f.t) {
-			must(f.t, f.admin.ZIncrBy(ctx, log, -float64(by.Microseconds()), digest).Err())
+	for _, log := range redistest.Keys(f.t, f.admin, "*}:erased") {
+		for _, digest := range testkit.Get(f.admin.ZRange(ctx, log, 0, -1).Result())(f.t) {
+			testkit.Must(f.t, f.admin.ZIncrBy(ctx, log, -float64(by.Microseconds()), digest).Err())
 		}
 	}
 }
 
-func (f *liveFleet) forget(p *process, id string) {
-	f.logf("%s erases %q", p.name, id)
-	f.model.erase(id)
-	must(f.t, p.Forget(ctx, id))
+func (f *liveFleet) forget(p *rig.Process, id string) {
+	f.logf("%s erases %q", f.nameOf(p), id)
+	f.model.Erase("", id)
+	testkit.Must(f.t, p.Forget(ctx, id))
 }
 
-func (f *liveFleet) cutOff(processes ...*process) (heal func()) {
+func (f *liveFleet) cutOff(processes ...*rig.Process) (heal func()) {
 	for _, p := range processes {
-		f.logf("%s is cut off", p.name)
-		p.hook.set(func(commands []redis.Cmder, _ func() error) error { return cut(commands) })
+		f.logf("%s is cut off", f.nameOf(p))
+		p.Hook.CutAll()
 	}
 	return func() {
 		for _, p := range processes {
-			f.logf("%s is back", p.name)
-			p.hook.clear()
+			f.logf("%s is back", f.nameOf(p))
+			p.Hook.Clear()
 		}
 	}
 }
@@ -268,10 +278,10 @@ func (f *liveFleet) outage() {
 // replicate copies what Redis has now. Its promotion loses all later writes, and no request fails.
 func (f *liveFleet) replicate() (promote func()) {
 	const copyAll = `for _, key in ipairs(redis.call('KEYS', '*')) do redis.call('COPY', key, key, 'DB', 1) end return 1`
-	must(f.t, f.admin.Eval(ctx, copyAll, nil).Err())
+	testkit.Must(f.t, f.admin.Eval(ctx, copyAll, nil).Err())
 	return func() {
 		f.logf("a failover loses writes")
-		must(f.t, f.admin.Eval(ctx, `redis.call('FLUSHDB') return redis.call('SWAPDB', 0, 1)`, nil).Err())
+		testkit.Must(f.t, f.admin.Eval(ctx, `redis.call('FLUSHDB') return redis.call('SWAPDB', 0, 1)`, nil).Err())
 	}
 }
 
@@ -300,9 +310,9 @@ func (f *liveFleet) journalGap() {
 	f.markSome(f.processes[behind+1:]...)
 	f.pass(twoFlushes)
 	foldNow(f.t, f.admin, time.Now)
-	for _, journal := range redisKeys(f.t, f.admin, "*}:journal") {
-		folded := got(f.admin.HGet(ctx, strings.TrimSuffix(journal, "journal")+"state", "folded").Result())(f.t)
-		must(f.t, f.admin.ZRemRangeByScore(ctx, journal, "-inf", folded).Err())
+	for _, journal := range redistest.Keys(f.t, f.admin, "*}:journal") {
+		folded := testkit.Get(f.admin.HGet(ctx, strings.TrimSuffix(journal, "journal")+"state", "folded").Result())(f.t)
+		testkit.Must(f.t, f.admin.ZRemRangeByScore(ctx, journal, "-inf", folded).Err())
 	}
 	heal()
 	f.pass(pastHold)

@@ -11,7 +11,9 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/live"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 func ready(live *aggregator.Live) *aggregator.Live {
@@ -38,10 +40,10 @@ func TestAViewHasOwnMarksAtOnceWithoutIOOrAllocation(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		rdb := s.Client()
 		_, clock := clockAt(t, "2026-03-20T10:00:00Z")
-		recorder, agg := redistest.Record(rdb), start(t, rdb, clock)
+		recorder, agg := redistest.Record(rdb), rig.Start(t, rdb, clock)
 		live := ready(agg.Live(aggregator.Last(5 * time.Minute)))
 		const uuid = "7d444840-9dc0-11d1-b245-5ffdce74fad2"
-		markAll(t, agg, "7", "ann", uuid, "-7", strconv.Itoa(math.MinInt64), "268435456")
+		agg.MarkAll(aggregator.DefaultEvent, "7", "ann", uuid, "-7", strconv.Itoa(math.MinInt64), "268435456")
 		texts := map[string]bool{"7": true, "07": false, "ann": true, "Ann": false, uuid: true, "7D" + uuid[2:]: false, "8" + uuid[1:]: false, "-7": true, "-8": false}
 		numbers := map[int64]bool{7: true, 0: false, -7: true, math.MinInt64: true, math.MaxInt64: false, 1 << 28: true, -1 << 28: false}
 		recorder.Reset()
@@ -62,72 +64,76 @@ func TestAViewHasOwnMarksAtOnceWithoutIOOrAllocation(t *testing.T) {
 			t.Errorf("%v allocations a run, and %d round trips", allocations, trips)
 		}
 		_, err := live.Has("")
-		wantError(t, err, aggregator.ErrBadID, "empty")
+		testkit.WantError(t, err, aggregator.ErrBadID, "empty")
 	})
 }
 
 func TestAViewRefusesAWindowThatDoesNotSuit(t *testing.T) {
-	agg := start(t, redistest.Mini(t).Client())
+	t.Parallel()
+	agg := rig.Start(t, redistest.Mini(t).Client())
 	for word, window := range map[string]aggregator.Window{"slides": aggregator.Period("today"), "--keep-minutes": aggregator.Last(3 * time.Hour)} {
 		live := ready(agg.Live(window))
 		_, err := live.Has("7")
-		wantError(t, err, aggregator.ErrBadWindow, word)
+		testkit.WantError(t, err, aggregator.ErrBadWindow, word)
 		_, err = consume(t, live)()
-		wantError(t, err, aggregator.ErrBadWindow, word)
+		testkit.WantError(t, err, aggregator.ErrBadWindow, word)
 	}
 }
 
 func TestViewsAreCappedAndAStoppedOneMakesRoom(t *testing.T) {
-	agg := start(t, redistest.Real(t).Client())
+	t.Parallel()
+	agg := rig.Start(t, redistest.Real(t).Client())
 	open := func(event int) *aggregator.Live {
-		return got(agg.Event(smallEvent(event)))(t).Live(aggregator.Last(time.Minute))
+		return agg.In(smallEvent(event)).Live(aggregator.Last(time.Minute))
 	}
 	first := open(0)
 	for event := 1; event < live.MaxViews; event++ {
 		open(event)
 	}
 	_, err := ready(open(live.MaxViews)).Count()
-	wantError(t, err, aggregator.ErrBusy, "1024 live views")
+	testkit.WantError(t, err, aggregator.ErrBusy, "1024 live views")
 
 	shared := ready(open(0))
 	first.Stop()
 	_, err = first.Count()
-	wantError(t, err, aggregator.ErrClosed, "stopped")
-	got(shared.Count())(t)
+	testkit.WantError(t, err, aggregator.ErrClosed, "stopped")
+	testkit.Get(shared.Count())(t)
 	shared.Stop()
-	got(ready(open(live.MaxViews)).Count())(t)
+	testkit.Get(ready(open(live.MaxViews)).Count())(t)
 }
 
 func TestAViewOfTooManyUsersEndsAndSparesTheOthers(t *testing.T) {
+	t.Parallel()
 	redistest.Slow(t)
-	agg := start(t, redistest.Real(t).Client())
-	must(t, agg.MarkBatch(aggregator.Marks{Event: "review", IDs: []string{"7"}}))
+	agg := rig.Start(t, redistest.Real(t).Client())
+	testkit.Must(t, agg.MarkBatch(aggregator.Marks{Event: "review", IDs: []string{"7"}}))
 	for id := range int64(live.MaxUsers + 1) {
-		must(t, agg.Mark(id))
+		testkit.Must(t, agg.Mark(id))
 	}
-	must(t, agg.Flush(ctx))
-	small := ready(got(agg.Event("review"))(t).Live(aggregator.Last(time.Hour)))
+	testkit.Must(t, agg.Flush(ctx))
+	small := ready(agg.In("review").Live(aggregator.Last(time.Hour)))
 	_, err := ready(agg.Live(aggregator.Last(time.Hour))).Count()
-	wantError(t, err, aggregator.ErrLimitExceeded, "5000001 users", "shorter window")
-	if !got(small.HasInt(7))(t) {
+	testkit.WantError(t, err, aggregator.ErrLimitExceeded, "5000001 users", "shorter window")
+	if !testkit.Get(small.HasInt(7))(t) {
 		t.Error("the small view has lost its user")
 	}
 }
 
 func TestASlowConsumerHoldsNobodyUpAndIsToldWhenItIsDropped(t *testing.T) {
+	t.Parallel()
 	inFleet(t, 1, func(f *liveFleet) {
 		p := f.processes[0]
 		prompt := f.follow(p, aggregator.DefaultEvent)
 		slow := consume(f.t, prompt.live)
-		got(slow())(f.t)
+		testkit.Get(slow())(f.t)
 		for id := range 258 {
 			f.mark(p, aggregator.Marks{Event: aggregator.DefaultEvent, IDs: []string{strconv.Itoa(id)}})
 			f.pass(time.Second)
 			f.wantExact()
 		}
 		_, err := slow()
-		wantError(f.t, err, aggregator.ErrBusy, "behind")
-		snapshot := got(consume(f.t, prompt.live)())(f.t)
+		testkit.WantError(f.t, err, aggregator.ErrBusy, "behind")
+		snapshot := testkit.Get(consume(f.t, prompt.live)())(f.t)
 		if !snapshot.Snapshot || len(snapshot.Joined) != len(prompt.users) {
 			f.t.Errorf("a new start has %d users, want a snapshot of %d", len(snapshot.Joined), len(prompt.users))
 		}
@@ -135,33 +141,35 @@ func TestASlowConsumerHoldsNobodyUpAndIsToldWhenItIsDropped(t *testing.T) {
 }
 
 func TestStoppingOrClosingEndsTheChanges(t *testing.T) {
-	agg := start(t, redistest.Mini(t).Client())
+	t.Parallel()
+	agg := rig.Start(t, redistest.Mini(t).Client())
 	stopped, closed := agg.Live(twoHours), agg.Live(twoHours)
 	ofStopped, ofClosed := consume(t, stopped), consume(t, closed)
-	got(ofStopped())(t)
-	got(ofClosed())(t)
+	testkit.Get(ofStopped())(t)
+	testkit.Get(ofClosed())(t)
 	stopped.Stop()
 	_, err := ofStopped()
-	wantError(t, err, aggregator.ErrClosed, "stopped")
-	got(closed.Count())(t)
+	testkit.WantError(t, err, aggregator.ErrClosed, "stopped")
+	testkit.Get(closed.Count())(t)
 
-	must(t, agg.Close(ctx))
+	testkit.Must(t, agg.Close(ctx))
 	_, err = ofClosed()
-	wantError(t, err, aggregator.ErrClosed)
+	testkit.WantError(t, err, aggregator.ErrClosed)
 	_, err = ready(agg.Live(twoHours)).Count()
-	wantError(t, err, aggregator.ErrClosed)
+	testkit.WantError(t, err, aggregator.ErrClosed)
 }
 
 func TestViewsWatchersAndAgedAnswersShareOnePoll(t *testing.T) {
+	t.Parallel()
 	inFleet(t, 2, func(f *liveFleet) {
 		asker, other := f.processes[0], f.processes[1]
 		const events, seconds = 100, 20
-		window, recorder := aggregator.Last(5*time.Minute), redistest.Record(asker.rdb)
+		window, recorder := aggregator.Last(5*time.Minute), redistest.Record(asker.Client)
 		tripsFor := func(some int) int {
 			f.passUntil(0) // so that upkeep does the same in both
 			handles := make([]*aggregator.Event, some)
 			for i := range handles {
-				handles[i] = got(asker.Event(smallEvent(i)))(f.t)
+				handles[i] = asker.In(smallEvent(i))
 				handles[i].Live(window)
 				handles[i].Watch(window, time.Second)
 			}
@@ -170,14 +178,14 @@ func TestViewsWatchersAndAgedAnswersShareOnePoll(t *testing.T) {
 					recorder.Reset()
 				}
 				for i := range events {
-					must(f.t, other.MarkBatch(aggregator.Marks{Event: smallEvent(i), IDs: []string{fmt.Sprint(1000*some + 3 + second)}}))
+					testkit.Must(f.t, other.MarkBatch(aggregator.Marks{Event: smallEvent(i), IDs: []string{fmt.Sprint(1000*some + 3 + second)}}))
 				}
 				f.pass(time.Second)
 				for _, event := range handles {
-					got(event.CountCached(ctx, window, 2*time.Second))(f.t)
-					got(event.CheckCached(ctx, window, []string{"7"}, 2*time.Second))(f.t)
+					testkit.Get(event.CountCached(ctx, window, 2*time.Second))(f.t)
+					testkit.Get(event.CheckCached(ctx, window, []string{"7"}, 2*time.Second))(f.t)
 				}
-				got(asker.CountEachCached(ctx, window, 2*time.Second, "course:*"))(f.t)
+				testkit.Get(asker.CountEachCached(ctx, window, 2*time.Second, "course:*"))(f.t)
 			}
 			return recorder.RoundTrips()
 		}

@@ -11,28 +11,30 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 func TestWithoutALoggerTroubleGoesToStandardError(t *testing.T) {
 	server := redistest.Mini(t)
-	must(t, start(t, server.Client(), zone(t, "Europe/Berlin")).MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"1"}}))
+	testkit.Must(t, rig.Start(t, server.Client(), zone(t, "Europe/Berlin")).MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"1"}}))
 
 	// stderrOf returns what an aggregator prints while it tries to deliver a mark.
 	stderrOf := func(opts ...aggregator.Option) string {
-		file := got(os.Create(filepath.Join(t.TempDir(), "stderr")))(t)
+		file := testkit.Get(os.Create(filepath.Join(t.TempDir(), "stderr")))(t)
 		defer file.Close()
 		original := os.Stderr
 		os.Stderr = file
 		agg, err := aggregator.New(server.Client(), opts...)
 		os.Stderr = original
-		must(t, err)
-		must(t, agg.Mark(2))
+		testkit.Must(t, err)
+		testkit.Must(t, agg.Mark(2))
 		_ = agg.Flush(ctx)
 		stop, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
 		defer cancel()
 		_ = agg.Close(stop)
-		return string(got(os.ReadFile(file.Name()))(t))
+		return string(testkit.Get(os.ReadFile(file.Name()))(t))
 	}
 	if text := stderrOf(zone(t, "Asia/Tokyo")); !strings.Contains(text, "Europe/Berlin") {
 		t.Errorf("a conflict of zones printed %q", text)

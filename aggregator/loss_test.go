@@ -6,10 +6,13 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 func TestALossThatCannotBeMendedIsWarnedOf(t *testing.T) {
+	t.Parallel()
 	redistest.Slow(t)
 	for name, test := range map[string]struct {
 		age, wait time.Duration
@@ -18,12 +21,12 @@ func TestALossThatCannotBeMendedIsWarnedOf(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := redistest.Real(t)
 			manual, clock := clockAt(t, "2026-03-20T10:00:00Z")
-			agg := start(t, s.Client(), clock)
+			agg := rig.Start(t, s.Client(), clock)
 			empty := backupOf(t, agg)
 			look := func() { restore(t, agg, empty) } // which ends with a look at every lane
-			must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"1"}}))
-			must(t, s.Client().Save(ctx).Err())
-			must(t, agg.MarkBatchSync(ctx, aggregator.Marks{At: manual.Now().Add(-test.age), IDs: []string{"2"}}))
+			testkit.Must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"1"}}))
+			testkit.Must(t, s.Client().Save(ctx).Err())
+			testkit.Must(t, agg.MarkBatchSync(ctx, aggregator.Marks{At: manual.Now().Add(-test.age), IDs: []string{"2"}}))
 			manual.Advance(time.Minute)
 			look()
 			manual.Advance(test.wait)
@@ -31,13 +34,13 @@ func TestALossThatCannotBeMendedIsWarnedOf(t *testing.T) {
 			s.Kill()
 			s.Start()
 			redistest.Eventually(t, time.Minute, func() error { return atLeast(agg.Stats().Repairs, 1) })
-			must(t, agg.Flush(ctx))
+			testkit.Must(t, agg.Flush(ctx))
 
-			count := got(start(t, s.Client(), clock).Count(ctx, twoHours))(t)
+			count := testkit.Get(rig.Start(t, s.Client(), clock).Count(ctx, twoHours))(t)
 			if warned := len(count.Warnings) == 1 && count.Warnings[0].Code == "data_lost"; warned != test.warned || (count.Users == 2) == warned {
 				t.Errorf("count = %+v", count)
 			}
-			if since := got(agg.Lifecycle(ctx, twoHours, ""))(t).KnownSince; since.After(at(t, "2026-03-20T00:00:00Z")) != test.warned {
+			if since := testkit.Get(agg.Lifecycle(ctx, twoHours, ""))(t).KnownSince; since.After(at(t, "2026-03-20T00:00:00Z")) != test.warned {
 				t.Errorf("the lifecycle is known since %v", since)
 			}
 		})
@@ -45,29 +48,31 @@ func TestALossThatCannotBeMendedIsWarnedOf(t *testing.T) {
 }
 
 func TestMarksPushedOutOfTheReplayAreWarnedOfWhenLost(t *testing.T) {
+	t.Parallel()
 	redistest.Slow(t)
 	s := redistest.Real(t)
-	agg, names := start(t, s.Client()), make([]string, 1000)
+	agg, names := rig.Start(t, s.Client()), make([]string, 1000)
 	for i := range names {
 		names[i] = fmt.Sprintf("%0256d", i)
 	}
-	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: names}))
-	must(t, s.Client().Save(ctx).Err())
+	testkit.Must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: names}))
+	testkit.Must(t, s.Client().Save(ctx).Err())
 	for event := range 240 { // just over 64 MiB
-		must(t, agg.MarkBatchSync(ctx, aggregator.Marks{Event: fmt.Sprint("e", event), IDs: names}))
+		testkit.Must(t, agg.MarkBatchSync(ctx, aggregator.Marks{Event: fmt.Sprint("e", event), IDs: names}))
 	}
 	s.Kill()
 	s.Start()
-	must(t, agg.Close(ctx))
-	count := got(start(t, s.Client()).Count(ctx, twoHours))(t)
+	testkit.Must(t, agg.Close(ctx))
+	count := testkit.Get(rig.Start(t, s.Client()).Count(ctx, twoHours))(t)
 	if len(count.Warnings) != 1 || count.Warnings[0].Code != "data_lost" {
 		t.Errorf("count = %+v", count)
 	}
 }
 
 func TestASpoiltPackingIndexStopsNoMark(t *testing.T) {
+	t.Parallel()
 	rdb := redistest.Real(t).Client()
-	must(t, rdb.Set(ctx, "rollcall:{i0}:unpacked", "oops", 0).Err())
-	must(t, start(t, rdb).MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"1"}}))
-	wantUsers(t, start(t, rdb), twoHours, "1")
+	testkit.Must(t, rdb.Set(ctx, "rollcall:{i0}:unpacked", "oops", 0).Err())
+	testkit.Must(t, rig.Start(t, rdb).MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"1"}}))
+	rig.WantUsers(t, rig.Start(t, rdb), twoHours, "1")
 }

@@ -14,39 +14,42 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 	"github.com/rollcall/rollcall/internal/testkit/slowlink"
 )
 
 func TestAnOperationThatLosesOneReplyGivesTheTrueResult(t *testing.T) {
-	type operation func(t *testing.T, a *archive, agg *aggregator.Aggregator, lose func())
+	t.Parallel()
+	type operation func(t *testing.T, ns *rig.Namespace, agg *rig.Process, lose func())
 	for name, run := range map[string]operation{
-		"backup": func(t *testing.T, a *archive, agg *aggregator.Aggregator, lose func()) {
+		"backup": func(t *testing.T, ns *rig.Namespace, agg *rig.Process, lose func()) {
 			whole := restore(t, agg, backupOf(t, agg))
-			a.mark(t, agg, "tenant:1", 0, "8")
+			ns.Mark(agg, "tenant:1", 0, "8")
 			lose()
 			var file bytes.Buffer
-			must(t, agg.Backup(ctx, &file))
+			testkit.Must(t, agg.Backup(ctx, &file))
 			if r := restore(t, agg, file.Bytes()); r.Marks != whole.Marks+3 {
 				t.Fatalf("the backup has %d marks, want %d", r.Marks, whole.Marks+3)
 			}
 		},
-		"reclaim": func(t *testing.T, a *archive, agg *aggregator.Aggregator, lose func()) {
-			must(t, agg.DropEvent(ctx, "tenant:1"))
-			a.remove("tenant:1", "")
+		"reclaim": func(t *testing.T, ns *rig.Namespace, agg *rig.Process, lose func()) {
+			testkit.Must(t, agg.DropEvent(ctx, "tenant:1"))
+			ns.Model.Drop("tenant:1")
 			lose()
-			if removed := got(agg.Reclaim(ctx))(t); removed != 1 {
+			if removed := testkit.Get(agg.Reclaim(ctx))(t); removed != 1 {
 				t.Fatalf("reclaimed %d names, want 1", removed)
 			}
 		},
-		"erase": func(t *testing.T, a *archive, agg *aggregator.Aggregator, lose func()) {
+		"erase": func(t *testing.T, ns *rig.Namespace, agg *rig.Process, lose func()) {
 			lose()
-			if known := got(agg.Erase(ctx, "", []string{"ann", "stranger", "987"}))(t); known != 1 {
+			if known := testkit.Get(agg.Erase(ctx, "", []string{"ann", "stranger", "987"}))(t); known != 1 {
 				t.Fatalf("the erase knew %d users, want 1", known)
 			}
-			a.remove("", "ann")
+			ns.Model.Erase("", "ann")
 		},
-		"drop": func(t *testing.T, a *archive, agg *aggregator.Aggregator, lose func()) {
+		"drop": func(t *testing.T, ns *rig.Namespace, agg *rig.Process, lose func()) {
 			var sweeps atomic.Int32
 			counting := aggregator.ReportProgress(ctx, func(done, total int64) {
 				if done == total {
@@ -54,52 +57,52 @@ func TestAnOperationThatLosesOneReplyGivesTheTrueResult(t *testing.T) {
 				}
 			})
 			lose()
-			must(t, agg.DropEvent(counting, "tenant:1"))
-			a.remove("tenant:1", "")
+			testkit.Must(t, agg.DropEvent(counting, "tenant:1"))
+			ns.Model.Drop("tenant:1")
 			if sweeps.Load() != 1 {
 				t.Fatalf("the event was dropped %d times", sweeps.Load())
 			}
 		},
-		"retention": func(t *testing.T, _ *archive, agg *aggregator.Aggregator, lose func()) {
+		"retention": func(t *testing.T, _ *rig.Namespace, agg *rig.Process, lose func()) {
 			lose()
-			if settings := got(agg.SetKeep(ctx, aggregator.Keep{Days: 5 * day}, false))(t); settings.Keep.Days != 5*day {
+			if settings := testkit.Get(agg.SetKeep(ctx, aggregator.Keep{Days: 5 * day}, false))(t); settings.Keep.Days != 5*day {
 				t.Fatalf("settings = %v", settings)
 			}
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			eachLostReply(t, func(rdb redis.UniversalClient, lose func()) {
-				a := newArchive(t)
-				agg := a.open(t, rdb)
-				defer kill(agg)
-				a.markFew(t, agg)
-				run(t, a, agg, lose)
-				a.wantFew(t, agg)
+			eachLostReply(t, func(server *redistest.Server, rdb redis.UniversalClient, lose func()) {
+				ns := forBackups(t, server)
+				agg := ns.StartOn(rdb)
+				defer agg.Kill()
+				markFew(t, ns, agg)
+				run(t, ns, agg, lose)
+				wantFew(t, ns, agg)
 			})
 		})
 	}
 
 	t.Run("restore", func(t *testing.T) {
-		a := newArchive(t)
-		source := a.open(t, redistest.Real(t).Client())
-		a.markFew(t, source)
+		ns := forBackups(t, redistest.Real(t))
+		source := ns.Start()
+		markFew(t, ns, source)
 		file := backupOf(t, source)
-		eachLostReply(t, func(rdb redis.UniversalClient, lose func()) {
-			agg := a.open(t, rdb, unset()...)
-			defer kill(agg)
+		eachLostReply(t, func(_ *redistest.Server, rdb redis.UniversalClient, lose func()) {
+			agg := ns.StartOn(rdb, unset()...)
+			defer agg.Kill()
 			lose()
 			if r := restore(t, agg, file); r.Marks != 9 {
 				t.Fatalf("restored %+v, want 9 marks", r)
 			}
-			a.wantFew(t, agg)
+			wantFew(t, ns, agg)
 		})
 	})
 }
 
 // eachLostReply runs a story on an empty Redis once for each kind of round trip that follows its call of lose.
-func eachLostReply(t *testing.T, story func(rdb redis.UniversalClient, lose func())) {
+func eachLostReply(t *testing.T, story func(server *redistest.Server, rdb redis.UniversalClient, lose func())) {
 	server := redistest.Real(t)
-	link := got(slowlink.Start(server.Addr, slowlink.Config{}))(t)
+	link := testkit.Get(slowlink.Start(server.Addr, slowlink.Config{}))(t)
 	t.Cleanup(link.Close)
 	// The proxy loses one reply, after which go-redis dials again and sends the pipeline a second time.
 	rdb := redis.NewClient(&redis.Options{Addr: link.Addr(), PoolSize: 1, Dialer: func(ctx context.Context, network, addr string) (net.Conn, error) {
@@ -108,12 +111,12 @@ func eachLostReply(t *testing.T, story func(rdb redis.UniversalClient, lose func
 	}})
 	t.Cleanup(func() { _ = rdb.Close() })
 
-	hook := intercept(rdb)
+	hook := redistest.Intercept(rdb)
 	run := func(before func(kind string)) {
 		server.Do("FLUSHALL")
 		var alone sync.Mutex // or else the cut could hit another lane's reply
-		story(rdb, func() {
-			hook.set(func(commands []redis.Cmder, send func() error) error {
+		story(server, rdb, func() {
+			hook.Set(func(commands []redis.Cmder, send func() error) error {
 				if name := commands[0].Name(); name == "evalsha" || name == "get" { // not a handshake
 					alone.Lock()
 					defer alone.Unlock()
@@ -122,7 +125,7 @@ func eachLostReply(t *testing.T, story func(rdb redis.UniversalClient, lose func
 				return send()
 			})
 		})
-		hook.clear()
+		hook.Clear()
 	}
 	var kinds sync.Map
 	run(func(kind string) { kinds.Store(kind, true) })
@@ -153,17 +156,13 @@ func kindOfTrip(commands []redis.Cmder) string {
 	return fmt.Sprint(args[1])
 }
 
-func (a *archive) markFew(t *testing.T, agg *aggregator.Aggregator) {
-	a.mark(t, agg, "tenant:1", 0, "ann")
-	a.mark(t, agg, "tenant:2", 0, "7", "9")
-	must(t, agg.Flush(ctx))
+func markFew(t *testing.T, ns *rig.Namespace, agg *rig.Process) {
+	ns.Mark(agg, "tenant:1", 0, "ann")
+	ns.Mark(agg, "tenant:2", 0, "7", "9")
+	testkit.Must(t, agg.Flush(ctx))
 }
 
-func (a *archive) wantFew(t *testing.T, agg *aggregator.Aggregator) {
+func wantFew(t *testing.T, ns *rig.Namespace, agg *rig.Process) {
 	t.Helper()
-	users := map[string]bool{}
-	for m := range a.marks {
-		users[m.id] = true
-	}
-	wantUsers(t, got(agg.Matching("tenant:*"))(t), aggregator.Last(2*day), keysOf(users)...)
+	rig.WantUsers(t, agg.In("tenant:*"), aggregator.Last(2*day), ns.Model.Everybody("*")...)
 }

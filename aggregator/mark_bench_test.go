@@ -13,7 +13,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 const benchUsers = 100_000
@@ -59,14 +61,14 @@ func perMark(b *testing.B, pass func()) float64 {
 func BenchmarkRepeatMark(b *testing.B) {
 	ids := benchIDs()
 	_, clock := clockAt(b, "2026-03-20T10:00:00Z")
-	agg := start(b, redistest.Real(b).Client(), clock)
+	agg := rig.Start(b, redistest.Real(b).Client(), clock)
 	pass := func() {
 		for _, id := range ids {
 			_ = agg.Mark(id)
 		}
 	}
 	pass()
-	must(b, agg.Flush(ctx))
+	testkit.Must(b, agg.Flush(ctx))
 
 	var ours float64
 	b.Run("rollcall", func(b *testing.B) {
@@ -106,7 +108,7 @@ func BenchmarkRepeatMark(b *testing.B) {
 func BenchmarkFirstMark(b *testing.B) {
 	ids := benchIDs()
 	manual, clock := clockAt(b, "2026-03-20T10:00:00Z")
-	agg := start(b, redistest.Real(b).Client(), clock, aggregator.WithKeep(aggregator.Keep{Minutes: time.Minute}))
+	agg := rig.Start(b, redistest.Real(b).Client(), clock, aggregator.WithKeep(aggregator.Keep{Minutes: time.Minute}))
 	var ours, peers time.Duration
 	for b.Loop() {
 		manual.Advance(time.Minute)
@@ -115,7 +117,7 @@ func BenchmarkFirstMark(b *testing.B) {
 			_ = agg.Mark(id)
 		}
 		ours += time.Since(began)
-		must(b, agg.Flush(ctx))
+		testkit.Must(b, agg.Flush(ctx))
 
 		var peer lockedBitmap
 		began = time.Now()
@@ -145,30 +147,30 @@ func snowflakes() []int64 {
 type idKind struct {
 	name string
 	// Repeats come in another order than first marks, as requests do.
-	first, repeat func(*aggregator.Aggregator)
+	first, repeat func(*rig.Process)
 }
 
-func kindOf[ID any](name string, ids []ID, pass func(*aggregator.Aggregator, []ID)) idKind {
+func kindOf[ID any](name string, ids []ID, pass func(*rig.Process, []ID)) idKind {
 	shuffled := make([]ID, len(ids))
 	for i, from := range rand.New(rand.NewPCG(2, 2)).Perm(len(ids)) {
 		shuffled[i] = ids[from]
 	}
-	return idKind{name, func(agg *aggregator.Aggregator) { pass(agg, shuffled) }, func(agg *aggregator.Aggregator) { pass(agg, ids) }}
+	return idKind{name, func(agg *rig.Process) { pass(agg, shuffled) }, func(agg *rig.Process) { pass(agg, ids) }}
 }
 
 // idKinds has small IDs first.
 func idKinds() []idKind {
-	numbers := func(agg *aggregator.Aggregator, ids []int64) {
+	numbers := func(agg *rig.Process, ids []int64) {
 		for _, id := range ids {
 			_ = agg.Mark(id)
 		}
 	}
-	texts := func(agg *aggregator.Aggregator, ids []string) {
+	texts := func(agg *rig.Process, ids []string) {
 		for _, id := range ids {
 			_ = agg.MarkString(id)
 		}
 	}
-	values := func(agg *aggregator.Aggregator, ids []any) {
+	values := func(agg *rig.Process, ids []any) {
 		for _, id := range ids {
 			_ = agg.MarkValue(id)
 		}
@@ -198,10 +200,10 @@ func BenchmarkRepeatMarkByKind(b *testing.B) {
 	for _, kind := range kinds {
 		b.Run(kind.name, func(b *testing.B) {
 			_, clock := clockAt(b, "2026-03-20T10:00:00Z")
-			agg, small := start(b, redistest.Real(b).Client(), clock), kinds[0]
+			agg, small := rig.Start(b, redistest.Real(b).Client(), clock), kinds[0]
 			small.first(agg)
 			kind.first(agg)
-			must(b, agg.Flush(ctx))
+			testkit.Must(b, agg.Flush(ctx))
 			var ours, smalls time.Duration
 			for b.Loop() {
 				kind.repeat(agg) // each has pushed the other out of the processor's cache
@@ -220,11 +222,11 @@ func BenchmarkFirstMarkByKind(b *testing.B) {
 	for _, kind := range idKinds() {
 		b.Run(kind.name, func(b *testing.B) {
 			manual, clock := clockAt(b, "2026-03-20T10:00:00Z")
-			agg := start(b, redistest.Real(b).Client(), clock, aggregator.WithKeep(aggregator.Keep{Minutes: time.Minute}))
+			agg := rig.Start(b, redistest.Real(b).Client(), clock, aggregator.WithKeep(aggregator.Keep{Minutes: time.Minute}))
 			kind.first(agg) // so that no timed pass runs beside the filling of the dictionary
 			var ours time.Duration
 			for b.Loop() {
-				must(b, agg.Flush(ctx))
+				testkit.Must(b, agg.Flush(ctx))
 				manual.Advance(time.Minute)
 				ours += timeOf(kind.first, agg)
 			}
@@ -233,7 +235,7 @@ func BenchmarkFirstMarkByKind(b *testing.B) {
 	}
 }
 
-func timeOf(pass func(*aggregator.Aggregator), agg *aggregator.Aggregator) time.Duration {
+func timeOf(pass func(*rig.Process), agg *rig.Process) time.Duration {
 	began := time.Now()
 	pass(agg)
 	return time.Since(began)

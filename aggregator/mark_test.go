@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 func TestAnIntegerAndItsTextAreOneUserAndRepeatsAreFree(t *testing.T) {
@@ -19,7 +21,7 @@ func TestAnIntegerAndItsTextAreOneUserAndRepeatsAreFree(t *testing.T) {
 	}
 	for _, textFirst := range []bool{false, true} {
 		_, clock := clockAt(t, "2026-03-20T10:00:00Z")
-		agg := start(t, redistest.Real(t).Client(), clock, aggregator.WithFlushInterval(time.Hour))
+		agg := rig.Start(t, redistest.Real(t).Client(), clock, aggregator.WithFlushInterval(time.Hour))
 		var want, got []string
 		for _, id := range ids {
 			text := fmt.Sprint(id)
@@ -27,17 +29,17 @@ func TestAnIntegerAndItsTextAreOneUserAndRepeatsAreFree(t *testing.T) {
 			if want = append(want, text); textFirst {
 				first, repeat = repeat, first
 			}
-			must(t, agg.MarkValue(first))
-			must(t, agg.Flush(ctx))
-			allocs := testing.AllocsPerRun(1000, func() { must(t, agg.MarkValue(repeat)) })
+			testkit.Must(t, agg.MarkValue(first))
+			testkit.Must(t, agg.Flush(ctx))
+			allocs := testing.AllocsPerRun(1000, func() { testkit.Must(t, agg.MarkValue(repeat)) })
 			if pending := agg.Stats().PendingMarks; allocs > 0 || pending > 0 {
 				t.Errorf("%T %s after %T: %v allocations and %d new marks", repeat, text, first, allocs, pending)
 			}
 		}
 		set, err := agg.Active(ctx, aggregator.Last(time.Minute))
-		must(t, err)
+		testkit.Must(t, err)
 		for id, err := range set.IDs(ctx) {
-			must(t, err)
+			testkit.Must(t, err)
 			got = append(got, id)
 		}
 		slices.Sort(want)
@@ -48,44 +50,45 @@ func TestAnIntegerAndItsTextAreOneUserAndRepeatsAreFree(t *testing.T) {
 }
 
 func TestAPlaceholderIsNobodyUnlessItIsExact(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		manual, clock := clockAt(t, "2026-03-20T10:00:00Z")
-		agg := start(t, s.Client(), clock)
-		unused := got(agg.Event("unused"))(t)
+		agg := rig.Start(t, s.Client(), clock)
+		unused := agg.In("unused")
 		ids := []string{"undefined", "ann", "00000000-0000-0000-0000-000000000000"}
 		markInEveryWay := func() {
 			before := agg.Stats().Refused.BadID
-			must(t, agg.MarkString("undefined"))
-			must(t, agg.MarkValue("undefined"))
-			must(t, agg.MarkStringAt("undefined", manual.Now()))
-			must(t, unused.MarkString("undefined"))
-			must(t, agg.MarkBatch(aggregator.Marks{IDs: ids}))
-			must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: ids}))
+			testkit.Must(t, agg.MarkString("undefined"))
+			testkit.Must(t, agg.MarkValue("undefined"))
+			testkit.Must(t, agg.MarkStringAt("undefined", manual.Now()))
+			testkit.Must(t, unused.MarkString("undefined"))
+			testkit.Must(t, agg.MarkBatch(aggregator.Marks{IDs: ids}))
+			testkit.Must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: ids}))
 			if refused := agg.Stats().Refused.BadID - before; refused != 8 {
 				t.Errorf("%d marks were refused, want 8", refused)
 			}
 		}
 		markInEveryWay()
-		wantUsers(t, agg, twoHours, "ann")
-		if events := got(agg.Events(ctx))(t); slices.Contains(events, "unused") || ids[0] != "undefined" {
+		rig.WantUsers(t, agg, twoHours, "ann")
+		if events := testkit.Get(agg.Events(ctx))(t); slices.Contains(events, "unused") || ids[0] != "undefined" {
 			t.Errorf("events = %q, and the caller's IDs are %q", events, ids)
 		}
 
 		// In the same minute, neither kind of mark passes for a repeat of the other.
-		must(t, agg.MarkBatch(aggregator.Marks{IDs: []string{"undefined"}, Exact: true}))
-		wantUsers(t, agg, twoHours, "ann", "undefined")
+		testkit.Must(t, agg.MarkBatch(aggregator.Marks{IDs: []string{"undefined"}, Exact: true}))
+		rig.WantUsers(t, agg, twoHours, "ann", "undefined")
 		markInEveryWay()
-		wantUsers(t, agg, twoHours, "ann", "undefined")
+		rig.WantUsers(t, agg, twoHours, "ann", "undefined")
 	})
 }
 
 func TestRepeatsAndPlaceholdersAllocateNothing(t *testing.T) {
 	_, clock := clockAt(t, "2026-03-20T10:00:00Z")
-	agg := start(t, redistest.Mini(t).Client(), clock)
+	agg := rig.Start(t, redistest.Mini(t).Client(), clock)
 	for _, name := range []string{aggregator.DefaultEvent, "review"} {
-		event := got(agg.Event(name))(t)
+		event := agg.In(name)
 		for _, id := range []any{"null", 1234567, int64(1) << 60, "3f2504e0-4f89-41d3-9a0c-0305e82c3301", "ann", "00000000-0000-0000-0000-000000000000"} {
-			mark := func() { must(t, event.MarkValue(id)) }
+			mark := func() { testkit.Must(t, event.MarkValue(id)) }
 			for range 100 { // a quiet event has no filter
 				mark()
 			}

@@ -12,36 +12,39 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 // Each round leaves some names dormant. They wake up in another event, one by one, while the next operations run.
 func TestOperationsAtOnceLoseNoMarkOfARunningFleet(t *testing.T) {
+	t.Parallel()
 	redistest.Slow(t)
 	const rounds, perRound = 3, 60
-	n := newTenancy(t, redistest.Real(t))
+	ns := forRemovals(t, redistest.Real(t))
 	often := aggregator.WithFlushInterval(10 * time.Millisecond)
-	writers, operators := []*process{n.open(often), n.open(often)}, []*process{n.open(), n.open()}
+	writers, operators := []*rig.Process{ns.Start(often), ns.Start(often)}, []*rig.Process{ns.Start(), ns.Start()}
 	random := rand.New(rand.NewPCG(14, 0))
 	var marked []string
 	for round := range rounds {
-		dormant, doomed := names(fmt.Sprintf("r%d-", round), perRound), names(fmt.Sprintf("doomed%d-", round), 20)
+		dormant, doomed := testkit.Names(fmt.Sprintf("r%d-", round), 0, perRound), testkit.Names(fmt.Sprintf("doomed%d-", round), 0, 20)
 		scratch := fmt.Sprint("scratch", round)
 		for _, p := range writers { // which leaves the ordinals in their caches
-			must(t, p.MarkBatchSync(ctx, aggregator.Marks{Event: scratch, IDs: dormant}, aggregator.Marks{Event: "tenant:1", IDs: doomed}))
+			testkit.Must(t, p.MarkBatchSync(ctx, aggregator.Marks{Event: scratch, IDs: dormant}, aggregator.Marks{Event: "tenant:1", IDs: doomed}))
 		}
-		must(t, operators[0].DropEvent(ctx, scratch))
+		testkit.Must(t, operators[0].DropEvent(ctx, scratch))
 
 		var group sync.WaitGroup
 		var running atomic.Int64
-		for i, operation := range []func(*process) error{
-			func(p *process) error { _, err := p.Reclaim(ctx); return err },
-			func(p *process) error { return p.ForgetMany(ctx, doomed[:10]) },
-			func(p *process) error { return erasing("tenant:1", doomed[10:]...).run(ctx, p) },
-			func(p *process) error { return p.DropEvent(ctx, "tenant:2") },
-			func(p *process) error { return p.DropEvent(ctx, "tenant:3") },
-			func(p *process) error { return p.Backup(ctx, io.Discard) },
-			func(p *process) error {
+		for i, operation := range []func(*rig.Process) error{
+			func(p *rig.Process) error { _, err := p.Reclaim(ctx); return err },
+			func(p *rig.Process) error { return p.ForgetMany(ctx, doomed[:10]) },
+			func(p *rig.Process) error { return erasing("tenant:1", doomed[10:]...).run(ctx, p) },
+			func(p *rig.Process) error { return p.DropEvent(ctx, "tenant:2") },
+			func(p *rig.Process) error { return p.DropEvent(ctx, "tenant:3") },
+			func(p *rig.Process) error { return p.Backup(ctx, io.Discard) },
+			func(p *rig.Process) error {
 				_, err := p.SetKeep(ctx, aggregator.Keep{Days: time.Duration(5+round) * day}, false)
 				return err
 			},
@@ -59,21 +62,21 @@ func TestOperationsAtOnceLoseNoMarkOfARunningFleet(t *testing.T) {
 			if i < perRound/2 {
 				ids = append(ids, dormant[i])
 			}
-			n.take(p, "tenant:1", 0, ids...)
+			ns.Mark(p, "tenant:1", 0, ids...)
 			if err := p.Flush(ctx); !errors.Is(err, aggregator.ErrUnavailable) { // it may have been overtaken too often
-				must(t, err)
+				testkit.Must(t, err)
 			}
 			marked = append(marked, ids...)
 		}
 		group.Wait()
 		for _, p := range writers {
-			must(t, p.Flush(ctx))
+			testkit.Must(t, p.Flush(ctx))
 		}
-		n.wantModel(n.reader)
+		ns.WantModel(ns.Reader())
 	}
-	got(operators[0].Reclaim(ctx))(t)
+	testkit.Get(operators[0].Reclaim(ctx))(t)
 	want := slices.DeleteFunc(marked, func(id string) bool { return id[0] != 'r' })
-	if have := n.storedNames(); !slices.Equal(have, sorted(want)) {
+	if have := storedNames(t, ns); !slices.Equal(have, sorted(want)) {
 		t.Errorf("the dictionary has %d names, want the %d that woke up", len(have), len(want))
 	}
 }

@@ -13,96 +13,90 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/store/upkeep"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
-// packer is a process that does nothing but pack, by a clock of its own.
-func packer(rdb redis.UniversalClient, now func() time.Time) *upkeep.Keeper {
-	return packerOf(rdb, "rollcall", now)
-}
-
-func packerOf(rdb redis.UniversalClient, prefix string, now func() time.Time) *upkeep.Keeper {
-	return upkeep.New(store.New(rdb, store.Config{Prefix: prefix, Now: now}))
-}
-
 func foldsPages(commands []redis.Cmder) bool {
-	return touches(commands, "}:unpacked") && touches(commands, "}:packed:") && !writesPages(commands)
+	return redistest.Touches(commands, "}:unpacked") && redistest.Touches(commands, "}:packed:") && !writesPages(commands)
 }
 
 func TestPackingKeepsUsersAndTTLsAndLeavesOpenBuckets(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		rdb := s.Client()
 		manual, clock := clockAt(t, "2026-03-20T10:00:10Z")
-		agg, want := start(t, rdb, clock), append(spaced(0, 701, 3000), "ann")
-		must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: want}))
+		agg, want := rig.Start(t, rdb, clock), append(testkit.Spaced(0, 701, 3000), "ann")
+		testkit.Must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: want}))
 		const minute = ":m20260320T1000:0:active"
 		ttl := rdb.TTL(ctx, "rollcall:{i0}:plain"+minute).Val()
 
 		manual.Advance(79 * time.Second)
-		must(t, packer(rdb, manual.Now).Pack(ctx))
-		if packed := redisKeys(t, rdb, "*:packed"+minute); len(packed) > 1 || rdb.Exists(ctx, "rollcall:{i0}:plain"+minute).Val() != 1 {
+		testkit.Must(t, rig.Compactor(rdb, manual.Now).Pack(ctx))
+		if packed := redistest.Keys(t, rdb, "*:packed"+minute); len(packed) > 1 || rdb.Exists(ctx, "rollcall:{i0}:plain"+minute).Val() != 1 {
 			t.Fatalf("packed before the bucket closed: %v", packed)
 		}
 		manual.Advance(time.Second)
-		must(t, packer(rdb, manual.Now).Pack(ctx))
-		if plain := redisKeys(t, rdb, "*:plain:m*"); len(plain) > 0 {
+		testkit.Must(t, rig.Compactor(rdb, manual.Now).Pack(ctx))
+		if plain := redistest.Keys(t, rdb, "*:plain:m*"); len(plain) > 0 {
 			t.Errorf("still plain: %v", plain)
 		}
-		if len(redisKeys(t, rdb, "*:plain:h*")) == 0 {
+		if len(redistest.Keys(t, rdb, "*:plain:h*")) == 0 {
 			t.Error("the open hour was packed")
 		}
 		if after := rdb.TTL(ctx, "rollcall:{i0}:packed"+minute).Val(); (after - ttl).Abs() > 10*time.Second {
 			t.Errorf("TTL went from %v to %v", ttl, after)
 		}
-		wantUsers(t, agg, aggregator.Last(5*time.Minute), want...)
+		rig.WantUsers(t, agg, aggregator.Last(5*time.Minute), want...)
 	})
 }
 
 func TestAnotherProcessFinishesWhatAKilledPackerLeft(t *testing.T) {
+	t.Parallel()
 	redistest.Slow(t)
 	s := redistest.Real(t)
 	rdb := s.Client()
 	manual, clock := clockAt(t, "2026-03-20T10:00:10Z")
-	writer, want := start(t, rdb, clock), spaced(0, 701, 3000)
-	must(t, writer.MarkBatchSync(ctx, aggregator.Marks{IDs: want}))
-	kill(writer)
+	writer, want := rig.Start(t, rdb, clock), testkit.Spaced(0, 701, 3000)
+	testkit.Must(t, writer.MarkBatchSync(ctx, aggregator.Marks{IDs: want}))
+	writer.Kill()
 
 	manual.Advance(80 * time.Second)
 	doomed := s.Client()
-	intercept(doomed).set(func(commands []redis.Cmder, send func() error) error {
+	redistest.Intercept(doomed).Set(func(commands []redis.Cmder, send func() error) error {
 		if foldsPages(commands) {
-			return cut(commands)
+			return redistest.Cut(commands)
 		}
 		return send()
 	})
-	wantError(t, packer(doomed, manual.Now).Pack(ctx), aggregator.ErrUnavailable)
+	testkit.WantError(t, rig.Compactor(doomed, manual.Now).Pack(ctx), aggregator.ErrUnavailable)
 
 	manual.Advance(30 * time.Second) // a minute after the bucket's end
-	survivor := start(t, s.Client(), clock)
-	wantUsers(t, survivor, aggregator.Last(5*time.Minute), want...)
+	survivor := rig.Start(t, s.Client(), clock)
+	rig.WantUsers(t, survivor, aggregator.Last(5*time.Minute), want...)
 	redistest.Eventually(t, time.Minute, func() error {
-		if plain := redisKeys(t, rdb, "*:plain:m*"); len(plain) > 0 {
+		if plain := redistest.Keys(t, rdb, "*:plain:m*"); len(plain) > 0 {
 			return fmt.Errorf("still plain: %v", plain)
 		}
 		return nil
 	})
-	wantUsers(t, survivor, aggregator.Last(5*time.Minute), want...)
+	rig.WantUsers(t, survivor, aggregator.Last(5*time.Minute), want...)
 }
 
 func TestAWriteBetweenAPackersReadAndFoldSurvives(t *testing.T) {
+	t.Parallel()
 	for name, lag := range map[string]time.Duration{"to the plain key": 0, "to the packed key": 2 * time.Minute} {
 		t.Run(name, func(t *testing.T) {
 			s := redistest.Real(t)
 			manual, clock := clockAt(t, "2026-03-20T10:00:10Z")
-			agg, marked := start(t, s.Client(), clock), manual.Now()
-			must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"1"}}))
+			agg, marked := rig.Start(t, s.Client(), clock), manual.Now()
+			testkit.Must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"1"}}))
 			manual.Advance(lag)
 
 			rdb := s.Client()
 			var once sync.Once
-			intercept(rdb).set(func(commands []redis.Cmder, send func() error) error {
+			redistest.Intercept(rdb).Set(func(commands []redis.Cmder, send func() error) error {
 				if foldsPages(commands) {
 					once.Do(func() {
 						if err := agg.MarkBatchSync(ctx, aggregator.Marks{At: marked, IDs: []string{"2"}}); err != nil {
@@ -112,21 +106,22 @@ func TestAWriteBetweenAPackersReadAndFoldSurvives(t *testing.T) {
 				}
 				return send()
 			})
-			must(t, packer(rdb, func() time.Time { return marked.Add(2 * time.Minute) }).Pack(ctx))
-			if plain := redisKeys(t, rdb, "*:plain:m*"); len(plain) > 0 {
+			testkit.Must(t, rig.Compactor(rdb, func() time.Time { return marked.Add(2 * time.Minute) }).Pack(ctx))
+			if plain := redistest.Keys(t, rdb, "*:plain:m*"); len(plain) > 0 {
 				t.Errorf("still plain: %v", plain)
 			}
-			wantUsers(t, agg, aggregator.Between(marked, marked.Add(time.Second)), "1", "2")
+			rig.WantUsers(t, agg, aggregator.Between(marked, marked.Add(time.Second)), "1", "2")
 		})
 	}
 }
 
 func TestPackingMarkingLateAndQueryingAllAtOnce(t *testing.T) {
+	t.Parallel()
 	s := redistest.Real(t)
 	marked, window := at(t, "2026-03-20T10:00:10Z"), aggregator.Between(at(t, "2026-03-20T10:00:00Z"), at(t, "2026-03-20T10:01:00Z"))
 	_, slow := clockAt(t, "2026-03-20T10:00:10Z") // still writes the minute plain
 	_, late := clockAt(t, "2026-03-20T10:05:00Z")
-	writers := []*aggregator.Aggregator{start(t, s.Client(), slow), start(t, s.Client(), late)}
+	writers := []*rig.Process{rig.Start(t, s.Client(), slow), rig.Start(t, s.Client(), late)}
 
 	const rounds = 120
 	var delivered atomic.Int64
@@ -134,8 +129,8 @@ func TestPackingMarkingLateAndQueryingAllAtOnce(t *testing.T) {
 	running, stop := context.WithCancel(ctx)
 	for range 2 {
 		var ticks atomic.Int64 // each look at the clock outlasts a lease
-		p := packer(s.Client(), func() time.Time { return marked.Add(time.Duration(ticks.Add(1)) * time.Minute) })
-		folder, reader := packer(s.Client(), func() time.Time { return marked }), start(t, s.Client(), late)
+		p := rig.Compactor(s.Client(), func() time.Time { return marked.Add(time.Duration(ticks.Add(1)) * time.Minute) })
+		folder, reader := rig.Compactor(s.Client(), func() time.Time { return marked }), rig.Start(t, s.Client(), late)
 		background.Go(func() {
 			for running.Err() == nil {
 				if err := errors.Join(p.Pack(ctx), folder.FoldAll(ctx)); err != nil {
@@ -165,6 +160,5 @@ func TestPackingMarkingLateAndQueryingAllAtOnce(t *testing.T) {
 	marking.Wait()
 	stop()
 	background.Wait()
-	wantUsers(t, start(t, s.Client(), late), window, spaced(0, 1, 2*rounds)...)
-	wantTTLsOnBuckets(t, s.Client())
+	rig.WantUsers(t, rig.Start(t, s.Client(), late), window, testkit.Numbers(0, 2*rounds)...)
 }

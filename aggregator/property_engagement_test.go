@@ -7,6 +7,7 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/testkit"
 )
 
 // stepBefore returns the start of the step that is so many before another's.
@@ -23,8 +24,8 @@ func (a asking) stepBefore(start time.Time, steps int) time.Time {
 // atLeast returns the users of so many steps of a span, which need not be whole.
 func (a asking) atLeast(count int, event string, from, to time.Time) expected {
 	// enough has, at k, the users of more than k steps so far.
-	enough, step := make([]expected, count), got(calendar.ParseStep(string(a.q.step), calendar.Day))(a.t)
-	for _, part := range a.calendar.Split(a.calendar.Cover(calendar.Span{Start: from.Unix(), End: to.Unix()}, a.clock.Now()), step) {
+	enough, step := make([]expected, count), testkit.Get(calendar.ParseStep(string(a.q.step), calendar.Day))(a.t)
+	for _, part := range a.calendar.Split(a.calendar.Cover(calendar.Span{Start: from.Unix(), End: to.Unix()}, a.ns.Clock.Now()), step) {
 		users := a.users(event, time.Unix(part.Start, 0), time.Unix(part.End, 0))
 		for k := count - 1; k > 0; k-- {
 			enough[k] = enough[k].or(enough[k-1].and(users))
@@ -36,14 +37,14 @@ func (a asking) atLeast(count int, event string, from, to time.Time) expected {
 
 func (a asking) often() {
 	window := a.q.window().AtLeast(a.q.steps, a.q.step)
-	covered := got(a.handle.Count(ctx, a.q.window()))(a.t).Coverage
-	a.wantPages(a.atLeast(a.q.steps, a.q.event, covered.From, covered.To), func(p *process, paging aggregator.Paging) (aggregator.Listing, error) {
-		return got(p.Matching(a.q.event))(a.t).List(ctx, window, paging)
+	covered := testkit.Get(a.handle.Count(ctx, a.q.window()))(a.t).Coverage
+	a.wantPages(a.atLeast(a.q.steps, a.q.event, covered.From, covered.To), func(p *member, paging aggregator.Paging) (aggregator.Listing, error) {
+		return p.In(a.q.event).List(ctx, window, paging)
 	})
 }
 
 func (a asking) frequency() {
-	frequency := got(a.handle.Frequency(ctx, a.q.window(), a.q.step))(a.t)
+	frequency := testkit.Get(a.handle.Frequency(ctx, a.q.window(), a.q.step))(a.t)
 	a.wantCoverage(frequency.Coverage)
 	enough := 0
 	for k, users := range slices.Backward(frequency.Users) {
@@ -54,7 +55,7 @@ func (a asking) frequency() {
 }
 
 func (a asking) rolling() {
-	series := got(a.handle.RollingSeries(ctx, a.q.window(), a.q.step, a.q.steps))(a.t)
+	series := testkit.Get(a.handle.RollingSeries(ctx, a.q.window(), a.q.step, a.q.steps))(a.t)
 	a.wantCoverage(series.Coverage)
 	for _, point := range series.Points {
 		a.wantSize(fmt.Sprint("the point at ", point.From), point.Users, a.users(a.q.event, a.stepBefore(point.From, a.q.steps-1), point.To))
@@ -62,7 +63,7 @@ func (a asking) rolling() {
 }
 
 func (a asking) lifecycle() {
-	lifecycle := got(a.handle.Lifecycle(ctx, a.q.window(), a.q.step))(a.t)
+	lifecycle := testkit.Get(a.handle.Lifecycle(ctx, a.q.window(), a.q.step))(a.t)
 	a.wantCoverage(lifecycle.Coverage)
 	for _, point := range lifecycle.Points {
 		users, earlier := a.users(a.q.event, point.From, point.To), a.users(a.q.event, time.Time{}, point.From)
@@ -76,8 +77,8 @@ func (a asking) lifecycle() {
 
 func (a asking) activity() {
 	id := a.q.ids[0]
-	activity := got(a.handle.Activity(ctx, a.q.window(), a.q.step, id))(a.t)
-	for _, point := range got(a.handle.Series(ctx, a.q.window(), a.q.step))(a.t).Points {
+	activity := testkit.Get(a.handle.Activity(ctx, a.q.window(), a.q.step, id))(a.t)
+	for _, point := range testkit.Get(a.handle.Series(ctx, a.q.window(), a.q.step))(a.t).Points {
 		isListed := slices.ContainsFunc(activity.Active, point.From.Equal)
 		if sure, allowed := a.users(a.q.event, point.From, point.To)[id]; isListed != sure && isListed != allowed {
 			a.fail("%q is listed at %v: %t", id, point.From, isListed)

@@ -2,94 +2,32 @@ package aggregator_test
 
 import (
 	"maps"
-	"strings"
+	"slices"
 	"time"
 
-	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/testkit"
 )
 
-// model holds, for each mark, the processes that are bound to see it. The
-// others may see it too, since a flush that failed can have delivered it.
-type model map[eventMinute]map[string]processSet
-
-type eventMinute struct {
-	event  string
-	minute int64 // its start, in Unix seconds
-}
-
-// isOf takes a name or a pattern.
-func (k eventMinute) isOf(selector string) bool {
-	prefix, isPattern := strings.CutSuffix(selector, "*")
-	return k.event == selector || (isPattern && strings.HasPrefix(k.event, prefix))
-}
-
-// processSet has a bit for each writer, and one that the readers share.
-type processSet uint8
-
-const (
-	anyReader    processSet = 1 << 7
-	everyProcess            = ^processSet(0)
-)
-
-func (m model) add(marks aggregator.Marks, now time.Time, seenBy processSet) {
-	if marks.At.IsZero() {
-		marks.At = now
+// eachMark visits the marks that a process may find. It is sure to find those that are delivered,
+// and its own. It may find the others too, since a flush that failed can have delivered them.
+func (w *world) eachMark(asker *member, selector string, from, to time.Time, visit func(mark testkit.Mark, sure bool)) {
+	for _, mark := range w.ns.Model.Marks(selector, from, to) {
+		visit(mark, true)
 	}
-	key := eventMinute{marks.Event, marks.At.Truncate(time.Minute).Unix()}
-	if m[key] == nil {
-		m[key] = map[string]processSet{}
-	}
-	for _, id := range marks.IDs {
-		m[key][id] |= seenBy
-	}
-}
-
-func (m model) deliver(writer processSet) {
-	for _, ids := range m {
-		for id, seenBy := range ids {
-			if seenBy&writer != 0 {
-				ids[id] = everyProcess
-			}
+	for _, writer := range w.writers {
+		for _, mark := range writer.pending.Marks(selector, from, to) {
+			visit(mark, writer == asker)
 		}
 	}
 }
 
-func (m model) erase(id string) {
-	for _, ids := range m {
-		delete(ids, id)
+// events returns those that have been marked, whether or not the marks are delivered.
+func (w *world) events() []string {
+	events := w.ns.Model.Events()
+	for _, writer := range w.writers {
+		events = append(events, writer.pending.Events()...)
 	}
-}
-
-func (m model) events() []string {
-	events := map[string]bool{}
-	for key := range m {
-		events[key.event] = true
-	}
-	return keysOf(events)
-}
-
-// users returns whom a process finds from from up to to.
-func (m model) users(asker processSet, event string, from, to time.Time) expected {
-	users := expected{}
-	for key, ids := range m {
-		if key.isOf(event) && key.minute >= from.Unix() && key.minute < to.Unix() {
-			for id, seenBy := range ids {
-				users[id] = users[id] || seenBy&asker != 0
-			}
-		}
-	}
-	return users
-}
-
-// minutes returns when a user was active, and for each minute whether the process must know that.
-func (m model) minutes(asker processSet, event, id string, from, to time.Time) map[int64]bool {
-	minutes := map[int64]bool{}
-	for key, ids := range m {
-		if key.isOf(event) && key.minute >= from.Unix() && key.minute < to.Unix() && ids[id] != 0 {
-			minutes[key.minute] = minutes[key.minute] || ids[id]&asker != 0
-		}
-	}
-	return minutes
+	return slices.Compact(sorted(events))
 }
 
 // expected has the users who may be in an answer, with true for those who must.

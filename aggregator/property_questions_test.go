@@ -12,6 +12,8 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/testkit"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 type questionKind string
@@ -88,7 +90,7 @@ func (q question) reach() time.Duration {
 
 func (w *world) isKept(q question) bool {
 	return !slices.ContainsFunc(slices.Concat([]term{q.term}, q.all, q.any, q.none), func(t term) bool {
-		return t.last == 0 && w.clock.Now().Sub(t.from) > q.reach()
+		return t.last == 0 && w.ns.Clock.Now().Sub(t.from) > q.reach()
 	})
 }
 
@@ -97,7 +99,7 @@ func (w *world) term(reach time.Duration) term {
 	if w.random.IntN(3) > 0 {
 		return term{event: w.selector(), last: back}
 	}
-	from := w.clock.Now().Add(-back) // and the end may be yet to come
+	from := w.ns.Clock.Now().Add(-back) // and the end may be yet to come
 	return term{event: w.selector(), from: from, to: from.Add(w.duration(back, back+time.Hour)), widen: oneOf(w, false, true)}
 }
 
@@ -121,7 +123,7 @@ func (w *world) question(kind questionKind) question {
 		for range oneOf(w, 1, 5, 40) {
 			q.ids = append(q.ids, w.id())
 		}
-		q.ids = slices.Concat(q.ids, spaced(0, 8, oneOf(w, 0, 0, 300)))
+		q.ids = slices.Concat(q.ids, testkit.Spaced(0, 8, oneOf(w, 0, 0, 300)))
 	case seriesQuestion:
 		q.step = oneOf(w, aggregator.Minute, aggregator.Hour, aggregator.Day, aggregator.Week, aggregator.Month)
 	case retentionQuestion:
@@ -144,12 +146,12 @@ func (w *world) question(kind questionKind) question {
 type asking struct {
 	*world
 	q      question
-	asker  *process
+	asker  *member
 	handle *aggregator.Event
 }
 
-func (w *world) ask(p *process, q question) {
-	a := asking{w, q, p, got(p.Matching(q.event))(w.t)}
+func (w *world) ask(p *member, q question) {
+	a := asking{w, q, p, p.In(q.event)}
 	if a.growsTooMuch() {
 		a.wantRefusal()
 		a.q = q.widened()
@@ -190,7 +192,7 @@ func (a asking) rounded(t term) (from, to time.Time) {
 	if t.last > 0 {
 		window = calendar.Last(t.last)
 	}
-	cover := got(a.calendar.Resolve(window, a.clock.Now()))(a.t)
+	cover := testkit.Get(a.calendar.Resolve(window, a.ns.Clock.Now()))(a.t)
 	return time.Unix(cover.Start, 0), time.Unix(cover.End, 0)
 }
 
@@ -255,21 +257,21 @@ func (q question) segment() aggregator.Segment {
 }
 
 func (a asking) count() {
-	count := got(a.handle.Count(ctx, a.q.window()))(a.t)
+	count := testkit.Get(a.handle.Count(ctx, a.q.window()))(a.t)
 	a.wantSize("the count", count.Users, a.covered(count.Coverage))
 }
 
 func (a asking) countEach() {
-	counts := got(a.asker.CountEach(ctx, a.q.window(), a.q.events...))(a.t)
+	counts := testkit.Get(a.asker.CountEach(ctx, a.q.window(), a.q.events...))(a.t)
 	a.wantCoverage(counts.Coverage)
-	for _, event := range slices.Concat(a.model.events(), a.q.events, keysOf(counts.Users)) {
+	for _, event := range slices.Concat(a.events(), a.q.events, keysOf(counts.Users)) {
 		isNamed := slices.Contains(a.q.events, event) && !strings.HasSuffix(event, "*")
 		size, isListed := counts.Users[event]
 		if isListed != (isNamed || size > 0) {
 			a.fail("%s is listed: %t, with %d users", event, isListed, size)
 		}
 		var want expected
-		if !strings.HasSuffix(event, "*") && slices.ContainsFunc(a.q.events, eventMinute{event: event}.isOf) {
+		if !strings.HasSuffix(event, "*") && slices.ContainsFunc(a.q.events, func(selector string) bool { return testkit.Selects(selector, event) }) {
 			want = a.users(event, counts.From, counts.To)
 		}
 		a.wantSize("the count of "+event, size, want)
@@ -277,18 +279,18 @@ func (a asking) countEach() {
 }
 
 func (a asking) list() {
-	set := got(a.handle.Active(ctx, a.q.window()))(a.t)
-	want, ids := a.covered(set.Coverage()), got(idsOf(set))(a.t)
+	set := testkit.Get(a.handle.Active(ctx, a.q.window()))(a.t)
+	want, ids := a.covered(set.Coverage()), testkit.Get(rig.IDs(set))(a.t)
 	if a.wantIDs(ids, want); set.Count() != len(ids) {
 		a.fail("the set counts %d and lists %d", set.Count(), len(ids))
 	}
-	a.wantPages(want, func(p *process, paging aggregator.Paging) (aggregator.Listing, error) {
-		return got(p.Matching(a.q.event))(a.t).List(ctx, a.q.window(), paging)
+	a.wantPages(want, func(p *member, paging aggregator.Paging) (aggregator.Listing, error) {
+		return p.In(a.q.event).List(ctx, a.q.window(), paging)
 	})
 }
 
 func (a asking) check() {
-	presence := got(a.handle.Check(ctx, a.q.window(), a.q.ids))(a.t)
+	presence := testkit.Get(a.handle.Check(ctx, a.q.window(), a.q.ids))(a.t)
 	asked := expected{}
 	for _, id := range a.q.ids {
 		asked[id] = true
@@ -298,10 +300,19 @@ func (a asking) check() {
 }
 
 func (a asking) lastSeen() {
-	sightings := got(a.handle.LastSeen(ctx, a.q.window(), a.q.ids))(a.t)
+	sightings := testkit.Get(a.handle.LastSeen(ctx, a.q.window(), a.q.ids))(a.t)
 	a.wantCoverage(sightings.Coverage)
+	minutesOf := map[string]map[int64]bool{} // with true for those that the process is sure to know
 	for _, id := range a.q.ids {
-		minutes := a.model.minutes(a.asker.bit, a.q.event, id, sightings.From, sightings.To)
+		minutesOf[id] = map[int64]bool{}
+	}
+	a.eachMark(a.asker, a.q.event, sightings.From, sightings.To, func(mark testkit.Mark, sure bool) {
+		if minutes := minutesOf[mark.ID]; minutes != nil {
+			minutes[mark.Minute.Unix()] = minutes[mark.Minute.Unix()] || sure
+		}
+	})
+	for _, id := range a.q.ids {
+		minutes := minutesOf[id]
 		if seen := sightings.Seen[id]; !slices.ContainsFunc(a.sightingsOf(minutes), func(want aggregator.Sighting) bool {
 			return seen.At.Equal(want.At) && seen.Precision == want.Precision
 		}) {
@@ -315,7 +326,7 @@ func (a asking) sightingsOf(minutes map[int64]bool) []aggregator.Sighting {
 	var sightings []aggregator.Sighting
 	for _, minute := range slices.Backward(slices.Sorted(maps.Keys(minutes))) {
 		for _, bucket := range a.calendar.Buckets(minute) { // the finest first
-			if !a.calendar.Kept(bucket, a.clock.Now()) {
+			if !a.calendar.Kept(bucket, a.ns.Clock.Now()) {
 				continue
 			}
 			sightings = append(sightings, aggregator.Sighting{At: time.Unix(bucket.Start, 0), Precision: aggregator.Step(bucket.Tier.String())})
@@ -329,7 +340,7 @@ func (a asking) sightingsOf(minutes map[int64]bool) []aggregator.Sighting {
 }
 
 func (a asking) series() {
-	series := got(a.handle.Series(ctx, a.q.window(), a.q.step))(a.t)
+	series := testkit.Get(a.handle.Series(ctx, a.q.window(), a.q.step))(a.t)
 	a.wantCoverage(series.Coverage)
 	next := series.From
 	for _, point := range series.Points {
@@ -350,7 +361,7 @@ func (a asking) retention() {
 	if a.q.onOrAfter {
 		tabulate = a.handle.RetentionOnOrAfter
 	}
-	table := got(tabulate(ctx, a.q.window(), options))(a.t)
+	table := testkit.Get(tabulate(ctx, a.q.window(), options))(a.t)
 	if a.wantCoverage(table.Coverage); len(table.Cohorts) == 0 {
 		a.fail("there are no cohorts")
 	}
@@ -393,15 +404,19 @@ func (a asking) segment() {
 	for _, users := range excluded {
 		want = want.andNot(users)
 	}
-	a.wantPages(want, func(p *process, paging aggregator.Paging) (aggregator.Listing, error) {
+	a.wantPages(want, func(p *member, paging aggregator.Paging) (aggregator.Listing, error) {
 		return p.Segment(ctx, a.q.segment(), paging)
 	})
 }
 
 // users leaves out the days that have expired.
 func (a asking) users(event string, from, to time.Time) expected {
-	oldest := a.calendar.Oldest(calendar.Day, a.clock.Now()).Start
-	return a.model.users(a.asker.bit, event, time.Unix(max(from.Unix(), oldest), 0), to)
+	oldest := a.calendar.Oldest(calendar.Day, a.ns.Clock.Now()).Start
+	users := expected{}
+	a.eachMark(a.asker, event, time.Unix(max(from.Unix(), oldest), 0), to, func(mark testkit.Mark, sure bool) {
+		users[mark.ID] = users[mark.ID] || sure
+	})
+	return users
 }
 
 func (a asking) covered(coverage aggregator.Coverage) expected {
@@ -411,7 +426,7 @@ func (a asking) covered(coverage aggregator.Coverage) expected {
 
 // wantCoverage wants all of the window that has passed.
 func (a asking) wantCoverage(coverage aggregator.Coverage) {
-	t, now := a.q.term, a.clock.Now()
+	t, now := a.q.term, a.ns.Clock.Now()
 	if t.last > 0 {
 		t.from, t.to = now.Add(-t.last), now
 	}
@@ -442,12 +457,13 @@ func (a asking) wantIDs(ids []string, want expected) {
 }
 
 // wantPages lists in about three pages. Readers see the same, so they take turns with one cursor.
-func (a asking) wantPages(want expected, list func(*process, aggregator.Paging) (aggregator.Listing, error)) {
+func (a asking) wantPages(want expected, list func(*member, aggregator.Paging) (aggregator.Listing, error)) {
 	p, turn := a.asker, 0
 	a.wantIDs(followCursors(a.t, 1+len(want)/3, func(paging aggregator.Paging) aggregator.Listing {
-		page := got(list(p, paging))(a.t)
+		page := testkit.Get(list(p, paging))(a.t)
 		a.wantSize("the list's count", page.Count, want)
-		if turn++; p.bit == anyReader {
+		turn++
+		if !slices.Contains(a.writers, p) {
 			p = a.readers[turn%len(a.readers)]
 		}
 		return page
@@ -467,7 +483,7 @@ func listAll(t testing.TB, event *aggregator.Event, window aggregator.Window, li
 		if paging.Cursor != "" {
 			between()
 		}
-		return got(event.List(ctx, window, paging))(t)
+		return testkit.Get(event.List(ctx, window, paging))(t)
 	})
 }
 

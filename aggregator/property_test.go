@@ -1,28 +1,25 @@
 package aggregator_test
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strconv"
-	"sync/atomic"
 	"testing"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
-	"github.com/rollcall/rollcall/internal/config"
-	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/store/upkeep"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
-// This file makes random histories. property_model_test.go records them in a
-// plain map, and property_questions_test.go compares answers with that map.
+// This file makes random histories. property_model_test.go says what each process may then
+// answer, and property_questions_test.go compares the answers with that.
 
 // modelKeep is short, so that every tier expires within one history.
 var modelKeep = aggregator.Keep{Minutes: 90 * time.Minute, Hours: 30 * time.Hour, Days: 8 * day}
@@ -31,6 +28,7 @@ var modelKeep = aggregator.Keep{Minutes: 90 * time.Minute, Hours: 30 * time.Hour
 const smallEvents = 70
 
 func TestRandomHistoriesMatchAPlainMap(t *testing.T) {
+	t.Parallel()
 	// Each history begins shortly before a new year, a new day or a change of the clocks.
 	zones := []string{"UTC", "America/New_York", "Asia/Kathmandu", "Australia/Lord_Howe"}
 	starts := []string{"2025-12-31T22:50:00Z", "2025-11-02T04:40:00Z", "2026-03-07T17:59:30Z", "2026-04-04T13:55:00Z"}
@@ -60,75 +58,57 @@ func TestRandomHistoriesMatchAPlainMap(t *testing.T) {
 type world struct {
 	t        *testing.T
 	random   *rand.Rand
-	server   *redistest.Server
-	prefix   string
-	clock    *config.ManualClock
+	ns       *rig.Namespace // whose model has the delivered marks
 	calendar calendar.Calendar
 
-	writers []*process
-	readers []*process // which never mark, and live as long as the world
-	model   model
+	writers []*member
+	readers []*member // which never mark, and live as long as the world
 
 	someMarked []string   // one ID of each batch
 	erased     []string   // marked again only by comeBack
-	standing   []question // asked again and again, so that caches are warm
+	repeated   []question // asked again and again, so that caches are warm
 }
 
-// process is an aggregator with a connection of its own.
-type process struct {
-	*aggregator.Aggregator
+// member is one of the world's processes.
+type member struct {
+	*rig.Process
 	name string
-	bit  processSet
-	rdb  *redis.Client
-	hook *interceptor
+	// pending is its marks since its last flush that succeeded.
+	pending *testkit.Model
 }
 
 func newWorld(t *testing.T, s *redistest.Server, seed int, zoneName, began string) *world {
+	zone := testkit.Get(time.LoadLocation(zoneName))(t)
 	w := &world{
-		t: t, random: rand.New(rand.NewPCG(uint64(seed), 0)), server: s, prefix: fmt.Sprint("seed", seed),
-		clock: config.NewManualClock(at(t, began)), model: model{},
-		calendar: calendar.Calendar{
-			Zone: got(time.LoadLocation(zoneName))(t),
-			Keep: calendar.Keep{modelKeep.Minutes, modelKeep.Hours, modelKeep.Days},
-		},
+		t:        t,
+		random:   rand.New(rand.NewPCG(uint64(seed), 0)),
+		ns:       rig.New(t, s, rig.Config{Now: at(t, began), Prefix: fmt.Sprint("seed", seed), Zone: zone, Keep: modelKeep}),
+		calendar: calendar.Calendar{Zone: zone, Keep: tiersOf(modelKeep)},
 	}
 	for i := range 3 {
-		w.writers = append(w.writers, w.open(fmt.Sprint("writer ", i), 1<<i))
+		w.writers = append(w.writers, w.open(fmt.Sprint("writer ", i)))
 	}
-	w.readers = []*process{
-		w.open("the eager reader", anyReader),
-		w.open("the occasional reader", anyReader),
-		w.open("the reader with a small cache", anyReader, aggregator.WithCacheSize(32<<10)),
-		w.open("the reader without a cache", anyReader, aggregator.WithCacheSize(1)),
+	w.readers = []*member{
+		w.open("the eager reader"),
+		w.open("the occasional reader"),
+		w.open("the reader with a small cache", aggregator.WithCacheSize(32<<10)),
+		w.open("the reader without a cache", aggregator.WithCacheSize(1)),
 	}
 	for _, kind := range questionKinds {
-		w.standing = append(w.standing, w.question(kind))
+		w.repeated = append(w.repeated, w.question(kind))
 	}
 	return w
 }
 
-// open starts every aggregator of the test.
-func (w *world) open(name string, bit processSet, opts ...aggregator.Option) *process {
-	p := &process{name: name, bit: bit, rdb: w.server.Client()}
-	p.hook = intercept(p.rdb)
-	p.Aggregator = start(w.t, p.rdb, append(opts,
-		aggregator.WithPrefix(w.prefix), aggregator.WithZone(w.calendar.Zone), aggregator.WithKeep(modelKeep),
-		func(c *config.Config) { c.Clock = w.clock })...)
-	return p
-}
-
-func (p *process) stop() {
-	kill(p.Aggregator)
-	_ = p.rdb.Close()
+func (w *world) open(name string, opts ...aggregator.Option) *member {
+	return &member{Process: w.ns.Start(opts...), name: name, pending: &testkit.Model{}}
 }
 
 // upkeep does now what processes do in the background. It must change no answer.
 func (w *world) upkeep() {
 	w.t.Log("upkeep")
-	rdb := w.server.Client()
-	defer rdb.Close()
-	s := upkeep.New(store.New(rdb, store.Config{Prefix: w.prefix, Wanted: w.calendar, Now: w.clock.Now}))
-	must(w.t, errors.Join(s.Fold(ctx, bitpage.AllLanes), s.Pack(ctx), s.Mend(ctx), s.Prune(ctx), s.FinishErasing(ctx)))
+	s := w.ns.CompactorOn(w.ns.Client)
+	testkit.Must(w.t, errors.Join(s.Fold(ctx, bitpage.AllLanes), s.Pack(ctx), s.Mend(ctx), s.Prune(ctx), s.FinishErasing(ctx)))
 }
 
 func (w *world) step() {
@@ -157,22 +137,22 @@ func (w *world) step() {
 	case roll < 96:
 		w.ask(oneOf(w, p, oneOf(w, w.readers...)), w.question(oneOf(w, questionKinds...)))
 	default:
-		fresh := w.open("a fresh reader", anyReader)
-		defer fresh.stop()
-		w.ask(fresh, oneOf(w, w.standing...))
+		fresh := w.open("a fresh reader")
+		defer fresh.Kill()
+		w.ask(fresh, oneOf(w, w.repeated...))
 	}
 }
 
 // askAgain has one reader follow every step, and the other processes fall behind by several.
 func (w *world) askAgain() {
-	for i, q := range w.standing {
+	for i, q := range w.repeated {
 		if !w.isKept(q) {
-			w.standing[i] = w.question(q.kind)
+			w.repeated[i] = w.question(q.kind)
 		}
 	}
-	w.ask(w.readers[0], oneOf(w, w.standing...))
+	w.ask(w.readers[0], oneOf(w, w.repeated...))
 	if w.random.IntN(2) == 0 {
-		w.ask(oneOf(w, slices.Concat(w.writers, w.readers[1:])...), oneOf(w, w.standing...))
+		w.ask(oneOf(w, slices.Concat(w.writers, w.readers[1:])...), oneOf(w, w.repeated...))
 	}
 }
 
@@ -181,8 +161,8 @@ func (w *world) audit() {
 	for _, p := range w.writers {
 		w.flush(p)
 	}
-	for _, p := range []*process{w.readers[0], w.open("a fresh reader", anyReader)} {
-		for _, q := range w.standing {
+	for _, p := range []*member{w.readers[0], w.open("a fresh reader")} {
+		for _, q := range w.repeated {
 			w.ask(p, q)
 		}
 		whole := term{event: w.bigEvent(), last: modelKeep.Days}
@@ -200,7 +180,7 @@ func (w *world) audit() {
 				w.ask(p, q)
 			}
 		}
-		for _, event := range w.model.events() {
+		for _, event := range w.events() {
 			w.ask(p, question{kind: listQuestion, term: term{event: event, last: modelKeep.Days}})
 		}
 		w.upkeep()
@@ -250,10 +230,10 @@ func (w *world) markTime() time.Time {
 	if w.random.IntN(3) > 0 {
 		return time.Time{}
 	}
-	return w.clock.Now().Add(-w.duration(2*time.Minute, 3*time.Hour, 2*day, modelKeep.Days))
+	return w.ns.Clock.Now().Add(-w.duration(2*time.Minute, 3*time.Hour, 2*day, modelKeep.Days))
 }
 
-func (w *world) markFew(p *process) {
+func (w *world) markFew(p *member) {
 	marks := aggregator.Marks{Event: w.event(), At: w.markTime()}
 	for range 1 + w.random.IntN(4) {
 		marks.IDs = append(marks.IDs, w.id())
@@ -263,9 +243,9 @@ func (w *world) markFew(p *process) {
 
 // markCrowd mostly fills the first page. A page is busy from 1,000 users a day,
 // which the large crowds are at once and the others after a few batches.
-func (w *world) markCrowd(p *process) {
+func (w *world) markCrowd(p *member) {
 	first := oneOf(w, 0, w.random.IntN(2000), w.random.IntN(2000), w.random.IntN(2_000_000))
-	ids := spaced(first, oneOf(w, 1, 8, 40, 700), oneOf(w, 200, 600, 600, 1100))
+	ids := testkit.Spaced(first, oneOf(w, 1, 8, 40, 700), oneOf(w, 200, 600, 600, 1100))
 	if w.random.IntN(6) == 0 {
 		ids = ids[:200]
 		for i := range ids {
@@ -275,7 +255,7 @@ func (w *world) markCrowd(p *process) {
 	w.mark(p, aggregator.Marks{Event: w.bigEvent(), At: w.markTime(), IDs: ids})
 }
 
-func (w *world) markSmallEvents(p *process) {
+func (w *world) markSmallEvents(p *member) {
 	batch, when := make([]aggregator.Marks, 1+w.random.IntN(smallEvents)), w.markTime()
 	ids := []string{w.id(), w.id()}
 	for i := range batch {
@@ -285,10 +265,10 @@ func (w *world) markSmallEvents(p *process) {
 }
 
 // mark leaves out erased users, since a mark soon after an erase may or may not count.
-func (w *world) mark(p *process, batch ...aggregator.Marks) {
+func (w *world) mark(p *member, batch ...aggregator.Marks) {
 	for i := range batch {
 		batch[i].IDs = slices.DeleteFunc(batch[i].IDs, func(id string) bool { return slices.Contains(w.erased, id) })
-		w.model.add(batch[i], w.clock.Now(), p.bit)
+		p.pending.Add(batch[i].Event, cmp.Or(batch[i].At, w.ns.Clock.Now()), batch[i].IDs...)
 	}
 	first := batch[0]
 	if len(first.IDs) == 0 && len(batch) == 1 {
@@ -297,10 +277,10 @@ func (w *world) mark(p *process, batch ...aggregator.Marks) {
 	w.t.Logf("%s marks %d events, first %s at %v with %d users %q", p.name, len(batch), first.Event, first.At, len(first.IDs), first.IDs[:min(4, len(first.IDs))])
 	if len(batch) == 1 && len(first.IDs) < 3 && first.At.IsZero() {
 		for _, id := range first.IDs {
-			must(w.t, got(p.Event(first.Event))(w.t).MarkString(id))
+			testkit.Must(w.t, p.In(first.Event).MarkString(id))
 		}
 	} else {
-		must(w.t, p.MarkBatch(batch...))
+		testkit.Must(w.t, p.MarkBatch(batch...))
 	}
 	if len(first.IDs) > 0 {
 		w.someMarked = append(w.someMarked, oneOf(w, first.IDs...))
@@ -310,81 +290,74 @@ func (w *world) mark(p *process, batch ...aggregator.Marks) {
 	}
 }
 
-func (w *world) flush(p *process) {
+func (w *world) flush(p *member) {
 	w.t.Logf("%s flushes", p.name)
 	// A back-fill can expire while it is pending.
 	if err := p.Flush(ctx); !errors.Is(err, aggregator.ErrTooOld) {
-		must(w.t, err)
+		testkit.Must(w.t, err)
 	}
-	w.model.deliver(p.bit)
+	for _, mark := range p.pending.Marks("*", time.Time{}, testkit.Forever) {
+		w.ns.Model.Add(mark.Event, mark.Minute, mark.ID)
+	}
+	p.pending = &testkit.Model{}
 }
 
 // failingFlush cuts the connection from some round trip on, before or after Redis has run it.
-func (w *world) failingFlush(p *process) {
-	var healthyTrips atomic.Int64
-	healthyTrips.Store(w.random.Int64N(5))
-	ran := w.random.IntN(2) == 0
-	w.t.Logf("%s flushes, and is cut off after %d round trips", p.name, healthyTrips.Load())
-	p.hook.set(func(commands []redis.Cmder, send func() error) error {
-		left := healthyTrips.Add(-1)
-		if left >= 0 {
-			return send()
-		}
-		if left == -1 && ran {
-			_ = send()
-		}
-		return cut(commands)
-	})
-	defer p.hook.clear()
+func (w *world) failingFlush(p *member) {
+	trips, heard := int(w.random.Int64N(5)), w.random.IntN(2) == 0
+	w.t.Logf("%s flushes, and is cut off after %d round trips", p.name, trips)
+	p.Hook.CutAfter(trips, heard)
+	defer p.Hook.Clear()
 	if err := p.Flush(ctx); !errors.Is(err, aggregator.ErrUnavailable) && !errors.Is(err, aggregator.ErrTooOld) {
-		must(w.t, err)
+		testkit.Must(w.t, err)
 	}
 }
 
 // restart replaces a writer by one that knows nothing of the namespace.
-func (w *world) restart(p *process) {
+func (w *world) restart(p *member) {
 	w.flush(p)
 	w.t.Logf("%s restarts", p.name)
-	p.stop()
-	*p = *w.open(p.name, p.bit)
+	p.Kill()
+	*p = *w.open(p.name)
 }
 
 // erase prefers a user who was marked lately, and so may be pending somewhere.
-func (w *world) erase(p *process) {
+func (w *world) erase(p *member) {
 	id := w.id()
 	if n := len(w.someMarked); n > 0 {
 		id = oneOf(w, w.someMarked[n-1], oneOf(w, w.someMarked...))
 	}
 	// The same question before and after shows a user who lingers in a cache or a buffer.
-	witness := oneOf(w, slices.Concat(w.writers, w.readers[:2])...)
+	asker := oneOf(w, slices.Concat(w.writers, w.readers[:2])...)
 	everywhere := question{kind: segmentQuestion, term: term{event: aggregator.DefaultEvent, last: modelKeep.Days}}
 	everywhere.any = []term{everywhere.term, {event: "review", last: modelKeep.Days}, {event: "course:*", last: modelKeep.Days}}
-	w.ask(witness, everywhere)
+	w.ask(asker, everywhere)
 	w.t.Logf("%s erases %q", p.name, id)
-	must(w.t, p.Forget(ctx, id))
-	w.model.erase(id)
+	testkit.Must(w.t, p.Forget(ctx, id))
+	w.ns.Model.Erase("", id)
+	for _, writer := range w.writers {
+		writer.pending.Erase("", id)
+	}
 	w.erased = append(w.erased, id)
-	w.ask(witness, everywhere)
+	w.ask(asker, everywhere)
 }
 
 // comeBack marks an erased user twice. The first mark may be dropped, as the
 // process learns of the erase only by delivering it; the second must count.
-func (w *world) comeBack(p *process) {
+func (w *world) comeBack(p *member) {
 	if len(w.erased) == 0 {
 		return
 	}
 	marks := aggregator.Marks{Event: w.bigEvent(), At: w.markTime(), IDs: []string{oneOf(w, w.erased...)}}
 	w.t.Logf("%s marks the erased %q in %s at %v", p.name, marks.IDs[0], marks.Event, marks.At)
 	for range 2 {
-		must(w.t, p.MarkBatchSync(ctx, marks))
+		testkit.Must(w.t, p.MarkBatchSync(ctx, marks))
 	}
-	w.model.add(marks, w.clock.Now(), everyProcess)
+	w.ns.Model.Add(marks.Event, cmp.Or(marks.At, w.ns.Clock.Now()), marks.IDs...)
 }
 
 // advance expires keys only on miniredis. A real server keeps them, and they must not be read.
 func (w *world) advance(d time.Duration) {
-	if w.clock.Advance(d); w.server.Mini != nil {
-		w.server.Mini.FastForward(d)
-	}
-	w.t.Logf("it is now %v", w.clock.Now())
+	w.ns.Advance(d)
+	w.t.Logf("it is now %v", w.ns.Clock.Now())
 }

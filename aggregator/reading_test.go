@@ -13,7 +13,9 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 // bytesRead returns how much Redis sent to its clients during read.
@@ -21,7 +23,7 @@ func bytesRead(t *testing.T, admin *redis.Client, read func()) int {
 	t.Helper()
 	total := func() int {
 		_, rest, _ := strings.Cut(admin.Info(ctx, "stats").Val(), "total_net_output_bytes:")
-		return got(strconv.Atoi(strings.Fields(rest)[0]))(t)
+		return testkit.Get(strconv.Atoi(strings.Fields(rest)[0]))(t)
 	}
 	before := total()
 	read()
@@ -29,55 +31,58 @@ func bytesRead(t *testing.T, admin *redis.Client, read func()) int {
 }
 
 func TestQueriesReadOnlyWhatTheyNeed(t *testing.T) {
+	t.Parallel()
 	s := redistest.Real(t)
 	admin, today := s.Client(), aggregator.Period("today")
 	_, clock := clockAt(t, "2026-03-20T10:00:10Z")
-	must(t, start(t, admin, clock).MarkBatchSync(ctx, aggregator.Marks{IDs: spaced(0, 100, 100_000)})) // 11 plain pages
-	uncached := func() *aggregator.Aggregator { return start(t, s.Client(), clock, aggregator.WithCacheSize(1)) }
+	testkit.Must(t, rig.Start(t, admin, clock).MarkBatchSync(ctx, aggregator.Marks{IDs: testkit.Spaced(0, 100, 100_000)})) // 11 plain pages
+	uncached := func() *rig.Process { return rig.Start(t, s.Client(), clock, aggregator.WithCacheSize(1)) }
 	const page = 120 << 10
 
 	var first aggregator.Listing
-	if read := bytesRead(t, admin, func() { first = got(uncached().List(ctx, today, aggregator.Paging{}))(t) }); read < 10*page {
+	if read := bytesRead(t, admin, func() { first = testkit.Get(uncached().List(ctx, today, aggregator.Paging{}))(t) }); read < 10*page {
 		t.Errorf("a first page read %d bytes, which cannot be the whole set", read)
 	}
-	if read := bytesRead(t, admin, func() { got(uncached().List(ctx, today, aggregator.Paging{Cursor: first.NextCursor}))(t) }); read > 2*page {
+	if read := bytesRead(t, admin, func() { testkit.Get(uncached().List(ctx, today, aggregator.Paging{Cursor: first.NextCursor}))(t) }); read > 2*page {
 		t.Errorf("a second page read %d bytes", read)
 	}
-	if read := bytesRead(t, admin, func() { got(uncached().Check(ctx, today, []string{"100", "9000000", "7"}))(t) }); read > page/8 {
+	if read := bytesRead(t, admin, func() { testkit.Get(uncached().Check(ctx, today, []string{"100", "9000000", "7"}))(t) }); read > page/8 {
 		t.Errorf("checking three IDs read %d bytes", read)
 	}
-	warm := start(t, s.Client(), clock)
-	got(warm.Count(ctx, today))(t)
-	if read := bytesRead(t, admin, func() { got(warm.Count(ctx, today))(t) }); read > page/8 {
+	warm := rig.Start(t, s.Client(), clock)
+	testkit.Get(warm.Count(ctx, today))(t)
+	if read := bytesRead(t, admin, func() { testkit.Get(warm.Count(ctx, today))(t) }); read > page/8 {
 		t.Errorf("a repeated count read %d bytes", read)
 	}
 }
 
 func TestTheCacheNeverServesAStalePage(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		rdb := s.Client()
 		manual, clock := clockAt(t, "2026-03-20T10:00:10Z")
-		reader, writer, window := start(t, s.Client(), clock), start(t, rdb, clock), aggregator.Last(10*time.Minute)
+		reader, writer, window := rig.Start(t, s.Client(), clock), rig.Start(t, rdb, clock), aggregator.Last(10*time.Minute)
 		var want []string
 		for i := range 6 { // plain, and packed or small, by turns
 			want = append(want, strconv.Itoa(i))
-			must(t, writer.MarkBatchSync(ctx, aggregator.Marks{At: manual.Now().Add(-time.Duration(i%2) * 5 * time.Minute), IDs: want[i:]}))
-			wantUsers(t, reader, window, want...)
+			testkit.Must(t, writer.MarkBatchSync(ctx, aggregator.Marks{At: manual.Now().Add(-time.Duration(i%2) * 5 * time.Minute), IDs: want[i:]}))
+			rig.WantUsers(t, reader, window, want...)
 		}
 		foldNow(t, rdb, manual.Now)
-		wantUsers(t, reader, window, want...)
-		must(t, rdb.Del(ctx, "rollcall:{i0}:plain:m20260320T1000:0:active").Err())
+		rig.WantUsers(t, reader, window, want...)
+		testkit.Must(t, rdb.Del(ctx, "rollcall:{i0}:plain:m20260320T1000:0:active").Err())
 		// A warm reader goes by the journal, which a deletion by hand is not in.
-		wantUsers(t, start(t, s.Client(), clock), window, "1", "3", "5")
+		rig.WantUsers(t, rig.Start(t, s.Client(), clock), window, "1", "3", "5")
 	})
 }
 
 func TestConcurrentCountsShareReadsButSeeTheirOwnMarks(t *testing.T) {
+	t.Parallel()
 	rdb := redistest.Real(t).Client()
-	hook, agg := intercept(rdb), start(t, rdb)
-	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"0"}}))
+	hook, agg := redistest.Intercept(rdb), rig.Start(t, rdb)
+	testkit.Must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"0"}}))
 	var reads atomic.Int64
-	hook.set(func(commands []redis.Cmder, send func() error) error {
+	hook.Set(func(commands []redis.Cmder, send func() error) error {
 		if readsUsers(commands) {
 			reads.Add(1)
 		}
@@ -104,23 +109,25 @@ func TestConcurrentCountsShareReadsButSeeTheirOwnMarks(t *testing.T) {
 }
 
 func TestACachedCountIsNeverOlderThanAllowed(t *testing.T) {
+	t.Parallel()
 	manual, clock := clockAt(t, "2026-03-20T10:00:10Z")
-	agg := start(t, redistest.Mini(t).Client(), clock)
+	agg := rig.Start(t, redistest.Mini(t).Client(), clock)
 	for i, step := range []struct {
 		wait, maxAge time.Duration
 		want         int
 	}{{0, time.Second, 1}, {time.Second, time.Second, 1}, {1, time.Second, 3}, {0, 0, 4}, {time.Minute, time.Hour, 4}} {
-		must(t, agg.Mark(int64(i)))
+		testkit.Must(t, agg.Mark(int64(i)))
 		manual.Advance(step.wait)
-		if count := got(agg.CountCached(ctx, twoHours, step.maxAge))(t); count.Users != step.want || manual.Now().Sub(count.AsOf) > step.maxAge {
+		if count := testkit.Get(agg.CountCached(ctx, twoHours, step.maxAge))(t); count.Users != step.want || manual.Now().Sub(count.AsOf) > step.maxAge {
 			t.Errorf("step %d: %d users as of %v, want %d", i, count.Users, count.AsOf, step.want)
 		}
 	}
 }
 
 func TestAWatcherFollowsTheCountAndOwnsUpToFailures(t *testing.T) {
+	t.Parallel()
 	rdb := redistest.Mini(t).Client()
-	hook, agg := intercept(rdb), start(t, rdb)
+	hook, agg := redistest.Intercept(rdb), rig.Start(t, rdb)
 	watcher := agg.Watch(twoHours, 10*time.Millisecond)
 	waitFor := func(users int, kind error) {
 		t.Helper()
@@ -132,45 +139,47 @@ func TestAWatcherFollowsTheCountAndOwnsUpToFailures(t *testing.T) {
 		})
 	}
 	waitFor(0, nil)
-	must(t, agg.Mark(1))
+	testkit.Must(t, agg.Mark(1))
 	waitFor(1, nil)
-	hook.set(func(commands []redis.Cmder, _ func() error) error { return cut(commands) })
+	hook.CutAll()
 	waitFor(1, aggregator.ErrUnavailable)
-	hook.clear()
-	must(t, agg.Mark(2))
+	hook.Clear()
+	testkit.Must(t, agg.Mark(2))
 	waitFor(2, nil)
-	must(t, agg.Close(ctx))
+	testkit.Must(t, agg.Close(ctx))
 	waitFor(2, aggregator.ErrClosed)
 	watcher.Stop()
 
 	_, err := agg.Watch(twoHours, 0).Count()
-	wantError(t, err, aggregator.ErrBadRequest, "interval")
+	testkit.WantError(t, err, aggregator.ErrBadRequest, "interval")
 }
 
 func TestAPanicInTheClientFailsOnlyTheQuery(t *testing.T) {
+	t.Parallel()
 	rdb := redistest.Mini(t).Client()
-	hook, agg := intercept(rdb), start(t, rdb)
-	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"1"}}))
-	hook.set(func([]redis.Cmder, func() error) error { panic("a hook's bug") })
+	hook, agg := redistest.Intercept(rdb), rig.Start(t, rdb)
+	testkit.Must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"1"}}))
+	hook.Set(func([]redis.Cmder, func() error) error { panic("a hook's bug") })
 	_, err := agg.Count(ctx, twoHours)
-	wantError(t, err, aggregator.ErrUnavailable, "a hook's bug")
-	hook.clear()
-	wantUsers(t, agg, twoHours, "1")
+	testkit.WantError(t, err, aggregator.ErrUnavailable, "a hook's bug")
+	hook.Clear()
+	rig.WantUsers(t, agg, twoHours, "1")
 }
 
 func TestLargeQueriesTakeTurnsAndHoldUpNoSmallOne(t *testing.T) {
+	t.Parallel()
 	rdb := redistest.Real(t).Client()
 	_, clock := clockAt(t, "2026-03-20T10:00:10Z")
-	hook, agg := intercept(rdb), start(t, rdb, clock)
-	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"1"}}))
+	hook, agg := redistest.Intercept(rdb), rig.Start(t, rdb, clock)
+	testkit.Must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"1"}}))
 	var planned, reading atomic.Int64
 	opened := make(chan struct{})
-	hook.set(func(commands []redis.Cmder, send func() error) error {
-		if readsPages(commands) && touches(commands, ":d2026") {
+	hook.Set(func(commands []redis.Cmder, send func() error) error {
+		if readsPages(commands) && redistest.Touches(commands, ":d2026") {
 			reading.Add(1)
 			<-opened
 		}
-		if touches(commands, "}:pages:") {
+		if redistest.Touches(commands, "}:pages:") {
 			defer planned.Add(1)
 		}
 		return send()
@@ -185,7 +194,7 @@ func TestLargeQueriesTakeTurnsAndHoldUpNoSmallOne(t *testing.T) {
 		})
 	}
 	redistest.Eventually(t, time.Minute, func() error { return errors.Join(atLeast(planned.Load(), tables), atLeast(reading.Load(), 1)) })
-	wantUsers(t, agg, aggregator.Last(time.Minute), "1")
+	rig.WantUsers(t, agg, aggregator.Last(time.Minute), "1")
 	if running := reading.Load(); running != 1 {
 		t.Errorf("%d tables are being read at once", running)
 	}
@@ -194,29 +203,31 @@ func TestLargeQueriesTakeTurnsAndHoldUpNoSmallOne(t *testing.T) {
 }
 
 func TestAQueryThatOutlastsItsOldestBucketStartsAgain(t *testing.T) {
+	t.Parallel()
 	s := redistest.Mini(t)
 	rdb := s.Client()
 	manual, clock := clockAt(t, "2026-03-20T10:30:10Z")
-	hook, agg, marked := intercept(rdb), start(t, rdb, clock), manual.Now().Add(-119*time.Minute)
-	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{At: marked, IDs: []string{"1"}}))
+	hook, agg, marked := redistest.Intercept(rdb), rig.Start(t, rdb, clock), manual.Now().Add(-119*time.Minute)
+	testkit.Must(t, agg.MarkBatchSync(ctx, aggregator.Marks{At: marked, IDs: []string{"1"}}))
 	foldNow(t, rdb, manual.Now)
 	var once sync.Once
-	hook.set(func(commands []redis.Cmder, send func() error) error {
+	hook.Set(func(commands []redis.Cmder, send func() error) error {
 		if readsPages(commands) {
 			once.Do(func() { manual.Advance(15 * time.Minute); s.Mini.FastForward(15 * time.Minute) })
 		}
 		return send()
 	})
-	if count := got(agg.Count(ctx, aggregator.Between(marked, marked.Add(time.Minute)).Widen()))(t); count.Users != 1 || manual.Now().Sub(marked) < 2*time.Hour {
+	if count := testkit.Get(agg.Count(ctx, aggregator.Between(marked, marked.Add(time.Minute)).Widen()))(t); count.Users != 1 || manual.Now().Sub(marked) < 2*time.Hour {
 		t.Errorf("count = %+v at %v", count, manual.Now())
 	}
 }
 
 func TestACallerCannotChangeAnothersWarnings(t *testing.T) {
-	event := got(start(t, redistest.Mini(t).Client()).Event("misspelt"))(t)
-	set := got(event.Active(ctx, twoHours))(t)
-	got(event.CountCached(ctx, twoHours, time.Hour))(t).Warnings[0].Code, set.Coverage().Warnings[0].Code = "", ""
-	if count := got(event.CountCached(ctx, twoHours, time.Hour))(t); count.Warnings[0].Code == "" || set.Coverage().Warnings[0].Code == "" {
+	t.Parallel()
+	event := testkit.Get(rig.Start(t, redistest.Mini(t).Client()).Event("misspelt"))(t)
+	set := testkit.Get(event.Active(ctx, twoHours))(t)
+	testkit.Get(event.CountCached(ctx, twoHours, time.Hour))(t).Warnings[0].Code, set.Coverage().Warnings[0].Code = "", ""
+	if count := testkit.Get(event.CountCached(ctx, twoHours, time.Hour))(t); count.Warnings[0].Code == "" || set.Coverage().Warnings[0].Code == "" {
 		t.Errorf("warnings = %q and %q", count.Warnings, set.Coverage().Warnings)
 	}
 }

@@ -8,60 +8,63 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 func TestReclaimFreesTheNamesOfExpiredUsers(t *testing.T) {
+	t.Parallel()
 	s := redistest.Mini(t)
-	n := newTenancy(t, s)
-	p := n.open(aggregator.WithMaxNames(30))
-	must(t, p.MarkBatchSync(ctx, aggregator.Marks{IDs: names("user", 30)}))
-	must(t, packerOf(p.rdb, n.prefix, n.clock.Now).Fold(ctx, bitpage.AllLanes))
-	p.stop()
-	n.clock.Advance(5 * day)
-	s.Mini.FastForward(5 * day)
-	p = n.open(aggregator.WithMaxNames(30))
-	n.mark(p, "tenant:1", 0, "user1")
+	ns := forRemovals(t, s)
+	p := ns.Start(aggregator.WithMaxNames(30))
+	testkit.Must(t, p.MarkBatchSync(ctx, aggregator.Marks{IDs: testkit.Names("user", 0, 30)}))
+	ns.Fold()
+	p.Kill()
+	ns.Advance(5 * day)
+	p = ns.Start(aggregator.WithMaxNames(30))
+	ns.Deliver(p, "tenant:1", 0, "user1")
 
 	for _, want := range []int{29, 0} {
-		if removed := got(n.open().Reclaim(ctx))(t); removed != want {
+		if removed := testkit.Get(ns.Start().Reclaim(ctx))(t); removed != want {
 			t.Errorf("%d names were reclaimed, want %d", removed, want)
 		}
 	}
-	n.mark(p, "tenant:1", 0, "ann", "user1", "user2")
-	n.wantModel(n.reader)
-	if have := n.storedNames(); !slices.Equal(have, []string{"ann", "user1", "user2"}) {
+	ns.Deliver(p, "tenant:1", 0, "ann", "user1", "user2")
+	ns.WantModel(ns.Reader())
+	if have := storedNames(t, ns); !slices.Equal(have, []string{"ann", "user1", "user2"}) {
 		t.Errorf("the dictionary has %q", have)
 	}
 }
 
 // withDormantName leaves ann in the dictionary and in the writer's cache, but in no page.
-func withDormantName(t *testing.T, s *redistest.Server, opts ...aggregator.Option) (n *tenancy, writer *process) {
-	n = newTenancy(t, s)
-	writer = n.open(opts...)
-	must(t, writer.MarkBatchSync(ctx, aggregator.Marks{Event: "tenant:1", IDs: []string{"ann"}}))
-	must(t, packerOf(writer.rdb, n.prefix, n.clock.Now).Fold(ctx, bitpage.AllLanes))
-	must(t, writer.rdb.Del(ctx, redisKeys(t, writer.rdb, n.prefix+":*:sheet:*")...).Err()) // as their TTLs would
-	return n, writer
+func withDormantName(t *testing.T, s *redistest.Server, opts ...aggregator.Option) (ns *rig.Namespace, writer *rig.Process) {
+	ns = forRemovals(t, s)
+	writer = ns.Start(opts...)
+	testkit.Must(t, writer.MarkBatchSync(ctx, aggregator.Marks{Event: "tenant:1", IDs: []string{"ann"}}))
+	ns.Fold()
+	testkit.Must(t, writer.Client.Del(ctx, ns.Keys("*:sheet:*")...).Err()) // as their TTLs would
+	return ns, writer
 }
 
-func (n *tenancy) ordinalOf(name string) string {
-	return n.reader.rdb.HGet(ctx, n.prefix+":{"+bitpage.LaneOf(name).String()+"}:ordinals", name).Val()
+func ordinalOf(ns *rig.Namespace, name string) string {
+	return ns.Client.HGet(ctx, ns.Prefix+":{"+bitpage.LaneOf(name).String()+"}:ordinals", name).Val()
 }
 
 func TestANameThatBecomesActiveDuringAReclaimKeepsItsHistoryAndItsIdentity(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		for _, step := range []string{"begin", "mark", "stamp", "remove"} {
 			t.Run("before "+step, func(t *testing.T) {
-				n, writer := withDormantName(t, s, aggregator.WithMaxNames(1)) // a full dictionary must not turn her away
-				reclaimer, ordinal := n.open(), n.ordinalOf("ann")
+				ns, writer := withDormantName(t, s, aggregator.WithMaxNames(1)) // a full dictionary must not turn her away
+				reclaimer, ordinal := ns.Start(), ordinalOf(ns, "ann")
 				reclaim := func() error { _, err := reclaimer.Reclaim(ctx); return err }
-				if reclaimer.during(t, step, bitpage.LaneOf("ann"), reclaim, func() { n.mark(writer, "tenant:1", 0, "ann") }) != nil {
-					must(t, reclaim()) // on a slow machine the held round trip times out
+				if during(t, reclaimer, step, bitpage.LaneOf("ann"), reclaim, func() { ns.Deliver(writer, "tenant:1", 0, "ann") }) != nil {
+					testkit.Must(t, reclaim()) // on a slow machine the held round trip times out
 				}
-				n.mark(n.open(), "tenant:1", time.Minute, "ann")
-				if n.wantModel(n.reader); n.ordinalOf("ann") != ordinal {
-					t.Errorf("her ordinal went from %q to %q", ordinal, n.ordinalOf("ann"))
+				ns.Deliver(ns.Start(), "tenant:1", time.Minute, "ann")
+				if ns.WantModel(ns.Reader()); ordinalOf(ns, "ann") != ordinal {
+					t.Errorf("her ordinal went from %q to %q", ordinal, ordinalOf(ns, "ann"))
 				}
 			})
 		}
@@ -69,76 +72,82 @@ func TestANameThatBecomesActiveDuringAReclaimKeepsItsHistoryAndItsIdentity(t *te
 }
 
 func TestARestoreKeepsANameThatAReclaimTakesBeforeItsRowsAreWritten(t *testing.T) {
-	s := redistest.Real(t)
-	source, n := newTenancy(t, s), newTenancy(t, s)
-	source.mark(source.open(), "tenant:1", 0, "ann")
+	t.Parallel()
+	ns := forRemovals(t, redistest.Real(t))
+	source := ns.Start(aggregator.WithPrefix("source"))
+	ns.Deliver(source, "tenant:1", 0, "ann")
 	var backup bytes.Buffer
-	must(t, source.reader.Backup(ctx, &backup))
-	p := n.open()
+	testkit.Must(t, source.Backup(ctx, &backup))
+
+	p := ns.Start()
 	restore := func() error { _, err := p.Restore(ctx, bytes.NewReader(backup.Bytes())); return err }
-	if p.during(t, "unfolded", bitpage.LaneOf("ann"), restore, func() {
-		if removed := got(n.reader.Reclaim(ctx))(t); removed != 1 {
+	if during(t, p, "unfolded", bitpage.LaneOf("ann"), restore, func() {
+		if removed := testkit.Get(ns.Reader().Reclaim(ctx))(t); removed != 1 {
 			t.Errorf("%d names were reclaimed, want hers", removed)
 		}
 	}) != nil {
-		must(t, restore()) // on a slow machine the held round trip times out
+		testkit.Must(t, restore()) // on a slow machine the held round trip times out
 	}
-	n.model, n.windows, n.events = source.model, source.windows, source.events
-	n.wantModel(n.reader)
+
+	ns.WantModel(ns.Reader())
 }
 
 func TestAReclaimDoesNotGoByTheMarksOfAnother(t *testing.T) {
-	n, writer := withDormantName(t, redistest.Real(t))
-	first, second, lane := n.open(), n.open(), bitpage.LaneOf("ann")
-	reclaim := func(p *process) func() error { return func() error { _, err := p.Reclaim(ctx); return err } }
+	t.Parallel()
+	ns, writer := withDormantName(t, redistest.Real(t))
+	first, second, lane := ns.Start(), ns.Start(), bitpage.LaneOf("ann")
+	reclaim := func(p *rig.Process) func() error { return func() error { _, err := p.Reclaim(ctx); return err } }
 	// Both have found her unused. She becomes active, which unmarks her, and then the second marks her again.
-	_ = first.during(t, "remove", lane, reclaim(first), func() {
-		_ = second.during(t, "begin", lane, reclaim(second), func() {
-			n.mark(writer, "tenant:1", 0, "ann")
-			second.dieAt("stamp", lane)
+	_ = during(t, first, "remove", lane, reclaim(first), func() {
+		_ = during(t, second, "begin", lane, reclaim(second), func() {
+			ns.Deliver(writer, "tenant:1", 0, "ann")
+			dieAt(second, "stamp", lane)
 		})
 	})
-	n.wantModel(n.reader)
+	ns.WantModel(ns.Reader())
 }
 
 func TestASetListsAPendingUserWhoseNameIsReclaimed(t *testing.T) {
-	n, writer := withDormantName(t, redistest.Real(t))
-	n.take(writer, "tenant:1", 0, "ann")
-	set := got(got(writer.Event("tenant:1"))(t).Active(ctx, allKept))(t)
-	if removed := got(n.open().Reclaim(ctx))(t); removed != 1 {
+	t.Parallel()
+	ns, writer := withDormantName(t, redistest.Real(t))
+	ns.Mark(writer, "tenant:1", 0, "ann")
+	set := testkit.Get(writer.In("tenant:1").Active(ctx, allKept))(t)
+	if removed := testkit.Get(ns.Start().Reclaim(ctx))(t); removed != 1 {
 		t.Fatalf("%d names were reclaimed, want hers", removed)
 	}
-	if ids := got(idsOf(set))(t); !slices.Equal(ids, []string{"ann"}) {
+	if ids := testkit.Get(rig.IDs(set))(t); !slices.Equal(ids, []string{"ann"}) {
 		t.Errorf("the set lists %q", ids)
 	}
-	must(t, writer.Flush(ctx))
-	n.wantModel(n.reader)
+	testkit.Must(t, writer.Flush(ctx))
+	ns.WantModel(ns.Reader())
 }
 
 func TestAReclaimRemovesNobodyWhoMayBeInADamagedKey(t *testing.T) {
-	n := newTenancy(t, redistest.Real(t))
-	p := n.open()
-	n.mark(p, "tenant:1", 2*day, "ann")
-	sheet := n.spoilSheet()
+	t.Parallel()
+	ns := forRemovals(t, redistest.Real(t))
+	p := ns.Start()
+	ns.Deliver(p, "tenant:1", 2*day, "ann")
+	sheet := spoilSheet(t, ns)
 	_, err := p.Reclaim(ctx)
-	if wantError(t, err, aggregator.ErrUnavailable, sheet); n.ordinalOf("ann") == "" {
+	if testkit.WantError(t, err, aggregator.ErrUnavailable, sheet); ordinalOf(ns, "ann") == "" {
 		t.Error("her name is gone")
 	}
 }
 
 func TestSetsFromEitherSideOfAReclaimAreNotCombined(t *testing.T) {
-	n, writer := withDormantName(t, redistest.Real(t))
-	reclaimer, lane := n.open(), bitpage.LaneOf("ann")
-	active := func() *aggregator.Set { return got(got(writer.Event("tenant:1"))(t).Active(ctx, allKept))(t) }
+	t.Parallel()
+	ns, writer := withDormantName(t, redistest.Real(t))
+	reclaimer, lane := ns.Start(), bitpage.LaneOf("ann")
+	active := func() *aggregator.Set { return testkit.Get(writer.In("tenant:1").Active(ctx, allKept))(t) }
 	var before *aggregator.Set
-	_ = reclaimer.during(t, "remove", lane, func() error { _, err := reclaimer.Reclaim(ctx); return err }, func() {
-		n.take(writer, "tenant:1", 0, "ann")
+	_ = during(t, reclaimer, "remove", lane, func() error { _, err := reclaimer.Reclaim(ctx); return err }, func() {
+		ns.Mark(writer, "tenant:1", 0, "ann")
 		before = active()
-		reclaimer.dieAt("finish", lane)
+		dieAt(reclaimer, "finish", lane)
 	})
-	must(t, writer.Flush(ctx))
+	testkit.Must(t, writer.Flush(ctx))
 	if both, err := before.Or(ctx, active()); err != nil {
-		wantError(t, err, aggregator.ErrIncomparable)
+		testkit.WantError(t, err, aggregator.ErrIncomparable)
 	} else if both.Count() != 1 {
 		t.Errorf("she counts %d times", both.Count())
 	}

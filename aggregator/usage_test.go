@@ -9,25 +9,28 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 func TestUsageFollowsTheNamespace(t *testing.T) {
+	t.Parallel()
 	server := redistest.Real(t)
 	clock, manual := clockAt(t, "2026-03-08T12:00:00Z")
 	rdb := server.Client()
 	var mayFold atomic.Bool
-	intercept(rdb).set(func(commands []redis.Cmder, send func() error) error {
-		if touches(commands, "}:journal") && touches(commands, "}:erasing") && !touches(commands, "}:names") && !mayFold.Load() {
-			return cut(commands)
+	redistest.Intercept(rdb).Set(func(commands []redis.Cmder, send func() error) error {
+		if redistest.Touches(commands, "}:journal") && redistest.Touches(commands, "}:erasing") && !redistest.Touches(commands, "}:names") && !mayFold.Load() {
+			return redistest.Cut(commands)
 		}
 		return send()
 	})
-	agg := start(t, rdb, manual, aggregator.WithMaxNames(77), aggregator.WithMaxEvents(5))
+	agg := rig.Start(t, rdb, manual, aggregator.WithMaxNames(77), aggregator.WithMaxEvents(5))
 	want := aggregator.Usage{MaxNames: 77, MaxEvents: 5}
 	check := func(when string, unfolded bool) {
 		t.Helper()
-		usage := got(agg.Usage(ctx))(t)
+		usage := testkit.Get(agg.Usage(ctx))(t)
 		if want.UnfoldedBytes = usage.UnfoldedBytes; usage != want || (usage.UnfoldedBytes > 0) != unfolded {
 			t.Errorf("%s: usage = %+v, want %+v, with unfolded bytes: %v", when, usage, want, unfolded)
 		}
@@ -35,7 +38,7 @@ func TestUsageFollowsTheNamespace(t *testing.T) {
 	check("at first", false)
 
 	// A back-fill's records are new, however old its minute is.
-	must(t, agg.MarkBatchSync(ctx, aggregator.Marks{Event: "a", At: clock.Now().Add(-day), IDs: []string{"1", "ann", "bob"}}, aggregator.Marks{Event: "b", IDs: []string{"ann"}}))
+	testkit.Must(t, agg.MarkBatchSync(ctx, aggregator.Marks{Event: "a", At: clock.Now().Add(-day), IDs: []string{"1", "ann", "bob"}}, aggregator.Marks{Event: "b", IDs: []string{"ann"}}))
 	want.Names, want.Events = 2, 2
 	check("after a flush", true)
 
@@ -45,24 +48,25 @@ func TestUsageFollowsTheNamespace(t *testing.T) {
 
 	mayFold.Store(true)
 	foldNow(t, server.Client(), clock.Now)
-	must(t, agg.Forget(ctx, "bob"))
+	testkit.Must(t, agg.Forget(ctx, "bob"))
 	want.Names, want.Erases, want.UnfoldedAge = 1, 1, 0
 	check("after a fold and an erase", false)
 }
 
 func TestDurationsAreCountedInTheirBuckets(t *testing.T) {
+	t.Parallel()
 	client := redistest.Real(t).Client()
 	var slowed atomic.Bool // once, since a new server is sent each script twice
-	intercept(client).set(func(commands []redis.Cmder, send func() error) error {
+	redistest.Intercept(client).Set(func(commands []redis.Cmder, send func() error) error {
 		if writesPages(commands) && !slowed.Swap(true) {
 			time.Sleep(300 * time.Millisecond)
 		}
 		return send()
 	})
 	redistest.UnderFakeTime(t, client).Run(func(t *testing.T) {
-		agg := start(t, client)
-		must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"1"}}))
-		wantUsers(t, agg, twoHours, "1")
+		agg := rig.Start(t, client)
+		testkit.Must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"1"}}))
+		rig.WantUsers(t, agg, twoHours, "1")
 		stats := agg.Stats()
 		flushes, queries := maps.Collect(stats.FlushDurations.AtMost()), maps.Collect(stats.QueryDurations.AtMost())
 		if flushes[250*time.Millisecond] != 0 || flushes[500*time.Millisecond] != 1 || flushes[30*time.Second] != 1 || queries[time.Millisecond] != 2 || stats.Queries != 2 {

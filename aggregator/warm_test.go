@@ -12,7 +12,9 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 // followsLanes returns how many lanes' journals a command asks about, if it is a reader's.
@@ -25,6 +27,7 @@ func followsLanes(command redis.Cmder) int {
 }
 
 func TestAWarmCountIsExactWhereverAScriptOverSeveralLanesGoes(t *testing.T) {
+	t.Parallel()
 	for name, proxy := range map[string]func(joint redis.Cmder, send func() error) error{
 		"to one server": func(_ redis.Cmder, send func() error) error { return send() },
 		"nowhere": func(joint redis.Cmder, send func() error) error {
@@ -46,7 +49,7 @@ func TestAWarmCountIsExactWhereverAScriptOverSeveralLanesGoes(t *testing.T) {
 				_, clock := clockAt(t, "2026-03-20T10:00:00Z")
 				rdb := s.Client()
 				var joints, singles atomic.Int64
-				intercept(rdb).set(func(commands []redis.Cmder, send func() error) error {
+				redistest.Intercept(rdb).Set(func(commands []redis.Cmder, send func() error) error {
 					if i := slices.IndexFunc(commands, func(c redis.Cmder) bool { return followsLanes(c) > 1 }); i >= 0 {
 						joints.Add(1)
 						return proxy(commands[i], send)
@@ -54,11 +57,11 @@ func TestAWarmCountIsExactWhereverAScriptOverSeveralLanesGoes(t *testing.T) {
 					singles.Add(int64(followsLanes(commands[len(commands)-1])))
 					return send()
 				})
-				asker, other := start(t, rdb, clock), start(t, s.Client(), clock)
+				asker, other := rig.Start(t, rdb, clock), rig.Start(t, s.Client(), clock)
 				for round := 1; round <= 5; round++ {
-					markAll(t, other, spaced(round, 1_000_000, 3)...)
-					must(t, other.Flush(ctx))
-					if count := got(asker.Count(ctx, aggregator.Last(time.Minute)))(t); count.Users != 3*round || count.Warnings != nil {
+					other.MarkAll(aggregator.DefaultEvent, testkit.Spaced(round, 1_000_000, 3)...)
+					testkit.Must(t, other.Flush(ctx))
+					if count := testkit.Get(asker.Count(ctx, aggregator.Last(time.Minute)))(t); count.Users != 3*round || count.Warnings != nil {
 						t.Fatalf("round %d: %+v, want %d users", round, count, 3*round)
 					} else if round == 1 {
 						singles.Store(0)
@@ -76,18 +79,19 @@ func TestAWarmCountIsExactWhereverAScriptOverSeveralLanesGoes(t *testing.T) {
 }
 
 func TestASetDoesNotChangeWhileCountsGoOn(t *testing.T) {
+	t.Parallel()
 	s := redistest.Real(t)
 	_, clock := clockAt(t, "2026-03-20T10:00:00Z")
-	asker, other, window := start(t, s.Client(), clock), start(t, s.Client(), clock), aggregator.Last(time.Minute)
+	asker, other, window := rig.Start(t, s.Client(), clock), rig.Start(t, s.Client(), clock), aggregator.Last(time.Minute)
 	var sets []*aggregator.Set
 	for round := 1; round <= 6; round++ {
-		markAll(t, other, spaced(1000*round, 1, 200)...)
-		must(t, other.Flush(ctx))
-		if count := got(asker.Count(ctx, window))(t); count.Users != 200*round {
+		other.MarkAll(aggregator.DefaultEvent, testkit.Numbers(1000*round, 200)...)
+		testkit.Must(t, other.Flush(ctx))
+		if count := testkit.Get(asker.Count(ctx, window))(t); count.Users != 200*round {
 			t.Fatalf("round %d: %d users", round, count.Users)
 		}
 		if round%2 == 0 {
-			sets = append(sets, got(asker.Active(ctx, window))(t))
+			sets = append(sets, testkit.Get(asker.Active(ctx, window))(t))
 		}
 	}
 	for i, set := range sets {
