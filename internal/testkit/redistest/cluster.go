@@ -35,6 +35,7 @@ type ClusterGroup struct {
 
 	t      testing.TB
 	owners [clusterSlots]*Shard
+	broken []Invariant
 }
 
 // ClusterOption changes what Cluster starts.

@@ -18,6 +18,12 @@ type Redis interface {
 	Connect() redis.UniversalClient
 }
 
+// Dialer is a Redis whose clients a test makes in its own way.
+type Dialer func() redis.UniversalClient
+
+// Connect calls d.
+func (d Dialer) Connect() redis.UniversalClient { return d() }
+
 // Connect is Client.
 func (s *Server) Connect() redis.UniversalClient { return s.Client() }
 

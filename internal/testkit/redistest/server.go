@@ -32,6 +32,8 @@ type Server struct {
 
 	t       testing.TB
 	process *redisproc.Process
+	isOut   bool // killed, stopped or frozen
+	broken  []Invariant
 }
 
 // Real starts a redis-server, without persistence unless extraArgs ask for it.
@@ -77,12 +79,13 @@ func (s *Server) URL() string { return "redis://" + s.Addr }
 // Client returns a new client, which is closed when the test ends. Like many
 // an app's client, it ignores context deadlines.
 func (s *Server) Client() *redis.Client {
-	client := redis.NewClient(&redis.Options{
-		Addr:                     s.Addr,
-		MaintNotificationsConfig: noNotifications(),
-	})
+	client := redis.NewClient(s.options())
 	closeWith(s.t, client)
 	return client
+}
+
+func (s *Server) options() *redis.Options {
+	return &redis.Options{Addr: s.Addr, MaintNotificationsConfig: noNotifications()}
 }
 
 func noNotifications() *maintnotifications.Config {
@@ -133,6 +136,7 @@ func (s *Server) hostPort() (host, port string) {
 // which for miniredis is everything.
 func (s *Server) Kill() {
 	s.t.Helper()
+	s.isOut = true
 	if s.Mini != nil {
 		s.Mini.Close()
 		s.Mini.FlushAll()
@@ -145,6 +149,7 @@ func (s *Server) Kill() {
 // started with persistence; miniredis always does.
 func (s *Server) Stop() {
 	s.t.Helper()
+	s.isOut = true
 	if s.Mini != nil {
 		s.Mini.Close()
 		return
@@ -155,18 +160,21 @@ func (s *Server) Stop() {
 // Freeze makes a real server hang until it is thawed or killed.
 func (s *Server) Freeze() {
 	s.t.Helper()
+	s.isOut = true
 	s.must(s.process.Freeze())
 }
 
 // Thaw ends Freeze.
 func (s *Server) Thaw() {
 	s.t.Helper()
+	s.isOut = false
 	s.must(s.process.Thaw())
 }
 
 // Start brings the server back after Kill or Stop, on the same port and folder.
 func (s *Server) Start() {
 	s.t.Helper()
+	s.isOut = false
 	if s.Mini != nil {
 		s.must(s.Mini.Restart())
 		return
