@@ -16,9 +16,9 @@ import (
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/config"
-	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/store/upkeep"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 const aclUser, aclPassword = "rollcall", "CHANGE-ME"
@@ -29,7 +29,7 @@ var outsideScripts = []string{"eval", "evalsha", "info", "wait", "select", "ping
 func documentedACL(t *testing.T) []string {
 	t.Helper()
 	text, err := os.ReadFile("../../../docs/redis.acl")
-	must(t, err)
+	testkit.Must(t, err)
 	return strings.Fields(string(text))
 }
 
@@ -45,14 +45,14 @@ func addACLUser(t *testing.T, server *redistest.Server, extraRules ...string) {
 func TestDocumentedACLGrantsWhatIsUsedAndNoMore(t *testing.T) {
 	t.Parallel()
 	files, err := filepath.Glob("../../store/*/lua/*.lua")
-	must(t, err)
+	testkit.Must(t, err)
 	shared, err := filepath.Glob("../../store/lua/*.lua")
-	must(t, err)
+	testkit.Must(t, err)
 	files = append(append(files, shared...), "../../redisrun/prelude.lua")
 	used, scriptCall := slices.Clone(outsideScripts), regexp.MustCompile(`(?:call|try)\('([A-Z]+)'`)
 	for _, file := range files {
 		source, err := os.ReadFile(file)
-		must(t, err)
+		testkit.Must(t, err)
 		for _, match := range scriptCall.FindAllStringSubmatch(string(source), -1) {
 			used = append(used, strings.ToLower(match[1]))
 		}
@@ -63,7 +63,7 @@ func TestDocumentedACLGrantsWhatIsUsedAndNoMore(t *testing.T) {
 			granted = append(granted, command)
 		}
 	}
-	if missing, extra := without(used, granted), without(granted, used); len(missing)+len(extra) > 0 {
+	if missing, extra := testkit.Without(used, granted), testkit.Without(granted, used); len(missing)+len(extra) > 0 {
 		t.Errorf("docs/redis.acl lacks %q and needlessly grants %q", missing, extra)
 	}
 }
@@ -119,17 +119,17 @@ func connectAsACLUser(t *testing.T, server *redistest.Server) *redis.Client {
 // useEverything takes each way of writing and reading, folding, packing, operating and the bridge.
 func useEverything(t *testing.T, admin redis.UniversalClient, connect func() redis.UniversalClient) {
 	const bridgeKey = "active_users:2026-01-02T12:10:00"
-	must(t, admin.SetBit(ctx, bridgeKey, 5, 1).Err())
+	testkit.Must(t, admin.SetBit(ctx, bridgeKey, 5, 1).Err())
 	clock := config.NewManualClock(opening)
-	p := start(t, connect(), withClock(clock), aggregator.WithBridge("active_users", ""), aggregator.WithZone(time.UTC))
+	p := start(t, connect(), rig.WithClock(clock), aggregator.WithBridge("active_users", ""), aggregator.WithZone(time.UTC))
 
-	dense, presized, sparse, names := numbers(100, crowd), numbers(bitpage.Bits-1, 1), numbers(3*bitpage.Bits-1, 1), uuids(0, 50)
-	p.deliver(active, slices.Concat(dense, sparse, names)...)
-	p.deliver(active, presized...)
-	p.deliver(namedEvent, "1", "ann")
-	must(t, p.MarkBatchSync(ctx, aggregator.Marks{At: opening.Add(-48 * time.Hour), IDs: []string{"7", "bob"}}))
+	dense, presized, sparse, names := testkit.Numbers(100, crowd), testkit.Numbers(bitpage.Bits-1, 1), testkit.Numbers(3*bitpage.Bits-1, 1), testkit.UUIDs(0, 50)
+	p.Deliver(active, slices.Concat(dense, sparse, names)...)
+	p.Deliver(active, presized...)
+	p.Deliver(namedEvent, "1", "ann")
+	testkit.Must(t, p.MarkBatchSync(ctx, aggregator.Marks{At: opening.Add(-48 * time.Hour), IDs: []string{"7", "bob"}}))
 	all := slices.Concat([]string{"5"}, dense, presized, sparse, names)
-	p.await(active, all...)
+	awaitUsers(t, p, active, all...)
 	if present, err := p.IsActive(ctx, today, names[0]); err != nil || !present {
 		t.Errorf("IsActive = %v, %v; want true", present, err)
 	}
@@ -138,42 +138,42 @@ func useEverything(t *testing.T, admin redis.UniversalClient, connect func() red
 	}
 
 	clock.Advance(2 * time.Minute)
-	keeper := upkeep.New(store.New(connect(), store.Config{Prefix: "rollcall", Now: clock.Now}))
-	must(t, errors.Join(keeper.Fold(ctx, bitpage.AllLanes), keeper.Pack(ctx), keeper.Prune(ctx)))
+	keeper := rig.Compactor(connect(), clock.Now)
+	testkit.Must(t, errors.Join(keeper.Fold(ctx, bitpage.AllLanes), keeper.Pack(ctx), keeper.Prune(ctx)))
 	redistest.Eventually(t, generous, func() error { // the process's own packer may hold the lease
 		return admin.Get(ctx, laneKey("i0", "packed:m20260102T1210:0:active")).Err()
 	})
 	if servers, err := keeper.Redis.Servers(ctx); err != nil || servers.PolicyUnknown {
 		t.Errorf("the eviction policy cannot be read: %v", err)
 	}
-	must(t, p.holds(active, all...))
-	must(t, errors.Join(p.Forget(ctx, "100"), p.Forget(ctx, names[0])))
+	testkit.Must(t, holds(p, active, all...))
+	testkit.Must(t, errors.Join(p.Forget(ctx, "100"), p.Forget(ctx, names[0])))
 
-	p.deliver(namedEvent, "2", "bob")
-	must(t, errors.Join(keeper.Fold(ctx, bitpage.AllLanes), p.Forget(ctx, "2"), p.holds(namedEvent, "1", "ann", "bob")))
+	p.Deliver(namedEvent, "2", "bob")
+	testkit.Must(t, errors.Join(keeper.Fold(ctx, bitpage.AllLanes), p.Forget(ctx, "2"), holds(p, namedEvent, "1", "ann", "bob")))
 	operate(t, p)
-	must(t, p.Close(ctx))
+	testkit.Must(t, p.Close(ctx))
 }
 
-func operate(t *testing.T, p *process) {
-	p.deliver("typo", "3", "carl")
+func operate(t *testing.T, p *rig.Process) {
+	p.Deliver("typo", "3", "carl")
 	typo, err := p.Event("typo")
-	must(t, err)
+	testkit.Must(t, err)
 	var backup bytes.Buffer
-	must(t, errors.Join(p.Backup(ctx, &backup), typo.Forget(ctx, "3"), p.DropEvent(ctx, "typo")))
+	testkit.Must(t, errors.Join(p.Backup(ctx, &backup), typo.Forget(ctx, "3"), p.DropEvent(ctx, "typo")))
 	if removed, err := p.Reclaim(ctx); err != nil || removed != 1 {
 		t.Errorf("reclaimed %d names, %v; want 1", removed, err)
 	}
 	_, keepErr := p.SetKeep(ctx, aggregator.Keep{Minutes: 3 * time.Hour, Hours: 72 * time.Hour}, true)
 	_, restoreErr := p.Restore(ctx, &backup)
-	must(t, errors.Join(keepErr, restoreErr, p.holds(namedEvent, "1", "ann", "bob")))
+	testkit.Must(t, errors.Join(keepErr, restoreErr, holds(p, namedEvent, "1", "ann", "bob")))
 }
 
 func wantNothingDenied(t *testing.T, servers ...*redistest.Server) {
 	t.Helper()
 	for _, server := range servers {
 		denials, err := server.Client().ACLLog(ctx, 100).Result()
-		must(t, err)
+		testkit.Must(t, err)
 		for _, denial := range denials {
 			t.Errorf("Redis denied the %s %q", denial.Reason, denial.Object)
 		}
@@ -187,11 +187,11 @@ func TestMissingPermissionIsNotBlamedOnAKey(t *testing.T) {
 		server := redistest.Real(t)
 		addACLUser(t, server, "-"+command)
 		p := start(t, connectAsACLUser(t, server), onDemand)
-		p.mark(active, "1")
+		p.MarkAll(active, "1")
 		if err := p.Flush(ctx); !errors.Is(err, aggregator.ErrUnavailable) {
 			t.Errorf("a flush without %s: %v, want ErrUnavailable", command, err)
 		}
-		p.wantOneComplaint("lacks a permission", "docs/redis.acl")
+		wantOneComplaint(t, p, "lacks a permission", "docs/redis.acl")
 	}
 }
 
@@ -200,35 +200,35 @@ func TestWithoutSCANALostListOfEventsFailsErases(t *testing.T) {
 	server := redistest.Real(t)
 	addACLUser(t, server)
 	p := start(t, connectAsACLUser(t, server), onDemand)
-	p.deliver(active, "1", "2")
-	must(t, p.Forget(ctx, "2"))
-	p.deliver("a", "1")
-	p.deliver("b", "1")
+	p.Deliver(active, "1", "2")
+	testkit.Must(t, p.Forget(ctx, "2"))
+	p.Deliver("a", "1")
+	p.Deliver("b", "1")
 	server.Do("DEL", laneKey("meta", "events"))
 	if err := p.Forget(ctx, "1"); !errors.Is(err, aggregator.ErrUnavailable) || !strings.Contains(err.Error(), "+scan") {
 		t.Errorf("Forget = %v, want an error that names the permission", err)
 	}
-	must(t, p.holds(active))
+	testkit.Must(t, holds(p, active))
 	addACLUser(t, server, "+scan")
-	must(t, errors.Join(p.Forget(ctx, "1"), p.holds("a"), p.holds("b")))
+	testkit.Must(t, errors.Join(p.Forget(ctx, "1"), holds(p, "a"), holds(p, "b")))
 }
 
 func TestAUserWhoMayOnlyReadGetsAnswersFromThePrimaryAlone(t *testing.T) {
 	t.Parallel()
 	shard, meta := replicated(t), laneKey("meta", "state")
 	writer := start(t, shard.Primary.Client(), onDemand)
-	writer.deliver("review", "1")
-	writer.kill()
+	writer.Deliver("review", "1")
+	writer.Kill()
 	shard.Primary.Do("HDEL", meta, "unused:pages:active", "sheets") // as in a namespace of the first release
 	shard.AwaitReplica()
-	reader := func(server *redistest.Server) *process {
+	reader := func(server *redistest.Server) *rig.Process {
 		server.Do("ACL", "SETUSER", aclUser, "on", ">"+aclPassword, "~*", "+@read", "+@connection", "+eval", "+evalsha", "+time", "+info")
 		return start(t, connectAsACLUser(t, server))
 	}
 	p := reader(shard.Primary)
-	must(t, errors.Join(p.holds("review", "1"), p.holds(active)))
-	reader(shard.Replica).wantUnavailable()
+	testkit.Must(t, errors.Join(holds(p, "review", "1"), holds(p, active)))
+	wantUnavailable(t, reader(shard.Replica))
 	shard.Primary.Do("DEL", laneKey("meta", "pages:review"))
 	// The second query goes by what the first has found.
-	must(t, errors.Join(p.holds("review", "1"), p.holds("review", "1")))
+	testkit.Must(t, errors.Join(holds(p, "review", "1"), holds(p, "review", "1")))
 }

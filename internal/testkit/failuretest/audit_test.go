@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/testkit"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 const (
@@ -42,15 +44,15 @@ func (a *audit) start(f *fleet) {
 
 func (a *audit) checkNext() {
 	f := a.fleet
-	processes := append([]*process{f.reader}, f.markers...)
+	processes := append([]*rig.Process{f.reader}, f.markers...)
 	p, asked := processes[a.turn%len(processes)], a.turn/len(processes)
 	q := question{events[asked%len(events)], asked % len(tiers)}
 	a.turn++
 
-	losses, floor := a.losses.Load(), slices.Concat(a.seen[q], f.ledger.of(p, q.event))
+	losses, floor := a.losses.Load(), slices.Concat(a.seen[q], f.accepted[p].Everybody(q.event))
 	limited, cancel := context.WithTimeout(ctx, auditTimeout)
 	defer cancel()
-	ids, err := p.users(limited, q.event, tiers[q.tier])
+	ids, err := p.Users(limited, q.event, tiers[q.tier])
 	excused := losses%2 == 1 || a.losses.Load() != losses
 	if err != nil {
 		if !errors.Is(err, aggregator.ErrUnavailable) && (!excused || !errors.Is(err, aggregator.ErrIncomparable)) {
@@ -59,11 +61,11 @@ func (a *audit) checkNext() {
 		a.failures.Add(1)
 		return
 	}
-	if extra := without(ids, f.ledger.all(q.event)); len(extra) > 0 {
-		f.t.Errorf("an answer for %v has users who were never marked: %s", q, some(extra))
+	if extra := testkit.Without(ids, f.ns.Model.Everybody(q.event)); len(extra) > 0 {
+		f.t.Errorf("an answer for %v has users who were never marked: %s", q, testkit.Some(extra))
 	}
-	if missing := without(floor, ids); len(missing) > 0 && !excused {
-		f.t.Errorf("an answer for %v is low: it lacks %s", q, some(missing))
+	if missing := testkit.Without(floor, ids); len(missing) > 0 && !excused {
+		f.t.Errorf("an answer for %v is low: it lacks %s", q, testkit.Some(missing))
 	}
 	if p == f.reader {
 		a.seen[q] = ids

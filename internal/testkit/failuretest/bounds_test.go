@@ -16,9 +16,9 @@ import (
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/config"
-	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/store/upkeep"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 	"github.com/rollcall/rollcall/internal/testkit/slowlink"
 )
 
@@ -31,14 +31,14 @@ func fillDays(t *testing.T, server *redistest.Server, days int) (users int) {
 	p := start(t, server.Client(), onDemand)
 	for day := range days {
 		at := opening.AddDate(0, 0, -10-day)
-		must(t, p.MarkAt(0, at))
+		testkit.Must(t, p.MarkAt(0, at))
 		ids := make([]string, 0, pages*bitpage.Bits/step)
 		for id := day % step; id < pages*bitpage.Bits; id += step {
 			ids = append(ids, strconv.Itoa(id))
 		}
-		must(t, p.MarkBatchSync(ctx, aggregator.Marks{At: at, IDs: ids}))
+		testkit.Must(t, p.MarkBatchSync(ctx, aggregator.Marks{At: at, IDs: ids}))
 	}
-	must(t, p.Close(ctx))
+	testkit.Must(t, p.Close(ctx))
 	return pages * bitpage.Bits / step * min(days, step)
 }
 
@@ -50,7 +50,7 @@ func copyDays(t *testing.T, server *redistest.Server, filled, days int) {
 	for _, page := range []string{"0", "1"} {
 		key := func(day int) string { return laneKey("i"+page, "packed:d"+date(day)+":"+page+":active") }
 		for day := filled; day < days; day++ {
-			must(t, rdb.Copy(ctx, key(day%filled), key(day), 0, false).Err())
+			testkit.Must(t, rdb.Copy(ctx, key(day%filled), key(day), 0, false).Err())
 		}
 		server.Do("HSET", laneKey("meta", "pages:active"), "i"+page+":"+page, date(days-1)+" "+date(0))
 	}
@@ -79,7 +79,7 @@ func TestBigQueriesAtOnceEvictNothing(t *testing.T) {
 	}
 	table, err := p.Retention(ctx, allKept, aggregator.RetentionOptions{OnlyNew: true})
 	queries.Wait()
-	must(t, err)
+	testkit.Must(t, err)
 	for _, cohort := range table.Cohorts {
 		users -= cohort.Size
 	}
@@ -98,7 +98,7 @@ func TestQueriesAndErasesFinishOverASlowLink(t *testing.T) {
 	if count, err := p.Count(ctx, allKept); err != nil || count.Users != users {
 		t.Errorf("count = %d, %v; want %d", count.Users, err, users)
 	}
-	must(t, p.Forget(ctx, "0"))
+	testkit.Must(t, p.Forget(ctx, "0"))
 	if count, err := start(t, server.Client()).Count(ctx, allKept); err != nil || count.Users != users-1 {
 		t.Errorf("after the erase, count = %d, %v; want %d", count.Users, err, users-1)
 	}
@@ -111,7 +111,7 @@ func TestAQueryAdaptsWhenTheLinkSlowsDown(t *testing.T) {
 	copyDays(t, server, 2, 18)
 	link := linkTo(t, server, slowlink.Config{})
 	p := start(t, connect(t, redis.Options{Addr: link.Addr(), ContextTimeoutEnabled: true}), aggregator.WithCacheSize(1), eagerly)
-	p.deliver("other", "1") // so that it keeps polling
+	p.Deliver("other", "1") // so that it keeps polling
 	for _, bytesPerSecond := range []int{0, 700 << 10} {
 		link.SetBytesPerSecond(bytesPerSecond)
 		if count, err := p.Count(ctx, allKept); err != nil || count.Users != users {
@@ -120,19 +120,15 @@ func TestAQueryAdaptsWhenTheLinkSlowsDown(t *testing.T) {
 	}
 }
 
-// argumentLimit is a redis.Hook that refuses what ElastiCache Serverless refuses.
-type argumentLimit struct{ t *testing.T }
-
-func (argumentLimit) DialHook(next redis.DialHook) redis.DialHook          { return next }
-func (argumentLimit) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
-func (l argumentLimit) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return func(ctx context.Context, commands []redis.Cmder) error {
+// limitArguments fails the test at a command that ElastiCache Serverless would refuse.
+func limitArguments(t *testing.T) redistest.PipelineHook {
+	return func(ctx context.Context, commands []redis.Cmder, send redis.ProcessPipelineHook) error {
 		for _, command := range commands {
 			if args := len(command.Args()); args > 3999 {
-				l.t.Errorf("a command has %d arguments: %.8v", args, command.Args()[:8])
+				t.Errorf("a command has %d arguments: %.8v", args, command.Args()[:8])
 			}
 		}
-		return next(ctx, commands)
+		return send(ctx, commands)
 	}
 }
 
@@ -140,35 +136,35 @@ func TestNoCommandHasMoreThan3999Arguments(t *testing.T) {
 	redistest.Slow(t)
 	t.Parallel()
 	rdb, clock := redistest.Real(t).Client(), config.NewManualClock(opening)
-	rdb.AddHook(argumentLimit{t})
-	p := start(t, rdb, onDemand, withClock(clock), aggregator.WithBridge("active_users", ""), aggregator.WithZone(time.UTC))
+	rdb.AddHook(limitArguments(t))
+	p := start(t, rdb, onDemand, rig.WithClock(clock), aggregator.WithBridge("active_users", ""), aggregator.WithZone(time.UTC))
 	var everyPage []string
 	for page := range 273 {
-		everyPage = append(everyPage, numbers(page*bitpage.Bits, 1)...)
+		everyPage = append(everyPage, testkit.Numbers(page*bitpage.Bits, 1)...)
 	}
 	var segment aggregator.Segment
 	for i := range 150 {
 		event := fmt.Sprint("e", i)
-		p.mark(event, slices.Concat(uuids(60*i, 60), numbers(0, 250))...)
+		p.MarkAll(event, slices.Concat(testkit.UUIDs(60*i, 60), testkit.Numbers(0, 250))...)
 		if i < 64 {
 			segment.Any = append(segment.Any, aggregator.Term{Event: event, Window: allKept})
 		}
 		if i < 10 {
-			p.mark(event, everyPage...)
+			p.MarkAll(event, everyPage...)
 		}
 	}
-	many := slices.Concat(numbers(0, 20_000), uuids(0, 20_000))
-	p.mark(active, many...)
-	must(t, p.Flush(ctx))
-	must(t, p.holds("e149", slices.Concat(uuids(60*149, 60), numbers(0, 250))...))
+	many := slices.Concat(testkit.Numbers(0, 20_000), testkit.UUIDs(0, 20_000))
+	p.MarkAll(active, many...)
+	testkit.Must(t, p.Flush(ctx))
+	testkit.Must(t, holds(p, "e149", slices.Concat(testkit.UUIDs(60*149, 60), testkit.Numbers(0, 250))...))
 
 	clock.Advance(48 * time.Hour)
-	keeper := upkeep.New(store.New(rdb, store.Config{Prefix: "rollcall", Now: clock.Now}))
-	must(t, errors.Join(keeper.Fold(ctx, bitpage.AllLanes), keeper.Pack(ctx), keeper.Prune(ctx), p.Forget(ctx, "7"), p.Forget(ctx, many[len(many)-1])))
+	keeper := rig.Compactor(rdb, clock.Now)
+	testkit.Must(t, errors.Join(keeper.Fold(ctx, bitpage.AllLanes), keeper.Pack(ctx), keeper.Prune(ctx), p.Forget(ctx, "7"), p.Forget(ctx, many[len(many)-1])))
 	seen, err := p.LastSeen(ctx, allKept, many)
-	must(t, err)
+	testkit.Must(t, err)
 	listing, err := p.Segment(ctx, segment, aggregator.Paging{Limit: 100_000})
-	must(t, err)
+	testkit.Must(t, err)
 	if want := 64*60 + 250 + 272 - 1; len(seen.Seen) != len(many)-2 || len(listing.IDs) != want {
 		t.Errorf("%d users were seen and %d listed, want %d and %d", len(seen.Seen), len(listing.IDs), len(many)-2, want)
 	}
@@ -179,19 +175,19 @@ func TestAShortDeadlineFailsOnlyItsCaller(t *testing.T) {
 	server, spool := redistest.Real(t), t.TempDir()
 	var gate gate
 	p := start(t, gated(&gate, server.Client()), onDemand, aggregator.WithSpool(spool))
-	p.deliver(active, "1")
+	p.Deliver(active, "1")
 	gate.shutFor(func(command redis.Cmder) bool { return namesKeys(command, "}:scratch") })
-	p.mark(active, "2")
+	p.MarkAll(active, "2")
 	brief, cancel := context.WithTimeout(ctx, 10*time.Millisecond)
 	defer cancel()
 	if err := p.Flush(brief); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("Flush = %v, want the deadline's error", err)
 	}
 	gate.open()
-	must(t, p.Flush(ctx))
+	testkit.Must(t, p.Flush(ctx))
 	files, _ := filepath.Glob(spool + "/*.spool")
-	if stats := p.Stats(); stats.FailedFlushes > 0 || stats.Trouble != nil || len(files)+len(p.logged("cannot")) > 0 {
+	if stats := p.Stats(); stats.FailedFlushes > 0 || stats.Trouble != nil || len(files)+len(p.Logged("cannot")) > 0 {
 		t.Errorf("it was taken for an outage: %+v, %q", stats, files)
 	}
-	must(t, start(t, server.Client()).holds(active, "1", "2"))
+	testkit.Must(t, holds(start(t, server.Client()), active, "1", "2"))
 }

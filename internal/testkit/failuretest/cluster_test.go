@@ -14,13 +14,10 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
-
-func startClusterFleet(t *testing.T, cluster *redistest.ClusterGroup, adjust ...func(*redis.ClusterOptions)) *fleet {
-	t.Helper()
-	return startFleet(t, func() *redis.ClusterClient { return cluster.Client(adjust...) })
-}
 
 func primaries(cluster *redistest.ClusterGroup) []*redistest.Server {
 	var servers []*redistest.Server
@@ -49,12 +46,12 @@ func dataShard(t *testing.T, cluster *redistest.ClusterGroup) *redistest.Shard {
 func TestClusterUnionAcrossShards(t *testing.T) {
 	t.Parallel()
 	cluster, clock := redistest.Cluster(t), config.NewManualClock(opening)
-	p := start(t, cluster.Client(), withClock(clock))
-	p.deliver(active, "1", "2000000")
+	p := start(t, cluster.Client(), rig.WithClock(clock))
+	p.Deliver(active, "1", "2000000")
 	clock.Advance(24 * time.Hour)
-	p.deliver(active, "2000000", "5000000")
+	p.Deliver(active, "2000000", "5000000")
 
-	ids, err := start(t, cluster.Client(), withClock(clock)).users(ctx, active, aggregator.Period("2026-01"))
+	ids, err := start(t, cluster.Client(), rig.WithClock(clock)).Users(ctx, active, aggregator.Period("2026-01"))
 	if want := []string{"1", "2000000", "5000000"}; err != nil || !slices.Equal(ids, want) {
 		t.Errorf("users = %q, %v; want %q", ids, err, want)
 	}
@@ -73,17 +70,17 @@ func TestClusterUnionAcrossShards(t *testing.T) {
 func TestShardDownFailsQueriesAndLosesNothing(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.Cluster(t)
-	f := startClusterFleet(t, cluster)
+	f := startFleet(t, cluster)
 	for _, shard := range []*redistest.Shard{dataShard(t, cluster), metaShard(cluster)} {
 		shard.Primary.Do("CONFIG", "SET", "save", "3600 1")
 		shard.Primary.Stop()
-		f.reader.wantUnavailable()
-		f.markers[0].awaitFailedFlushes(1)
+		wantUnavailable(t, f.reader)
+		awaitFailedFlushes(t, f.markers[0], 1)
 		shard.Primary.Start()
 		cluster.AwaitAgreement()
 		f.awaitDelivery()
 	}
-	f.finish(primaries(cluster)...)
+	f.finish()
 	f.wantNoRepairs()
 }
 
@@ -100,8 +97,8 @@ func TestOtherShardsAreDeliveredToWhileOneIsOut(t *testing.T) {
 			t.Parallel()
 			cluster := redistest.Cluster(t)
 			out, p := dataShard(t, cluster), start(t, cluster.Client(), aggregator.WithFlushInterval(200*time.Millisecond))
-			before := slices.Concat(sparseInEveryLane(0), uuids(0, 100))
-			p.deliver(active, before...)
+			before := slices.Concat(sparseInEveryLane(0), testkit.UUIDs(0, 100))
+			p.Deliver(active, before...)
 			var reachable []string
 			for page, id := range sparseInEveryLane(1) {
 				if cluster.ShardFor(laneKey(fmt.Sprint("i", page), "state")) != out {
@@ -111,9 +108,9 @@ func TestOtherShardsAreDeliveredToWhileOneIsOut(t *testing.T) {
 			namesBefore := namesOutside(t, cluster, out)
 
 			outage.begin(out.Primary)
-			during := slices.Concat(sparseInEveryLane(1), uuids(100, 100))
+			during := slices.Concat(sparseInEveryLane(1), testkit.UUIDs(100, 100))
 			delivered := p.Stats().DeliveredMarks
-			p.mark(active, during...)
+			p.MarkAll(active, during...)
 			redistest.Eventually(t, generous, func() error {
 				if stats := p.Stats(); stats.DeliveredMarks <= delivered+uint64(len(reachable)) || namesOutside(t, cluster, out) <= namesBefore {
 					return fmt.Errorf("%d marks are pending, of %d", stats.PendingMarks, len(during))
@@ -123,14 +120,13 @@ func TestOtherShardsAreDeliveredToWhileOneIsOut(t *testing.T) {
 			if p.Stats().PendingMarks == 0 {
 				t.Error("nothing is pending for the shard that is out")
 			}
-			p.wantUnavailable()
+			wantUnavailable(t, p)
 			if presence, err := p.Check(ctx, today, reachable); err != nil || len(presence.Active) != len(reachable) {
 				t.Errorf("a query that needs only the other shards: %v, %v", presence.Active, err)
 			}
 
 			outage.end(out.Primary)
-			start(t, cluster.Client()).await(active, slices.Concat(before, during)...)
-			wantTTLs(t, primaries(cluster)...)
+			awaitUsers(t, start(t, cluster.Client()), active, slices.Concat(before, during)...)
 		})
 	}
 }
@@ -155,20 +151,20 @@ func TestBacklogForAShardThatIsDownHoldsUpNoOther(t *testing.T) {
 	p := start(t, cluster.Client(), onDemand)
 	// More pages than one round trip takes, all of which sort before the last mark.
 	for i := range store.PagesPerTrip/3 + 1 {
-		p.mark(fmt.Sprint("backlog", i), "1")
+		p.MarkAll(fmt.Sprint("backlog", i), "1")
 	}
-	spared := numbers(other*bitpage.Bits, 1)
-	p.mark("spared", spared...)
+	spared := testkit.Numbers(other*bitpage.Bits, 1)
+	p.MarkAll("spared", spared...)
 	if err := p.Flush(ctx); err == nil {
 		t.Fatal("the flush succeeded")
 	}
 	reader := start(t, cluster.Client(), onDemand)
-	must(t, reader.holdsBeside("spared", spared...))
+	testkit.Must(t, holdsBeside(reader, "spared", spared...))
 
 	// Nor does one page in the same round trip.
-	reader.mark("stuck", "1")
-	must(t, reader.MarkBatchSync(ctx, aggregator.Marks{Event: "beside", IDs: spared}))
-	must(t, p.holdsBeside("beside", spared...))
+	reader.MarkAll("stuck", "1")
+	testkit.Must(t, reader.MarkBatchSync(ctx, aggregator.Marks{Event: "beside", IDs: spared}))
+	testkit.Must(t, holdsBeside(p, "beside", spared...))
 }
 
 func TestReadOnlyClientDoesNotReadFromADemotedPrimary(t *testing.T) {
@@ -176,8 +172,8 @@ func TestReadOnlyClientDoesNotReadFromADemotedPrimary(t *testing.T) {
 	cluster := redistest.Cluster(t, redistest.WithReplicas)
 	reader := start(t, cluster.Client(readOnly))
 	writer := start(t, cluster.Client(), onDemand)
-	writer.deliver(active, "1")
-	reader.await(active, "1")
+	writer.Deliver(active, "1")
+	awaitUsers(t, reader, active, "1")
 
 	page := laneKey("i0", "plain:d20260102:0:active")
 	shard := cluster.ShardFor(page)
@@ -185,10 +181,10 @@ func TestReadOnlyClientDoesNotReadFromADemotedPrimary(t *testing.T) {
 	cluster.Failover(shard)
 	shard.AwaitReplica()
 	shard.CutReplication()
-	writer.deliver(active, "2")
+	writer.Deliver(active, "2")
 	wantReplicaBehind(t, shard, page)
 
-	must(t, reader.holds(active, "1", "2"))
+	testkit.Must(t, holds(reader, active, "1", "2"))
 }
 
 func TestReplicaTakesOverFromAPrimaryThatHangs(t *testing.T) {
@@ -197,13 +193,13 @@ func TestReplicaTakesOverFromAPrimaryThatHangs(t *testing.T) {
 	// So that the client does not look for a new primary by itself.
 	rdb := cluster.Client(func(options *redis.ClusterOptions) { options.ClusterStateReloadInterval = time.Hour })
 	shard, p := dataShard(t, cluster), start(t, rdb, eagerly)
-	p.deliver(active, sparseInEveryLane(0)...)
+	p.Deliver(active, sparseInEveryLane(0)...)
 	shard.AwaitReplica()
 
 	shard.Primary.Freeze()
 	shard.Replica.Do("CLUSTER", "FAILOVER", "TAKEOVER")
-	p.deliver(active, sparseInEveryLane(1)...)
-	p.await(active, slices.Concat(sparseInEveryLane(0), sparseInEveryLane(1))...)
+	p.Deliver(active, sparseInEveryLane(1)...)
+	awaitUsers(t, p, active, slices.Concat(sparseInEveryLane(0), sparseInEveryLane(1))...)
 }
 
 func readOnly(options *redis.ClusterOptions) { options.ReadOnly = true }
@@ -212,7 +208,7 @@ func readOnly(options *redis.ClusterOptions) { options.ReadOnly = true }
 func sparseInEveryLane(n int) []string {
 	var ids []string
 	for page := range 16 {
-		ids = append(ids, numbers((page+1)*bitpage.Bits-1-n, 1)...)
+		ids = append(ids, testkit.Numbers((page+1)*bitpage.Bits-1-n, 1)...)
 	}
 	return ids
 }
@@ -240,7 +236,7 @@ func TestShardRestartedEmpty(t *testing.T) {
 			if withMeta {
 				shard = metaShard(cluster)
 			}
-			f := startClusterFleet(t, cluster)
+			f := startFleet(t, cluster)
 			f.audit.excuse(func() {
 				shard.Primary.Kill()
 				f.awaitRounds(5)
@@ -249,9 +245,9 @@ func TestShardRestartedEmpty(t *testing.T) {
 				cluster.AwaitAgreement()
 				f.awaitExact()
 			})
-			f.finish(primaries(cluster)...)
+			f.finish()
 			f.wantRepairs()
-			if !start(t, cluster.Client()).warnsOfLoss(today) {
+			if !warnsOfLoss(t, start(t, cluster.Client()), today) {
 				t.Error("a process started later does not warn of the loss")
 			}
 		})
@@ -261,7 +257,7 @@ func TestShardRestartedEmpty(t *testing.T) {
 func TestReadOnlyClientReadsPrimariesAndSurvivesALossyFailover(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.Cluster(t, redistest.WithReplicas)
-	f := startClusterFleet(t, cluster, readOnly)
+	f := startFleet(t, redistest.Dialer(func() redis.UniversalClient { return cluster.Client(readOnly) }))
 	for _, shard := range cluster.Shards {
 		shard.AwaitReplica()
 		shard.CutReplication()
@@ -278,6 +274,6 @@ func TestReadOnlyClientReadsPrimariesAndSurvivesALossyFailover(t *testing.T) {
 		f.stopLoad()
 		f.awaitExact()
 	})
-	f.finish(primaries(cluster)...)
+	f.finish()
 	f.wantRepairs()
 }

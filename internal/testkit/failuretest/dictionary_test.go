@@ -8,7 +8,9 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 func TestProcessesMeetTheSameNamesAtOnce(t *testing.T) {
@@ -22,8 +24,8 @@ func TestProcessesMeetTheSameNamesAtOnce(t *testing.T) {
 }
 
 func meetAtOnce[C redis.UniversalClient](t *testing.T, connect func() C) {
-	ids := uuids(0, 100_000)
-	var processes []*process
+	ids := testkit.UUIDs(0, 100_000)
+	var processes []*rig.Process
 	for range 4 {
 		processes = append(processes, start(t, connect(), onDemand))
 	}
@@ -33,15 +35,15 @@ func meetAtOnce[C redis.UniversalClient](t *testing.T, connect func() C) {
 	}
 	markers.Wait()
 	for _, p := range processes {
-		p.deliver(active)
+		p.Deliver(active)
 		if delivered := p.Stats().DeliveredMarks; delivered != uint64(len(ids)) {
 			t.Errorf("a process delivered %d marks, want %d", delivered, len(ids))
 		}
 	}
 
-	got, err := start(t, connect()).users(ctx, active, today)
-	if missing := without(ids, got); err != nil || len(got) != len(ids) || len(missing) > 0 {
-		t.Errorf("%d users, %v; want %d; missing %s", len(got), err, len(ids), some(missing))
+	got, err := start(t, connect()).Users(ctx, active, today)
+	if missing := testkit.Without(ids, got); err != nil || len(got) != len(ids) || len(missing) > 0 {
+		t.Errorf("%d users, %v; want %d; missing %s", len(got), err, len(ids), testkit.Some(missing))
 	}
 }
 
@@ -80,44 +82,44 @@ func TestLostOrdinalsAreNeverCreditedToOthers(t *testing.T) {
 // hand them to other users before those processes can notice. Each group of
 // users has events of its own, so a bit set for the wrong user shows.
 func loseOrdinals[C redis.UniversalClient](t *testing.T, connect func() C, beginTail, lose func()) {
-	head, tail, usurpers := uuids(0, 200), uuids(1000, 200), uuids(2000, 800)
+	head, tail, usurpers := testkit.UUIDs(0, 200), testkit.UUIDs(1000, 200), testkit.UUIDs(2000, 800)
 	var gate gate
 	// One allocates the ordinals, one looks them up, and one caches pages of them.
 	allocator, borrower := start(t, gated(&gate, connect()), onDemand), start(t, gated(&gate, connect()), onDemand)
 	reader := start(t, connect())
-	allocator.deliver("head", head...)
+	allocator.Deliver("head", head...)
 	beginTail()
-	allocator.deliver("tail", tail...)
-	borrower.deliver("borrowed", tail...)
-	must(t, reader.holds("tail", tail...))
+	allocator.Deliver("tail", tail...)
+	borrower.Deliver("borrowed", tail...)
+	testkit.Must(t, holds(reader, "tail", tail...))
 
 	// The writes are on their way, with the old ordinals, when Redis forgets.
 	// Only the script's own check can stop them now.
 	gate.shutFor(func(command redis.Cmder) bool { return namesKeys(command, "{n", "}:scratch") })
 	var flushes sync.WaitGroup
-	for p, event := range map[*process]string{allocator: "after", borrower: "borrowed_after"} {
-		p.mark(event, tail...)
+	for p, event := range map[*rig.Process]string{allocator: "after", borrower: "borrowed_after"} {
+		p.MarkAll(event, tail...)
 		flushes.Go(func() { _ = p.Flush(ctx) }) // what fails is sent again below
 	}
 	gate.awaitHeld(t, 2)
 	lose()
 	usurper := start(t, connect(), onDemand)
-	usurper.deliver("usurped", usurpers...)
-	if left, err := usurper.users(ctx, "tail", today); err != nil || len(left) == len(tail) || len(without(left, tail)) > 0 {
-		t.Fatalf("after the loss the tail has %s, %v; want only a part of itself", some(left), err)
+	usurper.Deliver("usurped", usurpers...)
+	if left, err := usurper.Users(ctx, "tail", today); err != nil || len(left) == len(tail) || len(testkit.Without(left, tail)) > 0 {
+		t.Fatalf("after the loss the tail has %s, %v; want only a part of itself", testkit.Some(left), err)
 	}
 	gate.open()
 	flushes.Wait()
-	allocator.deliver("after")
-	borrower.deliver("borrowed_after")
+	allocator.Deliver("after")
+	borrower.Deliver("borrowed_after")
 
-	for _, p := range []*process{usurper, reader} {
-		p.await("head", head...)
-		p.await("tail", tail...)
-		p.await("borrowed", tail...)
-		p.await("after", tail...)
-		p.await("borrowed_after", tail...)
-		p.await("usurped", usurpers...)
+	for _, p := range []*rig.Process{usurper, reader} {
+		awaitUsers(t, p, "head", head...)
+		awaitUsers(t, p, "tail", tail...)
+		awaitUsers(t, p, "borrowed", tail...)
+		awaitUsers(t, p, "after", tail...)
+		awaitUsers(t, p, "borrowed_after", tail...)
+		awaitUsers(t, p, "usurped", usurpers...)
 	}
-	must(t, errors.Join(allocator.reportsRepair(), borrower.reportsRepair()))
+	testkit.Must(t, errors.Join(reportsRepair(allocator), reportsRepair(borrower)))
 }

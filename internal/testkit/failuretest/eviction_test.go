@@ -8,31 +8,33 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/config"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 func TestRepliesAboutDaysWarnOnceAnyKeyMayHaveBeenEvicted(t *testing.T) {
 	t.Parallel()
 	// No memory limit yet, so the day has a TTL when the evictions begin.
 	server, clock := redistest.Real(t, "--maxmemory-policy", "volatile-lru"), config.NewManualClock(opening)
-	p := start(t, server.Client(), withClock(clock), onDemand)
-	p.deliver(active, "1")
-	if codes := p.warnings(today); len(codes) > 0 {
+	p := start(t, server.Client(), rig.WithClock(clock), onDemand)
+	p.Deliver(active, "1")
+	if codes := rig.Warnings(t, p, today); len(codes) > 0 {
 		t.Errorf("before any eviction, warnings = %q", codes)
 	}
-	p.kill()
+	p.Kill()
 	server.Do("CONFIG", "SET", "maxmemory", memoryLimit)
 	fillCache(t, server.Client(), 2*memoryLimit)
-	next := start(t, server.Client(), withClock(clock))
-	if codes := next.warnings(today); !slices.Contains(codes, "evicted") {
+	next := start(t, server.Client(), rig.WithClock(clock))
+	if codes := rig.Warnings(t, next, today); !slices.Contains(codes, "evicted") {
 		t.Errorf("warnings = %q", codes)
 	}
-	next.kill()
+	next.Kill()
 
 	server.Do("CONFIG", "RESETSTAT") // as a restart or a failover does
 	clock.Advance(10 * time.Minute)
-	later := start(t, server.Client(), withClock(clock))
-	if before, after := later.warnings(today), later.warnings(aggregator.Last(time.Minute)); !slices.Contains(before, "evicted") || len(after) > 0 {
+	later := start(t, server.Client(), rig.WithClock(clock))
+	if before, after := rig.Warnings(t, later, today), rig.Warnings(t, later, aggregator.Last(time.Minute)); !slices.Contains(before, "evicted") || len(after) > 0 {
 		t.Errorf("a later process warns %q of the day and %q of the last minute", before, after)
 	}
 }
@@ -44,18 +46,18 @@ func TestAnUnknownEvictionPolicyIsLoggedOnce(t *testing.T) {
 	addACLUser(t, server, "-info")
 	p := start(t, connectAsACLUser(t, server))
 	redistest.Eventually(t, generous, func() error { // without any query
-		if len(p.logged("policy is unknown")) == 0 {
+		if len(p.Logged("policy is unknown")) == 0 {
 			return errors.New("nothing is logged")
 		}
 		return nil
 	})
-	p.warnings(today)
-	p.wantLoggedOnce("policy is unknown")
+	rig.Warnings(t, p, today)
+	p.WantLoggedOnce("policy is unknown")
 
 	embedded := start(t, redistest.Mini(t).Client())
-	embedded.warnings(today)
-	must(t, embedded.Forget(ctx, "1"))
-	if lines := slices.Concat(embedded.logged("policy"), embedded.logged("replica")); len(lines) > 0 {
+	rig.Warnings(t, embedded, today)
+	testkit.Must(t, embedded.Forget(ctx, "1"))
+	if lines := slices.Concat(embedded.Logged("policy"), embedded.Logged("replica")); len(lines) > 0 {
 		t.Errorf("on the embedded Redis: %q", lines)
 	}
 }
@@ -67,8 +69,8 @@ func TestEvictionsFromAnEarlierUseOfTheServerAreNotWarnedOf(t *testing.T) {
 	server.Do("CONFIG", "SET", "maxmemory", 1)
 	server.Do("CONFIG", "SET", "maxmemory", 0, "maxmemory-policy", "noeviction")
 	p := start(t, server.Client())
-	p.deliver(active, "1")
-	if evicted, codes := server.Info("evicted_keys"), p.warnings(today); evicted == "0" || len(codes) > 0 {
+	p.Deliver(active, "1")
+	if evicted, codes := server.Info("evicted_keys"), rig.Warnings(t, p, today); evicted == "0" || len(codes) > 0 {
 		t.Errorf("after %s evictions, warnings = %q", evicted, codes)
 	}
 }

@@ -4,16 +4,16 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/bitpage"
-	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/store/upkeep"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 const (
@@ -28,35 +28,40 @@ var events = []string{active, namedEvent}
 
 // fleet is processes that mark all the time, while an audit checks their answers.
 type fleet struct {
-	t     *testing.T
-	clock *config.ManualClock
+	t *testing.T
+	// ns has the clock, and the model of all the marks that were accepted.
+	ns *rig.Namespace
 	// markers take the load. The reader marks nobody, so it sees only Redis.
-	markers []*process
-	reader  *process
-	ledger  ledger
-	audit   audit
+	markers []*rig.Process
+	reader  *rig.Process
+	// accepted is the model of each process's own marks.
+	accepted map[*rig.Process]*testkit.Model
+	rounds   atomic.Uint64 // that the load has finished
+	audit    audit
 	// stopLoad returns once the last mark has been made.
-	stopLoad func()
+	stopLoad                func()
+	roundEnded, loadStopped chan struct{}
 	// keeper meets no mishaps, unlike the extra folders.
 	keeper      *upkeep.Keeper
 	stopFolders func()
-	connect     func() redis.UniversalClient
 }
 
 // startFleet returns once Redis has marks of every kind from every process.
-func startFleet[C redis.UniversalClient](t *testing.T, connect func() C) *fleet {
+func startFleet(t *testing.T, on redistest.Redis) *fleet {
 	t.Helper()
 	redistest.Slow(t)
-	f := &fleet{t: t, clock: config.NewManualClock(opening), ledger: ledger{accepted: map[account][]string{}}}
-	f.connect, f.stopFolders = func() redis.UniversalClient { return connect() }, func() {}
-	f.keeper = keeperOn(connect(), f.clock.Now)
-	f.reader = start(t, connect(), withClock(f.clock))
+	ns := rig.New(t, on, rig.Config{Now: opening})
+	f := &fleet{t: t, ns: ns, keeper: ns.CompactorOn(on.Connect()), stopFolders: func() {}}
+	f.reader = ns.Start(aggregator.WithFlushInterval(time.Second))
+	f.accepted = map[*rig.Process]*testkit.Model{f.reader: {}}
 	for range fleetSize {
-		f.markers = append(f.markers, start(t, connect(), withClock(f.clock), aggregator.WithFlushInterval(200*time.Millisecond)))
+		p := ns.Start(aggregator.WithFlushInterval(200 * time.Millisecond))
+		f.markers = append(f.markers, p)
+		f.accepted[p] = &testkit.Model{}
 	}
-	f.mark(f.markers[0], active, numbers(bitpage.Bits, crowd))
-	round := 0
-	f.stopLoad = repeat(t, loadPause, func() { f.markRound(round); round++ })
+
+	f.mark(f.markers[0], active, testkit.Numbers(bitpage.Bits, crowd))
+	f.startLoad()
 	f.audit.start(f)
 	f.awaitRounds(2)
 	f.awaitDelivery()
@@ -65,32 +70,70 @@ func startFleet[C redis.UniversalClient](t *testing.T, connect func() C) *fleet 
 	return f
 }
 
-// markRound marks users that are new, so that a lost mark is never made up for
-// by a later one, and one name that all processes meet at once.
+func (f *fleet) startLoad() {
+	f.roundEnded, f.loadStopped = make(chan struct{}), make(chan struct{})
+	stop := repeat(f.t, loadPause, func() {
+		f.markRound(int(f.rounds.Load()))
+		f.rounds.Add(1)
+		select {
+		case f.roundEnded <- struct{}{}:
+		default: // nobody waits
+		}
+	})
+	f.stopLoad = sync.OnceFunc(func() {
+		stop()
+		close(f.loadStopped)
+	})
+	f.t.Cleanup(f.stopLoad)
+}
+
+// markRound has each process mark its users of a round.
 func (f *fleet) markRound(round int) {
 	for i, p := range f.markers {
-		n := round*fleetSize + i
-		f.mark(p, active, slices.Concat(
-			numbers(n, 1),                        // a small plain page
-			numbers(bitpage.Bits+crowd+n, 1),     // a crowded one
-			numbers((3+n%4)*bitpage.Bits-1-n, 1), // sparse ones, which stay packed or in sheets
-			uuids(n, 1),
-		))
-		f.mark(p, namedEvent, slices.Concat(numbers(7*n, 1), uuids(1<<24+round, 1)))
+		for event, ids := range usersOf(round, i) {
+			f.mark(p, event, ids)
+		}
 	}
 }
 
-func (f *fleet) mark(p *process, event string, ids []string) {
-	if err := f.ledger.mark(p, event, ids); err != nil {
+// usersOf returns, by event, whom a process marks in a round. They are new, so that a lost
+// mark is never made up for by a later one, but for one name that all processes meet at once.
+func usersOf(round, process int) map[string][]string {
+	n := round*fleetSize + process
+	return map[string][]string{
+		active: slices.Concat(
+			testkit.Numbers(n, 1),                        // a small plain page
+			testkit.Numbers(bitpage.Bits+crowd+n, 1),     // a crowded one
+			testkit.Numbers((3+n%4)*bitpage.Bits-1-n, 1), // sparse ones, which stay packed or in sheets
+			testkit.UUIDs(n, 1),
+		),
+		namedEvent: slices.Concat(testkit.Numbers(7*n, 1), testkit.UUIDs(1<<24+round, 1)),
+	}
+}
+
+// mark notes the users among those whom an answer may have before it marks them, and among those whom it must have after.
+func (f *fleet) mark(p *rig.Process, event string, ids []string) {
+	f.ns.Model.Add(event, opening, ids...)
+	if err := p.MarkBatch(aggregator.Marks{Event: event, IDs: ids}); err != nil {
 		f.t.Errorf("a mark was refused: %v", err)
 	}
+	f.accepted[p].Add(event, opening, ids...)
 }
 
 // awaitRounds returns once every process has marked so many more times.
 func (f *fleet) awaitRounds(more uint64) {
 	f.t.Helper()
-	last := f.markers[fleetSize-1]
-	awaitGrowth(f.t, "marks", 2*more, func() uint64 { return uint64(len(f.ledger.of(last, namedEvent))) })
+	awaitGrowth(f.t, "rounds", more+1, f.rounds.Load) // of which the first may have begun already
+}
+
+// letRoundsPass returns once the load has finished so many more rounds, or has stopped. It is safe on any goroutine.
+func (f *fleet) letRoundsPass(rounds uint64) {
+	for range rounds {
+		select {
+		case <-f.roundEnded:
+		case <-f.loadStopped:
+		}
+	}
 }
 
 // awaitDelivery returns once the marks made so far have been acknowledged.
@@ -106,12 +149,12 @@ func (f *fleet) awaitDelivery() {
 func (f *fleet) awaitExact() {
 	f.t.Helper()
 	for _, event := range events {
-		f.reader.await(event, f.ledger.all(event)...)
+		awaitUsers(f.t, f.reader, event, f.ns.Model.Everybody(event)...)
 	}
 }
 
-// finish lets the load run a little longer, and checks all that the servers hold.
-func (f *fleet) finish(servers ...*redistest.Server) {
+// finish lets the load run a little longer, and checks all that Redis holds.
+func (f *fleet) finish() {
 	f.t.Helper()
 	f.audit.awaitAnswers()
 	f.stopLoad()
@@ -121,13 +164,13 @@ func (f *fleet) finish(servers ...*redistest.Server) {
 
 	// A warm reader would not miss what a fold has lost, and a new one only once the fold mark has passed it.
 	redistest.Eventually(f.t, generous, func() error { return f.keeper.Fold(ctx, bitpage.AllLanes) })
-	cold := start(f.t, f.connect(), withClock(f.clock))
+	cold := f.ns.Start()
 	for _, event := range events {
-		cold.await(event, f.ledger.all(event)...)
+		awaitUsers(f.t, cold, event, f.ns.Model.Everybody(event)...)
 	}
-	wantTTLs(f.t, servers...)
+
 	for _, pattern := range []string{"*}:plain:*", "*}:sheet:*", "*}:journal"} {
-		if countKeys(f.t, pattern, servers...) == 0 {
+		if len(redistest.Keys(f.t, f.ns.Redis.Connect(), pattern)) == 0 {
 			f.t.Errorf("no key is like %s", pattern)
 		}
 	}
@@ -141,7 +184,7 @@ func (f *fleet) wantNoRepairs() {
 			f.t.Errorf("%d repairs, though Redis lost nothing", repairs)
 		}
 	}
-	if f.reader.warnsOfLoss(today) {
+	if warnsOfLoss(f.t, f.reader, today) {
 		f.t.Error("a reply warns of a loss, though Redis lost nothing")
 	}
 }
@@ -149,7 +192,7 @@ func (f *fleet) wantNoRepairs() {
 func (f *fleet) wantRepairs() {
 	f.t.Helper()
 	for _, p := range f.markers {
-		redistest.Eventually(f.t, generous, p.reportsRepair)
+		awaitRepair(f.t, p)
 	}
 }
 

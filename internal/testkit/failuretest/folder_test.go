@@ -7,15 +7,12 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync/atomic"
-	"testing"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
-	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/store/upkeep"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 var (
@@ -23,10 +20,6 @@ var (
 
 	errKilled = errors.New("the process was killed")
 )
-
-func keeperOn(rdb redis.UniversalClient, now func() time.Time) *upkeep.Keeper {
-	return upkeep.New(store.New(rdb, store.Config{Prefix: "rollcall", Now: now}))
-}
 
 // mishap is what befalls one fold, which carries it in its context.
 type mishap struct {
@@ -43,53 +36,47 @@ type mishap struct {
 
 type mishapKey struct{}
 
-// mishaps is a redis.Hook that brings them about.
-type mishaps struct{}
-
-func (mishaps) DialHook(next redis.DialHook) redis.DialHook          { return next }
-func (mishaps) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
-func (mishaps) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return func(ctx context.Context, commands []redis.Cmder) error {
-		m, _ := ctx.Value(mishapKey{}).(*mishap)
-		if m == nil {
-			return next(ctx, commands)
-		}
-		ctx = context.WithValue(ctx, mishapKey{}, nil) // a new connection's handshake is spared
-		send := func(commands []redis.Cmder) error {
-			if m.dead.Load() {
-				for _, command := range commands {
-					command.SetErr(errKilled)
-				}
-				return errKilled
+// bringMishap is a redistest.PipelineHook that brings about the mishap in a context.
+func bringMishap(ctx context.Context, commands []redis.Cmder, next redis.ProcessPipelineHook) error {
+	m, _ := ctx.Value(mishapKey{}).(*mishap)
+	if m == nil {
+		return next(ctx, commands)
+	}
+	ctx = context.WithValue(ctx, mishapKey{}, nil) // a new connection's handshake is spared
+	send := func(commands []redis.Cmder) error {
+		if m.dead.Load() {
+			for _, command := range commands {
+				command.SetErr(errKilled)
 			}
-			if len(commands) == 0 {
-				return nil
-			}
-			err := next(ctx, commands)
-			if slices.ContainsFunc(commands, func(c redis.Cmder) bool { return isFold(c) && c.Err() == nil }) {
-				m.wrote.Store(true)
-			}
-			return err
+			return errKilled
 		}
-		if m.trips.Add(1) != m.trip {
-			return send(commands)
+		if len(commands) == 0 {
+			return nil
 		}
-		cut := int(m.share * float64(len(commands)))
-		err := send(commands[:cut])
-		if m.wrote.Load() && isFold(commands[cut]) {
-			m.struckHalfFolded.Add(1)
-		}
-		if m.pause == nil {
-			m.dead.Store(true)
-		} else {
-			m.pause()
-			ctx = context.WithoutCancel(ctx) // the rest arrives even if its sender has given up
-		}
-		if later := send(commands[cut:]); err == nil {
-			err = later
+		err := next(ctx, commands)
+		if slices.ContainsFunc(commands, func(c redis.Cmder) bool { return isFold(c) && c.Err() == nil }) {
+			m.wrote.Store(true)
 		}
 		return err
 	}
+	if m.trips.Add(1) != m.trip {
+		return send(commands)
+	}
+	cut := int(m.share * float64(len(commands)))
+	err := send(commands[:cut])
+	if m.wrote.Load() && isFold(commands[cut]) {
+		m.struckHalfFolded.Add(1)
+	}
+	if m.pause == nil {
+		m.dead.Store(true)
+	} else {
+		m.pause()
+		ctx = context.WithoutCancel(ctx) // the rest arrives even if its sender has given up
+	}
+	if later := send(commands[cut:]); err == nil {
+		err = later
+	}
+	return err
 }
 
 func isFold(command redis.Cmder) bool { return namesKeys(command, "}:journal", "}:busy", "}:receipt:") }
@@ -101,17 +88,20 @@ func (f *fleet) startFolders() (stop func()) {
 	var stops []func()
 	var struck [2]atomic.Uint64
 	for i, paused := range []bool{false, true} {
-		rdb, random := f.connect(), rand.New(rand.NewPCG(*seed, uint64(i)))
-		rdb.AddHook(mishaps{})
-		folder := keeperOn(rdb, f.clock.Now)
+		rdb, random := f.ns.Redis.Connect(), rand.New(rand.NewPCG(*seed, uint64(i)))
+		rdb.AddHook(redistest.PipelineHook(bringMishap))
+		folder := rig.Compactor(rdb, f.ns.Clock.Now)
 		stops = append(stops, repeat(f.t, loadPause/4, func() {
-			marked := f.ledger.of(f.markers[random.IntN(fleetSize)], events[random.IntN(len(events))])
-			lanes := bitpage.LaneOf(marked[max(0, len(marked)-1-random.IntN(40))]).Set()
-			// A fold surveys, claims, reads, writes and finishes. Most mishaps are for the last two.
+			lately := max(0, int(f.rounds.Load())-1-random.IntN(10))
+			marked := usersOf(lately, random.IntN(fleetSize))[events[random.IntN(len(events))]]
+			lanes := bitpage.LaneOf(marked[random.IntN(len(marked))]).Set()
+			// A fold reads the meta, claims, reads, writes and finishes. Most mishaps are for the last two.
 			m := &mishap{trip: []int64{2, 3, 4, 4, 5, 5, 5, 6}[random.IntN(8)], share: random.Float64(), struckHalfFolded: &struck[i]}
-			if length, overtaken := time.Duration(random.Int64N(int64(2*loadPause))), random.IntN(2) == 0; paused {
+			rounds, overtaken := random.Uint64N(3), random.IntN(2) == 0
+			if paused {
 				m.pause = func() {
-					if time.Sleep(length); overtaken {
+					f.letRoundsPass(rounds)
+					if overtaken {
 						_ = f.keeper.Fold(ctx, lanes)
 					}
 				}
@@ -130,12 +120,4 @@ func (f *fleet) startFolders() (stop func()) {
 			stop()
 		}
 	}
-}
-
-func countKeys(t *testing.T, pattern string, servers ...*redistest.Server) (count int) {
-	t.Helper()
-	for _, server := range servers {
-		count += len(keysLike(t, server, pattern))
-	}
-	return count
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
-// gate is a redis.Hook that holds pipelines back, as a slow network can. They
+// gate holds pipelines back, as a slow network can. They
 // arrive when it opens, even if their sender has given up. The zero gate is open.
 type gate struct {
 	mu      sync.Mutex
@@ -24,7 +24,7 @@ type gate struct {
 }
 
 func gated[C redis.UniversalClient](g *gate, client C) C {
-	client.AddHook(g)
+	client.AddHook(g.hook())
 	return client
 }
 
@@ -53,11 +53,10 @@ func (g *gate) awaitHeld(t *testing.T, clients int) {
 	})
 }
 
-func (g *gate) DialHook(next redis.DialHook) redis.DialHook          { return next }
-func (g *gate) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
-func (g *gate) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+// hook returns the way through the gate for one client.
+func (g *gate) hook() redistest.PipelineHook {
 	client := new(int)
-	return func(ctx context.Context, commands []redis.Cmder) error {
+	return func(ctx context.Context, commands []redis.Cmder, next redis.ProcessPipelineHook) error {
 		g.mu.Lock()
 		stopped, opened := g.matches != nil && slices.ContainsFunc(commands, g.matches), g.opened
 		if stopped {

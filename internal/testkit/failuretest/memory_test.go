@@ -15,6 +15,7 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 	"github.com/rollcall/rollcall/internal/testkit/slowlink"
 )
@@ -25,7 +26,7 @@ func TestTheDefaultLimitOnNamesFitsRedissMemoryAndTheCuresWork(t *testing.T) {
 	server := limitedRedis(t, "volatile-lru")
 	fillCache(t, server.Client(), memoryLimit/4)
 	cached := len(keysLike(t, server, "cache:*"))
-	p, names := start(t, server.Client(), onDemand), uuids(0, 150_000)
+	p, names := start(t, server.Client(), onDemand), testkit.UUIDs(0, 150_000)
 	var refusal error
 	for batch := range slices.Chunk(names, 5000) {
 		refusal = cmp.Or(refusal, p.MarkBatchSync(ctx, aggregator.Marks{Event: "visit", IDs: batch}))
@@ -34,14 +35,14 @@ func TestTheDefaultLimitOnNamesFitsRedissMemoryAndTheCuresWork(t *testing.T) {
 		t.Errorf("the refusal is %v, want one that names the memory", refusal)
 	}
 	usage, err := p.Usage(ctx)
-	must(t, err)
+	testkit.Must(t, err)
 	if left := len(keysLike(t, server, "cache:*")); usage.Names != usage.MaxNames || usage.Names < 40_000 || left < cached/2 {
 		t.Errorf("%d of at most %d names have left %d of the app's %d keys", usage.Names, usage.MaxNames, left, cached)
 	}
 
 	// With nothing else to evict, Redis would take any key of the cures that had a TTL.
 	server.Do("CONFIG", "SET", "maxmemory", 4<<20)
-	must(t, errors.Join(p.ForgetMany(ctx, names[:1000]), keeping(100*day, true)(p), p.DropEvent(ctx, "visit")))
+	testkit.Must(t, errors.Join(p.ForgetMany(ctx, names[:1000]), keeping(100*day, true)(p), p.DropEvent(ctx, "visit")))
 	if removed, err := p.Reclaim(ctx); err != nil || removed != usage.Names-1000 {
 		t.Errorf("Reclaim = %d, %v, want %d", removed, err, usage.Names-1000)
 	}
@@ -51,12 +52,12 @@ func TestLongNamesCountByTheirLength(t *testing.T) {
 	t.Parallel()
 	server := limitedRedis(t, "noeviction")
 	p, padding := start(t, server.Client(), onDemand), strings.Repeat("x", 200)
-	p.deliver(active, uuids(0, 15_000)...)
-	must(t, p.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{padding}})) // one says nothing about the others
+	p.Deliver(active, testkit.UUIDs(0, 15_000)...)
+	testkit.Must(t, p.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{padding}})) // one says nothing about the others
 
 	var err error
 	for first := 0; err == nil; first += 1000 {
-		ids := uuids(first, 1000)
+		ids := testkit.UUIDs(first, 1000)
 		for i := range ids {
 			ids[i] += padding
 		}
@@ -71,8 +72,8 @@ func TestAUserWhoMayNotWriteCanQueryALaneWhoseLastNameIsGone(t *testing.T) {
 	t.Parallel()
 	server := redistest.Real(t)
 	p := start(t, server.Client(), onDemand)
-	p.deliver(active, "ann", "1")
-	must(t, errors.Join(p.Forget(ctx, "ann"), p.Close(ctx)))
+	p.Deliver(active, "ann", "1")
+	testkit.Must(t, errors.Join(p.Forget(ctx, "ann"), p.Close(ctx)))
 	server.Do("HDEL", laneKey(bitpage.LaneOf("ann").String(), "state"), "emptied") // which 9ae9297 does not set
 	addACLUser(t, server, "-@write")
 	if isActive, err := start(t, connectAsACLUser(t, server)).IsActive(ctx, today, "ann"); isActive || err != nil {
@@ -88,36 +89,36 @@ func TestABulkEraseThatCannotFitIsRefusedBeforeItStarts(t *testing.T) {
 			server := limitedRedis(t, policy)
 			fillCache(t, server.Client(), memoryLimit/2)
 			p := start(t, server.Client(), onDemand)
-			p.deliver(active, "1", "ann")
-			for _, ids := range [][]string{numbers(0, 100_000), append(uuids(0, 50_000), "ann")} {
+			p.Deliver(active, "1", "ann")
+			for _, ids := range [][]string{testkit.Numbers(0, 100_000), append(testkit.UUIDs(0, 50_000), "ann")} {
 				if err := p.ForgetMany(ctx, ids); !errors.Is(err, aggregator.ErrLimitExceeded) || !strings.Contains(err.Error(), "maxmemory") {
 					t.Errorf("ForgetMany = %v, want a refusal that names the memory", err)
 				}
 			}
-			must(t, p.holds(active, "1", "ann"))
+			testkit.Must(t, holds(p, active, "1", "ann"))
 
 			// Lists that fit are taken until the room is used up.
 			erased := 0
-			for ; p.ForgetMany(ctx, numbers(erased, 2000)) == nil; erased += 2000 {
+			for ; p.ForgetMany(ctx, testkit.Numbers(erased, 2000)) == nil; erased += 2000 {
 				if erased > 100_000 {
 					t.Fatal("the erase log grows without limit")
 				}
 			}
 			usage, err := p.Usage(ctx)
-			must(t, err)
+			testkit.Must(t, err)
 			used := server.UsedMemory()
 			stoppedEarly := erased < 10_000 && used < memoryLimit*85/100 // Redis 8 takes more memory for itself
 			if stoppedEarly || usage.Erases != erased || used > memoryLimit {
 				t.Errorf("%d users are erased and %d in the log, and Redis uses %d bytes", erased, usage.Erases, used)
 			}
-			must(t, p.ForgetMany(ctx, numbers(0, erased))) // a repeat needs no room
+			testkit.Must(t, p.ForgetMany(ctx, testkit.Numbers(0, erased))) // a repeat needs no room
 
 			var backup bytes.Buffer
-			must(t, p.Backup(ctx, &backup))
+			testkit.Must(t, p.Backup(ctx, &backup))
 			if _, err := start(t, server.Client(), aggregator.WithPrefix("copy")).Restore(ctx, &backup); policy == "noeviction" && !errors.Is(err, aggregator.ErrLimitExceeded) {
 				t.Errorf("restoring a second erase log = %v, want a refusal", err)
 			}
-			must(t, errors.Join(p.Forget(ctx, "ann"), server.Client().Set(ctx, "the app's", 1, 0).Err()))
+			testkit.Must(t, errors.Join(p.Forget(ctx, "ann"), server.Client().Set(ctx, "the app's", 1, 0).Err()))
 		})
 	}
 }
@@ -129,7 +130,7 @@ func TestMarksLandWhileACloserProcessErasesUsersOneByOne(t *testing.T) {
 	link := linkTo(t, server, slowlink.Config{RoundTrip: 40 * time.Millisecond})
 	keep := aggregator.WithKeep(aggregator.Keep{Days: 8 * day}) // so that an erase is quick
 	near, far := start(t, server.Client(), keep), start(t, connect(t, redis.Options{Addr: link.Addr()}), onDemand)
-	near.deliver(active, "1")
+	near.Deliver(active, "1")
 
 	var erases atomic.Uint64
 	stop := repeat(t, time.Microsecond, func() {
@@ -140,12 +141,12 @@ func TestMarksLandWhileACloserProcessErasesUsersOneByOne(t *testing.T) {
 	want := []string{"1"}
 	for round := range 3 {
 		awaitGrowth(t, "erases", 20, erases.Load)
-		ids := append(numbers(2+round, 1), uuids(round, 1)...)
-		far.mark(active, ids...)
-		must(t, far.Flush(ctx))
+		ids := append(testkit.Numbers(2+round, 1), testkit.UUIDs(round, 1)...)
+		far.MarkAll(active, ids...)
+		testkit.Must(t, far.Flush(ctx))
 		want = append(want, ids...)
-		must(t, far.holds(active, want...))
+		testkit.Must(t, holds(far, active, want...))
 	}
 	stop()
-	must(t, near.holds(active, want...))
+	testkit.Must(t, holds(near, active, want...))
 }

@@ -8,15 +8,14 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/store/upkeep"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 func TestSlotsMigrateUnderLoad(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.Cluster(t)
-	f := startClusterFleet(t, cluster)
+	f := startFleet(t, cluster)
 	for _, lane := range []string{"i1", "n0", "meta"} {
 		migration := cluster.BeginMigration(laneKey(lane, "state"))
 		keys := migration.Remaining()
@@ -27,7 +26,7 @@ func TestSlotsMigrateUnderLoad(t *testing.T) {
 		migration.Finish()
 		f.audit.awaitAnswers()
 	}
-	f.finish(primaries(cluster)...)
+	f.finish()
 	f.wantNoRepairs()
 }
 
@@ -39,18 +38,18 @@ func awaitTurnedAway(t *testing.T, shard *redistest.Shard, code string) {
 func TestSlotMigratesWhileItsPagesArePacked(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.Cluster(t)
-	f := startClusterFleet(t, cluster)
+	f := startFleet(t, cluster)
 	plain := laneKey("i1", "plain:m20260102T1210:1:active")
 	packed := laneKey("i1", "packed:m20260102T1210:1:active")
 
-	f.clock.Advance(time.Minute)
+	f.ns.Clock.Advance(time.Minute)
 	f.awaitDelivery()
 
 	// Only this packer's clock has seen the minute close. The slot starts to move
 	// between its read and its swap.
 	var gate gate
 	gate.shutFor(func(command redis.Cmder) bool { return namesKeys(command, "}:unpacked", plain) })
-	packer := upkeep.New(store.New(gated(&gate, cluster.Client()), store.Config{Prefix: "rollcall", Now: func() time.Time { return f.clock.Now().Add(45 * time.Second) }}))
+	packer := rig.Compactor(gated(&gate, cluster.Client()), func() time.Time { return f.ns.Clock.Now().Add(45 * time.Second) })
 	stopPacking := repeat(t, 10*time.Millisecond, func() { _ = packer.Pack(ctx) }) // it may fail, but not lose anybody
 	gate.awaitHeld(t, 1)
 	migration := cluster.BeginMigration(plain)
@@ -62,7 +61,7 @@ func TestSlotMigratesWhileItsPagesArePacked(t *testing.T) {
 		migration.Move(key)
 	}
 	migration.Finish()
-	f.clock.Advance(time.Minute) // past the lease, in case the packer gave up
+	f.ns.Clock.Advance(time.Minute) // past the lease, in case the packer gave up
 
 	redistest.Eventually(t, generous, func() error {
 		if keys := keysLike(t, migration.To.Primary, laneKey("i1", "*:m20260102T1210:1:active")); !slices.Equal(keys, []string{packed}) {
@@ -71,6 +70,6 @@ func TestSlotMigratesWhileItsPagesArePacked(t *testing.T) {
 		return nil
 	})
 	stopPacking()
-	f.finish(primaries(cluster)...)
+	f.finish()
 	f.wantNoRepairs()
 }

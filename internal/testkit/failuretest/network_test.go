@@ -11,7 +11,9 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 	"github.com/rollcall/rollcall/internal/testkit/slowlink"
 )
 
@@ -24,22 +26,24 @@ func TestConnectionsCutInMidPipeline(t *testing.T) {
 			server := redistest.Real(t)
 			network := linkTo(t, server, slowlink.Config{})
 			var gate gate
-			f := startFleet(t, func() *redis.Client { return gated(&gate, connect(t, redis.Options{Addr: network.Addr()})) })
+			f := startFleet(t, redistest.Dialer(func() redis.UniversalClient {
+				return gated(&gate, connect(t, redis.Options{Addr: network.Addr()}))
+			}))
 
 			const newMinute = ":m20260102T1211:" // whose keys the cut pipelines create
 			gate.shutFor(func(command redis.Cmder) bool { return namesKeys(command, "}:scratch", newMinute) })
-			f.clock.Advance(time.Minute)
+			f.ns.Clock.Advance(time.Minute)
 			gate.awaitHeld(t, fleetSize)
 			network.CutAfter(stream, bytes)
 			gate.open()
-			f.markers[0].awaitFailedFlushes(2)
+			awaitFailedFlushes(t, f.markers[0], 2)
 			if len(keysLike(t, server, "*"+newMinute+"*")) == 0 {
 				t.Error("no part of a cut pipeline has run")
 			}
-			wantTTLs(t, server)
+			server.WantInvariants(redistest.Expiring)
 			network.Heal()
 
-			f.finish(server)
+			f.finish()
 			f.wantNoRepairs()
 		})
 	}
@@ -49,7 +53,7 @@ func TestConnectionsStalled(t *testing.T) {
 	t.Parallel()
 	server := redistest.Real(t)
 	network := linkTo(t, server, slowlink.Config{})
-	f := startFleet(t, func() *redis.Client { return connect(t, redis.Options{Addr: network.Addr()}) })
+	f := startFleet(t, redistest.Dialer(func() redis.UniversalClient { return connect(t, redis.Options{Addr: network.Addr()}) }))
 
 	network.Stall(slowlink.Replies)
 	f.audit.awaitFailure()
@@ -64,12 +68,12 @@ func TestConnectionsStalled(t *testing.T) {
 	network.Heal()
 
 	f.awaitDelivery()
-	f.finish(server)
+	f.finish()
 	f.wantNoRepairs()
 }
 
 // callsThatNeedRedis are those of p, which must have marks pending, and of processes that have only just started.
-func callsThatNeedRedis(t *testing.T, p *process, client func() redis.UniversalClient) map[string]func() error {
+func callsThatNeedRedis(t *testing.T, p *rig.Process, client func() redis.UniversalClient) map[string]func() error {
 	fresh := start(t, client())
 	bridged := start(t, client(), aggregator.WithBridge("active_users", ""), aggregator.WithZone(time.UTC))
 	return map[string]func() error{
@@ -89,10 +93,10 @@ func TestHungRedisAndAClientThatNeverGivesUp(t *testing.T) {
 	network := linkTo(t, redistest.Real(t), slowlink.Config{})
 	endless := redis.Options{Addr: network.Addr(), ReadTimeout: -1, WriteTimeout: -1}
 	p := start(t, connect(t, endless), onDemand)
-	p.deliver(active, "1", "ann")
+	p.Deliver(active, "1", "ann")
 
 	network.Stall(slowlink.Replies)
-	p.mark(active, "2", "bob")
+	p.MarkAll(active, "2", "bob")
 	var callers sync.WaitGroup
 	for name, call := range callsThatNeedRedis(t, p, func() redis.UniversalClient { return connect(t, endless) }) {
 		callers.Go(func() {
@@ -114,18 +118,18 @@ func TestPausedRedisDelaysNeitherMarksNorAQueryWithADeadline(t *testing.T) {
 	t.Parallel()
 	server := redistest.Real(t)
 	p := start(t, server.Client(), aggregator.WithFlushInterval(20*time.Millisecond))
-	p.deliver(active, "0")
+	p.Deliver(active, "0")
 
 	server.Freeze()
-	p.mark(active, "1")
+	p.MarkAll(active, "1")
 	deadline, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
 	defer cancel()
 	if _, err := p.Count(deadline, today); !errors.Is(err, aggregator.ErrUnavailable) {
 		t.Errorf("Count: %v, want ErrUnavailable", err)
 	}
 	for id := range int64(1000) {
-		must(t, p.Mark(id))
+		testkit.Must(t, p.Mark(id))
 	}
 	server.Thaw()
-	start(t, server.Client()).await(active, numbers(0, 1000)...)
+	awaitUsers(t, start(t, server.Client()), active, testkit.Numbers(0, 1000)...)
 }

@@ -6,7 +6,9 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/config"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 func TestStartWithRedisDown(t *testing.T) {
@@ -15,22 +17,21 @@ func TestStartWithRedisDown(t *testing.T) {
 	server := redistest.Real(t)
 	server.Kill()
 	clock := config.NewManualClock(opening)
-	p := start(t, server.Client(), withClock(clock), aggregator.WithFlushInterval(50*time.Millisecond))
-	p.mark(active, "1", "ann")
+	p := start(t, server.Client(), rig.WithClock(clock), aggregator.WithFlushInterval(50*time.Millisecond))
+	p.MarkAll(active, "1", "ann")
 	clock.Advance(3 * time.Minute)
-	p.mark(active, "2", "bob")
-	p.wantUnavailable()
-	p.awaitFailedFlushes(1)
+	p.MarkAll(active, "2", "bob")
+	wantUnavailable(t, p)
+	awaitFailedFlushes(t, p, 1)
 
 	server.Start()
-	reader := start(t, server.Client(), withClock(clock))
-	reader.await(active, "1", "ann", "2", "bob")
-	first, err := reader.users(ctx, active, aggregator.Between(opening, opening.Add(time.Minute)))
-	if err != nil || len(first) != 2 || len(without(first, []string{"1", "ann"})) > 0 {
+	reader := start(t, server.Client(), rig.WithClock(clock))
+	awaitUsers(t, reader, active, "1", "ann", "2", "bob")
+	first, err := reader.Users(ctx, active, aggregator.Between(opening, opening.Add(time.Minute)))
+	if err != nil || len(first) != 2 || len(testkit.Without(first, []string{"1", "ann"})) > 0 {
 		t.Errorf("the first minute has %q, %v; want 1 and ann", first, err)
 	}
-	p.wantOneComplaint("cannot be reached", "check that it runs")
-	wantTTLs(t, server)
+	wantOneComplaint(t, p, "cannot be reached", "check that it runs")
 }
 
 func TestPersistentRedisStoppedAndStarted(t *testing.T) {
@@ -38,17 +39,17 @@ func TestPersistentRedisStoppedAndStarted(t *testing.T) {
 	t.Parallel()
 	server := redistest.Real(t, "--save", "3600 1")
 	p := start(t, server.Client(), onDemand)
-	p.deliver(active, "1")
+	p.Deliver(active, "1")
 
 	server.Stop()
-	p.mark(active, "2")
-	p.wantUnavailable()
+	p.MarkAll(active, "2")
+	wantUnavailable(t, p)
 	server.Start()
 
-	p.await(active, "1", "2")
-	p.deliver(active)
-	must(t, start(t, server.Client()).holds(active, "1", "2"))
-	if p.Stats().Repairs != 0 || p.warnsOfLoss(today) {
+	awaitUsers(t, p, active, "1", "2")
+	p.Deliver(active)
+	testkit.Must(t, holds(start(t, server.Client()), active, "1", "2"))
+	if p.Stats().Repairs != 0 || warnsOfLoss(t, p, today) {
 		t.Error("a loss was reported, though Redis kept everything")
 	}
 }
@@ -56,7 +57,7 @@ func TestPersistentRedisStoppedAndStarted(t *testing.T) {
 func TestRedisKilledAndRestartedEmpty(t *testing.T) {
 	t.Parallel()
 	server := redistest.Real(t)
-	f := startFleet(t, server.Client)
+	f := startFleet(t, server)
 
 	f.audit.excuse(func() {
 		server.Kill()
@@ -66,14 +67,14 @@ func TestRedisKilledAndRestartedEmpty(t *testing.T) {
 		f.stopLoad()
 		f.awaitExact()
 	})
-	f.finish(server)
+	f.finish()
 	f.wantRepairs()
 }
 
 func TestIdleProcessesRepairAnEmptyRestartAndRepliesWarn(t *testing.T) {
 	t.Parallel()
 	server := redistest.Real(t)
-	f := startFleet(t, server.Client)
+	f := startFleet(t, server)
 	f.stopLoad()
 	f.awaitDelivery()
 	f.wantNoRepairs()
@@ -83,16 +84,16 @@ func TestIdleProcessesRepairAnEmptyRestartAndRepliesWarn(t *testing.T) {
 		server.Start()
 		f.awaitExact()
 	})
-	f.finish(server)
+	f.finish()
 	f.wantRepairs()
 
-	f.clock.Advance(10 * time.Minute)
-	later := start(t, server.Client(), withClock(f.clock))
-	for name, p := range map[string]*process{"a process that saw the loss": f.markers[0], "a process started later": later} {
-		if !p.warnsOfLoss(today) {
+	f.ns.Clock.Advance(10 * time.Minute)
+	later := start(t, server.Client(), rig.WithClock(f.ns.Clock))
+	for name, p := range map[string]*rig.Process{"a process that saw the loss": f.markers[0], "a process started later": later} {
+		if !warnsOfLoss(t, p, today) {
 			t.Errorf("%s does not warn about a window that reaches before the loss", name)
 		}
-		if p.warnsOfLoss(aggregator.Last(5 * time.Minute)) {
+		if warnsOfLoss(t, p, aggregator.Last(5*time.Minute)) {
 			t.Errorf("%s warns about a window after the loss", name)
 		}
 	}
@@ -102,9 +103,9 @@ func TestClockFarFromRedisIsLogged(t *testing.T) {
 	t.Parallel()
 	server := redistest.Real(t)
 	for lead, want := range map[time.Duration]int{0: 0, time.Hour: 1, -time.Hour: 1} {
-		p := start(t, server.Client(), withClock(config.NewManualClock(time.Now().Add(lead))))
-		p.deliver(active, "1")
-		if lines := p.logged("clock is far from Redis's"); len(lines) != want {
+		p := start(t, server.Client(), rig.WithClock(config.NewManualClock(time.Now().Add(lead))))
+		p.Deliver(active, "1")
+		if lines := p.Logged("clock is far from Redis's"); len(lines) != want {
 			t.Errorf("a clock %v ahead logged %q, want %d warnings", lead, lines, want)
 		}
 	}

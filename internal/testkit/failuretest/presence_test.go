@@ -8,20 +8,22 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 func TestNobodyLeavesALiveViewInASentinelFailover(t *testing.T) {
 	t.Parallel()
 	group := redistest.Sentinel(t)
-	f := startFleet(t, group.Client)
+	f := startFleet(t, group)
 	// It polls far more often than the others look for a loss, so it sees what the new primary lacks.
-	watcher := start(t, group.Client(), withClock(f.clock), aggregator.WithFlushInterval(50*time.Millisecond))
-	followers := map[string]*follower{active: follow(watcher, active), namedEvent: follow(watcher, "less*")}
+	watcher := start(t, group.Client(), rig.WithClock(f.ns.Clock), aggregator.WithFlushInterval(50*time.Millisecond))
+	followers := map[string]*follower{active: follow(t, watcher, active), namedEvent: follow(t, watcher, "less*")}
 	awaitEverybody := func() {
 		t.Helper()
 		for event, c := range followers {
-			redistest.Eventually(t, generous, func() error { return c.hasSeen(f.ledger.all(event), nil) })
+			redistest.Eventually(t, generous, func() error { return c.hasSeen(f.ns.Model.Everybody(event), nil) })
 		}
 	}
 	group.AwaitReplica()
@@ -40,8 +42,8 @@ func TestNobodyLeavesALiveViewInASentinelFailover(t *testing.T) {
 
 	for event, c := range followers {
 		redistest.Eventually(t, generous, func() error {
-			f.clock.Advance(time.Minute)
-			return c.hasSeen(f.ledger.all(event), f.ledger.all(event))
+			f.ns.Clock.Advance(time.Minute)
+			return c.hasSeen(f.ns.Model.Everybody(event), f.ns.Model.Everybody(event))
 		})
 	}
 }
@@ -52,12 +54,12 @@ type follower struct {
 	joined, left []string
 }
 
-func follow(p *process, selector string) *follower {
+func follow(t *testing.T, p *rig.Process, selector string) *follower {
 	event, err := p.Matching(selector)
-	must(p.t, err)
+	testkit.Must(t, err)
 	c, live := &follower{}, event.Live(aggregator.Last(time.Minute))
 	go func() {
-		for change, err := range live.Changes(p.t.Context()) {
+		for change, err := range live.Changes(t.Context()) {
 			if err != nil {
 				continue
 			}
@@ -77,7 +79,7 @@ func (c *follower) hasSeen(joined, left []string) error {
 		return slices.Equal(slices.Sorted(slices.Values(a)), slices.Sorted(slices.Values(b)))
 	}
 	if !same(c.joined, joined) || !same(c.left, left) {
-		return fmt.Errorf("%d users have joined and %d left, want %d and %d; left: %s", len(c.joined), len(c.left), len(joined), len(left), some(c.left))
+		return fmt.Errorf("%d users have joined and %d left, want %d and %d; left: %s", len(c.joined), len(c.left), len(joined), len(left), testkit.Some(c.left))
 	}
 	return nil
 }

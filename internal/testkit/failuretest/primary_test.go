@@ -14,25 +14,10 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
-
-func (p *process) warnings(window aggregator.Window) (codes []string) {
-	p.t.Helper()
-	count, err := p.Count(ctx, window)
-	must(p.t, err)
-	for _, warning := range count.Warnings {
-		codes = append(codes, warning.Code)
-	}
-	return codes
-}
-
-func (p *process) wantLoggedOnce(words ...string) {
-	p.t.Helper()
-	if lines := p.logged(words...); len(lines) != 1 {
-		p.t.Errorf("logged %q with %q, want one line", lines, words)
-	}
-}
 
 func replicated(t *testing.T, extraArgs ...string) *redistest.Shard {
 	t.Helper()
@@ -47,10 +32,10 @@ func TestAnAddressThatLeadsToAReplicaGivesNoAnswers(t *testing.T) {
 	t.Parallel()
 	shard := replicated(t)
 	writer := start(t, shard.Primary.Client(), onDemand)
-	writer.deliver(active, "1", "2", "ann")
+	writer.Deliver(active, "1", "2", "ann")
 	shard.AwaitReplica()
 	shard.CutReplication()
-	writer.deliver(active, "3")
+	writer.Deliver(active, "3")
 
 	var name atomic.Pointer[redistest.Server] // as DNS resolves it
 	name.Store(shard.Replica)
@@ -69,21 +54,21 @@ func TestAnAddressThatLeadsToAReplicaGivesNoAnswers(t *testing.T) {
 		}
 	}
 	name.Store(shard.Primary)
-	p.await(active, "1", "2", "3", "ann")
+	awaitUsers(t, p, active, "1", "2", "3", "ann")
 }
 
 func TestAWritableReplicaIsWarnedOf(t *testing.T) {
 	redistest.Slow(t)
 	t.Parallel()
 	shard := replicated(t)
-	start(t, shard.Primary.Client()).deliver(active, "1")
+	start(t, shard.Primary.Client()).Deliver(active, "1")
 	shard.AwaitReplica()
 	shard.Replica.Do("CONFIG", "SET", "replica-read-only", "no")
 	p := start(t, shard.Replica.Client())
-	if codes := p.warnings(today); !slices.Equal(codes, []string{"replica"}) {
+	if codes := rig.Warnings(t, p, today); !slices.Equal(codes, []string{"replica"}) {
 		t.Errorf("warnings = %q", codes)
 	}
-	p.wantLoggedOnce("Redis is a replica, whose data may lag")
+	p.WantLoggedOnce("Redis is a replica, whose data may lag")
 	if err := p.Forget(ctx, "1"); !errors.Is(err, aggregator.ErrUnavailable) {
 		t.Errorf("an erase that the primary never hears of: %v", err)
 	}
@@ -113,9 +98,9 @@ func TestARingThatLacksAShardGivesNoAnswers(t *testing.T) {
 				})
 			}
 			p, users := start(t, wrap(ring), onDemand), sparseInEveryLane(0)
-			p.wantLoggedOnce("Ring rehashes")
-			p.deliver(active, users...)
-			must(t, p.Forget(ctx, users[0]))
+			p.WantLoggedOnce("Ring rehashes")
+			p.Deliver(active, users...)
+			testkit.Must(t, p.Forget(ctx, users[0]))
 
 			two.Do("CONFIG", "SET", "save", "3600 1")
 			two.Stop()
@@ -125,17 +110,17 @@ func TestARingThatLacksAShardGivesNoAnswers(t *testing.T) {
 					t.Errorf("Forget(%s) = %v", id, err)
 				}
 			}
-			p.wantUnavailable()
-			p.mark(active, sparseInEveryLane(1)...)
+			wantUnavailable(t, p)
+			p.MarkAll(active, sparseInEveryLane(1)...)
 			if err := p.Flush(ctx); err == nil {
 				t.Error("marks were delivered to the wrong shard")
 			}
 
 			two.Start()
 			awaitShards(2)
-			p.deliver(active)
-			start(t, wrap(ring)).await(active, slices.Concat(users[1:], sparseInEveryLane(1))...)
-			if codes := p.warnings(today); len(codes) > 0 {
+			p.Deliver(active)
+			awaitUsers(t, start(t, wrap(ring)), active, slices.Concat(users[1:], sparseInEveryLane(1))...)
+			if codes := rig.Warnings(t, p, today); len(codes) > 0 {
 				t.Errorf("warnings = %q", codes)
 			}
 		})
@@ -146,12 +131,12 @@ func TestAnEraseIsConfirmedByItsOwnShard(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.Cluster(t, redistest.WithReplicas)
 	pipeliner, err := cluster.Client().AutoPipeline()
-	must(t, err)
-	processes := map[string]*process{"a struct": start(t, instrumented{cluster.Client()}), "an AutoPipeliner": start(t, pipeliner)}
+	testkit.Must(t, err)
+	processes := map[string]*rig.Process{"a struct": start(t, instrumented{cluster.Client()}), "an AutoPipeliner": start(t, pipeliner)}
 	// A client asks any node for the layout and the commands, which must not be the frozen one.
 	for _, p := range processes {
-		p.deliver(active, sparseInEveryLane(0)...)
-		must(t, p.Forget(ctx, "2"))
+		p.Deliver(active, sparseInEveryLane(0)...)
+		testkit.Must(t, p.Forget(ctx, "2"))
 	}
 	for _, shard := range cluster.Shards {
 		shard.AwaitReplica()
@@ -166,7 +151,7 @@ func TestAnEraseIsConfirmedByItsOwnShard(t *testing.T) {
 			t.Errorf("through %s, with the shard's replica frozen: %v", name, err)
 		}
 		redistest.Eventually(t, generous, func() error { return p.Forget(ctx, sparseInEveryLane(0)[other]) })
-		if lines := p.logged("unconfirmed"); len(lines) > 0 {
+		if lines := p.Logged("unconfirmed"); len(lines) > 0 {
 			t.Errorf("through %s: %q", name, lines)
 		}
 	}
@@ -192,9 +177,9 @@ func TestWithoutWAITAnEraseSucceedsAndSaysSoOnce(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			p := start(t, connect(t), onDemand)
-			p.deliver(active, "1", "2", "ann")
-			must(t, errors.Join(p.Forget(ctx, "1"), p.Forget(ctx, "ann"), p.holds(active, "2")))
-			p.wantLoggedOnce("replicas cannot confirm erases here")
+			p.Deliver(active, "1", "2", "ann")
+			testkit.Must(t, errors.Join(p.Forget(ctx, "1"), p.Forget(ctx, "ann"), holds(p, active, "2")))
+			p.WantLoggedOnce("replicas cannot confirm erases here")
 		})
 	}
 }
@@ -203,7 +188,7 @@ func TestAFailoverDuringWAITFailsTheErase(t *testing.T) {
 	t.Parallel()
 	shard := replicated(t)
 	p := start(t, shard.Primary.Client(), onDemand)
-	p.deliver(active, "1")
+	p.Deliver(active, "1")
 	shard.AwaitReplica()
 	shard.Replica.Freeze()
 	erased := make(chan error, 1)
@@ -216,7 +201,7 @@ func TestAFailoverDuringWAITFailsTheErase(t *testing.T) {
 	})
 	host, port, _ := net.SplitHostPort(shard.Replica.Addr)
 	shard.Primary.Do("REPLICAOF", host, port)
-	if err := <-erased; !errors.Is(err, aggregator.ErrUnavailable) || len(p.logged("unconfirmed")) > 0 {
+	if err := <-erased; !errors.Is(err, aggregator.ErrUnavailable) || len(p.Logged("unconfirmed")) > 0 {
 		t.Errorf("Forget = %v", err)
 	}
 }

@@ -12,7 +12,9 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 // The tests of this file hold the promises about time, under a fake clock that
@@ -33,7 +35,7 @@ func within(t *testing.T, limit time.Duration, what string, work func()) {
 }
 
 // wantPromptFailures tries, all at once, each kind of call that needs Redis.
-func wantPromptFailures(t *testing.T, p *process, rdb redis.UniversalClient) {
+func wantPromptFailures(t *testing.T, p *rig.Process, rdb redis.UniversalClient) {
 	var callers sync.WaitGroup
 	for name, call := range callsThatNeedRedis(t, p, func() redis.UniversalClient { return rdb }) {
 		callers.Go(func() {
@@ -53,10 +55,10 @@ func TestAHungRedisHoldsUpNoCallerForLong(t *testing.T) {
 	fake := redistest.UnderFakeTime(t, rdb)
 	fake.Run(func(t *testing.T) {
 		p := start(t, rdb, eagerly)
-		p.deliver(active, "1", "ann")
+		p.Deliver(active, "1", "ann")
 		fake.Hang(nil)
 		time.Sleep(time.Second) // until the flusher hangs too
-		within(t, 0, "marking", func() { p.mark(active, "2", "bob") })
+		within(t, 0, "marking", func() { p.MarkAll(active, "2", "bob") })
 		wantPromptFailures(t, p, rdb)
 
 		const deadline = 200 * time.Millisecond
@@ -82,12 +84,12 @@ func TestAnOutageFailsCallsAndIsCaughtUpPromptly(t *testing.T) {
 	fake.Run(func(t *testing.T) {
 		fake.Refuse()
 		p := start(t, rdb)
-		p.mark(active, "1", "ann")
+		p.MarkAll(active, "1", "ann")
 		wantPromptFailures(t, p, rdb)
 		time.Sleep(time.Minute) // so that the pauses between tries are at their longest
 		fake.Heal()
 		time.Sleep(repairBound)
-		must(t, start(t, rdb).holds(active, "1", "ann"))
+		testkit.Must(t, holds(start(t, rdb), active, "1", "ann"))
 	})
 }
 
@@ -106,17 +108,17 @@ func TestLostWritesAreRepairedWithinTenSeconds(t *testing.T) {
 				fake := redistest.UnderFakeTime(t, rdb)
 				fake.Run(func(t *testing.T) {
 					p := start(t, rdb, onDemand) // which polls least, and has no new mark to show it the loss
-					p.deliver(active, "1", "ann")
-					must(t, rdb.Save(ctx).Err())
-					p.deliver(active, "2", "bob")
+					p.Deliver(active, "1", "ann")
+					testkit.Must(t, rdb.Save(ctx).Err())
+					p.Deliver(active, "2", "bob")
 					time.Sleep(1100 * time.Millisecond) // just past its first look at the lanes
-					must(t, rdb.Do(ctx, loss...).Err())
+					testkit.Must(t, rdb.Do(ctx, loss...).Err())
 					fake.Refuse()
 					time.Sleep(outage)
 					fake.Heal()
 					time.Sleep(repairBound)
-					must(t, p.reportsRepair())
-					must(t, start(t, rdb).holds(active, "1", "ann", "2", "bob"))
+					testkit.Must(t, reportsRepair(p))
+					testkit.Must(t, holds(start(t, rdb), active, "1", "ann", "2", "bob"))
 				})
 			})
 		}
@@ -138,14 +140,14 @@ func TestAHungShardHoldsUpNeitherQueriesNorOtherShardsForLong(t *testing.T) {
 	fake := redistest.UnderFakeTime(t, rdb)
 	fake.Run(func(t *testing.T) {
 		p := start(t, rdb)
-		p.deliver(active, sparseInEveryLane(0)...)
+		p.Deliver(active, sparseInEveryLane(0)...)
 		fake.Hang(func(command redis.Cmder) bool {
 			return slices.ContainsFunc(hungLanes, func(lane string) bool { return namesKeys(command, lane) })
 		})
-		within(t, queryBound, "a query", p.wantUnavailable)
-		within(t, queryBound, "a new process's query", start(t, rdb).wantUnavailable)
+		within(t, queryBound, "a query", func() { wantUnavailable(t, p) })
+		within(t, queryBound, "a new process's query", func() { wantUnavailable(t, start(t, rdb)) })
 		before := p.Stats().DeliveredMarks
-		p.mark(active, sparseInEveryLane(1)...)
+		p.MarkAll(active, sparseInEveryLane(1)...)
 		time.Sleep(20 * time.Second)
 		if delivered := p.Stats().DeliveredMarks - before; delivered != uint64(len(reachable)) {
 			t.Errorf("%d marks were delivered, want the %d for the other shards", delivered, len(reachable))

@@ -5,6 +5,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 	"github.com/rollcall/rollcall/internal/testkit/slowlink"
 )
@@ -13,7 +14,7 @@ func linkTo(t *testing.T, server *redistest.Server, config slowlink.Config) *slo
 	t.Helper()
 	redistest.Slow(t)
 	link, err := slowlink.Start(server.Addr, config)
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(link.Close)
 	return link
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
@@ -15,7 +16,7 @@ func TestSentinelFailoverThatLosesWrites(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			group := redistest.Sentinel(t)
-			f := startFleet(t, group.Client)
+			f := startFleet(t, group)
 			group.AwaitReplica()
 			group.CutReplication()
 			f.awaitRounds(5)
@@ -31,7 +32,7 @@ func TestSentinelFailoverThatLosesWrites(t *testing.T) {
 				f.stopLoad()
 				f.awaitExact()
 			})
-			f.finish(group.Primary)
+			f.finish()
 		})
 	}
 }
@@ -43,7 +44,7 @@ func wantReplicaBehind(t *testing.T, shard *redistest.Shard, key string) {
 	defer replica.Close()
 	replica.ReadOnly(ctx) // needed on Cluster, and refused elsewhere
 	copied, err := replica.BitCount(ctx, key, nil).Result()
-	must(t, err)
+	testkit.Must(t, err)
 	if written := shard.Primary.Do("BITCOUNT", key).Val().(int64); copied >= written {
 		t.Fatalf("the replica has %d of the %d users in %s, want fewer", copied, written, key)
 	}
@@ -53,7 +54,7 @@ func TestDemotedPrimaryRefusesWrites(t *testing.T) {
 	t.Parallel()
 	group := redistest.Sentinel(t)
 	p := start(t, group.Client(), onDemand)
-	p.deliver(active, "1")
+	p.Deliver(active, "1")
 	group.AwaitReplica()
 	pinned := start(t, group.Primary.Client(), onDemand)
 
@@ -61,11 +62,11 @@ func TestDemotedPrimaryRefusesWrites(t *testing.T) {
 	host, port, _ := strings.Cut(group.Primary.Addr, ":")
 	group.Replica.Do("REPLICAOF", host, port) // as the Sentinel would, some seconds later
 	group.AwaitReplica()
-	pinned.mark(active, "3")
+	pinned.MarkAll(active, "3")
 	if err := pinned.Flush(ctx); !errors.Is(err, aggregator.ErrUnavailable) || !strings.Contains(err.Error(), "READONLY") {
 		t.Fatalf("a flush to the demoted primary: %v, want READONLY", err)
 	}
 
-	p.deliver(active, "2")
-	must(t, start(t, group.Primary.Client()).holds(active, "1", "2"))
+	p.Deliver(active, "2")
+	testkit.Must(t, holds(start(t, group.Primary.Client()), active, "1", "2"))
 }

@@ -12,7 +12,9 @@ import (
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/config"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 // crash takes Redis back to its snapshot.
@@ -21,10 +23,10 @@ func crash(server *redistest.Server) {
 	server.Start()
 }
 
-func (p *process) awaitLossWarning() {
-	p.t.Helper()
-	redistest.Eventually(p.t, generous, func() error {
-		if !p.warnsOfLoss(today) {
+func awaitLossWarning(t *testing.T, p *rig.Process) {
+	t.Helper()
+	redistest.Eventually(t, generous, func() error {
+		if !warnsOfLoss(t, p, today) {
 			return errors.New("there is no warning")
 		}
 		return nil
@@ -33,52 +35,52 @@ func (p *process) awaitLossWarning() {
 
 func TestGoingBackToASnapshotWarnsWhenTheWriterHasEnded(t *testing.T) {
 	t.Parallel()
-	for name, end := range map[string]func(*process){
-		"closed": func(p *process) { must(p.t, p.Close(ctx)) },
-		"killed": (*process).kill,
+	for name, end := range map[string]func(*testing.T, *rig.Process){
+		"closed": func(t *testing.T, p *rig.Process) { testkit.Must(t, p.Close(ctx)) },
+		"killed": func(_ *testing.T, p *rig.Process) { p.Kill() },
 	} {
 		t.Run(name+", for its successor", func(t *testing.T) {
 			t.Parallel()
 			server := redistest.Real(t)
 			first := start(t, server.Client())
-			first.deliver(active, numbers(0, 100)...)
+			first.Deliver(active, testkit.Numbers(0, 100)...)
 			server.Do("SAVE")
-			first.deliver(active, numbers(100, 900)...)
-			end(first)
+			first.Deliver(active, testkit.Numbers(100, 900)...)
+			end(t, first)
 			second := start(t, server.Client())
-			second.deliver(active, "5000")
+			second.Deliver(active, "5000")
 			crash(server)
 
-			second.await(active, append(numbers(0, 100), "5000")...)
-			if !second.warnsOfLoss(today) || !start(t, server.Client()).warnsOfLoss(today) {
+			awaitUsers(t, second, active, append(testkit.Numbers(0, 100), "5000")...)
+			if !warnsOfLoss(t, second, today) || !warnsOfLoss(t, start(t, server.Client()), today) {
 				t.Error("the low count has no warning")
 			}
 		})
 		t.Run(name+", for a running reader", func(t *testing.T) {
 			t.Parallel()
 			server, clock := redistest.Real(t), config.NewManualClock(opening)
-			reader, writer := start(t, server.Client(), withClock(clock)), start(t, server.Client())
-			writer.deliver(active, numbers(0, 1000)...)
-			must(t, reader.holds(active, numbers(0, 1000)...))
+			reader, writer := start(t, server.Client(), rig.WithClock(clock)), start(t, server.Client())
+			writer.Deliver(active, testkit.Numbers(0, 1000)...)
+			testkit.Must(t, holds(reader, active, testkit.Numbers(0, 1000)...))
 			server.Do("SAVE")
-			writer.deliver(active, numbers(1000, 4000)...)
-			end(writer)
-			must(t, reader.holds(active, numbers(0, 5000)...))
+			writer.Deliver(active, testkit.Numbers(1000, 4000)...)
+			end(t, writer)
+			testkit.Must(t, holds(reader, active, testkit.Numbers(0, 5000)...))
 			crash(server)
 
-			if !reader.warnsOfLoss(today) {
+			if !warnsOfLoss(t, reader, today) {
 				t.Error("the first low count has no warning")
 			}
-			start(t, server.Client()).deliver(active, "9999") // which makes up for nothing
-			if !reader.warnsOfLoss(today) {
+			start(t, server.Client()).Deliver(active, "9999") // which makes up for nothing
+			if !warnsOfLoss(t, reader, today) {
 				t.Error("another process's mark has ended the warning")
 			}
 			clock.Advance(time.Minute)
-			if !reader.warnsOfLoss(today) || !start(t, server.Client()).warnsOfLoss(today) {
+			if !warnsOfLoss(t, reader, today) || !warnsOfLoss(t, start(t, server.Client()), today) {
 				t.Error("the loss has not been recorded")
 			}
 			clock.Advance(time.Hour)
-			if start(t, server.Client(), withClock(clock)).warnsOfLoss(aggregator.Last(time.Minute)) {
+			if warnsOfLoss(t, start(t, server.Client(), rig.WithClock(clock)), aggregator.Last(time.Minute)) {
 				t.Error("a new process finds the loss anew")
 			}
 		})
@@ -87,56 +89,56 @@ func TestGoingBackToASnapshotWarnsWhenTheWriterHasEnded(t *testing.T) {
 
 func TestGoingBackToASnapshotFromBeforeARemovalIsReported(t *testing.T) {
 	t.Parallel()
-	for name, remove := range map[string]func(*process) error{
-		"an erase": func(p *process) error { return p.Forget(ctx, "ann") },
-		"a drop":   func(p *process) error { return p.DropEvent(ctx, "typo") },
+	for name, remove := range map[string]func(*rig.Process) error{
+		"an erase": func(p *rig.Process) error { return p.Forget(ctx, "ann") },
+		"a drop":   func(p *rig.Process) error { return p.DropEvent(ctx, "typo") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			server := redistest.Real(t)
 			p := start(t, server.Client())
-			p.deliver(active, "ann", "bob")
-			p.deliver("typo", "1")
+			p.Deliver(active, "ann", "bob")
+			p.Deliver("typo", "1")
 			server.Do("SAVE")
-			must(t, remove(p))
-			p.deliver(active, uuids(0, 50)...)
+			testkit.Must(t, remove(p))
+			p.Deliver(active, testkit.UUIDs(0, 50)...)
 			crash(server)
 
-			p.awaitLossWarning()
+			awaitLossWarning(t, p)
 			redistest.Eventually(t, generous, func() error {
-				if !start(t, server.Client()).warnsOfLoss(today) {
+				if !warnsOfLoss(t, start(t, server.Client()), today) {
 					return errors.New("the loss has not been recorded")
 				}
 				return nil
 			})
-			p.wantLoggedOnce("which are undone")
+			p.WantLoggedOnce("which are undone")
 		})
 	}
 }
 
 func TestALaneThatBeganAfterTheSnapshotIsMissed(t *testing.T) {
 	t.Parallel()
-	for name, later := range map[string][]string{"small IDs": numbers(bitpage.Bits, 4000), "names": uuids(0, 100)} {
+	for name, later := range map[string][]string{"small IDs": testkit.Numbers(bitpage.Bits, 4000), "names": testkit.UUIDs(0, 100)} {
 		for _, isKilled := range []bool{false, true} {
 			t.Run(fmt.Sprint(name, ", killed: ", isKilled), func(t *testing.T) {
 				t.Parallel()
 				server, clock := redistest.Real(t), config.NewManualClock(opening)
-				reader, writer := start(t, server.Client(), withClock(clock)), start(t, server.Client())
-				writer.deliver(active, numbers(0, 1000)...)
+				reader, writer := start(t, server.Client(), rig.WithClock(clock)), start(t, server.Client())
+				writer.Deliver(active, testkit.Numbers(0, 1000)...)
 				server.Do("SAVE")
-				writer.deliver(active, later...)
+				writer.Deliver(active, later...)
 				if isKilled {
-					writer.kill()
+					writer.Kill()
 				} else {
-					must(t, writer.Close(ctx))
+					testkit.Must(t, writer.Close(ctx))
 				}
-				must(t, reader.holds(active, append(numbers(0, 1000), later...)...))
+				testkit.Must(t, holds(reader, active, append(testkit.Numbers(0, 1000), later...)...))
 				crash(server)
-				if !reader.warnsOfLoss(today) {
+				if !warnsOfLoss(t, reader, today) {
 					t.Error("the low count has no warning")
 				}
 				clock.Advance(time.Minute)
-				if !reader.warnsOfLoss(today) || !start(t, server.Client()).warnsOfLoss(today) {
+				if !warnsOfLoss(t, reader, today) || !warnsOfLoss(t, start(t, server.Client()), today) {
 					t.Error("the loss has not been recorded")
 				}
 			})
@@ -148,24 +150,24 @@ func TestANewProcessDoesNotFindTheLossOfALaneAnewAfterARestore(t *testing.T) {
 	t.Parallel()
 	server := redistest.Real(t)
 	now := time.Now().UTC().Add(time.Minute) // a backup goes by the clock of Redis
-	clock, earlier := withClock(config.NewManualClock(now)), now.Add(-2*day)
+	clock, earlier := rig.WithClock(config.NewManualClock(now)), now.Add(-2*day)
 	writer := start(t, server.Client(), clock)
-	must(t, writer.MarkBatchSync(ctx, aggregator.Marks{At: earlier, IDs: []string{"0"}}))
-	for _, id := range numbers(1, 20) { // a longer journal than the restore makes
-		writer.deliver(active, id)
+	testkit.Must(t, writer.MarkBatchSync(ctx, aggregator.Marks{At: earlier, IDs: []string{"0"}}))
+	for _, id := range testkit.Numbers(1, 20) { // a longer journal than the restore makes
+		writer.Deliver(active, id)
 	}
-	must(t, writer.Close(ctx))
+	testkit.Must(t, writer.Close(ctx))
 	p := start(t, server.Client(), clock)
 	var backup bytes.Buffer
-	must(t, p.Backup(ctx, &backup))
-	must(t, server.Client().Del(ctx, keysLike(t, server, laneKey("i0", "*"))...).Err())
-	p.awaitLossWarning()
+	testkit.Must(t, p.Backup(ctx, &backup))
+	testkit.Must(t, server.Client().Del(ctx, keysLike(t, server, laneKey("i0", "*"))...).Err())
+	awaitLossWarning(t, p)
 	_, err := p.Restore(ctx, &backup)
-	must(t, err)
+	testkit.Must(t, err)
 
-	later := start(t, server.Client(), withClock(config.NewManualClock(now.Add(time.Hour))))
+	later := start(t, server.Client(), rig.WithClock(config.NewManualClock(now.Add(time.Hour))))
 	for range 2 {
-		if later.warnsOfLoss(aggregator.Period(earlier.Format(time.DateOnly))) {
+		if warnsOfLoss(t, later, aggregator.Period(earlier.Format(time.DateOnly))) {
 			t.Error("the restored day warns of a loss")
 		}
 	}
@@ -175,62 +177,62 @@ func TestMarksThatAreTooOldToSendAgainWarnEvenIfOthersAreSent(t *testing.T) {
 	redistest.Slow(t)
 	t.Parallel()
 	server, clock := redistest.Real(t), config.NewManualClock(opening)
-	reader, gone := start(t, server.Client(), withClock(clock)), start(t, server.Client())
-	gone.deliver(active, "1")
-	must(t, reader.holds(active, "1"))
+	reader, gone := start(t, server.Client(), rig.WithClock(clock)), start(t, server.Client())
+	gone.Deliver(active, "1")
+	testkit.Must(t, holds(reader, active, "1"))
 	server.Do("SAVE")
 	running := start(t, server.Client())
-	running.deliver(active, "2")
-	gone.deliver(active, numbers(3, 500)...)
-	gone.kill()
+	running.Deliver(active, "2")
+	gone.Deliver(active, testkit.Numbers(3, 500)...)
+	gone.Kill()
 	for range 3 {
-		must(t, reader.holds(active, numbers(1, 502)...))
+		testkit.Must(t, holds(reader, active, testkit.Numbers(1, 502)...))
 		clock.Advance(6 * time.Minute)
 	}
 	crash(server)
-	redistest.Eventually(t, generous, running.reportsRepair)
-	must(t, running.Flush(ctx))
-	reader.awaitLossWarning()
+	awaitRepair(t, running)
+	testkit.Must(t, running.Flush(ctx))
+	awaitLossWarning(t, reader)
 }
 
 func TestGoingBackToASnapshotLeavesNoWarningOnceTheWriterHasSentEverythingAgain(t *testing.T) {
 	redistest.Slow(t)
 	t.Parallel()
 	server, clock := redistest.Real(t), config.NewManualClock(opening)
-	reader, writer := start(t, server.Client(), withClock(clock)), start(t, server.Client())
-	writer.deliver(active, "0")
-	must(t, reader.holds(active, "0"))
+	reader, writer := start(t, server.Client(), rig.WithClock(clock)), start(t, server.Client())
+	writer.Deliver(active, "0")
+	testkit.Must(t, holds(reader, active, "0"))
 	server.Do("SAVE")
-	for _, id := range numbers(1, 20) { // which take fewer bytes when they are sent together
-		writer.deliver(active, id)
+	for _, id := range testkit.Numbers(1, 20) { // which take fewer bytes when they are sent together
+		writer.Deliver(active, id)
 	}
-	must(t, reader.holds(active, numbers(0, 21)...))
+	testkit.Must(t, holds(reader, active, testkit.Numbers(0, 21)...))
 	crash(server)
-	writer.await(active, numbers(0, 21)...)
-	must(t, writer.Flush(ctx))
+	awaitUsers(t, writer, active, testkit.Numbers(0, 21)...)
+	testkit.Must(t, writer.Flush(ctx))
 
 	for range 3 {
-		if reader.warnsOfLoss(today) {
+		if warnsOfLoss(t, reader, today) {
 			t.Error("the whole count has a warning")
 		}
 		clock.Advance(4 * time.Minute)
 	}
-	must(t, reader.holds(active, numbers(0, 21)...))
+	testkit.Must(t, holds(reader, active, testkit.Numbers(0, 21)...))
 }
 
 func TestTheStartAndTheStatusSayWhenACrashOfRedisWouldLoseHistory(t *testing.T) {
 	t.Parallel()
 	p := start(t, redistest.Real(t).Client())
-	p.deliver(active, "1")
-	p.wantLoggedOnce("neither an append-only file nor a replica")
-	p.awaitRisk("not_durable")
+	p.Deliver(active, "1")
+	p.WantLoggedOnce("neither an append-only file nor a replica")
+	awaitRisk(t, p, "not_durable")
 
 	for name, rdb := range map[string]redis.UniversalClient{
 		"an append-only file": redistest.Real(t, "--appendonly", "yes").Client(),
 		"a replica":           redistest.Sentinel(t).Client(),
 		"the embedded store":  redistest.Mini(t).Client(),
 	} {
-		if codes := start(t, rdb).risks(); len(codes) > 0 {
+		if codes := rig.Codes(start(t, rdb).Warnings(ctx)); len(codes) > 0 {
 			t.Errorf("with %s, the status warns %q", name, codes)
 		}
 	}

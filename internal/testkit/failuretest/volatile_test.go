@@ -17,7 +17,9 @@ import (
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/config"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 const (
@@ -41,58 +43,50 @@ func fillCache(t *testing.T, rdb redis.UniversalClient, bytes int) {
 			written += valueBytes
 		}
 		_, err := pipe.Exec(ctx)
-		must(t, err)
+		testkit.Must(t, err)
 	}
 }
 
-// history is a plain map of the users of each event on each day before the opening.
-type history map[string]map[int][]string
-
-// markHistory fills pages of their own and sheets, with small IDs and names.
-func markHistory(t *testing.T, p *process, days int) history {
+// markHistory fills pages of their own and sheets of some days up to the opening, with small IDs and names.
+func markHistory(t *testing.T, p *rig.Process, days int) *testkit.Model {
 	t.Helper()
-	h := history{active: {}, "review": {}}
+	model := &testkit.Model{}
 	for ago := range days {
-		h[active][ago] = slices.Concat(numbers(100*ago, bitpage.BusyUsers+50), uuids(10*ago, 30))
-		h["review"][ago] = slices.Concat(numbers(ago, 5), uuids(ago, 5))
-		for event := range h {
-			must(t, p.MarkBatchSync(ctx, aggregator.Marks{Event: event, At: opening.AddDate(0, 0, -ago), IDs: h[event][ago]}))
+		at := opening.AddDate(0, 0, -ago)
+		for event, ids := range map[string][]string{
+			active:   slices.Concat(testkit.Numbers(100*ago, bitpage.BusyUsers+50), testkit.UUIDs(10*ago, 30)),
+			"review": slices.Concat(testkit.Numbers(ago, 5), testkit.UUIDs(ago, 5)),
+		} {
+			testkit.Must(t, p.MarkBatchSync(ctx, aggregator.Marks{Event: event, At: at, IDs: ids}))
+			model.Add(event, at, ids...)
 		}
 	}
-	return h
+	return model
 }
 
 func dayBefore(ago int) aggregator.Window {
 	return aggregator.Period(opening.AddDate(0, 0, -ago).Format(time.DateOnly))
 }
 
-func (h history) check(t *testing.T, p *process, erased []string) {
+// wantDays compares each day that has marks with the model, and allows no warning.
+func wantDays(t *testing.T, p *rig.Process, model *testkit.Model) {
 	t.Helper()
-	for event, days := range h {
-		for ago, marked := range days {
-			ids, err := p.users(ctx, event, dayBefore(ago))
-			must(t, err)
-			if want := without(marked, erased); len(ids) != len(want) || len(without(want, ids)) > 0 {
-				t.Errorf("%s has %s %d days ago, want %s", event, some(ids), ago, some(want))
-			}
-			if codes := p.warnings(dayBefore(ago)); len(codes) > 0 {
-				t.Errorf("the day %d days ago warns %q", ago, codes)
+	edges := model.Edges("day", time.UTC)
+	for _, event := range model.Events() {
+		for _, midnight := range edges[:len(edges)-1] {
+			date := aggregator.Period(midnight.Format(time.DateOnly))
+			rig.WantUsers(t, p.In(event), date, model.Users(event, midnight, midnight.Add(day))...)
+			if codes := rig.Warnings(t, p, date); len(codes) > 0 {
+				t.Errorf("the day from %v warns %q", midnight, codes)
 			}
 		}
 	}
 }
 
-func (p *process) risks() (codes []string) {
-	for _, warning := range p.Warnings(ctx) {
-		codes = append(codes, warning.Code)
-	}
-	return codes
-}
-
-func (p *process) awaitRisk(code string) {
-	p.t.Helper()
-	redistest.Eventually(p.t, generous, func() error {
-		if codes := p.risks(); !slices.Contains(codes, code) {
+func awaitRisk(t *testing.T, p *rig.Process, code string) {
+	t.Helper()
+	redistest.Eventually(t, generous, func() error {
+		if codes := rig.Codes(p.Warnings(ctx)); !slices.Contains(codes, code) {
 			return fmt.Errorf("the status warns %q, want %s", codes, code)
 		}
 		return nil
@@ -119,36 +113,37 @@ func TestDaysAndErasesSurviveTenTurnoversOfAnAppsCache(t *testing.T) {
 			} else {
 				fillCache(t, server.Client(), 2*memoryLimit) // earlier evictions took nothing of ours
 			}
-			p := start(t, connectAsACLUser(t, server), withClock(clock))
-			h := markHistory(t, p, 30)
+			p := start(t, connectAsACLUser(t, server), rig.WithClock(clock))
+			model := markHistory(t, p, 30)
 			var backup bytes.Buffer
-			must(t, p.Backup(ctx, &backup))
-			erased := slices.Concat(numbers(3, 200), uuids(2, 20))
-			must(t, p.ForgetMany(ctx, erased))
+			testkit.Must(t, p.Backup(ctx, &backup))
+			erased := slices.Concat(testkit.Numbers(3, 200), testkit.UUIDs(2, 20))
+			testkit.Must(t, p.ForgetMany(ctx, erased))
+			model.Erase("", erased...)
 			server.Do("CONFIG", "SET", "maxmemory", memoryLimit)
-			p.awaitRisk("evicts_recent")
+			awaitRisk(t, p, "evicts_recent")
 
-			keeper := keeperOn(server.Client(), clock.Now)
+			keeper := rig.Compactor(server.Client(), clock.Now)
 			for round := range 10 {
 				fillCache(t, server.Client(), memoryLimit)
-				fresh := slices.Concat(numbers(500_000+round, 1), uuids(500_000+round, 1))
-				p.deliver(active, fresh...)
-				h[active][0] = append(h[active][0], fresh...)
+				fresh := slices.Concat(testkit.Numbers(500_000+round, 1), testkit.UUIDs(500_000+round, 1))
+				p.Deliver(active, fresh...)
+				model.Add(active, opening, fresh...)
 				clock.Advance(time.Hour)
-				must(t, errors.Join(keeper.Fold(ctx, bitpage.AllLanes), keeper.Pack(ctx)))
+				testkit.Must(t, errors.Join(keeper.Fold(ctx, bitpage.AllLanes), keeper.Pack(ctx)))
 			}
 			if repairs := p.Stats().Repairs; repairs > 0 {
 				t.Errorf("%d repairs, as if receipts had been evicted", repairs)
 			}
 
-			cold := start(t, server.Client(), withClock(clock))
-			h.check(t, cold, erased)
-			if codes := cold.warnings(aggregator.Last(3 * time.Hour)); !slices.Equal(codes, []string{"evicted"}) {
+			cold := start(t, server.Client(), rig.WithClock(clock))
+			wantDays(t, cold, model)
+			if codes := rig.Warnings(t, cold, aggregator.Last(3*time.Hour)); !slices.Equal(codes, []string{"evicted"}) {
 				t.Errorf("a window of hours warns %q, want evicted", codes)
 			}
 			_, err := cold.Restore(ctx, &backup)
-			must(t, err)
-			h.check(t, cold, erased)
+			testkit.Must(t, err)
+			wantDays(t, cold, model)
 			wantNothingDenied(t, server)
 		})
 	}
@@ -159,7 +154,7 @@ func passTime(t *testing.T, server *redistest.Server, d time.Duration) {
 	rdb := server.Client()
 	for _, list := range keysLike(t, server, "*}:expiry") {
 		for _, member := range rdb.ZRange(ctx, list, 0, -1).Val() {
-			must(t, rdb.ZIncrBy(ctx, list, -d.Seconds(), member).Err())
+			testkit.Must(t, rdb.ZIncrBy(ctx, list, -d.Seconds(), member).Err())
 		}
 	}
 }
@@ -180,7 +175,7 @@ func TestDaysWithoutTTLsGoWhenTheirRetentionEnds(t *testing.T) {
 	// The oldest day is due 12 hours after the opening, and each other a day later.
 	all := []string{"20251230", "20251231", "20260101", "20260102"}
 	for name, c := range map[string]struct {
-		before, after func(p *process) error
+		before, after func(p *rig.Process) error
 		passed        time.Duration
 		want          []string
 	}{
@@ -190,27 +185,27 @@ func TestDaysWithoutTTLsGoWhenTheirRetentionEnds(t *testing.T) {
 		"later after a raise":  {before: keeping(4*day, false), passed: 37 * time.Hour, want: all[1:]},
 		"at once when lowered": {before: keeping(day, true), want: all[2:]},
 		"before a raise":       {passed: 13 * time.Hour, after: keeping(9*day, false), want: all[1:]},
-		"before an erase":      {passed: 13 * time.Hour, after: func(p *process) error { return p.ForgetMany(ctx, append(uuids(0, 99), "1")) }, want: all[1:]},
-		"before a drop":        {passed: 13 * time.Hour, after: func(p *process) error { return p.DropEvent(ctx, "review") }, want: all[1:]},
+		"before an erase":      {passed: 13 * time.Hour, after: func(p *rig.Process) error { return p.ForgetMany(ctx, append(testkit.UUIDs(0, 99), "1")) }, want: all[1:]},
+		"before a drop":        {passed: 13 * time.Hour, after: func(p *rig.Process) error { return p.DropEvent(ctx, "review") }, want: all[1:]},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			server, clock := limitedRedis(t, "volatile-lru"), config.NewManualClock(opening)
-			p, keeper := start(t, server.Client(), onDemand, aggregator.WithKeep(keep)), keeperOn(server.Client(), clock.Now)
+			p, keeper := start(t, server.Client(), onDemand, aggregator.WithKeep(keep)), rig.Compactor(server.Client(), clock.Now)
 			markHistory(t, p, len(all))
-			must(t, keeper.Fold(ctx, bitpage.AllLanes))
+			testkit.Must(t, keeper.Fold(ctx, bitpage.AllLanes))
 			clock.Advance(day)
-			must(t, keeper.Pack(ctx))
+			testkit.Must(t, keeper.Pack(ctx))
 			if c.before != nil {
-				must(t, c.before(p))
+				testkit.Must(t, c.before(p))
 			}
 			passTime(t, server, c.passed)
 			if c.after != nil {
-				must(t, c.after(p))
+				testkit.Must(t, c.after(p))
 			} else {
-				p.kill()
+				p.Kill()
 				server.Do("DEL", laneKey("meta", "pages:review"), laneKey("meta", "pages:active")) // pruning does not depend on them
-				must(t, keeper.DeleteExpired(ctx))
+				testkit.Must(t, keeper.DeleteExpired(ctx))
 			}
 			if days := storedDays(t, server); !slices.Equal(days, c.want) {
 				t.Errorf("the days %q are stored, want %q", days, c.want)
@@ -222,8 +217,8 @@ func TestDaysWithoutTTLsGoWhenTheirRetentionEnds(t *testing.T) {
 	}
 }
 
-func keeping(days time.Duration, discard bool) func(*process) error {
-	return func(p *process) error {
+func keeping(days time.Duration, discard bool) func(*rig.Process) error {
+	return func(p *rig.Process) error {
 		_, err := p.SetKeep(ctx, aggregator.Keep{Days: days}, discard)
 		return err
 	}
@@ -243,14 +238,14 @@ func TestAChangeOfRetentionByTheLastReleaseCounts(t *testing.T) {
 			t.Parallel()
 			server := limitedRedis(t, "volatile-lru")
 			p := start(t, server.Client(), onDemand)
-			p.deliver(active, "1")
-			p.kill()
+			p.Deliver(active, "1")
+			p.Kill()
 			keep := time.Duration(days) * day
 			server.Do("HSET", laneKey("meta", "state"), "keep_days", fmt.Sprint(days, "d"), "keep_revision", 1)
 			putTTLsBack(t, server, keep+12*time.Hour)
 
-			keeper := keeperOn(server.Client(), func() time.Time { return opening })
-			must(t, errors.Join(keeper.Prune(ctx), keeper.DeleteExpired(ctx), keeper.RemoveTTLs(ctx)))
+			keeper := rig.Compactor(server.Client(), func() time.Time { return opening })
+			testkit.Must(t, errors.Join(keeper.Prune(ctx), keeper.DeleteExpired(ctx), keeper.RemoveTTLs(ctx)))
 			if ttl := server.Client().TTL(ctx, laneKey("i0", "plain:d20260102:0:active")).Val(); ttl != -1 {
 				t.Errorf("the day has the TTL %v, want it to exist without one", ttl)
 			}
@@ -259,7 +254,7 @@ func TestAChangeOfRetentionByTheLastReleaseCounts(t *testing.T) {
 				days   int
 			}{{keep, 1}, {day, 0}} {
 				passTime(t, server, c.passed)
-				must(t, keeper.DeleteExpired(ctx))
+				testkit.Must(t, keeper.DeleteExpired(ctx))
 				if stored := storedDays(t, server); len(stored) != c.days {
 					t.Errorf("%q are stored, want %d days", stored, c.days)
 				}
@@ -274,17 +269,17 @@ func TestDaysWarnIfKeysAreEvictedWhileTheLastReleaseHasPutTTLsBack(t *testing.T)
 		t.Run(fmt.Sprint("written again: ", isWrittenAgain), func(t *testing.T) {
 			t.Parallel()
 			server := limitedRedis(t, "volatile-lru")
-			p, keeper := start(t, server.Client(), onDemand), keeperOn(server.Client(), func() time.Time { return opening })
+			p, keeper := start(t, server.Client(), onDemand), rig.Compactor(server.Client(), func() time.Time { return opening })
 			markHistory(t, p, 2)
 			putTTLsBack(t, server, 400*day)
 			if isWrittenAgain { // which takes the journals' TTLs away again, but not yesterday's
-				p.deliver(active, append(uuids(0, 100), "1")...)
+				p.Deliver(active, append(testkit.UUIDs(0, 100), "1")...)
 			}
-			p.kill()
-			must(t, errors.Join(keeper.Prune(ctx), keeper.DeleteExpired(ctx)))
+			p.Kill()
+			testkit.Must(t, errors.Join(keeper.Prune(ctx), keeper.DeleteExpired(ctx)))
 			fillCache(t, server.Client(), 3*memoryLimit)
-			must(t, keeper.RemoveTTLs(ctx))
-			if codes := start(t, server.Client()).warnings(dayBefore(1)); !slices.Contains(codes, "evicted") {
+			testkit.Must(t, keeper.RemoveTTLs(ctx))
+			if codes := rig.Warnings(t, start(t, server.Client()), dayBefore(1)); !slices.Contains(codes, "evicted") {
 				t.Errorf("warnings = %q", codes)
 			}
 		})
@@ -298,13 +293,13 @@ func TestARestoreOfALaterBackupDoesNotEndAWarningOfLoss(t *testing.T) {
 	markHistory(t, p, 3)
 	server.Do("HSET", laneKey("meta", "state"), "lost_at", opening.Add(-time.Hour).Unix())
 	fillCache(t, server.Client(), 2*memoryLimit)
-	p.kill()
+	p.Kill()
 	p = start(t, server.Client(), onDemand)
 	var backup bytes.Buffer
-	must(t, p.Backup(ctx, &backup))
+	testkit.Must(t, p.Backup(ctx, &backup))
 	_, err := p.Restore(ctx, &backup)
-	must(t, err)
-	if !p.warnsOfLoss(dayBefore(1)) {
+	testkit.Must(t, err)
+	if !warnsOfLoss(t, p, dayBefore(1)) {
 		t.Error("the warning has gone")
 	}
 }
@@ -315,17 +310,17 @@ func TestWithoutPersistMarksGoOnAndTheStatusSaysWhatToGrant(t *testing.T) {
 	server := redistest.Real(t, "--maxmemory-policy", "volatile-lru")
 	addACLUser(t, server, "-persist", "-zcard")
 	p := start(t, connectAsACLUser(t, server))
-	p.deliver(active, "1")
+	p.Deliver(active, "1")
 	server.Do("CONFIG", "SET", "maxmemory", memoryLimit)
 	redistest.Eventually(t, generous, func() error {
-		if len(p.logged("history still has TTLs", "permission")) == 0 {
+		if len(p.Logged("history still has TTLs", "permission")) == 0 {
 			return errors.New("nothing is logged")
 		}
 		return nil
 	})
-	p.awaitRisk("evicts_history")
-	p.deliver(active, "2")
-	must(t, errors.Join(p.Forget(ctx, "1"), p.holds(active, "2")))
+	awaitRisk(t, p, "evicts_history")
+	p.Deliver(active, "2")
+	testkit.Must(t, errors.Join(p.Forget(ctx, "1"), holds(p, active, "2")))
 }
 
 func TestEvictionsAreRecordedWhileNobodyQueries(t *testing.T) {
@@ -333,14 +328,14 @@ func TestEvictionsAreRecordedWhileNobodyQueries(t *testing.T) {
 	t.Parallel()
 	server := limitedRedis(t, "volatile-lru")
 	p := start(t, server.Client())
-	p.deliver(active, "1")
+	p.Deliver(active, "1")
 	fillCache(t, server.Client(), 2*memoryLimit)
 	redistest.Eventually(t, generous, func() error { return server.Client().HGet(ctx, laneKey("meta", "state"), "evicted_at").Err() })
-	p.kill()
+	p.Kill()
 
 	server.Do("CONFIG", "RESETSTAT") // as a restart or a failover does
 	later := start(t, server.Client())
-	if minutes, days := later.warnings(tiers[0]), later.warnings(today); !slices.Equal(minutes, []string{"evicted"}) || len(days) > 0 {
+	if minutes, days := rig.Warnings(t, later, tiers[0]), rig.Warnings(t, later, today); !slices.Equal(minutes, []string{"evicted"}) || len(days) > 0 {
 		t.Errorf("a later process warns %q of the minutes and %q of the day", minutes, days)
 	}
 }
@@ -349,22 +344,22 @@ func TestARestartOfAFullServerCountsAsAnEviction(t *testing.T) {
 	t.Parallel()
 	server := limitedRedis(t, "volatile-lru")
 	p := start(t, server.Client())
-	p.deliver(active, "1")
+	p.Deliver(active, "1")
 	for server.UsedMemory() < memoryLimit/10*8 {
 		fillCache(t, server.Client(), 1)
 	}
-	p.kill()
+	p.Kill()
 	before := start(t, server.Client())
-	if codes := before.warnings(tiers[0]); len(codes) > 0 {
+	if codes := rig.Warnings(t, before, tiers[0]); len(codes) > 0 {
 		t.Errorf("before any eviction, warnings = %q", codes)
 	}
-	before.kill()
+	before.Kill()
 
 	fillCache(t, server.Client(), memoryLimit)
 	server.Do("SAVE")
 	server.Kill()
 	server.Start()
-	if codes := start(t, server.Client()).warnings(tiers[0]); !slices.Equal(codes, []string{"evicted"}) {
+	if codes := rig.Warnings(t, start(t, server.Client()), tiers[0]); !slices.Equal(codes, []string{"evicted"}) {
 		t.Errorf("after the restart, warnings = %q", codes)
 	}
 }
@@ -376,14 +371,14 @@ func TestANewNamespaceIsRefusedWhereAnyKeyMayBeEvicted(t *testing.T) {
 	if _, err := refused.Settings(ctx); !errors.Is(err, aggregator.ErrConflict) || !strings.Contains(err.Error(), "--allow-eviction") {
 		t.Fatalf("Settings = %v, want a conflict that names the flag", err)
 	}
-	refused.kill()
+	refused.Kill()
 	if keys := keysLike(t, server, "*"); len(keys) > 0 {
 		t.Errorf("the refused process has left %q", keys)
 	}
 
-	start(t, server.Client(), aggregator.WithAllowEviction()).deliver(active, "1")
+	start(t, server.Client(), aggregator.WithAllowEviction()).Deliver(active, "1")
 	later := start(t, server.Client())
-	must(t, later.holds(active, "1"))
-	later.awaitRisk("evicts_history")
-	later.wantLoggedOnce("error", "may evict any")
+	testkit.Must(t, holds(later, active, "1"))
+	awaitRisk(t, later, "evicts_history")
+	later.WantLoggedOnce("error", "may evict any")
 }

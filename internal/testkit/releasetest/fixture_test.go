@@ -13,6 +13,9 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/config"
+	"github.com/rollcall/rollcall/internal/testkit"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 // fixture is a folder with what a release stored. testdata/README.md describes its files.
@@ -47,103 +50,69 @@ func (f fixture) path(file string) string { return filepath.Join(string(f), file
 // copyOf returns a copy of one of the fixture's folders, for a process to use.
 func (f fixture) copyOf(t *testing.T, folder string) string {
 	dir := t.TempDir()
-	must(t, os.CopyFS(dir, os.DirFS(f.path(folder))))
+	testkit.Must(t, os.CopyFS(dir, os.DirFS(f.path(folder))))
 	return dir
 }
 
 func (f fixture) read(t *testing.T, file string, value any) {
 	packed, err := os.Open(f.path(file))
-	must(t, err)
+	testkit.Must(t, err)
 	defer packed.Close()
 	text, err := gzip.NewReader(packed)
-	must(t, err)
-	must(t, json.NewDecoder(text).Decode(value))
+	testkit.Must(t, err)
+	testkit.Must(t, json.NewDecoder(text).Decode(value))
 }
 
 func (f fixture) write(t *testing.T, file string, value any) {
 	packed, err := os.Create(f.path(file))
-	must(t, err)
+	testkit.Must(t, err)
 	text := gzip.NewWriter(packed)
-	must(t, errors.Join(json.NewEncoder(text).Encode(value), text.Close(), packed.Close()))
+	testkit.Must(t, errors.Join(json.NewEncoder(text).Encode(value), text.Close(), packed.Close()))
 }
 
-func (f fixture) answers(t *testing.T, file string) (want *oracle) {
-	f.read(t, file, &want)
+// storedAnswers is the JSON of a fixture's answers.
+type storedAnswers struct {
+	Now    time.Time
+	Keep   aggregator.Keep
+	Marks  map[string]map[string][]time.Time // by event and user
+	Erased []string
+}
+
+func (f fixture) answers(t *testing.T, file string) *oracle {
+	var stored storedAnswers
+	f.read(t, file, &stored)
+	want := &oracle{Now: stored.Now, Keep: stored.Keep, Erased: stored.Erased}
+	for event, users := range stored.Marks {
+		want.model.Add(event, stored.Now) // which is known even if all its users are erased
+		for id, times := range users {
+			for _, at := range times {
+				want.model.Add(event, at, id)
+			}
+		}
+	}
 	return want
+}
+
+func (f fixture) writeAnswers(t *testing.T, file string, want *oracle) {
+	stored := storedAnswers{Now: want.Now, Keep: want.Keep, Erased: want.Erased, Marks: map[string]map[string][]time.Time{}}
+	for _, event := range want.model.Events() {
+		stored.Marks[event] = map[string][]time.Time{}
+		for _, mark := range want.model.Marks(event, time.Time{}, testkit.Forever) {
+			stored.Marks[event][mark.ID] = append(stored.Marks[event][mark.ID], mark.Minute)
+		}
+	}
+	f.write(t, file, stored)
 }
 
 // clockOf stops a process's clock at the time of the answers. Redis's clock and the machine's go on.
 func clockOf(want *oracle) aggregator.Option {
-	return func(c *config.Config) { c.Clock = config.NewManualClock(want.Now) }
-}
-
-// storedKey is a key in a form that any server can load, which DUMP's is not.
-type storedKey struct {
-	Name string
-	// TTL is what was left at the fixture's time, or 0.
-	TTL    time.Duration     `json:",omitempty"`
-	String []byte            `json:",omitempty"`
-	Hash   map[string]string `json:",omitempty"`
-	Set    []string          `json:",omitempty"`
-	Sorted []scored          `json:",omitempty"`
-}
-
-// scored is a member of a sorted set. The journal's are not text.
-type scored struct {
-	Member []byte
-	Score  float64
-}
-
-func (s site) dump() (keys []storedKey) {
-	rdb, ctx := s.connect(), s.t.Context()
-	for _, name := range s.keys("*") {
-		key := storedKey{Name: name, TTL: max(0, rdb.TTL(ctx, name).Val())}
-		var err error
-		switch kind := rdb.Type(ctx, name).Val(); kind {
-		case "string":
-			key.String, err = rdb.Get(ctx, name).Bytes()
-		case "hash":
-			key.Hash, err = rdb.HGetAll(ctx, name).Result()
-		case "set":
-			key.Set, err = rdb.SMembers(ctx, name).Result()
-		case "zset":
-			var members []redis.Z
-			members, err = rdb.ZRangeWithScores(ctx, name, 0, -1).Result()
-			for _, z := range members {
-				key.Sorted = append(key.Sorted, scored{[]byte(z.Member.(string)), z.Score})
-			}
-		default:
-			s.t.Fatalf("%s is a %s", name, kind)
-		}
-		must(s.t, err)
-		keys = append(keys, key)
-	}
-	return keys
+	return rig.WithClock(config.NewManualClock(want.Now))
 }
 
 // load writes the fixture's keys, and returns their answers.
 func (f fixture) load(t *testing.T, rdb redis.UniversalClient) *oracle {
-	var keys []storedKey
+	var keys []redistest.Key
 	f.read(t, keysFile, &keys)
-	pipe, ctx := rdb.Pipeline(), t.Context()
-	for _, key := range keys {
-		switch {
-		case key.Hash != nil:
-			pipe.HSet(ctx, key.Name, key.Hash)
-		case key.Set != nil:
-			pipe.SAdd(ctx, key.Name, key.Set)
-		case key.Sorted != nil:
-			for _, z := range key.Sorted {
-				pipe.ZAdd(ctx, key.Name, redis.Z{Member: z.Member, Score: z.Score})
-			}
-		default:
-			pipe.Set(ctx, key.Name, key.String, 0)
-		}
-		if key.TTL > 0 {
-			pipe.Expire(ctx, key.Name, key.TTL)
-		}
-	}
-	_, err := pipe.Exec(ctx)
-	must(t, err)
+	testkit.Must(t, redistest.Load(rdb, keys))
 	return f.answers(t, answersFile)
 }

@@ -11,8 +11,10 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 	"github.com/rollcall/rollcall/internal/testkit/releasetest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 // actor is a process of either version.
@@ -49,7 +51,7 @@ func (a releasedActor) setKeep(keep aggregator.Keep) error {
 
 type todaysActor struct {
 	t *testing.T
-	*aggregator.Aggregator
+	*rig.Process
 }
 
 func (a todaysActor) mark(marks aggregator.Marks) error { return a.MarkBatch(marks) }
@@ -141,7 +143,7 @@ func (l *load) round(n int, own, other actor) error {
 	late := aggregator.Marks{Event: []string{"active", "review"}[n%2], At: past, IDs: few(2)}
 	if n%7 == 3 && n < 30 { // a busy page
 		busy := []*aggregator.Marks{&small, &late}[n/7%2]
-		busy.IDs = append(busy.IDs, spaced(8*bitpage.Bits+n*1100, 1, 1100)...)
+		busy.IDs = append(busy.IDs, testkit.Numbers(8*bitpage.Bits+n*1100, 1100)...)
 	}
 	doomed := aggregator.Marks{Event: "review", At: []time.Time{time.Now(), past}[n%2], IDs: []string{victim}}
 	l.note(func(o *oracle) {
@@ -192,7 +194,7 @@ func (l *load) finish() *oracle {
 	l.t.Helper()
 	l.stop()
 	for _, a := range l.actors {
-		must(l.t, a.flush())
+		testkit.Must(l.t, a.flush())
 	}
 	l.want.Now = time.Now()
 	return l.want

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 	"github.com/rollcall/rollcall/internal/testkit/releasetest"
 )
@@ -53,7 +54,7 @@ func TestAFreshFixtureOpensWhole(t *testing.T) {
 			t.Fatalf("there is no recipe %q: add it to recipes", *toMake)
 		}
 		f = fixture(filepath.Join("testdata", *toMake))
-		must(t, os.Mkdir(string(f), 0o700)) // fails if it exists, since a fixture is never made anew
+		testkit.Must(t, os.Mkdir(string(f), 0o700)) // fails if it exists, since a fixture is never made anew
 	}
 	r.make(t, f)
 	openKeysAndSpool(t, f, redistest.Real(t).Client())
@@ -77,36 +78,36 @@ func (r recipe) make(t *testing.T, f fixture) {
 
 	// The spool comes first, so that the erases and the drop cover its marks.
 	server.Kill()
-	must(t, os.CopyFS(f.path(spoolFolder), os.DirFS(m.spool(s))))
+	testkit.Must(t, os.CopyFS(f.path(spoolFolder), os.DirFS(m.spool(s))))
 	server.Start()
 
 	stored, withSpool := newOracle(m.began), newOracle(m.began)
 	withSpool.mark(m.spooled()...)
 	m.write(s.flags, 90, stored, withSpool).Kill() // before it can fold or pack
 	stored.Now, withSpool.Now = time.Now(), time.Now()
-	keys := s.dump()
+	keys := testkit.Get(redistest.Dump(server.Client(), "*"))(t)
 	m.wantEveryKindOfKey(keys)
 	f.write(t, keysFile, keys)
-	f.write(t, answersFile, stored)
-	f.write(t, spoolAnswersFile, withSpool)
+	f.writeAnswers(t, answersFile, stored)
+	f.writeAnswers(t, spoolAnswersFile, withSpool)
 
 	if r.commit == firstRelease || r.inherited {
 		return
 	}
 	backup, err := filepath.Abs(f.path(backupFile))
-	must(t, err)
+	testkit.Must(t, err)
 	reader := releasetest.ServeBinary(t, binary, s.flags...)
-	must(t, stored.checkSidecar(reader))
+	testkit.Must(t, stored.checkSidecar(reader))
 	reader.Run("backup", backup)
 	data := t.TempDir()
 	m.write([]string{"--data", data}, folderDays).Stop()
-	must(t, os.CopyFS(f.path(dataFolder), os.DirFS(data)))
+	testkit.Must(t, os.CopyFS(f.path(dataFolder), os.DirFS(data)))
 }
 
 func (m maker) spooled() []aggregator.Marks {
 	batch := []aggregator.Marks{
 		{Event: "active", At: m.began, IDs: []string{"7", "13", "5000000", "ann", "eve", "newcomer"}},
-		{Event: "active", At: m.began.Add(-3 * day), IDs: slices.Concat(spaced(984_000, 1, 300), []string{"old", "late"})},
+		{Event: "active", At: m.began.Add(-3 * day), IDs: slices.Concat(testkit.Numbers(984_000, 300), []string{"old", "late"})},
 		{Event: "offline", At: m.began.Add(-30 * time.Minute), IDs: []string{"1", "zoë"}},
 	}
 	if m.inFormat2() {
@@ -176,7 +177,7 @@ func (m maker) write(store []string, keepDays int, oracles ...*oracle) *releaset
 	deliver(
 		aggregator.Marks{Event: "Signed Up", At: m.began.Add(-3 * day), IDs: []string{"2", "ann"}},
 		aggregator.Marks{Event: "course:日本語", At: m.began.Add(-30 * time.Minute), IDs: []string{"7", "zoë"}},
-		aggregator.Marks{Event: "trial", At: m.began, IDs: slices.Concat(spaced(0, 1, 1100), []string{"ann", "only-on-trial"})})
+		aggregator.Marks{Event: "trial", At: m.began, IDs: slices.Concat(testkit.Numbers(0, 1100), []string{"ann", "only-on-trial"})})
 	s.Run("forget", "--event", "review", "7", "ann")
 	s.Run("drop-event", "trial")
 	s.Run("reclaim")
@@ -192,8 +193,8 @@ func (m maker) write(store []string, keepDays int, oracles ...*oracle) *releaset
 }
 
 // wantEveryKindOfKey shows that the fixture exercises the whole format.
-func (m maker) wantEveryKindOfKey(keys []storedKey) {
-	want := func(what string, matches func(storedKey) bool) {
+func (m maker) wantEveryKindOfKey(keys []redistest.Key) {
+	want := func(what string, matches func(redistest.Key) bool) {
 		if !slices.ContainsFunc(keys, matches) {
 			m.t.Fatalf("the release has left no %s", what)
 		}
@@ -201,7 +202,7 @@ func (m maker) wantEveryKindOfKey(keys []storedKey) {
 	kinds := map[string][]string{"i": {"plain:", "packed:"}, "n": {"plain:", "packed:"}}
 	if m.inFormat2() {
 		kinds = map[string][]string{"i": {"plain:", "packed:", "sheet:"}, "n": {"plain:", "sheet:"}}
-		want("unfolded record", func(key storedKey) bool {
+		want("unfolded record", func(key redistest.Key) bool {
 			head, _ := strconv.Atoi(key.Hash["head"])
 			folded, _ := strconv.Atoi(key.Hash["folded"])
 			return head > folded && strings.Contains(key.Name, "{n")
@@ -210,13 +211,13 @@ func (m maker) wantEveryKindOfKey(keys []storedKey) {
 	for lanes, forms := range kinds {
 		for _, form := range forms {
 			for _, tier := range []string{"m", "h", "d"} {
-				want(form+tier+" key in the lanes "+lanes, func(key storedKey) bool {
+				want(form+tier+" key in the lanes "+lanes, func(key redistest.Key) bool {
 					return strings.Contains(key.Name, ":{"+lanes) && strings.Contains(key.Name, "}:"+form+tier)
 				})
 			}
 		}
 	}
-	want("packed page with runs", func(key storedKey) bool {
+	want("packed page with runs", func(key redistest.Key) bool {
 		const cookieOfRuns = "\x3b\x30"
 		return strings.Contains(key.Name, ":packed:") && strings.HasPrefix(string(key.String[headerBytes:]), cookieOfRuns)
 	})

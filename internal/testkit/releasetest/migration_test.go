@@ -9,6 +9,7 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
@@ -17,7 +18,7 @@ var format1Fixtures = []fixture{"testdata/fd3c02a", "testdata/9ae9297-format1"}
 func TestTheMigrationWorksOnCluster(t *testing.T) {
 	t.Parallel()
 	s := clusterSite(t, redistest.Cluster(t))
-	openKeysAndSpool(t, format1Fixtures[0], s.connect())
+	openKeysAndSpool(t, format1Fixtures[0], s.Connect())
 	s.wantFormat("2")
 }
 
@@ -27,77 +28,77 @@ func TestAUserWhoMayNotWriteReadsFormat1AndFollowsItsMigration(t *testing.T) {
 	for _, f := range format1Fixtures {
 		t.Run(filepath.Base(string(f)), func(t *testing.T) {
 			onServerAndCluster(t, func(t *testing.T, s site) {
-				want := f.load(t, s.connect())
-				meta := s.connect().HGetAll(t.Context(), metaKey).Val()
+				want := f.load(t, s.Connect())
+				meta := s.Connect().HGetAll(t.Context(), metaKey).Val()
 				reader := open(t, s.connectToRead(), clockOf(want))
-				must(t, want.check(t.Context(), reader))
-				if after := s.connect().HGetAll(t.Context(), metaKey).Val(); !maps.Equal(after, meta) {
+				testkit.Must(t, want.check(t.Context(), reader))
+				if after := s.Connect().HGetAll(t.Context(), metaKey).Val(); !maps.Equal(after, meta) {
 					t.Fatalf("the reader has changed the meta from %v to %v", meta, after)
 				}
 
-				changeEverything(t, open(t, s.connect(), clockOf(want)), want)
+				changeEverything(t, open(t, s.Connect(), clockOf(want)), want)
 				s.wantFormat("2")
-				must(t, want.check(t.Context(), reader))
+				testkit.Must(t, want.check(t.Context(), reader))
 
 				// With the format taken back, and nobody to set it again, it still finds the sheets.
-				must(t, s.connect().HSet(t.Context(), metaKey, "format", "1").Err())
-				must(t, want.check(t.Context(), open(t, s.connectToRead(), clockOf(want))))
+				testkit.Must(t, s.Connect().HSet(t.Context(), metaKey, "format", "1").Err())
+				testkit.Must(t, want.check(t.Context(), open(t, s.connectToRead(), clockOf(want))))
 			})
 		})
 	}
 }
 
-// setback is a Redis that can lose its latest writes, or those of the meta's shard.
-type setback struct {
+// lossySite is a Redis that can lose its latest writes, or those of the meta's shard.
+type lossySite struct {
 	site
 	// cut makes the writes from here on those that lose takes back.
 	cut, lose func()
 }
 
-var setbacks = map[string]func(*testing.T) setback{
-	"Sentinel fails over": func(t *testing.T) setback {
+var lossySites = map[string]func(*testing.T) lossySite{
+	"Sentinel fails over": func(t *testing.T) lossySite {
 		group := redistest.Sentinel(t)
 		cut := func() { group.AwaitReplica(); group.CutReplication() }
-		return setback{sentinelSite(t, group), cut, group.Failover}
+		return lossySite{sentinelSite(t, group), cut, group.Failover}
 	},
-	"the meta's shard fails over": func(t *testing.T) setback {
+	"the meta's shard fails over": func(t *testing.T) lossySite {
 		cluster := redistest.Cluster(t, redistest.WithReplicas)
 		shard := cluster.ShardFor(metaKey)
 		cut := func() { shard.AwaitReplica(); shard.CutReplication() }
-		return setback{clusterSite(t, cluster), cut, func() { cluster.Failover(shard) }}
+		return lossySite{clusterSite(t, cluster), cut, func() { cluster.Failover(shard) }}
 	},
-	"a restart from an old snapshot": func(t *testing.T) setback {
+	"a restart from an old snapshot": func(t *testing.T) lossySite {
 		redistest.Slow(t)
 		server := redistest.Real(t)
-		return setback{serverSite(t, server), func() { server.Do("SAVE") }, func() { server.Kill(); server.Start() }}
+		return lossySite{serverSite(t, server), func() { server.Do("SAVE") }, func() { server.Kill(); server.Start() }}
 	},
 }
 
 // inSheets returns marks of a new event and of an old one, in all the lanes that the history uses.
 // They open no other lane, since a failover that takes a whole lane away is reported as a loss.
 func inSheets(at time.Time, offset int) []aggregator.Marks {
-	ids := append(spaced(100_000+offset, bitpage.Bits, 2), names(40+offset)...)
+	ids := append(testkit.Spaced(100_000+offset, bitpage.Bits, 2), testkit.Names("user-", 0, 40+offset)...)
 	return []aggregator.Marks{{Event: "course:new", At: at, IDs: ids}, {Event: "review", At: at, IDs: ids}}
 }
 
 func TestAMigrationThatRedisLosesIsMadeAgain(t *testing.T) {
 	t.Parallel()
-	for name, start := range setbacks {
+	for name, start := range lossySites {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s, ctx := start(t), t.Context()
-			want := format1Fixtures[0].load(t, s.connect())
+			want := format1Fixtures[0].load(t, s.Connect())
 			s.cut()
-			writer, warm := open(t, s.connect(), clockOf(want)), open(t, s.connect(), clockOf(want))
-			must(t, writer.MarkBatchSync(ctx, inSheets(want.Now, 0)...))
+			writer, warm := open(t, s.Connect(), clockOf(want)), open(t, s.Connect(), clockOf(want))
+			testkit.Must(t, writer.MarkBatchSync(ctx, inSheets(want.Now, 0)...))
 			want.mark(inSheets(want.Now, 0)...)
-			must(t, want.check(ctx, warm))
+			testkit.Must(t, want.check(ctx, warm))
 			s.wantFormat("2")
 
 			s.lose()
-			must(t, writer.MarkBatch(inSheets(want.Now, 1)...))
+			testkit.Must(t, writer.MarkBatch(inSheets(want.Now, 1)...))
 			want.mark(inSheets(want.Now, 1)...)
-			fresh := open(t, s.connect(), clockOf(want))
+			fresh := open(t, s.Connect(), clockOf(want))
 			redistest.Eventually(t, generous, func() error { return errors.Join(want.check(ctx, fresh), want.check(ctx, warm)) })
 			s.wantFormat("2")
 		})
@@ -106,13 +107,13 @@ func TestAMigrationThatRedisLosesIsMadeAgain(t *testing.T) {
 
 func TestAMigrationThatAReplicaHasSurvivesAFailover(t *testing.T) {
 	t.Parallel()
-	s, ctx := setbacks["the meta's shard fails over"](t), t.Context()
-	want := format1Fixtures[0].load(t, s.connect())
-	writer := open(t, s.connect(), clockOf(want))
+	s, ctx := lossySites["the meta's shard fails over"](t), t.Context()
+	want := format1Fixtures[0].load(t, s.Connect())
+	writer := open(t, s.Connect(), clockOf(want))
 	changeEverything(t, writer, want)
-	must(t, writer.Close(ctx))
+	testkit.Must(t, writer.Close(ctx))
 	s.cut()
 	s.lose()
 	s.wantFormat("2")
-	must(t, want.check(ctx, open(t, s.connect(), clockOf(want))))
+	testkit.Must(t, want.check(ctx, open(t, s.Connect(), clockOf(want))))
 }

@@ -8,13 +8,14 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"path"
 	"slices"
 	"time"
 	_ "time/tzdata"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/releasetest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 const (
@@ -24,73 +25,41 @@ const (
 
 var zone, _ = time.LoadLocation(zoneName) // which time/tzdata has
 
-// oracle answers from a plain map. Its JSON is a fixture's answers.
+// oracle checks the answers of either version against the plain map, at some time and retention.
 type oracle struct {
 	Now   time.Time
 	Keep  aggregator.Keep
-	Marks map[string]map[string][]time.Time // by event and user
+	model testkit.Model
 	// Erased is asked about in every event, to show that nothing is left of them.
 	Erased []string
 }
 
 func newOracle(now time.Time) *oracle {
 	keep := aggregator.Keep{Minutes: 2 * time.Hour, Hours: 8 * day, Days: 60 * day}
-	return &oracle{Now: now, Keep: keep, Marks: map[string]map[string][]time.Time{}}
+	return &oracle{Now: now, Keep: keep}
 }
 
 func (o *oracle) mark(batch ...aggregator.Marks) {
 	for _, marks := range batch {
-		if o.Marks[marks.Event] == nil {
-			o.Marks[marks.Event] = map[string][]time.Time{}
-		}
-		for _, id := range marks.IDs {
-			o.Marks[marks.Event][id] = append(o.Marks[marks.Event][id], marks.At.Truncate(time.Second))
-		}
+		o.model.Add(marks.Event, marks.At, marks.IDs...)
 	}
 }
 
 // forget erases users from one event, or for "" from all.
 func (o *oracle) forget(event string, ids ...string) {
 	o.Erased = append(o.Erased, ids...)
-	for name, users := range o.Marks {
-		if event == "" || event == name {
-			maps.DeleteFunc(users, func(id string, _ []time.Time) bool { return slices.Contains(ids, id) })
-		}
-	}
+	o.model.Erase(event, ids...)
 }
 
-func (o *oracle) drop(event string) { delete(o.Marks, event) }
-
-// timesOf returns when each user was in an event, or in any event of a pattern.
-func (o *oracle) timesOf(selector string) map[string][]time.Time {
-	times := map[string][]time.Time{}
-	for name, users := range o.Marks {
-		if matches, _ := path.Match(selector, name); matches {
-			for id, some := range users {
-				times[id] = append(times[id], some...)
-			}
-		}
-	}
-	return times
-}
+func (o *oracle) drop(event string) { o.model.Drop(event) }
 
 func (o *oracle) selectors() []string {
-	return slices.AppendSeq([]string{"*", "course:*"}, maps.Keys(o.Marks))
+	return append(o.model.Events(), "*", "course:*")
 }
 
 type bucket struct {
 	step     aggregator.Step
 	from, to time.Time
-}
-
-func (b bucket) users(times map[string][]time.Time) (ids []string) {
-	for id, some := range times {
-		if slices.ContainsFunc(some, func(at time.Time) bool { return !at.Before(b.from) && at.Before(b.to) }) {
-			ids = append(ids, id)
-		}
-	}
-	slices.Sort(ids)
-	return ids
 }
 
 func dayOf(at time.Time) bucket {
@@ -123,14 +92,16 @@ func (o *oracle) lastDays() bucket {
 	return bucket{from: today.from.Add(-44 * day), to: today.to}
 }
 
-// windows returns the last days, and each bucket that holds one of the times.
-func (o *oracle) windows(timesByUser map[string][]time.Time) map[bucket]bool {
+// windows returns the last days, and each bucket that holds one of a selector's marks.
+func (o *oracle) windows(selector string) map[bucket]bool {
+	minutes := map[time.Time]bool{}
+	for _, mark := range o.model.Marks(selector, time.Time{}, testkit.Forever) {
+		minutes[mark.Minute] = true
+	}
 	buckets := map[bucket]bool{o.lastDays(): true}
-	for _, times := range timesByUser {
-		for _, at := range times {
-			for _, b := range o.bucketsOf(at) {
-				buckets[b] = true
-			}
+	for minute := range minutes {
+		for _, b := range o.bucketsOf(minute) {
+			buckets[b] = true
 		}
 	}
 	return buckets
@@ -145,29 +116,22 @@ type listing struct {
 
 func (o *oracle) checkWindows(list func(selector string, b bucket) (listing, error)) error {
 	for _, selector := range o.selectors() {
-		times := o.timesOf(selector)
-		for b := range o.windows(times) {
+
+		for b := range o.windows(selector) {
 			got, err := list(selector, b)
 			if err != nil {
 				return fmt.Errorf("%s from %v to %v: %w", selector, b.from, b.to, err)
 			}
-			want := b.users(times)
-			slices.Sort(got.IDs)
-			if !slices.Equal(got.IDs, want) || got.Count != len(want) || len(got.Warnings) > 0 {
-				return fmt.Errorf("%s from %v to %v: counts %d, want %d; lacks %q, has too many %q, and warns %v",
-					selector, b.from, b.to, got.Count, len(want), someOnlyIn(want, got.IDs), someOnlyIn(got.IDs, want), got.Warnings)
+			want := o.model.Users(selector, b.from, b.to)
+			if err := testkit.SameUsers(got.IDs, want); err != nil {
+				return fmt.Errorf("%s from %v to %v lists %w", selector, b.from, b.to, err)
+			}
+			if got.Count != len(want) || len(got.Warnings) > 0 {
+				return fmt.Errorf("%s from %v to %v counts %d, want %d, and warns %v", selector, b.from, b.to, got.Count, len(want), got.Warnings)
 			}
 		}
 	}
 	return nil
-}
-
-func someOnlyIn(these, sorted []string) []string {
-	only := slices.DeleteFunc(slices.Clone(these), func(id string) bool {
-		_, found := slices.BinarySearch(sorted, id)
-		return found
-	})
-	return only[:min(5, len(only))]
 }
 
 // checkSidecar has a sidecar of any release list and count each window.
@@ -184,10 +148,10 @@ func (o *oracle) checkSidecar(s *releasetest.Sidecar) error {
 }
 
 // check compares today's answers with the map's, and returns the first difference.
-func (o *oracle) check(ctx context.Context, agg *aggregator.Aggregator) error {
+func (o *oracle) check(ctx context.Context, agg *rig.Process) error {
 	events, err := agg.Events(ctx)
 	slices.Sort(events)
-	if want := slices.Sorted(maps.Keys(o.Marks)); err != nil || !slices.Equal(events, want) {
+	if want := o.model.Events(); err != nil || !slices.Equal(events, want) {
 		return errors.Join(fmt.Errorf("the events are %q, want %q", events, want), err)
 	}
 	settings, err := agg.Settings(ctx)
@@ -212,15 +176,16 @@ func (o *oracle) check(ctx context.Context, agg *aggregator.Aggregator) error {
 		if err != nil {
 			return err
 		}
-		times := o.timesOf(selector)
-		if err := errors.Join(o.checkLastSeen(ctx, event, times), o.checkDays(ctx, event, times)); err != nil {
+
+		if err := errors.Join(o.checkLastSeen(ctx, event, selector), o.checkDays(ctx, event, selector)); err != nil {
 			return fmt.Errorf("%s: %w", selector, err)
 		}
 	}
 	return nil
 }
 
-func (o *oracle) checkLastSeen(ctx context.Context, event *aggregator.Event, times map[string][]time.Time) error {
+func (o *oracle) checkLastSeen(ctx context.Context, event *aggregator.Event, selector string) error {
+	times := o.model.LastSeen(selector, time.Time{}, testkit.Forever)
 	seen := map[string]aggregator.Sighting{}
 	for ids := range slices.Chunk(slices.AppendSeq(slices.Clone(o.Erased), maps.Keys(times)), 10_000) {
 		sightings, err := event.LastSeen(ctx, aggregator.Window{}, ids)
@@ -232,8 +197,8 @@ func (o *oracle) checkLastSeen(ctx context.Context, event *aggregator.Event, tim
 	if len(seen) != len(times) {
 		return fmt.Errorf("%d users were seen, want %d", len(seen), len(times))
 	}
-	for id, some := range times {
-		want := o.bucketsOf(slices.MaxFunc(some, time.Time.Compare))[0]
+	for id, last := range times {
+		want := o.bucketsOf(last)[0]
 		if got := seen[id]; !got.At.Equal(want.from) || got.Precision != want.step {
 			return fmt.Errorf("%s was last seen %v, want %v %v", id, got, want.from, want.step)
 		}
@@ -242,28 +207,22 @@ func (o *oracle) checkLastSeen(ctx context.Context, event *aggregator.Event, tim
 }
 
 // checkDays checks a daily series and a retention table.
-func (o *oracle) checkDays(ctx context.Context, event *aggregator.Event, times map[string][]time.Time) error {
+func (o *oracle) checkDays(ctx context.Context, event *aggregator.Event, selector string) error {
 	span := o.lastDays()
-	var users [][]string
-	for at := span.from; at.Before(span.to); at = at.Add(day) {
-		users = append(users, dayOf(at).users(times))
+	var edges []time.Time
+	for at := span.from; !at.After(span.to); at = at.Add(day) {
+		edges = append(edges, at)
 	}
+	want := o.model.Steps(selector, edges).Retention(false, false)
 	window := aggregator.Between(span.from, span.to)
 	series, seriesErr := event.Series(ctx, window, aggregator.Day)
 	table, tableErr := event.Retention(ctx, window, aggregator.RetentionOptions{})
-	if len(series.Points) != len(users) || len(table.Cohorts) != len(users) {
-		return errors.Join(fmt.Errorf("%d points and %d cohorts, want %d", len(series.Points), len(table.Cohorts), len(users)), seriesErr, tableErr)
+	if len(series.Points) != len(want) || len(table.Cohorts) != len(want) {
+		return errors.Join(fmt.Errorf("%d points and %d cohorts, want %d", len(series.Points), len(table.Cohorts), len(want)), seriesErr, tableErr)
 	}
 	for i, cohort := range table.Cohorts {
-		returned := make([]int, len(users)-i)
-		for k := range returned {
-			for _, id := range users[i] {
-				if _, found := slices.BinarySearch(users[i+k], id); found {
-					returned[k]++
-				}
-			}
-		}
-		if size := len(users[i]); series.Points[i].Users != size || cohort.Size != size || !slices.Equal(cohort.Returned, returned) {
+		size, returned := want[i][0], want[i]
+		if series.Points[i].Users != size || cohort.Size != size || !slices.Equal(cohort.Returned, returned) {
 			return fmt.Errorf("point %+v and cohort %+v, want %d users who return as %v", series.Points[i], cohort, size, returned)
 		}
 	}

@@ -8,8 +8,10 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 	"github.com/rollcall/rollcall/internal/testkit/releasetest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 func (s site) release(flags ...string) *releasetest.Sidecar {
@@ -18,14 +20,14 @@ func (s site) release(flags ...string) *releasetest.Sidecar {
 
 // createInFormat1 leaves an empty namespace as the first release made it, which the last one keeps in format 1.
 func (s site) createInFormat1() {
-	var keys []storedKey
+	var keys []redistest.Key
 	format1Fixtures[0].read(s.t, keysFile, &keys)
-	meta := keys[slices.IndexFunc(keys, func(key storedKey) bool { return key.Name == metaKey })].Hash
+	meta := keys[slices.IndexFunc(keys, func(key redistest.Key) bool { return key.Name == metaKey })].Hash
 	fields := []any{"keep_days", "60d", "created", time.Now().Unix()}
 	for _, field := range []string{"format", "zone", "keep_minutes", "keep_hours", "epoch"} {
 		fields = append(fields, field, meta[field])
 	}
-	must(s.t, s.connect().HSet(s.t.Context(), metaKey, fields...).Err())
+	testkit.Must(s.t, s.Connect().HSet(s.t.Context(), metaKey, fields...).Err())
 }
 
 // releaseWithHistory starts the last release, and has it write the history.
@@ -34,14 +36,14 @@ func (s site) releaseWithHistory(flags ...string) (*releasetest.Sidecar, *oracle
 	want := newOracle(time.Now())
 	mark(release, history(want.Now), "--sync")
 	want.mark(history(want.Now)...)
-	must(s.t, want.checkSidecar(release)) // so that its cache is warm
+	testkit.Must(s.t, want.checkSidecar(release)) // so that its cache is warm
 	return release, want
 }
 
 // changeRetention has the actors take turns to lower and raise it.
 func (l *load) changeRetention(first, second actor) {
 	for i, keep := range []aggregator.Keep{{Hours: 8 * day, Days: 55 * day}, {Hours: 6 * day, Days: 50 * day}, {Hours: 6 * day, Days: 70 * day}, {Hours: 6 * day, Days: 90 * day}} {
-		must(l.t, []actor{first, second}[i%2].setKeep(keep))
+		testkit.Must(l.t, []actor{first, second}[i%2].setKeep(keep))
 		l.note(func(o *oracle) { o.Keep.Hours, o.Keep.Days = keep.Hours, keep.Days })
 		l.awaitRounds(1)
 	}
@@ -53,7 +55,7 @@ var dayKey = regexp.MustCompile(`^(.*?}:)(\w+):d(\d{8}):(\d+):(.*)$`)
 // wantDaysKept checks that each day is due to go, by its TTL or else by the expiry list, but not before its retention ends.
 func (s site) wantDaysKept(keep time.Duration) {
 	s.t.Helper()
-	rdb, ctx, keys := s.connect(), s.t.Context(), s.keys("*}:*:d2???????:*")
+	rdb, ctx, keys := s.Connect(), s.t.Context(), redistest.Keys(s.t, s.Connect(), "*}:*:d2???????:*")
 	if len(keys) == 0 {
 		s.t.Fatal("there are no days")
 	}
@@ -61,7 +63,7 @@ func (s site) wantDaysKept(keep time.Duration) {
 		parts := dayKey.FindStringSubmatch(key)
 		lane, form, date, page, event := parts[1], parts[2], parts[3], parts[4], parts[5]
 		start, err := time.ParseInLocation("20060102", date, zone)
-		must(s.t, err)
+		testkit.Must(s.t, err)
 		ttl := rdb.TTL(ctx, key).Val()
 		// A key may have been packed meanwhile, and a drop can leave a sheet with only its header.
 		if ttl == -2 || (form == "sheet" && rdb.StrLen(ctx, key).Val() <= headerBytes) {
@@ -82,13 +84,13 @@ func (s site) wantDaysKept(keep time.Duration) {
 }
 
 // wantAgreement has processes of both versions answer, with warm caches and without.
-func (s site) wantAgreement(want *oracle, release *releasetest.Sidecar, today *aggregator.Aggregator) {
+func (s site) wantAgreement(want *oracle, release *releasetest.Sidecar, today *rig.Process) {
 	s.t.Helper()
 	for who, err := range map[string]error{
 		"the release that took part":     want.checkSidecar(release),
 		"today's process that took part": want.check(s.t.Context(), today),
 		"a new process of the release":   want.checkSidecar(releasetest.Serve(s.t, s.flags...)),
-		"a new process of today":         want.check(s.t.Context(), open(s.t, s.connect())),
+		"a new process of today":         want.check(s.t.Context(), open(s.t, s.Connect())),
 	} {
 		if err != nil {
 			s.t.Errorf("%s: %v", who, err)
@@ -101,8 +103,8 @@ func TestTheReleaseAndTodaysCodeAgreeSideBySide(t *testing.T) {
 	t.Parallel()
 	onServerAndCluster(t, func(t *testing.T, s site) {
 		release, want := s.releaseWithHistory()
-		today := open(t, s.connect())
-		must(t, want.check(t.Context(), today))
+		today := open(t, s.Connect())
+		testkit.Must(t, want.check(t.Context(), today))
 
 		l := newLoad(t, want)
 		l.inFormat2.Store(true)
@@ -120,10 +122,10 @@ func TestBothVersionsAgreeOnARedisThatEvicts(t *testing.T) {
 	t.Parallel()
 	s := serverSite(t, redistest.Real(t, "--maxmemory", "1gb", "--maxmemory-policy", "volatile-lru"))
 	release, want := s.releaseWithHistory()
-	today, rdb := open(t, s.connect()), s.connect()
-	must(t, want.check(t.Context(), today))
+	today, rdb := open(t, s.Connect()), s.Connect()
+	testkit.Must(t, want.check(t.Context(), today))
 	redistest.Eventually(t, 2*generous, func() error { return rdb.HGet(t.Context(), metaKey, "no_ttl_at").Err() })
-	for _, key := range s.keys("*}:packed:d2*") {
+	for _, key := range redistest.Keys(s.t, s.Connect(), "*}:packed:d2*") {
 		if ttl := rdb.TTL(t.Context(), key).Val(); ttl > 0 {
 			t.Fatalf("%s still has a TTL of %v", key, ttl)
 		}
@@ -150,7 +152,7 @@ func TestAMigrationWhileTheReleaseWritesLosesNothing(t *testing.T) {
 		l.awaitRounds(2)
 		s.wantFormat("1")
 
-		today := open(t, s.connect())
+		today := open(t, s.Connect())
 		l.add(todaysActor{t, today})
 		l.awaitRounds(2)
 		s.wantFormat("2")
@@ -179,22 +181,22 @@ func TestWhatTheReleaseWritesBeforeItNoticesTheMigrationIsSeen(t *testing.T) {
 		deliver("active", "1")
 		deliver("course:7", "1", "ann")
 		warm := open(t, s.connectToRead()) // which fills its cache without migrating
-		must(t, want.check(ctx, warm))
+		testkit.Must(t, want.check(ctx, warm))
 
-		today := open(t, s.connect())
+		today := open(t, s.Connect())
 		_, err := today.Settings(ctx)
-		must(t, err)
+		testkit.Must(t, err)
 		s.wantFormat("2")
 		deliver("course:7", "2", "ann")
-		if journals := s.keys("*}:journal"); len(journals) > 0 {
+		if journals := redistest.Keys(s.t, s.Connect(), "*}:journal"); len(journals) > 0 {
 			return fmt.Errorf("the release has written in format 2: %q", journals)
 		}
-		must(t, want.check(ctx, warm))
+		testkit.Must(t, want.check(ctx, warm))
 		own := aggregator.Marks{Event: "course:7", At: want.Now, IDs: []string{"3", "bob"}}
-		must(t, today.MarkBatchSync(ctx, own))
+		testkit.Must(t, today.MarkBatchSync(ctx, own))
 		want.mark(own)
 		deliver("course:7", "4", "bob")
-		must(t, want.check(ctx, warm))
+		testkit.Must(t, want.check(ctx, warm))
 		s.wantAgreement(want, release, today)
 		return nil
 	})
@@ -208,17 +210,17 @@ func TestAUserWhoMayNotWriteKeepsUpWithTheReleaseInFormat1(t *testing.T) {
 		release, want := s.releaseWithHistory()
 		reader, l := open(t, s.connectToRead()), newLoad(t, want)
 		for n := range 5 {
-			must(t, want.check(t.Context(), reader))
-			must(t, l.round(n, releasedActor{release}, releasedActor{release}))
-			must(t, release.Flush())
+			testkit.Must(t, want.check(t.Context(), reader))
+			testkit.Must(t, l.round(n, releasedActor{release}, releasedActor{release}))
+			testkit.Must(t, release.Flush())
 			want.Now = time.Now()
 		}
-		must(t, want.check(t.Context(), reader))
+		testkit.Must(t, want.check(t.Context(), reader))
 
 		// An erase alone must show too.
 		release.Run("forget", "7", "ann")
 		want.forget("", "7", "ann")
-		must(t, want.check(t.Context(), reader))
+		testkit.Must(t, want.check(t.Context(), reader))
 		s.wantFormat("1")
 	})
 }
@@ -242,30 +244,30 @@ func TestTheReleaseFindsTodaysSheetsAfterTheMetaHasLostItsFormat(t *testing.T) {
 			s.createInFormat1()
 			before, want := s.releaseWithHistory()
 			before.Stop()
-			today := open(t, s.connect())
-			must(t, today.MarkBatchSync(t.Context(), inSheets(want.Now, 0)...))
+			today := open(t, s.Connect())
+			testkit.Must(t, today.MarkBatchSync(t.Context(), inSheets(want.Now, 0)...))
 			want.mark(inSheets(want.Now, 0)...)
-			must(t, today.Close(t.Context()))
+			testkit.Must(t, today.Close(t.Context()))
 
-			must(t, s.connect().HSet(t.Context(), metaKey, "format", "1").Err())
+			testkit.Must(t, s.Connect().HSet(t.Context(), metaKey, "format", "1").Err())
 			release := s.release()
 			use(release, want)
-			must(t, want.checkSidecar(release))
+			testkit.Must(t, want.checkSidecar(release))
 			s.wantFormat("2")
-			must(t, want.check(t.Context(), open(t, s.connect())))
+			testkit.Must(t, want.check(t.Context(), open(t, s.Connect())))
 		})
 	}
 }
 
 func TestBothVersionsRecoverFromAFailoverThatTakesTheMigrationBack(t *testing.T) {
 	t.Parallel()
-	s, ctx := setbacks["the meta's shard fails over"](t), t.Context()
+	s, ctx := lossySites["the meta's shard fails over"](t), t.Context()
 	s.createInFormat1()
 	release, want := s.releaseWithHistory()
 	s.cut()
-	today := open(t, s.connect())
+	today := open(t, s.Connect())
 	markOnBoth := func(offset int) {
-		must(t, today.MarkBatch(inSheets(want.Now, offset)...))
+		testkit.Must(t, today.MarkBatch(inSheets(want.Now, offset)...))
 		mark(release, inSheets(want.Now, offset+1))
 		want.mark(slices.Concat(inSheets(want.Now, offset), inSheets(want.Now, offset+1))...)
 		redistest.Eventually(t, generous, func() error {

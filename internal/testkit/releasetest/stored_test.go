@@ -16,8 +16,10 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/app/cli"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 	"github.com/rollcall/rollcall/internal/testkit/releasetest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 // TestMain lets the test binary stand in for today's rollcall command.
@@ -48,7 +50,7 @@ func TestAFixtureStillOpensInThirtyYears(t *testing.T) {
 		redistest.UnderFakeTime(t, rdb).Run(func(t *testing.T) {
 			time.Sleep(time.Until(later))
 			openKeysAndSpool(t, f, rdb)
-			must(t, rdb.FlushAll(t.Context()).Err())
+			testkit.Must(t, rdb.FlushAll(t.Context()).Err())
 			restoreBackup(t, f, rdb)
 		})
 	})
@@ -58,13 +60,13 @@ func TestAFixtureStillOpensInThirtyYears(t *testing.T) {
 func openKeysAndSpool(t *testing.T, f fixture, rdb redis.UniversalClient) {
 	want, ctx := f.load(t, rdb), t.Context()
 	warm := open(t, rdb, clockOf(want))
-	must(t, want.check(ctx, warm))
+	testkit.Must(t, want.check(ctx, warm))
 
 	want, spool := f.answers(t, spoolAnswersFile), f.copyOf(t, spoolFolder)
 	heir := open(t, rdb, clockOf(want), aggregator.WithSpool(spool))
-	must(t, heir.Flush(ctx))
-	must(t, want.check(ctx, warm))
-	must(t, filepath.WalkDir(spool, func(path string, _ fs.DirEntry, err error) error {
+	testkit.Must(t, heir.Flush(ctx))
+	testkit.Must(t, want.check(ctx, warm))
+	testkit.Must(t, filepath.WalkDir(spool, func(path string, _ fs.DirEntry, err error) error {
 		if strings.Contains(filepath.Base(path), ".spool") {
 			t.Errorf("%s is left in the spool", path)
 		}
@@ -72,33 +74,33 @@ func openKeysAndSpool(t *testing.T, f fixture, rdb redis.UniversalClient) {
 	}))
 
 	changeEverything(t, heir, want)
-	must(t, want.check(ctx, warm))
+	testkit.Must(t, want.check(ctx, warm))
 
 	var backup bytes.Buffer
-	must(t, heir.Backup(ctx, &backup))
+	testkit.Must(t, heir.Backup(ctx, &backup))
 	restored := open(t, rdb, clockOf(want), aggregator.WithPrefix("restored"), aggregator.WithZone(zone), aggregator.WithKeep(want.Keep))
 	_, err := restored.Restore(ctx, &backup)
-	must(t, err)
-	must(t, want.check(ctx, restored))
+	testkit.Must(t, err)
+	testkit.Must(t, want.check(ctx, restored))
 }
 
 // changeEverything marks, erases, drops and reclaims in a namespace that holds the history.
-func changeEverything(t *testing.T, agg *aggregator.Aggregator, want *oracle) {
+func changeEverything(t *testing.T, agg *rig.Process, want *oracle) {
 	ctx := t.Context()
 	batch := []aggregator.Marks{
 		{Event: "active", At: want.Now, IDs: []string{"2", "16000001", "ann", "today"}},
-		{Event: "active", At: want.Now.Add(-3 * day), IDs: slices.Concat(spaced(990_000, 1, 1100), []string{"user-1"})},
+		{Event: "active", At: want.Now.Add(-3 * day), IDs: slices.Concat(testkit.Numbers(990_000, 1100), []string{"user-1"})},
 		{Event: "review", At: want.Now.Add(-time.Hour), IDs: []string{"500", "today"}},
 		{Event: "Paid Up", At: want.Now, IDs: []string{"7", "zoë"}},
 	}
-	must(t, agg.MarkBatchSync(ctx, batch...))
+	testkit.Must(t, agg.MarkBatchSync(ctx, batch...))
 	want.mark(batch...)
 
 	// They are in plain pages, packed pages and sheets.
 	everywhere, fromReview := []string{"1", "7", "983050", "ann", "old", "user-2"}, []string{"4", "user-3"}
 	review, err := agg.Event("review")
-	must(t, err)
-	must(t, errors.Join(agg.ForgetMany(ctx, everywhere), review.Forget(ctx, fromReview...), agg.DropEvent(ctx, "course:7")))
+	testkit.Must(t, err)
+	testkit.Must(t, errors.Join(agg.ForgetMany(ctx, everywhere), review.Forget(ctx, fromReview...), agg.DropEvent(ctx, "course:7")))
 	want.forget("", everywhere...)
 	want.forget("review", fromReview...)
 	want.drop("course:7")
@@ -116,26 +118,26 @@ func TestTheBackupOfEachReleaseIsRestoredWhole(t *testing.T) {
 
 func restoreBackup(t *testing.T, f fixture, rdb redis.UniversalClient) {
 	backup, err := os.ReadFile(f.path(backupFile))
-	must(t, err)
+	testkit.Must(t, err)
 	want := f.answers(t, answersFile)
 	agg := open(t, rdb, clockOf(want), aggregator.WithZone(zone), aggregator.WithKeep(want.Keep))
 	_, err = agg.Restore(t.Context(), bytes.NewReader(backup))
-	must(t, err)
-	must(t, want.check(t.Context(), agg))
+	testkit.Must(t, err)
+	testkit.Must(t, want.check(t.Context(), agg))
 	changeEverything(t, agg, want)
-	must(t, want.check(t.Context(), agg))
+	testkit.Must(t, want.check(t.Context(), agg))
 }
 
 func TestTheDataFolderOfEachReleaseOpensWhole(t *testing.T) {
 	eachFixture(t, dataFolder, func(t *testing.T, f fixture) {
 		redistest.Slow(t)
 		today, err := os.Executable()
-		must(t, err)
+		testkit.Must(t, err)
 		// A sidecar goes by the machine's clock, so only the days are sure to be kept.
 		want, folder := f.answers(t, answersFile), f.copyOf(t, dataFolder)
 		want.Keep.Minutes, want.Keep.Hours = 0, 0
 		s := releasetest.ServeBinary(t, today, "--data", folder)
-		must(t, want.checkSidecar(s))
+		testkit.Must(t, want.checkSidecar(s))
 
 		late := []aggregator.Marks{{Event: "review", At: want.Now.Add(-3 * day), IDs: []string{"500", "today"}}}
 		mark(s, late, "--sync")
@@ -143,6 +145,6 @@ func TestTheDataFolderOfEachReleaseOpensWhole(t *testing.T) {
 		s.Stop()
 		want.mark(late...)
 		want.forget("", "7", "ann")
-		must(t, want.checkSidecar(releasetest.ServeBinary(t, today, "--data", folder)))
+		testkit.Must(t, want.checkSidecar(releasetest.ServeBinary(t, today, "--data", folder)))
 	})
 }
