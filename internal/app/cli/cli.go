@@ -3,12 +3,9 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"io"
-	"regexp"
+	"runtime"
 	"slices"
-	"strings"
-	"unicode"
 
 	"github.com/alecthomas/kong"
 
@@ -49,12 +46,6 @@ func commands() []command {
 		{"version", &versionCommand{}, "Print the version."},
 	}
 	return slices.Concat(first, queryCommands(), last)
-}
-
-// console is where a command prints: answers to out, everything else to err.
-type console struct {
-	out, err io.Writer
-	reported map[string]bool
 }
 
 // Run executes one command line and returns its exit code. Only --help exits by itself.
@@ -98,17 +89,8 @@ func newParser(ctx context.Context, term console) *kong.Kong {
 	return kong.Must(&usageChecks{}, options...)
 }
 
-// These catch a URL typed in the wrong place, which errors echo. A Sentinel
-// URL has a password in its query too.
-var (
-	urlCredentials = regexp.MustCompile(`://\S*@`)
-	urlPassword    = regexp.MustCompile(`(?i)([?&]\w*password=)\S+`)
-)
+type versionCommand struct{}
 
-// report prints message as one line that is safe for a terminal and a log.
-func (c console) report(message string) {
-	message = urlPassword.ReplaceAllString(message, "${1}***")
-	message = urlCredentials.ReplaceAllString(message, "://***@")
-	message = strings.Join(strings.FieldsFunc(message, unicode.IsControl), "; ")
-	_, _ = fmt.Fprintln(c.err, "rollcall:", message)
+func (versionCommand) Run(term console) error {
+	return term.printLines("rollcall " + api.Version() + " " + runtime.Version())
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/api"
-	"github.com/rollcall/rollcall/internal/app/importer"
+	"github.com/rollcall/rollcall/internal/app/csvtext"
 	"github.com/rollcall/rollcall/internal/calendar"
 )
 
@@ -76,7 +76,7 @@ func (e *exportCommand) Run(ctx context.Context, term console) error {
 	run := export{e, term}
 	run.term.out = wholeRows{out}
 	if !e.JSON {
-		if err := importer.WriteCSV(out, importer.ExportHeader); err != nil {
+		if err := csvtext.WriteCSV(out, csvtext.ExportHeader); err != nil {
 			return err
 		}
 	}
@@ -138,13 +138,13 @@ func (e export) printStream(stream *eventStream) error {
 }
 
 func (e export) printRows(ids []string, at, event string) error {
-	escapedEvent := importer.Escape(event)
+	escapedEvent := csvtext.Escape(event)
 	for _, id := range ids {
 		var err error
 		if e.JSON {
 			err = e.term.printJSON(exportedRow{id, at, event})
 		} else {
-			err = importer.WriteCSV(e.term.out, []string{importer.Escape(id), at, escapedEvent})
+			err = csvtext.WriteCSV(e.term.out, []string{csvtext.Escape(id), at, escapedEvent})
 		}
 		if err != nil {
 			return err

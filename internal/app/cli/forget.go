@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/rollcall/rollcall/internal/api"
+	"github.com/rollcall/rollcall/internal/app/csvtext"
 	"github.com/rollcall/rollcall/internal/app/importer"
 	"github.com/rollcall/rollcall/internal/ident"
 )
@@ -169,7 +170,7 @@ func (f *forgetCommand) forgetOne(ctx context.Context, term console, id string) 
 	}
 	known := reply.Erased
 	return f.Format.print(term, map[string]any{"forgotten": id, "known": known},
-		[][]string{{"forgotten", "known"}, {importer.Escape(id), strconv.Itoa(known)}}, forgotLine(id, known, 1))
+		[][]string{{"forgotten", "known"}, {csvtext.Escape(id), strconv.Itoa(known)}}, forgotLine(id, known, 1))
 }
 
 // forgetMany returns how many of the IDs had marks, now or at an earlier erase.

@@ -6,7 +6,7 @@ import (
 	"strconv"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/internal/app/importer"
+	"github.com/rollcall/rollcall/internal/app/csvtext"
 )
 
 type listCommand struct {
@@ -63,7 +63,7 @@ func printListing(term console, as format, pages iter.Seq2[aggregator.Listing, e
 			appendPage(&whole, page)
 		case as.CSV:
 			for _, id := range page.IDs {
-				rows = append(rows, []string{importer.Escape(id)})
+				rows = append(rows, []string{csvtext.Escape(id)})
 			}
 			err, rows = term.printCSV(rows...), nil
 		default:

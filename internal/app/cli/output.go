@@ -1,14 +1,13 @@
 package cli
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
+	"github.com/rivo/uniseg"
 
 	"github.com/rollcall/rollcall/internal/api"
-	"github.com/rollcall/rollcall/internal/app/importer"
+	"github.com/rollcall/rollcall/internal/app/csvtext"
 )
 
 // format holds the flags that choose how an answer is printed.
@@ -48,29 +47,32 @@ func escapeColumns(rows [][]string, names []string) [][]string {
 		escaped[n] = slices.Clone(row)
 		for i, cell := range row {
 			if n > 0 && slices.Contains(names, rows[0][i]) {
-				escaped[n][i] = importer.Escape(cell)
+				escaped[n][i] = csvtext.Escape(cell)
 			}
 		}
 	}
 	return escaped
 }
 
-func (c console) printLines(lines ...string) error {
-	if len(lines) == 0 {
-		return nil
-	}
-	_, err := fmt.Fprintln(c.out, strings.Join(lines, "\n"))
-	return err
-}
+const columnGap = 2
 
-func (c console) printJSON(value any) error {
-	encoded, err := json.Marshal(value, json.Deterministic(true))
-	if err != nil {
-		return err
+// table aligns rows, which may differ in length, under the first. Unlike
+// text/tabwriter, it knows that 用 takes two columns of a terminal.
+func table(rows [][]string) []string {
+	widths := make([]int, len(rows[0]))
+	for _, row := range rows {
+		for i, cell := range row {
+			widths[i] = max(widths[i], uniseg.StringWidth(cell))
+		}
 	}
-	return c.printLines(string(encoded))
-}
-
-func (c console) printCSV(rows ...[]string) error {
-	return importer.WriteCSV(c.out, rows...)
+	lines := make([]string, len(rows))
+	for n, row := range rows {
+		var line strings.Builder
+		for i, cell := range row {
+			line.WriteString(cell)
+			line.WriteString(strings.Repeat(" ", widths[i]-uniseg.StringWidth(cell)+columnGap))
+		}
+		lines[n] = strings.TrimRight(line.String(), " ")
+	}
+	return lines
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/api"
-	"github.com/rollcall/rollcall/internal/app/importer"
+	"github.com/rollcall/rollcall/internal/app/csvtext"
 )
 
 // lastSeenBatch keeps a request under the server's 8 MiB even with the longest, fully escaped IDs.
@@ -62,7 +62,7 @@ var sightingsHeader = []string{"id", "last_seen", "precision"}
 func (s sightings) csvRows(ids []string) [][]string {
 	rows := make([][]string, len(ids))
 	for i, id := range ids {
-		rows[i] = s.row(importer.Escape(id), id, "")
+		rows[i] = s.row(csvtext.Escape(id), id, "")
 	}
 	return rows
 }

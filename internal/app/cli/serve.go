@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"os"
 	"os/signal"
 	"syscall"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 	"github.com/redis/go-redis/v9"
+	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
 	"github.com/rollcall/rollcall/aggregator"
@@ -154,4 +156,21 @@ func (s *serveCommand) aggregatorOptions() []aggregator.Option {
 		options = append(options, aggregator.WithBridge(s.Bridge, s.BridgeTimeFormat))
 	}
 	return options
+}
+
+// newLogger writes JSON lines, in which no user's text can pose as another entry.
+func newLogger(to io.Writer, level zapcore.Level) *zap.Logger {
+	format := zap.NewProductionEncoderConfig()
+	format.EncodeTime = zapcore.ISO8601TimeEncoder
+	format.EncodeDuration = zapcore.StringDurationEncoder
+	return zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(format), zapcore.Lock(zapcore.AddSync(to)), level))
+}
+
+// redisLogger demotes go-redis's line for each failed dial; the flusher reports an outage itself.
+type redisLogger struct {
+	log *zap.SugaredLogger
+}
+
+func (r redisLogger) Printf(_ context.Context, format string, args ...any) {
+	r.log.Debugf(format, args...)
 }

@@ -71,3 +71,7 @@ func checkIDs(ids ...string) error {
 	}
 	return nil
 }
+
+func (d duration) MarshalText() ([]byte, error) {
+	return []byte(calendar.FormatDuration(time.Duration(d))), nil
+}

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -10,7 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/rollcall/rollcall/internal/api"
-	"github.com/rollcall/rollcall/internal/app/importer"
+	"github.com/rollcall/rollcall/internal/app/csvtext"
 )
 
 // reconnectPause keeps a server that ends every stream at once from being called in a tight loop.
@@ -151,10 +152,34 @@ func (w *watch) apply(change printedChange) error {
 	var lines []string
 	add := func(verb string, ids []string) {
 		for _, id := range ids {
-			rows, lines = append(rows, []string{verb, importer.Escape(id)}), append(lines, verb+" "+id)
+			rows, lines = append(rows, []string{verb, csvtext.Escape(id)}), append(lines, verb+" "+id)
 		}
 	}
 	add("joined", change.Joined)
 	add("left", change.Left)
 	return w.Format.print(w.term, change, rows, lines...)
+}
+
+// onlineUsers is the set that a stream of changes describes.
+type onlineUsers map[string]struct{}
+
+func (o onlineUsers) apply(joined, left []string) {
+	for _, id := range joined {
+		o[id] = struct{}{}
+	}
+	for _, id := range left {
+		delete(o, id)
+	}
+}
+
+// changeTo returns who must join and leave for the set to be ids.
+func (o onlineUsers) changeTo(ids []string) (joined, left []string) {
+	missing := maps.Clone(o)
+	for _, id := range ids {
+		if _, known := o[id]; !known {
+			joined = append(joined, id)
+		}
+		delete(missing, id)
+	}
+	return joined, slices.Sorted(maps.Keys(missing))
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/rollcall/rollcall/internal/app/csvtext"
 )
 
 // Columns names the headers or JSON keys of a log's values. Event is optional,
@@ -60,7 +62,7 @@ func (c Columns) locate(names []string) (positions, error) {
 
 // findName prefers the exact spelling, so that "id" and "ID" can be told apart.
 func findName(names []string, wanted string) (int, error) {
-	for _, spell := range []func(string) string{tidy, foldName} {
+	for _, spell := range []func(string) string{csvtext.Tidy, foldName} {
 		found, spelled := -1, spell(wanted)
 		for i, name := range names {
 			if spell(name) != spelled {
@@ -84,7 +86,7 @@ func foldName(name string) string {
 }
 
 func appendFolded(to []byte, name string) []byte {
-	for _, r := range tidy(name) {
+	for _, r := range csvtext.Tidy(name) {
 		if r != ' ' && r != '_' && r != '-' {
 			to = utf8.AppendRune(to, unicode.ToLower(r))
 		}

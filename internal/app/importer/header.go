@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/rollcall/rollcall/internal/app/csvtext"
 )
 
 // maxTitleLines is how far down the header is looked for.
@@ -34,7 +36,7 @@ type header struct {
 	width int
 }
 
-func (h header) isExport() bool { return slices.Equal(h.names, ExportHeader) }
+func (h header) isExport() bool { return slices.Equal(h.names, csvtext.ExportHeader) }
 
 // findHeader reads up to the first line that has the wanted columns. Lines above it are titles.
 func findHeader(text *lines, columns Columns) (header, error) {
@@ -111,7 +113,7 @@ func (h header) pick(cells []cell) (picked [columnCount]cell) {
 func (h header) namesIn(cells []cell) (names int, hasValue bool) {
 	for _, c := range cells[:min(len(cells), max(filledWidth(cells), len(h.names)))] {
 		switch name := foldName(c.text); {
-		case name == "" || isDigits(name[:1]):
+		case name == "" || csvtext.IsDigits(name[:1]):
 			hasValue = true
 		case h.isName[name], keyName.MatchString(c.text):
 			names++

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rollcall/rollcall/internal/app/csvtext"
 	"github.com/rollcall/rollcall/internal/app/importer"
 	"github.com/rollcall/rollcall/internal/ident"
 )
@@ -76,12 +77,12 @@ func TestEscapeTouchesOnlyWhatASpreadsheetWouldChange(t *testing.T) {
 		if slices.Contains(escapedIDs, id) {
 			want = "'" + id
 		}
-		if got := importer.Escape(id); got != want {
+		if got := csvtext.Escape(id); got != want {
 			t.Errorf("Escape(%q) = %q, want %q", id, got, want)
 		}
 	}
 	var out strings.Builder
-	if err := importer.WriteCSV(&out, []string{"a;=1", `"`, "b"}); err != nil || out.String() != `"a;=1","""",b`+"\n" {
+	if err := csvtext.WriteCSV(&out, []string{"a;=1", `"`, "b"}); err != nil || out.String() != `"a;=1","""",b`+"\n" {
 		t.Errorf("WriteCSV = %q, %v", out.String(), err)
 	}
 }
@@ -105,7 +106,7 @@ func FuzzEveryIDMakesTheRoundTrip(f *testing.F) {
 			return
 		}
 		var file strings.Builder
-		if err := importer.WriteCSV(&file, importer.ExportHeader, []string{importer.Escape(id), "2026-01-02", "a"}); err != nil {
+		if err := csvtext.WriteCSV(&file, csvtext.ExportHeader, []string{csvtext.Escape(id), "2026-01-02", "a"}); err != nil {
 			t.Fatal(err)
 		}
 		if got := readText(file.String(), with); got != id+onADay {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rollcall/rollcall/internal/app/csvtext"
 	"github.com/rollcall/rollcall/internal/ident"
 )
 
@@ -106,7 +107,7 @@ func idColumnOf(line string) (string, error) {
 		separator = "|"
 	}
 	cells, _ := splitCells(nil, line, separator)
-	names := slices.DeleteFunc(textsOf(cells), func(name string) bool { return tidy(name) == "" })
+	names := slices.DeleteFunc(textsOf(cells), func(name string) bool { return csvtext.Tidy(name) == "" })
 	at := slices.IndexFunc(names, func(name string) bool { return idName.MatchString(foldName(name)) })
 	if at < 0 {
 		return "", nil
@@ -121,7 +122,7 @@ func idColumnOf(line string) (string, error) {
 			return "", fmt.Errorf("the columns %q and %q may each hold the users", names[at], name)
 		}
 	}
-	return tidy(names[at]), nil
+	return csvtext.Tidy(names[at]), nil
 }
 
 // separatorOfList returns what would start a second column in a line that should have one.

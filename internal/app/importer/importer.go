@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rollcall/rollcall/internal/app/csvtext"
 	"github.com/rollcall/rollcall/internal/ident"
 )
 
@@ -132,7 +133,7 @@ func (r *reader) nextRow() (Row, error) {
 	}
 	date, clock := written.values[timeColumn], written.values[clockColumn]
 	// A line that has neither a user nor a time may be another file's header.
-	if row.ID == "" && (!r.isTable || r.isTime(date, clock) || tidy(date) == "" || ident.IsPlaceholderInFile(tidy(date))) {
+	if row.ID == "" && (!r.isTable || r.isTime(date, clock) || csvtext.Tidy(date) == "" || ident.IsPlaceholderInFile(csvtext.Tidy(date))) {
 		return Row{}, row.refuse(NoUser, missingIDError(written.values[idColumn]))
 	}
 	if err := r.readTime(&row, date, clock); err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/rollcall/rollcall/internal/app/csvtext"
 	"github.com/rollcall/rollcall/internal/ident"
 )
 
@@ -102,7 +103,7 @@ func (o *objectReader) checkKinds() error {
 	id := o.found[idColumn].value
 	if kindOf(id) == '0' {
 		integer, err := ident.FromFloat(id)
-		if err == nil && !isDigits(strings.TrimPrefix(integer, "-")) {
+		if err == nil && !csvtext.IsDigits(strings.TrimPrefix(integer, "-")) {
 			return fmt.Errorf("the ID %.64s is neither a string nor an integer; write it with all its digits, or in quotes", id)
 		}
 	}

@@ -5,12 +5,11 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
-	"golang.org/x/text/unicode/norm"
 	"golang.org/x/text/width"
 
+	"github.com/rollcall/rollcall/internal/app/csvtext"
 	"github.com/rollcall/rollcall/internal/ident"
 )
 
@@ -35,12 +34,12 @@ func (r *reader) readUser(written string) (string, error) {
 	if _, isSmall := ident.Small(written); isSmall && len(r.MissingIDs) == 0 {
 		return written, nil // the usual case
 	}
-	isListed := func(ids []string) bool { return len(ids) > 0 && slices.Contains(ids, tidy(written)) }
+	isListed := func(ids []string) bool { return len(ids) > 0 && slices.Contains(ids, csvtext.Tidy(written)) }
 	switch {
 	case isListed(r.MissingIDs):
 		return "", nil
 	case isListed(r.RealIDs):
-		return tidy(written), ident.Check(tidy(written))
+		return csvtext.Tidy(written), ident.Check(csvtext.Tidy(written))
 	}
 	id, asWritten, err := r.readID(written)
 	switch {
@@ -70,7 +69,7 @@ func (r *reader) readID(written string) (id string, asWritten bool, err error) {
 type missingIDError string
 
 func (m missingIDError) Error() string {
-	if tidy(string(m)) == "" {
+	if csvtext.Tidy(string(m)) == "" {
 		return "the ID is empty, null or absent"
 	}
 	return fmt.Sprintf("the ID %.64q stands for a missing value; --real-id keeps one placeholder as a user, and --exact-ids all", string(m))
@@ -79,7 +78,7 @@ func (m missingIDError) Error() string {
 // readNumber undoes the formats that spreadsheets and data frames give an integer.
 func (r *reader) readNumber(id string) (string, error) {
 	const cure = "save the original again with the column as text, or pass --exact-ids if it is the real ID"
-	if !isASCII(id) && isDigits(width.Narrow.String(id)) {
+	if !csvtext.IsASCII(id) && csvtext.IsDigits(width.Narrow.String(id)) {
 		return width.Narrow.String(id), nil
 	}
 	if r.isTable && strings.ContainsAny(id[:min(len(id), len("-123,"))], ",.'’ ") {
@@ -145,7 +144,7 @@ func (r *reader) readName(what, written string, exact bool) (name string, asWrit
 		name, asWritten = unescape(strings.TrimLeft(written, " "))
 	}
 	if !asWritten {
-		name = tidy(name)
+		name = csvtext.Tidy(name)
 	}
 	// U+FFFD would make different names one.
 	if strings.Contains(name, "\uFFFD") && (!asWritten || r.Encoding.named != nil) {
@@ -154,37 +153,16 @@ func (r *reader) readName(what, written string, exact bool) (name string, asWrit
 	return name, asWritten, nil
 }
 
-// tidy returns text as somebody who sees it would type it: without padding or
-// invisible characters, with plain spaces, and with each accent joined to its letter.
-func tidy(text string) string {
-	if !isASCII(text) {
-		var previous rune
-		text = norm.NFC.String(strings.Map(func(r rune) rune {
-			// Joiners and tags are part of emoji, and of words in scripts such as Persian.
-			belongs := previous > lastLatinLetter && (unicode.Is(unicode.Join_Control, r) || r >= firstTag)
-			switch {
-			case unicode.Is(unicode.Cf, r) && !belongs:
-				return -1
-			case unicode.Is(unicode.Zs, r):
-				r = ' '
-			}
-			previous = r
-			return r
-		}, text))
+// unescape undoes [Escape], and the formula ="007" with which other programs keep
+// a value as text. An apostrophe that Escape would not have added stays.
+func unescape(text string) (original string, escaped bool) {
+	if rest, found := strings.CutPrefix(text, "'"); found && csvtext.NeedsEscape(rest) {
+		return rest, true
 	}
-	return strings.TrimFunc(text, func(r rune) bool { return r == 0 || unicode.IsSpace(r) })
-}
-
-const (
-	lastLatinLetter = '\u024F'
-	firstTag        = '\U000E0020'
-)
-
-func isASCII(text string) bool {
-	for i := range len(text) {
-		if text[i] >= utf8.RuneSelf {
-			return false
+	if inside, found := strings.CutPrefix(text, `="`); found {
+		if value, rest, closed := cutQuoted(inside); closed && csvtext.Tidy(rest) == "" {
+			return value, false
 		}
 	}
-	return true
+	return text, false
 }

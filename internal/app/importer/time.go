@@ -7,6 +7,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/rollcall/rollcall/internal/app/csvtext"
 	"github.com/rollcall/rollcall/internal/calendar"
 )
 
@@ -34,7 +35,9 @@ func (r *reader) readTime(row *Row, date, clock string) error {
 	if !row.At.IsZero() {
 		return nil
 	}
-	explain := func(err error) error { return fmt.Errorf("the time %.64q %w", tidy(tidy(date)+" "+tidy(clock)), err) }
+	explain := func(err error) error {
+		return fmt.Errorf("the time %.64q %w", csvtext.Tidy(csvtext.Tidy(date)+" "+csvtext.Tidy(clock)), err)
+	}
 	if parsed.err != nil {
 		return row.refuse(BadTime, explain(parsed.err))
 	}
@@ -117,9 +120,9 @@ func (r *reader) parseTime(date, clock string) *parsedTime {
 	case !utf8.ValidString(date) || !utf8.ValidString(clock):
 		last.err = errors.New("is not UTF-8; " + nameTheEncoding)
 	case r.Columns.Clock == "":
-		last.stamp, last.err = r.TimeFormat.parse(tidy(date))
+		last.stamp, last.err = r.TimeFormat.parse(csvtext.Tidy(date))
 	default:
-		last.stamp, last.err = r.TimeFormat.parseWithClock(tidy(date), tidy(clock))
+		last.stamp, last.err = r.TimeFormat.parseWithClock(csvtext.Tidy(date), csvtext.Tidy(clock))
 	}
 	return last
 }

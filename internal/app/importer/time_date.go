@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/rollcall/rollcall/internal/app/csvtext"
 )
 
 var (
@@ -43,7 +45,7 @@ func (f TimeFormat) parse(text string) (stamp, error) {
 		if err == nil || f.hasClock || f.hasOffset {
 			return whole, err
 		}
-	case isDigits(text) || (!strings.ContainsAny(text, "-:") && decimalNumber.MatchString(text)):
+	case csvtext.IsDigits(text) || (!strings.ContainsAny(text, "-:") && decimalNumber.MatchString(text)):
 		at, err := parseUnix(text)
 		return stamp{at: at, hasClock: true, hasOffset: true}, err
 	default:
@@ -77,7 +79,7 @@ func (f TimeFormat) parseWithClock(date, clock string) (stamp, error) {
 	switch {
 	case date == "" || clock == "":
 		return stamp{}, errors.New("lacks its date or its time of day; give every row both")
-	case f.hasClock && isDigits(clock) && len(clock) > 1 && len(clock)%2 == 1: // 130 would be read as 13:00
+	case f.hasClock && csvtext.IsDigits(clock) && len(clock) > 1 && len(clock)%2 == 1: // 130 would be read as 13:00
 		return stamp{}, errors.New("has a time of day that lost its leading zero; save the original again with the column as text")
 	case f.hasClock || f.hasOffset:
 		return f.parse(date + " " + clock)

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/itchyny/timefmt-go"
+
+	"github.com/rollcall/rollcall/internal/app/csvtext"
 )
 
 var (
@@ -39,7 +41,7 @@ type TimeFormat struct {
 
 // UnmarshalText refuses a format that would leave part of a time to a default, or set it twice.
 func (f *TimeFormat) UnmarshalText(text []byte) error {
-	layout := tidy(string(text))
+	layout := csvtext.Tidy(string(text))
 	var letters string
 	for _, found := range directive.FindAllString(layout, -1) {
 		letters += found[len(found)-1:]

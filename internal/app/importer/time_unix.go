@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/rollcall/rollcall/internal/app/csvtext"
 )
 
 const (
@@ -23,7 +25,7 @@ var compactFormats = map[int]string{8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M
 // parseUnix tells seconds, milliseconds, microseconds and nanoseconds apart
 // by size, which is safe for times from 1990 on.
 func parseUnix(digits string) (time.Time, error) {
-	if !isDigits(digits) {
+	if !csvtext.IsDigits(digits) {
 		parts := decimalNumber.FindStringSubmatch(digits)
 		whole, fraction, exponent := parts[1], parts[2], atoi(parts[3])
 		if exponent > len(fraction) && len(whole)+len(fraction) < secondsDigits {

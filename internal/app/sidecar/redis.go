@@ -10,24 +10,6 @@ import (
 	"github.com/redis/go-redis/v9/maintnotifications"
 )
 
-// RedisMode is the kind of deployment that a Redis URL points at.
-type RedisMode string
-
-const (
-	singleMode   RedisMode = "single"
-	clusterMode  RedisMode = "cluster"
-	sentinelMode RedisMode = "sentinel"
-)
-
-// RedisConfig says how to reach Redis. The zero value runs an embedded one.
-type RedisConfig struct {
-	URL  string
-	Mode RedisMode // "" is single
-
-	// PEM files for rediss://: whom to trust, and for mutual TLS who we are.
-	CAFile, CertFile, KeyFile string
-}
-
 // failFast tunes the fields that every kind of client has in options of its own
 // type. The flusher tries again by itself, so a client should not. The URL's
 // dial_timeout and dialer_retries take precedence.

@@ -6,9 +6,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"net"
-	"net/http"
 	"slices"
 	"time"
 
@@ -143,101 +140,5 @@ func unlessStopped(ctx context.Context, err error) error {
 	if ctx.Err() == nil {
 		return err
 	}
-	return nil
-}
-
-func newServer(handler http.Handler, log *zap.Logger) *http.Server {
-	hosting := &api.Hosting{WorkLimit: workLimit}
-	return &http.Server{
-		Handler:           handler,
-		BaseContext:       func(net.Listener) context.Context { return hosting.Context() },
-		ReadHeaderTimeout: 5 * time.Second,
-		ReadTimeout:       readLimit,
-		WriteTimeout:      replyLimit,
-		IdleTimeout:       2 * time.Minute,
-		MaxHeaderBytes:    64 << 10,
-		ErrorLog:          zap.NewStdLog(log),
-	}
-}
-
-// serve returns once there is a reason to stop; the server is then still open.
-func serve(ctx context.Context, server *http.Server, listener net.Listener, agg *aggregator.Aggregator, log *zap.Logger) error {
-	// Where Redis is up, a conflict stops the server before it has accepted a mark.
-	store := api.StoreOf(server.BaseContext(nil))
-	firstErr := checkSettings(ctx, agg, store, firstCheckTimeout, log)
-	if errors.Is(firstErr, aggregator.ErrConflict) {
-		return firstErr
-	}
-
-	running, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	go func() { stop(fmt.Errorf("serving HTTP: %w", server.Serve(listener))) }()
-	where := []zap.Field{zap.Stringer("address", listener.Addr())}
-	if exposureOf(listener.Addr()) != toLocalPrograms {
-		where = append(where, zap.String("dashboard", "http://"+listener.Addr().String()+"/"))
-	}
-	log.Info("listening", where...)
-
-	if firstErr != nil && ctx.Err() == nil {
-		log.Warn("Redis does not answer yet; marks wait and queries fail until it does", zap.Error(firstErr))
-		if conflict := awaitSettings(running, agg, store, log); conflict != nil {
-			return conflict
-		}
-	}
-	if conflict := awaitConflict(running, agg); conflict != nil {
-		return conflict
-	}
-	if ctx.Err() != nil {
-		return nil
-	}
-	return context.Cause(running)
-}
-
-// drain waits for the open requests, and then for the operations that outlived theirs.
-func drain(ctx context.Context, server *http.Server) error {
-	if err := server.Shutdown(ctx); err != nil {
-		return err
-	}
-	idle := make(chan struct{})
-	go func() {
-		api.HostingOf(server.BaseContext(nil)).Background.Wait()
-		close(idle)
-	}()
-	select {
-	case <-idle:
-		return nil
-	case <-ctx.Done():
-		return fmt.Errorf("an erase or another operation may be unfinished, so repeat any that was not confirmed: %w", ctx.Err())
-	}
-}
-
-// shutDown runs lastSteps in order, between the last request and the last flush.
-func shutDown(ctx context.Context, server *http.Server, agg *aggregator.Aggregator, lastSteps []func(context.Context) error, cfg Config) error {
-	// Requests get half, so that a stalled client cannot use up the last flush's time.
-	began := time.Now()
-	draining, cancelDraining := context.WithTimeout(ctx, cfg.ShutdownTimeout/2)
-	defer cancelDraining()
-	if err := drain(draining, server); err != nil {
-		cfg.Log.Warn("cutting off requests that did not finish in time", zap.Error(err))
-		_ = server.Close()
-	}
-	left := cfg.ShutdownTimeout - time.Since(began)
-
-	// They have no time limit: giving up on a save would lose the same as being killed during it.
-	var stepsErr error
-	for _, step := range lastSteps {
-		stepsErr = errors.Join(stepsErr, step(ctx))
-	}
-	ctx, cancel := context.WithTimeout(ctx, left)
-	defer cancel()
-	if err := errors.Join(stepsErr, agg.Close(ctx)); err != nil {
-		return err
-	}
-	if spooled := agg.Stats().SpoolBytes; spooled > 0 {
-		cfg.Log.Warn("stopped with marks in the spool; the next sidecar with the same --redis, --prefix and folder delivers them",
-			zap.String("folder", cmp.Or(cfg.Spool, cfg.Data)), zap.Int64("bytes", spooled))
-		return nil
-	}
-	cfg.Log.Info("stopped with no marks pending")
 	return nil
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/internal/app/importer"
+	"github.com/rollcall/rollcall/internal/app/csvtext"
 	"github.com/rollcall/rollcall/internal/app/sidecar"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
@@ -201,10 +201,10 @@ func TestTheDownloadEqualsTheCommandLinesCSV(t *testing.T) {
 	s.post("v1/marks?sync=true&exact=true", string(body))
 	rows := [][]string{{"id"}}
 	for _, id := range get[aggregator.Listing](s, "v1/active").IDs {
-		rows = append(rows, []string{importer.Escape(id)})
+		rows = append(rows, []string{csvtext.Escape(id)})
 	}
 	var want strings.Builder
-	must(t, importer.WriteCSV(&want, rows...))
+	must(t, csvtext.WriteCSV(&want, rows...))
 
 	page, folder := openTab(t, s.url), t.TempDir()
 	page.saveDownloadsIn(folder)

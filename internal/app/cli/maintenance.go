@@ -9,8 +9,44 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/internal/api"
+	"github.com/rollcall/rollcall/internal/app/csvtext"
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/ident"
 )
+
+type dropEventCommand struct {
+	Name    string       `arg:"" help:"The event. A pattern is refused."`
+	Confirm confirmation `embed:""`
+	Client  client       `embed:""`
+	Format  format       `embed:""`
+}
+
+func (d *dropEventCommand) Run(ctx context.Context, term console) error {
+	if err := ident.CheckEvent(d.Name); err != nil {
+		return err
+	}
+	if err := d.Confirm.ask(term, fmt.Sprintf("Drop the event %q with all its history?", d.Name)); err != nil {
+		return err
+	}
+	drop := operation{doing: "dropping", method: http.MethodDelete, path: "/v1/events", query: api.Params{"event": {d.Name}}}
+	if err := d.Client.operate(ctx, term, drop, nil); err != nil {
+		return err
+	}
+	return d.Format.print(term, map[string]string{"dropped": d.Name}, [][]string{{"dropped"}, {csvtext.Escape(d.Name)}}, "dropped "+d.Name)
+}
+
+type reclaimCommand struct {
+	Client client `embed:""`
+	Format format `embed:""`
+}
+
+func (r *reclaimCommand) Run(ctx context.Context, term console) error {
+	var reply api.Reclaimed
+	if err := r.Client.operate(ctx, term, operation{doing: "reclaiming", method: http.MethodPost, path: "/v1/reclaim"}, &reply); err != nil {
+		return err
+	}
+	return r.Format.print(term, reply, [][]string{{"removed"}, {strconv.Itoa(reply.Removed)}}, "removed "+api.CountOf(reply.Removed, "name"))
+}
 
 type settingsCommand struct {
 	KeepMinutes duration `placeholder:"DURATION" help:"Keep minutes this long."`
@@ -32,10 +68,6 @@ type settingsRequest struct {
 type shownSettings struct {
 	api.Settings
 	UTCOffset string `json:"utc_offset,omitempty"`
-}
-
-func (d duration) MarshalText() ([]byte, error) {
-	return []byte(calendar.FormatDuration(time.Duration(d))), nil
 }
 
 func (s *settingsCommand) changes() bool {
@@ -81,8 +113,4 @@ func (s *settingsCommand) settle(ctx context.Context, term console) (settings ap
 		return settings, errNoSettings(status)
 	}
 	return api.SettingsOf(status.Zone, *status.Keep, status.Format), nil
-}
-
-func errNoSettings(status api.ServerStatus) error {
-	return fmt.Errorf("the server has not read its zone and retention from Redis (%s); try again once it can (%s)", status.Trouble, api.RedisUnavailable)
 }

@@ -11,6 +11,33 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 )
 
+const healthTimeout = 3 * time.Second
+
+type healthCommand struct {
+	Client client `embed:""`
+}
+
+// Run succeeds whatever the state of Redis: a failed health check restarts the
+// container, which would lose the marks that are waiting for Redis.
+func (h *healthCommand) Run(ctx context.Context, term console) error {
+	ctx, cancel := context.WithTimeout(ctx, healthTimeout)
+	defer cancel()
+
+	var readiness api.Readiness
+	err := h.Client.get(ctx, "/readyz", nil, &readiness)
+	switch {
+	case refusalCode(err) == api.BufferFull:
+		term.report("warning: " + err.Error())
+	case err != nil:
+		return err
+	case !readiness.Ready:
+		return errors.New("the reply is not a rollcall server's; check --server")
+	case !readiness.RedisReachable:
+		term.report("warning: Redis is not reachable; marks wait and queries fail")
+	}
+	return term.printLines("ok")
+}
+
 // namespace asks the server for its zone, retention and clock. It also returns the time
 // that the server stated, which unlike the namespace's Now is never ahead of the server's clock.
 func (c client) namespace(ctx context.Context) (importer.Namespace, time.Time, error) {
@@ -37,4 +64,8 @@ func (c client) namespace(ctx context.Context) (importer.Namespace, time.Time, e
 		return importer.Namespace{}, time.Time{}, fmt.Errorf("cannot use the server's zone and retention: %w; run the same version as the server", err)
 	}
 	return namespace, serverNow, nil
+}
+
+func errNoSettings(status api.ServerStatus) error {
+	return fmt.Errorf("the server has not read its zone and retention from Redis (%s); try again once it can (%s)", status.Trouble, api.RedisUnavailable)
 }

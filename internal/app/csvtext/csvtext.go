@@ -1,10 +1,13 @@
-package importer
+package csvtext
 
 import (
 	"io"
 	"regexp"
 	"strings"
+	"unicode"
 	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/rollcall/rollcall/internal/ident"
 )
@@ -28,41 +31,23 @@ var convertible = regexp.MustCompile(`(?i)^(` +
 // or convert, or that [Read] would change, refuse or leave out. One that starts with an
 // apostrophe gets another, so that this can be undone.
 func Escape(text string) string {
-	if needsEscape(text) {
+	if NeedsEscape(text) {
 		return "'" + text
 	}
 	return text
 }
 
-// unescape undoes [Escape], and the formula ="007" with which other programs keep
-// a value as text. An apostrophe that Escape would not have added stays.
-func unescape(text string) (original string, escaped bool) {
-	if rest, found := strings.CutPrefix(text, "'"); found && needsEscape(rest) {
-		return rest, true
-	}
-	if inside, found := strings.CutPrefix(text, `="`); found {
-		if value, rest, closed := cutQuoted(inside); closed && tidy(rest) == "" {
-			return value, false
-		}
-	}
-	return text, false
-}
-
-func needsEscape(text string) bool {
+func NeedsEscape(text string) bool {
 	if text == "" || isPlainInteger(text) {
 		return false
 	}
 	first, _ := utf8.DecodeRuneInString(text)
-	return strings.ContainsRune("=+-@'#＝＋－＠", first) || text != tidy(text) ||
+	return strings.ContainsRune("=+-@'#＝＋－＠", first) || text != Tidy(text) ||
 		strings.ContainsRune(text, utf8.RuneError) || ident.IsPlaceholderInFile(text) || convertible.MatchString(text)
 }
 
 func isPlainInteger(text string) bool {
-	return isDigits(text) && len(text) <= maxPlainDigits && (text[0] != '0' || text == "0")
-}
-
-func isDigits(text string) bool {
-	return text != "" && !strings.ContainsFunc(text, func(r rune) bool { return r < '0' || r > '9' })
+	return IsDigits(text) && len(text) <= maxPlainDigits && (text[0] != '0' || text == "0")
 }
 
 // WriteCSV writes comma-separated rows. Unlike encoding/csv it also quotes
@@ -83,4 +68,43 @@ func WriteCSV(to io.Writer, rows ...[]string) error {
 	}
 	_, err := io.WriteString(to, out.String())
 	return err
+}
+
+// Tidy returns text as somebody who sees it would type it: without padding or
+// invisible characters, with plain spaces, and with each accent joined to its letter.
+func Tidy(text string) string {
+	if !IsASCII(text) {
+		var previous rune
+		text = norm.NFC.String(strings.Map(func(r rune) rune {
+			// Joiners and tags are part of emoji, and of words in scripts such as Persian.
+			belongs := previous > lastLatinLetter && (unicode.Is(unicode.Join_Control, r) || r >= firstTag)
+			switch {
+			case unicode.Is(unicode.Cf, r) && !belongs:
+				return -1
+			case unicode.Is(unicode.Zs, r):
+				r = ' '
+			}
+			previous = r
+			return r
+		}, text))
+	}
+	return strings.TrimFunc(text, func(r rune) bool { return r == 0 || unicode.IsSpace(r) })
+}
+
+const (
+	lastLatinLetter = '\u024F'
+	firstTag        = '\U000E0020'
+)
+
+func IsASCII(text string) bool {
+	for i := range len(text) {
+		if text[i] >= utf8.RuneSelf {
+			return false
+		}
+	}
+	return true
+}
+
+func IsDigits(text string) bool {
+	return text != "" && !strings.ContainsFunc(text, func(r rune) bool { return r < '0' || r > '9' })
 }
