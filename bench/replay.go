@@ -16,7 +16,7 @@ func readLog(path string, columns importer.Columns) ([]string, error) {
 	}
 	defer file.Close()
 
-	var rows []importer.Row
+	var rows []importer.LogRow
 	for row, err := range importer.Read(file, importer.Options{Columns: columns}) {
 		if err != nil {
 			return nil, fmt.Errorf("--replay %s: %w", path, err)
@@ -26,6 +26,6 @@ func readLog(path string, columns importer.Columns) ([]string, error) {
 	if len(rows) == 0 {
 		return nil, fmt.Errorf("--replay %s has only a header: name a log with rows", path)
 	}
-	slices.SortStableFunc(rows, func(a, b importer.Row) int { return a.At.Compare(b.At) })
-	return mapSlice(rows, func(row importer.Row) string { return row.ID }), nil
+	slices.SortStableFunc(rows, func(a, b importer.LogRow) int { return a.At.Compare(b.At) })
+	return mapSlice(rows, func(row importer.LogRow) string { return row.ID }), nil
 }

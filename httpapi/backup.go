@@ -15,11 +15,11 @@ import (
 	"github.com/rollcall/rollcall/internal/api"
 )
 
-func (a handlers) backup(c *gin.Context) error {
-	if _, err := a.onlyParams(c); err != nil {
+func (h handlers) backup(c *gin.Context) error {
+	if _, err := h.onlyParams(c); err != nil {
 		return err
 	}
-	return sendBackup(c, a.agg.Backup)
+	return sendBackup(c, h.agg.Backup)
 }
 
 func sendBackup(c *gin.Context, write func(context.Context, io.Writer) error) error {
@@ -72,7 +72,7 @@ func (d *download) allowUntil(deadline time.Time) {
 const restoreReadAhead = 8 << 20
 
 // restore relies on the aggregator to merge nothing until the whole backup has arrived and is sound.
-func (a handlers) restore(c *gin.Context) error {
+func (h handlers) restore(c *gin.Context) error {
 	p, err := api.ReadParams(c.Request.URL.RawQuery, "partial")
 	if err != nil {
 		return err
@@ -81,9 +81,9 @@ func (a handlers) restore(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	restore := a.agg.Restore
+	restore := h.agg.Restore
 	if partial {
-		restore = a.agg.RestorePartial
+		restore = h.agg.RestorePartial
 	}
 	// The work reads the request's body, so the request has to last as long, hang-up or not.
 	request := c.Request
@@ -93,7 +93,7 @@ func (a handlers) restore(c *gin.Context) error {
 	body := bufio.NewReaderSize(openUpload(c), restoreReadAhead)
 	return operate(c, "the restore", func(ctx context.Context) (any, error) {
 		_, _ = body.Peek(restoreReadAhead) // an error comes again at the next read
-		if _, err := a.agg.Settings(ctx); err != nil {
+		if _, err := h.agg.Settings(ctx); err != nil {
 			return nil, err
 		}
 		restored, err := restore(ctx, body)

@@ -55,12 +55,12 @@ var errBodyTooLarge = api.Errorf(api.TooLarge, "the body is over %d MiB; split i
 var bodies = sync.Pool{New: func() any { return &body{maxIDs: maxBodyIDs} }}
 
 // readBody reads the whole body, whatever its Content-Type. The caller releases it.
-func (a handlers) readBody(r *http.Request) (*body, error) {
+func (h handlers) readBody(r *http.Request) (*body, error) {
 	if r.ContentLength > maxBodyBytes {
 		return nil, errBodyTooLarge
 	}
 	b := bodies.Get().(*body)
-	if err := b.fill(r, a.largeBodies); err != nil {
+	if err := b.fill(r, h.largeBodies); err != nil {
 		b.release()
 		return nil, err
 	}
@@ -141,11 +141,11 @@ func (b *body) release() {
 
 // refuseBody keeps a route without a body from silently ignoring fields. It
 // lets "{}" pass, which some HTTP clients send with every POST.
-func (a handlers) refuseBody(r *http.Request) error {
+func (h handlers) refuseBody(r *http.Request) error {
 	if r.ContentLength == 0 {
 		return nil
 	}
-	b, err := a.readBody(r)
+	b, err := h.readBody(r)
 	if err != nil {
 		return err
 	}

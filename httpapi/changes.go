@@ -14,30 +14,30 @@ import (
 )
 
 // changes streams a live view. It takes no slot of the gate: the aggregator caps views and streams.
-func (a handlers) changes(c *gin.Context) error {
+func (h handlers) changes(c *gin.Context) error {
 	p, err := api.ReadParams(c.Request.URL.RawQuery, "event", "last")
 	if err != nil {
 		return err
 	}
-	request, err := api.NewRequest(a.agg, p)
+	request, err := api.NewRequest(h.agg, p)
 	if err != nil {
 		return err
 	}
-	if err := a.refuseBody(c.Request); err != nil {
+	if err := h.refuseBody(c.Request); err != nil {
 		return err
 	}
 	live := request.Event.Live(request.Window)
 	defer live.Stop()
-	return a.relay(c, writePatience, func(ctx context.Context, frames chan<- *frame) { a.follow(ctx, live, frames) })
+	return h.relay(c, writePatience, func(ctx context.Context, frames chan<- *frame) { h.follow(ctx, live, frames) })
 }
 
 // follow returns when ctx or the view has ended.
-func (a handlers) follow(ctx context.Context, live *aggregator.Live, frames chan<- *frame) {
+func (h handlers) follow(ctx context.Context, live *aggregator.Live, frames chan<- *frame) {
 	for change, err := range live.Changes(ctx) {
 		var next *frame
 		switch {
 		case err == nil:
-			next = a.framer.frame(change)
+			next = h.changeEncoder.frame(change)
 		case errors.Is(err, aggregator.ErrUnavailable), errors.Is(err, aggregator.ErrConflict):
 			next = troubleFrame(err)
 		default:
@@ -66,13 +66,13 @@ func changeFrame(change aggregator.Change) *frame {
 	})
 }
 
-// framer lets the streams of a view, which all get a change at the same moment, share its frame.
-type framer struct {
+// changeEncoder lets the streams of a view, which all get a change at the same moment, share its frame.
+type changeEncoder struct {
 	mu     sync.Mutex
 	latest weak.Pointer[frame] // so that it is freed once every stream has sent it
 }
 
-func (f *framer) frame(change aggregator.Change) *frame {
+func (f *changeEncoder) frame(change aggregator.Change) *frame {
 	// Streams start at different times, so they are seldom at the same part of a snapshot.
 	if change.Snapshot || len(change.Joined)+len(change.Left) < sharedFrameIDs {
 		return changeFrame(change)

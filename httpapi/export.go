@@ -15,21 +15,21 @@ import (
 // exportPatience is long because a client that prints into a pipe or a pager reads only as fast as that does.
 const exportPatience = time.Hour
 
-func (a handlers) export(c *gin.Context) error {
+func (h handlers) export(c *gin.Context) error {
 	p, err := api.ReadParams(c.Request.URL.RawQuery, api.Names(api.WindowAnd(), "event", "step", "id")...)
 	if err != nil {
 		return err
 	}
 	window, windowErr := p.Window()
-	events, eventErr := a.agg.Matching(cmp.Or(p.Get("event"), "*"))
-	if err := cmp.Or(windowErr, eventErr, a.refuseBody(c.Request)); err != nil {
+	events, eventErr := h.agg.Matching(cmp.Or(p.Get("event"), "*"))
+	if err := cmp.Or(windowErr, eventErr, h.refuseBody(c.Request)); err != nil {
 		return err
 	}
-	if err := a.exports.enter(c.Request.Context()); err != nil {
+	if err := h.exports.enter(c.Request.Context()); err != nil {
 		return err
 	}
-	defer a.exports.leave()
-	return a.relay(c, exportPatience, func(ctx context.Context, frames chan<- *frame) {
+	defer h.exports.leave()
+	return h.relay(c, exportPatience, func(ctx context.Context, frames chan<- *frame) {
 		parts := events.Export(ctx, window, p.Step())
 		if id := p.Get("id"); id != "" {
 			parts = events.ExportUser(ctx, window, p.Step(), id)

@@ -14,27 +14,27 @@ const theErase = "the erase"
 var stillErasing = unfinished(theErase)
 
 // forget has the server's time limit, unless the client follows its progress.
-func (a handlers) forget(c *gin.Context) error {
+func (h handlers) forget(c *gin.Context) error {
 	if wantsProgress(c) {
-		return unhurried(a.forgetOne)(c)
+		return withoutTimeLimit(h.forgetOne)(c)
 	}
-	return inTime(stillErasing, a.forgetOne)(c)
+	return withTimeLimit(stillErasing, h.forgetOne)(c)
 }
 
 // forgetOne refuses the parameter "event" too: whoever sends it expects the user to stay in other events.
-func (a handlers) forgetOne(c *gin.Context) error {
-	if _, err := a.onlyParams(c); err != nil {
+func (h handlers) forgetOne(c *gin.Context) error {
+	if _, err := h.onlyParams(c); err != nil {
 		return err
 	}
 	id, err := pathID(c)
 	if err != nil {
 		return err
 	}
-	return operate(c, theErase, func(ctx context.Context) (any, error) { return a.erase(ctx, "", []string{id}) })
+	return operate(c, theErase, func(ctx context.Context) (any, error) { return h.erase(ctx, "", []string{id}) })
 }
 
 // forgetMany, like forgetOne, refuses "event" in the query string.
-func (a handlers) forgetMany(c *gin.Context) error {
+func (h handlers) forgetMany(c *gin.Context) error {
 	if _, err := api.ReadParams(c.Request.URL.RawQuery); err != nil {
 		return err
 	}
@@ -46,11 +46,11 @@ func (a handlers) forgetMany(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	return operate(c, theErase, func(ctx context.Context) (any, error) { return a.erase(ctx, name, ids) })
+	return operate(c, theErase, func(ctx context.Context) (any, error) { return h.erase(ctx, name, ids) })
 }
 
-func (a handlers) erase(ctx context.Context, event string, ids []string) (reply any, err error) {
-	known, err := a.agg.Erase(ctx, event, ids)
+func (h handlers) erase(ctx context.Context, event string, ids []string) (reply any, err error) {
+	known, err := h.agg.Erase(ctx, event, ids)
 	return api.Erased{Erased: known}, err
 }
 

@@ -15,10 +15,10 @@ import (
 	"github.com/rollcall/rollcall/internal/ident"
 )
 
-func (a handlers) markMany(c *gin.Context) error {
+func (h handlers) markMany(c *gin.Context) error {
 	// The body is read in spite of a bad parameter, to count the marks that are lost by it.
 	options, paramsErr := readMarkOptions(c, "sync", "exact", "partial")
-	body, err := a.readBody(c.Request)
+	body, err := h.readBody(c.Request)
 	if err != nil {
 		return cmp.Or(paramsErr, err)
 	}
@@ -29,18 +29,18 @@ func (a handlers) markMany(c *gin.Context) error {
 	}
 	batch, err := body.decodeMarks(refusals)
 	if err := cmp.Or(paramsErr, err); err != nil {
-		return a.refuse(err, len(body.ids))
+		return h.refuse(err, len(body.ids))
 	}
 	for i := range batch {
 		batch[i].Exact = options.exact
 	}
 	switch {
 	case options.partial:
-		return a.markPartly(c, batch, refusals, options.sync)
+		return h.markPartly(c, batch, refusals, options.sync)
 	case options.sync:
-		return a.deliver(c, options.accepted(body.ids), batch...)
+		return h.deliver(c, options.accepted(body.ids), batch...)
 	}
-	if err := a.agg.MarkBatch(batch...); err != nil {
+	if err := h.agg.MarkBatch(batch...); err != nil {
 		return err
 	}
 	replyAccepted(c, http.StatusAccepted, options.accepted(body.ids))
@@ -69,28 +69,28 @@ func (o markOptions) accepted(ids []string) int {
 	return len(ids) - ident.CountPlaceholders(ids)
 }
 
-func (a handlers) markOne(c *gin.Context) error {
+func (h handlers) markOne(c *gin.Context) error {
 	options, err := readMarkOptions(c, "event", "sync", "exact")
 	if err != nil {
-		return a.refuse(err, 1)
+		return h.refuse(err, 1)
 	}
-	if err := a.refuseBody(c.Request); err != nil {
-		return a.refuse(err, 1)
+	if err := h.refuseBody(c.Request); err != nil {
+		return h.refuse(err, 1)
 	}
 	id, err := pathID(c)
 	if err != nil {
-		return a.refuse(err, 1)
+		return h.refuse(err, 1)
 	}
 	accepted := options.accepted([]string{id})
 	if options.sync {
-		return a.deliver(c, accepted, aggregator.Marks{Event: options.event, IDs: []string{id}, Exact: options.exact})
+		return h.deliver(c, accepted, aggregator.Marks{Event: options.event, IDs: []string{id}, Exact: options.exact})
 	}
-	event, err := a.agg.Event(options.event)
+	event, err := h.agg.Event(options.event)
 	if err != nil {
-		return a.refuse(err, 1)
+		return h.refuse(err, 1)
 	}
 	if options.exact {
-		err = a.agg.MarkBatch(aggregator.Marks{Event: options.event, IDs: []string{id}, Exact: true})
+		err = h.agg.MarkBatch(aggregator.Marks{Event: options.event, IDs: []string{id}, Exact: true})
 	} else {
 		err = event.MarkString(id)
 	}
@@ -102,17 +102,17 @@ func (a handlers) markOne(c *gin.Context) error {
 }
 
 // refuse counts marks that bad input kept from the aggregator, which counts only those that it sees. It returns err.
-func (a handlers) refuse(err error, marks int) error {
+func (h handlers) refuse(err error, marks int) error {
 	if kind := api.KindOfBadInput(err); kind != nil {
-		a.agg.CountRefused(kind, marks)
+		h.agg.CountRefused(kind, marks)
 	}
 	return err
 }
 
-func (a handlers) deliver(c *gin.Context, count int, batch ...aggregator.Marks) error {
+func (h handlers) deliver(c *gin.Context, count int, batch ...aggregator.Marks) error {
 	// The time limit is set here and not on the routes, so that a mark without sync does not pay for it.
-	return inTime(stillPending, func(c *gin.Context) error {
-		if err := a.agg.MarkBatchSync(c.Request.Context(), batch...); err != nil {
+	return withTimeLimit(stillPending, func(c *gin.Context) error {
+		if err := h.agg.MarkBatchSync(c.Request.Context(), batch...); err != nil {
 			return err
 		}
 		replyAccepted(c, http.StatusOK, count)
@@ -120,14 +120,14 @@ func (a handlers) deliver(c *gin.Context, count int, batch ...aggregator.Marks) 
 	})(c)
 }
 
-func (a handlers) flush(c *gin.Context) error {
+func (h handlers) flush(c *gin.Context) error {
 	if _, err := api.ReadParams(c.Request.URL.RawQuery); err != nil {
 		return err
 	}
-	if err := a.refuseBody(c.Request); err != nil {
+	if err := h.refuseBody(c.Request); err != nil {
 		return err
 	}
-	if err := a.agg.Flush(c.Request.Context()); err != nil {
+	if err := h.agg.Flush(c.Request.Context()); err != nil {
 		return err
 	}
 	c.JSON(http.StatusOK, api.Status{Status: "flushed"})
@@ -150,20 +150,20 @@ func acceptedJSON(count int) []byte {
 }
 
 // markPartly takes the IDs that refusals does not hold, as far as the aggregator can.
-func (a handlers) markPartly(c *gin.Context, batch []aggregator.Marks, refusals *aggregator.Refusals, sync bool) error {
+func (h handlers) markPartly(c *gin.Context, batch []aggregator.Marks, refusals *aggregator.Refusals, sync bool) error {
 	ids := 0
 	for _, marks := range batch {
 		ids += len(marks.IDs)
 	}
 	if !sync {
-		if err := a.agg.MarkPartial(refusals, batch...); err != nil {
+		if err := h.agg.MarkPartial(refusals, batch...); err != nil {
 			return err
 		}
 		replyPartial(c, http.StatusAccepted, ids, batch, refusals)
 		return nil
 	}
-	return inTime(stillPending, func(c *gin.Context) error {
-		if err := a.agg.MarkPartialSync(c.Request.Context(), refusals, batch...); err != nil {
+	return withTimeLimit(stillPending, func(c *gin.Context) error {
+		if err := h.agg.MarkPartialSync(c.Request.Context(), refusals, batch...); err != nil {
 			return err
 		}
 		replyPartial(c, http.StatusOK, ids, batch, refusals)

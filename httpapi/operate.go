@@ -22,11 +22,11 @@ func unfinished(what string) string {
 	return what + " is not finished; it goes on in the background, and is safe to repeat"
 }
 
-// unhurried lifts the server's time limit from a route. Where middleware hides the connection, it is inTime.
-func unhurried(route func(*gin.Context) error) func(*gin.Context) error {
+// withoutTimeLimit lifts the server's time limit from a route. Where middleware hides the connection, it is inTime.
+func withoutTimeLimit(route func(*gin.Context) error) func(*gin.Context) error {
 	return func(c *gin.Context) error {
 		if !liftWriteDeadline(c.Writer) {
-			return inTime(unfinished("the operation"), route)(c)
+			return withTimeLimit(unfinished("the operation"), route)(c)
 		}
 		if limit, limited := timeLimitOf(c.Request.Context()); limited {
 			defer func() { _ = http.NewResponseController(c.Writer).SetWriteDeadline(time.Now().Add(limit.reply)) }()

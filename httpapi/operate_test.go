@@ -79,7 +79,7 @@ func TestAnOperationOutlastsTheTimeLimitsAndReportsProgressOnRequest(t *testing.
 		"HTTP/1.1\r\n" + asksForProgress:                              events,
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			conn := connectTo(t, &api.Hosting{}, unhurried(slowOperation))
+			conn := connectTo(t, &api.Hosting{}, withoutTimeLimit(slowOperation))
 			fmt.Fprint(conn, "POST / "+request+"Host: localhost\r\n\r\n")
 			if got := readOutcome(t, conn); !slices.Equal(got, want) {
 				t.Errorf("for %q the reply is %q, want %q", request, got, want)
@@ -95,7 +95,7 @@ func TestAnOperationsErrorIsAStatusUntilProgressHasBeenSent(t *testing.T) {
 		time.Second: {"200 OK", `progress {"done":0,"total":0}`, "trouble " + failure},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			conn := connectTo(t, &api.Hosting{}, unhurried(func(c *gin.Context) error {
+			conn := connectTo(t, &api.Hosting{}, withoutTimeLimit(func(c *gin.Context) error {
 				return operate(c, "the test", func(context.Context) (any, error) {
 					time.Sleep(delay)
 					return nil, api.Errorf(api.LimitExceeded, "no room")
@@ -115,7 +115,7 @@ func TestAnOperationsErrorIsAStatusUntilProgressHasBeenSent(t *testing.T) {
 
 func TestProgressWaitsForTheEndOfAnUpload(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		conn := connectTo(t, &api.Hosting{}, unhurried(func(c *gin.Context) error {
+		conn := connectTo(t, &api.Hosting{}, withoutTimeLimit(func(c *gin.Context) error {
 			body := openUpload(c)
 			return operate(c, "the test", func(context.Context) (any, error) {
 				text, err := io.ReadAll(body)
@@ -142,7 +142,7 @@ func TestAnOperationIsFinishedAndSavedAfterAHangUp(t *testing.T) {
 			outcome = errors.Join(err, ctx.Err())
 			return nil
 		}}
-		conn := connectTo(t, hosting, unhurried(slowOperation))
+		conn := connectTo(t, hosting, withoutTimeLimit(slowOperation))
 		fmt.Fprint(conn, "POST / HTTP/1.1\r\nHost: localhost\r\n"+asksForProgress+"\r\n")
 		time.Sleep(time.Minute)
 		synctest.Wait()
@@ -156,7 +156,7 @@ func TestAnOperationIsFinishedAndSavedAfterAHangUp(t *testing.T) {
 func TestAnUploadMayTakeAnyTimeButNotStall(t *testing.T) {
 	for pause, want := range map[time.Duration]string{50 * time.Second: `"xxxxxxxxxx"`, 70 * time.Second: "did not arrive in time"} {
 		synctest.Test(t, func(t *testing.T) {
-			conn := connectTo(t, &api.Hosting{}, unhurried(func(c *gin.Context) error {
+			conn := connectTo(t, &api.Hosting{}, withoutTimeLimit(func(c *gin.Context) error {
 				body, err := readLongBody(c)
 				if err != nil {
 					return err

@@ -13,8 +13,8 @@ import (
 	"github.com/rollcall/rollcall/internal/ident"
 )
 
-func (a handlers) dropEvent(c *gin.Context) error {
-	p, err := a.onlyParams(c, "event")
+func (h handlers) dropEvent(c *gin.Context) error {
+	p, err := h.onlyParams(c, "event")
 	if err != nil {
 		return err
 	}
@@ -25,26 +25,26 @@ func (a handlers) dropEvent(c *gin.Context) error {
 	if err := ident.CheckEvent(name); err != nil {
 		return err
 	}
-	return operate(c, "the drop", func(ctx context.Context) (any, error) { return nil, a.agg.DropEvent(ctx, name) })
+	return operate(c, "the drop", func(ctx context.Context) (any, error) { return nil, h.agg.DropEvent(ctx, name) })
 }
 
-func (a handlers) reclaim(c *gin.Context) error {
-	if _, err := a.onlyParams(c); err != nil {
+func (h handlers) reclaim(c *gin.Context) error {
+	if _, err := h.onlyParams(c); err != nil {
 		return err
 	}
 	return operate(c, "the reclaim", func(ctx context.Context) (any, error) {
-		removed, err := a.agg.Reclaim(ctx)
+		removed, err := h.agg.Reclaim(ctx)
 		return api.Reclaimed{Removed: removed}, err
 	})
 }
 
 const exampleSettings = `{"keep_days":"800d"}`
 
-func (a handlers) changeSettings(c *gin.Context) error {
+func (h handlers) changeSettings(c *gin.Context) error {
 	if _, err := api.ReadParams(c.Request.URL.RawQuery); err != nil {
 		return err
 	}
-	body, err := a.readBody(c.Request)
+	body, err := h.readBody(c.Request)
 	if err != nil {
 		return err
 	}
@@ -54,7 +54,7 @@ func (a handlers) changeSettings(c *gin.Context) error {
 		return err
 	}
 	return operate(c, "the change of retention", func(ctx context.Context) (any, error) {
-		settings, err := a.agg.SetKeep(ctx, keep, discard)
+		settings, err := h.agg.SetKeep(ctx, keep, discard)
 		if err != nil {
 			return nil, err
 		}

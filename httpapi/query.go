@@ -9,12 +9,12 @@ import (
 )
 
 // queryHandler serves a route of the table that has a Query.
-func (a handlers) queryHandler(route *api.Route) gin.HandlerFunc {
+func (h handlers) queryHandler(route *api.Route) gin.HandlerFunc {
 	cure := checkRedis
 	if route.HasWindow() {
 		cure = askForLess
 	}
-	serve := inTime(cure, func(c *gin.Context) error { return a.serveQuery(c, route) })
+	serve := withTimeLimit(cure, func(c *gin.Context) error { return h.serveQuery(c, route) })
 	if route.Method == http.MethodPost {
 		return sameOriginQuery(serve)
 	}
@@ -23,14 +23,14 @@ func (a handlers) queryHandler(route *api.Route) gin.HandlerFunc {
 
 // serveQuery keeps its slot, and its body's share of memory, until the reply is written.
 // A large reply takes memory too.
-func (a handlers) serveQuery(c *gin.Context, route *api.Route) error {
+func (h handlers) serveQuery(c *gin.Context, route *api.Route) error {
 	ctx := c.Request.Context()
-	request, err := route.ReadRequest(a.agg, c.Request.URL.RawQuery)
+	request, err := route.ReadRequest(h.agg, c.Request.URL.RawQuery)
 	if err != nil {
 		return err
 	}
 	if route.TakesUsers {
-		body, err := a.readBody(c.Request)
+		body, err := h.readBody(c.Request)
 		if err != nil {
 			return err
 		}
@@ -45,15 +45,15 @@ func (a handlers) serveQuery(c *gin.Context, route *api.Route) error {
 	case route.IsLight != nil && route.IsLight(request):
 	case route.SharesSlot:
 		question := questionOf(request)
-		if err := a.counts.enter(ctx, question); err != nil {
+		if err := h.counts.enter(ctx, question); err != nil {
 			return err
 		}
-		defer a.counts.leave(question)
+		defer h.counts.leave(question)
 	default:
-		if err := a.gate.enter(ctx); err != nil {
+		if err := h.gate.enter(ctx); err != nil {
 			return err
 		}
-		defer a.gate.leave()
+		defer h.gate.leave()
 	}
 
 	result, err := route.Query.Serve(ctx, request)

@@ -12,8 +12,8 @@ import (
 )
 
 // relay streams the frames that produce sends until it returns. If the first reports an error, that is the reply.
-func (a handlers) relay(c *gin.Context, patience time.Duration, produce func(ctx context.Context, frames chan<- *frame)) error {
-	ctx, cancel := a.shutdowns.bound(c.Request.Context())
+func (h handlers) relay(c *gin.Context, patience time.Duration, produce func(ctx context.Context, frames chan<- *frame)) error {
+	ctx, cancel := h.shutdowns.bound(c.Request.Context())
 	frames := make(chan *frame)
 	var producer sync.WaitGroup
 	producer.Go(func() {
@@ -42,7 +42,7 @@ func (a handlers) relay(c *gin.Context, patience time.Duration, produce func(ctx
 
 // awaitFirst is the part of a stream that has an ordinary request's time limit and errors.
 func awaitFirst(c *gin.Context, frames <-chan *frame) (first *frame, err error) {
-	err = inTime(checkRedis, func(c *gin.Context) error {
+	err = withTimeLimit(checkRedis, func(c *gin.Context) error {
 		select {
 		case first = <-frames:
 		case <-c.Request.Context().Done():

@@ -32,27 +32,27 @@ import (
 // The streams of GET /v1/active/changes and /v1/export outlast the server's time limits, and
 // end by themselves when [http.Server.Shutdown] begins or the aggregator is closed.
 func Register(router gin.IRoutes, agg *aggregator.Aggregator) {
-	a := newHandlers(agg)
+	h := newHandlers(agg)
 	page := handle(func(c *gin.Context) error { return serveDashboardFile(c, "/index.html") })
 	special := map[string]gin.HandlerFunc{
-		"mark":           sameOrigin(a.markMany),
-		"markOne":        sameOrigin(a.markOne),
-		"flush":          sameOrigin(inTime(stillPending, a.flush)),
-		"changes":        sameOrigin(a.changes),
-		"segment":        sameOriginQuery(inTime(askForLess, a.segment)),
-		"export":         sameOrigin(a.export),
-		"forget":         sameOrigin(a.forget),
-		"status":         sameOrigin(inTime(checkRedis, a.status)),
-		"metrics":        handle(inTime(checkRedis, metricsRoute(agg))),
+		"mark":           sameOrigin(h.markMany),
+		"markOne":        sameOrigin(h.markOne),
+		"flush":          sameOrigin(withTimeLimit(stillPending, h.flush)),
+		"changes":        sameOrigin(h.changes),
+		"segment":        sameOriginQuery(withTimeLimit(askForLess, h.segment)),
+		"export":         sameOrigin(h.export),
+		"forget":         sameOrigin(h.forget),
+		"status":         sameOrigin(withTimeLimit(checkRedis, h.status)),
+		"metrics":        handle(withTimeLimit(checkRedis, metricsRoute(agg))),
 		"openAPI":        handle(openAPIRoute()),
-		"health":         a.health,
-		"readiness":      a.readiness,
+		"health":         h.health,
+		"readiness":      h.readiness,
 		"dashboard":      page,
 		"dashboardFiles": handle(func(c *gin.Context) error { return serveDashboardFile(c, c.Param("file")) }),
 	}
 	for _, route := range api.Routes {
 		if route.Scope != api.OperatorScope {
-			a.mount(router, &route, special)
+			h.mount(router, &route, special)
 		}
 	}
 	// The page adds the last slash itself. A redirect would lose a prefix that a proxy has renamed.
@@ -70,27 +70,27 @@ func Register(router gin.IRoutes, agg *aggregator.Aggregator) {
 // They outlast the server's time limits, unless middleware wraps the response writer
 // without an Unwrap method. A change goes on to its end if the client hangs up.
 func RegisterOperations(router gin.IRoutes, agg *aggregator.Aggregator) {
-	a := newHandlers(agg)
+	h := newHandlers(agg)
 	special := map[string]gin.HandlerFunc{
-		"forgetMany":     sameOrigin(unhurried(a.forgetMany)),
-		"dropEvent":      sameOrigin(unhurried(a.dropEvent)),
-		"changeSettings": sameOrigin(unhurried(a.changeSettings)),
-		"reclaim":        sameOrigin(unhurried(a.reclaim)),
-		"backup":         sameOrigin(a.backup),
-		"restore":        sameOrigin(unhurried(a.restore)),
+		"forgetMany":     sameOrigin(withoutTimeLimit(h.forgetMany)),
+		"dropEvent":      sameOrigin(withoutTimeLimit(h.dropEvent)),
+		"changeSettings": sameOrigin(withoutTimeLimit(h.changeSettings)),
+		"reclaim":        sameOrigin(withoutTimeLimit(h.reclaim)),
+		"backup":         sameOrigin(h.backup),
+		"restore":        sameOrigin(withoutTimeLimit(h.restore)),
 	}
 	for _, route := range api.Routes {
 		if route.Scope == api.OperatorScope {
-			a.mount(router, &route, special)
+			h.mount(router, &route, special)
 		}
 	}
 }
 
 // mount serves a query by its row of the table, and any other route by its handler in special.
-func (a handlers) mount(router gin.IRoutes, route *api.Route, special map[string]gin.HandlerFunc) {
+func (h handlers) mount(router gin.IRoutes, route *api.Route, special map[string]gin.HandlerFunc) {
 	handler := special[route.ID]
 	if route.Query != nil {
-		handler = a.queryHandler(route)
+		handler = h.queryHandler(route)
 	}
 	if handler == nil {
 		panic("httpapi: the route " + route.ID + " has neither a Query nor a handler")
@@ -118,15 +118,15 @@ type handlers struct {
 	exports     gate       // separate, since each lasts as long as its client takes
 	largeBodies *semaphore.Weighted
 
-	framer    *framer
-	shutdowns *shutdowns
+	changeEncoder *changeEncoder
+	shutdowns     *shutdowns
 }
 
 func newHandlers(agg *aggregator.Aggregator) handlers {
 	return handlers{
 		agg:  agg,
 		gate: newGate(), counts: newCountGate(), exports: newGate(), largeBodies: semaphore.NewWeighted(largeBodiesBytes),
-		framer: &framer{}, shutdowns: &shutdowns{serving: map[*http.Server]context.Context{}},
+		changeEncoder: &changeEncoder{}, shutdowns: &shutdowns{serving: map[*http.Server]context.Context{}},
 	}
 }
 

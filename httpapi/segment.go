@@ -17,12 +17,12 @@ const (
 )
 
 // segment takes "event" and "widen" in the query string for the terms that have none.
-func (a handlers) segment(c *gin.Context) error {
+func (h handlers) segment(c *gin.Context) error {
 	params, err := api.ReadParams(c.Request.URL.RawQuery, "event", "widen")
 	if err != nil {
 		return err
 	}
-	body, err := a.readBody(c.Request)
+	body, err := h.readBody(c.Request)
 	if err != nil {
 		return err
 	}
@@ -31,11 +31,11 @@ func (a handlers) segment(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := a.gate.enter(c.Request.Context()); err != nil {
+	if err := h.gate.enter(c.Request.Context()); err != nil {
 		return err
 	}
-	defer a.gate.leave()
-	page, err := a.agg.Segment(c.Request.Context(), segment, paging)
+	defer h.gate.leave()
+	page, err := h.agg.Segment(c.Request.Context(), segment, paging)
 	if err != nil {
 		return err
 	}
@@ -85,13 +85,13 @@ func (b *body) termsField(name string, defaults api.Params) ([]aggregator.Term, 
 	return terms, err
 }
 
-var quotaFields = map[string]aggregator.Step{"min_days": aggregator.Day, "min_weeks": aggregator.Week, "min_months": aggregator.Month}
+var minStepsFields = map[string]aggregator.Step{"min_days": aggregator.Day, "min_weeks": aggregator.Week, "min_months": aggregator.Month}
 
 func (b *body) term(defaults api.Params) (aggregator.Term, error) {
 	fields, quotas := api.Params{}, map[aggregator.Step]int{}
 	maps.Copy(fields, defaults)
 	err := b.eachField(exampleTerm, func(name string) error {
-		if step, isQuota := quotaFields[name]; isQuota {
+		if step, isQuota := minStepsFields[name]; isQuota {
 			count, err := b.countField(name)
 			if count > 0 {
 				quotas[step] = count

@@ -16,14 +16,14 @@ import (
 // statusPatience is short because the status is most wanted while Redis hangs.
 const statusPatience = 500 * time.Millisecond
 
-func (a handlers) status(c *gin.Context) error {
+func (h handlers) status(c *gin.Context) error {
 	if _, err := api.ReadParams(c.Request.URL.RawQuery); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(c.Request.Context(), statusPatience)
 	defer cancel()
-	settings, settingsErr := a.agg.Settings(ctx)
-	stats := a.agg.Stats()
+	settings, settingsErr := h.agg.Settings(ctx)
+	stats := h.agg.Stats()
 
 	reply := api.ServerStatus{
 		Version:              api.Version(),
@@ -48,8 +48,8 @@ func (a handlers) status(c *gin.Context) error {
 		reply.UTCOffset = calendar.Offset(time.Now().In(zone))
 	}
 	if settingsErr == nil && stats.RedisReachable {
-		reply.Usage = a.usageReply(ctx)
-		reply.Warnings = a.agg.Warnings(ctx)
+		reply.Usage = h.usageReply(ctx)
+		reply.Warnings = h.agg.Warnings(ctx)
 	}
 	reply.Now = api.FormatTime(time.Now().In(zone))
 	if !stats.LastFlush.IsZero() {
@@ -63,8 +63,8 @@ func (a handlers) status(c *gin.Context) error {
 }
 
 // usageReply is nil unless Redis answers. A lasting cause shows as the flusher's trouble.
-func (a handlers) usageReply(ctx context.Context) *api.Usage {
-	usage, err := a.agg.Usage(ctx)
+func (h handlers) usageReply(ctx context.Context) *api.Usage {
+	usage, err := h.agg.Usage(ctx)
 	if err != nil {
 		return nil
 	}
@@ -106,8 +106,8 @@ func (handlers) health(c *gin.Context) {
 }
 
 // readiness stays 200 through a Redis outage for as long as marks are still taken.
-func (a handlers) readiness(c *gin.Context) {
-	stats := a.agg.Stats()
+func (h handlers) readiness(c *gin.Context) {
+	stats := h.agg.Stats()
 	reply := api.Readiness{Ready: !stats.Refusing, RedisReachable: stats.RedisReachable}
 	if reply.Ready {
 		c.JSON(http.StatusOK, reply)

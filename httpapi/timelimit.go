@@ -40,9 +40,9 @@ func timeLimitOf(ctx context.Context) (limit timeLimit, limited bool) {
 	return timeLimit{timeout - margin, timeout, calendar.FormatDuration(timeout) + " (its WriteTimeout)"}, true
 }
 
-// inTime ends a route that waits for Redis with an error reply, where the
+// withTimeLimit ends a route that waits for Redis with an error reply, where the
 // server's time limit would otherwise close the connection without one.
-func inTime(cure string, route func(*gin.Context) error) func(*gin.Context) error {
+func withTimeLimit(cure string, route func(*gin.Context) error) func(*gin.Context) error {
 	return func(c *gin.Context) error {
 		request, writer := c.Request, c.Writer
 		limit, limited := timeLimitOf(request.Context())

@@ -49,7 +49,7 @@ func TestTimeLimitsOnAConnection(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				engine := gin.New()
-				engine.GET("/", func(*gin.Context) { time.Sleep(c.middleware) }, handle(inTime(checkRedis, func(g *gin.Context) error {
+				engine.GET("/", func(*gin.Context) { time.Sleep(c.middleware) }, handle(withTimeLimit(checkRedis, func(g *gin.Context) error {
 					select {
 					case <-time.After(c.work):
 						g.JSON(http.StatusOK, strings.Repeat("done", 10_000)) // more than the server buffers

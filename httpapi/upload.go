@@ -21,8 +21,8 @@ const (
 	maxLongBodyIDs   = 1_000_000
 )
 
-// upload is an operation's body. A deadline for each read replaces the server's ReadTimeout.
-type upload struct {
+// requestUpload is an operation's body. A deadline for each read replaces the server's ReadTimeout.
+type requestUpload struct {
 	body    io.Reader
 	control *http.ResponseController
 	err     error // the one that ended it, which may be io.EOF
@@ -36,11 +36,11 @@ type uploadKey struct{}
 // isUploading reports whether some of the request's body is still to be read.
 func isUploading(c *gin.Context) bool {
 	u, opened := c.Get(uploadKey{})
-	return opened && !u.(*upload).ended.Load()
+	return opened && !u.(*requestUpload).ended.Load()
 }
 
-func openUpload(c *gin.Context) *upload {
-	u := &upload{body: c.Request.Body, control: http.NewResponseController(c.Writer)}
+func openUpload(c *gin.Context) *requestUpload {
+	u := &requestUpload{body: c.Request.Body, control: http.NewResponseController(c.Writer)}
 	if u.body == nil || u.body == http.NoBody {
 		u.err = io.EOF
 		u.ended.Store(true)
@@ -49,7 +49,7 @@ func openUpload(c *gin.Context) *upload {
 	return u
 }
 
-func (u *upload) Read(p []byte) (n int, err error) {
+func (u *requestUpload) Read(p []byte) (n int, err error) {
 	// Past the end, a deadline would hit the server's own watch for a hang-up.
 	if u.err != nil {
 		return 0, u.err

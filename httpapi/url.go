@@ -41,10 +41,10 @@ func skipSegments(path string, count int) string {
 }
 
 // onlyParams is readParams for a route that takes no body.
-func (a handlers) onlyParams(c *gin.Context, known ...string) (api.Params, error) {
+func (h handlers) onlyParams(c *gin.Context, known ...string) (api.Params, error) {
 	p, err := api.ReadParams(c.Request.URL.RawQuery, known...)
 	if err != nil {
 		return nil, err
 	}
-	return p, a.refuseBody(c.Request)
+	return p, h.refuseBody(c.Request)
 }

@@ -6,20 +6,20 @@ import (
 	"time"
 )
 
-// Store is where a namespace is kept.
-type Store string
+// StoreKind is where a namespace is kept.
+type StoreKind string
 
 // The kinds of store. An app that embeds the routes always has a Redis.
 const (
-	RedisStore     Store = "redis"
-	FolderStore    Store = "folder"
-	EphemeralStore Store = "ephemeral"
+	RedisStore     StoreKind = "redis"
+	FolderStore    StoreKind = "folder"
+	EphemeralStore StoreKind = "ephemeral"
 )
 
 // Hosting holds what the routes need from the sidecar and an http.Server has no field for.
 type Hosting struct {
-	// Store is what the status reports.
-	Store Store
+	// StoreKind is what the status reports.
+	Store StoreKind
 	// WorkLimit is how long a request may wait for Redis. The server's
 	// WriteTimeout then bounds only the reply.
 	WorkLimit time.Duration
@@ -40,7 +40,7 @@ func (h *Hosting) Context() context.Context {
 }
 
 // StoreOf returns the store behind a request's server.
-func StoreOf(ctx context.Context) Store {
+func StoreOf(ctx context.Context) StoreKind {
 	if hosting := HostingOf(ctx); hosting != nil && hosting.Store != "" {
 		return hosting.Store
 	}

@@ -18,7 +18,7 @@ type Route struct {
 	ID string
 	// Method and Path are spelt as Gin takes them.
 	Method, Path string
-	Scope        Scope
+	Scope        TokenScope
 	// Command is the query's entry on the command line, if it has one.
 	Command Command
 
@@ -36,20 +36,20 @@ type Route struct {
 	Doc        Doc
 }
 
-// Scope says who may call a route on a sidecar that has tokens. The full token may call every route.
-type Scope int
+// TokenScope says who may call a route on a sidecar that has tokens. The full token may call every route.
+type TokenScope int
 
 // The scopes.
 const (
-	FullScope     Scope = iota // needs the full token
-	OperatorScope              // likewise, and is mounted only by httpapi.RegisterOperations
-	ReadScope                  // also takes the read token
-	MarkScope                  // also takes the mark token
-	OpenScope                  // needs no token
+	FullScope     TokenScope = iota // needs the full token
+	OperatorScope                   // likewise, and is mounted only by httpapi.RegisterOperations
+	ReadScope                       // also takes the read token
+	MarkScope                       // also takes the mark token
+	OpenScope                       // needs no token
 )
 
 // ScopeOf returns the scope of a route. One that is not in the table needs the full token.
-func ScopeOf(method, path string) Scope {
+func ScopeOf(method, path string) TokenScope {
 	// The routes that mark come first, so this costs them less than a map would.
 	for i := range Routes {
 		if Routes[i].Path == path && Routes[i].Method == method {

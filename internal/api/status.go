@@ -12,8 +12,8 @@ import (
 
 // ServerStatus answers GET /v1/status. Totals run from the start of the process.
 type ServerStatus struct {
-	Version string `json:"version"`
-	Store   Store  `json:"store"`
+	Version string    `json:"version"`
+	Store   StoreKind `json:"store"`
 
 	// Zone, UTCOffset, Keep and Format are absent until Redis has answered once.
 	Zone      string `json:"zone,omitempty"`

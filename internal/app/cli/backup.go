@@ -20,9 +20,9 @@ import (
 )
 
 type backupCommand struct {
-	File   string `arg:"" help:"Where to write it. - is standard output; a name that ends in .gz is packed. A file is replaced only by a whole backup that has marks."`
-	Client client `embed:""`
-	Format format `embed:""`
+	File   string      `arg:"" help:"Where to write it. - is standard output; a name that ends in .gz is packed. A file is replaced only by a whole backup that has marks."`
+	Client client      `embed:""`
+	Format formatFlags `embed:""`
 }
 
 func (b *backupCommand) Run(ctx context.Context, term console) error {
@@ -114,7 +114,7 @@ func (b *backupCommand) download(ctx context.Context, term console, to io.Writer
 	} else if response.StatusCode != http.StatusOK {
 		return taken, b.Client.failureOf(response)
 	}
-	progress := newProgress(term, "backing up", true)
+	progress := newProgressBar(term, "backing up", true)
 	defer progress.close()
 	written := &countingWriter{to: io.MultiWriter(to, progress)}
 	summary, err := backup.Summarize(io.TeeReader(response.Body, written))

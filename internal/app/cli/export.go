@@ -33,8 +33,8 @@ type exportedRow struct {
 	Event string `json:"event"`
 }
 
-// export is one run of the command.
-type export struct {
+// exportPrinter is one run of the command.
+type exportPrinter struct {
 	*exportCommand
 	term console
 }
@@ -73,7 +73,7 @@ func (e *exportCommand) Run(ctx context.Context, term console) error {
 	}
 	// Buffered, so that an export that fails at once prints no header, which would look like an empty export.
 	out := bufio.NewWriterSize(term.out, 64<<10)
-	run := export{e, term}
+	run := exportPrinter{e, term}
 	run.term.out = wholeRows{out}
 	if !e.JSON {
 		if err := csvtext.WriteCSV(out, csvtext.ExportHeader); err != nil {
@@ -103,7 +103,7 @@ func (e *exportCommand) open(ctx context.Context, params api.Params) (*eventStre
 }
 
 // printStream fails unless the stream comes to its end, and has brought all the rows that the server sent.
-func (e export) printStream(stream *eventStream) error {
+func (e exportPrinter) printStream(stream *eventStream) error {
 	for rows := 0; ; {
 		name, data, err := stream.next()
 		if err != nil {
@@ -137,7 +137,7 @@ func (e export) printStream(stream *eventStream) error {
 	}
 }
 
-func (e export) printRows(ids []string, at, event string) error {
+func (e exportPrinter) printRows(ids []string, at, event string) error {
 	escapedEvent := csvtext.Escape(event)
 	for _, id := range ids {
 		var err error

@@ -33,7 +33,7 @@ type forgetCommand struct {
 	ExactIDs  bool              `name:"exact-ids" help:"Take the file's IDs as written. Without --id-column, each whole line is one."`
 	Confirm   confirmation      `embed:""`
 	Client    client            `embed:""`
-	Format    format            `embed:""`
+	Format    formatFlags       `embed:""`
 }
 
 type forgetRequest struct {

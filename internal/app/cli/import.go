@@ -31,7 +31,7 @@ type importCommand struct {
 	SkipBadRows bool                `help:"Go on after a bad row, and report how many were skipped and why."`
 	Wait        duration            `default:"10m" placeholder:"DURATION" help:"How long to wait for a server that is busy or whose buffer is full."`
 	Client      client              `embed:""`
-	Format      format              `embed:""`
+	Format      formatFlags         `embed:""`
 }
 
 func (i *importCommand) Run(ctx context.Context, term console) error {

@@ -15,7 +15,7 @@ const importBatchRows = 10_000
 type rowBatch struct {
 	groups      []marksRequest
 	rows        int
-	first, last importer.Row
+	first, last importer.LogRow
 
 	indexes  map[groupKey]int
 	lastSlot time.Time
@@ -28,7 +28,7 @@ type groupKey struct {
 
 func newRowBatch() *rowBatch { return &rowBatch{indexes: map[groupKey]int{}} }
 
-func (b *rowBatch) add(row importer.Row, namespace importer.Namespace) {
+func (b *rowBatch) add(row importer.LogRow, namespace importer.Namespace) {
 	if b.rows == 0 {
 		b.first = row
 	}

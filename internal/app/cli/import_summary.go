@@ -28,7 +28,7 @@ type skippedRows struct {
 	file  string // of the first
 }
 
-func (t *importTally) note(row importer.Row) {
+func (t *importTally) note(row importer.LogRow) {
 	if t.earliest.IsZero() || row.At.Before(t.earliest) {
 		t.earliest = row.At
 	}

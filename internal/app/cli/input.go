@@ -14,12 +14,12 @@ type input struct {
 	name     string
 	content  io.Reader
 	file     *os.File
-	progress *progress
+	progress *progressBar
 }
 
 // openInput takes "-" for standard input, and unpacks a file whose name ends in .gz.
 func openInput(path string, term console, doing string) (*input, error) {
-	f := &input{name: "standard input", file: os.Stdin, progress: newProgress(term, doing, true)}
+	f := &input{name: "standard input", file: os.Stdin, progress: newProgressBar(term, doing, true)}
 	if path != "-" {
 		file, err := os.Open(path)
 		if err != nil {

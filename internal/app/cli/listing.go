@@ -10,10 +10,10 @@ import (
 )
 
 type listCommand struct {
-	Scope  paramFlags `embed:""`
-	Paging paging     `embed:""`
-	Client client     `embed:""`
-	Format format     `embed:""`
+	Scope  paramFlags  `embed:""`
+	Paging pagingFlags `embed:""`
+	Client client      `embed:""`
+	Format formatFlags `embed:""`
 }
 
 func (l *listCommand) Run(ctx context.Context, term console) error {
@@ -31,14 +31,14 @@ func (l *listCommand) Run(ctx context.Context, term console) error {
 	return printListing(term, l.Format, pages)
 }
 
-// paging holds the flags of a command that lists users.
-type paging struct {
+// pagingFlags holds the flags of a command that lists users.
+type pagingFlags struct {
 	Limit  int    `default:"100000" help:"IDs fetched per request. Every page is printed."`
 	Cursor string `help:"Start from a reply's next_cursor."`
 }
 
 // pages follows the cursor to the last page, or to an error, and prints the warnings.
-func (p paging) pages(term console, fetch func(cursor string, page *aggregator.Listing) error) iter.Seq2[aggregator.Listing, error] {
+func (p pagingFlags) pages(term console, fetch func(cursor string, page *aggregator.Listing) error) iter.Seq2[aggregator.Listing, error] {
 	return func(yield func(aggregator.Listing, error) bool) {
 		for cursor := p.Cursor; ; {
 			var page aggregator.Listing
@@ -53,7 +53,7 @@ func (p paging) pages(term console, fetch func(cursor string, page *aggregator.L
 }
 
 // printListing prints page by page. Only JSON, which is one document, holds all pages at once.
-func printListing(term console, as format, pages iter.Seq2[aggregator.Listing, error]) error {
+func printListing(term console, as formatFlags, pages iter.Seq2[aggregator.Listing, error]) error {
 	var whole aggregator.Listing
 	rows := [][]string{{"id"}}
 	for page, err := range pages {

@@ -18,7 +18,7 @@ type dropEventCommand struct {
 	Name    string       `arg:"" help:"The event. A pattern is refused."`
 	Confirm confirmation `embed:""`
 	Client  client       `embed:""`
-	Format  format       `embed:""`
+	Format  formatFlags  `embed:""`
 }
 
 func (d *dropEventCommand) Run(ctx context.Context, term console) error {
@@ -36,8 +36,8 @@ func (d *dropEventCommand) Run(ctx context.Context, term console) error {
 }
 
 type reclaimCommand struct {
-	Client client `embed:""`
-	Format format `embed:""`
+	Client client      `embed:""`
+	Format formatFlags `embed:""`
 }
 
 func (r *reclaimCommand) Run(ctx context.Context, term console) error {
@@ -49,12 +49,12 @@ func (r *reclaimCommand) Run(ctx context.Context, term console) error {
 }
 
 type settingsCommand struct {
-	KeepMinutes duration `placeholder:"DURATION" help:"Keep minutes this long."`
-	KeepHours   duration `placeholder:"DURATION" help:"Keep hours this long."`
-	KeepDays    duration `placeholder:"DURATION" help:"Keep days this long."`
-	Discard     bool     `help:"Allow a lower value, which deletes the history beyond it for good."`
-	Client      client   `embed:""`
-	Format      format   `embed:""`
+	KeepMinutes duration    `placeholder:"DURATION" help:"Keep minutes this long."`
+	KeepHours   duration    `placeholder:"DURATION" help:"Keep hours this long."`
+	KeepDays    duration    `placeholder:"DURATION" help:"Keep days this long."`
+	Discard     bool        `help:"Allow a lower value, which deletes the history beyond it for good."`
+	Client      client      `embed:""`
+	Format      formatFlags `embed:""`
 }
 
 type settingsRequest struct {
@@ -82,7 +82,7 @@ func (s *settingsCommand) Validate() error {
 }
 
 func (s *settingsCommand) Run(ctx context.Context, term console) error {
-	settings, err := s.settle(ctx, term)
+	settings, err := s.readOrChange(ctx, term)
 	if err != nil {
 		return err
 	}
@@ -90,7 +90,7 @@ func (s *settingsCommand) Run(ctx context.Context, term console) error {
 		{"zone", "keep_minutes", "keep_hours", "keep_days", "format"},
 		{settings.Zone, settings.KeepMinutes, settings.KeepHours, settings.KeepDays, strconv.Itoa(settings.Format)},
 	}
-	reply, lines := shownSettings{Settings: settings}, table(rows)
+	reply, lines := shownSettings{Settings: settings}, alignColumns(rows)
 	if zone, err := time.LoadLocation(settings.Zone); err == nil && zone != time.UTC {
 		reply.UTCOffset = calendar.Offset(time.Now().In(zone))
 		lines = append(lines, "", settings.Zone+" is now at "+reply.UTCOffset)
@@ -98,7 +98,7 @@ func (s *settingsCommand) Run(ctx context.Context, term console) error {
 	return s.Format.print(term, reply, rows, lines...)
 }
 
-func (s *settingsCommand) settle(ctx context.Context, term console) (settings api.Settings, err error) {
+func (s *settingsCommand) readOrChange(ctx context.Context, term console) (settings api.Settings, err error) {
 	if s.changes() {
 		request := settingsRequest{s.KeepMinutes, s.KeepHours, s.KeepDays, s.Discard}
 		err = s.Client.operate(ctx, term, operation{doing: "changing retention", method: http.MethodPatch, path: "/v1/settings", json: request}, &settings)

@@ -11,14 +11,14 @@ import (
 )
 
 type markCommand struct {
-	IDs      []string `arg:"" name:"id" help:"The users. ${hyphen_hint}"`
-	Event    string   `help:"The event to mark. Default: active."`
-	At       string   `placeholder:"TIME" help:"When they were active, in RFC 3339. Default: now."`
-	Sync     bool     `help:"Return only once the marks are in Redis."`
-	Partial  bool     `help:"Mark the good IDs even if others are refused."`
-	ExactIDs bool     `name:"exact-ids" help:"Take IDs such as null, undefined and - as users. By default they are nobody."`
-	Client   client   `embed:""`
-	Format   format   `embed:""`
+	IDs      []string    `arg:"" name:"id" help:"The users. ${hyphen_hint}"`
+	Event    string      `help:"The event to mark. Default: active."`
+	At       string      `placeholder:"TIME" help:"When they were active, in RFC 3339. Default: now."`
+	Sync     bool        `help:"Return only once the marks are in Redis."`
+	Partial  bool        `help:"Mark the good IDs even if others are refused."`
+	ExactIDs bool        `name:"exact-ids" help:"Take IDs such as null, undefined and - as users. By default they are nobody."`
+	Client   client      `embed:""`
+	Format   formatFlags `embed:""`
 }
 
 // marksRequest is one object in the body of POST /v1/marks.

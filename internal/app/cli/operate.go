@@ -35,7 +35,7 @@ func (c client) operate(ctx context.Context, term console, op operation, reply a
 		}
 		body, contentType = bytes.NewReader(encoded), jsonType
 	}
-	progress := newProgress(term, op.doing, false)
+	progress := newProgressBar(term, op.doing, false)
 	defer progress.close()
 	if op.upload == nil { // which has a bar of its own
 		progress.set(0, 0)
@@ -61,7 +61,7 @@ func (c client) operate(ctx context.Context, term console, op operation, reply a
 }
 
 // followOperation shows an operation's progress, and fills reply as readReply would.
-func followOperation(stream *eventStream, progress *progress, reply any) error {
+func followOperation(stream *eventStream, progress *progressBar, reply any) error {
 	for {
 		name, data, err := stream.next()
 		if err != nil {

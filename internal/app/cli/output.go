@@ -10,14 +10,14 @@ import (
 	"github.com/rollcall/rollcall/internal/app/csvtext"
 )
 
-// format holds the flags that choose how an answer is printed.
-type format struct {
+// formatFlags holds the flags that choose how an answer is printed.
+type formatFlags struct {
 	JSON bool `xor:"format" help:"Print JSON."`
 	CSV  bool `xor:"format" help:"Print CSV with a header."`
 }
 
 // print prints the chosen one of an answer's three forms.
-func (f format) print(term console, document any, csvRows [][]string, lines ...string) error {
+func (f formatFlags) print(term console, document any, csvRows [][]string, lines ...string) error {
 	switch {
 	case f.JSON:
 		return term.printJSON(document)
@@ -29,13 +29,13 @@ func (f format) print(term console, document any, csvRows [][]string, lines ...s
 }
 
 // printResult is print for the result of a query.
-func (f format) printResult(term console, result any, printout api.Printout) error {
+func (f formatFlags) printResult(term console, result any, printout api.Printout) error {
 	for _, note := range printout.Notes {
 		term.report("note: " + note)
 	}
 	lines := printout.Lines
 	if printout.Table != nil {
-		lines = slices.Concat(lines, table(printout.Table))
+		lines = slices.Concat(lines, alignColumns(printout.Table))
 	}
 	return f.print(term, result, escapeColumns(printout.CSV, printout.TextColumns), lines...)
 }
@@ -56,9 +56,9 @@ func escapeColumns(rows [][]string, names []string) [][]string {
 
 const columnGap = 2
 
-// table aligns rows, which may differ in length, under the first. Unlike
+// alignColumns aligns rows, which may differ in length, under the first. Unlike
 // text/tabwriter, it knows that 用 takes two columns of a terminal.
-func table(rows [][]string) []string {
+func alignColumns(rows [][]string) []string {
 	widths := make([]int, len(rows[0]))
 	for _, row := range rows {
 		for i, cell := range row {

@@ -16,8 +16,8 @@ var isTerminal = func(stream io.Writer) bool {
 	return isFile && term.IsTerminal(int(file.Fd()))
 }
 
-// progress is a bar on standard error. The nil one, for where that is no terminal, shows nothing.
-type progress struct {
+// progressBar is a bar on standard error. The nil one, for where that is no terminal, shows nothing.
+type progressBar struct {
 	screen  io.Writer
 	doing   string
 	inBytes bool
@@ -28,15 +28,15 @@ type progress struct {
 	closed      bool
 }
 
-func newProgress(to console, doing string, inBytes bool) *progress {
+func newProgressBar(to console, doing string, inBytes bool) *progressBar {
 	if !isTerminal(to.err) {
 		return nil
 	}
-	return &progress{screen: to.err, doing: doing, inBytes: inBytes}
+	return &progressBar{screen: to.err, doing: doing, inBytes: inBytes}
 }
 
 // set takes a total of 0 as unknown. A new total, or a step back, starts a new bar.
-func (p *progress) set(done, total int64) {
+func (p *progressBar) set(done, total int64) {
 	if p == nil {
 		return
 	}
@@ -51,7 +51,7 @@ func (p *progress) set(done, total int64) {
 }
 
 // Write counts bytes. It never fails, as the bar would for a file that grows.
-func (p *progress) Write(passed []byte) (int, error) {
+func (p *progressBar) Write(passed []byte) (int, error) {
 	if p != nil {
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -61,7 +61,7 @@ func (p *progress) Write(passed []byte) (int, error) {
 	return len(passed), nil
 }
 
-func (p *progress) draw() {
+func (p *progressBar) draw() {
 	if p.closed {
 		return
 	}
@@ -85,12 +85,12 @@ func (p *progress) draw() {
 }
 
 // clear frees the terminal's line for a message.
-func (p *progress) clear() { p.wipe(false) }
+func (p *progressBar) clear() { p.wipe(false) }
 
 // close clears the line for good, though a request's body may still be being read.
-func (p *progress) close() { p.wipe(true) }
+func (p *progressBar) close() { p.wipe(true) }
 
-func (p *progress) wipe(forGood bool) {
+func (p *progressBar) wipe(forGood bool) {
 	if p == nil {
 		return
 	}

@@ -36,10 +36,10 @@ func queryCommands() []command {
 
 // queryCommand asks one query of the route table, and prints the answer.
 type queryCommand struct {
-	Users  any        `embed:""` // a *userArguments if the route takes users, or else nil
-	Params paramFlags `embed:""`
-	Client client     `embed:""`
-	Format format     `embed:""`
+	Users  any         `embed:""` // a *userArguments if the route takes users, or else nil
+	Params paramFlags  `embed:""`
+	Client client      `embed:""`
+	Format formatFlags `embed:""`
 
 	route *api.Route
 }

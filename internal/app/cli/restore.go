@@ -12,10 +12,10 @@ import (
 )
 
 type restoreCommand struct {
-	File    string `arg:"" help:"The backup. - is standard input; a name that ends in .gz is unpacked."`
-	Partial bool   `help:"Leave out the days that the namespace's retention is too short for. Without it, such a backup is refused."`
-	Client  client `embed:""`
-	Format  format `embed:""`
+	File    string      `arg:"" help:"The backup. - is standard input; a name that ends in .gz is unpacked."`
+	Partial bool        `help:"Leave out the days that the namespace's retention is too short for. Without it, such a backup is refused."`
+	Client  client      `embed:""`
+	Format  formatFlags `embed:""`
 }
 
 func (r *restoreCommand) Run(ctx context.Context, term console) error {

@@ -15,10 +15,10 @@ import (
 const lastSeenBatch = 10_000
 
 type seenCommand struct {
-	IDs    []string   `arg:"" name:"id" help:"The users. ${hyphen_hint}"`
-	Scope  paramFlags `embed:""`
-	Client client     `embed:""`
-	Format format     `embed:""`
+	IDs    []string    `arg:"" name:"id" help:"The users. ${hyphen_hint}"`
+	Scope  paramFlags  `embed:""`
+	Client client      `embed:""`
+	Format formatFlags `embed:""`
 }
 
 func (s *seenCommand) Run(ctx context.Context, term console) error {
@@ -72,7 +72,7 @@ func (s sightings) table(ids []string) []string {
 	for _, id := range ids {
 		rows = append(rows, s.row(id, id, "not seen"))
 	}
-	return table(rows)
+	return alignColumns(rows)
 }
 
 func (s sightings) row(label, id, unseen string) []string {

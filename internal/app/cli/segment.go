@@ -21,9 +21,9 @@ type segmentCommand struct {
 	Widen        bool          `help:"Answer even if a term with from and to grows by over a quarter, because finer buckets have expired."`
 	Count        bool          `xor:"shape" help:"Print only the number of users."`
 	WithLastSeen bool          `xor:"shape" help:"Add when each user was last seen, in --event or any event that a term names."`
-	Paging       paging        `embed:""`
+	Paging       pagingFlags   `embed:""`
 	Client       client        `embed:""`
-	Format       format        `embed:""`
+	Format       formatFlags   `embed:""`
 }
 
 type segmentRequest struct {

@@ -18,14 +18,14 @@ import (
 const reconnectPause = 500 * time.Millisecond
 
 type watchCommand struct {
-	Last   string `placeholder:"DURATION" help:"How long a user stays online after a mark. Default: 5m."`
-	Event  string `help:"The event to follow, or a pattern such as 'course:*'. Default: active."`
-	Client client `embed:""`
-	Format format `embed:""`
+	Last   string      `placeholder:"DURATION" help:"How long a user stays online after a mark. Default: 5m."`
+	Event  string      `help:"The event to follow, or a pattern such as 'course:*'. Default: active."`
+	Client client      `embed:""`
+	Format formatFlags `embed:""`
 }
 
-// watch is one run of the command. It outlasts connections, so that it prints each arrival once.
-type watch struct {
+// watchRun is one run of the command. It outlasts connections, so that it prints each arrival once.
+type watchRun struct {
 	*watchCommand
 	term     console
 	online   onlineUsers
@@ -43,7 +43,7 @@ type printedChange struct {
 }
 
 func (w *watchCommand) Run(ctx context.Context, term console) error {
-	run := watch{watchCommand: w, term: term, online: onlineUsers{}}
+	run := watchRun{watchCommand: w, term: term, online: onlineUsers{}}
 	for {
 		lost, err := run.follow(ctx)
 		select {
@@ -60,7 +60,7 @@ func (w *watchCommand) Run(ctx context.Context, term console) error {
 }
 
 // connect waits out a busy server. Once it has had a stream, it waits out a restart too.
-func (w *watch) connect(ctx context.Context) (*eventStream, error) {
+func (w *watchRun) connect(ctx context.Context) (*eventStream, error) {
 	params := api.Params{}
 	params.Set("last", w.Last)
 	params.Set("event", w.Event)
@@ -75,7 +75,7 @@ func (w *watch) connect(ctx context.Context) (*eventStream, error) {
 }
 
 // follow prints one connection's events. It returns why that was lost, or an error that ends the command.
-func (w *watch) follow(ctx context.Context) (lost, err error) {
+func (w *watchRun) follow(ctx context.Context) (lost, err error) {
 	stream, err := w.connect(ctx)
 	if err != nil {
 		return nil, err
@@ -109,7 +109,7 @@ func decodeEvent[T any](data string, use func(T) error) error {
 }
 
 // takeSnapshot prints how the snapshot, once it is whole, differs from what has been printed.
-func (w *watch) takeSnapshot(part api.Snapshot) error {
+func (w *watchRun) takeSnapshot(part api.Snapshot) error {
 	w.term.warn(part.Warnings)
 	if w.parts = append(w.parts, part.IDs...); part.More {
 		return nil
@@ -125,24 +125,24 @@ func (w *watch) takeSnapshot(part api.Snapshot) error {
 	return w.apply(change)
 }
 
-func (w *watch) takeChange(change api.Change) error {
+func (w *watchRun) takeChange(change api.Change) error {
 	w.term.warn(change.Warnings)
 	return w.apply(printedChange{change.Joined, change.Left, change.Count, change.AsOf})
 }
 
-func (w *watch) takeTrouble(trouble api.Failure) error {
+func (w *watchRun) takeTrouble(trouble api.Failure) error {
 	if trouble.Error != nil {
 		w.warnOfTrouble(fmt.Sprintf("%s (%s)", trouble.Error.Message, trouble.Error.Code))
 	}
 	return nil
 }
 
-func (w *watch) warnOfTrouble(message string) {
+func (w *watchRun) warnOfTrouble(message string) {
 	w.troubled = true
 	w.term.report("warning: " + message)
 }
 
-func (w *watch) apply(change printedChange) error {
+func (w *watchRun) apply(change printedChange) error {
 	if w.troubled {
 		w.troubled = false
 		w.term.report("note: up to date again")

@@ -30,8 +30,8 @@ type Simulation struct {
 	agg   *aggregator.Aggregator
 	users population
 
-	day     int       // the latest whose sessions have been drawn
-	pending []session // drawn, and not over by marked
+	day     int        // the latest whose sessions have been drawn
+	pending []appVisit // drawn, and not over by marked
 	marked  time.Time
 }
 
@@ -80,7 +80,7 @@ func (s *Simulation) Run(ctx context.Context) {
 func (s *Simulation) advance(until, now time.Time) []aggregator.Marks {
 	for s.users.launch.AddDate(0, 0, s.day+1).Before(until) {
 		s.day++
-		s.pending = append(s.pending, s.users.sessions(s.day)...)
+		s.pending = append(s.pending, s.users.visits(s.day)...)
 	}
 
 	type bucket struct {
@@ -114,7 +114,7 @@ func (s *Simulation) advance(until, now time.Time) []aggregator.Marks {
 			mark(visit.goal, visit.end, visit.user)
 		}
 	}
-	s.pending = slices.DeleteFunc(s.pending, func(visit session) bool { return visit.end.Before(until) })
+	s.pending = slices.DeleteFunc(s.pending, func(visit appVisit) bool { return visit.end.Before(until) })
 	s.marked = until
 
 	batch := make([]aggregator.Marks, 0, len(users))

@@ -57,7 +57,7 @@ func TestLiveTrafficGoesOnPastMidnight(t *testing.T) {
 	simulation := must(Seed(t.Context(), agg, clock.Now()))
 
 	// No session from before midnight lasts this long.
-	for range (maxSession + 20*time.Minute) / time.Minute {
+	for range (maxVisit + 20*time.Minute) / time.Minute {
 		clock.Advance(time.Minute)
 		now := clock.Now().UTC()
 		if err := agg.MarkBatch(simulation.advance(now, now)...); err != nil {

@@ -12,10 +12,10 @@ const (
 	signupGrowth    = 9 // more each day than the day before
 
 	weekendFactor = 0.78
-	// secondSession is the chance of another session after each one of a day.
-	secondSession = 0.4
-	meanSession   = 13 * time.Minute
-	maxSession    = 90 * time.Minute
+	// anotherVisit is the chance of another session after each one of a day.
+	anotherVisit = 0.4
+	meanVisit    = 13 * time.Minute
+	maxVisit     = 90 * time.Minute
 )
 
 // rhythm weighs the hours in which sessions start: a lunch break and an evening peak.
@@ -35,8 +35,8 @@ func courseOf(user int) string {
 	return courses[int(taste*taste*float64(len(courses)))]
 }
 
-// session is one visit. Its goal is the event that it ends in, if any.
-type session struct {
+// appVisit is one visit. Its goal is the event that it ends in, if any.
+type appVisit struct {
 	user       int
 	start, end time.Time
 	goal       string
@@ -48,8 +48,8 @@ type population struct {
 	launch time.Time // the first instant of day 0
 }
 
-// sessions returns the visits that begin a number of days after the launch.
-func (p population) sessions(day int) []session {
+// visits returns the visits that begin a number of days after the launch.
+func (p population) visits(day int) []appVisit {
 	midnight := p.launch.AddDate(0, 0, day)
 	random := rand.New(rand.NewPCG(uint64(day), 1))
 	mood := 0.96 + 0.08*random.Float64()
@@ -57,14 +57,14 @@ func (p population) sessions(day int) []session {
 		mood *= weekendFactor
 	}
 
-	var sessions []session
+	var sessions []appVisit
 	user := 0
 	for joined := 0; joined <= day; joined++ {
 		for range firstDaySignups + signupGrowth*joined {
 			user++
 			visits := joined == day || random.Float64() < mood*returnChance(user, day-joined)
-			for ; visits; visits = random.Float64() < secondSession {
-				sessions = append(sessions, newSession(random, user, midnight))
+			for ; visits; visits = random.Float64() < anotherVisit {
+				sessions = append(sessions, newVisit(random, user, midnight))
 			}
 		}
 	}
@@ -79,10 +79,10 @@ func returnChance(user, age int) float64 {
 	return (0.35 + 0.45*loyalty) * math.Exp(-float64(age)/meanLifetime)
 }
 
-func newSession(random *rand.Rand, user int, midnight time.Time) session {
+func newVisit(random *rand.Rand, user int, midnight time.Time) appVisit {
 	start := midnight.Add(timeOfDay(random))
-	length := min(time.Duration(random.ExpFloat64()*float64(meanSession)), maxSession)
-	visit := session{user: user, start: start, end: start.Add(length)}
+	length := min(time.Duration(random.ExpFloat64()*float64(meanVisit)), maxVisit)
+	visit := appVisit{user: user, start: start, end: start.Add(length)}
 	luck := random.Float64()
 	for _, goal := range goals {
 		if luck -= goal.share; luck < 0 {

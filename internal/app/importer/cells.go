@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// cell is one value of a table.
-type cell struct {
+// csvCell is one value of a table.
+type csvCell struct {
 	text string
 	// strayQuote is set if the text starts with a quote that does not enclose it.
 	strayQuote bool
@@ -17,21 +17,21 @@ type cell struct {
 //
 // encoding/csv puts no bound on a cell, and either refuses such quotes or lets
 // one swallow the rows after it.
-func splitCells(cells []cell, row, separator string) (_ []cell, open bool) {
+func splitCells(cells []csvCell, row, separator string) (_ []csvCell, open bool) {
 	for more := true; more; {
 		inside, hasQuote := strings.CutPrefix(strings.TrimLeft(row, " "), `"`)
 		if hasQuote {
 			text, rest, closed := cutQuoted(inside)
 			after, rest, found := strings.Cut(rest, separator)
 			if closed && strings.TrimSpace(after) == "" {
-				cells, row, more = append(cells, cell{text: text}), rest, found
+				cells, row, more = append(cells, csvCell{text: text}), rest, found
 				continue
 			}
 			open = open || !closed
 		}
 		var text string
 		text, row, more = strings.Cut(row, separator)
-		cells = append(cells, cell{text: text, strayQuote: hasQuote})
+		cells = append(cells, csvCell{text: text, strayQuote: hasQuote})
 	}
 	return cells, open
 }
@@ -58,7 +58,7 @@ func cutQuoted(inside string) (text, rest string, closed bool) {
 }
 
 // filledWidth is the number of cells up to the last one that is not blank.
-func filledWidth(cells []cell) int {
+func filledWidth(cells []csvCell) int {
 	width := len(cells)
 	for width > 0 && strings.TrimSpace(cells[width-1].text) == "" {
 		width--
@@ -66,7 +66,7 @@ func filledWidth(cells []cell) int {
 	return width
 }
 
-func textsOf(cells []cell) []string {
+func textsOf(cells []csvCell) []string {
 	texts := make([]string, len(cells))
 	for i, c := range cells {
 		texts[i] = c.text

@@ -42,14 +42,14 @@ func (c Columns) check() error {
 	return nil
 }
 
-// positions is where the columns stand among a header's names. An unused one is -1.
-type positions [columnCount]int
+// columnIndexes is where the columns stand among a header's names. An unused one is -1.
+type columnIndexes [columnCount]int
 
 // errNoColumn says that a row of names lacks a column, so it may be a title.
 var errNoColumn = errors.New("there is no column")
 
-func (c Columns) locate(names []string) (positions, error) {
-	var at positions
+func (c Columns) locate(names []string) (columnIndexes, error) {
+	var at columnIndexes
 	var errs [columnCount]error
 	for column, name := range c.names() {
 		at[column] = -1

@@ -24,10 +24,10 @@ var (
 	keyName = regexp.MustCompile(`^\s*((?i:[a-z_]+_id)|[A-Za-z][a-z]+I[dD]|[A-Z][a-z]+ I[dD])\s*$`)
 )
 
-// header is the row that names a table's columns.
-type header struct {
+// csvHeader is the row that names a table's columns.
+type csvHeader struct {
 	columns   Columns
-	at        positions
+	at        columnIndexes
 	separator string
 	// names are folded, and end with the last one that is not blank.
 	names  []string
@@ -36,10 +36,10 @@ type header struct {
 	width int
 }
 
-func (h header) isExport() bool { return slices.Equal(h.names, csvtext.ExportHeader) }
+func (h csvHeader) isExport() bool { return slices.Equal(h.names, csvtext.ExportHeader) }
 
 // findHeader reads up to the first line that has the wanted columns. Lines above it are titles.
-func findHeader(text *lines, columns Columns) (header, error) {
+func findHeader(text *lines, columns Columns) (csvHeader, error) {
 	// Without a header, the error is about the line that comes nearest to being one.
 	failure, bestScore := io.EOF, -1
 	for range maxTitleLines {
@@ -48,21 +48,21 @@ func findHeader(text *lines, columns Columns) (header, error) {
 			break
 		}
 		if err != nil {
-			return header{}, err
+			return csvHeader{}, err
 		}
 		found, score, err := parseHeader(line, columns)
 		switch {
 		case err == nil:
 			return found, nil
 		case !errors.Is(err, errNoColumn):
-			return header{}, fmt.Errorf("line %d, the header: %w", text.number, err)
+			return csvHeader{}, fmt.Errorf("line %d, the header: %w", text.number, err)
 		case strings.HasPrefix(strings.TrimLeft(line, "[ \t"), `{"`):
-			return header{}, fmt.Errorf("line %d is JSON, but the file does not start with a row; remove the lines above it", text.number)
+			return csvHeader{}, fmt.Errorf("line %d is JSON, but the file does not start with a row; remove the lines above it", text.number)
 		case score > bestScore:
 			failure, bestScore = notAHeader(text.number, line, err), score
 		}
 	}
-	return header{}, failure
+	return csvHeader{}, failure
 }
 
 func notAHeader(number int, line string, lacking error) error {
@@ -74,7 +74,7 @@ func notAHeader(number int, line string, lacking error) error {
 
 // parseHeader tries each separator. If none gives the wanted columns, it returns errNoColumn
 // and a score, by which a line with a wanted name beats one that merely has several cells.
-func parseHeader(line string, columns Columns) (_ header, bestScore int, _ error) {
+func parseHeader(line string, columns Columns) (_ csvHeader, bestScore int, _ error) {
 	var lacking error
 	for _, separator := range separators {
 		cells, _ := splitCells(nil, line, separator)
@@ -86,7 +86,7 @@ func parseHeader(line string, columns Columns) (_ header, bestScore int, _ error
 				names[i] = foldName(name)
 				isName[names[i]] = true
 			}
-			return header{columns, at, separator, names, isName, len(cells)}, 0, err
+			return csvHeader{columns, at, separator, names, isName, len(cells)}, 0, err
 		}
 		score := min(len(names), 2)
 		if slices.Max(at[:]) >= 0 {
@@ -96,11 +96,11 @@ func parseHeader(line string, columns Columns) (_ header, bestScore int, _ error
 			bestScore, lacking = score, err
 		}
 	}
-	return header{}, bestScore, lacking
+	return csvHeader{}, bestScore, lacking
 }
 
 // pick returns a row's wanted cells. Those that it does not reach are empty.
-func (h header) pick(cells []cell) (picked [columnCount]cell) {
+func (h csvHeader) pick(cells []csvCell) (picked [columnCount]csvCell) {
 	for column, position := range h.at {
 		if position >= 0 && position < len(cells) {
 			picked[column] = cells[position]
@@ -110,7 +110,7 @@ func (h header) pick(cells []cell) (picked [columnCount]cell) {
 }
 
 // namesIn counts the cells that hold one of this header's names, or that of a key. hasValue is set if another is blank or starts with a digit.
-func (h header) namesIn(cells []cell) (names int, hasValue bool) {
+func (h csvHeader) namesIn(cells []csvCell) (names int, hasValue bool) {
 	for _, c := range cells[:min(len(cells), max(filledWidth(cells), len(h.names)))] {
 		switch name := foldName(c.text); {
 		case name == "" || csvtext.IsDigits(name[:1]):

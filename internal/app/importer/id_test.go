@@ -125,7 +125,7 @@ func TestAnIDThatMayStandForAnybodyNeedsAFlag(t *testing.T) {
 }
 
 func TestAFileMayHaveItsOwnMissingIDs(t *testing.T) {
-	causes := func(with importer.Options) (got []importer.Cause) {
+	causes := func(with importer.Options) (got []importer.SkipCause) {
 		for _, err := range importer.Read(strings.NewReader(header+"guest,2026-01-02\n0.0,2026-01-02\n0,2026-01-02\n"), with) {
 			if bad, isBad := errors.AsType[*importer.RowError](err); isBad {
 				got = append(got, bad.Cause)
@@ -134,15 +134,15 @@ func TestAFileMayHaveItsOwnMissingIDs(t *testing.T) {
 		return got
 	}
 	with := options()
-	if got := causes(with); !slices.Equal(got, []importer.Cause{importer.BadID}) {
+	if got := causes(with); !slices.Equal(got, []importer.SkipCause{importer.BadID}) {
 		t.Errorf("by default, rows were left out as %q", got)
 	}
 	with.MissingIDs = []string{"guest", "0.0"}
-	if got := causes(with); !slices.Equal(got, slices.Repeat([]importer.Cause{importer.NoUser}, 2)) {
+	if got := causes(with); !slices.Equal(got, slices.Repeat([]importer.SkipCause{importer.NoUser}, 2)) {
 		t.Errorf("with a missing ID as it is written, rows were left out as %q", got)
 	}
 	with.MissingIDs = []string{"guest", "0"}
-	if got := causes(with); !slices.Equal(got, slices.Repeat([]importer.Cause{importer.NoUser}, 3)) {
+	if got := causes(with); !slices.Equal(got, slices.Repeat([]importer.SkipCause{importer.NoUser}, 3)) {
 		t.Errorf("with missing IDs, rows were left out as %q", got)
 	}
 }

@@ -35,7 +35,7 @@ type List struct {
 // ReadList reads one ID a line, or one column of a table or of JSON. It fails at the first row that
 // is in doubt. A placeholder is an ID here, since one that was stored must be erasable.
 func ReadList(file io.Reader, options Options) (List, error) {
-	r := &reader{Options: options}
+	r := &rowReader{Options: options}
 	if err := r.openList(file); err != nil {
 		return List{}, err
 	}
@@ -57,12 +57,12 @@ func ReadList(file io.Reader, options Options) (List, error) {
 	}
 }
 
-func (r *reader) openList(file io.Reader) error {
+func (r *rowReader) openList(file io.Reader) error {
 	if r.ExactIDs && r.Columns.ID == "" {
 		text := newLines(r.Encoding.decode(file))
-		r.nextRecord = func() (record, error) {
+		r.nextRecord = func() (rawRow, error) {
 			line, err := text.nextFilled()
-			return record{Place{Line: text.number}, [columnCount]string{idColumn: line}}, err
+			return rawRow{RowStart{Line: text.number}, [columnCount]string{idColumn: line}}, err
 		}
 		return nil
 	}
@@ -76,7 +76,7 @@ func (r *reader) openList(file io.Reader) error {
 }
 
 // findListHeader looks for a column's name only on the first line. IDs above a later one must not pass for titles.
-func (r *reader) findListHeader(text *lines) (header, error) {
+func (r *rowReader) findListHeader(text *lines) (csvHeader, error) {
 	if r.Columns.ID != "" {
 		return findHeader(text, r.Columns)
 	}
@@ -85,17 +85,17 @@ func (r *reader) findListHeader(text *lines) (header, error) {
 		line, err = text.nextFilled()
 	}
 	if err != nil {
-		return header{}, err
+		return csvHeader{}, err
 	}
 	text.unread(line)
 	if jsonArray.MatchString(line) {
-		return header{}, fmt.Errorf("line %d starts a JSON array of values; give one a line, as jq -r '.[]' does", text.number)
+		return csvHeader{}, fmt.Errorf("line %d starts a JSON array of values; give one a line, as jq -r '.[]' does", text.number)
 	}
 	if r.Columns.ID, err = idColumnOf(line); err != nil {
-		return header{}, fmt.Errorf("line %d: %w; name the column of users with --id-column", text.number, err)
+		return csvHeader{}, fmt.Errorf("line %d: %w; name the column of users with --id-column", text.number, err)
 	}
 	if r.Columns.ID == "" {
-		return header{names: []string{""}, width: 1, at: positions{0, -1, -1, -1}}, nil
+		return csvHeader{names: []string{""}, width: 1, at: columnIndexes{0, -1, -1, -1}}, nil
 	}
 	return findHeader(text, r.Columns)
 }
@@ -133,7 +133,7 @@ func separatorOfList(line string) string {
 	return ","
 }
 
-func (r *reader) addTo(list *List, row record) error {
+func (r *rowReader) addTo(list *List, row rawRow) error {
 	written := row.values[idColumn]
 	id, asWritten, err := r.readID(written)
 	switch {

@@ -40,9 +40,9 @@ type Options struct {
 	Namespace Namespace
 }
 
-// Row is one user at one time.
-type Row struct {
-	Place
+// LogRow is one user at one time.
+type LogRow struct {
+	RowStart
 	ID    string
 	Event string
 	At    time.Time
@@ -52,11 +52,11 @@ type Row struct {
 
 // Read yields the rows of a CSV or JSON log. It goes on after a
 // [*RowError]; any other error ends the sequence.
-func Read(file io.Reader, options Options) iter.Seq2[Row, error] {
-	return func(yield func(Row, error) bool) {
-		r := &reader{Options: options, events: map[string]string{}, similarEvents: map[string]string{}}
+func Read(file io.Reader, options Options) iter.Seq2[LogRow, error] {
+	return func(yield func(LogRow, error) bool) {
+		r := &rowReader{Options: options, events: map[string]string{}, similarEvents: map[string]string{}}
 		if err := r.openLog(file); err != nil {
-			yield(Row{}, err)
+			yield(LogRow{}, err)
 			return
 		}
 		for {
@@ -71,17 +71,17 @@ func Read(file io.Reader, options Options) iter.Seq2[Row, error] {
 	}
 }
 
-// record is a row's values as they are written. One that the row lacks is empty.
-type record struct {
-	Place
+// rawRow is a row's values as they are written. One that the row lacks is empty.
+type rawRow struct {
+	RowStart
 	values [columnCount]string
 }
 
-// reader turns a file's records into rows.
-type reader struct {
+// rowReader turns a file's records into rows.
+type rowReader struct {
 	Options
 	// nextRecord reads the file in its format. It ends with io.EOF.
-	nextRecord func() (record, error)
+	nextRecord func() (rawRow, error)
 	// isTable is false for JSON, which no spreadsheet has touched.
 	isTable bool
 	// isExport is set under the header that export writes. Its names are those of a namespace, so none is in doubt.
@@ -92,18 +92,18 @@ type reader struct {
 	events, similarEvents map[string]string
 }
 
-func (r *reader) openLog(file io.Reader) error {
+func (r *rowReader) openLog(file io.Reader) error {
 	if err := r.Columns.check(); err != nil {
 		return err
 	}
 	if name := r.TimeFormat.zoneName; name != "" && r.Zone == nil {
 		return fmt.Errorf("%q in --time-format may name a zone, and an abbreviation can mean several; pass --time-zone, such as America/Chicago", name)
 	}
-	return r.open(file, func(text *lines) (header, error) { return findHeader(text, r.Columns) })
+	return r.open(file, func(text *lines) (csvHeader, error) { return findHeader(text, r.Columns) })
 }
 
 // open starts on a file in the format that its first characters show.
-func (r *reader) open(file io.Reader, readHeader func(*lines) (header, error)) error {
+func (r *rowReader) open(file io.Reader, readHeader func(*lines) (csvHeader, error)) error {
 	decoded := r.Encoding.decode(file)
 	r.nextRecord = jsonRecords(decoded, r.Columns)
 	if r.nextRecord != nil {
@@ -117,30 +117,30 @@ func (r *reader) open(file io.Reader, readHeader func(*lines) (header, error)) e
 	if err != nil {
 		return err
 	}
-	rows := &table{header: found, multiline: r.Multiline, text: text, isTime: r.isTime}
+	rows := &csvReader{csvHeader: found, multiline: r.Multiline, text: text, isTime: r.isTime}
 	r.nextRecord, r.isTable, r.isExport = rows.next, true, found.isExport()
 	return nil
 }
 
-func (r *reader) nextRow() (Row, error) {
+func (r *rowReader) nextRow() (LogRow, error) {
 	written, err := r.nextRecord()
 	if err != nil {
-		return Row{}, err
+		return LogRow{}, err
 	}
-	row := Row{Place: written.Place}
+	row := LogRow{RowStart: written.RowStart}
 	if row.ID, err = r.readUser(written.values[idColumn]); err != nil {
-		return Row{}, row.refuse(BadID, err)
+		return LogRow{}, row.refuse(BadID, err)
 	}
 	date, clock := written.values[timeColumn], written.values[clockColumn]
 	// A line that has neither a user nor a time may be another file's header.
 	if row.ID == "" && (!r.isTable || r.isTime(date, clock) || csvtext.Tidy(date) == "" || ident.IsPlaceholderInFile(csvtext.Tidy(date))) {
-		return Row{}, row.refuse(NoUser, missingIDError(written.values[idColumn]))
+		return LogRow{}, row.refuse(NoUser, missingIDError(written.values[idColumn]))
 	}
 	if err := r.readTime(&row, date, clock); err != nil {
-		return Row{}, err
+		return LogRow{}, err
 	}
 	if err := r.readEvent(&row, written.values[eventColumn]); err != nil {
-		return Row{}, err
+		return LogRow{}, err
 	}
 	row.ID = strings.Clone(row.ID) // or a batch would hold on to every column of its rows
 	return row, nil

@@ -185,7 +185,7 @@ func FuzzRead(f *testing.F) {
 		f.Add(header + `1,"` + written + `"`)
 	}
 	f.Fuzz(func(t *testing.T, file string) {
-		last := importer.Place{}
+		last := importer.RowStart{}
 		for row, err := range importer.Read(strings.NewReader(file), options()) {
 			if err != nil {
 				continue
@@ -193,7 +193,7 @@ func FuzzRead(f *testing.F) {
 			if ident.Check(row.ID) != nil || (row.Line <= last.Line && row.Item <= last.Item) || row.At.After(now.Add(5*time.Minute)) || row.At.Before(now.AddDate(0, 0, -401)) {
 				t.Fatalf("after line %d came a row that cannot be marked: %+v", last.Line, row)
 			}
-			last = row.Place
+			last = row.RowStart
 		}
 	})
 }

@@ -19,7 +19,7 @@ var (
 )
 
 // jsonRecords returns the function that reads a JSON file's records, or nil for any other file.
-func jsonRecords(text *bufio.Reader, columns Columns) func() (record, error) {
+func jsonRecords(text *bufio.Reader, columns Columns) func() (rawRow, error) {
 	start, _ := text.Peek(text.Size()) // the next read fails in the same way
 	switch {
 	case streamStart.Match(start):
@@ -29,9 +29,9 @@ func jsonRecords(text *bufio.Reader, columns Columns) func() (record, error) {
 	case linesStart.Match(start):
 		// Each line is parsed by itself, so that a broken one spoils no other.
 		rows := newLines(text)
-		return newObjectReader(columns, func() (Place, string, error) {
+		return newObjectReader(columns, func() (RowStart, string, error) {
 			line, err := rows.nextFilled()
-			return Place{Line: rows.number}, line, err
+			return RowStart{Line: rows.number}, line, err
 		}).next
 	}
 	return nil
@@ -45,13 +45,13 @@ type jsonStream struct {
 	items   int
 }
 
-func (s *jsonStream) next() (Place, string, error) {
+func (s *jsonStream) next() (RowStart, string, error) {
 	s.items++
 	value, err := s.nextValue()
 	if err != nil {
-		return Place{}, "", s.explain(err)
+		return RowStart{}, "", s.explain(err)
 	}
-	return Place{Line: s.lineReached() - countLines(value), Item: s.items}, string(value), nil
+	return RowStart{Line: s.lineReached() - countLines(value), Item: s.items}, string(value), nil
 }
 
 // nextValue passes over the brackets of the outermost arrays.
@@ -73,7 +73,7 @@ func (s *jsonStream) lineReached() int {
 
 // explain words an error after which the next row's start cannot be found.
 func (s *jsonStream) explain(err error) error {
-	after := Place{Line: s.lineReached(), Item: s.items}.Where()
+	after := RowStart{Line: s.lineReached(), Item: s.items}.Where()
 	syntax, isSyntax := errors.AsType[*jsontext.SyntacticError](err)
 	switch {
 	case errors.Is(err, errRowTooLong):

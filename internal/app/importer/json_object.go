@@ -28,7 +28,7 @@ var lenient = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.Al
 // objectReader takes the wanted values out of JSON objects, in one pass over each.
 type objectReader struct {
 	// nextObject returns the file's next row as text.
-	nextObject    func() (Place, string, error)
+	nextObject    func() (RowStart, string, error)
 	names, folded [columnCount]string
 
 	// A key that some objects lack is an empty value, but one that all of them lack is misspelled.
@@ -40,13 +40,13 @@ type objectReader struct {
 	text    string
 	source  strings.Reader
 	decoder jsontext.Decoder
-	found   [columnCount]member
+	found   [columnCount]jsonValue
 	// path and foldedPath are the keys that lead to the current value, with dots between them.
 	path, foldedPath []byte
 }
 
-// member is a value as written, so that no digit is lost.
-type member struct {
+// jsonValue is a value as written, so that no digit is lost.
+type jsonValue struct {
 	value string
 	// distance is least for the key that is spelled most like the column's name.
 	distance int
@@ -55,7 +55,7 @@ type member struct {
 	isDeadEnd bool
 }
 
-func newObjectReader(columns Columns, nextObject func() (Place, string, error)) *objectReader {
+func newObjectReader(columns Columns, nextObject func() (RowStart, string, error)) *objectReader {
 	o := &objectReader{nextObject: nextObject, names: columns.names()}
 	for column, name := range o.names {
 		o.folded[column] = foldName(name)
@@ -63,16 +63,16 @@ func newObjectReader(columns Columns, nextObject func() (Place, string, error)) 
 	return o
 }
 
-func (o *objectReader) next() (record, error) {
+func (o *objectReader) next() (rawRow, error) {
 	place, text, err := o.nextObject()
 	if errors.Is(err, io.EOF) {
-		return record{}, cmp.Or(o.checkSeen(idColumn), o.checkSeen(eventColumn), io.EOF)
+		return rawRow{}, cmp.Or(o.checkSeen(idColumn), o.checkSeen(eventColumn), io.EOF)
 	}
 	if err != nil {
-		return record{}, err
+		return rawRow{}, err
 	}
 	if err := o.parse(text); err != nil {
-		return record{}, place.refuse(Malformed, fmt.Errorf("%.100q is not one JSON object (%w); give one whole object a line, or an array of objects", text, err))
+		return rawRow{}, place.refuse(Malformed, fmt.Errorf("%.100q is not one JSON object (%w); give one whole object a line, or an array of objects", text, err))
 	}
 	o.first = cmp.Or(o.first, text)
 	for column, found := range o.found {
@@ -83,17 +83,17 @@ func (o *objectReader) next() (record, error) {
 	}
 	if o.rowsWithID == eventKeyWithin {
 		if err := o.checkSeen(eventColumn); err != nil {
-			return record{}, err
+			return rawRow{}, err
 		}
 	}
-	row := record{Place: place}
+	row := rawRow{RowStart: place}
 	for column, found := range o.found {
 		if row.values[column], err = found.text(); err != nil {
-			return record{}, place.refuse(Malformed, fmt.Errorf("the key %q %w", o.names[column], err))
+			return rawRow{}, place.refuse(Malformed, fmt.Errorf("the key %q %w", o.names[column], err))
 		}
 	}
 	if err := o.checkKinds(); err != nil {
-		return record{}, place.refuse(Malformed, err)
+		return rawRow{}, place.refuse(Malformed, err)
 	}
 	return row, nil
 }
@@ -136,7 +136,7 @@ func (o *objectReader) lacks(column int, object string) error {
 }
 
 func (o *objectReader) parse(text string) error {
-	o.text, o.found, o.path, o.foldedPath = text, [columnCount]member{}, o.path[:0], o.foldedPath[:0]
+	o.text, o.found, o.path, o.foldedPath = text, [columnCount]jsonValue{}, o.path[:0], o.foldedPath[:0]
 	o.source.Reset(text)
 	o.decoder.Reset(&o.source, lenient...)
 	if o.decoder.PeekKind() != '{' {
@@ -189,7 +189,7 @@ func (o *objectReader) readMember() error {
 	value, err := o.readValue()
 	for column, name := range o.folded {
 		if o.leadsTo(name) && o.found[column].value == "" && !slices.Contains([]string{"null", `""`, "[]"}, value) {
-			o.found[column] = member{value: value, distance: math.MaxInt, isDeadEnd: true}
+			o.found[column] = jsonValue{value: value, distance: math.MaxInt, isDeadEnd: true}
 		}
 		if name == "" || name != string(o.foldedPath) {
 			continue
@@ -200,7 +200,7 @@ func (o *objectReader) readMember() error {
 		}
 		switch found := &o.found[column]; {
 		case found.value == "" || distance < found.distance:
-			*found = member{value: value, distance: distance}
+			*found = jsonValue{value: value, distance: distance}
 		case distance == found.distance:
 			found.repeated = true
 		}
@@ -216,7 +216,7 @@ func (o *objectReader) readValue() (string, error) {
 }
 
 // text words its error to follow the key's name.
-func (m member) text() (string, error) {
+func (m jsonValue) text() (string, error) {
 	switch kind := kindOf(m.value); {
 	case m.repeated:
 		return "", errors.New("appears more than once; rename one")

@@ -21,7 +21,7 @@ const maxRowBytes = 1 << 20
 type lines struct {
 	scanner *bufio.Scanner
 	number  int // of the line last returned
-	held    *string
+	putBack *string
 }
 
 func newLines(text io.Reader) *lines {
@@ -50,8 +50,8 @@ func splitLine(data []byte, atEOF bool) (advance int, line []byte, err error) {
 }
 
 func (l *lines) next() (string, error) {
-	if held := l.held; held != nil {
-		l.held = nil
+	if held := l.putBack; held != nil {
+		l.putBack = nil
 		return *held, nil
 	}
 	scanned := l.scanner.Scan()
@@ -79,7 +79,7 @@ func (l *lines) nextFilled() (string, error) {
 }
 
 // unread makes next return the last line again.
-func (l *lines) unread(line string) { l.held = &line }
+func (l *lines) unread(line string) { l.putBack = &line }
 
 const nameTheEncoding = "save the file as UTF-8, or name its encoding with --encoding, such as windows-1252"
 

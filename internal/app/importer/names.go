@@ -30,7 +30,7 @@ var (
 const maxDoubtfulBytes = 24
 
 // readUser returns the ID of a log's row, or "" if the row has no user.
-func (r *reader) readUser(written string) (string, error) {
+func (r *rowReader) readUser(written string) (string, error) {
 	if _, isSmall := ident.Small(written); isSmall && len(r.MissingIDs) == 0 {
 		return written, nil // the usual case
 	}
@@ -54,7 +54,7 @@ func (r *reader) readUser(written string) (string, error) {
 }
 
 // readID returns a valid ID, or "".
-func (r *reader) readID(written string) (id string, asWritten bool, err error) {
+func (r *rowReader) readID(written string) (id string, asWritten bool, err error) {
 	id, asWritten, err = r.readName("ID", written, r.ExactIDs)
 	if err == nil && !asWritten {
 		id, err = r.readNumber(id)
@@ -76,7 +76,7 @@ func (m missingIDError) Error() string {
 }
 
 // readNumber undoes the formats that spreadsheets and data frames give an integer.
-func (r *reader) readNumber(id string) (string, error) {
+func (r *rowReader) readNumber(id string) (string, error) {
 	const cure = "save the original again with the column as text, or pass --exact-ids if it is the real ID"
 	if !csvtext.IsASCII(id) && csvtext.IsDigits(width.Narrow.String(id)) {
 		return width.Narrow.String(id), nil
@@ -97,7 +97,7 @@ func (r *reader) readNumber(id string) (string, error) {
 }
 
 // readEvent sets a row's event. Two that may be one end the file, since neither is the bad one.
-func (r *reader) readEvent(row *Row, written string) error {
+func (r *rowReader) readEvent(row *LogRow, written string) error {
 	event, known := r.events[written]
 	if known {
 		row.Event = event
@@ -135,7 +135,7 @@ func foldEvent(event string) string {
 
 // readName returns an ID or event without what saving has added to it.
 // asWritten is set if it must be taken just so: it is exact, or it was escaped.
-func (r *reader) readName(what, written string, exact bool) (name string, asWritten bool, err error) {
+func (r *rowReader) readName(what, written string, exact bool) (name string, asWritten bool, err error) {
 	if !utf8.ValidString(written) {
 		return "", false, fmt.Errorf("the %s %.64q is not UTF-8; %s", what, written, nameTheEncoding)
 	}

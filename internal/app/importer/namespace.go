@@ -29,8 +29,8 @@ func (n Namespace) now() time.Time {
 	return n.Now()
 }
 
-// admit refuses a time that the server would. The server would refuse the whole batch, and could not name the line.
-func (n Namespace) admit(at time.Time) (Cause, error) {
+// checkTime refuses a time that the server would. The server would refuse the whole batch, and could not name the line.
+func (n Namespace) checkTime(at time.Time) (SkipCause, error) {
 	now := n.now()
 	if at.Sub(now) > maxLead {
 		return InFuture, fmt.Errorf("%s is in the future (it is %s now): check --time-zone, --time-format and the clock",

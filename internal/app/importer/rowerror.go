@@ -5,41 +5,41 @@ import (
 	"fmt"
 )
 
-// Place is where a row starts.
-type Place struct {
+// RowStart is where a row starts.
+type RowStart struct {
 	Line int
 	// Item counts from 1 in a JSON array, whose rows may share a line. Elsewhere it is 0.
 	Item int
 }
 
 // Where words the place for a message.
-func (p Place) Where() string {
+func (p RowStart) Where() string {
 	if p.Item == 0 {
 		return fmt.Sprintf("line %d", p.Line)
 	}
 	return fmt.Sprintf("line %d, item %d", p.Line, p.Item)
 }
 
-func (p Place) refuse(cause Cause, err error) error { return &RowError{p, cause, err} }
+func (p RowStart) refuse(cause SkipCause, err error) error { return &RowError{p, cause, err} }
 
-// Cause is a kind of bad row, worded to follow "skipped 3 rows".
-type Cause string
+// SkipCause is a kind of bad row, worded to follow "skipped 3 rows".
+type SkipCause string
 
 // The kinds of bad row.
 const (
-	Malformed Cause = "that could not be split into values"
-	NoUser    Cause = "without a user"
-	BadID     Cause = "with a bad ID"
-	BadEvent  Cause = "with a bad event"
-	BadTime   Cause = "with an unreadable or ambiguous time"
-	TooOld    Cause = "older than what is kept"
-	InFuture  Cause = "in the future"
+	Malformed SkipCause = "that could not be split into values"
+	NoUser    SkipCause = "without a user"
+	BadID     SkipCause = "with a bad ID"
+	BadEvent  SkipCause = "with a bad event"
+	BadTime   SkipCause = "with an unreadable or ambiguous time"
+	TooOld    SkipCause = "older than what is kept"
+	InFuture  SkipCause = "in the future"
 )
 
 // RowError refuses one row and casts no doubt on the others.
 type RowError struct {
-	Place
-	Cause Cause
+	RowStart
+	Cause SkipCause
 	Err   error
 }
 

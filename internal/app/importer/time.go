@@ -11,9 +11,9 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 )
 
-// stamp is a time as written. Its parsers word their errors to continue a
+// writtenTime is a time as written. Its parsers word their errors to continue a
 // sentence that begins `the time "..."`.
-type stamp struct {
+type writtenTime struct {
 	// at is the instant if there is an offset, or else the clock's reading as if in UTC.
 	at                  time.Time
 	hasClock, hasOffset bool
@@ -22,16 +22,16 @@ type stamp struct {
 // parsedTime is the outcome of parsing a row's time.
 type parsedTime struct {
 	date, clock string
-	stamp       stamp
+	written     writtenTime
 	err         error
-	// admitted is the instant, once a row with this time has been taken.
-	admitted time.Time
+	// accepted is the instant, once a row with this time has been taken.
+	accepted time.Time
 }
 
 // readTime sets a row's time. A doubt about the zone ends the file, since it holds for all such rows.
-func (r *reader) readTime(row *Row, date, clock string) error {
+func (r *rowReader) readTime(row *LogRow, date, clock string) error {
 	parsed := r.parseTime(date, clock)
-	row.At, row.Local = parsed.admitted, !parsed.stamp.hasOffset
+	row.At, row.Local = parsed.accepted, !parsed.written.hasOffset
 	if !row.At.IsZero() {
 		return nil
 	}
@@ -41,22 +41,22 @@ func (r *reader) readTime(row *Row, date, clock string) error {
 	if parsed.err != nil {
 		return row.refuse(BadTime, explain(parsed.err))
 	}
-	zone, err := r.zoneOf(parsed.stamp)
+	zone, err := r.zoneOf(parsed.written)
 	if err != nil {
 		return fmt.Errorf("%s: %w", row.Where(), explain(err))
 	}
-	if row.At, err = r.instantOf(parsed.stamp, zone); err != nil {
+	if row.At, err = r.instantOf(parsed.written, zone); err != nil {
 		return row.refuse(BadTime, explain(err))
 	}
-	if cause, err := r.Namespace.admit(row.At); err != nil {
+	if cause, err := r.Namespace.checkTime(row.At); err != nil {
 		return row.refuse(cause, explain(fmt.Errorf("cannot be stored: %w", err)))
 	}
-	parsed.admitted = row.At
+	parsed.accepted = row.At
 	return nil
 }
 
 // zoneOf returns the zone in which a time was written.
-func (r *reader) zoneOf(written stamp) (*time.Location, error) {
+func (r *rowReader) zoneOf(written writtenTime) (*time.Location, error) {
 	zone, home := r.Zone, r.Namespace.Zone
 	switch {
 	case written.hasOffset:
@@ -89,7 +89,7 @@ func sameDay(date time.Time, a, b *time.Location) bool {
 	return time.Date(year, month, day, 0, 0, 0, 0, a).Equal(time.Date(year, month, day, 0, 0, 0, 0, b))
 }
 
-func (r *reader) instantOf(written stamp, zone *time.Location) (time.Time, error) {
+func (r *rowReader) instantOf(written writtenTime, zone *time.Location) (time.Time, error) {
 	switch {
 	case written.hasOffset:
 		return written.at, nil
@@ -107,10 +107,10 @@ func (r *reader) instantOf(written stamp, zone *time.Location) (time.Time, error
 	return instants[0], nil
 }
 
-func (r *reader) isTime(date, clock string) bool { return r.parseTime(date, clock).err == nil }
+func (r *rowReader) isTime(date, clock string) bool { return r.parseTime(date, clock).err == nil }
 
 // parseTime remembers its last outcome: a table asks about each time before it is read, and rows in a log often share one.
-func (r *reader) parseTime(date, clock string) *parsedTime {
+func (r *rowReader) parseTime(date, clock string) *parsedTime {
 	last := &r.lastTime
 	if date != "" && date == last.date && clock == last.clock {
 		return last
@@ -120,9 +120,9 @@ func (r *reader) parseTime(date, clock string) *parsedTime {
 	case !utf8.ValidString(date) || !utf8.ValidString(clock):
 		last.err = errors.New("is not UTF-8; " + nameTheEncoding)
 	case r.Columns.Clock == "":
-		last.stamp, last.err = r.TimeFormat.parse(csvtext.Tidy(date))
+		last.written, last.err = r.TimeFormat.parse(csvtext.Tidy(date))
 	default:
-		last.stamp, last.err = r.TimeFormat.parseWithClock(csvtext.Tidy(date), csvtext.Tidy(clock))
+		last.written, last.err = r.TimeFormat.parseWithClock(csvtext.Tidy(date), csvtext.Tidy(clock))
 	}
 	return last
 }

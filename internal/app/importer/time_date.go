@@ -33,13 +33,13 @@ var (
 )
 
 // parse reads a date, with or without a time of day and an offset. A format may describe the date alone.
-func (f TimeFormat) parse(text string) (stamp, error) {
+func (f TimeFormat) parse(text string) (writtenTime, error) {
 	if strings.Contains(text, "m.") {
 		text = dottedHalves.Replace(text)
 	}
 	switch {
 	case text == "":
-		return stamp{}, errors.New("is empty; give every row a time, and remove any row of totals")
+		return writtenTime{}, errors.New("is empty; give every row a time, and remove any row of totals")
 	case f.layout != "":
 		whole, err := f.parseLayout(text)
 		if err == nil || f.hasClock || f.hasOffset {
@@ -47,11 +47,11 @@ func (f TimeFormat) parse(text string) (stamp, error) {
 		}
 	case csvtext.IsDigits(text) || (!strings.ContainsAny(text, "-:") && decimalNumber.MatchString(text)):
 		at, err := parseUnix(text)
-		return stamp{at: at, hasClock: true, hasOffset: true}, err
+		return writtenTime{at: at, hasClock: true, hasOffset: true}, err
 	default:
 		for _, layout := range usualLayouts {
 			if at, err := time.Parse(layout, text); err == nil {
-				return stamp{at: at, hasClock: true, hasOffset: layout != time.DateTime}, nil
+				return writtenTime{at: at, hasClock: true, hasOffset: layout != time.DateTime}, nil
 			}
 		}
 	}
@@ -61,63 +61,63 @@ func (f TimeFormat) parse(text string) (stamp, error) {
 	}
 	day, err := f.parseDay(parts[1])
 	if err != nil {
-		return stamp{}, err
+		return writtenTime{}, err
 	}
 	sinceMidnight, err := timeOfDay(atoi(parts[2]), atoi(parts[3]), atoi(parts[4]), strings.ToUpper(parts[5]))
 	if err != nil {
-		return stamp{}, err
+		return writtenTime{}, err
 	}
 	offset, hasOffset := parseOffset(parts[6])
 	if parts[6] != "" && !hasOffset {
-		return stamp{}, fmt.Errorf("ends in %.20q, which is not an offset such as +01:00; a zone's abbreviation can mean several, so spell it out in --time-format and pass --time-zone", parts[6])
+		return writtenTime{}, fmt.Errorf("ends in %.20q, which is not an offset such as +01:00; a zone's abbreviation can mean several, so spell it out in --time-format and pass --time-zone", parts[6])
 	}
-	return stamp{at: day.at.Add(sinceMidnight - offset), hasClock: true, hasOffset: hasOffset}, nil
+	return writtenTime{at: day.at.Add(sinceMidnight - offset), hasClock: true, hasOffset: hasOffset}, nil
 }
 
 // parseWithClock reads a date and a time of day that have a column each.
-func (f TimeFormat) parseWithClock(date, clock string) (stamp, error) {
+func (f TimeFormat) parseWithClock(date, clock string) (writtenTime, error) {
 	switch {
 	case date == "" || clock == "":
-		return stamp{}, errors.New("lacks its date or its time of day; give every row both")
+		return writtenTime{}, errors.New("lacks its date or its time of day; give every row both")
 	case f.hasClock && csvtext.IsDigits(clock) && len(clock) > 1 && len(clock)%2 == 1: // 130 would be read as 13:00
-		return stamp{}, errors.New("has a time of day that lost its leading zero; save the original again with the column as text")
+		return writtenTime{}, errors.New("has a time of day that lost its leading zero; save the original again with the column as text")
 	case f.hasClock || f.hasOffset:
 		return f.parse(date + " " + clock)
 	case !clockOnly.MatchString(clock):
-		return stamp{}, errors.New("has no time of day like 15:04:05 or 3:04 PM in --clock-column; write one, or pass a --time-format for both columns with a space between them")
+		return writtenTime{}, errors.New("has no time of day like 15:04:05 or 3:04 PM in --clock-column; write one, or pass a --time-format for both columns with a space between them")
 	}
 	day, err := f.parse(date)
 	if err != nil {
-		return stamp{}, err
+		return writtenTime{}, err
 	}
 	// Spreadsheets and data frames write a date with a midnight.
 	if day.hasOffset || !day.at.Equal(day.at.Truncate(24*time.Hour)) {
-		return stamp{}, errors.New("has a time of day or an offset in --time-column already; leave out --clock-column")
+		return writtenTime{}, errors.New("has a time of day or an offset in --time-column already; leave out --clock-column")
 	}
 	return TimeFormat{}.parse(day.at.Format(time.DateOnly) + " " + clock)
 }
 
-func (f TimeFormat) parseDay(text string) (stamp, error) {
+func (f TimeFormat) parseDay(text string) (writtenTime, error) {
 	if f.layout != "" {
 		return f.parseLayout(text)
 	}
 	for _, layout := range dateLayouts {
 		if day, err := time.Parse(layout, text); err == nil {
-			return stamp{at: day}, nil
+			return writtenTime{at: day}, nil
 		}
 	}
 	if clockOnly.MatchString(text) {
-		return stamp{}, errors.New("starts with a time of day; if the date has a column of its own, name that with --time-column and this one with --clock-column, or else pass --time-format")
+		return writtenTime{}, errors.New("starts with a time of day; if the date has a column of its own, name that with --time-column and this one with --clock-column, or else pass --time-format")
 	}
 	parts := yearNotFirst.FindStringSubmatch(text)
 	if parts == nil {
-		return stamp{}, errors.New("is not a real date in a known form; write it like 2026-01-02T15:04:05Z, 2026-01-02 15:04:05, 2026-01-02 or Unix seconds, or pass --time-format")
+		return writtenTime{}, errors.New("is not a real date in a known form; write it like 2026-01-02T15:04:05Z, 2026-01-02 15:04:05, 2026-01-02 or Unix seconds, or pass --time-format")
 	}
 	year := "%Y"
 	if len(parts[2]) == 2 {
 		year = "%y"
 	}
-	return stamp{}, fmt.Errorf("is ambiguous, as the order of day and month differs by country; pass --time-format '%s' or '%s'",
+	return writtenTime{}, fmt.Errorf("is ambiguous, as the order of day and month differs by country; pass --time-format '%s' or '%s'",
 		strings.Join([]string{"%d", "%m", year}, parts[1]), strings.Join([]string{"%m", "%d", year}, parts[1]))
 }
 

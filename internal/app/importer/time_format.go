@@ -91,20 +91,20 @@ func (f *TimeFormat) findLiteralZone() error {
 	return nil
 }
 
-func (f TimeFormat) parseLayout(text string) (stamp, error) {
+func (f TimeFormat) parseLayout(text string) (writtenTime, error) {
 	at, err := timefmt.Parse(text, f.layout)
 	switch {
 	case err != nil:
-		return stamp{}, fmt.Errorf("does not fit --time-format %q (%.100w); correct the one or the other", f.layout, errors.Unwrap(err))
+		return writtenTime{}, fmt.Errorf("does not fit --time-format %q (%.100w); correct the one or the other", f.layout, errors.Unwrap(err))
 	case at.Year() < 1000:
-		return stamp{}, errors.New("has no four-digit year for %Y; use %y in --time-format for two digits")
+		return writtenTime{}, errors.New("has no four-digit year for %Y; use %y in --time-format for two digits")
 	case at.Day() <= 3 && f.overflows(text, at):
-		return stamp{}, errors.New("is not a real date; correct it, or check the order of day and month in --time-format")
+		return writtenTime{}, errors.New("is not a real date; correct it, or check the order of day and month in --time-format")
 	}
 	if f.offset != nil {
 		at = at.Add(-*f.offset).In(time.FixedZone("", int(f.offset.Seconds())))
 	}
-	return stamp{at: at, hasClock: f.hasClock, hasOffset: f.hasOffset}, nil
+	return writtenTime{at: at, hasClock: f.hasClock, hasOffset: f.hasOffset}, nil
 }
 
 // overflows catches 31 February, which the library turns into 3 March, by

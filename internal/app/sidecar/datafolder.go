@@ -182,7 +182,7 @@ func withLoader(ctx context.Context, rdb redis.UniversalClient, flags config.Con
 }
 
 // save replaces the backup, and takes out of the log what that now holds.
-func (d *dataFolder) save(ctx context.Context, from source) error {
+func (d *dataFolder) save(ctx context.Context, from savedAggregator) error {
 	return d.marks.Replace(func() error {
 		return atomicfile.Write(d.path, func(file io.Writer) error { return from.Backup(ctx, file) })
 	})

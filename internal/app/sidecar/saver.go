@@ -28,8 +28,8 @@ const (
 	restFactor = 4
 )
 
-// source is what a saver needs of an aggregator.
-type source interface {
+// savedAggregator is what a saver needs of an aggregator.
+type savedAggregator interface {
 	Flush(context.Context) error
 	Backup(context.Context, io.Writer) error
 	Stats() aggregator.Stats
@@ -37,7 +37,7 @@ type source interface {
 
 // saver replaces the backup of a data folder, and so empties its log.
 type saver struct {
-	source source
+	source savedAggregator
 	folder *dataFolder
 	log    *zap.Logger
 
@@ -53,7 +53,7 @@ type saver struct {
 	refusalsSavedAt time.Time
 }
 
-func startSaver(source source, folder *dataFolder, interval time.Duration, log *zap.Logger) *saver {
+func startSaver(source savedAggregator, folder *dataFolder, interval time.Duration, log *zap.Logger) *saver {
 	ctx, stop := context.WithCancel(context.Background())
 	s := &saver{source: source, folder: folder, log: log, stop: stop, saving: semaphore.NewWeighted(1), savedAt: time.Now()}
 	s.loop.Go(func() { s.run(ctx, interval) })

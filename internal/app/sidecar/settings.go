@@ -20,7 +20,7 @@ const (
 )
 
 // checkSettings compares the aggregator's settings with those recorded in Redis.
-func checkSettings(ctx context.Context, agg *aggregator.Aggregator, store api.Store, timeout time.Duration, log *zap.Logger) error {
+func checkSettings(ctx context.Context, agg *aggregator.Aggregator, store api.StoreKind, timeout time.Duration, log *zap.Logger) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	settings, err := agg.Settings(ctx)
@@ -41,7 +41,7 @@ func checkSettings(ctx context.Context, agg *aggregator.Aggregator, store api.St
 }
 
 // awaitSettings checks until Redis answers or ctx ends. Only a conflict is an error.
-func awaitSettings(ctx context.Context, agg *aggregator.Aggregator, store api.Store, log *zap.Logger) error {
+func awaitSettings(ctx context.Context, agg *aggregator.Aggregator, store api.StoreKind, log *zap.Logger) error {
 	for {
 		err := checkSettings(ctx, agg, store, laterCheckTimeout, log)
 		if err == nil || errors.Is(err, aggregator.ErrConflict) {

@@ -54,7 +54,7 @@ func (cfg Config) check() error {
 	return cfg.StatsD.check()
 }
 
-func (cfg Config) store() api.Store {
+func (cfg Config) store() api.StoreKind {
 	switch {
 	case cfg.Redis.URL != "":
 		return api.RedisStore
@@ -113,7 +113,7 @@ func Run(ctx context.Context, cfg Config) error {
 	if err != nil {
 		return err
 	}
-	door := newDoor(cfg, exposureOf(listener.Addr()))
+	door := accessChecks(cfg, exposureOf(listener.Addr()))
 	run := serve
 	if cfg.Demo {
 		run, door = serveDemo, append(door, labelSimulated)

@@ -27,7 +27,7 @@ func TestMain(m *testing.M) {
 
 func TestEngineRefusesInTheErrorShape(t *testing.T) {
 	agg, _ := aggregatortest.New(t)
-	engine := newEngine(agg, newDoor(Config{Token: "s3cret", MarkToken: "s3cret-marks"}, toThisMachine), zap.NewNop())
+	engine := newEngine(agg, accessChecks(Config{Token: "s3cret", MarkToken: "s3cret-marks"}, toThisMachine), zap.NewNop())
 	engine.GET("/bug", func(*gin.Context) { panic("bug") })
 
 	for _, c := range []struct {

@@ -15,11 +15,11 @@ import (
 // maxDatagram is more than UDP can carry, so only a Unix socket can pass it.
 const maxDatagram = 64 << 10
 
-// outcome is what became of a line, or of an oversized datagram.
-type outcome int
+// lineResult is what became of a line, or of an oversized datagram.
+type lineResult int
 
 const (
-	marked outcome = iota
+	marked lineResult = iota
 	ignoredType
 	ignoredEvent
 	oversized
@@ -28,17 +28,17 @@ const (
 	sampled
 	placeholder
 	notTaken
-	outcomes
+	lineResults
 )
 
 // refusalCauses are the names in the status and the metrics.
-var refusalCauses = map[outcome]string{
+var refusalCauses = map[lineResult]string{
 	oversized: "oversized", malformed: "malformed", ambiguous: "ambiguous",
 	sampled: "sampled", placeholder: "placeholder", notTaken: "not_taken",
 }
 
 // warnings are logged once each, since a sender gets no reply to learn from.
-var warnings = [outcomes]string{
+var warnings = [lineResults]string{
 	ignoredEvent: "ignoring StatsD sets of an event that is not in --statsd-events",
 	oversized:    "refusing StatsD datagrams over 64 KiB; lower the client's buffer size",
 	malformed:    "refusing lines that are not StatsD, or have a bad ID or event; a mark is EVENT:ID|s",
@@ -55,7 +55,7 @@ type marker struct {
 	log     *zap.Logger
 
 	datagrams atomic.Uint64
-	totals    [outcomes]atomic.Uint64
+	totals    [lineResults]atomic.Uint64
 
 	// mu lets one datagram in at a time, so that a flood on many sockets keeps only one core busy.
 	mu sync.Mutex
@@ -92,7 +92,7 @@ func (m *marker) take(datagram []byte) (isSyslog bool) {
 	return isSyslog
 }
 
-func (m *marker) mark(l line) (outcome, error) {
+func (m *marker) mark(l line) (lineResult, error) {
 	switch {
 	case l.kind == malformedLine:
 		return malformed, nil
@@ -131,7 +131,7 @@ func (m *marker) mark(l line) (outcome, error) {
 
 const shownRunes = 100
 
-func (m *marker) count(result outcome, text string, cause error) {
+func (m *marker) count(result lineResult, text string, cause error) {
 	if m.totals[result].Add(1) == 1 && warnings[result] != "" {
 		m.log.Warn(warnings[result], zap.String("first", fmt.Sprintf("%.*q", shownRunes, text)), zap.Error(cause))
 	}

@@ -20,9 +20,9 @@ import (
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
-func (m *marker) counted() map[outcome]uint64 {
-	counted := map[outcome]uint64{}
-	for result := range outcomes {
+func (m *marker) counted() map[lineResult]uint64 {
+	counted := map[lineResult]uint64{}
+	for result := range lineResults {
 		if n := m.totals[result].Load(); n > 0 {
 			counted[result] = n
 		}
@@ -59,7 +59,7 @@ func stored(t *testing.T, agg *aggregator.Aggregator) (marks []string) {
 }
 
 func TestWhatEachLineMeans(t *testing.T) {
-	type tally = map[outcome]uint64
+	type tally = map[lineResult]uint64
 	for _, c := range []struct {
 		datagram string
 		marks    []string

@@ -88,8 +88,8 @@ func checkToken(flag, value string) error {
 	return nil
 }
 
-// newDoor returns the checks that every request passes.
-func newDoor(cfg Config, exposed exposure) []gin.HandlerFunc {
+// accessChecks returns the checks that every request passes.
+func accessChecks(cfg Config, exposed exposure) []gin.HandlerFunc {
 	switch {
 	case cfg.Token != "" || cfg.MarkToken != "" || cfg.ReadToken != "":
 		return []gin.HandlerFunc{requireToken(token(cfg.Token), token(cfg.MarkToken), token(cfg.ReadToken))}

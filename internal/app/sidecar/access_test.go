@@ -18,7 +18,7 @@ func TestDoor(t *testing.T) {
 	agg, _ := aggregatortest.New(t)
 	engineWith := func(cfg Config, exposed exposure) *gin.Engine {
 		cfg.Log = zap.NewNop()
-		return newEngine(agg, newDoor(cfg, exposed), cfg.Log)
+		return newEngine(agg, accessChecks(cfg, exposed), cfg.Log)
 	}
 	servers := map[string]*gin.Engine{
 		"local":      engineWith(Config{Listen: "devbox:8080"}, toThisMachine),
@@ -86,7 +86,7 @@ func TestEachTokenOpensItsOwnRoutesAndNoOthers(t *testing.T) {
 	agg, _ := aggregatortest.New(t)
 	for _, cfg := range []Config{{Token: "t", MarkToken: "m", ReadToken: "r"}, {MarkToken: "m"}, {ReadToken: "r"}} {
 		passed := func(c *gin.Context) { c.AbortWithStatus(http.StatusTeapot) }
-		engine := newEngine(agg, append(newDoor(cfg, toThisMachine), passed), zap.NewNop())
+		engine := newEngine(agg, append(accessChecks(cfg, toThisMachine), passed), zap.NewNop())
 		engine.GET("/v1/added-later")
 		for _, route := range engine.Routes() {
 			name := route.Method + " " + route.Path
@@ -116,8 +116,8 @@ func TestEachTokenOpensItsOwnRoutesAndNoOthers(t *testing.T) {
 func measureDoors(tb testing.TB, measure func(name string, pass func())) {
 	markToken := strings.Repeat("t", 40)
 	for name, door := range map[string][]gin.HandlerFunc{
-		"local":  newDoor(Config{}, toThisMachine),
-		"tokens": newDoor(Config{Token: strings.ToUpper(markToken), MarkToken: markToken}, toThisMachine),
+		"local":  accessChecks(Config{}, toThisMachine),
+		"tokens": accessChecks(Config{Token: strings.ToUpper(markToken), MarkToken: markToken}, toThisMachine),
 	} {
 		engine := gin.New()
 		engine.POST("/v1/marks", func(c *gin.Context) {

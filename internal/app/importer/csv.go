@@ -8,53 +8,53 @@ import (
 	"strings"
 )
 
-// table is the rows of a CSV file, or of a list with one column.
-type table struct {
-	header
+// csvReader is the rows of a CSV file, or of a list with one column.
+type csvReader struct {
+	csvHeader
 	multiline *bool
 	text      *lines
 	// isTime tells rows from headers, and from the text inside quotes.
 	isTime func(date, clock string) bool
 
-	cells []cell // of the row last read
+	cells []csvCell // of the row last read
 	// rowWidth is the number of cells in the first whole row under the header. Some programs end each row with empty ones.
 	rowWidth int
 }
 
-func (t *table) next() (record, error) {
+func (t *csvReader) next() (rawRow, error) {
 	for {
 		line, err := t.text.nextFilled()
 		if err != nil {
-			return record{}, err
+			return rawRow{}, err
 		}
-		place := Place{Line: t.text.number}
+		place := RowStart{Line: t.text.number}
 		if err := t.split(line); err != nil {
-			return record{}, fmt.Errorf("%s: %w", place.Where(), err)
+			return rawRow{}, fmt.Errorf("%s: %w", place.Where(), err)
 		}
 		if t.hasTime(t.cells) {
-			return t.record(place)
+			return t.rawRow(place)
 		}
 		if filledWidth(t.cells) == 0 || decoration.MatchString(line) {
 			continue
 		}
 		isHeader, err := t.followHeader(line)
 		if err != nil {
-			return record{}, fmt.Errorf("%s seems to be the header of another file, but %w; read each file by itself", place.Where(), err)
+			return rawRow{}, fmt.Errorf("%s seems to be the header of another file, but %w; read each file by itself", place.Where(), err)
 		}
 		if !isHeader {
-			return t.record(place)
+			return t.rawRow(place)
 		}
 	}
 }
 
-func (t *table) hasTime(cells []cell) bool {
+func (t *csvReader) hasTime(cells []csvCell) bool {
 	picked := t.pick(cells)
 	return t.at[timeColumn] >= 0 && t.isTime(picked[timeColumn].text, picked[clockColumn].text)
 }
 
 // followHeader switches to the header of a file that was joined on. To skip
 // such a line as a bad row would put the values below it under the wrong names.
-func (t *table) followHeader(line string) (isHeader bool, err error) {
+func (t *csvReader) followHeader(line string) (isHeader bool, err error) {
 	if len(t.names) == 1 {
 		return false, nil
 	}
@@ -66,7 +66,7 @@ func (t *table) followHeader(line string) (isHeader bool, err error) {
 	found, _, err := parseHeader(line, t.columns)
 	switch {
 	case err == nil && (names > 1 || t.at[timeColumn] >= 0):
-		t.header, t.rowWidth = found, 0
+		t.csvHeader, t.rowWidth = found, 0
 		return true, nil
 	case names == 0 || (names == 1 && hasValue):
 		return false, nil
@@ -76,14 +76,14 @@ func (t *table) followHeader(line string) (isHeader bool, err error) {
 	return false, err
 }
 
-func (t *table) record(place Place) (record, error) {
+func (t *csvReader) rawRow(place RowStart) (rawRow, error) {
 	if err := t.checkWidth(place); err != nil {
-		return record{}, err
+		return rawRow{}, err
 	}
-	row := record{Place: place}
+	row := rawRow{RowStart: place}
 	for column, c := range t.pick(t.cells) {
 		if c.strayQuote {
-			return record{}, place.refuse(Malformed, fmt.Errorf("%.64q starts with a quote that does not enclose it; put the whole value in quotes, and double the quotes inside it", c.text))
+			return rawRow{}, place.refuse(Malformed, fmt.Errorf("%.64q starts with a quote that does not enclose it; put the whole value in quotes, and double the quotes inside it", c.text))
 		}
 		row.values[column] = c.text
 	}
@@ -91,7 +91,7 @@ func (t *table) record(place Place) (record, error) {
 }
 
 // checkWidth refuses a row whose wanted cells may not stand under their names.
-func (t *table) checkWidth(place Place) error {
+func (t *csvReader) checkWidth(place RowStart) error {
 	width, named := len(t.cells), len(t.names)
 	// Some programs leave out the empty cells at the end. That is safe where the time stands
 	// after the ID and the event, since a separator too few before it would make it unreadable.
@@ -117,7 +117,7 @@ func (t *table) checkWidth(place Place) error {
 }
 
 // split fills t.cells from a line, and from those after it while a quote is open.
-func (t *table) split(line string) error {
+func (t *csvReader) split(line string) error {
 	if len(t.names) == 1 {
 		t.separator = separatorOfList(line)
 	}
@@ -135,7 +135,7 @@ func (t *table) split(line string) error {
 // splitLines reads a row whose quotes span lines. A program that quotes nothing
 // writes `"red shoes` as it is, and read as CSV that takes in the rows after
 // it, up to one with `27"`. Any error ends the file, since rows may have gone that way.
-func (t *table) splitLines(first string) error {
+func (t *csvReader) splitLines(first string) error {
 	const closeIt = "close it, or pass --no-multiline if each line is a row"
 	startsLikeRow := t.looksLikeRow(t.cells)
 	row := []byte(first)
@@ -162,14 +162,14 @@ func (t *table) splitLines(first string) error {
 			return fmt.Errorf("a quote is still open on line %d, which looks like a row; pass --no-multiline if each line is a row, or --multiline if it is part of the value", t.text.number)
 		}
 	}
-	if slices.ContainsFunc(t.cells, func(c cell) bool { return c.strayQuote }) {
+	if slices.ContainsFunc(t.cells, func(c csvCell) bool { return c.strayQuote }) {
 		return fmt.Errorf("text follows the quote that ends the value on line %d; double the quotes inside a value, or pass --no-multiline if each line is a row", t.text.number)
 	}
 	return nil
 }
 
 // rowFollows is true if the next line does not go on with a quoted value.
-func (t *table) rowFollows() bool {
+func (t *csvReader) rowFollows() bool {
 	line, err := t.text.nextFilled()
 	if err != nil {
 		return errors.Is(err, io.EOF)
@@ -179,7 +179,7 @@ func (t *table) rowFollows() bool {
 	return t.looksLikeRow(cells) && (len(cells) >= len(t.names) || !strings.Contains(line, `"`))
 }
 
-func (t *table) looksLikeRow(cells []cell) bool {
+func (t *csvReader) looksLikeRow(cells []csvCell) bool {
 	if t.at[timeColumn] < 0 {
 		return len(cells) >= len(t.names)
 	}
