@@ -66,6 +66,14 @@ func (k Keys) Packed(at Location) string {
 	return k.in(at.Lane, "packed:"+at.Name)
 }
 
+// AppendPageKeys appends the keys at a location: a page's packed and plain keys, or a sheet's one.
+func (k Keys) AppendPageKeys(keys []string, at Location) []string {
+	if at.Sheet {
+		return append(keys, k.Packed(at))
+	}
+	return append(keys, k.Packed(at), k.Plain(at))
+}
+
 // Expiring returns the keys that a member of a lane's expiry list stands for. See lua/expiry.lua.
 func (k Keys) Expiring(lane bitpage.Lane, member string) []string {
 	switch kind, place, _ := strings.Cut(member, ":"); kind {

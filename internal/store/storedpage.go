@@ -48,6 +48,15 @@ func NewStoredPage(ref Ref, want Want) *StoredPage {
 	return &StoredPage{Ref: ref, At: ref.Location(), Want: want}
 }
 
+// NewStoredPages returns a page to fetch for each reference.
+func NewStoredPages(refs []Ref, want Want) []*StoredPage {
+	pages := make([]*StoredPage, len(refs))
+	for i, ref := range refs {
+		pages[i] = NewStoredPage(ref, want)
+	}
+	return pages
+}
+
 // Want says how much of a page to fetch. The zero value is all of it.
 type Want struct {
 	// ofPage and ofSheet are what lua/read.lua takes, or "" for everything.
