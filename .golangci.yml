@@ -122,7 +122,6 @@ linters:
           list-mode: lax
           files: ["**/flush/*.go", "!$test"]
           allow:
-            - &upkeep github.com/rollcall/rollcall/internal/store/upkeep
             - &write github.com/rollcall/rollcall/internal/store/write
             - &store github.com/rollcall/rollcall/internal/store$
             - *redisrun
@@ -157,7 +156,7 @@ linters:
         backup-and-bridge:
           list-mode: lax
           files: ["**/internal/store/backup/*.go", "**/internal/store/bridge/*.go", "!$test"]
-          allow: [*upkeep, *write, *read, *store, *redisrun, *bitpage, *buffer, *calendar, *ident, *progress, *fault]
+          allow: [github.com/rollcall/rollcall/internal/store/upkeep, *write, *read, *store, *redisrun, *bitpage, *buffer, *calendar, *ident, *progress, *fault]
           deny: *below-the-library
         write-and-upkeep:
           list-mode: lax

@@ -44,19 +44,20 @@ const DefaultEvent = ident.DefaultEvent
 // Aggregator is one process's connection to a namespace. It is safe for
 // concurrent use. Create one at start-up and Close it at shutdown.
 type Aggregator struct {
-	active  Event // the default event
-	log     *zap.Logger
-	now     func() time.Time
-	buffer  *buffer.Buffer
-	store   *store.Store
-	keeper  *upkeep.Keeper
-	pages   *read.Reader
-	bridge  upkeep.Bridge  // nil without one
-	intake  *bridge.Intake // likewise
-	flusher *flush.Flusher
-	engine  *query.Engine
-	hub     *live.Hub
-	limits  write.Limits
+	active    Event // the default event
+	log       *zap.Logger
+	now       func() time.Time
+	buffer    *buffer.Buffer
+	store     *store.Store
+	compactor *upkeep.Compactor
+	admin     *upkeep.Admin
+	pages     *read.Reader
+	bridge    upkeep.Bridge  // nil without one
+	intake    *bridge.Intake // likewise
+	flusher   *flush.Flusher
+	engine    *query.Engine
+	hub       *live.Hub
+	limits    write.Limits
 
 	closed      atomic.Bool
 	counters    counters
@@ -88,19 +89,15 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 	a.active.agg, a.active.name = a, DefaultEvent
 	a.active.part.Store(a.buffer.Event(DefaultEvent))
 	a.store = store.New(rdb, store.Config{Prefix: settings.Prefix, Wanted: wanted, AllowEviction: settings.AllowEviction, Now: a.now, Log: a.log})
-	a.keeper = upkeep.New(a.store)
+	a.compactor = upkeep.NewCompactor(a.store)
+	a.admin = upkeep.NewAdmin(a.store, a.compactor)
 	a.pages = read.New(a.store, settings.CacheBytes)
 	parts := flush.Config{
 		Buffer: a.buffer, LastAnswer: a.store.Redis.LastAnswer, Interval: settings.FlushInterval, Now: a.now, Log: a.log,
 		OnFlush: a.counters.flushes.add,
 	}
-	for _, task := range a.keeper.BackgroundTasks() {
-		parts.Tasks = append(parts.Tasks, flush.Task(task))
-	}
-	parts.Tasks = append(parts.Tasks, flush.Task{Every: 30 * time.Second, Run: a.pages.KeepUp, Failure: "the journal cannot be followed"})
-	for _, task := range a.keeper.LongBackgroundTasks() {
-		parts.LongTasks = append(parts.LongTasks, flush.Task(task))
-	}
+	parts.Tasks = a.backgroundTasks()
+	parts.LongTasks = a.longBackgroundTasks()
 	if settings.Bridged {
 		keys, err := bridge.New(a.store, settings.BridgePrefix, settings.BridgeFormat)
 		if err != nil {
@@ -123,7 +120,7 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 	parts.Record = settings.Record
 	a.buffer.Hold(settings.Pending)
 	marks := write.New(a.store, a.limits, buffer.FirstBegun(slices.Concat(parts.Spooled.Entries, settings.Pending), time.Now()))
-	marks.Fold, marks.Reclaim, parts.Writer = a.keeper.Fold, a.keeper.MakeRoom, marks
+	marks.Fold, marks.Reclaim, parts.Writer = a.compactor.Fold, a.admin.MakeRoom, marks
 	a.flusher = flush.Start(parts)
 	a.engine = query.New(a.pages, a.buffer, a.flusher, a.now)
 	a.hub = live.New(live.Config{

@@ -48,7 +48,7 @@ func (a *Aggregator) Erase(ctx context.Context, event string, ids []string) (kno
 				users[id] = true
 			}
 		}
-		return a.keeper.EraseAndTell(ctx, event, a.bridge, ids, users)
+		return a.admin.EraseAndTell(ctx, event, a.bridge, ids, users)
 	})
 	if err != nil {
 		return 0, err
@@ -66,7 +66,7 @@ func (e *Event) Forget(ctx context.Context, ids ...string) error {
 }
 
 func (a *Aggregator) forget(ctx context.Context, event string, ids ...string) error {
-	return a.erase(ctx, event, ids, func() error { return a.keeper.Erase(ctx, event, a.bridge, ids...) })
+	return a.erase(ctx, event, ids, func() error { return a.admin.Erase(ctx, event, a.bridge, ids...) })
 }
 
 func (a *Aggregator) erase(ctx context.Context, event string, ids []string, run func() error) error {
@@ -93,7 +93,7 @@ func (a *Aggregator) DropEvent(ctx context.Context, name string) error {
 	} else if name == DefaultEvent {
 		return fault.New(ErrBadRequest, "the default event %q cannot be dropped: erase its users, or use another --prefix", name)
 	}
-	return a.remove(ctx, func() error { return a.keeper.Drop(ctx, name) }, "dropped an event", zap.String("event", name))
+	return a.remove(ctx, func() error { return a.admin.Drop(ctx, name) }, "dropped an event", zap.String("event", name))
 }
 
 // remove runs an erase or a drop, logs it without any ID, and then clears this process of what it has removed.

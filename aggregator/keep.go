@@ -43,7 +43,7 @@ func (a *Aggregator) SetKeep(ctx context.Context, keep Keep, discard bool) (Sett
 	if a.closed.Load() {
 		return Settings{}, ErrClosed
 	}
-	if err := a.keeper.SetKeep(ctx, calendar.Keep{keep.Minutes, keep.Hours, keep.Days}, discard); err != nil {
+	if err := a.admin.SetKeep(ctx, calendar.Keep{keep.Minutes, keep.Hours, keep.Days}, discard); err != nil {
 		return Settings{}, err
 	}
 	return a.Settings(ctx)

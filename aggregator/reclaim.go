@@ -10,5 +10,5 @@ func (a *Aggregator) Reclaim(ctx context.Context) (removed int, err error) {
 	if a.closed.Load() {
 		return 0, ErrClosed
 	}
-	return a.keeper.Reclaim(ctx)
+	return a.admin.Reclaim(ctx)
 }

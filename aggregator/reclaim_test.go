@@ -54,7 +54,7 @@ func ordinalOf(ns *rig.Namespace, name string) string {
 func TestANameThatBecomesActiveDuringAReclaimKeepsItsHistoryAndItsIdentity(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
-		for _, step := range []string{"begin", "mark", "stamp", "remove"} {
+		for _, step := range []string{"begin", "list", "stopWriters", "remove"} {
 			t.Run("before "+step, func(t *testing.T) {
 				ns, writer := withDormantName(t, s, aggregator.WithMaxNames(1)) // a full dictionary must not turn her away
 				reclaimer, ordinal := ns.Start(), ordinalOf(ns, "ann")
@@ -101,7 +101,7 @@ func TestAReclaimDoesNotGoByTheMarksOfAnother(t *testing.T) {
 	_ = during(t, first, "remove", lane, reclaim(first), func() {
 		_ = during(t, second, "begin", lane, reclaim(second), func() {
 			ns.Deliver(writer, "tenant:1", 0, "ann")
-			dieAt(second, "stamp", lane)
+			dieAt(second, "stopWriters", lane)
 		})
 	})
 	ns.WantModel(ns.Reader())

@@ -123,7 +123,7 @@ func (a *Aggregator) Stats() Stats {
 		DeliveredMarks:    flushed.Delivered,
 		LastFlush:         flushed.LastFlush,
 		Repairs:           flushed.Repairs,
-		PackedPages:       a.keeper.PackedPages(),
+		PackedPages:       a.compactor.PackedPages(),
 		SpoolBytes:        flushed.SpoolBytes,
 		DamagedSpoolFiles: flushed.DamagedSpoolFiles,
 		FailedQueries:     c.failedQueries.Load(),

@@ -67,7 +67,7 @@ type timeline struct {
 	clock     *config.ManualClock
 	feeder    *aggregator.Aggregator
 	store     *store.Store
-	keeper    *upkeep.Keeper // keepUp's own
+	compactor *upkeep.Compactor // keepUp's own
 	joined    []*aggregator.Aggregator
 }
 
@@ -135,7 +135,7 @@ func (t *timeline) feedBatch(ctx context.Context, at time.Time, batch ...aggrega
 }
 
 // skip lets time pass without marks. TTLs run in real time, so it deletes the
-// keys that would have expired. Receipts are among those, so the feeder and the keeper start anew.
+// keys that would have expired. Receipts are among those, so the feeder and the compactor start anew.
 func (t *timeline) skip(ctx context.Context, d time.Duration) error {
 	if err := t.feeder.Close(ctx); err != nil {
 		return err
@@ -146,7 +146,7 @@ func (t *timeline) skip(ctx context.Context, d time.Duration) error {
 		return err
 	}
 	t.clock.Advance(d)
-	t.keeper = nil
+	t.compactor = nil
 	t.feeder, err = t.join(ctx)
 	return err
 }
@@ -155,11 +155,11 @@ func (t *timeline) skip(ctx context.Context, d time.Duration) error {
 // would have by then: the aggregators' own goes by real time. It waits up to
 // patience for the pages that one of those is at work on, and returns how many are left.
 func (t *timeline) keepUp(ctx context.Context, patience time.Duration) (left int64, err error) {
-	if t.keeper == nil {
-		t.keeper = upkeep.New(t.store)
+	if t.compactor == nil {
+		t.compactor = upkeep.NewCompactor(t.store)
 	}
 	for deadline := time.Now().Add(patience); ; {
-		if err := cmp.Or(t.keeper.Fold(ctx, bitpage.AllLanes), t.keeper.Pack(ctx)); err != nil {
+		if err := cmp.Or(t.compactor.Fold(ctx, bitpage.AllLanes), t.compactor.Pack(ctx)); err != nil {
 			return 0, err
 		}
 		if left, err = t.pagesDueWithin(ctx, upkeep.PackLease); err != nil || left == 0 || !time.Now().Before(deadline) {

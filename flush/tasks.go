@@ -7,7 +7,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/redisrun"
-	"github.com/rollcall/rollcall/internal/store/upkeep"
+	"github.com/rollcall/rollcall/internal/store"
 )
 
 // taskTick is how soon a task that is due, or has failed, is run.
@@ -44,7 +44,7 @@ func (f *Flusher) runTask(ctx context.Context, task Task) bool {
 		return false
 	}
 	err := task.Run(ctx)
-	if errors.Is(err, upkeep.ErrNotYet) {
+	if errors.Is(err, store.ErrNotYet) {
 		return false
 	}
 	f.health.report(workKind(task.Failure), err)

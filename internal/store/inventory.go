@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"context"
-	"iter"
 	"maps"
 	"math"
 	"slices"
@@ -15,147 +14,145 @@ import (
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
-// Inventory is the places in which some events may have users, for work that must visit them all.
+// Inventory lists every page and bucket in which some events may have users, for work that must
+// visit them all. Its Walk method goes through their keys.
 //
-// It lists each tier by itself, since a flush that failed half way may have left
-// a user in a minute but not in its day. Hours and minutes that only a writer
-// with a wrong clock can have filled are too many to list: see Unexpected.
+// It lists each tier by itself, since a flush that failed half way may have left a user in a minute but
+// not in its day. The hours and minutes that only a writer with a wrong clock can have filled are too
+// many to list. A caller reaches those through the coarser bucket, with Unlisted.
 type Inventory struct {
-	Metadata
+	// Metadata is the meta as of the inventory's last read, without any registry entries.
+	Metadata Metadata
 	// Damage is why the registry of some event could not be read. The others are listed all the same.
 	Damage error
 
-	// buckets holds those that exist by this clock or by Redis's.
+	// buckets holds, for each tier, the buckets that exist by this clock or by Redis's, in ascending order.
 	buckets [len(calendar.Tiers)][]calendar.Bucket
-	own     map[bitpage.Page][]eventDays
-	// slots has an event of each slot that has sheets, and the days of all such events.
-	slots [bitpage.Slots]eventDays
-	// hasDefault adds the default event on every day: one event is cheap enough to search without trusting the registry.
+	ownKeys map[bitpage.Page][]inventoryEntry
+	// slots has, for each slot with sheets, one of its events and the days of them all.
+	slots [bitpage.Slots]inventoryEntry
+	// hasDefault adds the default event on every day, whatever the registry says. One event is cheap enough for that.
 	hasDefault bool
+	// registered spans the days of every registry entry.
+	registered DayRange
 }
 
-type eventDays struct {
-	event string
-	DayRange
+// inventoryEntry is the days on which an event may have users, in keys of its own or else in sheets.
+type inventoryEntry struct {
+	event    string
+	days     DayRange
+	inSheets bool
 }
 
 var everyDay = DayRange{Last: math.MaxInt32}
 
 // Inventory reads the registry of one event, or of all if event is "".
 func (s *Store) Inventory(ctx context.Context, event string) (*Inventory, error) {
-	v := &Inventory{own: map[bitpage.Page][]eventDays{}, hasDefault: event == "" || event == ident.DefaultEvent}
+	const eventsPerTrip = 1024
+	v := &Inventory{
+		ownKeys:    map[bitpage.Page][]inventoryEntry{},
+		hasDefault: event == "" || event == ident.DefaultEvent,
+	}
 	events := []string{event}
 	if event == "" {
-		if v.Metadata, v.Damage = s.ReadRepairedEventList(ctx); v.Meta.stored == nil || redisrun.StopsWork(v.Damage) {
+		v.Metadata, v.Damage = s.ReadRepairedEventList(ctx)
+		if v.Metadata.Meta.stored == nil || redisrun.StopsWork(v.Damage) {
 			return nil, v.Damage
 		}
-		events = append(slices.Sorted(slices.Values(v.EventNames)), ident.DefaultEvent)
+		events = append(slices.Sorted(slices.Values(v.Metadata.EventNames)), ident.DefaultEvent)
 	}
-	const eventsPerTrip = 1024
-	var registered DayRange
 	for some := range slices.Chunk(events, eventsPerTrip) {
-		if err := v.survey(ctx, s, some, &registered); err != nil {
+		if err := v.addEvents(ctx, s, some); err != nil {
 			return nil, err
 		}
 	}
-	if v.Meta.stored == nil {
+	if v.Metadata.Meta.stored == nil {
 		return nil, v.Damage
 	}
 	if v.hasDefault {
-		v.slots[bitpage.SlotOf(ident.DefaultEvent)] = eventDays{ident.DefaultEvent, everyDay}
+		v.slots[bitpage.SlotOf(ident.DefaultEvent)] = inventoryEntry{event: ident.DefaultEvent, days: everyDay, inSheets: true}
 	}
-	v.buckets[calendar.Day] = s.StoredDays(v.Metadata, registered)
+	v.buckets[calendar.Day] = s.StoredDays(v.Metadata, v.registered)
 	for tier := range calendar.Day {
-		for _, now := range []time.Time{s.Now(), v.RedisTime} {
-			v.buckets[tier] = append(v.buckets[tier], v.Policy.Calendar.StoredFrom(tier, registered.First, now)...)
+		var buckets []calendar.Bucket
+		for _, now := range []time.Time{s.Now(), v.Metadata.RedisTime} {
+			buckets = append(buckets, v.Metadata.Policy.Calendar.StoredFrom(tier, v.registered.First, now)...)
 		}
-		slices.SortFunc(v.buckets[tier], byStart)
-		v.buckets[tier] = slices.Compact(v.buckets[tier])
+		slices.SortFunc(buckets, byStart)
+		v.buckets[tier] = slices.Compact(buckets)
 	}
 	return v, nil
 }
 
+// inventoryOfDays lists an event's own keys in the given pages and days, without asking the registry.
+func inventoryOfDays(event string, pages []bitpage.Page, days []calendar.Bucket) *Inventory {
+	v := &Inventory{ownKeys: map[bitpage.Page][]inventoryEntry{}}
+	v.buckets[calendar.Day] = days
+	for _, page := range pages {
+		v.ownKeys[page] = []inventoryEntry{{event: event, days: everyDay}}
+	}
+	return v
+}
+
 func byStart(a, b calendar.Bucket) int { return cmp.Compare(a.Start, b.Start) }
 
-// survey takes in some events' entries, and widens registered by their days.
-func (v *Inventory) survey(ctx context.Context, s *Store, events []string, registered *DayRange) error {
+// addEvents reads the registry entries of some events. Where it meets a damaged key, it
+// tries each half of the events by itself, so that only the damaged ones are left out.
+func (v *Inventory) addEvents(ctx context.Context, s *Store, events []string) error {
 	found, err := s.ReadRepairedMetadata(ctx, events, nil)
-	if half := len(events) / 2; redisrun.StopsWork(err) {
+	switch {
+	case redisrun.StopsWork(err):
 		return err
-	} else if err != nil && half > 0 {
-		return cmp.Or(v.survey(ctx, s, events[:half], registered), v.survey(ctx, s, events[half:], registered))
-	} else if err != nil {
+	case err != nil && len(events) > 1:
+		half := len(events) / 2
+		return cmp.Or(v.addEvents(ctx, s, events[:half]), v.addEvents(ctx, s, events[half:]))
+	case err != nil:
 		v.Damage = cmp.Or(v.Damage, err)
 		return nil
 	}
 	for _, event := range events {
 		for page, days := range found.Registry[event] {
-			if *registered = registered.Widened(days); page == InSheets {
+			v.registered = v.registered.Widened(days)
+			if page == InSheets {
 				slot := &v.slots[bitpage.SlotOf(event)]
-				slot.event, slot.DayRange = event, slot.Widened(days)
+				*slot = inventoryEntry{event: event, days: slot.days.Widened(days), inSheets: true}
 			} else {
-				v.own[page] = append(v.own[page], eventDays{event, days})
+				v.ownKeys[page] = append(v.ownKeys[page], inventoryEntry{event: event, days: days})
 			}
 		}
 	}
-	found.EventNames, found.Registry = v.EventNames, nil
+	found.EventNames = v.Metadata.EventNames
+	found.Registry = nil
 	v.Metadata = found
 	return nil
 }
 
+// AddSheetPage makes walks try a page's sheets, even if the meta's list of such pages lacks it.
+func (v *Inventory) AddSheetPage(page bitpage.Page) { v.Metadata.SheetPages[page] = true }
+
 // Pages returns the pages that the registry knows of, in order.
 func (v *Inventory) Pages() []bitpage.Page {
-	pages := slices.Collect(maps.Keys(v.own))
-	if v.slots != [bitpage.Slots]eventDays{} {
-		pages = slices.AppendSeq(pages, maps.Keys(v.SheetPages))
+	pages := slices.Collect(maps.Keys(v.ownKeys))
+	if v.slots != [bitpage.Slots]inventoryEntry{} {
+		pages = slices.AppendSeq(pages, maps.Keys(v.Metadata.SheetPages))
 	}
 	slices.SortFunc(pages, bitpage.Page.Compare)
 	return slices.Compact(pages)
 }
 
-// Refs yields a page's own keys, and then each of its sheets once if the page is among
-// SheetPages. A run has about the given size, and is valid until the next.
-func (v *Inventory) Refs(page bitpage.Page, size int) iter.Seq[[]Ref] {
-	return func(yield func([]Ref) bool) {
-		var refs []Ref
-		add := func(of eventDays, sheet bool) bool {
-			for _, buckets := range v.buckets {
-				refs = AppendRefs(refs, Ref{Event: of.event, Page: page, Sheet: sheet}, of.Among(buckets))
-			}
-			if len(refs) < size {
-				return true
-			}
-			full := refs
-			refs = refs[:0]
-			return yield(full)
-		}
-		if v.hasDefault && !add(eventDays{ident.DefaultEvent, everyDay}, false) {
-			return
-		}
-		for _, of := range v.own[page] {
-			if of.event != ident.DefaultEvent && !add(of, false) {
-				return
-			}
-		}
-		for _, slot := range &v.slots {
-			if v.SheetPages[page] && !add(slot, true) {
-				return
-			}
-		}
-		if len(refs) > 0 {
-			yield(refs)
-		}
-	}
-}
-
-// Unexpected returns the next finer buckets inside an hour or a day, except those
-// that Refs lists, and those that have expired even by a clock that is a day slow.
-func (v *Inventory) Unexpected(bucket calendar.Bucket) []calendar.Bucket {
-	if bucket.Tier == calendar.Minute || bucket.End < v.buckets[bucket.Tier-1][0].Start-int64(calendar.ClockLead.Seconds()) {
+// Unlisted returns the next finer buckets inside an hour or a day that the inventory does not list.
+// It leaves out those that have expired even by a clock that is a day slow.
+func (v *Inventory) Unlisted(bucket calendar.Bucket) []calendar.Bucket {
+	if bucket.Tier == calendar.Minute {
 		return nil
 	}
-	return slices.DeleteFunc(v.Policy.Calendar.Run(bucket.Tier-1, bucket.Span), func(inner calendar.Bucket) bool {
-		_, listed := slices.BinarySearchFunc(v.buckets[inner.Tier], inner, byStart)
-		return listed
+	finer := bucket.Tier - 1
+	listed := v.buckets[finer]
+	if bucket.End < listed[0].Start-int64(calendar.ClockLead.Seconds()) {
+		return nil
+	}
+	return slices.DeleteFunc(v.Metadata.Policy.Calendar.Run(finer, bucket.Span), func(inner calendar.Bucket) bool {
+		_, isListed := slices.BinarySearchFunc(listed, inner, byStart)
+		return isListed
 	})
 }

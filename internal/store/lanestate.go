@@ -67,10 +67,3 @@ func (s *Store) LaneStates(ctx context.Context) (states [bitpage.Lanes]LaneState
 	}
 	return states, err
 }
-
-// AddSheetPages adds the pages that have sheets according to their lane's state.
-func AddSheetPages(pages map[bitpage.Page]bool, state LaneState) {
-	for _, page := range state.SheetPages {
-		pages[page] = true
-	}
-}

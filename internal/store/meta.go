@@ -37,6 +37,9 @@ const (
 	droppedField       = "dropped"
 	reclaimedForField  = "reclaimed_for"
 	reclaimWeekField   = "reclaim_week"
+	keepLeaseField     = "keep_lease"
+	reclaimLeaseField  = "reclaim_lease"
+	noTTLLeaseField    = "no_ttl_lease"
 	sheetsField        = "sheets"
 	rebuiltField       = "rebuilt"
 	damagedListField   = "damaged:events"
@@ -48,16 +51,6 @@ const (
 func laneField(lane bitpage.Lane) string { return "lane:" + lane.String() }
 
 var refusedFields = [limits]string{"refused:names", "refused:events", "refused:buffer"}
-
-// LeaseField is the field of the meta that says when the lease on one background task was last taken.
-type LeaseField string
-
-// The tasks that have a lease.
-const (
-	KeepLease    LeaseField = "keep_lease"
-	PersistLease LeaseField = "no_ttl_lease"
-	ReclaimLease LeaseField = "reclaim_lease"
-)
 
 // Meta is the hash that describes a namespace, as it was at one instant. Times are Unix seconds.
 // A field that is missing or damaged reads as its zero value.

@@ -138,6 +138,13 @@ func (s *Store) SlowerClock(found Metadata) time.Time {
 	return slices.MinFunc([]time.Time{s.Now(), found.RedisTime}, time.Time.Compare)
 }
 
+// RunningSlowerClock returns a clock that starts at SlowerClock and keeps running, for work that takes long.
+func (s *Store) RunningSlowerClock(found Metadata) func() time.Time {
+	start := s.SlowerClock(found)
+	began := time.Now()
+	return func() time.Time { return start.Add(time.Since(began)) }
+}
+
 // StoredDays returns the days that may have pages by this clock, by Redis's, or by a registry entry.
 func (s *Store) StoredDays(found Metadata, registered DayRange) []calendar.Bucket {
 	latest := slices.MaxFunc([]time.Time{s.Now(), found.RedisTime}, time.Time.Compare)

@@ -152,40 +152,56 @@ func (s *Store) rebuild(ctx context.Context, found Metadata, event string) (unre
 // search tries the name of every day's page that the event can have, which
 // unlike SCAN takes no longer in a Redis that is full of other keys.
 func (s *Store) search(ctx context.Context, found Metadata, event string) (map[bitpage.Page]DayRange, error) {
-	const refsPerRun = 16 << 10
+	const refsPerBatch = 16 << 10
 	possible, err := s.possiblePages(ctx)
 	if err != nil {
 		return nil, err
 	}
-	buckets, pages := s.StoredDays(found, DayRange{}), map[bitpage.Page]DayRange{}
+	days := s.StoredDays(found, DayRange{})
+	pages := map[bitpage.Page]DayRange{}
 	if len(found.SheetPages) > 0 { // looking inside every sheet would take far longer than trying them at each query
-		pages[InSheets] = DayRange{buckets[0].Date, buckets[len(buckets)-1].Date}
+		pages[InSheets] = DayRange{days[0].Date, days[len(days)-1].Date}
 	}
-	load := redisrun.Load{Args: 2, Bytes: 2 * len(s.Keys.Packed(Ref{Event: event, Bucket: buckets[0]}.Location())), Commands: 2}
-	for some := range slices.Chunk(possible, 1+refsPerRun/len(buckets)) {
-		var calls []redisrun.Call
-		var asked [][]Ref
-		for _, page := range some {
-			for refs := range redisrun.Split(AppendRefs(nil, Ref{Event: event, Page: page}, buckets), func(Ref) redisrun.Load { return load }) {
-				c := existsScript.Call(nil)
-				for _, ref := range refs {
-					c.Keys = append(c.Keys, s.Keys.Packed(ref.Location()), s.Keys.Plain(ref.Location()))
-				}
-				calls, asked = append(calls, c), append(asked, refs)
-			}
+	walk := inventoryOfDays(event, possible, days).Walk(refsPerBatch, EveryBucket)
+	for refs := range walk.Batches(possible...) {
+		existing, err := s.existingPages(ctx, refs)
+		if err != nil {
+			return nil, err
 		}
-		for n, result := range s.Redis.Run(ctx, calls...) {
-			var places []int64
-			if err := result.Scan(&places); err != nil {
-				return nil, err
-			}
-			for _, place := range places {
-				ref := asked[n][place/2]
-				pages[ref.Page] = pages[ref.Page].Widened(DayRange{ref.Bucket.Date, ref.Bucket.Date})
-			}
+		for _, ref := range existing {
+			pages[ref.Page] = pages[ref.Page].Widened(DayRange{ref.Bucket.Date, ref.Bucket.Date})
 		}
 	}
 	return pages, nil
+}
+
+// existingPages returns those of one event's day pages that have a packed or a plain key. It may repeat one.
+func (s *Store) existingPages(ctx context.Context, refs []Ref) (existing []Ref, err error) {
+	const keysPerPage = 2
+	keyBytes := len(s.Keys.Packed(refs[0].Location()))
+	load := func(Ref) redisrun.Load {
+		return redisrun.Load{Args: keysPerPage, Bytes: keysPerPage * keyBytes, Commands: keysPerPage}
+	}
+	var calls []redisrun.Call
+	var asked [][]Ref
+	for _, some := range SplitByLane(refs, func(ref Ref) bitpage.Lane { return ref.Page.Lane }, load) {
+		var keys []string
+		for _, ref := range some {
+			keys = s.Keys.AppendPageKeys(keys, ref.Location())
+		}
+		calls = append(calls, existsScript.Call(keys))
+		asked = append(asked, some)
+	}
+	for i, result := range s.Redis.Run(ctx, calls...) {
+		var keyNumbers []int64
+		if err := result.Scan(&keyNumbers); err != nil {
+			return nil, err
+		}
+		for _, number := range keyNumbers {
+			existing = append(existing, asked[i][number/keysPerPage])
+		}
+	}
+	return existing, nil
 }
 
 func (s *Store) possiblePages(ctx context.Context) (pages []bitpage.Page, err error) {
@@ -279,7 +295,9 @@ func (s *Store) MendSheetPages(ctx context.Context, found *Metadata, own map[bit
 	lostAt := found.Meta.LostAt
 	for i, state := range states {
 		lane := bitpage.Lane(i)
-		AddSheetPages(pages, state)
+		for _, page := range state.SheetPages {
+			pages[page] = true
+		}
 		// A lane that has lost its state names no page, so no query would go there and notice.
 		laneLostAt, _ := s.NoteLane(ctx, *found, lane, state.Epoch)
 		lostAt = max(lostAt, laneLostAt)

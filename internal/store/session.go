@@ -24,6 +24,7 @@ type Session struct {
 	ReceiptTTL time.Duration
 
 	store                           *Store
+	token                           string
 	stateKey, receiptKey, expiryKey string
 	guards                          []Guard
 	isBroken                        bool
@@ -45,11 +46,15 @@ func (s *Store) NewSession(lane bitpage.Lane, token string, receiptTTL time.Dura
 	return &Session{
 		ReceiptTTL: receiptTTL,
 		store:      s,
+		token:      token,
 		stateKey:   s.Keys.State(lane),
 		receiptKey: s.Keys.Receipt(lane, token),
 		expiryKey:  s.Keys.Expiry(lane),
 	}
 }
+
+// Token returns the text that names the session.
+func (s *Session) Token() string { return s.token }
 
 // SetGuards replaces the guards for the calls that are made from here on.
 func (s *Session) SetGuards(guards ...Guard) { s.guards = append(s.guards[:0], guards...) }

@@ -50,8 +50,3 @@ func (s *Store) SetReclaimedFor(ctx context.Context, seen *Meta, state string) e
 func (s *Store) SetReclaimWeek(ctx context.Context, seen *Meta, began time.Time) error {
 	return s.setMeta(ctx, seen, reclaimWeekField, strconv.FormatInt(began.Unix(), 10))
 }
-
-// EndLease lets any process take a lease at once, unless it has been renewed since the meta was seen.
-func (s *Store) EndLease(ctx context.Context, seen *Meta, lease LeaseField) error {
-	return s.setMeta(ctx, seen, string(lease), "0")
-}

@@ -27,8 +27,10 @@ const namesPerStep = 8192
 
 // Source is a namespace to back up.
 type Source struct {
-	Keeper *upkeep.Keeper
-	Reader *read.Reader
+	Store     *store.Store
+	Compactor *upkeep.Compactor
+	Admin     *upkeep.Admin
+	Reader    *read.Reader
 	// Pending is the marks that this process could not deliver.
 	Pending []buffer.Entry
 }
@@ -48,7 +50,7 @@ type saving struct {
 // Write writes every mark that Redis had when it began, and perhaps later ones.
 // After an error the stream lacks its end marker. Nothing is written until Redis has answered.
 func Write(ctx context.Context, w io.Writer, source Source) error {
-	s := &saving{Source: source, lanes: newLanes(source.Keeper.Store)}
+	s := &saving{Source: source, lanes: newLanes(source.Store)}
 	return explain(s.run(ctx, w), "Redis lost writes while the backup ran, so it is incomplete: take it again")
 }
 
@@ -64,15 +66,15 @@ func (s *saving) run(ctx context.Context, w io.Writer) error {
 	if err := s.writePending(ctx); err != nil {
 		return err
 	}
+	// By the slower clock, a machine with a wrong date leaves nothing out.
+	now := s.Store.SlowerClock(s.inventory.Metadata)
+	isKept := func(bucket calendar.Bucket) bool { return s.inventory.Metadata.Policy.Calendar.TTL(bucket, now) > 0 }
+	walk := s.inventory.Walk(store.PagesPerTrip, isKept)
 	pages := s.inventory.Pages()
-	for _, page := range pages {
-		for refs := range s.inventory.Refs(page, store.PagesPerTrip) {
-			s.total += int64(len(refs))
-		}
-	}
+	s.total = int64(walk.Count(pages...))
 	progress.Report(ctx, 0, s.total)
 	for _, page := range pages {
-		if err := s.writePage(ctx, page); err != nil {
+		if err := s.writePage(ctx, walk, page); err != nil {
 			return err
 		}
 	}
@@ -84,7 +86,7 @@ func (s *saving) run(ctx context.Context, w io.Writer) error {
 
 // begin fixes the backup's time, and brings all that came before it into pages and sheets.
 func (s *saving) begin(ctx context.Context) (header Header, err error) {
-	if _, err := s.Keeper.ReadMetadata(ctx); err != nil {
+	if _, err := s.Store.ReadMetadata(ctx); err != nil {
 		return header, err
 	}
 	if err := s.lanes.visit(ctx, nil); err != nil {
@@ -98,18 +100,18 @@ func (s *saving) begin(ctx context.Context) (header Header, err error) {
 		}
 	}
 	// An erase from before that time will not be held against the backup, so its user must not be in it.
-	if err := s.Keeper.FinishErasing(ctx); err != nil {
+	if err := s.Admin.FinishErasing(ctx); err != nil {
 		return header, err
 	}
-	if err := s.Keeper.Fold(ctx, unfolded); err != nil {
+	if err := s.Compactor.Fold(ctx, unfolded); err != nil {
 		return header, err
 	}
-	if s.inventory, err = s.Keeper.Inventory(ctx, ""); err != nil {
+	if s.inventory, err = s.Store.Inventory(ctx, ""); err != nil {
 		return header, err
 	} else if s.inventory.Damage != nil {
 		return header, s.inventory.Damage
 	}
-	if s.dictionary, _, err = s.Keeper.LookUp(ctx, nil); err != nil {
+	if s.dictionary, _, err = s.Store.LookUp(ctx, nil); err != nil {
 		return header, err
 	}
 	// From this visit on, the receipts vouch for the folds too.
@@ -122,12 +124,12 @@ func (s *saving) begin(ctx context.Context) (header Header, err error) {
 		}
 	}
 	s.hasRows = map[string]bool{ident.DefaultEvent: false}
-	for _, event := range s.inventory.EventNames {
+	for _, event := range s.inventory.Metadata.EventNames {
 		if s.hasRows[event] = false; ident.CheckEvent(event) != nil {
-			return header, s.Keeper.Redis.BadKey(s.Keeper.Keys.Events(), errors.New(ident.CheckEvent(event).Error()))
+			return header, s.Store.Redis.BadKey(s.Store.Keys.Events(), errors.New(ident.CheckEvent(event).Error()))
 		}
 	}
-	header.Zone, header.Keep = s.inventory.Policy.Calendar.Zone, s.inventory.Policy.Calendar.Keep
+	header.Zone, header.Keep = s.inventory.Metadata.Policy.Calendar.Zone, s.inventory.Metadata.Policy.Calendar.Keep
 	return header, nil
 }
 
@@ -140,18 +142,11 @@ type pageWriter struct {
 	named, nameless roaring.Bitmap
 }
 
-func (s *saving) writePage(ctx context.Context, page bitpage.Page) error {
+func (s *saving) writePage(ctx context.Context, walk *store.KeyWalk, page bitpage.Page) error {
 	p := &pageWriter{saving: s, page: page}
-	// By the slower clock, so that a machine with a wrong date leaves nothing out.
-	now := s.Keeper.SlowerClock(s.inventory.Metadata)
-	for refs := range s.inventory.Refs(page, store.PagesPerTrip) {
-		pages := make([]*store.StoredPage, 0, len(refs))
-		for _, ref := range refs {
-			if s.inventory.Policy.Calendar.TTL(ref.Bucket, now) > 0 {
-				pages = append(pages, store.NewStoredPage(ref, store.Want{}))
-			}
-		}
-		if err := s.Keeper.Store.FetchEach(ctx, pages, func(read []*store.StoredPage) error { return p.writeTrip(ctx, read) }); err != nil {
+	for refs := range walk.Batches(page) {
+		pages := store.NewStoredPages(refs, store.Want{})
+		if err := s.Store.FetchEach(ctx, pages, func(read []*store.StoredPage) error { return p.writeTrip(ctx, read) }); err != nil {
 			return err
 		}
 		s.done += int64(len(refs))
@@ -166,7 +161,7 @@ func (p *pageWriter) writeTrip(ctx context.Context, read []*store.StoredPage) er
 	for i, stored := range read {
 		if stored.Err != nil {
 			if redisrun.CauseOf(stored.Err) == redisrun.BadKey { // nothing would show the loss once the key is deleted
-				_ = p.Keeper.NoteLoss(ctx, p.inventory.Meta.Epoch, p.Keeper.LossOf(stored.Ref.Bucket))
+				_ = p.Store.NoteLoss(ctx, p.inventory.Metadata.Meta.Epoch, p.Store.LossOf(stored.Ref.Bucket))
 			}
 			return stored.Err
 		}
@@ -226,7 +221,7 @@ func usersOf(rows []row) *roaring.Bitmap {
 func (p *pageWriter) writeNames(ctx context.Context, fresh *roaring.Bitmap) error {
 	p.named.Or(fresh)
 	for offsets := range slices.Chunk(fresh.ToArray(), namesPerStep) {
-		names, err := p.Keeper.Names(ctx, &p.dictionary, p.page, offsets)
+		names, err := p.Store.Names(ctx, &p.dictionary, p.page, offsets)
 		if err != nil {
 			return err
 		}
@@ -237,7 +232,7 @@ func (p *pageWriter) writeNames(ctx context.Context, fresh *roaring.Bitmap) erro
 			case isNameIn(p.page.Lane, name):
 				p.out.name(offsets[i], name)
 			default:
-				return p.Keeper.Redis.BadKey(p.Keeper.Keys.Names(p.page.Lane), errors.New("it holds a text that is no name of this lane"))
+				return p.Store.Redis.BadKey(p.Store.Keys.Names(p.page.Lane), errors.New("it holds a text that is no name of this lane"))
 			}
 		}
 	}
@@ -247,7 +242,7 @@ func (p *pageWriter) writeNames(ctx context.Context, fresh *roaring.Bitmap) erro
 // writeEmptyEvents keeps the events whose users have all been erased, until their last day expires.
 func (s *saving) writeEmptyEvents(ctx context.Context) error {
 	empty := slices.DeleteFunc(slices.Sorted(maps.Keys(s.hasRows)), func(event string) bool { return s.hasRows[event] })
-	found, err := s.Keeper.ReadMetadata(ctx, empty...)
+	found, err := s.Store.ReadMetadata(ctx, empty...)
 	if err != nil {
 		return err
 	}
@@ -266,13 +261,13 @@ func (s *saving) writeEmptyEvents(ctx context.Context) error {
 
 // finish checks that Redis still has all that was read, and appends the erases made meanwhile.
 func (s *saving) finish(ctx context.Context, header Header) error {
-	found, err := s.Keeper.ReadMetadata(ctx)
+	found, err := s.Store.ReadMetadata(ctx)
 	if err != nil {
 		return err
-	} else if found.Meta.Epoch != s.inventory.Meta.Epoch || !calendar.SameZone(found.Policy.Calendar.Zone, header.Zone) {
+	} else if found.Meta.Epoch != s.inventory.Metadata.Meta.Epoch || !calendar.SameZone(found.Policy.Calendar.Zone, header.Zone) {
 		return errUndone
 	}
-	if _, _, err := s.Keeper.LookUp(ctx, nil, s.dictionary); err != nil {
+	if _, _, err := s.Store.LookUp(ctx, nil, s.dictionary); err != nil {
 		return err
 	}
 	if err := cmp.Or(s.lanes.visit(ctx, s.out.erase), s.out.err); err != nil {
@@ -280,18 +275,18 @@ func (s *saving) finish(ctx context.Context, header Header) error {
 	}
 	lostAt := found.Meta.LostAt
 	for lane := range bitpage.Lanes {
-		laneLostAt, _ := s.Keeper.NoteLane(ctx, found, lane, s.lanes.of[lane].epoch) // the backup has it, recorded or not
+		laneLostAt, _ := s.Store.NoteLane(ctx, found, lane, s.lanes.of[lane].epoch) // the backup has it, recorded or not
 		lostAt = max(lostAt, laneLostAt)
 	}
-	doubts := s.Keeper.WarningsOf(ctx, found, lostAt)
+	doubts := s.Store.WarningsOf(ctx, found, lostAt)
 	lost := loss{}.with(recordedLoss(found, lostAt)).with(loss{at: doubts.DaysEvictedAt})
-	if oldestHour := found.Policy.Calendar.Oldest(calendar.Hour, s.Keeper.Now()).Start; doubts.EvictedAt >= oldestHour { // minutes and hours may have gone
+	if oldestHour := found.Policy.Calendar.Oldest(calendar.Hour, s.Store.Now()).Start; doubts.EvictedAt >= oldestHour { // minutes and hours may have gone
 		lost = lost.with(loss{from: oldestHour, at: doubts.EvictedAt})
 	}
 	f := footer{lostAt: lost.at}
 	for _, tier := range calendar.Tiers {
 		// As of now, since a bucket can have expired before its turn came.
-		f.wholeSince[tier] = max(found.Policy.Calendar.OldestWhole(tier, s.Keeper.Now()).Start, s.inventory.Policy.Calendar.OldestWhole(tier, s.Keeper.Now()).Start)
+		f.wholeSince[tier] = max(found.Policy.Calendar.OldestWhole(tier, s.Store.Now()).Start, s.inventory.Metadata.Policy.Calendar.OldestWhole(tier, s.Store.Now()).Start)
 	}
 	s.out.note(note{origin: found.Meta.Origin, created: found.Meta.Created, lostFrom: lost.from, refused: doubts.Refused}, header)
 	s.lanes.leave(ctx)

@@ -41,7 +41,7 @@ func (r *restoring) check(ctx context.Context, backup io.Reader) (*contents, err
 	if err := r.plan(ctx, d.Header); err != nil {
 		return nil, err
 	}
-	c, now := &contents{decoder: d, latest: d.began, events: map[string]bool{}}, r.Keeper.Now()
+	c, now := &contents{decoder: d, latest: d.began, events: map[string]bool{}}, r.Store.Now()
 	return c, d.walk(visitor{
 		frame: func(int64) error {
 			if progress.Report(ctx, 0, 0); len(c.events)-spareEvents > max(r.Limits.Events, r.found.NamedEvents) {
@@ -75,19 +75,19 @@ func (r *restoring) check(ctx context.Context, backup io.Reader) (*contents, err
 
 // plan settles the zone and the retention that the restore goes by.
 func (r *restoring) plan(ctx context.Context, backup Header) (err error) {
-	r.found, err = r.Keeper.ReadRepairedEventList(ctx)
+	r.found, err = r.Store.ReadRepairedEventList(ctx)
 	if err != nil {
 		return err
 	}
 	if r.adopts {
-		r.adopts, err = r.Keeper.NeverWritten(ctx, r.found)
+		r.adopts, err = r.Store.NeverWritten(ctx, r.found)
 		if err != nil {
 			return err
 		}
 	}
 	r.planned = r.found.Policy
 	if r.adopts {
-		r.planned = r.Keeper.Adopting(r.found, backup.Zone, backup.Keep)
+		r.planned = r.Store.Adopting(r.found, backup.Zone, backup.Keep)
 	}
 	return r.checkZone(backup, r.planned.Calendar.Zone)
 }
@@ -97,7 +97,7 @@ func (r *restoring) checkZone(backup Header, zone *time.Location) error {
 		return nil
 	}
 	return fault.New(fault.ErrConflict, "the backup's days are those of zone %s, but prefix %q uses %s: restore it into a --prefix that has no marks, with --zone unset or --zone %[1]s",
-		backup.Zone, r.Keeper.Prefix, zone)
+		backup.Zone, r.Store.Prefix, zone)
 }
 
 // gaps is wholeSince, without the minutes and hours in which no coarser row shows a user.
@@ -120,7 +120,7 @@ func (r *restoring) checkRetention() error {
 	if leftOut := r.contents.marksInDaysLeftOut; leftOut > 0 && !r.Partial {
 		return fault.New(fault.ErrConflict, "the backup keeps days for %s but prefix %q only for %s, which would leave out %d marks, so nothing was restored: "+
 			"raise the retention with `rollcall settings --keep-days %[1]s`, or accept the loss with partial=true (--partial, RestorePartial)",
-			calendar.FormatDuration(r.contents.Keep[calendar.Day]), r.Keeper.Prefix, calendar.FormatDuration(r.planned.Calendar.Keep[calendar.Day]), leftOut)
+			calendar.FormatDuration(r.contents.Keep[calendar.Day]), r.Store.Prefix, calendar.FormatDuration(r.planned.Calendar.Keep[calendar.Day]), leftOut)
 	}
 	if since := r.planned.ErasesSince; r.Began.Unix() < since {
 		return fault.New(fault.ErrConflict, "the backup of %s could bring back erased users, since the erases before %s had expired when --keep-days was raised: restore it into a new --prefix",
@@ -147,11 +147,11 @@ func (r *restoring) checkLimits(ctx context.Context) error {
 		return r.tooManyEvents(r.found.NamedEvents + len(events))
 	}
 
-	if err := r.Keeper.CheckRoomForLog(ctx, r.contents.erases); err != nil {
+	if err := r.Admin.CheckRoomForLog(ctx, r.contents.erases); err != nil {
 		return err
 	}
 
-	dictionary, _, err := r.Keeper.LookUp(ctx, nil)
+	dictionary, _, err := r.Store.LookUp(ctx, nil)
 	if err != nil || dictionary.Size()+r.contents.names <= r.Limits.Names {
 		return err
 	}
@@ -164,7 +164,7 @@ func (r *restoring) checkLimits(ctx context.Context) error {
 			return err
 		}
 		return r.table.eachUnresolved(rows, func(_ []uint32, names []string) error {
-			_, known, err := r.Keeper.LookUp(ctx, names)
+			_, known, err := r.Store.LookUp(ctx, names)
 			if fresh += len(names) - len(known); err != nil || fresh == 0 || dictionary.Size()+fresh <= r.Limits.Names {
 				return err
 			}

@@ -43,7 +43,7 @@ func (r *restoring) resume(ctx context.Context, found store.Metadata) error {
 	source := r.contents.note
 	// Without a note, the source is at least as old as its first day.
 	created := cmp.Or(source.created, r.contents.earliest[calendar.Day], r.Began.Unix())
-	return r.Keeper.SetOrigin(ctx, &found.Meta, source.origin, created)
+	return r.Store.SetOrigin(ctx, &found.Meta, source.origin, created)
 }
 
 // lacking returns what the backup cannot give the target: what its source had lost,
@@ -68,19 +68,19 @@ func (r *restoring) lacking(ctx context.Context, found store.Metadata) loss {
 
 // recordLacking keeps what the backup lacks from looking like a time without users.
 func (r *restoring) recordLacking(ctx context.Context) error {
-	if err := r.Keeper.NoteWholeSince(ctx, r.contents.gaps()); err != nil {
+	if err := r.Store.NoteWholeSince(ctx, r.contents.gaps()); err != nil {
 		return err
 	}
-	found, err := r.Keeper.ReadMetadata(ctx)
+	found, err := r.Store.ReadMetadata(ctx)
 	if err != nil {
 		return err
 	}
 	for limit, spans := range r.contents.note.refused {
 		for _, span := range spans {
-			r.Keeper.NoteRefusedSpan(store.Limit(limit), span)
+			r.Store.NoteRefusedSpan(store.Limit(limit), span)
 		}
 	}
-	r.Keeper.RecordRefusals(ctx, found)
+	r.Store.RecordRefusals(ctx, found)
 
 	own := recordedLoss(found, found.Meta.LostAt)
 	all := own.with(r.lacking(ctx, found))
@@ -89,14 +89,14 @@ func (r *restoring) recordLacking(ctx context.Context) error {
 	}
 	// Only a later loss replaces the start of the recorded one.
 	lostAt := max(all.at, own.at+1)
-	if err := r.Keeper.NoteLoss(ctx, found.Meta.Epoch, lostAt); err != nil {
+	if err := r.Store.NoteLoss(ctx, found.Meta.Epoch, lostAt); err != nil {
 		return err
 	}
-	found, err = r.Keeper.ReadMetadata(ctx)
+	found, err = r.Store.ReadMetadata(ctx)
 	if err != nil || found.Meta.LostAt != lostAt { // a new loss, of which nothing is known
 		return err
 	}
-	return r.Keeper.NoteRestored(ctx, found, time.Unix(all.from, 0))
+	return r.Store.NoteRestored(ctx, found, time.Unix(all.from, 0))
 }
 
 // narrowLoss takes what has been restored out of the survey's loss. The restore must have been confirmed since that survey.
@@ -111,7 +111,7 @@ func (r *restoring) narrowLoss(ctx context.Context, found store.Metadata) error 
 	own.from = max(own.from, r.Began.Unix())
 	left := own.with(r.lacking(ctx, found))
 	if left.isNone() { // the backup is of a source that outlasted the loss, as in a move
-		return r.Keeper.ClearLoss(ctx, &found.Meta)
+		return r.Store.ClearLoss(ctx, &found.Meta)
 	}
-	return r.Keeper.NoteRestored(ctx, found, time.Unix(left.from, 0))
+	return r.Store.NoteRestored(ctx, found, time.Unix(left.from, 0))
 }

@@ -15,7 +15,7 @@ func (s *saving) writePending(ctx context.Context) error {
 	if len(s.Pending) == 0 {
 		return nil
 	}
-	erasures, err := s.Keeper.ErasuresSince(ctx, buffer.FirstBegun(s.Pending, time.Now()))
+	erasures, err := s.Store.ErasuresSince(ctx, buffer.FirstBegun(s.Pending, time.Now()))
 	if err != nil {
 		return err
 	}
@@ -64,7 +64,7 @@ func (s *saving) rowsOf(entry buffer.Entry, users *roaring.Bitmap) (rows []row) 
 	if users.IsEmpty() {
 		return nil
 	}
-	for _, bucket := range s.inventory.Policy.Calendar.Buckets(entry.Minute) {
+	for _, bucket := range s.inventory.Metadata.Policy.Calendar.Buckets(entry.Minute) {
 		rows = append(rows, row{entry.Event, bucket, users})
 	}
 	return rows

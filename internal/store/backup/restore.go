@@ -19,8 +19,10 @@ import (
 
 // Target is a namespace to restore into.
 type Target struct {
-	Keeper *upkeep.Keeper
-	Limits write.Limits
+	Store     *store.Store
+	Compactor *upkeep.Compactor
+	Admin     *upkeep.Admin
+	Limits    write.Limits
 	// Partial allows leaving out the days that the target keeps for less long than the backup does.
 	Partial bool
 }
@@ -57,7 +59,7 @@ type restoring struct {
 func Restore(ctx context.Context, backup io.Reader, target Target) (Restored, error) {
 	staged := newStage(backup)
 	defer staged.close()
-	r := &restoring{Target: target, lanes: newLanes(target.Keeper.Store), adopts: true}
+	r := &restoring{Target: target, lanes: newLanes(target.Store), adopts: true}
 	err := r.run(ctx, staged.first, staged)
 	if errors.Is(err, errNotAdopted) { // the backup has to be checked against the target as it is now
 		again := io.NewSectionReader(r.table.backup, 0, r.contents.read)
@@ -99,11 +101,11 @@ func (r *restoring) begin(ctx context.Context) error {
 		state.logRead = r.contents.began[lane] - r.lead[lane]
 	}
 	// The sweep of an erase from before the backup would take the marks that came after it.
-	if err := r.Keeper.FinishErasing(ctx); err != nil {
+	if err := r.Admin.FinishErasing(ctx); err != nil {
 		return err
 	}
-	r.writer = write.New(r.Keeper.Store, r.Limits, time.Now())
-	r.writer.Fold = r.Keeper.Fold
+	r.writer = write.New(r.Store, r.Limits, time.Now())
+	r.writer.Fold = r.Compactor.Fold
 	if err := r.sync(ctx); err != nil {
 		return err
 	}
@@ -126,7 +128,7 @@ func (r *restoring) adopt(ctx context.Context) error {
 	if !r.adopts {
 		return nil
 	}
-	err := r.Keeper.ResetCalendar(ctx, r.found, r.planned)
+	err := r.Store.ResetCalendar(ctx, r.found, r.planned)
 	if errors.Is(err, store.ErrKeepPolicyChanged) {
 		return errNotAdopted
 	} else if err != nil {
@@ -134,7 +136,7 @@ func (r *restoring) adopt(ctx context.Context) error {
 	}
 	r.behind = true
 	// This copies the retention to the lanes, whose erase logs must last as long as the days.
-	return r.Keeper.SetKeep(ctx, calendar.Keep{}, false)
+	return r.Admin.SetKeep(ctx, calendar.Keep{}, false)
 }
 
 // sync catches up with the target. The erase logs are read after the writer
@@ -211,7 +213,7 @@ func (r *restoring) merge(ctx context.Context) error {
 }
 
 func (r *restoring) addToLog(ctx context.Context, entries []erase) error {
-	r.Keeper.Follow(&r.found)
+	r.Store.Follow(&r.found)
 	r.behind = true
 	return r.lanes.add(ctx, entries, r.found.Policy.JournalTTL())
 }
@@ -239,7 +241,7 @@ func (r *restoring) tryToWrite(ctx context.Context, batch []row) error {
 		r.table.forget()
 	}
 	// Until the first page is registered, a process that starts can still change the zone.
-	kept := r.Keeper.KnownCalendar()
+	kept := r.Store.KnownCalendar()
 	if err := r.checkZone(r.contents.Header, kept.Zone); err != nil {
 		return err
 	}
@@ -261,7 +263,7 @@ func (r *restoring) tryToWrite(ctx context.Context, batch []row) error {
 
 // sift returns what the target is to get of a batch, and counts the rest.
 func (r *restoring) sift(batch []row, kept calendar.Calendar, counts *Restored) ([]row, error) {
-	now := r.Keeper.Now()
+	now := r.Store.Now()
 	live := slices.DeleteFunc(slices.Clone(batch), func(old row) bool {
 		if kept.TTL(old.bucket, now) > 0 {
 			return false
@@ -288,7 +290,7 @@ func (r *restoring) finish(ctx context.Context) error {
 	if err := r.recordLacking(ctx); err != nil { // again, in case a failover undid only that
 		return err
 	}
-	found, err := r.Keeper.ReadMetadata(ctx)
+	found, err := r.Store.ReadMetadata(ctx)
 	if err != nil {
 		return err
 	}

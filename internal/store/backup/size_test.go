@@ -87,8 +87,11 @@ func must(t testing.TB, err error) {
 
 func open(rdb redis.UniversalClient) (Source, Target) {
 	s := store.New(rdb, store.Config{Prefix: "app", Now: time.Now})
-	keeper := upkeep.New(s)
-	return Source{Keeper: keeper, Reader: read.New(s, 0)}, Target{Keeper: keeper, Limits: write.Limits{Names: 1 << 20, Events: 10_000}}
+	compactor := upkeep.NewCompactor(s)
+	operations := upkeep.NewAdmin(s, compactor)
+	source := Source{Store: s, Compactor: compactor, Admin: operations, Reader: read.New(s, 0)}
+	target := Target{Store: s, Compactor: compactor, Admin: operations, Limits: write.Limits{Names: 1 << 20, Events: 10_000}}
+	return source, target
 }
 
 // peakHeap returns the most that is live whenever work reports progress, above what was before.

@@ -17,92 +17,125 @@ var (
 	//go:embed lua/drop.lua
 	dropLua string
 
-	dropScript = jobScript(store.RegistryLua, announceLua, dropLua)
+	dropScript = newStepScript(store.RegistryLua, announceLua, dropLua)
 )
 
-// Drop removes a named event and its history. Writers hold the event's new marks back
+// dropCall starts the call of one step of lua/drop.lua.
+func dropCall(session *store.Session, drop store.Drop, step string, keys []string, args ...any) redisrun.Call {
+	return stepCall(session, dropScript, step, keys, append([]any{drop.Number, drop.Event}, args...)...)
+}
+
+// Drop removes a named event and its history. The event's new marks wait in the writers' buffers
 // until it is done. After an error it is safe to call again, and any process finishes it.
-func (k *Keeper) Drop(ctx context.Context, event string) error {
-	return untilCurrent(func() error {
+func (a *Admin) Drop(ctx context.Context, event string) error {
+	return afterFailover.Do(ctx, func() error {
 		for {
-			// A drop that is under way comes first, even of this event: it does not cover the marks made since it began.
-			if isOwn, err := k.dropNext(ctx, event); isOwn || err != nil {
+			// One drop runs at a time, so this caller first helps with any that is under way.
+			// That goes even for a drop of the same event, which does not cover the marks made since it began.
+			isOwn, err := a.dropOrHelp(ctx, event)
+			if isOwn || err != nil {
 				return err
 			}
 		}
 	})
 }
 
-func (k *Keeper) dropNext(ctx context.Context, event string) (isOwn bool, err error) {
-	found, err := k.ReadMetadata(ctx)
+// dropOrHelp drops the event, unless another drop is under way. Then it completes that one instead.
+// It takes step 1 of those that docs/storage.md lists, and completeDrop takes the others.
+func (a *Admin) dropOrHelp(ctx context.Context, event string) (isOwn bool, err error) {
+	found, err := a.store.ReadMetadata(ctx)
 	if err != nil {
 		return false, err
 	}
-	if err := k.deleteExpired(ctx, bitpage.AllLanes); err != nil { // the sweep passes over days that are overdue
+	// The sweep passes over the days that have left retention, so any that are overdue have to go first.
+	if err := a.compactor.DeleteExpiredIn(ctx, bitpage.AllLanes); err != nil {
 		return false, err
 	}
-	// Before anything is held back: a shard that is down would stop the drop half way.
-	states, err := k.LaneStates(ctx)
+	// This fails if a shard is down, which would otherwise stop the drop half way, with the event's marks waiting.
+	states, err := a.store.LaneStates(ctx)
 	if err != nil {
 		return false, err
 	}
+	// The number must be new to every lane, even if the meta has lost its count and its clock is behind.
 	wanted := store.Drop{Event: event}
-	for _, state := range states { // the meta may have lost its count, and its clock may be behind
+	for _, state := range states {
 		wanted.Number = max(wanted.Number, state.Dropped+1)
 	}
-	var text string
-	meta := k.newJob(bitpage.MetaLane)
-	if err := meta.session.RunOne(ctx, dropStep(wanted, meta, "claim", nil), &text, &isOwn); err != nil {
+
+	// 1. Record the drop in the meta. From here on no writer can register the event.
+	metaSession := newSession(a.store, bitpage.MetaLane)
+	var recorded string
+	if err := metaSession.RunOne(ctx, dropCall(metaSession, wanted, "claim", nil), &recorded, &isOwn); err != nil {
 		return false, err
 	}
-	d, ok := store.ParseDrop(text)
+	drop, ok := store.ParseDrop(recorded)
 	if !ok {
-		return false, k.Redis.BadKey(k.Keys.Meta(), fmt.Errorf("dropping is %.100q", text))
+		return false, a.store.Redis.BadKey(a.store.Keys.Meta(), fmt.Errorf("dropping is %.100q", recorded))
 	}
-	return isOwn, k.completeDrop(ctx, &found, d, meta)
+	return isOwn, a.completeDrop(ctx, &found, drop, metaSession)
 }
 
-// completeDrop gives up at a damaged key, which would hold the event's marks and all other
-// drops back until it is mended. The event then stays in the registry, for the next attempt.
-func (k *Keeper) completeDrop(ctx context.Context, found *store.Metadata, d store.Drop, meta *job) error {
-	damage := k.dropInLanes(ctx, found, d)
-	if redisrun.StopsWork(damage) {
-		return damage
+// completeDrop takes the remaining steps of the drop that the meta records.
+//
+// At a damaged key it ends the drop with an error, since waiting for a repair would block the event's marks and all
+// other drops. The event then stays in the registry, for the next attempt.
+func (a *Admin) completeDrop(ctx context.Context, found *store.Metadata, drop store.Drop, metaSession *store.Session) error {
+	var lanes [bitpage.Lanes]*laneDrop
+	for lane := range bitpage.Lanes {
+		lanes[lane] = &laneDrop{
+			store:     a.store,
+			compactor: a.compactor,
+			drop:      drop,
+			lane:      lane,
+			logTTL:    found.Policy.JournalTTL(),
+		}
 	}
-	if err := meta.session.RunOne(ctx, dropStep(d, meta, "release", []string{k.Keys.Events(), k.Keys.Registry(d.Event)}, damage == nil)); err != nil {
-		return err
-	} else if damage != nil {
-		return fmt.Errorf("event %q is only partly dropped, so drop it again once this is mended: %w", d.Event, damage)
-	}
-	return meta.session.Confirm(ctx)
-}
 
-func (k *Keeper) dropInLanes(ctx context.Context, found *store.Metadata, d store.Drop) error {
+	// 2. Log it in every lane, which shuts out the event's earlier marks as an erase does (see erase.go).
 	// All lanes log it before any is swept, so that what is marked during the sweep stays.
 	var errs laneErrors
-	var lanes [bitpage.Lanes]*laneDrop
-	errs.each(bitpage.AllLanes, func(lane bitpage.Lane) error {
-		lanes[lane] = &laneDrop{drop: d}
-		return lanes[lane].begin(ctx, k.newJob(lane), found)
-	})
-	if err := errs.worst(bitpage.AllLanes); err != nil {
+	errs.runEach(bitpage.AllLanes, func(lane bitpage.Lane) error { return lanes[lane].begin(ctx) })
+	err := errs.worst(bitpage.AllLanes)
+
+	// 3. Fold, sweep and trim each lane.
+	if err == nil {
+		err = a.sweepLanes(ctx, drop.Event, lanes)
+	}
+	if redisrun.StopsWork(err) {
 		return err
 	}
-	places, err := k.Inventory(ctx, d.Event)
+	damage := err
+
+	// 4. Take the event out of the registry, and the drop out of the meta.
+	keys := []string{a.store.Keys.Events(), a.store.Keys.Registry(drop.Event)}
+	if err := metaSession.RunOne(ctx, dropCall(metaSession, drop, "release", keys, damage == nil)); err != nil {
+		return err
+	}
+	if damage != nil {
+		return fmt.Errorf("event %q is only partly dropped, so drop it again once this is mended: %w", drop.Event, damage)
+	}
+	return metaSession.Confirm(ctx)
+}
+
+func (a *Admin) sweepLanes(ctx context.Context, event string, lanes [bitpage.Lanes]*laneDrop) error {
+	inventory, err := a.store.Inventory(ctx, event)
 	if err != nil {
 		return err
 	}
-	for _, l := range lanes {
-		store.AddSheetPages(places.SheetPages, l.state)
+	for _, d := range lanes {
+		for _, page := range d.state.SheetPages {
+			inventory.AddSheetPage(page)
+		}
 	}
-	count := progress.Counter(ctx, int(bitpage.Lanes))
-	errs.each(bitpage.AllLanes, func(lane bitpage.Lane) error {
-		defer count(1)
-		l := lanes[lane]
-		return untilCurrent(func() error {
-			err := l.sweep(ctx, places)
-			if redisrun.CauseOf(err) == redisrun.Stale { // a failover, or another process has finished the lane
-				return cmp.Or(l.begin(ctx, k.newJob(lane), found), err)
+	addProgress := progress.Counter(ctx, len(lanes))
+	var errs laneErrors
+	errs.runEach(bitpage.AllLanes, func(lane bitpage.Lane) error {
+		defer addProgress(1)
+		return afterFailover.Do(ctx, func() error {
+			err := lanes[lane].removeEvent(ctx, inventory)
+			if redisrun.IsStale(err) {
+				// A failover has undone steps, or another process has finished the lane. Beginning again tells which.
+				return cmp.Or(lanes[lane].begin(ctx), err)
 			}
 			return err
 		})
@@ -110,52 +143,70 @@ func (k *Keeper) dropInLanes(ctx context.Context, found *store.Metadata, d store
 	return errs.worst(bitpage.AllLanes)
 }
 
-// dropStep returns the call of one step of lua/drop.lua.
-func dropStep(d store.Drop, j *job, name string, keys []string, args ...any) redisrun.Call {
-	return j.step(dropScript, name, keys, append([]any{d.Number, d.Event}, args...)...)
-}
-
 // laneDrop is one lane's part in a drop.
 type laneDrop struct {
-	drop store.Drop
-	*job
-	state store.LaneState // once the drop was logged
+	store     *store.Store
+	compactor *Compactor
+	drop      store.Drop
+	lane      bitpage.Lane
+	logTTL    int64
+
+	// begin sets these.
+	session *store.Session
+	state   store.LaneState
 }
 
-func (l *laneDrop) begin(ctx context.Context, j *job, found *store.Metadata) error {
-	l.job = j
+// begin starts a new session, logs the drop unless that has been done, and reads the lane's state.
+func (d *laneDrop) begin(ctx context.Context) error {
+	d.session = newSession(d.store, d.lane)
+	keys := []string{d.store.Keys.EraseLog(d.lane)}
+	call := dropCall(d.session, d.drop, "begin", keys, store.EraseLogMember("", d.drop.Event), d.logTTL)
 	var state map[string]string
-	err := j.session.RunOne(ctx, dropStep(l.drop, j, "begin", []string{j.Keys.EraseLog(j.lane)}, store.EraseLogMember("", l.drop.Event), found.Policy.JournalTTL()), &state)
-	l.state = store.ParseLaneState(j.lane, state)
+	err := d.session.RunOne(ctx, call, &state)
+	d.state = store.ParseLaneState(d.lane, state)
 	return err
 }
 
-func (l *laneDrop) sweep(ctx context.Context, places *store.Inventory) (err error) {
-	number, head := strconv.FormatInt(l.drop.Number, 10), l.state.Head
-	if l.state.Dropping != l.drop.Number { // another process has been through
-		if l.state.DropFailed == l.drop.Number {
-			return cmp.Or(l.session.Confirm(ctx), redisrun.Advise(redisrun.BadKey, "another process has met a damaged key", fmt.Errorf("in lane %v", l.lane)))
-		}
-		return l.session.Confirm(ctx)
+// removeEvent folds, sweeps and trims the lane, and waits for a replica. A bad key does not stop it.
+func (d *laneDrop) removeEvent(ctx context.Context, inventory *store.Inventory) error {
+	if d.state.Dropping != d.drop.Number {
+		return d.confirmWorkOfOthers(ctx)
 	}
-	// Once the lane is finished, the event's marks are new ones.
-	l.session.SetGuards(store.Guard{Field: "dropping", Value: number})
-	if head != "0" {
+	// Once any process has finished the lane, the event's marks there are new ones, and a late helper must leave them.
+	d.session.SetGuards(store.Guard{Field: "dropping", Value: strconv.FormatInt(d.drop.Number, 10)})
+
+	if d.state.Head != "0" {
 		// A damaged sheet is for the sweep to report, if it can hold the event.
-		if err := l.Fold(ctx, l.lane.Set()); redisrun.StopsWork(err) {
+		if err := d.compactor.Fold(ctx, d.lane.Set()); redisrun.StopsWork(err) {
 			return err
 		}
 	}
-	for _, page := range places.Pages() {
-		if page.Lane == l.lane && !redisrun.StopsWork(err) {
-			err = redisrun.Worst(err, (&sweep{job: l.job, places: places, page: page, event: l.drop.Event}).run(ctx))
+	var damage error
+	for _, page := range inventory.Pages() {
+		if page.Lane != d.lane {
+			continue
 		}
+		s := &sweep{store: d.store, session: d.session, inventory: inventory, page: page, event: d.drop.Event}
+		err := s.run(ctx)
+		if redisrun.StopsWork(err) {
+			return err
+		}
+		damage = cmp.Or(damage, err)
 	}
-	if redisrun.StopsWork(err) {
+	keys := []string{d.store.Keys.Journal(d.lane)}
+	if err := d.session.RunOne(ctx, dropCall(d.session, d.drop, "finish", keys, d.state.Head, damage != nil)); err != nil {
 		return err
 	}
-	if err := l.session.RunOne(ctx, dropStep(l.drop, l.job, "finish", []string{l.Keys.Journal(l.lane)}, head, err != nil)); err != nil {
+	return cmp.Or(d.session.Confirm(ctx), damage)
+}
+
+// confirmWorkOfOthers ends the part of a lane that another process has finished.
+func (d *laneDrop) confirmWorkOfOthers(ctx context.Context) error {
+	if err := d.session.Confirm(ctx); err != nil {
 		return err
 	}
-	return cmp.Or(l.session.Confirm(ctx), err)
+	if d.state.DropFailed == d.drop.Number {
+		return redisrun.Advise(redisrun.BadKey, "another process has met a damaged key", fmt.Errorf("in lane %v", d.lane))
+	}
+	return nil
 }

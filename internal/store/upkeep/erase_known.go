@@ -5,9 +5,13 @@ import (
 	_ "embed"
 	"time"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 )
+
+// An erase can say how many of its users were known, so that a caller notices IDs that are spelt wrongly.
+// Nothing but that count depends on this file.
 
 var (
 	//go:embed lua/erased_before.lua
@@ -19,77 +23,75 @@ var (
 	neverMarkedScript  = store.NewGrowingScript(neverMarkedLua)
 )
 
-// A lane notes up to so many users without marks, until so long after the last was added.
-const (
-	maxNeverMarked  = 200_000
-	keepNeverMarked = 7 * 24 * time.Hour
-)
-
-// EraseAndTell is Erase, and adds to known each ID that had marks in Redis, now or at an earlier erase.
-func (k *Keeper) EraseAndTell(ctx context.Context, event string, bridge Bridge, ids []string, known map[string]bool) error {
-	ids = byPage(ids)
-	if err := k.checkRoom(ctx, event, ids); err != nil {
+// EraseAndTell is Erase, and adds to known each ID that had marks in Redis, at this erase or at an earlier one.
+func (a *Admin) EraseAndTell(ctx context.Context, event string, bridge Bridge, ids []string, known map[string]bool) error {
+	ids = distinctByPage(ids)
+	if err := a.checkRoom(ctx, event, ids); err != nil {
 		return err
 	}
+	var lanes bitpage.LaneSet
+	for _, id := range ids {
+		lanes |= bitpage.LaneOf(id).Set()
+	}
 	// The erase's own fold leaves the users out, so its sweep would not find those who are only in the journal.
-	_, lanes := idsByLane(ids)
-	foldErr := k.Fold(ctx, lanes)
-	listed, _, listErr := k.findListed(ctx, event, ids)
+	foldErr := a.compactor.Fold(ctx, lanes)
+	listed, _, listErr := a.findListed(ctx, event, ids)
 	for _, id := range listed {
 		known[id] = true
 	}
-	// A lane that cannot be counted does not keep the users in the others.
-	if err := k.erase(ctx, event, bridge, ids, func(id string) { known[id] = true }); err != nil {
+	// Those two errors are reported after the erase, so that a lane that cannot be counted keeps nobody in the others.
+	if err := a.eraseInPasses(ctx, event, bridge, ids, func(id string) { known[id] = true }); err != nil {
 		return err
 	}
-	if countErr := redisrun.Worst(foldErr, listErr); redisrun.StopsWork(countErr) {
-		return countErr
+	if err := redisrun.Worst(foldErr, listErr); redisrun.StopsWork(err) {
+		return err
 	}
-	k.noteNeverMarked(ctx, event, ids, known)
+	a.noteNeverMarked(ctx, event, ids, known)
 	return nil
 }
 
-// findListed returns as known the IDs that were erased before, or that an erase from all events would take out of the
-// dictionary. Those that are in the erase log although they never had marks are unknown.
-// It is apart from the erase, whose scripts may run twice and would then find their own work.
-func (k *Keeper) findListed(ctx context.Context, event string, ids []string) (known, unknown []string, err error) {
-	byLane, lanes := idsByLane(ids)
+// findListed looks for IDs in the erase log and the dictionary. As known it returns those that were erased before, or
+// that an erase from all events would take out of the dictionary. As neverMarked it returns the others in the log.
+//
+// This is no part of the erase's own scripts, since those may run twice and would then find their own work.
+func (a *Admin) findListed(ctx context.Context, event string, ids []string) (known, neverMarked []string, err error) {
+	keys := a.store.Keys
 	var calls []redisrun.Call
-	for lane := range lanes.All() {
-		keys := []string{k.Keys.State(lane), k.Keys.EraseLog(lane), k.Keys.Ordinals(lane), k.Keys.NeverMarked(lane)}
-		for some := range redisrun.Split(byLane[lane], eraseLoad(event)) {
-			c := erasedBeforeScript.Call(keys, event == "" && lane.HoldsNames())
-			c.Args = appendErases(c.Args, event, some)
-			calls = append(calls, c)
-		}
+	for lane, some := range store.SplitByLane(ids, bitpage.LaneOf, eraseLoad(event)) {
+		ordinalCounts := event == "" && lane.HoldsNames()
+		call := erasedBeforeScript.Call(
+			[]string{keys.State(lane), keys.EraseLog(lane), keys.Ordinals(lane), keys.NeverMarked(lane)},
+			ordinalCounts)
+		call.Args = appendErases(call.Args, event, some)
+		calls = append(calls, call)
 	}
-	for _, result := range k.Redis.Run(ctx, calls...) {
-		var someKnown, someUnknown []string
-		err = redisrun.Worst(err, result.Scan(&someKnown, &someUnknown))
-		known, unknown = append(known, someKnown...), append(unknown, someUnknown...)
+	for _, result := range a.store.Redis.Run(ctx, calls...) {
+		var someKnown, someNeverMarked []string
+		err = redisrun.Worst(err, result.Scan(&someKnown, &someNeverMarked))
+		known = append(known, someKnown...)
+		neverMarked = append(neverMarked, someNeverMarked...)
 	}
-	return known, unknown, err
+	return known, neverMarked, err
 }
 
 // noteNeverMarked keeps a misspelt ID from passing for an erased user when the erase is repeated. The erase log
-// has to hold it either way, since its marks may be pending elsewhere. Only a count depends on this, so it may fail.
-func (k *Keeper) noteNeverMarked(ctx context.Context, event string, ids []string, known map[string]bool) {
+// has to hold the ID either way, since its marks may be pending elsewhere. Only a count depends on this, so it may fail.
+func (a *Admin) noteNeverMarked(ctx context.Context, event string, ids []string, known map[string]bool) {
+	// A lane notes so many users at most, until so long after the last was added.
+	const mostUsers, ttl = 200_000, 7 * 24 * time.Hour
 	if unknown := len(ids) - len(known); unknown > fewErases {
-		room, isLimited, err := k.roomForErases(ctx)
-		if err != nil || (isLimited && int64(unknown*(logEntryBytes+len(event))) > room) {
+		room, isLimited, err := a.roomForErases(ctx)
+		if err != nil || (isLimited && logBytes(unknown, event) > room) {
 			return
 		}
 	}
-	byLane, lanes := idsByLane(ids)
 	var calls []redisrun.Call
-	for lane := range lanes.All() {
-		for some := range redisrun.Split(byLane[lane], eraseLoad(event)) {
-			c := neverMarkedScript.Call([]string{k.Keys.NeverMarked(lane)}, int(keepNeverMarked.Seconds()), maxNeverMarked)
-			for _, id := range some {
-				c.Args = append(c.Args, store.EraseLogMember(id, event), !known[id])
-			}
-			calls = append(calls, c)
+	for lane, some := range store.SplitByLane(ids, bitpage.LaneOf, eraseLoad(event)) {
+		call := neverMarkedScript.Call([]string{a.store.Keys.NeverMarked(lane)}, int(ttl.Seconds()), mostUsers)
+		for _, id := range some {
+			call.Args = append(call.Args, store.EraseLogMember(id, event), !known[id])
 		}
+		calls = append(calls, call)
 	}
-	k.Redis.Run(ctx, calls...)
+	a.store.Redis.Run(ctx, calls...)
 }

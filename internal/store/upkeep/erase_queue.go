@@ -13,48 +13,42 @@ import (
 	"github.com/rollcall/rollcall/internal/progress"
 )
 
-// passUsers bounds a pass, since every query reads the list of users who are being erased.
-const passUsers = 10_000
+// A pass costs about as much for thousands of users as for one. So the callers of one process wait in a queue,
+// and whoever gets the lock runs one pass for all of them.
+
+// usersPerPass bounds a pass, since every query reads the list of users who are being erased.
+const usersPerPass = 10_000
 
 // Erase removes valid IDs from one event, or if that is "" from all events and from the
 // dictionary. It also clears the bridge's keys unless bridge is nil. Callers at the same
 // time share a pass. After an error it is safe to call again.
-func (k *Keeper) Erase(ctx context.Context, event string, bridge Bridge, ids ...string) error {
-	ids = byPage(ids)
-	if err := k.checkRoom(ctx, event, ids); err != nil {
+func (a *Admin) Erase(ctx context.Context, event string, bridge Bridge, ids ...string) error {
+	ids = distinctByPage(ids)
+	if err := a.checkRoom(ctx, event, ids); err != nil {
 		return err
 	}
-	return k.erase(ctx, event, bridge, ids, func(string) {})
+	return a.eraseInPasses(ctx, event, bridge, ids, func(string) {})
 }
 
-// erase takes the IDs as byPage returns them.
-func (k *Keeper) erase(ctx context.Context, event string, bridge Bridge, ids []string, known func(id string)) error {
-	count := progress.Counter(ctx, len(ids))
-	for some := range slices.Chunk(ids, passUsers) {
-		r := &eraseRequest{event: event, users: len(some), report: count}
-		r.ids, r.lanes = idsByLane(some)
-		if err := k.serve(ctx, r, bridge); err != nil {
+// eraseInPasses takes the IDs as distinctByPage returns them. It calls onFound with each that a sweep has found.
+func (a *Admin) eraseInPasses(ctx context.Context, event string, bridge Bridge, ids []string, onFound func(id string)) error {
+	addProgress := progress.Counter(ctx, len(ids))
+	for some := range slices.Chunk(ids, usersPerPass) {
+		request := newEraseRequest(event, some, addProgress)
+		if err := a.serve(ctx, request, bridge); err != nil {
 			return err
 		}
 		for _, id := range some {
-			if r.known[bitpage.LaneOf(id)][id] {
-				known(id)
+			if request.known[bitpage.LaneOf(id)][id] {
+				onFound(id)
 			}
 		}
 	}
 	return nil
 }
 
-func idsByLane(ids []string) (byLane [bitpage.Lanes][]string, lanes bitpage.LaneSet) {
-	for _, id := range ids {
-		lane := bitpage.LaneOf(id)
-		byLane[lane], lanes = append(byLane[lane], id), lanes|lane.Set()
-	}
-	return byLane, lanes
-}
-
-// byPage returns the distinct IDs, those of a page together, so that a long list searches each page in few passes.
-func byPage(ids []string) []string {
+// distinctByPage returns each ID once, with those of a page together, so that a long list sweeps each page in few passes.
+func distinctByPage(ids []string) []string {
 	users := ident.UsersOf(ids...)
 	ordered := make([]string, 0, users.Len())
 	for id := range roaring.Values(&users.Small) {
@@ -68,6 +62,40 @@ func byPage(ids []string) []string {
 	return append(ordered, slices.Concat(byLane[:]...)...)
 }
 
+// serve waits for the lock, and runs a pass unless that of an earlier caller has taken the request along.
+func (a *Admin) serve(ctx context.Context, request *eraseRequest, bridge Bridge) error {
+	a.erases.join(request)
+	defer a.erases.leave(request)
+	if err := a.store.Redis.Acquire(ctx, a.eraseLock, 1); err != nil {
+		return err
+	}
+	defer a.eraseLock.Release(1)
+	if request.isServed {
+		return request.err
+	}
+
+	shared := a.erases.sharingPassWith(request)
+	pass := &erasePass{admin: a, event: request.event, bridge: bridge}
+	pass.onSwept = func(lane bitpage.Lane) {
+		for _, r := range shared {
+			r.noteSwept(lane)
+		}
+	}
+	for _, r := range shared {
+		for lane, ids := range r.ids {
+			pass.ids[lane] = append(pass.ids[lane], ids...)
+		}
+	}
+	errs := pass.run(ctx)
+	for _, r := range shared {
+		r.err = errs.worst(r.lanes)
+		r.known = pass.known
+		// If this caller has given up, the others do not fail with it: they run a pass of their own.
+		r.isServed = r.err == nil || ctx.Err() == nil
+	}
+	return request.err
+}
+
 // eraseRequest is one caller's users for one pass.
 type eraseRequest struct {
 	event string
@@ -75,23 +103,41 @@ type eraseRequest struct {
 	lanes bitpage.LaneSet
 	users int
 
-	// The holder of the Keeper's turn uses these.
-	served bool
-	err    error
-	known  [bitpage.Lanes]map[string]bool
+	// Admin.eraseLock guards these.
+	isServed bool
+	err      error
+	known    [bitpage.Lanes]map[string]bool
 
-	mu       sync.Mutex
-	report   func(swept int) // nil once the caller has gone
-	reported bitpage.LaneSet
+	mu          sync.Mutex      // guards the fields below
+	addProgress func(users int) // nil once the caller has gone
+	unswept     bitpage.LaneSet
 }
 
+func newEraseRequest(event string, ids []string, addProgress func(users int)) *eraseRequest {
+	r := &eraseRequest{event: event, users: len(ids), addProgress: addProgress}
+	for _, id := range ids {
+		lane := bitpage.LaneOf(id)
+		r.ids[lane] = append(r.ids[lane], id)
+		r.lanes |= lane.Set()
+	}
+	r.unswept = r.lanes
+	return r
+}
+
+// noteSwept reports the request's users in a lane as done. A lane that is swept again counts once.
 func (r *eraseRequest) noteSwept(lane bitpage.Lane) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.report != nil && r.lanes&^r.reported&lane.Set() != 0 {
-		r.reported |= lane.Set()
-		r.report(len(r.ids[lane]))
+	if r.addProgress != nil && r.unswept&lane.Set() != 0 {
+		r.unswept &^= lane.Set()
+		r.addProgress(len(r.ids[lane]))
 	}
+}
+
+func (r *eraseRequest) stopReporting() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.addProgress = nil
 }
 
 // eraseQueue is the requests whose callers are waiting.
@@ -107,54 +153,23 @@ func (q *eraseQueue) join(r *eraseRequest) {
 }
 
 func (q *eraseQueue) leave(r *eraseRequest) {
-	r.mu.Lock()
-	r.report = nil
-	r.mu.Unlock()
+	r.stopReporting()
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.waiting = slices.DeleteFunc(q.waiting, func(other *eraseRequest) bool { return other == r })
 }
 
-// alongWith returns a request, and those that fit into its pass.
-func (q *eraseQueue) alongWith(first *eraseRequest) []*eraseRequest {
+// sharingPassWith returns a request, and the waiting ones that fit into its pass. The caller has Admin.eraseLock.
+func (q *eraseQueue) sharingPassWith(first *eraseRequest) []*eraseRequest {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	shared, users := []*eraseRequest{first}, first.users
+	shared := []*eraseRequest{first}
+	users := first.users
 	for _, r := range q.waiting {
-		if r != first && !r.served && r.event == first.event && users+r.users <= passUsers {
-			shared, users = append(shared, r), users+r.users
+		if r != first && !r.isServed && r.event == first.event && users+r.users <= usersPerPass {
+			shared = append(shared, r)
+			users += r.users
 		}
 	}
 	return shared
-}
-
-// serve waits for the turn, and runs a pass unless an earlier holder's has taken the request along.
-func (k *Keeper) serve(ctx context.Context, r *eraseRequest, bridge Bridge) error {
-	k.erases.join(r)
-	defer k.erases.leave(r)
-	if err := k.Redis.Acquire(ctx, k.eraseTurn, 1); err != nil {
-		return err
-	}
-	defer k.eraseTurn.Release(1)
-	if r.served {
-		return r.err
-	}
-	shared := k.erases.alongWith(r)
-	p := &pass{Keeper: k, event: r.event, bridge: bridge, swept: func(lane bitpage.Lane) {
-		for _, other := range shared {
-			other.noteSwept(lane)
-		}
-	}}
-	for _, other := range shared {
-		for lane, ids := range other.ids {
-			p.ids[lane] = append(p.ids[lane], ids...)
-		}
-	}
-	errs := p.run(ctx)
-	for _, other := range shared {
-		// One caller who gives up fails no other: they run a pass of their own.
-		other.err, other.known = errs.worst(other.lanes), p.known
-		other.served = other.err == nil || ctx.Err() == nil
-	}
-	return r.err
 }

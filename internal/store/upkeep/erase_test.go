@@ -30,26 +30,26 @@ func (b fakeBridge) Clear(_ context.Context, ids []string, minutes []int64) erro
 }
 
 func TestAnEraseReachesEveryEventTierAndForm(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
+	eachActor(t, func(t *testing.T, a *actor) {
 		closed, everybody := noon.Add(-time.Hour), []string{"7", "8", "ada", "alan"}
-		storetest.Write(t, r.Store, marks("active", noon, everybody...), marks("review", closed, everybody...))
+		storetest.Write(t, a.Store, marks("active", noon, everybody...), marks("review", closed, everybody...))
 		for _, id := range []string{"7", "ada", "never-seen"} {
-			must(t, r.Erase(t.Context(), "", nil, id))
+			must(t, a.Admin.Erase(t.Context(), "", nil, id))
 		}
-		storetest.WantStored(t, r.Store, "active", noon, "8", "alan")
-		storetest.WantStored(t, r.Store, "review", closed, "8", "alan")
-		if dictionary, bits, err := r.LookUp(t.Context(), []string{"ada"}); err != nil || len(bits) > 0 || dictionary.Size() != 1 {
+		storetest.WantStored(t, a.Store, "active", noon, "8", "alan")
+		storetest.WantStored(t, a.Store, "review", closed, "8", "alan")
+		if dictionary, bits, err := a.Store.LookUp(t.Context(), []string{"ada"}); err != nil || len(bits) > 0 || dictionary.Size() != 1 {
 			t.Errorf("ada is at %v among %d names, %v, want only alan left", bits, dictionary.Size(), err)
 		}
 	})
 }
 
 func TestAnEraseClearsTheBridgeAroundNowAndWhereTheUserWas(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
+	eachActor(t, func(t *testing.T, a *actor) {
 		marked, bridge := noon.Add(-time.Hour), fakeBridge{cleared: map[string][]int64{}}
-		storetest.Write(t, r.Store, marks("active", marked, "7"))
-		must(t, r.FoldAll(t.Context()))
-		must(t, r.Erase(t.Context(), "", bridge, "7"))
+		storetest.Write(t, a.Store, marks("active", marked, "7"))
+		must(t, a.Compactor.FoldAll(t.Context()))
+		must(t, a.Admin.Erase(t.Context(), "", bridge, "7"))
 		for _, at := range []time.Time{marked, noon.Add(-time.Minute), noon.Add(time.Minute)} {
 			if !slices.Contains(bridge.cleared["7"], at.Unix()) {
 				t.Errorf("the key of %v was not cleared", at)
@@ -59,35 +59,35 @@ func TestAnEraseClearsTheBridgeAroundNowAndWhereTheUserWas(t *testing.T) {
 }
 
 func TestAnyProcessFinishesAnEraseThatWasCutShort(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
-		storetest.Write(t, r.Store, marks("active", noon, "ada", "alan"))
-		before, bits, err := r.LookUp(t.Context(), []string{"ada"})
+	eachActor(t, func(t *testing.T, a *actor) {
+		storetest.Write(t, a.Store, marks("active", noon, "ada", "alan"))
+		before, bits, err := a.Store.LookUp(t.Context(), []string{"ada"})
 		must(t, err)
 		down := errors.New("down")
-		if err := r.Erase(t.Context(), "", fakeBridge{err: down}, "ada"); !errors.Is(err, down) {
+		if err := a.Admin.Erase(t.Context(), "", fakeBridge{err: down}, "ada"); !errors.Is(err, down) {
 			t.Fatalf("got %v, want the bridge's error", err)
 		}
-		storetest.WantStored(t, r.Store, "active", noon, "alan") // queries leave her out already
+		storetest.WantStored(t, a.Store, "active", noon, "alan") // queries leave her out already
 
-		must(t, open(t, r.server).FinishErasing(t.Context()))
-		after, _, err := r.LookUp(t.Context(), nil)
+		must(t, newActor(t, a.Server).Admin.FinishErasing(t.Context()))
+		after, _, err := a.Store.LookUp(t.Context(), nil)
 		must(t, err)
-		names, err := r.Names(t.Context(), &before, bits["ada"].Page, []uint32{bits["ada"].Offset})
+		names, err := a.Store.Names(t.Context(), &before, bits["ada"].Page, []uint32{bits["ada"].Offset})
 		if left := after.Erasing(bitpage.LaneOf("ada")); err != nil || names[0] != "" || len(left) > 0 {
 			t.Errorf("her ordinal has the name %q, %v, with %v still to erase", names, err, left)
 		}
-		storetest.WantStored(t, r.Store, "active", noon, "alan")
+		storetest.WantStored(t, a.Store, "active", noon, "alan")
 	})
 }
 
 func TestOneBadKeyDoesNotKeepTheUserInTheOthers(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
-		storetest.Write(t, r.Store, marks("active", noon, "7", "8"), marks("review", noon, storetest.Crowd(7)...))
-		r.server.Do("SET", r.Keys.Packed(firstPage("review", calendar.Hour)), "spoilt")
-		if err := r.Erase(t.Context(), "", nil, "7"); redisrun.CauseOf(err) != redisrun.BadKey {
+	eachActor(t, func(t *testing.T, a *actor) {
+		storetest.Write(t, a.Store, marks("active", noon, "7", "8"), marks("review", noon, storetest.Crowd(7)...))
+		a.Server.Do("SET", a.Store.Keys.Packed(firstPage("review", calendar.Hour)), "spoilt")
+		if err := a.Admin.Erase(t.Context(), "", nil, "7"); redisrun.CauseOf(err) != redisrun.BadKey {
 			t.Errorf("got %v, want a bad key", err)
 		}
-		storetest.WantStored(t, r.Store, "active", noon, "8")
+		storetest.WantStored(t, a.Store, "active", noon, "8")
 	})
 }
 
@@ -96,7 +96,7 @@ func TestClearingASheetLeavesAloneAnEventNamedLikeItsSlot(t *testing.T) {
 		b.mark("login", "1", "2")
 		b.fold()
 		// A key of the wrong type fails any script that touches it.
-		b.server.Do("RPUSH", b.Keys.Plain(firstPage(fmt.Sprint(bitpage.SlotOf("login")), calendar.Day)), "oops")
+		b.Server.Do("RPUSH", b.Store.Keys.Plain(firstPage(fmt.Sprint(bitpage.SlotOf("login")), calendar.Day)), "oops")
 		must(t, a.eraser("1")())
 		a.wantInSheet("login", calendar.Day, 2)
 	})

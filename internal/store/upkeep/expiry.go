@@ -11,30 +11,29 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// On a Redis that evicts keys with a TTL, history has none. This file takes the place of those TTLs.
+// On a Redis that evicts keys with a TTL, history goes without one, and each lane lists when its keys are due.
+// This file deletes the keys that are due, and moves any TTLs that history still has to those lists.
 
 var (
 	//go:embed lua/expiring.lua
 	expiringLua string
 
 	expiringScript = store.NewScript(store.ExpiryLua, expiringLua)
-	persistLease   = lease{store.PersistLease, time.Minute}
 )
 
-// persistEvery bounds how long a TTL stays that a process of 9ae9297 has put back without any other sign.
-const persistEvery = 24 * time.Hour
-
-func (k *Keeper) expiringCall(lane bitpage.Lane, step string) redisrun.Call {
-	return expiringScript.Call([]string{k.Keys.State(lane), k.Keys.Expiry(lane)}, step)
+// expiringCall starts the call of one step of lua/expiring.lua.
+func (c *Compactor) expiringCall(lane bitpage.Lane, step string) redisrun.Call {
+	return expiringScript.Call([]string{c.store.Keys.State(lane), c.store.Keys.Expiry(lane)}, step)
 }
 
 // DeleteExpired deletes the keys that have no TTL and are due. Where all keys have TTLs, it does no I/O.
-func (k *Keeper) DeleteExpired(ctx context.Context) error {
-	return k.deleteExpired(ctx, bitpage.AllLanes|bitpage.MetaLane.Set())
+func (c *Compactor) DeleteExpired(ctx context.Context) error {
+	return c.DeleteExpiredIn(ctx, bitpage.AllLanes|bitpage.MetaLane.Set())
 }
 
-func (k *Keeper) deleteExpired(ctx context.Context, among bitpage.LaneSet) (failure error) {
-	if !k.NoTTL() {
+// DeleteExpiredIn is DeleteExpired for some lanes. An error in one lane does not stop the others.
+func (c *Compactor) DeleteExpiredIn(ctx context.Context, among bitpage.LaneSet) (worst error) {
+	if !c.store.NoTTL() {
 		return nil
 	}
 	var lanes []bitpage.Lane
@@ -43,155 +42,169 @@ func (k *Keeper) deleteExpired(ctx context.Context, among bitpage.LaneSet) (fail
 			lanes = append(lanes, lane)
 		}
 	}
-	isNoted := false
+	hasNotedTTLs := false
 	for len(lanes) > 0 {
 		calls := make([]redisrun.Call, len(lanes))
 		for i, lane := range lanes {
-			calls[i] = k.expiringCall(lane, "due")
-			calls[i].Keys = append(calls[i].Keys, k.Keys.Journal(lane), k.Keys.EraseLog(lane))
+			calls[i] = c.expiringCall(lane, "due")
+			calls[i].Keys = append(calls[i].Keys, c.store.Keys.Journal(lane), c.store.Keys.EraseLog(lane))
 		}
-		var unfinished []bitpage.Lane
-		for i, result := range k.Redis.Run(ctx, calls...) {
-			var members []string
+		var lanesWithMore []bitpage.Lane
+		for i, result := range c.store.Redis.Run(ctx, calls...) {
+			var due []string
 			var hasTTLs bool
-			err := result.Scan(&members, &hasTTLs)
-			if hasTTLs && !isNoted {
-				isNoted, err = true, k.noteTTLsPutBack(ctx)
+			err := result.Scan(&due, &hasTTLs)
+			if hasTTLs && !hasNotedTTLs {
+				hasNotedTTLs = true
+				err = c.noteTTLsPutBack(ctx)
 			}
 			if err == nil {
-				err = k.deleteDue(ctx, lanes[i], members)
+				err = c.deleteDue(ctx, lanes[i], due)
 			}
-			if err == nil && len(members) > 0 {
-				unfinished = append(unfinished, lanes[i])
+			if err == nil && len(due) > 0 {
+				lanesWithMore = append(lanesWithMore, lanes[i])
 			}
-			failure = redisrun.Worst(failure, err)
+			worst = redisrun.Worst(worst, err)
 		}
-		lanes = unfinished
+		lanes = lanesWithMore
 	}
-	return failure
+	return worst
 }
 
-func (k *Keeper) deleteDue(ctx context.Context, lane bitpage.Lane, members []string) error {
+// deleteDue deletes the keys that some members of a lane's expiry list stand for.
+func (c *Compactor) deleteDue(ctx context.Context, lane bitpage.Lane, members []string) error {
 	load := func(member string) redisrun.Load {
-		keys := k.Keys.Expiring(lane, member)
+		keys := c.store.Keys.Expiring(lane, member)
 		return redisrun.Load{Args: 1 + len(keys), Bytes: (1 + len(keys)) * len(keys[0]), Commands: 1 + 2*len(keys)}
 	}
 	var calls []redisrun.Call
 	for some := range redisrun.Split(members, load) {
-		c := k.expiringCall(lane, "delete")
+		call := c.expiringCall(lane, "delete")
 		for _, member := range some {
-			c.Keys, c.Args = append(c.Keys, k.Keys.Expiring(lane, member)...), append(c.Args, member)
+			call.Keys = append(call.Keys, c.store.Keys.Expiring(lane, member)...)
+			call.Args = append(call.Args, member)
 		}
-		calls = append(calls, c)
+		calls = append(calls, call)
 	}
-	return k.Redis.RunAll(ctx, calls)
+	return c.store.Redis.RunAll(ctx, calls)
 }
 
-// noteTTLsPutBack makes evictions count for days again, until RemoveTTLs has run once more.
-func (k *Keeper) noteTTLsPutBack(ctx context.Context) error {
-	k.nextPersist.Store(0)
-	return k.NoteTTLsPutBack(ctx)
+// noteTTLsPutBack records that a process of release 9ae9297 has given history TTLs again.
+// Until RemoveTTLs has run once more, any eviction may then have taken a day.
+func (c *Compactor) noteTTLsPutBack(ctx context.Context) error {
+	c.nextTTLCheck.Store(0)
+	return c.store.NoteTTLsPutBack(ctx)
 }
 
 // RemoveTTLs moves the TTLs of history to the expiry lists, unless some process has done that within a day.
 // It does no I/O where keys keep their TTLs, or while this process knows that it is not due.
-func (k *Keeper) RemoveTTLs(ctx context.Context) error {
-	if !k.NoTTL() || k.Now().Unix() < k.nextPersist.Load() {
+func (c *Compactor) RemoveTTLs(ctx context.Context) error {
+	const period = 24 * time.Hour // a process of release 9ae9297 can put a TTL back without leaving any other sign
+	if !c.store.NoTTL() || c.store.Now().Unix() < c.nextTTLCheck.Load() {
 		return nil
 	}
-	found, err := k.ReadMetadata(ctx)
+	found, err := c.store.ReadMetadata(ctx)
 	if err != nil {
 		return err
 	}
-	if found.RedisTime.Sub(time.Unix(found.Meta.TTLsRemovedAt, 0)) < persistEvery {
-		k.nextPersist.Store(k.Now().Add(time.Hour).Unix())
+	if found.RedisTime.Sub(time.Unix(found.Meta.TTLsRemovedAt, 0)) < period {
+		c.nextTTLCheck.Store(c.store.Now().Add(time.Hour).Unix())
 		return nil
 	}
-	if err := k.takeLease(ctx, persistLease); err != nil {
+
+	stopRenewing, err := c.store.HoldLease(ctx, store.RemoveTTLsLease)
+	if err != nil {
 		return err
 	}
-	stopRenewing := k.holdLease(ctx, persistLease)
-	moved, err := k.persistAll(ctx)
+	moved, err := c.moveAllTTLs(ctx)
 	stopRenewing()
-	if err == nil && moved > 0 { // others like them may have been evicted
-		err = k.NoteTTLsPutBack(ctx)
-	}
 	if err != nil {
 		return err
 	}
-	return k.NoteTTLsRemoved(ctx)
+	if moved > 0 {
+		// Other days had TTLs like these, and may have been evicted.
+		if err := c.store.NoteTTLsPutBack(ctx); err != nil {
+			return err
+		}
+	}
+	return c.store.NoteTTLsRemoved(ctx)
 }
 
-// timedKey is a key and the seconds until it is due.
-type timedKey struct {
+// dueKey is a key and the seconds until it is due.
+type dueKey struct {
 	key     string
 	seconds int64
 }
 
-// persistAll returns how many TTLs it has moved. Due times go by the calendar, since a page's sheets share one.
-func (k *Keeper) persistAll(ctx context.Context) (moved int, err error) {
-	// This also sets no_ttl in every lane, so no later write of this release gives a day a TTL.
+// moveAllTTLs returns how many TTLs it has moved.
+func (c *Compactor) moveAllTTLs(ctx context.Context) (moved int, err error) {
+	const refsPerBatch = 8192
+	// This also sets no_ttl in every lane, after which no script of this release gives a day a TTL.
 	var calls []redisrun.Call
 	for lane := range bitpage.Lanes {
-		calls = append(calls, k.expiringCall(lane, "forgetSeen"))
+		calls = append(calls, c.expiringCall(lane, "forgetSeen"))
 	}
-	if err := k.Redis.RunAll(ctx, calls); err != nil {
+	if err := c.store.Redis.RunAll(ctx, calls); err != nil {
 		return 0, err
 	}
-	places, err := k.Inventory(ctx, "")
+	inventory, err := c.store.Inventory(ctx, "")
 	if err != nil {
 		return 0, err
 	}
-	now, began := k.SlowerClock(places.Metadata), time.Now()
-	persist := func(lane bitpage.Lane, keys []timedKey) error {
-		some, err := k.persist(ctx, lane, places.Policy.KeepRevision, keys)
-		moved += some
-		return err
-	}
+	policy := inventory.Metadata.Policy
+	now := c.store.RunningSlowerClock(inventory.Metadata)
+
+	keys := c.store.Keys
 	for lane := range bitpage.Lanes {
-		seconds := places.Policy.JournalTTL()
-		if err := persist(lane, []timedKey{{k.Keys.EraseLog(lane), seconds}, {k.Keys.Journal(lane), seconds}, {k.Keys.PlainIndex(lane), seconds}}); err != nil {
-			return moved, err
+		seconds := policy.JournalTTL()
+		logs := []dueKey{{keys.EraseLog(lane), seconds}, {keys.Journal(lane), seconds}, {keys.PlainIndex(lane), seconds}}
+		count, err := c.moveTTLs(ctx, lane, policy.KeepRevision, logs)
+		if err != nil {
+			return 0, err
 		}
+		moved += count
 	}
-	for _, page := range places.Pages() {
-		for refs := range places.Refs(page, placesPerRun) {
-			if err := persist(page.Lane, k.keysOfDays(places.Policy.Calendar, refs, now.Add(time.Since(began)))); err != nil {
-				return moved, err
+	days := inventory.Walk(refsPerBatch, func(bucket calendar.Bucket) bool { return bucket.Tier == calendar.Day })
+	for _, page := range inventory.Pages() {
+		for refs := range days.Batches(page) {
+			count, err := c.moveTTLs(ctx, page.Lane, policy.KeepRevision, c.dueKeys(refs, policy.Calendar, now()))
+			if err != nil {
+				return 0, err
 			}
+			moved += count
 		}
 	}
-	return moved, places.Damage
+	return moved, inventory.Damage
 }
 
-func (k *Keeper) keysOfDays(cal calendar.Calendar, refs []store.Ref, now time.Time) (keys []timedKey) {
+// dueKeys goes by the calendar, not by each key's TTL, since all the sheets of a page share one member of the list.
+func (c *Compactor) dueKeys(refs []store.Ref, cal calendar.Calendar, now time.Time) (due []dueKey) {
 	for _, ref := range refs {
-		if ref.Bucket.Tier != calendar.Day {
-			continue
-		}
-		at, seconds := ref.Location(), int64(cal.TTL(ref.Bucket, now)/time.Second)+1
-		keys = append(keys, timedKey{k.Keys.Packed(at), seconds})
-		if !at.Sheet {
-			keys = append(keys, timedKey{k.Keys.Plain(at), seconds})
+		seconds := int64(cal.TTL(ref.Bucket, now)/time.Second) + 1
+		for _, key := range c.store.Keys.AppendPageKeys(nil, ref.Location()) {
+			due = append(due, dueKey{key, seconds})
 		}
 	}
-	return keys
+	return due
 }
 
-func (k *Keeper) persist(ctx context.Context, lane bitpage.Lane, revision int64, keys []timedKey) (moved int, err error) {
+// moveTTLs fails with [redisrun.Stale] if the lane has a later revision of the retention than the given one.
+func (c *Compactor) moveTTLs(ctx context.Context, lane bitpage.Lane, revision int64, keys []dueKey) (moved int, err error) {
+	load := func(due dueKey) redisrun.Load { return redisrun.Load{Args: 2, Bytes: len(due.key), Commands: 4} }
 	var calls []redisrun.Call
-	for some := range redisrun.Split(keys, func(t timedKey) redisrun.Load { return redisrun.Load{Args: 2, Bytes: len(t.key), Commands: 4} }) {
-		c := k.expiringCall(lane, "persist")
-		c.Args = append(c.Args, revision)
-		for _, t := range some {
-			c.Keys, c.Args = append(c.Keys, t.key), append(c.Args, t.seconds)
+	for some := range redisrun.Split(keys, load) {
+		call := c.expiringCall(lane, "persist")
+		call.Args = append(call.Args, revision)
+		for _, due := range some {
+			call.Keys = append(call.Keys, due.key)
+			call.Args = append(call.Args, due.seconds)
 		}
-		calls = append(calls, c)
+		calls = append(calls, call)
 	}
-	for _, result := range k.Redis.Run(ctx, calls...) {
-		var some int
-		err = redisrun.Worst(err, result.Scan(&some))
-		moved += some
+	for _, result := range c.store.Redis.Run(ctx, calls...) {
+		var count int
+		err = redisrun.Worst(err, result.Scan(&count))
+		moved += count
 	}
 	return moved, err
 }

@@ -11,119 +11,166 @@ import (
 	"github.com/rollcall/rollcall/internal/store/journal"
 )
 
+// A fold moves the users of a journal's unfolded records into sheets. This file decides which lanes to fold, and
+// claims their records. sheets.go folds one claim.
+
 var (
 	//go:embed lua/claim_records.lua
 	claimRecordsLua string
-	//go:embed lua/fold.lua
-	foldLua string
 
-	claimRecordsScript = store.NewScript(store.JournalLua, claimRecordsLua)
-	foldScript         = store.NewScript(store.JournalLua, store.ExpiryLua, store.SessionLua, foldLua)
+	claimRecordsScript = store.NewScript(store.JournalLua, store.LeaseLua, claimRecordsLua)
 )
 
-// claim is the oldest unfolded records of a lane, and the lane as it was when they were read.
-type claim struct {
-	lane         bitpage.Lane
-	head, folded int64
-	last, erased string
-	keepRevision int64
-	erasing      bitpage.Pages
-	granted      bool
-	records      []journal.Record
-	err          error
-}
+// foldPriority says what a fold does when it meets another process in its lane.
+type foldPriority bool
+
+const (
+	// givesWay leaves the lane for later if another process has the lease, or gets ahead of this fold.
+	givesWay foldPriority = false
+	// urgent ignores the lease, and tries again until the lane is folded.
+	urgent foldPriority = true
+)
 
 // FoldOwn folds the lanes that this process has left unfolded users in since the last time.
-func (k *Keeper) FoldOwn(ctx context.Context) error {
-	lanes := k.Appended.Swap(0)
+func (c *Compactor) FoldOwn(ctx context.Context) error {
+	lanes := bitpage.LaneSet(c.store.Appended.Swap(0))
 	if lanes == 0 {
 		return nil
 	}
-	err := k.foldLanes(ctx, bitpage.LaneSet(lanes), false)
+	err := c.foldLanes(ctx, lanes, givesWay)
 	if err != nil {
-		k.Appended.Or(lanes)
+		c.foldLater(lanes)
 	}
 	return err
 }
 
-// FoldAll folds every lane, also for processes that have ended.
-func (k *Keeper) FoldAll(ctx context.Context) error {
-	return k.foldLanes(ctx, bitpage.AllLanes, false)
+// FoldAll folds every lane in use, which covers the processes that have ended.
+func (c *Compactor) FoldAll(ctx context.Context) error {
+	return c.foldLanes(ctx, bitpage.AllLanes, givesWay)
 }
 
-// Fold folds all that the lanes have logged so far, whoever holds the lease.
-func (k *Keeper) Fold(ctx context.Context, lanes bitpage.LaneSet) error {
-	return k.foldLanes(ctx, lanes, true)
+// Fold folds all that the lanes have logged so far, whoever has the lease.
+func (c *Compactor) Fold(ctx context.Context, lanes bitpage.LaneSet) error {
+	return c.foldLanes(ctx, lanes, urgent)
 }
 
-func (k *Keeper) foldLanes(ctx context.Context, lanes bitpage.LaneSet, urgent bool) error {
-	found, err := k.ReadMetadata(ctx)
+// foldLater leaves the lanes to the next FoldOwn.
+func (c *Compactor) foldLater(lanes bitpage.LaneSet) { c.store.Appended.Or(uint32(lanes)) }
+
+func (c *Compactor) foldLanes(ctx context.Context, lanes bitpage.LaneSet, priority foldPriority) error {
+	found, err := c.store.ReadMetadata(ctx)
 	if err != nil {
 		return err
 	}
-	if lanes == bitpage.AllLanes && !urgent {
+	if lanes == bitpage.AllLanes && priority == givesWay {
 		lanes = found.Meta.UsedLanes()
 	}
-	for _, c := range k.claimRecords(ctx, lanes, urgent) {
-		if redisrun.StopsWork(err) && !redisrun.CauseOf(err).Answered() && !k.Redis.Sharded() {
+	for _, claim := range c.claimRecords(ctx, lanes, priority) {
+		err = redisrun.Worst(err, c.foldLane(ctx, &found, claim, priority))
+		isUnreachable := redisrun.StopsWork(err) && !redisrun.CauseOf(err).Answered()
+		if isUnreachable && !c.store.Redis.Sharded() {
 			break // each further lane could cost a timeout
 		}
-		err = redisrun.Worst(err, k.foldLane(ctx, &found, c, urgent))
 	}
 	return err
 }
 
-// foldLane goes on until the fold mark has passed the head of the first claim.
-// Unless it is urgent, it gives way to any other process that folds or erases.
-func (k *Keeper) foldLane(ctx context.Context, found *store.Metadata, c claim, urgent bool) (damage error) {
-	goal := c.head
-	for conflicts := 0; c.err == nil && c.granted && c.folded < min(goal, c.head); c = k.claimRecords(ctx, c.lane.Set(), true)[0] {
-		f := &fold{Keeper: k, found: found, claim: c, session: k.NewSession(c.lane, store.NewToken(), jobReceiptTTL)}
-		f.session.SetGuards(store.GuardEraseVersion(c.erased))
-		switch err := f.run(ctx); {
-		case err == nil:
-			if damage = cmp.Or(damage, f.damage); f.end.Offset >= goal {
-				return damage
-			}
-		case redisrun.CauseOf(err) != redisrun.Stale:
-			return err
-		case !urgent:
-			k.Appended.Or(uint32(c.lane.Set()))
-			return damage
-		case conflicts == redisrun.MaxConflicts:
-			return redisrun.ErrConflict
-		default:
-			conflicts++
-			redisrun.BackOff(ctx, conflicts)
+// foldLane folds one claim after another, until the fold mark has passed the head that the first one saw.
+// A damaged sheet does not stop it, and is reported at the end.
+func (c *Compactor) foldLane(ctx context.Context, found *store.Metadata, claim recordClaim, priority foldPriority) error {
+	lane, goal := claim.lane.Set(), claim.head
+	// Further claims ignore the lease in any case, since it is this process's own.
+	claimAgain := func() recordClaim { return c.claimRecords(ctx, lane, urgent)[0] }
+
+	retry := redisrun.Retry{Attempts: 1, If: redisrun.IsStale, Pause: true}
+	if priority == urgent {
+		retry.Attempts += redisrun.MaxConflicts
+	}
+	var damage error
+	isRepeat := false
+	err := retry.Do(ctx, func() error {
+		if isRepeat {
+			claim = claimAgain()
 		}
+		isRepeat = true
+		for claim.err == nil && claim.isGranted && claim.folded < min(goal, claim.head) {
+			fold := newFold(c.store, found, claim)
+			if err := fold.run(ctx); err != nil {
+				return err
+			}
+			damage = cmp.Or(damage, fold.damage)
+			if fold.end.Offset >= goal {
+				return nil
+			}
+			claim = claimAgain()
+		}
+		if !claim.isGranted && claim.folded < claim.head {
+			c.foldLater(lane) // the process that has the lease may stop short of the newest records
+		}
+		return claim.err
+	})
+
+	switch {
+	case !redisrun.IsStale(err):
+		return cmp.Or(err, damage)
+	case priority == givesWay:
+		c.foldLater(lane)
+		return damage
+	default:
+		return redisrun.ErrConflict
 	}
-	if !c.granted && c.folded < c.head { // another process is at it, and may leave the newest records
-		k.Appended.Or(uint32(c.lane.Set()))
-	}
-	return cmp.Or(c.err, damage)
 }
 
-func (k *Keeper) claimRecords(ctx context.Context, lanes bitpage.LaneSet, urgent bool) (claims []claim) {
+// recordClaim is the oldest unfolded records of a lane, and the lane as it was when they were read.
+type recordClaim struct {
+	lane bitpage.Lane
+	err  error
+	// isGranted is false if there is nothing to fold, or if another process has the lease.
+	isGranted bool
+	records   []journal.Record
+
+	head         int64  // the offset at which the journal ends
+	headTag      string // the tag of the record that ends there
+	folded       int64  // the fold mark
+	eraseVersion string
+	keepRevision int64
+	erasing      bitpage.Pages // the users who are being erased
+}
+
+// claimRecords claims records in each of the lanes, in one round trip.
+func (c *Compactor) claimRecords(ctx context.Context, lanes bitpage.LaneSet, priority foldPriority) []recordClaim {
+	keys := c.store.Keys
+	var claims []recordClaim
 	var calls []redisrun.Call
 	for lane := range lanes.All() {
-		c := claimRecordsScript.Call([]string{k.Keys.State(lane), k.Keys.Journal(lane), k.Keys.Erasing(lane)}, k.Now().Unix(), urgent, redisrun.ScriptBytes)
-		c.ReplyBytes = redisrun.ScriptBytes
-		calls, claims = append(calls, c), append(claims, claim{lane: lane})
+		call := claimRecordsScript.Call(
+			[]string{keys.State(lane), keys.Journal(lane), keys.Erasing(lane)},
+			c.store.Now().Unix(), priority == urgent, redisrun.ScriptBytes)
+		call.ReplyBytes = redisrun.ScriptBytes
+		calls = append(calls, call)
+		claims = append(claims, recordClaim{lane: lane})
 	}
-	for i, result := range k.Redis.Run(ctx, calls...) {
-		var erasing, records []string
-		c := &claims[i]
-		c.err = result.Scan(&c.head, &c.last, &c.folded, &c.erased, &erasing, &c.granted, &records, &c.keepRevision)
-		if c.err == nil {
-			k.NoteJournal(c.lane, c.head, c.folded)
-		}
-		c.erasing = store.ParseErasing(c.lane, erasing)
-		for _, text := range records {
-			record, err := journal.Parse(c.lane, text)
-			if c.records = append(c.records, record); err != nil {
-				c.err = k.Redis.BadKey(k.Keys.Journal(c.lane), err)
-			}
-		}
+	for i, result := range c.store.Redis.Run(ctx, calls...) {
+		claims[i].err = c.readClaim(&claims[i], result)
 	}
 	return claims
+}
+
+func (c *Compactor) readClaim(claim *recordClaim, result redisrun.Result) error {
+	var erasing, records []string
+	err := result.Scan(&claim.head, &claim.headTag, &claim.folded, &claim.eraseVersion,
+		&erasing, &claim.isGranted, &records, &claim.keepRevision)
+	if err != nil {
+		return err
+	}
+	c.store.NoteJournal(claim.lane, claim.head, claim.folded)
+	claim.erasing = store.ParseErasing(claim.lane, erasing)
+	for _, text := range records {
+		record, err := journal.Parse(claim.lane, text)
+		if err != nil {
+			return c.store.Redis.BadKey(c.store.Keys.Journal(claim.lane), err)
+		}
+		claim.records = append(claim.records, record)
+	}
+	return nil
 }

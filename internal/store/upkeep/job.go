@@ -11,62 +11,56 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// job is one attempt at some work in one lane: a session whose scripts open with lua/job.lua.
-type job struct {
-	*Keeper
-	lane    bitpage.Lane
-	token   string
-	session *store.Session
-}
-
-// jobReceiptTTL is far longer than any pause between two scripts of a job or a fold.
-const jobReceiptTTL = 10 * time.Minute
-
-func (k *Keeper) newJob(lane bitpage.Lane) *job {
-	token := store.NewToken()
-	return &job{Keeper: k, lane: lane, token: token, session: k.NewSession(lane, token, jobReceiptTTL)}
-}
+// Every operation works in each lane by itself, as named steps of one script that run in one session.
+// This file has what they share for that.
 
 var (
 	//go:embed lua/job.lua
-	jobLua string
+	laneLua string
 	//go:embed lua/announce.lua
 	announceLua string
 )
 
-func jobScript(sources ...string) *redisrun.Script {
-	opening := []string{store.ExpiryLua, store.SessionLua, store.EraseVersionLua, jobLua}
+// newStepScript returns a script that opens with lua/lane.lua.
+func newStepScript(sources ...string) *redisrun.Script {
+	opening := []string{store.ExpiryLua, store.SessionLua, store.EraseVersionLua, laneLua}
 	return store.NewScript(append(opening, sources...)...)
 }
 
-// step returns the call of one step of a jobScript.
-func (j *job) step(script *redisrun.Script, name string, keys []string, args ...any) redisrun.Call {
-	return j.session.Call(script, keys, append([]any{name, j.token}, args...)...)
+// stepCall starts the call of one step of a script from newStepScript.
+func stepCall(session *store.Session, script *redisrun.Script, step string, keys []string, args ...any) redisrun.Call {
+	return session.Call(script, keys, append([]any{step, session.Token()}, args...)...)
 }
 
-// lanesAtOnce bounds the memory that a job in many lanes takes, here and in Redis.
-const lanesAtOnce = 3
+// newSession returns the session for one attempt at an operation in one lane.
+func newSession(s *store.Store, lane bitpage.Lane) *store.Session {
+	const receiptTTL = 10 * time.Minute // far longer than any pause between two steps
+	return s.NewSession(lane, store.NewToken(), receiptTTL)
+}
 
-// laneErrors is how a job has gone in each lane.
+// afterFailover starts an operation again when its session has shown that Redis has lost some of its steps.
+var afterFailover = redisrun.Retry{Attempts: 3, If: redisrun.IsStale}
+
+// laneErrors is the worst error that an operation has met in each lane.
 type laneErrors [bitpage.Lanes]error
 
-// each does the next part of the job in those of the lanes where nothing has stopped it.
-func (errs *laneErrors) each(lanes bitpage.LaneSet, do func(bitpage.Lane) error) {
+// runEach calls work for each of the lanes, a few at a time, and notes its errors.
+// It skips the lanes that have met an error worse than a bad key.
+func (errs *laneErrors) runEach(lanes bitpage.LaneSet, work func(bitpage.Lane) error) {
+	const lanesAtOnce = 3 // which bounds the memory that an operation takes, here and in Redis
 	var group errgroup.Group
 	group.SetLimit(lanesAtOnce)
-	for lane := range lanes.All() {
-		if !redisrun.StopsWork(errs[lane]) {
-			group.Go(func() error {
-				errs[lane] = redisrun.Worst(errs[lane], do(lane))
-				return nil
-			})
-		}
+	for lane := range errs.notStopped(lanes).All() {
+		group.Go(func() error {
+			errs[lane] = redisrun.Worst(errs[lane], work(lane))
+			return nil
+		})
 	}
 	_ = group.Wait() // the errors are in errs
 }
 
-// fail gives the lanes an error that concerns them all, unless it is nil.
-func (errs *laneErrors) fail(lanes bitpage.LaneSet, err error) {
+// add notes an error that concerns all the lanes. It does nothing if err is nil.
+func (errs *laneErrors) add(lanes bitpage.LaneSet, err error) {
 	for lane := range lanes.All() {
 		errs[lane] = redisrun.Worst(errs[lane], err)
 	}
@@ -79,24 +73,22 @@ func (errs *laneErrors) worst(lanes bitpage.LaneSet) (err error) {
 	return err
 }
 
-// attempts is how often a job starts over after a failover.
-const attempts = 3
-
-func untilCurrent(attempt func() error) (err error) {
-	for range attempts {
-		if err = attempt(); redisrun.CauseOf(err) != redisrun.Stale {
-			break
+// withoutError returns those of the lanes that have met no error at all.
+func (errs *laneErrors) withoutError(lanes bitpage.LaneSet) (kept bitpage.LaneSet) {
+	for lane := range lanes.All() {
+		if errs[lane] == nil {
+			kept |= lane.Set()
 		}
 	}
-	return err
+	return kept
 }
 
-// unharmed returns those of the lanes that have had no error.
-func (errs *laneErrors) unharmed(lanes bitpage.LaneSet) bitpage.LaneSet {
+// notStopped returns those of the lanes that have met nothing worse than a bad key.
+func (errs *laneErrors) notStopped(lanes bitpage.LaneSet) (kept bitpage.LaneSet) {
 	for lane := range lanes.All() {
-		if errs[lane] != nil {
-			lanes &^= lane.Set()
+		if !redisrun.StopsWork(errs[lane]) {
+			kept |= lane.Set()
 		}
 	}
-	return lanes
+	return kept
 }

@@ -13,66 +13,67 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-var keepLease = lease{store.KeepLease, 30 * time.Second}
+// SetKeep changes the retention of the tiers that are not zero. It first finishes any change that has begun.
+// It refuses to lower a tier unless discard is set.
+func (a *Admin) SetKeep(ctx context.Context, wanted calendar.Keep, discard bool) error {
+	if err := wanted.Check(); err != nil {
+		return err
+	}
+	change := &keepChange{admin: a, wanted: wanted, discard: discard}
+	return change.run(ctx)
+}
 
-// keepChange is one process's work on the retention. The meta's record says
-// what is left to do, so any process can take over, and two can work at once:
-//
-//	Next is set     raise the TTLs, and only then let queries go by the new retention
-//	Former is set   shorten the TTLs, and only then let erases forget the old horizon
-//
-// Each revision of the record is copied to the lanes before its work begins.
+// FinishKeep completes a change of retention that nobody is working on.
+// Unless this process's latest read of the meta showed one, it does no I/O.
+func (a *Admin) FinishKeep(ctx context.Context) error {
+	if !a.store.KnownCalendar().IsChanging() {
+		return nil
+	}
+	err := a.store.TakeLease(ctx, store.KeepLease)
+	if errors.Is(err, store.ErrNotYet) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	change := &keepChange{admin: a}
+	return change.run(ctx)
+}
+
+// keepChange is one process's work on the retention. Each step ends in a compare-and-set on the meta's record,
+// which says what is left to do. So any process can take over, and two can work at once.
 type keepChange struct {
-	*Keeper
-	// wanted is zero for the tiers that stay, and for all once the change is recorded.
+	admin *Admin
+	// wanted is zero for the tiers that stay. It is all zero once the meta has recorded the change.
 	wanted  calendar.Keep
 	discard bool
 }
 
-// SetKeep changes the tiers that are not zero. It first finishes any change that has begun.
-func (k *Keeper) SetKeep(ctx context.Context, wanted calendar.Keep, discard bool) error {
-	if err := wanted.Check(); err != nil {
-		return err
-	}
-	return (&keepChange{Keeper: k, wanted: wanted, discard: discard}).run(ctx)
-}
-
-// FinishKeep completes a change that nobody is working on. Unless the latest survey showed one, it does no I/O.
-func (k *Keeper) FinishKeep(ctx context.Context) error {
-	if !k.KnownCalendar().IsChanging() {
-		return nil
-	}
-	if err := k.takeLease(ctx, keepLease); errors.Is(err, ErrNotYet) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	return (&keepChange{Keeper: k}).run(ctx)
-}
-
 func (c *keepChange) run(ctx context.Context) error {
-	for conflicts := 0; ; {
-		switch ended, err := c.step(ctx); {
-		case redisrun.CauseOf(err) == redisrun.Stale && conflicts < redisrun.MaxConflicts:
-			conflicts++
-			redisrun.BackOff(ctx, conflicts)
-		case ended || err != nil:
-			return err
+	// A step is stale if another process has revised the record first, or if a failover has undone its work.
+	retry := redisrun.Retry{Attempts: 1 + redisrun.MaxConflicts, If: redisrun.IsStale, Pause: true}
+	return retry.Do(ctx, func() error {
+		for {
+			isDone, err := c.nextStep(ctx)
+			if isDone || err != nil {
+				return err
+			}
 		}
-	}
+	})
 }
 
-// step does the work of the present revision, and records the next.
-func (c *keepChange) step(ctx context.Context) (ended bool, err error) {
-	found, err := c.ReadMetadata(ctx)
+// nextStep takes the step that the meta's record calls for. docs/storage.md lists them by the same numbers.
+func (c *keepChange) nextStep(ctx context.Context) (isDone bool, err error) {
+	s := c.admin.store
+	found, err := s.ReadMetadata(ctx)
 	if err != nil {
 		return false, err
 	}
 	// A raise must not bring back days that are overdue, since erases have passed them over.
-	if err := c.deleteExpired(ctx, bitpage.AllLanes); err != nil {
+	if err := c.admin.compactor.DeleteExpiredIn(ctx, bitpage.AllLanes); err != nil {
 		return false, err
 	}
-	if err := c.CheckLanesKeepPolicy(ctx, &found); err != nil {
+	if err := s.CheckLanesKeepPolicy(ctx, &found); err != nil {
 		return false, err
 	}
 	goal, err := c.goalFrom(found.Policy.Goal())
@@ -82,48 +83,55 @@ func (c *keepChange) step(ctx context.Context) (ended bool, err error) {
 	if goal == found.Policy.Goal() {
 		c.wanted = calendar.Keep{}
 	}
-	next := found.Policy
+
+	present, next := found.Policy.Calendar, found.Policy
 	switch {
-	case found.Policy.Calendar.IsChanging():
-		return false, c.finishRevision(ctx, found)
-	case goal == found.Policy.Calendar.Keep && found.Policy.KeepRevision == 0:
-		return true, nil
-	case goal == found.Policy.Calendar.Keep:
-		if err := c.fenceKeep(ctx, found); err != nil {
+	case present.Next != calendar.Keep{}:
+		// 1, continued: lengthen the TTLs. Then 2: only after that may queries go by the new retention.
+		found.RedisTime, err = c.admin.applyRevision(ctx, found)
+		if err != nil {
 			return false, err
 		}
-		return true, c.Prune(ctx)
-	case goal.Longest(found.Policy.Calendar.Keep) == found.Policy.Calendar.Keep:
-		next = c.Published(found, goal)
-	default:
+		return false, s.Revise(ctx, found, s.Published(found, present.Next))
+
+	case present.Former != calendar.Keep{}:
+		// 2, continued: shorten the TTLs. Then 3: only after that may erases stop going by the old retention.
+		found.RedisTime, err = c.admin.applyRevision(ctx, found)
+		if err != nil {
+			return false, err
+		}
+		next.Calendar.Former = calendar.Keep{}
+		return false, s.Revise(ctx, found, next)
+
+	case goal == present.Keep && found.Policy.KeepRevision == 0:
+		return true, nil // the retention has never changed
+
+	case goal == present.Keep:
+		// 3, continued: give the lanes the last revision, and prune the registry.
+		if err := c.admin.copyRevisionToLanes(ctx, found.Policy); err != nil {
+			return false, err
+		}
+		return true, c.admin.compactor.Prune(ctx)
+
+	case goal.Longest(present.Keep) != present.Keep:
+		// 1. Some tier grows, so have writers use the longer TTLs.
 		next.Calendar.Next = goal
+		return false, c.record(ctx, found, next)
+
+	default:
+		// 2. No tier grows, so publish the new retention at once.
+		return false, c.record(ctx, found, s.Published(found, goal))
 	}
-	if err = c.Revise(ctx, found, next); err == nil {
-		c.wanted = calendar.Keep{} // or else two changes at once would undo each other for ever
-	}
-	return false, err
 }
 
-// finishRevision does the work that a revision has left, and records that.
-func (k *Keeper) finishRevision(ctx context.Context, found store.Metadata) error {
-	if err := k.renewLease(ctx, keepLease); err != nil {
+// record writes the first revision of the wanted change to the meta.
+func (c *keepChange) record(ctx context.Context, found store.Metadata, next store.KeepPolicy) error {
+	if err := c.admin.store.Revise(ctx, found, next); err != nil {
 		return err
 	}
-	if err := k.fenceKeep(ctx, found); err != nil {
-		return err
-	}
-	if err := k.retimeAll(ctx, found.Policy.KeepRevision); err != nil {
-		return err
-	}
-	after, err := k.ReadMetadata(ctx) // for Redis's time
-	if err != nil {
-		return err
-	}
-	next := found.Policy
-	if next.Calendar.Former, found.RedisTime = (calendar.Keep{}), after.RedisTime; found.Policy.Calendar.Next != (calendar.Keep{}) {
-		next = k.Published(found, found.Policy.Calendar.Next)
-	}
-	return k.Revise(ctx, found, next)
+	// From here on this process follows the record. Otherwise two changes at once would undo each other for ever.
+	c.wanted = calendar.Keep{}
+	return nil
 }
 
 // goalFrom applies the wanted tiers to a retention, or says why that is refused.
@@ -136,9 +144,25 @@ func (c *keepChange) goalFrom(present calendar.Keep) (goal calendar.Keep, err er
 	}
 	for _, tier := range calendar.Tiers {
 		if goal[tier] < present[tier] && !c.discard {
-			return goal, fault.New(fault.ErrBadRequest, "lowering the retention of %ss from %s to %s deletes the older ones for good: confirm that with discard (--discard)",
+			return goal, fault.New(fault.ErrBadRequest,
+				"lowering the retention of %ss from %s to %s deletes the older ones for good: confirm that with discard (--discard)",
 				tier, calendar.FormatDuration(present[tier]), calendar.FormatDuration(goal[tier]))
 		}
 	}
 	return goal, nil
+}
+
+// applyRevision brings every TTL in line with the meta's revision, and returns Redis's time when that was done.
+func (a *Admin) applyRevision(ctx context.Context, found store.Metadata) (time.Time, error) {
+	if err := a.store.RenewLease(ctx, store.KeepLease); err != nil {
+		return time.Time{}, err
+	}
+	if err := a.copyRevisionToLanes(ctx, found.Policy); err != nil {
+		return time.Time{}, err
+	}
+	if err := a.setAllTTLs(ctx, found.Policy.KeepRevision); err != nil {
+		return time.Time{}, err
+	}
+	after, err := a.store.ReadMetadata(ctx)
+	return after.RedisTime, err
 }

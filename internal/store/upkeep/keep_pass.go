@@ -5,7 +5,6 @@ import (
 	"context"
 	_ "embed"
 	"errors"
-	"iter"
 	"slices"
 	"strconv"
 	"time"
@@ -17,187 +16,205 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
+// This file does in the lanes what a change of retention needs: it copies a revision to them, and sets their TTLs.
+
 var (
 	//go:embed lua/keep.lua
 	keepLua string
 
-	keepScript = jobScript(keepLua)
+	keepScript = newStepScript(keepLua)
 )
 
-// placesPerRun bounds a pass's memory.
-const placesPerRun = 8192
+// ttlsPerBatch bounds the memory that setting TTLs takes.
+const ttlsPerBatch = 8192
 
-// fenceKeep makes writers and folds learn a revision of the retention before they set another TTL.
-func (k *Keeper) fenceKeep(ctx context.Context, found store.Metadata) error {
-	var sessions []*store.Session
-	var steps []redisrun.Call
+// copyRevisionToLanes makes writers and folds learn a revision of the retention before they set another TTL.
+func (a *Admin) copyRevisionToLanes(ctx context.Context, policy store.KeepPolicy) error {
+	keys := a.store.Keys
+	args := policy.AppendFields([]any{policy.KeepRevision, policy.JournalTTL()})
+	sessions := make([]*store.Session, bitpage.Lanes)
+	calls := make([]redisrun.Call, bitpage.Lanes)
 	for lane := range bitpage.Lanes {
-		j, keys := k.newJob(lane), []string{k.Keys.EraseLog(lane), k.Keys.Journal(lane), k.Keys.PlainIndex(lane)}
-		sessions, steps = append(sessions, j.session), append(steps, j.step(keepScript, "fence", keys, found.Policy.AppendFields([]any{found.Policy.KeepRevision, found.Policy.JournalTTL()})...))
+		sessions[lane] = newSession(a.store, lane)
+		laneKeys := []string{keys.EraseLog(lane), keys.Journal(lane), keys.PlainIndex(lane)}
+		calls[lane] = stepCall(sessions[lane], keepScript, "copyRevision", laneKeys, args...)
 	}
-	// In one round trip, or a flush would have to catch up again and again.
+	// All lanes go in one round trip, or a flush would have to sync again for one lane after another.
 	var errs laneErrors
-	for lane, result := range k.RunInSessions(ctx, sessions, steps) {
+	for lane, result := range a.store.RunInSessions(ctx, sessions, calls) {
 		errs[lane] = result.Err
 	}
-	errs.each(bitpage.AllLanes, func(lane bitpage.Lane) error { return confirmKeep(ctx, sessions[lane]) })
+	errs.runEach(bitpage.AllLanes, func(lane bitpage.Lane) error { return confirmKeep(ctx, sessions[lane]) })
 	return errs.worst(bitpage.AllLanes)
 }
 
+// confirmKeep is [store.Session.Confirm], with advice that is about the retention.
 func confirmKeep(ctx context.Context, session *store.Session) error {
 	err := session.Confirm(ctx)
 	if redisrun.CauseOf(err) == redisrun.Unconfirmed {
-		return redisrun.Advise(redisrun.Unconfirmed, "no replica has confirmed the change of retention, so it waits: check replication", errors.New("WAIT timed out"))
+		return redisrun.Advise(redisrun.Unconfirmed,
+			"no replica has confirmed the change of retention, so it waits: check replication", errors.New("WAIT timed out"))
 	}
 	return err
 }
 
-// keepPass is one attempt to bring the TTL of every page and sheet in line with one revision of the retention.
-type keepPass struct {
-	*store.Inventory
-	// now goes by the slower clock, so that a machine with a wrong date deletes nothing that is kept.
-	now, began time.Time
-	plans      map[calendar.Bucket]bucketPlan
-	visited    func(places int)
-}
-
-// bucketPlan is what a pass does about one hour or day.
-type bucketPlan struct {
-	visit bool
-	// inner is the buckets that only a writer with a wrong clock can have filled, to visit where this one exists.
-	inner []calendar.Bucket
-}
-
-// retimeAll does the work of a revision that has been fenced.
-func (k *Keeper) retimeAll(ctx context.Context, revision int64) error {
-	// Read after the fence, so it lists every key that has an earlier revision's TTL.
-	inventory, err := k.Inventory(ctx, "")
+// setAllTTLs brings the TTL of every page and sheet in line with a revision that the lanes have a copy of.
+func (a *Admin) setAllTTLs(ctx context.Context, revision int64) error {
+	// Since the lanes have the revision, this lists every key that has the TTL of an earlier one.
+	inventory, err := a.store.Inventory(ctx, "")
 	if err != nil {
 		return err
-	} else if inventory.Policy.KeepRevision != revision {
+	}
+	policy := inventory.Metadata.Policy
+	if policy.KeepRevision != revision {
 		return store.ErrKeepPolicyChanged
 	}
-	p := &keepPass{Inventory: inventory, now: k.SlowerClock(inventory.Metadata), began: time.Now(), plans: map[calendar.Bucket]bucketPlan{}}
+	pass := &ttlPass{
+		store:     a.store,
+		inventory: inventory,
+		revision:  revision,
+		calendar:  policy.Calendar,
+		// By the slower clock, a machine with a wrong date deletes nothing that is kept.
+		now:   a.store.RunningSlowerClock(inventory.Metadata),
+		plans: map[calendar.Bucket]bucketPlan{},
+	}
+	pass.began = pass.now()
+	pass.walk = inventory.Walk(ttlsPerBatch, func(bucket calendar.Bucket) bool { return pass.planOf(bucket).visit })
+
+	allPages := inventory.Pages()
+	pass.addProgress = progress.Counter(ctx, pass.walk.Count(allPages...))
 	var pages [bitpage.Lanes][]bitpage.Page
 	var lanes bitpage.LaneSet
-	total := 0
-	for _, page := range inventory.Pages() { // which also makes every plan, so that the lanes only read them
-		pages[page.Lane], lanes = append(pages[page.Lane], page), lanes|page.Lane.Set()
-		for refs := range p.places(page) {
-			total += len(refs)
-		}
+	for _, page := range allPages {
+		pages[page.Lane] = append(pages[page.Lane], page)
+		lanes |= page.Lane.Set()
 	}
-	p.visited = progress.Counter(ctx, total)
 	var errs laneErrors
-	errs.each(lanes, func(lane bitpage.Lane) error { return p.retimeLane(ctx, k.newJob(lane), pages[lane]) })
+	errs.runEach(lanes, func(lane bitpage.Lane) error { return pass.runInLane(ctx, lane, pages[lane]) })
 	return cmp.Or(errs.worst(lanes), inventory.Damage)
 }
 
-func (p *keepPass) retimeLane(ctx context.Context, j *job, pages []bitpage.Page) error {
-	j.session.SetGuards(store.Guard{Field: store.RevisionField, Value: strconv.FormatInt(p.Policy.KeepRevision, 10)})
-	for _, page := range pages {
-		for refs := range p.places(page) {
-			if err := p.retime(ctx, j, refs); err != nil {
-				return err
+// ttlPass is one attempt to lengthen or to shorten the TTLs for one revision of the retention.
+type ttlPass struct {
+	store       *store.Store
+	inventory   *store.Inventory
+	walk        *store.KeyWalk
+	revision    int64
+	calendar    calendar.Calendar
+	now         func() time.Time
+	began       time.Time
+	addProgress func(refs int)
+	// plans is filled while the walk is made, so the lanes only read it.
+	plans map[calendar.Bucket]bucketPlan
+}
+
+// bucketPlan is what a pass does about one bucket.
+type bucketPlan struct {
+	visit bool
+	// unlisted is the finer buckets that the inventory does not list. They are visited where this bucket's key exists.
+	unlisted []calendar.Bucket
+}
+
+func (p *ttlPass) isRaising() bool { return p.calendar.Next != calendar.Keep{} }
+
+// changesTier reports whether the pass changes the TTLs of a tier.
+func (p *ttlPass) changesTier(tier calendar.Tier) bool {
+	return max(p.calendar.Next[tier], p.calendar.Former[tier]) > p.calendar.Keep[tier]
+}
+
+func (p *ttlPass) planOf(bucket calendar.Bucket) bucketPlan {
+	if p.isRaising() && p.calendar.Expires(bucket).Before(p.began) {
+		return bucketPlan{} // its keys are gone, or were written with the new TTL
+	}
+	if bucket.Tier == calendar.Minute {
+		return bucketPlan{visit: p.changesTier(bucket.Tier)}
+	}
+	if plan, isKnown := p.plans[bucket]; isKnown {
+		return plan
+	}
+	var plan bucketPlan
+	finerTiers := calendar.Tiers[:bucket.Tier]
+	if slices.ContainsFunc(finerTiers, p.changesTier) {
+		for _, finer := range p.inventory.Unlisted(bucket) {
+			if p.planOf(finer).visit {
+				plan.unlisted = append(plan.unlisted, finer)
 			}
-			p.visited(len(refs))
-			_ = j.renewLease(ctx, keepLease) // or else another process helps
 		}
 	}
-	return confirmKeep(ctx, j.session)
-}
-
-// places yields the places of a page that the pass visits. A run is valid until the next.
-func (p *keepPass) places(page bitpage.Page) iter.Seq[[]store.Ref] {
-	return func(yield func([]store.Ref) bool) {
-		var run []store.Ref
-		for refs := range p.Refs(page, placesPerRun) {
-			for _, ref := range refs {
-				if !p.planOf(ref.Bucket).visit {
-					continue
-				}
-				if run = append(run, ref); len(run) == placesPerRun {
-					if !yield(run) {
-						return
-					}
-					run = run[:0]
-				}
-			}
-		}
-		if len(run) > 0 {
-			yield(run)
-		}
-	}
-}
-
-func (p *keepPass) isRaising() bool { return p.Policy.Calendar.Next != calendar.Keep{} }
-
-// changes reports whether the pass is about the tier.
-func (p *keepPass) changes(tier calendar.Tier) bool {
-	return max(p.Policy.Calendar.Next[tier], p.Policy.Calendar.Former[tier]) > p.Policy.Calendar.Keep[tier]
-}
-
-func (p *keepPass) planOf(bucket calendar.Bucket) bucketPlan {
-	if p.isRaising() && p.Policy.Calendar.Expires(bucket).Before(p.now) { // it is gone, or was written with the new TTL
-		return bucketPlan{}
-	} else if bucket.Tier == calendar.Minute {
-		return bucketPlan{visit: p.changes(bucket.Tier)}
-	}
-	plan, known := p.plans[bucket]
-	if !known {
-		if slices.ContainsFunc(calendar.Tiers[:bucket.Tier], p.changes) {
-			plan.inner = slices.DeleteFunc(p.Unexpected(bucket), func(inner calendar.Bucket) bool { return !p.planOf(inner).visit })
-		}
-		plan.visit = p.changes(bucket.Tier) || len(plan.inner) > 0
-		p.plans[bucket] = plan
-	}
+	plan.visit = p.changesTier(bucket.Tier) || len(plan.unlisted) > 0
+	p.plans[bucket] = plan
 	return plan
 }
 
-// retime sets the TTLs of some places of the job's lane.
-func (p *keepPass) retime(ctx context.Context, j *job, refs []store.Ref) error {
-	name, now := "shorten", p.now.Add(time.Since(p.began))
-	if p.isRaising() {
-		name = "lengthen"
-	}
-	// A page's two keys go together, or the packer could give its new key the TTL of one that was not visited yet.
-	runs := slices.Collect(redisrun.Split(refs, func(ref store.Ref) redisrun.Load {
-		return redisrun.Load{Args: 4, Bytes: 2 * (len(j.Prefix) + len(ref.Event) + 48), Commands: 4}
-	}))
-	steps := make([]redisrun.Call, len(runs))
-	for n, some := range runs {
-		c := j.step(keepScript, name, nil)
-		for _, ref := range some {
-			at := ref.Location()
-			if c.Keys = append(c.Keys, j.Keys.Packed(at)); !at.Sheet {
-				c.Keys = append(c.Keys, j.Keys.Plain(at))
-			}
-			c.Args = append(c.Args, int64(p.Policy.Calendar.TTL(ref.Bucket, now)/time.Second)+1, !at.Sheet)
+func (p *ttlPass) runInLane(ctx context.Context, lane bitpage.Lane, pages []bitpage.Page) error {
+	session := newSession(p.store, lane)
+	// A script of this pass that arrives late must not undo a later change.
+	session.SetGuards(store.Guard{Field: store.RevisionField, Value: strconv.FormatInt(p.revision, 10)})
+	for refs := range p.walk.Batches(pages...) {
+		if err := p.setTTLs(ctx, session, refs); err != nil {
+			return err
 		}
-		steps[n] = c
+		p.addProgress(len(refs))
+		_ = p.store.RenewLease(ctx, store.KeepLease) // at worst, another process helps
 	}
-	results, err := j.session.Run(ctx, steps...)
+	return confirmKeep(ctx, session)
+}
+
+// setTTLs sets the TTLs of some pages and sheets, and then those of the unlisted buckets inside the ones that exist.
+func (p *ttlPass) setTTLs(ctx context.Context, session *store.Session, refs []store.Ref) error {
+	existing, err := p.sendTTLs(ctx, session, refs)
 	if err != nil {
 		return err
 	}
-	var inner []store.Ref
-	for n, result := range results {
-		var existing []int64
-		if err := result.Scan(&existing); err != nil {
-			return err
-		}
-		for _, number := range existing {
-			ref := runs[n][number]
-			if inner = store.AppendRefs(inner, ref, p.planOf(ref.Bucket).inner); len(inner) >= placesPerRun {
-				if err := p.retime(ctx, j, inner); err != nil {
-					return err
-				}
-				inner = inner[:0]
+	var unlisted []store.Ref
+	for i, ref := range existing {
+		unlisted = store.AppendRefs(unlisted, ref, p.planOf(ref.Bucket).unlisted)
+		isLast := i == len(existing)-1
+		if len(unlisted) >= ttlsPerBatch || (isLast && len(unlisted) > 0) {
+			if err := p.setTTLs(ctx, session, unlisted); err != nil {
+				return err
 			}
+			unlisted = unlisted[:0]
 		}
 	}
-	if len(inner) == 0 {
-		return nil
+	return nil
+}
+
+// sendTTLs returns those of the pages and sheets that exist.
+func (p *ttlPass) sendTTLs(ctx context.Context, session *store.Session, refs []store.Ref) (existing []store.Ref, err error) {
+	step := "shorten"
+	if p.isRaising() {
+		step = "lengthen"
 	}
-	return p.retime(ctx, j, inner)
+	now := p.now()
+	// A page's two keys go in one script. Otherwise the packer could give its new key the TTL of one that is still to come.
+	load := func(ref store.Ref) redisrun.Load {
+		return redisrun.Load{Args: 4, Bytes: 2 * (len(p.store.Prefix) + len(ref.Event) + 48), Commands: 4}
+	}
+	sent := slices.Collect(redisrun.Split(refs, load))
+	calls := make([]redisrun.Call, len(sent))
+	for i, some := range sent {
+		call := stepCall(session, keepScript, step, nil)
+		for _, ref := range some {
+			seconds := int64(p.calendar.TTL(ref.Bucket, now)/time.Second) + 1
+			hasPlainKey := !ref.Sheet
+			call.Keys = p.store.Keys.AppendPageKeys(call.Keys, ref.Location())
+			call.Args = append(call.Args, seconds, hasPlainKey)
+		}
+		calls[i] = call
+	}
+	results, err := session.Run(ctx, calls...)
+	if err != nil {
+		return nil, err
+	}
+	for i, result := range results {
+		var numbers []int64
+		if err := result.Scan(&numbers); err != nil {
+			return nil, err
+		}
+		for _, number := range numbers {
+			existing = append(existing, sent[i][number])
+		}
+	}
+	return existing, nil
 }

@@ -2,7 +2,6 @@ package upkeep_test
 
 import (
 	"errors"
-	"strconv"
 	"testing"
 	"time"
 
@@ -28,7 +27,7 @@ var (
 
 func actorThen(t *testing.T, server *redistest.Server) *actor {
 	a := newActor(t, server)
-	a.clock.Advance(then.Sub(noon))
+	a.Clock.Advance(then.Sub(noon))
 	return a
 }
 
@@ -37,46 +36,39 @@ func pairThen(t *testing.T) (a, b *actor) {
 	return actorThen(t, server), actorThen(t, server)
 }
 
-func (a *actor) changer(keep calendar.Keep) func() error {
-	return func() error { return a.SetKeep(a.t.Context(), keep, true) }
+func changer(t *testing.T, a *actor, keep calendar.Keep) func() error {
+	return func() error { return a.Admin.SetKeep(t.Context(), keep, true) }
 }
 
-func (a *actor) setKeep(keep calendar.Keep) {
-	a.t.Helper()
-	must(a.t, a.changer(keep)())
+func setKeep(t *testing.T, a *actor, keep calendar.Keep) {
+	t.Helper()
+	must(t, changer(t, a, keep)())
 }
 
-func (a *actor) write(entries ...buffer.Entry) {
-	a.t.Helper()
-	storetest.Write(a.t, a.Store, entries...)
+func write(t *testing.T, a *actor, entries ...buffer.Entry) {
+	t.Helper()
+	storetest.Write(t, a.Store, entries...)
 }
 
-func (a *actor) recorded() store.Metadata {
-	a.t.Helper()
-	found, err := a.ReadMetadata(a.t.Context())
-	must(a.t, err)
+func recorded(t *testing.T, a *actor) store.Metadata {
+	t.Helper()
+	found, err := a.Store.ReadMetadata(t.Context())
+	must(t, err)
 	return found
 }
 
 // wantKeep checks the record and every TTL, and that there are keys of the given kinds.
-func (a *actor) wantKeep(keep calendar.Keep, kinds ...string) {
-	a.t.Helper()
-	if found := a.recorded(); found.Policy.Calendar.Keep != keep || found.Policy.Calendar.IsChanging() {
-		a.t.Errorf("the record is %+v, want %v and no change under way", found.Policy.Calendar, keep)
+func wantKeep(t *testing.T, a *actor, keep calendar.Keep, kinds ...string) {
+	t.Helper()
+	if found := recorded(t, a); found.Policy.Calendar.Keep != keep || found.Policy.Calendar.IsChanging() {
+		t.Errorf("the record is %+v, want %v and no change under way", found.Policy.Calendar, keep)
 	}
-	have := storetest.WantTTLs(a.t, a.server.Client(), keep, a.Now())
+	have := storetest.WantTTLs(t, a.Server.Client(), keep, a.Store.Now())
 	for _, kind := range kinds {
 		if have[kind] == 0 {
-			a.t.Errorf("there is no key of the kind %q, only %v", kind, have)
+			t.Errorf("there is no key of the kind %q, only %v", kind, have)
 		}
 	}
-}
-
-func crowd() (ids []string) {
-	for id := range 1000 {
-		ids = append(ids, strconv.Itoa(id))
-	}
-	return ids
 }
 
 var everyKind = []string{
@@ -84,11 +76,11 @@ var everyKind = []string{
 }
 
 // fill makes keys of every kind, new and old. Names are in further lanes, whose scripts run at the same time.
-func (a *actor) fill(names ...string) {
-	a.t.Helper()
-	must(a.t, a.eraser("5000")())
+func fill(t *testing.T, a *actor, names ...string) {
+	t.Helper()
+	must(t, a.eraser("5000")())
 	for _, age := range []time.Duration{0, 30 * time.Minute, 100 * time.Minute, 30 * time.Hour, 6 * aDay} {
-		a.write(marks("busy", then.Add(-age), crowd()...), marks("login", then.Add(-age), append(names, "1")...))
+		write(t, a, marks("busy", then.Add(-age), storetest.Crowd(0)...), marks("login", then.Add(-age), append(names, "1")...))
 	}
 	a.fold()
 }
@@ -98,10 +90,10 @@ func TestAChangeOfRetentionReachesEveryKindOfKey(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			redistest.Each(t, func(t *testing.T, server *redistest.Server) {
 				a := actorThen(t, server)
-				a.fill("ann")
-				a.setKeep(keep)
-				a.wantKeep(keep, everyKind...)
-				storetest.WantAnswer(t, a.pages, "login", then.Add(-30*time.Minute), "1", "ann")
+				fill(t, a, "ann")
+				setKeep(t, a, keep)
+				wantKeep(t, a, keep, everyKind...)
+				storetest.WantAnswer(t, a.Reader, "login", then.Add(-30*time.Minute), "1", "ann")
 			})
 		})
 	}
@@ -110,10 +102,10 @@ func TestAChangeOfRetentionReachesEveryKindOfKey(t *testing.T) {
 func TestAChangeReachesTheBucketsOfAWriterWhoseClockIsFast(t *testing.T) {
 	for _, keep := range []calendar.Keep{{3 * time.Hour, week.Keep[1], week.Keep[2]}, shorter} {
 		a, _ := pairThen(t)
-		a.write(marks("login", then.Add(5*time.Hour+30*time.Minute), "1"))
+		write(t, a, marks("login", then.Add(5*time.Hour+30*time.Minute), "1"))
 		a.fold()
-		a.setKeep(keep)
-		a.wantKeep(keep, "sheet:m", "sheet:h")
+		setKeep(t, a, keep)
+		wantKeep(t, a, keep, "sheet:m", "sheet:h")
 	}
 }
 
@@ -121,8 +113,8 @@ func TestAMachineWithAWrongDateDiscardsNothingThatIsKept(t *testing.T) {
 	a, b := realPair(t)
 	b.mark("login", "1")
 	b.fold()
-	a.clock.Advance(30 * aDay)
-	a.setKeep(calendar.Keep{calendar.Day: 3 * aDay})
+	a.Clock.Advance(30 * aDay)
+	setKeep(t, a, calendar.Keep{calendar.Day: 3 * aDay})
 	b.wantInSheet("login", calendar.Day, 1)
 }
 
@@ -131,97 +123,98 @@ func TestAWriterCannotShortenATTLAfterARaise(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			a, b := pairThen(t)
 			if raiseFirst {
-				a.before(a.Keys.Busy(lowPage.Lane), func() { b.setKeep(longer) })
+				a.before(a.Store.Keys.Busy(lowPage.Lane), func() { setKeep(t, b, longer) })
 			}
 			w, entries := storetest.NewWriter(t, a.Store), []buffer.Entry{marks("active", then, "1")}
-			b.setKeep(longer)
+			setKeep(t, b, longer)
 			if err := w.Write(t.Context(), entries).Err; redisrun.CauseOf(err) == redisrun.Stale {
 				_, err = w.Sync(t.Context(), false)
 				must(t, errors.Join(err, w.Write(t.Context(), entries).Err))
 			}
-			b.wantKeep(longer, "plain:m", "journal", "unpacked")
+			wantKeep(t, b, longer, "plain:m", "journal", "unpacked")
 		})
 	}
 }
 
 func TestWhatIsWrittenDuringARaiseHasTheLongerTTL(t *testing.T) {
 	a, b := pairThen(t)
-	b.write(marks("login", then, "1"))
+	write(t, b, marks("login", then, "1"))
 	a.before("lengthen", func() { // a lane and an event that the pass has not listed
-		b.write(marks("late", then, "ann"))
+		write(t, b, marks("late", then, "ann"))
 		b.fold()
 	})
-	a.setKeep(longer)
-	b.wantKeep(longer, "sheet:m")
+	setKeep(t, a, longer)
+	wantKeep(t, b, longer, "sheet:m")
 }
 
 func TestAFoldCannotShortenATTLAfterARaise(t *testing.T) {
 	for _, moment := range []string{"claim", "sheets"} {
 		t.Run("before its "+moment, func(t *testing.T) {
 			a, b := pairThen(t)
-			b.write(marks("login", then, "1"))
-			a.before(map[string]string{"claim": a.Keys.Journal(lowPage.Lane), "sheets": "sheets"}[moment], func() { b.setKeep(longer) })
+			write(t, b, marks("login", then, "1"))
+			a.before(map[string]string{"claim": a.Store.Keys.Journal(lowPage.Lane), "sheets": "sheets"}[moment], func() { setKeep(t, b, longer) })
 			a.fold()
-			b.wantKeep(longer, "sheet:m", "sheet:h", "sheet:d")
+			wantKeep(t, b, longer, "sheet:m", "sheet:h", "sheet:d")
 		})
 	}
 }
 
 func TestPackingAroundARaiseKeepsTheLongerTTL(t *testing.T) {
-	for _, step := range []string{"fence", "lengthen"} {
+	for _, step := range []string{"copyRevision", "lengthen"} {
 		a, b := pairThen(t)
-		b.write(marks("active", then, "1"))
-		b.clock.Advance(2 * time.Minute)
-		a.before(step, func() { must(t, b.Pack(t.Context())) })
-		a.setKeep(longer)
-		a.wantKeep(longer, "packed:m")
+		write(t, b, marks("active", then, "1"))
+		b.Clock.Advance(2 * time.Minute)
+		a.before(step, func() { must(t, b.Compactor.Pack(t.Context())) })
+		setKeep(t, a, longer)
+		wantKeep(t, a, longer, "packed:m")
 	}
 }
 
 func TestARaiseIsPublishedOnlyOnceItsTTLsAre(t *testing.T) {
 	a, b := pairThen(t)
-	a.fill()
-	a.cutAt("lengthen", a.changer(longer))
-	if keep := b.recorded().Policy.Calendar.Keep; keep != week.Keep {
+	fill(t, a)
+	a.cutAt("lengthen", changer(t, a, longer))
+	if keep := recorded(t, b).Policy.Calendar.Keep; keep != week.Keep {
 		t.Fatalf("queries go by %v while keys still expire by %v", keep, week.Keep)
 	}
-	must(t, b.FinishKeep(t.Context()))
-	if !b.recorded().Policy.Calendar.IsChanging() {
-		t.Fatal("a chore took over a change whose lease is running")
+	must(t, b.Admin.FinishKeep(t.Context()))
+	if !recorded(t, b).Policy.Calendar.IsChanging() {
+		t.Fatal("a background task took over a change whose lease is running")
 	}
-	must(t, b.server.Do("HSET", b.Keys.Meta(), "keep_lease", time.Now().Add(-time.Minute).Unix()).Err())
-	must(t, b.FinishKeep(t.Context()))
-	b.wantKeep(longer, everyKind...)
+	must(t, b.Server.Do("HSET", b.Store.Keys.Meta(), "keep_lease", time.Now().Add(-time.Minute).Unix()).Err())
+	must(t, b.Admin.FinishKeep(t.Context()))
+	wantKeep(t, b, longer, everyKind...)
 }
 
 func TestARaiseStartsOverWhenAFailoverUndoesItsTTLs(t *testing.T) {
 	a, b := pairThen(t)
-	b.write(marks("login", then, "1"))
+	write(t, b, marks("login", then, "1"))
 	b.fold()
 	a.at("lengthen", func(script redis.Cmder, send func()) {
 		failOver := b.lagReplica() // whose keys have no TTL
-		if send(); script.Err() != nil {
+		send()
+		if script.Err() != nil {
 			t.Errorf("the script that was to be undone failed: %v", script.Err())
 		}
 		failOver()
-		b.server.Do("EXPIRE", b.Keys.Journal(lowPage.Lane), b.recorded().Policy.JournalTTL())
+		b.Server.Do("EXPIRE", b.Store.Keys.Journal(lowPage.Lane), recorded(t, b).Policy.JournalTTL())
 	})
-	a.setKeep(longer)
-	b.wantKeep(longer, "sheet:d")
+	setKeep(t, a, longer)
+	wantKeep(t, b, longer, "sheet:d")
 }
 
-func TestAnEraseGoesToTheOldHorizonUntilDiscardingHasEnded(t *testing.T) {
+func TestAnEraseGoesByTheOldRetentionUntilDiscardingHasEnded(t *testing.T) {
 	a, b := pairThen(t)
 	old := []time.Time{then.Add(-100 * time.Minute), then.Add(-40 * time.Hour), then.Add(-6 * aDay)}
 	for _, at := range old {
-		b.write(marks("login", at, "1", "2"))
+		write(t, b, marks("login", at, "1", "2"))
 	}
 	b.fold()
-	a.cutAt("shorten", a.changer(shorter))
+	a.cutAt("shorten", changer(t, a, shorter))
 	must(t, b.eraser("1")())
 	for tier, at := range old {
-		key := b.Keys.Packed(store.Ref{Event: "login", Page: lowPage, Bucket: week.Buckets(at.Unix())[tier], Sheet: true}.Location())
-		value, _ := b.server.Do("GET", key).Text()
+		key := b.Store.Keys.Packed(store.Ref{Event: "login", Page: lowPage, Bucket: week.Buckets(at.Unix())[tier], Sheet: true}.Location())
+		value, _ := b.Server.Do("GET", key).Text()
 		sheet, err := bitpage.DecodeSheet(value)
 		must(t, err)
 		if users := sheet.Users("login").Bitmap().ToArray(); len(users) != 1 || users[0] != 2 {
@@ -232,89 +225,89 @@ func TestAnEraseGoesToTheOldHorizonUntilDiscardingHasEnded(t *testing.T) {
 
 func TestALateDiscardCannotUndoARaise(t *testing.T) {
 	a, b := pairThen(t)
-	b.write(marks("login", then, "1"))
+	write(t, b, marks("login", then, "1"))
 	b.fold()
-	a.before("shorten", func() { b.setKeep(longer) }) // which first finishes the other
-	a.setKeep(shorter)
-	b.wantKeep(longer, "sheet:m")
+	a.before("shorten", func() { setKeep(t, b, longer) }) // which first finishes the other
+	setKeep(t, a, shorter)
+	wantKeep(t, b, longer, "sheet:m")
 }
 
 func TestTwoChangesAtOnceBothTakeEffect(t *testing.T) {
-	for _, moment := range []string{"keep_revision", "fence", "lengthen"} {
+	for _, moment := range []string{"keep_revision", "copyRevision", "lengthen"} {
 		a, b := pairThen(t)
-		b.write(marks("login", then, "1"))
+		write(t, b, marks("login", then, "1"))
 		b.fold()
-		a.before(moment, func() { b.setKeep(calendar.Keep{calendar.Minute: time.Hour}) })
-		a.setKeep(calendar.Keep{calendar.Day: 30 * aDay})
-		b.wantKeep(calendar.Keep{time.Hour, week.Keep[calendar.Hour], 30 * aDay}, "sheet:m")
+		a.before(moment, func() { setKeep(t, b, calendar.Keep{calendar.Minute: time.Hour}) })
+		setKeep(t, a, calendar.Keep{calendar.Day: 30 * aDay})
+		wantKeep(t, b, calendar.Keep{time.Hour, week.Keep[calendar.Hour], 30 * aDay}, "sheet:m")
 	}
 }
 
 func TestARaiseThatAnotherHasOvertakenDiscardsNothing(t *testing.T) {
 	a, b := pairThen(t)
-	a.before("keep_revision", func() { b.setKeep(longer) })
-	if err := a.SetKeep(t.Context(), calendar.Keep{calendar.Day: 10 * aDay}, false); !errors.Is(err, fault.ErrBadRequest) {
+	a.before("keep_revision", func() { setKeep(t, b, longer) })
+	if err := a.Admin.SetKeep(t.Context(), calendar.Keep{calendar.Day: 10 * aDay}, false); !errors.Is(err, fault.ErrBadRequest) {
 		t.Errorf("error = %v, want a refusal to lower", err)
 	}
-	b.wantKeep(longer)
+	wantKeep(t, b, longer)
 }
 
 func TestAChangeOutlivesAFailoverOfTheMeta(t *testing.T) {
-	for name, restore := range map[string]func(changer, stranger *actor){
-		"through a process that knew it": func(changer, _ *actor) { changer.recorded() },
-		"through a writer's lanes":       func(_, stranger *actor) { stranger.write(marks("active", then, "2")) },
-		"through the next change":        func(_, stranger *actor) { stranger.setKeep(calendar.Keep{}) },
+	for name, restore := range map[string]func(t *testing.T, first, stranger *actor){
+		"through a process that knew it": func(t *testing.T, first, _ *actor) { recorded(t, first) },
+		"through a writer's lanes":       func(t *testing.T, _, stranger *actor) { write(t, stranger, marks("active", then, "2")) },
+		"through the next change":        func(t *testing.T, _, stranger *actor) { setKeep(t, stranger, calendar.Keep{}) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			a, b := pairThen(t)
-			a.write(marks("active", then, "1"))
-			meta, err := a.server.Do("DUMP", a.Keys.Meta()).Text()
+			write(t, a, marks("active", then, "1"))
+			meta, err := a.Server.Do("DUMP", a.Store.Keys.Meta()).Text()
 			must(t, err)
-			a.setKeep(longer)
-			must(t, a.server.Do("RESTORE", a.Keys.Meta(), 0, meta, "REPLACE").Err())
-			restore(a, b)
-			actorThen(t, a.server).wantKeep(longer, "plain:d")
+			setKeep(t, a, longer)
+			must(t, a.Server.Do("RESTORE", a.Store.Keys.Meta(), 0, meta, "REPLACE").Err())
+			restore(t, a, b)
+			wantKeep(t, actorThen(t, a.Server), longer, "plain:d")
 		})
 	}
 }
 
 func TestAChangeOutlivesTheLossOfEverything(t *testing.T) {
 	a, restarted := pairThen(t)
-	a.setKeep(longer)
-	must(t, a.server.Do("FLUSHALL").Err())
-	restarted.recorded() // with the retention that it was started with
-	a.recorded()
-	restarted.wantKeep(longer)
+	setKeep(t, a, longer)
+	must(t, a.Server.Do("FLUSHALL").Err())
+	recorded(t, restarted) // with the retention that it was started with
+	recorded(t, a)
+	wantKeep(t, restarted, longer)
 }
 
 func TestAWriterRegistersAgainWhatALoweringHasPruned(t *testing.T) {
 	a, b := pairThen(t)
 	w, old := storetest.NewWriter(t, a.Store), then.Add(-6*aDay)
 	must(t, w.Write(t.Context(), []buffer.Entry{marks("login", old, "1")}).Err)
-	b.setKeep(shorter)
-	if events := b.recorded().NamedEvents; events != 0 {
+	setKeep(t, b, shorter)
+	if events := recorded(t, b).NamedEvents; events != 0 {
 		t.Fatalf("%d events are left, want none", events)
 	}
-	b.setKeep(longer)
+	setKeep(t, b, longer)
 	_, err := w.Sync(t.Context(), false)
 	must(t, errors.Join(err, w.Write(t.Context(), []buffer.Entry{marks("login", old, "2")}).Err))
-	b.wantRegistered("login", old)
+	wantRegistered(t, b, "login", old)
 }
 
-func (a *actor) wantRegistered(event string, at time.Time) {
-	a.t.Helper()
-	found, err := a.ReadMetadata(a.t.Context(), event)
-	must(a.t, err)
+func wantRegistered(t *testing.T, a *actor, event string, at time.Time) {
+	t.Helper()
+	found, err := a.Store.ReadMetadata(t.Context(), event)
+	must(t, err)
 	if !found.Registry[event][store.InSheets].Holds(calendar.DateOf(at)) {
-		a.t.Errorf("the registry of %s is %v, which lacks %v", event, found.Registry[event], at)
+		t.Errorf("the registry of %s is %v, which lacks %v", event, found.Registry[event], at)
 	}
 }
 
 func TestARaiseDoesNotLetInMarksWhoseErasesHaveExpired(t *testing.T) {
 	a, _ := pairThen(t)
-	a.recorded()
-	must(t, a.server.Do("HSET", a.Keys.Meta(), "created", then.Add(-100*aDay).Unix()).Err())
-	a.setKeep(longer)
+	recorded(t, a)
+	must(t, a.Server.Do("HSET", a.Store.Keys.Meta(), "created", then.Add(-100*aDay).Unix()).Err())
+	setKeep(t, a, longer)
 	backfill := marks("login", then.Add(-20*aDay), "1")
 	spooled := marks("login", then.Add(-20*aDay), "2")
 	spooled.Begun = then.Add(-20 * aDay)
@@ -327,17 +320,17 @@ func TestARaiseDoesNotLetInMarksWhoseErasesHaveExpired(t *testing.T) {
 func TestAPruneFromBeforeARaiseRemovesNothingThatIsKept(t *testing.T) {
 	a, b := pairThen(t)
 	old := then.Add(-20 * aDay)
-	a.before(a.Keys.Registry("active"), func() {
-		b.setKeep(longer)
-		b.write(marks("active", old, "1"))
+	a.before(a.Store.Keys.Registry("active"), func() {
+		setKeep(t, b, longer)
+		write(t, b, marks("active", old, "1"))
 	})
-	must(t, a.Prune(t.Context()))
-	b.wantRegistered("active", old)
+	must(t, a.Compactor.Prune(t.Context()))
+	wantRegistered(t, b, "active", old)
 }
 
 func TestAnEraseFromBeforeARaiseDoesNotShortenItsLog(t *testing.T) {
 	a, b := pairThen(t)
-	a.before(a.Keys.EraseLog(lowPage.Lane), func() { b.setKeep(longer) })
+	a.before(a.Store.Keys.EraseLog(lowPage.Lane), func() { setKeep(t, b, longer) })
 	must(t, a.eraser("1")())
-	b.wantKeep(longer, "erased")
+	wantKeep(t, b, longer, "erased")
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/read"
 	"github.com/rollcall/rollcall/internal/store/upkeep"
@@ -17,14 +18,20 @@ import (
 	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
 
-// lowPage holds every small ID of the ordering tests.
+// lowPage holds the lowest small IDs.
 var lowPage = bitpage.SmallBit(1).Page
 
-// actor is a process that keeps its cache, does no work by
-// itself, and lets a test come between any two of its scripts.
+// actor is a process that keeps its cache, does no work by itself, and lets a test come between any two of its scripts.
+// Its clock starts at noon.
 type actor struct {
-	*rig
-	pages *read.Reader
+	Store     *store.Store
+	Compactor *upkeep.Compactor
+	Admin     *upkeep.Admin
+	Reader    *read.Reader
+	Server    *redistest.Server
+	Clock     *config.ManualClock
+
+	t *testing.T
 	// around, if set, decides when and whether a script is sent.
 	around func(script redis.Cmder, send func())
 }
@@ -32,38 +39,50 @@ type actor struct {
 func newActor(t *testing.T, server *redistest.Server) *actor {
 	client := server.Client()
 	s, clock := storetest.Open(client)
-	a := &actor{rig: &rig{upkeep.New(s), t, server, clock}, pages: read.New(s, 1<<20)}
-	client.AddHook(a)
+	compactor := upkeep.NewCompactor(s)
+	a := &actor{
+		Store:     s,
+		Compactor: compactor,
+		Admin:     upkeep.NewAdmin(s, compactor),
+		Reader:    read.New(s, 1<<20),
+		Server:    server,
+		Clock:     clock,
+		t:         t,
+	}
+	client.AddHook(redistest.PipelineHook(a.sendOneByOne))
 	return a
 }
 
+// eachActor runs a test with one actor on each kind of server.
+func eachActor(t *testing.T, test func(t *testing.T, a *actor)) {
+	redistest.Each(t, func(t *testing.T, server *redistest.Server) { test(t, newActor(t, server)) })
+}
+
+// eachPair runs a test with two actors on each kind of server.
 func eachPair(t *testing.T, test func(t *testing.T, a, b *actor)) {
 	redistest.Each(t, func(t *testing.T, server *redistest.Server) { test(t, newActor(t, server), newActor(t, server)) })
 }
 
+// realPair returns two actors on a real Redis.
 func realPair(t *testing.T) (a, b *actor) {
 	server := redistest.Real(t)
 	return newActor(t, server), newActor(t, server)
 }
 
-func (*actor) DialHook(next redis.DialHook) redis.DialHook          { return next }
-func (*actor) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
-
-func (a *actor) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return func(ctx context.Context, cmds []redis.Cmder) error {
-		if a.around == nil || (cmds[0].Name() != "evalsha" && cmds[0].Name() != "eval") {
-			return next(ctx, cmds)
-		}
-		for _, cmd := range cmds {
-			send := func() { _ = next(ctx, []redis.Cmder{cmd}) } // the command keeps its error
-			if a.around == nil {
-				send()
-			} else {
-				a.around(cmd, send)
-			}
-		}
-		return nil
+func (a *actor) sendOneByOne(ctx context.Context, commands []redis.Cmder, next redis.ProcessPipelineHook) error {
+	isScript := commands[0].Name() == "evalsha" || commands[0].Name() == "eval"
+	if a.around == nil || !isScript {
+		return next(ctx, commands)
 	}
+	for _, command := range commands {
+		send := func() { _ = next(ctx, []redis.Cmder{command}) } // the command keeps its error
+		if a.around == nil {
+			send()
+		} else {
+			a.around(command, send)
+		}
+	}
+	return nil
 }
 
 // at hands the next script that has the argument to do. The test fails if there is none.
@@ -79,13 +98,18 @@ func (a *actor) at(arg string, do func(script redis.Cmder, send func())) {
 			send()
 			return
 		}
-		reached, a.around = true, nil
+		reached = true
+		a.around = nil
 		do(script, send)
 	}
 }
 
+// before calls do just before the next script that has the argument.
 func (a *actor) before(arg string, do func()) {
-	a.at(arg, func(_ redis.Cmder, send func()) { do(); send() })
+	a.at(arg, func(_ redis.Cmder, send func()) {
+		do()
+		send()
+	})
 }
 
 // cutAt breaks the connection of some work at a script, and returns that script.
@@ -103,25 +127,31 @@ func (a *actor) cutAt(arg string, work func() error) (unsent []any) {
 	return unsent
 }
 
+// mark writes marks at noon.
 func (a *actor) mark(event string, ids ...string) {
 	a.t.Helper()
 	storetest.Write(a.t, a.Store, marks(event, noon, ids...))
 }
 
-func (a *actor) tryFold() error { return a.Fold(a.t.Context(), bitpage.AllLanes) }
+// tryFold folds every lane.
+func (a *actor) tryFold() error { return a.Compactor.Fold(a.t.Context(), bitpage.AllLanes) }
 
+// fold is tryFold, and ends the test at an error.
 func (a *actor) fold() {
 	a.t.Helper()
 	must(a.t, a.tryFold())
 }
 
+// eraser returns a function that erases a user from all events.
 func (a *actor) eraser(id string) func() error {
-	return func() error { return a.Erase(a.t.Context(), "", nil, id) }
+	return func() error { return a.Admin.Erase(a.t.Context(), "", nil, id) }
 }
 
 // lagReplica returns a failover to a replica that has copied nothing from now on.
 func (a *actor) lagReplica() (failOver func()) {
-	ctx, client, dumps := a.t.Context(), a.server.Client(), map[string]string{}
+	ctx := a.t.Context()
+	client := a.Server.Client()
+	dumps := map[string]string{}
 	for _, key := range client.Keys(ctx, "*").Val() {
 		dumps[key] = client.Dump(ctx, key).Val()
 	}
@@ -139,18 +169,20 @@ func (a *actor) lagReplica() (failOver func()) {
 // wantAnswer checks noon's minute, hour and day through the actor's cache, and returns when data was lost.
 func (a *actor) wantAnswer(event string, want ...string) (lostAt int64) {
 	a.t.Helper()
-	return storetest.WantAnswer(a.t, a.pages, event, noon, want...)
+	return storetest.WantAnswer(a.t, a.Reader, event, noon, want...)
 }
 
+// sheetKey is the key of the event's sheet for lowPage, in the bucket of a tier that holds noon.
 func (a *actor) sheetKey(event string, tier calendar.Tier) string {
-	return a.Keys.Packed(store.Ref{Event: event, Page: lowPage, Bucket: week.Buckets(noon.Unix())[tier], Sheet: true}.Location())
+	sheet := store.Ref{Event: event, Page: lowPage, Bucket: week.Buckets(noon.Unix())[tier], Sheet: true}
+	return a.Store.Keys.Packed(sheet.Location())
 }
 
-// wantInSheet looks past the journal and the mask, at what is stored.
+// wantInSheet checks what a sheet itself holds, whatever the journal has and whoever is being erased.
 func (a *actor) wantInSheet(event string, tier calendar.Tier, want ...uint32) {
 	a.t.Helper()
 	var got []uint32
-	if value, _ := a.server.Do("GET", a.sheetKey(event, tier)).Text(); value != "" {
+	if value, _ := a.Server.Do("GET", a.sheetKey(event, tier)).Text(); value != "" {
 		sheet, err := bitpage.DecodeSheet(value)
 		must(a.t, err)
 		got = sheet.Users(event).Bitmap().ToArray()

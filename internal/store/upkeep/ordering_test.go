@@ -42,7 +42,7 @@ func TestOvertakenFoldDoesNotMoveTheMarkBackToTrimmedRecords(t *testing.T) {
 			b.mark("login", "2")
 			for range 3 { // one to fold, and two to trim
 				b.fold()
-				b.clock.Advance(2 * time.Minute)
+				b.Clock.Advance(2 * time.Minute)
 			}
 		})
 		a.fold()
@@ -60,7 +60,7 @@ func TestLateFoldDoesNotOverwriteANewerSheet(t *testing.T) {
 		late := a.cutAt("sheets", a.tryFold)
 		b.mark("login", "3")
 		var lateErr error
-		b.before("finish", func() { lateErr = a.server.Client().Do(t.Context(), late...).Err() })
+		b.before("finish", func() { lateErr = a.Server.Client().Do(t.Context(), late...).Err() })
 		b.fold()
 		b.wantAnswer("login", "1", "2", "3")
 		if !redis.HasErrorPrefix(lateErr, "STALE") {
@@ -101,7 +101,7 @@ func TestReaderKeepsUnfoldedMarksWhenItChecksEveryPageAgain(t *testing.T) {
 	eachPair(t, func(_ *testing.T, a, b *actor) {
 		b.mark("login", "1")
 		a.wantAnswer("login", "1")
-		b.server.Do("HSET", b.Keys.State(lowPage.Lane), "written", "a write without a record")
+		b.Server.Do("HSET", b.Store.Keys.State(lowPage.Lane), "written", "a write without a record")
 		a.wantAnswer("login", "1")
 		b.mark("login", "2")
 		a.wantAnswer("login", "1", "2")
@@ -117,7 +117,8 @@ func TestReaderMissesNoMarkThatIsFoldedJustAfterItReadTheSheet(t *testing.T) {
 				b.wantAnswer("login", "1") // so that Redis knows the scripts
 				a.at(a.sheetKey("login", calendar.Minute), func(_ redis.Cmder, send func()) {
 					send()
-					if b.fold(); concurrent {
+					b.fold()
+					if concurrent {
 						a.wantAnswer("search", "2")
 					}
 				})
@@ -157,10 +158,10 @@ func TestEraseThatIsCutShortHidesTheUserUntilAnotherProcessFinishesIt(t *testing
 					t.Helper()
 					b.wantAnswer("login", "2")
 					b.wantAnswer("search", "3")
-					newActor(t, b.server).wantAnswer("login", "2")
+					newActor(t, b.Server).wantAnswer("login", "2")
 				}
 				wantGone()
-				must(t, b.FinishErasing(t.Context()))
+				must(t, b.Admin.FinishErasing(t.Context()))
 				wantGone()
 				b.wantInSheet("login", calendar.Day, 2)
 				b.mark("login", "1")
@@ -176,7 +177,7 @@ func TestEraseOfUnfoldedMarksKeepsTheOthersAndLeavesNoRecordOfTheUser(t *testing
 		b.wantAnswer("login", "1", "2")
 		b.mark("login", "1", "3") // a record that b's cache has yet to see
 		must(t, a.eraser("1")())
-		records, err := a.server.Do("ZRANGE", a.Keys.Journal(lowPage.Lane), 0, -1).StringSlice()
+		records, err := a.Server.Do("ZRANGE", a.Store.Keys.Journal(lowPage.Lane), 0, -1).StringSlice()
 		must(t, err)
 		for _, text := range records {
 			record, err := journal.Parse(lowPage.Lane, text)
@@ -201,7 +202,7 @@ func TestAppendDoesNotHideAnEarlierChangeThatHasNoRecord(t *testing.T) {
 		b.fold()
 		a.wantAnswer("login", "1", "2")
 		must(t, b.eraser("1")())
-		b.mark("search", "3") // replaces the write stamp, which was the only sign of the erase
+		b.mark("search", "3") // replaces the write version, which was the only sign of the erase
 		a.wantAnswer("login", "2")
 	})
 }
@@ -214,8 +215,8 @@ func TestDamagedSheetHoldsUpNoOtherAndGetsItsMarksOnceMended(t *testing.T) {
 		b.mark("login", "1")
 		b.fold()
 		key := b.sheetKey("login", calendar.Day)
-		whole := b.server.Do("GET", key).Val()
-		b.server.Do("SET", key, "not a sheet")
+		whole := b.Server.Do("GET", key).Val()
+		b.Server.Do("SET", key, "not a sheet")
 		b.mark("login", "2")
 		b.mark("search", "3")
 		if err := a.tryFold(); redisrun.CauseOf(err) != redisrun.BadKey || !strings.Contains(err.Error(), key) {
@@ -225,7 +226,7 @@ func TestDamagedSheetHoldsUpNoOtherAndGetsItsMarksOnceMended(t *testing.T) {
 		b.wantInSheet("search", calendar.Day, 3)
 		b.wantAnswer("search", "3")
 
-		b.server.Do("SET", key, whole)
+		b.Server.Do("SET", key, whole)
 		b.wantAnswer("login", "1", "2")
 		a.fold()
 		b.wantInSheet("login", calendar.Day, 1, 2)
@@ -237,8 +238,8 @@ func TestFullRedisStillFoldsAndErases(t *testing.T) {
 	b.mark("login", "1")
 	b.fold() // so that no trim is due, which would let the next claim through by itself
 	b.mark("login", "2")
-	b.server.Do("CONFIG", "SET", "maxmemory", "1")
-	if err := b.server.Client().Set(t.Context(), "probe", "", 0).Err(); !redis.HasErrorPrefix(err, "OOM") {
+	b.Server.Do("CONFIG", "SET", "maxmemory", "1")
+	if err := b.Server.Client().Set(t.Context(), "probe", "", 0).Err(); !redis.HasErrorPrefix(err, "OOM") {
 		t.Fatalf("a write got %v, want OOM", err)
 	}
 	a.fold()

@@ -3,7 +3,6 @@ package upkeep
 import (
 	"context"
 	_ "embed"
-	"slices"
 	"sync/atomic"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -20,57 +19,74 @@ var (
 	//go:embed lua/reclaim.lua
 	reclaimLua string
 
-	reclaimScript = jobScript(store.OrdinalsLua, reclaimLua)
+	reclaimScript = newStepScript(store.OrdinalsLua, reclaimLua)
 )
 
-// mostMarked ordinals of a lane at a time bound what a reclaim adds to Redis.
-const mostMarked = 100_000
+// nameLanes is the lanes that have a dictionary.
+const nameLanes = bitpage.AllLanes &^ bitpage.SmallIDLanes
 
 // Reclaim removes the names that are in no page, and returns how many, also after an error.
-func (k *Keeper) Reclaim(ctx context.Context) (int, error) {
-	if err := k.Redis.Acquire(ctx, k.reclaimTurn, 1); err != nil {
+func (a *Admin) Reclaim(ctx context.Context) (int, error) {
+	if err := a.store.Redis.Acquire(ctx, a.reclaimLock, 1); err != nil {
 		return 0, err
 	}
-	defer k.reclaimTurn.Release(1)
-	if _, err := k.ReadMetadata(ctx); err != nil {
+	defer a.reclaimLock.Release(1)
+	if _, err := a.store.ReadMetadata(ctx); err != nil {
 		return 0, err
 	}
-	const lanes = bitpage.AllLanes &^ bitpage.SmallIDLanes
-	count := progress.Counter(ctx, lanes.Len())
+	addProgress := progress.Counter(ctx, nameLanes.Len())
 	var removed atomic.Int64
 	var errs laneErrors
-	errs.each(lanes, func(lane bitpage.Lane) error {
-		defer count(1)
-		return untilCurrent(func() error { return (&reclaimer{job: k.newJob(lane), removed: &removed}).reclaim(ctx) })
+	errs.runEach(nameLanes, func(lane bitpage.Lane) error {
+		defer addProgress(1)
+		return afterFailover.Do(ctx, func() error {
+			r := &laneReclaim{store: a.store, compactor: a.compactor, lane: lane, session: newSession(a.store, lane)}
+			err := r.run(ctx)
+			removed.Add(r.removed)
+			return err
+		})
 	})
-	err := errs.worst(lanes)
-	if redisrun.CauseOf(err) == redisrun.Stale {
-		err = fault.New(fault.ErrUnavailable, "another process is reclaiming names too, or Redis keeps losing writes, as when it evicts keys for lack of memory: try again later")
+	err := errs.worst(nameLanes)
+	if redisrun.IsStale(err) {
+		err = fault.New(fault.ErrUnavailable, "another process is reclaiming names too, "+
+			"or Redis keeps losing writes, as when it evicts keys for lack of memory: try again later")
 	}
 	if removed.Load() > 0 {
-		k.Log.Info("reclaimed unused names", zap.Int64("names", removed.Load()))
+		a.store.Log.Info("reclaimed unused names", zap.Int64("names", removed.Load()))
 	}
 	return int(removed.Load()), err
 }
 
-// reclaimer is one attempt to reclaim the names of one lane.
-type reclaimer struct {
-	*job
-	dictionary store.Dictionary // as it was at the start; later names are left alone
-	removed    *atomic.Int64
-	unused     *roaring.Bitmap // the ordinals that no search has found, and that have not been dealt with
+// laneReclaim is one attempt to reclaim the names of one lane.
+type laneReclaim struct {
+	store     *store.Store
+	compactor *Compactor
+	lane      bitpage.Lane
+	session   *store.Session
+
+	// dictionary is as it was at the start. Later names are left alone.
+	dictionary store.Dictionary
+	// unused is the ordinals that no search has found, and that are still to be dealt with.
+	unused  *roaring.Bitmap
+	removed int64
 }
 
-func (r *reclaimer) reclaim(ctx context.Context) error {
-	found := r.LookUpEach(ctx, nil, [bitpage.Partitions]store.DictionaryVersions{})
-	if err := found.Errs[r.lane.Partition()]; err != nil {
+// run takes the steps of a reclaim in order. docs/storage.md lists them by the same numbers.
+func (r *laneReclaim) run(ctx context.Context) error {
+	partition := r.lane.Partition()
+	found := r.store.LookUpEach(ctx, nil, [bitpage.Partitions]store.DictionaryVersions{})
+	if err := found.Errs[partition]; err != nil {
 		return err
 	}
-	r.dictionary, r.unused = found.Dictionary, roaring.New()
-	r.unused.AddRange(0, uint64(r.dictionary.LatestVersions()[r.lane.Partition()].Count))
+	r.dictionary = found.Dictionary
+	r.unused = roaring.New()
+	r.unused.AddRange(0, uint64(r.dictionary.LatestVersions()[partition].Count))
 	if r.unused.IsEmpty() {
 		return nil
-	} else if err := r.search(ctx, 0, r.unused.Maximum()); err != nil {
+	}
+
+	// 1. Read every page, and list the named ordinals that are in none as candidates, a bounded number at a time.
+	if err := r.search(ctx, 0, r.unused.Maximum()); err != nil {
 		return err
 	}
 	for {
@@ -78,38 +94,53 @@ func (r *reclaimer) reclaim(ctx context.Context) error {
 		if err != nil || len(candidates) == 0 {
 			return err
 		}
-		if err := r.mark(ctx, candidates); err != nil {
+		if err := r.listCandidates(ctx, candidates); err != nil {
 			return err
 		}
-		// Whatever was written before the marks is found now. Whoever writes later unmarks the name.
+		// 2. Make writers resolve their names again, which takes those names off the list.
+		// This is not in the pipeline of step 1, where a redirect could put it before a part of the list.
+		if err := r.session.RunOne(ctx, r.call("stopWriters", nil)); err != nil {
+			return err
+		}
+		// 3. Read the candidates' pages again, which finds whatever was written before step 2.
 		if err := r.search(ctx, candidates[0], candidates[len(candidates)-1]); err != nil {
 			return err
 		}
-		if err := r.remove(ctx, candidates); err != nil {
+		// 4. Remove the names that are still listed and in no page.
+		if err := r.removeNames(ctx, candidates); err != nil {
 			return err
 		}
 	}
 }
 
-// search takes the users of the pages that have some ordinals out of unused.
+// call returns the call of one step of lua/reclaim.lua.
+func (r *laneReclaim) call(step string, ordinals []uint32) redisrun.Call {
+	keys := []string{r.store.Keys.Reclaiming(r.lane), r.store.Keys.Names(r.lane), r.store.Keys.Ordinals(r.lane)}
+	return stepCall(r.session, reclaimScript, step, keys, redisrun.AppendPointers(nil, ordinals)...)
+}
+
+// search folds the lane, reads the pages that hold a range of ordinals, and takes their users out of r.unused.
 // Any damage stops it, since a damaged key may hold anybody.
-func (r *reclaimer) search(ctx context.Context, lowest, highest uint32) error {
-	if err := r.Fold(ctx, r.lane.Set()); err != nil {
+func (r *laneReclaim) search(ctx context.Context, lowest, highest uint32) error {
+	if err := r.compactor.Fold(ctx, r.lane.Set()); err != nil {
 		return err
 	}
-	places, err := r.Inventory(ctx, "")
+	inventory, err := r.store.Inventory(ctx, "")
 	if err != nil {
 		return err
-	} else if places.Damage != nil {
-		return places.Damage
 	}
+	if inventory.Damage != nil {
+		return inventory.Damage
+	}
+	walk := inventory.Walk(store.PagesPerTrip, store.EveryBucket)
 	for first := lowest - lowest%bitpage.Bits; first <= highest; first += bitpage.Bits {
 		page := bitpage.BitIn(r.lane, first).Page
-		places.SheetPages[page] = true // whatever the meta's list says
-		for refs := range places.Refs(page, store.PagesPerTrip) {
+		inventory.AddSheetPage(page)
+		for refs := range walk.Batches(page) {
 			if !r.unused.IntersectsWithInterval(uint64(first), uint64(first)+bitpage.Bits) {
-				break
-			} else if err := r.searchIn(ctx, page, refs); err != nil {
+				break // every ordinal of the page has been found
+			}
+			if err := r.searchIn(ctx, page, refs); err != nil {
 				return err
 			}
 		}
@@ -117,39 +148,40 @@ func (r *reclaimer) search(ctx context.Context, lowest, highest uint32) error {
 	return nil
 }
 
-func (r *reclaimer) searchIn(ctx context.Context, page bitpage.Page, refs []store.Ref) error {
-	fetches := make([]*store.StoredPage, len(refs))
-	for i, ref := range refs {
-		fetches[i] = store.NewStoredPage(ref, store.Want{})
-	}
-	return r.Store.FetchEach(ctx, fetches, func(read []*store.StoredPage) error {
+func (r *laneReclaim) searchIn(ctx context.Context, page bitpage.Page, refs []store.Ref) error {
+	return r.store.FetchEach(ctx, store.NewStoredPages(refs, store.Want{}), func(fetched []*store.StoredPage) error {
 		used := roaring.New()
-		for _, fetch := range read {
-			if fetch.Err != nil {
-				return fetch.Err
+		for _, stored := range fetched {
+			if stored.Err != nil {
+				return stored.Err
 			}
-			fetch.AddUsersTo(used)
+			stored.AddUsersTo(used)
 		}
 		r.unused.AndNot(roaring.AddOffset(used, page.Base()))
 		return nil
 	})
 }
 
-// nextCandidates returns the lowest unused ordinals that still have a name.
-func (r *reclaimer) nextCandidates(ctx context.Context) (candidates []uint32, err error) {
-	const namesPerRead = 8192
-	for next := r.unused.Clone().Iterator(); next.HasNext() && len(candidates) < mostMarked; {
-		page := bitpage.BitIn(r.lane, next.PeekNext()).Page
+// nextCandidates returns the lowest unused ordinals that still have a name, and takes those without one out of r.unused.
+func (r *laneReclaim) nextCandidates(ctx context.Context) (candidates []uint32, err error) {
+	const (
+		mostCandidates = 100_000 // which bounds what a reclaim adds to Redis
+		namesPerRead   = 8192
+	)
+	unused := r.unused.Clone().Iterator()
+	for unused.HasNext() && len(candidates) < mostCandidates {
+		page := bitpage.BitIn(r.lane, unused.PeekNext()).Page
 		var offsets []uint32
-		for next.HasNext() && next.PeekNext() < page.Base()+bitpage.Bits && len(offsets) < namesPerRead {
-			offsets = append(offsets, next.Next()-page.Base())
+		for unused.HasNext() && unused.PeekNext() < page.Base()+bitpage.Bits && len(offsets) < namesPerRead {
+			offsets = append(offsets, unused.Next()-page.Base())
 		}
-		names, err := r.Names(ctx, &r.dictionary, page, offsets)
+		names, err := r.store.Names(ctx, &r.dictionary, page, offsets)
 		if err != nil {
 			return nil, err
 		}
 		for i, name := range names {
-			if ordinal := page.Base() + offsets[i]; name == "" {
+			ordinal := page.Base() + offsets[i]
+			if name == "" {
 				r.unused.Remove(ordinal)
 			} else {
 				candidates = append(candidates, ordinal)
@@ -159,48 +191,49 @@ func (r *reclaimer) nextCandidates(ctx context.Context) (candidates []uint32, er
 	return candidates, nil
 }
 
-func (r *reclaimer) mark(ctx context.Context, ordinals []uint32) error {
+// listCandidates makes the lane's list of candidates this reclaim's own, and fills it.
+func (r *laneReclaim) listCandidates(ctx context.Context, candidates []uint32) error {
 	r.session.SetGuards()
-	if err := r.session.RunOne(ctx, r.reclaimStep("begin", nil)); err != nil {
+	if err := r.session.RunOne(ctx, r.call("begin", nil)); err != nil {
 		return err
 	}
-	r.session.SetGuards(store.Guard{Field: "reclaimer", Value: r.token})
-	var steps []redisrun.Call
-	for some := range redisrun.Split(ordinals, func(uint32) redisrun.Load { return redisrun.Load{Args: 1, Commands: 1} }) {
-		steps = append(steps, r.reclaimStep("mark", some))
+	// A second reclaim takes the list over, which stops this one.
+	r.session.SetGuards(store.Guard{Field: "reclaimer", Value: r.session.Token()})
+	load := func(uint32) redisrun.Load { return redisrun.Load{Args: 1, Commands: 1} }
+	var calls []redisrun.Call
+	for some := range redisrun.Split(candidates, load) {
+		calls = append(calls, r.call("list", some))
 	}
-	if _, err := r.session.Run(ctx, steps...); err != nil {
-		return err
-	}
-	// Not in their pipeline, where a redirect could put it before one of them.
-	return r.session.RunOne(ctx, r.reclaimStep("stamp", nil))
+	_, err := r.session.Run(ctx, calls...)
+	return err
 }
 
-// remove deals with the candidates: those that are still unused and still marked lose their names.
-func (r *reclaimer) remove(ctx context.Context, candidates []uint32) error {
-	candidates = slices.DeleteFunc(candidates, func(ordinal uint32) bool { return !r.unused.CheckedRemove(ordinal) })
-	var steps []redisrun.Call
-	for some := range redisrun.Split(candidates, func(uint32) redisrun.Load { return redisrun.Load{Args: 1, Commands: 10} }) {
-		steps = append(steps, r.reclaimStep("remove", some))
+// removeNames removes the names of the candidates that are still unused and still listed. It ends the list.
+func (r *laneReclaim) removeNames(ctx context.Context, candidates []uint32) error {
+	var stillUnused []uint32
+	for _, ordinal := range candidates {
+		if r.unused.Contains(ordinal) {
+			stillUnused = append(stillUnused, ordinal)
+			r.unused.Remove(ordinal)
+		}
 	}
-	results, err := r.session.Run(ctx, steps...)
+	load := func(uint32) redisrun.Load { return redisrun.Load{Args: 1, Commands: 10} }
+	var calls []redisrun.Call
+	for some := range redisrun.Split(stillUnused, load) {
+		calls = append(calls, r.call("remove", some))
+	}
+	results, err := r.session.Run(ctx, calls...)
 	if err != nil {
 		return err
 	}
-	var removed int64
+	var total int64 // each script returns how many have been removed from this list so far
 	for _, result := range results {
 		var soFar int64
 		if err := result.Scan(&soFar); err != nil {
 			return err
 		}
-		removed = max(removed, soFar)
+		total = max(total, soFar)
 	}
-	r.removed.Add(removed)
-	return r.session.RunOne(ctx, r.reclaimStep("finish", nil))
-}
-
-// reclaimStep returns the call of one step of lua/reclaim.lua.
-func (r *reclaimer) reclaimStep(name string, ordinals []uint32) redisrun.Call {
-	keys := []string{r.Keys.Reclaiming(r.lane), r.Keys.Names(r.lane), r.Keys.Ordinals(r.lane)}
-	return r.step(reclaimScript, name, keys, redisrun.AppendPointers(nil, ordinals)...)
+	r.removed += total
+	return r.session.RunOne(ctx, r.call("finish", nil))
 }

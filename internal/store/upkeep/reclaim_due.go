@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
@@ -14,75 +13,84 @@ import (
 
 // This file decides when names are reclaimed without anybody asking.
 
-var reclaimLease = lease{store.ReclaimLease, 30 * time.Second}
-
 // errReclaiming makes the marks of new names wait, and no others.
-var errReclaiming = redisrun.Advise(redisrun.Dropping, "unused names are being reclaimed, and marks of new ones wait until that is done", ErrNotYet)
+var errReclaiming = redisrun.Advise(redisrun.Dropping,
+	"unused names are being reclaimed, and marks of new ones wait until that is done", store.ErrNotYet)
 
-// MakeRoom is reclaimIfDue for a flush, which must not be held up for long. What takes longer is left to a background task.
-func (k *Keeper) MakeRoom(ctx context.Context) (removed int, err error) {
-	const patience = 3 * time.Second
-	brief, cancel := context.WithTimeout(ctx, patience)
+// MakeRoom reclaims names for a flush that would otherwise refuse one, and returns how many.
+// A flush must not wait for long, so what takes more than a few seconds is left to ReclaimIfScarce.
+func (a *Admin) MakeRoom(ctx context.Context) (removed int, err error) {
+	const timeLimit = 3 * time.Second
+	limited, cancel := context.WithTimeout(ctx, timeLimit)
 	defer cancel()
-	removed, err = k.reclaimIfDue(brief)
-	if err != nil && brief.Err() != nil && ctx.Err() == nil {
-		k.endLease(ctx, reclaimLease)
-		k.NamesAreScarce.Store(true)
+	removed, err = a.reclaimIfDue(limited)
+	ranOutOfTime := err != nil && limited.Err() != nil && ctx.Err() == nil
+	if ranOutOfTime {
+		a.store.EndLease(ctx, store.ReclaimLease)
+		a.store.NamesAreScarce.Store(true)
 		return removed, errReclaiming
 	}
 	return removed, err
 }
 
-// reclaimIfDue is Reclaim, unless some process has run one since a day last expired, an event was dropped or the
-// retention changed. While another process is at it, it fails with errReclaiming.
-func (k *Keeper) reclaimIfDue(ctx context.Context) (removed int, err error) {
-	found, err := k.ReadMetadata(ctx)
-	if err != nil {
-		return 0, err
-	}
-	oldest := found.Policy.Calendar.Oldest(calendar.Day, k.Now().Add(-2*calendar.Grace)) // all before it have surely gone
-	state := fmt.Sprint(oldest.Date, " ", found.RegistryEra)
-	if found.Meta.ReclaimedFor == state {
-		return 0, nil
-	}
-	if err := k.takeLease(ctx, reclaimLease); errors.Is(err, ErrNotYet) {
-		return 0, errReclaiming
-	} else if err != nil {
-		return 0, err
-	}
-	stopRenewing := k.holdLease(ctx, reclaimLease)
-	removed, err = k.Reclaim(ctx)
-	stopRenewing()
-	if !redisrun.StopsWork(err) {
-		_ = k.SetReclaimedFor(ctx, &found.Meta, state) // or else it is only run again
-	}
-	k.endLease(ctx, reclaimLease)
-	return removed, err
-}
-
-// reclaimIfScarce makes room before a flush has to wait for it. Unless a writer has asked, it does no I/O.
-func (k *Keeper) reclaimIfScarce(ctx context.Context) error {
-	if !k.NamesAreScarce.Swap(false) {
+// ReclaimIfScarce makes room before a flush has to wait for it. Unless a writer has asked, it does no I/O.
+func (a *Admin) ReclaimIfScarce(ctx context.Context) error {
+	wasAsked := a.store.NamesAreScarce.Swap(false)
+	if !wasAsked {
 		return nil
 	}
-	_, err := k.reclaimIfDue(ctx)
+	_, err := a.reclaimIfDue(ctx)
 	return err
 }
 
 // ReclaimWeekly keeps the IDs of users whose marks are all gone from staying in Redis for good.
-func (k *Keeper) ReclaimWeekly(ctx context.Context) error {
+// Its first call in a namespace only starts the week.
+func (a *Admin) ReclaimWeekly(ctx context.Context) error {
 	const week = 7 * 24 * time.Hour
-	found, err := k.ReadMetadata(ctx)
-	if err != nil || found.Meta.UsedLanes()&^bitpage.SmallIDLanes == 0 {
+	found, err := a.store.ReadMetadata(ctx)
+	if err != nil {
 		return err
 	}
-	if began := found.Meta.ReclaimWeek; began != 0 {
-		if found.RedisTime.Sub(time.Unix(began, 0)) < week {
+	if found.Meta.UsedLanes()&nameLanes == 0 {
+		return nil
+	}
+	if found.Meta.ReclaimWeek != 0 {
+		if found.RedisTime.Sub(time.Unix(found.Meta.ReclaimWeek, 0)) < week {
 			return nil
 		}
-		if _, err := k.reclaimIfDue(ctx); err != nil {
+		if _, err := a.reclaimIfDue(ctx); err != nil {
 			return err
 		}
 	}
-	return k.SetReclaimWeek(ctx, &found.Meta, found.RedisTime)
+	return a.store.SetReclaimWeek(ctx, &found.Meta, found.RedisTime)
+}
+
+// reclaimIfDue is Reclaim, unless some process has run one since a day last expired, an event was dropped or the
+// retention changed. While another process is at it, it fails with errReclaiming.
+func (a *Admin) reclaimIfDue(ctx context.Context) (removed int, err error) {
+	found, err := a.store.ReadMetadata(ctx)
+	if err != nil {
+		return 0, err
+	}
+	// All the days before this one have surely expired.
+	oldest := found.Policy.Calendar.Oldest(calendar.Day, a.store.Now().Add(-2*calendar.Grace))
+	state := fmt.Sprint(oldest.Date, " ", found.RegistryEra)
+	if found.Meta.ReclaimedFor == state {
+		return 0, nil
+	}
+
+	stopRenewing, err := a.store.HoldLease(ctx, store.ReclaimLease)
+	if errors.Is(err, store.ErrNotYet) {
+		return 0, errReclaiming
+	}
+	if err != nil {
+		return 0, err
+	}
+	removed, err = a.Reclaim(ctx)
+	stopRenewing()
+	if !redisrun.StopsWork(err) {
+		_ = a.store.SetReclaimedFor(ctx, &found.Meta, state) // at worst, the reclaim runs once more
+	}
+	a.store.EndLease(ctx, store.ReclaimLease)
+	return removed, err
 }

@@ -22,7 +22,7 @@ func TestReaderTakesUnfoldedMarksBackWhenAFailoverUndoesAFold(t *testing.T) {
 		a.wantAnswer("search", "2")
 		if duringQuery {
 			a.before(a.sheetKey("login", calendar.Minute), failOver)
-			view, err := a.pages.View(t.Context(), bitpage.AllLanes, "login")
+			view, err := a.Reader.View(t.Context(), bitpage.AllLanes, "login")
 			must(t, err)
 			source := storetest.Source("login", calendar.Minute, noon)
 			err = view.Read(t.Context(), read.Plan{
@@ -58,14 +58,14 @@ func TestFoldChecksTheSheetsThatItFoundComplete(t *testing.T) {
 	b.cutAt("finish", b.tryFold)
 	a.before("sheets", failOver)
 	a.fold()
-	newActor(t, b.server).wantAnswer("login", "1")
+	newActor(t, b.Server).wantAnswer("login", "1")
 }
 
 func TestEraseThatMeetsADamagedSheetHidesNoLaterMark(t *testing.T) {
 	eachPair(t, func(t *testing.T, a, b *actor) {
 		b.mark("login", "1")
 		b.fold()
-		b.server.Do("SET", b.sheetKey("login", calendar.Day), "not a sheet")
+		b.Server.Do("SET", b.sheetKey("login", calendar.Day), "not a sheet")
 		if err := a.eraser("1")(); redisrun.CauseOf(err) != redisrun.BadKey {
 			t.Fatalf("the erase's error is %v, want one about the sheet", err)
 		}
@@ -97,7 +97,7 @@ func TestReaderWhosePlaceWasTrimmedReportsNoLoss(t *testing.T) {
 		b.mark("login", "2")
 		must(t, b.eraser("2")())
 		b.mark("login", "3")
-		if lostAt := storetest.WantAnswer(t, a.pages, "login", noon, "1", "3"); lostAt != 0 {
+		if lostAt := storetest.WantAnswer(t, a.Reader, "login", noon, "1", "3"); lostAt != 0 {
 			t.Errorf("a loss is reported at %d", lostAt)
 		}
 	})

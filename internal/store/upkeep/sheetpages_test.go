@@ -12,10 +12,10 @@ import (
 // Users of the second page of lane i0, and of lane i1.
 const highUser, otherLanesUser = "15728640", "983040"
 
-func (a *actor) wantSheetPages(want string) {
-	a.t.Helper()
-	if got, _ := a.server.Do("HGET", a.Keys.Meta(), "sheets").Text(); got != want {
-		a.t.Errorf("the meta lists the pages %q, want %q", got, want)
+func wantSheetPages(t *testing.T, a *actor, want string) {
+	t.Helper()
+	if got, _ := a.Server.Do("HGET", a.Store.Keys.Meta(), "sheets").Text(); got != want {
+		t.Errorf("the meta lists the pages %q, want %q", got, want)
 	}
 }
 
@@ -31,11 +31,11 @@ func TestTheListOfSheetPagesIsRebuiltFromTheLanes(t *testing.T) {
 				b.mark("login", "1", otherLanesUser)
 				b.fold()
 				b.mark("login", highUser) // which only the journal has
-				b.server.Do(append([]any{damage[0], b.Keys.Meta()}, damage[1:]...)...)
+				b.Server.Do(append([]any{damage[0], b.Store.Keys.Meta()}, damage[1:]...)...)
 				if a.wantAnswer("login", "1", highUser, otherLanesUser) != 0 {
 					t.Error("a loss was recorded, though nothing is missing")
 				}
-				a.wantSheetPages("3 i0:0 i1:1 i0:16")
+				wantSheetPages(t, a, "3 i0:0 i1:1 i0:16")
 			})
 		})
 	}
@@ -44,7 +44,7 @@ func TestTheListOfSheetPagesIsRebuiltFromTheLanes(t *testing.T) {
 func TestANewPageDoesNotMakeALostListLookWhole(t *testing.T) {
 	eachPair(t, func(_ *testing.T, a, b *actor) {
 		b.mark("login", "1")
-		b.before("i1:1", func() { b.server.Do("HDEL", b.Keys.Meta(), "sheets") })
+		b.before("i1:1", func() { b.Server.Do("HDEL", b.Store.Keys.Meta(), "sheets") })
 		b.mark("login", otherLanesUser)
 		a.wantAnswer("login", "1", otherLanesUser)
 	})
@@ -54,7 +54,7 @@ func TestAWriterPutsBackAPageThatWasListedButNotWrittenAtARebuild(t *testing.T) 
 	eachPair(t, func(t *testing.T, a, b *actor) {
 		w := storetest.NewWriter(t, b.Store)
 		b.before("unfolded", func() {
-			b.server.Do("HDEL", b.Keys.Meta(), "sheets")
+			b.Server.Do("HDEL", b.Store.Keys.Meta(), "sheets")
 			a.wantAnswer("login")
 		})
 		must(t, w.Write(t.Context(), []buffer.Entry{marks("login", noon, "1")}).Err)
@@ -67,8 +67,8 @@ func TestAWriterPutsBackAPageThatWasListedButNotWrittenAtARebuild(t *testing.T) 
 func TestLosingTheListAndALanesStateIsALoss(t *testing.T) {
 	eachPair(t, func(t *testing.T, a, b *actor) {
 		b.mark("login", "1", otherLanesUser)
-		b.server.Do("HDEL", b.Keys.Meta(), "sheets")
-		b.server.Do("DEL", b.Keys.State(1))
+		b.Server.Do("HDEL", b.Store.Keys.Meta(), "sheets")
+		b.Server.Do("DEL", b.Store.Keys.State(1))
 		if a.wantAnswer("login", "1") == 0 || b.wantAnswer("login", "1") == 0 {
 			t.Error("a user is missing without a warning")
 		}
@@ -78,9 +78,9 @@ func TestLosingTheListAndALanesStateIsALoss(t *testing.T) {
 func TestAListIsNotRebuiltWithoutALaneThatCannotBeRead(t *testing.T) {
 	eachPair(t, func(t *testing.T, a, b *actor) {
 		b.mark("login", "1", otherLanesUser)
-		b.server.Do("DEL", b.Keys.Meta(), b.Keys.State(1))
-		b.server.Do("RPUSH", b.Keys.State(1), "oops")
-		if _, err := a.ReadRepairedMetadata(t.Context(), []string{"login"}, nil); redisrun.CauseOf(err) != redisrun.BadKey {
+		b.Server.Do("DEL", b.Store.Keys.Meta(), b.Store.Keys.State(1))
+		b.Server.Do("RPUSH", b.Store.Keys.State(1), "oops")
+		if _, err := a.Store.ReadRepairedMetadata(t.Context(), []string{"login"}, nil); redisrun.CauseOf(err) != redisrun.BadKey {
 			t.Errorf("got %v, want an error about the lane's state", err)
 		}
 	})
@@ -90,7 +90,7 @@ func TestAnEraseFindsSheetsWithoutTheMetaAndTheEventsRegistry(t *testing.T) {
 	eachPair(t, func(t *testing.T, a, b *actor) {
 		b.mark("login", "1", "2")
 		b.fold()
-		b.server.Do("DEL", b.Keys.Meta(), b.Keys.Registry("login"))
+		b.Server.Do("DEL", b.Store.Keys.Meta(), b.Store.Keys.Registry("login"))
 		must(t, a.eraser("1")())
 		for _, tier := range calendar.Tiers {
 			a.wantInSheet("login", tier, 2)

@@ -18,29 +18,34 @@ import (
 
 var (
 	//go:embed lua/clear.lua
-	clearLua string
+	sweepLua string
 
-	clearScript = jobScript(clearLua)
+	sweepScript = newStepScript(store.RewriteLua, sweepLua)
 )
 
-// sweep takes some users, or a whole event, out of one page of every bucket. The lane must have been folded.
+// sweep takes some users, or a whole event, out of one page of every bucket.
+// It does not look at the journal, so the lane must have been folded.
 type sweep struct {
-	*job
-	places *store.Inventory
-	page   bitpage.Page
-	event  string          // "" for all
-	users  *roaring.Bitmap // nil for everybody
-	found  *roaring.Bitmap // gathers those of the users who were there
-	// unfinished is set for the erases of others. Once one of them has ended, its user's marks are new ones.
-	unfinished []string
-	// mirrored, if it is set, is told of minutes whose default event may have held the users.
-	mirrored func(ctx context.Context, minutes []int64) error
+	store     *store.Store
+	session   *store.Session
+	inventory *store.Inventory
+	page      bitpage.Page
+	event     string          // "" for all events
+	users     *roaring.Bitmap // nil for everybody
 
-	damage error // one bad key does not keep the users in all the others
+	// found gathers those of the users who were there. It is nil if users is.
+	found *roaring.Bitmap
+	// stillErasing is the members that the lane's set of unfinished erases must have for a script to run.
+	stillErasing []string
+	// clearBridge, if it is set, is called with the minutes in which the default event may have held the users.
+	clearBridge func(ctx context.Context, minutes []int64) error
+
+	// damage is the first bad key. It is reported at the end, so that it keeps the users in no other key.
+	damage error
 }
 
 func (s *sweep) run(ctx context.Context) error {
-	for refs := range s.places.Refs(s.page, store.PagesPerTrip) {
+	for refs := range s.inventory.Walk(store.PagesPerTrip, store.EveryBucket).Batches(s.page) {
 		if err := s.clear(ctx, refs); err != nil {
 			return err
 		}
@@ -48,139 +53,111 @@ func (s *sweep) run(ctx context.Context) error {
 	return s.damage
 }
 
-// clear sweeps some places, and again where a packed value has changed meanwhile.
-func (s *sweep) clear(ctx context.Context, refs []store.Ref) (err error) {
+func (s *sweep) clear(ctx context.Context, refs []store.Ref) error {
 	if s.users == nil {
-		if refs, err = s.deleteOwnKeys(ctx, refs); err != nil {
-			return err
-		}
-	}
-	want := store.WantToRemove(s.users)
-	for attempt := 0; len(refs) > 0; attempt++ {
-		if attempt == redisrun.MaxConflicts {
-			return redisrun.ErrConflict
-		}
-		redisrun.BackOff(ctx, attempt)
-		pages := make([]*store.StoredPage, len(refs))
-		for i, ref := range refs {
-			pages[i] = store.NewStoredPage(ref, want)
-		}
-		refs = nil
-		err := s.Store.FetchEach(ctx, pages, func(pages []*store.StoredPage) error {
-			changed, err := s.clearRead(ctx, pages)
-			refs = append(refs, changed...)
-			return err
-		})
+		sheets, err := s.deleteOwnKeys(ctx, refs)
 		if err != nil {
 			return err
 		}
+		refs = sheets
 	}
-	return nil
+	_, err := s.store.Rewrite(ctx, store.NewStoredPages(refs, store.WantToRemove(s.users)), store.Rewrite{
+		Edit:     s.removeUsers,
+		NewCall:  s.clearCall,
+		Session:  s.session,
+		Attempts: redisrun.MaxConflicts,
+	})
+	return err
 }
 
-// deleteOwnKeys needs no read, and so tries every unexpected bucket too. It returns the sheets.
+func (s *sweep) clearCall(lane bitpage.Lane) redisrun.Call {
+	erasingKey := s.store.Keys.Erasing(lane)
+	if s.event != "" {
+		erasingKey = s.store.Keys.ErasingFrom(lane)
+	}
+	return stepCall(s.session, sweepScript, "clear", []string{erasingKey}, strings.Join(s.stillErasing, "\n"))
+}
+
+// deleteOwnKeys deletes the event's plain and packed keys, and returns the sheets among refs, which other events share.
+// Deleting needs no read, so it simply tries every unlisted bucket too.
 func (s *sweep) deleteOwnKeys(ctx context.Context, refs []store.Ref) (sheets []store.Ref, err error) {
 	var keys []string
 	for todo := slices.Clone(refs); len(todo) > 0; todo = todo[1:] {
-		if ref := todo[0]; ref.Sheet {
+		ref := todo[0]
+		if ref.Sheet {
 			sheets = append(sheets, ref)
-		} else {
-			keys = append(keys, s.Keys.Packed(ref.Location()), s.Keys.Plain(ref.Location()))
-			todo = store.AppendRefs(todo, ref, s.places.Unexpected(ref.Bucket))
+			continue
 		}
+		keys = s.store.Keys.AppendPageKeys(keys, ref.Location())
+		todo = store.AppendRefs(todo, ref, s.inventory.Unlisted(ref.Bucket))
 	}
-	var steps []redisrun.Call
-	for some := range redisrun.Split(keys, func(key string) redisrun.Load { return redisrun.Load{Args: 1, Bytes: len(key), Commands: 2} }) {
-		steps = append(steps, s.step(clearScript, "delete", some))
+	load := func(key string) redisrun.Load { return redisrun.Load{Args: 1, Bytes: len(key), Commands: 2} }
+	var calls []redisrun.Call
+	for some := range redisrun.Split(keys, load) {
+		calls = append(calls, stepCall(s.session, sweepScript, "delete", some))
 	}
-	_, err = s.session.Run(ctx, steps...)
+	_, err = s.session.Run(ctx, calls...)
 	return sheets, err
 }
 
-// removal is a swap, and the users to take out of the page's plain key.
-type removal struct {
-	swap
-	plain bitpage.Offsets
-}
-
-// parts bounds the bits that a script clears. Only the last changes the packed key, whose header they all check.
-func (r removal) parts() (parts []removal) {
-	const mostBytes = 900 * bitpage.OffsetBytes
-	for ; len(r.plain) > mostBytes; r.plain = r.plain[mostBytes:] {
-		parts = append(parts, removal{swap{StoredPage: r.StoredPage}, r.plain[:mostBytes]})
-	}
-	return append(parts, r)
-}
-
-func (r removal) load() redisrun.Load {
-	return redisrun.Load{Args: 5, Bytes: 2*len(r.At.Name) + len(r.value) + len(r.plain), Commands: 4 + 2*r.plain.Len()}
-}
-
-// clearRead clears finer buckets before the coarser ones that lead to them, so
-// that a sweep which is cut short finds them again.
-func (s *sweep) clearRead(ctx context.Context, pages []*store.StoredPage) (changed []store.Ref, err error) {
-	var removals []removal
-	var finer []store.Ref
-	var mirrored []int64
+// removeUsers returns the replacements for the pages that hold any of the users.
+//
+// Those pages are the only way to find the users in unlisted buckets and in the bridge's keys.
+// So it clears both first, and a sweep that is cut short finds them again.
+func (s *sweep) removeUsers(ctx context.Context, pages []*store.StoredPage) ([]store.Replacement, error) {
+	var replacements []store.Replacement
+	var unlisted []store.Ref
+	var bridgedMinutes []int64
 	for _, page := range pages {
+		if page.Err != nil {
+			s.noteBadKey(ctx, page)
+			continue
+		}
+		value, plainBits := page.Without(s.event, s.users, s.found)
+		if value == nil && plainBits == "" {
+			continue
+		}
 		ref := page.Ref
-		if page.Damaged {
-			_ = s.NoteLoss(ctx, s.places.Meta.Epoch, s.LossOf(ref.Bucket)) // or else the next query does
-		}
-		if redisrun.StopsWork(page.Err) {
-			return nil, page.Err
-		} else if s.damage = cmp.Or(s.damage, page.Err); page.Err != nil {
-			continue
-		}
-		value, plain := page.Without(s.event, s.users, s.found)
-		r := removal{swap{page, value}, plain}
-		if r.value == nil && r.plain == "" {
-			continue
-		}
-		removals, finer = append(removals, r.parts()...), store.AppendRefs(finer, ref, s.places.Unexpected(ref.Bucket))
+		replacements = appendRemoval(replacements, page, value, plainBits)
+		unlisted = store.AppendRefs(unlisted, ref, s.inventory.Unlisted(ref.Bucket))
 		if ref.Bucket.Tier == calendar.Minute && (ref.Event == ident.DefaultEvent || ref.Sheet) {
-			mirrored = append(mirrored, ref.Bucket.Start)
+			bridgedMinutes = append(bridgedMinutes, ref.Bucket.Start)
 		}
 	}
-	if err := s.clear(ctx, finer); err != nil {
+	if err := s.clear(ctx, unlisted); err != nil {
 		return nil, err
 	}
-	if s.mirrored != nil && mirrored != nil {
-		if err := s.mirrored(ctx, mirrored); err != nil {
+	if s.clearBridge != nil && len(bridgedMinutes) > 0 {
+		if err := s.clearBridge(ctx, bridgedMinutes); err != nil {
 			return nil, err
 		}
 	}
-	conflicts, err := s.remove(ctx, removals)
-	for _, page := range conflicts {
-		changed = append(changed, page.Ref)
-	}
-	return changed, err
+	return replacements, nil
 }
 
-// remove returns the pages that had changed since they were read.
-func (s *sweep) remove(ctx context.Context, removals []removal) (changed []*store.StoredPage, err error) {
-	runs := slices.Collect(redisrun.Split(removals, removal.load))
-	steps := make([]redisrun.Call, len(runs))
-	for n, some := range runs {
-		c := s.step(clearScript, "clear", []string{s.erasingKey(s.event)}, strings.Join(s.unfinished, "\n"))
-		for _, r := range some {
-			plain := "-"
-			if c.Keys = append(c.Keys, s.Keys.Packed(r.At)); !r.At.Sheet {
-				c.Keys, plain = append(c.Keys, s.Keys.Plain(r.At)), string(r.plain)
-			}
-			c.Args = append(c.Args, r.Header(), r.value, plain)
-		}
-		steps[n] = c
+func (s *sweep) noteBadKey(ctx context.Context, page *store.StoredPage) {
+	s.damage = cmp.Or(s.damage, page.Err)
+	if page.Damaged {
+		// If this fails, the next query of the page notes the loss.
+		_ = s.store.NoteLoss(ctx, s.inventory.Metadata.Meta.Epoch, s.store.LossOf(page.Ref.Bucket))
 	}
-	results, err := s.session.Run(ctx, steps...)
-	for n, result := range results {
-		var numbers []int64
-		if err := result.Scan(&numbers); err != nil {
-			return nil, err
-		}
-		for _, number := range numbers {
-			changed = append(changed, runs[n][number].StoredPage)
+}
+
+// appendRemoval appends the replacements that give a page a new packed value and clear bits of its plain key.
+// Many bits take several, to bound a script's work. They all check the same header, so only the last has the value.
+func appendRemoval(all []store.Replacement, page *store.StoredPage, value []byte, bits bitpage.Offsets) []store.Replacement {
+	const mostBytes = 900 * bitpage.OffsetBytes
+	replacement := func(value []byte, bits bitpage.Offsets) store.Replacement {
+		return store.Replacement{
+			Page:  page,
+			Value: value,
+			Args:  []any{string(bits)},
+			Load:  redisrun.Load{Bytes: len(bits), Commands: 2 * bits.Len()},
 		}
 	}
-	return slices.Compact(changed), err
+	for len(bits) > mostBytes {
+		all = append(all, replacement(nil, bits[:mostBytes]))
+		bits = bits[mostBytes:]
+	}
+	return append(all, replacement(value, bits))
 }

@@ -3,7 +3,7 @@ package upkeep
 import (
 	"context"
 	_ "embed"
-	"errors"
+	"slices"
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -13,94 +13,115 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
+// An erase or a drop is recorded in Redis before it removes anything, so any process can finish one that was cut short.
+
 var (
 	//go:embed lua/unfinished.lua
 	unfinishedLua string
 
-	unfinishedScript = store.NewScript(unfinishedLua)
+	unfinishedScript = store.NewScript(store.LeaseLua, unfinishedLua)
 )
 
-// jobLease is for how long an erase or a drop is left to the process that has taken it on. It only saves work.
-const jobLease = 15 * time.Second
-
-// ErrNotYet is a chore that has to wait for another process, and is due again in a few seconds.
-var ErrNotYet = errors.New("another process is at work")
-
 // FinishErasing returns nil once every erase and drop that had begun is complete, whoever began it.
-func (k *Keeper) FinishErasing(ctx context.Context) error {
-	return untilCurrent(func() error { return k.finishJobs(ctx, 0) })
+func (a *Admin) FinishErasing(ctx context.Context) error {
+	const ignoreLease = 0
+	return afterFailover.Do(ctx, func() error { return a.finishRemovals(ctx, ignoreLease) })
 }
 
-// finishJobs completes the erases and the drop that were cut short, each whatever becomes
-// of the others. It leaves those that a process has taken on within the lease.
-func (k *Keeper) finishJobs(ctx context.Context, lease time.Duration) error {
-	found, err := k.ReadMetadata(ctx)
+// FinishAbandoned completes the erases and the drop that no process has taken on lately.
+// It fails with [store.ErrNotYet] if it has left any to another process.
+func (a *Admin) FinishAbandoned(ctx context.Context) error {
+	const lease = 15 * time.Second
+	return a.finishRemovals(ctx, lease)
+}
+
+// finishRemovals completes the unfinished erases and drop, each whatever becomes of the others.
+// It leaves those that a process has taken on within the length of the lease.
+func (a *Admin) finishRemovals(ctx context.Context, lease time.Duration) error {
+	found, err := a.store.ReadMetadata(ctx)
 	if err != nil {
 		return err
 	}
-	var lanes []bitpage.Lane
-	var calls []redisrun.Call
-	for lane := range found.Meta.UsedLanes().All() {
-		lanes, calls = append(lanes, lane), append(calls, unfinishedScript.Call([]string{k.Keys.State(lane), k.Keys.Erasing(lane), k.Keys.ErasingFrom(lane)}))
+	keys := a.store.Keys
+	lanes := slices.Collect(found.Meta.UsedLanes().All())
+	calls := make([]redisrun.Call, len(lanes))
+	for i, lane := range lanes {
+		laneKeys := []string{keys.State(lane), keys.Erasing(lane), keys.ErasingFrom(lane)}
+		calls[i] = unfinishedScript.Call(laneKeys, int(lease.Seconds()))
 	}
-	var waiting error
-	finish := func(age time.Duration, work func() error) {
-		if age < lease {
-			waiting = ErrNotYet
+
+	hasLeftSome := false
+	for i, result := range a.store.Redis.Run(ctx, calls...) {
+		var hasErases, isLeased bool
+		err = redisrun.Worst(err, result.Scan(&hasErases, &isLeased))
+		if isLeased {
+			hasLeftSome = true
+		} else if hasErases {
+			err = redisrun.Worst(err, a.takeOverErases(ctx, lanes[i]))
+		}
+	}
+	if found.Meta.IsDropping {
+		// A drop stores no lease. Its number, which is the time at which it began, serves as one.
+		drop := found.Meta.Drop
+		if found.RedisTime.Sub(time.UnixMicro(drop.Number)).Abs() < lease {
+			hasLeftSome = true
 		} else {
-			err = redisrun.Worst(err, work())
+			err = redisrun.Worst(err, a.completeDrop(ctx, &found, drop, newSession(a.store, bitpage.MetaLane)))
 		}
 	}
-	for i, result := range k.Redis.Run(ctx, calls...) {
-		var some bool
-		var seconds int64
-		if err = redisrun.Worst(err, result.Scan(&some, &seconds)); some {
-			finish(time.Duration(seconds)*time.Second, func() error { return k.finishErases(ctx, lanes[i]) })
-		}
+	if err == nil && hasLeftSome {
+		return store.ErrNotYet
 	}
-	if d := found.Meta.Drop; found.Meta.IsDropping {
-		finish(found.RedisTime.Sub(time.UnixMicro(d.Number)).Abs(), func() error { return k.completeDrop(ctx, &found, d, k.newJob(bitpage.MetaLane)) })
-	}
-	if err != nil {
-		return err
-	}
-	return waiting
+	return err
 }
 
-// finishErases sweeps for the erases that the lane has now. Where others end some of them first, it goes on with the rest.
-func (k *Keeper) finishErases(ctx context.Context, lane bitpage.Lane) (err error) {
-	var todo map[string]bitpage.Pages
-	for range redisrun.MaxConflicts {
-		e := &eraser{job: k.newJob(lane)}
-		unfinished, listErr := e.list(ctx, true)
+// takeOverErases finishes the erases that are unfinished in a lane at the start.
+// If other callers end some of them meanwhile, it starts again with the rest.
+func (a *Admin) takeOverErases(ctx context.Context, lane bitpage.Lane) error {
+	var atStart map[string]bitpage.Pages
+	var listErr error
+	err := redisrun.Retry{Attempts: redisrun.MaxConflicts, If: redisrun.IsStale}.Do(ctx, func() error {
+		e := a.newLaneErase(lane)
+		e.isTakenOver = true
+		var unfinished map[string]bitpage.Pages
+		unfinished, listErr = e.listUnfinished(ctx)
 		if listErr != nil {
 			return listErr
-		} else if todo == nil {
-			todo = unfinished
 		}
-		err = nil
-		for event, users := range todo {
-			if e.event, e.users = event, common(users, unfinished[event]); len(e.users) > 0 && !redisrun.StopsWork(err) {
-				err = redisrun.Worst(err, e.sweepForOthers(ctx))
-			}
+		if atStart == nil {
+			atStart = unfinished
 		}
-		if redisrun.CauseOf(err) != redisrun.Stale {
+		return e.removeEach(ctx, atStart, unfinished)
+	})
+	if listErr != nil {
+		return listErr
+	}
+	// Whoever began the erases may have stopped before announcing them, so this happens after a failed sweep too.
+	return redisrun.Worst(err, a.announceErase(ctx))
+}
+
+// removeEach removes, event by event, the users who are both among those wanted and those unfinished.
+func (e *laneErase) removeEach(ctx context.Context, wanted, unfinished map[string]bitpage.Pages) (worst error) {
+	for event, users := range wanted {
+		e.event = event
+		e.users = intersect(users, unfinished[event])
+		if len(e.users) == 0 {
+			continue
+		}
+		inventory, err := e.store.Inventory(ctx, event)
+		if err == nil {
+			e.addSheetPagesTo(inventory)
+			err = e.removeUsers(ctx, inventory)
+		}
+		worst = redisrun.Worst(worst, err)
+		if redisrun.StopsWork(worst) {
 			break
 		}
 	}
-	return redisrun.Worst(err, k.announceErase(ctx))
+	return worst
 }
 
-func (e *eraser) sweepForOthers(ctx context.Context) error {
-	places, err := e.Inventory(ctx, e.event)
-	if err != nil {
-		return err
-	}
-	e.addPagesTo(places)
-	return e.sweep(ctx, places)
-}
-
-func common(a, b bitpage.Pages) bitpage.Pages {
+func intersect(a, b bitpage.Pages) bitpage.Pages {
 	both := bitpage.Pages{}
 	for page, users := range a {
 		if b[page] != nil && users.Intersects(b[page]) {

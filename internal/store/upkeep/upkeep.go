@@ -1,13 +1,10 @@
-// Package upkeep is the work on a namespace that any process may do: folding,
-// packing, pruning, erasing, dropping, reclaiming and changing retention.
-// It goes in bounded steps, and may stop after any of them.
+// Package upkeep is the work on a namespace that any process may do.
 package upkeep
 
 import (
 	"context"
 	_ "embed"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -23,68 +20,53 @@ var (
 	pruneScript = store.NewScript(store.RegistryLua, pruneLua)
 )
 
-// Keeper is safe for concurrent use.
-type Keeper struct {
-	*store.Store
-	erases eraseQueue
-	// A process runs one erase pass and one reclaim at a time, which bounds their memory.
-	eraseTurn, reclaimTurn *semaphore.Weighted
-	packedPages            atomic.Uint64
-	// nextPersist is the Unix time at which RemoveTTLs should look again.
-	nextPersist atomic.Int64
+// Compactor folds, packs, prunes and expires one namespace. It is safe for concurrent use.
+type Compactor struct {
+	store       *store.Store
+	packedPages atomic.Uint64
+	// nextTTLCheck is the Unix time before which RemoveTTLs does not ask Redis whether it is due.
+	nextTTLCheck atomic.Int64
 }
 
-// New does no I/O.
-func New(s *store.Store) *Keeper {
-	return &Keeper{Store: s, eraseTurn: semaphore.NewWeighted(1), reclaimTurn: semaphore.NewWeighted(1)}
-}
-
-// BackgroundTask is work that is due once in each period. No answer depends on it.
-type BackgroundTask struct {
-	Every time.Duration // 0 for every few seconds
-	Run   func(context.Context) error
-	// Failure is what the log says when Run fails.
-	Failure string
-}
-
-// BackgroundTasks lists the regular work. Each is run whatever becomes of the others.
-func (k *Keeper) BackgroundTasks() []BackgroundTask {
-	return []BackgroundTask{
-		{0, k.FoldOwn, "the journal cannot be folded"},
-		{0, k.WatchServers, "Redis's evictions cannot be recorded"},
-		{time.Minute, k.DeleteExpired, "expired days cannot be deleted"},
-		{time.Minute, k.FoldAll, "the journals of other processes cannot be folded"},
-		{time.Minute, k.Pack, "closed buckets cannot be packed"},
-		{time.Minute, k.Mend, "the registry cannot be checked or rebuilt"},
-		{time.Hour, k.Prune, "expired entries cannot be removed from the registry"},
-		{time.Minute, func(ctx context.Context) error { return k.finishJobs(ctx, jobLease) }, "an erase or a drop that was cut short cannot be finished"},
-	}
-}
-
-// LongBackgroundTasks lists the regular work that can take minutes, and so must not hold up Chores.
-func (k *Keeper) LongBackgroundTasks() []BackgroundTask {
-	return []BackgroundTask{
-		{0, k.RemoveTTLs, "history still has TTLs, so Redis may evict it"},
-		{0, k.reclaimIfScarce, "no room can be made for new names"},
-		{time.Hour, k.ReclaimWeekly, "unused names cannot be reclaimed"},
-		{time.Minute, k.FinishKeep, "a change of retention that was cut short cannot be finished"},
-	}
-}
+// NewCompactor does no I/O.
+func NewCompactor(s *store.Store) *Compactor { return &Compactor{store: s} }
 
 // Prune removes the registry entries whose pages have all expired.
-func (k *Keeper) Prune(ctx context.Context) error {
-	found, err := k.ReadEventList(ctx)
+func (c *Compactor) Prune(ctx context.Context) error {
+	found, err := c.store.ReadEventList(ctx)
 	if err != nil {
 		return err
 	}
+	keys := c.store.Keys
+	oldestDay := int(c.store.OldestStored(found).Date)
 	var calls []redisrun.Call
 	for events := range redisrun.Split(append(found.EventNames, ident.DefaultEvent), store.RegistryLoad) {
-		c := pruneScript.Call([]string{k.Keys.Meta(), k.Keys.Events()}, int(k.OldestStored(found).Date), found.Policy.KeepRevision)
+		call := pruneScript.Call([]string{keys.Meta(), keys.Events()}, oldestDay, found.Policy.KeepRevision)
 		for _, event := range events {
-			c.Keys = append(c.Keys, k.Keys.Registry(event))
-			c.Args = append(c.Args, event)
+			call.Keys = append(call.Keys, keys.Registry(event))
+			call.Args = append(call.Args, event)
 		}
-		calls = append(calls, c)
+		calls = append(calls, call)
 	}
-	return k.Redis.RunAll(ctx, calls)
+	return c.store.Redis.RunAll(ctx, calls)
+}
+
+// Admin runs the operations that destroy data in one namespace. It is safe for concurrent use.
+type Admin struct {
+	store     *store.Store
+	compactor *Compactor
+	erases    eraseQueue
+	// A process runs one erase pass and one reclaim at a time, which bounds their memory.
+	eraseLock   *semaphore.Weighted
+	reclaimLock *semaphore.Weighted
+}
+
+// NewAdmin does no I/O.
+func NewAdmin(s *store.Store, compactor *Compactor) *Admin {
+	return &Admin{
+		store:       s,
+		compactor:   compactor,
+		eraseLock:   semaphore.NewWeighted(1),
+		reclaimLock: semaphore.NewWeighted(1),
+	}
 }

@@ -59,7 +59,7 @@ func Crowd(first int) []string {
 func NewWriter(t *testing.T, s *store.Store) *write.Writer {
 	t.Helper()
 	w := write.New(s, write.Limits{Names: 1000, Events: 10}, time.Now())
-	w.Fold = upkeep.New(s).Fold
+	w.Fold = upkeep.NewCompactor(s).Fold
 	_, err := w.Sync(t.Context(), true)
 	Must(t, err)
 	return w

@@ -1,5 +1,5 @@
--- Leases closed plain pages to one packer. The lease only saves work: if the
--- packer dies it runs out, and if two pack at once the second changes nothing.
+-- Claims closed plain pages for one packer, by putting off the time at which the index says that each is due.
+-- If the packer dies they come due again, and if two pack at once the second changes nothing.
 -- Returns {the pages' members of the index}.
 local indexKey = takeKeys(1)
 local now, leaseEnd, mostPages = takeArgs(3)

@@ -1,5 +1,4 @@
--- Trims a lane's journal, and leases its unfolded records to one process. The
--- lease only saves work: a failover can keep it and lose the records.
+-- Trims a lane's journal, and leases its unfolded records to one process. It needs journal.lua and lease.lua.
 -- Returns {head, its tag, fold mark, erase version, {users being erased}, 1 if there is work, {records},
 -- the retention's revision}.
 local stateKey, journalKey, erasingKey = takeKeys(3)
@@ -7,8 +6,7 @@ local now, ignoresLease, mostBytes = takeArgs(3)
 
 local LEASE_MILLISECONDS, TRIM_SECONDS = 4000, 90
 local journal = openJournal(stateKey, journalKey)
-local eraseVersion, leasedAt, lastTrim, keepRevision =
-  unpack(call('HMGET', stateKey, 'erased', 'lease', 'trim', 'keep_revision'))
+local eraseVersion, lastTrim, keepRevision = unpack(call('HMGET', stateKey, 'erased', 'trim', 'keep_revision'))
 
 -- Each trim removes what was older than the head at the trim before.
 local trimTo, trimmedAt = string.match(lastTrim or '0 0', '(%d+) (%d+)')
@@ -22,10 +20,10 @@ end
 local erasing = call('SMEMBERS', erasingKey)
 local isGranted, records = false, {}
 if journal.folded < journal.head then
-  local redisNow = nowInMilliseconds()
-  isGranted = ignoresLease == '1' or math.abs(redisNow - tonumber(leasedAt or 0)) >= LEASE_MILLISECONDS
+  local lease = openLease(stateKey, 'lease', nowInMilliseconds())
+  isGranted = ignoresLease == '1' or not lease.isHeld(LEASE_MILLISECONDS)
   if isGranted then
-    call('HSET', stateKey, 'lease', digits(redisNow))
+    lease.take()
     records = recordsAfter(journalKey, digits(journal.folded), mostBytes)
   end
 end

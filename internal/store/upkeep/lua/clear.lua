@@ -1,5 +1,5 @@
 -- The steps that take users, or whole keys, out of pages.
-local job = openJob()
+local lane = openLane()
 local steps = {}
 
 -- Clears the offsets, of three bytes each, in a plain key. It neither creates nor grows the key.
@@ -11,41 +11,32 @@ local function clearBits(plainKey, offsets)
   end
 end
 
--- Takes users out of pages. Returns {the numbers of the pages whose packed key or sheet had changed}.
+-- Takes users out of pages. Returns {the conflicts}, as rewrite.lua has them.
 function steps.clear()
   local erasingKey = takeKeys(1)
   local stillErasing = takeArgs(1) -- the members that the set must still have, a line each
   for member in string.gmatch(stillErasing, '[^\n]+') do
     if call('SISMEMBER', erasingKey, member) == 0 then return redis.error_reply(STALE) end
   end
-  job.noteUnlistedChange()
+  lane.noteUnlistedChange()
 
-  local changed, number = {}, 0
-  while argsLeft() > 0 do
-    local packedKey = takeKeys(1)
-    -- A value of '' leaves the packed key as it is. The offsets are '-' for a sheet, which has no plain key.
-    local expectedHeader, value, offsets = takeArgs(3)
-    if offsets ~= '-' then
-      local plainKey = takeKeys(1)
-      clearBits(plainKey, offsets)
-    end
-    if call('GETRANGE', packedKey, 0, HEADER_END) ~= expectedHeader then
-      changed[#changed + 1] = number
-    elseif value ~= '' then
-      call('SET', packedKey, value, 'KEEPTTL')
-    end
-    number = number + 1
-  end
-  return {changed}
+  local conflicts = rewritePages(function(page)
+    local offsets = takeArgs(1)
+    if page.plainKey then clearBits(page.plainKey, offsets) end
+    if not hasHeader(call, page.key, page.header) then return false end
+    if page.value ~= '' then call('SET', page.key, page.value, 'KEEPTTL') end
+    return true
+  end)
+  return {conflicts}
 end
 
 -- Deletes keys.
 function steps.delete()
   local keys = takeKeyList(keysLeft())
-  job.noteUnlistedChange()
+  lane.noteUnlistedChange()
   for _, key in ipairs(keys) do
     call('DEL', key)
   end
 end
 
-return job.run(steps)
+return lane.runStep(steps)

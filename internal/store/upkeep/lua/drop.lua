@@ -1,9 +1,9 @@
 -- The steps of dropping an event. One drop runs at a time. Drops are numbered, so
 -- that a lane goes through each only once, however many processes help and however late.
-local job = openJob()
+local lane = openLane()
 local number, event = takeArgs(2)
 
-local stateKey = job.stateKey
+local stateKey = lane.stateKey
 local steps = {}
 
 local function latestDrop()
@@ -11,13 +11,13 @@ local function latestDrop()
 end
 
 -- In the meta. Starts a drop with at least that number, unless one is under way. From here
--- on no writer can register the event. Returns {'NUMBER EVENT' of the drop, 1 if this job started it}.
+-- on no writer can register the event. Returns {'NUMBER EVENT' of the drop, 1 if this session started it}.
 function steps.claim()
   local current = call('HGET', stateKey, 'dropping')
   -- The step runs again if its reply was lost, and must then know its own drop.
-  if current then return {current, call('HGET', stateKey, 'dropper') == job.token and 1 or 0} end
+  if current then return {current, call('HGET', stateKey, 'dropper') == lane.token and 1 or 0} end
   current = digits(math.max(nowInMicroseconds(), latestDrop() + 1, tonumber(number))) .. ' ' .. event
-  call('HSET', stateKey, 'dropping', current, 'dropper', job.token)
+  call('HSET', stateKey, 'dropping', current, 'dropper', lane.token)
   return {current, 1}
 end
 
@@ -26,7 +26,7 @@ function steps.begin()
   local logKey = takeKeys(1)
   local logMember, logTTL = takeArgs(2)
   if latestDrop() < tonumber(number) then
-    job.logErasures(logKey, logTTL, {logMember})
+    lane.logErasures(logKey, logTTL, {logMember})
     call('HSET', stateKey, 'dropped', number, 'dropping', number)
   end
   return {table.concat(call('HGETALL', stateKey), '\0')}
@@ -36,14 +36,14 @@ end
 function steps.finish()
   local journalKey = takeKeys(1)
   local headBeforeSweep, metDamage = takeArgs(2)
-  local refusal = job.trimThrough(journalKey, headBeforeSweep)
+  local refusal = lane.trimThrough(journalKey, headBeforeSweep)
   if refusal then return refusal end
   call('HDEL', stateKey, 'dropping', 'drop_failed')
   if metDamage == '1' then call('HSET', stateKey, 'drop_failed', number) end
 end
 
 -- In the meta, once every lane has finished. The new erase version keeps a writer that
--- has not read the lanes' logs from registering the event for marks that are void.
+-- has not read the lanes' logs from registering the event for marks from before the drop.
 function steps.release()
   local eventsKey, pagesKey = takeKeys(2)
   local isSweptClean = takeArgs(1)
@@ -62,7 +62,7 @@ function steps.release()
   end
   advanceEraseVersion(stateKey)
   call('HSET', stateKey, 'dropped', number)
-  announceRemoval(stateKey, job.token)
+  announceRemoval(stateKey, lane.token)
 end
 
-return job.run(steps)
+return lane.runStep(steps)

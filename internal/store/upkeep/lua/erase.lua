@@ -1,10 +1,10 @@
 -- The steps of erasing users from their lane.
-local job = openJob()
+local lane = openLane()
 -- These sets hold the users who are being erased from all events, and those being erased from one.
 local everywhereKey, fromEventsKey = takeKeys(2)
 local event = takeArgs(1) -- '' for all
 
-local stateKey = job.stateKey
+local stateKey = lane.stateKey
 local steps = {}
 
 -- Returns the set and the member that stand for a user's unfinished erase.
@@ -17,12 +17,13 @@ local function noneLeft()
   return call('SCARD', everywhereKey) + call('SCARD', fromEventsKey) == 0
 end
 
+-- Leaves the unfinished erases to this process for a while. unfinished.lua reads the lease.
 local function takeLease()
-  if not noneLeft() then call('HSET', stateKey, 'erasing_at', nowInSeconds()) end
+  if not noneLeft() then openLease(stateKey, 'erasing_at', nowInSeconds()).take() end
 end
 
--- Logs the erases, and sets the users aside, where any process can finish the job.
--- An unused lane has no job to finish.
+-- Logs the erases and advances the erase version, so that no writer can put the users back. It also lists the users
+-- as being erased, so that any process can finish the work. A lane that was never written to has no such work.
 -- Returns {for each ID, the small ID or ordinal, or -1}.
 function steps.begin()
   local logKey, ordinalsKey = takeKeys(2)
@@ -37,18 +38,19 @@ function steps.begin()
 
   if not hasSmallIDs and lacksOrdinals(stateKey, ordinalsKey) then return redis.error_reply(STALE) end
   local isFirst = noneLeft()
-  local setsAside = not hasSmallIDs or call('HGET', stateKey, 'epoch')
-  job.logErasures(logKey, logTTL, logMembers)
+  local hasWork = not hasSmallIDs or call('HGET', stateKey, 'epoch')
+  lane.logErasures(logKey, logTTL, logMembers)
   local users = {}
   for i, id in ipairs(ids) do
     local user = hasSmallIDs and id or call('HGET', ordinalsKey, id)
     users[i] = tonumber(user or -1)
     if user then
-      if setsAside then call('SADD', entryOf(user)) end
+      if hasWork then call('SADD', entryOf(user)) end
       if not hasSmallIDs and event == '' then call('HDEL', ordinalsKey, id) end
     end
   end
-  if isFirst then takeLease() end -- or else a stream of erases would keep an abandoned one waiting
+  -- Only the first erase takes the lease, or a stream of erases would keep an abandoned one waiting.
+  if isFirst then takeLease() end
   if not hasSmallIDs then noteIfEmptied(stateKey, ordinalsKey) end
   return {users}
 end
@@ -61,13 +63,14 @@ function steps.list()
   return {head, call('SMEMBERS', everywhereKey), call('SMEMBERS', fromEventsKey)}
 end
 
--- Ends the erases of users whom no page has any more.
+-- Ends the erases of users whom no page has any more: it trims the records that could list them,
+-- removes their names, and takes them out of the set.
 function steps.finish()
   local journalKey, namesKey = takeKeys(2)
   local headBeforeSweep = takeArgs(1)
   local users = takeArgList(argsLeft())
 
-  local refusal = job.trimThrough(journalKey, headBeforeSweep)
+  local refusal = lane.trimThrough(journalKey, headBeforeSweep)
   if refusal then return refusal end
   for _, user in ipairs(users) do
     if event == '' then removeName(namesKey, user) end
@@ -76,4 +79,4 @@ function steps.finish()
   if noneLeft() then call('HDEL', stateKey, 'erasing_at') end
 end
 
-return job.run(steps)
+return lane.runStep(steps)

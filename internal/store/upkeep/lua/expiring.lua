@@ -11,7 +11,7 @@ local function due()
   return call('ZRANGEBYSCORE', expiryKey, '-inf', nowInSeconds(), 'LIMIT', 0, MOST_DUE)
 end
 
--- Returns {some members that are due, 1 if a process that knows no expiry list has been at work}.
+-- Returns {some members that are due, 1 if a process of release 9ae9297 has given keys TTLs}.
 function steps.due()
   local journalKey, logKey = takeKeys(2)
   local hasTTLs = call('HEXISTS', stateKey, 'ttl_seen') == 1 or call('TTL', journalKey) >= 0 or call('TTL', logKey) >= 0
@@ -19,7 +19,7 @@ function steps.due()
 end
 
 -- Deletes the keys of those members that are still due. A key that has a TTL goes
--- by that: a process that knows no expiry list has renewed it since.
+-- by that, since a process of release 9ae9297 has then written it later.
 function steps.delete()
   local keys = takeKeyList(keysLeft())
   local members = takeArgList(argsLeft())

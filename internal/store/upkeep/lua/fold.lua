@@ -20,15 +20,16 @@ end
 
 local steps = {}
 
--- Replaces sheets that still have the header that was read. An empty value only checks the sheet.
+-- Replaces sheets. An empty value only checks the sheet. Any conflict fails the whole fold, so the reply lists none.
 function steps.sheets()
-  while keysLeft() > 0 do
-    local sheetKey = takeKeys(1)
-    local expectedHeader, value, ttl = takeArgs(3)
-    if try('GETRANGE', sheetKey, '0', HEADER_END) ~= expectedHeader then return redis.error_reply(STALE) end
-    if value ~= '' then expiry.set(sheetKey, value, ttl) end
-  end
-  session.count()
+  local conflicts = rewritePages(function(sheet)
+    local ttl = takeArgs(1)
+    if not hasHeader(try, sheet.key, sheet.header) then return false end
+    if sheet.value ~= '' then expiry.set(sheet.key, sheet.value, ttl) end
+    return true
+  end)
+  if #conflicts > 0 then return redis.error_reply(STALE) end
+  return {session.count(), conflicts}
 end
 
 -- Adds members to the list of busy pages.
@@ -38,7 +39,7 @@ function steps.busy()
   local listed = tonumber(call('HGET', stateKey, 'busy') or 0)
   for _, member in ipairs(members) do
     listed = listed + 1
-    try('ZADD', busyKey, digits(listed), member) -- a spoilt list only keeps pages in sheets
+    try('ZADD', busyKey, digits(listed), member) -- a damaged list only keeps pages in sheets
   end
   try('ZREMRANGEBYSCORE', busyKey, '-inf', digits(listed - KEPT_PAGES))
   expiry.expire(busyKey, BUSY_TTL)
@@ -46,7 +47,7 @@ function steps.busy()
   session.count()
 end
 
--- Logs again what a damaged sheet cannot take.
+-- Appends to the journal again the users whom a damaged sheet cannot take.
 function steps.park()
   local changes, token, journalTTL = takeArgs(3)
   appendRecord(journal, newTag(token), changes, true)

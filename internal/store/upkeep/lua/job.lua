@@ -1,14 +1,14 @@
--- The opening of a script that runs one of several named steps in a session. It needs session.lua and erase_stamp.lua.
--- job.step in Go sends its inputs.
-local function openJob()
+-- The opening of a script that runs one of several named steps in one lane, and the helpers that such steps share.
+-- It needs session.lua and erase_version.lua. stepCall in lane.go sends its inputs.
+local function openLane()
   local session = openSession()
   local stepName, token = takeArgs(2)
 
   local stateKey, expiry = session.stateKey, session.expiry
-  local job = {stateKey = stateKey, expiry = expiry, token = token}
+  local lane = {stateKey = stateKey, expiry = expiry, token = token}
 
   -- Runs the step that the caller has named. Returns {receipt, the step's results...}.
-  function job.run(steps)
+  function lane.runStep(steps)
     if not session.isCurrent then return redis.error_reply(STALE) end
     local receipt = session.count()
     local result = steps[stepName]()
@@ -16,13 +16,14 @@ local function openJob()
   end
 
   -- Makes readers check all that they have of the lane, since no record lists the change.
-  function job.noteUnlistedChange()
+  function lane.noteUnlistedChange()
     call('HSET', stateKey, 'written', unique(token))
   end
 
-  -- Adds members to the erase log and advances the erase version, which makes every writer sync before
-  -- it writes here again. Each member gets a time of its own, because writers read a long log by time, in parts.
-  function job.logErasures(logKey, logTTL, members)
+  -- Adds members to the erase log and advances the erase version. This is what keeps erased marks from coming back:
+  -- every writer's session guards that version, so each writer is refused here until it has read these members.
+  -- Each member gets a time of its own, because writers read a long log by time, in parts.
+  function lane.logErasures(logKey, logTTL, members)
     local before = advanceEraseVersion(stateKey) - 1
     -- The retention may have been raised since the caller read it.
     logTTL = math.max(tonumber(logTTL), tonumber(call('HGET', stateKey, 'log_ttl') or 0))
@@ -35,16 +36,16 @@ local function openJob()
   end
 
   -- Removes the records up to an offset, which may list users who are gone. Returns an error unless they are folded.
-  function job.trimThrough(journalKey, offset)
+  function lane.trimThrough(journalKey, offset)
     local folded = tonumber(call('HGET', stateKey, 'folded') or 0)
     if folded < tonumber(offset) then return redis.error_reply('ERR the journal cannot be folded') end
     if folded > 0 then
       call('ZREMRANGEBYSCORE', journalKey, '-inf', offset)
-      job.noteUnlistedChange()
+      lane.noteUnlistedChange()
     end
   end
 
-  return job
+  return lane
 end
 
 -- Empties an ordinal's name, whose tag stays, and returns what it was.

@@ -1,10 +1,10 @@
 -- The steps of bringing a lane in line with a revision of the retention.
-local job = openJob()
-local stateKey, expiry = job.stateKey, job.expiry
+local lane = openLane()
+local stateKey, expiry = lane.stateKey, lane.expiry
 local steps = {}
 
 -- Copies the revision to the lane. The new erase version stops writers and folds until they have read it.
-function steps.fence()
+function steps.copyRevision()
   local logKey, journalKey, indexKey = takeKeys(3)
   local revision, ttl = takeArgs(2) -- the TTL is that of those three keys
   local fieldsAndValues = takeArgList(argsLeft())
@@ -14,7 +14,7 @@ function steps.fence()
   if laneRevision == revision then return end
   call('HSET', stateKey, 'log_ttl', ttl, unpack(fieldsAndValues))
   local eraseVersion = advanceEraseVersion(stateKey)
-  if epoch then job.noteUnlistedChange() end -- pages may have been discarded
+  if epoch then lane.noteUnlistedChange() end -- pages may have been discarded
   try('ZREMRANGEBYSCORE', logKey, '-inf', digits(eraseVersion - ttl * 1000000))
   expiry.expire(logKey, ttl)
   expiry.expire(journalKey, ttl)
@@ -23,7 +23,7 @@ end
 
 -- Sets the TTLs that are wrong. Each page has a packed and a plain key, and a sheet has one key.
 -- Returns {the numbers of the pages and sheets that exist}.
-local function retime(isWrong)
+local function setTTLs(isWrong)
   local existing, number = {}, 0
   while argsLeft() > 0 do
     local wantedTTL, hasPlainKey = takeArgs(2)
@@ -44,11 +44,11 @@ local function retime(isWrong)
 end
 
 function steps.lengthen()
-  return retime(function(ttl, wanted) return ttl < wanted end)
+  return setTTLs(function(ttl, wanted) return ttl < wanted end)
 end
 
 function steps.shorten()
-  return retime(function(ttl, wanted) return ttl > wanted end)
+  return setTTLs(function(ttl, wanted) return ttl > wanted end)
 end
 
-return job.run(steps)
+return lane.runStep(steps)

@@ -7,7 +7,7 @@ local registry = openRegistry(metaKey, eventsKey)
 
 local function prune(pagesKey, event)
   local pages = try('HGETALL', pagesKey)
-  if failed(pages) then return end -- for the flushes and queries that need it to report
+  if failed(pages) then return end -- a bad key is for the flushes and queries that need it to report
   registry.audit(event, #pages)
   for at = 1, #pages, 2 do
     local _, lastDay = parseDays(pages[at + 1])

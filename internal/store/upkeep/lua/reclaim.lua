@@ -1,35 +1,36 @@
 -- The steps of reclaiming the names of one lane.
-local job = openJob()
-local markedKey, namesKey, ordinalsKey = takeKeys(3)
+local lane = openLane()
+local candidatesKey, namesKey, ordinalsKey = takeKeys(3)
 local ordinals = takeArgList(argsLeft())
 
-local stateKey = job.stateKey
+local stateKey = lane.stateKey
 local steps = {}
 
--- Stops any other reclaim, whose marks a writer may have removed.
+-- Empties the list of candidates and makes it this session's own, which stops any other reclaim.
+-- That one could otherwise remove a name that a writer had taken off its list, and that this one lists again.
 function steps.begin()
-  call('DEL', markedKey)
-  call('HSET', stateKey, 'reclaimer', job.token, 'reclaimer_removed', 0)
+  call('DEL', candidatesKey)
+  call('HSET', stateKey, 'reclaimer', lane.token, 'reclaimer_removed', 0)
 end
 
--- Marks the ordinals as candidates.
-function steps.mark()
-  redis.call('SADD', markedKey, unpack(ordinals))
-  job.expiry.expire(markedKey, 86400)
+-- Lists the ordinals as candidates.
+function steps.list()
+  redis.call('SADD', candidatesKey, unpack(ordinals))
+  lane.expiry.expire(candidatesKey, 86400)
 end
 
--- Makes every writer resolve its names again, which unmarks them.
-function steps.stamp()
+-- Makes every writer resolve its names again before it writes, which takes those names off the list.
+function steps.stopWriters()
   advanceEraseVersion(stateKey)
 end
 
--- Removes the names of those ordinals that are still marked. They must be in no page.
+-- Removes the names of those ordinals that are still listed. They must be in no page.
 -- Returns {how many since begin}, which is right also if the step runs again because its reply was lost.
 function steps.remove()
   local removed = 0
   for _, ordinal in ipairs(ordinals) do
-    local wasMarked = call('SREM', markedKey, ordinal) == 1
-    if wasMarked then
+    local wasListed = call('SREM', candidatesKey, ordinal) == 1
+    if wasListed then
       local name = removeName(namesKey, ordinal)
       -- A name that was erased meanwhile may have a new ordinal.
       if call('HGET', ordinalsKey, name) == ordinal then removed = removed + call('HDEL', ordinalsKey, name) end
@@ -38,13 +39,13 @@ function steps.remove()
   if removed > 0 then noteIfEmptied(stateKey, ordinalsKey) end
   local total = tonumber(call('HGET', stateKey, 'reclaimer_removed') or 0) + removed
   -- The token tells holders of sets that a name may get a second ordinal from here on.
-  if removed > 0 then call('HSET', stateKey, 'reclaimed', unique(job.token), 'reclaimer_removed', digits(total)) end
+  if removed > 0 then call('HSET', stateKey, 'reclaimed', unique(lane.token), 'reclaimer_removed', digits(total)) end
   return {total}
 end
 
 function steps.finish()
-  call('DEL', markedKey)
+  call('DEL', candidatesKey)
   call('HDEL', stateKey, 'reclaimer', 'reclaimer_removed')
 end
 
-return job.run(steps)
+return lane.runStep(steps)
