@@ -19,17 +19,6 @@ import (
 // usersPerPass bounds a pass, since every query reads the list of users who are being erased.
 const usersPerPass = 10_000
 
-// Erase removes valid IDs from one event, or if that is "" from all events and from the
-// dictionary. It also clears the bridge's keys unless bridge is nil. Callers at the same
-// time share a pass. After an error it is safe to call again.
-func (a *Admin) Erase(ctx context.Context, event string, bridge Bridge, ids ...string) error {
-	ids = distinctByPage(ids)
-	if err := a.checkRoom(ctx, event, ids); err != nil {
-		return err
-	}
-	return a.eraseInPasses(ctx, event, bridge, ids, func(string) {})
-}
-
 // eraseInPasses takes the IDs as distinctByPage returns them. It calls onFound with each that a sweep has found.
 func (a *Admin) eraseInPasses(ctx context.Context, event string, bridge Bridge, ids []string, onFound func(id string)) error {
 	addProgress := progress.Counter(ctx, len(ids))

@@ -11,6 +11,7 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/store/journal"
 	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
 
@@ -30,7 +31,7 @@ func (b fakeBridge) Clear(_ context.Context, ids []string, minutes []int64) erro
 }
 
 func TestAnEraseReachesEveryEventTierAndForm(t *testing.T) {
-	eachActor(t, func(t *testing.T, a *actor) {
+	storetest.EachActor(t, func(t *testing.T, a *storetest.Actor) {
 		closed, everybody := noon.Add(-time.Hour), []string{"7", "8", "ada", "alan"}
 		storetest.Write(t, a.Store, marks("active", noon, everybody...), marks("review", closed, everybody...))
 		for _, id := range []string{"7", "ada", "never-seen"} {
@@ -45,7 +46,7 @@ func TestAnEraseReachesEveryEventTierAndForm(t *testing.T) {
 }
 
 func TestAnEraseClearsTheBridgeAroundNowAndWhereTheUserWas(t *testing.T) {
-	eachActor(t, func(t *testing.T, a *actor) {
+	storetest.EachActor(t, func(t *testing.T, a *storetest.Actor) {
 		marked, bridge := noon.Add(-time.Hour), fakeBridge{cleared: map[string][]int64{}}
 		storetest.Write(t, a.Store, marks("active", marked, "7"))
 		must(t, a.Compactor.FoldAll(t.Context()))
@@ -59,7 +60,7 @@ func TestAnEraseClearsTheBridgeAroundNowAndWhereTheUserWas(t *testing.T) {
 }
 
 func TestAnyProcessFinishesAnEraseThatWasCutShort(t *testing.T) {
-	eachActor(t, func(t *testing.T, a *actor) {
+	storetest.EachActor(t, func(t *testing.T, a *storetest.Actor) {
 		storetest.Write(t, a.Store, marks("active", noon, "ada", "alan"))
 		before, bits, err := a.Store.LookUp(t.Context(), []string{"ada"})
 		must(t, err)
@@ -69,7 +70,7 @@ func TestAnyProcessFinishesAnEraseThatWasCutShort(t *testing.T) {
 		}
 		storetest.WantStored(t, a.Store, "active", noon, "alan") // queries leave her out already
 
-		must(t, newActor(t, a.Server).Admin.FinishErasing(t.Context()))
+		must(t, storetest.NewActor(t, a.Server).Admin.FinishErasing(t.Context()))
 		after, _, err := a.Store.LookUp(t.Context(), nil)
 		must(t, err)
 		names, err := a.Store.Names(t.Context(), &before, bits["ada"].Page, []uint32{bits["ada"].Offset})
@@ -81,9 +82,9 @@ func TestAnyProcessFinishesAnEraseThatWasCutShort(t *testing.T) {
 }
 
 func TestOneBadKeyDoesNotKeepTheUserInTheOthers(t *testing.T) {
-	eachActor(t, func(t *testing.T, a *actor) {
+	storetest.EachActor(t, func(t *testing.T, a *storetest.Actor) {
 		storetest.Write(t, a.Store, marks("active", noon, "7", "8"), marks("review", noon, storetest.Crowd(7)...))
-		a.Server.Do("SET", a.Store.Keys.Packed(firstPage("review", calendar.Hour)), "spoilt")
+		a.Server.Do("SET", a.Store.Keys.Packed(storetest.FirstPage("review", calendar.Hour)), "spoilt")
 		if err := a.Admin.Erase(t.Context(), "", nil, "7"); redisrun.CauseOf(err) != redisrun.BadKey {
 			t.Errorf("got %v, want a bad key", err)
 		}
@@ -92,12 +93,89 @@ func TestOneBadKeyDoesNotKeepTheUserInTheOthers(t *testing.T) {
 }
 
 func TestClearingASheetLeavesAloneAnEventNamedLikeItsSlot(t *testing.T) {
-	eachPair(t, func(t *testing.T, a, b *actor) {
-		b.mark("login", "1", "2")
-		b.fold()
+	storetest.EachPair(t, func(t *testing.T, a, b *storetest.Actor) {
+		b.Mark("login", "1", "2")
+		b.Fold()
 		// A key of the wrong type fails any script that touches it.
-		b.Server.Do("RPUSH", b.Store.Keys.Plain(firstPage(fmt.Sprint(bitpage.SlotOf("login")), calendar.Day)), "oops")
-		must(t, a.eraser("1")())
-		a.wantInSheet("login", calendar.Day, 2)
+		b.Server.Do("RPUSH", b.Store.Keys.Plain(storetest.FirstPage(fmt.Sprint(bitpage.SlotOf("login")), calendar.Day)), "oops")
+		must(t, a.Eraser("1")())
+		a.WantInSheet("login", calendar.Day, 2)
+	})
+}
+
+func TestEraseThatIsCutShortHidesTheUserUntilAnotherProcessFinishesIt(t *testing.T) {
+	for _, step := range []string{"list", "sheets", "clear"} {
+		t.Run(step, func(t *testing.T) {
+			storetest.EachPair(t, func(t *testing.T, a, b *storetest.Actor) {
+				b.Mark("login", "1", "2")
+				b.Fold()
+				b.Mark("search", "1", "3")
+				b.WantAnswer("login", "1", "2")
+				a.CutAt(step, a.Eraser("1"))
+				wantGone := func() {
+					t.Helper()
+					b.WantAnswer("login", "2")
+					b.WantAnswer("search", "3")
+					storetest.NewActor(t, b.Server).WantAnswer("login", "2")
+				}
+				wantGone()
+				must(t, b.Admin.FinishErasing(t.Context()))
+				wantGone()
+				b.WantInSheet("login", calendar.Day, 2)
+				b.Mark("login", "1")
+				b.WantAnswer("login", "1", "2")
+			})
+		})
+	}
+}
+
+func TestEraseOfUnfoldedMarksKeepsTheOthersAndLeavesNoRecordOfTheUser(t *testing.T) {
+	storetest.EachPair(t, func(t *testing.T, a, b *storetest.Actor) {
+		b.Mark("login", "1", "2")
+		b.WantAnswer("login", "1", "2")
+		b.Mark("login", "1", "3") // a record that b's cache has yet to see
+		must(t, a.Eraser("1")())
+		records, err := a.Server.Do("ZRANGE", a.Store.Keys.Journal(storetest.LowPage.Lane), 0, -1).StringSlice()
+		must(t, err)
+		for _, text := range records {
+			record, err := journal.Parse(storetest.LowPage.Lane, text)
+			must(t, err)
+			for _, change := range record.Changes {
+				if change.Users.Bitmap().Contains(1) {
+					t.Error("the journal still lists the user")
+				}
+			}
+		}
+		b.WantAnswer("login", "2", "3")
+		a.Fold()
+		if a.WantAnswer("login", "2", "3") != 0 {
+			t.Error("the answer warns of lost data")
+		}
+	})
+}
+
+func TestEraseThatMeetsADamagedSheetHidesNoLaterMark(t *testing.T) {
+	storetest.EachPair(t, func(t *testing.T, a, b *storetest.Actor) {
+		b.Mark("login", "1")
+		b.Fold()
+		b.Server.Do("SET", b.SheetKey("login", calendar.Day), "not a sheet")
+		if err := a.Eraser("1")(); redisrun.CauseOf(err) != redisrun.BadKey {
+			t.Fatalf("the erase's error is %v, want one about the sheet", err)
+		}
+		b.Mark("search", "1")
+		a.WantAnswer("search", "1")
+	})
+}
+
+func TestAnEraseFindsSheetsWithoutTheMetaAndTheEventsRegistry(t *testing.T) {
+	storetest.EachPair(t, func(t *testing.T, a, b *storetest.Actor) {
+		b.Mark("login", "1", "2")
+		b.Fold()
+		b.Server.Do("DEL", b.Store.Keys.Meta(), b.Store.Keys.Registry("login"))
+		must(t, a.Eraser("1")())
+		for _, tier := range calendar.Tiers {
+			a.WantInSheet("login", tier, 2)
+		}
+		a.WantAnswer("login", "2")
 	})
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // A fold moves the users of a journal's unfolded records into sheets. This file decides which lanes to fold, and
-// claims their records. sheets.go folds one claim.
+// claims their records. fold_sheets.go folds one claim.
 
 var (
 	//go:embed lua/claim_records.lua

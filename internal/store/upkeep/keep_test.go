@@ -25,32 +25,32 @@ var (
 	longer, shorter = calendar.Keep{3 * time.Hour, 3 * aDay, 30 * aDay}, calendar.Keep{time.Hour, 12 * time.Hour, 2 * aDay}
 )
 
-func actorThen(t *testing.T, server *redistest.Server) *actor {
-	a := newActor(t, server)
+func actorThen(t *testing.T, server *redistest.Server) *storetest.Actor {
+	a := storetest.NewActor(t, server)
 	a.Clock.Advance(then.Sub(noon))
 	return a
 }
 
-func pairThen(t *testing.T) (a, b *actor) {
+func pairThen(t *testing.T) (a, b *storetest.Actor) {
 	server := redistest.Real(t)
 	return actorThen(t, server), actorThen(t, server)
 }
 
-func changer(t *testing.T, a *actor, keep calendar.Keep) func() error {
+func changer(t *testing.T, a *storetest.Actor, keep calendar.Keep) func() error {
 	return func() error { return a.Admin.SetKeep(t.Context(), keep, true) }
 }
 
-func setKeep(t *testing.T, a *actor, keep calendar.Keep) {
+func setKeep(t *testing.T, a *storetest.Actor, keep calendar.Keep) {
 	t.Helper()
 	must(t, changer(t, a, keep)())
 }
 
-func write(t *testing.T, a *actor, entries ...buffer.Entry) {
+func write(t *testing.T, a *storetest.Actor, entries ...buffer.Entry) {
 	t.Helper()
 	storetest.Write(t, a.Store, entries...)
 }
 
-func recorded(t *testing.T, a *actor) store.Metadata {
+func recorded(t *testing.T, a *storetest.Actor) store.Metadata {
 	t.Helper()
 	found, err := a.Store.ReadMetadata(t.Context())
 	must(t, err)
@@ -58,7 +58,7 @@ func recorded(t *testing.T, a *actor) store.Metadata {
 }
 
 // wantKeep checks the record and every TTL, and that there are keys of the given kinds.
-func wantKeep(t *testing.T, a *actor, keep calendar.Keep, kinds ...string) {
+func wantKeep(t *testing.T, a *storetest.Actor, keep calendar.Keep, kinds ...string) {
 	t.Helper()
 	if found := recorded(t, a); found.Policy.Calendar.Keep != keep || found.Policy.Calendar.IsChanging() {
 		t.Errorf("the record is %+v, want %v and no change under way", found.Policy.Calendar, keep)
@@ -76,13 +76,13 @@ var everyKind = []string{
 }
 
 // fill makes keys of every kind, new and old. Names are in further lanes, whose scripts run at the same time.
-func fill(t *testing.T, a *actor, names ...string) {
+func fill(t *testing.T, a *storetest.Actor, names ...string) {
 	t.Helper()
-	must(t, a.eraser("5000")())
+	must(t, a.Eraser("5000")())
 	for _, age := range []time.Duration{0, 30 * time.Minute, 100 * time.Minute, 30 * time.Hour, 6 * aDay} {
 		write(t, a, marks("busy", then.Add(-age), storetest.Crowd(0)...), marks("login", then.Add(-age), append(names, "1")...))
 	}
-	a.fold()
+	a.Fold()
 }
 
 func TestAChangeOfRetentionReachesEveryKindOfKey(t *testing.T) {
@@ -103,19 +103,19 @@ func TestAChangeReachesTheBucketsOfAWriterWhoseClockIsFast(t *testing.T) {
 	for _, keep := range []calendar.Keep{{3 * time.Hour, week.Keep[1], week.Keep[2]}, shorter} {
 		a, _ := pairThen(t)
 		write(t, a, marks("login", then.Add(5*time.Hour+30*time.Minute), "1"))
-		a.fold()
+		a.Fold()
 		setKeep(t, a, keep)
 		wantKeep(t, a, keep, "sheet:m", "sheet:h")
 	}
 }
 
 func TestAMachineWithAWrongDateDiscardsNothingThatIsKept(t *testing.T) {
-	a, b := realPair(t)
-	b.mark("login", "1")
-	b.fold()
+	a, b := storetest.RealPair(t)
+	b.Mark("login", "1")
+	b.Fold()
 	a.Clock.Advance(30 * aDay)
 	setKeep(t, a, calendar.Keep{calendar.Day: 3 * aDay})
-	b.wantInSheet("login", calendar.Day, 1)
+	b.WantInSheet("login", calendar.Day, 1)
 }
 
 func TestAWriterCannotShortenATTLAfterARaise(t *testing.T) {
@@ -123,7 +123,7 @@ func TestAWriterCannotShortenATTLAfterARaise(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			a, b := pairThen(t)
 			if raiseFirst {
-				a.before(a.Store.Keys.Busy(lowPage.Lane), func() { setKeep(t, b, longer) })
+				a.Before(a.Store.Keys.Busy(storetest.LowPage.Lane), func() { setKeep(t, b, longer) })
 			}
 			w, entries := storetest.NewWriter(t, a.Store), []buffer.Entry{marks("active", then, "1")}
 			setKeep(t, b, longer)
@@ -139,9 +139,9 @@ func TestAWriterCannotShortenATTLAfterARaise(t *testing.T) {
 func TestWhatIsWrittenDuringARaiseHasTheLongerTTL(t *testing.T) {
 	a, b := pairThen(t)
 	write(t, b, marks("login", then, "1"))
-	a.before("lengthen", func() { // a lane and an event that the pass has not listed
+	a.Before("lengthen", func() { // a lane and an event that the pass has not listed
 		write(t, b, marks("late", then, "ann"))
-		b.fold()
+		b.Fold()
 	})
 	setKeep(t, a, longer)
 	wantKeep(t, b, longer, "sheet:m")
@@ -152,8 +152,8 @@ func TestAFoldCannotShortenATTLAfterARaise(t *testing.T) {
 		t.Run("before its "+moment, func(t *testing.T) {
 			a, b := pairThen(t)
 			write(t, b, marks("login", then, "1"))
-			a.before(map[string]string{"claim": a.Store.Keys.Journal(lowPage.Lane), "sheets": "sheets"}[moment], func() { setKeep(t, b, longer) })
-			a.fold()
+			a.Before(map[string]string{"claim": a.Store.Keys.Journal(storetest.LowPage.Lane), "sheets": "sheets"}[moment], func() { setKeep(t, b, longer) })
+			a.Fold()
 			wantKeep(t, b, longer, "sheet:m", "sheet:h", "sheet:d")
 		})
 	}
@@ -164,7 +164,7 @@ func TestPackingAroundARaiseKeepsTheLongerTTL(t *testing.T) {
 		a, b := pairThen(t)
 		write(t, b, marks("active", then, "1"))
 		b.Clock.Advance(2 * time.Minute)
-		a.before(step, func() { must(t, b.Compactor.Pack(t.Context())) })
+		a.Before(step, func() { must(t, b.Compactor.Pack(t.Context())) })
 		setKeep(t, a, longer)
 		wantKeep(t, a, longer, "packed:m")
 	}
@@ -173,7 +173,7 @@ func TestPackingAroundARaiseKeepsTheLongerTTL(t *testing.T) {
 func TestARaiseIsPublishedOnlyOnceItsTTLsAre(t *testing.T) {
 	a, b := pairThen(t)
 	fill(t, a)
-	a.cutAt("lengthen", changer(t, a, longer))
+	a.CutAt("lengthen", changer(t, a, longer))
 	if keep := recorded(t, b).Policy.Calendar.Keep; keep != week.Keep {
 		t.Fatalf("queries go by %v while keys still expire by %v", keep, week.Keep)
 	}
@@ -189,15 +189,15 @@ func TestARaiseIsPublishedOnlyOnceItsTTLsAre(t *testing.T) {
 func TestARaiseStartsOverWhenAFailoverUndoesItsTTLs(t *testing.T) {
 	a, b := pairThen(t)
 	write(t, b, marks("login", then, "1"))
-	b.fold()
-	a.at("lengthen", func(script redis.Cmder, send func()) {
-		failOver := b.lagReplica() // whose keys have no TTL
+	b.Fold()
+	a.At("lengthen", func(script redis.Cmder, send func()) {
+		failOver := b.LagReplica() // whose keys have no TTL
 		send()
 		if script.Err() != nil {
 			t.Errorf("the script that was to be undone failed: %v", script.Err())
 		}
 		failOver()
-		b.Server.Do("EXPIRE", b.Store.Keys.Journal(lowPage.Lane), recorded(t, b).Policy.JournalTTL())
+		b.Server.Do("EXPIRE", b.Store.Keys.Journal(storetest.LowPage.Lane), recorded(t, b).Policy.JournalTTL())
 	})
 	setKeep(t, a, longer)
 	wantKeep(t, b, longer, "sheet:d")
@@ -209,11 +209,11 @@ func TestAnEraseGoesByTheOldRetentionUntilDiscardingHasEnded(t *testing.T) {
 	for _, at := range old {
 		write(t, b, marks("login", at, "1", "2"))
 	}
-	b.fold()
-	a.cutAt("shorten", changer(t, a, shorter))
-	must(t, b.eraser("1")())
+	b.Fold()
+	a.CutAt("shorten", changer(t, a, shorter))
+	must(t, b.Eraser("1")())
 	for tier, at := range old {
-		key := b.Store.Keys.Packed(store.Ref{Event: "login", Page: lowPage, Bucket: week.Buckets(at.Unix())[tier], Sheet: true}.Location())
+		key := b.Store.Keys.Packed(store.Ref{Event: "login", Page: storetest.LowPage, Bucket: week.Buckets(at.Unix())[tier], Sheet: true}.Location())
 		value, _ := b.Server.Do("GET", key).Text()
 		sheet, err := bitpage.DecodeSheet(value)
 		must(t, err)
@@ -226,8 +226,8 @@ func TestAnEraseGoesByTheOldRetentionUntilDiscardingHasEnded(t *testing.T) {
 func TestALateDiscardCannotUndoARaise(t *testing.T) {
 	a, b := pairThen(t)
 	write(t, b, marks("login", then, "1"))
-	b.fold()
-	a.before("shorten", func() { setKeep(t, b, longer) }) // which first finishes the other
+	b.Fold()
+	a.Before("shorten", func() { setKeep(t, b, longer) }) // which first finishes the other
 	setKeep(t, a, shorter)
 	wantKeep(t, b, longer, "sheet:m")
 }
@@ -236,8 +236,8 @@ func TestTwoChangesAtOnceBothTakeEffect(t *testing.T) {
 	for _, moment := range []string{"keep_revision", "copyRevision", "lengthen"} {
 		a, b := pairThen(t)
 		write(t, b, marks("login", then, "1"))
-		b.fold()
-		a.before(moment, func() { setKeep(t, b, calendar.Keep{calendar.Minute: time.Hour}) })
+		b.Fold()
+		a.Before(moment, func() { setKeep(t, b, calendar.Keep{calendar.Minute: time.Hour}) })
 		setKeep(t, a, calendar.Keep{calendar.Day: 30 * aDay})
 		wantKeep(t, b, calendar.Keep{time.Hour, week.Keep[calendar.Hour], 30 * aDay}, "sheet:m")
 	}
@@ -245,7 +245,7 @@ func TestTwoChangesAtOnceBothTakeEffect(t *testing.T) {
 
 func TestARaiseThatAnotherHasOvertakenDiscardsNothing(t *testing.T) {
 	a, b := pairThen(t)
-	a.before("keep_revision", func() { setKeep(t, b, longer) })
+	a.Before("keep_revision", func() { setKeep(t, b, longer) })
 	if err := a.Admin.SetKeep(t.Context(), calendar.Keep{calendar.Day: 10 * aDay}, false); !errors.Is(err, fault.ErrBadRequest) {
 		t.Errorf("error = %v, want a refusal to lower", err)
 	}
@@ -253,10 +253,10 @@ func TestARaiseThatAnotherHasOvertakenDiscardsNothing(t *testing.T) {
 }
 
 func TestAChangeOutlivesAFailoverOfTheMeta(t *testing.T) {
-	for name, restore := range map[string]func(t *testing.T, first, stranger *actor){
-		"through a process that knew it": func(t *testing.T, first, _ *actor) { recorded(t, first) },
-		"through a writer's lanes":       func(t *testing.T, _, stranger *actor) { write(t, stranger, marks("active", then, "2")) },
-		"through the next change":        func(t *testing.T, _, stranger *actor) { setKeep(t, stranger, calendar.Keep{}) },
+	for name, restore := range map[string]func(t *testing.T, first, stranger *storetest.Actor){
+		"through a process that knew it": func(t *testing.T, first, _ *storetest.Actor) { recorded(t, first) },
+		"through a writer's lanes":       func(t *testing.T, _, stranger *storetest.Actor) { write(t, stranger, marks("active", then, "2")) },
+		"through the next change":        func(t *testing.T, _, stranger *storetest.Actor) { setKeep(t, stranger, calendar.Keep{}) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			a, b := pairThen(t)
@@ -294,7 +294,7 @@ func TestAWriterRegistersAgainWhatALoweringHasPruned(t *testing.T) {
 	wantRegistered(t, b, "login", old)
 }
 
-func wantRegistered(t *testing.T, a *actor, event string, at time.Time) {
+func wantRegistered(t *testing.T, a *storetest.Actor, event string, at time.Time) {
 	t.Helper()
 	found, err := a.Store.ReadMetadata(t.Context(), event)
 	must(t, err)
@@ -320,7 +320,7 @@ func TestARaiseDoesNotLetInMarksWhoseErasesHaveExpired(t *testing.T) {
 func TestAPruneFromBeforeARaiseRemovesNothingThatIsKept(t *testing.T) {
 	a, b := pairThen(t)
 	old := then.Add(-20 * aDay)
-	a.before(a.Store.Keys.Registry("active"), func() {
+	a.Before(a.Store.Keys.Registry("active"), func() {
 		setKeep(t, b, longer)
 		write(t, b, marks("active", old, "1"))
 	})
@@ -330,7 +330,7 @@ func TestAPruneFromBeforeARaiseRemovesNothingThatIsKept(t *testing.T) {
 
 func TestAnEraseFromBeforeARaiseDoesNotShortenItsLog(t *testing.T) {
 	a, b := pairThen(t)
-	a.before(a.Store.Keys.EraseLog(lowPage.Lane), func() { setKeep(t, b, longer) })
-	must(t, a.eraser("1")())
+	a.Before(a.Store.Keys.EraseLog(storetest.LowPage.Lane), func() { setKeep(t, b, longer) })
+	must(t, a.Eraser("1")())
 	wantKeep(t, b, longer, "erased")
 }

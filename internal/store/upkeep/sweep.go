@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	//go:embed lua/clear.lua
+	//go:embed lua/sweep.lua
 	sweepLua string
 
 	sweepScript = newStepScript(store.RewriteLua, sweepLua)

@@ -15,7 +15,7 @@ import (
 // This file has what they share for that.
 
 var (
-	//go:embed lua/job.lua
+	//go:embed lua/lane.lua
 	laneLua string
 	//go:embed lua/announce.lua
 	announceLua string

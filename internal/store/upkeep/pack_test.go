@@ -7,17 +7,11 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
-	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
 
-// firstPage is where an event's lowest IDs of noon are in a tier.
-func firstPage(event string, tier calendar.Tier) store.Location {
-	return store.Ref{Event: event, Bucket: week.Buckets(noon.Unix())[tier]}.Location()
-}
-
 // wantPacked packs, and checks how many pages the actor has packed in all.
-func wantPacked(t *testing.T, a *actor, pages uint64) {
+func wantPacked(t *testing.T, a *storetest.Actor, pages uint64) {
 	t.Helper()
 	must(t, a.Compactor.Pack(t.Context()))
 	if a.Compactor.PackedPages() != pages {
@@ -26,14 +20,14 @@ func wantPacked(t *testing.T, a *actor, pages uint64) {
 }
 
 func TestAPageIsPackedOnceItsBucketHasClosed(t *testing.T) {
-	eachActor(t, func(t *testing.T, a *actor) {
+	storetest.EachActor(t, func(t *testing.T, a *storetest.Actor) {
 		storetest.Write(t, a.Store, marks("active", noon, "1", "2"))
 		a.Clock.Advance(time.Minute + calendar.CloseAfter - time.Second)
 		wantPacked(t, a, 0)
 		a.Clock.Advance(time.Second)
 		wantPacked(t, a, 1) // the hour and the day are still open
 
-		minute := firstPage("active", calendar.Minute)
+		minute := storetest.FirstPage("active", calendar.Minute)
 		plainKeys, _ := a.Server.Do("EXISTS", a.Store.Keys.Plain(minute)).Int()
 		ttl, _ := a.Server.Do("TTL", a.Store.Keys.Packed(minute)).Int()
 		if want := (time.Minute + week.Keep[calendar.Minute] + calendar.Grace).Seconds(); plainKeys != 0 || float64(ttl) < want-60 || float64(ttl) > want+1 {
@@ -44,18 +38,18 @@ func TestAPageIsPackedOnceItsBucketHasClosed(t *testing.T) {
 }
 
 func TestALateWriterIsMergedIntoThePackedPage(t *testing.T) {
-	eachActor(t, func(t *testing.T, a *actor) {
+	storetest.EachActor(t, func(t *testing.T, a *storetest.Actor) {
 		storetest.Write(t, a.Store, marks("active", noon, "1"))
 		a.Clock.Advance(2 * time.Minute)
 		wantPacked(t, a, 1)
-		storetest.Write(t, newActor(t, a.Server).Store, marks("active", noon, "2")) // by its clock the minute is still open
+		storetest.Write(t, storetest.NewActor(t, a.Server).Store, marks("active", noon, "2")) // by its clock the minute is still open
 		wantPacked(t, a, 2)
 		storetest.WantStored(t, a.Store, "active", noon, "1", "2")
 	})
 }
 
 func TestPruningRemovesOnlyTheEntriesOfExpiredPages(t *testing.T) {
-	eachActor(t, func(t *testing.T, a *actor) {
+	storetest.EachActor(t, func(t *testing.T, a *storetest.Actor) {
 		const month = 30 * 24 * time.Hour
 		a.Clock.Advance(-month)
 		storetest.Write(t, a.Store, marks("gone", noon.Add(-month), "1"), marks("review", noon.Add(-month), append(storetest.Crowd(1), storetest.Crowd(bitpage.Bits)...)...))
@@ -74,7 +68,7 @@ func TestPruningRemovesOnlyTheEntriesOfExpiredPages(t *testing.T) {
 }
 
 func TestAClockThatIsAheadPrunesNothingLive(t *testing.T) {
-	eachActor(t, func(t *testing.T, a *actor) {
+	storetest.EachActor(t, func(t *testing.T, a *storetest.Actor) {
 		storetest.Write(t, a.Store, marks("review", noon, "1"))
 		a.Clock.Advance(365 * 24 * time.Hour)
 		must(t, a.Compactor.Prune(t.Context()))

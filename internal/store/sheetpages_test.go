@@ -1,10 +1,9 @@
-package upkeep_test
+package store_test
 
 import (
 	"testing"
 
 	"github.com/rollcall/rollcall/internal/buffer"
-	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
@@ -12,7 +11,7 @@ import (
 // Users of the second page of lane i0, and of lane i1.
 const highUser, otherLanesUser = "15728640", "983040"
 
-func wantSheetPages(t *testing.T, a *actor, want string) {
+func wantSheetPages(t *testing.T, a *storetest.Actor, want string) {
 	t.Helper()
 	if got, _ := a.Server.Do("HGET", a.Store.Keys.Meta(), "sheets").Text(); got != want {
 		t.Errorf("the meta lists the pages %q, want %q", got, want)
@@ -27,12 +26,12 @@ func TestTheListOfSheetPagesIsRebuiltFromTheLanes(t *testing.T) {
 		"a lane missing": {"HSET", "sheets", "3 i0:0 i0:16"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			eachPair(t, func(t *testing.T, a, b *actor) {
-				b.mark("login", "1", otherLanesUser)
-				b.fold()
-				b.mark("login", highUser) // which only the journal has
+			storetest.EachPair(t, func(t *testing.T, a, b *storetest.Actor) {
+				b.Mark("login", "1", otherLanesUser)
+				b.Fold()
+				b.Mark("login", highUser) // which only the journal has
 				b.Server.Do(append([]any{damage[0], b.Store.Keys.Meta()}, damage[1:]...)...)
-				if a.wantAnswer("login", "1", highUser, otherLanesUser) != 0 {
+				if a.WantAnswer("login", "1", highUser, otherLanesUser) != 0 {
 					t.Error("a loss was recorded, though nothing is missing")
 				}
 				wantSheetPages(t, a, "3 i0:0 i1:1 i0:16")
@@ -42,59 +41,46 @@ func TestTheListOfSheetPagesIsRebuiltFromTheLanes(t *testing.T) {
 }
 
 func TestANewPageDoesNotMakeALostListLookWhole(t *testing.T) {
-	eachPair(t, func(_ *testing.T, a, b *actor) {
-		b.mark("login", "1")
-		b.before("i1:1", func() { b.Server.Do("HDEL", b.Store.Keys.Meta(), "sheets") })
-		b.mark("login", otherLanesUser)
-		a.wantAnswer("login", "1", otherLanesUser)
+	storetest.EachPair(t, func(_ *testing.T, a, b *storetest.Actor) {
+		b.Mark("login", "1")
+		b.Before("i1:1", func() { b.Server.Do("HDEL", b.Store.Keys.Meta(), "sheets") })
+		b.Mark("login", otherLanesUser)
+		a.WantAnswer("login", "1", otherLanesUser)
 	})
 }
 
 func TestAWriterPutsBackAPageThatWasListedButNotWrittenAtARebuild(t *testing.T) {
-	eachPair(t, func(t *testing.T, a, b *actor) {
+	storetest.EachPair(t, func(t *testing.T, a, b *storetest.Actor) {
 		w := storetest.NewWriter(t, b.Store)
-		b.before("unfolded", func() {
+		b.Before("unfolded", func() {
 			b.Server.Do("HDEL", b.Store.Keys.Meta(), "sheets")
-			a.wantAnswer("login")
+			a.WantAnswer("login")
 		})
 		must(t, w.Write(t.Context(), []buffer.Entry{marks("login", noon, "1")}).Err)
 		_, err := w.Sync(t.Context(), false)
 		must(t, err)
-		a.wantAnswer("login", "1")
+		a.WantAnswer("login", "1")
 	})
 }
 
 func TestLosingTheListAndALanesStateIsALoss(t *testing.T) {
-	eachPair(t, func(t *testing.T, a, b *actor) {
-		b.mark("login", "1", otherLanesUser)
+	storetest.EachPair(t, func(t *testing.T, a, b *storetest.Actor) {
+		b.Mark("login", "1", otherLanesUser)
 		b.Server.Do("HDEL", b.Store.Keys.Meta(), "sheets")
 		b.Server.Do("DEL", b.Store.Keys.State(1))
-		if a.wantAnswer("login", "1") == 0 || b.wantAnswer("login", "1") == 0 {
+		if a.WantAnswer("login", "1") == 0 || b.WantAnswer("login", "1") == 0 {
 			t.Error("a user is missing without a warning")
 		}
 	})
 }
 
 func TestAListIsNotRebuiltWithoutALaneThatCannotBeRead(t *testing.T) {
-	eachPair(t, func(t *testing.T, a, b *actor) {
-		b.mark("login", "1", otherLanesUser)
+	storetest.EachPair(t, func(t *testing.T, a, b *storetest.Actor) {
+		b.Mark("login", "1", otherLanesUser)
 		b.Server.Do("DEL", b.Store.Keys.Meta(), b.Store.Keys.State(1))
 		b.Server.Do("RPUSH", b.Store.Keys.State(1), "oops")
 		if _, err := a.Store.ReadRepairedMetadata(t.Context(), []string{"login"}, nil); redisrun.CauseOf(err) != redisrun.BadKey {
 			t.Errorf("got %v, want an error about the lane's state", err)
 		}
-	})
-}
-
-func TestAnEraseFindsSheetsWithoutTheMetaAndTheEventsRegistry(t *testing.T) {
-	eachPair(t, func(t *testing.T, a, b *actor) {
-		b.mark("login", "1", "2")
-		b.fold()
-		b.Server.Do("DEL", b.Store.Keys.Meta(), b.Store.Keys.Registry("login"))
-		must(t, a.eraser("1")())
-		for _, tier := range calendar.Tiers {
-			a.wantInSheet("login", tier, 2)
-		}
-		a.wantAnswer("login", "2")
 	})
 }

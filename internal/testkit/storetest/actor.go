@@ -1,0 +1,198 @@
+package storetest
+
+import (
+	"context"
+	"io"
+	"slices"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/config"
+	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/store/read"
+	"github.com/rollcall/rollcall/internal/store/upkeep"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
+)
+
+// LowPage holds the lowest small IDs.
+var LowPage = bitpage.SmallBit(1).Page
+
+// Actor is a process that keeps its cache, does no work by itself, and lets a test come between any two of its scripts.
+// Its clock starts at noon.
+type Actor struct {
+	Store     *store.Store
+	Compactor *upkeep.Compactor
+	Admin     *upkeep.Admin
+	Reader    *read.Reader
+	Server    *redistest.Server
+	Clock     *config.ManualClock
+
+	t *testing.T
+	// around, if set, decides when and whether a script is sent.
+	around func(script redis.Cmder, send func())
+}
+
+// NewActor returns an actor with a client of its own.
+func NewActor(t *testing.T, server *redistest.Server) *Actor {
+	client := server.Client()
+	s, clock := Open(client)
+	compactor := upkeep.NewCompactor(s)
+	a := &Actor{
+		Store:     s,
+		Compactor: compactor,
+		Admin:     upkeep.NewAdmin(s, compactor),
+		Reader:    read.New(s, 1<<20),
+		Server:    server,
+		Clock:     clock,
+		t:         t,
+	}
+	client.AddHook(redistest.PipelineHook(a.sendOneByOne))
+	return a
+}
+
+// EachActor runs a test with one actor on each kind of server.
+func EachActor(t *testing.T, test func(t *testing.T, a *Actor)) {
+	redistest.Each(t, func(t *testing.T, server *redistest.Server) { test(t, NewActor(t, server)) })
+}
+
+// EachPair runs a test with two actors on each kind of server.
+func EachPair(t *testing.T, test func(t *testing.T, a, b *Actor)) {
+	redistest.Each(t, func(t *testing.T, server *redistest.Server) { test(t, NewActor(t, server), NewActor(t, server)) })
+}
+
+// RealPair returns two actors on a real Redis.
+func RealPair(t *testing.T) (a, b *Actor) {
+	server := redistest.Real(t)
+	return NewActor(t, server), NewActor(t, server)
+}
+
+func (a *Actor) sendOneByOne(ctx context.Context, commands []redis.Cmder, next redis.ProcessPipelineHook) error {
+	isScript := commands[0].Name() == "evalsha" || commands[0].Name() == "eval"
+	if a.around == nil || !isScript {
+		return next(ctx, commands)
+	}
+	for _, command := range commands {
+		send := func() { _ = next(ctx, []redis.Cmder{command}) } // the command keeps its error
+		if a.around == nil {
+			send()
+		} else {
+			a.around(command, send)
+		}
+	}
+	return nil
+}
+
+// At hands the next script that has the argument to do. The test fails if there is none.
+func (a *Actor) At(arg string, do func(script redis.Cmder, send func())) {
+	reached := false
+	a.t.Cleanup(func() {
+		if !reached {
+			a.t.Errorf("no script had the argument %q", arg)
+		}
+	})
+	a.around = func(script redis.Cmder, send func()) {
+		if !slices.ContainsFunc(script.Args(), func(have any) bool { return have == any(arg) }) {
+			send()
+			return
+		}
+		reached = true
+		a.around = nil
+		do(script, send)
+	}
+}
+
+// Before calls do just before the next script that has the argument.
+func (a *Actor) Before(arg string, do func()) {
+	a.At(arg, func(_ redis.Cmder, send func()) {
+		do()
+		send()
+	})
+}
+
+// CutAt breaks the connection of some work at a script, and returns that script.
+func (a *Actor) CutAt(arg string, work func() error) (unsent []any) {
+	a.t.Helper()
+	a.At(arg, func(script redis.Cmder, _ func()) {
+		unsent = script.Args()
+		a.around = func(script redis.Cmder, _ func()) { script.SetErr(io.EOF) }
+		script.SetErr(io.EOF)
+	})
+	if work() == nil {
+		a.t.Fatalf("work that was cut at %q reported success", arg)
+	}
+	a.around = nil
+	return unsent
+}
+
+// Mark writes marks at noon.
+func (a *Actor) Mark(event string, ids ...string) {
+	a.t.Helper()
+	Write(a.t, a.Store, Marks(event, Noon, ids...))
+}
+
+// TryFold folds every lane.
+func (a *Actor) TryFold() error { return a.Compactor.Fold(a.t.Context(), bitpage.AllLanes) }
+
+// Fold is TryFold, and ends the test at an error.
+func (a *Actor) Fold() {
+	a.t.Helper()
+	Must(a.t, a.TryFold())
+}
+
+// Eraser returns a function that erases a user from all events.
+func (a *Actor) Eraser(id string) func() error {
+	return func() error { return a.Admin.Erase(a.t.Context(), "", nil, id) }
+}
+
+// LagReplica returns a failover to a replica that has copied nothing from now on.
+func (a *Actor) LagReplica() (failOver func()) {
+	ctx := a.t.Context()
+	client := a.Server.Client()
+	dumps := map[string]string{}
+	for _, key := range client.Keys(ctx, "*").Val() {
+		dumps[key] = client.Dump(ctx, key).Val()
+	}
+	return func() {
+		err := client.FlushAll(ctx).Err()
+		for key, dump := range dumps {
+			if err == nil {
+				err = client.Restore(ctx, key, 0, dump).Err()
+			}
+		}
+		Must(a.t, err)
+	}
+}
+
+// WantAnswer checks noon's minute, hour and day through the actor's cache, and returns when data was lost.
+func (a *Actor) WantAnswer(event string, want ...string) (lostAt int64) {
+	a.t.Helper()
+	return WantAnswer(a.t, a.Reader, event, Noon, want...)
+}
+
+// SheetKey is the key of the event's sheet for LowPage, in the bucket of a tier that holds noon.
+func (a *Actor) SheetKey(event string, tier calendar.Tier) string {
+	sheet := store.Ref{Event: event, Page: LowPage, Bucket: Week.Buckets(Noon.Unix())[tier], Sheet: true}
+	return a.Store.Keys.Packed(sheet.Location())
+}
+
+// WantInSheet checks what a sheet itself holds, whatever the journal has and whoever is being erased.
+func (a *Actor) WantInSheet(event string, tier calendar.Tier, want ...uint32) {
+	a.t.Helper()
+	var got []uint32
+	if value, _ := a.Server.Do("GET", a.SheetKey(event, tier)).Text(); value != "" {
+		sheet, err := bitpage.DecodeSheet(value)
+		Must(a.t, err)
+		got = sheet.Users(event).Bitmap().ToArray()
+	}
+	if !slices.Equal(got, want) {
+		a.t.Errorf("the %s's sheet has %v for %s, want %v", tier, got, event, want)
+	}
+}
+
+// FirstPage is where an event's lowest IDs of noon are in a tier.
+func FirstPage(event string, tier calendar.Tier) store.Location {
+	return store.Ref{Event: event, Bucket: Week.Buckets(Noon.Unix())[tier]}.Location()
+}
