@@ -24,69 +24,69 @@ const (
 	mostBusyPages = 200_000
 )
 
-// dayOf names a piece's page on its day, as the busy lists do.
-type dayOf struct {
+// pageOnDay names a piece's page on its day, as the busy lists do.
+type pageOnDay struct {
 	lane   bitpage.Lane
 	member string
 }
 
-func busyKey(event string, page bitpage.Page, day calendar.Bucket) dayOf {
-	return dayOf{page.Lane, store.Ref{Event: event, Page: page, Bucket: day}.Member()}
+func busyKey(event string, page bitpage.Page, day calendar.Bucket) pageOnDay {
+	return pageOnDay{page.Lane, store.Ref{Event: event, Page: page, Bucket: day}.Member()}
 }
 
-// chooseSheets picks the pieces that get no keys of their own.
-func (w *Writer) chooseSheets(pieces []*pageWrite, now time.Time) {
-	byDay := map[dayOf][]*pageWrite{}
-	for _, p := range pieces {
+// chooseSheets picks the pageWrites that get no keys of their own.
+func (w *Writer) chooseSheets(pageWrites []*pageWrite, now time.Time) {
+	byDay := map[pageOnDay][]*pageWrite{}
+	for _, p := range pageWrites {
 		if p.err == nil {
 			day := busyKey(p.entry.Event, p.page, p.buckets[calendar.Day])
 			byDay[day] = append(byDay[day], p)
 		}
 	}
-	for day, pieces := range byDay {
-		if !w.busy[day] && bitpage.UnionSize(offsetsOf(pieces)) >= bitpage.BusyUsers {
+	for day, pageWrites := range byDay {
+		if !w.busy[day] && bitpage.UnionSize(offsetsOf(pageWrites)) >= bitpage.BusyUsers {
 			w.busy[day] = true
 		}
-		for _, p := range pieces {
+		for _, p := range pageWrites {
 			isCheap := p.entry.Event == ident.DefaultEvent && p.offsets.Maximum()/8 < cheapDefaultPlainBytes && now.Before(p.buckets[calendar.Minute].ClosesAt())
 			p.inSheets = !w.busy[day] && !isCheap
 		}
 	}
 }
 
-func offsetsOf(pieces []*pageWrite) bitpage.Parts {
-	parts := make(bitpage.Parts, len(pieces))
-	for i, p := range pieces {
+func offsetsOf(pageWrites []*pageWrite) bitpage.Parts {
+	parts := make(bitpage.Parts, len(pageWrites))
+	for i, p := range pageWrites {
 		parts[i] = p.offsets
 	}
 	return parts
 }
 
-// unfoldedTargets returns a target for each lane's pieces that go into sheets, or a few if they are many.
-func unfoldedTargets(pieces []*pageWrite) (targets []*target) {
+// journalWrites returns a target for each lane's pageWrites that go into sheets, or a few if they are many.
+func journalWrites(pageWrites []*pageWrite) (targets []*bucketWrite) {
 	var byLane [bitpage.Lanes][]*pageWrite
-	for _, p := range pieces {
+	for _, p := range pageWrites {
 		if p.err == nil && p.inSheets {
 			byLane[p.page.Lane] = append(byLane[p.page.Lane], p)
 		}
 	}
-	for lane, pieces := range byLane {
-		changes := make([]journal.Change, len(pieces))
-		for i, p := range pieces {
+	for lane, pageWrites := range byLane {
+		changes := make([]journal.Change, len(pageWrites))
+		for i, p := range pageWrites {
 			changes[i] = journal.Change{
 				Event: p.entry.Event, Page: p.page, Minute: p.entry.Minute, Tiers: p.tiers, Users: bitpage.OffsetsOf(p.offsets), Unfolded: true,
 			}
 		}
 		for body, count := range journal.Bodies(changes, redisrun.ScriptBytes/2) {
-			targets = append(targets, &target{at: store.Location{Lane: bitpage.Lane(lane)}, pieces: pieces[:count], unfolded: body})
-			pieces = pieces[count:]
+			targets = append(targets, &bucketWrite{at: store.Location{Lane: bitpage.Lane(lane)}, pageWrites: pageWrites[:count], unfolded: body})
+			pageWrites = pageWrites[count:]
 		}
 	}
 	return targets
 }
 
 // changeOf describes the writing of targets that have the same users, the coarsest first.
-func changeOf(targets []*target) []byte {
+func changeOf(targets []*bucketWrite) []byte {
 	finest := targets[len(targets)-1]
 	change := journal.Change{Event: finest.Event, Page: finest.Page, Minute: finest.Bucket.Start}
 	for _, t := range targets {
@@ -108,7 +108,7 @@ func (w *Writer) learnBusy(lane bitpage.Lane, report store.LaneReport) {
 		return
 	}
 	for _, member := range report.Busy {
-		w.busy[dayOf{lane, member}] = true
+		w.busy[pageOnDay{lane, member}] = true
 	}
 	w.lanes[lane].busyRead = report.BusyRead
 }

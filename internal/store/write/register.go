@@ -33,10 +33,10 @@ type eventPage struct {
 	page  bitpage.Page
 }
 
-// registerPieces registers the pieces' pages and days that are new to this process, and fails those that cannot be.
-func (w *Writer) registerPieces(ctx context.Context, pieces []*pageWrite) {
+// registerPages registers the pageWrites' pages and days that are new to this process, and fails those that cannot be.
+func (w *Writer) registerPages(ctx context.Context, pageWrites []*pageWrite) {
 	needed, sheetPages := map[eventPage]store.DayRange{}, map[bitpage.Page]bool{}
-	for _, p := range pieces {
+	for _, p := range pageWrites {
 		if p.err != nil {
 			continue
 		}
@@ -52,7 +52,7 @@ func (w *Writer) registerPieces(ctx context.Context, pieces []*pageWrite) {
 		}
 	}
 	barred, err := w.register(ctx, needed, sheetPages)
-	for _, p := range pieces {
+	for _, p := range pageWrites {
 		p.err = cmp.Or(err, barred[p.entry.Event], p.err)
 		if errors.Is(barred[p.entry.Event], fault.ErrLimitExceeded) {
 			w.store.NoteRefusal(store.EventsLimit, p.entry.Minute)

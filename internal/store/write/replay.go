@@ -12,9 +12,9 @@ import (
 
 const checkpointSpacing = 10 * time.Second
 
-// reach tells a loss that sending recent marks again will mend from one that
+// replayWindow tells a loss that sending recent marks again will mend from one that
 // it will not, which replies must then warn of.
-type reach struct {
+type replayWindow struct {
 	// beyond is the highest receipt of a write that cannot be sent again: a
 	// back-fill, or one older than ReplayReach.
 	beyond      int64
@@ -28,7 +28,7 @@ type checkpoint struct {
 }
 
 // confirm notes that Redis has every write up to the receipt.
-func (r *reach) confirm(receipt int64, now time.Time) {
+func (r *replayWindow) confirm(receipt int64, now time.Time) {
 	for len(r.checkpoints) > 0 && now.Sub(r.checkpoints[0].at) > store.ReplayWindow {
 		r.beyond, r.checkpoints = max(r.beyond, r.checkpoints[0].receipt), r.checkpoints[1:]
 	}
@@ -38,13 +38,13 @@ func (r *reach) confirm(receipt int64, now time.Time) {
 	r.confirmed = now
 }
 
-func (r *reach) noteBackfill(receipt int64, now time.Time) {
+func (r *replayWindow) noteBackfill(receipt int64, now time.Time) {
 	r.confirm(receipt, now)
 	r.beyond = receipt
 }
 
 // exceeded reports whether Redis, which shows this receipt, has lost more than can be sent again.
-func (r *reach) exceeded(receipt int64, now time.Time) bool {
+func (r *replayWindow) exceeded(receipt int64, now time.Time) bool {
 	mayHaveExpired := receipt == 0 && now.Sub(r.confirmed) > store.ReceiptTTL/2
 	return receipt < r.beyond && !mayHaveExpired
 }
@@ -83,11 +83,11 @@ func (w *Writer) LimitReplayWindow(age time.Duration) {
 	for lane := range w.lanes {
 		memory := &w.lanes[lane]
 		receipt := memory.session.Receipt
-		for _, point := range slices.Backward(memory.reach.checkpoints) {
+		for _, point := range slices.Backward(memory.replay.checkpoints) {
 			if point.at.After(since.Add(checkpointSpacing)) {
 				receipt = point.receipt
 			}
 		}
-		memory.reach.beyond = max(memory.reach.beyond, receipt)
+		memory.replay.beyond = max(memory.replay.beyond, receipt)
 	}
 }

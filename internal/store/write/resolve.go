@@ -78,13 +78,13 @@ func (w *Writer) resolve(ctx context.Context, entries []buffer.Entry) resolution
 
 	var required [bitpage.Partitions]store.DictionaryVersions
 	for partition := range required {
-		required[partition] = w.lanes[bitpage.PartitionLane(partition)].proofs
+		required[partition] = w.lanes[bitpage.PartitionLane(partition)].dictionaryVersions
 	}
 	found := w.store.LookUpEach(ctx, missing, required)
 	resolved.Errs = found.Errs
 	for partition, err := range found.Errs {
 		if lane := bitpage.PartitionLane(partition); err == nil {
-			w.lanes[lane].proofs = found.Dictionary.Versions(lane)
+			w.lanes[lane].dictionaryVersions = found.Dictionary.Versions(lane)
 		}
 	}
 	fresh := slices.DeleteFunc(missing, func(name string) bool {
@@ -155,7 +155,7 @@ func (w *Writer) allocate(ctx context.Context, names []string, bits map[string]b
 		if proof, err := runs[i].Scan(result, bits); err != nil {
 			errs[lanes[i].Partition()] = err
 		} else {
-			w.lanes[lanes[i]].proofs = w.lanes[lanes[i]].proofs.With(proof)
+			w.lanes[lanes[i]].dictionaryVersions = w.lanes[lanes[i]].dictionaryVersions.With(proof)
 		}
 	}
 }

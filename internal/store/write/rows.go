@@ -47,26 +47,26 @@ func (w *Writer) Ordinals(ctx context.Context, names []string) ([]uint32, error)
 // After an error, any of them may be missing. Sync must have succeeded once before.
 func (w *Writer) WriteRows(ctx context.Context, rows []Row) (err error) {
 	var unfolded bitpage.LaneSet
-	pieces, withUsers := make([]*pageWrite, len(rows)), make([]*pageWrite, 0, len(rows))
+	pageWrites, withUsers := make([]*pageWrite, len(rows)), make([]*pageWrite, 0, len(rows))
 	for i, row := range rows {
 		buckets := [len(calendar.Tiers)]calendar.Bucket{calendar.Day: {Date: row.Bucket.Date}} // the registry goes by it
 		buckets[row.Bucket.Tier] = row.Bucket
-		pieces[i] = &pageWrite{
+		pageWrites[i] = &pageWrite{
 			entry: &buffer.Entry{Event: row.Event, Minute: row.Bucket.Start}, buckets: &buckets, tiers: journal.TierSet(row.Bucket.Tier),
 			page: row.Page, offsets: row.Users, inSheets: row.Users.GetCardinality() < bitpage.BusyUsers,
 		}
 		if row.Users.IsEmpty() {
 			continue
 		}
-		if withUsers = append(withUsers, pieces[i]); pieces[i].inSheets {
+		if withUsers = append(withUsers, pageWrites[i]); pageWrites[i].inSheets {
 			unfolded |= row.Page.Lane.Set()
 		}
 	}
-	w.registerPieces(ctx, pieces)
-	w.send(ctx, w.targetsOf(withUsers, w.store.Now()))
+	w.registerPages(ctx, pageWrites)
+	w.send(ctx, w.bucketWritesOf(withUsers, w.store.Now()))
 	w.noteOpenedLanes(ctx)
 	_ = w.recordLoss(ctx) // or else the next Sync does
-	for _, p := range pieces {
+	for _, p := range pageWrites {
 		err = redisrun.Worst(err, p.err)
 	}
 	if err != nil || unfolded == 0 {

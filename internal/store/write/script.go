@@ -31,7 +31,7 @@ const (
 // operation is one step of the write script. lua/write.lua lists the kinds.
 type operation struct {
 	kind    string
-	targets []*target
+	targets []*bucketWrite
 	keys    []string // one for each target, unless it is unfolded
 	changes []byte   // for the journal
 	args    []any
@@ -40,7 +40,7 @@ type operation struct {
 }
 
 // writePages sends the targets, a script or a few for each lane.
-func (w *Writer) writePages(ctx context.Context, targets []*target) {
+func (w *Writer) writePages(ctx context.Context, targets []*bucketWrite) {
 	var byLane [bitpage.Lanes][]operation
 	for len(targets) > 0 {
 		op := w.nextOperation(targets)
@@ -50,7 +50,7 @@ func (w *Writer) writePages(ctx context.Context, targets []*target) {
 	}
 	var calls []redisrun.Call
 	var lanes []bitpage.Lane
-	var written [][]*target
+	var written [][]*bucketWrite
 	var pageKeys [][]string
 	for lane := range bitpage.Lanes {
 		for operations := range redisrun.Split(byLane[lane], func(op operation) redisrun.Load { return op.load }) {
@@ -60,11 +60,11 @@ func (w *Writer) writePages(ctx context.Context, targets []*target) {
 		}
 	}
 	for i, result := range w.run(ctx, calls, lanes) {
-		w.settle(written[i], pageKeys[i], result)
+		w.readWriteReply(written[i], pageKeys[i], result)
 	}
 }
 
-func (w *Writer) writeCall(lane bitpage.Lane, operations []operation) (c redisrun.Call, targets []*target, pageKeys []string) {
+func (w *Writer) writeCall(lane bitpage.Lane, operations []operation) (c redisrun.Call, targets []*bucketWrite, pageKeys []string) {
 	keys := w.store.Keys
 	c = w.newCall(writeScript, lane)
 	scratch := keys.Scratch(lane, w.process+"."+strconv.Itoa(w.scripts))
@@ -87,11 +87,11 @@ func (w *Writer) writeCall(lane bitpage.Lane, operations []operation) (c redisru
 
 // nextOperation writes the first target, and those after it that get the same
 // users, as a minute, its hour and its day mostly do.
-func (w *Writer) nextOperation(targets []*target) operation {
+func (w *Writer) nextOperation(targets []*bucketWrite) operation {
 	first, taken := targets[0], 1
 	if first.unfolded != nil {
 		var numbers []uint16
-		for _, p := range first.pieces {
+		for _, p := range first.pageWrites {
 			if !slices.Contains(numbers, p.page.Number) {
 				numbers = append(numbers, p.page.Number)
 			}
@@ -106,7 +106,7 @@ func (w *Writer) nextOperation(targets []*target) operation {
 			load: redisrun.Load{Bytes: len(first.at.Name) + len(value), Commands: 4},
 		}
 	}
-	for taken < len(targets) && targets[taken].base == nil && targets[taken].at.Lane == first.at.Lane && slices.Equal(targets[taken].pieces, first.pieces) {
+	for taken < len(targets) && targets[taken].base == nil && targets[taken].at.Lane == first.at.Lane && slices.Equal(targets[taken].pageWrites, first.pageWrites) {
 		taken++
 	}
 	op := w.plainOperation(first.users, taken)
@@ -140,7 +140,7 @@ func (w *Writer) plainOperation(users *roaring.Bitmap, pages int) operation {
 	}
 }
 
-func (w *Writer) settle(targets []*target, keys []string, result redisrun.Result) {
+func (w *Writer) readWriteReply(targets []*bucketWrite, keys []string, result redisrun.Result) {
 	var lacksBitfield bool
 	var troubled []int64
 	var problems []string
@@ -163,7 +163,7 @@ func (w *Writer) settle(targets []*target, keys []string, result redisrun.Result
 	}
 }
 
-func (w *Writer) noteDamage(t *target, damaged bool) {
+func (w *Writer) noteDamage(t *bucketWrite, damaged bool) {
 	if damaged {
 		w.unrecordedLoss = max(w.unrecordedLoss, w.store.LossOf(t.Bucket))
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-const maxPastStamps = 64
+const maxPastEraseVersions = 64
 
 // SyncResult is what Sync found out. The writer has acted on it and will not report
 // it again, so the caller must act on it even if Sync also returns an error.
@@ -52,9 +52,9 @@ func (w *Writer) Sync(ctx context.Context, thorough bool) (news SyncResult, err 
 	return news, err
 }
 
-// holdErases is for how long new erases should wait. Each one makes this process catch up before it can write,
+// erasesShouldWait is for how long new erases should wait. Each one makes this process catch up before it can write,
 // so a stream of them from a process that is closer to Redis would otherwise keep its marks out for good.
-func (w *Writer) holdErases() time.Duration {
+func (w *Writer) erasesShouldWait() time.Duration {
 	const longest = 2 * time.Second
 	if w.staleWrites < 2 {
 		return 0
@@ -135,8 +135,8 @@ func (w *Writer) learnEvents(ctx context.Context) error {
 func (w *Writer) inspect(ctx context.Context, all bool, news *SyncResult) error {
 	var queries []store.LaneQuery
 	for lane := range bitpage.Lanes + 1 {
-		if memory := &w.lanes[lane]; all || memory.session.Receipt > 0 || memory.proofs.String() != "" {
-			queries = append(queries, store.LaneQuery{Lane: lane, Proofs: memory.proofs, Erased: memory.erased, BusyRead: memory.busyRead, HoldErases: w.holdErases()})
+		if memory := &w.lanes[lane]; all || memory.session.Receipt > 0 || memory.dictionaryVersions.String() != "" {
+			queries = append(queries, store.LaneQuery{Lane: lane, Proofs: memory.dictionaryVersions, Erased: memory.eraseVersion, BusyRead: memory.busyRead, HoldErases: w.erasesShouldWait()})
 		}
 	}
 	heads := w.store.KnownHeads()
@@ -159,21 +159,21 @@ func (w *Writer) inspect(ctx context.Context, all bool, news *SyncResult) error 
 			news.Lost = news.Lost || memory.session.Receipt > 0
 			// A lane that went with its meta is a loss that the new meta records. Recording it again would undo a restore's narrowing.
 			wentWithMeta := report.Epoch != memory.epoch && !w.found.Meta.OwnsLane(memory.epoch)
-			if !wentWithMeta && memory.reach.exceeded(report.Receipt, now) {
+			if !wentWithMeta && memory.replay.exceeded(report.Receipt, now) {
 				w.unrecordedLoss = now.Unix()
 			}
-			erased, pastErased := memory.erased, memory.pastErased
+			erased, pastErased := memory.eraseVersion, memory.pastEraseVersions
 			w.forgetLane(lane)
-			memory.erased, memory.pastErased = erased, pastErased
+			memory.eraseVersion, memory.pastEraseVersions = erased, pastErased
 		}
-		memory.reach.confirm(memory.session.Receipt, now)
-		if report.Erased != memory.erased {
+		memory.replay.confirm(memory.session.Receipt, now)
+		if report.Erased != memory.eraseVersion {
 			news.Erased = true
-			if !slices.Contains(memory.pastErased, report.Erased) {
+			if !slices.Contains(memory.pastEraseVersions, report.Erased) {
 				news.Erasures.Add(report)
 			}
-			memory.pastErased = append(memory.pastErased[max(0, len(memory.pastErased)-maxPastStamps):], memory.erased)
-			memory.erased, memory.names = report.Erased, nameCache{}
+			memory.pastEraseVersions = append(memory.pastEraseVersions[max(0, len(memory.pastEraseVersions)-maxPastEraseVersions):], memory.eraseVersion)
+			memory.eraseVersion, memory.names = report.Erased, nameCache{}
 		}
 		if lane == bitpage.MetaLane {
 			memory.epoch = w.found.Meta.Epoch

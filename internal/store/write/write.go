@@ -64,21 +64,21 @@ func (w *Writer) Write(ctx context.Context, entries []buffer.Entry) (outcome Out
 		}
 		return err != nil
 	})
-	pieces := w.cut(entries, w.resolve(ctx, entries))
-	w.chooseSheets(pieces, now)
-	w.registerPieces(ctx, pieces)
-	w.send(ctx, w.targetsOf(pieces, now))
+	pageWrites := w.pageWritesOf(entries, w.resolve(ctx, entries))
+	w.chooseSheets(pageWrites, now)
+	w.registerPages(ctx, pageWrites)
+	w.send(ctx, w.bucketWritesOf(pageWrites, now))
 	w.noteOpenedLanes(ctx)
 	_ = w.recordLoss(ctx) // or else the next Sync does
 	w.store.RecordRefusals(ctx, w.found)
 
 	troubled := map[*buffer.Entry][]*pageWrite{}
-	for _, p := range pieces {
+	for _, p := range pageWrites {
 		if p.err != nil {
 			troubled[p.entry] = append(troubled[p.entry], p)
 		} else if p.entry.Backfill {
 			for _, lane := range [...]bitpage.Lane{p.page.Lane, bitpage.MetaLane} {
-				w.lanes[lane].reach.noteBackfill(w.lanes[lane].session.Receipt, now)
+				w.lanes[lane].replay.noteBackfill(w.lanes[lane].session.Receipt, now)
 			}
 		}
 	}
@@ -103,7 +103,7 @@ func (w *Writer) checkAge(entry buffer.Entry, now time.Time) error {
 	return w.found.Policy.Calendar.CheckKept(time.Unix(entry.Minute, 0), now.Add(-calendar.Grace))
 }
 
-// add sorts an entry's users by what became of them, given its pieces that did not land.
+// add sorts an entry's users by what became of them, given its pageWrites that did not land.
 func (o *Outcome) add(entry buffer.Entry, troubled []*pageWrite) {
 	var failed, refused ident.Users
 	var refusal error
@@ -135,8 +135,8 @@ func (o *Outcome) add(entry buffer.Entry, troubled []*pageWrite) {
 	}
 }
 
-// cut divides entries into pieces. Names without an ordinal fail or are refused here.
-func (w *Writer) cut(entries []buffer.Entry, resolved resolution) (pieces []*pageWrite) {
+// pageWritesOf divides entries into pageWrites. Names without an ordinal fail or are refused here.
+func (w *Writer) pageWritesOf(entries []buffer.Entry, resolved resolution) (pageWrites []*pageWrite) {
 	for i := range entries {
 		entry, buckets := &entries[i], w.found.Policy.Calendar.Buckets(entries[i].Minute)
 		pages, names, unplaced := bitpage.Split(entry.Users), map[bitpage.Page][]string{}, map[error][]string{}
@@ -150,7 +150,7 @@ func (w *Writer) cut(entries []buffer.Entry, resolved resolution) (pieces []*pag
 			}
 		}
 		for page, offsets := range pages {
-			pieces = append(pieces, &pageWrite{entry: entry, buckets: &buckets, tiers: journal.AllTiers, page: page, offsets: offsets, names: names[page]})
+			pageWrites = append(pageWrites, &pageWrite{entry: entry, buckets: &buckets, tiers: journal.AllTiers, page: page, offsets: offsets, names: names[page]})
 		}
 		for err, names := range unplaced {
 			err = cmp.Or(err, resolved.noRoom)
@@ -158,10 +158,10 @@ func (w *Writer) cut(entries []buffer.Entry, resolved resolution) (pieces []*pag
 				err = w.tooManyNames(resolved.mostNames, names)
 				w.store.NoteRefusal(store.NamesLimit, entry.Minute)
 			}
-			pieces = append(pieces, &pageWrite{entry: entry, names: names, err: err})
+			pageWrites = append(pageWrites, &pageWrite{entry: entry, names: names, err: err})
 		}
 	}
-	return pieces
+	return pageWrites
 }
 
 func (w *Writer) tooManyNames(limit int, refused []string) error {

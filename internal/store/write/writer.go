@@ -40,7 +40,7 @@ type Writer struct {
 	// unrecordedLoss is the time of a loss that the meta does not show yet, or 0.
 	unrecordedLoss int64
 	// busy holds the pages that have earned keys of their own on a day.
-	busy map[dayOf]bool
+	busy map[pageOnDay]bool
 	// removals is the meta's count of erases and drops at the last look, if Redis had only snapshots then.
 	removals int64
 	// eraseNotice is the latest one after which every lane has been inspected.
@@ -62,22 +62,22 @@ type Writer struct {
 }
 
 type laneMemory struct {
-	session *store.Session
-	epoch   string
-	erased  string
-	// pastErased is the stamps before it. A failover can bring one back, with nothing new to apply.
-	pastErased []string
-	proofs     store.DictionaryVersions
-	names      nameCache
-	busyRead   int64 // how far the busy list has been read
+	session      *store.Session
+	epoch        string
+	eraseVersion string
+	// pastEraseVersions is the stamps before it. A failover can bring one back, with nothing new to apply.
+	pastEraseVersions  []string
+	dictionaryVersions store.DictionaryVersions
+	names              nameCache
+	busyRead           int64 // how far the busy list has been read
 	// epochChanged is set when two replies have shown different epochs.
 	epochChanged bool
-	reach        reach
+	replay       replayWindow
 }
 
 // New returns the writer of a process that holds no marks made before oldestMark.
 func New(s *store.Store, limits Limits, oldestMark time.Time) *Writer {
-	w := &Writer{store: s, limits: limits, process: store.NewToken(), oldestMark: oldestMark, busy: map[dayOf]bool{}, sheetPages: map[bitpage.Page]bool{}}
+	w := &Writer{store: s, limits: limits, process: store.NewToken(), oldestMark: oldestMark, busy: map[pageOnDay]bool{}, sheetPages: map[bitpage.Page]bool{}}
 	for lane := range bitpage.Lanes + 1 {
 		w.forgetLane(lane)
 	}
@@ -108,13 +108,13 @@ func newScript(sources ...string) *redisrun.Script {
 func (w *Writer) newCall(script *redisrun.Script, lane bitpage.Lane) redisrun.Call {
 	memory := &w.lanes[lane]
 	if memory.epoch == "" {
-		memory.session.SetGuards(store.GuardEraseVersion(memory.erased))
+		memory.session.SetGuards(store.GuardEraseVersion(memory.eraseVersion))
 	} else {
-		memory.session.SetGuards(store.GuardEraseVersion(memory.erased), store.GuardEpoch(memory.epoch))
+		memory.session.SetGuards(store.GuardEraseVersion(memory.eraseVersion), store.GuardEpoch(memory.epoch))
 	}
 	w.scripts++
 	token := w.found.Meta.Epoch + "." + w.process + "." + strconv.Itoa(w.scripts)
-	return memory.session.Call(script, []string{w.store.Keys.Names(lane)}, memory.proofs.String(), token)
+	return memory.session.Call(script, []string{w.store.Keys.Names(lane)}, memory.dictionaryVersions.String(), token)
 }
 
 // run runs calls from newCall, one lane given for each. The replies that it returns start after the receipt and the epoch.
@@ -137,8 +137,8 @@ func (w *Writer) run(ctx context.Context, calls []redisrun.Call, lanes []bitpage
 			memory.epochChanged = true
 		}
 		memory.epoch = epoch
-		if len(memory.proofs) > 1 { // every proof was checked in one script, so checking the newest is enough
-			memory.proofs = store.DictionaryVersions{slices.MaxFunc(memory.proofs, store.ByCount)}
+		if len(memory.dictionaryVersions) > 1 { // every proof was checked in one script, so checking the newest is enough
+			memory.dictionaryVersions = store.DictionaryVersions{slices.MaxFunc(memory.dictionaryVersions, store.ByCount)}
 		}
 	}
 	for i, lane := range lanes {
