@@ -52,16 +52,6 @@ func (w *Writer) Sync(ctx context.Context, thorough bool) (news SyncResult, err 
 	return news, err
 }
 
-// erasesShouldWait is for how long new erases should wait. Each one makes this process catch up before it can write,
-// so a stream of them from a process that is closer to Redis would otherwise keep its marks out for good.
-func (w *Writer) erasesShouldWait() time.Duration {
-	const longest = 2 * time.Second
-	if w.staleWrites < 2 {
-		return 0
-	}
-	return min(longest, (w.attemptTook+10*time.Millisecond)<<min(w.staleWrites-1, 8))
-}
-
 func (w *Writer) sync(ctx context.Context, thorough bool, news *SyncResult) error {
 	found, err := w.store.ReadMetadata(ctx)
 	if err != nil {
