@@ -32,7 +32,7 @@ const (
 	itemBytes = 12
 )
 
-// Load is what something adds to a script.
+// Load is what one item adds to a script.
 type Load struct {
 	Args     int // keys included
 	Bytes    int // sent and returned
@@ -52,7 +52,8 @@ func Split[T any](items []T, weigh func(T) Load) iter.Seq[[]T] {
 				if !yield(items[first:i:i]) {
 					return
 				}
-				first, sum = i, load
+				first = i
+				sum = load
 			}
 		}
 		if first < len(items) {
@@ -82,7 +83,8 @@ func tripBytesOf(calls []Call) (bytes int) {
 // firstTrip returns the calls that fit the bytes, and at least one.
 func firstTrip(calls []Call, bytes int) []Call {
 	for i := range calls {
-		if bytes -= tripBytesOf(calls[i : i+1]); bytes < 0 {
+		bytes -= tripBytesOf(calls[i : i+1])
+		if bytes < 0 {
 			return calls[:max(i, 1)]
 		}
 	}
@@ -121,7 +123,8 @@ func newLink() *link {
 // learn adapts to a round trip that was answered.
 func (l *link) learn(bytes int, took time.Duration) {
 	limit := l.tripBytes.Load()
-	wasFull, wasSlow := int64(bytes) >= limit/4, took > tripTime && bytes >= minTripBytes/4
+	wasFull := int64(bytes) >= limit/4
+	wasSlow := took > tripTime && bytes >= minTripBytes/4
 	if wasFull || wasSlow { // any other shows the latency, not the bandwidth
 		fits := int64(bytes) * int64(tripTime) / int64(max(took, time.Microsecond))
 		l.tripBytes.Store(max(minTripBytes, min(fits, 4*limit, maxTripBytes)))
@@ -139,7 +142,7 @@ func (r *Runner) Reserve(ctx context.Context, bytes int) (release func(), err er
 	return func() { r.link.room.Release(share) }, r.Acquire(ctx, r.link.room, share)
 }
 
-// TryReserve is Reserve, if there is room now.
+// TryReserve is like Reserve, but does not wait.
 func (r *Runner) TryReserve(bytes int) (release func(), reserved bool) {
 	share := r.shareOf(bytes)
 	return func() { r.link.room.Release(share) }, r.link.room.TryAcquire(share)

@@ -46,7 +46,8 @@ func (r *ring) check() error {
 	if r == nil {
 		return nil
 	}
-	live, most := int64(r.client.Len()), r.shards.Load()
+	live := int64(r.client.Len())
+	most := r.shards.Load()
 	if live < most {
 		return Fail(ShardMissing, fmt.Errorf("%d of %d shards are up", live, most))
 	}

@@ -14,7 +14,7 @@ const (
 	replicaWait = 2 * time.Second
 	// blindWait is for a server that does not say whether it has replicas, and mostly has none.
 	blindWait = 200 * time.Millisecond
-	// confirmedTTL clears up a counter that Confirm could not remove.
+	// confirmedTTL clears up a receipt that Confirm could not remove.
 	confirmedTTL = time.Minute
 )
 
@@ -24,12 +24,13 @@ type server interface {
 	Info(ctx context.Context, sections ...string) *redis.StringCmd
 }
 
-// Confirm removes an erase's counter, which must have reached count, and
+// Confirm deletes a session's receipt, which must have reached count, and
 // returns once everything written before has reached a replica, if the key's
 // primary has any. Where replicas cannot be asked, it says so in the log, once.
 func (r *Runner) Confirm(ctx context.Context, key string, count int64) error {
 	_, err := bounded(ctx, RoundTripLimit, func(ctx context.Context) (none struct{}, err error) {
-		if err = r.onPrimary(ctx, key, func(primary server) error { return r.confirm(ctx, primary, key, count) }); err != nil {
+		err = r.onPrimary(ctx, key, func(primary server) error { return r.confirm(ctx, primary, key, count) })
+		if err != nil {
 			return none, err
 		}
 		return none, r.ring.check()
@@ -65,7 +66,8 @@ func (r *Runner) onConnection(ctx context.Context, key string, talk func(server)
 		return talk(connection)
 	}
 	// Without a key no WATCH is sent, but only a client of one server accepts that.
-	if err = r.rdb.Watch(ctx, use); !lent {
+	err = r.rdb.Watch(ctx, use)
+	if !lent {
 		err = r.rdb.Watch(ctx, use, key)
 	}
 	if !lent && NotAllowed(err) {
@@ -84,9 +86,10 @@ func (r *Runner) confirm(ctx context.Context, primary server, key string, count 
 		return Fail(ReadOnly, errors.New("the erase has not reached the primary"))
 	}
 	// WAIT answers for its own connection's writes, and so for all before them.
-	// The counter has to outlast this pipeline, which the client sends again if its reply is lost.
+	// The receipt has to outlast this pipeline, which the client sends again if its reply is lost.
 	pipe := primary.Pipeline()
-	held, written := pipe.Get(ctx, key), pipe.Expire(ctx, key, confirmedTTL)
+	receipt := pipe.Get(ctx, key)
+	written := pipe.Expire(ctx, key, confirmedTTL)
 	var wait *redis.Cmd
 	replicas := infoField(info, "connected_slaves")
 	if replicas == "" {
@@ -98,15 +101,16 @@ func (r *Runner) confirm(ctx context.Context, primary server, key string, count 
 	if err := Diagnose(written.Err()); err != nil && CauseOf(err) != IsCluster && CauseOf(err) != Migrating {
 		return err
 	}
-	switch number, _ := held.Int64(); {
+	number, _ := receipt.Int64() // 0 if it is missing
+	switch {
 	case number < count:
 		return Fail(Stale, errors.New("the primary changed during the erase"))
-	case wait == nil:
+	case wait == nil: // there is no replica
 	case NotAllowed(wait.Err()):
 		r.warnUnconfirmed(wait.Err())
 	case wait.Err() != nil:
 		return wait.Err()
-	case wait.Val() != int64(0):
+	case wait.Val() != int64(0): // a replica has it all
 	case replicas != "":
 		return Fail(Unconfirmed, errors.New("WAIT timed out"))
 	case !redis.HasErrorPrefix(infoErr, "section"): // which is miniredis
@@ -128,6 +132,7 @@ func NotAllowed(err error) bool {
 
 func (r *Runner) warnUnconfirmed(why error) {
 	if !r.warnedUnconfirmed.Swap(true) {
-		r.log.Warn("replicas cannot confirm erases here, so an erase is unconfirmed and a failover just after it could undo it", zap.Error(why))
+		r.log.Warn("replicas cannot confirm erases here, so an erase is unconfirmed and a failover just after it could undo it",
+			zap.Error(why))
 	}
 }

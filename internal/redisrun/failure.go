@@ -86,7 +86,7 @@ var causes = [...]struct {
 	Refused:       {[]string{"ERR"}, "Redis refused a command: check its version and the user's permissions"},
 }
 
-// Answered is false if Redis could not be reached at all.
+// Answered reports whether Redis gave the error. It is false if Redis could not be reached at all.
 func (c Cause) Answered() bool { return c >= Stale }
 
 // failure is something that Redis could not do. It matches fault.ErrUnavailable.
@@ -143,8 +143,8 @@ var wrongKey = regexp.MustCompile(`WRONGTYPE in key (\d+)`)
 
 func (r *Runner) diagnose(c Call, err error) error {
 	if match := wrongKey.FindStringSubmatch(err.Error()); match != nil {
-		place, _ := strconv.Atoi(match[1])
-		return r.BadKey(c.Keys[place-1], errors.New("WRONGTYPE: it is not of the type that docs/storage.md gives"))
+		number, _ := strconv.Atoi(match[1])
+		return r.BadKey(c.Keys[number-1], errors.New("WRONGTYPE: it is not of the type that docs/storage.md gives"))
 	}
 	return Diagnose(err)
 }
@@ -158,12 +158,13 @@ func (r *Runner) BadKey(key string, err error) error {
 	return Advise(BadKey, fmt.Sprintf("Redis key %q cannot be used: %s", key, r.cure(key)), err)
 }
 
-// StopsWork is false for no error, and for one about a single key or event, which must not hold up the others.
+// StopsWork reports whether an error should end the work at hand. One about
+// a single key or event does not, since it must not hold up the others.
 func StopsWork(err error) bool {
 	return err != nil && CauseOf(err) != BadKey && CauseOf(err) != Dropping
 }
 
-// Worst picks the error to report for a job that had several. One that calls
+// Worst picks which of two errors to report. One that calls
 // for a retry or a pause outranks a bad key, which calls for neither.
 func Worst(first, second error) error {
 	rank := func(err error) int {

@@ -16,32 +16,32 @@ const (
 	Patience = RoundTripLimit + 500*time.Millisecond
 )
 
-// bounded stops waiting when ctx ends or the limit passes, even if the client
+// bounded calls talk, and stops waiting for it when ctx ends or the limit passes, even if the client
 // ignores contexts.
 func bounded[T any](ctx context.Context, limit time.Duration, talk func(context.Context) (T, error)) (T, error) {
 	var zero T
 	if err := ctx.Err(); err != nil {
 		return zero, Diagnose(err)
 	}
-	type outcome struct {
+	type reply struct {
 		value T
 		err   error
 	}
 	limited, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	done := make(chan outcome, 1)
+	done := make(chan reply, 1)
 	go func() {
 		defer func() { // on this goroutine, a panic in an app's hook would end the app
 			if cause := recover(); cause != nil {
-				done <- outcome{err: fmt.Errorf("the Redis client panicked: %v", cause)}
+				done <- reply{err: fmt.Errorf("the Redis client panicked: %v", cause)}
 			}
 		}()
 		value, err := talk(limited)
-		done <- outcome{value, err}
+		done <- reply{value, err}
 	}()
 	select {
-	case outcome := <-done:
-		return outcome.value, Diagnose(outcome.err)
+	case got := <-done:
+		return got.value, Diagnose(got.err)
 	case <-limited.Done():
 		return zero, Diagnose(limited.Err())
 	}
@@ -71,10 +71,12 @@ func (r *Runner) Acquire(ctx context.Context, from *semaphore.Weighted, amount i
 	if from.TryAcquire(amount) {
 		return nil
 	}
-	return WhileAnswered(ctx, r.LastAnswer, func(ctx context.Context) error { return Diagnose(from.Acquire(ctx, amount)) })
+	return WhileAnswered(ctx, r.LastAnswer, func(ctx context.Context) error {
+		return Diagnose(from.Acquire(ctx, amount))
+	})
 }
 
-// Sleep reports whether the time passed before ctx ended.
+// Sleep waits, and reports whether the time passed before ctx ended.
 func Sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):

@@ -8,14 +8,14 @@ import (
 
 // Result is a script's reply, or why there is none.
 type Result struct {
-	Reply
-	Err error
+	Reply Reply
+	Err   error
 }
 
 // Reply is an array that a script returned.
 type Reply []any
 
-// Scan is [Reply.Scan], or the error of a call that has no reply.
+// Scan returns the call's error, or else decodes its reply with [Reply.Scan].
 func (r Result) Scan(into ...any) error {
 	if r.Err != nil {
 		return r.Err
@@ -23,7 +23,7 @@ func (r Result) Scan(into ...any) error {
 	return r.Reply.Scan(into...)
 }
 
-// Take is Scan, and then drops the items that it has decoded.
+// Take is like Scan, but also drops the items that it has decoded.
 func (r *Result) Take(into ...any) error {
 	err := r.Scan(into...)
 	if err == nil {
@@ -49,11 +49,14 @@ func decode(item, target any) (fits bool) {
 	case *string:
 		*target, fits = item.(string)
 	case *int64:
-		*target, fits = number, isNumber
+		*target = number
+		fits = isNumber
 	case *int:
-		*target, fits = int(number), isNumber
+		*target = int(number)
+		fits = isNumber
 	case *bool:
-		*target, fits = number != 0, isNumber
+		*target = number != 0
+		fits = isNumber
 	case *Reply:
 		*target, fits = item.([]any)
 	case *[]string:

@@ -38,7 +38,7 @@ type Runner struct {
 	warnedUnconfirmed atomic.Bool
 }
 
-// New does no I/O. Errors about one key end in what cure says of it.
+// New does no I/O. An error about one key ends with the advice that cure gives for that key.
 func New(rdb redis.UniversalClient, log *zap.Logger, cure func(key string) string) *Runner {
 	r := &Runner{rdb: rdb, core: unwrap(rdb), link: newLink(), log: log, cure: cure}
 	switch client := r.core.(type) {
@@ -75,8 +75,10 @@ func (r *Runner) Run(ctx context.Context, calls ...Call) []Result {
 		return nil
 	}
 	for _, c := range calls {
-		if args := 3 + len(c.Keys) + len(c.Args); args > maxArgs { // with EVALSHA, the hash and the number of keys
-			return failAll(calls, fmt.Errorf("a script would get %d arguments, past the limit of %d: report this as a bug", args, maxArgs))
+		args := 3 + len(c.Keys) + len(c.Args) // with EVALSHA, the hash and the number of keys
+		if args > maxArgs {
+			err := fmt.Errorf("a script would get %d arguments, past the limit of %d: report this as a bug", args, maxArgs)
+			return failAll(calls, err)
 		}
 	}
 	if r.shards != nil {
@@ -102,20 +104,26 @@ func failAll(calls []Call, err error) []Result {
 	return slices.Repeat([]Result{{Err: err}}, len(calls))
 }
 
-// runTrips fills each round trip to the given share of what the link takes.
+// runTrips sends the calls to one server. It fills each round trip to the given share of what
+// the link takes, and waits for each for as long as patience says.
 func (r *Runner) runTrips(ctx context.Context, calls []Call, patience time.Duration, share float64) (results []Result) {
 	for len(calls) > 0 {
-		trip, began := firstTrip(calls, int(share*float64(r.TripBytes()))+1), time.Now()
+		trip := firstTrip(calls, int(share*float64(r.TripBytes()))+1)
+		began := time.Now()
 		answers := r.roundTrip(ctx, trip, patience)
-		switch failure := wholeFailure(answers); {
-		case failure == nil:
-			r.noteAnswers(trip, answers, share, time.Since(began))
-		case CauseOf(failure) == Timeout && ctx.Err() == nil && patience == RoundTripLimit && r.slowDown(trip, began):
-			continue
-		default: // the rest would fare no better, and could cost a timeout each trip
+		failure := wholeFailure(answers)
+		if CauseOf(failure) == Timeout && ctx.Err() == nil && patience == RoundTripLimit {
+			isWorthATry := r.slowDown(trip, began)
+			if isWorthATry {
+				continue
+			}
+		}
+		if failure != nil { // the rest would fare no better, and could cost a timeout each trip
 			return slices.Concat(results, answers, failAll(calls[len(trip):], failure))
 		}
-		results, calls = append(results, answers...), calls[len(trip):]
+		r.noteAnswers(trip, answers, share, time.Since(began))
+		results = append(results, answers...)
+		calls = calls[len(trip):]
 	}
 	return results
 }
@@ -130,6 +138,7 @@ func wholeFailure(answers []Result) error {
 	return nil
 }
 
+// noteAnswers learns from a round trip in which every call succeeded.
 func (r *Runner) noteAnswers(trip []Call, answers []Result, share float64, took time.Duration) {
 	bytes := 0
 	for i, answer := range answers {
@@ -157,7 +166,8 @@ func (r *Runner) roundTrip(ctx context.Context, calls []Call, patience time.Dura
 		return failAll(calls, err)
 	}
 	results, err := bounded(ctx, patience, func(ctx context.Context) ([]Result, error) {
-		return r.exchange(ctx, calls), r.ring.check() // a shard may have gone between the first check and the routing
+		results := r.exchange(ctx, calls)
+		return results, r.ring.check() // a shard may have gone between the first check and the routing
 	})
 	if err != nil {
 		return failAll(calls, err)
@@ -168,7 +178,8 @@ func (r *Runner) roundTrip(ctx context.Context, calls []Call, patience time.Dura
 // exchange sends scripts by hash, and again in full to a server that lacks
 // them. It waits out a slot's move to another node for as long as ctx allows.
 func (r *Runner) exchange(ctx context.Context, calls []Call) []Result {
-	results, inFull := make([]Result, len(calls)), make([]bool, len(calls))
+	results := make([]Result, len(calls))
+	inFull := make([]bool, len(calls))
 	todo := make([]int, len(calls))
 	for i := range todo {
 		todo[i] = i
@@ -176,7 +187,8 @@ func (r *Runner) exchange(ctx context.Context, calls []Call) []Result {
 	deadline, _ := ctx.Deadline()
 	for len(todo) > 0 {
 		pipe := r.rdb.Pipeline()
-		commands, uploads := make([]*redis.Cmd, len(todo)), make([]*redis.StatusCmd, len(todo))
+		commands := make([]*redis.Cmd, len(todo))
+		uploads := make([]*redis.StatusCmd, len(todo))
 		for n, i := range todo {
 			c := calls[i]
 			if c.Upload != nil {
@@ -203,15 +215,18 @@ func (r *Runner) exchange(ctx context.Context, calls []Call) []Result {
 			case err == nil: // a failed handshake leaves the commands untouched
 				results[i].Err = Diagnose(errors.Join(firstErr, errors.New("no reply")))
 			case redis.HasErrorPrefix(err, "NOSCRIPT") && !inFull[i]:
-				again, inFull[i] = append(again, i), true
+				inFull[i] = true
+				again = append(again, i)
 			default:
 				results[i].Err = r.diagnose(calls[i], err)
 				if r.shards.slotIsMoving(ctx, results[i].Err) && ctx.Err() == nil && time.Until(deadline) > time.Second {
-					again, moving = append(again, i), true
+					moving = true
+					again = append(again, i)
 				}
 			}
 		}
-		if todo = again; moving {
+		todo = again
+		if moving {
 			Sleep(ctx, migrationPause)
 		}
 	}

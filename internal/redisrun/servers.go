@@ -49,8 +49,10 @@ func (r *Runner) Servers(ctx context.Context) (Servers, error) {
 			info, err := primary.Info(ctx).Result()
 			mu.Lock()
 			defer mu.Unlock()
-			if all.add(info); NotAllowed(err) {
-				all.PolicyUnknown, err = true, nil
+			all.add(info)
+			if NotAllowed(err) {
+				all.PolicyUnknown = true
+				return nil
 			}
 			return err
 		}
@@ -68,12 +70,14 @@ func (r *Runner) Servers(ctx context.Context) (Servers, error) {
 	})
 }
 
+// add takes in one server's reply to INFO.
 func (s *Servers) add(info string) {
 	number := func(field string) int64 {
 		value, _ := strconv.ParseInt(infoField(info, field), 10, 64)
 		return value
 	}
-	limit, used := number("maxmemory"), number("used_memory")-number("mem_not_counted_for_evict")
+	limit := number("maxmemory")
+	used := number("used_memory") - number("mem_not_counted_for_evict")
 	if limit > 0 {
 		if s.Memory == 0 || limit-used < s.Room {
 			s.Room = limit - used

@@ -28,11 +28,14 @@ type shards struct {
 // same, but hand over no reply until it has them all.
 func (r *Runner) runOnShards(ctx context.Context, calls []Call) []Result {
 	s := r.shards
-	byAddr, err := bounded(ctx, RoundTripLimit, func(ctx context.Context) (map[string][]int, error) { return s.locate(ctx, calls) })
+	byAddr, err := bounded(ctx, RoundTripLimit, func(ctx context.Context) (map[string][]int, error) {
+		return s.locate(ctx, calls)
+	})
 	if err != nil {
 		return failAll(calls, err)
 	}
-	results, allBytes := make([]Result, len(calls)), tripBytesOf(calls)
+	results := make([]Result, len(calls))
+	allBytes := tripBytesOf(calls)
 	var pipelines sync.WaitGroup
 	for addr, indexes := range byAddr {
 		pipelines.Go(func() {
@@ -79,6 +82,7 @@ func (s *shards) patienceWith(addr string) time.Duration {
 	return RoundTripLimit
 }
 
+// note remembers whether a shard has stayed silent.
 func (s *shards) note(ctx context.Context, addr string, wasSilent bool, answers []Result) {
 	if slices.ContainsFunc(answers, func(r Result) bool { return CauseOf(r.Err) != Timeout }) {
 		s.silentUntil.Delete(addr)

@@ -41,23 +41,26 @@ const (
 	DefaultFormat = "%Y-%m-%dT%H:%M:%S"
 )
 
-// Keys is the hand-written keys. It is safe for concurrent use.
+// Keys names, reads and writes the other service's keys. It is safe for concurrent use.
 type Keys struct {
 	store          *store.Store
 	prefix, format string
 	zone           *time.Location
 }
 
-// New does no I/O. The prefix may end in the colon that comes before the time. The format is that of strftime.
+// New does no I/O. The prefix may end in the colon that comes before the time.
+// The format is that of strftime.
 func New(s *store.Store, prefix, format string) (*Keys, error) {
 	b := &Keys{store: s, prefix: strings.TrimSuffix(prefix, ":"), format: format, zone: s.Wanted.Zone}
 	if b.zone == nil {
-		return nil, fault.New(fault.ErrBadRequest, "--bridge needs an explicit --zone: give the zone in which the other service names its keys")
+		return nil, fault.New(fault.ErrBadRequest,
+			"--bridge needs an explicit --zone: give the zone in which the other service names its keys")
 	}
 	sample := time.Date(2026, 1, 2, 3, 4, 0, 0, b.zone).Unix()
 	for _, minutesLater := range []int64{1, 10, 60} {
 		if b.Key(sample) == b.Key(sample+60*minutesLater) {
-			return nil, fault.New(fault.ErrBadRequest, "--bridge-time-format %q does not tell minutes apart: use strftime, like %s", format, DefaultFormat)
+			return nil, fault.New(fault.ErrBadRequest,
+				"--bridge-time-format %q does not tell minutes apart: use strftime, like %s", format, DefaultFormat)
 		}
 	}
 	return b, nil
@@ -76,9 +79,10 @@ func (*Keys) MinutesAt(now time.Time) (minutes []int64) {
 	return minutes
 }
 
+// mirror sets the bits of the default event's small IDs, and returns the marks for which that failed.
 func (b *Keys) mirror(ctx context.Context, entries []buffer.Entry) (failed []buffer.Entry, err error) {
 	var calls []redisrun.Call
-	var owners []int
+	var owners []int // for each call, the index of its entry
 	for i, entry := range entries {
 		ttl := time.Unix(entry.Minute, 0).Add(time.Minute + keep).Sub(b.store.Now())
 		if entry.Event != ident.DefaultEvent || ttl < time.Second {
@@ -89,13 +93,15 @@ func (b *Keys) mirror(ctx context.Context, entries []buffer.Entry) (failed []buf
 		// Each becomes four arguments of BITFIELD.
 		for run := range redisrun.Split(ids, func(uint32) redisrun.Load { return redisrun.Load{Args: 4, Commands: 1} }) {
 			args := redisrun.AppendPointers([]any{int(min(ttl, keep).Seconds())}, run)
-			calls, owners = append(calls, writeScript.Call([]string{b.Key(entry.Minute)}, args...)), append(owners, i)
+			calls = append(calls, writeScript.Call([]string{b.Key(entry.Minute)}, args...))
+			owners = append(owners, i)
 		}
 	}
 	lastFailed := -1
 	for n, result := range b.store.Redis.Run(ctx, calls...) {
 		if result.Err != nil && owners[n] != lastFailed {
-			lastFailed, err = owners[n], redisrun.Worst(err, result.Err)
+			lastFailed = owners[n]
+			err = redisrun.Worst(err, result.Err)
 			entry := entries[lastFailed]
 			failed = append(failed, entry.With(&ident.Users{Small: *entry.Users.Small.Clone()}))
 		}
@@ -106,10 +112,13 @@ func (b *Keys) mirror(ctx context.Context, entries []buffer.Entry) (failed []buf
 // read returns the IDs in a minute's key. It reads a page's worth at a time,
 // since one high ID makes such a key hundreds of megabytes long.
 func (b *Keys) read(ctx context.Context, minute int64) (*roaring.Bitmap, error) {
-	key, ids := b.Key(minute), roaring.New()
-	for start, length := int64(0), int64(1); start < length; {
+	key := b.Key(minute)
+	ids := roaring.New()
+	length := int64(1) // until the first reply gives the true one
+	for start := int64(0); start < length; {
+		mostCalls := b.store.Redis.TripBytes() / bitpage.PlainBytes
 		var calls []redisrun.Call
-		for at := start; at < length && len(calls) < b.store.Redis.TripBytes()/bitpage.PlainBytes; at += bitpage.PlainBytes {
+		for at := start; at < length && len(calls) < mostCalls; at += bitpage.PlainBytes {
 			c := readScript.Call([]string{key}, at, at+bitpage.PlainBytes-1)
 			c.ReplyBytes = bitpage.PlainBytes
 			calls = append(calls, c)
@@ -129,6 +138,7 @@ func (b *Keys) read(ctx context.Context, minute int64) (*roaring.Bitmap, error) 
 
 // Clear takes some users out of the keys of some minutes.
 func (b *Keys) Clear(ctx context.Context, ids []string, minutes []int64) error {
+	// Only a number in its usual spelling can be a bit.
 	ids = slices.DeleteFunc(slices.Clone(ids), func(id string) bool {
 		offset, _ := strconv.ParseUint(id, 10, 32)
 		return strconv.FormatUint(offset, 10) != id

@@ -15,7 +15,7 @@ import (
 
 const (
 	intakeEvery = time.Second
-	// newestMinutes of the keys are read again and again.
+	// newestMinutes is how many of the latest keys every read covers.
 	newestMinutes = 3
 )
 
@@ -37,7 +37,12 @@ type Intake struct {
 
 // NewIntake returns an intake that has read nothing yet.
 func NewIntake(keys *Keys) *Intake {
-	return &Intake{keys: keys, seen: map[int64]*roaring.Bitmap{}, readAt: time.Now().Add(-intakeEvery), matcher: matcher{keys: keys}}
+	return &Intake{
+		keys:    keys,
+		seen:    map[int64]*roaring.Bitmap{},
+		readAt:  time.Now().Add(-intakeEvery),
+		matcher: matcher{keys: keys},
+	}
 }
 
 // Warning says why the keys do not seem to be those of the other service, or returns "".
@@ -54,7 +59,8 @@ func (in *Intake) Due() bool { return time.Since(in.readAt) >= intakeEvery }
 
 // StartOver makes the next read cover all minutes.
 func (in *Intake) StartOver() {
-	in.from, in.caughtUp = 0, false
+	in.from = 0
+	in.caughtUp = false
 	clear(in.seen)
 }
 
@@ -64,9 +70,11 @@ func (in *Intake) NoteErasures(erasures store.Erasures) { in.erasures = append(i
 // Mirror copies the entries' small IDs of the default event into the keys, and
 // returns the marks that it could not copy.
 func (in *Intake) Mirror(ctx context.Context, entries []buffer.Entry) (failed []buffer.Entry, err error) {
-	if failed, err = in.keys.mirror(ctx, entries); err != nil {
+	failed, err = in.keys.mirror(ctx, entries)
+	if err != nil {
 		return failed, err
 	}
+	// The next read must not take these users for the other service's.
 	for _, entry := range entries {
 		if entry.Event != ident.DefaultEvent {
 			continue
@@ -81,7 +89,8 @@ func (in *Intake) Mirror(ctx context.Context, entries []buffer.Entry) (failed []
 
 // TakeIn hands write the users who are new in each minute. After an error, the next call goes on from there.
 func (in *Intake) TakeIn(ctx context.Context, write func([]buffer.Entry) error) error {
-	began, minutes := time.Now(), in.keys.MinutesAt(in.keys.store.Now())
+	began := time.Now()
+	minutes := in.keys.MinutesAt(in.keys.store.Now())
 	newest := minutes[len(minutes)-newestMinutes]
 	for _, minute := range minutes {
 		if minute < min(in.from, newest) {
@@ -93,7 +102,9 @@ func (in *Intake) TakeIn(ctx context.Context, write func([]buffer.Entry) error) 
 		}
 		maps.DeleteFunc(in.seen, func(minute int64, _ *roaring.Bitmap) bool { return minute < newest })
 	}
-	in.from, in.readAt, in.erasures = newest, began, nil
+	in.from = newest
+	in.readAt = began
+	in.erasures = nil
 	in.caughtUp = true
 	in.matcher.update(ctx, minutes[len(minutes)-1])
 	return nil
@@ -108,6 +119,7 @@ func (in *Intake) takeInMinute(ctx context.Context, minute int64, write func([]b
 	if seen := in.seen[minute]; seen != nil {
 		users.Small.AndNot(seen)
 	}
+	// IDs past the limit of small ones are stored as names.
 	large := users.Small.Iterator()
 	for large.AdvanceIfNeeded(ident.SmallLimit); large.HasNext(); {
 		users.AddName(strconv.FormatUint(uint64(large.Next()), 10))

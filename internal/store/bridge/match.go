@@ -26,7 +26,8 @@ type matcher struct {
 	keys *Keys
 	// newestUser is the newest minute in which a user came from elsewhere.
 	newestUser int64
-	// sawArrival is set once such a user has come while the bridge was watching. A quiet night is then no reason for doubt.
+	// sawArrival is set once such a user has come while the bridge was watching.
+	// A quiet night is then no reason to warn.
 	sawArrival bool
 	// keyAhead is a key of the future that existed in the minute probedIn, or "".
 	keyAhead string
@@ -44,30 +45,37 @@ func (m *matcher) noteUsers(minute int64, justArrived bool) {
 // update renews the warning after a whole read, and logs when it begins and ends.
 func (m *matcher) update(ctx context.Context, currentMinute int64) {
 	if currentMinute != m.probedIn {
-		m.probedIn, m.keyAhead = currentMinute, m.findKeyAhead(ctx, currentMinute)
+		m.probedIn = currentMinute
+		m.keyAhead = m.findKeyAhead(ctx, currentMinute)
 	}
-	log, currentKey := m.keys.store.Log, m.keys.Key(currentMinute)
+	log := m.keys.store.Log
+	currentKey := m.keys.Key(currentMinute)
 	var message string
 	switch {
 	case m.keyAhead != "":
-		message = fmt.Sprintf("the bridge's keys do not match the clock: %q exists, but this minute's key is %q, so users are counted at the wrong time; check --zone",
+		message = fmt.Sprintf("the bridge's keys do not match the clock: %q exists, but this minute's key is %q, "+
+			"so users are counted at the wrong time; check --zone",
 			m.keyAhead, currentKey)
 	case !m.sawArrival && m.newestUser < currentMinute-60*recentMinutes:
-		message = fmt.Sprintf("no key matches the bridge: the other service has set no user in %q or the %d minutes before it; unless it is idle, check --bridge, --bridge-time-format and --zone",
+		message = fmt.Sprintf("no key matches the bridge: the other service has set no user in %q or the %d minutes before it; "+
+			"unless it is idle, check --bridge, --bridge-time-format and --zone",
 			currentKey, recentMinutes)
 	default:
-		if m.warning.Swap(nil) != nil {
+		previous := m.warning.Swap(nil)
+		if previous != nil {
 			log.Info("the bridge's keys match now", zap.String("current_key", currentKey))
 		}
 		return
 	}
 	message = fault.WithOptions(message)
-	if m.warning.Swap(&message) == nil {
+	previous := m.warning.Swap(&message)
+	if previous == nil {
 		log.Warn(message)
 	}
 }
 
-// findKeyAhead ignores errors, which the reads of the current keys report.
+// findKeyAhead returns a key of the near future that exists, or "".
+// It ignores errors, which the reads of the current keys report.
 func (m *matcher) findKeyAhead(ctx context.Context, currentMinute int64) string {
 	var keys []string
 	var calls []redisrun.Call
