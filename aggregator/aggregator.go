@@ -119,8 +119,12 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 	}
 	parts.Record = settings.Record
 	a.buffer.Hold(settings.Pending)
-	marks := write.New(a.store, a.limits, buffer.FirstBegun(slices.Concat(parts.Spooled.Entries, settings.Pending), time.Now()))
-	marks.Fold, marks.Reclaim, parts.Writer = a.compactor.Fold, a.admin.MakeRoom, marks
+	parts.Writer = write.New(a.store, write.Config{
+		Limits:     a.limits,
+		OldestMark: buffer.FirstBegun(slices.Concat(parts.Spooled.Entries, settings.Pending), time.Now()),
+		Fold:       a.compactor.Fold,
+		Reclaim:    a.admin.MakeRoom,
+	})
 	a.flusher = flush.Start(parts)
 	a.engine = query.New(a.pages, a.buffer, a.flusher, a.now)
 	a.hub = live.New(live.Config{

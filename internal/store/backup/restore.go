@@ -104,8 +104,11 @@ func (r *restoring) begin(ctx context.Context) error {
 	if err := r.Admin.FinishErasing(ctx); err != nil {
 		return err
 	}
-	r.writer = write.New(r.Store, r.Limits, time.Now())
-	r.writer.Fold = r.Compactor.Fold
+	r.writer = write.New(r.Store, write.Config{
+		Limits:     r.Limits,
+		OldestMark: time.Now(),
+		Fold:       r.Compactor.Fold,
+	})
 	if err := r.sync(ctx); err != nil {
 		return err
 	}

@@ -13,29 +13,50 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
+// The writer's side of an erase
+//
+// Another process may erase a user while this one still holds an earlier mark of theirs.
+// The mark must not bring the user back:
+//
+//  1. The erase first adds the user to the lane's erase log, and changes the lane's erase version.
+//  2. Every script of the writer is made by newCall, which guards the erase version that the writer
+//     knows. Redis has another by then, so the script writes nothing (lua/writer.lua), and Write
+//     returns the mark as failed, with the cause redisrun.Stale.
+//  3. The caller calls Sync, which reads the new entries of the log. takeErases puts them into the
+//     SyncResult and takes on the new version. Nothing else changes the writer's version.
+//  4. From then on the writer's scripts pass again. So the caller must take SyncResult.Erasures out of
+//     all the marks that it holds before it calls Write again. flush/erase.go does that for the buffer.
+//
+// A mark that was written before step 1 is in a page or in the journal, where the erase finds it.
+
 //go:embed lua/writer.lua
 var openingLua string
 
-// newScript returns a script that begins with openWriter.
+// newScript returns a script whose last source begins with openWriter().
 func newScript(sources ...string) *redisrun.Script {
 	opening := []string{store.VersionsLua, store.ExpiryLua, store.SessionLua, openingLua}
 	return store.NewGrowingScript(append(opening, sources...)...)
 }
 
-// newCall starts the call of a script from newScript.
+// newCall starts the call of a script from newScript. Redis refuses it unless the lane is as the writer
+// remembers it: with no new erase, the same epoch, all of the writer's earlier scripts, and the same ordinals.
 func (w *Writer) newCall(script *redisrun.Script, lane bitpage.Lane) redisrun.Call {
 	memory := &w.lanes[lane]
+	noNewErase := store.GuardEraseVersion(memory.eraseVersion)
 	if memory.epoch == "" {
-		memory.session.SetGuards(store.GuardEraseVersion(memory.eraseVersion))
+		memory.session.SetGuards(noNewErase)
 	} else {
-		memory.session.SetGuards(store.GuardEraseVersion(memory.eraseVersion), store.GuardEpoch(memory.epoch))
+		memory.session.SetGuards(noNewErase, store.GuardEpoch(memory.epoch))
 	}
 	w.scripts++
 	token := w.found.Meta.Epoch + "." + w.process + "." + strconv.Itoa(w.scripts)
 	return memory.session.Call(script, []string{w.store.Keys.Names(lane)}, memory.dictionaryVersions.String(), token)
 }
 
-// run runs calls from newCall, one lane given for each. The replies that it returns start after the receipt and the epoch.
+var errEpochChanged = redisrun.Fail(redisrun.Stale, errors.New("a failover split the pipeline"))
+
+// run runs calls from newCall, each in the lane at the same index.
+// The replies that it returns start after the receipt and the epoch.
 func (w *Writer) run(ctx context.Context, calls []redisrun.Call, lanes []bitpage.Lane) []redisrun.Result {
 	sessions := make([]*store.Session, len(lanes))
 	for i, lane := range lanes {
@@ -44,31 +65,54 @@ func (w *Writer) run(ctx context.Context, calls []redisrun.Call, lanes []bitpage
 	results := w.store.RunInSessions(ctx, sessions, calls)
 	for i, lane := range lanes {
 		var epoch string
-		if err := results[i].Take(&epoch); err != nil {
-			results[i].Err = err
-			// The lane may be one that Sync passes over as unused.
-			w.inspected = w.inspected && redisrun.CauseOf(err) != redisrun.Stale
-			continue
-		}
-		memory := &w.lanes[lane]
-		if memory.epoch != "" && memory.epoch != epoch {
-			memory.epochChanged = true
-		}
-		memory.epoch = epoch
-		if len(memory.dictionaryVersions) > 1 { // every proof was checked in one script, so checking the newest is enough
-			memory.dictionaryVersions = store.DictionaryVersions{slices.MaxFunc(memory.dictionaryVersions, store.ByCount)}
+		results[i].Err = results[i].Take(&epoch)
+		switch err := results[i].Err; {
+		case err == nil:
+			w.lanes[lane].noteAccepted(epoch)
+		case redisrun.IsStale(err):
+			w.inspected = false // the lane may be one that Sync would pass over as unused
 		}
 	}
 	for i, lane := range lanes {
 		if w.lanes[lane].epochChanged {
-			results[i] = redisrun.Result{Err: redisrun.Fail(redisrun.Stale, errors.New("a failover split the pipeline"))}
+			results[i] = redisrun.Result{Err: errEpochChanged}
 		}
 	}
 	return results
 }
 
-// erasesShouldWait is for how long new erases should wait. Each one makes this process catch up before it can write,
-// so a stream of them from a process that is closer to Redis would otherwise keep its marks out for good.
+// noteAccepted follows a script that Redis has not refused.
+func (m *laneMemory) noteAccepted(epoch string) {
+	if m.epoch != "" && m.epoch != epoch {
+		m.epochChanged = true
+	}
+	m.epoch = epoch
+	// One script has found all the versions together, so the newest vouches for the others.
+	if len(m.dictionaryVersions) > 1 {
+		m.dictionaryVersions = store.DictionaryVersions{slices.MaxFunc(m.dictionaryVersions, store.ByCount)}
+	}
+}
+
+const maxPastEraseVersions = 64
+
+// takeErases hands the caller of Sync the erases that a lane has had, and lets the lane's scripts pass again.
+func (m *laneMemory) takeErases(report store.LaneReport, result *SyncResult) {
+	if report.Erased == m.eraseVersion {
+		return
+	}
+	result.Erased = true
+	if !slices.Contains(m.pastEraseVersions, report.Erased) {
+		result.Erasures.Add(report)
+	}
+	m.names = nameCache{} // an erase or a reclaim may have taken a name's ordinal away
+
+	tooMany := max(0, len(m.pastEraseVersions)-maxPastEraseVersions)
+	m.pastEraseVersions = append(m.pastEraseVersions[tooMany:], m.eraseVersion)
+	m.eraseVersion = report.Erased
+}
+
+// erasesShouldWait is for how long Sync asks new erases to wait. Each erase makes this process sync before it
+// can write, so a stream of them from a process that is closer to Redis would otherwise keep its marks out for good.
 func (w *Writer) erasesShouldWait() time.Duration {
 	const longest = 2 * time.Second
 	if w.staleWrites < 2 {

@@ -12,13 +12,13 @@ import (
 
 const checkpointSpacing = 10 * time.Second
 
-// replayWindow tells a loss that sending recent marks again will mend from one that
-// it will not, which replies must then warn of.
+// replayWindow knows which of a lane's writes the process could still send again, by their receipts.
+// Losing those is mended unseen. Losing any earlier one is a loss that answers must warn of.
 type replayWindow struct {
 	// beyond is the highest receipt of a write that cannot be sent again: a
-	// back-fill, or one older than ReplayReach.
+	// back-fill, or one older than store.ReplayWindow.
 	beyond      int64
-	checkpoints []checkpoint // within ReplayReach, oldest first
+	checkpoints []checkpoint // within store.ReplayWindow, oldest first
 	confirmed   time.Time    // when Redis last showed the receipt
 }
 
@@ -30,7 +30,8 @@ type checkpoint struct {
 // confirm notes that Redis has every write up to the receipt.
 func (r *replayWindow) confirm(receipt int64, now time.Time) {
 	for len(r.checkpoints) > 0 && now.Sub(r.checkpoints[0].at) > store.ReplayWindow {
-		r.beyond, r.checkpoints = max(r.beyond, r.checkpoints[0].receipt), r.checkpoints[1:]
+		r.beyond = max(r.beyond, r.checkpoints[0].receipt)
+		r.checkpoints = r.checkpoints[1:]
 	}
 	if n := len(r.checkpoints); n == 0 || now.Sub(r.checkpoints[n-1].at) >= checkpointSpacing {
 		r.checkpoints = append(r.checkpoints, checkpoint{now, receipt})
@@ -38,6 +39,7 @@ func (r *replayWindow) confirm(receipt int64, now time.Time) {
 	r.confirmed = now
 }
 
+// noteBackfill follows the write of a back-fill, which is not kept for sending again.
 func (r *replayWindow) noteBackfill(receipt int64, now time.Time) {
 	r.confirm(receipt, now)
 	r.beyond = receipt
@@ -49,13 +51,15 @@ func (r *replayWindow) exceeded(receipt int64, now time.Time) bool {
 	return receipt < r.beyond && !mayHaveExpired
 }
 
-// checkRemovals notices erases and drops that a return to a snapshot has undone. Nobody can make them again, since no
-// process keeps an erased ID. A failover is no such case: a removal is confirmed only once a replica has it.
+// checkRemovals notices erases and drops that a return to a snapshot has undone. Nobody can make them again,
+// since no process keeps an erased ID. A failover is no such case: a removal
+// is confirmed only once a replica has it.
 func (w *Writer) checkRemovals(found store.Metadata) {
 	removals := found.Meta.Removals
 	if found.Meta.Epoch == w.found.Meta.Epoch && removals < w.removals {
 		w.unrecordedLoss = w.store.Now().Unix()
-		w.store.Log.Error("Redis has gone back to a snapshot from before the latest erases or drops, which are undone: make them again, and set appendonly to yes",
+		w.store.Log.Error("Redis has gone back to a snapshot from before the latest erases or drops, which are undone: "+
+			"make them again, and set appendonly to yes",
 			zap.Int64("undone", w.removals-removals))
 	}
 	w.removals = 0

@@ -32,30 +32,38 @@ type nameCache struct {
 }
 
 func (c *nameCache) get(name string) (bitpage.Bit, bool) {
-	bit, known := c.young[name]
-	if !known {
-		if bit, known = c.old[name]; known {
-			c.put(name, bit)
-		}
+	if bit, known := c.young[name]; known {
+		return bit, true
+	}
+	bit, known := c.old[name]
+	if known {
+		c.put(name, bit)
 	}
 	return bit, known
 }
 
 func (c *nameCache) put(name string, bit bitpage.Bit) {
 	if c.young == nil || c.youngBytes > nameGenerationBytes {
-		c.old, c.young, c.youngBytes = c.young, map[string]bitpage.Bit{}, 0
+		c.old = c.young
+		c.young = map[string]bitpage.Bit{}
+		c.youngBytes = 0
 	}
 	c.young[name] = bit
 	c.youngBytes += ident.NameHeapBytes(name)
 }
 
-// resolution is the places of some names. A name that has none is in a lane that has an error, or else noRoom applies.
+// resolution is the bits of some names. A name that has none is in a lane that has an error, or else there was no room.
 type resolution struct {
-	store.LookedUp
-	// mostNames is the limit that applied. noRoom is nil if the names past it are to be refused, and otherwise why they wait.
+	bits map[string]bitpage.Bit
+	errs [bitpage.Partitions]error
+	// mostNames is the limit that applied.
 	mostNames int
-	noRoom    error
+	// noRoom is why the names past that limit have to wait, or nil if they are to be refused.
+	noRoom error
 }
+
+// errOf returns the error of a name's lane, or nil.
+func (r *resolution) errOf(name string) error { return r.errs[bitpage.NameLane(name).Partition()] }
 
 // resolve finds or allocates the ordinals of the entries' names.
 func (w *Writer) resolve(ctx context.Context, entries []buffer.Entry) resolution {
@@ -63,11 +71,11 @@ func (w *Writer) resolve(ctx context.Context, entries []buffer.Entry) resolution
 	for _, entry := range entries {
 		maps.Copy(names, entry.Users.Names)
 	}
-	resolved := resolution{LookedUp: store.LookedUp{Bits: make(map[string]bitpage.Bit, len(names))}}
+	resolved := resolution{bits: make(map[string]bitpage.Bit, len(names))}
 	var missing []string
 	for name := range names {
 		if bit, known := w.lanes[bitpage.NameLane(name)].names.get(name); known {
-			resolved.Bits[name] = bit
+			resolved.bits[name] = bit
 		} else {
 			missing = append(missing, name)
 		}
@@ -81,9 +89,10 @@ func (w *Writer) resolve(ctx context.Context, entries []buffer.Entry) resolution
 		required[partition] = w.lanes[bitpage.PartitionLane(partition)].dictionaryVersions
 	}
 	found := w.store.LookUpEach(ctx, missing, required)
-	resolved.Errs = found.Errs
+	resolved.errs = found.Errs
 	for partition, err := range found.Errs {
-		if lane := bitpage.PartitionLane(partition); err == nil {
+		if err == nil {
+			lane := bitpage.PartitionLane(partition)
 			w.lanes[lane].dictionaryVersions = found.Dictionary.Versions(lane)
 		}
 	}
@@ -93,25 +102,28 @@ func (w *Writer) resolve(ctx context.Context, entries []buffer.Entry) resolution
 	})
 	fresh = w.fit(ctx, fresh, found.Dictionary.Size(), &resolved)
 	for _, name := range fresh {
-		w.allocatedNames, w.allocatedBytes = w.allocatedNames+1, w.allocatedBytes+len(name)
+		w.allocatedNames++
+		w.allocatedBytes += len(name)
 	}
 	for name, bit := range found.Bits {
-		if found.Reclaiming&bit.Page.Lane.Set() != 0 { // allocating unmarks the name, under the process's receipt
+		// A reclaim may have marked the name for removal. Allocating it again unmarks it, in the writer's session.
+		if found.Reclaiming&bit.Page.Lane.Set() != 0 {
 			fresh = append(fresh, name)
 		}
 	}
-	w.allocate(ctx, fresh, found.Bits, &resolved.Errs)
+	w.allocate(ctx, fresh, found.Bits, &resolved.errs)
 
 	for name, bit := range found.Bits {
-		if resolved.Errs[bit.Page.Lane.Partition()] == nil {
-			resolved.Bits[name] = bit
+		if resolved.errs[bit.Page.Lane.Partition()] == nil {
+			resolved.bits[name] = bit
 			w.lanes[bit.Page.Lane].names.put(name, bit)
 		}
 	}
 	return resolved
 }
 
-// fit returns those of some new names for which the dictionary has room. Before any is refused, it has unused ones reclaimed.
+// fit returns those of some new names for which the dictionary has room.
+// Before any is refused, it has unused ones reclaimed.
 func (w *Writer) fit(ctx context.Context, fresh []string, held int, resolved *resolution) []string {
 	if len(fresh) == 0 {
 		return fresh
@@ -123,40 +135,48 @@ func (w *Writer) fit(ctx context.Context, fresh []string, held int, resolved *re
 	// The names of other processes and of earlier runs are taken to be of the usual length.
 	own := min(w.allocatedNames, held)
 	heldBytes := (held-own)*uuidLength + own*w.allocatedBytes/max(w.allocatedNames, 1)
-	resolved.mostNames = w.limits.mostNames(ctx, w.store, (heldBytes+bytes)/(held+len(fresh)))
+	resolved.mostNames = w.config.Limits.mostNames(ctx, w.store, (heldBytes+bytes)/(held+len(fresh)))
 	if held+len(fresh) > resolved.mostNames/10*9 {
 		w.store.NamesAreScarce.Store(true)
 	}
 	if held+len(fresh) <= resolved.mostNames {
 		return fresh
 	}
-	if w.Reclaim != nil {
-		// A damaged key stops every reclaim, so waiting for one would be no use.
-		if removed, err := w.Reclaim(ctx); removed > 0 {
+	if w.config.Reclaim != nil {
+		removed, err := w.config.Reclaim(ctx)
+		if removed > 0 {
 			resolved.noRoom = redisrun.Fail(redisrun.Stale, errors.New("names have been reclaimed"))
 			return nil
-		} else if redisrun.CauseOf(err) != redisrun.BadKey {
+		}
+		// A damaged key stops every reclaim, so waiting for one would be no use.
+		if redisrun.CauseOf(err) != redisrun.BadKey {
 			resolved.noRoom = err
 		}
 	}
 	return fresh[:max(0, resolved.mostNames-held)]
 }
 
+// allocate gives the names ordinals and adds them to bits. It leaves in errs why a partition failed.
 func (w *Writer) allocate(ctx context.Context, names []string, bits map[string]bitpage.Bit, errs *[bitpage.Partitions]error) {
 	runs := slices.DeleteFunc(store.SplitNames(names), func(run store.NameRun) bool { return len(run.Names) == 0 })
-	calls, lanes := make([]redisrun.Call, len(runs)), make([]bitpage.Lane, len(runs))
+	calls := make([]redisrun.Call, len(runs))
+	lanes := make([]bitpage.Lane, len(runs))
 	for i, run := range runs {
 		c := w.newCall(allocateScript, run.Lane)
-		c.Keys, c.Args = append(c.Keys, w.store.Keys.Ordinals(run.Lane), w.store.Keys.Reclaiming(run.Lane)), redisrun.AppendPointers(c.Args, run.Names)
+		c.Keys = append(c.Keys, w.store.Keys.Ordinals(run.Lane), w.store.Keys.Reclaiming(run.Lane))
+		c.Args = redisrun.AppendPointers(c.Args, run.Names)
 		c.ReplyBytes = len(run.Names) * store.OrdinalBytes
-		calls[i], lanes[i] = c, run.Lane
+		calls[i] = c
+		lanes[i] = run.Lane
 	}
 	for i, result := range w.run(ctx, calls, lanes) {
-		if proof, err := runs[i].Scan(result, bits); err != nil {
+		version, err := runs[i].Scan(result, bits)
+		if err != nil {
 			errs[lanes[i].Partition()] = err
-		} else {
-			w.lanes[lanes[i]].dictionaryVersions = w.lanes[lanes[i]].dictionaryVersions.With(proof)
+			continue
 		}
+		memory := &w.lanes[lanes[i]]
+		memory.dictionaryVersions = memory.dictionaryVersions.With(version)
 	}
 }
 

@@ -1,6 +1,7 @@
 package write_test
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/store"
@@ -24,13 +26,15 @@ type rig struct {
 	clock  *config.ManualClock
 	sent   *redistest.Recorder
 	writer *write.Writer
+	// fold is what the writer of eachFullJournal calls to make room.
+	fold func(context.Context, bitpage.LaneSet) error
 }
 
 func open(t *testing.T, server *redistest.Server) *rig {
 	client := server.Client()
 	r := &rig{t: t, server: server, sent: redistest.Record(client)}
 	r.Store, r.clock = storetest.Open(client)
-	r.writer = write.New(r.Store, write.Limits{Names: 2, Events: 1}, time.Now())
+	r.writer = write.New(r.Store, write.Config{Limits: write.Limits{Names: 2, Events: 1}, OldestMark: time.Now()})
 	r.sync()
 	return r
 }
@@ -41,9 +45,9 @@ func each(t *testing.T, test func(*testing.T, *rig)) {
 
 func (r *rig) sync() write.SyncResult {
 	r.t.Helper()
-	news, err := r.writer.Sync(r.t.Context(), true)
+	result, err := r.writer.Sync(r.t.Context(), true)
 	must(r.t, err)
-	return news
+	return result
 }
 
 // wantOutcome writes the entries, and checks what landed, failed and was refused.

@@ -24,8 +24,8 @@ type Row struct {
 	Users  *roaring.Bitmap
 }
 
-// Ordinals finds or allocates those of some names, for rows. They hold until
-// a Sync finds a loss, or a new erase stamp in their lane.
+// Ordinals finds or allocates the ordinals of some names, for rows. They stay right until
+// a Sync finds a loss, or a new erase version in their lane.
 func (w *Writer) Ordinals(ctx context.Context, names []string) ([]uint32, error) {
 	resolved := w.resolve(ctx, []buffer.Entry{{Users: ident.UsersOf(names...)}})
 	for lane := range w.lanes {
@@ -33,10 +33,11 @@ func (w *Writer) Ordinals(ctx context.Context, names []string) ([]uint32, error)
 	}
 	ordinals := make([]uint32, len(names))
 	for i, name := range names {
-		bit, known := resolved.Bits[name]
+		bit, known := resolved.bits[name]
 		if !known {
-			return nil, cmp.Or(resolved.Errs[bitpage.NameLane(name).Partition()], fault.New(fault.ErrLimitExceeded,
-				"the dictionary is at its limit of %d names, so only a part was restored: raise --max-names and restore again", resolved.mostNames))
+			return nil, cmp.Or(resolved.errOf(name), fault.New(fault.ErrLimitExceeded,
+				"the dictionary is at its limit of %d names, so only a part was restored: raise --max-names and restore again",
+				resolved.mostNames))
 		}
 		ordinals[i] = bit.Page.Base() + bit.Offset
 	}
@@ -47,18 +48,24 @@ func (w *Writer) Ordinals(ctx context.Context, names []string) ([]uint32, error)
 // After an error, any of them may be missing. Sync must have succeeded once before.
 func (w *Writer) WriteRows(ctx context.Context, rows []Row) (err error) {
 	var unfolded bitpage.LaneSet
-	pageWrites, withUsers := make([]*pageWrite, len(rows)), make([]*pageWrite, 0, len(rows))
+	pageWrites := make([]*pageWrite, len(rows))
+	withUsers := make([]*pageWrite, 0, len(rows))
 	for i, row := range rows {
 		buckets := [len(calendar.Tiers)]calendar.Bucket{calendar.Day: {Date: row.Bucket.Date}} // the registry goes by it
 		buckets[row.Bucket.Tier] = row.Bucket
 		pageWrites[i] = &pageWrite{
-			entry: &buffer.Entry{Event: row.Event, Minute: row.Bucket.Start}, buckets: &buckets, tiers: journal.TierSet(row.Bucket.Tier),
-			page: row.Page, offsets: row.Users, inSheets: row.Users.GetCardinality() < bitpage.BusyUsers,
+			entry:    &buffer.Entry{Event: row.Event, Minute: row.Bucket.Start},
+			buckets:  &buckets,
+			tiers:    journal.TierSet(row.Bucket.Tier),
+			page:     row.Page,
+			offsets:  row.Users,
+			inSheets: row.Users.GetCardinality() < bitpage.BusyUsers,
 		}
 		if row.Users.IsEmpty() {
 			continue
 		}
-		if withUsers = append(withUsers, pageWrites[i]); pageWrites[i].inSheets {
+		withUsers = append(withUsers, pageWrites[i])
+		if pageWrites[i].inSheets {
 			unfolded |= row.Page.Lane.Set()
 		}
 	}
@@ -72,5 +79,5 @@ func (w *Writer) WriteRows(ctx context.Context, rows []Row) (err error) {
 	if err != nil || unfolded == 0 {
 		return err
 	}
-	return w.Fold(ctx, unfolded)
+	return w.config.Fold(ctx, unfolded)
 }

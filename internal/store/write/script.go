@@ -28,102 +28,143 @@ const (
 	denseUsersWithoutBitfield = 16
 )
 
-// operation is one step of the write script. lua/write.lua lists the kinds.
+// operation is one step of the write script. lua/write.lua has a function for each kind.
 type operation struct {
 	kind    string
-	targets []*bucketWrite
-	keys    []string // one for each target, unless it is unfolded
+	writes  []*bucketWrite
+	keys    []string // one for each write, unless it is unfolded
 	changes []byte   // for the journal
 	args    []any
 	upload  *redisrun.Upload
 	load    redisrun.Load
 }
 
-// writePages sends the targets, a script or a few for each lane.
-func (w *Writer) writePages(ctx context.Context, targets []*bucketWrite) {
+// scriptWrites is what one run of the write script carries.
+type scriptWrites struct {
+	// writes has the unfolded ones first, and then one for each of pageKeys.
+	writes   []*bucketWrite
+	pageKeys []string
+}
+
+// writePages sends the writes, in a script or a few for each lane. The unfolded ones must come first.
+func (w *Writer) writePages(ctx context.Context, writes []*bucketWrite) {
 	var byLane [bitpage.Lanes][]operation
-	for len(targets) > 0 {
-		op := w.nextOperation(targets)
-		op.load.Args, op.load.Bytes = 2+len(op.keys)+len(op.args), op.load.Bytes+len(op.changes)
-		lane := targets[0].at.Lane
-		byLane[lane], targets = append(byLane[lane], op), targets[len(op.targets):]
+	for len(writes) > 0 {
+		op := w.nextOperation(writes)
+		op.load.Args = 2 + len(op.keys) + len(op.args)
+		op.load.Bytes += len(op.changes)
+		lane := writes[0].at.Lane
+		byLane[lane] = append(byLane[lane], op)
+		writes = writes[len(op.writes):]
 	}
+
 	var calls []redisrun.Call
 	var lanes []bitpage.Lane
-	var written [][]*bucketWrite
-	var pageKeys [][]string
+	var carried []scriptWrites
 	for lane := range bitpage.Lanes {
 		for operations := range redisrun.Split(byLane[lane], func(op operation) redisrun.Load { return op.load }) {
-			c, targets, keys := w.writeCall(lane, operations)
-			pageKeys = append(pageKeys, keys)
-			calls, lanes, written = append(calls, c), append(lanes, lane), append(written, targets)
+			call, sent := w.writeCall(lane, operations)
+			calls = append(calls, call)
+			lanes = append(lanes, lane)
+			carried = append(carried, sent)
 		}
 	}
 	for i, result := range w.run(ctx, calls, lanes) {
-		w.readWriteReply(written[i], pageKeys[i], result)
+		w.readWriteReply(lanes[i], carried[i], result)
 	}
 }
 
-func (w *Writer) writeCall(lane bitpage.Lane, operations []operation) (c redisrun.Call, targets []*bucketWrite, pageKeys []string) {
+func (w *Writer) writeCall(lane bitpage.Lane, operations []operation) (redisrun.Call, scriptWrites) {
 	keys := w.store.Keys
-	c = w.newCall(writeScript, lane)
-	scratch := keys.Scratch(lane, w.process+"."+strconv.Itoa(w.scripts))
-	c.Keys = append(c.Keys, keys.PlainIndex(lane), scratch, keys.Journal(lane))
-	firstPage := len(c.Keys)
 	hasUnfolded := operations[0].kind == "unfolded"
-	c.Args = append(c.Args, w.found.Policy.JournalTTL(), len(keys.Plain(store.Location{Lane: lane})), hasUnfolded)
 	if hasUnfolded {
 		w.store.Appended.Or(1 << lane)
 	}
+	c := w.newCall(writeScript, lane)
+	scratchKey := keys.Scratch(lane, w.process+"."+strconv.Itoa(w.scripts))
+	plainPrefix := keys.Plain(store.Location{Lane: lane})
+	c.Keys = append(c.Keys, keys.PlainIndex(lane), scratchKey, keys.Journal(lane))
+	c.Args = append(c.Args, w.found.Policy.JournalTTL(), len(plainPrefix), hasUnfolded)
+
+	firstPage := len(c.Keys)
+	var writes []*bucketWrite
 	for _, op := range operations {
-		c.Keys, c.Args = append(c.Keys, op.keys...), append(append(c.Args, op.kind, op.changes), op.args...)
-		targets = append(targets, op.targets...)
+		c.Keys = append(c.Keys, op.keys...)
+		c.Args = append(c.Args, op.kind, op.changes)
+		c.Args = append(c.Args, op.args...)
 		if op.upload != nil {
-			c.Upload, op.upload.Key = op.upload, scratch
+			c.Upload = op.upload
+			c.Upload.Key = scratchKey
 		}
+		writes = append(writes, op.writes...)
 	}
-	return c, targets, c.Keys[firstPage:]
+	return c, scriptWrites{writes: writes, pageKeys: c.Keys[firstPage:]}
 }
 
-// nextOperation writes the first target, and those after it that get the same
-// users, as a minute, its hour and its day mostly do.
-func (w *Writer) nextOperation(targets []*bucketWrite) operation {
-	first, taken := targets[0], 1
+// nextOperation takes the first write. If that is plain, it also takes those
+// after it that have the same users, as a minute, its hour and its day mostly do.
+func (w *Writer) nextOperation(writes []*bucketWrite) operation {
+	first := writes[0]
 	if first.unfolded != nil {
-		var numbers []uint16
-		for _, p := range first.pageWrites {
-			if !slices.Contains(numbers, p.page.Number) {
-				numbers = append(numbers, p.page.Number)
-			}
-		}
-		return operation{kind: "unfolded", targets: targets[:1], changes: first.unfolded, args: redisrun.AppendPointers([]any{len(numbers)}, numbers)}
+		return unfoldedOperation(writes[:1])
 	}
 	if first.base != nil {
-		value := first.base.Adding(first.users)
-		return operation{
-			kind: "packed", targets: targets[:1], keys: []string{w.store.Keys.Packed(first.at)}, changes: changeOf(targets[:1]),
-			args: []any{first.base.Header(), value, first.ttlSeconds},
-			load: redisrun.Load{Bytes: len(first.at.Name) + len(value), Commands: 4},
-		}
+		return w.packedOperation(writes[:1])
 	}
-	for taken < len(targets) && targets[taken].base == nil && targets[taken].at.Lane == first.at.Lane && slices.Equal(targets[taken].pageWrites, first.pageWrites) {
+	taken := 1
+	for _, next := range writes[1:] {
+		if next.base != nil || next.at.Lane != first.at.Lane || !slices.Equal(next.pageWrites, first.pageWrites) {
+			break
+		}
 		taken++
 	}
 	op := w.plainOperation(first.users, taken)
-	op.changes = changeOf(targets[:taken])
-	for _, t := range targets[:taken] {
-		op.targets, op.keys = append(op.targets, t), append(op.keys, w.store.Keys.Plain(t.at))
-		op.args = append(op.args, t.ttlSeconds, t.Bucket.ClosesAt().Unix())
+	op.writes = writes[:taken]
+	op.changes = changeOf(op.writes)
+	for _, b := range op.writes {
+		op.keys = append(op.keys, w.store.Keys.Plain(b.at))
+		op.args = append(op.args, b.ttlSeconds, b.ref.Bucket.ClosesAt().Unix())
 	}
 	return op
 }
 
+func unfoldedOperation(one []*bucketWrite) operation {
+	var pageNumbers []uint16
+	for _, p := range one[0].pageWrites {
+		if !slices.Contains(pageNumbers, p.page.Number) {
+			pageNumbers = append(pageNumbers, p.page.Number)
+		}
+	}
+	return operation{
+		kind:    "unfolded",
+		writes:  one,
+		changes: one[0].unfolded,
+		args:    redisrun.AppendPointers([]any{len(pageNumbers)}, pageNumbers),
+	}
+}
+
+func (w *Writer) packedOperation(one []*bucketWrite) operation {
+	b := one[0]
+	value := b.base.Adding(b.users)
+	return operation{
+		kind:    "packed",
+		writes:  one,
+		keys:    []string{w.store.Keys.Packed(b.at)},
+		changes: changeOf(one),
+		args:    []any{b.base.Header(), value, b.ttlSeconds},
+		load:    redisrun.Load{Bytes: len(b.at.Name) + len(value), Commands: 4},
+	}
+}
+
+// plainOperation starts the operation that adds the users to so many plain pages.
 func (w *Writer) plainOperation(users *roaring.Bitmap, pages int) operation {
 	const pageCommands = 20 // a new page is sized and indexed too
-	count, size := int(users.GetCardinality()), int(users.Maximum()/8+1)
+	count := int(users.GetCardinality())
+	size := int(users.Maximum()/8 + 1)
 	if count >= denseUsers || (w.lacksBitfield && count >= denseUsersWithoutBitfield) {
 		return operation{
-			kind: "dense", args: []any{pages},
+			kind:   "dense",
+			args:   []any{pages},
 			upload: &redisrun.Upload{Bytes: size, Encode: func() []byte { return bitpage.EncodePlain(users, size) }},
 			load:   redisrun.Load{Bytes: redisrun.ScriptBytes/2 + 1}, // a script has one scratch key, so two must never fit
 		}
@@ -135,36 +176,42 @@ func (w *Writer) plainOperation(users *roaring.Bitmap, pages int) operation {
 		presize = bitpage.PlainBytes
 	}
 	return operation{
-		kind: "bits", args: redisrun.AppendPointers([]any{pages, presize, count}, users.ToArray()),
+		kind: "bits",
+		args: redisrun.AppendPointers([]any{pages, presize, count}, users.ToArray()),
 		load: redisrun.Load{Commands: pages * (pageCommands + count)},
 	}
 }
 
-func (w *Writer) readWriteReply(targets []*bucketWrite, keys []string, result redisrun.Result) {
+// readWriteReply leaves in each of a script's writes why it failed, if it did.
+func (w *Writer) readWriteReply(lane bitpage.Lane, sent scriptWrites, result redisrun.Result) {
 	var lacksBitfield bool
-	var troubled []int64
+	var troubledPages []int64
 	var problems []string
 	var head int64
-	err := result.Scan(&lacksBitfield, &troubled, &problems, &head)
+	err := result.Scan(&lacksBitfield, &troubledPages, &problems, &head)
 	if err == nil {
-		lane := targets[0].at.Lane
 		w.store.NoteOwnHead(lane, w.lanes[lane].epoch, head)
 	}
-	for _, t := range targets {
-		t.err = err
+	for _, b := range sent.writes {
+		b.err = err
 	}
 	w.lacksBitfield = w.lacksBitfield || lacksBitfield
-	targets = targets[len(targets)-len(keys):] // the unfolded ones come first
-	for n, i := range troubled {
-		if targets[i].err = redisrun.ErrConflict; problems[n] != "CONFLICT" {
-			targets[i].err = w.store.Redis.BadKey(keys[i], errors.New(problems[n]))
-			w.noteDamage(targets[i], redisrun.CauseOf(targets[i].err) == redisrun.BadKey)
+
+	withPages := sent.writes[len(sent.writes)-len(sent.pageKeys):]
+	for i, page := range troubledPages {
+		b := withPages[page]
+		if problems[i] == "CONFLICT" {
+			b.err = redisrun.ErrConflict
+			continue
+		}
+		b.err = w.store.Redis.BadKey(sent.pageKeys[page], errors.New(problems[i]))
+		if redisrun.CauseOf(b.err) == redisrun.BadKey { // or else the user lacks a permission
+			w.noteDamage(b)
 		}
 	}
 }
 
-func (w *Writer) noteDamage(t *bucketWrite, damaged bool) {
-	if damaged {
-		w.unrecordedLoss = max(w.unrecordedLoss, w.store.LossOf(t.Bucket))
-	}
+// noteDamage remembers that the users in a bucket's key are lost.
+func (w *Writer) noteDamage(b *bucketWrite) {
+	w.unrecordedLoss = max(w.unrecordedLoss, w.store.LossOf(b.ref.Bucket))
 }

@@ -17,128 +17,168 @@ import (
 
 // bucketWrite is what one flush adds to one page of one bucket, or else to one journal alone.
 type bucketWrite struct {
-	store.Ref
+	ref        store.Ref
 	at         store.Location
 	pageWrites []*pageWrite
 	ttlSeconds int64
 	closed     bool
-	unfolded   []byte // the changes, if the target is a journal
+	unfolded   []byte // the changes, if they go to the journal alone
 
-	users     *roaring.Bitmap   // of all the pageWrites; may be shared with other targets
+	users     *roaring.Bitmap   // of all the page writes; may be shared with other bucket writes
 	base      *store.StoredPage // the packed value to merge with, or nil to write plain
 	conflicts int
 	err       error
 }
 
-// bucketWritesOf gathers the pageWrites into one target for each page of each live bucket.
-// The targets of one event's page on one day come together, the day first,
-// and those of the journals come before all others.
-func (w *Writer) bucketWritesOf(pageWrites []*pageWrite, now time.Time) (targets []*bucketWrite) {
+// bucketWritesOf gathers the page writes into one write for each page of each bucket that has not expired.
+// Those of one event's page on one day come together, the day first, and those of the journals come before all others.
+func (w *Writer) bucketWritesOf(pageWrites []*pageWrite, now time.Time) (writes []*bucketWrite) {
 	byRef := map[store.Ref]*bucketWrite{}
 	for _, p := range pageWrites {
-		for tier := 0; p.err == nil && !p.inSheets && tier < len(p.buckets); tier++ {
-			ref := store.Ref{Event: p.entry.Event, Page: p.page, Bucket: p.buckets[tier]}
-			ttl := w.found.Policy.Calendar.TTL(ref.Bucket, now)
+		if p.err != nil || p.inSheets {
+			continue
+		}
+		for tier, bucket := range p.buckets {
+			ttl := w.found.Policy.Calendar.TTL(bucket, now)
 			if ttl <= 0 || !p.tiers.Has(calendar.Tier(tier)) {
 				continue
 			}
-			if byRef[ref] == nil {
-				byRef[ref] = &bucketWrite{Ref: ref, at: ref.Location(), ttlSeconds: int64(ttl/time.Second) + 1, closed: !now.Before(ref.Bucket.ClosesAt())}
-				targets = append(targets, byRef[ref])
+			ref := store.Ref{Event: p.entry.Event, Page: p.page, Bucket: bucket}
+			b := byRef[ref]
+			if b == nil {
+				b = &bucketWrite{
+					ref:        ref,
+					at:         ref.Location(),
+					ttlSeconds: int64(ttl/time.Second) + 1,
+					closed:     !now.Before(bucket.ClosesAt()),
+				}
+				byRef[ref] = b
+				writes = append(writes, b)
 			}
-			byRef[ref].pageWrites = append(byRef[ref].pageWrites, p)
+			b.pageWrites = append(b.pageWrites, p)
 		}
 	}
-	slices.SortFunc(targets, func(a, b *bucketWrite) int {
-		return cmp.Or(cmp.Compare(a.Bucket.Date, b.Bucket.Date), cmp.Compare(a.Event, b.Event), a.Page.Compare(b.Page),
-			cmp.Compare(b.Bucket.Tier, a.Bucket.Tier), cmp.Compare(a.Bucket.Start, b.Bucket.Start))
+	slices.SortFunc(writes, func(first, second *bucketWrite) int {
+		a, b := &first.ref, &second.ref
+		return cmp.Or(
+			cmp.Compare(a.Bucket.Date, b.Bucket.Date),
+			cmp.Compare(a.Event, b.Event),
+			a.Page.Compare(b.Page),
+			cmp.Compare(b.Bucket.Tier, a.Bucket.Tier),
+			cmp.Compare(a.Bucket.Start, b.Bucket.Start),
+		)
 	})
-	return append(journalWrites(pageWrites), targets...)
+	return append(journalWrites(pageWrites), writes...)
 }
 
-// send writes the targets and leaves in each piece why it failed, if it did. It
-// tries again where another process changed a packed page first, or where
-// folding has made room in a journal.
+// send delivers the writes, a round trip at a time, and leaves in each page write why it failed, if it did.
+// A write goes back into the queue where another process changed its packed page first, or where
+// folding has made room in its journal.
 func (w *Writer) send(ctx context.Context, all []*bucketWrite) {
-	for targets := all; len(targets) > 0; {
-		trip := targets[:min(store.PagesPerTrip, len(targets))]
+	for queue := all; len(queue) > 0; {
+		trip := queue[:min(store.PagesPerTrip, len(queue))]
 		tried, again := w.chooseForms(ctx, trip)
-		w.writePages(ctx, slices.DeleteFunc(slices.Clone(tried), func(t *bucketWrite) bool { return t.err != nil }))
-		conflicts, folded := 0, map[bitpage.Lane]error{}
-		for _, t := range tried {
-			if t.users, t.base = nil, nil; redisrun.CauseOf(t.err) == redisrun.Backlog {
-				if _, done := folded[t.at.Lane]; !done {
-					folded[t.at.Lane] = w.Fold(ctx, t.at.Lane.Set())
-				}
-				// A fold that met a damaged sheet may have made room all the same.
-				if t.err = redisrun.ErrConflict; folded[t.at.Lane] != nil && (redisrun.StopsWork(folded[t.at.Lane]) || t.conflicts > 0) {
-					t.err = folded[t.at.Lane]
-				}
-			}
-			if errors.Is(t.err, redisrun.ErrConflict) && t.conflicts < redisrun.MaxConflicts {
-				t.conflicts++
-				again, conflicts = append(again, t), max(conflicts, t.conflicts)
+		w.writePages(ctx, slices.DeleteFunc(slices.Clone(tried), func(b *bucketWrite) bool { return b.err != nil }))
+		w.foldFullJournals(ctx, tried)
+
+		mostConflicts := 0
+		for _, b := range tried {
+			b.users, b.base = nil, nil // which bounds the memory, and has the next attempt read the page again
+			if errors.Is(b.err, redisrun.ErrConflict) && b.conflicts < redisrun.MaxConflicts {
+				b.conflicts++
+				mostConflicts = max(mostConflicts, b.conflicts)
+				again = append(again, b)
 			}
 		}
-		// The write script expects unfolded changes first.
-		slices.SortStableFunc(again, func(a, b *bucketWrite) int { return cmp.Compare(min(len(b.unfolded), 1), min(len(a.unfolded), 1)) })
-		targets = w.skipDoomed(append(again, targets[len(trip):]...), tried)
-		redisrun.BackOff(ctx, conflicts)
+		slices.SortStableFunc(again, unfoldedFirst)
+		queue = w.skipDoomed(append(again, queue[len(trip):]...), tried)
+		redisrun.BackOff(ctx, mostConflicts)
 	}
-	for _, t := range all {
-		for _, p := range t.pageWrites {
-			p.err = redisrun.Worst(p.err, t.err)
+	for _, b := range all {
+		for _, p := range b.pageWrites {
+			p.err = redisrun.Worst(p.err, b.err)
 		}
 	}
 }
 
-// skipDoomed fails, unsent, the targets that would fare like those just tried,
-// and could each cost a timeout. It returns the others.
-func (w *Writer) skipDoomed(targets, tried []*bucketWrite) []*bucketWrite {
-	var errs [bitpage.Lanes]error
-	var silence error
-	for _, t := range tried {
-		if redisrun.StopsWork(t.err) && !errors.Is(t.err, redisrun.ErrConflict) {
-			if errs[t.at.Lane] = t.err; !w.store.Redis.Sharded() && !redisrun.CauseOf(t.err).Answered() {
-				silence = t.err
-			}
+// unfoldedFirst is the order in which writePages expects a lane's writes.
+func unfoldedFirst(a, b *bucketWrite) int {
+	return cmp.Compare(min(len(b.unfolded), 1), min(len(a.unfolded), 1))
+}
+
+// foldFullJournals folds each lane whose journal had no room, once. Where
+// that may have helped, the write's error becomes a conflict, so that it is sent again.
+func (w *Writer) foldFullJournals(ctx context.Context, tried []*bucketWrite) {
+	foldErrs := map[bitpage.Lane]error{}
+	for _, b := range tried {
+		if redisrun.CauseOf(b.err) != redisrun.Backlog {
+			continue
+		}
+		err, isFolded := foldErrs[b.at.Lane]
+		if !isFolded {
+			err = w.config.Fold(ctx, b.at.Lane.Set())
+			foldErrs[b.at.Lane] = err
+		}
+		// A fold that met a damaged sheet may have made room all the same, which is worth one try.
+		if err == nil || (!redisrun.StopsWork(err) && b.conflicts == 0) {
+			b.err = redisrun.ErrConflict
+		} else {
+			b.err = err
 		}
 	}
-	return slices.DeleteFunc(targets, func(t *bucketWrite) bool {
-		t.err = cmp.Or(errs[t.at.Lane], silence)
-		return t.err != nil
+}
+
+// skipDoomed fails, unsent, the writes that would fare like those just tried,
+// and could each cost a timeout. It returns the others.
+func (w *Writer) skipDoomed(queue, tried []*bucketWrite) []*bucketWrite {
+	var laneErrs [bitpage.Lanes]error
+	var unreachable error // of the only server
+	for _, b := range tried {
+		if !redisrun.StopsWork(b.err) || errors.Is(b.err, redisrun.ErrConflict) {
+			continue
+		}
+		laneErrs[b.at.Lane] = b.err
+		if !w.store.Redis.Sharded() && !redisrun.CauseOf(b.err).Answered() {
+			unreachable = b.err
+		}
+	}
+	return slices.DeleteFunc(queue, func(b *bucketWrite) bool {
+		b.err = cmp.Or(laneErrs[b.at.Lane], unreachable)
+		return b.err != nil
 	})
 }
 
 // chooseForms has open buckets written plain and closed ones packed, and reads what the
 // packed ones hold. Those for which one round trip has no room are left for later.
-func (w *Writer) chooseForms(ctx context.Context, targets []*bucketWrite) (chosen, later []*bucketWrite) {
+func (w *Writer) chooseForms(ctx context.Context, writes []*bucketWrite) (chosen, later []*bucketWrite) {
 	var reads []*store.StoredPage
-	for _, t := range targets {
-		if t.unfolded != nil {
+	for _, b := range writes {
+		if b.unfolded != nil {
 			continue
 		}
-		if t.users == nil {
-			t.users = bitpage.Union(offsetsOf(t.pageWrites))
+		if b.users == nil {
+			b.users = bitpage.Union(offsetsOf(b.pageWrites))
 		}
-		if !t.closed {
+		if !b.closed {
 			continue
 		}
-		if t.base == nil {
-			t.base = &store.StoredPage{At: t.at, Want: store.WantToAdd()}
+		if b.base == nil {
+			b.base = &store.StoredPage{At: b.at, Want: store.WantToAdd()}
 		}
-		reads = append(reads, t.base)
+		reads = append(reads, b.base)
 	}
 	w.store.FetchSome(ctx, reads)
-	for _, t := range targets {
-		if t.base != nil && t.base.Unread {
-			later = append(later, t)
+	for _, b := range writes {
+		if b.base != nil && b.base.Unread {
+			later = append(later, b)
 			continue
 		}
-		chosen = append(chosen, t)
-		if t.base != nil {
-			t.err = t.base.Err
-			w.noteDamage(t, t.base.Damaged)
+		chosen = append(chosen, b)
+		if b.base != nil {
+			b.err = b.base.Err
+			if b.base.Damaged {
+				w.noteDamage(b)
+			}
 		}
 	}
 	return chosen, later

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/buffer"
@@ -13,6 +14,7 @@ import (
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/upkeep"
+	"github.com/rollcall/rollcall/internal/store/write"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
@@ -22,13 +24,18 @@ func eachFullJournal(t *testing.T, test func(*testing.T, *rig)) {
 	redistest.Each(t, func(t *testing.T, server *redistest.Server) {
 		r := &rig{t: t, server: server}
 		r.Store, r.clock = storetest.Open(server.Client())
-		r.writer = storetest.NewWriter(t, r.Store)
+		r.writer = write.New(r.Store, write.Config{
+			Limits:     write.Limits{Events: 10},
+			OldestMark: time.Now(),
+			Fold:       func(ctx context.Context, lanes bitpage.LaneSet) error { return r.fold(ctx, lanes) },
+		})
+		r.sync()
 		ids := make([]string, bitpage.BusyUsers-1)
 		for i := range ids {
 			ids[i] = strconv.Itoa(i)
 		}
 		full := errors.New("full")
-		r.writer.Fold = func(context.Context, bitpage.LaneSet) error { return full }
+		r.fold = func(context.Context, bitpage.LaneSet) error { return full }
 		if err := r.writer.Write(t.Context(), slices.Repeat([]buffer.Entry{marks("login", noon, ids...)}, 800)).Err; !errors.Is(err, full) {
 			t.Fatalf("filling the journal ended with %v, want the fold's error", err)
 		}
@@ -41,7 +48,7 @@ func eachFullJournal(t *testing.T, test func(*testing.T, *rig)) {
 func TestAFoldThatMeetsADamagedSheetStillMakesRoomForAFlush(t *testing.T) {
 	eachFullJournal(t, func(t *testing.T, r *rig) {
 		var foldErr error
-		r.writer.Fold = func(ctx context.Context, lanes bitpage.LaneSet) error {
+		r.fold = func(ctx context.Context, lanes bitpage.LaneSet) error {
 			foldErr = upkeep.New(r.Store).Fold(ctx, lanes)
 			return foldErr
 		}
@@ -58,7 +65,7 @@ func TestAFlushFailsWithTheErrorOfAFoldThatMakesNoRoom(t *testing.T) {
 		// Only a fold that met a bad key is worth a second try.
 		for cause, wantFolds := range map[redisrun.Cause]int{redisrun.BadKey: 2, redisrun.Timeout: 1} {
 			folds, foldErr := 0, redisrun.Fail(cause, errors.New("no room"))
-			r.writer.Fold = func(context.Context, bitpage.LaneSet) error { folds++; return foldErr }
+			r.fold = func(context.Context, bitpage.LaneSet) error { folds++; return foldErr }
 			if err := r.wantOutcome(fates{failed: "7"}, marks("search", noon, "7")).Err; !errors.Is(err, foldErr) || folds != wantFolds {
 				t.Errorf("got %v after %d folds, want %v after %d", err, folds, foldErr, wantFolds)
 			}

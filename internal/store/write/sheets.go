@@ -11,8 +11,8 @@ import (
 	"github.com/rollcall/rollcall/internal/store/journal"
 )
 
-// What a process writes: small pages as unfolded changes alone,
-// and busy pages to their own keys, with a change that tells readers of it.
+// A page with few users gets no keys of its own: its users go into the journal alone, and a fold takes them
+// to sheets. A busy page is written to its own keys, with a change in the journal that tells readers of it.
 
 const (
 	// Past so many users, listing them costs Redis more than readers save.
@@ -24,7 +24,7 @@ const (
 	mostBusyPages = 200_000
 )
 
-// pageOnDay names a piece's page on its day, as the busy lists do.
+// pageOnDay names an event's page on one day, as the busy lists do.
 type pageOnDay struct {
 	lane   bitpage.Lane
 	member string
@@ -34,7 +34,7 @@ func busyKey(event string, page bitpage.Page, day calendar.Bucket) pageOnDay {
 	return pageOnDay{page.Lane, store.Ref{Event: event, Page: page, Bucket: day}.Member()}
 }
 
-// chooseSheets picks the pageWrites that get no keys of their own.
+// chooseSheets picks the page writes that get no keys of their own.
 func (w *Writer) chooseSheets(pageWrites []*pageWrite, now time.Time) {
 	byDay := map[pageOnDay][]*pageWrite{}
 	for _, p := range pageWrites {
@@ -48,7 +48,9 @@ func (w *Writer) chooseSheets(pageWrites []*pageWrite, now time.Time) {
 			w.busy[day] = true
 		}
 		for _, p := range pageWrites {
-			isCheap := p.entry.Event == ident.DefaultEvent && p.offsets.Maximum()/8 < cheapDefaultPlainBytes && now.Before(p.buckets[calendar.Minute].ClosesAt())
+			isCheap := p.entry.Event == ident.DefaultEvent &&
+				p.offsets.Maximum()/8 < cheapDefaultPlainBytes &&
+				now.Before(p.buckets[calendar.Minute].ClosesAt())
 			p.inSheets = !w.busy[day] && !isCheap
 		}
 	}
@@ -62,8 +64,8 @@ func offsetsOf(pageWrites []*pageWrite) bitpage.Parts {
 	return parts
 }
 
-// journalWrites returns a target for each lane's pageWrites that go into sheets, or a few if they are many.
-func journalWrites(pageWrites []*pageWrite) (targets []*bucketWrite) {
+// journalWrites returns a write for each lane's users who go into sheets, or a few if they are many.
+func journalWrites(pageWrites []*pageWrite) (writes []*bucketWrite) {
 	var byLane [bitpage.Lanes][]*pageWrite
 	for _, p := range pageWrites {
 		if p.err == nil && p.inSheets {
@@ -74,25 +76,29 @@ func journalWrites(pageWrites []*pageWrite) (targets []*bucketWrite) {
 		changes := make([]journal.Change, len(pageWrites))
 		for i, p := range pageWrites {
 			changes[i] = journal.Change{
-				Event: p.entry.Event, Page: p.page, Minute: p.entry.Minute, Tiers: p.tiers, Users: bitpage.OffsetsOf(p.offsets), Unfolded: true,
+				Event: p.entry.Event, Page: p.page, Minute: p.entry.Minute, Tiers: p.tiers,
+				Users: bitpage.OffsetsOf(p.offsets), Unfolded: true,
 			}
 		}
 		for body, count := range journal.Bodies(changes, redisrun.ScriptBytes/2) {
-			targets = append(targets, &bucketWrite{at: store.Location{Lane: bitpage.Lane(lane)}, pageWrites: pageWrites[:count], unfolded: body})
+			writes = append(writes, &bucketWrite{
+				at: store.Location{Lane: bitpage.Lane(lane)}, pageWrites: pageWrites[:count], unfolded: body,
+			})
 			pageWrites = pageWrites[count:]
 		}
 	}
-	return targets
+	return writes
 }
 
-// changeOf describes the writing of targets that have the same users, the coarsest first.
-func changeOf(targets []*bucketWrite) []byte {
-	finest := targets[len(targets)-1]
-	change := journal.Change{Event: finest.Event, Page: finest.Page, Minute: finest.Bucket.Start}
-	for _, t := range targets {
-		change.Tiers |= journal.TierSet(t.Bucket.Tier)
+// changeOf describes writes that have the same users, the coarsest first.
+func changeOf(writes []*bucketWrite) []byte {
+	finest := writes[len(writes)-1]
+	change := journal.Change{Event: finest.ref.Event, Page: finest.ref.Page, Minute: finest.ref.Bucket.Start}
+	for _, b := range writes {
+		change.Tiers |= journal.TierSet(b.ref.Bucket.Tier)
 	}
-	if users := finest.users.GetCardinality(); users <= mostListedLate || (users <= mostListed && !finest.closed) {
+	users := finest.users.GetCardinality()
+	if users <= mostListedLate || (users <= mostListed && !finest.closed) {
 		change.Users = bitpage.OffsetsOf(finest.users)
 	}
 	return change.AppendTo(nil)

@@ -60,11 +60,11 @@ func TestALossIsRecordedOnlyIfItsMarksCannotBeSentAgain(t *testing.T) {
 				}
 				r.loseReceipts()
 
-				news := r.sync()
+				result := r.sync()
 				found, err := r.ReadMetadata(t.Context())
 				must(t, err)
-				if recorded := found.Meta.LostAt == r.clock.Now().Unix(); !news.Lost || recorded != test.recorded {
-					t.Errorf("lost = %t and recorded = %t, want true and %t", news.Lost, recorded, test.recorded)
+				if recorded := found.Meta.LostAt == r.clock.Now().Unix(); !result.Lost || recorded != test.recorded {
+					t.Errorf("lost = %t and recorded = %t, want true and %t", result.Lost, recorded, test.recorded)
 				}
 			})
 		})
@@ -77,8 +77,8 @@ func TestAnErasedNameIsNotWrittenFromTheCache(t *testing.T) {
 		r.wantOutcome(fates{landed: "ada"}, entry)
 		must(t, upkeep.New(r.Store).Erase(t.Context(), "", nil, "ada"))
 		pending := r.wantOutcome(fates{failed: "ada"}, entry).Failed
-		if news := r.sync(); !news.Erased || len(news.Erasures.Scrub(pending)) > 0 {
-			t.Errorf("news = %+v, want the erase of ada", news)
+		if result := r.sync(); !result.Erased || len(result.Erasures.Scrub(pending)) > 0 {
+			t.Errorf("result = %+v, want the erase of ada", result)
 		}
 
 		// Under the old ordinal she would now be stored without a name.

@@ -35,28 +35,31 @@ type Refusal struct {
 	Err error
 }
 
-// pageWrite is the users of one entry who share a fate: those in one page, or
-// those who have no page for one reason.
+// pageWrite is one entry's users in one page, or those of them who have no page for one reason.
+// They succeed or fail together.
 type pageWrite struct {
-	entry    *buffer.Entry
-	buckets  *[len(calendar.Tiers)]calendar.Bucket
-	tiers    journal.Tiers // those of the buckets that get the users
-	page     bitpage.Page
-	offsets  *roaring.Bitmap // nil without a page
-	names    []string        // the same users, unless their IDs are small
+	entry   *buffer.Entry
+	buckets *[len(calendar.Tiers)]calendar.Bucket
+	tiers   journal.Tiers // those of the buckets that get the users
+	page    bitpage.Page
+	offsets *roaring.Bitmap // nil without a page
+	names   []string        // the same users, unless their IDs are small
+	// inSheets is set if the users go into the journal alone, from where a fold takes them to sheets.
 	inSheets bool
 	err      error
 }
 
 // Write ORs the entries into their minutes, hours and days. Sending anything
-// twice is harmless. Sync must have succeeded once before.
+// twice is harmless. Sync must have succeeded once before, and the entries
+// must be free of the erasures that any Sync has reported.
 //
 // It takes one round trip, plus two if there are new names, one if there are
 // new pages or days, and one if there are packed pages to merge with; more
 // only if those are too large for one.
 func (w *Writer) Write(ctx context.Context, entries []buffer.Entry) (outcome Outcome) {
-	now, began := w.store.Now(), time.Now()
-	w.store.Follow(&w.found) // by which the marks were accepted
+	now := w.store.Now()
+	began := time.Now()
+	w.store.Follow(&w.found) // the marks were accepted by the latest retention that the store knows
 	entries = slices.DeleteFunc(slices.Clone(entries), func(entry buffer.Entry) bool {
 		err := w.checkAge(entry, now)
 		if err != nil {
@@ -64,6 +67,7 @@ func (w *Writer) Write(ctx context.Context, entries []buffer.Entry) (outcome Out
 		}
 		return err != nil
 	})
+
 	pageWrites := w.pageWritesOf(entries, w.resolve(ctx, entries))
 	w.chooseSheets(pageWrites, now)
 	w.registerPages(ctx, pageWrites)
@@ -85,7 +89,7 @@ func (w *Writer) Write(ctx context.Context, entries []buffer.Entry) (outcome Out
 	for i := range entries {
 		outcome.add(entries[i], troubled[&entries[i]])
 	}
-	if redisrun.CauseOf(outcome.Err) == redisrun.Stale {
+	if redisrun.IsStale(outcome.Err) {
 		w.staleWrites++
 		w.attemptTook += time.Since(began)
 	} else {
@@ -96,21 +100,25 @@ func (w *Writer) Write(ctx context.Context, entries []buffer.Entry) (outcome Out
 
 // checkAge refuses marks that were made before the retention was known, or held up for too long.
 func (w *Writer) checkAge(entry buffer.Entry, now time.Time) error {
-	if since := w.found.Policy.ErasesSince; since != 0 && max(entry.Begun.Unix(), entry.Minute) < since {
-		return fault.New(fault.ErrTooOld, "marks made on %s could bring back erased users, since the erases before %s had expired when --keep-days was raised",
-			entry.Begun.In(w.found.Policy.Calendar.Zone).Format(time.DateOnly), w.found.Policy.Calendar.Time(since).Format(time.DateOnly))
+	cal := &w.found.Policy.Calendar
+	erasesSince := w.found.Policy.ErasesSince
+	if erasesSince != 0 && max(entry.Begun.Unix(), entry.Minute) < erasesSince {
+		return fault.New(fault.ErrTooOld,
+			"marks made on %s could bring back erased users, since the erases before %s had expired when --keep-days was raised",
+			entry.Begun.In(cal.Zone).Format(time.DateOnly), cal.Time(erasesSince).Format(time.DateOnly))
 	}
-	return w.found.Policy.Calendar.CheckKept(time.Unix(entry.Minute, 0), now.Add(-calendar.Grace))
+	return cal.CheckKept(time.Unix(entry.Minute, 0), now.Add(-calendar.Grace))
 }
 
-// add sorts an entry's users by what became of them, given its pageWrites that did not land.
+// add sorts an entry's users by what became of them, given those of its page writes that did not land.
 func (o *Outcome) add(entry buffer.Entry, troubled []*pageWrite) {
 	var failed, refused ident.Users
 	var refusal error
 	for _, p := range troubled {
 		users := &failed
 		if errors.Is(p.err, fault.ErrLimitExceeded) {
-			users, refusal = &refused, p.err
+			users = &refused
+			refusal = p.err
 		} else {
 			o.Err = redisrun.Worst(o.Err, p.err)
 		}
@@ -135,24 +143,29 @@ func (o *Outcome) add(entry buffer.Entry, troubled []*pageWrite) {
 	}
 }
 
-// pageWritesOf divides entries into pageWrites. Names without an ordinal fail or are refused here.
+// pageWritesOf divides entries by page. Names without an ordinal fail or are refused here.
 func (w *Writer) pageWritesOf(entries []buffer.Entry, resolved resolution) (pageWrites []*pageWrite) {
 	for i := range entries {
-		entry, buckets := &entries[i], w.found.Policy.Calendar.Buckets(entries[i].Minute)
-		pages, names, unplaced := bitpage.Split(entry.Users), map[bitpage.Page][]string{}, map[error][]string{}
+		entry := &entries[i]
+		buckets := w.found.Policy.Calendar.Buckets(entry.Minute)
+		pages := bitpage.Split(entry.Users)
+		names := map[bitpage.Page][]string{}
+		unresolved := map[error][]string{} // by their lane's error, which may be nil
 		for name := range entry.Users.Names {
-			if bit, known := resolved.Bits[name]; known {
+			if bit, known := resolved.bits[name]; known {
 				pages.Add(bit)
 				names[bit.Page] = append(names[bit.Page], name)
 			} else {
-				err := resolved.Errs[bitpage.NameLane(name).Partition()]
-				unplaced[err] = append(unplaced[err], name)
+				err := resolved.errOf(name)
+				unresolved[err] = append(unresolved[err], name)
 			}
 		}
 		for page, offsets := range pages {
-			pageWrites = append(pageWrites, &pageWrite{entry: entry, buckets: &buckets, tiers: journal.AllTiers, page: page, offsets: offsets, names: names[page]})
+			pageWrites = append(pageWrites, &pageWrite{
+				entry: entry, buckets: &buckets, tiers: journal.AllTiers, page: page, offsets: offsets, names: names[page],
+			})
 		}
-		for err, names := range unplaced {
+		for err, names := range unresolved {
 			err = cmp.Or(err, resolved.noRoom)
 			if err == nil {
 				err = w.tooManyNames(resolved.mostNames, names)
@@ -166,10 +179,11 @@ func (w *Writer) pageWritesOf(entries []buffer.Entry, resolved resolution) (page
 
 func (w *Writer) tooManyNames(limit int, refused []string) error {
 	cure := "raise --max-names"
-	if limit < w.limits.Names {
+	if limit < w.config.Limits.Names {
 		cure = "that is half of Redis's memory limit, so raise maxmemory, or set --max-names"
 	}
-	return fault.New(fault.ErrLimitExceeded, "the dictionary is at its limit of %d names, so %d new IDs such as %q were not counted: %s",
+	return fault.New(fault.ErrLimitExceeded,
+		"the dictionary is at its limit of %d names, so %d new IDs such as %q were not counted: %s",
 		limit, len(refused), slices.Min(refused), cure)
 }
 

@@ -58,8 +58,11 @@ func Crowd(first int) []string {
 // NewWriter returns a writer that has synced.
 func NewWriter(t *testing.T, s *store.Store) *write.Writer {
 	t.Helper()
-	w := write.New(s, write.Limits{Names: 1000, Events: 10}, time.Now())
-	w.Fold = upkeep.NewCompactor(s).Fold
+	w := write.New(s, write.Config{
+		Limits:     write.Limits{Names: 1000, Events: 10},
+		OldestMark: time.Now(),
+		Fold:       upkeep.NewCompactor(s).Fold,
+	})
 	_, err := w.Sync(t.Context(), true)
 	Must(t, err)
 	return w
