@@ -25,72 +25,95 @@ var (
 )
 
 // adopt agrees with Redis on a meta, or a revision of it, that this process has not seen before.
-func (s *Store) adopt(ctx context.Context, known *namespace, found Metadata) (Metadata, error) {
-	wanted, knownEpoch := s.Wanted, ""
-	if known != nil {
-		wanted, knownEpoch = known.policy.Calendar, known.Epoch
+// It sets found.Policy, and brings found.Meta up to date. known is nil at the process's first read.
+func (s *Store) adopt(ctx context.Context, known *knownMeta, found *Metadata) error {
+	isNew := found.Meta.format == ""
+	if known == nil && isNew {
+		if err := s.refuseIfEvictingAnyKey(ctx); err != nil {
+			return err
+		}
 	}
-	isRevised := known != nil && found.Meta.Epoch == known.Epoch && found.Meta.keepRevision > known.policy.KeepRevision
-	if known != nil && !isRevised {
+	// The only rightful change to a known meta is a later revision of its retention.
+	isRolledBack := known != nil &&
+		(found.Meta.Epoch != known.epoch || found.Meta.keepRevision <= known.policy.KeepRevision)
+	if isRolledBack {
 		s.Setbacks.Add(1)
 	}
-	isNew := found.Meta.format == ""
-	if isNew || (known != nil && !isRevised) {
-		c := establishScript.Call([]string{s.Keys.Meta()}, append([]any{knownEpoch}, s.newMeta(wanted)...)...)
-		if c.Args = append(c.Args, unusedListField, 1); known == nil { // or else pages may have outlived their registry
-			c.Args = append(c.Args, unusedEventPrefix+ident.DefaultEvent, 1)
+	if isNew || isRolledBack {
+		if err := s.establish(ctx, known, found); err != nil {
+			return err
 		}
-		meta, err := s.runForMeta(ctx, c)
-		if err != nil {
-			return Metadata{}, err
-		}
-		found.Meta = meta
-		found.RegistryEra = found.Meta.registryEra
 	}
 	recorded, err := s.policyOf(&found.Meta)
 	if err != nil {
-		return Metadata{}, err
+		return err
 	}
-	recorded, err = s.settleZone(ctx, known, &found, recorded)
+	recorded, err = s.settleZone(ctx, known, found, recorded)
 	if err != nil {
-		return Metadata{}, err
+		return err
 	}
-	if known != nil && known.policy.KeepRevision != recorded.KeepRevision {
-		wanted.Keep = calendar.Keep{} // the later revision counts
+	if _, err := s.checkAgreement(s.required(known, recorded), recorded); err != nil {
+		return err
 	}
-	if known != nil && known.policy.KeepRevision < recorded.KeepRevision {
-		wanted.Zone = s.Wanted.Zone // only a process that has set a zone does not follow
-	}
-	if _, err := s.checkAgreement(wanted, recorded); err != nil {
-		return Metadata{}, err
-	}
-	if known != nil && known.policy.KeepRevision > recorded.KeepRevision { // Redis has lost the change
-		if err := s.Redis.RunOne(ctx, s.reviseCall(found.Meta.Epoch, known.policy.KeepRevision-1, known.policy)); err != nil {
-			return Metadata{}, err
-		}
+	if known != nil && known.policy.KeepRevision > recorded.KeepRevision { // Redis has lost a change of retention
 		recorded = known.policy
+		if err := s.Redis.RunOne(ctx, s.reviseCall(found.Meta.Epoch, recorded.KeepRevision-1, recorded)); err != nil {
+			return err
+		}
 	}
 	found.Policy = recorded
-	if s.known.CompareAndSwap(known, &namespace{recorded, found.Meta.Epoch}) {
+	if s.known.CompareAndSwap(known, &knownMeta{epoch: found.Meta.Epoch, policy: recorded}) {
 		s.logZone(known, recorded, isNew)
 		s.logRetention(known, recorded)
 	}
-	return found, nil
+	return nil
 }
 
-// namespace is the part of the meta that a process remembers between surveys.
-type namespace struct {
+// establish writes a meta unless Redis has one, and records a loss if this process knew another.
+func (s *Store) establish(ctx context.Context, known *knownMeta, found *Metadata) error {
+	wanted := s.Wanted
+	knownEpoch := ""
+	if known != nil {
+		wanted = known.policy.Calendar
+		knownEpoch = known.epoch
+	}
+	call := establishScript.Call([]string{s.Keys.Meta()}, knownEpoch)
+	call.Args = append(call.Args, s.newMeta(wanted)...)
+	call.Args = append(call.Args, unusedListField, 1)
+	if known == nil { // or else pages may have outlived their registry
+		call.Args = append(call.Args, unusedEventPrefix+ident.DefaultEvent, 1)
+	}
+	return s.runForMetadata(ctx, call, found)
+}
+
+// required returns the zone and the retention with which the recorded ones must agree. What is unset may be anything.
+func (s *Store) required(known *knownMeta, recorded KeepPolicy) calendar.Calendar {
+	if known == nil {
+		return s.Wanted
+	}
+	required := known.policy.Calendar
+	if known.policy.KeepRevision != recorded.KeepRevision {
+		required.Keep = calendar.Keep{} // the later revision counts
+	}
+	if known.policy.KeepRevision < recorded.KeepRevision {
+		required.Zone = s.Wanted.Zone // a process follows a change of zone unless it has set one
+	}
+	return required
+}
+
+// knownMeta is the part of the meta that a process remembers between reads, and puts back if Redis loses it.
+type knownMeta struct {
+	epoch  string
 	policy KeepPolicy
-	Epoch  string
 }
 
-// matches reports whether a survey has read the meta as it is remembered. Nil matches none.
-func (n *namespace) matches(found Metadata) bool {
-	return n != nil && found.Meta.Epoch == n.Epoch && isKnownFormat(found.Meta.format) &&
-		found.Meta.keepRevision == n.policy.KeepRevision && found.Meta.zone == n.policy.Calendar.Zone.String()
+// matches reports whether the meta is as it is remembered. Nil matches none.
+func (k *knownMeta) matches(meta *Meta) bool {
+	return k != nil && meta.Epoch == k.epoch && isKnownFormat(meta.format) &&
+		meta.keepRevision == k.policy.KeepRevision && meta.zone == k.policy.Calendar.Zone.String()
 }
 
-// Calendar returns the namespace's zone and retention as of the latest survey.
+// Calendar returns the namespace's zone and retention as of the latest read of the meta.
 // It asks Redis only until it has had one answer.
 func (s *Store) Calendar(ctx context.Context) (calendar.Calendar, error) {
 	if known := s.known.Load(); known != nil {
@@ -109,15 +132,22 @@ func (s *Store) KnownCalendar() calendar.Calendar {
 	return s.Wanted
 }
 
-// Follow brings a survey's retention up to the latest that this process has seen. It does no I/O.
+// Follow brings found's retention up to the latest that this process has seen. It does no I/O.
 func (s *Store) Follow(found *Metadata) {
-	if known := s.known.Load(); known != nil && known.Epoch == found.Meta.Epoch && known.policy.KeepRevision > found.Policy.KeepRevision {
+	known := s.known.Load()
+	if known != nil && known.epoch == found.Meta.Epoch && known.policy.KeepRevision > found.Policy.KeepRevision {
 		found.Policy = known.policy
 	}
 }
 
+// newMeta returns the fields and values of a new meta.
 func (s *Store) newMeta(wanted calendar.Calendar) []any {
-	fields := []any{formatField, currentFormat, epochField, NewToken(), createdField, s.Now().Unix(), zoneField, cmp.Or(wanted.Zone, time.UTC).String()}
+	fields := []any{
+		formatField, currentFormat,
+		epochField, NewToken(),
+		createdField, s.Now().Unix(),
+		zoneField, cmp.Or(wanted.Zone, time.UTC).String(),
+	}
 	keep := completeKeep(wanted.Keep, calendar.DefaultKeep)
 	for _, tier := range calendar.Tiers {
 		fields = append(fields, keepField(tier), calendar.FormatDuration(keep[tier]))
@@ -134,7 +164,8 @@ func completeKeep(set, defaults calendar.Keep) calendar.Keep {
 		}
 		keep[tier] = defaults[tier]
 		for _, other := range calendar.Tiers {
-			if set[other] != 0 && (other < tier) == (set[other] > keep[tier]) {
+			isFiner, isLonger := other < tier, set[other] > keep[tier]
+			if set[other] != 0 && isFiner == isLonger {
 				keep[tier] = set[other]
 			}
 		}
@@ -142,23 +173,29 @@ func completeKeep(set, defaults calendar.Keep) calendar.Keep {
 	return keep
 }
 
-func (s *Store) policyOf(meta *Meta) (recorded KeepPolicy, err error) {
+// policyOf returns the zone and the retention that a meta records, or says why this process cannot use that meta.
+func (s *Store) policyOf(meta *Meta) (KeepPolicy, error) {
 	if !isKnownFormat(meta.format) {
-		return recorded, fault.New(fault.ErrConflict, "prefix %q holds storage format %.20q, but this version knows formats \"1\" and \"2\": upgrade rollcall, or use another --prefix",
-			s.Prefix, meta.format)
+		return KeepPolicy{}, fault.New(fault.ErrConflict,
+			`prefix %q holds storage format %.20q, but this version knows formats "1" and "2": `+
+				"upgrade rollcall, or use another --prefix", s.Prefix, meta.format)
 	}
 	zone, err := time.LoadLocation(meta.zone)
 	if err != nil {
-		return recorded, fault.New(fault.ErrConflict, "prefix %q uses zone %q, which this machine does not know: install tzdata, or import time/tzdata", s.Prefix, meta.zone)
+		return KeepPolicy{}, fault.New(fault.ErrConflict,
+			"prefix %q uses zone %q, which this machine does not know: install tzdata, or import time/tzdata",
+			s.Prefix, meta.zone)
 	}
-	if recorded, err = parseRetention(meta.stored); err != nil {
-		return recorded, s.Redis.BadKey(s.Keys.Meta(), err)
+	policy, err := parseKeepPolicy(meta.stored)
+	if err != nil {
+		return KeepPolicy{}, s.Redis.BadKey(s.Keys.Meta(), err)
 	}
-	recorded.Calendar.Zone = zone
-	return recorded, nil
+	policy.Calendar.Zone = zone
+	return policy, nil
 }
 
-// checkAgreement lets a retention pass that the namespace has had, or is about to have, and describes it in outdated.
+// checkAgreement fails if the wanted zone or retention contradicts the recorded one. A retention that the
+// namespace is about to have passes. So does one that it has had, which is described in outdated.
 func (s *Store) checkAgreement(wanted calendar.Calendar, recorded KeepPolicy) (outdated []string, err error) {
 	var conflicts []string
 	if wanted.Zone != nil && !calendar.SameZone(wanted.Zone, recorded.Calendar.Zone) {
@@ -166,7 +203,8 @@ func (s *Store) checkAgreement(wanted calendar.Calendar, recorded KeepPolicy) (o
 	}
 	for _, tier := range calendar.Tiers {
 		keep := wanted.Keep[tier]
-		difference := fmt.Sprintf("%s is %s but %s is recorded", tier.Flag(), calendar.FormatDuration(keep), calendar.FormatDuration(recorded.Calendar.Keep[tier]))
+		difference := fmt.Sprintf("%s is %s but %s is recorded",
+			tier.Flag(), calendar.FormatDuration(keep), calendar.FormatDuration(recorded.Calendar.Keep[tier]))
 		switch {
 		case keep == 0, keep == recorded.Calendar.Keep[tier], keep == recorded.Calendar.Next[tier]:
 		case slices.Contains(recorded.earlier[tier], keep):
@@ -178,26 +216,30 @@ func (s *Store) checkAgreement(wanted calendar.Calendar, recorded KeepPolicy) (o
 	if len(conflicts) == 0 {
 		return outdated, nil
 	}
-	return nil, fault.New(fault.ErrConflict, "prefix %q: %s: leave the setting unset to adopt the recorded one, or use another --prefix",
+	return nil, fault.New(fault.ErrConflict,
+		"prefix %q: %s: leave the setting unset to adopt the recorded one, or use another --prefix",
 		s.Prefix, strings.Join(conflicts, "; "))
 }
 
-// logZone says what zone a process now goes by, unless that is the default.
+// logZone says what zone the process goes by, unless that is the default.
 // It warns of a misleading name in a new namespace, whose zone can still change.
-func (s *Store) logZone(known *namespace, recorded KeepPolicy, isNew bool) {
-	log := s.Log.With(zap.Stringer("zone", recorded.Calendar.Zone), zap.String("utc_offset", calendar.Offset(s.Now().In(recorded.Calendar.Zone))))
-	switch surprise := calendar.ZoneSurprise(recorded.Calendar.Zone); {
+func (s *Store) logZone(known *knownMeta, recorded KeepPolicy, isNew bool) {
+	zone := recorded.Calendar.Zone
+	log := s.Log.With(zap.Stringer("zone", zone), zap.String("utc_offset", calendar.Offset(s.Now().In(zone))))
+	surprise := calendar.ZoneSurprise(zone)
+	switch {
 	case known == nil && isNew && surprise != "":
 		log.Warn("check the zone before the first mark fixes it: " + surprise)
-	case known == nil && recorded.Calendar.Zone != time.UTC:
+	case known == nil && zone != time.UTC:
 		log.Info("days are counted in this zone")
-	case known != nil && !calendar.SameZone(known.policy.Calendar.Zone, recorded.Calendar.Zone):
-		log.Warn("the zone has been changed, and this process adopts the new one", zap.Stringer("was", known.policy.Calendar.Zone))
+	case known != nil && !calendar.SameZone(known.policy.Calendar.Zone, zone):
+		log.Warn("the zone has been changed, and this process adopts the new one",
+			zap.Stringer("was", known.policy.Calendar.Zone))
 	}
 }
 
-// logRetention says what retention a process now goes by, unless that is no news.
-func (s *Store) logRetention(known *namespace, recorded KeepPolicy) {
+// logRetention says what retention the process goes by, if that has changed or differs from its options.
+func (s *Store) logRetention(known *knownMeta, recorded KeepPolicy) {
 	if known != nil && known.policy.Calendar.Keep == recorded.Calendar.Keep {
 		return
 	}
@@ -205,7 +247,8 @@ func (s *Store) logRetention(known *namespace, recorded KeepPolicy) {
 		s.Log.Warn(fault.WithOptions("the retention has been changed, and this process adopts the recorded one: " +
 			strings.Join(outdated, "; ") + ": update the setting, or leave it unset"))
 	} else if known != nil {
-		s.Log.Info("the retention has been changed", zap.String("minutes_hours_days", formatDurations(recorded.Calendar.Keep[:])))
+		s.Log.Info("the retention has been changed",
+			zap.String("minutes_hours_days", formatDurations(recorded.Calendar.Keep[:])))
 	}
 }
 

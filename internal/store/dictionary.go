@@ -40,29 +40,32 @@ type DictionaryVersion struct {
 	Tag   string `json:"t,omitempty"`
 }
 
-// DictionaryVersions must all hold.
+// DictionaryVersions is versions of one partition, all of which its dictionary must still have.
 type DictionaryVersions []DictionaryVersion
 
-func (p DictionaryVersions) String() string {
+// String gives "BLOCK:TAG ..." for a script: the block of names in which to look for each tag.
+func (v DictionaryVersions) String() string {
 	var text []byte
-	for _, proof := range p {
-		if proof.Count > 0 {
-			text = strconv.AppendUint(text, uint64((proof.Count-1)/blockNames), 10)
-			text = append(append(append(text, ':'), proof.Tag...), ' ')
+	for _, version := range v {
+		if version.Count > 0 {
+			text = strconv.AppendUint(text, uint64((version.Count-1)/blockNames), 10)
+			text = append(text, ':')
+			text = append(text, version.Tag...)
+			text = append(text, ' ')
 		}
 	}
 	return string(text)
 }
 
-// With adds a proof unless it is there.
-func (p DictionaryVersions) With(proof DictionaryVersion) DictionaryVersions {
-	if slices.Contains(p, proof) {
-		return p
+// With adds a version unless it is there.
+func (v DictionaryVersions) With(version DictionaryVersion) DictionaryVersions {
+	if slices.Contains(v, version) {
+		return v
 	}
-	return append(slices.Clip(p), proof)
+	return append(slices.Clip(v), version)
 }
 
-// ByCount orders proofs by age.
+// ByCount orders versions by age.
 func ByCount(a, b DictionaryVersion) int { return cmp.Compare(a.Count, b.Count) }
 
 // Dictionary is the dictionary as one look-up saw it. Names that got their
@@ -73,56 +76,57 @@ type Dictionary struct {
 	partitions [bitpage.Partitions]partitionView
 }
 
+// partitionView is one partition of the dictionary as a look-up saw it.
 type partitionView struct {
-	proofs  DictionaryVersions // one, unless the dictionary grew between the look-up's scripts
-	erased  string
-	size    int
-	erasing bitpage.Pages
+	versions     DictionaryVersions // one, unless the dictionary grew between the look-up's scripts
+	eraseVersion string
+	size         int
+	erasing      bitpage.Pages
 }
 
-// DictionaryVersions returns what scripts must check before they use the lane's ordinals. A nil dictionary asks nothing.
+// Versions returns what scripts must check before they use the lane's ordinals. A nil dictionary asks nothing.
 func (d *Dictionary) Versions(lane bitpage.Lane) DictionaryVersions {
 	if d == nil || !lane.HoldsNames() {
 		return nil
 	}
-	return d.partitions[lane.Partition()].proofs
+	return d.partitions[lane.Partition()].versions
 }
 
-// LatestVersions says how far each partition had come. Ordinals below a horizon
-// keep their names for as long as it can be proven.
+// LatestVersions says how far each partition had come. The ordinals below a version's
+// count keep their names for as long as the dictionary has that version.
 type LatestVersions [bitpage.Partitions]DictionaryVersion
 
-// LatestVersions returns the dictionary's horizons.
-func (d *Dictionary) LatestVersions() (horizons LatestVersions) {
-	for i := range horizons {
-		horizons[i] = d.partitions[i].horizon()
+// LatestVersions returns the version that each partition had when the look-up began.
+func (d *Dictionary) LatestVersions() (latest LatestVersions) {
+	for i := range latest {
+		latest[i] = d.partitions[i].oldest()
 	}
-	return horizons
+	return latest
 }
 
-func (p partitionView) horizon() DictionaryVersion {
-	if len(p.proofs) == 0 {
+func (p partitionView) oldest() DictionaryVersion {
+	if len(p.versions) == 0 {
 		return DictionaryVersion{}
 	}
-	return slices.MinFunc(p.proofs, ByCount)
+	return slices.MinFunc(p.versions, ByCount)
 }
 
-// Split divides a page of names at its partition's horizon.
-func (h *LatestVersions) Split(page bitpage.Page, offsets *roaring.Bitmap) (below, beyond *roaring.Bitmap) {
-	return splitAt(h[page.Lane.Partition()], page, offsets)
+// Split divides a page of names into the ordinals that its partition had handed out, and the later ones.
+func (l *LatestVersions) Split(page bitpage.Page, offsets *roaring.Bitmap) (below, beyond *roaring.Bitmap) {
+	return splitAt(l[page.Lane.Partition()], page, offsets)
 }
 
 // GrewIn reports whether the page has ordinals that were handed out since earlier.
-func (h *LatestVersions) GrewIn(page bitpage.Page, earlier *LatestVersions) bool {
+func (l *LatestVersions) GrewIn(page bitpage.Page, earlier *LatestVersions) bool {
 	if !page.Lane.HoldsNames() {
 		return false
 	}
-	from, to := earlier[page.Lane.Partition()].Count, h[page.Lane.Partition()].Count
+	from, to := earlier[page.Lane.Partition()].Count, l[page.Lane.Partition()].Count
 	return from < to && from < page.Base()+bitpage.Bits
 }
 
-func splitAt(horizon DictionaryVersion, page bitpage.Page, offsets *roaring.Bitmap) (below, beyond *roaring.Bitmap) {
-	cut := max(horizon.Count, page.Base()) - page.Base()
+func splitAt(version DictionaryVersion, page bitpage.Page, offsets *roaring.Bitmap) (below, beyond *roaring.Bitmap) {
+	cut := max(version.Count, page.Base()) - page.Base()
 	if offsets == nil || offsets.IsEmpty() || offsets.Maximum() < cut {
 		return offsets, nil
 	}
@@ -132,11 +136,11 @@ func splitAt(horizon DictionaryVersion, page bitpage.Page, offsets *roaring.Bitm
 	return below, beyond
 }
 
-// Dictionary returns a dictionary that requires the horizons to be proven.
-func (h *LatestVersions) Dictionary() Dictionary {
+// Dictionary returns a dictionary that makes scripts check these versions.
+func (l *LatestVersions) Dictionary() Dictionary {
 	var d Dictionary
-	for i, proof := range h {
-		d.partitions[i].proofs = DictionaryVersions{proof}
+	for i, version := range l {
+		d.partitions[i].versions = DictionaryVersions{version}
 	}
 	return d
 }
@@ -147,7 +151,8 @@ func (d *Dictionary) Mask(page bitpage.Page, users *roaring.Bitmap) *roaring.Bit
 		return users
 	}
 	partition := &d.partitions[page.Lane.Partition()]
-	if users, _ = splitAt(partition.horizon(), page, users); partition.erasing[page] != nil {
+	users, _ = splitAt(partition.oldest(), page, users)
+	if partition.erasing[page] != nil {
 		return roaring.AndNot(users, partition.erasing[page])
 	}
 	return users
@@ -166,9 +171,9 @@ func (d *Dictionary) Size() (names int) {
 	return names
 }
 
-// SameErasures reports whether no user of the lane was erased or reclaimed between the two look-ups.
+// SameErasures reports whether no user of the lane was eraseVersion or reclaimed between the two look-ups.
 func (d *Dictionary) SameErasures(other *Dictionary, lane bitpage.Lane) bool {
-	return d.partitions[lane.Partition()].erased == other.partitions[lane.Partition()].erased
+	return d.partitions[lane.Partition()].eraseVersion == other.partitions[lane.Partition()].eraseVersion
 }
 
 // NameBytes is about how much of Redis's memory a name of some length takes.

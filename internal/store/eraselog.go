@@ -8,20 +8,20 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 )
 
-// digest stands for an erased user in the erase log, which must not name them.
+// userHash stands for an erased user in the erase log, which must not name them.
 // The zero value stands for everybody.
-type digest = [16]byte
+type userHash = [16]byte
 
-func digestOf(id []byte) digest {
+func hashUser(id []byte) userHash {
 	sum := sha256.Sum256(id)
-	return digest(sum[:len(digest{})])
+	return userHash(sum[:len(userHash{})])
 }
 
 // EraseLogMember is how the log says that a user was erased from an event.
 // An empty event is all of them, and an empty ID is everybody: the event was dropped.
 func EraseLogMember(id, event string) (member string) {
 	if id != "" {
-		sum := digestOf([]byte(id))
+		sum := hashUser([]byte(id))
 		member = hex.EncodeToString(sum[:])
 	}
 	if event != "" {

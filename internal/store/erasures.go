@@ -16,25 +16,27 @@ import (
 
 // Erasures is who was erased from what, and when. The zero value is nobody.
 type Erasures struct {
-	// latest is no earlier, by this machine's clock, than each erasure. It goes by event, with "" for all.
-	latest map[string]map[digest]time.Time
+	// latest has, by event and user, a time on this machine's clock that is no earlier than the erase.
+	// The event "" stands for all.
+	latest map[string]map[userHash]time.Time
 	lanes  bitpage.LaneSet // those that have erased users
 }
 
 // Note takes in a member of a lane's log, and passes over one that means nothing.
 func (e *Erasures) Note(lane bitpage.Lane, member string, at time.Time) {
-	var user digest
+	var user userHash
 	text, event, _ := strings.Cut(member, ":")
 	if bytes, err := hex.DecodeString(text); err == nil && len(bytes) == len(user) {
-		user, e.lanes = digest(bytes), e.lanes|lane.Set()
+		user = userHash(bytes)
+		e.lanes |= lane.Set()
 	} else if text != "" || event == "" {
 		return
 	}
 	if e.latest == nil {
-		e.latest = map[string]map[digest]time.Time{}
+		e.latest = map[string]map[userHash]time.Time{}
 	}
 	if e.latest[event] == nil {
-		e.latest[event] = map[digest]time.Time{}
+		e.latest[event] = map[userHash]time.Time{}
 	}
 	if at.After(e.latest[event][user]) {
 		e.latest[event][user] = at
@@ -54,7 +56,7 @@ func (e *Erasures) Any() bool { return len(e.latest) > 0 }
 // Dropped returns the events that were dropped.
 func (e *Erasures) Dropped() (events []string) {
 	for event, users := range e.latest {
-		if _, dropped := users[digest{}]; dropped {
+		if _, dropped := users[userHash{}]; dropped {
 			events = append(events, event)
 		}
 	}
@@ -64,12 +66,12 @@ func (e *Erasures) Dropped() (events []string) {
 // Has reports whether the user was erased from an event that the selector
 // selects, and possibly at or after a time.
 func (e *Erasures) Has(selector, id string, since time.Time) bool {
-	user := digestOf([]byte(id))
+	user := hashUser([]byte(id))
 	for event, users := range e.latest {
 		if event != "" && !ident.Selects(selector, event) {
 			continue
 		}
-		for _, who := range [...]digest{user, {}} {
+		for _, who := range [...]userHash{user, {}} {
 			if at, erased := users[who]; erased && !at.Before(since) {
 				return true
 			}
@@ -87,8 +89,9 @@ func (e *Erasures) Scrub(entries []buffer.Entry) []buffer.Entry {
 	everywhere := e.identify(e.latest[""], entries)
 	var scrubbed []buffer.Entry
 	for _, entry := range entries {
-		scoped, original := e.latest[entry.Event], entry.Users
-		if at, dropped := scoped[digest{}]; dropped && !entry.Begun.After(at) {
+		scoped := e.latest[entry.Event]
+		original := entry.Users
+		if at, dropped := scoped[userHash{}]; dropped && !entry.Begun.After(at) {
 			continue
 		}
 		entry.Users = everywhere.without(entry)
@@ -106,14 +109,15 @@ type identified struct {
 	at    map[string]time.Time
 }
 
-// identify finds which IDs among the entries some digests stand for.
-func (e *Erasures) identify(digests map[digest]time.Time, entries []buffer.Entry) (erased identified) {
-	if len(digests) == 0 || e.lanes == 0 {
+// identify finds which IDs among the entries some hashes stand for.
+func (e *Erasures) identify(hashes map[userHash]time.Time, entries []buffer.Entry) (erased identified) {
+	if len(hashes) == 0 || e.lanes == 0 {
 		return erased
 	}
 	erased = identified{roaring.New(), map[string]time.Time{}}
+	// check notes the ID if it was erased, and reports whether it was.
 	check := func(id []byte) bool {
-		at, found := digests[digestOf(id)]
+		at, found := hashes[hashUser(id)]
 		if found {
 			erased.at[string(id)] = at
 		}
@@ -130,14 +134,19 @@ func (e *Erasures) identify(digests map[digest]time.Time, entries []buffer.Entry
 	}
 	var digits [16]byte
 	for id := range roaring.Values(bitpage.Union(smalls)) {
-		if e.lanes&bitpage.SmallBit(id).Page.Lane.Set() != 0 && check(strconv.AppendUint(digits[:0], uint64(id), 10)) {
+		if e.lanes&bitpage.SmallBit(id).Page.Lane.Set() == 0 {
+			continue
+		}
+		wasErased := check(strconv.AppendUint(digits[:0], uint64(id), 10))
+		if wasErased {
 			erased.small.Add(id)
 		}
 	}
 	return erased
 }
 
-// without returns the entry's own users if none of them was erased after it was begun.
+// without returns the entry's users, less those who were erased after it was begun.
+// If there are none such, it returns the same pointer.
 func (erased identified) without(entry buffer.Entry) *ident.Users {
 	if len(erased.at) == 0 {
 		return entry.Users

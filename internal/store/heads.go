@@ -13,7 +13,7 @@ import (
 )
 
 // A journal's head only grows, unless Redis loses writes. Running processes then send their recent marks again,
-// and their receipts tell them if that is not enough. This file notices a loss that no running process answers for.
+// and their receipts tell them if that is not enough. This file notices a loss that no running process makes up for.
 
 const (
 	// ReplayWindow is for how long a process can send its delivered marks again.
@@ -26,16 +26,20 @@ const (
 type Heads [bitpage.Lanes]knownHead
 
 type knownHead struct {
-	// setbacks counts the times that the journal went back. A reply from before the latest says nothing.
-	setbacks uint64
-	// latest is the highest head that was seen. Nobody could send the records up to settled again.
-	latest, settled int64
-	// fellAt is the Unix time at which the journal was found to have gone back, until somebody answers for that. Otherwise it is 0.
+	// rollbacks counts the times that the journal went back. A reply from before the latest says nothing.
+	rollbacks uint64
+	// latest is the highest head that was seen.
+	latest int64
+	// settled is the head up to which no running process could send the records again.
+	settled int64
+	// fellAt is the Unix time at which the journal was found to have gone back.
+	// It is 0 if it has not, or once some process has begun to send its marks again.
 	fellAt int64
 }
 
-// Doubtful returns the lanes that a query must look at even if it needs none of their pages: those that have gone back,
-// and those with a known head that the meta has lost. If the registry has lost something too, that is all with a known head.
+// Doubtful returns the lanes that a query must look at even if it needs none of their pages: those that
+// have gone back, and those with a known head that the meta has lost. If the registry has lost
+// something too, it returns all that have a known head.
 func (h *Heads) Doubtful(found *Metadata, registryHasLost bool) (lanes bitpage.LaneSet) {
 	for lane := range bitpage.Lanes {
 		isKnown := h[lane].latest > 0 || h[lane].settled > 0
@@ -46,11 +50,11 @@ func (h *Heads) Doubtful(found *Metadata, registryHasLost bool) (lanes bitpage.L
 	return lanes
 }
 
-// headWatch is ready as its zero value, and safe for concurrent use.
+// headWatch follows the journals' heads. The zero value is ready, and safe for concurrent use.
 type headWatch struct {
 	mu          sync.Mutex
 	epoch       string // of the meta
-	settledText string
+	settledText string // the meta's field, as it was last parsed
 	known       Heads
 	lanes       [bitpage.Lanes]laneHistory
 	own         [bitpage.Lanes]ownHead
@@ -60,44 +64,48 @@ type headWatch struct {
 
 type laneHistory struct {
 	epoch string
-	// wholeAt and wholeByRedis are when the journal was last seen not to have gone back, by this machine's clock and by Redis's.
+	// wholeAt and wholeByRedis are when the journal was last seen not to have gone back,
+	// by this machine's clock and by Redis's.
 	wholeAt, wholeByRedis int64
-	// aging is the heads that will be settled once they have lasted for ReplayReach, oldest first.
+	// aging is the heads that will be settled once they have lasted for ReplayWindow, oldest first.
 	aging []seenHead
 }
 
-// KnownHeads does no I/O.
+// KnownHeads returns what this process knows of the journals. It does no I/O.
 func (s *Store) KnownHeads() Heads {
 	s.heads.mu.Lock()
 	defer s.heads.mu.Unlock()
 	return s.heads.known
 }
 
-// readSettled takes in what closed processes have left in the meta.
-func (w *headWatch) readSettled(found Metadata, now time.Time) {
+// readSettled takes in the heads that closed processes have left in the meta.
+func (w *headWatch) readSettled(meta *Meta, now time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	epoch := found.Meta.Epoch
-	if w.epoch != "" && epoch != w.epoch { // a new meta records its own loss
+	if w.epoch != "" && meta.Epoch != w.epoch { // a new meta records its own loss
 		for lane := range bitpage.Lanes {
 			w.startOver(lane)
 		}
 	}
-	w.epoch = epoch
-	if found.Meta.stored[settledField] == w.settledText {
+	w.epoch = meta.Epoch
+	if meta.stored[settledField] == w.settledText {
 		return
 	}
-	w.settledText = found.Meta.stored[settledField]
-	for i, head := range found.Meta.settled() {
-		history, laneEpoch := &w.lanes[i], found.Meta.LaneEpochs[bitpage.Lane(i)]
-		if head > w.known[i].settled && (history.epoch == "" || history.epoch == laneEpoch) {
-			w.known[i].settled, history.epoch, history.wholeAt = head, laneEpoch, now.Unix()
+	w.settledText = meta.stored[settledField]
+	for lane, head := range meta.settled() {
+		history := &w.lanes[lane]
+		if head > w.known[lane].settled && (history.epoch == "" || history.epoch == meta.LaneEpochs[lane]) {
+			w.known[lane].settled = head
+			history.epoch = meta.LaneEpochs[lane]
+			history.wholeAt = now.Unix()
 		}
 	}
 }
 
+// startOver forgets a lane's journal, and makes the replies that are on their way say nothing.
 func (w *headWatch) startOver(lane bitpage.Lane) {
-	w.known[lane], w.lanes[lane] = knownHead{setbacks: w.known[lane].setbacks + 1}, laneHistory{}
+	w.known[lane] = knownHead{rollbacks: w.known[lane].rollbacks + 1}
+	w.lanes[lane] = laneHistory{}
 }
 
 // lostAt returns the time before which history may be missing though the meta does not say so, or 0.
@@ -114,8 +122,12 @@ func (w *headWatch) lostAt(now time.Time) int64 {
 
 // CheckHead takes in a lane's head, which was asked for after KnownHeads gave before.
 // If that shows a loss, it records it and returns its time, and otherwise 0.
-func (s *Store) CheckHead(ctx context.Context, found *Metadata, before *Heads, lane bitpage.Lane, epoch string, head int64) (lostAt int64) {
-	w, now, isFragile := &s.heads, s.Now(), s.IsFragile()
+func (s *Store) CheckHead(
+	ctx context.Context, found *Metadata, before *Heads, lane bitpage.Lane, epoch string, head int64,
+) (lostAt int64) {
+	w := &s.heads
+	now := s.Now()
+	isFragile := s.IsFragile()
 	w.mu.Lock()
 	isLost := w.see(found, before[lane], lane, epoch, seenHead{head, now}, isFragile)
 	w.mu.Unlock()
@@ -123,7 +135,8 @@ func (s *Store) CheckHead(ctx context.Context, found *Metadata, before *Heads, l
 		return 0
 	}
 
-	s.Log.Error("Redis has gone back to an earlier state, and has lost marks that no running process can send again", zap.Stringer("lane", lane))
+	s.Log.Error("Redis has gone back to an earlier state, and has lost marks that no running process can send again",
+		zap.Stringer("lane", lane))
 	if err := s.NoteLoss(ctx, found.Meta.Epoch, now.Unix()); err != nil {
 		w.mu.Lock()
 		defer w.mu.Unlock()
@@ -131,14 +144,18 @@ func (s *Store) CheckHead(ctx context.Context, found *Metadata, before *Heads, l
 		return now.Unix()
 	}
 	// Or else every new process would find the loss anew. If this fails, the next one tries again.
-	_ = s.changeSettled(ctx, func(_ Metadata, settled *settledHeads) { settled[lane] = min(settled[lane], head) })
+	_ = s.changeSettled(ctx, func(_ Metadata, settled *settledHeads) {
+		settled[lane] = min(settled[lane], head)
+	})
 	return now.Unix()
 }
 
-// see reports whether the head shows a loss that nobody will make up for.
-func (w *headWatch) see(found *Metadata, before knownHead, lane bitpage.Lane, epoch string, head seenHead, isFragile bool) (isLost bool) {
+// see takes in a head, and reports whether it shows a loss that nobody will make up for.
+func (w *headWatch) see(
+	found *Metadata, before knownHead, lane bitpage.Lane, epoch string, head seenHead, isFragile bool,
+) (isLost bool) {
 	known, history := &w.known[lane], &w.lanes[lane]
-	if before.setbacks != known.setbacks {
+	if before.rollbacks != known.rollbacks {
 		return false
 	}
 	isReplaced := history.epoch != "" && history.epoch != epoch
@@ -150,11 +167,11 @@ func (w *headWatch) see(found *Metadata, before knownHead, lane bitpage.Lane, ep
 	case isReplaced && (found.Meta.LostAt >= history.wholeAt || found.Meta.LaneEpochs[lane] == history.epoch):
 		// The loss of the whole lane is on record, where a restore may have narrowed it, or else NoteLane records it.
 		w.startOver(lane)
-	case kept < before.settled:
+	case kept < before.settled: // nobody can send these records again
 		w.startOver(lane)
 		isLost = true
-	case kept < before.latest:
-		*known = knownHead{setbacks: known.setbacks + 1, settled: known.settled, fellAt: head.at.Unix()}
+	case kept < before.latest: // some running process should send these again
+		*known = knownHead{rollbacks: known.rollbacks + 1, settled: known.settled, fellAt: head.at.Unix()}
 		history.aging = slices.DeleteFunc(history.aging, func(seen seenHead) bool { return seen.offset > kept })
 		w.own[lane].head = min(w.own[lane].head, kept)
 	case history.wholeByRedis == 0 && isFragile:
@@ -162,25 +179,30 @@ func (w *headWatch) see(found *Metadata, before knownHead, lane bitpage.Lane, ep
 		known.settled = max(known.settled, head.offset)
 	}
 
+	// After a fall, some process must say in time that it is sending its marks again.
 	switch {
 	case known.fellAt == 0, found.Meta.resentAt >= history.wholeByRedis:
 		known.fellAt = 0
 	case head.at.Sub(time.Unix(known.fellAt, 0)) > resendPatience:
-		known.fellAt, isLost = 0, true
+		known.fellAt = 0
+		isLost = true
 	}
 	if known.fellAt == 0 {
-		history.wholeAt, history.wholeByRedis = head.at.Unix(), found.RedisTime.Unix()
+		history.wholeAt = head.at.Unix()
+		history.wholeByRedis = found.RedisTime.Unix()
 	}
-	history.epoch, known.latest = epoch, max(known.latest, head.offset)
+	history.epoch = epoch
+	known.latest = max(known.latest, head.offset)
 	known.settled = max(known.settled, history.age(head))
 	return isLost
 }
 
-// age returns the highest head that has now lasted for ReplayReach, or 0.
+// age takes in a head, and returns the highest that has newly lasted for ReplayWindow, or 0.
 func (h *laneHistory) age(head seenHead) (settled int64) {
 	const spacing = 10 * time.Second
 	for len(h.aging) > 0 && head.at.Sub(h.aging[0].at) > ReplayWindow+spacing {
-		settled, h.aging = min(h.aging[0].offset, head.offset), h.aging[1:]
+		settled = min(h.aging[0].offset, head.offset)
+		h.aging = h.aging[1:]
 	}
 	if len(h.aging) == 0 || head.at.Sub(h.aging[len(h.aging)-1].at) >= spacing {
 		h.aging = append(h.aging, head)
@@ -188,12 +210,13 @@ func (h *laneHistory) age(head seenHead) (settled int64) {
 	return settled
 }
 
-// NoteResending tells the other processes that this one answers for writes that Redis has lost.
+// NoteResending tells the other processes that this one is sending its marks again after a loss.
 func (s *Store) NoteResending(ctx context.Context, found Metadata) error {
 	// If another process gets there first, it says the same.
 	return s.setMeta(ctx, &found.Meta, resentField, fmt.Sprint(found.RedisTime.Unix()))
 }
 
+// seenHead is a journal's head, and when this process saw it.
 type seenHead struct {
 	offset int64
 	at     time.Time

@@ -20,8 +20,9 @@ var (
 	reviseScript = NewScript(reviseLua)
 )
 
-// ErrKeepPolicyChanged means that work went by an earlier revision. Survey, and try again.
-var ErrKeepPolicyChanged = redisrun.Advise(redisrun.Stale, "the retention was changed meanwhile: try again", errors.New("a later revision"))
+// ErrKeepPolicyChanged means that work went by an earlier revision. Read the metadata, and try again.
+var ErrKeepPolicyChanged = redisrun.Advise(redisrun.Stale,
+	"the retention was changed meanwhile: try again", errors.New("a later revision"))
 
 // IsKeepPolicyChange reports whether an error is [ErrKeepPolicyChanged].
 func IsKeepPolicyChange(err error) bool { return errors.Is(err, ErrKeepPolicyChanged) }
@@ -32,62 +33,73 @@ type KeepPolicy struct {
 	Calendar calendar.Calendar
 	// KeepRevision grows with each step of a change. It is 0 before the first.
 	KeepRevision int64
-	// ErasesSince is the time by Redis's clock before which erases may have left the log under a shorter retention, or 0.
+	// ErasesSince is the time, by Redis's clock, before which erases may have
+	// left the log under a shorter retention, or 0.
 	ErasesSince int64
 	// earlier is the values that each tier has had, with which a process may still start.
 	earlier [len(calendar.Tiers)][]time.Duration
 }
 
 // Goal is the retention once any change has ended.
-func (r KeepPolicy) Goal() calendar.Keep { return cmp.Or(r.Calendar.Next, r.Calendar.Keep) }
+func (p KeepPolicy) Goal() calendar.Keep { return cmp.Or(p.Calendar.Next, p.Calendar.Keep) }
 
-// JournalTTL outlasts every day that a record or an index can be about.
-func (r KeepPolicy) JournalTTL() int64 { return journalTTL(r.Calendar.Widest().Keep) }
+// JournalTTL is the TTL in seconds of a lane's journal, erase log and indexes.
+// It outlasts every day that they can be about.
+func (p KeepPolicy) JournalTTL() int64 { return journalTTL(p.Calendar.Widest().Keep) }
 
 func journalTTL(keep calendar.Keep) int64 {
 	return int64((keep[calendar.Day] + 48*time.Hour).Seconds())
 }
 
-// Published returns the record in which queries go by the goal. Any TTLs that it raises must have been raised by now.
+// Published returns the policy under which queries go by the goal.
+// If the goal is longer, the TTLs must have been raised already.
 func (s *Store) Published(found Metadata, goal calendar.Keep) KeepPolicy {
-	r, now := found.Policy, s.Now()
-	if lead := found.RedisTime.Sub(now); lead > 0 && lead < calendar.ClockLead { // a slow clock would take expired buckets for whole
-		now = found.RedisTime
+	now := s.Now()
+	if lead := found.RedisTime.Sub(now); lead > 0 && lead < calendar.ClockLead {
+		now = found.RedisTime // a slow clock would take expired buckets for whole
 	}
+	before := found.Policy.Calendar
+	next := found.Policy
 	for _, tier := range calendar.Tiers {
-		if goal[tier] > found.Policy.Calendar.Keep[tier] {
-			r.Calendar.WholeSince[tier] = found.Policy.Calendar.OldestWhole(tier, now).Start
-		} else if goal[tier] < found.Policy.Calendar.Keep[tier] {
-			r.Calendar.Former = found.Policy.Calendar.Keep
+		if goal[tier] > before.Keep[tier] {
+			next.Calendar.WholeSince[tier] = before.OldestWhole(tier, now).Start
+		} else if goal[tier] < before.Keep[tier] {
+			next.Calendar.Former = before.Keep
 		}
-		if goal[tier] != found.Policy.Calendar.Keep[tier] && !slices.Contains(r.earlier[tier], found.Policy.Calendar.Keep[tier]) {
-			r.earlier[tier] = append(slices.Clip(r.earlier[tier]), found.Policy.Calendar.Keep[tier])
+		if goal[tier] != before.Keep[tier] && !slices.Contains(next.earlier[tier], before.Keep[tier]) {
+			next.earlier[tier] = append(slices.Clip(next.earlier[tier]), before.Keep[tier])
 		}
 	}
-	trimmedTo := found.RedisTime.Unix() - journalTTL(found.Policy.Calendar.Keep)
-	if goal[calendar.Day] > found.Policy.Calendar.Keep[calendar.Day] && trimmedTo > found.Meta.Created {
-		r.ErasesSince = max(r.ErasesSince, trimmedTo)
+	trimmedTo := found.RedisTime.Unix() - journalTTL(before.Keep)
+	if goal[calendar.Day] > before.Keep[calendar.Day] && trimmedTo > found.Meta.Created {
+		next.ErasesSince = max(next.ErasesSince, trimmedTo)
 	}
-	r.Calendar.Keep, r.Calendar.Next = goal, calendar.Keep{}
-	return r
+	next.Calendar.Keep = goal
+	next.Calendar.Next = calendar.Keep{}
+	return next
 }
 
-// Revise records the revision that follows the survey's, or fails with ErrRetentionChanged.
+// Revise records the revision that follows the one in found, or fails with ErrKeepPolicyChanged.
 func (s *Store) Revise(ctx context.Context, found Metadata, next KeepPolicy) error {
 	next.KeepRevision = found.nextRevision()
 	var revised bool
-	if err := s.Redis.RunOne(ctx, s.reviseCall(found.Meta.Epoch, found.Policy.KeepRevision, next), &revised); err != nil || revised {
+	if err := s.Redis.RunOne(ctx, s.reviseCall(found.Meta.Epoch, found.Policy.KeepRevision, next), &revised); err != nil {
 		return err
 	}
-	return ErrKeepPolicyChanged
+	if !revised {
+		return ErrKeepPolicyChanged
+	}
+	return nil
 }
 
 // nextRevision goes by the clock, so that a revision which a failover has taken back is not used again.
-func (s Metadata) nextRevision() int64 { return max(s.Policy.KeepRevision+1, s.RedisTime.UnixMilli()) }
+func (m *Metadata) nextRevision() int64 {
+	return max(m.Policy.KeepRevision+1, m.RedisTime.UnixMilli())
+}
 
-// reviseCall replaces the meta's record if its revision is at most the given one.
-func (s *Store) reviseCall(epoch string, revision int64, r KeepPolicy) redisrun.Call {
-	return reviseScript.Call([]string{s.Keys.Meta()}, r.AppendFields([]any{epoch, revision})...)
+// reviseCall replaces the meta's policy if its revision is at most the given one.
+func (s *Store) reviseCall(epoch string, revision int64, next KeepPolicy) redisrun.Call {
+	return reviseScript.Call([]string{s.Keys.Meta()}, next.AppendFields([]any{epoch, revision})...)
 }
 
 // NoteWholeSince records that each tier lacks users before an instant, as after
@@ -114,8 +126,8 @@ func (s *Store) NoteWholeSince(ctx context.Context, since [len(calendar.Tiers)]i
 	})
 }
 
-// CheckKeepPolicy fails with ErrRetentionChanged if a lane has a later revision than the
-// survey. It puts the meta right, in case a failover has taken that revision back.
+// CheckKeepPolicy fails with ErrKeepPolicyChanged if a lane has a later revision than
+// found. It then puts the meta right, in case a failover has taken that revision back.
 func (s *Store) CheckKeepPolicy(ctx context.Context, found *Metadata, lane bitpage.Lane, revision int64) error {
 	if revision <= found.Policy.KeepRevision {
 		return nil
@@ -124,7 +136,7 @@ func (s *Store) CheckKeepPolicy(ctx context.Context, found *Metadata, lane bitpa
 	if err := s.Redis.RunOne(ctx, stateScript.Call([]string{s.Keys.State(lane)}), &state); err != nil {
 		return err
 	}
-	later, err := parseRetention(state)
+	later, err := parseKeepPolicy(state)
 	if err != nil {
 		return s.Redis.BadKey(s.Keys.State(lane), err)
 	}
@@ -135,11 +147,16 @@ func (s *Store) CheckKeepPolicy(ctx context.Context, found *Metadata, lane bitpa
 	return cmp.Or(err, ErrKeepPolicyChanged)
 }
 
-// CheckLanesKeepPolicy is CheckRetention for every lane.
+// CheckLanesKeepPolicy is CheckKeepPolicy for every lane.
 func (s *Store) CheckLanesKeepPolicy(ctx context.Context, found *Metadata) error {
 	states, err := s.LaneStates(ctx)
-	for lane := bitpage.Lane(0); err == nil && lane < bitpage.Lanes; lane++ {
-		err = s.CheckKeepPolicy(ctx, found, lane, states[lane].keepRevision)
+	if err != nil {
+		return err
 	}
-	return err
+	for lane := range bitpage.Lanes {
+		if err := s.CheckKeepPolicy(ctx, found, lane, states[lane].keepRevision); err != nil {
+			return err
+		}
+	}
+	return nil
 }

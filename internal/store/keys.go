@@ -20,7 +20,8 @@ type Keys struct{ prefix string }
 func CheckPrefix(prefix string) error {
 	if prefix == "" || len(prefix) > maxPrefixBytes || !utf8.ValidString(prefix) ||
 		strings.ContainsAny(prefix, "{}") || strings.ContainsFunc(prefix, unicode.IsControl) {
-		return fault.New(fault.ErrBadRequest, "--prefix %.140q cannot start a key: use 1 to %d bytes of text without braces", prefix, maxPrefixBytes)
+		return fault.New(fault.ErrBadRequest,
+			"--prefix %.140q cannot start a key: use 1 to %d bytes of text without braces", prefix, maxPrefixBytes)
 	}
 	return nil
 }
@@ -29,33 +30,60 @@ func (k Keys) in(lane bitpage.Lane, name string) string {
 	return k.prefix + ":{" + lane.String() + "}:" + name
 }
 
-// State is the lane's marker. For the meta lane it is the meta itself.
-func (k Keys) State(lane bitpage.Lane) string { return k.in(lane, "state") }
+// Meta is the hash that describes the namespace.
+func (k Keys) Meta() string { return k.State(bitpage.MetaLane) }
 
-func (k Keys) Meta() string                 { return k.State(bitpage.MetaLane) }
-func (k Keys) Events() string               { return k.in(bitpage.MetaLane, "events") }
+// Events is the set of the named events.
+func (k Keys) Events() string { return k.in(bitpage.MetaLane, "events") }
+
+// Registry is the hash of an event's pages, each with its first and last day.
 func (k Keys) Registry(event string) string { return k.in(bitpage.MetaLane, "pages:"+event) }
 
-func (k Keys) Receipt(lane bitpage.Lane, process string) string {
-	return k.in(lane, "receipt:"+process)
-}
+// State is the hash that describes a lane. For the meta lane it is the meta itself.
+func (k Keys) State(lane bitpage.Lane) string { return k.in(lane, "state") }
 
-func (k Keys) Scratch(lane bitpage.Lane, token string) string { return k.in(lane, "scratch:"+token) }
+// Journal has the records of the lane's recent changes.
+func (k Keys) Journal(lane bitpage.Lane) string { return k.in(lane, "journal") }
 
-func (k Keys) PlainIndex(lane bitpage.Lane) string  { return k.in(lane, "unpacked") }
-func (k Keys) Ordinals(lane bitpage.Lane) string    { return k.in(lane, "ordinals") }
-func (k Keys) Names(lane bitpage.Lane) string       { return k.in(lane, "names") }
-func (k Keys) Erasing(lane bitpage.Lane) string     { return k.in(lane, "erasing") }
+// EraseLog is who has been erased from the lane, and when.
+func (k Keys) EraseLog(lane bitpage.Lane) string { return k.in(lane, "erased") }
+
+// Erasing is the users whose erase has begun and not ended.
+func (k Keys) Erasing(lane bitpage.Lane) string { return k.in(lane, "erasing") }
+
+// ErasingFrom is the same for erases from one event.
 func (k Keys) ErasingFrom(lane bitpage.Lane) string { return k.in(lane, "erasing_from") }
-func (k Keys) Reclaiming(lane bitpage.Lane) string  { return k.in(lane, "reclaiming") }
-func (k Keys) EraseLog(lane bitpage.Lane) string    { return k.in(lane, "erased") }
+
+// NeverMarked is the members of the erase log who had no marks.
 func (k Keys) NeverMarked(lane bitpage.Lane) string { return k.in(lane, "never_marked") }
 
-func (k Keys) Journal(lane bitpage.Lane) string { return k.in(lane, "journal") }
-func (k Keys) Expiry(lane bitpage.Lane) string  { return k.in(lane, "expiry") }
-func (k Keys) Busy(lane bitpage.Lane) string    { return k.in(lane, "busy") }
+// Ordinals is the dictionary from names to ordinals.
+func (k Keys) Ordinals(lane bitpage.Lane) string { return k.in(lane, "ordinals") }
 
-// Plain is a page's bitmap. A sheet has none, and its location spells no page's.
+// Names is the dictionary from ordinals to names.
+func (k Keys) Names(lane bitpage.Lane) string { return k.in(lane, "names") }
+
+// Reclaiming is what a reclaim is about to take out of the dictionary.
+func (k Keys) Reclaiming(lane bitpage.Lane) string { return k.in(lane, "reclaiming") }
+
+// PlainIndex lists the plain pages that are still to be packed.
+func (k Keys) PlainIndex(lane bitpage.Lane) string { return k.in(lane, "unpacked") }
+
+// Busy lists the pages that have keys of their own.
+func (k Keys) Busy(lane bitpage.Lane) string { return k.in(lane, "busy") }
+
+// Expiry lists when the keys that have no TTL are due to be deleted.
+func (k Keys) Expiry(lane bitpage.Lane) string { return k.in(lane, "expiry") }
+
+// Receipt counts the scripts of one session in the lane.
+func (k Keys) Receipt(lane bitpage.Lane, token string) string {
+	return k.in(lane, "receipt:"+token)
+}
+
+// Scratch is where a script puts a value for a moment.
+func (k Keys) Scratch(lane bitpage.Lane, token string) string { return k.in(lane, "scratch:"+token) }
+
+// Plain is a page's Redis bitmap. A sheet has none, and for its location this is a key that never exists.
 func (k Keys) Plain(at Location) string { return k.in(at.Lane, "plain:"+at.Name) }
 
 // Packed is the checksummed value at a location: a packed page, or a sheet.
@@ -76,7 +104,8 @@ func (k Keys) AppendPageKeys(keys []string, at Location) []string {
 
 // Expiring returns the keys that a member of a lane's expiry list stands for. See lua/expiry.lua.
 func (k Keys) Expiring(lane bitpage.Lane, member string) []string {
-	switch kind, place, _ := strings.Cut(member, ":"); kind {
+	kind, place, _ := strings.Cut(member, ":")
+	switch kind {
 	case "page":
 		at := Location{Lane: lane, Name: place}
 		return []string{k.Packed(at), k.Plain(at)}
@@ -93,24 +122,32 @@ func (k Keys) Expiring(lane bitpage.Lane, member string) []string {
 // cureFor says what to do about a key that cannot be used. Its content is gone
 // already, so each cure ends in a repair or a warning, never in a wrong answer.
 func cureFor(key string) string {
-	const keepOut = ", and keep other programs out of this prefix"
 	_, tagged, _ := strings.Cut(key, "{")
 	lane, name, _ := strings.Cut(tagged, "}:")
-	switch kind, _, _ := strings.Cut(name, ":"); {
-	case kind == "pages" || kind == "events" || kind == "ordinals":
-		return "delete it, so that rollcall rebuilds it" + keepOut
-	case kind == "plain" || kind == "packed" || kind == "sheet" || kind == "journal":
-		return "restore it from a backup, or delete it and accept that replies which reach back to it warn data_lost" + keepOut
-	case kind == "expiry":
-		return "delete it, and then any keys of its lane that have no TTL and are past their retention" + keepOut
-	case kind == "erased":
-		return "restore it from a backup, or delete it and erase the same users again once every spool is delivered" + keepOut
-	case kind == "state" && lane == bitpage.MetaLane.String():
-		return "restore it from a backup, or delete it while every process has the namespace's --zone and --keep flags" + keepOut
-	case strings.HasPrefix(lane, "n") && kind != "unpacked" && kind != "receipt" && kind != "busy" && kind != "erasing_from" && kind != "reclaiming":
-		// A part of a dictionary would give one user two places, or two users one.
-		return "restore it from a backup, or delete it together with all keys that have the same {" + lane +
-			"}, never alone, and accept that replies warn data_lost" + keepOut
+	kind, _, _ := strings.Cut(name, ":")
+	return cureForKind(lane, kind) + ", and keep other programs out of this prefix"
+}
+
+func cureForKind(lane, kind string) string {
+	const restoreOr = "restore it from a backup, or "
+	switch kind {
+	case "pages", "events", "ordinals":
+		return "delete it, so that rollcall rebuilds it"
+	case "plain", "packed", "sheet", "journal":
+		return restoreOr + "delete it and accept that replies which reach back to it warn data_lost"
+	case "expiry":
+		return "delete it, and then any keys of its lane that have no TTL and are past their retention"
+	case "erased":
+		return restoreOr + "delete it and erase the same users again once every spool is delivered"
+	case "unpacked", "receipt", "busy", "erasing_from", "reclaiming":
+		return "delete it"
 	}
-	return "delete it" + keepOut
+	if kind == "state" && lane == bitpage.MetaLane.String() {
+		return restoreOr + "delete it while every process has the namespace's --zone and --keep flags"
+	}
+	if strings.HasPrefix(lane, "n") { // a part of a dictionary would give one user two places, or two users one
+		return restoreOr + "delete it together with all keys that have the same {" + lane +
+			"}, never alone, and accept that replies warn data_lost"
+	}
+	return "delete it"
 }

@@ -2,8 +2,7 @@ package store
 
 import (
 	"context"
-	"errors"
-	"strconv"
+	"fmt"
 	"strings"
 
 	"go.uber.org/zap"
@@ -19,7 +18,7 @@ func (s *Store) LookUp(ctx context.Context, names []string, earlier ...Dictionar
 	var required [bitpage.Partitions]DictionaryVersions
 	for _, d := range earlier {
 		for i, partition := range d.partitions {
-			required[i] = append(required[i], partition.proofs...)
+			required[i] = append(required[i], partition.versions...)
 		}
 	}
 	found := s.LookUpEach(ctx, names, required)
@@ -28,9 +27,9 @@ func (s *Store) LookUp(ctx context.Context, names []string, earlier ...Dictionar
 			return Dictionary{}, nil, err
 		}
 	}
-	horizons := found.Dictionary.LatestVersions()
+	latest := found.Dictionary.LatestVersions()
 	for name, bit := range found.Bits {
-		if bit.Page.Base()+bit.Offset >= horizons[bit.Page.Lane.Partition()].Count {
+		if bit.Page.Base()+bit.Offset >= latest[bit.Page.Lane.Partition()].Count {
 			delete(found.Bits, name)
 		}
 	}
@@ -46,67 +45,86 @@ type LookedUp struct {
 	Reclaiming bitpage.LaneSet
 }
 
-// LookUpEach asks every partition, also those without a name to find.
+// LookUpEach is LookUp with a result for each partition. It also asks those that have no name to find.
 func (s *Store) LookUpEach(ctx context.Context, names []string, required [bitpage.Partitions]DictionaryVersions) LookedUp {
-	found := LookedUp{Bits: make(map[string]bitpage.Bit, len(names))}
 	runs := SplitNames(names)
 	calls := make([]redisrun.Call, len(runs))
 	for i, run := range runs {
-		keys := []string{s.Keys.State(run.Lane), s.Keys.Names(run.Lane), s.Keys.Ordinals(run.Lane), s.Keys.Erasing(run.Lane), s.Keys.Reclaiming(run.Lane)}
-		calls[i] = lookUpScript.Call(keys, redisrun.AppendPointers([]any{required[run.Lane.Partition()].String()}, run.Names)...)
-		calls[i].ReplyBytes = len(run.Names) * OrdinalBytes
+		calls[i] = s.lookUpCall(run, required[run.Lane.Partition()])
 	}
+	found := LookedUp{Bits: make(map[string]bitpage.Bit, len(names))}
 	for i, result := range s.Redis.Run(ctx, calls...) {
-		if redisrun.CauseOf(result.Err) == redisrun.NoOrdinals && s.rebuildOrdinals(ctx, runs[i].Lane) == nil {
-			result = s.Redis.Run(ctx, calls[i])[0]
+		lane := runs[i].Lane
+		if redisrun.CauseOf(result.Err) == redisrun.NoOrdinals {
+			if err := s.rebuildOrdinals(ctx, lane); err == nil {
+				result = s.Redis.Run(ctx, calls[i])[0]
+			}
 		}
-		partition := runs[i].Lane.Partition()
-		view := &found.Dictionary.partitions[partition]
-		var erasing []int64
-		var reclaiming bool
-		proof, err := runs[i].Scan(result, found.Bits, &view.erased, &view.size, &erasing, &reclaiming)
-		if err != nil {
-			found.Errs[partition] = err
-			continue
-		}
-		if reclaiming {
-			found.Reclaiming |= runs[i].Lane.Set()
-		}
-		view.proofs, view.erasing = view.proofs.With(proof), bitpage.Pages{}
-		for _, ordinal := range erasing {
-			view.erasing.Add(bitpage.BitIn(runs[i].Lane, uint32(ordinal)))
+		if err := found.scan(runs[i], result); err != nil {
+			found.Errs[lane.Partition()] = err
 		}
 	}
 	return found
 }
 
+func (s *Store) lookUpCall(run NameRun, required DictionaryVersions) redisrun.Call {
+	keys := []string{
+		s.Keys.State(run.Lane), s.Keys.Names(run.Lane), s.Keys.Ordinals(run.Lane),
+		s.Keys.Erasing(run.Lane), s.Keys.Reclaiming(run.Lane),
+	}
+	call := lookUpScript.Call(keys, redisrun.AppendPointers([]any{required.String()}, run.Names)...)
+	call.ReplyBytes = len(run.Names) * OrdinalBytes
+	return call
+}
+
+// scan takes in the reply of one script.
+func (l *LookedUp) scan(run NameRun, result redisrun.Result) error {
+	view := &l.Dictionary.partitions[run.Lane.Partition()]
+	var erasing []int64
+	var isReclaiming bool
+	version, err := run.Scan(result, l.Bits, &view.eraseVersion, &view.size, &erasing, &isReclaiming)
+	if err != nil {
+		return err
+	}
+	if isReclaiming {
+		l.Reclaiming |= run.Lane.Set()
+	}
+	view.versions = view.versions.With(version)
+	view.erasing = bitpage.Pages{}
+	for _, ordinal := range erasing {
+		view.erasing.Add(bitpage.BitIn(run.Lane, uint32(ordinal)))
+	}
+	return nil
+}
+
 // rebuildOrdinals puts back a lane's ordinals from its names. Without them, a known user would get a second place.
 func (s *Store) rebuildOrdinals(ctx context.Context, lane bitpage.Lane) error {
-	c := rebuildOrdinalsScript.Call([]string{s.Keys.State(lane), s.Keys.Names(lane), s.Keys.Ordinals(lane), s.Keys.Erasing(lane)})
+	keys := []string{s.Keys.State(lane), s.Keys.Names(lane), s.Keys.Ordinals(lane), s.Keys.Erasing(lane)}
 	total := 0
 	for isDone := false; !isDone; {
 		var restored int
-		if err := s.Redis.RunOne(ctx, c, &isDone, &restored); err != nil {
+		if err := s.Redis.RunOne(ctx, rebuildOrdinalsScript.Call(keys), &isDone, &restored); err != nil {
 			return err
 		}
 		total += restored
 	}
 	if total > 0 {
-		s.Log.Warn("a part of the dictionary was lost, and has been rebuilt from the names", zap.String("key", s.Keys.Ordinals(lane)), zap.Int("names", total))
+		s.Log.Warn("a part of the dictionary was lost, and has been rebuilt from the names",
+			zap.String("key", s.Keys.Ordinals(lane)), zap.Int("names", total))
 	}
 	return nil
 }
 
-// OrdinalBytes is an ordinal in a reply.
+// OrdinalBytes is the size of an ordinal in a reply.
 const OrdinalBytes = 12
 
-// NameRun is names of one lane for one script.
+// NameRun is as many names of one lane as one script takes.
 type NameRun struct {
 	Lane  bitpage.Lane
 	Names []string
 }
 
-// SplitNames returns at least one run for each partition.
+// SplitNames divides names into runs, with at least one for each partition.
 func SplitNames(names []string) []NameRun {
 	var byPartition [bitpage.Partitions][]string
 	for _, name := range names {
@@ -145,45 +163,53 @@ func (r NameRun) Scan(result redisrun.Result, bits map[string]bitpage.Bit, more 
 	return DictionaryVersion{uint32(count), tag}, nil
 }
 
-// Names returns the names at some ascending offsets of a page, with "" for
-// a user who has been erased.
+// Names returns the names at some ascending offsets of a page, with "" for a user who has been erased.
 func (s *Store) Names(ctx context.Context, dictionary *Dictionary, page bitpage.Page, offsets []uint32) ([]string, error) {
 	names := make([]string, 0, len(offsets))
-	for len(names) < len(offsets) {
-		var blocks []uint32
-		for _, offset := range offsets[len(names):] {
-			if block := (page.Base() + offset) / blockNames; len(blocks) == 0 || block != blocks[len(blocks)-1] {
-				if len(blocks) >= s.Redis.TripBytes()/maxBlockBytes {
-					break
-				}
-				blocks = append(blocks, block)
-			}
-		}
+	for len(offsets) > 0 {
+		blocks, covered := blocksOf(page, offsets, s.Redis.TripBytes()/maxBlockBytes)
 		lines, err := s.readBlocks(ctx, dictionary, page.Lane, blocks)
 		if err != nil {
 			return nil, err
 		}
-		for _, offset := range offsets[len(names):] {
+		for _, offset := range offsets[:covered] {
 			ordinal := page.Base() + offset
-			block, read := lines[ordinal/blockNames]
-			if !read {
-				break
-			}
+			block := lines[ordinal/blockNames]
 			if int(ordinal%blockNames) >= len(block)-1 { // the last line ends in a newline too
-				return nil, s.Redis.BadKey(s.Keys.Names(page.Lane), errors.New("it has no name for ordinal "+strconv.Itoa(int(ordinal))))
+				return nil, s.Redis.BadKey(s.Keys.Names(page.Lane), fmt.Errorf("it has no name for ordinal %d", ordinal))
 			}
 			name, _, _ := strings.Cut(block[ordinal%blockNames], "\t")
 			names = append(names, strings.Clone(name))
 		}
+		offsets = offsets[covered:]
 	}
 	return names, nil
 }
 
+// blocksOf returns the first few blocks that some ascending offsets lie in, and how many of the offsets they cover.
+func blocksOf(page bitpage.Page, offsets []uint32, most int) (blocks []uint32, covered int) {
+	for i, offset := range offsets {
+		block := (page.Base() + offset) / blockNames
+		if len(blocks) > 0 && block == blocks[len(blocks)-1] {
+			continue
+		}
+		if len(blocks) >= most {
+			return blocks, i
+		}
+		blocks = append(blocks, block)
+	}
+	return blocks, len(offsets)
+}
+
 // readBlocks returns the lines of each block.
-func (s *Store) readBlocks(ctx context.Context, dictionary *Dictionary, lane bitpage.Lane, blocks []uint32) (map[uint32][]string, error) {
+func (s *Store) readBlocks(
+	ctx context.Context, dictionary *Dictionary, lane bitpage.Lane, blocks []uint32,
+) (map[uint32][]string, error) {
+	blockLoad := func(uint32) redisrun.Load { return redisrun.Load{Args: 1, Bytes: maxBlockBytes} }
 	var calls []redisrun.Call
-	for some := range redisrun.Split(blocks, func(uint32) redisrun.Load { return redisrun.Load{Args: 1, Bytes: maxBlockBytes} }) {
-		c := namesScript.Call([]string{s.Keys.Names(lane)}, redisrun.AppendPointers([]any{dictionary.Versions(lane).String()}, some)...)
+	for some := range redisrun.Split(blocks, blockLoad) {
+		args := redisrun.AppendPointers([]any{dictionary.Versions(lane).String()}, some)
+		c := namesScript.Call([]string{s.Keys.Names(lane)}, args...)
 		c.ReplyBytes = len(some) * maxBlockBytes
 		calls = append(calls, c)
 	}

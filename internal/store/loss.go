@@ -9,9 +9,9 @@ import (
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
-// NoteLane compares a lane's epoch with the one in the meta, which must have
-// been read first, and records a difference. It returns the time before which
-// history may be missing, or 0, even if recording it fails.
+// NoteLane compares a lane's epoch with the one in the meta, which must have been read first,
+// and records a difference. It returns the time before which history may be missing, or 0,
+// even if recording that fails.
 func (s *Store) NoteLane(ctx context.Context, found Metadata, lane bitpage.Lane, epoch string) (lostAt int64, err error) {
 	recorded := found.Meta.LaneEpochs[lane]
 	if recorded == epoch {
@@ -34,7 +34,7 @@ func (s *Store) NoteLoss(ctx context.Context, epoch string, lostAt int64) error 
 // It is recorded at once, since nothing would show the loss after the key is deleted.
 func (s *Store) LossOf(bucket calendar.Bucket) int64 { return min(bucket.End-1, s.Now().Unix()) }
 
-// NoteRestored records that a restore has brought back all that the survey's loss took from before a time.
+// NoteRestored records that a restore has brought back all that the loss in found took from before a time.
 func (s *Store) NoteRestored(ctx context.Context, found Metadata, since time.Time) error {
 	lostAt := found.Meta.LostAt
 	if lostAt == 0 || since.Unix() <= found.Meta.RestoredUntil(lostAt) {
@@ -78,13 +78,17 @@ type Warnings struct {
 	Replica bool
 }
 
-// WarningsOf joins what the survey's meta records with what the servers say now. The caller may know of a later loss.
+// WarningsOf joins what the meta records with what the servers say. lostAt is a loss that the caller knows of, or 0.
 func (s *Store) WarningsOf(ctx context.Context, found Metadata, lostAt int64) Warnings {
-	said, recorded := s.knownServers(ctx)
-	doubts := Warnings{LostAt: max(lostAt, found.Meta.LostAt, s.heads.lostAt(s.Now())), Refused: s.refusals.joinedWith(found), Replica: said.Replica}
-	doubts.RestoredUntil = found.Meta.RestoredUntil(doubts.LostAt)
-	doubts.EvictedAt = max(0, found.Meta.EvictedAt, recorded.EvictedAt)
-	doubts.DaysEvictedAt = max(0, found.Meta.daysEvictedAt, recorded.daysEvictedAt)
-	doubts.Dropping = found.Meta.Drop.Event
-	return doubts
+	servers, recorded := s.knownServers(ctx)
+	lostAt = max(lostAt, found.Meta.LostAt, s.heads.lostAt(s.Now()))
+	return Warnings{
+		LostAt:        lostAt,
+		RestoredUntil: found.Meta.RestoredUntil(lostAt),
+		EvictedAt:     max(0, found.Meta.EvictedAt, recorded.EvictedAt),
+		DaysEvictedAt: max(0, found.Meta.daysEvictedAt, recorded.daysEvictedAt),
+		Refused:       s.refusals.joinedWith(&found.Meta),
+		Dropping:      found.Meta.Drop.Event,
+		Replica:       servers.Replica,
+	}
 }

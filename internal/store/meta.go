@@ -52,6 +52,12 @@ func laneField(lane bitpage.Lane) string { return "lane:" + lane.String() }
 
 var refusedFields = [limits]string{"refused:names", "refused:events", "refused:buffer"}
 
+// How sure a script is that it has found damage. See lua/registry.lua.
+const (
+	maybeDamaged  = "maybe"
+	surelyDamaged = "surely"
+)
+
 // Meta is the hash that describes a namespace, as it was at one instant. Times are Unix seconds.
 // A field that is missing or damaged reads as its zero value.
 type Meta struct {
@@ -97,7 +103,7 @@ type Meta struct {
 	daysEvictedAt int64
 	// noTTL is set once history goes without TTLs.
 	noTTL bool
-	// listDamage says whether a script has found that the list of events lacks some: "", "maybe" or "surely".
+	// listDamage says whether a script has found that the list of events lacks some, and how surely.
 	listDamage string
 
 	// stored is the text of each field, which a compare-and-set must quote exactly. It never changes.
@@ -289,13 +295,18 @@ func keepField(tier calendar.Tier) string    { return "keep_" + tier.String() + 
 func earlierField(tier calendar.Tier) string { return "earlier_" + tier.String() + "s" }
 func wholeField(tier calendar.Tier) string   { return "whole_" + tier.String() + "s" }
 
-// AppendFields appends the record as the fields and values of a hash.
-func (r KeepPolicy) AppendFields(args []any) []any {
-	args = append(args, RevisionField, r.KeepRevision, erasesSinceField, r.ErasesSince,
-		nextField, formatDurations(r.Calendar.Next[:]), formerField, formatDurations(r.Calendar.Former[:]))
+// AppendFields appends the retention as the fields and values of a hash.
+func (p KeepPolicy) AppendFields(args []any) []any {
+	args = append(args,
+		RevisionField, p.KeepRevision,
+		erasesSinceField, p.ErasesSince,
+		nextField, formatDurations(p.Calendar.Next[:]),
+		formerField, formatDurations(p.Calendar.Former[:]))
 	for _, tier := range calendar.Tiers {
-		args = append(args, keepField(tier), calendar.FormatDuration(r.Calendar.Keep[tier]),
-			earlierField(tier), formatDurations(r.earlier[tier]), wholeField(tier), r.Calendar.WholeSince[tier])
+		args = append(args,
+			keepField(tier), calendar.FormatDuration(p.Calendar.Keep[tier]),
+			earlierField(tier), formatDurations(p.earlier[tier]),
+			wholeField(tier), p.Calendar.WholeSince[tier])
 	}
 	return args
 }
@@ -310,43 +321,68 @@ func formatDurations(durations []time.Duration) string {
 	return strings.Join(texts, " ")
 }
 
-// parseRetention leaves the zone unset.
-func parseRetention(hash map[string]string) (r KeepPolicy, err error) {
-	check := func(field string, valid bool) {
-		if !valid && err == nil {
-			err = fmt.Errorf("%s is %.40q", field, hash[field])
-		}
-	}
-	number := func(field string) int64 {
-		value, parseErr := strconv.ParseInt(cmp.Or(hash[field], "0"), 10, 64)
-		check(field, parseErr == nil)
-		return value
-	}
-	durations := func(field string) (all []time.Duration) {
-		for text := range strings.FieldsSeq(hash[field]) {
-			d, parseErr := calendar.ParseDuration(text)
-			check(field, parseErr == nil && d > 0)
-			all = append(all, d)
-		}
-		return all
-	}
-	keep := func(field string) (keep calendar.Keep) {
-		all := durations(field)
-		check(field, len(all) == 0 || (len(all) == len(keep) && calendar.Keep(all).Check() == nil))
-		copy(keep[:], all)
-		return keep
-	}
-	r.KeepRevision, r.ErasesSince, r.Calendar.Next, r.Calendar.Former = number(RevisionField), number(erasesSinceField), keep(nextField), keep(formerField)
+// parseKeepPolicy reads the retention from the meta, or from a lane's copy. It leaves the zone unset.
+// A damaged field is an error, since a guess could delete history.
+func parseKeepPolicy(hash map[string]string) (KeepPolicy, error) {
+	fields := strictFields{hash: hash}
+	var policy KeepPolicy
+	policy.KeepRevision = fields.number(RevisionField)
+	policy.ErasesSince = fields.number(erasesSinceField)
+	policy.Calendar.Next = fields.keep(nextField)
+	policy.Calendar.Former = fields.keep(formerField)
 	for _, tier := range calendar.Tiers {
-		kept := durations(keepField(tier))
-		check(keepField(tier), len(kept) == 1)
-		copy(r.Calendar.Keep[tier:], kept)
-		r.earlier[tier], r.Calendar.WholeSince[tier] = durations(earlierField(tier)), number(wholeField(tier))
+		policy.Calendar.Keep[tier] = fields.duration(keepField(tier))
+		policy.earlier[tier] = fields.durations(earlierField(tier))
+		policy.Calendar.WholeSince[tier] = fields.number(wholeField(tier))
 	}
-	if keepErr := r.Calendar.Keep.Check(); err == nil && keepErr != nil {
-		err = errors.New(keepErr.Error()) // the fault is the key's, not the caller's
+	if fields.err != nil {
+		return KeepPolicy{}, fields.err
 	}
-	return r, err
+	if err := policy.Calendar.Keep.Check(); err != nil {
+		return KeepPolicy{}, errors.New(err.Error()) // without its kind: the fault is the key's, not the caller's
+	}
+	return policy, nil
+}
+
+// strictFields parses the fields of a hash, and remembers the first that is damaged.
+type strictFields struct {
+	hash map[string]string
+	err  error
+}
+
+func (f *strictFields) check(field string, valid bool) {
+	if !valid && f.err == nil {
+		f.err = fmt.Errorf("%s is %.40q", field, f.hash[field])
+	}
+}
+
+func (f *strictFields) number(field string) int64 {
+	value, err := strconv.ParseInt(cmp.Or(f.hash[field], "0"), 10, 64)
+	f.check(field, err == nil)
+	return value
+}
+
+func (f *strictFields) durations(field string) (all []time.Duration) {
+	for text := range strings.FieldsSeq(f.hash[field]) {
+		d, err := calendar.ParseDuration(text)
+		f.check(field, err == nil && d > 0)
+		all = append(all, d)
+	}
+	return all
+}
+
+func (f *strictFields) duration(field string) time.Duration {
+	all := f.durations(field)
+	f.check(field, len(all) == 1)
+	return cmp.Or(all...)
+}
+
+// keep reads a duration for every tier, or none.
+func (f *strictFields) keep(field string) (keep calendar.Keep) {
+	all := f.durations(field)
+	f.check(field, len(all) == 0 || (len(all) == len(keep) && calendar.Keep(all).Check() == nil))
+	copy(keep[:], all)
+	return keep
 }
 
 // Format is the version of what a namespace stores. Old keys outlive a release:

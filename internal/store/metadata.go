@@ -21,109 +21,151 @@ var (
 
 // Metadata is the meta and some of the registry at one instant.
 type Metadata struct {
-	Meta        Meta
-	Policy      KeepPolicy
-	RedisTime   time.Time
+	Meta Meta
+	// Policy is the zone and the retention that this process goes by.
+	Policy    KeepPolicy
+	RedisTime time.Time
+	// NamedEvents is the number of events other than the default one.
 	NamedEvents int
-	EventNames  []string // only if asked for
-	Registry    map[string]map[bitpage.Page]DayRange
-	Groups      map[string]*Group // by pattern, as the caller has added them
+	// EventNames is those events, if they were asked for.
+	EventNames []string
+	// Registry has the entries of the events that were asked for.
+	Registry map[string]map[bitpage.Page]DayRange
+	Groups   map[string]*Group // by pattern, as the caller has added them
 	// SheetPages is the pages in which any event has sheets.
-	SheetPages       map[bitpage.Page]bool
-	sheetPagesSpoilt bool
-	// RegistryEra changes whenever entries have rightly gone before their time: with the meta, by a drop, or under another retention.
+	SheetPages map[bitpage.Page]bool
+	// RegistryEra changes whenever entries have rightly gone before their time:
+	// with the meta, by a drop, or under another retention.
 	RegistryEra string
-	garbage     map[string][]string // the fields of each event that mean nothing
+
+	sheetListIsDamaged bool
+	garbage            map[string][]string // the fields of each event's registry key that mean nothing
 }
 
 // ReadMetadata reads the meta and the given events' registry entries, as they are stored.
-// It writes the meta if Redis has none.
+// It writes the meta if Redis has none. Whoever relies on the entries calls ReadRepaired instead.
 func (s *Store) ReadMetadata(ctx context.Context, events ...string) (Metadata, error) {
-	return s.readMetadata(ctx, false, events, nil)
+	return s.readMetadata(ctx, Scope{Events: events})
 }
 
 // ReadEventList is ReadMetadata with EventNames in place of registry entries.
 func (s *Store) ReadEventList(ctx context.Context) (Metadata, error) {
-	return s.readMetadata(ctx, true, nil, nil)
+	return s.readMetadata(ctx, Scope{EventList: true})
 }
 
-// ExtraCalls is calls that share a survey's round trip, and then their results.
+// ExtraCalls is calls that share the round trip of a read of the metadata, and afterwards their results.
 type ExtraCalls struct {
 	Calls   []redisrun.Call
 	Results []redisrun.Result
 }
 
-func (s *Store) readMetadata(ctx context.Context, listEvents bool, events []string, riders *ExtraCalls) (Metadata, error) {
-	// Taken before the read, or a meta written meanwhile would look lost.
+// Scope is what a read of the metadata covers beside the meta.
+type Scope struct {
+	// Events is those whose registry entries are read.
+	Events []string
+	// EventList asks for the names of all events, in place of any entries.
+	EventList bool
+	// SheetPages is pages that the caller knows to have sheets, so that the meta's list must have them.
+	SheetPages map[bitpage.Page]bool
+	// Extra may be nil.
+	Extra *ExtraCalls
+}
+
+func (s *Store) readMetadata(ctx context.Context, scope Scope) (Metadata, error) {
+	// Taken before the read, or a meta that is written meanwhile would look lost.
 	known := s.known.Load()
-	found := Metadata{Registry: make(map[string]map[bitpage.Page]DayRange, len(events)), garbage: map[string][]string{}}
-	// Most events have one entry. A script stops when it is full, and the rest are then taken to be as large as can be.
-	load := func(event string) redisrun.Load {
-		return redisrun.Load{Args: 2, Bytes: 200 + 2*len(event), Commands: 4}
-	}
-	for first := true; first || len(events) > 0; first, load, riders = false, RegistryLoad, nil {
-		var err error
-		if events, err = s.readSomeMetadata(ctx, &found, listEvents, slices.Collect(redisrun.Split(events, load)), cmp.Or(riders, &ExtraCalls{})); err != nil {
-			return Metadata{}, err
-		}
-	}
-	found.SheetPages, found.sheetPagesSpoilt = found.Meta.sheetPages()
-	s.noteNoTTL(&found.Meta)
-	s.heads.readSettled(found, s.Now())
-	if known.matches(found) {
-		found.Policy = known.policy
-		return found, s.migrate(ctx, found.Meta.format)
-	}
-	if known == nil && found.Meta.format == "" {
-		if err := s.refuseIfEvictingAnyKey(ctx); err != nil {
-			return Metadata{}, err
-		}
-	}
-	found, err := s.adopt(ctx, known, found)
+	found, err := s.fetchMetadata(ctx, scope)
 	if err != nil {
+		return Metadata{}, err
+	}
+	found.SheetPages, found.sheetListIsDamaged = found.Meta.sheetPages()
+	s.noteNoTTL(&found.Meta)
+	s.heads.readSettled(&found.Meta, s.Now())
+	if known.matches(&found.Meta) {
+		found.Policy = known.policy
+	} else if err := s.adopt(ctx, known, &found); err != nil {
 		return Metadata{}, err
 	}
 	return found, s.migrate(ctx, found.Meta.format)
 }
 
-// readSomeMetadata returns the events for which their scripts had no room.
-func (s *Store) readSomeMetadata(ctx context.Context, found *Metadata, listEvents bool, runs [][]string, riders *ExtraCalls) (rest []string, err error) {
+// fetchMetadata takes one round trip, unless the events have many entries.
+func (s *Store) fetchMetadata(ctx context.Context, scope Scope) (Metadata, error) {
+	found := Metadata{
+		Registry: make(map[string]map[bitpage.Page]DayRange, len(scope.Events)),
+		garbage:  map[string][]string{},
+	}
+	// Most events have one entry, so the first scripts are given many. A script stops when
+	// it is full, and the events that are left are then taken to be as large as can be.
+	rest, err := s.fetchSomeMetadata(ctx, &found, scope, oneEntryLoad)
+	for err == nil && len(rest) > 0 {
+		rest, err = s.fetchSomeMetadata(ctx, &found, Scope{Events: rest}, RegistryLoad)
+	}
+	return found, err
+}
+
+func oneEntryLoad(event string) redisrun.Load {
+	return redisrun.Load{Args: 2, Bytes: 200 + 2*len(event), Commands: 4}
+}
+
+// fetchSomeMetadata makes one round trip, and returns the events for which the scripts had no room.
+func (s *Store) fetchSomeMetadata(
+	ctx context.Context, found *Metadata, scope Scope, load func(event string) redisrun.Load,
+) (rest []string, err error) {
+	runs := slices.Collect(redisrun.Split(scope.Events, load))
 	if len(runs) == 0 {
 		runs = append(runs, nil)
 	}
-	calls := make([]redisrun.Call, len(runs))
-	for n, some := range runs {
-		calls[n] = metadataScript.Call([]string{s.Keys.Meta(), s.Keys.Events()}, listEvents && n == len(runs)-1)
-		for _, event := range some {
-			calls[n].Keys = append(calls[n].Keys, s.Keys.Registry(event))
-			calls[n].Args = append(calls[n].Args, event)
-		}
-		calls[n].ReplyBytes = min(len(some)*RegistryLoad("").Bytes, redisrun.ScriptBytes)
+	extra := cmp.Or(scope.Extra, &ExtraCalls{})
+	calls := make([]redisrun.Call, len(runs), len(runs)+len(extra.Calls))
+	for i, events := range runs {
+		calls[i] = s.metadataCall(scope.EventList, events)
 	}
-	results := s.Redis.Run(ctx, slices.Concat(calls, riders.Calls)...)
-	riders.Results = results[len(calls):]
-	for n, result := range results[:len(calls)] {
-		var seconds int64
-		var meta map[string]string
-		if err := result.Take(&meta, &seconds, &found.NamedEvents, &found.EventNames); err != nil {
+	results := s.Redis.Run(ctx, append(calls, extra.Calls...)...)
+	extra.Results = results[len(runs):]
+	for i, events := range runs {
+		read, err := found.scan(results[i], events)
+		if err != nil {
 			return nil, err
 		}
-		found.Meta = parseMeta(meta)
-		if era := found.Meta.registryEra; found.RegistryEra == "" {
-			found.RegistryEra = era
-		} else if found.RegistryEra != era { // the entries are of two eras, and can be compared with no others
-			found.RegistryEra = NewToken()
-		}
-		found.RedisTime, rest = time.Unix(seconds, 0), append(rest, runs[n][len(result.Reply):]...)
-		for _, event := range runs[n][:len(result.Reply)] {
-			var hash map[string]string
-			if err := result.Take(&hash); err != nil {
-				return nil, err
-			}
-			found.Registry[event], found.garbage[event] = parseRegistry(hash)
-		}
+		rest = append(rest, events[read:]...)
 	}
 	return rest, nil
+}
+
+func (s *Store) metadataCall(listEvents bool, events []string) redisrun.Call {
+	call := metadataScript.Call([]string{s.Keys.Meta(), s.Keys.Events()}, listEvents)
+	for _, event := range events {
+		call.Keys = append(call.Keys, s.Keys.Registry(event))
+		call.Args = append(call.Args, event)
+	}
+	call.ReplyBytes = min(len(events)*RegistryLoad("").Bytes, redisrun.ScriptBytes)
+	return call
+}
+
+// scan takes in one script's reply, and returns how many of the events it has the entries of.
+func (m *Metadata) scan(result redisrun.Result, events []string) (read int, err error) {
+	var meta map[string]string
+	var seconds int64
+	if err := result.Take(&meta, &seconds, &m.NamedEvents, &m.EventNames); err != nil {
+		return 0, err
+	}
+	m.Meta = parseMeta(meta)
+	m.RedisTime = time.Unix(seconds, 0)
+	if m.RegistryEra == "" {
+		m.RegistryEra = m.Meta.registryEra
+	} else if m.RegistryEra != m.Meta.registryEra {
+		m.RegistryEra = NewToken() // the entries are of two eras, so they can be compared with no others
+	}
+	read = len(result.Reply)
+	for _, event := range events[:read] {
+		var hash map[string]string
+		if err := result.Take(&hash); err != nil {
+			return 0, err
+		}
+		m.Registry[event], m.garbage[event] = parseRegistry(hash)
+	}
+	return read, nil
 }
 
 // OldestStored is the oldest day that may still have pages. It goes by the
@@ -133,7 +175,7 @@ func (s *Store) OldestStored(found Metadata) calendar.Bucket {
 	return found.Policy.Calendar.Widest().Oldest(calendar.Day, s.SlowerClock(found).Add(-calendar.ClockLead))
 }
 
-// SlowerClock is the time by this machine or by Redis as of the survey, whichever is earlier.
+// SlowerClock is the time by this machine, or by Redis when the metadata was read, whichever is earlier.
 func (s *Store) SlowerClock(found Metadata) time.Time {
 	return slices.MinFunc([]time.Time{s.Now(), found.RedisTime}, time.Time.Compare)
 }
@@ -149,5 +191,6 @@ func (s *Store) RunningSlowerClock(found Metadata) func() time.Time {
 func (s *Store) StoredDays(found Metadata, registered DayRange) []calendar.Bucket {
 	latest := slices.MaxFunc([]time.Time{s.Now(), found.RedisTime}, time.Time.Compare)
 	end := max(latest.Add(calendar.ClockLead).Unix(), found.Policy.Calendar.EndOf(registered.Last))
-	return found.Policy.Calendar.Run(calendar.Day, calendar.Span{Start: s.OldestStored(found).Start, End: end})
+	span := calendar.Span{Start: s.OldestStored(found).Start, End: end}
+	return found.Policy.Calendar.Run(calendar.Day, span)
 }

@@ -31,24 +31,26 @@ type Location struct {
 	Sheet bool
 }
 
-// Location names the page's keys.
+// Location names the page's keys, as in "d20260102:0:login", or its sheet, as in "sheet:d20260102:0:17".
 func (r Ref) Location() Location {
 	name := make([]byte, 0, 32+len(r.Event))
 	if r.Sheet { // or else slot 7 would have the name of an event called "7"
 		name = append(name, "sheet:"...)
 	}
 	name = append(name, "mhd"[r.Bucket.Tier])
-	date := int64(r.Bucket.Date)
 	if r.Bucket.Tier == calendar.Day {
-		name = strconv.AppendInt(name, date, 10)
+		name = strconv.AppendInt(name, int64(r.Bucket.Date), 10)
 	} else {
 		name = time.Unix(r.Bucket.Start, 0).UTC().AppendFormat(name, "20060102T1504")
 	}
 	name = strconv.AppendInt(append(name, ':'), int64(r.Page.Number), 10)
-	if name = append(name, ':'); r.Sheet {
-		return Location{r.Page.Lane, string(strconv.AppendInt(name, int64(bitpage.SlotOf(r.Event)), 10)), true}
+	name = append(name, ':')
+	if r.Sheet {
+		name = strconv.AppendInt(name, int64(bitpage.SlotOf(r.Event)), 10)
+	} else {
+		name = append(name, r.Event...)
 	}
-	return Location{Lane: r.Page.Lane, Name: string(append(name, r.Event...))}
+	return Location{Lane: r.Page.Lane, Name: string(name), Sheet: r.Sheet}
 }
 
 // Member is the member of the busy list for a page on its bucket's day.
@@ -58,7 +60,8 @@ func (r Ref) Member() string {
 
 // AppendRefs appends a page like the given one in each of the buckets.
 func AppendRefs(refs []Ref, like Ref, buckets []calendar.Bucket) []Ref {
-	for _, like.Bucket = range buckets {
+	for _, bucket := range buckets {
+		like.Bucket = bucket
 		refs = append(refs, like)
 	}
 	return refs

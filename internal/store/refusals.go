@@ -9,7 +9,7 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 )
 
-// Limit is one past which marks are refused.
+// Limit is one of the limits past which marks are refused.
 type Limit uint8
 
 // The limits.
@@ -28,7 +28,8 @@ const MostRefusedSpans = 16
 // Refusals has, for each limit, the spans of time in which marks were refused, oldest first.
 type Refusals [limits][]calendar.Span
 
-// refusals is those of this process that the meta may lack. The zero value is ready, and safe for concurrent use.
+// refusals is this process's refusals that the meta may lack.
+// The zero value is ready, and safe for concurrent use.
 type refusals struct {
 	mu         sync.Mutex
 	unrecorded Refusals // its slices never change
@@ -51,27 +52,31 @@ func (s *Store) NoteRefusedSpan(limit Limit, span calendar.Span) {
 }
 
 // RecordRefusals puts this process's refusals into the meta, so that every process's answers warn
-// of them. They stay with the process until a survey shows them. Without any it does no I/O.
+// of them. They stay with the process until it reads them there. Without any it does no I/O.
 func (s *Store) RecordRefusals(ctx context.Context, found Metadata) {
-	r := &s.refusals
 	for limit := range limits {
-		r.mu.Lock()
-		own, text := r.unrecorded[limit], found.Meta.stored[refusedFields[limit]]
-		if len(own) == 0 {
-			r.mu.Unlock()
-			continue
-		}
-		oldest := s.OldestStored(found).Start
-		spans := slices.DeleteFunc(joinSpans(found.Meta.refused(limit), own), func(span calendar.Span) bool { return span.End <= oldest })
-		isRecorded := formatSpans(spans) == text
-		if isRecorded {
-			r.unrecorded[limit] = nil
-		}
-		r.mu.Unlock()
-		if !isRecorded {
-			s.Redis.Run(ctx, s.setMetaCall(refusedFields[limit], text, formatSpans(spans), 0)) // or else the next call does
+		if text, isDue := s.refusalsToRecord(found, limit); isDue {
+			_ = s.setMeta(ctx, &found.Meta, refusedFields[limit], text) // or else the next call does
 		}
 	}
+}
+
+// refusalsToRecord returns what the limit's field should be, if it is not that. It forgets the refusals that it has.
+func (s *Store) refusalsToRecord(found Metadata, limit Limit) (text string, isDue bool) {
+	r := &s.refusals
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.unrecorded[limit]) == 0 {
+		return "", false
+	}
+	oldest := s.OldestStored(found).Start
+	spans := joinSpans(found.Meta.refused(limit), r.unrecorded[limit])
+	text = formatSpans(slices.DeleteFunc(spans, func(span calendar.Span) bool { return span.End <= oldest }))
+	if text == found.Meta.stored[refusedFields[limit]] {
+		r.unrecorded[limit] = nil
+		return "", false
+	}
+	return text, true
 }
 
 func (r *refusals) any() bool {
@@ -80,16 +85,17 @@ func (r *refusals) any() bool {
 	return slices.ContainsFunc(r.unrecorded[:], func(spans []calendar.Span) bool { return len(spans) > 0 })
 }
 
-func (r *refusals) joinedWith(found Metadata) (all Refusals) {
+func (r *refusals) joinedWith(meta *Meta) (all Refusals) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for limit := range limits {
-		all[limit] = joinSpans(found.Meta.refused(limit), r.unrecorded[limit])
+		all[limit] = joinSpans(meta.refused(limit), r.unrecorded[limit])
 	}
 	return all
 }
 
-// joinSpans returns the union in a new slice. Past a few spans it joins the closest, which only makes more answers warn.
+// joinSpans returns the union in a new slice.
+// Past a few spans it joins the closest, which only makes more answers warn.
 func joinSpans(a, b []calendar.Span) (joined []calendar.Span) {
 	all := slices.Concat(a, b)
 	slices.SortFunc(all, func(a, b calendar.Span) int { return cmp.Compare(a.Start, b.Start) })

@@ -28,6 +28,8 @@ func (d DayRange) Widened(other DayRange) DayRange {
 	return DayRange{min(d.First, other.First), max(d.Last, other.Last)}
 }
 
+// parseRegistry reads an event's registry key, in which each page has "FIRST-DAY LAST-DAY".
+// garbage is the fields that mean nothing.
 func parseRegistry(hash map[string]string) (pages map[bitpage.Page]DayRange, garbage []string) {
 	pages = make(map[bitpage.Page]DayRange, len(hash))
 	for field, value := range hash {
@@ -54,7 +56,7 @@ func (d DayRange) AppendEntry(args []any, page bitpage.Page) []any {
 
 // Events returns the named events in the registry, in no order.
 func (s *Store) Events(ctx context.Context) ([]string, error) {
-	found, err := s.ReadRepairedEventList(ctx)
+	found, err := s.ReadRepaired(ctx, Scope{EventList: true})
 	return found.EventNames, err
 }
 
@@ -66,35 +68,37 @@ func (d DayRange) Among(buckets []calendar.Bucket) []calendar.Bucket {
 }
 
 // AppendRefs appends the places in which the source may have users of the page.
-func (s *Metadata) AppendRefs(refs []Ref, source Source, page bitpage.Page) []Ref {
-	if g := s.Groups[source.Event]; g != nil {
-		return s.AppendSharedRefs(g.appendOwnRefs(refs, page, source.Buckets), source, page)
+func (m *Metadata) AppendRefs(refs []Ref, source Source, page bitpage.Page) []Ref {
+	if g := m.Groups[source.Event]; g != nil {
+		return m.AppendSharedRefs(g.appendOwnRefs(refs, page, source.Buckets), source, page)
 	}
-	entries := s.Registry[source.Event]
+	entries := m.Registry[source.Event]
 	refs = AppendRefs(refs, Ref{Event: source.Event, Page: page}, entries[page].Among(source.Buckets))
-	if s.SheetPages[page] {
-		refs = AppendRefs(refs, Ref{Event: source.Event, Page: page, Sheet: true}, entries[InSheets].Among(source.Buckets))
+	if m.SheetPages[page] {
+		sheet := Ref{Event: source.Event, Page: page, Sheet: true}
+		refs = AppendRefs(refs, sheet, entries[InSheets].Among(source.Buckets))
 	}
 	return refs
 }
 
 // Has reports whether the source may have users in the page.
-func (s *Metadata) Has(source Source, page bitpage.Page) bool {
-	entries := s.Registry[source.Event]
-	return entries[page].overlap(source.Buckets) || (s.SheetPages[page] && entries[InSheets].overlap(source.Buckets))
+func (m *Metadata) Has(source Source, page bitpage.Page) bool {
+	entries := m.Registry[source.Event]
+	return entries[page].overlap(source.Buckets) || (m.SheetPages[page] && entries[InSheets].overlap(source.Buckets))
 }
 
+// overlap reports whether the days overlap those from the first to the last of some ascending buckets.
 func (d DayRange) overlap(buckets []calendar.Bucket) bool {
 	return len(buckets) > 0 && d.First <= buckets[len(buckets)-1].Date && buckets[0].Date <= d.Last
 }
 
 // Pages returns the pages in which the event may have users during some ascending buckets. It may repeat one.
-func (s *Metadata) Pages(event string, buckets []calendar.Bucket) (pages []bitpage.Page) {
-	for page, days := range s.Registry[event] {
+func (m *Metadata) Pages(event string, buckets []calendar.Bucket) (pages []bitpage.Page) {
+	for page, days := range m.Registry[event] {
 		switch {
 		case !days.overlap(buckets):
 		case page == InSheets:
-			pages = slices.AppendSeq(pages, maps.Keys(s.SheetPages))
+			pages = slices.AppendSeq(pages, maps.Keys(m.SheetPages))
 		default:
 			pages = append(pages, page)
 		}
@@ -103,8 +107,9 @@ func (s *Metadata) Pages(event string, buckets []calendar.Bucket) (pages []bitpa
 }
 
 // Lanes returns the lanes in which the event may have users.
-func (s *Metadata) Lanes(event string) (lanes bitpage.LaneSet) {
-	for _, page := range s.Pages(event, []calendar.Bucket{{Date: 0}, {Date: math.MaxInt32}}) {
+func (m *Metadata) Lanes(event string) (lanes bitpage.LaneSet) {
+	allTime := []calendar.Bucket{{Date: 0}, {Date: math.MaxInt32}}
+	for _, page := range m.Pages(event, allTime) {
 		lanes |= page.Lane.Set()
 	}
 	return lanes

@@ -8,9 +8,11 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
@@ -34,34 +36,55 @@ var (
 	relistScript  = NewScript(RegistryLua, relistLua)
 )
 
-// ReadRepairedMetadata is ReadMetadata, after rebuilding whatever the events' registry entries have lost.
-// The extra calls, which may be nil, share its first round trip.
-func (s *Store) ReadRepairedMetadata(ctx context.Context, events []string, riders *ExtraCalls) (Metadata, error) {
-	era, seen := s.witness.recall(events)
-	found, err := s.readMetadata(ctx, false, events, riders)
-	if err == nil {
-		err = s.MendSheetPages(ctx, &found, nil)
-	}
+// ReadRepaired reads the metadata, and first rebuilds any part within the scope that Redis has lost.
+// It is the one way into a repair of the registry, which has three parts:
+//
+//   - the list of events, which is rebuilt by SCAN;
+//   - the meta's list of the pages that have sheets, which is rebuilt from the lanes' states;
+//   - each event's entries, which are rebuilt by trying the name of every page.
+//
+// Unless something is lost, it costs what ReadMetadata does. If a repair fails,
+// it may return the metadata as it is stored beside the error.
+func (s *Store) ReadRepaired(ctx context.Context, scope Scope) (Metadata, error) {
+	era, seen := s.witness.recall(scope.Events)
+	found, err := s.readMetadata(ctx, scope)
 	if err != nil {
 		return found, err
 	}
-	rebuilt := map[string]DayRange{} // the days in sheets that Redis would not record, if any
+	if scope.EventList {
+		return s.repairEventList(ctx, found)
+	}
+	if err := s.repairSheetList(ctx, &found, scope.SheetPages); err != nil {
+		return found, err
+	}
+	if era != found.RegistryEra {
+		clear(seen) // an event was dropped; or the whole namespace was lost, which replies warn of
+	}
+	return s.repairEntries(ctx, found, scope.Events, seen)
+}
+
+// repairEntries rebuilds the entries of those events that have lost some.
+// seen has, for each event, the entries that this process had seen before it read found.
+func (s *Store) repairEntries(
+	ctx context.Context, found Metadata, events []string, seen []map[bitpage.Page]DayRange,
+) (_ Metadata, err error) {
+	rebuilt := map[string]DayRange{} // with the days in sheets that Redis would not record, if any
 	for i, event := range events {
-		if era != found.RegistryEra {
-			seen[i] = nil // an event was dropped; or the whole namespace was lost, which replies warn of
+		if !s.hasLost(found, event, seen[i]) {
+			continue
 		}
-		if s.hasLost(found, event, seen[i]) {
-			s.Setbacks.Add(1)
-			if rebuilt[event], err = s.rebuild(ctx, found, event); err != nil {
-				return found, err
-			}
+		s.Setbacks.Add(1)
+		rebuilt[event], err = s.rebuild(ctx, found, event)
+		if err != nil {
+			return found, err
 		}
 	}
 	if len(rebuilt) > 0 {
-		if found, err = s.ReadMetadata(ctx, events...); err == nil {
-			err = s.MendSheetPages(ctx, &found, nil) // again, if Redis would not record it
-		}
+		found, err = s.ReadMetadata(ctx, events...)
 		if err != nil {
+			return found, err
+		}
+		if err := s.repairSheetList(ctx, &found, nil); err != nil { // again, if Redis would not record it
 			return found, err
 		}
 	}
@@ -72,81 +95,110 @@ func (s *Store) ReadRepairedMetadata(ctx context.Context, events []string, rider
 	}
 	for event, unrecorded := range rebuilt {
 		if unrecorded != (DayRange{}) {
-			pages := maps.Clone(found.Registry[event]) // the witness has the original
-			pages[InSheets], found.Registry[event] = pages[InSheets].Widened(unrecorded), pages
+			pages := maps.Clone(found.Registry[event]) // the original is remembered, and must not change
+			pages[InSheets] = pages[InSheets].Widened(unrecorded)
+			found.Registry[event] = pages
 		}
 	}
 	return found, nil
 }
 
+// hasLost reports whether the registry may lack entries of the event.
 func (s *Store) hasLost(found Metadata, event string, seen map[bitpage.Page]DayRange) bool {
+	if found.Meta.isDamaged(event) || len(found.garbage[event]) > 0 {
+		return true
+	}
 	pages := found.Registry[event]
-	if found.Meta.isDamaged(event) || len(found.garbage[event]) > 0 ||
-		(!maps.Equal(seen, pages) && narrowed(seen, pages, found.Policy.Calendar.Oldest(calendar.Day, s.Now()).Date)) {
+	if !maps.Equal(seen, pages) && narrowed(seen, pages, found.Policy.Calendar.Oldest(calendar.Day, s.Now()).Date) {
 		return true
 	}
 	if event != ident.DefaultEvent || found.NamedEvents > 0 {
 		return false
 	}
-	// Nothing else can have opened a lane. Its pages may have expired, so this is asked only once.
-	var explained [bitpage.Lanes + 1]bool
+	// Without named events, only the default one can have opened a lane.
+	unexplained := found.Meta.UsedLanes()
 	for page := range found.SheetPages {
-		explained[page.Lane] = true
+		unexplained &^= page.Lane.Set()
 	}
 	for page := range pages {
-		explained[page.Lane] = true
+		unexplained &^= page.Lane.Set()
 	}
-	for lane := range bitpage.Lanes {
-		if !explained[lane] && found.Meta.LaneEpochs[lane] != "" {
-			return !s.searchedForLanes.Swap(true)
-		}
-	}
-	return false
+	// The lane's pages may simply have expired, so a process searches for them only once.
+	return unexplained != 0 && !s.rebuilds.searchedForLanes.Swap(true)
+}
+
+// rebuilds is what a process remembers of its rebuilding of entries.
+type rebuilds struct {
+	// searchedForLanes is set once it has looked for the pages of lanes that no entry explains.
+	searchedForLanes atomic.Bool
+
+	// lock lets one rebuild run at a time, and guards the rest, which describes the latest one.
+	lock  *semaphore.Weighted
+	event string
+	// goodUntil is the time before which a caller must have asked, to make do with that rebuild.
+	goodUntil  time.Time
+	unrecorded DayRange
 }
 
 // rebuild registers every page of the event that exists. Its days in sheets are
 // only a precaution, so if Redis refuses to record them it returns them instead of failing.
 func (s *Store) rebuild(ctx context.Context, found Metadata, event string) (unrecorded DayRange, err error) {
 	asked := time.Now()
-	if err := s.Redis.Acquire(ctx, s.rebuilding, 1); err != nil {
+	latest := &s.rebuilds
+	if err := s.Redis.Acquire(ctx, latest.lock, 1); err != nil {
 		return DayRange{}, err
 	}
-	defer s.rebuilding.Release(1)
-	if s.lastRebuild.event == event && s.lastRebuild.holdsUntil.After(asked) { // another caller rebuilt it while this one waited
-		return s.lastRebuild.unrecorded, nil
+	defer latest.lock.Release(1)
+	if latest.event == event && latest.goodUntil.After(asked) { // another caller rebuilt it while this one waited
+		return latest.unrecorded, nil
 	}
 	pages, err := s.search(ctx, found, event)
 	if err != nil {
 		return DayRange{}, err
 	}
-	keys := []string{s.Keys.Meta(), s.Keys.Events(), s.Keys.Registry(event)}
-	var calls []redisrun.Call
-	for some := range redisrun.Split(found.garbage[event], func(field string) redisrun.Load { return redisrun.Load{Args: 1, Bytes: len(field), Commands: 1} }) {
-		calls = append(calls, rebuildScript.Call(keys, redisrun.AppendPointers([]any{event, "", len(some)}, some)...))
-	}
-	for some := range redisrun.Split(slices.Collect(maps.Keys(pages)), func(bitpage.Page) redisrun.Load { return redisrun.Load{Args: 3, Commands: 3} }) {
-		c := rebuildScript.Call(keys, event, "", 0)
-		for _, page := range some {
-			c.Args = pages[page].AppendEntry(c.Args, page)
-		}
-		calls = append(calls, c)
-	}
-	if err = s.Redis.RunAll(ctx, calls); err == nil {
-		err = s.Redis.RunOne(ctx, rebuildScript.Call(keys, event, NewToken(), 0))
-	}
-	holdsUntil := time.Now()
+	err = s.writeEntries(ctx, event, found.garbage[event], pages)
+	goodUntil := time.Now()
 	if err != nil {
-		unrecorded, holdsUntil = pages[InSheets], holdsUntil.Add(time.Minute)
-		if delete(pages, InSheets); narrowed(pages, found.Registry[event], 0) || !redisrun.CauseOf(err).Answered() {
+		unrecorded = pages[InSheets]
+		delete(pages, InSheets)
+		if narrowed(pages, found.Registry[event], 0) || !redisrun.CauseOf(err).Answered() {
 			return DayRange{}, err
 		}
+		goodUntil = goodUntil.Add(time.Minute) // or a user who may not write would search for every query
 	}
-	s.lastRebuild.event, s.lastRebuild.holdsUntil, s.lastRebuild.unrecorded = event, holdsUntil, unrecorded
+	latest.event = event
+	latest.goodUntil = goodUntil
+	latest.unrecorded = unrecorded
 	if narrowed(pages, found.Registry[event], 0) {
 		s.Log.Warn("the registry had lost entries of an event, and was rebuilt from its pages",
 			zap.String("key", s.Keys.Registry(event)), zap.Int("pages", len(pages)))
 	}
 	return unrecorded, nil
+}
+
+// writeEntries removes some fields from an event's registry key and adds some entries.
+// The event counts as damaged until all of that is done.
+func (s *Store) writeEntries(ctx context.Context, event string, garbage []string, pages map[bitpage.Page]DayRange) error {
+	keys := []string{s.Keys.Meta(), s.Keys.Events(), s.Keys.Registry(event)}
+	fieldLoad := func(field string) redisrun.Load { return redisrun.Load{Args: 1, Bytes: len(field), Commands: 1} }
+	entryLoad := func(bitpage.Page) redisrun.Load { return redisrun.Load{Args: 3, Commands: 3} }
+	var calls []redisrun.Call
+	for fields := range redisrun.Split(garbage, fieldLoad) {
+		call := rebuildScript.Call(keys, event, "", len(fields))
+		call.Args = redisrun.AppendPointers(call.Args, fields)
+		calls = append(calls, call)
+	}
+	for some := range redisrun.Split(slices.Collect(maps.Keys(pages)), entryLoad) {
+		call := rebuildScript.Call(keys, event, "", 0)
+		for _, page := range some {
+			call.Args = pages[page].AppendEntry(call.Args, page)
+		}
+		calls = append(calls, call)
+	}
+	if err := s.Redis.RunAll(ctx, calls); err != nil {
+		return err
+	}
+	return s.Redis.RunOne(ctx, rebuildScript.Call(keys, event, NewToken(), 0))
 }
 
 // search tries the name of every day's page that the event can have, which
@@ -221,90 +273,105 @@ func (s *Store) possiblePages(ctx context.Context) (pages []bitpage.Page, err er
 	return pages, nil
 }
 
-// ReadRepairedEventList is ReadEventList, after finding the events that the list may have lost.
-func (s *Store) ReadRepairedEventList(ctx context.Context) (Metadata, error) {
-	found, err := s.ReadEventList(ctx)
-	damage := found.Meta.listDamage
-	if err != nil || damage == "" {
-		return found, err
-	}
-	err = s.relist(ctx, "0")
-	if redisrun.NotAllowed(err) {
-		if damage != "maybe" {
-			return found, redisrun.Advise(redisrun.BadKey, fmt.Sprintf("Redis key %q has lost events, and finding them needs SCAN: grant +scan, "+
-				"or query each event once and then remove the field %s from %q", s.Keys.Events(), damagedListField, s.Keys.Meta()), err)
-		}
-		s.Log.Warn("there is no list of named events, and without SCAN rollcall takes it that there never were any", zap.String("key", s.Keys.Events()))
-		_ = s.relist(ctx, "") // which a user who may not write cannot note
+// repairEventList finds the events that the list may have lost.
+func (s *Store) repairEventList(ctx context.Context, found Metadata) (Metadata, error) {
+	if found.Meta.listDamage == "" {
 		return found, nil
-	} else if err != nil {
+	}
+	key := zap.String("key", s.Keys.Events())
+	err := s.relist(ctx, startScan)
+	switch {
+	case redisrun.NotAllowed(err) && found.Meta.listDamage == maybeDamaged:
+		s.Log.Warn("there is no list of named events, and without SCAN rollcall takes it that there never were any", key)
+		_ = s.relist(ctx, giveUpScan) // which a user who may not write cannot record
+		return found, nil
+	case redisrun.NotAllowed(err):
+		advice := fmt.Sprintf("Redis key %q has lost events, and finding them needs SCAN: grant +scan, "+
+			"or query each event once and then remove the field %s from %q", s.Keys.Events(), damagedListField, s.Keys.Meta())
+		return found, redisrun.Advise(redisrun.BadKey, advice, err)
+	case err != nil:
 		return found, err
 	}
-	before := found.NamedEvents
-	if found, err = s.ReadEventList(ctx); found.NamedEvents > before {
-		s.Log.Warn("the list of events had lost some, and was rebuilt", zap.String("key", s.Keys.Events()), zap.Int("events", found.NamedEvents))
+	repaired, err := s.ReadEventList(ctx)
+	if repaired.NamedEvents > found.NamedEvents {
+		s.Log.Warn("the list of events had lost some, and was rebuilt", key, zap.Int("events", repaired.NamedEvents))
 	}
-	return found, err
+	return repaired, err
 }
+
+// The cursors with which relist can begin.
+const (
+	startScan  = "0"
+	giveUpScan = ""
+)
 
 var globCharacters = regexp.MustCompile(`[*?[\]\\]`)
 
+// relist adds every event that has a registry key to the list, and then records that the list is whole.
 func (s *Store) relist(ctx context.Context, cursor string) error {
+	keys := []string{s.Keys.Meta(), s.Keys.Events()}
 	start := s.Keys.Registry("")
+	pattern := globCharacters.ReplaceAllString(start, `\$0`)
 	for {
-		c := relistScript.Call([]string{s.Keys.Meta(), s.Keys.Events()}, cursor, start, globCharacters.ReplaceAllString(start, `\$0`))
-		if err := s.Redis.RunOne(ctx, c, &cursor); err != nil || cursor == "0" {
+		err := s.Redis.RunOne(ctx, relistScript.Call(keys, cursor, start, pattern), &cursor)
+		if err != nil || cursor == "0" {
 			return err
 		}
 	}
 }
 
-// Mend rebuilds what the registry is known to have lost, so that no query has to.
+// Mend is the background task that repairs what the registry is known to have lost, so that no query has to.
 func (s *Store) Mend(ctx context.Context) error {
-	found, err := s.ReadRepairedMetadata(ctx, []string{ident.DefaultEvent}, nil)
+	found, err := s.ReadRepaired(ctx, Scope{Events: []string{ident.DefaultEvent}})
 	for _, event := range found.Meta.damagedEvents() {
-		if !redisrun.StopsWork(err) {
-			_, eventErr := s.ReadRepairedMetadata(ctx, []string{event}, nil)
-			err = errors.Join(err, eventErr)
+		if redisrun.StopsWork(err) {
+			break
 		}
+		_, eventErr := s.ReadRepaired(ctx, Scope{Events: []string{event}})
+		err = errors.Join(err, eventErr)
 	}
-	if found.Meta.listDamage == "surely" {
-		_, listErr := s.ReadRepairedEventList(ctx)
+	if found.Meta.listDamage == surelyDamaged {
+		_, listErr := s.ReadRepaired(ctx, Scope{EventList: true})
 		err = errors.Join(err, listErr)
 	}
 	return err
 }
 
-// MendSheetPages completes the survey's SheetPages from the lanes, if the list is
-// spoilt or lacks one of the caller's own pages. Otherwise it does no I/O.
-// A writer passes its own because a list can be rebuilt just before their first write.
-func (s *Store) MendSheetPages(ctx context.Context, found *Metadata, own map[bitpage.Page]bool) error {
-	whole := !found.sheetPagesSpoilt
-	for page := range own {
-		whole = whole && found.SheetPages[page]
+// ListsSheetPages reports whether the meta's list of the pages that have sheets is whole, and has the given ones.
+// A writer asks about its own, because the list can be rebuilt just before their first write.
+func (m *Metadata) ListsSheetPages(pages map[bitpage.Page]bool) bool {
+	for page := range pages {
+		if !m.SheetPages[page] {
+			return false
+		}
 	}
-	if whole {
+	return !m.sheetListIsDamaged
+}
+
+// repairSheetList completes found.SheetPages from the lanes, if the list is damaged or lacks one of the known pages.
+func (s *Store) repairSheetList(ctx context.Context, found *Metadata, known map[bitpage.Page]bool) error {
+	if found.ListsSheetPages(known) {
 		return nil
 	}
 	states, err := s.LaneStates(ctx)
 	if err != nil && !s.isUnused(ctx) { // a new namespace must get to work while a shard is down
 		return err
 	}
-	pages, _ := found.Meta.sheetPages()
-	maps.Copy(pages, own)
+	pages := maps.Clone(found.SheetPages)
+	maps.Copy(pages, known)
 	lostAt := found.Meta.LostAt
-	for i, state := range states {
-		lane := bitpage.Lane(i)
-		for _, page := range state.SheetPages {
+	for lane := range bitpage.Lanes {
+		for _, page := range states[lane].SheetPages {
 			pages[page] = true
 		}
 		// A lane that has lost its state names no page, so no query would go there and notice.
-		laneLostAt, _ := s.NoteLane(ctx, *found, lane, state.Epoch)
+		laneLostAt, _ := s.NoteLane(ctx, *found, lane, states[lane].Epoch)
 		lostAt = max(lostAt, laneLostAt)
 	}
-	// If Redis refuses, or a writer has added a page meanwhile, the list stays for the next caller to mend.
+	// If Redis refuses, or a writer has added a page meanwhile, the list stays for the next caller to repair.
 	s.Redis.Run(ctx, s.setMetaCall(sheetsField, found.Meta.stored[sheetsField], formatSheetPages(pages), lostAt))
-	found.SheetPages, found.sheetPagesSpoilt = pages, false
+	found.SheetPages = pages
+	found.sheetListIsDamaged = false
 	found.Meta.LostAt = lostAt
 	return nil
 }
@@ -312,5 +379,21 @@ func (s *Store) MendSheetPages(ctx context.Context, found *Metadata, own map[bit
 // isUnused reports whether the meta and the registry know of no lane and no event.
 func (s *Store) isUnused(ctx context.Context) bool {
 	found, err := s.ReadMetadata(ctx, ident.DefaultEvent)
-	return err == nil && found.Meta.UsedLanes() == 0 && found.NamedEvents == 0 && len(found.Registry[ident.DefaultEvent]) == 0
+	return err == nil && found.Meta.UsedLanes() == 0 && found.NamedEvents == 0 &&
+		len(found.Registry[ident.DefaultEvent]) == 0
+}
+
+// ReadRepairedMetadata is ReadRepaired for some events' entries.
+func (s *Store) ReadRepairedMetadata(ctx context.Context, events []string, extra *ExtraCalls) (Metadata, error) {
+	return s.ReadRepaired(ctx, Scope{Events: events, Extra: extra})
+}
+
+// ReadRepairedEventList is ReadRepaired for the list of events.
+func (s *Store) ReadRepairedEventList(ctx context.Context) (Metadata, error) {
+	return s.ReadRepaired(ctx, Scope{EventList: true})
+}
+
+// MendSheetPages is ReadRepaired for the list of the pages that have sheets.
+func (s *Store) MendSheetPages(ctx context.Context, found *Metadata, own map[bitpage.Page]bool) error {
+	return s.repairSheetList(ctx, found, own)
 }

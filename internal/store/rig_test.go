@@ -28,7 +28,7 @@ func each(t *testing.T, test func(*testing.T, *rig)) {
 
 func (r *rig) survey(events ...string) store.Metadata {
 	r.t.Helper()
-	found, err := r.ReadRepairedMetadata(r.t.Context(), events, nil)
+	found, err := r.ReadRepaired(r.t.Context(), store.Scope{Events: events})
 	must(r.t, err)
 	return found
 }

@@ -26,11 +26,12 @@ var (
 type serverWatch struct {
 	mu       sync.Mutex
 	said     redisrun.Servers
-	recorded Meta
+	recorded Meta // zero unless they may evict
 	asked    time.Time
 	freshFor time.Duration
 	// epoch is that of the meta for which ChooseTTLs has asked.
-	epoch  string
+	epoch string
+	// logged is the messages of the risks that have been logged.
 	logged map[string]bool
 }
 
@@ -46,11 +47,13 @@ func (s *Store) refuseIfEvictingAnyKey(ctx context.Context) error {
 	if !said.EvictsAnyKey() {
 		return nil
 	}
-	return fault.New(fault.ErrConflict, "Redis has a memory limit and the maxmemory-policy %s, under which it may evict any of prefix %q's history and undo its erases: "+
-		"set the policy to noeviction or volatile-lru, use another Redis, or accept that with --allow-eviction", said.EvictingPolicy, s.Prefix)
+	return fault.New(fault.ErrConflict, "Redis has a memory limit and the maxmemory-policy %s, "+
+		"under which it may evict any of prefix %q's history and undo its erases: "+
+		"set the policy to noeviction or volatile-lru, use another Redis, or accept that with --allow-eviction",
+		said.EvictingPolicy, s.Prefix)
 }
 
-// ChooseTTLs makes NoTTL right before a process first writes under the survey's meta.
+// ChooseTTLs asks the servers once for each epoch, so that NoTTL is right before this process first writes.
 func (s *Store) ChooseTTLs(ctx context.Context, found Metadata) {
 	s.servers.mu.Lock()
 	isChosen := s.servers.epoch == found.Meta.Epoch
@@ -93,7 +96,8 @@ func (s *Store) WatchServers(ctx context.Context) error {
 // Memory is the sum of the servers' memory limits, or 0. It asks them at most once a minute.
 func (s *Store) Memory(ctx context.Context) int64 {
 	s.servers.mu.Lock()
-	said, age := s.servers.said, time.Since(s.servers.asked)
+	said := s.servers.said
+	age := time.Since(s.servers.asked)
 	s.servers.mu.Unlock()
 	if age > time.Minute {
 		said, _ = s.knownServers(ctx)
@@ -114,6 +118,7 @@ func (s *Store) knownServers(ctx context.Context) (said redisrun.Servers, record
 	return w.said, w.recorded
 }
 
+// askServers reads what the servers say of themselves, records any evictions in the meta, and logs each risk once.
 func (s *Store) askServers(ctx context.Context, hasRemovedTTLs bool) error {
 	w := &s.servers
 	w.mu.Lock()
@@ -125,7 +130,8 @@ func (s *Store) askServers(ctx context.Context, hasRemovedTTLs bool) error {
 	if err == nil && (said.MayEvict || before.MayEvict || said.EvictedKeys > 0 || hasRemovedTTLs) {
 		policy, _, _ := strings.Cut(said.EvictingPolicy, "-")
 		// Under noeviction, a count that is there at first sight is from an earlier use of the server.
-		c := noteServersScript.Call([]string{s.Keys.Meta()}, s.Now().Unix(), said.EvictedKeys, policy, said.MayEvict || before.MayEvict,
+		firstCountIsNew := said.MayEvict || before.MayEvict
+		c := noteServersScript.Call([]string{s.Keys.Meta()}, s.Now().Unix(), said.EvictedKeys, policy, firstCountIsNew,
 			strconv.FormatUint(said.Identity, 36), said.NearlyFull, hasRemovedTTLs)
 		recorded, err = s.runForMeta(ctx, c)
 	}
@@ -138,7 +144,9 @@ func (s *Store) askServers(ctx context.Context, hasRemovedTTLs bool) error {
 		w.freshFor = time.Second
 		return err
 	}
-	w.said, w.recorded, w.freshFor = said, recorded, freshness(said)
+	w.said = said
+	w.recorded = recorded
+	w.freshFor = freshness(said)
 	for _, risk := range risksOf(said, recorded) {
 		if !w.logged[risk.Message] {
 			w.logged[risk.Message] = true
@@ -173,25 +181,35 @@ type Risk struct {
 	level         zapcore.Level
 }
 
-// Risks asks the servers unless they have answered lately.
+// Risks returns the servers' risky settings. It asks them unless they have answered lately.
 func (s *Store) Risks(ctx context.Context) []Risk { return risksOf(s.knownServers(ctx)) }
 
 func risksOf(said redisrun.Servers, recorded Meta) (risks []Risk) {
 	add := func(level zapcore.Level, code, message string) { risks = append(risks, Risk{code, message, level}) }
 	switch {
 	case said.EvictsAnyKey():
-		add(zap.ErrorLevel, "evicts_history", "Redis may evict any of rollcall's keys, which would lose history and could undo erases: set maxmemory-policy to noeviction or volatile-lru")
+		add(zap.ErrorLevel, "evicts_history",
+			"Redis may evict any of rollcall's keys, which would lose history and could undo erases: "+
+				"set maxmemory-policy to noeviction or volatile-lru")
 	case said.EvictingPolicy != "" && recorded.TTLsRemovedAt == 0:
 		add(zap.WarnLevel, "evicts_history", "Redis may evict days until rollcall has removed their TTLs: if this lasts, grant +persist as in docs/redis.acl")
 	case said.EvictingPolicy != "":
-		add(zap.WarnLevel, "evicts_recent", "Redis may evict minutes and hours when it is full, though not days or erases: to keep those too, set maxmemory-policy to noeviction")
+		add(zap.WarnLevel, "evicts_recent",
+			"Redis may evict minutes and hours when it is full, though not days or erases: "+
+				"to keep those too, set maxmemory-policy to noeviction")
 	case said.PolicyUnknown:
-		add(zap.WarnLevel, "policy_unknown", "Redis's maxmemory-policy is unknown, because INFO does not tell, so all keys keep their TTLs and evictions cannot be noticed: make sure it is noeviction")
+		add(zap.WarnLevel, "policy_unknown",
+			"Redis's maxmemory-policy is unknown, because INFO does not tell, "+
+				"so all keys keep their TTLs and evictions cannot be noticed: "+
+				"make sure it is noeviction")
 	}
 	if said.Replica {
 		add(zap.WarnLevel, "replica", "Redis is a replica, whose data may lag: connect to the primary")
 	} else if said.Fragile {
-		add(zap.WarnLevel, "not_durable", "Redis has neither an append-only file nor a replica, so a crash loses everything since its last snapshot: set appendonly to yes")
+		add(zap.WarnLevel, "not_durable",
+			"Redis has neither an append-only file nor a replica, "+
+				"so a crash loses everything since its last snapshot: "+
+				"set appendonly to yes")
 	}
 	return risks
 }

@@ -28,6 +28,16 @@ func (s *Store) setMetaCall(field, seen, value string, lostAt int64) redisrun.Ca
 	return setMetaScript.Call([]string{s.Keys.Meta()}, field, seen, value, lostAt)
 }
 
+// runForMetadata is runForMeta, and puts the meta into found.
+func (s *Store) runForMetadata(ctx context.Context, call redisrun.Call, found *Metadata) error {
+	meta, err := s.runForMeta(ctx, call)
+	if err == nil {
+		found.Meta = meta
+		found.RegistryEra = meta.registryEra
+	}
+	return err
+}
+
 // setMeta sets a field of the meta, unless it has changed since it was seen.
 func (s *Store) setMeta(ctx context.Context, seen *Meta, field, value string) error {
 	return s.Redis.RunOne(ctx, s.setMetaCall(field, seen.stored[field], value, 0))

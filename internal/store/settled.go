@@ -7,7 +7,7 @@ import (
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
-// changeSettled applies change to the meta's record until a survey shows that there is nothing left to change.
+// changeSettled applies change to the meta's settled heads, until a read shows that there is nothing left to change.
 func (s *Store) changeSettled(ctx context.Context, change func(Metadata, *settledHeads)) error {
 	retry := redisrun.Retry{Attempts: 5, If: redisrun.IsConflict} // a whole fleet may close at once
 	err := retry.Do(ctx, func() error {
@@ -44,7 +44,8 @@ func (s *Store) NoteOwnHead(lane bitpage.Lane, epoch string, head int64) {
 	s.heads.own[lane] = ownHead{epoch, head}
 }
 
-// Leave records what a closing process alone knows: the marks that it has refused, and that nobody can send its writes again.
+// Leave records what only a closing process knows: the marks that it has refused,
+// and that nobody can send its writes again.
 func (s *Store) Leave(ctx context.Context) error {
 	s.heads.mu.Lock()
 	own := s.heads.own

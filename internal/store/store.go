@@ -1,5 +1,28 @@
-// Package store is the schema of a namespace: its keys, its meta, its registry
-// and its dictionary. The packages above it read and write the pages.
+// Package store is one namespace in Redis: its keys, its meta, its registry and its dictionary.
+// The packages below this folder build on it to write, read, compact and erase the pages.
+// docs/storage.md describes what is stored.
+//
+// Nearly all work begins by reading the [Metadata], which is the meta and some of the registry.
+//
+//	keys.go, ref.go      the name of every key, and of one page of one bucket
+//	meta.go              the meta's fields; setmeta.go changes them, and lanestate.go has a lane's
+//	metadata.go          reading the meta and the registry
+//	adopt.go             agreeing with a meta that this process has not seen before
+//	keeppolicy.go        revisions of the retention; reset.go, for a namespace without marks
+//	registry.go          which pages an event has, and on which days
+//	repair.go            rebuilding what the registry has lost
+//	dictionary.go        the versions that make an ordinal safe to use; lookup.go, from name to ordinal and back
+//	eraselog.go          reading the erase log; erasures.go, keeping its users out of buffered marks
+//	session.go           a series of scripts that a failover cannot split unseen
+//	storedpage.go        the forms of a page in Redis; fetch.go reads them
+//
+// The rest makes sure that an answer is never quietly too low.
+//
+//	loss.go              recording a loss, and the warnings of an answer
+//	inspect.go           what has happened to a lane since a writer last looked
+//	heads.go             noticing that a journal has gone back; settled.go, for processes that have closed
+//	servers.go           evictions, and the servers' risky settings
+//	refusals.go          the times in which marks were refused at a limit
 package store
 
 import (
@@ -46,25 +69,19 @@ type Store struct {
 	// NamesAreScarce is set by a writer that finds the dictionary near its limit, until a reclaim has been considered.
 	NamesAreScarce atomic.Bool
 
-	allowEviction    bool
-	known            atomic.Pointer[namespace] // nil until Redis has answered once
-	searchedForLanes atomic.Bool               // that no event explains
-	mayNotMigrate    atomic.Bool
-	noTTL            atomic.Bool
-	servers          serverWatch
-	heads            headWatch
-	refusals         refusals
-	witness          witness
-	backlogs         backlogs
-	rebuilding       *semaphore.Weighted // guards lastRebuild
-	lastRebuild      struct {
-		event      string
-		holdsUntil time.Time
-		unrecorded DayRange
-	}
+	allowEviction bool
+	known         atomic.Pointer[knownMeta] // nil until Redis has answered once
+	mayNotMigrate atomic.Bool
+	noTTL         atomic.Bool
+	servers       serverWatch
+	heads         headWatch
+	refusals      refusals
+	witness       witness
+	backlogs      backlogs
+	rebuilds      rebuilds
 }
 
-// New does no I/O.
+// New returns the store of the namespace that config names. It does no I/O.
 func New(rdb redis.UniversalClient, config Config) *Store {
 	log := cmp.Or(config.Log, zap.NewNop())
 	return &Store{
@@ -76,11 +93,12 @@ func New(rdb redis.UniversalClient, config Config) *Store {
 		Log:           log,
 		allowEviction: config.AllowEviction,
 		servers:       serverWatch{logged: map[string]bool{}},
-		rebuilding:    semaphore.NewWeighted(1),
+		rebuilds:      rebuilds{lock: semaphore.NewWeighted(1)},
 	}
 }
 
-// tokenMark ends every token, and tells it from those in namespaces that fd3c02a made. See auditList in lua/registry.lua.
+// tokenMark ends every token. An epoch without it is from the first release,
+// whose meta does not say which keys are rightly missing. See auditList in lua/registry.lua.
 const tokenMark = "_"
 
 // NewToken returns a text that no other process has.

@@ -26,13 +26,15 @@ type Usage struct {
 	UnfoldedAge   time.Duration // as by NoteJournal
 }
 
-// Usage takes one round trip, and fails unless every lane answers.
+// Usage measures the namespace. It takes one round trip, and fails unless every lane answers.
 func (s *Store) Usage(ctx context.Context) (usage Usage, err error) {
 	var calls []redisrun.Call
 	for lane := range bitpage.Lanes {
-		calls = append(calls, usageScript.Call([]string{s.Keys.State(lane), s.Keys.Ordinals(lane), s.Keys.EraseLog(lane)}, "HLEN"))
+		keys := []string{s.Keys.State(lane), s.Keys.Ordinals(lane), s.Keys.EraseLog(lane)}
+		calls = append(calls, usageScript.Call(keys, "HLEN"))
 	}
-	results := s.Redis.Run(ctx, append(calls, usageScript.Call([]string{s.Keys.Meta(), s.Keys.Events(), s.Keys.EraseLog(bitpage.MetaLane)}, "SCARD"))...)
+	metaKeys := []string{s.Keys.Meta(), s.Keys.Events(), s.Keys.EraseLog(bitpage.MetaLane)}
+	results := s.Redis.Run(ctx, append(calls, usageScript.Call(metaKeys, "SCARD"))...)
 	for lane := range bitpage.Lanes {
 		var names, erases int
 		var head, folded int64
@@ -68,8 +70,10 @@ func (s *Store) NoteJournal(lane bitpage.Lane, head, folded int64) time.Duration
 	s.backlogs.mu.Lock()
 	defer s.backlogs.mu.Unlock()
 	// A head beyond this one is of records that a failover has taken back.
-	seen := slices.DeleteFunc(s.backlogs.lanes[lane], func(h seenHead) bool { return h.offset <= folded || h.offset > head })
-	if len(seen) == remembered {
+	seen := slices.DeleteFunc(s.backlogs.lanes[lane], func(h seenHead) bool {
+		return h.offset <= folded || h.offset > head
+	})
+	if len(seen) == remembered { // keep every other one
 		for i := range remembered / 2 {
 			seen[i] = seen[2*i]
 		}
@@ -78,7 +82,8 @@ func (s *Store) NoteJournal(lane bitpage.Lane, head, folded int64) time.Duration
 	if head > folded && (len(seen) == 0 || seen[len(seen)-1].offset < head) {
 		seen = append(seen, seenHead{head, now})
 	}
-	if s.backlogs.lanes[lane] = seen; len(seen) == 0 {
+	s.backlogs.lanes[lane] = seen
+	if len(seen) == 0 {
 		return 0
 	}
 	return max(0, now.Sub(seen[0].at))
