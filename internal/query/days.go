@@ -3,6 +3,7 @@ package query
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/calendar"
@@ -98,4 +99,11 @@ func (r *reading) outsideData(s stepping) (warnings []Warning) {
 		warnings = append(warnings, Warning{"outside_data", message})
 	}
 	return warnings
+}
+
+// Events returns the default event and every named one that has marks, sorted.
+func (e *Engine) Events(ctx context.Context) ([]string, error) {
+	pending := e.buffer.PendingEvents() // first, so that a flush meanwhile hides none
+	stored, err := e.store.Events(ctx)
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(pending, stored, []string{ident.DefaultEvent})))), err
 }

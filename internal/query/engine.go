@@ -5,7 +5,6 @@ package query
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/calendar"
-	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/read"
@@ -108,9 +106,8 @@ func (e *Engine) checkRetention(ctx context.Context, planned calendar.Calendar) 
 	return err
 }
 
-// Events returns the default event and every named one that has marks, sorted.
-func (e *Engine) Events(ctx context.Context) ([]string, error) {
-	pending := e.buffer.PendingEvents() // first, so that a flush meanwhile hides none
-	stored, err := e.store.Events(ctx)
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(pending, stored, []string{ident.DefaultEvent})))), err
+// Term is the users of one event, or of all that a pattern matches, in one window.
+type Term struct {
+	Event  string
+	Window calendar.Window
 }

@@ -3,7 +3,10 @@ package query
 import (
 	"context"
 
+	"github.com/RoaringBitmap/roaring/v2"
+
 	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/ident"
 )
 
 // The memory of all running queries, apart from their round trips, which
@@ -37,4 +40,11 @@ func (r *reading) reserve(ctx context.Context, sources []source, entries []buffe
 	}
 	*r.release = func() { from.Release(bytes) }
 	return nil
+}
+
+func heapBytes(bitmaps ...*roaring.Bitmap) (bytes int) {
+	for _, users := range bitmaps {
+		bytes += int(ident.BitmapHeapBytes(users))
+	}
+	return bytes
 }

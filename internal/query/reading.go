@@ -201,20 +201,3 @@ func (r *reading) addLocal(selector string, minute int64, pages bitpage.Pages) {
 		r.local[selector][page] = append(r.local[selector][page], localPart{minute, offsets})
 	}
 }
-
-// pages returns, in listing order, the pages in which the sources may have users that matter.
-func (r *reading) pages(sources []source) []bitpage.Page {
-	found := map[bitpage.Page]struct{}{}
-	for _, s := range sources {
-		for _, page := range r.view.Pages(s.Event, s.Buckets) {
-			found[page] = struct{}{}
-		}
-	}
-	for _, pages := range r.local {
-		for page := range pages {
-			found[page] = struct{}{}
-		}
-	}
-	maps.DeleteFunc(found, func(page bitpage.Page, _ struct{}) bool { return r.only != nil && r.only[page] == nil })
-	return slices.SortedFunc(maps.Keys(found), bitpage.Page.Compare)
-}

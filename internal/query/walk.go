@@ -3,6 +3,7 @@ package query
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -50,4 +51,21 @@ func (r *reading) appendLocal(p bitpage.Parts, s source, page bitpage.Page) bitp
 		p = append(p, part.offsets)
 	}
 	return p
+}
+
+// pages returns, in listing order, the pages in which the sources may have users that matter.
+func (r *reading) pages(sources []source) []bitpage.Page {
+	found := map[bitpage.Page]struct{}{}
+	for _, s := range sources {
+		for _, page := range r.view.Pages(s.Event, s.Buckets) {
+			found[page] = struct{}{}
+		}
+	}
+	for _, pages := range r.local {
+		for page := range pages {
+			found[page] = struct{}{}
+		}
+	}
+	maps.DeleteFunc(found, func(page bitpage.Page, _ struct{}) bool { return r.only != nil && r.only[page] == nil })
+	return slices.SortedFunc(maps.Keys(found), bitpage.Page.Compare)
 }

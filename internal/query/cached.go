@@ -9,7 +9,6 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
-	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/store/read"
 )
 
@@ -115,11 +114,4 @@ func accumulate[A accumulator](ctx context.Context, r *reading, s sequence, page
 		finish(page, past, open)
 		return nil
 	})
-}
-
-func heapBytes(bitmaps ...*roaring.Bitmap) (bytes int) {
-	for _, users := range bitmaps {
-		bytes += int(ident.BitmapHeapBytes(users))
-	}
-	return bytes
 }
