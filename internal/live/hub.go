@@ -40,7 +40,7 @@ const (
 
 // Engine is the part of query.Engine that a hub needs.
 type Engine interface {
-	Poll(ctx context.Context, tasks []query.Task, room int) []query.Outcome
+	Poll(ctx context.Context, tasks []query.Question, room int) []query.Answer
 	Erasures(ctx context.Context, since time.Time) (store.Erasures, error)
 	IsWithin(asOf time.Time, maxAge time.Duration) bool
 }

@@ -37,8 +37,8 @@ type fakeEngine struct {
 	// The next good poll says that Redis has lost writes, or that the users who are gone had not expired.
 	lostWrites, unexpired bool
 	// duringPoll, if it is set, runs once a poll has read the users.
-	duringPoll func(tasks []query.Task)
-	polls      [][]query.Task
+	duringPoll func(tasks []query.Question)
+	polls      [][]query.Question
 	room       int
 }
 
@@ -59,16 +59,16 @@ func (e *fakeEngine) erase(id string) {
 }
 
 // takePolls returns the tasks of each poll since it was last called.
-func (e *fakeEngine) takePolls() (polls [][]query.Task) {
+func (e *fakeEngine) takePolls() (polls [][]query.Question) {
 	e.set(func() { polls, e.polls = e.polls, nil })
 	return polls
 }
 
-func (e *fakeEngine) Poll(_ context.Context, tasks []query.Task, room int) []query.Outcome {
+func (e *fakeEngine) Poll(_ context.Context, tasks []query.Question, room int) []query.Answer {
 	e.mu.Lock()
 	e.polls = append(e.polls, tasks)
 	e.room = room
-	outcomes := make([]query.Outcome, len(tasks))
+	outcomes := make([]query.Answer, len(tasks))
 	for i, task := range tasks {
 		outcomes[i] = e.answer(task)
 	}
@@ -83,20 +83,20 @@ func (e *fakeEngine) Poll(_ context.Context, tasks []query.Task, room int) []que
 	return outcomes
 }
 
-func (e *fakeEngine) answer(task query.Task) (outcome query.Outcome) {
+func (e *fakeEngine) answer(task query.Question) (outcome query.Answer) {
 	if e.err != nil {
-		return query.Outcome{Err: e.err}
+		return query.Answer{Err: e.err}
 	}
 	outcome.Users = len(e.users)
 	outcome.AsOf = time.Now()
 	outcome.From = time.Now().Add(-task.Window.Length()).Truncate(time.Minute)
 	outcome.Warnings = e.warnings
-	if task.Roster != nil {
-		before := e.reported[task.Roster]
-		e.reported[task.Roster] = e.users
+	if task.Members != nil {
+		before := e.reported[task.Members]
+		e.reported[task.Members] = e.users
 		outcome.Delta.Removed = split(without(before, e.users))
 		outcome.Delta.Added = split(without(e.users, before))
-		outcome.Delta.Setback = e.lostWrites
+		outcome.Delta.LostWrites = e.lostWrites
 		if e.unexpired {
 			outcome.Delta.Unexpired = outcome.Delta.Removed
 		}
@@ -227,7 +227,7 @@ func TestAViewEndsWhenItsWindowTurnsOutTooLong(t *testing.T) {
 	withHub(t, func(t *testing.T, hub *Hub, engine *fakeEngine) {
 		var kept time.Duration // unknown until Redis answers
 		hub.config.KeptMinutes = func() time.Duration { return kept }
-		engine.duringPoll = func([]query.Task) { kept = time.Minute }
+		engine.duringPoll = func([]query.Question) { kept = time.Minute }
 
 		wantError(t, errorOf(load(hub, online)), fault.ErrBadWindow)
 	})
@@ -272,7 +272,7 @@ func TestASlowPollOfHistoryHoldsUpNoView(t *testing.T) {
 		month := query.Term{Event: online.Event, Window: calendar.Last(30 * 24 * time.Hour)}
 		answered := make(chan struct{})
 		defer close(answered)
-		engine.duringPoll = func(tasks []query.Task) {
+		engine.duringPoll = func(tasks []query.Question) {
 			if tasks[0].Term == month {
 				<-answered
 			}

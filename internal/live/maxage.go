@@ -26,9 +26,9 @@ func (h *Hub) KeepFresh(term query.Term, each bool, maxAge time.Duration) {
 	if maxAge < shortestAge {
 		return
 	}
-	subscriptions, limit := h.counts, query.RememberedCounts
+	subscriptions, limit := h.counts, query.MaxCachedCounts
 	if each {
-		subscriptions, limit = h.lists, query.RememberedLists
+		subscriptions, limit = h.lists, query.MaxCachedLists
 	}
 	if s, known := subscriptions.Load(term); known {
 		h.noteAsked(s, maxAge)
@@ -41,7 +41,7 @@ func (h *Hub) KeepFresh(term query.Term, each bool, maxAge time.Duration) {
 	if known || h.closed || subscriptions.Size() >= limit {
 		return
 	}
-	s := newSubscription(query.Task{Term: term, Each: each}, nil)
+	s := newSubscription(query.Question{Term: term, Each: each}, nil)
 	h.noteAsked(s, maxAge)
 	poller := h.pollerOf(term.Window)
 	s.due = poller.nextDue(s, time.Now()) // the caller has just got an answer

@@ -130,7 +130,7 @@ func (p *poller) poll(ctx context.Context, subscriptions []*subscription) {
 	defer p.polling.Release(1)
 
 	began := time.Now()
-	tasks := make([]query.Task, len(subscriptions))
+	tasks := make([]query.Question, len(subscriptions))
 	// The views that are polled now have the room that the others leave.
 	room := MaxUsers - p.hub.usersInViews()
 	oldestGoodPoll := began

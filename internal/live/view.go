@@ -55,7 +55,7 @@ func newView(term query.Term) *View {
 		lastGoodPoll: time.Now(),
 		queues:       map[*noticeQueue]struct{}{},
 	}
-	v.subscription = newSubscription(query.Task{Term: term, Roster: &query.Members{}}, v)
+	v.subscription = newSubscription(query.Question{Term: term, Members: &query.Members{}}, v)
 	v.latestPoll.Store(&pollStart{began: uint32(v.lastGoodPoll.Unix())})
 	v.status.Store(&viewStatus{
 		err: fault.New(fault.ErrUnavailable, "the live view has not been loaded yet: wait until it is ready"),
@@ -130,7 +130,7 @@ func (v *View) beginPoll() {
 	v.latestPoll.Store(&pollStart{number: v.latestPoll.Load().number + 1, began: uint32(time.Now().Unix())})
 }
 
-func (v *View) receive(outcome query.Outcome, erases eraseCheck) {
+func (v *View) receive(outcome query.Answer, erases eraseCheck) {
 	switch err := outcome.Err; {
 	case err == nil:
 		v.update(outcome, erases)
@@ -142,7 +142,7 @@ func (v *View) receive(outcome query.Outcome, erases eraseCheck) {
 }
 
 // update applies a good poll, and tells the streams what has changed.
-func (v *View) update(outcome query.Outcome, erases eraseCheck) {
+func (v *View) update(outcome query.Answer, erases eraseCheck) {
 	poll := *v.latestPoll.Load()
 	delta := outcome.Delta
 	before := v.status.Load()
@@ -152,7 +152,7 @@ func (v *View) update(outcome query.Outcome, erases eraseCheck) {
 	joiningSmall := v.small.applyPoll(delta.Removed.Small, delta.Added.Small, poll)
 	joiningNames := v.names.applyPoll(keysOf(delta.Removed.Names), keysOf(delta.Added.Names), poll)
 
-	if afterOutage || delta.Setback || v.hasLostUsers(outcome, poll, erases) {
+	if afterOutage || delta.LostWrites || v.hasLostUsers(outcome, poll, erases) {
 		v.grace.extend(outcome.AsOf)
 	}
 	inGrace := v.grace.advance(outcome.AsOf, v.subscription.currentPeriod())
@@ -185,7 +185,7 @@ func (v *View) update(outcome query.Outcome, erases eraseCheck) {
 
 // hasLostUsers reports whether the poll lacks a user who has neither expired nor been erased.
 // Redis has then lost marks, though no receipt or journal may have shown it yet.
-func (v *View) hasLostUsers(outcome query.Outcome, poll pollStart, erases eraseCheck) bool {
+func (v *View) hasLostUsers(outcome query.Answer, poll pollStart, erases eraseCheck) bool {
 	unexpired := outcome.Delta.Unexpired
 	from := outcome.From.Unix()
 	return v.small.hasLostUsers(unexpired.Small, poll, from, erases) ||

@@ -176,7 +176,7 @@ func TestAPollCannotRemoveAUserWhoIsMarkedWhileItRuns(t *testing.T) {
 
 		engine.set(func() {
 			engine.users = nil
-			engine.duringPoll = func([]query.Task) { mark(t, hub, "ann", "bob") }
+			engine.duringPoll = func([]query.Question) { mark(t, hub, "ann", "bob") }
 		})
 		pass(interval)
 		wantUsers(t, view, "ann", "bob")

@@ -23,14 +23,14 @@ type Activity struct {
 
 // Activity looks for a valid ID in each step of a term, by default in all that are kept.
 func (e *Engine) Activity(ctx context.Context, term Term, step calendar.Step, id string) (Activity, error) {
-	return answer(ctx, e, func(m moment) (Activity, error) {
+	return Run(ctx, e, func(m Attempt) (Activity, error) {
 		allKept := calendar.Between(m.Time(m.Oldest(step.Tier, m.now).Start), time.Time{})
 		s, err := m.stepping(cmp.Or(term.Window, allKept), step, maxActivitySteps)
 		if err != nil {
 			return Activity{}, err
 		}
 		sources := stepSources(term.Event, s.steps, s.span)
-		r, err := e.read(ctx, m, sources, onlyIDs([]string{id}))
+		r, err := e.read(ctx, m, sources, OnlyIDs([]string{id}))
 		if err != nil {
 			return Activity{}, err
 		}
@@ -45,7 +45,7 @@ func (e *Engine) Activity(ctx context.Context, term Term, step calendar.Step, id
 	})
 }
 
-func (m moment) activity(steps []calendar.Point, isActive []bool) Activity {
+func (m Attempt) activity(steps []calendar.Point, isActive []bool) Activity {
 	var a Activity
 	for i, step := range steps {
 		if !isActive[i] {

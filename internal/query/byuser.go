@@ -8,15 +8,15 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 )
 
-const stepsByUserBytes = 2 * bitpage.Bits
+const StepsByUserBytes = 2 * bitpage.Bits
 
-// stepsByUser has, by offset in a page, a step plus one or a number of steps, and 0 for none. It ends after the block of its last user.
-type stepsByUser []uint16
+// StepsByUser has, by offset in a page, a step plus one or a number of steps, and 0 for none. It ends after the block of its last user.
+type StepsByUser []uint16
 
 // withRoomFor grows the slice as far as the users need, and returns it.
-func (s *stepsByUser) withRoomFor(users *roaring.Bitmap) stepsByUser {
+func (s *StepsByUser) withRoomFor(users *roaring.Bitmap) StepsByUser {
 	if !users.IsEmpty() && int(users.Maximum()) >= len(*s) {
-		grown := make(stepsByUser, (users.Maximum()/blockUsers+1)*blockUsers)
+		grown := make(StepsByUser, (users.Maximum()/blockUsers+1)*blockUsers)
 		copy(grown, *s)
 		*s = grown
 	}
@@ -24,9 +24,9 @@ func (s *stepsByUser) withRoomFor(users *roaring.Bitmap) stepsByUser {
 }
 
 // note gives the users a step.
-func (s *stepsByUser) note(users *roaring.Bitmap, step int) {
+func (s *StepsByUser) note(users *roaring.Bitmap, step int) {
 	steps := s.withRoomFor(users)
-	for offsets := range batches(users) {
+	for offsets := range Batches(users) {
 		for _, offset := range offsets {
 			steps[offset] = uint16(step + 1)
 		}
@@ -34,9 +34,9 @@ func (s *stepsByUser) note(users *roaring.Bitmap, step int) {
 }
 
 // histogram returns, for each of so many steps, how many of the users have it.
-func (s stepsByUser) histogram(users *roaring.Bitmap, steps int) []int32 {
+func (s StepsByUser) histogram(users *roaring.Bitmap, steps int) []int32 {
 	counts := make([]int32, 1+steps)
-	for offsets := range batches(users) {
+	for offsets := range Batches(users) {
 		for _, offset := range offsets {
 			if int(offset) < len(s) {
 				counts[s[offset]]++
@@ -46,9 +46,9 @@ func (s stepsByUser) histogram(users *roaring.Bitmap, steps int) []int32 {
 	return counts[1:]
 }
 
-// batches yields the users in ascending runs, which is several times as fast
+// Batches yields the users in ascending runs, which is several times as fast
 // as one by one. Each run overwrites the one before.
-func batches(users *roaring.Bitmap) iter.Seq[[]uint32] {
+func Batches(users *roaring.Bitmap) iter.Seq[[]uint32] {
 	return func(yield func([]uint32) bool) {
 		offsets, all := make([]uint32, min(users.GetCardinality(), 1024)), users.ManyIterator()
 		for n := all.NextMany(offsets); n > 0 && yield(offsets[:n]); {

@@ -12,9 +12,9 @@ import (
 	"github.com/rollcall/rollcall/internal/store/read"
 )
 
-// sequence is the sources of a query that goes through steps in order. Nearly all new marks
+// Sequence is the sources of a query that goes through steps in order. Nearly all new marks
 // fall in the open ones at its end, so what the closed ones come to is worth caching.
-type sequence struct {
+type Sequence struct {
 	// name tells the query from others over the same event and time.
 	name    string
 	sources []source
@@ -22,15 +22,15 @@ type sequence struct {
 	closed int
 }
 
-// sequenceOf returns the sequence of some sources, of which the last few are open.
+// SequenceOf returns the sequence of some sources, of which the last few are open.
 // The parameters must include everything else that the query's result depends on.
-func sequenceOf(sources []source, open int, parameters ...any) sequence {
-	return sequence{name: fmt.Sprintln(parameters...), sources: sources, closed: len(sources) - open}
+func SequenceOf(sources []source, open int, parameters ...any) Sequence {
+	return Sequence{name: fmt.Sprintln(parameters...), sources: sources, closed: len(sources) - open}
 }
 
 // closedSpans returns, for each event, a source without buckets that spans all the closed steps.
 // It returns none if their result is not worth caching.
-func (s sequence) closedSpans() []source {
+func (s Sequence) closedSpans() []source {
 	first := s.sources[0]
 	slides := len(first.Buckets) > 0 && first.Buckets[0].Tier == calendar.Minute // it is another sequence a minute later
 	if s.closed == 0 || slides {
@@ -46,28 +46,28 @@ func (s sequence) closedSpans() []source {
 	return spans
 }
 
-// openResults asks the cache for what earlier queries have worked out from each page of some sources.
+// OpenResults asks the cache for what earlier queries have worked out from each page of some sources.
 // The caller must close the results, even after an error.
-func openResults[T any](ctx context.Context, r *reading, name string, sources []source, pages []bitpage.Page) (read.Results[T], error) {
+func OpenResults[T any](ctx context.Context, r *Reading, name string, sources []source, pages []bitpage.Page) (read.Results[T], error) {
 	hasPending := func(page bitpage.Page) bool {
 		return slices.ContainsFunc(sources, func(s source) bool { return len(r.appendLocal(nil, s, page)) > 0 })
 	}
 	return read.OpenResults[T](ctx, r.view, name, sources, pages, hasPending)
 }
 
-// accumulator is what a query works out from one page of the closed sources, one source at a time.
-type accumulator interface {
+// Accumulator is what a query works out from one page of the closed sources, one source at a time.
+type Accumulator interface {
 	// add must leave users as they are, since the cache has them too. Roaring's in-place Xor does not.
 	add(source int, users *roaring.Bitmap)
 	// seal follows the last add, and returns the accumulator's size. It must not change again, since queries share it.
 	seal() (bytes int)
 }
 
-// accumulate calls finish for each page, in no order, with an accumulator of its closed sources and with its
+// Accumulate calls finish for each page, in no order, with an accumulator of its closed sources and with its
 // users in the open ones. Where the cache has the accumulator, the closed sources are not read.
-func accumulate[A accumulator](ctx context.Context, r *reading, s sequence, pages []bitpage.Page, begin func() A,
+func Accumulate[A Accumulator](ctx context.Context, r *Reading, s Sequence, pages []bitpage.Page, begin func() A,
 	finish func(page bitpage.Page, past A, open []*roaring.Bitmap)) error {
-	results, err := openResults[A](ctx, r, s.name, s.closedSpans(), pages)
+	results, err := OpenResults[A](ctx, r, s.name, s.closedSpans(), pages)
 	defer results.Close()
 	if err != nil {
 		return err
@@ -101,7 +101,7 @@ func accumulate[A accumulator](ctx context.Context, r *reading, s sequence, page
 		users := bitpage.Union(found)
 		if source < s.closed {
 			past.add(source, users)
-			closedBytes += heapBytes(users)
+			closedBytes += HeapBytes(users)
 			return nil
 		}
 		open = append(open, users)

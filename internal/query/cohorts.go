@@ -10,26 +10,26 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 )
 
-// pageTable is one page's part of a retention table, as some query found it. It never changes.
-type pageTable struct {
+// pageCohorts is one page's part of a retention table, as some query found it. It never changes.
+type pageCohorts struct {
 	cohorts []Cohort
 	open    []*roaring.Bitmap
 	// closedMarks shows whether a later query has read the same closed steps: a back-fill can reach its pages before their cached result.
 	closedMarks uint64
 }
 
-func (t table) wholeBytes() int64 {
+func (t cohortTable) wholeBytes() int64 {
 	const tablesAtOnce = 3
-	return int64(stepsByUserBytes+len(t.sources)*pageBytes+tablesAtOnce*t.cellsBytes()) + tallyBytes(len(t.cohorts))
+	return int64(StepsByUserBytes+len(t.sources)*PageBytes+tablesAtOnce*t.cellsBytes()) + tallyBytes(len(t.cohorts))
 }
 
-func (t table) cellsBytes() int { return 4 * len(t.cohorts) * len(t.cohorts) }
+func (t cohortTable) cellsBytes() int { return 4 * len(t.cohorts) * len(t.cohorts) }
 
 // tabulateWhole needs every step of a page at once. The cache keeps each page's latest table,
 // which the next query corrects for the users who have come since.
-func (t table) tabulateWhole(ctx context.Context, r *reading) error {
+func (t cohortTable) tabulateWhole(ctx context.Context, r *Reading) error {
 	pages := r.pages(t.sources)
-	results, err := openResults[*atomic.Pointer[pageTable]](ctx, r, t.name, t.closedSpans(), pages)
+	results, err := OpenResults[*atomic.Pointer[pageCohorts]](ctx, r, t.name, t.closedSpans(), pages)
 	defer results.Close()
 	if err != nil {
 		return err
@@ -38,12 +38,12 @@ func (t table) tabulateWhole(ctx context.Context, r *reading) error {
 	return r.walkWhole(ctx, t.sources, pages, func(page bitpage.Page, users []*roaring.Bitmap) error {
 		latest, found := results.Get(page)
 		if !found {
-			latest = new(atomic.Pointer[pageTable])
+			latest = new(atomic.Pointer[pageCohorts])
 		}
 		current := t.revised(latest.Load(), users, &scratch)
 		latest.Store(current)
-		bytes := t.cellsBytes() + t.perStep()*pageBytes
-		if !found && bytes < heapBytes(users[:t.closed]...) { // or else the pages themselves take less room
+		bytes := t.cellsBytes() + t.perStep()*PageBytes
+		if !found && bytes < HeapBytes(users[:t.closed]...) { // or else the pages themselves take less room
 			results.Put(page, latest, bytes)
 		}
 		addCohorts(t.cohorts, current.cohorts, 1)
@@ -53,9 +53,9 @@ func (t table) tabulateWhole(ctx context.Context, r *reading) error {
 
 // revised returns the table of a page, from an earlier one if there is one and few users differ.
 // A table is a sum over users, so those few are taken out as they were and put in as they are.
-func (t table) revised(earlier *pageTable, users []*roaring.Bitmap, scratch *userTally) *pageTable {
+func (t cohortTable) revised(earlier *pageCohorts, users []*roaring.Bitmap, scratch *userTally) *pageCohorts {
 	closed := users[:t.closed]
-	current := &pageTable{open: slices.Clone(users[t.closed:])}
+	current := &pageCohorts{open: slices.Clone(users[t.closed:])}
 	for _, step := range closed {
 		current.closedMarks += step.GetCardinality()
 	}
@@ -87,19 +87,19 @@ func addCohorts(sum, cohorts []Cohort, sign int) {
 	}
 }
 
-// maxCohorts makes about 100,000 cells, and covers every day kept by default.
-const maxCohorts = 450
+// MaxCohorts makes about 100,000 cells, and covers every day kept by default.
+const MaxCohorts = 450
 
-// table is a retention table that is being filled. Its sources are, for new users, the
+// cohortTable is a retention table that is being filled. Its sources are, for new users, the
 // time before the first step; and then the members of each step, and its returns if they are others.
-type table struct {
+type cohortTable struct {
 	RetentionQuestion
-	sequence
+	Sequence
 	cohorts []Cohort
 }
 
-func (m moment) table(q RetentionQuestion, s stepping) table {
-	t := table{RetentionQuestion: q, cohorts: emptyCohorts(len(s.steps))}
+func (m Attempt) table(q RetentionQuestion, s Steps) cohortTable {
+	t := cohortTable{RetentionQuestion: q, cohorts: emptyCohorts(len(s.steps))}
 	for i, step := range s.steps {
 		c := &t.cohorts[i]
 		c.From, c.To, c.Partial = m.Time(step.Start), m.Time(step.End), step.PartlyExpired || s.steps[len(s.steps)-1].Running
@@ -112,7 +112,7 @@ func (m moment) table(q RetentionQuestion, s stepping) table {
 	for i := range members {
 		sources = append(sources, []source{members[i], returns[i]}[:t.perStep()]...)
 	}
-	t.sequence = sequenceOf(sources, t.perStep(), "retention", q.Step, len(s.steps), q.OnlyNew, q.OnOrAfter, q.ReturnEvent)
+	t.Sequence = SequenceOf(sources, t.perStep(), "retention", q.Step, len(s.steps), q.OnlyNew, q.OnOrAfter, q.ReturnEvent)
 	return t
 }
 
@@ -125,7 +125,7 @@ func emptyCohorts(n int) []Cohort {
 }
 
 // perStep is the number of sources of a step.
-func (t table) perStep() int {
+func (t cohortTable) perStep() int {
 	if t.Event == t.ReturnEvent {
 		return 1
 	}
@@ -133,7 +133,7 @@ func (t table) perStep() int {
 }
 
 // cohortsOf works out the table of one page from its users in every source.
-func (t table) cohortsOf(users []*roaring.Bitmap, scratch *userTally) []Cohort {
+func (t cohortTable) cohortsOf(users []*roaring.Bitmap, scratch *userTally) []Cohort {
 	n := len(t.cohorts)
 	members, returns, steps := make([]*roaring.Bitmap, n), make([]*roaring.Bitmap, n), users[len(users)-n*t.perStep():]
 	for i := range n {

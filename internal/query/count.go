@@ -13,8 +13,8 @@ import (
 
 // How many answers of Count and of CountEach are kept for callers who allow an old one.
 const (
-	RememberedCounts = 16384
-	RememberedLists  = 64
+	MaxCachedCounts = 16384
+	MaxCachedLists  = 64
 )
 
 // Count is a number of users.
@@ -37,8 +37,8 @@ func (c Counts) asOf() time.Time { return c.AsOf }
 // Count returns the number of users of a term, as of at most maxAge ago.
 func (e *Engine) Count(ctx context.Context, term Term, maxAge time.Duration) (Count, error) {
 	return aged(ctx, e, agedQuestion{term, maxAge}, e.counts, &e.sharedCounts, func(ctx context.Context) (Count, error) {
-		return answer(ctx, e, func(m moment) (Count, error) {
-			s, r, err := e.readTerm(ctx, m, term, scope{})
+		return Run(ctx, e, func(m Attempt) (Count, error) {
+			s, r, err := e.readTerm(ctx, m, term, Scope{})
 			if err != nil {
 				return Count{}, err
 			}
@@ -57,7 +57,7 @@ func ListOf(selectors []string) string {
 // CountEach counts each name of a list, and each event with users that a pattern there matches.
 func (e *Engine) CountEach(ctx context.Context, list Term, maxAge time.Duration) (Counts, error) {
 	return aged(ctx, e, agedQuestion{list, maxAge}, e.each, &e.sharedEach, func(ctx context.Context) (Counts, error) {
-		outcome := e.Poll(ctx, []Task{{Term: list, Each: true}}, 0)[0]
+		outcome := e.Poll(ctx, []Question{{Term: list, Each: true}}, 0)[0]
 		return Counts{outcome.Each, outcome.AsOf, outcome.Coverage}, outcome.Err
 	})
 }

@@ -22,12 +22,12 @@ type Coverage struct {
 // Warning qualifies an answer.
 type Warning struct{ Code, Message string }
 
-// reach is how far back a reading has gone: in any bucket, and in minutes and hours.
-type reach struct{ earliest, earliestFine int64 }
+// oldestRead is how far back a reading has gone: in any bucket, and in minutes and hours.
+type oldestRead struct{ earliest, earliestFine int64 }
 
-var noReach = reach{math.MaxInt64, math.MaxInt64}
+var nothingRead = oldestRead{math.MaxInt64, math.MaxInt64}
 
-func (r reach) with(cover calendar.Cover) reach {
+func (r oldestRead) with(cover calendar.Cover) oldestRead {
 	r.earliest = min(r.earliest, cover.Start)
 	if i := slices.IndexFunc(cover.Buckets, func(b calendar.Bucket) bool { return b.Tier != calendar.Day }); i >= 0 {
 		r.earliestFine = min(r.earliestFine, cover.Buckets[i].Start)
@@ -36,7 +36,7 @@ func (r reach) with(cover calendar.Cover) reach {
 }
 
 // coverage ends a reading that has gone well, unless failure says otherwise.
-func (r *reading) coverage(ctx context.Context, span calendar.Span, failure error) (Coverage, error) {
+func (r *Reading) coverage(ctx context.Context, span calendar.Span, failure error) (Coverage, error) {
 	if failure != nil {
 		return Coverage{}, failure
 	}
@@ -44,7 +44,7 @@ func (r *reading) coverage(ctx context.Context, span calendar.Span, failure erro
 }
 
 // coverageOf is that of an answer about some selectors, for which the reading went back so far.
-func (r *reading) coverageOf(ctx context.Context, selectors []string, span calendar.Span, reached reach) (Coverage, error) {
+func (r *Reading) coverageOf(ctx context.Context, selectors []string, span calendar.Span, reached oldestRead) (Coverage, error) {
 	// Again, since a later survey of the reading may have lacked entries that were discarded.
 	if err := r.engine.checkRetention(ctx, r.Calendar); err != nil {
 		return Coverage{}, err
@@ -142,7 +142,7 @@ func overlap(spans []calendar.Span, window calendar.Span) (touched calendar.Span
 }
 
 // eventsWithMarks lists a few named events, or is "" if there are none or the default event has pending marks.
-func (r *reading) eventsWithMarks(ctx context.Context) (string, error) {
+func (r *Reading) eventsWithMarks(ctx context.Context) (string, error) {
 	const few = 5
 	pending := r.engine.buffer.PendingEvents()
 	if slices.Contains(pending, ident.DefaultEvent) {

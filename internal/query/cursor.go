@@ -22,19 +22,19 @@ const (
 	maxCursorBytes = 48 << 10
 )
 
-// cursor is where a listing stands. It pins the first page's events, edges
+// listCursor is where a listing stands. It pins the first page's events, edges
 // and count, and the dictionary as it was then.
 //
 // A listing has the small IDs, then the names that had an ordinal on the first
 // page, by ordinal, then the late names, by spelling. No user moves within
 // that order, however many flushes happen between pages.
-type cursor struct {
+type listCursor struct {
 	Terms    []pinnedTerm          `json:"s"`
 	All      int                   `json:"a"`
 	Any      int                   `json:"y,omitempty"`
 	Count    int                   `json:"c"`
 	Horizons *store.LatestVersions `json:"h,omitempty"`
-	Next     position              `json:"n"`
+	Next     listPosition          `json:"n"`
 }
 
 type pinnedTerm struct {
@@ -44,17 +44,17 @@ type pinnedTerm struct {
 	Quota calendar.MinSteps `json:"q,omitzero"`
 }
 
-// position is the first user of a listing's page.
-type position struct {
+// listPosition is the first user of a listing's page.
+type listPosition struct {
 	Lane   bitpage.Lane `json:"l,omitempty"`
 	Number uint16       `json:"p,omitempty"`
 	Offset uint32       `json:"o,omitempty"`
 	Late   string       `json:"n,omitempty"` // if set, the others mean nothing
 }
 
-func (p position) page() bitpage.Page { return bitpage.Page{Lane: p.Lane, Number: p.Number} }
+func (p listPosition) page() bitpage.Page { return bitpage.Page{Lane: p.Lane, Number: p.Number} }
 
-func (c cursor) horizons() *store.LatestVersions {
+func (c listCursor) horizons() *store.LatestVersions {
 	if c.Horizons == nil {
 		return &store.LatestVersions{}
 	}
@@ -62,48 +62,48 @@ func (c cursor) horizons() *store.LatestVersions {
 }
 
 // String ends in a checksum, so that a mangled cursor is an error and not another listing.
-func (c cursor) String() string {
+func (c listCursor) String() string {
 	text, _ := json.Marshal(c) // plain fields cannot fail
 	return base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(text, crc32.ChecksumIEEE(text)))
 }
 
-func parseCursor(text string) (cursor, error) {
+func parseCursor(text string) (listCursor, error) {
 	invalid := fault.New(fault.ErrBadRequest, "cursor %.40q is not one that rollcall gave: pass next_cursor on unchanged", text)
 	if len(text) > maxCursorBytes {
-		return cursor{}, invalid
+		return listCursor{}, invalid
 	}
 	bytes, err := base64.RawURLEncoding.DecodeString(text)
 	if err != nil || len(bytes) < crc32.Size {
-		return cursor{}, invalid
+		return listCursor{}, invalid
 	}
 	body, sum := bytes[:len(bytes)-crc32.Size], bytes[len(bytes)-crc32.Size:]
-	var c cursor
+	var c listCursor
 	if crc32.ChecksumIEEE(body) != binary.BigEndian.Uint32(sum) || json.Unmarshal(body, &c) != nil {
-		return cursor{}, invalid
+		return listCursor{}, invalid
 	}
 	if !c.valid() {
-		return cursor{}, invalid
+		return listCursor{}, invalid
 	}
 	return c, nil
 }
 
-func (c cursor) valid() bool {
+func (c listCursor) valid() bool {
 	terms := len(c.Terms)
 	return terms <= MaxTerms && c.All >= 0 && c.All <= terms && c.Any >= 0 && c.Any <= terms-c.All && c.All+c.Any > 0 &&
 		c.Count >= 0 && c.Next.Lane < bitpage.Lanes &&
 		!slices.ContainsFunc(c.Terms, func(term pinnedTerm) bool { return ident.CheckSelector(term.Event) != nil })
 }
 
-func pin(f formula) cursor {
-	c := cursor{All: f.all, Any: f.any}
+func pin(f formula) listCursor {
+	c := listCursor{All: f.all, Any: f.any}
 	for i, s := range f.sources {
 		c.Terms = append(c.Terms, pinnedTerm{s.Event, s.Start, s.End, f.quotas[i].MinSteps})
 	}
 	return c
 }
 
-func (m moment) resume(c cursor) (formula, error) {
-	f := formula{all: c.All, any: c.Any, quotas: map[int]quotaTerm{}}
+func (m Attempt) resume(c listCursor) (formula, error) {
+	f := formula{all: c.All, any: c.Any, quotas: map[int]minStepsTerm{}}
 	for _, term := range c.Terms {
 		cover, err := m.Resume(calendar.Span{Start: term.Start, End: term.End}, m.now)
 		if err == nil {

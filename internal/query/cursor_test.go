@@ -23,7 +23,7 @@ func FuzzCursor(f *testing.F) {
 	} {
 		f.Add([]byte(body))
 	}
-	m := moment{Calendar: calendar.Calendar{Zone: time.UTC, Keep: calendar.DefaultKeep}, now: time.Unix(1774000000, 0)}
+	m := Attempt{Calendar: calendar.Calendar{Zone: time.UTC, Keep: calendar.DefaultKeep}, now: time.Unix(1774000000, 0)}
 	f.Fuzz(func(t *testing.T, body []byte) {
 		if _, err := parseCursor(base64.RawURLEncoding.EncodeToString(append(body, "sum?"...))); !errors.Is(err, fault.ErrBadRequest) {
 			t.Fatalf("a wrong checksum gave %v", err)

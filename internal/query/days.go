@@ -20,7 +20,7 @@ type Days struct{ First, Last time.Time }
 
 // EventDays returns the days of each event that has marks.
 func (e *Engine) EventDays(ctx context.Context) (map[string]Days, error) {
-	return answer(ctx, e, func(m moment) (map[string]Days, error) {
+	return Run(ctx, e, func(m Attempt) (map[string]Days, error) {
 		pending := e.buffer.PendingSpans() // first, so that a flush meanwhile hides none
 		events, err := e.Events(ctx)
 		if err != nil {
@@ -41,7 +41,7 @@ func (e *Engine) EventDays(ctx context.Context) (map[string]Days, error) {
 }
 
 // widened adds the days of a span, unless that is empty.
-func (m moment) widened(days store.DayRange, span calendar.Span) store.DayRange {
+func (m Attempt) widened(days store.DayRange, span calendar.Span) store.DayRange {
 	if span == (calendar.Span{}) {
 		return days
 	}
@@ -49,13 +49,13 @@ func (m moment) widened(days store.DayRange, span calendar.Span) store.DayRange 
 }
 
 // kept cuts off the days that have expired, and reports whether any are left.
-func (m moment) kept(days store.DayRange) (store.DayRange, bool) {
+func (m Attempt) kept(days store.DayRange) (store.DayRange, bool) {
 	days.First = max(days.First, m.Oldest(calendar.Day, m.now).Date)
 	return days, days.First <= days.Last
 }
 
 // daysOf returns the days that may hold a selector's marks. The reading's scope must have needed them.
-func (r *reading) daysOf(selector string) (store.DayRange, bool) {
+func (r *Reading) daysOf(selector string) (store.DayRange, bool) {
 	days := r.view.Days(selector)
 	for event, span := range r.pendingSpans {
 		if ident.Selects(selector, event) {
@@ -66,7 +66,7 @@ func (r *reading) daysOf(selector string) (store.DayRange, bool) {
 }
 
 // knownSince is from when the absence of a user says anything. It follows coverage, which finds the doubts.
-func (r *reading) knownSince(selector string) time.Time {
+func (r *Reading) knownSince(selector string) time.Time {
 	since := max(r.OldestWhole(calendar.Day, r.now).Start, r.doubts.LostAt, r.doubts.EvictedAt)
 	if days, found := r.daysOf(selector); found {
 		since = max(since, r.StartOf(days.First))
@@ -76,7 +76,7 @@ func (r *reading) knownSince(selector string) time.Time {
 
 // outsideData warns of each selector whose marks the steps reach well past.
 // A default window that starts before the first mark is only a young app.
-func (r *reading) outsideData(s stepping) (warnings []Warning) {
+func (r *Reading) outsideData(s Steps) (warnings []Warning) {
 	for i, selector := range r.events {
 		days, found := r.daysOf(selector)
 		if !found || len(s.steps) == 0 {

@@ -23,21 +23,21 @@ type directory struct {
 	at      time.Time
 }
 
-func (r *reading) directory() directory {
+func (r *Reading) directory() directory {
 	return directory{r.engine.store, r.dictionary, r.loose, r.bits, time.Now()}
 }
 
 const membersPerTrip = 4096
 
-type member struct {
+type pageUser struct {
 	id     string
 	offset uint32
 }
 
 // members yields a page's users from an offset on, fetching names some at a
 // time. Users who have been erased meanwhile are left out.
-func (r *directory) members(ctx context.Context, page bitpage.Page, users *roaring.Bitmap, from uint32, some int) iter.Seq2[member, error] {
-	return func(yield func(member, error) bool) {
+func (r *directory) members(ctx context.Context, page bitpage.Page, users *roaring.Bitmap, from uint32, some int) iter.Seq2[pageUser, error] {
+	return func(yield func(pageUser, error) bool) {
 		iterator := users.Iterator()
 		for iterator.AdvanceIfNeeded(from); iterator.HasNext(); {
 			var offsets []uint32
@@ -46,11 +46,11 @@ func (r *directory) members(ctx context.Context, page bitpage.Page, users *roari
 			}
 			ids, err := r.ids(ctx, page, offsets)
 			if err != nil {
-				yield(member{}, err)
+				yield(pageUser{}, err)
 				return
 			}
 			for i, id := range ids {
-				if id != "" && !yield(member{id, offsets[i]}, nil) {
+				if id != "" && !yield(pageUser{id, offsets[i]}, nil) {
 					return
 				}
 			}
@@ -59,12 +59,12 @@ func (r *directory) members(ctx context.Context, page bitpage.Page, users *roari
 }
 
 func (r *directory) ids(ctx context.Context, page bitpage.Page, offsets []uint32) ([]string, error) {
-	if page != loosePage && page.Lane.HoldsNames() {
+	if page != unassignedPage && page.Lane.HoldsNames() {
 		return r.names(ctx, page, offsets)
 	}
 	ids := make([]string, len(offsets))
 	for i, offset := range offsets {
-		if page == loosePage {
+		if page == unassignedPage {
 			ids[i] = r.loose[offset]
 		} else {
 			ids[i] = strconv.FormatUint(uint64(page.Base()+offset), 10)

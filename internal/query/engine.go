@@ -45,22 +45,22 @@ type Engine struct {
 
 // New returns an engine over one namespace and one process's buffer.
 func New(r *read.Reader, b *buffer.Buffer, f flusher, now func() time.Time) *Engine {
-	counts, _ := lru.New[Term, Count](RememberedCounts) // the only error is for a size below 1
-	each, _ := lru.New[Term, Counts](RememberedLists)
+	counts, _ := lru.New[Term, Count](MaxCachedCounts) // the only error is for a size below 1
+	each, _ := lru.New[Term, Counts](MaxCachedLists)
 	small, large := semaphore.NewWeighted(smallQueriesBytes), semaphore.NewWeighted(largeQueriesBytes)
 	return &Engine{store: r.Store, reader: r, buffer: b, flusher: f, now: now, smallQueries: small, largeQueries: large, counts: counts, each: each}
 }
 
-// moment is what a query plans with.
-type moment struct {
+// Attempt is what a query plans with.
+type Attempt struct {
 	calendar.Calendar
 	now time.Time
 	// release gives back the memory of the attempt's reading.
 	release *func()
 }
 
-// answer runs a query, and again if the dictionary or the retention changed under it.
-func answer[T any](ctx context.Context, e *Engine, query func(moment) (T, error)) (result T, err error) {
+// Run runs a query, and again if the dictionary or the retention changed under it.
+func Run[T any](ctx context.Context, e *Engine, query func(Attempt) (T, error)) (result T, err error) {
 	var cal calendar.Calendar
 	isRevised := func(err error) bool {
 		return store.IsKeepPolicyChange(err) || (errors.Is(err, calendar.ErrNotKept) && e.isOutdated(ctx, cal))
@@ -71,7 +71,7 @@ func answer[T any](ctx context.Context, e *Engine, query func(moment) (T, error)
 		if err != nil {
 			return err
 		}
-		result, err = attempt(moment{Calendar: cal, now: e.now()}, query)
+		result, err = attempt(Attempt{Calendar: cal, now: e.now()}, query)
 		return err
 	}
 	// A change of retention has several steps, so it has attempts of its own.
@@ -81,7 +81,7 @@ func answer[T any](ctx context.Context, e *Engine, query func(moment) (T, error)
 	return result, err
 }
 
-func attempt[T any](m moment, query func(moment) (T, error)) (T, error) {
+func attempt[T any](m Attempt, query func(Attempt) (T, error)) (T, error) {
 	release := func() {}
 	defer func() { release() }()
 	m.release = &release

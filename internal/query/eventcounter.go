@@ -14,11 +14,11 @@ import (
 // fewNames are read one by one. More would meet the same sheets again and again.
 const fewNames = 16
 
-// census finds the users of many events in one span, each event's apart.
-type census struct {
+// eventCounter finds the users of many events in one span, each event's apart.
+type eventCounter struct {
 	cover calendar.Cover
 	// wanted is by name, or by pattern for the union of its events.
-	wanted map[string]*headcount
+	wanted map[string]*eventUsers
 	// groups is the patterns of which every event is wanted.
 	groups []string
 
@@ -26,23 +26,23 @@ type census struct {
 	walked, singles []string
 }
 
-type headcount struct {
+type eventUsers struct {
 	size  int
 	pages bitpage.Pages // nil unless the users themselves are wanted
 	// single is set if the event is read by itself, so that its entries in sheets are passed over.
 	single bool
 }
 
-func (c *census) want(selector string) *headcount {
+func (c *eventCounter) want(selector string) *eventUsers {
 	if c.wanted[selector] == nil {
-		c.wanted[selector] = &headcount{}
+		c.wanted[selector] = &eventUsers{}
 	}
 	return c.wanted[selector]
 }
 
-func (c *census) source(selector string) source { return source{Event: selector, Cover: c.cover} }
+func (c *eventCounter) source(selector string) source { return source{Event: selector, Cover: c.cover} }
 
-func (c *census) sources(selectors []string) []source {
+func (c *eventCounter) sources(selectors []string) []source {
 	sources := make([]source, len(selectors))
 	for i, selector := range selectors {
 		sources[i] = c.source(selector)
@@ -51,7 +51,7 @@ func (c *census) sources(selectors []string) []source {
 }
 
 // plan returns what the reading must be opened for.
-func (c *census) plan() []source {
+func (c *eventCounter) plan() []source {
 	groups := indexOf(c.groups)
 	var names []string
 	for selector := range c.wanted {
@@ -84,9 +84,9 @@ func indexOf(selectors []string) *ident.Index[struct{}] {
 	return index
 }
 
-func (c *census) take(ctx context.Context, r *reading) error {
+func (c *eventCounter) take(ctx context.Context, r *Reading) error {
 	groups := indexOf(c.groups)
-	headcountOf := func(event string) *headcount {
+	headcountOf := func(event string) *eventUsers {
 		if h := c.wanted[event]; h != nil || !groups.Selects(event) {
 			return h
 		}
@@ -103,7 +103,7 @@ func (c *census) take(ctx context.Context, r *reading) error {
 		return err
 	}
 	// An event with pending marks needs its users, since some may be in Redis too.
-	walked, pending := indexOf(c.walked), map[string]*headcount{}
+	walked, pending := indexOf(c.walked), map[string]*eventUsers{}
 	for event := range r.local {
 		if ident.IsPattern(event) || !walked.Selects(event) {
 			continue
@@ -135,7 +135,7 @@ func (c *census) take(ctx context.Context, r *reading) error {
 	return nil
 }
 
-func (c *census) takeSingles(ctx context.Context, r *reading) error {
+func (c *eventCounter) takeSingles(ctx context.Context, r *Reading) error {
 	slices.Sort(c.singles)
 	c.singles = slices.Compact(c.singles)
 	for _, selector := range c.singles {
@@ -149,7 +149,7 @@ func (c *census) takeSingles(ctx context.Context, r *reading) error {
 }
 
 // add takes in some users of a page. Unless pages is set, it must be all of them.
-func (h *headcount) add(page bitpage.Page, users bitpage.Parts) {
+func (h *eventUsers) add(page bitpage.Page, users bitpage.Parts) {
 	switch {
 	case len(users) == 0:
 	case h.pages == nil:
@@ -164,7 +164,7 @@ func (h *headcount) add(page bitpage.Page, users bitpage.Parts) {
 }
 
 // sizes has every name among the selectors, and the events with users that their patterns match.
-func (c *census) sizes(selectors []string) map[string]int {
+func (c *eventCounter) sizes(selectors []string) map[string]int {
 	sizes, patterns := make(map[string]int, len(selectors)), &ident.Index[struct{}]{}
 	for _, selector := range selectors {
 		if ident.IsPattern(selector) {

@@ -21,12 +21,12 @@ const (
 
 // Exported is a part of an export. Its edges are those of the whole.
 type Exported struct {
-	Groups []Group
+	Groups []ExportGroup
 	Coverage
 }
 
-// Group is users of one event in the step that starts at a time.
-type Group struct {
+// ExportGroup is users of one event in the step that starts at a time.
+type ExportGroup struct {
 	At    time.Time
 	Event string
 	IDs   []string
@@ -36,14 +36,14 @@ type Group struct {
 // is nil, only those users count. Between parts it holds one batch, and nothing that other queries wait for.
 func (e *Engine) Export(ctx context.Context, term Term, step calendar.Step, ids []string) iter.Seq2[Exported, error] {
 	return func(yield func(Exported, error) bool) {
-		x := &export{Engine: e, selector: term.Event, step: step, ids: ids, yield: yield}
+		x := &exporter{Engine: e, selector: term.Event, step: step, ids: ids, yield: yield}
 		if err := x.run(ctx, term.Window); err != nil && !x.stopped {
 			yield(Exported{}, err)
 		}
 	}
 }
 
-type export struct {
+type exporter struct {
 	*Engine
 	selector string
 	step     calendar.Step
@@ -56,14 +56,14 @@ type export struct {
 	rows    int // in the part
 }
 
-func (x *export) run(ctx context.Context, window calendar.Window) error {
+func (x *exporter) run(ctx context.Context, window calendar.Window) error {
 	// The window is settled with the first batch, which may show that the retention has changed.
-	b, err := answer(ctx, x.Engine, func(m moment) (_ *batch, err error) {
+	b, err := Run(ctx, x.Engine, func(m Attempt) (_ *exportBatch, err error) {
 		if x.span, err = m.ExportSpan(window, x.step, m.now); err != nil || x.span.Start == x.span.End {
 			x.part.From, x.part.To = m.Time(x.span.Start), m.Time(x.span.End)
 			return nil, err
 		}
-		return x.readBatch(ctx, m, place{start: x.span.Start})
+		return x.readBatch(ctx, m, exportKey{start: x.span.Start})
 	})
 	if b == nil && err == nil {
 		x.send()
@@ -75,29 +75,29 @@ func (x *export) run(ctx context.Context, window calendar.Window) error {
 		} else if err != nil || x.stopped || next.start == x.span.End {
 			return err
 		}
-		b, err = answer(ctx, x.Engine, func(m moment) (*batch, error) { return x.readBatch(ctx, m, next) })
+		b, err = Run(ctx, x.Engine, func(m Attempt) (*exportBatch, error) { return x.readBatch(ctx, m, next) })
 	}
 	return err
 }
 
-func (x *export) send() {
+func (x *exporter) send() {
 	part := x.part
 	part.Warnings = slices.Clone(part.Warnings) // the batch's later parts have the same
 	x.stopped = x.stopped || !x.yield(part, nil)
 	x.part.Groups, x.rows = nil, 0
 }
 
-// row is one user in one place.
-type row struct {
-	*place
+// exportRow is one user in one place.
+type exportRow struct {
+	*exportKey
 	bitpage.Bit
 }
 
 // sendBatch gathers rows from many events before it looks their names up, since each look-up takes round trips.
-func (x *export) sendBatch(ctx context.Context, b *batch) error {
+func (x *exporter) sendBatch(ctx context.Context, b *exportBatch) error {
 	const mostRows = 4 * namesAtOnce
 	x.part.Coverage = b.coverage
-	rows, users, names := []row{}, bitpage.Pages{}, 0
+	rows, users, names := []exportRow{}, bitpage.Pages{}, 0
 	for r := range b.rows() {
 		if users[r.Page] == nil {
 			users[r.Page] = roaring.New()
@@ -120,7 +120,7 @@ func (x *export) sendBatch(ctx context.Context, b *batch) error {
 }
 
 // sendRows leaves out the users who have been erased meanwhile, and keeps the last part open.
-func (x *export) sendRows(ctx context.Context, b *batch, rows []row, users bitpage.Pages) error {
+func (x *exporter) sendRows(ctx context.Context, b *exportBatch, rows []exportRow, users bitpage.Pages) error {
 	ids, directory := map[bitpage.Bit]string{}, b.directory()
 	for page, offsets := range users {
 		for member, err := range directory.members(ctx, page, offsets, 0, namesAtOnce) {
@@ -140,7 +140,7 @@ func (x *export) sendRows(ctx context.Context, b *batch, rows []row, users bitpa
 		}
 		groups := x.part.Groups
 		if last := len(groups) - 1; last < 0 || groups[last].Event != r.event || groups[last].At.Unix() != r.start {
-			groups = append(groups, Group{At: b.Time(r.start), Event: r.event})
+			groups = append(groups, ExportGroup{At: b.Time(r.start), Event: r.event})
 		}
 		group := &groups[len(groups)-1]
 		group.IDs, x.part.Groups, x.rows = append(group.IDs, id), groups, x.rows+1

@@ -18,22 +18,22 @@ type Frequency struct {
 
 // Frequency sorts a term's users by the number of steps that they were active in.
 func (e *Engine) Frequency(ctx context.Context, term Term, step calendar.Step) (Frequency, error) {
-	return answer(ctx, e, func(m moment) (Frequency, error) {
-		s, err := m.stepping(term.Window, step, maxPoints)
+	return Run(ctx, e, func(m Attempt) (Frequency, error) {
+		s, err := m.stepping(term.Window, step, MaxSteps)
 		if err != nil {
 			return Frequency{}, err
 		}
 		n, sources := len(s.steps), stepSources(term.Event, s.steps, s.span)
 		f := Frequency{Users: make([]int, n), Partial: n > 0 && (s.steps[0].PartlyExpired || s.steps[n-1].Running)}
-		_, f.Coverage, err = e.readSteps(ctx, m, s, sources, visitsBytes, func(r *reading) error {
-			return accumulate(ctx, r, visitsIn(sources, 1, step), r.pages(sources), newVisits(), f.add)
+		_, f.Coverage, err = e.readSteps(ctx, m, s, sources, VisitsBytes, func(r *Reading) error {
+			return Accumulate(ctx, r, VisitsIn(sources, 1, step), r.pages(sources), NewVisits(), f.add)
 		})
 		return f, err
 	})
 }
 
 // add moves each user of the last step up by one.
-func (f Frequency) add(_ bitpage.Page, past *visits, open []*roaring.Bitmap) {
+func (f Frequency) add(_ bitpage.Page, past *Visits, open []*roaring.Bitmap) {
 	f.Users[0] += int(open[0].GetCardinality())
 	for k, users := range past.exactly {
 		again := int(users.AndCardinality(open[0]))

@@ -28,17 +28,17 @@ type Sightings struct {
 // LastSeen finds the newest bucket of the window's cover that holds each of
 // some valid IDs, and then narrows it down for as long as finer ones are kept.
 func (e *Engine) LastSeen(ctx context.Context, term Term, ids []string) (Sightings, error) {
-	return answer(ctx, e, func(m moment) (Sightings, error) {
+	return Run(ctx, e, func(m Attempt) (Sightings, error) {
 		// Each sighting states its own precision, so a wider window misleads nobody.
 		whole, err := m.source(Term{term.Event, term.Window.Widen()}, calendar.Period("all"))
 		if err != nil {
 			return Sightings{}, err
 		}
-		r, err := e.read(ctx, m, []source{whole}, onlyIDs(ids))
+		r, err := e.read(ctx, m, []source{whole}, OnlyIDs(ids))
 		if err != nil {
 			return Sightings{}, err
 		}
-		s := &search{reading: r, event: term.Event, found: map[bitpage.Bit]calendar.Bucket{}}
+		s := &search{Reading: r, event: term.Event, found: map[bitpage.Bit]calendar.Bucket{}}
 		err = s.look(ctx, slices.Clone(whole.Buckets))
 		for _, tier := range []calendar.Tier{calendar.Day, calendar.Hour} {
 			if err == nil {
@@ -58,7 +58,7 @@ func (e *Engine) LastSeen(ctx context.Context, term Term, ids []string) (Sightin
 
 // search looks for the users in reading.only, and takes them out as it finds them.
 type search struct {
-	*reading
+	*Reading
 	event string
 	found map[bitpage.Bit]calendar.Bucket
 }

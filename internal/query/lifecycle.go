@@ -27,8 +27,8 @@ type LifecyclePoint struct {
 
 // Lifecycle compares each step of a term with the one before it, and with all that is kept before that.
 func (e *Engine) Lifecycle(ctx context.Context, term Term, step calendar.Step) (Lifecycle, error) {
-	return answer(ctx, e, func(m moment) (Lifecycle, error) {
-		s, err := m.stepping(term.Window, step, maxPoints)
+	return Run(ctx, e, func(m Attempt) (Lifecycle, error) {
+		s, err := m.stepping(term.Window, step, MaxSteps)
 		if err != nil {
 			return Lifecycle{}, err
 		}
@@ -40,8 +40,8 @@ func (e *Engine) Lifecycle(ctx context.Context, term Term, step calendar.Step) (
 		}
 		sources := stepSources(term.Event, steps, s.span)
 		sources = slices.Insert(sources, 0, m.allBefore(sources[0]))
-		r, coverage, err := e.readSteps(ctx, m, s, sources, 2*pageBytes, func(r *reading) error {
-			return l.fill(ctx, r, sequenceOf(sources, 1, "lifecycle", step, len(steps)), lead)
+		r, coverage, err := e.readSteps(ctx, m, s, sources, 2*PageBytes, func(r *Reading) error {
+			return l.fill(ctx, r, SequenceOf(sources, 1, "lifecycle", step, len(steps)), lead)
 		})
 		if err != nil {
 			return Lifecycle{}, err
@@ -51,9 +51,9 @@ func (e *Engine) Lifecycle(ctx context.Context, term Term, step calendar.Step) (
 }
 
 // fill leaves out the lead steps, which lie before the window.
-func (l Lifecycle) fill(ctx context.Context, r *reading, s sequence, lead int) error {
+func (l Lifecycle) fill(ctx context.Context, r *Reading, s Sequence, lead int) error {
 	begin := func() *lives { return &lives{seen: roaring.New(), previous: roaring.New()} }
-	return accumulate(ctx, r, s, r.pages(s.sources), begin, func(_ bitpage.Page, past *lives, open []*roaring.Bitmap) {
+	return Accumulate(ctx, r, s, r.pages(s.sources), begin, func(_ bitpage.Page, past *lives, open []*roaring.Bitmap) {
 		for i, step := range append(slices.Clip(past.steps), past.compare(open[0]))[lead:] {
 			point := &l.Points[i]
 			point.New += step.users - step.seen
@@ -87,4 +87,4 @@ func (l *lives) add(source int, users *roaring.Bitmap) {
 	l.seen.Or(users)
 }
 
-func (l *lives) seal() int { return 32*len(l.steps) + heapBytes(l.seen, l.previous) }
+func (l *lives) seal() int { return 32*len(l.steps) + HeapBytes(l.seen, l.previous) }

@@ -22,12 +22,12 @@ type Listing struct {
 
 // List returns the first page of a segment's users. It reads all of them, for the count.
 func (e *Engine) List(ctx context.Context, segment Segment, limit int) (Listing, error) {
-	return answer(ctx, e, func(m moment) (Listing, error) {
+	return Run(ctx, e, func(m Attempt) (Listing, error) {
 		f, err := m.formula(segment)
 		if err != nil {
 			return Listing{}, err
 		}
-		r, err := e.read(ctx, m, f.sources, scope{bytes: f.listingBytes(limit)})
+		r, err := e.read(ctx, m, f.sources, Scope{bytes: f.listingBytes(limit)})
 		if err != nil {
 			return Listing{}, err
 		}
@@ -35,7 +35,7 @@ func (e *Engine) List(ctx context.Context, segment Segment, limit int) (Listing,
 		if horizons := r.dictionary.LatestVersions(); horizons != (store.LatestVersions{}) {
 			at.Horizons = &horizons
 		}
-		return (&lister{reading: r, formula: f, at: at, limit: limit, counting: true}).list(ctx)
+		return (&lister{Reading: r, formula: f, at: at, limit: limit, counting: true}).list(ctx)
 	})
 }
 
@@ -45,18 +45,18 @@ func (e *Engine) Continue(ctx context.Context, text string, limit int) (Listing,
 	if err != nil {
 		return Listing{}, err
 	}
-	listing, err := answer(ctx, e, func(m moment) (Listing, error) {
+	listing, err := Run(ctx, e, func(m Attempt) (Listing, error) {
 		f, err := m.resume(at)
 		if err != nil {
 			return Listing{}, err
 		}
-		r, err := e.read(ctx, m, f.sources, scope{pinned: []store.Dictionary{at.horizons().Dictionary()}, bytes: f.listingBytes(limit)})
+		r, err := e.read(ctx, m, f.sources, Scope{pinned: []store.Dictionary{at.horizons().Dictionary()}, bytes: f.listingBytes(limit)})
 		if err != nil {
 			return Listing{}, err
 		}
-		listing, err := (&lister{reading: r, formula: f, at: at, limit: limit}).list(ctx)
+		listing, err := (&lister{Reading: r, formula: f, at: at, limit: limit}).list(ctx)
 		if err == nil { // a bucket may have expired while it was being read
-			_, err = moment{Calendar: m.Calendar, now: e.now()}.resume(at)
+			_, err = Attempt{Calendar: m.Calendar, now: e.now()}.resume(at)
 		}
 		return listing, err
 	})
@@ -68,14 +68,14 @@ func (e *Engine) Continue(ctx context.Context, text string, limit int) (Listing,
 
 // lister fills one page of a listing.
 type lister struct {
-	*reading
+	*Reading
 	formula
-	at       cursor
+	at       listCursor
 	limit    int
 	counting bool
 
 	ids  []string
-	next *position // set once a user is found who no longer fits
+	next *listPosition // set once a user is found who no longer fits
 }
 
 func (l *lister) list(ctx context.Context) (Listing, error) {
@@ -100,7 +100,7 @@ func (l *lister) list(ctx context.Context) (Listing, error) {
 }
 
 // take reports whether there is room for more.
-func (l *lister) take(id string, at position) bool {
+func (l *lister) take(id string, at listPosition) bool {
 	if l.next == nil && len(l.ids) == l.limit {
 		l.next = &at
 	} else if l.next == nil {
@@ -118,7 +118,7 @@ func (l *lister) count(users *roaring.Bitmap) {
 // listPlaced lists the users whose place was known on the first page.
 func (l *lister) listPlaced(ctx context.Context, pages []bitpage.Page) error {
 	start, directory := l.at.Next, l.directory()
-	pages = slices.DeleteFunc(slices.Clone(pages), func(page bitpage.Page) bool { return page == loosePage || page.Compare(start.page()) < 0 })
+	pages = slices.DeleteFunc(slices.Clone(pages), func(page bitpage.Page) bool { return page == unassignedPage || page.Compare(start.page()) < 0 })
 	visit := func(page bitpage.Page, users *roaring.Bitmap) error {
 		if page.Lane.HoldsNames() {
 			users, _ = l.at.horizons().Split(page, users)
@@ -131,7 +131,7 @@ func (l *lister) listPlaced(ctx context.Context, pages []bitpage.Page) error {
 			from = start.Offset
 		}
 		for member, err := range directory.members(ctx, page, users, from, min(l.limit-len(l.ids)+1, membersPerTrip)) {
-			if err != nil || !l.take(member.id, position{Lane: page.Lane, Number: page.Number, Offset: member.offset}) {
+			if err != nil || !l.take(member.id, listPosition{Lane: page.Lane, Number: page.Number, Offset: member.offset}) {
 				return err
 			}
 		}
@@ -155,11 +155,11 @@ func (l *lister) listPlaced(ctx context.Context, pages []bitpage.Page) error {
 func (l *lister) listLate(ctx context.Context, pages []bitpage.Page) error {
 	pinned, current, directory := l.at.horizons(), l.dictionary.LatestVersions(), l.directory()
 	pages = slices.DeleteFunc(slices.Clone(pages), func(page bitpage.Page) bool {
-		return page != loosePage && !current.GrewIn(page, pinned)
+		return page != unassignedPage && !current.GrewIn(page, pinned)
 	})
 	var names []string
 	err := l.walkFormula(ctx, l.formula, pages, func(page bitpage.Page, users *roaring.Bitmap) error {
-		if page != loosePage {
+		if page != unassignedPage {
 			if _, users = pinned.Split(page, users); users == nil {
 				return nil
 			}
@@ -177,7 +177,7 @@ func (l *lister) listLate(ctx context.Context, pages []bitpage.Page) error {
 	})
 	slices.Sort(names)
 	for _, name := range names {
-		if !l.take(name, position{Late: name}) {
+		if !l.take(name, listPosition{Late: name}) {
 			break
 		}
 	}

@@ -40,8 +40,8 @@ type Delta struct {
 	Removed, Added IDs
 	// Unexpired is those of Removed who are known to have had a minute that is still in the window.
 	Unexpired IDs
-	// Setback is set if Redis may have lost marks since the last poll, which their processes will send again.
-	Setback bool
+	// LostWrites is set if Redis may have lost marks since the last poll, which their processes will send again.
+	LostWrites bool
 }
 
 // Erasures returns who has been erased since a time.
@@ -52,17 +52,17 @@ func (e *Engine) Erasures(ctx context.Context, since time.Time) (store.Erasures,
 func (p *poll) pinnedDictionaries() (pinned []store.Dictionary) {
 	seen := map[store.LatestVersions]bool{{}: true}
 	for _, task := range p.tasks {
-		if task.Roster != nil && p.trustOrdinals && !seen[task.Roster.horizons] {
-			seen[task.Roster.horizons], pinned = true, append(pinned, task.Roster.horizons.Dictionary())
+		if task.Members != nil && p.trustOrdinals && !seen[task.Members.horizons] {
+			seen[task.Members.horizons], pinned = true, append(pinned, task.Members.horizons.Dictionary())
 		}
 	}
 	return pinned
 }
 
-// rosterChange is a roster's next users, and how they differ, page by page.
-type rosterChange struct {
+// membersUpdate is a roster's next users, and how they differ, page by page.
+type membersUpdate struct {
 	*Members
-	outcome              *Outcome
+	outcome              *Answer
 	next, added, removed bitpage.Pages
 	unexpired            bitpage.Pages // may hold users who are not removed
 	nextStaying          map[int64]bitpage.Pages
@@ -83,7 +83,7 @@ func (p *poll) updateRosters(ctx context.Context) error {
 		return err
 	}
 	for _, c := range changes {
-		c.outcome.Delta.Setback = len(c.pages) > 0 && c.setbacks != setbacks
+		c.outcome.Delta.LostWrites = len(c.pages) > 0 && c.setbacks != setbacks
 		c.apply(names)
 		c.horizons, c.setbacks = p.dictionary.LatestVersions(), setbacks
 	}
@@ -91,27 +91,27 @@ func (p *poll) updateRosters(ctx context.Context) error {
 }
 
 // compareRosters also returns the lanes in which the rosters have had users.
-func (p *poll) compareRosters() (changes []rosterChange, lanes bitpage.LaneSet) {
+func (p *poll) compareRosters() (changes []membersUpdate, lanes bitpage.LaneSet) {
 	for i, task := range p.tasks {
 		outcome := &p.outcomes[i]
-		if task.Roster == nil || outcome.Err != nil {
+		if task.Members == nil || outcome.Err != nil {
 			continue
 		}
 		if outcome.Users > p.room {
-			*outcome = Outcome{Err: fault.New(fault.ErrLimitExceeded,
+			*outcome = Answer{Err: fault.New(fault.ErrLimitExceeded,
 				"a live view of %q would hold %d users, and this process has room for %d more: use a shorter window, or stop other views", task.Event, outcome.Users, p.room)}
 			continue
 		}
 		p.room -= outcome.Users
-		c := rosterChange{Members: task.Roster, outcome: outcome, next: p.censuses[i].wanted[task.Event].pages}
+		c := membersUpdate{Members: task.Members, outcome: outcome, next: p.censuses[i].wanted[task.Event].pages}
 		c.added, c.removed = p.without(c.next, c.pages), p.without(c.pages, c.next)
 		start := p.censuses[i].cover.Start
 		c.unexpired, c.nextStaying = c.staying[start], map[int64]bitpage.Pages{start: c.next}
-		if slid := p.slid[task.Roster]; slid != nil {
+		if slid := p.slid[task.Members]; slid != nil {
 			c.nextStaying[slid.cover.Start] = slid.wanted[task.Event].pages
 		}
 		for page := range c.pages {
-			if page != loosePage {
+			if page != unassignedPage {
 				lanes |= page.Lane.Set()
 			}
 		}
@@ -124,7 +124,7 @@ func (p *poll) compareRosters() (changes []rosterChange, lanes bitpage.LaneSet) 
 func (p *poll) without(users, others bitpage.Pages) bitpage.Pages {
 	rest := bitpage.Pages{}
 	for page, offsets := range users {
-		switch isComparable := page != loosePage && (p.trustOrdinals || !page.Lane.HoldsNames()); {
+		switch isComparable := page != unassignedPage && (p.trustOrdinals || !page.Lane.HoldsNames()); {
 		case !isComparable || others[page] == nil:
 			rest[page] = offsets
 		case others[page] != offsets:
@@ -135,7 +135,7 @@ func (p *poll) without(users, others bitpage.Pages) bitpage.Pages {
 }
 
 // namesOfAdded asks the dictionary once for all the rosters.
-func (p *poll) namesOfAdded(ctx context.Context, changes []rosterChange) (map[bitpage.Page]map[uint32]string, error) {
+func (p *poll) namesOfAdded(ctx context.Context, changes []membersUpdate) (map[bitpage.Page]map[uint32]string, error) {
 	added := map[bitpage.Page]bitpage.Parts{}
 	for _, c := range changes {
 		for page, offsets := range c.added {
@@ -157,7 +157,7 @@ func (p *poll) namesOfAdded(ctx context.Context, changes []rosterChange) (map[bi
 	return names, nil
 }
 
-func (c rosterChange) apply(names map[bitpage.Page]map[uint32]string) {
+func (c membersUpdate) apply(names map[bitpage.Page]map[uint32]string) {
 	delta := &c.outcome.Delta
 	if c.names == nil {
 		c.names = map[bitpage.Page]map[uint32]string{}

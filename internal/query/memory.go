@@ -18,18 +18,18 @@ const (
 	maxSmallBytes     = 8 << 20
 
 	// What a query holds: a page in full, and for each source and each ID.
-	pageBytes   = 128 << 10
-	baseBytes   = 2 * pageBytes
+	PageBytes   = 128 << 10
+	baseBytes   = 2 * PageBytes
 	sourceBytes = 400
 	idBytes     = 400
 )
 
 // reserve waits until the reading fits beside the running ones, or, if it
 // needs more than there is, until it is alone. It is called once for each attempt.
-func (r *reading) reserve(ctx context.Context, sources []source, entries []buffer.Entry, within scope) error {
+func (r *Reading) reserve(ctx context.Context, sources []source, entries []buffer.Entry, within Scope) error {
 	bytes := baseBytes + within.bytes + int64(len(sources)*sourceBytes+len(within.ids)*idBytes) + 2*buffer.Weigh(entries).Bytes
 	if within.keepsPages {
-		bytes += int64(len(r.pages(sources))) * pageBytes
+		bytes += int64(len(r.pages(sources))) * PageBytes
 	}
 	from := r.engine.smallQueries
 	if bytes > maxSmallBytes {
@@ -42,7 +42,7 @@ func (r *reading) reserve(ctx context.Context, sources []source, entries []buffe
 	return nil
 }
 
-func heapBytes(bitmaps ...*roaring.Bitmap) (bytes int) {
+func HeapBytes(bitmaps ...*roaring.Bitmap) (bytes int) {
 	for _, users := range bitmaps {
 		bytes += int(ident.BitmapHeapBytes(users))
 	}

@@ -9,12 +9,12 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 )
 
-const newcomersBytes = stepsByUserBytes + 3*pageBytes + 2*maxCohorts*maxCohorts
+const newcomersBytes = StepsByUserBytes + 3*PageBytes + 2*MaxCohorts*MaxCohorts
 
 // tabulateNew needs one step of a page at a time: a new user is in one cohort only, so remembering which is enough.
-func (t table) tabulateNew(ctx context.Context, r *reading) error {
+func (t cohortTable) tabulateNew(ctx context.Context, r *Reading) error {
 	begin := func() *newcomers { return &newcomers{perStep: t.perStep()} }
-	return accumulate(ctx, r, t.sequence, r.pages(t.sources), begin, func(_ bitpage.Page, past *newcomers, open []*roaring.Bitmap) {
+	return Accumulate(ctx, r, t.Sequence, r.pages(t.sources), begin, func(_ bitpage.Page, past *newcomers, open []*roaring.Bitmap) {
 		past.addTo(t.cohorts, open[0], open[len(open)-1])
 	})
 }
@@ -24,12 +24,12 @@ type newcomers struct {
 	perStep int
 	seen    *roaring.Bitmap
 	fresh   *roaring.Bitmap // the new users of the step at hand
-	cohort  stepsByUser
-	columns []column
+	cohort  StepsByUser
+	columns []cohortColumn
 }
 
-// column is the size of one step's cohort, and how many of each cohort so far returned in that step.
-type column struct {
+// cohortColumn is the size of one step's cohort, and how many of each cohort so far returned in that step.
+type cohortColumn struct {
 	size     int
 	returned []int32
 }
@@ -49,15 +49,15 @@ func (n *newcomers) add(source int, users *roaring.Bitmap) {
 	}
 }
 
-func (n *newcomers) nextColumn(fresh, returns *roaring.Bitmap) column {
+func (n *newcomers) nextColumn(fresh, returns *roaring.Bitmap) cohortColumn {
 	returned := n.cohort.histogram(returns, len(n.columns)+1)
 	returned[len(n.columns)] = int32(fresh.AndCardinality(returns))
-	return column{int(fresh.GetCardinality()), returned}
+	return cohortColumn{int(fresh.GetCardinality()), returned}
 }
 
 func (n *newcomers) seal() int {
 	n.fresh = nil
-	return 2*len(n.cohort) + heapBytes(n.seen) + 2*len(n.columns)*len(n.columns)
+	return 2*len(n.cohort) + HeapBytes(n.seen) + 2*len(n.columns)*len(n.columns)
 }
 
 // addTo adds the page to a table, with the users of its last step.

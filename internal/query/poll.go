@@ -12,19 +12,19 @@ import (
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
-// Task is one question of a poll: by default, how many users a term has.
-type Task struct {
+// Question is one question of a poll: by default, how many users a term has.
+type Question struct {
 	Term
 	// Each takes the term's event for a list, as CountEach does.
 	Each bool
 	// Members, if it is set, is brought up to date with the term's users.
-	Roster *Members
+	Members *Members
 	// NextWithin is by when the roster's next poll is expected.
 	NextWithin time.Duration
 }
 
-// Outcome answers a task. After an error it has nothing else.
-type Outcome struct {
+// Answer answers a task. After an error it has nothing else.
+type Answer struct {
 	Count
 	Each  map[string]int
 	Delta Delta
@@ -34,10 +34,10 @@ type Outcome struct {
 // Poll answers many tasks from one look at the buffer and at Redis, and remembers
 // the counts for callers who allow an old one. Rosters get room for so many
 // users together, in the order of the tasks.
-func (e *Engine) Poll(ctx context.Context, tasks []Task, room int) []Outcome {
+func (e *Engine) Poll(ctx context.Context, tasks []Question, room int) []Answer {
 	trustOrdinals := true
-	outcomes, err := answer(ctx, e, func(m moment) ([]Outcome, error) {
-		p := &poll{tasks: tasks, outcomes: make([]Outcome, len(tasks)), room: room, trustOrdinals: trustOrdinals}
+	outcomes, err := Run(ctx, e, func(m Attempt) ([]Answer, error) {
+		p := &poll{tasks: tasks, outcomes: make([]Answer, len(tasks)), room: room, trustOrdinals: trustOrdinals}
 		trustOrdinals = false // a second attempt may be due to the dictionary
 		return p.outcomes, p.run(ctx, e, m)
 	})
@@ -46,13 +46,13 @@ func (e *Engine) Poll(ctx context.Context, tasks []Task, room int) []Outcome {
 	case half > 0 && redisrun.CauseOf(err) == redisrun.BadKey: // it need not concern them all
 		outcomes = e.Poll(ctx, tasks[:half], room)
 		for i, outcome := range outcomes {
-			if tasks[i].Roster != nil {
+			if tasks[i].Members != nil {
 				room -= outcome.Users
 			}
 		}
 		return append(outcomes, e.Poll(ctx, tasks[half:], room)...)
 	default:
-		return slices.Repeat([]Outcome{{Err: err}}, len(tasks))
+		return slices.Repeat([]Answer{{Err: err}}, len(tasks))
 	}
 	for i, outcome := range outcomes {
 		if outcome.Err == nil && tasks[i].Each {
@@ -66,18 +66,18 @@ func (e *Engine) Poll(ctx context.Context, tasks []Task, room int) []Outcome {
 
 // poll is one attempt at some tasks.
 type poll struct {
-	*reading
-	tasks         []Task
-	outcomes      []Outcome
+	*Reading
+	tasks         []Question
+	outcomes      []Answer
 	room          int
 	trustOrdinals bool
 
-	censuses []*census // of each task, or nil if its window is not valid
+	censuses []*eventCounter // of each task, or nil if its window is not valid
 	// slid has, for a roster whose window is about to slide, the census of the window after that.
-	slid map[*Members]*census
+	slid map[*Members]*eventCounter
 }
 
-func (p *poll) run(ctx context.Context, e *Engine, m moment) (err error) {
+func (p *poll) run(ctx context.Context, e *Engine, m Attempt) (err error) {
 	distinct := p.plan(m)
 	var sources []source
 	for _, c := range distinct {
@@ -88,11 +88,11 @@ func (p *poll) run(ctx context.Context, e *Engine, m moment) (err error) {
 	} else if len(sources) == 0 {
 		return nil
 	}
-	if p.reading, err = e.read(ctx, m, sources, scope{pinned: p.pinnedDictionaries()}); err != nil {
+	if p.Reading, err = e.read(ctx, m, sources, Scope{pinned: p.pinnedDictionaries()}); err != nil {
 		return err
 	}
 	for _, c := range distinct {
-		if err := c.take(ctx, p.reading); err != nil {
+		if err := c.take(ctx, p.Reading); err != nil {
 			return err
 		}
 	}
@@ -105,16 +105,16 @@ func (p *poll) run(ctx context.Context, e *Engine, m moment) (err error) {
 }
 
 // plan gives the tasks of one span one census.
-func (p *poll) plan(m moment) (distinct []*census) {
-	byWindow, bySpan := map[calendar.Window]*census{}, map[calendar.Span]*census{}
-	censusOf := func(cover calendar.Cover) *census {
+func (p *poll) plan(m Attempt) (distinct []*eventCounter) {
+	byWindow, bySpan := map[calendar.Window]*eventCounter{}, map[calendar.Span]*eventCounter{}
+	censusOf := func(cover calendar.Cover) *eventCounter {
 		if bySpan[cover.Span] == nil {
-			c := &census{cover: cover, wanted: map[string]*headcount{}}
+			c := &eventCounter{cover: cover, wanted: map[string]*eventUsers{}}
 			bySpan[cover.Span], distinct = c, append(distinct, c)
 		}
 		return bySpan[cover.Span]
 	}
-	p.censuses, p.slid = make([]*census, len(p.tasks)), map[*Members]*census{}
+	p.censuses, p.slid = make([]*eventCounter, len(p.tasks)), map[*Members]*eventCounter{}
 	for i, task := range p.tasks {
 		c := byWindow[task.Window]
 		if c == nil {
@@ -130,28 +130,28 @@ func (p *poll) plan(m moment) (distinct []*census) {
 		for _, selector := range task.selectors() {
 			if task.Each && ident.IsPattern(selector) {
 				c.groups = append(c.groups, selector)
-			} else if h := c.want(selector); task.Roster != nil {
+			} else if h := c.want(selector); task.Members != nil {
 				h.pages = bitpage.Pages{}
 			}
 		}
 		if cover, slides := task.slidCover(m, c.cover); slides {
-			p.slid[task.Roster] = censusOf(cover)
-			p.slid[task.Roster].want(task.Event).pages = bitpage.Pages{}
+			p.slid[task.Members] = censusOf(cover)
+			p.slid[task.Members].want(task.Event).pages = bitpage.Pages{}
 		}
 	}
 	return distinct
 }
 
 // slidCover returns where a roster's window moves next, if it may have done so by the next poll.
-func (t Task) slidCover(m moment, current calendar.Cover) (slid calendar.Cover, slides bool) {
-	if t.Roster == nil {
+func (t Question) slidCover(m Attempt, current calendar.Cover) (slid calendar.Cover, slides bool) {
+	if t.Members == nil {
 		return slid, false
 	}
 	soon, err := m.Resolve(t.Window, m.now.Add(min(t.NextWithin, time.Minute)))
 	return soon, err == nil && soon.Start != current.Start
 }
 
-func (t Task) selectors() []string {
+func (t Question) selectors() []string {
 	if t.Each {
 		return strings.Split(t.Event, ",")
 	}
@@ -168,6 +168,6 @@ func (p *poll) conclude(ctx context.Context, i int, asOf time.Time) (err error) 
 	} else {
 		outcome.Users = c.wanted[task.Event].size
 	}
-	outcome.Coverage, err = p.coverageOf(ctx, task.selectors(), c.cover.Span, noReach.with(c.cover))
+	outcome.Coverage, err = p.coverageOf(ctx, task.selectors(), c.cover.Span, nothingRead.with(c.cover))
 	return err
 }

@@ -16,19 +16,19 @@ import (
 	"github.com/rollcall/rollcall/internal/store/read"
 )
 
-// loosePage stands for names that have no ordinal yet. It is never stored:
+// unassignedPage stands for names that have no ordinal yet. It is never stored:
 // its offsets index a sorted list that belongs to one query.
-var loosePage = bitpage.Page{Lane: bitpage.Lanes}
+var unassignedPage = bitpage.Page{Lane: bitpage.Lanes}
 
 type source = store.Source
 
-// reading is one query's look at the buffer and at Redis.
-type reading struct {
-	moment
+// Reading is one query's look at the buffer and at Redis.
+type Reading struct {
+	Attempt
 	engine *Engine
 	view   *read.View
 	events []string
-	reach  reach
+	reach  oldestRead
 	// stepTier is that of any minutes or hours that are read although they had expired, and otherwise days.
 	stepTier calendar.Tier
 	doubts   *store.Warnings // once they have been asked for
@@ -49,8 +49,8 @@ type localPart struct {
 	offsets *roaring.Bitmap
 }
 
-// scope narrows a reading.
-type scope struct {
+// Scope narrows a reading.
+type Scope struct {
 	ids    []string           // if not nil, only these users matter
 	pinned []store.Dictionary // ordinals must still mean what they meant in these
 	// bytes is what the query holds beyond a walk's own needs, and keepsPages adds every page of its answer.
@@ -60,7 +60,7 @@ type scope struct {
 }
 
 // lanes returns those that can have users who matter.
-func (s scope) lanes() (lanes bitpage.LaneSet) {
+func (s Scope) lanes() (lanes bitpage.LaneSet) {
 	if s.ids == nil {
 		return bitpage.AllLanes
 	}
@@ -72,8 +72,8 @@ func (s scope) lanes() (lanes bitpage.LaneSet) {
 
 // read takes the local snapshot and only then looks at Redis, so that a flush
 // between the two hides nobody.
-func (e *Engine) read(ctx context.Context, m moment, sources []source, within scope) (*reading, error) {
-	r := &reading{moment: m, engine: e, reach: noReach, stepTier: calendar.Day}
+func (e *Engine) read(ctx context.Context, m Attempt, sources []source, within Scope) (*Reading, error) {
+	r := &Reading{Attempt: m, engine: e, reach: nothingRead, stepTier: calendar.Day}
 	spans := map[string]calendar.Span{}
 	for _, s := range sources {
 		span, seen := spans[s.Event]
@@ -130,7 +130,7 @@ func (e *Engine) read(ctx context.Context, m moment, sources []source, within sc
 func selectsDefault(selector string) bool { return ident.Selects(selector, ident.DefaultEvent) }
 
 // placeNames gives a bit to each name that the query has to recognise.
-func (r *reading) placeNames(ctx context.Context, sources []source, entries []buffer.Entry, within scope) error {
+func (r *Reading) placeNames(ctx context.Context, sources []source, entries []buffer.Entry, within Scope) error {
 	names := ident.UsersOf(within.ids...).Names
 	needed := len(names) > 0
 	if within.ids == nil {
@@ -149,28 +149,28 @@ func (r *reading) placeNames(ctx context.Context, sources []source, entries []bu
 		return err
 	}
 	r.view.Use(r.dictionary)
-	r.loose = placeLoose(list, r.bits)
+	r.loose = placeUnassigned(list, r.bits)
 	return nil
 }
 
-// placeLoose puts the names that have no bit into the loose page, and returns them.
-func placeLoose(names []string, bits map[string]bitpage.Bit) []string {
+// placeUnassigned puts the names that have no bit into the loose page, and returns them.
+func placeUnassigned(names []string, bits map[string]bitpage.Bit) []string {
 	loose := slices.DeleteFunc(slices.Clone(names), func(name string) bool { _, placed := bits[name]; return placed })
 	slices.Sort(loose)
 	for i, name := range loose {
-		bits[name] = bitpage.Bit{Page: loosePage, Offset: uint32(i)}
+		bits[name] = bitpage.Bit{Page: unassignedPage, Offset: uint32(i)}
 	}
 	return loose
 }
 
-func (r *reading) bitOf(id string) bitpage.Bit {
+func (r *Reading) bitOf(id string) bitpage.Bit {
 	if small, ok := ident.Small(id); ok {
 		return bitpage.SmallBit(small)
 	}
 	return r.bits[id]
 }
 
-func (r *reading) placeLocal(entries []buffer.Entry) {
+func (r *Reading) placeLocal(entries []buffer.Entry) {
 	slices.SortFunc(entries, func(a, b buffer.Entry) int { return cmp.Compare(a.Minute, b.Minute) })
 	r.local = map[string]map[bitpage.Page][]localPart{}
 	var patterns ident.Index[string]
@@ -193,7 +193,7 @@ func (r *reading) placeLocal(entries []buffer.Entry) {
 	}
 }
 
-func (r *reading) addLocal(selector string, minute int64, pages bitpage.Pages) {
+func (r *Reading) addLocal(selector string, minute int64, pages bitpage.Pages) {
 	if r.local[selector] == nil {
 		r.local[selector] = map[bitpage.Page][]localPart{}
 	}

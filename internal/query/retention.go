@@ -33,8 +33,8 @@ type Cohort struct {
 
 // Retention builds a retention table.
 func (e *Engine) Retention(ctx context.Context, q RetentionQuestion) (Retention, error) {
-	return answer(ctx, e, func(m moment) (Retention, error) {
-		s, err := m.stepping(q.Window, q.Step, maxCohorts)
+	return Run(ctx, e, func(m Attempt) (Retention, error) {
+		s, err := m.stepping(q.Window, q.Step, MaxCohorts)
 		if err != nil {
 			return Retention{}, err
 		}
@@ -43,7 +43,7 @@ func (e *Engine) Retention(ctx context.Context, q RetentionQuestion) (Retention,
 		if q.OnlyNew && !q.OnOrAfter {
 			tabulate, bytes = t.tabulateNew, newcomersBytes
 		}
-		_, coverage, err := e.readSteps(ctx, m, s, t.sources, bytes, func(r *reading) error { return tabulate(ctx, r) })
+		_, coverage, err := e.readSteps(ctx, m, s, t.sources, bytes, func(r *Reading) error { return tabulate(ctx, r) })
 		return Retention{t.cohorts, coverage}, err
 	})
 }

@@ -15,14 +15,14 @@ import (
 func (e *Engine) RollingSeries(ctx context.Context, term Term, step calendar.Step, width int) (Series, error) {
 	switch {
 	case width < 1:
-		return Series{}, fault.New(fault.ErrBadRequest, "rolling is %d: use a number of steps from 1 to %d", width, maxPoints)
-	case width > maxPoints:
-		return Series{}, fault.New(fault.ErrLimitExceeded, "rolling is %d: use at most %d steps, or a coarser step", width, maxPoints)
+		return Series{}, fault.New(fault.ErrBadRequest, "rolling is %d: use a number of steps from 1 to %d", width, MaxSteps)
+	case width > MaxSteps:
+		return Series{}, fault.New(fault.ErrLimitExceeded, "rolling is %d: use at most %d steps, or a coarser step", width, MaxSteps)
 	case width == 1:
 		return e.Series(ctx, term, step)
 	}
-	return answer(ctx, e, func(m moment) (Series, error) {
-		s, err := m.stepping(term.Window, step, maxPoints)
+	return Run(ctx, e, func(m Attempt) (Series, error) {
+		s, err := m.stepping(term.Window, step, MaxSteps)
 		if err != nil {
 			return Series{}, err
 		}
@@ -33,13 +33,13 @@ func (e *Engine) RollingSeries(ctx context.Context, term Term, step calendar.Ste
 			points[i].Partial = points[i].Partial || first < 0 || steps[first].PartlyExpired
 		}
 		sources := stepSources(term.Event, steps, s.span)
-		_, coverage, err := e.readSteps(ctx, m, s, sources, stepsByUserBytes+pageBytes, func(r *reading) error {
-			var scratch stepsByUser
+		_, coverage, err := e.readSteps(ctx, m, s, sources, StepsByUserBytes+PageBytes, func(r *Reading) error {
+			var scratch StepsByUser
 			begin := func() *rolling {
 				clear(scratch)
 				return &rolling{width: width, latest: &scratch, latestIn: make([]int, len(sources)), recent: roaring.New()}
 			}
-			return accumulate(ctx, r, sequenceOf(sources, 1, "rolling", step, width), r.pages(sources), begin, func(_ bitpage.Page, past *rolling, open []*roaring.Bitmap) {
+			return Accumulate(ctx, r, SequenceOf(sources, 1, "rolling", step, width), r.pages(sources), begin, func(_ bitpage.Page, past *rolling, open []*roaring.Bitmap) {
 				for i, users := range past.counts[lead:] {
 					points[i].Users += users
 				}
@@ -59,7 +59,7 @@ type rolling struct {
 	recent *roaring.Bitmap
 
 	// Until it is sealed:
-	latest   *stepsByUser
+	latest   *StepsByUser
 	latestIn []int // by step plus one: the users whose latest step it is
 	inside   int
 }
@@ -70,7 +70,7 @@ func (r *rolling) add(step int, users *roaring.Bitmap) {
 		r.inside -= r.latestIn[left]
 	}
 	latest := r.latest.withRoomFor(users)
-	for offsets := range batches(users) {
+	for offsets := range Batches(users) {
 		for _, offset := range offsets {
 			r.latestIn[latest[offset]]--
 			if int(latest[offset]) <= left {
@@ -87,5 +87,5 @@ func (r *rolling) add(step int, users *roaring.Bitmap) {
 
 func (r *rolling) seal() int {
 	r.latest, r.latestIn = nil, nil
-	return 8*len(r.counts) + heapBytes(r.recent)
+	return 8*len(r.counts) + HeapBytes(r.recent)
 }

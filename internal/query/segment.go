@@ -20,10 +20,10 @@ type Segment struct{ All, Any, None []Term }
 type formula struct {
 	sources  []source // those of All, then Any, then None
 	all, any int
-	quotas   map[int]quotaTerm // by source
+	quotas   map[int]minStepsTerm // by source
 }
 
-func (f *formula) add(m moment, s source, quota calendar.MinSteps) (err error) {
+func (f *formula) add(m Attempt, s source, quota calendar.MinSteps) (err error) {
 	if quota != (calendar.MinSteps{}) {
 		f.quotas[len(f.sources)], err = m.quotaTerm(s, quota)
 	}
@@ -31,13 +31,13 @@ func (f *formula) add(m moment, s source, quota calendar.MinSteps) (err error) {
 	return err
 }
 
-func (m moment) source(term Term, fallback calendar.Window) (source, error) {
+func (m Attempt) source(term Term, fallback calendar.Window) (source, error) {
 	cover, err := m.Resolve(cmp.Or(term.Window, fallback), m.now)
 	return source{Event: term.Event, Cover: cover}, err
 }
 
-func (m moment) formula(segment Segment) (formula, error) {
-	f := formula{all: len(segment.All), any: len(segment.Any), quotas: map[int]quotaTerm{}}
+func (m Attempt) formula(segment Segment) (formula, error) {
+	f := formula{all: len(segment.All), any: len(segment.Any), quotas: map[int]minStepsTerm{}}
 	for _, term := range slices.Concat(segment.All, segment.Any, segment.None) {
 		window, quota := term.Window.CutMinSteps()
 		if window == (calendar.Window{}) {
@@ -88,9 +88,9 @@ func (f formula) apply(users []*roaring.Bitmap) *roaring.Bitmap {
 
 // listingBytes is what listing some of the formula's users holds.
 func (f formula) listingBytes(limit int) int64 {
-	bytes := len(f.sources)*pageBytes + limit*idBytes
+	bytes := len(f.sources)*PageBytes + limit*idBytes
 	if len(f.quotas) > 0 {
-		bytes += visitsBytes + quotaPages*pageBytes
+		bytes += VisitsBytes + minStepsPages*PageBytes
 	}
 	for _, term := range f.quotas {
 		bytes += len(term.sources) * sourceBytes
@@ -98,19 +98,19 @@ func (f formula) listingBytes(limit int) int64 {
 	return int64(bytes)
 }
 
-// quotaPages is how many pages the terms with a quota hold together, from their own walk until the formula's.
-const quotaPages = MaxTerms
+// minStepsPages is how many pages the terms with a quota hold together, from their own walk until the formula's.
+const minStepsPages = MaxTerms
 
-// quotaTerm is a term that needs its users in several steps.
-type quotaTerm struct {
+// minStepsTerm is a term that needs its users in several steps.
+type minStepsTerm struct {
 	calendar.MinSteps
-	sequence
+	Sequence
 }
 
-func (m moment) quotaTerm(whole source, quota calendar.MinSteps) (quotaTerm, error) {
+func (m Attempt) quotaTerm(whole source, quota calendar.MinSteps) (minStepsTerm, error) {
 	step, err := quota.Check()
 	if err != nil {
-		return quotaTerm{}, err
+		return minStepsTerm{}, err
 	}
 	var steps []source
 	open := 1
@@ -120,25 +120,25 @@ func (m moment) quotaTerm(whole source, quota calendar.MinSteps) (quotaTerm, err
 			open++
 		}
 	}
-	return quotaTerm{quota, visitsIn(steps, open, step)}, nil
+	return minStepsTerm{quota, VisitsIn(steps, open, step)}, nil
 }
 
 // users leaves out the pages where nobody can meet the quota.
-func (t quotaTerm) users(ctx context.Context, r *reading, pages []bitpage.Page) (bitpage.Pages, error) {
+func (t minStepsTerm) users(ctx context.Context, r *Reading, pages []bitpage.Page) (bitpage.Pages, error) {
 	found := bitpage.Pages{}
 	if t.Count > len(t.sources) {
 		return found, nil
 	}
-	return found, accumulate(ctx, r, t.sequence, pages, newVisits(), func(page bitpage.Page, past *visits, open []*roaring.Bitmap) {
+	return found, Accumulate(ctx, r, t.Sequence, pages, NewVisits(), func(page bitpage.Page, past *Visits, open []*roaring.Bitmap) {
 		found[page] = past.atLeast(t.Count, open)
 	})
 }
 
 // walkFormula calls visit with the formula's users in each page, in order.
-func (r *reading) walkFormula(ctx context.Context, f formula, pages []bitpage.Page, visit func(bitpage.Page, *roaring.Bitmap) error) error {
+func (r *Reading) walkFormula(ctx context.Context, f formula, pages []bitpage.Page, visit func(bitpage.Page, *roaring.Bitmap) error) error {
 	sources, atOnce := slices.Clone(f.sources), max(len(pages), 1)
 	for i := range f.quotas {
-		sources[i].Cover, atOnce = calendar.Cover{}, quotaPages/len(f.quotas)
+		sources[i].Cover, atOnce = calendar.Cover{}, minStepsPages/len(f.quotas)
 	}
 	for some := range slices.Chunk(pages, atOnce) {
 		met := make(map[int]bitpage.Pages, len(f.quotas))

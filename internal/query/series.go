@@ -24,13 +24,13 @@ type Point struct {
 
 // Series counts a term's users step by step.
 func (e *Engine) Series(ctx context.Context, term Term, step calendar.Step) (Series, error) {
-	return answer(ctx, e, func(m moment) (Series, error) {
-		s, err := m.stepping(term.Window, step, maxPoints)
+	return Run(ctx, e, func(m Attempt) (Series, error) {
+		s, err := m.stepping(term.Window, step, MaxSteps)
 		if err != nil {
 			return Series{}, err
 		}
 		points, sources := m.emptyPoints(s.steps), stepSources(term.Event, s.steps, s.span)
-		_, coverage, err := e.readSteps(ctx, m, s, sources, 0, func(r *reading) error { return r.countSteps(ctx, sources, points) })
+		_, coverage, err := e.readSteps(ctx, m, s, sources, 0, func(r *Reading) error { return r.countSteps(ctx, sources, points) })
 		return Series{points, coverage}, err
 	})
 }
@@ -43,7 +43,7 @@ const (
 
 // countSteps caches the count of each page of a step that is over. A chart that is
 // asked for again then needs no room in the cache for the pages themselves.
-func (r *reading) countSteps(ctx context.Context, sources []source, points []Point) error {
+func (r *Reading) countSteps(ctx context.Context, sources []source, points []Point) error {
 	pages := r.pages(sources)
 	isCached := len(sources) <= mostCachedSteps && len(sources)*len(pages) <= mostCachedCounts
 	counts := make([]read.Results[int], len(sources))
@@ -52,7 +52,7 @@ func (r *reading) countSteps(ctx context.Context, sources []source, points []Poi
 	for step, s := range sources {
 		if isCached && s.End <= r.now.Unix() {
 			var err error
-			counts[step], err = openResults[int](ctx, r, "count", []source{s}, pages)
+			counts[step], err = OpenResults[int](ctx, r, "count", []source{s}, pages)
 			defer counts[step].Close()
 			if err != nil {
 				return err
@@ -86,7 +86,7 @@ func sumOf(counts read.Results[int], pages []bitpage.Page) (sum int, whole bool)
 	return sum, true
 }
 
-func (m moment) emptyPoints(steps []calendar.Point) []Point {
+func (m Attempt) emptyPoints(steps []calendar.Point) []Point {
 	points := make([]Point, len(steps))
 	for i, s := range steps {
 		points[i] = Point{From: m.Time(s.Start), To: m.Time(s.End), Partial: s.Running || s.PartlyExpired}

@@ -27,9 +27,9 @@ type Set struct {
 // Active returns the users of a term.
 func (e *Engine) Active(ctx context.Context, term Term) (*Set, error) {
 	return e.sharedSets.do(ctx, term, func(ctx context.Context) (*Set, error) {
-		return answer(ctx, e, func(m moment) (*Set, error) {
+		return Run(ctx, e, func(m Attempt) (*Set, error) {
 			pages := bitpage.Pages{}
-			r, coverage, err := e.walkTerm(ctx, m, term, scope{keepsPages: true}, func(page bitpage.Page, found bitpage.Parts) {
+			r, coverage, err := e.walkTerm(ctx, m, term, Scope{keepsPages: true}, func(page bitpage.Page, found bitpage.Parts) {
 				if users := bitpage.Union(found); !users.IsEmpty() {
 					pages[page] = users
 				}
@@ -51,9 +51,9 @@ type Presence struct {
 
 // Check reads only the pages that the given valid IDs lie in.
 func (e *Engine) Check(ctx context.Context, term Term, ids []string) (Presence, error) {
-	return answer(ctx, e, func(m moment) (Presence, error) {
+	return Run(ctx, e, func(m Attempt) (Presence, error) {
 		found := bitpage.Pages{}
-		r, coverage, err := e.walkTerm(ctx, m, term, onlyIDs(ids), func(page bitpage.Page, users bitpage.Parts) {
+		r, coverage, err := e.walkTerm(ctx, m, term, OnlyIDs(ids), func(page bitpage.Page, users bitpage.Parts) {
 			found[page] = bitpage.Union(users)
 		})
 		if err != nil {
@@ -68,14 +68,14 @@ func (e *Engine) Check(ctx context.Context, term Term, ids []string) (Presence, 
 	})
 }
 
-func onlyIDs(ids []string) scope {
+func OnlyIDs(ids []string) Scope {
 	if ids == nil {
 		ids = []string{}
 	}
-	return scope{ids: ids}
+	return Scope{ids: ids}
 }
 
-func (e *Engine) readTerm(ctx context.Context, m moment, term Term, within scope) (source, *reading, error) {
+func (e *Engine) readTerm(ctx context.Context, m Attempt, term Term, within Scope) (source, *Reading, error) {
 	s, err := m.source(term, DefaultWindow)
 	if err != nil {
 		return s, nil, err
@@ -84,7 +84,7 @@ func (e *Engine) readTerm(ctx context.Context, m moment, term Term, within scope
 	return s, r, err
 }
 
-func (e *Engine) walkTerm(ctx context.Context, m moment, term Term, within scope, visit func(bitpage.Page, bitpage.Parts)) (*reading, Coverage, error) {
+func (e *Engine) walkTerm(ctx context.Context, m Attempt, term Term, within Scope, visit func(bitpage.Page, bitpage.Parts)) (*Reading, Coverage, error) {
 	s, r, err := e.readTerm(ctx, m, term, within)
 	if err != nil {
 		return nil, Coverage{}, err
@@ -148,7 +148,7 @@ func (s *Set) Combine(ctx context.Context, other *Set, operation func(a, b *roar
 		if !s.noErasuresUntil(&dictionary) || !other.noErasuresUntil(&dictionary) {
 			return nil, fault.New(fault.ErrIncomparable, "users have been erased or names reclaimed since the sets were read: read them again")
 		}
-		result.dictionary, result.loose = dictionary, placeLoose(loose, bits)
+		result.dictionary, result.loose = dictionary, placeUnassigned(loose, bits)
 		result.pending = map[string]bitpage.Bit{}
 		for _, pending := range []map[string]bitpage.Bit{s.pending, other.pending, bits} {
 			maps.Copy(result.pending, pending)
@@ -172,7 +172,7 @@ func orEmpty(users *roaring.Bitmap) *roaring.Bitmap { return cmp.Or(users, roari
 func (s *Set) nameLanes() map[bitpage.Lane]bool {
 	lanes := map[bitpage.Lane]bool{}
 	for page, users := range s.pages {
-		if page == loosePage {
+		if page == unassignedPage {
 			for offset := range roaring.Values(users) {
 				lanes[bitpage.LaneOf(s.loose[offset])] = true
 			}
@@ -196,10 +196,10 @@ func (s *Set) noErasuresUntil(dictionary *store.Dictionary) bool {
 // placed returns the set's pages with its loose names moved to the given bits.
 func (s *Set) placed(bits map[string]bitpage.Bit) bitpage.Pages {
 	pages, moved := maps.Clone(s.pages), bitpage.Pages{}
-	for offset := range roaring.Values(orEmpty(pages[loosePage])) {
+	for offset := range roaring.Values(orEmpty(pages[unassignedPage])) {
 		moved.Add(bits[s.loose[offset]])
 	}
-	delete(pages, loosePage)
+	delete(pages, unassignedPage)
 	for page, users := range moved {
 		pages[page] = roaring.Or(orEmpty(pages[page]), users)
 	}

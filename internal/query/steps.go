@@ -6,10 +6,10 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 )
 
-const maxPoints = 20_000
+const MaxSteps = 20_000
 
-// stepping is a window cut into the steps that have begun.
-type stepping struct {
+// Steps is a window cut into the steps that have begun.
+type Steps struct {
 	step  calendar.Step
 	steps []calendar.Point
 	span  calendar.Span
@@ -17,14 +17,14 @@ type stepping struct {
 	isStated bool
 }
 
-func (m moment) stepping(window calendar.Window, step calendar.Step, limit int) (stepping, error) {
+func (m Attempt) stepping(window calendar.Window, step calendar.Step, limit int) (Steps, error) {
 	steps, span, err := m.Steps(window, step, m.now, limit)
-	return stepping{step, steps, span, window != calendar.Window{}}, err
+	return Steps{step, steps, span, window != calendar.Window{}}, err
 }
 
 // readSteps reads the sources, and has work go through them unless there are no steps. Work may hold so many bytes.
-func (e *Engine) readSteps(ctx context.Context, m moment, s stepping, sources []source, bytes int64, work func(*reading) error) (*reading, Coverage, error) {
-	r, err := e.read(ctx, m, sources, scope{bytes: bytes, needsDays: true})
+func (e *Engine) readSteps(ctx context.Context, m Attempt, s Steps, sources []source, bytes int64, work func(*Reading) error) (*Reading, Coverage, error) {
+	r, err := e.read(ctx, m, sources, Scope{bytes: bytes, needsDays: true})
 	if err != nil {
 		return nil, Coverage{}, err
 	} else if len(s.steps) > 0 {
@@ -51,7 +51,7 @@ func stepSources(event string, steps []calendar.Point, span calendar.Span) []sou
 }
 
 // allBefore returns the source of all the days that are kept before another's.
-func (m moment) allBefore(s source) source {
+func (m Attempt) allBefore(s source) source {
 	oldest := m.Oldest(calendar.Day, m.now).Start
 	return source{Event: s.Event, Cover: m.Cover(calendar.Span{Start: oldest, End: max(oldest, s.Start)}, m.now)}
 }

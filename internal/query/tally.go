@@ -24,7 +24,7 @@ type userTally struct {
 	steps []uint16 // mostRareSteps for each rare user
 	rows  []uint64 // for each step, the frequent users who returned in it
 
-	lastReturn stepsByUser
+	lastReturn StepsByUser
 }
 
 // tallyOnOrAfter adds one page to a table whose cells take in all later returns, so that only each user's last one matters.
@@ -88,7 +88,7 @@ func (t *userTally) tallyBlock(cohorts []Cohort, members, returns []*roaring.Bit
 	t.steps, t.rows = slices.Grow(t.steps[:0], blockUsers*rare)[:blockUsers*rare], zeroed(t.rows, (n+1)*words)
 	for i := n - 1; i >= 0; i-- {
 		row, cohort, cells := t.rows[i*words:][:words], t.rows[n*words:], cohorts[i].Returned
-		for users := range batches(returns[i]) {
+		for users := range Batches(returns[i]) {
 			for _, offset := range users {
 				user := int(uint16(offset))
 				if place := int(t.place[user]); int(t.visits[user]) > rare {
@@ -100,7 +100,7 @@ func (t *userTally) tallyBlock(cohorts []Cohort, members, returns []*roaring.Bit
 			}
 		}
 		clear(cohort)
-		for users := range batches(members[i]) {
+		for users := range Batches(members[i]) {
 			for _, offset := range users {
 				user := int(uint16(offset))
 				if place := int(t.place[user]); int(t.visits[user]) > rare {
@@ -123,7 +123,7 @@ func (t *userTally) placeUsers(returns []*roaring.Bitmap, rare int) (words int) 
 	t.visits, t.place = zeroed(t.visits, blockUsers), zeroed(t.place, blockUsers)
 	frequent := 0
 	for _, step := range returns {
-		for users := range batches(step) {
+		for users := range Batches(step) {
 			for _, offset := range users {
 				if t.visits[uint16(offset)]++; int(t.visits[uint16(offset)]) == rare+1 {
 					t.place[uint16(offset)] = uint16(frequent)

@@ -9,32 +9,32 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 )
 
-// visitsBytes is, for each user of a page, a count, a place in a list and one in a bitmap.
-const visitsBytes = stepsByUserBytes + 7*bitpage.Bits
+// VisitsBytes is, for each user of a page, a count, a place in a list and one in a bitmap.
+const VisitsBytes = StepsByUserBytes + 7*bitpage.Bits
 
-// visits is the accumulator that counts each user's steps.
-type visits struct {
+// Visits is the accumulator that counts each user's steps.
+type Visits struct {
 	// exactly has, at k, the users of k+1 steps, and ends with the most that anybody has.
 	exactly []*roaring.Bitmap
 
 	// Until it is sealed:
 	seen   *roaring.Bitmap
-	counts *stepsByUser
+	counts *StepsByUser
 }
 
-// newVisits returns what begins the accumulators of one walk. They share their counts, which each leaves at zero.
-func newVisits() func() *visits {
-	var counts stepsByUser
-	return func() *visits { return &visits{seen: roaring.New(), counts: &counts} }
+// NewVisits returns what begins the accumulators of one walk. They share their counts, which each leaves at zero.
+func NewVisits() func() *Visits {
+	var counts StepsByUser
+	return func() *Visits { return &Visits{seen: roaring.New(), counts: &counts} }
 }
 
-func visitsIn(steps []source, open int, step calendar.Step) sequence {
-	return sequenceOf(steps, open, "visits", step)
+func VisitsIn(steps []source, open int, step calendar.Step) Sequence {
+	return SequenceOf(steps, open, "visits", step)
 }
 
-func (v *visits) add(_ int, users *roaring.Bitmap) {
+func (v *Visits) add(_ int, users *roaring.Bitmap) {
 	counts := v.counts.withRoomFor(users)
-	for offsets := range batches(users) {
+	for offsets := range Batches(users) {
 		for _, offset := range offsets {
 			counts[offset]++
 		}
@@ -42,10 +42,10 @@ func (v *visits) add(_ int, users *roaring.Bitmap) {
 	v.seen.Or(users)
 }
 
-func (v *visits) seal() int {
+func (v *Visits) seal() int {
 	var lists [][]uint32
 	counts := *v.counts
-	for offsets := range batches(v.seen) {
+	for offsets := range Batches(v.seen) {
 		for _, offset := range offsets {
 			k := int(counts[offset]) - 1
 			if counts[offset] = 0; k >= len(lists) {
@@ -58,11 +58,11 @@ func (v *visits) seal() int {
 		v.exactly = append(v.exactly, roaring.BitmapOf(offsets...))
 	}
 	v.seen, v.counts = nil, nil
-	return heapBytes(v.exactly...)
+	return HeapBytes(v.exactly...)
 }
 
 // atLeast returns the users of so many steps, among its own and a few later ones.
-func (v *visits) atLeast(count int, later []*roaring.Bitmap) *roaring.Bitmap {
+func (v *Visits) atLeast(count int, later []*roaring.Bitmap) *roaring.Bitmap {
 	lately := []*roaring.Bitmap{later[0]} // at j, the users of more than j later steps
 	for _, users := range later[1:] {
 		lately = append(lately, roaring.New())

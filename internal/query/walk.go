@@ -15,7 +15,7 @@ import (
 
 // walk calls visit with the users of each source in turn, page by page: those
 // in Redis and those that are pending, of the users that matter.
-func (r *reading) walk(ctx context.Context, sources []source, pages []bitpage.Page, visit func(page bitpage.Page, source int, users bitpage.Parts) error) error {
+func (r *Reading) walk(ctx context.Context, sources []source, pages []bitpage.Page, visit func(page bitpage.Page, source int, users bitpage.Parts) error) error {
 	return r.view.Read(ctx, read.Plan{
 		Sources: sources, Pages: pages, Only: r.only,
 		Visit: func(page bitpage.Page, source int, users bitpage.Parts) error {
@@ -30,7 +30,7 @@ func (r *reading) walk(ctx context.Context, sources []source, pages []bitpage.Pa
 
 // walkWhole calls visit once for each page, with the users of every source.
 // The reading must have reserved a page of memory for each.
-func (r *reading) walkWhole(ctx context.Context, sources []source, pages []bitpage.Page, visit func(bitpage.Page, []*roaring.Bitmap) error) error {
+func (r *Reading) walkWhole(ctx context.Context, sources []source, pages []bitpage.Page, visit func(bitpage.Page, []*roaring.Bitmap) error) error {
 	each := make([]*roaring.Bitmap, len(sources))
 	return r.walk(ctx, sources, pages, func(page bitpage.Page, source int, users bitpage.Parts) error {
 		if each[source] = bitpage.Union(users); source < len(sources)-1 {
@@ -41,7 +41,7 @@ func (r *reading) walkWhole(ctx context.Context, sources []source, pages []bitpa
 	})
 }
 
-func (r *reading) appendLocal(p bitpage.Parts, s source, page bitpage.Page) bitpage.Parts {
+func (r *Reading) appendLocal(p bitpage.Parts, s source, page bitpage.Page) bitpage.Parts {
 	local := r.local[s.Event][page]
 	first, _ := slices.BinarySearchFunc(local, s.Start, func(part localPart, start int64) int { return cmp.Compare(part.minute, start) })
 	for _, part := range local[first:] {
@@ -54,7 +54,7 @@ func (r *reading) appendLocal(p bitpage.Parts, s source, page bitpage.Page) bitp
 }
 
 // pages returns, in listing order, the pages in which the sources may have users that matter.
-func (r *reading) pages(sources []source) []bitpage.Page {
+func (r *Reading) pages(sources []source) []bitpage.Page {
 	found := map[bitpage.Page]struct{}{}
 	for _, s := range sources {
 		for _, page := range r.view.Pages(s.Event, s.Buckets) {
