@@ -79,7 +79,7 @@ func (a *Aggregator) CountEachCached(ctx context.Context, window Window, maxAge 
 			a.hub.KeepFresh(list, true, maxAge)
 		}
 		// Other callers get the same map.
-		return Counts{Users: maps.Clone(counts.Users), AsOf: counts.AsOf, Coverage: coverageOf(counts.Coverage)}, err
+		return Counts{Users: maps.Clone(counts.Each), AsOf: counts.AsOf, Coverage: coverageOf(counts.Coverage)}, err
 	})
 }
 

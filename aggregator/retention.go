@@ -63,8 +63,8 @@ func (e *Event) retention(ctx context.Context, window Window, options RetentionO
 		if err = cmp.Or(err, ident.CheckSelector(returnEvent)); err != nil {
 			return Retention{}, err
 		}
-		found, err := e.agg.engine.Retention(ctx, query.RetentionQuestion{
-			Term: e.term(window), Step: step, OnlyNew: options.OnlyNew, ReturnEvent: returnEvent, OnOrAfter: onOrAfter,
+		found, err := e.agg.engine.Retention(ctx, window.window, step, query.CohortRules{
+			Event: e.name, ReturnEvent: returnEvent, OnlyNew: options.OnlyNew, OnOrAfter: onOrAfter,
 		})
 		cohorts := make([]Cohort, len(found.Cohorts))
 		for i, cohort := range found.Cohorts {

@@ -41,9 +41,7 @@ func (s *Set) AndNot(ctx context.Context, other *Set) (*Set, error) {
 	return s.combine(ctx, other, roaring.AndNot)
 }
 
-func (s *Set) combine(
-	ctx context.Context, other *Set, operation func(a, b *roaring.Bitmap) *roaring.Bitmap,
-) (*Set, error) {
+func (s *Set) combine(ctx context.Context, other *Set, operation query.SetOperation) (*Set, error) {
 	if other == nil || other.set == nil || s.set == nil {
 		return nil, fault.New(ErrIncomparable, "a set is nil or the zero value: get sets from Active")
 	}

@@ -9,9 +9,6 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 )
 
-// maxActivitySteps covers every day of the longest retention.
-const maxActivitySteps = 40_000
-
 // Activity is the starts of the steps that hold one user, oldest first.
 type Activity struct {
 	Active                []time.Time
@@ -21,47 +18,62 @@ type Activity struct {
 	Coverage
 }
 
-// Activity looks for a valid ID in each step of a term, by default in all that are kept.
-func (e *Engine) Activity(ctx context.Context, term Term, step calendar.Step, id string) (Activity, error) {
-	return Run(ctx, e, func(m Attempt) (Activity, error) {
-		allKept := calendar.Between(m.Time(m.Oldest(step.Tier, m.now).Start), time.Time{})
-		s, err := m.stepping(cmp.Or(term.Window, allKept), step, maxActivitySteps)
-		if err != nil {
-			return Activity{}, err
-		}
-		sources := stepSources(term.Event, s.steps, s.span)
-		r, err := e.read(ctx, m, sources, OnlyIDs([]string{id}))
-		if err != nil {
-			return Activity{}, err
-		}
-		isActive := make([]bool, len(sources))
-		err = r.walk(ctx, sources, r.pages(sources), func(_ bitpage.Page, step int, users bitpage.Parts) error {
-			isActive[step] = bitpage.UnionSize(users) > 0
-			return nil
-		})
-		a := m.activity(s.steps, isActive)
-		a.Coverage, err = r.coverage(ctx, s.span, err)
-		return a, err
-	})
+// Activity runs readActivity.
+func (e *Engine) Activity(ctx context.Context, term Term, unit calendar.Step, id string) (Activity, error) {
+	return Run(ctx, e, func(attempt *Attempt) (Activity, error) { return readActivity(ctx, attempt, term, unit, id) })
 }
 
-func (m Attempt) activity(steps []calendar.Point, isActive []bool) Activity {
+// maxActivitySteps covers every day of the longest retention.
+const maxActivitySteps = 40_000
+
+func readActivity(
+	ctx context.Context, attempt *Attempt, term Term, unit calendar.Step, id string,
+) (Activity, error) {
+	cal := &attempt.Calendar
+	allKept := calendar.Between(cal.Time(cal.Oldest(unit.Tier, attempt.Now).Start), time.Time{})
+	steps, err := attempt.Steps(cmp.Or(term.Window, allKept), unit, maxActivitySteps)
+	if err != nil {
+		return Activity{}, err
+	}
+	sources := steps.Sources(term.Event)
+	reading, err := attempt.Read(ctx, sources, OnlyIDs([]string{id}))
+	if err != nil {
+		return Activity{}, err
+	}
+	isActive := make([]bool, len(sources))
+	err = reading.Walk(ctx, sources, func(_ bitpage.Page, step int, users bitpage.Parts) error {
+		isActive[step] = bitpage.UnionSize(users) > 0 // one user is in one page
+		return nil
+	})
+	if err != nil {
+		return Activity{}, err
+	}
+	activity := activityOf(cal, steps.Points, isActive)
+	coverage, err := reading.Coverage(ctx, steps.Span)
+	activity.Coverage = coverage
+	return activity, err
+}
+
+// activityOf lists the steps in which a user was active, and finds their streaks.
+func activityOf(cal *calendar.Calendar, steps []calendar.Point, isActive []bool) Activity {
 	var a Activity
 	for i, step := range steps {
 		if !isActive[i] {
 			if !step.Running { // or else the user may still come
-				a.Streak, a.StreakPartial = 0, false
+				a.Streak = 0
+				a.StreakPartial = false
 			}
 			continue
 		}
-		a.Active = append(a.Active, m.Time(step.Start))
+		a.Active = append(a.Active, cal.Time(step.Start))
 		if a.Streak == 0 {
 			// After a raise of the retention, what is known begins later than the window does.
 			a.StreakPartial = i == 0 || steps[i-1].PartlyExpired
 		}
 		a.Streak++
 		if a.Streak > a.LongestStreak {
-			a.LongestStreak, a.LongestStreakPartial = a.Streak, a.StreakPartial
+			a.LongestStreak = a.Streak
+			a.LongestStreakPartial = a.StreakPartial
 		}
 	}
 	return a

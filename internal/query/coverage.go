@@ -19,112 +19,196 @@ type Coverage struct {
 	Warnings []Warning
 }
 
-// Warning qualifies an answer.
+// Warning qualifies an answer. Package aggregator lists the codes.
 type Warning struct{ Code, Message string }
 
-// oldestRead is how far back a reading has gone: in any bucket, and in minutes and hours.
-type oldestRead struct{ earliest, earliestFine int64 }
-
-var nothingRead = oldestRead{math.MaxInt64, math.MaxInt64}
-
-func (r oldestRead) with(cover calendar.Cover) oldestRead {
-	r.earliest = min(r.earliest, cover.Start)
-	if i := slices.IndexFunc(cover.Buckets, func(b calendar.Bucket) bool { return b.Tier != calendar.Day }); i >= 0 {
-		r.earliestFine = min(r.earliestFine, cover.Buckets[i].Start)
-	}
-	return r
+func (c *Coverage) warn(code, format string, args ...any) {
+	c.Warnings = append(c.Warnings, Warning{Code: code, Message: fmt.Sprintf(format, args...)})
 }
 
-// coverage ends a reading that has gone well, unless failure says otherwise.
-func (r *Reading) coverage(ctx context.Context, span calendar.Span, failure error) (Coverage, error) {
-	if failure != nil {
-		return Coverage{}, failure
-	}
-	return r.coverageOf(ctx, r.events, span, r.reach)
+// oldestRead is how far back a reading has gone.
+type oldestRead struct {
+	anyTier        int64
+	minutesOrHours int64
 }
 
-// coverageOf is that of an answer about some selectors, for which the reading went back so far.
-func (r *Reading) coverageOf(ctx context.Context, selectors []string, span calendar.Span, reached oldestRead) (Coverage, error) {
-	// Again, since a later survey of the reading may have lacked entries that were discarded.
-	if err := r.engine.checkRetention(ctx, r.Calendar); err != nil {
+var nothingRead = oldestRead{anyTier: math.MaxInt64, minutesOrHours: math.MaxInt64}
+
+func (o oldestRead) with(cover calendar.Cover) oldestRead {
+	o.anyTier = min(o.anyTier, cover.Start)
+	firstFine := slices.IndexFunc(cover.Buckets, func(b calendar.Bucket) bool { return b.Tier != calendar.Day })
+	if firstFine >= 0 {
+		o.minutesOrHours = min(o.minutesOrHours, cover.Buckets[firstFine].Start)
+	}
+	return o
+}
+
+// Coverage returns the edges of an answer about a span, and its warnings. Call it after
+// the last walk: it fails, so that [Run] tries again, if the retention has changed meanwhile.
+func (r *Reading) Coverage(ctx context.Context, span calendar.Span) (Coverage, error) {
+	coverage, err := r.coverageOf(ctx, r.selectors, span, r.oldest)
+	if err == nil && r.steps != nil {
+		r.warnOfOutsideData(&coverage)
+	}
+	return coverage, err
+}
+
+// coverageOf is Coverage for an answer that is about only some of the reading's selectors and buckets.
+func (r *Reading) coverageOf(
+	ctx context.Context, selectors []string, span calendar.Span, oldest oldestRead,
+) (Coverage, error) {
+	// Checked again, since a lowered retention may have discarded pages while they were being read.
+	if err := r.attempt.checkCalendar(ctx); err != nil {
 		return Coverage{}, err
 	}
-	coverage := Coverage{From: r.Time(span.Start), To: r.Time(span.End)}
-	warn := func(code, format string, args ...any) {
-		coverage.Warnings = append(coverage.Warnings, Warning{code, fmt.Sprintf(format, args...)})
+	cal := &r.attempt.Calendar
+	stored := r.storedWarnings(ctx)
+	coverage := Coverage{From: cal.Time(span.Start), To: cal.Time(span.End)}
+	if err := r.warnOfUnknownEvents(ctx, &coverage, selectors); err != nil {
+		return Coverage{}, err
 	}
-	if r.doubts == nil {
-		r.doubts = new(r.view.Warnings(ctx))
+	if cal.HasExpired(r.expiredTier, oldest.anyTier) {
+		coverage.warn("expired",
+			"the %ss before %s had expired when the retention was raised, so their users may be missing",
+			r.expiredTier, r.timeText(cal.WholeSince[r.expiredTier]))
 	}
-	doubts, earliest := r.doubts, reached.earliest
+	needed := calendar.Span{Start: oldest.anyTier, End: span.End}
+	r.warnOfLoss(&coverage, stored, needed)
+	r.warnOfEviction(&coverage, stored, oldest)
+	r.warnOfRefusals(&coverage, stored, selectors, needed)
+	isDropping := func(selector string) bool { return ident.Selects(selector, stored.Dropping) }
+	if stored.Dropping != "" && slices.ContainsFunc(selectors, isDropping) {
+		coverage.warn("dropping", "event %q is being dropped, so only some of its users may be left", stored.Dropping)
+	}
+	if stored.Replica {
+		coverage.warn("replica", "Redis is a writable replica, so this may lag behind its primary: connect to the primary")
+	}
+	return coverage, nil
+}
+
+// storedWarnings returns what the namespace records of losses, evictions and refusals. A reading asks once.
+func (r *Reading) storedWarnings(ctx context.Context) *store.Warnings {
+	if r.stored == nil {
+		r.stored = new(r.view.Warnings(ctx))
+	}
+	return r.stored
+}
+
+func (r *Reading) timeText(instant int64) string {
+	return r.attempt.Calendar.Time(instant).Format(time.RFC3339)
+}
+
+func (r *Reading) warnOfUnknownEvents(ctx context.Context, coverage *Coverage, selectors []string) error {
 	hint := "check its spelling"
-	if len(doubts.Refused[store.EventsLimit]) > 0 {
+	if len(r.storedWarnings(ctx).Refused[store.EventsLimit]) > 0 {
 		hint = "its marks may have been refused at the limit of named events, or else check its spelling"
 	}
 	var unknown []string
-	for _, event := range selectors {
+	for _, selector := range selectors {
+		if r.view.Knows(selector) || r.pending[selector] != nil {
+			continue
+		}
 		switch {
-		case r.view.Knows(event) || r.local[event] != nil:
-		case ident.IsPattern(event):
-			isSelected := func(name string) bool { return ident.Selects(event, name) }
-			if !selectsDefault(event) && !slices.ContainsFunc(r.engine.buffer.PendingEvents(), isSelected) {
-				warn("unknown_event", "pattern %q matches no event that has been marked: %s", event, hint)
+		case ident.IsPattern(selector):
+			if !selectsDefault(selector) && !r.selectsPending(selector) {
+				coverage.warn("unknown_event", "pattern %q matches no event that has been marked: %s", selector, hint)
 			}
-		case event != ident.DefaultEvent:
-			if r.engine.buffer.Event(event) == nil {
-				unknown = append(unknown, event)
-			}
-		default:
-			others, err := r.eventsWithMarks(ctx)
+		case selector == ident.DefaultEvent:
+			others, err := r.otherEventsWithMarks(ctx)
 			if err != nil {
-				return Coverage{}, err
-			} else if others != "" {
-				warn("unknown_event", "the default event %q has no marks, but these events have: %s; name one of them", event, others)
+				return err
 			}
+			if others != "" {
+				coverage.warn("unknown_event",
+					"the default event %q has no marks, but these events have: %s; name one of them", selector, others)
+			}
+		case r.engine.buffer.Event(selector) == nil:
+			unknown = append(unknown, selector)
 		}
 	}
 	for i, event := range unknown {
-		if i == MaxTerms { // more than any but a list of counts can have
-			warn("unknown_event", "%d more of these events have never been marked", len(unknown)-i)
+		if i == MaxTerms { // only a list of counts can have more
+			coverage.warn("unknown_event", "%d more of these events have never been marked", len(unknown)-i)
 			break
 		}
-		warn("unknown_event", "event %q has never been marked: %s", event, hint)
+		coverage.warn("unknown_event", "event %q has never been marked: %s", event, hint)
 	}
-	if r.HasExpired(r.stepTier, earliest) {
-		warn("expired", "the %ss before %s had expired when the retention was raised, so their users may be missing",
-			r.stepTier, r.Time(r.WholeSince[r.stepTier]).Format(time.RFC3339))
+	return nil
+}
+
+// selectsPending reports whether a pattern matches an event that has undelivered marks, of whatever time.
+func (r *Reading) selectsPending(pattern string) bool {
+	return slices.ContainsFunc(r.engine.buffer.PendingEvents(), func(event string) bool {
+		return ident.Selects(pattern, event)
+	})
+}
+
+// otherEventsWithMarks lists a few named events, or is "" if there are none or the default event has pending marks.
+func (r *Reading) otherEventsWithMarks(ctx context.Context) (string, error) {
+	const few = 5
+	pending := r.engine.buffer.PendingEvents()
+	if slices.Contains(pending, ident.DefaultEvent) {
+		return "", nil
 	}
-	if at := doubts.LostAt; at != 0 && earliest <= at {
-		if doubts.RestoredUntil == 0 {
-			warn("data_lost", "Redis lost data at or before %s, so users from before then may be missing, and erases undone", r.Time(at).Format(time.RFC3339))
-		} else if span.End > doubts.RestoredUntil {
-			warn("data_lost", "Redis lost data at or before %s, and a restore has brought back all from before %s, so users from between the two may be missing",
-				r.Time(at).Format(time.RFC3339), r.Time(doubts.RestoredUntil).Format(time.RFC3339))
+	stored, all, err := r.view.SomeEvents(ctx, few)
+	names := sortedUnion(pending, stored)
+	if len(names) > few || all > few {
+		names = append(names[:min(len(names), few)], "and others")
+	}
+	return strings.Join(names, ", "), err
+}
+
+// sortedUnion returns each name of the lists once, in a new slice.
+func sortedUnion(lists ...[]string) []string {
+	names := slices.Concat(lists...)
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func (r *Reading) warnOfLoss(coverage *Coverage, stored *store.Warnings, needed calendar.Span) {
+	if stored.LostAt == 0 || needed.Start > stored.LostAt {
+		return
+	}
+	if stored.RestoredUntil == 0 {
+		coverage.warn("data_lost",
+			"Redis lost data at or before %s, so users from before then may be missing, and erases undone",
+			r.timeText(stored.LostAt))
+	} else if needed.End > stored.RestoredUntil {
+		coverage.warn("data_lost",
+			"Redis lost data at or before %s, and a restore has brought back all from before %s, "+
+				"so users from between the two may be missing",
+			r.timeText(stored.LostAt), r.timeText(stored.RestoredUntil))
+	}
+}
+
+func (r *Reading) warnOfEviction(coverage *Coverage, stored *store.Warnings, oldest oldestRead) {
+	switch {
+	case stored.DaysEvictedAt != 0 && oldest.anyTier <= stored.DaysEvictedAt:
+		coverage.warn("evicted",
+			"Redis evicted keys at or before %s, so users from before then may be missing: "+
+				"set maxmemory-policy to noeviction, or add memory",
+			r.timeText(stored.DaysEvictedAt))
+	case stored.EvictedAt != 0 && oldest.minutesOrHours <= stored.EvictedAt:
+		coverage.warn("evicted",
+			"Redis evicted keys at or before %s, and this answer needs minutes or hours from before then, "+
+				"so users may be missing: ask for whole days, set maxmemory-policy to noeviction, or add memory",
+			r.timeText(stored.EvictedAt))
+	}
+}
+
+func (r *Reading) warnOfRefusals(coverage *Coverage, stored *store.Warnings, selectors []string, needed calendar.Span) {
+	for i, spans := range stored.Refused {
+		limit := store.Limit(i)
+		if limit == store.EventsLimit && slices.Equal(selectors, []string{ident.DefaultEvent}) {
+			continue // that limit is on named events
+		}
+		if refused, some := overlap(spans, needed); some {
+			coverage.warn("refused",
+				"marks were refused between %s and %s, at the limit of --max-%s, "+
+					"so their users are missing unless they were sent again",
+				r.timeText(refused.Start), r.timeText(refused.End), limit)
 		}
 	}
-	if at := doubts.DaysEvictedAt; at != 0 && earliest <= at {
-		warn("evicted", "Redis evicted keys at or before %s, so users from before then may be missing: set maxmemory-policy to noeviction, or add memory",
-			r.Time(at).Format(time.RFC3339))
-	} else if at := doubts.EvictedAt; at != 0 && reached.earliestFine <= at {
-		warn("evicted", "Redis evicted keys at or before %s, and this answer needs minutes or hours from before then, so users may be missing: "+
-			"ask for whole days, set maxmemory-policy to noeviction, or add memory", r.Time(at).Format(time.RFC3339))
-	}
-	for limit, spans := range doubts.Refused {
-		if store.Limit(limit) == store.EventsLimit && slices.Equal(selectors, []string{ident.DefaultEvent}) {
-			continue
-		}
-		if refused, some := overlap(spans, calendar.Span{Start: earliest, End: span.End}); some {
-			warn("refused", "marks were refused between %s and %s, at the limit of --max-%s, so their users are missing unless they were sent again",
-				r.Time(refused.Start).Format(time.RFC3339), r.Time(refused.End).Format(time.RFC3339), store.Limit(limit))
-		}
-	}
-	if doubts.Dropping != "" && slices.ContainsFunc(selectors, func(selector string) bool { return ident.Selects(selector, doubts.Dropping) }) {
-		warn("dropping", "event %q is being dropped, so only some of its users may be left", doubts.Dropping)
-	}
-	if doubts.Replica {
-		warn("replica", "Redis is a writable replica, so this may lag behind its primary: connect to the primary")
-	}
-	return coverage, nil
 }
 
 // overlap returns the time from the first to the last of those ascending spans that the window touches.
@@ -134,24 +218,10 @@ func overlap(spans []calendar.Span, window calendar.Span) (touched calendar.Span
 			continue
 		}
 		if !some {
-			touched.Start, some = span.Start, true
+			touched.Start = span.Start
+			some = true
 		}
 		touched.End = span.End
 	}
 	return touched, some
-}
-
-// eventsWithMarks lists a few named events, or is "" if there are none or the default event has pending marks.
-func (r *Reading) eventsWithMarks(ctx context.Context) (string, error) {
-	const few = 5
-	pending := r.engine.buffer.PendingEvents()
-	if slices.Contains(pending, ident.DefaultEvent) {
-		return "", nil
-	}
-	stored, all, err := r.view.SomeEvents(ctx, few)
-	names := slices.Compact(slices.Sorted(slices.Values(append(pending, stored...))))
-	if len(names) > few || all > few {
-		names = append(names[:min(len(names), few)], "and others")
-	}
-	return strings.Join(names, ", "), err
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"hash/crc32"
-	"slices"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
@@ -14,13 +13,8 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-const (
-	// MaxTerms is the most terms that a segment may have.
-	MaxTerms = 64
-
-	// maxCursorBytes holds MaxTerms of the longest names, even if JSON escapes each character.
-	maxCursorBytes = 48 << 10
-)
+// maxCursorBytes holds MaxTerms of the longest names, even if JSON escapes each character.
+const maxCursorBytes = 48 << 10
 
 // listCursor is where a listing stands. It pins the first page's events, edges
 // and count, and the dictionary as it was then.
@@ -33,15 +27,15 @@ type listCursor struct {
 	All      int                   `json:"a"`
 	Any      int                   `json:"y,omitempty"`
 	Count    int                   `json:"c"`
-	Horizons *store.LatestVersions `json:"h,omitempty"`
+	Versions *store.LatestVersions `json:"h,omitempty"`
 	Next     listPosition          `json:"n"`
 }
 
 type pinnedTerm struct {
-	Event string            `json:"e"`
-	Start int64             `json:"f"`
-	End   int64             `json:"t"`
-	Quota calendar.MinSteps `json:"q,omitzero"`
+	Event    string            `json:"e"`
+	Start    int64             `json:"f"`
+	End      int64             `json:"t"`
+	MinSteps calendar.MinSteps `json:"q,omitzero"`
 }
 
 // listPosition is the first user of a listing's page.
@@ -54,11 +48,25 @@ type listPosition struct {
 
 func (p listPosition) page() bitpage.Page { return bitpage.Page{Lane: p.Lane, Number: p.Number} }
 
-func (c listCursor) horizons() *store.LatestVersions {
-	if c.Horizons == nil {
+// firstCursor returns the cursor of a listing's first page, whose users have not been counted yet.
+func firstCursor(f formula, versions store.LatestVersions) listCursor {
+	c := listCursor{All: f.all, Any: f.any}
+	if versions != (store.LatestVersions{}) {
+		c.Versions = &versions
+	}
+	for i, source := range f.sources {
+		term := pinnedTerm{Event: source.Event, Start: source.Start, End: source.End, MinSteps: f.minSteps[i].min}
+		c.Terms = append(c.Terms, term)
+	}
+	return c
+}
+
+// versions returns those of the dictionary on the first page.
+func (c listCursor) versions() *store.LatestVersions {
+	if c.Versions == nil {
 		return &store.LatestVersions{}
 	}
-	return c.Horizons
+	return c.Versions
 }
 
 // String ends in a checksum, so that a mangled cursor is an error and not another listing.
@@ -68,7 +76,8 @@ func (c listCursor) String() string {
 }
 
 func parseCursor(text string) (listCursor, error) {
-	invalid := fault.New(fault.ErrBadRequest, "cursor %.40q is not one that rollcall gave: pass next_cursor on unchanged", text)
+	invalid := fault.New(fault.ErrBadRequest,
+		"cursor %.40q is not one that rollcall gave: pass next_cursor on unchanged", text)
 	if len(text) > maxCursorBytes {
 		return listCursor{}, invalid
 	}
@@ -77,39 +86,36 @@ func parseCursor(text string) (listCursor, error) {
 		return listCursor{}, invalid
 	}
 	body, sum := bytes[:len(bytes)-crc32.Size], bytes[len(bytes)-crc32.Size:]
-	var c listCursor
-	if crc32.ChecksumIEEE(body) != binary.BigEndian.Uint32(sum) || json.Unmarshal(body, &c) != nil {
+	if crc32.ChecksumIEEE(body) != binary.BigEndian.Uint32(sum) {
 		return listCursor{}, invalid
 	}
-	if !c.valid() {
+	var c listCursor
+	if err := json.Unmarshal(body, &c); err != nil || !c.isValid() {
 		return listCursor{}, invalid
 	}
 	return c, nil
 }
 
-func (c listCursor) valid() bool {
-	terms := len(c.Terms)
-	return terms <= MaxTerms && c.All >= 0 && c.All <= terms && c.Any >= 0 && c.Any <= terms-c.All && c.All+c.Any > 0 &&
-		c.Count >= 0 && c.Next.Lane < bitpage.Lanes &&
-		!slices.ContainsFunc(c.Terms, func(term pinnedTerm) bool { return ident.CheckSelector(term.Event) != nil })
-}
-
-func pin(f formula) listCursor {
-	c := listCursor{All: f.all, Any: f.any}
-	for i, s := range f.sources {
-		c.Terms = append(c.Terms, pinnedTerm{s.Event, s.Start, s.End, f.quotas[i].MinSteps})
-	}
-	return c
-}
-
-func (m Attempt) resume(c listCursor) (formula, error) {
-	f := formula{all: c.All, any: c.Any, quotas: map[int]minStepsTerm{}}
+func (c listCursor) isValid() bool {
 	for _, term := range c.Terms {
-		cover, err := m.Resume(calendar.Span{Start: term.Start, End: term.End}, m.now)
-		if err == nil {
-			err = f.add(m, source{Event: term.Event, Cover: cover}, term.Quota)
+		if ident.CheckSelector(term.Event) != nil {
+			return false
 		}
+	}
+	terms := len(c.Terms)
+	isSegment := c.All >= 0 && c.All <= terms && c.Any >= 0 && c.Any <= terms-c.All && c.All+c.Any > 0
+	return isSegment && terms <= MaxTerms && c.Count >= 0 && c.Next.Lane < bitpage.Lanes
+}
+
+// resume returns the formula that a cursor pins. It fails if the buckets at its edges have expired.
+func (a *Attempt) resume(c listCursor) (formula, error) {
+	f := formula{all: c.All, any: c.Any, minSteps: map[int]minStepsTerm{}}
+	for _, term := range c.Terms {
+		cover, err := a.Calendar.Resume(calendar.Span{Start: term.Start, End: term.End}, a.Now)
 		if err != nil {
+			return formula{}, err
+		}
+		if err := f.add(a, store.Source{Event: term.Event, Cover: cover}, term.MinSteps); err != nil {
 			return formula{}, err
 		}
 	}

@@ -23,7 +23,7 @@ func FuzzCursor(f *testing.F) {
 	} {
 		f.Add([]byte(body))
 	}
-	m := Attempt{Calendar: calendar.Calendar{Zone: time.UTC, Keep: calendar.DefaultKeep}, now: time.Unix(1774000000, 0)}
+	attempt := &Attempt{Calendar: calendar.Calendar{Zone: time.UTC, Keep: calendar.DefaultKeep}, Now: time.Unix(1774000000, 0)}
 	f.Fuzz(func(t *testing.T, body []byte) {
 		if _, err := parseCursor(base64.RawURLEncoding.EncodeToString(append(body, "sum?"...))); !errors.Is(err, fault.ErrBadRequest) {
 			t.Fatalf("a wrong checksum gave %v", err)
@@ -35,7 +35,7 @@ func FuzzCursor(f *testing.F) {
 		if again, err := parseCursor(c.String()); err == nil && again.String() != c.String() {
 			t.Fatalf("%+v came back as %+v", c, again)
 		}
-		formula, err := m.resume(c)
+		formula, err := attempt.resume(c)
 		if err != nil {
 			if !errors.Is(err, fault.ErrBadWindow) {
 				t.Fatalf("an error of no kind: %v", err)

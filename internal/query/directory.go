@@ -13,44 +13,55 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// directory turns bits back into IDs.
+// namesPerTrip is how many names are fetched at a time, unless fewer are needed.
+const namesPerTrip = 4096
+
+// directory turns the bits of a reading back into IDs. It stays valid after the reading's attempt.
 type directory struct {
 	store      *store.Store
 	dictionary store.Dictionary
-	loose      []string
+	unassigned []string
 	// pending has the places that undelivered names had at the time, which a reclaim may have emptied since.
 	pending map[string]bitpage.Bit
-	at      time.Time
+	madeAt  time.Time
 }
 
 func (r *Reading) directory() directory {
-	return directory{r.engine.store, r.dictionary, r.loose, r.bits, time.Now()}
+	return directory{
+		store:      r.engine.store,
+		dictionary: r.dictionary,
+		unassigned: r.unassigned,
+		pending:    r.bits,
+		madeAt:     time.Now(),
+	}
 }
 
-const membersPerTrip = 4096
-
+// pageUser is a user's ID, and their offset in a page.
 type pageUser struct {
 	id     string
 	offset uint32
 }
 
-// members yields a page's users from an offset on, fetching names some at a
-// time. Users who have been erased meanwhile are left out.
-func (r *directory) members(ctx context.Context, page bitpage.Page, users *roaring.Bitmap, from uint32, some int) iter.Seq2[pageUser, error] {
+// users yields the users of a page from an offset on, and fetches the names of so many
+// at a time. Users who have been erased meanwhile are left out.
+func (d *directory) users(
+	ctx context.Context, page bitpage.Page, users *roaring.Bitmap, from uint32, perTrip int,
+) iter.Seq2[pageUser, error] {
 	return func(yield func(pageUser, error) bool) {
 		iterator := users.Iterator()
-		for iterator.AdvanceIfNeeded(from); iterator.HasNext(); {
+		iterator.AdvanceIfNeeded(from)
+		for iterator.HasNext() {
 			var offsets []uint32
-			for len(offsets) < some && iterator.HasNext() {
+			for len(offsets) < perTrip && iterator.HasNext() {
 				offsets = append(offsets, iterator.Next())
 			}
-			ids, err := r.ids(ctx, page, offsets)
+			ids, err := d.ids(ctx, page, offsets)
 			if err != nil {
 				yield(pageUser{}, err)
 				return
 			}
 			for i, id := range ids {
-				if id != "" && !yield(pageUser{id, offsets[i]}, nil) {
+				if id != "" && !yield(pageUser{id: id, offset: offsets[i]}, nil) {
 					return
 				}
 			}
@@ -58,14 +69,15 @@ func (r *directory) members(ctx context.Context, page bitpage.Page, users *roari
 	}
 }
 
-func (r *directory) ids(ctx context.Context, page bitpage.Page, offsets []uint32) ([]string, error) {
+// ids returns the ID at each of some ascending offsets, or "" for an erased user.
+func (d *directory) ids(ctx context.Context, page bitpage.Page, offsets []uint32) ([]string, error) {
 	if page != unassignedPage && page.Lane.HoldsNames() {
-		return r.names(ctx, page, offsets)
+		return d.names(ctx, page, offsets)
 	}
 	ids := make([]string, len(offsets))
 	for i, offset := range offsets {
 		if page == unassignedPage {
-			ids[i] = r.loose[offset]
+			ids[i] = d.unassigned[offset]
 		} else {
 			ids[i] = strconv.FormatUint(uint64(page.Base()+offset), 10)
 		}
@@ -73,16 +85,18 @@ func (r *directory) ids(ctx context.Context, page bitpage.Page, offsets []uint32
 	return ids, nil
 }
 
-func (r *directory) names(ctx context.Context, page bitpage.Page, offsets []uint32) ([]string, error) {
-	names, err := r.store.Names(ctx, &r.dictionary, page, offsets)
-	if err != nil || len(r.pending) == 0 || !slices.Contains(names, "") {
+func (d *directory) names(ctx context.Context, page bitpage.Page, offsets []uint32) ([]string, error) {
+	names, err := d.store.Names(ctx, &d.dictionary, page, offsets)
+	if err != nil || len(d.pending) == 0 || !slices.Contains(names, "") {
 		return names, err
 	}
+	// A name whose marks were all pending may have been reclaimed as unused. It is still a user, unless it was erased.
 	const longestQuery = time.Minute
-	since := r.at.Add(-longestQuery)
-	erasures, err := r.store.ErasuresSince(ctx, since)
-	for name, bit := range r.pending {
-		if i, asked := slices.BinarySearch(offsets, bit.Offset); asked && bit.Page == page && !erasures.Has("", name, since) {
+	since := d.madeAt.Add(-longestQuery)
+	erasures, err := d.store.ErasuresSince(ctx, since)
+	for name, bit := range d.pending {
+		i, asked := slices.BinarySearch(offsets, bit.Offset)
+		if asked && bit.Page == page && !erasures.Has("", name, since) {
 			names[i] = name
 		}
 	}

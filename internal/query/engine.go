@@ -1,13 +1,31 @@
 // Package query combines a process's undelivered marks with the buckets in
 // Redis. An answer is exact over both, or it is an error.
+//
+// # Writing a question
+//
+// A question is one file of package aggregator, such as frequency.go. It takes these steps:
+//
+//  1. [Run] gives it an [Attempt], and another if Redis changes under the first.
+//  2. [Attempt.Resolve] turns a window into one source, which is the buckets of an event.
+//     Or [Attempt.Steps] cuts the window into days, weeks or the like, and [Steps.Sources] gives a source for each.
+//  3. [Attempt.Read], or [Attempt.ReadSteps], looks at the buffer and at Redis, and returns a [Reading].
+//  4. [Reading.Walk] or [Reading.WalkWhole] hands it the users of the sources, page by page, with the
+//     pending marks added. A user is in one page only, so the counts of pages can be added up.
+//  5. [Reading.Coverage] gives the answer's edges and warnings.
+//
+// A question that is asked often can use [Accumulate] or [OpenResults] in step 4, which cache what it
+// has worked out from the steps that are over.
+//
+// The methods of [Engine] answer the questions that package live asks too, or that have much
+// machinery of their own: counts, polls, sets, listings and exports.
 package query
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/rollcall/rollcall/internal/buffer"
@@ -17,97 +35,119 @@ import (
 	"github.com/rollcall/rollcall/internal/store/read"
 )
 
-// DefaultWindow is the window of most queries that state none.
-var DefaultWindow = calendar.Last(5 * time.Minute)
-
 // flusher is what queries need to know of delivery.
 type flusher interface {
 	CatchUp(ctx context.Context) error
 	EraseNotice() string
 }
 
-// Engine answers queries. It is safe for concurrent use.
+// Engine holds what the queries of one process share. It is safe for concurrent use.
 type Engine struct {
-	store                      *store.Store
-	reader                     *read.Reader
-	buffer                     *buffer.Buffer
-	flusher                    flusher
-	now                        func() time.Time
-	smallQueries, largeQueries *semaphore.Weighted // their memory
+	store   *store.Store
+	reader  *read.Reader
+	buffer  *buffer.Buffer
+	flusher flusher
+	now     func() time.Time
 
-	sharedCounts sharer[agedQuestion, Count]
-	sharedEach   sharer[agedQuestion, Counts]
-	sharedSets   sharer[Term, *Set]
-	// The latest answers, for callers who allow an old one.
-	counts *lru.Cache[Term, Count]
-	each   *lru.Cache[Term, Counts]
+	// smallQueries and largeQueries bound the memory of the queries that are running.
+	smallQueries, largeQueries *semaphore.Weighted
+
+	counts     *countCache // of Count
+	lists      *countCache // of CountEach
+	sharedSets sharer[Term, *Set]
 }
 
 // New returns an engine over one namespace and one process's buffer.
 func New(r *read.Reader, b *buffer.Buffer, f flusher, now func() time.Time) *Engine {
-	counts, _ := lru.New[Term, Count](MaxCachedCounts) // the only error is for a size below 1
-	each, _ := lru.New[Term, Counts](MaxCachedLists)
-	small, large := semaphore.NewWeighted(smallQueriesBytes), semaphore.NewWeighted(largeQueriesBytes)
-	return &Engine{store: r.Store, reader: r, buffer: b, flusher: f, now: now, smallQueries: small, largeQueries: large, counts: counts, each: each}
-}
-
-// Attempt is what a query plans with.
-type Attempt struct {
-	calendar.Calendar
-	now time.Time
-	// release gives back the memory of the attempt's reading.
-	release *func()
-}
-
-// Run runs a query, and again if the dictionary or the retention changed under it.
-func Run[T any](ctx context.Context, e *Engine, query func(Attempt) (T, error)) (result T, err error) {
-	var cal calendar.Calendar
-	isRevised := func(err error) bool {
-		return store.IsKeepPolicyChange(err) || (errors.Is(err, calendar.ErrNotKept) && e.isOutdated(ctx, cal))
+	return &Engine{
+		store:        r.Store,
+		reader:       r,
+		buffer:       b,
+		flusher:      f,
+		now:          now,
+		smallQueries: semaphore.NewWeighted(smallQueriesBytes),
+		largeQueries: semaphore.NewWeighted(largeQueriesBytes),
+		counts:       newCountCache(MaxCachedCounts),
+		lists:        newCountCache(MaxCachedLists),
 	}
-	isOtherwiseStale := func(err error) bool { return redisrun.IsStale(err) && !store.IsKeepPolicyChange(err) }
-	run := func() (err error) {
-		cal, err = e.store.Calendar(ctx)
-		if err != nil {
-			return err
-		}
-		result, err = attempt(Attempt{Calendar: cal, now: e.now()}, query)
-		return err
-	}
-	// A change of retention has several steps, so it has attempts of its own.
-	err = redisrun.Retry{Attempts: 8, If: isRevised}.Do(ctx, func() error {
-		return redisrun.Retry{Attempts: 3, If: isOtherwiseStale}.Do(ctx, run)
-	})
-	return result, err
 }
 
-func attempt[T any](m Attempt, query func(Attempt) (T, error)) (T, error) {
-	release := func() {}
-	defer func() { release() }()
-	m.release = &release
-	return query(m)
-}
-
-// isOutdated asks Redis, since a window that is refused has not, and another process may just have raised the retention.
-func (e *Engine) isOutdated(ctx context.Context, cal calendar.Calendar) bool {
-	const patience = time.Second // the refusal stands without Redis
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	_, err := e.reader.View(ctx, 0)
-	return err == nil && errors.Is(e.checkRetention(ctx, cal), store.ErrKeepPolicyChanged)
-}
-
-// checkRetention fails if any survey has shown another zone or retention than a query was planned by. It does no I/O.
-func (e *Engine) checkRetention(ctx context.Context, planned calendar.Calendar) error {
-	known, err := e.store.Calendar(ctx)
-	if err == nil && (known.Keep != planned.Keep || known.WholeSince != planned.WholeSince || !calendar.SameZone(known.Zone, planned.Zone)) {
-		return store.ErrKeepPolicyChanged
-	}
-	return err
-}
+// DefaultWindow is the window of most queries that state none.
+var DefaultWindow = calendar.Last(5 * time.Minute)
 
 // Term is the users of one event, or of all that a pattern matches, in one window.
 type Term struct {
 	Event  string
 	Window calendar.Window
+}
+
+// Attempt is one try at a question. It fixes the calendar and the time that the question goes by.
+type Attempt struct {
+	Calendar calendar.Calendar
+	Now      time.Time
+
+	engine *Engine
+	// reservedBytes were taken from reservedFrom for the attempt's reading.
+	reservedFrom  *semaphore.Weighted
+	reservedBytes int64
+}
+
+// Run calls question, and again if the dictionary or the retention has changed under it.
+// So question must start from nothing each time.
+func Run[T any](ctx context.Context, e *Engine, question func(*Attempt) (T, error)) (T, error) {
+	var result T
+	var attempt *Attempt
+	try := func() error {
+		attempt = &Attempt{engine: e}
+		defer attempt.releaseMemory()
+		cal, err := e.store.Calendar(ctx)
+		if err != nil {
+			return err
+		}
+		attempt.Calendar = cal
+		attempt.Now = e.now()
+		result, err = question(attempt)
+		return err
+	}
+	isRevised := func(err error) bool {
+		return store.IsKeepPolicyChange(err) || (errors.Is(err, calendar.ErrNotKept) && attempt.isOutdated(ctx))
+	}
+	isOtherwiseStale := func(err error) bool { return redisrun.IsStale(err) && !store.IsKeepPolicyChange(err) }
+	// A change of retention has several steps, so it has attempts of its own.
+	err := redisrun.Retry{Attempts: 8, If: isRevised}.Do(ctx, func() error {
+		return redisrun.Retry{Attempts: 3, If: isOtherwiseStale}.Do(ctx, try)
+	})
+	return result, err
+}
+
+// AsOf is the time of the attempt's answer, in the namespace's zone.
+func (a *Attempt) AsOf() time.Time { return a.Now.In(a.Calendar.Zone) }
+
+// Resolve returns the buckets that cover a term. A term without a window has [DefaultWindow].
+func (a *Attempt) Resolve(term Term) (store.Source, error) {
+	cover, err := a.Calendar.Resolve(cmp.Or(term.Window, DefaultWindow), a.Now)
+	return store.Source{Event: term.Event, Cover: cover}, err
+}
+
+// isOutdated reports whether another process has just changed the retention. It asks Redis,
+// which an attempt whose window was refused has not done.
+func (a *Attempt) isOutdated(ctx context.Context) bool {
+	const patience = time.Second // the refusal stands without Redis
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	_, err := a.engine.reader.View(ctx, 0)
+	return err == nil && errors.Is(a.checkCalendar(ctx), store.ErrKeepPolicyChanged)
+}
+
+// checkCalendar fails if this process has learnt of another zone or retention than the attempt's. It does no I/O.
+func (a *Attempt) checkCalendar(ctx context.Context) error {
+	known, err := a.engine.store.Calendar(ctx)
+	if err != nil {
+		return err
+	}
+	sameRetention := known.Keep == a.Calendar.Keep && known.WholeSince == a.Calendar.WholeSince
+	if !sameRetention || !calendar.SameZone(known.Zone, a.Calendar.Zone) {
+		return store.ErrKeepPolicyChanged
+	}
+	return nil
 }

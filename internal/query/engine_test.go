@@ -151,7 +151,7 @@ func TestSeriesAndRetentionGoStepByStep(t *testing.T) {
 	}
 
 	for onlyNew, want := range map[bool]string{false: "[[3 1 1] [2 1] [2]]", true: "[[2 1 0] [1 1] [0]]"} {
-		retention, err := r.Retention(t.Context(), query.RetentionQuestion{Term: thisWeek, Step: step, OnlyNew: onlyNew, ReturnEvent: "active"})
+		retention, err := r.Retention(t.Context(), thisWeek.Window, step, query.CohortRules{Event: "active", OnlyNew: onlyNew, ReturnEvent: "active"})
 		var returned [][]int
 		for _, cohort := range retention.Cohorts {
 			returned = append(returned, cohort.Returned)

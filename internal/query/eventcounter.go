@@ -8,13 +8,15 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/read"
 )
 
-// fewNames are read one by one. More would meet the same sheets again and again.
-const fewNames = 16
+// fewEvents is up to how many events are read one by one. More would meet the same sheets again and again.
+const fewEvents = 16
 
-// eventCounter finds the users of many events in one span, each event's apart.
+// eventCounter finds the users of many events in one span, each event's apart. Small events share
+// sheets, so it reads the sheets of a whole pattern once, and only the other events one by one.
 type eventCounter struct {
 	cover calendar.Cover
 	// wanted is by name, or by pattern for the union of its events.
@@ -22,38 +24,49 @@ type eventCounter struct {
 	// groups is the patterns of which every event is wanted.
 	groups []string
 
-	// walked is the patterns whose sheets are read, and singles what is read by itself.
-	walked, singles []string
+	// sheets is the patterns whose sheets are read, and singles what is read by itself. Both are set by plan.
+	sheets, singles []string
 }
 
+// eventUsers is the users of one event or pattern.
 type eventUsers struct {
-	size  int
-	pages bitpage.Pages // nil unless the users themselves are wanted
-	// single is set if the event is read by itself, so that its entries in sheets are passed over.
-	single bool
+	count int
+	pages bitpage.Pages // nil unless the users themselves are needed
+	// isSingle is set if the event is read by itself, so that its entries in sheets are passed over.
+	isSingle bool
 }
 
-func (c *eventCounter) want(selector string) *eventUsers {
+func newEventCounter(cover calendar.Cover) *eventCounter {
+	return &eventCounter{cover: cover, wanted: map[string]*eventUsers{}}
+}
+
+// wantCount asks for the number of a selector's users.
+func (c *eventCounter) wantCount(selector string) *eventUsers {
 	if c.wanted[selector] == nil {
 		c.wanted[selector] = &eventUsers{}
 	}
 	return c.wanted[selector]
 }
 
-func (c *eventCounter) source(selector string) source { return source{Event: selector, Cover: c.cover} }
+// wantUsers asks for a selector's users themselves too.
+func (c *eventCounter) wantUsers(selector string) { c.wantCount(selector).pages = bitpage.Pages{} }
 
-func (c *eventCounter) sources(selectors []string) []source {
-	sources := make([]source, len(selectors))
+func (c *eventCounter) source(selector string) store.Source {
+	return store.Source{Event: selector, Cover: c.cover}
+}
+
+func (c *eventCounter) sources(selectors []string) []store.Source {
+	sources := make([]store.Source, len(selectors))
 	for i, selector := range selectors {
 		sources[i] = c.source(selector)
 	}
 	return sources
 }
 
-// plan returns what the reading must be opened for.
-func (c *eventCounter) plan() []source {
+// plan decides how to read what is wanted, and returns the sources that the reading needs.
+func (c *eventCounter) plan() []store.Source {
 	groups := indexOf(c.groups)
-	var names []string
+	var names []string // of the events that are in no group
 	for selector := range c.wanted {
 		if ident.IsPattern(selector) {
 			c.singles = append(c.singles, selector)
@@ -61,19 +74,28 @@ func (c *eventCounter) plan() []source {
 			names = append(names, selector)
 		}
 	}
-	if c.walked = slices.Clone(c.groups); len(names) > fewNames {
-		c.walked, names = append(c.walked, ident.PatternOver(names)), nil
+	patterns := slices.Clone(c.groups)
+	if len(names) > fewEvents {
+		patterns = append(patterns, ident.PatternOver(names))
+	} else {
+		c.singles = append(c.singles, names...)
 	}
-	// No event may be walked twice, and a pattern sorts just before those that it covers.
-	slices.SortFunc(c.walked, func(a, b string) int { return strings.Compare(a[:len(a)-1], b[:len(b)-1]) })
+	c.sheets = widestPatterns(patterns)
+	return c.sources(slices.Concat(c.sheets, c.groups, c.singles))
+}
+
+// widestPatterns leaves out the patterns that another covers, so that no event is counted twice.
+func widestPatterns(patterns []string) []string {
+	prefix := func(pattern string) string { return pattern[:len(pattern)-1] }
+	// By its prefix, a pattern sorts just before those that it covers.
+	slices.SortFunc(patterns, func(a, b string) int { return strings.Compare(prefix(a), prefix(b)) })
 	var widest []string
-	for _, pattern := range c.walked {
-		if len(widest) == 0 || !ident.Selects(widest[len(widest)-1], pattern[:len(pattern)-1]) {
+	for _, pattern := range patterns {
+		if len(widest) == 0 || !ident.Selects(widest[len(widest)-1], prefix(pattern)) {
 			widest = append(widest, pattern)
 		}
 	}
-	c.walked, c.singles = widest, append(c.singles, names...)
-	return c.sources(slices.Concat(c.walked, c.groups, c.singles))
+	return widest
 }
 
 func indexOf(selectors []string) *ident.Index[struct{}] {
@@ -84,99 +106,117 @@ func indexOf(selectors []string) *ident.Index[struct{}] {
 	return index
 }
 
-func (c *eventCounter) take(ctx context.Context, r *Reading) error {
+// read finds the users that are wanted, in the way that plan has decided.
+func (c *eventCounter) read(ctx context.Context, r *Reading) error {
 	groups := indexOf(c.groups)
-	headcountOf := func(event string) *eventUsers {
-		if h := c.wanted[event]; h != nil || !groups.Selects(event) {
-			return h
+	// usersOf returns nil for an event that is not wanted.
+	usersOf := func(event string) *eventUsers {
+		if users := c.wanted[event]; users != nil || !groups.Selects(event) {
+			return users
 		}
-		return c.want(event)
+		return c.wantCount(event)
 	}
-	for _, pattern := range c.walked {
+
+	// An event that has keys of its own is read by itself.
+	for _, pattern := range c.sheets {
 		for _, event := range r.view.Owners(c.source(pattern)) {
-			if headcountOf(event) != nil {
+			if usersOf(event) != nil {
 				c.singles = append(c.singles, event)
 			}
 		}
 	}
-	if err := c.takeSingles(ctx, r); err != nil {
+	if err := c.readSingles(ctx, r); err != nil {
 		return err
 	}
-	// An event with pending marks needs its users, since some may be in Redis too.
-	walked, pending := indexOf(c.walked), map[string]*eventUsers{}
-	for event := range r.local {
-		if ident.IsPattern(event) || !walked.Selects(event) {
+
+	// An event with pending marks needs its users, not only their number, since some may be in Redis too.
+	sheets := indexOf(c.sheets)
+	withPending := map[string]*eventUsers{}
+	for event := range r.pending {
+		if ident.IsPattern(event) || !sheets.Selects(event) {
 			continue
 		}
-		if h := headcountOf(event); h != nil && !h.single {
-			h.pages, pending[event] = bitpage.Pages{}, h
+		if users := usersOf(event); users != nil && !users.isSingle {
+			users.pages = bitpage.Pages{}
+			withPending[event] = users
 		}
 	}
-	addEvent := func(page bitpage.Page, _ int, event string, users bitpage.Offsets) error {
-		if h := headcountOf(event); h != nil && !h.single {
-			h.size += users.Len()
-			if h.pages != nil {
-				h.pages[page] = users.Bitmap()
-			}
-		}
-		return nil
+	if err := c.readSheets(ctx, r, usersOf); err != nil {
+		return err
 	}
-	for _, pattern := range c.walked {
-		plan := read.Plan{Sources: []source{c.source(pattern)}, Order: read.SourceBySource, VisitEvent: addEvent}
-		if err := r.view.Read(ctx, plan); err != nil {
-			return err
-		}
-	}
-	for event, h := range pending {
-		for page := range r.local[event] {
-			h.add(page, r.appendLocal(nil, c.source(event), page))
+	for event, users := range withPending {
+		for page := range r.pending[event] {
+			users.add(page, r.appendPending(nil, c.source(event), page))
 		}
 	}
 	return nil
 }
 
-func (c *eventCounter) takeSingles(ctx context.Context, r *Reading) error {
+func (c *eventCounter) readSingles(ctx context.Context, r *Reading) error {
 	slices.Sort(c.singles)
 	c.singles = slices.Compact(c.singles)
 	for _, selector := range c.singles {
-		c.wanted[selector].single = true
+		c.wanted[selector].isSingle = true
 	}
-	sources := c.sources(c.singles)
-	return r.walk(ctx, sources, r.pages(sources), func(page bitpage.Page, source int, users bitpage.Parts) error {
+	return r.Walk(ctx, c.sources(c.singles), func(page bitpage.Page, source int, users bitpage.Parts) error {
 		c.wanted[c.singles[source]].add(page, users)
 		return nil
 	})
 }
 
-// add takes in some users of a page. Unless pages is set, it must be all of them.
-func (h *eventUsers) add(page bitpage.Page, users bitpage.Parts) {
-	switch {
-	case len(users) == 0:
-	case h.pages == nil:
-		h.size += bitpage.UnionSize(users)
-	default:
-		if known := h.pages[page]; known != nil {
-			h.size, users = h.size-int(known.GetCardinality()), append(users, known)
+func (c *eventCounter) readSheets(ctx context.Context, r *Reading, usersOf func(event string) *eventUsers) error {
+	addEvent := func(page bitpage.Page, _ int, event string, offsets bitpage.Offsets) error {
+		users := usersOf(event)
+		if users == nil || users.isSingle {
+			return nil
 		}
-		h.pages[page] = bitpage.Union(users)
-		h.size += int(h.pages[page].GetCardinality())
+		users.count += offsets.Len()
+		if users.pages != nil {
+			users.pages[page] = offsets.Bitmap()
+		}
+		return nil
 	}
+	for _, pattern := range c.sheets {
+		plan := read.Plan{Sources: []store.Source{c.source(pattern)}, Order: read.SourceBySource, VisitEvent: addEvent}
+		if err := r.view.Read(ctx, plan); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-// sizes has every name among the selectors, and the events with users that their patterns match.
-func (c *eventCounter) sizes(selectors []string) map[string]int {
-	sizes, patterns := make(map[string]int, len(selectors)), &ident.Index[struct{}]{}
+// add takes in some users of a page. Unless pages is set, it must be all of them.
+func (u *eventUsers) add(page bitpage.Page, parts bitpage.Parts) {
+	if len(parts) == 0 {
+		return
+	}
+	if u.pages == nil {
+		u.count += bitpage.UnionSize(parts)
+		return
+	}
+	if known := u.pages[page]; known != nil {
+		u.count -= int(known.GetCardinality())
+		parts = append(parts, known)
+	}
+	u.pages[page] = bitpage.Union(parts)
+	u.count += int(u.pages[page].GetCardinality())
+}
+
+// counts has every name among the selectors, and the events with users that their patterns match.
+func (c *eventCounter) counts(selectors []string) map[string]int {
+	counts := make(map[string]int, len(selectors))
+	var patterns ident.Index[struct{}]
 	for _, selector := range selectors {
 		if ident.IsPattern(selector) {
 			patterns.Set(selector, struct{}{})
 		} else {
-			sizes[selector] = c.wanted[selector].size
+			counts[selector] = c.wanted[selector].count
 		}
 	}
-	for event, h := range c.wanted {
-		if h.size > 0 && !ident.IsPattern(event) && patterns.Selects(event) {
-			sizes[event] = h.size
+	for event, users := range c.wanted {
+		if users.count > 0 && !ident.IsPattern(event) && patterns.Selects(event) {
+			counts[event] = users.count
 		}
 	}
-	return sizes
+	return counts
 }

@@ -14,12 +14,14 @@ import (
 )
 
 const (
-	// partRows is the most in one part, and namesAtOnce the most names that are looked up and held together.
-	partRows    = 8192
+	// partRows is the most rows in one part of an export. A row is one user of one event in one step.
+	partRows = 8192
+	// namesAtOnce and rowsAtOnce are the most users that are looked up together, and the most rows that wait for that.
 	namesAtOnce = 64 << 10
+	rowsAtOnce  = 4 * namesAtOnce
 )
 
-// Exported is a part of an export. Its edges are those of the whole.
+// Exported is a part of an export. Package aggregator describes the fields.
 type Exported struct {
 	Groups []ExportGroup
 	Coverage
@@ -34,116 +36,156 @@ type ExportGroup struct {
 
 // Export yields the users of each of a term's events, step by step, in at least one part. Unless ids
 // is nil, only those users count. Between parts it holds one batch, and nothing that other queries wait for.
-func (e *Engine) Export(ctx context.Context, term Term, step calendar.Step, ids []string) iter.Seq2[Exported, error] {
+func (e *Engine) Export(ctx context.Context, term Term, unit calendar.Step, ids []string) iter.Seq2[Exported, error] {
 	return func(yield func(Exported, error) bool) {
-		x := &exporter{Engine: e, selector: term.Event, step: step, ids: ids, yield: yield}
+		x := &exporter{engine: e, selector: term.Event, unit: unit, ids: ids, yield: yield}
 		if err := x.run(ctx, term.Window); err != nil && !x.stopped {
 			yield(Exported{}, err)
 		}
 	}
 }
 
+// exporter reads an export batch by batch, and sends each batch in parts.
 type exporter struct {
-	*Engine
+	engine   *Engine
 	selector string
-	step     calendar.Step
+	unit     calendar.Step
 	ids      []string
-	span     calendar.Span
+	span     calendar.Span // of the whole export
 
-	yield   func(Exported, error) bool
-	stopped bool
-	part    Exported
-	rows    int // in the part
+	yield    func(Exported, error) bool
+	stopped  bool     // the consumer wants no more
+	part     Exported // is being filled
+	partRows int
 }
 
 func (x *exporter) run(ctx context.Context, window calendar.Window) error {
-	// The window is settled with the first batch, which may show that the retention has changed.
-	b, err := Run(ctx, x.Engine, func(m Attempt) (_ *exportBatch, err error) {
-		if x.span, err = m.ExportSpan(window, x.step, m.now); err != nil || x.span.Start == x.span.End {
-			x.part.From, x.part.To = m.Time(x.span.Start), m.Time(x.span.End)
-			return nil, err
-		}
-		return x.readBatch(ctx, m, exportKey{start: x.span.Start})
+	batch, err := Run(ctx, x.engine, func(attempt *Attempt) (*exportBatch, error) {
+		return x.readFirstBatch(ctx, attempt, window)
 	})
-	if b == nil && err == nil {
-		x.send()
+	if err != nil {
+		return err
 	}
-	for b != nil && err == nil {
-		next := b.until
-		if err := x.sendBatch(ctx, b); redisrun.CauseOf(err) == redisrun.Stale {
+	if batch == nil {
+		x.sendPart()
+		return nil
+	}
+	for {
+		next := batch.until
+		err := x.sendBatch(ctx, batch)
+		if redisrun.IsStale(err) {
 			return redisrun.Advise(redisrun.Stale, "Redis has lost part of the dictionary meanwhile: export again", err)
-		} else if err != nil || x.stopped || next.start == x.span.End {
+		}
+		if err != nil || x.stopped || next.start == x.span.End {
 			return err
 		}
-		b, err = Run(ctx, x.Engine, func(m Attempt) (*exportBatch, error) { return x.readBatch(ctx, m, next) })
+		batch, err = Run(ctx, x.engine, func(attempt *Attempt) (*exportBatch, error) {
+			return x.readBatch(ctx, attempt, next)
+		})
+		if err != nil {
+			return err
+		}
 	}
-	return err
 }
 
-func (x *exporter) send() {
+// readFirstBatch settles the window too, since the first reading may show that
+// the retention has changed. It returns nil if no step of the window has begun.
+func (x *exporter) readFirstBatch(ctx context.Context, attempt *Attempt, window calendar.Window) (*exportBatch, error) {
+	span, err := attempt.Calendar.ExportSpan(window, x.unit, attempt.Now)
+	if err != nil {
+		return nil, err
+	}
+	x.span = span
+	if span.Start == span.End {
+		x.part.Coverage = Coverage{From: attempt.Calendar.Time(span.Start), To: attempt.Calendar.Time(span.End)}
+		return nil, nil
+	}
+	return x.readBatch(ctx, attempt, exportKey{start: span.Start})
+}
+
+func (x *exporter) sendPart() {
 	part := x.part
 	part.Warnings = slices.Clone(part.Warnings) // the batch's later parts have the same
-	x.stopped = x.stopped || !x.yield(part, nil)
-	x.part.Groups, x.rows = nil, 0
+	if !x.stopped {
+		x.stopped = !x.yield(part, nil)
+	}
+	x.part.Groups = nil
+	x.partRows = 0
 }
 
-// exportRow is one user in one place.
+// exportRow is one user of one event in one step.
 type exportRow struct {
-	*exportKey
-	bitpage.Bit
+	key *exportKey
+	bit bitpage.Bit
 }
 
 // sendBatch gathers rows from many events before it looks their names up, since each look-up takes round trips.
-func (x *exporter) sendBatch(ctx context.Context, b *exportBatch) error {
-	const mostRows = 4 * namesAtOnce
-	x.part.Coverage = b.coverage
-	rows, users, names := []exportRow{}, bitpage.Pages{}, 0
-	for r := range b.rows() {
-		if users[r.Page] == nil {
-			users[r.Page] = roaring.New()
+func (x *exporter) sendBatch(ctx context.Context, batch *exportBatch) error {
+	x.part.Coverage = batch.coverage
+	var rows []exportRow
+	users := bitpage.Pages{}
+	distinct := 0
+	for row := range batch.rows() {
+		rows = append(rows, row)
+		if users[row.bit.Page] == nil {
+			users[row.bit.Page] = roaring.New()
 		}
-		if rows = append(rows, r); users[r.Page].CheckedAdd(r.Offset) {
-			names++
+		isNew := users[row.bit.Page].CheckedAdd(row.bit.Offset)
+		if isNew {
+			distinct++
 		}
-		if names == namesAtOnce || len(rows) == mostRows {
-			if err := x.sendRows(ctx, b, rows, users); err != nil || x.stopped {
-				return err
-			}
-			rows, users, names = rows[:0], bitpage.Pages{}, 0
+		if distinct < namesAtOnce && len(rows) < rowsAtOnce {
+			continue
 		}
+		if err := x.sendRows(ctx, batch.reading, rows, users); err != nil || x.stopped {
+			return err
+		}
+		rows = rows[:0]
+		users = bitpage.Pages{}
+		distinct = 0
 	}
-	if err := x.sendRows(ctx, b, rows, users); err != nil {
+	if err := x.sendRows(ctx, batch.reading, rows, users); err != nil {
 		return err
 	}
-	x.send()
+	x.sendPart()
 	return nil
 }
 
 // sendRows leaves out the users who have been erased meanwhile, and keeps the last part open.
-func (x *exporter) sendRows(ctx context.Context, b *exportBatch, rows []exportRow, users bitpage.Pages) error {
-	ids, directory := map[bitpage.Bit]string{}, b.directory()
+func (x *exporter) sendRows(ctx context.Context, r *Reading, rows []exportRow, users bitpage.Pages) error {
+	ids := map[bitpage.Bit]string{}
+	directory := r.directory()
 	for page, offsets := range users {
-		for member, err := range directory.members(ctx, page, offsets, 0, namesAtOnce) {
+		for user, err := range directory.users(ctx, page, offsets, 0, namesAtOnce) {
 			if err != nil {
 				return err
 			}
-			ids[bitpage.Bit{Page: page, Offset: member.offset}] = member.id
+			ids[bitpage.Bit{Page: page, Offset: user.offset}] = user.id
 		}
 	}
-	for _, r := range rows {
-		id, known := ids[r.Bit]
+	for _, row := range rows {
+		id, known := ids[row.bit]
 		if !known {
 			continue
 		}
-		if x.rows == partRows {
-			x.send()
+		if x.partRows == partRows {
+			x.sendPart()
 		}
-		groups := x.part.Groups
-		if last := len(groups) - 1; last < 0 || groups[last].Event != r.event || groups[last].At.Unix() != r.start {
-			groups = append(groups, ExportGroup{At: b.Time(r.start), Event: r.event})
-		}
-		group := &groups[len(groups)-1]
-		group.IDs, x.part.Groups, x.rows = append(group.IDs, id), groups, x.rows+1
+		group := x.groupFor(row.key, &r.attempt.Calendar)
+		group.IDs = append(group.IDs, id)
+		x.partRows++
 	}
 	return nil
+}
+
+// groupFor returns the part's last group, which it starts unless that is of the key already.
+func (x *exporter) groupFor(key *exportKey, cal *calendar.Calendar) *ExportGroup {
+	if n := len(x.part.Groups); n > 0 {
+		last := &x.part.Groups[n-1]
+		if last.Event == key.event && last.At.Unix() == key.start {
+			return last
+		}
+	}
+	x.part.Groups = append(x.part.Groups, ExportGroup{At: cal.Time(key.start), Event: key.event})
+	return &x.part.Groups[len(x.part.Groups)-1]
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/read"
 )
 
@@ -25,196 +26,226 @@ var (
 	batchBytes = int64(16 << 20)
 )
 
-const pieceBytes = 96 // apart from the event's name and the users
+// exportUsersBytes is the memory of an exportUsers, apart from the event's name and the users.
+const exportUsersBytes = 96
 
 var errBatchFull = errors.New("the batch is full")
 
-// exportKey is where an event's users of one step come in an export. The empty event is before all others.
+// exportKey is what an export is sorted by: the start of a step, and then the event.
+// The empty event is before all others.
 type exportKey struct {
 	start int64
 	event string
 }
 
-func (p exportKey) compare(other exportKey) int {
-	if p.start != other.start {
-		return cmp.Compare(p.start, other.start)
+func (k exportKey) compare(other exportKey) int {
+	if k.start != other.start {
+		return cmp.Compare(k.start, other.start)
 	}
-	return strings.Compare(p.event, other.event)
+	return strings.Compare(k.event, other.event)
 }
 
-// exportUsers is some users of a place in one page, in either form.
+// exportUsers is some users of one event in one step and one page. They are in few or in many.
 type exportUsers struct {
-	exportKey
+	key  exportKey
 	page bitpage.Page
 	few  bitpage.Offsets
 	many *roaring.Bitmap
 }
 
-func (p exportUsers) compare(other exportUsers) int {
-	if order := p.exportKey.compare(other.exportKey); order != 0 {
+func (u exportUsers) compare(other exportUsers) int {
+	if order := u.key.compare(other.key); order != 0 {
 		return order
 	}
-	return p.page.Compare(other.page)
+	return u.page.Compare(other.page)
 }
 
-// exportBatch is an export's users from one place up to another, from one look at the buffer and at Redis.
+// exportBatch is an export's users from one key up to another, from one look at the buffer and at Redis.
 type exportBatch struct {
-	*Reading
+	reading     *Reading
 	from, until exportKey
-	pieces      []exportUsers
+	found       []exportUsers // in no order, and not all of them between the keys
 	coverage    Coverage
 }
 
-func (x *exporter) readBatch(ctx context.Context, m Attempt, from exportKey) (*exportBatch, error) {
-	var steps []source
-	for cover := range m.ExportSteps(calendar.Span{Start: from.start, End: x.span.End}, x.step) {
-		if steps = append(steps, source{Event: x.selector, Cover: cover}); len(steps) == batchSteps {
+func (x *exporter) readBatch(ctx context.Context, attempt *Attempt, from exportKey) (*exportBatch, error) {
+	cal := &attempt.Calendar
+	var steps []store.Source
+	for cover := range cal.ExportSteps(calendar.Span{Start: from.start, End: x.span.End}, x.unit) {
+		steps = append(steps, store.Source{Event: x.selector, Cover: cover})
+		if len(steps) == batchSteps {
 			break
 		}
 	}
-	if oldest := steps[0].Buckets[0]; oldest.Start < m.Oldest(oldest.Tier, m.now).Start {
-		return nil, fault.New(fault.ErrTooOld, "the %s from %s expired meanwhile; start later, or use a coarser step", oldest.Tier, m.Time(oldest.Start).Format(time.RFC3339))
+	oldest := steps[0].Buckets[0]
+	if oldest.Start < cal.Oldest(oldest.Tier, attempt.Now).Start {
+		return nil, fault.New(fault.ErrTooOld, "the %s from %s expired meanwhile; start later, or use a coarser step",
+			oldest.Tier, cal.Time(oldest.Start).Format(time.RFC3339))
 	}
-	r, err := x.read(ctx, m, steps, Scope{ids: x.ids, bytes: batchBytes})
+
+	r, err := attempt.Read(ctx, steps, Scope{IDs: x.ids, Bytes: batchBytes})
 	if err != nil {
 		return nil, err
 	}
-	b := &exportBatch{Reading: r, from: from}
-	if b.coverage, err = r.coverage(ctx, x.span, b.takeStored(ctx, b.plan(steps))); err != nil {
+	batch := &exportBatch{reading: r, from: from}
+	if err := batch.addStored(ctx, batch.plan(steps)); err != nil {
 		return nil, err
 	}
-	b.takePending(steps)
-	return b, nil
+	batch.coverage, err = r.Coverage(ctx, x.span)
+	if err != nil {
+		return nil, err
+	}
+	batch.addPending(steps)
+	return batch, nil
 }
 
-// plan returns, step by step, a pattern for its sheets and then its events that have keys of their own.
-func (b *exportBatch) plan(steps []source) (sources []source) {
+// plan ends the batch at a step by which it has enough keys, and returns its sources. For a pattern, each
+// step has the pattern itself, for its sheets, and then its events that have keys of their own.
+func (b *exportBatch) plan(steps []store.Source) (sources []store.Source) {
 	keys := 0
 	for _, step := range steps {
 		if keys >= batchKeys {
 			break
 		}
-		b.until, sources = exportKey{start: step.End}, append(sources, step)
+		b.until = exportKey{start: step.End}
+		sources = append(sources, step)
 		if !ident.IsPattern(step.Event) {
 			keys += b.keysOf(step)
 			continue
 		}
 		keys += bitpage.Slots * b.keysOf(step)
-		for _, event := range b.view.Owners(step) {
-			if own := (source{Event: event, Cover: step.Cover}); b.from.compare(exportKey{step.Start, event}) <= 0 {
-				sources, keys = append(sources, own), keys+max(1, b.keysOf(own))
+		for _, event := range b.reading.view.Owners(step) {
+			if b.from.compare(exportKey{step.Start, event}) > 0 {
+				continue // an earlier batch has had it
 			}
+			own := store.Source{Event: event, Cover: step.Cover}
+			sources = append(sources, own)
+			keys += max(1, b.keysOf(own))
 		}
 	}
 	return sources
 }
 
 // keysOf estimates how many keys an event takes, or one slot of a pattern's sheets.
-func (b *exportBatch) keysOf(s source) int {
-	pages := slices.DeleteFunc(b.view.Pages(s.Event, s.Buckets), func(page bitpage.Page) bool { return b.only != nil && b.only[page] == nil })
-	return len(pages) * len(s.Buckets)
+func (b *exportBatch) keysOf(source store.Source) int {
+	pages := slices.DeleteFunc(b.reading.view.Pages(source.Event, source.Buckets), b.reading.ignores)
+	return len(pages) * len(source.Buckets)
 }
 
-// takeStored ends the batch early if it grows too large. Within a step, only what is
+// addStored ends the batch early if it grows too large. Within a step, only what is
 // outside sheets counts for that, since the next batch has to read the step's sheets again.
-func (b *exportBatch) takeStored(ctx context.Context, sources []source) error {
-	var bytes, ownBytes int64
+func (b *exportBatch) addStored(ctx context.Context, sources []store.Source) error {
+	var allBytes, ownKeysBytes int64
 	current := 0
-	enter := func(source int) error {
-		s := sources[source]
-		isNewStep := s.Start != sources[current].Start
-		switch {
-		case isNewStep && bytes >= batchBytes:
-			b.until = exportKey{start: s.Start}
-		case source != current && ownBytes >= batchBytes:
-			b.until = exportKey{s.Start, s.Event}
-		default:
-			current = source
-			return nil
+	// enter moves on to a source, or ends the batch just before it.
+	enter := func(next int) error {
+		source := sources[next]
+		if source.Start != sources[current].Start && allBytes >= batchBytes {
+			b.until = exportKey{start: source.Start}
+			return errBatchFull
 		}
-		return errBatchFull
+		if next != current && ownKeysBytes >= batchBytes {
+			b.until = exportKey{source.Start, source.Event}
+			return errBatchFull
+		}
+		current = next
+		return nil
 	}
-	plan := read.Plan{Sources: sources, Order: read.SourceBySource, Only: b.only, SkipCache: true}
+	plan := read.Plan{Sources: sources, Order: read.SourceBySource, Only: b.reading.only, SkipCache: true}
 	plan.Visit = func(page bitpage.Page, source int, parts bitpage.Parts) error {
-		if err := enter(source); err != nil || len(parts) == 0 {
+		if err := enter(source); err != nil {
 			return err
 		}
-		added := b.add(exportUsers{exportKey: exportKey{sources[source].Start, sources[source].Event}, page: page, many: bitpage.Union(parts)})
-		bytes, ownBytes = bytes+added, ownBytes+added
+		if len(parts) > 0 {
+			key := exportKey{sources[source].Start, sources[source].Event}
+			added := b.add(exportUsers{key: key, page: page, many: bitpage.Union(parts)})
+			allBytes += added
+			ownKeysBytes += added
+		}
 		return nil
 	}
 	plan.VisitEvent = func(page bitpage.Page, source int, event string, users bitpage.Offsets) error {
-		err := enter(source)
-		if err == nil {
-			bytes += b.add(exportUsers{exportKey: exportKey{sources[source].Start, event}, page: page, few: users})
+		if err := enter(source); err != nil {
+			return err
 		}
-		return err
+		allBytes += b.add(exportUsers{key: exportKey{sources[source].Start, event}, page: page, few: users})
+		return nil
 	}
-	err := b.view.Read(ctx, plan)
+	err := b.reading.view.Read(ctx, plan)
 	if errors.Is(err, errBatchFull) {
 		return nil
 	}
 	return err
 }
 
-func (b *exportBatch) takePending(steps []source) {
-	for event, pages := range b.local {
+func (b *exportBatch) addPending(steps []store.Source) {
+	startOfStep := func(minute int64) int64 {
+		next, _ := slices.BinarySearchFunc(steps, minute+1, func(step store.Source, after int64) int {
+			return cmp.Compare(step.Start, after)
+		})
+		return steps[next-1].Start
+	}
+	for event, pages := range b.reading.pending {
 		if ident.IsPattern(event) {
 			continue
 		}
-		for page, parts := range pages {
-			for _, part := range parts {
-				next, _ := slices.BinarySearchFunc(steps, part.minute+1, func(s source, after int64) int { return cmp.Compare(s.Start, after) })
-				b.add(exportUsers{exportKey: exportKey{steps[next-1].Start, event}, page: page, many: part.offsets})
+		for page, minutes := range pages {
+			for _, pending := range minutes {
+				key := exportKey{startOfStep(pending.minute), event}
+				b.add(exportUsers{key: key, page: page, many: pending.offsets})
 			}
 		}
 	}
 }
 
-// add keeps the users that matter, and returns their bytes.
-func (b *exportBatch) add(p exportUsers) int64 {
-	switch only := b.only[p.page]; {
-	case b.only == nil:
-	case only == nil:
-		return 0
-	case p.many != nil:
-		p.many = roaring.And(p.many, only)
-	default:
-		p.few = p.few.Among(only)
-	}
-	bytes := int64(pieceBytes + len(p.event) + len(p.few))
-	if p.many != nil && !p.many.IsEmpty() {
-		bytes += ident.BitmapHeapBytes(p.many)
-	} else if p.few == "" {
+// add keeps the users who matter, and returns their bytes.
+func (b *exportBatch) add(users exportUsers) int64 {
+	if b.reading.ignores(users.page) {
 		return 0
 	}
-	b.pieces = append(b.pieces, p)
+	if only := b.reading.only[users.page]; only != nil {
+		if users.many != nil {
+			users.many = roaring.And(users.many, only)
+		} else {
+			users.few = users.few.Among(only)
+		}
+	}
+	bytes := int64(exportUsersBytes + len(users.key.event) + len(users.few))
+	if users.many != nil && !users.many.IsEmpty() {
+		bytes += ident.BitmapHeapBytes(users.many)
+	} else if users.few == "" {
+		return 0
+	}
+	b.found = append(b.found, users)
 	return bytes
 }
 
-// rows yields each user of each place once, in the order of a listing.
+// rows yields each user of each key once, in the order of a listing.
 func (b *exportBatch) rows() iter.Seq[exportRow] {
 	return func(yield func(exportRow) bool) {
-		pieces := slices.DeleteFunc(b.pieces, func(p exportUsers) bool { return p.exportKey.compare(b.from) < 0 || p.exportKey.compare(b.until) >= 0 })
-		slices.SortFunc(pieces, exportUsers.compare)
-		for len(pieces) > 0 {
+		found := slices.DeleteFunc(b.found, func(users exportUsers) bool {
+			return users.key.compare(b.from) < 0 || users.key.compare(b.until) >= 0
+		})
+		slices.SortFunc(found, exportUsers.compare)
+		for len(found) > 0 {
+			first := &found[0]
 			same := 1
-			for same < len(pieces) && pieces[same].compare(pieces[0]) == 0 {
+			for same < len(found) && found[same].compare(*first) == 0 {
 				same++
 			}
-			for offset := range offsetsOf(pieces[:same]) {
-				if !yield(exportRow{&pieces[0].exportKey, bitpage.Bit{Page: pieces[0].page, Offset: offset}}) {
+			for offset := range offsetsOf(found[:same]) {
+				if !yield(exportRow{key: &first.key, bit: bitpage.Bit{Page: first.page, Offset: offset}}) {
 					return
 				}
 			}
-			pieces = pieces[same:]
+			found = found[same:]
 		}
 	}
 }
 
-// offsetsOf yields the union of pieces of one page. Most are alone and have a few users, which need no bitmap.
-func offsetsOf(pieces []exportUsers) iter.Seq[uint32] {
-	if few := pieces[0].few; len(pieces) == 1 && few != "" {
+// offsetsOf yields the union of users of one page. Most are alone and few, and need no bitmap.
+func offsetsOf(found []exportUsers) iter.Seq[uint32] {
+	if few := found[0].few; len(found) == 1 && few != "" {
 		return func(yield func(uint32) bool) {
 			for i := range few.Len() {
 				if !yield(few.At(i)) {
@@ -223,10 +254,11 @@ func offsetsOf(pieces []exportUsers) iter.Seq[uint32] {
 			}
 		}
 	}
-	parts := make(bitpage.Parts, len(pieces))
-	for i, p := range pieces {
-		if parts[i] = p.many; p.many == nil {
-			parts[i] = p.few.Bitmap()
+	parts := make(bitpage.Parts, len(found))
+	for i, users := range found {
+		parts[i] = users.many
+		if users.many == nil {
+			parts[i] = users.few.Bitmap()
 		}
 	}
 	return roaring.Values(bitpage.Union(parts))

@@ -16,29 +16,44 @@ type Frequency struct {
 	Coverage
 }
 
-// Frequency sorts a term's users by the number of steps that they were active in.
-func (e *Engine) Frequency(ctx context.Context, term Term, step calendar.Step) (Frequency, error) {
-	return Run(ctx, e, func(m Attempt) (Frequency, error) {
-		s, err := m.stepping(term.Window, step, MaxSteps)
-		if err != nil {
-			return Frequency{}, err
-		}
-		n, sources := len(s.steps), stepSources(term.Event, s.steps, s.span)
-		f := Frequency{Users: make([]int, n), Partial: n > 0 && (s.steps[0].PartlyExpired || s.steps[n-1].Running)}
-		_, f.Coverage, err = e.readSteps(ctx, m, s, sources, VisitsBytes, func(r *Reading) error {
-			return Accumulate(ctx, r, VisitsIn(sources, 1, step), r.pages(sources), NewVisits(), f.add)
-		})
-		return f, err
-	})
+// Frequency runs readFrequency.
+func (e *Engine) Frequency(ctx context.Context, term Term, unit calendar.Step) (Frequency, error) {
+	return Run(ctx, e, func(attempt *Attempt) (Frequency, error) { return readFrequency(ctx, attempt, term, unit) })
 }
 
-// add moves each user of the last step up by one.
-func (f Frequency) add(_ bitpage.Page, past *Visits, open []*roaring.Bitmap) {
-	f.Users[0] += int(open[0].GetCardinality())
-	for k, users := range past.exactly {
-		again := int(users.AndCardinality(open[0]))
-		f.Users[0] -= again
-		f.Users[k] += int(users.GetCardinality()) - again
-		f.Users[k+1] += again
+// readFrequency is one attempt at [Event.Frequency]. It shows the steps of every question, which package query lists.
+func readFrequency(ctx context.Context, attempt *Attempt, term Term, unit calendar.Step) (Frequency, error) {
+	// Cut the window into steps, and name the buckets of each.
+	steps, err := attempt.Steps(term.Window, unit, MaxSteps)
+	if err != nil {
+		return Frequency{}, err
 	}
+	sources := steps.Sources(term.Event)
+
+	// Look at the buffer and at Redis, and say how much memory the work takes.
+	reading, err := attempt.ReadSteps(ctx, steps, sources, VisitsBytes)
+	if err != nil {
+		return Frequency{}, err
+	}
+
+	// Go through the users, page by page. Accumulate caches what it finds in all steps but the last.
+	// The plain way, without a cache, is reading.Walk(ctx, sources, visit), as in readActivity.
+	users := make([]int, len(steps.Points))
+	addPage := func(_ bitpage.Page, earlier *Visits, last []*roaring.Bitmap) {
+		users[0] += int(last[0].GetCardinality())
+		for k, visitors := range earlier.Exactly {
+			again := int(visitors.AndCardinality(last[0])) // these move up by one
+			users[0] -= again
+			users[k] += int(visitors.GetCardinality()) - again
+			users[k+1] += again
+		}
+	}
+	sequence := VisitsIn(sources, 1, unit)
+	if err := Accumulate(ctx, reading, sequence, reading.Pages(sources), NewVisits(), addPage); err != nil {
+		return Frequency{}, err
+	}
+
+	// End with the edges and the warnings.
+	coverage, err := reading.Coverage(ctx, steps.Span)
+	return Frequency{Users: users, Partial: steps.IsPartial(), Coverage: coverage}, err
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/store"
 )
 
 // Sighting is the newest bucket that holds a user.
@@ -25,91 +26,103 @@ type Sightings struct {
 	Coverage
 }
 
-// LastSeen finds the newest bucket of the window's cover that holds each of
-// some valid IDs, and then narrows it down for as long as finer ones are kept.
+// LastSeen runs readLastSeen.
 func (e *Engine) LastSeen(ctx context.Context, term Term, ids []string) (Sightings, error) {
-	return Run(ctx, e, func(m Attempt) (Sightings, error) {
-		// Each sighting states its own precision, so a wider window misleads nobody.
-		whole, err := m.source(Term{term.Event, term.Window.Widen()}, calendar.Period("all"))
-		if err != nil {
-			return Sightings{}, err
-		}
-		r, err := e.read(ctx, m, []source{whole}, OnlyIDs(ids))
-		if err != nil {
-			return Sightings{}, err
-		}
-		s := &search{Reading: r, event: term.Event, found: map[bitpage.Bit]calendar.Bucket{}}
-		err = s.look(ctx, slices.Clone(whole.Buckets))
-		for _, tier := range []calendar.Tier{calendar.Day, calendar.Hour} {
-			if err == nil {
-				err = s.narrow(ctx, tier)
-			}
-		}
-		seen := map[string]Sighting{}
-		for _, id := range ids {
-			if bucket, found := s.found[r.bitOf(id)]; found {
-				seen[id] = Sighting{m.Time(bucket.Start), bucket.Tier}
-			}
-		}
-		coverage, err := r.coverage(ctx, whole.Span, err)
-		return Sightings{seen, coverage}, err
-	})
+	return Run(ctx, e, func(attempt *Attempt) (Sightings, error) { return readLastSeen(ctx, attempt, term, ids) })
 }
 
-// search looks for the users in reading.only, and takes them out as it finds them.
-type search struct {
-	*Reading
-	event string
-	found map[bitpage.Bit]calendar.Bucket
+// readLastSeen finds the newest bucket of the window that holds each user,
+// and then narrows it down for as long as finer ones are kept.
+func readLastSeen(ctx context.Context, attempt *Attempt, term Term, ids []string) (Sightings, error) {
+	// Each sighting states its own precision, so a wider window misleads nobody.
+	term.Window = cmp.Or(term.Window.Widen(), calendar.Period("all"))
+	whole, err := attempt.Resolve(term)
+	if err != nil {
+		return Sightings{}, err
+	}
+	reading, err := attempt.Read(ctx, []store.Source{whole}, OnlyIDs(ids))
+	if err != nil {
+		return Sightings{}, err
+	}
+
+	search := &lastSeenSearch{reading: reading, event: term.Event, found: map[bitpage.Bit]calendar.Bucket{}}
+	if err := search.look(ctx, reading.PagesOf(ids), slices.Clone(whole.Buckets)); err != nil {
+		return Sightings{}, err
+	}
+	for _, tier := range []calendar.Tier{calendar.Day, calendar.Hour} {
+		users, buckets := search.finerThan(attempt, tier)
+		if err := search.look(ctx, users, buckets); err != nil {
+			return Sightings{}, err
+		}
+	}
+
+	seen := map[string]Sighting{}
+	for _, id := range ids {
+		if bucket, found := search.found[reading.BitOf(id)]; found {
+			seen[id] = Sighting{At: attempt.Calendar.Time(bucket.Start), Tier: bucket.Tier}
+		}
+	}
+	coverage, err := reading.Coverage(ctx, whole.Span)
+	return Sightings{Seen: seen, Coverage: coverage}, err
 }
 
-// narrow looks inside those found buckets that are of the given tier.
-func (s *search) narrow(ctx context.Context, tier calendar.Tier) error {
-	s.only = bitpage.Pages{}
+// lastSeenSearch has the newest bucket in which each user has been found so far.
+type lastSeenSearch struct {
+	reading *Reading
+	event   string
+	found   map[bitpage.Bit]calendar.Bucket
+}
+
+// finerThan returns the users who were found in a bucket of some tier whose
+// finer buckets are still kept, and those finer buckets.
+func (s *lastSeenSearch) finerThan(attempt *Attempt, tier calendar.Tier) (bitpage.Pages, []calendar.Bucket) {
+	users := bitpage.Pages{}
 	finer := map[calendar.Bucket][]calendar.Bucket{}
 	for bit, bucket := range s.found {
 		if bucket.Tier != tier {
 			continue
 		}
 		if _, listed := finer[bucket]; !listed {
-			finer[bucket] = s.Finer(bucket, s.now)
+			finer[bucket] = attempt.Calendar.Finer(bucket, attempt.Now)
 		}
 		if len(finer[bucket]) > 0 {
-			s.only.Add(bit)
+			users.Add(bit)
 		}
 	}
-	return s.look(ctx, slices.Concat(slices.Collect(maps.Values(finer))...))
+	return users, slices.Concat(slices.Collect(maps.Values(finer))...)
 }
 
-// look goes through buckets, newest first, in growing steps: most users who
-// are asked about were seen lately.
-func (s *search) look(ctx context.Context, buckets []calendar.Bucket) error {
-	const mostBuckets = 2048
+// look goes through buckets, newest first, and takes users out of missing as it finds them.
+// It starts with few buckets at a time, since most users who are asked about were seen lately.
+func (s *lastSeenSearch) look(ctx context.Context, missing bitpage.Pages, buckets []calendar.Bucket) error {
+	const mostAtOnce = 2048
+	s.reading.Narrow(missing)
 	slices.SortFunc(buckets, func(a, b calendar.Bucket) int { return cmp.Compare(b.Start, a.Start) })
-	for some := 2; len(buckets) > 0 && len(s.only) > 0; some = min(4*some, mostBuckets) {
-		sources := make([]source, min(some, len(buckets)))
+	for atOnce := 2; len(buckets) > 0 && len(missing) > 0; atOnce = min(4*atOnce, mostAtOnce) {
+		sources := make([]store.Source, min(atOnce, len(buckets)))
 		for i := range sources {
-			sources[i] = source{Event: s.event, Cover: calendar.Cover{Span: buckets[i].Span, Buckets: buckets[i : i+1]}}
+			cover := calendar.Cover{Span: buckets[i].Span, Buckets: buckets[i : i+1]}
+			sources[i] = store.Source{Event: s.event, Cover: cover}
 		}
-		buckets = buckets[len(sources):]
-		err := s.walk(ctx, sources, s.pages(sources), func(page bitpage.Page, source int, found bitpage.Parts) error {
-			users := bitpage.Union(found)
+		err := s.reading.Walk(ctx, sources, func(page bitpage.Page, source int, parts bitpage.Parts) error {
+			users := bitpage.Union(parts)
 			for offset := range roaring.Values(users) {
-				s.note(bitpage.Bit{Page: page, Offset: offset}, sources[source].Buckets[0])
+				s.note(bitpage.Bit{Page: page, Offset: offset}, buckets[source])
 			}
-			s.only[page].AndNot(users)
+			missing[page].AndNot(users)
 			return nil
 		})
 		if err != nil {
 			return err
 		}
-		maps.DeleteFunc(s.only, func(_ bitpage.Page, left *roaring.Bitmap) bool { return left.IsEmpty() })
+		maps.DeleteFunc(missing, func(_ bitpage.Page, left *roaring.Bitmap) bool { return left.IsEmpty() })
+		buckets = buckets[len(sources):]
 	}
 	return nil
 }
 
 // note keeps a coarse sighting over a finer one that is older.
-func (s *search) note(bit bitpage.Bit, bucket calendar.Bucket) {
+func (s *lastSeenSearch) note(bit bitpage.Bit, bucket calendar.Bucket) {
 	if known, found := s.found[bit]; !found || bucket.Start >= known.Start {
 		s.found[bit] = bucket
 	}

@@ -25,66 +25,87 @@ type LifecyclePoint struct {
 	Partial                              bool
 }
 
-// Lifecycle compares each step of a term with the one before it, and with all that is kept before that.
-func (e *Engine) Lifecycle(ctx context.Context, term Term, step calendar.Step) (Lifecycle, error) {
-	return Run(ctx, e, func(m Attempt) (Lifecycle, error) {
-		s, err := m.stepping(term.Window, step, MaxSteps)
-		if err != nil {
-			return Lifecycle{}, err
-		}
-		steps := slices.Concat(m.StepsBefore(s.steps, step, 1, m.now), s.steps)
-		l, lead := Lifecycle{Points: make([]LifecyclePoint, len(s.steps))}, len(steps)-len(s.steps)
-		for i, point := range m.emptyPoints(s.steps) {
-			previous := lead + i - 1
-			l.Points[i] = LifecyclePoint{From: point.From, To: point.To, Partial: point.Partial || previous < 0 || steps[previous].PartlyExpired}
-		}
-		sources := stepSources(term.Event, steps, s.span)
-		sources = slices.Insert(sources, 0, m.allBefore(sources[0]))
-		r, coverage, err := e.readSteps(ctx, m, s, sources, 2*PageBytes, func(r *Reading) error {
-			return l.fill(ctx, r, SequenceOf(sources, 1, "lifecycle", step, len(steps)), lead)
-		})
-		if err != nil {
-			return Lifecycle{}, err
-		}
-		return Lifecycle{l.Points, r.knownSince(term.Event), coverage}, nil
-	})
+// Lifecycle runs readLifecycle.
+func (e *Engine) Lifecycle(ctx context.Context, term Term, unit calendar.Step) (Lifecycle, error) {
+	return Run(ctx, e, func(attempt *Attempt) (Lifecycle, error) { return readLifecycle(ctx, attempt, term, unit) })
 }
 
-// fill leaves out the lead steps, which lie before the window.
-func (l Lifecycle) fill(ctx context.Context, r *Reading, s Sequence, lead int) error {
-	begin := func() *lives { return &lives{seen: roaring.New(), previous: roaring.New()} }
-	return Accumulate(ctx, r, s, r.pages(s.sources), begin, func(_ bitpage.Page, past *lives, open []*roaring.Bitmap) {
-		for i, step := range append(slices.Clip(past.steps), past.compare(open[0]))[lead:] {
-			point := &l.Points[i]
-			point.New += step.users - step.seen
-			point.Returning += step.returning
-			point.Resurrected += step.seen - step.returning
-			point.Dormant += step.previous - step.returning
+// readLifecycle compares each step with the one before it, and with all that is kept before that.
+func readLifecycle(ctx context.Context, attempt *Attempt, term Term, unit calendar.Step) (Lifecycle, error) {
+	steps, err := attempt.Steps(term.Window, unit, MaxSteps)
+	if err != nil {
+		return Lifecycle{}, err
+	}
+	all := attempt.WithEarlier(steps, 1)
+	earlier := len(all.Points) - len(steps.Points) // 0 if the step before the window has expired
+	points := make([]LifecyclePoint, len(steps.Points))
+	for i, step := range steps.Points {
+		previous := earlier + i - 1
+		points[i] = LifecyclePoint{
+			From:    attempt.Calendar.Time(step.Start),
+			To:      attempt.Calendar.Time(step.End),
+			Partial: step.Running || step.PartlyExpired || previous < 0 || all.Points[previous].PartlyExpired,
 		}
-	})
+	}
+
+	sources := all.Sources(term.Event)
+	sources = slices.Insert(sources, 0, attempt.AllBefore(sources[0]))
+	reading, err := attempt.ReadSteps(ctx, steps, sources, 2*PageBytes)
+	if err != nil {
+		return Lifecycle{}, err
+	}
+	begin := func() *lifecyclePage { return &lifecyclePage{seen: roaring.New(), previous: roaring.New()} }
+	addPage := func(_ bitpage.Page, past *lifecyclePage, last []*roaring.Bitmap) {
+		counts := append(slices.Clip(past.steps), past.compare(last[0]))
+		for i, step := range counts[earlier:] {
+			points[i].New += step.users - step.seen
+			points[i].Returning += step.returning
+			points[i].Resurrected += step.seen - step.returning
+			points[i].Dormant += step.previous - step.returning
+		}
+	}
+	sequence := SequenceOf(sources, 1, "lifecycle", unit, len(all.Points))
+	if err := Accumulate(ctx, reading, sequence, reading.Pages(sources), begin, addPage); err != nil {
+		return Lifecycle{}, err
+	}
+
+	coverage, err := reading.Coverage(ctx, steps.Span)
+	if err != nil {
+		return Lifecycle{}, err
+	}
+	return Lifecycle{Points: points, KnownSince: reading.KnownSince(ctx, term.Event), Coverage: coverage}, nil
 }
 
-// lives is the accumulator of a lifecycle. Its first source is all the time before the steps.
-type lives struct {
-	seen, previous *roaring.Bitmap
-	steps          []overlaps
+// lifecyclePage is the accumulator of a lifecycle. Its first source is all the time before the steps.
+type lifecyclePage struct {
+	seen     *roaring.Bitmap // in any source so far
+	previous *roaring.Bitmap // in the latest step
+	steps    []stepOverlap
 }
 
-// overlaps is the number of users of a step and of the one before it, and how many of the first were seen earlier and are in both.
-type overlaps struct{ users, previous, seen, returning int }
+// stepOverlap compares the users of a step with those before it.
+type stepOverlap struct {
+	users     int // in the step
+	previous  int // in the step before
+	seen      int // in the step and at any earlier time
+	returning int // in the step and in the one before
+}
 
-func (l *lives) compare(users *roaring.Bitmap) overlaps {
-	return overlaps{
-		users: int(users.GetCardinality()), previous: int(l.previous.GetCardinality()),
-		seen: int(users.AndCardinality(l.seen)), returning: int(users.AndCardinality(l.previous)),
+func (p *lifecyclePage) compare(users *roaring.Bitmap) stepOverlap {
+	return stepOverlap{
+		users:     int(users.GetCardinality()),
+		previous:  int(p.previous.GetCardinality()),
+		seen:      int(users.AndCardinality(p.seen)),
+		returning: int(users.AndCardinality(p.previous)),
 	}
 }
 
-func (l *lives) add(source int, users *roaring.Bitmap) {
+func (p *lifecyclePage) Add(source int, users *roaring.Bitmap) {
 	if source > 0 {
-		l.steps, l.previous = append(l.steps, l.compare(users)), users
+		p.steps = append(p.steps, p.compare(users))
+		p.previous = users
 	}
-	l.seen.Or(users)
+	p.seen.Or(users)
 }
 
-func (l *lives) seal() int { return 32*len(l.steps) + HeapBytes(l.seen, l.previous) }
+func (p *lifecyclePage) Seal() int { return 32*len(p.steps) + HeapBytes(p.seen, p.previous) }

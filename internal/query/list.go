@@ -12,7 +12,7 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// Listing is one page of a list of users.
+// Listing is one page of a list of users. Package aggregator describes the fields.
 type Listing struct {
 	IDs        []string
 	Count      int
@@ -22,164 +22,188 @@ type Listing struct {
 
 // List returns the first page of a segment's users. It reads all of them, for the count.
 func (e *Engine) List(ctx context.Context, segment Segment, limit int) (Listing, error) {
-	return Run(ctx, e, func(m Attempt) (Listing, error) {
-		f, err := m.formula(segment)
+	return Run(ctx, e, func(attempt *Attempt) (Listing, error) {
+		f, err := attempt.resolveSegment(segment)
 		if err != nil {
 			return Listing{}, err
 		}
-		r, err := e.read(ctx, m, f.sources, Scope{bytes: f.listingBytes(limit)})
+		r, err := attempt.Read(ctx, f.sources, Scope{Bytes: f.listingBytes(limit)})
 		if err != nil {
 			return Listing{}, err
 		}
-		at := pin(f)
-		if horizons := r.dictionary.LatestVersions(); horizons != (store.LatestVersions{}) {
-			at.Horizons = &horizons
-		}
-		return (&lister{Reading: r, formula: f, at: at, limit: limit, counting: true}).list(ctx)
+		cursor := firstCursor(f, r.dictionary.LatestVersions())
+		l := &lister{reading: r, formula: f, cursor: cursor, limit: limit, isFirst: true}
+		return l.list(ctx)
 	})
 }
 
 // Continue returns the page that a cursor points at. It reads only as far as that page reaches.
 func (e *Engine) Continue(ctx context.Context, text string, limit int) (Listing, error) {
-	at, err := parseCursor(text)
+	cursor, err := parseCursor(text)
 	if err != nil {
 		return Listing{}, err
 	}
-	listing, err := Run(ctx, e, func(m Attempt) (Listing, error) {
-		f, err := m.resume(at)
-		if err != nil {
-			return Listing{}, err
-		}
-		r, err := e.read(ctx, m, f.sources, Scope{pinned: []store.Dictionary{at.horizons().Dictionary()}, bytes: f.listingBytes(limit)})
-		if err != nil {
-			return Listing{}, err
-		}
-		listing, err := (&lister{Reading: r, formula: f, at: at, limit: limit}).list(ctx)
-		if err == nil { // a bucket may have expired while it was being read
-			_, err = Attempt{Calendar: m.Calendar, now: e.now()}.resume(at)
-		}
-		return listing, err
-	})
-	if redisrun.CauseOf(err) == redisrun.Stale {
-		return Listing{}, fault.New(fault.ErrBadWindow, "Redis has lost part of the dictionary since the first page: start again without a cursor")
+	listing, err := Run(ctx, e, func(attempt *Attempt) (Listing, error) { return attempt.listFrom(ctx, cursor, limit) })
+	if redisrun.IsStale(err) {
+		return Listing{}, fault.New(fault.ErrBadWindow,
+			"Redis has lost part of the dictionary since the first page: start again without a cursor")
 	}
 	return listing, err
 }
 
-// lister fills one page of a listing.
+func (a *Attempt) listFrom(ctx context.Context, cursor listCursor, limit int) (Listing, error) {
+	f, err := a.resume(cursor)
+	if err != nil {
+		return Listing{}, err
+	}
+	scope := Scope{Bytes: f.listingBytes(limit), pinned: []store.Dictionary{cursor.versions().Dictionary()}}
+	r, err := a.Read(ctx, f.sources, scope)
+	if err != nil {
+		return Listing{}, err
+	}
+	l := &lister{reading: r, formula: f, cursor: cursor, limit: limit}
+	listing, err := l.list(ctx)
+	if err != nil {
+		return Listing{}, err
+	}
+	// A bucket may have expired while it was being read.
+	afterwards := &Attempt{Calendar: a.Calendar, Now: a.engine.now()}
+	_, err = afterwards.resume(cursor)
+	return listing, err
+}
+
+// lister fills one page of a listing, in the order that listCursor describes.
 type lister struct {
-	*Reading
-	formula
-	at       listCursor
-	limit    int
-	counting bool
+	reading *Reading
+	formula formula
+	cursor  listCursor
+	limit   int
+	// isFirst is set for the first page, which counts all the users into the cursor.
+	isFirst bool
 
 	ids  []string
-	next *listPosition // set once a user is found who no longer fits
+	next *listPosition // set once a user is found who does not fit
 }
 
 func (l *lister) list(ctx context.Context) (Listing, error) {
-	pages := l.pages(l.sources)
-	if l.at.Next.Late == "" {
+	pages := l.reading.Pages(l.formula.sources)
+	if l.cursor.Next.Late == "" {
 		if err := l.listPlaced(ctx, pages); err != nil {
 			return Listing{}, err
 		}
 	}
-	if l.next == nil || l.counting {
+	if l.next == nil || l.isFirst {
 		if err := l.listLate(ctx, pages); err != nil {
 			return Listing{}, err
 		}
 	}
-	coverage, err := l.coverage(ctx, l.span(), nil)
-	listing := Listing{IDs: l.ids, Count: l.at.Count, Coverage: coverage}
+	coverage, err := l.reading.Coverage(ctx, l.formula.span())
+	listing := Listing{IDs: l.ids, Count: l.cursor.Count, Coverage: coverage}
 	if l.next != nil {
-		l.at.Next = *l.next
-		listing.NextCursor = l.at.String()
+		l.cursor.Next = *l.next
+		listing.NextCursor = l.cursor.String()
 	}
 	return listing, err
 }
 
-// take reports whether there is room for more.
+// take lists a user if there is room, and reports whether there was. The first who does not fit starts the next page.
 func (l *lister) take(id string, at listPosition) bool {
-	if l.next == nil && len(l.ids) == l.limit {
-		l.next = &at
-	} else if l.next == nil {
-		l.ids = append(l.ids, id)
+	if l.next != nil {
+		return false
 	}
-	return l.next == nil
+	if len(l.ids) == l.limit {
+		l.next = new(at)
+		return false
+	}
+	l.ids = append(l.ids, id)
+	return true
 }
 
 func (l *lister) count(users *roaring.Bitmap) {
-	if l.counting {
-		l.at.Count += int(users.GetCardinality())
+	if l.isFirst {
+		l.cursor.Count += int(users.GetCardinality())
 	}
 }
 
 // listPlaced lists the users whose place was known on the first page.
 func (l *lister) listPlaced(ctx context.Context, pages []bitpage.Page) error {
-	start, directory := l.at.Next, l.directory()
-	pages = slices.DeleteFunc(slices.Clone(pages), func(page bitpage.Page) bool { return page == unassignedPage || page.Compare(start.page()) < 0 })
+	start := l.cursor.Next
+	directory := l.reading.directory()
+	pages = slices.DeleteFunc(slices.Clone(pages), func(page bitpage.Page) bool {
+		return page == unassignedPage || page.Compare(start.page()) < 0
+	})
 	visit := func(page bitpage.Page, users *roaring.Bitmap) error {
 		if page.Lane.HoldsNames() {
-			users, _ = l.at.horizons().Split(page, users)
+			users, _ = l.cursor.versions().Split(page, users)
 		}
-		if l.count(users); l.next != nil {
+		l.count(users)
+		if l.next != nil {
 			return nil
 		}
 		var from uint32
 		if page == start.page() {
 			from = start.Offset
 		}
-		for member, err := range directory.members(ctx, page, users, from, min(l.limit-len(l.ids)+1, membersPerTrip)) {
-			if err != nil || !l.take(member.id, listPosition{Lane: page.Lane, Number: page.Number, Offset: member.offset}) {
+		needed := l.limit - len(l.ids) + 1 // one more shows that there is a next page
+		for user, err := range directory.users(ctx, page, users, from, min(needed, namesPerTrip)) {
+			if err != nil {
 				return err
+			}
+			if !l.take(user.id, listPosition{Lane: page.Lane, Number: page.Number, Offset: user.offset}) {
+				break
 			}
 		}
 		return nil
 	}
-	if l.counting {
-		return l.walkFormula(ctx, l.formula, pages, visit)
+	if l.isFirst {
+		return l.formula.walk(ctx, l.reading, pages, visit)
 	}
 	// Doubling reads at most twice what is needed, in few round trips.
-	for some := 1; len(pages) > 0 && l.next == nil; some *= 2 {
-		some = min(some, len(pages))
-		if err := l.walkFormula(ctx, l.formula, pages[:some], visit); err != nil {
+	for atOnce := 1; len(pages) > 0 && l.next == nil; atOnce *= 2 {
+		atOnce = min(atOnce, len(pages))
+		if err := l.formula.walk(ctx, l.reading, pages[:atOnce], visit); err != nil {
 			return err
 		}
-		pages = pages[some:]
+		pages = pages[atOnce:]
 	}
 	return nil
 }
 
 // listLate lists the names that had no ordinal on the first page.
 func (l *lister) listLate(ctx context.Context, pages []bitpage.Page) error {
-	pinned, current, directory := l.at.horizons(), l.dictionary.LatestVersions(), l.directory()
+	pinned := l.cursor.versions()
+	current := l.reading.dictionary.LatestVersions()
+	directory := l.reading.directory()
 	pages = slices.DeleteFunc(slices.Clone(pages), func(page bitpage.Page) bool {
 		return page != unassignedPage && !current.GrewIn(page, pinned)
 	})
 	var names []string
-	err := l.walkFormula(ctx, l.formula, pages, func(page bitpage.Page, users *roaring.Bitmap) error {
+	err := l.formula.walk(ctx, l.reading, pages, func(page bitpage.Page, users *roaring.Bitmap) error {
 		if page != unassignedPage {
-			if _, users = pinned.Split(page, users); users == nil {
-				return nil
-			}
+			_, users = pinned.Split(page, users)
+		}
+		if users == nil {
+			return nil
 		}
 		l.count(users)
-		for member, err := range directory.members(ctx, page, users, 0, membersPerTrip) {
+		for user, err := range directory.users(ctx, page, users, 0, namesPerTrip) {
 			if err != nil {
 				return err
 			}
-			if member.id >= l.at.Next.Late {
-				names = append(names, member.id)
+			if user.id >= l.cursor.Next.Late {
+				names = append(names, user.id)
 			}
 		}
 		return nil
 	})
+	if err != nil {
+		return err
+	}
 	slices.Sort(names)
 	for _, name := range names {
 		if !l.take(name, listPosition{Late: name}) {
 			break
 		}
 	}
-	return err
+	return nil
 }

@@ -16,14 +16,19 @@ import (
 // nobody. Only one poll at a time may use it.
 type Members struct {
 	pages bitpage.Pages
-	// names is kept by offset, since the dictionary no longer has one that is erased.
-	names    map[bitpage.Page]map[uint32]string
-	horizons store.LatestVersions // under which the ordinals mean those names
-	setbacks uint64
-	// staying has the users who must still be there while the window starts at a time.
+	// names has the users' names, since the dictionary cannot say who has left once they are erased.
+	names namesByPage
+	// versions are those of the dictionary in which the ordinals mean those names.
+	versions store.LatestVersions
+	// losses is the reader's count of the times that Redis may have lost writes, as of the last poll.
+	losses uint64
+	// staying has, by the start of the window, the users who must still be there while it starts at that time.
 	// Those who are not show a loss that no cache or journal need have noticed.
 	staying map[int64]bitpage.Pages
 }
+
+// namesByPage has names by page and offset.
+type namesByPage map[bitpage.Page]map[uint32]string
 
 // IDs is some users.
 type IDs struct {
@@ -34,7 +39,16 @@ type IDs struct {
 // Len returns the number of users.
 func (i IDs) Len() int { return len(i.Small) + len(i.Names) }
 
-// Delta is how a roster has changed. Apply Removed first: a name is in both
+// add passes over a user whose name was erased before it could be read.
+func (i *IDs) add(page bitpage.Page, offset uint32, names map[uint32]string) {
+	if !page.Lane.HoldsNames() {
+		i.Small = append(i.Small, page.Base()+offset)
+	} else if name := names[offset]; name != "" {
+		i.Names = append(i.Names, name)
+	}
+}
+
+// Delta is how some members have changed. Apply Removed first: a name is in both
 // lists when only its place has changed.
 type Delta struct {
 	Removed, Added IDs
@@ -49,149 +63,176 @@ func (e *Engine) Erasures(ctx context.Context, since time.Time) (store.Erasures,
 	return e.store.ErasuresSince(ctx, since)
 }
 
-func (p *poll) pinnedDictionaries() (pinned []store.Dictionary) {
+// pinnedDictionaries returns those that the members' ordinals come from,
+// so that the reading fails as stale if Redis has lost any of them.
+func (p *poll) pinnedDictionaries() []store.Dictionary {
+	if !p.trustOrdinals {
+		return nil
+	}
+	var pinned []store.Dictionary
 	seen := map[store.LatestVersions]bool{{}: true}
-	for _, task := range p.tasks {
-		if task.Members != nil && p.trustOrdinals && !seen[task.Members.horizons] {
-			seen[task.Members.horizons], pinned = true, append(pinned, task.Members.horizons.Dictionary())
+	for _, question := range p.questions {
+		if members := question.Members; members != nil && !seen[members.versions] {
+			seen[members.versions] = true
+			pinned = append(pinned, members.versions.Dictionary())
 		}
 	}
 	return pinned
 }
 
-// membersUpdate is a roster's next users, and how they differ, page by page.
+// membersUpdate is the users that some members are to become, and how those differ, page by page.
 type membersUpdate struct {
-	*Members
-	outcome              *Answer
+	members *Members
+	delta   *Delta // in the answer
+
 	next, added, removed bitpage.Pages
 	unexpired            bitpage.Pages // may hold users who are not removed
 	nextStaying          map[int64]bitpage.Pages
 }
 
-// updateRosters changes either all the rosters that have room, or none.
-func (p *poll) updateRosters(ctx context.Context) error {
-	changes, lanes := p.compareRosters()
-	if len(changes) == 0 {
+// updateMembers changes either all the members that have room, or none.
+func (p *poll) updateMembers(ctx context.Context) error {
+	updates := p.planUpdates()
+	if len(updates) == 0 {
 		return nil
 	}
-	setbacks, err := p.view.Setbacks(ctx, lanes)
-	if err != nil {
-		return err
-	}
-	names, err := p.namesOfAdded(ctx, changes)
-	if err != nil {
-		return err
-	}
-	for _, c := range changes {
-		c.outcome.Delta.LostWrites = len(c.pages) > 0 && c.setbacks != setbacks
-		c.apply(names)
-		c.horizons, c.setbacks = p.dictionary.LatestVersions(), setbacks
-	}
-	return nil
-}
-
-// compareRosters also returns the lanes in which the rosters have had users.
-func (p *poll) compareRosters() (changes []membersUpdate, lanes bitpage.LaneSet) {
-	for i, task := range p.tasks {
-		outcome := &p.outcomes[i]
-		if task.Members == nil || outcome.Err != nil {
-			continue
-		}
-		if outcome.Users > p.room {
-			*outcome = Answer{Err: fault.New(fault.ErrLimitExceeded,
-				"a live view of %q would hold %d users, and this process has room for %d more: use a shorter window, or stop other views", task.Event, outcome.Users, p.room)}
-			continue
-		}
-		p.room -= outcome.Users
-		c := membersUpdate{Members: task.Members, outcome: outcome, next: p.censuses[i].wanted[task.Event].pages}
-		c.added, c.removed = p.without(c.next, c.pages), p.without(c.pages, c.next)
-		start := p.censuses[i].cover.Start
-		c.unexpired, c.nextStaying = c.staying[start], map[int64]bitpage.Pages{start: c.next}
-		if slid := p.slid[task.Members]; slid != nil {
-			c.nextStaying[slid.cover.Start] = slid.wanted[task.Event].pages
-		}
-		for page := range c.pages {
+	var lanes bitpage.LaneSet // in which the members have had users
+	for _, update := range updates {
+		for page := range update.members.pages {
 			if page != unassignedPage {
 				lanes |= page.Lane.Set()
 			}
 		}
-		changes = append(changes, c)
 	}
-	return changes, lanes
+	losses, err := p.reading.view.Setbacks(ctx, lanes)
+	if err != nil {
+		return err
+	}
+	names, err := p.namesOfAdded(ctx, updates)
+	if err != nil {
+		return err
+	}
+
+	// Nothing can fail from here on.
+	for _, update := range updates {
+		members := update.members
+		update.delta.LostWrites = len(members.pages) > 0 && members.losses != losses
+		update.remove()
+		update.add(names)
+		members.pages = update.next
+		members.staying = update.nextStaying
+		members.versions = p.reading.dictionary.LatestVersions()
+		members.losses = losses
+	}
+	return nil
 }
 
-// without returns the users that the others lack. Where offsets may have changed their meaning, that is all.
+// planUpdates compares the members of each question with its users, and fails the questions for which there is no room.
+func (p *poll) planUpdates() (updates []membersUpdate) {
+	for i, question := range p.questions {
+		answer := &p.answers[i]
+		members := question.Members
+		if members == nil || answer.Err != nil {
+			continue
+		}
+		if answer.Users > p.room {
+			*answer = Answer{Err: fault.New(fault.ErrLimitExceeded,
+				"a live view of %q would hold %d users, and this process has room for %d more: "+
+					"use a shorter window, or stop other views", question.Event, answer.Users, p.room)}
+			continue
+		}
+		p.room -= answer.Users
+
+		next := p.counters[i].wanted[question.Event].pages
+		start := p.counters[i].cover.Start
+		update := membersUpdate{
+			members:     members,
+			delta:       &answer.Delta,
+			next:        next,
+			added:       p.without(next, members.pages),
+			removed:     p.without(members.pages, next),
+			unexpired:   members.staying[start],
+			nextStaying: map[int64]bitpage.Pages{start: next},
+		}
+		if counter := p.afterSlide[members]; counter != nil {
+			update.nextStaying[counter.cover.Start] = counter.wanted[question.Event].pages
+		}
+		updates = append(updates, update)
+	}
+	return updates
+}
+
+// without returns the users that the others lack. In a page whose offsets may have changed their meaning, that is all.
 func (p *poll) without(users, others bitpage.Pages) bitpage.Pages {
 	rest := bitpage.Pages{}
 	for page, offsets := range users {
-		switch isComparable := page != unassignedPage && (p.trustOrdinals || !page.Lane.HoldsNames()); {
+		isComparable := page != unassignedPage && (p.trustOrdinals || !page.Lane.HoldsNames())
+		switch {
 		case !isComparable || others[page] == nil:
 			rest[page] = offsets
-		case others[page] != offsets:
+		case others[page] != offsets: // the cache gives the same bitmap for a page that has not changed
 			rest[page] = roaring.AndNot(offsets, others[page])
 		}
 	}
 	return rest
 }
 
-// namesOfAdded asks the dictionary once for all the rosters.
-func (p *poll) namesOfAdded(ctx context.Context, changes []membersUpdate) (map[bitpage.Page]map[uint32]string, error) {
+// namesOfAdded asks the dictionary once for all the updates.
+func (p *poll) namesOfAdded(ctx context.Context, updates []membersUpdate) (namesByPage, error) {
 	added := map[bitpage.Page]bitpage.Parts{}
-	for _, c := range changes {
-		for page, offsets := range c.added {
+	for _, update := range updates {
+		for page, offsets := range update.added {
 			if page.Lane.HoldsNames() {
 				added[page] = append(added[page], offsets)
 			}
 		}
 	}
-	names, directory := map[bitpage.Page]map[uint32]string{}, p.directory()
+	names := namesByPage{}
+	directory := p.reading.directory()
 	for page, parts := range added {
 		names[page] = map[uint32]string{}
-		for member, err := range directory.members(ctx, page, bitpage.Union(parts), 0, membersPerTrip) {
+		for user, err := range directory.users(ctx, page, bitpage.Union(parts), 0, namesPerTrip) {
 			if err != nil {
 				return nil, err
 			}
-			names[page][member.offset] = member.id
+			names[page][user.offset] = user.id
 		}
 	}
 	return names, nil
 }
 
-func (c membersUpdate) apply(names map[bitpage.Page]map[uint32]string) {
-	delta := &c.outcome.Delta
-	if c.names == nil {
-		c.names = map[bitpage.Page]map[uint32]string{}
-	}
-	for page, offsets := range c.removed {
-		unexpired := c.unexpired[page]
+// remove puts the users who have left into the delta, and forgets their names.
+func (u membersUpdate) remove() {
+	for page, offsets := range u.removed {
+		names := u.members.names[page] // nil for a page of small IDs
+		unexpired := u.unexpired[page]
 		for offset := range roaring.Values(offsets) {
 			if unexpired != nil && unexpired.Contains(offset) {
-				delta.Unexpired.add(page, offset, c.names[page])
+				u.delta.Unexpired.add(page, offset, names)
 			}
-			if delta.Removed.add(page, offset, c.names[page]); page.Lane.HoldsNames() {
-				delete(c.names[page], offset)
-			}
+			u.delta.Removed.add(page, offset, names)
+			delete(names, offset)
 		}
 	}
-	maps.DeleteFunc(c.names, func(_ bitpage.Page, names map[uint32]string) bool { return len(names) == 0 })
-	for page, offsets := range c.added {
-		if page.Lane.HoldsNames() && c.names[page] == nil {
-			c.names[page] = map[uint32]string{}
-		}
-		for offset := range roaring.Values(offsets) {
-			if delta.Added.add(page, offset, names[page]); names[page][offset] != "" {
-				c.names[page][offset] = names[page][offset]
-			}
-		}
-	}
-	c.pages, c.staying = c.next, c.nextStaying
+	maps.DeleteFunc(u.members.names, func(_ bitpage.Page, names map[uint32]string) bool { return len(names) == 0 })
 }
 
-// add passes over a user whose name was erased before it could be read.
-func (i *IDs) add(page bitpage.Page, offset uint32, names map[uint32]string) {
-	if !page.Lane.HoldsNames() {
-		i.Small = append(i.Small, page.Base()+offset)
-	} else if name := names[offset]; name != "" {
-		i.Names = append(i.Names, name)
+// add puts the users who have come into the delta, and keeps their names.
+func (u membersUpdate) add(names namesByPage) {
+	if u.members.names == nil {
+		u.members.names = namesByPage{}
+	}
+	kept := u.members.names
+	for page, offsets := range u.added {
+		if page.Lane.HoldsNames() && kept[page] == nil {
+			kept[page] = map[uint32]string{}
+		}
+		found := names[page]
+		for offset := range roaring.Values(offsets) {
+			u.delta.Added.add(page, offset, found)
+			if name := found[offset]; name != "" {
+				kept[page][offset] = name
+			}
+		}
 	}
 }

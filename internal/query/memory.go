@@ -7,6 +7,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/store"
 )
 
 // The memory of all running queries, apart from their round trips, which
@@ -16,33 +17,55 @@ const (
 	smallQueriesBytes = 32 << 20
 	largeQueriesBytes = 96 << 20
 	maxSmallBytes     = 8 << 20
+)
 
-	// What a query holds: a page in full, and for each source and each ID.
-	PageBytes   = 128 << 10
+// PageBytes is the memory that one page's users take at most.
+const PageBytes = 128 << 10
+
+// What every query holds: in any case, for each source, and for each ID.
+const (
 	baseBytes   = 2 * PageBytes
 	sourceBytes = 400
 	idBytes     = 400
 )
 
-// reserve waits until the reading fits beside the running ones, or, if it
-// needs more than there is, until it is alone. It is called once for each attempt.
-func (r *Reading) reserve(ctx context.Context, sources []source, entries []buffer.Entry, within Scope) error {
-	bytes := baseBytes + within.bytes + int64(len(sources)*sourceBytes+len(within.ids)*idBytes) + 2*buffer.Weigh(entries).Bytes
-	if within.keepsPages {
-		bytes += int64(len(r.pages(sources))) * PageBytes
+// neededBytes estimates the memory that a reading will hold.
+func (r *Reading) neededBytes(sources []store.Source, pending []buffer.Entry, scope Scope) int64 {
+	bytes := baseBytes + scope.Bytes + 2*buffer.Weigh(pending).Bytes
+	bytes += int64(len(sources)*sourceBytes + len(scope.IDs)*idBytes)
+	if scope.keepsPages {
+		bytes += int64(len(r.Pages(sources))) * PageBytes
 	}
-	from := r.engine.smallQueries
+	return bytes
+}
+
+// reserveMemory waits until the attempt fits beside the running ones, or, if it needs more than
+// there is, until it is alone. An earlier reservation is given back first, so that it never waits for itself.
+func (a *Attempt) reserveMemory(ctx context.Context, bytes int64) error {
+	a.releaseMemory()
+	from := a.engine.smallQueries
 	if bytes > maxSmallBytes {
-		from, bytes = r.engine.largeQueries, min(bytes, largeQueriesBytes)
+		from = a.engine.largeQueries
+		bytes = min(bytes, largeQueriesBytes)
 	}
-	if err := r.engine.store.Redis.Acquire(ctx, from, bytes); err != nil {
+	if err := a.engine.store.Redis.Acquire(ctx, from, bytes); err != nil {
 		return err
 	}
-	*r.release = func() { from.Release(bytes) }
+	a.reservedFrom = from
+	a.reservedBytes = bytes
 	return nil
 }
 
-func HeapBytes(bitmaps ...*roaring.Bitmap) (bytes int) {
+func (a *Attempt) releaseMemory() {
+	if a.reservedFrom != nil {
+		a.reservedFrom.Release(a.reservedBytes)
+		a.reservedFrom = nil
+	}
+}
+
+// HeapBytes estimates the memory of some bitmaps.
+func HeapBytes(bitmaps ...*roaring.Bitmap) int {
+	bytes := 0
 	for _, users := range bitmaps {
 		bytes += int(ident.BitmapHeapBytes(users))
 	}

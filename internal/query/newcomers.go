@@ -11,15 +11,17 @@ import (
 
 const newcomersBytes = StepsByUserBytes + 3*PageBytes + 2*MaxCohorts*MaxCohorts
 
-// tabulateNew needs one step of a page at a time: a new user is in one cohort only, so remembering which is enough.
-func (t cohortTable) tabulateNew(ctx context.Context, r *Reading) error {
+// fillWithNewcomers needs one step of a page at a time. A new user
+// is in one cohort only, so it is enough to remember which.
+func (t *cohortTable) fillWithNewcomers(ctx context.Context, r *Reading) error {
 	begin := func() *newcomers { return &newcomers{perStep: t.perStep()} }
-	return Accumulate(ctx, r, t.Sequence, r.pages(t.sources), begin, func(_ bitpage.Page, past *newcomers, open []*roaring.Bitmap) {
+	finish := func(_ bitpage.Page, past *newcomers, open []*roaring.Bitmap) {
 		past.addTo(t.cohorts, open[0], open[len(open)-1])
-	})
+	}
+	return Accumulate(ctx, r, t.sequence, r.Pages(t.sequence.sources), begin, finish)
 }
 
-// newcomers is the accumulator of a table of new users.
+// newcomers is the accumulator of a table of new users. Its first source is all the time before the steps.
 type newcomers struct {
 	perStep int
 	seen    *roaring.Bitmap
@@ -34,15 +36,18 @@ type cohortColumn struct {
 	returned []int32
 }
 
-func (n *newcomers) add(source int, users *roaring.Bitmap) {
+func (n *newcomers) Add(source int, users *roaring.Bitmap) {
 	if source == 0 {
 		n.seen = users.Clone()
 		return
 	}
-	if (source-1)%n.perStep == 0 {
+	// With one source for each step, it is both the members and the returns.
+	areMembers := (source-1)%n.perStep == 0
+	areReturns := source%n.perStep == 0
+	if areMembers {
 		n.fresh = roaring.AndNot(users, n.seen)
 	}
-	if source%n.perStep == 0 { // the step's returns
+	if areReturns {
 		n.columns = append(n.columns, n.nextColumn(n.fresh, users))
 		n.seen.Or(n.fresh)
 		n.cohort.note(n.fresh, len(n.columns)-1)
@@ -52,19 +57,20 @@ func (n *newcomers) add(source int, users *roaring.Bitmap) {
 func (n *newcomers) nextColumn(fresh, returns *roaring.Bitmap) cohortColumn {
 	returned := n.cohort.histogram(returns, len(n.columns)+1)
 	returned[len(n.columns)] = int32(fresh.AndCardinality(returns))
-	return cohortColumn{int(fresh.GetCardinality()), returned}
+	return cohortColumn{size: int(fresh.GetCardinality()), returned: returned}
 }
 
-func (n *newcomers) seal() int {
+func (n *newcomers) Seal() int {
 	n.fresh = nil
 	return 2*len(n.cohort) + HeapBytes(n.seen) + 2*len(n.columns)*len(n.columns)
 }
 
 // addTo adds the page to a table, with the users of its last step.
-func (n *newcomers) addTo(cohorts []Cohort, members, returns *roaring.Bitmap) {
-	for step, c := range append(slices.Clip(n.columns), n.nextColumn(roaring.AndNot(members, n.seen), returns)) {
-		cohorts[step].Size += c.size
-		for i, returned := range c.returned {
+func (n *newcomers) addTo(cohorts []CohortCounts, members, returns *roaring.Bitmap) {
+	last := n.nextColumn(roaring.AndNot(members, n.seen), returns)
+	for step, column := range append(slices.Clip(n.columns), last) {
+		cohorts[step].Size += column.size
+		for i, returned := range column.returned {
 			cohorts[i].Returned[step-i] += int(returned)
 		}
 	}

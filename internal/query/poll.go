@@ -6,10 +6,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/store"
 )
 
 // Question is one question of a poll: by default, how many users a term has.
@@ -19,155 +19,195 @@ type Question struct {
 	Each bool
 	// Members, if it is set, is brought up to date with the term's users.
 	Members *Members
-	// NextWithin is by when the roster's next poll is expected.
+	// NextWithin is by when the next poll of those members is expected.
 	NextWithin time.Duration
 }
 
-// Answer answers a task. After an error it has nothing else.
+func (q Question) selectors() []string {
+	if q.Each {
+		return strings.Split(q.Event, ",")
+	}
+	return []string{q.Event}
+}
+
+// Answer answers a question. After an error it has nothing else.
 type Answer struct {
 	Count
-	Each  map[string]int
+	// Delta is how the question's members have changed.
 	Delta Delta
 	Err   error
 }
 
-// Poll answers many tasks from one look at the buffer and at Redis, and remembers
-// the counts for callers who allow an old one. Rosters get room for so many
-// users together, in the order of the tasks.
-func (e *Engine) Poll(ctx context.Context, tasks []Question, room int) []Answer {
+// Poll answers many questions from one look at the buffer and at Redis, and caches
+// the counts for callers who allow an old one. The questions' members get room for so many
+// users together, in the order of the questions.
+func (e *Engine) Poll(ctx context.Context, questions []Question, room int) []Answer {
 	trustOrdinals := true
-	outcomes, err := Run(ctx, e, func(m Attempt) ([]Answer, error) {
-		p := &poll{tasks: tasks, outcomes: make([]Answer, len(tasks)), room: room, trustOrdinals: trustOrdinals}
+	answers, err := Run(ctx, e, func(attempt *Attempt) ([]Answer, error) {
+		p := &poll{
+			attempt:       attempt,
+			questions:     questions,
+			answers:       make([]Answer, len(questions)),
+			room:          room,
+			trustOrdinals: trustOrdinals,
+		}
 		trustOrdinals = false // a second attempt may be due to the dictionary
-		return p.outcomes, p.run(ctx, e, m)
+		return p.answers, p.run(ctx)
 	})
-	switch half := len(tasks) / 2; {
-	case err == nil:
-	case half > 0 && redisrun.CauseOf(err) == redisrun.BadKey: // it need not concern them all
-		outcomes = e.Poll(ctx, tasks[:half], room)
-		for i, outcome := range outcomes {
-			if tasks[i].Members != nil {
-				room -= outcome.Users
-			}
-		}
-		return append(outcomes, e.Poll(ctx, tasks[half:], room)...)
-	default:
-		return slices.Repeat([]Answer{{Err: err}}, len(tasks))
+	if redisrun.CauseOf(err) == redisrun.BadKey && len(questions) > 1 {
+		return e.pollHalves(ctx, questions, room)
 	}
-	for i, outcome := range outcomes {
-		if outcome.Err == nil && tasks[i].Each {
-			e.each.Add(tasks[i].Term, Counts{outcome.Each, outcome.AsOf, outcome.Coverage})
-		} else if outcome.Err == nil {
-			e.counts.Add(tasks[i].Term, outcome.Count)
-		}
+	if err != nil {
+		return slices.Repeat([]Answer{{Err: err}}, len(questions))
 	}
-	return outcomes
+	for i, answer := range answers {
+		if answer.Err != nil {
+			continue
+		}
+		cache := e.counts
+		if questions[i].Each {
+			cache = e.lists
+		}
+		cache.latest.Add(questions[i].Term, answer.Count)
+	}
+	return answers
 }
 
-// poll is one attempt at some tasks.
+// pollHalves polls each half of the questions apart, so that a bad key fails only those that need it.
+func (e *Engine) pollHalves(ctx context.Context, questions []Question, room int) []Answer {
+	half := len(questions) / 2
+	answers := e.Poll(ctx, questions[:half], room)
+	for i, answer := range answers {
+		if questions[i].Members != nil {
+			room -= answer.Users
+		}
+	}
+	return append(answers, e.Poll(ctx, questions[half:], room)...)
+}
+
+// poll is one attempt at some questions.
 type poll struct {
-	*Reading
-	tasks         []Question
-	outcomes      []Answer
-	room          int
+	attempt   *Attempt
+	reading   *Reading
+	questions []Question
+	answers   []Answer
+	// room is how many more users the members may have.
+	room int
+	// trustOrdinals is false if the ordinals that the members have may stand for other names by this time.
 	trustOrdinals bool
 
-	censuses []*eventCounter // of each task, or nil if its window is not valid
-	// slid has, for a roster whose window is about to slide, the census of the window after that.
-	slid map[*Members]*eventCounter
+	// counters has the counter of each question, or nil if its window is not valid.
+	counters []*eventCounter
+	// afterSlide has, for members whose window is about to slide, the counter of the window after that.
+	afterSlide map[*Members]*eventCounter
 }
 
-func (p *poll) run(ctx context.Context, e *Engine, m Attempt) (err error) {
-	distinct := p.plan(m)
-	var sources []source
-	for _, c := range distinct {
-		sources = append(sources, c.plan()...)
+func (p *poll) run(ctx context.Context) error {
+	distinct := p.plan()
+	var sources []store.Source
+	for _, counter := range distinct {
+		sources = append(sources, counter.plan()...)
 	}
-	if len(sources) == 0 && len(p.tasks) == 1 {
-		return p.outcomes[0].Err // which a raised retention may lift
-	} else if len(sources) == 0 {
+	if len(sources) == 0 {
+		// No window is valid. Run is told of a lone question's error, which a raised retention may lift.
+		if len(p.questions) == 1 {
+			return p.answers[0].Err
+		}
 		return nil
 	}
-	if p.Reading, err = e.read(ctx, m, sources, Scope{pinned: p.pinnedDictionaries()}); err != nil {
+
+	r, err := p.attempt.Read(ctx, sources, Scope{pinned: p.pinnedDictionaries()})
+	if err != nil {
 		return err
 	}
-	for _, c := range distinct {
-		if err := c.take(ctx, p.Reading); err != nil {
+	p.reading = r
+	for _, counter := range distinct {
+		if err := counter.read(ctx, r); err != nil {
 			return err
 		}
 	}
-	for i := range p.tasks {
-		if err := p.conclude(ctx, i, m.now.In(m.Zone)); err != nil {
+	for i := range p.questions {
+		if err := p.answer(ctx, i); err != nil {
 			return err
 		}
 	}
-	return p.updateRosters(ctx)
+	return p.updateMembers(ctx)
 }
 
-// plan gives the tasks of one span one census.
-func (p *poll) plan(m Attempt) (distinct []*eventCounter) {
-	byWindow, bySpan := map[calendar.Window]*eventCounter{}, map[calendar.Span]*eventCounter{}
-	censusOf := func(cover calendar.Cover) *eventCounter {
+// plan gives the questions of one span one counter, and returns the counters.
+func (p *poll) plan() (distinct []*eventCounter) {
+	bySpan := map[calendar.Span]*eventCounter{}
+	counterOf := func(cover calendar.Cover) *eventCounter {
 		if bySpan[cover.Span] == nil {
-			c := &eventCounter{cover: cover, wanted: map[string]*eventUsers{}}
-			bySpan[cover.Span], distinct = c, append(distinct, c)
+			bySpan[cover.Span] = newEventCounter(cover)
+			distinct = append(distinct, bySpan[cover.Span])
 		}
 		return bySpan[cover.Span]
 	}
-	p.censuses, p.slid = make([]*eventCounter, len(p.tasks)), map[*Members]*eventCounter{}
-	for i, task := range p.tasks {
-		c := byWindow[task.Window]
-		if c == nil {
-			s, err := m.source(task.Term, DefaultWindow)
+	byWindow := map[calendar.Window]*eventCounter{}
+	p.counters = make([]*eventCounter, len(p.questions))
+	p.afterSlide = map[*Members]*eventCounter{}
+	for i, question := range p.questions {
+		counter := byWindow[question.Window]
+		if counter == nil {
+			source, err := p.attempt.Resolve(question.Term)
 			if err != nil {
-				p.outcomes[i].Err = err
+				p.answers[i].Err = err
 				continue
 			}
-			c = censusOf(s.Cover)
-			byWindow[task.Window] = c
+			counter = counterOf(source.Cover)
+			byWindow[question.Window] = counter
 		}
-		p.censuses[i] = c
-		for _, selector := range task.selectors() {
-			if task.Each && ident.IsPattern(selector) {
-				c.groups = append(c.groups, selector)
-			} else if h := c.want(selector); task.Members != nil {
-				h.pages = bitpage.Pages{}
+		p.counters[i] = counter
+
+		for _, selector := range question.selectors() {
+			switch {
+			case question.Each && ident.IsPattern(selector):
+				counter.groups = append(counter.groups, selector)
+			case question.Members != nil:
+				counter.wantUsers(selector)
+			default:
+				counter.wantCount(selector)
 			}
 		}
-		if cover, slides := task.slidCover(m, c.cover); slides {
-			p.slid[task.Members] = censusOf(cover)
-			p.slid[task.Members].want(task.Event).pages = bitpage.Pages{}
+		if cover, slides := p.coverAfterSlide(question, counter.cover); slides {
+			next := counterOf(cover)
+			next.wantUsers(question.Event)
+			p.afterSlide[question.Members] = next
 		}
 	}
 	return distinct
 }
 
-// slidCover returns where a roster's window moves next, if it may have done so by the next poll.
-func (t Question) slidCover(m Attempt, current calendar.Cover) (slid calendar.Cover, slides bool) {
-	if t.Members == nil {
-		return slid, false
+// coverAfterSlide returns where the window of a question with members
+// moves next, if it may have done so by the next poll.
+func (p *poll) coverAfterSlide(question Question, current calendar.Cover) (next calendar.Cover, slides bool) {
+	if question.Members == nil {
+		return calendar.Cover{}, false
 	}
-	soon, err := m.Resolve(t.Window, m.now.Add(min(t.NextWithin, time.Minute)))
-	return soon, err == nil && soon.Start != current.Start
+	soon := p.attempt.Now.Add(min(question.NextWithin, time.Minute))
+	next, err := p.attempt.Calendar.Resolve(question.Window, soon)
+	return next, err == nil && next.Start != current.Start
 }
 
-func (t Question) selectors() []string {
-	if t.Each {
-		return strings.Split(t.Event, ",")
-	}
-	return []string{t.Event}
-}
-
-func (p *poll) conclude(ctx context.Context, i int, asOf time.Time) (err error) {
-	task, c, outcome := p.tasks[i], p.censuses[i], &p.outcomes[i]
-	if c == nil {
+// answer fills in the count and the coverage of a question, unless its window is not valid.
+func (p *poll) answer(ctx context.Context, i int) error {
+	counter := p.counters[i]
+	if counter == nil {
 		return nil
 	}
-	if outcome.AsOf = asOf; task.Each {
-		outcome.Each = c.sizes(task.selectors())
-	} else {
-		outcome.Users = c.wanted[task.Event].size
+	question := p.questions[i]
+	selectors := question.selectors()
+	coverage, err := p.reading.coverageOf(ctx, selectors, counter.cover.Span, nothingRead.with(counter.cover))
+	if err != nil {
+		return err
 	}
-	outcome.Coverage, err = p.coverageOf(ctx, task.selectors(), c.cover.Span, nothingRead.with(c.cover))
-	return err
+	count := Count{AsOf: p.attempt.AsOf(), Coverage: coverage}
+	if question.Each {
+		count.Each = counter.counts(selectors)
+	} else {
+		count.Users = counter.wanted[question.Event].count
+	}
+	p.answers[i].Count = count
+	return nil
 }

@@ -16,165 +16,220 @@ import (
 	"github.com/rollcall/rollcall/internal/store/read"
 )
 
-// unassignedPage stands for names that have no ordinal yet. It is never stored:
+// unassignedPage stands for the names that have no ordinal yet. It is never stored:
 // its offsets index a sorted list that belongs to one query.
 var unassignedPage = bitpage.Page{Lane: bitpage.Lanes}
 
-type source = store.Source
-
-// Reading is one query's look at the buffer and at Redis.
+// Reading is one attempt's look at the buffer and at Redis. It is not safe for concurrent use.
 type Reading struct {
-	Attempt
-	engine *Engine
-	view   *read.View
-	events []string
-	reach  oldestRead
-	// stepTier is that of any minutes or hours that are read although they had expired, and otherwise days.
-	stepTier calendar.Tier
-	doubts   *store.Warnings // once they have been asked for
-
-	local      map[string]map[bitpage.Page][]localPart // by event or pattern and page, oldest first
-	dictionary store.Dictionary
-	bits       map[string]bitpage.Bit
-	loose      []string
-	// pendingSpans has those of all undelivered marks by event, if the scope needs days.
-	pendingSpans map[string]calendar.Span
-	// only holds the users that were asked about, or is nil for everybody.
+	attempt *Attempt
+	engine  *Engine
+	view    *read.View
+	// selectors are the events and patterns of the sources, without repeats.
+	selectors []string
+	// only holds the users who matter, or is nil for everybody.
 	only bitpage.Pages
+	// pending has the undelivered marks by event or pattern, and by page, oldest first.
+	pending map[string]map[bitpage.Page][]pendingMinute
+
+	dictionary store.Dictionary
+	// bits has the place of each name that was asked about or is pending.
+	bits map[string]bitpage.Bit
+	// unassigned has the names of unassignedPage, by offset.
+	unassigned []string
+
+	// The rest is for the warnings.
+	oldest oldestRead
+	// expiredTier is that of any minutes or hours that are read although they had expired, and otherwise days.
+	expiredTier calendar.Tier
+	stored      *store.Warnings // nil until they are first needed
+	steps       *Steps          // nil unless ReadSteps made the reading
+	// pendingSpans has, with steps, the span of each event's undelivered marks.
+	pendingSpans map[string]calendar.Span
 }
 
-// localPart is the undelivered marks of one minute in one page.
-type localPart struct {
+// pendingMinute is the undelivered marks of one minute in one page.
+type pendingMinute struct {
 	minute  int64
 	offsets *roaring.Bitmap
 }
 
-// Scope narrows a reading.
+// Scope says what a reading is for. The zero value is all users, and no more memory than a walk needs.
 type Scope struct {
-	ids    []string           // if not nil, only these users matter
-	pinned []store.Dictionary // ordinals must still mean what they meant in these
-	// bytes is what the query holds beyond a walk's own needs, and keepsPages adds every page of its answer.
-	bytes      int64
+	// IDs, unless it is nil, has the only users who matter. They must be valid. See [OnlyIDs].
+	IDs []string
+	// Bytes is the memory that the question holds beyond what a walk needs. Queries wait until there is room.
+	Bytes int64
+
+	// keepsPages says that the question holds every page of its sources.
 	keepsPages bool
-	needsDays  bool
+	// pinned has earlier dictionaries. The reading fails as stale unless their ordinals still mean the same.
+	pinned []store.Dictionary
+	steps  *Steps
+}
+
+// OnlyIDs returns the scope of some users. It takes nil for nobody, not for everybody.
+func OnlyIDs(ids []string) Scope {
+	if ids == nil {
+		ids = []string{}
+	}
+	return Scope{IDs: ids}
 }
 
 // lanes returns those that can have users who matter.
-func (s Scope) lanes() (lanes bitpage.LaneSet) {
-	if s.ids == nil {
+func (s Scope) lanes() bitpage.LaneSet {
+	if s.IDs == nil {
 		return bitpage.AllLanes
 	}
-	for _, id := range s.ids {
+	var lanes bitpage.LaneSet
+	for _, id := range s.IDs {
 		lanes |= bitpage.LaneOf(id).Set()
 	}
 	return lanes
 }
 
-// read takes the local snapshot and only then looks at Redis, so that a flush
-// between the two hides nobody.
-func (e *Engine) read(ctx context.Context, m Attempt, sources []source, within Scope) (*Reading, error) {
-	r := &Reading{Attempt: m, engine: e, reach: nothingRead, stepTier: calendar.Day}
-	spans := map[string]calendar.Span{}
-	for _, s := range sources {
-		span, seen := spans[s.Event]
-		if !seen {
-			span, r.events = s.Span, append(r.events, s.Event)
-		}
-		spans[s.Event] = calendar.Span{Start: min(span.Start, s.Start), End: max(span.End, s.End)}
-		r.reach = r.reach.with(s.Cover)
-		if len(s.Buckets) > 0 && m.HasExpired(s.Buckets[0].Tier, s.Start) {
-			r.stepTier = min(r.stepTier, s.Buckets[0].Tier)
-		}
-	}
-	if slices.ContainsFunc(r.events, selectsDefault) {
+// Read begins to read some sources. Its walks may go through those, or through parts of them.
+// An attempt has one reading at a time, so give it every source that the question needs.
+//
+// It copies the pending marks and only then looks at Redis, so that a flush between the two hides nobody.
+func (a *Attempt) Read(ctx context.Context, sources []store.Source, scope Scope) (*Reading, error) {
+	e := a.engine
+	r := &Reading{attempt: a, engine: e, oldest: nothingRead, expiredTier: calendar.Day, steps: scope.steps}
+	spans := r.noteSources(sources)
+	if slices.ContainsFunc(r.selectors, selectsDefault) { // the bridge has users of that event alone
 		if err := e.flusher.CatchUp(ctx); err != nil {
 			return nil, err
 		}
 	}
+
+	// The notice is taken first, so the copy is clear of at least the erases that it stands for.
 	eraseNotice := e.flusher.EraseNotice()
-	entries := e.buffer.Snapshot(spans)
-	if within.needsDays {
+	pending := e.buffer.Snapshot(spans)
+	if r.steps != nil {
 		r.pendingSpans = e.buffer.PendingSpans()
 	}
 
-	var err error
-	if r.view, err = e.reader.View(ctx, within.lanes(), r.events...); err != nil {
+	view, err := e.reader.View(ctx, scope.lanes(), r.selectors...)
+	if err != nil {
 		return nil, err
 	}
-	if err := e.checkRetention(ctx, m.Calendar); err != nil {
+	r.view = view
+	if err := a.checkCalendar(ctx); err != nil {
 		return nil, err
 	}
-	if err := r.reserve(ctx, sources, entries, within); err != nil {
+	if err := a.reserveMemory(ctx, r.neededBytes(sources, pending, scope)); err != nil {
 		return nil, err
 	}
-	if len(entries) > 0 && r.view.EraseNotice() != eraseNotice {
-		erasures, err := e.store.ErasuresSince(ctx, buffer.FirstBegun(entries, entries[0].Begun))
+
+	// If there has been an erase that the flusher has not yet heard of, the copy may hold its users.
+	if len(pending) > 0 && view.EraseNotice() != eraseNotice {
+		erasures, err := e.store.ErasuresSince(ctx, buffer.FirstBegun(pending, pending[0].Begun))
 		if err != nil {
 			return nil, err
 		}
-		entries = erasures.Scrub(entries)
+		pending = erasures.Scrub(pending)
 	}
-	if err := r.placeNames(ctx, sources, entries, within); err != nil {
+
+	if err := r.placeNames(ctx, sources, pending, scope); err != nil {
 		return nil, err
 	}
-	if within.ids != nil {
-		r.only = bitpage.Pages{}
-		for _, id := range within.ids {
-			r.only.Add(r.bitOf(id))
+	if scope.IDs != nil {
+		r.only = r.PagesOf(scope.IDs)
+	}
+	r.placePending(pending)
+	return r, nil
+}
+
+// noteSources records what the warnings need to know of the sources, and returns the span of each selector.
+func (r *Reading) noteSources(sources []store.Source) map[string]calendar.Span {
+	spans := map[string]calendar.Span{}
+	for _, source := range sources {
+		span, seen := spans[source.Event]
+		if !seen {
+			span = source.Span
+			r.selectors = append(r.selectors, source.Event)
+		}
+		spans[source.Event] = joinSpans(span, source.Span)
+		r.oldest = r.oldest.with(source.Cover)
+		if len(source.Buckets) > 0 && r.attempt.Calendar.HasExpired(source.Buckets[0].Tier, source.Start) {
+			r.expiredTier = min(r.expiredTier, source.Buckets[0].Tier)
 		}
 	}
-	r.placeLocal(entries)
-	return r, nil
+	return spans
+}
+
+// joinSpans returns the span from the earlier start to the later end.
+func joinSpans(a, b calendar.Span) calendar.Span {
+	return calendar.Span{Start: min(a.Start, b.Start), End: max(a.End, b.End)}
 }
 
 func selectsDefault(selector string) bool { return ident.Selects(selector, ident.DefaultEvent) }
 
-// placeNames gives a bit to each name that the query has to recognise.
-func (r *Reading) placeNames(ctx context.Context, sources []source, entries []buffer.Entry, within Scope) error {
-	names := ident.UsersOf(within.ids...).Names
+// placeNames gives a bit to each name that the query has to recognise. It
+// leaves the dictionary alone if the query meets nothing but small IDs.
+func (r *Reading) placeNames(ctx context.Context, sources []store.Source, pending []buffer.Entry, scope Scope) error {
+	names := ident.UsersOf(scope.IDs...).Names
 	needed := len(names) > 0
-	if within.ids == nil {
+	if scope.IDs == nil {
 		names = map[string]struct{}{}
-		for _, entry := range entries {
+		for _, entry := range pending {
 			maps.Copy(names, entry.Users.Names)
 		}
-		needed = len(names) > 0 || slices.ContainsFunc(r.pages(sources), func(page bitpage.Page) bool { return page.Lane.HoldsNames() })
+		holdsNames := func(page bitpage.Page) bool { return page.Lane.HoldsNames() }
+		needed = len(names) > 0 || slices.ContainsFunc(r.Pages(sources), holdsNames)
 	}
 	if !needed {
 		return nil
 	}
 	list := slices.Collect(maps.Keys(names))
 	var err error
-	if r.dictionary, r.bits, err = r.engine.store.LookUp(ctx, list, within.pinned...); err != nil {
+	r.dictionary, r.bits, err = r.engine.store.LookUp(ctx, list, scope.pinned...)
+	if err != nil {
 		return err
 	}
 	r.view.Use(r.dictionary)
-	r.loose = placeUnassigned(list, r.bits)
+	r.unassigned = placeUnassigned(list, r.bits)
 	return nil
 }
 
-// placeUnassigned puts the names that have no bit into the loose page, and returns them.
+// placeUnassigned gives the names that have no bit one in unassignedPage, and returns them by offset.
 func placeUnassigned(names []string, bits map[string]bitpage.Bit) []string {
-	loose := slices.DeleteFunc(slices.Clone(names), func(name string) bool { _, placed := bits[name]; return placed })
-	slices.Sort(loose)
-	for i, name := range loose {
+	var unassigned []string
+	for _, name := range names {
+		if _, placed := bits[name]; !placed {
+			unassigned = append(unassigned, name)
+		}
+	}
+	slices.Sort(unassigned)
+	for i, name := range unassigned {
 		bits[name] = bitpage.Bit{Page: unassignedPage, Offset: uint32(i)}
 	}
-	return loose
+	return unassigned
 }
 
-func (r *Reading) bitOf(id string) bitpage.Bit {
+// BitOf returns the place of a user who is among the scope's IDs.
+func (r *Reading) BitOf(id string) bitpage.Bit {
 	if small, ok := ident.Small(id); ok {
 		return bitpage.SmallBit(small)
 	}
 	return r.bits[id]
 }
 
-func (r *Reading) placeLocal(entries []buffer.Entry) {
+// PagesOf returns the places of users who are among the scope's IDs.
+func (r *Reading) PagesOf(ids []string) bitpage.Pages {
+	users := bitpage.Pages{}
+	for _, id := range ids {
+		users.Add(r.BitOf(id))
+	}
+	return users
+}
+
+// placePending sorts the undelivered marks into pages, under their event and under each pattern that selects it.
+func (r *Reading) placePending(entries []buffer.Entry) {
 	slices.SortFunc(entries, func(a, b buffer.Entry) int { return cmp.Compare(a.Minute, b.Minute) })
-	r.local = map[string]map[bitpage.Page][]localPart{}
+	r.pending = map[string]map[bitpage.Page][]pendingMinute{}
 	var patterns ident.Index[string]
-	for _, selector := range r.events {
+	for _, selector := range r.selectors {
 		if ident.IsPattern(selector) {
 			patterns.Set(selector, selector)
 		}
@@ -186,18 +241,18 @@ func (r *Reading) placeLocal(entries []buffer.Entry) {
 				pages.Add(bit)
 			}
 		}
-		r.addLocal(entry.Event, entry.Minute, pages)
+		r.addPending(entry.Event, entry.Minute, pages)
 		for pattern := range patterns.Selecting(entry.Event) {
-			r.addLocal(pattern, entry.Minute, pages)
+			r.addPending(pattern, entry.Minute, pages)
 		}
 	}
 }
 
-func (r *Reading) addLocal(selector string, minute int64, pages bitpage.Pages) {
-	if r.local[selector] == nil {
-		r.local[selector] = map[bitpage.Page][]localPart{}
+func (r *Reading) addPending(selector string, minute int64, pages bitpage.Pages) {
+	if r.pending[selector] == nil {
+		r.pending[selector] = map[bitpage.Page][]pendingMinute{}
 	}
 	for page, offsets := range pages {
-		r.local[selector][page] = append(r.local[selector][page], localPart{minute, offsets})
+		r.pending[selector][page] = append(r.pending[selector][page], pendingMinute{minute, offsets})
 	}
 }

@@ -7,16 +7,6 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 )
 
-// RetentionQuestion says who forms the cohorts and what counts as a return.
-type RetentionQuestion struct {
-	Term
-	Step        calendar.Step
-	OnlyNew     bool
-	ReturnEvent string
-	// OnOrAfter makes a return count for all the steps before it too.
-	OnOrAfter bool
-}
-
 // Retention is a cohort for each step, oldest first.
 type Retention struct {
 	Cohorts []Cohort
@@ -31,19 +21,31 @@ type Cohort struct {
 	Partial  bool
 }
 
-// Retention builds a retention table.
-func (e *Engine) Retention(ctx context.Context, q RetentionQuestion) (Retention, error) {
-	return Run(ctx, e, func(m Attempt) (Retention, error) {
-		s, err := m.stepping(q.Window, q.Step, MaxCohorts)
-		if err != nil {
-			return Retention{}, err
+// Retention runs readRetention.
+func (e *Engine) Retention(ctx context.Context, window calendar.Window, unit calendar.Step, rules CohortRules) (Retention, error) {
+	return Run(ctx, e, func(attempt *Attempt) (Retention, error) { return readRetention(ctx, attempt, window, unit, rules) })
+}
+
+func readRetention(
+	ctx context.Context, attempt *Attempt, window calendar.Window, unit calendar.Step, rules CohortRules,
+) (Retention, error) {
+	steps, err := attempt.Steps(window, unit, MaxCohorts)
+	if err != nil {
+		return Retention{}, err
+	}
+	counts, coverage, err := attempt.CountCohorts(ctx, steps, rules)
+	if err != nil {
+		return Retention{}, err
+	}
+	cohorts := make([]Cohort, len(steps.Points))
+	for i, step := range steps.Points {
+		cohorts[i] = Cohort{
+			From:     attempt.Calendar.Time(step.Start),
+			To:       attempt.Calendar.Time(step.End),
+			Size:     counts[i].Size,
+			Returned: counts[i].Returned,
+			Partial:  step.PartlyExpired || steps.Points[len(steps.Points)-1].Running,
 		}
-		t := m.table(q, s)
-		tabulate, bytes := t.tabulateWhole, t.wholeBytes()
-		if q.OnlyNew && !q.OnOrAfter {
-			tabulate, bytes = t.tabulateNew, newcomersBytes
-		}
-		_, coverage, err := e.readSteps(ctx, m, s, t.sources, bytes, func(r *Reading) error { return tabulate(ctx, r) })
-		return Retention{t.cohorts, coverage}, err
-	})
+	}
+	return Retention{Cohorts: cohorts, Coverage: coverage}, nil
 }

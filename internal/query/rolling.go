@@ -2,7 +2,6 @@ package query
 
 import (
 	"context"
-	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
@@ -11,81 +10,110 @@ import (
 	"github.com/rollcall/rollcall/internal/fault"
 )
 
-// RollingSeries counts, for each step, the users of that step and of those before it, width in all.
-func (e *Engine) RollingSeries(ctx context.Context, term Term, step calendar.Step, width int) (Series, error) {
-	switch {
-	case width < 1:
-		return Series{}, fault.New(fault.ErrBadRequest, "rolling is %d: use a number of steps from 1 to %d", width, MaxSteps)
-	case width > MaxSteps:
-		return Series{}, fault.New(fault.ErrLimitExceeded, "rolling is %d: use at most %d steps, or a coarser step", width, MaxSteps)
-	case width == 1:
-		return e.Series(ctx, term, step)
+// RollingSeries runs readRolling.
+func (e *Engine) RollingSeries(ctx context.Context, term Term, unit calendar.Step, width int) (Series, error) {
+	if err := checkRolling(width); err != nil {
+		return Series{}, err
 	}
-	return Run(ctx, e, func(m Attempt) (Series, error) {
-		s, err := m.stepping(term.Window, step, MaxSteps)
-		if err != nil {
-			return Series{}, err
-		}
-		steps, points := slices.Concat(m.StepsBefore(s.steps, step, width-1, m.now), s.steps), m.emptyPoints(s.steps)
-		lead := len(steps) - len(points)
-		for i := range points {
-			first := lead + i - (width - 1)
-			points[i].Partial = points[i].Partial || first < 0 || steps[first].PartlyExpired
-		}
-		sources := stepSources(term.Event, steps, s.span)
-		_, coverage, err := e.readSteps(ctx, m, s, sources, StepsByUserBytes+PageBytes, func(r *Reading) error {
-			var scratch StepsByUser
-			begin := func() *rolling {
-				clear(scratch)
-				return &rolling{width: width, latest: &scratch, latestIn: make([]int, len(sources)), recent: roaring.New()}
-			}
-			return Accumulate(ctx, r, SequenceOf(sources, 1, "rolling", step, width), r.pages(sources), begin, func(_ bitpage.Page, past *rolling, open []*roaring.Bitmap) {
-				for i, users := range past.counts[lead:] {
-					points[i].Users += users
-				}
-				points[len(points)-1].Users += int(past.recent.GetCardinality() + open[0].GetCardinality() - past.recent.AndCardinality(open[0]))
-			})
-		})
-		return Series{points, coverage}, err
-	})
+	return Run(ctx, e, func(attempt *Attempt) (Series, error) { return readRolling(ctx, attempt, term, unit, width) })
 }
 
-// rolling is the accumulator of a rolling series. A user counts while their latest
+func checkRolling(width int) error {
+	if width < 1 {
+		return fault.New(fault.ErrBadRequest, "rolling is %d: use a number of steps from 1 to %d", width, MaxSteps)
+	}
+	if width > MaxSteps {
+		return fault.New(fault.ErrLimitExceeded,
+			"rolling is %d: use at most %d steps, or a coarser step", width, MaxSteps)
+	}
+	return nil
+}
+
+// readRolling counts, for each step, the users of that step and of those before it, width in all.
+func readRolling(
+	ctx context.Context, attempt *Attempt, term Term, unit calendar.Step, width int,
+) (Series, error) {
+	if width == 1 {
+		return readSeries(ctx, attempt, term, unit)
+	}
+	steps, err := attempt.Steps(term.Window, unit, MaxSteps)
+	if err != nil {
+		return Series{}, err
+	}
+	all := attempt.WithEarlier(steps, width-1)
+	earlier := len(all.Points) - len(steps.Points) // fewer than asked for where they have expired
+	points := emptyPoints(attempt, steps)
+	for i := range points {
+		first := earlier + i - (width - 1)
+		if first < 0 || all.Points[first].PartlyExpired {
+			points[i].Partial = true
+		}
+	}
+
+	sources := all.Sources(term.Event)
+	reading, err := attempt.ReadSteps(ctx, steps, sources, StepsByUserBytes+PageBytes)
+	if err != nil {
+		return Series{}, err
+	}
+	var scratch StepsByUser
+	begin := func() *rollingPage {
+		clear(scratch)
+		return &rollingPage{width: width, recent: roaring.New(), latest: &scratch, latestIn: make([]int, len(sources))}
+	}
+	addPage := func(_ bitpage.Page, past *rollingPage, last []*roaring.Bitmap) {
+		for i, users := range past.counts[earlier:] {
+			points[i].Users += users
+		}
+		union := past.recent.GetCardinality() + last[0].GetCardinality() - past.recent.AndCardinality(last[0])
+		points[len(points)-1].Users += int(union)
+	}
+	sequence := SequenceOf(sources, 1, "rolling", unit, width)
+	if err := Accumulate(ctx, reading, sequence, reading.Pages(sources), begin, addPage); err != nil {
+		return Series{}, err
+	}
+	coverage, err := reading.Coverage(ctx, steps.Span)
+	return Series{Points: points, Coverage: coverage}, err
+}
+
+// rollingPage is the accumulator of a rolling series. A user counts while their latest
 // step is near enough, so each mark is looked at once, whatever the width.
-type rolling struct {
-	width  int
+type rollingPage struct {
+	width int
+	// counts has the rolling count of each closed step.
 	counts []int
 	// recent is the users of the closed steps that the open one's count takes in.
 	recent *roaring.Bitmap
 
-	// Until it is sealed:
+	// These serve until it is sealed.
 	latest   *StepsByUser
-	latestIn []int // by step plus one: the users whose latest step it is
-	inside   int
+	latestIn []int // by step plus one: the number of users whose latest step it is
+	inside   int   // the number of users whose latest step is near enough
 }
 
-func (r *rolling) add(step int, users *roaring.Bitmap) {
-	left := max(step+1-r.width, 0) // the steps that the count no longer takes in
-	if left > 0 {
-		r.inside -= r.latestIn[left]
+func (p *rollingPage) Add(step int, users *roaring.Bitmap) {
+	passed := max(step+1-p.width, 0) // the number of steps that are too far back for this one's count
+	if passed > 0 {
+		p.inside -= p.latestIn[passed]
 	}
-	latest := r.latest.withRoomFor(users)
+	latest := p.latest.WithRoomFor(users)
 	for offsets := range Batches(users) {
 		for _, offset := range offsets {
-			r.latestIn[latest[offset]]--
-			if int(latest[offset]) <= left {
-				r.inside++
+			p.latestIn[latest[offset]]--
+			if int(latest[offset]) <= passed {
+				p.inside++
 			}
 			latest[offset] = uint16(step + 1)
 		}
 	}
-	r.latestIn[step+1], r.counts = int(users.GetCardinality()), append(r.counts, r.inside)
-	if step >= len(r.latestIn)-r.width {
-		r.recent.Or(users)
+	p.latestIn[step+1] = int(users.GetCardinality())
+	p.counts = append(p.counts, p.inside)
+	if step >= len(p.latestIn)-p.width {
+		p.recent.Or(users)
 	}
 }
 
-func (r *rolling) seal() int {
-	r.latest, r.latestIn = nil, nil
-	return 8*len(r.counts) + HeapBytes(r.recent)
+func (p *rollingPage) Seal() int {
+	p.latest = nil
+	p.latestIn = nil
+	return 8*len(p.counts) + HeapBytes(p.recent)
 }

@@ -1,7 +1,6 @@
 package query
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -10,6 +9,14 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+const (
+	// MaxTerms is the most terms that a segment may have.
+	MaxTerms = 64
+	// minStepsPages is how many pages the terms with minimum steps hold together, from their own walk until the formula's.
+	minStepsPages = MaxTerms
 )
 
 // Segment is the users who are in every term of All, in at least one of Any
@@ -18,56 +25,124 @@ type Segment struct{ All, Any, None []Term }
 
 // formula is a segment whose windows are resolved.
 type formula struct {
-	sources  []source // those of All, then Any, then None
-	all, any int
-	quotas   map[int]minStepsTerm // by source
+	sources  []store.Source       // those of All, then Any, then None
+	all, any int                  // the numbers of those of All and of Any
+	minSteps map[int]minStepsTerm // by source
 }
 
-func (f *formula) add(m Attempt, s source, quota calendar.MinSteps) (err error) {
-	if quota != (calendar.MinSteps{}) {
-		f.quotas[len(f.sources)], err = m.quotaTerm(s, quota)
-	}
-	f.sources = append(f.sources, s)
-	return err
+// minStepsTerm is a term whose users must have been active in several steps.
+type minStepsTerm struct {
+	min   calendar.MinSteps
+	steps Sequence
 }
 
-func (m Attempt) source(term Term, fallback calendar.Window) (source, error) {
-	cover, err := m.Resolve(cmp.Or(term.Window, fallback), m.now)
-	return source{Event: term.Event, Cover: cover}, err
-}
-
-func (m Attempt) formula(segment Segment) (formula, error) {
-	f := formula{all: len(segment.All), any: len(segment.Any), quotas: map[int]minStepsTerm{}}
+func (a *Attempt) resolveSegment(segment Segment) (formula, error) {
+	f := formula{all: len(segment.All), any: len(segment.Any), minSteps: map[int]minStepsTerm{}}
 	for _, term := range slices.Concat(segment.All, segment.Any, segment.None) {
-		window, quota := term.Window.CutMinSteps()
+		window, minSteps := term.Window.CutMinSteps()
 		if window == (calendar.Window{}) {
 			return formula{}, fault.New(fault.ErrBadWindow,
-				"the term for event %q has no window: give it last, from or period, such as period=all for everybody who has a mark in it, or last=5m for those who are online", term.Event)
+				"the term for event %q has no window: give it last, from or period, such as period=all "+
+					"for everybody who has a mark in it, or last=5m for those who are online", term.Event)
 		}
-		// A term without a quota has no step, and f.add refuses a bad one.
-		if step, err := quota.Check(); err == nil {
-			if err := m.CheckStep(window, step, m.now); err != nil {
+		// The check fails for a term without minimum steps too. A bad number of them is refused by add.
+		if unit, err := minSteps.Check(); err == nil {
+			if err := a.Calendar.CheckStep(window, unit, a.Now); err != nil {
 				return formula{}, err
 			}
 		}
-		cover, err := m.Resolve(window, m.now)
-		if err == nil {
-			err = f.add(m, source{Event: term.Event, Cover: cover}, quota)
-		}
+		source, err := a.Resolve(Term{Event: term.Event, Window: window})
 		if err != nil {
+			return formula{}, err
+		}
+		if err := f.add(a, source, minSteps); err != nil {
 			return formula{}, err
 		}
 	}
 	return f, nil
 }
 
+// add appends a term. Its minimum steps may be the zero value, for none.
+func (f *formula) add(a *Attempt, source store.Source, minSteps calendar.MinSteps) error {
+	if minSteps != (calendar.MinSteps{}) {
+		unit, err := minSteps.Check()
+		if err != nil {
+			return err
+		}
+		f.minSteps[len(f.sources)] = minStepsTerm{min: minSteps, steps: a.splitIntoSteps(source, unit)}
+	}
+	f.sources = append(f.sources, source)
+	return nil
+}
+
+// splitIntoSteps cuts a source where the steps begin, without widening it.
+func (a *Attempt) splitIntoSteps(whole store.Source, unit calendar.Step) Sequence {
+	var steps []store.Source
+	open := 1
+	for _, cover := range a.Calendar.Split(whole.Cover, unit) {
+		steps = append(steps, store.Source{Event: whole.Event, Cover: cover})
+		// Tomorrow may have the marks of a clock that is ahead.
+		if len(steps) > 1 && cover.Start > a.Now.Unix() {
+			open++
+		}
+	}
+	return VisitsIn(steps, open, unit)
+}
+
+// users returns those of some pages who were active in enough steps. It may leave out a page that has none.
+func (t minStepsTerm) users(ctx context.Context, r *Reading, pages []bitpage.Page) (bitpage.Pages, error) {
+	found := bitpage.Pages{}
+	if t.min.Count > len(t.steps.sources) {
+		return found, nil
+	}
+	finish := func(page bitpage.Page, past *Visits, open []*roaring.Bitmap) {
+		found[page] = past.atLeast(t.min.Count, open)
+	}
+	return found, Accumulate(ctx, r, t.steps, pages, NewVisits(), finish)
+}
+
 // span reaches from the earliest start of the sources to their latest end.
 func (f formula) span() calendar.Span {
 	span := f.sources[0].Span
-	for _, s := range f.sources {
-		span = calendar.Span{Start: min(span.Start, s.Start), End: max(span.End, s.End)}
+	for _, source := range f.sources {
+		span = joinSpans(span, source.Span)
 	}
 	return span
+}
+
+// walk calls visit with the formula's users in each page, in order.
+func (f formula) walk(
+	ctx context.Context, r *Reading, pages []bitpage.Page, visit func(bitpage.Page, *roaring.Bitmap) error,
+) error {
+	// A term with minimum steps has a walk of its own, so the common walk reads nothing for it.
+	sources := slices.Clone(f.sources)
+	for i := range f.minSteps {
+		sources[i].Cover = calendar.Cover{}
+	}
+	pagesAtOnce := max(len(pages), 1)
+	if len(f.minSteps) > 0 {
+		pagesAtOnce = minStepsPages / len(f.minSteps)
+	}
+	for chunk := range slices.Chunk(pages, pagesAtOnce) {
+		frequent := make(map[int]bitpage.Pages, len(f.minSteps))
+		for i, term := range f.minSteps {
+			users, err := term.users(ctx, r, chunk)
+			if err != nil {
+				return err
+			}
+			frequent[i] = users
+		}
+		err := r.WalkWhole(ctx, sources, chunk, func(page bitpage.Page, users []*roaring.Bitmap) error {
+			for i := range frequent {
+				users[i] = orEmpty(frequent[i][page])
+			}
+			return visit(page, f.apply(users))
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // apply combines one page of each source.
@@ -86,77 +161,14 @@ func (f formula) apply(users []*roaring.Bitmap) *roaring.Bitmap {
 	return result
 }
 
-// listingBytes is what listing some of the formula's users holds.
+// listingBytes is the memory that listing so many of the formula's users takes.
 func (f formula) listingBytes(limit int) int64 {
 	bytes := len(f.sources)*PageBytes + limit*idBytes
-	if len(f.quotas) > 0 {
+	if len(f.minSteps) > 0 {
 		bytes += VisitsBytes + minStepsPages*PageBytes
 	}
-	for _, term := range f.quotas {
-		bytes += len(term.sources) * sourceBytes
+	for _, term := range f.minSteps {
+		bytes += len(term.steps.sources) * sourceBytes
 	}
 	return int64(bytes)
-}
-
-// minStepsPages is how many pages the terms with a quota hold together, from their own walk until the formula's.
-const minStepsPages = MaxTerms
-
-// minStepsTerm is a term that needs its users in several steps.
-type minStepsTerm struct {
-	calendar.MinSteps
-	Sequence
-}
-
-func (m Attempt) quotaTerm(whole source, quota calendar.MinSteps) (minStepsTerm, error) {
-	step, err := quota.Check()
-	if err != nil {
-		return minStepsTerm{}, err
-	}
-	var steps []source
-	open := 1
-	for _, cover := range m.Split(whole.Cover, step) {
-		// Tomorrow may have the marks of a clock that is ahead.
-		if steps = append(steps, source{Event: whole.Event, Cover: cover}); len(steps) > 1 && cover.Start > m.now.Unix() {
-			open++
-		}
-	}
-	return minStepsTerm{quota, VisitsIn(steps, open, step)}, nil
-}
-
-// users leaves out the pages where nobody can meet the quota.
-func (t minStepsTerm) users(ctx context.Context, r *Reading, pages []bitpage.Page) (bitpage.Pages, error) {
-	found := bitpage.Pages{}
-	if t.Count > len(t.sources) {
-		return found, nil
-	}
-	return found, Accumulate(ctx, r, t.Sequence, pages, NewVisits(), func(page bitpage.Page, past *Visits, open []*roaring.Bitmap) {
-		found[page] = past.atLeast(t.Count, open)
-	})
-}
-
-// walkFormula calls visit with the formula's users in each page, in order.
-func (r *Reading) walkFormula(ctx context.Context, f formula, pages []bitpage.Page, visit func(bitpage.Page, *roaring.Bitmap) error) error {
-	sources, atOnce := slices.Clone(f.sources), max(len(pages), 1)
-	for i := range f.quotas {
-		sources[i].Cover, atOnce = calendar.Cover{}, minStepsPages/len(f.quotas)
-	}
-	for some := range slices.Chunk(pages, atOnce) {
-		met := make(map[int]bitpage.Pages, len(f.quotas))
-		for i, term := range f.quotas {
-			var err error
-			if met[i], err = term.users(ctx, r, some); err != nil {
-				return err
-			}
-		}
-		err := r.walkWhole(ctx, sources, some, func(page bitpage.Page, users []*roaring.Bitmap) error {
-			for i := range met {
-				users[i] = orEmpty(met[i][page])
-			}
-			return visit(page, f.apply(users))
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/read"
 )
 
@@ -22,17 +23,9 @@ type Point struct {
 	Partial  bool
 }
 
-// Series counts a term's users step by step.
-func (e *Engine) Series(ctx context.Context, term Term, step calendar.Step) (Series, error) {
-	return Run(ctx, e, func(m Attempt) (Series, error) {
-		s, err := m.stepping(term.Window, step, MaxSteps)
-		if err != nil {
-			return Series{}, err
-		}
-		points, sources := m.emptyPoints(s.steps), stepSources(term.Event, s.steps, s.span)
-		_, coverage, err := e.readSteps(ctx, m, s, sources, 0, func(r *Reading) error { return r.countSteps(ctx, sources, points) })
-		return Series{points, coverage}, err
-	})
+// Series runs readSeries.
+func (e *Engine) Series(ctx context.Context, term Term, unit calendar.Step) (Series, error) {
+	return Run(ctx, e, func(attempt *Attempt) (Series, error) { return readSeries(ctx, attempt, term, unit) })
 }
 
 // The counts of a longer series are not cached, since each change of a page looks at all of that page's results.
@@ -41,37 +34,52 @@ const (
 	mostCachedCounts = 8192
 )
 
-// countSteps caches the count of each page of a step that is over. A chart that is
+// readSeries caches the count of each page of a step that is over. A chart that is
 // asked for again then needs no room in the cache for the pages themselves.
-func (r *Reading) countSteps(ctx context.Context, sources []source, points []Point) error {
-	pages := r.pages(sources)
+func readSeries(ctx context.Context, attempt *Attempt, term Term, unit calendar.Step) (Series, error) {
+	steps, err := attempt.Steps(term.Window, unit, MaxSteps)
+	if err != nil {
+		return Series{}, err
+	}
+	sources := steps.Sources(term.Event)
+	reading, err := attempt.ReadSteps(ctx, steps, sources, 0)
+	if err != nil {
+		return Series{}, err
+	}
+
+	points := emptyPoints(attempt, steps)
+	pages := reading.Pages(sources)
 	isCached := len(sources) <= mostCachedSteps && len(sources)*len(pages) <= mostCachedCounts
-	counts := make([]read.Results[int], len(sources))
-	var unknown []source
+	counts := make([]read.Results[int], len(points))
+	var unknown []store.Source
 	var unknownSteps []int
-	for step, s := range sources {
-		if isCached && s.End <= r.now.Unix() {
-			var err error
-			counts[step], err = OpenResults[int](ctx, r, "count", []source{s}, pages)
+	for step := range points {
+		if isCached && sources[step].End <= attempt.Now.Unix() {
+			counts[step], err = OpenResults[int](ctx, reading, "count", []store.Source{sources[step]}, pages)
 			defer counts[step].Close()
 			if err != nil {
-				return err
+				return Series{}, err
 			}
 		}
 		if sum, whole := sumOf(counts[step], pages); whole {
-			points[step].Users += sum
+			points[step].Users = sum
 		} else {
-			unknown = append(unknown, s)
+			unknown = append(unknown, sources[step])
 			unknownSteps = append(unknownSteps, step)
 		}
 	}
-	return r.walk(ctx, unknown, pages, func(page bitpage.Page, source int, users bitpage.Parts) error {
+	err = reading.WalkPages(ctx, unknown, pages, func(page bitpage.Page, source int, users bitpage.Parts) error {
 		step := unknownSteps[source]
 		count := bitpage.UnionSize(users)
 		counts[step].Put(page, count, 0)
 		points[step].Users += count
 		return nil
 	})
+	if err != nil {
+		return Series{}, err
+	}
+	coverage, err := reading.Coverage(ctx, steps.Span)
+	return Series{Points: points, Coverage: coverage}, err
 }
 
 // sumOf adds up the pages' cached counts, and reports whether each has one.
@@ -86,10 +94,15 @@ func sumOf(counts read.Results[int], pages []bitpage.Page) (sum int, whole bool)
 	return sum, true
 }
 
-func (m Attempt) emptyPoints(steps []calendar.Point) []Point {
-	points := make([]Point, len(steps))
-	for i, s := range steps {
-		points[i] = Point{From: m.Time(s.Start), To: m.Time(s.End), Partial: s.Running || s.PartlyExpired}
+// emptyPoints returns a point without users for each step.
+func emptyPoints(attempt *Attempt, steps Steps) []Point {
+	points := make([]Point, len(steps.Points))
+	for i, step := range steps.Points {
+		points[i] = Point{
+			From:    attempt.Calendar.Time(step.Start),
+			To:      attempt.Calendar.Time(step.End),
+			Partial: step.Running || step.PartlyExpired,
+		}
 	}
 	return points
 }

@@ -6,7 +6,6 @@ import (
 	"iter"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
@@ -20,81 +19,42 @@ import (
 type Set struct {
 	Coverage Coverage
 
-	directory
-	pages bitpage.Pages
+	pages     bitpage.Pages
+	directory directory
 }
 
 // Active returns the users of a term.
 func (e *Engine) Active(ctx context.Context, term Term) (*Set, error) {
 	return e.sharedSets.do(ctx, term, func(ctx context.Context) (*Set, error) {
-		return Run(ctx, e, func(m Attempt) (*Set, error) {
-			pages := bitpage.Pages{}
-			r, coverage, err := e.walkTerm(ctx, m, term, Scope{keepsPages: true}, func(page bitpage.Page, found bitpage.Parts) {
-				if users := bitpage.Union(found); !users.IsEmpty() {
-					pages[page] = users
-				}
-			})
-			if err != nil {
-				return nil, err
-			}
-			return &Set{Coverage: coverage, directory: r.directory(), pages: pages}, nil
-		})
+		return Run(ctx, e, func(attempt *Attempt) (*Set, error) { return attempt.set(ctx, term) })
 	})
 }
 
-// Presence says of each of some users whether they are in a term.
-type Presence struct {
-	Active map[string]bool
-	AsOf   time.Time
-	Coverage
-}
-
-// Check reads only the pages that the given valid IDs lie in.
-func (e *Engine) Check(ctx context.Context, term Term, ids []string) (Presence, error) {
-	return Run(ctx, e, func(m Attempt) (Presence, error) {
-		found := bitpage.Pages{}
-		r, coverage, err := e.walkTerm(ctx, m, term, OnlyIDs(ids), func(page bitpage.Page, users bitpage.Parts) {
-			found[page] = bitpage.Union(users)
-		})
-		if err != nil {
-			return Presence{}, err
-		}
-		active := make(map[string]bool, len(ids))
-		for _, id := range ids {
-			bit := r.bitOf(id)
-			active[id] = found[bit.Page] != nil && found[bit.Page].Contains(bit.Offset)
-		}
-		return Presence{active, m.now.In(m.Zone), coverage}, nil
-	})
-}
-
-func OnlyIDs(ids []string) Scope {
-	if ids == nil {
-		ids = []string{}
-	}
-	return Scope{ids: ids}
-}
-
-func (e *Engine) readTerm(ctx context.Context, m Attempt, term Term, within Scope) (source, *Reading, error) {
-	s, err := m.source(term, DefaultWindow)
+func (a *Attempt) set(ctx context.Context, term Term) (*Set, error) {
+	source, err := a.Resolve(term)
 	if err != nil {
-		return s, nil, err
+		return nil, err
 	}
-	r, err := e.read(ctx, m, []source{s}, within)
-	return s, r, err
-}
-
-func (e *Engine) walkTerm(ctx context.Context, m Attempt, term Term, within Scope, visit func(bitpage.Page, bitpage.Parts)) (*Reading, Coverage, error) {
-	s, r, err := e.readTerm(ctx, m, term, within)
+	sources := []store.Source{source}
+	r, err := a.Read(ctx, sources, Scope{keepsPages: true})
 	if err != nil {
-		return nil, Coverage{}, err
+		return nil, err
 	}
-	sources := []source{s}
-	coverage, err := r.coverage(ctx, s.Span, r.walk(ctx, sources, r.pages(sources), func(page bitpage.Page, _ int, users bitpage.Parts) error {
-		visit(page, users)
+	pages := bitpage.Pages{}
+	err = r.Walk(ctx, sources, func(page bitpage.Page, _ int, found bitpage.Parts) error {
+		if users := bitpage.Union(found); !users.IsEmpty() {
+			pages[page] = users
+		}
 		return nil
-	}))
-	return r, coverage, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	coverage, err := r.Coverage(ctx, source.Span)
+	if err != nil {
+		return nil, err
+	}
+	return &Set{Coverage: coverage, pages: pages, directory: r.directory()}, nil
 }
 
 // Len returns the number of users.
@@ -110,8 +70,8 @@ func (s *Set) Len() int {
 func (s *Set) IDs(ctx context.Context) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
 		for _, page := range slices.SortedFunc(maps.Keys(s.pages), bitpage.Page.Compare) {
-			for member, err := range s.members(ctx, page, s.pages[page], 0, membersPerTrip) {
-				if !yield(member.id, outdated(err)) || err != nil {
+			for user, err := range s.directory.users(ctx, page, s.pages[page], 0, namesPerTrip) {
+				if !yield(user.id, explainStale(err)) || err != nil {
 					return
 				}
 			}
@@ -119,40 +79,34 @@ func (s *Set) IDs(ctx context.Context) iter.Seq2[string, error] {
 	}
 }
 
-// outdated explains a stale dictionary to the holder of a set, for whom trying again is no cure.
-func outdated(err error) error {
-	if redisrun.CauseOf(err) == redisrun.Stale {
-		return fault.New(fault.ErrIncomparable, "Redis has lost part of the dictionary since the set was read: read the set again")
+// explainStale explains a stale dictionary to the holder of a set, for whom trying again is no cure.
+func explainStale(err error) error {
+	if redisrun.IsStale(err) {
+		return fault.New(fault.ErrIncomparable,
+			"Redis has lost part of the dictionary since the set was read: read the set again")
 	}
 	return err
 }
 
-// Combine applies one of roaring's And, Or and AndNot to two sets. It asks
-// Redis only if both hold names.
-func (s *Set) Combine(ctx context.Context, other *Set, operation func(a, b *roaring.Bitmap) *roaring.Bitmap) (*Set, error) {
-	if s.store != other.store {
+// SetOperation is one of roaring's And, Or and AndNot.
+type SetOperation func(a, b *roaring.Bitmap) *roaring.Bitmap
+
+// Combine applies an operation to two sets. It asks Redis only if both hold names.
+func (s *Set) Combine(ctx context.Context, other *Set, operation SetOperation) (*Set, error) {
+	if s.directory.store != other.directory.store {
 		return nil, fault.New(fault.ErrIncomparable, "the sets come from different aggregators: read both from one")
 	}
-	result := &Set{Coverage: s.Coverage.joined(other.Coverage), directory: s.directory, pages: bitpage.Pages{}}
+	result := &Set{Coverage: s.Coverage.joined(other.Coverage), pages: bitpage.Pages{}, directory: s.directory}
 	left, right := s.pages, other.pages
 	switch {
 	case len(s.nameLanes()) == 0:
 		result.directory = other.directory
 	case len(other.nameLanes()) > 0:
-		// A name that had no ordinal in one set may have had one in the other.
-		loose := slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.loose, other.loose))))
-		dictionary, bits, err := s.store.LookUp(ctx, loose, s.dictionary, other.dictionary)
+		shared, bits, err := s.sharedDirectory(ctx, other)
 		if err != nil {
-			return nil, outdated(err)
+			return nil, err
 		}
-		if !s.noErasuresUntil(&dictionary) || !other.noErasuresUntil(&dictionary) {
-			return nil, fault.New(fault.ErrIncomparable, "users have been erased or names reclaimed since the sets were read: read them again")
-		}
-		result.dictionary, result.loose = dictionary, placeUnassigned(loose, bits)
-		result.pending = map[string]bitpage.Bit{}
-		for _, pending := range []map[string]bitpage.Bit{s.pending, other.pending, bits} {
-			maps.Copy(result.pending, pending)
-		}
+		result.directory = shared
 		left, right = s.placed(bits), other.placed(bits)
 	}
 
@@ -166,6 +120,28 @@ func (s *Set) Combine(ctx context.Context, other *Set, operation func(a, b *roar
 	return result, nil
 }
 
+// sharedDirectory returns a directory for the users of both sets, and the bits that their unassigned names
+// have in it. Those are looked up again, since a name that had no ordinal in one set may have had one in the other.
+func (s *Set) sharedDirectory(ctx context.Context, other *Set) (directory, map[string]bitpage.Bit, error) {
+	shared := s.directory
+	names := sortedUnion(s.directory.unassigned, other.directory.unassigned)
+	dictionary, bits, err := shared.store.LookUp(ctx, names, s.directory.dictionary, other.directory.dictionary)
+	if err != nil {
+		return directory{}, nil, explainStale(err)
+	}
+	if !s.noErasuresUntil(&dictionary) || !other.noErasuresUntil(&dictionary) {
+		return directory{}, nil, fault.New(fault.ErrIncomparable,
+			"users have been erased or names reclaimed since the sets were read: read them again")
+	}
+	shared.dictionary = dictionary
+	shared.unassigned = placeUnassigned(names, bits)
+	shared.pending = map[string]bitpage.Bit{}
+	maps.Copy(shared.pending, s.directory.pending)
+	maps.Copy(shared.pending, other.directory.pending)
+	maps.Copy(shared.pending, bits)
+	return shared, bits, nil
+}
+
 func orEmpty(users *roaring.Bitmap) *roaring.Bitmap { return cmp.Or(users, roaring.New()) }
 
 // nameLanes returns the lanes of the set's names.
@@ -174,7 +150,7 @@ func (s *Set) nameLanes() map[bitpage.Lane]bool {
 	for page, users := range s.pages {
 		if page == unassignedPage {
 			for offset := range roaring.Values(users) {
-				lanes[bitpage.LaneOf(s.loose[offset])] = true
+				lanes[bitpage.LaneOf(s.directory.unassigned[offset])] = true
 			}
 		} else if page.Lane.HoldsNames() {
 			lanes[page.Lane] = true
@@ -183,22 +159,24 @@ func (s *Set) nameLanes() map[bitpage.Lane]bool {
 	return lanes
 }
 
-// noErasuresUntil matters because a user who is erased and comes back has two ordinals.
+// noErasuresUntil reports whether nobody was erased from the lanes of the set's names between its reading and
+// a later dictionary. That matters because a user who is erased and comes back has two ordinals.
 func (s *Set) noErasuresUntil(dictionary *store.Dictionary) bool {
 	for lane := range s.nameLanes() {
-		if !s.dictionary.SameErasures(dictionary, lane) {
+		if !s.directory.dictionary.SameErasures(dictionary, lane) {
 			return false
 		}
 	}
 	return true
 }
 
-// placed returns the set's pages with its loose names moved to the given bits.
+// placed returns the set's pages with its unassigned names moved to the given bits.
 func (s *Set) placed(bits map[string]bitpage.Bit) bitpage.Pages {
-	pages, moved := maps.Clone(s.pages), bitpage.Pages{}
-	for offset := range roaring.Values(orEmpty(pages[unassignedPage])) {
-		moved.Add(bits[s.loose[offset]])
+	moved := bitpage.Pages{}
+	for offset := range roaring.Values(orEmpty(s.pages[unassignedPage])) {
+		moved.Add(bits[s.directory.unassigned[offset]])
 	}
+	pages := maps.Clone(s.pages)
 	delete(pages, unassignedPage)
 	for page, users := range moved {
 		pages[page] = roaring.Or(orEmpty(pages[page]), users)
@@ -206,6 +184,7 @@ func (s *Set) placed(bits map[string]bitpage.Bit) bitpage.Pages {
 	return pages
 }
 
+// joined returns the coverage from the earlier start to the later end, with the warnings of both.
 func (c Coverage) joined(other Coverage) Coverage {
 	if other.From.Before(c.From) {
 		c.From = other.From

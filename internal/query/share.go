@@ -35,6 +35,7 @@ type sharedRun[V any] struct {
 	err     error
 }
 
+// do returns the result of a run of work that began after the call.
 func (s *sharer[K, V]) do(ctx context.Context, key K, work func(context.Context) (V, error)) (value V, err error) {
 	if ctx.Err() != nil {
 		return value, redisrun.Diagnose(ctx.Err())
@@ -61,7 +62,11 @@ func (s *sharer[K, V]) do(ctx context.Context, key K, work func(context.Context)
 	if run == nil {
 		// The run outlives the caller who happens to create it.
 		runCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-		run = &sharedRun[V]{work: func() (V, error) { return work(runCtx) }, cancel: cancel, done: make(chan struct{})}
+		run = &sharedRun[V]{
+			work:   func() (V, error) { return work(runCtx) },
+			cancel: cancel,
+			done:   make(chan struct{}),
+		}
 	}
 	run.waiters++
 	s.next[key] = run
@@ -76,10 +81,12 @@ func (s *sharer[K, V]) do(ctx context.Context, key K, work func(context.Context)
 	}
 }
 
+// leave cancels a run that nobody waits for any more.
 func (s *sharer[K, V]) leave(key K, run *sharedRun[V]) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if run.waiters--; run.waiters == 0 {
+	run.waiters--
+	if run.waiters == 0 {
 		run.cancel()
 		if s.next[key] == run {
 			s.next[key] = nil
@@ -87,10 +94,12 @@ func (s *sharer[K, V]) leave(key K, run *sharedRun[V]) {
 	}
 }
 
+// serve performs a run and all that follow it. A run that inherits an error fails with that instead.
 func (s *sharer[K, V]) serve(key K, run *sharedRun[V], inherited error) {
 	for run != nil {
 		if inherited != nil {
-			run.err, inherited = inherited, nil
+			run.err = inherited
+			inherited = nil
 		} else {
 			inherited = run.perform()
 		}
@@ -106,8 +115,10 @@ func (s *sharer[K, V]) handOver(key K) *sharedRun[V] {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	following := s.next[key]
-	if s.next[key] = nil; following == nil {
+	if following == nil {
 		delete(s.next, key)
+	} else {
+		s.next[key] = nil
 	}
 	return following
 }
@@ -115,7 +126,8 @@ func (s *sharer[K, V]) handOver(key K) *sharedRun[V] {
 // perform does the work, and returns its error if the next run should inherit it.
 func (r *sharedRun[V]) perform() error {
 	began := time.Now()
-	if r.value, r.err = r.safely(); errors.Is(r.err, fault.ErrUnavailable) && time.Since(began) > slowFailure {
+	r.value, r.err = r.safely()
+	if errors.Is(r.err, fault.ErrUnavailable) && time.Since(began) > slowFailure {
 		return r.err
 	}
 	return nil

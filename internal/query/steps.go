@@ -2,56 +2,68 @@ package query
 
 import (
 	"context"
+	"slices"
 
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/store"
 )
 
+// MaxSteps is the most steps that a question may have, unless it has a limit of its own.
 const MaxSteps = 20_000
 
-// Steps is a window cut into the steps that have begun.
+// Steps is a window cut into whole days, weeks or other steps.
 type Steps struct {
-	step  calendar.Step
-	steps []calendar.Point
-	span  calendar.Span
-	// isStated is false for a query's default window.
+	// Points has the steps that have begun, oldest first. A window in the future has none.
+	Points []calendar.Point
+	// Span is the window, widened to whole steps.
+	Span calendar.Span
+	Unit calendar.Step
+
+	// isStated is false for a question's default window.
 	isStated bool
 }
 
-func (m Attempt) stepping(window calendar.Window, step calendar.Step, limit int) (Steps, error) {
-	steps, span, err := m.Steps(window, step, m.now, limit)
-	return Steps{step, steps, span, window != calendar.Window{}}, err
+// Steps cuts a window into steps, and refuses more than limit. The zero window is the usual one for the unit.
+func (a *Attempt) Steps(window calendar.Window, unit calendar.Step, limit int) (Steps, error) {
+	points, span, err := a.Calendar.Steps(window, unit, a.Now, limit)
+	return Steps{Points: points, Span: span, Unit: unit, isStated: window != calendar.Window{}}, err
 }
 
-// readSteps reads the sources, and has work go through them unless there are no steps. Work may hold so many bytes.
-func (e *Engine) readSteps(ctx context.Context, m Attempt, s Steps, sources []source, bytes int64, work func(*Reading) error) (*Reading, Coverage, error) {
-	r, err := e.read(ctx, m, sources, Scope{bytes: bytes, needsDays: true})
-	if err != nil {
-		return nil, Coverage{}, err
-	} else if len(s.steps) > 0 {
-		err = work(r)
-	}
-	coverage, err := r.coverage(ctx, s.span, err)
-	coverage.Warnings = append(coverage.Warnings, r.outsideData(s)...)
-	return r, coverage, err
+// WithEarlier puts count earlier steps before the others, or as many as are kept. The span stays as it is.
+func (a *Attempt) WithEarlier(steps Steps, count int) Steps {
+	steps.Points = slices.Concat(a.Calendar.StepsBefore(steps.Points, steps.Unit, count, a.Now), steps.Points)
+	return steps
 }
 
-// stepSources returns a source for each step. Without steps it returns one
+// IsPartial reports whether the last step is still running, or the first has partly expired.
+func (s Steps) IsPartial() bool {
+	return len(s.Points) > 0 && (s.Points[0].PartlyExpired || s.Points[len(s.Points)-1].Running)
+}
+
+// Sources returns a source for each step. Without steps it returns one
 // without buckets, so that the event is still looked up.
-func stepSources(event string, steps []calendar.Point, span calendar.Span) []source {
-	if len(steps) == 0 {
-		return []source{{Event: event, Cover: calendar.Cover{Span: span}}}
+func (s Steps) Sources(event string) []store.Source {
+	if len(s.Points) == 0 {
+		return []store.Source{{Event: event, Cover: calendar.Cover{Span: s.Span}}}
 	}
-	sources := make([]source, len(steps))
-	for i, step := range steps {
-		sources[i] = source{Event: event, Cover: step.Cover}
-		// Local marks from the part that has expired count no more than stored ones.
+	sources := make([]store.Source, len(s.Points))
+	for i, step := range s.Points {
+		sources[i] = store.Source{Event: event, Cover: step.Cover}
+		// Pending marks from the part that has expired count no more than stored ones.
 		sources[i].Start = step.Buckets[0].Start
 	}
 	return sources
 }
 
-// allBefore returns the source of all the days that are kept before another's.
-func (m Attempt) allBefore(s source) source {
-	oldest := m.Oldest(calendar.Day, m.now).Start
-	return source{Event: s.Event, Cover: m.Cover(calendar.Span{Start: oldest, End: max(oldest, s.Start)}, m.now)}
+// AllBefore returns the source of all the days that are kept before another's.
+func (a *Attempt) AllBefore(source store.Source) store.Source {
+	oldest := a.Calendar.Oldest(calendar.Day, a.Now).Start
+	span := calendar.Span{Start: oldest, End: max(oldest, source.Start)}
+	return store.Source{Event: source.Event, Cover: a.Calendar.Cover(span, a.Now)}
+}
+
+// ReadSteps is [Attempt.Read] for a question about all the users of some steps, which holds so many
+// bytes. Its walks visit nothing if there are no steps, and its coverage can warn "outside_data".
+func (a *Attempt) ReadSteps(ctx context.Context, steps Steps, sources []store.Source, bytes int64) (*Reading, error) {
+	return a.Read(ctx, sources, Scope{Bytes: bytes, steps: &steps})
 }

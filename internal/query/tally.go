@@ -7,7 +7,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 )
 
-// blockUsers are tallied by user at a time. It is one container of a bitmap.
+// blockUsers is how many users are tallied at a time: those of one container of a bitmap.
 const blockUsers = 1 << 16
 
 // mostRareSteps is up to how many of n steps it is cheaper to count a user's
@@ -16,7 +16,8 @@ func mostRareSteps(n int) int { return n/16 + 1 }
 
 func tallyBytes(n int) int64 { return int64(blockUsers * (6 + 2*mostRareSteps(n) + n/8)) }
 
-// userTally is the scratch memory of tallying. The zero value is ready for use.
+// userTally is the scratch memory for working out one page of a retention table. A user is rare
+// if they returned in at most mostRareSteps, and otherwise frequent. The zero value is ready for use.
 type userTally struct {
 	visits []uint16 // by user: the steps in which they returned
 	// place is, for a rare user, how many of their steps are listed so far, and for a frequent one, their bit.
@@ -27,8 +28,9 @@ type userTally struct {
 	lastReturn StepsByUser
 }
 
-// tallyOnOrAfter adds one page to a table whose cells take in all later returns, so that only each user's last one matters.
-func (t *userTally) tallyOnOrAfter(cohorts []Cohort, members, returns []*roaring.Bitmap) {
+// tallyOnOrAfter adds one page to a table whose cells take in all later returns,
+// so that only each user's last one matters.
+func (t *userTally) tallyOnOrAfter(cohorts []CohortCounts, members, returns []*roaring.Bitmap) {
 	clear(t.lastReturn)
 	for step, users := range returns {
 		t.lastReturn.note(users, step)
@@ -45,18 +47,19 @@ func (t *userTally) tallyOnOrAfter(cohorts []Cohort, members, returns []*roaring
 
 // tally adds one page to the table. Roaring intersects dense bitmaps fast, but
 // sparse ones slower than dense ones, so those are gone through by user.
-func (t *userTally) tally(cohorts []Cohort, members, returns []*roaring.Bitmap) {
+func (t *userTally) tally(cohorts []CohortCounts, members, returns []*roaring.Bitmap) {
 	var marks, sparseMarks, end uint64
 	for i, users := range members {
 		cohorts[i].Size += int(users.GetCardinality())
 		for _, stats := range []roaring.Statistics{users.Stats(), returns[i].Stats()} {
-			marks, sparseMarks = marks+stats.Cardinality, sparseMarks+stats.ArrayContainerValues+stats.RunContainerBytes
+			marks += stats.Cardinality
+			sparseMarks += stats.ArrayContainerValues + stats.RunContainerBytes
 		}
 		if !users.IsEmpty() {
 			end = max(end, uint64(users.Maximum())+1)
 		}
 	}
-	// Each sparse mark is in an intersection with every step, or else each mark is read twice.
+	// Intersecting costs each sparse mark once for every step. Going by user costs each mark a few times.
 	if sparseMarks*uint64(len(cohorts)) <= 4*marks+end {
 		for i, users := range members {
 			for k := 0; k < len(returns)-i && !users.IsEmpty(); k++ {
@@ -72,6 +75,7 @@ func (t *userTally) tally(cohorts []Cohort, members, returns []*roaring.Bitmap) 
 	}
 }
 
+// within returns, for each of some bitmaps, those of its users who are among some others.
 func within(some *roaring.Bitmap, each []*roaring.Bitmap) []*roaring.Bitmap {
 	inside := make([]*roaring.Bitmap, len(each))
 	for i, users := range each {
@@ -82,16 +86,21 @@ func within(some *roaring.Bitmap, each []*roaring.Bitmap) []*roaring.Bitmap {
 
 // tallyBlock goes from the last step to the first, so that what it has noted
 // of a cohort's members is exactly their returns from then on.
-func (t *userTally) tallyBlock(cohorts []Cohort, members, returns []*roaring.Bitmap) {
-	n, rare := len(cohorts), mostRareSteps(len(cohorts))
+func (t *userTally) tallyBlock(cohorts []CohortCounts, members, returns []*roaring.Bitmap) {
+	n := len(cohorts)
+	rare := mostRareSteps(n)
 	words := t.placeUsers(returns, rare)
-	t.steps, t.rows = slices.Grow(t.steps[:0], blockUsers*rare)[:blockUsers*rare], zeroed(t.rows, (n+1)*words)
+	t.steps = slices.Grow(t.steps[:0], blockUsers*rare)[:blockUsers*rare]
+	t.rows = zeroed(t.rows, (n+1)*words)
+	cohort := t.rows[n*words:] // one more row, for the frequent members of the step at hand
 	for i := n - 1; i >= 0; i-- {
-		row, cohort, cells := t.rows[i*words:][:words], t.rows[n*words:], cohorts[i].Returned
+		row := t.rows[i*words:][:words]
+		cells := cohorts[i].Returned
 		for users := range Batches(returns[i]) {
 			for _, offset := range users {
 				user := int(uint16(offset))
-				if place := int(t.place[user]); int(t.visits[user]) > rare {
+				place := int(t.place[user])
+				if int(t.visits[user]) > rare {
 					row[place/64] |= 1 << (place % 64)
 				} else {
 					t.steps[user*rare+place] = uint16(i)
@@ -103,7 +112,8 @@ func (t *userTally) tallyBlock(cohorts []Cohort, members, returns []*roaring.Bit
 		for users := range Batches(members[i]) {
 			for _, offset := range users {
 				user := int(uint16(offset))
-				if place := int(t.place[user]); int(t.visits[user]) > rare {
+				place := int(t.place[user])
+				if int(t.visits[user]) > rare {
 					cohort[place/64] |= 1 << (place % 64)
 				} else {
 					for _, step := range t.steps[user*rare:][:place] {
@@ -120,13 +130,16 @@ func (t *userTally) tallyBlock(cohorts []Cohort, members, returns []*roaring.Bit
 
 // placeUsers gives the frequent users consecutive bits, and returns how many words those take.
 func (t *userTally) placeUsers(returns []*roaring.Bitmap, rare int) (words int) {
-	t.visits, t.place = zeroed(t.visits, blockUsers), zeroed(t.place, blockUsers)
+	t.visits = zeroed(t.visits, blockUsers)
+	t.place = zeroed(t.place, blockUsers)
 	frequent := 0
 	for _, step := range returns {
 		for users := range Batches(step) {
 			for _, offset := range users {
-				if t.visits[uint16(offset)]++; int(t.visits[uint16(offset)]) == rare+1 {
-					t.place[uint16(offset)] = uint16(frequent)
+				user := uint16(offset)
+				t.visits[user]++
+				if int(t.visits[user]) == rare+1 {
+					t.place[user] = uint16(frequent)
 					frequent++
 				}
 			}

@@ -33,7 +33,7 @@ func TestEveryWayToTallyMatchesAPlainCount(t *testing.T) {
 		wantActive, wantNew, seen := emptyCohorts(n), emptyCohorts(n), earlier.Clone()
 		for i, users := range members {
 			for user := range roaring.Values(users) {
-				tables := [][]Cohort{wantActive}
+				tables := [][]CohortCounts{wantActive}
 				if seen.CheckedAdd(user) {
 					tables = append(tables, wantNew)
 				}
@@ -51,10 +51,10 @@ func TestEveryWayToTallyMatchesAPlainCount(t *testing.T) {
 		gotActive, gotNew := emptyCohorts(n), emptyCohorts(n)
 		scratch.tally(gotActive, members, returns)
 		page := newcomers{perStep: 2}
-		page.add(0, earlier)
+		page.Add(0, earlier)
 		for i := range n - 1 {
-			page.add(2*i+1, members[i])
-			page.add(2*i+2, returns[i])
+			page.Add(2*i+1, members[i])
+			page.Add(2*i+2, returns[i])
 		}
 		page.addTo(gotNew, members[n-1], returns[n-1])
 		if !reflect.DeepEqual(gotActive, wantActive) || !reflect.DeepEqual(gotNew, wantNew) {

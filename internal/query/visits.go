@@ -7,33 +7,38 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/store"
 )
 
-// VisitsBytes is, for each user of a page, a count, a place in a list and one in a bitmap.
+// VisitsBytes is the memory that counting visits takes: for each user
+// of a page, a count, a place in a list and one in a bitmap.
 const VisitsBytes = StepsByUserBytes + 7*bitpage.Bits
 
-// Visits is the accumulator that counts each user's steps.
+// Visits is the [Accumulator] that counts in how many steps each user of a page was active.
 type Visits struct {
-	// exactly has, at k, the users of k+1 steps, and ends with the most that anybody has.
-	exactly []*roaring.Bitmap
+	// Exactly has, at k, the users of k+1 steps, and ends with the most that anybody has. Seal sets it.
+	Exactly []*roaring.Bitmap
 
-	// Until it is sealed:
+	// These are nil once it is sealed.
 	seen   *roaring.Bitmap
 	counts *StepsByUser
 }
 
-// NewVisits returns what begins the accumulators of one walk. They share their counts, which each leaves at zero.
+// VisitsIn returns the sequence to accumulate Visits over. All who count visits in the same steps share their results.
+func VisitsIn(steps []store.Source, open int, unit calendar.Step) Sequence {
+	return SequenceOf(steps, open, "visits", unit)
+}
+
+// NewVisits returns the function that begins each page of one [Accumulate].
+// The pages share the memory of their counts, which each leaves at zero.
 func NewVisits() func() *Visits {
 	var counts StepsByUser
 	return func() *Visits { return &Visits{seen: roaring.New(), counts: &counts} }
 }
 
-func VisitsIn(steps []source, open int, step calendar.Step) Sequence {
-	return SequenceOf(steps, open, "visits", step)
-}
-
-func (v *Visits) add(_ int, users *roaring.Bitmap) {
-	counts := v.counts.withRoomFor(users)
+// Add counts a visit for each of the users.
+func (v *Visits) Add(_ int, users *roaring.Bitmap) {
+	counts := v.counts.WithRoomFor(users)
 	for offsets := range Batches(users) {
 		for _, offset := range offsets {
 			counts[offset]++
@@ -42,23 +47,26 @@ func (v *Visits) add(_ int, users *roaring.Bitmap) {
 	v.seen.Or(users)
 }
 
-func (v *Visits) seal() int {
+// Seal sorts the users by their counts.
+func (v *Visits) Seal() int {
 	var lists [][]uint32
 	counts := *v.counts
 	for offsets := range Batches(v.seen) {
 		for _, offset := range offsets {
 			k := int(counts[offset]) - 1
-			if counts[offset] = 0; k >= len(lists) {
-				lists = append(lists, make([][]uint32, k+1-len(lists))...)
+			counts[offset] = 0
+			for len(lists) <= k {
+				lists = append(lists, nil)
 			}
 			lists[k] = append(lists[k], offset)
 		}
 	}
 	for _, offsets := range lists {
-		v.exactly = append(v.exactly, roaring.BitmapOf(offsets...))
+		v.Exactly = append(v.Exactly, roaring.BitmapOf(offsets...))
 	}
-	v.seen, v.counts = nil, nil
-	return HeapBytes(v.exactly...)
+	v.seen = nil
+	v.counts = nil
+	return HeapBytes(v.Exactly...)
 }
 
 // atLeast returns the users of so many steps, among its own and a few later ones.
@@ -71,12 +79,13 @@ func (v *Visits) atLeast(count int, later []*roaring.Bitmap) *roaring.Bitmap {
 		}
 		lately[0] = roaring.Or(lately[0], users)
 	}
-	enough := slices.Clone(v.exactly[min(count-1, len(v.exactly)):])
+	enough := slices.Clone(v.Exactly[min(count-1, len(v.Exactly)):])
 	for j, users := range lately {
-		if earlier := count - (j + 1); earlier == 0 {
+		earlier := count - (j + 1) // the steps that these users need among the closed ones
+		if earlier == 0 {
 			enough = append(enough, users)
-		} else if earlier > 0 && earlier <= len(v.exactly) {
-			enough = append(enough, roaring.And(users, v.exactly[earlier-1]))
+		} else if earlier > 0 && earlier <= len(v.Exactly) {
+			enough = append(enough, roaring.And(users, v.Exactly[earlier-1]))
 		}
 	}
 	return bitpage.Union(enough)

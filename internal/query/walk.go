@@ -10,30 +10,48 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/read"
 )
 
-// walk calls visit with the users of each source in turn, page by page: those
-// in Redis and those that are pending, of the users that matter.
-func (r *Reading) walk(ctx context.Context, sources []source, pages []bitpage.Page, visit func(page bitpage.Page, source int, users bitpage.Parts) error) error {
-	return r.view.Read(ctx, read.Plan{
-		Sources: sources, Pages: pages, Only: r.only,
-		Visit: func(page bitpage.Page, source int, users bitpage.Parts) error {
-			users = r.appendLocal(users, sources[source], page)
-			for i := 0; r.only != nil && i < len(users); i++ {
-				users[i] = roaring.And(users[i], r.only[page])
-			}
-			return cmp.Or(visit(page, source, users), redisrun.Diagnose(ctx.Err()))
-		},
-	})
+// Visitor is given one source's users in one page. The source is an index into the sources of the walk.
+// The parts may overlap: [bitpage.Union] joins them, and [bitpage.UnionSize] counts their users.
+// The cache has the same bitmaps, so it must not change them.
+type Visitor func(page bitpage.Page, source int, users bitpage.Parts) error
+
+// Walk goes through the pages that may have users who matter, and in each through the
+// sources in order. It calls visit with the users who are in Redis or pending.
+func (r *Reading) Walk(ctx context.Context, sources []store.Source, visit Visitor) error {
+	return r.WalkPages(ctx, sources, r.Pages(sources), visit)
 }
 
-// walkWhole calls visit once for each page, with the users of every source.
-// The reading must have reserved a page of memory for each.
-func (r *Reading) walkWhole(ctx context.Context, sources []source, pages []bitpage.Page, visit func(bitpage.Page, []*roaring.Bitmap) error) error {
+// WalkPages is [Reading.Walk] for the given pages.
+func (r *Reading) WalkPages(ctx context.Context, sources []store.Source, pages []bitpage.Page, visit Visitor) error {
+	addPending := func(page bitpage.Page, source int, users bitpage.Parts) error {
+		users = r.appendPending(users, sources[source], page)
+		if r.only != nil {
+			for i := range users {
+				users[i] = roaring.And(users[i], r.only[page])
+			}
+		}
+		if err := visit(page, source, users); err != nil {
+			return err
+		}
+		return redisrun.Diagnose(ctx.Err())
+	}
+	return r.view.Read(ctx, read.Plan{Sources: sources, Pages: pages, Only: r.only, Visit: addPending})
+}
+
+// WalkWhole calls visit once for each of the given pages, with the users of every source, which it must not
+// change. The scope's Bytes must allow [PageBytes] for each source.
+func (r *Reading) WalkWhole(
+	ctx context.Context, sources []store.Source, pages []bitpage.Page,
+	visit func(page bitpage.Page, users []*roaring.Bitmap) error,
+) error {
 	each := make([]*roaring.Bitmap, len(sources))
-	return r.walk(ctx, sources, pages, func(page bitpage.Page, source int, users bitpage.Parts) error {
-		if each[source] = bitpage.Union(users); source < len(sources)-1 {
+	return r.WalkPages(ctx, sources, pages, func(page bitpage.Page, source int, users bitpage.Parts) error {
+		each[source] = bitpage.Union(users)
+		if source < len(sources)-1 {
 			return nil
 		}
 		defer clear(each)
@@ -41,31 +59,44 @@ func (r *Reading) walkWhole(ctx context.Context, sources []source, pages []bitpa
 	})
 }
 
-func (r *Reading) appendLocal(p bitpage.Parts, s source, page bitpage.Page) bitpage.Parts {
-	local := r.local[s.Event][page]
-	first, _ := slices.BinarySearchFunc(local, s.Start, func(part localPart, start int64) int { return cmp.Compare(part.minute, start) })
-	for _, part := range local[first:] {
-		if part.minute >= s.End {
-			break
-		}
-		p = append(p, part.offsets)
+// Pages returns, in the order of a listing, the pages in which the sources may have users who matter.
+// There are none in a reading of a window without steps.
+func (r *Reading) Pages(sources []store.Source) []bitpage.Page {
+	if r.steps != nil && len(r.steps.Points) == 0 {
+		return nil
 	}
-	return p
-}
-
-// pages returns, in listing order, the pages in which the sources may have users that matter.
-func (r *Reading) pages(sources []source) []bitpage.Page {
 	found := map[bitpage.Page]struct{}{}
-	for _, s := range sources {
-		for _, page := range r.view.Pages(s.Event, s.Buckets) {
+	for _, source := range sources {
+		for _, page := range r.view.Pages(source.Event, source.Buckets) {
 			found[page] = struct{}{}
 		}
 	}
-	for _, pages := range r.local {
+	for _, pages := range r.pending {
 		for page := range pages {
 			found[page] = struct{}{}
 		}
 	}
-	maps.DeleteFunc(found, func(page bitpage.Page, _ struct{}) bool { return r.only != nil && r.only[page] == nil })
+	maps.DeleteFunc(found, func(page bitpage.Page, _ struct{}) bool { return r.ignores(page) })
 	return slices.SortedFunc(maps.Keys(found), bitpage.Page.Compare)
+}
+
+// ignores reports whether a page has none of the users who matter.
+func (r *Reading) ignores(page bitpage.Page) bool { return r.only != nil && r.only[page] == nil }
+
+// Narrow makes later walks look for some of the scope's IDs alone. The caller may go on taking users out of them.
+func (r *Reading) Narrow(users bitpage.Pages) { r.only = users }
+
+// appendPending appends a source's undelivered marks in one page.
+func (r *Reading) appendPending(parts bitpage.Parts, source store.Source, page bitpage.Page) bitpage.Parts {
+	minutes := r.pending[source.Event][page]
+	first, _ := slices.BinarySearchFunc(minutes, source.Start, func(pending pendingMinute, start int64) int {
+		return cmp.Compare(pending.minute, start)
+	})
+	for _, pending := range minutes[first:] {
+		if pending.minute >= source.End {
+			break
+		}
+		parts = append(parts, pending.offsets)
+	}
+	return parts
 }
