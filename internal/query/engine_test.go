@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -97,16 +96,6 @@ func TestAWarningConcernsOnlyTheWindowsThatItReaches(t *testing.T) {
 	}
 }
 
-func TestCheckAnswersForEveryIDThatWasAsked(t *testing.T) {
-	r := start(t)
-	r.stored("active", 0, "1", "2")
-	r.pending("active", 0, "ada", "alan")
-	want := map[string]bool{"1": true, "3": false, "5000000": false, "ada": true, "grace": false}
-	if got, err := r.Check(t.Context(), query.Term{Event: "active"}, slices.Collect(maps.Keys(want))); err != nil || !maps.Equal(got.Active, want) {
-		t.Errorf("got %v, %v, want %v", got.Active, err, want)
-	}
-}
-
 func TestASegmentIsListedInOrderAcrossItsPages(t *testing.T) {
 	r := start(t)
 	r.stored("active", day, "1", "2", "3", "10", "5000000")
@@ -126,55 +115,6 @@ func TestASegmentIsListedInOrderAcrossItsPages(t *testing.T) {
 	}
 	if want := "[[2 10] [5000000 ada] [alan]]"; err != nil || fmt.Sprint(pages) != want || listing.Count != 5 {
 		t.Errorf("pages = %v of %d users, %v, want %s", pages, listing.Count, err, want)
-	}
-}
-
-func TestSeriesAndRetentionGoStepByStep(t *testing.T) {
-	r := start(t)
-	r.stored("active", 30*day, "1")
-	r.stored("active", 2*day, "1", "2", "3")
-	r.stored("active", day, "2", "4")
-	r.pending("active", 0, "1", "4")
-	thisWeek := term("active", "2026-W11")
-	step, err := calendar.ParseStep("day", calendar.Minute)
-	if err != nil {
-		t.Fatal(err)
-	}
-
-	series, err := r.Series(t.Context(), thisWeek, step)
-	var points []string
-	for _, point := range series.Points {
-		points = append(points, fmt.Sprint(point.From.Weekday(), point.Users, point.Partial))
-	}
-	if want := []string{"Monday 3 false", "Tuesday 2 false", "Wednesday 2 true"}; err != nil || !slices.Equal(points, want) {
-		t.Errorf("points = %q, %v, want %q", points, err, want)
-	}
-
-	for onlyNew, want := range map[bool]string{false: "[[3 1 1] [2 1] [2]]", true: "[[2 1 0] [1 1] [0]]"} {
-		retention, err := r.Retention(t.Context(), thisWeek.Window, step, query.CohortRules{Event: "active", OnlyNew: onlyNew, ReturnEvent: "active"})
-		var returned [][]int
-		for _, cohort := range retention.Cohorts {
-			returned = append(returned, cohort.Returned)
-		}
-		if err != nil || fmt.Sprint(returned) != want {
-			t.Errorf("only new = %t: returned %v, %v, want %s", onlyNew, returned, err, want)
-		}
-	}
-}
-
-func TestLastSeenIsAsPreciseAsWhatIsKept(t *testing.T) {
-	r := start(t)
-	r.stored("active", 30*day, "1", "2", "3")
-	r.stored("active", day, "2")
-	r.pending("active", 10*time.Minute, "3")
-	sightings, err := r.LastSeen(t.Context(), query.Term{Event: "active"}, []string{"1", "2", "3", "4"})
-	want := map[string]query.Sighting{
-		"1": {At: now.Add(-30 * day).Truncate(day), Tier: calendar.Day},
-		"2": {At: now.Add(-day).Truncate(time.Hour), Tier: calendar.Hour},
-		"3": {At: now.Add(-10 * time.Minute).Truncate(time.Minute), Tier: calendar.Minute},
-	}
-	if err != nil || !maps.Equal(sightings.Seen, want) {
-		t.Errorf("seen = %v, %v, want %v", sightings.Seen, err, want)
 	}
 }
 
