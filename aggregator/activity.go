@@ -1,11 +1,14 @@
 package aggregator
 
 import (
+	"cmp"
 	"context"
 	"time"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/query"
 )
 
 // Activity is one user's calendar. Both streaks are in steps, and stay within the window.
@@ -33,7 +36,7 @@ func (e *Event) Activity(ctx context.Context, window Window, step Step, id strin
 		if err := ident.Check(id); err != nil {
 			return Activity{}, err
 		}
-		found, err := e.agg.engine.Activity(ctx, e.term(window), step, id)
+		found, err := engineActivity(ctx, e.agg.engine, e.term(window), step, id)
 		return Activity{found.Active, found.Streak, found.LongestStreak, found.StreakPartial, found.LongestStreakPartial, coverageOf(found.Coverage)}, err
 	})
 }
@@ -41,4 +44,74 @@ func (e *Event) Activity(ctx context.Context, window Window, step Step, id strin
 // Activity is [Event.Activity] for the default event.
 func (a *Aggregator) Activity(ctx context.Context, window Window, step Step, id string) (Activity, error) {
 	return a.active.Activity(ctx, window, step, id)
+}
+
+// Activity is the starts of the steps that hold one user, oldest first.
+type rawActivity struct {
+	Active                []time.Time
+	Streak, LongestStreak int
+	// StreakPartial and LongestStreakPartial say that the run may have begun earlier.
+	StreakPartial, LongestStreakPartial bool
+	query.Coverage
+}
+
+// Activity runs readActivity.
+func engineActivity(ctx context.Context, e *query.Engine, term query.Term, unit calendar.Step, id string) (rawActivity, error) {
+	return query.Run(ctx, e, func(attempt *query.Attempt) (rawActivity, error) { return readActivity(ctx, attempt, term, unit, id) })
+}
+
+// maxActivitySteps covers every day of the longest retention.
+const maxActivitySteps = 40_000
+
+func readActivity(
+	ctx context.Context, attempt *query.Attempt, term query.Term, unit calendar.Step, id string,
+) (rawActivity, error) {
+	cal := &attempt.Calendar
+	allKept := calendar.Between(cal.Time(cal.Oldest(unit.Tier, attempt.Now).Start), time.Time{})
+	steps, err := attempt.Steps(cmp.Or(term.Window, allKept), unit, maxActivitySteps)
+	if err != nil {
+		return rawActivity{}, err
+	}
+	sources := steps.Sources(term.Event)
+	reading, err := attempt.Read(ctx, sources, query.OnlyIDs([]string{id}))
+	if err != nil {
+		return rawActivity{}, err
+	}
+	isActive := make([]bool, len(sources))
+	err = reading.Walk(ctx, sources, func(_ bitpage.Page, step int, users bitpage.Parts) error {
+		isActive[step] = bitpage.UnionSize(users) > 0 // one user is in one page
+		return nil
+	})
+	if err != nil {
+		return rawActivity{}, err
+	}
+	activity := activityOf(cal, steps.Points, isActive)
+	coverage, err := reading.Coverage(ctx, steps.Span)
+	activity.Coverage = coverage
+	return activity, err
+}
+
+// activityOf lists the steps in which a user was active, and finds their streaks.
+func activityOf(cal *calendar.Calendar, steps []calendar.Point, isActive []bool) rawActivity {
+	var a rawActivity
+	for i, step := range steps {
+		if !isActive[i] {
+			if !step.Running { // or else the user may still come
+				a.Streak = 0
+				a.StreakPartial = false
+			}
+			continue
+		}
+		a.Active = append(a.Active, cal.Time(step.Start))
+		if a.Streak == 0 {
+			// After a raise of the retention, what is known begins later than the window does.
+			a.StreakPartial = i == 0 || steps[i-1].PartlyExpired
+		}
+		a.Streak++
+		if a.Streak > a.LongestStreak {
+			a.LongestStreak = a.Streak
+			a.LongestStreakPartial = a.StreakPartial
+		}
+	}
+	return a
 }

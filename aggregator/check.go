@@ -4,7 +4,10 @@ import (
 	"context"
 	"time"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/live"
 	"github.com/rollcall/rollcall/internal/query"
+	"github.com/rollcall/rollcall/internal/store"
 )
 
 // IsActive reports whether one user was active in the window. Use [Event.Check]
@@ -23,7 +26,7 @@ type Presence struct {
 	Coverage
 }
 
-func presenceOf(presence query.Presence) Presence {
+func presenceOf(presence live.Presence) Presence {
 	return Presence{Active: presence.Active, AsOf: presence.AsOf, Coverage: coverageOf(presence.Coverage)}
 }
 
@@ -42,7 +45,7 @@ func (e *Event) CheckCached(ctx context.Context, window Window, ids []string, ma
 		if presence, answered := e.agg.hub.Check(ctx, e.term(window), ids, maxAge); answered {
 			return presenceOf(presence), nil
 		}
-		presence, err := e.agg.engine.Check(ctx, e.term(window), ids)
+		presence, err := engineCheck(ctx, e.agg.engine, e.term(window), ids)
 		return presenceOf(presence), err
 	})
 }
@@ -60,4 +63,37 @@ func (a *Aggregator) Check(ctx context.Context, window Window, ids []string) (Pr
 // CheckCached is [Event.CheckCached] for the default event.
 func (a *Aggregator) CheckCached(ctx context.Context, window Window, ids []string, maxAge time.Duration) (Presence, error) {
 	return a.active.CheckCached(ctx, window, ids, maxAge)
+}
+
+// Check runs readPresence.
+func engineCheck(ctx context.Context, e *query.Engine, term query.Term, ids []string) (live.Presence, error) {
+	return query.Run(ctx, e, func(attempt *query.Attempt) (live.Presence, error) { return readPresence(ctx, attempt, term, ids) })
+}
+
+// readPresence reads only the pages that the users lie in.
+func readPresence(ctx context.Context, attempt *query.Attempt, term query.Term, ids []string) (live.Presence, error) {
+	source, err := attempt.Resolve(term)
+	if err != nil {
+		return live.Presence{}, err
+	}
+	sources := []store.Source{source}
+	reading, err := attempt.Read(ctx, sources, query.OnlyIDs(ids))
+	if err != nil {
+		return live.Presence{}, err
+	}
+	found := bitpage.Pages{}
+	err = reading.Walk(ctx, sources, func(page bitpage.Page, _ int, users bitpage.Parts) error {
+		found[page] = bitpage.Union(users)
+		return nil
+	})
+	if err != nil {
+		return live.Presence{}, err
+	}
+	active := make(map[string]bool, len(ids))
+	for _, id := range ids {
+		bit := reading.BitOf(id)
+		active[id] = found[bit.Page] != nil && found[bit.Page].Contains(bit.Offset)
+	}
+	coverage, err := reading.Coverage(ctx, source.Span)
+	return live.Presence{Active: active, AsOf: attempt.AsOf(), Coverage: coverage}, err
 }

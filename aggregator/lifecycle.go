@@ -2,9 +2,14 @@ package aggregator
 
 import (
 	"context"
+	"slices"
 	"time"
 
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/query"
 )
 
 // Lifecycle sorts the users of each step of a window by when they were active before it.
@@ -39,7 +44,7 @@ type LifecyclePoint struct {
 // The first point looks before the window like any other. The window and the limit are as for [Event.Series].
 func (e *Event) Lifecycle(ctx context.Context, window Window, step Step) (Lifecycle, error) {
 	return askByStep(e.agg, step, calendar.Day, func(step calendar.Step) (Lifecycle, error) {
-		found, err := e.agg.engine.Lifecycle(ctx, e.term(window), step)
+		found, err := engineLifecycle(ctx, e.agg.engine, e.term(window), step)
 		points := make([]LifecyclePoint, len(found.Points))
 		for i, point := range found.Points {
 			points[i] = LifecyclePoint(point)
@@ -52,3 +57,102 @@ func (e *Event) Lifecycle(ctx context.Context, window Window, step Step) (Lifecy
 func (a *Aggregator) Lifecycle(ctx context.Context, window Window, step Step) (Lifecycle, error) {
 	return a.active.Lifecycle(ctx, window, step)
 }
+
+// Lifecycle sorts the users of each step by when they were active before it.
+type rawLifecycle struct {
+	Points     []rawLifecyclePoint
+	KnownSince time.Time
+	query.Coverage
+}
+
+// LifecyclePoint is one step of a lifecycle.
+type rawLifecyclePoint struct {
+	From, To                             time.Time
+	New, Returning, Resurrected, Dormant int
+	Partial                              bool
+}
+
+// Lifecycle runs readLifecycle.
+func engineLifecycle(ctx context.Context, e *query.Engine, term query.Term, unit calendar.Step) (rawLifecycle, error) {
+	return query.Run(ctx, e, func(attempt *query.Attempt) (rawLifecycle, error) { return readLifecycle(ctx, attempt, term, unit) })
+}
+
+// readLifecycle compares each step with the one before it, and with all that is kept before that.
+func readLifecycle(ctx context.Context, attempt *query.Attempt, term query.Term, unit calendar.Step) (rawLifecycle, error) {
+	steps, err := attempt.Steps(term.Window, unit, query.MaxSteps)
+	if err != nil {
+		return rawLifecycle{}, err
+	}
+	all := attempt.WithEarlier(steps, 1)
+	earlier := len(all.Points) - len(steps.Points) // 0 if the step before the window has expired
+	points := make([]rawLifecyclePoint, len(steps.Points))
+	for i, step := range steps.Points {
+		previous := earlier + i - 1
+		points[i] = rawLifecyclePoint{
+			From:    attempt.Calendar.Time(step.Start),
+			To:      attempt.Calendar.Time(step.End),
+			Partial: step.Running || step.PartlyExpired || previous < 0 || all.Points[previous].PartlyExpired,
+		}
+	}
+
+	sources := all.Sources(term.Event)
+	sources = slices.Insert(sources, 0, attempt.AllBefore(sources[0]))
+	reading, err := attempt.ReadSteps(ctx, steps, sources, 2*query.PageBytes)
+	if err != nil {
+		return rawLifecycle{}, err
+	}
+	begin := func() *lifecyclePage { return &lifecyclePage{seen: roaring.New(), previous: roaring.New()} }
+	addPage := func(_ bitpage.Page, past *lifecyclePage, last []*roaring.Bitmap) {
+		counts := append(slices.Clip(past.steps), past.compare(last[0]))
+		for i, step := range counts[earlier:] {
+			points[i].New += step.users - step.seen
+			points[i].Returning += step.returning
+			points[i].Resurrected += step.seen - step.returning
+			points[i].Dormant += step.previous - step.returning
+		}
+	}
+	sequence := query.SequenceOf(sources, 1, "lifecycle", unit, len(all.Points))
+	if err := query.Accumulate(ctx, reading, sequence, reading.Pages(sources), begin, addPage); err != nil {
+		return rawLifecycle{}, err
+	}
+
+	coverage, err := reading.Coverage(ctx, steps.Span)
+	if err != nil {
+		return rawLifecycle{}, err
+	}
+	return rawLifecycle{Points: points, KnownSince: reading.KnownSince(ctx, term.Event), Coverage: coverage}, nil
+}
+
+// lifecyclePage is the accumulator of a lifecycle. Its first source is all the time before the steps.
+type lifecyclePage struct {
+	seen     *roaring.Bitmap // in any source so far
+	previous *roaring.Bitmap // in the latest step
+	steps    []stepOverlap
+}
+
+// stepOverlap compares the users of a step with those before it.
+type stepOverlap struct {
+	users     int // in the step
+	previous  int // in the step before
+	seen      int // in the step and at any earlier time
+	returning int // in the step and in the one before
+}
+
+func (p *lifecyclePage) compare(users *roaring.Bitmap) stepOverlap {
+	return stepOverlap{
+		users:     int(users.GetCardinality()),
+		previous:  int(p.previous.GetCardinality()),
+		seen:      int(users.AndCardinality(p.seen)),
+		returning: int(users.AndCardinality(p.previous)),
+	}
+}
+
+func (p *lifecyclePage) Add(source int, users *roaring.Bitmap) {
+	if source > 0 {
+		p.steps = append(p.steps, p.compare(users))
+		p.previous = users
+	}
+	p.seen.Or(users)
+}
+
+func (p *lifecyclePage) Seal() int { return 32*len(p.steps) + query.HeapBytes(p.seen, p.previous) }

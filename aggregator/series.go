@@ -4,7 +4,11 @@ import (
 	"context"
 	"time"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/query"
+	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/store/read"
 )
 
 // Series is a count for each step of a window.
@@ -42,7 +46,7 @@ func (e *Event) Series(ctx context.Context, window Window, step Step) (Series, e
 // Partial where those reach before what is kept. Past 20,000 steps it fails with ErrLimitExceeded.
 func (e *Event) RollingSeries(ctx context.Context, window Window, step Step, steps int) (Series, error) {
 	return askByStep(e.agg, step, calendar.Minute, func(step calendar.Step) (Series, error) {
-		found, err := e.agg.engine.RollingSeries(ctx, e.term(window), step, steps)
+		found, err := engineRollingSeries(ctx, e.agg.engine, e.term(window), step, steps)
 		points := make([]Point, len(found.Points))
 		for i, point := range found.Points {
 			points[i] = Point(point)
@@ -59,4 +63,101 @@ func (a *Aggregator) Series(ctx context.Context, window Window, step Step) (Seri
 // RollingSeries is [Event.RollingSeries] for the default event.
 func (a *Aggregator) RollingSeries(ctx context.Context, window Window, step Step, steps int) (Series, error) {
 	return a.active.RollingSeries(ctx, window, step, steps)
+}
+
+// Series is a count for each step, oldest first.
+type rawSeries struct {
+	Points []rawPoint
+	query.Coverage
+}
+
+// Point is the number of users in one step.
+type rawPoint struct {
+	From, To time.Time
+	Users    int
+	Partial  bool
+}
+
+// Series runs readSeries.
+func engineSeries(ctx context.Context, e *query.Engine, term query.Term, unit calendar.Step) (rawSeries, error) {
+	return query.Run(ctx, e, func(attempt *query.Attempt) (rawSeries, error) { return readSeries(ctx, attempt, term, unit) })
+}
+
+// The counts of a longer series are not cached, since each change of a page looks at all of that page's results.
+const (
+	mostCachedSteps  = 512
+	mostCachedCounts = 8192
+)
+
+// readSeries caches the count of each page of a step that is over. A chart that is
+// asked for again then needs no room in the cache for the pages themselves.
+func readSeries(ctx context.Context, attempt *query.Attempt, term query.Term, unit calendar.Step) (rawSeries, error) {
+	steps, err := attempt.Steps(term.Window, unit, query.MaxSteps)
+	if err != nil {
+		return rawSeries{}, err
+	}
+	sources := steps.Sources(term.Event)
+	reading, err := attempt.ReadSteps(ctx, steps, sources, 0)
+	if err != nil {
+		return rawSeries{}, err
+	}
+
+	points := emptyPoints(attempt, steps)
+	pages := reading.Pages(sources)
+	isCached := len(sources) <= mostCachedSteps && len(sources)*len(pages) <= mostCachedCounts
+	counts := make([]read.Results[int], len(points))
+	var unknown []store.Source
+	var unknownSteps []int
+	for step := range points {
+		if isCached && sources[step].End <= attempt.Now.Unix() {
+			counts[step], err = query.OpenResults[int](ctx, reading, "count", []store.Source{sources[step]}, pages)
+			defer counts[step].Close()
+			if err != nil {
+				return rawSeries{}, err
+			}
+		}
+		if sum, whole := sumOf(counts[step], pages); whole {
+			points[step].Users = sum
+		} else {
+			unknown = append(unknown, sources[step])
+			unknownSteps = append(unknownSteps, step)
+		}
+	}
+	err = reading.WalkPages(ctx, unknown, pages, func(page bitpage.Page, source int, users bitpage.Parts) error {
+		step := unknownSteps[source]
+		count := bitpage.UnionSize(users)
+		counts[step].Put(page, count, 0)
+		points[step].Users += count
+		return nil
+	})
+	if err != nil {
+		return rawSeries{}, err
+	}
+	coverage, err := reading.Coverage(ctx, steps.Span)
+	return rawSeries{Points: points, Coverage: coverage}, err
+}
+
+// sumOf adds up the pages' cached counts, and reports whether each has one.
+func sumOf(counts read.Results[int], pages []bitpage.Page) (sum int, whole bool) {
+	for _, page := range pages {
+		count, found := counts.Get(page)
+		if !found {
+			return 0, false
+		}
+		sum += count
+	}
+	return sum, true
+}
+
+// emptyPoints returns a point without users for each step.
+func emptyPoints(attempt *query.Attempt, steps query.Steps) []rawPoint {
+	points := make([]rawPoint, len(steps.Points))
+	for i, step := range steps.Points {
+		points[i] = rawPoint{
+			From:    attempt.Calendar.Time(step.Start),
+			To:      attempt.Calendar.Time(step.End),
+			Partial: step.Running || step.PartlyExpired,
+		}
+	}
+	return points
 }

@@ -60,16 +60,23 @@ func (h *Hub) noteAsked(s *subscription, maxAge time.Duration) {
 	}
 }
 
+// Presence says of each of some users whether they are in a term.
+type Presence struct {
+	Active map[string]bool
+	AsOf   time.Time
+	query.Coverage
+}
+
 // Check answers from a view if there is one that is young enough. For a
 // sliding window it starts one, which stays while callers go on asking.
-func (h *Hub) Check(ctx context.Context, term query.Term, ids []string, maxAge time.Duration) (presence query.Presence, answered bool) {
+func (h *Hub) Check(ctx context.Context, term query.Term, ids []string, maxAge time.Duration) (presence Presence, answered bool) {
 	// However old the answer may be, the view is polled often enough that this process's marks do not pile up in it.
 	v := h.viewForChecks(ctx, withWindow(term), min(maxAge, idleAfter/2))
 	if v == nil {
 		return presence, false
 	}
 	status := v.status.Load()
-	presence = query.Presence{Active: make(map[string]bool, len(ids)), AsOf: status.asOf, Coverage: status.coverage}
+	presence = Presence{Active: make(map[string]bool, len(ids)), AsOf: status.asOf, Coverage: status.coverage}
 	presence.Warnings = slices.Clone(presence.Warnings)
 	for _, id := range ids {
 		presence.Active[id] = v.hasSince(id, status.coverage.From)

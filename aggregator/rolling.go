@@ -1,4 +1,4 @@
-package query
+package aggregator
 
 import (
 	"context"
@@ -8,37 +8,38 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/query"
 )
 
 // RollingSeries runs readRolling.
-func (e *Engine) RollingSeries(ctx context.Context, term Term, unit calendar.Step, width int) (Series, error) {
+func engineRollingSeries(ctx context.Context, e *query.Engine, term query.Term, unit calendar.Step, width int) (rawSeries, error) {
 	if err := checkRolling(width); err != nil {
-		return Series{}, err
+		return rawSeries{}, err
 	}
-	return Run(ctx, e, func(attempt *Attempt) (Series, error) { return readRolling(ctx, attempt, term, unit, width) })
+	return query.Run(ctx, e, func(attempt *query.Attempt) (rawSeries, error) { return readRolling(ctx, attempt, term, unit, width) })
 }
 
 func checkRolling(width int) error {
 	if width < 1 {
-		return fault.New(fault.ErrBadRequest, "rolling is %d: use a number of steps from 1 to %d", width, MaxSteps)
+		return fault.New(fault.ErrBadRequest, "rolling is %d: use a number of steps from 1 to %d", width, query.MaxSteps)
 	}
-	if width > MaxSteps {
+	if width > query.MaxSteps {
 		return fault.New(fault.ErrLimitExceeded,
-			"rolling is %d: use at most %d steps, or a coarser step", width, MaxSteps)
+			"rolling is %d: use at most %d steps, or a coarser step", width, query.MaxSteps)
 	}
 	return nil
 }
 
 // readRolling counts, for each step, the users of that step and of those before it, width in all.
 func readRolling(
-	ctx context.Context, attempt *Attempt, term Term, unit calendar.Step, width int,
-) (Series, error) {
+	ctx context.Context, attempt *query.Attempt, term query.Term, unit calendar.Step, width int,
+) (rawSeries, error) {
 	if width == 1 {
 		return readSeries(ctx, attempt, term, unit)
 	}
-	steps, err := attempt.Steps(term.Window, unit, MaxSteps)
+	steps, err := attempt.Steps(term.Window, unit, query.MaxSteps)
 	if err != nil {
-		return Series{}, err
+		return rawSeries{}, err
 	}
 	all := attempt.WithEarlier(steps, width-1)
 	earlier := len(all.Points) - len(steps.Points) // fewer than asked for where they have expired
@@ -51,11 +52,11 @@ func readRolling(
 	}
 
 	sources := all.Sources(term.Event)
-	reading, err := attempt.ReadSteps(ctx, steps, sources, StepsByUserBytes+PageBytes)
+	reading, err := attempt.ReadSteps(ctx, steps, sources, query.StepsByUserBytes+query.PageBytes)
 	if err != nil {
-		return Series{}, err
+		return rawSeries{}, err
 	}
-	var scratch StepsByUser
+	var scratch query.StepsByUser
 	begin := func() *rollingPage {
 		clear(scratch)
 		return &rollingPage{width: width, recent: roaring.New(), latest: &scratch, latestIn: make([]int, len(sources))}
@@ -67,12 +68,12 @@ func readRolling(
 		union := past.recent.GetCardinality() + last[0].GetCardinality() - past.recent.AndCardinality(last[0])
 		points[len(points)-1].Users += int(union)
 	}
-	sequence := SequenceOf(sources, 1, "rolling", unit, width)
-	if err := Accumulate(ctx, reading, sequence, reading.Pages(sources), begin, addPage); err != nil {
-		return Series{}, err
+	sequence := query.SequenceOf(sources, 1, "rolling", unit, width)
+	if err := query.Accumulate(ctx, reading, sequence, reading.Pages(sources), begin, addPage); err != nil {
+		return rawSeries{}, err
 	}
 	coverage, err := reading.Coverage(ctx, steps.Span)
-	return Series{Points: points, Coverage: coverage}, err
+	return rawSeries{Points: points, Coverage: coverage}, err
 }
 
 // rollingPage is the accumulator of a rolling series. A user counts while their latest
@@ -85,7 +86,7 @@ type rollingPage struct {
 	recent *roaring.Bitmap
 
 	// These serve until it is sealed.
-	latest   *StepsByUser
+	latest   *query.StepsByUser
 	latestIn []int // by step plus one: the number of users whose latest step it is
 	inside   int   // the number of users whose latest step is near enough
 }
@@ -96,7 +97,7 @@ func (p *rollingPage) Add(step int, users *roaring.Bitmap) {
 		p.inside -= p.latestIn[passed]
 	}
 	latest := p.latest.WithRoomFor(users)
-	for offsets := range Batches(users) {
+	for offsets := range query.Batches(users) {
 		for _, offset := range offsets {
 			p.latestIn[latest[offset]]--
 			if int(latest[offset]) <= passed {
@@ -115,5 +116,5 @@ func (p *rollingPage) Add(step int, users *roaring.Bitmap) {
 func (p *rollingPage) Seal() int {
 	p.latest = nil
 	p.latestIn = nil
-	return 8*len(p.counts) + HeapBytes(p.recent)
+	return 8*len(p.counts) + query.HeapBytes(p.recent)
 }
