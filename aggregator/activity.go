@@ -32,12 +32,13 @@ type Activity struct {
 // The window is widened to whole steps. The zero Window is all that is kept at
 // that step; the zero Step is Day. Past 40,000 steps it fails with ErrLimitExceeded.
 func (e *Event) Activity(ctx context.Context, window Window, step Step, id string) (Activity, error) {
-	return askByStep(e.agg, step, calendar.Hour, func(step calendar.Step) (Activity, error) {
+	return askByStep(e.agg, step, calendar.Hour, func(unit calendar.Step) (Activity, error) {
 		if err := ident.Check(id); err != nil {
 			return Activity{}, err
 		}
-		found, err := engineActivity(ctx, e.agg.engine, e.term(window), step, id)
-		return Activity{found.Active, found.Streak, found.LongestStreak, found.StreakPartial, found.LongestStreakPartial, coverageOf(found.Coverage)}, err
+		return query.Run(ctx, e.agg.engine, func(attempt *query.Attempt) (Activity, error) {
+			return readActivity(ctx, attempt, e.term(window), unit, id)
+		})
 	})
 }
 
@@ -46,36 +47,22 @@ func (a *Aggregator) Activity(ctx context.Context, window Window, step Step, id 
 	return a.active.Activity(ctx, window, step, id)
 }
 
-// Activity is the starts of the steps that hold one user, oldest first.
-type rawActivity struct {
-	Active                []time.Time
-	Streak, LongestStreak int
-	// StreakPartial and LongestStreakPartial say that the run may have begun earlier.
-	StreakPartial, LongestStreakPartial bool
-	query.Coverage
-}
-
-// Activity runs readActivity.
-func engineActivity(ctx context.Context, e *query.Engine, term query.Term, unit calendar.Step, id string) (rawActivity, error) {
-	return query.Run(ctx, e, func(attempt *query.Attempt) (rawActivity, error) { return readActivity(ctx, attempt, term, unit, id) })
-}
-
 // maxActivitySteps covers every day of the longest retention.
 const maxActivitySteps = 40_000
 
 func readActivity(
 	ctx context.Context, attempt *query.Attempt, term query.Term, unit calendar.Step, id string,
-) (rawActivity, error) {
+) (Activity, error) {
 	cal := &attempt.Calendar
 	allKept := calendar.Between(cal.Time(cal.Oldest(unit.Tier, attempt.Now).Start), time.Time{})
 	steps, err := attempt.Steps(cmp.Or(term.Window, allKept), unit, maxActivitySteps)
 	if err != nil {
-		return rawActivity{}, err
+		return Activity{}, err
 	}
 	sources := steps.Sources(term.Event)
 	reading, err := attempt.Read(ctx, sources, query.OnlyIDs([]string{id}))
 	if err != nil {
-		return rawActivity{}, err
+		return Activity{}, err
 	}
 	isActive := make([]bool, len(sources))
 	err = reading.Walk(ctx, sources, func(_ bitpage.Page, step int, users bitpage.Parts) error {
@@ -83,17 +70,17 @@ func readActivity(
 		return nil
 	})
 	if err != nil {
-		return rawActivity{}, err
+		return Activity{}, err
 	}
 	activity := activityOf(cal, steps.Points, isActive)
 	coverage, err := reading.Coverage(ctx, steps.Span)
-	activity.Coverage = coverage
+	activity.Coverage = coverageOf(coverage)
 	return activity, err
 }
 
 // activityOf lists the steps in which a user was active, and finds their streaks.
-func activityOf(cal *calendar.Calendar, steps []calendar.Point, isActive []bool) rawActivity {
-	var a rawActivity
+func activityOf(cal *calendar.Calendar, steps []calendar.Point, isActive []bool) Activity {
+	var a Activity
 	for i, step := range steps {
 		if !isActive[i] {
 			if !step.Running { // or else the user may still come

@@ -45,8 +45,9 @@ func (e *Event) CheckCached(ctx context.Context, window Window, ids []string, ma
 		if presence, answered := e.agg.hub.Check(ctx, e.term(window), ids, maxAge); answered {
 			return presenceOf(presence), nil
 		}
-		presence, err := engineCheck(ctx, e.agg.engine, e.term(window), ids)
-		return presenceOf(presence), err
+		return query.Run(ctx, e.agg.engine, func(attempt *query.Attempt) (Presence, error) {
+			return readPresence(ctx, attempt, e.term(window), ids)
+		})
 	})
 }
 
@@ -65,21 +66,16 @@ func (a *Aggregator) CheckCached(ctx context.Context, window Window, ids []strin
 	return a.active.CheckCached(ctx, window, ids, maxAge)
 }
 
-// Check runs readPresence.
-func engineCheck(ctx context.Context, e *query.Engine, term query.Term, ids []string) (live.Presence, error) {
-	return query.Run(ctx, e, func(attempt *query.Attempt) (live.Presence, error) { return readPresence(ctx, attempt, term, ids) })
-}
-
 // readPresence reads only the pages that the users lie in.
-func readPresence(ctx context.Context, attempt *query.Attempt, term query.Term, ids []string) (live.Presence, error) {
+func readPresence(ctx context.Context, attempt *query.Attempt, term query.Term, ids []string) (Presence, error) {
 	source, err := attempt.Resolve(term)
 	if err != nil {
-		return live.Presence{}, err
+		return Presence{}, err
 	}
 	sources := []store.Source{source}
 	reading, err := attempt.Read(ctx, sources, query.OnlyIDs(ids))
 	if err != nil {
-		return live.Presence{}, err
+		return Presence{}, err
 	}
 	found := bitpage.Pages{}
 	err = reading.Walk(ctx, sources, func(page bitpage.Page, _ int, users bitpage.Parts) error {
@@ -87,7 +83,7 @@ func readPresence(ctx context.Context, attempt *query.Attempt, term query.Term, 
 		return nil
 	})
 	if err != nil {
-		return live.Presence{}, err
+		return Presence{}, err
 	}
 	active := make(map[string]bool, len(ids))
 	for _, id := range ids {
@@ -95,5 +91,5 @@ func readPresence(ctx context.Context, attempt *query.Attempt, term query.Term, 
 		active[id] = found[bit.Page] != nil && found[bit.Page].Contains(bit.Offset)
 	}
 	coverage, err := reading.Coverage(ctx, source.Span)
-	return live.Presence{Active: active, AsOf: attempt.AsOf(), Coverage: coverage}, err
+	return Presence{Active: active, AsOf: attempt.AsOf(), Coverage: coverageOf(coverage)}, err
 }

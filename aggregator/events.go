@@ -23,32 +23,21 @@ type Days struct {
 // EventDays returns the days of each event that has marks in what is kept.
 func (a *Aggregator) EventDays(ctx context.Context) (map[string]Days, error) {
 	return ask(a, func() (map[string]Days, error) {
-		found, err := engineEventDays(ctx, a.engine)
-		each := make(map[string]Days, len(found))
-		for event, days := range found {
-			each[event] = Days(days)
-		}
-		return each, err
+		return query.Run(ctx, a.engine, func(attempt *query.Attempt) (map[string]Days, error) {
+			return readEventDays(ctx, attempt)
+		})
 	})
 }
 
-// Days is the starts of the first and the last day that may hold an event's marks.
-type rawDays struct{ First, Last time.Time }
-
-// EventDays runs readEventDays.
-func engineEventDays(ctx context.Context, e *query.Engine) (map[string]rawDays, error) {
-	return query.Run(ctx, e, func(attempt *query.Attempt) (map[string]rawDays, error) { return readEventDays(ctx, attempt) })
-}
-
-func readEventDays(ctx context.Context, attempt *query.Attempt) (map[string]rawDays, error) {
+func readEventDays(ctx context.Context, attempt *query.Attempt) (map[string]Days, error) {
 	dates, err := attempt.EventDays(ctx)
 	if err != nil {
 		return nil, err
 	}
 	cal := &attempt.Calendar
-	each := make(map[string]rawDays, len(dates))
+	each := make(map[string]Days, len(dates))
 	for event, days := range dates {
-		each[event] = rawDays{First: cal.Time(cal.StartOf(days.First)), Last: cal.Time(cal.StartOf(days.Last))}
+		each[event] = Days{First: cal.Time(cal.StartOf(days.First)), Last: cal.Time(cal.StartOf(days.Last))}
 	}
 	return each, nil
 }

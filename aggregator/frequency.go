@@ -22,9 +22,10 @@ type Frequency struct {
 // Frequency returns how many users were active in one of the window's days, weeks
 // or months, how many in two, and so on. The window and the limit are as for [Event.Series].
 func (e *Event) Frequency(ctx context.Context, window Window, step Step) (Frequency, error) {
-	return askByStep(e.agg, step, calendar.Day, func(step calendar.Step) (Frequency, error) {
-		found, err := engineFrequency(ctx, e.agg.engine, e.term(window), step)
-		return Frequency{found.Users, found.Partial, coverageOf(found.Coverage)}, err
+	return askByStep(e.agg, step, calendar.Day, func(unit calendar.Step) (Frequency, error) {
+		return query.Run(ctx, e.agg.engine, func(attempt *query.Attempt) (Frequency, error) {
+			return readFrequency(ctx, attempt, e.term(window), unit)
+		})
 	})
 }
 
@@ -33,31 +34,19 @@ func (a *Aggregator) Frequency(ctx context.Context, window Window, step Step) (F
 	return a.active.Frequency(ctx, window, step)
 }
 
-// Frequency has, at k, the number of users who were active in exactly k+1 steps.
-type rawFrequency struct {
-	Users   []int
-	Partial bool
-	query.Coverage
-}
-
-// Frequency runs readFrequency.
-func engineFrequency(ctx context.Context, e *query.Engine, term query.Term, unit calendar.Step) (rawFrequency, error) {
-	return query.Run(ctx, e, func(attempt *query.Attempt) (rawFrequency, error) { return readFrequency(ctx, attempt, term, unit) })
-}
-
 // readFrequency is one attempt at [Event.Frequency]. It shows the steps of every question, which package query lists.
-func readFrequency(ctx context.Context, attempt *query.Attempt, term query.Term, unit calendar.Step) (rawFrequency, error) {
+func readFrequency(ctx context.Context, attempt *query.Attempt, term query.Term, unit calendar.Step) (Frequency, error) {
 	// Cut the window into steps, and name the buckets of each.
 	steps, err := attempt.Steps(term.Window, unit, query.MaxSteps)
 	if err != nil {
-		return rawFrequency{}, err
+		return Frequency{}, err
 	}
 	sources := steps.Sources(term.Event)
 
 	// Look at the buffer and at Redis, and say how much memory the work takes.
 	reading, err := attempt.ReadSteps(ctx, steps, sources, query.VisitsBytes)
 	if err != nil {
-		return rawFrequency{}, err
+		return Frequency{}, err
 	}
 
 	// Go through the users, page by page. Accumulate caches what it finds in all steps but the last.
@@ -74,10 +63,10 @@ func readFrequency(ctx context.Context, attempt *query.Attempt, term query.Term,
 	}
 	sequence := query.VisitsIn(sources, 1, unit)
 	if err := query.Accumulate(ctx, reading, sequence, reading.Pages(sources), query.NewVisits(), addPage); err != nil {
-		return rawFrequency{}, err
+		return Frequency{}, err
 	}
 
 	// End with the edges and the warnings.
 	coverage, err := reading.Coverage(ctx, steps.Span)
-	return rawFrequency{Users: users, Partial: steps.IsPartial(), Coverage: coverage}, err
+	return Frequency{Users: users, Partial: steps.IsPartial(), Coverage: coverageOf(coverage)}, err
 }

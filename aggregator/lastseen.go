@@ -37,12 +37,9 @@ func (e *Event) LastSeen(ctx context.Context, window Window, ids []string) (Sigh
 		if err := checkIDs(ids); err != nil {
 			return Sightings{}, err
 		}
-		found, err := engineLastSeen(ctx, e.agg.engine, e.term(window), ids)
-		sightings := Sightings{Seen: make(map[string]Sighting, len(found.Seen)), Coverage: coverageOf(found.Coverage)}
-		for id, sighting := range found.Seen {
-			sightings.Seen[id] = Sighting{sighting.At, Step(sighting.Tier.String())}
-		}
-		return sightings, err
+		return query.Run(ctx, e.agg.engine, func(attempt *query.Attempt) (Sightings, error) {
+			return readLastSeen(ctx, attempt, e.term(window), ids)
+		})
 	})
 }
 
@@ -51,56 +48,39 @@ func (a *Aggregator) LastSeen(ctx context.Context, window Window, ids []string) 
 	return a.active.LastSeen(ctx, window, ids)
 }
 
-// Sighting is the newest bucket that holds a user.
-type rawSighting struct {
-	At   time.Time
-	Tier calendar.Tier
-}
-
-// Sightings has an entry for each user who was seen.
-type rawSightings struct {
-	Seen map[string]rawSighting
-	query.Coverage
-}
-
-// LastSeen runs readLastSeen.
-func engineLastSeen(ctx context.Context, e *query.Engine, term query.Term, ids []string) (rawSightings, error) {
-	return query.Run(ctx, e, func(attempt *query.Attempt) (rawSightings, error) { return readLastSeen(ctx, attempt, term, ids) })
-}
-
 // readLastSeen finds the newest bucket of the window that holds each user,
 // and then narrows it down for as long as finer ones are kept.
-func readLastSeen(ctx context.Context, attempt *query.Attempt, term query.Term, ids []string) (rawSightings, error) {
+func readLastSeen(ctx context.Context, attempt *query.Attempt, term query.Term, ids []string) (Sightings, error) {
 	// Each sighting states its own precision, so a wider window misleads nobody.
 	term.Window = cmp.Or(term.Window.Widen(), calendar.Period("all"))
 	whole, err := attempt.Resolve(term)
 	if err != nil {
-		return rawSightings{}, err
+		return Sightings{}, err
 	}
 	reading, err := attempt.Read(ctx, []store.Source{whole}, query.OnlyIDs(ids))
 	if err != nil {
-		return rawSightings{}, err
+		return Sightings{}, err
 	}
 
 	search := &lastSeenSearch{reading: reading, event: term.Event, found: map[bitpage.Bit]calendar.Bucket{}}
 	if err := search.look(ctx, reading.PagesOf(ids), slices.Clone(whole.Buckets)); err != nil {
-		return rawSightings{}, err
+		return Sightings{}, err
 	}
 	for _, tier := range []calendar.Tier{calendar.Day, calendar.Hour} {
 		users, buckets := search.finerThan(attempt, tier)
 		if err := search.look(ctx, users, buckets); err != nil {
-			return rawSightings{}, err
+			return Sightings{}, err
 		}
 	}
 
-	seen := map[string]rawSighting{}
+	seen := map[string]Sighting{}
 	for _, id := range ids {
 		if bucket, found := search.found[reading.BitOf(id)]; found {
-			seen[id] = rawSighting{At: attempt.Calendar.Time(bucket.Start), Tier: bucket.Tier}
+			seen[id] = Sighting{At: attempt.Calendar.Time(bucket.Start), Precision: Step(bucket.Tier.String())}
 		}
 	}
 	coverage, err := reading.Coverage(ctx, whole.Span)
-	return rawSightings{Seen: seen, Coverage: coverage}, err
+	return Sightings{Seen: seen, Coverage: coverageOf(coverage)}, err
 }
 
 // lastSeenSearch has the newest bucket in which each user has been found so far.

@@ -43,13 +43,10 @@ type LifecyclePoint struct {
 // Lifecycle returns the new, returning, resurrected and dormant users of each day, week or month.
 // The first point looks before the window like any other. The window and the limit are as for [Event.Series].
 func (e *Event) Lifecycle(ctx context.Context, window Window, step Step) (Lifecycle, error) {
-	return askByStep(e.agg, step, calendar.Day, func(step calendar.Step) (Lifecycle, error) {
-		found, err := engineLifecycle(ctx, e.agg.engine, e.term(window), step)
-		points := make([]LifecyclePoint, len(found.Points))
-		for i, point := range found.Points {
-			points[i] = LifecyclePoint(point)
-		}
-		return Lifecycle{points, found.KnownSince, coverageOf(found.Coverage)}, err
+	return askByStep(e.agg, step, calendar.Day, func(unit calendar.Step) (Lifecycle, error) {
+		return query.Run(ctx, e.agg.engine, func(attempt *query.Attempt) (Lifecycle, error) {
+			return readLifecycle(ctx, attempt, e.term(window), unit)
+		})
 	})
 }
 
@@ -58,37 +55,18 @@ func (a *Aggregator) Lifecycle(ctx context.Context, window Window, step Step) (L
 	return a.active.Lifecycle(ctx, window, step)
 }
 
-// Lifecycle sorts the users of each step by when they were active before it.
-type rawLifecycle struct {
-	Points     []rawLifecyclePoint
-	KnownSince time.Time
-	query.Coverage
-}
-
-// LifecyclePoint is one step of a lifecycle.
-type rawLifecyclePoint struct {
-	From, To                             time.Time
-	New, Returning, Resurrected, Dormant int
-	Partial                              bool
-}
-
-// Lifecycle runs readLifecycle.
-func engineLifecycle(ctx context.Context, e *query.Engine, term query.Term, unit calendar.Step) (rawLifecycle, error) {
-	return query.Run(ctx, e, func(attempt *query.Attempt) (rawLifecycle, error) { return readLifecycle(ctx, attempt, term, unit) })
-}
-
 // readLifecycle compares each step with the one before it, and with all that is kept before that.
-func readLifecycle(ctx context.Context, attempt *query.Attempt, term query.Term, unit calendar.Step) (rawLifecycle, error) {
+func readLifecycle(ctx context.Context, attempt *query.Attempt, term query.Term, unit calendar.Step) (Lifecycle, error) {
 	steps, err := attempt.Steps(term.Window, unit, query.MaxSteps)
 	if err != nil {
-		return rawLifecycle{}, err
+		return Lifecycle{}, err
 	}
 	all := attempt.WithEarlier(steps, 1)
 	earlier := len(all.Points) - len(steps.Points) // 0 if the step before the window has expired
-	points := make([]rawLifecyclePoint, len(steps.Points))
+	points := make([]LifecyclePoint, len(steps.Points))
 	for i, step := range steps.Points {
 		previous := earlier + i - 1
-		points[i] = rawLifecyclePoint{
+		points[i] = LifecyclePoint{
 			From:    attempt.Calendar.Time(step.Start),
 			To:      attempt.Calendar.Time(step.End),
 			Partial: step.Running || step.PartlyExpired || previous < 0 || all.Points[previous].PartlyExpired,
@@ -99,7 +77,7 @@ func readLifecycle(ctx context.Context, attempt *query.Attempt, term query.Term,
 	sources = slices.Insert(sources, 0, attempt.AllBefore(sources[0]))
 	reading, err := attempt.ReadSteps(ctx, steps, sources, 2*query.PageBytes)
 	if err != nil {
-		return rawLifecycle{}, err
+		return Lifecycle{}, err
 	}
 	begin := func() *lifecyclePage { return &lifecyclePage{seen: roaring.New(), previous: roaring.New()} }
 	addPage := func(_ bitpage.Page, past *lifecyclePage, last []*roaring.Bitmap) {
@@ -113,14 +91,14 @@ func readLifecycle(ctx context.Context, attempt *query.Attempt, term query.Term,
 	}
 	sequence := query.SequenceOf(sources, 1, "lifecycle", unit, len(all.Points))
 	if err := query.Accumulate(ctx, reading, sequence, reading.Pages(sources), begin, addPage); err != nil {
-		return rawLifecycle{}, err
+		return Lifecycle{}, err
 	}
 
 	coverage, err := reading.Coverage(ctx, steps.Span)
 	if err != nil {
-		return rawLifecycle{}, err
+		return Lifecycle{}, err
 	}
-	return rawLifecycle{Points: points, KnownSince: reading.KnownSince(ctx, term.Event), Coverage: coverage}, nil
+	return Lifecycle{Points: points, KnownSince: reading.KnownSince(ctx, term.Event), Coverage: coverageOf(coverage)}, nil
 }
 
 // lifecyclePage is the accumulator of a lifecycle. Its first source is all the time before the steps.

@@ -63,14 +63,12 @@ func (e *Event) retention(ctx context.Context, window Window, options RetentionO
 		if err = cmp.Or(err, ident.CheckSelector(returnEvent)); err != nil {
 			return Retention{}, err
 		}
-		found, err := engineRetention(ctx, e.agg.engine, window.window, step, query.CohortRules{
+		rules := query.CohortRules{
 			Event: e.name, ReturnEvent: returnEvent, OnlyNew: options.OnlyNew, OnOrAfter: onOrAfter,
-		})
-		cohorts := make([]Cohort, len(found.Cohorts))
-		for i, cohort := range found.Cohorts {
-			cohorts[i] = Cohort(cohort)
 		}
-		return Retention{cohorts, coverageOf(found.Coverage)}, err
+		return query.Run(ctx, e.agg.engine, func(attempt *query.Attempt) (Retention, error) {
+			return readRetention(ctx, attempt, window.window, step, rules)
+		})
 	})
 }
 
@@ -108,41 +106,20 @@ func (a *Aggregator) RetentionOnOrAfter(ctx context.Context, window Window, opti
 	return a.active.RetentionOnOrAfter(ctx, window, options)
 }
 
-// Retention is a cohort for each step, oldest first.
-type rawRetention struct {
-	Cohorts []rawCohort
-	query.Coverage
-}
-
-// Cohort is the users of one step, and how many of them returned in it and in each later one.
-type rawCohort struct {
-	From, To time.Time
-	Size     int
-	Returned []int
-	Partial  bool
-}
-
-// Retention runs readRetention.
-func engineRetention(ctx context.Context, e *query.Engine, window calendar.Window, unit calendar.Step, rules query.CohortRules) (rawRetention, error) {
-	return query.Run(ctx, e, func(attempt *query.Attempt) (rawRetention, error) {
-		return readRetention(ctx, attempt, window, unit, rules)
-	})
-}
-
 func readRetention(
 	ctx context.Context, attempt *query.Attempt, window calendar.Window, unit calendar.Step, rules query.CohortRules,
-) (rawRetention, error) {
+) (Retention, error) {
 	steps, err := attempt.Steps(window, unit, query.MaxCohorts)
 	if err != nil {
-		return rawRetention{}, err
+		return Retention{}, err
 	}
 	counts, coverage, err := attempt.CountCohorts(ctx, steps, rules)
 	if err != nil {
-		return rawRetention{}, err
+		return Retention{}, err
 	}
-	cohorts := make([]rawCohort, len(steps.Points))
+	cohorts := make([]Cohort, len(steps.Points))
 	for i, step := range steps.Points {
-		cohorts[i] = rawCohort{
+		cohorts[i] = Cohort{
 			From:     attempt.Calendar.Time(step.Start),
 			To:       attempt.Calendar.Time(step.End),
 			Size:     counts[i].Size,
@@ -150,5 +127,5 @@ func readRetention(
 			Partial:  step.PartlyExpired || steps.Points[len(steps.Points)-1].Running,
 		}
 	}
-	return rawRetention{Cohorts: cohorts, Coverage: coverage}, nil
+	return Retention{Cohorts: cohorts, Coverage: coverageOf(coverage)}, nil
 }

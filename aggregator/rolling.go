@@ -11,20 +11,31 @@ import (
 	"github.com/rollcall/rollcall/internal/query"
 )
 
-// RollingSeries runs readRolling.
-func engineRollingSeries(ctx context.Context, e *query.Engine, term query.Term, unit calendar.Step, width int) (rawSeries, error) {
-	if err := checkRolling(width); err != nil {
-		return rawSeries{}, err
-	}
-	return query.Run(ctx, e, func(attempt *query.Attempt) (rawSeries, error) { return readRolling(ctx, attempt, term, unit, width) })
+// RollingSeries is [Event.Series], but each point counts the users of so many steps,
+// ending with its own: 28 days give a monthly figure for each day. A point is also
+// Partial where those reach before what is kept. Past 20,000 steps it fails with ErrLimitExceeded.
+func (e *Event) RollingSeries(ctx context.Context, window Window, step Step, steps int) (Series, error) {
+	return askByStep(e.agg, step, calendar.Minute, func(unit calendar.Step) (Series, error) {
+		if err := checkRolling(steps); err != nil {
+			return Series{}, err
+		}
+		return query.Run(ctx, e.agg.engine, func(attempt *query.Attempt) (Series, error) {
+			return readRolling(ctx, attempt, e.term(window), unit, steps)
+		})
+	})
+}
+
+// RollingSeries is [Event.RollingSeries] for the default event.
+func (a *Aggregator) RollingSeries(ctx context.Context, window Window, step Step, steps int) (Series, error) {
+	return a.active.RollingSeries(ctx, window, step, steps)
 }
 
 func checkRolling(width int) error {
 	if width < 1 {
-		return fault.New(fault.ErrBadRequest, "rolling is %d: use a number of steps from 1 to %d", width, query.MaxSteps)
+		return fault.New(ErrBadRequest, "rolling is %d: use a number of steps from 1 to %d", width, query.MaxSteps)
 	}
 	if width > query.MaxSteps {
-		return fault.New(fault.ErrLimitExceeded,
+		return fault.New(ErrLimitExceeded,
 			"rolling is %d: use at most %d steps, or a coarser step", width, query.MaxSteps)
 	}
 	return nil
@@ -33,13 +44,13 @@ func checkRolling(width int) error {
 // readRolling counts, for each step, the users of that step and of those before it, width in all.
 func readRolling(
 	ctx context.Context, attempt *query.Attempt, term query.Term, unit calendar.Step, width int,
-) (rawSeries, error) {
+) (Series, error) {
 	if width == 1 {
 		return readSeries(ctx, attempt, term, unit)
 	}
 	steps, err := attempt.Steps(term.Window, unit, query.MaxSteps)
 	if err != nil {
-		return rawSeries{}, err
+		return Series{}, err
 	}
 	all := attempt.WithEarlier(steps, width-1)
 	earlier := len(all.Points) - len(steps.Points) // fewer than asked for where they have expired
@@ -54,7 +65,7 @@ func readRolling(
 	sources := all.Sources(term.Event)
 	reading, err := attempt.ReadSteps(ctx, steps, sources, query.StepsByUserBytes+query.PageBytes)
 	if err != nil {
-		return rawSeries{}, err
+		return Series{}, err
 	}
 	var scratch query.StepsByUser
 	begin := func() *rollingPage {
@@ -70,10 +81,10 @@ func readRolling(
 	}
 	sequence := query.SequenceOf(sources, 1, "rolling", unit, width)
 	if err := query.Accumulate(ctx, reading, sequence, reading.Pages(sources), begin, addPage); err != nil {
-		return rawSeries{}, err
+		return Series{}, err
 	}
 	coverage, err := reading.Coverage(ctx, steps.Span)
-	return rawSeries{Points: points, Coverage: coverage}, err
+	return Series{Points: points, Coverage: coverageOf(coverage)}, err
 }
 
 // rollingPage is the accumulator of a rolling series. A user counts while their latest

@@ -41,46 +41,9 @@ func (e *Event) Series(ctx context.Context, window Window, step Step) (Series, e
 	return e.RollingSeries(ctx, window, step, 1)
 }
 
-// RollingSeries is [Event.Series], but each point counts the users of so many steps,
-// ending with its own: 28 days give a monthly figure for each day. A point is also
-// Partial where those reach before what is kept. Past 20,000 steps it fails with ErrLimitExceeded.
-func (e *Event) RollingSeries(ctx context.Context, window Window, step Step, steps int) (Series, error) {
-	return askByStep(e.agg, step, calendar.Minute, func(step calendar.Step) (Series, error) {
-		found, err := engineRollingSeries(ctx, e.agg.engine, e.term(window), step, steps)
-		points := make([]Point, len(found.Points))
-		for i, point := range found.Points {
-			points[i] = Point(point)
-		}
-		return Series{points, coverageOf(found.Coverage)}, err
-	})
-}
-
 // Series is [Event.Series] for the default event.
 func (a *Aggregator) Series(ctx context.Context, window Window, step Step) (Series, error) {
 	return a.active.Series(ctx, window, step)
-}
-
-// RollingSeries is [Event.RollingSeries] for the default event.
-func (a *Aggregator) RollingSeries(ctx context.Context, window Window, step Step, steps int) (Series, error) {
-	return a.active.RollingSeries(ctx, window, step, steps)
-}
-
-// Series is a count for each step, oldest first.
-type rawSeries struct {
-	Points []rawPoint
-	query.Coverage
-}
-
-// Point is the number of users in one step.
-type rawPoint struct {
-	From, To time.Time
-	Users    int
-	Partial  bool
-}
-
-// Series runs readSeries.
-func engineSeries(ctx context.Context, e *query.Engine, term query.Term, unit calendar.Step) (rawSeries, error) {
-	return query.Run(ctx, e, func(attempt *query.Attempt) (rawSeries, error) { return readSeries(ctx, attempt, term, unit) })
 }
 
 // The counts of a longer series are not cached, since each change of a page looks at all of that page's results.
@@ -91,15 +54,15 @@ const (
 
 // readSeries caches the count of each page of a step that is over. A chart that is
 // asked for again then needs no room in the cache for the pages themselves.
-func readSeries(ctx context.Context, attempt *query.Attempt, term query.Term, unit calendar.Step) (rawSeries, error) {
+func readSeries(ctx context.Context, attempt *query.Attempt, term query.Term, unit calendar.Step) (Series, error) {
 	steps, err := attempt.Steps(term.Window, unit, query.MaxSteps)
 	if err != nil {
-		return rawSeries{}, err
+		return Series{}, err
 	}
 	sources := steps.Sources(term.Event)
 	reading, err := attempt.ReadSteps(ctx, steps, sources, 0)
 	if err != nil {
-		return rawSeries{}, err
+		return Series{}, err
 	}
 
 	points := emptyPoints(attempt, steps)
@@ -113,7 +76,7 @@ func readSeries(ctx context.Context, attempt *query.Attempt, term query.Term, un
 			counts[step], err = query.OpenResults[int](ctx, reading, "count", []store.Source{sources[step]}, pages)
 			defer counts[step].Close()
 			if err != nil {
-				return rawSeries{}, err
+				return Series{}, err
 			}
 		}
 		if sum, whole := sumOf(counts[step], pages); whole {
@@ -131,10 +94,10 @@ func readSeries(ctx context.Context, attempt *query.Attempt, term query.Term, un
 		return nil
 	})
 	if err != nil {
-		return rawSeries{}, err
+		return Series{}, err
 	}
 	coverage, err := reading.Coverage(ctx, steps.Span)
-	return rawSeries{Points: points, Coverage: coverage}, err
+	return Series{Points: points, Coverage: coverageOf(coverage)}, err
 }
 
 // sumOf adds up the pages' cached counts, and reports whether each has one.
@@ -150,10 +113,10 @@ func sumOf(counts read.Results[int], pages []bitpage.Page) (sum int, whole bool)
 }
 
 // emptyPoints returns a point without users for each step.
-func emptyPoints(attempt *query.Attempt, steps query.Steps) []rawPoint {
-	points := make([]rawPoint, len(steps.Points))
+func emptyPoints(attempt *query.Attempt, steps query.Steps) []Point {
+	points := make([]Point, len(steps.Points))
 	for i, step := range steps.Points {
-		points[i] = rawPoint{
+		points[i] = Point{
 			From:    attempt.Calendar.Time(step.Start),
 			To:      attempt.Calendar.Time(step.End),
 			Partial: step.Running || step.PartlyExpired,
