@@ -78,7 +78,7 @@ func (a *Aggregator) CountEachCached(ctx context.Context, window Window, maxAge 
 		if err == nil {
 			a.hub.KeepFresh(list, true, maxAge)
 		}
-		// Other callers get the same map.
+		// The map is copied, since other callers get the same one.
 		return Counts{Users: maps.Clone(counts.Each), AsOf: counts.AsOf, Coverage: coverageOf(counts.Coverage)}, err
 	})
 }

@@ -1,7 +1,6 @@
 package aggregator
 
 import (
-	"cmp"
 	"context"
 	"iter"
 	"time"
@@ -42,7 +41,7 @@ func exportedOf(part query.Exported) Exported {
 // step, less what expires within a minute. The zero Step is Day. A week that lies in two months is cut in two.
 //
 // An export is not a snapshot: marks that arrive meanwhile may be missing. It ends
-// after an error, which is ErrTooOld if a step has expired before its turn.
+// after an error, which is ErrTooOld if a step has expired before it was read.
 func (e *Event) Export(ctx context.Context, window Window, step Step) iter.Seq2[Exported, error] {
 	return e.export(ctx, window, step, nil)
 }
@@ -52,26 +51,36 @@ func (e *Event) ExportUser(ctx context.Context, window Window, step Step, id str
 	return e.export(ctx, window, step, []string{id})
 }
 
-// export counts as one query, without the time that the caller takes over the parts.
+// export counts in the stats as one query, without the time that the caller spends on the parts.
 func (e *Event) export(ctx context.Context, window Window, step Step, ids []string) iter.Seq2[Exported, error] {
 	return func(yield func(Exported, error) bool) {
-		parsed, err := calendar.ParseStep(string(cmp.Or(step, Day)), calendar.Minute)
 		if e.agg.closed.Load() {
-			err = ErrClosed
+			yield(Exported{}, ErrClosed)
+			return
 		}
-		if err = cmp.Or(err, checkIDs(ids)); err != nil {
+		unit, err := step.parse(calendar.Minute)
+		if err == nil {
+			err = checkIDs(ids)
+		}
+		if err != nil {
 			yield(Exported{}, err)
 			return
 		}
+
 		var took time.Duration
 		defer func() { e.agg.counters.queried(took, err) }()
 		resumed := time.Now()
-		for part, partErr := range e.agg.engine.Export(ctx, e.term(window), parsed, ids) {
+		for part, partErr := range e.agg.engine.Export(ctx, e.term(window), unit, ids) {
 			took += time.Since(resumed)
-			if err = partErr; err == nil && e.agg.closed.Load() {
-				part, err = query.Exported{}, ErrClosed
+			err = partErr
+			if err == nil && e.agg.closed.Load() {
+				err = ErrClosed
 			}
-			if !yield(exportedOf(part), err) || err != nil {
+			if err != nil {
+				yield(Exported{}, err)
+				return
+			}
+			if !yield(exportedOf(part), nil) {
 				return
 			}
 			resumed = time.Now()

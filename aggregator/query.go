@@ -8,7 +8,8 @@ import (
 	"github.com/rollcall/rollcall/internal/query"
 )
 
-// ask runs one query and accounts for it.
+// ask runs one query, unless the aggregator is closed, and counts it in the stats.
+// After an error it returns the zero result, whatever run has returned.
 func ask[T any](a *Aggregator, run func() (T, error)) (T, error) {
 	var zero T
 	if a.closed.Load() {
@@ -36,14 +37,15 @@ func checkIDs(ids []string) error {
 	return nil
 }
 
-// askByStep is ask for a query that takes a step no finer than a tier.
-func askByStep[T any](a *Aggregator, step Step, finest calendar.Tier, run func(calendar.Step) (T, error)) (T, error) {
-	return ask(a, func() (result T, err error) {
-		parsed, err := step.parse(finest)
+// askByStep is ask for a query that takes a step, which may be no finer than a tier.
+func askByStep[T any](a *Aggregator, step Step, finest calendar.Tier, run func(unit calendar.Step) (T, error)) (T, error) {
+	return ask(a, func() (T, error) {
+		unit, err := step.parse(finest)
 		if err != nil {
-			return result, err
+			var zero T
+			return zero, err
 		}
-		return run(parsed)
+		return run(unit)
 	})
 }
 

@@ -56,18 +56,21 @@ func (e *Event) RetentionOnOrAfter(ctx context.Context, window Window, options R
 	return e.retention(ctx, window, options, true)
 }
 
-func (e *Event) retention(ctx context.Context, window Window, options RetentionOptions, onOrAfter bool) (Retention, error) {
-	return ask(e.agg, func() (Retention, error) {
-		returnEvent := cmp.Or(options.ReturnEvent, e.name)
-		step, err := options.Step.parse(calendar.Day)
-		if err = cmp.Or(err, ident.CheckSelector(returnEvent)); err != nil {
+func (e *Event) retention(
+	ctx context.Context, window Window, options RetentionOptions, onOrAfter bool,
+) (Retention, error) {
+	return askByStep(e.agg, options.Step, calendar.Day, func(unit calendar.Step) (Retention, error) {
+		rules := query.CohortRules{
+			Event:       e.name,
+			ReturnEvent: cmp.Or(options.ReturnEvent, e.name),
+			OnlyNew:     options.OnlyNew,
+			OnOrAfter:   onOrAfter,
+		}
+		if err := ident.CheckSelector(rules.ReturnEvent); err != nil {
 			return Retention{}, err
 		}
-		rules := query.CohortRules{
-			Event: e.name, ReturnEvent: returnEvent, OnlyNew: options.OnlyNew, OnOrAfter: onOrAfter,
-		}
 		return query.Run(ctx, e.agg.engine, func(attempt *query.Attempt) (Retention, error) {
-			return readRetention(ctx, attempt, window.window, step, rules)
+			return readRetention(ctx, attempt, window.window, unit, rules)
 		})
 	})
 }
@@ -86,7 +89,8 @@ func (r Retention) Curve() []float64 {
 		returned, size := 0, 0
 		for _, cohort := range r.Cohorts {
 			if k < len(cohort.Returned)-unfinished {
-				returned, size = returned+cohort.Returned[k], size+cohort.Size
+				returned += cohort.Returned[k]
+				size += cohort.Size
 			}
 		}
 		if size == 0 {
