@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/progress"
 	"github.com/rollcall/rollcall/internal/store"
 )
 
@@ -47,4 +48,23 @@ func (a *Aggregator) SetKeep(ctx context.Context, keep Keep, discard bool) (Sett
 		return Settings{}, err
 	}
 	return a.Settings(ctx)
+}
+
+// Reclaim removes from the dictionary the names that are in no stored bucket, which frees
+// their places among [WithMaxNames], and returns how many. It reads all the history of
+// names at least twice, and changes no answer: a user who becomes active meanwhile stays the same
+// user. It is safe to repeat. Processes run it by themselves each week, and when the dictionary is nearly full.
+func (a *Aggregator) Reclaim(ctx context.Context) (removed int, err error) {
+	if a.closed.Load() {
+		return 0, ErrClosed
+	}
+	return a.admin.Reclaim(ctx)
+}
+
+// ReportProgress returns a context in which erasing, dropping, reclaiming, changing
+// retention, backup and restore tell report how far they have come. The units are
+// each operation's own, and total is 0 while it is unknown. Calls come one at a
+// time, from any goroutine, and hold the operation up until they return.
+func ReportProgress(ctx context.Context, report func(done, total int64)) context.Context {
+	return progress.With(ctx, report)
 }
