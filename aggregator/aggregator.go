@@ -52,8 +52,8 @@ type Aggregator struct {
 	compactor *upkeep.Compactor
 	admin     *upkeep.Admin
 	pages     *read.Reader
-	bridge    upkeep.Bridge  // nil without one
-	intake    *bridge.Intake // likewise
+	bridge    upkeep.Bridge  // the bridge's keys, for erases; nil without a bridge
+	intake    *bridge.Intake // the reader of those keys; nil without a bridge
 	flusher   *flush.Flusher
 	engine    *query.Engine
 	hub       *live.Hub
@@ -64,10 +64,9 @@ type Aggregator struct {
 	badTypeOnce sync.Once
 }
 
-// New starts an aggregator on any go-redis client: single server, Sentinel,
-// Cluster or Ring, also inside a struct of the app's own. It does not contact Redis, so an app can start while Redis is down;
-// call [Aggregator.Settings] to find out at once whether the options agree
-// with the namespace.
+// New starts an aggregator on any go-redis client: single server, Sentinel, Cluster or Ring, also
+// inside a struct of the app's own. It does not contact Redis, so an app can start while Redis is
+// down; call [Aggregator.Settings] to find out at once whether the options agree with the namespace.
 //
 // Give it a client of its own. Its commands are large and carry user IDs, which
 // a tracing or logging hook on a shared client would copy to where no erase reaches.
@@ -79,56 +78,43 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 	if rdb == nil {
 		return nil, fault.New(ErrBadRequest, "the Redis client is nil: pass a client from go-redis")
 	}
-	wanted := calendar.Calendar{Zone: settings.Zone, Keep: settings.Keep()}
-	if err := check(settings, wanted); err != nil {
+	if err := checkOptions(settings); err != nil {
 		return nil, err
 	}
+
 	a := &Aggregator{log: settings.Log, now: settings.Clock.Now}
 	a.limits = write.Limits{Names: settings.MaxNames, Events: settings.MaxEvents, NamesFitMemory: settings.NamesFitMemory}
 	a.buffer = buffer.New(a.now, settings.MaxBuffer, settings.MaxEvents)
-	a.active.agg, a.active.name = a, DefaultEvent
+	a.active.agg = a
+	a.active.name = DefaultEvent
 	a.active.part.Store(a.buffer.Event(DefaultEvent))
-	a.store = store.New(rdb, store.Config{Prefix: settings.Prefix, Wanted: wanted, AllowEviction: settings.AllowEviction, Now: a.now, Log: a.log})
+
+	a.store = store.New(rdb, store.Config{
+		Prefix:        settings.Prefix,
+		Wanted:        calendar.Calendar{Zone: settings.Zone, Keep: settings.Keep()},
+		AllowEviction: settings.AllowEviction,
+		Now:           a.now,
+		Log:           a.log,
+	})
 	a.compactor = upkeep.NewCompactor(a.store)
 	a.admin = upkeep.NewAdmin(a.store, a.compactor)
 	a.pages = read.New(a.store, settings.CacheBytes)
-	parts := flush.Config{
-		Buffer: a.buffer, LastAnswer: a.store.Redis.LastAnswer, Interval: settings.FlushInterval, Now: a.now, Log: a.log,
-		OnFlush: a.counters.flushes.add,
-	}
-	parts.Tasks = a.backgroundTasks()
-	parts.LongTasks = a.longBackgroundTasks()
 	if settings.Bridged {
-		keys, err := bridge.New(a.store, settings.BridgePrefix, settings.BridgeFormat)
-		if err != nil {
-			return nil, err
-		}
-		a.intake = bridge.NewIntake(keys)
-		a.bridge, parts.Bridge = keys, a.intake
-		a.log.Info("bridging hand-written minute keys", zap.String("current_key", keys.Key(calendar.MinuteOf(a.now()))))
-	}
-	if settings.SpoolDir != "" {
-		var err error
-		if parts.Spool, parts.Spooled, err = spool.Open(settings.SpoolDir, settings.Prefix); err != nil {
+		if err := a.openBridge(settings); err != nil {
 			return nil, err
 		}
 	}
-	if settings.SpoolPool != "" {
-		parts.Pool, parts.Spooled = spool.OpenPool(settings.SpoolPool, settings.Prefix)
-		parts.Spool, parts.ErasuresSince = parts.Pool, a.store.ErasuresSince
+	if err := a.startFlusher(settings); err != nil {
+		return nil, err
 	}
-	parts.Record = settings.Record
-	a.buffer.Hold(settings.Pending)
-	parts.Writer = write.New(a.store, write.Config{
-		Limits:     a.limits,
-		OldestMark: buffer.FirstBegun(slices.Concat(parts.Spooled.Entries, settings.Pending), time.Now()),
-		Fold:       a.compactor.Fold,
-		Reclaim:    a.admin.MakeRoom,
-	})
-	a.flusher = flush.Start(parts)
+
 	a.engine = query.New(a.pages, a.buffer, a.flusher, a.now)
 	a.hub = live.New(live.Config{
-		Engine: a.engine, Buffer: a.buffer, Interval: settings.FlushInterval, Now: a.now, Polled: a.counters.queried,
+		Engine:      a.engine,
+		Buffer:      a.buffer,
+		Interval:    settings.FlushInterval,
+		Now:         a.now,
+		Polled:      a.counters.queried,
 		KeptMinutes: func() time.Duration { return a.store.KnownCalendar().Keep[calendar.Minute] },
 	})
 	settings.Clock.OnJump(func() {
@@ -136,6 +122,60 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 		a.hub.Refresh(context.Background())
 	})
 	return a, nil
+}
+
+func (a *Aggregator) openBridge(settings config.Config) error {
+	keys, err := bridge.New(a.store, settings.BridgePrefix, settings.BridgeFormat)
+	if err != nil {
+		return err
+	}
+	a.bridge = keys
+	a.intake = bridge.NewIntake(keys)
+	a.log.Info("bridging hand-written minute keys", zap.String("current_key", keys.Key(calendar.MinuteOf(a.now()))))
+	return nil
+}
+
+// startFlusher opens the spool, if there is one, and starts to deliver the marks that an earlier run has left.
+func (a *Aggregator) startFlusher(settings config.Config) error {
+	flushing := flush.Config{
+		Buffer:        a.buffer,
+		Record:        settings.Record,
+		ErasuresSince: a.store.ErasuresSince,
+		Tasks:         a.backgroundTasks(),
+		LongTasks:     a.longBackgroundTasks(),
+		Interval:      settings.FlushInterval,
+		LastAnswer:    a.store.Redis.LastAnswer,
+		Now:           a.now,
+		Log:           a.log,
+		OnFlush:       a.counters.flushes.add,
+	}
+	if a.intake != nil {
+		flushing.Bridge = a.intake
+	}
+	if settings.SpoolDir != "" {
+		files, found, err := spool.Open(settings.SpoolDir, settings.Prefix)
+		if err != nil {
+			return err
+		}
+		flushing.Spool = files
+		flushing.Spooled = found
+	}
+	if settings.SpoolPool != "" {
+		pool, found := spool.OpenPool(settings.SpoolPool, settings.Prefix)
+		flushing.Pool = pool
+		flushing.Spool = pool
+		flushing.Spooled = found
+	}
+	a.buffer.Hold(settings.Pending)
+	// The writer reports every erase since the oldest mark, so that none from disk brings a user back.
+	flushing.Writer = write.New(a.store, write.Config{
+		Limits:     a.limits,
+		OldestMark: buffer.FirstBegun(slices.Concat(flushing.Spooled.Entries, settings.Pending), time.Now()),
+		Fold:       a.compactor.Fold,
+		Reclaim:    a.admin.MakeRoom,
+	})
+	a.flusher = flush.Start(flushing)
+	return nil
 }
 
 // Logger returns the logger that the aggregator reports to, so that middleware can report there too.

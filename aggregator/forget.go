@@ -37,6 +37,7 @@ func (a *Aggregator) Erase(ctx context.Context, event string, ids []string) (kno
 	}
 	users := map[string]bool{}
 	err = a.erase(ctx, event, ids, func() error {
+		// A user whose only marks are still pending here is known too.
 		var pending ident.Users
 		for _, entry := range a.buffer.Seal() {
 			if event == "" || entry.Event == event {
@@ -69,6 +70,7 @@ func (a *Aggregator) forget(ctx context.Context, event string, ids ...string) er
 	return a.erase(ctx, event, ids, func() error { return a.admin.Erase(ctx, event, a.bridge, ids...) })
 }
 
+// erase checks the IDs, and has run erase them from one event, or from all if event is "".
 func (a *Aggregator) erase(ctx context.Context, event string, ids []string, run func() error) error {
 	if err := checkIDs(ids); err != nil {
 		return err
@@ -90,10 +92,13 @@ func (a *Aggregator) erase(ctx context.Context, event string, ids []string, run 
 func (a *Aggregator) DropEvent(ctx context.Context, name string) error {
 	if err := ident.CheckEvent(name); err != nil {
 		return err
-	} else if name == DefaultEvent {
-		return fault.New(ErrBadRequest, "the default event %q cannot be dropped: erase its users, or use another --prefix", name)
 	}
-	return a.remove(ctx, func() error { return a.admin.Drop(ctx, name) }, "dropped an event", zap.String("event", name))
+	if name == DefaultEvent {
+		return fault.New(ErrBadRequest,
+			"the default event %q cannot be dropped: erase its users, or use another --prefix", name)
+	}
+	drop := func() error { return a.admin.Drop(ctx, name) }
+	return a.remove(ctx, drop, "dropped an event", zap.String("event", name))
 }
 
 // remove runs an erase or a drop, logs it without any ID, and then clears this process of what it has removed.
@@ -106,6 +111,7 @@ func (a *Aggregator) remove(ctx context.Context, run func() error, what string, 
 		return err
 	}
 	a.log.Info(what, fields...)
+	// This process catches up at once. flush/erase.go explains why no other can bring the users back meanwhile.
 	err := a.flusher.Sync(ctx)
 	a.hub.RefreshViews(ctx)
 	return err

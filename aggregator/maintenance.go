@@ -11,7 +11,9 @@ import (
 
 // Settings is what all processes of a namespace agree on.
 type Settings struct {
+	// Zone is the one whose hours and days are counted.
 	Zone *time.Location
+	// Keep is the retention.
 	Keep Keep
 	// Format is the storage format.
 	Format int
@@ -24,8 +26,12 @@ type Settings struct {
 // made shows after the next query, or within a few seconds.
 func (a *Aggregator) Settings(ctx context.Context) (Settings, error) {
 	recorded, err := a.store.Calendar(ctx)
-	keep := recorded.Keep
-	return Settings{recorded.Zone, Keep{keep[calendar.Minute], keep[calendar.Hour], keep[calendar.Day]}, store.Format}, err
+	keep := Keep{
+		Minutes: recorded.Keep[calendar.Minute],
+		Hours:   recorded.Keep[calendar.Hour],
+		Days:    recorded.Keep[calendar.Day],
+	}
+	return Settings{Zone: recorded.Zone, Keep: keep, Format: store.Format}, err
 }
 
 // SetKeep changes the namespace's retention in place and returns the settings.

@@ -103,8 +103,8 @@ func WithBridge(keyPrefix, timeFormat string) Option {
 	}
 }
 
-// check returns the first fault in the options that can be found without Redis.
-func check(c config.Config, wanted calendar.Calendar) error {
+// checkOptions returns the first fault in the options that can be found without Redis.
+func checkOptions(c config.Config) error {
 	err := cmp.Or(
 		checkPositive("--flush-interval", c.FlushInterval),
 		checkPositive("--max-buffer", c.MaxBuffer),
@@ -118,7 +118,7 @@ func check(c config.Config, wanted calendar.Calendar) error {
 	if c.Bridged && strings.TrimSuffix(c.BridgePrefix, ":") == "" {
 		return fault.New(ErrBadRequest, "--bridge is empty: give the start of the hand-written keys, such as active_users")
 	}
-	return cmp.Or(checkZone(c.Zone), store.CheckPrefix(c.Prefix), wanted.Keep.Check())
+	return cmp.Or(checkZone(c.Zone), store.CheckPrefix(c.Prefix), c.Keep().Check())
 }
 
 func checkPositive[T ~int | ~int64](flag string, value T) error {
