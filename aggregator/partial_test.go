@@ -7,17 +7,18 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/aggregator/aggregatortest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 func TestAPartialBatchTakesEveryMarkThatItCan(t *testing.T) {
-	agg, clock := aggregatortest.New(t)
+	t.Parallel()
+	agg, ns := rig.Embedded(t)
 	var refusals aggregator.Refusals
 	refusals.Add(1, 1, aggregator.ErrBadRequest)
 	err := agg.MarkPartialSync(t.Context(), &refusals,
 		aggregator.Marks{IDs: []string{"1", "2", "", "null", "ada"}},
 		aggregator.Marks{Event: "no*", IDs: []string{"3"}},
-		aggregator.Marks{At: clock.Now().Add(time.Hour), IDs: []string{"4"}},
+		aggregator.Marks{At: ns.Now().Add(time.Hour), IDs: []string{"4"}},
 		aggregator.Marks{IDs: []string{"5"}},
 	)
 	if err != nil {

@@ -42,7 +42,7 @@ func TestPagesListEachUserOnceInOrder(t *testing.T) {
 		}
 		// The cursor alone pins the event and the window, though time moves on.
 		query = "cursor=" + url.QueryEscape(page.NextCursor)
-		s.clock.Advance(3 * time.Minute)
+		s.ns.Pass(3 * time.Minute)
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("listed %v, want %v", got, want)
@@ -51,7 +51,7 @@ func TestPagesListEachUserOnceInOrder(t *testing.T) {
 
 func TestWeekAndMonthCountAUserOnce(t *testing.T) {
 	s := newService(t)
-	now := s.clock.Now().UTC()
+	now := s.ns.Now().UTC()
 	monday := time.Date(now.Year(), now.Month()-1, 1, 12, 0, 0, 0, time.UTC)
 	for monday.Weekday() != time.Monday {
 		monday = monday.AddDate(0, 0, 1)
@@ -87,7 +87,7 @@ func TestReplyStatesItsWindowInTheZone(t *testing.T) {
 		t.Fatal(err)
 	}
 	s := newService(t, aggregator.WithZone(shanghai))
-	minute := s.clock.Now().In(shanghai).Truncate(time.Minute)
+	minute := s.ns.Now().In(shanghai).Truncate(time.Minute)
 	from, to := minute.Add(-2*time.Hour).Format(time.RFC3339), minute.Add(time.Minute).Format(time.RFC3339)
 
 	// The second query has the offset's "+" unescaped, as pasted from a reply.
@@ -102,14 +102,14 @@ func TestCountIsNoOlderThanMaxAge(t *testing.T) {
 	s := newService(t)
 	count := func(query string) reply { return s.expect(200, "GET /v1/active/count?"+query, "") }
 	s.expect(202, "POST /v1/marks/1", "")
-	if first, now := count("max_age=10s"), s.clock.Now().UTC().Format(time.RFC3339Nano); first.Count != 1 || first.AsOf != now {
+	if first, now := count("max_age=10s"), s.ns.Now().UTC().Format(time.RFC3339Nano); first.Count != 1 || first.AsOf != now {
 		t.Errorf("first count = %s, want 1 as of %s", first.text, now)
 	}
 	s.expect(202, "POST /v1/marks/2", "")
 	if fresh := count(""); fresh.Count != 2 {
 		t.Errorf("count without max_age = %s, want 2", fresh.text)
 	}
-	s.clock.Advance(11 * time.Second)
+	s.ns.Pass(11 * time.Second)
 	if expired := count("max_age=10s"); expired.Count != 2 {
 		t.Errorf("count after max_age = %s, want 2", expired.text)
 	}

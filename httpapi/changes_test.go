@@ -9,7 +9,6 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/live"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
@@ -25,13 +25,6 @@ func (s *service) markAll(event string, ids ...string) {
 	s.t.Helper()
 	body, _ := json.Marshal(map[string]any{"event": event, "ids": ids})
 	s.expect(200, "POST /v1/marks?sync=true", string(body))
-}
-
-func numbers(from, to int) (ids []string) {
-	for id := from; id < to; id++ {
-		ids = append(ids, strconv.Itoa(id))
-	}
-	return ids
 }
 
 func TestStreamIsSpelledAsDocumented(t *testing.T) {
@@ -97,12 +90,12 @@ func (m *mirror) sorted() []string {
 
 func TestStreamsAgreeWithAPlainMapAndTheList(t *testing.T) {
 	redistest.Slow(t)
-	ids := append(numbers(0, 12), "007", "18446744073709551616", "-1", "data: x", `a\nb`, `"`, "line\u2028break", "用户", " ")
+	ids := append(testkit.Numbers(0, 12), "007", "18446744073709551616", "-1", "data: x", `a\nb`, `"`, "line\u2028break", "用户", " ")
 	redistest.Each(t, func(t *testing.T, store *redistest.Server) {
 		onSite(t, store, http1, func(t *testing.T, s *site) {
 			const query = "event=course:*&last=1m"
 			random := rand.New(rand.NewPCG(1, 2))
-			lastMinute := map[string]time.Time{}
+			var model testkit.Model
 			var mirrors []*mirror
 			time.Sleep(time.Second / 2)
 			for round := range 15 {
@@ -113,15 +106,15 @@ func TestStreamsAgreeWithAPlainMapAndTheList(t *testing.T) {
 					process, id := []*service{s.service, s.peer}[random.IntN(2)], ids[random.IntN(len(ids))]
 					if event := []string{"course:1", "course:2", "course:3", "courses", ""}[random.IntN(5)]; event == "" {
 						process.expect(204, "DELETE /v1/users/"+url.PathEscape(id), "")
-						delete(lastMinute, id)
-					} else if process.markAll(event, id); event != "courses" {
-						lastMinute[id] = time.Now().Truncate(time.Minute)
+						model.Erase("", id)
+					} else {
+						process.markAll(event, id)
+						model.Add(event, time.Now(), id)
 					}
 				}
-				time.Sleep(13 * time.Second) // past the hold that an erase may start
+				time.Sleep(13 * time.Second) // past the grace period that an erase may start
 				synctest.Wait()
-				maps.DeleteFunc(lastMinute, func(_ string, minute time.Time) bool { return time.Since(minute) >= 2*time.Minute })
-				want := slices.Sorted(maps.Keys(lastMinute))
+				want := model.Users("course:*", time.Now().Add(-time.Minute).Truncate(time.Minute), testkit.Forever)
 				if listed := slices.Sorted(slices.Values(s.expect(200, "GET /v1/active?"+query, "").IDs)); !slices.Equal(listed, want) {
 					t.Fatalf("round %d: the list is %q, want %q", round, listed, want)
 				}
@@ -137,7 +130,7 @@ func TestStreamsAgreeWithAPlainMapAndTheList(t *testing.T) {
 
 func TestALargeSnapshotComesInParts(t *testing.T) {
 	onSite(t, redistest.Mini(t), http1, func(t *testing.T, s *site) {
-		want := numbers(0, 20_001)
+		want := testkit.Numbers(0, 20_001)
 		s.markAll("active", want...)
 		f := s.follow("")
 		var got []string
@@ -155,7 +148,7 @@ func TestALargeSnapshotComesInParts(t *testing.T) {
 
 func TestLargeChangesReachOnlyTheStreamsOfTheirView(t *testing.T) {
 	onSite(t, redistest.Mini(t), http1, func(t *testing.T, s *site) {
-		users := map[string][]string{"a": numbers(0, 2000), "b": numbers(2000, 4000)}
+		users := map[string][]string{"a": testkit.Numbers(0, 2000), "b": testkit.Numbers(2000, 2000)}
 		followers := map[*follower]string{}
 		for _, event := range []string{"a", "b", "a", "b"} {
 			f := s.follow("event=" + event)

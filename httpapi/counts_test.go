@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
@@ -19,8 +20,8 @@ func TestCountsAgreeWithAPlainMap(t *testing.T) {
 			s.markAll("courses", "1")
 			time.Sleep(2 * time.Minute)
 
-			random, marked := rand.New(rand.NewPCG(3, 4)), map[[2]string]bool{}
-			want := map[string]int{"review": 0}
+			random := rand.New(rand.NewPCG(3, 4))
+			var model testkit.Model
 			for i := range 200 {
 				event, id := fmt.Sprint("course:", random.IntN(20)), []string{"", "u-"}[random.IntN(2)]+strconv.Itoa(random.IntN(10))
 				if i < 100 {
@@ -28,10 +29,11 @@ func TestCountsAgreeWithAPlainMap(t *testing.T) {
 				} else {
 					s.expect(202, "POST /v1/marks/"+id+"?event="+event, "") // still pending
 				}
-				if mark := [2]string{event, id}; !marked[mark] {
-					marked[mark] = true
-					want[event]++
-				}
+				model.Add(event, time.Now(), id)
+			}
+			want := map[string]int{"review": 0}
+			for _, event := range model.Events() {
+				want[event] = len(model.Everybody(event))
 			}
 			if r := s.expect(200, "GET /v1/counts?events=course:*,review,course:1*&last=1m", ""); !maps.Equal(r.Counts, want) || r.AsOf != "" || r.From == "" {
 				t.Errorf("counts = %s, want %v", r.text, want)
@@ -58,7 +60,7 @@ func TestCountsOfNothingAndOfBadLists(t *testing.T) {
 		"events=a*b":           {"bad_request", "pattern"},
 		"events=a&max_age=old": {"bad_request", "max_age"},
 		"events=a&period=1999": {"too_old", ""},
-		"events=" + strings.Join(numbers(0, 10_001), ","): {"limit_exceeded", "pattern"},
+		"events=" + strings.Join(testkit.Numbers(0, 10_001), ","): {"limit_exceeded", "pattern"},
 	} {
 		s.send("GET /v1/counts?"+query, "").expectRefusal(t, 400, want.Code, want.Message)
 	}

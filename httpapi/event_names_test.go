@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rollcall/rollcall/aggregator/aggregatortest"
 	"github.com/rollcall/rollcall/httpapi"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 var wideNames = []string{"Signed Up", "a+b", "a&b=c", "course:日本語", `"q"`, "<b>", `50%\`}
@@ -84,7 +84,8 @@ func TestWideEventNamesPassThroughEveryRoute(t *testing.T) {
 				s.expectActive("event=*", "9")
 			})
 
-			agg, _ := aggregatortest.NewAt(t, time.Date(2000, 1, 1, 0, 1, 0, 0, time.UTC)) // by the site's fake clock
+			now := time.Date(2000, 1, 1, 0, 1, 0, 0, time.UTC) // by the site's fake clock
+			agg := rig.New(t, redistest.Mini(t), rig.Config{Now: now}).Start()
 			restored := serviceOn(t, agg)
 			httpapi.RegisterOperations(restored.engine, restored.agg)
 			restored.expect(200, "POST /v1/restore", backup)

@@ -9,12 +9,11 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 func TestAnotherOriginCannotWrite(t *testing.T) {
@@ -75,12 +74,7 @@ func TestHeavyQueriesAreBoundedAndBadgesAreNot(t *testing.T) {
 	t.Parallel()
 	slow, client := new(turnstile), redistest.Real(t).Client()
 	client.AddHook(slow)
-	agg, err := aggregator.New(client, aggregator.WithFlushInterval(time.Hour))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer agg.Close(context.Background())
-	s := serviceOn(t, agg)
+	s := serviceOn(t, rig.Start(t, client))
 	s.expect(200, "POST /v1/marks/1?sync=true", "")
 
 	bodies := map[string]string{"POST /v1/last-seen": `{"ids":[2]}`, "POST /v1/segment": `{"all":[{"last":"5m"}]}`}

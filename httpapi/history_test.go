@@ -17,7 +17,7 @@ func newServiceIn(t *testing.T, zone string) *service {
 		t.Fatal(err)
 	}
 	s := newService(t, aggregator.WithZone(location), aggregator.WithKeep(aggregator.Keep{Days: 3650 * 24 * time.Hour}))
-	s.clock.Advance(time.Date(2026, 3, 10, 18, 0, 0, 0, time.UTC).Sub(s.clock.Now()))
+	s.ns.Pass(time.Date(2026, 3, 10, 18, 0, 0, 0, time.UTC).Sub(s.ns.Now()))
 	return s
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 // whileRedisHangs runs test under a fake clock, once Redis has answered the given routes.
@@ -14,12 +15,7 @@ func whileRedisHangs(t *testing.T, first []string, test func(*testing.T, *servic
 	client := redistest.Real(t).Client()
 	fake := redistest.UnderFakeTime(t, client)
 	fake.Run(func(t *testing.T) {
-		agg, err := aggregator.New(client)
-		if err != nil {
-			t.Fatal(err)
-		}
-		t.Cleanup(func() { _ = agg.Close(t.Context()) })
-		s := serviceOn(t, agg)
+		s := serviceOn(t, rig.Start(t, client, aggregator.WithFlushInterval(time.Second)))
 		for _, route := range first {
 			s.expect(200, route, "")
 		}

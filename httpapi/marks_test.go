@@ -1,7 +1,6 @@
 package httpapi_test
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -16,6 +15,7 @@ import (
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/httpapi"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 func TestMarksAreListedBeforeAndAfterAFlush(t *testing.T) {
@@ -194,16 +194,7 @@ func TestRoutesWorkUnderABasePath(t *testing.T) {
 
 func serviceOnRedis(t *testing.T, server *redistest.Server, opts ...aggregator.Option) *service {
 	t.Helper()
-	agg, err := aggregator.New(server.Client(), append(opts, aggregator.WithFlushInterval(time.Hour))...)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		ctx, cancel := context.WithTimeout(context.Background(), 100*time.Millisecond)
-		defer cancel()
-		_ = agg.Close(ctx) // some tests leave Redis down
-	})
-	return serviceOn(t, agg)
+	return serviceOn(t, rig.Start(t, server.Client(), opts...))
 }
 
 func TestSyncMarksAreInRedisWhenAnswered(t *testing.T) {

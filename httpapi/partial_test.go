@@ -2,7 +2,6 @@ package httpapi_test
 
 import (
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"net/url"
 	"slices"
@@ -11,6 +10,7 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
@@ -73,7 +73,9 @@ func TestPartialBatchesAgreeWithAPlainMap(t *testing.T) {
 			{`"at":"` + s.ago(-time.Hour) + `"`, "", "in_future"},
 			{`"event":"second"`, "", "limit_exceeded"},
 		}
-		users, refusedByCode := map[string]map[string]bool{"active": {}, "review": {"0": true}}, map[string]uint64{}
+		var model testkit.Model
+		model.Add("review", s.ns.Now(), "0")
+		refusedByCode := map[string]uint64{}
 		random := rand.New(rand.NewPCG(17, 0))
 		for range 100 {
 			var items, refused []string
@@ -88,7 +90,7 @@ func TestPartialBatchesAgreeWithAPlainMap(t *testing.T) {
 						literal, code = badIDs[random.IntN(len(badIDs))], "bad_id"
 					}
 					if ids = append(ids, literal); code == "" {
-						users[field.event][id] = true
+						model.Add(field.event, s.ns.Now(), id)
 						accepted++
 					} else {
 						refused = append(refused, fmt.Sprintf("%d.%d %s", item, index, code))
@@ -102,10 +104,10 @@ func TestPartialBatchesAgreeWithAPlainMap(t *testing.T) {
 		}
 
 		s.expect(200, "POST /v1/flush", "")
-		for event, want := range users {
+		for _, event := range model.Events() {
 			got := s.expect(200, "GET /v1/active?period=all&event="+url.QueryEscape(event), "").IDs
-			if slices.Sort(got); !slices.Equal(got, slices.Sorted(maps.Keys(want))) {
-				t.Errorf("%s has the users %q, want %v", event, got, want)
+			if err := testkit.SameUsers(got, model.Everybody(event)); err != nil {
+				t.Errorf("%s has %v", event, err)
 			}
 		}
 		s.expectRefused(aggregator.Refused{
@@ -162,7 +164,7 @@ func TestAPartialBatchThatCanBeSentAgainIsRefusedWhole(t *testing.T) {
 		server := redistest.Mini(t)
 		full := serviceOnRedis(t, server, aggregator.WithMaxBuffer(1<<20))
 		server.Stop()
-		full.expect(202, "POST /v1/marks", `{"ids":["u`+strings.Join(numbers(0, 50_000), `","u`)+`"]}`)
+		full.expect(202, "POST /v1/marks", `{"ids":["u`+strings.Join(testkit.Numbers(0, 50_000), `","u`)+`"]}`)
 		full.send(route, body).expectRefusal(t, 503, "buffer_full", "")
 		full.expectRefused(aggregator.Refused{BadID: 1, BufferFull: 2})
 	})

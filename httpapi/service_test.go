@@ -13,8 +13,8 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/aggregator/aggregatortest"
 	"github.com/rollcall/rollcall/httpapi"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 func TestMain(m *testing.M) {
@@ -27,19 +27,19 @@ type service struct {
 	t      *testing.T
 	engine *gin.Engine
 	agg    *aggregator.Aggregator
-	clock  *aggregatortest.Clock
+	ns     *rig.Namespace // nil unless newService made it
 }
 
 func newService(t *testing.T, opts ...aggregator.Option) *service {
-	agg, clock := aggregatortest.New(t, append(opts, aggregator.WithFlushInterval(time.Hour))...)
-	s := serviceOn(t, agg)
-	s.clock = clock
+	p, ns := rig.Embedded(t, opts...)
+	s := serviceOn(t, p)
+	s.ns = ns
 	return s
 }
 
-func serviceOn(t *testing.T, agg *aggregator.Aggregator) *service {
-	s := &service{t: t, engine: gin.New(), agg: agg}
-	httpapi.Register(s.engine, agg)
+func serviceOn(t *testing.T, p *rig.Process) *service {
+	s := &service{t: t, engine: gin.New(), agg: p.Aggregator}
+	httpapi.Register(s.engine, s.agg)
 	return s
 }
 
@@ -142,7 +142,7 @@ func (s *service) expectActive(query string, want ...string) {
 }
 
 func (s *service) ago(d time.Duration) string {
-	return s.clock.Now().Add(-d).UTC().Format(time.RFC3339)
+	return s.ns.Now().Add(-d).UTC().Format(time.RFC3339)
 }
 
 func (r reply) expectRefusal(t *testing.T, status int, code, mention string) {

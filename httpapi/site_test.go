@@ -11,12 +11,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-	"go.uber.org/zap"
-
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/httpapi"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 // site is a service behind a server with time limits, under a fake clock, and a second process on its Redis.
@@ -38,15 +36,9 @@ func onSite(t *testing.T, store *redistest.Server, protocol string, test func(*t
 	own, other := store.Client(), store.Client()
 	s := &site{sent: redistest.Record(own), redis: redistest.UnderFakeTime(t, own, other)}
 	s.redis.Run(func(t *testing.T) {
-		start := func(client *redis.Client) *service {
-			agg, err := aggregator.New(client, aggregator.WithLogger(zap.NewNop()))
-			if err != nil {
-				t.Fatal(err)
-			}
-			t.Cleanup(func() { _ = agg.Close(context.Background()) })
-			return serviceOn(t, agg)
-		}
-		s.service, s.peer = start(own), start(other)
+		eachSecond := aggregator.WithFlushInterval(time.Second)
+		s.service = serviceOn(t, rig.Start(t, own, eachSecond))
+		s.peer = serviceOn(t, rig.Start(t, other, eachSecond))
 
 		var protocols http.Protocols
 		protocols.SetHTTP1(protocol == http1)

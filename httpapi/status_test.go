@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/aggregator/aggregatortest"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 // expectStatus takes nil for a field that must be absent.
@@ -51,7 +51,7 @@ func TestStatus(t *testing.T) {
 }
 
 func TestStatusHasTheUsageBesideTheLimits(t *testing.T) {
-	agg, _ := aggregatortest.New(t, aggregator.WithMaxNames(77), aggregator.WithMaxEvents(5))
+	agg, _ := rig.Embedded(t, aggregator.WithMaxNames(77), aggregator.WithMaxEvents(5))
 	s := serviceOn(t, agg)
 	s.expect(200, "POST /v1/marks?sync=true", `{"ids":[1,"ann","bob"],"event":"review"}`)
 	var usage map[string]any

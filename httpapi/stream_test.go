@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
@@ -71,7 +72,7 @@ func TestClosingTheAggregatorEndsStreams(t *testing.T) {
 
 // stall returns a client that reads nothing of a snapshot which no buffer can hold.
 func (s *site) stall() *follower {
-	s.markAll("active", numbers(0, 30_000)...)
+	s.markAll("active", testkit.Numbers(0, 30_000)...)
 	return s.follow("")
 }
 

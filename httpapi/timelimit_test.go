@@ -14,6 +14,7 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 // freezer holds up a client's commands from when it is frozen until it is thawed.
@@ -39,12 +40,7 @@ func (f *freezer) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Proc
 func frozenService(t *testing.T) (s *service, thaw func()) {
 	client, f := redistest.Real(t).Client(), &freezer{thawed: make(chan struct{})}
 	client.AddHook(f)
-	agg, err := aggregator.New(client)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = agg.Close(context.Background()) })
-	s = serviceOn(t, agg)
+	s = serviceOn(t, rig.Start(t, client, aggregator.WithFlushInterval(time.Second)))
 	s.expect(200, "POST /v1/marks/ann?sync=true", "")
 	f.frozen.Store(true)
 	return s, func() { close(f.thawed) }

@@ -14,20 +14,20 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/aggregator/aggregatortest"
 	"github.com/rollcall/rollcall/httpapi"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 // startServer serves the API and points the commands at it through the environment.
-func startServer(t *testing.T, options ...aggregator.Option) (*httptest.Server, *aggregatortest.Clock) {
+func startServer(t *testing.T, options ...aggregator.Option) (*httptest.Server, *rig.Namespace) {
 	gin.SetMode(gin.TestMode)
-	agg, clock := aggregatortest.New(t, options...)
+	p, ns := rig.Embedded(t, append(options, aggregator.WithFlushInterval(time.Second))...)
 	engine := gin.New()
-	httpapi.Register(engine, agg)
+	httpapi.Register(engine, p.Aggregator)
 	server := httptest.NewServer(engine)
 	t.Cleanup(server.Close)
 	t.Setenv("ROLLCALL_SERVER", server.URL)
-	return server, clock
+	return server, ns
 }
 
 func run(t *testing.T, args ...string) (stdout, stderr string, code int) {
@@ -52,13 +52,13 @@ func expectFailure(t *testing.T, mention string, args ...string) {
 }
 
 func TestMarkCountAndList(t *testing.T) {
-	_, clock := startServer(t)
+	_, ns := startServer(t)
 	expectOutput(t, "", "list")
 	expectOutput(t, "accepted 3\n", "mark", "1000", "0", "5")
-	expectOutput(t, `{"accepted":1}`+"\n", "mark", "7", "--json", "--sync", "--at", clock.Now().Add(-time.Hour).Format(time.RFC3339))
+	expectOutput(t, `{"accepted":1}`+"\n", "mark", "7", "--json", "--sync", "--at", ns.Now().Add(-time.Hour).Format(time.RFC3339))
 	expectOutput(t, "accepted\n1\n", "mark", "9", "--csv", "--event", "review")
 
-	minute := clock.Now().UTC().Truncate(time.Minute)
+	minute := ns.Now().UTC().Truncate(time.Minute)
 	from, to := minute.Add(-2*time.Hour).Format(time.RFC3339), minute.Add(time.Minute).Format(time.RFC3339)
 	expectOutput(t, "3\n", "count")
 	expectOutput(t, "1\n", "count", "--event", "review", "--max-age", "1s")
@@ -91,12 +91,12 @@ func TestWarningsGoToStderr(t *testing.T) {
 }
 
 func TestErrorsAreOneLineWithoutSecrets(t *testing.T) {
-	_, clock := startServer(t)
+	_, ns := startServer(t)
 	t.Setenv("ROLLCALL_LISTEN", "127.0.0.1:0")
 	expectFailure(t, "empty", "mark", "1", "")
 	expectFailure(t, "UTF-8", "mark", "\xff")
 	expectFailure(t, "control", "mark", "a\nb")
-	expectFailure(t, "in_future", "mark", "1", "--at", clock.Now().AddDate(1, 0, 0).Format(time.RFC3339))
+	expectFailure(t, "in_future", "mark", "1", "--at", ns.Now().AddDate(1, 0, 0).Format(time.RFC3339))
 	expectFailure(t, "soon", "count", "--last", "soon")
 	expectFailure(t, "--csv", "count", "--json", "--csv")
 	expectFailure(t, "--server", "count", "--server", "user:s3cret@localhost")
@@ -124,7 +124,7 @@ func TestErrorsAreOneLineWithoutSecrets(t *testing.T) {
 }
 
 func TestImport(t *testing.T) {
-	_, clock := startServer(t)
+	_, ns := startServer(t)
 	importing := func(rows string) []string {
 		path := filepath.Join(t.TempDir(), "log.csv")
 		if err := os.WriteFile(path, []byte("user,time\n"+rows), 0o600); err != nil {
@@ -132,7 +132,7 @@ func TestImport(t *testing.T) {
 		}
 		return []string{"import", path, "--id-column", "user", "--time-column", "time", "--event", "login"}
 	}
-	now, lastWeek := clock.Now(), clock.Now().AddDate(0, 0, -7)
+	now, lastWeek := ns.Now(), ns.Now().AddDate(0, 0, -7)
 
 	expectOutput(t, "imported 2 rows\n", importing(fmt.Sprintf("0,%d\n8,%s\n", now.Unix(), lastWeek.Format(time.RFC3339)))...)
 	expectFailure(t, "--keep-days", importing("1,1365029107\n")...)

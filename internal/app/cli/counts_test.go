@@ -8,12 +8,12 @@ import (
 )
 
 func TestCountsAndPatterns(t *testing.T) {
-	_, clock := startServer(t)
+	_, ns := startServer(t)
 	expectOutput(t, "accepted 2\n", "mark", "1", "2", "--event", "course:a")
 	expectOutput(t, "accepted 2\n", "mark", "2", "ann", "--event", "course:b")
 	expectOutput(t, "accepted 1\n", "mark", "9", "--event", "courses")
 
-	minute := clock.Now().UTC().Truncate(time.Minute)
+	minute := ns.Now().UTC().Truncate(time.Minute)
 	from, to := minute.Add(-time.Hour).Format(time.RFC3339), minute.Add(time.Minute).Format(time.RFC3339)
 	expectOutput(t, "event     count\ncourse:a  2\ncourse:b  2\nreview    0\n", "counts", "review", "course:*", "--max-age", "1s")
 	expectOutput(t, fmt.Sprintf("event,count,from,to\ncourses,1,%s,%s\n", from, to), "counts", "courses", "--last", "1h", "--csv")

@@ -12,8 +12,8 @@ import (
 // startServerAt stands at a time that the client's clock is far from. With
 // hasStatus it says so in its status, which otherwise fails.
 func startServerAt(t *testing.T, now string, hasStatus bool) {
-	behind, clock := startServer(t)
-	clock.Advance(instantOr(now, time.Time{}).Sub(clock.Now()))
+	behind, ns := startServer(t)
+	ns.Pass(instantOr(now, time.Time{}).Sub(ns.Now()))
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != "/v1/status" {
 			behind.Config.Handler.ServeHTTP(w, r)

@@ -7,7 +7,7 @@ import (
 )
 
 func TestWideEventNamesStayText(t *testing.T) {
-	_, clock := startServer(t)
+	_, ns := startServer(t)
 	for id, event := range map[string]string{"1": "=cmd|' /C calc'!A0", "2": `Say "a+b"; 5%\`, "3": "Say a=b&c#d", "4": "日本語"} {
 		expectOutput(t, "accepted 1\n", "mark", id, "--event", event)
 		expectOutput(t, id+"\n", "list", "--event", event)
@@ -20,7 +20,7 @@ func TestWideEventNamesStayText(t *testing.T) {
 	expectOutput(t, "event\n"+strings.Join(cells[:3], "\n")+"\nactive\n日本語\n", "events", "--csv")
 	rows := "id,time,event\n"
 	for i, cell := range cells {
-		rows += "1234"[i:i+1] + "," + clock.Now().UTC().Truncate(24*time.Hour).Format(time.RFC3339) + "," + cell + "\n"
+		rows += "1234"[i:i+1] + "," + ns.Now().UTC().Truncate(24*time.Hour).Format(time.RFC3339) + "," + cell + "\n"
 	}
 	expectOutput(t, rows, "export")
 }

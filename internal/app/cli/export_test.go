@@ -73,8 +73,8 @@ func TestExportWaitsOutABusyServer(t *testing.T) {
 }
 
 func TestExportOfOneUser(t *testing.T) {
-	_, clock := startServer(t)
-	today := clock.Now().UTC().Truncate(24 * time.Hour)
+	_, ns := startServer(t)
+	today := ns.Now().UTC().Truncate(24 * time.Hour)
 	earlier, now := today.AddDate(0, 0, -3).Format(time.RFC3339), today.Format(time.RFC3339)
 	expectOutput(t, "accepted 3\n", "mark", "--sync", "--at", earlier, "--event", "a", "ann", "bob", "-5")
 	expectOutput(t, "accepted 2\n", "mark", "--event", "b", "ann", "7")

@@ -11,8 +11,8 @@ import (
 
 // startServerInMarch stands at 2026-03-10T18:00Z, a Tuesday in week 11.
 func startServerInMarch(t *testing.T) {
-	_, clock := startServer(t)
-	clock.Advance(time.Date(2026, 3, 10, 18, 0, 0, 0, time.UTC).Sub(clock.Now()))
+	_, ns := startServer(t)
+	ns.Pass(time.Date(2026, 3, 10, 18, 0, 0, 0, time.UTC).Sub(ns.Now()))
 }
 
 func markAtNoon(t *testing.T, date, event string, ids ...string) {

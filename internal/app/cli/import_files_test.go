@@ -18,8 +18,8 @@ import (
 
 // startServerInDecember also puts that date into the status, where import looks for the time.
 func startServerInDecember(t *testing.T, options ...aggregator.Option) {
-	behind, clock := startServer(t, options...)
-	clock.Advance(time.Date(2026, 12, 2, 18, 0, 0, 0, time.UTC).Sub(clock.Now()))
+	behind, ns := startServer(t, options...)
+	ns.Pass(time.Date(2026, 12, 2, 18, 0, 0, 0, time.UTC).Sub(ns.Now()))
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != "/v1/status" {
 			behind.Config.Handler.ServeHTTP(w, r)

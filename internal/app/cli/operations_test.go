@@ -9,12 +9,14 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/rollcall/rollcall/aggregator/aggregatortest"
+	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/httpapi"
 	"github.com/rollcall/rollcall/internal/api"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 func serveWith(t *testing.T, handler http.Handler) {
@@ -26,10 +28,10 @@ func serveWith(t *testing.T, handler http.Handler) {
 // startOperatedServer marks the users 1, 2, 3 and ann in the given events.
 func startOperatedServer(t *testing.T, events ...string) {
 	gin.SetMode(gin.TestMode)
-	agg, _ := aggregatortest.New(t)
+	p, _ := rig.Embedded(t, aggregator.WithFlushInterval(time.Second))
 	engine := gin.New()
-	httpapi.Register(engine, agg)
-	httpapi.RegisterOperations(engine, agg)
+	httpapi.Register(engine, p.Aggregator)
+	httpapi.RegisterOperations(engine, p.Aggregator)
 	serveWith(t, engine)
 	for _, event := range events {
 		expectOutput(t, "accepted 4\n", "mark", "1", "2", "3", "ann", "--event", event, "--sync")

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/aggregator"
@@ -53,6 +54,7 @@ type Namespace struct {
 	keep       aggregator.Keep
 	everMarked testkit.Model
 	reader     *Process
+	processes  []*Process
 }
 
 // New returns a namespace in which nothing runs yet.
@@ -90,7 +92,9 @@ func (n *Namespace) Start(options ...aggregator.Option) *Process {
 // StartOn is Start with a given client.
 func (n *Namespace) StartOn(client redis.UniversalClient, options ...aggregator.Option) *Process {
 	n.t.Helper()
-	return Start(n.t, client, n.Options(options...)...)
+	p := Start(n.t, client, n.Options(options...)...)
+	n.processes = append(n.processes, p)
+	return p
 }
 
 // Reader returns the same process each time, so that its cache lives through the test.
@@ -102,12 +106,46 @@ func (n *Namespace) Reader() *Process {
 	return n.reader
 }
 
+// Now returns the clock's time.
+func (n *Namespace) Now() time.Time { return n.Clock.Now() }
+
 // Advance moves the clock. Keys expire with it only on miniredis.
 func (n *Namespace) Advance(d time.Duration) {
 	n.Clock.Advance(d)
-	if server, isServer := n.Redis.(*redistest.Server); isServer && server.Mini != nil {
-		server.Mini.FastForward(d)
+	if mini := n.mini(); mini != nil {
+		mini.FastForward(d)
 	}
+}
+
+// Pass is Advance for processes that run all the while: they deliver their marks, and renew their receipts.
+func (n *Namespace) Pass(d time.Duration) {
+	for _, p := range n.processes {
+		_ = p.Flush(context.Background()) // as with a regular flush, refusals show in Stats
+	}
+	if mini := n.mini(); mini != nil {
+		for _, receipt := range n.Keys("*}:receipt:*") {
+			mini.SetTTL(receipt, mini.TTL(receipt)+d)
+		}
+	}
+	n.Advance(d)
+}
+
+// mini returns the embedded server that the namespace is on, or nil.
+func (n *Namespace) mini() *miniredis.Miniredis {
+	if server, isServer := n.Redis.(*redistest.Server); isServer {
+		return server.Mini
+	}
+	return nil
+}
+
+// Embedded returns a process on a miniredis of its own, as a sidecar without Redis is.
+// Its clock starts at the machine's time, and it has opened its namespace.
+func Embedded(t testing.TB, options ...aggregator.Option) (*Process, *Namespace) {
+	t.Helper()
+	ns := New(t, redistest.Mini(t), Config{Now: time.Now()})
+	p := ns.Start(options...)
+	testkit.Get(p.Settings(context.Background()))(t)
+	return p, ns
 }
 
 // Keys returns those of the namespace that match a pattern, which leaves out the prefix.
