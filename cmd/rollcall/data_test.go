@@ -358,16 +358,20 @@ func TestAKillAtAnyMomentLeavesAWholeFileWithAllThatWasSaved(t *testing.T) {
 		})
 		elsewhere.stop()
 		// Each of these marks starts another save.
-		done := make(chan struct{})
+		marked := make(chan struct{})
 		go func() {
-			defer close(done)
-			for n := round * 1000; s.check("accepted 1", "mark", fmt.Sprint(n), "--event", "noise") == nil; {
-				n++
+			defer close(marked)
+			for n := round * 1000; s.check("accepted 1", "mark", fmt.Sprint(n), "--event", "noise") == nil; n++ {
+				marked <- struct{}{}
 			}
 		}()
-		time.Sleep(time.Duration(random.IntN(200)) * time.Millisecond)
+		for range 1 + random.IntN(8) {
+			<-marked
+		}
 		s.kill()
-		<-done
+		for isMarking := true; isMarking; {
+			_, isMarking = <-marked
+		}
 		if err := os.WriteFile(filepath.Join(folder, leftover), nil, 0o600); err != nil {
 			t.Fatal(err)
 		}

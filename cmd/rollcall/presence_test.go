@@ -37,7 +37,12 @@ func TestWatchOutlivesTheReadLimitAndSeesACleanShutdown(t *testing.T) {
 	}
 
 	expectLine("joined 7")
-	time.Sleep(11 * time.Second) // the longer limits are passed under a fake clock, in httpapi
+	// Once a later request has run out of time, the stream has outlived the read limit.
+	// The longer limits are passed under a fake clock, in httpapi.
+	header := strings.Replace(withLength(100), "\r\n", "\r\nAuthorization: Bearer s3cret\r\n", 1)
+	if status, _, _ := s.sendRaw(header+`{"ids":[1`, "", 0); status != 400 {
+		t.Fatalf("a stalled body got %d, want 400", status)
+	}
 	s.expect("accepted 1", "mark", "ann", "--event", "course:2", "--token", "s3cret")
 	expectLine("joined ann")
 	s.expect("forgot 7", "forget", "7", "--token", "s3cret")
