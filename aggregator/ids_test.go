@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -170,14 +169,8 @@ func TestAHandleOutlivesItsEventsIdleness(t *testing.T) {
 	}
 }
 
-func heapInUse() int64 {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&stats)
-	return int64(stats.HeapAlloc)
-}
-
 func TestThousandsOfSmallEventsAreCheap(t *testing.T) {
+	t.Parallel()
 	redistest.Slow(t)
 	const events, users = 5000, 20
 	for _, test := range []struct {
@@ -185,32 +178,35 @@ func TestThousandsOfSmallEventsAreCheap(t *testing.T) {
 		spread, perFlush int
 	}{{"one flush", 3_000_000, users}, {"one mark per event per flush", 3_000_000, 1}, {"IDs under 60,000", 60_000, users}} {
 		t.Run(test.name, func(t *testing.T) {
-			s := redistest.Real(t)
-			manual, clock := clockAt(t, "2026-03-20T10:00:00Z")
-			heapBefore, redisBefore := heapInUse(), s.UsedMemory()
-			agg, random := rig.Start(t, s.Client(), clock), rand.New(rand.NewPCG(5, 6))
-			handles, sampled := make([]*aggregator.Event, events), map[string]bool{}
-			for i := range handles {
-				handles[i] = agg.In(fmt.Sprint("course:", i))
-			}
-			for round := 1; round <= users; round++ {
-				for i, handle := range handles {
-					id := strconv.Itoa(random.IntN(test.spread))
-					if testkit.Must(t, handle.MarkString(id)); i == events-1 {
-						sampled[id] = true
+			t.Parallel()
+			testkit.InChildProcess(t, func(liveHeap func() int64) {
+				s := redistest.Real(t)
+				manual, clock := clockAt(t, "2026-03-20T10:00:00Z")
+				heapBefore, redisBefore := liveHeap(), s.UsedMemory()
+				agg, random := rig.Start(t, s.Client(), clock), rand.New(rand.NewPCG(5, 6))
+				handles, sampled := make([]*aggregator.Event, events), map[string]bool{}
+				for i := range handles {
+					handles[i] = agg.In(fmt.Sprint("course:", i))
+				}
+				for round := 1; round <= users; round++ {
+					for i, handle := range handles {
+						id := strconv.Itoa(random.IntN(test.spread))
+						if testkit.Must(t, handle.MarkString(id)); i == events-1 {
+							sampled[id] = true
+						}
+					}
+					if round%test.perFlush == 0 {
+						testkit.Must(t, agg.Flush(ctx))
+						manual.Advance(10 * time.Second)
 					}
 				}
-				if round%test.perFlush == 0 {
-					testkit.Must(t, agg.Flush(ctx))
-					manual.Advance(10 * time.Second)
+				foldNow(t, s.Client(), manual.Now)
+				heap, stored := liveHeap()-heapBefore, s.UsedMemory()-redisBefore
+				if t.Logf("%.1f MB of Redis, %.1f MB of heap", float64(stored)/1e6, float64(heap)/1e6); stored > 50e6 || heap > 100e6 {
+					t.Error("want under 50 MB of Redis and 100 MB of heap")
 				}
-			}
-			foldNow(t, s.Client(), manual.Now)
-			heap, stored := heapInUse()-heapBefore, s.UsedMemory()-redisBefore
-			if t.Logf("%.1f MB of Redis, %.1f MB of heap", float64(stored)/1e6, float64(heap)/1e6); stored > 50e6 || heap > 100e6 {
-				t.Error("want under 50 MB of Redis and 100 MB of heap")
-			}
-			rig.WantUsers(t, handles[events-1], twoHours, keysOf(sampled)...)
+				rig.WantUsers(t, handles[events-1], twoHours, keysOf(sampled)...)
+			})
 		})
 	}
 }

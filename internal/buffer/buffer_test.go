@@ -14,47 +14,43 @@ import (
 
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/testkit"
 )
 
 var epoch = time.Unix(1_800_000_000, 0)
 
 func atEpoch() time.Time { return epoch }
 
-func heapInUse() int64 {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&stats)
-	return int64(stats.HeapAlloc)
-}
-
 func TestTheLimitIsInRealHeap(t *testing.T) {
-	const limit = 4 << 20
-	random := rand.New(rand.NewPCG(1, 1))
-	for name, next := range map[string]func(i int) (minute int, id string){
-		"scattered IDs":     func(i int) (int, string) { return i / 1000, strconv.Itoa(random.IntN(ident.SmallLimit)) },
-		"crowded minutes":   func(i int) (int, string) { return i / 100_000, strconv.Itoa(random.IntN(10_000_000)) },
-		"one ID a minute":   func(i int) (int, string) { return i, "7" },
-		"UUIDs":             func(i int) (int, string) { return i / 5000, fmt.Sprintf("%036d", i) },
-		"one name a minute": func(i int) (int, string) { return i, "ann" },
-	} {
-		b, before := New(atEpoch, limit, 1), heapInUse()
-		for i := 0; ; i++ {
-			minute, id := next(i)
-			err := b.MarkAll([]Marks{{Event: ident.DefaultEvent, IDs: []string{id}, Timed: true, Minute: int64(minute) * 60}})
-			if errors.Is(err, fault.ErrBufferFull) {
-				break
+	testkit.InChildProcess(t, func(liveHeap func() int64) {
+		const limit = 4 << 20
+		random := rand.New(rand.NewPCG(1, 1))
+		for name, next := range map[string]func(i int) (minute int, id string){
+			"scattered IDs":     func(i int) (int, string) { return i / 1000, strconv.Itoa(random.IntN(ident.SmallLimit)) },
+			"crowded minutes":   func(i int) (int, string) { return i / 100_000, strconv.Itoa(random.IntN(10_000_000)) },
+			"one ID a minute":   func(i int) (int, string) { return i, "7" },
+			"UUIDs":             func(i int) (int, string) { return i / 5000, fmt.Sprintf("%036d", i) },
+			"one name a minute": func(i int) (int, string) { return i, "ann" },
+		} {
+			b, before := New(atEpoch, limit, 1), liveHeap()
+			for i := 0; ; i++ {
+				minute, id := next(i)
+				err := b.MarkAll([]Marks{{Event: ident.DefaultEvent, IDs: []string{id}, Timed: true, Minute: int64(minute) * 60}})
+				if errors.Is(err, fault.ErrBufferFull) {
+					break
+				}
+				if i%1000 == 999 { // as failed flushes do
+					sealed := b.Seal()
+					b.Replace(sealed, Compact(sealed))
+				}
 			}
-			if i%1000 == 999 { // as failed flushes do
-				sealed := b.Seal()
-				b.Replace(sealed, Compact(sealed))
+			ratio := float64(liveHeap()-before) / limit
+			if t.Logf("%s: the heap is %.2f of the limit", name, ratio); ratio < 0.6 || ratio > 1.25 {
+				t.Fail()
 			}
+			runtime.KeepAlive(b)
 		}
-		ratio := float64(heapInUse()-before) / limit
-		if t.Logf("%s: the heap is %.2f of the limit", name, ratio); ratio < 0.6 || ratio > 1.25 {
-			t.Fail()
-		}
-		runtime.KeepAlive(b)
-	}
+	})
 }
 
 func TestNoMarkIsLostWhileMinutesTurnAndFlushesSeal(t *testing.T) {

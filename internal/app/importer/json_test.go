@@ -3,12 +3,12 @@ package importer_test
 import (
 	"fmt"
 	"io"
-	"runtime"
 	"strings"
 	"testing"
 	"testing/iotest"
 
 	"github.com/rollcall/rollcall/internal/app/importer"
+	"github.com/rollcall/rollcall/internal/testkit"
 )
 
 func TestNestedKeys(t *testing.T) {
@@ -83,40 +83,34 @@ func (m *madeArray) Read(into []byte) (int, error) {
 	return n, nil
 }
 
-func liveHeap() int64 {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.GC() // pools are emptied by the second
-	runtime.ReadMemStats(&stats)
-	return int64(stats.HeapAlloc)
-}
-
 func TestArrayOfTenTimesTheRowsTakesTheSameMemory(t *testing.T) {
-	for name, format := range map[string]string{
-		"one line": `{"user_id":"u%[1]d","time":1767366245,"key%[1]d":1}`,
-		"indented": "\n  {\n    \"user_id\": \"u%[1]d\",\n    \"time\": 1767366245,\n    \"key%[1]d\": 1\n  }",
-	} {
-		held := func(rows int) (most int64) {
-			before, seen := liveHeap(), 0
-			for _, err := range importer.Read(io.MultiReader(strings.NewReader("["), &madeArray{format: format, left: rows}), options()) {
-				if err != nil {
-					t.Fatal(err)
+	testkit.InChildProcess(t, func(liveHeap func() int64) {
+		for name, format := range map[string]string{
+			"one line": `{"user_id":"u%[1]d","time":1767366245,"key%[1]d":1}`,
+			"indented": "\n  {\n    \"user_id\": \"u%[1]d\",\n    \"time\": 1767366245,\n    \"key%[1]d\": 1\n  }",
+		} {
+			held := func(rows int) (most int64) {
+				before, seen := liveHeap(), 0
+				for _, err := range importer.Read(io.MultiReader(strings.NewReader("["), &madeArray{format: format, left: rows}), options()) {
+					if err != nil {
+						t.Fatal(err)
+					}
+					if seen++; seen == 1 || seen%(rows/2) == 0 {
+						most = max(most, liveHeap()-before)
+					}
 				}
-				if seen++; seen == 1 || seen%(rows/2) == 0 {
-					most = max(most, liveHeap()-before)
+				if seen != rows {
+					t.Fatalf("%s: read %d rows, want %d", name, seen, rows)
 				}
+				return most
 			}
-			if seen != rows {
-				t.Fatalf("%s: read %d rows, want %d", name, seen, rows)
+			// The margin is less than two bytes for each further row.
+			small, large := held(2_000), held(20_000)
+			if t.Logf("%s: %d bytes, and %d for ten times the rows", name, small, large); large > small+32<<10 {
+				t.Errorf("%s: memory grew with the rows", name)
 			}
-			return most
 		}
-		// The margin is less than two bytes for each further row.
-		small, large := held(2_000), held(20_000)
-		if t.Logf("%s: %d bytes, and %d for ten times the rows", name, small, large); large > small+32<<10 {
-			t.Errorf("%s: memory grew with the rows", name)
-		}
-	}
+	})
 }
 
 func TestATimeThatIsAnObjectPointsToItsKeys(t *testing.T) {

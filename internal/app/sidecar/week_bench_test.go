@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -239,4 +240,13 @@ func bytesOf(b *testing.B, dir, pattern string) (bytes float64) {
 		bytes += float64(must(os.Stat(path))(b).Size())
 	}
 	return bytes
+}
+
+// liveHeap is for the benchmarks' reports, which need a process to themselves as it is.
+func liveHeap() float64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.GC() // the first only ages what pools hold
+	runtime.ReadMemStats(&stats)
+	return float64(stats.HeapAlloc)
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -17,6 +16,7 @@ import (
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/aggregator/aggregatortest"
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
@@ -144,34 +144,31 @@ func TestEachCauseIsLoggedOnceAsText(t *testing.T) {
 }
 
 func TestJunkIsCountedAndCostsNoMemoryThatStays(t *testing.T) {
-	agg, _ := aggregatortest.New(t)
-	m := newMarker(agg, zap.NewNop(), "active")
-	heap := func() int {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return int(stats.HeapAlloc)
-	}
-	const rounds = 2000
-	before, random, noise := heap(), rand.NewChaCha8([32]byte{17}), make([]byte, 8<<10)
-	tooLong := make([]byte, maxDatagram+1)
-	for i := range rounds {
-		_, _ = random.Read(noise)
-		m.take(bytes.ReplaceAll(noise, []byte("|"), nil))
-		m.take(tooLong)
-		m.take(fmt.Appendf(nil, "active:%04000d|", i))
-		m.take(fmt.Appendf(nil, "event%04000d:1|s", i))
-	}
-	// The aggregator's upkeep may be inside a script, for which miniredis briefly holds megabytes.
-	redistest.Eventually(t, 10*time.Second, func() error {
-		if grown := heap() - before; grown > 1<<20 {
-			return fmt.Errorf("the heap grew by %d bytes", grown)
+	testkit.InChildProcess(t, func(liveHeap func() int64) {
+		agg, _ := aggregatortest.New(t)
+		m := newMarker(agg, zap.NewNop(), "active")
+
+		const rounds = 2000
+		before, random, noise := liveHeap(), rand.NewChaCha8([32]byte{17}), make([]byte, 8<<10)
+		tooLong := make([]byte, maxDatagram+1)
+		for i := range rounds {
+			_, _ = random.Read(noise)
+			m.take(bytes.ReplaceAll(noise, []byte("|"), nil))
+			m.take(tooLong)
+			m.take(fmt.Appendf(nil, "active:%04000d|", i))
+			m.take(fmt.Appendf(nil, "event%04000d:1|s", i))
 		}
-		return nil
+		// The aggregator's upkeep may be inside a script, for which miniredis briefly holds megabytes.
+		redistest.Eventually(t, 10*time.Second, func() error {
+			if grown := liveHeap() - before; grown > 1<<20 {
+				return fmt.Errorf("the heap grew by %d bytes", grown)
+			}
+			return nil
+		})
+		if c := m.counted(); m.datagrams.Load() != 4*rounds || len(c) != 3 || c[oversized] != rounds || c[malformed] < 2*rounds || c[ignoredEvent] != rounds {
+			t.Errorf("counted %v in %d datagrams", c, m.datagrams.Load())
+		}
 	})
-	if c := m.counted(); m.datagrams.Load() != 4*rounds || len(c) != 3 || c[oversized] != rounds || c[malformed] < 2*rounds || c[ignoredEvent] != rounds {
-		t.Errorf("counted %v in %d datagrams", c, m.datagrams.Load())
-	}
 }
 
 // holdsSeveralValues is a second reading of severalValues, colon by colon.
