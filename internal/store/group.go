@@ -8,28 +8,36 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 )
 
-// Group is the registry entries of the events that a pattern matches. It never changes.
+// Group is the registry entries of the events that a pattern matches. They never change.
 type Group struct {
 	entries map[string]map[bitpage.Page]DayRange
 	// merged is the entries as if they were one event's.
 	merged map[bitpage.Page]DayRange
 	// owners has the events with keys of their own in each page.
 	owners map[bitpage.Page][]string
-	// slots has, for each sheet, the days of its events, and one of them to name it by.
-	slots [bitpage.Slots]struct {
-		event string
-		days  DayRange
-	}
+	slots  [bitpage.Slots]groupSlot
+
+	// isOutdated is set once the registry has more for one of the events. The registry cache's lock guards it.
+	isOutdated bool
 }
 
-// NewGroup keeps the map.
-func NewGroup(entries map[string]map[bitpage.Page]DayRange) *Group {
+// groupSlot is the events of a group that share one sheet.
+type groupSlot struct {
+	// event is any one of them, to name the sheet by, or "" if there are none.
+	event string
+	days  DayRange
+}
+
+// newGroup keeps the map.
+func newGroup(entries map[string]map[bitpage.Page]DayRange) *Group {
 	g := &Group{entries: entries, merged: map[bitpage.Page]DayRange{}, owners: map[bitpage.Page][]string{}}
 	for event, pages := range entries {
 		for page, days := range pages {
-			if g.merged[page] = g.merged[page].Widened(days); page == InSheets {
+			g.merged[page] = g.merged[page].Widened(days)
+			if page == InSheets {
 				slot := &g.slots[bitpage.SlotOf(event)]
-				slot.event, slot.days = event, slot.days.Widened(days)
+				slot.event = event
+				slot.days = slot.days.Widened(days)
 			} else {
 				g.owners[page] = append(g.owners[page], event)
 			}
@@ -38,16 +46,17 @@ func NewGroup(entries map[string]map[bitpage.Page]DayRange) *Group {
 	return g
 }
 
-// AddGroup lets the survey answer for a pattern as for an event.
-func (s *Metadata) AddGroup(pattern string, g *Group) {
+// addGroup lets the metadata answer for a pattern as for an event.
+func (s *Metadata) addGroup(pattern string, g *Group) {
 	if s.Groups == nil {
 		s.Groups = map[string]*Group{}
 	}
-	s.Groups[pattern], s.Registry[pattern] = g, g.merged
+	s.Groups[pattern] = g
+	s.Registry[pattern] = g.merged
 }
 
 // Knows reports whether the registry has an event that the selector selects.
-// It must be one that was surveyed, or a name that such a pattern matches.
+// It must be one that was read, or a name that such a pattern matches.
 func (s *Metadata) Knows(selector string) bool {
 	for _, g := range s.Groups {
 		if len(g.entries[selector]) > 0 {
@@ -57,7 +66,7 @@ func (s *Metadata) Knows(selector string) bool {
 	return len(s.Registry[selector]) > 0
 }
 
-// DayRange returns those on which a surveyed event or pattern has pages, or the zero value.
+// Days returns the days on which an event or a pattern that was read has pages, or the zero value.
 func (s *Metadata) Days(selector string) (all DayRange) {
 	for _, days := range s.Registry[selector] {
 		all = all.Widened(days)
@@ -66,9 +75,10 @@ func (s *Metadata) Days(selector string) (all DayRange) {
 }
 
 // Owners returns the events of a pattern that may have keys of their own during
-// its buckets, and lets the survey answer for each. The others are wholly in sheets.
+// its buckets, and lets the metadata answer for each. The others are wholly in sheets.
 func (s *Metadata) Owners(source Source) []string {
-	g, owners := s.Groups[source.Event], map[string]bool{}
+	g := s.Groups[source.Event]
+	owners := map[string]bool{}
 	for page, events := range g.owners {
 		for _, event := range events {
 			if g.entries[event][page].overlap(source.Buckets) {
@@ -77,7 +87,7 @@ func (s *Metadata) Owners(source Source) []string {
 		}
 	}
 	for event := range owners {
-		if _, surveyed := s.Registry[event]; !surveyed {
+		if _, known := s.Registry[event]; !known {
 			s.Registry[event] = g.entries[event]
 		}
 	}
@@ -95,7 +105,8 @@ func (g *Group) appendOwnRefs(refs []Ref, page bitpage.Page, buckets []calendar.
 func (s *Metadata) AppendSharedRefs(refs []Ref, source Source, page bitpage.Page) []Ref {
 	for _, slot := range &s.Groups[source.Event].slots {
 		if slot.event != "" && s.SheetPages[page] {
-			refs = AppendRefs(refs, Ref{Event: slot.event, Page: page, Sheet: true, Shared: true}, slot.days.Among(source.Buckets))
+			sheet := Ref{Event: slot.event, Page: page, Sheet: true, Shared: true}
+			refs = AppendRefs(refs, sheet, slot.days.Among(source.Buckets))
 		}
 	}
 	return refs

@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"maps"
-	"math"
 	"slices"
 	"sort"
 	"strconv"
@@ -104,15 +103,6 @@ func (m *Metadata) Pages(event string, buckets []calendar.Bucket) (pages []bitpa
 		}
 	}
 	return pages
-}
-
-// Lanes returns the lanes in which the event may have users.
-func (m *Metadata) Lanes(event string) (lanes bitpage.LaneSet) {
-	allTime := []calendar.Bucket{{Date: 0}, {Date: math.MaxInt32}}
-	for _, page := range m.Pages(event, allTime) {
-		lanes |= page.Lane.Set()
-	}
-	return lanes
 }
 
 // InSheets stands in an event's registry entries for all its pages in sheets.

@@ -46,7 +46,7 @@ var (
 // Unless something is lost, it costs what ReadMetadata does. If a repair fails,
 // it may return the metadata as it is stored beside the error.
 func (s *Store) ReadRepaired(ctx context.Context, scope Scope) (Metadata, error) {
-	era, seen := s.witness.recall(scope.Events)
+	era, seen := s.Registry.entriesOf(scope.Events)
 	found, err := s.readMetadata(ctx, scope)
 	if err != nil {
 		return found, err
@@ -88,11 +88,7 @@ func (s *Store) repairEntries(
 			return found, err
 		}
 	}
-	for i, event := range events {
-		if len(rebuilt) > 0 || !maps.Equal(seen[i], found.Registry[event]) {
-			s.witness.see(found.RegistryEra, event, found.Registry[event])
-		}
-	}
+	s.Registry.noteRead(&found, events, seen, len(rebuilt) > 0)
 	for event, unrecorded := range rebuilt {
 		if unrecorded != (DayRange{}) {
 			pages := maps.Clone(found.Registry[event]) // the original is remembered, and must not change

@@ -62,6 +62,9 @@ type Store struct {
 	Now    func() time.Time
 	Log    *zap.Logger
 
+	// Registry is what this process remembers of the registry.
+	Registry RegistryCache
+
 	// Appended has a bit for each lane whose journal this process has added unfolded users to since it last folded.
 	Appended atomic.Uint32
 	// Setbacks grows whenever Redis may have lost writes that this process had read.
@@ -76,7 +79,6 @@ type Store struct {
 	servers       serverWatch
 	heads         headWatch
 	refusals      refusals
-	witness       witness
 	backlogs      backlogs
 	rebuilds      rebuilds
 }

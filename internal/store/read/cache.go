@@ -4,33 +4,60 @@ import (
 	"math"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/store/journal"
 )
 
-// cache keeps the most recently used items within a number of bytes, and
-// up to date with the journals. It is safe for concurrent use.
+// cache keeps the most recently used pages and results within a number of bytes. It is safe for concurrent use.
+//
+// An entry goes through these steps:
+//
+//  1. beginPage or beginResult adds it before anything is read. It collects changes from then on,
+//     so that none falls between the read and the journal.
+//  2. fill gives it what was read, or else abandon gives it up.
+//  3. confirm lets it be served, once the follower has found that the read fits the journal.
+//  4. It is served until a change makes it outdated, or its lane has a gap.
 type cache struct {
 	mu    sync.Mutex
-	lanes [bitpage.Lanes]follower
-	pages *simplelru.LRU[store.Ref, *item]
-	// Memos are kept apart, since the long read that makes one would push the others out.
-	memos   *simplelru.LRU[memoKey, *item]
-	memosOf map[eventPage][]*item
-	catalog *catalog // nil until a pattern is asked for
-	// latest is the buckets of the last change, which most of the next share.
-	latest *[len(calendar.Tiers)]calendar.Bucket
+	pages *simplelru.LRU[store.Ref, *entry]
+	// Results are kept apart, since the long read that makes one would push the others out.
+	results *simplelru.LRU[resultKey, *entry]
+	// dependents has the results that a change of each page may concern.
+	dependents map[eventPage][]*entry
+	// gaps counts, for each lane, the times that changes may have been missed. It is 0 until the lane is followed.
+	gaps [bitpage.Lanes]uint64
 
-	bytes, memoBytes, maxBytes int64
-	swept                      time.Time
-	restarts                   atomic.Uint64 // of any lane
+	bytes       int64
+	resultBytes int64
+	maxBytes    int64
+	sweptAt     time.Time
+}
+
+// entry is a page or a result in the cache. The cache's lock guards it.
+type entry struct {
+	content content
+	lane    bitpage.Lane
+	// result is nil for a page.
+	result *resultSpec
+
+	// gaps is the lane's count when the entry was begun.
+	gaps        uint64
+	isLoading   bool
+	isConfirmed bool
+	// isOutdated is set once the entry has missed a change. A page is then still worth having, since Redis need
+	// not send what has stayed the same.
+	isOutdated bool
+
+	// isKept is set while the entry is in the cache, which has charged it so many bytes.
+	isKept  bool
+	charged int64
+	expires time.Time
 }
 
 type eventPage struct {
@@ -38,177 +65,326 @@ type eventPage struct {
 	page  bitpage.Page
 }
 
+// anyPattern is the event under which the results of all patterns wait for changes.
+const anyPattern = "*"
+
+// resultKey names something that was worked out from one page of many buckets.
+type resultKey struct {
+	name  string
+	event string
+	page  bitpage.Page
+	span  calendar.Span
+	// buckets is their number, which grows while the span reaches into the future.
+	buckets int
+}
+
+// resultSpec says what a result is worked out from, and how to keep it.
+type resultSpec struct {
+	// The name, the page and the first source identify the result.
+	name    string
+	page    bitpage.Page
+	sources []store.Source
+	// life is for how long the result is kept after each use.
+	life time.Duration
+	// isLong is set if the result is worth following the journal for, even between queries.
+	isLong bool
+}
+
+func (s *resultSpec) key() resultKey {
+	first := &s.sources[0]
+	return resultKey{name: s.name, event: first.Event, page: s.page, span: first.Span, buckets: len(first.Buckets)}
+}
+
+// dependencies returns the pages whose changes may concern the result.
+func (s *resultSpec) dependencies() (pages []eventPage) {
+	for _, source := range s.sources {
+		if ident.IsPattern(source.Event) {
+			pages = append(pages, eventPage{anyPattern, s.page})
+		} else {
+			pages = append(pages, eventPage{source.Event, s.page})
+		}
+	}
+	return slices.Compact(pages)
+}
+
+func (e *entry) weigh() int64 {
+	const entryBytes, bucketBytes = 400, 24
+	bytes := entryBytes + e.content.bytes()
+	if e.result != nil {
+		bytes += int64(bucketBytes * len(e.result.sources[0].Buckets))
+	}
+	return bytes
+}
+
 func newCache(maxBytes int64) *cache {
-	c := &cache{maxBytes: maxBytes, memosOf: map[eventPage][]*item{}}
+	c := &cache{maxBytes: maxBytes, dependents: map[eventPage][]*entry{}}
 	// The only error is for a size below 1.
-	c.pages, _ = simplelru.NewLRU(math.MaxInt, func(_ store.Ref, it *item) { c.release(it) })
-	c.memos, _ = simplelru.NewLRU(math.MaxInt, func(_ memoKey, it *item) { c.release(it) })
+	c.pages, _ = simplelru.NewLRU(math.MaxInt, func(_ store.Ref, e *entry) { c.release(e) })
+	c.results, _ = simplelru.NewLRU(math.MaxInt, func(_ resultKey, e *entry) { c.release(e) })
 	return c
 }
 
-func (c *cache) release(it *item) {
-	c.charge(it, -it.bytes)
-	it.cached = false
-	for _, key := range it.memo.dependencies() {
-		if c.memosOf[key] = slices.DeleteFunc(c.memosOf[key], func(other *item) bool { return other == it }); len(c.memosOf[key]) == 0 {
-			delete(c.memosOf, key)
-		}
+// page appends a page's users to parts, if the cache has them and they are current.
+func (c *cache) page(parts bitpage.Parts, ref store.Ref) (_ bitpage.Parts, found bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	e, _ := c.pages.Get(ref)
+	if !c.prepare(e) {
+		return parts, false
+	}
+	return e.content.(*userSet).handOut(parts), true
+}
+
+// beginPage returns an entry for a page that is about to be fetched, and puts what the cache knew of it into users.
+// The entry takes the page's place only if keep is set and no other query is fetching it.
+func (c *cache) beginPage(ref store.Ref, users *userSet, keep bool, expires time.Time) *entry {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if known, found := c.pages.Peek(ref); found {
+		users.base = known.content.(*userSet).base
+		keep = keep && !known.isLoading
+	}
+	e := c.newEntry(ref.Page.Lane, users, expires)
+	if keep {
+		c.pages.Remove(ref)
+		c.pages.Add(ref, e)
+		e.isKept = true
+		c.reweigh(e)
+	}
+	return e
+}
+
+// useResult calls use, under the cache's lock, if the cache has the result and it is current.
+func useResult[C content](c *cache, spec *resultSpec, now time.Time, use func(C)) (found bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	e, _ := c.results.Get(spec.key())
+	if !c.prepare(e) {
+		return false
+	}
+	result, found := e.content.(C)
+	if found {
+		e.expires = now.Add(spec.life)
+		use(result)
+	}
+	return found
+}
+
+// beginResult returns an entry for a result that is about to be worked out.
+// It returns nil if another query is at it, or has done it.
+func (c *cache) beginResult(spec resultSpec, result content, now time.Time) *entry {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	key := spec.key()
+	if known, found := c.results.Peek(key); found && (known.isLoading || c.isCurrent(known)) {
+		return nil
+	}
+	e := c.newEntry(spec.page.Lane, result, now.Add(spec.life))
+	e.result = new(spec)
+	c.results.Remove(key)
+	c.results.Add(key, e)
+	e.isKept = true
+	for _, page := range spec.dependencies() {
+		c.dependents[page] = append(c.dependents[page], e)
+	}
+	c.reweigh(e)
+	return e
+}
+
+// fill ends an entry's loading. It calls set, which gives the content what was read, under the cache's lock.
+func (c *cache) fill(e *entry, set func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	set()
+	e.isLoading = false
+	c.reweigh(e)
+}
+
+// abandon gives up an entry if it is still loading. The entry may be nil.
+func (c *cache) abandon(e *entry) {
+	if e == nil {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if e.isLoading {
+		e.isLoading = false
+		c.outdate(e)
 	}
 }
 
-func (c *cache) charge(it *item, bytes int64) {
-	if it.cached {
-		if it.bytes, c.bytes = it.bytes+bytes, c.bytes+bytes; it.memo != nil {
-			c.memoBytes += bytes
-		}
-	}
+// confirm lets an entry that has been filled be served.
+func (c *cache) confirm(e *entry) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	e.isConfirmed = true
 }
 
-// reweigh follows a change to an item.
-func (c *cache) reweigh(it *item) {
-	c.charge(it, it.weigh()-it.bytes)
+// distrust keeps an entry from being served. A query that is loading it still gets its users.
+func (c *cache) distrust(e *entry) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.outdate(e)
+}
+
+// mayServe reports whether an entry has any prospect of being served.
+func (c *cache) mayServe(e *entry) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return e.isKept && c.isFollowed(e)
+}
+
+// locked calls read under the cache's lock, for content that a query has not copied.
+func (c *cache) locked(read func() error) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return read()
+}
+
+// noteGap is for when a lane may have changed in ways that apply has not been told of. Its entries are then outdated.
+func (c *cache) noteGap(lane bitpage.Lane) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.gaps[lane]++
+}
+
+// apply brings the entries that a change concerns up to date.
+func (c *cache) apply(change datedChange) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, bucket := range change.buckets {
+		if !change.Tiers.Has(bucket.Tier) {
+			continue
+		}
+		ref := store.Ref{Event: change.Event, Page: change.Page, Bucket: bucket, Sheet: change.Unfolded}
+		if e, found := c.pages.Peek(ref); found {
+			c.applyTo(e, change)
+		}
+	}
+	for _, event := range [...]string{change.Event, anyPattern} {
+		for _, e := range c.dependents[eventPage{event, change.Page}] {
+			c.applyTo(e, change)
+		}
+	}
 	c.trim()
 }
 
+// sweep drops, at most once a minute, the entries that have expired and the results that are outdated.
+// They would otherwise fill the cache of a process that only ever asks who is online.
+func (c *cache) sweep(now time.Time) (swept bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if now.Sub(c.sweptAt).Abs() < time.Minute {
+		return false
+	}
+	c.sweptAt = now
+	for _, ref := range c.pages.Keys() {
+		if e, _ := c.pages.Peek(ref); e.expires.Before(now) {
+			c.pages.Remove(ref)
+		}
+	}
+	for _, key := range c.results.Keys() {
+		if e, _ := c.results.Peek(key); e.expires.Before(now) || !c.isFollowed(e) {
+			c.results.Remove(key)
+		}
+	}
+	return true
+}
+
+// lanesOfLongResults returns the lanes that are worth following between queries.
+func (c *cache) lanesOfLongResults() (lanes bitpage.LaneSet) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, e := range c.results.Values() {
+		if e.result.isLong && c.isFollowed(e) {
+			lanes |= e.lane.Set()
+		}
+	}
+	return lanes
+}
+
+// The methods below need the lock to be held.
+
+func (c *cache) newEntry(lane bitpage.Lane, content content, expires time.Time) *entry {
+	gaps := c.gaps[lane]
+	return &entry{content: content, lane: lane, gaps: gaps, isLoading: true, isOutdated: gaps == 0, expires: expires}
+}
+
+// isFollowed reports whether the entry has had every change since it was begun.
+func (c *cache) isFollowed(e *entry) bool { return !e.isOutdated && e.gaps == c.gaps[e.lane] }
+
+func (c *cache) isCurrent(e *entry) bool { return e.isConfirmed && c.isFollowed(e) }
+
+// prepare reports whether an entry, which may be nil, can be served, and settles it if so.
+func (c *cache) prepare(e *entry) bool {
+	if e == nil || !c.isCurrent(e) {
+		return false
+	}
+	if e.content.settle() {
+		c.reweigh(e)
+	}
+	return true
+}
+
+func (c *cache) applyTo(e *entry, change datedChange) {
+	if e.isOutdated {
+		return
+	}
+	grown, ok := e.content.apply(change)
+	c.charge(e, grown)
+	if !ok {
+		c.outdate(e)
+	}
+}
+
+// outdate stops following an entry. One that is loading keeps its changes, since its query needs the unfolded users.
+func (c *cache) outdate(e *entry) {
+	e.isOutdated = true
+	if !e.isLoading {
+		e.content.forgetChanges()
+		c.charge(e, e.weigh()-e.charged)
+	}
+}
+
+// reweigh charges an entry for its present size, and makes room for that.
+func (c *cache) reweigh(e *entry) {
+	c.charge(e, e.weigh()-e.charged)
+	c.trim()
+}
+
+func (c *cache) charge(e *entry, bytes int64) {
+	if !e.isKept {
+		return
+	}
+	e.charged += bytes
+	c.bytes += bytes
+	if e.result != nil {
+		c.resultBytes += bytes
+	}
+}
+
+// trim evicts entries until the rest fit. Pages push results out only down to three quarters of the cache.
 func (c *cache) trim() {
 	for c.bytes > c.maxBytes {
-		if c.memoBytes > c.maxBytes/4*3 || c.pages.Len() == 0 {
-			c.memos.RemoveOldest()
+		if c.resultBytes > c.maxBytes/4*3 || c.pages.Len() == 0 {
+			c.results.RemoveOldest()
 		} else {
 			c.pages.RemoveOldest()
 		}
 	}
 }
 
-// current reports whether the item can be served as it is, and settles it.
-func (c *cache) current(it *item) bool {
-	if it == nil || it.loading || it.era == 0 || it.era != c.lanes[it.lane].era || len(it.unconfirmed) > 0 {
-		return false
-	}
-	if it.settle() {
-		c.reweigh(it)
-	}
-	return true
-}
-
-// openPage appends a page's users to parts if the journal vouches for them.
-// Otherwise it returns an item to read into, which has what the cache knew of
-// the page, and must be closed. Only an item that is to be kept takes its place.
-func (c *cache) openPage(parts bitpage.Parts, ref store.Ref, keep bool, expires time.Time) (bitpage.Parts, *item) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	known, _ := c.pages.Get(ref)
-	if c.current(known) {
-		return known.appendTo(parts), nil
-	}
-	it := &item{lane: ref.Page.Lane, era: c.lanes[ref.Page.Lane].era, loading: true, expires: expires}
-	if ref.Sheet {
-		it.folded = c.lanes[it.lane].folded
-	}
-	if ref.Sheet && !ref.Shared {
-		c.lanes[it.lane].addUnfolded(it, ref.Event, ref.Page, []calendar.Bucket{ref.Bucket})
-	}
-	if known != nil {
-		it.content, keep = known.content, keep && !known.loading
-	}
-	if keep {
-		c.pages.Remove(ref)
-		c.pages.Add(ref, it)
-		it.cached = true
-		c.reweigh(it)
-	}
-	return parts, it
-}
-
-// fill ends the loading of an item that was read while the journal stood at
-// the given places, and appends its users to parts.
-func (c *cache) fill(parts bitpage.Parts, it *item, read content, heads ...journal.Position) bitpage.Parts {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	it.content, it.loading = read, false
-	it.settle()
-	parts = it.appendTo(parts)
-	if it.cached && it.era != 0 {
-		it.unconfirmed = slices.Clone(heads)
-		c.lanes[it.lane].confirm(it)
-	}
-	c.reweigh(it)
-	return parts
-}
-
-// abandon closes the items that are still loading.
-func (c *cache) abandon(items ...*item) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, it := range items {
-		if it != nil && it.loading {
-			it.loading = false
-			it.unfollow()
-		}
-	}
-}
-
-// apply brings the items that a change concerns up to date.
-func (c *cache) apply(change placedChange) {
-	for _, bucket := range change.buckets {
-		if change.Tiers.Has(bucket.Tier) {
-			if it, known := c.pages.Peek(store.Ref{Event: change.Event, Page: change.Page, Bucket: bucket, Sheet: change.Unfolded}); known {
-				c.tell(it, change.Users)
-			}
-		}
-	}
-	for _, event := range [...]string{change.Event, anyPattern} {
-		for _, it := range c.memosOf[eventPage{event, change.Page}] {
-			switch users, concerned := it.memo.concerns(change); {
-			case !concerned:
-			case !it.memo.byEvent:
-				c.tell(it, users)
-			case change.Unfolded && it.era != 0:
-				c.charge(it, it.addEntry(change.Event, users))
-			}
-		}
-	}
-	if c.catalog != nil {
-		c.catalog.note(change)
-	}
-}
-
-// tell adds users to an item, or stops following it if they are not listed.
-// A loading item keeps what it has, since the query that reads it needs the unfolded users.
-func (c *cache) tell(it *item, users bitpage.Offsets) {
-	const mostWaiting = 2 * bitpage.PlainBytes // past which reading the page again is as cheap
-	before := it.waitingBytes
-	switch {
-	case it.era == 0:
-	case users != "" && it.waitingBytes < mostWaiting:
-		it.add(users)
-	case it.loading:
-		it.era = 0
-	default:
-		it.unfollow()
-	}
-	c.charge(it, int64(it.waitingBytes-before))
-}
-
-// sweep drops, at most once a minute, the items that have expired or are useless.
-// They would otherwise fill the cache of a process that only ever asks who is online.
-func (c *cache) sweep(now time.Time) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if now.Sub(c.swept).Abs() < time.Minute {
+// release is called for each entry that leaves the cache.
+func (c *cache) release(e *entry) {
+	c.charge(e, -e.charged)
+	e.isKept = false
+	if e.result == nil {
 		return
 	}
-	if c.swept = now; c.catalog != nil && now.Sub(c.catalog.made).Abs() > catalogLife {
-		c.catalog = nil
-	}
-	for _, ref := range c.pages.Keys() {
-		if it, _ := c.pages.Peek(ref); it.expires.Before(now) {
-			c.pages.Remove(ref)
-		}
-	}
-	for _, key := range c.memos.Keys() {
-		if it, _ := c.memos.Peek(key); it.expires.Before(now) || it.era != c.lanes[it.lane].era {
-			c.memos.Remove(key)
+	for _, page := range e.result.dependencies() {
+		c.dependents[page] = slices.DeleteFunc(c.dependents[page], func(other *entry) bool { return other == e })
+		if len(c.dependents[page]) == 0 {
+			delete(c.dependents, page)
 		}
 	}
 }

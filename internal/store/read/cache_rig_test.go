@@ -20,28 +20,32 @@ var (
 	active = refOf("active", calendar.Minute)
 )
 
-// cacheRig is a cache that follows the journal of lane 0 from place(0).
+// cacheRig is a cache, and the follower that has followed the journal of lane 0 from position(0).
 type cacheRig struct {
-	*cache
-	t *testing.T
+	t        *testing.T
+	cache    *cache
+	follower *follower
 }
 
 func newCacheRig(t *testing.T, maxBytes int64) cacheRig {
-	c := cacheRig{newCache(maxBytes), t}
-	c.hear(restartAt(place(0)))
+	c := cacheRig{t: t, cache: newCache(maxBytes)}
+	c.follower = &follower{cache: c.cache, registry: &store.RegistryCache{}}
+	c.follow(restartAt(position(0)))
 	return c
 }
 
-// place is the position after n records.
-func place(n int) journal.Position {
+// position is the position after n records.
+func position(n int) journal.Position {
 	return journal.Position{Offset: 100 * int64(n), Tag: fmt.Sprint("tag", n)}
 }
 
-// undone is the offset of place(n) on a primary that has since failed.
-func undone(n int) journal.Position { return journal.Position{Offset: place(n).Offset, Tag: "undone"} }
+// undone is the offset of position(n) on a primary that has since failed.
+func undone(n int) journal.Position {
+	return journal.Position{Offset: position(n).Offset, Tag: "undone"}
+}
 
 func nthRecord(n int, changes ...journal.Change) journal.Record {
-	return journal.Record{From: place(n - 1), To: place(n), Changes: changes}
+	return journal.Record{From: position(n - 1), To: position(n), Changes: changes}
 }
 
 func adding(event string, users ...uint32) journal.Change {
@@ -53,13 +57,13 @@ func unfolded(change journal.Change) journal.Change {
 	return change
 }
 
-func newsOf(records ...journal.Record) *news {
+func readOf(records ...journal.Record) *journalRead {
 	head := records[len(records)-1].To
-	return &news{head: head, written: head.Tag, records: records}
+	return &journalRead{head: head, writeVersion: head.Tag, records: records}
 }
 
-func restartAt(head journal.Position) *news {
-	return &news{head: head, written: head.Tag, folded: head.Offset, asked: bookmark{afresh: true}}
+func restartAt(head journal.Position) *journalRead {
+	return &journalRead{head: head, writeVersion: head.Tag, folded: head.Offset, cursor: journalCursor{fromFoldMark: true}}
 }
 
 func refOf(event string, tier calendar.Tier) store.Ref {
@@ -71,80 +75,105 @@ func sheetOf(ref store.Ref) store.Ref {
 	return ref
 }
 
-// memoOf stands for midday's bucket of a tier and the one before, in each event.
-func memoOf(tier calendar.Tier, events ...string) (m memo) {
+// resultOf describes a result of midday's bucket of a tier and the one before. That of one event is
+// the union of its users, and that of several is a query's own.
+func resultOf(tier calendar.Tier, events ...string) resultSpec {
 	last := utc.Buckets(midday.Unix())[tier]
 	first := utc.Buckets(last.Start - 1)[tier]
+	cover := calendar.Cover{Span: calendar.Span{Start: first.Start, End: last.End}, Buckets: []calendar.Bucket{first, last}}
+	var sources []store.Source
 	for _, event := range events {
-		cover := calendar.Cover{Span: calendar.Span{Start: first.Start, End: last.End}, Buckets: []calendar.Bucket{first, last}}
-		m.sources = append(m.sources, store.Source{Event: event, Cover: cover})
+		sources = append(sources, store.Source{Event: event, Cover: cover})
 	}
-	m.opaque = len(events) > 1
-	return m
-}
-
-func (c cacheRig) hear(n *news) (at journal.Position, line uint64) { return c.follow(0, n, utc) }
-
-func (c cacheRig) beginPage(ref store.Ref) *item {
-	_, it := c.openPage(nil, ref, true, midday.Add(30*time.Minute))
-	return it
-}
-
-func (c cacheRig) beginMemo(m memo) *item {
-	_, _, it := c.openMemo("", m, midday)
-	return it
-}
-
-// finish fills an item with users that were read at a position, and returns what the query gets.
-func (c cacheRig) finish(it *item, at journal.Position, users ...uint32) []uint32 {
-	c.t.Helper()
-	if it == nil {
-		c.t.Fatal("there is no item to fill")
+	if len(sources) == 1 {
+		return specOfUsers(unionName, bitpage.Page{}, sources)
 	}
-	return bitpage.Union(c.fill(nil, it, content{users: roaring.BitmapOf(users...)}, at)).ToArray()
+	return specOfQuery("query", bitpage.Page{}, sources)
 }
 
-func (c cacheRig) loadPage(ref store.Ref, users ...uint32) *item {
-	c.t.Helper()
-	it := c.beginPage(ref)
-	c.finish(it, c.lanes[0].at, users...)
-	return it
+func (c cacheRig) follow(read *journalRead) (offset int64, generation uint64) {
+	return c.follower.follow(read, utc)
 }
 
-func (c cacheRig) loadMemo(m memo, users ...uint32) *item {
+func (c cacheRig) beginPage(ref store.Ref) *entry {
+	return c.follower.beginPage(ref, true, midday.Add(30*time.Minute)).entry
+}
+
+func (c cacheRig) beginResult(spec resultSpec) *entry {
+	if spec.name == unionName {
+		return c.cache.beginResult(spec, &unionResult{source: &spec.sources[0]}, midday)
+	}
+	return c.cache.beginResult(spec, &queryResult[[]uint32]{sources: spec.sources}, midday)
+}
+
+// finish fills an entry with users that were read at a position, and returns what the query gets.
+func (c cacheRig) finish(e *entry, at journal.Position, users ...uint32) []uint32 {
 	c.t.Helper()
-	it := c.beginMemo(m)
-	c.finish(it, c.lanes[0].at, users...)
-	return it
+	if e == nil {
+		c.t.Fatal("there is no entry to fill")
+	}
+	read := roaring.BitmapOf(users...)
+	parts := bitpage.Parts{read}
+	switch content := e.content.(type) {
+	case *userSet:
+		parts = c.follower.fillPage(pageLoad{entry: e, users: content}, store.PageCopy{Parts: [2]*roaring.Bitmap{read}}, at)
+	case *unionResult:
+		c.follower.fill(e, []journal.Position{at}, func() { parts = content.fill(read) })
+	case *queryResult[[]uint32]:
+		c.follower.fill(e, []journal.Position{at}, func() { content.value = users })
+	}
+	return bitpage.Union(parts).ToArray()
+}
+
+func (c cacheRig) loadPage(ref store.Ref, users ...uint32) *entry {
+	c.t.Helper()
+	e := c.beginPage(ref)
+	c.finish(e, c.follower.at, users...)
+	return e
+}
+
+func (c cacheRig) loadResult(spec resultSpec, users ...uint32) *entry {
+	c.t.Helper()
+	e := c.beginResult(spec)
+	c.finish(e, c.follower.at, users...)
+	return e
 }
 
 func (c cacheRig) wantPage(ref store.Ref, want ...uint32) {
 	c.t.Helper()
-	parts, toRead := c.openPage(nil, ref, false, midday)
-	if got := bitpage.Union(parts).ToArray(); toRead != nil || !slices.Equal(got, want) {
-		c.t.Errorf("%s by the %v: got %v (served: %t), want %v", ref.Event, ref.Bucket.Tier, got, toRead == nil, want)
-	}
-}
-
-func (c cacheRig) wantMemo(m memo, want ...uint32) {
-	c.t.Helper()
-	parts, known, _ := c.openMemo("", m, midday)
-	if got := bitpage.Union(parts).ToArray(); known == nil || !slices.Equal(got, want) {
-		c.t.Errorf("the memo has %v (served: %t), want %v", got, known != nil, want)
+	parts, found := c.cache.page(nil, ref)
+	if got := bitpage.Union(parts).ToArray(); !found || !slices.Equal(got, want) {
+		c.t.Errorf("%s by the %v: got %v (served: %t), want %v", ref.Event, ref.Bucket.Tier, got, found, want)
 	}
 }
 
 func (c cacheRig) wantNoPage(ref store.Ref) {
 	c.t.Helper()
-	if parts, toRead := c.openPage(nil, ref, false, midday); toRead == nil {
+	if parts, found := c.cache.page(nil, ref); found {
 		c.t.Errorf("%s is served as %v, want it read again", ref.Event, bitpage.Union(parts))
 	}
 }
 
-func (c cacheRig) wantNoMemo(m memo) {
+// result returns the users of a cached result, as a query at the given time would get them.
+func (c cacheRig) result(spec resultSpec, now time.Time) (users []uint32, found bool) {
+	if spec.name == unionName {
+		found = useResult(c.cache, &spec, now, func(u *unionResult) { users = bitpage.Union(u.users.handOut(nil)).ToArray() })
+	} else {
+		found = useResult(c.cache, &spec, now, func(q *queryResult[[]uint32]) { users = q.value })
+	}
+	return users, found
+}
+
+func (c cacheRig) wantResult(spec resultSpec, want ...uint32) {
 	c.t.Helper()
-	parts, known, it := c.openMemo("", m, midday)
-	if c.abandon(it); known != nil {
-		c.t.Errorf("the memo is served as %v, want it worked out again", bitpage.Union(parts))
+	if got, found := c.result(spec, midday); !found || !slices.Equal(got, want) {
+		c.t.Errorf("the result has %v (served: %t), want %v", got, found, want)
+	}
+}
+
+func (c cacheRig) wantNoResult(spec resultSpec) {
+	c.t.Helper()
+	if got, found := c.result(spec, midday); found {
+		c.t.Errorf("the result is served as %v, want it worked out again", got)
 	}
 }

@@ -3,55 +3,209 @@ package read
 import (
 	"cmp"
 	"slices"
-	"sort"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/journal"
 )
 
-// follower is how far the cache has followed one lane's journal. The cache's lock guards it.
+// follower keeps the caches up to date with one lane's journal. It is safe for concurrent use.
+// It calls the caches while it holds its lock, and they never call it.
 type follower struct {
-	// line changes whenever the follower starts afresh, after a gap or a failover. It is 0 before the first time.
-	line uint64
-	// era changes with the line, and whenever the lane has changed in a way that no record lists.
-	era uint64
-	at  journal.Position
+	lane     bitpage.Lane
+	cache    *cache
+	registry *store.RegistryCache
+
+	// generation counts the times that the follower has started from the fold mark: once at first, and again whenever
+	// it has lost its place to trimming or a failover. It changes under the lock, before anything else does.
+	generation atomic.Uint64
+
+	mu sync.Mutex
+	at journal.Position
 	// passed is the latest positions, oldest first.
 	passed []journal.Position
-	// unlisted is the write stamp as last seen, if no record stands for it.
-	unlisted string
+	// unloggedWrite is the lane's write version as last seen, if no record stands for it.
+	unloggedWrite string
+	// folded is the fold mark, and unfolded has every unfolded change past it, even of events that are not cached.
 	folded   int64
-	// unfolded has every unfolded change past the fold mark, for events that are not cached too.
-	unfolded    map[eventPage][]placedChange
-	unconfirmed []*item
+	unfolded map[eventPage][]datedChange
+	// unconfirmed is the entries that were read ahead of the follower.
+	unconfirmed []unconfirmedEntry
+	// lastBuckets is those of the last change, which most of the next ones share.
+	lastBuckets *[len(calendar.Tiers)]calendar.Bucket
 }
 
-// placedChange is a change with its buckets, and the end of its record.
-type placedChange struct {
-	journal.Change
-	buckets *[len(calendar.Tiers)]calendar.Bucket
-	end     int64
+// unconfirmedEntry is an entry, and where the journal stood at those of its reads that the follower has yet to come to.
+type unconfirmedEntry struct {
+	entry *entry
+	heads []journal.Position
 }
 
-// isIn reports whether the change adds to one of some ascending buckets.
-func (c placedChange) isIn(buckets []calendar.Bucket) bool {
-	i := sort.Search(len(buckets), func(i int) bool { return buckets[i].End > c.Minute })
-	return i < len(buckets) && c.Tiers.Has(buckets[i].Tier) && c.buckets[buckets[i].Tier] == buckets[i]
+// cursor returns where to read the journal from.
+func (f *follower) cursor() journalCursor {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	generation := f.generation.Load()
+	return journalCursor{lane: f.lane, generation: generation, at: f.at, folded: f.folded, fromFoldMark: generation == 0}
 }
 
-func (f *follower) addUnfolded(it *item, event string, page bitpage.Page, buckets []calendar.Bucket) {
-	for _, change := range f.unfolded[eventPage{event, page}] {
-		if change.isIn(buckets) {
-			it.add(change.Users)
+// follow takes in a read of the journal, and returns the follower's offset and generation after it.
+// Concurrent queries may deliver reads twice or out of order. One that does not join on is ignored,
+// and gives an offset of -1 and a generation of 0.
+func (f *follower) follow(read *journalRead, cal calendar.Calendar) (offset int64, generation uint64) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !f.continuesWith(read) {
+		if !read.cursor.fromFoldMark {
+			return -1, 0
 		}
+		f.restartAt(read.start())
+	}
+	for _, record := range read.records {
+		if record.To.Offset > f.at.Offset {
+			f.applyRecord(record, cal, max(f.folded, read.folded))
+		}
+	}
+	f.checkWriteVersion(read.writeVersion, read.head)
+	f.forgetFolded(read.folded)
+	waiting := f.unconfirmed
+	f.unconfirmed = nil
+	for _, unconfirmed := range waiting {
+		f.tryToConfirm(unconfirmed)
+	}
+	return f.at.Offset, f.generation.Load()
+}
+
+// pageLoad is a page that a query is fetching.
+type pageLoad struct {
+	entry *entry
+	users *userSet
+	// known is the cache's earlier copy.
+	known store.PageCopy
+	// minFolded is the fold mark that a sheet must have reached, since users has only the unfolded users past it.
+	minFolded int64
+}
+
+// beginPage prepares the cache for a page that is about to be fetched. Its entry must then be filled or abandoned.
+func (f *follower) beginPage(ref store.Ref, keep bool, expires time.Time) pageLoad {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	load := pageLoad{users: &userSet{}}
+	if ref.Sheet {
+		load.minFolded = f.folded
+	}
+	if ref.Sheet && !ref.Shared {
+		for _, change := range f.unfolded[eventPage{ref.Event, ref.Page}] {
+			if change.isIn([]calendar.Bucket{ref.Bucket}) {
+				load.users.add(change.Users)
+			}
+		}
+	}
+	load.entry = f.cache.beginPage(ref, load.users, keep, expires)
+	load.known = load.users.base
+	return load
+}
+
+// fillPage gives the cache a page that was fetched while the journal stood at head, and returns all its users.
+func (f *follower) fillPage(load pageLoad, fetched store.PageCopy, head journal.Position) (users bitpage.Parts) {
+	f.fill(load.entry, []journal.Position{head}, func() {
+		load.users.base = fetched
+		load.users.settle()
+		users = load.users.handOut(nil)
+	})
+	return users
+}
+
+// fill is [cache.fill] for an entry that was read while the journal stood at the given positions. The entry is served
+// once the follower has passed them all. If it passes by one, that read saw what a failover has undone.
+func (f *follower) fill(e *entry, heads []journal.Position, set func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.cache.fill(e, set)
+	if f.cache.mayServe(e) {
+		f.tryToConfirm(unconfirmedEntry{entry: e, heads: slices.Clone(heads)})
 	}
 }
 
-func (f *follower) hasPassed(position journal.Position) bool {
-	i, found := slices.BinarySearchFunc(f.passed, position, func(a, b journal.Position) int { return cmp.Compare(a.Offset, b.Offset) })
-	return found && f.passed[i] == position
+// unfoldedOf returns the users that a pattern's sheets may still lack. It must come before they are fetched.
+func (f *follower) unfoldedOf(pattern store.Source, page bitpage.Page) usersByEvent {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	found := usersByEvent{}
+	for key, changes := range f.unfolded {
+		if key.page != page || !ident.Selects(pattern.Event, key.event) {
+			continue
+		}
+		for _, change := range changes {
+			if change.isIn(pattern.Buckets) {
+				found.add(key.event, change.Users)
+			}
+		}
+	}
+	return found
+}
+
+// noteFetch takes in the lane's state at a fetch. It may show a write without a record, which no read of the journal will.
+func (f *follower) noteFetch(lane *store.LaneAtRead) {
+	if lane.WriteVersion == lane.Head.Tag || f.generation.Load() == 0 {
+		return
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.checkWriteVersion(lane.WriteVersion, lane.Head)
+}
+
+// The methods below need the lock to be held.
+
+// continuesWith reports whether a read is of the journal that has been followed so far.
+// A read from the fold mark lacks the records before it, which is no loss only if they have all been seen.
+func (f *follower) continuesWith(read *journalRead) bool {
+	if read.cursor.isUndone && read.cursor.generation == f.generation.Load() {
+		return false
+	}
+	forks := func(r journal.Record) bool { return r.From.Offset < f.at.Offset && !f.hasPassed(r.To) }
+	return f.hasPassed(read.start()) && !slices.ContainsFunc(read.records, forks)
+}
+
+func (f *follower) restartAt(start journal.Position) {
+	f.generation.Add(1)
+	f.noteGap()
+	f.passed = nil
+	f.unloggedWrite = ""
+	f.folded = 0
+	f.unfolded = map[eventPage][]datedChange{}
+	f.unconfirmed = nil
+	f.moveTo(start)
+}
+
+func (f *follower) noteGap() {
+	f.registry.NoteGap()
+	f.cache.noteGap(f.lane)
+}
+
+func (f *follower) applyRecord(record journal.Record, cal calendar.Calendar, folded int64) {
+	if record.Unlisted || record.From != f.at {
+		f.noteGap()
+	}
+	for _, change := range record.Changes {
+		if f.lastBuckets == nil || f.lastBuckets[calendar.Minute].Start != change.Minute {
+			f.lastBuckets = new(cal.Buckets(change.Minute))
+		}
+		dated := datedChange{Change: change, buckets: f.lastBuckets, recordEnd: record.To.Offset}
+		// The registry comes first. A result that is begun too late for the change then finds that the registry has grown.
+		f.registry.NoteChange(change, dated.buckets[calendar.Day].Date)
+		f.cache.apply(dated)
+		if change.Unfolded && dated.recordEnd > folded {
+			key := eventPage{change.Event, change.Page}
+			f.unfolded[key] = append(f.unfolded[key], dated)
+		}
+	}
+	f.moveTo(record.To)
 }
 
 func (f *follower) moveTo(position journal.Position) {
@@ -59,121 +213,56 @@ func (f *follower) moveTo(position journal.Position) {
 	if len(f.passed) == 2*remembered {
 		f.passed = slices.Delete(f.passed, 0, remembered)
 	}
-	f.at, f.passed = position, append(f.passed, position)
+	f.passed = append(f.passed, position)
+	f.at = position
 }
 
-// confirm checks the item's reads that the follower has come to, and keeps the item in mind if there are others.
-func (f *follower) confirm(it *item) {
-	it.unconfirmed = slices.DeleteFunc(it.unconfirmed, func(read journal.Position) bool {
-		if read.Offset <= f.at.Offset && !f.hasPassed(read) {
-			it.unfollow()
+func (f *follower) hasPassed(position journal.Position) bool {
+	byOffset := func(a, b journal.Position) int { return cmp.Compare(a.Offset, b.Offset) }
+	i, found := slices.BinarySearchFunc(f.passed, position, byOffset)
+	return found && f.passed[i] == position
+}
+
+// tryToConfirm checks the entry's reads that the follower has come to, and keeps the entry waiting if there are others.
+func (f *follower) tryToConfirm(u unconfirmedEntry) {
+	isReached := func(head journal.Position) bool { return head.Offset <= f.at.Offset }
+	for _, head := range u.heads {
+		if isReached(head) && !f.hasPassed(head) {
+			f.cache.distrust(u.entry)
+			return
 		}
-		return read.Offset <= f.at.Offset
-	})
-	if len(it.unconfirmed) > 0 && it.cached {
-		f.unconfirmed = append(f.unconfirmed, it)
+	}
+	u.heads = slices.DeleteFunc(u.heads, isReached)
+	if len(u.heads) == 0 {
+		f.cache.confirm(u.entry)
+	} else if f.cache.mayServe(u.entry) {
+		f.unconfirmed = append(f.unconfirmed, u)
 	}
 }
 
-func (c *cache) bookmark(lane bitpage.Lane) bookmark {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	f := &c.lanes[lane]
-	return bookmark{lane: lane, line: f.line, at: f.at, folded: f.folded, afresh: f.line == 0}
-}
-
-func (c *cache) followedLanes() (lanes bitpage.LaneSet) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for lane := range bitpage.Lanes {
-		if c.lanes[lane].line != 0 {
-			lanes |= lane.Set()
-		}
-	}
-	return lanes
-}
-
-// continuesWith reports whether the news is of the journal that has been followed so far.
-// A restart lacks the records before it, which is no loss only if they have all been seen.
-func (f *follower) continuesWith(n *news) bool {
-	forks := func(r journal.Record) bool { return r.From.Offset < f.at.Offset && !f.hasPassed(r.To) }
-	undone := n.asked.undone && n.asked.line == f.line
-	return !undone && f.hasPassed(n.start()) && !slices.ContainsFunc(n.records, forks)
-}
-
-// follow takes in news, which concurrent queries may deliver twice or out of
-// order, and returns where the cache then stands.
-func (c *cache) follow(lane bitpage.Lane, n *news, cal calendar.Calendar) (at journal.Position, line uint64) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	f := &c.lanes[lane]
-	if !f.continuesWith(n) {
-		if !n.asked.afresh {
-			return journal.Position{Offset: -1}, 0
-		}
-		if f.line != 0 {
-			c.restarts.Add(1)
-		}
-		*f = follower{line: f.line + 1, era: f.era + 1, unfolded: map[eventPage][]placedChange{}}
-		f.moveTo(n.start())
-	}
-	for _, record := range n.records {
-		if record.To.Offset <= f.at.Offset {
-			continue
-		}
-		if record.Unlisted || record.From != f.at {
-			f.era++
-		}
-		for _, change := range record.Changes {
-			if c.latest == nil || c.latest[calendar.Minute].Start != change.Minute {
-				c.latest = new(cal.Buckets(change.Minute))
-			}
-			placed, key := placedChange{change, c.latest, record.To.Offset}, eventPage{change.Event, change.Page}
-			if c.apply(placed); change.Unfolded && placed.end > max(f.folded, n.folded) {
-				f.unfolded[key] = append(f.unfolded[key], placed)
-			}
-		}
-		f.moveTo(record.To)
-	}
-	f.seeStamp(n.written, n.head)
-	f.forgetFolded(n.folded)
-	items := f.unconfirmed
-	f.unconfirmed = nil
-	for _, it := range items {
-		f.confirm(it)
-	}
-	c.trim()
-	return f.at, f.line
-}
-
-// seeStamp starts an era when a write without a record comes, and when it goes:
+// checkWriteVersion notes a gap when a write without a record appears, and again when it goes:
 // a failover can take it back and leave the journal's position as it was.
-func (f *follower) seeStamp(written string, head journal.Position) {
-	if written == head.Tag {
-		written = ""
+func (f *follower) checkWriteVersion(version string, head journal.Position) {
+	unlogged := version
+	if version == head.Tag {
+		unlogged = ""
 	}
-	if written != f.unlisted {
-		f.era, f.unlisted = f.era+1, written
-	}
-}
-
-// noteRead tells the follower of a write without a record that a read has seen, since news may never show it.
-func (c *cache) noteRead(lane bitpage.Lane, state *store.LaneAtRead) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if f := &c.lanes[lane]; f.line != 0 && state.WriteVersion != state.Head.Tag {
-		f.seeStamp(state.WriteVersion, state.Head)
+	if unlogged != f.unloggedWrite {
+		f.unloggedWrite = unlogged
+		f.noteGap()
 	}
 }
 
+// forgetFolded drops the unfolded changes up to a new fold mark.
 func (f *follower) forgetFolded(folded int64) {
 	if folded <= f.folded {
 		return
 	}
 	f.folded = folded
-	unfolded := map[eventPage][]placedChange{} // anew, since even a key keeps its record in memory
+	unfolded := map[eventPage][]datedChange{} // a new map, since even a key keeps its record in memory
 	for _, changes := range f.unfolded {
-		if changes = slices.DeleteFunc(changes, func(c placedChange) bool { return c.end <= folded }); len(changes) > 0 {
+		changes = slices.DeleteFunc(changes, func(c datedChange) bool { return c.recordEnd <= folded })
+		if len(changes) > 0 {
 			unfolded[eventPage{changes[0].Event, changes[0].Page}] = changes
 		}
 	}

@@ -2,12 +2,12 @@ package read
 
 import (
 	"cmp"
-	"context"
 	_ "embed"
 	"errors"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/redisrun"
@@ -17,148 +17,201 @@ import (
 
 var (
 	//go:embed lua/follow.lua
-	followLua string
-
+	followLua    string
 	followScript = store.NewScript(store.VersionsLua, store.JournalLua, followLua)
 )
 
-// firstNewsBytes is room for several seconds of a busy lane, and leaves room for all lanes in any round trip.
-const firstNewsBytes = 8 << 10
+// firstReadBytes is room for several seconds of a busy lane, and leaves room for all lanes in any round trip.
+const firstReadBytes = 8 << 10
 
-// bookmark is where the cache stood in a lane when it asked for news.
-type bookmark struct {
-	lane   bitpage.Lane
-	line   uint64
-	at     journal.Position
-	folded int64
-	// afresh asks for the records after the fold mark instead.
-	afresh bool
-	// undone is set if a failover has taken back a record or a fold that the line had seen.
-	undone bool
+// journalCursor says where to read a lane's journal from. It is where the follower stood when the query asked.
+type journalCursor struct {
+	lane       bitpage.Lane
+	generation uint64
+	at         journal.Position
+	folded     int64
+	// fromFoldMark asks for the records after the fold mark instead.
+	fromFoldMark bool
+	// isUndone is set if a failover has taken back a record or a fold that the generation had seen.
+	isUndone bool
 }
 
-// news is one look at a lane's journal.
-type news struct {
-	asked          bookmark
-	epoch, written string
-	head           journal.Position
-	folded         int64
-	records        []journal.Record
-	erasing        bitpage.Pages
-	// astray is set if the bookmark is unknown, trimmed away or far behind. There
-	// are then no records, and asked is what to ask next.
-	astray bool
+// journalRead is a lane's state and its records after a cursor, at one instant.
+type journalRead struct {
+	cursor       journalCursor
+	epoch        string
+	writeVersion string
+	head         journal.Position
+	folded       int64
+	records      []journal.Record
+	erasing      bitpage.Pages
+	// needsResync is set if the cursor's position is unknown, trimmed away or far behind.
+	// There are then no records, and cursor is the one to read from next.
+	needsResync bool
 }
 
 // start is where the records begin, as they tell it.
-func (n *news) start() journal.Position {
-	if len(n.records) > 0 {
-		return n.records[0].From
+func (r *journalRead) start() journal.Position {
+	if len(r.records) > 0 {
+		return r.records[0].From
 	}
-	return n.head
+	return r.head
 }
 
 // lacksRecords reports whether unfolded records, and so acknowledged marks, are gone.
-func (n *news) lacksRecords() bool {
-	for i := 1; i < len(n.records); i++ {
-		if n.records[i].From != n.records[i-1].To && n.records[i].From.Offset > n.folded {
+func (r *journalRead) lacksRecords() bool {
+	for i := 1; i < len(r.records); i++ {
+		from := r.records[i].From
+		if from != r.records[i-1].To && from.Offset > r.folded {
 			return true
 		}
 	}
-	return n.asked.afresh && !n.astray && n.start().Offset > n.folded
+	return r.cursor.fromFoldMark && !r.needsResync && r.start().Offset > r.folded
 }
 
-func (n *news) checkBookmark() {
-	asked := &n.asked
-	asked.undone = asked.undone || n.folded < asked.folded
-	if !asked.afresh && (asked.undone || n.start() != asked.at || asked.at.Offset < n.folded-journal.KeptBytes) {
-		asked.undone = asked.undone || asked.at.Offset >= n.folded // where nothing is ever trimmed
-		n.astray, asked.afresh, n.records = true, true, nil
+// checkCursor sets needsResync unless the records go on from the cursor.
+func (r *journalRead) checkCursor() {
+	cursor := &r.cursor
+	if r.folded < cursor.folded {
+		cursor.isUndone = true
 	}
+	if cursor.fromFoldMark {
+		return
+	}
+	isFarBehind := cursor.at.Offset < r.folded-journal.KeptBytes
+	if !cursor.isUndone && !isFarBehind && r.start() == cursor.at {
+		return
+	}
+	if cursor.at.Offset >= r.folded { // nothing past the fold mark is ever trimmed
+		cursor.isUndone = true
+	}
+	cursor.fromFoldMark = true
+	r.needsResync = true
+	r.records = nil
 }
 
-// followCall asks for some bytes of news of each lane. Several need a server that has them all.
-func (r *Reader) followCall(dictionary *store.Dictionary, bytes int, bookmarks ...bookmark) redisrun.Call {
-	c := followScript.Call(make([]string, 0, 4*len(bookmarks)), append(make([]any, 0, 2+2*len(bookmarks)), redisrun.ScriptBytes/2, bytes)...)
-	for _, p := range bookmarks {
-		var offset any = p.at.Offset
-		if p.afresh {
-			offset = ""
+// journalReader makes the calls that read the journals, and parses their replies. It is safe for concurrent use.
+type journalReader struct {
+	store *store.Store
+	keys  [bitpage.Lanes][]string
+	// lanesApart is set once what looks like one server has refused a script over several lanes.
+	lanesApart atomic.Bool
+}
+
+func newJournalReader(s *store.Store) *journalReader {
+	j := &journalReader{store: s}
+	for lane := range bitpage.Lanes {
+		j.keys[lane] = []string{s.Keys.State(lane), s.Keys.Journal(lane), s.Keys.Names(lane), s.Keys.Erasing(lane)}
+	}
+	return j
+}
+
+// call asks for some bytes of records after each cursor. Several cursors need a server that has all their lanes.
+// With a dictionary, the call fails unless the ordinals still mean what they meant when that was read.
+func (j *journalReader) call(dictionary *store.Dictionary, laneBytes int, cursors ...journalCursor) redisrun.Call {
+	keys := make([]string, 0, 4*len(cursors))
+	args := append(make([]any, 0, 2+2*len(cursors)), redisrun.ScriptBytes/2, laneBytes)
+	for _, cursor := range cursors {
+		keys = append(keys, j.keys[cursor.lane]...)
+		args = append(args, dictionary.Versions(cursor.lane).String())
+		if cursor.fromFoldMark {
+			args = append(args, "")
+		} else {
+			args = append(args, cursor.at.Offset)
 		}
-		c.Keys, c.Args = append(c.Keys, r.followKeys[p.lane]...), append(c.Args, dictionary.Versions(p.lane).String(), offset)
 	}
-	c.ReplyBytes = bytes * len(bookmarks)
-	return c
+	call := followScript.Call(keys, args...)
+	call.ReplyBytes = laneBytes * len(cursors)
+	return call
 }
 
-// nextNews takes one lane off the front of a reply.
-func (r *Reader) nextNews(asked bookmark, result *redisrun.Result) (*news, error) {
-	state, records := "", 0
+// takeRead takes one lane off the front of a call's reply.
+func (j *journalReader) takeRead(cursor journalCursor, result *redisrun.Result) (*journalRead, error) {
+	var state string
+	var records int
 	if err := result.Take(&state, &records); err != nil {
 		return nil, err
 	}
-	fields := strings.SplitN(state, " ", 6)
-	head, headErr := strconv.ParseInt(cmp.Or(fields[0], "0"), 10, 64)
-	folded, foldedErr := strconv.ParseInt(cmp.Or(fields[2], "0"), 10, 64)
-	if err := errors.Join(headErr, foldedErr); err != nil {
-		return nil, r.Redis.BadKey(r.Keys.State(asked.lane), err)
-	}
-	n := &news{
-		asked: asked, head: journal.Position{Offset: head, Tag: fields[1]}, folded: folded, epoch: fields[3], written: fields[4],
-		erasing: store.ParseErasing(asked.lane, strings.Fields(fields[5])),
+	read, err := parseLaneState(cursor, state)
+	if err != nil {
+		return nil, j.store.Redis.BadKey(j.store.Keys.State(cursor.lane), err)
 	}
 	for range records {
 		var text string
 		if err := result.Take(&text); err != nil {
 			return nil, err
 		}
-		record, err := journal.Parse(asked.lane, text)
+		record, err := journal.Parse(cursor.lane, text)
 		if err != nil {
-			return nil, r.Redis.BadKey(r.Keys.Journal(asked.lane), err)
+			return nil, j.store.Redis.BadKey(j.store.Keys.Journal(cursor.lane), err)
 		}
-		n.records = append(n.records, record)
+		read.records = append(read.records, record)
 	}
-	n.checkBookmark()
-	return n, nil
+	read.checkCursor()
+	return read, nil
 }
 
-// glance is a first look at some lanes, which shares a survey's round trip.
-type glance struct {
-	store.ExtraCalls
-	bookmarks [][]bookmark // of each call
+// parseLaneState reads the text that lua/follow.lua puts before a lane's records.
+func parseLaneState(cursor journalCursor, state string) (*journalRead, error) {
+	const (
+		headField = iota
+		tagField
+		foldedField
+		epochField
+		writeVersionField
+		erasingField
+		fieldCount
+	)
+	fields := strings.SplitN(state, " ", fieldCount)
+	head, headErr := strconv.ParseInt(cmp.Or(fields[headField], "0"), 10, 64)
+	folded, foldedErr := strconv.ParseInt(cmp.Or(fields[foldedField], "0"), 10, 64)
+	if err := errors.Join(headErr, foldedErr); err != nil {
+		return nil, err
+	}
+	return &journalRead{
+		cursor:       cursor,
+		epoch:        fields[epochField],
+		writeVersion: fields[writeVersionField],
+		head:         journal.Position{Offset: head, Tag: fields[tagField]},
+		folded:       folded,
+		erasing:      store.ParseErasing(cursor.lane, strings.Fields(fields[erasingField])),
+	}, nil
 }
 
-// glanceAt asks one script for all the lanes where Redis allows that, since starting one costs more than following a lane.
-func (r *Reader) glanceAt(lanes bitpage.LaneSet) *glance {
-	g, bookmarks := &glance{}, make([]bookmark, 0, lanes.Len())
-	for lane := range lanes.All() {
-		bookmarks = append(bookmarks, r.cache.bookmark(lane))
-	}
-	perCall := 1
-	if r.Redis.IsOneServer() && !r.lanesApart.Load() {
-		perCall = int(bitpage.Lanes)
-	}
-	for some := range slices.Chunk(bookmarks, perCall) {
-		g.Calls, g.bookmarks = append(g.Calls, r.followCall(nil, firstNewsBytes, some...)), append(g.bookmarks, some)
-	}
-	return g
+// firstCalls is a query's first look at some journals, which shares the round trip that reads the metadata.
+type firstCalls struct {
+	extra store.ExtraCalls
+	// cursors has those of each call.
+	cursors [][]journalCursor
 }
 
-// takeGlance takes the news that can be trusted, and leaves the other lanes to catchUp.
-func (v *View) takeGlance(ctx context.Context, g *glance) {
-	for i, result := range g.Results {
+// firstCalls asks one script for all the lanes where Redis allows that, since starting a script costs more than
+// following a lane.
+func (j *journalReader) firstCalls(cursors []journalCursor) *firstCalls {
+	lanesPerCall := 1
+	if j.store.Redis.IsOneServer() && !j.lanesApart.Load() {
+		lanesPerCall = int(bitpage.Lanes)
+	}
+	first := &firstCalls{}
+	for some := range slices.Chunk(cursors, lanesPerCall) {
+		first.extra.Calls = append(first.extra.Calls, j.call(nil, firstReadBytes, some...))
+		first.cursors = append(first.cursors, some)
+	}
+	return first
+}
+
+// eachFirstRead calls use with each read that the calls have brought. It passes over those that failed or had no room.
+func (j *journalReader) eachFirstRead(first *firstCalls, use func(*journalRead)) {
+	for i, result := range first.extra.Results {
 		if redisrun.CauseOf(result.Err) == redisrun.CrossSlot {
-			v.reader.lanesApart.Store(true)
+			j.lanesApart.Store(true)
 		}
-		for _, asked := range g.bookmarks[i] {
-			n, err := v.reader.nextNews(asked, &result)
+		for _, cursor := range first.cursors[i] {
+			read, err := j.takeRead(cursor, &result)
 			if err != nil {
 				break
 			}
-			// An epoch can differ because a shard answered before the meta's, or a proxy sent the script to another lane's.
-			if n.epoch != "" && n.epoch == v.found.Meta.LaneEpochs[asked.lane] {
-				v.take(ctx, n)
-			}
+			use(read)
 		}
 	}
 }

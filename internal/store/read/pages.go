@@ -11,133 +11,190 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// pageReading is the pages that a walk's cells still lack.
-type pageReading struct {
-	*walking
+// pageQueue gets some pages in order, from the cache or from Redis.
+type pageQueue struct {
+	view *View
+	// only and skipCache are as in Plan.
+	only      bitpage.Pages
+	skipCache bool
+	// refs is the pages that have not been handed over yet, and hints has one for each.
 	refs  []store.Ref
-	sizes []pageSize
+	hints []fetchHint
 }
 
-type pageSize struct {
-	bytes int // 0 until Redis has told
-	// early is set for a page that came ahead of its turn, and so is in the cache unless that is full.
-	early bool
+// fetchHint is what an earlier round trip has told of a page.
+type fetchHint struct {
+	// size is 0 until Redis has told.
+	size int
+	// cameEarly is set for a page that came ahead of those before it, and so is in the cache unless that is full.
+	cameEarly bool
 }
 
-// step is one page of a trip. Without an item, the cache has had its users.
-type step struct {
+// queuedPage is one page of a round trip.
+type queuedPage struct {
 	users bitpage.Parts
-	sheet bitpage.Sheet // if it is shared, in place of users
-	item  *item
-	fetch *store.StoredPage
+	// sheet takes the place of users for a sheet that is read for a pattern.
+	sheet bitpage.Sheet
+	// fetch is nil if the cache had the page.
+	fetch *pageFetch
 }
 
-// readTrip hands the cells their pages up to the first for which the trip had no room.
-func (r *pageReading) readTrip(ctx context.Context) error {
-	t, steps := r.plan()
+// pageFetch is a page that is asked of Redis, and its place in the cache.
+type pageFetch struct {
+	stored store.StoredPage
+	load   pageLoad
+}
+
+// next makes at most one round trip, and hands use the pages up to the first for which that had no room.
+// The trip's memory stays reserved until use has returned.
+func (q *pageQueue) next(ctx context.Context, use func([]queuedPage) error) error {
+	v := q.view
+	trip, pages := q.planTrip()
 	defer func() {
-		for _, s := range steps {
-			if s.item != nil {
-				r.reader.cache.abandon(s.item)
+		for _, page := range pages {
+			if page.fetch != nil {
+				v.reader.cache.abandon(page.fetch.load.entry)
 			}
 		}
 	}()
-	if !t.IsEmpty() {
-		release, err := r.reader.reserve(ctx, t)
+	if !trip.IsEmpty() {
+		release, err := reserve(ctx, v.store.Redis, trip)
 		if err != nil {
 			return err
 		}
 		defer release()
-		r.reader.Fetch(ctx, t, &r.dictionary)
+		v.store.Fetch(ctx, trip, &v.dictionary)
 	}
-	pages, now := make([]step, 0, len(steps)), r.reader.Now()
-	for i, s := range steps {
-		if s.item != nil && s.fetch.Unread {
-			r.sizes[i] = pageSize{bytes: s.fetch.Size}
+	now := v.store.Now()
+	ready := 0
+	for i := range pages {
+		page := &pages[i]
+		if page.fetch != nil && page.fetch.stored.Unread {
+			q.hints[i] = fetchHint{size: page.fetch.stored.Size}
 			continue
-		} else if s.item != nil {
-			var err error
-			if s.users, err = r.finish(ctx, r.refs[i], s, now); err != nil {
+		}
+		if page.fetch != nil {
+			if err := q.takeFetched(ctx, page, now); err != nil {
 				return err
-			} else if r.refs[i].Shared {
-				s.sheet = s.fetch.Sheet()
 			}
 		}
-		if r.sizes[i].early = len(pages) < i; !r.sizes[i].early {
-			pages = append(pages, s)
+		q.hints[i].cameEarly = ready < i
+		if ready == i {
+			ready++
 		}
 	}
-	r.refs, r.sizes = r.refs[len(pages):], r.sizes[len(pages):]
-	return r.take(pages)
+	q.refs = q.refs[ready:]
+	q.hints = q.hints[ready:]
+	return use(pages[:ready])
 }
 
-// plan takes the next pages from the cache or puts them into a trip, until that is full.
-func (r *pageReading) plan() (t *store.Trip, steps []step) {
-	t, steps = r.reader.NewTrip(), make([]step, 0, min(len(r.refs), store.PagesPerTrip))
-	var served bitpage.Parts // one array for all
-	for i, ref := range r.refs {
-		var s step
-		before, lookedInto := len(served), r.isLookedInto(ref)
-		if served, s.item = r.reader.cache.openPage(served, ref, !lookedInto && !ref.Shared && !r.once, r.found.Policy.Calendar.Expires(ref.Bucket)); s.item == nil {
-			steps = append(steps, step{users: served[before:]})
+// planTrip takes the next pages from the cache or adds them to a trip, until that is full.
+func (q *pageQueue) planTrip() (*store.Trip, []queuedPage) {
+	v := q.view
+	trip := v.store.NewTrip()
+	pages := make([]queuedPage, 0, min(len(q.refs), store.PagesPerTrip))
+	var cached bitpage.Parts // one array for all the pages
+	wants := map[bitpage.Page]store.Want{}
+	for i, ref := range q.refs {
+		before := len(cached)
+		var found bool
+		cached, found = v.reader.cache.page(cached, ref)
+		if found {
+			pages = append(pages, queuedPage{users: cached[before:]})
 			continue
 		}
-		s.fetch = &store.StoredPage{Ref: ref, At: ref.Location(), Known: s.item.page, Size: r.sizes[i].bytes}
-		if lookedInto {
-			s.fetch.Want = store.WantOnly(r.only[ref.Page])
+
+		looksInside := v.looksInside(ref, q.only)
+		keep := !looksInside && !ref.Shared && !q.skipCache
+		load := v.reader.followers[ref.Page.Lane].beginPage(ref, keep, v.found.Policy.Calendar.Expires(ref.Bucket))
+		fetch := &pageFetch{load: load}
+		fetch.stored = store.StoredPage{Ref: ref, At: ref.Location(), Known: load.known, Size: q.hints[i].size}
+		if looksInside {
+			if _, made := wants[ref.Page]; !made {
+				wants[ref.Page] = store.WantOnly(q.only[ref.Page])
+			}
+			fetch.stored.Want = wants[ref.Page]
 		}
-		if r.sizes[i].early && s.item.content != (content{}) {
-			s.fetch.Size = 0
+		if q.hints[i].cameEarly && load.known != (store.PageCopy{}) {
+			fetch.stored.Size = 0 // Redis will most likely say that it has stayed the same
 		}
-		if !t.Add(s.fetch) {
-			r.reader.cache.abandon(s.item)
+		if !trip.Add(&fetch.stored) {
+			v.reader.cache.abandon(load.entry)
 			break
 		}
-		steps = append(steps, s)
+		pages = append(pages, queuedPage{fetch: fetch})
 	}
-	return t, steps
+	return trip, pages
 }
 
-// reserve takes room for a trip among those of the other queries. Where there
-// is none, a trip waits only for pages whose size it knows, so that a question
-// with a small answer never queues behind large ones.
-func (r *Reader) reserve(ctx context.Context, t *store.Trip) (release func(), err error) {
+// looksInside reports whether Redis is asked for the few users who matter instead of the page.
+// Recent pages are worth having for several users, since the journal keeps them current for the next query.
+func (v *View) looksInside(ref store.Ref, only bitpage.Pages) bool {
+	const (
+		severalUsers  = 8
+		mostUsers     = 32
+		recentSeconds = 2 * 60 * 60
+	)
+	if only[ref.Page] == nil {
+		return false
+	}
+	users := only[ref.Page].GetCardinality()
+	isRecent := v.now.Unix()-ref.Bucket.End < recentSeconds
+	return users < severalUsers || (users <= mostUsers && !isRecent)
+}
+
+// reserve takes room for a trip among those of the other queries. Where there is none, a trip waits only
+// for pages whose size it knows, so that a question with a small answer never queues behind large ones.
+func reserve(ctx context.Context, redis *redisrun.Runner, trip *store.Trip) (release func(), err error) {
 	const unreservedBytes = 32 << 10
-	if release, reserved := r.Redis.TryReserve(t.SizedBytes + t.UnsizedBytes); reserved {
+	if release, reserved := redis.TryReserve(trip.SizedBytes + trip.UnsizedBytes); reserved {
 		return release, nil
 	}
-	if t.UnsizedBytes = min(t.UnsizedBytes, unreservedBytes); t.SizedBytes <= unreservedBytes {
+	trip.UnsizedBytes = min(trip.UnsizedBytes, unreservedBytes)
+	if trip.SizedBytes <= unreservedBytes {
 		return func() {}, nil
 	}
-	return r.Redis.Reserve(ctx, t.SizedBytes)
+	return redis.Reserve(ctx, trip.SizedBytes)
 }
 
-// finish returns the users of a page that Redis has answered for.
-func (r *pageReading) finish(ctx context.Context, ref store.Ref, s step, now time.Time) (bitpage.Parts, error) {
-	err := s.fetch.Err
+// takeFetched gives the cache a page that Redis has answered for, and sets the page's users.
+func (q *pageQueue) takeFetched(ctx context.Context, page *queuedPage, now time.Time) error {
+	v := q.view
+	if err := v.checkFetched(ctx, page.fetch, now); err != nil {
+		return err
+	}
+	stored := &page.fetch.stored
+	lane := stored.At.Lane
+	follower := v.reader.followers[lane]
+	v.checkEpoch(ctx, lane, stored.Lane.Epoch)
+	follower.noteFetch(stored.Lane)
+	if known := &v.lanes[lane]; !slices.Contains(known.heads, stored.Lane.Head) {
+		known.heads = append(known.heads, stored.Lane.Head)
+	}
+	if stored.Ref.Shared { // its entry was never kept
+		page.sheet = stored.Sheet()
+	} else {
+		page.users = follower.fillPage(page.fetch.load, stored.Copy(), stored.Lane.Head)
+	}
+	return nil
+}
+
+// checkFetched fails if the page could not be read, or may lack users that it had when the query began.
+func (v *View) checkFetched(ctx context.Context, fetch *pageFetch, now time.Time) error {
+	stored := &fetch.stored
+	if stored.Damaged {
+		_ = v.store.NoteLoss(ctx, v.found.Meta.Epoch, v.store.LossOf(stored.Ref.Bucket)) // or else the next query does
+	}
 	switch {
-	case s.fetch.Damaged:
-		_ = r.reader.NoteLoss(ctx, r.found.Meta.Epoch, r.reader.LossOf(ref.Bucket)) // or else the next query does
-	case err != nil:
-	case !now.Before(s.item.expires):
-		err = redisrun.Advise(redisrun.Stale, "the query took so long that the start of its window has expired: ask again", errors.New(s.fetch.At.Name))
-	case s.fetch.Lane.Folded < s.item.folded:
-		err = redisrun.Fail(redisrun.Stale, errors.New("a failover has undone a fold"))
-	case s.fetch.Lane.KeepRevision > r.found.Policy.KeepRevision: // the page may have been discarded
-		err = r.reader.CheckKeepPolicy(ctx, &r.found, ref.Page.Lane, s.fetch.Lane.KeepRevision)
+	case stored.Err != nil:
+		return stored.Err
+	case !now.Before(fetch.load.entry.expires):
+		const advice = "the query took so long that the start of its window has expired: ask again"
+		return redisrun.Advise(redisrun.Stale, advice, errors.New(stored.At.Name))
+	case stored.Lane.Folded < fetch.load.minFolded:
+		return redisrun.Fail(redisrun.Stale, errors.New("a failover has undone a fold"))
+	case stored.Lane.KeepRevision > v.found.Policy.KeepRevision: // the page may have been discarded
+		return v.store.CheckKeepPolicy(ctx, &v.found, stored.At.Lane, stored.Lane.KeepRevision)
 	}
-	if err != nil {
-		return nil, err
-	}
-	r.checkLane(ctx, ref.Page.Lane, s.fetch.Lane.Epoch)
-	r.reader.cache.noteRead(ref.Page.Lane, s.fetch.Lane)
-	lane, head := &r.lanes[ref.Page.Lane], s.fetch.Lane.Head
-	if !slices.Contains(lane.heads, head) {
-		lane.heads = append(lane.heads, head)
-	}
-	var read content
-	if !ref.Shared {
-		read.page = s.fetch.Copy()
-	}
-	return r.reader.cache.fill(nil, s.item, read, head), nil
+	return nil
 }

@@ -2,27 +2,14 @@ package read
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/ident"
-	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 )
-
-// cell is one source's users in one page.
-type cell struct {
-	page   bitpage.Page
-	source int
-	unread int           // of its pages in Redis
-	users  bitpage.Parts // so far
-	memo   *item         // to fill with them, or nil
-	// entries is a pattern's users in sheets so far. Those of a memo may only be read under the cache's lock.
-	entries entries
-}
 
 // Order is the order in which a read visits pages and sources.
 type Order int
@@ -46,7 +33,7 @@ type Plan struct {
 	// SkipCache adds nothing to the cache, which suits a long history that is read once.
 	SkipCache bool
 
-	// Visit is given a source's users in a page. The source is an index into Sources. Visit must not read itself.
+	// Visit is given a source's users in a page. The source is an index into Sources. Visit must not call Read.
 	Visit func(page bitpage.Page, source int, users bitpage.Parts) error
 	// VisitEvent, if it is set, takes the place of Visit for patterns, and is given each event's users apart.
 	// It runs under the cache's lock, so it must be quick.
@@ -56,62 +43,56 @@ type Plan struct {
 	VisitEvent func(page bitpage.Page, source int, event string, users bitpage.Offsets) error
 }
 
-// walking is one call of Read.
-type walking struct {
-	*View
-	sources    []store.Source
-	only       bitpage.Pages
-	visit      func(bitpage.Page, int, bitpage.Parts) error
-	visitEntry func(page bitpage.Page, source int, event string, users bitpage.Offsets) error
-	once       bool
-
-	cells []cell
-	refs  []store.Ref // of the cells
-}
-
 // Read visits the users that a plan asks for, and fails if any cannot be read.
 // It holds one round trip's worth of Redis's pages at a time, however many a source has.
 func (v *View) Read(ctx context.Context, plan Plan) error {
-	w := &walking{View: v, sources: plan.Sources, only: plan.Only, visit: plan.Visit, visitEntry: plan.VisitEvent, once: plan.SkipCache}
-	defer func() {
-		for _, c := range w.cells {
-			w.reader.cache.abandon(c.memo)
-		}
-	}()
+	run := &planRun{view: v, plan: plan}
+	defer run.abandon()
 	if plan.Order == SourceBySource {
-		return w.readSourceBySource(ctx)
+		return run.sourceBySource(ctx)
 	}
-	return w.readPageByPage(ctx, plan.Pages)
+	return run.pageByPage(ctx)
 }
 
-func (w *walking) readPageByPage(ctx context.Context, pages []bitpage.Page) error {
-	if err := w.catchUp(ctx, w.lanesWith(w.sources, pages)); err != nil {
+// planRun is one call of Read. It queues visits until their stored pages fill a round trip, and then makes them.
+type planRun struct {
+	view   *View
+	plan   Plan
+	visits []queuedVisit
+	// refs is the stored pages that the visits need, in their order.
+	refs []store.Ref
+}
+
+// queuedVisit gathers one source's users in one page.
+type queuedVisit struct {
+	page   bitpage.Page
+	source int
+	// unread is how many of its stored pages are still to come.
+	unread int
+	users  bitpage.Parts
+	// events is a pattern's users in sheets. It may belong to the cache once unread is 0.
+	events usersByEvent
+	// entry is the cached result to fill with the users, or nil.
+	entry *entry
+}
+
+func (r *planRun) pageByPage(ctx context.Context) error {
+	sources, pages := r.plan.Sources, r.plan.Pages
+	if err := r.view.catchUp(ctx, r.view.lanesWith(sources, pages)); err != nil {
 		return err
 	}
-	w.cells = make([]cell, 0, min(len(pages)*len(w.sources), 64))
+	r.visits = make([]queuedVisit, 0, min(len(pages)*len(sources), 64))
 	for _, page := range pages {
-		for source := range w.sources {
-			if err := w.add(ctx, page, source); err != nil {
+		for source := range sources {
+			if err := r.add(ctx, page, source); err != nil {
 				return err
 			}
 		}
 	}
-	return w.readCells(ctx)
+	return r.drain(ctx)
 }
 
-// add plans a cell, and reads those that are planned once they fill a round trip. A cell
-// that needs nothing from Redis is visited at once, so that a large memo is not held for long.
-func (w *walking) add(ctx context.Context, page bitpage.Page, source int) error {
-	if w.plan(page, source); len(w.refs)+len(w.opened) == 0 || max(len(w.refs), len(w.cells)/4) >= store.PagesPerTrip {
-		return w.readCells(ctx)
-	}
-	return nil
-}
-
-func (w *walking) isByEvent(source int) bool {
-	return w.visitEntry != nil && ident.IsPattern(w.sources[source].Event)
-}
-
+// lanesWith returns the lanes of those pages in which any of the sources may have users.
 func (v *View) lanesWith(sources []store.Source, pages []bitpage.Page) (lanes bitpage.LaneSet) {
 	for _, page := range pages {
 		if slices.ContainsFunc(sources, func(s store.Source) bool { return v.found.Has(s, page) }) {
@@ -121,135 +102,231 @@ func (v *View) lanesWith(sources []store.Source, pages []bitpage.Page) (lanes bi
 	return lanes
 }
 
-// plan adds a cell, with its users if there is a memo of them.
-func (w *walking) plan(page bitpage.Page, source int) {
-	c, s := cell{page: page, source: source}, w.sources[source]
-	// A page of one bucket is in the cache as it is, and would be there twice for each step of a series.
-	isPattern, byEvent := ident.IsPattern(s.Event), w.isByEvent(source)
-	isWorthAMemo := !w.once && (isPattern || len(s.Buckets) > 1 || (len(w.sources) == 1 && w.only == nil))
-	var known *memo
-	if w.found.Has(s, page) && isWorthAMemo {
-		what := ""
-		if byEvent {
-			what = "by event"
-		}
-		c.users, known, c.memo = w.reader.cache.openMemo(what, memo{page: page, sources: w.sources[source : source+1], byEvent: byEvent}, w.now)
-	}
-	if before := len(w.refs); known != nil {
-		c.entries, _ = known.value.(entries)
-	} else {
-		switch {
-		case byEvent:
-			w.refs = w.found.AppendSharedRefs(w.refs, s, page)
-		case w.visitEntry != nil && !slices.Contains(w.events, s.Event): // its pattern brings what is in sheets
-			w.refs = store.AppendRefs(w.refs, store.Ref{Event: s.Event, Page: page}, w.found.Registry[s.Event][page].Among(s.Buckets))
-		default:
-			w.refs = w.found.AppendRefs(w.refs, s, page)
-		}
-		if c.unread = len(w.refs) - before; isPattern && w.found.Has(s, page) {
-			c.entries = w.reader.cache.unfoldedOf(s, page)
-		}
-		if c.memo != nil && slices.ContainsFunc(w.refs[before:], w.isLookedInto) {
-			w.reader.cache.abandon(c.memo)
-			c.memo = nil
+func (r *planRun) sourceBySource(ctx context.Context) error {
+	pagesOfSource := make([][]bitpage.Page, len(r.plan.Sources))
+	var lanes bitpage.LaneSet
+	for i, source := range r.plan.Sources {
+		pagesOfSource[i] = r.pagesOf(source)
+		for _, page := range pagesOfSource[i] {
+			lanes |= page.Lane.Set()
 		}
 	}
-	if w.cells = append(w.cells, c); c.memo != nil {
-		w.opened = append(w.opened, c.memo)
+	if err := r.view.catchUp(ctx, lanes); err != nil {
+		return err
 	}
-}
-
-// isLookedInto reports whether Redis is asked for the few users that matter
-// instead of the page. Recent pages are worth having for several, since the
-// journal keeps them current for the next query.
-func (w *walking) isLookedInto(ref store.Ref) bool {
-	const several, most = 8, 32
-	if w.only[ref.Page] == nil {
-		return false
-	}
-	users := w.only[ref.Page].GetCardinality()
-	isRecent := w.now.Unix()-ref.Bucket.End < 2*60*60
-	return users < several || (users <= most && !isRecent)
-}
-
-// readCells visits the cells that are planned.
-func (w *walking) readCells(ctx context.Context) error {
-	refs := pageReading{walking: w, refs: w.refs, sizes: make([]pageSize, len(w.refs))}
-	err := w.checkRegistry(ctx)
-	if err == nil {
-		err = w.take(nil)
-	}
-	for err == nil && len(refs.refs) > 0 {
-		err = refs.readTrip(ctx)
-	}
-	w.refs = w.refs[:0]
-	return err
-}
-
-// take adds the users of the next pages to their cells, and visits those that are whole.
-func (w *walking) take(pages []step) error {
-	for ; len(w.cells) > 0; w.cells = w.cells[1:] {
-		c := &w.cells[0]
-		for ; c.unread > 0 && len(pages) > 0; c.unread-- {
-			if c.entries != nil {
-				c.entries.addSheet(pages[0].sheet, w.sources[c.source].Event)
+	for source, pages := range pagesOfSource {
+		for _, page := range pages {
+			if err := r.add(ctx, page, source); err != nil {
+				return err
 			}
-			c.users, pages = append(c.users, pages[0].users...), pages[1:]
 		}
-		if !w.isByEvent(c.source) && len(c.entries) > 0 {
-			c.users = append(c.users, c.entries.union())
-			clear(c.entries)
-		}
-		if c.unread > 0 {
-			if len(c.users) > 1 {
-				c.users = bitpage.Parts{bitpage.Union(c.users)}
-			}
-			return nil
-		}
-		finish := w.visitUsers
-		if w.isByEvent(c.source) {
-			finish = w.visitEntries
-		}
-		if err := finish(c); err != nil {
-			return err
-		}
-		*c = cell{}
+	}
+	return r.drain(ctx)
+}
+
+// pagesOf returns, in order, those pages of a source that the plan has to read.
+func (r *planRun) pagesOf(source store.Source) []bitpage.Page {
+	found, only := &r.view.found, r.plan.Only
+	pages := slices.DeleteFunc(found.Pages(source.Event, source.Buckets), func(page bitpage.Page) bool {
+		return (r.isByEvent(source) && !found.SheetPages[page]) || (only != nil && only[page] == nil)
+	})
+	slices.SortFunc(pages, bitpage.Page.Compare)
+	return slices.Compact(pages)
+}
+
+func (r *planRun) isByEvent(source store.Source) bool {
+	return r.plan.VisitEvent != nil && ident.IsPattern(source.Event)
+}
+
+// add queues a visit, and makes those that are queued once they fill a round trip.
+// A visit that needs nothing from Redis is made at once, so that a large result is not held for long.
+func (r *planRun) add(ctx context.Context, page bitpage.Page, source int) error {
+	const visitsPerTrip = 4 * store.PagesPerTrip
+	r.visits = append(r.visits, r.newVisit(page, source))
+	needsRedis := len(r.refs) > 0 || len(r.view.begun) > 0
+	if !needsRedis || len(r.refs) >= store.PagesPerTrip || len(r.visits) >= visitsPerTrip {
+		return r.drain(ctx)
 	}
 	return nil
 }
 
-func (w *walking) visitUsers(c *cell) error {
-	if c.memo != nil {
-		c.users = w.reader.cache.fill(nil, c.memo, content{users: bitpage.Union(c.users)}, w.lanes[c.page.Lane].heads...)
+// newVisit returns a visit that has its users from a cached result, or else adds the pages that it needs to refs.
+func (r *planRun) newVisit(page bitpage.Page, index int) queuedVisit {
+	v, source := r.view, r.plan.Sources[index]
+	visit := queuedVisit{page: page, source: index}
+	hasUsers := v.found.Has(source, page)
+	isCached := hasUsers && r.isWorthCaching(source)
+	if isCached && r.takeCached(&visit) {
+		return visit
 	}
-	users, err := w.mask(c.page, c.users)
+
+	before := len(r.refs)
+	r.refs = r.appendRefs(r.refs, source, page)
+	visit.unread = len(r.refs) - before
+	looksInside := func(ref store.Ref) bool { return v.looksInside(ref, r.plan.Only) }
+	if isCached && !slices.ContainsFunc(r.refs[before:], looksInside) {
+		visit.entry = r.beginCached(&visit)
+	}
+	// This comes after the entry is begun, so that every unfolded change is in one of the two.
+	if hasUsers && ident.IsPattern(source.Event) {
+		visit.events = v.reader.followers[page.Lane].unfoldedOf(source, page)
+	}
+	return visit
+}
+
+// isWorthCaching reports whether a source's users get a cached result. A page of one bucket is in the
+// cache as it is, and would be there twice for each step of a series.
+func (r *planRun) isWorthCaching(source store.Source) bool {
+	if r.plan.SkipCache {
+		return false
+	}
+	isAlone := len(r.plan.Sources) == 1 && r.plan.Only == nil
+	return isAlone || len(source.Buckets) > 1 || ident.IsPattern(source.Event)
+}
+
+func (r *planRun) specOf(visit *queuedVisit) resultSpec {
+	source := r.plan.Sources[visit.source : visit.source+1]
+	if r.isByEvent(source[0]) {
+		return specOfUsers(byEventName, visit.page, source)
+	}
+	return specOfUsers(unionName, visit.page, source)
+}
+
+// takeCached gives a visit its users from a cached result, and reports whether there was one.
+func (r *planRun) takeCached(visit *queuedVisit) bool {
+	v, spec := r.view, r.specOf(visit)
+	if spec.name == byEventName {
+		return useResult(v.reader.cache, &spec, v.now, func(result *eventsResult) { visit.events = result.users })
+	}
+	return useResult(v.reader.cache, &spec, v.now, func(result *unionResult) {
+		visit.users = result.users.handOut(make(bitpage.Parts, 0, 3)) // with room for the query's pending marks
+	})
+}
+
+func (r *planRun) beginCached(visit *queuedVisit) *entry {
+	spec := r.specOf(visit)
+	if spec.name == byEventName {
+		return r.view.beginResult(spec, &eventsResult{pattern: &spec.sources[0]})
+	}
+	return r.view.beginResult(spec, &unionResult{source: &spec.sources[0]})
+}
+
+// appendRefs appends the stored pages that a visit needs.
+func (r *planRun) appendRefs(refs []store.Ref, source store.Source, page bitpage.Page) []store.Ref {
+	found := &r.view.found
+	isOwner := r.plan.VisitEvent != nil && !slices.Contains(r.view.events, source.Event)
+	switch {
+	case r.isByEvent(source):
+		return found.AppendSharedRefs(refs, source, page)
+	case isOwner: // its pattern brings what is in sheets
+		buckets := found.Registry[source.Event][page].Among(source.Buckets)
+		return store.AppendRefs(refs, store.Ref{Event: source.Event, Page: page}, buckets)
+	default:
+		return found.AppendRefs(refs, source, page)
+	}
+}
+
+// drain makes all the queued visits.
+func (r *planRun) drain(ctx context.Context) error {
+	if err := r.view.checkRegistry(ctx); err != nil {
+		return err
+	}
+	if err := r.deliver(nil); err != nil {
+		return err
+	}
+	queue := pageQueue{view: r.view, only: r.plan.Only, skipCache: r.plan.SkipCache, refs: r.refs}
+	queue.hints = make([]fetchHint, len(r.refs))
+	for len(queue.refs) > 0 {
+		if err := queue.next(ctx, r.deliver); err != nil {
+			return err
+		}
+	}
+	r.refs = r.refs[:0]
+	return nil
+}
+
+// deliver hands the next stored pages to their visits, and makes the visits that then have all their users.
+func (r *planRun) deliver(pages []queuedPage) error {
+	for len(r.visits) > 0 {
+		visit := &r.visits[0]
+		source := r.plan.Sources[visit.source]
+		own := min(visit.unread, len(pages))
+		for _, page := range pages[:own] {
+			visit.users = append(visit.users, page.users...)
+			if visit.events != nil {
+				visit.events.addSheet(page.sheet, source.Event)
+			}
+		}
+		pages = pages[own:]
+		visit.unread -= own
+
+		isByEvent := r.isByEvent(source)
+		if !isByEvent && len(visit.events) > 0 {
+			visit.users = append(visit.users, visit.events.union())
+			clear(visit.events)
+		}
+		if visit.unread > 0 {
+			if len(visit.users) > 1 { // so that only one round trip's pages are held
+				visit.users = bitpage.Parts{bitpage.Union(visit.users)}
+			}
+			return nil
+		}
+
+		var err error
+		if isByEvent {
+			err = r.visitEvents(visit)
+		} else {
+			err = r.visitUsers(visit)
+		}
+		if err != nil {
+			return err
+		}
+		*visit = queuedVisit{}
+		r.visits = r.visits[1:]
+	}
+	return nil
+}
+
+func (r *planRun) visitUsers(visit *queuedVisit) error {
+	if visit.entry != nil {
+		result := visit.entry.content.(*unionResult)
+		read := bitpage.Union(visit.users)
+		r.view.fillResult(visit.entry, func() { visit.users = result.fill(read) })
+	}
+	users, err := r.view.mask(visit.page, visit.users)
 	if err != nil {
 		return err
 	}
-	return w.visit(c.page, c.source, users)
+	return r.plan.Visit(visit.page, visit.source, users)
 }
 
-// mask keeps from the query the users who are being erased, or whom its dictionary does not know.
-func (v *View) mask(page bitpage.Page, users bitpage.Parts) (bitpage.Parts, error) {
-	if page.Lane >= bitpage.Lanes {
-		return users, nil
+func (r *planRun) visitEvents(visit *queuedVisit) error {
+	if visit.entry != nil {
+		result := visit.entry.content.(*eventsResult)
+		r.view.fillResult(visit.entry, func() { result.fill(visit.events) })
 	}
-	lane := &v.lanes[page.Lane]
-	if lane.line != 0 && !v.onLine(page.Lane) {
-		return nil, redisrun.Fail(redisrun.Stale, errors.New("the journal has started over"))
+	everybody := roaring.New()
+	everybody.AddRange(0, bitpage.Bits)
+	visible, err := r.view.mask(visit.page, bitpage.Parts{everybody})
+	if err != nil {
+		return err
 	}
-	for i, part := range users {
-		if users[i] = v.unmasked(page, part); users[i] != part {
-			lane.masked++
+	return r.view.reader.cache.locked(func() error {
+		for event, users := range visit.events {
+			if visible[0] != everybody {
+				users = users.Among(visible[0])
+			}
+			if err := r.plan.VisitEvent(visit.page, visit.source, event, users); err != nil {
+				return err
+			}
 		}
-	}
-	return users, nil
+		return nil
+	})
 }
 
-// unmasked returns the bitmap itself if nobody has to be kept back.
-func (v *View) unmasked(page bitpage.Page, users *roaring.Bitmap) *roaring.Bitmap {
-	if erasing := v.lanes[page.Lane].erasing[page]; erasing != nil {
-		return roaring.AndNot(users, erasing)
+// abandon gives up the results of the visits that an error has left in the queue.
+func (r *planRun) abandon() {
+	for _, visit := range r.visits {
+		r.view.reader.cache.abandon(visit.entry)
 	}
-	return v.dictionary.Mask(page, users)
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
 
-func TestAWalkVisitsEverySourceOfAPageBeforeTheNextPage(t *testing.T) {
+func TestAReadVisitsEverySourceOfAPageBeforeTheNextPage(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
 		before := noon.Add(-time.Minute)
 		storetest.Write(t, r.Store, marks("active", before, "1"), marks("active", noon, "2", "983043"), marks("review", noon, "4"))
@@ -40,7 +40,7 @@ func TestAWalkVisitsEverySourceOfAPageBeforeTheNextPage(t *testing.T) {
 	})
 }
 
-func TestAWalkEndsAtTheVisitorsError(t *testing.T) {
+func TestAReadEndsAtTheVisitorsError(t *testing.T) {
 	r, enough, visits := open(t, redistest.Mini(t)), errors.New("enough"), 0
 	storetest.Write(t, r.Store, marks("active", noon, "1"))
 	sources := slices.Repeat([]store.Source{minutes("active", noon, 1)}, 3)
@@ -56,7 +56,7 @@ func TestAWalkEndsAtTheVisitorsError(t *testing.T) {
 	}
 }
 
-func TestALongWalkKeepsItsTripsSmallAndItsOrder(t *testing.T) {
+func TestALongReadKeepsItsTripsSmallAndItsOrder(t *testing.T) {
 	const count, tripBytes = 50, 4 << 20 // the pages take 6 MB
 	r, first := open(t, redistest.Real(t)), noon.Add(-count*time.Minute)
 	entries, sources := make([]buffer.Entry, count), make([]store.Source, count)
@@ -102,7 +102,7 @@ func TestAPageIsSentAgainOnlyOnceItHasChanged(t *testing.T) {
 			storetest.Write(t, r.Store, crowd(at))
 			r.firstPage(nil, source)
 			if users := r.firstPage(nil, source)[0]; users.GetCardinality() != bitpage.Bits/2 || r.replies.bytes > 1000 {
-				t.Errorf("the second walk found %d users in %d bytes, want %d in few", users.GetCardinality(), r.replies.bytes, bitpage.Bits/2)
+				t.Errorf("the second read found %d users in %d bytes, want %d in few", users.GetCardinality(), r.replies.bytes, bitpage.Bits/2)
 			}
 			storetest.Write(t, open(t, r.server).Store, marks("active", at, "1"))
 			if !r.firstPage(nil, source)[0].Contains(1) {
@@ -112,11 +112,11 @@ func TestAPageIsSentAgainOnlyOnceItHasChanged(t *testing.T) {
 	}
 }
 
-func TestADamagedPageFailsTheWalkAndIsRememberedAsALoss(t *testing.T) {
+func TestADamagedPageFailsTheReadAndIsRememberedAsALoss(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
 		source := minutes("active", noon.Add(-time.Hour), 1)
 		storetest.Write(t, r.Store, marks("active", noon.Add(-time.Hour), storetest.Crowd(1)...))
-		r.server.Do("SET", r.Keys.Packed(store.Ref{Event: "active", Bucket: source.Buckets[0]}.Location()), "spoilt")
+		r.server.Do("SET", r.Store.Keys.Packed(store.Ref{Event: "active", Bucket: source.Buckets[0]}.Location()), "spoilt")
 
 		err := r.view("active").Read(t.Context(), read.Plan{
 			Sources: []store.Source{source}, Pages: []bitpage.Page{{}},

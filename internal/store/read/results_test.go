@@ -16,20 +16,19 @@ import (
 
 var yesterday = noon.AddDate(0, 0, -1)
 
-// memoRig is a reader that asks for one page of the default event, yesterday and today.
-type memoRig struct {
+// resultRig is a reader that asks for one page of the default event, yesterday and today.
+type resultRig struct {
 	*rig
 	page bitpage.Page
 }
 
-func eachMemoRig(t *testing.T, test func(*testing.T, *memoRig)) {
+func eachResultRig(t *testing.T, test func(*testing.T, *resultRig)) {
 	redistest.Each(t, func(t *testing.T, server *redistest.Server) {
-		s, _ := storetest.Open(server.Client())
-		test(t, &memoRig{rig: &rig{Reader: read.New(s, 1<<20), t: t, server: server}})
+		test(t, &resultRig{rig: open(t, server)})
 	})
 }
 
-func (r *memoRig) newView() *read.View {
+func (r *resultRig) newView() *read.View {
 	r.t.Helper()
 	view, _ := storetest.View(r.t, r.Reader, "active")
 	return view
@@ -40,7 +39,7 @@ func twoDays() []store.Source {
 	return []store.Source{{Event: "active", Cover: calendar.Cover{Span: calendar.Span{Start: days[0].Start, End: days[1].End}, Buckets: days}}}
 }
 
-func (r *memoRig) walk(view *read.View) (users []uint32) {
+func (r *resultRig) read(view *read.View) (users []uint32) {
 	r.t.Helper()
 	must(r.t, view.Read(r.t.Context(), read.Plan{
 		Sources: twoDays(), Pages: []bitpage.Page{r.page},
@@ -52,50 +51,50 @@ func (r *memoRig) walk(view *read.View) (users []uint32) {
 	return users
 }
 
-// recall returns the page's users as a query would: recalled, or else walked and kept.
-func (r *memoRig) recall(view *read.View) (users []uint32, recalled bool) {
+// result returns the page's users as a query would: cached, or else read and kept.
+func (r *resultRig) result(view *read.View) (users []uint32, cached bool) {
 	r.t.Helper()
 	nonePending := func(bitpage.Page) bool { return false }
 	results, err := read.OpenResults[[]uint32](r.t.Context(), view, "users", twoDays(), []bitpage.Page{r.page}, nonePending)
 	defer results.Close()
 	must(r.t, err)
-	users, recalled = results.Get(r.page)
-	if !recalled {
-		users = r.walk(view)
+	users, cached = results.Get(r.page)
+	if !cached {
+		users = r.read(view)
 		results.Put(r.page, users, 4*len(users))
 	}
-	return users, recalled
+	return users, cached
 }
 
-func (r *memoRig) wantRecall(view *read.View, wantRecalled bool, want ...uint32) {
+func (r *resultRig) wantResult(view *read.View, wantCached bool, want ...uint32) {
 	r.t.Helper()
-	if got, recalled := r.recall(view); recalled != wantRecalled || !slices.Equal(got, want) {
-		r.t.Errorf("got %v (recalled: %t), want %v (%t)", got, recalled, want, wantRecalled)
+	if got, cached := r.result(view); cached != wantCached || !slices.Equal(got, want) {
+		r.t.Errorf("got %v (cached: %t), want %v (%t)", got, cached, want, wantCached)
 	}
 }
 
-func TestAResultIsRecalledUntilItsUsersChange(t *testing.T) {
-	eachMemoRig(t, func(t *testing.T, r *memoRig) {
+func TestAResultIsCachedUntilItsUsersChange(t *testing.T) {
+	eachResultRig(t, func(t *testing.T, r *resultRig) {
 		storetest.Write(t, r.Store, marks("active", yesterday, "1"))
-		r.wantRecall(r.newView(), false, 1)
-		r.wantRecall(r.newView(), true, 1)
+		r.wantResult(r.newView(), false, 1)
+		r.wantResult(r.newView(), true, 1)
 		storetest.Write(t, r.Store, marks("active", yesterday, "2"))
-		r.wantRecall(r.newView(), false, 1, 2)
+		r.wantResult(r.newView(), false, 1, 2)
 	})
 }
 
-func TestAResultIsNotRecalledWhileOneOfItsUsersIsBeingErased(t *testing.T) {
-	eachMemoRig(t, func(t *testing.T, r *memoRig) {
+func TestAResultIsNotCachedWhileOneOfItsUsersIsBeingErased(t *testing.T) {
+	eachResultRig(t, func(t *testing.T, r *resultRig) {
 		storetest.Write(t, r.Store, marks("active", yesterday, "1", "2"))
-		r.wantRecall(r.newView(), false, 1, 2)
-		r.server.Do("HSET", r.Keys.State(0), "erased", 1)
-		r.server.Do("SADD", r.Keys.Erasing(0), 1)
-		r.wantRecall(r.newView(), false, 2)
+		r.wantResult(r.newView(), false, 1, 2)
+		r.server.Do("HSET", r.Store.Keys.State(0), "erased", 1)
+		r.server.Do("SADD", r.Store.Keys.Erasing(0), 1)
+		r.wantResult(r.newView(), false, 2)
 	})
 }
 
 func TestViewsThatKnowDifferentNamesShareNoResult(t *testing.T) {
-	eachMemoRig(t, func(t *testing.T, r *memoRig) {
+	eachResultRig(t, func(t *testing.T, r *resultRig) {
 		r.page.Lane = bitpage.LaneOf("ada")
 		neighbour := "alan"
 		for i := 0; bitpage.LaneOf(neighbour) != r.page.Lane; i++ {
@@ -104,38 +103,38 @@ func TestViewsThatKnowDifferentNamesShareNoResult(t *testing.T) {
 		storetest.Write(t, r.Store, marks("active", noon, "ada"))
 		early, alsoEarly := r.newView(), r.newView()
 		storetest.Write(t, r.Store, marks("active", noon, neighbour))
-		r.wantRecall(early, false, 0)
-		r.wantRecall(r.newView(), false, 0, 1)
-		r.wantRecall(alsoEarly, false, 0)
+		r.wantResult(early, false, 0)
+		r.wantResult(r.newView(), false, 0, 1)
+		r.wantResult(alsoEarly, false, 0)
 	})
 }
 
-func TestARegistryThatGrowsBeforeAMemoIsOpenedLeavesNoLowMemo(t *testing.T) {
+func TestARegistryThatGrowsBeforeAResultIsOpenedLeavesNoLowResult(t *testing.T) {
 	// User 1 gets a plain key, and the others are too high for that, so they go into sheets.
 	const late, inAnotherPage = 70_000, bitpage.Bits + 70_000
 	for growth, sheetsBefore := range map[string]buffer.Entry{
 		"a day":              marks("active", yesterday, fmt.Sprint(inAnotherPage)),
 		"a page with sheets": marks("active", noon, fmt.Sprint(inAnotherPage)),
 	} {
-		for kind, read := range map[string]func(*memoRig, *read.View) []uint32{
-			"walked": (*memoRig).walk,
-			"recalled": func(r *memoRig, view *read.View) []uint32 {
-				users, _ := r.recall(view)
+		for kind, usersOf := range map[string]func(*resultRig, *read.View) []uint32{
+			"read": (*resultRig).read,
+			"cached": func(r *resultRig, view *read.View) []uint32 {
+				users, _ := r.result(view)
 				return users
 			},
 		} {
 			t.Run(growth+"/"+kind, func(t *testing.T) {
-				eachMemoRig(t, func(t *testing.T, r *memoRig) {
+				eachResultRig(t, func(t *testing.T, r *resultRig) {
 					storetest.Write(t, r.Store, marks("active", noon, "1"), sheetsBefore)
 					if growth == "a day" { // so that the list of pages stays as it is
 						storetest.Write(t, r.Store, marks("other", noon, "2"))
 					}
 					early := r.newView()
 					storetest.Write(t, r.Store, marks("active", noon, fmt.Sprint(late)))
-					if got := read(r, early); !slices.Equal(got, []uint32{1}) {
+					if got := usersOf(r, early); !slices.Equal(got, []uint32{1}) {
 						t.Fatalf("the early view has %v, want it to know of user 1 alone", got)
 					}
-					if got, want := read(r, r.newView()), []uint32{1, late}; !slices.Equal(got, want) {
+					if got, want := usersOf(r, r.newView()), []uint32{1, late}; !slices.Equal(got, want) {
 						t.Errorf("a later view has %v, want %v", got, want)
 					}
 				})

@@ -9,100 +9,117 @@ import (
 	"github.com/rollcall/rollcall/internal/store/journal"
 )
 
-// followed is what a view knows of a lane whose journal it has caught up with.
-type followed struct {
-	// line is the cache's, or 0 until the view has caught up. On any other
-	// line the cache may lack what was in Redis when the query began.
-	line uint64
-	// goal is the journal's head when the view first looked, and behind how far the cache then was from it.
-	goal, behind int64
-	erasing      bitpage.Pages // only of small IDs; the dictionary has the others
-	// astray is what the view last asked from, if the journal did not go on from there.
-	astray *bookmark
-	// heads is where the journal stood at each of the view's reads.
+// laneView is what a view knows of one lane.
+type laneView struct {
+	// generation is the follower's generation that the view has caught up with, or 0. If the follower has restarted
+	// since, the cache may lack what was in Redis when the query began, so the view must catch up again.
+	generation uint64
+	// goal is the journal's head when the view first looked, and behind is how many bytes the follower is short of it.
+	goal   int64
+	behind int64
+	// resync is the cursor to read from next, if the journal did not go on from the follower's.
+	resync *journalCursor
+	// erasing is the small IDs that are being erased. The dictionary has the names.
+	erasing bitpage.Pages
+	// heads is where the journal stood at each of the view's fetches.
 	heads []journal.Position
 	// masked counts the times that users were kept from the query.
 	masked int
 }
 
-// take hands a lane's news to the cache.
-func (v *View) take(ctx context.Context, n *news) {
-	lane := n.asked.lane
-	v.checkLane(ctx, lane, n.epoch)
-	v.lostAt = max(v.lostAt, v.reader.CheckHead(ctx, &v.found, &v.heads, lane, n.epoch, n.head.Offset))
-	if n.lacksRecords() {
-		v.noteLoss(ctx)
-	}
-	f := &v.lanes[lane]
-	if f.astray = nil; n.astray {
-		f.line, f.astray = 0, &n.asked
-		return
-	}
-	at, line := v.reader.cache.follow(lane, n, v.found.Policy.Calendar)
-	if f.behind == 0 || n.asked.afresh {
-		f.goal = n.head.Offset
-	}
-	if f.line, f.behind = line, max(0, f.goal-at.Offset); f.behind > 0 {
-		f.line = 0
-	}
-	f.erasing = nil
-	if !lane.HoldsNames() {
-		f.erasing = n.erasing
-	}
+// isSynced reports whether the view has caught up with a lane, and its follower has not restarted since.
+func (v *View) isSynced(lane bitpage.Lane) bool {
+	generation := v.lanes[lane].generation
+	return generation != 0 && generation == v.reader.followers[lane].generation.Load()
 }
 
-// catchUp returns once the cache has everything that the lanes had logged when
-// the query began.
+// catchUp returns once the cache has everything that the lanes had logged when the query began.
 func (v *View) catchUp(ctx context.Context, lanes bitpage.LaneSet) error {
 	const mostRestarts = 8
 	var restarts [bitpage.Lanes]int
 	for {
-		var behind []bookmark
-		var calls []redisrun.Call
-		room := v.reader.Redis.TripBytes()
-		for lane := range lanes.All() {
-			f := &v.lanes[lane]
-			if at := v.reader.cache.bookmark(lane); (at.line == 0 || at.line != f.line) && room > 0 {
-				if f.astray != nil && f.astray.line == at.line {
-					at = *f.astray
-				}
-				bytes := int(min(max(f.behind, firstNewsBytes), redisrun.ScriptBytes))
-				behind, calls, room = append(behind, at), append(calls, v.reader.followCall(&v.dictionary, bytes, at)), room-bytes
-			}
-		}
-		if len(behind) == 0 {
+		cursors, calls := v.planCatchUp(lanes)
+		if len(calls) == 0 {
 			return nil
 		}
-		for i, result := range v.reader.Redis.Run(ctx, calls...) {
-			n, err := v.reader.nextNews(behind[i], &result)
+		for i, result := range v.store.Redis.Run(ctx, calls...) {
+			read, err := v.reader.journals.takeRead(cursors[i], &result)
 			if err != nil {
 				return err
 			}
-			if v.take(ctx, n); n.asked.afresh || len(n.records) == 0 {
-				restarts[n.asked.lane]++
+			v.follow(ctx, read)
+			if read.cursor.fromFoldMark || len(read.records) == 0 {
+				restarts[read.cursor.lane]++
 			}
-			if restarts[n.asked.lane] > mostRestarts {
+			if restarts[read.cursor.lane] > mostRestarts {
 				return redisrun.Fail(redisrun.Stale, errors.New("the journal keeps starting over"))
 			}
 		}
 	}
 }
 
-// onLine is false if the cache has started afresh in a lane since the view caught up with it.
-func (v *View) onLine(lane bitpage.Lane) bool {
-	return v.reader.cache.bookmark(lane).line == v.lanes[lane].line
+// planCatchUp returns a cursor and a call for each lane that is not synced, as far as they fit one round trip.
+func (v *View) planCatchUp(lanes bitpage.LaneSet) (cursors []journalCursor, calls []redisrun.Call) {
+	room := v.store.Redis.TripBytes()
+	for lane := range lanes.All() {
+		if room <= 0 || v.isSynced(lane) {
+			continue
+		}
+		known := &v.lanes[lane]
+		cursor := v.reader.followers[lane].cursor()
+		if known.resync != nil && known.resync.generation == cursor.generation {
+			cursor = *known.resync
+		}
+		bytes := int(min(max(known.behind, firstReadBytes), redisrun.ScriptBytes))
+		cursors = append(cursors, cursor)
+		calls = append(calls, v.reader.journals.call(&v.dictionary, bytes, cursor))
+		room -= bytes
+	}
+	return cursors, calls
 }
 
-// KeepUp follows the journals that memos of long histories depend on, which
-// would be lost if their records were trimmed between two queries.
-func (r *Reader) KeepUp(ctx context.Context) error {
-	lanes := r.cache.lanesOfLongMemos()
-	if lanes == 0 {
-		return nil
+// takeFirstReads follows the reads that can be trusted, and leaves the other lanes to catchUp.
+func (v *View) takeFirstReads(ctx context.Context, first *firstCalls) {
+	v.reader.journals.eachFirstRead(first, func(read *journalRead) {
+		// An epoch can differ because a shard answered before the meta's did, or a proxy sent the script to another shard.
+		if read.epoch != "" && read.epoch == v.found.Meta.LaneEpochs[read.cursor.lane] {
+			v.follow(ctx, read)
+		}
+	})
+}
+
+// follow checks a read of a journal for losses, and hands it to the lane's follower.
+func (v *View) follow(ctx context.Context, read *journalRead) {
+	lane := read.cursor.lane
+	v.checkForLoss(ctx, read)
+	known := &v.lanes[lane]
+	known.generation = 0
+	if read.needsResync {
+		known.resync = &read.cursor
+		return
 	}
-	v, err := r.View(ctx, 0)
-	if err != nil {
-		return err
+	known.resync = nil
+
+	offset, generation := v.reader.followers[lane].follow(read, v.found.Policy.Calendar)
+	if known.behind == 0 || read.cursor.fromFoldMark {
+		known.goal = read.head.Offset
 	}
-	return v.catchUp(ctx, lanes)
+	known.behind = max(0, known.goal-offset)
+	if known.behind == 0 {
+		known.generation = generation
+	}
+	if !lane.HoldsNames() {
+		known.erasing = read.erasing
+	}
+}
+
+func (v *View) checkForLoss(ctx context.Context, read *journalRead) {
+	lane := read.cursor.lane
+	v.checkEpoch(ctx, lane, read.epoch)
+	lostAt := v.store.CheckHead(ctx, &v.found, &v.headsBefore, lane, read.epoch, read.head.Offset)
+	v.lostAt = max(v.lostAt, lostAt)
+	if read.lacksRecords() {
+		v.lostAt = v.store.Now().Unix()
+		_ = v.store.NoteLoss(ctx, v.found.Meta.Epoch, v.lostAt) // or else the next query does
+	}
 }

@@ -100,7 +100,7 @@ func (w *Writer) register(
 		acknowledged[key.event][key.page] = days
 	}
 	maps.Copy(w.found.SheetPages, sheetPages)
-	w.store.NoteRegistered(w.found.RegistryEra, acknowledged)
+	w.store.Registry.NoteRegistered(w.found.RegistryEra, acknowledged)
 	return barred, nil
 }
 

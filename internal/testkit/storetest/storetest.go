@@ -85,7 +85,7 @@ func View(t *testing.T, r *read.Reader, event string) (*read.View, store.Diction
 	t.Helper()
 	view, err := r.View(t.Context(), bitpage.AllLanes, event)
 	Must(t, err)
-	dictionary, _, err := r.LookUp(t.Context(), nil)
+	dictionary, _, err := r.Store.LookUp(t.Context(), nil)
 	Must(t, err)
 	view.Use(dictionary)
 	return view, dictionary
@@ -105,7 +105,7 @@ func WantAnswer(t *testing.T, r *read.Reader, event string, at time.Time, want .
 			Visit: func(page bitpage.Page, _ int, parts bitpage.Parts) error {
 				offsets := bitpage.Union(parts).ToArray()
 				if page.Lane.HoldsNames() {
-					names, err := r.Names(ctx, &dictionary, page, offsets)
+					names, err := r.Store.Names(ctx, &dictionary, page, offsets)
 					got = append(got, names...)
 					return err
 				}

@@ -1,0 +1,71 @@
+// Package read reads the users of pages for queries, through a cache that follows the lanes' journals.
+//
+// Each of its parts uses only those above it in this list, and the parts that queries share have a lock each:
+//
+//   - content.go is what can be cached: a set of users, users by event, or a query's own result.
+//   - cache.go keeps pages and results within a number of bytes, and applies changes to them. It knows no Redis.
+//   - journalread.go asks Redis what is new in the journals.
+//   - follower.go is how far one lane's journal has been followed. It hands each change to the cache and to
+//     [store.RegistryCache], and says whether a page that was fetched fits the journal.
+//   - reader.go holds those for a process. view.go is one query's look at them, and sync.go catches it up.
+//   - results.go looks up and stores the cached results of a view.
+//   - pages.go gets pages from the cache or from Redis, one round trip at a time.
+//   - plan.go turns a [Plan] into pages, and visits their users. count.go is a faster way to count them.
+package read
+
+import (
+	"context"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+// Reader is one process's cache of a namespace. It is safe for concurrent use.
+type Reader struct {
+	Store *store.Store
+
+	cache     *cache
+	journals  *journalReader
+	followers [bitpage.Lanes]*follower
+}
+
+// New does no I/O.
+func New(s *store.Store, cacheBytes int64) *Reader {
+	r := &Reader{Store: s, cache: newCache(cacheBytes), journals: newJournalReader(s)}
+	for lane := range bitpage.Lanes {
+		r.followers[lane] = &follower{lane: lane, cache: r.cache, registry: &s.Registry}
+	}
+	return r
+}
+
+// KeepUp follows the journals that the results of long histories depend on.
+// Those results would be lost if the records were trimmed between two queries.
+func (r *Reader) KeepUp(ctx context.Context) error {
+	lanes := r.cache.lanesOfLongResults()
+	if lanes == 0 {
+		return nil
+	}
+	v, err := r.View(ctx, 0)
+	if err != nil {
+		return err
+	}
+	return v.catchUp(ctx, lanes)
+}
+
+// followedLanes returns the lanes whose journals have been followed.
+func (r *Reader) followedLanes() (lanes bitpage.LaneSet) {
+	for _, f := range &r.followers {
+		if f.generation.Load() != 0 {
+			lanes |= f.lane.Set()
+		}
+	}
+	return lanes
+}
+
+// resyncs returns how often any follower has had to start again.
+func (r *Reader) resyncs() (count uint64) {
+	for _, f := range &r.followers {
+		count += max(f.generation.Load(), 1) - 1
+	}
+	return count
+}

@@ -1,0 +1,205 @@
+package store
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/store/journal"
+)
+
+// followedRegistry is the registry cache's copy for patterns. Reading thousands of entries for each query would cost more
+// than the answer, so the journals keep it current: every new page, day or event shows in a record.
+//
+// The cache's lock guards it. A query goes on with the copy that it began with, even once the cache has another.
+type followedRegistry struct {
+	made time.Time
+	// hasGap is set once a change may have been missed. Later queries then need a new copy.
+	hasGap bool
+
+	// entries only ever widen. The inner maps never change, since groups share them.
+	entries map[string]map[bitpage.Page]DayRange
+	// isListed is set once entries has a key for every event.
+	isListed bool
+	// isWhole has the events whose entries have been read from Redis, and not only from the journals.
+	isWhole    map[string]bool
+	sheetPages map[bitpage.Page]bool
+	// groups has the latest group of each pattern.
+	groups ident.Index[*Group]
+}
+
+// hasExpired bounds how long pruned events linger, and how long patterns go without checking the registry for losses.
+func (f *followedRegistry) hasExpired(now time.Time) bool {
+	const life = 10 * time.Minute
+	return now.Sub(f.made).Abs() > life
+}
+
+// widen joins an event's old entries and new ones, since the journal may be ahead of a read or behind it.
+func (f *followedRegistry) widen(event string, pages map[bitpage.Page]DayRange) {
+	wider := make(map[bitpage.Page]DayRange, len(pages))
+	maps.Copy(wider, f.entries[event])
+	for page, days := range pages {
+		wider[page] = wider[page].Widened(days)
+	}
+	f.entries[event] = wider
+	for group := range f.groups.Selecting(event) {
+		group.isOutdated = true
+	}
+}
+
+// groupOf returns a pattern's group, or else the events that must be read first.
+func (f *followedRegistry) groupOf(pattern string) (group *Group, unread []string) {
+	if latest := f.groups.Get(pattern); latest != nil && !latest.isOutdated {
+		return latest, nil
+	}
+	entries := map[string]map[bitpage.Page]DayRange{}
+	for event, pages := range f.entries {
+		if !ident.Selects(pattern, event) {
+			continue
+		}
+		entries[event] = pages
+		if !f.isWhole[event] {
+			unread = append(unread, event)
+		}
+	}
+	if unread != nil {
+		return nil, unread
+	}
+	group = newGroup(entries)
+	if len(entries) > 0 { // or else made-up patterns would fill the memory
+		f.groups.Set(pattern, group)
+	}
+	return group, nil
+}
+
+// NoteChange takes in a change from a journal, whose minute lies on the given date.
+func (c *RegistryCache) NoteChange(change journal.Change, date calendar.Date) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	f := c.followed
+	if f == nil {
+		return
+	}
+	page := change.Page
+	if change.Unfolded {
+		if !f.sheetPages[page] {
+			f.sheetPages[page] = true
+			f.groups = ident.Index[*Group]{}
+		}
+		page = InSheets
+	}
+	if !f.entries[change.Event][page].Holds(date) {
+		event := strings.Clone(change.Event) // or else the name would keep its whole record in memory
+		f.widen(event, map[bitpage.Page]DayRange{page: {First: date, Last: date}})
+	}
+}
+
+// NoteGap is for when a lane may have changed in ways that NoteChange has not been told of.
+func (c *RegistryCache) NoteGap() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.followed != nil {
+		c.followed.hasGap = true
+	}
+}
+
+// HasCurrentGroups reports false once a record has shown a page or a day that the metadata's groups lack.
+func (c *RegistryCache) HasCurrentGroups(found *Metadata) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for pattern, group := range found.Groups {
+		if len(group.merged) == 0 {
+			continue
+		}
+		if group.isOutdated || c.followed == nil || c.followed.groups.Get(pattern) != group {
+			return false
+		}
+	}
+	return true
+}
+
+// AddPatterns lets the metadata answer for some patterns as it does for events. The caller must have given the registry
+// cache everything that the used lanes' journals had when the query began.
+//
+// It returns the time of the latest loss that its own reads of the meta have shown, or 0.
+func (s *Store) AddPatterns(ctx context.Context, found *Metadata, patterns []string) (lostAt int64, err error) {
+	followed, isListed := s.Registry.openFollowed(found.RegistryEra, s.Now())
+	if !isListed {
+		events, err := s.Events(ctx)
+		if err != nil {
+			return 0, err
+		}
+		s.Registry.addListed(followed, events)
+	}
+	for {
+		unread := s.Registry.addGroups(followed, found, patterns)
+		if len(unread) == 0 {
+			return lostAt, nil
+		}
+		read, err := s.ReadRepairedMetadata(ctx, unread, nil)
+		if err != nil {
+			return 0, err
+		}
+		lostAt = max(lostAt, read.Meta.LostAt)
+		s.Registry.addWhole(followed, &read, unread)
+	}
+}
+
+// openFollowed returns the copy for patterns, which is a new one unless the journals have kept the last one current.
+func (c *RegistryCache) openFollowed(era string, now time.Time) (f *followedRegistry, isListed bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.enter(era)
+	if c.followed == nil || c.followed.hasGap || c.followed.hasExpired(now) {
+		c.followed = &followedRegistry{
+			made:       now,
+			entries:    map[string]map[bitpage.Page]DayRange{ident.DefaultEvent: nil},
+			isWhole:    map[string]bool{},
+			sheetPages: map[bitpage.Page]bool{},
+		}
+	}
+	return c.followed, c.followed.isListed
+}
+
+// addListed takes in the list of all named events.
+func (c *RegistryCache) addListed(f *followedRegistry, events []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, event := range events {
+		if _, known := f.entries[event]; !known {
+			f.widen(event, nil)
+		}
+	}
+	f.isListed = true
+}
+
+// addWhole takes in the entries of some events that were read from Redis.
+func (c *RegistryCache) addWhole(f *followedRegistry, read *Metadata, events []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, event := range events {
+		f.widen(event, read.Registry[event])
+		f.isWhole[event] = true
+	}
+}
+
+// addGroups gives the metadata each pattern's group, and returns the events that must be read before that can be done.
+func (c *RegistryCache) addGroups(f *followedRegistry, found *Metadata, patterns []string) (unread []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, pattern := range patterns {
+		group, events := f.groupOf(pattern)
+		if group != nil {
+			found.addGroup(pattern, group)
+		}
+		unread = append(unread, events...)
+	}
+	maps.Copy(found.SheetPages, f.sheetPages)
+	slices.Sort(unread)
+	return slices.Compact(unread)
+}
