@@ -68,7 +68,9 @@ func (a *Aggregator) CountEach(ctx context.Context, window Window, events ...str
 }
 
 // CountEachCached is [Aggregator.CountEach], but may return an answer up to maxAge old, as [Event.CountCached] does.
-func (a *Aggregator) CountEachCached(ctx context.Context, window Window, maxAge time.Duration, events ...string) (Counts, error) {
+func (a *Aggregator) CountEachCached(
+	ctx context.Context, window Window, maxAge time.Duration, events ...string,
+) (Counts, error) {
 	return ask(a, func() (Counts, error) {
 		if err := checkSelectors(events); err != nil {
 			return Counts{}, err

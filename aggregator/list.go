@@ -112,7 +112,8 @@ func (a *Aggregator) Segment(ctx context.Context, segment Segment, paging Paging
 			"the segment includes nobody: give a term in all or any, since none only takes users away")
 	}
 	if len(terms) > query.MaxTerms {
-		return Listing{}, fault.New(ErrLimitExceeded, "the segment has %d terms: use at most %d", len(terms), query.MaxTerms)
+		return Listing{}, fault.New(ErrLimitExceeded,
+			"the segment has %d terms: use at most %d", len(terms), query.MaxTerms)
 	}
 	return a.list(ctx, checked, paging)
 }

@@ -175,7 +175,8 @@ func (f *Flusher) keepTime(ctx context.Context) {
 		stats := f.buffer.Stats()
 		if stats.FullEpisodes > episodes {
 			episodes = stats.FullEpisodes
-			f.log.Error("the buffer is full, so new marks are refused: restore Redis, or raise --max-buffer (WithMaxBuffer)",
+			f.log.Error("the buffer is full, so new marks are refused: "+
+				"restore Redis, or raise --max-buffer (WithMaxBuffer)",
 				zap.Int("pending_marks", stats.Pending.Marks), zap.Int64("pending_bytes", stats.Pending.Bytes))
 		}
 	}

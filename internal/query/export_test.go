@@ -216,7 +216,7 @@ func TestExportOfManySmallEventsTakesFewRoundTripsAndCommands(t *testing.T) {
 	before := commands()
 	x.check("*", now.Add(-399*day).Truncate(day), aggregator.Day, "")
 	trips, used := recorder.RoundTrips(), commands()-before
-	// There is room for the chores, which survey the events too.
+	// There is room for the background tasks, which read the events' metadata too.
 	if trips > 100 || used > events*days/2+6*events {
 		t.Errorf("%d round trips and %d commands are too many for %d events", trips, used, events)
 	}
