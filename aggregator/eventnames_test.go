@@ -83,10 +83,10 @@ func TestAwkwardEventNamesStayThemselves(t *testing.T) {
 		ns.Deliver(p, `a\"b'|;`, day, crowd...)
 		wantEveryEvent(t, ns, ns.Reader())
 
-		keeper := ns.CompactorOn(ns.Client)
+		compactor := ns.CompactorOn(ns.Client)
 		ns.Clock.Advance(2 * time.Minute)
-		testkit.Must(t, keeper.Fold(ctx, bitpage.AllLanes))
-		testkit.Must(t, keeper.Pack(ctx))
+		testkit.Must(t, compactor.Fold(ctx, bitpage.AllLanes))
+		testkit.Must(t, compactor.Pack(ctx))
 		if keys := redistest.Keys(t, ns.Client, "*:packed:m*:"+longestName); len(keys) != 1 {
 			t.Errorf("the busy page's minute is packed as %q", keys)
 		}

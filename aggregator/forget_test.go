@@ -284,7 +284,7 @@ func TestANameWhoseEraseWasCutShortIsHiddenAndThenRemoved(t *testing.T) {
 		testkit.Must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{secretName, "bob"}}))
 		cutForgetShort(t, s, secretName)
 		rig.WantUsers(t, agg, twoHours, "bob")
-		testkit.Must(t, rig.Compactor(rdb, time.Now).FinishErasing(ctx))
+		testkit.Must(t, rig.Admin(rig.Store(rdb, time.Now)).FinishErasing(ctx))
 		wantNoTrace(t, rdb)
 		rig.WantUsers(t, agg, twoHours, "bob")
 	})

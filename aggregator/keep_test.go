@@ -362,7 +362,7 @@ func TestChangesWhileTheFleetWritesFoldsPacksAndErases(t *testing.T) {
 	marked := make([][]string, 2)
 	for n := range marked {
 		agg := rig.Start(t, s.Client(), withClock)
-		keeper := rig.Compactor(s.Client(), func() time.Time { return clock.Now().Add(2 * time.Minute) })
+		compactor := rig.Compactor(s.Client(), func() time.Time { return clock.Now().Add(2 * time.Minute) })
 		fleet.Go(func() {
 			for i := 0; i < 3 || !stop.Load(); i++ {
 				id := fmt.Sprint(2*i + n)
@@ -371,7 +371,7 @@ func TestChangesWhileTheFleetWritesFoldsPacksAndErases(t *testing.T) {
 				}
 				marked[n] = append(marked[n], id)
 				// So many changes at once may make any of these give up, and marks then stay pending.
-				_, _, _ = agg.Flush(ctx), keeper.Fold(ctx, bitpage.AllLanes), keeper.Pack(ctx)
+				_, _, _ = agg.Flush(ctx), compactor.Fold(ctx, bitpage.AllLanes), compactor.Pack(ctx)
 				if i%4 == 0 {
 					_ = agg.Forget(ctx, "gone")
 				}

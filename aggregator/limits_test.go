@@ -102,12 +102,14 @@ func TestADictionaryNearItsLimitIsReclaimedInTheBackground(t *testing.T) {
 func TestUnusedNamesAreReclaimedEachWeek(t *testing.T) {
 	t.Parallel()
 	s := redistest.Mini(t)
-	agg, keeper, began := rig.Start(t, s.Client(), aggregator.WithKeep(aggregator.Keep{Days: 10 * day})), rig.Compactor(s.Client(), time.Now), time.Now()
+	agg := rig.Start(t, s.Client(), aggregator.WithKeep(aggregator.Keep{Days: 10 * day}))
+	admin := rig.Admin(rig.Store(s.Client(), time.Now))
+	began := time.Now()
 	testkit.Must(t, agg.MarkBatchSync(ctx, aggregator.Marks{Event: "trial", IDs: []string{"ann", "bob"}}, aggregator.Marks{IDs: []string{"bob"}}))
 	testkit.Must(t, agg.DropEvent(ctx, "trial"))
 	for _, c := range []struct{ days, names int }{{0, 2}, {6, 2}, {8, 1}} {
 		s.Mini.SetTime(began.AddDate(0, 0, c.days))
-		redistest.Eventually(t, time.Minute, func() error { return keeper.ReclaimWeekly(ctx) }) // the aggregator's own task may be at it
+		redistest.Eventually(t, time.Minute, func() error { return admin.ReclaimWeekly(ctx) }) // the aggregator's own task may be at it
 		if names := testkit.Get(agg.Usage(ctx))(t).Names; names != c.names {
 			t.Errorf("after %d days there are %d names, want %d", c.days, names, c.names)
 		}

@@ -107,8 +107,12 @@ func (w *world) open(name string, opts ...aggregator.Option) *member {
 // upkeep does now what processes do in the background. It must change no answer.
 func (w *world) upkeep() {
 	w.t.Log("upkeep")
-	s := w.ns.CompactorOn(w.ns.Client)
-	testkit.Must(w.t, errors.Join(s.Fold(ctx, bitpage.AllLanes), s.Pack(ctx), s.Mend(ctx), s.Prune(ctx), s.FinishErasing(ctx)))
+	compactor := w.ns.CompactorOn(w.ns.Client)
+	testkit.Must(w.t, compactor.Fold(ctx, bitpage.AllLanes))
+	testkit.Must(w.t, compactor.Pack(ctx))
+	testkit.Must(w.t, w.ns.StoreOn(w.ns.Client).Mend(ctx))
+	testkit.Must(w.t, compactor.Prune(ctx))
+	testkit.Must(w.t, w.ns.AdminOn(w.ns.Client).FinishErasing(ctx))
 }
 
 func (w *world) step() {

@@ -98,8 +98,8 @@ func TestPruningKeepsTheSignsOfALoss(t *testing.T) {
 	testkit.Must(t, first.MarkBatchSync(ctx, aggregator.Marks{Event: "review", IDs: []string{"1"}}))
 	first.Kill()
 	testkit.Must(t, rdb.Del(ctx, registryKey+"review").Err())
-	keeper := rig.Compactor(rdb, time.Now)
-	testkit.Must(t, errors.Join(keeper.Prune(ctx), keeper.Mend(ctx)))
+	testkit.Must(t, rig.Compactor(rdb, time.Now).Prune(ctx))
+	testkit.Must(t, rig.Store(rdb, time.Now).Mend(ctx))
 	if entries := rdb.HKeys(ctx, registryKey+"review").Val(); !slices.Equal(entries, []string{"sheets"}) {
 		t.Errorf("without any query, the registry has %q", entries)
 	}

@@ -118,7 +118,7 @@ func TestAnyProcessFinishesARemovalThatWasCutShort(t *testing.T) {
 		p := ns.Start()
 		dieAt(p, "finish", 0)
 		testkit.WantError(t, r.run(ctx, p), aggregator.ErrUnavailable)
-		testkit.Must(t, ns.CompactorOn(s.Client()).FinishErasing(ctx))
+		testkit.Must(t, ns.AdminOn(s.Client()).FinishErasing(ctx))
 		r.effect(ns.Model)
 		ns.Deliver(startCaughtUp(t, ns), "tenant:1", 0, "3")
 		ns.WantModel(ns.Reader())
@@ -227,7 +227,7 @@ func TestMarksDuringADropWaitAndThenStartTheEventAnew(t *testing.T) {
 	ns.Mark(writer, "tenant:2", 0, "4")
 	testkit.WantError(t, writer.Flush(ctx), aggregator.ErrUnavailable, "being dropped", "tenant:1")
 	rig.WantUsers(t, ns.Reader().In("tenant:2"), allKept, "1", "4")
-	testkit.Must(t, ns.CompactorOn(ns.Client).FinishErasing(ctx))
+	testkit.Must(t, ns.AdminOn(ns.Client).FinishErasing(ctx))
 	testkit.Must(t, writer.Flush(ctx))
 	ns.WantModel(ns.Reader())
 }
@@ -246,9 +246,9 @@ func TestALateHelperRemovesNoMarkMadeAfterTheRemovalEnded(t *testing.T) {
 		ns.Deliver(first, "tenant:1", 0, crowd...)
 		dieAt(first, test.lateStep, 0)
 		testkit.WantError(t, test.run(ctx, first), aggregator.ErrUnavailable)
-		finish := func() error { return ns.CompactorOn(helper.Client).FinishErasing(ctx) }
+		finish := func() error { return ns.AdminOn(helper.Client).FinishErasing(ctx) }
 		_ = during(t, helper, test.lateStep, 0, finish, func() { // on a slow machine the held round trip times out
-			testkit.Must(t, ns.CompactorOn(s.Client()).FinishErasing(ctx))
+			testkit.Must(t, ns.AdminOn(s.Client()).FinishErasing(ctx))
 			test.effect(ns.Model)
 			ns.Deliver(startCaughtUp(t, ns), "tenant:1", 0, crowd...)
 		})
@@ -274,7 +274,7 @@ func TestOtherErasesKeepNoAbandonedOneWaiting(t *testing.T) {
 		}
 		return send()
 	})
-	testkit.Must(t, ns.CompactorOn(helper.Client).FinishErasing(ctx))
+	testkit.Must(t, ns.AdminOn(helper.Client).FinishErasing(ctx))
 	if attempts.Load() > 10 {
 		t.Errorf("it took %d attempts", attempts.Load())
 	}

@@ -90,10 +90,10 @@ func simulateWeek(b *testing.B, dir string) {
 	agg := must(aggregator.New(rdb, options...))(b)
 	defer func() { _ = agg.Close(context.Background()) }()
 	// The aggregator folds by the real clock, which would be too seldom here.
-	keeper := upkeep.New(store.New(rdb, store.Config{Prefix: config.Default().Prefix, Now: clock.Now, Log: zap.NewNop()}))
+	compactor := upkeep.NewCompactor(store.New(rdb, store.Config{Prefix: config.Default().Prefix, Now: clock.Now, Log: zap.NewNop()}))
 	mark := func(visits []aggregator.Marks) {
 		must(0, agg.MarkBatchSync(ctx, visits...))(b)
-		must(0, keeper.Fold(ctx, bitpage.AllLanes))(b)
+		must(0, compactor.Fold(ctx, bitpage.AllLanes))(b)
 	}
 
 	began := time.Now()

@@ -173,7 +173,7 @@ func TestAnErasedUserIsNotTakenIn(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
 		began := time.Now()
 		r.set(thisMinute, 7, 8)
-		eraseErr := upkeep.New(r.store).Erase(t.Context(), "", nil, "7") // by a process without a bridge
+		eraseErr := upkeep.NewAdmin(r.store, upkeep.NewCompactor(r.store)).Erase(t.Context(), "", nil, "7") // by a process without a bridge
 		erasures, err := r.store.ErasuresSince(t.Context(), began)
 		if err = errors.Join(eraseErr, err); err != nil {
 			t.Fatal(err)

@@ -49,7 +49,7 @@ func TestAFoldThatMeetsADamagedSheetStillMakesRoomForAFlush(t *testing.T) {
 	eachFullJournal(t, func(t *testing.T, r *rig) {
 		var foldErr error
 		r.fold = func(ctx context.Context, lanes bitpage.LaneSet) error {
-			foldErr = upkeep.New(r.Store).Fold(ctx, lanes)
+			foldErr = upkeep.NewCompactor(r.Store).Fold(ctx, lanes)
 			return foldErr
 		}
 		r.wantOutcome(fates{landed: "7"}, marks("search", noon, "7"))

@@ -75,7 +75,7 @@ func TestAnErasedNameIsNotWrittenFromTheCache(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
 		entry := marks("active", noon, "ada")
 		r.wantOutcome(fates{landed: "ada"}, entry)
-		must(t, upkeep.New(r.Store).Erase(t.Context(), "", nil, "ada"))
+		must(t, upkeep.NewAdmin(r.Store, upkeep.NewCompactor(r.Store)).Erase(t.Context(), "", nil, "ada"))
 		pending := r.wantOutcome(fates{failed: "ada"}, entry).Failed
 		if result := r.sync(); !result.Erased || len(result.Erasures.Scrub(pending)) > 0 {
 			t.Errorf("result = %+v, want the erase of ada", result)

@@ -138,19 +138,19 @@ func useEverything(t *testing.T, admin redis.UniversalClient, connect func() red
 	}
 
 	clock.Advance(2 * time.Minute)
-	keeper := rig.Compactor(connect(), clock.Now)
-	testkit.Must(t, errors.Join(keeper.Fold(ctx, bitpage.AllLanes), keeper.Pack(ctx), keeper.Prune(ctx)))
+	compactor := rig.Compactor(connect(), clock.Now)
+	testkit.Must(t, errors.Join(compactor.Fold(ctx, bitpage.AllLanes), compactor.Pack(ctx), compactor.Prune(ctx)))
 	redistest.Eventually(t, generous, func() error { // the process's own packer may hold the lease
 		return admin.Get(ctx, laneKey("i0", "packed:m20260102T1210:0:active")).Err()
 	})
-	if servers, err := keeper.Redis.Servers(ctx); err != nil || servers.PolicyUnknown {
+	if servers, err := rig.Store(connect(), clock.Now).Redis.Servers(ctx); err != nil || servers.PolicyUnknown {
 		t.Errorf("the eviction policy cannot be read: %v", err)
 	}
 	testkit.Must(t, holds(p, active, all...))
 	testkit.Must(t, errors.Join(p.Forget(ctx, "100"), p.Forget(ctx, names[0])))
 
 	p.Deliver(namedEvent, "2", "bob")
-	testkit.Must(t, errors.Join(keeper.Fold(ctx, bitpage.AllLanes), p.Forget(ctx, "2"), holds(p, namedEvent, "1", "ann", "bob")))
+	testkit.Must(t, errors.Join(compactor.Fold(ctx, bitpage.AllLanes), p.Forget(ctx, "2"), holds(p, namedEvent, "1", "ann", "bob")))
 	operate(t, p)
 	testkit.Must(t, p.Close(ctx))
 }

@@ -159,8 +159,8 @@ func TestNoCommandHasMoreThan3999Arguments(t *testing.T) {
 	testkit.Must(t, holds(p, "e149", slices.Concat(testkit.UUIDs(60*149, 60), testkit.Numbers(0, 250))...))
 
 	clock.Advance(48 * time.Hour)
-	keeper := rig.Compactor(rdb, clock.Now)
-	testkit.Must(t, errors.Join(keeper.Fold(ctx, bitpage.AllLanes), keeper.Pack(ctx), keeper.Prune(ctx), p.Forget(ctx, "7"), p.Forget(ctx, many[len(many)-1])))
+	compactor := rig.Compactor(rdb, clock.Now)
+	testkit.Must(t, errors.Join(compactor.Fold(ctx, bitpage.AllLanes), compactor.Pack(ctx), compactor.Prune(ctx), p.Forget(ctx, "7"), p.Forget(ctx, many[len(many)-1])))
 	seen, err := p.LastSeen(ctx, allKept, many)
 	testkit.Must(t, err)
 	listing, err := p.Segment(ctx, segment, aggregator.Paging{Limit: 100_000})

@@ -41,8 +41,8 @@ type fleet struct {
 	// stopLoad returns once the last mark has been made.
 	stopLoad                func()
 	roundEnded, loadStopped chan struct{}
-	// keeper meets no mishaps, unlike the extra folders.
-	keeper      *upkeep.Keeper
+	// compactor meets no mishaps, unlike the extra folders.
+	compactor   *upkeep.Compactor
 	stopFolders func()
 }
 
@@ -51,7 +51,7 @@ func startFleet(t *testing.T, on redistest.Redis) *fleet {
 	t.Helper()
 	redistest.Slow(t)
 	ns := rig.New(t, on, rig.Config{Now: opening})
-	f := &fleet{t: t, ns: ns, keeper: ns.CompactorOn(on.Connect()), stopFolders: func() {}}
+	f := &fleet{t: t, ns: ns, compactor: ns.CompactorOn(on.Connect()), stopFolders: func() {}}
 	f.reader = ns.Start(aggregator.WithFlushInterval(time.Second))
 	f.accepted = map[*rig.Process]*testkit.Model{f.reader: {}}
 	for range fleetSize {
@@ -163,7 +163,7 @@ func (f *fleet) finish() {
 	f.stopFolders()
 
 	// A warm reader would not miss what a fold has lost, and a new one only once the fold mark has passed it.
-	redistest.Eventually(f.t, generous, func() error { return f.keeper.Fold(ctx, bitpage.AllLanes) })
+	redistest.Eventually(f.t, generous, func() error { return f.compactor.Fold(ctx, bitpage.AllLanes) })
 	cold := f.ns.Start()
 	for _, event := range events {
 		awaitUsers(f.t, cold, event, f.ns.Model.Everybody(event)...)

@@ -102,7 +102,7 @@ func (f *fleet) startFolders() (stop func()) {
 				m.pause = func() {
 					f.letRoundsPass(rounds)
 					if overtaken {
-						_ = f.keeper.Fold(ctx, lanes)
+						_ = f.compactor.Fold(ctx, lanes)
 					}
 				}
 			}

@@ -123,14 +123,14 @@ func TestDaysAndErasesSurviveTenTurnoversOfAnAppsCache(t *testing.T) {
 			server.Do("CONFIG", "SET", "maxmemory", memoryLimit)
 			awaitRisk(t, p, "evicts_recent")
 
-			keeper := rig.Compactor(server.Client(), clock.Now)
+			compactor := rig.Compactor(server.Client(), clock.Now)
 			for round := range 10 {
 				fillCache(t, server.Client(), memoryLimit)
 				fresh := slices.Concat(testkit.Numbers(500_000+round, 1), testkit.UUIDs(500_000+round, 1))
 				p.Deliver(active, fresh...)
 				model.Add(active, opening, fresh...)
 				clock.Advance(time.Hour)
-				testkit.Must(t, errors.Join(keeper.Fold(ctx, bitpage.AllLanes), keeper.Pack(ctx)))
+				testkit.Must(t, errors.Join(compactor.Fold(ctx, bitpage.AllLanes), compactor.Pack(ctx)))
 			}
 			if repairs := p.Stats().Repairs; repairs > 0 {
 				t.Errorf("%d repairs, as if receipts had been evicted", repairs)
@@ -191,11 +191,11 @@ func TestDaysWithoutTTLsGoWhenTheirRetentionEnds(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			server, clock := limitedRedis(t, "volatile-lru"), config.NewManualClock(opening)
-			p, keeper := start(t, server.Client(), onDemand, aggregator.WithKeep(keep)), rig.Compactor(server.Client(), clock.Now)
+			p, compactor := start(t, server.Client(), onDemand, aggregator.WithKeep(keep)), rig.Compactor(server.Client(), clock.Now)
 			markHistory(t, p, len(all))
-			testkit.Must(t, keeper.Fold(ctx, bitpage.AllLanes))
+			testkit.Must(t, compactor.Fold(ctx, bitpage.AllLanes))
 			clock.Advance(day)
-			testkit.Must(t, keeper.Pack(ctx))
+			testkit.Must(t, compactor.Pack(ctx))
 			if c.before != nil {
 				testkit.Must(t, c.before(p))
 			}
@@ -205,7 +205,7 @@ func TestDaysWithoutTTLsGoWhenTheirRetentionEnds(t *testing.T) {
 			} else {
 				p.Kill()
 				server.Do("DEL", laneKey("meta", "pages:review"), laneKey("meta", "pages:active")) // pruning does not depend on them
-				testkit.Must(t, keeper.DeleteExpired(ctx))
+				testkit.Must(t, compactor.DeleteExpired(ctx))
 			}
 			if days := storedDays(t, server); !slices.Equal(days, c.want) {
 				t.Errorf("the days %q are stored, want %q", days, c.want)
@@ -244,8 +244,8 @@ func TestAChangeOfRetentionByTheLastReleaseCounts(t *testing.T) {
 			server.Do("HSET", laneKey("meta", "state"), "keep_days", fmt.Sprint(days, "d"), "keep_revision", 1)
 			putTTLsBack(t, server, keep+12*time.Hour)
 
-			keeper := rig.Compactor(server.Client(), func() time.Time { return opening })
-			testkit.Must(t, errors.Join(keeper.Prune(ctx), keeper.DeleteExpired(ctx), keeper.RemoveTTLs(ctx)))
+			compactor := rig.Compactor(server.Client(), func() time.Time { return opening })
+			testkit.Must(t, errors.Join(compactor.Prune(ctx), compactor.DeleteExpired(ctx), compactor.RemoveTTLs(ctx)))
 			if ttl := server.Client().TTL(ctx, laneKey("i0", "plain:d20260102:0:active")).Val(); ttl != -1 {
 				t.Errorf("the day has the TTL %v, want it to exist without one", ttl)
 			}
@@ -254,7 +254,7 @@ func TestAChangeOfRetentionByTheLastReleaseCounts(t *testing.T) {
 				days   int
 			}{{keep, 1}, {day, 0}} {
 				passTime(t, server, c.passed)
-				testkit.Must(t, keeper.DeleteExpired(ctx))
+				testkit.Must(t, compactor.DeleteExpired(ctx))
 				if stored := storedDays(t, server); len(stored) != c.days {
 					t.Errorf("%q are stored, want %d days", stored, c.days)
 				}
@@ -269,16 +269,16 @@ func TestDaysWarnIfKeysAreEvictedWhileTheLastReleaseHasPutTTLsBack(t *testing.T)
 		t.Run(fmt.Sprint("written again: ", isWrittenAgain), func(t *testing.T) {
 			t.Parallel()
 			server := limitedRedis(t, "volatile-lru")
-			p, keeper := start(t, server.Client(), onDemand), rig.Compactor(server.Client(), func() time.Time { return opening })
+			p, compactor := start(t, server.Client(), onDemand), rig.Compactor(server.Client(), func() time.Time { return opening })
 			markHistory(t, p, 2)
 			putTTLsBack(t, server, 400*day)
 			if isWrittenAgain { // which takes the journals' TTLs away again, but not yesterday's
 				p.Deliver(active, append(testkit.UUIDs(0, 100), "1")...)
 			}
 			p.Kill()
-			testkit.Must(t, errors.Join(keeper.Prune(ctx), keeper.DeleteExpired(ctx)))
+			testkit.Must(t, errors.Join(compactor.Prune(ctx), compactor.DeleteExpired(ctx)))
 			fillCache(t, server.Client(), 3*memoryLimit)
-			testkit.Must(t, keeper.RemoveTTLs(ctx))
+			testkit.Must(t, compactor.RemoveTTLs(ctx))
 			if codes := rig.Warnings(t, start(t, server.Client()), dayBefore(1)); !slices.Contains(codes, "evicted") {
 				t.Errorf("warnings = %q", codes)
 			}

@@ -13,14 +13,32 @@ import (
 	"github.com/rollcall/rollcall/internal/testkit"
 )
 
-// Compactor does the background work of the default namespace when it is told to, by a clock of its own.
-func Compactor(client redis.UniversalClient, now func() time.Time) *upkeep.Keeper {
-	return upkeep.New(store.New(client, store.Config{Prefix: config.Default().Prefix, Now: now}))
+// Store opens the default namespace as another process would, with a clock of its own.
+func Store(client redis.UniversalClient, now func() time.Time) *store.Store {
+	return store.New(client, store.Config{Prefix: config.Default().Prefix, Now: now})
 }
 
-// CompactorOn does the namespace's background work when it is told to.
-func (n *Namespace) CompactorOn(client redis.UniversalClient) *upkeep.Keeper {
-	return upkeep.New(store.New(client, store.Config{Prefix: n.Prefix, Now: n.Clock.Now}))
+// Compactor folds, packs and prunes the default namespace when it is told to.
+func Compactor(client redis.UniversalClient, now func() time.Time) *upkeep.Compactor {
+	return upkeep.NewCompactor(Store(client, now))
+}
+
+// Admin erases, drops and reclaims in a store when it is told to.
+func Admin(s *store.Store) *upkeep.Admin { return upkeep.NewAdmin(s, upkeep.NewCompactor(s)) }
+
+// StoreOn opens the namespace as another process would.
+func (n *Namespace) StoreOn(client redis.UniversalClient) *store.Store {
+	return store.New(client, store.Config{Prefix: n.Prefix, Now: n.Clock.Now})
+}
+
+// CompactorOn folds, packs and prunes the namespace when it is told to.
+func (n *Namespace) CompactorOn(client redis.UniversalClient) *upkeep.Compactor {
+	return upkeep.NewCompactor(n.StoreOn(client))
+}
+
+// AdminOn erases, drops and reclaims in the namespace when it is told to.
+func (n *Namespace) AdminOn(client redis.UniversalClient) *upkeep.Admin {
+	return Admin(n.StoreOn(client))
 }
 
 // Fold moves all unfolded marks into sheets.
