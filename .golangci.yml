@@ -156,13 +156,10 @@ linters:
         backup-and-bridge:
           list-mode: lax
           files: ["**/internal/store/backup/*.go", "**/internal/store/bridge/*.go", "!$test"]
-          allow: [github.com/rollcall/rollcall/internal/store/upkeep, *write, *read, *store, *redisrun, *bitpage, *buffer, *calendar, *ident, *progress, *fault]
-          deny: *below-the-library
-        write-and-upkeep:
-          list-mode: lax
-          files: ["**/internal/store/write/*.go", "**/internal/store/upkeep/*.go", "!$test"]
           allow:
-            - &journal github.com/rollcall/rollcall/internal/store/journal
+            - github.com/rollcall/rollcall/internal/store/admin
+            - &compact github.com/rollcall/rollcall/internal/store/compact
+            - *write
             - *read
             - *store
             - *redisrun
@@ -171,6 +168,24 @@ linters:
             - *calendar
             - *ident
             - *progress
+            - *fault
+          deny: *below-the-library
+        admin:
+          list-mode: lax
+          files: ["**/internal/store/admin/*.go", "!$test"]
+          allow: [*compact, *store, *redisrun, *bitpage, *calendar, *ident, *progress, *fault]
+          deny: *below-the-library
+        write-and-compact:
+          list-mode: lax
+          files: ["**/internal/store/write/*.go", "**/internal/store/compact/*.go", "!$test"]
+          allow:
+            - &journal github.com/rollcall/rollcall/internal/store/journal
+            - *store
+            - *redisrun
+            - *bitpage
+            - *buffer
+            - *calendar
+            - *ident
             - *fault
           deny: *below-the-library
         read:

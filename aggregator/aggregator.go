@@ -32,9 +32,10 @@ import (
 	"github.com/rollcall/rollcall/internal/live"
 	"github.com/rollcall/rollcall/internal/query"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/store/admin"
 	"github.com/rollcall/rollcall/internal/store/bridge"
+	"github.com/rollcall/rollcall/internal/store/compact"
 	"github.com/rollcall/rollcall/internal/store/read"
-	"github.com/rollcall/rollcall/internal/store/upkeep"
 	"github.com/rollcall/rollcall/internal/store/write"
 )
 
@@ -49,10 +50,10 @@ type Aggregator struct {
 	now       func() time.Time
 	buffer    *buffer.Buffer
 	store     *store.Store
-	compactor *upkeep.Compactor
-	admin     *upkeep.Admin
+	compactor *compact.Compactor
+	admin     *admin.Admin
 	pages     *read.Reader
-	bridge    upkeep.Bridge  // the bridge's keys, for erases; nil without a bridge
+	bridge    admin.Bridge   // the bridge's keys, for erases; nil without a bridge
 	intake    *bridge.Intake // the reader of those keys; nil without a bridge
 	flusher   *flush.Flusher
 	engine    *query.Engine
@@ -96,8 +97,8 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 		Now:           a.now,
 		Log:           a.log,
 	})
-	a.compactor = upkeep.NewCompactor(a.store)
-	a.admin = upkeep.NewAdmin(a.store, a.compactor)
+	a.compactor = compact.New(a.store)
+	a.admin = admin.New(a.store, a.compactor)
 	a.pages = read.New(a.store, settings.CacheBytes)
 	if settings.Bridged {
 		if err := a.openBridge(settings); err != nil {

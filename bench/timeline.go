@@ -15,7 +15,7 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/store/upkeep"
+	"github.com/rollcall/rollcall/internal/store/compact"
 )
 
 // timelineEnd is in the middle of an hour, so that a window needs several
@@ -67,7 +67,7 @@ type timeline struct {
 	clock     *config.ManualClock
 	feeder    *aggregator.Aggregator
 	store     *store.Store
-	compactor *upkeep.Compactor // keepUp's own
+	compactor *compact.Compactor // keepUp's own
 	joined    []*aggregator.Aggregator
 }
 
@@ -156,13 +156,13 @@ func (t *timeline) skip(ctx context.Context, d time.Duration) error {
 // patience for the pages that one of those is at work on, and returns how many are left.
 func (t *timeline) keepUp(ctx context.Context, patience time.Duration) (left int64, err error) {
 	if t.compactor == nil {
-		t.compactor = upkeep.NewCompactor(t.store)
+		t.compactor = compact.New(t.store)
 	}
 	for deadline := time.Now().Add(patience); ; {
 		if err := cmp.Or(t.compactor.Fold(ctx, bitpage.AllLanes), t.compactor.Pack(ctx)); err != nil {
 			return 0, err
 		}
-		if left, err = t.pagesDueWithin(ctx, upkeep.PackLease); err != nil || left == 0 || !time.Now().Before(deadline) {
+		if left, err = t.pagesDueWithin(ctx, compact.PackLease); err != nil || left == 0 || !time.Now().Before(deadline) {
 			return left, err
 		}
 		if err := sleep(ctx, 100*time.Millisecond); err != nil {

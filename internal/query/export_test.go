@@ -22,7 +22,7 @@ import (
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/query"
 	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/store/upkeep"
+	"github.com/rollcall/rollcall/internal/store/compact"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
@@ -64,7 +64,7 @@ func (x *exporting) mark(event string, ago time.Duration, ids ...string) {
 func (x *exporting) fold() {
 	x.t.Helper()
 	x.must(x.Flush(x.t.Context()))
-	x.must(upkeep.NewCompactor(store.New(x.rdb, store.Config{Prefix: config.Default().Prefix, Now: x.clock.Now})).Fold(x.t.Context(), bitpage.AllLanes))
+	x.must(compact.New(store.New(x.rdb, store.Config{Prefix: config.Default().Prefix, Now: x.clock.Now})).Fold(x.t.Context(), bitpage.AllLanes))
 }
 
 // export is of everybody if id is empty.

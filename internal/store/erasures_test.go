@@ -11,7 +11,8 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/store/upkeep"
+	"github.com/rollcall/rollcall/internal/store/admin"
+	"github.com/rollcall/rollcall/internal/store/compact"
 )
 
 func TestAnEraseReachesOnlyTheMarksBegunBeforeIt(t *testing.T) {
@@ -19,7 +20,7 @@ func TestAnEraseReachesOnlyTheMarksBegunBeforeIt(t *testing.T) {
 		before, emptied, after := marks("active", noon, "7", "8", "ada"), marks("review", noon, "7"), marks("active", noon, "7", "ada")
 		after.Begun = time.Now().Add(time.Hour)
 		for _, id := range []string{"7", "ada"} {
-			must(t, upkeep.NewAdmin(r.Store, upkeep.NewCompactor(r.Store)).Erase(t.Context(), "", nil, id))
+			must(t, admin.New(r.Store, compact.New(r.Store)).Erase(t.Context(), "", nil, id))
 		}
 		erasures, err := r.ErasuresSince(t.Context(), before.Begun)
 		must(t, err)
@@ -36,7 +37,7 @@ func TestAnEraseReachesOnlyTheMarksBegunBeforeIt(t *testing.T) {
 
 func TestTheEraseLogHoldsADigestAndNoID(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
-		must(t, upkeep.NewAdmin(r.Store, upkeep.NewCompactor(r.Store)).Erase(t.Context(), "", nil, "ada"))
+		must(t, admin.New(r.Store, compact.New(r.Store)).Erase(t.Context(), "", nil, "ada"))
 		digest := sha256.Sum256([]byte("ada"))
 		got, err := r.server.Do("ZRANGE", r.Keys.EraseLog(bitpage.LaneOf("ada")), 0, -1).StringSlice()
 		if err != nil || !slices.Equal(got, []string{hex.EncodeToString(digest[:16])}) {

@@ -26,7 +26,7 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/store/upkeep"
+	"github.com/rollcall/rollcall/internal/store/compact"
 )
 
 // The service has 200 events of 500 UUIDs each. Half of the users come on any day, once.
@@ -90,7 +90,7 @@ func simulateWeek(b *testing.B, dir string) {
 	agg := must(aggregator.New(rdb, options...))(b)
 	defer func() { _ = agg.Close(context.Background()) }()
 	// The aggregator folds by the real clock, which would be too seldom here.
-	compactor := upkeep.NewCompactor(store.New(rdb, store.Config{Prefix: config.Default().Prefix, Now: clock.Now, Log: zap.NewNop()}))
+	compactor := compact.New(store.New(rdb, store.Config{Prefix: config.Default().Prefix, Now: clock.Now, Log: zap.NewNop()}))
 	mark := func(visits []aggregator.Marks) {
 		must(0, agg.MarkBatchSync(ctx, visits...))(b)
 		must(0, compactor.Fold(ctx, bitpage.AllLanes))(b)

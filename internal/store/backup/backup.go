@@ -18,8 +18,9 @@ import (
 	"github.com/rollcall/rollcall/internal/progress"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/store/admin"
+	"github.com/rollcall/rollcall/internal/store/compact"
 	"github.com/rollcall/rollcall/internal/store/read"
-	"github.com/rollcall/rollcall/internal/store/upkeep"
 )
 
 // namesPerStep is how many names are in memory at a time.
@@ -28,8 +29,8 @@ const namesPerStep = 8192
 // Source is a namespace to back up.
 type Source struct {
 	Store     *store.Store
-	Compactor *upkeep.Compactor
-	Admin     *upkeep.Admin
+	Compactor *compact.Compactor
+	Admin     *admin.Admin
 	Reader    *read.Reader
 	// Pending is the marks that this process could not deliver.
 	Pending []buffer.Entry

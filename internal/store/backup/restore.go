@@ -13,15 +13,16 @@ import (
 	"github.com/rollcall/rollcall/internal/progress"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/store/upkeep"
+	"github.com/rollcall/rollcall/internal/store/admin"
+	"github.com/rollcall/rollcall/internal/store/compact"
 	"github.com/rollcall/rollcall/internal/store/write"
 )
 
 // Target is a namespace to restore into.
 type Target struct {
 	Store     *store.Store
-	Compactor *upkeep.Compactor
-	Admin     *upkeep.Admin
+	Compactor *compact.Compactor
+	Admin     *admin.Admin
 	Limits    write.Limits
 	// Partial allows leaving out the days that the target keeps for less long than the backup does.
 	Partial bool

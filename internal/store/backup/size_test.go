@@ -19,8 +19,9 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/progress"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/store/admin"
+	"github.com/rollcall/rollcall/internal/store/compact"
 	"github.com/rollcall/rollcall/internal/store/read"
-	"github.com/rollcall/rollcall/internal/store/upkeep"
 	"github.com/rollcall/rollcall/internal/store/write"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
@@ -87,8 +88,8 @@ func must(t testing.TB, err error) {
 
 func open(rdb redis.UniversalClient) (Source, Target) {
 	s := store.New(rdb, store.Config{Prefix: "app", Now: time.Now})
-	compactor := upkeep.NewCompactor(s)
-	operations := upkeep.NewAdmin(s, compactor)
+	compactor := compact.New(s)
+	operations := admin.New(s, compactor)
 	source := Source{Store: s, Compactor: compactor, Admin: operations, Reader: read.New(s, 0)}
 	target := Target{Store: s, Compactor: compactor, Admin: operations, Limits: write.Limits{Names: 1 << 20, Events: 10_000}}
 	return source, target

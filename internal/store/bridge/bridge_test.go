@@ -13,8 +13,9 @@ import (
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/store/admin"
 	"github.com/rollcall/rollcall/internal/store/bridge"
-	"github.com/rollcall/rollcall/internal/store/upkeep"
+	"github.com/rollcall/rollcall/internal/store/compact"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
@@ -173,7 +174,7 @@ func TestAnErasedUserIsNotTakenIn(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
 		began := time.Now()
 		r.set(thisMinute, 7, 8)
-		eraseErr := upkeep.NewAdmin(r.store, upkeep.NewCompactor(r.store)).Erase(t.Context(), "", nil, "7") // by a process without a bridge
+		eraseErr := admin.New(r.store, compact.New(r.store)).Erase(t.Context(), "", nil, "7") // by a process without a bridge
 		erasures, err := r.store.ErasuresSince(t.Context(), began)
 		if err = errors.Join(eraseErr, err); err != nil {
 			t.Fatal(err)

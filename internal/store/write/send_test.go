@@ -13,7 +13,7 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/store/upkeep"
+	"github.com/rollcall/rollcall/internal/store/compact"
 	"github.com/rollcall/rollcall/internal/store/write"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 	"github.com/rollcall/rollcall/internal/testkit/storetest"
@@ -49,7 +49,7 @@ func TestAFoldThatMeetsADamagedSheetStillMakesRoomForAFlush(t *testing.T) {
 	eachFullJournal(t, func(t *testing.T, r *rig) {
 		var foldErr error
 		r.fold = func(ctx context.Context, lanes bitpage.LaneSet) error {
-			foldErr = upkeep.NewCompactor(r.Store).Fold(ctx, lanes)
+			foldErr = compact.New(r.Store).Fold(ctx, lanes)
 			return foldErr
 		}
 		r.wantOutcome(fates{landed: "7"}, marks("search", noon, "7"))

@@ -6,7 +6,8 @@ import (
 
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/store/upkeep"
+	"github.com/rollcall/rollcall/internal/store/admin"
+	"github.com/rollcall/rollcall/internal/store/compact"
 	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
 
@@ -75,7 +76,7 @@ func TestAnErasedNameIsNotWrittenFromTheCache(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
 		entry := marks("active", noon, "ada")
 		r.wantOutcome(fates{landed: "ada"}, entry)
-		must(t, upkeep.NewAdmin(r.Store, upkeep.NewCompactor(r.Store)).Erase(t.Context(), "", nil, "ada"))
+		must(t, admin.New(r.Store, compact.New(r.Store)).Erase(t.Context(), "", nil, "ada"))
 		pending := r.wantOutcome(fates{failed: "ada"}, entry).Failed
 		if result := r.sync(); !result.Erased || len(result.Erasures.Scrub(pending)) > 0 {
 			t.Errorf("result = %+v, want the erase of ada", result)

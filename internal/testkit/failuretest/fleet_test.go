@@ -10,7 +10,7 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/bitpage"
-	"github.com/rollcall/rollcall/internal/store/upkeep"
+	"github.com/rollcall/rollcall/internal/store/compact"
 	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 	"github.com/rollcall/rollcall/internal/testkit/rig"
@@ -42,7 +42,7 @@ type fleet struct {
 	stopLoad                func()
 	roundEnded, loadStopped chan struct{}
 	// compactor meets no mishaps, unlike the extra folders.
-	compactor   *upkeep.Compactor
+	compactor   *compact.Compactor
 	stopFolders func()
 }
 

@@ -9,7 +9,8 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/store/upkeep"
+	"github.com/rollcall/rollcall/internal/store/admin"
+	"github.com/rollcall/rollcall/internal/store/compact"
 	"github.com/rollcall/rollcall/internal/testkit"
 )
 
@@ -19,12 +20,12 @@ func Store(client redis.UniversalClient, now func() time.Time) *store.Store {
 }
 
 // Compactor folds, packs and prunes the default namespace when it is told to.
-func Compactor(client redis.UniversalClient, now func() time.Time) *upkeep.Compactor {
-	return upkeep.NewCompactor(Store(client, now))
+func Compactor(client redis.UniversalClient, now func() time.Time) *compact.Compactor {
+	return compact.New(Store(client, now))
 }
 
 // Admin erases, drops and reclaims in a store when it is told to.
-func Admin(s *store.Store) *upkeep.Admin { return upkeep.NewAdmin(s, upkeep.NewCompactor(s)) }
+func Admin(s *store.Store) *admin.Admin { return admin.New(s, compact.New(s)) }
 
 // StoreOn opens the namespace as another process would.
 func (n *Namespace) StoreOn(client redis.UniversalClient) *store.Store {
@@ -32,12 +33,12 @@ func (n *Namespace) StoreOn(client redis.UniversalClient) *store.Store {
 }
 
 // CompactorOn folds, packs and prunes the namespace when it is told to.
-func (n *Namespace) CompactorOn(client redis.UniversalClient) *upkeep.Compactor {
-	return upkeep.NewCompactor(n.StoreOn(client))
+func (n *Namespace) CompactorOn(client redis.UniversalClient) *compact.Compactor {
+	return compact.New(n.StoreOn(client))
 }
 
 // AdminOn erases, drops and reclaims in the namespace when it is told to.
-func (n *Namespace) AdminOn(client redis.UniversalClient) *upkeep.Admin {
+func (n *Namespace) AdminOn(client redis.UniversalClient) *admin.Admin {
 	return Admin(n.StoreOn(client))
 }
 

@@ -12,8 +12,9 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/store/admin"
+	"github.com/rollcall/rollcall/internal/store/compact"
 	"github.com/rollcall/rollcall/internal/store/read"
-	"github.com/rollcall/rollcall/internal/store/upkeep"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
@@ -24,8 +25,8 @@ var LowPage = bitpage.SmallBit(1).Page
 // Its clock starts at noon.
 type Actor struct {
 	Store     *store.Store
-	Compactor *upkeep.Compactor
-	Admin     *upkeep.Admin
+	Compactor *compact.Compactor
+	Admin     *admin.Admin
 	Reader    *read.Reader
 	Server    *redistest.Server
 	Clock     *config.ManualClock
@@ -39,11 +40,11 @@ type Actor struct {
 func NewActor(t *testing.T, server *redistest.Server) *Actor {
 	client := server.Client()
 	s, clock := Open(client)
-	compactor := upkeep.NewCompactor(s)
+	compactor := compact.New(s)
 	a := &Actor{
 		Store:     s,
 		Compactor: compactor,
-		Admin:     upkeep.NewAdmin(s, compactor),
+		Admin:     admin.New(s, compactor),
 		Reader:    read.New(s, 1<<20),
 		Server:    server,
 		Clock:     clock,

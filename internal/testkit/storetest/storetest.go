@@ -16,8 +16,8 @@ import (
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/store/compact"
 	"github.com/rollcall/rollcall/internal/store/read"
-	"github.com/rollcall/rollcall/internal/store/upkeep"
 	"github.com/rollcall/rollcall/internal/store/write"
 )
 
@@ -61,7 +61,7 @@ func NewWriter(t *testing.T, s *store.Store) *write.Writer {
 	w := write.New(s, write.Config{
 		Limits:     write.Limits{Names: 1000, Events: 10},
 		OldestMark: time.Now(),
-		Fold:       upkeep.NewCompactor(s).Fold,
+		Fold:       compact.New(s).Fold,
 	})
 	_, err := w.Sync(t.Context(), true)
 	Must(t, err)

@@ -1,4 +1,4 @@
-package upkeep_test
+package admin_test
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package upkeep
+package admin
 
 import (
 	"cmp"
@@ -11,6 +11,7 @@ import (
 	"github.com/rollcall/rollcall/internal/progress"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/store/compact"
 )
 
 var (
@@ -146,7 +147,7 @@ func (a *Admin) sweepLanes(ctx context.Context, event string, lanes [bitpage.Lan
 // laneDrop is one lane's part in a drop.
 type laneDrop struct {
 	store     *store.Store
-	compactor *Compactor
+	compactor *compact.Compactor
 	drop      store.Drop
 	lane      bitpage.Lane
 	logTTL    int64

@@ -1,4 +1,4 @@
-package upkeep
+package admin
 
 import (
 	"context"
@@ -13,12 +13,13 @@ import (
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/store/compact"
 )
 
 // laneErase is one attempt to erase some users of one lane. Its methods run the steps of lua/erase.lua.
 type laneErase struct {
 	store     *store.Store
-	compactor *Compactor
+	compactor *compact.Compactor
 	lane      bitpage.Lane
 	session   *store.Session
 

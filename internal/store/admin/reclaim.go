@@ -1,4 +1,4 @@
-package upkeep
+package admin
 
 import (
 	"context"
@@ -13,6 +13,7 @@ import (
 	"github.com/rollcall/rollcall/internal/progress"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/store/compact"
 )
 
 var (
@@ -60,7 +61,7 @@ func (a *Admin) Reclaim(ctx context.Context) (int, error) {
 // laneReclaim is one attempt to reclaim the names of one lane.
 type laneReclaim struct {
 	store     *store.Store
-	compactor *Compactor
+	compactor *compact.Compactor
 	lane      bitpage.Lane
 	session   *store.Session
 

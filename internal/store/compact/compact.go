@@ -1,5 +1,8 @@
-// Package upkeep is the work on a namespace that any process may do.
-package upkeep
+// Package compact keeps a namespace small and quick to read. It folds the journal into sheets (fold.go), packs
+// the pages of closed buckets (pack.go), prunes the registry, and deletes what is due but has no TTL (expiry.go).
+//
+// No answer depends on any of this. Any process may do it, several may at once, and each may stop at any point.
+package compact
 
 import (
 	"context"
@@ -26,8 +29,8 @@ type Compactor struct {
 	nextTTLCheck atomic.Int64
 }
 
-// NewCompactor does no I/O.
-func NewCompactor(s *store.Store) *Compactor { return &Compactor{store: s} }
+// New does no I/O.
+func New(s *store.Store) *Compactor { return &Compactor{store: s} }
 
 // Prune removes the registry entries whose pages have all expired.
 func (c *Compactor) Prune(ctx context.Context) error {

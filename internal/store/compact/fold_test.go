@@ -1,4 +1,4 @@
-package upkeep_test
+package compact_test
 
 import (
 	"strings"
