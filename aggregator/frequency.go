@@ -10,6 +10,9 @@ import (
 	"github.com/rollcall/rollcall/internal/query"
 )
 
+// This file is the one to copy for a new question. It has the result, the two methods and the algorithm.
+// One row in internal/api/routes.go then gives the question its route, its OpenAPI entry and its command.
+
 // Frequency sorts a window's users by how often they came.
 type Frequency struct {
 	// Users has an entry for each step that has begun: Users[k] were active in exactly k+1 steps.
@@ -34,7 +37,7 @@ func (a *Aggregator) Frequency(ctx context.Context, window Window, step Step) (F
 	return a.active.Frequency(ctx, window, step)
 }
 
-// readFrequency is one attempt at [Event.Frequency]. It shows the steps of every question, which package query lists.
+// readFrequency is one attempt at [Event.Frequency]. Package query describes the steps that it takes.
 func readFrequency(ctx context.Context, attempt *query.Attempt, term query.Term, unit calendar.Step) (Frequency, error) {
 	// Cut the window into steps, and name the buckets of each.
 	steps, err := attempt.Steps(term.Window, unit, query.MaxSteps)

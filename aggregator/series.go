@@ -74,10 +74,10 @@ func readSeries(ctx context.Context, attempt *query.Attempt, term query.Term, un
 	for step := range points {
 		if isCached && sources[step].End <= attempt.Now.Unix() {
 			counts[step], err = query.OpenResults[int](ctx, reading, "count", []store.Source{sources[step]}, pages)
-			defer counts[step].Close()
 			if err != nil {
 				return Series{}, err
 			}
+			defer counts[step].Close()
 		}
 		if sum, whole := sumOf(counts[step], pages); whole {
 			points[step].Users = sum

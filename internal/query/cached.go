@@ -15,7 +15,7 @@ import (
 
 // OpenResults asks the cache for what earlier queries have worked out from each page of some sources. The name
 // must tell the question from all others about the same sources. The caller reads the pages that have no result,
-// puts theirs in, and must close the results, even after an error.
+// puts theirs in, and must close the results.
 func OpenResults[T any](
 	ctx context.Context, r *Reading, name string, sources []store.Source, pages []bitpage.Page,
 ) (read.Results[T], error) {
@@ -77,10 +77,10 @@ func Accumulate[A Accumulator](
 	begin func() A, finish func(page bitpage.Page, past A, open []*roaring.Bitmap),
 ) error {
 	results, err := OpenResults[A](ctx, r, sequence.name, sequence.closedSpans(), pages)
-	defer results.Close()
 	if err != nil {
 		return err
 	}
+	defer results.Close()
 	var cached, others []bitpage.Page
 	for _, page := range pages {
 		if _, found := results.Get(page); found {

@@ -141,10 +141,10 @@ func (t *cohortTable) cellsBytes() int { return 4 * len(t.cohorts) * len(t.cohor
 func (t *cohortTable) fillByPage(ctx context.Context, r *Reading) error {
 	pages := r.Pages(t.sequence.sources)
 	results, err := OpenResults[*atomic.Pointer[pageCohorts]](ctx, r, t.sequence.name, t.sequence.closedSpans(), pages)
-	defer results.Close()
 	if err != nil {
 		return err
 	}
+	defer results.Close()
 	var scratch userTally
 	return r.WalkWhole(ctx, t.sequence.sources, pages, func(page bitpage.Page, users []*roaring.Bitmap) error {
 		latest, found := results.Get(page)

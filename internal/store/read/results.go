@@ -109,7 +109,7 @@ type pageResult[T any] struct {
 
 // OpenResults looks up what was worked out from each page of the sources' spans. It finds a result only if no user
 // there has changed since. The name and the first source must identify it. The caller reads the other pages, puts their
-// results in, and must call Close, even after an error.
+// results in, and must call Close.
 //
 // Pages for which hasPending reports true are left out, since the cache knows nothing of pending marks.
 func OpenResults[T any](
