@@ -292,7 +292,9 @@ func TestANameWhoseEraseWasCutShortIsHiddenAndThenRemoved(t *testing.T) {
 
 func TestABadKeyKeepsAUserInNoOtherEvent(t *testing.T) {
 	t.Parallel()
-	rdb := redistest.Real(t).Client()
+	s := redistest.Real(t)
+	s.Breaks(redistest.KnownKeys)
+	rdb := s.Client()
 	agg := rig.Start(t, rdb)
 	testkit.Must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"7", "8"}}, aggregator.Marks{Event: "x", IDs: []string{"7"}}))
 	testkit.Must(t, rdb.Set(ctx, "rollcall:{meta}:pages:x", "oops", 0).Err())
@@ -363,10 +365,13 @@ func TestAnEraseIsFinishedWhateverElseIsBroken(t *testing.T) {
 	t.Parallel()
 	redistest.Slow(t)
 	s := redistest.Real(t)
+	s.Breaks(redistest.KnownKeys, redistest.ListedForPacking)
 	rdb, first := s.Client(), rig.Start(t, s.Client())
 	testkit.Must(t, first.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{secretName, "1"}}, aggregator.Marks{Event: "x", IDs: []string{"1"}}))
 	first.Kill()
 	cutForgetShort(t, s, secretName)
+	// By Redis's clock, nobody has worked on the erase for a minute.
+	s.Do("HINCRBY", "rollcall:{"+bitpage.LaneOf(secretName).String()+"}:state", "erasing_at", -60)
 	for lane := bitpage.Lanes - bitpage.Partitions; lane < bitpage.Lanes; lane++ {
 		if lane != bitpage.LaneOf(secretName) {
 			s.Do("SET", "rollcall:{"+lane.String()+"}:ordinals", "oops")
@@ -394,6 +399,7 @@ func TestALongEraseLogIsReadToItsEnd(t *testing.T) {
 		testkit.Must(t, rdb.ZAdd(ctx, "rollcall:{i0}:erased", redis.Z{Score: float64(stamp), Member: hex.EncodeToString(digest[:16])}).Err())
 	}
 	s.Do("HSET", "rollcall:{i0}:state", "erased", stamp)
+	s.Do("EXPIRE", "rollcall:{i0}:erased", 3600)
 	testkit.Must(t, agg.Flush(ctx))
 	rig.WantUsers(t, rig.Start(t, s.Client()), twoHours, "2500")
 }

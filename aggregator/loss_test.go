@@ -71,7 +71,9 @@ func TestMarksPushedOutOfTheReplayAreWarnedOfWhenLost(t *testing.T) {
 
 func TestASpoiltPackingIndexStopsNoMark(t *testing.T) {
 	t.Parallel()
-	rdb := redistest.Real(t).Client()
+	s := redistest.Real(t)
+	s.Breaks(redistest.KnownKeys, redistest.ListedForPacking)
+	rdb := s.Client()
 	testkit.Must(t, rdb.Set(ctx, "rollcall:{i0}:unpacked", "oops", 0).Err())
 	testkit.Must(t, rig.Start(t, rdb).MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"1"}}))
 	rig.WantUsers(t, rig.Start(t, rdb), twoHours, "1")

@@ -36,6 +36,9 @@ func TestRandomHistoriesMatchAPlainMap(t *testing.T) {
 		seeds, steps, stepsIfShort := 6, 120, 48
 		if s.Mini != nil {
 			seeds, steps, stepsIfShort = 1, 80, 16
+		} else {
+			// Its keys do not expire by the test's clock, so they outlive erases and their entries in the registry.
+			s.Breaks(redistest.NamedUsers, redistest.Registered)
 		}
 		if testing.Short() {
 			seeds, steps = 1, stepsIfShort

@@ -124,7 +124,9 @@ func TestASetListsAPendingUserWhoseNameIsReclaimed(t *testing.T) {
 
 func TestAReclaimRemovesNobodyWhoMayBeInADamagedKey(t *testing.T) {
 	t.Parallel()
-	ns := forRemovals(t, redistest.Real(t))
+	s := redistest.Real(t)
+	s.Breaks(redistest.SoundValues)
+	ns := forRemovals(t, s)
 	p := ns.Start()
 	ns.Deliver(p, "tenant:1", 2*day, "ann")
 	sheet := spoilSheet(t, ns)

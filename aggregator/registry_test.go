@@ -123,6 +123,9 @@ func TestAdviceNamesOnlyTheBadKeyAndFollowingItIsSafe(t *testing.T) {
 	} {
 		t.Run(key, func(t *testing.T) {
 			redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+				if key == "{i0}:state" {
+					s.Breaks(redistest.WholeJournal) // whose head goes with the state
+				}
 				manual, clock := clockAt(t, "2026-03-20T10:30:10Z")
 				first, key := rig.Start(t, s.Client(), clock), "rollcall:"+key
 				testkit.Must(t, first.MarkBatchSync(ctx, aggregator.Marks{At: manual.Now().Add(-10 * day), IDs: []string{"1", "ann"}}))

@@ -99,6 +99,7 @@ func TestWithoutFlagsMarksAreSpooledForTheirOwnRedisAndPrefix(t *testing.T) {
 func TestARunningServerDeliversTheSpoolOfADeadOneExceptForTheErased(t *testing.T) {
 	t.Parallel()
 	redis, dir := redistest.Real(t, "--requirepass", "right"), t.TempDir()
+	redis.Breaks(redistest.Invariants...) // it cannot be read without the password
 	url := "redis://:right@" + redis.Addr
 	cutOff := serveIn(t, dir, "--redis", "redis://:wrong@"+redis.Addr)
 	cutOff.expectRefusal("redis_unavailable", "mark", "1", "2", "ann", "erased-user", "--sync")

@@ -67,9 +67,10 @@ func TestMutualTLSWithAPrivateAuthorityAndAnACLUser(t *testing.T) {
 	t.Parallel()
 	authority, port := issue(t, "authority", nil), freePort(t)
 	redisCert, ourCert := issue(t, "redis", authority), issue(t, "rollcall", authority)
-	redistest.Real(t, "--tls-port", port, "--tls-ca-cert-file", authority.certFile,
+	redis := redistest.Real(t, "--tls-port", port, "--tls-ca-cert-file", authority.certFile,
 		"--tls-cert-file", redisCert.certFile, "--tls-key-file", redisCert.keyFile,
 		"--user", "default", "off", "--user", "tracker", "on", ">s3cret/1", "~rollcall*", "+@all")
+	redis.Breaks(redistest.Invariants...) // it cannot be read without the password
 
 	serveAs := func(password string, flags ...string) *server {
 		return serve(t, append([]string{"--log-level", "debug", "--redis", "rediss://tracker:" + password + "@127.0.0.1:" + port}, flags...)...)

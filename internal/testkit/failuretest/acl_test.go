@@ -89,7 +89,7 @@ func TestDocumentedACLIsEnough(t *testing.T) {
 	t.Run("cluster", func(t *testing.T) {
 		t.Parallel()
 		cluster := redistest.Cluster(t)
-		for _, server := range primaries(cluster) {
+		for _, server := range cluster.Primaries() {
 			addACLUser(t, server)
 		}
 		connect := func() redis.UniversalClient {
@@ -106,7 +106,8 @@ func TestDocumentedACLIsEnough(t *testing.T) {
 		if refusals(migration.From.Primary, "ASK") == 0 {
 			t.Error("the client was not sent after a migrating slot")
 		}
-		wantNothingDenied(t, primaries(cluster)...)
+		wantNothingDenied(t, cluster.Primaries()...)
+		migration.Finish()
 	})
 }
 

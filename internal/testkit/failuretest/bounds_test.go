@@ -135,7 +135,9 @@ func limitArguments(t *testing.T) redistest.PipelineHook {
 func TestNoCommandHasMoreThan3999Arguments(t *testing.T) {
 	redistest.Slow(t)
 	t.Parallel()
-	rdb, clock := redistest.Real(t).Client(), config.NewManualClock(opening)
+	server := redistest.Real(t)
+	server.Breaks(redistest.NamedUsers) // in minutes that have expired only by the test's clock
+	rdb, clock := server.Client(), config.NewManualClock(opening)
 	rdb.AddHook(limitArguments(t))
 	p := start(t, rdb, onDemand, rig.WithClock(clock), aggregator.WithBridge("active_users", ""), aggregator.WithZone(time.UTC))
 	var everyPage []string

@@ -19,14 +19,6 @@ import (
 	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
-func primaries(cluster *redistest.ClusterGroup) []*redistest.Server {
-	var servers []*redistest.Server
-	for _, shard := range cluster.Shards {
-		servers = append(servers, shard.Primary)
-	}
-	return servers
-}
-
 func metaShard(cluster *redistest.ClusterGroup) *redistest.Shard {
 	return cluster.ShardFor(laneKey("meta", "state"))
 }
@@ -56,7 +48,7 @@ func TestClusterUnionAcrossShards(t *testing.T) {
 		t.Errorf("users = %q, %v; want %q", ids, err, want)
 	}
 	used := 0
-	for _, server := range primaries(cluster) {
+	for _, server := range cluster.Primaries() {
 		used += min(len(keysLike(t, server, "*:d2026010?:*")), 1)
 		if count := refusals(server, "CROSSSLOT"); count > 0 {
 			t.Errorf("%d commands crossed slots", count)

@@ -17,6 +17,7 @@ func TestRepliesAboutDaysWarnOnceAnyKeyMayHaveBeenEvicted(t *testing.T) {
 	t.Parallel()
 	// No memory limit yet, so the day has a TTL when the evictions begin.
 	server, clock := redistest.Real(t, "--maxmemory-policy", "volatile-lru"), config.NewManualClock(opening)
+	server.Breaks(redistest.WholeJournal, redistest.ListedForPacking) // whose keys may be evicted
 	p := start(t, server.Client(), rig.WithClock(clock), onDemand)
 	p.Deliver(active, "1")
 	if codes := rig.Warnings(t, p, today); len(codes) > 0 {

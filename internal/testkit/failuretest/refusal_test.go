@@ -62,6 +62,7 @@ func TestReadOnlyReplicaIsLoggedOnce(t *testing.T) {
 	p.Deliver(active, "1")
 
 	primary.Do("CONFIG", "SET", "requirepass", "keeps the replica's data as it is")
+	primary.Breaks(redistest.Invariants...) // it cannot be read
 	host, port, _ := strings.Cut(primary.Addr, ":")
 	server.Do("REPLICAOF", host, port)
 	p.MarkAll(active, "2", "ann")
@@ -185,6 +186,7 @@ func TestPoisonedSheetStopsNoOtherSheet(t *testing.T) {
 func TestPoisonedBusyListStopsNothing(t *testing.T) {
 	t.Parallel()
 	server := redistest.Real(t)
+	server.Breaks(redistest.KnownKeys)
 	server.Do("RPUSH", laneKey("i0", "busy"), "poison")
 	p, folder := start(t, server.Client(), onDemand), rig.Compactor(server.Client(), config.NewManualClock(opening).Now)
 	const half = bitpage.BusyUsers/2 + 1

@@ -205,6 +205,7 @@ func TestDaysWithoutTTLsGoWhenTheirRetentionEnds(t *testing.T) {
 			} else {
 				p.Kill()
 				server.Do("DEL", laneKey("meta", "pages:review"), laneKey("meta", "pages:active")) // pruning does not depend on them
+				server.Breaks(redistest.Registered)
 				testkit.Must(t, compactor.DeleteExpired(ctx))
 			}
 			if days := storedDays(t, server); !slices.Equal(days, c.want) {
@@ -237,6 +238,7 @@ func TestAChangeOfRetentionByTheLastReleaseCounts(t *testing.T) {
 		t.Run(fmt.Sprint(days, " days"), func(t *testing.T) {
 			t.Parallel()
 			server := limitedRedis(t, "volatile-lru")
+			server.Breaks(redistest.ListedForPacking) // since passTime does not shorten the hours' TTLs
 			p := start(t, server.Client(), onDemand)
 			p.Deliver(active, "1")
 			p.Kill()
@@ -269,6 +271,7 @@ func TestDaysWarnIfKeysAreEvictedWhileTheLastReleaseHasPutTTLsBack(t *testing.T)
 		t.Run(fmt.Sprint("written again: ", isWrittenAgain), func(t *testing.T) {
 			t.Parallel()
 			server := limitedRedis(t, "volatile-lru")
+			server.Breaks(redistest.WholeJournal) // which may be evicted
 			p, compactor := start(t, server.Client(), onDemand), rig.Compactor(server.Client(), func() time.Time { return opening })
 			markHistory(t, p, 2)
 			putTTLsBack(t, server, 400*day)

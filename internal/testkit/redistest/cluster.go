@@ -79,7 +79,17 @@ func Cluster(t testing.TB, options ...ClusterOption) *ClusterGroup {
 		}
 	}
 	c.AwaitAgreement()
+	t.Cleanup(func() { checkAtEnd(t, c.broken, c.Primaries()...) })
 	return c
+}
+
+// Primaries returns each shard's.
+func (c *ClusterGroup) Primaries() []*Server {
+	var primaries []*Server
+	for _, shard := range c.Shards {
+		primaries = append(primaries, shard.Primary)
+	}
+	return primaries
 }
 
 // Addrs returns the addresses of all nodes.

@@ -27,8 +27,10 @@ const (
 	ListedForPacking Invariant = "listed for packing"
 	// Registered says that the registry leads to each page and to each entry of a sheet.
 	Registered Invariant = "registered"
-	// WholeDictionary says that `ordinals` and `names` agree, and that each user in a lane of names has a name.
+	// WholeDictionary says that `ordinals` and `names` agree.
 	WholeDictionary Invariant = "whole dictionary"
+	// NamedUsers says that each user in a lane of names has a name, so an erase has left no bit behind.
+	NamedUsers Invariant = "named users"
 	// WholeJournal says that the records decode, and follow each other from the fold mark or earlier to the head.
 	WholeJournal Invariant = "whole journal"
 	// NoScratch says that no scratch key has outlived its script.
@@ -37,7 +39,7 @@ const (
 
 // Invariants is all of them.
 var Invariants = []Invariant{
-	KnownKeys, Expiring, SoundValues, ListedForPacking, Registered, WholeDictionary, WholeJournal, NoScratch,
+	KnownKeys, Expiring, SoundValues, ListedForPacking, Registered, WholeDictionary, NamedUsers, WholeJournal, NoScratch,
 }
 
 // Violation is a key that breaks an invariant.

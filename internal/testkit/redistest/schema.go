@@ -250,7 +250,7 @@ func (l *lane) checkUsers(page pageName, users *roaring.Bitmap) {
 	}
 	nameless := roaring.AndNot(roaring.AddOffset(users, uint32(page.number*pageBits)), l.named)
 	if !nameless.IsEmpty() {
-		l.fail(WholeDictionary, page.whole, "has the ordinal %d, which has no name", nameless.Minimum())
+		l.fail(NamedUsers, page.whole, "has the ordinal %d, which has no name", nameless.Minimum())
 	}
 }
 

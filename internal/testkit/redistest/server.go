@@ -22,8 +22,8 @@ import (
 // The logger is an unguarded global, so it is set before any client exists.
 func init() { logging.Disable() }
 
-// Server is a Redis that belongs to one test and ends with it. Its methods
-// fail that test on error, so call them from the test's goroutine.
+// Server is a Redis that belongs to one test and ends with it, after a check of the Invariants.
+// Its methods fail that test on error, so call them from the test's goroutine.
 type Server struct {
 	// Addr is the server's host:port. It stays the same across restarts.
 	Addr string
@@ -41,7 +41,9 @@ type Server struct {
 // one the test is skipped, or fails if $CI is set.
 func Real(t testing.TB, extraArgs ...string) *Server {
 	t.Helper()
-	return launch(t, redisproc.Start, extraArgs...)
+	s := launch(t, redisproc.Start, extraArgs...)
+	t.Cleanup(func() { checkAtEnd(t, s.broken, s) })
+	return s
 }
 
 func launch(t testing.TB, start func(dir string, extraArgs ...string) (*redisproc.Process, error), extraArgs ...string) *Server {
@@ -63,7 +65,9 @@ func launch(t testing.TB, start func(dir string, extraArgs ...string) (*redispro
 func Mini(t testing.TB) *Server {
 	t.Helper()
 	mini := miniredis.RunT(t)
-	return &Server{Addr: mini.Addr(), Mini: mini, t: t}
+	s := &Server{Addr: mini.Addr(), Mini: mini, t: t}
+	t.Cleanup(func() { checkAtEnd(t, s.broken, s) })
+	return s
 }
 
 // Each runs test twice, as the subtests "miniredis" and "redis".

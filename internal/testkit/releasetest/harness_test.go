@@ -1,6 +1,8 @@
 package releasetest_test
 
 import (
+	"encoding/json"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -92,12 +94,32 @@ func open(t *testing.T, rdb redis.UniversalClient, opts ...aggregator.Option) *r
 	return rig.Start(t, rdb, append([]aggregator.Option{aggregator.WithFlushInterval(100 * time.Millisecond)}, opts...)...)
 }
 
-func mark(s *releasetest.Sidecar, batch []aggregator.Marks, flags ...string) {
+// mark returns once a sidecar of any release has the marks in Redis.
+func mark(t *testing.T, s *releasetest.Sidecar, batch []aggregator.Marks) {
+	t.Helper()
 	for _, marks := range batch {
-		s.Run(markCommand(marks, flags...)...)
+		testkit.Must(t, post(s, "/v1/marks?sync=true", marks))
 	}
 }
 
-func markCommand(marks aggregator.Marks, flags ...string) []string {
-	return slices.Concat([]string{"mark", "--event", marks.Event, "--at", marks.At.Format(time.RFC3339)}, flags, marks.IDs)
+// markPending leaves the marks for the sidecar to deliver.
+func markPending(t *testing.T, s *releasetest.Sidecar, batch []aggregator.Marks) {
+	t.Helper()
+	for _, marks := range batch {
+		testkit.Must(t, post(s, "/v1/marks", marks))
+	}
+}
+
+// post sends users, with their event and their time if those are set.
+func post(s *releasetest.Sidecar, path string, marks aggregator.Marks) error {
+	body, err := json.Marshal(struct {
+		IDs   []string  `json:"ids"`
+		Event string    `json:"event,omitempty"`
+		At    time.Time `json:"at,omitzero"`
+	}{marks.IDs, marks.Event, marks.At.Truncate(time.Second)})
+	if err != nil {
+		return err
+	}
+	_, err = s.Request(http.MethodPost, path, body)
+	return err
 }

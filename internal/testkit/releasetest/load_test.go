@@ -3,6 +3,8 @@ package releasetest_test
 import (
 	"errors"
 	"fmt"
+	"net/http"
+	"net/url"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -24,29 +26,33 @@ type actor interface {
 	// forget erases a user from one event, or for "" from all.
 	forget(event, id string) error
 	drop(event string) error
+	// setKeep is for the test's goroutine.
 	setKeep(aggregator.Keep) error
 	flush() error
 }
 
+// releasedActor sends its requests itself, since a command's process would cost more than the work.
 type releasedActor struct{ *releasetest.Sidecar }
 
-func (a releasedActor) mark(marks aggregator.Marks) error { return a.Try(markCommand(marks)...) }
-func (a releasedActor) drop(event string) error           { return a.Try("drop-event", event) }
+func (a releasedActor) mark(marks aggregator.Marks) error { return post(a.Sidecar, "/v1/marks", marks) }
 func (a releasedActor) flush() error                      { return a.Flush() }
 
 func (a releasedActor) markSync(marks aggregator.Marks) error {
-	return a.Try(markCommand(marks, "--sync")...)
+	return post(a.Sidecar, "/v1/marks?sync=true", marks)
 }
 
 func (a releasedActor) forget(event, id string) error {
-	if event == "" {
-		return a.Try("forget", id)
-	}
-	return a.Try("forget", "--event", event, id)
+	return post(a.Sidecar, "/v1/forget", aggregator.Marks{Event: event, IDs: []string{id}})
+}
+
+func (a releasedActor) drop(event string) error {
+	_, err := a.Request(http.MethodDelete, "/v1/events?event="+url.QueryEscape(event), nil)
+	return err
 }
 
 func (a releasedActor) setKeep(keep aggregator.Keep) error {
-	return a.Try("settings", "--keep-hours", keep.Hours.String(), "--keep-days", keep.Days.String(), "--discard")
+	a.Run("settings", "--keep-hours", keep.Hours.String(), "--keep-days", keep.Days.String(), "--discard")
+	return nil
 }
 
 type todaysActor struct {

@@ -47,6 +47,7 @@ func (r recipe) inFormat2() bool { return r.upgraded || (r.commit != firstReleas
 
 // Without -make, the last release makes a fixture that is thrown away. That keeps this file working.
 func TestAFreshFixtureOpensWhole(t *testing.T) {
+	t.Parallel()
 	r, f := recipe{}, fixture(t.TempDir())
 	if *toMake != "" {
 		var known bool
@@ -124,7 +125,7 @@ func (m maker) spool(down site) string {
 	folder := m.t.TempDir()
 	flags := slices.Concat(down.flags, []string{"--spool", folder, "--shutdown-timeout", "200ms"})
 	cutOff := releasetest.ServeBinary(m.t, m.binary, flags...)
-	mark(cutOff, m.spooled())
+	markPending(m.t, cutOff, m.spooled())
 	cutOff.Stop()
 	if m.upgraded {
 		releasetest.ServeBinary(m.t, releasetest.BinaryOf(m.t, firstRelease), flags...).Stop()
@@ -144,7 +145,7 @@ func (m maker) write(store []string, keepDays int, oracles ...*oracle) *releaset
 	}
 	var s *releasetest.Sidecar
 	deliver := func(batch ...aggregator.Marks) {
-		mark(s, batch, "--sync")
+		mark(m.t, s, batch)
 		note(func(o *oracle) { o.mark(batch...) })
 	}
 	finalDays := fmt.Sprint(keepDays, "d")

@@ -138,7 +138,7 @@ func (o *oracle) checkWindows(list func(selector string, b bucket) (listing, err
 func (o *oracle) checkSidecar(s *releasetest.Sidecar) error {
 	return o.checkWindows(func(selector string, b bucket) (got listing, err error) {
 		query := url.Values{"event": {selector}, "from": {b.from.Format(time.RFC3339)}, "to": {b.to.Format(time.RFC3339)}, "limit": {"100000"}}
-		body, err := s.Request(http.MethodGet, "/v1/active?"+query.Encode())
+		body, err := s.Request(http.MethodGet, "/v1/active?"+query.Encode(), nil)
 		if err != nil {
 			return got, err
 		}

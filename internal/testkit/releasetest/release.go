@@ -80,30 +80,21 @@ func ServeBinary(t testing.TB, binary string, flags ...string) *Sidecar {
 // Run runs one of the sidecar's own client commands against it, and returns the output.
 func (s *Sidecar) Run(args ...string) string {
 	s.t.Helper()
-	return output(s.t, s.client(args))
-}
-
-// Try is Run for a command that may fail. It is safe on any goroutine.
-func (s *Sidecar) Try(args ...string) error {
-	_, err := run(s.client(args))
-	return err
-}
-
-func (s *Sidecar) client(args []string) *exec.Cmd {
 	cmd := exec.CommandContext(s.t.Context(), s.cmd.Path, args...)
 	cmd.Env = []string{"ROLLCALL_SERVER=" + s.URL}
-	return cmd
+	return output(s.t, cmd)
 }
 
 // Flush has the sidecar deliver its marks, for which there is no command.
 func (s *Sidecar) Flush() error {
-	_, err := s.Request(http.MethodPost, "/v1/flush")
+	_, err := s.Request(http.MethodPost, "/v1/flush", nil)
 	return err
 }
 
-// Request returns the body of a route's reply, or an error unless the status is 200.
-func (s *Sidecar) Request(method, path string) ([]byte, error) {
-	request, err := http.NewRequestWithContext(s.t.Context(), method, s.URL+path, nil)
+// Request returns the body of a route's reply, or an error unless the status is one of success.
+// It is safe on any goroutine.
+func (s *Sidecar) Request(method, path string, body []byte) ([]byte, error) {
+	request, err := http.NewRequestWithContext(s.t.Context(), method, s.URL+path, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
@@ -112,11 +103,11 @@ func (s *Sidecar) Request(method, path string) ([]byte, error) {
 		return nil, err
 	}
 	defer reply.Body.Close()
-	body, err := io.ReadAll(reply.Body)
-	if reply.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("%s: %s: %s", path, reply.Status, body)
+	text, err := io.ReadAll(reply.Body)
+	if reply.StatusCode/100 != 2 {
+		return nil, fmt.Errorf("%s: %s: %s", path, reply.Status, text)
 	}
-	return body, err
+	return text, err
 }
 
 // Stop sends SIGTERM, and fails the test unless every mark was delivered or spooled.
@@ -147,19 +138,11 @@ func (s *Sidecar) Logged() string {
 
 func output(t testing.TB, cmd *exec.Cmd) string {
 	t.Helper()
-	stdout, err := run(cmd)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return stdout
-}
-
-func run(cmd *exec.Cmd) (string, error) {
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	stdout, err := cmd.Output()
 	if err != nil {
-		return "", fmt.Errorf("%.200s: %w: %s", cmd, err, &stderr)
+		t.Fatalf("%.200s: %v: %s", cmd, err, &stderr)
 	}
-	return strings.TrimSpace(string(stdout)), nil
+	return strings.TrimSpace(string(stdout))
 }

@@ -34,7 +34,7 @@ func (s site) createInFormat1() {
 func (s site) releaseWithHistory(flags ...string) (*releasetest.Sidecar, *oracle) {
 	release := s.release(flags...)
 	want := newOracle(time.Now())
-	mark(release, history(want.Now), "--sync")
+	mark(s.t, release, history(want.Now))
 	want.mark(history(want.Now)...)
 	testkit.Must(s.t, want.checkSidecar(release)) // so that its cache is warm
 	return release, want
@@ -175,7 +175,7 @@ func TestWhatTheReleaseWritesBeforeItNoticesTheMigrationIsSeen(t *testing.T) {
 		defer release.Stop()
 		deliver := func(event string, ids ...string) {
 			batch := []aggregator.Marks{{Event: event, At: want.Now, IDs: ids}}
-			mark(release, batch, "--sync")
+			mark(t, release, batch)
 			want.mark(batch...)
 		}
 		deliver("active", "1")
@@ -231,7 +231,7 @@ func TestTheReleaseFindsTodaysSheetsAfterTheMetaHasLostItsFormat(t *testing.T) {
 	for name, use := range map[string]func(*releasetest.Sidecar, *oracle){
 		"to read": func(*releasetest.Sidecar, *oracle) {},
 		"to write": func(release *releasetest.Sidecar, want *oracle) {
-			mark(release, inSheets(want.Now, 1), "--sync")
+			mark(t, release, inSheets(want.Now, 1))
 			want.mark(inSheets(want.Now, 1)...)
 		},
 		"to erase": func(release *releasetest.Sidecar, want *oracle) {
@@ -268,7 +268,7 @@ func TestBothVersionsRecoverFromAFailoverThatTakesTheMigrationBack(t *testing.T)
 	today := open(t, s.Connect())
 	markOnBoth := func(offset int) {
 		testkit.Must(t, today.MarkBatch(inSheets(want.Now, offset)...))
-		mark(release, inSheets(want.Now, offset+1))
+		markPending(t, release, inSheets(want.Now, offset+1))
 		want.mark(slices.Concat(inSheets(want.Now, offset), inSheets(want.Now, offset+1))...)
 		redistest.Eventually(t, generous, func() error {
 			if err := want.checkSidecar(release); err != nil {

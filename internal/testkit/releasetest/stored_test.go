@@ -30,18 +30,20 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
+// The embedded store never meets old keys, since it starts from a backup.
 func TestTheKeysAndTheSpoolOfEachReleaseOpenWhole(t *testing.T) {
+	t.Parallel()
 	eachFixture(t, keysFile, func(t *testing.T, f fixture) {
 		redistest.Slow(t)
-		redistest.Each(t, func(t *testing.T, server *redistest.Server) {
-			openKeysAndSpool(t, f, server.Client())
-			serverSite(t, server).wantFormat("2")
-		})
+		server := redistest.Real(t)
+		openKeysAndSpool(t, f, server.Client())
+		serverSite(t, server).wantFormat("2")
 	})
 }
 
 // The tests stop the process's clock, but not Redis's or the machine's.
 func TestAFixtureStillOpensInThirtyYears(t *testing.T) {
+	t.Parallel()
 	redistest.Slow(t)
 	eachFixture(t, backupFile, func(t *testing.T, f fixture) {
 		server, later := redistest.Mini(t), f.answers(t, answersFile).Now.AddDate(30, 0, 0)
@@ -110,6 +112,7 @@ func changeEverything(t *testing.T, agg *rig.Process, want *oracle) {
 }
 
 func TestTheBackupOfEachReleaseIsRestoredWhole(t *testing.T) {
+	t.Parallel()
 	eachFixture(t, backupFile, func(t *testing.T, f fixture) {
 		redistest.Slow(t)
 		redistest.Each(t, func(t *testing.T, server *redistest.Server) { restoreBackup(t, f, server.Client()) })
@@ -129,6 +132,7 @@ func restoreBackup(t *testing.T, f fixture, rdb redis.UniversalClient) {
 }
 
 func TestTheDataFolderOfEachReleaseOpensWhole(t *testing.T) {
+	t.Parallel()
 	eachFixture(t, dataFolder, func(t *testing.T, f fixture) {
 		redistest.Slow(t)
 		today, err := os.Executable()
@@ -140,7 +144,7 @@ func TestTheDataFolderOfEachReleaseOpensWhole(t *testing.T) {
 		testkit.Must(t, want.checkSidecar(s))
 
 		late := []aggregator.Marks{{Event: "review", At: want.Now.Add(-3 * day), IDs: []string{"500", "today"}}}
-		mark(s, late, "--sync")
+		mark(t, s, late)
 		s.Run("forget", "7", "ann")
 		s.Stop()
 		want.mark(late...)
