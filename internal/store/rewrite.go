@@ -17,6 +17,9 @@ import (
 var RewriteLua string
 
 // Rewrite says how to change stored pages by compare-and-set. Packing, folding and sweeping each fill one in.
+//
+// A flush does not, since its packed pages go in one script with its plain pages and their journal record.
+// It shares StoredPage, and hasHeader in lua/rewrite.lua.
 type Rewrite struct {
 	// Edit decides what becomes of the pages that one round trip has fetched. It also gets those whose Err is
 	// about a bad key. If it fails, none of them is replaced.
@@ -130,8 +133,11 @@ func (s *Store) rewriteFetched(
 	return replaced, slices.Compact(changed), err
 }
 
-// SplitByLane cuts items into groups that fit one script each, and so are of one lane. Within a lane they keep their order.
-func SplitByLane[T any](items []T, laneOf func(T) bitpage.Lane, weigh func(T) redisrun.Load) iter.Seq2[bitpage.Lane, []T] {
+// SplitByLane cuts items into groups that fit one script each, and so are of one lane.
+// Within a lane they keep their order.
+func SplitByLane[T any](
+	items []T, laneOf func(T) bitpage.Lane, weigh func(T) redisrun.Load,
+) iter.Seq2[bitpage.Lane, []T] {
 	return func(yield func(bitpage.Lane, []T) bool) {
 		var byLane [bitpage.Lanes][]T
 		for _, item := range items {

@@ -18,7 +18,7 @@ var (
 	//go:embed lua/write.lua
 	writeLua string
 
-	writeScript = newScript(store.JournalLua, writeLua)
+	writeScript = newScript(store.JournalLua, store.RewriteLua, writeLua)
 )
 
 // From this many users on, ORing a page's bytes in costs Redis so much less

@@ -112,10 +112,10 @@ end
 function operations.packed()
   local key = takePage()
   local expectedHeader, value, ttl = takeArgs(3)
-  local header = try('GETRANGE', key, 0, HEADER_END)
-  if failed(header) then
-    noteProblem(header.err)
-  elseif header ~= expectedHeader then
+  local isUnchanged, problem = hasHeader(try, key, expectedHeader)
+  if problem then
+    noteProblem(problem)
+  elseif not isUnchanged then
     noteProblem('CONFLICT')
   elseif value == '' then
     expiry.expire(key, ttl)
