@@ -70,7 +70,8 @@ func (s *Store) Inventory(ctx context.Context, event string) (*Inventory, error)
 		return nil, v.Damage
 	}
 	if v.hasDefault {
-		v.slots[bitpage.SlotOf(ident.DefaultEvent)] = inventoryEntry{event: ident.DefaultEvent, days: everyDay, inSheets: true}
+		slot := bitpage.SlotOf(ident.DefaultEvent)
+		v.slots[slot] = inventoryEntry{event: ident.DefaultEvent, days: everyDay, inSheets: true}
 	}
 	v.buckets[calendar.Day] = s.StoredDays(v.Metadata, v.registered)
 	for tier := range calendar.Day {

@@ -80,7 +80,9 @@ func (a *Admin) dropOrHelp(ctx context.Context, event string) (isOwn bool, err e
 //
 // At a damaged key it ends the drop with an error, since waiting for a repair would block the event's marks and all
 // other drops. The event then stays in the registry, for the next attempt.
-func (a *Admin) completeDrop(ctx context.Context, found *store.Metadata, drop store.Drop, metaSession *store.Session) error {
+func (a *Admin) completeDrop(
+	ctx context.Context, found *store.Metadata, drop store.Drop, metaSession *store.Session,
+) error {
 	var lanes [bitpage.Lanes]*laneDrop
 	for lane := range bitpage.Lanes {
 		lanes[lane] = &laneDrop{
@@ -195,7 +197,8 @@ func (d *laneDrop) removeEvent(ctx context.Context, inventory *store.Inventory) 
 		damage = cmp.Or(damage, err)
 	}
 	keys := []string{d.store.Keys.Journal(d.lane)}
-	if err := d.session.RunOne(ctx, dropCall(d.session, d.drop, "finish", keys, d.state.Head, damage != nil)); err != nil {
+	finish := dropCall(d.session, d.drop, "finish", keys, d.state.Head, damage != nil)
+	if err := d.session.RunOne(ctx, finish); err != nil {
 		return err
 	}
 	return cmp.Or(d.session.Confirm(ctx), damage)

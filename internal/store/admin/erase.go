@@ -19,10 +19,10 @@ import (
 //  1. The erase's first script (begin in lua/erase.lua) adds the user to the lane's erase log, with the time, and
 //     advances the lane's erase version. One script does both, so nobody sees one without the other.
 //  2. Every script of a writer runs in a session that guards the erase version which that writer last read
-//     (store.GuardEraseVersion). From here on, Redis refuses each of them in this lane with redisrun.Stale.
+//     (store/write/guard.go). From here on, Redis refuses each of them in this lane with redisrun.Stale.
 //  3. The writer gets the new version only in Writer.Sync (store/write/sync.go), together with the log's new entries.
 //     Before it writes again, the flusher drops the user from all marks that were begun before the logged time
-//     (flush/erase.go, by store.Erasures.Scrub). Marks that were made later count as usual.
+//     (store.Erasures.Scrub). Marks that were made later count as usual. flush/erase.go tells that side in full.
 //
 // So an earlier mark either reached Redis before the first script, or never will. The rest of the erase removes those
 // of the first kind. A fold guards the erase version too, so it cannot put back what it had read from the journal.
@@ -132,7 +132,7 @@ func (p *erasePass) attempt(ctx context.Context, lanes bitpage.LaneSet, isRepeat
 		return erases[lane].removeUsers(ctx, inventory)
 	})
 
-	// 4. Tell the processes that are not writing, so that their own queries stop counting the users' buffered marks.
+	// 4. Tell the processes that are not writing, so that they too drop the users from the marks that they keep.
 	if errs.notStopped(lanes) != 0 {
 		errs.add(lanes, p.admin.announceErase(ctx))
 	}
@@ -143,7 +143,9 @@ func (p *erasePass) attempt(ctx context.Context, lanes bitpage.LaneSet, isRepeat
 }
 
 // prepare does what must come before an erase is logged. It returns only errors that stop a lane.
-func (p *erasePass) prepare(ctx context.Context, found store.Metadata, lanes bitpage.LaneSet, isRepeat bool) (errs laneErrors) {
+func (p *erasePass) prepare(
+	ctx context.Context, found store.Metadata, lanes bitpage.LaneSet, isRepeat bool,
+) (errs laneErrors) {
 	p.admin.store.ChooseTTLs(ctx, found)
 	// The sweep passes over the days that have left retention, so any that are overdue have to go first.
 	errs.runEach(lanes, func(lane bitpage.Lane) error {

@@ -24,7 +24,9 @@ var (
 )
 
 // EraseAndTell is Erase, and adds to known each ID that had marks in Redis, at this erase or at an earlier one.
-func (a *Admin) EraseAndTell(ctx context.Context, event string, bridge Bridge, ids []string, known map[string]bool) error {
+func (a *Admin) EraseAndTell(
+	ctx context.Context, event string, bridge Bridge, ids []string, known map[string]bool,
+) error {
 	ids = distinctByPage(ids)
 	if err := a.checkRoom(ctx, event, ids); err != nil {
 		return err

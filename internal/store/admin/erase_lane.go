@@ -195,7 +195,7 @@ func (e *laneErase) sweepPage(ctx context.Context, inventory *store.Inventory, p
 		damage:      inventory.Damage,
 	}
 	if e.isTakenOver {
-		// The caller who began an erase may still end it first. The user's marks from then on are new ones, and must stay.
+		// The caller who began an erase may still end it first. The user's later marks are new ones, and must stay.
 		s.stillErasing = e.unfinishedMembers(page)
 	}
 	err := s.run(ctx)

@@ -20,7 +20,9 @@ import (
 const usersPerPass = 10_000
 
 // eraseInPasses takes the IDs as distinctByPage returns them. It calls onFound with each that a sweep has found.
-func (a *Admin) eraseInPasses(ctx context.Context, event string, bridge Bridge, ids []string, onFound func(id string)) error {
+func (a *Admin) eraseInPasses(
+	ctx context.Context, event string, bridge Bridge, ids []string, onFound func(id string),
+) error {
 	addProgress := progress.Counter(ctx, len(ids))
 	for some := range slices.Chunk(ids, usersPerPass) {
 		request := newEraseRequest(event, some, addProgress)

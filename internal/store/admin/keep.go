@@ -145,7 +145,8 @@ func (c *keepChange) goalFrom(present calendar.Keep) (goal calendar.Keep, err er
 	for _, tier := range calendar.Tiers {
 		if goal[tier] < present[tier] && !c.discard {
 			return goal, fault.New(fault.ErrBadRequest,
-				"lowering the retention of %ss from %s to %s deletes the older ones for good: confirm that with discard (--discard)",
+				"lowering the retention of %ss from %s to %s deletes the older ones for good: "+
+					"confirm that with discard (--discard)",
 				tier, calendar.FormatDuration(present[tier]), calendar.FormatDuration(goal[tier]))
 		}
 	}

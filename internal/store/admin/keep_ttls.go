@@ -53,7 +53,8 @@ func confirmKeep(ctx context.Context, session *store.Session) error {
 	err := session.Confirm(ctx)
 	if redisrun.CauseOf(err) == redisrun.Unconfirmed {
 		return redisrun.Advise(redisrun.Unconfirmed,
-			"no replica has confirmed the change of retention, so it waits: check replication", errors.New("WAIT timed out"))
+			"no replica has confirmed the change of retention, so it waits: check replication",
+			errors.New("WAIT timed out"))
 	}
 	return err
 }
@@ -181,13 +182,16 @@ func (p *ttlPass) setTTLs(ctx context.Context, session *store.Session, refs []st
 }
 
 // sendTTLs returns those of the pages and sheets that exist.
-func (p *ttlPass) sendTTLs(ctx context.Context, session *store.Session, refs []store.Ref) (existing []store.Ref, err error) {
+func (p *ttlPass) sendTTLs(
+	ctx context.Context, session *store.Session, refs []store.Ref,
+) (existing []store.Ref, err error) {
 	step := "shorten"
 	if p.isRaising() {
 		step = "lengthen"
 	}
 	now := p.now()
-	// A page's two keys go in one script. Otherwise the packer could give its new key the TTL of one that is still to come.
+	// A page's two keys go in one script.
+	// Otherwise the packer could give its new key the TTL of one that is still to come.
 	load := func(ref store.Ref) redisrun.Load {
 		return redisrun.Load{Args: 4, Bytes: 2 * (len(p.store.Prefix) + len(ref.Event) + 48), Commands: 4}
 	}

@@ -145,7 +145,9 @@ func (s *sweep) noteBadKey(ctx context.Context, page *store.StoredPage) {
 
 // appendRemoval appends the replacements that give a page a new packed value and clear bits of its plain key.
 // Many bits take several, to bound a script's work. They all check the same header, so only the last has the value.
-func appendRemoval(all []store.Replacement, page *store.StoredPage, value []byte, bits bitpage.Offsets) []store.Replacement {
+func appendRemoval(
+	all []store.Replacement, page *store.StoredPage, value []byte, bits bitpage.Offsets,
+) []store.Replacement {
 	const mostBytes = 900 * bitpage.OffsetBytes
 	replacement := func(value []byte, bits bitpage.Offsets) store.Replacement {
 		return store.Replacement{

@@ -189,7 +189,9 @@ func (c *Compactor) dueKeys(refs []store.Ref, cal calendar.Calendar, now time.Ti
 }
 
 // moveTTLs fails with [redisrun.Stale] if the lane has a later revision of the retention than the given one.
-func (c *Compactor) moveTTLs(ctx context.Context, lane bitpage.Lane, revision int64, keys []dueKey) (moved int, err error) {
+func (c *Compactor) moveTTLs(
+	ctx context.Context, lane bitpage.Lane, revision int64, keys []dueKey,
+) (moved int, err error) {
 	load := func(due dueKey) redisrun.Load { return redisrun.Load{Args: 2, Bytes: len(due.key), Commands: 4} }
 	var calls []redisrun.Call
 	for some := range redisrun.Split(keys, load) {
