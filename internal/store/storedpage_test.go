@@ -1,4 +1,4 @@
-package read_test
+package store_test
 
 import (
 	"maps"
@@ -75,7 +75,7 @@ func packedPageOf(containers map[uint32]container) packedPage {
 func (r *rig) setPacked(value []byte) store.Location {
 	r.t.Helper()
 	at := store.Ref{Event: "active", Bucket: week.Buckets(noon.Add(-time.Hour).Unix())[calendar.Minute]}.Location()
-	must(r.t, r.server.Do("SET", r.Store.Keys.Packed(at), value).Err())
+	must(r.t, r.server.Do("SET", r.Keys.Packed(at), value).Err())
 	return at
 }
 
