@@ -104,7 +104,7 @@ func (p *poll) updateMembers(ctx context.Context) error {
 			}
 		}
 	}
-	losses, err := p.reading.view.Setbacks(ctx, lanes)
+	losses, err := p.reading.view.Rollbacks(ctx, lanes)
 	if err != nil {
 		return err
 	}

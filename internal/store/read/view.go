@@ -57,7 +57,7 @@ func (r *Reader) View(ctx context.Context, among bitpage.LaneSet, selectors ...s
 	first := r.journals.firstCalls(cursors)
 
 	v := &View{reader: r, store: r.Store, events: events, headsBefore: r.Store.KnownHeads()}
-	setbacksBefore := r.Store.Setbacks.Load()
+	rollbacksBefore := r.Store.Setbacks.Load()
 	var err error
 	if v.found, err = r.Store.ReadRepairedMetadata(ctx, events, &first.extra); err != nil {
 		return nil, err
@@ -68,7 +68,7 @@ func (r *Reader) View(ctx context.Context, among bitpage.LaneSet, selectors ...s
 		r.Store.Registry.DropExpired(v.now)
 	}
 	v.takeFirstReads(ctx, first)
-	registryHasLost := r.Store.Setbacks.Load() != setbacksBefore
+	registryHasLost := r.Store.Setbacks.Load() != rollbacksBefore
 	// A lane that cannot be reached fails only the queries that need it.
 	_ = v.catchUp(ctx, v.headsBefore.Doubtful(&v.found, registryHasLost))
 	if patterns != nil {
@@ -105,9 +105,9 @@ func (v *View) Use(dictionary store.Dictionary) {
 	}
 }
 
-// Setbacks catches up with some lanes, and returns a number that has grown
+// Rollbacks catches up with some lanes, and returns a number that has grown
 // whenever Redis may have lost writes that this process had seen.
-func (v *View) Setbacks(ctx context.Context, lanes bitpage.LaneSet) (uint64, error) {
+func (v *View) Rollbacks(ctx context.Context, lanes bitpage.LaneSet) (uint64, error) {
 	err := v.catchUp(ctx, lanes)
 	return v.store.Setbacks.Load() + v.reader.resyncs(), err
 }
