@@ -19,7 +19,7 @@ func (a *Aggregator) Backup(ctx context.Context, w io.Writer) error {
 	if a.closed.Load() {
 		return ErrClosed
 	}
-	source := backup.Source{Store: a.store, Compactor: a.compactor, Admin: a.admin, Reader: a.pages}
+	source := backup.Source{Store: a.store, Compactor: a.compactor, Admin: a.admin}
 	// A Redis that is full takes no marks, and that is just when it has to be moved.
 	if a.flusher.Flush(ctx) != nil {
 		source.Pending = a.buffer.Seal()

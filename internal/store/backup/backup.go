@@ -20,7 +20,6 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/admin"
 	"github.com/rollcall/rollcall/internal/store/compact"
-	"github.com/rollcall/rollcall/internal/store/read"
 )
 
 // namesPerStep is how many names are in memory at a time.
@@ -31,7 +30,6 @@ type Source struct {
 	Store     *store.Store
 	Compactor *compact.Compactor
 	Admin     *admin.Admin
-	Reader    *read.Reader
 	// Pending is the marks that this process could not deliver.
 	Pending []buffer.Entry
 }

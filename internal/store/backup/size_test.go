@@ -21,7 +21,6 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/admin"
 	"github.com/rollcall/rollcall/internal/store/compact"
-	"github.com/rollcall/rollcall/internal/store/read"
 	"github.com/rollcall/rollcall/internal/store/write"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
@@ -90,7 +89,7 @@ func open(rdb redis.UniversalClient) (Source, Target) {
 	s := store.New(rdb, store.Config{Prefix: "app", Now: time.Now})
 	compactor := compact.New(s)
 	operations := admin.New(s, compactor)
-	source := Source{Store: s, Compactor: compactor, Admin: operations, Reader: read.New(s, 0)}
+	source := Source{Store: s, Compactor: compactor, Admin: operations}
 	target := Target{Store: s, Compactor: compactor, Admin: operations, Limits: write.Limits{Names: 1 << 20, Events: 10_000}}
 	return source, target
 }
