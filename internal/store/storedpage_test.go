@@ -46,9 +46,12 @@ type packedPage struct {
 }
 
 func packedPageOf(containers map[uint32]container) packedPage {
-	random, has, asked := rand.New(rand.NewPCG(1, 2)), map[uint32]bool{}, roaring.New()
+	random := rand.New(rand.NewPCG(1, 2))
+	has := map[uint32]bool{}
+	asked := roaring.New()
 	for key := range uint32(bitpage.Bits / containerBits) {
-		base, lows := key*containerBits, containers[key]
+		base := key * containerBits
+		lows := containers[key]
 		asked.AddMany([]uint32{base, base + containerBits - 1})
 		if len(lows) == 0 {
 			continue
@@ -103,9 +106,11 @@ func TestLookingInsideAPackedPageAgreesWithAPlainMap(t *testing.T) {
 		}
 		return containers
 	}
-	arrays, bitmaps := map[uint32]container{}, map[uint32]container{}
+	arrays := map[uint32]container{}
+	bitmaps := map[uint32]container{}
 	for key := range uint32(15) {
-		arrays[key], bitmaps[key] = innerArray, stripes(key, 5000, 1, 13)
+		arrays[key] = innerArray
+		bitmaps[key] = stripes(key, 5000, 1, 13)
 	}
 	pages := map[string]packedPage{
 		"one array":                            packedPageOf(map[uint32]container{0: smallArray}),
@@ -175,6 +180,28 @@ func TestLookingInsideAValueOfTheWrongShapeReportsDamage(t *testing.T) {
 			if got := r.askBits(r.setPacked([]byte(damaged)), false, 255); !got.Damaged {
 				t.Errorf("%s: got %v, %v, want a bad key", name, usersIn(got), got.Err)
 			}
+		}
+	})
+}
+
+func TestAPlainKeyThatIsTooLongIsDamagedButCanBeErasedFrom(t *testing.T) {
+	each(t, func(t *testing.T, r *rig) {
+		ref := store.Ref{Event: "active", Bucket: week.Buckets(noon.Unix())[calendar.Minute]}
+		for _, offset := range []int{5, bitpage.Bits} {
+			must(t, r.server.Do("SETBIT", r.Keys.Plain(ref.Location()), offset, 1).Err())
+		}
+		many := roaring.New() // too many to be looked for inside Redis
+		many.AddRange(0, 100)
+		toRead := store.NewStoredPage(ref, store.Want{})
+		toErase := store.NewStoredPage(ref, store.WantToRemove(many))
+		r.FetchSome(t.Context(), []*store.StoredPage{toRead, toErase})
+
+		if !toRead.Damaged {
+			t.Errorf("a read got %v, want a bad key", toRead.Err)
+		}
+		must(t, toErase.Err)
+		if _, plain := toErase.Without("", many, roaring.New()); !plain.Bitmap().Equals(roaring.BitmapOf(5)) {
+			t.Errorf("an erase would clear %v, want {5}", plain.Bitmap())
 		}
 	})
 }

@@ -10,7 +10,8 @@ import (
 )
 
 func TestAResultOfUsersGainsThoseOfItsOwnBuckets(t *testing.T) {
-	c, hours := newCacheRig(t, 1<<20), resultOf(calendar.Hour, "active")
+	c := newCacheRig(t, 1<<20)
+	hours := resultOf(calendar.Hour, "active")
 	c.loadResult(hours, 1)
 	at := func(offset time.Duration, user uint32) journal.Change {
 		change := adding("active", user)
@@ -24,7 +25,9 @@ func TestAResultOfUsersGainsThoseOfItsOwnBuckets(t *testing.T) {
 }
 
 func TestAResultKeepsEveryUserAsItsAdditionsAreJoinedIn(t *testing.T) {
-	c, days, want := newCacheRig(t, 1<<20), resultOf(calendar.Day, "active"), []uint32{0}
+	c := newCacheRig(t, 1<<20)
+	days := resultOf(calendar.Day, "active")
+	want := []uint32{0}
 	c.loadResult(days, 0)
 	for n := 1; n <= 300 && !t.Failed(); n++ {
 		want = append(want, uint32(n))
@@ -35,7 +38,9 @@ func TestAResultKeepsEveryUserAsItsAdditionsAreJoinedIn(t *testing.T) {
 
 func TestAQuerysResultIsGivenUpOnlyForAChangeInOneOfItsSources(t *testing.T) {
 	for _, event := range []string{"active", "buy"} {
-		c, both, later := newCacheRig(t, 1<<20), resultOf(calendar.Hour, "active", "buy"), adding(event, 2)
+		c := newCacheRig(t, 1<<20)
+		both := resultOf(calendar.Hour, "active", "buy")
+		later := adding(event, 2)
 		c.loadResult(both)
 		later.Minute += 60 * 60
 		c.follow(readOf(nthRecord(1, adding("other", 2), later)))
@@ -46,7 +51,8 @@ func TestAQuerysResultIsGivenUpOnlyForAChangeInOneOfItsSources(t *testing.T) {
 }
 
 func TestOnlyOneQueryAtATimeFillsAResult(t *testing.T) {
-	c, days := newCacheRig(t, 1<<20), resultOf(calendar.Day, "active")
+	c := newCacheRig(t, 1<<20)
+	days := resultOf(calendar.Day, "active")
 	first := c.beginResult(days)
 	c.wantNoResult(days)
 	if c.beginResult(days) != nil {
@@ -58,7 +64,8 @@ func TestOnlyOneQueryAtATimeFillsAResult(t *testing.T) {
 }
 
 func TestAResultStaysWhileItIsAskedFor(t *testing.T) {
-	c, days := newCacheRig(t, 1<<20), resultOf(calendar.Day, "active")
+	c := newCacheRig(t, 1<<20)
+	days := resultOf(calendar.Day, "active")
 	c.loadResult(days, 1)
 	c.result(days, midday.Add(resultLife))
 	c.cache.sweep(midday.Add(2 * resultLife))
@@ -80,7 +87,9 @@ func TestPagesPushResultsOutOnlyDownToThreeQuartersOfTheCache(t *testing.T) {
 }
 
 func TestAQuerysResultOutlivesAChangeInAnotherEventsSpan(t *testing.T) {
-	c, both, earlier := newCacheRig(t, 1<<20), resultOf(calendar.Hour, "active", "buy"), adding("active", 2)
+	c := newCacheRig(t, 1<<20)
+	both := resultOf(calendar.Hour, "active", "buy")
+	earlier := adding("active", 2)
 	both.sources[1] = resultOf(calendar.Day, "buy").sources[0]
 	c.loadResult(both)
 	earlier.Minute -= 5 * 60 * 60

@@ -33,10 +33,13 @@ func checkAccounts(c *cache) error {
 
 func TestTheCacheStaysWithinItsBytesAndItsAccountsReturnToZero(t *testing.T) {
 	for seed, maxBytes := range []int64{0, 300, 2000, 8000, 30_000, 1 << 20} {
-		c, random, records := newCacheRig(t, maxBytes), rand.New(rand.NewPCG(uint64(seed), 1)), 0
+		c := newCacheRig(t, maxBytes)
+		random := rand.New(rand.NewPCG(uint64(seed), 1))
+		records := 0
 		var loading []*entry
 		for step := range 2000 {
-			event, tier := fmt.Sprint("e", random.IntN(6)), calendar.Tiers[random.IntN(len(calendar.Tiers))]
+			event := fmt.Sprint("e", random.IntN(6))
+			tier := calendar.Tiers[random.IntN(len(calendar.Tiers))]
 			users := make([]uint32, random.IntN(1<<random.IntN(10)))
 			for i := range users {
 				users[i] = random.Uint32N(bitpage.Bits)
@@ -72,7 +75,9 @@ func TestTheCacheStaysWithinItsBytesAndItsAccountsReturnToZero(t *testing.T) {
 }
 
 func TestTheLeastRecentlyUsedPageMakesRoom(t *testing.T) {
-	c, second, third := newCacheRig(t, 1<<20), refOf("second", calendar.Minute), refOf("third", calendar.Minute)
+	c := newCacheRig(t, 1<<20)
+	second := refOf("second", calendar.Minute)
+	third := refOf("third", calendar.Minute)
 	c.loadPage(active, 1)
 	c.loadPage(second, 2)
 	c.cache.maxBytes = c.cache.bytes
@@ -85,7 +90,9 @@ func TestTheLeastRecentlyUsedPageMakesRoom(t *testing.T) {
 
 func TestASweepDropsWhatHasExpired(t *testing.T) {
 	c := newCacheRig(t, 1<<20)
-	sliding, page, days := c.loadResult(resultOf(calendar.Minute, "active"), 1), c.loadPage(active, 1), c.loadResult(resultOf(calendar.Day, "active"), 1)
+	sliding := c.loadResult(resultOf(calendar.Minute, "active"), 1)
+	page := c.loadPage(active, 1)
+	days := c.loadResult(resultOf(calendar.Day, "active"), 1)
 	for _, step := range []struct {
 		after time.Duration
 		want  [3]bool
@@ -106,7 +113,8 @@ func TestASweepDropsWhatHasExpired(t *testing.T) {
 // A page is still of use, since its header can save sending it again.
 func TestASweepDropsResultsThatAreNoLongerCurrentButKeepsSuchPages(t *testing.T) {
 	c := newCacheRig(t, 1<<20)
-	page, days := c.loadPage(active, 1), c.loadResult(resultOf(calendar.Day, "active"), 1)
+	page := c.loadPage(active, 1)
+	days := c.loadResult(resultOf(calendar.Day, "active"), 1)
 	c.follow(restartAt(position(5)))
 	c.cache.sweep(midday)
 	if !page.isKept || days.isKept {
@@ -118,13 +126,19 @@ func TestASweepDropsResultsThatAreNoLongerCurrentButKeepsSuchPages(t *testing.T)
 }
 
 func TestAChangeReachesOnlyThePagesThatItNames(t *testing.T) {
-	c, hour, other := newCacheRig(t, 1<<20), refOf("active", calendar.Hour), refOf("other", calendar.Minute)
+	c := newCacheRig(t, 1<<20)
+	hour := refOf("active", calendar.Hour)
+	other := refOf("other", calendar.Minute)
 	c.loadPage(active, 1)
 	c.loadPage(sheetOf(active), 1)
 	c.loadPage(hour, 1)
 	c.loadPage(other, 1)
-	minuteAlone, nextMinute, nextPage := adding("active", 3), adding("active", 4), adding("active", 5)
-	minuteAlone.Tiers, nextMinute.Minute, nextPage.Page.Number = 1<<calendar.Minute, midday.Unix()+60, bitpage.SmallLanes
+	minuteAlone := adding("active", 3)
+	nextMinute := adding("active", 4)
+	nextPage := adding("active", 5)
+	minuteAlone.Tiers = 1 << calendar.Minute
+	nextMinute.Minute = midday.Unix() + 60
+	nextPage.Page.Number = bitpage.SmallLanes
 	c.follow(readOf(nthRecord(1, adding("active", 2), minuteAlone, nextMinute, nextPage, unfolded(adding("active", 6)))))
 	c.wantPage(active, 1, 2, 3)
 	c.wantPage(sheetOf(active), 1, 6)
@@ -133,7 +147,8 @@ func TestAChangeReachesOnlyThePagesThatItNames(t *testing.T) {
 }
 
 func TestAChangeThatArrivesWhileAnEntryIsLoadingIsKept(t *testing.T) {
-	c, days := newCacheRig(t, 1<<20), resultOf(calendar.Day, "active")
+	c := newCacheRig(t, 1<<20)
+	days := resultOf(calendar.Day, "active")
 	entries := []*entry{c.beginPage(active), c.beginResult(days)}
 	c.follow(readOf(nthRecord(1, adding("active", 2))))
 	c.wantNoPage(active)
@@ -158,7 +173,8 @@ func TestASheetThatIsGivenUpWhileLoadingStillYieldsItsUnfoldedUsers(t *testing.T
 }
 
 func TestAnAbandonedReadIsNotServed(t *testing.T) {
-	c, loaded := newCacheRig(t, 1<<20), refOf("loaded", calendar.Minute)
+	c := newCacheRig(t, 1<<20)
+	loaded := refOf("loaded", calendar.Minute)
 	c.cache.abandon(c.beginPage(active))
 	c.cache.abandon(c.loadPage(loaded, 1))
 	c.wantNoPage(active)
@@ -178,7 +194,8 @@ func TestAChangeLeavesAloneTheBitmapsThatAQueryHolds(t *testing.T) {
 }
 
 func TestAPageThatNobodyAsksForStopsCollectingChanges(t *testing.T) {
-	c, users := newCacheRig(t, 16<<20), roaring.New()
+	c := newCacheRig(t, 16<<20)
+	users := roaring.New()
 	users.AddRange(0, 10_000)
 	c.loadPage(active, 1)
 	change := adding("active", users.ToArray()...)

@@ -3,6 +3,8 @@ package read
 import (
 	"math/rand/v2"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/rollcall/rollcall/internal/calendar"
@@ -20,7 +22,9 @@ func TestReadsDeliveredTwiceOrOutOfOrderChangeNothing(t *testing.T) {
 		want = append(want, uint32(n))
 	}
 	for seed := range uint64(50) {
-		c, random, days := newCacheRig(t, 1<<20), rand.New(rand.NewPCG(seed, 2)), resultOf(calendar.Day, "active")
+		c := newCacheRig(t, 1<<20)
+		random := rand.New(rand.NewPCG(seed, 2))
+		days := resultOf(calendar.Day, "active")
 		c.loadPage(active)
 		c.loadResult(days)
 		for seen := 0; seen < count; {
@@ -54,7 +58,8 @@ func TestAJournalReadThatDoesNotJoinOnIsIgnored(t *testing.T) {
 }
 
 func TestEntriesAreNoLongerCurrentOnceChangesMayHaveBeenMissed(t *testing.T) {
-	unlisted, rewritten := nthRecord(2), readOf(journal.Record{From: position(0), To: undone(1)})
+	unlisted := nthRecord(2)
+	rewritten := readOf(journal.Record{From: position(0), To: undone(1)})
 	unlisted.Unlisted = true
 	rewritten.cursor.fromFoldMark = true
 	for name, test := range map[string]struct {
@@ -70,7 +75,8 @@ func TestEntriesAreNoLongerCurrentOnceChangesMayHaveBeenMissed(t *testing.T) {
 		"another record at a known end":  {rewritten, 2},
 	} {
 		t.Run(name, func(t *testing.T) {
-			c, days := newCacheRig(t, 1<<20), resultOf(calendar.Day, "active")
+			c := newCacheRig(t, 1<<20)
+			days := resultOf(calendar.Day, "active")
 			c.follow(readOf(nthRecord(1)))
 			c.loadPage(active, 1)
 			c.loadResult(days, 1)
@@ -136,7 +142,8 @@ func TestAReadAtAPositionThatTheJournalNeverPassesIsNotTrusted(t *testing.T) {
 		"within a record":  {Offset: position(3).Offset - 1, Tag: position(3).Tag},
 	} {
 		t.Run(name, func(t *testing.T) {
-			c, days := newCacheRig(t, 1<<20), resultOf(calendar.Day, "active")
+			c := newCacheRig(t, 1<<20)
+			days := resultOf(calendar.Day, "active")
 			c.follow(readOf(nthRecord(1), nthRecord(2)))
 			c.finish(c.beginPage(active), read, 1)
 			// One such read among good ones spoils a result.
@@ -195,4 +202,33 @@ func TestAJournalReadLacksRecordsOnlyIfUnfoldedOnesAreGone(t *testing.T) {
 			t.Errorf("%s: got %t, want %t", name, got, test.want)
 		}
 	}
+}
+
+func TestAPageThatIsLoadedWhileTheJournalIsFollowedMissesNoChange(t *testing.T) {
+	const count = 300
+	c := newCacheRig(t, 1<<20)
+	var all []uint32 // record n adds user n
+	for n := 1; n <= count; n++ {
+		all = append(all, uint32(n))
+	}
+	var logged atomic.Int64
+	var queries sync.WaitGroup
+	queries.Go(func() {
+		for n := 1; n <= count; n++ {
+			logged.Store(int64(n))
+			c.follow(readOf(nthRecord(n, adding("active", uint32(n)))))
+		}
+	})
+	for range 3 {
+		queries.Go(func() {
+			for range count {
+				e := c.beginPage(active)
+				n := int(logged.Load())
+				c.finish(e, position(n), all[:n]...)
+				c.cache.page(nil, active)
+			}
+		})
+	}
+	queries.Wait()
+	c.wantPage(active, all...)
 }

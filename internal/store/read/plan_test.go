@@ -41,7 +41,9 @@ func TestAReadVisitsEverySourceOfAPageBeforeTheNextPage(t *testing.T) {
 }
 
 func TestAReadEndsAtTheVisitorsError(t *testing.T) {
-	r, enough, visits := open(t, redistest.Mini(t)), errors.New("enough"), 0
+	r := open(t, redistest.Mini(t))
+	enough := errors.New("enough")
+	visits := 0
 	storetest.Write(t, r.Store, marks("active", noon, "1"))
 	sources := slices.Repeat([]store.Source{minutes("active", noon, 1)}, 3)
 	err := r.view("active").Read(t.Context(), read.Plan{
@@ -58,11 +60,14 @@ func TestAReadEndsAtTheVisitorsError(t *testing.T) {
 
 func TestALongReadKeepsItsTripsSmallAndItsOrder(t *testing.T) {
 	const count, tripBytes = 50, 4 << 20 // the pages take 6 MB
-	r, first := open(t, redistest.Real(t)), noon.Add(-count*time.Minute)
-	entries, sources := make([]buffer.Entry, count), make([]store.Source, count)
+	r := open(t, redistest.Real(t))
+	first := noon.Add(-count * time.Minute)
+	entries := make([]buffer.Entry, count)
+	sources := make([]store.Source, count)
 	for i := range count {
 		at := first.Add(time.Duration(i) * time.Minute)
-		entries[i], sources[i] = crowd(at), minutes("active", at, 1)
+		entries[i] = crowd(at)
+		sources[i] = minutes("active", at, 1)
 		entries[i].Users.Small.AddInt(2*i + 1)
 	}
 	storetest.Write(t, r.Store, entries...)
@@ -98,7 +103,8 @@ func TestAFewUsersAreProbedWithoutReadingTheirPage(t *testing.T) {
 func TestAPageIsSentAgainOnlyOnceItHasChanged(t *testing.T) {
 	for form, at := range map[string]time.Time{"plain": noon, "packed": noon.Add(-time.Hour)} {
 		t.Run(form, func(t *testing.T) {
-			r, source := open(t, redistest.Real(t)), minutes("active", at, 1)
+			r := open(t, redistest.Real(t))
+			source := minutes("active", at, 1)
 			storetest.Write(t, r.Store, crowd(at))
 			r.firstPage(nil, source)
 			if users := r.firstPage(nil, source)[0]; users.GetCardinality() != bitpage.Bits/2 || r.replies.bytes > 1000 {

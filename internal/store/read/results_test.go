@@ -56,8 +56,8 @@ func (r *resultRig) result(view *read.View) (users []uint32, cached bool) {
 	r.t.Helper()
 	nonePending := func(bitpage.Page) bool { return false }
 	results, err := read.OpenResults[[]uint32](r.t.Context(), view, "users", twoDays(), []bitpage.Page{r.page}, nonePending)
-	defer results.Close()
 	must(r.t, err)
+	defer results.Close()
 	users, cached = results.Get(r.page)
 	if !cached {
 		users = r.read(view)
@@ -101,7 +101,8 @@ func TestViewsThatKnowDifferentNamesShareNoResult(t *testing.T) {
 			neighbour = fmt.Sprint("user", i)
 		}
 		storetest.Write(t, r.Store, marks("active", noon, "ada"))
-		early, alsoEarly := r.newView(), r.newView()
+		early := r.newView()
+		alsoEarly := r.newView()
 		storetest.Write(t, r.Store, marks("active", noon, neighbour))
 		r.wantResult(early, false, 0)
 		r.wantResult(r.newView(), false, 0, 1)

@@ -1,7 +1,6 @@
 package read_test
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"testing"
@@ -28,8 +27,9 @@ type rig struct {
 }
 
 func open(t *testing.T, server *redistest.Server) *rig {
-	client, seen := server.Client(), &replies{}
-	client.AddHook(seen)
+	client := server.Client()
+	seen := &replies{}
+	redistest.Intercept(client).Set(seen.measure)
 	s, _ := storetest.Open(client)
 	return &rig{read.New(s, 16<<20), t, server, seen}
 }
@@ -53,7 +53,8 @@ func (r *rig) firstPage(only bitpage.Pages, sources ...store.Source) (users []*r
 	must(r.t, view.Read(r.t.Context(), read.Plan{
 		Sources: sources, Pages: []bitpage.Page{{}}, Only: only,
 		Visit: func(_ bitpage.Page, _ int, parts bitpage.Parts) error {
-			users, r.replies.unvisited = append(users, bitpage.Union(parts)), 0
+			users = append(users, bitpage.Union(parts))
+			r.replies.unvisited = 0
 			return nil
 		},
 	}))
@@ -79,21 +80,17 @@ type replies struct {
 	unvisited, largest int
 }
 
-func (*replies) DialHook(next redis.DialHook) redis.DialHook          { return next }
-func (*replies) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
-
-func (r *replies) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return func(ctx context.Context, cmds []redis.Cmder) error {
-		err, bytes := next(ctx, cmds), 0
-		for _, cmd := range cmds {
-			if script, is := cmd.(*redis.Cmd); is {
-				bytes += len(fmt.Sprint(script.Val()))
-			}
+func (r *replies) measure(commands []redis.Cmder, send func() error) error {
+	err := send()
+	for _, command := range commands {
+		if script, isScript := command.(*redis.Cmd); isScript {
+			bytes := len(fmt.Sprint(script.Val()))
+			r.bytes += bytes
+			r.unvisited += bytes
 		}
-		r.bytes, r.unvisited = r.bytes+bytes, r.unvisited+bytes
-		r.largest = max(r.largest, r.unvisited)
-		return err
 	}
+	r.largest = max(r.largest, r.unvisited)
+	return err
 }
 
 var (
