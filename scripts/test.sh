@@ -28,7 +28,11 @@ if ! have_redis; then
 	scripts/install-package.sh redis-server redis || true # what is skipped is reported below
 fi
 
-names_a_package "$@" || set -- ./... "$@"
+if ! names_a_package "$@"; then
+	# Packages start in this order, so the longest come first.
+	set -- ./aggregator ./internal/testkit/{failuretest,releasetest} ./cmd/rollcall ./... "$@"
+	[[ " $* " == *" -short "* ]] || set -- ./internal/testkit/webtest "$@"
+fi
 # To Go, ./... ends at a nested module.
 if [[ " $* " != *" -short "* ]]; then
 	for arg; do
@@ -36,10 +40,20 @@ if [[ " $* " != *" -short "* ]]; then
 		if [[ $arg == ./... ]]; then set -- "$@" work; else set -- "$@" "$arg"; fi
 	done
 fi
+
+# The caller's flags come after these, and so win.
 # Go's test cache does not notice that a server was installed or changed.
 set -- -count=1 "$@"
 # With -race on two cores, a package can pass Go's limit of ten minutes.
 set -- -timeout=40m "$@"
+# Many tests wait for a server, so more run at once than a small machine has cores.
+if (($(getconf _NPROCESSORS_ONLN) < 4)) && [[ " $* " != *" -race "* ]]; then
+	set -- -p=4 -parallel=3 "$@"
+fi
+# Go links each test binary on every run, unless it finds it where -o says. CI vets on its own.
+set -- -o .test-binaries/ -ldflags=-s -vet=off "$@"
+# Most tests have a small heap and much garbage, above all from the Lua of miniredis.
+export GOGC=${GOGC:-400}
 
 if [[ -n ${CI:-} ]]; then
 	shared_data=0

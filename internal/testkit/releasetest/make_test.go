@@ -100,8 +100,11 @@ func (r recipe) make(t *testing.T, f fixture) {
 	reader := releasetest.ServeBinary(t, binary, s.flags...)
 	testkit.Must(t, stored.checkSidecar(reader))
 	reader.Run("backup", backup)
-	data := t.TempDir()
-	m.write([]string{"--data", data}, folderDays).Stop()
+	data, days := t.TempDir(), folderDays
+	if *toMake == "" {
+		days = 90 // since each save looks at every day that is kept
+	}
+	m.write([]string{"--data", data}, days).Stop()
 	testkit.Must(t, os.CopyFS(f.path(dataFolder), os.DirFS(data)))
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -142,6 +143,10 @@ func TestTheDataFolderOfEachReleaseOpensWhole(t *testing.T) {
 		want.Keep.Minutes, want.Keep.Hours = 0, 0
 		s := releasetest.ServeBinary(t, today, "--data", folder)
 		testkit.Must(t, want.checkSidecar(s))
+
+		// Each save looks at every day that is kept, and the folder keeps a century of them.
+		needed := int(time.Since(want.Now)/day) + 60
+		s.Run("settings", "--keep-days", fmt.Sprint(needed, "d"), "--discard")
 
 		late := []aggregator.Marks{{Event: "review", At: want.Now.Add(-3 * day), IDs: []string{"500", "today"}}}
 		mark(t, s, late)

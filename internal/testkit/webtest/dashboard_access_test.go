@@ -17,6 +17,7 @@ import (
 	"github.com/rollcall/rollcall/httpapi"
 	"github.com/rollcall/rollcall/internal/app/sidecar"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 var basicAuth = gin.BasicAuth(gin.Accounts{"admin": "pw"})
@@ -24,8 +25,7 @@ var basicAuth = gin.BasicAuth(gin.Accounts{"admin": "pw"})
 // startApp mounts the routes at /admin/activity behind a check, and returns the app's URL.
 func startApp(t *testing.T, redis *redistest.Server, check gin.HandlerFunc, opts ...aggregator.Option) string {
 	t.Helper()
-	agg, err := aggregator.New(redis.Client(), opts...)
-	must(t, err)
+	agg := rig.Start(t, redis.Client(), append(opts, aggregator.WithFlushInterval(time.Second))...).Aggregator
 	engine := gin.New()
 	httpapi.Register(engine.Group("/admin/activity", check), agg)
 	server := httptest.NewServer(engine)

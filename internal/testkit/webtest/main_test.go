@@ -1,7 +1,6 @@
 package webtest
 
 import (
-	"os"
 	"testing"
 
 	"github.com/gin-gonic/gin"
@@ -9,5 +8,6 @@ import (
 
 func TestMain(m *testing.M) {
 	gin.SetMode(gin.TestMode)
-	os.Exit(m.Run())
+	defer func() { closeChromium() }()
+	m.Run()
 }

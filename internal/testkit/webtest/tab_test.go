@@ -2,11 +2,13 @@ package webtest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"os/exec"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -24,24 +26,24 @@ const (
 	remoteName   = "dashboard.test"
 )
 
-// tab is a page in a headless Chromium of its own, whose zone no test's namespace shares.
+// tab is a page in a headless Chromium, whose zone no test's namespace shares. It has cookies and storage of its own.
 type tab struct {
 	t       testing.TB
 	ctx     context.Context
 	console iter.Seq2[chromedp.ConsoleMessage, error]
 }
 
-func openTab(t testing.TB, url string) *tab {
-	t.Helper()
-	redistest.Slow(t)
+// closeChromium ends the browser, if a test has started it.
+var closeChromium = func() {}
+
+// startChromium returns the browser that all tests share, since it takes seconds to start.
+var startChromium = sync.OnceValues(func() (context.Context, error) {
 	chromium, err := exec.LookPath("chromium")
 	if err != nil {
-		t.Skip("needs chromium on PATH")
+		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), 30*time.Minute)
-	t.Cleanup(cancel)
 	// The defaults turn off background networking and sync, and the sandbox only for root.
-	ctx, cancel = chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:],
+	ctx, cancel := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(chromium),
 		chromedp.DisableGPU,
 		chromedp.Flag("disable-quic", true),
@@ -51,12 +53,29 @@ func openTab(t testing.TB, url string) *tab {
 		chromedp.Flag("no-proxy-server", true),
 		chromedp.Env("TZ=America/Los_Angeles"),
 		chromedp.WindowSize(1280, 1100))...)
+	ctx, closeFirstTab := chromedp.NewContext(ctx)
+	closeChromium = func() {
+		closeFirstTab()
+		cancel()
+	}
+	return ctx, chromedp.Do(ctx, chromedp.Navigate("about:blank"))
+})
+
+func openTab(t testing.TB, url string) *tab {
+	t.Helper()
+	redistest.Slow(t)
+	chromium, err := startChromium()
+	if errors.Is(err, exec.ErrNotFound) {
+		t.Skip("needs chromium on PATH")
+	}
+	must(t, err)
+	ctx, cancel := chromedp.NewContext(chromium, chromedp.WithNewBrowserContext())
 	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewContext(ctx)
+	ctx, cancel = context.WithTimeout(ctx, 30*time.Minute)
 	t.Cleanup(cancel)
 
 	page := &tab{t: t, ctx: ctx, console: chromedp.Console(ctx)}
-	must(t, chromedp.Do(ctx, chromedp.Navigate(url))) // the browser lasts as long as the context of its first step
+	must(t, chromedp.Do(ctx, chromedp.Navigate(url))) // the tab lasts as long as the context of its first step
 	return page
 }
 
@@ -161,7 +180,11 @@ func (p *tab) closeList(users int) {
 
 func (p *tab) saveDownloadsIn(folder string) {
 	p.t.Helper()
-	_, err := chromedp.Call(p.ctx, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{Behavior: browser.SetDownloadBehaviorBehaviorAllow, DownloadPath: folder})
+	_, err := chromedp.Call(p.ctx, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{
+		Behavior:         browser.SetDownloadBehaviorBehaviorAllow,
+		BrowserContextID: chromedp.FromContext(p.ctx).BrowserContextID,
+		DownloadPath:     folder,
+	})
 	must(p.t, err)
 }
 
