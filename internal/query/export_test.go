@@ -1,7 +1,6 @@
 package query_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"iter"
@@ -13,64 +12,39 @@ import (
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-	"go.uber.org/zap"
-
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/internal/bitpage"
-	"github.com/rollcall/rollcall/internal/config"
-	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/query"
-	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/store/compact"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
-// exporting is a whole aggregator, since an export's work is in how it reads Redis, and the marks that it has had.
+// exporting is a whole process, since an export's work is in how it reads Redis.
 type exporting struct {
-	*aggregator.Aggregator
-	t     *testing.T
-	rdb   *redis.Client
-	clock *config.ManualClock
-	marks []aggregator.Marks
+	*rig.Process
+	t  *testing.T
+	ns *rig.Namespace
 }
 
-func startExporting(t *testing.T, rdb *redis.Client) *exporting {
-	x := &exporting{t: t, rdb: rdb, clock: config.NewManualClock(now)}
-	var err error
-	x.Aggregator, err = aggregator.New(rdb, aggregator.WithLogger(zap.NewNop()), aggregator.WithFlushInterval(time.Hour), func(c *config.Config) { c.Clock = x.clock })
-	x.must(err)
-	t.Cleanup(func() {
-		cancelled, cancel := context.WithCancel(context.Background())
-		cancel()
-		_ = x.Close(cancelled)
-	})
-	return x
-}
-
-func (x *exporting) must(err error) {
-	x.t.Helper()
-	if err != nil {
-		x.t.Fatal(err)
-	}
+func startExporting(t *testing.T, server *redistest.Server) *exporting {
+	ns := rig.New(t, server, rig.Config{Now: now})
+	return &exporting{Process: ns.Start(), t: t, ns: ns}
 }
 
 func (x *exporting) mark(event string, ago time.Duration, ids ...string) {
 	x.t.Helper()
-	x.marks = append(x.marks, aggregator.Marks{Event: event, At: now.Add(-ago), IDs: ids})
-	x.must(x.MarkBatch(x.marks[len(x.marks)-1]))
+	x.ns.Mark(x.Process, event, ago, ids...)
 }
 
 func (x *exporting) fold() {
 	x.t.Helper()
-	x.must(x.Flush(x.t.Context()))
-	x.must(compact.New(store.New(x.rdb, store.Config{Prefix: config.Default().Prefix, Now: x.clock.Now})).Fold(x.t.Context(), bitpage.AllLanes))
+	testkit.Must(x.t, x.Flush(x.t.Context()))
+	x.ns.Fold()
 }
 
 // export is of everybody if id is empty.
 func (x *exporting) export(selector string, window aggregator.Window, step aggregator.Step, id string) iter.Seq2[aggregator.Exported, error] {
-	events, err := x.Matching(selector)
-	x.must(err)
+	events := x.In(selector)
 	if id != "" {
 		return events.ExportUser(x.t.Context(), window, step, id)
 	}
@@ -103,16 +77,14 @@ func startOfRow(step aggregator.Step, at time.Time) time.Time {
 func (x *exporting) check(selector string, from time.Time, step aggregator.Step, only string) {
 	x.t.Helper()
 	want := map[string]bool{}
-	for _, marks := range x.marks {
-		for _, id := range marks.IDs {
-			if ident.Selects(selector, marks.Event) && !marks.At.Before(from) && (only == "" || id == only) {
-				want[rowText(startOfRow(step, marks.At), marks.Event, id)] = true
-			}
+	for _, mark := range x.ns.Model.Marks(selector, from, testkit.Forever) {
+		if only == "" || mark.ID == only {
+			want[rowText(startOfRow(step, mark.Minute), mark.Event, mark.ID)] = true
 		}
 	}
 	var got []string
 	for part, err := range x.export(selector, aggregator.Between(from, time.Time{}), step, only) {
-		x.must(err)
+		testkit.Must(x.t, err)
 		got = append(got, rowsOf(part)...)
 	}
 	what := fmt.Sprintf("the export of %s by %s for %q", selector, step, only)
@@ -133,13 +105,6 @@ func (x *exporting) check(selector string, from time.Time, step aggregator.Step,
 	}
 }
 
-func numbersUpTo(end int) (ids []string) {
-	for id := range end {
-		ids = append(ids, strconv.Itoa(id))
-	}
-	return ids
-}
-
 func TestExportEqualsAPlainMap(t *testing.T) {
 	realServer := func(t testing.TB) *redistest.Server { return redistest.Real(t) }
 	for seed, c := range []struct {
@@ -150,7 +115,7 @@ func TestExportEqualsAPlainMap(t *testing.T) {
 		{"miniredis", redistest.Mini},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			x, random := startExporting(t, c.server(t).Client()), rand.New(rand.NewPCG(uint64(seed), 14))
+			x, random := startExporting(t, c.server(t)), rand.New(rand.NewPCG(uint64(seed), 14))
 			events, ids := []string{"active", "a", "a:1", "a:2", "b"}, []string{"0", "7", "2000000", "ann", "bob"}
 			markSome := func(more string) {
 				for range 25 {
@@ -159,12 +124,12 @@ func TestExportEqualsAPlainMap(t *testing.T) {
 				}
 			}
 			markSome("folded")
-			x.mark("a:1", 2*day, numbersUpTo(1100)...) // keys of its own, beside its entries in sheets
-			x.mark("b", 2*day, numbersUpTo(1000)...)
+			x.mark("a:1", 2*day, testkit.Numbers(0, 1100)...) // keys of its own, beside its entries in sheets
+			x.mark("b", 2*day, testkit.Numbers(0, 1000)...)
 			x.fold()
 			markSome("unfolded")
 			x.mark("a:1", 2*day, "7", "5000")
-			x.must(x.Flush(t.Context()))
+			testkit.Must(x.t, x.Flush(t.Context()))
 			markSome("pending")
 			x.mark("a:1", 2*day, "7", "6000")
 			x.mark("a:new", 0, "7", "ann", "pending")
@@ -196,21 +161,20 @@ func TestExportEqualsAPlainMap(t *testing.T) {
 func TestExportOfManySmallEventsTakesFewRoundTripsAndCommands(t *testing.T) {
 	const events, days = 1000, 10
 	server := redistest.Real(t)
-	writer := startExporting(t, server.Client())
+	writer := startExporting(t, server)
 	for event := range events {
 		writer.mark(fmt.Sprint("course:", event), (days-1)*day, strconv.Itoa(event))
 		writer.mark(fmt.Sprint("course:", event), time.Duration(event%days)*day, strconv.Itoa(event+1))
 	}
 	writer.fold()
-	writer.must(writer.Close(t.Context()))
+	testkit.Must(writer.t, writer.Close(t.Context()))
 
 	rdb := server.Client()
 	recorder := redistest.Record(rdb)
-	x := startExporting(t, rdb)
-	x.marks = writer.marks
+	x := &exporting{Process: writer.ns.StartOn(rdb), t: t, ns: writer.ns}
 	commands := func() int {
-		total, err := strconv.Atoi(writer.rdb.InfoMap(t.Context(), "stats").Item("Stats", "total_commands_processed"))
-		x.must(err)
+		total, err := strconv.Atoi(server.Info("total_commands_processed"))
+		testkit.Must(x.t, err)
 		return total
 	}
 	before := commands()
@@ -223,20 +187,20 @@ func TestExportOfManySmallEventsTakesFewRoundTripsAndCommands(t *testing.T) {
 }
 
 func TestExportHoldsOneBatchAndReadsTheNextWhenItIsWanted(t *testing.T) {
-	x := startExporting(t, redistest.Real(t).Client())
+	x := startExporting(t, redistest.Real(t))
 	for _, event := range []string{"a", "b", "c"} {
-		x.mark(event, day, numbersUpTo(9000)...)
+		x.mark(event, day, testkit.Numbers(0, 9000)...)
 	}
 	x.fold()
 	query.LimitBatches(t, 100, 1<<20, 1)
 	rows := map[string]int{}
 	for part, err := range x.export("*", aggregator.Last(2*day), aggregator.Day, "") {
-		x.must(err)
+		testkit.Must(x.t, err)
 		if len(rowsOf(part)) >= 9000 {
 			t.Errorf("a part has %d rows", len(rowsOf(part)))
 		}
 		if len(rows) == 0 {
-			x.must(x.Forget(t.Context(), "8999"))
+			testkit.Must(x.t, x.Forget(t.Context(), "8999"))
 		}
 		for _, group := range part.Groups {
 			rows[group.Event] += len(group.IDs)
@@ -253,16 +217,20 @@ func TestExportThatCannotGoOnEndsInAnError(t *testing.T) {
 		spoil func(*exporting)
 		want  error
 	}{
-		"expired": {func(x *exporting) { x.clock.Advance(3 * time.Hour) }, aggregator.ErrTooOld},
-		"closed":  {func(x *exporting) { x.must(x.Close(x.t.Context())) }, aggregator.ErrClosed},
+		"expired": {func(x *exporting) { x.ns.Clock.Advance(3 * time.Hour) }, aggregator.ErrTooOld},
+		"closed":  {func(x *exporting) { testkit.Must(x.t, x.Close(x.t.Context())) }, aggregator.ErrClosed},
 		"damaged": {func(x *exporting) {
-			for _, key := range x.rdb.Keys(x.t.Context(), "*:sheet:m*").Val() {
-				x.must(x.rdb.Set(x.t.Context(), key, "no sheet", time.Hour).Err())
+			for _, key := range x.Client.Keys(x.t.Context(), "*:sheet:m*").Val() {
+				testkit.Must(x.t, x.Client.Set(x.t.Context(), key, "no sheet", time.Hour).Err())
 			}
 		}, aggregator.ErrUnavailable},
 	} {
 		t.Run(name, func(t *testing.T) {
-			x := startExporting(t, redistest.Real(t).Client())
+			server := redistest.Real(t)
+			if name == "damaged" {
+				server.Breaks(redistest.SoundValues)
+			}
+			x := startExporting(t, server)
 			x.mark("a", 2*time.Minute, "1")
 			x.mark("a", time.Minute, "2")
 			x.fold()
@@ -280,7 +248,7 @@ func TestExportThatCannotGoOnEndsInAnError(t *testing.T) {
 }
 
 func TestExportWithoutRowsStillHasItsEdgesAndWarnings(t *testing.T) {
-	x := startExporting(t, redistest.Mini(t).Client())
+	x := startExporting(t, redistest.Mini(t))
 	for period, warnings := range map[string]int{"2026-03-10": 1, "2100": 0} {
 		parts := 0
 		for part, err := range x.export("typo", aggregator.Period(period), "", "") {

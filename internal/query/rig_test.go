@@ -32,39 +32,39 @@ func (f *idleFlusher) CatchUp(context.Context) error {
 
 func (*idleFlusher) EraseNotice() string { return "" }
 
-// rig is an engine over an in-memory Redis, on a clock that stands at now.
-type rig struct {
+// engine is one over an in-memory Redis, on a clock that stands at now.
+type engine struct {
 	*query.Engine
 	t       *testing.T
-	server  *redistest.Server
 	trips   *redistest.Interceptor
 	store   *store.Store
+	server  *redistest.Server
 	buffer  *buffer.Buffer
 	flusher *idleFlusher
 	clock   *config.ManualClock
 }
 
-func start(t *testing.T) *rig {
-	r := &rig{t: t, server: redistest.Mini(t), flusher: &idleFlusher{}, clock: config.NewManualClock(now)}
-	client := r.server.Client()
-	r.trips = redistest.Intercept(client)
-	wanted := calendar.Calendar{Zone: time.UTC, Keep: calendar.DefaultKeep}
-	r.store = store.New(client, store.Config{Prefix: "app", Wanted: wanted, Now: r.clock.Now})
+func start(t *testing.T) *engine {
+	actor := storetest.NewActor(t, redistest.Mini(t))
+	actor.Clock.Advance(now.Sub(actor.Clock.Now()))
+	actor.Store.Wanted.Keep = calendar.DefaultKeep
+	r := &engine{t: t, store: actor.Store, server: actor.Server, clock: actor.Clock, flusher: &idleFlusher{}}
+	r.trips = redistest.Intercept(actor.Client)
 	r.buffer = buffer.New(r.clock.Now, 1<<20, 10)
 	r.Engine = query.New(read.New(r.store, 1<<20), r.buffer, r.flusher, r.clock.Now)
 	return r
 }
 
-func (r *rig) stored(event string, ago time.Duration, ids ...string) {
+func (r *engine) stored(event string, ago time.Duration, ids ...string) {
 	r.t.Helper()
 	storetest.Write(r.t, r.store, storetest.Marks(event, now.Add(-ago), ids...))
 }
 
-func (r *rig) pending(event string, ago time.Duration, ids ...string) {
+func (r *engine) pending(event string, ago time.Duration, ids ...string) {
 	r.buffer.Hold([]buffer.Entry{storetest.Marks(event, now.Add(-ago), ids...)})
 }
 
-func (r *rig) wantCount(t *testing.T, maxAge time.Duration, want int) {
+func (r *engine) wantCount(t *testing.T, maxAge time.Duration, want int) {
 	t.Helper()
 	if count, err := r.Count(t.Context(), query.Term{Event: "active"}, maxAge); err != nil || count.Users != want {
 		t.Fatalf("count = %d, %v, want %d", count.Users, err, want)

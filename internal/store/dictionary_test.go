@@ -9,6 +9,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
 
@@ -23,12 +24,12 @@ func neighbours(count int) (names []string) {
 }
 
 func TestOrdinalsLeadBackToTheirNames(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
+	storetest.EachActor(t, func(t *testing.T, r *storetest.Actor) {
 		names := neighbours(70) // more than two blocks, and the second flush starts within one
-		storetest.Write(t, r.Store, marks("active", noon, names[:40]...))
-		storetest.Write(t, r.Store, marks("active", noon, names[30:]...))
+		storetest.Write(t, r.Store, storetest.Marks("active", storetest.Noon, names[:40]...))
+		storetest.Write(t, r.Store, storetest.Marks("active", storetest.Noon, names[30:]...))
 
-		dictionary, bits, err := r.LookUp(t.Context(), append([]string{"stranger"}, names...))
+		dictionary, bits, err := r.Store.LookUp(t.Context(), append([]string{"stranger"}, names...))
 		if err != nil || len(bits) != len(names) || dictionary.Size() != len(names) {
 			t.Fatalf("%d of %d names were found: %v", len(bits), dictionary.Size(), err)
 		}
@@ -36,21 +37,21 @@ func TestOrdinalsLeadBackToTheirNames(t *testing.T) {
 		for i, name := range names {
 			offsets[i], want[bits[name].Offset] = uint32(i), name
 		}
-		if got, err := r.Names(t.Context(), &dictionary, bits[names[0]].Page, offsets); err != nil || !slices.Equal(got, want) {
+		if got, err := r.Store.Names(t.Context(), &dictionary, bits[names[0]].Page, offsets); err != nil || !slices.Equal(got, want) {
 			t.Errorf("names = %q, %v, want %q", got, err, want)
 		}
 	})
 }
 
 func TestADictionaryMasksTheNamesThatCameAfterIt(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
+	storetest.EachActor(t, func(t *testing.T, r *storetest.Actor) {
 		names := neighbours(3)
-		storetest.Write(t, r.Store, marks("active", noon, names[:2]...))
-		before, _, err := r.LookUp(t.Context(), nil)
-		must(t, err)
-		storetest.Write(t, r.Store, marks("active", noon, names[2]))
-		after, bits, err := r.LookUp(t.Context(), names, before)
-		must(t, err)
+		storetest.Write(t, r.Store, storetest.Marks("active", storetest.Noon, names[:2]...))
+		before, _, err := r.Store.LookUp(t.Context(), nil)
+		testkit.Must(t, err)
+		storetest.Write(t, r.Store, storetest.Marks("active", storetest.Noon, names[2]))
+		after, bits, err := r.Store.LookUp(t.Context(), names, before)
+		testkit.Must(t, err)
 
 		page, all := bits[names[2]].Page, roaring.BitmapOf(0, 1, 2)
 		if early, late := before.Mask(page, all), after.Mask(page, all); !early.Equals(roaring.BitmapOf(0, 1)) || !late.Equals(all) {
@@ -60,18 +61,18 @@ func TestADictionaryMasksTheNamesThatCameAfterIt(t *testing.T) {
 }
 
 func TestAnOrdinalThatChangedHandsIsStale(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
+	storetest.EachActor(t, func(t *testing.T, r *storetest.Actor) {
 		names := neighbours(2)
-		storetest.Write(t, r.Store, marks("active", noon, names[0]))
-		dictionary, bits, err := r.LookUp(t.Context(), names[:1])
-		must(t, err)
-		r.server.Do("FLUSHALL")
-		storetest.Write(t, r.Store, marks("active", noon, names[1]))
+		storetest.Write(t, r.Store, storetest.Marks("active", storetest.Noon, names[0]))
+		dictionary, bits, err := r.Store.LookUp(t.Context(), names[:1])
+		testkit.Must(t, err)
+		r.Server.Do("FLUSHALL")
+		storetest.Write(t, r.Store, storetest.Marks("active", storetest.Noon, names[1]))
 
-		if got, err := r.Names(t.Context(), &dictionary, bits[names[0]].Page, []uint32{0}); redisrun.CauseOf(err) != redisrun.Stale {
+		if got, err := r.Store.Names(t.Context(), &dictionary, bits[names[0]].Page, []uint32{0}); redisrun.CauseOf(err) != redisrun.Stale {
 			t.Errorf("Names = %q, %v, want it stale", got, err)
 		}
-		if _, _, err := r.LookUp(t.Context(), nil, dictionary); redisrun.CauseOf(err) != redisrun.Stale {
+		if _, _, err := r.Store.LookUp(t.Context(), nil, dictionary); redisrun.CauseOf(err) != redisrun.Stale {
 			t.Errorf("LookUp = %v, want it stale", err)
 		}
 	})

@@ -13,17 +13,19 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/admin"
 	"github.com/rollcall/rollcall/internal/store/compact"
+	"github.com/rollcall/rollcall/internal/testkit"
+	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
 
 func TestAnEraseReachesOnlyTheMarksBegunBeforeIt(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
-		before, emptied, after := marks("active", noon, "7", "8", "ada"), marks("review", noon, "7"), marks("active", noon, "7", "ada")
+	storetest.EachActor(t, func(t *testing.T, r *storetest.Actor) {
+		before, emptied, after := storetest.Marks("active", storetest.Noon, "7", "8", "ada"), storetest.Marks("review", storetest.Noon, "7"), storetest.Marks("active", storetest.Noon, "7", "ada")
 		after.Begun = time.Now().Add(time.Hour)
 		for _, id := range []string{"7", "ada"} {
-			must(t, admin.New(r.Store, compact.New(r.Store)).Erase(t.Context(), "", nil, id))
+			testkit.Must(t, admin.New(r.Store, compact.New(r.Store)).Erase(t.Context(), "", nil, id))
 		}
-		erasures, err := r.ErasuresSince(t.Context(), before.Begun)
-		must(t, err)
+		erasures, err := r.Store.ErasuresSince(t.Context(), before.Begun)
+		testkit.Must(t, err)
 
 		left := erasures.Scrub([]buffer.Entry{before, emptied, after})
 		if len(left) != 2 || left[0].Users.Len() != 1 || !left[0].Users.Has("8") || left[1].Users.Len() != 2 {
@@ -36,10 +38,10 @@ func TestAnEraseReachesOnlyTheMarksBegunBeforeIt(t *testing.T) {
 }
 
 func TestTheEraseLogHoldsADigestAndNoID(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
-		must(t, admin.New(r.Store, compact.New(r.Store)).Erase(t.Context(), "", nil, "ada"))
+	storetest.EachActor(t, func(t *testing.T, r *storetest.Actor) {
+		testkit.Must(t, admin.New(r.Store, compact.New(r.Store)).Erase(t.Context(), "", nil, "ada"))
 		digest := sha256.Sum256([]byte("ada"))
-		got, err := r.server.Do("ZRANGE", r.Keys.EraseLog(bitpage.LaneOf("ada")), 0, -1).StringSlice()
+		got, err := r.Server.Do("ZRANGE", r.Store.Keys.EraseLog(bitpage.LaneOf("ada")), 0, -1).StringSlice()
 		if err != nil || !slices.Equal(got, []string{hex.EncodeToString(digest[:16])}) {
 			t.Errorf("log = %q, %v, want %x", got, err, digest)
 		}
@@ -47,18 +49,18 @@ func TestTheEraseLogHoldsADigestAndNoID(t *testing.T) {
 }
 
 func TestALongEraseLogIsReadInSteps(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
+	storetest.EachActor(t, func(t *testing.T, r *storetest.Actor) {
 		const erased = 1500 // one script returns 1000
-		entry, stamp := marks("active", noon, "9999"), time.Now().UnixMicro()-erased
+		entry, stamp := storetest.Marks("active", storetest.Noon, "9999"), time.Now().UnixMicro()-erased
 		entry.Begun = time.Now().Add(-time.Hour)
-		add := []any{"ZADD", r.Keys.EraseLog(0)}
+		add := []any{"ZADD", r.Store.Keys.EraseLog(0)}
 		for id := range erased {
 			add = append(add, stamp+int64(id), store.EraseLogMember(strconv.Itoa(id), ""))
 			entry.Users.Small.AddInt(id)
 		}
-		r.server.Do(add...)
-		erasures, err := r.ErasuresSince(t.Context(), entry.Begun)
-		must(t, err)
+		r.Server.Do(add...)
+		erasures, err := r.Store.ErasuresSince(t.Context(), entry.Begun)
+		testkit.Must(t, err)
 		if left := erasures.Scrub([]buffer.Entry{entry})[0].Users; left.Len() != 1 || !left.Has("9999") {
 			t.Errorf("%d users are left, want only 9999", left.Len())
 		}

@@ -12,10 +12,11 @@ import (
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
 
 func TestAPagesKeysNameItsLaneBucketAndEvent(t *testing.T) {
-	keys := open(t, redistest.Mini(t), week).Keys
+	keys := storetest.NewActor(t, redistest.Mini(t)).Store.Keys
 	// Already 9 March in this zone: days go by the zone, and finer buckets by UTC.
 	days := calendar.Calendar{Zone: time.FixedZone("", 8*3600)}
 	buckets := days.Buckets(time.Date(2026, 3, 8, 17, 5, 0, 0, time.UTC).Unix())
@@ -28,7 +29,7 @@ func TestAPagesKeysNameItsLaneBucketAndEvent(t *testing.T) {
 }
 
 func TestASheetsLocationSpellsNoKeyOfAnEventNamedLikeItsSlot(t *testing.T) {
-	keys, day := open(t, redistest.Mini(t), week).Keys, week.Buckets(noon.Unix())[calendar.Day]
+	keys, day := storetest.NewActor(t, redistest.Mini(t)).Store.Keys, storetest.Week.Buckets(storetest.Noon.Unix())[calendar.Day]
 	sheet := store.Ref{Event: "login", Bucket: day, Sheet: true}.Location()
 	page := store.Ref{Event: fmt.Sprint(bitpage.SlotOf("login")), Bucket: day}.Location()
 	if keys.Plain(sheet) == keys.Plain(page) || keys.Packed(sheet) == keys.Packed(page) {
@@ -48,17 +49,17 @@ func TestAPrefixCannotMoveTheHashTag(t *testing.T) {
 }
 
 func TestABadKeyNamesTheCureForItsKind(t *testing.T) {
-	r := open(t, redistest.Mini(t), week)
+	r := storetest.NewActor(t, redistest.Mini(t))
 	for key, cure := range map[string]string{
-		r.Keys.Registry("review"):                   "rollcall rebuilds it",
-		r.Keys.Packed(store.Location{Name: "page"}): "warn data_lost",
-		r.Keys.EraseLog(0):                          "erase the same users again",
-		r.Keys.Meta():                               "--zone and --keep",
-		r.Keys.Ordinals(bitpage.PartitionLane(3)):   "rollcall rebuilds it",
-		r.Keys.Names(bitpage.PartitionLane(3)):      "the same {n3}, never alone",
-		r.Keys.PlainIndex(bitpage.PartitionLane(3)): "delete it, and keep other programs out",
+		r.Store.Keys.Registry("review"):                   "rollcall rebuilds it",
+		r.Store.Keys.Packed(store.Location{Name: "page"}): "warn data_lost",
+		r.Store.Keys.EraseLog(0):                          "erase the same users again",
+		r.Store.Keys.Meta():                               "--zone and --keep",
+		r.Store.Keys.Ordinals(bitpage.PartitionLane(3)):   "rollcall rebuilds it",
+		r.Store.Keys.Names(bitpage.PartitionLane(3)):      "the same {n3}, never alone",
+		r.Store.Keys.PlainIndex(bitpage.PartitionLane(3)): "delete it, and keep other programs out",
 	} {
-		if text := r.Redis.BadKey(key, errors.New("spoilt")).Error(); !strings.Contains(text, key) || !strings.Contains(text, cure) {
+		if text := r.Store.Redis.BadKey(key, errors.New("spoilt")).Error(); !strings.Contains(text, key) || !strings.Contains(text, cure) {
 			t.Errorf("error = %q, want %q and %q in it", text, key, cure)
 		}
 	}

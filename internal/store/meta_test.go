@@ -9,15 +9,17 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
 
 func TestALaterProcessAdoptsTheRecordedSettings(t *testing.T) {
-	each(t, func(t *testing.T, first *rig) {
-		first.survey()
-		got, err := open(t, first.server, calendar.Calendar{}).Calendar(t.Context())
-		if err != nil || got != week {
-			t.Errorf("adopted %v, %v, want %v", got, err, week)
+	storetest.EachActor(t, func(t *testing.T, first *storetest.Actor) {
+		readMetadata(t, first)
+		got, err := wanting(t, first.Server, calendar.Calendar{}).Store.Calendar(t.Context())
+		if err != nil || got != storetest.Week {
+			t.Errorf("adopted %v, %v, want %v", got, err, storetest.Week)
 		}
 	})
 }
@@ -29,16 +31,16 @@ func TestADefaultRetentionGivesWayToOneThatWasSet(t *testing.T) {
 		{0, 0, 3 * day}:  {2 * time.Hour, 3 * day, 3 * day},
 		{10 * day, 0, 0}: {10 * day, 10 * day, 400 * day},
 	} {
-		if got := open(t, redistest.Mini(t), calendar.Calendar{Keep: set}).survey().Policy.Calendar.Keep; got != want {
+		if got := readMetadata(t, wanting(t, redistest.Mini(t), calendar.Calendar{Keep: set})).Policy.Calendar.Keep; got != want {
 			t.Errorf("%v became %v, want %v", set, got, want)
 		}
 	}
 }
 
 func TestAContradictingSettingIsAConflictThatNamesBothValues(t *testing.T) {
-	each(t, func(t *testing.T, first *rig) {
-		first.survey()
-		_, err := open(t, first.server, calendar.Calendar{Keep: calendar.Keep{time.Hour}}).Calendar(t.Context())
+	storetest.EachActor(t, func(t *testing.T, first *storetest.Actor) {
+		readMetadata(t, first)
+		_, err := wanting(t, first.Server, calendar.Calendar{Keep: calendar.Keep{time.Hour}}).Store.Calendar(t.Context())
 		if !errors.Is(err, fault.ErrConflict) || !strings.Contains(err.Error(), "--keep-minutes is 1h but 2h is recorded") {
 			t.Errorf("got %v, want a conflict of 1h with 2h", err)
 		}
@@ -46,37 +48,37 @@ func TestAContradictingSettingIsAConflictThatNamesBothValues(t *testing.T) {
 }
 
 func TestAnUnknownFormatIsRefused(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
-		r.survey()
-		r.server.Do("HSET", r.Keys.Meta(), "format", "99")
-		if _, err := r.ReadMetadata(t.Context()); !errors.Is(err, fault.ErrConflict) || !strings.Contains(err.Error(), "upgrade rollcall") {
+	storetest.EachActor(t, func(t *testing.T, r *storetest.Actor) {
+		readMetadata(t, r)
+		r.Server.Do("HSET", r.Store.Keys.Meta(), "format", "99")
+		if _, err := r.Store.ReadMetadata(t.Context()); !errors.Is(err, fault.ErrConflict) || !strings.Contains(err.Error(), "upgrade rollcall") {
 			t.Errorf("got %v, want a conflict that asks for an upgrade", err)
 		}
 	})
 }
 
 func TestALostMetaIsPutBackWithItsSettingsAndTheTimeOfTheLoss(t *testing.T) {
-	each(t, func(t *testing.T, first *rig) {
-		before := first.survey()
-		adopter := open(t, first.server, calendar.Calendar{})
-		adopter.survey()
-		first.server.Do("FLUSHALL")
+	storetest.EachActor(t, func(t *testing.T, first *storetest.Actor) {
+		before := readMetadata(t, first)
+		adopter := wanting(t, first.Server, calendar.Calendar{})
+		readMetadata(t, adopter)
+		first.Server.Do("FLUSHALL")
 
-		after := adopter.survey()
-		if after.Meta.Epoch == before.Meta.Epoch || after.Policy.Calendar != week || after.Meta.LostAt != noon.Unix() {
+		after := readMetadata(t, adopter)
+		if after.Meta.Epoch == before.Meta.Epoch || after.Policy.Calendar != storetest.Week || after.Meta.LostAt != storetest.Noon.Unix() {
 			t.Errorf("meta = %v, want a new epoch, the same settings and a loss at noon", after.Meta)
 		}
 	})
 }
 
 func TestALanesFirstEpochIsNoLossButItsSecondIs(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
-		for i, want := range []int64{0, noon.Unix()} {
-			found := r.survey()
+	storetest.EachActor(t, func(t *testing.T, r *storetest.Actor) {
+		for i, want := range []int64{0, storetest.Noon.Unix()} {
+			found := readMetadata(t, r)
 			epoch := found.Meta.Epoch + store.NewToken()
-			lostAt, err := r.NoteLane(t.Context(), found, 3, epoch)
-			must(t, err)
-			if after := r.survey(); lostAt != want || after.Meta.LostAt != want || after.Meta.LaneEpochs[3] != epoch {
+			lostAt, err := r.Store.NoteLane(t.Context(), found, 3, epoch)
+			testkit.Must(t, err)
+			if after := readMetadata(t, r); lostAt != want || after.Meta.LostAt != want || after.Meta.LaneEpochs[3] != epoch {
 				t.Errorf("epoch %d: lost at %d with meta %v, want %d", i+1, lostAt, after.Meta, want)
 			}
 		}

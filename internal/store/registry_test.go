@@ -13,7 +13,7 @@ import (
 )
 
 func TestTheRegistryIsRebuiltFromThePages(t *testing.T) {
-	earlier, today := noon.AddDate(0, 0, -3), calendar.DateOf(noon)
+	earlier, today := storetest.Noon.AddDate(0, 0, -3), calendar.DateOf(storetest.Noon)
 	want := map[bitpage.Page]store.DayRange{
 		{}:                   {First: calendar.DateOf(earlier), Last: today},
 		{Lane: 1, Number: 1}: {First: today, Last: today},
@@ -30,13 +30,13 @@ func TestTheRegistryIsRebuiltFromThePages(t *testing.T) {
 		"a narrowed entry": {"HSET", []any{"i0:0", fmt.Sprint(today, " ", today)}, true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			each(t, func(t *testing.T, r *rig) {
-				storetest.Write(t, r.Store, marks("review", earlier, storetest.Crowd(1)...), marks("review", noon, storetest.Crowd(1)...), marks("review", noon, storetest.Crowd(bitpage.Bits)...))
-				r.server.Do(append([]any{test.command, r.Keys.Registry("review")}, test.args...)...)
+			storetest.EachActor(t, func(t *testing.T, r *storetest.Actor) {
+				storetest.Write(t, r.Store, storetest.Marks("review", earlier, storetest.Crowd(1)...), storetest.Marks("review", storetest.Noon, storetest.Crowd(1)...), storetest.Marks("review", storetest.Noon, storetest.Crowd(bitpage.Bits)...))
+				r.Server.Do(append([]any{test.command, r.Store.Keys.Registry("review")}, test.args...)...)
 				if !test.needsWitness {
-					r = open(t, r.server, week)
+					r = storetest.NewActor(t, r.Server)
 				}
-				if got := r.survey("review").Registry["review"]; !maps.Equal(got, want) {
+				if got := readMetadata(t, r, "review").Registry["review"]; !maps.Equal(got, want) {
 					t.Errorf("registry = %v, want %v", got, want)
 				}
 			})
@@ -45,10 +45,10 @@ func TestTheRegistryIsRebuiltFromThePages(t *testing.T) {
 }
 
 func TestALostListOfEventsIsFoundAgain(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
-		storetest.Write(t, r.Store, marks("active", noon, "1"), marks("review", noon, "1"), marks("buy", noon, "1"))
-		r.server.Do("DEL", r.Keys.Events())
-		events, err := r.Events(t.Context())
+	storetest.EachActor(t, func(t *testing.T, r *storetest.Actor) {
+		storetest.Write(t, r.Store, storetest.Marks("active", storetest.Noon, "1"), storetest.Marks("review", storetest.Noon, "1"), storetest.Marks("buy", storetest.Noon, "1"))
+		r.Server.Do("DEL", r.Store.Keys.Events())
+		events, err := r.Store.Events(t.Context())
 		if slices.Sort(events); err != nil || !slices.Equal(events, []string{"buy", "review"}) {
 			t.Errorf("named events = %q, %v, want buy and review", events, err)
 		}
@@ -56,7 +56,7 @@ func TestALostListOfEventsIsFoundAgain(t *testing.T) {
 }
 
 func TestDaysPickTheirBuckets(t *testing.T) {
-	buckets := week.Run(calendar.Day, calendar.Span{Start: noon.AddDate(0, 0, -4).Unix(), End: noon.Unix()})
+	buckets := storetest.Week.Run(calendar.Day, calendar.Span{Start: storetest.Noon.AddDate(0, 0, -4).Unix(), End: storetest.Noon.Unix()})
 	day := func(i int) store.DayRange { return store.DayRange{First: buckets[i].Date, Last: buckets[i].Date} }
 	if got := (store.DayRange{}).Widened(day(3)).Widened(day(1)).Among(buckets); !slices.Equal(got, buckets[1:4]) {
 		t.Errorf("got %v, want %v", got, buckets[1:4])

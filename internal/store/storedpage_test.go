@@ -12,6 +12,8 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/testkit"
+	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
 
 const containerBits = 1 << 16
@@ -75,19 +77,19 @@ func packedPageOf(containers map[uint32]container) packedPage {
 	return packedPage{bitpage.EncodePacked(roaring.BitmapOf(slices.Sorted(maps.Keys(has))...)), has, asked.ToArray()}
 }
 
-func (r *rig) setPacked(value []byte) store.Location {
-	r.t.Helper()
-	at := store.Ref{Event: "active", Bucket: week.Buckets(noon.Add(-time.Hour).Unix())[calendar.Minute]}.Location()
-	must(r.t, r.server.Do("SET", r.Keys.Packed(at), value).Err())
+func setPacked(t *testing.T, r *storetest.Actor, value []byte) store.Location {
+	t.Helper()
+	at := store.Ref{Event: "active", Bucket: storetest.Week.Buckets(storetest.Noon.Add(-time.Hour).Unix())[calendar.Minute]}.Location()
+	testkit.Must(t, r.Server.Do("SET", r.Store.Keys.Packed(at), value).Err())
 	return at
 }
 
-func (r *rig) askBits(at store.Location, toChange bool, offsets ...uint32) *store.StoredPage {
+func askBits(t *testing.T, r *storetest.Actor, at store.Location, toChange bool, offsets ...uint32) *store.StoredPage {
 	page := &store.StoredPage{At: at, Want: store.WantOnly(roaring.BitmapOf(offsets...))}
 	if toChange {
 		page.Want = store.WantToRemove(roaring.BitmapOf(offsets...))
 	}
-	r.Store.FetchSome(r.t.Context(), []*store.StoredPage{page})
+	r.Store.FetchSome(t.Context(), []*store.StoredPage{page})
 	return page
 }
 
@@ -123,13 +125,13 @@ func TestLookingInsideAPackedPageAgreesWithAPlainMap(t *testing.T) {
 		"a second byte of run flags":           packedPageOf(mixed(9)),
 		"every kind, and no container missing": packedPageOf(mixed(15)),
 	}
-	each(t, func(t *testing.T, r *rig) {
+	storetest.EachActor(t, func(t *testing.T, r *storetest.Actor) {
 		for name, page := range pages {
-			at := r.setPacked(page.value)
+			at := setPacked(t, r, page.value)
 			// The script sends the page instead unless it has over 200 bytes for each offset.
 			for offsets := range slices.Chunk(page.asked, min(32, (len(page.value)-1)/200)) {
 				want := slices.DeleteFunc(slices.Clone(offsets), func(offset uint32) bool { return !page.has[offset] })
-				got := r.askBits(at, false, offsets...)
+				got := askBits(t, r, at, false, offsets...)
 				if got.Err != nil || !slices.Equal(usersIn(got), want) || got.Header() != "" {
 					t.Fatalf("%s: %v gave %v, %v and the header %q, want %v alone", name, offsets, usersIn(got), got.Err, got.Header(), want)
 				}
@@ -139,13 +141,13 @@ func TestLookingInsideAPackedPageAgreesWithAPlainMap(t *testing.T) {
 }
 
 func TestAPageThatCannotBeLookedIntoIsSentWhole(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
+	storetest.EachActor(t, func(t *testing.T, r *storetest.Actor) {
 		for name, containers := range map[string]map[uint32]container{
 			"small":               {0: {1, 5}},
 			"runs without places": {0: edgeRuns, 1: smallArray, 2: smallestBitmap},
 		} {
 			page := packedPageOf(containers)
-			got := r.askBits(r.setPacked(page.value), false, 1)
+			got := askBits(t, r, setPacked(t, r, page.value), false, 1)
 			if got.Err != nil || got.Header() != string(page.value[:bitpage.HeaderBytes]) {
 				t.Errorf("%s: got the header %q, %v, want the page", name, got.Header(), got.Err)
 			}
@@ -154,12 +156,12 @@ func TestAPageThatCannotBeLookedIntoIsSentWhole(t *testing.T) {
 }
 
 func TestAPageThatIsToChangeIsSentOnlyIfItHasTheUser(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
-		at := r.setPacked(packedPageOf(map[uint32]container{0: smallArray}).value)
-		if got := r.askBits(at, true, 255); got.Err != nil || got.Header() == "" || !slices.Contains(usersIn(got), 255) {
+	storetest.EachActor(t, func(t *testing.T, r *storetest.Actor) {
+		at := setPacked(t, r, packedPageOf(map[uint32]container{0: smallArray}).value)
+		if got := askBits(t, r, at, true, 255); got.Err != nil || got.Header() == "" || !slices.Contains(usersIn(got), 255) {
 			t.Errorf("for a user in it got %v, %v, want the page", usersIn(got), got.Err)
 		}
-		if got := r.askBits(at, true, 256); got.Err != nil || len(usersIn(got)) > 0 || got.Header() != "" {
+		if got := askBits(t, r, at, true, 256); got.Err != nil || len(usersIn(got)) > 0 || got.Header() != "" {
 			t.Errorf("for another user got %v, %v, want nobody and no page", usersIn(got), got.Err)
 		}
 	})
@@ -168,7 +170,7 @@ func TestAPageThatIsToChangeIsSentOnlyIfItHasTheUser(t *testing.T) {
 func TestLookingInsideAValueOfTheWrongShapeReportsDamage(t *testing.T) {
 	value := string(packedPageOf(map[uint32]container{0: smallArray, 1: smallestBitmap}).value)
 	const body = bitpage.HeaderBytes
-	each(t, func(t *testing.T, r *rig) {
+	storetest.EachActor(t, func(t *testing.T, r *storetest.Actor) {
 		for name, damaged := range map[string]string{
 			"cut":                 value[:len(value)-1],
 			"lengthened":          value + "\x00\x00",
@@ -177,7 +179,7 @@ func TestLookingInsideAValueOfTheWrongShapeReportsDamage(t *testing.T) {
 			"no containers":       value[:body+4] + "\x00" + value[body+5:],
 			"too many containers": value[:body+4] + "\x10" + value[body+5:],
 		} {
-			if got := r.askBits(r.setPacked([]byte(damaged)), false, 255); !got.Damaged {
+			if got := askBits(t, r, setPacked(t, r, []byte(damaged)), false, 255); !got.Damaged {
 				t.Errorf("%s: got %v, %v, want a bad key", name, usersIn(got), got.Err)
 			}
 		}
@@ -185,21 +187,21 @@ func TestLookingInsideAValueOfTheWrongShapeReportsDamage(t *testing.T) {
 }
 
 func TestAPlainKeyThatIsTooLongIsDamagedButCanBeErasedFrom(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
-		ref := store.Ref{Event: "active", Bucket: week.Buckets(noon.Unix())[calendar.Minute]}
+	storetest.EachActor(t, func(t *testing.T, r *storetest.Actor) {
+		ref := store.Ref{Event: "active", Bucket: storetest.Week.Buckets(storetest.Noon.Unix())[calendar.Minute]}
 		for _, offset := range []int{5, bitpage.Bits} {
-			must(t, r.server.Do("SETBIT", r.Keys.Plain(ref.Location()), offset, 1).Err())
+			testkit.Must(t, r.Server.Do("SETBIT", r.Store.Keys.Plain(ref.Location()), offset, 1).Err())
 		}
 		many := roaring.New() // too many to be looked for inside Redis
 		many.AddRange(0, 100)
 		toRead := store.NewStoredPage(ref, store.Want{})
 		toErase := store.NewStoredPage(ref, store.WantToRemove(many))
-		r.FetchSome(t.Context(), []*store.StoredPage{toRead, toErase})
+		r.Store.FetchSome(t.Context(), []*store.StoredPage{toRead, toErase})
 
 		if !toRead.Damaged {
 			t.Errorf("a read got %v, want a bad key", toRead.Err)
 		}
-		must(t, toErase.Err)
+		testkit.Must(t, toErase.Err)
 		if _, plain := toErase.Without("", many, roaring.New()); !plain.Bitmap().Equals(roaring.BitmapOf(5)) {
 			t.Errorf("an erase would clear %v, want {5}", plain.Bitmap())
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store/journal"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
 
@@ -32,12 +33,12 @@ func (b fakeBridge) Clear(_ context.Context, ids []string, minutes []int64) erro
 
 func TestAnEraseReachesEveryEventTierAndForm(t *testing.T) {
 	storetest.EachActor(t, func(t *testing.T, a *storetest.Actor) {
-		closed, everybody := noon.Add(-time.Hour), []string{"7", "8", "ada", "alan"}
-		storetest.Write(t, a.Store, marks("active", noon, everybody...), marks("review", closed, everybody...))
+		closed, everybody := storetest.Noon.Add(-time.Hour), []string{"7", "8", "ada", "alan"}
+		storetest.Write(t, a.Store, storetest.Marks("active", storetest.Noon, everybody...), storetest.Marks("review", closed, everybody...))
 		for _, id := range []string{"7", "ada", "never-seen"} {
-			must(t, a.Admin.Erase(t.Context(), "", nil, id))
+			testkit.Must(t, a.Admin.Erase(t.Context(), "", nil, id))
 		}
-		storetest.WantStored(t, a.Store, "active", noon, "8", "alan")
+		storetest.WantStored(t, a.Store, "active", storetest.Noon, "8", "alan")
 		storetest.WantStored(t, a.Store, "review", closed, "8", "alan")
 		if dictionary, bits, err := a.Store.LookUp(t.Context(), []string{"ada"}); err != nil || len(bits) > 0 || dictionary.Size() != 1 {
 			t.Errorf("ada is at %v among %d names, %v, want only alan left", bits, dictionary.Size(), err)
@@ -47,11 +48,11 @@ func TestAnEraseReachesEveryEventTierAndForm(t *testing.T) {
 
 func TestAnEraseClearsTheBridgeAroundNowAndWhereTheUserWas(t *testing.T) {
 	storetest.EachActor(t, func(t *testing.T, a *storetest.Actor) {
-		marked, bridge := noon.Add(-time.Hour), fakeBridge{cleared: map[string][]int64{}}
-		storetest.Write(t, a.Store, marks("active", marked, "7"))
-		must(t, a.Compactor.FoldAll(t.Context()))
-		must(t, a.Admin.Erase(t.Context(), "", bridge, "7"))
-		for _, at := range []time.Time{marked, noon.Add(-time.Minute), noon.Add(time.Minute)} {
+		marked, bridge := storetest.Noon.Add(-time.Hour), fakeBridge{cleared: map[string][]int64{}}
+		storetest.Write(t, a.Store, storetest.Marks("active", marked, "7"))
+		testkit.Must(t, a.Compactor.FoldAll(t.Context()))
+		testkit.Must(t, a.Admin.Erase(t.Context(), "", bridge, "7"))
+		for _, at := range []time.Time{marked, storetest.Noon.Add(-time.Minute), storetest.Noon.Add(time.Minute)} {
 			if !slices.Contains(bridge.cleared["7"], at.Unix()) {
 				t.Errorf("the key of %v was not cleared", at)
 			}
@@ -61,34 +62,34 @@ func TestAnEraseClearsTheBridgeAroundNowAndWhereTheUserWas(t *testing.T) {
 
 func TestAnyProcessFinishesAnEraseThatWasCutShort(t *testing.T) {
 	storetest.EachActor(t, func(t *testing.T, a *storetest.Actor) {
-		storetest.Write(t, a.Store, marks("active", noon, "ada", "alan"))
+		storetest.Write(t, a.Store, storetest.Marks("active", storetest.Noon, "ada", "alan"))
 		before, bits, err := a.Store.LookUp(t.Context(), []string{"ada"})
-		must(t, err)
+		testkit.Must(t, err)
 		down := errors.New("down")
 		if err := a.Admin.Erase(t.Context(), "", fakeBridge{err: down}, "ada"); !errors.Is(err, down) {
 			t.Fatalf("got %v, want the bridge's error", err)
 		}
-		storetest.WantStored(t, a.Store, "active", noon, "alan") // queries leave her out already
+		storetest.WantStored(t, a.Store, "active", storetest.Noon, "alan") // queries leave her out already
 
-		must(t, storetest.NewActor(t, a.Server).Admin.FinishErasing(t.Context()))
+		testkit.Must(t, storetest.NewActor(t, a.Server).Admin.FinishErasing(t.Context()))
 		after, _, err := a.Store.LookUp(t.Context(), nil)
-		must(t, err)
+		testkit.Must(t, err)
 		names, err := a.Store.Names(t.Context(), &before, bits["ada"].Page, []uint32{bits["ada"].Offset})
 		if left := after.Erasing(bitpage.LaneOf("ada")); err != nil || names[0] != "" || len(left) > 0 {
 			t.Errorf("her ordinal has the name %q, %v, with %v still to erase", names, err, left)
 		}
-		storetest.WantStored(t, a.Store, "active", noon, "alan")
+		storetest.WantStored(t, a.Store, "active", storetest.Noon, "alan")
 	})
 }
 
 func TestOneBadKeyDoesNotKeepTheUserInTheOthers(t *testing.T) {
 	storetest.EachActor(t, func(t *testing.T, a *storetest.Actor) {
-		storetest.Write(t, a.Store, marks("active", noon, "7", "8"), marks("review", noon, storetest.Crowd(7)...))
+		storetest.Write(t, a.Store, storetest.Marks("active", storetest.Noon, "7", "8"), storetest.Marks("review", storetest.Noon, storetest.Crowd(7)...))
 		a.Server.Do("SET", a.Store.Keys.Packed(storetest.FirstPage("review", calendar.Hour)), "spoilt")
 		if err := a.Admin.Erase(t.Context(), "", nil, "7"); redisrun.CauseOf(err) != redisrun.BadKey {
 			t.Errorf("got %v, want a bad key", err)
 		}
-		storetest.WantStored(t, a.Store, "active", noon, "8")
+		storetest.WantStored(t, a.Store, "active", storetest.Noon, "8")
 	})
 }
 
@@ -98,7 +99,7 @@ func TestClearingASheetLeavesAloneAnEventNamedLikeItsSlot(t *testing.T) {
 		b.Fold()
 		// A key of the wrong type fails any script that touches it.
 		b.Server.Do("RPUSH", b.Store.Keys.Plain(storetest.FirstPage(fmt.Sprint(bitpage.SlotOf("login")), calendar.Day)), "oops")
-		must(t, a.Eraser("1")())
+		testkit.Must(t, a.Eraser("1")())
 		a.WantInSheet("login", calendar.Day, 2)
 	})
 }
@@ -119,7 +120,7 @@ func TestEraseThatIsCutShortHidesTheUserUntilAnotherProcessFinishesIt(t *testing
 					storetest.NewActor(t, b.Server).WantAnswer("login", "2")
 				}
 				wantGone()
-				must(t, b.Admin.FinishErasing(t.Context()))
+				testkit.Must(t, b.Admin.FinishErasing(t.Context()))
 				wantGone()
 				b.WantInSheet("login", calendar.Day, 2)
 				b.Mark("login", "1")
@@ -134,12 +135,12 @@ func TestEraseOfUnfoldedMarksKeepsTheOthersAndLeavesNoRecordOfTheUser(t *testing
 		b.Mark("login", "1", "2")
 		b.WantAnswer("login", "1", "2")
 		b.Mark("login", "1", "3") // a record that b's cache has yet to see
-		must(t, a.Eraser("1")())
+		testkit.Must(t, a.Eraser("1")())
 		records, err := a.Server.Do("ZRANGE", a.Store.Keys.Journal(storetest.LowPage.Lane), 0, -1).StringSlice()
-		must(t, err)
+		testkit.Must(t, err)
 		for _, text := range records {
 			record, err := journal.Parse(storetest.LowPage.Lane, text)
-			must(t, err)
+			testkit.Must(t, err)
 			for _, change := range record.Changes {
 				if change.Users.Bitmap().Contains(1) {
 					t.Error("the journal still lists the user")
@@ -172,7 +173,7 @@ func TestAnEraseFindsSheetsWithoutTheMetaAndTheEventsRegistry(t *testing.T) {
 		b.Mark("login", "1", "2")
 		b.Fold()
 		b.Server.Do("DEL", b.Store.Keys.Meta(), b.Store.Keys.Registry("login"))
-		must(t, a.Eraser("1")())
+		testkit.Must(t, a.Eraser("1")())
 		for _, tier := range calendar.Tiers {
 			a.WantInSheet("login", tier, 2)
 		}

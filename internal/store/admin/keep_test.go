@@ -13,6 +13,7 @@ import (
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
@@ -21,13 +22,13 @@ const aDay = 24 * time.Hour
 
 var (
 	// then is so far behind Redis's clock that a change goes by it alone, at any time of day.
-	then            = noon.Add(-3 * aDay)
+	then            = storetest.Noon.Add(-3 * aDay)
 	longer, shorter = calendar.Keep{3 * time.Hour, 3 * aDay, 30 * aDay}, calendar.Keep{time.Hour, 12 * time.Hour, 2 * aDay}
 )
 
 func actorThen(t *testing.T, server *redistest.Server) *storetest.Actor {
 	a := storetest.NewActor(t, server)
-	a.Clock.Advance(then.Sub(noon))
+	a.Clock.Advance(then.Sub(storetest.Noon))
 	return a
 }
 
@@ -42,7 +43,7 @@ func changer(t *testing.T, a *storetest.Actor, keep calendar.Keep) func() error 
 
 func setKeep(t *testing.T, a *storetest.Actor, keep calendar.Keep) {
 	t.Helper()
-	must(t, changer(t, a, keep)())
+	testkit.Must(t, changer(t, a, keep)())
 }
 
 func write(t *testing.T, a *storetest.Actor, entries ...buffer.Entry) {
@@ -53,7 +54,7 @@ func write(t *testing.T, a *storetest.Actor, entries ...buffer.Entry) {
 func recorded(t *testing.T, a *storetest.Actor) store.Metadata {
 	t.Helper()
 	found, err := a.Store.ReadMetadata(t.Context())
-	must(t, err)
+	testkit.Must(t, err)
 	return found
 }
 
@@ -78,9 +79,9 @@ var everyKind = []string{
 // fill makes keys of every kind, new and old. Names are in further lanes, whose scripts run at the same time.
 func fill(t *testing.T, a *storetest.Actor, names ...string) {
 	t.Helper()
-	must(t, a.Eraser("5000")())
+	testkit.Must(t, a.Eraser("5000")())
 	for _, age := range []time.Duration{0, 30 * time.Minute, 100 * time.Minute, 30 * time.Hour, 6 * aDay} {
-		write(t, a, marks("busy", then.Add(-age), storetest.Crowd(0)...), marks("login", then.Add(-age), append(names, "1")...))
+		write(t, a, storetest.Marks("busy", then.Add(-age), storetest.Crowd(0)...), storetest.Marks("login", then.Add(-age), append(names, "1")...))
 	}
 	a.Fold()
 }
@@ -100,9 +101,9 @@ func TestAChangeOfRetentionReachesEveryKindOfKey(t *testing.T) {
 }
 
 func TestAChangeReachesTheBucketsOfAWriterWhoseClockIsFast(t *testing.T) {
-	for _, keep := range []calendar.Keep{{3 * time.Hour, week.Keep[1], week.Keep[2]}, shorter} {
+	for _, keep := range []calendar.Keep{{3 * time.Hour, storetest.Week.Keep[1], storetest.Week.Keep[2]}, shorter} {
 		a, _ := pairThen(t)
-		write(t, a, marks("login", then.Add(5*time.Hour+30*time.Minute), "1"))
+		write(t, a, storetest.Marks("login", then.Add(5*time.Hour+30*time.Minute), "1"))
 		a.Fold()
 		setKeep(t, a, keep)
 		wantKeep(t, a, keep, "sheet:m", "sheet:h")
@@ -125,11 +126,11 @@ func TestAWriterCannotShortenATTLAfterARaise(t *testing.T) {
 			if raiseFirst {
 				a.Before(a.Store.Keys.Busy(storetest.LowPage.Lane), func() { setKeep(t, b, longer) })
 			}
-			w, entries := storetest.NewWriter(t, a.Store), []buffer.Entry{marks("active", then, "1")}
+			w, entries := storetest.NewWriter(t, a.Store), []buffer.Entry{storetest.Marks("active", then, "1")}
 			setKeep(t, b, longer)
 			if err := w.Write(t.Context(), entries).Err; redisrun.CauseOf(err) == redisrun.Stale {
 				_, err = w.Sync(t.Context(), false)
-				must(t, errors.Join(err, w.Write(t.Context(), entries).Err))
+				testkit.Must(t, errors.Join(err, w.Write(t.Context(), entries).Err))
 			}
 			wantKeep(t, b, longer, "plain:m", "journal", "unpacked")
 		})
@@ -138,9 +139,9 @@ func TestAWriterCannotShortenATTLAfterARaise(t *testing.T) {
 
 func TestWhatIsWrittenDuringARaiseHasTheLongerTTL(t *testing.T) {
 	a, b := pairThen(t)
-	write(t, b, marks("login", then, "1"))
+	write(t, b, storetest.Marks("login", then, "1"))
 	a.Before("lengthen", func() { // a lane and an event that the pass has not listed
-		write(t, b, marks("late", then, "ann"))
+		write(t, b, storetest.Marks("late", then, "ann"))
 		b.Fold()
 	})
 	setKeep(t, a, longer)
@@ -151,7 +152,7 @@ func TestAFoldCannotShortenATTLAfterARaise(t *testing.T) {
 	for _, moment := range []string{"claim", "sheets"} {
 		t.Run("before its "+moment, func(t *testing.T) {
 			a, b := pairThen(t)
-			write(t, b, marks("login", then, "1"))
+			write(t, b, storetest.Marks("login", then, "1"))
 			a.Before(map[string]string{"claim": a.Store.Keys.Journal(storetest.LowPage.Lane), "sheets": "sheets"}[moment], func() { setKeep(t, b, longer) })
 			a.Fold()
 			wantKeep(t, b, longer, "sheet:m", "sheet:h", "sheet:d")
@@ -162,9 +163,9 @@ func TestAFoldCannotShortenATTLAfterARaise(t *testing.T) {
 func TestPackingAroundARaiseKeepsTheLongerTTL(t *testing.T) {
 	for _, step := range []string{"copyRevision", "lengthen"} {
 		a, b := pairThen(t)
-		write(t, b, marks("active", then, "1"))
+		write(t, b, storetest.Marks("active", then, "1"))
 		b.Clock.Advance(2 * time.Minute)
-		a.Before(step, func() { must(t, b.Compactor.Pack(t.Context())) })
+		a.Before(step, func() { testkit.Must(t, b.Compactor.Pack(t.Context())) })
 		setKeep(t, a, longer)
 		wantKeep(t, a, longer, "packed:m")
 	}
@@ -174,21 +175,21 @@ func TestARaiseIsPublishedOnlyOnceItsTTLsAre(t *testing.T) {
 	a, b := pairThen(t)
 	fill(t, a)
 	a.CutAt("lengthen", changer(t, a, longer))
-	if keep := recorded(t, b).Policy.Calendar.Keep; keep != week.Keep {
-		t.Fatalf("queries go by %v while keys still expire by %v", keep, week.Keep)
+	if keep := recorded(t, b).Policy.Calendar.Keep; keep != storetest.Week.Keep {
+		t.Fatalf("queries go by %v while keys still expire by %v", keep, storetest.Week.Keep)
 	}
-	must(t, b.Admin.FinishKeep(t.Context()))
+	testkit.Must(t, b.Admin.FinishKeep(t.Context()))
 	if !recorded(t, b).Policy.Calendar.IsChanging() {
 		t.Fatal("a background task took over a change whose lease is running")
 	}
-	must(t, b.Server.Do("HSET", b.Store.Keys.Meta(), "keep_lease", time.Now().Add(-time.Minute).Unix()).Err())
-	must(t, b.Admin.FinishKeep(t.Context()))
+	testkit.Must(t, b.Server.Do("HSET", b.Store.Keys.Meta(), "keep_lease", time.Now().Add(-time.Minute).Unix()).Err())
+	testkit.Must(t, b.Admin.FinishKeep(t.Context()))
 	wantKeep(t, b, longer, everyKind...)
 }
 
 func TestARaiseStartsOverWhenAFailoverUndoesItsTTLs(t *testing.T) {
 	a, b := pairThen(t)
-	write(t, b, marks("login", then, "1"))
+	write(t, b, storetest.Marks("login", then, "1"))
 	b.Fold()
 	a.At("lengthen", func(script redis.Cmder, send func()) {
 		failOver := b.LagReplica() // whose keys have no TTL
@@ -207,16 +208,16 @@ func TestAnEraseGoesByTheOldRetentionUntilDiscardingHasEnded(t *testing.T) {
 	a, b := pairThen(t)
 	old := []time.Time{then.Add(-100 * time.Minute), then.Add(-40 * time.Hour), then.Add(-6 * aDay)}
 	for _, at := range old {
-		write(t, b, marks("login", at, "1", "2"))
+		write(t, b, storetest.Marks("login", at, "1", "2"))
 	}
 	b.Fold()
 	a.CutAt("shorten", changer(t, a, shorter))
-	must(t, b.Eraser("1")())
+	testkit.Must(t, b.Eraser("1")())
 	for tier, at := range old {
-		key := b.Store.Keys.Packed(store.Ref{Event: "login", Page: storetest.LowPage, Bucket: week.Buckets(at.Unix())[tier], Sheet: true}.Location())
+		key := b.Store.Keys.Packed(store.Ref{Event: "login", Page: storetest.LowPage, Bucket: storetest.Week.Buckets(at.Unix())[tier], Sheet: true}.Location())
 		value, _ := b.Server.Do("GET", key).Text()
 		sheet, err := bitpage.DecodeSheet(value)
-		must(t, err)
+		testkit.Must(t, err)
 		if users := sheet.Users("login").Bitmap().ToArray(); len(users) != 1 || users[0] != 2 {
 			t.Errorf("%s holds %v, want only user 2", key, users)
 		}
@@ -225,7 +226,7 @@ func TestAnEraseGoesByTheOldRetentionUntilDiscardingHasEnded(t *testing.T) {
 
 func TestALateDiscardCannotUndoARaise(t *testing.T) {
 	a, b := pairThen(t)
-	write(t, b, marks("login", then, "1"))
+	write(t, b, storetest.Marks("login", then, "1"))
 	b.Fold()
 	a.Before("shorten", func() { setKeep(t, b, longer) }) // which first finishes the other
 	setKeep(t, a, shorter)
@@ -235,11 +236,11 @@ func TestALateDiscardCannotUndoARaise(t *testing.T) {
 func TestTwoChangesAtOnceBothTakeEffect(t *testing.T) {
 	for _, moment := range []string{"keep_revision", "copyRevision", "lengthen"} {
 		a, b := pairThen(t)
-		write(t, b, marks("login", then, "1"))
+		write(t, b, storetest.Marks("login", then, "1"))
 		b.Fold()
 		a.Before(moment, func() { setKeep(t, b, calendar.Keep{calendar.Minute: time.Hour}) })
 		setKeep(t, a, calendar.Keep{calendar.Day: 30 * aDay})
-		wantKeep(t, b, calendar.Keep{time.Hour, week.Keep[calendar.Hour], 30 * aDay}, "sheet:m")
+		wantKeep(t, b, calendar.Keep{time.Hour, storetest.Week.Keep[calendar.Hour], 30 * aDay}, "sheet:m")
 	}
 }
 
@@ -255,16 +256,18 @@ func TestARaiseThatAnotherHasOvertakenDiscardsNothing(t *testing.T) {
 func TestAChangeOutlivesAFailoverOfTheMeta(t *testing.T) {
 	for name, restore := range map[string]func(t *testing.T, first, stranger *storetest.Actor){
 		"through a process that knew it": func(t *testing.T, first, _ *storetest.Actor) { recorded(t, first) },
-		"through a writer's lanes":       func(t *testing.T, _, stranger *storetest.Actor) { write(t, stranger, marks("active", then, "2")) },
-		"through the next change":        func(t *testing.T, _, stranger *storetest.Actor) { setKeep(t, stranger, calendar.Keep{}) },
+		"through a writer's lanes": func(t *testing.T, _, stranger *storetest.Actor) {
+			write(t, stranger, storetest.Marks("active", then, "2"))
+		},
+		"through the next change": func(t *testing.T, _, stranger *storetest.Actor) { setKeep(t, stranger, calendar.Keep{}) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			a, b := pairThen(t)
-			write(t, a, marks("active", then, "1"))
+			write(t, a, storetest.Marks("active", then, "1"))
 			meta, err := a.Server.Do("DUMP", a.Store.Keys.Meta()).Text()
-			must(t, err)
+			testkit.Must(t, err)
 			setKeep(t, a, longer)
-			must(t, a.Server.Do("RESTORE", a.Store.Keys.Meta(), 0, meta, "REPLACE").Err())
+			testkit.Must(t, a.Server.Do("RESTORE", a.Store.Keys.Meta(), 0, meta, "REPLACE").Err())
 			restore(t, a, b)
 			wantKeep(t, actorThen(t, a.Server), longer, "plain:d")
 		})
@@ -274,7 +277,7 @@ func TestAChangeOutlivesAFailoverOfTheMeta(t *testing.T) {
 func TestAChangeOutlivesTheLossOfEverything(t *testing.T) {
 	a, restarted := pairThen(t)
 	setKeep(t, a, longer)
-	must(t, a.Server.Do("FLUSHALL").Err())
+	testkit.Must(t, a.Server.Do("FLUSHALL").Err())
 	recorded(t, restarted) // with the retention that it was started with
 	recorded(t, a)
 	wantKeep(t, restarted, longer)
@@ -283,21 +286,21 @@ func TestAChangeOutlivesTheLossOfEverything(t *testing.T) {
 func TestAWriterRegistersAgainWhatALoweringHasPruned(t *testing.T) {
 	a, b := pairThen(t)
 	w, old := storetest.NewWriter(t, a.Store), then.Add(-6*aDay)
-	must(t, w.Write(t.Context(), []buffer.Entry{marks("login", old, "1")}).Err)
+	testkit.Must(t, w.Write(t.Context(), []buffer.Entry{storetest.Marks("login", old, "1")}).Err)
 	setKeep(t, b, shorter)
 	if events := recorded(t, b).NamedEvents; events != 0 {
 		t.Fatalf("%d events are left, want none", events)
 	}
 	setKeep(t, b, longer)
 	_, err := w.Sync(t.Context(), false)
-	must(t, errors.Join(err, w.Write(t.Context(), []buffer.Entry{marks("login", old, "2")}).Err))
+	testkit.Must(t, errors.Join(err, w.Write(t.Context(), []buffer.Entry{storetest.Marks("login", old, "2")}).Err))
 	wantRegistered(t, b, "login", old)
 }
 
 func wantRegistered(t *testing.T, a *storetest.Actor, event string, at time.Time) {
 	t.Helper()
 	found, err := a.Store.ReadMetadata(t.Context(), event)
-	must(t, err)
+	testkit.Must(t, err)
 	if !found.Registry[event][store.InSheets].Holds(calendar.DateOf(at)) {
 		t.Errorf("the registry of %s is %v, which lacks %v", event, found.Registry[event], at)
 	}
@@ -306,10 +309,10 @@ func wantRegistered(t *testing.T, a *storetest.Actor, event string, at time.Time
 func TestARaiseDoesNotLetInMarksWhoseErasesHaveExpired(t *testing.T) {
 	a, _ := pairThen(t)
 	recorded(t, a)
-	must(t, a.Server.Do("HSET", a.Store.Keys.Meta(), "created", then.Add(-100*aDay).Unix()).Err())
+	testkit.Must(t, a.Server.Do("HSET", a.Store.Keys.Meta(), "created", then.Add(-100*aDay).Unix()).Err())
 	setKeep(t, a, longer)
-	backfill := marks("login", then.Add(-20*aDay), "1")
-	spooled := marks("login", then.Add(-20*aDay), "2")
+	backfill := storetest.Marks("login", then.Add(-20*aDay), "1")
+	spooled := storetest.Marks("login", then.Add(-20*aDay), "2")
 	spooled.Begun = then.Add(-20 * aDay)
 	outcome := storetest.NewWriter(t, a.Store).Write(t.Context(), []buffer.Entry{backfill, spooled})
 	if len(outcome.Landed) != 1 || !outcome.Landed[0].Users.Has("1") || len(outcome.Refused) != 1 || !errors.Is(outcome.Refused[0].Err, fault.ErrTooOld) {
@@ -322,15 +325,15 @@ func TestAPruneFromBeforeARaiseRemovesNothingThatIsKept(t *testing.T) {
 	old := then.Add(-20 * aDay)
 	a.Before(a.Store.Keys.Registry("active"), func() {
 		setKeep(t, b, longer)
-		write(t, b, marks("active", old, "1"))
+		write(t, b, storetest.Marks("active", old, "1"))
 	})
-	must(t, a.Compactor.Prune(t.Context()))
+	testkit.Must(t, a.Compactor.Prune(t.Context()))
 	wantRegistered(t, b, "active", old)
 }
 
 func TestAnEraseFromBeforeARaiseDoesNotShortenItsLog(t *testing.T) {
 	a, b := pairThen(t)
 	a.Before(a.Store.Keys.EraseLog(storetest.LowPage.Lane), func() { setKeep(t, b, longer) })
-	must(t, a.Eraser("1")())
+	testkit.Must(t, a.Eraser("1")())
 	wantKeep(t, b, longer, "erased")
 }

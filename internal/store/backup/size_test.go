@@ -8,7 +8,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"runtime"
 	"testing"
 	"time"
 
@@ -22,6 +21,7 @@ import (
 	"github.com/rollcall/rollcall/internal/store/admin"
 	"github.com/rollcall/rollcall/internal/store/compact"
 	"github.com/rollcall/rollcall/internal/store/write"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
@@ -95,15 +95,10 @@ func open(rdb redis.UniversalClient) (Source, Target) {
 }
 
 // peakHeap returns the most that is live whenever work reports progress, above what was before.
-func peakHeap(t *testing.T, work func(context.Context) error) (peak int64) {
-	live := func() int64 {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return int64(stats.HeapAlloc)
-	}
-	before := live()
-	must(t, work(progress.With(t.Context(), func(int64, int64) { peak = max(peak, live()-before) })))
+func peakHeap(t *testing.T, liveHeap func() int64, work func(context.Context) error) (peak int64) {
+
+	before := liveHeap()
+	must(t, work(progress.With(t.Context(), func(int64, int64) { peak = max(peak, liveHeap()-before) })))
 	return peak
 }
 
@@ -114,24 +109,26 @@ func TestMemoryStaysFlatAtTenTimesTheSize(t *testing.T) {
 		"rows":  {{400, 80, 36, 20, 1}, {400, 80, 36, 200, 1}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			var restores, backups [2]int64
-			for i, size := range sizes {
-				file, marks := size.file(t)
-				source, target := open(redistest.Real(t).Client())
-				restores[i] = peakHeap(t, func(ctx context.Context) error {
-					restored, err := Restore(ctx, file, target)
-					if err == nil && restored.Marks != marks {
-						t.Errorf("restored %+v, want %d marks", restored, marks)
-					}
-					return err
-				})
-				backups[i] = peakHeap(t, func(ctx context.Context) error { return Write(ctx, io.Discard, source) })
-			}
-			t.Logf("peak heap: restores %d, backups %d", restores, backups)
-			const slack = 5 << 20 // a batch that only the larger size fills; the names alone take 9 MB, and the rows more
-			if restores[1] > restores[0]+slack || backups[1] > backups[0]+slack {
-				t.Error("memory grows with the size")
-			}
+			testkit.InChildProcess(t, func(liveHeap func() int64) {
+				var restores, backups [2]int64
+				for i, size := range sizes {
+					file, marks := size.file(t)
+					source, target := open(redistest.Real(t).Client())
+					restores[i] = peakHeap(t, liveHeap, func(ctx context.Context) error {
+						restored, err := Restore(ctx, file, target)
+						if err == nil && restored.Marks != marks {
+							t.Errorf("restored %+v, want %d marks", restored, marks)
+						}
+						return err
+					})
+					backups[i] = peakHeap(t, liveHeap, func(ctx context.Context) error { return Write(ctx, io.Discard, source) })
+				}
+				t.Logf("peak heap: restores %d, backups %d", restores, backups)
+				const slack = 5 << 20 // a batch that only the larger size fills; the names alone take 9 MB, and the rows more
+				if restores[1] > restores[0]+slack || backups[1] > backups[0]+slack {
+					t.Error("memory grows with the size")
+				}
+			})
 		})
 	}
 }

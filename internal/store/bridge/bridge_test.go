@@ -17,21 +17,20 @@ import (
 	"github.com/rollcall/rollcall/internal/store/bridge"
 	"github.com/rollcall/rollcall/internal/store/compact"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
 
-var (
-	// noon keeps a test within one day, and its clock within a day of that of Redis.
-	noon                  = time.Now().UTC().Truncate(24 * time.Hour).Add(12 * time.Hour)
-	thisMinute, anHourAgo = noon.Unix(), noon.Unix() - 3600
-)
+var thisMinute, anHourAgo = storetest.Noon.Unix(), storetest.Noon.Unix() - 3600
 
-// open is the one place where these tests open a store.
-func open(server *redistest.Server, zone *time.Location) *store.Store {
-	wanted := calendar.Calendar{Zone: zone, Keep: calendar.Keep{2 * time.Hour, 2 * time.Hour, 24 * time.Hour}}
-	return store.New(server.Client(), store.Config{Prefix: "app", Wanted: wanted, Now: func() time.Time { return noon }})
+// open returns a store that keeps two hours of minutes, as the other service does.
+func open(t *testing.T, server *redistest.Server, zone *time.Location) *store.Store {
+	s := storetest.NewActor(t, server).Store
+	s.Wanted = calendar.Calendar{Zone: zone, Keep: calendar.Keep{2 * time.Hour, 2 * time.Hour, 24 * time.Hour}}
+	return s
 }
 
-type rig struct {
+// bridged is a bridge on a store.
+type bridged struct {
 	*bridge.Intake
 	t      *testing.T
 	server *redistest.Server
@@ -39,26 +38,26 @@ type rig struct {
 	keys   *bridge.Keys
 }
 
-func each(t *testing.T, test func(*testing.T, *rig)) {
+func each(t *testing.T, test func(*testing.T, *bridged)) {
 	redistest.Each(t, func(t *testing.T, server *redistest.Server) {
-		s := open(server, time.UTC)
+		s := open(t, server, time.UTC)
 		keys, err := bridge.New(s, "online", bridge.DefaultFormat)
 		if err != nil {
 			t.Fatal(err)
 		}
-		test(t, &rig{bridge.NewIntake(keys), t, server, s, keys})
+		test(t, &bridged{bridge.NewIntake(keys), t, server, s, keys})
 	})
 }
 
 // set marks users as the other service does.
-func (r *rig) set(minute int64, ids ...int) {
+func (r *bridged) set(minute int64, ids ...int) {
 	for _, id := range ids {
 		r.server.Do("SETBIT", r.keys.Key(minute), id, 1)
 	}
 }
 
 // wantTakenIn checks each minute's users, written as "{small IDs} [names]".
-func (r *rig) wantTakenIn(want map[int64]string) {
+func (r *bridged) wantTakenIn(want map[int64]string) {
 	r.t.Helper()
 	got := map[int64]string{}
 	err := r.TakeIn(r.t.Context(), func(entries []buffer.Entry) error {
@@ -73,7 +72,7 @@ func (r *rig) wantTakenIn(want map[int64]string) {
 }
 
 func TestKeysAreNamedInTheNamespacesZone(t *testing.T) {
-	keys, err := bridge.New(open(redistest.Mini(t), time.FixedZone("", 8*3600)), "online", bridge.DefaultFormat)
+	keys, err := bridge.New(open(t, redistest.Mini(t), time.FixedZone("", 8*3600)), "online", bridge.DefaultFormat)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -85,14 +84,14 @@ func TestKeysAreNamedInTheNamespacesZone(t *testing.T) {
 func TestABridgeNeedsAZoneAndAFormatThatTellsMinutesApart(t *testing.T) {
 	server := redistest.Mini(t)
 	for format, zone := range map[string]*time.Location{bridge.DefaultFormat: nil, "%Y%m%d%H": time.UTC, "%M": time.UTC} {
-		if _, err := bridge.New(open(server, zone), "online", format); !errors.Is(err, fault.ErrBadRequest) {
+		if _, err := bridge.New(open(t, server, zone), "online", format); !errors.Is(err, fault.ErrBadRequest) {
 			t.Errorf("format %q in zone %v: got %v, want a refusal", format, zone, err)
 		}
 	}
 }
 
 func TestOnlyLiveSmallIDsOfTheDefaultEventAreMirrored(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
+	each(t, func(t *testing.T, r *bridged) {
 		failed, err := r.Mirror(t.Context(), []buffer.Entry{
 			{Event: "active", Minute: anHourAgo, Users: ident.UsersOf("0", "9", "ada")},
 			{Event: "review", Minute: thisMinute, Users: ident.UsersOf("1")},
@@ -112,7 +111,7 @@ func TestOnlyLiveSmallIDsOfTheDefaultEventAreMirrored(t *testing.T) {
 }
 
 func TestMirroringReturnsTheMarksThatItCouldNotCopy(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
+	each(t, func(t *testing.T, r *bridged) {
 		r.server.Do("SADD", r.keys.Key(anHourAgo), "spoilt")
 		failed, err := r.Mirror(t.Context(), []buffer.Entry{
 			{Event: "active", Minute: anHourAgo, Users: ident.UsersOf("1", "ada")},
@@ -125,7 +124,7 @@ func TestMirroringReturnsTheMarksThatItCouldNotCopy(t *testing.T) {
 }
 
 func TestAllMinutesAreTakenInOnceAndThenOnlyWhatIsNew(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
+	each(t, func(t *testing.T, r *bridged) {
 		r.set(anHourAgo, 1)
 		r.set(thisMinute, 2, 1_000_000)
 		r.wantTakenIn(map[int64]string{anHourAgo: "{1} []", thisMinute: "{2,1000000} []"})
@@ -143,17 +142,17 @@ func TestAllMinutesAreTakenInOnceAndThenOnlyWhatIsNew(t *testing.T) {
 
 func TestAnIDPastTheSmallOnesIsTakenInAsAName(t *testing.T) {
 	server := redistest.Real(t)
-	keys, err := bridge.New(open(server, time.UTC), "online", bridge.DefaultFormat)
+	keys, err := bridge.New(open(t, server, time.UTC), "online", bridge.DefaultFormat)
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := &rig{Intake: bridge.NewIntake(keys), t: t, server: server, keys: keys}
+	r := &bridged{Intake: bridge.NewIntake(keys), t: t, server: server, keys: keys}
 	r.set(thisMinute, ident.SmallLimit-1, ident.SmallLimit)
 	r.wantTakenIn(map[int64]string{thisMinute: "{268435455} [268435456]"})
 }
 
 func TestTakingInGoesOnFromTheMinuteThatFailed(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
+	each(t, func(t *testing.T, r *bridged) {
 		r.set(anHourAgo-60, 1)
 		r.set(anHourAgo, 2)
 		down := errors.New("down")
@@ -171,7 +170,7 @@ func TestTakingInGoesOnFromTheMinuteThatFailed(t *testing.T) {
 }
 
 func TestAnErasedUserIsNotTakenIn(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
+	each(t, func(t *testing.T, r *bridged) {
 		began := time.Now()
 		r.set(thisMinute, 7, 8)
 		eraseErr := admin.New(r.store, compact.New(r.store)).Erase(t.Context(), "", nil, "7") // by a process without a bridge
@@ -185,7 +184,7 @@ func TestAnErasedUserIsNotTakenIn(t *testing.T) {
 }
 
 func TestClearingTouchesOnlyTheUsersOwnBit(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
+	each(t, func(t *testing.T, r *bridged) {
 		r.set(thisMinute, 0, 6, 7)
 		for _, id := range []string{"7", "06", "ada", "5000"} {
 			if err := r.keys.Clear(t.Context(), []string{id}, []int64{anHourAgo, thisMinute}); err != nil {

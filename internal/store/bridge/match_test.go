@@ -11,10 +11,11 @@ import (
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/store/bridge"
+	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
 
 // wantWarning reads the keys and checks the warning, of which "" means none.
-func (r *rig) wantWarning(mention string) {
+func (r *bridged) wantWarning(mention string) {
 	r.t.Helper()
 	if err := r.TakeIn(r.t.Context(), func([]buffer.Entry) error { return nil }); err != nil {
 		r.t.Fatal(err)
@@ -25,7 +26,7 @@ func (r *rig) wantWarning(mention string) {
 }
 
 func TestAPrefixMayEndInItsColon(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
+	each(t, func(t *testing.T, r *bridged) {
 		keys, err := bridge.New(r.store, "online:", bridge.DefaultFormat)
 		if err != nil || keys.Key(thisMinute) != r.keys.Key(thisMinute) {
 			t.Errorf("key = %q, %v, want %q", keys.Key(thisMinute), err, r.keys.Key(thisMinute))
@@ -48,9 +49,9 @@ func TestKeysThatDoNotMatchAreWarnedOf(t *testing.T) {
 		"half an hour east": {"online:", "2006-01-02T15:04:05", 30 * time.Minute, "wrong time"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			each(t, func(_ *testing.T, r *rig) {
+			each(t, func(_ *testing.T, r *bridged) {
 				for age := time.Duration(0); age < 2*time.Hour; age += 5 * time.Minute {
-					r.server.Do("SETBIT", c.prefix+noon.Add(c.offset-age).Format(c.layout), 7, 1)
+					r.server.Do("SETBIT", c.prefix+storetest.Noon.Add(c.offset-age).Format(c.layout), 7, 1)
 				}
 				r.wantWarning(c.mention)
 			})
@@ -59,7 +60,7 @@ func TestKeysThatDoNotMatchAreWarnedOf(t *testing.T) {
 }
 
 func TestOnlyAUserOfTheOtherServiceEndsTheWarning(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
+	each(t, func(t *testing.T, r *bridged) {
 		core, logs := observer.New(zap.WarnLevel)
 		r.store.Log = zap.New(core)
 		own := &ident.Users{}
@@ -72,7 +73,7 @@ func TestOnlyAUserOfTheOtherServiceEndsTheWarning(t *testing.T) {
 
 		r.set(thisMinute, 6)
 		r.wantWarning("")
-		r.store.Now = func() time.Time { return noon.Add(time.Hour) } // in which the other service was idle
+		r.store.Now = func() time.Time { return storetest.Noon.Add(time.Hour) } // in which the other service was idle
 		r.wantWarning("")
 		if logs.Len() != 1 {
 			t.Errorf("log = %v, want one warning", logs.All())

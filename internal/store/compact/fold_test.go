@@ -10,6 +10,7 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
 
@@ -80,7 +81,7 @@ func TestFoldStoresNoUserWhoseEraseBeganAfterItsClaim(t *testing.T) {
 func TestFoldOvertakenByAnEraseDoesNotReviveTheUser(t *testing.T) {
 	storetest.EachPair(t, func(t *testing.T, a, b *storetest.Actor) {
 		b.Mark("login", "1") // alone, so that the erase leaves the sheets as the fold read them
-		a.Before("sheets", func() { must(t, b.Eraser("1")()) })
+		a.Before("sheets", func() { testkit.Must(t, b.Eraser("1")()) })
 		a.Fold()
 		b.WantAnswer("login")
 	})
@@ -123,7 +124,7 @@ func TestFullRedisStillFoldsAndErases(t *testing.T) {
 	}
 	a.Fold()
 	b.WantInSheet("login", calendar.Day, 1, 2)
-	must(t, a.Eraser("1")())
+	testkit.Must(t, a.Eraser("1")())
 	b.WantInSheet("login", calendar.Day, 2)
 	b.WantAnswer("login", "2")
 }

@@ -7,13 +7,14 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
 
 // wantPacked packs, and checks how many pages the actor has packed in all.
 func wantPacked(t *testing.T, a *storetest.Actor, pages uint64) {
 	t.Helper()
-	must(t, a.Compactor.Pack(t.Context()))
+	testkit.Must(t, a.Compactor.Pack(t.Context()))
 	if a.Compactor.PackedPages() != pages {
 		t.Errorf("%d pages have been packed, want %d", a.Compactor.PackedPages(), pages)
 	}
@@ -21,7 +22,7 @@ func wantPacked(t *testing.T, a *storetest.Actor, pages uint64) {
 
 func TestAPageIsPackedOnceItsBucketHasClosed(t *testing.T) {
 	storetest.EachActor(t, func(t *testing.T, a *storetest.Actor) {
-		storetest.Write(t, a.Store, marks("active", noon, "1", "2"))
+		storetest.Write(t, a.Store, storetest.Marks("active", storetest.Noon, "1", "2"))
 		a.Clock.Advance(time.Minute + calendar.CloseAfter - time.Second)
 		wantPacked(t, a, 0)
 		a.Clock.Advance(time.Second)
@@ -30,21 +31,21 @@ func TestAPageIsPackedOnceItsBucketHasClosed(t *testing.T) {
 		minute := storetest.FirstPage("active", calendar.Minute)
 		plainKeys, _ := a.Server.Do("EXISTS", a.Store.Keys.Plain(minute)).Int()
 		ttl, _ := a.Server.Do("TTL", a.Store.Keys.Packed(minute)).Int()
-		if want := (time.Minute + week.Keep[calendar.Minute] + calendar.Grace).Seconds(); plainKeys != 0 || float64(ttl) < want-60 || float64(ttl) > want+1 {
+		if want := (time.Minute + storetest.Week.Keep[calendar.Minute] + calendar.Grace).Seconds(); plainKeys != 0 || float64(ttl) < want-60 || float64(ttl) > want+1 {
 			t.Errorf("%d plain keys and a TTL of %d, want none and about %v", plainKeys, ttl, want)
 		}
-		storetest.WantStored(t, a.Store, "active", noon, "1", "2")
+		storetest.WantStored(t, a.Store, "active", storetest.Noon, "1", "2")
 	})
 }
 
 func TestALateWriterIsMergedIntoThePackedPage(t *testing.T) {
 	storetest.EachActor(t, func(t *testing.T, a *storetest.Actor) {
-		storetest.Write(t, a.Store, marks("active", noon, "1"))
+		storetest.Write(t, a.Store, storetest.Marks("active", storetest.Noon, "1"))
 		a.Clock.Advance(2 * time.Minute)
 		wantPacked(t, a, 1)
-		storetest.Write(t, storetest.NewActor(t, a.Server).Store, marks("active", noon, "2")) // by its clock the minute is still open
+		storetest.Write(t, storetest.NewActor(t, a.Server).Store, storetest.Marks("active", storetest.Noon, "2")) // by its clock the minute is still open
 		wantPacked(t, a, 2)
-		storetest.WantStored(t, a.Store, "active", noon, "1", "2")
+		storetest.WantStored(t, a.Store, "active", storetest.Noon, "1", "2")
 	})
 }
 
@@ -52,16 +53,16 @@ func TestPruningRemovesOnlyTheEntriesOfExpiredPages(t *testing.T) {
 	storetest.EachActor(t, func(t *testing.T, a *storetest.Actor) {
 		const month = 30 * 24 * time.Hour
 		a.Clock.Advance(-month)
-		storetest.Write(t, a.Store, marks("gone", noon.Add(-month), "1"), marks("review", noon.Add(-month), append(storetest.Crowd(1), storetest.Crowd(bitpage.Bits)...)...))
+		storetest.Write(t, a.Store, storetest.Marks("gone", storetest.Noon.Add(-month), "1"), storetest.Marks("review", storetest.Noon.Add(-month), append(storetest.Crowd(1), storetest.Crowd(bitpage.Bits)...)...))
 		a.Clock.Advance(month)
-		storetest.Write(t, a.Store, marks("review", noon, storetest.Crowd(1)...))
+		storetest.Write(t, a.Store, storetest.Marks("review", storetest.Noon, storetest.Crowd(1)...))
 
-		must(t, a.Compactor.Prune(t.Context()))
+		testkit.Must(t, a.Compactor.Prune(t.Context()))
 		list, err := a.Store.ReadEventList(t.Context())
-		must(t, err)
+		testkit.Must(t, err)
 		found, err := a.Store.ReadMetadata(t.Context(), "review")
-		must(t, err)
-		if pages := found.Registry["review"]; !slices.Equal(list.EventNames, []string{"review"}) || len(pages) != 1 || !pages[bitpage.Page{}].Holds(calendar.DateOf(noon)) {
+		testkit.Must(t, err)
+		if pages := found.Registry["review"]; !slices.Equal(list.EventNames, []string{"review"}) || len(pages) != 1 || !pages[bitpage.Page{}].Holds(calendar.DateOf(storetest.Noon)) {
 			t.Errorf("events = %q with pages %v, want review with its first page", list.EventNames, pages)
 		}
 	})
@@ -69,9 +70,9 @@ func TestPruningRemovesOnlyTheEntriesOfExpiredPages(t *testing.T) {
 
 func TestAClockThatIsAheadPrunesNothingLive(t *testing.T) {
 	storetest.EachActor(t, func(t *testing.T, a *storetest.Actor) {
-		storetest.Write(t, a.Store, marks("review", noon, "1"))
+		storetest.Write(t, a.Store, storetest.Marks("review", storetest.Noon, "1"))
 		a.Clock.Advance(365 * 24 * time.Hour)
-		must(t, a.Compactor.Prune(t.Context()))
+		testkit.Must(t, a.Compactor.Prune(t.Context()))
 		if found, err := a.Store.ReadMetadata(t.Context(), "review"); err != nil || len(found.Registry["review"]) != 1 {
 			t.Errorf("registry = %v, %v, want the page kept", found.Registry, err)
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/read"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
 
@@ -77,7 +78,7 @@ func TestAppendDoesNotHideAnEarlierChangeThatHasNoRecord(t *testing.T) {
 		b.Mark("login", "1", "2")
 		b.Fold()
 		a.WantAnswer("login", "1", "2")
-		must(t, b.Eraser("1")())
+		testkit.Must(t, b.Eraser("1")())
 		b.Mark("search", "3") // replaces the write version, which was the only sign of the erase
 		a.WantAnswer("login", "2")
 	})
@@ -94,8 +95,8 @@ func TestReaderTakesUnfoldedMarksBackWhenAFailoverUndoesAFold(t *testing.T) {
 		if duringQuery {
 			a.Before(a.SheetKey("login", calendar.Minute), failOver)
 			view, err := a.Reader.View(t.Context(), bitpage.AllLanes, "login")
-			must(t, err)
-			source := storetest.Source("login", calendar.Minute, noon)
+			testkit.Must(t, err)
+			source := storetest.Source("login", calendar.Minute, storetest.Noon)
 			err = view.Read(t.Context(), read.Plan{
 				Sources: []store.Source{source}, Pages: []bitpage.Page{{}},
 				Visit: func(bitpage.Page, int, bitpage.Parts) error { return nil },
@@ -143,9 +144,9 @@ func TestReaderWhosePlaceWasTrimmedReportsNoLoss(t *testing.T) {
 		b.Mark("login", "1")
 		a.WantAnswer("login", "1")
 		b.Mark("login", "2")
-		must(t, b.Eraser("2")())
+		testkit.Must(t, b.Eraser("2")())
 		b.Mark("login", "3")
-		if lostAt := storetest.WantAnswer(t, a.Reader, "login", noon, "1", "3"); lostAt != 0 {
+		if lostAt := storetest.WantAnswer(t, a.Reader, "login", storetest.Noon, "1", "3"); lostAt != 0 {
 			t.Errorf("a loss is reported at %d", lostAt)
 		}
 	})

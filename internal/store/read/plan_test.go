@@ -14,19 +14,20 @@ import (
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/read"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
 
 func TestAReadVisitsEverySourceOfAPageBeforeTheNextPage(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
-		before := noon.Add(-time.Minute)
-		storetest.Write(t, r.Store, marks("active", before, "1"), marks("active", noon, "2", "983043"), marks("review", noon, "4"))
-		sources := []store.Source{minutes("review", noon, 1), minutes("active", before, 2), minutes("unknown", noon, 1)}
+	each(t, func(t *testing.T, r *reading) {
+		before := storetest.Noon.Add(-time.Minute)
+		storetest.Write(t, r.Store, storetest.Marks("active", before, "1"), storetest.Marks("active", storetest.Noon, "2", "983043"), storetest.Marks("review", storetest.Noon, "4"))
+		sources := []store.Source{minutes("review", storetest.Noon, 1), minutes("active", before, 2), minutes("unknown", storetest.Noon, 1)}
 
 		var got []string
 		pages := []bitpage.Page{{Lane: 1, Number: 1}, {}}
-		must(t, r.view("active", "review", "unknown").Read(t.Context(), read.Plan{
+		testkit.Must(t, r.view("active", "review", "unknown").Read(t.Context(), read.Plan{
 			Sources: sources, Pages: pages,
 			Visit: func(page bitpage.Page, source int, parts bitpage.Parts) error {
 				got = append(got, fmt.Sprint(page.Number, " ", sources[source].Event, " ", bitpage.Union(parts)))
@@ -44,8 +45,8 @@ func TestAReadEndsAtTheVisitorsError(t *testing.T) {
 	r := open(t, redistest.Mini(t))
 	enough := errors.New("enough")
 	visits := 0
-	storetest.Write(t, r.Store, marks("active", noon, "1"))
-	sources := slices.Repeat([]store.Source{minutes("active", noon, 1)}, 3)
+	storetest.Write(t, r.Store, storetest.Marks("active", storetest.Noon, "1"))
+	sources := slices.Repeat([]store.Source{minutes("active", storetest.Noon, 1)}, 3)
 	err := r.view("active").Read(t.Context(), read.Plan{
 		Sources: sources, Pages: []bitpage.Page{{}},
 		Visit: func(bitpage.Page, int, bitpage.Parts) error {
@@ -61,7 +62,7 @@ func TestAReadEndsAtTheVisitorsError(t *testing.T) {
 func TestALongReadKeepsItsTripsSmallAndItsOrder(t *testing.T) {
 	const count, tripBytes = 50, 4 << 20 // the pages take 6 MB
 	r := open(t, redistest.Real(t))
-	first := noon.Add(-count * time.Minute)
+	first := storetest.Noon.Add(-count * time.Minute)
 	entries := make([]buffer.Entry, count)
 	sources := make([]store.Source, count)
 	for i := range count {
@@ -76,7 +77,7 @@ func TestALongReadKeepsItsTripsSmallAndItsOrder(t *testing.T) {
 	if got, want := whole.GetCardinality(), uint64(bitpage.Bits/2+count); got != want {
 		t.Errorf("one source over all minutes has %d users, want %d", got, want)
 	}
-	r = open(t, r.server) // with an empty cache
+	r = open(t, r.Server) // with an empty cache
 	users := r.firstPage(nil, sources...)
 	if !slices.EqualFunc(users, entries, func(got *roaring.Bitmap, want buffer.Entry) bool { return got.Equals(&want.Users.Small) }) {
 		t.Error("the sources did not each get their own minute's users")
@@ -87,21 +88,21 @@ func TestALongReadKeepsItsTripsSmallAndItsOrder(t *testing.T) {
 }
 
 func TestAFewUsersAreProbedWithoutReadingTheirPage(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
-		storetest.Write(t, r.Store, crowd(noon))
+	each(t, func(t *testing.T, r *reading) {
+		storetest.Write(t, r.Store, crowd(storetest.Noon))
 		asked := roaring.BitmapOf(1, 2, 900_000, 900_001)
-		got := roaring.And(r.firstPage(bitpage.Pages{{}: asked}, minutes("active", noon, 1))[0], asked)
+		got := roaring.And(r.firstPage(bitpage.Pages{{}: asked}, minutes("active", storetest.Noon, 1))[0], asked)
 		if !got.Equals(roaring.BitmapOf(2, 900_000)) || r.replies.bytes > 1000 {
 			t.Errorf("found %v in %d bytes, want {2,900000} in few", got, r.replies.bytes)
 		}
-		if all := r.firstPage(nil, minutes("active", noon, 1))[0]; all.GetCardinality() != bitpage.Bits/2 {
+		if all := r.firstPage(nil, minutes("active", storetest.Noon, 1))[0]; all.GetCardinality() != bitpage.Bits/2 {
 			t.Errorf("after the probe the page has %d users, want %d", all.GetCardinality(), bitpage.Bits/2)
 		}
 	})
 }
 
 func TestAPageIsSentAgainOnlyOnceItHasChanged(t *testing.T) {
-	for form, at := range map[string]time.Time{"plain": noon, "packed": noon.Add(-time.Hour)} {
+	for form, at := range map[string]time.Time{"plain": storetest.Noon, "packed": storetest.Noon.Add(-time.Hour)} {
 		t.Run(form, func(t *testing.T) {
 			r := open(t, redistest.Real(t))
 			source := minutes("active", at, 1)
@@ -110,7 +111,7 @@ func TestAPageIsSentAgainOnlyOnceItHasChanged(t *testing.T) {
 			if users := r.firstPage(nil, source)[0]; users.GetCardinality() != bitpage.Bits/2 || r.replies.bytes > 1000 {
 				t.Errorf("the second read found %d users in %d bytes, want %d in few", users.GetCardinality(), r.replies.bytes, bitpage.Bits/2)
 			}
-			storetest.Write(t, open(t, r.server).Store, marks("active", at, "1"))
+			storetest.Write(t, open(t, r.Server).Store, storetest.Marks("active", at, "1"))
 			if !r.firstPage(nil, source)[0].Contains(1) {
 				t.Error("the cache hides another process's mark")
 			}
@@ -119,10 +120,10 @@ func TestAPageIsSentAgainOnlyOnceItHasChanged(t *testing.T) {
 }
 
 func TestADamagedPageFailsTheReadAndIsRememberedAsALoss(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
-		source := minutes("active", noon.Add(-time.Hour), 1)
-		storetest.Write(t, r.Store, marks("active", noon.Add(-time.Hour), storetest.Crowd(1)...))
-		r.server.Do("SET", r.Store.Keys.Packed(store.Ref{Event: "active", Bucket: source.Buckets[0]}.Location()), "spoilt")
+	each(t, func(t *testing.T, r *reading) {
+		source := minutes("active", storetest.Noon.Add(-time.Hour), 1)
+		storetest.Write(t, r.Store, storetest.Marks("active", storetest.Noon.Add(-time.Hour), storetest.Crowd(1)...))
+		r.Server.Do("SET", r.Store.Keys.Packed(store.Ref{Event: "active", Bucket: source.Buckets[0]}.Location()), "spoilt")
 
 		err := r.view("active").Read(t.Context(), read.Plan{
 			Sources: []store.Source{source}, Pages: []bitpage.Page{{}},
@@ -140,14 +141,14 @@ func TestADamagedPageFailsTheReadAndIsRememberedAsALoss(t *testing.T) {
 }
 
 func TestAViewKnowsWhichPagesAnEventHasOnWhichDays(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
-		yesterday := noon.AddDate(0, 0, -1)
-		storetest.Write(t, r.Store, marks("review", yesterday, storetest.Crowd(1)...), marks("review", noon, storetest.Crowd(bitpage.Bits)...))
+	each(t, func(t *testing.T, r *reading) {
+		yesterday := storetest.Noon.AddDate(0, 0, -1)
+		storetest.Write(t, r.Store, storetest.Marks("review", yesterday, storetest.Crowd(1)...), storetest.Marks("review", storetest.Noon, storetest.Crowd(bitpage.Bits)...))
 		view := r.view("review", "buy")
 		if !view.Knows("review") || view.Knows("buy") {
 			t.Error("want review known, and buy unknown")
 		}
-		for at, want := range map[time.Time]bitpage.Page{yesterday: {}, noon: {Lane: 1, Number: 1}} {
+		for at, want := range map[time.Time]bitpage.Page{yesterday: {}, storetest.Noon: {Lane: 1, Number: 1}} {
 			if got := view.Pages("review", minutes("review", at, 1).Buckets); !slices.Equal(got, []bitpage.Page{want}) {
 				t.Errorf("pages at %v = %v, want %v", at, got, want)
 			}

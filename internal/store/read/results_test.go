@@ -10,38 +10,39 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/read"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
 
-var yesterday = noon.AddDate(0, 0, -1)
+var yesterday = storetest.Noon.AddDate(0, 0, -1)
 
-// resultRig is a reader that asks for one page of the default event, yesterday and today.
-type resultRig struct {
-	*rig
+// asking is a reader that asks for one page of the default event, yesterday and today.
+type asking struct {
+	*reading
 	page bitpage.Page
 }
 
-func eachResultRig(t *testing.T, test func(*testing.T, *resultRig)) {
+func eachAsking(t *testing.T, test func(*testing.T, *asking)) {
 	redistest.Each(t, func(t *testing.T, server *redistest.Server) {
-		test(t, &resultRig{rig: open(t, server)})
+		test(t, &asking{reading: open(t, server)})
 	})
 }
 
-func (r *resultRig) newView() *read.View {
+func (r *asking) newView() *read.View {
 	r.t.Helper()
 	view, _ := storetest.View(r.t, r.Reader, "active")
 	return view
 }
 
 func twoDays() []store.Source {
-	days := week.Run(calendar.Day, calendar.Span{Start: yesterday.Unix(), End: noon.Unix()})
+	days := storetest.Week.Run(calendar.Day, calendar.Span{Start: yesterday.Unix(), End: storetest.Noon.Unix()})
 	return []store.Source{{Event: "active", Cover: calendar.Cover{Span: calendar.Span{Start: days[0].Start, End: days[1].End}, Buckets: days}}}
 }
 
-func (r *resultRig) read(view *read.View) (users []uint32) {
+func (r *asking) read(view *read.View) (users []uint32) {
 	r.t.Helper()
-	must(r.t, view.Read(r.t.Context(), read.Plan{
+	testkit.Must(r.t, view.Read(r.t.Context(), read.Plan{
 		Sources: twoDays(), Pages: []bitpage.Page{r.page},
 		Visit: func(_ bitpage.Page, _ int, parts bitpage.Parts) error {
 			users = bitpage.Union(parts).ToArray()
@@ -52,11 +53,11 @@ func (r *resultRig) read(view *read.View) (users []uint32) {
 }
 
 // result returns the page's users as a query would: cached, or else read and kept.
-func (r *resultRig) result(view *read.View) (users []uint32, cached bool) {
+func (r *asking) result(view *read.View) (users []uint32, cached bool) {
 	r.t.Helper()
 	nonePending := func(bitpage.Page) bool { return false }
 	results, err := read.OpenResults[[]uint32](r.t.Context(), view, "users", twoDays(), []bitpage.Page{r.page}, nonePending)
-	must(r.t, err)
+	testkit.Must(r.t, err)
 	defer results.Close()
 	users, cached = results.Get(r.page)
 	if !cached {
@@ -66,7 +67,7 @@ func (r *resultRig) result(view *read.View) (users []uint32, cached bool) {
 	return users, cached
 }
 
-func (r *resultRig) wantResult(view *read.View, wantCached bool, want ...uint32) {
+func (r *asking) wantResult(view *read.View, wantCached bool, want ...uint32) {
 	r.t.Helper()
 	if got, cached := r.result(view); cached != wantCached || !slices.Equal(got, want) {
 		r.t.Errorf("got %v (cached: %t), want %v (%t)", got, cached, want, wantCached)
@@ -74,36 +75,36 @@ func (r *resultRig) wantResult(view *read.View, wantCached bool, want ...uint32)
 }
 
 func TestAResultIsCachedUntilItsUsersChange(t *testing.T) {
-	eachResultRig(t, func(t *testing.T, r *resultRig) {
-		storetest.Write(t, r.Store, marks("active", yesterday, "1"))
+	eachAsking(t, func(t *testing.T, r *asking) {
+		storetest.Write(t, r.Store, storetest.Marks("active", yesterday, "1"))
 		r.wantResult(r.newView(), false, 1)
 		r.wantResult(r.newView(), true, 1)
-		storetest.Write(t, r.Store, marks("active", yesterday, "2"))
+		storetest.Write(t, r.Store, storetest.Marks("active", yesterday, "2"))
 		r.wantResult(r.newView(), false, 1, 2)
 	})
 }
 
 func TestAResultIsNotCachedWhileOneOfItsUsersIsBeingErased(t *testing.T) {
-	eachResultRig(t, func(t *testing.T, r *resultRig) {
-		storetest.Write(t, r.Store, marks("active", yesterday, "1", "2"))
+	eachAsking(t, func(t *testing.T, r *asking) {
+		storetest.Write(t, r.Store, storetest.Marks("active", yesterday, "1", "2"))
 		r.wantResult(r.newView(), false, 1, 2)
-		r.server.Do("HSET", r.Store.Keys.State(0), "erased", 1)
-		r.server.Do("SADD", r.Store.Keys.Erasing(0), 1)
+		r.Server.Do("HSET", r.Store.Keys.State(0), "erased", 1)
+		r.Server.Do("SADD", r.Store.Keys.Erasing(0), 1)
 		r.wantResult(r.newView(), false, 2)
 	})
 }
 
 func TestViewsThatKnowDifferentNamesShareNoResult(t *testing.T) {
-	eachResultRig(t, func(t *testing.T, r *resultRig) {
+	eachAsking(t, func(t *testing.T, r *asking) {
 		r.page.Lane = bitpage.LaneOf("ada")
 		neighbour := "alan"
 		for i := 0; bitpage.LaneOf(neighbour) != r.page.Lane; i++ {
 			neighbour = fmt.Sprint("user", i)
 		}
-		storetest.Write(t, r.Store, marks("active", noon, "ada"))
+		storetest.Write(t, r.Store, storetest.Marks("active", storetest.Noon, "ada"))
 		early := r.newView()
 		alsoEarly := r.newView()
-		storetest.Write(t, r.Store, marks("active", noon, neighbour))
+		storetest.Write(t, r.Store, storetest.Marks("active", storetest.Noon, neighbour))
 		r.wantResult(early, false, 0)
 		r.wantResult(r.newView(), false, 0, 1)
 		r.wantResult(alsoEarly, false, 0)
@@ -114,24 +115,24 @@ func TestARegistryThatGrowsBeforeAResultIsOpenedLeavesNoLowResult(t *testing.T) 
 	// User 1 gets a plain key, and the others are too high for that, so they go into sheets.
 	const late, inAnotherPage = 70_000, bitpage.Bits + 70_000
 	for growth, sheetsBefore := range map[string]buffer.Entry{
-		"a day":              marks("active", yesterday, fmt.Sprint(inAnotherPage)),
-		"a page with sheets": marks("active", noon, fmt.Sprint(inAnotherPage)),
+		"a day":              storetest.Marks("active", yesterday, fmt.Sprint(inAnotherPage)),
+		"a page with sheets": storetest.Marks("active", storetest.Noon, fmt.Sprint(inAnotherPage)),
 	} {
-		for kind, usersOf := range map[string]func(*resultRig, *read.View) []uint32{
-			"read": (*resultRig).read,
-			"cached": func(r *resultRig, view *read.View) []uint32 {
+		for kind, usersOf := range map[string]func(*asking, *read.View) []uint32{
+			"read": (*asking).read,
+			"cached": func(r *asking, view *read.View) []uint32 {
 				users, _ := r.result(view)
 				return users
 			},
 		} {
 			t.Run(growth+"/"+kind, func(t *testing.T) {
-				eachResultRig(t, func(t *testing.T, r *resultRig) {
-					storetest.Write(t, r.Store, marks("active", noon, "1"), sheetsBefore)
+				eachAsking(t, func(t *testing.T, r *asking) {
+					storetest.Write(t, r.Store, storetest.Marks("active", storetest.Noon, "1"), sheetsBefore)
 					if growth == "a day" { // so that the list of pages stays as it is
-						storetest.Write(t, r.Store, marks("other", noon, "2"))
+						storetest.Write(t, r.Store, storetest.Marks("other", storetest.Noon, "2"))
 					}
 					early := r.newView()
-					storetest.Write(t, r.Store, marks("active", noon, fmt.Sprint(late)))
+					storetest.Write(t, r.Store, storetest.Marks("active", storetest.Noon, fmt.Sprint(late)))
 					if got := usersOf(r, early); !slices.Equal(got, []uint32{1}) {
 						t.Fatalf("the early view has %v, want it to know of user 1 alone", got)
 					}

@@ -14,43 +14,41 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/read"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
 
-// rig is one process's reader, on a clock that stands at noon.
-type rig struct {
-	*read.Reader
+// reading is an actor whose replies are measured.
+type reading struct {
+	*storetest.Actor
 	t       *testing.T
-	server  *redistest.Server
 	replies *replies
 }
 
-func open(t *testing.T, server *redistest.Server) *rig {
-	client := server.Client()
-	seen := &replies{}
-	redistest.Intercept(client).Set(seen.measure)
-	s, _ := storetest.Open(client)
-	return &rig{read.New(s, 16<<20), t, server, seen}
+func open(t *testing.T, server *redistest.Server) *reading {
+	r := &reading{Actor: storetest.NewActor(t, server), t: t, replies: &replies{}}
+	redistest.Intercept(r.Client).Set(r.replies.measure)
+	return r
 }
 
-func each(t *testing.T, test func(*testing.T, *rig)) {
+func each(t *testing.T, test func(*testing.T, *reading)) {
 	redistest.Each(t, func(t *testing.T, server *redistest.Server) { test(t, open(t, server)) })
 }
 
-func (r *rig) view(events ...string) *read.View {
+func (r *reading) view(events ...string) *read.View {
 	r.t.Helper()
-	view, err := r.View(r.t.Context(), bitpage.AllLanes, events...)
-	must(r.t, err)
+	view, err := r.Reader.View(r.t.Context(), bitpage.AllLanes, events...)
+	testkit.Must(r.t, err)
 	return view
 }
 
 // firstPage returns the users of each source among the lowest IDs, and starts r.replies anew.
-func (r *rig) firstPage(only bitpage.Pages, sources ...store.Source) (users []*roaring.Bitmap) {
+func (r *reading) firstPage(only bitpage.Pages, sources ...store.Source) (users []*roaring.Bitmap) {
 	r.t.Helper()
 	view := r.view(sources[0].Event)
 	*r.replies = replies{}
-	must(r.t, view.Read(r.t.Context(), read.Plan{
+	testkit.Must(r.t, view.Read(r.t.Context(), read.Plan{
 		Sources: sources, Pages: []bitpage.Page{{}}, Only: only,
 		Visit: func(_ bitpage.Page, _ int, parts bitpage.Parts) error {
 			users = append(users, bitpage.Union(parts))
@@ -63,12 +61,12 @@ func (r *rig) firstPage(only bitpage.Pages, sources ...store.Source) (users []*r
 
 func minutes(event string, from time.Time, count int64) store.Source {
 	span := calendar.Span{Start: from.Unix(), End: from.Unix() + 60*count}
-	return store.Source{Event: event, Cover: calendar.Cover{Span: span, Buckets: week.Run(calendar.Minute, span)}}
+	return store.Source{Event: event, Cover: calendar.Cover{Span: span, Buckets: storetest.Week.Run(calendar.Minute, span)}}
 }
 
 // crowd is the even IDs of the first page, which take 120 KiB in any form.
 func crowd(at time.Time) buffer.Entry {
-	entry := marks("active", at)
+	entry := storetest.Marks("active", at)
 	entry.Users.Small = *roaring.FromDense(slices.Repeat([]uint64{0x5555555555555555}, bitpage.Bits/64), false)
 	return entry
 }
@@ -92,8 +90,3 @@ func (r *replies) measure(commands []redis.Cmder, send func() error) error {
 	r.largest = max(r.largest, r.unvisited)
 	return err
 }
-
-var (
-	noon, week  = storetest.Noon, storetest.Week
-	marks, must = storetest.Marks, storetest.Must
-)

@@ -11,47 +11,43 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/buffer"
-	"github.com/rollcall/rollcall/internal/config"
-	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/write"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
 
-// rig is one process's writer, which has synced, on a clock that starts at noon.
-type rig struct {
-	*store.Store
+// writing is an actor with a writer of its own, which has synced.
+type writing struct {
+	*storetest.Actor
 	t      *testing.T
-	server *redistest.Server
-	clock  *config.ManualClock
 	sent   *redistest.Recorder
 	writer *write.Writer
 	// fold is what the writer of eachFullJournal calls to make room.
 	fold func(context.Context, bitpage.LaneSet) error
 }
 
-func open(t *testing.T, server *redistest.Server) *rig {
-	client := server.Client()
-	r := &rig{t: t, server: server, sent: redistest.Record(client)}
-	r.Store, r.clock = storetest.Open(client)
+func open(t *testing.T, server *redistest.Server) *writing {
+	r := &writing{Actor: storetest.NewActor(t, server), t: t}
+	r.sent = redistest.Record(r.Client)
 	r.writer = write.New(r.Store, write.Config{Limits: write.Limits{Names: 2, Events: 1}, OldestMark: time.Now()})
 	r.sync()
 	return r
 }
 
-func each(t *testing.T, test func(*testing.T, *rig)) {
+func each(t *testing.T, test func(*testing.T, *writing)) {
 	redistest.Each(t, func(t *testing.T, server *redistest.Server) { test(t, open(t, server)) })
 }
 
-func (r *rig) sync() write.SyncResult {
+func (r *writing) sync() write.SyncResult {
 	r.t.Helper()
 	result, err := r.writer.Sync(r.t.Context(), true)
-	must(r.t, err)
+	testkit.Must(r.t, err)
 	return result
 }
 
 // wantOutcome writes the entries, and checks what landed, failed and was refused.
-func (r *rig) wantOutcome(want fates, entries ...buffer.Entry) write.Outcome {
+func (r *writing) wantOutcome(want fates, entries ...buffer.Entry) write.Outcome {
 	r.t.Helper()
 	outcome := r.writer.Write(r.t.Context(), entries)
 	var refused []buffer.Entry
@@ -79,8 +75,3 @@ func idsOf(entries []buffer.Entry) string {
 	slices.Sort(ids)
 	return strings.Join(ids, " ")
 }
-
-var (
-	noon, week  = storetest.Noon, storetest.Week
-	marks, must = storetest.Marks, storetest.Must
-)

@@ -20,10 +20,9 @@ import (
 )
 
 // eachFullJournal runs a test once lane i0 is full of unfolded marks of "login", whose day's sheet is damaged.
-func eachFullJournal(t *testing.T, test func(*testing.T, *rig)) {
+func eachFullJournal(t *testing.T, test func(*testing.T, *writing)) {
 	redistest.Each(t, func(t *testing.T, server *redistest.Server) {
-		r := &rig{t: t, server: server}
-		r.Store, r.clock = storetest.Open(server.Client())
+		r := &writing{Actor: storetest.NewActor(t, server), t: t}
 		r.writer = write.New(r.Store, write.Config{
 			Limits:     write.Limits{Events: 10},
 			OldestMark: time.Now(),
@@ -36,37 +35,37 @@ func eachFullJournal(t *testing.T, test func(*testing.T, *rig)) {
 		}
 		full := errors.New("full")
 		r.fold = func(context.Context, bitpage.LaneSet) error { return full }
-		if err := r.writer.Write(t.Context(), slices.Repeat([]buffer.Entry{marks("login", noon, ids...)}, 800)).Err; !errors.Is(err, full) {
+		if err := r.writer.Write(t.Context(), slices.Repeat([]buffer.Entry{storetest.Marks("login", storetest.Noon, ids...)}, 800)).Err; !errors.Is(err, full) {
 			t.Fatalf("filling the journal ended with %v, want the fold's error", err)
 		}
-		day := week.Buckets(noon.Unix())[calendar.Day]
-		server.Do("SET", r.Keys.Packed(store.Ref{Event: "login", Bucket: day, Sheet: true}.Location()), "not a sheet")
+		day := storetest.Week.Buckets(storetest.Noon.Unix())[calendar.Day]
+		server.Do("SET", r.Store.Keys.Packed(store.Ref{Event: "login", Bucket: day, Sheet: true}.Location()), "not a sheet")
 		test(t, r)
 	})
 }
 
 func TestAFoldThatMeetsADamagedSheetStillMakesRoomForAFlush(t *testing.T) {
-	eachFullJournal(t, func(t *testing.T, r *rig) {
+	eachFullJournal(t, func(t *testing.T, r *writing) {
 		var foldErr error
 		r.fold = func(ctx context.Context, lanes bitpage.LaneSet) error {
 			foldErr = compact.New(r.Store).Fold(ctx, lanes)
 			return foldErr
 		}
-		r.wantOutcome(fates{landed: "7"}, marks("search", noon, "7"))
+		r.wantOutcome(fates{landed: "7"}, storetest.Marks("search", storetest.Noon, "7"))
 		if redisrun.CauseOf(foldErr) != redisrun.BadKey {
 			t.Errorf("the fold's error is %v, want one about the sheet", foldErr)
 		}
-		storetest.WantStored(t, r.Store, "search", noon, "7")
+		storetest.WantStored(t, r.Store, "search", storetest.Noon, "7")
 	})
 }
 
 func TestAFlushFailsWithTheErrorOfAFoldThatMakesNoRoom(t *testing.T) {
-	eachFullJournal(t, func(t *testing.T, r *rig) {
+	eachFullJournal(t, func(t *testing.T, r *writing) {
 		// Only a fold that met a bad key is worth a second try.
 		for cause, wantFolds := range map[redisrun.Cause]int{redisrun.BadKey: 2, redisrun.Timeout: 1} {
 			folds, foldErr := 0, redisrun.Fail(cause, errors.New("no room"))
 			r.fold = func(context.Context, bitpage.LaneSet) error { folds++; return foldErr }
-			if err := r.wantOutcome(fates{failed: "7"}, marks("search", noon, "7")).Err; !errors.Is(err, foldErr) || folds != wantFolds {
+			if err := r.wantOutcome(fates{failed: "7"}, storetest.Marks("search", storetest.Noon, "7")).Err; !errors.Is(err, foldErr) || folds != wantFolds {
 				t.Errorf("got %v after %d folds, want %v after %d", err, folds, foldErr, wantFolds)
 			}
 		}

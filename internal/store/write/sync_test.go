@@ -8,24 +8,25 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/admin"
 	"github.com/rollcall/rollcall/internal/store/compact"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
 
 // loseReceipts does what a failover to a replica that lags does to them.
-func (r *rig) loseReceipts() {
+func (r *writing) loseReceipts() {
 	r.t.Helper()
-	keys, err := r.server.Do("KEYS", r.Keys.Receipt(0, "*")).StringSlice()
-	must(r.t, err)
+	keys, err := r.Server.Do("KEYS", r.Store.Keys.Receipt(0, "*")).StringSlice()
+	testkit.Must(r.t, err)
 	for _, key := range keys {
-		r.server.Do("DEL", key)
+		r.Server.Do("DEL", key)
 	}
 }
 
 func TestAWriterThatHasMissedALossMustSyncFirst(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
-		r.wantOutcome(fates{landed: "1"}, marks("active", noon, "1"))
+	each(t, func(t *testing.T, r *writing) {
+		r.wantOutcome(fates{landed: "1"}, storetest.Marks("active", storetest.Noon, "1"))
 		r.loseReceipts()
-		outcome := r.wantOutcome(fates{failed: "2"}, marks("active", noon, "2"))
+		outcome := r.wantOutcome(fates{failed: "2"}, storetest.Marks("active", storetest.Noon, "2"))
 		if redisrun.CauseOf(outcome.Err) != redisrun.Stale {
 			t.Errorf("error = %v, want it stale", outcome.Err)
 		}
@@ -48,12 +49,12 @@ func TestALossIsRecordedOnlyIfItsMarksCannotBeSentAgain(t *testing.T) {
 		"pushed out of memory": {pushedOut: true, recorded: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			each(t, func(t *testing.T, r *rig) {
-				entry := marks("active", noon, "1")
+			each(t, func(t *testing.T, r *writing) {
+				entry := storetest.Marks("active", storetest.Noon, "1")
 				entry.Backfill = test.backfill
 				r.wantOutcome(fates{landed: "1"}, entry)
 				for _, pause := range []time.Duration{time.Minute, test.age} { // the age counts from the first Sync
-					r.clock.Advance(pause)
+					r.Clock.Advance(pause)
 					r.sync()
 				}
 				if test.pushedOut {
@@ -62,9 +63,9 @@ func TestALossIsRecordedOnlyIfItsMarksCannotBeSentAgain(t *testing.T) {
 				r.loseReceipts()
 
 				result := r.sync()
-				found, err := r.ReadMetadata(t.Context())
-				must(t, err)
-				if recorded := found.Meta.LostAt == r.clock.Now().Unix(); !result.Lost || recorded != test.recorded {
+				found, err := r.Store.ReadMetadata(t.Context())
+				testkit.Must(t, err)
+				if recorded := found.Meta.LostAt == r.Clock.Now().Unix(); !result.Lost || recorded != test.recorded {
 					t.Errorf("lost = %t and recorded = %t, want true and %t", result.Lost, recorded, test.recorded)
 				}
 			})
@@ -73,17 +74,17 @@ func TestALossIsRecordedOnlyIfItsMarksCannotBeSentAgain(t *testing.T) {
 }
 
 func TestAnErasedNameIsNotWrittenFromTheCache(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
-		entry := marks("active", noon, "ada")
+	each(t, func(t *testing.T, r *writing) {
+		entry := storetest.Marks("active", storetest.Noon, "ada")
 		r.wantOutcome(fates{landed: "ada"}, entry)
-		must(t, admin.New(r.Store, compact.New(r.Store)).Erase(t.Context(), "", nil, "ada"))
+		testkit.Must(t, admin.New(r.Store, compact.New(r.Store)).Erase(t.Context(), "", nil, "ada"))
 		pending := r.wantOutcome(fates{failed: "ada"}, entry).Failed
 		if result := r.sync(); !result.Erased || len(result.Erasures.Scrub(pending)) > 0 {
 			t.Errorf("result = %+v, want the erase of ada", result)
 		}
 
 		// Under the old ordinal she would now be stored without a name.
-		r.wantOutcome(fates{landed: "ada"}, marks("active", noon, "ada"))
-		storetest.WantStored(t, r.Store, "active", noon, "ada")
+		r.wantOutcome(fates{landed: "ada"}, storetest.Marks("active", storetest.Noon, "ada"))
+		storetest.WantStored(t, r.Store, "active", storetest.Noon, "ada")
 	})
 }

@@ -13,52 +13,52 @@ import (
 )
 
 func TestAMarkLandsInItsMinuteHourAndDay(t *testing.T) {
-	each(t, func(_ *testing.T, r *rig) {
+	each(t, func(_ *testing.T, r *writing) {
 		for range 2 { // sending twice is harmless
-			r.wantOutcome(fates{landed: "7 983047 ada"}, marks("active", noon, "7", "983047", "ada"))
+			r.wantOutcome(fates{landed: "7 983047 ada"}, storetest.Marks("active", storetest.Noon, "7", "983047", "ada"))
 		}
-		storetest.WantStored(t, r.Store, "active", noon, "7", "983047", "ada")
+		storetest.WantStored(t, r.Store, "active", storetest.Noon, "7", "983047", "ada")
 	})
 }
 
 func TestTwoProcessesMergeIntoAClosedBucket(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
-		earlier := noon.Add(-time.Hour)
-		r.wantOutcome(fates{landed: "1 ada"}, marks("active", earlier, "1", "ada"))
-		open(t, r.server).wantOutcome(fates{landed: "2 ada"}, marks("active", earlier, "2", "ada"))
+	each(t, func(t *testing.T, r *writing) {
+		earlier := storetest.Noon.Add(-time.Hour)
+		r.wantOutcome(fates{landed: "1 ada"}, storetest.Marks("active", earlier, "1", "ada"))
+		open(t, r.Server).wantOutcome(fates{landed: "2 ada"}, storetest.Marks("active", earlier, "2", "ada"))
 		storetest.WantStored(t, r.Store, "active", earlier, "1", "2", "ada")
 	})
 }
 
 func TestABadKeyFailsOnlyTheUsersOfItsLane(t *testing.T) {
 	for _, unlucky := range []struct{ id, others string }{{"983047", "7 ada"}, {"ada", "7 983047"}} {
-		each(t, func(t *testing.T, r *rig) {
-			key := r.Keys.State(bitpage.LaneOf(unlucky.id))
-			r.server.Do("SET", key, "spoilt")
-			outcome := r.wantOutcome(fates{landed: unlucky.others, failed: unlucky.id}, marks("active", noon, "7", "983047", "ada"))
+		each(t, func(t *testing.T, r *writing) {
+			key := r.Store.Keys.State(bitpage.LaneOf(unlucky.id))
+			r.Server.Do("SET", key, "spoilt")
+			outcome := r.wantOutcome(fates{landed: unlucky.others, failed: unlucky.id}, storetest.Marks("active", storetest.Noon, "7", "983047", "ada"))
 			if redisrun.CauseOf(outcome.Err) != redisrun.BadKey {
 				t.Errorf("error = %v, want a bad key", outcome.Err)
 			}
 
-			r.server.Do("DEL", key)
+			r.Server.Do("DEL", key)
 			r.wantOutcome(fates{landed: unlucky.id}, outcome.Failed...)
-			storetest.WantStored(t, r.Store, "active", noon, "7", "983047", "ada")
+			storetest.WantStored(t, r.Store, "active", storetest.Noon, "7", "983047", "ada")
 		})
 	}
 }
 
 func TestAFullRedisFailsEveryMarkAndRefusesNone(t *testing.T) {
 	r := open(t, redistest.Real(t))
-	r.server.Do("CONFIG", "SET", "maxmemory", 1)
-	outcome := r.wantOutcome(fates{failed: "7 ada"}, marks("active", noon, "7", "ada"))
+	r.Server.Do("CONFIG", "SET", "maxmemory", 1)
+	outcome := r.wantOutcome(fates{failed: "7 ada"}, storetest.Marks("active", storetest.Noon, "7", "ada"))
 	if redisrun.CauseOf(outcome.Err) != redisrun.Full {
 		t.Errorf("error = %v, want a full Redis", outcome.Err)
 	}
 }
 
 func TestAMarkOlderThanTheKeptDaysIsRefused(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
-		outcome := r.wantOutcome(fates{landed: "2", refused: "1"}, marks("active", noon.AddDate(0, 0, -8), "1"), marks("active", noon.AddDate(0, 0, -7), "2"))
+	each(t, func(t *testing.T, r *writing) {
+		outcome := r.wantOutcome(fates{landed: "2", refused: "1"}, storetest.Marks("active", storetest.Noon.AddDate(0, 0, -8), "1"), storetest.Marks("active", storetest.Noon.AddDate(0, 0, -7), "2"))
 		if err := outcome.Refused[0].Err; !errors.Is(err, fault.ErrTooOld) {
 			t.Errorf("refusal = %v, want too old", err)
 		}
@@ -66,20 +66,20 @@ func TestAMarkOlderThanTheKeptDaysIsRefused(t *testing.T) {
 }
 
 func TestAFullDictionaryRefusesOnlyNewNames(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
-		r.wantOutcome(fates{landed: "ada alan"}, marks("active", noon, "ada", "alan"))
-		outcome := r.wantOutcome(fates{landed: "7 ada", refused: "grace"}, marks("active", noon, "7", "ada", "grace"))
+	each(t, func(t *testing.T, r *writing) {
+		r.wantOutcome(fates{landed: "ada alan"}, storetest.Marks("active", storetest.Noon, "ada", "alan"))
+		outcome := r.wantOutcome(fates{landed: "7 ada", refused: "grace"}, storetest.Marks("active", storetest.Noon, "7", "ada", "grace"))
 		if err := outcome.Refused[0].Err; !errors.Is(err, fault.ErrLimitExceeded) {
 			t.Errorf("refusal = %v, want a limit", err)
 		}
-		storetest.WantStored(t, r.Store, "active", noon, "7", "ada", "alan")
+		storetest.WantStored(t, r.Store, "active", storetest.Noon, "7", "ada", "alan")
 	})
 }
 
 func TestAnEventPastTheLimitIsRefusedAndSyncNamesTheOthers(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
-		r.wantOutcome(fates{landed: "1"}, marks("review", noon, "1"))
-		r.wantOutcome(fates{landed: "2 3", refused: "4 ada"}, marks("review", noon, "2"), marks("active", noon, "3"), marks("buy", noon, "4", "ada"))
+	each(t, func(t *testing.T, r *writing) {
+		r.wantOutcome(fates{landed: "1"}, storetest.Marks("review", storetest.Noon, "1"))
+		r.wantOutcome(fates{landed: "2 3", refused: "4 ada"}, storetest.Marks("review", storetest.Noon, "2"), storetest.Marks("active", storetest.Noon, "3"), storetest.Marks("buy", storetest.Noon, "4", "ada"))
 		only := r.sync().OnlyEvents
 		if _, listed := only["review"]; !listed || len(only) != 1 {
 			t.Errorf("only events = %v, want review", only)
@@ -88,10 +88,10 @@ func TestAnEventPastTheLimitIsRefusedAndSyncNamesTheOthers(t *testing.T) {
 }
 
 func TestKnownNamesAndPagesCostOneRoundTrip(t *testing.T) {
-	each(t, func(t *testing.T, r *rig) {
-		r.wantOutcome(fates{landed: "7 ada"}, marks("active", noon, "7", "ada"))
+	each(t, func(t *testing.T, r *writing) {
+		r.wantOutcome(fates{landed: "7 ada"}, storetest.Marks("active", storetest.Noon, "7", "ada"))
 		r.sent.Reset()
-		r.wantOutcome(fates{landed: "8 ada"}, marks("active", noon.Add(time.Minute), "8", "ada"))
+		r.wantOutcome(fates{landed: "8 ada"}, storetest.Marks("active", storetest.Noon.Add(time.Minute), "8", "ada"))
 		if trips := r.sent.RoundTrips(); trips != 1 {
 			t.Errorf("%d round trips, want 1", trips)
 		}

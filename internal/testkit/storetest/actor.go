@@ -15,6 +15,7 @@ import (
 	"github.com/rollcall/rollcall/internal/store/admin"
 	"github.com/rollcall/rollcall/internal/store/compact"
 	"github.com/rollcall/rollcall/internal/store/read"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
@@ -29,6 +30,7 @@ type Actor struct {
 	Admin     *admin.Admin
 	Reader    *read.Reader
 	Server    *redistest.Server
+	Client    *redis.Client // of Store
 	Clock     *config.ManualClock
 
 	t *testing.T
@@ -45,8 +47,9 @@ func NewActor(t *testing.T, server *redistest.Server) *Actor {
 		Store:     s,
 		Compactor: compactor,
 		Admin:     admin.New(s, compactor),
-		Reader:    read.New(s, 1<<20),
+		Reader:    read.New(s, 16<<20),
 		Server:    server,
+		Client:    client,
 		Clock:     clock,
 		t:         t,
 	}
@@ -140,7 +143,7 @@ func (a *Actor) TryFold() error { return a.Compactor.Fold(a.t.Context(), bitpage
 // Fold is TryFold, and ends the test at an error.
 func (a *Actor) Fold() {
 	a.t.Helper()
-	Must(a.t, a.TryFold())
+	testkit.Must(a.t, a.TryFold())
 }
 
 // Eraser returns a function that erases a user from all events.
@@ -163,7 +166,7 @@ func (a *Actor) LagReplica() (failOver func()) {
 				err = client.Restore(ctx, key, 0, dump).Err()
 			}
 		}
-		Must(a.t, err)
+		testkit.Must(a.t, err)
 	}
 }
 
@@ -185,7 +188,7 @@ func (a *Actor) WantInSheet(event string, tier calendar.Tier, want ...uint32) {
 	var got []uint32
 	if value, _ := a.Server.Do("GET", a.SheetKey(event, tier)).Text(); value != "" {
 		sheet, err := bitpage.DecodeSheet(value)
-		Must(a.t, err)
+		testkit.Must(a.t, err)
 		got = sheet.Users(event).Bitmap().ToArray()
 	}
 	if !slices.Equal(got, want) {

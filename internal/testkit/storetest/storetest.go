@@ -19,6 +19,7 @@ import (
 	"github.com/rollcall/rollcall/internal/store/compact"
 	"github.com/rollcall/rollcall/internal/store/read"
 	"github.com/rollcall/rollcall/internal/store/write"
+	"github.com/rollcall/rollcall/internal/testkit"
 )
 
 // Noon keeps a test within one day, and its clock within a day of that of Redis.
@@ -26,14 +27,6 @@ var Noon = time.Now().UTC().Truncate(24 * time.Hour).Add(12 * time.Hour)
 
 // Week keeps few enough days for a search or an erase to be quick.
 var Week = calendar.Calendar{Zone: time.UTC, Keep: calendar.Keep{2 * time.Hour, 48 * time.Hour, 7 * 24 * time.Hour}}
-
-// Must ends the test at an error.
-func Must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // Open returns one process's store, which wants Week, and its clock, which starts at Noon.
 func Open(client redis.UniversalClient) (*store.Store, *config.ManualClock) {
@@ -64,14 +57,14 @@ func NewWriter(t *testing.T, s *store.Store) *write.Writer {
 		Fold:       compact.New(s).Fold,
 	})
 	_, err := w.Sync(t.Context(), true)
-	Must(t, err)
+	testkit.Must(t, err)
 	return w
 }
 
 // Write delivers the entries as a new process would.
 func Write(t *testing.T, s *store.Store, entries ...buffer.Entry) {
 	t.Helper()
-	Must(t, NewWriter(t, s).Write(t.Context(), entries).Err)
+	testkit.Must(t, NewWriter(t, s).Write(t.Context(), entries).Err)
 }
 
 // Source is an event in the bucket of a tier that holds a time.
@@ -84,9 +77,9 @@ func Source(event string, tier calendar.Tier, at time.Time) store.Source {
 func View(t *testing.T, r *read.Reader, event string) (*read.View, store.Dictionary) {
 	t.Helper()
 	view, err := r.View(t.Context(), bitpage.AllLanes, event)
-	Must(t, err)
+	testkit.Must(t, err)
 	dictionary, _, err := r.Store.LookUp(t.Context(), nil)
-	Must(t, err)
+	testkit.Must(t, err)
 	view.Use(dictionary)
 	return view, dictionary
 }
@@ -100,7 +93,7 @@ func WantAnswer(t *testing.T, r *read.Reader, event string, at time.Time, want .
 	for _, tier := range calendar.Tiers {
 		var got []string
 		source := Source(event, tier, at)
-		Must(t, view.Read(ctx, read.Plan{
+		testkit.Must(t, view.Read(ctx, read.Plan{
 			Sources: []store.Source{source}, Pages: view.Pages(event, source.Buckets),
 			Visit: func(page bitpage.Page, _ int, parts bitpage.Parts) error {
 				offsets := bitpage.Union(parts).ToArray()
