@@ -67,11 +67,11 @@ func (d *download) allowUntil(deadline time.Time) {
 	_ = d.control.SetWriteDeadline(deadline)
 }
 
-// restoreReadAhead is about what sockets hold. A proxy that has sent a backup of this size is waiting
-// for the reply already, so it is read before any wait for Redis, which lets progress begin.
+// restoreReadAhead is how much of a backup is read before any wait for Redis. It is about what sockets hold, so
+// a proxy that has sent that much is already waiting for the reply, and progress can begin only once it is read.
 const restoreReadAhead = 8 << 20
 
-// restore relies on the aggregator to merge nothing until the whole backup has arrived and is sound.
+// restore merges the backup in the request's body. It relies on the aggregator to merge nothing until the whole backup has arrived and is sound.
 func (h handlers) restore(c *gin.Context) error {
 	p, err := api.ReadParams(c.Request.URL.RawQuery, "partial")
 	if err != nil {
@@ -91,17 +91,17 @@ func (h handlers) restore(c *gin.Context) error {
 	defer func() { c.Request = request }()
 
 	body := bufio.NewReaderSize(openUpload(c), restoreReadAhead)
-	return operate(c, "the restore", func(ctx context.Context) (any, error) {
+	return operate(c, "the restore", func(ctx context.Context) (aggregator.Restored, error) {
 		_, _ = body.Peek(restoreReadAhead) // an error comes again at the next read
 		if _, err := h.agg.Settings(ctx); err != nil {
-			return nil, err
+			return aggregator.Restored{}, err
 		}
 		restored, err := restore(ctx, body)
 		// The conflict is the backup's, not the server's, so trying again would not help.
 		if errors.Is(err, aggregator.ErrConflict) {
-			return nil, api.Errorf(api.BadRequest, "%v", err)
+			return aggregator.Restored{}, api.Errorf(api.BadRequest, "%v", err)
 		}
 		restored.Began = restored.Began.Truncate(time.Second)
 		return restored, err
-	})
+	}, replyJSON)
 }

@@ -21,7 +21,7 @@ const (
 	maxBodyBytes = 8 << 20
 	maxBodyIDs   = 100_000
 
-	// Bodies over smallBodyBytes share largeBodiesBytes, and wait their turn for it.
+	// Bodies over smallBodyBytes share largeBodiesBytes, and wait for room in it.
 	smallBodyBytes    = 64 << 10
 	largeBodiesBytes  = 32 << 20
 	largeBodyPatience = 2 * time.Second

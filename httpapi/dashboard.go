@@ -25,8 +25,9 @@ var dashboardPolicy = sync.OnceValue(func() string {
 	_, script, _ := bytes.Cut(page, []byte("<script>"))
 	script, _, _ = bytes.Cut(script, []byte("</script>"))
 	hash := sha256.Sum256(script)
-	return "default-src 'none'; script-src 'self' 'sha256-" + base64.StdEncoding.EncodeToString(hash[:]) + "'; style-src 'self'; img-src 'self'; " +
-		"connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'self'; require-trusted-types-for 'script'"
+	return "default-src 'none'; script-src 'self' 'sha256-" + base64.StdEncoding.EncodeToString(hash[:]) + "'; " +
+		"style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; " +
+		"frame-ancestors 'self'; require-trusted-types-for 'script'"
 })
 
 func serveDashboardFile(c *gin.Context, name string) error {

@@ -2,6 +2,8 @@ package httpapi
 
 import (
 	"context"
+	"net/http"
+	"strconv"
 
 	"github.com/gin-gonic/gin"
 
@@ -30,7 +32,7 @@ func (h handlers) forgetOne(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	return operate(c, theErase, func(ctx context.Context) (any, error) { return h.erase(ctx, "", []string{id}) })
+	return h.erase(c, "", []string{id})
 }
 
 // forgetMany, like forgetOne, refuses "event" in the query string.
@@ -46,12 +48,19 @@ func (h handlers) forgetMany(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	return operate(c, theErase, func(ctx context.Context) (any, error) { return h.erase(ctx, name, ids) })
+	return h.erase(c, name, ids)
 }
 
-func (h handlers) erase(ctx context.Context, event string, ids []string) (reply any, err error) {
-	known, err := h.agg.Erase(ctx, event, ids)
-	return api.Erased{Erased: known}, err
+// erase removes users from one event, or from all if event is "".
+func (h handlers) erase(c *gin.Context, event string, ids []string) error {
+	work := func(ctx context.Context) (api.Erased, error) {
+		known, err := h.agg.Erase(ctx, event, ids)
+		return api.Erased{Erased: known}, err
+	}
+	return operate(c, theErase, work, func(c *gin.Context, result api.Erased) {
+		c.Header(api.ErasedHeader, strconv.Itoa(result.Erased))
+		c.Status(http.StatusNoContent)
+	})
 }
 
 // decodeErase returns no event only if the body has no such field. An empty

@@ -83,7 +83,7 @@ func TestLargeBodiesShareABudget(t *testing.T) {
 		}
 		time.AfterFunc(largeBodyPatience/2, held.release)
 		if b, err := read(1<<20, 1<<20); err != nil || len(b.text) != 1<<20 {
-			t.Errorf("a body that waited its turn got %v, want it read whole", err)
+			t.Errorf("a body that waited for room got %v, want it read whole", err)
 		}
 	})
 }

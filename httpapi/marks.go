@@ -58,7 +58,8 @@ func readMarkOptions(c *gin.Context, allowed ...string) (markOptions, error) {
 	sync, syncErr := params.ParseBool("sync")
 	exact, exactErr := params.ParseBool("exact")
 	partial, partialErr := params.ParseBool("partial")
-	return markOptions{params.Event(), sync, exact, partial}, cmp.Or(err, syncErr, exactErr, partialErr)
+	options := markOptions{event: params.Event(), sync: sync, exact: exact, partial: partial}
+	return options, cmp.Or(err, syncErr, exactErr, partialErr)
 }
 
 // accepted returns how many IDs of a batch that was taken have been marked.
@@ -136,7 +137,7 @@ func (h handlers) flush(c *gin.Context) error {
 
 var acceptedOne = acceptedJSON(1)
 
-// replyAccepted bypasses c.JSON, whose reflection would cost more than the mark did.
+// replyAccepted says how many marks were taken. It bypasses c.JSON, whose reflection would cost more than the mark did.
 func replyAccepted(c *gin.Context, status, count int) {
 	reply := acceptedOne
 	if count != 1 {
@@ -171,7 +172,7 @@ func (h handlers) markPartly(c *gin.Context, batch []aggregator.Marks, refusals 
 	})(c)
 }
 
-// replyPartial writes the list as it goes, since it can be forty times as long as the request.
+// replyPartial lists the IDs that were refused. It writes the list as it goes, since it can be forty times as long as the request.
 func replyPartial(c *gin.Context, status, ids int, items []aggregator.Marks, refusals *aggregator.Refusals) {
 	c.Writer.Header()["Content-Type"] = jsonContentType
 	c.Writer.WriteHeader(status)

@@ -13,10 +13,14 @@ import (
 	"github.com/rollcall/rollcall/internal/api"
 )
 
-// metricsRoute has a registry of its own, and so leaves an app's global one alone.
+// metricsRoute serves Prometheus metrics. It has a registry of its own, and so leaves an app's global one alone.
 func metricsRoute(agg *aggregator.Aggregator) func(*gin.Context) error {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(metrics.NewCollector(agg), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(
+		metrics.NewCollector(agg),
+		collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+	)
 	return func(c *gin.Context) error {
 		// Gathering takes no context, so the request can only stop waiting for it.
 		var gathered prometheus.GathererFunc
@@ -24,7 +28,7 @@ func metricsRoute(agg *aggregator.Aggregator) func(*gin.Context) error {
 			return err
 		}
 		gatherers := prometheus.Gatherers{gathered}
-		// Only the request tells of the listener, so its counts are in a registry of their own.
+		// The StatsD listener is reached through the request's context, so its counts get a registry for each request.
 		if counts := statsDCounts(c.Request.Context()); counts != nil {
 			listener := prometheus.NewRegistry()
 			listener.MustRegister(statsDCollector(counts))

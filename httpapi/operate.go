@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"runtime/debug"
-	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -15,21 +14,22 @@ import (
 	"github.com/rollcall/rollcall/internal/api"
 )
 
-// change alters a namespace. Its reply is sent as JSON, or as 204 if it is nil or a wire.Erased.
-type change func(context.Context) (reply any, err error)
-
+// unfinished is the message for an operation that has outlasted its request.
 func unfinished(what string) string {
 	return what + " is not finished; it goes on in the background, and is safe to repeat"
 }
 
-// withoutTimeLimit lifts the server's time limit from a route. Where middleware hides the connection, it is inTime.
+// withoutTimeLimit lifts the server's time limit from a route.
+// Where middleware hides the connection, the limit cannot be lifted, and the route gets withTimeLimit.
 func withoutTimeLimit(route func(*gin.Context) error) func(*gin.Context) error {
 	return func(c *gin.Context) error {
 		if !liftWriteDeadline(c.Writer) {
 			return withTimeLimit(unfinished("the operation"), route)(c)
 		}
 		if limit, limited := timeLimitOf(c.Request.Context()); limited {
-			defer func() { _ = http.NewResponseController(c.Writer).SetWriteDeadline(time.Now().Add(limit.reply)) }()
+			defer func() {
+				_ = http.NewResponseController(c.Writer).SetWriteDeadline(time.Now().Add(limit.reply))
+			}()
 		}
 		return route(c)
 	}
@@ -40,47 +40,42 @@ func liftWriteDeadline(writer http.ResponseWriter) bool {
 	return http.NewResponseController(writer).SetWriteDeadline(time.Time{}) == nil
 }
 
-// operate finishes work and answers with its outcome. A client that asks gets progress
-// first, unless the connection is hidden or the route has a time limit.
-func operate(c *gin.Context, what string, work change) error {
+// operate runs work, which changes the namespace, and has reply send its result. A client that asks for
+// progress gets a stream of events instead, unless the connection is hidden or the route has a time limit.
+func operate[R any](c *gin.Context, what string, work func(context.Context) (R, error), reply func(*gin.Context, R)) error {
 	if wantsProgress(c) && liftWriteDeadline(c.Writer) {
 		return streamProgress(c, what, work)
 	}
-	reply, err := finish(c, what, work, nil)
+	result, err := finish(c, what, work, nil)
 	if err != nil {
 		return err
 	}
-	switch reply := reply.(type) {
-	case nil:
-		c.Status(http.StatusNoContent)
-	case api.Erased:
-		c.Header(api.ErasedHeader, strconv.Itoa(reply.Erased))
-		c.Status(http.StatusNoContent)
-	default:
-		c.JSON(http.StatusOK, reply)
-	}
+	reply(c, result)
 	return nil
 }
 
-// finish runs work to its end and has the host save the outcome, even if the request
+func replyJSON[R any](c *gin.Context, result R) { c.JSON(http.StatusOK, result) }
+
+// finish runs work to its end and has the sidecar save the change, even if the request
 // ends first: neither a time limit nor a client that hangs up may leave a change half made.
-func finish(c *gin.Context, what string, work change, meanwhile func()) (any, error) {
-	var reply any
+func finish[R any](c *gin.Context, what string, work func(context.Context) (R, error), onTick func()) (R, error) {
+	var result R
 	var workErr error
 	ctx := context.WithoutCancel(c.Request.Context())
-	err := awaitBusily(c.Request.Context(), meanwhile, func() {
-		reply, workErr = work(ctx)
+	err := awaitWithTicks(c.Request.Context(), onTick, func() {
+		result, workErr = work(ctx)
 		if hosting := api.HostingOf(ctx); hosting != nil && hosting.Changed != nil {
 			workErr = hosting.Changed(ctx, what, workErr)
 		}
 	})
 	if err != nil {
-		return nil, fmt.Errorf("%w; %s", err, unfinished(what))
+		var none R // the work may still be writing result
+		return none, fmt.Errorf("%w; %s", err, unfinished(what))
 	}
-	return reply, workErr
+	return result, workErr
 }
 
-// progressInterval also keeps a proxy from giving up, since progress is sent even if it has not changed.
+// progressInterval is how often progress is sent. It is sent even if it has not changed, so that no proxy gives up.
 const progressInterval = 250 * time.Millisecond
 
 func wantsProgress(c *gin.Context) bool {
@@ -89,11 +84,11 @@ func wantsProgress(c *gin.Context) bool {
 
 // streamProgress finishes work, and answers with its progress and its outcome as server-sent events.
 // An error that comes before the first event is an ordinary reply.
-func streamProgress(c *gin.Context, what string, work change) error {
+func streamProgress[R any](c *gin.Context, what string, work func(context.Context) (R, error)) error {
 	var latest atomic.Pointer[api.Progress]
 	latest.Store(&api.Progress{})
 	report := func(done, total int64) { latest.Store(&api.Progress{Done: done, Total: total}) }
-	reporting := func(ctx context.Context) (any, error) { return work(aggregator.ReportProgress(ctx, report)) }
+	reporting := func(ctx context.Context) (R, error) { return work(aggregator.ReportProgress(ctx, report)) }
 
 	var events *stream
 	send := func(f *frame) {
@@ -114,8 +109,6 @@ func streamProgress(c *gin.Context, what string, work change) error {
 	case err != nil:
 		_ = c.Error(err) // for the log, since the status says 200
 		send(eventFrame(api.TroubleEvent, api.CountRefusal(err)))
-	case reply == nil:
-		send(eventFrame(api.EndEvent, struct{}{}))
 	default:
 		send(eventFrame(api.EndEvent, reply))
 	}
@@ -125,10 +118,10 @@ func streamProgress(c *gin.Context, what string, work change) error {
 
 // await runs work to its end, but waits for it only as long as ctx lasts.
 // Work must not use the request's gin.Context, which is reused after the reply.
-func await(ctx context.Context, work func()) error { return awaitBusily(ctx, nil, work) }
+func await(ctx context.Context, work func()) error { return awaitWithTicks(ctx, nil, work) }
 
-// awaitBusily is await, and calls meanwhile, if any, at intervals.
-func awaitBusily(ctx context.Context, meanwhile, work func()) error {
+// awaitWithTicks is await, and calls onTick, unless it is nil, once every progressInterval.
+func awaitWithTicks(ctx context.Context, onTick, work func()) error {
 	done := make(chan any, 1)
 	run := func() {
 		// Here a panic would end the process, so it is handed to the request.
@@ -146,7 +139,7 @@ func awaitBusily(ctx context.Context, meanwhile, work func()) error {
 		go run()
 	}
 	var ticks <-chan time.Time
-	if meanwhile != nil {
+	if onTick != nil {
 		ticks = time.Tick(progressInterval)
 	}
 	for {
@@ -157,7 +150,7 @@ func awaitBusily(ctx context.Context, meanwhile, work func()) error {
 			}
 			return nil
 		case <-ticks:
-			meanwhile()
+			onTick()
 		case <-ctx.Done():
 			return ctx.Err()
 		}

@@ -40,13 +40,13 @@ func connectTo(t *testing.T, hosting *api.Hosting, route func(*gin.Context) erro
 
 // slowOperation takes three steps of ten minutes.
 func slowOperation(c *gin.Context) error {
-	return operate(c, "the test", func(ctx context.Context) (any, error) {
+	return operate(c, "the test", func(ctx context.Context) (string, error) {
 		for step := range int64(3) {
 			progress.Report(ctx, step, 3)
 			time.Sleep(10 * time.Minute)
 		}
 		return "done", ctx.Err()
-	})
+	}, replyJSON)
 }
 
 const asksForProgress = "Accept: text/event-stream\r\n"
@@ -96,10 +96,10 @@ func TestAnOperationsErrorIsAStatusUntilProgressHasBeenSent(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			conn := connectTo(t, &api.Hosting{}, withoutTimeLimit(func(c *gin.Context) error {
-				return operate(c, "the test", func(context.Context) (any, error) {
+				return operate(c, "the test", func(context.Context) (string, error) {
 					time.Sleep(delay)
-					return nil, api.Errorf(api.LimitExceeded, "no room")
-				})
+					return "", api.Errorf(api.LimitExceeded, "no room")
+				}, replyJSON)
 			}))
 			before := api.Refusals()[api.LimitExceeded]
 			fmt.Fprint(conn, "POST / HTTP/1.1\r\nHost: localhost\r\n"+asksForProgress+"\r\n")
@@ -117,11 +117,11 @@ func TestProgressWaitsForTheEndOfAnUpload(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		conn := connectTo(t, &api.Hosting{}, withoutTimeLimit(func(c *gin.Context) error {
 			body := openUpload(c)
-			return operate(c, "the test", func(context.Context) (any, error) {
+			return operate(c, "the test", func(context.Context) (string, error) {
 				text, err := io.ReadAll(body)
 				time.Sleep(time.Second)
 				return string(text), err
-			})
+			}, replyJSON)
 		}))
 		fmt.Fprint(conn, "POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: 3\r\n"+asksForProgress+"\r\n")
 		for range 3 {
@@ -161,10 +161,10 @@ func TestAnUploadMayTakeAnyTimeButNotStall(t *testing.T) {
 				if err != nil {
 					return err
 				}
-				return operate(c, "the test", func(context.Context) (any, error) {
+				return operate(c, "the test", func(context.Context) (string, error) {
 					time.Sleep(time.Hour)
 					return body.text, nil
-				})
+				}, replyJSON)
 			}))
 			fmt.Fprint(conn, "POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: 10\r\n\r\n")
 			reply := make(chan string, 1)

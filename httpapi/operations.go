@@ -3,6 +3,7 @@ package httpapi
 import (
 	"cmp"
 	"context"
+	"net/http"
 	"time"
 
 	"github.com/gin-gonic/gin"
@@ -25,17 +26,18 @@ func (h handlers) dropEvent(c *gin.Context) error {
 	if err := ident.CheckEvent(name); err != nil {
 		return err
 	}
-	return operate(c, "the drop", func(ctx context.Context) (any, error) { return nil, h.agg.DropEvent(ctx, name) })
+	drop := func(ctx context.Context) (struct{}, error) { return struct{}{}, h.agg.DropEvent(ctx, name) }
+	return operate(c, "the drop", drop, func(c *gin.Context, _ struct{}) { c.Status(http.StatusNoContent) })
 }
 
 func (h handlers) reclaim(c *gin.Context) error {
 	if _, err := h.onlyParams(c); err != nil {
 		return err
 	}
-	return operate(c, "the reclaim", func(ctx context.Context) (any, error) {
+	return operate(c, "the reclaim", func(ctx context.Context) (api.Reclaimed, error) {
 		removed, err := h.agg.Reclaim(ctx)
 		return api.Reclaimed{Removed: removed}, err
-	})
+	}, replyJSON)
 }
 
 const exampleSettings = `{"keep_days":"800d"}`
@@ -53,13 +55,13 @@ func (h handlers) changeSettings(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	return operate(c, "the change of retention", func(ctx context.Context) (any, error) {
+	return operate(c, "the change of retention", func(ctx context.Context) (api.Settings, error) {
 		settings, err := h.agg.SetKeep(ctx, keep, discard)
 		if err != nil {
-			return nil, err
+			return api.Settings{}, err
 		}
 		return api.SettingsOf(settings.Zone.String(), *keepReply(settings.Keep), settings.Format), nil
-	})
+	}, replyJSON)
 }
 
 func (b *body) decodeSettings() (keep aggregator.Keep, discard bool, err error) {

@@ -77,7 +77,7 @@ func (s *shutdowns) bound(request context.Context) (context.Context, context.Can
 	}
 }
 
-// of registers once for each server, because a server never forgets a function.
+// of returns the context that ends with a server. It registers once for each, since a registration cannot be undone.
 func (s *shutdowns) of(server *http.Server) context.Context {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -110,6 +110,7 @@ func openAPIRoute() func(*gin.Context) error {
 	}
 }
 
+// handlers is what the routes of one call of Register or RegisterOperations share.
 type handlers struct {
 	agg *aggregator.Aggregator
 
@@ -124,9 +125,13 @@ type handlers struct {
 
 func newHandlers(agg *aggregator.Aggregator) handlers {
 	return handlers{
-		agg:  agg,
-		gate: newGate(), counts: newCountGate(), exports: newGate(), largeBodies: semaphore.NewWeighted(largeBodiesBytes),
-		changeEncoder: &changeEncoder{}, shutdowns: &shutdowns{serving: map[*http.Server]context.Context{}},
+		agg:           agg,
+		gate:          newGate(),
+		counts:        newCountGate(),
+		exports:       newGate(),
+		largeBodies:   semaphore.NewWeighted(largeBodiesBytes),
+		changeEncoder: &changeEncoder{},
+		shutdowns:     &shutdowns{serving: map[*http.Server]context.Context{}},
 	}
 }
 
@@ -144,8 +149,8 @@ func sameOrigin(route func(*gin.Context) error) gin.HandlerFunc {
 
 // sameOriginQuery is sameOrigin for a query that is sent by POST.
 //
-// On plain HTTP a browser sends no Sec-Fetch-Site, and a proxy may rewrite the Host that the Origin is
-// held against. The dashboard's header then shows the origin: another's page cannot add it unless CORS allows that.
+// On plain HTTP a browser sends no Sec-Fetch-Site, so the Origin is compared with the Host, which a proxy may have
+// rewritten. The dashboard therefore adds a header, which a page from another origin cannot do unless CORS allows it.
 func sameOriginQuery(route func(*gin.Context) error) gin.HandlerFunc {
 	checked, unchecked := sameOrigin(route), handle(route)
 	return func(c *gin.Context) {

@@ -88,13 +88,13 @@ func (b *body) termsField(name string, defaults api.Params) ([]aggregator.Term, 
 var minStepsFields = map[string]aggregator.Step{"min_days": aggregator.Day, "min_weeks": aggregator.Week, "min_months": aggregator.Month}
 
 func (b *body) term(defaults api.Params) (aggregator.Term, error) {
-	fields, quotas := api.Params{}, map[aggregator.Step]int{}
+	fields, minSteps := api.Params{}, map[aggregator.Step]int{}
 	maps.Copy(fields, defaults)
 	err := b.eachField(exampleTerm, func(name string) error {
-		if step, isQuota := minStepsFields[name]; isQuota {
+		if step, isMinSteps := minStepsFields[name]; isMinSteps {
 			count, err := b.countField(name)
 			if count > 0 {
-				quotas[step] = count
+				minSteps[step] = count
 			}
 			return err
 		}
@@ -122,11 +122,11 @@ func (b *body) term(defaults api.Params) (aggregator.Term, error) {
 	if err != nil {
 		return aggregator.Term{}, err
 	}
-	if len(quotas) > 1 {
+	if len(minSteps) > 1 {
 		return aggregator.Term{}, api.Errorf(api.BadRequest, `a term takes only one of "min_days", "min_weeks" and "min_months"; give each a term of its own`)
 	}
 	window, err := fields.Window()
-	for step, count := range quotas {
+	for step, count := range minSteps {
 		window = window.AtLeast(count, step)
 	}
 	return aggregator.Term{Event: fields.Event(), Window: window}, err

@@ -94,7 +94,7 @@ func troubleFrame(err error) *frame {
 	return f
 }
 
-// lastFrame says why a stream ends. It is a comment, since trouble promises a later change.
+// lastFrame says why a stream ends. It is a comment, since a trouble event would promise a later change.
 // A client connects again, and is refused if the cause remains.
 func lastFrame(err error) *frame {
 	return &frame{text: fmt.Appendf(nil, ": ended (%s): %q\n\n", api.FailureOf(err).Error.Code, err), err: err}

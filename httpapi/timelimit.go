@@ -33,11 +33,12 @@ func timeLimitOf(ctx context.Context) (limit timeLimit, limited bool) {
 	}
 	timeout := server.WriteTimeout
 	if hosting := api.HostingOf(ctx); hosting != nil {
-		return timeLimit{hosting.WorkLimit, timeout, calendar.FormatDuration(hosting.WorkLimit)}, true
+		return timeLimit{work: hosting.WorkLimit, reply: timeout, name: calendar.FormatDuration(hosting.WorkLimit)}, true
 	}
 	// Ending early leaves time to answer where the write deadline cannot be moved.
 	margin := min(timeout/10, time.Second)
-	return timeLimit{timeout - margin, timeout, calendar.FormatDuration(timeout) + " (its WriteTimeout)"}, true
+	name := calendar.FormatDuration(timeout) + " (its WriteTimeout)"
+	return timeLimit{work: timeout - margin, reply: timeout, name: name}, true
 }
 
 // withTimeLimit ends a route that waits for Redis with an error reply, where the
@@ -62,8 +63,9 @@ func withTimeLimit(cure string, route func(*gin.Context) error) func(*gin.Contex
 		}()
 
 		err := route(c)
-		// By the clock, because a socket may notice the deadline before ctx does.
-		if !time.Now().Before(deadline) && (errors.Is(err, context.DeadlineExceeded) || errors.Is(err, aggregator.ErrUnavailable)) {
+		// This goes by the clock, because a socket may notice the deadline before ctx does.
+		isLate := !time.Now().Before(deadline)
+		if isLate && (errors.Is(err, context.DeadlineExceeded) || errors.Is(err, aggregator.ErrUnavailable)) {
 			return api.Errorf(api.RedisUnavailable, "the request ran into the server's time limit of %s; %s", limit.name, cure)
 		}
 		return err

@@ -67,7 +67,7 @@ func Heartbeat(agg *aggregator.Aggregator, user Identity, opts ...Option) gin.Ha
 	})
 }
 
-// tracker does not pass the error of a mark to c.Error, since many apps turn that into a failed reply.
+// tracker is the state of Track or Heartbeat. It does not pass the error of a mark to c.Error, since many apps turn that into a failed reply.
 type tracker struct {
 	find         finder
 	defaultEvent *aggregator.Event
@@ -90,6 +90,8 @@ func newTracker(agg *aggregator.Aggregator, identity Identity, opts []Option) *t
 	return t
 }
 
+// markingDefault is Track for the default event.
+//
 //go:noinline // see contextFinder
 func (t *tracker) markingDefault() gin.HandlerFunc {
 	return func(c *gin.Context) {
@@ -113,6 +115,8 @@ func (t *tracker) markingDefault() gin.HandlerFunc {
 	}
 }
 
+// markingPicked is Track with WithEvent.
+//
 //go:noinline // see contextFinder
 func (t *tracker) markingPicked() gin.HandlerFunc {
 	return func(c *gin.Context) {

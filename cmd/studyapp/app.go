@@ -33,7 +33,14 @@ func newApp(agg *aggregator.Aggregator, now func() time.Time) (*app, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &app{agg: agg, online: agg.Live(onlineWindow), courses: courses, now: now, decks: map[string]deck{}, curves: map[string]curve{}}, nil
+	return &app{
+		agg:     agg,
+		online:  agg.Live(onlineWindow),
+		courses: courses,
+		now:     now,
+		decks:   map[string]deck{},
+		curves:  map[string]curve{},
+	}, nil
 }
 
 func (a *app) routes() http.Handler {

@@ -75,7 +75,7 @@ func Errorf(code Code, format string, args ...any) *Error {
 
 func (e *Error) Error() string { return e.Message }
 
-// refusals is the process's, since the sidecar refuses some requests before they reach a route.
+// refusals counts refused requests. It is global, since the sidecar refuses some before they reach a route.
 var refusals = struct {
 	sync.Mutex
 	byCode map[Code]uint64

@@ -25,9 +25,9 @@ type Hosting struct {
 	WorkLimit time.Duration
 	// Background is the work that may outlive its request, for a shutdown to wait for.
 	Background sync.WaitGroup
-	// Changed, if set, is told of the outcome of each erase or other operation before
-	// the reply. It returns the outcome to reply with.
-	Changed func(ctx context.Context, what string, outcome error) error
+	// Changed, if set, is called with the error, or nil, of each erase or other operation before
+	// the reply. It returns the error to reply with.
+	Changed func(ctx context.Context, what string, err error) error
 	// StatsD is nil without a listener. It is called concurrently, and the caller keeps what it returns.
 	StatsD func() StatsDCounts
 }

@@ -39,7 +39,7 @@ func (b *backupCommand) Run(ctx context.Context, term console) error {
 	if b.File == "" {
 		return errors.New("the file's name is empty; name one, or - for a pipe")
 	}
-	// Caught so that the unfinished file is removed.
+	// Signals are caught so that the unfinished file is removed.
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	var taken takenBackup
@@ -54,13 +54,14 @@ func (b *backupCommand) Run(ctx context.Context, term console) error {
 		if err != nil {
 			return err
 		}
-		return b.checkReplaces(term, taken.Summary)
+		return b.checkReplaces(term, taken.summary)
 	})
 	if err != nil {
 		return fmt.Errorf("%q was not written: %w", b.File, err)
 	}
-	rows := [][]string{{"bytes", "marks"}, {strconv.FormatInt(taken.bytes, 10), strconv.FormatInt(taken.Marks, 10)}}
-	return b.Format.print(term, map[string]int64{"bytes": taken.bytes, "marks": taken.Marks}, rows, taken.describe(b.File))
+	marks := taken.summary.Marks
+	rows := [][]string{{"bytes", "marks"}, {strconv.FormatInt(taken.bytes, 10), strconv.FormatInt(marks, 10)}}
+	return b.Format.print(term, map[string]int64{"bytes": taken.bytes, "marks": marks}, rows, taken.describe(b.File))
 }
 
 // checkReplaces keeps the backup of a server that has lost its data from replacing the one that could bring it back.
@@ -93,12 +94,12 @@ func summarizeFile(term console, name string) (backup.Summary, error) {
 
 // takenBackup is a whole backup that has been downloaded.
 type takenBackup struct {
-	backup.Summary
-	bytes int64
+	summary backup.Summary
+	bytes   int64
 }
 
 func (t takenBackup) describe(target string) string {
-	return fmt.Sprintf("wrote a backup of %s (%s) to %s", api.CountOf(t.Marks, "mark"), humanize.IBytes(uint64(t.bytes)), target)
+	return fmt.Sprintf("wrote a backup of %s (%s) to %s", api.CountOf(t.summary.Marks, "mark"), humanize.IBytes(uint64(t.bytes)), target)
 }
 
 // download checks every frame on the way, and fails unless the backup is whole.
@@ -111,7 +112,8 @@ func (b *backupCommand) download(ctx context.Context, term console, to io.Writer
 	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode == http.StatusNotFound {
 		return taken, noOperation(http.MethodGet, path)
-	} else if response.StatusCode != http.StatusOK {
+	}
+	if response.StatusCode != http.StatusOK {
 		return taken, b.Client.failureOf(response)
 	}
 	progress := newProgressBar(term, "backing up", true)
@@ -120,13 +122,14 @@ func (b *backupCommand) download(ctx context.Context, term console, to io.Writer
 	summary, err := backup.Summarize(io.TeeReader(response.Body, written))
 	if written.err != nil {
 		return taken, written.err
-	} else if err != nil {
+	}
+	if err != nil {
 		return taken, fmt.Errorf("the server's reply is not a whole backup, and its log may say why: %w", err)
 	}
-	return takenBackup{summary, written.bytes}, nil
+	return takenBackup{summary: summary, bytes: written.bytes}, nil
 }
 
-// countingWriter also keeps its error, which would otherwise pass for the source's.
+// countingWriter counts the bytes that it passes on. It keeps its error, which would otherwise pass for the server's.
 type countingWriter struct {
 	to    io.Writer
 	bytes int64

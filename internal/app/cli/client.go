@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"strconv"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -44,18 +43,27 @@ func (c client) post(ctx context.Context, path string, query api.Params, body, r
 	return c.call(ctx, http.MethodPost, path, query, encoded, reply)
 }
 
-// call expects JSON for reply, or 204 if that is nil, and returns a *wire.Error for a refusal.
+// call decodes the JSON of a success into reply, and returns an *api.Error for a refusal.
 // It waits out a busy server, which would otherwise end a long listing or import half way.
 func (c client) call(ctx context.Context, method, path string, query api.Params, body []byte, reply any) error {
-	_, err := backoff.Retry(ctx, func() (any, error) {
-		err := c.callOnce(ctx, method, path, query, body, reply)
-		if refusalCode(err) == api.Busy {
-			return nil, err
-		}
-		return nil, backoff.Permanent(err)
-	}, backoff.WithMaxElapsedTime(busyPatience))
+	_, err := retryWhile(ctx, isBusy, func() (struct{}, error) {
+		return struct{}{}, c.callOnce(ctx, method, path, query, body, reply)
+	})
 	return err
 }
+
+// retryWhile calls try again, for up to busyPatience, while it fails with an error that is temporary.
+func retryWhile[T any](ctx context.Context, isTemporary func(error) bool, try func() (T, error)) (T, error) {
+	return backoff.Retry(ctx, func() (T, error) {
+		result, err := try()
+		if err != nil && !isTemporary(err) {
+			err = backoff.Permanent(err)
+		}
+		return result, err
+	}, backoff.WithMaxElapsedTime(busyPatience))
+}
+
+func isBusy(err error) bool { return refusalCode(err) == api.Busy }
 
 // refusalCode is empty unless the server refused the request.
 func refusalCode(err error) api.Code {
@@ -76,18 +84,9 @@ func (c client) callOnce(ctx context.Context, method, path string, query api.Par
 	return c.readReply(response, reply)
 }
 
-// readReply decodes JSON into reply. For a 204, reply is nil or a *wire.Erased, which stays as it is if the header has no count.
+// readReply decodes the JSON of a success into reply.
 func (c client) readReply(response *http.Response, reply any) error {
-	if erased, isErase := reply.(*api.Erased); isErase {
-		if count, err := strconv.Atoi(response.Header.Get(api.ErasedHeader)); err == nil {
-			erased.Erased = count
-		}
-		reply = nil
-	}
-	switch succeeded := response.StatusCode < http.StatusMultipleChoices; {
-	case reply == nil && response.StatusCode == http.StatusNoContent:
-		return nil
-	case reply != nil && succeeded && json.UnmarshalRead(response.Body, reply) == nil:
+	if response.StatusCode < http.StatusMultipleChoices && json.UnmarshalRead(response.Body, reply) == nil {
 		return nil
 	}
 	return c.failureOf(response)
@@ -136,11 +135,15 @@ func (c client) do(request *http.Request) (*http.Response, error) {
 	return response, nil
 }
 
+// withCode words a refusal for the user.
+func withCode(refusal *api.Error) error { return fmt.Errorf("%w (%s)", refusal, refusal.Code) }
+
 // failureOf explains a response that is not the expected one.
 func (c client) failureOf(response *http.Response) error {
 	var failure api.Failure
-	if response.StatusCode >= http.StatusMultipleChoices && json.UnmarshalRead(response.Body, &failure) == nil && failure.Error != nil {
-		return fmt.Errorf("%w (%s)", failure.Error, failure.Error.Code)
+	failed := response.StatusCode >= http.StatusMultipleChoices
+	if failed && json.UnmarshalRead(response.Body, &failure) == nil && failure.Error != nil {
+		return withCode(failure.Error)
 	}
 	if response.StatusCode == http.StatusRequestHeaderFieldsTooLarge || response.StatusCode == http.StatusRequestURITooLong {
 		return errors.New("the request's URL is too long for the server; name fewer events, or use a pattern")

@@ -23,14 +23,14 @@ type edgeCheck struct {
 	err      error     // why calendar and now are unknown
 }
 
-// newEdgeCheck must come before the query: after a slow one, the time would be
+// newEdgeCheck asks the server for its calendar and its time. It must come before the query: after a slow one, the time would be
 // too late to say where --last began.
 func (c client) newEdgeCheck(ctx context.Context, term console, windows ...api.Params) edgeCheck {
 	if !slices.ContainsFunc(windows, hasEdges) {
 		return edgeCheck{term: term}
 	}
 	namespace, now, err := c.namespace(ctx)
-	return edgeCheck{term, namespace.Calendar, now, err}
+	return edgeCheck{term: term, calendar: namespace.Calendar, now: now, err: err}
 }
 
 // hasEdges reports whether the user said where the window lies.
@@ -46,6 +46,7 @@ func (e edgeCheck) answer(window api.Params, reply aggregator.Coverage) {
 	}
 }
 
+// span reports how the time that an answer covers differs from its window.
 func (e edgeCheck) span(window api.Params, covered calendar.Span) {
 	rounded, known := e.round(window)
 	if !known {
@@ -56,7 +57,7 @@ func (e edgeCheck) span(window api.Params, covered calendar.Span) {
 	switch {
 	case move == "":
 	case step != "":
-		// Only a note, since whole steps are what the command is for.
+		// This is only a note, since whole steps are what the command is for.
 		e.term.report(fmt.Sprintf("note: the answer %s, because it has only whole %ss that have begun", move, step))
 	case covered == rounded:
 		e.term.report("warning: the answer " + move + becauseExpired)

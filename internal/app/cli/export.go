@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/cenkalti/backoff/v5"
 	"github.com/go-json-experiment/json"
 
 	"github.com/rollcall/rollcall/aggregator"
@@ -33,10 +32,10 @@ type exportedRow struct {
 	Event string `json:"event"`
 }
 
-// exportPrinter is one run of the command.
+// exportPrinter prints the rows of an export.
 type exportPrinter struct {
-	*exportCommand
-	term console
+	term   console
+	asJSON bool
 }
 
 // wholeRows takes one row a write and never flushes part of one. If a failed export
@@ -67,44 +66,36 @@ func (e *exportCommand) Run(ctx context.Context, term console) error {
 		return err
 	}
 	// Only the server refuses a window, since the status may be behind a change of retention.
-	span, _ := namespace.ExportSpan(window, step, now)
+	span, _ := namespace.Calendar.ExportSpan(window, step, now)
 	if span.Start < span.End {
 		edgeCheck{term: term, calendar: namespace.Calendar, now: now}.span(params, span)
 	}
-	// Buffered, so that an export that fails at once prints no header, which would look like an empty export.
+	// The output is buffered, so that an export that fails at once prints no header, which would look like an empty export.
 	out := bufio.NewWriterSize(term.out, 64<<10)
-	run := exportPrinter{e, term}
-	run.term.out = wholeRows{out}
+	printer := exportPrinter{term: term, asJSON: e.JSON}
+	printer.term.out = wholeRows{out}
 	if !e.JSON {
 		if err := csvtext.WriteCSV(out, csvtext.ExportHeader); err != nil {
 			return err
 		}
 	}
-	stream, err := e.open(ctx, params)
+	stream, err := retryWhile(ctx, isBusy, func() (*eventStream, error) {
+		return e.Client.openStream(ctx, "/v1/export", params)
+	})
 	if err != nil {
 		return err
 	}
 	defer stream.close()
-	if err := run.printStream(stream); err != nil {
+	if err := printer.printStream(stream); err != nil {
 		return fmt.Errorf("the export is incomplete: %w", err)
 	}
 	return out.Flush()
 }
 
-// open waits out a busy server.
-func (e *exportCommand) open(ctx context.Context, params api.Params) (*eventStream, error) {
-	return backoff.Retry(ctx, func() (*eventStream, error) {
-		stream, err := e.Client.openStream(ctx, "/v1/export", params)
-		if refusalCode(err) == api.Busy {
-			return nil, err
-		}
-		return stream, backoff.Permanent(err)
-	}, backoff.WithMaxElapsedTime(busyPatience))
-}
-
 // printStream fails unless the stream comes to its end, and has brought all the rows that the server sent.
 func (e exportPrinter) printStream(stream *eventStream) error {
-	for rows := 0; ; {
+	rows := 0
+	for {
 		name, data, err := stream.next()
 		if err != nil {
 			return err
@@ -116,12 +107,13 @@ func (e exportPrinter) printStream(stream *eventStream) error {
 		}
 		if name != api.RowsEvent && name != api.EndEvent && name != api.TroubleEvent {
 			continue
-		} else if err := json.Unmarshal([]byte(data), &event); err != nil {
+		}
+		if err := json.Unmarshal([]byte(data), &event); err != nil {
 			return fmt.Errorf("the server's %s event is malformed: %w", name, err)
 		}
 		switch {
 		case event.Error != nil:
-			return fmt.Errorf("%w (%s)", event.Error, event.Error.Code)
+			return withCode(event.Error)
 		case name == api.EndEvent && event.Rows != rows:
 			return fmt.Errorf("the server sent %d rows, but %d arrived", event.Rows, rows)
 		case name == api.EndEvent:
@@ -141,7 +133,7 @@ func (e exportPrinter) printRows(ids []string, at, event string) error {
 	escapedEvent := csvtext.Escape(event)
 	for _, id := range ids {
 		var err error
-		if e.JSON {
+		if e.asJSON {
 			err = e.term.printJSON(exportedRow{id, at, event})
 		} else {
 			err = csvtext.WriteCSV(e.term.out, []string{csvtext.Escape(id), at, escapedEvent})

@@ -163,38 +163,59 @@ func (f *forgetCommand) readFile(term console) (importer.List, error) {
 
 // forgetOne uses the route that every server has.
 func (f *forgetCommand) forgetOne(ctx context.Context, term console, id string) error {
-	reply := api.Erased{Erased: 1}
-	erase := operation{doing: "erasing", method: http.MethodDelete, path: "/v1/users/" + pathSegment(id)}
-	if err := f.Client.operate(ctx, term, erase, &reply); err != nil {
+	known, err := f.erase(ctx, term, operation{method: http.MethodDelete, path: "/v1/users/" + pathSegment(id)}, 1)
+	if err != nil {
 		return err
 	}
-	known := reply.Erased
-	return f.Format.print(term, map[string]any{"forgotten": id, "known": known},
-		[][]string{{"forgotten", "known"}, {csvtext.Escape(id), strconv.Itoa(known)}}, forgotLine(id, known, 1))
+	rows := [][]string{{"forgotten", "known"}, {csvtext.Escape(id), strconv.Itoa(known)}}
+	return f.Format.print(term, forgottenUser{Forgotten: id, Known: known}, rows, forgotLine(id, known, 1))
+}
+
+// forgottenUser is what forgetOne prints as JSON.
+type forgottenUser struct {
+	Forgotten string `json:"forgotten"`
+	Known     int    `json:"known"`
 }
 
 // forgetMany returns how many of the IDs had marks, now or at an earlier erase.
 func (f *forgetCommand) forgetMany(ctx context.Context, term console, ids []string) (known int, err error) {
 	for erased := 0; erased < len(ids); {
 		batch := firstBatch(ids[erased:])
-		erase := operation{doing: "erasing", method: http.MethodPost, path: "/v1/forget", json: forgetRequest{batch, f.Event}}
-		reply := api.Erased{Erased: len(batch)}
-		if err := f.Client.operate(ctx, term, erase, &reply); err != nil && erased > 0 {
+		request := operation{method: http.MethodPost, path: "/v1/forget", json: forgetRequest{batch, f.Event}}
+		knownInBatch, err := f.erase(ctx, term, request, len(batch))
+		if err != nil && erased > 0 {
 			return 0, fmt.Errorf("%w; %d of %d users are erased, and repeating the command is safe", err, erased, len(ids))
-		} else if err != nil {
+		}
+		if err != nil {
 			return 0, err
 		}
 		erased += len(batch)
-		known += reply.Erased
+		known += knownInBatch
 	}
 	return known, nil
 }
 
+// erase sends a request for so many users, and returns how many of them the server knew.
+// A server that does not say, such as one of release 9ae9297, is taken to have known them all.
+func (f *forgetCommand) erase(ctx context.Context, term console, request operation, users int) (int, error) {
+	reply := api.Erased{Erased: users}
+	request.doing = "erasing"
+	request.onNoContent = func(header http.Header) {
+		if count, err := strconv.Atoi(header.Get(api.ErasedHeader)); err == nil {
+			reply.Erased = count
+		}
+	}
+	err := f.Client.operate(ctx, term, request, &reply)
+	return reply.Erased, err
+}
+
+// firstBatch returns as many of the first IDs as fit in one request.
 func firstBatch(ids []string) []string {
 	ids = ids[:min(len(ids), forgetBatchIDs)]
 	bytes := 0
 	for i, id := range ids {
-		bytes += len(`"",`) + len(id) + strings.Count(id, `"`) + strings.Count(id, `\`) // JSON escapes nothing else that an ID may have
+		// JSON escapes nothing else that an ID may have.
+		bytes += len(`"",`) + len(id) + strings.Count(id, `"`) + strings.Count(id, `\`)
 		if bytes > forgetBatchBytes {
 			return ids[:i]
 		}

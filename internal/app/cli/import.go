@@ -79,7 +79,7 @@ func (i *importCommand) Run(ctx context.Context, term console) error {
 	if err != nil {
 		return err
 	}
-	return i.printSummary(term, sender.sent, &tally, namespace.Zone)
+	return i.printSummary(term, sender.sent, &tally, namespace.Calendar.Zone)
 }
 
 func (i *importCommand) importFile(ctx context.Context, term console, path string, options importer.Options, sender *rowSender, tally *importTally) error {

@@ -8,7 +8,7 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 )
 
-// importBatchRows fits the server's 8 MiB for all but the longest IDs and events. A request that is too large is halved.
+// importBatchRows is the most rows in a request. That fits the server's 8 MiB for all but the longest IDs and events. A request that is too large is halved.
 const importBatchRows = 10_000
 
 // rowBatch is rows that follow each other in a file, grouped by the buckets that they go into.

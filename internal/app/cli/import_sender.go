@@ -13,7 +13,7 @@ import (
 	"github.com/rollcall/rollcall/internal/ident"
 )
 
-// outagePatience rides out a failover, yet soon reports a Redis that is gone.
+// outagePatience is how long an import waits for Redis: long enough for a failover, yet short if Redis is gone.
 const outagePatience = 15 * time.Second
 
 // rowSender delivers rows to Redis, in requests as large as the server takes.
@@ -68,7 +68,7 @@ func (s *rowSender) sendSome(ctx context.Context, groups []marksRequest) ([]mark
 	}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(s.patience))
 }
 
-// post halves a request that the buffer has no room for, since a small
+// post sends the first rows of groups, and returns the rest. It halves a request that the buffer has no room for, since a small
 // buffer would never take it whole, and grows the next one after a success.
 func (s *rowSender) post(ctx context.Context, groups []marksRequest) ([]marksRequest, error) {
 	for {

@@ -27,10 +27,12 @@ func openInput(path string, term console, doing string) (*input, error) {
 		}
 		f.name, f.file = path, file
 	}
-	if info, err := f.file.Stat(); err == nil && info.IsDir() {
+	info, err := f.file.Stat()
+	if err == nil && info.IsDir() {
 		f.close()
 		return nil, fmt.Errorf("%s is a directory; name a file", f.name)
-	} else if err == nil && info.Mode().IsRegular() {
+	}
+	if err == nil && info.Mode().IsRegular() {
 		f.progress.set(0, info.Size())
 	}
 	f.content = io.TeeReader(f.file, f.progress)

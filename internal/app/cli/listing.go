@@ -65,7 +65,8 @@ func printListing(term console, as formatFlags, pages iter.Seq2[aggregator.Listi
 			for _, id := range page.IDs {
 				rows = append(rows, []string{csvtext.Escape(id)})
 			}
-			err, rows = term.printCSV(rows...), nil
+			err = term.printCSV(rows...)
+			rows = nil
 		default:
 			err = term.printLines(page.IDs...)
 		}

@@ -28,11 +28,18 @@ func (d *dropEventCommand) Run(ctx context.Context, term console) error {
 	if err := d.Confirm.ask(term, fmt.Sprintf("Drop the event %q with all its history?", d.Name)); err != nil {
 		return err
 	}
-	drop := operation{doing: "dropping", method: http.MethodDelete, path: "/v1/events", query: api.Params{"event": {d.Name}}}
-	if err := d.Client.operate(ctx, term, drop, nil); err != nil {
+	drop := operation{
+		doing:       "dropping",
+		method:      http.MethodDelete,
+		path:        "/v1/events",
+		query:       api.Params{"event": {d.Name}},
+		onNoContent: func(http.Header) {},
+	}
+	if err := d.Client.operate(ctx, term, drop, &struct{}{}); err != nil {
 		return err
 	}
-	return d.Format.print(term, map[string]string{"dropped": d.Name}, [][]string{{"dropped"}, {csvtext.Escape(d.Name)}}, "dropped "+d.Name)
+	rows := [][]string{{"dropped"}, {csvtext.Escape(d.Name)}}
+	return d.Format.print(term, map[string]string{"dropped": d.Name}, rows, "dropped "+d.Name)
 }
 
 type reclaimCommand struct {
@@ -42,10 +49,12 @@ type reclaimCommand struct {
 
 func (r *reclaimCommand) Run(ctx context.Context, term console) error {
 	var reply api.Reclaimed
-	if err := r.Client.operate(ctx, term, operation{doing: "reclaiming", method: http.MethodPost, path: "/v1/reclaim"}, &reply); err != nil {
+	reclaim := operation{doing: "reclaiming", method: http.MethodPost, path: "/v1/reclaim"}
+	if err := r.Client.operate(ctx, term, reclaim, &reply); err != nil {
 		return err
 	}
-	return r.Format.print(term, reply, [][]string{{"removed"}, {strconv.Itoa(reply.Removed)}}, "removed "+api.CountOf(reply.Removed, "name"))
+	rows := [][]string{{"removed"}, {strconv.Itoa(reply.Removed)}}
+	return r.Format.print(term, reply, rows, "removed "+api.CountOf(reply.Removed, "name"))
 }
 
 type settingsCommand struct {
@@ -64,7 +73,7 @@ type settingsRequest struct {
 	Discard     bool     `json:"discard,omitzero"`
 }
 
-// shownSettings has no offset for UTC itself.
+// shownSettings is what the command prints as JSON. It has no offset for UTC itself.
 type shownSettings struct {
 	api.Settings
 	UTCOffset string `json:"utc_offset,omitempty"`
@@ -101,10 +110,11 @@ func (s *settingsCommand) Run(ctx context.Context, term console) error {
 func (s *settingsCommand) readOrChange(ctx context.Context, term console) (settings api.Settings, err error) {
 	if s.changes() {
 		request := settingsRequest{s.KeepMinutes, s.KeepHours, s.KeepDays, s.Discard}
-		err = s.Client.operate(ctx, term, operation{doing: "changing retention", method: http.MethodPatch, path: "/v1/settings", json: request}, &settings)
+		change := operation{doing: "changing retention", method: http.MethodPatch, path: "/v1/settings", json: request}
+		err = s.Client.operate(ctx, term, change, &settings)
 		return settings, err
 	}
-	// From the status, which the read token allows too.
+	// The settings are read from the status, which the read token allows too.
 	var status api.ServerStatus
 	if err := s.Client.get(ctx, "/v1/status", nil, &status); err != nil {
 		return settings, err

@@ -22,6 +22,9 @@ type operation struct {
 	// The body is one of these, or there is none.
 	json   any
 	upload io.Reader
+
+	// onNoContent is set for a route that answers 204 where it sends no events. It gets that reply's header.
+	onNoContent func(http.Header)
 }
 
 // operate is call without a time limit, and with the server's progress on a terminal.
@@ -53,14 +56,21 @@ func (c client) operate(ctx context.Context, term console, op operation, reply a
 	if response.StatusCode == http.StatusNotFound || response.StatusCode == http.StatusMethodNotAllowed {
 		return noOperation(op.method, op.path)
 	}
-	if !isStream(response) {
+	switch {
+	case isStream(response):
+		// Silence is no failure here: a proxy may hold the events back while the work goes well.
+		stream := &eventStream{body: response.Body, lines: bufio.NewReader(response.Body)}
+		return followOperation(stream, progress, reply)
+	case op.onNoContent == nil:
 		return c.readReply(response, reply)
+	case response.StatusCode == http.StatusNoContent:
+		op.onNoContent(response.Header)
+		return nil
 	}
-	// Silence is no failure here: a proxy may hold the events back while the work goes well.
-	return followOperation(&eventStream{body: response.Body, lines: bufio.NewReader(response.Body)}, progress, reply)
+	return c.failureOf(response)
 }
 
-// followOperation shows an operation's progress, and fills reply as readReply would.
+// followOperation shows an operation's progress, and decodes its last event into reply.
 func followOperation(stream *eventStream, progress *progressBar, reply any) error {
 	for {
 		name, data, err := stream.next()
@@ -81,11 +91,9 @@ func followOperation(stream *eventStream, progress *progressBar, reply any) erro
 		case name == api.ProgressEvent:
 			progress.set(event.Done, event.Total)
 		case event.Error != nil:
-			return fmt.Errorf("%w (%s)", event.Error, event.Error.Code)
+			return withCode(event.Error)
 		case name == api.TroubleEvent:
 			return fmt.Errorf("the server's %s event has no error", name)
-		case reply == nil:
-			return nil
 		default:
 			return json.Unmarshal([]byte(data), reply)
 		}

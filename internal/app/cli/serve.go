@@ -25,7 +25,7 @@ const defaultListen = "127.0.0.1:8080"
 // defaultData is a variable so that the image's build can set it. As ROLLCALL_DATA, it would conflict with --demo and --ephemeral.
 var defaultData = "./rollcall-data"
 
-// An empty variable counts as unset, except for the flags tagged "nonempty". There it is
+// serveCommand has the flags of serve. An empty variable counts as unset, except for the flags tagged "nonempty". There it is
 // most likely a missing secret, and the default would misplace the marks or open the server.
 type serveCommand struct {
 	Listen           string            `default:"${listen}" help:"HOST:PORT to serve on, where port 0 picks a free one, or unix:///PATH."`
@@ -79,7 +79,7 @@ func (s *serveCommand) Run(ctx context.Context, term console) error {
 	if err != nil {
 		return err
 	}
-	// Caught until the end, so that a second signal cannot cut the last flush short.
+	// Signals are caught until the end, so that a second signal cannot cut the last flush short.
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
 

@@ -55,10 +55,11 @@ func (c client) namespace(ctx context.Context) (importer.Namespace, time.Time, e
 	// The server's time comes in whole seconds, so ours is the better one where the two agree.
 	skew := time.Until(serverNow).Truncate(2 * time.Second)
 	namespace := importer.Namespace{Now: func() time.Time { return time.Now().Add(skew) }}
-	namespace.Zone, err = time.LoadLocation(status.Zone)
+	namespace.Calendar.Zone, err = time.LoadLocation(status.Zone)
 	for tier, text := range []string{status.Keep.Minutes, status.Keep.Hours, status.Keep.Days} {
 		keep, keepErr := calendar.ParseDuration(text)
-		namespace.Keep[tier], err = keep, errors.Join(err, keepErr)
+		namespace.Calendar.Keep[tier] = keep
+		err = errors.Join(err, keepErr)
 	}
 	if err != nil {
 		return importer.Namespace{}, time.Time{}, fmt.Errorf("cannot use the server's zone and retention: %w; run the same version as the server", err)

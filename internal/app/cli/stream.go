@@ -53,11 +53,13 @@ func (s *eventStream) next() (name, data string, err error) {
 		line, err := s.lines.ReadString('\n')
 		if errors.Is(err, io.EOF) {
 			return "", "", errors.New("the server ended the stream")
-		} else if err != nil {
+		}
+		if err != nil {
 			return "", "", fmt.Errorf("the stream broke: %w", err)
 		}
 		line = strings.TrimRight(line, "\r\n")
-		switch field, value, _ := strings.Cut(line, ":"); {
+		field, value, _ := strings.Cut(line, ":")
+		switch {
 		case line == "" && data != "":
 			return name, data, nil
 		case field == "event":
@@ -70,7 +72,7 @@ func (s *eventStream) next() (name, data string, err error) {
 
 func (s *eventStream) close() { _ = s.body.Close() }
 
-// watchedBody runs the timer only during a read, since a slow standard output is not the server's silence.
+// watchedBody is a body that fails once the server has been silent for too long. It runs the timer only during a read, since a slow standard output is not the server's silence.
 type watchedBody struct {
 	body    io.ReadCloser
 	silence *time.Timer

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"github.com/go-json-experiment/json"
 
 	"github.com/rollcall/rollcall/internal/api"
@@ -26,15 +25,18 @@ type watchCommand struct {
 
 // watchRun is one run of the command. It outlasts connections, so that it prints each arrival once.
 type watchRun struct {
-	*watchCommand
-	term     console
+	client client
+	params api.Params
+	format formatFlags
+	term   console
+
 	online   onlineUsers
 	parts    []string // of a snapshot that is not whole yet
 	begun    bool     // a snapshot has been printed
 	troubled bool
 }
 
-// printedChange has no as_of where it comes from a snapshot.
+// printedChange is a line of --json. It has no as_of where it comes from a snapshot.
 type printedChange struct {
 	Joined []string  `json:"joined"`
 	Left   []string  `json:"left"`
@@ -43,7 +45,10 @@ type printedChange struct {
 }
 
 func (w *watchCommand) Run(ctx context.Context, term console) error {
-	run := watchRun{watchCommand: w, term: term, online: onlineUsers{}}
+	params := api.Params{}
+	params.Set("last", w.Last)
+	params.Set("event", w.Event)
+	run := watchRun{client: w.Client, params: params, format: w.Format, term: term, online: onlineUsers{}}
 	for {
 		lost, err := run.follow(ctx)
 		select {
@@ -61,17 +66,14 @@ func (w *watchCommand) Run(ctx context.Context, term console) error {
 
 // connect waits out a busy server. Once it has had a stream, it waits out a restart too.
 func (w *watchRun) connect(ctx context.Context) (*eventStream, error) {
-	params := api.Params{}
-	params.Set("last", w.Last)
-	params.Set("event", w.Event)
-	return backoff.Retry(ctx, func() (*eventStream, error) {
-		stream, err := w.Client.openStream(ctx, "/v1/active/changes", params)
+	isTemporary := func(err error) bool {
 		code := refusalCode(err)
-		if code == api.Busy || (w.begun && slices.Contains([]api.Code{"", api.RedisUnavailable, api.ShuttingDown}, code)) {
-			return stream, err
-		}
-		return stream, backoff.Permanent(err)
-	}, backoff.WithMaxElapsedTime(busyPatience))
+		isRestart := code == "" || code == api.RedisUnavailable || code == api.ShuttingDown
+		return code == api.Busy || (w.begun && isRestart)
+	}
+	return retryWhile(ctx, isTemporary, func() (*eventStream, error) {
+		return w.client.openStream(ctx, "/v1/active/changes", w.params)
+	})
 }
 
 // follow prints one connection's events. It returns why that was lost, or an error that ends the command.
@@ -114,7 +116,7 @@ func (w *watchRun) takeSnapshot(part api.Snapshot) error {
 	if w.parts = append(w.parts, part.IDs...); part.More {
 		return nil
 	}
-	if w.Format.CSV && !w.begun {
+	if w.format.CSV && !w.begun {
 		if err := w.term.printCSV([]string{"change", "id"}); err != nil {
 			return err
 		}
@@ -132,7 +134,7 @@ func (w *watchRun) takeChange(change api.Change) error {
 
 func (w *watchRun) takeTrouble(trouble api.Failure) error {
 	if trouble.Error != nil {
-		w.warnOfTrouble(fmt.Sprintf("%s (%s)", trouble.Error.Message, trouble.Error.Code))
+		w.warnOfTrouble(withCode(trouble.Error).Error())
 	}
 	return nil
 }
@@ -157,7 +159,7 @@ func (w *watchRun) apply(change printedChange) error {
 	}
 	add("joined", change.Joined)
 	add("left", change.Left)
-	return w.Format.print(w.term, change, rows, lines...)
+	return w.format.print(w.term, change, rows, lines...)
 }
 
 // onlineUsers is the set that a stream of changes describes.

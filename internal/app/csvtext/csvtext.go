@@ -1,3 +1,5 @@
+// Package csvtext writes CSV whose IDs and events survive both a spreadsheet and the importer.
+// It has the rules that writing and reading must agree on.
 package csvtext
 
 import (
@@ -28,7 +30,7 @@ var convertible = regexp.MustCompile(`(?i)^(` +
 	`true|false)$`)
 
 // Escape puts an apostrophe before an ID or event that a spreadsheet would run
-// or convert, or that [Read] would change, refuse or leave out. One that starts with an
+// or convert, or that the importer would change, refuse or leave out. One that starts with an
 // apostrophe gets another, so that this can be undone.
 func Escape(text string) string {
 	if NeedsEscape(text) {
@@ -37,6 +39,7 @@ func Escape(text string) string {
 	return text
 }
 
+// NeedsEscape reports whether [Escape] would change text.
 func NeedsEscape(text string) bool {
 	if text == "" || isPlainInteger(text) {
 		return false
@@ -96,6 +99,7 @@ const (
 	firstTag        = '\U000E0020'
 )
 
+// IsASCII reports whether text has only ASCII characters.
 func IsASCII(text string) bool {
 	for i := range len(text) {
 		if text[i] >= utf8.RuneSelf {
@@ -105,6 +109,7 @@ func IsASCII(text string) bool {
 	return true
 }
 
+// IsDigits reports whether text is one or more ASCII digits.
 func IsDigits(text string) bool {
 	return text != "" && !strings.ContainsFunc(text, func(r rune) bool { return r < '0' || r > '9' })
 }

@@ -19,7 +19,7 @@ const (
 	byMinuteFor = 3 * time.Hour
 	byHourFor   = 9 * 24 * time.Hour
 
-	// A user in a session makes a request this often, and one to their course this often.
+	// A user in a visit makes a request this often, and one to their course this often.
 	requestInterval = 10 * time.Second
 	lessonInterval  = 4 * time.Minute
 	liveInterval    = time.Second
@@ -30,7 +30,7 @@ type Simulation struct {
 	agg   *aggregator.Aggregator
 	users population
 
-	day     int        // the latest whose sessions have been drawn
+	day     int        // the latest whose visits have been drawn
 	pending []appVisit // drawn, and not over by marked
 	marked  time.Time
 }

@@ -56,7 +56,7 @@ func TestLiveTrafficGoesOnPastMidnight(t *testing.T) {
 	clock.Advance(startOfDay(clock.Now().UTC()).AddDate(0, 0, 2).Add(-5 * time.Minute).Sub(clock.Now()))
 	simulation := must(Seed(t.Context(), agg, clock.Now()))
 
-	// No session from before midnight lasts this long.
+	// No visit from before midnight lasts this long.
 	for range (maxVisit + 20*time.Minute) / time.Minute {
 		clock.Advance(time.Minute)
 		now := clock.Now().UTC()
@@ -65,6 +65,6 @@ func TestLiveTrafficGoesOnPastMidnight(t *testing.T) {
 		}
 	}
 	if online := must(agg.Count(t.Context(), aggregator.Last(5*time.Minute))).Users; online < 10 {
-		t.Errorf("%d users online, want the new day's sessions", online)
+		t.Errorf("%d users online, want the new day's visits", online)
 	}
 }

@@ -12,16 +12,16 @@ const (
 	signupGrowth    = 9 // more each day than the day before
 
 	weekendFactor = 0.78
-	// anotherVisit is the chance of another session after each one of a day.
+	// anotherVisit is the chance of another visit after each one of a day.
 	anotherVisit = 0.4
 	meanVisit    = 13 * time.Minute
 	maxVisit     = 90 * time.Minute
 )
 
-// rhythm weighs the hours in which sessions start: a lunch break and an evening peak.
+// rhythm weighs the hours in which visits start: a lunch break and an evening peak.
 var rhythm = [24]float64{30, 22, 17, 15, 15, 20, 34, 55, 68, 70, 72, 78, 92, 88, 76, 74, 80, 88, 98, 112, 120, 108, 78, 48}
 
-// goals are the named events, each with the share of sessions that end in it.
+// goals are the named events, each with the share of visits that end in it.
 var goals = []struct {
 	event string
 	share float64
@@ -43,7 +43,7 @@ type appVisit struct {
 }
 
 // population is the users of a growing app. The same day always has the same
-// sessions, so history and live traffic join without a seam.
+// visits, so history and live traffic join without a seam.
 type population struct {
 	launch time.Time // the first instant of day 0
 }
@@ -57,18 +57,18 @@ func (p population) visits(day int) []appVisit {
 		mood *= weekendFactor
 	}
 
-	var sessions []appVisit
+	var all []appVisit
 	user := 0
 	for joined := 0; joined <= day; joined++ {
 		for range firstDaySignups + signupGrowth*joined {
 			user++
-			visits := joined == day || random.Float64() < mood*returnChance(user, day-joined)
-			for ; visits; visits = random.Float64() < anotherVisit {
-				sessions = append(sessions, newVisit(random, user, midnight))
+			comes := joined == day || random.Float64() < mood*returnChance(user, day-joined)
+			for ; comes; comes = random.Float64() < anotherVisit {
+				all = append(all, newVisit(random, user, midnight))
 			}
 		}
 	}
-	return sessions
+	return all
 }
 
 // returnChance falls with the days since sign-up: within days for most users,

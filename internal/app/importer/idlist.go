@@ -35,11 +35,11 @@ type List struct {
 // ReadList reads one ID a line, or one column of a table or of JSON. It fails at the first row that
 // is in doubt. A placeholder is an ID here, since one that was stored must be erasable.
 func ReadList(file io.Reader, options Options) (List, error) {
-	r := &rowReader{Options: options}
+	r := &rowReader{options: options}
 	if err := r.openList(file); err != nil {
 		return List{}, err
 	}
-	list := List{Column: r.Columns.ID}
+	list := List{Column: r.options.Columns.ID}
 	for {
 		row, err := r.nextRecord()
 		if errors.Is(err, io.EOF) {
@@ -58,8 +58,8 @@ func ReadList(file io.Reader, options Options) (List, error) {
 }
 
 func (r *rowReader) openList(file io.Reader) error {
-	if r.ExactIDs && r.Columns.ID == "" {
-		text := newLines(r.Encoding.decode(file))
+	if r.options.ExactIDs && r.options.Columns.ID == "" {
+		text := newLines(r.options.Encoding.decode(file))
 		r.nextRecord = func() (rawRow, error) {
 			line, err := text.nextFilled()
 			return rawRow{RowStart{Line: text.number}, [columnCount]string{idColumn: line}}, err
@@ -69,7 +69,7 @@ func (r *rowReader) openList(file io.Reader) error {
 	if err := r.open(file, r.findListHeader); err != nil {
 		return err
 	}
-	if !r.isTable && r.Columns.ID == "" {
+	if !r.isTable && r.options.Columns.ID == "" {
 		return errors.New("the file is JSON; name the key of the IDs with --id-column")
 	}
 	return nil
@@ -77,8 +77,8 @@ func (r *rowReader) openList(file io.Reader) error {
 
 // findListHeader looks for a column's name only on the first line. IDs above a later one must not pass for titles.
 func (r *rowReader) findListHeader(text *lines) (csvHeader, error) {
-	if r.Columns.ID != "" {
-		return findHeader(text, r.Columns)
+	if r.options.Columns.ID != "" {
+		return findHeader(text, r.options.Columns)
 	}
 	line, err := text.nextFilled()
 	for err == nil && decoration.MatchString(line) {
@@ -91,13 +91,13 @@ func (r *rowReader) findListHeader(text *lines) (csvHeader, error) {
 	if jsonArray.MatchString(line) {
 		return csvHeader{}, fmt.Errorf("line %d starts a JSON array of values; give one a line, as jq -r '.[]' does", text.number)
 	}
-	if r.Columns.ID, err = idColumnOf(line); err != nil {
+	if r.options.Columns.ID, err = idColumnOf(line); err != nil {
 		return csvHeader{}, fmt.Errorf("line %d: %w; name the column of users with --id-column", text.number, err)
 	}
-	if r.Columns.ID == "" {
+	if r.options.Columns.ID == "" {
 		return csvHeader{names: []string{""}, width: 1, at: columnIndexes{0, -1, -1, -1}}, nil
 	}
-	return findHeader(text, r.Columns)
+	return findHeader(text, r.options.Columns)
 }
 
 // idColumnOf returns the name of a header's one column of users, or "" if the line is no header.

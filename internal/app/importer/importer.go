@@ -1,5 +1,5 @@
-// Package importer reads activity logs and lists of IDs as people save them, and
-// writes CSV that it reads back. It streams: memory does not depend on a log's size.
+// Package importer reads activity logs and lists of IDs as people save them. It reads
+// back what package csvtext writes. It streams: memory does not depend on a log's size.
 //
 // It has one rule. A file gives the same rows however it was saved, and a value
 // that has two readings is an error that names the flag which settles it.
@@ -54,7 +54,7 @@ type LogRow struct {
 // [*RowError]; any other error ends the sequence.
 func Read(file io.Reader, options Options) iter.Seq2[LogRow, error] {
 	return func(yield func(LogRow, error) bool) {
-		r := &rowReader{Options: options, events: map[string]string{}, similarEvents: map[string]string{}}
+		r := &rowReader{options: options, events: map[string]string{}, similarEvents: map[string]string{}}
 		if err := r.openLog(file); err != nil {
 			yield(LogRow{}, err)
 			return
@@ -79,7 +79,7 @@ type rawRow struct {
 
 // rowReader turns a file's records into rows.
 type rowReader struct {
-	Options
+	options Options
 	// nextRecord reads the file in its format. It ends with io.EOF.
 	nextRecord func() (rawRow, error)
 	// isTable is false for JSON, which no spreadsheet has touched.
@@ -93,19 +93,19 @@ type rowReader struct {
 }
 
 func (r *rowReader) openLog(file io.Reader) error {
-	if err := r.Columns.check(); err != nil {
+	if err := r.options.Columns.check(); err != nil {
 		return err
 	}
-	if name := r.TimeFormat.zoneName; name != "" && r.Zone == nil {
+	if name := r.options.TimeFormat.zoneName; name != "" && r.options.Zone == nil {
 		return fmt.Errorf("%q in --time-format may name a zone, and an abbreviation can mean several; pass --time-zone, such as America/Chicago", name)
 	}
-	return r.open(file, func(text *lines) (csvHeader, error) { return findHeader(text, r.Columns) })
+	return r.open(file, func(text *lines) (csvHeader, error) { return findHeader(text, r.options.Columns) })
 }
 
 // open starts on a file in the format that its first characters show.
 func (r *rowReader) open(file io.Reader, readHeader func(*lines) (csvHeader, error)) error {
-	decoded := r.Encoding.decode(file)
-	r.nextRecord = jsonRecords(decoded, r.Columns)
+	decoded := r.options.Encoding.decode(file)
+	r.nextRecord = jsonRecords(decoded, r.options.Columns)
 	if r.nextRecord != nil {
 		return nil
 	}
@@ -117,7 +117,7 @@ func (r *rowReader) open(file io.Reader, readHeader func(*lines) (csvHeader, err
 	if err != nil {
 		return err
 	}
-	rows := &csvReader{csvHeader: found, multiline: r.Multiline, text: text, isTime: r.isTime}
+	rows := &csvReader{header: found, multiline: r.options.Multiline, text: text, isTime: r.isTime}
 	r.nextRecord, r.isTable, r.isExport = rows.next, true, found.isExport()
 	return nil
 }

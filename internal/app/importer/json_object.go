@@ -64,7 +64,7 @@ func newObjectReader(columns Columns, nextObject func() (RowStart, string, error
 }
 
 func (o *objectReader) next() (rawRow, error) {
-	place, text, err := o.nextObject()
+	start, text, err := o.nextObject()
 	if errors.Is(err, io.EOF) {
 		return rawRow{}, cmp.Or(o.checkSeen(idColumn), o.checkSeen(eventColumn), io.EOF)
 	}
@@ -72,7 +72,7 @@ func (o *objectReader) next() (rawRow, error) {
 		return rawRow{}, err
 	}
 	if err := o.parse(text); err != nil {
-		return rawRow{}, place.refuse(Malformed, fmt.Errorf("%.100q is not one JSON object (%w); give one whole object a line, or an array of objects", text, err))
+		return rawRow{}, start.refuse(Malformed, fmt.Errorf("%.100q is not one JSON object (%w); give one whole object a line, or an array of objects", text, err))
 	}
 	o.first = cmp.Or(o.first, text)
 	for column, found := range o.found {
@@ -86,14 +86,14 @@ func (o *objectReader) next() (rawRow, error) {
 			return rawRow{}, err
 		}
 	}
-	row := rawRow{RowStart: place}
+	row := rawRow{RowStart: start}
 	for column, found := range o.found {
 		if row.values[column], err = found.text(); err != nil {
-			return rawRow{}, place.refuse(Malformed, fmt.Errorf("the key %q %w", o.names[column], err))
+			return rawRow{}, start.refuse(Malformed, fmt.Errorf("the key %q %w", o.names[column], err))
 		}
 	}
 	if err := o.checkKinds(); err != nil {
-		return rawRow{}, place.refuse(Malformed, err)
+		return rawRow{}, start.refuse(Malformed, err)
 	}
 	return row, nil
 }

@@ -31,21 +31,21 @@ const maxDoubtfulBytes = 24
 
 // readUser returns the ID of a log's row, or "" if the row has no user.
 func (r *rowReader) readUser(written string) (string, error) {
-	if _, isSmall := ident.Small(written); isSmall && len(r.MissingIDs) == 0 {
+	if _, isSmall := ident.Small(written); isSmall && len(r.options.MissingIDs) == 0 {
 		return written, nil // the usual case
 	}
 	isListed := func(ids []string) bool { return len(ids) > 0 && slices.Contains(ids, csvtext.Tidy(written)) }
 	switch {
-	case isListed(r.MissingIDs):
+	case isListed(r.options.MissingIDs):
 		return "", nil
-	case isListed(r.RealIDs):
+	case isListed(r.options.RealIDs):
 		return csvtext.Tidy(written), ident.Check(csvtext.Tidy(written))
 	}
 	id, asWritten, err := r.readID(written)
 	switch {
 	case err != nil:
 		return "", err
-	case slices.Contains(r.MissingIDs, id) || (!asWritten && ident.IsPlaceholderInFile(id)):
+	case slices.Contains(r.options.MissingIDs, id) || (!asWritten && ident.IsPlaceholderInFile(id)):
 		return "", nil
 	case !asWritten && !r.isExport && len(id) <= maxDoubtfulBytes && doubtfulID.MatchString(id):
 		return "", fmt.Errorf("the ID %q may be one user or stand for any; pass --missing-id=%[1]q to leave its rows out, or --real-id=%[1]q if it is a user", id)
@@ -55,7 +55,7 @@ func (r *rowReader) readUser(written string) (string, error) {
 
 // readID returns a valid ID, or "".
 func (r *rowReader) readID(written string) (id string, asWritten bool, err error) {
-	id, asWritten, err = r.readName("ID", written, r.ExactIDs)
+	id, asWritten, err = r.readName("ID", written, r.options.ExactIDs)
 	if err == nil && !asWritten {
 		id, err = r.readNumber(id)
 	}
@@ -104,10 +104,10 @@ func (r *rowReader) readEvent(row *LogRow, written string) error {
 		return nil
 	}
 	written = strings.Clone(written)
-	event, asWritten, err := r.readName("event", strings.TrimSpace(written), r.ExactEvents)
+	event, asWritten, err := r.readName("event", strings.TrimSpace(written), r.options.ExactEvents)
 	if err == nil && (event == "" || (!asWritten && ident.IsPlaceholderInFile(event))) {
-		event = r.Event
-		if event == "" && r.Columns.Event != "" {
+		event = r.options.Event
+		if event == "" && r.options.Columns.Event != "" {
 			err = fmt.Errorf("the event %q is a missing value; name the event of such rows with --event, or pass --exact-events if it is a real name", written)
 		}
 	}
@@ -147,13 +147,13 @@ func (r *rowReader) readName(what, written string, exact bool) (name string, asW
 		name = csvtext.Tidy(name)
 	}
 	// U+FFFD would make different names one.
-	if strings.Contains(name, "\uFFFD") && (!asWritten || r.Encoding.named != nil) {
+	if strings.Contains(name, "\uFFFD") && (!asWritten || r.options.Encoding.named != nil) {
 		return "", false, fmt.Errorf("the %s %+.64q has a replacement character, left by a wrong encoding; check --encoding, or save the original again as UTF-8", what, name)
 	}
 	return name, asWritten, nil
 }
 
-// unescape undoes [Escape], and the formula ="007" with which other programs keep
+// unescape undoes [csvtext.Escape], and the formula ="007" with which other programs keep
 // a value as text. An apostrophe that Escape would not have added stays.
 func unescape(text string) (original string, escaped bool) {
 	if rest, found := strings.CutPrefix(text, "'"); found && csvtext.NeedsEscape(rest) {

@@ -17,7 +17,7 @@ const (
 // Namespace is what is known of where the rows go. With a zero Calendar, the
 // server alone judges what is too old.
 type Namespace struct {
-	calendar.Calendar
+	Calendar calendar.Calendar
 	// Now defaults to the local clock.
 	Now func() time.Time
 }
@@ -36,8 +36,8 @@ func (n Namespace) checkTime(at time.Time) (SkipCause, error) {
 		return InFuture, fmt.Errorf("%s is in the future (it is %s now): check --time-zone, --time-format and the clock",
 			at.Format(time.RFC3339), now.In(at.Location()).Format(time.RFC3339))
 	}
-	if n.Zone != nil {
-		if err := n.CheckKept(at, now); err != nil {
+	if n.Calendar.Zone != nil {
+		if err := n.Calendar.CheckKept(at, now); err != nil {
 			return TooOld, err
 		}
 	}
@@ -47,9 +47,9 @@ func (n Namespace) checkTime(at time.Time) (SkipCause, error) {
 // Slot returns the earliest time that gives the same answers as at: its
 // minute, or the start of its day once that is all that is kept of it.
 func (n Namespace) Slot(at time.Time) time.Time {
-	if n.Zone != nil {
-		buckets := n.Buckets(at.Unix())
-		if n.TTL(buckets[calendar.Hour], n.now()) < -clockSlack {
+	if n.Calendar.Zone != nil {
+		buckets := n.Calendar.Buckets(at.Unix())
+		if n.Calendar.TTL(buckets[calendar.Hour], n.now()) < -clockSlack {
 			return time.Unix(buckets[calendar.Day].Start, 0).UTC()
 		}
 	}

@@ -12,7 +12,7 @@ type RowStart struct {
 	Item int
 }
 
-// Where words the place for a message.
+// Where words the position for a message.
 func (p RowStart) Where() string {
 	if p.Item == 0 {
 		return fmt.Sprintf("line %d", p.Line)

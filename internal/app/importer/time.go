@@ -19,7 +19,7 @@ type writtenTime struct {
 	hasClock, hasOffset bool
 }
 
-// parsedTime is the outcome of parsing a row's time.
+// parsedTime is the result of parsing a row's time.
 type parsedTime struct {
 	date, clock string
 	written     writtenTime
@@ -28,7 +28,7 @@ type parsedTime struct {
 	accepted time.Time
 }
 
-// readTime sets a row's time. A doubt about the zone ends the file, since it holds for all such rows.
+// readTime sets a row's time. An unclear zone ends the file, since it is unclear for all such rows.
 func (r *rowReader) readTime(row *LogRow, date, clock string) error {
 	parsed := r.parseTime(date, clock)
 	row.At, row.Local = parsed.accepted, !parsed.written.hasOffset
@@ -48,7 +48,7 @@ func (r *rowReader) readTime(row *LogRow, date, clock string) error {
 	if row.At, err = r.instantOf(parsed.written, zone); err != nil {
 		return row.refuse(BadTime, explain(err))
 	}
-	if cause, err := r.Namespace.checkTime(row.At); err != nil {
+	if cause, err := r.options.Namespace.checkTime(row.At); err != nil {
 		return row.refuse(cause, explain(fmt.Errorf("cannot be stored: %w", err)))
 	}
 	parsed.accepted = row.At
@@ -57,7 +57,7 @@ func (r *rowReader) readTime(row *LogRow, date, clock string) error {
 
 // zoneOf returns the zone in which a time was written.
 func (r *rowReader) zoneOf(written writtenTime) (*time.Location, error) {
-	zone, home := r.Zone, r.Namespace.Zone
+	zone, home := r.options.Zone, r.options.Namespace.Calendar.Zone
 	switch {
 	case written.hasOffset:
 		zone = written.at.Location()
@@ -100,7 +100,7 @@ func (r *rowReader) instantOf(written writtenTime, zone *time.Location) (time.Ti
 	switch {
 	case len(instants) == 0:
 		return time.Time{}, fmt.Errorf("does not exist in %s, where the clocks skipped it; check --time-zone, or write the time with its offset", zone)
-	case len(instants) > 1 && !r.Namespace.Slot(instants[0]).Equal(r.Namespace.Slot(instants[1])):
+	case len(instants) > 1 && !r.options.Namespace.Slot(instants[0]).Equal(r.options.Namespace.Slot(instants[1])):
 		return time.Time{}, fmt.Errorf("happened twice in %s, where the clocks went back; write it as %s or %s",
 			zone, instants[0].Format(time.RFC3339), instants[1].Format(time.RFC3339))
 	}
@@ -109,7 +109,7 @@ func (r *rowReader) instantOf(written writtenTime, zone *time.Location) (time.Ti
 
 func (r *rowReader) isTime(date, clock string) bool { return r.parseTime(date, clock).err == nil }
 
-// parseTime remembers its last outcome: a table asks about each time before it is read, and rows in a log often share one.
+// parseTime remembers its last result: a table asks about each time before it is read, and rows in a log often share one.
 func (r *rowReader) parseTime(date, clock string) *parsedTime {
 	last := &r.lastTime
 	if date != "" && date == last.date && clock == last.clock {
@@ -119,10 +119,10 @@ func (r *rowReader) parseTime(date, clock string) *parsedTime {
 	switch {
 	case !utf8.ValidString(date) || !utf8.ValidString(clock):
 		last.err = errors.New("is not UTF-8; " + nameTheEncoding)
-	case r.Columns.Clock == "":
-		last.written, last.err = r.TimeFormat.parse(csvtext.Tidy(date))
+	case r.options.Columns.Clock == "":
+		last.written, last.err = r.options.TimeFormat.parse(csvtext.Tidy(date))
 	default:
-		last.written, last.err = r.TimeFormat.parseWithClock(csvtext.Tidy(date), csvtext.Tidy(clock))
+		last.written, last.err = r.options.TimeFormat.parseWithClock(csvtext.Tidy(date), csvtext.Tidy(clock))
 	}
 	return last
 }

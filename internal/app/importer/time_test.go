@@ -23,10 +23,10 @@ func expectTime(t *testing.T, written, format, zone, want string) {
 	t.Helper()
 	with := options()
 	var err error
-	if with.Namespace.Zone, err = time.LoadLocation(zone); err != nil {
+	if with.Namespace.Calendar.Zone, err = time.LoadLocation(zone); err != nil {
 		t.Fatal(err)
 	}
-	with.Zone = with.Namespace.Zone
+	with.Zone = with.Namespace.Calendar.Zone
 	if err := with.TimeFormat.UnmarshalText([]byte(format)); err != nil {
 		t.Fatal(err)
 	}
@@ -79,7 +79,7 @@ func TestDaylightSaving(t *testing.T) {
 
 func TestRepeatedTimeThatStraddlesTheNamespacesMidnightIsRefused(t *testing.T) {
 	with := options()
-	with.Namespace.Zone = time.FixedZone("", -6*60*60)
+	with.Namespace.Calendar.Zone = time.FixedZone("", -6*60*60)
 	var err error
 	if with.Zone, err = time.LoadLocation("America/New_York"); err != nil {
 		t.Fatal(err)
@@ -215,7 +215,7 @@ func TestATimeWithoutAnOffsetNeedsAZoneUnlessTheNamespaceIsInUTC(t *testing.T) {
 		"UTC": "1, 2, 3", "Etc/GMT": "1, 2, 3", "Asia/Shanghai": "1, 2, stop", "Europe/London": "1, 2, stop", "Etc/GMT+8": "1, 2, stop",
 	} {
 		with := options()
-		with.Namespace.Zone = zoneNamed(t, name)
+		with.Namespace.Calendar.Zone = zoneNamed(t, name)
 		for _, written := range []string{"DAY 03:00:00", "DAYT03:00", "2 Jan 2026 3:00 AM"} {
 			steps, messages := outcome(strings.ReplaceAll(header+"1,DAY\n2,DAYT03:00Z\n3,"+written, "DAY", "2026-01-02"), with)
 			if steps != want || (messages != "" && !strings.Contains(messages, "line 4: the time")) || (messages != "" && !strings.Contains(messages, "--time-zone UTC")) {
@@ -235,7 +235,7 @@ func TestABareDateInAnotherZoneStops(t *testing.T) {
 			{name + " with a time of day", header + "1,DAY 01:00\n", "1", ""},
 		})
 	}
-	with.Zone, with.Namespace.Zone = zoneNamed(t, "Europe/Paris"), zoneNamed(t, "Europe/Berlin")
+	with.Zone, with.Namespace.Calendar.Zone = zoneNamed(t, "Europe/Paris"), zoneNamed(t, "Europe/Berlin")
 	expectOutcomes(t, with, []fileCase{{"the same days under another name", header + "1,DAY\n", "1", ""}})
 	for _, format := range []string{"%F %z", "%F +08:00"} {
 		if err := with.TimeFormat.UnmarshalText([]byte(format)); err != nil {

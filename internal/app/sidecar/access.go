@@ -66,7 +66,10 @@ func listenTCP(cfg Config) (net.Listener, error) {
 // checkAccess refuses a server that would be open by accident, or closed to everyone.
 func checkAccess(cfg Config, exposed exposure) error {
 	flagOf := map[string]string{}
-	for _, t := range []struct{ flag, value string }{{"--token", cfg.Token}, {"--mark-token", cfg.MarkToken}, {"--read-token", cfg.ReadToken}} {
+	tokens := []struct{ flag, value string }{
+		{"--token", cfg.Token}, {"--mark-token", cfg.MarkToken}, {"--read-token", cfg.ReadToken},
+	}
+	for _, t := range tokens {
 		if err := checkToken(t.flag, t.value); err != nil {
 			return err
 		}
@@ -130,7 +133,7 @@ func hostname(hostPort string) string {
 
 var crossOrigin = http.NewCrossOriginProtection()
 
-// refuseCrossOriginReads holds reads to the rule that the routes apply to
+// refuseCrossOriginReads applies to reads the rule that the routes apply to
 // writes. A browser would hide the reply from the page, but not its timing.
 // Following a link to the server stays possible. The dashboard's files hold no data,
 // and a browser asks for its modules with an Origin, which a proxy's Host may not match.

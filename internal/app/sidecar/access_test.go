@@ -14,7 +14,7 @@ import (
 	"github.com/rollcall/rollcall/internal/api"
 )
 
-func TestDoor(t *testing.T) {
+func TestAccessChecksRefuseStrangers(t *testing.T) {
 	agg, _ := aggregatortest.New(t)
 	engineWith := func(cfg Config, exposed exposure) *gin.Engine {
 		cfg.Log = zap.NewNop()
@@ -112,17 +112,17 @@ func TestEachTokenOpensItsOwnRoutesAndNoOthers(t *testing.T) {
 	}
 }
 
-// measureDoors calls measure, for each kind of door, with a function that takes a mark through it.
-func measureDoors(tb testing.TB, measure func(name string, pass func())) {
+// measureAccessChecks calls measure, for each kind of access check, with a function that takes a mark through it.
+func measureAccessChecks(tb testing.TB, measure func(name string, pass func())) {
 	markToken := strings.Repeat("t", 40)
-	for name, door := range map[string][]gin.HandlerFunc{
+	for name, checks := range map[string][]gin.HandlerFunc{
 		"local":  accessChecks(Config{}, toThisMachine),
 		"tokens": accessChecks(Config{Token: strings.ToUpper(markToken), MarkToken: markToken}, toThisMachine),
 	} {
 		engine := gin.New()
 		engine.POST("/v1/marks", func(c *gin.Context) {
 			measure(name, func() {
-				for _, check := range door {
+				for _, check := range checks {
 					check(c)
 				}
 			})
@@ -130,21 +130,21 @@ func measureDoors(tb testing.TB, measure func(name string, pass func())) {
 		request, recorder := httptest.NewRequest(http.MethodPost, "http://127.0.0.1:8080/v1/marks", nil), httptest.NewRecorder()
 		request.Header.Set("Authorization", "Bearer "+markToken)
 		if engine.ServeHTTP(recorder, request); recorder.Code != http.StatusOK {
-			tb.Fatalf("door %s answered %d", name, recorder.Code)
+			tb.Fatalf("the check %s answered %d", name, recorder.Code)
 		}
 	}
 }
 
-func TestDoorAllocatesNothingForAMark(t *testing.T) {
-	measureDoors(t, func(name string, pass func()) {
+func TestAccessChecksAllocateNothingForAMark(t *testing.T) {
+	measureAccessChecks(t, func(name string, pass func()) {
 		if allocations := testing.AllocsPerRun(1000, pass); allocations != 0 {
-			t.Errorf("door %s made %v allocations, want 0", name, allocations)
+			t.Errorf("the check %s made %v allocations, want 0", name, allocations)
 		}
 	})
 }
 
-func BenchmarkDoor(b *testing.B) {
-	measureDoors(b, func(name string, pass func()) {
+func BenchmarkAccessChecks(b *testing.B) {
+	measureAccessChecks(b, func(name string, pass func()) {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {

@@ -134,7 +134,7 @@ func withDefaults(flags config.Config, saved backup.Header) config.Config {
 	return flags
 }
 
-// create saves at once, since the log does not say by which zone and retention its marks were taken.
+// create starts a folder that has no marks. It saves at once, since the log does not say by which zone and retention its marks were taken.
 func (d *dataFolder) create(ctx context.Context, rdb redis.UniversalClient, flags config.Config) error {
 	return withLoader(ctx, rdb, flags, nil, func(loader *aggregator.Aggregator) error {
 		if err := d.save(ctx, loader); err != nil {
@@ -144,7 +144,7 @@ func (d *dataFolder) create(ctx context.Context, rdb redis.UniversalClient, flag
 	})
 }
 
-// restore changes neither the backup nor the log.
+// restore fills the store from the backup and then from the log. It changes neither the backup nor the log.
 func (d *dataFolder) restore(ctx context.Context, rdb redis.UniversalClient, flags config.Config, file *os.File, logged []buffer.Entry) error {
 	err := withLoader(ctx, rdb, flags, nil, func(loader *aggregator.Aggregator) error {
 		_, err := loader.Restore(backup.Resuming(ctx), file)
@@ -188,7 +188,7 @@ func (d *dataFolder) save(ctx context.Context, from savedAggregator) error {
 	})
 }
 
-// compare lets the file's retention win, since it may have been changed in place after the flags were written.
+// compare checks the flags against the backup's zone and retention. The backup's retention wins, since it may have been changed in place after the flags were written.
 func (d *dataFolder) compare(flags config.Config, saved backup.Header, log *zap.Logger) error {
 	if flags.Zone != nil && !calendar.SameZone(flags.Zone, saved.Zone) {
 		return fmt.Errorf("--zone is %s but %q counts days in %s; leave --zone unset, or use another --data", flags.Zone, d.path, saved.Zone)

@@ -13,7 +13,7 @@ import (
 	"github.com/rollcall/rollcall/internal/api"
 )
 
-func newEngine(agg *aggregator.Aggregator, door []gin.HandlerFunc, log *zap.Logger) *gin.Engine {
+func newEngine(agg *aggregator.Aggregator, middleware []gin.HandlerFunc, log *zap.Logger) *gin.Engine {
 	engine := gin.New()
 	engine.HandleMethodNotAllowed = true
 	engine.RedirectTrailingSlash = false // a redirect would be the one reply that is not JSON
@@ -22,7 +22,7 @@ func newEngine(agg *aggregator.Aggregator, door []gin.HandlerFunc, log *zap.Logg
 		log.Error("a request panicked", zap.String("route", c.FullPath()), zap.Any("cause", cause), zap.Stack("stack"))
 		api.Refuse(c, api.Errorf(api.Internal, "the server failed on this request; its log has the cause"))
 	}))
-	engine.Use(door...)
+	engine.Use(middleware...)
 	engine.NoRoute(func(c *gin.Context) {
 		api.Refuse(c, api.Errorf(api.NotFound, "there is no route %.100q; try GET /v1/active or POST /v1/marks", c.Request.URL.Path))
 	})

@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	// DefaultSaveInterval can be long, since the log has every mark in between.
+	// DefaultSaveInterval is how often the backup is brought up to date. It can be long, since the log has every mark in between.
 	DefaultSaveInterval = 24 * time.Hour
-	// maxLogBytes ask for a save sooner, which bounds the time that a start after a crash takes.
+	// maxLogBytes is the size of the log at which a save is due early. It bounds the time that a start after a crash takes.
 	maxLogBytes = 32 << 20
 	// saveCheckInterval is how soon a save that is due, or has failed, is tried.
 	saveCheckInterval = 10 * time.Second
@@ -94,10 +94,10 @@ func (s *saver) refusals() uint64 {
 
 // afterChange returns once an operation that has succeeded is on disk, and no mark from before
 // it is left in the log. Those that wait together share a save.
-func (s *saver) afterChange(ctx context.Context, what string, outcome error) error {
+func (s *saver) afterChange(ctx context.Context, what string, changeErr error) error {
 	number := s.operations.Add(1)
-	if outcome != nil {
-		return outcome
+	if changeErr != nil {
+		return changeErr
 	}
 	if err := s.saveIf(ctx, func() bool { return s.savedOperations < number }); err != nil {
 		return fmt.Errorf("%s is done in memory, but a restart would undo it, so repeat it: %w", what, err)
@@ -121,13 +121,13 @@ func (s *saver) saveIf(ctx context.Context, needed func() bool) error {
 		return nil
 	}
 	began := time.Now()
-	// Read first, since the backup may miss whatever comes later.
+	// The counts are read first, since the backup may miss whatever comes later.
 	operations, refusals := s.operations.Load(), s.refusals()
 	// This waits for a flush that began before those operations, so that its marks are in the part of the log
 	// that goes. Its error does not matter: a backup holds the marks that cannot be delivered too.
 	_ = s.source.Flush(ctx)
 	if err := s.folder.save(ctx, s.source); err != nil {
-		// Not wrapped, since no cause is the caller's fault.
+		// The error is not wrapped, since no cause is the caller's fault.
 		return fmt.Errorf("--data cannot be saved to %q: %s", s.folder.path, err.Error())
 	}
 	s.savedOperations, s.savedAt = operations, began

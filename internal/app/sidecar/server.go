@@ -18,8 +18,7 @@ import (
 	"github.com/rollcall/rollcall/internal/app/demo"
 )
 
-func newServer(handler http.Handler, log *zap.Logger) *http.Server {
-	hosting := &api.Hosting{WorkLimit: workLimit}
+func newServer(handler http.Handler, hosting *api.Hosting, log *zap.Logger) *http.Server {
 	return &http.Server{
 		Handler:           handler,
 		BaseContext:       func(net.Listener) context.Context { return hosting.Context() },
@@ -33,10 +32,9 @@ func newServer(handler http.Handler, log *zap.Logger) *http.Server {
 }
 
 // serve returns once there is a reason to stop; the server is then still open.
-func serve(ctx context.Context, server *http.Server, listener net.Listener, agg *aggregator.Aggregator, log *zap.Logger) error {
+func serve(ctx context.Context, server *http.Server, listener net.Listener, agg *aggregator.Aggregator, cfg Config) error {
 	// Where Redis is up, a conflict stops the server before it has accepted a mark.
-	store := api.StoreOf(server.BaseContext(nil))
-	firstErr := checkSettings(ctx, agg, store, firstCheckTimeout, log)
+	firstErr := checkSettings(ctx, agg, cfg.store(), firstCheckTimeout, cfg.Log)
 	if errors.Is(firstErr, aggregator.ErrConflict) {
 		return firstErr
 	}
@@ -48,11 +46,11 @@ func serve(ctx context.Context, server *http.Server, listener net.Listener, agg 
 	if exposureOf(listener.Addr()) != toLocalPrograms {
 		where = append(where, zap.String("dashboard", "http://"+listener.Addr().String()+"/"))
 	}
-	log.Info("listening", where...)
+	cfg.Log.Info("listening", where...)
 
 	if firstErr != nil && ctx.Err() == nil {
-		log.Warn("Redis does not answer yet; marks wait and queries fail until it does", zap.Error(firstErr))
-		if conflict := awaitSettings(running, agg, store, log); conflict != nil {
+		cfg.Log.Warn("Redis does not answer yet; marks wait and queries fail until it does", zap.Error(firstErr))
+		if conflict := awaitSettings(running, agg, cfg.store(), cfg.Log); conflict != nil {
 			return conflict
 		}
 	}
@@ -66,13 +64,13 @@ func serve(ctx context.Context, server *http.Server, listener net.Listener, agg 
 }
 
 // drain waits for the open requests, and then for the operations that outlived theirs.
-func drain(ctx context.Context, server *http.Server) error {
+func drain(ctx context.Context, server *http.Server, hosting *api.Hosting) error {
 	if err := server.Shutdown(ctx); err != nil {
 		return err
 	}
 	idle := make(chan struct{})
 	go func() {
-		api.HostingOf(server.BaseContext(nil)).Background.Wait()
+		hosting.Background.Wait()
 		close(idle)
 	}()
 	select {
@@ -84,18 +82,21 @@ func drain(ctx context.Context, server *http.Server) error {
 }
 
 // shutDown runs lastSteps in order, between the last request and the last flush.
-func shutDown(ctx context.Context, server *http.Server, agg *aggregator.Aggregator, lastSteps []func(context.Context) error, cfg Config) error {
-	// Requests get half, so that a stalled client cannot use up the last flush's time.
+func shutDown(
+	ctx context.Context, server *http.Server, hosting *api.Hosting, agg *aggregator.Aggregator,
+	lastSteps []func(context.Context) error, cfg Config,
+) error {
+	// Requests get half of the time, so that a stalled client cannot use up the last flush's time.
 	began := time.Now()
 	draining, cancelDraining := context.WithTimeout(ctx, cfg.ShutdownTimeout/2)
 	defer cancelDraining()
-	if err := drain(draining, server); err != nil {
+	if err := drain(draining, server, hosting); err != nil {
 		cfg.Log.Warn("cutting off requests that did not finish in time", zap.Error(err))
 		_ = server.Close()
 	}
 	left := cfg.ShutdownTimeout - time.Since(began)
 
-	// They have no time limit: giving up on a save would lose the same as being killed during it.
+	// The steps have no time limit: giving up on a save would lose the same as being killed during it.
 	var stepsErr error
 	for _, step := range lastSteps {
 		stepsErr = errors.Join(stepsErr, step(ctx))
@@ -115,8 +116,8 @@ func shutDown(ctx context.Context, server *http.Server, agg *aggregator.Aggregat
 }
 
 // serveDemo is serve, after simulated history and beside simulated traffic.
-func serveDemo(ctx context.Context, server *http.Server, listener net.Listener, agg *aggregator.Aggregator, log *zap.Logger) error {
-	log.Info("simulating users and their history for --demo")
+func serveDemo(ctx context.Context, server *http.Server, listener net.Listener, agg *aggregator.Aggregator, cfg Config) error {
+	cfg.Log.Info("simulating users and their history for --demo")
 	// It takes seconds at most, so a signal can wait for it and is then a clean stop.
 	simulation, err := demo.Seed(context.WithoutCancel(ctx), agg, time.Now())
 	if err != nil {
@@ -127,7 +128,7 @@ func serveDemo(ctx context.Context, server *http.Server, listener net.Listener, 
 	live, stop := context.WithCancel(ctx)
 	defer stop()
 	traffic.Go(func() { simulation.Run(live) })
-	return serve(ctx, server, listener, agg, log)
+	return serve(ctx, server, listener, agg, cfg)
 }
 
 func labelSimulated(c *gin.Context) { c.Set(api.SimulatedKey{}, true) }

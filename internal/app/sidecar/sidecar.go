@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net"
 	"slices"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/api"
+	"github.com/rollcall/rollcall/internal/app/statsd"
 )
 
 const (
@@ -64,6 +66,10 @@ func (cfg Config) store() api.StoreKind {
 	return api.EphemeralStore
 }
 
+func (cfg Config) hosting() *api.Hosting {
+	return &api.Hosting{Store: cfg.store(), WorkLimit: workLimit}
+}
+
 // Run serves until ctx ends, then finishes open requests and flushes. It fails if it cannot
 // start, if its settings ever conflict with those recorded in Redis, if marks were
 // neither delivered nor spooled, or if the last save failed. Redis may be down at first.
@@ -113,14 +119,23 @@ func Run(ctx context.Context, cfg Config) error {
 	if err != nil {
 		return err
 	}
-	door := accessChecks(cfg, exposureOf(listener.Addr()))
+	return runServer(ctx, cfg, listener, statsDSockets, agg, folder)
+}
+
+// runServer is the part of Run that follows the start. It closes agg. folder is nil unless it keeps the store.
+func runServer(
+	ctx context.Context, cfg Config, listener net.Listener, statsDSockets []statsd.Socket,
+	agg *aggregator.Aggregator, folder *dataFolder,
+) error {
+	middleware := accessChecks(cfg, exposureOf(listener.Addr()))
 	run := serve
 	if cfg.Demo {
-		run, door = serveDemo, append(door, labelSimulated)
+		run = serveDemo
+		middleware = append(middleware, labelSimulated)
 	}
-	server := newServer(withOneLeadingSlash(newEngine(agg, door, cfg.Log)), cfg.Log)
-	hosting := api.HostingOf(server.BaseContext(nil))
-	hosting.Store = cfg.store()
+	hosting := cfg.hosting()
+	server := newServer(withOneLeadingSlash(newEngine(agg, middleware, cfg.Log)), hosting, cfg.Log)
+
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	var lastSteps []func(context.Context) error
@@ -131,8 +146,8 @@ func Run(ctx context.Context, cfg Config) error {
 		saver := startSaver(agg, folder, cmp.Or(cfg.SaveInterval, DefaultSaveInterval), cfg.Log)
 		hosting.Changed, lastSteps = saver.afterChange, append(lastSteps, saver.close)
 	}
-	serveErr := run(ctx, server, listener, agg, cfg.Log)
-	return errors.Join(serveErr, shutDown(context.WithoutCancel(ctx), server, agg, lastSteps, cfg))
+	serveErr := run(ctx, server, listener, agg, cfg)
+	return errors.Join(serveErr, shutDown(context.WithoutCancel(ctx), server, hosting, agg, lastSteps, cfg))
 }
 
 // unlessStopped drops an error that a signal has caused.

@@ -106,29 +106,31 @@ func TestOpenServerNeedsATokenOrConsent(t *testing.T) {
 }
 
 func TestServerAllowsFiveMinutesOfWorkAndOneForTheReply(t *testing.T) {
-	server := newServer(nil, zap.NewNop())
+	server := newServer(nil, Config{}.hosting(), zap.NewNop())
 	if work := api.HostingOf(server.BaseContext(nil)).WorkLimit; work != 5*time.Minute || server.WriteTimeout != time.Minute {
 		t.Errorf("work may take %v and a reply %v", work, server.WriteTimeout)
 	}
 }
 
 func TestServerAllowsFiveSecondsForHeadersAndTenForARequest(t *testing.T) {
-	if server := newServer(nil, zap.NewNop()); server.ReadHeaderTimeout != 5*time.Second || server.ReadTimeout != 10*time.Second {
+	server := newServer(nil, Config{}.hosting(), zap.NewNop())
+	if server.ReadHeaderTimeout != 5*time.Second || server.ReadTimeout != 10*time.Second {
 		t.Errorf("headers may take %v and a request %v", server.ReadHeaderTimeout, server.ReadTimeout)
 	}
 }
 
 func TestDrainingWaitsForWorkThatOutlivedItsRequest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		server := newServer(nil, zap.NewNop())
-		api.HostingOf(server.BaseContext(nil)).Background.Go(func() { time.Sleep(3 * time.Second) })
+		hosting := Config{}.hosting()
+		server := newServer(nil, hosting, zap.NewNop())
+		hosting.Background.Go(func() { time.Sleep(3 * time.Second) })
 		began := time.Now()
 		brief, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		if err := drain(brief, server); err == nil || time.Since(began) != time.Second {
+		if err := drain(brief, server, hosting); err == nil || time.Since(began) != time.Second {
 			t.Errorf("draining for a second = %v after %v, want it to give up", err, time.Since(began))
 		}
-		if err := drain(t.Context(), server); err != nil || time.Since(began) != 3*time.Second {
+		if err := drain(t.Context(), server, hosting); err != nil || time.Since(began) != 3*time.Second {
 			t.Errorf("draining = %v after %v, want it to end with the work", err, time.Since(began))
 		}
 	})

@@ -27,7 +27,7 @@ func withSpoolPool(cfg Config) aggregator.Option {
 	}
 }
 
-// poolName goes by where the keys are, and not by credentials, TLS or tuning, which
+// poolName names the folder of spools for a Redis and a prefix. It goes by where the keys are, and not by credentials, TLS or tuning, which
 // may change between a stop and the next start. Folders outlive a release: a test pins this.
 func poolName(redis RedisConfig, prefix string) string {
 	parsed, _ := url.Parse(redis.URL) // the client has been made from it
@@ -42,8 +42,8 @@ func poolName(redis RedisConfig, prefix string) string {
 		slices.Sort(addresses)
 		database = cmp.Or(database, strings.Trim(parsed.Path, "/"))
 	}
-	place := fmt.Appendf(nil, "%q %q %q %q", slices.Compact(addresses), query.Get("master_name"), cmp.Or(database, "0"), prefix)
-	sum := sha256.Sum256(place)
+	location := fmt.Appendf(nil, "%q %q %q %q", slices.Compact(addresses), query.Get("master_name"), cmp.Or(database, "0"), prefix)
+	sum := sha256.Sum256(location)
 	return fmt.Sprintf("%x", sum[:8])
 }
 

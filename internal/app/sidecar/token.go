@@ -13,8 +13,8 @@ import (
 // token is a bearer token. The empty one matches nothing.
 type token []byte
 
-// matches takes a time that tells nothing of the token's bytes or of whether
-// given has its length. Comparing digests would too, at several times the cost.
+// matches compares in a time that tells nothing of the token's bytes, or of whether given has
+// its length. Comparing hashes would be as safe, at several times the cost.
 func (t token) matches(given string) bool {
 	if len(t) == 0 {
 		return false

@@ -62,7 +62,8 @@ func removeStaleSocket(network, path string) error {
 	conn, err := net.Dial(network, path)
 	if errors.Is(err, syscall.ECONNREFUSED) {
 		return os.Remove(path)
-	} else if err == nil {
+	}
+	if err == nil {
 		_ = conn.Close()
 	}
 	return errors.New("the socket is in use; stop the process that has it, or choose another path")

@@ -82,7 +82,8 @@ func (l *Listener) read(ctx context.Context, socket Socket) error {
 		if errors.Is(err, os.ErrDeadlineExceeded) {
 			l.drain(socket, buffer)
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return fmt.Errorf("reading StatsD on %s: %w", socket.LocalAddr(), err)
 		}
 		l.take(socket, buffer[:size])
