@@ -55,7 +55,8 @@ func (d *download) Write(data []byte) (written int, err error) {
 	for part := range slices.Chunk(data, writeBytes) {
 		d.allowUntil(time.Now().Add(writePatience))
 		n, err := d.writer.Write(part)
-		if written += n; err != nil {
+		written += n
+		if err != nil {
 			return written, err
 		}
 	}
@@ -71,7 +72,8 @@ func (d *download) allowUntil(deadline time.Time) {
 // a proxy that has sent that much is already waiting for the reply, and progress can begin only once it is read.
 const restoreReadAhead = 8 << 20
 
-// restore merges the backup in the request's body. It relies on the aggregator to merge nothing until the whole backup has arrived and is sound.
+// restore merges the backup in the request's body.
+// It relies on the aggregator to merge nothing until the whole backup has arrived and is sound.
 func (h handlers) restore(c *gin.Context) error {
 	p, err := api.ReadParams(c.Request.URL.RawQuery, "partial")
 	if err != nil {

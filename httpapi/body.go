@@ -50,7 +50,8 @@ type body struct {
 	reserved int64 // of budget, until release
 }
 
-var errBodyTooLarge = api.Errorf(api.TooLarge, "the body is over %d MiB; split it into several requests", maxBodyBytes>>20)
+var errBodyTooLarge = api.Errorf(api.TooLarge, "the body is over %d MiB; split it into several requests",
+	maxBodyBytes>>20)
 
 var bodies = sync.Pool{New: func() any { return &body{maxIDs: maxBodyIDs} }}
 
@@ -94,10 +95,12 @@ func (b *body) readLarge(r *http.Request, budget *semaphore.Weighted) error {
 		size = maxBodyBytes
 	}
 	if !acquire(r.Context(), budget, size, largeBodyPatience) {
-		return api.Errorf(api.Busy, "other large bodies take up the %d MiB set aside for them; try again shortly, or send at most %d KiB at a time",
+		return api.Errorf(api.Busy, "other large bodies take up the %d MiB set aside for them; "+
+			"try again shortly, or send at most %d KiB at a time",
 			largeBodiesBytes>>20, smallBodyBytes>>10)
 	}
-	b.budget, b.reserved = budget, size
+	b.budget = budget
+	b.reserved = size
 	if size == r.ContentLength {
 		b.buffer.Grow(int(size) - b.buffer.Len() + bytes.MinRead)
 	}
@@ -121,7 +124,8 @@ func (b *body) readPast(limit int, from io.Reader) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return api.Errorf(api.BadRequest, "the body did not arrive in time (%d bytes did); send it without pausing, or split it", b.buffer.Len())
+		return api.Errorf(api.BadRequest, "the body did not arrive in time (%d bytes did); "+
+			"send it without pausing, or split it", b.buffer.Len())
 	}
 	return api.Errorf(api.BadRequest, "the body could not be read (%v); send it again", err)
 }
@@ -134,8 +138,12 @@ func (b *body) release() {
 	}
 	clear(b.ids)
 	clear(b.marks)
-	b.text, b.source.R, b.ids, b.marks = "", nil, b.ids[:0], b.marks[:0]
-	b.badValue, b.refusals = nil, nil
+	b.text = ""
+	b.source.R = nil
+	b.ids = b.ids[:0]
+	b.marks = b.marks[:0]
+	b.badValue = nil
+	b.refusals = nil
 	bodies.Put(b)
 }
 
@@ -151,7 +159,8 @@ func (h handlers) refuseBody(r *http.Request) error {
 	}
 	defer b.release()
 	if text := strings.TrimSpace(b.text); text != "" && text != "{}" {
-		return api.Errorf(api.BadRequest, "this route takes no body, but got %.64q; put parameters in the query string", text)
+		return api.Errorf(api.BadRequest, "this route takes no body, but got %.64q; put parameters in the query string",
+			text)
 	}
 	return nil
 }

@@ -82,7 +82,8 @@ func (f *changeEncoder) frame(change aggregator.Change) *frame {
 	latest := f.latest.Value()
 	if latest == nil || !isSameChange(latest.change, change) {
 		latest = changeFrame(change)
-		latest.change, f.latest = change, weak.Make(latest)
+		latest.change = change
+		f.latest = weak.Make(latest)
 	}
 	return latest
 }

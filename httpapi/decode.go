@@ -21,7 +21,8 @@ const exampleBody = `{"ids":[7,"u-9"]}`
 func (b *body) decodeIDs() ([]string, error) {
 	b.example = exampleBody
 	ids, err := b.objectWithIDs(func(name string) error {
-		return api.Errorf(api.BadRequest, `unknown field %.64q; the body takes only "ids", and the rest goes in the query string`, name)
+		return api.Errorf(api.BadRequest, `unknown field %.64q; `+
+			`the body takes only "ids", and the rest goes in the query string`, name)
 	})
 	if err := b.firstFault(err); err != nil {
 		return nil, err
@@ -31,7 +32,8 @@ func (b *body) decodeIDs() ([]string, error) {
 
 // objectWithIDs reads an object that must have "ids", and leaves its other fields to readField.
 func (b *body) objectWithIDs(readField func(name string) error) ([]string, error) {
-	first, hasIDs := len(b.ids), false
+	first := len(b.ids)
+	hasIDs := false
 	err := b.eachField(exampleBody, func(name string) error {
 		if name != "ids" {
 			return readField(name)
@@ -90,7 +92,8 @@ func parseID(kind jsontext.Kind, literal string) (string, error) {
 		return literal, nil
 	}
 	if kind != '"' {
-		return "", fault.New(fault.ErrBadID, "the ID %.64s is neither a string nor an integer; write all its digits, or send it in quotes", literal)
+		return "", fault.New(fault.ErrBadID, "the ID %.64s is neither a string nor an integer; "+
+			"write all its digits, or send it in quotes", literal)
 	}
 	id, isText := unquote(literal)
 	if !isText {
@@ -115,7 +118,8 @@ func (b *body) optional(kind jsontext.Kind, wanted string) (text string, given b
 	if next != kind && next != 'n' {
 		return "", false, b.unexpected(api.BadRequest, wanted)
 	}
-	if text, err = b.scalar(); next == 'n' {
+	text, err = b.scalar()
+	if next == 'n' {
 		return "", false, err
 	}
 	return text, true, err
@@ -189,12 +193,14 @@ func (b *body) unexpected(code api.Code, wanted string) error {
 	if err != nil {
 		return b.malformed(err)
 	}
-	return api.Errorf(code, "found %.64q before byte %d of the body; send %s", token.String(), b.decoder.InputOffset(), wanted)
+	return api.Errorf(code, "found %.64q before byte %d of the body; send %s",
+		token.String(), b.decoder.InputOffset(), wanted)
 }
 
 // firstFault says what is wrong with a body whose value was read up to err, or returns nil.
 func (b *body) firstFault(err error) error {
-	if err = cmp.Or(b.badValue, err); err != nil {
+	err = cmp.Or(b.badValue, err)
+	if err != nil {
 		return err
 	}
 	return b.expectEnd()

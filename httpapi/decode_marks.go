@@ -18,7 +18,8 @@ import (
 //
 // With refusals, a bad ID, event or time is no error, but is added to those.
 func (b *body) decodeMarks(refusals *aggregator.Refusals) ([]aggregator.Marks, error) {
-	b.example, b.refusals = exampleBody, refusals
+	b.example = exampleBody
+	b.refusals = refusals
 	if refusals != nil {
 		// A string that a client has cut within a character spoils only itself.
 		b.decoder.Reset(&b.buffer, jsontext.AllowInvalidUTF8(true))
@@ -89,7 +90,8 @@ func parseTime(literal string) (time.Time, error) {
 	}
 	at, err := time.Parse(time.RFC3339, strings.ToUpper(text))
 	if err != nil {
-		return at, fault.New(fault.ErrBadRequest, `"at" is %.64q; use an RFC 3339 string, such as 2026-01-02T03:04:05Z`, text)
+		return at, fault.New(fault.ErrBadRequest, `"at" is %.64q; use an RFC 3339 string, such as 2026-01-02T03:04:05Z`,
+			text)
 	}
 	// The aggregator would take the zero time for now.
 	if at.IsZero() {

@@ -71,11 +71,13 @@ func (b *body) decodeErase() (ids []string, event string, err error) {
 		if name != "event" {
 			return api.Errorf(api.BadRequest, `unknown field %.64q; an erase takes "ids" and "event"`, name)
 		}
-		if event, _, err = b.optional('"', `a string for "event"`); err != nil {
+		event, _, err = b.optional('"', `a string for "event"`)
+		if err != nil {
 			return err
 		}
 		if event == "" {
-			return api.Errorf(api.BadRequest, `"event" is empty or null; name one event, or leave the field out to erase from all events`)
+			return api.Errorf(api.BadRequest, `"event" is empty or null; `+
+				`name one event, or leave the field out to erase from all events`)
 		}
 		return ident.CheckEvent(event)
 	})

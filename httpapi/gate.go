@@ -32,7 +32,8 @@ func (g gate) enter(ctx context.Context) error {
 	if acquire(ctx, g.slots, 1, queryPatience) {
 		return nil
 	}
-	return api.Errorf(api.Busy, "%d heavy queries are running already; try again shortly, or send fewer at once", maxHeavyQueries)
+	return api.Errorf(api.Busy, "%d heavy queries are running already; try again shortly, or send fewer at once",
+		maxHeavyQueries)
 }
 
 func (g gate) leave() { g.slots.Release(1) }
@@ -102,7 +103,8 @@ func (g *countGate) join(question countQuestion, bringsSlot bool) bool {
 func (g *countGate) leave(question countQuestion) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.askers[question]--; g.askers[question] == 0 {
+	g.askers[question]--
+	if g.askers[question] == 0 {
 		delete(g.askers, question)
 		g.gate.leave()
 	}

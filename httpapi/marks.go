@@ -172,13 +172,15 @@ func (h handlers) markPartly(c *gin.Context, batch []aggregator.Marks, refusals 
 	})(c)
 }
 
-// replyPartial lists the IDs that were refused. It writes the list as it goes, since it can be forty times as long as the request.
+// replyPartial lists the IDs that were refused.
+// It writes the list as it goes, since it can be forty times as long as the request.
 func replyPartial(c *gin.Context, status, ids int, items []aggregator.Marks, refusals *aggregator.Refusals) {
 	c.Writer.Header()["Content-Type"] = jsonContentType
 	c.Writer.WriteHeader(status)
 	out := bufio.NewWriter(c.Writer) // fails only when the client has left
 	fmt.Fprintf(out, `{"accepted":%d,"refused":[`, ids-refusals.Len())
-	position, separator := 0, ""
+	position := 0
+	separator := ""
 	for i, item := range items {
 		for index := range item.IDs {
 			if reason := refusals.Reason(position); reason != nil {

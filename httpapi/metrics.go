@@ -64,12 +64,15 @@ func statsDCollector(counts *api.StatsDCounts) prometheus.CollectorFunc {
 		}
 		counter("datagrams_total", "Datagrams that the StatsD listener has read.", counts.Datagrams, nil)
 		counter("marks_total", "StatsD lines that were taken as marks.", counts.Marks, nil)
-		counter("ignored_total", "StatsD lines of other metric types, or of events that are not listed.", counts.Ignored, nil)
+		counter("ignored_total", "StatsD lines of other metric types, or of events that are not listed.",
+			counts.Ignored, nil)
 		for cause, refused := range counts.Refused {
-			counter("refused_total", "StatsD lines, or oversized datagrams, that were refused.", refused, prometheus.Labels{"cause": cause})
+			counter("refused_total", "StatsD lines, or oversized datagrams, that were refused.",
+				refused, prometheus.Labels{"cause": cause})
 		}
 		if counts.Dropped != nil {
-			counter("dropped_datagrams_total", "Datagrams that the kernel dropped before they were read.", *counts.Dropped, nil)
+			counter("dropped_datagrams_total", "Datagrams that the kernel dropped before they were read.",
+				*counts.Dropped, nil)
 		}
 	}
 }

@@ -21,7 +21,8 @@ func (h handlers) dropEvent(c *gin.Context) error {
 	}
 	name := p.Get("event")
 	if name == "" {
-		return api.Errorf(api.BadRequest, `the parameter "event" is missing; name the event to drop, as in /v1/events?event=review`)
+		return api.Errorf(api.BadRequest, `the parameter "event" is missing; `+
+			`name the event to drop, as in /v1/events?event=review`)
 	}
 	if err := ident.CheckEvent(name); err != nil {
 		return err
@@ -77,7 +78,8 @@ func (b *body) decodeSettings() (keep aggregator.Keep, discard bool, err error) 
 		case "discard":
 			discard, err = b.booleanField(name)
 		default:
-			err = api.Errorf(api.BadRequest, `unknown field %.64q; only "keep_minutes", "keep_hours" and "keep_days" can change, and lowering one needs "discard"`, name)
+			err = api.Errorf(api.BadRequest, `unknown field %.64q; `+
+				`only "keep_minutes", "keep_hours" and "keep_days" can change, and lowering one needs "discard"`, name)
 		}
 		return err
 	})

@@ -12,7 +12,9 @@ import (
 )
 
 // relay streams the frames that produce sends until it returns. If the first reports an error, that is the reply.
-func (h handlers) relay(c *gin.Context, patience time.Duration, produce func(ctx context.Context, frames chan<- *frame)) error {
+func (h handlers) relay(
+	c *gin.Context, patience time.Duration, produce func(ctx context.Context, frames chan<- *frame),
+) error {
 	ctx, cancel := h.shutdowns.bound(c.Request.Context())
 	frames := make(chan *frame)
 	var producer sync.WaitGroup

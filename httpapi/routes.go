@@ -141,7 +141,8 @@ var crossOrigin = http.NewCrossOriginProtection()
 func sameOrigin(route func(*gin.Context) error) gin.HandlerFunc {
 	return handle(func(c *gin.Context) error {
 		if crossOrigin.Check(c.Request) != nil {
-			return api.Errorf(api.Forbidden, "a web page from another origin (%.100q) may not call this route; call it from your server", c.GetHeader("Origin"))
+			return api.Errorf(api.Forbidden, "a web page from another origin (%.100q) may not call this route; "+
+				"call it from your server", c.GetHeader("Origin"))
 		}
 		return route(c)
 	})
@@ -152,7 +153,8 @@ func sameOrigin(route func(*gin.Context) error) gin.HandlerFunc {
 // On plain HTTP a browser sends no Sec-Fetch-Site, so the Origin is compared with the Host, which a proxy may have
 // rewritten. The dashboard therefore adds a header, which a page from another origin cannot do unless CORS allows it.
 func sameOriginQuery(route func(*gin.Context) error) gin.HandlerFunc {
-	checked, unchecked := sameOrigin(route), handle(route)
+	checked := sameOrigin(route)
+	unchecked := handle(route)
 	return func(c *gin.Context) {
 		if c.GetHeader("Rollcall-Page") != "" && c.GetHeader("Sec-Fetch-Site") == "" {
 			unchecked(c)

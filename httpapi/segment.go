@@ -57,7 +57,8 @@ func (b *body) decodeSegment(defaults api.Params) (segment aggregator.Segment, p
 		case "cursor":
 			paging.Cursor, _, err = b.optional('"', `a string for "cursor"`)
 		default:
-			err = api.Errorf(api.BadRequest, `unknown field %.64q; a segment takes "all", "any", "none", "limit" and "cursor"`, name)
+			err = api.Errorf(api.BadRequest, `unknown field %.64q; `+
+				`a segment takes "all", "any", "none", "limit" and "cursor"`, name)
 		}
 		return err
 	})
@@ -76,7 +77,8 @@ func (b *body) termsField(name string, defaults api.Params) ([]aggregator.Term, 
 	err := b.eachElement(func() error {
 		// Checked early because a term takes far more memory than its "{}".
 		if len(terms) == queries.MaxTerms {
-			return api.Errorf(api.LimitExceeded, "%q has too many terms; use at most %d in the whole segment", name, queries.MaxTerms)
+			return api.Errorf(api.LimitExceeded, "%q has too many terms; use at most %d in the whole segment",
+				name, queries.MaxTerms)
 		}
 		term, err := b.term(defaults)
 		terms = append(terms, term)
@@ -85,10 +87,13 @@ func (b *body) termsField(name string, defaults api.Params) ([]aggregator.Term, 
 	return terms, err
 }
 
-var minStepsFields = map[string]aggregator.Step{"min_days": aggregator.Day, "min_weeks": aggregator.Week, "min_months": aggregator.Month}
+var minStepsFields = map[string]aggregator.Step{
+	"min_days": aggregator.Day, "min_weeks": aggregator.Week, "min_months": aggregator.Month,
+}
 
 func (b *body) term(defaults api.Params) (aggregator.Term, error) {
-	fields, minSteps := api.Params{}, map[aggregator.Step]int{}
+	fields := api.Params{}
+	minSteps := map[aggregator.Step]int{}
 	maps.Copy(fields, defaults)
 	err := b.eachField(exampleTerm, func(name string) error {
 		if step, isMinSteps := minStepsFields[name]; isMinSteps {
@@ -107,7 +112,8 @@ func (b *body) term(defaults api.Params) (aggregator.Term, error) {
 			return err
 		}
 		if name != "event" && !api.IsEdge(name) {
-			return api.Errorf(api.BadRequest, `unknown field %.64q; a term takes "last", "from", "to", "period", "widen", "event", and "min_days", "min_weeks" or "min_months"`, name)
+			return api.Errorf(api.BadRequest, `unknown field %.64q; `+
+				`a term takes "last", "from", "to", "period", "widen", "event", and "min_days", "min_weeks" or "min_months"`, name)
 		}
 		text, given, err := b.optional('"', `a string for "`+name+`"`)
 		if !given || err != nil {
@@ -123,7 +129,8 @@ func (b *body) term(defaults api.Params) (aggregator.Term, error) {
 		return aggregator.Term{}, err
 	}
 	if len(minSteps) > 1 {
-		return aggregator.Term{}, api.Errorf(api.BadRequest, `a term takes only one of "min_days", "min_weeks" and "min_months"; give each a term of its own`)
+		return aggregator.Term{}, api.Errorf(api.BadRequest,
+			`a term takes only one of "min_days", "min_weeks" and "min_months"; give each a term of its own`)
 	}
 	window, err := fields.Window()
 	for step, count := range minSteps {

@@ -44,7 +44,9 @@ func (h handlers) status(c *gin.Context) error {
 	zone := time.UTC
 	if settingsErr == nil {
 		zone = settings.Zone
-		reply.Zone, reply.Keep, reply.Format = zone.String(), keepReply(settings.Keep), settings.Format
+		reply.Zone = zone.String()
+		reply.Keep = keepReply(settings.Keep)
+		reply.Format = settings.Format
 		reply.UTCOffset = calendar.Offset(time.Now().In(zone))
 	}
 	if settingsErr == nil && stats.RedisReachable {

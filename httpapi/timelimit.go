@@ -66,7 +66,8 @@ func withTimeLimit(cure string, route func(*gin.Context) error) func(*gin.Contex
 		// This goes by the clock, because a socket may notice the deadline before ctx does.
 		isLate := !time.Now().Before(deadline)
 		if isLate && (errors.Is(err, context.DeadlineExceeded) || errors.Is(err, aggregator.ErrUnavailable)) {
-			return api.Errorf(api.RedisUnavailable, "the request ran into the server's time limit of %s; %s", limit.name, cure)
+			return api.Errorf(api.RedisUnavailable, "the request ran into the server's time limit of %s; %s",
+				limit.name, cure)
 		}
 		return err
 	}

@@ -67,7 +67,8 @@ func Heartbeat(agg *aggregator.Aggregator, user Identity, opts ...Option) gin.Ha
 	})
 }
 
-// tracker is the state of Track or Heartbeat. It does not pass the error of a mark to c.Error, since many apps turn that into a failed reply.
+// tracker is the state of Track or Heartbeat.
+// It does not pass the error of a mark to c.Error, since many apps turn that into a failed reply.
 type tracker struct {
 	find         finder
 	defaultEvent *aggregator.Event
@@ -171,6 +172,7 @@ func (t *tracker) warnOfNoUser(c *gin.Context) {
 		keys = append(keys, fmt.Sprint(key))
 	}
 	slices.Sort(keys)
-	t.log.Warn("Track has seen many requests and never a user: unless all were anonymous, check that FromContext or FromFunc looks where authentication stores the ID",
+	t.log.Warn("Track has seen many requests and never a user: "+
+		"unless all were anonymous, check that FromContext or FromFunc looks where authentication stores the ID",
 		zap.Int("requests", suspiciousRequests), zap.Strings("context_keys", keys))
 }

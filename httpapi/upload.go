@@ -62,15 +62,18 @@ func (u *requestUpload) Read(p []byte) (n int, err error) {
 	case errors.Is(u.err, io.EOF):
 		_ = u.control.SetReadDeadline(time.Time{})
 	case errors.Is(u.err, os.ErrDeadlineExceeded):
-		u.err = api.Errorf(api.BadRequest, "the body did not arrive in time, and nothing was changed; send it without pausing")
+		u.err = api.Errorf(api.BadRequest, "the body did not arrive in time, and nothing was changed; "+
+			"send it without pausing")
 	default:
-		u.err = api.Errorf(api.BadRequest, "the body could not be read (%v), and nothing was changed; send it again", u.err)
+		u.err = api.Errorf(api.BadRequest, "the body could not be read (%v), and nothing was changed; send it again",
+			u.err)
 	}
 	u.ended.Store(u.err != nil)
 	return n, u.err
 }
 
-var errLongBodyTooLarge = api.Errorf(api.TooLarge, "the body is over %d MiB; split it into several requests", maxLongBodyBytes>>20)
+var errLongBodyTooLarge = api.Errorf(api.TooLarge, "the body is over %d MiB; split it into several requests",
+	maxLongBodyBytes>>20)
 
 // readLongBody is readBody with an operation's limits. The result needs no release.
 func readLongBody(c *gin.Context) (*body, error) {

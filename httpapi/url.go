@@ -14,9 +14,11 @@ import (
 // may have "+" turned into a space, and cannot tell "%2F" from "/".
 func pathID(c *gin.Context) (string, error) {
 	// RawPath is empty when decoding lost nothing, and Path is then decoded already.
-	path, encoded := c.Request.URL.Path, false
+	path := c.Request.URL.Path
+	encoded := false
 	if raw := c.Request.URL.RawPath; raw != "" {
-		path, encoded = raw, true
+		path = raw
+		encoded = true
 	}
 	id := skipSegments(path, strings.Count(c.FullPath(), "/")-1)
 	if strings.Contains(id, "/") {

@@ -90,7 +90,9 @@ func (a *app) getCurve(c *gin.Context) {
 	computed, ok := a.curves[c.GetString(userIDKey)]
 	a.mu.Unlock()
 	if !ok {
-		c.JSON(http.StatusNotFound, gin.H{"error": "no curve yet: review a card, or if you have just come back, ask again in a second"})
+		c.JSON(http.StatusNotFound, gin.H{
+			"error": "no curve yet: review a card, or if you have just come back, ask again in a second",
+		})
 		return
 	}
 	c.JSON(http.StatusOK, computed)
@@ -111,7 +113,9 @@ func requireToken(userIDByToken map[string]string) gin.HandlerFunc {
 		token, isBearer := strings.CutPrefix(c.GetHeader("Authorization"), "Bearer ")
 		userID, known := userIDByToken[token]
 		if !isBearer || !known {
-			c.AbortWithStatusJSON(http.StatusUnauthorized, gin.H{"error": "send a valid token as Authorization: Bearer <token>"})
+			c.AbortWithStatusJSON(http.StatusUnauthorized, gin.H{
+				"error": "send a valid token as Authorization: Bearer <token>",
+			})
 			return
 		}
 		c.Set(userIDKey, userID)

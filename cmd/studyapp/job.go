@@ -21,7 +21,8 @@ func (a *app) followLearners(ctx context.Context, log *zap.Logger) {
 			}
 			// The changes go on after an outage of Redis, but not for a consumer that is far behind.
 			log.Warn("arrivals are not being followed", zap.Error(err))
-			if fellBehind = errors.Is(err, aggregator.ErrBusy); fellBehind {
+			fellBehind = errors.Is(err, aggregator.ErrBusy)
+			if fellBehind {
 				a.mu.Lock()
 				clear(a.curves) // the new snapshot says who is still here
 				a.mu.Unlock()

@@ -30,7 +30,8 @@ func ReadParams(rawQuery string, known ...string) (Params, error) {
 		case len(known) == 0:
 			return nil, Errorf(BadRequest, "unknown parameter %.64q; this route takes none", name)
 		case !slices.Contains(known, name):
-			return nil, Errorf(BadRequest, "unknown parameter %.64q; this route takes %s", name, strings.Join(known, ", "))
+			return nil, Errorf(BadRequest, "unknown parameter %.64q; this route takes %s",
+				name, strings.Join(known, ", "))
 		case len(given) > 1:
 			return nil, Errorf(BadRequest, "parameter %q is given %d times; give it once", name, len(given))
 		// An empty value is usually an unset variable, and the default would

@@ -112,7 +112,9 @@ func printFrequency(frequency aggregator.Frequency, params Params) Printout {
 	}
 	printout := Printout{Table: rows, CSV: rows}
 	if frequency.Partial {
-		printout.Notes = []string{"this is partial: it takes in a " + step + " that is still running or has partly expired"}
+		printout.Notes = []string{
+			"this is partial: it takes in a " + step + " that is still running or has partly expired",
+		}
 	}
 	return printout
 }
@@ -122,7 +124,9 @@ func printLifecycle(lifecycle aggregator.Lifecycle, _ Params) Printout {
 	printout := Printout{Table: points.text(forPeople), CSV: points.text(forPrograms)}
 	if !lifecycle.KnownSince.Before(lifecycle.From) {
 		since := FormatTime(lifecycle.KnownSince)
-		printout.Notes = []string{"nothing is known before " + since + ", so everybody is new when first seen after that"}
+		printout.Notes = []string{
+			"nothing is known before " + since + ", so everybody is new when first seen after that",
+		}
 	}
 	return printout
 }

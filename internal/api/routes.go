@@ -83,8 +83,8 @@ var Routes = []Route{
 			Summary: "Count the active users of each of many events. The default window is the last 5 minutes.",
 			Reply:   "The number of distinct users, by event.",
 			Result: map[string]Schema{
-				"Counts": {Description: "A name is always listed; an event that a pattern matches only if it has users. " +
-					"as_of comes with max_age."},
+				"Counts": {Description: "A name is always listed; " +
+					"an event that a pattern matches only if it has users. as_of comes with max_age."},
 			},
 		},
 	},
@@ -175,7 +175,8 @@ var Routes = []Route{
 				Name:    "step",
 				Schema:  oneOf("minute", "hour", "day", "week", "month"),
 				Default: "day",
-				Help:    "One of minute, hour, day, week and month. Without a window: the last 120, 24, 30, 12 or 12 of them.",
+				Help: "One of minute, hour, day, week and month. Without a window: " +
+					"the last 120, 24, 30, 12 or 12 of them.",
 			},
 			Param{
 				Name:        "rolling",
@@ -198,7 +199,8 @@ var Routes = []Route{
 				"12 weeks or 12 months. At most 20,000 points.",
 			Reply: "The points, oldest first. Future steps are left out.",
 			Result: map[string]Schema{
-				"Point.partial": {Description: "The step is still running, or the count takes in time that has expired."},
+				"Point.partial": {Description: "The step is still running, " +
+					"or the count takes in time that has expired."},
 			},
 		},
 	},
@@ -227,7 +229,8 @@ var Routes = []Route{
 				Default: "on",
 				Description: "With on_or_after, item k of returned is the members who were active in any step " +
 					"from k later through the window's last.",
-				Help:        "on counts a return in its own step; on_or_after also in all the steps before it. Default: on.",
+				Help: "on counts a return in its own step; " +
+					"on_or_after also in all the steps before it. Default: on.",
 				Placeholder: "WHEN",
 			},
 		),
@@ -251,8 +254,9 @@ var Routes = []Route{
 			Description: "The window is as for a series. At most 450 cohorts.",
 			Reply:       "The cohorts, oldest first.",
 			Result: map[string]Schema{
-				"Cohort.returned": {Description: "Item k is the members who were active k steps later, up to the window's end."},
-				"Cohort.partial":  {Description: "The last cell is still running or the cohort has partly expired."},
+				"Cohort.returned": {Description: "Item k is the members who were active k steps later, " +
+					"up to the window's end."},
+				"Cohort.partial": {Description: "The last cell is still running or the cohort has partly expired."},
 			},
 		},
 	},
@@ -332,8 +336,9 @@ var Routes = []Route{
 			Result: map[string]Schema{
 				"Lifecycle": {Description: "known_since is the latest of the oldest kept day, " +
 					"the event's first day and any loss of data."},
-				"LifecyclePoint": {Description: "new were in no earlier step that is kept, returning in the step before too, " +
-					"and resurrected are the rest of the step's users. dormant were in the step before but not in this one."},
+				"LifecyclePoint": {Description: "new were in no earlier step that is kept, " +
+					"returning in the step before too, and resurrected are the rest of the step's users. " +
+					"dormant were in the step before but not in this one."},
 				"LifecyclePoint.partial": {Description: "The step is still running, " +
 					"or it or the one before has expired, wholly or in part."},
 			},
@@ -364,9 +369,10 @@ var Routes = []Route{
 			Reply:   "The names, sorted.",
 			Result: map[string]Schema{
 				"Events.events": {Type: "array", Items: new(schemaNamed("Event"))},
-				"Events.days":   {Description: "With days=true, by event. They are bounds, which an erase need not narrow."},
-				"Dates.first":   {Type: "string", Format: "date"},
-				"Dates.last":    {Type: "string", Format: "date"},
+				"Events.days": {Description: "With days=true, by event. They are bounds, " +
+					"which an erase need not narrow."},
+				"Dates.first": {Type: "string", Format: "date"},
+				"Dates.last":  {Type: "string", Format: "date"},
 			},
 		},
 	},

@@ -55,6 +55,7 @@ func TestAResultThatCannotBeDescribedIsRefused(t *testing.T) {
 	}
 	copied := Doc{Result: map[string]Schema{"Frequency.users": {Description: "Left over from another row."}}}
 	for mention, route := range map[string]Route{
+		"use a struct":    {Query: Returning[[]int]{}},
 		"slow.took":       {Query: Returning[slow]{}},
 		"Frequency.users": {Query: Returning[aggregator.Count]{}, Doc: copied},
 	} {

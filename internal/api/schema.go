@@ -90,8 +90,12 @@ type schemaWriter struct {
 
 // resultOf returns the schema of a query's result.
 func (w *schemaWriter) resultOf(route *Route) (Schema, error) {
+	resultType := route.Query.resultType()
+	if resultType.Kind() != reflect.Struct {
+		return Schema{}, fmt.Errorf("its result is a %v; use a struct, which can gain fields later", resultType)
+	}
 	w.additions = maps.Clone(route.Doc.Result)
-	schema, err := w.schemaOf(route.Query.resultType())
+	schema, err := w.schemaOf(resultType)
 	if err == nil && len(w.additions) > 0 {
 		err = fmt.Errorf("its Doc.Result has %q, which its result lacks", slices.Sorted(maps.Keys(w.additions)))
 	}

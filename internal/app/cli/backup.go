@@ -99,7 +99,8 @@ type takenBackup struct {
 }
 
 func (t takenBackup) describe(target string) string {
-	return fmt.Sprintf("wrote a backup of %s (%s) to %s", api.CountOf(t.summary.Marks, "mark"), humanize.IBytes(uint64(t.bytes)), target)
+	return fmt.Sprintf("wrote a backup of %s (%s) to %s", api.CountOf(t.summary.Marks, "mark"),
+		humanize.IBytes(uint64(t.bytes)), target)
 }
 
 // download checks every frame on the way, and fails unless the backup is whole.

@@ -105,7 +105,9 @@ func (c client) send(ctx context.Context, method, path string, query api.Params,
 	return c.do(request)
 }
 
-func (c client) newRequest(ctx context.Context, method, path string, query api.Params, body io.Reader, contentType string) (*http.Request, error) {
+func (c client) newRequest(
+	ctx context.Context, method, path string, query api.Params, body io.Reader, contentType string,
+) (*http.Request, error) {
 	server, err := c.server()
 	if err != nil {
 		return nil, err
@@ -130,7 +132,8 @@ func (c client) do(request *http.Request) (*http.Response, error) {
 	server, _ := c.server() // the request was made from it
 	response, err := server.httpClient().Do(request)
 	if err != nil {
-		return nil, fmt.Errorf("no answer from %s (%w); start `rollcall serve`, or set --server", server, errors.Unwrap(err))
+		return nil, fmt.Errorf("no answer from %s (%w); start `rollcall serve`, or set --server",
+			server, errors.Unwrap(err))
 	}
 	return response, nil
 }
@@ -145,12 +148,14 @@ func (c client) failureOf(response *http.Response) error {
 	if failed && json.UnmarshalRead(response.Body, &failure) == nil && failure.Error != nil {
 		return withCode(failure.Error)
 	}
-	if response.StatusCode == http.StatusRequestHeaderFieldsTooLarge || response.StatusCode == http.StatusRequestURITooLong {
+	status := response.StatusCode
+	if status == http.StatusRequestHeaderFieldsTooLarge || status == http.StatusRequestURITooLong {
 		return errors.New("the request's URL is too long for the server; name fewer events, or use a pattern")
 	}
 	server, _ := c.server() // the request was sent to it
-	if response.StatusCode == http.StatusRequestEntityTooLarge {
-		return fmt.Errorf("a proxy at %s refused the request's size (413); raise its limit, which in nginx is client_max_body_size", server)
+	if status == http.StatusRequestEntityTooLarge {
+		return fmt.Errorf("a proxy at %s refused the request's size (413); "+
+			"raise its limit, which in nginx is client_max_body_size", server)
 	}
-	return fmt.Errorf("%s answered %d without a whole rollcall reply; check --server", server, response.StatusCode)
+	return fmt.Errorf("%s answered %d without a whole rollcall reply; check --server", server, status)
 }

@@ -23,8 +23,8 @@ type edgeCheck struct {
 	err      error     // why calendar and now are unknown
 }
 
-// newEdgeCheck asks the server for its calendar and its time. It must come before the query: after a slow one, the time would be
-// too late to say where --last began.
+// newEdgeCheck asks the server for its calendar and its time.
+// It must come before the query: after a slow one, the time would be too late to say where --last began.
 func (c client) newEdgeCheck(ctx context.Context, term console, windows ...api.Params) edgeCheck {
 	if !slices.ContainsFunc(windows, hasEdges) {
 		return edgeCheck{term: term}
@@ -37,6 +37,10 @@ func (c client) newEdgeCheck(ctx context.Context, term console, windows ...api.P
 func hasEdges(window api.Params) bool {
 	period := window.Get("period")
 	return window.Get("last") != "" || window.Get("from") != "" || (period != "" && period != "all")
+}
+
+func windowOf(params api.Params) (calendar.Window, error) {
+	return calendar.ParseWindow(params.Get("last"), params.Get("from"), params.Get("to"), params.Get("period"))
 }
 
 // answer reports on a reply that states what it covers.
@@ -92,7 +96,7 @@ func (e edgeCheck) round(window api.Params) (span calendar.Span, known bool) {
 		e.term.reportOnce("warning: cannot tell whether the window's edges moved: " + e.err.Error())
 		return span, false
 	}
-	parsed, err := calendar.ParseWindow(window.Get("last"), window.Get("from"), window.Get("to"), window.Get("period"))
+	parsed, err := windowOf(window)
 	if err != nil {
 		return span, false
 	}
@@ -103,7 +107,8 @@ func (e edgeCheck) round(window api.Params) (span calendar.Span, known bool) {
 // move describes how covered differs from the window, or is "" if it hardly does.
 func (e edgeCheck) move(window api.Params, rounded, covered calendar.Span) string {
 	// Dates and periods are whole days, which rounding leaves alone.
-	from, to := instantOr(window.Get("from"), e.calendar.Time(rounded.Start)), instantOr(window.Get("to"), e.calendar.Time(rounded.End))
+	from := instantOr(window.Get("from"), e.calendar.Time(rounded.Start))
+	to := instantOr(window.Get("to"), e.calendar.Time(rounded.End))
 	if last, err := calendar.ParseDuration(window.Get("last")); err == nil {
 		from = e.now.Add(-last)
 	}
@@ -111,7 +116,8 @@ func (e edgeCheck) move(window api.Params, rounded, covered calendar.Span) strin
 	endMoved := end.Sub(to).Abs()
 	if window.Get("to") == "" && to.After(e.now) && !from.After(e.now) {
 		// The window runs until now, and an end in the future adds nobody.
-		to, endMoved = e.now, e.now.Sub(end)
+		to = e.now
+		endMoved = e.now.Sub(end)
 	}
 	if max(start.Sub(from).Abs(), endMoved) <= edgeTolerance {
 		return ""

@@ -56,7 +56,7 @@ func (e *exportCommand) Run(ctx context.Context, term console) error {
 	params.Set("event", e.Event)
 	params.Set("step", e.Step)
 	params.Set("id", e.ID)
-	window, windowErr := calendar.ParseWindow(params.Get("last"), params.Get("from"), params.Get("to"), params.Get("period"))
+	window, windowErr := windowOf(params)
 	step, stepErr := calendar.ParseStep(e.Step, calendar.Minute)
 	if err := cmp.Or(windowErr, stepErr); err != nil {
 		return err
@@ -70,7 +70,8 @@ func (e *exportCommand) Run(ctx context.Context, term console) error {
 	if span.Start < span.End {
 		edgeCheck{term: term, calendar: namespace.Calendar, now: now}.span(params, span)
 	}
-	// The output is buffered, so that an export that fails at once prints no header, which would look like an empty export.
+	// The output is buffered, so that an export that fails at once prints no header,
+	// which would look like an empty export.
 	out := bufio.NewWriterSize(term.out, 64<<10)
 	printer := exportPrinter{term: term, asJSON: e.JSON}
 	printer.term.out = wholeRows{out}

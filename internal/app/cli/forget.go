@@ -86,7 +86,8 @@ func (f *forgetCommand) Run(ctx context.Context, term console) error {
 	}
 	erased := known + knownSpellings
 	if erased == 0 && f.File != "" {
-		return fmt.Errorf("knew 0 of %s, so nobody was erased; the file's first was read as %.64q; give one ID a line, or name a table's column with --id-column",
+		return fmt.Errorf("knew 0 of %s, so nobody was erased; the file's first was read as %.64q; "+
+			"give one ID a line, or name a table's column with --id-column",
 			api.CountOf(len(users), "ID"), list.IDs[0])
 	}
 	whom := api.CountOf(erased, "user")
@@ -95,7 +96,8 @@ func (f *forgetCommand) Run(ctx context.Context, term console) error {
 	}
 	line := forgotLine(whom, known, len(users))
 	if knownSpellings > 0 {
-		line = fmt.Sprintf("forgot %s; knew %d of %s, and %d just as the file spells them", whom, known, api.CountOf(len(users), "ID"), knownSpellings)
+		line = fmt.Sprintf("forgot %s; knew %d of %s, and %d just as the file spells them",
+			whom, known, api.CountOf(len(users), "ID"), knownSpellings)
 	}
 	return f.Format.print(term, map[string]int{"users": len(users), "known": erased},
 		[][]string{{"users", "known"}, {strconv.Itoa(len(users)), strconv.Itoa(erased)}}, line)
@@ -184,7 +186,8 @@ func (f *forgetCommand) forgetMany(ctx context.Context, term console, ids []stri
 		request := operation{method: http.MethodPost, path: "/v1/forget", json: forgetRequest{batch, f.Event}}
 		knownInBatch, err := f.erase(ctx, term, request, len(batch))
 		if err != nil && erased > 0 {
-			return 0, fmt.Errorf("%w; %d of %d users are erased, and repeating the command is safe", err, erased, len(ids))
+			return 0, fmt.Errorf("%w; %d of %d users are erased, and repeating the command is safe",
+				err, erased, len(ids))
 		}
 		if err != nil {
 			return 0, err

@@ -68,7 +68,8 @@ func (i *importCommand) Run(ctx context.Context, term console) error {
 	sender := &rowSender{client: i.Client, patience: time.Duration(i.Wait), limit: importBatchRows}
 	var tally importTally
 	for _, path := range i.Files {
-		if err = i.importFile(ctx, term, path, options, sender, &tally); err != nil {
+		err = i.importFile(ctx, term, path, options, sender, &tally)
+		if err != nil {
 			break
 		}
 	}
@@ -82,7 +83,9 @@ func (i *importCommand) Run(ctx context.Context, term console) error {
 	return i.printSummary(term, sender.sent, &tally, namespace.Calendar.Zone)
 }
 
-func (i *importCommand) importFile(ctx context.Context, term console, path string, options importer.Options, sender *rowSender, tally *importTally) error {
+func (i *importCommand) importFile(
+	ctx context.Context, term console, path string, options importer.Options, sender *rowSender, tally *importTally,
+) error {
 	input, err := openInput(path, term, "importing")
 	if err != nil {
 		return err
@@ -99,7 +102,9 @@ func (i *importCommand) importFile(ctx context.Context, term console, path strin
 	return nil
 }
 
-func (i *importCommand) load(ctx context.Context, input *input, options importer.Options, sender *rowSender, tally *importTally) error {
+func (i *importCommand) load(
+	ctx context.Context, input *input, options importer.Options, sender *rowSender, tally *importTally,
+) error {
 	batch := newRowBatch()
 	var hasGoodRows, hasBadRows bool
 	for row, err := range importer.Read(input.content, options) {

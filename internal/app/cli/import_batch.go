@@ -8,7 +8,8 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 )
 
-// importBatchRows is the most rows in a request. That fits the server's 8 MiB for all but the longest IDs and events. A request that is too large is halved.
+// importBatchRows is the most rows in a request. That fits the server's 8 MiB for all but
+// the longest IDs and events. A request that is too large is halved.
 const importBatchRows = 10_000
 
 // rowBatch is rows that follow each other in a file, grouped by the buckets that they go into.
@@ -52,7 +53,8 @@ func (b *rowBatch) add(row importer.LogRow, namespace importer.Namespace) {
 func cutMarks(groups []marksRequest, limit int) (first, rest []marksRequest, count int) {
 	for i, group := range groups {
 		if room := limit - count; len(group.IDs) > room {
-			first, rest = slices.Clone(groups[:i]), slices.Clone(groups[i:])
+			first = slices.Clone(groups[:i])
+			rest = slices.Clone(groups[i:])
 			rest[0].IDs = group.IDs[room:]
 			if room > 0 {
 				first = append(first, marksRequest{IDs: group.IDs[:room], Event: group.Event, At: group.At})

@@ -36,7 +36,8 @@ func (s *rowSender) start(ctx context.Context, batch *rowBatch) error {
 	}
 	s.sending.Go(func() (err error) {
 		for unsent := batch.groups; len(unsent) > 0; {
-			if unsent, err = s.sendSome(ctx, unsent); err != nil {
+			unsent, err = s.sendSome(ctx, unsent)
+			if err != nil {
 				return fmt.Errorf("%s to %s: %w", batch.first.Where(), batch.last.Where(), err)
 			}
 		}
@@ -51,11 +52,14 @@ func (s *rowSender) wait() error { return s.sending.Wait() }
 // sendSome delivers at least one row, waiting out temporary refusals, and returns the rest.
 func (s *rowSender) sendSome(ctx context.Context, groups []marksRequest) ([]marksRequest, error) {
 	pauses := backoff.NewExponentialBackOff()
-	pauses.InitialInterval, pauses.MaxInterval = 100*time.Millisecond, 2*time.Second
-	start, announced := time.Now(), false
+	pauses.InitialInterval = 100 * time.Millisecond
+	pauses.MaxInterval = 2 * time.Second
+	start := time.Now()
+	announced := false
 	return backoff.Retry(ctx, func() ([]marksRequest, error) {
 		rest, err := s.post(ctx, groups)
-		code, waited := refusalCode(err), time.Since(start)
+		code := refusalCode(err)
+		waited := time.Since(start)
 		temporary := code == api.BufferFull || code == api.Busy || (code == api.RedisUnavailable && waited < outagePatience)
 		if !temporary {
 			return rest, backoff.Permanent(err)
@@ -68,8 +72,8 @@ func (s *rowSender) sendSome(ctx context.Context, groups []marksRequest) ([]mark
 	}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(s.patience))
 }
 
-// post sends the first rows of groups, and returns the rest. It halves a request that the buffer has no room for, since a small
-// buffer would never take it whole, and grows the next one after a success.
+// post sends the first rows of groups, and returns the rest. It halves a request that the buffer has no room for,
+// since a small buffer would never take it whole, and grows the next one after a success.
 func (s *rowSender) post(ctx context.Context, groups []marksRequest) ([]marksRequest, error) {
 	for {
 		first, rest, rows := cutMarks(groups, s.limit)

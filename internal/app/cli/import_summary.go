@@ -73,7 +73,8 @@ type importSummary struct {
 // printSummary puts its notes on standard error, since scripts read the line and the CSV by position.
 // home is the namespace's zone, or nil if the token may not ask for it.
 func (i *importCommand) printSummary(term console, imported int, tally *importTally, home *time.Location) error {
-	daysZone, timesZone := cmp.Or(home, i.TimeZone.location, time.UTC), cmp.Or(i.TimeZone.location, home)
+	daysZone := cmp.Or(home, i.TimeZone.location, time.UTC)
+	timesZone := cmp.Or(i.TimeZone.location, home)
 	summary := importSummary{Imported: imported, Zone: daysZone.String()}
 	for _, skip := range tally.skips {
 		summary.Skipped += skip.rows
@@ -84,12 +85,15 @@ func (i *importCommand) printSummary(term console, imported int, tally *importTa
 	zoneNote := "note: days are in " + calendar.DescribeZone(daysZone, cmp.Or(tally.latest, time.Now()))
 	if tally.local > 0 {
 		summary.TimeZone = timesZone.String()
-		zoneNote += fmt.Sprintf("; times without an offset were read in %s, in %s", calendar.DescribeZone(timesZone, tally.latest), api.CountOf(tally.local, "row"))
+		zoneNote += fmt.Sprintf("; times without an offset were read in %s, in %s",
+			calendar.DescribeZone(timesZone, tally.latest), api.CountOf(tally.local, "row"))
 	} else if i.TimeZone.location != nil {
-		zoneNote += fmt.Sprintf("; --time-zone %s applied to no row, since Unix times and those with an offset need none", timesZone)
+		zoneNote += fmt.Sprintf("; --time-zone %s applied to no row, "+
+			"since Unix times and those with an offset need none", timesZone)
 	}
 	if summary.Imported > 0 {
-		summary.First, summary.Last = tally.earliest.In(daysZone).Format(time.DateOnly), tally.latest.In(daysZone).Format(time.DateOnly)
+		summary.First = tally.earliest.In(daysZone).Format(time.DateOnly)
+		summary.Last = tally.latest.In(daysZone).Format(time.DateOnly)
 		last, _ := time.Parse(time.DateOnly, summary.Last) // in UTC, where no clock change moves the next day
 		daysNote := fmt.Sprintf("note: the rows are from %s through %s; ask about them with --from %[1]s --to %[3]s",
 			summary.First, summary.Last, last.AddDate(0, 0, 1).Format(time.DateOnly))
@@ -103,5 +107,6 @@ func (i *importCommand) printSummary(term console, imported int, tally *importTa
 	if summary.Skipped > 0 {
 		line += fmt.Sprintf(", skipped %d", summary.Skipped)
 	}
-	return i.Format.print(term, summary, [][]string{{"imported", "skipped"}, {strconv.Itoa(summary.Imported), strconv.Itoa(summary.Skipped)}}, line)
+	rows := [][]string{{"imported", "skipped"}, {strconv.Itoa(summary.Imported), strconv.Itoa(summary.Skipped)}}
+	return i.Format.print(term, summary, rows, line)
 }

@@ -25,7 +25,8 @@ func openInput(path string, term console, doing string) (*input, error) {
 		if err != nil {
 			return nil, err
 		}
-		f.name, f.file = path, file
+		f.name = path
+		f.file = file
 	}
 	info, err := f.file.Stat()
 	if err == nil && info.IsDir() {
@@ -74,7 +75,8 @@ func checkTextFile(path string) error {
 	case ".parquet", ".avro", ".orc", ".feather", ".arrow", ".sqlite", ".sqlite3", ".db":
 		return fmt.Errorf("%s is a table in a binary format (%s); export it as CSV or JSON Lines", path, ending)
 	case ".zip", ".7z", ".rar", ".tar", ".tgz", ".bz2", ".xz", ".zst", ".lz4":
-		return fmt.Errorf("%s is an archive (%s), and only .gz is unpacked; unpack it first, or pipe its text to -", path, ending)
+		return fmt.Errorf("%s is an archive (%s), and only .gz is unpacked; unpack it first, or pipe its text to -",
+			path, ending)
 	}
 	return nil
 }

@@ -38,7 +38,9 @@ type pagingFlags struct {
 }
 
 // pages follows the cursor to the last page, or to an error, and prints the warnings.
-func (p pagingFlags) pages(term console, fetch func(cursor string, page *aggregator.Listing) error) iter.Seq2[aggregator.Listing, error] {
+func (p pagingFlags) pages(
+	term console, fetch func(cursor string, page *aggregator.Listing) error,
+) iter.Seq2[aggregator.Listing, error] {
 	return func(yield func(aggregator.Listing, error) bool) {
 		for cursor := p.Cursor; ; {
 			var page aggregator.Listing
@@ -82,6 +84,8 @@ func printListing(term console, as formatFlags, pages iter.Seq2[aggregator.Listi
 
 func appendPage(whole *aggregator.Listing, page aggregator.Listing) {
 	whole.IDs = append(whole.IDs, page.IDs...)
-	whole.Count, whole.From, whole.To = page.Count, page.From, page.To
+	whole.Count = page.Count
+	whole.From = page.From
+	whole.To = page.To
 	whole.Warnings = mergeWarnings(whole.Warnings, page.Warnings)
 }

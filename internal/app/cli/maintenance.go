@@ -99,7 +99,8 @@ func (s *settingsCommand) Run(ctx context.Context, term console) error {
 		{"zone", "keep_minutes", "keep_hours", "keep_days", "format"},
 		{settings.Zone, settings.KeepMinutes, settings.KeepHours, settings.KeepDays, strconv.Itoa(settings.Format)},
 	}
-	reply, lines := shownSettings{Settings: settings}, alignColumns(rows)
+	reply := shownSettings{Settings: settings}
+	lines := alignColumns(rows)
 	if zone, err := time.LoadLocation(settings.Zone); err == nil && zone != time.UTC {
 		reply.UTCOffset = calendar.Offset(time.Now().In(zone))
 		lines = append(lines, "", settings.Zone+" is now at "+reply.UTCOffset)

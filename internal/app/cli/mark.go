@@ -51,7 +51,8 @@ func (m *markCommand) Run(ctx context.Context, term console) error {
 		term.report(fmt.Sprintf("refused ID number %d: %s", refused.Index+1, refused.Message))
 	}
 	if skipped := len(m.IDs) - reply.Accepted - len(reply.Refused); skipped > 0 {
-		term.report(fmt.Sprintf("skipped %s standing for a missing value, such as null; --exact-ids keeps them", api.CountOf(skipped, "ID")))
+		term.report(fmt.Sprintf("skipped %s standing for a missing value, such as null; --exact-ids keeps them",
+			api.CountOf(skipped, "ID")))
 	}
 	if reply.Accepted == 0 {
 		return errors.New("every ID was refused")
@@ -74,7 +75,8 @@ func (c client) postMarks(ctx context.Context, options api.Params, batch ...mark
 	}
 	skipped := sent - reply.Accepted - len(reply.Refused)
 	if skipped < 0 || skipped > maySkip {
-		return reply, fmt.Errorf("the server accepted %d of %d marks; check that --server is a rollcall server", reply.Accepted, sent)
+		return reply, fmt.Errorf("the server accepted %d of %d marks; check that --server is a rollcall server",
+			reply.Accepted, sent)
 	}
 	return reply, nil
 }

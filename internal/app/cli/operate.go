@@ -30,13 +30,15 @@ type operation struct {
 // operate is call without a time limit, and with the server's progress on a terminal.
 // It asks for progress elsewhere too, since a proxy gives up on a server that is silent.
 func (c client) operate(ctx context.Context, term console, op operation, reply any) error {
-	body, contentType := op.upload, api.BackupType
+	body := op.upload
+	contentType := api.BackupType
 	if op.json != nil {
 		encoded, err := json.Marshal(op.json)
 		if err != nil {
 			return err
 		}
-		body, contentType = bytes.NewReader(encoded), jsonType
+		body = bytes.NewReader(encoded)
+		contentType = jsonType
 	}
 	progress := newProgressBar(term, op.doing, false)
 	defer progress.close()
@@ -75,7 +77,8 @@ func followOperation(stream *eventStream, progress *progressBar, reply any) erro
 	for {
 		name, data, err := stream.next()
 		if err != nil {
-			return fmt.Errorf("%w, so the outcome is unknown; the server may go on with the work, and repeating the command is safe", err)
+			return fmt.Errorf("%w, so the outcome is unknown; "+
+				"the server may go on with the work, and repeating the command is safe", err)
 		}
 		if name != api.ProgressEvent && name != api.EndEvent && name != api.TroubleEvent {
 			continue
@@ -101,5 +104,7 @@ func followOperation(stream *eventStream, progress *progressBar, reply any) erro
 }
 
 func noOperation(method, path string) error {
-	return fmt.Errorf("the server has no route %s %s; check --server, upgrade it, or in an embedding app call httpapi.RegisterOperations (%s)", method, path, api.NotFound)
+	return fmt.Errorf("the server has no route %s %s; "+
+		"check --server, upgrade it, or in an embedding app call httpapi.RegisterOperations (%s)",
+		method, path, api.NotFound)
 }

@@ -37,22 +37,27 @@ func (r *restoreCommand) Run(ctx context.Context, term console) error {
 		}
 		return fmt.Errorf("%s: %w", input.name, err)
 	}
-	lines := []string{fmt.Sprintf("restored %s from the backup of %s", api.CountOf(reply.Marks, "mark"), api.FormatTime(reply.Began))}
+	lines := []string{
+		fmt.Sprintf("restored %s from the backup of %s", api.CountOf(reply.Marks, "mark"), api.FormatTime(reply.Began)),
+	}
 	if reply.TooOld > 0 {
-		lines = append(lines, fmt.Sprintf("left out %d as too old for their tier, %d of them in days", reply.TooOld, reply.TooOldDays))
+		lines = append(lines, fmt.Sprintf("left out %d as too old for their tier, %d of them in days",
+			reply.TooOld, reply.TooOldDays))
 	}
 	if reply.Erased > 0 {
 		lines = append(lines, fmt.Sprintf("left out %d as erased since", reply.Erased))
 	}
 	if reply.ErasesUnknown {
-		lines = append(lines, "erases and drops that the source made since then are unknown here, and have been undone: make them again")
+		lines = append(lines, "erases and drops that the source made since then are unknown here, "+
+			"and have been undone: make them again")
 	}
 	row := []string{api.FormatTime(reply.Began)}
 	for _, count := range []int64{reply.Marks, reply.TooOld, reply.TooOldDays, reply.Erased} {
 		row = append(row, strconv.FormatInt(count, 10))
 	}
 	row = append(row, strconv.FormatBool(reply.ErasesUnknown))
-	return r.Format.print(term, reply, [][]string{{"began", "marks", "too_old", "too_old_days", "erased", "erases_unknown"}, row}, lines...)
+	header := []string{"began", "marks", "too_old", "too_old_days", "erased", "erases_unknown"}
+	return r.Format.print(term, reply, [][]string{header, row}, lines...)
 }
 
 // restoreUpload keeps a failure to read the file, which would otherwise pass for the server's.

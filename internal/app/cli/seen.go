@@ -46,10 +46,13 @@ func (c client) lastSeen(ctx context.Context, query api.Params, ids []string) (a
 			return whole, err
 		}
 		if reply.LastSeen == nil {
-			return whole, fmt.Errorf("the server answered for none of %d users; check that --server is a rollcall server", len(batch))
+			return whole, fmt.Errorf("the server answered for none of %d users; "+
+				"check that --server is a rollcall server", len(batch))
 		}
 		maps.Copy(whole.LastSeen, reply.LastSeen)
-		whole.From, whole.To, whole.Warnings = reply.From, reply.To, mergeWarnings(whole.Warnings, reply.Warnings)
+		whole.From = reply.From
+		whole.To = reply.To
+		whole.Warnings = mergeWarnings(whole.Warnings, reply.Warnings)
 	}
 	return whole, nil
 }

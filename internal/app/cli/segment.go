@@ -86,7 +86,9 @@ func (s *segmentCommand) printCount(term console, pages iter.Seq2[aggregator.Lis
 }
 
 // printWithLastSeen prints CSV page by page. JSON and an aligned table need all pages at once.
-func (s *segmentCommand) printWithLastSeen(ctx context.Context, term console, pages iter.Seq2[aggregator.Listing, error]) error {
+func (s *segmentCommand) printWithLastSeen(
+	ctx context.Context, term console, pages iter.Seq2[aggregator.Listing, error],
+) error {
 	whole := sightedListing{LastSeen: sightings{}}
 	header := [][]string{sightingsHeader}
 	for page, err := range pages {

@@ -22,11 +22,12 @@ import (
 
 const defaultListen = "127.0.0.1:8080"
 
-// defaultData is a variable so that the image's build can set it. As ROLLCALL_DATA, it would conflict with --demo and --ephemeral.
+// defaultData is a variable so that the image's build can set it.
+// As ROLLCALL_DATA, it would conflict with --demo and --ephemeral.
 var defaultData = "./rollcall-data"
 
-// serveCommand has the flags of serve. An empty variable counts as unset, except for the flags tagged "nonempty". There it is
-// most likely a missing secret, and the default would misplace the marks or open the server.
+// serveCommand has the flags of serve. An empty variable counts as unset, except for the flags tagged "nonempty".
+// There it is most likely a missing secret, and the default would misplace the marks or open the server.
 type serveCommand struct {
 	Listen           string            `default:"${listen}" help:"HOST:PORT to serve on, where port 0 picks a free one, or unix:///PATH."`
 	StatsD           []string          `name:"statsd" placeholder:"URL" help:"Take StatsD sets, such as active:42|s, as marks on udp://HOST:PORT or unixgram:///PATH. For several, repeat the flag or put commas between. nginx needs UDP."`
@@ -66,7 +67,8 @@ type serveCommand struct {
 
 func (s *serveCommand) Run(ctx context.Context, term console) error {
 	if s.Demo && s.Bridge != "" {
-		return errors.New("--demo runs only on the embedded Redis, which no other service shares; remove --bridge, or --demo")
+		return errors.New("--demo runs only on the embedded Redis, which no other service shares; " +
+			"remove --bridge, or --demo")
 	}
 	if s.Bridge != "" && s.Zone.location == nil {
 		return errors.New("--bridge needs --zone: name the zone in which the other service spells its keys")
@@ -115,11 +117,13 @@ func (s *serveCommand) Run(ctx context.Context, term console) error {
 func (s *serveCommand) dataFolder() (string, error) {
 	switch {
 	case s.Ephemeral && s.Redis != "":
-		return "", errors.New("--ephemeral is for the embedded store, which is not used with --redis; to write nothing to disk, use --no-spool")
+		return "", errors.New("--ephemeral is for the embedded store, which is not used with --redis; " +
+			"to write nothing to disk, use --no-spool")
 	case s.Ephemeral && s.Data != "":
 		return "", errors.New("--ephemeral keeps nothing, but --data names a folder; remove one of them")
 	case s.NoSpool && s.Redis == "":
-		return "", errors.New("--no-spool needs --redis, since the embedded store has no spool; to write nothing to disk, use --ephemeral")
+		return "", errors.New("--no-spool needs --redis, since the embedded store has no spool; " +
+			"to write nothing to disk, use --ephemeral")
 	case s.NoSpool && s.Spool != "":
 		return "", errors.New("--no-spool turns off the spool that --spool names; remove one of them")
 	case s.Ephemeral, s.NoSpool:

@@ -34,7 +34,8 @@ func (c client) server() (serverAddress, error) {
 	}
 	base, err := url.Parse(address)
 	if err != nil || base.Host == "" || (base.Scheme != "http" && base.Scheme != "https") {
-		return serverAddress{}, fmt.Errorf("--server is not an HTTP URL; use one such as http://%s, or unix:///PATH", defaultListen)
+		return serverAddress{}, fmt.Errorf("--server is not an HTTP URL; use one such as http://%s, or unix:///PATH",
+			defaultListen)
 	}
 	return serverAddress{base: base}, nil
 }

@@ -62,11 +62,13 @@ func (c client) namespace(ctx context.Context) (importer.Namespace, time.Time, e
 		err = errors.Join(err, keepErr)
 	}
 	if err != nil {
-		return importer.Namespace{}, time.Time{}, fmt.Errorf("cannot use the server's zone and retention: %w; run the same version as the server", err)
+		return importer.Namespace{}, time.Time{}, fmt.Errorf("cannot use the server's zone and retention: %w; "+
+			"run the same version as the server", err)
 	}
 	return namespace, serverNow, nil
 }
 
 func errNoSettings(status api.ServerStatus) error {
-	return fmt.Errorf("the server has not read its zone and retention from Redis (%s); try again once it can (%s)", status.Trouble, api.RedisUnavailable)
+	return fmt.Errorf("the server has not read its zone and retention from Redis (%s); try again once it can (%s)",
+		status.Trouble, api.RedisUnavailable)
 }

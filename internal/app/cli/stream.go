@@ -72,7 +72,8 @@ func (s *eventStream) next() (name, data string, err error) {
 
 func (s *eventStream) close() { _ = s.body.Close() }
 
-// watchedBody is a body that fails once the server has been silent for too long. It runs the timer only during a read, since a slow standard output is not the server's silence.
+// watchedBody is a body that fails once the server has been silent for too long.
+// It runs the timer only during a read, since a slow standard output is not the server's silence.
 type watchedBody struct {
 	body    io.ReadCloser
 	silence *time.Timer

@@ -113,7 +113,8 @@ func decodeEvent[T any](data string, use func(T) error) error {
 // takeSnapshot prints how the snapshot, once it is whole, differs from what has been printed.
 func (w *watchRun) takeSnapshot(part api.Snapshot) error {
 	w.term.warn(part.Warnings)
-	if w.parts = append(w.parts, part.IDs...); part.More {
+	w.parts = append(w.parts, part.IDs...)
+	if part.More {
 		return nil
 	}
 	if w.format.CSV && !w.begun {
@@ -123,7 +124,8 @@ func (w *watchRun) takeSnapshot(part api.Snapshot) error {
 	}
 	change := printedChange{Count: len(w.parts)}
 	change.Joined, change.Left = w.online.changeTo(w.parts)
-	w.parts, w.begun = nil, true
+	w.parts = nil
+	w.begun = true
 	return w.apply(change)
 }
 
@@ -154,7 +156,8 @@ func (w *watchRun) apply(change printedChange) error {
 	var lines []string
 	add := func(verb string, ids []string) {
 		for _, id := range ids {
-			rows, lines = append(rows, []string{verb, csvtext.Escape(id)}), append(lines, verb+" "+id)
+			rows = append(rows, []string{verb, csvtext.Escape(id)})
+			lines = append(lines, verb+" "+id)
 		}
 	}
 	add("joined", change.Joined)

@@ -85,7 +85,8 @@ func newVisit(random *rand.Rand, user int, midnight time.Time) appVisit {
 	visit := appVisit{user: user, start: start, end: start.Add(length)}
 	luck := random.Float64()
 	for _, goal := range goals {
-		if luck -= goal.share; luck < 0 {
+		luck -= goal.share
+		if luck < 0 {
 			visit.goal = goal.event
 			break
 		}
@@ -98,7 +99,8 @@ var busiestHour = slices.Max(rhythm[:])
 // timeOfDay draws from the rhythm, smoothed between its hours.
 func timeOfDay(random *rand.Rand) time.Duration {
 	for {
-		hour, within := random.IntN(len(rhythm)), random.Float64()
+		hour := random.IntN(len(rhythm))
+		within := random.Float64()
 		weight := rhythm[hour]*(1-within) + rhythm[(hour+1)%len(rhythm)]*within
 		if random.Float64()*busiestHour < weight {
 			return time.Duration((float64(hour) + within) * float64(time.Hour))

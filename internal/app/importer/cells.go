@@ -24,7 +24,9 @@ func splitCells(cells []csvCell, row, separator string) (_ []csvCell, open bool)
 			text, rest, closed := cutQuoted(inside)
 			after, rest, found := strings.Cut(rest, separator)
 			if closed && strings.TrimSpace(after) == "" {
-				cells, row, more = append(cells, csvCell{text: text}), rest, found
+				cells = append(cells, csvCell{text: text})
+				row = rest
+				more = found
 				continue
 			}
 			open = open || !closed
@@ -48,7 +50,8 @@ func cutQuoted(inside string) (text, rest string, closed bool) {
 		}
 	}
 	for rest = inside; ; rest = rest[1:] {
-		if _, rest, closed = strings.Cut(rest, `"`); !closed {
+		_, rest, closed = strings.Cut(rest, `"`)
+		if !closed {
 			return "", "", false
 		}
 		if !strings.HasPrefix(rest, `"`) {

@@ -63,13 +63,15 @@ func (c Columns) locate(names []string) (columnIndexes, error) {
 // findName prefers the exact spelling, so that "id" and "ID" can be told apart.
 func findName(names []string, wanted string) (int, error) {
 	for _, spell := range []func(string) string{csvtext.Tidy, foldName} {
-		found, spelled := -1, spell(wanted)
+		found := -1
+		spelled := spell(wanted)
 		for i, name := range names {
 			if spell(name) != spelled {
 				continue
 			}
 			if found >= 0 {
-				return -1, fmt.Errorf("the column %q appears more than once, at positions %d and %d; rename one", wanted, found+1, i+1)
+				return -1, fmt.Errorf("the column %q appears more than once, at positions %d and %d; rename one",
+					wanted, found+1, i+1)
 			}
 			found = i
 		}

@@ -17,7 +17,8 @@ type csvReader struct {
 	isTime func(date, clock string) bool
 
 	cells []csvCell // of the row last read
-	// rowWidth is the number of cells in the first whole row under the header. Some programs end each row with empty ones.
+	// rowWidth is the number of cells in the first whole row under the header.
+	// Some programs end each row with empty ones.
 	rowWidth int
 }
 
@@ -39,7 +40,8 @@ func (t *csvReader) next() (rawRow, error) {
 		}
 		isHeader, err := t.followHeader(line)
 		if err != nil {
-			return rawRow{}, fmt.Errorf("%s seems to be the header of another file, but %w; read each file by itself", start.Where(), err)
+			return rawRow{}, fmt.Errorf("%s seems to be the header of another file, but %w; read each file by itself",
+				start.Where(), err)
 		}
 		if !isHeader {
 			return t.rawRow(start)
@@ -66,7 +68,8 @@ func (t *csvReader) followHeader(line string) (isHeader bool, err error) {
 	found, _, err := parseHeader(line, t.header.columns)
 	switch {
 	case err == nil && (names > 1 || t.header.at[timeColumn] >= 0):
-		t.header, t.rowWidth = found, 0
+		t.header = found
+		t.rowWidth = 0
 		return true, nil
 	case names == 0 || (names == 1 && hasValue):
 		return false, nil
@@ -83,7 +86,8 @@ func (t *csvReader) rawRow(start RowStart) (rawRow, error) {
 	row := rawRow{RowStart: start}
 	for column, c := range t.header.pick(t.cells) {
 		if c.strayQuote {
-			return rawRow{}, start.refuse(Malformed, fmt.Errorf("%.64q starts with a quote that does not enclose it; put the whole value in quotes, and double the quotes inside it", c.text))
+			return rawRow{}, start.refuse(Malformed, fmt.Errorf("%.64q starts with a quote that does not enclose it; "+
+				"put the whole value in quotes, and double the quotes inside it", c.text))
 		}
 		row.values[column] = c.text
 	}
@@ -92,7 +96,8 @@ func (t *csvReader) rawRow(start RowStart) (rawRow, error) {
 
 // checkWidth refuses a row whose wanted cells may not stand under their names.
 func (t *csvReader) checkWidth(start RowStart) error {
-	width, named := len(t.cells), len(t.header.names)
+	width := len(t.cells)
+	named := len(t.header.names)
 	// Some programs leave out the empty cells at the end. That is safe where the time stands
 	// after the ID and the event, since a separator too few before it would make it unreadable.
 	lastOfTime := max(t.header.at[timeColumn], t.header.at[clockColumn])
@@ -107,10 +112,12 @@ func (t *csvReader) checkWidth(start RowStart) error {
 	}
 	switch {
 	case !fits || width > t.rowWidth:
-		return start.refuse(Malformed, fmt.Errorf("the number of values in the row %.100q is %d, not %d; give each column a name and a value, and put quotes around one that holds %q",
+		return start.refuse(Malformed, fmt.Errorf("the number of values in the row %.100q is %d, not %d; "+
+			"give each column a name and a value, and put quotes around one that holds %q",
 			strings.Join(textsOf(t.cells), t.header.separator), len(t.cells), named, t.header.separator))
 	case width < t.rowWidth: // the rows before it may be the wrong ones, so skipping this one would not help
-		return fmt.Errorf("%s has fewer values than the %d of the rows before it, so their columns may have shifted; put quotes around values that hold %q, and give all rows the same width",
+		return fmt.Errorf("%s has fewer values than the %d of the rows before it, so their columns may have shifted; "+
+			"put quotes around values that hold %q, and give all rows the same width",
 			start.Where(), t.rowWidth, t.header.separator)
 	}
 	return nil
@@ -159,11 +166,13 @@ func (t *csvReader) splitLines(first string) error {
 		alone, _ := splitCells(nil, line, t.header.separator)
 		mayBeRow := open || (startsLikeRow && len(alone) >= min(len(t.cells), len(t.header.names)))
 		if t.multiline == nil && mayBeRow && t.looksLikeRow(alone) {
-			return fmt.Errorf("a quote is still open on line %d, which looks like a row; pass --no-multiline if each line is a row, or --multiline if it is part of the value", t.text.number)
+			return fmt.Errorf("a quote is still open on line %d, which looks like a row; "+
+				"pass --no-multiline if each line is a row, or --multiline if it is part of the value", t.text.number)
 		}
 	}
 	if slices.ContainsFunc(t.cells, func(c csvCell) bool { return c.strayQuote }) {
-		return fmt.Errorf("text follows the quote that ends the value on line %d; double the quotes inside a value, or pass --no-multiline if each line is a row", t.text.number)
+		return fmt.Errorf("text follows the quote that ends the value on line %d; "+
+			"double the quotes inside a value, or pass --no-multiline if each line is a row", t.text.number)
 	}
 	return nil
 }

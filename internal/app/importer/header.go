@@ -18,7 +18,8 @@ const maxTitleLines = 100
 var (
 	separators = []string{",", ";", "\t", "|"}
 
-	// decoration is a line that tools put around a table: a border, a database's count of rows, a code fence, or Excel's hint at the separator.
+	// decoration is a line that tools put around a table: a border, a database's count
+	// of rows, a code fence, or Excel's hint at the separator.
 	decoration = regexp.MustCompile(`^\s*([-+|:=,; ]*---[-+|:=,; ]*|\(\d+ rows?( affected)?\)|\d+ rows? in set.*|\x60{3}\w*|"?sep=."?)\s*$`)
 	// keyName is a name such as order_id, orderId or Order ID, but no random ID that happens to end so.
 	keyName = regexp.MustCompile(`^\s*((?i:[a-z_]+_id)|[A-Za-z][a-z]+I[dD]|[A-Z][a-z]+ I[dD])\s*$`)
@@ -41,7 +42,8 @@ func (h csvHeader) isExport() bool { return slices.Equal(h.names, csvtext.Export
 // findHeader reads up to the first line that has the wanted columns. Lines above it are titles.
 func findHeader(text *lines, columns Columns) (csvHeader, error) {
 	// Without a header, the error is about the line that comes nearest to being one.
-	failure, bestScore := io.EOF, -1
+	failure := io.EOF
+	bestScore := -1
 	for range maxTitleLines {
 		line, err := text.nextFilled()
 		if errors.Is(err, io.EOF) {
@@ -57,9 +59,11 @@ func findHeader(text *lines, columns Columns) (csvHeader, error) {
 		case !errors.Is(err, errNoColumn):
 			return csvHeader{}, fmt.Errorf("line %d, the header: %w", text.number, err)
 		case strings.HasPrefix(strings.TrimLeft(line, "[ \t"), `{"`):
-			return csvHeader{}, fmt.Errorf("line %d is JSON, but the file does not start with a row; remove the lines above it", text.number)
+			return csvHeader{}, fmt.Errorf("line %d is JSON, but the file does not start with a row; "+
+				"remove the lines above it", text.number)
 		case score > bestScore:
-			failure, bestScore = notAHeader(text.number, line, err), score
+			failure = notAHeader(text.number, line, err)
+			bestScore = score
 		}
 	}
 	return csvHeader{}, failure
@@ -67,7 +71,8 @@ func findHeader(text *lines, columns Columns) (csvHeader, error) {
 
 func notAHeader(number int, line string, lacking error) error {
 	if strings.Contains(line, "\x00") || !utf8.ValidString(line) {
-		return fmt.Errorf("line %d is not UTF-8 text; %s or utf-16le; a gzip file's name must end in .gz", number, nameTheEncoding)
+		return fmt.Errorf("line %d is not UTF-8 text; %s or utf-16le; a gzip file's name must end in .gz",
+			number, nameTheEncoding)
 	}
 	return fmt.Errorf("%w; name columns of the header, which seems to be line %d: %.300q", lacking, number, line)
 }
@@ -93,7 +98,8 @@ func parseHeader(line string, columns Columns) (_ csvHeader, bestScore int, _ er
 			score += 2
 		}
 		if lacking == nil || score > bestScore {
-			bestScore, lacking = score, err
+			bestScore = score
+			lacking = err
 		}
 	}
 	return csvHeader{}, bestScore, lacking
@@ -109,7 +115,8 @@ func (h csvHeader) pick(cells []csvCell) (picked [columnCount]csvCell) {
 	return picked
 }
 
-// namesIn counts the cells that hold one of this header's names, or that of a key. hasValue is set if another is blank or starts with a digit.
+// namesIn counts the cells that hold one of this header's names, or that of a key.
+// hasValue is set if another is blank or starts with a digit.
 func (h csvHeader) namesIn(cells []csvCell) (names int, hasValue bool) {
 	for _, c := range cells[:min(len(cells), max(filledWidth(cells), len(h.names)))] {
 		switch name := foldName(c.text); {

@@ -49,7 +49,8 @@ func ReadList(file io.Reader, options Options) (List, error) {
 			err = r.addTo(&list, row)
 		}
 		if bad, isBadRow := errors.AsType[*RowError](err); isBadRow && bad.Cause == Malformed && list.Column == "" {
-			return List{}, fmt.Errorf("%w; a table needs a header and --id-column, and --exact-ids takes each whole line as an ID", err)
+			return List{}, fmt.Errorf("%w; a table needs a header and --id-column, "+
+				"and --exact-ids takes each whole line as an ID", err)
 		}
 		if err != nil {
 			return List{}, err
@@ -89,9 +90,11 @@ func (r *rowReader) findListHeader(text *lines) (csvHeader, error) {
 	}
 	text.unread(line)
 	if jsonArray.MatchString(line) {
-		return csvHeader{}, fmt.Errorf("line %d starts a JSON array of values; give one a line, as jq -r '.[]' does", text.number)
+		return csvHeader{}, fmt.Errorf("line %d starts a JSON array of values; give one a line, as jq -r '.[]' does",
+			text.number)
 	}
-	if r.options.Columns.ID, err = idColumnOf(line); err != nil {
+	r.options.Columns.ID, err = idColumnOf(line)
+	if err != nil {
 		return csvHeader{}, fmt.Errorf("line %d: %w; name the column of users with --id-column", text.number, err)
 	}
 	if r.options.Columns.ID == "" {
@@ -117,7 +120,8 @@ func idColumnOf(line string) (string, error) {
 		return "", fmt.Errorf("%q may be a column's name, or a value such as a role", names[at])
 	}
 	for i, name := range names {
-		isRival := idName.MatchString(foldName(name)) || (found == "id" && (personName.MatchString(foldName(name)) || keyName.MatchString(name)))
+		rivalsID := personName.MatchString(foldName(name)) || keyName.MatchString(name)
+		isRival := idName.MatchString(foldName(name)) || (found == "id" && rivalsID)
 		if i != at && isRival {
 			return "", fmt.Errorf("the columns %q and %q may each hold the users", names[at], name)
 		}
@@ -143,7 +147,8 @@ func (r *rowReader) addTo(list *List, row rawRow) error {
 		list.WithoutID++
 		return nil
 	case list.Column == "" && !asWritten && idName.MatchString(foldName(id)):
-		return fmt.Errorf("%s: %q may be a header; pass --id-column %[2]q if the lines above it are titles, or --exact-ids if it is a user", row.Where(), id)
+		return fmt.Errorf("%s: %q may be a header; "+
+			"pass --id-column %[2]q if the lines above it are titles, or --exact-ids if it is a user", row.Where(), id)
 	}
 	list.IDs = append(list.IDs, strings.Clone(id))
 	// Under a header, an escape is certain to be one.

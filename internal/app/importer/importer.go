@@ -97,7 +97,8 @@ func (r *rowReader) openLog(file io.Reader) error {
 		return err
 	}
 	if name := r.options.TimeFormat.zoneName; name != "" && r.options.Zone == nil {
-		return fmt.Errorf("%q in --time-format may name a zone, and an abbreviation can mean several; pass --time-zone, such as America/Chicago", name)
+		return fmt.Errorf("%q in --time-format may name a zone, and an abbreviation can mean several; "+
+			"pass --time-zone, such as America/Chicago", name)
 	}
 	return r.open(file, func(text *lines) (csvHeader, error) { return findHeader(text, r.options.Columns) })
 }
@@ -118,7 +119,9 @@ func (r *rowReader) open(file io.Reader, readHeader func(*lines) (csvHeader, err
 		return err
 	}
 	rows := &csvReader{header: found, multiline: r.options.Multiline, text: text, isTime: r.isTime}
-	r.nextRecord, r.isTable, r.isExport = rows.next, true, found.isExport()
+	r.nextRecord = rows.next
+	r.isTable = true
+	r.isExport = found.isExport()
 	return nil
 }
 
@@ -128,12 +131,12 @@ func (r *rowReader) nextRow() (LogRow, error) {
 		return LogRow{}, err
 	}
 	row := LogRow{RowStart: written.RowStart}
-	if row.ID, err = r.readUser(written.values[idColumn]); err != nil {
+	row.ID, err = r.readUser(written.values[idColumn])
+	if err != nil {
 		return LogRow{}, row.refuse(BadID, err)
 	}
 	date, clock := written.values[timeColumn], written.values[clockColumn]
-	// A line that has neither a user nor a time may be another file's header.
-	if row.ID == "" && (!r.isTable || r.isTime(date, clock) || csvtext.Tidy(date) == "" || ident.IsPlaceholderInFile(csvtext.Tidy(date))) {
+	if row.ID == "" && !r.mayBeHeader(date, clock) {
 		return LogRow{}, row.refuse(NoUser, missingIDError(written.values[idColumn]))
 	}
 	if err := r.readTime(&row, date, clock); err != nil {
@@ -144,4 +147,13 @@ func (r *rowReader) nextRow() (LogRow, error) {
 	}
 	row.ID = strings.Clone(row.ID) // or a batch would hold on to every column of its rows
 	return row, nil
+}
+
+// mayBeHeader reports whether a line without a user may be another file's header, since it has words for a time.
+func (r *rowReader) mayBeHeader(date, clock string) bool {
+	if !r.isTable || r.isTime(date, clock) {
+		return false
+	}
+	date = csvtext.Tidy(date)
+	return date != "" && !ident.IsPlaceholderInFile(date)
 }

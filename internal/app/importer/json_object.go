@@ -18,7 +18,8 @@ import (
 const (
 	unwrapTheRows = "if one object holds all the rows, take them out first, as with jq -c '.rows[]'"
 	maxListedKeys = 50
-	// eventKeyWithin so many rows, a file must show its key of events. That is less than a batch, so none goes to the wrong event.
+	// eventKeyWithin is the number of rows within which a file must show its key of events.
+	// That is less than a batch, so none goes to the wrong event.
 	eventKeyWithin = 5000
 )
 
@@ -72,7 +73,8 @@ func (o *objectReader) next() (rawRow, error) {
 		return rawRow{}, err
 	}
 	if err := o.parse(text); err != nil {
-		return rawRow{}, start.refuse(Malformed, fmt.Errorf("%.100q is not one JSON object (%w); give one whole object a line, or an array of objects", text, err))
+		return rawRow{}, start.refuse(Malformed, fmt.Errorf("%.100q is not one JSON object (%w); "+
+			"give one whole object a line, or an array of objects", text, err))
 	}
 	o.first = cmp.Or(o.first, text)
 	for column, found := range o.found {
@@ -88,7 +90,8 @@ func (o *objectReader) next() (rawRow, error) {
 	}
 	row := rawRow{RowStart: start}
 	for column, found := range o.found {
-		if row.values[column], err = found.text(); err != nil {
+		row.values[column], err = found.text()
+		if err != nil {
 			return rawRow{}, start.refuse(Malformed, fmt.Errorf("the key %q %w", o.names[column], err))
 		}
 	}
@@ -104,7 +107,8 @@ func (o *objectReader) checkKinds() error {
 	if kindOf(id) == '0' {
 		integer, err := ident.FromFloat(id)
 		if err == nil && !csvtext.IsDigits(strings.TrimPrefix(integer, "-")) {
-			return fmt.Errorf("the ID %.64s is neither a string nor an integer; write it with all its digits, or in quotes", id)
+			return fmt.Errorf("the ID %.64s is neither a string nor an integer; "+
+				"write it with all its digits, or in quotes", id)
 		}
 	}
 	if o.found[timeColumn].value == "" && o.names[timeColumn] != "" && id != "" && id != "null" {
@@ -132,11 +136,15 @@ func (o *objectReader) lacks(column int, object string) error {
 			advice = "; " + unwrapTheRows
 		}
 	}
-	return fmt.Errorf("there is no key %q; the object's keys are %.300q%s", o.names[column], strings.Join(keys, ","), advice)
+	return fmt.Errorf("there is no key %q; the object's keys are %.300q%s",
+		o.names[column], strings.Join(keys, ","), advice)
 }
 
 func (o *objectReader) parse(text string) error {
-	o.text, o.found, o.path, o.foldedPath = text, [columnCount]jsonValue{}, o.path[:0], o.foldedPath[:0]
+	o.text = text
+	o.found = [columnCount]jsonValue{}
+	o.path = o.path[:0]
+	o.foldedPath = o.foldedPath[:0]
 	o.source.Reset(text)
 	o.decoder.Reset(&o.source, lenient...)
 	if o.decoder.PeekKind() != '{' {
@@ -163,9 +171,11 @@ func (o *objectReader) readObject() error {
 			return err
 		}
 		key, _ = unquote(key)
-		o.path, o.foldedPath = append(path, key...), appendFolded(foldedPath, key) //nolint:gocritic // each key replaces the one before
+		o.path = append(path, key...) //nolint:gocritic // each key replaces the one before
+		o.foldedPath = appendFolded(foldedPath, key)
 		if slices.ContainsFunc(o.folded[:], o.leadsTo) && o.decoder.PeekKind() == '{' {
-			o.path, o.foldedPath = append(o.path, '.'), append(o.foldedPath, '.')
+			o.path = append(o.path, '.')
+			o.foldedPath = append(o.foldedPath, '.')
 			err = o.readObject()
 		} else {
 			err = o.readMember()
@@ -227,7 +237,8 @@ func (m jsonValue) text() (string, error) {
 	case kind == '0':
 		return m.value, nil
 	case kind != '"':
-		return "", fmt.Errorf("holds %.64s, which is neither a string nor a number; for an object, name a key inside it after a dot", m.value)
+		return "", fmt.Errorf("holds %.64s, which is neither a string nor a number; "+
+			"for an object, name a key inside it after a dot", m.value)
 	}
 	text, err := unquote(m.value)
 	if err != nil {

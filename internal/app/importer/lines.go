@@ -58,7 +58,8 @@ func (l *lines) next() (string, error) {
 	// Checked even after a line, which a failed read may have cut short.
 	switch err := l.scanner.Err(); {
 	case errors.Is(err, bufio.ErrTooLong):
-		return "", fmt.Errorf("line %d is longer than 1 MiB; give one row a line, and leave out huge columns; %s", l.number+1, unwrapTheRows)
+		return "", fmt.Errorf("line %d is longer than 1 MiB; give one row a line, and leave out huge columns; %s",
+			l.number+1, unwrapTheRows)
 	case err != nil:
 		return "", fmt.Errorf("cannot read past line %d: %w; check that the file is whole", l.number, err)
 	case !scanned:
@@ -92,7 +93,8 @@ type Encoding struct {
 func (e *Encoding) UnmarshalText(text []byte) error {
 	named, err := htmlindex.Get(string(text))
 	if err != nil {
-		return fmt.Errorf("%q is not a known encoding; use one such as windows-1252, shift_jis, gb18030 or utf-16le", text)
+		return fmt.Errorf("%q is not a known encoding; use one such as windows-1252, shift_jis, gb18030 or utf-16le",
+			text)
 	}
 	e.named = named
 	return nil

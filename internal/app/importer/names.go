@@ -48,7 +48,8 @@ func (r *rowReader) readUser(written string) (string, error) {
 	case slices.Contains(r.options.MissingIDs, id) || (!asWritten && ident.IsPlaceholderInFile(id)):
 		return "", nil
 	case !asWritten && !r.isExport && len(id) <= maxDoubtfulBytes && doubtfulID.MatchString(id):
-		return "", fmt.Errorf("the ID %q may be one user or stand for any; pass --missing-id=%[1]q to leave its rows out, or --real-id=%[1]q if it is a user", id)
+		return "", fmt.Errorf("the ID %q may be one user or stand for any; "+
+			"pass --missing-id=%[1]q to leave its rows out, or --real-id=%[1]q if it is a user", id)
 	}
 	return id, nil
 }
@@ -65,14 +66,16 @@ func (r *rowReader) readID(written string) (id string, asWritten bool, err error
 	return id, asWritten, err
 }
 
-// missingIDError says why a row has no user. It is worded only when it is shown, since most rows of a log may have none.
+// missingIDError says why a row has no user.
+// It is worded only when it is shown, since most rows of a log may have none.
 type missingIDError string
 
 func (m missingIDError) Error() string {
 	if csvtext.Tidy(string(m)) == "" {
 		return "the ID is empty, null or absent"
 	}
-	return fmt.Sprintf("the ID %.64q stands for a missing value; --real-id keeps one placeholder as a user, and --exact-ids all", string(m))
+	return fmt.Sprintf("the ID %.64q stands for a missing value; "+
+		"--real-id keeps one placeholder as a user, and --exact-ids all", string(m))
 }
 
 // readNumber undoes the formats that spreadsheets and data frames give an integer.
@@ -108,7 +111,8 @@ func (r *rowReader) readEvent(row *LogRow, written string) error {
 	if err == nil && (event == "" || (!asWritten && ident.IsPlaceholderInFile(event))) {
 		event = r.options.Event
 		if event == "" && r.options.Columns.Event != "" {
-			err = fmt.Errorf("the event %q is a missing value; name the event of such rows with --event, or pass --exact-events if it is a real name", written)
+			err = fmt.Errorf("the event %q is a missing value; "+
+				"name the event of such rows with --event, or pass --exact-events if it is a real name", written)
 		}
 	}
 	if err == nil && event != "" {
@@ -120,11 +124,13 @@ func (r *rowReader) readEvent(row *LogRow, written string) error {
 	if !asWritten && !r.isExport {
 		folded := foldEvent(event)
 		if other, found := r.similarEvents[folded]; found && other != event {
-			return fmt.Errorf("%s: the events %q and %q may be one; spell them alike, or pass --exact-events if they are two", row.Where(), other, event)
+			return fmt.Errorf("%s: the events %q and %q may be one; "+
+				"spell them alike, or pass --exact-events if they are two", row.Where(), other, event)
 		}
 		r.similarEvents[folded] = event
 	}
-	row.Event, r.events[written] = event, event
+	row.Event = event
+	r.events[written] = event
 	return nil
 }
 
@@ -139,7 +145,8 @@ func (r *rowReader) readName(what, written string, exact bool) (name string, asW
 	if !utf8.ValidString(written) {
 		return "", false, fmt.Errorf("the %s %.64q is not UTF-8; %s", what, written, nameTheEncoding)
 	}
-	name, asWritten = written, exact
+	name = written
+	asWritten = exact
 	if r.isTable && !exact {
 		name, asWritten = unescape(strings.TrimLeft(written, " "))
 	}
@@ -148,7 +155,8 @@ func (r *rowReader) readName(what, written string, exact bool) (name string, asW
 	}
 	// U+FFFD would make different names one.
 	if strings.Contains(name, "\uFFFD") && (!asWritten || r.options.Encoding.named != nil) {
-		return "", false, fmt.Errorf("the %s %+.64q has a replacement character, left by a wrong encoding; check --encoding, or save the original again as UTF-8", what, name)
+		return "", false, fmt.Errorf("the %s %+.64q has a replacement character, left by a wrong encoding; "+
+			"check --encoding, or save the original again as UTF-8", what, name)
 	}
 	return name, asWritten, nil
 }

@@ -33,7 +33,8 @@ func (n Namespace) now() time.Time {
 func (n Namespace) checkTime(at time.Time) (SkipCause, error) {
 	now := n.now()
 	if at.Sub(now) > maxLead {
-		return InFuture, fmt.Errorf("%s is in the future (it is %s now): check --time-zone, --time-format and the clock",
+		return InFuture, fmt.Errorf("%s is in the future (it is %s now): "+
+			"check --time-zone, --time-format and the clock",
 			at.Format(time.RFC3339), now.In(at.Location()).Format(time.RFC3339))
 	}
 	if n.Calendar.Zone != nil {

@@ -31,7 +31,8 @@ type parsedTime struct {
 // readTime sets a row's time. An unclear zone ends the file, since it is unclear for all such rows.
 func (r *rowReader) readTime(row *LogRow, date, clock string) error {
 	parsed := r.parseTime(date, clock)
-	row.At, row.Local = parsed.accepted, !parsed.written.hasOffset
+	row.At = parsed.accepted
+	row.Local = !parsed.written.hasOffset
 	if !row.At.IsZero() {
 		return nil
 	}
@@ -45,7 +46,8 @@ func (r *rowReader) readTime(row *LogRow, date, clock string) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", row.Where(), explain(err))
 	}
-	if row.At, err = r.instantOf(parsed.written, zone); err != nil {
+	row.At, err = r.instantOf(parsed.written, zone)
+	if err != nil {
 		return row.refuse(BadTime, explain(err))
 	}
 	if cause, err := r.options.Namespace.checkTime(row.At); err != nil {
@@ -57,7 +59,8 @@ func (r *rowReader) readTime(row *LogRow, date, clock string) error {
 
 // zoneOf returns the zone in which a time was written.
 func (r *rowReader) zoneOf(written writtenTime) (*time.Location, error) {
-	zone, home := r.options.Zone, r.options.Namespace.Calendar.Zone
+	zone := r.options.Zone
+	home := r.options.Namespace.Calendar.Zone
 	switch {
 	case written.hasOffset:
 		zone = written.at.Location()
@@ -65,12 +68,15 @@ func (r *rowReader) zoneOf(written writtenTime) (*time.Location, error) {
 	case home == nil:
 		return nil, errors.New("has no offset, and the namespace's zone is not known; pass --time-zone")
 	case written.hasClock && !isUTC(home):
-		return nil, fmt.Errorf("has no offset, so it may be in UTC or local; pass --time-zone UTC, --time-zone %s, or the zone that the file was written in", home)
+		return nil, fmt.Errorf("has no offset, so it may be in UTC or local; "+
+			"pass --time-zone UTC, --time-zone %s, or the zone that the file was written in", home)
 	default:
 		return home, nil
 	}
 	if !written.hasClock && home != nil && !sameDay(written.at, zone, home) {
-		return nil, fmt.Errorf("is a date in another zone, which lies on two days in %s; name the column of times of day with --clock-column, or read the dates as written with --time-zone %[1]s", home)
+		return nil, fmt.Errorf("is a date in another zone, which lies on two days in %s; "+
+			"name the column of times of day with --clock-column, or read the dates as written with --time-zone %[1]s",
+			home)
 	}
 	return zone, nil
 }
@@ -99,7 +105,8 @@ func (r *rowReader) instantOf(written writtenTime, zone *time.Location) (time.Ti
 	instants := instantsShowing(written.at, zone)
 	switch {
 	case len(instants) == 0:
-		return time.Time{}, fmt.Errorf("does not exist in %s, where the clocks skipped it; check --time-zone, or write the time with its offset", zone)
+		return time.Time{}, fmt.Errorf("does not exist in %s, where the clocks skipped it; "+
+			"check --time-zone, or write the time with its offset", zone)
 	case len(instants) > 1 && !r.options.Namespace.Slot(instants[0]).Equal(r.options.Namespace.Slot(instants[1])):
 		return time.Time{}, fmt.Errorf("happened twice in %s, where the clocks went back; write it as %s or %s",
 			zone, instants[0].Format(time.RFC3339), instants[1].Format(time.RFC3339))
@@ -109,7 +116,8 @@ func (r *rowReader) instantOf(written writtenTime, zone *time.Location) (time.Ti
 
 func (r *rowReader) isTime(date, clock string) bool { return r.parseTime(date, clock).err == nil }
 
-// parseTime remembers its last result: a table asks about each time before it is read, and rows in a log often share one.
+// parseTime remembers its last result: a table asks about each time before it is
+// read, and rows in a log often share one.
 func (r *rowReader) parseTime(date, clock string) *parsedTime {
 	last := &r.lastTime
 	if date != "" && date == last.date && clock == last.clock {

@@ -69,7 +69,8 @@ func (f TimeFormat) parse(text string) (writtenTime, error) {
 	}
 	offset, hasOffset := parseOffset(parts[6])
 	if parts[6] != "" && !hasOffset {
-		return writtenTime{}, fmt.Errorf("ends in %.20q, which is not an offset such as +01:00; a zone's abbreviation can mean several, so spell it out in --time-format and pass --time-zone", parts[6])
+		return writtenTime{}, fmt.Errorf("ends in %.20q, which is not an offset such as +01:00; "+
+			"a zone's abbreviation can mean several, so spell it out in --time-format and pass --time-zone", parts[6])
 	}
 	return writtenTime{at: day.at.Add(sinceMidnight - offset), hasClock: true, hasOffset: hasOffset}, nil
 }
@@ -80,11 +81,13 @@ func (f TimeFormat) parseWithClock(date, clock string) (writtenTime, error) {
 	case date == "" || clock == "":
 		return writtenTime{}, errors.New("lacks its date or its time of day; give every row both")
 	case f.hasClock && csvtext.IsDigits(clock) && len(clock) > 1 && len(clock)%2 == 1: // 130 would be read as 13:00
-		return writtenTime{}, errors.New("has a time of day that lost its leading zero; save the original again with the column as text")
+		return writtenTime{}, errors.New("has a time of day that lost its leading zero; " +
+			"save the original again with the column as text")
 	case f.hasClock || f.hasOffset:
 		return f.parse(date + " " + clock)
 	case !clockOnly.MatchString(clock):
-		return writtenTime{}, errors.New("has no time of day like 15:04:05 or 3:04 PM in --clock-column; write one, or pass a --time-format for both columns with a space between them")
+		return writtenTime{}, errors.New("has no time of day like 15:04:05 or 3:04 PM in --clock-column; " +
+			"write one, or pass a --time-format for both columns with a space between them")
 	}
 	day, err := f.parse(date)
 	if err != nil {
@@ -92,7 +95,8 @@ func (f TimeFormat) parseWithClock(date, clock string) (writtenTime, error) {
 	}
 	// Spreadsheets and data frames write a date with a midnight.
 	if day.hasOffset || !day.at.Equal(day.at.Truncate(24*time.Hour)) {
-		return writtenTime{}, errors.New("has a time of day or an offset in --time-column already; leave out --clock-column")
+		return writtenTime{}, errors.New("has a time of day or an offset in --time-column already; " +
+			"leave out --clock-column")
 	}
 	return TimeFormat{}.parse(day.at.Format(time.DateOnly) + " " + clock)
 }
@@ -107,17 +111,22 @@ func (f TimeFormat) parseDay(text string) (writtenTime, error) {
 		}
 	}
 	if clockOnly.MatchString(text) {
-		return writtenTime{}, errors.New("starts with a time of day; if the date has a column of its own, name that with --time-column and this one with --clock-column, or else pass --time-format")
+		return writtenTime{}, errors.New("starts with a time of day; " +
+			"if the date has a column of its own, name that with --time-column and this one with --clock-column, " +
+			"or else pass --time-format")
 	}
 	parts := yearNotFirst.FindStringSubmatch(text)
 	if parts == nil {
-		return writtenTime{}, errors.New("is not a real date in a known form; write it like 2026-01-02T15:04:05Z, 2026-01-02 15:04:05, 2026-01-02 or Unix seconds, or pass --time-format")
+		return writtenTime{}, errors.New("is not a real date in a known form; " +
+			"write it like 2026-01-02T15:04:05Z, 2026-01-02 15:04:05, 2026-01-02 or Unix seconds, " +
+			"or pass --time-format")
 	}
 	year := "%Y"
 	if len(parts[2]) == 2 {
 		year = "%y"
 	}
-	return writtenTime{}, fmt.Errorf("is ambiguous, as the order of day and month differs by country; pass --time-format '%s' or '%s'",
+	return writtenTime{}, fmt.Errorf("is ambiguous, as the order of day and month differs by country; "+
+		"pass --time-format '%s' or '%s'",
 		strings.Join([]string{"%d", "%m", year}, parts[1]), strings.Join([]string{"%m", "%d", year}, parts[1]))
 }
 

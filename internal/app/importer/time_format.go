@@ -49,14 +49,16 @@ func (f *TimeFormat) UnmarshalText(text []byte) error {
 	has := func(anyOf string) bool { return strings.ContainsAny(letters, anyOf) }
 	for _, field := range fields {
 		if strings.IndexAny(letters, field.letters) != strings.LastIndexAny(letters, field.letters) {
-			return fmt.Errorf("%q sets the %s twice; give each field once: minutes are %%M, and months are %%m", layout, field.name)
+			return fmt.Errorf("%q sets the %s twice; give each field once: minutes are %%M, and months are %%m",
+				layout, field.name)
 		}
 	}
 	const wholeDate = "FDxvcs"
 	switch {
 	case layout == "":
 	case has("Z+"):
-		return errors.New("%Z is refused, since an abbreviation can mean several zones; use %z, or spell the abbreviation out and pass --time-zone")
+		return errors.New("%Z is refused, since an abbreviation can mean several zones; " +
+			"use %z, or spell the abbreviation out and pass --time-zone")
 	case !has("Yy"+wholeDate) || !has("mbBh"+wholeDate) || !has("de"+wholeDate):
 		return fmt.Errorf("%q lacks a year, a month or a day; use strftime, such as '%%d/%%m/%%Y %%H:%%M'", layout)
 	case monthAfterHour.MatchString(layout):
@@ -83,7 +85,9 @@ func (f *TimeFormat) findLiteralZone() error {
 		case isOffset && f.hasOffset && offset != *f.offset:
 			return fmt.Errorf("%q does not spell out one real offset; use %%z for it", f.layout)
 		case isOffset:
-			f.hasOffset, f.offset, f.zoneName = true, &offset, ""
+			f.hasOffset = true
+			f.offset = &offset
+			f.zoneName = ""
 		case !f.hasOffset && zoneLike.MatchString(word):
 			f.zoneName = word
 		}
@@ -95,11 +99,13 @@ func (f TimeFormat) parseLayout(text string) (writtenTime, error) {
 	at, err := timefmt.Parse(text, f.layout)
 	switch {
 	case err != nil:
-		return writtenTime{}, fmt.Errorf("does not fit --time-format %q (%.100w); correct the one or the other", f.layout, errors.Unwrap(err))
+		return writtenTime{}, fmt.Errorf("does not fit --time-format %q (%.100w); correct the one or the other",
+			f.layout, errors.Unwrap(err))
 	case at.Year() < 1000:
 		return writtenTime{}, errors.New("has no four-digit year for %Y; use %y in --time-format for two digits")
 	case at.Day() <= 3 && f.overflows(text, at):
-		return writtenTime{}, errors.New("is not a real date; correct it, or check the order of day and month in --time-format")
+		return writtenTime{}, errors.New("is not a real date; " +
+			"correct it, or check the order of day and month in --time-format")
 	}
 	if f.offset != nil {
 		at = at.Add(-*f.offset).In(time.FixedZone("", int(f.offset.Seconds())))

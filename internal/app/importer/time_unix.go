@@ -29,13 +29,15 @@ func parseUnix(digits string) (time.Time, error) {
 		parts := decimalNumber.FindStringSubmatch(digits)
 		whole, fraction, exponent := parts[1], parts[2], atoi(parts[3])
 		if exponent > len(fraction) && len(whole)+len(fraction) < secondsDigits {
-			return time.Time{}, errors.New("is a number that a spreadsheet rounded; save the original again with the column as text")
+			return time.Time{}, errors.New("is a number that a spreadsheet rounded; " +
+				"save the original again with the column as text")
 		}
 		digits = whole + (fraction + strings.Repeat("0", exponent))[:exponent]
 	}
 	if format, found := compactFormats[len(digits)]; found && digits >= "1990" && digits < "2100" {
 		if _, err := time.Parse("20060102150405"[:len(digits)], digits); err == nil {
-			return time.Time{}, fmt.Errorf("could be a date or Unix time; pass --time-format %s for a date, or %%s for Unix seconds", format)
+			return time.Time{}, fmt.Errorf("could be a date or Unix time; "+
+				"pass --time-format %s for a date, or %%s for Unix seconds", format)
 		}
 	}
 	switch len(digits) {
@@ -48,9 +50,11 @@ func parseUnix(digits string) (time.Time, error) {
 			return time.Unix(int64(atoi(digits[:secondsDigits-1])), 0).UTC(), nil
 		}
 	case 5:
-		return time.Time{}, errors.New("looks like a spreadsheet's day number; format the column as yyyy-mm-dd hh:mm:ss and save again")
+		return time.Time{}, errors.New("looks like a spreadsheet's day number; " +
+			"format the column as yyyy-mm-dd hh:mm:ss and save again")
 	}
-	return time.Time{}, errors.New("is not Unix seconds or milliseconds from 1990 on; say what it is with --time-format, such as %y%m%d, or %s for seconds")
+	return time.Time{}, errors.New("is not Unix seconds or milliseconds from 1990 on; " +
+		"say what it is with --time-format, such as %y%m%d, or %s for seconds")
 }
 
 // atoi reads a few digits that a pattern has matched, with any sign. Without digits it returns 0.

@@ -51,7 +51,8 @@ func listenTCP(cfg Config) (net.Listener, error) {
 	// Resolved once, so that the address that is checked is the one that is bound.
 	address, err := net.ResolveTCPAddr("tcp", cfg.Listen)
 	if err != nil {
-		return nil, fmt.Errorf("--listen %q: %w; use HOST:PORT, such as 127.0.0.1:8080, or unix:///PATH", cfg.Listen, err)
+		return nil, fmt.Errorf("--listen %q: %w; use HOST:PORT, such as 127.0.0.1:8080, or unix:///PATH",
+			cfg.Listen, err)
 	}
 	if err := checkAccess(cfg, exposureOf(address)); err != nil {
 		return nil, err
@@ -74,19 +75,22 @@ func checkAccess(cfg Config, exposed exposure) error {
 			return err
 		}
 		if other := flagOf[t.value]; other != "" && t.value != "" {
-			return fmt.Errorf("%s equals %s, so it would allow more than it should; choose different tokens", t.flag, other)
+			return fmt.Errorf("%s equals %s, so it would allow more than it should; choose different tokens",
+				t.flag, other)
 		}
 		flagOf[t.value] = t.flag
 	}
 	if cfg.Token == "" && !cfg.NoAuth && exposed == toNetwork {
-		return fmt.Errorf("--listen %q can be reached from other machines; set --token, or --no-auth to do without", cfg.Listen)
+		return fmt.Errorf("--listen %q can be reached from other machines; set --token, or --no-auth to do without",
+			cfg.Listen)
 	}
 	return nil
 }
 
 func checkToken(flag, value string) error {
 	if strings.ContainsFunc(value, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return fmt.Errorf("%s has a space, a line break or a character outside ASCII; use printable ASCII, which a header can carry", flag)
+		return fmt.Errorf("%s has a space, a line break or a character outside ASCII; "+
+			"use printable ASCII, which a header can carry", flag)
 	}
 	return nil
 }
@@ -102,7 +106,8 @@ func accessChecks(cfg Config, exposed exposure) []gin.HandlerFunc {
 		return []gin.HandlerFunc{refuseCrossOriginReads}
 	}
 	// Clients come by service names that the server cannot know, so any Host must do.
-	cfg.Log.Warn("running with --no-auth: whoever reaches this port, even a web page by DNS rebinding, can list and mark users; set --token to prevent that")
+	cfg.Log.Warn("running with --no-auth: whoever reaches this port, even a web page by DNS rebinding, " +
+		"can list and mark users; set --token to prevent that")
 	return []gin.HandlerFunc{refuseCrossOriginReads}
 }
 
@@ -112,7 +117,8 @@ func requireLocalHost(listenName string) gin.HandlerFunc {
 	return func(c *gin.Context) {
 		if name := hostname(c.Request.Host); !strings.EqualFold(name, listenName) && !cannotBeRebound(name) {
 			api.Refuse(c, api.Errorf(api.Forbidden,
-				"the Host %.100q is not local; call the server as localhost or by its IP address, or start it with --token", c.Request.Host))
+				"the Host %.100q is not local; "+
+					"call the server as localhost or by its IP address, or start it with --token", c.Request.Host))
 		}
 	}
 }
@@ -139,10 +145,15 @@ var crossOrigin = http.NewCrossOriginProtection()
 // and a browser asks for its modules with an Origin, which a proxy's Host may not match.
 func refuseCrossOriginReads(c *gin.Context) {
 	r := c.Request
-	if r.Method != http.MethodGet || r.Header.Get("Sec-Fetch-Dest") == "document" || c.FullPath() == api.DashboardFilesPath {
+	if r.Method != http.MethodGet {
+		return
+	}
+	if r.Header.Get("Sec-Fetch-Dest") == "document" || c.FullPath() == api.DashboardFilesPath {
 		return
 	}
 	if crossOrigin.Check(&http.Request{Method: http.MethodPost, Host: r.Host, URL: r.URL, Header: r.Header}) != nil {
-		api.Refuse(c, api.Errorf(api.Forbidden, "a web page from another origin (%.100q) may not read from this server; call it from your server", r.Header.Get("Origin")))
+		api.Refuse(c, api.Errorf(api.Forbidden,
+			"a web page from another origin (%.100q) may not read from this server; call it from your server",
+			r.Header.Get("Origin")))
 	}
 }

@@ -43,8 +43,9 @@ func openDataFolder(dir string) (*dataFolder, error) {
 	}
 	lock, err := spool.LockFolder(dir)
 	if errors.Is(err, spool.ErrInUse) {
-		return nil, fmt.Errorf("the data folder %q is in use by another process; give each process a folder of its own with --data, "+
-			"share a Redis with --redis, or keep nothing with --ephemeral", dir)
+		return nil, fmt.Errorf("the data folder %q is in use by another process; "+
+			"give each process a folder of its own with --data, share a Redis with --redis, "+
+			"or keep nothing with --ephemeral", dir)
 	}
 	if err != nil {
 		return nil, unusable(err)
@@ -53,14 +54,17 @@ func openDataFolder(dir string) (*dataFolder, error) {
 }
 
 func unusable(err error) error {
-	return fmt.Errorf("the data folder cannot be used; name another with --data, or keep nothing with --ephemeral: %w", err)
+	return fmt.Errorf("the data folder cannot be used; name another with --data, or keep nothing with --ephemeral: %w",
+		err)
 }
 
 func (d *dataFolder) close() { _ = d.lock.Unlock() }
 
 // load fills an empty store from the folder. It returns the options for the aggregator that serves:
 // those of the flags, less what the folder overrides, and one that has it write the log.
-func (d *dataFolder) load(ctx context.Context, rdb redis.UniversalClient, options []aggregator.Option, log *zap.Logger) ([]aggregator.Option, error) {
+func (d *dataFolder) load(
+	ctx context.Context, rdb redis.UniversalClient, options []aggregator.Option, log *zap.Logger,
+) ([]aggregator.Option, error) {
 	flags := config.Default()
 	for _, option := range options {
 		option(&flags)
@@ -118,7 +122,9 @@ func (d *dataFolder) load(ctx context.Context, rdb redis.UniversalClient, option
 func fromStart(file *os.File) io.Reader { return io.NewSectionReader(file, 0, math.MaxInt64) }
 
 func setKeep(c *config.Config, keep calendar.Keep) {
-	c.KeepMinutes, c.KeepHours, c.KeepDays = keep[calendar.Minute], keep[calendar.Hour], keep[calendar.Day]
+	c.KeepMinutes = keep[calendar.Minute]
+	c.KeepHours = keep[calendar.Hour]
+	c.KeepDays = keep[calendar.Day]
 }
 
 // withDefaults takes the zone and the retention that the flags leave unset from a backup, as far as they fit together.
@@ -134,7 +140,8 @@ func withDefaults(flags config.Config, saved backup.Header) config.Config {
 	return flags
 }
 
-// create starts a folder that has no marks. It saves at once, since the log does not say by which zone and retention its marks were taken.
+// create starts a folder that has no marks.
+// It saves at once, since the log does not say by which zone and retention its marks were taken.
 func (d *dataFolder) create(ctx context.Context, rdb redis.UniversalClient, flags config.Config) error {
 	return withLoader(ctx, rdb, flags, nil, func(loader *aggregator.Aggregator) error {
 		if err := d.save(ctx, loader); err != nil {
@@ -145,7 +152,9 @@ func (d *dataFolder) create(ctx context.Context, rdb redis.UniversalClient, flag
 }
 
 // restore fills the store from the backup and then from the log. It changes neither the backup nor the log.
-func (d *dataFolder) restore(ctx context.Context, rdb redis.UniversalClient, flags config.Config, file *os.File, logged []buffer.Entry) error {
+func (d *dataFolder) restore(
+	ctx context.Context, rdb redis.UniversalClient, flags config.Config, file *os.File, logged []buffer.Entry,
+) error {
 	err := withLoader(ctx, rdb, flags, nil, func(loader *aggregator.Aggregator) error {
 		_, err := loader.Restore(backup.Resuming(ctx), file)
 		return err
@@ -159,16 +168,23 @@ func (d *dataFolder) restore(ctx context.Context, rdb redis.UniversalClient, fla
 
 // withLoader delivers logged marks, and then calls use, on an aggregator without limits. Those are for new names
 // and events, as with a Redis that outlives the process: a lower limit must neither lose data nor stop the start.
-func withLoader(ctx context.Context, rdb redis.UniversalClient, flags config.Config, logged []buffer.Entry, use func(*aggregator.Aggregator) error) error {
+func withLoader(
+	ctx context.Context, rdb redis.UniversalClient, flags config.Config, logged []buffer.Entry,
+	use func(*aggregator.Aggregator) error,
+) error {
 	// The time of an erase is known only to within a round trip, and a mark made just after one has to stay.
 	// This brings back nobody whose erase was confirmed: the save before that took their marks out of the log.
 	for i := range logged {
 		logged[i].Begun = logged[i].Begun.Add(redisrun.RoundTripLimit)
 	}
 	loader, err := aggregator.New(rdb, func(c *config.Config) {
-		c.Prefix, c.Zone, c.Clock, c.Log = flags.Prefix, flags.Zone, flags.Clock, zap.NewNop()
+		c.Prefix = flags.Prefix
+		c.Zone = flags.Zone
+		c.Clock = flags.Clock
+		c.Log = zap.NewNop()
 		setKeep(c, flags.Keep())
-		c.MaxNames, c.MaxEvents = math.MaxInt32, math.MaxInt32
+		c.MaxNames = math.MaxInt32
+		c.MaxEvents = math.MaxInt32
 		c.Pending = logged
 	})
 	if err != nil {
@@ -188,16 +204,21 @@ func (d *dataFolder) save(ctx context.Context, from savedAggregator) error {
 	})
 }
 
-// compare checks the flags against the backup's zone and retention. The backup's retention wins, since it may have been changed in place after the flags were written.
+// compare checks the flags against the backup's zone and retention.
+// The backup's retention wins, since it may have been changed in place after the flags were written.
 func (d *dataFolder) compare(flags config.Config, saved backup.Header, log *zap.Logger) error {
 	if flags.Zone != nil && !calendar.SameZone(flags.Zone, saved.Zone) {
-		return fmt.Errorf("--zone is %s but %q counts days in %s; leave --zone unset, or use another --data", flags.Zone, d.path, saved.Zone)
+		return fmt.Errorf("--zone is %s but %q counts days in %s; leave --zone unset, or use another --data",
+			flags.Zone, d.path, saved.Zone)
 	}
 	wanted := flags.Keep()
 	for _, tier := range calendar.Tiers {
 		if wanted[tier] != 0 && wanted[tier] != saved.Keep[tier] {
-			log.Warn("the retention in --data applies, not the flag's; change it with `rollcall settings`, or leave the flag unset", zap.String("flag", tier.Flag()),
-				zap.String("given", calendar.FormatDuration(wanted[tier])), zap.String("kept", calendar.FormatDuration(saved.Keep[tier])))
+			log.Warn("the retention in --data applies, not the flag's; "+
+				"change it with `rollcall settings`, or leave the flag unset",
+				zap.String("flag", tier.Flag()),
+				zap.String("given", calendar.FormatDuration(wanted[tier])),
+				zap.String("kept", calendar.FormatDuration(saved.Keep[tier])))
 		}
 	}
 	return nil
@@ -211,11 +232,14 @@ func warnOfEmbeddedHistory(dir string, log *zap.Logger) {
 	}
 	defer func() { _ = file.Close() }()
 	if !backup.IsEmpty(file) || spool.HasLog(dir) {
-		log.Warn("the data folder holds an embedded store's history, which neither queries nor erases reach with --redis; "+
-			"to move it, stop that sidecar cleanly, `rollcall restore` the file, and delete it", zap.String("file", file.Name()))
+		log.Warn("the data folder holds an embedded store's history, "+
+			"which neither queries nor erases reach with --redis; "+
+			"to move it, stop that sidecar cleanly, `rollcall restore` the file, and delete it",
+			zap.String("file", file.Name()))
 	}
 }
 
 func (d *dataFolder) unloadable(err error) error {
-	return fmt.Errorf("--data: %q cannot be loaded, and is left as it is (to start anew, move the whole folder away, and then `rollcall restore` a good backup): %w", d.path, err)
+	return fmt.Errorf("--data: %q cannot be loaded, and is left as it is (to start anew, move the whole folder away, "+
+		"and then `rollcall restore` a good backup): %w", d.path, err)
 }

@@ -25,7 +25,8 @@ type embedded struct {
 }
 
 func startEmbedded() (*embedded, error) {
-	server, password := miniredis.NewMiniRedis(), rand.Text()
+	server := miniredis.NewMiniRedis()
+	password := rand.Text()
 	server.RequireAuth(password) // keeps other local users from going around the sidecar's token
 	if err := server.Start(); err != nil {
 		return nil, fmt.Errorf("starting the embedded store: %w", err)

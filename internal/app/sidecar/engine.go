@@ -24,7 +24,8 @@ func newEngine(agg *aggregator.Aggregator, middleware []gin.HandlerFunc, log *za
 	}))
 	engine.Use(middleware...)
 	engine.NoRoute(func(c *gin.Context) {
-		api.Refuse(c, api.Errorf(api.NotFound, "there is no route %.100q; try GET /v1/active or POST /v1/marks", c.Request.URL.Path))
+		api.Refuse(c, api.Errorf(api.NotFound, "there is no route %.100q; try GET /v1/active or POST /v1/marks",
+			c.Request.URL.Path))
 	})
 	engine.NoMethod(func(c *gin.Context) {
 		api.Refuse(c, api.Errorf(api.MethodNotAllowed, "%.100q does not take %.20s; use %s",
@@ -53,7 +54,9 @@ func logOperation(log *zap.Logger) gin.HandlerFunc {
 		began := time.Now()
 		c.Next()
 		fields := []zap.Field{
-			zap.String("route", c.Request.Method+" "+c.FullPath()), zap.String("query", c.Request.URL.RawQuery), zap.Duration("took", time.Since(began)),
+			zap.String("route", c.Request.Method+" "+c.FullPath()),
+			zap.String("query", c.Request.URL.RawQuery),
+			zap.Duration("took", time.Since(began)),
 		}
 		if failure := c.Errors.Last(); failure != nil {
 			log.Error("an operation broke off", append(fields, zap.Error(failure.Err))...)

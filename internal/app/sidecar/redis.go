@@ -26,7 +26,8 @@ const clusterMapAge = 2 * time.Second
 func openRedis(cfg RedisConfig) (client redis.UniversalClient, closeAll func(), err error) {
 	cfg.Mode = cmp.Or(cfg.Mode, singleMode)
 	if cfg.URL != "" {
-		if client, err = newClient(cfg); err != nil {
+		client, err = newClient(cfg)
+		if err != nil {
 			return nil, nil, err
 		}
 		return client, func() { _ = client.Close() }, nil
@@ -40,7 +41,8 @@ func openRedis(cfg RedisConfig) (client redis.UniversalClient, closeAll func(), 
 		return nil, nil, err
 	}
 	cfg.URL = store.url
-	if client, err = newClient(cfg); err != nil {
+	client, err = newClient(cfg)
+	if err != nil {
 		store.close()
 		return nil, nil, err
 	}
@@ -100,7 +102,8 @@ func newSentinelClient(cfg RedisConfig) (redis.UniversalClient, error) {
 		return nil, cfg.badURL()
 	}
 	if options.MasterName == "" {
-		return nil, fmt.Errorf("--redis lacks master_name, which --redis-mode sentinel needs; use a URL such as %s", exampleURLs[sentinelMode])
+		return nil, fmt.Errorf("--redis lacks master_name, which --redis-mode sentinel needs; use a URL such as %s",
+			exampleURLs[sentinelMode])
 	}
 	if options.ReplicaOnly || options.RouteByLatency || options.RouteRandomly {
 		return nil, errReplicaReads

@@ -37,7 +37,8 @@ var exampleURLs = map[RedisMode]string{
 // badURL stands in for the parsers' errors, which quote the password.
 func (c RedisConfig) badURL() error {
 	return fmt.Errorf("--redis is not a valid URL for --redis-mode %s (not shown, as it may hold a password); "+
-		"use %s, with rediss:// for TLS, only options that go-redis knows, and passwords percent-encoded", c.Mode, exampleURLs[c.Mode])
+		"use %s, with rediss:// for TLS, only options that go-redis knows, and passwords percent-encoded",
+		c.Mode, exampleURLs[c.Mode])
 }
 
 // checkURL refuses what go-redis would misread or silently ignore.
@@ -59,7 +60,8 @@ func (c RedisConfig) checkURL() error {
 	case c.Mode == singleMode && query.Has("addr"):
 		return errors.New("--redis has addr, which names further nodes; add --redis-mode cluster")
 	case c.Mode == clusterMode && strings.Trim(parsed.Path, "/0") != "":
-		return errors.New("--redis names a database, but a cluster has only database 0; remove the path, and use --prefix to keep apart")
+		return errors.New("--redis names a database, but a cluster has only database 0; " +
+			"remove the path, and use --prefix to keep apart")
 	}
 	return nil
 }
@@ -71,7 +73,8 @@ func (c RedisConfig) loadTLS(config *tls.Config) error {
 	case files == "":
 		return nil
 	case strings.Contains(files, "-----BEGIN"): // an error from opening it would quote the key
-		return errors.New("--redis-ca, --redis-cert and --redis-key take a file's path, not its PEM text; save the text to a file")
+		return errors.New("--redis-ca, --redis-cert and --redis-key take a file's path, not its PEM text; " +
+			"save the text to a file")
 	case config == nil:
 		return errors.New("--redis-ca, --redis-cert and --redis-key are for TLS; start --redis with rediss://")
 	case (c.CertFile == "") != (c.KeyFile == ""):
@@ -85,13 +88,15 @@ func (c RedisConfig) loadTLS(config *tls.Config) error {
 		}
 		config.RootCAs = x509.NewCertPool()
 		if !config.RootCAs.AppendCertsFromPEM(pem) {
-			return fmt.Errorf("--redis-ca %q holds no certificate; name a PEM file with that of Redis's authority", c.CAFile)
+			return fmt.Errorf("--redis-ca %q holds no certificate; name a PEM file with that of Redis's authority",
+				c.CAFile)
 		}
 	}
 	if c.CertFile != "" {
 		pair, err := tls.LoadX509KeyPair(c.CertFile, c.KeyFile)
 		if err != nil {
-			return fmt.Errorf("--redis-cert %q with --redis-key: %w; name a PEM certificate and its unencrypted key", c.CertFile, err)
+			return fmt.Errorf("--redis-cert %q with --redis-key: %w; name a PEM certificate and its unencrypted key",
+				c.CertFile, err)
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}

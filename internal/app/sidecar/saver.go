@@ -16,9 +16,11 @@ import (
 )
 
 const (
-	// DefaultSaveInterval is how often the backup is brought up to date. It can be long, since the log has every mark in between.
+	// DefaultSaveInterval is how often the backup is brought up to date.
+	// It can be long, since the log has every mark in between.
 	DefaultSaveInterval = 24 * time.Hour
-	// maxLogBytes is the size of the log at which a save is due early. It bounds the time that a start after a crash takes.
+	// maxLogBytes is the size of the log at which a save is due early.
+	// It bounds the time that a start after a crash takes.
 	maxLogBytes = 32 << 20
 	// saveCheckInterval is how soon a save that is due, or has failed, is tried.
 	saveCheckInterval = 10 * time.Second
@@ -83,7 +85,8 @@ func (s *saver) isDue(interval time.Duration) bool {
 		return true
 	}
 	logged := s.folder.marks.Size()
-	return s.savedOperations < s.operations.Load() || logged > maxLogBytes || (logged > 0 && time.Since(s.savedAt) >= interval)
+	isStale := logged > 0 && time.Since(s.savedAt) >= interval
+	return s.savedOperations < s.operations.Load() || logged > maxLogBytes || isStale
 }
 
 // refusals counts the refused marks that answers warn of.
@@ -122,7 +125,8 @@ func (s *saver) saveIf(ctx context.Context, needed func() bool) error {
 	}
 	began := time.Now()
 	// The counts are read first, since the backup may miss whatever comes later.
-	operations, refusals := s.operations.Load(), s.refusals()
+	operations := s.operations.Load()
+	refusals := s.refusals()
 	// This waits for a flush that began before those operations, so that its marks are in the part of the log
 	// that goes. Its error does not matter: a backup holds the marks that cannot be delivered too.
 	_ = s.source.Flush(ctx)
@@ -130,9 +134,11 @@ func (s *saver) saveIf(ctx context.Context, needed func() bool) error {
 		// The error is not wrapped, since no cause is the caller's fault.
 		return fmt.Errorf("--data cannot be saved to %q: %s", s.folder.path, err.Error())
 	}
-	s.savedOperations, s.savedAt = operations, began
+	s.savedOperations = operations
+	s.savedAt = began
 	if refusals > s.savedRefusals {
-		s.savedRefusals, s.refusalsSavedAt = refusals, began
+		s.savedRefusals = refusals
+		s.refusalsSavedAt = began
 	}
 	s.log.Debug("saved the data", zap.Duration("took", time.Since(began)))
 	return nil

@@ -77,7 +77,8 @@ func drain(ctx context.Context, server *http.Server, hosting *api.Hosting) error
 	case <-idle:
 		return nil
 	case <-ctx.Done():
-		return fmt.Errorf("an erase or another operation may be unfinished, so repeat any that was not confirmed: %w", ctx.Err())
+		return fmt.Errorf("an erase or another operation may be unfinished, so repeat any that was not confirmed: %w",
+			ctx.Err())
 	}
 }
 
@@ -107,7 +108,8 @@ func shutDown(
 		return err
 	}
 	if spooled := agg.Stats().SpoolBytes; spooled > 0 {
-		cfg.Log.Warn("stopped with marks in the spool; the next sidecar with the same --redis, --prefix and folder delivers them",
+		cfg.Log.Warn("stopped with marks in the spool; "+
+			"the next sidecar with the same --redis, --prefix and folder delivers them",
 			zap.String("folder", cmp.Or(cfg.Spool, cfg.Data)), zap.Int64("bytes", spooled))
 		return nil
 	}
@@ -116,7 +118,9 @@ func shutDown(
 }
 
 // serveDemo is serve, after simulated history and beside simulated traffic.
-func serveDemo(ctx context.Context, server *http.Server, listener net.Listener, agg *aggregator.Aggregator, cfg Config) error {
+func serveDemo(
+	ctx context.Context, server *http.Server, listener net.Listener, agg *aggregator.Aggregator, cfg Config,
+) error {
 	cfg.Log.Info("simulating users and their history for --demo")
 	// It takes seconds at most, so a signal can wait for it and is then a clean stop.
 	simulation, err := demo.Seed(context.WithoutCancel(ctx), agg, time.Now())

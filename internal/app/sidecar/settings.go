@@ -20,7 +20,9 @@ const (
 )
 
 // checkSettings compares the aggregator's settings with those recorded in Redis.
-func checkSettings(ctx context.Context, agg *aggregator.Aggregator, store api.StoreKind, timeout time.Duration, log *zap.Logger) error {
+func checkSettings(
+	ctx context.Context, agg *aggregator.Aggregator, store api.StoreKind, timeout time.Duration, log *zap.Logger,
+) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	settings, err := agg.Settings(ctx)

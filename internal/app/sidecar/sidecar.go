@@ -47,11 +47,14 @@ type Config struct {
 func (cfg Config) check() error {
 	switch {
 	case cfg.Demo && (cfg.Redis.URL != "" || cfg.Spool != ""):
-		return errors.New("--demo runs only on the embedded Redis, so that simulated users never mix with real ones; remove --redis and --spool, or --demo")
+		return errors.New("--demo runs only on the embedded Redis, so that simulated users never mix with real ones; " +
+			"remove --redis and --spool, or --demo")
 	case cfg.Demo && cfg.Data != "":
-		return errors.New("--demo keeps nothing, so that simulated users never mix with real ones; remove --data, or --demo")
+		return errors.New("--demo keeps nothing, so that simulated users never mix with real ones; " +
+			"remove --data, or --demo")
 	case cfg.Spool != "" && cfg.Redis.URL == "":
-		return errors.New("--spool needs --redis, since the embedded store is never down; --data names the folder that keeps it")
+		return errors.New("--spool needs --redis, since the embedded store is never down; " +
+			"--data names the folder that keeps it")
 	}
 	return cfg.StatsD.check()
 }
@@ -100,13 +103,15 @@ func Run(ctx context.Context, cfg Config) error {
 	case cfg.store() == api.EphemeralStore:
 		cfg.Log.Warn("running on the embedded store without a data folder: nothing is kept after exit")
 	case cfg.store() == api.FolderStore:
-		if folder, err = openDataFolder(cfg.Data); err != nil {
+		folder, err = openDataFolder(cfg.Data)
+		if err != nil {
 			return err
 		}
 		defer folder.close()
 		warnOfOtherPools(cfg.Data, "", cfg.Log)
 		// Nothing that could write the file exists until all of it is loaded.
-		if options, err = folder.load(ctx, rdb, options, cfg.Log); err != nil {
+		options, err = folder.load(ctx, rdb, options, cfg.Log)
+		if err != nil {
 			return unlessStopped(ctx, err)
 		}
 	case cfg.Spool != "":
@@ -144,7 +149,8 @@ func runServer(
 	}
 	if folder != nil {
 		saver := startSaver(agg, folder, cmp.Or(cfg.SaveInterval, DefaultSaveInterval), cfg.Log)
-		hosting.Changed, lastSteps = saver.afterChange, append(lastSteps, saver.close)
+		hosting.Changed = saver.afterChange
+		lastSteps = append(lastSteps, saver.close)
 	}
 	serveErr := run(ctx, server, listener, agg, cfg)
 	return errors.Join(serveErr, shutDown(context.WithoutCancel(ctx), server, hosting, agg, lastSteps, cfg))

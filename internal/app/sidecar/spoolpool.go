@@ -27,12 +27,14 @@ func withSpoolPool(cfg Config) aggregator.Option {
 	}
 }
 
-// poolName names the folder of spools for a Redis and a prefix. It goes by where the keys are, and not by credentials, TLS or tuning, which
-// may change between a stop and the next start. Folders outlive a release: a test pins this.
+// poolName names the folder of spools for a Redis and a prefix. It goes by where the keys are, and not by
+// credentials, TLS or tuning, which may change between a stop and the next start.
+// Folders outlive a release, so a test pins this.
 func poolName(redis RedisConfig, prefix string) string {
 	parsed, _ := url.Parse(redis.URL) // the client has been made from it
 	query := parsed.Query()
-	addresses, database := []string{parsed.Path}, query.Get("db")
+	addresses := []string{parsed.Path}
+	database := query.Get("db")
 	if parsed.Scheme != "unix" {
 		first := cmp.Or(parsed.Hostname(), "localhost") + ":" + cmp.Or(parsed.Port(), "6379")
 		addresses = append([]string{first}, query["addr"]...)
@@ -42,7 +44,8 @@ func poolName(redis RedisConfig, prefix string) string {
 		slices.Sort(addresses)
 		database = cmp.Or(database, strings.Trim(parsed.Path, "/"))
 	}
-	location := fmt.Appendf(nil, "%q %q %q %q", slices.Compact(addresses), query.Get("master_name"), cmp.Or(database, "0"), prefix)
+	location := fmt.Appendf(nil, "%q %q %q %q", slices.Compact(addresses), query.Get("master_name"),
+		cmp.Or(database, "0"), prefix)
 	sum := sha256.Sum256(location)
 	return fmt.Sprintf("%x", sum[:8])
 }
@@ -57,7 +60,8 @@ func warnOfOtherPools(dataFolder, ownName string, log *zap.Logger) {
 		}
 	}
 	if len(others) > 0 {
-		log.Warn("marks are spooled for another Redis address or prefix; if Redis has only moved, deliver each folder by starting once with --spool FOLDER",
+		log.Warn("marks are spooled for another Redis address or prefix; "+
+			"if Redis has only moved, deliver each folder by starting once with --spool FOLDER",
 			zap.Strings("folders", slices.Compact(others)))
 	}
 }

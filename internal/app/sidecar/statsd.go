@@ -79,7 +79,8 @@ func (cfg StatsDConfig) udpAddress(url string) (*net.UDPAddr, error) {
 		return nil, fmt.Errorf("%w; %s", err, statsDAddressForms)
 	}
 	if !address.IP.IsLoopback() && !cfg.Public {
-		return nil, errors.New("it can be reached from other machines, and StatsD has no token; listen on 127.0.0.1, or set --statsd-public")
+		return nil, errors.New("it can be reached from other machines, and StatsD has no token; " +
+			"listen on 127.0.0.1, or set --statsd-public")
 	}
 	return address, nil
 }
@@ -95,7 +96,9 @@ func closeStatsD(sockets []statsd.Socket) {
 
 // startStatsD reads the sockets until stop, which returns once all that has arrived is marked.
 // If reading fails before that, it calls failed, and stop returns the cause.
-func startStatsD(sockets []statsd.Socket, agg *aggregator.Aggregator, cfg Config, hosting *api.Hosting, failed func()) (stop func(context.Context) error) {
+func startStatsD(
+	sockets []statsd.Socket, agg *aggregator.Aggregator, cfg Config, hosting *api.Hosting, failed func(),
+) (stop func(context.Context) error) {
 	events := cfg.StatsD.Events
 	if len(events) == 0 {
 		events = []string{aggregator.DefaultEvent}

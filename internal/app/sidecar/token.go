@@ -44,10 +44,12 @@ func requireToken(full, marksOnly, readsOnly token) gin.HandlerFunc {
 		case scope == api.MarkScope && marksOnly.matches(given), full.matches(given):
 		case readsOnly.matches(given):
 			if scope != api.ReadScope {
-				api.Refuse(c, api.Errorf(api.Forbidden, "the read token allows only queries, the status and the metrics; use the server's --token"))
+				api.Refuse(c, api.Errorf(api.Forbidden,
+					"the read token allows only queries, the status and the metrics; use the server's --token"))
 			}
 		case marksOnly.matches(given):
-			api.Refuse(c, api.Errorf(api.Forbidden, "the mark token allows only POST /v1/marks and /v1/marks/{id}; use the server's --token"))
+			api.Refuse(c, api.Errorf(api.Forbidden,
+				"the mark token allows only POST /v1/marks and /v1/marks/{id}; use the server's --token"))
 		default:
 			c.Header("WWW-Authenticate", "Bearer")
 			api.Refuse(c, api.Errorf(api.Unauthorized,

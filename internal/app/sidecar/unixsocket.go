@@ -39,10 +39,12 @@ func bindUnix[S io.Closer](address string, bind func(string, *net.UnixAddr) (S, 
 	if err := removeStaleSocket(network, path); err != nil {
 		return socket, err
 	}
-	if socket, err = bind(network, &net.UnixAddr{Net: network, Name: path}); err != nil {
+	socket, err = bind(network, &net.UnixAddr{Net: network, Name: path})
+	if err != nil {
 		return socket, err
 	}
-	if err = os.Chmod(path, 0o666); err != nil {
+	err = os.Chmod(path, 0o666)
+	if err != nil {
 		_ = socket.Close()
 	}
 	return socket, err

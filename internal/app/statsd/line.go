@@ -82,7 +82,8 @@ func kindWithoutSetField(text string) lineKind {
 }
 
 func cutAtLastSetField(text string) (before, after string, found bool) {
-	if before, found = strings.CutSuffix(text, setField); found {
+	before, found = strings.CutSuffix(text, setField)
+	if found {
 		return before, "", true
 	}
 	at := strings.LastIndex(text, setField+"|")
@@ -130,7 +131,9 @@ func startOfTags(name string) int {
 
 // eventInTaggedName returns the value of the event tag, or else the name without its tags.
 func eventInTaggedName(name string, start int) string {
-	event, tags, separator := name[:start], name[start+1:], ","
+	event := name[:start]
+	tags := name[start+1:]
+	separator := ","
 	switch name[start] {
 	case ';':
 		separator = ";"

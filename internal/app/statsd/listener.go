@@ -23,7 +23,7 @@ const (
 	receiveBuffer = 8 << 20
 	// drainLimit ends the last reads when senders keep the socket full.
 	drainLimit = time.Second
-	// dropCheckEvery so many datagrams, the listener asks the kernel for drops to log.
+	// dropCheckEvery is the number of datagrams after which the listener asks the kernel for drops to log.
 	dropCheckEvery = 1024
 )
 
@@ -58,7 +58,8 @@ type Listener struct {
 	drops   uint64
 }
 
-// NewListener takes valid names and patterns of the events that may be marked. The caller closes the sockets, after Serve.
+// NewListener takes valid names and patterns of the events that may be marked.
+// The caller closes the sockets, after Serve.
 func NewListener(sockets []Socket, agg *aggregator.Aggregator, events []string, log *zap.Logger) *Listener {
 	return &Listener{sockets: sockets, marker: newMarker(agg, log, events...)}
 }
@@ -101,8 +102,8 @@ func (l *Listener) take(socket Socket, datagram []byte) {
 	}
 	// The loss happens in the sender, so this is its only trace here.
 	l.syslogWarning.Do(func() {
-		l.marker.log.Warn("syslog lines arrive on a Unix socket, and nginx discards a line whenever that is full, so marks may be lost uncounted; " +
-			"add --statsd udp://127.0.0.1:8125 and send them there")
+		l.marker.log.Warn("syslog lines arrive on a Unix socket, and nginx discards a line whenever that is full, " +
+			"so marks may be lost uncounted; add --statsd udp://127.0.0.1:8125 and send them there")
 	})
 }
 
@@ -138,7 +139,8 @@ func (l *Listener) dropped() *uint64 {
 		return nil
 	}
 	if l.drops == 0 && wrapping > 0 {
-		l.marker.log.Warn("the kernel has dropped StatsD datagrams, so marks are lost; give the sidecar more CPU, let clients put many lines in a datagram, or use HTTP batches",
+		l.marker.log.Warn("the kernel has dropped StatsD datagrams, so marks are lost; "+
+			"give the sidecar more CPU, let clients put many lines in a datagram, or use HTTP batches",
 			zap.Uint32("datagrams", wrapping))
 	}
 	l.drops += uint64(wrapping - uint32(l.drops))

@@ -42,10 +42,11 @@ var warnings = [lineResults]string{
 	ignoredEvent: "ignoring StatsD sets of an event that is not in --statsd-events",
 	oversized:    "refusing StatsD datagrams over 64 KiB; lower the client's buffer size",
 	malformed:    "refusing lines that are not StatsD, or have a bad ID or event; a mark is EVENT:ID|s",
-	ambiguous:    "refusing StatsD lines that can be read in two ways; send one value a line, and any tags as in EVENT:ID|s|#event:course:42",
-	sampled:      "refusing sampled StatsD sets, which would count too few users; send them with a sample rate of 1",
-	placeholder:  "refusing StatsD sets whose ID stands for a missing value; send one only for a known user",
-	notTaken:     "a StatsD mark could not be taken",
+	ambiguous: "refusing StatsD lines that can be read in two ways; " +
+		"send one value a line, and any tags as in EVENT:ID|s|#event:course:42",
+	sampled:     "refusing sampled StatsD sets, which would count too few users; send them with a sample rate of 1",
+	placeholder: "refusing StatsD sets whose ID stands for a missing value; send one only for a known user",
+	notTaken:    "a StatsD mark could not be taken",
 }
 
 // marker turns datagrams into marks. It is safe for concurrent use.
@@ -108,7 +109,8 @@ func (m *marker) mark(l line) (lineResult, error) {
 		if err != nil {
 			return malformed, err
 		}
-		m.lastName, m.lastEvent = l.event, event
+		m.lastName = l.event
+		m.lastEvent = event
 	}
 	switch {
 	case l.kind == sampledSet:

@@ -20,14 +20,17 @@ const (
 	randomNumber = 0xfffff000 + 56
 )
 
-// shareAddress binds more sockets to the address of the first, and returns them all. If it fails, only the first is open.
+// shareAddress binds more sockets to the address of the first, and returns them all.
+// If it fails, only the first is open.
 //
 // The first was bound without SO_REUSEPORT, as another sidecar's will be, so a port that is in use is still an error.
 func shareAddress(first *net.UDPConn) (sockets []Socket, err error) {
 	if err := onSocket(first, prepareToShare); err != nil {
 		return nil, err
 	}
-	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error { return onDescriptor(raw, prepareToShare) }}
+	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
+		return onDescriptor(raw, prepareToShare)
+	}}
 	sockets = []Socket{first}
 	for len(sockets) < socketsPerAddress {
 		var other net.PacketConn
@@ -64,5 +67,6 @@ func spreadAtRandom(fd int) error {
 		{Code: unix.BPF_ALU | unix.BPF_MOD | unix.BPF_K, K: socketsPerAddress},
 		{Code: unix.BPF_RET | unix.BPF_A},
 	}
-	return unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_REUSEPORT_CBPF, &unix.SockFprog{Len: uint16(len(program)), Filter: &program[0]})
+	return unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_REUSEPORT_CBPF,
+		&unix.SockFprog{Len: uint16(len(program)), Filter: &program[0]})
 }
