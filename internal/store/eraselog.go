@@ -3,9 +3,11 @@ package store
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"slices"
 	"strconv"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
 // userHash stands for an erased user in the erase log, which must not name them.
@@ -28,6 +30,54 @@ func EraseLogMember(id, event string) (member string) {
 		member += ":" + event
 	}
 	return member
+}
+
+// MaxEraseScore is the highest score of an erase log that Redis holds exactly.
+const MaxEraseScore = 1<<53 - 1
+
+// EraseLogEntry is one erase or drop in a lane's log.
+type EraseLogEntry struct {
+	Lane   bitpage.Lane
+	Member string // as by EraseLogMember
+	// Score is when it began, in microseconds by the clock of the lane's server.
+	Score int64
+}
+
+// ReadEraseLogs reads the erase logs of some lanes, in as many round trips as that takes.
+//
+// A caller needs other facts of the same instant, so it brings its own script. run calls that for the
+// lanes that have more, each from where it left off, and each reply begins with what readEraseLog
+// in lua/erase_log.lua has returned. take is given the entries and the rest of the reply, which may
+// be an error. If it returns an error, the reading stops.
+func ReadEraseLogs(
+	lanes []bitpage.Lane,
+	run func(lanes []bitpage.Lane) []redisrun.Result,
+	take func(lane bitpage.Lane, entries []EraseLogEntry, rest redisrun.Result) error,
+) error {
+	for len(lanes) > 0 {
+		var unfinished []bitpage.Lane
+		for i, result := range run(lanes) {
+			var log []string
+			var hasMore bool
+			result.Err = result.Take(&log, &hasMore)
+			if err := take(lanes[i], parseEraseLog(lanes[i], log), result); err != nil {
+				return err
+			}
+			if hasMore {
+				unfinished = append(unfinished, lanes[i])
+			}
+		}
+		lanes = unfinished
+	}
+	return nil
+}
+
+func parseEraseLog(lane bitpage.Lane, membersAndScores []string) (entries []EraseLogEntry) {
+	for pair := range slices.Chunk(membersAndScores, 2) {
+		score, _ := strconv.ParseFloat(pair[1], 64) // some servers write an exponent
+		entries = append(entries, EraseLogEntry{Lane: lane, Member: pair[0], Score: int64(min(score, MaxEraseScore))})
+	}
+	return entries
 }
 
 // ParseErasing reads the members of a lane's set of users who are being erased. Without any it returns nil.

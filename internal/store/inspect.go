@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	_ "embed"
+	"slices"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
@@ -13,7 +14,7 @@ var (
 	//go:embed lua/inspect.lua
 	inspectLua string
 
-	inspectScript = NewScript(VersionsLua, ExpiryLua, inspectLua)
+	inspectScript = NewScript(VersionsLua, ExpiryLua, EraseLogLua, inspectLua)
 )
 
 // ReceiptTTL outlasts any pause of a live process between two inspections.
@@ -46,43 +47,60 @@ type LaneReport struct {
 	erasures map[string]time.Time // by member of the log
 }
 
-// Inspect reads each lane's erase log back to the oldest mark, in as many steps as that takes.
+// Inspect returns a report for each query. It reads each lane's erase log back to the oldest mark that the
+// process could hold, and keeps the process's receipts from expiring. No two queries may have the same lane.
 func (s *Store) Inspect(ctx context.Context, process string, oldestMark time.Time, queries []LaneQuery) []LaneReport {
 	const maxAge = 100 * 365 * 24 * time.Hour // for the zero time
-	const logBytes = 64 << 10
-	reports, todo := make([]LaneReport, len(queries)), make([]int, len(queries))
-	for i, q := range queries {
-		reports[i], todo[i] = LaneReport{Erased: q.Erased, lane: q.Lane, erasures: map[string]time.Time{}}, i
+	reports := make([]LaneReport, len(queries))
+	lanes := make([]bitpage.Lane, len(queries))
+	for i, query := range queries {
+		reports[i] = LaneReport{Erased: query.Erased, lane: query.Lane, erasures: map[string]time.Time{}}
+		lanes[i] = query.Lane
 	}
-	for len(todo) > 0 {
+
+	var arrived time.Time
+	run := func(unfinished []bitpage.Lane) []redisrun.Result {
 		age := min(time.Since(oldestMark), maxAge) + redisrun.RoundTripLimit
-		calls := make([]redisrun.Call, len(todo))
-		for n, i := range todo {
-			lane := queries[i].Lane
-			keys := []string{s.Keys.State(lane), s.Keys.Receipt(lane, process), s.Keys.Names(lane), s.Keys.EraseLog(lane), s.Keys.Busy(lane), s.Keys.Expiry(lane)}
-			calls[n] = inspectScript.Call(keys, queries[i].Proofs.String(), reports[i].Erased, age.Microseconds(), int(ReceiptTTL.Seconds()),
-				queries[i].BusyRead, s.NoTTL(), queries[i].HoldErases.Milliseconds())
-			calls[n].ReplyBytes = logBytes
+		calls := make([]redisrun.Call, len(unfinished))
+		for n, lane := range unfinished {
+			i := slices.Index(lanes, lane)
+			query := queries[i]
+			query.Erased = reports[i].Erased
+			calls[n] = s.inspectCall(process, age, query)
 		}
-		results, arrived := s.Redis.Run(ctx, calls...), time.Now()
-		var unfinished []int
-		for n, i := range todo {
-			var members []string
-			var ages []int64
-			var more, noTTL bool
-			r := &reports[i]
-			r.Err = results[n].Scan(&r.Receipt, &r.Epoch, &r.Erased, &r.Proven, &members, &ages, &more, &r.Busy, &r.BusyRead, &r.KeepRevision, &r.Head, &noTTL)
-			if noTTL { // even if the meta has lost it, somebody must delete the lane's keys
-				s.noTTL.Store(true)
-			}
-			for k, member := range members {
-				r.erasures[member] = arrived.Add(-time.Duration(ages[k]) * time.Microsecond)
-			}
-			if more {
-				unfinished = append(unfinished, i)
-			}
-		}
-		todo = unfinished
+		results := s.Redis.Run(ctx, calls...)
+		arrived = time.Now()
+		return results
 	}
+	take := func(lane bitpage.Lane, entries []EraseLogEntry, rest redisrun.Result) error {
+		r := &reports[slices.Index(lanes, lane)]
+		var redisMicroseconds int64
+		var noTTL bool
+		r.Err = rest.Scan(&redisMicroseconds, &r.Receipt, &r.Epoch, &r.Erased, &r.Proven,
+			&r.Busy, &r.BusyRead, &r.KeepRevision, &r.Head, &noTTL)
+		if noTTL { // even if the meta has lost it, somebody must delete the lane's keys
+			s.noTTL.Store(true)
+		}
+		for _, entry := range entries {
+			// An age, unlike a time, does not depend on two clocks agreeing.
+			age := time.Duration(redisMicroseconds-entry.Score) * time.Microsecond
+			r.erasures[entry.Member] = arrived.Add(-age)
+		}
+		return nil // a lane that fails does not stop the others
+	}
+	_ = ReadEraseLogs(lanes, run, take)
 	return reports
+}
+
+func (s *Store) inspectCall(process string, oldestMarkAge time.Duration, query LaneQuery) redisrun.Call {
+	const logBytes = 64 << 10
+	lane := query.Lane
+	keys := []string{
+		s.Keys.State(lane), s.Keys.Receipt(lane, process), s.Keys.Names(lane),
+		s.Keys.EraseLog(lane), s.Keys.Busy(lane), s.Keys.Expiry(lane),
+	}
+	call := inspectScript.Call(keys, query.Proofs.String(), query.Erased, oldestMarkAge.Microseconds(),
+		int(ReceiptTTL.Seconds()), query.BusyRead, s.NoTTL(), query.HoldErases.Milliseconds())
+	call.ReplyBytes = logBytes
+	return call
 }

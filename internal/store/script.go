@@ -19,6 +19,8 @@ var (
 	OrdinalsLua string
 	//go:embed lua/erase_version.lua
 	EraseVersionLua string
+	//go:embed lua/erase_log.lua
+	EraseLogLua string
 	//go:embed lua/expiry.lua
 	ExpiryLua string
 	//go:embed lua/journal.lua

@@ -1,8 +1,7 @@
 -- Tells a process what has happened to a lane.
--- Returns {receipt, epoch, erase version, 1 if the dictionary has the versions, {members of the erase log},
--- {their ages in microseconds}, 1 if later erases follow that version, {busy pages}, how far those go,
+-- Returns {a part of the erase log, 1 if more follows, the time in microseconds, receipt, epoch, the erase version
+-- up to which the log has been read, 1 if the dictionary has the versions, {busy pages}, how far those go,
 -- the retention's revision, the journal's head, 1 if the lane has no_ttl}.
--- Ages, unlike times, do not depend on two clocks agreeing.
 local stateKey, receiptKey, namesKey, logKey, busyKey, expiryKey = takeKeys(6)
 local dictionaryVersions, knownEraseVersion = takeArgs(2)
 local oldestMarkAge = takeArgs(1) -- in microseconds, of the oldest mark that the process could hold
@@ -31,21 +30,16 @@ if not eraseVersion and call('ZRANGEBYSCORE', logKey, '-inf', '+inf', 'LIMIT', 0
   call('HSET', stateKey, 'erased', eraseVersion)
 end
 
-local members, ages, hasMore = {}, {}, false
+local log, hasMore, now = {}, 0, 0
 if eraseVersion and eraseVersion ~= knownEraseVersion then
-  local now = nowInMicroseconds()
+  now = nowInMicroseconds()
   local after = now - oldestMarkAge
   -- A version that went back belongs to a log that lost its tail, which is read again in full.
   if knownEraseVersion ~= '' and tonumber(knownEraseVersion) < tonumber(eraseVersion) then
     after = math.max(after, tonumber(knownEraseVersion))
   end
-  local log = call('ZRANGEBYSCORE', logKey, '(' .. digits(after), '+inf', 'WITHSCORES', 'LIMIT', 0, MOST_ERASES)
-  for i = 1, #log / 2 do
-    members[i] = log[2 * i - 1]
-    ages[i] = now - tonumber(log[2 * i])
-  end
-  hasMore = #members == MOST_ERASES
-  if hasMore then eraseVersion = digits(tonumber(log[#log])) end
+  log, hasMore = readEraseLog(logKey, digits(after), MOST_ERASES)
+  if hasMore == 1 then eraseVersion = digits(tonumber(log[#log])) end
 end
 
 local busy = {}
@@ -60,7 +54,7 @@ if tonumber(busyRead) >= 0 and tonumber(busyRead) ~= busyListed then
 end
 
 return {
-  receipt, epoch or '', eraseVersion or '', hasVersions(namesKey, dictionaryVersions) and 1 or 0,
-  members, ages, hasMore and 1 or 0, busy, busyListed,
+  log, hasMore, now, receipt, epoch or '', eraseVersion or '',
+  hasVersions(namesKey, dictionaryVersions) and 1 or 0, busy, busyListed,
   tonumber(keepRevision or 0), tonumber(head or 0), noTTL and 1 or 0,
 }
