@@ -5,6 +5,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
 
@@ -79,7 +80,7 @@ func TestAListIsNotRebuiltWithoutALaneThatCannotBeRead(t *testing.T) {
 		b.Mark("login", "1", otherLanesUser)
 		b.Server.Do("DEL", b.Store.Keys.Meta(), b.Store.Keys.State(1))
 		b.Server.Do("RPUSH", b.Store.Keys.State(1), "oops")
-		if _, err := a.Store.ReadRepairedMetadata(t.Context(), []string{"login"}, nil); redisrun.CauseOf(err) != redisrun.BadKey {
+		if _, err := a.Store.ReadRepaired(t.Context(), store.Scope{Events: []string{"login"}}); redisrun.CauseOf(err) != redisrun.BadKey {
 			t.Errorf("got %v, want an error about the lane's state", err)
 		}
 	})

@@ -87,8 +87,8 @@ func (w *Writer) syncOnce(ctx context.Context, thorough bool, result *SyncResult
 		w.registerAfterRebuild(ctx)
 	}
 	// A new namespace gets its list before the first write, even if a lane has failed.
-	if err == nil || found.Meta.UsedLanes() == 0 {
-		_ = w.store.MendSheetPages(ctx, &found, w.sheetPages) // or else the next Sync does
+	if (err == nil || found.Meta.UsedLanes() == 0) && !found.ListsSheetPages(w.sheetPages) {
+		_, _ = w.store.ReadRepaired(ctx, store.Scope{SheetPages: w.sheetPages}) // or else the next Sync does
 	}
 	if err != nil {
 		return err
