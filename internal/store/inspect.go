@@ -22,22 +22,22 @@ const ReceiptTTL = time.Hour
 
 // LaneQuery is what a process knows of a lane that it asks about.
 type LaneQuery struct {
-	Lane   bitpage.Lane
-	Proofs DictionaryVersions
-	Erased string
+	Lane         bitpage.Lane
+	Versions     DictionaryVersions
+	EraseVersion string
 	// BusyRead is how far the busy list is known, or -1 if it is of no interest.
 	BusyRead int64
-	// HoldErases asks new erases in the lane to wait this long.
-	HoldErases time.Duration
+	// DelayErases asks new erases in the lane to wait this long.
+	DelayErases time.Duration
 }
 
 // LaneReport is what has happened to a lane.
 type LaneReport struct {
-	Receipt       int64
-	Epoch, Erased string
-	Proven        bool
-	KeepRevision  int64
-	Head          int64 // of the journal
+	Receipt             int64
+	Epoch, EraseVersion string
+	HasVersions         bool
+	KeepRevision        int64
+	Head                int64 // of the journal
 	// Busy is the pages that the list has gained, as by [Ref.Member], up to BusyRead.
 	Busy     []string
 	BusyRead int64
@@ -54,7 +54,7 @@ func (s *Store) Inspect(ctx context.Context, process string, oldestMark time.Tim
 	reports := make([]LaneReport, len(queries))
 	lanes := make([]bitpage.Lane, len(queries))
 	for i, query := range queries {
-		reports[i] = LaneReport{Erased: query.Erased, lane: query.Lane, erasures: map[string]time.Time{}}
+		reports[i] = LaneReport{EraseVersion: query.EraseVersion, lane: query.Lane, erasures: map[string]time.Time{}}
 		lanes[i] = query.Lane
 	}
 
@@ -65,7 +65,7 @@ func (s *Store) Inspect(ctx context.Context, process string, oldestMark time.Tim
 		for n, lane := range unfinished {
 			i := slices.Index(lanes, lane)
 			query := queries[i]
-			query.Erased = reports[i].Erased
+			query.EraseVersion = reports[i].EraseVersion
 			calls[n] = s.inspectCall(process, age, query)
 		}
 		results := s.Redis.Run(ctx, calls...)
@@ -76,7 +76,7 @@ func (s *Store) Inspect(ctx context.Context, process string, oldestMark time.Tim
 		r := &reports[slices.Index(lanes, lane)]
 		var redisMicroseconds int64
 		var noTTL bool
-		r.Err = rest.Scan(&redisMicroseconds, &r.Receipt, &r.Epoch, &r.Erased, &r.Proven,
+		r.Err = rest.Scan(&redisMicroseconds, &r.Receipt, &r.Epoch, &r.EraseVersion, &r.HasVersions,
 			&r.Busy, &r.BusyRead, &r.KeepRevision, &r.Head, &noTTL)
 		if noTTL { // even if the meta has lost it, somebody must delete the lane's keys
 			s.noTTL.Store(true)
@@ -99,8 +99,8 @@ func (s *Store) inspectCall(process string, oldestMarkAge time.Duration, query L
 		s.Keys.State(lane), s.Keys.Receipt(lane, process), s.Keys.Names(lane),
 		s.Keys.EraseLog(lane), s.Keys.Busy(lane), s.Keys.Expiry(lane),
 	}
-	call := inspectScript.Call(keys, query.Proofs.String(), query.Erased, oldestMarkAge.Microseconds(),
-		int(ReceiptTTL.Seconds()), query.BusyRead, s.NoTTL(), query.HoldErases.Milliseconds())
+	call := inspectScript.Call(keys, query.Versions.String(), query.EraseVersion, oldestMarkAge.Microseconds(),
+		int(ReceiptTTL.Seconds()), query.BusyRead, s.NoTTL(), query.DelayErases.Milliseconds())
 	call.ReplyBytes = logBytes
 	return call
 }

@@ -97,18 +97,18 @@ const maxPastEraseVersions = 64
 
 // takeErases hands the caller of Sync the erases that a lane has had, and lets the lane's scripts pass again.
 func (m *laneMemory) takeErases(report store.LaneReport, result *SyncResult) {
-	if report.Erased == m.eraseVersion {
+	if report.EraseVersion == m.eraseVersion {
 		return
 	}
 	result.Erased = true
-	if !slices.Contains(m.pastEraseVersions, report.Erased) {
+	if !slices.Contains(m.pastEraseVersions, report.EraseVersion) {
 		result.Erasures.Add(report)
 	}
 	m.names = nameCache{} // an erase or a reclaim may have taken a name's ordinal away
 
 	tooMany := max(0, len(m.pastEraseVersions)-maxPastEraseVersions)
 	m.pastEraseVersions = append(m.pastEraseVersions[tooMany:], m.eraseVersion)
-	m.eraseVersion = report.Erased
+	m.eraseVersion = report.EraseVersion
 }
 
 // erasesShouldWait is for how long Sync asks new erases to wait. Each erase makes this process sync before it

@@ -150,11 +150,11 @@ func (w *Writer) inspect(ctx context.Context, allLanes bool, result *SyncResult)
 		memory := &w.lanes[lane]
 		if allLanes || memory.session.Receipt > 0 || memory.dictionaryVersions.String() != "" {
 			queries = append(queries, store.LaneQuery{
-				Lane:       lane,
-				Proofs:     memory.dictionaryVersions,
-				Erased:     memory.eraseVersion,
-				BusyRead:   memory.busyRead,
-				HoldErases: w.erasesShouldWait(),
+				Lane:         lane,
+				Versions:     memory.dictionaryVersions,
+				EraseVersion: memory.eraseVersion,
+				BusyRead:     memory.busyRead,
+				DelayErases:  w.erasesShouldWait(),
 			})
 		}
 	}
@@ -199,7 +199,7 @@ func (w *Writer) checkForLoss(lane bitpage.Lane, report store.LaneReport, now ti
 	memory := &w.lanes[lane]
 	repliesShowedLoss := memory.session.IsBroken() || memory.epochChanged
 	isReplaced := memory.epoch != "" && report.Epoch != memory.epoch
-	if repliesShowedLoss || isReplaced || report.Receipt < memory.session.Receipt || !report.Proven {
+	if repliesShowedLoss || isReplaced || report.Receipt < memory.session.Receipt || !report.HasVersions {
 		result.Lost = result.Lost || memory.session.Receipt > 0
 		// A lane that went with its meta is a loss that the new meta records.
 		// Recording it again would undo a restore's narrowing of that loss.
