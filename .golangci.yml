@@ -106,7 +106,6 @@ linters:
             - github.com/rollcall/rollcall/internal/live
             - &store-and-its-parts github.com/rollcall/rollcall/internal/store
             - &bitpage github.com/rollcall/rollcall/internal/bitpage
-            - &progress github.com/rollcall/rollcall/internal/progress
             - *query
             - *config
             - *buffer
@@ -167,13 +166,12 @@ linters:
             - *buffer
             - *calendar
             - *ident
-            - *progress
             - *fault
           deny: *below-the-library
         admin:
           list-mode: lax
           files: ["**/internal/store/admin/*.go", "!$test"]
-          allow: [*compact, *store, *redisrun, *bitpage, *calendar, *ident, *progress, *fault]
+          allow: [*compact, *store, *redisrun, *bitpage, *calendar, *ident, *fault]
           deny: *below-the-library
         write-and-compact:
           list-mode: lax
@@ -225,5 +223,5 @@ linters:
           deny: *below-the-library
         leaves:
           list-mode: lax
-          files: ["**/internal/fault/*.go", "**/internal/progress/*.go", "**/internal/atomicfile/*.go", "!$test"]
+          files: ["**/internal/fault/*.go", "**/internal/atomicfile/*.go", "!$test"]
           deny: *below-the-library

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/internal/calendar"
-	"github.com/rollcall/rollcall/internal/progress"
 	"github.com/rollcall/rollcall/internal/store"
 )
 
@@ -72,5 +71,5 @@ func (a *Aggregator) Reclaim(ctx context.Context) (removed int, err error) {
 // each operation's own, and total is 0 while it is unknown. Calls come one at a
 // time, from any goroutine, and hold the operation up until they return.
 func ReportProgress(ctx context.Context, report func(done, total int64)) context.Context {
-	return progress.With(ctx, report)
+	return store.WithProgress(ctx, report)
 }

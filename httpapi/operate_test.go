@@ -17,7 +17,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/rollcall/rollcall/internal/api"
-	"github.com/rollcall/rollcall/internal/progress"
+	"github.com/rollcall/rollcall/internal/store"
 )
 
 // connectTo serves route under the sidecar's time limits, on fake time.
@@ -42,7 +42,7 @@ func connectTo(t *testing.T, hosting *api.Hosting, route func(*gin.Context) erro
 func slowOperation(c *gin.Context) error {
 	return operate(c, "the test", func(ctx context.Context) (string, error) {
 		for step := range int64(3) {
-			progress.Report(ctx, step, 3)
+			store.ReportProgress(ctx, step, 3)
 			time.Sleep(10 * time.Minute)
 		}
 		return "done", ctx.Err()

@@ -8,7 +8,6 @@ import (
 	"strconv"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
-	"github.com/rollcall/rollcall/internal/progress"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/compact"
@@ -130,7 +129,7 @@ func (a *Admin) sweepLanes(ctx context.Context, event string, lanes [bitpage.Lan
 			inventory.AddSheetPage(page)
 		}
 	}
-	addProgress := progress.Counter(ctx, len(lanes))
+	addProgress := store.CountProgress(ctx, len(lanes))
 	var errs laneErrors
 	errs.runEach(bitpage.AllLanes, func(lane bitpage.Lane) error {
 		defer addProgress(1)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/ident"
-	"github.com/rollcall/rollcall/internal/progress"
+	"github.com/rollcall/rollcall/internal/store"
 )
 
 // A pass costs about as much for thousands of users as for one. So the callers of one process wait in a queue,
@@ -23,7 +23,7 @@ const usersPerPass = 10_000
 func (a *Admin) eraseInPasses(
 	ctx context.Context, event string, bridge Bridge, ids []string, onFound func(id string),
 ) error {
-	addProgress := progress.Counter(ctx, len(ids))
+	addProgress := store.CountProgress(ctx, len(ids))
 	for some := range slices.Chunk(ids, usersPerPass) {
 		request := newEraseRequest(event, some, addProgress)
 		if err := a.serve(ctx, request, bridge); err != nil {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
-	"github.com/rollcall/rollcall/internal/progress"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 )
@@ -83,7 +82,7 @@ func (a *Admin) setAllTTLs(ctx context.Context, revision int64) error {
 	pass.walk = inventory.Walk(ttlsPerBatch, func(bucket calendar.Bucket) bool { return pass.planOf(bucket).visit })
 
 	allPages := inventory.Pages()
-	pass.addProgress = progress.Counter(ctx, pass.walk.Count(allPages...))
+	pass.addProgress = store.CountProgress(ctx, pass.walk.Count(allPages...))
 	var pages [bitpage.Lanes][]bitpage.Page
 	var lanes bitpage.LaneSet
 	for _, page := range allPages {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/fault"
-	"github.com/rollcall/rollcall/internal/progress"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/compact"
@@ -35,7 +34,7 @@ func (a *Admin) Reclaim(ctx context.Context) (int, error) {
 	if _, err := a.store.ReadMetadata(ctx); err != nil {
 		return 0, err
 	}
-	addProgress := progress.Counter(ctx, nameLanes.Len())
+	addProgress := store.CountProgress(ctx, nameLanes.Len())
 	var removed atomic.Int64
 	var errs laneErrors
 	errs.runEach(nameLanes, func(lane bitpage.Lane) error {

@@ -15,7 +15,6 @@ import (
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/ident"
-	"github.com/rollcall/rollcall/internal/progress"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/admin"
@@ -71,7 +70,7 @@ func (s *saving) run(ctx context.Context, w io.Writer) error {
 	walk := s.inventory.Walk(store.PagesPerTrip, isKept)
 	pages := s.inventory.Pages()
 	s.total = int64(walk.Count(pages...))
-	progress.Report(ctx, 0, s.total)
+	store.ReportProgress(ctx, 0, s.total)
 	for _, page := range pages {
 		if err := s.writePage(ctx, walk, page); err != nil {
 			return err
@@ -149,7 +148,7 @@ func (s *saving) writePage(ctx context.Context, walk *store.KeyWalk, page bitpag
 			return err
 		}
 		s.done += int64(len(refs))
-		progress.Report(ctx, s.done, s.total)
+		store.ReportProgress(ctx, s.done, s.total)
 	}
 	return nil
 }

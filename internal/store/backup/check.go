@@ -9,7 +9,7 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/ident"
-	"github.com/rollcall/rollcall/internal/progress"
+	"github.com/rollcall/rollcall/internal/store"
 )
 
 // What a restore finds out, and refuses, before it writes anything.
@@ -44,7 +44,7 @@ func (r *restoring) check(ctx context.Context, backup io.Reader) (*contents, err
 	c, now := &contents{decoder: d, latest: d.began, events: map[string]bool{}}, r.Store.Now()
 	return c, d.walk(visitor{
 		frame: func(int64) error {
-			if progress.Report(ctx, 0, 0); len(c.events)-spareEvents > max(r.Limits.Events, r.found.NamedEvents) {
+			if store.ReportProgress(ctx, 0, 0); len(c.events)-spareEvents > max(r.Limits.Events, r.found.NamedEvents) {
 				return r.tooManyEvents(len(c.events))
 			}
 			return ctx.Err()
@@ -158,7 +158,7 @@ func (r *restoring) checkLimits(ctx context.Context) error {
 	// The target may have some of the names, and need no others.
 	fresh := 0
 	return r.eachBatch(visitor{}, func(batch []row) error {
-		progress.Report(ctx, 0, 0)
+		store.ReportProgress(ctx, 0, 0)
 		rows, err := r.sift(batch, r.planned.Calendar, &Restored{})
 		if err != nil {
 			return err

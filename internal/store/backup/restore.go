@@ -10,7 +10,6 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
-	"github.com/rollcall/rollcall/internal/progress"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/admin"
@@ -87,7 +86,7 @@ func (r *restoring) run(ctx context.Context, backup io.Reader, staged *stage) (e
 	if err := r.finish(ctx); err != nil {
 		return err
 	}
-	progress.Report(ctx, r.contents.read, r.contents.read)
+	store.ReportProgress(ctx, r.contents.read, r.contents.read)
 	return nil
 }
 
@@ -202,7 +201,7 @@ func (r *restoring) merge(ctx context.Context) error {
 	}
 	return r.eachBatch(visitor{
 		frame: func(start int64) error {
-			progress.Report(ctx, start, r.contents.read)
+			store.ReportProgress(ctx, start, r.contents.read)
 			return cmp.Or(ctx.Err(), addEntries())
 		},
 		erase: func(entry erase) (err error) {

@@ -16,7 +16,6 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
-	"github.com/rollcall/rollcall/internal/progress"
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/admin"
 	"github.com/rollcall/rollcall/internal/store/compact"
@@ -98,7 +97,7 @@ func open(rdb redis.UniversalClient) (Source, Target) {
 func peakHeap(t *testing.T, liveHeap func() int64, work func(context.Context) error) (peak int64) {
 
 	before := liveHeap()
-	must(t, work(progress.With(t.Context(), func(int64, int64) { peak = max(peak, liveHeap()-before) })))
+	must(t, work(store.WithProgress(t.Context(), func(int64, int64) { peak = max(peak, liveHeap()-before) })))
 	return peak
 }
 
