@@ -7,7 +7,8 @@ import (
 
 type progressKey struct{}
 
-// WithProgress returns a context whose operations call report, one call at a time.
+// WithProgress returns a context whose long operations, such as an erase or a backup, tell report how far they have come.
+// The calls come one at a time.
 func WithProgress(ctx context.Context, report func(done, total int64)) context.Context {
 	var mu sync.Mutex
 	return context.WithValue(ctx, progressKey{}, func(done, total int64) {
@@ -24,7 +25,8 @@ func ReportProgress(ctx context.Context, done, total int64) {
 	}
 }
 
-// CountProgress reports that none of total is done, and returns a function that adds to what is. That is safe for concurrent use.
+// CountProgress reports that none of total is done, and returns a function that reports some more as done.
+// That function is safe for concurrent use.
 func CountProgress(ctx context.Context, total int) func(more int) {
 	var mu sync.Mutex
 	done := 0
