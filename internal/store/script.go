@@ -46,6 +46,7 @@ var luaConstants = strings.Join([]string{
 	fmt.Sprintf("local HEADER_END = '%d'", bitpage.HeaderBytes-1),
 	fmt.Sprintf("local MAX_VALUE, MAX_SHEET = %d, %d", bitpage.MaxValueBytes, bitpage.MaxSheetBytes),
 	fmt.Sprintf("local RECORD_BYTES, KEPT_BYTES = %d, %d", journal.RecordBytes, journal.KeptBytes),
+	fmt.Sprintf("local MAX_SCORE = %d", int64(MaxEraseScore)),
 	fmt.Sprintf("local BLOCK_NAMES = %d", blockNames),
 	fmt.Sprintf("local DEFAULT_EVENT, TOKEN_MARK = %q, %q", ident.DefaultEvent, tokenMark),
 	fmt.Sprintf("local SHEETS_FIELD, LANE_SHEETS_FIELD = %q, %q", sheetsField, laneSheetsPrefix),

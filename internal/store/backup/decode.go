@@ -19,6 +19,7 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/store"
 )
 
 // ReadHeader reads the start of a backup, and perhaps a little more.
@@ -89,7 +90,7 @@ func newDecoder(r io.Reader) (*decoder, error) {
 }
 
 // maxScore is the last integer that a sorted set tells from the next.
-const maxScore = 1<<53 - 1
+const maxScore = store.MaxEraseScore
 
 func (d *decoder) readVersion() error {
 	const ours, longestLine = magic + version + "\n", 32

@@ -5,7 +5,6 @@ import (
 	_ "embed"
 	"errors"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
@@ -17,7 +16,7 @@ var (
 	//go:embed lua/visit.lua
 	visitLua string
 
-	visitScript = store.NewScript(store.ExpiryLua, store.SessionLua, visitLua)
+	visitScript = store.NewScript(store.ExpiryLua, store.SessionLua, store.EraseLogLua, visitLua)
 )
 
 // erasesPerScript is how many entries of an erase log one script lists or adds.
@@ -61,26 +60,32 @@ func (l *lanes) call(lane bitpage.Lane, listed int) redisrun.Call {
 	return c
 }
 
-// take notes a visit's reply, and returns the entries of the log in it.
-func (l *lanes) take(lane bitpage.Lane, result redisrun.Result) (entries []erase, err error) {
-	var moment string
-	var log []string
-	state := &l.of[lane]
-	if err = result.Scan(&moment, &state.stamp, &state.epoch, &state.head, &state.folded, &log); redisrun.CauseOf(err) == redisrun.Stale {
-		return nil, errUndone
+// run makes a call in each of some lanes, and again while its erase log has more. It gives the entries to note.
+func (l *lanes) run(ctx context.Context, some []bitpage.Lane, callOf func(bitpage.Lane) redisrun.Call, note func(erase)) error {
+	run := func(unfinished []bitpage.Lane) []redisrun.Result {
+		sessions := make([]*store.Session, len(unfinished))
+		calls := make([]redisrun.Call, len(unfinished))
+		for i, lane := range unfinished {
+			sessions[i] = l.sessions[lane]
+			calls[i] = callOf(lane)
+		}
+		return l.store.RunInSessions(ctx, sessions, calls)
 	}
-	state.moment = parseScore(moment)
-	for pair := range slices.Chunk(log, 2) {
-		state.logRead = parseScore(pair[1])
-		entries = append(entries, erase{lane, pair[0], state.logRead})
+	take := func(lane bitpage.Lane, entries []store.EraseLogEntry, rest redisrun.Result) error {
+		state := &l.of[lane]
+		err := rest.Scan(&state.moment, &state.stamp, &state.epoch, &state.head, &state.folded)
+		if redisrun.CauseOf(err) == redisrun.Stale {
+			return errUndone
+		}
+		for _, entry := range entries {
+			state.logRead = entry.Score
+			if len(entry.Member) <= maxMemberBytes { // or else it is not ours, and means nothing
+				note(erase{lane, entry.Member, entry.Score})
+			}
+		}
+		return err
 	}
-	return entries, err
-}
-
-// parseScore takes the exponents that some servers use.
-func parseScore(text string) int64 {
-	score, _ := strconv.ParseFloat(text, 64)
-	return int64(min(score, maxScore))
+	return store.ReadEraseLogs(some, run, take)
 }
 
 // visit looks at every lane. Unless note is nil, it also lists what their erase logs have gained.
@@ -90,31 +95,7 @@ func (l *lanes) visit(ctx context.Context, note func(erase)) error {
 	if note == nil {
 		listed = 0
 	}
-	for todo := everyLane; len(todo) > 0; {
-		calls := make([]redisrun.Call, len(todo))
-		sessions := make([]*store.Session, len(todo))
-		for i, lane := range todo {
-			sessions[i] = l.sessions[lane]
-			calls[i] = l.call(lane, listed)
-		}
-		var unfinished []bitpage.Lane
-		for i, result := range l.store.RunInSessions(ctx, sessions, calls) {
-			entries, err := l.take(todo[i], result)
-			if err != nil {
-				return err
-			}
-			for _, entry := range entries {
-				if len(entry.member) <= maxMemberBytes { // or else it is not ours, and means nothing
-					note(entry)
-				}
-			}
-			if len(entries) == erasesPerScript {
-				unfinished = append(unfinished, todo[i])
-			}
-		}
-		todo = unfinished
-	}
-	return nil
+	return l.run(ctx, everyLane, func(lane bitpage.Lane) redisrun.Call { return l.call(lane, listed) }, note)
 }
 
 // add puts some entries into one lane's erase log, unless it has later ones for the same members.
@@ -125,9 +106,7 @@ func (l *lanes) add(ctx context.Context, entries []erase, logTTL int64) error {
 	for _, entry := range entries {
 		c.Args = append(c.Args, entry.score, entry.member)
 	}
-	results := l.store.RunInSessions(ctx, []*store.Session{l.sessions[lane]}, []redisrun.Call{c})
-	_, err := l.take(lane, results[0])
-	return err
+	return l.run(ctx, []bitpage.Lane{lane}, func(bitpage.Lane) redisrun.Call { return c }, nil)
 }
 
 // leave removes the receipts. Those that it cannot remove expire.

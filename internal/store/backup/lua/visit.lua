@@ -1,6 +1,6 @@
 -- One visit of a backup or a restore to a lane. It can add entries to the erase log, and list those after a score.
--- Returns {receipt, a score that any later erase will pass, erase version, epoch,
--- the journal's head, fold mark, {member, score, ...}}.
+-- Returns {receipt, a part of the erase log, 1 if more follows, a score that any later erase will pass,
+-- erase version, epoch, the journal's head, fold mark}.
 local session = openSession()
 local logKey = takeKeys(1)
 local listAfter, mostListed = takeArgs(2)
@@ -27,11 +27,8 @@ if argsLeft() > 0 then
   if call('TTL', logKey) < tonumber(logTTL) then session.expiry.expire(logKey, logTTL) end
 end
 
-local log = {}
-if mostListed ~= '0' then
-  log = call('ZRANGEBYSCORE', logKey, '(' .. listAfter, '+inf', 'WITHSCORES', 'LIMIT', 0, mostListed)
-end
+local log, hasMore = readEraseLog(logKey, listAfter, tonumber(mostListed))
 return {
-  receipt, digits(math.max(now - 1, eraseVersion)), digits(eraseVersion), epoch or '',
-  tonumber(head or 0), tonumber(folded or 0), log,
+  receipt, log, hasMore, math.min(math.max(now - 1, eraseVersion), MAX_SCORE), digits(eraseVersion), epoch or '',
+  tonumber(head or 0), tonumber(folded or 0),
 }
