@@ -113,7 +113,7 @@ func (w *world) upkeep() {
 	compactor := w.ns.CompactorOn(w.ns.Client)
 	testkit.Must(w.t, compactor.Fold(ctx, bitpage.AllLanes))
 	testkit.Must(w.t, compactor.Pack(ctx))
-	testkit.Must(w.t, w.ns.StoreOn(w.ns.Client).Mend(ctx))
+	testkit.Must(w.t, w.ns.StoreOn(w.ns.Client).RepairRegistry(ctx))
 	testkit.Must(w.t, compactor.Prune(ctx))
 	testkit.Must(w.t, w.ns.AdminOn(w.ns.Client).FinishErasing(ctx))
 }

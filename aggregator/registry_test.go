@@ -99,7 +99,7 @@ func TestPruningKeepsTheSignsOfALoss(t *testing.T) {
 	first.Kill()
 	testkit.Must(t, rdb.Del(ctx, registryKey+"review").Err())
 	testkit.Must(t, rig.Compactor(rdb, time.Now).Prune(ctx))
-	testkit.Must(t, rig.Store(rdb, time.Now).Mend(ctx))
+	testkit.Must(t, rig.Store(rdb, time.Now).RepairRegistry(ctx))
 	if entries := rdb.HKeys(ctx, registryKey+"review").Val(); !slices.Equal(entries, []string{"sheets"}) {
 		t.Errorf("without any query, the registry has %q", entries)
 	}

@@ -37,7 +37,7 @@ func (s *Store) adopt(ctx context.Context, known *knownMeta, found *Metadata) er
 	isRolledBack := known != nil &&
 		(found.Meta.Epoch != known.epoch || found.Meta.keepRevision <= known.policy.KeepRevision)
 	if isRolledBack {
-		s.Setbacks.Add(1)
+		s.rollbacks.Add(1)
 	}
 	if isNew || isRolledBack {
 		if err := s.establish(ctx, known, found); err != nil {

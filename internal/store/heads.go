@@ -37,10 +37,10 @@ type knownHead struct {
 	fellAt int64
 }
 
-// Doubtful returns the lanes that a query must look at even if it needs none of their pages: those that
+// LanesToCheck returns the lanes that a query must look at even if it needs none of their pages: those that
 // have gone back, and those with a known head that the meta has lost. If the registry has lost
 // something too, it returns all that have a known head.
-func (h *Heads) Doubtful(found *Metadata, registryHasLost bool) (lanes bitpage.LaneSet) {
+func (h *Heads) LanesToCheck(found *Metadata, registryHasLost bool) (lanes bitpage.LaneSet) {
 	for lane := range bitpage.Lanes {
 		isKnown := h[lane].latest > 0 || h[lane].settled > 0
 		if h[lane].fellAt != 0 || (isKnown && (registryHasLost || found.Meta.LaneEpochs[lane] == "")) {

@@ -141,7 +141,7 @@ func (s *Store) AddPatterns(ctx context.Context, found *Metadata, patterns []str
 		if len(unread) == 0 {
 			return lostAt, nil
 		}
-		read, err := s.ReadRepairedMetadata(ctx, unread, nil)
+		read, err := s.ReadRepaired(ctx, Scope{Events: unread})
 		if err != nil {
 			return 0, err
 		}

@@ -73,7 +73,7 @@ func (s *Store) repairEntries(
 		if !s.hasLost(found, event, seen[i]) {
 			continue
 		}
-		s.Setbacks.Add(1)
+		s.rollbacks.Add(1)
 		rebuilt[event], err = s.rebuild(ctx, found, event)
 		if err != nil {
 			return found, err
@@ -316,8 +316,8 @@ func (s *Store) relist(ctx context.Context, cursor string) error {
 	}
 }
 
-// Mend is the background task that repairs what the registry is known to have lost, so that no query has to.
-func (s *Store) Mend(ctx context.Context) error {
+// RepairRegistry is the background task that repairs what the registry is known to have lost, so that no query has to.
+func (s *Store) RepairRegistry(ctx context.Context) error {
 	found, err := s.ReadRepaired(ctx, Scope{Events: []string{ident.DefaultEvent}})
 	for _, event := range found.Meta.damagedEvents() {
 		if redisrun.StopsWork(err) {
@@ -377,19 +377,4 @@ func (s *Store) isUnused(ctx context.Context) bool {
 	found, err := s.ReadMetadata(ctx, ident.DefaultEvent)
 	return err == nil && found.Meta.UsedLanes() == 0 && found.NamedEvents == 0 &&
 		len(found.Registry[ident.DefaultEvent]) == 0
-}
-
-// ReadRepairedMetadata is ReadRepaired for some events' entries.
-func (s *Store) ReadRepairedMetadata(ctx context.Context, events []string, extra *ExtraCalls) (Metadata, error) {
-	return s.ReadRepaired(ctx, Scope{Events: events, Extra: extra})
-}
-
-// ReadRepairedEventList is ReadRepaired for the list of events.
-func (s *Store) ReadRepairedEventList(ctx context.Context) (Metadata, error) {
-	return s.ReadRepaired(ctx, Scope{EventList: true})
-}
-
-// MendSheetPages is ReadRepaired for the list of the pages that have sheets.
-func (s *Store) MendSheetPages(ctx context.Context, found *Metadata, own map[bitpage.Page]bool) error {
-	return s.repairSheetList(ctx, found, own)
 }

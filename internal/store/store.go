@@ -10,11 +10,15 @@
 //	adopt.go             agreeing with a meta that this process has not seen before
 //	keeppolicy.go        revisions of the retention; reset.go, for a namespace without marks
 //	registry.go          which pages an event has, and on which days
+//	registrycache*.go    what a process remembers of that; group.go, the events of one pattern
 //	repair.go            rebuilding what the registry has lost
 //	dictionary.go        the versions that make an ordinal safe to use; lookup.go, from name to ordinal and back
 //	eraselog.go          reading the erase log; erasures.go, keeping its users out of buffered marks
 //	session.go           a series of scripts that a failover cannot split unseen
-//	storedpage.go        the forms of a page in Redis; fetch.go reads them
+//	storedpage.go        the forms of a page in Redis; fetch.go reads them, and rewrite.go replaces them
+//	inventory.go         every place in which some events may have users; keywalk.go visits them in batches
+//	lease.go             keeping other processes from a background task that one is working on
+//	script.go            the constants and Lua helpers that scripts share
 //
 // The rest makes sure that an answer is never quietly too low.
 //
@@ -23,6 +27,7 @@
 //	heads.go             noticing that a journal has gone back; settled.go, for processes that have closed
 //	servers.go           evictions, and the servers' risky settings
 //	refusals.go          the times in which marks were refused at a limit
+//	usage.go             how much a namespace holds of what has a limit
 package store
 
 import (
@@ -36,6 +41,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
@@ -65,12 +71,10 @@ type Store struct {
 	// Registry is what this process remembers of the registry.
 	Registry RegistryCache
 
-	// Appended has a bit for each lane whose journal this process has added unfolded users to since it last folded.
-	Appended atomic.Uint32
-	// Setbacks grows whenever Redis may have lost writes that this process had read.
-	Setbacks atomic.Uint64
-	// NamesAreScarce is set by a writer that finds the dictionary near its limit, until a reclaim has been considered.
-	NamesAreScarce atomic.Bool
+	// The parts of a process that write, read and compact tell each other of these. See their methods.
+	unfoldedLanes    atomic.Uint32
+	reclaimRequested atomic.Bool
+	rollbacks        atomic.Uint64
 
 	allowEviction bool
 	known         atomic.Pointer[knownMeta] // nil until Redis has answered once
@@ -98,6 +102,22 @@ func New(rdb redis.UniversalClient, config Config) *Store {
 		rebuilds:      rebuilds{lock: semaphore.NewWeighted(1)},
 	}
 }
+
+// NoteUnfolded remembers that this process has left users in the journals of some lanes, which it should fold.
+func (s *Store) NoteUnfolded(lanes bitpage.LaneSet) { s.unfoldedLanes.Or(uint32(lanes)) }
+
+// TakeUnfolded returns the lanes that have been noted since the last call.
+func (s *Store) TakeUnfolded() bitpage.LaneSet { return bitpage.LaneSet(s.unfoldedLanes.Swap(0)) }
+
+// Rollbacks returns a number that grows whenever the meta or the registry
+// shows that Redis may have lost writes which this process had read.
+func (s *Store) Rollbacks() uint64 { return s.rollbacks.Load() }
+
+// RequestReclaim asks the background to look for unused names, because the dictionary is near its limit.
+func (s *Store) RequestReclaim() { s.reclaimRequested.Store(true) }
+
+// TakeReclaimRequest reports whether RequestReclaim has been called since the last call.
+func (s *Store) TakeReclaimRequest() bool { return s.reclaimRequested.Swap(false) }
 
 // tokenMark ends every token. An epoch without it is from the first release,
 // whose meta does not say which keys are rightly missing. See auditList in lua/registry.lua.

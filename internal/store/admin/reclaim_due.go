@@ -27,7 +27,7 @@ func (a *Admin) MakeRoom(ctx context.Context) (removed int, err error) {
 	ranOutOfTime := err != nil && limited.Err() != nil && ctx.Err() == nil
 	if ranOutOfTime {
 		a.store.EndLease(ctx, store.ReclaimLease)
-		a.store.NamesAreScarce.Store(true)
+		a.store.RequestReclaim()
 		return removed, errReclaiming
 	}
 	return removed, err
@@ -35,7 +35,7 @@ func (a *Admin) MakeRoom(ctx context.Context) (removed int, err error) {
 
 // ReclaimIfScarce makes room before a flush has to wait for it. Unless a writer has asked, it does no I/O.
 func (a *Admin) ReclaimIfScarce(ctx context.Context) error {
-	wasAsked := a.store.NamesAreScarce.Swap(false)
+	wasAsked := a.store.TakeReclaimRequest()
 	if !wasAsked {
 		return nil
 	}

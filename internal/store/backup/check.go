@@ -75,7 +75,7 @@ func (r *restoring) check(ctx context.Context, backup io.Reader) (*contents, err
 
 // plan settles the zone and the retention that the restore goes by.
 func (r *restoring) plan(ctx context.Context, backup Header) (err error) {
-	r.found, err = r.Store.ReadRepairedEventList(ctx)
+	r.found, err = r.Store.ReadRepaired(ctx, store.Scope{EventList: true})
 	if err != nil {
 		return err
 	}

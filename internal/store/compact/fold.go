@@ -33,13 +33,13 @@ const (
 
 // FoldOwn folds the lanes that this process has left unfolded users in since the last time.
 func (c *Compactor) FoldOwn(ctx context.Context) error {
-	lanes := bitpage.LaneSet(c.store.Appended.Swap(0))
+	lanes := c.store.TakeUnfolded()
 	if lanes == 0 {
 		return nil
 	}
 	err := c.foldLanes(ctx, lanes, givesWay)
 	if err != nil {
-		c.foldLater(lanes)
+		c.store.NoteUnfolded(lanes)
 	}
 	return err
 }
@@ -53,9 +53,6 @@ func (c *Compactor) FoldAll(ctx context.Context) error {
 func (c *Compactor) Fold(ctx context.Context, lanes bitpage.LaneSet) error {
 	return c.foldLanes(ctx, lanes, urgent)
 }
-
-// foldLater leaves the lanes to the next FoldOwn.
-func (c *Compactor) foldLater(lanes bitpage.LaneSet) { c.store.Appended.Or(uint32(lanes)) }
 
 func (c *Compactor) foldLanes(ctx context.Context, lanes bitpage.LaneSet, priority foldPriority) error {
 	found, err := c.store.ReadMetadata(ctx)
@@ -105,7 +102,7 @@ func (c *Compactor) foldLane(ctx context.Context, found *store.Metadata, claim r
 			claim = claimAgain()
 		}
 		if !claim.isGranted && claim.folded < claim.head {
-			c.foldLater(lane) // the process that has the lease may stop short of the newest records
+			c.store.NoteUnfolded(lane) // the process that has the lease may stop short of the newest records
 		}
 		return claim.err
 	})
@@ -114,7 +111,7 @@ func (c *Compactor) foldLane(ctx context.Context, found *store.Metadata, claim r
 	case !redisrun.IsStale(err):
 		return cmp.Or(err, damage)
 	case priority == givesWay:
-		c.foldLater(lane)
+		c.store.NoteUnfolded(lane)
 		return damage
 	default:
 		return redisrun.ErrConflict

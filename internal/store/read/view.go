@@ -57,9 +57,10 @@ func (r *Reader) View(ctx context.Context, among bitpage.LaneSet, selectors ...s
 	first := r.journals.firstCalls(cursors)
 
 	v := &View{reader: r, store: r.Store, events: events, headsBefore: r.Store.KnownHeads()}
-	rollbacksBefore := r.Store.Setbacks.Load()
+	rollbacksBefore := r.Store.Rollbacks()
 	var err error
-	if v.found, err = r.Store.ReadRepairedMetadata(ctx, events, &first.extra); err != nil {
+	v.found, err = r.Store.ReadRepaired(ctx, store.Scope{Events: events, Extra: &first.extra})
+	if err != nil {
 		return nil, err
 	}
 	v.lostAt = v.found.Meta.LostAt
@@ -68,9 +69,9 @@ func (r *Reader) View(ctx context.Context, among bitpage.LaneSet, selectors ...s
 		r.Store.Registry.DropExpired(v.now)
 	}
 	v.takeFirstReads(ctx, first)
-	registryHasLost := r.Store.Setbacks.Load() != rollbacksBefore
+	registryHasLost := r.Store.Rollbacks() != rollbacksBefore
 	// A lane that cannot be reached fails only the queries that need it.
-	_ = v.catchUp(ctx, v.headsBefore.Doubtful(&v.found, registryHasLost))
+	_ = v.catchUp(ctx, v.headsBefore.LanesToCheck(&v.found, registryHasLost))
 	if patterns != nil {
 		err = v.addPatterns(ctx, patterns)
 	}
@@ -109,7 +110,7 @@ func (v *View) Use(dictionary store.Dictionary) {
 // whenever Redis may have lost writes that this process had seen.
 func (v *View) Rollbacks(ctx context.Context, lanes bitpage.LaneSet) (uint64, error) {
 	err := v.catchUp(ctx, lanes)
-	return v.store.Setbacks.Load() + v.reader.resyncs(), err
+	return v.store.Rollbacks() + v.reader.resyncs(), err
 }
 
 // EraseNotice changes whenever a user has been erased.

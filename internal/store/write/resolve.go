@@ -137,7 +137,7 @@ func (w *Writer) fit(ctx context.Context, fresh []string, held int, resolved *re
 	heldBytes := (held-own)*uuidLength + own*w.allocatedBytes/max(w.allocatedNames, 1)
 	resolved.mostNames = w.config.Limits.mostNames(ctx, w.store, (heldBytes+bytes)/(held+len(fresh)))
 	if held+len(fresh) > resolved.mostNames/10*9 {
-		w.store.NamesAreScarce.Store(true)
+		w.store.RequestReclaim()
 	}
 	if held+len(fresh) <= resolved.mostNames {
 		return fresh

@@ -78,7 +78,7 @@ func (w *Writer) writeCall(lane bitpage.Lane, operations []operation) (redisrun.
 	keys := w.store.Keys
 	hasUnfolded := operations[0].kind == "unfolded"
 	if hasUnfolded {
-		w.store.Appended.Or(1 << lane)
+		w.store.NoteUnfolded(lane.Set())
 	}
 	c := w.newCall(writeScript, lane)
 	scratchKey := keys.Scratch(lane, w.process+"."+strconv.Itoa(w.scripts))
