@@ -14,6 +14,7 @@ import (
 	"github.com/rollcall/rollcall/internal/store/admin"
 	"github.com/rollcall/rollcall/internal/store/compact"
 	"github.com/rollcall/rollcall/internal/testkit"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
 
@@ -50,7 +51,8 @@ func TestTheEraseLogHoldsADigestAndNoID(t *testing.T) {
 
 func TestALongEraseLogIsReadInSteps(t *testing.T) {
 	storetest.EachActor(t, func(t *testing.T, r *storetest.Actor) {
-		const erased = 1500 // one script returns 1000
+		r.Server.Breaks(redistest.Expiring) // the test writes the log itself
+		const erased = 1500                 // one script returns 1000
 		entry, stamp := storetest.Marks("active", storetest.Noon, "9999"), time.Now().UnixMicro()-erased
 		entry.Begun = time.Now().Add(-time.Hour)
 		add := []any{"ZADD", r.Store.Keys.EraseLog(0)}

@@ -23,5 +23,3 @@ func readMetadata(t *testing.T, r *storetest.Actor, events ...string) store.Meta
 	testkit.Must(t, err)
 	return found
 }
-
-var noon, marks, must = storetest.Noon, storetest.Marks, testkit.Must

@@ -6,6 +6,8 @@ import (
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/testkit"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
 
@@ -57,15 +59,16 @@ func TestAWriterPutsBackAPageThatWasListedButNotWrittenAtARebuild(t *testing.T) 
 			b.Server.Do("HDEL", b.Store.Keys.Meta(), "sheets")
 			a.WantAnswer("login")
 		})
-		must(t, w.Write(t.Context(), []buffer.Entry{marks("login", noon, "1")}).Err)
+		testkit.Must(t, w.Write(t.Context(), []buffer.Entry{storetest.Marks("login", storetest.Noon, "1")}).Err)
 		_, err := w.Sync(t.Context(), false)
-		must(t, err)
+		testkit.Must(t, err)
 		a.WantAnswer("login", "1")
 	})
 }
 
 func TestLosingTheListAndALanesStateIsALoss(t *testing.T) {
 	storetest.EachPair(t, func(t *testing.T, a, b *storetest.Actor) {
+		a.Server.Breaks(redistest.WholeJournal)
 		b.Mark("login", "1", otherLanesUser)
 		b.Server.Do("HDEL", b.Store.Keys.Meta(), "sheets")
 		b.Server.Do("DEL", b.Store.Keys.State(1))
@@ -77,6 +80,7 @@ func TestLosingTheListAndALanesStateIsALoss(t *testing.T) {
 
 func TestAListIsNotRebuiltWithoutALaneThatCannotBeRead(t *testing.T) {
 	storetest.EachPair(t, func(t *testing.T, a, b *storetest.Actor) {
+		a.Server.Breaks(redistest.WholeJournal, redistest.KnownKeys)
 		b.Mark("login", "1", otherLanesUser)
 		b.Server.Do("DEL", b.Store.Keys.Meta(), b.Store.Keys.State(1))
 		b.Server.Do("RPUSH", b.Store.Keys.State(1), "oops")

@@ -13,6 +13,7 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/testkit"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
 
@@ -79,6 +80,7 @@ func packedPageOf(containers map[uint32]container) packedPage {
 
 func setPacked(t *testing.T, r *storetest.Actor, value []byte) store.Location {
 	t.Helper()
+	r.Server.Breaks(redistest.Expiring, redistest.Registered) // no writer makes this page
 	at := store.Ref{Event: "active", Bucket: storetest.Week.Buckets(storetest.Noon.Add(-time.Hour).Unix())[calendar.Minute]}.Location()
 	testkit.Must(t, r.Server.Do("SET", r.Store.Keys.Packed(at), value).Err())
 	return at
@@ -171,6 +173,7 @@ func TestLookingInsideAValueOfTheWrongShapeReportsDamage(t *testing.T) {
 	value := string(packedPageOf(map[uint32]container{0: smallArray, 1: smallestBitmap}).value)
 	const body = bitpage.HeaderBytes
 	storetest.EachActor(t, func(t *testing.T, r *storetest.Actor) {
+		r.Server.Breaks(redistest.SoundValues)
 		for name, damaged := range map[string]string{
 			"cut":                 value[:len(value)-1],
 			"lengthened":          value + "\x00\x00",
@@ -188,6 +191,7 @@ func TestLookingInsideAValueOfTheWrongShapeReportsDamage(t *testing.T) {
 
 func TestAPlainKeyThatIsTooLongIsDamagedButCanBeErasedFrom(t *testing.T) {
 	storetest.EachActor(t, func(t *testing.T, r *storetest.Actor) {
+		r.Server.Breaks(redistest.Expiring, redistest.ListedForPacking, redistest.SoundValues, redistest.Registered)
 		ref := store.Ref{Event: "active", Bucket: storetest.Week.Buckets(storetest.Noon.Unix())[calendar.Minute]}
 		for _, offset := range []int{5, bitpage.Bits} {
 			testkit.Must(t, r.Server.Do("SETBIT", r.Store.Keys.Plain(ref.Location()), offset, 1).Err())

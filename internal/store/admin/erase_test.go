@@ -13,6 +13,7 @@ import (
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store/journal"
 	"github.com/rollcall/rollcall/internal/testkit"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
 
@@ -84,6 +85,7 @@ func TestAnyProcessFinishesAnEraseThatWasCutShort(t *testing.T) {
 
 func TestOneBadKeyDoesNotKeepTheUserInTheOthers(t *testing.T) {
 	storetest.EachActor(t, func(t *testing.T, a *storetest.Actor) {
+		a.Server.Breaks(redistest.Expiring, redistest.SoundValues)
 		storetest.Write(t, a.Store, storetest.Marks("active", storetest.Noon, "7", "8"), storetest.Marks("review", storetest.Noon, storetest.Crowd(7)...))
 		a.Server.Do("SET", a.Store.Keys.Packed(storetest.FirstPage("review", calendar.Hour)), "spoilt")
 		if err := a.Admin.Erase(t.Context(), "", nil, "7"); redisrun.CauseOf(err) != redisrun.BadKey {
@@ -95,6 +97,7 @@ func TestOneBadKeyDoesNotKeepTheUserInTheOthers(t *testing.T) {
 
 func TestClearingASheetLeavesAloneAnEventNamedLikeItsSlot(t *testing.T) {
 	storetest.EachPair(t, func(t *testing.T, a, b *storetest.Actor) {
+		a.Server.Breaks(redistest.KnownKeys)
 		b.Mark("login", "1", "2")
 		b.Fold()
 		// A key of the wrong type fails any script that touches it.
@@ -157,6 +160,7 @@ func TestEraseOfUnfoldedMarksKeepsTheOthersAndLeavesNoRecordOfTheUser(t *testing
 
 func TestEraseThatMeetsADamagedSheetHidesNoLaterMark(t *testing.T) {
 	storetest.EachPair(t, func(t *testing.T, a, b *storetest.Actor) {
+		a.Server.Breaks(redistest.Expiring, redistest.SoundValues)
 		b.Mark("login", "1")
 		b.Fold()
 		b.Server.Do("SET", b.SheetKey("login", calendar.Day), "not a sheet")

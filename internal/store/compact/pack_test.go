@@ -8,6 +8,7 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/testkit"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
 
@@ -51,6 +52,7 @@ func TestALateWriterIsMergedIntoThePackedPage(t *testing.T) {
 
 func TestPruningRemovesOnlyTheEntriesOfExpiredPages(t *testing.T) {
 	storetest.EachActor(t, func(t *testing.T, a *storetest.Actor) {
+		a.Server.Breaks(redistest.Registered) // the pages expire only by the test's clock
 		const month = 30 * 24 * time.Hour
 		a.Clock.Advance(-month)
 		storetest.Write(t, a.Store, storetest.Marks("gone", storetest.Noon.Add(-month), "1"), storetest.Marks("review", storetest.Noon.Add(-month), append(storetest.Crowd(1), storetest.Crowd(bitpage.Bits)...)...))

@@ -121,6 +121,7 @@ func TestAPageIsSentAgainOnlyOnceItHasChanged(t *testing.T) {
 
 func TestADamagedPageFailsTheReadAndIsRememberedAsALoss(t *testing.T) {
 	each(t, func(t *testing.T, r *reading) {
+		r.Server.Breaks(redistest.Expiring, redistest.SoundValues)
 		source := minutes("active", storetest.Noon.Add(-time.Hour), 1)
 		storetest.Write(t, r.Store, storetest.Marks("active", storetest.Noon.Add(-time.Hour), storetest.Crowd(1)...))
 		r.Server.Do("SET", r.Store.Keys.Packed(store.Ref{Event: "active", Bucket: source.Buckets[0]}.Location()), "spoilt")

@@ -40,6 +40,7 @@ func eachFullJournal(t *testing.T, test func(*testing.T, *writing)) {
 		}
 		day := storetest.Week.Buckets(storetest.Noon.Unix())[calendar.Day]
 		server.Do("SET", r.Store.Keys.Packed(store.Ref{Event: "login", Bucket: day, Sheet: true}.Location()), "not a sheet")
+		server.Breaks(redistest.SoundValues, redistest.Expiring)
 		test(t, r)
 	})
 }

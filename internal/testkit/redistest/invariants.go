@@ -27,7 +27,7 @@ const (
 	ListedForPacking Invariant = "listed for packing"
 	// Registered says that the registry leads to each page and to each entry of a sheet.
 	Registered Invariant = "registered"
-	// WholeDictionary says that `ordinals` and `names` agree.
+	// WholeDictionary says that `ordinals` and `names` agree, but for names that are being erased.
 	WholeDictionary Invariant = "whole dictionary"
 	// NamedUsers says that each user in a lane of names has a name, so an erase has left no bit behind.
 	NamedUsers Invariant = "named users"

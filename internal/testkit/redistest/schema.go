@@ -293,6 +293,8 @@ func (l *lane) checkDictionary() {
 			ordinal := block*namesPerBlock + i
 			l.named.AddInt(ordinal)
 			switch {
+			case l.has("erasing", strconv.Itoa(ordinal)):
+				// An erase takes the name out of ordinals as it begins, and out of names as it ends.
 			case ordinals[name] != strconv.Itoa(ordinal):
 				l.fail(WholeDictionary, "names", "has %q at %d, but ordinals has it at %q", name, ordinal, ordinals[name])
 			case ordinal >= size:

@@ -153,20 +153,11 @@ func (a *Actor) Eraser(id string) func() error {
 
 // LagReplica returns a failover to a replica that has copied nothing from now on.
 func (a *Actor) LagReplica() (failOver func()) {
-	ctx := a.t.Context()
 	client := a.Server.Client()
-	dumps := map[string]string{}
-	for _, key := range client.Keys(ctx, "*").Val() {
-		dumps[key] = client.Dump(ctx, key).Val()
-	}
+	keys := testkit.Get(redistest.Dump(client, "*"))(a.t)
 	return func() {
-		err := client.FlushAll(ctx).Err()
-		for key, dump := range dumps {
-			if err == nil {
-				err = client.Restore(ctx, key, 0, dump).Err()
-			}
-		}
-		testkit.Must(a.t, err)
+		a.Server.Do("FLUSHALL")
+		testkit.Must(a.t, redistest.Load(client, keys))
 	}
 }
 
