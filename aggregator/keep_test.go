@@ -19,7 +19,6 @@ import (
 	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 	"github.com/rollcall/rollcall/internal/testkit/rig"
-	"github.com/rollcall/rollcall/internal/testkit/storetest"
 )
 
 const changeTime = "2026-03-20T12:00:00Z"
@@ -344,7 +343,7 @@ func TestSetKeepKilledAnywhereAndRunAgainEndsInThePlainMapsState(t *testing.T) {
 		if have := testkit.Get(asker.Settings(ctx))(t).Keep; have != keep {
 			t.Fatalf("round %d: the retention is %v, want %v", round, have, keep)
 		}
-		if kinds := storetest.WantTTLs(t, client, tiersOf(keep), now); kinds["sheet:d"] == 0 || kinds["packed:d"] == 0 {
+		if kinds := rig.WantTTLs(t, client, tiersOf(keep), now); kinds["sheet:d"] == 0 || kinds["packed:d"] == 0 {
 			t.Fatalf("round %d: only %v are left", round, kinds)
 		}
 	}
@@ -398,5 +397,5 @@ func TestChangesWhileTheFleetWritesFoldsPacksAndErases(t *testing.T) {
 	testkit.Must(t, changer.Forget(ctx, "gone"))
 	rig.WantUsers(t, changer, twoHours, slices.Concat(marked...)...)
 	rig.WantUsers(t, changer.In("login"), twoHours, slices.Concat(marked...)...)
-	storetest.WantTTLs(t, client, tiersOf(ampleKeep), clock.Now())
+	rig.WantTTLs(t, client, tiersOf(ampleKeep), clock.Now())
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/read"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
-	"github.com/rollcall/rollcall/internal/testkit/storetest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 // now is a Wednesday.
@@ -45,7 +45,7 @@ type engine struct {
 }
 
 func start(t *testing.T) *engine {
-	actor := storetest.NewActor(t, redistest.Mini(t))
+	actor := rig.NewActor(t, redistest.Mini(t))
 	actor.Clock.Advance(now.Sub(actor.Clock.Now()))
 	actor.Store.Wanted.Keep = calendar.DefaultKeep
 	r := &engine{t: t, store: actor.Store, server: actor.Server, clock: actor.Clock, flusher: &idleFlusher{}}
@@ -57,11 +57,11 @@ func start(t *testing.T) *engine {
 
 func (r *engine) stored(event string, ago time.Duration, ids ...string) {
 	r.t.Helper()
-	storetest.Write(r.t, r.store, storetest.Marks(event, now.Add(-ago), ids...))
+	rig.Write(r.t, r.store, rig.Marks(event, now.Add(-ago), ids...))
 }
 
 func (r *engine) pending(event string, ago time.Duration, ids ...string) {
-	r.buffer.Hold([]buffer.Entry{storetest.Marks(event, now.Add(-ago), ids...)})
+	r.buffer.Hold([]buffer.Entry{rig.Marks(event, now.Add(-ago), ids...)})
 }
 
 func (r *engine) wantCount(t *testing.T, maxAge time.Duration, want int) {

@@ -10,7 +10,7 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/testkit"
-	"github.com/rollcall/rollcall/internal/testkit/storetest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 // neighbours returns names that share a partition, and so a page.
@@ -24,10 +24,10 @@ func neighbours(count int) (names []string) {
 }
 
 func TestOrdinalsLeadBackToTheirNames(t *testing.T) {
-	storetest.EachActor(t, func(t *testing.T, r *storetest.Actor) {
+	rig.EachActor(t, func(t *testing.T, r *rig.Actor) {
 		names := neighbours(70) // more than two blocks, and the second flush starts within one
-		storetest.Write(t, r.Store, storetest.Marks("active", storetest.Noon, names[:40]...))
-		storetest.Write(t, r.Store, storetest.Marks("active", storetest.Noon, names[30:]...))
+		rig.Write(t, r.Store, rig.Marks("active", rig.Noon, names[:40]...))
+		rig.Write(t, r.Store, rig.Marks("active", rig.Noon, names[30:]...))
 
 		dictionary, bits, err := r.Store.LookUp(t.Context(), append([]string{"stranger"}, names...))
 		if err != nil || len(bits) != len(names) || dictionary.Size() != len(names) {
@@ -44,12 +44,12 @@ func TestOrdinalsLeadBackToTheirNames(t *testing.T) {
 }
 
 func TestADictionaryMasksTheNamesThatCameAfterIt(t *testing.T) {
-	storetest.EachActor(t, func(t *testing.T, r *storetest.Actor) {
+	rig.EachActor(t, func(t *testing.T, r *rig.Actor) {
 		names := neighbours(3)
-		storetest.Write(t, r.Store, storetest.Marks("active", storetest.Noon, names[:2]...))
+		rig.Write(t, r.Store, rig.Marks("active", rig.Noon, names[:2]...))
 		before, _, err := r.Store.LookUp(t.Context(), nil)
 		testkit.Must(t, err)
-		storetest.Write(t, r.Store, storetest.Marks("active", storetest.Noon, names[2]))
+		rig.Write(t, r.Store, rig.Marks("active", rig.Noon, names[2]))
 		after, bits, err := r.Store.LookUp(t.Context(), names, before)
 		testkit.Must(t, err)
 
@@ -61,13 +61,13 @@ func TestADictionaryMasksTheNamesThatCameAfterIt(t *testing.T) {
 }
 
 func TestAnOrdinalThatChangedHandsIsStale(t *testing.T) {
-	storetest.EachActor(t, func(t *testing.T, r *storetest.Actor) {
+	rig.EachActor(t, func(t *testing.T, r *rig.Actor) {
 		names := neighbours(2)
-		storetest.Write(t, r.Store, storetest.Marks("active", storetest.Noon, names[0]))
+		rig.Write(t, r.Store, rig.Marks("active", rig.Noon, names[0]))
 		dictionary, bits, err := r.Store.LookUp(t.Context(), names[:1])
 		testkit.Must(t, err)
 		r.Server.Do("FLUSHALL")
-		storetest.Write(t, r.Store, storetest.Marks("active", storetest.Noon, names[1]))
+		rig.Write(t, r.Store, rig.Marks("active", rig.Noon, names[1]))
 
 		if got, err := r.Store.Names(t.Context(), &dictionary, bits[names[0]].Page, []uint32{0}); redisrun.CauseOf(err) != redisrun.Stale {
 			t.Errorf("Names = %q, %v, want it stale", got, err)

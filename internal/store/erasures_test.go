@@ -15,12 +15,12 @@ import (
 	"github.com/rollcall/rollcall/internal/store/compact"
 	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
-	"github.com/rollcall/rollcall/internal/testkit/storetest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 func TestAnEraseReachesOnlyTheMarksBegunBeforeIt(t *testing.T) {
-	storetest.EachActor(t, func(t *testing.T, r *storetest.Actor) {
-		before, emptied, after := storetest.Marks("active", storetest.Noon, "7", "8", "ada"), storetest.Marks("review", storetest.Noon, "7"), storetest.Marks("active", storetest.Noon, "7", "ada")
+	rig.EachActor(t, func(t *testing.T, r *rig.Actor) {
+		before, emptied, after := rig.Marks("active", rig.Noon, "7", "8", "ada"), rig.Marks("review", rig.Noon, "7"), rig.Marks("active", rig.Noon, "7", "ada")
 		after.Begun = time.Now().Add(time.Hour)
 		for _, id := range []string{"7", "ada"} {
 			testkit.Must(t, admin.New(r.Store, compact.New(r.Store)).Erase(t.Context(), "", nil, id))
@@ -39,7 +39,7 @@ func TestAnEraseReachesOnlyTheMarksBegunBeforeIt(t *testing.T) {
 }
 
 func TestTheEraseLogHoldsADigestAndNoID(t *testing.T) {
-	storetest.EachActor(t, func(t *testing.T, r *storetest.Actor) {
+	rig.EachActor(t, func(t *testing.T, r *rig.Actor) {
 		testkit.Must(t, admin.New(r.Store, compact.New(r.Store)).Erase(t.Context(), "", nil, "ada"))
 		digest := sha256.Sum256([]byte("ada"))
 		got, err := r.Server.Do("ZRANGE", r.Store.Keys.EraseLog(bitpage.LaneOf("ada")), 0, -1).StringSlice()
@@ -50,10 +50,10 @@ func TestTheEraseLogHoldsADigestAndNoID(t *testing.T) {
 }
 
 func TestALongEraseLogIsReadInSteps(t *testing.T) {
-	storetest.EachActor(t, func(t *testing.T, r *storetest.Actor) {
+	rig.EachActor(t, func(t *testing.T, r *rig.Actor) {
 		r.Server.Breaks(redistest.Expiring) // the test writes the log itself
 		const erased = 1500                 // one script returns 1000
-		entry, stamp := storetest.Marks("active", storetest.Noon, "9999"), time.Now().UnixMicro()-erased
+		entry, stamp := rig.Marks("active", rig.Noon, "9999"), time.Now().UnixMicro()-erased
 		entry.Begun = time.Now().Add(-time.Hour)
 		add := []any{"ZADD", r.Store.Keys.EraseLog(0)}
 		for id := range erased {

@@ -12,11 +12,11 @@ import (
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
-	"github.com/rollcall/rollcall/internal/testkit/storetest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 func TestAPagesKeysNameItsLaneBucketAndEvent(t *testing.T) {
-	keys := storetest.NewActor(t, redistest.Mini(t)).Store.Keys
+	keys := rig.NewActor(t, redistest.Mini(t)).Store.Keys
 	// Already 9 March in this zone: days go by the zone, and finer buckets by UTC.
 	days := calendar.Calendar{Zone: time.FixedZone("", 8*3600)}
 	buckets := days.Buckets(time.Date(2026, 3, 8, 17, 5, 0, 0, time.UTC).Unix())
@@ -29,7 +29,7 @@ func TestAPagesKeysNameItsLaneBucketAndEvent(t *testing.T) {
 }
 
 func TestASheetsLocationSpellsNoKeyOfAnEventNamedLikeItsSlot(t *testing.T) {
-	keys, day := storetest.NewActor(t, redistest.Mini(t)).Store.Keys, storetest.Week.Buckets(storetest.Noon.Unix())[calendar.Day]
+	keys, day := rig.NewActor(t, redistest.Mini(t)).Store.Keys, rig.Week.Buckets(rig.Noon.Unix())[calendar.Day]
 	sheet := store.Ref{Event: "login", Bucket: day, Sheet: true}.Location()
 	page := store.Ref{Event: fmt.Sprint(bitpage.SlotOf("login")), Bucket: day}.Location()
 	if keys.Plain(sheet) == keys.Plain(page) || keys.Packed(sheet) == keys.Packed(page) {
@@ -49,7 +49,7 @@ func TestAPrefixCannotMoveTheHashTag(t *testing.T) {
 }
 
 func TestABadKeyNamesTheCureForItsKind(t *testing.T) {
-	r := storetest.NewActor(t, redistest.Mini(t))
+	r := rig.NewActor(t, redistest.Mini(t))
 	for key, cure := range map[string]string{
 		r.Store.Keys.Registry("review"):                   "rollcall rebuilds it",
 		r.Store.Keys.Packed(store.Location{Name: "page"}): "warn data_lost",

@@ -10,18 +10,18 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/testkit"
-	"github.com/rollcall/rollcall/internal/testkit/storetest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 func TestAWalkNamesEveryStoredKeyOnce(t *testing.T) {
 	const batchSize = 100
 	onlyDays := func(bucket calendar.Bucket) bool { return bucket.Tier == calendar.Day }
-	storetest.EachActor(t, func(t *testing.T, a *storetest.Actor) {
-		for _, at := range []time.Time{storetest.Noon, storetest.Noon.Add(-time.Hour), storetest.Noon.AddDate(0, 0, -3)} {
-			storetest.Write(t, a.Store,
-				storetest.Marks("active", at, "1"),
-				storetest.Marks("busy", at, storetest.Crowd(bitpage.Bits)...),
-				storetest.Marks("login", at, "1", "ann"))
+	rig.EachActor(t, func(t *testing.T, a *rig.Actor) {
+		for _, at := range []time.Time{rig.Noon, rig.Noon.Add(-time.Hour), rig.Noon.AddDate(0, 0, -3)} {
+			rig.Write(t, a.Store,
+				rig.Marks("active", at, "1"),
+				rig.Marks("busy", at, rig.Crowd(bitpage.Bits)...),
+				rig.Marks("login", at, "1", "ann"))
 		}
 		a.Fold()
 		inventory := testkit.Get(a.Store.Inventory(t.Context(), ""))(t)

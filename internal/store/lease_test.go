@@ -6,11 +6,11 @@ import (
 
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/testkit"
-	"github.com/rollcall/rollcall/internal/testkit/storetest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 func TestALeaseKeepsOthersOutUntilItIsEnded(t *testing.T) {
-	storetest.EachPair(t, func(t *testing.T, a, b *storetest.Actor) {
+	rig.EachPair(t, func(t *testing.T, a, b *rig.Actor) {
 		ctx := t.Context()
 		a.Mark("login", "1")
 		testkit.Must(t, a.Store.TakeLease(ctx, store.KeepLease))
@@ -24,7 +24,7 @@ func TestALeaseKeepsOthersOutUntilItIsEnded(t *testing.T) {
 }
 
 func TestALeaseFromFarInThePastOrTheFutureHasRunOut(t *testing.T) {
-	storetest.EachActor(t, func(t *testing.T, a *storetest.Actor) {
+	rig.EachActor(t, func(t *testing.T, a *rig.Actor) {
 		a.Mark("login", "1")
 		for _, offset := range []time.Duration{-time.Hour, time.Hour} {
 			testkit.Must(t, a.Server.Do("HSET", a.Store.Keys.Meta(), "keep_lease", time.Now().Add(offset).Unix()).Err())
@@ -36,7 +36,7 @@ func TestALeaseFromFarInThePastOrTheFutureHasRunOut(t *testing.T) {
 }
 
 func TestALeaseDoesNotBringALostMetaBack(t *testing.T) {
-	storetest.EachActor(t, func(t *testing.T, a *storetest.Actor) {
+	rig.EachActor(t, func(t *testing.T, a *rig.Actor) {
 		testkit.WantError(t, a.Store.RenewLease(t.Context(), store.KeepLease), store.ErrNotYet)
 		if exists := testkit.Get(a.Server.Do("EXISTS", a.Store.Keys.Meta()).Bool())(t); exists {
 			t.Error("the lease has created a meta")

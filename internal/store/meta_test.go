@@ -11,15 +11,15 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
-	"github.com/rollcall/rollcall/internal/testkit/storetest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 func TestALaterProcessAdoptsTheRecordedSettings(t *testing.T) {
-	storetest.EachActor(t, func(t *testing.T, first *storetest.Actor) {
+	rig.EachActor(t, func(t *testing.T, first *rig.Actor) {
 		readMetadata(t, first)
 		got, err := wanting(t, first.Server, calendar.Calendar{}).Store.Calendar(t.Context())
-		if err != nil || got != storetest.Week {
-			t.Errorf("adopted %v, %v, want %v", got, err, storetest.Week)
+		if err != nil || got != rig.Week {
+			t.Errorf("adopted %v, %v, want %v", got, err, rig.Week)
 		}
 	})
 }
@@ -38,7 +38,7 @@ func TestADefaultRetentionGivesWayToOneThatWasSet(t *testing.T) {
 }
 
 func TestAContradictingSettingIsAConflictThatNamesBothValues(t *testing.T) {
-	storetest.EachActor(t, func(t *testing.T, first *storetest.Actor) {
+	rig.EachActor(t, func(t *testing.T, first *rig.Actor) {
 		readMetadata(t, first)
 		_, err := wanting(t, first.Server, calendar.Calendar{Keep: calendar.Keep{time.Hour}}).Store.Calendar(t.Context())
 		if !errors.Is(err, fault.ErrConflict) || !strings.Contains(err.Error(), "--keep-minutes is 1h but 2h is recorded") {
@@ -48,7 +48,7 @@ func TestAContradictingSettingIsAConflictThatNamesBothValues(t *testing.T) {
 }
 
 func TestAnUnknownFormatIsRefused(t *testing.T) {
-	storetest.EachActor(t, func(t *testing.T, r *storetest.Actor) {
+	rig.EachActor(t, func(t *testing.T, r *rig.Actor) {
 		readMetadata(t, r)
 		r.Server.Do("HSET", r.Store.Keys.Meta(), "format", "99")
 		if _, err := r.Store.ReadMetadata(t.Context()); !errors.Is(err, fault.ErrConflict) || !strings.Contains(err.Error(), "upgrade rollcall") {
@@ -58,22 +58,22 @@ func TestAnUnknownFormatIsRefused(t *testing.T) {
 }
 
 func TestALostMetaIsPutBackWithItsSettingsAndTheTimeOfTheLoss(t *testing.T) {
-	storetest.EachActor(t, func(t *testing.T, first *storetest.Actor) {
+	rig.EachActor(t, func(t *testing.T, first *rig.Actor) {
 		before := readMetadata(t, first)
 		adopter := wanting(t, first.Server, calendar.Calendar{})
 		readMetadata(t, adopter)
 		first.Server.Do("FLUSHALL")
 
 		after := readMetadata(t, adopter)
-		if after.Meta.Epoch == before.Meta.Epoch || after.Policy.Calendar != storetest.Week || after.Meta.LostAt != storetest.Noon.Unix() {
+		if after.Meta.Epoch == before.Meta.Epoch || after.Policy.Calendar != rig.Week || after.Meta.LostAt != rig.Noon.Unix() {
 			t.Errorf("meta = %v, want a new epoch, the same settings and a loss at noon", after.Meta)
 		}
 	})
 }
 
 func TestALanesFirstEpochIsNoLossButItsSecondIs(t *testing.T) {
-	storetest.EachActor(t, func(t *testing.T, r *storetest.Actor) {
-		for i, want := range []int64{0, storetest.Noon.Unix()} {
+	rig.EachActor(t, func(t *testing.T, r *rig.Actor) {
+		for i, want := range []int64{0, rig.Noon.Unix()} {
 			found := readMetadata(t, r)
 			epoch := found.Meta.Epoch + store.NewToken()
 			lostAt, err := r.Store.NoteLane(t.Context(), found, 3, epoch)

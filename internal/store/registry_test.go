@@ -9,11 +9,11 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/testkit/storetest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 func TestTheRegistryIsRebuiltFromThePages(t *testing.T) {
-	earlier, today := storetest.Noon.AddDate(0, 0, -3), calendar.DateOf(storetest.Noon)
+	earlier, today := rig.Noon.AddDate(0, 0, -3), calendar.DateOf(rig.Noon)
 	want := map[bitpage.Page]store.DayRange{
 		{}:                   {First: calendar.DateOf(earlier), Last: today},
 		{Lane: 1, Number: 1}: {First: today, Last: today},
@@ -30,11 +30,11 @@ func TestTheRegistryIsRebuiltFromThePages(t *testing.T) {
 		"a narrowed entry": {"HSET", []any{"i0:0", fmt.Sprint(today, " ", today)}, true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			storetest.EachActor(t, func(t *testing.T, r *storetest.Actor) {
-				storetest.Write(t, r.Store, storetest.Marks("review", earlier, storetest.Crowd(1)...), storetest.Marks("review", storetest.Noon, storetest.Crowd(1)...), storetest.Marks("review", storetest.Noon, storetest.Crowd(bitpage.Bits)...))
+			rig.EachActor(t, func(t *testing.T, r *rig.Actor) {
+				rig.Write(t, r.Store, rig.Marks("review", earlier, rig.Crowd(1)...), rig.Marks("review", rig.Noon, rig.Crowd(1)...), rig.Marks("review", rig.Noon, rig.Crowd(bitpage.Bits)...))
 				r.Server.Do(append([]any{test.command, r.Store.Keys.Registry("review")}, test.args...)...)
 				if !test.needsWitness {
-					r = storetest.NewActor(t, r.Server)
+					r = rig.NewActor(t, r.Server)
 				}
 				if got := readMetadata(t, r, "review").Registry["review"]; !maps.Equal(got, want) {
 					t.Errorf("registry = %v, want %v", got, want)
@@ -45,8 +45,8 @@ func TestTheRegistryIsRebuiltFromThePages(t *testing.T) {
 }
 
 func TestALostListOfEventsIsFoundAgain(t *testing.T) {
-	storetest.EachActor(t, func(t *testing.T, r *storetest.Actor) {
-		storetest.Write(t, r.Store, storetest.Marks("active", storetest.Noon, "1"), storetest.Marks("review", storetest.Noon, "1"), storetest.Marks("buy", storetest.Noon, "1"))
+	rig.EachActor(t, func(t *testing.T, r *rig.Actor) {
+		rig.Write(t, r.Store, rig.Marks("active", rig.Noon, "1"), rig.Marks("review", rig.Noon, "1"), rig.Marks("buy", rig.Noon, "1"))
 		r.Server.Do("DEL", r.Store.Keys.Events())
 		events, err := r.Store.Events(t.Context())
 		if slices.Sort(events); err != nil || !slices.Equal(events, []string{"buy", "review"}) {
@@ -56,7 +56,7 @@ func TestALostListOfEventsIsFoundAgain(t *testing.T) {
 }
 
 func TestDaysPickTheirBuckets(t *testing.T) {
-	buckets := storetest.Week.Run(calendar.Day, calendar.Span{Start: storetest.Noon.AddDate(0, 0, -4).Unix(), End: storetest.Noon.Unix()})
+	buckets := rig.Week.Run(calendar.Day, calendar.Span{Start: rig.Noon.AddDate(0, 0, -4).Unix(), End: rig.Noon.Unix()})
 	day := func(i int) store.DayRange { return store.DayRange{First: buckets[i].Date, Last: buckets[i].Date} }
 	if got := (store.DayRange{}).Widened(day(3)).Widened(day(1)).Among(buckets); !slices.Equal(got, buckets[1:4]) {
 		t.Errorf("got %v, want %v", got, buckets[1:4])

@@ -10,11 +10,11 @@ import (
 	"github.com/rollcall/rollcall/internal/store/journal"
 	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
-	"github.com/rollcall/rollcall/internal/testkit/storetest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 // withPattern returns metadata that answers for a pattern. No journal is followed, so the test tells the cache of changes.
-func withPattern(t *testing.T, r *storetest.Actor, pattern string) *store.Metadata {
+func withPattern(t *testing.T, r *rig.Actor, pattern string) *store.Metadata {
 	t.Helper()
 	found, err := r.Store.ReadMetadata(t.Context())
 	testkit.Must(t, err)
@@ -24,9 +24,9 @@ func withPattern(t *testing.T, r *storetest.Actor, pattern string) *store.Metada
 }
 
 func TestTheRegistryCacheKnowsAnEventsLanesOnceItHasBeenRead(t *testing.T) {
-	r := storetest.NewActor(t, redistest.Mini(t))
+	r := rig.NewActor(t, redistest.Mini(t))
 	const inSheetsOfLane2 = 2*bitpage.Bits + 70_000
-	storetest.Write(t, r.Store, storetest.Marks("review", storetest.Noon, storetest.Crowd(1)...), storetest.Marks("review", storetest.Noon, fmt.Sprint(inSheetsOfLane2)))
+	rig.Write(t, r.Store, rig.Marks("review", rig.Noon, rig.Crowd(1)...), rig.Marks("review", rig.Noon, fmt.Sprint(inSheetsOfLane2)))
 	if _, known := r.Store.Registry.LikelyLanes("review"); known {
 		t.Error("the lanes of an event that was only written count as known")
 	}
@@ -40,9 +40,9 @@ func TestTheRegistryCacheKnowsAnEventsLanesOnceItHasBeenRead(t *testing.T) {
 }
 
 func TestAGroupIsCurrentUntilAChangeAddsToOneOfItsEvents(t *testing.T) {
-	r := storetest.NewActor(t, redistest.Mini(t))
-	storetest.Write(t, r.Store, storetest.Marks("course:1", storetest.Noon, storetest.Crowd(1)...))
-	today := calendar.DateOf(storetest.Noon)
+	r := rig.NewActor(t, redistest.Mini(t))
+	rig.Write(t, r.Store, rig.Marks("course:1", rig.Noon, rig.Crowd(1)...))
+	today := calendar.DateOf(rig.Noon)
 	found := withPattern(t, r, "course:*")
 
 	r.Store.Registry.NoteChange(journal.Change{Event: "course:1"}, today)
@@ -50,7 +50,7 @@ func TestAGroupIsCurrentUntilAChangeAddsToOneOfItsEvents(t *testing.T) {
 	if !r.Store.Registry.HasCurrentGroups(found) {
 		t.Error("a known page or another event has made the group outdated")
 	}
-	storetest.Write(t, r.Store, storetest.Marks("course:2", storetest.Noon, storetest.Crowd(1)...))
+	rig.Write(t, r.Store, rig.Marks("course:2", rig.Noon, rig.Crowd(1)...))
 	r.Store.Registry.NoteChange(journal.Change{Event: "course:2"}, today)
 	if r.Store.Registry.HasCurrentGroups(found) || !withPattern(t, r, "course:*").Knows("course:2") {
 		t.Error("want the old group outdated, and the new event in the next one")
@@ -58,10 +58,10 @@ func TestAGroupIsCurrentUntilAChangeAddsToOneOfItsEvents(t *testing.T) {
 }
 
 func TestPatternsReadTheRegistryAgainOnlyAfterAGap(t *testing.T) {
-	r := storetest.NewActor(t, redistest.Mini(t))
-	storetest.Write(t, r.Store, storetest.Marks("course:1", storetest.Noon, "1"))
+	r := rig.NewActor(t, redistest.Mini(t))
+	rig.Write(t, r.Store, rig.Marks("course:1", rig.Noon, "1"))
 	withPattern(t, r, "course:*")
-	storetest.Write(t, r.Store, storetest.Marks("course:2", storetest.Noon, "1"))
+	rig.Write(t, r.Store, rig.Marks("course:2", rig.Noon, "1"))
 	if withPattern(t, r, "course:*").Knows("course:2") {
 		t.Error("the registry was read again without a gap")
 	}

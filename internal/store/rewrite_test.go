@@ -13,7 +13,7 @@ import (
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/testkit"
-	"github.com/rollcall/rollcall/internal/testkit/storetest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 var replaceScript = store.NewScript(store.RewriteLua, `
@@ -39,7 +39,7 @@ func addUser(t *testing.T, s *store.Store, user uint32, refs []store.Ref, betwee
 }
 
 func TestARewriteTriesAgainOnlyThePagesThatChanged(t *testing.T) {
-	day := storetest.Week.Buckets(storetest.Noon.Unix())[calendar.Day]
+	day := rig.Week.Buckets(rig.Noon.Unix())[calendar.Day]
 	contested := store.Ref{Event: "contested", Bucket: day}
 	quiet := store.Ref{Event: "quiet", Bucket: day}
 	for name, c := range map[string]struct {
@@ -63,7 +63,7 @@ func TestARewriteTriesAgainOnlyThePagesThatChanged(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			storetest.EachPair(t, func(t *testing.T, a, rival *storetest.Actor) {
+			rig.EachPair(t, func(t *testing.T, a, rival *rig.Actor) {
 				edits := 0
 				replaced, err := addUser(t, a.Store, 100, []store.Ref{contested, quiet}, func() error {
 					edits++

@@ -7,17 +7,17 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
-	"github.com/rollcall/rollcall/internal/testkit/storetest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 // wanting returns an actor that asks for a zone and a retention of its own.
-func wanting(t *testing.T, server *redistest.Server, wanted calendar.Calendar) *storetest.Actor {
-	a := storetest.NewActor(t, server)
+func wanting(t *testing.T, server *redistest.Server, wanted calendar.Calendar) *rig.Actor {
+	a := rig.NewActor(t, server)
 	a.Store.Wanted = wanted
 	return a
 }
 
-func readMetadata(t *testing.T, r *storetest.Actor, events ...string) store.Metadata {
+func readMetadata(t *testing.T, r *rig.Actor, events ...string) store.Metadata {
 	t.Helper()
 	found, err := r.Store.ReadRepaired(t.Context(), store.Scope{Events: events})
 	testkit.Must(t, err)

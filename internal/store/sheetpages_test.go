@@ -8,13 +8,13 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
-	"github.com/rollcall/rollcall/internal/testkit/storetest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 // Users of the second page of lane i0, and of lane i1.
 const highUser, otherLanesUser = "15728640", "983040"
 
-func wantSheetPages(t *testing.T, a *storetest.Actor, want string) {
+func wantSheetPages(t *testing.T, a *rig.Actor, want string) {
 	t.Helper()
 	if got, _ := a.Server.Do("HGET", a.Store.Keys.Meta(), "sheets").Text(); got != want {
 		t.Errorf("the meta lists the pages %q, want %q", got, want)
@@ -29,7 +29,7 @@ func TestTheListOfSheetPagesIsRebuiltFromTheLanes(t *testing.T) {
 		"a lane missing": {"HSET", "sheets", "3 i0:0 i0:16"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			storetest.EachPair(t, func(t *testing.T, a, b *storetest.Actor) {
+			rig.EachPair(t, func(t *testing.T, a, b *rig.Actor) {
 				b.Mark("login", "1", otherLanesUser)
 				b.Fold()
 				b.Mark("login", highUser) // which only the journal has
@@ -44,7 +44,7 @@ func TestTheListOfSheetPagesIsRebuiltFromTheLanes(t *testing.T) {
 }
 
 func TestANewPageDoesNotMakeALostListLookWhole(t *testing.T) {
-	storetest.EachPair(t, func(_ *testing.T, a, b *storetest.Actor) {
+	rig.EachPair(t, func(_ *testing.T, a, b *rig.Actor) {
 		b.Mark("login", "1")
 		b.Before("i1:1", func() { b.Server.Do("HDEL", b.Store.Keys.Meta(), "sheets") })
 		b.Mark("login", otherLanesUser)
@@ -53,13 +53,13 @@ func TestANewPageDoesNotMakeALostListLookWhole(t *testing.T) {
 }
 
 func TestAWriterPutsBackAPageThatWasListedButNotWrittenAtARebuild(t *testing.T) {
-	storetest.EachPair(t, func(t *testing.T, a, b *storetest.Actor) {
-		w := storetest.NewWriter(t, b.Store)
+	rig.EachPair(t, func(t *testing.T, a, b *rig.Actor) {
+		w := rig.NewWriter(t, b.Store)
 		b.Before("unfolded", func() {
 			b.Server.Do("HDEL", b.Store.Keys.Meta(), "sheets")
 			a.WantAnswer("login")
 		})
-		testkit.Must(t, w.Write(t.Context(), []buffer.Entry{storetest.Marks("login", storetest.Noon, "1")}).Err)
+		testkit.Must(t, w.Write(t.Context(), []buffer.Entry{rig.Marks("login", rig.Noon, "1")}).Err)
 		_, err := w.Sync(t.Context(), false)
 		testkit.Must(t, err)
 		a.WantAnswer("login", "1")
@@ -67,7 +67,7 @@ func TestAWriterPutsBackAPageThatWasListedButNotWrittenAtARebuild(t *testing.T) 
 }
 
 func TestLosingTheListAndALanesStateIsALoss(t *testing.T) {
-	storetest.EachPair(t, func(t *testing.T, a, b *storetest.Actor) {
+	rig.EachPair(t, func(t *testing.T, a, b *rig.Actor) {
 		a.Server.Breaks(redistest.WholeJournal)
 		b.Mark("login", "1", otherLanesUser)
 		b.Server.Do("HDEL", b.Store.Keys.Meta(), "sheets")
@@ -79,7 +79,7 @@ func TestLosingTheListAndALanesStateIsALoss(t *testing.T) {
 }
 
 func TestAListIsNotRebuiltWithoutALaneThatCannotBeRead(t *testing.T) {
-	storetest.EachPair(t, func(t *testing.T, a, b *storetest.Actor) {
+	rig.EachPair(t, func(t *testing.T, a, b *rig.Actor) {
 		a.Server.Breaks(redistest.WholeJournal, redistest.KnownKeys)
 		b.Mark("login", "1", otherLanesUser)
 		b.Server.Do("DEL", b.Store.Keys.Meta(), b.Store.Keys.State(1))

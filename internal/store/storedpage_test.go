@@ -14,7 +14,7 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
-	"github.com/rollcall/rollcall/internal/testkit/storetest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 const containerBits = 1 << 16
@@ -78,15 +78,15 @@ func packedPageOf(containers map[uint32]container) packedPage {
 	return packedPage{bitpage.EncodePacked(roaring.BitmapOf(slices.Sorted(maps.Keys(has))...)), has, asked.ToArray()}
 }
 
-func setPacked(t *testing.T, r *storetest.Actor, value []byte) store.Location {
+func setPacked(t *testing.T, r *rig.Actor, value []byte) store.Location {
 	t.Helper()
 	r.Server.Breaks(redistest.Expiring, redistest.Registered) // no writer makes this page
-	at := store.Ref{Event: "active", Bucket: storetest.Week.Buckets(storetest.Noon.Add(-time.Hour).Unix())[calendar.Minute]}.Location()
+	at := store.Ref{Event: "active", Bucket: rig.Week.Buckets(rig.Noon.Add(-time.Hour).Unix())[calendar.Minute]}.Location()
 	testkit.Must(t, r.Server.Do("SET", r.Store.Keys.Packed(at), value).Err())
 	return at
 }
 
-func askBits(t *testing.T, r *storetest.Actor, at store.Location, toChange bool, offsets ...uint32) *store.StoredPage {
+func askBits(t *testing.T, r *rig.Actor, at store.Location, toChange bool, offsets ...uint32) *store.StoredPage {
 	page := &store.StoredPage{At: at, Want: store.WantOnly(roaring.BitmapOf(offsets...))}
 	if toChange {
 		page.Want = store.WantToRemove(roaring.BitmapOf(offsets...))
@@ -127,7 +127,7 @@ func TestLookingInsideAPackedPageAgreesWithAPlainMap(t *testing.T) {
 		"a second byte of run flags":           packedPageOf(mixed(9)),
 		"every kind, and no container missing": packedPageOf(mixed(15)),
 	}
-	storetest.EachActor(t, func(t *testing.T, r *storetest.Actor) {
+	rig.EachActor(t, func(t *testing.T, r *rig.Actor) {
 		for name, page := range pages {
 			at := setPacked(t, r, page.value)
 			// The script sends the page instead unless it has over 200 bytes for each offset.
@@ -143,7 +143,7 @@ func TestLookingInsideAPackedPageAgreesWithAPlainMap(t *testing.T) {
 }
 
 func TestAPageThatCannotBeLookedIntoIsSentWhole(t *testing.T) {
-	storetest.EachActor(t, func(t *testing.T, r *storetest.Actor) {
+	rig.EachActor(t, func(t *testing.T, r *rig.Actor) {
 		for name, containers := range map[string]map[uint32]container{
 			"small":               {0: {1, 5}},
 			"runs without places": {0: edgeRuns, 1: smallArray, 2: smallestBitmap},
@@ -158,7 +158,7 @@ func TestAPageThatCannotBeLookedIntoIsSentWhole(t *testing.T) {
 }
 
 func TestAPageThatIsToChangeIsSentOnlyIfItHasTheUser(t *testing.T) {
-	storetest.EachActor(t, func(t *testing.T, r *storetest.Actor) {
+	rig.EachActor(t, func(t *testing.T, r *rig.Actor) {
 		at := setPacked(t, r, packedPageOf(map[uint32]container{0: smallArray}).value)
 		if got := askBits(t, r, at, true, 255); got.Err != nil || got.Header() == "" || !slices.Contains(usersIn(got), 255) {
 			t.Errorf("for a user in it got %v, %v, want the page", usersIn(got), got.Err)
@@ -172,7 +172,7 @@ func TestAPageThatIsToChangeIsSentOnlyIfItHasTheUser(t *testing.T) {
 func TestLookingInsideAValueOfTheWrongShapeReportsDamage(t *testing.T) {
 	value := string(packedPageOf(map[uint32]container{0: smallArray, 1: smallestBitmap}).value)
 	const body = bitpage.HeaderBytes
-	storetest.EachActor(t, func(t *testing.T, r *storetest.Actor) {
+	rig.EachActor(t, func(t *testing.T, r *rig.Actor) {
 		r.Server.Breaks(redistest.SoundValues)
 		for name, damaged := range map[string]string{
 			"cut":                 value[:len(value)-1],
@@ -190,9 +190,9 @@ func TestLookingInsideAValueOfTheWrongShapeReportsDamage(t *testing.T) {
 }
 
 func TestAPlainKeyThatIsTooLongIsDamagedButCanBeErasedFrom(t *testing.T) {
-	storetest.EachActor(t, func(t *testing.T, r *storetest.Actor) {
+	rig.EachActor(t, func(t *testing.T, r *rig.Actor) {
 		r.Server.Breaks(redistest.Expiring, redistest.ListedForPacking, redistest.SoundValues, redistest.Registered)
-		ref := store.Ref{Event: "active", Bucket: storetest.Week.Buckets(storetest.Noon.Unix())[calendar.Minute]}
+		ref := store.Ref{Event: "active", Bucket: rig.Week.Buckets(rig.Noon.Unix())[calendar.Minute]}
 		for _, offset := range []int{5, bitpage.Bits} {
 			testkit.Must(t, r.Server.Do("SETBIT", r.Store.Keys.Plain(ref.Location()), offset, 1).Err())
 		}

@@ -14,7 +14,7 @@ import (
 	"github.com/rollcall/rollcall/internal/store/journal"
 	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
-	"github.com/rollcall/rollcall/internal/testkit/storetest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 // fakeBridge has a key for the present minute alone.
@@ -33,14 +33,14 @@ func (b fakeBridge) Clear(_ context.Context, ids []string, minutes []int64) erro
 }
 
 func TestAnEraseReachesEveryEventTierAndForm(t *testing.T) {
-	storetest.EachActor(t, func(t *testing.T, a *storetest.Actor) {
-		closed, everybody := storetest.Noon.Add(-time.Hour), []string{"7", "8", "ada", "alan"}
-		storetest.Write(t, a.Store, storetest.Marks("active", storetest.Noon, everybody...), storetest.Marks("review", closed, everybody...))
+	rig.EachActor(t, func(t *testing.T, a *rig.Actor) {
+		closed, everybody := rig.Noon.Add(-time.Hour), []string{"7", "8", "ada", "alan"}
+		rig.Write(t, a.Store, rig.Marks("active", rig.Noon, everybody...), rig.Marks("review", closed, everybody...))
 		for _, id := range []string{"7", "ada", "never-seen"} {
 			testkit.Must(t, a.Admin.Erase(t.Context(), "", nil, id))
 		}
-		storetest.WantStored(t, a.Store, "active", storetest.Noon, "8", "alan")
-		storetest.WantStored(t, a.Store, "review", closed, "8", "alan")
+		rig.WantStored(t, a.Store, "active", rig.Noon, "8", "alan")
+		rig.WantStored(t, a.Store, "review", closed, "8", "alan")
 		if dictionary, bits, err := a.Store.LookUp(t.Context(), []string{"ada"}); err != nil || len(bits) > 0 || dictionary.Size() != 1 {
 			t.Errorf("ada is at %v among %d names, %v, want only alan left", bits, dictionary.Size(), err)
 		}
@@ -48,12 +48,12 @@ func TestAnEraseReachesEveryEventTierAndForm(t *testing.T) {
 }
 
 func TestAnEraseClearsTheBridgeAroundNowAndWhereTheUserWas(t *testing.T) {
-	storetest.EachActor(t, func(t *testing.T, a *storetest.Actor) {
-		marked, bridge := storetest.Noon.Add(-time.Hour), fakeBridge{cleared: map[string][]int64{}}
-		storetest.Write(t, a.Store, storetest.Marks("active", marked, "7"))
+	rig.EachActor(t, func(t *testing.T, a *rig.Actor) {
+		marked, bridge := rig.Noon.Add(-time.Hour), fakeBridge{cleared: map[string][]int64{}}
+		rig.Write(t, a.Store, rig.Marks("active", marked, "7"))
 		testkit.Must(t, a.Compactor.FoldAll(t.Context()))
 		testkit.Must(t, a.Admin.Erase(t.Context(), "", bridge, "7"))
-		for _, at := range []time.Time{marked, storetest.Noon.Add(-time.Minute), storetest.Noon.Add(time.Minute)} {
+		for _, at := range []time.Time{marked, rig.Noon.Add(-time.Minute), rig.Noon.Add(time.Minute)} {
 			if !slices.Contains(bridge.cleared["7"], at.Unix()) {
 				t.Errorf("the key of %v was not cleared", at)
 			}
@@ -62,46 +62,46 @@ func TestAnEraseClearsTheBridgeAroundNowAndWhereTheUserWas(t *testing.T) {
 }
 
 func TestAnyProcessFinishesAnEraseThatWasCutShort(t *testing.T) {
-	storetest.EachActor(t, func(t *testing.T, a *storetest.Actor) {
-		storetest.Write(t, a.Store, storetest.Marks("active", storetest.Noon, "ada", "alan"))
+	rig.EachActor(t, func(t *testing.T, a *rig.Actor) {
+		rig.Write(t, a.Store, rig.Marks("active", rig.Noon, "ada", "alan"))
 		before, bits, err := a.Store.LookUp(t.Context(), []string{"ada"})
 		testkit.Must(t, err)
 		down := errors.New("down")
 		if err := a.Admin.Erase(t.Context(), "", fakeBridge{err: down}, "ada"); !errors.Is(err, down) {
 			t.Fatalf("got %v, want the bridge's error", err)
 		}
-		storetest.WantStored(t, a.Store, "active", storetest.Noon, "alan") // queries leave her out already
+		rig.WantStored(t, a.Store, "active", rig.Noon, "alan") // queries leave her out already
 
-		testkit.Must(t, storetest.NewActor(t, a.Server).Admin.FinishErasing(t.Context()))
+		testkit.Must(t, rig.NewActor(t, a.Server).Admin.FinishErasing(t.Context()))
 		after, _, err := a.Store.LookUp(t.Context(), nil)
 		testkit.Must(t, err)
 		names, err := a.Store.Names(t.Context(), &before, bits["ada"].Page, []uint32{bits["ada"].Offset})
 		if left := after.Erasing(bitpage.LaneOf("ada")); err != nil || names[0] != "" || len(left) > 0 {
 			t.Errorf("her ordinal has the name %q, %v, with %v still to erase", names, err, left)
 		}
-		storetest.WantStored(t, a.Store, "active", storetest.Noon, "alan")
+		rig.WantStored(t, a.Store, "active", rig.Noon, "alan")
 	})
 }
 
 func TestOneBadKeyDoesNotKeepTheUserInTheOthers(t *testing.T) {
-	storetest.EachActor(t, func(t *testing.T, a *storetest.Actor) {
+	rig.EachActor(t, func(t *testing.T, a *rig.Actor) {
 		a.Server.Breaks(redistest.Expiring, redistest.SoundValues)
-		storetest.Write(t, a.Store, storetest.Marks("active", storetest.Noon, "7", "8"), storetest.Marks("review", storetest.Noon, storetest.Crowd(7)...))
-		a.Server.Do("SET", a.Store.Keys.Packed(storetest.FirstPage("review", calendar.Hour)), "spoilt")
+		rig.Write(t, a.Store, rig.Marks("active", rig.Noon, "7", "8"), rig.Marks("review", rig.Noon, rig.Crowd(7)...))
+		a.Server.Do("SET", a.Store.Keys.Packed(rig.FirstPage("review", calendar.Hour)), "spoilt")
 		if err := a.Admin.Erase(t.Context(), "", nil, "7"); redisrun.CauseOf(err) != redisrun.BadKey {
 			t.Errorf("got %v, want a bad key", err)
 		}
-		storetest.WantStored(t, a.Store, "active", storetest.Noon, "8")
+		rig.WantStored(t, a.Store, "active", rig.Noon, "8")
 	})
 }
 
 func TestClearingASheetLeavesAloneAnEventNamedLikeItsSlot(t *testing.T) {
-	storetest.EachPair(t, func(t *testing.T, a, b *storetest.Actor) {
+	rig.EachPair(t, func(t *testing.T, a, b *rig.Actor) {
 		a.Server.Breaks(redistest.KnownKeys)
 		b.Mark("login", "1", "2")
 		b.Fold()
 		// A key of the wrong type fails any script that touches it.
-		b.Server.Do("RPUSH", b.Store.Keys.Plain(storetest.FirstPage(fmt.Sprint(bitpage.SlotOf("login")), calendar.Day)), "oops")
+		b.Server.Do("RPUSH", b.Store.Keys.Plain(rig.FirstPage(fmt.Sprint(bitpage.SlotOf("login")), calendar.Day)), "oops")
 		testkit.Must(t, a.Eraser("1")())
 		a.WantInSheet("login", calendar.Day, 2)
 	})
@@ -110,7 +110,7 @@ func TestClearingASheetLeavesAloneAnEventNamedLikeItsSlot(t *testing.T) {
 func TestEraseThatIsCutShortHidesTheUserUntilAnotherProcessFinishesIt(t *testing.T) {
 	for _, step := range []string{"list", "sheets", "clear"} {
 		t.Run(step, func(t *testing.T) {
-			storetest.EachPair(t, func(t *testing.T, a, b *storetest.Actor) {
+			rig.EachPair(t, func(t *testing.T, a, b *rig.Actor) {
 				b.Mark("login", "1", "2")
 				b.Fold()
 				b.Mark("search", "1", "3")
@@ -120,7 +120,7 @@ func TestEraseThatIsCutShortHidesTheUserUntilAnotherProcessFinishesIt(t *testing
 					t.Helper()
 					b.WantAnswer("login", "2")
 					b.WantAnswer("search", "3")
-					storetest.NewActor(t, b.Server).WantAnswer("login", "2")
+					rig.NewActor(t, b.Server).WantAnswer("login", "2")
 				}
 				wantGone()
 				testkit.Must(t, b.Admin.FinishErasing(t.Context()))
@@ -134,15 +134,15 @@ func TestEraseThatIsCutShortHidesTheUserUntilAnotherProcessFinishesIt(t *testing
 }
 
 func TestEraseOfUnfoldedMarksKeepsTheOthersAndLeavesNoRecordOfTheUser(t *testing.T) {
-	storetest.EachPair(t, func(t *testing.T, a, b *storetest.Actor) {
+	rig.EachPair(t, func(t *testing.T, a, b *rig.Actor) {
 		b.Mark("login", "1", "2")
 		b.WantAnswer("login", "1", "2")
 		b.Mark("login", "1", "3") // a record that b's cache has yet to see
 		testkit.Must(t, a.Eraser("1")())
-		records, err := a.Server.Do("ZRANGE", a.Store.Keys.Journal(storetest.LowPage.Lane), 0, -1).StringSlice()
+		records, err := a.Server.Do("ZRANGE", a.Store.Keys.Journal(rig.LowPage.Lane), 0, -1).StringSlice()
 		testkit.Must(t, err)
 		for _, text := range records {
-			record, err := journal.Parse(storetest.LowPage.Lane, text)
+			record, err := journal.Parse(rig.LowPage.Lane, text)
 			testkit.Must(t, err)
 			for _, change := range record.Changes {
 				if change.Users.Bitmap().Contains(1) {
@@ -159,7 +159,7 @@ func TestEraseOfUnfoldedMarksKeepsTheOthersAndLeavesNoRecordOfTheUser(t *testing
 }
 
 func TestEraseThatMeetsADamagedSheetHidesNoLaterMark(t *testing.T) {
-	storetest.EachPair(t, func(t *testing.T, a, b *storetest.Actor) {
+	rig.EachPair(t, func(t *testing.T, a, b *rig.Actor) {
 		a.Server.Breaks(redistest.Expiring, redistest.SoundValues)
 		b.Mark("login", "1")
 		b.Fold()
@@ -173,7 +173,7 @@ func TestEraseThatMeetsADamagedSheetHidesNoLaterMark(t *testing.T) {
 }
 
 func TestAnEraseFindsSheetsWithoutTheMetaAndTheEventsRegistry(t *testing.T) {
-	storetest.EachPair(t, func(t *testing.T, a, b *storetest.Actor) {
+	rig.EachPair(t, func(t *testing.T, a, b *rig.Actor) {
 		b.Mark("login", "1", "2")
 		b.Fold()
 		b.Server.Do("DEL", b.Store.Keys.Meta(), b.Store.Keys.Registry("login"))

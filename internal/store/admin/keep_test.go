@@ -15,43 +15,43 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
-	"github.com/rollcall/rollcall/internal/testkit/storetest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 const aDay = 24 * time.Hour
 
 var (
 	// then is so far behind Redis's clock that a change goes by it alone, at any time of day.
-	then            = storetest.Noon.Add(-3 * aDay)
+	then            = rig.Noon.Add(-3 * aDay)
 	longer, shorter = calendar.Keep{3 * time.Hour, 3 * aDay, 30 * aDay}, calendar.Keep{time.Hour, 12 * time.Hour, 2 * aDay}
 )
 
-func actorThen(t *testing.T, server *redistest.Server) *storetest.Actor {
-	a := storetest.NewActor(t, server)
-	a.Clock.Advance(then.Sub(storetest.Noon))
+func actorThen(t *testing.T, server *redistest.Server) *rig.Actor {
+	a := rig.NewActor(t, server)
+	a.Clock.Advance(then.Sub(rig.Noon))
 	return a
 }
 
-func pairThen(t *testing.T) (a, b *storetest.Actor) {
+func pairThen(t *testing.T) (a, b *rig.Actor) {
 	server := redistest.Real(t)
 	return actorThen(t, server), actorThen(t, server)
 }
 
-func changer(t *testing.T, a *storetest.Actor, keep calendar.Keep) func() error {
+func changer(t *testing.T, a *rig.Actor, keep calendar.Keep) func() error {
 	return func() error { return a.Admin.SetKeep(t.Context(), keep, true) }
 }
 
-func setKeep(t *testing.T, a *storetest.Actor, keep calendar.Keep) {
+func setKeep(t *testing.T, a *rig.Actor, keep calendar.Keep) {
 	t.Helper()
 	testkit.Must(t, changer(t, a, keep)())
 }
 
-func write(t *testing.T, a *storetest.Actor, entries ...buffer.Entry) {
+func write(t *testing.T, a *rig.Actor, entries ...buffer.Entry) {
 	t.Helper()
-	storetest.Write(t, a.Store, entries...)
+	rig.Write(t, a.Store, entries...)
 }
 
-func recorded(t *testing.T, a *storetest.Actor) store.Metadata {
+func recorded(t *testing.T, a *rig.Actor) store.Metadata {
 	t.Helper()
 	found, err := a.Store.ReadMetadata(t.Context())
 	testkit.Must(t, err)
@@ -59,12 +59,12 @@ func recorded(t *testing.T, a *storetest.Actor) store.Metadata {
 }
 
 // wantKeep checks the record and every TTL, and that there are keys of the given kinds.
-func wantKeep(t *testing.T, a *storetest.Actor, keep calendar.Keep, kinds ...string) {
+func wantKeep(t *testing.T, a *rig.Actor, keep calendar.Keep, kinds ...string) {
 	t.Helper()
 	if found := recorded(t, a); found.Policy.Calendar.Keep != keep || found.Policy.Calendar.IsChanging() {
 		t.Errorf("the record is %+v, want %v and no change under way", found.Policy.Calendar, keep)
 	}
-	have := storetest.WantTTLs(t, a.Server.Client(), keep, a.Store.Now())
+	have := rig.WantTTLs(t, a.Server.Client(), keep, a.Store.Now())
 	for _, kind := range kinds {
 		if have[kind] == 0 {
 			t.Errorf("there is no key of the kind %q, only %v", kind, have)
@@ -77,11 +77,11 @@ var everyKind = []string{
 }
 
 // fill makes keys of every kind, new and old. Names are in further lanes, whose scripts run at the same time.
-func fill(t *testing.T, a *storetest.Actor, names ...string) {
+func fill(t *testing.T, a *rig.Actor, names ...string) {
 	t.Helper()
 	testkit.Must(t, a.Eraser("5000")())
 	for _, age := range []time.Duration{0, 30 * time.Minute, 100 * time.Minute, 30 * time.Hour, 6 * aDay} {
-		write(t, a, storetest.Marks("busy", then.Add(-age), storetest.Crowd(0)...), storetest.Marks("login", then.Add(-age), append(names, "1")...))
+		write(t, a, rig.Marks("busy", then.Add(-age), rig.Crowd(0)...), rig.Marks("login", then.Add(-age), append(names, "1")...))
 	}
 	a.Fold()
 }
@@ -94,16 +94,16 @@ func TestAChangeOfRetentionReachesEveryKindOfKey(t *testing.T) {
 				fill(t, a, "ann")
 				setKeep(t, a, keep)
 				wantKeep(t, a, keep, everyKind...)
-				storetest.WantAnswer(t, a.Reader, "login", then.Add(-30*time.Minute), "1", "ann")
+				rig.WantAnswer(t, a.Reader, "login", then.Add(-30*time.Minute), "1", "ann")
 			})
 		})
 	}
 }
 
 func TestAChangeReachesTheBucketsOfAWriterWhoseClockIsFast(t *testing.T) {
-	for _, keep := range []calendar.Keep{{3 * time.Hour, storetest.Week.Keep[1], storetest.Week.Keep[2]}, shorter} {
+	for _, keep := range []calendar.Keep{{3 * time.Hour, rig.Week.Keep[1], rig.Week.Keep[2]}, shorter} {
 		a, _ := pairThen(t)
-		write(t, a, storetest.Marks("login", then.Add(5*time.Hour+30*time.Minute), "1"))
+		write(t, a, rig.Marks("login", then.Add(5*time.Hour+30*time.Minute), "1"))
 		a.Fold()
 		setKeep(t, a, keep)
 		wantKeep(t, a, keep, "sheet:m", "sheet:h")
@@ -111,7 +111,7 @@ func TestAChangeReachesTheBucketsOfAWriterWhoseClockIsFast(t *testing.T) {
 }
 
 func TestAMachineWithAWrongDateDiscardsNothingThatIsKept(t *testing.T) {
-	a, b := storetest.RealPair(t)
+	a, b := rig.RealPair(t)
 	b.Mark("login", "1")
 	b.Fold()
 	a.Clock.Advance(30 * aDay)
@@ -124,9 +124,9 @@ func TestAWriterCannotShortenATTLAfterARaise(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			a, b := pairThen(t)
 			if raiseFirst {
-				a.Before(a.Store.Keys.Busy(storetest.LowPage.Lane), func() { setKeep(t, b, longer) })
+				a.Before(a.Store.Keys.Busy(rig.LowPage.Lane), func() { setKeep(t, b, longer) })
 			}
-			w, entries := storetest.NewWriter(t, a.Store), []buffer.Entry{storetest.Marks("active", then, "1")}
+			w, entries := rig.NewWriter(t, a.Store), []buffer.Entry{rig.Marks("active", then, "1")}
 			setKeep(t, b, longer)
 			if err := w.Write(t.Context(), entries).Err; redisrun.CauseOf(err) == redisrun.Stale {
 				_, err = w.Sync(t.Context(), false)
@@ -139,9 +139,9 @@ func TestAWriterCannotShortenATTLAfterARaise(t *testing.T) {
 
 func TestWhatIsWrittenDuringARaiseHasTheLongerTTL(t *testing.T) {
 	a, b := pairThen(t)
-	write(t, b, storetest.Marks("login", then, "1"))
+	write(t, b, rig.Marks("login", then, "1"))
 	a.Before("lengthen", func() { // a lane and an event that the pass has not listed
-		write(t, b, storetest.Marks("late", then, "ann"))
+		write(t, b, rig.Marks("late", then, "ann"))
 		b.Fold()
 	})
 	setKeep(t, a, longer)
@@ -152,8 +152,8 @@ func TestAFoldCannotShortenATTLAfterARaise(t *testing.T) {
 	for _, moment := range []string{"claim", "sheets"} {
 		t.Run("before its "+moment, func(t *testing.T) {
 			a, b := pairThen(t)
-			write(t, b, storetest.Marks("login", then, "1"))
-			a.Before(map[string]string{"claim": a.Store.Keys.Journal(storetest.LowPage.Lane), "sheets": "sheets"}[moment], func() { setKeep(t, b, longer) })
+			write(t, b, rig.Marks("login", then, "1"))
+			a.Before(map[string]string{"claim": a.Store.Keys.Journal(rig.LowPage.Lane), "sheets": "sheets"}[moment], func() { setKeep(t, b, longer) })
 			a.Fold()
 			wantKeep(t, b, longer, "sheet:m", "sheet:h", "sheet:d")
 		})
@@ -163,7 +163,7 @@ func TestAFoldCannotShortenATTLAfterARaise(t *testing.T) {
 func TestPackingAroundARaiseKeepsTheLongerTTL(t *testing.T) {
 	for _, step := range []string{"copyRevision", "lengthen"} {
 		a, b := pairThen(t)
-		write(t, b, storetest.Marks("active", then, "1"))
+		write(t, b, rig.Marks("active", then, "1"))
 		b.Clock.Advance(2 * time.Minute)
 		a.Before(step, func() { testkit.Must(t, b.Compactor.Pack(t.Context())) })
 		setKeep(t, a, longer)
@@ -175,8 +175,8 @@ func TestARaiseIsPublishedOnlyOnceItsTTLsAre(t *testing.T) {
 	a, b := pairThen(t)
 	fill(t, a)
 	a.CutAt("lengthen", changer(t, a, longer))
-	if keep := recorded(t, b).Policy.Calendar.Keep; keep != storetest.Week.Keep {
-		t.Fatalf("queries go by %v while keys still expire by %v", keep, storetest.Week.Keep)
+	if keep := recorded(t, b).Policy.Calendar.Keep; keep != rig.Week.Keep {
+		t.Fatalf("queries go by %v while keys still expire by %v", keep, rig.Week.Keep)
 	}
 	testkit.Must(t, b.Admin.FinishKeep(t.Context()))
 	if !recorded(t, b).Policy.Calendar.IsChanging() {
@@ -189,7 +189,7 @@ func TestARaiseIsPublishedOnlyOnceItsTTLsAre(t *testing.T) {
 
 func TestARaiseStartsOverWhenAFailoverUndoesItsTTLs(t *testing.T) {
 	a, b := pairThen(t)
-	write(t, b, storetest.Marks("login", then, "1"))
+	write(t, b, rig.Marks("login", then, "1"))
 	b.Fold()
 	a.At("lengthen", func(script redis.Cmder, send func()) {
 		failOver := b.LagReplica() // whose keys have no TTL
@@ -198,7 +198,7 @@ func TestARaiseStartsOverWhenAFailoverUndoesItsTTLs(t *testing.T) {
 			t.Errorf("the script that was to be undone failed: %v", script.Err())
 		}
 		failOver()
-		b.Server.Do("EXPIRE", b.Store.Keys.Journal(storetest.LowPage.Lane), recorded(t, b).Policy.JournalTTL())
+		b.Server.Do("EXPIRE", b.Store.Keys.Journal(rig.LowPage.Lane), recorded(t, b).Policy.JournalTTL())
 	})
 	setKeep(t, a, longer)
 	wantKeep(t, b, longer, "sheet:d")
@@ -208,13 +208,13 @@ func TestAnEraseGoesByTheOldRetentionUntilDiscardingHasEnded(t *testing.T) {
 	a, b := pairThen(t)
 	old := []time.Time{then.Add(-100 * time.Minute), then.Add(-40 * time.Hour), then.Add(-6 * aDay)}
 	for _, at := range old {
-		write(t, b, storetest.Marks("login", at, "1", "2"))
+		write(t, b, rig.Marks("login", at, "1", "2"))
 	}
 	b.Fold()
 	a.CutAt("shorten", changer(t, a, shorter))
 	testkit.Must(t, b.Eraser("1")())
 	for tier, at := range old {
-		key := b.Store.Keys.Packed(store.Ref{Event: "login", Page: storetest.LowPage, Bucket: storetest.Week.Buckets(at.Unix())[tier], Sheet: true}.Location())
+		key := b.Store.Keys.Packed(store.Ref{Event: "login", Page: rig.LowPage, Bucket: rig.Week.Buckets(at.Unix())[tier], Sheet: true}.Location())
 		value, _ := b.Server.Do("GET", key).Text()
 		sheet, err := bitpage.DecodeSheet(value)
 		testkit.Must(t, err)
@@ -226,7 +226,7 @@ func TestAnEraseGoesByTheOldRetentionUntilDiscardingHasEnded(t *testing.T) {
 
 func TestALateDiscardCannotUndoARaise(t *testing.T) {
 	a, b := pairThen(t)
-	write(t, b, storetest.Marks("login", then, "1"))
+	write(t, b, rig.Marks("login", then, "1"))
 	b.Fold()
 	a.Before("shorten", func() { setKeep(t, b, longer) }) // which first finishes the other
 	setKeep(t, a, shorter)
@@ -236,11 +236,11 @@ func TestALateDiscardCannotUndoARaise(t *testing.T) {
 func TestTwoChangesAtOnceBothTakeEffect(t *testing.T) {
 	for _, moment := range []string{"keep_revision", "copyRevision", "lengthen"} {
 		a, b := pairThen(t)
-		write(t, b, storetest.Marks("login", then, "1"))
+		write(t, b, rig.Marks("login", then, "1"))
 		b.Fold()
 		a.Before(moment, func() { setKeep(t, b, calendar.Keep{calendar.Minute: time.Hour}) })
 		setKeep(t, a, calendar.Keep{calendar.Day: 30 * aDay})
-		wantKeep(t, b, calendar.Keep{time.Hour, storetest.Week.Keep[calendar.Hour], 30 * aDay}, "sheet:m")
+		wantKeep(t, b, calendar.Keep{time.Hour, rig.Week.Keep[calendar.Hour], 30 * aDay}, "sheet:m")
 	}
 }
 
@@ -254,16 +254,16 @@ func TestARaiseThatAnotherHasOvertakenDiscardsNothing(t *testing.T) {
 }
 
 func TestAChangeOutlivesAFailoverOfTheMeta(t *testing.T) {
-	for name, restore := range map[string]func(t *testing.T, first, stranger *storetest.Actor){
-		"through a process that knew it": func(t *testing.T, first, _ *storetest.Actor) { recorded(t, first) },
-		"through a writer's lanes": func(t *testing.T, _, stranger *storetest.Actor) {
-			write(t, stranger, storetest.Marks("active", then, "2"))
+	for name, restore := range map[string]func(t *testing.T, first, stranger *rig.Actor){
+		"through a process that knew it": func(t *testing.T, first, _ *rig.Actor) { recorded(t, first) },
+		"through a writer's lanes": func(t *testing.T, _, stranger *rig.Actor) {
+			write(t, stranger, rig.Marks("active", then, "2"))
 		},
-		"through the next change": func(t *testing.T, _, stranger *storetest.Actor) { setKeep(t, stranger, calendar.Keep{}) },
+		"through the next change": func(t *testing.T, _, stranger *rig.Actor) { setKeep(t, stranger, calendar.Keep{}) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			a, b := pairThen(t)
-			write(t, a, storetest.Marks("active", then, "1"))
+			write(t, a, rig.Marks("active", then, "1"))
 			meta, err := a.Server.Do("DUMP", a.Store.Keys.Meta()).Text()
 			testkit.Must(t, err)
 			setKeep(t, a, longer)
@@ -285,19 +285,19 @@ func TestAChangeOutlivesTheLossOfEverything(t *testing.T) {
 
 func TestAWriterRegistersAgainWhatALoweringHasPruned(t *testing.T) {
 	a, b := pairThen(t)
-	w, old := storetest.NewWriter(t, a.Store), then.Add(-6*aDay)
-	testkit.Must(t, w.Write(t.Context(), []buffer.Entry{storetest.Marks("login", old, "1")}).Err)
+	w, old := rig.NewWriter(t, a.Store), then.Add(-6*aDay)
+	testkit.Must(t, w.Write(t.Context(), []buffer.Entry{rig.Marks("login", old, "1")}).Err)
 	setKeep(t, b, shorter)
 	if events := recorded(t, b).NamedEvents; events != 0 {
 		t.Fatalf("%d events are left, want none", events)
 	}
 	setKeep(t, b, longer)
 	_, err := w.Sync(t.Context(), false)
-	testkit.Must(t, errors.Join(err, w.Write(t.Context(), []buffer.Entry{storetest.Marks("login", old, "2")}).Err))
+	testkit.Must(t, errors.Join(err, w.Write(t.Context(), []buffer.Entry{rig.Marks("login", old, "2")}).Err))
 	wantRegistered(t, b, "login", old)
 }
 
-func wantRegistered(t *testing.T, a *storetest.Actor, event string, at time.Time) {
+func wantRegistered(t *testing.T, a *rig.Actor, event string, at time.Time) {
 	t.Helper()
 	found, err := a.Store.ReadMetadata(t.Context(), event)
 	testkit.Must(t, err)
@@ -311,10 +311,10 @@ func TestARaiseDoesNotLetInMarksWhoseErasesHaveExpired(t *testing.T) {
 	recorded(t, a)
 	testkit.Must(t, a.Server.Do("HSET", a.Store.Keys.Meta(), "created", then.Add(-100*aDay).Unix()).Err())
 	setKeep(t, a, longer)
-	backfill := storetest.Marks("login", then.Add(-20*aDay), "1")
-	spooled := storetest.Marks("login", then.Add(-20*aDay), "2")
+	backfill := rig.Marks("login", then.Add(-20*aDay), "1")
+	spooled := rig.Marks("login", then.Add(-20*aDay), "2")
 	spooled.Begun = then.Add(-20 * aDay)
-	outcome := storetest.NewWriter(t, a.Store).Write(t.Context(), []buffer.Entry{backfill, spooled})
+	outcome := rig.NewWriter(t, a.Store).Write(t.Context(), []buffer.Entry{backfill, spooled})
 	if len(outcome.Landed) != 1 || !outcome.Landed[0].Users.Has("1") || len(outcome.Refused) != 1 || !errors.Is(outcome.Refused[0].Err, fault.ErrTooOld) {
 		t.Errorf("outcome = %+v, want the back-fill taken and the old marks refused", outcome)
 	}
@@ -325,7 +325,7 @@ func TestAPruneFromBeforeARaiseRemovesNothingThatIsKept(t *testing.T) {
 	old := then.Add(-20 * aDay)
 	a.Before(a.Store.Keys.Registry("active"), func() {
 		setKeep(t, b, longer)
-		write(t, b, storetest.Marks("active", old, "1"))
+		write(t, b, rig.Marks("active", old, "1"))
 	})
 	testkit.Must(t, a.Compactor.Prune(t.Context()))
 	wantRegistered(t, b, "active", old)
@@ -333,7 +333,7 @@ func TestAPruneFromBeforeARaiseRemovesNothingThatIsKept(t *testing.T) {
 
 func TestAnEraseFromBeforeARaiseDoesNotShortenItsLog(t *testing.T) {
 	a, b := pairThen(t)
-	a.Before(a.Store.Keys.EraseLog(storetest.LowPage.Lane), func() { setKeep(t, b, longer) })
+	a.Before(a.Store.Keys.EraseLog(rig.LowPage.Lane), func() { setKeep(t, b, longer) })
 	testkit.Must(t, a.Eraser("1")())
 	wantKeep(t, b, longer, "erased")
 }

@@ -17,14 +17,14 @@ import (
 	"github.com/rollcall/rollcall/internal/store/bridge"
 	"github.com/rollcall/rollcall/internal/store/compact"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
-	"github.com/rollcall/rollcall/internal/testkit/storetest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
-var thisMinute, anHourAgo = storetest.Noon.Unix(), storetest.Noon.Unix() - 3600
+var thisMinute, anHourAgo = rig.Noon.Unix(), rig.Noon.Unix() - 3600
 
 // open returns a store that keeps two hours of minutes, as the other service does.
 func open(t *testing.T, server *redistest.Server, zone *time.Location) *store.Store {
-	s := storetest.NewActor(t, server).Store
+	s := rig.NewActor(t, server).Store
 	s.Wanted = calendar.Calendar{Zone: zone, Keep: calendar.Keep{2 * time.Hour, 2 * time.Hour, 24 * time.Hour}}
 	return s
 }

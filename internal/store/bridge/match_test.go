@@ -11,7 +11,7 @@ import (
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/store/bridge"
-	"github.com/rollcall/rollcall/internal/testkit/storetest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 // wantWarning reads the keys and checks the warning, of which "" means none.
@@ -51,7 +51,7 @@ func TestKeysThatDoNotMatchAreWarnedOf(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			each(t, func(_ *testing.T, r *bridged) {
 				for age := time.Duration(0); age < 2*time.Hour; age += 5 * time.Minute {
-					r.server.Do("SETBIT", c.prefix+storetest.Noon.Add(c.offset-age).Format(c.layout), 7, 1)
+					r.server.Do("SETBIT", c.prefix+rig.Noon.Add(c.offset-age).Format(c.layout), 7, 1)
 				}
 				r.wantWarning(c.mention)
 			})
@@ -73,7 +73,7 @@ func TestOnlyAUserOfTheOtherServiceEndsTheWarning(t *testing.T) {
 
 		r.set(thisMinute, 6)
 		r.wantWarning("")
-		r.store.Now = func() time.Time { return storetest.Noon.Add(time.Hour) } // in which the other service was idle
+		r.store.Now = func() time.Time { return rig.Noon.Add(time.Hour) } // in which the other service was idle
 		r.wantWarning("")
 		if logs.Len() != 1 {
 			t.Errorf("log = %v, want one warning", logs.All())

@@ -11,11 +11,11 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/testkit"
-	"github.com/rollcall/rollcall/internal/testkit/storetest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 func TestFoldStartsOverWhenAFailoverUndoesItsSheets(t *testing.T) {
-	a, b := storetest.RealPair(t)
+	a, b := rig.RealPair(t)
 	b.Mark("login", "1")
 	a.Before("finish", b.LagReplica())
 	a.Fold()
@@ -23,7 +23,7 @@ func TestFoldStartsOverWhenAFailoverUndoesItsSheets(t *testing.T) {
 }
 
 func TestFoldDoesNotPassARecordThatReplacedTheOneItRead(t *testing.T) {
-	a, b := storetest.RealPair(t)
+	a, b := rig.RealPair(t)
 	b.Mark("login", "1")
 	failOver := b.LagReplica()
 	b.Mark("login", "2")
@@ -36,7 +36,7 @@ func TestFoldDoesNotPassARecordThatReplacedTheOneItRead(t *testing.T) {
 }
 
 func TestOvertakenFoldDoesNotMoveTheMarkBackToTrimmedRecords(t *testing.T) {
-	storetest.EachPair(t, func(t *testing.T, a, b *storetest.Actor) {
+	rig.EachPair(t, func(t *testing.T, a, b *rig.Actor) {
 		b.Mark("login", "1")
 		a.Before("finish", func() {
 			b.Mark("login", "2")
@@ -53,7 +53,7 @@ func TestOvertakenFoldDoesNotMoveTheMarkBackToTrimmedRecords(t *testing.T) {
 }
 
 func TestLateFoldDoesNotOverwriteANewerSheet(t *testing.T) {
-	storetest.EachPair(t, func(t *testing.T, a, b *storetest.Actor) {
+	rig.EachPair(t, func(t *testing.T, a, b *rig.Actor) {
 		b.Mark("login", "1")
 		b.Fold()
 		b.Mark("login", "2")
@@ -70,7 +70,7 @@ func TestLateFoldDoesNotOverwriteANewerSheet(t *testing.T) {
 }
 
 func TestFoldStoresNoUserWhoseEraseBeganAfterItsClaim(t *testing.T) {
-	storetest.EachPair(t, func(_ *testing.T, a, b *storetest.Actor) {
+	rig.EachPair(t, func(_ *testing.T, a, b *rig.Actor) {
 		b.Mark("login", "1", "2")
 		a.Before("sheets", func() { b.CutAt("list", b.Eraser("1")) })
 		a.Fold()
@@ -79,7 +79,7 @@ func TestFoldStoresNoUserWhoseEraseBeganAfterItsClaim(t *testing.T) {
 }
 
 func TestFoldOvertakenByAnEraseDoesNotReviveTheUser(t *testing.T) {
-	storetest.EachPair(t, func(t *testing.T, a, b *storetest.Actor) {
+	rig.EachPair(t, func(t *testing.T, a, b *rig.Actor) {
 		b.Mark("login", "1") // alone, so that the erase leaves the sheets as the fold read them
 		a.Before("sheets", func() { testkit.Must(t, b.Eraser("1")()) })
 		a.Fold()
@@ -91,7 +91,7 @@ func TestDamagedSheetHoldsUpNoOtherAndGetsItsMarksOnceMended(t *testing.T) {
 	if bitpage.SlotOf("login") == bitpage.SlotOf("search") {
 		t.Fatal("the events share a sheet")
 	}
-	storetest.EachPair(t, func(t *testing.T, a, b *storetest.Actor) {
+	rig.EachPair(t, func(t *testing.T, a, b *rig.Actor) {
 		b.Mark("login", "1")
 		b.Fold()
 		key := b.SheetKey("login", calendar.Day)
@@ -114,7 +114,7 @@ func TestDamagedSheetHoldsUpNoOtherAndGetsItsMarksOnceMended(t *testing.T) {
 }
 
 func TestFullRedisStillFoldsAndErases(t *testing.T) {
-	a, b := storetest.RealPair(t)
+	a, b := rig.RealPair(t)
 	b.Mark("login", "1")
 	b.Fold() // so that no trim is due, which would let the next claim through by itself
 	b.Mark("login", "2")
@@ -130,11 +130,11 @@ func TestFullRedisStillFoldsAndErases(t *testing.T) {
 }
 
 func TestFoldChecksTheSheetsThatItFoundComplete(t *testing.T) {
-	a, b := storetest.RealPair(t)
+	a, b := rig.RealPair(t)
 	b.Mark("login", "1")
 	failOver := b.LagReplica()
 	b.CutAt("finish", b.TryFold)
 	a.Before("sheets", failOver)
 	a.Fold()
-	storetest.NewActor(t, b.Server).WantAnswer("login", "1")
+	rig.NewActor(t, b.Server).WantAnswer("login", "1")
 }

@@ -12,11 +12,11 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/read"
 	"github.com/rollcall/rollcall/internal/testkit"
-	"github.com/rollcall/rollcall/internal/testkit/storetest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 func TestReaderKeepsUnfoldedMarksOfEventsItHasNotAskedAbout(t *testing.T) {
-	storetest.EachPair(t, func(_ *testing.T, a, b *storetest.Actor) {
+	rig.EachPair(t, func(_ *testing.T, a, b *rig.Actor) {
 		b.Mark("login", "1")
 		a.WantAnswer("login", "1")
 		b.Mark("search", "2")
@@ -26,10 +26,10 @@ func TestReaderKeepsUnfoldedMarksOfEventsItHasNotAskedAbout(t *testing.T) {
 }
 
 func TestReaderKeepsUnfoldedMarksWhenItChecksEveryPageAgain(t *testing.T) {
-	storetest.EachPair(t, func(_ *testing.T, a, b *storetest.Actor) {
+	rig.EachPair(t, func(_ *testing.T, a, b *rig.Actor) {
 		b.Mark("login", "1")
 		a.WantAnswer("login", "1")
-		b.Server.Do("HSET", b.Store.Keys.State(storetest.LowPage.Lane), "written", "a write without a record")
+		b.Server.Do("HSET", b.Store.Keys.State(rig.LowPage.Lane), "written", "a write without a record")
 		a.WantAnswer("login", "1")
 		b.Mark("login", "2")
 		a.WantAnswer("login", "1", "2")
@@ -39,7 +39,7 @@ func TestReaderKeepsUnfoldedMarksWhenItChecksEveryPageAgain(t *testing.T) {
 func TestReaderMissesNoMarkThatIsFoldedJustAfterItReadTheSheet(t *testing.T) {
 	for _, concurrent := range []bool{false, true} {
 		t.Run(fmt.Sprint("another query sees the fold=", concurrent), func(t *testing.T) {
-			storetest.EachPair(t, func(_ *testing.T, a, b *storetest.Actor) {
+			rig.EachPair(t, func(_ *testing.T, a, b *rig.Actor) {
 				b.Mark("login", "1")
 				b.Mark("search", "2")
 				b.WantAnswer("login", "1") // so that Redis knows the scripts
@@ -58,7 +58,7 @@ func TestReaderMissesNoMarkThatIsFoldedJustAfterItReadTheSheet(t *testing.T) {
 }
 
 func TestReaderDropsAPageThatItReadAheadOfAFailover(t *testing.T) {
-	a, b := storetest.RealPair(t)
+	a, b := rig.RealPair(t)
 	b.Mark("login", "1")
 	b.Fold()
 	failOver := b.LagReplica()
@@ -74,7 +74,7 @@ func TestReaderDropsAPageThatItReadAheadOfAFailover(t *testing.T) {
 }
 
 func TestAppendDoesNotHideAnEarlierChangeThatHasNoRecord(t *testing.T) {
-	storetest.EachPair(t, func(t *testing.T, a, b *storetest.Actor) {
+	rig.EachPair(t, func(t *testing.T, a, b *rig.Actor) {
 		b.Mark("login", "1", "2")
 		b.Fold()
 		a.WantAnswer("login", "1", "2")
@@ -86,7 +86,7 @@ func TestAppendDoesNotHideAnEarlierChangeThatHasNoRecord(t *testing.T) {
 
 func TestReaderTakesUnfoldedMarksBackWhenAFailoverUndoesAFold(t *testing.T) {
 	for _, duringQuery := range []bool{false, true} {
-		a, b := storetest.RealPair(t)
+		a, b := rig.RealPair(t)
 		b.Mark("login", "1")
 		b.Mark("search", "2")
 		failOver := b.LagReplica()
@@ -96,7 +96,7 @@ func TestReaderTakesUnfoldedMarksBackWhenAFailoverUndoesAFold(t *testing.T) {
 			a.Before(a.SheetKey("login", calendar.Minute), failOver)
 			view, err := a.Reader.View(t.Context(), bitpage.AllLanes, "login")
 			testkit.Must(t, err)
-			source := storetest.Source("login", calendar.Minute, storetest.Noon)
+			source := rig.Source("login", calendar.Minute, rig.Noon)
 			err = view.Read(t.Context(), read.Plan{
 				Sources: []store.Source{source}, Pages: []bitpage.Page{{}},
 				Visit: func(bitpage.Page, int, bitpage.Parts) error { return nil },
@@ -112,7 +112,7 @@ func TestReaderTakesUnfoldedMarksBackWhenAFailoverUndoesAFold(t *testing.T) {
 }
 
 func TestReaderForgetsRecordsThatAFailoverHasLost(t *testing.T) {
-	a, b := storetest.RealPair(t)
+	a, b := rig.RealPair(t)
 	b.Mark("login", "1")
 	b.Fold()
 	failOver := b.LagReplica()
@@ -124,7 +124,7 @@ func TestReaderForgetsRecordsThatAFailoverHasLost(t *testing.T) {
 }
 
 func TestReaderFarBehindInOneLaneIsNotFailedByIdleOthers(t *testing.T) {
-	storetest.EachPair(t, func(_ *testing.T, a, b *storetest.Actor) {
+	rig.EachPair(t, func(_ *testing.T, a, b *rig.Actor) {
 		var names []string
 		for i := range 100 {
 			names = append(names, fmt.Sprint("user", i))
@@ -140,13 +140,13 @@ func TestReaderFarBehindInOneLaneIsNotFailedByIdleOthers(t *testing.T) {
 }
 
 func TestReaderWhosePlaceWasTrimmedReportsNoLoss(t *testing.T) {
-	storetest.EachPair(t, func(t *testing.T, a, b *storetest.Actor) {
+	rig.EachPair(t, func(t *testing.T, a, b *rig.Actor) {
 		b.Mark("login", "1")
 		a.WantAnswer("login", "1")
 		b.Mark("login", "2")
 		testkit.Must(t, b.Eraser("2")())
 		b.Mark("login", "3")
-		if lostAt := storetest.WantAnswer(t, a.Reader, "login", storetest.Noon, "1", "3"); lostAt != 0 {
+		if lostAt := rig.WantAnswer(t, a.Reader, "login", rig.Noon, "1", "3"); lostAt != 0 {
 			t.Errorf("a loss is reported at %d", lostAt)
 		}
 	})

@@ -16,14 +16,14 @@ import (
 	"github.com/rollcall/rollcall/internal/store/read"
 	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
-	"github.com/rollcall/rollcall/internal/testkit/storetest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 func TestAReadVisitsEverySourceOfAPageBeforeTheNextPage(t *testing.T) {
 	each(t, func(t *testing.T, r *reading) {
-		before := storetest.Noon.Add(-time.Minute)
-		storetest.Write(t, r.Store, storetest.Marks("active", before, "1"), storetest.Marks("active", storetest.Noon, "2", "983043"), storetest.Marks("review", storetest.Noon, "4"))
-		sources := []store.Source{minutes("review", storetest.Noon, 1), minutes("active", before, 2), minutes("unknown", storetest.Noon, 1)}
+		before := rig.Noon.Add(-time.Minute)
+		rig.Write(t, r.Store, rig.Marks("active", before, "1"), rig.Marks("active", rig.Noon, "2", "983043"), rig.Marks("review", rig.Noon, "4"))
+		sources := []store.Source{minutes("review", rig.Noon, 1), minutes("active", before, 2), minutes("unknown", rig.Noon, 1)}
 
 		var got []string
 		pages := []bitpage.Page{{Lane: 1, Number: 1}, {}}
@@ -45,8 +45,8 @@ func TestAReadEndsAtTheVisitorsError(t *testing.T) {
 	r := open(t, redistest.Mini(t))
 	enough := errors.New("enough")
 	visits := 0
-	storetest.Write(t, r.Store, storetest.Marks("active", storetest.Noon, "1"))
-	sources := slices.Repeat([]store.Source{minutes("active", storetest.Noon, 1)}, 3)
+	rig.Write(t, r.Store, rig.Marks("active", rig.Noon, "1"))
+	sources := slices.Repeat([]store.Source{minutes("active", rig.Noon, 1)}, 3)
 	err := r.view("active").Read(t.Context(), read.Plan{
 		Sources: sources, Pages: []bitpage.Page{{}},
 		Visit: func(bitpage.Page, int, bitpage.Parts) error {
@@ -62,7 +62,7 @@ func TestAReadEndsAtTheVisitorsError(t *testing.T) {
 func TestALongReadKeepsItsTripsSmallAndItsOrder(t *testing.T) {
 	const count, tripBytes = 50, 4 << 20 // the pages take 6 MB
 	r := open(t, redistest.Real(t))
-	first := storetest.Noon.Add(-count * time.Minute)
+	first := rig.Noon.Add(-count * time.Minute)
 	entries := make([]buffer.Entry, count)
 	sources := make([]store.Source, count)
 	for i := range count {
@@ -71,7 +71,7 @@ func TestALongReadKeepsItsTripsSmallAndItsOrder(t *testing.T) {
 		sources[i] = minutes("active", at, 1)
 		entries[i].Users.Small.AddInt(2*i + 1)
 	}
-	storetest.Write(t, r.Store, entries...)
+	rig.Write(t, r.Store, entries...)
 
 	whole := r.firstPage(nil, minutes("active", first, count))[0]
 	if got, want := whole.GetCardinality(), uint64(bitpage.Bits/2+count); got != want {
@@ -89,29 +89,29 @@ func TestALongReadKeepsItsTripsSmallAndItsOrder(t *testing.T) {
 
 func TestAFewUsersAreProbedWithoutReadingTheirPage(t *testing.T) {
 	each(t, func(t *testing.T, r *reading) {
-		storetest.Write(t, r.Store, crowd(storetest.Noon))
+		rig.Write(t, r.Store, crowd(rig.Noon))
 		asked := roaring.BitmapOf(1, 2, 900_000, 900_001)
-		got := roaring.And(r.firstPage(bitpage.Pages{{}: asked}, minutes("active", storetest.Noon, 1))[0], asked)
+		got := roaring.And(r.firstPage(bitpage.Pages{{}: asked}, minutes("active", rig.Noon, 1))[0], asked)
 		if !got.Equals(roaring.BitmapOf(2, 900_000)) || r.replies.bytes > 1000 {
 			t.Errorf("found %v in %d bytes, want {2,900000} in few", got, r.replies.bytes)
 		}
-		if all := r.firstPage(nil, minutes("active", storetest.Noon, 1))[0]; all.GetCardinality() != bitpage.Bits/2 {
+		if all := r.firstPage(nil, minutes("active", rig.Noon, 1))[0]; all.GetCardinality() != bitpage.Bits/2 {
 			t.Errorf("after the probe the page has %d users, want %d", all.GetCardinality(), bitpage.Bits/2)
 		}
 	})
 }
 
 func TestAPageIsSentAgainOnlyOnceItHasChanged(t *testing.T) {
-	for form, at := range map[string]time.Time{"plain": storetest.Noon, "packed": storetest.Noon.Add(-time.Hour)} {
+	for form, at := range map[string]time.Time{"plain": rig.Noon, "packed": rig.Noon.Add(-time.Hour)} {
 		t.Run(form, func(t *testing.T) {
 			r := open(t, redistest.Real(t))
 			source := minutes("active", at, 1)
-			storetest.Write(t, r.Store, crowd(at))
+			rig.Write(t, r.Store, crowd(at))
 			r.firstPage(nil, source)
 			if users := r.firstPage(nil, source)[0]; users.GetCardinality() != bitpage.Bits/2 || r.replies.bytes > 1000 {
 				t.Errorf("the second read found %d users in %d bytes, want %d in few", users.GetCardinality(), r.replies.bytes, bitpage.Bits/2)
 			}
-			storetest.Write(t, open(t, r.Server).Store, storetest.Marks("active", at, "1"))
+			rig.Write(t, open(t, r.Server).Store, rig.Marks("active", at, "1"))
 			if !r.firstPage(nil, source)[0].Contains(1) {
 				t.Error("the cache hides another process's mark")
 			}
@@ -122,8 +122,8 @@ func TestAPageIsSentAgainOnlyOnceItHasChanged(t *testing.T) {
 func TestADamagedPageFailsTheReadAndIsRememberedAsALoss(t *testing.T) {
 	each(t, func(t *testing.T, r *reading) {
 		r.Server.Breaks(redistest.Expiring, redistest.SoundValues)
-		source := minutes("active", storetest.Noon.Add(-time.Hour), 1)
-		storetest.Write(t, r.Store, storetest.Marks("active", storetest.Noon.Add(-time.Hour), storetest.Crowd(1)...))
+		source := minutes("active", rig.Noon.Add(-time.Hour), 1)
+		rig.Write(t, r.Store, rig.Marks("active", rig.Noon.Add(-time.Hour), rig.Crowd(1)...))
 		r.Server.Do("SET", r.Store.Keys.Packed(store.Ref{Event: "active", Bucket: source.Buckets[0]}.Location()), "spoilt")
 
 		err := r.view("active").Read(t.Context(), read.Plan{
@@ -143,13 +143,13 @@ func TestADamagedPageFailsTheReadAndIsRememberedAsALoss(t *testing.T) {
 
 func TestAViewKnowsWhichPagesAnEventHasOnWhichDays(t *testing.T) {
 	each(t, func(t *testing.T, r *reading) {
-		yesterday := storetest.Noon.AddDate(0, 0, -1)
-		storetest.Write(t, r.Store, storetest.Marks("review", yesterday, storetest.Crowd(1)...), storetest.Marks("review", storetest.Noon, storetest.Crowd(bitpage.Bits)...))
+		yesterday := rig.Noon.AddDate(0, 0, -1)
+		rig.Write(t, r.Store, rig.Marks("review", yesterday, rig.Crowd(1)...), rig.Marks("review", rig.Noon, rig.Crowd(bitpage.Bits)...))
 		view := r.view("review", "buy")
 		if !view.Knows("review") || view.Knows("buy") {
 			t.Error("want review known, and buy unknown")
 		}
-		for at, want := range map[time.Time]bitpage.Page{yesterday: {}, storetest.Noon: {Lane: 1, Number: 1}} {
+		for at, want := range map[time.Time]bitpage.Page{yesterday: {}, rig.Noon: {Lane: 1, Number: 1}} {
 			if got := view.Pages("review", minutes("review", at, 1).Buckets); !slices.Equal(got, []bitpage.Page{want}) {
 				t.Errorf("pages at %v = %v, want %v", at, got, want)
 			}

@@ -12,10 +12,10 @@ import (
 	"github.com/rollcall/rollcall/internal/store/read"
 	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
-	"github.com/rollcall/rollcall/internal/testkit/storetest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
-var yesterday = storetest.Noon.AddDate(0, 0, -1)
+var yesterday = rig.Noon.AddDate(0, 0, -1)
 
 // asking is a reader that asks for one page of the default event, yesterday and today.
 type asking struct {
@@ -31,12 +31,12 @@ func eachAsking(t *testing.T, test func(*testing.T, *asking)) {
 
 func (r *asking) newView() *read.View {
 	r.t.Helper()
-	view, _ := storetest.View(r.t, r.Reader, "active")
+	view, _ := rig.View(r.t, r.Reader, "active")
 	return view
 }
 
 func twoDays() []store.Source {
-	days := storetest.Week.Run(calendar.Day, calendar.Span{Start: yesterday.Unix(), End: storetest.Noon.Unix()})
+	days := rig.Week.Run(calendar.Day, calendar.Span{Start: yesterday.Unix(), End: rig.Noon.Unix()})
 	return []store.Source{{Event: "active", Cover: calendar.Cover{Span: calendar.Span{Start: days[0].Start, End: days[1].End}, Buckets: days}}}
 }
 
@@ -76,17 +76,17 @@ func (r *asking) wantResult(view *read.View, wantCached bool, want ...uint32) {
 
 func TestAResultIsCachedUntilItsUsersChange(t *testing.T) {
 	eachAsking(t, func(t *testing.T, r *asking) {
-		storetest.Write(t, r.Store, storetest.Marks("active", yesterday, "1"))
+		rig.Write(t, r.Store, rig.Marks("active", yesterday, "1"))
 		r.wantResult(r.newView(), false, 1)
 		r.wantResult(r.newView(), true, 1)
-		storetest.Write(t, r.Store, storetest.Marks("active", yesterday, "2"))
+		rig.Write(t, r.Store, rig.Marks("active", yesterday, "2"))
 		r.wantResult(r.newView(), false, 1, 2)
 	})
 }
 
 func TestAResultIsNotCachedWhileOneOfItsUsersIsBeingErased(t *testing.T) {
 	eachAsking(t, func(t *testing.T, r *asking) {
-		storetest.Write(t, r.Store, storetest.Marks("active", yesterday, "1", "2"))
+		rig.Write(t, r.Store, rig.Marks("active", yesterday, "1", "2"))
 		r.wantResult(r.newView(), false, 1, 2)
 		r.Server.Do("HSET", r.Store.Keys.State(0), "erased", 1)
 		r.Server.Do("SADD", r.Store.Keys.Erasing(0), 1)
@@ -101,10 +101,10 @@ func TestViewsThatKnowDifferentNamesShareNoResult(t *testing.T) {
 		for i := 0; bitpage.LaneOf(neighbour) != r.page.Lane; i++ {
 			neighbour = fmt.Sprint("user", i)
 		}
-		storetest.Write(t, r.Store, storetest.Marks("active", storetest.Noon, "ada"))
+		rig.Write(t, r.Store, rig.Marks("active", rig.Noon, "ada"))
 		early := r.newView()
 		alsoEarly := r.newView()
-		storetest.Write(t, r.Store, storetest.Marks("active", storetest.Noon, neighbour))
+		rig.Write(t, r.Store, rig.Marks("active", rig.Noon, neighbour))
 		r.wantResult(early, false, 0)
 		r.wantResult(r.newView(), false, 0, 1)
 		r.wantResult(alsoEarly, false, 0)
@@ -115,8 +115,8 @@ func TestARegistryThatGrowsBeforeAResultIsOpenedLeavesNoLowResult(t *testing.T) 
 	// User 1 gets a plain key, and the others are too high for that, so they go into sheets.
 	const late, inAnotherPage = 70_000, bitpage.Bits + 70_000
 	for growth, sheetsBefore := range map[string]buffer.Entry{
-		"a day":              storetest.Marks("active", yesterday, fmt.Sprint(inAnotherPage)),
-		"a page with sheets": storetest.Marks("active", storetest.Noon, fmt.Sprint(inAnotherPage)),
+		"a day":              rig.Marks("active", yesterday, fmt.Sprint(inAnotherPage)),
+		"a page with sheets": rig.Marks("active", rig.Noon, fmt.Sprint(inAnotherPage)),
 	} {
 		for kind, usersOf := range map[string]func(*asking, *read.View) []uint32{
 			"read": (*asking).read,
@@ -127,12 +127,12 @@ func TestARegistryThatGrowsBeforeAResultIsOpenedLeavesNoLowResult(t *testing.T) 
 		} {
 			t.Run(growth+"/"+kind, func(t *testing.T) {
 				eachAsking(t, func(t *testing.T, r *asking) {
-					storetest.Write(t, r.Store, storetest.Marks("active", storetest.Noon, "1"), sheetsBefore)
+					rig.Write(t, r.Store, rig.Marks("active", rig.Noon, "1"), sheetsBefore)
 					if growth == "a day" { // so that the list of pages stays as it is
-						storetest.Write(t, r.Store, storetest.Marks("other", storetest.Noon, "2"))
+						rig.Write(t, r.Store, rig.Marks("other", rig.Noon, "2"))
 					}
 					early := r.newView()
-					storetest.Write(t, r.Store, storetest.Marks("active", storetest.Noon, fmt.Sprint(late)))
+					rig.Write(t, r.Store, rig.Marks("active", rig.Noon, fmt.Sprint(late)))
 					if got := usersOf(r, early); !slices.Equal(got, []uint32{1}) {
 						t.Fatalf("the early view has %v, want it to know of user 1 alone", got)
 					}

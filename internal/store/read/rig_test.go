@@ -16,18 +16,18 @@ import (
 	"github.com/rollcall/rollcall/internal/store/read"
 	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
-	"github.com/rollcall/rollcall/internal/testkit/storetest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 // reading is an actor whose replies are measured.
 type reading struct {
-	*storetest.Actor
+	*rig.Actor
 	t       *testing.T
 	replies *replies
 }
 
 func open(t *testing.T, server *redistest.Server) *reading {
-	r := &reading{Actor: storetest.NewActor(t, server), t: t, replies: &replies{}}
+	r := &reading{Actor: rig.NewActor(t, server), t: t, replies: &replies{}}
 	redistest.Intercept(r.Client).Set(r.replies.measure)
 	return r
 }
@@ -61,12 +61,12 @@ func (r *reading) firstPage(only bitpage.Pages, sources ...store.Source) (users 
 
 func minutes(event string, from time.Time, count int64) store.Source {
 	span := calendar.Span{Start: from.Unix(), End: from.Unix() + 60*count}
-	return store.Source{Event: event, Cover: calendar.Cover{Span: span, Buckets: storetest.Week.Run(calendar.Minute, span)}}
+	return store.Source{Event: event, Cover: calendar.Cover{Span: span, Buckets: rig.Week.Run(calendar.Minute, span)}}
 }
 
 // crowd is the even IDs of the first page, which take 120 KiB in any form.
 func crowd(at time.Time) buffer.Entry {
-	entry := storetest.Marks("active", at)
+	entry := rig.Marks("active", at)
 	entry.Users.Small = *roaring.FromDense(slices.Repeat([]uint64{0x5555555555555555}, bitpage.Bits/64), false)
 	return entry
 }

@@ -14,12 +14,12 @@ import (
 	"github.com/rollcall/rollcall/internal/store/write"
 	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
-	"github.com/rollcall/rollcall/internal/testkit/storetest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 // writing is an actor with a writer of its own, which has synced.
 type writing struct {
-	*storetest.Actor
+	*rig.Actor
 	t      *testing.T
 	sent   *redistest.Recorder
 	writer *write.Writer
@@ -28,7 +28,7 @@ type writing struct {
 }
 
 func open(t *testing.T, server *redistest.Server) *writing {
-	r := &writing{Actor: storetest.NewActor(t, server), t: t}
+	r := &writing{Actor: rig.NewActor(t, server), t: t}
 	r.sent = redistest.Record(r.Client)
 	r.writer = write.New(r.Store, write.Config{Limits: write.Limits{Names: 2, Events: 1}, OldestMark: time.Now()})
 	r.sync()

@@ -9,7 +9,7 @@ import (
 	"github.com/rollcall/rollcall/internal/store/admin"
 	"github.com/rollcall/rollcall/internal/store/compact"
 	"github.com/rollcall/rollcall/internal/testkit"
-	"github.com/rollcall/rollcall/internal/testkit/storetest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 // loseReceipts does what a failover to a replica that lags does to them.
@@ -24,9 +24,9 @@ func (r *writing) loseReceipts() {
 
 func TestAWriterThatHasMissedALossMustSyncFirst(t *testing.T) {
 	each(t, func(t *testing.T, r *writing) {
-		r.wantOutcome(fates{landed: "1"}, storetest.Marks("active", storetest.Noon, "1"))
+		r.wantOutcome(fates{landed: "1"}, rig.Marks("active", rig.Noon, "1"))
 		r.loseReceipts()
-		outcome := r.wantOutcome(fates{failed: "2"}, storetest.Marks("active", storetest.Noon, "2"))
+		outcome := r.wantOutcome(fates{failed: "2"}, rig.Marks("active", rig.Noon, "2"))
 		if redisrun.CauseOf(outcome.Err) != redisrun.Stale {
 			t.Errorf("error = %v, want it stale", outcome.Err)
 		}
@@ -50,7 +50,7 @@ func TestALossIsRecordedOnlyIfItsMarksCannotBeSentAgain(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			each(t, func(t *testing.T, r *writing) {
-				entry := storetest.Marks("active", storetest.Noon, "1")
+				entry := rig.Marks("active", rig.Noon, "1")
 				entry.Backfill = test.backfill
 				r.wantOutcome(fates{landed: "1"}, entry)
 				for _, pause := range []time.Duration{time.Minute, test.age} { // the age counts from the first Sync
@@ -75,7 +75,7 @@ func TestALossIsRecordedOnlyIfItsMarksCannotBeSentAgain(t *testing.T) {
 
 func TestAnErasedNameIsNotWrittenFromTheCache(t *testing.T) {
 	each(t, func(t *testing.T, r *writing) {
-		entry := storetest.Marks("active", storetest.Noon, "ada")
+		entry := rig.Marks("active", rig.Noon, "ada")
 		r.wantOutcome(fates{landed: "ada"}, entry)
 		testkit.Must(t, admin.New(r.Store, compact.New(r.Store)).Erase(t.Context(), "", nil, "ada"))
 		pending := r.wantOutcome(fates{failed: "ada"}, entry).Failed
@@ -84,7 +84,7 @@ func TestAnErasedNameIsNotWrittenFromTheCache(t *testing.T) {
 		}
 
 		// Under the old ordinal she would now be stored without a name.
-		r.wantOutcome(fates{landed: "ada"}, storetest.Marks("active", storetest.Noon, "ada"))
-		storetest.WantStored(t, r.Store, "active", storetest.Noon, "ada")
+		r.wantOutcome(fates{landed: "ada"}, rig.Marks("active", rig.Noon, "ada"))
+		rig.WantStored(t, r.Store, "active", rig.Noon, "ada")
 	})
 }

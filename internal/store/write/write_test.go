@@ -9,24 +9,24 @@ import (
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
-	"github.com/rollcall/rollcall/internal/testkit/storetest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 func TestAMarkLandsInItsMinuteHourAndDay(t *testing.T) {
 	each(t, func(_ *testing.T, r *writing) {
 		for range 2 { // sending twice is harmless
-			r.wantOutcome(fates{landed: "7 983047 ada"}, storetest.Marks("active", storetest.Noon, "7", "983047", "ada"))
+			r.wantOutcome(fates{landed: "7 983047 ada"}, rig.Marks("active", rig.Noon, "7", "983047", "ada"))
 		}
-		storetest.WantStored(t, r.Store, "active", storetest.Noon, "7", "983047", "ada")
+		rig.WantStored(t, r.Store, "active", rig.Noon, "7", "983047", "ada")
 	})
 }
 
 func TestTwoProcessesMergeIntoAClosedBucket(t *testing.T) {
 	each(t, func(t *testing.T, r *writing) {
-		earlier := storetest.Noon.Add(-time.Hour)
-		r.wantOutcome(fates{landed: "1 ada"}, storetest.Marks("active", earlier, "1", "ada"))
-		open(t, r.Server).wantOutcome(fates{landed: "2 ada"}, storetest.Marks("active", earlier, "2", "ada"))
-		storetest.WantStored(t, r.Store, "active", earlier, "1", "2", "ada")
+		earlier := rig.Noon.Add(-time.Hour)
+		r.wantOutcome(fates{landed: "1 ada"}, rig.Marks("active", earlier, "1", "ada"))
+		open(t, r.Server).wantOutcome(fates{landed: "2 ada"}, rig.Marks("active", earlier, "2", "ada"))
+		rig.WantStored(t, r.Store, "active", earlier, "1", "2", "ada")
 	})
 }
 
@@ -35,14 +35,14 @@ func TestABadKeyFailsOnlyTheUsersOfItsLane(t *testing.T) {
 		each(t, func(t *testing.T, r *writing) {
 			key := r.Store.Keys.State(bitpage.LaneOf(unlucky.id))
 			r.Server.Do("SET", key, "spoilt")
-			outcome := r.wantOutcome(fates{landed: unlucky.others, failed: unlucky.id}, storetest.Marks("active", storetest.Noon, "7", "983047", "ada"))
+			outcome := r.wantOutcome(fates{landed: unlucky.others, failed: unlucky.id}, rig.Marks("active", rig.Noon, "7", "983047", "ada"))
 			if redisrun.CauseOf(outcome.Err) != redisrun.BadKey {
 				t.Errorf("error = %v, want a bad key", outcome.Err)
 			}
 
 			r.Server.Do("DEL", key)
 			r.wantOutcome(fates{landed: unlucky.id}, outcome.Failed...)
-			storetest.WantStored(t, r.Store, "active", storetest.Noon, "7", "983047", "ada")
+			rig.WantStored(t, r.Store, "active", rig.Noon, "7", "983047", "ada")
 		})
 	}
 }
@@ -50,7 +50,7 @@ func TestABadKeyFailsOnlyTheUsersOfItsLane(t *testing.T) {
 func TestAFullRedisFailsEveryMarkAndRefusesNone(t *testing.T) {
 	r := open(t, redistest.Real(t))
 	r.Server.Do("CONFIG", "SET", "maxmemory", 1)
-	outcome := r.wantOutcome(fates{failed: "7 ada"}, storetest.Marks("active", storetest.Noon, "7", "ada"))
+	outcome := r.wantOutcome(fates{failed: "7 ada"}, rig.Marks("active", rig.Noon, "7", "ada"))
 	if redisrun.CauseOf(outcome.Err) != redisrun.Full {
 		t.Errorf("error = %v, want a full Redis", outcome.Err)
 	}
@@ -58,7 +58,7 @@ func TestAFullRedisFailsEveryMarkAndRefusesNone(t *testing.T) {
 
 func TestAMarkOlderThanTheKeptDaysIsRefused(t *testing.T) {
 	each(t, func(t *testing.T, r *writing) {
-		outcome := r.wantOutcome(fates{landed: "2", refused: "1"}, storetest.Marks("active", storetest.Noon.AddDate(0, 0, -8), "1"), storetest.Marks("active", storetest.Noon.AddDate(0, 0, -7), "2"))
+		outcome := r.wantOutcome(fates{landed: "2", refused: "1"}, rig.Marks("active", rig.Noon.AddDate(0, 0, -8), "1"), rig.Marks("active", rig.Noon.AddDate(0, 0, -7), "2"))
 		if err := outcome.Refused[0].Err; !errors.Is(err, fault.ErrTooOld) {
 			t.Errorf("refusal = %v, want too old", err)
 		}
@@ -67,19 +67,19 @@ func TestAMarkOlderThanTheKeptDaysIsRefused(t *testing.T) {
 
 func TestAFullDictionaryRefusesOnlyNewNames(t *testing.T) {
 	each(t, func(t *testing.T, r *writing) {
-		r.wantOutcome(fates{landed: "ada alan"}, storetest.Marks("active", storetest.Noon, "ada", "alan"))
-		outcome := r.wantOutcome(fates{landed: "7 ada", refused: "grace"}, storetest.Marks("active", storetest.Noon, "7", "ada", "grace"))
+		r.wantOutcome(fates{landed: "ada alan"}, rig.Marks("active", rig.Noon, "ada", "alan"))
+		outcome := r.wantOutcome(fates{landed: "7 ada", refused: "grace"}, rig.Marks("active", rig.Noon, "7", "ada", "grace"))
 		if err := outcome.Refused[0].Err; !errors.Is(err, fault.ErrLimitExceeded) {
 			t.Errorf("refusal = %v, want a limit", err)
 		}
-		storetest.WantStored(t, r.Store, "active", storetest.Noon, "7", "ada", "alan")
+		rig.WantStored(t, r.Store, "active", rig.Noon, "7", "ada", "alan")
 	})
 }
 
 func TestAnEventPastTheLimitIsRefusedAndSyncNamesTheOthers(t *testing.T) {
 	each(t, func(t *testing.T, r *writing) {
-		r.wantOutcome(fates{landed: "1"}, storetest.Marks("review", storetest.Noon, "1"))
-		r.wantOutcome(fates{landed: "2 3", refused: "4 ada"}, storetest.Marks("review", storetest.Noon, "2"), storetest.Marks("active", storetest.Noon, "3"), storetest.Marks("buy", storetest.Noon, "4", "ada"))
+		r.wantOutcome(fates{landed: "1"}, rig.Marks("review", rig.Noon, "1"))
+		r.wantOutcome(fates{landed: "2 3", refused: "4 ada"}, rig.Marks("review", rig.Noon, "2"), rig.Marks("active", rig.Noon, "3"), rig.Marks("buy", rig.Noon, "4", "ada"))
 		only := r.sync().OnlyEvents
 		if _, listed := only["review"]; !listed || len(only) != 1 {
 			t.Errorf("only events = %v, want review", only)
@@ -89,9 +89,9 @@ func TestAnEventPastTheLimitIsRefusedAndSyncNamesTheOthers(t *testing.T) {
 
 func TestKnownNamesAndPagesCostOneRoundTrip(t *testing.T) {
 	each(t, func(t *testing.T, r *writing) {
-		r.wantOutcome(fates{landed: "7 ada"}, storetest.Marks("active", storetest.Noon, "7", "ada"))
+		r.wantOutcome(fates{landed: "7 ada"}, rig.Marks("active", rig.Noon, "7", "ada"))
 		r.sent.Reset()
-		r.wantOutcome(fates{landed: "8 ada"}, storetest.Marks("active", storetest.Noon.Add(time.Minute), "8", "ada"))
+		r.wantOutcome(fates{landed: "8 ada"}, rig.Marks("active", rig.Noon.Add(time.Minute), "8", "ada"))
 		if trips := r.sent.RoundTrips(); trips != 1 {
 			t.Errorf("%d round trips, want 1", trips)
 		}

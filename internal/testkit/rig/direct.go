@@ -1,6 +1,4 @@
-// Package storetest opens, fills and checks a namespace, for the external tests
-// of store, reader, writer and upkeep.
-package storetest
+package rig
 
 import (
 	"fmt"
@@ -21,9 +19,6 @@ import (
 	"github.com/rollcall/rollcall/internal/store/write"
 	"github.com/rollcall/rollcall/internal/testkit"
 )
-
-// Noon keeps a test within one day, and its clock within a day of that of Redis.
-var Noon = time.Now().UTC().Truncate(24 * time.Hour).Add(12 * time.Hour)
 
 // Week keeps few enough days for a search or an erase to be quick.
 var Week = calendar.Calendar{Zone: time.UTC, Keep: calendar.Keep{2 * time.Hour, 48 * time.Hour, 7 * 24 * time.Hour}}
