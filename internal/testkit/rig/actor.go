@@ -23,7 +23,7 @@ import (
 var LowPage = bitpage.SmallBit(1).Page
 
 // Actor is a process that keeps its cache, does no work by itself, and lets a test come between any two of its scripts.
-// Its clock starts at noon.
+// It is the parts of the store without an aggregator. It wants Week, and has a clock of its own, which starts at Noon.
 type Actor struct {
 	Store     *store.Store
 	Compactor *compact.Compactor
@@ -41,7 +41,9 @@ type Actor struct {
 // NewActor returns an actor with a client of its own.
 func NewActor(t *testing.T, server *redistest.Server) *Actor {
 	client := server.Client()
-	s, clock := Open(client)
+	ns := New(t, server, Config{Prefix: "app"})
+	s := ns.StoreOn(client)
+	s.Wanted = Week
 	compactor := compact.New(s)
 	a := &Actor{
 		Store:     s,
@@ -50,7 +52,7 @@ func NewActor(t *testing.T, server *redistest.Server) *Actor {
 		Reader:    read.New(s, 16<<20),
 		Server:    server,
 		Client:    client,
-		Clock:     clock,
+		Clock:     ns.Clock,
 		t:         t,
 	}
 	client.AddHook(redistest.PipelineHook(a.sendOneByOne))

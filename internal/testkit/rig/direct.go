@@ -6,12 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/calendar"
-	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/compact"
@@ -20,14 +17,10 @@ import (
 	"github.com/rollcall/rollcall/internal/testkit"
 )
 
+// This file writes and reads through the store's own parts, without an aggregator.
+
 // Week keeps few enough days for a search or an erase to be quick.
 var Week = calendar.Calendar{Zone: time.UTC, Keep: calendar.Keep{2 * time.Hour, 48 * time.Hour, 7 * 24 * time.Hour}}
-
-// Open returns one process's store, which wants Week, and its clock, which starts at Noon.
-func Open(client redis.UniversalClient) (*store.Store, *config.ManualClock) {
-	clock := config.NewManualClock(Noon)
-	return store.New(client, store.Config{Prefix: "app", Wanted: Week, Now: clock.Now}), clock
-}
 
 // Marks returns an entry that was begun just now.
 func Marks(event string, at time.Time, ids ...string) buffer.Entry {

@@ -1,8 +1,9 @@
 // Package rig runs rollcall in a test, on a Redis from package redistest.
 //
-// A [Namespace] has a clock, the processes and the parts of the store that go
-// by it, and a plain map of what it should hold. [Start] gives a lone process.
-// Either way, the storage invariants are checked when the test ends.
+// A [Namespace] has a clock, the processes that go by it, and a plain map of
+// what it should hold. A [Process] is a whole aggregator, and [Start] gives a
+// lone one. An [Actor] is the parts of the store, which a test calls one by one.
+// Whichever a test uses, the storage invariants are checked when it ends.
 package rig
 
 import (
