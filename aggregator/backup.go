@@ -19,7 +19,7 @@ func (a *Aggregator) Backup(ctx context.Context, w io.Writer) error {
 	if a.closed.Load() {
 		return ErrClosed
 	}
-	source := backup.Source{Store: a.store, Compactor: a.compactor, Admin: a.admin}
+	source := backup.WriteConfig{Store: a.store, Compactor: a.compactor, Admin: a.admin}
 	// A Redis that is full takes no marks, and that is just when it has to be moved.
 	if a.flusher.Flush(ctx) != nil {
 		source.Pending = a.buffer.Seal()
@@ -77,7 +77,7 @@ func (a *Aggregator) restore(ctx context.Context, r io.Reader, partial bool) (Re
 	}
 	// A loss that the flusher noticed only afterwards would pass for a new one. Any trouble shows in the restore too.
 	_ = a.flusher.Sync(ctx)
-	restored, err := backup.Restore(ctx, r, backup.Target{Store: a.store, Compactor: a.compactor, Admin: a.admin, Limits: a.limits.Now(ctx, a.store), Partial: partial})
+	restored, err := backup.Restore(ctx, r, backup.RestoreConfig{Store: a.store, Compactor: a.compactor, Admin: a.admin, Limits: a.limits.Now(ctx, a.store), Partial: partial})
 	if err == nil {
 		a.hub.RefreshViews(ctx)
 	}

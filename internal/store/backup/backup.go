@@ -24,8 +24,8 @@ import (
 // namesPerStep is how many names are in memory at a time.
 const namesPerStep = 8192
 
-// Source is a namespace to back up.
-type Source struct {
+// WriteConfig is a namespace to back up.
+type WriteConfig struct {
 	Store     *store.Store
 	Compactor *compact.Compactor
 	Admin     *admin.Admin
@@ -33,10 +33,10 @@ type Source struct {
 	Pending []buffer.Entry
 }
 
-// saving is one backup.
-type saving struct {
-	Source
-	lanes      *lanes
+// backupRun is one backup.
+type backupRun struct {
+	WriteConfig
+	lanes      *laneSessions
 	out        *encoder
 	inventory  *store.Inventory
 	dictionary store.Dictionary
@@ -47,12 +47,12 @@ type saving struct {
 
 // Write writes every mark that Redis had when it began, and perhaps later ones.
 // After an error the stream lacks its end marker. Nothing is written until Redis has answered.
-func Write(ctx context.Context, w io.Writer, source Source) error {
-	s := &saving{Source: source, lanes: newLanes(source.Store)}
+func Write(ctx context.Context, w io.Writer, source WriteConfig) error {
+	s := &backupRun{WriteConfig: source, lanes: newLaneSessions(source.Store)}
 	return explain(s.run(ctx, w), "Redis lost writes while the backup ran, so it is incomplete: take it again")
 }
 
-func (s *saving) run(ctx context.Context, w io.Writer) error {
+func (s *backupRun) run(ctx context.Context, w io.Writer) error {
 	header, err := s.begin(ctx)
 	if err != nil {
 		return err
@@ -83,7 +83,7 @@ func (s *saving) run(ctx context.Context, w io.Writer) error {
 }
 
 // begin fixes the backup's time, and brings all that came before it into pages and sheets.
-func (s *saving) begin(ctx context.Context) (header Header, err error) {
+func (s *backupRun) begin(ctx context.Context) (header Header, err error) {
 	if _, err := s.Store.ReadMetadata(ctx); err != nil {
 		return header, err
 	}
@@ -93,7 +93,7 @@ func (s *saving) begin(ctx context.Context) (header Header, err error) {
 	first := s.lanes.of
 	var unfolded bitpage.LaneSet
 	for _, lane := range everyLane {
-		if header.began[lane] = first[lane].moment; first[lane].folded < first[lane].head {
+		if header.began[lane] = first[lane].laterErasesAfter; first[lane].folded < first[lane].head {
 			unfolded |= lane.Set()
 		}
 	}
@@ -133,15 +133,15 @@ func (s *saving) begin(ctx context.Context) (header Header, err error) {
 
 // pageWriter writes the rows of one page, each name before the first row that needs it.
 type pageWriter struct {
-	*saving
+	*backupRun
 	page  bitpage.Page
 	begun bool
 	// named is the offsets that have been looked up, and nameless those among them that were erased.
 	named, nameless roaring.Bitmap
 }
 
-func (s *saving) writePage(ctx context.Context, walk *store.KeyWalk, page bitpage.Page) error {
-	p := &pageWriter{saving: s, page: page}
+func (s *backupRun) writePage(ctx context.Context, walk *store.KeyWalk, page bitpage.Page) error {
+	p := &pageWriter{backupRun: s, page: page}
 	for refs := range walk.Batches(page) {
 		pages := store.NewStoredPages(refs, store.Want{})
 		if err := s.Store.FetchEach(ctx, pages, func(read []*store.StoredPage) error { return p.writeTrip(ctx, read) }); err != nil {
@@ -155,7 +155,7 @@ func (s *saving) writePage(ctx context.Context, walk *store.KeyWalk, page bitpag
 
 func (p *pageWriter) writeTrip(ctx context.Context, read []*store.StoredPage) error {
 	const rowsPerStep = 8192
-	var rows []row
+	var rows []fileRow
 	for i, stored := range read {
 		if stored.Err != nil {
 			if redisrun.CauseOf(stored.Err) == redisrun.BadKey { // nothing would show the loss once the key is deleted
@@ -177,17 +177,17 @@ func (p *pageWriter) writeTrip(ctx context.Context, read []*store.StoredPage) er
 	return p.lanes.visit(ctx, p.out.erase)
 }
 
-func (p *pageWriter) appendRows(rows []row, stored *store.StoredPage) []row {
+func (p *pageWriter) appendRows(rows []fileRow, stored *store.StoredPage) []fileRow {
 	stored.EachEvent(func(event string, users *roaring.Bitmap) {
 		// An event that the inventory lacks is newer than the backup, and so is a name past the dictionary's version.
 		if _, listed := p.hasRows[event]; listed {
-			rows = append(rows, row{event, stored.Ref.Bucket, p.dictionary.Mask(p.page, users)})
+			rows = append(rows, fileRow{event, stored.Ref.Bucket, p.dictionary.Mask(p.page, users)})
 		}
 	})
 	return rows
 }
 
-func (p *pageWriter) writeRows(ctx context.Context, rows []row) error {
+func (p *pageWriter) writeRows(ctx context.Context, rows []fileRow) error {
 	if len(rows) == 0 {
 		return nil
 	} else if !p.begun {
@@ -208,7 +208,7 @@ func (p *pageWriter) writeRows(ctx context.Context, rows []row) error {
 	return p.out.err
 }
 
-func usersOf(rows []row) *roaring.Bitmap {
+func usersOf(rows []fileRow) *roaring.Bitmap {
 	parts := make(bitpage.Parts, len(rows))
 	for i, r := range rows {
 		parts[i] = r.users
@@ -238,7 +238,7 @@ func (p *pageWriter) writeNames(ctx context.Context, fresh *roaring.Bitmap) erro
 }
 
 // writeEmptyEvents keeps the events whose users have all been erased, until their last day expires.
-func (s *saving) writeEmptyEvents(ctx context.Context) error {
+func (s *backupRun) writeEmptyEvents(ctx context.Context) error {
 	empty := slices.DeleteFunc(slices.Sorted(maps.Keys(s.hasRows)), func(event string) bool { return s.hasRows[event] })
 	found, err := s.Store.ReadMetadata(ctx, empty...)
 	if err != nil {
@@ -251,14 +251,14 @@ func (s *saving) writeEmptyEvents(ctx context.Context) error {
 			last = max(last, days.Last)
 		}
 		if last != 0 {
-			s.out.row(row{event, found.Policy.Calendar.Buckets(found.Policy.Calendar.EndOf(last) - 1)[calendar.Day], roaring.New()})
+			s.out.row(fileRow{event, found.Policy.Calendar.Buckets(found.Policy.Calendar.EndOf(last) - 1)[calendar.Day], roaring.New()})
 		}
 	}
 	return s.out.err
 }
 
 // finish checks that Redis still has all that was read, and appends the erases made meanwhile.
-func (s *saving) finish(ctx context.Context, header Header) error {
+func (s *backupRun) finish(ctx context.Context, header Header) error {
 	found, err := s.Store.ReadMetadata(ctx)
 	if err != nil {
 		return err
@@ -277,16 +277,16 @@ func (s *saving) finish(ctx context.Context, header Header) error {
 		lostAt = max(lostAt, laneLostAt)
 	}
 	doubts := s.Store.WarningsOf(ctx, found, lostAt)
-	lost := loss{}.with(recordedLoss(found, lostAt)).with(loss{at: doubts.DaysEvictedAt})
+	lost := lossSpan{}.with(recordedLoss(found, lostAt)).with(lossSpan{at: doubts.DaysEvictedAt})
 	if oldestHour := found.Policy.Calendar.Oldest(calendar.Hour, s.Store.Now()).Start; doubts.EvictedAt >= oldestHour { // minutes and hours may have gone
-		lost = lost.with(loss{from: oldestHour, at: doubts.EvictedAt})
+		lost = lost.with(lossSpan{from: oldestHour, at: doubts.EvictedAt})
 	}
 	f := footer{lostAt: lost.at}
 	for _, tier := range calendar.Tiers {
 		// As of now, since a bucket can have expired before its turn came.
 		f.wholeSince[tier] = max(found.Policy.Calendar.OldestWhole(tier, s.Store.Now()).Start, s.inventory.Metadata.Policy.Calendar.OldestWhole(tier, s.Store.Now()).Start)
 	}
-	s.out.note(note{origin: found.Meta.Origin, created: found.Meta.Created, lostFrom: lost.from, refused: doubts.Refused}, header)
+	s.out.note(sourceNote{origin: found.Meta.Origin, created: found.Meta.Created, lostFrom: lost.from, refused: doubts.Refused}, header)
 	s.lanes.leave(ctx)
 	return s.out.end(f)
 }

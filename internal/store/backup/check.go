@@ -33,7 +33,7 @@ type contents struct {
 const spareEvents = 10_000
 
 // check reads the whole backup, and notes the erases that were made while it was taken.
-func (r *restoring) check(ctx context.Context, backup io.Reader) (*contents, error) {
+func (r *restoreRun) check(ctx context.Context, backup io.Reader) (*contents, error) {
 	d, err := newDecoder(backup)
 	if err != nil {
 		return nil, err
@@ -49,15 +49,15 @@ func (r *restoring) check(ctx context.Context, backup io.Reader) (*contents, err
 			}
 			return ctx.Err()
 		},
-		erase: func(entry erase) error {
+		erase: func(entry logEntry) error {
 			c.erases++
 			if c.latest[entry.lane] = max(c.latest[entry.lane], entry.score); entry.score > d.began[entry.lane] {
 				r.erased.note(entry)
 			}
 			return nil
 		},
-		name: func(uint32, place) { c.names++ },
-		row: func(next row) error {
+		name: func(uint32, nameSpan) { c.names++ },
+		row: func(next fileRow) error {
 			if first := &c.earliest[next.bucket.Tier]; !next.users.IsEmpty() && (*first == 0 || next.bucket.Start < *first) {
 				*first = next.bucket.Start
 			}
@@ -74,7 +74,7 @@ func (r *restoring) check(ctx context.Context, backup io.Reader) (*contents, err
 }
 
 // plan settles the zone and the retention that the restore goes by.
-func (r *restoring) plan(ctx context.Context, backup Header) (err error) {
+func (r *restoreRun) plan(ctx context.Context, backup Header) (err error) {
 	r.found, err = r.Store.ReadRepaired(ctx, store.Scope{EventList: true})
 	if err != nil {
 		return err
@@ -92,7 +92,7 @@ func (r *restoring) plan(ctx context.Context, backup Header) (err error) {
 	return r.checkZone(backup, r.planned.Calendar.Zone)
 }
 
-func (r *restoring) checkZone(backup Header, zone *time.Location) error {
+func (r *restoreRun) checkZone(backup Header, zone *time.Location) error {
 	if calendar.SameZone(backup.Zone, zone) {
 		return nil
 	}
@@ -116,7 +116,7 @@ func (c *contents) gaps() [len(calendar.Tiers)]int64 {
 }
 
 // checkRetention refuses a target that could not tell who has been erased.
-func (r *restoring) checkRetention() error {
+func (r *restoreRun) checkRetention() error {
 	if leftOut := r.contents.marksInDaysLeftOut; leftOut > 0 && !r.Partial {
 		return fault.New(fault.ErrConflict, "the backup keeps days for %s but prefix %q only for %s, which would leave out %d marks, so nothing was restored: "+
 			"raise the retention with `rollcall settings --keep-days %[1]s`, or accept the loss with partial=true (--partial, RestorePartial)",
@@ -129,13 +129,13 @@ func (r *restoring) checkRetention() error {
 	return nil
 }
 
-func (r *restoring) tooManyEvents(events int) error {
+func (r *restoreRun) tooManyEvents(events int) error {
 	return fault.New(fault.ErrLimitExceeded, "the backup would bring the namespace to at least %d events, past the limit of %d, so nothing was restored: raise --max-events",
 		events, r.Limits.Events)
 }
 
 // checkLimits refuses a backup that does not fit, since a part of it would use up the room of new users and events.
-func (r *restoring) checkLimits(ctx context.Context) error {
+func (r *restoreRun) checkLimits(ctx context.Context) error {
 	events := r.contents.events
 	for _, event := range r.found.EventNames {
 		delete(events, event)
@@ -157,7 +157,7 @@ func (r *restoring) checkLimits(ctx context.Context) error {
 	}
 	// The target may have some of the names, and need no others.
 	fresh := 0
-	return r.eachBatch(visitor{}, func(batch []row) error {
+	return r.eachBatch(visitor{}, func(batch []fileRow) error {
 		store.ReportProgress(ctx, 0, 0)
 		rows, err := r.sift(batch, r.planned.Calendar, &Restored{})
 		if err != nil {

@@ -33,7 +33,7 @@ type decoder struct {
 	Header
 	// These two are set once walk has returned nil.
 	footer
-	note note
+	note sourceNote
 
 	in  *bufio.Reader
 	sum *xxhash.Digest
@@ -53,14 +53,14 @@ type decoder struct {
 type visitor struct {
 	// frame follows the items of the frame that starts at a byte.
 	frame func(start int64) error
-	erase func(erase) error
+	erase func(logEntry) error
 	page  func(bitpage.Page) error
-	name  func(offset uint32, at place)
-	row   func(row) error
+	name  func(offset uint32, at nameSpan)
+	row   func(fileRow) error
 }
 
-// place is where a name is in a backup: its position, and then its length in lengthBits.
-type place int64
+// nameSpan is where a name is in a backup: its position, and then its length in lengthBits.
+type nameSpan int64
 
 const lengthBits = 9
 
@@ -205,7 +205,7 @@ func (d *decoder) walk(v visitor) error {
 }
 
 func (d *decoder) readErase(v visitor) error {
-	entry := erase{lane: bitpage.Lane(d.number(0, int64(bitpage.MetaLane))), score: d.number(1, maxScore), member: d.items.Text(1)}
+	entry := logEntry{lane: bitpage.Lane(d.number(0, int64(bitpage.MetaLane))), score: d.number(1, maxScore), member: d.items.Text(1)}
 	if d.items.Failed || len(entry.member) > maxMemberBytes {
 		return errMalformed
 	}
@@ -238,7 +238,7 @@ func (d *decoder) readName(v visitor) error {
 		return errMalformed
 	}
 	if v.name != nil {
-		v.name(offset, place((d.read-int64(frameSumBytes+len(d.items.Rest)+len(name)))<<lengthBits)+place(len(name)))
+		v.name(offset, nameSpan((d.read-int64(frameSumBytes+len(d.items.Rest)+len(name)))<<lengthBits)+nameSpan(len(name)))
 	}
 	return nil
 }
@@ -249,7 +249,7 @@ func isNameIn(lane bitpage.Lane, name string) bool {
 
 func (d *decoder) readRow(v visitor) (err error) {
 	const earliestMinute = -1 << 28 // in the year 1459, which still has four digits
-	r := row{event: d.items.Text(1)}
+	r := fileRow{event: d.items.Text(1)}
 	start, flags := 60*d.number(earliestMinute, math.MaxInt32), d.number(0, packedFlag+int64(calendar.Day))
 	if flags&packedFlag == 0 {
 		r.users = d.items.Offsets().Bitmap()

@@ -14,7 +14,7 @@ func IsEmpty(r io.Reader) bool {
 		return false
 	}
 	return d.walk(visitor{
-		erase: func(erase) error { return errNotEmpty },
-		row:   func(row) error { return errNotEmpty },
+		erase: func(logEntry) error { return errNotEmpty },
+		row:   func(fileRow) error { return errNotEmpty },
 	}) == nil
 }

@@ -64,16 +64,16 @@ type footer struct {
 	wholeSince [len(calendar.Tiers)]int64
 }
 
-// row is some of an event's users in one bucket, as offsets in the current page.
+// fileRow is some of an event's users in one bucket, as offsets in the current page.
 // A row without users says only that the event exists.
-type row struct {
+type fileRow struct {
 	event  string
 	bucket calendar.Bucket
 	users  *roaring.Bitmap
 }
 
-// erase is one entry of a lane's erase log.
-type erase struct {
+// logEntry is one entry of a lane's erase log.
+type logEntry struct {
 	lane   bitpage.Lane
 	member string
 	score  int64
@@ -132,7 +132,7 @@ func (e *encoder) endFrame() {
 func (e *encoder) number(number int64) { e.frame = binary.AppendVarint(e.frame, number) }
 func (e *encoder) text(text string)    { e.frame = bitpage.AppendText(e.frame, text) }
 
-func (e *encoder) erase(entry erase) {
+func (e *encoder) erase(entry logEntry) {
 	e.item(erasesFrame)
 	e.number(int64(entry.lane))
 	e.number(entry.score)
@@ -152,7 +152,7 @@ func (e *encoder) name(offset uint32, name string) {
 	e.text(name)
 }
 
-func (e *encoder) row(r row) {
+func (e *encoder) row(r fileRow) {
 	e.item(rowsFrame)
 	e.text(r.event)
 	e.number(r.bucket.Start / 60)
@@ -165,7 +165,7 @@ func (e *encoder) row(r row) {
 	}
 }
 
-func (e *encoder) rows(rows []row) {
+func (e *encoder) rows(rows []fileRow) {
 	for _, r := range rows {
 		e.row(r)
 	}

@@ -51,13 +51,13 @@ func sample() []byte {
 	return encode(func(e *encoder) {
 		many := roaring.New()
 		many.AddRange(10, 1500)
-		e.erase(erase{0, store.EraseLogMember("42", ""), goldenTime.UnixMicro() - 1})
+		e.erase(logEntry{0, store.EraseLogMember("42", ""), goldenTime.UnixMicro() - 1})
 		e.page(bitpage.SmallBit(17 * bitpage.Bits).Page)
-		e.rows([]row{{"course:7", buckets[0], roaring.BitmapOf(5, 70_000)}, {"active", buckets[1], many}, {"empty", buckets[2], roaring.New()}})
+		e.rows([]fileRow{{"course:7", buckets[0], roaring.BitmapOf(5, 70_000)}, {"active", buckets[1], many}, {"empty", buckets[2], roaring.New()}})
 		e.page(bitpage.Page{Lane: bitpage.NameLane("zoë")})
 		e.name(33, "zoë")
-		e.row(row{"active", buckets[2], roaring.BitmapOf(33)})
-		e.erase(erase{3, store.EraseLogMember("", "typo"), goldenTime.UnixMicro() + 99})
+		e.row(fileRow{"active", buckets[2], roaring.BitmapOf(33)})
+		e.erase(logEntry{3, store.EraseLogMember("", "typo"), goldenTime.UnixMicro() + 99})
 	})
 }
 
@@ -71,12 +71,12 @@ func describe(file []byte) (lines []string, err error) {
 		lines = append(lines, fmt.Sprintf(format, args...))
 		return nil
 	}
-	names := table{backup: bytes.NewReader(file)}
+	names := pageUsers{backup: bytes.NewReader(file)}
 	err = d.walk(visitor{
-		erase: func(e erase) error { return say("erase %s %s %+d", e.lane, e.member, e.score-d.began[e.lane]) },
+		erase: func(e logEntry) error { return say("erase %s %s %+d", e.lane, e.member, e.score-d.began[e.lane]) },
 		page:  func(page bitpage.Page) error { names.turnTo(page); return nil },
 		name:  names.noteName,
-		row: func(r row) (err error) {
+		row: func(r fileRow) (err error) {
 			var first, last string
 			if !r.users.IsEmpty() {
 				if first, err = names.id(r.users.Minimum()); err == nil {
@@ -165,23 +165,23 @@ func TestBadBackupsAreRefusedByName(t *testing.T) {
 		{"checksum", slices.Concat(slices.Delete(slices.Clone(parts), 2, 3)...)},
 		{"checksum", slices.Concat(slices.Insert(slices.Clone(parts), 2, parts[2])...)},
 		{"unknown kind", encode(func(e *encoder) { e.item('?') })},
-		{"malformed", encode(func(e *encoder) { e.row(row{"no-page", buckets[2], roaring.BitmapOf(1)}) })},
+		{"malformed", encode(func(e *encoder) { e.row(fileRow{"no-page", buckets[2], roaring.BitmapOf(1)}) })},
 		{"malformed", encode(func(e *encoder) { e.page(bitpage.Page{Lane: 2, Number: 1}) })},
-		{"malformed", encode(func(e *encoder) { e.page(names); e.row(row{"no-name", buckets[2], roaring.BitmapOf(1)}) })},
+		{"malformed", encode(func(e *encoder) { e.page(names); e.row(fileRow{"no-name", buckets[2], roaring.BitmapOf(1)}) })},
 		{"malformed", encode(func(e *encoder) { e.page(names); e.name(1, "zoë"); e.name(1, "zoë") })},
 		{"malformed", encode(func(e *encoder) { e.page(bitpage.Page{Lane: bitpage.NameLane("a\nb")}); e.name(1, "a\nb") })},
 		{"malformed", encode(func(e *encoder) { e.page(bitpage.Page{Lane: bitpage.NameLane("42")}); e.name(1, "42") })},
 		{"malformed", encode(func(e *encoder) {
 			e.page(bitpage.SmallBit(1<<28 - 1).Page)
-			e.row(row{"past-the-small-ids", buckets[2], roaring.BitmapOf(bitpage.Bits - 1)})
+			e.row(fileRow{"past-the-small-ids", buckets[2], roaring.BitmapOf(bitpage.Bits - 1)})
 		})},
-		{"cannot store", encode(func(e *encoder) { e.page(bitpage.Page{}); e.row(row{"{tag}", buckets[2], roaring.BitmapOf(1)}) })},
+		{"cannot store", encode(func(e *encoder) { e.page(bitpage.Page{}); e.row(fileRow{"{tag}", buckets[2], roaring.BitmapOf(1)}) })},
 	} {
 		wantRefusal(t, test.file, test.words)
 	}
 	noon := buckets[2]
 	noon.Start += 12 * 3600
-	if _, err := Summarize(bytes.NewReader(encode(func(e *encoder) { e.page(bitpage.Page{}); e.row(row{"a", noon, roaring.New()}) }))); !errors.Is(err, fault.ErrConflict) {
+	if _, err := Summarize(bytes.NewReader(encode(func(e *encoder) { e.page(bitpage.Page{}); e.row(fileRow{"a", noon, roaring.New()}) }))); !errors.Is(err, fault.ErrConflict) {
 		t.Errorf("a day by other zone rules: %v", err)
 	}
 	if _, err := Summarize(io.MultiReader(bytes.NewReader(good[:90]), iotest.ErrReader(os.ErrPermission))); !errors.Is(err, os.ErrPermission) {

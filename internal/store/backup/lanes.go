@@ -25,28 +25,28 @@ const erasesPerScript = 400
 // errUndone is a failover, after which only starting again is safe.
 var errUndone = errors.New("redis has lost writes, through a failover or a restart")
 
-// lanes is what one backup or restore knows of the lanes. Any visit fails with
+// laneSessions is what one backup or restore knows of the lanes. Any visit fails with
 // errUndone if Redis has lost something that it held at an earlier one.
-type lanes struct {
+type laneSessions struct {
 	store    *store.Store
 	sessions [allLanes]*store.Session
 	visited  time.Time
-	of       [allLanes]laneState
+	of       [allLanes]laneVisit
 }
 
-type laneState struct {
-	// moment is a score that any erase after the latest visit will pass.
-	moment       int64
-	stamp, epoch string
-	head, folded int64
+type laneVisit struct {
+	// laterErasesAfter is a score that any erase after the latest visit will pass.
+	laterErasesAfter    int64
+	eraseVersion, epoch string
+	head, folded        int64
 	// logRead is the score up to which the erase log has been listed.
 	logRead int64
 }
 
 var everyLane = append(slices.Collect(bitpage.AllLanes.All()), bitpage.MetaLane)
 
-func newLanes(s *store.Store) *lanes {
-	l := &lanes{store: s}
+func newLaneSessions(s *store.Store) *laneSessions {
+	l := &laneSessions{store: s}
 	token := store.NewToken()
 	for _, lane := range everyLane {
 		l.sessions[lane] = s.NewSession(lane, token, store.ReceiptTTL)
@@ -54,14 +54,14 @@ func newLanes(s *store.Store) *lanes {
 	return l
 }
 
-func (l *lanes) call(lane bitpage.Lane, listed int) redisrun.Call {
+func (l *laneSessions) call(lane bitpage.Lane, listed int) redisrun.Call {
 	c := l.sessions[lane].Call(visitScript, []string{l.store.Keys.EraseLog(lane)}, l.of[lane].logRead, listed)
 	c.ReplyBytes = listed * 128
 	return c
 }
 
 // run makes a call in each of some lanes, and again while its erase log has more. It gives the entries to note.
-func (l *lanes) run(ctx context.Context, some []bitpage.Lane, callOf func(bitpage.Lane) redisrun.Call, note func(erase)) error {
+func (l *laneSessions) run(ctx context.Context, some []bitpage.Lane, callOf func(bitpage.Lane) redisrun.Call, note func(logEntry)) error {
 	run := func(unfinished []bitpage.Lane) []redisrun.Result {
 		sessions := make([]*store.Session, len(unfinished))
 		calls := make([]redisrun.Call, len(unfinished))
@@ -73,14 +73,14 @@ func (l *lanes) run(ctx context.Context, some []bitpage.Lane, callOf func(bitpag
 	}
 	take := func(lane bitpage.Lane, entries []store.EraseLogEntry, rest redisrun.Result) error {
 		state := &l.of[lane]
-		err := rest.Scan(&state.moment, &state.stamp, &state.epoch, &state.head, &state.folded)
+		err := rest.Scan(&state.laterErasesAfter, &state.eraseVersion, &state.epoch, &state.head, &state.folded)
 		if redisrun.CauseOf(err) == redisrun.Stale {
 			return errUndone
 		}
 		for _, entry := range entries {
 			state.logRead = entry.Score
 			if len(entry.Member) <= maxMemberBytes { // or else it is not ours, and means nothing
-				note(erase{lane, entry.Member, entry.Score})
+				note(logEntry{lane, entry.Member, entry.Score})
 			}
 		}
 		return err
@@ -89,7 +89,7 @@ func (l *lanes) run(ctx context.Context, some []bitpage.Lane, callOf func(bitpag
 }
 
 // visit looks at every lane. Unless note is nil, it also lists what their erase logs have gained.
-func (l *lanes) visit(ctx context.Context, note func(erase)) error {
+func (l *laneSessions) visit(ctx context.Context, note func(logEntry)) error {
 	l.visited = time.Now()
 	listed := erasesPerScript
 	if note == nil {
@@ -99,7 +99,7 @@ func (l *lanes) visit(ctx context.Context, note func(erase)) error {
 }
 
 // add puts some entries into one lane's erase log, unless it has later ones for the same members.
-func (l *lanes) add(ctx context.Context, entries []erase, logTTL int64) error {
+func (l *laneSessions) add(ctx context.Context, entries []logEntry, logTTL int64) error {
 	lane := entries[0].lane
 	c := l.call(lane, 0)
 	c.Args = append(c.Args, logTTL)
@@ -110,7 +110,7 @@ func (l *lanes) add(ctx context.Context, entries []erase, logTTL int64) error {
 }
 
 // leave removes the receipts. Those that it cannot remove expire.
-func (l *lanes) leave(ctx context.Context) {
+func (l *laneSessions) leave(ctx context.Context) {
 	var calls []redisrun.Call
 	for _, lane := range everyLane {
 		l.sessions[lane].ReceiptTTL = 0

@@ -9,23 +9,23 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// loss is the time in which history may be missing, in Unix seconds. A from of 0 is all history up to at.
-type loss struct{ from, at int64 }
+// lossSpan is the time in which history may be missing, in Unix seconds. A from of 0 is all history up to at.
+type lossSpan struct{ from, at int64 }
 
-func recordedLoss(found store.Metadata, lostAt int64) loss {
-	return loss{found.Meta.RestoredUntil(lostAt), lostAt}
+func recordedLoss(found store.Metadata, lostAt int64) lossSpan {
+	return lossSpan{found.Meta.RestoredUntil(lostAt), lostAt}
 }
 
-func (l loss) isNone() bool { return l.at == 0 || l.from > l.at }
+func (l lossSpan) isNone() bool { return l.at == 0 || l.from > l.at }
 
 // with returns the least loss that holds both, since a namespace records only one.
-func (l loss) with(other loss) loss {
+func (l lossSpan) with(other lossSpan) lossSpan {
 	if other.isNone() {
 		return l
 	} else if l.isNone() {
 		return other
 	}
-	return loss{min(l.from, other.from), max(l.at, other.at)}
+	return lossSpan{min(l.from, other.from), max(l.at, other.at)}
 }
 
 type resumingKey struct{}
@@ -39,7 +39,7 @@ func Resuming(ctx context.Context) context.Context {
 func isResuming(ctx context.Context) bool { return ctx.Value(resumingKey{}) != nil }
 
 // resume gives the target the source's origin and age, so that the source's other backups count as its own.
-func (r *restoring) resume(ctx context.Context, found store.Metadata) error {
+func (r *restoreRun) resume(ctx context.Context, found store.Metadata) error {
 	source := r.contents.note
 	// Without a note, the source is at least as old as its first day.
 	created := cmp.Or(source.created, r.contents.earliest[calendar.Day], r.Began.Unix())
@@ -48,17 +48,17 @@ func (r *restoring) resume(ctx context.Context, found store.Metadata) error {
 
 // lacking returns what the backup cannot give the target: what its source had lost,
 // and the time between the backup and the making of a target that came later.
-func (r *restoring) lacking(ctx context.Context, found store.Metadata) loss {
-	lacking := loss{r.contents.note.lostFrom, r.contents.lostAt}
+func (r *restoreRun) lacking(ctx context.Context, found store.Metadata) lossSpan {
+	lacking := lossSpan{r.contents.note.lostFrom, r.contents.lostAt}
 	// The source itself still has the record of its evictions, which says more exactly what they may have taken.
 	if found.Meta.Origin == r.contents.note.origin && lacking.at <= found.Meta.EvictedAt && lacking.at > found.Meta.LostAt {
-		lacking = loss{}
+		lacking = lossSpan{}
 	}
 	if isResuming(ctx) || found.Meta.EverLost {
 		return lacking
 	}
 	// No process has seen the loss if Redis was emptied while none ran.
-	between := loss{r.Began.Unix(), min(found.Meta.Created, found.RedisTime.Unix())}
+	between := lossSpan{r.Began.Unix(), min(found.Meta.Created, found.RedisTime.Unix())}
 	const copyingTime = 60 // a target that is made right after the backup is a copy
 	if between.at-between.from <= copyingTime {
 		return lacking
@@ -67,7 +67,7 @@ func (r *restoring) lacking(ctx context.Context, found store.Metadata) loss {
 }
 
 // recordLacking keeps what the backup lacks from looking like a time without users.
-func (r *restoring) recordLacking(ctx context.Context) error {
+func (r *restoreRun) recordLacking(ctx context.Context) error {
 	if err := r.Store.NoteWholeSince(ctx, r.contents.gaps()); err != nil {
 		return err
 	}
@@ -100,7 +100,7 @@ func (r *restoring) recordLacking(ctx context.Context) error {
 }
 
 // narrowLoss takes what has been restored out of the survey's loss. The restore must have been confirmed since that survey.
-func (r *restoring) narrowLoss(ctx context.Context, found store.Metadata) error {
+func (r *restoreRun) narrowLoss(ctx context.Context, found store.Metadata) error {
 	own, firstDay := recordedLoss(found, found.Meta.LostAt), r.contents.earliest[calendar.Day]
 	if r.contents.marksInDaysLeftOut > 0 || own.at == 0 || firstDay == 0 || firstDay > own.at {
 		return nil

@@ -9,10 +9,10 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// note is what a backup says of its source beyond the header and the footer. It is written as
+// sourceNote is what a backup says of its source beyond the header and the footer. It is written as
 // entries of the meta's erase log, which has no others, so that earlier releases pass over it.
 // A backup of one of those has the zero note.
-type note struct {
+type sourceNote struct {
 	// origin identifies the source, and created is when that was made.
 	origin  string
 	created int64
@@ -22,33 +22,33 @@ type note struct {
 }
 
 const (
-	notePrefix  = "note "
-	sourceNote  = notePrefix + "source %s %d %d"
-	refusalNote = notePrefix + "refused %d %d %d"
+	notePrefix        = "note "
+	sourceNoteFormat  = notePrefix + "source %s %d %d"
+	refusalNoteFormat = notePrefix + "refused %d %d %d"
 )
 
-// note needs the backup's time, which tells it from the notes that an earlier release has restored and backed up again.
-func (e *encoder) note(n note, header Header) {
-	write := func(member string) { e.erase(erase{bitpage.MetaLane, member, header.began[bitpage.MetaLane]}) }
-	write(fmt.Sprintf(sourceNote, n.origin, n.created, n.lostFrom))
+// sourceNote needs the backup's time, which tells it from the notes that an earlier release has restored and backed up again.
+func (e *encoder) note(n sourceNote, header Header) {
+	write := func(member string) { e.erase(logEntry{bitpage.MetaLane, member, header.began[bitpage.MetaLane]}) }
+	write(fmt.Sprintf(sourceNoteFormat, n.origin, n.created, n.lostFrom))
 	for limit, spans := range n.refused {
 		for _, span := range spans {
-			write(fmt.Sprintf(refusalNote, limit, span.Start, span.End))
+			write(fmt.Sprintf(refusalNoteFormat, limit, span.Start, span.End))
 		}
 	}
 }
 
 // read takes in one entry of the note. It passes over a kind that a later release has added.
-func (n *note) read(member string) error {
+func (n *sourceNote) read(member string) error {
 	switch kind, _, _ := strings.Cut(strings.TrimPrefix(member, notePrefix), " "); kind {
 	case "source":
-		if _, err := fmt.Sscanf(member, sourceNote, &n.origin, &n.created, &n.lostFrom); err != nil {
+		if _, err := fmt.Sscanf(member, sourceNoteFormat, &n.origin, &n.created, &n.lostFrom); err != nil {
 			return errMalformed
 		}
 	case "refused":
 		var limit uint
 		var span calendar.Span
-		_, err := fmt.Sscanf(member, refusalNote, &limit, &span.Start, &span.End)
+		_, err := fmt.Sscanf(member, refusalNoteFormat, &limit, &span.Start, &span.End)
 		if err != nil || limit >= uint(len(n.refused)) || len(n.refused[limit]) == store.MostRefusedSpans {
 			return errMalformed
 		}

@@ -11,7 +11,7 @@ import (
 )
 
 // writePending writes the marks that Redis did not take, on pages of their own.
-func (s *saving) writePending(ctx context.Context) error {
+func (s *backupRun) writePending(ctx context.Context) error {
 	if len(s.Pending) == 0 {
 		return nil
 	}
@@ -19,7 +19,7 @@ func (s *saving) writePending(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	entries, byPage := erasures.Scrub(s.Pending), map[bitpage.Page][]row{}
+	entries, byPage := erasures.Scrub(s.Pending), map[bitpage.Page][]fileRow{}
 	for _, entry := range entries {
 		for page, users := range bitpage.Split(entry.Users) {
 			byPage[page] = append(byPage[page], s.rowsOf(entry, users)...)
@@ -36,7 +36,7 @@ func (s *saving) writePending(ctx context.Context) error {
 }
 
 // writePendingNames numbers a lane's names as they come, since they may have no ordinals.
-func (s *saving) writePendingNames(lane bitpage.Lane, entries []buffer.Entry) {
+func (s *backupRun) writePendingNames(lane bitpage.Lane, entries []buffer.Entry) {
 	var offsets map[string]uint32
 	for _, entry := range entries {
 		users := roaring.New()
@@ -60,12 +60,12 @@ func (s *saving) writePendingNames(lane bitpage.Lane, entries []buffer.Entry) {
 	}
 }
 
-func (s *saving) rowsOf(entry buffer.Entry, users *roaring.Bitmap) (rows []row) {
+func (s *backupRun) rowsOf(entry buffer.Entry, users *roaring.Bitmap) (rows []fileRow) {
 	if users.IsEmpty() {
 		return nil
 	}
 	for _, bucket := range s.inventory.Metadata.Policy.Calendar.Buckets(entry.Minute) {
-		rows = append(rows, row{entry.Event, bucket, users})
+		rows = append(rows, fileRow{entry.Event, bucket, users})
 	}
 	return rows
 }

@@ -17,8 +17,8 @@ import (
 	"github.com/rollcall/rollcall/internal/store/write"
 )
 
-// Target is a namespace to restore into.
-type Target struct {
+// RestoreConfig is a namespace to restore into.
+type RestoreConfig struct {
 	Store     *store.Store
 	Compactor *compact.Compactor
 	Admin     *admin.Admin
@@ -34,42 +34,42 @@ type Restored struct {
 	ErasesUnknown                     bool
 }
 
-// restoring is one restore.
-type restoring struct {
-	Target
+// restoreRun is one restore.
+type restoreRun struct {
+	RestoreConfig
 	Restored
 	contents *contents
-	lanes    *lanes
+	lanes    *laneSessions
 	writer   *write.Writer
 	found    store.Metadata
-	erased   erased
+	erased   erasedSince
 	// planned is the target's zone and retention, or if adopts is set, those that it is to take from the backup.
 	planned store.KeepPolicy
 	adopts  bool
 	// lead is by how many microseconds each lane of the source is known to have been ahead of the target's.
 	lead [allLanes]int64
 
-	table table
+	table pageUsers
 	// behind is set when the restore itself may have moved an erase stamp.
 	behind bool
 }
 
 // Restore checks the whole backup, and then merges it into the target.
 // After an error it is safe to call again.
-func Restore(ctx context.Context, backup io.Reader, target Target) (Restored, error) {
-	staged := newStage(backup)
+func Restore(ctx context.Context, backup io.Reader, target RestoreConfig) (Restored, error) {
+	staged := newRereadable(backup)
 	defer staged.close()
-	r := &restoring{Target: target, lanes: newLanes(target.Store), adopts: true}
+	r := &restoreRun{RestoreConfig: target, lanes: newLaneSessions(target.Store), adopts: true}
 	err := r.run(ctx, staged.first, staged)
 	if errors.Is(err, errNotAdopted) { // the backup has to be checked against the target as it is now
 		again := io.NewSectionReader(r.table.backup, 0, r.contents.read)
-		r = &restoring{Target: target, lanes: r.lanes}
+		r = &restoreRun{RestoreConfig: target, lanes: r.lanes}
 		err = r.run(ctx, again, staged)
 	}
 	return r.Restored, explain(err, "Redis lost writes, or users kept being erased, while the restore ran, so it is incomplete: run it again")
 }
 
-func (r *restoring) run(ctx context.Context, backup io.Reader, staged *stage) (err error) {
+func (r *restoreRun) run(ctx context.Context, backup io.Reader, staged *rereadable) (err error) {
 	if r.contents, err = r.check(ctx, backup); err != nil {
 		return err
 	}
@@ -91,13 +91,13 @@ func (r *restoring) run(ctx context.Context, backup io.Reader, staged *stage) (e
 }
 
 // begin learns who has been erased since the backup began, and records what the backup lacks before any of it shows.
-func (r *restoring) begin(ctx context.Context) error {
+func (r *restoreRun) begin(ctx context.Context) error {
 	if err := r.lanes.visit(ctx, nil); err != nil {
 		return err
 	}
 	for _, lane := range everyLane {
 		state := &r.lanes.of[lane]
-		r.lead[lane] = max(0, r.contents.latest[lane]-state.moment)
+		r.lead[lane] = max(0, r.contents.latest[lane]-state.laterErasesAfter)
 		state.logRead = r.contents.began[lane] - r.lead[lane]
 	}
 	// The sweep of an erase from before the backup would take the marks that came after it.
@@ -127,7 +127,7 @@ func (r *restoring) begin(ctx context.Context) error {
 var errNotAdopted = errors.New("the namespace has been written to or changed meanwhile")
 
 // adopt gives a target without marks the zone and the retention that were planned.
-func (r *restoring) adopt(ctx context.Context) error {
+func (r *restoreRun) adopt(ctx context.Context) error {
 	if !r.adopts {
 		return nil
 	}
@@ -144,7 +144,7 @@ func (r *restoring) adopt(ctx context.Context) error {
 
 // sync catches up with the target. The erase logs are read after the writer
 // has taken their stamps, so a script that admits it follows no unread erase.
-func (r *restoring) sync(ctx context.Context) error {
+func (r *restoreRun) sync(ctx context.Context) error {
 	news, err := r.writer.Sync(ctx, true)
 	if news.Lost {
 		return errUndone
@@ -155,10 +155,10 @@ func (r *restoring) sync(ctx context.Context) error {
 }
 
 // eachBatch reads the backup again, and hands on its rows a few at a time, with the table turned to their page.
-func (r *restoring) eachBatch(v visitor, use func([]row) error) error {
+func (r *restoreRun) eachBatch(v visitor, use func([]fileRow) error) error {
 	// rowOverhead is what a row takes in memory apart from its users.
 	const batchBytes, rowOverhead = 4 << 20, 256
-	var batch []row
+	var batch []fileRow
 	var bytes uint64
 	endBatch := func() error {
 		full := batch
@@ -172,7 +172,7 @@ func (r *restoring) eachBatch(v visitor, use func([]row) error) error {
 		defer r.table.turnTo(page)
 		return endBatch()
 	}
-	v.row = func(next row) error {
+	v.row = func(next fileRow) error {
 		batch, bytes = append(batch, next), bytes+rowOverhead+min(bitpage.OffsetBytes*next.users.GetCardinality(), bitpage.PlainBytes)
 		if bytes < batchBytes {
 			return nil
@@ -191,8 +191,8 @@ func (r *restoring) eachBatch(v visitor, use func([]row) error) error {
 	return endBatch()
 }
 
-func (r *restoring) merge(ctx context.Context) error {
-	var entries []erase // of one lane, not yet in its log
+func (r *restoreRun) merge(ctx context.Context) error {
+	var entries []logEntry // of one lane, not yet in its log
 	addEntries := func() (err error) {
 		if len(entries) > 0 {
 			err, entries = r.addToLog(ctx, entries), nil
@@ -204,7 +204,7 @@ func (r *restoring) merge(ctx context.Context) error {
 			store.ReportProgress(ctx, start, r.contents.read)
 			return cmp.Or(ctx.Err(), addEntries())
 		},
-		erase: func(entry erase) (err error) {
+		erase: func(entry logEntry) (err error) {
 			if len(entries) == erasesPerScript || (len(entries) > 0 && entries[0].lane != entry.lane) {
 				err = addEntries()
 			}
@@ -212,17 +212,17 @@ func (r *restoring) merge(ctx context.Context) error {
 			entries = append(entries, entry)
 			return err
 		},
-	}, func(batch []row) error { return r.write(ctx, batch) })
+	}, func(batch []fileRow) error { return r.write(ctx, batch) })
 }
 
-func (r *restoring) addToLog(ctx context.Context, entries []erase) error {
+func (r *restoreRun) addToLog(ctx context.Context, entries []logEntry) error {
 	r.Store.Follow(&r.found)
 	r.behind = true
 	return r.lanes.add(ctx, entries, r.found.Policy.JournalTTL())
 }
 
 // write delivers a batch, and catches up whenever a script finds that an erase, a drop or a change of retention has come between.
-func (r *restoring) write(ctx context.Context, batch []row) (err error) {
+func (r *restoreRun) write(ctx context.Context, batch []fileRow) (err error) {
 	const attempts, syncEvery = 20, 3 * time.Second
 	for attempt := range attempts {
 		if attempt > 0 || r.behind || time.Since(r.lanes.visited) > syncEvery {
@@ -238,9 +238,9 @@ func (r *restoring) write(ctx context.Context, batch []row) (err error) {
 	return err
 }
 
-func (r *restoring) tryToWrite(ctx context.Context, batch []row) error {
-	if stamp := r.lanes.of[r.table.page.Lane].stamp; stamp != r.table.stamp {
-		r.table.stamp = stamp
+func (r *restoreRun) tryToWrite(ctx context.Context, batch []fileRow) error {
+	if stamp := r.lanes.of[r.table.page.Lane].eraseVersion; stamp != r.table.eraseVersion {
+		r.table.eraseVersion = stamp
 		r.table.forget()
 	}
 	// Until the first page is registered, a process that starts can still change the zone.
@@ -265,9 +265,9 @@ func (r *restoring) tryToWrite(ctx context.Context, batch []row) error {
 }
 
 // sift returns what the target is to get of a batch, and counts the rest.
-func (r *restoring) sift(batch []row, kept calendar.Calendar, counts *Restored) ([]row, error) {
+func (r *restoreRun) sift(batch []fileRow, kept calendar.Calendar, counts *Restored) ([]fileRow, error) {
 	now := r.Store.Now()
-	live := slices.DeleteFunc(slices.Clone(batch), func(old row) bool {
+	live := slices.DeleteFunc(slices.Clone(batch), func(old fileRow) bool {
 		if kept.TTL(old.bucket, now) > 0 {
 			return false
 		}
@@ -281,7 +281,7 @@ func (r *restoring) sift(batch []row, kept calendar.Calendar, counts *Restored) 
 	return scrubbed, err
 }
 
-func marksIn(rows []row) (marks int64) {
+func marksIn(rows []fileRow) (marks int64) {
 	for _, r := range rows {
 		marks += int64(r.users.GetCardinality())
 	}
@@ -289,7 +289,7 @@ func marksIn(rows []row) (marks int64) {
 }
 
 // finish returns once Redis, and a replica if it has one, is known to hold all that was written.
-func (r *restoring) finish(ctx context.Context) error {
+func (r *restoreRun) finish(ctx context.Context) error {
 	if err := r.recordLacking(ctx); err != nil { // again, in case a failover undid only that
 		return err
 	}

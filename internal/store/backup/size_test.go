@@ -62,7 +62,7 @@ func (s shape) file(t testing.TB) (file *os.File, marks int64) {
 					}
 					for _, bucket := range kept.Buckets(now.Unix() - int64(day*86400+random.IntN(86400))) {
 						if kept.Kept(bucket, now) && !users.IsEmpty() {
-							e.row(row{event, bucket, users})
+							e.row(fileRow{event, bucket, users})
 							marks += int64(users.GetCardinality())
 						}
 					}
@@ -84,12 +84,12 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func open(rdb redis.UniversalClient) (Source, Target) {
+func open(rdb redis.UniversalClient) (WriteConfig, RestoreConfig) {
 	s := store.New(rdb, store.Config{Prefix: "app", Now: time.Now})
 	compactor := compact.New(s)
 	operations := admin.New(s, compactor)
-	source := Source{Store: s, Compactor: compactor, Admin: operations}
-	target := Target{Store: s, Compactor: compactor, Admin: operations, Limits: write.Limits{Names: 1 << 20, Events: 10_000}}
+	source := WriteConfig{Store: s, Compactor: compactor, Admin: operations}
+	target := RestoreConfig{Store: s, Compactor: compactor, Admin: operations, Limits: write.Limits{Names: 1 << 20, Events: 10_000}}
 	return source, target
 }
 

@@ -8,9 +8,9 @@ import (
 	"os"
 )
 
-// stage makes a backup readable a second time. Its last frames can name erased
+// rereadable makes a backup readable a second time. Its last frames can name erased
 // users, so all of it has to be read before any is merged.
-type stage struct {
+type rereadable struct {
 	// first is the backup for its first reading.
 	first io.Reader
 	// original is set if the caller's reader can itself be read again.
@@ -23,29 +23,29 @@ type stage struct {
 
 const mostStagedInMemory = 4 << 20
 
-func newStage(r io.Reader) *stage {
+func newRereadable(r io.Reader) *rereadable {
 	if file, is := r.(interface {
 		io.ReaderAt
 		io.Seeker
 	}); is {
 		if start, err := file.Seek(0, io.SeekCurrent); err == nil { // or else it is a pipe
-			return &stage{first: r, original: io.NewSectionReader(file, start, math.MaxInt64)}
+			return &rereadable{first: r, original: io.NewSectionReader(file, start, math.MaxInt64)}
 		}
 	}
-	s := &stage{}
+	s := &rereadable{}
 	s.first = io.TeeReader(r, s)
 	return s
 }
 
 // Write keeps what the first reading has passed.
-func (s *stage) Write(more []byte) (int, error) {
+func (s *rereadable) Write(more []byte) (int, error) {
 	if s.small = append(s.small, more...); len(s.small) >= mostStagedInMemory {
 		s.spill()
 	}
 	return len(more), s.err
 }
 
-func (s *stage) spill() {
+func (s *rereadable) spill() {
 	var err error
 	if s.file == nil && s.err == nil {
 		if s.file, err = os.CreateTemp("", "rollcall-restore-"); err == nil {
@@ -61,7 +61,7 @@ func (s *stage) spill() {
 }
 
 // again returns the backup, once the first reading has ended.
-func (s *stage) again() (io.ReaderAt, error) {
+func (s *rereadable) again() (io.ReaderAt, error) {
 	switch {
 	case s.original != nil:
 		return s.original, nil
@@ -73,7 +73,7 @@ func (s *stage) again() (io.ReaderAt, error) {
 	return s.file, s.err
 }
 
-func (s *stage) close() {
+func (s *rereadable) close() {
 	if s.file != nil {
 		_ = s.file.Close()
 		_ = os.Remove(s.file.Name())

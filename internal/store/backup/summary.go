@@ -24,7 +24,7 @@ func Summarize(r io.Reader) (Summary, error) {
 		return Summary{}, err
 	}
 	s := Summary{Header: d.Header, days: map[calendar.Bucket]uint64{}}
-	err = d.walk(visitor{row: func(next row) error {
+	err = d.walk(visitor{row: func(next fileRow) error {
 		s.Marks += int64(next.users.GetCardinality())
 		if next.bucket.Tier == calendar.Day && !next.users.IsEmpty() {
 			s.days[next.bucket] += next.users.GetCardinality()

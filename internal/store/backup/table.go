@@ -15,14 +15,14 @@ import (
 	"github.com/rollcall/rollcall/internal/store/write"
 )
 
-// erased is who must not come back: those erased since the backup began.
-type erased struct {
+// erasedSince is who must not come back: those erased since the backup began.
+type erasedSince struct {
 	// users has, by an erase log's text for a user, the events that they were erased from. "" is all.
 	users   [allLanes]map[string][]string
 	dropped map[string]bool
 }
 
-func (e *erased) note(entry erase) {
+func (e *erasedSince) note(entry logEntry) {
 	user, event, _ := strings.Cut(strings.Clone(entry.member), ":")
 	if e.dropped == nil {
 		e.dropped = map[string]bool{}
@@ -37,15 +37,15 @@ func (e *erased) note(entry erase) {
 	}
 }
 
-// table says what the offsets of a backup's current page stand for. It leaves
+// pageUsers says what the offsets of a backup's current page stand for. It leaves
 // the names in the backup, so it takes at most 12 bytes for each offset.
-type table struct {
-	backup io.ReaderAt
-	page   bitpage.Page
-	places []place
+type pageUsers struct {
+	backup    io.ReaderAt
+	page      bitpage.Page
+	nameSpans []nameSpan
 
 	// The rest holds while the lane's erase stamp stays as it is.
-	stamp string
+	eraseVersion string
 	// checked is the offsets that have been compared with the erase log, and
 	// gone those of them that it has, by event.
 	checked roaring.Bitmap
@@ -55,18 +55,18 @@ type table struct {
 	ordinals []uint32
 }
 
-func (t *table) turnTo(page bitpage.Page) {
-	t.page, t.places = page, t.places[:0]
+func (t *pageUsers) turnTo(page bitpage.Page) {
+	t.page, t.nameSpans = page, t.nameSpans[:0]
 	t.forget()
 }
 
-func (t *table) forget() {
+func (t *pageUsers) forget() {
 	t.checked.Clear()
 	t.resolved.Clear()
 	t.gone = map[string]*roaring.Bitmap{}
 }
 
-func (t *table) noteName(offset uint32, at place) { t.places = put(t.places, offset, at) }
+func (t *pageUsers) noteName(offset uint32, at nameSpan) { t.nameSpans = put(t.nameSpans, offset, at) }
 
 func put[T any](values []T, index uint32, value T) []T {
 	if missing := int(index) + 1 - len(values); missing > 0 {
@@ -78,19 +78,19 @@ func put[T any](values []T, index uint32, value T) []T {
 
 var errChanged = fault.New(fault.ErrBadRequest, "the backup changed while it was being restored: restore a copy that nothing writes to")
 
-func (t *table) id(offset uint32) (string, error) {
+func (t *pageUsers) id(offset uint32) (string, error) {
 	if !t.page.Lane.HoldsNames() {
 		return strconv.FormatUint(uint64(t.page.Base()+offset), 10), nil
 	}
-	name := make([]byte, t.places[offset]%(1<<lengthBits))
-	if count, _ := t.backup.ReadAt(name, int64(t.places[offset]>>lengthBits)); count < len(name) || !isNameIn(t.page.Lane, string(name)) {
+	name := make([]byte, t.nameSpans[offset]%(1<<lengthBits))
+	if count, _ := t.backup.ReadAt(name, int64(t.nameSpans[offset]>>lengthBits)); count < len(name) || !isNameIn(t.page.Lane, string(name)) {
 		return "", errChanged
 	}
 	return string(name), nil
 }
 
 // scrub returns the rows without the users and events that must not come back.
-func (t *table) scrub(rows []row, e *erased) ([]row, error) {
+func (t *pageUsers) scrub(rows []fileRow, e *erasedSince) ([]fileRow, error) {
 	if users := e.users[t.page.Lane]; len(users) > 0 {
 		fresh := roaring.AndNot(usersOf(rows), &t.checked)
 		for offset := range roaring.Values(fresh) {
@@ -107,7 +107,7 @@ func (t *table) scrub(rows []row, e *erased) ([]row, error) {
 		}
 		t.checked.Or(fresh)
 	}
-	scrubbed := make([]row, 0, len(rows))
+	scrubbed := make([]fileRow, 0, len(rows))
 	for _, r := range rows {
 		for _, gone := range [...]*roaring.Bitmap{t.gone[""], t.gone[r.event]} {
 			if gone != nil {
@@ -122,7 +122,7 @@ func (t *table) scrub(rows []row, e *erased) ([]row, error) {
 }
 
 // translate returns the rows as the target's pages, and gives their names ordinals there.
-func (t *table) translate(ctx context.Context, w *write.Writer, rows []row) (translated []write.Row, err error) {
+func (t *pageUsers) translate(ctx context.Context, w *write.Writer, rows []fileRow) (translated []write.Row, err error) {
 	err = t.eachUnresolved(rows, func(offsets []uint32, names []string) error {
 		ordinals, err := w.Ordinals(ctx, names)
 		for i, ordinal := range ordinals {
@@ -155,7 +155,7 @@ func (t *table) translate(ctx context.Context, w *write.Writer, rows []row) (tra
 }
 
 // eachUnresolved calls use with the rows' names that it has not had yet, a few at a time.
-func (t *table) eachUnresolved(rows []row, use func(offsets []uint32, names []string) error) (err error) {
+func (t *pageUsers) eachUnresolved(rows []fileRow, use func(offsets []uint32, names []string) error) (err error) {
 	if !t.page.Lane.HoldsNames() {
 		return nil
 	}
