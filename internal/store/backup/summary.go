@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"errors"
 	"io"
 	"time"
 
@@ -59,4 +60,18 @@ func (s Summary) DaysLostSince(earlier Summary) (lost int) {
 // keeps reports whether the backup's own retention still covers a bucket.
 func (h Header) keeps(bucket calendar.Bucket, now time.Time) bool {
 	return calendar.Calendar{Zone: h.Zone, Keep: h.Keep}.Kept(bucket, now)
+}
+
+var errNotEmpty = errors.New("the backup is not empty")
+
+// IsEmpty reports whether a backup is sound and holds neither a mark nor an erase. It stops reading at the first.
+func IsEmpty(r io.Reader) bool {
+	d, err := newDecoder(r)
+	if err != nil {
+		return false
+	}
+	return d.walk(visitor{
+		erase: func(logEntry) error { return errNotEmpty },
+		row:   func(fileRow) error { return errNotEmpty },
+	}) == nil
 }
