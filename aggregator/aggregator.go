@@ -59,6 +59,7 @@ type Aggregator struct {
 	engine    *query.Engine
 	hub       *live.Hub
 	limits    write.Limits
+	resumes   bool // see config.Config.Resumes
 
 	closed      atomic.Bool
 	counters    counters
@@ -84,6 +85,7 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 	}
 
 	a := &Aggregator{log: settings.Log, now: settings.Clock.Now}
+	a.resumes = settings.Resumes
 	a.limits = write.Limits{Names: settings.MaxNames, Events: settings.MaxEvents, NamesFitMemory: settings.NamesFitMemory}
 	a.buffer = buffer.New(a.now, settings.MaxBuffer, settings.MaxEvents)
 	a.active.agg = a

@@ -77,7 +77,14 @@ func (a *Aggregator) restore(ctx context.Context, r io.Reader, partial bool) (Re
 	}
 	// A loss that the flusher noticed only afterwards would pass for a new one. Any trouble shows in the restore too.
 	_ = a.flusher.Sync(ctx)
-	restored, err := backup.Restore(ctx, r, backup.RestoreConfig{Store: a.store, Compactor: a.compactor, Admin: a.admin, Limits: a.limits.Now(ctx, a.store), Partial: partial})
+	restored, err := backup.Restore(ctx, r, backup.RestoreConfig{
+		Store:     a.store,
+		Compactor: a.compactor,
+		Admin:     a.admin,
+		Limits:    a.limits.Now(ctx, a.store),
+		Partial:   partial,
+		Resumes:   a.resumes,
+	})
 	if err == nil {
 		a.hub.RefreshViews(ctx)
 	}

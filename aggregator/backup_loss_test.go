@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/internal/store/backup"
+	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 	"github.com/rollcall/rollcall/internal/testkit/rig"
@@ -128,21 +128,24 @@ func TestALaterBackupOfTheSourceEndsTheLoss(t *testing.T) {
 	}
 }
 
+// resuming is the option with which the sidecar loads its data folder.
+func resuming(c *config.Config) { c.Resumes = true }
+
 func TestARestoreThatResumesItsSourceHasLostNothing(t *testing.T) {
 	t.Parallel()
 	l := newLostRedis(t)
-	target := l.ns.Start(aggregator.WithPrefix("resumed"))
-	testkit.Get(target.Restore(backup.Resuming(ctx), pipeOf(l.file)))(t)
+	target := l.ns.Start(aggregator.WithPrefix("resumed"), resuming)
+	testkit.Get(target.Restore(ctx, pipeOf(l.file)))(t)
 	l.wantLost(t, target, false, false)
 }
 
 func TestAResumedSourceTakesItsEarlierBackupsAsItsOwn(t *testing.T) {
 	t.Parallel()
 	l := newLostRedis(t)
-	resumed := l.ns.Start(aggregator.WithPrefix("resumed"))
-	testkit.Get(resumed.Restore(backup.Resuming(ctx), pipeOf(l.file)))(t)
-	again := l.ns.Start(aggregator.WithPrefix("resumed-again"))
-	testkit.Get(again.Restore(backup.Resuming(ctx), pipeOf(backupOf(t, resumed))))(t)
+	resumed := l.ns.Start(aggregator.WithPrefix("resumed"), resuming)
+	testkit.Get(resumed.Restore(ctx, pipeOf(l.file)))(t)
+	again := l.ns.Start(aggregator.WithPrefix("resumed-again"), resuming)
+	testkit.Get(again.Restore(ctx, pipeOf(backupOf(t, resumed))))(t)
 	if restore(t, again, l.file).ErasesUnknown {
 		t.Error("it is said not to know its own erases")
 	}

@@ -41,6 +41,8 @@ type Config struct {
 	// Pending is marks of an earlier run to deliver, and Record puts marks on disk once they are delivered.
 	Pending []buffer.Entry
 	Record  func([]buffer.Entry) error
+	// Resumes makes a restore carry on from its backup, as a data folder does at each start.
+	Resumes bool
 }
 
 // Default returns the settings that apply without options.

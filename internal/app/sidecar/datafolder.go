@@ -156,7 +156,7 @@ func (d *dataFolder) restore(
 	ctx context.Context, rdb redis.UniversalClient, flags config.Config, file *os.File, logged []buffer.Entry,
 ) error {
 	err := withLoader(ctx, rdb, flags, nil, func(loader *aggregator.Aggregator) error {
-		_, err := loader.Restore(backup.Resuming(ctx), file)
+		_, err := loader.Restore(ctx, file)
 		return err
 	})
 	if err != nil {
@@ -186,6 +186,7 @@ func withLoader(
 		c.MaxNames = math.MaxInt32
 		c.MaxEvents = math.MaxInt32
 		c.Pending = logged
+		c.Resumes = true
 	})
 	if err != nil {
 		return err

@@ -24,7 +24,7 @@ import (
 // namesPerStep is how many names are in memory at a time.
 const namesPerStep = 8192
 
-// WriteConfig is a namespace to back up.
+// WriteConfig says what to back up.
 type WriteConfig struct {
 	Store     *store.Store
 	Compactor *compact.Compactor
@@ -35,153 +35,163 @@ type WriteConfig struct {
 
 // backupRun is one backup.
 type backupRun struct {
-	WriteConfig
+	config     WriteConfig
+	store      *store.Store
 	lanes      *laneSessions
 	out        *encoder
 	inventory  *store.Inventory
 	dictionary store.Dictionary
-	// hasRows has each event of the registry.
-	hasRows     map[string]bool
+	// hasRows says for each event of the registry whether a row of it has been written.
+	hasRows map[string]bool
+	// done and total count pages and sheets, to report progress.
 	done, total int64
 }
 
 // Write writes every mark that Redis had when it began, and perhaps later ones.
 // After an error the stream lacks its end marker. Nothing is written until Redis has answered.
-func Write(ctx context.Context, w io.Writer, source WriteConfig) error {
-	s := &backupRun{WriteConfig: source, lanes: newLaneSessions(source.Store)}
-	return explain(s.run(ctx, w), "Redis lost writes while the backup ran, so it is incomplete: take it again")
+func Write(ctx context.Context, w io.Writer, config WriteConfig) error {
+	b := &backupRun{config: config, store: config.Store, lanes: newLaneSessions(config.Store)}
+	return explain(b.run(ctx, w), "Redis lost writes while the backup ran, so it is incomplete: take it again")
 }
 
-func (s *backupRun) run(ctx context.Context, w io.Writer) error {
-	header, err := s.begin(ctx)
+func (b *backupRun) run(ctx context.Context, w io.Writer) error {
+	header, err := b.begin(ctx)
 	if err != nil {
 		return err
 	}
-	s.out = newEncoder(w, header)
-	if err := s.lanes.visit(ctx, s.out.erase); err != nil {
+	b.out = newEncoder(w, header)
+	if err := b.lanes.visit(ctx, b.out.erase); err != nil {
 		return err
 	}
-	if err := s.writePending(ctx); err != nil {
+	if err := b.writePending(ctx); err != nil {
 		return err
 	}
 	// By the slower clock, a machine with a wrong date leaves nothing out.
-	now := s.Store.SlowerClock(s.inventory.Metadata)
-	isKept := func(bucket calendar.Bucket) bool { return s.inventory.Metadata.Policy.Calendar.TTL(bucket, now) > 0 }
-	walk := s.inventory.Walk(store.PagesPerTrip, isKept)
-	pages := s.inventory.Pages()
-	s.total = int64(walk.Count(pages...))
-	store.ReportProgress(ctx, 0, s.total)
+	now := b.store.SlowerClock(b.inventory.Metadata)
+	isKept := func(bucket calendar.Bucket) bool { return b.inventory.Metadata.Policy.Calendar.TTL(bucket, now) > 0 }
+	walk := b.inventory.Walk(store.PagesPerTrip, isKept)
+	pages := b.inventory.Pages()
+	b.total = int64(walk.Count(pages...))
+	store.ReportProgress(ctx, 0, b.total)
 	for _, page := range pages {
-		if err := s.writePage(ctx, walk, page); err != nil {
+		if err := b.writePage(ctx, walk, page); err != nil {
 			return err
 		}
 	}
-	if err := s.writeEmptyEvents(ctx); err != nil {
+	if err := b.writeEmptyEvents(ctx); err != nil {
 		return err
 	}
-	return s.finish(ctx, header)
+	return b.finish(ctx, header)
 }
 
 // begin fixes the backup's time, and brings all that came before it into pages and sheets.
-func (s *backupRun) begin(ctx context.Context) (header Header, err error) {
-	if _, err := s.Store.ReadMetadata(ctx); err != nil {
+func (b *backupRun) begin(ctx context.Context) (header Header, err error) {
+	if _, err := b.store.ReadMetadata(ctx); err != nil {
 		return header, err
 	}
-	if err := s.lanes.visit(ctx, nil); err != nil {
+	if err := b.lanes.visit(ctx, nil); err != nil {
 		return header, err
 	}
-	first := s.lanes.of
+	first := b.lanes.of
 	var unfolded bitpage.LaneSet
 	for _, lane := range everyLane {
-		if header.began[lane] = first[lane].laterErasesAfter; first[lane].folded < first[lane].head {
+		header.began[lane] = first[lane].laterErasesAfter
+		if first[lane].folded < first[lane].head {
 			unfolded |= lane.Set()
 		}
 	}
-	// An erase from before that time will not be held against the backup, so its user must not be in it.
-	if err := s.Admin.FinishErasing(ctx); err != nil {
+	// A restore leaves out only the users erased after that time, so those erased before must not be in the backup.
+	if err := b.config.Admin.FinishErasing(ctx); err != nil {
 		return header, err
 	}
-	if err := s.Compactor.Fold(ctx, unfolded); err != nil {
+	if err := b.config.Compactor.Fold(ctx, unfolded); err != nil {
 		return header, err
 	}
-	if s.inventory, err = s.Store.Inventory(ctx, ""); err != nil {
-		return header, err
-	} else if s.inventory.Damage != nil {
-		return header, s.inventory.Damage
-	}
-	if s.dictionary, _, err = s.Store.LookUp(ctx, nil); err != nil {
+	b.inventory, err = b.store.Inventory(ctx, "")
+	if err != nil {
 		return header, err
 	}
-	// From this visit on, the receipts vouch for the folds too.
-	if err := s.lanes.visit(ctx, nil); err != nil {
+	if b.inventory.Damage != nil {
+		return header, b.inventory.Damage
+	}
+	b.dictionary, _, err = b.store.LookUp(ctx, nil)
+	if err != nil {
+		return header, err
+	}
+	// From this visit on, the receipts would also show a failover that has undone the folds.
+	if err := b.lanes.visit(ctx, nil); err != nil {
 		return header, err
 	}
 	for lane := range unfolded.All() {
-		if s.lanes.of[lane].folded < first[lane].head {
+		if b.lanes.of[lane].folded < first[lane].head {
 			return header, errUndone
 		}
 	}
-	s.hasRows = map[string]bool{ident.DefaultEvent: false}
-	for _, event := range s.inventory.Metadata.EventNames {
-		if s.hasRows[event] = false; ident.CheckEvent(event) != nil {
-			return header, s.Store.Redis.BadKey(s.Store.Keys.Events(), errors.New(ident.CheckEvent(event).Error()))
+	b.hasRows = map[string]bool{ident.DefaultEvent: false}
+	for _, event := range b.inventory.Metadata.EventNames {
+		if err := ident.CheckEvent(event); err != nil {
+			// The error is not wrapped, because it would pass for the caller's bad request.
+			return header, b.store.Redis.BadKey(b.store.Keys.Events(), errors.New(err.Error()))
 		}
+		b.hasRows[event] = false
 	}
-	header.Zone, header.Keep = s.inventory.Metadata.Policy.Calendar.Zone, s.inventory.Metadata.Policy.Calendar.Keep
+	header.Zone = b.inventory.Metadata.Policy.Calendar.Zone
+	header.Keep = b.inventory.Metadata.Policy.Calendar.Keep
 	return header, nil
 }
 
 // pageWriter writes the rows of one page, each name before the first row that needs it.
 type pageWriter struct {
-	*backupRun
-	page  bitpage.Page
-	begun bool
+	backup *backupRun
+	page   bitpage.Page
+	begun  bool
 	// named is the offsets that have been looked up, and nameless those among them that were erased.
 	named, nameless roaring.Bitmap
 }
 
-func (s *backupRun) writePage(ctx context.Context, walk *store.KeyWalk, page bitpage.Page) error {
-	p := &pageWriter{backupRun: s, page: page}
+func (b *backupRun) writePage(ctx context.Context, walk *store.KeyWalk, page bitpage.Page) error {
+	p := &pageWriter{backup: b, page: page}
 	for refs := range walk.Batches(page) {
 		pages := store.NewStoredPages(refs, store.Want{})
-		if err := s.Store.FetchEach(ctx, pages, func(read []*store.StoredPage) error { return p.writeTrip(ctx, read) }); err != nil {
+		err := b.store.FetchEach(ctx, pages, func(fetched []*store.StoredPage) error { return p.writeTrip(ctx, fetched) })
+		if err != nil {
 			return err
 		}
-		s.done += int64(len(refs))
-		store.ReportProgress(ctx, s.done, s.total)
+		b.done += int64(len(refs))
+		store.ReportProgress(ctx, b.done, b.total)
 	}
 	return nil
 }
 
-func (p *pageWriter) writeTrip(ctx context.Context, read []*store.StoredPage) error {
+func (p *pageWriter) writeTrip(ctx context.Context, fetched []*store.StoredPage) error {
 	const rowsPerStep = 8192
 	var rows []fileRow
-	for i, stored := range read {
+	for i, stored := range fetched {
 		if stored.Err != nil {
 			if redisrun.CauseOf(stored.Err) == redisrun.BadKey { // nothing would show the loss once the key is deleted
-				_ = p.Store.NoteLoss(ctx, p.inventory.Metadata.Meta.Epoch, p.Store.LossOf(stored.Ref.Bucket))
+				_ = p.backup.store.NoteLoss(ctx, p.backup.inventory.Metadata.Meta.Epoch, p.backup.store.LossOf(stored.Ref.Bucket))
 			}
 			return stored.Err
 		}
 		rows = p.appendRows(rows, stored)
-		if len(rows) >= rowsPerStep || i == len(read)-1 {
+		if len(rows) >= rowsPerStep || i == len(fetched)-1 {
 			if err := p.writeRows(ctx, rows); err != nil {
 				return err
 			}
 			rows = nil
 		}
 	}
-	if time.Since(p.lanes.visited) < time.Minute { // far sooner than a receipt expires
+	if time.Since(p.backup.lanes.visited) < time.Minute { // far sooner than a receipt expires
 		return nil
 	}
-	return p.lanes.visit(ctx, p.out.erase)
+	return p.backup.lanes.visit(ctx, p.backup.out.erase)
 }
 
 func (p *pageWriter) appendRows(rows []fileRow, stored *store.StoredPage) []fileRow {
 	stored.EachEvent(func(event string, users *roaring.Bitmap) {
 		// An event that the inventory lacks is newer than the backup, and so is a name past the dictionary's version.
-		if _, listed := p.hasRows[event]; listed {
-			rows = append(rows, fileRow{event, stored.Ref.Bucket, p.dictionary.Mask(p.page, users)})
+		if _, listed := p.backup.hasRows[event]; listed {
+			rows = append(rows, fileRow{event, stored.Ref.Bucket, p.backup.dictionary.Mask(p.page, users)})
 		}
 	})
 	return rows
@@ -190,9 +200,10 @@ func (p *pageWriter) appendRows(rows []fileRow, stored *store.StoredPage) []file
 func (p *pageWriter) writeRows(ctx context.Context, rows []fileRow) error {
 	if len(rows) == 0 {
 		return nil
-	} else if !p.begun {
+	}
+	if !p.begun {
 		p.begun = true
-		p.out.page(p.page)
+		p.backup.out.page(p.page)
 	}
 	if p.page.Lane.HoldsNames() {
 		if err := p.writeNames(ctx, roaring.AndNot(usersOf(rows), &p.named)); err != nil {
@@ -200,12 +211,13 @@ func (p *pageWriter) writeRows(ctx context.Context, rows []fileRow) error {
 		}
 	}
 	for _, r := range rows {
-		if r.users.AndNot(&p.nameless); !r.users.IsEmpty() {
-			p.hasRows[r.event] = true
-			p.out.row(r)
+		r.users.AndNot(&p.nameless)
+		if !r.users.IsEmpty() {
+			p.backup.hasRows[r.event] = true
+			p.backup.out.row(r)
 		}
 	}
-	return p.out.err
+	return p.backup.out.err
 }
 
 func usersOf(rows []fileRow) *roaring.Bitmap {
@@ -219,7 +231,7 @@ func usersOf(rows []fileRow) *roaring.Bitmap {
 func (p *pageWriter) writeNames(ctx context.Context, fresh *roaring.Bitmap) error {
 	p.named.Or(fresh)
 	for offsets := range slices.Chunk(fresh.ToArray(), namesPerStep) {
-		names, err := p.Store.Names(ctx, &p.dictionary, p.page, offsets)
+		names, err := p.backup.store.Names(ctx, &p.backup.dictionary, p.page, offsets)
 		if err != nil {
 			return err
 		}
@@ -228,65 +240,83 @@ func (p *pageWriter) writeNames(ctx context.Context, fresh *roaring.Bitmap) erro
 			case name == "":
 				p.nameless.Add(offsets[i])
 			case isNameIn(p.page.Lane, name):
-				p.out.name(offsets[i], name)
+				p.backup.out.name(offsets[i], name)
 			default:
-				return p.Store.Redis.BadKey(p.Store.Keys.Names(p.page.Lane), errors.New("it holds a text that is no name of this lane"))
+				key := p.backup.store.Keys.Names(p.page.Lane)
+				return p.backup.store.Redis.BadKey(key, errors.New("it holds a text that is no name of this lane"))
 			}
 		}
 	}
-	return p.out.err
+	return p.backup.out.err
 }
 
 // writeEmptyEvents keeps the events whose users have all been erased, until their last day expires.
-func (s *backupRun) writeEmptyEvents(ctx context.Context) error {
-	empty := slices.DeleteFunc(slices.Sorted(maps.Keys(s.hasRows)), func(event string) bool { return s.hasRows[event] })
-	found, err := s.Store.ReadMetadata(ctx, empty...)
+func (b *backupRun) writeEmptyEvents(ctx context.Context) error {
+	empty := slices.DeleteFunc(slices.Sorted(maps.Keys(b.hasRows)), func(event string) bool { return b.hasRows[event] })
+	found, err := b.store.ReadMetadata(ctx, empty...)
 	if err != nil {
 		return err
 	}
-	s.out.page(bitpage.Page{})
+	b.out.page(bitpage.Page{})
 	for _, event := range empty {
 		var last calendar.Date
 		for _, days := range found.Registry[event] {
 			last = max(last, days.Last)
 		}
 		if last != 0 {
-			s.out.row(fileRow{event, found.Policy.Calendar.Buckets(found.Policy.Calendar.EndOf(last) - 1)[calendar.Day], roaring.New()})
+			cal := &found.Policy.Calendar
+			b.out.row(fileRow{event, cal.Buckets(cal.EndOf(last) - 1)[calendar.Day], roaring.New()})
 		}
 	}
-	return s.out.err
+	return b.out.err
 }
 
 // finish checks that Redis still has all that was read, and appends the erases made meanwhile.
-func (s *backupRun) finish(ctx context.Context, header Header) error {
-	found, err := s.Store.ReadMetadata(ctx)
+func (b *backupRun) finish(ctx context.Context, header Header) error {
+	found, err := b.store.ReadMetadata(ctx)
 	if err != nil {
 		return err
-	} else if found.Meta.Epoch != s.inventory.Metadata.Meta.Epoch || !calendar.SameZone(found.Policy.Calendar.Zone, header.Zone) {
+	}
+	if found.Meta.Epoch != b.inventory.Metadata.Meta.Epoch || !calendar.SameZone(found.Policy.Calendar.Zone, header.Zone) {
 		return errUndone
 	}
-	if _, _, err := s.Store.LookUp(ctx, nil, s.dictionary); err != nil {
+	if _, _, err := b.store.LookUp(ctx, nil, b.dictionary); err != nil {
 		return err
 	}
-	if err := cmp.Or(s.lanes.visit(ctx, s.out.erase), s.out.err); err != nil {
+	if err := cmp.Or(b.lanes.visit(ctx, b.out.erase), b.out.err); err != nil {
 		return err
 	}
+	footer, note := b.describeGaps(ctx, found)
+	b.out.note(note, header)
+	b.lanes.leave(ctx)
+	return b.out.end(footer)
+}
+
+// describeGaps says what the backup lacks: history that has been lost or has expired, and marks that were refused.
+func (b *backupRun) describeGaps(ctx context.Context, found store.Metadata) (footer, sourceNote) {
 	lostAt := found.Meta.LostAt
 	for lane := range bitpage.Lanes {
-		laneLostAt, _ := s.Store.NoteLane(ctx, found, lane, s.lanes.of[lane].epoch) // the backup has it, recorded or not
+		// The backup carries the loss, even if it cannot be recorded in the meta.
+		laneLostAt, _ := b.store.NoteLane(ctx, found, lane, b.lanes.of[lane].epoch)
 		lostAt = max(lostAt, laneLostAt)
 	}
-	doubts := s.Store.WarningsOf(ctx, found, lostAt)
-	lost := lossSpan{}.with(recordedLoss(found, lostAt)).with(lossSpan{at: doubts.DaysEvictedAt})
-	if oldestHour := found.Policy.Calendar.Oldest(calendar.Hour, s.Store.Now()).Start; doubts.EvictedAt >= oldestHour { // minutes and hours may have gone
-		lost = lost.with(lossSpan{from: oldestHour, at: doubts.EvictedAt})
+	warnings := b.store.WarningsOf(ctx, found, lostAt)
+	lost := lossSpan{}.with(recordedLoss(found, lostAt)).with(lossSpan{at: warnings.DaysEvictedAt})
+	now := b.store.Now()
+	calendarBefore, calendarNow := &b.inventory.Metadata.Policy.Calendar, &found.Policy.Calendar
+	oldestHour := calendarNow.Oldest(calendar.Hour, now).Start
+	if warnings.EvictedAt >= oldestHour { // minutes and hours may have gone
+		lost = lost.with(lossSpan{from: oldestHour, at: warnings.EvictedAt})
 	}
 	f := footer{lostAt: lost.at}
 	for _, tier := range calendar.Tiers {
-		// As of now, since a bucket can have expired before its turn came.
-		f.wholeSince[tier] = max(found.Policy.Calendar.OldestWhole(tier, s.Store.Now()).Start, s.inventory.Metadata.Policy.Calendar.OldestWhole(tier, s.Store.Now()).Start)
+		// This goes by the present time, since a bucket can have expired before the backup came to it.
+		f.wholeSince[tier] = max(calendarNow.OldestWhole(tier, now).Start, calendarBefore.OldestWhole(tier, now).Start)
 	}
-	s.out.note(sourceNote{origin: found.Meta.Origin, created: found.Meta.Created, lostFrom: lost.from, refused: doubts.Refused}, header)
-	s.lanes.leave(ctx)
-	return s.out.end(f)
+	return f, sourceNote{
+		origin:   found.Meta.Origin,
+		created:  found.Meta.Created,
+		lostFrom: lost.from,
+		refused:  warnings.Refused,
+	}
 }

@@ -12,11 +12,17 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// What a restore finds out, and refuses, before it writes anything.
+// This file has what a restore finds out, and refuses, before it writes anything.
 
 // contents is what the first reading of a backup has found.
 type contents struct {
-	*decoder
+	header Header
+	footer footer
+	note   sourceNote
+	// size and checksum are those of the whole backup.
+	size     int64
+	checksum uint64
+
 	// latest is the highest score that the backup knows of in each lane.
 	latest [allLanes]int64
 	// events is the named ones with rows that the target will keep.
@@ -41,53 +47,67 @@ func (r *restoreRun) check(ctx context.Context, backup io.Reader) (*contents, er
 	if err := r.plan(ctx, d.Header); err != nil {
 		return nil, err
 	}
-	c, now := &contents{decoder: d, latest: d.began, events: map[string]bool{}}, r.Store.Now()
-	return c, d.walk(visitor{
+	c := &contents{header: d.Header, latest: d.began, events: map[string]bool{}}
+	now := r.store.Now()
+	err = d.walk(visitor{
 		frame: func(int64) error {
-			if store.ReportProgress(ctx, 0, 0); len(c.events)-spareEvents > max(r.Limits.Events, r.found.NamedEvents) {
+			store.ReportProgress(ctx, 0, 0)
+			if len(c.events)-spareEvents > max(r.config.Limits.Events, r.found.NamedEvents) {
 				return r.tooManyEvents(len(c.events))
 			}
 			return ctx.Err()
 		},
 		erase: func(entry logEntry) error {
 			c.erases++
-			if c.latest[entry.lane] = max(c.latest[entry.lane], entry.score); entry.score > d.began[entry.lane] {
+			c.latest[entry.lane] = max(c.latest[entry.lane], entry.score)
+			if entry.score > d.began[entry.lane] {
 				r.erased.note(entry)
 			}
 			return nil
 		},
 		name: func(uint32, nameSpan) { c.names++ },
 		row: func(next fileRow) error {
-			if first := &c.earliest[next.bucket.Tier]; !next.users.IsEmpty() && (*first == 0 || next.bucket.Start < *first) {
-				*first = next.bucket.Start
-			}
-			isKept := r.planned.Calendar.TTL(next.bucket, now) > 0
-			if !isKept && next.bucket.Tier == calendar.Day && d.keeps(next.bucket, now) {
-				c.marksInDaysLeftOut += int64(next.users.GetCardinality())
-			}
-			if isKept && !c.events[next.event] && next.event != ident.DefaultEvent {
-				c.events[strings.Clone(next.event)] = true
-			}
+			c.countRow(next, &r.planned.Calendar, now)
 			return nil
 		},
 	})
+	c.footer = d.footer
+	c.note = d.note
+	c.size = d.read
+	c.checksum = d.sum.Sum64()
+	return c, err
+}
+
+// countRow takes in a row, given the calendar that the target will have.
+func (c *contents) countRow(r fileRow, target *calendar.Calendar, now time.Time) {
+	earliest := &c.earliest[r.bucket.Tier]
+	if !r.users.IsEmpty() && (*earliest == 0 || r.bucket.Start < *earliest) {
+		*earliest = r.bucket.Start
+	}
+	isKept := target.TTL(r.bucket, now) > 0
+	if !isKept && r.bucket.Tier == calendar.Day && c.header.keeps(r.bucket, now) {
+		c.marksInDaysLeftOut += int64(r.users.GetCardinality())
+	}
+	if isKept && !c.events[r.event] && r.event != ident.DefaultEvent {
+		c.events[strings.Clone(r.event)] = true
+	}
 }
 
 // plan settles the zone and the retention that the restore goes by.
 func (r *restoreRun) plan(ctx context.Context, backup Header) (err error) {
-	r.found, err = r.Store.ReadRepaired(ctx, store.Scope{EventList: true})
+	r.found, err = r.store.ReadRepaired(ctx, store.Scope{EventList: true})
 	if err != nil {
 		return err
 	}
 	if r.adopts {
-		r.adopts, err = r.Store.NeverWritten(ctx, r.found)
+		r.adopts, err = r.store.NeverWritten(ctx, r.found)
 		if err != nil {
 			return err
 		}
 	}
 	r.planned = r.found.Policy
 	if r.adopts {
-		r.planned = r.Store.Adopting(r.found, backup.Zone, backup.Keep)
+		r.planned = r.store.Adopting(r.found, backup.Zone, backup.Keep)
 	}
 	return r.checkZone(backup, r.planned.Calendar.Zone)
 }
@@ -96,45 +116,55 @@ func (r *restoreRun) checkZone(backup Header, zone *time.Location) error {
 	if calendar.SameZone(backup.Zone, zone) {
 		return nil
 	}
-	return fault.New(fault.ErrConflict, "the backup's days are those of zone %s, but prefix %q uses %s: restore it into a --prefix that has no marks, with --zone unset or --zone %[1]s",
-		backup.Zone, r.Store.Prefix, zone)
+	return fault.New(fault.ErrConflict, "the backup's days are those of zone %s, but prefix %q uses %s: "+
+		"restore it into a --prefix that has no marks, with --zone unset or --zone %[1]s",
+		backup.Zone, r.store.Prefix, zone)
 }
 
-// gaps is wholeSince, without the minutes and hours in which no coarser row shows a user.
+// gaps returns for each tier the time before which the backup lacks its buckets. That
+// is 0 for minutes and hours if no coarser row shows a user in the time that they lack.
 func (c *contents) gaps() [len(calendar.Tiers)]int64 {
-	since := c.wholeSince
+	since := c.footer.wholeSince
 	hasUsersBefore := func(tier calendar.Tier, instant int64) bool {
 		return c.earliest[tier] != 0 && c.earliest[tier] < instant
 	}
 	if hasUsersBefore(calendar.Day, since[calendar.Hour]) {
 		return since
 	}
-	if since[calendar.Hour] = 0; !hasUsersBefore(calendar.Hour, since[calendar.Minute]) {
+	since[calendar.Hour] = 0
+	if !hasUsersBefore(calendar.Hour, since[calendar.Minute]) {
 		since[calendar.Minute] = 0
 	}
 	return since
 }
 
-// checkRetention refuses a target that could not tell who has been erased.
+// checkRetention refuses a target that would leave days out, or could not tell who has been erased.
 func (r *restoreRun) checkRetention() error {
-	if leftOut := r.contents.marksInDaysLeftOut; leftOut > 0 && !r.Partial {
-		return fault.New(fault.ErrConflict, "the backup keeps days for %s but prefix %q only for %s, which would leave out %d marks, so nothing was restored: "+
-			"raise the retention with `rollcall settings --keep-days %[1]s`, or accept the loss with partial=true (--partial, RestorePartial)",
-			calendar.FormatDuration(r.contents.Keep[calendar.Day]), r.Store.Prefix, calendar.FormatDuration(r.planned.Calendar.Keep[calendar.Day]), leftOut)
+	if leftOut := r.contents.marksInDaysLeftOut; leftOut > 0 && !r.config.Partial {
+		return fault.New(fault.ErrConflict, "the backup keeps days for %s but prefix %q only for %s, "+
+			"which would leave out %d marks, so nothing was restored: "+
+			"raise the retention with `rollcall settings --keep-days %[1]s`, "+
+			"or accept the loss with partial=true (--partial, RestorePartial)",
+			calendar.FormatDuration(r.contents.header.Keep[calendar.Day]), r.store.Prefix,
+			calendar.FormatDuration(r.planned.Calendar.Keep[calendar.Day]), leftOut)
 	}
-	if since := r.planned.ErasesSince; r.Began.Unix() < since {
-		return fault.New(fault.ErrConflict, "the backup of %s could bring back erased users, since the erases before %s had expired when --keep-days was raised: restore it into a new --prefix",
-			r.Began.Format(time.DateOnly), r.found.Policy.Calendar.Time(since).Format(time.DateOnly))
+	if since := r.planned.ErasesSince; r.result.Began.Unix() < since {
+		return fault.New(fault.ErrConflict, "the backup of %s could bring back erased users, "+
+			"since the erases before %s had expired when --keep-days was raised: "+
+			"restore it into a new --prefix",
+			r.result.Began.Format(time.DateOnly), r.found.Policy.Calendar.Time(since).Format(time.DateOnly))
 	}
 	return nil
 }
 
 func (r *restoreRun) tooManyEvents(events int) error {
-	return fault.New(fault.ErrLimitExceeded, "the backup would bring the namespace to at least %d events, past the limit of %d, so nothing was restored: raise --max-events",
-		events, r.Limits.Events)
+	return fault.New(fault.ErrLimitExceeded, "the backup would bring the namespace to at least %d events, past the limit of %d, "+
+		"so nothing was restored: raise --max-events",
+		events, r.config.Limits.Events)
 }
 
-// checkLimits refuses a backup that does not fit, since a part of it would use up the room of new users and events.
+// checkLimits refuses a backup that does not fit,
+// since a part of it would use up the room of new users and events.
 func (r *restoreRun) checkLimits(ctx context.Context) error {
 	events := r.contents.events
 	for _, event := range r.found.EventNames {
@@ -143,16 +173,16 @@ func (r *restoreRun) checkLimits(ctx context.Context) error {
 	for event := range r.erased.dropped {
 		delete(events, event)
 	}
-	if len(events) > 0 && r.found.NamedEvents+len(events) > r.Limits.Events {
+	if len(events) > 0 && r.found.NamedEvents+len(events) > r.config.Limits.Events {
 		return r.tooManyEvents(r.found.NamedEvents + len(events))
 	}
 
-	if err := r.Admin.CheckRoomForLog(ctx, r.contents.erases); err != nil {
+	if err := r.config.Admin.CheckRoomForLog(ctx, r.contents.erases); err != nil {
 		return err
 	}
 
-	dictionary, _, err := r.Store.LookUp(ctx, nil)
-	if err != nil || dictionary.Size()+r.contents.names <= r.Limits.Names {
+	dictionary, _, err := r.store.LookUp(ctx, nil)
+	if err != nil || dictionary.Size()+r.contents.names <= r.config.Limits.Names {
 		return err
 	}
 	// The target may have some of the names, and need no others.
@@ -163,13 +193,15 @@ func (r *restoreRun) checkLimits(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		return r.table.eachUnresolved(rows, func(_ []uint32, names []string) error {
-			_, known, err := r.Store.LookUp(ctx, names)
-			if fresh += len(names) - len(known); err != nil || fresh == 0 || dictionary.Size()+fresh <= r.Limits.Names {
+		return r.users.eachUnresolved(rows, func(_ []uint32, names []string) error {
+			_, known, err := r.store.LookUp(ctx, names)
+			fresh += len(names) - len(known)
+			if err != nil || fresh == 0 || dictionary.Size()+fresh <= r.config.Limits.Names {
 				return err
 			}
-			return fault.New(fault.ErrLimitExceeded, "the backup has %d names and the namespace %d, which together pass the limit of %d, so nothing was restored: raise --max-names",
-				r.contents.names, dictionary.Size(), r.Limits.Names)
+			return fault.New(fault.ErrLimitExceeded, "the backup has %d names and the namespace %d, "+
+				"which together pass the limit of %d, so nothing was restored: raise --max-names",
+				r.contents.names, dictionary.Size(), r.config.Limits.Names)
 		})
 	})
 }

@@ -83,8 +83,10 @@ func newDecoder(r io.Reader) (*decoder, error) {
 	if kind != headerFrame || d.items.Failed || d.items.Rest != "" || zone == "" || d.Keep.Check() != nil {
 		return d, d.damaged("is not a header")
 	}
-	if d.Zone, err = time.LoadLocation(zone); err != nil {
-		return d, fault.New(fault.ErrConflict, "the backup uses zone %.80q, which this machine does not know: install tzdata, or import time/tzdata", zone)
+	d.Zone, err = time.LoadLocation(zone)
+	if err != nil {
+		return d, fault.New(fault.ErrConflict, "the backup uses zone %.80q, which this machine does not know: "+
+			"install tzdata, or import time/tzdata", zone)
 	}
 	return d, nil
 }
@@ -110,20 +112,24 @@ func (d *decoder) readVersion() error {
 		d.read = int64(len(start))
 		return d.unreadable(io.EOF)
 	case isLine && strings.HasPrefix(line, magic) && numberErr == nil && number > 1:
-		return fault.New(fault.ErrBadRequest, "the backup has format %d, which is newer than this release's format %s: upgrade rollcall", number, version)
+		return fault.New(fault.ErrBadRequest, "the backup has format %d, which is "+
+			"newer than this release's format %s: upgrade rollcall", number, version)
 	case strings.HasPrefix(start, "\x1f\x8b"), strings.HasPrefix(start, "\x28\xb5\x2f\xfd"), strings.HasPrefix(start, "PK\x03\x04"):
 		return fault.New(fault.ErrBadRequest, "this is not a rollcall backup but a compressed file: unpack it first")
 	case line == magic+version+"\r", strings.HasPrefix(start, "\xff\xfer\x00"), strings.HasPrefix(start, "\xef\xbb\xbf"+magic):
-		return fault.New(fault.ErrBadRequest, "the backup is damaged, because it was saved or copied as text: take it again, and treat it as binary")
+		return fault.New(fault.ErrBadRequest, "the backup is damaged, because it was saved or copied as text: "+
+			"take it again, and treat it as binary")
 	}
-	return fault.New(fault.ErrBadRequest, "this is not a rollcall backup, which starts with %q: give a file that `rollcall backup` has written", ours)
+	return fault.New(fault.ErrBadRequest, "this is not a rollcall backup, which starts with %q: "+
+		"give a file that `rollcall backup` has written", ours)
 }
 
 // take returns the next bytes, which are valid until the next call.
 func (d *decoder) take(count int) ([]byte, error) {
 	d.buffer = slices.Grow(d.buffer[:0], count)[:count]
 	got, err := io.ReadFull(d.in, d.buffer)
-	if d.read += int64(got); err != nil {
+	d.read += int64(got)
+	if err != nil {
 		return nil, d.unreadable(err)
 	}
 	_, _ = d.sum.Write(d.buffer) // it takes everything
@@ -132,13 +138,15 @@ func (d *decoder) take(count int) ([]byte, error) {
 
 func (d *decoder) unreadable(err error) error {
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return fault.New(fault.ErrBadRequest, "the backup is truncated: it ends after %d bytes, without its end marker; take or copy it again", d.read)
+		return fault.New(fault.ErrBadRequest, "the backup is truncated: it ends after %d bytes, "+
+			"without its end marker; take or copy it again", d.read)
 	}
 	return fmt.Errorf("the backup cannot be read: %w", err)
 }
 
 func (d *decoder) damaged(format string, args ...any) error {
-	return fault.New(fault.ErrBadRequest, "the backup is damaged: the frame at byte %d %s; use another copy", d.frameAt, fmt.Sprintf(format, args...))
+	return fault.New(fault.ErrBadRequest, "the backup is damaged: the frame at byte %d %s; use another copy",
+		d.frameAt, fmt.Sprintf(format, args...))
 }
 
 func (d *decoder) readFrame() (kind byte, err error) {
@@ -147,7 +155,8 @@ func (d *decoder) readFrame() (kind byte, err error) {
 	if err != nil {
 		return 0, err
 	}
-	kind, size := head[0], binary.BigEndian.Uint32(head[1:])
+	kind = head[0]
+	size := binary.BigEndian.Uint32(head[1:])
 	if size > maxFrameBytes {
 		return 0, d.damaged("is oversized: it claims %d bytes, and the limit is %d", size, maxFrameBytes)
 	}
@@ -179,7 +188,12 @@ var errMalformed = errors.New("malformed")
 
 // walk reads the frames after the header, through the end marker.
 func (d *decoder) walk(v visitor) error {
-	readers := map[byte]func(visitor) error{erasesFrame: d.readErase, pageFrame: d.readPage, namesFrame: d.readName, rowsFrame: d.readRow}
+	readers := map[byte]func(visitor) error{
+		erasesFrame: d.readErase,
+		pageFrame:   d.readPage,
+		namesFrame:  d.readName,
+		rowsFrame:   d.readRow,
+	}
 	for {
 		kind, err := d.readFrame()
 		switch {
@@ -190,12 +204,14 @@ func (d *decoder) walk(v visitor) error {
 		case readers[kind] == nil:
 			return d.damaged("is of the unknown kind %q", kind)
 		}
-		for first := true; err == nil && (first || d.items.Rest != ""); first = false {
+		err = readers[kind](v) // a frame has at least one item
+		for err == nil && d.items.Rest != "" {
 			err = readers[kind](v)
 		}
 		if errors.Is(err, errMalformed) {
 			return d.damaged("is malformed")
-		} else if err == nil && v.frame != nil {
+		}
+		if err == nil && v.frame != nil {
 			err = v.frame(d.frameAt)
 		}
 		if err != nil {
@@ -205,7 +221,11 @@ func (d *decoder) walk(v visitor) error {
 }
 
 func (d *decoder) readErase(v visitor) error {
-	entry := logEntry{lane: bitpage.Lane(d.number(0, int64(bitpage.MetaLane))), score: d.number(1, maxScore), member: d.items.Text(1)}
+	entry := logEntry{
+		lane:   bitpage.Lane(d.number(0, int64(bitpage.MetaLane))),
+		score:  d.number(1, maxScore),
+		member: d.items.Text(1),
+	}
 	if d.items.Failed || len(entry.member) > maxMemberBytes {
 		return errMalformed
 	}
@@ -220,25 +240,33 @@ func (d *decoder) readErase(v visitor) error {
 }
 
 func (d *decoder) readPage(v visitor) error {
-	d.page = bitpage.Page{Lane: bitpage.Lane(d.number(0, int64(bitpage.Lanes-1))), Number: uint16(d.number(0, math.MaxUint32/bitpage.Bits))}
+	d.page = bitpage.Page{
+		Lane:   bitpage.Lane(d.number(0, int64(bitpage.Lanes-1))),
+		Number: uint16(d.number(0, math.MaxUint32/bitpage.Bits)),
+	}
 	d.hasPage = true
 	d.named.Clear()
-	isPossible := d.page.Lane.HoldsNames() || (d.page.Base() < ident.SmallLimit && bitpage.SmallBit(d.page.Base()).Page == d.page)
+	isPossible := d.page.Lane.HoldsNames() ||
+		(d.page.Base() < ident.SmallLimit && bitpage.SmallBit(d.page.Base()).Page == d.page)
 	if d.items.Failed || !isPossible {
 		return errMalformed
-	} else if v.page == nil {
+	}
+	if v.page == nil {
 		return nil
 	}
 	return v.page(d.page)
 }
 
 func (d *decoder) readName(v visitor) error {
-	offset, name := uint32(d.number(0, bitpage.Bits-1)), d.items.Text(1)
-	if d.items.Failed || !isNameIn(d.page.Lane, name) || !d.named.CheckedAdd(offset) {
+	offset := uint32(d.number(0, bitpage.Bits-1))
+	name := d.items.Text(1)
+	if d.items.Failed || !isNameIn(d.page.Lane, name) || d.named.Contains(offset) {
 		return errMalformed
 	}
+	d.named.Add(offset)
 	if v.name != nil {
-		v.name(offset, nameSpan((d.read-int64(frameSumBytes+len(d.items.Rest)+len(name)))<<lengthBits)+nameSpan(len(name)))
+		position := d.read - int64(frameSumBytes+len(d.items.Rest)+len(name))
+		v.name(offset, nameSpan(position<<lengthBits)+nameSpan(len(name)))
 	}
 	return nil
 }
@@ -250,7 +278,8 @@ func isNameIn(lane bitpage.Lane, name string) bool {
 func (d *decoder) readRow(v visitor) (err error) {
 	const earliestMinute = -1 << 28 // in the year 1459, which still has four digits
 	r := fileRow{event: d.items.Text(1)}
-	start, flags := 60*d.number(earliestMinute, math.MaxInt32), d.number(0, packedFlag+int64(calendar.Day))
+	start := 60 * d.number(earliestMinute, math.MaxInt32)
+	flags := d.number(0, packedFlag+int64(calendar.Day))
 	if flags&packedFlag == 0 {
 		r.users = d.items.Offsets().Bitmap()
 	} else if packed, err := bitpage.DecodePacked(d.items.Text(1)); err == nil {
@@ -263,7 +292,8 @@ func (d *decoder) readRow(v visitor) (err error) {
 	if err := ident.CheckEvent(r.event); err != nil {
 		return fault.New(fault.ErrBadRequest, "the backup has an event that this release cannot store: %w", err)
 	}
-	if r.bucket, err = d.bucket(tier, start); err != nil || v.row == nil {
+	r.bucket, err = d.bucket(tier, start)
+	if err != nil || v.row == nil {
 		return err
 	}
 	return v.row(r)
@@ -284,8 +314,10 @@ func (d *decoder) bucket(tier calendar.Tier, start int64) (calendar.Bucket, erro
 	if known {
 		return bucket, nil
 	}
-	if bucket = (calendar.Calendar{Zone: d.Zone}).Buckets(start)[tier]; bucket.Start != start {
-		return bucket, fault.New(fault.ErrConflict, "the backup has a %s that starts at %s, where this machine's rules for zone %s start none: use the same tzdata as the backup's machine",
+	bucket = calendar.Calendar{Zone: d.Zone}.Buckets(start)[tier]
+	if bucket.Start != start {
+		return bucket, fault.New(fault.ErrConflict, "the backup has a %s that starts at %s, "+
+			"where this machine's rules for zone %s start none: use the same tzdata as the backup's machine",
 			tier, time.Unix(start, 0).UTC().Format(time.RFC3339), d.Zone)
 	}
 	if len(d.buckets) == mostRemembered {
@@ -306,7 +338,8 @@ func (d *decoder) readEnd() error {
 	}
 	switch _, err := d.in.Peek(1); {
 	case err == nil:
-		return fault.New(fault.ErrBadRequest, "the backup is damaged: more follows its end marker at byte %d; restore one backup at a time", d.frameAt)
+		return fault.New(fault.ErrBadRequest, "the backup is damaged: more follows its end marker at byte %d; "+
+			"restore one backup at a time", d.frameAt)
 	case !errors.Is(err, io.EOF):
 		return d.unreadable(err)
 	}

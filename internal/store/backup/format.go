@@ -28,7 +28,7 @@ const (
 	packedFlag = 4
 	// mostListed is how many users take fewer bytes as a list than as a packed value.
 	mostListed = 128
-	// maxMemberBytes is more than any member of the erase log has: a digest and an event.
+	// maxMemberBytes is more than any member of the erase log has: a hash and an event.
 	maxMemberBytes = 2 * ident.MaxEventBytes
 )
 

@@ -22,11 +22,11 @@ var (
 // erasesPerScript is how many entries of an erase log one script lists or adds.
 const erasesPerScript = 400
 
-// errUndone is a failover, after which only starting again is safe.
+// errUndone says that Redis has lost writes since the work began, after which only starting again is safe.
 var errUndone = errors.New("redis has lost writes, through a failover or a restart")
 
-// laneSessions is what one backup or restore knows of the lanes. Any visit fails with
-// errUndone if Redis has lost something that it held at an earlier one.
+// laneSessions is the session of one backup or restore in every lane. A visit is one script in each. It fails
+// with errUndone if Redis has lost something that it held at an earlier visit.
 type laneSessions struct {
 	store    *store.Store
 	sessions [allLanes]*store.Session
@@ -34,8 +34,9 @@ type laneSessions struct {
 	of       [allLanes]laneVisit
 }
 
+// laneVisit is what the latest visit found in a lane.
 type laneVisit struct {
-	// laterErasesAfter is a score that any erase after the latest visit will pass.
+	// laterErasesAfter is a score of the erase log that any erase after the visit will pass.
 	laterErasesAfter    int64
 	eraseVersion, epoch string
 	head, folded        int64
@@ -74,7 +75,7 @@ func (l *laneSessions) run(ctx context.Context, some []bitpage.Lane, callOf func
 	take := func(lane bitpage.Lane, entries []store.EraseLogEntry, rest redisrun.Result) error {
 		state := &l.of[lane]
 		err := rest.Scan(&state.laterErasesAfter, &state.eraseVersion, &state.epoch, &state.head, &state.folded)
-		if redisrun.CauseOf(err) == redisrun.Stale {
+		if redisrun.IsStale(err) {
 			return errUndone
 		}
 		for _, entry := range entries {
@@ -121,7 +122,7 @@ func (l *laneSessions) leave(ctx context.Context) {
 
 // explain turns the signs of a failover into an error that says what to do.
 func explain(err error, advice string) error {
-	if errors.Is(err, errUndone) || redisrun.CauseOf(err) == redisrun.Stale {
+	if errors.Is(err, errUndone) || redisrun.IsStale(err) {
 		return redisrun.Advise(redisrun.Stale, advice, err)
 	}
 	return err

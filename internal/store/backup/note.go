@@ -27,7 +27,8 @@ const (
 	refusalNoteFormat = notePrefix + "refused %d %d %d"
 )
 
-// sourceNote needs the backup's time, which tells it from the notes that an earlier release has restored and backed up again.
+// note writes the note with the backup's time as its score. That tells it
+// from the notes that an earlier release has restored and backed up again.
 func (e *encoder) note(n sourceNote, header Header) {
 	write := func(member string) { e.erase(logEntry{bitpage.MetaLane, member, header.began[bitpage.MetaLane]}) }
 	write(fmt.Sprintf(sourceNoteFormat, n.origin, n.created, n.lostFrom))

@@ -11,32 +11,33 @@ import (
 )
 
 // writePending writes the marks that Redis did not take, on pages of their own.
-func (s *backupRun) writePending(ctx context.Context) error {
-	if len(s.Pending) == 0 {
+func (b *backupRun) writePending(ctx context.Context) error {
+	if len(b.config.Pending) == 0 {
 		return nil
 	}
-	erasures, err := s.Store.ErasuresSince(ctx, buffer.FirstBegun(s.Pending, time.Now()))
+	erasures, err := b.store.ErasuresSince(ctx, buffer.FirstBegun(b.config.Pending, time.Now()))
 	if err != nil {
 		return err
 	}
-	entries, byPage := erasures.Scrub(s.Pending), map[bitpage.Page][]fileRow{}
+	entries := erasures.Scrub(b.config.Pending)
+	byPage := map[bitpage.Page][]fileRow{}
 	for _, entry := range entries {
 		for page, users := range bitpage.Split(entry.Users) {
-			byPage[page] = append(byPage[page], s.rowsOf(entry, users)...)
+			byPage[page] = append(byPage[page], b.rowsOf(entry, users)...)
 		}
 	}
 	for page, rows := range byPage {
-		s.out.page(page)
-		s.out.rows(rows)
+		b.out.page(page)
+		b.out.rows(rows)
 	}
 	for lane := range (bitpage.AllLanes &^ bitpage.SmallIDLanes).All() {
-		s.writePendingNames(lane, entries)
+		b.writePendingNames(lane, entries)
 	}
-	return s.out.err
+	return b.out.err
 }
 
 // writePendingNames numbers a lane's names as they come, since they may have no ordinals.
-func (s *backupRun) writePendingNames(lane bitpage.Lane, entries []buffer.Entry) {
+func (b *backupRun) writePendingNames(lane bitpage.Lane, entries []buffer.Entry) {
 	var offsets map[string]uint32
 	for _, entry := range entries {
 		users := roaring.New()
@@ -45,26 +46,27 @@ func (s *backupRun) writePendingNames(lane bitpage.Lane, entries []buffer.Entry)
 				continue
 			}
 			if offsets == nil || len(offsets) == bitpage.Bits {
-				s.out.rows(s.rowsOf(entry, users))
-				s.out.page(bitpage.Page{Lane: lane})
-				offsets, users = map[string]uint32{}, roaring.New()
+				b.out.rows(b.rowsOf(entry, users))
+				b.out.page(bitpage.Page{Lane: lane})
+				offsets = map[string]uint32{}
+				users = roaring.New()
 			}
 			if _, named := offsets[name]; !named {
 				offset := uint32(len(offsets))
 				offsets[name] = offset
-				s.out.name(offset, name)
+				b.out.name(offset, name)
 			}
 			users.Add(offsets[name])
 		}
-		s.out.rows(s.rowsOf(entry, users))
+		b.out.rows(b.rowsOf(entry, users))
 	}
 }
 
-func (s *backupRun) rowsOf(entry buffer.Entry, users *roaring.Bitmap) (rows []fileRow) {
+func (b *backupRun) rowsOf(entry buffer.Entry, users *roaring.Bitmap) (rows []fileRow) {
 	if users.IsEmpty() {
 		return nil
 	}
-	for _, bucket := range s.inventory.Metadata.Policy.Calendar.Buckets(entry.Minute) {
+	for _, bucket := range b.inventory.Metadata.Policy.Calendar.Buckets(entry.Minute) {
 		rows = append(rows, fileRow{entry.Event, bucket, users})
 	}
 	return rows

@@ -24,10 +24,11 @@ type rereadable struct {
 const mostStagedInMemory = 4 << 20
 
 func newRereadable(r io.Reader) *rereadable {
-	if file, is := r.(interface {
+	type seekableFile interface {
 		io.ReaderAt
 		io.Seeker
-	}); is {
+	}
+	if file, isFile := r.(seekableFile); isFile {
 		if start, err := file.Seek(0, io.SeekCurrent); err == nil { // or else it is a pipe
 			return &rereadable{first: r, original: io.NewSectionReader(file, start, math.MaxInt64)}
 		}
@@ -39,7 +40,8 @@ func newRereadable(r io.Reader) *rereadable {
 
 // Write keeps what the first reading has passed.
 func (s *rereadable) Write(more []byte) (int, error) {
-	if s.small = append(s.small, more...); len(s.small) >= mostStagedInMemory {
+	s.small = append(s.small, more...)
+	if len(s.small) >= mostStagedInMemory {
 		s.spill()
 	}
 	return len(more), s.err
@@ -48,15 +50,19 @@ func (s *rereadable) Write(more []byte) (int, error) {
 func (s *rereadable) spill() {
 	var err error
 	if s.file == nil && s.err == nil {
-		if s.file, err = os.CreateTemp("", "rollcall-restore-"); err == nil {
-			_ = os.Remove(s.file.Name()) // now, so that a crash leaves no IDs behind; Windows refuses until it is closed
+		s.file, err = os.CreateTemp("", "rollcall-restore-")
+		if err == nil {
+			// Removing it at once means that a crash leaves no IDs behind. Windows refuses until it is closed.
+			_ = os.Remove(s.file.Name())
 		}
 	}
 	if s.file != nil {
 		_, err = s.file.Write(s.small)
 	}
-	if s.small = s.small[:0]; err != nil {
-		s.err = fmt.Errorf("a stream of over %d MiB is kept in a temporary file while it is checked: set TMPDIR to a folder with room for it: %w", mostStagedInMemory>>20, err)
+	s.small = s.small[:0]
+	if err != nil {
+		s.err = fmt.Errorf("a stream of over %d MiB is kept in a temporary file while it is checked: "+
+			"set TMPDIR to a folder with room for it: %w", mostStagedInMemory>>20, err)
 	}
 }
 

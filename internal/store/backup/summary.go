@@ -37,7 +37,8 @@ func Summarize(r io.Reader) (Summary, error) {
 }
 
 // DaysLostSince counts the days of an earlier backup that this one should still keep, but that
-// lie before all of its own, or of whose marks it has under half. That shows a server which has lost its data and begun again.
+// lie before all of its own, or of whose marks it has under half.
+// That shows a server which has lost its data and begun again.
 // Between two backups of one namespace it is 0, since an erase or a drop can rightly empty a day.
 func (s Summary) DaysLostSince(earlier Summary) (lost int) {
 	if s.origin != "" && s.origin == earlier.origin {

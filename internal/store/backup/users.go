@@ -15,7 +15,7 @@ import (
 	"github.com/rollcall/rollcall/internal/store/write"
 )
 
-// erasedSince is who must not come back: those erased since the backup began.
+// erasedSince is the users and events that have been erased since the backup began, and must not come back.
 type erasedSince struct {
 	// users has, by an erase log's text for a user, the events that they were erased from. "" is all.
 	users   [allLanes]map[string][]string
@@ -37,14 +37,14 @@ func (e *erasedSince) note(entry logEntry) {
 	}
 }
 
-// pageUsers says what the offsets of a backup's current page stand for. It leaves
+// pageUsers says which users the offsets of a backup's current page stand for. It leaves
 // the names in the backup, so it takes at most 12 bytes for each offset.
 type pageUsers struct {
 	backup    io.ReaderAt
 	page      bitpage.Page
 	nameSpans []nameSpan
 
-	// The rest holds while the lane's erase stamp stays as it is.
+	// The rest holds while the lane's erase version stays as it is.
 	eraseVersion string
 	// checked is the offsets that have been compared with the erase log, and
 	// gone those of them that it has, by event.
@@ -55,19 +55,21 @@ type pageUsers struct {
 	ordinals []uint32
 }
 
-func (t *pageUsers) turnTo(page bitpage.Page) {
-	t.page, t.nameSpans = page, t.nameSpans[:0]
-	t.forget()
+func (u *pageUsers) turnTo(page bitpage.Page) {
+	u.page = page
+	u.nameSpans = u.nameSpans[:0]
+	u.forget()
 }
 
-func (t *pageUsers) forget() {
-	t.checked.Clear()
-	t.resolved.Clear()
-	t.gone = map[string]*roaring.Bitmap{}
+func (u *pageUsers) forget() {
+	u.checked.Clear()
+	u.resolved.Clear()
+	u.gone = map[string]*roaring.Bitmap{}
 }
 
-func (t *pageUsers) noteName(offset uint32, at nameSpan) { t.nameSpans = put(t.nameSpans, offset, at) }
+func (u *pageUsers) noteName(offset uint32, at nameSpan) { u.nameSpans = put(u.nameSpans, offset, at) }
 
+// put sets an element, and first lengthens the slice if it is too short.
 func put[T any](values []T, index uint32, value T) []T {
 	if missing := int(index) + 1 - len(values); missing > 0 {
 		values = slices.Grow(values, missing)[:index+1]
@@ -76,40 +78,43 @@ func put[T any](values []T, index uint32, value T) []T {
 	return values
 }
 
-var errChanged = fault.New(fault.ErrBadRequest, "the backup changed while it was being restored: restore a copy that nothing writes to")
+var errChanged = fault.New(fault.ErrBadRequest,
+	"the backup changed while it was being restored: restore a copy that nothing writes to")
 
-func (t *pageUsers) id(offset uint32) (string, error) {
-	if !t.page.Lane.HoldsNames() {
-		return strconv.FormatUint(uint64(t.page.Base()+offset), 10), nil
+// id returns the ID of the user at an offset.
+func (u *pageUsers) id(offset uint32) (string, error) {
+	if !u.page.Lane.HoldsNames() {
+		return strconv.FormatUint(uint64(u.page.Base()+offset), 10), nil
 	}
-	name := make([]byte, t.nameSpans[offset]%(1<<lengthBits))
-	if count, _ := t.backup.ReadAt(name, int64(t.nameSpans[offset]>>lengthBits)); count < len(name) || !isNameIn(t.page.Lane, string(name)) {
+	name := make([]byte, u.nameSpans[offset]%(1<<lengthBits))
+	count, _ := u.backup.ReadAt(name, int64(u.nameSpans[offset]>>lengthBits)) // the count shows any error
+	if count < len(name) || !isNameIn(u.page.Lane, string(name)) {
 		return "", errChanged
 	}
 	return string(name), nil
 }
 
 // scrub returns the rows without the users and events that must not come back.
-func (t *pageUsers) scrub(rows []fileRow, e *erasedSince) ([]fileRow, error) {
-	if users := e.users[t.page.Lane]; len(users) > 0 {
-		fresh := roaring.AndNot(usersOf(rows), &t.checked)
+func (u *pageUsers) scrub(rows []fileRow, e *erasedSince) ([]fileRow, error) {
+	if users := e.users[u.page.Lane]; len(users) > 0 {
+		fresh := roaring.AndNot(usersOf(rows), &u.checked)
 		for offset := range roaring.Values(fresh) {
-			id, err := t.id(offset)
+			id, err := u.id(offset)
 			if err != nil {
 				return nil, err
 			}
 			for _, event := range users[store.EraseLogMember(id, "")] {
-				if t.gone[event] == nil {
-					t.gone[event] = roaring.New()
+				if u.gone[event] == nil {
+					u.gone[event] = roaring.New()
 				}
-				t.gone[event].Add(offset)
+				u.gone[event].Add(offset)
 			}
 		}
-		t.checked.Or(fresh)
+		u.checked.Or(fresh)
 	}
 	scrubbed := make([]fileRow, 0, len(rows))
 	for _, r := range rows {
-		for _, gone := range [...]*roaring.Bitmap{t.gone[""], t.gone[r.event]} {
+		for _, gone := range [...]*roaring.Bitmap{u.gone[""], u.gone[r.event]} {
 			if gone != nil {
 				r.users = roaring.AndNot(r.users, gone)
 			}
@@ -122,11 +127,11 @@ func (t *pageUsers) scrub(rows []fileRow, e *erasedSince) ([]fileRow, error) {
 }
 
 // translate returns the rows as the target's pages, and gives their names ordinals there.
-func (t *pageUsers) translate(ctx context.Context, w *write.Writer, rows []fileRow) (translated []write.Row, err error) {
-	err = t.eachUnresolved(rows, func(offsets []uint32, names []string) error {
+func (u *pageUsers) translate(ctx context.Context, w *write.Writer, rows []fileRow) (translated []write.Row, err error) {
+	err = u.eachUnresolved(rows, func(offsets []uint32, names []string) error {
 		ordinals, err := w.Ordinals(ctx, names)
 		for i, ordinal := range ordinals {
-			t.ordinals = put(t.ordinals, offsets[i], ordinal)
+			u.ordinals = put(u.ordinals, offsets[i], ordinal)
 		}
 		return err
 	})
@@ -134,20 +139,23 @@ func (t *pageUsers) translate(ctx context.Context, w *write.Writer, rows []fileR
 		return nil, err
 	}
 	for _, r := range rows {
-		if !t.page.Lane.HoldsNames() || r.users.IsEmpty() {
-			translated = append(translated, write.Row{Event: r.event, Bucket: r.bucket, Page: t.page, Users: r.users})
+		if !u.page.Lane.HoldsNames() || r.users.IsEmpty() {
+			translated = append(translated, write.Row{Event: r.event, Bucket: r.bucket, Page: u.page, Users: r.users})
 			continue
 		}
 		ordinals := r.users.ToArray()
 		for i, offset := range ordinals {
-			ordinals[i] = t.ordinals[offset]
+			ordinals[i] = u.ordinals[offset]
 		}
-		for slices.Sort(ordinals); len(ordinals) > 0; {
-			page, count := bitpage.BitIn(t.page.Lane, ordinals[0]).Page, 0
+		slices.Sort(ordinals)
+		for len(ordinals) > 0 {
+			page := bitpage.BitIn(u.page.Lane, ordinals[0]).Page
+			count := 0
 			for ; count < len(ordinals) && ordinals[count]-page.Base() < bitpage.Bits; count++ {
 				ordinals[count] -= page.Base()
 			}
-			translated = append(translated, write.Row{Event: r.event, Bucket: r.bucket, Page: page, Users: roaring.BitmapOf(ordinals[:count]...)})
+			users := roaring.BitmapOf(ordinals[:count]...)
+			translated = append(translated, write.Row{Event: r.event, Bucket: r.bucket, Page: page, Users: users})
 			ordinals = ordinals[count:]
 		}
 	}
@@ -155,21 +163,22 @@ func (t *pageUsers) translate(ctx context.Context, w *write.Writer, rows []fileR
 }
 
 // eachUnresolved calls use with the rows' names that it has not had yet, a few at a time.
-func (t *pageUsers) eachUnresolved(rows []fileRow, use func(offsets []uint32, names []string) error) (err error) {
-	if !t.page.Lane.HoldsNames() {
+func (u *pageUsers) eachUnresolved(rows []fileRow, use func(offsets []uint32, names []string) error) (err error) {
+	if !u.page.Lane.HoldsNames() {
 		return nil
 	}
-	for offsets := range slices.Chunk(roaring.AndNot(usersOf(rows), &t.resolved).ToArray(), namesPerStep) {
+	for offsets := range slices.Chunk(roaring.AndNot(usersOf(rows), &u.resolved).ToArray(), namesPerStep) {
 		names := make([]string, len(offsets))
 		for i, offset := range offsets {
-			if names[i], err = t.id(offset); err != nil {
+			names[i], err = u.id(offset)
+			if err != nil {
 				return err
 			}
 		}
 		if err := use(offsets, names); err != nil {
 			return err
 		}
-		t.resolved.AddMany(offsets)
+		u.resolved.AddMany(offsets)
 	}
 	return nil
 }
