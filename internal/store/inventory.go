@@ -73,7 +73,7 @@ func (s *Store) Inventory(ctx context.Context, event string) (*Inventory, error)
 		slot := bitpage.SlotOf(ident.DefaultEvent)
 		v.slots[slot] = inventoryEntry{event: ident.DefaultEvent, days: everyDay, inSheets: true}
 	}
-	v.buckets[calendar.Day] = s.StoredDays(v.Metadata, v.registered)
+	v.buckets[calendar.Day] = s.storedDays(v.Metadata, v.registered)
 	for tier := range calendar.Day {
 		var buckets []calendar.Bucket
 		for _, now := range []time.Time{s.Now(), v.Metadata.RedisTime} {

@@ -40,7 +40,7 @@ func ParseLaneState(lane bitpage.Lane, hash map[string]string) LaneState {
 		Dropped:      numberOrZero(hash[droppedField]),
 		Dropping:     numberOrZero(hash[droppingField]),
 		DropFailed:   numberOrZero(hash["drop_failed"]),
-		keepRevision: numberOrZero(hash[RevisionField]),
+		keepRevision: numberOrZero(hash[revisionField]),
 	}
 	for field := range hash {
 		digits, isPage := strings.CutPrefix(field, laneSheetsPrefix)

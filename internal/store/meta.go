@@ -127,8 +127,8 @@ func parseMeta(hash map[string]string) Meta {
 		Rebuilt:       hash[rebuiltField],
 		format:        hash[formatField],
 		zone:          hash[zoneField],
-		keepRevision:  numberOrZero(hash[RevisionField]),
-		registryEra:   hash[epochField] + " " + hash[droppedField] + " " + hash[RevisionField],
+		keepRevision:  numberOrZero(hash[revisionField]),
+		registryEra:   hash[epochField] + " " + hash[droppedField] + " " + hash[revisionField],
 		resentAt:      numberOrZero(hash[resentField]),
 		daysEvictedAt: numberOrZero(hash[daysEvictedAtField]),
 		noTTL:         hash[noTTLField] != "",
@@ -281,8 +281,8 @@ func (m *Meta) laneEpochHash(lane bitpage.Lane) uint32 {
 	return uint32(xxhash.Sum64String(m.LaneEpochs[lane]))
 }
 
-// RevisionField holds KeepRevision in the meta and in a lane's state.
-const RevisionField = "keep_revision"
+// revisionField holds KeepRevision in the meta and in a lane's state.
+const revisionField = "keep_revision"
 
 // The other fields of a KeepPolicy.
 const (
@@ -298,7 +298,7 @@ func wholeField(tier calendar.Tier) string   { return "whole_" + tier.String() +
 // AppendFields appends the retention as the fields and values of a hash.
 func (p KeepPolicy) AppendFields(args []any) []any {
 	args = append(args,
-		RevisionField, p.KeepRevision,
+		revisionField, p.KeepRevision,
 		erasesSinceField, p.ErasesSince,
 		nextField, formatDurations(p.Calendar.Next[:]),
 		formerField, formatDurations(p.Calendar.Former[:]))
@@ -326,7 +326,7 @@ func formatDurations(durations []time.Duration) string {
 func parseKeepPolicy(hash map[string]string) (KeepPolicy, error) {
 	fields := strictFields{hash: hash}
 	var policy KeepPolicy
-	policy.KeepRevision = fields.number(RevisionField)
+	policy.KeepRevision = fields.number(revisionField)
 	policy.ErasesSince = fields.number(erasesSinceField)
 	policy.Calendar.Next = fields.keep(nextField)
 	policy.Calendar.Former = fields.keep(formerField)

@@ -187,8 +187,8 @@ func (s *Store) RunningSlowerClock(found Metadata) func() time.Time {
 	return func() time.Time { return start.Add(time.Since(began)) }
 }
 
-// StoredDays returns the days that may have pages by this clock, by Redis's, or by a registry entry.
-func (s *Store) StoredDays(found Metadata, registered DayRange) []calendar.Bucket {
+// storedDays returns the days that may have pages by this clock, by Redis's, or by a registry entry.
+func (s *Store) storedDays(found Metadata, registered DayRange) []calendar.Bucket {
 	latest := slices.MaxFunc([]time.Time{s.Now(), found.RedisTime}, time.Time.Compare)
 	end := max(latest.Add(calendar.ClockLead).Unix(), found.Policy.Calendar.EndOf(registered.Last))
 	span := calendar.Span{Start: s.OldestStored(found).Start, End: end}

@@ -205,7 +205,7 @@ func (s *Store) search(ctx context.Context, found Metadata, event string) (map[b
 	if err != nil {
 		return nil, err
 	}
-	days := s.StoredDays(found, DayRange{})
+	days := s.storedDays(found, DayRange{})
 	pages := map[bitpage.Page]DayRange{}
 	if len(found.SheetPages) > 0 { // looking inside every sheet would take far longer than trying them at each query
 		pages[InSheets] = DayRange{days[0].Date, days[len(days)-1].Date}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
@@ -38,6 +39,11 @@ func GuardEraseVersion(version string) Guard { return Guard{"erased", version} }
 
 // GuardEpoch stops a session once the lane has been lost, even if it has been begun again.
 func GuardEpoch(epoch string) Guard { return Guard{"epoch", epoch} }
+
+// GuardKeepRevision stops a session once the lane has another revision of the retention.
+func GuardKeepRevision(revision int64) Guard {
+	return Guard{revisionField, strconv.FormatInt(revision, 10)}
+}
 
 var errSplitByFailover = redisrun.Fail(redisrun.Stale, errors.New("a failover split the pipeline"))
 

@@ -6,7 +6,6 @@ import (
 	_ "embed"
 	"errors"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
@@ -149,7 +148,7 @@ func (p *ttlPass) planOf(bucket calendar.Bucket) bucketPlan {
 func (p *ttlPass) runInLane(ctx context.Context, lane bitpage.Lane, pages []bitpage.Page) error {
 	session := newSession(p.store, lane)
 	// A script of this pass that arrives late must not undo a later change.
-	session.SetGuards(store.Guard{Field: store.RevisionField, Value: strconv.FormatInt(p.revision, 10)})
+	session.SetGuards(store.GuardKeepRevision(p.revision))
 	for refs := range p.walk.Batches(pages...) {
 		if err := p.setTTLs(ctx, session, refs); err != nil {
 			return err
