@@ -187,6 +187,7 @@ func TestFullBufferRefusesMarksUntilRedisIsBack(t *testing.T) {
 func TestHungRedisFailsQueries(t *testing.T) {
 	t.Parallel()
 	redis := redistest.Real(t)
+	redis.Breaks(redistest.Invariants...) // it is still paused when the test ends
 	s := serve(t, "--redis", redis.URL())
 	s.expect("accepted 1", "mark", "1", "--sync")
 	if err := redis.Do("CLIENT", "PAUSE", 60_000).Err(); err != nil {
