@@ -45,6 +45,7 @@ func removeAll(t testing.TB, ns *rig.Namespace, agg *rig.Process) {
 }
 
 func TestRestoreBringsBackNobodyErasedSinceTheBackupBegan(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	type scene struct {
 		ns       *rig.Namespace

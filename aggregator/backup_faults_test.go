@@ -66,6 +66,7 @@ func TestRestoreFromARedisWhoseClockIsAhead(t *testing.T) {
 }
 
 func TestBackupMissesNobodyWhileTheFleetFoldsAndPacks(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	server := redistest.Real(t)
 	ns := forBackups(t, server)
@@ -93,6 +94,7 @@ func TestBackupMissesNobodyWhileTheFleetFoldsAndPacks(t *testing.T) {
 }
 
 func TestBackupFailsAtDamageAndThenCarriesTheLoss(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		ns, rdb := forBackups(t, s), s.Client()
@@ -156,6 +158,7 @@ func TestAFailoverFailsABackupOrARestore(t *testing.T) {
 }
 
 func TestBackupAndRestoreKilledAtRandomEndInThePlainMapsState(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	server := redistest.Real(t)
 	ns := forBackups(t, server)

@@ -43,6 +43,7 @@ var (
 )
 
 func TestRestoreIntoAnEmptyNamespaceAdoptsItsSettings(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		ns, rdb := forBackups(t, s), s.Client()
@@ -116,6 +117,7 @@ func TestARefusedRestoreAdoptsNothing(t *testing.T) {
 }
 
 func TestAnAdoptingRestoreCanBeCutShortAnywhere(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	server := redistest.Real(t)
 	ns := forBackups(t, server)
@@ -146,6 +148,7 @@ func TestAnAdoptingRestoreCanBeCutShortAnywhere(t *testing.T) {
 
 // A mark, or a process with another zone, arrives between two round trips of the restore.
 func TestRestoreRacesForAnEmptyNamespace(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	server := redistest.Real(t)
 	ns := forBackups(t, server)

@@ -17,6 +17,7 @@ import (
 )
 
 func TestRestoreGivesTheSameAnswersOnAnyServer(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	// Each target is the next one's source, so every kind of server is both.
 	ns := forBackups(t, redistest.Real(t))
@@ -67,6 +68,7 @@ func TestRestoredKeysExpireWithTheirBuckets(t *testing.T) {
 }
 
 func TestRestoreMergesAndReportsWhatWasTooOld(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		ns := forBackups(t, s)
@@ -151,6 +153,7 @@ func TestRestoreRefusesBeforeItWrites(t *testing.T) {
 }
 
 func TestRestoreKeepsALargeStreamInAFileThatNobodySees(t *testing.T) {
+	redistest.Slow(t)
 	ns, folder := forBackups(t, redistest.Real(t)), t.TempDir()
 	source, target := ns.Start(), ns.Start(aggregator.WithPrefix("copy"))
 	ids := make([]string, 17_000)
@@ -173,6 +176,7 @@ func TestRestoreKeepsALargeStreamInAFileThatNobodySees(t *testing.T) {
 }
 
 func TestBackupOfAFullRedisHasThePendingMarks(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	server := redistest.Real(t)
 	ns := forBackups(t, server)

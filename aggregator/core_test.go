@@ -357,6 +357,7 @@ func TestMarksAreVisibleAtEveryStageOfAFlush(t *testing.T) {
 }
 
 func TestAFlushBetweenAQuerysReadsHidesNobodyAndDoublesNobody(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	for _, test := range []struct {
 		name, read string

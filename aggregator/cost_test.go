@@ -97,6 +97,7 @@ func TestRoundTripsDoNotGrowWithTheFlush(t *testing.T) {
 }
 
 func TestScatteredUsersStaySmall(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	s := redistest.Real(t)
 	agg, before := rig.Start(t, s.Client()), s.UsedMemory()

@@ -54,6 +54,7 @@ func TestEngagementOverRealLogsMatchesAPlainMap(t *testing.T) {
 
 // The segments are those of docs/engagement.md.
 func TestEveryFigureHasASegmentOfItsUsers(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	location := testkit.Get(time.LoadLocation("America/New_York"))(t)
 	_, clock := clockAt(t, "2026-03-25T15:00:00Z")
@@ -242,6 +243,7 @@ func TestAStreakSurvivesOnlyTheRunningStep(t *testing.T) {
 }
 
 func TestAStreakThatMayBeLongerSaysSo(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		clock, withClock := clockAt(t, "2026-03-10T12:00:00Z")
@@ -356,6 +358,7 @@ func TestRoundTripsDoNotGrowWithTheLanes(t *testing.T) {
 
 // Roaring keeps few users, many users and runs of them in different ways, and some of its operations on a mix change their argument.
 func TestNoQuestionChangesTheCachedPages(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	s := redistest.Real(t)
 	clock, option := clockAt(t, "2026-03-20T10:00:00Z")

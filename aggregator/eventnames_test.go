@@ -67,6 +67,7 @@ func wantEveryEvent(t *testing.T, ns *rig.Namespace, p *rig.Process) {
 }
 
 func TestAwkwardEventNamesStayThemselves(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		ns, spool, random := forRemovals(t, s), aggregator.WithSpool(t.TempDir()), rand.New(rand.NewPCG(17, 1))

@@ -141,6 +141,7 @@ func TestAMarkAFlushIntervalAfterTheEraseCountsAgain(t *testing.T) {
 }
 
 func TestAWriterOrPackerThatReadBeforeTheEraseCannotUndoIt(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	eachKindOfID(t, func(t *testing.T, id, neighbour string) {
 		for name, moment := range map[string]func([]redis.Cmder) bool{"flush": writesPages, "packer": foldsPages} {

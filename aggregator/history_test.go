@@ -185,6 +185,7 @@ func checkHistory(t *testing.T, agg *rig.Process, window aggregator.Window, step
 }
 
 func TestLastSeenMatchesAPlainMap(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		manual, clock := clockAt(t, "2026-03-20T12:40:30Z")

@@ -114,6 +114,7 @@ func TestEventsAreIndependent(t *testing.T) {
 }
 
 func TestAFullDictionaryRefusesNewNamesAndCountsKnownOnes(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		manual, clock := clockAt(t, "2026-03-20T10:00:00Z")

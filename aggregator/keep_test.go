@@ -83,6 +83,7 @@ func TestAProcessWithAnEarlierRetentionAdoptsTheNewOne(t *testing.T) {
 }
 
 func TestAfterARaiseEveryQueryOwnsUpToDaysThatHadExpired(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		clock, withClock := clockAt(t, changeTime)
@@ -147,6 +148,7 @@ func TestAfterARaiseEveryQueryOwnsUpToDaysThatHadExpired(t *testing.T) {
 }
 
 func TestAfterARaiseACoarserTierAnswersWhereTheFinerHadExpired(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		clock, withClock := clockAt(t, changeTime)
@@ -297,6 +299,7 @@ func wantAroundEachMark(t *testing.T, model *testkit.Model, agg *rig.Process, ol
 }
 
 func TestSetKeepKilledAnywhereAndRunAgainEndsInThePlainMapsState(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	s := redistest.Real(t)
 	clock, withClock := clockAt(t, changeTime)
@@ -351,6 +354,7 @@ func TestSetKeepKilledAnywhereAndRunAgainEndsInThePlainMapsState(t *testing.T) {
 }
 
 func TestChangesWhileTheFleetWritesFoldsPacksAndErases(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	s := redistest.Real(t)
 	clock, withClock := clockAt(t, changeTime)

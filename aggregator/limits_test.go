@@ -19,6 +19,7 @@ import (
 )
 
 func TestEveryProcessWarnsForTheTimeInWhichMarksWereRefused(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	for name, c := range map[string]struct {
 		limit  aggregator.Option
@@ -65,6 +66,7 @@ func TestEveryProcessWarnsForTheTimeInWhichMarksWereRefused(t *testing.T) {
 }
 
 func TestUnusedNamesAreReclaimedBeforeAMarkIsRefused(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		agg := rig.Start(t, s.Client(), aggregator.WithMaxNames(100), aggregator.WithKeep(aggregator.Keep{Days: 10 * day}))
@@ -84,6 +86,7 @@ func TestUnusedNamesAreReclaimedBeforeAMarkIsRefused(t *testing.T) {
 }
 
 func TestADictionaryNearItsLimitIsReclaimedInTheBackground(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	s := redistest.Real(t)
 	rdb := s.Client()
@@ -117,6 +120,7 @@ func TestUnusedNamesAreReclaimedEachWeek(t *testing.T) {
 }
 
 func TestLostOrdinalsAreRebuiltFromTheNames(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	names := testkit.Names("user-", 0, 8000) // more in a lane than one step rebuilds
 	gone, key := names[0], "rollcall:{"+bitpage.LaneOf(names[0]).String()+"}:ordinals"
@@ -153,6 +157,7 @@ func TestLostOrdinalsAreRebuiltFromTheNames(t *testing.T) {
 }
 
 func TestAnEraseCountsTheUsersWhoHadMarksOrWereErasedBefore(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		rdb := s.Client()
@@ -198,6 +203,7 @@ func TestAnEraseCountsTheUsersWhoHadMarksOrWereErasedBefore(t *testing.T) {
 }
 
 func TestEveryRemovalIsLoggedWithoutIDs(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	core, logs := observer.New(zap.InfoLevel)
 	agg := rig.Start(t, redistest.Mini(t).Client(), aggregator.WithLogger(zap.New(core)))

@@ -6,6 +6,7 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/testkit"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
@@ -79,6 +80,7 @@ func TestAUserWhoWasErasedAndCameBackStaysThroughAFailover(t *testing.T) {
 }
 
 func TestAUserErasedDuringALongOutageLeavesAtItsEnd(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	inFleet(t, 2, func(f *liveFleet) {
 		watcher, other := f.processes[0], f.processes[1]

@@ -28,12 +28,9 @@ const (
 )
 
 func TestSetsKeptFromChangesMatchAPlainMap(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
-	seeds := 3
-	if testing.Short() {
-		seeds = 1
-	}
-	for seed := range seeds {
+	for seed := range 3 {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			inFleet(t, 3, func(f *liveFleet) {
 				f.random = rand.New(rand.NewPCG(uint64(seed), 2))

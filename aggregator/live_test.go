@@ -120,6 +120,7 @@ func TestAViewOfTooManyUsersEndsAndSparesTheOthers(t *testing.T) {
 }
 
 func TestASlowConsumerHoldsNobodyUpAndIsToldWhenItIsDropped(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	inFleet(t, 1, func(f *liveFleet) {
 		p := f.processes[0]

@@ -21,6 +21,7 @@ import (
 )
 
 func TestAnOperationThatLosesOneReplyGivesTheTrueResult(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	type operation func(t *testing.T, ns *rig.Namespace, agg *rig.Process, lose func())
 	for name, run := range map[string]operation{

@@ -116,6 +116,7 @@ func TestAWriteBetweenAPackersReadAndFoldSurvives(t *testing.T) {
 }
 
 func TestPackingMarkingLateAndQueryingAllAtOnce(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	s := redistest.Real(t)
 	marked, window := at(t, "2026-03-20T10:00:10Z"), aggregator.Between(at(t, "2026-03-20T10:00:00Z"), at(t, "2026-03-20T10:01:00Z"))

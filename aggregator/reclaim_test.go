@@ -14,6 +14,7 @@ import (
 )
 
 func TestReclaimFreesTheNamesOfExpiredUsers(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	s := redistest.Mini(t)
 	ns := forRemovals(t, s)
@@ -52,6 +53,7 @@ func ordinalOf(ns *rig.Namespace, name string) string {
 }
 
 func TestANameThatBecomesActiveDuringAReclaimKeepsItsHistoryAndItsIdentity(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		for _, step := range []string{"begin", "list", "stopWriters", "remove"} {

@@ -66,6 +66,7 @@ func TestALostRegistryIsRebuilt(t *testing.T) {
 }
 
 func TestAnEraseHoldsWhateverTheRegistryHasLost(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	for _, key := range []string{registryKey + "active", registryKey + "review", "rollcall:{meta}:events"} {
 		t.Run(key, func(t *testing.T) {

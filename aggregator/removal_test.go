@@ -110,6 +110,7 @@ func TestRemovalsKilledAtRandomPointsAndRunAgainEndInThePlainMap(t *testing.T) {
 }
 
 func TestAnyProcessFinishesARemovalThatWasCutShort(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	s := redistest.Real(t)
 	for _, r := range []removal{erasing("tenant:1", "3", "6"), dropping("tenant:1")} {
@@ -171,6 +172,7 @@ func TestNoBufferReplayOrSpoolBringsBackADroppedEventOrAUserErasedFromOne(t *tes
 }
 
 func TestADroppedEventLeavesNoKeyFreesItsPlaceAndStartsAnew(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		ns := forRemovals(t, s)
@@ -233,6 +235,7 @@ func TestMarksDuringADropWaitAndThenStartTheEventAnew(t *testing.T) {
 }
 
 func TestALateHelperRemovesNoMarkMadeAfterTheRemovalEnded(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	s := redistest.Real(t)
 	for _, test := range []struct {
@@ -314,6 +317,7 @@ func TestADamagedSheetEndsADropAndHoldsNothingBack(t *testing.T) {
 }
 
 func TestErasesAtTheSameTimeShareAPass(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	rdb := redistest.Real(t).Client()
 	hook := redistest.Intercept(rdb)
@@ -381,6 +385,7 @@ func TestRemovalsRefuseWhatTheyCannotDo(t *testing.T) {
 }
 
 func TestUsersLeaveLiveViewsAtOnceWhenErasedFromTheEventOrWhenItIsDropped(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	for _, selector := range []string{"tenant:1", "tenant:*"} {
 		inFleet(t, 2, func(f *liveFleet) {

@@ -39,6 +39,7 @@ func scribble(v reflect.Value) {
 }
 
 func TestChangingAResultChangesNobodyElses(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	// An answer about an event without marks has a warning, and one about the other has users.
 	for _, name := range []string{"unknown", "review"} {

@@ -27,6 +27,7 @@ func followsLanes(command redis.Cmder) int {
 }
 
 func TestAWarmCountIsExactWhereverAScriptOverSeveralLanesGoes(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	for name, proxy := range map[string]func(joint redis.Cmder, send func() error) error{
 		"to one server": func(_ redis.Cmder, send func() error) error { return send() },

@@ -75,6 +75,7 @@ func TestAListGoesOnAfterItsWindowWouldBeRefused(t *testing.T) {
 }
 
 func TestAWindowIsNotRefusedByARetentionThatAnotherProcessHasRaised(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		clock, withClock := clockAt(t, "2026-03-20T12:00:00Z")

@@ -95,6 +95,7 @@ func TestTwoNamesOfAZoneAgree(t *testing.T) {
 
 // Each of the two is let in between any two round trips of the other.
 func TestAChangeOfZoneRacesWithAFirstWrite(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	_, clock := clockAt(t, eveningInUTC)
 	server := redistest.Real(t)

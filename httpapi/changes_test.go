@@ -28,6 +28,7 @@ func (s *service) markAll(event string, ids ...string) {
 }
 
 func TestStreamIsSpelledAsDocumented(t *testing.T) {
+	redistest.Slow(t)
 	onSite(t, redistest.Mini(t), http1, func(t *testing.T, s *site) {
 		f := s.follow("")
 		if got := f.next("snapshot").data; got != `{"ids":[],"more":false}` {
@@ -209,6 +210,7 @@ func TestAStreamThatCannotStartGetsAnOrdinaryError(t *testing.T) {
 }
 
 func TestViewsAreCappedAndFreedWithTheirStreams(t *testing.T) {
+	redistest.Slow(t)
 	onSite(t, redistest.Mini(t), http1, func(t *testing.T, s *site) {
 		f := s.follow("event=first")
 		for i := range live.MaxViews - 1 {

@@ -14,6 +14,7 @@ import (
 )
 
 func TestCountsAgreeWithAPlainMap(t *testing.T) {
+	redistest.Slow(t)
 	redistest.Each(t, func(t *testing.T, store *redistest.Server) {
 		onSite(t, store, http1, func(t *testing.T, s *site) {
 			s.markAll("course:quiet", "1")

@@ -26,6 +26,7 @@ func decode[Reply any](t *testing.T, text string) (reply Reply) {
 }
 
 func TestWideEventNamesPassThroughEveryRoute(t *testing.T) {
+	redistest.Slow(t)
 	for _, name := range wideNames {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

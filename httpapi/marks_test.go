@@ -114,6 +114,7 @@ func TestRefusedRequestMarksNobody(t *testing.T) {
 }
 
 func TestARefusedRequestCountsAllItsIDs(t *testing.T) {
+	redistest.Slow(t)
 	for _, c := range []struct {
 		target, body string
 		want         aggregator.Refused

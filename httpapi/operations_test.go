@@ -10,6 +10,7 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/httpapi"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
 func TestOperationsAreMountedOnlyOnRequestAndRefuseWhatTheyDoNotTake(t *testing.T) {
@@ -48,6 +49,7 @@ func TestRegisterMountsNoOperation(t *testing.T) {
 }
 
 func TestErasingManyAndDropping(t *testing.T) {
+	redistest.Slow(t)
 	s := newOperatedService(t)
 	for range 2 {
 		s.expect(204, "POST /v1/forget", `{"event":"a","ids":[1,"ann","stranger"]}`)
@@ -105,6 +107,7 @@ func TestADoubtfulOperationChangesNothing(t *testing.T) {
 }
 
 func TestAnEraseMayPassTheUsualSizeButNotItsOwn(t *testing.T) {
+	redistest.Slow(t)
 	s := newOperatedService(t)
 	s.expect(204, "POST /v1/forget", `{"ids":[`+strings.Repeat("1,", 100_000)+strings.Repeat(" ", 8<<20)+`"ann"]}`)
 	s.send("POST /v1/forget", `{"ids":[`+strings.Repeat("2,", 1_000_000)+`2]}`).expectRefusal(t, 413, "too_large", "1000000 IDs")
@@ -115,6 +118,7 @@ func TestAnEraseMayPassTheUsualSizeButNotItsOwn(t *testing.T) {
 }
 
 func TestChangingSettingsAndReclaiming(t *testing.T) {
+	redistest.Slow(t)
 	s := newOperatedService(t)
 	for _, c := range []struct{ body, hours, days string }{
 		{`{}`, "8d", "400d"},
@@ -137,6 +141,7 @@ func TestChangingSettingsAndReclaiming(t *testing.T) {
 }
 
 func TestOnlyAWholeBackupOfTheSameZoneIsRestored(t *testing.T) {
+	redistest.Slow(t)
 	backup := newOperatedService(t).expect(200, "GET /v1/backup", "")
 	if backup.header.Get("Content-Type") != "application/octet-stream" || backup.header.Get("Cache-Control") != "no-store" {
 		t.Errorf("the backup's headers are %v", backup.header)

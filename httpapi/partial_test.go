@@ -58,6 +58,7 @@ func TestPartialRepliesAreSpelledAsDocumented(t *testing.T) {
 }
 
 func TestPartialBatchesAgreeWithAPlainMap(t *testing.T) {
+	redistest.Slow(t)
 	badIDs := []string{
 		`null`, `true`, `false`, `1.5`, `1e3`, `""`, `"a\nb"`, `[]`, `[1,[2]]`, `{"ids":[3]}`, `"\ud83d"`, "\"\xff\"", `"` + strings.Repeat("x", 257) + `"`,
 	}
@@ -184,6 +185,7 @@ func TestPartialSyncLeavesMarksPendingThroughAnOutage(t *testing.T) {
 }
 
 func TestTheReplyToTheMostBadIDsIsBounded(t *testing.T) {
+	redistest.Slow(t)
 	const most = 100_000
 	longMessage := strings.Repeat("<", 64) // six bytes each in JSON
 	for code, body := range map[string]string{

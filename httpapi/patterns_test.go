@@ -9,6 +9,7 @@ import (
 )
 
 func TestEveryQueryTakesAPatternAsTheUnionOfItsEvents(t *testing.T) {
+	redistest.Slow(t)
 	redistest.Each(t, func(t *testing.T, store *redistest.Server) {
 		onSite(t, store, http1, func(t *testing.T, s *site) {
 			yesterday := time.Now().Add(-24 * time.Hour).Format(time.RFC3339)

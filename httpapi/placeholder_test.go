@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/rollcall/rollcall/httpapi"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
 type zeroUUID [16]byte
@@ -61,6 +62,7 @@ func TestABatchSkipsPlaceholdersUnlessItIsExact(t *testing.T) {
 }
 
 func TestAPlaceholderInThePathIsNobodyUnlessItIsExact(t *testing.T) {
+	redistest.Slow(t)
 	for _, query := range []string{"?sync=false", "?sync=true", "?event=review"} {
 		s := newService(t)
 		for _, id := range placeholders {

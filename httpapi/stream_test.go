@@ -14,6 +14,7 @@ import (
 )
 
 func TestAnIdleStreamOutlivesTheServersTimeLimits(t *testing.T) {
+	redistest.Slow(t)
 	onBothProtocols(t, func(t *testing.T, s *site) {
 		f := s.follow("")
 		f.next("snapshot")
@@ -77,6 +78,7 @@ func (s *site) stall() *follower {
 }
 
 func TestAStalledClientIsDroppedAndHoldsUpNoOther(t *testing.T) {
+	redistest.Slow(t)
 	onSite(t, redistest.Mini(t), http1, func(t *testing.T, s *site) {
 		slow, stalled, prompt := s.stall(), s.follow(""), s.follow("").mirror()
 		s.peer.markAll("active", "ann")

@@ -38,6 +38,7 @@ func documentedStream(agg *aggregator.Aggregator, messages <-chan string) gin.Ha
 }
 
 func TestTheDocumentedStreamKeepsItsUserOnline(t *testing.T) {
+	redistest.Slow(t)
 	onSite(t, redistest.Mini(t), http1, func(t *testing.T, s *site) {
 		track := httpapi.Track(s.agg, userID)
 		silent := func(c *gin.Context) { <-c.Request.Context().Done() }

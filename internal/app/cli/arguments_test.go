@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
 func newSilentParser(t *testing.T) *kong.Kong {
@@ -104,6 +106,7 @@ func TestAClientHasVariablesOnlyForReachingTheServer(t *testing.T) {
 }
 
 func TestAnEmptyVariableIsUnset(t *testing.T) {
+	redistest.Slow(t)
 	flagValues := func(name string) any {
 		t.Helper()
 		parsed, err := parse(newSilentParser(t), []string{name})

@@ -7,9 +7,12 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
 func TestBackupOfAServerThatHasLostItsDataReplacesNothing(t *testing.T) {
+	redistest.Slow(t)
 	for _, name := range []string{"nightly", "nightly.gz"} {
 		path := filepath.Join(t.TempDir(), name)
 		expectBackup := func(marks string) {
@@ -44,6 +47,7 @@ func TestBackupOfAServerThatHasLostItsDataReplacesNothing(t *testing.T) {
 }
 
 func TestBackupOfAServerThatHasLostMostOfTodayReplacesNothing(t *testing.T) {
+	redistest.Slow(t)
 	path := filepath.Join(t.TempDir(), "nightly")
 	startOperatedServer(t, "a")
 	if _, stderr, code := run(t, "backup", path); code != 0 {
@@ -55,6 +59,7 @@ func TestBackupOfAServerThatHasLostMostOfTodayReplacesNothing(t *testing.T) {
 }
 
 func TestBackupAlwaysCountsItsMarks(t *testing.T) {
+	redistest.Slow(t)
 	startOperatedServer(t)
 	if stdout, _, code := run(t, "backup", filepath.Join(t.TempDir(), "first"), "--json"); code != 0 || !strings.Contains(stdout, `"marks":0`) {
 		t.Errorf("a first, empty backup = %q, exit %d", stdout, code)
@@ -66,6 +71,7 @@ func TestBackupAlwaysCountsItsMarks(t *testing.T) {
 }
 
 func TestRestoreLeavesOutDaysOnlyWithPartial(t *testing.T) {
+	redistest.Slow(t)
 	path := filepath.Join(t.TempDir(), "nightly")
 	startOperatedServer(t, "a")
 	expectOutput(t, "accepted 1\n", "mark", "old", "--sync", "--at", time.Now().AddDate(0, 0, -20).Format(time.RFC3339))

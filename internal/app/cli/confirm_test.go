@@ -5,6 +5,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
 // typeIn makes text the standard input, and says which of that and standard error are terminals.
@@ -28,6 +30,7 @@ func typeIn(t *testing.T, text string, inputIsTerminal, errorIsTerminal bool) {
 }
 
 func TestRemovalsAskFirstOnATerminal(t *testing.T) {
+	redistest.Slow(t)
 	t.Setenv("ROLLCALL_YES", "true")
 	for question, command := range map[string][]string{
 		`Drop the event "a"`:               {"drop-event", "a"},

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
 // startServerAt stands at a time that the client's clock is far from. With
@@ -40,6 +42,7 @@ func expectStderr(t *testing.T, command string, mentions ...string) {
 }
 
 func TestMovedEdgesAreNamedOnce(t *testing.T) {
+	redistest.Slow(t)
 	startServerAt(t, "2025-11-20T12:30:59Z", true)
 	markAtNoon(t, "2025-11-02", "active", "1", "2", "3")
 	for _, date := range []string{"2025-09-01", "2025-11-19"} { // so that no window is outside the data
@@ -73,6 +76,7 @@ func TestMovedEdgesAreNamedOnce(t *testing.T) {
 }
 
 func TestEdgesThatHardlyMovedAreNotNamed(t *testing.T) {
+	redistest.Slow(t)
 	for _, now := range []string{"2025-11-20T12:30:00Z", "2025-11-20T12:30:59Z"} {
 		startServerAt(t, now, true)
 		for _, command := range []string{

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/internal/api"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
 // editExports stands between the command and the server, and changes the text of each export's stream.
@@ -30,6 +31,7 @@ func editExports(t *testing.T, edit func(stream string) string) {
 }
 
 func TestFailedExportSaysSoAndEndsInAWholeRow(t *testing.T) {
+	redistest.Slow(t)
 	beforeEnd := func(stream string) string {
 		before, _, _ := strings.Cut(stream, "event: end")
 		return before

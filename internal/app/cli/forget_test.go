@@ -4,9 +4,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
 func TestForgetSaysHowManyOfTheIDsItKnew(t *testing.T) {
+	redistest.Slow(t)
 	startOperatedServer(t, "active")
 	expectOutput(t, "knew 0 of 1 ID, so nobody was erased\n", "forget", "nobody-here")
 	expectOutput(t, "knew 0 of 2 IDs, so nobody was erased\n", "forget", "x", "y")
@@ -18,6 +21,7 @@ func TestForgetSaysHowManyOfTheIDsItKnew(t *testing.T) {
 }
 
 func TestForgetReadsATableLikeImport(t *testing.T) {
+	redistest.Slow(t)
 	for _, args := range [][]string{
 		{sample("forget-extra-column.csv")},
 		{sample("forget-trailing-comma.csv")},

@@ -14,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
 // startServerInDecember also puts that date into the status, where import looks for the time.
@@ -37,6 +38,7 @@ func startServerInDecember(t *testing.T, options ...aggregator.Option) {
 func sample(name string) string { return filepath.Join("testdata", "files", name) }
 
 func TestEachSampleGivesItsRowsOrAStop(t *testing.T) {
+	redistest.Slow(t)
 	const midnight, noon = ",2026-12-01T00:00:00Z,active", ",2026-12-01T12:00:00Z,active"
 	const inShanghai = "--time-column date --time-zone Asia/Shanghai"
 	at := func(rest string, ids ...string) (rows []string) {
@@ -155,6 +157,7 @@ func exportedRows(t *testing.T, flags ...string) []string {
 }
 
 func TestAwkwardEventNamesSurviveExportAndImport(t *testing.T) {
+	redistest.Slow(t)
 	events := []string{
 		"Signed Up", "$pageview", "course:日本語", "=1+1", `=HYPERLINK("x")`, "+1", "-x", "@all", "#N/A", "007", "'007", "'", "''x", "'Tis",
 		`"`, `"Buy" clicked`, `27"`, "a;=1", "a|b", `a\b`, "NULL", "1.23E+18", "event", "a\uFFFD", "signed up", "cafe\u0301", "café",

@@ -3,9 +3,12 @@ package cli
 import (
 	"strings"
 	"testing"
+
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
 func TestMinutesAreNotTakenForMonths(t *testing.T) {
+	redistest.Slow(t)
 	startOperatedServer(t, "active")
 	for _, command := range []string{"series", "series --rolling 3", "export", "activity ann", "retention", "lifecycle", "frequency"} {
 		for window, want := range map[string]string{
@@ -31,6 +34,7 @@ func TestMinutesAreNotTakenForMonths(t *testing.T) {
 }
 
 func TestMinutesThatMakeSenseAreAccepted(t *testing.T) {
+	redistest.Slow(t)
 	startOperatedServer(t, "active")
 	for _, command := range []string{
 		"series --step minute --last 12m", "series --step hour --last 90m", "series --step hour --last 12m", "series --last 2h",

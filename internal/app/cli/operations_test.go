@@ -16,6 +16,7 @@ import (
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/httpapi"
 	"github.com/rollcall/rollcall/internal/api"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
@@ -47,6 +48,7 @@ func fileWith(t *testing.T, content string) string {
 }
 
 func TestForgetManyAndDropEvent(t *testing.T) {
+	redistest.Slow(t)
 	startOperatedServer(t, "a", "b")
 	expectFailure(t, "--file", "forget", "--event", "1")
 	expectFailure(t, "empty", "forget", "1", "--event", "")
@@ -73,6 +75,7 @@ func TestForgetManyAndDropEvent(t *testing.T) {
 }
 
 func TestSettingsIgnoreTheEnvironmentAndReclaimCounts(t *testing.T) {
+	redistest.Slow(t)
 	startOperatedServer(t, "a")
 	t.Setenv("ROLLCALL_KEEP_DAYS", "900d")
 	t.Setenv("ROLLCALL_DISCARD", "true")
@@ -95,6 +98,7 @@ func TestOperationsNameTheCureWhereAnAppLacksThem(t *testing.T) {
 }
 
 func TestBackupAndRestore(t *testing.T) {
+	redistest.Slow(t)
 	for _, name := range []string{"backup", "backup.gz"} {
 		startOperatedServer(t, "a")
 		path := filepath.Join(t.TempDir(), name)
@@ -118,6 +122,7 @@ func TestBackupAndRestore(t *testing.T) {
 }
 
 func TestOnlyAWholeBackupReplacesAFile(t *testing.T) {
+	redistest.Slow(t)
 	startOperatedServer(t, "a")
 	whole, _, _ := run(t, "backup", "-")
 	flipped := []byte(whole)

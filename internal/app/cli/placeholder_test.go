@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
 func TestMarkSkipsPlaceholdersUnlessTheyAreExact(t *testing.T) {
@@ -26,6 +28,7 @@ func TestMarkSkipsPlaceholdersUnlessTheyAreExact(t *testing.T) {
 }
 
 func TestImportLeavesOutRowsWithoutAUser(t *testing.T) {
+	redistest.Slow(t)
 	const ann = `{"id":"ann","time":"2026-12-01"}`
 	for name, c := range map[string]struct {
 		file, summary, exactSummary string
@@ -61,6 +64,7 @@ func TestAFileWithoutAnyUserFailsOnlyIfItsKeyIsWrong(t *testing.T) {
 }
 
 func TestStoredPlaceholdersSurviveExportAndImportAndCanBeErased(t *testing.T) {
+	redistest.Slow(t)
 	ids := []string{"ann", "null", "-", "NA", "(not set)", "anonymousUser", "[object Object]", "00000000-0000-0000-0000-000000000000"}
 	startServer(t)
 	expectOutput(t, "accepted 8\n", append([]string{"mark", "--exact-ids", "--"}, ids...)...)

@@ -108,6 +108,7 @@ func TestClearingASheetLeavesAloneAnEventNamedLikeItsSlot(t *testing.T) {
 }
 
 func TestEraseThatIsCutShortHidesTheUserUntilAnotherProcessFinishesIt(t *testing.T) {
+	redistest.Slow(t)
 	for _, step := range []string{"list", "sheets", "clear"} {
 		t.Run(step, func(t *testing.T) {
 			rig.EachPair(t, func(t *testing.T, a, b *rig.Actor) {

@@ -87,6 +87,7 @@ func fill(t *testing.T, a *rig.Actor, names ...string) {
 }
 
 func TestAChangeOfRetentionReachesEveryKindOfKey(t *testing.T) {
+	redistest.Slow(t)
 	for name, keep := range map[string]calendar.Keep{"raise": longer, "lower": shorter, "both": {time.Hour, 3 * aDay, 4 * aDay}} {
 		t.Run(name, func(t *testing.T) {
 			redistest.Each(t, func(t *testing.T, server *redistest.Server) {

@@ -12,6 +12,7 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/read"
 	"github.com/rollcall/rollcall/internal/testkit"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
@@ -124,6 +125,7 @@ func TestReaderForgetsRecordsThatAFailoverHasLost(t *testing.T) {
 }
 
 func TestReaderFarBehindInOneLaneIsNotFailedByIdleOthers(t *testing.T) {
+	redistest.Slow(t)
 	rig.EachPair(t, func(_ *testing.T, a, b *rig.Actor) {
 		var names []string
 		for i := range 100 {

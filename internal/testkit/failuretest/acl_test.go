@@ -69,6 +69,7 @@ func TestDocumentedACLGrantsWhatIsUsedAndNoMore(t *testing.T) {
 }
 
 func TestDocumentedACLIsEnough(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	t.Run("one server", func(t *testing.T) {
 		t.Parallel()
@@ -215,6 +216,7 @@ func TestWithoutSCANALostListOfEventsFailsErases(t *testing.T) {
 }
 
 func TestAUserWhoMayOnlyReadGetsAnswersFromThePrimaryAlone(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	shard, meta := replicated(t), laneKey("meta", "state")
 	writer := start(t, shard.Primary.Client(), onDemand)

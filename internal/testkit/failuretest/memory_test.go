@@ -49,6 +49,7 @@ func TestTheDefaultLimitOnNamesFitsRedissMemoryAndTheCuresWork(t *testing.T) {
 }
 
 func TestLongNamesCountByTheirLength(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	server := limitedRedis(t, "noeviction")
 	p, padding := start(t, server.Client(), onDemand), strings.Repeat("x", 200)
@@ -82,6 +83,7 @@ func TestAUserWhoMayNotWriteCanQueryALaneWhoseLastNameIsGone(t *testing.T) {
 }
 
 func TestABulkEraseThatCannotFitIsRefusedBeforeItStarts(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	for _, policy := range []string{"noeviction", "volatile-lru"} {
 		t.Run(policy, func(t *testing.T) {

@@ -158,6 +158,7 @@ func TestAnEraseIsConfirmedByItsOwnShard(t *testing.T) {
 }
 
 func TestWithoutWAITAnEraseSucceedsAndSaysSoOnce(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	for name, connect := range map[string]func(*testing.T) *redis.Client{
 		"no such command": func(t *testing.T) *redis.Client {

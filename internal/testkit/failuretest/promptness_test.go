@@ -94,6 +94,7 @@ func TestAnOutageFailsCallsAndIsCaughtUpPromptly(t *testing.T) {
 }
 
 func TestLostWritesAreRepairedWithinTenSeconds(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	for name, loss := range map[string][]any{
 		"an empty restart": {"FLUSHALL"},

@@ -34,6 +34,7 @@ func awaitLossWarning(t *testing.T, p *rig.Process) {
 }
 
 func TestGoingBackToASnapshotWarnsWhenTheWriterHasEnded(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	for name, end := range map[string]func(*testing.T, *rig.Process){
 		"closed": func(t *testing.T, p *rig.Process) { testkit.Must(t, p.Close(ctx)) },
@@ -88,6 +89,7 @@ func TestGoingBackToASnapshotWarnsWhenTheWriterHasEnded(t *testing.T) {
 }
 
 func TestGoingBackToASnapshotFromBeforeARemovalIsReported(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	for name, remove := range map[string]func(*rig.Process) error{
 		"an erase": func(p *rig.Process) error { return p.Forget(ctx, "ann") },
@@ -117,6 +119,7 @@ func TestGoingBackToASnapshotFromBeforeARemovalIsReported(t *testing.T) {
 }
 
 func TestALaneThatBeganAfterTheSnapshotIsMissed(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	for name, later := range map[string][]string{"small IDs": testkit.Numbers(bitpage.Bits, 4000), "names": testkit.UUIDs(0, 100)} {
 		for _, isKilled := range []bool{false, true} {

@@ -170,6 +170,7 @@ func storedDays(t *testing.T, server *redistest.Server) (days []string) {
 }
 
 func TestDaysWithoutTTLsGoWhenTheirRetentionEnds(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	keep := aggregator.Keep{Minutes: time.Hour, Hours: day, Days: 3 * day}
 	// The oldest day is due 12 hours after the opening, and each other a day later.
@@ -266,6 +267,7 @@ func TestAChangeOfRetentionByTheLastReleaseCounts(t *testing.T) {
 }
 
 func TestDaysWarnIfKeysAreEvictedWhileTheLastReleaseHasPutTTLsBack(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	for _, isWrittenAgain := range []bool{false, true} {
 		t.Run(fmt.Sprint("written again: ", isWrittenAgain), func(t *testing.T) {
@@ -290,6 +292,7 @@ func TestDaysWarnIfKeysAreEvictedWhileTheLastReleaseHasPutTTLsBack(t *testing.T)
 }
 
 func TestARestoreOfALaterBackupDoesNotEndAWarningOfLoss(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	server := limitedRedis(t, "volatile-lru")
 	p := start(t, server.Client(), onDemand)
