@@ -320,7 +320,7 @@ func TestMarksAreVisibleAtEveryStageOfAFlush(t *testing.T) {
 			select {
 			case stops <- struct{}{}:
 				<-resume
-			case <-over: // a chore's round trip can come as the flush ends
+			case <-over: // a background task's round trip can come as the flush ends
 			}
 		}
 		hook.Set(func(commands []redis.Cmder, send func() error) error {

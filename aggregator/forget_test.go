@@ -393,13 +393,13 @@ func TestALongEraseLogIsReadToItsEnd(t *testing.T) {
 	agg := rig.Start(t, rdb)
 	agg.MarkAll(aggregator.DefaultEvent, testkit.Numbers(0, 2501)...)
 	// What erasing all but the last of them leaves in their lane.
-	stamp := rdb.Time(ctx).Val().Add(time.Second).UnixMicro()
+	version := rdb.Time(ctx).Val().Add(time.Second).UnixMicro()
 	for _, id := range testkit.Numbers(0, 2500) {
-		stamp++
+		version++
 		digest := sha256.Sum256([]byte(id))
-		testkit.Must(t, rdb.ZAdd(ctx, "rollcall:{i0}:erased", redis.Z{Score: float64(stamp), Member: hex.EncodeToString(digest[:16])}).Err())
+		testkit.Must(t, rdb.ZAdd(ctx, "rollcall:{i0}:erased", redis.Z{Score: float64(version), Member: hex.EncodeToString(digest[:16])}).Err())
 	}
-	s.Do("HSET", "rollcall:{i0}:state", "erased", stamp)
+	s.Do("HSET", "rollcall:{i0}:state", "erased", version)
 	s.Do("EXPIRE", "rollcall:{i0}:erased", 3600)
 	testkit.Must(t, agg.Flush(ctx))
 	rig.WantUsers(t, rig.Start(t, s.Client()), twoHours, "2500")

@@ -208,10 +208,10 @@ func TestAProcessThatOnlyQueriesFollowsAChangeAtOnce(t *testing.T) {
 	s := redistest.Real(t)
 	clock, withClock := clockAt(t, changeTime)
 	changer, rdb := rig.Start(t, s.Client(), withClock, aggregator.WithKeep(ampleKeep)), s.Client()
-	var surveys atomic.Int64
+	var metaReads atomic.Int64
 	redistest.Intercept(rdb).Set(func(commands []redis.Cmder, send func() error) error {
 		if redistest.Touches(commands, "}:pages:login") {
-			surveys.Add(1)
+			metaReads.Add(1)
 		}
 		return send()
 	})
@@ -239,9 +239,9 @@ func TestAProcessThatOnlyQueriesFollowsAChangeAtOnce(t *testing.T) {
 	}
 	rig.WantUsers(t, login, allKept, "2") // although it once cached the day of user 1
 
-	surveys.Store(0)
-	if testkit.Get(login.Count(ctx, allKept))(t); surveys.Load() != 1 {
-		t.Errorf("a warm count read the meta %d times, want once", surveys.Load())
+	metaReads.Store(0)
+	if testkit.Get(login.Count(ctx, allKept))(t); metaReads.Load() != 1 {
+		t.Errorf("a warm count read the meta %d times, want once", metaReads.Load())
 	}
 }
 

@@ -7,44 +7,38 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/aggregator/aggregatortest"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func TestHistoryLooksLikeAGrowingApp(t *testing.T) {
 	redistest.Slow(t)
-	agg, clock := aggregatortest.New(t, aggregator.WithZone(must(time.LoadLocation("Asia/Kathmandu"))))
+	agg, clock := aggregatortest.New(t, aggregator.WithZone(testkit.Get(time.LoadLocation("Asia/Kathmandu"))(t)))
 	ctx := t.Context()
-	must(Seed(ctx, agg, clock.Now()))
+	testkit.Get(Seed(ctx, agg, clock.Now()))(t)
 
-	if events := must(agg.Events(ctx)); !slices.Equal(events, slices.Sorted(slices.Values(append([]string{"active", "lesson.completed", "purchase"}, courses...)))) {
+	if events := testkit.Get(agg.Events(ctx))(t); !slices.Equal(events, slices.Sorted(slices.Values(append([]string{"active", "lesson.completed", "purchase"}, courses...)))) {
 		t.Errorf("events = %q, want the default one, the goals and the courses", events)
 	}
-	if p := must(agg.Lifecycle(ctx, aggregator.Period("yesterday"), aggregator.Day)).Points[0]; min(p.New, p.Returning, p.Resurrected, p.Dormant) < 100 {
+	if p := testkit.Get(agg.Lifecycle(ctx, aggregator.Period("yesterday"), aggregator.Day))(t).Points[0]; min(p.New, p.Returning, p.Resurrected, p.Dormant) < 100 {
 		t.Errorf("yesterday = %+v, want users of every kind", p)
 	}
-	weeks := must(agg.Series(ctx, aggregator.Last(7*7*24*time.Hour), aggregator.Week)).Points
+	weeks := testkit.Get(agg.Series(ctx, aggregator.Last(7*7*24*time.Hour), aggregator.Week))(t).Points
 	for i := 1; i < len(weeks)-1; i++ {
 		if weeks[i].Users <= weeks[i-1].Users {
 			t.Errorf("the week of %v has %d users after %d, want growth", weeks[i].From, weeks[i].Users, weeks[i-1].Users)
 		}
 	}
-	hours := must(agg.Series(ctx, aggregator.Period("yesterday"), aggregator.Hour)).Points
+	hours := testkit.Get(agg.Series(ctx, aggregator.Period("yesterday"), aggregator.Hour))(t).Points
 	if night, evening := hours[3].Users, hours[20].Users; night == 0 || evening < 3*night {
 		t.Errorf("%d users at night and %d in the evening, want a daily rhythm", night, evening)
 	}
-	for _, minute := range must(agg.Series(ctx, aggregator.Window{}, aggregator.Minute)).Points {
+	for _, minute := range testkit.Get(agg.Series(ctx, aggregator.Window{}, aggregator.Minute))(t).Points {
 		if minute.Users == 0 && !minute.Partial {
 			t.Errorf("nobody at %v", minute.From)
 		}
 	}
-	curve := must(agg.Retention(ctx, aggregator.Window{}, aggregator.RetentionOptions{OnlyNew: true})).Curve()
+	curve := testkit.Get(agg.Retention(ctx, aggregator.Window{}, aggregator.RetentionOptions{OnlyNew: true}))(t).Curve()
 	if day1, day7, day21 := curve[1], curve[7], curve[21]; day1 > 0.6 || day7 >= day1 || day21 >= day7 || day21 < 0.05 {
 		t.Errorf("retention on days 1, 7 and 21 = %.2f, %.2f, %.2f, want a fall to a loyal few", day1, day7, day21)
 	}
@@ -54,7 +48,7 @@ func TestLiveTrafficGoesOnPastMidnight(t *testing.T) {
 	redistest.Slow(t)
 	agg, clock := aggregatortest.New(t, aggregator.WithKeep(aggregator.Keep{Days: time.Hour}))
 	clock.Advance(startOfDay(clock.Now().UTC()).AddDate(0, 0, 2).Add(-5 * time.Minute).Sub(clock.Now()))
-	simulation := must(Seed(t.Context(), agg, clock.Now()))
+	simulation := testkit.Get(Seed(t.Context(), agg, clock.Now()))(t)
 
 	// No visit from before midnight lasts this long.
 	for range (maxVisit + 20*time.Minute) / time.Minute {
@@ -64,7 +58,7 @@ func TestLiveTrafficGoesOnPastMidnight(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if online := must(agg.Count(t.Context(), aggregator.Last(5*time.Minute))).Users; online < 10 {
+	if online := testkit.Get(agg.Count(t.Context(), aggregator.Last(5*time.Minute)))(t).Users; online < 10 {
 		t.Errorf("%d users online, want the new day's visits", online)
 	}
 }

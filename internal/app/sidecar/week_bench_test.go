@@ -27,6 +27,7 @@ import (
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/compact"
+	"github.com/rollcall/rollcall/internal/testkit"
 )
 
 // The service has 200 events of 500 UUIDs each. Half of the users come on any day, once.
@@ -45,16 +46,6 @@ func BenchmarkWeek(b *testing.B) {
 		dir := b.TempDir()
 		simulateWeek(b, dir)
 		measureSidecar(b, dir)
-	}
-}
-
-func must[T any](value T, err error) func(testing.TB) T {
-	return func(tb testing.TB) T {
-		tb.Helper()
-		if err != nil {
-			tb.Fatal(err)
-		}
-		return value
 	}
 }
 
@@ -77,23 +68,23 @@ func simulateWeek(b *testing.B, dir string) {
 	const step = time.Hour
 	ctx, random := b.Context(), rand.New(rand.NewPCG(1, 2))
 	clock := config.NewManualClock(time.Now().Add(-7 * oneDay))
-	embedded := must(startEmbedded())(b)
+	embedded := testkit.Get(startEmbedded())(b)
 	defer embedded.close()
 	embedded.stopExpiry()
 	embedded.server.SetTime(clock.Now())
-	rdb := must(newClient(RedisConfig{URL: embedded.url, Mode: singleMode}))(b)
+	rdb := testkit.Get(newClient(RedisConfig{URL: embedded.url, Mode: singleMode}))(b)
 	defer rdb.Close()
-	folder := must(openDataFolder(dir))(b)
+	folder := testkit.Get(openDataFolder(dir))(b)
 	defer folder.close()
 	options := load(b, folder, rdb, aggregator.WithKeep(aggregator.Keep{Days: historyDays * oneDay}),
 		func(c *config.Config) { c.Clock, c.Log = clock, zap.NewNop() })
-	agg := must(aggregator.New(rdb, options...))(b)
+	agg := testkit.Get(aggregator.New(rdb, options...))(b)
 	defer func() { _ = agg.Close(context.Background()) }()
 	// The aggregator folds by the real clock, which would be too seldom here.
 	compactor := compact.New(store.New(rdb, store.Config{Prefix: config.Default().Prefix, Now: clock.Now, Log: zap.NewNop()}))
 	mark := func(visits []aggregator.Marks) {
-		must(0, agg.MarkBatchSync(ctx, visits...))(b)
-		must(0, compactor.Fold(ctx, bitpage.AllLanes))(b)
+		testkit.Get(0, agg.MarkBatchSync(ctx, visits...))(b)
+		testkit.Get(0, compactor.Fold(ctx, bitpage.AllLanes))(b)
 	}
 
 	began := time.Now()
@@ -126,7 +117,7 @@ func simulateWeek(b *testing.B, dir string) {
 			embedded.pass(step)
 			mark(visits[i*dailyUsers/steps : (i+1)*dailyUsers/steps])
 		}
-		count := must(must(agg.Matching("tenant:*"))(b).Count(ctx, aggregator.Last(time.Hour)))(b)
+		count := testkit.Get(testkit.Get(agg.Matching("tenant:*"))(b).Count(ctx, aggregator.Last(time.Hour)))(b)
 		if want := dailyUsers / 24; count.Users < want-50 || count.Users > want+50 || len(count.Warnings) > 0 {
 			b.Fatalf("day %d: the last hour has %+v, want about %d users", day, count, want)
 		}
@@ -219,7 +210,7 @@ func runSidecar(b *testing.B, dir string) (url string, stop func()) {
 	}
 	return fmt.Sprint("http://", logged.FilterMessage("listening").All()[0].ContextMap()["address"]), func() {
 		cancel()
-		must(0, <-done)(b)
+		testkit.Get(0, <-done)(b)
 	}
 }
 
@@ -227,7 +218,7 @@ func runSidecar(b *testing.B, dir string) (url string, stop func()) {
 func percentOfCore(b *testing.B, work func()) float64 {
 	used := func() float64 {
 		var usage syscall.Rusage
-		must(0, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))(b)
+		testkit.Get(0, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))(b)
 		return float64(usage.Utime.Nano() + usage.Stime.Nano())
 	}
 	before, began := used(), time.Now()
@@ -236,8 +227,8 @@ func percentOfCore(b *testing.B, work func()) float64 {
 }
 
 func bytesOf(b *testing.B, dir, pattern string) (bytes float64) {
-	for _, path := range must(filepath.Glob(filepath.Join(dir, pattern)))(b) {
-		bytes += float64(must(os.Stat(path))(b).Size())
+	for _, path := range testkit.Get(filepath.Glob(filepath.Join(dir, pattern)))(b) {
+		bytes += float64(testkit.Get(os.Stat(path))(b).Size())
 	}
 	return bytes
 }

@@ -8,13 +8,15 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/rollcall/rollcall/internal/testkit"
 )
 
 // openLog checks the small IDs that the folder's log holds.
 func openLog(t *testing.T, dir string, want ...uint32) *Log {
 	t.Helper()
 	log, entries, err := OpenLog(dir)
-	must(t, err)
+	testkit.Must(t, err)
 	if got := smallIDs(Found{Entries: entries}); !slices.Equal(got, want) {
 		t.Errorf("the log holds %v, want %v", got, want)
 	}
@@ -24,17 +26,17 @@ func openLog(t *testing.T, dir string, want ...uint32) *Log {
 // twoRecords returns a log file with the users 1 and 2, and the length of its first record.
 func twoRecords(t *testing.T) (content []byte, first int) {
 	log := openLog(t, t.TempDir())
-	must(t, log.Append(sample("1")))
+	testkit.Must(t, log.Append(sample("1")))
 	first = int(log.Size())
-	must(t, log.Append(sample("2")))
+	testkit.Must(t, log.Append(sample("2")))
 	content, err := os.ReadFile(log.folder.files[0].path)
-	must(t, err)
+	testkit.Must(t, err)
 	return content, first
 }
 
 func folderWithLog(t *testing.T, content []byte) string {
 	dir := t.TempDir()
-	must(t, os.WriteFile(filepath.Join(dir, "000000000007.marks"), content, 0o600))
+	testkit.Must(t, os.WriteFile(filepath.Join(dir, "000000000007.marks"), content, 0o600))
 	return dir
 }
 
@@ -50,7 +52,7 @@ func TestALogThatACrashHasCutAnywhereKeepsItsWholeRecordsAndGoesOn(t *testing.T)
 		// A power cut can also leave zeros.
 		for _, rest := range [][]byte{nil, make([]byte, len(content)-length)} {
 			dir := folderWithLog(t, slices.Concat(content[:length], rest))
-			must(t, openLog(t, dir, 1).Append(sample("3")))
+			testkit.Must(t, openLog(t, dir, 1).Append(sample("3")))
 			openLog(t, dir, 1, 3)
 		}
 	}
@@ -70,14 +72,14 @@ func TestDamageBeforeALogsLastRecordIsAnError(t *testing.T) {
 func TestASaveReplacesOnlyWhatWasLoggedBeforeItAndOnlyIfItSucceeds(t *testing.T) {
 	dir, full := t.TempDir(), errors.New("the disk is full")
 	log := openLog(t, dir)
-	must(t, log.Append(sample("1")))
+	testkit.Must(t, log.Append(sample("1")))
 	if err := log.Replace(func() error { return full }); !errors.Is(err, full) {
 		t.Errorf("Replace = %v", err)
 	}
 	log = openLog(t, dir, 1)
-	must(t, log.Replace(func() error { return log.Append(sample("2")) }))
+	testkit.Must(t, log.Replace(func() error { return log.Append(sample("2")) }))
 	log = openLog(t, dir, 2)
-	must(t, log.Replace(func() error { return nil }))
+	testkit.Must(t, log.Replace(func() error { return nil }))
 	if files, _ := os.ReadDir(dir); len(files) != 1 || log.Size() != 0 {
 		t.Errorf("%v are left, with %d bytes", files, log.Size())
 	}

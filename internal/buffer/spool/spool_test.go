@@ -13,6 +13,7 @@ import (
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/testkit"
 )
 
 // format1 must open in every later release.
@@ -27,16 +28,9 @@ func sample(ids ...string) []buffer.Entry {
 func open(t *testing.T, dir string) (*Spool, Found) {
 	t.Helper()
 	s, found, err := Open(dir, "app")
-	must(t, err)
-	t.Cleanup(func() { must(t, s.Close()) })
+	testkit.Must(t, err)
+	t.Cleanup(func() { testkit.Must(t, s.Close()) })
 	return s, found
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func smallIDs(found Found) []uint32 {
@@ -55,7 +49,7 @@ func TestFormat1IsPinned(t *testing.T) {
 		t.Errorf("encoded as %s, %v", file, err)
 	}
 	entries, err := decode("app", []byte(format1))
-	must(t, err)
+	testkit.Must(t, err)
 	if users := entries[0].Users; entries[0].With(nil) != want[0].With(nil) || users.Len() != 4 || users.Without(want[0].Users).Len() != 0 {
 		t.Errorf("decoded as %+v", entries)
 	}
@@ -77,18 +71,18 @@ func TestADamagedFileIsSetAsideAndTheOthersAreRead(t *testing.T) {
 	dir := t.TempDir()
 	s, _ := open(t, dir)
 	for _, id := range []string{"1", "2", "3"} {
-		must(t, s.Append(sample(id)))
+		testkit.Must(t, s.Append(sample(id)))
 	}
 	damaged := s.folder.files[1].path
-	must(t, s.Close())
-	must(t, os.Truncate(damaged, 40))
-	must(t, os.WriteFile(filepath.Join(dir, ".000000000003.spool123"), []byte("half"), 0o600))
+	testkit.Must(t, s.Close())
+	testkit.Must(t, os.Truncate(damaged, 40))
+	testkit.Must(t, os.WriteFile(filepath.Join(dir, ".000000000003.spool123"), []byte("half"), 0o600))
 
 	s, found := open(t, dir)
 	if ids := smallIDs(found); !slices.Equal(ids, []uint32{1, 3}) || len(found.Damaged) != 1 || !strings.Contains(found.Damaged[0].Error(), filepath.Base(damaged)) {
 		t.Errorf("found %v and %v", ids, found.Damaged)
 	}
-	must(t, s.Rewrite(nil))
+	testkit.Must(t, s.Rewrite(nil))
 	if left, _ := filepath.Glob(filepath.Join(dir, "*spool*")); !slices.Equal(left, []string{damaged + ".damaged"}) {
 		t.Errorf("left in the folder: %v", left)
 	}
@@ -100,7 +94,7 @@ func TestAFolderBelongsToOneProcess(t *testing.T) {
 	if _, _, err := Open(dir, "app"); !errors.Is(err, fault.ErrConflict) {
 		t.Errorf("a second Open gave %v", err)
 	}
-	must(t, first.Close())
+	testkit.Must(t, first.Close())
 	open(t, dir)
 	if err := first.Rewrite(nil); err == nil {
 		t.Error("a closed spool still changes the folder")
@@ -113,12 +107,12 @@ func TestSoundFilesThatAreNotOursAreLeftAlone(t *testing.T) {
 		`"other"`:  `{"format":1,"prefix":"other"}`,
 	} {
 		path := filepath.Join(t.TempDir(), "000000000000.spool")
-		must(t, os.WriteFile(path, sealed(body), 0o600))
+		testkit.Must(t, os.WriteFile(path, sealed(body), 0o600))
 		if _, _, err := Open(filepath.Dir(path), "app"); !errors.Is(err, fault.ErrConflict) || !strings.Contains(err.Error(), word) {
 			t.Errorf("%s gave %v", body, err)
 		}
 		_, err := os.Stat(path)
-		must(t, err)
+		testkit.Must(t, err)
 	}
 }
 
@@ -140,7 +134,7 @@ func FuzzFile(f *testing.F) {
 			return // a time that JSON cannot spell in UTC
 		}
 		entries, err = decode("app", file)
-		must(t, err)
+		testkit.Must(t, err)
 		if again, _ := encode("app", entries); !bytes.Equal(file, again) {
 			t.Fatalf("%s came back as %s", file, again)
 		}

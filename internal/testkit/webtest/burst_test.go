@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sync"
 	"testing"
+
+	"github.com/rollcall/rollcall/internal/testkit"
 )
 
 const (
@@ -63,13 +65,13 @@ func visitAtOnce(t *testing.T, app string, ids []string) {
 func startServerProcess(t *testing.T, cmd *exec.Cmd) string {
 	t.Helper()
 	output, err := cmd.StdoutPipe()
-	must(t, err)
+	testkit.Must(t, err)
 	cmd.Stderr = t.Output()
-	must(t, cmd.Start())
+	testkit.Must(t, cmd.Start())
 	t.Cleanup(func() { _ = cmd.Wait() }) // killed by now
 	var port int
 	_, err = fmt.Fscanln(output, &port)
-	must(t, err)
+	testkit.Must(t, err)
 	return fmt.Sprintf("http://127.0.0.1:%d/", port)
 }
 

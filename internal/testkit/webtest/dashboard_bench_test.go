@@ -11,6 +11,7 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/app/sidecar"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
@@ -43,22 +44,22 @@ func (c *crowd) mark(tb testing.TB, users int, at time.Time) {
 // startCrowd fills 30 days and two hours, and then marks at a rate until the benchmark ends.
 func startCrowd(b *testing.B, redis *redistest.Server, rate int) {
 	agg, err := aggregator.New(redis.Client(), aggregator.WithZone(zoneAtNoon(b)))
-	must(b, err)
+	testkit.Must(b, err)
 	random := rand.New(rand.NewPCG(16, 0))
 	c := &crowd{Aggregator: agg}
 	for i := range crowdEvents {
 		event, err := agg.Event(fmt.Sprint("course:", i))
-		must(b, err)
+		testkit.Must(b, err)
 		c.events = append(c.events, event)
 	}
 	for day := 30; day >= 0; day-- {
 		c.ids = random.Perm(crowdSpread)[:crowdUsers]
 		c.mark(b, min(day, 1)*crowdUsers, time.Now().AddDate(0, 0, -day))
-		must(b, agg.Flush(b.Context()))
+		testkit.Must(b, agg.Flush(b.Context()))
 	}
 	for minute := time.Now().Add(-2 * time.Hour); minute.Before(time.Now()); minute = minute.Add(time.Minute) {
 		c.mark(b, min(60*rate, crowdUsers), minute)
-		must(b, agg.Flush(b.Context()))
+		testkit.Must(b, agg.Flush(b.Context()))
 	}
 	var marking sync.WaitGroup
 	marking.Go(func() {
@@ -68,7 +69,7 @@ func startCrowd(b *testing.B, redis *redistest.Server, rate int) {
 	})
 	b.Cleanup(func() {
 		marking.Wait()
-		must(b, agg.Close(context.Background()))
+		testkit.Must(b, agg.Close(context.Background()))
 	})
 }
 
@@ -77,7 +78,7 @@ func load(b *testing.B, redis *redistest.Server) (cpu, traffic float64) {
 	totals := func() (sums [2]float64) {
 		for i, field := range []string{"used_cpu_sys", "used_cpu_user", "total_net_input_bytes", "total_net_output_bytes"} {
 			value, err := strconv.ParseFloat(redis.Info(field), 64)
-			must(b, err)
+			testkit.Must(b, err)
 			sums[i/2] += value
 		}
 		return sums
@@ -116,13 +117,13 @@ func BenchmarkAnOpenTab(b *testing.B) {
 			page.setHidden(false)
 			page.click("#to-trends")
 			page.awaitText(".heatmap tfoot", "Mean .*")
-			report("trends", 200*time.Second) // by when the memos of Now's windows have left the cache
+			report("trends", 200*time.Second) // by when the cached results of Now's windows have left the cache
 			page.setHidden(true)
 			report("hidden-trends", 5*time.Second)
 			longest, err := page.value("longest")
-			must(b, err)
+			testkit.Must(b, err)
 			ms, err := strconv.ParseFloat(longest, 64)
-			must(b, err)
+			testkit.Must(b, err)
 			b.ReportMetric(ms, "longest-task-ms")
 			page.expectQuietConsole()
 		})

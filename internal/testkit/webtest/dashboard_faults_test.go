@@ -9,6 +9,7 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/app/sidecar"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
@@ -33,10 +34,10 @@ func TestDashboardShowsNoFigureThatIsNotCurrent(t *testing.T) {
 	page.awaitText("#outage, "+figures, allShown)
 
 	// Redis answers, but refuses the queries.
-	must(t, redis.Do("ACL", "SETUSER", "default", "-evalsha", "-eval").Err())
+	testkit.Must(t, redis.Do("ACL", "SETUSER", "default", "-evalsha", "-eval").Err())
 	page.awaitText(figures, "")
 	page.awaitText("#outage", ".+")
-	must(t, redis.Do("ACL", "SETUSER", "default", "+@all").Err())
+	testkit.Must(t, redis.Do("ACL", "SETUSER", "default", "+@all").Err())
 	page.awaitText("#outage, "+figures, allShown)
 
 	stop()

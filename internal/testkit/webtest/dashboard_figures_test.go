@@ -13,6 +13,7 @@ import (
 	"github.com/rollcall/rollcall/internal/api"
 	"github.com/rollcall/rollcall/internal/app/cli"
 	"github.com/rollcall/rollcall/internal/app/sidecar"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
@@ -79,7 +80,7 @@ func TestDashboardAgreesWithTheAPIOverLiveMarks(t *testing.T) {
 
 func zoneOf(s site) *time.Location {
 	zone, err := time.LoadLocation(get[api.ServerStatus](s, "v1/status").Zone)
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	return zone
 }
 
@@ -117,7 +118,7 @@ func TestDashboardAgreesWithTheAPIOverARealLog(t *testing.T) {
 		}
 		days := get[api.Events](s, "v1/events?days=true").Days["rated"]
 		last, err := time.Parse(time.DateOnly, days.Last)
-		must(t, err)
+		testkit.Must(t, err)
 		to := last.AddDate(0, 0, 1).Format(time.DateOnly)
 		window := "?event=rated&from=" + days.First + "&to=" + to
 
@@ -186,9 +187,9 @@ func checkRetention(page *tab, s site, from, to string) {
 // checkUser looks up the user with the most rows.
 func checkUser(t *testing.T, page *tab, s site, path string) {
 	text, err := os.ReadFile(path)
-	must(t, err)
+	testkit.Must(t, err)
 	records, err := csv.NewReader(strings.NewReader(string(text))).ReadAll()
-	must(t, err)
+	testkit.Must(t, err)
 	rows, id := map[string]int{}, ""
 	for _, record := range records {
 		if rows[record[0]]++; rows[record[0]] > rows[id] {
@@ -201,7 +202,7 @@ func checkUser(t *testing.T, page *tab, s site, path string) {
 		dates = append(dates, start.Format(time.DateOnly))
 	}
 	last, err := time.Parse(time.DateOnly, dates[len(dates)-1])
-	must(t, err)
+	testkit.Must(t, err)
 	page.click("#to-user")
 	page.submit("#user", id)
 	page.awaitCells("#user-facts .figure", last.Format("Jan 2, 2006"), "0 days", strconv.Itoa(activity.LongestStreak)+" days", strconv.Itoa(len(dates))+" days")

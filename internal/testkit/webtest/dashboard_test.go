@@ -16,6 +16,7 @@ import (
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/app/csvtext"
 	"github.com/rollcall/rollcall/internal/app/sidecar"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
@@ -23,7 +24,7 @@ const markup = "<img src=x onerror=alert(1)>"
 
 func TestDashboardShowsMarksAsText(t *testing.T) {
 	zone, err := time.LoadLocation("Asia/Kathmandu")
-	must(t, err)
+	testkit.Must(t, err)
 	s, _ := sidecarSite(t, sidecar.Config{Aggregator: []aggregator.Option{aggregator.WithZone(zone)}})
 	page := openTab(t, s.url)
 	page.awaitText("#online .figure", "0")
@@ -93,7 +94,7 @@ func TestDashboardShowsHistory(t *testing.T) {
 	page.awaitCells("#people .id", 2)
 
 	address, err := page.value("location.href")
-	must(t, err)
+	testkit.Must(t, err)
 	page.expectQuietConsole()
 	other := openTab(t, address)
 	other.awaitText(lastRows, chosen)
@@ -197,14 +198,14 @@ func TestTheDownloadEqualsTheCommandLinesCSV(t *testing.T) {
 		ids = append(ids, fmt.Sprint(1000+i))
 	}
 	body, err := json.Marshal(map[string]any{"ids": ids})
-	must(t, err)
+	testkit.Must(t, err)
 	s.post("v1/marks?sync=true&exact=true", string(body))
 	rows := [][]string{{"id"}}
 	for _, id := range get[aggregator.Listing](s, "v1/active").IDs {
 		rows = append(rows, []string{csvtext.Escape(id)})
 	}
 	var want strings.Builder
-	must(t, csvtext.WriteCSV(&want, rows...))
+	testkit.Must(t, csvtext.WriteCSV(&want, rows...))
 
 	page, folder := openTab(t, s.url), t.TempDir()
 	page.saveDownloadsIn(folder)
@@ -280,7 +281,7 @@ func TestHealthShowsLimitsRefusalsAndEvictions(t *testing.T) {
 	page.awaitText("#namespace dl", ".* Events 4 100% of 4. Run rollcall drop-event.*")
 	page.await(flagged, "true")
 	for _, limit := range []string{"1", "0"} {
-		must(t, redis.Do("CONFIG", "SET", "maxmemory", limit).Err())
+		testkit.Must(t, redis.Do("CONFIG", "SET", "maxmemory", limit).Err())
 	}
 	page.awaitText("#namespace dl", ".* Evictions Keys were evicted At or before .*")
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/rollcall/rollcall/internal/app/sidecar"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
@@ -23,7 +24,7 @@ func example(t *testing.T, language string) string {
 func exampleIn(t *testing.T, page, heading, language string) string {
 	t.Helper()
 	content, err := os.ReadFile(filepath.Join(redistest.Root(t), "docs", page))
-	must(t, err)
+	testkit.Must(t, err)
 	text := string(content)
 	if heading != "" {
 		_, text, _ = strings.Cut(text, "\n## "+heading+"\n")

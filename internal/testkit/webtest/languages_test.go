@@ -22,6 +22,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/api"
 	"github.com/rollcall/rollcall/internal/app/sidecar"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
@@ -46,7 +47,7 @@ func overEachSocket(t *testing.T, test func(t *testing.T, s site, isUnix bool)) 
 	t.Run("udp", func(t *testing.T) { test(t, statsDSite(t, "udp://127.0.0.1:0"), false) })
 	t.Run("unix", func(t *testing.T) {
 		folder, err := os.MkdirTemp("", "rc") // the test's own may be too long a path
-		must(t, err)
+		testkit.Must(t, err)
 		t.Cleanup(func() { _ = os.RemoveAll(folder) })
 		test(t, statsDSite(t, "unixgram://"+filepath.Join(folder, "s")), true)
 	})
@@ -89,7 +90,7 @@ func (s site) awaitRefusals(placeholders uint64) {
 
 func (s site) statsDPort() string {
 	_, port, err := net.SplitHostPort(s.statsd)
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	return port
 }
 
@@ -100,20 +101,20 @@ func TestDatadogGoMarksThroughEachSocket(t *testing.T) {
 			address = "unix://" + address
 		}
 		client, err := datadog.New(address, datadog.WithTags([]string{"env:test"}), datadog.WithWriteTimeout(pagePatience))
-		must(t, err)
+		testkit.Must(t, err)
 		marks := seededMarks()
 		for event, ids := range marks {
 			for _, id := range ids {
-				must(t, client.Set("active", id, []string{"event:" + event}, 1))
+				testkit.Must(t, client.Set("active", id, []string{"event:" + event}, 1))
 			}
 		}
-		must(t, client.Set("Signed Up", "by name", nil, 1))
+		testkit.Must(t, client.Set("Signed Up", "by name", nil, 1))
 		marks["Signed Up"] = append(marks["Signed Up"], "by name")
-		must(t, client.Set("visitors", "7", nil, 1))
-		must(t, client.Incr("active", nil, 1))
-		must(t, client.SimpleEvent("deployed", "a|b\nc"))
-		must(t, client.SimpleServiceCheck("db", datadog.Ok))
-		must(t, client.Close())
+		testkit.Must(t, client.Set("visitors", "7", nil, 1))
+		testkit.Must(t, client.Incr("active", nil, 1))
+		testkit.Must(t, client.SimpleEvent("deployed", "a|b\nc"))
+		testkit.Must(t, client.SimpleServiceCheck("db", datadog.Ok))
+		testkit.Must(t, client.Close())
 		s.awaitMarks(marks)
 		s.awaitRefusals(0)
 	})
@@ -127,7 +128,7 @@ func nodeCommand(t *testing.T, input any, module string) *exec.Cmd {
 		t.Skip("needs Node and `npm ci`")
 	}
 	encoded, err := json.Marshal(input)
-	must(t, err)
+	testkit.Must(t, err)
 	cmd := exec.CommandContext(t.Context(), "node", "--input-type=module", "--eval", fmt.Sprintf("const input = %s;\n%s", encoded, module))
 	cmd.Dir, cmd.Env = root, []string{"PATH=" + os.Getenv("PATH")}
 	return cmd
@@ -274,7 +275,7 @@ func TestTheNginxExampleMarksFromAResponseHeader(t *testing.T) {
 	proxy := startNginxExample(t, s)
 	for _, user := range append([]string{""}, awkwardIDs...) {
 		response, err := http.Get(proxy + "?user=" + url.QueryEscape(user))
-		must(t, err)
+		testkit.Must(t, err)
 		_ = response.Body.Close()
 		if response.StatusCode != http.StatusOK || response.Header.Get("X-User") != "" {
 			t.Errorf("for %q the visitor got %s and %v", user, response.Status, response.Header)
@@ -287,7 +288,7 @@ func TestTheNginxExampleMarksFromAResponseHeader(t *testing.T) {
 func TestTheBatchExampleOutlastsAFailureAndABadID(t *testing.T) {
 	s, _ := sidecarSite(t, sidecar.Config{})
 	target, err := url.Parse(s.url)
-	must(t, err)
+	testkit.Must(t, err)
 	var requests atomic.Int32
 	flaky := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if requests.Add(1) == 1 {

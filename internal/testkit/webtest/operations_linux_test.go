@@ -15,6 +15,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/app/cli"
 	"github.com/rollcall/rollcall/internal/app/sidecar"
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 	"github.com/rollcall/rollcall/internal/testkit/slowlink"
 )
@@ -37,13 +38,13 @@ server {
 func openTerminal(t *testing.T) (terminal *os.File, shown func() string) {
 	t.Helper()
 	screen, err := os.OpenFile("/dev/ptmx", os.O_RDWR, 0)
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { _ = screen.Close() })
-	must(t, unix.IoctlSetPointerInt(int(screen.Fd()), unix.TIOCSPTLCK, 0))
+	testkit.Must(t, unix.IoctlSetPointerInt(int(screen.Fd()), unix.TIOCSPTLCK, 0))
 	number, err := unix.IoctlGetInt(int(screen.Fd()), unix.TIOCGPTN)
-	must(t, err)
+	testkit.Must(t, err)
 	terminal, err = os.OpenFile(fmt.Sprintf("/dev/pts/%d", number), os.O_RDWR|syscall.O_NOCTTY, 0)
-	must(t, err)
+	testkit.Must(t, err)
 	text := make(chan []byte, 1)
 	go func() {
 		all, _ := io.ReadAll(screen) // it ends with an error when the terminal closes
@@ -65,7 +66,7 @@ func proxiedSite(t *testing.T, redisURL string) (s site, proxy string) {
 
 func TestAnErasesProgressReachesATerminalThroughNginx(t *testing.T) {
 	link, err := slowlink.Start(redistest.Real(t).Addr, slowlink.Config{RoundTrip: 100 * time.Millisecond})
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(link.Close)
 	s, proxy := proxiedSite(t, "redis://"+link.Addr())
 	s.mark(`{"ids":[1,2,3]}`)

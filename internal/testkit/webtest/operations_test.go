@@ -7,6 +7,8 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+
+	"github.com/rollcall/rollcall/internal/testkit"
 )
 
 func TestTheEndsOfOperationsMatchTheOpenAPIDocument(t *testing.T) {
@@ -25,26 +27,26 @@ func TestTheEndsOfOperationsMatchTheOpenAPIDocument(t *testing.T) {
 		{http.MethodPost, "/v1/restore", backup, `"marks":`},
 	} {
 		request, err := http.NewRequestWithContext(t.Context(), test.method, server.URL+test.target, strings.NewReader(test.body))
-		must(t, err)
+		testkit.Must(t, err)
 		request.Header.Set("Accept", "text/event-stream")
 		response, err := http.DefaultClient.Do(request)
-		must(t, err)
+		testkit.Must(t, err)
 		events, err := io.ReadAll(response.Body)
 		_ = response.Body.Close()
-		must(t, err)
+		testkit.Must(t, err)
 		_, end, _ := strings.Cut(string(events), "event: end\ndata: ")
 		if !strings.Contains(end, test.want) {
 			t.Fatalf("%s answers %q, want an end with %s", test.target, events, test.want)
 		}
 
 		route, _, err := c.router.FindRoute(request)
-		must(t, err)
+		testkit.Must(t, err)
 		content := route.Operation.Responses.Status(http.StatusOK).Value.Content.Get("text/event-stream")
 		ref := content.Extensions["x-events"].(map[string]any)["end"].(map[string]any)["$ref"].(string)
 		schema := c.document.Components.Schemas[strings.TrimPrefix(ref, "#/components/schemas/")]
 		walkSchema(schema, closeSchema)
 		var event any
-		must(t, json.Unmarshal([]byte(end), &event))
+		testkit.Must(t, json.Unmarshal([]byte(end), &event))
 		if err := schema.Value.VisitJSON(event); err != nil {
 			t.Errorf("%s: %v", test.target, err)
 		}

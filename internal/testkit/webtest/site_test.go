@@ -127,10 +127,3 @@ func (s site) markDaysAgo(event string, days map[int]string) {
 		s.mark(fmt.Sprintf(`{"ids":[%s],"event":%q,"at":%q}`, ids, event, time.Now().UTC().AddDate(0, 0, -daysAgo).Format(time.RFC3339)))
 	}
 }
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}

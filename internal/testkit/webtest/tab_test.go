@@ -18,6 +18,7 @@ import (
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 
+	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
@@ -68,14 +69,14 @@ func openTab(t testing.TB, url string) *tab {
 	if errors.Is(err, exec.ErrNotFound) {
 		t.Skip("needs chromium on PATH")
 	}
-	must(t, err)
+	testkit.Must(t, err)
 	ctx, cancel := chromedp.NewContext(chromium, chromedp.WithNewBrowserContext())
 	t.Cleanup(cancel)
 	ctx, cancel = context.WithTimeout(ctx, 30*time.Minute)
 	t.Cleanup(cancel)
 
 	page := &tab{t: t, ctx: ctx, console: chromedp.Console(ctx)}
-	must(t, chromedp.Do(ctx, chromedp.Navigate(url))) // the tab lasts as long as the context of its first step
+	testkit.Must(t, chromedp.Do(ctx, chromedp.Navigate(url))) // the tab lasts as long as the context of its first step
 	return page
 }
 
@@ -166,7 +167,7 @@ func (p *tab) clickPlot(card string, x, y float64) {
 		plot.scrollIntoView({block: "center"});
 		const box = plot.getBoundingClientRect();
 		[box.left + %v * box.width, box.top + %v * box.height] }`, card, x, y)))
-	must(p.t, err)
+	testkit.Must(p.t, err)
 	p.do(chromedp.MouseClickXY(at[0], at[1]))
 }
 
@@ -185,7 +186,7 @@ func (p *tab) saveDownloadsIn(folder string) {
 		BrowserContextID: chromedp.FromContext(p.ctx).BrowserContextID,
 		DownloadPath:     folder,
 	})
-	must(p.t, err)
+	testkit.Must(p.t, err)
 }
 
 func (p *tab) setHidden(hidden bool) {
