@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/testkit"
@@ -44,5 +46,18 @@ func TestWithoutALoggerTroubleGoesToStandardError(t *testing.T) {
 	}
 	if text := stderrOf(); text != "" {
 		t.Errorf("without trouble, it printed %q", text)
+	}
+}
+
+func TestTheLogGivesTheZonesOffsetAndWarnsOnceOfAReversedSign(t *testing.T) {
+	t.Parallel()
+	rdb := redistest.Mini(t).Client()
+	zone := testkit.Get(time.LoadLocation("Etc/GMT+8"))(t)
+	for _, level := range []zapcore.Level{zap.WarnLevel, zap.InfoLevel} {
+		core, logs := observer.New(zap.InfoLevel)
+		testkit.Get(rig.Start(t, rdb, aggregator.WithZone(zone), aggregator.WithLogger(zap.New(core))).Settings(ctx))(t)
+		if said := logs.FilterField(zap.String("utc_offset", "UTC-08:00")).All(); len(said) != 1 || said[0].Level != level {
+			t.Errorf("the log has %v, want the offset once at level %v", logs.All(), level)
+		}
 	}
 }

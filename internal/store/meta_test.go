@@ -84,3 +84,17 @@ func TestALanesFirstEpochIsNoLossButItsSecondIs(t *testing.T) {
 		}
 	})
 }
+
+// wanting returns an actor that asks for a zone and a retention of its own.
+func wanting(t *testing.T, server *redistest.Server, wanted calendar.Calendar) *rig.Actor {
+	a := rig.NewActor(t, server)
+	a.Store.Wanted = wanted
+	return a
+}
+
+func readMetadata(t *testing.T, r *rig.Actor, events ...string) store.Metadata {
+	t.Helper()
+	found, err := r.Store.ReadRepaired(t.Context(), store.Scope{Events: events})
+	testkit.Must(t, err)
+	return found
+}

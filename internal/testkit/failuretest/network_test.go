@@ -133,3 +133,18 @@ func TestPausedRedisDelaysNeitherMarksNorAQueryWithADeadline(t *testing.T) {
 	server.Thaw()
 	awaitUsers(t, start(t, server.Client()), active, testkit.Numbers(0, 1000)...)
 }
+
+func linkTo(t *testing.T, server *redistest.Server, config slowlink.Config) *slowlink.Link {
+	t.Helper()
+	redistest.Slow(t)
+	link, err := slowlink.Start(server.Addr, config)
+	testkit.Must(t, err)
+	t.Cleanup(link.Close)
+	return link
+}
+
+func connect(t *testing.T, options redis.Options) *redis.Client {
+	client := redis.NewClient(&options)
+	t.Cleanup(func() { _ = client.Close() })
+	return client
+}

@@ -3,7 +3,9 @@ package failuretest
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
+	"os"
 	"slices"
 	"testing"
 	"time"
@@ -125,4 +127,37 @@ func reportsRepair(p *rig.Process) error {
 func awaitRepair(t *testing.T, p *rig.Process) {
 	t.Helper()
 	redistest.Eventually(t, generous, func() error { return reportsRepair(p) })
+}
+
+func awaitGrowth(t *testing.T, what string, more uint64, read func() uint64) {
+	t.Helper()
+	before := read()
+	redistest.Eventually(t, generous, func() error {
+		if grown := read() - before; grown < more {
+			return fmt.Errorf("%d more %s, want %d", grown, what, more)
+		}
+		return nil
+	})
+}
+
+func keysLike(t *testing.T, server *redistest.Server, pattern string) []string {
+	t.Helper()
+	keys, err := server.Do("KEYS", pattern).StringSlice()
+	testkit.Must(t, err)
+	return keys
+}
+
+// refusals returns how often a server has answered with an error code.
+func refusals(server *redistest.Server, code string) (count uint64) {
+	_, _ = fmt.Sscanf(server.Info("errorstat_"+code), "count=%d", &count) // absent until the first
+	return count
+}
+
+func TestMain(m *testing.M) {
+	// These tests mostly wait for timeouts, so the number of cores is the wrong
+	// default. The command line is parsed later, and still wins.
+	if err := flag.Set("test.parallel", "4"); err != nil {
+		panic(err)
+	}
+	os.Exit(m.Run())
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gin-gonic/gin"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
@@ -126,4 +127,10 @@ func (s site) markDaysAgo(event string, days map[int]string) {
 	for daysAgo, ids := range days {
 		s.mark(fmt.Sprintf(`{"ids":[%s],"event":%q,"at":%q}`, ids, event, time.Now().UTC().AddDate(0, 0, -daysAgo).Format(time.RFC3339)))
 	}
+}
+
+func TestMain(m *testing.M) {
+	gin.SetMode(gin.TestMode)
+	defer func() { closeChromium() }()
+	m.Run()
 }
