@@ -58,8 +58,10 @@ type headWatch struct {
 	known       Heads
 	lanes       [bitpage.Lanes]laneHistory
 	own         [bitpage.Lanes]ownHead
-	// unrecordedLoss is the time of a loss that this process could not put into the meta, or 0.
-	unrecordedLoss int64
+	// lossesFound counts the losses that this process has found, and lossesRecorded those up to
+	// the last that it has put into the meta. latestLoss is the Unix time of the last found.
+	lossesFound, lossesRecorded int
+	latestLoss                  int64
 }
 
 type laneHistory struct {
@@ -108,8 +110,15 @@ func (w *headWatch) startOver(lane bitpage.Lane) {
 	w.lanes[lane] = laneHistory{}
 }
 
-// lostAt returns the time before which history may be missing though the meta does not say so, or 0.
-func (w *headWatch) lostAt(now time.Time) int64 {
+// recordedLosses returns how many of the losses found so far any later read of the meta will show.
+func (w *headWatch) recordedLosses() int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.lossesRecorded
+}
+
+// lostAt returns the time before which history may be missing though the metadata does not say so, or 0.
+func (w *headWatch) lostAt(found *Metadata, now time.Time) int64 {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for lane := range w.known {
@@ -117,7 +126,10 @@ func (w *headWatch) lostAt(now time.Time) int64 {
 			return now.Unix()
 		}
 	}
-	return w.unrecordedLoss
+	if found.recordedLosses < w.lossesFound { // the meta was read before the latest loss was recorded, if it ever is
+		return w.latestLoss
+	}
+	return 0
 }
 
 // CheckHead takes in a lane's head, which was asked for after KnownHeads gave before.
@@ -130,6 +142,11 @@ func (s *Store) CheckHead(
 	isFragile := s.IsFragile()
 	w.mu.Lock()
 	isLost := w.see(found, before[lane], lane, epoch, seenHead{head, now}, isFragile)
+	if isLost {
+		w.lossesFound++
+		w.latestLoss = now.Unix()
+	}
+	lossNumber := w.lossesFound
 	w.mu.Unlock()
 	if !isLost {
 		return 0
@@ -138,12 +155,14 @@ func (s *Store) CheckHead(
 	s.Log.Error("Redis has gone back to an earlier state, and has lost marks that no running process can send again",
 		zap.Stringer("lane", lane))
 	if err := s.NoteLoss(ctx, found.Meta.Epoch, now.Unix()); err != nil {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.unrecordedLoss = now.Unix()
 		return now.Unix()
 	}
-	// Or else every new process would find the loss anew. If this fails, the next one tries again.
+	w.mu.Lock()
+	w.lossesRecorded = max(w.lossesRecorded, lossNumber)
+	w.mu.Unlock()
+
+	// The settled head is lowered, or else every new process would find the loss anew.
+	// If this fails, the next one tries again.
 	_ = s.changeSettled(ctx, func(_ Metadata, settled *settledHeads) {
 		settled[lane] = min(settled[lane], head)
 	})

@@ -21,8 +21,15 @@ func (s *Store) NoteLane(ctx context.Context, found Metadata, lane bitpage.Lane,
 	if recorded != "" || !found.Meta.OwnsLane(epoch) {
 		lostAt = s.Now().Unix()
 	}
-	err = s.Redis.RunOne(ctx, s.setMetaCall(laneField(lane), recorded, epoch, lostAt), &lostAt)
-	return lostAt, err
+	var onRecord int64
+	if err := s.Redis.RunOne(ctx, s.setMetaCall(laneField(lane), recorded, epoch, lostAt), &onRecord); err != nil {
+		return lostAt, err
+	}
+	if onRecord < lostAt && onRecord <= found.Meta.LostAt {
+		// The field had changed, but not because another process recorded the loss: Redis has lost it with the lane.
+		return lostAt, s.NoteLoss(ctx, found.Meta.Epoch, lostAt)
+	}
+	return onRecord, nil
 }
 
 // NoteLoss records in the meta of the given epoch that history up to a time may be missing.
@@ -81,7 +88,7 @@ type Warnings struct {
 // WarningsOf joins what the meta records with what the servers say. lostAt is a loss that the caller knows of, or 0.
 func (s *Store) WarningsOf(ctx context.Context, found Metadata, lostAt int64) Warnings {
 	servers, recorded := s.knownServers(ctx)
-	lostAt = max(lostAt, found.Meta.LostAt, s.heads.lostAt(s.Now()))
+	lostAt = max(lostAt, found.Meta.LostAt, s.heads.lostAt(&found, s.Now()))
 	return Warnings{
 		LostAt:        lostAt,
 		RestoredUntil: found.Meta.RestoredUntil(lostAt),

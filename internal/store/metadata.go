@@ -40,6 +40,8 @@ type Metadata struct {
 
 	sheetListIsDamaged bool
 	garbage            map[string][]string // the fields of each event's registry key that mean nothing
+	// recordedLosses is how many of the losses that this process has found were in the meta when it was read.
+	recordedLosses int
 }
 
 // ReadMetadata reads the meta and the given events' registry entries, as they are stored.
@@ -94,6 +96,8 @@ func (s *Store) fetchMetadata(ctx context.Context, scope Scope) (Metadata, error
 	found := Metadata{
 		Registry: make(map[string]map[bitpage.Page]DayRange, len(scope.Events)),
 		garbage:  map[string][]string{},
+
+		recordedLosses: s.heads.recordedLosses(),
 	}
 	// Most events have one entry, so the first scripts are given many. A script stops when
 	// it is full, and the events that are left are then taken to be as large as can be.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"strconv"
 	"testing"
 	"time"
 
@@ -146,6 +147,48 @@ func TestALaneThatBeganAfterTheSnapshotIsMissed(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+func TestALaneThatIsLostBetweenReadingTheMetaAndReadingTheLaneIsRecorded(t *testing.T) {
+	t.Parallel()
+	server := redistest.Real(t)
+	writer := start(t, server.Client())
+	writer.Deliver(active, "1")
+	server.Do("SAVE")
+	writer.Deliver(active, strconv.Itoa(bitpage.Bits)) // which opens the next lane
+	writer.Kill()
+	s := rig.Store(server.Client(), config.NewManualClock(opening).Now)
+	beforeCrash := testkit.Get(s.ReadMetadata(ctx))(t)
+
+	crash(server)
+	if lostAt := testkit.Get(s.NoteLane(ctx, beforeCrash, 1, ""))(t); lostAt != opening.Unix() {
+		t.Errorf("the loss is at %d, want %d", lostAt, opening.Unix())
+	}
+	if !warnsOfLoss(t, start(t, server.Client()), today) {
+		t.Error("the loss has not been recorded")
+	}
+}
+
+func TestAQueryWarnsOfALossThatItsProcessRecordsWhileItRuns(t *testing.T) {
+	t.Parallel()
+	server := redistest.Real(t)
+	writer := start(t, server.Client())
+	writer.Deliver(active, "1")
+	testkit.Must(t, writer.Close(ctx))
+	s := rig.Store(server.Client(), config.NewManualClock(opening).Now)
+	ofQuery := testkit.Get(s.ReadMetadata(ctx))(t)
+
+	heads := s.KnownHeads()
+	s.CheckHead(ctx, &ofQuery, &heads, 0, ofQuery.Meta.LaneEpochs[0], 0) // as the flusher does, and finds the journal empty
+	if lostAt := s.WarningsOf(ctx, ofQuery, 0).LostAt; lostAt != opening.Unix() {
+		t.Errorf("the loss is at %d, want %d", lostAt, opening.Unix())
+	}
+
+	recorded := testkit.Get(s.ReadMetadata(ctx))(t)
+	testkit.Must(t, s.ClearLoss(ctx, &recorded.Meta))
+	if lostAt := s.WarningsOf(ctx, testkit.Get(s.ReadMetadata(ctx))(t), 0).LostAt; lostAt != 0 {
+		t.Errorf("after a restore has cleared it, the loss is still at %d", lostAt)
 	}
 }
 
