@@ -113,14 +113,20 @@ func (c *RegistryCache) HasCurrentGroups(found *Metadata) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for pattern, group := range found.Groups {
-		if len(group.merged) == 0 {
-			continue
-		}
-		if group.isOutdated || c.followed == nil || c.followed.groups.Get(pattern) != group {
+		if c.followed == nil || !c.followed.isCurrent(pattern, group) {
 			return false
 		}
 	}
 	return true
+}
+
+func (f *followedRegistry) isCurrent(pattern string, group *Group) bool {
+	if len(group.merged) > 0 {
+		return !group.isOutdated && f.groups.Get(pattern) == group
+	}
+	// A group without events is not kept, so no change can have marked it as outdated.
+	latest, _ := f.groupOf(pattern)
+	return f.isListed && latest != nil && len(latest.merged) == 0
 }
 
 // AddPatterns lets the metadata answer for some patterns as it does for events. The caller must have given the registry

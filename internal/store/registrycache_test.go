@@ -57,6 +57,21 @@ func TestAGroupIsCurrentUntilAChangeAddsToOneOfItsEvents(t *testing.T) {
 	}
 }
 
+func TestAnEmptyGroupIsCurrentUntilItsFirstEventIsMarked(t *testing.T) {
+	r := rig.NewActor(t, redistest.Mini(t))
+	today := calendar.DateOf(rig.Noon)
+	found := withPattern(t, r, "course:*")
+
+	r.Store.Registry.NoteChange(journal.Change{Event: "other"}, today)
+	if !r.Store.Registry.HasCurrentGroups(found) {
+		t.Error("another event has made the group outdated")
+	}
+	r.Store.Registry.NoteChange(journal.Change{Event: "course:1"}, today)
+	if r.Store.Registry.HasCurrentGroups(found) {
+		t.Error("the group is current, so a result that lacks the new event would be cached")
+	}
+}
+
 func TestPatternsReadTheRegistryAgainOnlyAfterAGap(t *testing.T) {
 	r := rig.NewActor(t, redistest.Mini(t))
 	rig.Write(t, r.Store, rig.Marks("course:1", rig.Noon, "1"))
