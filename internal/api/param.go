@@ -34,7 +34,11 @@ type Param struct {
 	component string
 }
 
+// check refuses a value that is missing, or that the schema forbids.
 func (p *Param) check(params Params) (err error) {
+	if p.Schema.Type == "" && p.IfMissing == "" {
+		return nil // most parameters of the hot routes have nothing to check here
+	}
 	text := params.Get(p.Name)
 	switch {
 	case text == "" && p.IfMissing != "":

@@ -83,7 +83,10 @@ func (p Params) Bool(name string) bool {
 
 // ParseBool is [Params.Bool] for a parameter that has not been checked.
 func (p Params) ParseBool(name string) (bool, error) {
-	text := cmp.Or(p.Get(name), "false")
+	text := p.Get(name)
+	if text == "" {
+		return false, nil
+	}
 	value, err := strconv.ParseBool(text)
 	if err != nil {
 		return false, Errorf(BadRequest, "%s is %.64q; use true or false", name, text)
