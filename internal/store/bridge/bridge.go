@@ -41,8 +41,8 @@ const (
 	DefaultFormat = "%Y-%m-%dT%H:%M:%S"
 )
 
-// Keys names, reads and writes the other service's keys. It is safe for concurrent use.
-type Keys struct {
+// MinuteKeys names, reads and writes the other service's keys. It is safe for concurrent use.
+type MinuteKeys struct {
 	store          *store.Store
 	prefix, format string
 	zone           *time.Location
@@ -50,8 +50,8 @@ type Keys struct {
 
 // New does no I/O. The prefix may end in the colon that comes before the time.
 // The format is that of strftime.
-func New(s *store.Store, prefix, format string) (*Keys, error) {
-	b := &Keys{store: s, prefix: strings.TrimSuffix(prefix, ":"), format: format, zone: s.Wanted.Zone}
+func New(s *store.Store, prefix, format string) (*MinuteKeys, error) {
+	b := &MinuteKeys{store: s, prefix: strings.TrimSuffix(prefix, ":"), format: format, zone: s.Wanted.Zone}
 	if b.zone == nil {
 		return nil, fault.New(fault.ErrBadRequest,
 			"--bridge needs an explicit --zone: give the zone in which the other service names its keys")
@@ -67,12 +67,12 @@ func New(s *store.Store, prefix, format string) (*Keys, error) {
 }
 
 // Key returns the key of the minute that starts at the given Unix time.
-func (b *Keys) Key(minute int64) string {
+func (b *MinuteKeys) Key(minute int64) string {
 	return b.prefix + ":" + timefmt.Format(time.Unix(minute, 0).In(b.zone), b.format)
 }
 
 // MinutesAt returns the minutes whose keys may exist, oldest first.
-func (*Keys) MinutesAt(now time.Time) (minutes []int64) {
+func (*MinuteKeys) MinutesAt(now time.Time) (minutes []int64) {
 	for minute := now.Add(-keep).Truncate(time.Minute); !minute.After(now); minute = minute.Add(time.Minute) {
 		minutes = append(minutes, minute.Unix())
 	}
@@ -80,7 +80,7 @@ func (*Keys) MinutesAt(now time.Time) (minutes []int64) {
 }
 
 // mirror sets the bits of the default event's small IDs, and returns the marks for which that failed.
-func (b *Keys) mirror(ctx context.Context, entries []buffer.Entry) (failed []buffer.Entry, err error) {
+func (b *MinuteKeys) mirror(ctx context.Context, entries []buffer.Entry) (failed []buffer.Entry, err error) {
 	var calls []redisrun.Call
 	var owners []int // for each call, the index of its entry
 	for i, entry := range entries {
@@ -111,7 +111,7 @@ func (b *Keys) mirror(ctx context.Context, entries []buffer.Entry) (failed []buf
 
 // read returns the IDs in a minute's key. It reads a page's worth at a time,
 // since one high ID makes such a key hundreds of megabytes long.
-func (b *Keys) read(ctx context.Context, minute int64) (*roaring.Bitmap, error) {
+func (b *MinuteKeys) read(ctx context.Context, minute int64) (*roaring.Bitmap, error) {
 	key := b.Key(minute)
 	ids := roaring.New()
 	length := int64(1) // until the first reply gives the true one
@@ -137,7 +137,7 @@ func (b *Keys) read(ctx context.Context, minute int64) (*roaring.Bitmap, error) 
 }
 
 // Clear takes some users out of the keys of some minutes.
-func (b *Keys) Clear(ctx context.Context, ids []string, minutes []int64) error {
+func (b *MinuteKeys) Clear(ctx context.Context, ids []string, minutes []int64) error {
 	// Only a number in its usual spelling can be a bit.
 	ids = slices.DeleteFunc(slices.Clone(ids), func(id string) bool {
 		offset, _ := strconv.ParseUint(id, 10, 32)

@@ -35,7 +35,7 @@ type bridged struct {
 	t      *testing.T
 	server *redistest.Server
 	store  *store.Store
-	keys   *bridge.Keys
+	keys   *bridge.MinuteKeys
 }
 
 func each(t *testing.T, test func(*testing.T, *bridged)) {

@@ -23,7 +23,7 @@ const (
 // Redis, never through the buffer, since the keys can be read again. It is not
 // safe for concurrent use.
 type Intake struct {
-	keys *Keys
+	keys *MinuteKeys
 	from int64                     // the first minute that is still to read
 	seen map[int64]*roaring.Bitmap // what the newest minutes last held
 	// readAt is when the last whole read began. New bits are no older, so
@@ -36,7 +36,7 @@ type Intake struct {
 }
 
 // NewIntake returns an intake that has read nothing yet.
-func NewIntake(keys *Keys) *Intake {
+func NewIntake(keys *MinuteKeys) *Intake {
 	return &Intake{
 		keys:    keys,
 		seen:    map[int64]*roaring.Bitmap{},

@@ -23,7 +23,7 @@ const (
 // service writes. That a key exists proves nothing, since the bridge writes keys too.
 // Only warning is safe for concurrent use.
 type matcher struct {
-	keys *Keys
+	keys *MinuteKeys
 	// newestUser is the newest minute in which a user came from elsewhere.
 	newestUser int64
 	// sawArrival is set once such a user has come while the bridge was watching.

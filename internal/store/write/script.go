@@ -28,8 +28,8 @@ const (
 	denseUsersWithoutBitfield = 16
 )
 
-// operation is one step of the write script. lua/write.lua has a function for each kind.
-type operation struct {
+// scriptOperation is one step of the write script. lua/write.lua has a function for each kind.
+type scriptOperation struct {
 	kind    string
 	writes  []*bucketWrite
 	keys    []string // one for each write, unless it is unfolded
@@ -48,7 +48,7 @@ type scriptWrites struct {
 
 // writePages sends the writes, in a script or a few for each lane. The unfolded ones must come first.
 func (w *Writer) writePages(ctx context.Context, writes []*bucketWrite) {
-	var byLane [bitpage.Lanes][]operation
+	var byLane [bitpage.Lanes][]scriptOperation
 	for len(writes) > 0 {
 		op := w.nextOperation(writes)
 		op.load.Args = 2 + len(op.keys) + len(op.args)
@@ -62,7 +62,7 @@ func (w *Writer) writePages(ctx context.Context, writes []*bucketWrite) {
 	var lanes []bitpage.Lane
 	var carried []scriptWrites
 	for lane := range bitpage.Lanes {
-		for operations := range redisrun.Split(byLane[lane], func(op operation) redisrun.Load { return op.load }) {
+		for operations := range redisrun.Split(byLane[lane], func(op scriptOperation) redisrun.Load { return op.load }) {
 			call, sent := w.writeCall(lane, operations)
 			calls = append(calls, call)
 			lanes = append(lanes, lane)
@@ -74,7 +74,7 @@ func (w *Writer) writePages(ctx context.Context, writes []*bucketWrite) {
 	}
 }
 
-func (w *Writer) writeCall(lane bitpage.Lane, operations []operation) (redisrun.Call, scriptWrites) {
+func (w *Writer) writeCall(lane bitpage.Lane, operations []scriptOperation) (redisrun.Call, scriptWrites) {
 	keys := w.store.Keys
 	hasUnfolded := operations[0].kind == "unfolded"
 	if hasUnfolded {
@@ -103,7 +103,7 @@ func (w *Writer) writeCall(lane bitpage.Lane, operations []operation) (redisrun.
 
 // nextOperation takes the first write. If that is plain, it also takes those
 // after it that have the same users, as a minute, its hour and its day mostly do.
-func (w *Writer) nextOperation(writes []*bucketWrite) operation {
+func (w *Writer) nextOperation(writes []*bucketWrite) scriptOperation {
 	first := writes[0]
 	if first.unfolded != nil {
 		return unfoldedOperation(writes[:1])
@@ -128,14 +128,14 @@ func (w *Writer) nextOperation(writes []*bucketWrite) operation {
 	return op
 }
 
-func unfoldedOperation(one []*bucketWrite) operation {
+func unfoldedOperation(one []*bucketWrite) scriptOperation {
 	var pageNumbers []uint16
 	for _, p := range one[0].pageWrites {
 		if !slices.Contains(pageNumbers, p.page.Number) {
 			pageNumbers = append(pageNumbers, p.page.Number)
 		}
 	}
-	return operation{
+	return scriptOperation{
 		kind:    "unfolded",
 		writes:  one,
 		changes: one[0].unfolded,
@@ -143,10 +143,10 @@ func unfoldedOperation(one []*bucketWrite) operation {
 	}
 }
 
-func (w *Writer) packedOperation(one []*bucketWrite) operation {
+func (w *Writer) packedOperation(one []*bucketWrite) scriptOperation {
 	b := one[0]
 	value := b.base.Adding(b.users)
-	return operation{
+	return scriptOperation{
 		kind:    "packed",
 		writes:  one,
 		keys:    []string{w.store.Keys.Packed(b.at)},
@@ -157,12 +157,12 @@ func (w *Writer) packedOperation(one []*bucketWrite) operation {
 }
 
 // plainOperation starts the operation that adds the users to so many plain pages.
-func (w *Writer) plainOperation(users *roaring.Bitmap, pages int) operation {
+func (w *Writer) plainOperation(users *roaring.Bitmap, pages int) scriptOperation {
 	const pageCommands = 20 // a new page is sized and indexed too
 	count := int(users.GetCardinality())
 	size := int(users.Maximum()/8 + 1)
 	if count >= denseUsers || (w.lacksBitfield && count >= denseUsersWithoutBitfield) {
-		return operation{
+		return scriptOperation{
 			kind:   "dense",
 			args:   []any{pages},
 			upload: &redisrun.Upload{Bytes: size, Encode: func() []byte { return bitpage.EncodePlain(users, size) }},
@@ -175,7 +175,7 @@ func (w *Writer) plainOperation(users *roaring.Bitmap, pages int) operation {
 	if size > bitpage.PlainBytes/2 {
 		presize = bitpage.PlainBytes
 	}
-	return operation{
+	return scriptOperation{
 		kind: "bits",
 		args: redisrun.AppendPointers([]any{pages, presize, count}, users.ToArray()),
 		load: redisrun.Load{Commands: pages * (pageCommands + count)},
