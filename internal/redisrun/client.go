@@ -17,7 +17,8 @@ func unwrap(rdb redis.UniversalClient) redis.UniversalClient {
 		return rdb
 	}
 	for _, field := range reflect.VisibleFields(value.Type()) {
-		if inner, err := value.FieldByIndexErr(field.Index); err == nil && field.Anonymous && inner.CanInterface() && !inner.IsZero() {
+		inner, err := value.FieldByIndexErr(field.Index)
+		if err == nil && field.Anonymous && inner.CanInterface() && !inner.IsZero() {
 			if client, isClient := inner.Interface().(redis.UniversalClient); isClient {
 				return unwrap(client)
 			}

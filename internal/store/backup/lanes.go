@@ -62,7 +62,9 @@ func (l *laneSessions) call(lane bitpage.Lane, listed int) redisrun.Call {
 }
 
 // run makes a call in each of some lanes, and again while its erase log has more. It gives the entries to note.
-func (l *laneSessions) run(ctx context.Context, some []bitpage.Lane, callOf func(bitpage.Lane) redisrun.Call, note func(logEntry)) error {
+func (l *laneSessions) run(
+	ctx context.Context, some []bitpage.Lane, callOf func(bitpage.Lane) redisrun.Call, note func(logEntry),
+) error {
 	run := func(unfinished []bitpage.Lane) []redisrun.Result {
 		sessions := make([]*store.Session, len(unfinished))
 		calls := make([]redisrun.Call, len(unfinished))

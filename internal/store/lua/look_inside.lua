@@ -38,9 +38,18 @@ local function lookInside(key, length)
   local containers, finish = {}, length
   for i = count - 1, 0, -1 do
     local at = headers + 4 * count + 4 * i
-    local c = {start = BODY + word(head, at) + 65536 * word(head, at + 2), size = word(head, headers + 4 * i + 2) + 1, isRuns = hasBit(runs, i)}
-    c.bytes, finish = finish - c.start, c.start
-    if c.isRuns and (c.bytes < 6 or c.bytes % 4 ~= 2) or not c.isRuns and c.bytes ~= 2 * math.min(c.size, MOST_IN_ARRAY) then return nil end
+    local c = {
+      start = BODY + word(head, at) + 65536 * word(head, at + 2),
+      size = word(head, headers + 4 * i + 2) + 1,
+      isRuns = hasBit(runs, i),
+    }
+    c.bytes = finish - c.start
+    finish = c.start
+    if c.isRuns then
+      if c.bytes < 6 or c.bytes % 4 ~= 2 then return nil end
+    elseif c.bytes ~= 2 * math.min(c.size, MOST_IN_ARRAY) then
+      return nil
+    end
     containers[word(head, headers + 4 * i)] = c
   end
 

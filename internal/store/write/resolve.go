@@ -157,7 +157,9 @@ func (w *Writer) fit(ctx context.Context, fresh []string, held int, resolved *re
 }
 
 // allocate gives the names ordinals and adds them to bits. It leaves in errs why a partition failed.
-func (w *Writer) allocate(ctx context.Context, names []string, bits map[string]bitpage.Bit, errs *[bitpage.Partitions]error) {
+func (w *Writer) allocate(
+	ctx context.Context, names []string, bits map[string]bitpage.Bit, errs *[bitpage.Partitions]error,
+) {
 	runs := slices.DeleteFunc(store.SplitNames(names), func(run store.NameRun) bool { return len(run.Names) == 0 })
 	calls := make([]redisrun.Call, len(runs))
 	lanes := make([]bitpage.Lane, len(runs))

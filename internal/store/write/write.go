@@ -104,7 +104,8 @@ func (w *Writer) checkAge(entry buffer.Entry, now time.Time) error {
 	erasesSince := w.found.Policy.ErasesSince
 	if erasesSince != 0 && max(entry.Begun.Unix(), entry.Minute) < erasesSince {
 		return fault.New(fault.ErrTooOld,
-			"marks made on %s could bring back erased users, since the erases before %s had expired when --keep-days was raised",
+			"marks made on %s could bring back erased users, "+
+				"since the erases before %s had expired when --keep-days was raised",
 			entry.Begun.In(cal.Zone).Format(time.DateOnly), cal.Time(erasesSince).Format(time.DateOnly))
 	}
 	return cal.CheckKept(time.Unix(entry.Minute, 0), now.Add(-calendar.Grace))
