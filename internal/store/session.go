@@ -66,7 +66,8 @@ func (s *Session) Token() string { return s.token }
 func (s *Session) SetGuards(guards ...Guard) { s.guards = append(s.guards[:0], guards...) }
 
 // IsBroken reports whether Redis has returned one receipt twice in a pipeline. Then a failover
-// came between the two scripts and undid the first, and every later call of the session fails.
+// came between the two scripts and undid the first.
+// Later calls may still run in Redis, but all are reported as failed.
 func (s *Session) IsBroken() bool { return s.isBroken }
 
 // Call starts the call of a script. The given keys and arguments follow the session's own, and more can be appended.
