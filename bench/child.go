@@ -1,14 +1,12 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"io"
 	"net/rpc"
 	"os"
 	"os/exec"
-	"strings"
 )
 
 // childEnv makes this binary take its orders from standard input.
@@ -23,7 +21,7 @@ func isChild() bool { return os.Getenv(childEnv) != "" }
 
 // serveParent returns when the parent closes the pipe or dies.
 func serveParent() {
-	for _, service := range []any{new(Worker), new(WebServer), new(Command), new(Viewer), new(Copier)} {
+	for _, service := range []any{new(Worker)} {
 		if err := rpc.Register(service); err != nil {
 			panic(err)
 		}
@@ -84,33 +82,4 @@ func tell(ctx context.Context, c *child, method string, order any) error {
 func (c *child) kill() {
 	_ = c.cmd.Process.Kill()
 	_ = c.cmd.Wait()
-}
-
-// cpuSeconds is what the process used in its life. Call it after kill.
-func (c *child) cpuSeconds() float64 {
-	return (c.cmd.ProcessState.UserTime() + c.cmd.ProcessState.SystemTime()).Seconds()
-}
-
-// cpuSecondsSoFar is in steps of 10 ms, and is measured only on Linux. Call it before kill.
-func (c *child) cpuSecondsSoFar() float64 {
-	const userField, ticksPerSecond = 11, 100 // the fields are counted from the end of the program's name
-	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", c.cmd.Process.Pid))
-	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	var user, system float64
-	if _, err := fmt.Sscan(strings.Join(fields[min(userField, len(fields)):], " "), &user, &system); err != nil {
-		return unmeasured
-	}
-	return (user + system) / ticksPerSecond
-}
-
-// peakRSS is in bytes, and is measured only on Linux. Call it before kill. The
-// peak that Wait reports would be wrong, since it starts at the parent's size.
-func (c *child) peakRSS() float64 {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", c.cmd.Process.Pid))
-	_, peak, _ := strings.Cut(string(status), "VmHWM:")
-	var kibibytes float64
-	if _, err := fmt.Sscan(peak, &kibibytes); err != nil {
-		return unmeasured
-	}
-	return kibibytes * 1024
 }

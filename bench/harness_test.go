@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -28,31 +27,9 @@ func TestMain(m *testing.M) {
 }
 
 const (
-	tinyLoad    = " --processes 2 --goroutines 2 --users 500 --spread 20000 --duration 30ms"
-	tinyMarks   = "marks --flush 20ms,10ms" + tinyLoad
-	tinyCPU     = "cpu" + tinyLoad
-	tinyHTTP    = "http --users 500 --bulk-users 2000 --spread 20000 --connections 2 --rounds 1 --duration 1s"
-	tinyStatsD  = "statsd --users 500 --spread 20000 --connections 2 --rounds 1 --duration 1s --rate 100"
-	tinyCounts  = "counts --per-minute 20 --spread 20000 --flushes 3 --duration 30ms --pack-wait 0s"
-	tinyNames   = "names --active 1000 --users 500 --per-minute 5 --pack-wait 0s"
-	tinyHistory = "history --days 58 --per-day 50 --spread 500 --arrivals 100 --flushes 2 --rows 100 --duration 30ms --pack-wait 0s"
-	tinyLimits  = "limits --days 5 --per-day 200 --spread 20000 --duration 50ms --idle 600ms"
-	tinyEvents  = "events --processes 2 --goroutines 2 --events 5 --per-event 4 --audience 10 --spread 20000 --days 5" +
-		" --rate 500 --first 30ms --warm-up 30ms --steady 30ms --drain 20ms --pack-wait 0s"
-	tinyFleet    = "fleet --aggregators 3 --round-trip 2ms --users 50 --spread 20000 --duration 100ms"
-	tinySizing   = "sizing --per-minute 5 --spread 20000 --events 5 --per-event 4 --uuids 100 --pack-wait 0s"
-	tinyPresence = "presence --processes 2 --goroutines 2 --spread 20000 --flush 20ms --rate 2000 --users 300 --crowd 1000 --followers 2 --probes 10" +
-		" --events 20 --per-event 6 --flushes 2 --listeners 20 --brief 60ms --duration 100ms"
-	tinyOperating = "operating --events 4 --users 60 --days 10 --erased 10 --pack-wait 0s"
-	tinyScale     = "scale --per-minute 5 --spread 20000 --hours 4 --pack-wait 0s"
+	tinyLoad  = " --processes 2 --goroutines 2 --users 500 --spread 20000 --duration 30ms"
+	tinyMarks = "marks --flush 20ms,10ms" + tinyLoad
 )
-
-func needWrk(t *testing.T) {
-	t.Helper()
-	if _, err := exec.LookPath("wrk"); err != nil {
-		t.Skip("wrk is not on PATH")
-	}
-}
 
 // plant marks a user behind a suite's back.
 func plant(t *testing.T, rdb *redis.Client, namespace string, at time.Time, event string, id uint32) {

@@ -2,7 +2,6 @@
 // a real Redis, and checks every answer against an exact set.
 //
 //	go run ./bench --rate 50000 --flush 100ms,1s,5s
-//	go run ./bench all
 package main
 
 import (

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"math"
 	"runtime"
 	"slices"
@@ -27,14 +26,6 @@ func quantile(samples []float64, q float64) float64 {
 }
 
 func median(samples []float64) float64 { return quantile(samples, 0.5) }
-
-func mean(samples []float64) float64 {
-	var sum float64
-	for _, sample := range samples {
-		sum += sample
-	}
-	return sum / float64(len(samples))
-}
 
 func mapSlice[T, U any](items []T, convert func(T) U) []U {
 	converted := make([]U, len(items))
@@ -66,14 +57,4 @@ func inParallel(n int, task func(i int) error) error {
 	}
 	tasks.Wait()
 	return cmp.Or(errs...)
-}
-
-// alongside runs foreground while background runs, and then cancels background.
-func alongside(ctx context.Context, background func(context.Context) error, foreground func() error) error {
-	ctx, stop := context.WithCancel(ctx)
-	done := make(chan error, 1)
-	go func() { done <- background(ctx) }()
-	err := foreground()
-	stop()
-	return errors.Join(err, <-done)
 }

@@ -19,10 +19,6 @@ const (
 	viaSetbitBatches  method = "setbit-batches"
 	viaZadd           method = "zadd"
 	viaPfadd          method = "pfadd"
-
-	viaSidecarRequests method = "requests"
-	viaStatsDUDP       method = "statsd-udp"
-	viaStatsDUnix      method = "statsd-unix"
 )
 
 var methodTitles = map[method]string{
@@ -32,10 +28,6 @@ var methodTitles = map[method]string{
 	viaSetbitBatches:  "SETBIT, pipelined batches",
 	viaZadd:           "ZADD",
 	viaPfadd:          "PFADD",
-
-	viaSidecarRequests: "an HTTP request a mark",
-	viaStatsDUDP:       "datadog-go, UDP",
-	viaStatsDUnix:      "datadog-go, Unix socket",
 }
 
 func (m method) String() string { return methodTitles[m] }
@@ -65,9 +57,7 @@ type TrackerPlan struct {
 	Method        method
 	Namespace     string
 	FlushInterval time.Duration
-	Since         time.Time   // no mark is older
-	Events        SmallEvents // if set, a request's number is one of their seats
-	HTTP, StatsD  string      // the addresses of a sidecar, for the methods that use one
+	Since         time.Time // no mark is older
 }
 
 const defaultFlushInterval = time.Second
@@ -78,9 +68,6 @@ func (r *rig) planTracker(m method, flushInterval time.Duration) TrackerPlan {
 }
 
 func (p TrackerPlan) open(ctx context.Context, rdb *redis.Client) (tracker, error) {
-	if p.Events.Count > 0 {
-		return p.openForEvents(ctx, rdb)
-	}
 	keys := &peerKeys{rdb: rdb, namespace: p.Namespace, since: p.Since}
 	switch p.Method {
 	case viaRollcall:
@@ -95,12 +82,6 @@ func (p TrackerPlan) open(ctx context.Context, rdb *redis.Client) (tracker, erro
 		return sortedSet{keys}, nil
 	case viaPfadd:
 		return hyperLogLogs{keys}, nil
-	case viaSidecarRequests:
-		return openRequests(p.HTTP), nil
-	case viaStatsDUDP:
-		return openDatadog(p.StatsD)
-	case viaStatsDUnix:
-		return openDatadog("unix://" + p.StatsD)
 	}
 	return nil, fmt.Errorf("there is no method %q", string(p.Method))
 }

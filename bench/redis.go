@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,8 +11,6 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
-
-	"github.com/rollcall/rollcall/internal/testkit/slowlink"
 )
 
 func newClient(redisURL string) (*redis.Client, error) {
@@ -59,19 +56,6 @@ func (r *rig) redisWork(ctx context.Context) (redisWork, error) {
 
 func (w redisWork) since(earlier redisWork) redisWork {
 	return redisWork{w.cpuSeconds - earlier.cpuSeconds, w.commands - earlier.commands, w.bytes - earlier.bytes, w.sent - earlier.sent}
-}
-
-// workDuring returns what Redis does while work runs.
-func (r *rig) workDuring(ctx context.Context, work func() error) (redisWork, error) {
-	before, err := r.redisWork(ctx)
-	if err == nil {
-		err = work()
-	}
-	if err != nil {
-		return redisWork{}, err
-	}
-	after, err := r.redisWork(ctx)
-	return after.since(before), err
 }
 
 func (r *rig) keys(ctx context.Context, pattern string) ([]string, error) {
@@ -128,19 +112,4 @@ func (r *rig) memoryOf(ctx context.Context, pattern string) (total float64, err 
 		total += float64(bytes)
 	}
 	return total, err
-}
-
-// overLink gives work a URL that reaches the run's Redis through a slow link.
-func (r *rig) overLink(config slowlink.Config, work func(redisURL string) error) error {
-	far, err := url.Parse(r.redisURL)
-	if err != nil || far.Scheme != "redis" {
-		return errors.New("a slow link needs a redis:// URL: give --redis one, or leave out fleet, and the parts link, erase and sync of limits")
-	}
-	link, err := slowlink.Start(r.rdb.Options().Addr, config)
-	if err != nil {
-		return err
-	}
-	defer link.Close()
-	far.Host = link.Addr()
-	return work(far.String())
 }

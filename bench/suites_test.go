@@ -2,47 +2,19 @@ package main
 
 import (
 	"encoding/xml"
-	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/alecthomas/kong"
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
-
-func TestEachSuiteReportsItsTargets(t *testing.T) {
-	t.Parallel()
-	for commandLine, targets := range map[string]int{tinyHTTP: 5, tinyStatsD: 2, tinyCPU: 6, tinyCounts: 16, tinyScale: 13, tinyNames: 5, tinyHistory: 26, tinyEvents: 4, tinyFleet: 2, tinySizing: 4, tinyPresence: 17, tinyOperating: 7} {
-		name := strings.Fields(commandLine)[0]
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			if name == "http" || name == "statsd" {
-				needWrk(t)
-			}
-			done := bench(t, commandLine, nil, "--redis", redistest.Real(t).URL())
-			saved := done.report(t, name)
-			if len(saved.Targets) != targets {
-				t.Errorf("%d targets, want %d", len(saved.Targets), targets)
-			}
-			for _, target := range saved.Targets {
-				rightlyZero := target.Target == "at most 0" && target.Met
-				if (target.Measured == 0 && !rightlyZero) || !strings.Contains(done.stdout, target.What) {
-					t.Errorf("%+v was not measured or not printed:\n%s", target, done.stdout)
-				}
-			}
-		})
-	}
-}
 
 func TestDefaultRunSweepsOnItsOwnServer(t *testing.T) {
 	t.Parallel()
@@ -96,31 +68,8 @@ func TestWrongAnswerFailsTheRun(t *testing.T) {
 		commandLine string
 		plant       func(t *testing.T, rdb *redis.Client, prefix string) error
 	}{
-		"marks":              {tinyMarks, inRollcall(time.Now())},
-		"cpu":                {tinyCPU, inRollcall(time.Now())},
-		"counts":             {tinyCounts, inRollcall(timelineEnd.Add(-time.Hour))},
-		"names":              {tinyNames, inRollcall(lastMinutes(longWindow, timelineEnd)[0])},
-		"history":            {tinyHistory, inRollcall(monthStart)},
-		"http":               {tinyHTTP, inRollcall(time.Now())},
-		"statsd":             {tinyStatsD, inRollcall(time.Now())},
-		"scale":              {tinyScale, inRollcall(timelineEnd)},
-		"fleet":              {tinyFleet, inRollcall(time.Now())},
-		"sizing":             {tinySizing, inRollcall(timelineEnd)},
-		"events, cpu":        {tinyEvents + " --parts cpu", inEvent(eventName(1), time.Now())},
-		"events, memory":     {tinyEvents + " --parts memory", inEvent(eventName(1), lastMidnight)},
-		"events, erase":      {tinyEvents + " --parts erase", inEvent(eventName(1), timelineEnd)},
-		"events, full erase": {tinyEvents + " --parts full-erase", inEvent(eventName(0), timelineEnd.AddDate(0, 0, -1))},
-		"presence, has":      {tinyPresence + " --parts has", inRollcall(time.Now())},
-		"presence, crowd":    {tinyPresence + " --parts crowd", inRollcall(time.Now())},
-		"presence, joined":   {tinyPresence + " --parts joined", inRollcall(time.Now())},
-		"presence, streams":  {tinyPresence + " --parts streams", inRollcall(time.Now())},
-		"operating, export":  {tinyOperating + " --parts export", inEvent(eventName(2), time.Now())},
-		"operating, backup":  {tinyOperating + " --parts backup", inEvent(eventName(2), time.Now())},
-		"operating, changes": {tinyOperating + " --parts changes", inEvent(eventName(2), time.Now())},
-		"events, peer": {tinyEvents + " --parts cpu", func(t *testing.T, rdb *redis.Client, prefix string) error {
-			return rdb.ZAdd(t.Context(), prefix+":zadd:"+eventName(1), redis.Z{Score: 1, Member: intruder}).Err()
-		}},
-		"bitmap peer": {tinyCPU, func(t *testing.T, rdb *redis.Client, prefix string) error {
+		"marks": {tinyMarks, inRollcall(time.Now())},
+		"bitmap peer": {tinyMarks, func(t *testing.T, rdb *redis.Client, prefix string) error {
 			return setBits(t.Context(), rdb, minuteKey(prefix+":setbit-calls", time.Now()), intruder)
 		}},
 		"sorted set peer": {tinyMarks, func(t *testing.T, rdb *redis.Client, prefix string) error {
@@ -129,9 +78,6 @@ func TestWrongAnswerFailsTheRun(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			if name == "http" || name == "statsd" {
-				needWrk(t)
-			}
 			server := redistest.Real(t)
 			rdb := server.Client()
 			done := bench(t, c.commandLine, func(prefix string) {
@@ -144,26 +90,6 @@ func TestWrongAnswerFailsTheRun(t *testing.T) {
 				t.Errorf("the failed run left %q, error %v", left, err)
 			}
 		})
-	}
-}
-
-func TestWrongSortedSetFailsTheCounts(t *testing.T) {
-	t.Parallel()
-	server := redistest.Real(t)
-	bench(t, tinyCounts, func(prefix string) {
-		if err := lastSeenSet(prefix+":last-seen").add(t.Context(), server.Client(), timelineEnd, []uint32{900_000}); err != nil {
-			t.Error(err)
-		}
-	}, "--redis", server.URL()).mustExit(t, exitFailure, "ZCOUNT: wrong answer")
-}
-
-func TestWrongCountOfAnEventFailsPresence(t *testing.T) {
-	t.Parallel()
-	for part, at := range map[string]time.Time{"counts": timelineEnd, "watchers": time.Now()} {
-		server := redistest.Real(t)
-		bench(t, tinyPresence+" --parts "+part, func(prefix string) {
-			plant(t, server.Client(), prefix+":rollcall", at, eventName(1), 900_000)
-		}, "--redis", server.URL()).mustExit(t, exitFailure, "wrong answer: counted")
 	}
 }
 
@@ -209,30 +135,6 @@ func TestGivenServerKeepsItsOtherKeysAndItsPassword(t *testing.T) {
 	}
 }
 
-func TestSkippedTimeExpiresMinutesAndHoursButNotDays(t *testing.T) {
-	t.Parallel()
-	ctx := t.Context()
-	r, err := openRig(ctx, redistest.Real(t).URL(), t.TempDir(), io.Discard)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = r.release() })
-	err = r.onTimeline(ctx, lastMidnight, func(line *timeline) error {
-		if _, err := (SmallEvents{Count: 2, Users: 24, Spread: 20000}).closedDayMemory(ctx, line, 0, new(report)); err != nil {
-			return err
-		}
-		finer, finerErr := r.keys(ctx, line.namespace+":*:[mh]2026*")
-		days, err := r.keys(ctx, line.namespace+":*:d2026*")
-		if len(finer) > 0 || len(days) == 0 {
-			t.Errorf("minutes and hours %q, days %q: want days alone", finer, days)
-		}
-		return errors.Join(finerErr, err)
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func TestBadFlagsNameTheValue(t *testing.T) {
 	for commandLine, want := range map[string]string{
 		"--processes 0":          "--processes is 0",
@@ -242,40 +144,7 @@ func TestBadFlagsNameTheValue(t *testing.T) {
 		"--rate=-5":              "--rate is -5",
 		"--flush 1s,0s":          "--flush is 0s",
 		"--replay log.csv":       "needs --id-column and --time-column",
-		"http --duration 1500ms": "whole seconds",
-		"limits --days 401":      "--days is 401",
-		"history --days 57":      "use 58 to 400",
-		"limits --parts speed":   `"speed"`,
-		"events --events 10001":  "--events is 10001",
-		"presence --events 5":    "--listeners is 1000 but --events is 5",
-		"presence --duration 5m": "use at most 3m0s",
-		"operating --users 50":   "--erased is 1000 but --users is 50",
-		"all --cpu-users 0":      "cpu: --users is 0",
 	} {
 		bench(t, commandLine, nil).mustExit(t, exitUsage, want)
-	}
-}
-
-func TestMissingWrkIsExplained(t *testing.T) {
-	t.Setenv("PATH", t.TempDir())
-	bench(t, "http", nil).mustExit(t, exitUsage, "wrk is not on PATH: install it")
-}
-
-func TestAllRunsEverySuite(t *testing.T) {
-	var line commandLine
-	parser := kong.Must(&line)
-	parsed, err := parser.Parse([]string{"all"})
-	if err != nil {
-		t.Fatal(err)
-	}
-	var commands, chosen []string
-	for _, command := range parser.Model.Children {
-		commands = append(commands, command.Name)
-	}
-	for _, s := range line.chosen(parsed.Selected()) {
-		chosen = append(chosen, s.name())
-	}
-	if !slices.Equal(append(chosen, "all"), commands) {
-		t.Errorf("all runs %q, but the commands are %q", chosen, commands)
 	}
 }
