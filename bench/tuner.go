@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"slices"
 	"time"
 
@@ -156,4 +157,26 @@ func tabulateRatios(results *report, sweep, peers []contender) {
 			quantile(peer.latencies, 0.99)/quantile(ours.latencies, 0.99), median(peer.freshness)/median(ours.freshness),
 			peer.cpuPerMark()/ours.cpuPerMark(), (peer.work.bytes/peer.marks)/(ours.work.bytes/ours.marks), peer.redisMemory/ours.redisMemory)
 	}
+}
+
+// readLog returns the IDs of a CSV log in order of time.
+func readLog(path string, columns importer.Columns) ([]string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("--replay: %w; name a CSV file with a header row", err)
+	}
+	defer file.Close()
+
+	var rows []importer.LogRow
+	for row, err := range importer.Read(file, importer.Options{Columns: columns}) {
+		if err != nil {
+			return nil, fmt.Errorf("--replay %s: %w", path, err)
+		}
+		rows = append(rows, row)
+	}
+	if len(rows) == 0 {
+		return nil, fmt.Errorf("--replay %s has only a header: name a log with rows", path)
+	}
+	slices.SortStableFunc(rows, func(a, b importer.LogRow) int { return a.At.Compare(b.At) })
+	return mapSlice(rows, func(row importer.LogRow) string { return row.ID }), nil
 }
