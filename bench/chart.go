@@ -41,52 +41,55 @@ func (a logAxis) ticks() []float64 {
 	return ticks
 }
 
-type canvas struct{ bytes.Buffer }
+type canvas struct{ svg bytes.Buffer }
 
 func (c *canvas) text(x, y float64, attributes, text string) {
-	fmt.Fprintf(c, "<text x='%.1f' y='%.1f' %s>%s</text>\n", x, y, attributes, html.EscapeString(text))
+	fmt.Fprintf(&c.svg, "<text x='%.1f' y='%.1f' %s>%s</text>\n", x, y, attributes, html.EscapeString(text))
 }
 
 func (c *canvas) line(x1, y1, x2, y2 float64, colour, attributes string) {
-	fmt.Fprintf(c, "<line x1='%.1f' y1='%.1f' x2='%.1f' y2='%.1f' stroke='%s' %s/>\n", x1, y1, x2, y2, colour, attributes)
+	fmt.Fprintf(&c.svg, "<line x1='%.1f' y1='%.1f' x2='%.1f' y2='%.1f' stroke='%s' %s/>\n", x1, y1, x2, y2, colour, attributes)
 }
 
 // The floors keep a run that was too short to measure on a logarithmic axis.
-func chartCost(c contender) float64  { return max(c.cpuPerMark(), 1e-12) }
-func chartDelay(c contender) float64 { return max(median(c.freshness), 1e-6) }
+func chartCost(c trial) float64  { return max(c.cpuPerMark(), 1e-12) }
+func chartDelay(c trial) float64 { return max(c.medianDelay(), 1e-6) }
 
 // drawChart plots the sweep's Redis cost against its freshness as SVG, with each peer's cost as a level.
-func drawChart(description string, sweep, peers []contender) []byte {
-	delays, costs := mapSlice(sweep, chartDelay), mapSlice(slices.Concat(sweep, peers), chartCost)
-	x, y := newLogAxis(delays, plotLeft, plotRight), newLogAxis(costs, plotBottom, plotTop)
+func drawChart(description string, sweep, peers []trial) []byte {
+	x := newLogAxis(mapSlice(sweep, chartDelay), plotLeft, plotRight)
+	y := newLogAxis(mapSlice(slices.Concat(sweep, peers), chartCost), plotBottom, plotTop)
 
 	var c canvas
-	fmt.Fprintf(&c, "<svg xmlns='http://www.w3.org/2000/svg' width='%[1]d' height='%[2]d' viewBox='0 0 %[1]d %[2]d' font-family='sans-serif' font-size='12'>\n", chartWidth, chartHeight)
-	c.WriteString("<rect width='100%' height='100%' fill='white'/>\n")
+	fmt.Fprintf(&c.svg, "<svg xmlns='http://www.w3.org/2000/svg' width='%[1]d' height='%[2]d' "+
+		"viewBox='0 0 %[1]d %[2]d' font-family='sans-serif' font-size='12'>\n", chartWidth, chartHeight)
+	c.svg.WriteString("<rect width='100%' height='100%' fill='white'/>\n")
 	c.text(plotLeft, 30, "font-size='18' font-weight='bold'", "Redis cost against freshness")
 	c.text(plotLeft, 50, "fill='#555'", description)
 	c.drawAxes(x, y)
 	c.drawPeers(y, peers)
 	c.drawSweep(x, y, sweep)
-	c.WriteString("</svg>\n")
-	return c.Bytes()
+	c.svg.WriteString("</svg>\n")
+	return c.svg.Bytes()
 }
 
 func (c *canvas) drawAxes(x, y logAxis) {
 	for _, tick := range x.ticks() {
 		c.line(x.place(tick), plotTop, x.place(tick), plotBottom, gridColour, "")
-		c.text(x.place(tick), plotBottom+20, "text-anchor='middle'", inSeconds.format(figure(tick)))
+		c.text(x.place(tick), plotBottom+20, "text-anchor='middle'", inSeconds.format(tick))
 	}
 	for _, tick := range y.ticks() {
 		c.line(plotLeft, y.place(tick), plotRight, y.place(tick), gridColour, "")
-		c.text(plotLeft-8, y.place(tick)+4, "text-anchor='end'", inSeconds.format(figure(tick)))
+		c.text(plotLeft-8, y.place(tick)+4, "text-anchor='end'", inSeconds.format(tick))
 	}
 	c.text((plotLeft+plotRight)/2, plotBottom+45, "text-anchor='middle'", "median time until another process sees a mark")
 	c.text(-(plotTop+plotBottom)/2, 24, "text-anchor='middle' transform='rotate(-90)'", "Redis CPU per mark")
 }
 
-func (c *canvas) drawPeers(y logAxis, peers []contender) {
-	costliestFirst := slices.SortedFunc(slices.Values(peers), func(a, b contender) int { return cmp.Compare(chartCost(b), chartCost(a)) })
+func (c *canvas) drawPeers(y logAxis, peers []trial) {
+	costliestFirst := slices.SortedFunc(slices.Values(peers), func(a, b trial) int {
+		return cmp.Compare(chartCost(b), chartCost(a))
+	})
 	var labelY float64
 	for _, peer := range costliestFirst {
 		level := y.place(chartCost(peer))
@@ -97,13 +100,13 @@ func (c *canvas) drawPeers(y logAxis, peers []contender) {
 	}
 }
 
-func (c *canvas) drawSweep(x, y logAxis, sweep []contender) {
+func (c *canvas) drawSweep(x, y logAxis, sweep []trial) {
 	for i, point := range sweep {
 		px, py := x.place(chartDelay(point)), y.place(chartCost(point))
 		if i > 0 {
 			c.line(x.place(chartDelay(sweep[i-1])), y.place(chartCost(sweep[i-1])), px, py, ourColour, "stroke-width='2'")
 		}
-		fmt.Fprintf(c, "<circle cx='%.1f' cy='%.1f' r='4.5' fill='%s'/>\n", px, py, ourColour)
+		fmt.Fprintf(&c.svg, "<circle cx='%.1f' cy='%.1f' r='4.5' fill='%s'/>\n", px, py, ourColour)
 		c.text(px, py-11, "text-anchor='middle' fill='"+ourColour+"'", point.flushInterval.String())
 	}
 	c.text(plotRight+18, plotBottom+20, "fill='"+ourColour+"'", "● rollcall, by flush interval")

@@ -12,6 +12,7 @@ import (
 // childEnv makes this binary take its orders from standard input.
 const childEnv = "ROLLCALL_BENCH_CHILD"
 
+// pipes joins the two directions of a child's standard streams into one connection.
 type pipes struct {
 	io.Reader
 	io.WriteCloser
@@ -21,10 +22,8 @@ func isChild() bool { return os.Getenv(childEnv) != "" }
 
 // serveParent returns when the parent closes the pipe or dies.
 func serveParent() {
-	for _, service := range []any{new(Worker)} {
-		if err := rpc.Register(service); err != nil {
-			panic(err)
-		}
+	if err := rpc.Register(new(Worker)); err != nil {
+		panic(err)
 	}
 	rpc.ServeConn(pipes{os.Stdin, os.Stdout})
 }
@@ -60,6 +59,7 @@ func startChild() (*child, error) {
 // none is an order or a reply that carries nothing.
 type none = struct{}
 
+// ask calls a method in the child, such as "Worker.Run", and returns its reply.
 func ask[Reply any](ctx context.Context, c *child, method string, order any) (Reply, error) {
 	var reply, zero Reply
 	select {
@@ -73,6 +73,7 @@ func ask[Reply any](ctx context.Context, c *child, method string, order any) (Re
 	}
 }
 
+// tell is ask for a method without a reply.
 func tell(ctx context.Context, c *child, method string, order any) error {
 	_, err := ask[none](ctx, c, method, order)
 	return err

@@ -1,21 +1,13 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"time"
 )
 
-// Fleet is the processes behind a round-robin balancer.
-type Fleet struct {
-	Processes  int `default:"4" help:"Processes; requests go round-robin over them."`
-	Goroutines int `default:"8" help:"Goroutines that mark in each process."`
-}
-
-func (f Fleet) check() error {
-	return cmp.Or(positive("--processes", f.Processes), positive("--goroutines", f.Goroutines))
-}
+// Fleet is the processes behind a round-robin balancer, and the goroutines that mark in each.
+type Fleet struct{ Processes, Goroutines int }
 
 func (f Fleet) firstRequest(process, goroutine int) int64 {
 	return int64(process + goroutine*f.Processes)
@@ -24,134 +16,101 @@ func (f Fleet) firstRequest(process, goroutine int) int64 {
 // stride is the distance between two requests of one goroutine.
 func (f Fleet) stride() int64 { return int64(f.Processes * f.Goroutines) }
 
-// load is traffic sent through one method.
+// load is traffic that a fleet marks by one method.
 type load struct {
 	method        method
 	flushInterval time.Duration
 	traffic       TrafficPlan
 	fleet         Fleet
-	rate          int
+	rate          int // marks a second over all processes; 0 is full speed
 	duration      time.Duration
 	withFreshness bool
 }
 
-// outcome is what a load cost. Times are in seconds.
-type outcome struct {
+// loadCost is what a load cost. Times are in seconds.
+type loadCost struct {
 	marks, elapsed float64
-	latencies      []float64
-	freshness      []float64
+	latencies      []float64 // of a sample of the marks
+	delays         []float64 // until another process saw a mark
 	work           redisWork
 	redisMemory    float64
 	heap           float64 // of the largest process
 	countError     float64
 }
 
-func (o outcome) marksPerSecond() float64 { return o.marks / o.elapsed }
-func (o outcome) cpuPerMark() float64     { return o.work.cpuSeconds / o.marks }
+func (c loadCost) marksPerSecond() float64 { return c.marks / c.elapsed }
+func (c loadCost) cpuPerMark() float64     { return c.work.cpuSeconds / c.marks }
+func (c loadCost) bytesPerMark() float64   { return c.work.bytes / c.marks }
+func (c loadCost) latencyP99() float64     { return quantile(c.latencies, 0.99) }
+func (c loadCost) medianDelay() float64    { return median(c.delays) }
 
-// crew is the processes of a running load.
-type crew struct {
-	workers []*child
-	stints  []Stint // the latest of each
-}
-
-// measure runs the load in child processes and checks the answer.
-func (r *rig) measure(ctx context.Context, l load) (outcome, error) {
-	plan := r.planTracker(l.method, l.flushInterval)
-	c := &crew{stints: make([]Stint, l.fleet.Processes)}
-	defer c.kill()
-	if err := c.start(ctx, WorkerPlan{RedisURL: r.redisURL, Tracker: plan, Traffic: l.traffic, Fleet: l.fleet, Rate: l.rate}); err != nil {
-		return outcome{}, err
-	}
-	o, err := r.measureCost(ctx, c, plan.Namespace, l.duration)
+// measure runs the load in child processes, checks the keys that it leaves, and removes them.
+func (bed *testbed) measure(ctx context.Context, l load) (loadCost, error) {
+	plan := bed.planTracker(l.method, l.flushInterval)
+	pool := &workerPool{latest: make([]RunResult, l.fleet.Processes)}
+	defer pool.kill()
+	err := pool.start(ctx, WorkerPlan{RedisURL: bed.redisURL, Tracker: plan, Traffic: l.traffic, Fleet: l.fleet, Rate: l.rate})
 	if err != nil {
-		return outcome{}, err
+		return loadCost{}, err
+	}
+	cost, err := bed.measureCost(ctx, pool, plan.Namespace, l.duration)
+	if err != nil {
+		return loadCost{}, err
 	}
 	var want exactSet
 	if l.withFreshness {
-		// A stint of its own, so that the polling is not counted as Redis's cost.
-		if o.freshness, err = r.measureFreshness(ctx, c, plan, l.traffic.ceiling(), &want); err != nil {
-			return outcome{}, fmt.Errorf("%s: %w", l.method, err)
+		// This is a run of its own, so that the polling is not counted as Redis's cost.
+		cost.delays, err = bed.measureDelays(ctx, pool, plan, l.traffic.ceiling(), &want)
+		if err != nil {
+			return loadCost{}, fmt.Errorf("%s: %w", l.method, err)
 		}
 	}
-	c.kill()
-	c.addMarked(&want, l)
-	o.countError, err = r.verifyAndRemove(ctx, plan, &want)
-	return o, err
+	pool.kill()
+	addMarked(&want, l, pool.latest)
+	cost.countError, err = bed.verifyAndRemove(ctx, plan, &want)
+	return cost, err
 }
 
-func (r *rig) measureCost(ctx context.Context, c *crew, namespace string, duration time.Duration) (o outcome, err error) {
-	before, err := r.redisWork(ctx)
+func (bed *testbed) measureCost(ctx context.Context, pool *workerPool, namespace string, duration time.Duration) (loadCost, error) {
+	var cost loadCost
+	before, err := bed.redisWork(ctx)
 	if err != nil {
-		return o, err
+		return cost, err
 	}
 	began := time.Now()
-	if err := c.run(ctx, duration); err != nil {
-		return o, err
+	if err := pool.run(ctx, duration); err != nil {
+		return cost, err
 	}
-	if err := c.flush(ctx); err != nil {
-		return o, err
+	if err := pool.flush(ctx); err != nil {
+		return cost, err
 	}
-	o.elapsed = time.Since(began).Seconds()
-	after, err := r.redisWork(ctx)
+	cost.elapsed = time.Since(began).Seconds()
+	after, err := bed.redisWork(ctx)
 	if err != nil {
-		return o, err
+		return cost, err
 	}
-	o.work = after.since(before)
-	for i, stint := range c.stints {
-		heap, err := ask[float64](ctx, c.workers[i], "Worker.Heap", none{})
+	cost.work = after.since(before)
+
+	for i, result := range pool.latest {
+		heap, err := ask[float64](ctx, pool.workers[i], "Worker.Heap", none{})
 		if err != nil {
-			return o, err
+			return cost, err
 		}
-		o.heap = max(o.heap, heap)
-		o.marks += float64(stint.Marks)
-		o.latencies = append(o.latencies, stint.Latencies...)
+		cost.heap = max(cost.heap, heap)
+		cost.marks += float64(result.Marks)
+		cost.latencies = append(cost.latencies, result.Latencies...)
 	}
-	o.redisMemory, err = r.memoryOf(ctx, namespace+":*")
-	return o, err
+	cost.redisMemory, err = bed.memoryOf(ctx, namespace)
+	return cost, err
 }
 
-func (c *crew) start(ctx context.Context, shared WorkerPlan) error {
-	for range shared.Fleet.Processes {
-		worker, err := startChild()
-		if err != nil {
-			return err
-		}
-		c.workers = append(c.workers, worker)
-	}
-	return inParallel(len(c.workers), func(i int) error {
-		plan := shared
-		plan.Process = i
-		if err := tell(ctx, c.workers[i], "Worker.Prepare", plan); err != nil {
-			return err
-		}
-		return tell(ctx, c.workers[i], "Worker.Connect", none{})
-	})
-}
-
-func (c *crew) run(ctx context.Context, duration time.Duration) error {
-	return inParallel(len(c.workers), func(i int) (err error) {
-		c.stints[i], err = ask[Stint](ctx, c.workers[i], "Worker.Run", duration)
-		return err
-	})
-}
-
-func (c *crew) flush(ctx context.Context) error {
-	return inParallel(len(c.workers), func(i int) error { return tell(ctx, c.workers[i], "Worker.Flush", none{}) })
-}
-
-func (c *crew) kill() {
-	for _, worker := range c.workers {
-		worker.kill()
-	}
-}
-
-// addMarked draws again the requests that each goroutine got through.
-func (c *crew) addMarked(want *exactSet, l load) {
-	requests, stride := l.traffic.build(), l.fleet.stride()
+// addMarked works out whom the workers have marked, by drawing again the requests that each goroutine got through.
+func addMarked(want *exactSet, l load, results []RunResult) {
+	requests := l.traffic.build()
+	stride := l.fleet.stride()
 	block := make([]user, blockSize)
-	for process, stint := range c.stints {
-		for goroutine, sent := range stint.Sent {
+	for process, result := range results {
+		for goroutine, sent := range result.Sent {
 			for done := int64(0); done < sent; done += blockSize {
 				users := block[:min(blockSize, sent-done)]
 				requests.fill(users, l.fleet.firstRequest(process, goroutine)+done*stride, stride)
@@ -160,5 +119,46 @@ func (c *crew) addMarked(want *exactSet, l load) {
 				}
 			}
 		}
+	}
+}
+
+// workerPool is the child processes of a running load.
+type workerPool struct {
+	workers []*child
+	latest  []RunResult // of each worker
+}
+
+func (p *workerPool) start(ctx context.Context, shared WorkerPlan) error {
+	for range shared.Fleet.Processes {
+		worker, err := startChild()
+		if err != nil {
+			return err
+		}
+		p.workers = append(p.workers, worker)
+	}
+	return inParallel(len(p.workers), func(i int) error {
+		plan := shared
+		plan.Process = i
+		if err := tell(ctx, p.workers[i], "Worker.Prepare", plan); err != nil {
+			return err
+		}
+		return tell(ctx, p.workers[i], "Worker.Connect", none{})
+	})
+}
+
+func (p *workerPool) run(ctx context.Context, duration time.Duration) error {
+	return inParallel(len(p.workers), func(i int) (err error) {
+		p.latest[i], err = ask[RunResult](ctx, p.workers[i], "Worker.Run", duration)
+		return err
+	})
+}
+
+func (p *workerPool) flush(ctx context.Context) error {
+	return inParallel(len(p.workers), func(i int) error { return tell(ctx, p.workers[i], "Worker.Flush", none{}) })
+}
+
+func (p *workerPool) kill() {
+	for _, worker := range p.workers {
+		worker.kill()
 	}
 }

@@ -3,7 +3,7 @@ package main
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
+	"context"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"go.uber.org/zap"
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/config"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
 
 func TestMain(m *testing.M) {
@@ -26,20 +26,34 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-const (
-	tinyLoad  = " --processes 2 --goroutines 2 --users 500 --spread 20000 --duration 30ms"
-	tinyMarks = "marks --flush 20ms,10ms" + tinyLoad
-)
+const tinyTuner = "--flush 20ms,10ms --processes 2 --goroutines 2 --users 500 --spread 20000 --duration 30ms"
 
-// plant marks a user behind a suite's back.
-func plant(t *testing.T, rdb *redis.Client, namespace string, at time.Time, event string, id uint32) {
-	t.Helper()
-	agg, err := aggregator.New(rdb, aggregator.WithLogger(zap.NewNop()), aggregator.WithPrefix(namespace), func(c *config.Config) { c.Clock = config.NewManualClock(at) })
-	if err == nil {
-		err = cmp.Or(agg.MarkBatch(aggregator.Marks{Event: event, IDs: idsOfNumbers(id)}), agg.Close(t.Context()))
-	}
+// intruder is a user whom no tiny run marks.
+const intruder = 900_000
+
+// plantInRollcall marks the intruder in a run's namespace, without the run knowing.
+func plantInRollcall(ctx context.Context, rdb *redis.Client, prefix string, at time.Time) error {
+	stopClock := func(c *config.Config) { c.Clock = config.NewManualClock(at) }
+	agg, err := aggregator.New(rdb, aggregator.WithPrefix(prefix+":rollcall"), stopClock)
 	if err != nil {
-		t.Fatal(err)
+		return err
+	}
+	return cmp.Or(agg.Mark(intruder), agg.Close(ctx))
+}
+
+// wantFailureAfter plants a wrong key just before a run, and wants the run to fail and to remove its keys.
+func wantFailureAfter(t *testing.T, commandLine, saying string, plant func(rdb *redis.Client, prefix string) error) {
+	t.Helper()
+	server := redistest.Real(t)
+	rdb := server.Client()
+	done := bench(t, commandLine, func(prefix string) {
+		if err := plant(rdb, prefix); err != nil {
+			t.Error(err)
+		}
+	}, "--redis", server.URL())
+	done.mustExit(t, exitFailure, saying)
+	if left, err := rdb.Keys(t.Context(), "*").Result(); err != nil || len(left) > 0 {
+		t.Errorf("the failed run left %q, error %v", left, err)
 	}
 }
 
@@ -53,7 +67,7 @@ var announcedPrefix = regexp.MustCompile(`keys start with (\S+)`)
 
 // progressWatcher acts when a run announces its prefix, which is before it writes any key.
 type progressWatcher struct {
-	bytes.Buffer
+	printed  bytes.Buffer
 	onPrefix func(string)
 }
 
@@ -61,7 +75,7 @@ func (w *progressWatcher) Write(line []byte) (int, error) {
 	if match := announcedPrefix.FindSubmatch(line); match != nil && w.onPrefix != nil {
 		w.onPrefix(string(match[1]))
 	}
-	return w.Buffer.Write(line)
+	return w.printed.Write(line)
 }
 
 func bench(t *testing.T, commandLine string, onPrefix func(string), more ...string) finished {
@@ -70,7 +84,7 @@ func bench(t *testing.T, commandLine string, onPrefix func(string), more ...stri
 	var stdout bytes.Buffer
 	stderr := progressWatcher{onPrefix: onPrefix}
 	code := run(t.Context(), append(append(strings.Fields(commandLine), "--out", dir), more...), &stdout, &stderr)
-	return finished{code, stdout.String(), stderr.String(), dir}
+	return finished{code, stdout.String(), stderr.printed.String(), dir}
 }
 
 func (f finished) mustExit(t *testing.T, code int, saying string) {
@@ -87,20 +101,4 @@ func (f finished) file(t *testing.T, name string) []byte {
 		t.Fatal(err)
 	}
 	return content
-}
-
-type savedReport struct {
-	Tables  []table
-	Targets []target
-}
-
-// report fails the test unless the run succeeded.
-func (f finished) report(t *testing.T, suite string) savedReport {
-	t.Helper()
-	f.mustExit(t, 0, "== "+suite)
-	var saved savedReport
-	if err := json.Unmarshal(f.file(t, suite+".json"), &saved); err != nil {
-		t.Fatal(err)
-	}
-	return saved
 }

@@ -8,16 +8,12 @@ import (
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
-// unmeasured is a figure that does not apply.
-var unmeasured = math.NaN()
-
+// quantile interpolates between the two nearest samples. Of no samples it is NaN.
 func quantile(samples []float64, q float64) float64 {
 	if len(samples) == 0 {
-		return unmeasured
+		return math.NaN()
 	}
 	sorted := slices.Sorted(slices.Values(samples))
 	position := q * float64(len(sorted)-1)
@@ -44,7 +40,10 @@ func liveHeap() float64 {
 }
 
 func sleep(ctx context.Context, d time.Duration) error {
-	redisrun.Sleep(ctx, d)
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
 	return ctx.Err()
 }
 

@@ -13,60 +13,94 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-const peerTTL = 2 * time.Hour
+const (
+	peerTTL   = 2 * time.Hour
+	batchSize = 1000 // of pipelined SETBITs
+)
+
+// peer is the hand-written ways to mark a user in Redis: a bitmap or a HyperLogLog
+// for each minute, or a sorted set that scores each user by when they were last seen.
+type peer struct {
+	rdb         *redis.Client
+	plan        TrackerPlan
+	lastWithTTL atomic.Value // the last key that this process gave a TTL
+}
+
+func openPeer(ctx context.Context, rdb *redis.Client, plan TrackerPlan) tracker {
+	p := &peer{rdb: rdb, plan: plan}
+	nothing := func(context.Context) error { return nil }
+	t := tracker{flush: nothing, check: p.checkBitmaps, verify: p.verifyBitmaps, close: nothing}
+	switch plan.Method {
+	case viaSetbitCalls:
+		t.mark = p.setbitThenExpire
+	case viaSetbitPipeline:
+		t.mark = func(ctx context.Context, u user) error { return p.setBits(ctx, u.number) }
+	case viaSetbitBatches:
+		batches := startSetbitBatches(ctx, p)
+		t.mark = batches.mark
+		t.flush = batches.flush
+		t.close = batches.close
+	case viaZadd:
+		t.mark = p.zadd
+		t.check = p.checkSortedSet
+		t.verify = p.verifySortedSet
+	case viaPfadd:
+		t.mark = p.pfadd
+		t.check = nil
+		t.verify = p.verifyHyperLogLogs
+	}
+	return t
+}
 
 func minuteKey(namespace string, at time.Time) string {
 	return namespace + ":" + strconv.FormatInt(at.Unix()/60, 10)
 }
 
-// peerKeys is what the peers share. Most write each mark at once, and so have nothing to flush.
-type peerKeys struct {
-	rdb       *redis.Client
-	namespace string
-	since     time.Time
-	expired   atomic.Value // the last key that this process gave a TTL
-}
+func (p *peer) thisMinute() string { return minuteKey(p.plan.Namespace, time.Now()) }
 
-func (*peerKeys) flush(context.Context) error { return nil }
-func (*peerKeys) close(context.Context) error { return nil }
-
-func (k *peerKeys) thisMinute() string { return minuteKey(k.namespace, time.Now()) }
-
-func (k *peerKeys) everyMinute() []string {
+func (p *peer) everyMinute() []string {
 	var keys []string
-	for at := k.since.Truncate(time.Minute); !at.After(time.Now()); at = at.Add(time.Minute) {
-		keys = append(keys, minuteKey(k.namespace, at))
+	for at := p.plan.Since.Truncate(time.Minute); !at.After(time.Now()); at = at.Add(time.Minute) {
+		keys = append(keys, minuteKey(p.plan.Namespace, at))
 	}
 	return keys
 }
 
 // expireOnce sets the TTL once per key, so that a peer does not pay for an EXPIRE per request.
-func (k *peerKeys) expireOnce(ctx context.Context, key string) error {
-	if last, _ := k.expired.Load().(string); last == key {
+func (p *peer) expireOnce(ctx context.Context, key string) error {
+	if last, _ := p.lastWithTTL.Load().(string); last == key {
 		return nil
 	}
-	k.expired.Store(key)
-	return k.rdb.Expire(ctx, key, peerTTL).Err()
+	p.lastWithTTL.Store(key)
+	return p.rdb.Expire(ctx, key, peerTTL).Err()
 }
 
-// minuteBitmaps reads one plain bitmap a minute, however it was written.
-type minuteBitmaps struct{ *peerKeys }
-
-func (b minuteBitmaps) verify(ctx context.Context, want *exactSet) (float64, error) {
-	var got exactSet
-	for _, key := range b.everyMinute() {
-		bitmap, err := b.rdb.Get(ctx, key).Bytes()
-		if err != nil && !errors.Is(err, redis.Nil) {
-			return 0, err
-		}
-		got.addBitmap(bitmap)
+func (p *peer) setbitThenExpire(ctx context.Context, u user) error {
+	key := p.thisMinute()
+	if err := p.rdb.SetBit(ctx, key, int64(u.number), 1).Err(); err != nil {
+		return err
 	}
-	return 0, checkUsers(&got, want)
+	return p.rdb.Expire(ctx, key, peerTTL).Err()
 }
 
-func (b minuteBitmaps) spot(ctx context.Context, users []user) ([]bool, error) {
-	pipe := b.rdb.Pipeline()
-	for _, key := range b.everyMinute() {
+// setBits takes one round trip, or none for no users.
+func (p *peer) setBits(ctx context.Context, numbers ...uint32) error {
+	if len(numbers) == 0 {
+		return nil
+	}
+	key := p.thisMinute()
+	pipe := p.rdb.Pipeline()
+	for _, number := range numbers {
+		pipe.SetBit(ctx, key, int64(number), 1)
+	}
+	pipe.Expire(ctx, key, peerTTL)
+	_, err := pipe.Exec(ctx)
+	return err
+}
+
+func (p *peer) checkBitmaps(ctx context.Context, users []user) ([]bool, error) {
+	pipe := p.rdb.Pipeline()
+	for _, key := range p.everyMinute() {
 		for _, u := range users {
 			pipe.GetBit(ctx, key, int64(u.number))
 		}
@@ -81,48 +115,35 @@ func (b minuteBitmaps) spot(ctx context.Context, users []user) ([]bool, error) {
 	return active, err
 }
 
-// setBits is one round trip.
-func setBits(ctx context.Context, rdb *redis.Client, key string, numbers ...uint32) error {
-	pipe := rdb.Pipeline()
-	for _, number := range numbers {
-		pipe.SetBit(ctx, key, int64(number), 1)
+func (p *peer) verifyBitmaps(ctx context.Context, want *exactSet) (float64, error) {
+	var got exactSet
+	for _, key := range p.everyMinute() {
+		bitmap, err := p.rdb.Get(ctx, key).Bytes()
+		if err != nil && !errors.Is(err, redis.Nil) {
+			return 0, err
+		}
+		got.addBitmap(bitmap)
 	}
-	pipe.Expire(ctx, key, peerTTL)
-	_, err := pipe.Exec(ctx)
-	return err
+	return 0, checkUsers(&got, want)
 }
 
-type setbitCalls struct{ minuteBitmaps }
+func (p *peer) sortedSetKey() string { return p.plan.Namespace + ":last-seen" }
 
-func (s setbitCalls) mark(ctx context.Context, u user) error {
-	key := s.thisMinute()
-	if err := s.rdb.SetBit(ctx, key, int64(u.number), 1).Err(); err != nil {
+func (p *peer) zadd(ctx context.Context, u user) error {
+	member := redis.Z{Score: float64(time.Now().Unix()), Member: u.String()}
+	if err := p.rdb.ZAdd(ctx, p.sortedSetKey(), member).Err(); err != nil {
 		return err
 	}
-	return s.rdb.Expire(ctx, key, peerTTL).Err()
+	return p.expireOnce(ctx, p.sortedSetKey())
 }
 
-type setbitPipeline struct{ minuteBitmaps }
-
-func (s setbitPipeline) mark(ctx context.Context, u user) error {
-	return setBits(ctx, s.rdb, s.thisMinute(), u.number)
+func (p *peer) checkSortedSet(ctx context.Context, users []user) ([]bool, error) {
+	scores, err := p.rdb.ZMScore(ctx, p.sortedSetKey(), mapSlice(users, user.String)...).Result()
+	return mapSlice(scores, func(score float64) bool { return score > 0 }), err
 }
 
-// sortedSet scores each user by when they were last seen.
-type sortedSet struct{ *peerKeys }
-
-func (s sortedSet) key() string { return s.namespace + ":last-seen" }
-
-func (s sortedSet) mark(ctx context.Context, u user) error {
-	key := s.key()
-	if err := s.rdb.ZAdd(ctx, key, redis.Z{Score: float64(time.Now().Unix()), Member: u.String()}).Err(); err != nil {
-		return err
-	}
-	return s.expireOnce(ctx, key)
-}
-
-func (s sortedSet) verify(ctx context.Context, want *exactSet) (float64, error) {
-	ids, err := s.rdb.ZRange(ctx, s.key(), 0, -1).Result()
+func (p *peer) verifySortedSet(ctx context.Context, want *exactSet) (float64, error) {
+	ids, err := p.rdb.ZRange(ctx, p.sortedSetKey(), 0, -1).Result()
 	if err != nil {
 		return 0, err
 	}
@@ -133,33 +154,23 @@ func (s sortedSet) verify(ctx context.Context, want *exactSet) (float64, error) 
 	return 0, checkUsers(&got, want)
 }
 
-func (s sortedSet) spot(ctx context.Context, users []user) ([]bool, error) {
-	scores, err := s.rdb.ZMScore(ctx, s.key(), idsOf(users)...).Result()
-	return mapSlice(scores, func(score float64) bool { return score > 0 }), err
-}
-
-// hyperLogLogs keeps one estimate a minute, and cannot say who is in it.
-type hyperLogLogs struct{ *peerKeys }
-
-func (h hyperLogLogs) mark(ctx context.Context, u user) error {
-	key := h.thisMinute()
-	if err := h.rdb.PFAdd(ctx, key, u.String()).Err(); err != nil {
+func (p *peer) pfadd(ctx context.Context, u user) error {
+	key := p.thisMinute()
+	if err := p.rdb.PFAdd(ctx, key, u.String()).Err(); err != nil {
 		return err
 	}
-	return h.expireOnce(ctx, key)
+	return p.expireOnce(ctx, key)
 }
 
-func (h hyperLogLogs) verify(ctx context.Context, want *exactSet) (float64, error) {
-	estimate, err := h.rdb.PFCount(ctx, h.everyMinute()...).Result()
+func (p *peer) verifyHyperLogLogs(ctx context.Context, want *exactSet) (float64, error) {
+	estimate, err := p.rdb.PFCount(ctx, p.everyMinute()...).Result()
 	return math.Abs(float64(estimate)/float64(want.count()) - 1), err
 }
 
-const batchSize = 1000
-
 // setbitBatches sends a pipeline when it is full, and the rest on a timer. The
-// marker that fills a batch sends it, so Redis's speed holds the traffic back.
+// goroutine that fills a batch sends it, so Redis's speed holds the traffic back.
 type setbitBatches struct {
-	minuteBitmaps
+	peer      *peer
 	stopTimer context.CancelFunc
 	timer     sync.WaitGroup
 
@@ -170,11 +181,11 @@ type setbitBatches struct {
 	flushErr error // kept, so that a failure on the timer reaches a caller
 }
 
-func startSetbitBatches(ctx context.Context, bitmaps minuteBitmaps, interval time.Duration) *setbitBatches {
+func startSetbitBatches(ctx context.Context, p *peer) *setbitBatches {
 	ctx, stop := context.WithCancel(ctx)
-	s := &setbitBatches{minuteBitmaps: bitmaps, stopTimer: stop}
+	s := &setbitBatches{peer: p, stopTimer: stop}
 	s.timer.Go(func() {
-		for sleep(ctx, interval) == nil {
+		for sleep(ctx, p.plan.FlushInterval) == nil {
 			_ = s.flush(context.WithoutCancel(ctx))
 		}
 	})
@@ -184,11 +195,13 @@ func startSetbitBatches(ctx context.Context, bitmaps minuteBitmaps, interval tim
 func (s *setbitBatches) mark(ctx context.Context, u user) error {
 	var full []uint32
 	s.mu.Lock()
-	if s.waiting = append(s.waiting, u.number); len(s.waiting) == batchSize {
-		full, s.waiting = s.waiting, make([]uint32, 0, batchSize)
+	s.waiting = append(s.waiting, u.number)
+	if len(s.waiting) == batchSize {
+		full = s.waiting
+		s.waiting = make([]uint32, 0, batchSize)
 	}
 	s.mu.Unlock()
-	return s.send(ctx, full)
+	return s.peer.setBits(ctx, full...)
 }
 
 func (s *setbitBatches) flush(ctx context.Context) error {
@@ -198,15 +211,8 @@ func (s *setbitBatches) flush(ctx context.Context) error {
 	rest := s.waiting
 	s.waiting = nil
 	s.mu.Unlock()
-	s.flushErr = cmp.Or(s.flushErr, s.send(ctx, rest))
+	s.flushErr = cmp.Or(s.flushErr, s.peer.setBits(ctx, rest...))
 	return s.flushErr
-}
-
-func (s *setbitBatches) send(ctx context.Context, batch []uint32) error {
-	if len(batch) == 0 {
-		return nil
-	}
-	return setBits(ctx, s.rdb, s.thisMinute(), batch...)
 }
 
 func (s *setbitBatches) close(ctx context.Context) error {

@@ -12,133 +12,83 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-// report is one suite's results, for the terminal and as JSON.
+// report is the tuner's results, for the terminal and as JSON.
 type report struct {
-	Suite   string   `json:"suite"`
-	Setting setting  `json:"setting"`
-	Flags   suite    `json:"flags"`
-	Tables  []*table `json:"tables"`
-	Notes   []string `json:"notes,omitempty"`
-	Targets []target `json:"targets,omitempty"`
+	Suite   string        `json:"suite"`
+	Machine machine       `json:"setting"`
+	Flags   *tuner        `json:"flags"`
+	Tables  []reportTable `json:"tables"`
+	Notes   []string      `json:"notes"`
 }
 
-type table struct {
-	Title   string   `json:"title"`
-	Columns []column `json:"columns"`
-	Rows    []row    `json:"rows"`
+type reportTable struct {
+	Title   string         `json:"title"`
+	Columns []reportColumn `json:"columns"`
+	Rows    []reportRow    `json:"rows"`
 }
 
-type column struct {
+type reportColumn struct {
 	Name string `json:"name"`
 	Unit unit   `json:"unit"`
+	of   func(trial) float64
 }
 
-type row struct {
+type reportRow struct {
 	Name    string            `json:"name"`
 	Figures map[string]figure `json:"figures"` // by column
 }
 
-type target struct {
-	What     string `json:"what"`
-	Measured figure `json:"measured"`
-	Unit     unit   `json:"unit"`
-	Target   string `json:"target"`
-	Met      bool   `json:"met"`
+// tabulate returns a table with a row for each trial.
+func tabulate(title string, trials []trial, columns []reportColumn) reportTable {
+	rows := mapSlice(trials, func(t trial) reportRow {
+		figures := map[string]figure{}
+		for _, column := range columns {
+			figures[column.Name] = figure(column.of(t))
+		}
+		return reportRow{t.title, figures}
+	})
+	return reportTable{title, columns, rows}
+}
+
+func (r report) print(to io.Writer) {
+	w := tabwriter.NewWriter(to, 0, 0, 2, ' ', 0)
+	defer w.Flush()
+
+	fmt.Fprintf(w, "\n== %s (%s)\n", r.Suite, r.Machine)
+	for _, table := range r.Tables {
+		fmt.Fprintf(w, "\n%s\n", table.Title)
+		for _, column := range table.Columns {
+			fmt.Fprint(w, "\t", column.Name)
+		}
+		fmt.Fprintln(w)
+		for _, row := range table.Rows {
+			fmt.Fprint(w, row.Name)
+			for _, column := range table.Columns {
+				fmt.Fprint(w, "\t", column.Unit.format(float64(row.Figures[column.Name])))
+			}
+			fmt.Fprintln(w)
+		}
+	}
+	fmt.Fprintf(w, "\n%s\n", strings.Join(r.Notes, "\n"))
+	if r.Machine.SharedRedis {
+		fmt.Fprintln(w, "Redis's CPU, commands and bytes include those of its other clients.")
+	}
+	fmt.Fprintln(w, "Every exact answer matched the exact set.")
 }
 
 // figure is a number that is null in JSON where it does not apply.
 type figure float64
 
-func (f figure) missing() bool { return math.IsNaN(float64(f)) || math.IsInf(float64(f), 0) }
-
 func (f figure) MarshalJSON() ([]byte, error) {
-	if f.missing() {
+	if isMissing(float64(f)) {
 		return []byte("null"), nil
 	}
 	return json.Marshal(float64(f))
 }
 
-func newReport(s suite, where setting) *report {
-	return &report{Suite: s.name(), Setting: where, Flags: s}
-}
+func isMissing(value float64) bool { return math.IsNaN(value) || math.IsInf(value, 0) }
 
-func (r *report) table(title string, columns ...column) *table {
-	t := &table{Title: title, Columns: columns}
-	r.Tables = append(r.Tables, t)
-	return t
-}
-
-// add takes one value for each column.
-func (t *table) add(name string, values ...float64) {
-	figures := map[string]figure{}
-	for i, c := range t.Columns {
-		figures[c.Name] = figure(values[i])
-	}
-	t.Rows = append(t.Rows, row{name, figures})
-}
-
-func (r *report) note(format string, args ...any) {
-	r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
-}
-
-func (r *report) atLeast(what string, measured, floor float64) {
-	r.addTarget(what, inTimes, figure(measured), "at least "+inTimes.format(figure(floor)), measured >= floor)
-}
-
-func (r *report) atMost(what string, measured, ceiling float64) {
-	r.atMostIn(inTimes, what, measured, ceiling)
-}
-
-func (r *report) atMostIn(u unit, what string, measured, ceiling float64) {
-	r.addTarget(what, u, figure(measured), "at most "+u.format(figure(ceiling)), measured <= ceiling)
-}
-
-func (r *report) addTarget(what string, u unit, measured figure, goal string, met bool) {
-	r.Targets = append(r.Targets, target{what, measured, u, goal, met && !measured.missing()})
-}
-
-func (r *report) print(to io.Writer) {
-	w := tabwriter.NewWriter(to, 0, 0, 2, ' ', 0)
-	defer w.Flush()
-	line := func(cells ...string) { fmt.Fprintln(w, strings.Join(cells, "\t")) }
-
-	where := r.Setting
-	fmt.Fprintf(w, "\n== %s (%s, %s, %d cores, Redis %s)\n", r.Suite, where.Go, where.Platform, where.Cores, where.Redis)
-	for _, t := range r.Tables {
-		line("\n" + t.Title)
-		header := []string{""}
-		for _, c := range t.Columns {
-			header = append(header, c.Name)
-		}
-		line(header...)
-		for _, row := range t.Rows {
-			cells := []string{row.Name}
-			for _, c := range t.Columns {
-				cells = append(cells, c.Unit.format(row.Figures[c.Name]))
-			}
-			line(cells...)
-		}
-	}
-	line()
-	for _, note := range r.Notes {
-		line(note)
-	}
-	if where.SharedRedis {
-		line("Redis's CPU, commands and bytes include those of its other clients.")
-	}
-	line("Every exact answer matched the exact set.")
-	if len(r.Targets) > 0 {
-		line("\nwhat", "measured", "target", "result")
-	}
-	for _, t := range r.Targets {
-		result := "MISSED"
-		if t.Met {
-			result = "met"
-		}
-		line(t.What, t.Unit.format(t.Measured), t.Target, result)
-	}
-}
-
+// unit says how a figure is printed.
 type unit string
 
 const (
@@ -149,10 +99,9 @@ const (
 	inFraction unit = "fraction"
 )
 
-func (u unit) format(f figure) string {
-	value := float64(f)
+func (u unit) format(value float64) string {
 	switch {
-	case f.missing():
+	case isMissing(value):
 		return "-"
 	case u == inTimes:
 		return threeDigits(value) + "x"

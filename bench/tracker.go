@@ -12,6 +12,8 @@ import (
 	"github.com/rollcall/rollcall/aggregator"
 )
 
+const defaultFlushInterval = time.Second
+
 // method is a way to record who is active. Its value labels its keys.
 type method string
 
@@ -35,24 +37,17 @@ var methodTitles = map[method]string{
 
 func (m method) String() string { return methodTitles[m] }
 
-func (m method) needsNumbers() bool {
-	return m == viaSetbitCalls || m == viaSetbitPipeline || m == viaSetbitBatches
-}
-
 // tracker is one process's use of a method. It is safe for concurrent use.
-type tracker interface {
-	mark(ctx context.Context, u user) error
+type tracker struct {
+	mark func(context.Context, user) error
 	// flush returns once every earlier mark is in Redis.
-	flush(ctx context.Context) error
-	// verify compares what Redis holds with the truth. An exact method fails
-	// on any difference; an approximate one returns its relative error.
-	verify(ctx context.Context, want *exactSet) (float64, error)
-	close(ctx context.Context) error
-}
-
-// spotter is a tracker that can tell whether given users are active.
-type spotter interface {
-	spot(ctx context.Context, users []user) ([]bool, error)
+	flush func(context.Context) error
+	// check says of each user whether they are active. It is nil for a method that cannot tell.
+	check func(context.Context, []user) ([]bool, error)
+	// verify compares what Redis holds with the users who were marked. An exact
+	// method fails on any difference; an approximate one returns its relative error.
+	verify func(ctx context.Context, want *exactSet) (float64, error)
+	close  func(context.Context) error
 }
 
 // TrackerPlan describes a tracker to another process.
@@ -63,47 +58,45 @@ type TrackerPlan struct {
 	Since         time.Time // no mark is older
 }
 
-const defaultFlushInterval = time.Second
-
-func (r *rig) planTracker(m method, flushInterval time.Duration) TrackerPlan {
-	// A minute early, because an aggregator's own clock may lag a little.
-	return TrackerPlan{Method: m, Namespace: r.namespace(string(m)), FlushInterval: flushInterval, Since: time.Now().Add(-time.Minute)}
+func (bed *testbed) planTracker(m method, flushInterval time.Duration) TrackerPlan {
+	return TrackerPlan{
+		Method:        m,
+		Namespace:     bed.namespace(string(m)),
+		FlushInterval: flushInterval,
+		Since:         time.Now().Add(-time.Minute), // early, because an aggregator's own clock may lag a little
+	}
 }
 
 func (p TrackerPlan) open(ctx context.Context, rdb *redis.Client) (tracker, error) {
-	keys := &peerKeys{rdb: rdb, namespace: p.Namespace, since: p.Since}
-	switch p.Method {
-	case viaRollcall:
-		return openRollcall(ctx, rdb, p)
-	case viaSetbitCalls:
-		return setbitCalls{minuteBitmaps{keys}}, nil
-	case viaSetbitPipeline:
-		return setbitPipeline{minuteBitmaps{keys}}, nil
-	case viaSetbitBatches:
-		return startSetbitBatches(ctx, minuteBitmaps{keys}, p.FlushInterval), nil
-	case viaZadd:
-		return sortedSet{keys}, nil
-	case viaPfadd:
-		return hyperLogLogs{keys}, nil
+	if p.Method != viaRollcall {
+		return openPeer(ctx, rdb, p), nil
 	}
-	return nil, fmt.Errorf("there is no method %q", string(p.Method))
-}
-
-// verifyAndRemove checks what other processes have written, then deletes it.
-func (r *rig) verifyAndRemove(ctx context.Context, plan TrackerPlan, want *exactSet) (float64, error) {
-	reader, err := plan.open(ctx, r.rdb)
+	agg, err := openAggregator(ctx, rdb, aggregator.WithPrefix(p.Namespace), aggregator.WithFlushInterval(p.FlushInterval))
 	if err != nil {
-		return 0, err
+		return tracker{}, err
 	}
-	countError, err := reader.verify(ctx, want)
-	if err := cmp.Or(err, reader.close(ctx)); err != nil {
-		return 0, fmt.Errorf("%s: %w", plan.Method, err)
-	}
-	return countError, r.removeKeys(ctx, plan.Namespace+":*")
+	window := aggregator.Between(p.Since, time.Time{})
+	return tracker{
+		mark: func(_ context.Context, u user) error {
+			if u.name != "" {
+				return agg.MarkString(u.name)
+			}
+			return agg.Mark(int64(u.number))
+		},
+		flush: agg.Flush,
+		check: func(ctx context.Context, users []user) ([]bool, error) {
+			ids := mapSlice(users, user.String)
+			presence, err := agg.Check(ctx, window, ids)
+			return mapSlice(ids, func(id string) bool { return presence.Active[id] }), err
+		},
+		verify: func(ctx context.Context, want *exactSet) (float64, error) {
+			return 0, verifyRollcall(ctx, agg, window, want)
+		},
+		close: agg.Close,
+	}, nil
 }
 
-// openAggregator returns an aggregator that has already reached Redis, so that
-// its start is not timed.
+// openAggregator returns an aggregator that has already reached Redis, so that its start is not timed.
 func openAggregator(ctx context.Context, rdb *redis.Client, opts ...aggregator.Option) (*aggregator.Aggregator, error) {
 	agg, err := aggregator.New(rdb, opts...)
 	if err != nil {
@@ -115,9 +108,13 @@ func openAggregator(ctx context.Context, rdb *redis.Client, opts ...aggregator.O
 	return agg, nil
 }
 
-// checkWindow compares both the listed users and the count with the truth.
-func checkWindow(ctx context.Context, agg *aggregator.Aggregator, window aggregator.Window, want *exactSet) error {
-	set, err := agg.Active(ctx, window)
+// verifyRollcall checks both the list and the count of the users of all events.
+func verifyRollcall(ctx context.Context, agg *aggregator.Aggregator, window aggregator.Window, want *exactSet) error {
+	everyEvent, err := agg.Matching("*")
+	if err != nil {
+		return err
+	}
+	set, err := everyEvent.Active(ctx, window)
 	if err != nil {
 		return err
 	}
@@ -131,45 +128,23 @@ func checkWindow(ctx context.Context, agg *aggregator.Aggregator, window aggrega
 	if err := checkUsers(&got, want); err != nil {
 		return err
 	}
-	count, err := agg.Count(ctx, window)
+	count, err := everyEvent.Count(ctx, window)
+	if err == nil && count.Users != want.count() {
+		return fmt.Errorf("%w: counted %d users, want %d", errWrongAnswer, count.Users, want.count())
+	}
+	return err
+}
+
+// verifyAndRemove checks what other processes have written, and then deletes it.
+// It returns the relative error of an approximate method.
+func (bed *testbed) verifyAndRemove(ctx context.Context, plan TrackerPlan, want *exactSet) (float64, error) {
+	reader, err := plan.open(ctx, bed.rdb)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	return checkCount(count.Users, want.count())
-}
-
-type rollcallTracker struct {
-	agg    *aggregator.Aggregator
-	window aggregator.Window
-}
-
-func openRollcall(ctx context.Context, rdb *redis.Client, plan TrackerPlan) (*rollcallTracker, error) {
-	agg, err := openAggregator(ctx, rdb, aggregator.WithPrefix(plan.Namespace), aggregator.WithFlushInterval(plan.FlushInterval))
-	return &rollcallTracker{agg, aggregator.Between(plan.Since, time.Time{})}, err
-}
-
-func (t *rollcallTracker) mark(_ context.Context, u user) error {
-	if u.name != "" {
-		return t.agg.MarkString(u.name)
+	countError, err := reader.verify(ctx, want)
+	if err := cmp.Or(err, reader.close(ctx)); err != nil {
+		return 0, fmt.Errorf("%s: %w", plan.Method, err)
 	}
-	return t.agg.Mark(int64(u.number))
-}
-
-func (t *rollcallTracker) flush(ctx context.Context) error { return t.agg.Flush(ctx) }
-func (t *rollcallTracker) close(ctx context.Context) error { return t.agg.Close(ctx) }
-
-func (t *rollcallTracker) verify(ctx context.Context, want *exactSet) (float64, error) {
-	return 0, checkWindow(ctx, t.agg, t.window, want)
-}
-
-func (t *rollcallTracker) spot(ctx context.Context, users []user) ([]bool, error) {
-	ids := idsOf(users)
-	presence, err := t.agg.Check(ctx, t.window, ids)
-	return mapSlice(ids, func(id string) bool { return presence.Active[id] }), err
-}
-
-func idsOf(users []user) []string { return mapSlice(users, user.String) }
-
-func idsOfNumbers(numbers ...uint32) []string {
-	return mapSlice(numbers, func(number uint32) string { return user{number: number}.String() })
+	return countError, bed.removeKeys(ctx, plan.Namespace)
 }

@@ -6,6 +6,9 @@ import (
 	"math/rand/v2"
 )
 
+// maxSpread leaves room for probes among the IDs that are their own bit position.
+const maxSpread = 250_000_000
+
 // traffic is a numbered sequence of requests. It is the same in every process,
 // so the parent can work out exactly whom the workers have marked.
 type traffic interface {
@@ -25,11 +28,11 @@ type TrafficPlan struct {
 func (p TrafficPlan) build() traffic {
 	switch {
 	case p.Log != nil:
-		return loggedTraffic(mapSlice(p.Log, userOf))
+		return listedTraffic(mapSlice(p.Log, userOf))
 	case p.NoRepeats:
-		return uniqueTraffic(distinctIDs(p.Users, p.Spread, 0))
+		return listedTraffic(mapSlice(distinctIDs(p.Users, p.Spread), func(n uint32) user { return user{number: n} }))
 	default:
-		return newZipfTraffic(distinctIDs(p.Users, p.Spread, 0), p.Skew)
+		return newZipfTraffic(distinctIDs(p.Users, p.Spread), p.Skew)
 	}
 }
 
@@ -54,40 +57,33 @@ func (p TrafficPlan) fitsBitmaps() bool {
 	return true
 }
 
-// distinctIDs draws one ID from each of n equal slices of the spread, and shuffles them.
-func distinctIDs(n, spread int, seed uint64) []uint32 {
-	random := rand.New(rand.NewPCG(seed, 1))
+// distinctIDs is ascendingIDs in a shuffled order, which is the same in every process.
+func distinctIDs(n, spread int) []uint32 {
+	random := rand.New(rand.NewPCG(0, 1))
 	ids := ascendingIDs(n, spread, random)
 	random.Shuffle(n, func(i, j int) { ids[i], ids[j] = ids[j], ids[i] })
 	return ids
 }
 
+// ascendingIDs draws one ID from each of n equal slices of the spread.
 func ascendingIDs(n, spread int, random *rand.Rand) []uint32 {
 	ids := make([]uint32, n)
 	for i := range ids {
-		low, high := int64(i)*int64(spread)/int64(n), int64(i+1)*int64(spread)/int64(n)
+		low := int64(i) * int64(spread) / int64(n)
+		high := int64(i+1) * int64(spread) / int64(n)
 		ids[i] = uint32(low + random.Int64N(high-low))
 	}
 	return ids
 }
 
-type loggedTraffic []user
+// listedTraffic has each request written out.
+type listedTraffic []user
 
-func (t loggedTraffic) length() int64 { return int64(len(t)) }
+func (t listedTraffic) length() int64 { return int64(len(t)) }
 
-func (t loggedTraffic) fill(users []user, first, stride int64) {
+func (t listedTraffic) fill(users []user, first, stride int64) {
 	for i := range users {
 		users[i] = t[first+int64(i)*stride]
-	}
-}
-
-type uniqueTraffic []uint32
-
-func (t uniqueTraffic) length() int64 { return int64(len(t)) }
-
-func (t uniqueTraffic) fill(users []user, first, stride int64) {
-	for i := range users {
-		users[i] = user{number: t[first+int64(i)*stride]}
 	}
 }
 
@@ -110,7 +106,8 @@ func newZipfTraffic(ids []uint32, skew float64) zipfTraffic {
 	var light, heavy []int
 	for rank, id := range ids {
 		slots[rank] = aliasSlot{own: id, alias: id}
-		if shares[rank] *= float64(len(ids)) / total; shares[rank] < 1 {
+		shares[rank] *= float64(len(ids)) / total
+		if shares[rank] < 1 {
 			light = append(light, rank)
 		} else {
 			heavy = append(heavy, rank)
@@ -119,9 +116,12 @@ func newZipfTraffic(ids []uint32, skew float64) zipfTraffic {
 	for len(light) > 0 && len(heavy) > 0 {
 		giver, taker := light[0], heavy[0]
 		light = light[1:]
-		slots[giver].keep, slots[giver].alias = uint32(shares[giver]*math.MaxUint32), ids[taker]
-		if shares[taker] -= 1 - shares[giver]; shares[taker] < 1 {
-			light, heavy = append(light, taker), heavy[1:]
+		slots[giver].keep = uint32(shares[giver] * math.MaxUint32)
+		slots[giver].alias = ids[taker]
+		shares[taker] -= 1 - shares[giver]
+		if shares[taker] < 1 {
+			light = append(light, taker)
+			heavy = heavy[1:]
 		}
 	}
 	return slots

@@ -21,7 +21,7 @@ func TestSkewedTrafficFollowsZipf(t *testing.T) {
 		for rank := range population {
 			total += math.Pow(float64(rank+1), -skew)
 		}
-		for rank, id := range distinctIDs(population, spread, 0) {
+		for rank, id := range distinctIDs(population, spread) {
 			if want := requests * math.Pow(float64(rank+1), -skew) / total; math.Abs(got[id]-want) > 5*math.Sqrt(want) {
 				t.Errorf("skew %v: rank %d sent %v requests, want about %.0f", skew, rank+1, got[id], want)
 			}
@@ -34,26 +34,23 @@ func TestFleetMarksEachUniqueRequestOnce(t *testing.T) {
 	fleet := Fleet{Processes: 4, Goroutines: 3}
 	var marks int64
 	var got exactSet
+	var results []RunResult
+	discard := tracker{mark: func(context.Context, user) error { return nil }}
 	l := load{fleet: fleet, traffic: TrafficPlan{Users: requests, Spread: requests, NoRepeats: true}}
 	for process := range fleet.Processes {
-		w := &Worker{plan: WorkerPlan{Fleet: fleet, Process: process}, traffic: l.traffic.build(), tracker: discard{}, sent: make([]int64, fleet.Goroutines)}
-		var stint Stint
-		if err := w.Run(time.Hour, &stint); err != nil {
+		w := &Worker{plan: WorkerPlan{Fleet: fleet, Process: process}, traffic: l.traffic.build(), tracker: discard, sent: make([]int64, fleet.Goroutines)}
+		var result RunResult
+		if err := w.Run(time.Hour, &result); err != nil {
 			t.Fatal(err)
 		}
-		marks += stint.Marks
-		c := crew{stints: make([]Stint, fleet.Processes)}
-		c.stints[process] = stint
-		c.addMarked(&got, l)
+		marks += result.Marks
+		results = append(results, result)
 	}
+	addMarked(&got, l, results)
 	if marks != requests || got.count() != requests {
 		t.Errorf("%d marks of %d users, want %d of each", marks, got.count(), requests)
 	}
 }
-
-type discard struct{ tracker }
-
-func (discard) mark(context.Context, user) error { return nil }
 
 func TestOneDifferentUserIsAWrongAnswer(t *testing.T) {
 	setOf := func(ids ...string) *exactSet {

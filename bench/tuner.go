@@ -3,8 +3,10 @@ package main
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"os"
 	"slices"
@@ -13,31 +15,14 @@ import (
 	"github.com/rollcall/rollcall/internal/app/importer"
 )
 
-// Population is who sends the requests.
-type Population struct {
-	Users  int     `default:"1000000" help:"Distinct users."`
-	Spread int     `default:"10000000" help:"Their IDs are spread from 0 up to this."`
-	Skew   float64 `default:"1" help:"Zipf exponent: the nth busiest user sends 1/n^skew of the busiest one's requests. 0 is even."`
-}
-
-func (p Population) check() error {
-	if p.Skew < 0 || math.IsNaN(p.Skew) || math.IsInf(p.Skew, 0) {
-		return fmt.Errorf("--skew is %v: use 0 for even traffic, or a number above it such as 1", p.Skew)
-	}
-	return fitsSpread("--users", p.Users, p.Spread)
-}
-
-func (p Population) traffic() TrafficPlan {
-	return TrafficPlan{Users: p.Users, Spread: p.Spread, Skew: p.Skew}
-}
-
-func (p Population) describe() string {
-	return fmt.Sprintf("%s users over %s IDs, skew %g", withCommas(p.Users), withCommas(p.Spread), p.Skew)
-}
-
-type marksSuite struct {
-	Fleet
-	Population
+// tuner is the default command. It sends an operator's traffic through rollcall at several flush
+// intervals and through each peer, and reports what each costs and how soon another process sees a mark.
+type tuner struct {
+	Processes  int             `default:"4" help:"Processes; requests go round-robin over them."`
+	Goroutines int             `default:"8" help:"Goroutines that mark in each process."`
+	Users      int             `default:"1000000" help:"Distinct users."`
+	Spread     int             `default:"10000000" help:"Their IDs are spread from 0 up to this."`
+	Skew       float64         `default:"1" help:"Zipf exponent: the nth busiest user sends 1/n^skew of the busiest one's requests. 0 is even."`
 	Rate       int             `default:"0" help:"Marks a second over all processes. 0 is full speed."`
 	Duration   time.Duration   `default:"4s" help:"How long each contender marks. Make it several of the longest flush interval."`
 	Flush      []time.Duration `default:"100ms,250ms,1s,2s" help:"Flush intervals to sweep."`
@@ -46,117 +31,92 @@ type marksSuite struct {
 	TimeColumn string          `placeholder:"NAME" help:"The log's column of times."`
 }
 
-func (*marksSuite) name() string { return "marks" }
-
-func (s *marksSuite) check() error {
+func (t *tuner) check() error {
 	switch {
-	case s.Rate < 0:
-		return fmt.Errorf("--rate is %d: use marks a second, or 0 for full speed", s.Rate)
-	case len(s.Flush) == 0:
+	case t.Rate < 0:
+		return fmt.Errorf("--rate is %d: use marks a second, or 0 for full speed", t.Rate)
+	case len(t.Flush) == 0:
 		return errors.New("--flush is empty: list intervals such as 100ms,1s")
-	case s.Replay != "" && (s.IDColumn == "" || s.TimeColumn == ""):
-		return fmt.Errorf("--replay %s needs --id-column and --time-column: name them as the log's header does", s.Replay)
+	case t.Replay != "" && (t.IDColumn == "" || t.TimeColumn == ""):
+		return fmt.Errorf("--replay %s needs --id-column and --time-column: name them as the log's header does", t.Replay)
+	case t.Skew < 0 || math.IsNaN(t.Skew) || math.IsInf(t.Skew, 0):
+		return fmt.Errorf("--skew is %v: use 0 for even traffic, or a number above it such as 1", t.Skew)
+	case t.Spread < 1 || t.Spread > maxSpread:
+		return fmt.Errorf("--spread is %d: use 1 to %d", t.Spread, maxSpread)
+	case t.Users > t.Spread:
+		return fmt.Errorf("--users needs %d distinct IDs, but --spread is %d: lower the one or raise the other",
+			t.Users, t.Spread)
 	}
-	return cmp.Or(s.Fleet.check(), s.Population.check(), positive("--duration", s.Duration), positive("--flush", slices.Min(s.Flush)))
+	return cmp.Or(
+		positive("--processes", t.Processes),
+		positive("--goroutines", t.Goroutines),
+		positive("--users", t.Users),
+		positive("--duration", t.Duration),
+		positive("--flush", slices.Min(t.Flush)),
+	)
 }
 
-// contender is a load that has been measured.
-type contender struct {
-	title string
-	load
-	outcome
+// trial is one line of the tuner's tables: a way of marking, and what it cost.
+type trial struct {
+	title         string
+	method        method
+	flushInterval time.Duration
+	loadCost
 }
 
-func (s *marksSuite) run(ctx context.Context, r *rig, results *report) error {
-	traffic, description, err := s.planTraffic()
+func (t *tuner) run(ctx context.Context, bed *testbed, stdout io.Writer) error {
+	traffic, description, err := t.planTraffic()
 	if err != nil {
 		return err
 	}
-	contenders := s.lineUp(traffic, results)
-	for i := range contenders {
-		c := &contenders[i]
-		r.progress("marks %d/%d: %s", i+1, len(contenders), c.title)
-		if c.outcome, err = r.measure(ctx, c.load); err != nil {
+	trials := t.planTrials(traffic)
+	for i, each := range trials {
+		bed.progress("marks %d/%d: %s", i+1, len(trials), each.title)
+		trials[i].loadCost, err = bed.measure(ctx, load{
+			method:        each.method,
+			flushInterval: each.flushInterval,
+			traffic:       traffic,
+			fleet:         Fleet{t.Processes, t.Goroutines},
+			rate:          t.Rate,
+			duration:      t.Duration,
+			withFreshness: true,
+		})
+		if err != nil {
 			return err
 		}
 	}
-	sweep, peers := contenders[:len(s.Flush)], contenders[len(s.Flush):]
-	tabulateMarks(results, description, contenders)
-	tabulateRatios(results, sweep, peers)
-	if longest := slices.Max(s.Flush); sweep[len(sweep)-1].elapsed < 2*longest.Seconds() {
-		results.note("The run was shorter than two flushes of %v, which overstates their cost: raise --duration, or slow a log with --rate.", longest)
+	sweep, peers := trials[:len(t.Flush)], trials[len(t.Flush):]
+
+	results := report{
+		Suite:   "marks",
+		Machine: bed.machine,
+		Flags:   t,
+		Tables:  []reportTable{serviceTable(description, trials), redisTable(trials), ratioTable(sweep, peers)},
+		Notes:   notes(traffic, sweep[len(sweep)-1]),
 	}
-	return r.save("marks.svg", drawChart(description, sweep, peers))
+	results.print(stdout)
+	encoded, err := json.MarshalIndent(results, "", "  ")
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		bed.save("marks.svg", drawChart(description, sweep, peers)),
+		bed.save("marks.json", append(encoded, '\n')),
+	)
 }
 
-func (s *marksSuite) planTraffic() (traffic TrafficPlan, description string, err error) {
-	traffic, who := s.traffic(), s.describe()
-	if s.Replay != "" {
-		if traffic.Log, err = readLog(s.Replay, importer.Columns{ID: s.IDColumn, Time: s.TimeColumn}); err != nil {
-			return traffic, "", err
-		}
+func (t *tuner) planTraffic() (traffic TrafficPlan, description string, err error) {
+	traffic = TrafficPlan{Users: t.Users, Spread: t.Spread, Skew: t.Skew}
+	who := fmt.Sprintf("%s users over %s IDs, skew %g", withCommas(t.Users), withCommas(t.Spread), t.Skew)
+	if t.Replay != "" {
+		traffic.Log, err = readLog(t.Replay, importer.Columns{ID: t.IDColumn, Time: t.TimeColumn})
 		who = "a log of " + withCommas(len(traffic.Log)) + " rows"
 	}
 	pace := "full speed"
-	if s.Rate > 0 {
-		pace = withCommas(s.Rate) + " marks/s"
+	if t.Rate > 0 {
+		pace = withCommas(t.Rate) + " marks/s"
 	}
-	return traffic, fmt.Sprintf("%d processes x %d goroutines, %s, %s", s.Processes, s.Goroutines, who, pace), nil
-}
-
-// lineUp returns the sweep, shortest interval first, and then the peers.
-func (s *marksSuite) lineUp(traffic TrafficPlan, results *report) []contender {
-	var contenders []contender
-	enter := func(title string, m method, interval time.Duration) {
-		contenders = append(contenders, contender{title: title, load: load{
-			method: m, flushInterval: interval, traffic: traffic, fleet: s.Fleet, rate: s.Rate, duration: s.Duration, withFreshness: true,
-		}})
-	}
-	for _, interval := range slices.Sorted(slices.Values(s.Flush)) {
-		enter(fmt.Sprintf("rollcall, flush %v", interval), viaRollcall, interval)
-	}
-	fitsBitmaps := traffic.fitsBitmaps()
-	if !fitsBitmaps {
-		results.note("The SETBIT peers are left out: the log has IDs that cannot be bit positions.")
-	}
-	for _, peer := range []method{viaSetbitCalls, viaSetbitPipeline, viaZadd, viaPfadd, viaSetbitBatches} {
-		if fitsBitmaps || !peer.needsNumbers() {
-			enter(peer.String(), peer, slices.Min(s.Flush))
-		}
-	}
-	return contenders
-}
-
-func tabulateMarks(results *report, description string, contenders []contender) {
-	service := results.table("In the service: "+description,
-		column{"marks/s", inNumber}, column{"mark p50", inSeconds}, column{"mark p99", inSeconds},
-		column{"seen after, p50", inSeconds}, column{"seen after, max", inSeconds},
-		column{"process heap", inBytes}, column{"count error", inFraction})
-	server := results.table("In Redis",
-		column{"CPU/mark", inSeconds}, column{"of a core", inFraction}, column{"commands/mark", inNumber},
-		column{"bytes/mark", inBytes}, column{"memory", inBytes})
-	for _, c := range contenders {
-		service.add(c.title, c.marksPerSecond(), median(c.latencies), quantile(c.latencies, 0.99),
-			median(c.freshness), quantile(c.freshness, 1), c.heap, c.countError)
-		server.add(c.title, c.cpuPerMark(), c.work.cpuSeconds/c.elapsed, c.work.commands/c.marks, c.work.bytes/c.marks, c.redisMemory)
-	}
-	results.note("Marks/s includes drawing the IDs and the last flush. Mark latency is sampled and includes one reading of the clock.")
-	results.note("\"Seen after\" is until another process, polling every %v, sees a mark.", pollPause)
-	results.note("Commands include those inside scripts. Memory is of buckets that are still open; at full speed a faster contender has stored more users.")
-}
-
-func tabulateRatios(results *report, sweep, peers []contender) {
-	ours := slices.MinFunc(sweep, func(a, b contender) int {
-		return cmp.Compare((a.flushInterval - defaultFlushInterval).Abs(), (b.flushInterval - defaultFlushInterval).Abs())
-	})
-	ratios := results.table(ours.title+", against each peer (above 1x, rollcall is better)",
-		column{"marks/s", inTimes}, column{"mark p99", inTimes}, column{"seen after", inTimes},
-		column{"Redis CPU/mark", inTimes}, column{"bytes/mark", inTimes}, column{"Redis memory", inTimes})
-	for _, peer := range peers {
-		ratios.add(peer.title, ours.marksPerSecond()/peer.marksPerSecond(),
-			quantile(peer.latencies, 0.99)/quantile(ours.latencies, 0.99), median(peer.freshness)/median(ours.freshness),
-			peer.cpuPerMark()/ours.cpuPerMark(), (peer.work.bytes/peer.marks)/(ours.work.bytes/ours.marks), peer.redisMemory/ours.redisMemory)
-	}
+	return traffic, fmt.Sprintf("%d processes x %d goroutines, %s, %s", t.Processes, t.Goroutines, who, pace), err
 }
 
 // readLog returns the IDs of a CSV log in order of time.
@@ -179,4 +139,76 @@ func readLog(path string, columns importer.Columns) ([]string, error) {
 	}
 	slices.SortStableFunc(rows, func(a, b importer.LogRow) int { return a.At.Compare(b.At) })
 	return mapSlice(rows, func(row importer.LogRow) string { return row.ID }), nil
+}
+
+// planTrials returns the sweep, shortest interval first, and then the peers.
+func (t *tuner) planTrials(traffic TrafficPlan) []trial {
+	var trials []trial
+	for _, interval := range slices.Sorted(slices.Values(t.Flush)) {
+		title := fmt.Sprintf("rollcall, flush %v", interval)
+		trials = append(trials, trial{title: title, method: viaRollcall, flushInterval: interval})
+	}
+	peers := []method{viaSetbitCalls, viaSetbitPipeline, viaZadd, viaPfadd, viaSetbitBatches}
+	if !traffic.fitsBitmaps() {
+		peers = []method{viaZadd, viaPfadd}
+	}
+	for _, peer := range peers {
+		trials = append(trials, trial{title: peer.String(), method: peer, flushInterval: slices.Min(t.Flush)})
+	}
+	return trials
+}
+
+func serviceTable(description string, trials []trial) reportTable {
+	return tabulate("In the service: "+description, trials, []reportColumn{
+		{"marks/s", inNumber, trial.marksPerSecond},
+		{"mark p50", inSeconds, func(t trial) float64 { return median(t.latencies) }},
+		{"mark p99", inSeconds, trial.latencyP99},
+		{"seen after, p50", inSeconds, trial.medianDelay},
+		{"seen after, max", inSeconds, func(t trial) float64 { return quantile(t.delays, 1) }},
+		{"process heap", inBytes, func(t trial) float64 { return t.heap }},
+		{"count error", inFraction, func(t trial) float64 { return t.countError }},
+	})
+}
+
+func redisTable(trials []trial) reportTable {
+	return tabulate("In Redis", trials, []reportColumn{
+		{"CPU/mark", inSeconds, trial.cpuPerMark},
+		{"of a core", inFraction, func(t trial) float64 { return t.work.cpuSeconds / t.elapsed }},
+		{"commands/mark", inNumber, func(t trial) float64 { return t.work.commands / t.marks }},
+		{"bytes/mark", inBytes, trial.bytesPerMark},
+		{"memory", inBytes, func(t trial) float64 { return t.redisMemory }},
+	})
+}
+
+// ratioTable holds each peer against the trial of the sweep that is nearest to the default flush interval.
+func ratioTable(sweep, peers []trial) reportTable {
+	ours := slices.MinFunc(sweep, func(a, b trial) int {
+		return cmp.Compare((a.flushInterval - defaultFlushInterval).Abs(), (b.flushInterval - defaultFlushInterval).Abs())
+	})
+	return tabulate(ours.title+", against each peer (above 1x, rollcall is better)", peers, []reportColumn{
+		{"marks/s", inTimes, func(peer trial) float64 { return ours.marksPerSecond() / peer.marksPerSecond() }},
+		{"mark p99", inTimes, func(peer trial) float64 { return peer.latencyP99() / ours.latencyP99() }},
+		{"seen after", inTimes, func(peer trial) float64 { return peer.medianDelay() / ours.medianDelay() }},
+		{"Redis CPU/mark", inTimes, func(peer trial) float64 { return peer.cpuPerMark() / ours.cpuPerMark() }},
+		{"bytes/mark", inTimes, func(peer trial) float64 { return peer.bytesPerMark() / ours.bytesPerMark() }},
+		{"Redis memory", inTimes, func(peer trial) float64 { return peer.redisMemory / ours.redisMemory }},
+	})
+}
+
+// notes says how to read the tables. longest is the trial with the longest flush interval.
+func notes(traffic TrafficPlan, longest trial) []string {
+	var notes []string
+	if !traffic.fitsBitmaps() {
+		notes = append(notes, "The SETBIT peers are left out: the log has IDs that cannot be bit positions.")
+	}
+	notes = append(notes,
+		"Marks/s includes drawing the IDs and the last flush. Mark latency is sampled and includes one reading of the clock.",
+		fmt.Sprintf(`"Seen after" is until another process, polling every %v, sees a mark.`, pollPause),
+		"Commands include those inside scripts. Memory is of buckets that are still open; "+
+			"at full speed a faster contender has stored more users.")
+	if longest.elapsed < 2*longest.flushInterval.Seconds() {
+		notes = append(notes, fmt.Sprintf("The run was shorter than two flushes of %v, which overstates their cost: "+
+			"raise --duration, or slow a log with --rate.", longest.flushInterval))
+	}
+	return notes
 }

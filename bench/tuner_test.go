@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"encoding/xml"
 	"fmt"
 	"maps"
@@ -12,17 +13,27 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 )
+
+// report returns what the tuner has saved, and fails the test unless it succeeded.
+func (f finished) report(t *testing.T) report {
+	t.Helper()
+	f.mustExit(t, 0, "== marks")
+	var saved report
+	if err := json.Unmarshal(f.file(t, "marks.json"), &saved); err != nil {
+		t.Fatal(err)
+	}
+	return saved
+}
 
 func TestDefaultRunSweepsOnItsOwnServer(t *testing.T) {
 	t.Parallel()
 	redistest.Real(t) // skips without a redis-server
-	done := bench(t, strings.TrimPrefix(tinyMarks, "marks"), nil)
+	done := bench(t, tinyTuner, nil)
 
 	var names []string
-	for _, row := range done.report(t, "marks").Tables[0].Rows {
+	for _, row := range done.report(t).Tables[0].Rows {
 		names = append(names, row.Name)
 		if row.Figures["marks/s"] <= 0 || (row.Figures["seen after, p50"] > 0) == (row.Name == "PFADD") {
 			t.Errorf("%s: want a rate, and a freshness from all but PFADD, got %v", row.Name, row.Figures)
@@ -45,50 +56,27 @@ func TestReplayOfNamesLeavesOutTheBitmapPeers(t *testing.T) {
 	if err := os.WriteFile(log, []byte("who,when\nada,1700000060\n7,1700000000\nada,1700000120\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	done := bench(t, tinyMarks+" --id-column who --time-column when --rate 1000", nil, "--replay", log, "--redis", redistest.Real(t).URL())
+	done := bench(t, tinyTuner+" --id-column who --time-column when --rate 1000", nil, "--replay", log, "--redis", redistest.Real(t).URL())
 	done.mustExit(t, 0, "a log of 3 rows")
-	if rows := done.report(t, "marks").Tables[0].Rows; len(rows) != 4 || !strings.Contains(done.stdout, "SETBIT peers are left out") {
+	if rows := done.report(t).Tables[0].Rows; len(rows) != 4 || !strings.Contains(done.stdout, "SETBIT peers are left out") {
 		t.Errorf("want the sweep, ZADD, PFADD and a note:\n%s", done.stdout)
 	}
 }
 
-func TestWrongAnswerFailsTheRun(t *testing.T) {
+func TestAUserWhoWasNeverMarkedFailsTheTuner(t *testing.T) {
 	t.Parallel()
-	const intruder = 900_000 // outside every tiny spread
-	inEvent := func(event string, at time.Time) func(*testing.T, *redis.Client, string) error {
-		return func(t *testing.T, rdb *redis.Client, prefix string) error {
-			plant(t, rdb, prefix+":rollcall", at, event, intruder)
-			return nil
-		}
-	}
-	inRollcall := func(at time.Time) func(*testing.T, *redis.Client, string) error {
-		return inEvent(aggregator.DefaultEvent, at)
-	}
-	for name, c := range map[string]struct {
-		commandLine string
-		plant       func(t *testing.T, rdb *redis.Client, prefix string) error
-	}{
-		"marks": {tinyMarks, inRollcall(time.Now())},
-		"bitmap peer": {tinyMarks, func(t *testing.T, rdb *redis.Client, prefix string) error {
-			return setBits(t.Context(), rdb, minuteKey(prefix+":setbit-calls", time.Now()), intruder)
-		}},
-		"sorted set peer": {tinyMarks, func(t *testing.T, rdb *redis.Client, prefix string) error {
-			return rdb.ZAdd(t.Context(), prefix+":zadd:last-seen", redis.Z{Score: 1, Member: intruder}).Err()
-		}},
+	ctx := t.Context()
+	for name, plant := range map[string]func(rdb *redis.Client, prefix string) error{
+		"rollcall": func(rdb *redis.Client, prefix string) error { return plantInRollcall(ctx, rdb, prefix, time.Now()) },
+		"bitmap": func(rdb *redis.Client, prefix string) error {
+			return rdb.SetBit(ctx, minuteKey(prefix+":setbit-calls", time.Now()), intruder, 1).Err()
+		},
+		"sorted set": func(rdb *redis.Client, prefix string) error {
+			return rdb.ZAdd(ctx, prefix+":zadd:last-seen", redis.Z{Score: 1, Member: intruder}).Err()
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			server := redistest.Real(t)
-			rdb := server.Client()
-			done := bench(t, c.commandLine, func(prefix string) {
-				if err := c.plant(t, rdb, prefix); err != nil {
-					t.Error(err)
-				}
-			}, "--redis", server.URL())
-			done.mustExit(t, exitFailure, fmt.Sprintf("wrong answer: user %d was never marked", intruder))
-			if left, err := rdb.Keys(t.Context(), "*").Result(); err != nil || len(left) > 0 {
-				t.Errorf("the failed run left %q, error %v", left, err)
-			}
+			wantFailureAfter(t, tinyTuner, fmt.Sprintf("wrong answer: user %d was never marked", intruder), plant)
 		})
 	}
 }
@@ -96,13 +84,14 @@ func TestWrongAnswerFailsTheRun(t *testing.T) {
 func TestGivenServerKeepsItsOtherKeysAndItsPassword(t *testing.T) {
 	t.Parallel()
 	const password = "s3cret-pw"
-	ctx, server := t.Context(), redistest.Real(t)
+	ctx := t.Context()
+	server := redistest.Real(t)
 	rdb := server.Client()
 	if err := rdb.Do(ctx, "ACL", "SETUSER", "operator", "on", ">"+password, "~*", "+@all", "-flushall", "-flushdb", "-config|set").Err(); err != nil {
 		t.Fatal(err)
 	}
 	others := map[string]string{"rollcall:{meta}:theirs": "1", "rollcall-bench-OTHER:rollcall:x": "2"}
-	done := bench(t, tinyMarks, func(prefix string) {
+	done := bench(t, tinyTuner, func(prefix string) {
 		others[prefix+"-neighbour"] = "3"
 		if err := rdb.MSet(ctx, others).Err(); err != nil {
 			t.Error(err)
@@ -124,7 +113,7 @@ func TestGivenServerKeepsItsOtherKeysAndItsPassword(t *testing.T) {
 		{"--redis", "redis://:" + password + "%zz@" + server.Addr},
 		{"redis://:" + password + "@" + server.Addr},
 	} {
-		refused := bench(t, tinyMarks, nil, args...)
+		refused := bench(t, tinyTuner, nil, args...)
 		if refused.code == 0 {
 			t.Errorf("%q was accepted", args)
 		}

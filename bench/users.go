@@ -6,6 +6,8 @@ import (
 	"math/bits"
 	"strconv"
 
+	"github.com/bits-and-blooms/bitset"
+
 	"github.com/rollcall/rollcall/internal/ident"
 )
 
@@ -31,55 +33,39 @@ func (u user) String() string {
 	return strconv.FormatUint(uint64(u.number), 10)
 }
 
-// exactSet is the truth that answers are held against. It shares no set code
-// with rollcall. The zero value is empty.
+// exactSet is a set of users that a contender's keys are checked against. It
+// does not use rollcall's bitmaps. The zero value is empty.
 type exactSet struct {
-	bitmap []byte // in Redis's bit order
-	names  map[string]bool
+	numbers bitset.BitSet
+	names   map[string]bool
 }
 
 func (s *exactSet) add(u user) {
-	if u.name != "" {
-		if s.names == nil {
-			s.names = map[string]bool{}
-		}
-		s.names[u.name] = true
+	if u.name == "" {
+		s.numbers.Set(uint(u.number))
 		return
 	}
-	s.grow(int(u.number/8) + 1)
-	s.bitmap[u.number/8] |= 0x80 >> (u.number % 8)
+	if s.names == nil {
+		s.names = map[string]bool{}
+	}
+	s.names[u.name] = true
 }
 
+// addBitmap adds the users of a Redis bitmap, in which the highest bit of a byte comes first.
 func (s *exactSet) addBitmap(bitmap []byte) {
-	s.grow(len(bitmap))
 	for i, b := range bitmap {
-		s.bitmap[i] |= b
+		for ; b != 0; b &= b - 1 {
+			s.numbers.Set(uint(8*i + 7 - bits.TrailingZeros8(b)))
+		}
 	}
 }
 
-func (s *exactSet) grow(bytes int) {
-	if missing := bytes - len(s.bitmap); missing > 0 {
-		s.bitmap = append(s.bitmap, make([]byte, missing)...)
-	}
-}
-
-func (s *exactSet) count() int {
-	total := len(s.names)
-	for _, b := range s.bitmap {
-		total += bits.OnesCount8(b)
-	}
-	return total
-}
+func (s *exactSet) count() int { return int(s.numbers.Count()) + len(s.names) }
 
 // notIn returns one of the users that other lacks.
 func (s *exactSet) notIn(other *exactSet) (user, bool) {
-	for i, b := range s.bitmap {
-		if i < len(other.bitmap) {
-			b &^= other.bitmap[i]
-		}
-		if b != 0 {
-			return user{number: uint32(i*8 + bits.LeadingZeros8(b))}, true
-		}
+	if number, found := s.numbers.Difference(&other.numbers).NextSet(0); found {
+		return user{number: uint32(number)}, true
 	}
 	for name := range s.names {
 		if !other.names[name] {
@@ -95,13 +81,6 @@ func checkUsers(got, want *exactSet) error {
 	}
 	if u, found := got.notIn(want); found {
 		return fmt.Errorf("%w: user %s was never marked (%d users, want %d)", errWrongAnswer, u, got.count(), want.count())
-	}
-	return nil
-}
-
-func checkCount(got, want int) error {
-	if got != want {
-		return fmt.Errorf("%w: counted %d users, want %d", errWrongAnswer, got, want)
 	}
 	return nil
 }

@@ -25,11 +25,11 @@ type WorkerPlan struct {
 	Rate     int // marks a second over all processes; 0 is full speed
 }
 
-// Stint is what a worker did in one call of Run.
-type Stint struct {
+// RunResult is what a worker did in one call of Run.
+type RunResult struct {
 	Marks     int64
 	Latencies []float64 // a sample, in seconds
-	// Sent is how many of its requests each goroutine has marked, over all stints.
+	// Sent is how many of its requests each goroutine has marked, over all runs.
 	Sent []int64
 }
 
@@ -45,46 +45,55 @@ type Worker struct {
 
 // Prepare builds the traffic.
 func (w *Worker) Prepare(plan WorkerPlan, _ *none) error {
-	w.plan, w.traffic, w.sent = plan, plan.Traffic.build(), make([]int64, plan.Fleet.Goroutines)
+	w.plan = plan
+	w.traffic = plan.Traffic.build()
+	w.sent = make([]int64, plan.Fleet.Goroutines)
 	return nil
 }
 
 // Connect opens the tracker. It is a call of its own so that the message that
 // carried a log has been freed before the idle heap is read.
 func (w *Worker) Connect(_ none, _ *none) error {
-	ctx, plan := context.Background(), w.plan
+	ctx := context.Background()
 	w.idleHeap = liveHeap()
-	rdb, err := newClient(plan.RedisURL)
+	rdb, err := newClient(w.plan.RedisURL)
 	if err != nil {
 		return err
 	}
-	if w.tracker, err = plan.Tracker.open(ctx, rdb); err != nil {
+	w.tracker, err = w.plan.Tracker.open(ctx, rdb)
+	if err != nil {
 		return err
 	}
-	return inParallel(plan.Fleet.Goroutines, func(int) error { return rdb.Ping(ctx).Err() })
+	return inParallel(w.plan.Fleet.Goroutines, func(int) error { return rdb.Ping(ctx).Err() })
 }
 
-// Run marks for the duration, or until the traffic ends. It goes on where the last stint stopped.
-func (w *Worker) Run(duration time.Duration, stint *Stint) error {
+// Run marks for the duration, or until the traffic ends. It goes on where the last run stopped.
+func (w *Worker) Run(duration time.Duration, result *RunResult) error {
 	w.stopped.Store(false)
 	began := time.Now()
 	timer := time.AfterFunc(duration, func() { w.stopped.Store(true) })
 	defer timer.Stop()
 
-	senders := make([]sender, len(w.sent))
-	err := inParallel(len(senders), func(g int) error {
-		// On the goroutine's own stack, so that senders share no cache line.
-		s := sender{Worker: w, began: began, deadline: began.Add(duration), first: w.plan.Fleet.firstRequest(w.plan.Process, g), before: w.sent[g]}
-		err := s.send(context.Background())
-		senders[g] = s
+	loops := make([]markLoop, len(w.sent))
+	err := inParallel(len(loops), func(g int) error {
+		// The loop is on the goroutine's own stack, so that no two share a cache line.
+		loop := markLoop{
+			worker:   w,
+			began:    began,
+			deadline: began.Add(duration),
+			first:    w.plan.Fleet.firstRequest(w.plan.Process, g),
+			before:   w.sent[g],
+		}
+		err := loop.run(context.Background())
+		loops[g] = loop
 		return err
 	})
-	for g, s := range senders {
-		w.sent[g] += s.marks
-		stint.Marks += s.marks
-		stint.Latencies = append(stint.Latencies, s.latencies...)
+	for g, loop := range loops {
+		w.sent[g] += loop.marks
+		result.Marks += loop.marks
+		result.Latencies = append(result.Latencies, loop.latencies...)
 	}
-	stint.Sent = w.sent
+	result.Sent = w.sent
 	return err
 }
 
@@ -103,36 +112,36 @@ func (w *Worker) Probe(id string, at *time.Time) error {
 	return w.tracker.mark(context.Background(), userOf(id))
 }
 
-// sender is one goroutine's stint.
-type sender struct {
-	*Worker
+// markLoop is one goroutine's share of a run.
+type markLoop struct {
+	worker          *Worker
 	began, deadline time.Time
 	first           int64 // its first request ever
-	before          int64 // its marks in earlier stints
+	before          int64 // its marks in earlier runs
 	marks           int64
 	latencies       []float64
 }
 
-func (s *sender) send(ctx context.Context) error {
-	stride := s.plan.Fleet.stride()
+func (l *markLoop) run(ctx context.Context) error {
+	stride := l.worker.plan.Fleet.stride()
 	block := make([]user, blockSize)
 	for {
-		next := s.first + (s.before+s.marks)*stride
-		left := (s.traffic.length() - next + stride - 1) / stride
+		next := l.first + (l.before+l.marks)*stride
+		left := (l.worker.traffic.length() - next + stride - 1) / stride
 		if left <= 0 {
 			return nil
 		}
-		users := block[:min(blockSize, left, s.awaitDue())]
+		users := block[:min(blockSize, left, l.awaitDue())]
 		if len(users) == 0 {
 			return nil
 		}
-		s.traffic.fill(users, next, stride)
+		l.worker.traffic.fill(users, next, stride)
 		for _, u := range users {
-			// Even the shortest stint marks somebody, so that there is an answer to check.
-			if s.marks > 0 && s.stopped.Load() {
+			// Even the shortest run marks somebody, so that there is an answer to check.
+			if l.marks > 0 && l.worker.stopped.Load() {
 				return nil
 			}
-			if err := s.mark(ctx, u); err != nil {
+			if err := l.mark(ctx, u); err != nil {
 				return err
 			}
 		}
@@ -140,15 +149,16 @@ func (s *sender) send(ctx context.Context) error {
 	}
 }
 
-// awaitDue returns how many requests the rate allows now, or 0 once the stint is over.
-func (s *sender) awaitDue() int64 {
-	if s.plan.Rate == 0 {
+// awaitDue returns how many requests the rate allows now, or 0 once the run is over.
+func (l *markLoop) awaitDue() int64 {
+	if l.worker.plan.Rate == 0 {
 		return blockSize
 	}
-	rate, stride := float64(s.plan.Rate), s.plan.Fleet.stride()
-	due := s.began.Add(time.Duration(float64(s.first+s.marks*stride) / rate * float64(time.Second)))
-	if !due.Before(s.deadline) {
-		time.Sleep(time.Until(s.deadline))
+	rate := float64(l.worker.plan.Rate)
+	stride := l.worker.plan.Fleet.stride()
+	due := l.began.Add(time.Duration(float64(l.first+l.marks*stride) / rate * float64(time.Second)))
+	if !due.Before(l.deadline) {
+		time.Sleep(time.Until(l.deadline))
 		return 0
 	}
 	if wait := time.Until(due); wait > 0 {
@@ -157,21 +167,24 @@ func (s *sender) awaitDue() int64 {
 	return 1 + int64(time.Since(due).Seconds()*rate)/stride
 }
 
-func (s *sender) mark(ctx context.Context, u user) error {
-	number := s.marks
-	s.marks++
+func (l *markLoop) mark(ctx context.Context, u user) error {
+	number := l.marks
+	l.marks++
 	if number%sampleEvery != 0 {
-		return s.tracker.mark(ctx, u)
+		return l.worker.tracker.mark(ctx, u)
 	}
 	// Reservoir sampling, with the slot chosen first, so that most marks are never timed.
 	slot := number / sampleEvery
 	if slot < samplesKept {
-		s.latencies = append(s.latencies, 0)
-	} else if slot = rand.Int64N(slot + 1); slot >= samplesKept {
-		return s.tracker.mark(ctx, u)
+		l.latencies = append(l.latencies, 0)
+	} else {
+		slot = rand.Int64N(slot + 1)
+	}
+	if slot >= samplesKept {
+		return l.worker.tracker.mark(ctx, u)
 	}
 	began := time.Now()
-	err := s.tracker.mark(ctx, u)
-	s.latencies[slot] = time.Since(began).Seconds()
+	err := l.worker.tracker.mark(ctx, u)
+	l.latencies[slot] = time.Since(began).Seconds()
 	return err
 }
