@@ -22,6 +22,7 @@ type load struct {
 	flushInterval time.Duration
 	traffic       TrafficPlan
 	fleet         Fleet
+	events        int // see TrackerPlan.Events
 	rate          int // marks a second over all processes; 0 is full speed
 	duration      time.Duration
 	withFreshness bool
@@ -47,6 +48,7 @@ func (c loadCost) medianDelay() float64    { return median(c.delays) }
 // measure runs the load in child processes, checks the keys that it leaves, and removes them.
 func (bed *testbed) measure(ctx context.Context, l load) (loadCost, error) {
 	plan := bed.planTracker(l.method, l.flushInterval)
+	plan.Events = l.events
 	pool := &workerPool{latest: make([]RunResult, l.fleet.Processes)}
 	defer pool.kill()
 	err := pool.start(ctx, WorkerPlan{RedisURL: bed.redisURL, Tracker: plan, Traffic: l.traffic, Fleet: l.fleet, Rate: l.rate})

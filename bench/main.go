@@ -2,6 +2,10 @@
 // peers, on a real Redis. It checks every answer, and fails on a wrong one.
 //
 //	go run ./bench --rate 50000 --flush 100ms,1s,5s   # the tuner; see tuner.go
+//	go run ./bench compare                            # the figures of the manual; see table.go
+//
+// Both run on a testbed. Marks come from child processes, as a load (load.go) or through
+// a web server (web.go). Questions are asked of a history (history.go).
 package main
 
 import (
@@ -27,7 +31,8 @@ type commandLine struct {
 	Redis string `placeholder:"URL" help:"Use this server, under a key prefix that is removed afterwards. The load will slow its other clients. Default: start a redis-server."`
 	Out   string `default:"bench-results" help:"Folder for the results."`
 
-	Marks tuner `cmd:"" default:"withargs" help:"Sweep flush intervals under your traffic, beside the peers (the default)."`
+	Marks   tuner    `cmd:"" default:"withargs" help:"Sweep flush intervals under your traffic, beside the peers (the default)."`
+	Compare comparer `cmd:"" help:"Measure the table of docs/performance.md, in about five minutes."`
 }
 
 // command is one of the commands of commandLine. Its fields are its flags.

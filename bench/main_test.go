@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"go.uber.org/zap"
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/config"
@@ -34,7 +35,7 @@ const intruder = 900_000
 // plantInRollcall marks the intruder in a run's namespace, without the run knowing.
 func plantInRollcall(ctx context.Context, rdb *redis.Client, prefix string, at time.Time) error {
 	stopClock := func(c *config.Config) { c.Clock = config.NewManualClock(at) }
-	agg, err := aggregator.New(rdb, aggregator.WithPrefix(prefix+":rollcall"), stopClock)
+	agg, err := aggregator.New(rdb, aggregator.WithPrefix(prefix+":rollcall"), aggregator.WithLogger(zap.NewNop()), stopClock)
 	if err != nil {
 		return err
 	}

@@ -28,8 +28,7 @@ type peer struct {
 
 func openPeer(ctx context.Context, rdb *redis.Client, plan TrackerPlan) tracker {
 	p := &peer{rdb: rdb, plan: plan}
-	nothing := func(context.Context) error { return nil }
-	t := tracker{flush: nothing, check: p.checkBitmaps, verify: p.verifyBitmaps, close: nothing}
+	t := tracker{flush: doNothing, check: p.checkBitmaps, verify: p.verifyBitmaps, close: doNothing}
 	switch plan.Method {
 	case viaSetbitCalls:
 		t.mark = p.setbitThenExpire
@@ -51,6 +50,8 @@ func openPeer(ctx context.Context, rdb *redis.Client, plan TrackerPlan) tracker 
 	}
 	return t
 }
+
+func doNothing(context.Context) error { return nil }
 
 func minuteKey(namespace string, at time.Time) string {
 	return namespace + ":" + strconv.FormatInt(at.Unix()/60, 10)
@@ -127,29 +128,40 @@ func (p *peer) verifyBitmaps(ctx context.Context, want *exactSet) (float64, erro
 	return 0, checkUsers(&got, want)
 }
 
-func (p *peer) sortedSetKey() string { return p.plan.Namespace + ":last-seen" }
+// sortedSetKey returns the key of the set that holds a user.
+func (p *peer) sortedSetKey(u user) string {
+	if p.plan.Events > 0 {
+		return p.plan.Namespace + ":" + eventName(int(u.number)%p.plan.Events)
+	}
+	return p.plan.Namespace + ":last-seen"
+}
 
 func (p *peer) zadd(ctx context.Context, u user) error {
 	member := redis.Z{Score: float64(time.Now().Unix()), Member: u.String()}
-	if err := p.rdb.ZAdd(ctx, p.sortedSetKey(), member).Err(); err != nil {
+	key := p.sortedSetKey(u)
+	// A set for each event gets no TTL, which is its best case.
+	if err := p.rdb.ZAdd(ctx, key, member).Err(); err != nil || p.plan.Events > 0 {
 		return err
 	}
-	return p.expireOnce(ctx, p.sortedSetKey())
+	return p.expireOnce(ctx, key)
 }
 
+// checkSortedSet takes users of one event.
 func (p *peer) checkSortedSet(ctx context.Context, users []user) ([]bool, error) {
-	scores, err := p.rdb.ZMScore(ctx, p.sortedSetKey(), mapSlice(users, user.String)...).Result()
+	scores, err := p.rdb.ZMScore(ctx, p.sortedSetKey(users[0]), mapSlice(users, user.String)...).Result()
 	return mapSlice(scores, func(score float64) bool { return score > 0 }), err
 }
 
 func (p *peer) verifySortedSet(ctx context.Context, want *exactSet) (float64, error) {
-	ids, err := p.rdb.ZRange(ctx, p.sortedSetKey(), 0, -1).Result()
-	if err != nil {
-		return 0, err
-	}
 	var got exactSet
-	for _, id := range ids {
-		got.add(userOf(id))
+	for event := range uint32(max(1, p.plan.Events)) {
+		ids, err := p.rdb.ZRange(ctx, p.sortedSetKey(user{number: event}), 0, -1).Result()
+		if err != nil {
+			return 0, err
+		}
+		for _, id := range ids {
+			got.add(userOf(id))
+		}
 	}
 	return 0, checkUsers(&got, want)
 }

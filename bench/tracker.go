@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"go.uber.org/zap"
 
 	"github.com/rollcall/rollcall/aggregator"
 )
@@ -56,6 +58,21 @@ type TrackerPlan struct {
 	Namespace     string
 	FlushInterval time.Duration
 	Since         time.Time // no mark is older
+	// Events, if it is set, puts user number n in event n % Events. Only rollcall and ZADD can do that.
+	Events int
+}
+
+// eventPattern matches every eventName.
+const eventPattern = "course:*"
+
+func eventName(number int) string { return "course:" + strconv.Itoa(number) }
+
+func eventNames(count int) []string {
+	names := make([]string, count)
+	for i := range names {
+		names[i] = eventName(i)
+	}
+	return names
 }
 
 func (bed *testbed) planTracker(m method, flushInterval time.Duration) TrackerPlan {
@@ -76,7 +93,7 @@ func (p TrackerPlan) open(ctx context.Context, rdb *redis.Client) (tracker, erro
 		return tracker{}, err
 	}
 	window := aggregator.Between(p.Since, time.Time{})
-	return tracker{
+	t := tracker{
 		mark: func(_ context.Context, u user) error {
 			if u.name != "" {
 				return agg.MarkString(u.name)
@@ -93,12 +110,27 @@ func (p TrackerPlan) open(ctx context.Context, rdb *redis.Client) (tracker, erro
 			return 0, verifyRollcall(ctx, agg, window, want)
 		},
 		close: agg.Close,
-	}, nil
+	}
+	if p.Events > 0 {
+		t.mark = func(_ context.Context, u user) error {
+			event, err := agg.Event(eventName(int(u.number) % p.Events))
+			if err != nil {
+				return err
+			}
+			return event.Mark(int64(u.number))
+		}
+	}
+	return t, nil
 }
 
 // openAggregator returns an aggregator that has already reached Redis, so that its start is not timed.
 func openAggregator(ctx context.Context, rdb *redis.Client, opts ...aggregator.Option) (*aggregator.Aggregator, error) {
-	agg, err := aggregator.New(rdb, opts...)
+	// Warnings are left out, since they are about the throwaway server and the stopped clock.
+	log, err := zap.NewProduction(zap.IncreaseLevel(zap.ErrorLevel))
+	if err != nil {
+		return nil, err
+	}
+	agg, err := aggregator.New(rdb, append(opts, aggregator.WithLogger(log))...)
 	if err != nil {
 		return nil, err
 	}

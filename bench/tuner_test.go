@@ -126,13 +126,16 @@ func TestGivenServerKeepsItsOtherKeysAndItsPassword(t *testing.T) {
 
 func TestBadFlagsNameTheValue(t *testing.T) {
 	for commandLine, want := range map[string]string{
-		"--processes 0":          "--processes is 0",
-		"--users 11 --spread 10": "--users needs 11 distinct IDs, but --spread is 10",
-		"--spread 4000000000":    "--spread is 4000000000",
-		"--skew=-1":              "--skew is -1",
-		"--rate=-5":              "--rate is -5",
-		"--flush 1s,0s":          "--flush is 0s",
-		"--replay log.csv":       "needs --id-column and --time-column",
+		"--processes 0":                      "--processes is 0",
+		"--users 11 --spread 10":             "--users needs 11 distinct IDs, but --spread is 10",
+		"--spread 4000000000":                "--spread is 4000000000",
+		"--skew=-1":                          "--skew is -1",
+		"--rate=-5":                          "--rate is -5",
+		"--flush 1s,0s":                      "--flush is 0s",
+		"--replay log.csv":                   "needs --id-column and --time-column",
+		"compare --scale 0":                  "--scale is 0",
+		"compare --rows Gin --write main.go": "cannot go with --rows",
+		"compare --write main.go":            "has no place for the figures",
 	} {
 		bench(t, commandLine, nil).mustExit(t, exitUsage, want)
 	}
