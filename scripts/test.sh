@@ -66,7 +66,7 @@ status=0
 go test "$@" || status=$?
 missing=
 have_redis || missing+=" redis-server"
-for program in chromium curl nginx wrk; do
+for program in chromium curl nginx; do
 	command -v "$program" >/dev/null || missing+=" $program"
 done
 [[ -z $missing ]] || echo "Skipped the tests that need these programs on PATH:$missing. To run them, install each (apt-get install$missing)."
