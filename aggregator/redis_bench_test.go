@@ -207,8 +207,8 @@ func (n *benchNamespace) fillHistory(b *testing.B) *aggregator.Aggregator {
 	for ago := range benchDays {
 		marks = append(marks, aggregator.Marks{At: time.Now().AddDate(0, 0, -ago), IDs: n.draw(10_000)})
 	}
-	for ago := range time.Duration(60) {
-		marks = append(marks, aggregator.Marks{At: time.Now().Add(-ago * time.Minute), IDs: n.draw(1000)})
+	for ago := time.Duration(0); ago < time.Hour; ago += time.Minute {
+		marks = append(marks, aggregator.Marks{At: time.Now().Add(-ago), IDs: n.draw(1000)})
 	}
 	n.deliver(b, n.open(b), marks...)
 
