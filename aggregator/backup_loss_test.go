@@ -56,6 +56,7 @@ func (l *lostRedis) wantLost(t *testing.T, agg *rig.Process, before, since bool)
 }
 
 func TestAfterARestoreOnlyTheTimeSinceTheBackupIsLost(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	for _, restorer := range []string{"a process that has seen the loss", "one that has not yet", "a new process"} {
 		t.Run(restorer, func(t *testing.T) {
@@ -98,6 +99,7 @@ func TestAProcessThatNoticesALossAfterTheRestoreDoesNotWidenIt(t *testing.T) {
 }
 
 func TestABackupThatLacksHistoryLeavesItLost(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	l := newLostRedis(t)
 	empty := backupOf(t, l.ns.Start(aggregator.WithPrefix("empty")))
@@ -116,6 +118,7 @@ func TestABackupThatLacksHistoryLeavesItLost(t *testing.T) {
 }
 
 func TestALaterBackupOfTheSourceEndsTheLoss(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	l := newLostRedis(t)
 	target := l.ns.Start(aggregator.WithPrefix("copy"))
@@ -132,6 +135,7 @@ func TestALaterBackupOfTheSourceEndsTheLoss(t *testing.T) {
 func resuming(c *config.Config) { c.Resumes = true }
 
 func TestARestoreThatResumesItsSourceHasLostNothing(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	l := newLostRedis(t)
 	target := l.ns.Start(aggregator.WithPrefix("resumed"), resuming)
@@ -140,6 +144,7 @@ func TestARestoreThatResumesItsSourceHasLostNothing(t *testing.T) {
 }
 
 func TestAResumedSourceTakesItsEarlierBackupsAsItsOwn(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	l := newLostRedis(t)
 	resumed := l.ns.Start(aggregator.WithPrefix("resumed"), resuming)

@@ -69,19 +69,23 @@ func TestUnusedNamesAreReclaimedBeforeAMarkIsRefused(t *testing.T) {
 	redistest.Slow(t)
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
-		agg := rig.Start(t, s.Client(), aggregator.WithMaxNames(100), aggregator.WithKeep(aggregator.Keep{Days: 10 * day}))
-		kept := testkit.Names("user-", 0, 20)
-		agg.MarkAll(aggregator.DefaultEvent, kept...)
-		for round := 1; round <= 2; round++ {
-			testkit.Must(t, agg.MarkBatchSync(ctx, aggregator.Marks{Event: "trial", IDs: testkit.Names("user-", 1000*round, 75)}))
-			testkit.Must(t, agg.DropEvent(ctx, "trial"))
-		}
-		testkit.Must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: testkit.Names("user-", 20, 80)}))
-		rig.WantUsers(t, agg, twoHours, testkit.Names("user-", 0, 100)...)
-		if warnings := testkit.Get(agg.Count(ctx, twoHours))(t).Warnings; len(warnings) > 0 {
-			t.Errorf("warnings = %v", warnings)
-		}
-		testkit.WantError(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"one too many"}}), aggregator.ErrLimitExceeded)
+		// Time stands still, so no background task begins a reclaim of its own.
+		rdb := s.Client()
+		redistest.UnderFakeTime(t, rdb).Run(func(t *testing.T) {
+			agg := rig.Start(t, rdb, aggregator.WithMaxNames(100), aggregator.WithKeep(aggregator.Keep{Days: 10 * day}))
+			kept := testkit.Names("user-", 0, 20)
+			agg.MarkAll(aggregator.DefaultEvent, kept...)
+			for round := 1; round <= 2; round++ {
+				testkit.Must(t, agg.MarkBatchSync(ctx, aggregator.Marks{Event: "trial", IDs: testkit.Names("user-", 1000*round, 75)}))
+				testkit.Must(t, agg.DropEvent(ctx, "trial"))
+			}
+			testkit.Must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: testkit.Names("user-", 20, 80)}))
+			rig.WantUsers(t, agg, twoHours, testkit.Names("user-", 0, 100)...)
+			if warnings := testkit.Get(agg.Count(ctx, twoHours))(t).Warnings; len(warnings) > 0 {
+				t.Errorf("warnings = %v", warnings)
+			}
+			testkit.WantError(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: []string{"one too many"}}), aggregator.ErrLimitExceeded)
+		})
 	})
 }
 

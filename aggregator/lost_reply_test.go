@@ -108,7 +108,11 @@ func eachLostReply(t *testing.T, story func(server *redistest.Server, rdb redis.
 	// The proxy loses one reply, after which go-redis dials again and sends the pipeline a second time.
 	rdb := redis.NewClient(&redis.Options{Addr: link.Addr(), PoolSize: 1, Dialer: func(ctx context.Context, network, addr string) (net.Conn, error) {
 		link.Heal()
-		return (&net.Dialer{}).DialContext(ctx, network, addr)
+		conn, err := (&net.Dialer{}).DialContext(ctx, network, addr)
+		if err != nil {
+			return nil, err
+		}
+		return healingConn{conn, link}, nil
 	}})
 	t.Cleanup(func() { _ = rdb.Close() })
 
@@ -138,6 +142,17 @@ func eachLostReply(t *testing.T, story func(server *redistest.Server, rdb redis.
 			}
 		})
 	}
+}
+
+// healingConn heals its link once it has been cut, or the client could use up its retries on other idle connections.
+type healingConn struct {
+	net.Conn
+	link *slowlink.Link
+}
+
+func (c healingConn) Close() error {
+	c.link.Heal()
+	return c.Conn.Close()
 }
 
 var stepName = regexp.MustCompile(`^[a-z]{4,8}$`)

@@ -30,7 +30,7 @@ type shape struct{ events, usersEach, nameBytes, days, lanes int }
 // file writes a backup in which about a fifth of the users are active each day, in one hour.
 func (s shape) file(t testing.TB) (file *os.File, marks int64) {
 	file, err := os.Create(filepath.Join(t.TempDir(), "backup"))
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { file.Close() })
 	out, now, random := bufio.NewWriter(file), time.Now(), rand.New(rand.NewPCG(1, 2))
 	e, kept := newEncoder(out, Header{Zone: time.UTC, Keep: calendar.DefaultKeep}), calendar.Calendar{Zone: time.UTC, Keep: calendar.DefaultKeep}
@@ -70,18 +70,11 @@ func (s shape) file(t testing.TB) (file *os.File, marks int64) {
 			}
 		}
 	}
-	must(t, e.end(footer{}))
-	must(t, out.Flush())
+	testkit.Must(t, e.end(footer{}))
+	testkit.Must(t, out.Flush())
 	_, err = file.Seek(0, io.SeekStart)
-	must(t, err)
+	testkit.Must(t, err)
 	return file, marks
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func open(rdb redis.UniversalClient) (WriteConfig, RestoreConfig) {
@@ -97,7 +90,7 @@ func open(rdb redis.UniversalClient) (WriteConfig, RestoreConfig) {
 func peakHeap(t *testing.T, liveHeap func() int64, work func(context.Context) error) (peak int64) {
 
 	before := liveHeap()
-	must(t, work(store.WithProgress(t.Context(), func(int64, int64) { peak = max(peak, liveHeap()-before) })))
+	testkit.Must(t, work(store.WithProgress(t.Context(), func(int64, int64) { peak = max(peak, liveHeap()-before) })))
 	return peak
 }
 
@@ -142,8 +135,8 @@ func BenchmarkTenants(b *testing.B) {
 				began := time.Now()
 				_, err := Restore(b.Context(), io.NewSectionReader(file, 0, 1<<40), target)
 				restored := time.Now()
-				must(b, err)
-				must(b, Write(b.Context(), io.Discard, source))
+				testkit.Must(b, err)
+				testkit.Must(b, Write(b.Context(), io.Discard, source))
 				b.ReportMetric(restored.Sub(began).Seconds(), "s/restore")
 				b.ReportMetric(time.Since(restored).Seconds(), "s/backup")
 			}
