@@ -80,7 +80,6 @@ func (s *Store) readMetadata(ctx context.Context, scope Scope) (Metadata, error)
 	if err != nil {
 		return Metadata{}, err
 	}
-	found.SheetPages, found.sheetListIsDamaged = found.Meta.sheetPages()
 	s.noteNoTTL(&found.Meta)
 	s.heads.readSettled(&found.Meta, s.Now())
 	if known.matches(&found.Meta) {
@@ -88,6 +87,8 @@ func (s *Store) readMetadata(ctx context.Context, scope Scope) (Metadata, error)
 	} else if err := s.adopt(ctx, known, &found); err != nil {
 		return Metadata{}, err
 	}
+	// Only now, since adopt may have replaced the meta with one that another process has made meanwhile.
+	found.SheetPages, found.sheetListIsDamaged = found.Meta.sheetPages()
 	return found, s.migrate(ctx, found.Meta.format)
 }
 

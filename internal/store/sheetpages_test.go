@@ -3,6 +3,8 @@ package store_test
 import (
 	"testing"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
@@ -88,4 +90,23 @@ func TestAListIsNotRebuiltWithoutALaneThatCannotBeRead(t *testing.T) {
 			t.Errorf("got %v, want an error about the lane's state", err)
 		}
 	})
+}
+
+func TestAProcessThatFoundNoMetaKeepsTheSheetPagesOfOneThatCameFirst(t *testing.T) {
+	server := redistest.Mini(t)
+	first, client := rig.NewActor(t, server), server.Client()
+	hook := redistest.Intercept(client)
+	hook.Set(func(commands []redis.Cmder, send func() error) error {
+		err := send()
+		if commands[0].Err() == nil { // the meta has been read, and is missing
+			hook.Clear()
+			testkit.Get(first.Store.ReadRepaired(t.Context(), store.Scope{}))(t)
+			server.Do("HSET", first.Store.Keys.Meta(), "sheets", "1 i0:0") // as a writer does before it writes
+		}
+		return err
+	})
+
+	late := store.New(client, store.Config{Prefix: first.Store.Prefix, Now: first.Clock.Now})
+	testkit.Get(late.ReadRepaired(t.Context(), store.Scope{}))(t)
+	wantSheetPages(t, first, "1 i0:0")
 }
