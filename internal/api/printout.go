@@ -101,7 +101,7 @@ func gridOf(name string, list reflect.Value) grid {
 	var g grid
 	var elements []reflect.Value
 	if list.Kind() == reflect.Map {
-		g.columns = []gridColumn{{name: "key", isText: list.Type().Key().Kind() == reflect.String}}
+		g.columns = []gridColumn{{name: "key", isText: isText(list.Type().Key())}}
 		keys := list.MapKeys()
 		slices.SortFunc(keys, func(a, b reflect.Value) int { return strings.Compare(forPrograms(a), forPrograms(b)) })
 		for _, key := range keys {
@@ -117,14 +117,14 @@ func gridOf(name string, list reflect.Value) grid {
 
 	elementType := list.Type().Elem()
 	if elementType.Kind() != reflect.Struct || elementType == timeType {
-		g.columns = append(g.columns, gridColumn{name: name, isText: elementType.Kind() == reflect.String})
+		g.columns = append(g.columns, gridColumn{name: name, isText: isText(elementType)})
 		for i, element := range elements {
 			g.rows[i] = append(g.rows[i], element)
 		}
 		return g
 	}
 	for _, field := range jsonFields(elementType) {
-		g.columns = append(g.columns, gridColumn{name: field.name, isText: field.goType.Kind() == reflect.String})
+		g.columns = append(g.columns, gridColumn{name: field.name, isText: isText(field.goType)})
 		for i, element := range elements {
 			g.rows[i] = append(g.rows[i], element.FieldByIndex(field.index))
 		}
@@ -134,7 +134,7 @@ func gridOf(name string, list reflect.Value) grid {
 
 // addColumn gives every row the same value.
 func (g *grid) addColumn(name string, value reflect.Value) {
-	g.columns = append(g.columns, gridColumn{name: name, isText: value.Kind() == reflect.String})
+	g.columns = append(g.columns, gridColumn{name: name, isText: isText(value.Type())})
 	for i := range g.rows {
 		g.rows[i] = append(g.rows[i], value)
 	}
@@ -158,8 +158,20 @@ func (g *grid) text(spell func(reflect.Value) string) [][]string {
 	return text
 }
 
+// isText reports whether a column of the type holds text, which a spreadsheet must not take for a formula.
+func isText(t reflect.Type) bool {
+	if t.Kind() == reflect.Pointer {
+		return isText(t.Elem())
+	}
+	return t.Kind() == reflect.String
+}
+
+// forPrograms spells a value for CSV. A nil pointer is an empty cell.
 func forPrograms(value reflect.Value) string {
+	value = reflect.Indirect(value)
 	switch {
+	case !value.IsValid():
+		return ""
 	case value.Type() == timeType:
 		return FormatTime(value.Interface().(time.Time))
 	case value.CanFloat():
@@ -174,9 +186,10 @@ func forPrograms(value reflect.Value) string {
 	return string(text)
 }
 
+// forPeople spells a value for a table.
 func forPeople(value reflect.Value) string {
-	if value.Kind() == reflect.Bool {
-		return yesOrBlank(value.Bool())
+	if direct := reflect.Indirect(value); direct.Kind() == reflect.Bool {
+		return yesOrBlank(direct.Bool())
 	}
 	return forPrograms(value)
 }

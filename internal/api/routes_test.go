@@ -95,6 +95,17 @@ func TestAResultPrintsByItsFields(t *testing.T) {
 				CSV:   [][]string{{"at", "share", "partial", "from", "to"}, {from, "0.25", "false", from, to}},
 			},
 		},
+		"pointers": {
+			printFields(struct {
+				At   *time.Time `json:"at"`
+				User *string    `json:"user"`
+			}{At: &day}),
+			Printout{
+				Table:       [][]string{{"at", "user"}, {from, ""}},
+				CSV:         [][]string{{"at", "user"}, {from, ""}},
+				TextColumns: []string{"user"},
+			},
+		},
 		"a list of structs that have edges": {
 			printFields(aggregator.Series{
 				Points:   []aggregator.Point{{From: coverage.From, To: coverage.To, Users: 3, Partial: true}},
