@@ -12,6 +12,10 @@ import (
 
 // This file is the one to copy for a new question. It has the result, the two methods and the algorithm.
 // One row in internal/api/routes.go then gives the question its route, its OpenAPI entry and its command.
+// A question that needs only the count of each step can call readSeries, and has no algorithm to write.
+//
+// In a result, a number of users is "count" in JSON, and a value that may be missing is a pointer.
+// Partial says that the value beside it may still grow, or has lost expired time.
 
 // Frequency sorts a window's users by how often they came.
 type Frequency struct {
@@ -54,6 +58,7 @@ func readFrequency(ctx context.Context, attempt *query.Attempt, term query.Term,
 
 	// Go through the users, page by page. Accumulate caches what it finds in all steps but the last.
 	// The plain way, without a cache, is reading.Walk(ctx, sources, visit), as in readActivity.
+	const openSteps = 1 // how many steps at the end are not cached; last has a bitmap for each
 	users := make([]int, len(steps.Points))
 	addPage := func(_ bitpage.Page, earlier *query.Visits, last []*roaring.Bitmap) {
 		users[0] += int(last[0].GetCardinality())
@@ -64,7 +69,7 @@ func readFrequency(ctx context.Context, attempt *query.Attempt, term query.Term,
 			users[k+1] += again
 		}
 	}
-	sequence := query.VisitsIn(sources, 1, unit)
+	sequence := query.VisitsIn(sources, openSteps, unit)
 	if err := query.Accumulate(ctx, reading, sequence, reading.Pages(sources), query.NewVisits(), addPage); err != nil {
 		return Frequency{}, err
 	}

@@ -72,8 +72,8 @@ func coverageOf(coverage query.Coverage) Coverage {
 //
 //   - "unknown_event": the event has no marks, or the pattern matches none. For the
 //     default event, the message names events that have.
-//   - "outside_data": the steps of a series, a retention table, a frequency or a
-//     lifecycle reach well outside the days that hold marks.
+//   - "outside_data": the steps of a query by step, such as a series, reach well
+//     outside the days that hold marks.
 //   - "data_lost": the window reaches before a time when Redis lost data.
 //   - "expired": the window reaches time that had expired before [Aggregator.SetKeep] raised the retention.
 //   - "dropping": the event is being dropped, so only some of its users may be left.

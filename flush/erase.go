@@ -9,19 +9,25 @@ import (
 // How an erase stops a buffered mark from coming back
 //
 // Any process may erase a user while this one holds an earlier mark of theirs.
-// Nobody tells this process. Redis refuses its writes until it has caught up:
+// Redis then refuses this process's writes until it has caught up:
 //
-//  1. Before an erase clears any bit, it adds the user to the erase log of their
-//     lane, with the time, and changes the lane's erase version (package store/admin).
-//  2. Each script that writes marks carries the erase version that the writer has last
-//     seen. If the lane has another, the script writes nothing and the write fails as
-//     Stale (store.GuardEraseVersion). So a mark lands either before the erase, which clears
-//     it, or after this process has read the erase log.
+//  1. Before an erase clears any bit, one script adds the user to the erase log of their lane,
+//     with the time, and advances the lane's erase version (store/admin/erase.go).
+//  2. Each script that writes marks carries the erase version that the writer has last seen
+//     (store/write/guard.go). If the lane has another, the script writes nothing and the write
+//     fails as redisrun.Stale. So a mark lands either before the erase, which clears it, or
+//     after this process has read the erase log.
 //  3. After such a failure writeWhenCurrentLocked calls syncLocked, in which the writer reads
 //     the log and takes on the new version. syncLocked hands the log's entries to dropErasedLocked.
 //  4. dropErasedLocked takes the user out of every entry that was begun before the erase,
 //     wherever this process keeps one. Only then is the write tried again, with what the
-//     buffer holds by then. Marks that were made after the erase stay.
+//     buffer holds by then.
+//
+// An entry has one time for all its marks, so a mark that joined it after the erase goes too. That is
+// a flush interval's marks, or up to a minute's where failed flushes have been merged (buffer.Compact).
+//
+// An erase ends by changing the erase notice in the meta. watch.go polls that, and so usually takes
+// steps 3 and 4 before a write is refused. That only makes it prompt: step 2 is what makes it safe.
 //
 // The writer's Sync and Write are called only with the flusher's lock. So no write can
 // come between step 3, which lets writes through again, and step 4.

@@ -498,7 +498,7 @@ components:
             description: |
               - `unknown_event`: a named event was never marked, or a pattern matches none. Or the default event has
                 no marks while named events have some, and the message names those.
-              - `outside_data`: the steps of a series, a retention table, a frequency or a lifecycle reach well outside the days that hold marks.
+              - `outside_data`: the steps of a query by step, such as a series, reach well outside the days that hold marks.
               - `data_lost`: the window reaches before a loss in Redis.
               - `expired`: the window reaches time that had expired before the retention was raised.
               - `dropping`: the event is being dropped, so only some of its users may be left.

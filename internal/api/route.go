@@ -29,7 +29,8 @@ type Route struct {
 	Params []Param
 	// TakesUsers says that the request has a body such as {"ids":[7,"ann"]}.
 	TakesUsers bool
-	// IsLight picks the requests that cost too little to wait for a slot. Without it, all wait.
+	// A server runs only so many queries at a time, and the others wait for one of those slots (httpapi/gate.go).
+	// IsLight picks the requests that cost too little to need one. Without it, all do.
 	IsLight func(Request) bool
 	// SharesSlot is for a count, which the aggregator answers once for all who ask the same together.
 	SharesSlot bool

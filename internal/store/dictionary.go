@@ -97,6 +97,7 @@ func (d *Dictionary) Versions(lane bitpage.Lane) DictionaryVersions {
 type LatestVersions [bitpage.Partitions]DictionaryVersion
 
 // LatestVersions returns the version that each partition had when the look-up began.
+// That is the oldest of those that the look-up has seen, since names may have been added during it.
 func (d *Dictionary) LatestVersions() (latest LatestVersions) {
 	for i := range latest {
 		latest[i] = d.partitions[i].oldest()
@@ -171,7 +172,7 @@ func (d *Dictionary) Size() (names int) {
 	return names
 }
 
-// SameErasures reports whether no user of the lane was eraseVersion or reclaimed between the two look-ups.
+// SameErasures reports whether no user of the lane was erased or reclaimed between the two look-ups.
 func (d *Dictionary) SameErasures(other *Dictionary, lane bitpage.Lane) bool {
 	return d.partitions[lane.Partition()].eraseVersion == other.partitions[lane.Partition()].eraseVersion
 }

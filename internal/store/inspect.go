@@ -25,7 +25,8 @@ type LaneQuery struct {
 	Lane         bitpage.Lane
 	Versions     DictionaryVersions
 	EraseVersion string
-	// BusyRead is how far the busy list is known, or -1 if it is of no interest.
+	// BusyRead is how far the writer has read the lane's list of busy pages, or -1 if that is of no interest.
+	// A page is busy once it has so many users on a day that it gets keys of its own.
 	BusyRead int64
 	// DelayErases asks new erases in the lane to wait this long.
 	DelayErases time.Duration

@@ -20,6 +20,7 @@ import (
 // The scripts open with lua/session.lua. A Session is not safe for concurrent use.
 type Session struct {
 	// Receipt is the count that the next script requires. Run raises it to the highest that Redis has returned.
+	// A caller whose scripts need one another within a round trip, as a fold's do, counts them here itself.
 	Receipt int64
 	// ReceiptTTL is how long the receipt outlives the next script. Zero has that script delete it.
 	ReceiptTTL time.Duration
@@ -34,7 +35,8 @@ type Session struct {
 // Guard is a field of a lane's state, and the value that it must still have. A missing field has the value "".
 type Guard struct{ Field, Value string }
 
-// GuardEraseVersion stops a session once anything has been erased from the lane since it had this version.
+// GuardEraseVersion stops a session once the lane's erase version, the field "erased" of its state, is another.
+// Whatever can make a writer's marks or ordinals void advances it: an erase, a drop, a reclaim, or new settings.
 func GuardEraseVersion(version string) Guard { return Guard{"erased", version} }
 
 // GuardEpoch stops a session once the lane has been lost, even if it has been begun again.

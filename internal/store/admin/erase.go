@@ -10,21 +10,9 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// How an erase stops a buffered mark from coming back
-//
-// When a user is erased, any process may still have an earlier mark of theirs: in its buffer, in a spool file, in a
-// flush that is on its way, or among the marks that it would send again after a failover. The erase cannot reach those
-// processes and does not wait for them. Instead, Redis refuses their writes until they have heard of it:
-//
-//  1. The erase's first script (begin in lua/erase.lua) adds the user to the lane's erase log, with the time, and
-//     advances the lane's erase version. One script does both, so nobody sees one without the other.
-//  2. Every script of a writer runs in a session that guards the erase version which that writer last read
-//     (store/write/guard.go). From here on, Redis refuses each of them in this lane with redisrun.Stale.
-//  3. The writer gets the new version only in Writer.Sync (store/write/sync.go), together with the log's new entries.
-//     Before it writes again, the flusher drops the user from all marks that were begun before the logged time
-//     (store.Erasures.Scrub). Marks that were made later count as usual. flush/erase.go tells that side in full.
-//
-// So an earlier mark either reached Redis before the first script, or never will. The rest of the erase removes those
+// An erase cannot reach the processes that still hold an earlier mark of its users, and does not wait for them.
+// Its first script makes Redis refuse their writes until they have read the erase log, as flush/erase.go explains.
+// So an earlier mark either reached Redis before that script, or never will. The rest of the erase removes those
 // of the first kind. A fold guards the erase version too, so it cannot put back what it had read from the journal.
 
 var (

@@ -13,21 +13,8 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// The writer's side of an erase
-//
-// Another process may erase a user while this one still holds an earlier mark of theirs.
-// The mark must not bring the user back:
-//
-//  1. The erase first adds the user to the lane's erase log, and changes the lane's erase version.
-//  2. Every script of the writer is made by newCall, which guards the erase version that the writer
-//     knows. Redis has another by then, so the script writes nothing (lua/writer.lua), and Write
-//     returns the mark as failed, with the cause redisrun.Stale.
-//  3. The caller calls Sync, which reads the new entries of the log. takeErases puts them into the
-//     SyncResult and takes on the new version. Nothing else changes the writer's version.
-//  4. From then on the writer's scripts pass again. So the caller must take SyncResult.Erasures out of
-//     all the marks that it holds before it calls Write again. flush/erase.go does that for the buffer.
-//
-// A mark that was written before step 1 is in a page or in the journal, where the erase finds it.
+// This file has Redis refuse a writer that has missed an erase or a loss. newCall guards each script that allocates,
+// registers or writes, and takeErases lets them pass again. flush/erase.go gives the whole course of an erase.
 
 //go:embed lua/writer.lua
 var openingLua string
@@ -53,7 +40,7 @@ func (w *Writer) newCall(script *redisrun.Script, lane bitpage.Lane) redisrun.Ca
 	return memory.session.Call(script, []string{w.store.Keys.Names(lane)}, memory.dictionaryVersions.String(), token)
 }
 
-var errEpochChanged = redisrun.Fail(redisrun.Stale, errors.New("a failover split the pipeline"))
+var errEpochChanged = redisrun.Fail(redisrun.Stale, errors.New("the lane's epoch changed within a pipeline"))
 
 // run runs calls from newCall, each in the lane at the same index.
 // The replies that it returns start after the receipt and the epoch.
@@ -101,6 +88,7 @@ func (m *laneMemory) takeErases(report store.LaneReport, result *SyncResult) {
 		return
 	}
 	result.Erased = true
+	// A failover can bring back an earlier version, whose erases have been reported already.
 	if !slices.Contains(m.pastEraseVersions, report.EraseVersion) {
 		result.Erasures.Add(report)
 	}

@@ -20,9 +20,9 @@ type SyncResult struct {
 	// Erasures are the users and events erased since the last Sync. Redis accepts the writer's
 	// scripts again, so the caller must take these out of its marks before the next Write.
 	Erasures store.Erasures
-	// Erased is set whenever something has been erased, also if that erasure was reported before.
+	// Erased is set if any lane's erase version has changed, even if Erasures has nothing new.
 	Erased bool
-	// EraseNotice identifies the erasures that have been reported so far.
+	// EraseNotice is the meta's token that changes as each erase ends. All erases up to it have been reported.
 	EraseNotice string
 	// OnlyEvents holds the named events if the namespace has room for no more.
 	OnlyEvents map[string]struct{}

@@ -81,7 +81,7 @@ type laneMemory struct {
 	// epochChanged is set when two replies have shown different epochs.
 	epochChanged bool
 
-	// eraseVersion is the one up to which Sync has reported the lane's erases. Only takeErases changes it.
+	// eraseVersion is the one up to which Sync has reported the lane's erases. Only takeErases advances it.
 	eraseVersion string
 	// pastEraseVersions is those before it. A failover can bring one back, with nothing new to report.
 	pastEraseVersions []string
