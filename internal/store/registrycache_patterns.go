@@ -108,12 +108,13 @@ func (c *RegistryCache) NoteGap() {
 	}
 }
 
-// HasCurrentGroups reports false once a record has shown a page or a day that the metadata's groups lack.
+// HasCurrentGroups reports false once a record has shown a page or a day that the metadata's groups lack,
+// or once such a record may have been missed.
 func (c *RegistryCache) HasCurrentGroups(found *Metadata) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for pattern, group := range found.Groups {
-		if c.followed == nil || !c.followed.isCurrent(pattern, group) {
+		if c.followed == nil || c.followed.hasGap || !c.followed.isCurrent(pattern, group) {
 			return false
 		}
 	}
@@ -124,7 +125,7 @@ func (f *followedRegistry) isCurrent(pattern string, group *Group) bool {
 	if len(group.merged) > 0 {
 		return !group.isOutdated && f.groups.Get(pattern) == group
 	}
-	// A group without events is not kept, so no change can have marked it as outdated.
+	// An empty group may not have been kept, and then no change has marked it as outdated. So it is made again.
 	latest, _ := f.groupOf(pattern)
 	return f.isListed && latest != nil && len(latest.merged) == 0
 }

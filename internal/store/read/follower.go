@@ -183,6 +183,7 @@ func (f *follower) restartAt(start journal.Position) {
 	f.moveTo(start)
 }
 
+// noteGap tells the registry first, so that a result which is begun after the gap fails checkRegistry.
 func (f *follower) noteGap() {
 	f.registry.NoteGap()
 	f.cache.noteGap(f.lane)

@@ -153,3 +153,27 @@ func TestReaderWhosePlaceWasTrimmedReportsNoLoss(t *testing.T) {
 		}
 	})
 }
+
+func TestAQueryThatMissedAnEventInAGapLeavesNoLowCountOfItsPattern(t *testing.T) {
+	rig.EachPair(t, func(t *testing.T, a, b *rig.Actor) {
+		begin := func() *read.View {
+			return testkit.Get(a.Reader.View(t.Context(), bitpage.AllLanes, "course:*"))(t)
+		}
+		count := func(begun *read.View) int {
+			source := rig.Source("course:*", calendar.Day, rig.Noon)
+			nothingPending := func(bitpage.Page) bitpage.Parts { return nil }
+			return testkit.Get(begun.Count(t.Context(), source, []bitpage.Page{rig.LowPage}, nothingPending))(t)
+		}
+		b.Mark("course:1", "1")
+		b.Mark("login", "9")
+		early := begin()
+
+		b.Mark("course:2", "2")
+		testkit.Must(t, b.Eraser("9")()) // which trims the record of course:2
+		a.WantAnswer("login")
+		count(early)
+		if got := count(begin()); got != 2 {
+			t.Errorf("a later query counts %d users, want 2", got)
+		}
+	})
+}
