@@ -38,14 +38,14 @@ type cachedEvent struct {
 	wasRead bool
 }
 
-// enter forgets everything unless it is of the given era. The caller holds the lock.
+// enter forgets the events unless they are of the given era. The caller holds the lock.
+// The copy for patterns has its own era, so that a writer who is behind does not cost the queries that copy.
 func (c *RegistryCache) enter(era string) {
 	if c.events != nil && c.era == era {
 		return
 	}
 	c.era = era
 	c.events = map[string]cachedEvent{}
-	c.followed = nil
 	c.someNames = nil
 	c.namedEvents = 0
 }

@@ -18,6 +18,7 @@ import (
 //
 // The cache's lock guards it. A query goes on with the copy that it began with, even once the cache has another.
 type followedRegistry struct {
+	era  string
 	made time.Time
 	// hasGap is set once a change may have been missed. Later queries then need a new copy.
 	hasGap bool
@@ -161,9 +162,9 @@ func (s *Store) AddPatterns(ctx context.Context, found *Metadata, patterns []str
 func (c *RegistryCache) openFollowed(era string, now time.Time) (f *followedRegistry, isListed bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.enter(era)
-	if c.followed == nil || c.followed.hasGap || c.followed.hasExpired(now) {
+	if c.followed == nil || c.followed.era != era || c.followed.hasGap || c.followed.hasExpired(now) {
 		c.followed = &followedRegistry{
+			era:        era,
 			made:       now,
 			entries:    map[string]map[bitpage.Page]DayRange{ident.DefaultEvent: nil},
 			isWhole:    map[string]bool{},

@@ -47,8 +47,9 @@ func TestAGroupIsCurrentUntilAChangeAddsToOneOfItsEvents(t *testing.T) {
 
 	r.Store.Registry.NoteChange(journal.Change{Event: "course:1"}, today)
 	r.Store.Registry.NoteChange(journal.Change{Event: "other"}, today)
+	r.Store.Registry.NoteRegistered("an earlier era", nil)
 	if !r.Store.Registry.HasCurrentGroups(found) {
-		t.Error("a known page or another event has made the group outdated")
+		t.Error("a known page, another event or a writer who is behind has made the group outdated")
 	}
 	rig.Write(t, r.Store, rig.Marks("course:2", rig.Noon, rig.Crowd(1)...))
 	r.Store.Registry.NoteChange(journal.Change{Event: "course:2"}, today)

@@ -136,13 +136,13 @@ func (c *cache) page(parts bitpage.Parts, ref store.Ref) (_ bitpage.Parts, found
 }
 
 // beginPage returns an entry for a page that is about to be fetched, and puts what the cache knew of it into users.
-// The entry takes the page's place only if keep is set and no other query is fetching it.
+// The entry takes the page's place only if keep is set and no other query is fetching it or has just done so.
 func (c *cache) beginPage(ref store.Ref, users *userSet, keep bool, expires time.Time) *entry {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if known, found := c.pages.Peek(ref); found {
 		users.base = known.content.(*userSet).base
-		keep = keep && !known.isLoading
+		keep = keep && !known.isLoading && !c.isCurrent(known)
 	}
 	e := c.newEntry(ref.Page.Lane, users, expires)
 	if keep {

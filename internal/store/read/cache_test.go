@@ -207,3 +207,13 @@ func TestAPageThatNobodyAsksForStopsCollectingChanges(t *testing.T) {
 		t.Errorf("the cache still holds %d bytes", c.cache.bytes)
 	}
 }
+
+func TestAQueryThatMissedAPageLeavesTheCopyThatAnotherHasLoadedSince(t *testing.T) {
+	c := newCacheRig(t, 1<<20)
+	c.loadPage(active, 1)
+
+	late := c.beginPage(active)
+	c.wantPage(active, 1)
+	c.cache.abandon(late)
+	c.wantPage(active, 1)
+}
