@@ -4,6 +4,7 @@ import (
 	"errors"
 	"iter"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/fault"
@@ -40,7 +41,7 @@ func ParseStep(name string, finest Tier) (Step, error) {
 		}
 		names = append(names, step.name)
 	}
-	return Step{}, fault.New(fault.ErrBadRequest, "step is %.40q: use one of %v", name, names)
+	return Step{}, fault.New(fault.ErrBadRequest, "step is %.40q: use one of %s", name, strings.Join(names, ", "))
 }
 
 // Point is one step, and those of its buckets that are kept.

@@ -18,7 +18,7 @@ import (
 // it shares with other events. Callers ask a StoredPage for its users or for a changed value, and need not know which.
 // Users that are not folded yet are in the journal, and are no part of it.
 type StoredPage struct {
-	// Ref is for the caller, and for Copy. The fetch goes by At alone.
+	// Ref is for the caller, and for Copy. The fetch takes its keys from At.
 	Ref  Ref
 	At   Location
 	Want Want

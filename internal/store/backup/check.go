@@ -57,10 +57,10 @@ func (r *restoreRun) check(ctx context.Context, backup io.Reader) (*contents, er
 			}
 			return ctx.Err()
 		},
-		erase: func(entry logEntry) error {
+		erase: func(entry store.EraseLogEntry) error {
 			c.erases++
-			c.latest[entry.lane] = max(c.latest[entry.lane], entry.score)
-			if entry.score > d.began[entry.lane] {
+			c.latest[entry.Lane] = max(c.latest[entry.Lane], entry.Score)
+			if entry.Score > d.began[entry.Lane] {
 				r.erased.note(entry)
 			}
 			return nil

@@ -53,7 +53,7 @@ type decoder struct {
 type visitor struct {
 	// frame follows the items of the frame that starts at a byte.
 	frame func(start int64) error
-	erase func(logEntry) error
+	erase func(store.EraseLogEntry) error
 	page  func(bitpage.Page) error
 	name  func(offset uint32, at nameSpan)
 	row   func(fileRow) error
@@ -221,17 +221,17 @@ func (d *decoder) walk(v visitor) error {
 }
 
 func (d *decoder) readErase(v visitor) error {
-	entry := logEntry{
-		lane:   bitpage.Lane(d.number(0, int64(bitpage.MetaLane))),
-		score:  d.number(1, maxScore),
-		member: d.items.Text(1),
+	entry := store.EraseLogEntry{
+		Lane:   bitpage.Lane(d.number(0, int64(bitpage.MetaLane))),
+		Score:  d.number(1, maxScore),
+		Member: d.items.Text(1),
 	}
-	if d.items.Failed || len(entry.member) > maxMemberBytes {
+	if d.items.Failed || len(entry.Member) > maxMemberBytes {
 		return errMalformed
 	}
-	isNote := strings.HasPrefix(entry.member, notePrefix)
-	if isNote && entry.lane == bitpage.MetaLane && entry.score == d.began[entry.lane] {
-		return d.note.read(entry.member)
+	isNote := strings.HasPrefix(entry.Member, notePrefix)
+	if isNote && entry.Lane == bitpage.MetaLane && entry.Score == d.began[entry.Lane] {
+		return d.note.read(entry.Member)
 	}
 	if isNote || v.erase == nil {
 		return nil

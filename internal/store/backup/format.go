@@ -14,6 +14,7 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/store"
 )
 
 const (
@@ -72,13 +73,6 @@ type fileRow struct {
 	users  *roaring.Bitmap
 }
 
-// logEntry is one entry of a lane's erase log.
-type logEntry struct {
-	lane   bitpage.Lane
-	member string
-	score  int64
-}
-
 // encoder gathers items into frames. After an error it writes nothing more.
 type encoder struct {
 	w     io.Writer
@@ -132,11 +126,11 @@ func (e *encoder) endFrame() {
 func (e *encoder) number(number int64) { e.frame = binary.AppendVarint(e.frame, number) }
 func (e *encoder) text(text string)    { e.frame = bitpage.AppendText(e.frame, text) }
 
-func (e *encoder) erase(entry logEntry) {
+func (e *encoder) erase(entry store.EraseLogEntry) {
 	e.item(erasesFrame)
-	e.number(int64(entry.lane))
-	e.number(entry.score)
-	e.text(entry.member)
+	e.number(int64(entry.Lane))
+	e.number(entry.Score)
+	e.text(entry.Member)
 }
 
 func (e *encoder) page(page bitpage.Page) {

@@ -51,13 +51,13 @@ func sample() []byte {
 	return encode(func(e *encoder) {
 		many := roaring.New()
 		many.AddRange(10, 1500)
-		e.erase(logEntry{0, store.EraseLogMember("42", ""), goldenTime.UnixMicro() - 1})
+		e.erase(store.EraseLogEntry{Lane: 0, Member: store.EraseLogMember("42", ""), Score: goldenTime.UnixMicro() - 1})
 		e.page(bitpage.SmallBit(17 * bitpage.Bits).Page)
 		e.rows([]fileRow{{"course:7", buckets[0], roaring.BitmapOf(5, 70_000)}, {"active", buckets[1], many}, {"empty", buckets[2], roaring.New()}})
 		e.page(bitpage.Page{Lane: bitpage.NameLane("zoë")})
 		e.name(33, "zoë")
 		e.row(fileRow{"active", buckets[2], roaring.BitmapOf(33)})
-		e.erase(logEntry{3, store.EraseLogMember("", "typo"), goldenTime.UnixMicro() + 99})
+		e.erase(store.EraseLogEntry{Lane: 3, Member: store.EraseLogMember("", "typo"), Score: goldenTime.UnixMicro() + 99})
 	})
 }
 
@@ -73,9 +73,11 @@ func describe(file []byte) (lines []string, err error) {
 	}
 	names := pageUsers{backup: bytes.NewReader(file)}
 	err = d.walk(visitor{
-		erase: func(e logEntry) error { return say("erase %s %s %+d", e.lane, e.member, e.score-d.began[e.lane]) },
-		page:  func(page bitpage.Page) error { names.turnTo(page); return nil },
-		name:  names.noteName,
+		erase: func(e store.EraseLogEntry) error {
+			return say("erase %s %s %+d", e.Lane, e.Member, e.Score-d.began[e.Lane])
+		},
+		page: func(page bitpage.Page) error { names.turnTo(page); return nil },
+		name: names.noteName,
 		row: func(r fileRow) (err error) {
 			var first, last string
 			if !r.users.IsEmpty() {

@@ -63,7 +63,7 @@ func (l *laneSessions) call(lane bitpage.Lane, listed int) redisrun.Call {
 
 // run makes a call in each of some lanes, and again while its erase log has more. It gives the entries to note.
 func (l *laneSessions) run(
-	ctx context.Context, some []bitpage.Lane, callOf func(bitpage.Lane) redisrun.Call, note func(logEntry),
+	ctx context.Context, some []bitpage.Lane, callOf func(bitpage.Lane) redisrun.Call, note func(store.EraseLogEntry),
 ) error {
 	run := func(unfinished []bitpage.Lane) []redisrun.Result {
 		sessions := make([]*store.Session, len(unfinished))
@@ -83,7 +83,7 @@ func (l *laneSessions) run(
 		for _, entry := range entries {
 			state.logRead = entry.Score
 			if len(entry.Member) <= maxMemberBytes { // or else it is not ours, and means nothing
-				note(logEntry{lane, entry.Member, entry.Score})
+				note(entry)
 			}
 		}
 		return err
@@ -92,7 +92,7 @@ func (l *laneSessions) run(
 }
 
 // visit looks at every lane. Unless note is nil, it also lists what their erase logs have gained.
-func (l *laneSessions) visit(ctx context.Context, note func(logEntry)) error {
+func (l *laneSessions) visit(ctx context.Context, note func(store.EraseLogEntry)) error {
 	l.visited = time.Now()
 	listed := erasesPerScript
 	if note == nil {
@@ -102,12 +102,12 @@ func (l *laneSessions) visit(ctx context.Context, note func(logEntry)) error {
 }
 
 // add puts some entries into one lane's erase log, unless it has later ones for the same members.
-func (l *laneSessions) add(ctx context.Context, entries []logEntry, logTTL int64) error {
-	lane := entries[0].lane
+func (l *laneSessions) add(ctx context.Context, entries []store.EraseLogEntry, logTTL int64) error {
+	lane := entries[0].Lane
 	c := l.call(lane, 0)
 	c.Args = append(c.Args, logTTL)
 	for _, entry := range entries {
-		c.Args = append(c.Args, entry.score, entry.member)
+		c.Args = append(c.Args, entry.Score, entry.Member)
 	}
 	return l.run(ctx, []bitpage.Lane{lane}, func(bitpage.Lane) redisrun.Call { return c }, nil)
 }

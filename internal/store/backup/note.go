@@ -30,7 +30,9 @@ const (
 // note writes the note with the backup's time as its score. That tells it
 // from the notes that an earlier release has restored and backed up again.
 func (e *encoder) note(n sourceNote, header Header) {
-	write := func(member string) { e.erase(logEntry{bitpage.MetaLane, member, header.began[bitpage.MetaLane]}) }
+	write := func(member string) {
+		e.erase(store.EraseLogEntry{Lane: bitpage.MetaLane, Member: member, Score: header.began[bitpage.MetaLane]})
+	}
 	write(fmt.Sprintf(sourceNoteFormat, n.origin, n.created, n.lostFrom))
 	for limit, spans := range n.refused {
 		for _, span := range spans {

@@ -208,7 +208,7 @@ func (r *restoreRun) eachBatch(v visitor, use func([]fileRow) error) error {
 
 // merge reads the backup again, and writes its erase log and its rows to the target.
 func (r *restoreRun) merge(ctx context.Context) error {
-	var entries []logEntry // of one lane, not yet in its log
+	var entries []store.EraseLogEntry // of one lane, not yet in its log
 	addEntries := func() error {
 		if len(entries) == 0 {
 			return nil
@@ -222,18 +222,18 @@ func (r *restoreRun) merge(ctx context.Context) error {
 			store.ReportProgress(ctx, start, r.contents.size)
 			return cmp.Or(ctx.Err(), addEntries())
 		},
-		erase: func(entry logEntry) (err error) {
-			if len(entries) == erasesPerScript || (len(entries) > 0 && entries[0].lane != entry.lane) {
+		erase: func(entry store.EraseLogEntry) (err error) {
+			if len(entries) == erasesPerScript || (len(entries) > 0 && entries[0].Lane != entry.Lane) {
 				err = addEntries()
 			}
-			entry.score = max(1, entry.score-r.lead[entry.lane])
+			entry.Score = max(1, entry.Score-r.lead[entry.Lane])
 			entries = append(entries, entry)
 			return err
 		},
 	}, func(batch []fileRow) error { return r.write(ctx, batch) })
 }
 
-func (r *restoreRun) addToLog(ctx context.Context, entries []logEntry) error {
+func (r *restoreRun) addToLog(ctx context.Context, entries []store.EraseLogEntry) error {
 	r.store.Follow(&r.found)
 	r.behind = true
 	return r.lanes.add(ctx, entries, r.found.Policy.JournalTTL())

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/store"
 )
 
 // Summary is what a whole backup holds.
@@ -72,7 +73,7 @@ func IsEmpty(r io.Reader) bool {
 		return false
 	}
 	return d.walk(visitor{
-		erase: func(logEntry) error { return errNotEmpty },
+		erase: func(store.EraseLogEntry) error { return errNotEmpty },
 		row:   func(fileRow) error { return errNotEmpty },
 	}) == nil
 }

@@ -22,18 +22,18 @@ type erasedSince struct {
 	dropped map[string]bool
 }
 
-func (e *erasedSince) note(entry logEntry) {
-	user, event, _ := strings.Cut(strings.Clone(entry.member), ":")
+func (e *erasedSince) note(entry store.EraseLogEntry) {
+	user, event, _ := strings.Cut(strings.Clone(entry.Member), ":")
 	if e.dropped == nil {
 		e.dropped = map[string]bool{}
 	}
-	if e.users[entry.lane] == nil {
-		e.users[entry.lane] = map[string][]string{}
+	if e.users[entry.Lane] == nil {
+		e.users[entry.Lane] = map[string][]string{}
 	}
 	if user == "" {
 		e.dropped[event] = true
 	} else {
-		e.users[entry.lane][user] = append(e.users[entry.lane][user], event)
+		e.users[entry.Lane][user] = append(e.users[entry.Lane][user], event)
 	}
 }
 
