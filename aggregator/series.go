@@ -67,12 +67,12 @@ func readSeries(ctx context.Context, attempt *query.Attempt, term query.Term, un
 
 	points := emptyPoints(attempt, steps)
 	pages := reading.Pages(sources)
-	isCached := len(sources) <= mostCachedSteps && len(sources)*len(pages) <= mostCachedCounts
+	worthCaching := len(sources) <= mostCachedSteps && len(sources)*len(pages) <= mostCachedCounts
 	counts := make([]read.Results[int], len(points))
 	var unknown []store.Source
 	var unknownSteps []int
 	for step := range points {
-		if isCached && sources[step].End <= attempt.Now.Unix() {
+		if worthCaching && sources[step].End <= attempt.Now.Unix() {
 			counts[step], err = query.OpenResults[int](ctx, reading, "count", []store.Source{sources[step]}, pages)
 			if err != nil {
 				return Series{}, err

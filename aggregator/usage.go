@@ -31,7 +31,7 @@ func (a *Aggregator) Usage(ctx context.Context) (Usage, error) {
 	if err != nil {
 		return Usage{}, err
 	}
-	view, err := a.pages.View(ctx, 0)
+	view, err := a.pages.Begin(ctx, 0)
 	if err != nil {
 		return Usage{}, err
 	}

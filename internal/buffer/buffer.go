@@ -50,8 +50,8 @@ type Buffer struct {
 	namedBudget   budget
 	sealed        []Entry // only ever appended to or replaced whole
 	seals         uint64  // the number of the latest sealing
-	draftLoad     Load
-	sealedLoad    Load
+	draftLoad     Amount
+	sealedLoad    Amount
 	full          bool
 	fullEpisodes  uint64
 }

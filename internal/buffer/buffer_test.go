@@ -120,7 +120,7 @@ func TestNoMarkIsLostWhileMinutesTurnAndFlushesSeal(t *testing.T) {
 			}
 		}
 	}
-	if pending := b.Stats().Pending; pending != (Load{}) {
+	if pending := b.Stats().Pending; pending != (Amount{}) {
 		t.Errorf("pending = %+v after everything was delivered", pending)
 	}
 }

@@ -22,14 +22,14 @@ const (
 type draft struct {
 	entry  Entry
 	buffer *Buffer
-	load   Load     // what the buffer's total includes for this draft
+	load   Amount   // what the buffer's total includes for this draft
 	staged []uint32 // small IDs that are not in Users yet
 }
 
 // addSmall takes an ID that may be in the draft already.
 func (d *draft) addSmall(id uint32) {
 	if d.entry.Users.Small.CheckedAdd(id) {
-		d.charge(Load{1, worstSmallBytes})
+		d.charge(Amount{1, worstSmallBytes})
 		if d.load.Marks%measureEvery == 0 {
 			d.settle()
 		}
@@ -43,7 +43,7 @@ func (d *draft) stage(id uint32) {
 		return
 	}
 	d.staged = append(d.staged, id)
-	d.charge(Load{1, stagedBytes})
+	d.charge(Amount{1, stagedBytes})
 	if len(d.staged) >= min(d.load.Marks/2, maxStaged) {
 		d.settle()
 	}
@@ -51,7 +51,7 @@ func (d *draft) stage(id uint32) {
 
 func (d *draft) addName(name string) {
 	if d.entry.Users.AddName(name) {
-		d.charge(Load{1, ident.NameHeapBytes(name)})
+		d.charge(Amount{1, ident.NameHeapBytes(name)})
 	}
 }
 
@@ -61,11 +61,11 @@ func (d *draft) settle() {
 		d.entry.Users.Small.Or(roaring.BitmapOf(sortSmall(d.staged)...))
 		d.staged = d.staged[:0]
 	}
-	d.charge(Load{d.entry.Users.Len() - d.load.Marks, d.entry.HeapBytes() - d.load.Bytes})
+	d.charge(Amount{d.entry.Users.Len() - d.load.Marks, d.entry.HeapBytes() - d.load.Bytes})
 }
 
 // charge adds to the load of the draft and of the buffer, and asks for an early flush if that has grown large.
-func (d *draft) charge(load Load) {
+func (d *draft) charge(load Amount) {
 	b := d.buffer
 	d.load.add(load)
 	b.draftLoad.add(load)

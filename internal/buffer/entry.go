@@ -43,15 +43,15 @@ func FirstBegun(entries []Entry, latest time.Time) time.Time {
 	return latest
 }
 
-// Load is an amount of marks. A user counts once per entry.
-type Load struct {
+// Amount is an amount of marks. A user counts once per entry.
+type Amount struct {
 	Marks int
 	Bytes int64
 }
 
 // Weigh returns the load of the entries.
-func Weigh(entries []Entry) Load {
-	var load Load
+func Weigh(entries []Entry) Amount {
+	var load Amount
 	for _, entry := range entries {
 		load.Marks += entry.Users.Len()
 		load.Bytes += entry.HeapBytes()
@@ -59,12 +59,12 @@ func Weigh(entries []Entry) Load {
 	return load
 }
 
-func (l *Load) add(other Load) {
+func (l *Amount) add(other Amount) {
 	l.Marks += other.Marks
 	l.Bytes += other.Bytes
 }
 
-func (l *Load) subtract(other Load) { l.add(Load{-other.Marks, -other.Bytes}) }
+func (l *Amount) subtract(other Amount) { l.add(Amount{-other.Marks, -other.Bytes}) }
 
 // Compact merges entries of the same event and minute, so that an outage
 // costs memory by the minute and not by the flush. Entries begun in different

@@ -58,7 +58,7 @@ func (f *filter) makeRoom(id uint32) bool {
 // add takes an ID for which makeRoom has succeeded.
 func (f *filter) add(id uint32) { f.chunks[id/chunkBits].Load()[id%chunkBits/64].Or(1 << (id % 64)) }
 
-func (f *filter) hasPacked(id ident.Packed) bool {
+func (f *filter) hasPacked(id ident.PackedID) bool {
 	table := f.packed.Load()
 	return table != nil && table.has(id)
 }

@@ -33,9 +33,9 @@ func bitIf(condition bool) uint {
 
 func (g *slotGroup) full() bool { return g.first[groupSlots-1].Load() != 0 }
 
-var packedSeed = ident.Packed{First: rand.Uint64(), Second: rand.Uint64()}
+var packedSeed = ident.PackedID{First: rand.Uint64(), Second: rand.Uint64()}
 
-func hashOf(id ident.Packed) uint64 {
+func hashOf(id ident.PackedID) uint64 {
 	high, low := bits.Mul64(id.First^packedSeed.First, id.Second^packedSeed.Second)
 	high, low = bits.Mul64(high^low, 0x9e3779b97f4a7c15) // again, for names that differ in a few digits only
 	return high ^ low
@@ -43,7 +43,7 @@ func hashOf(id ident.Packed) uint64 {
 
 func (t *packedTable) group(i uint64) *slotGroup { return &t.groups[i&uint64(len(t.groups)-1)] }
 
-func (t *packedTable) has(id ident.Packed) bool {
+func (t *packedTable) has(id ident.PackedID) bool {
 	for i := hashOf(id); ; i++ {
 		group := t.group(i)
 		// No branch for each slot: a wrong guess keeps the processor from working
@@ -62,7 +62,7 @@ func (t *packedTable) has(id ident.Packed) bool {
 }
 
 // add takes a name that the table lacks and has room for.
-func (t *packedTable) add(id ident.Packed) {
+func (t *packedTable) add(id ident.PackedID) {
 	i := hashOf(id)
 	for t.group(i).full() {
 		i++
@@ -95,7 +95,7 @@ func (t *packedTable) withRoom(b *budget) *packedTable {
 	grown := &packedTable{groups: make([]slotGroup, groups)}
 	for i := range t.groups {
 		for slot := range groupSlots {
-			id := ident.Packed{First: t.groups[i].first[slot].Load(), Second: t.groups[i].second[slot].Load()}
+			id := ident.PackedID{First: t.groups[i].first[slot].Load(), Second: t.groups[i].second[slot].Load()}
 			if id.First != 0 {
 				grown.add(id)
 			}

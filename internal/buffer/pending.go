@@ -96,7 +96,7 @@ func (b *Buffer) PendingSpans() map[string]calendar.Span {
 
 // Stats is the state of a buffer at one instant.
 type Stats struct {
-	Pending  Load
+	Pending  Amount
 	Refusing bool
 	// FullEpisodes counts the times that the buffer began to refuse marks for lack of room.
 	FullEpisodes uint64

@@ -32,7 +32,7 @@ func (b *Buffer) seal() []Entry {
 		event.current = nil
 	}
 	b.drafting = nil
-	b.draftLoad = Load{}
+	b.draftLoad = Amount{}
 	return slices.Clip(b.sealed)
 }
 

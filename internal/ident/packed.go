@@ -6,12 +6,12 @@ import (
 	"strings"
 )
 
-// Packed is a name in two words, of which the first is never 0. No two names
+// PackedID is a name in two words, of which the first is never 0. No two names
 // are packed alike.
 //
 // An integer is its magnitude and then its sign. A lower-case UUID is its 32
 // digits in no meaningful order, and its second word is neither sign.
-type Packed struct{ First, Second uint64 } // not an array, which Go would pass through memory
+type PackedID struct{ First, Second uint64 } // not an array, which Go would pass through memory
 
 const (
 	positive = iota
@@ -22,7 +22,7 @@ const (
 const eachByte = 0x0101010101010101
 
 // Pack reports false for a name that is neither a 64-bit integer nor a lower-case UUID.
-func Pack(name string) (Packed, bool) {
+func Pack(name string) (PackedID, bool) {
 	if len(name) == 36 {
 		return packUUID(name)
 	}
@@ -30,18 +30,18 @@ func Pack(name string) (Packed, bool) {
 }
 
 // PackUint is Pack for the decimal text of an integer above 0.
-func PackUint(id uint64) Packed { return Packed{id, positive} }
+func PackUint(id uint64) PackedID { return PackedID{id, positive} }
 
 // PackInt is Pack for the decimal text of an integer other than 0.
-func PackInt(id int64) Packed {
+func PackInt(id int64) PackedID {
 	if id < 0 {
-		return Packed{-uint64(id), negative}
+		return PackedID{-uint64(id), negative}
 	}
-	return Packed{uint64(id), positive}
+	return PackedID{uint64(id), positive}
 }
 
 // String returns the name that was packed.
-func (id Packed) String() string {
+func (id PackedID) String() string {
 	switch id.Second {
 	case positive:
 		return strconv.FormatUint(id.First, 10)
@@ -62,12 +62,12 @@ func (id Packed) String() string {
 
 // packDecimal takes only the text that strconv would write: "+7" and "07" are
 // other users than 7. It does not call strconv, whose errors allocate.
-func packDecimal(name string) (id Packed, ok bool) {
+func packDecimal(name string) (id PackedID, ok bool) {
 	const largest = "18446744073709551615"
 	digits, signed := strings.CutPrefix(name, "-")
 	if digits == "" || digits[0] == '0' || len(digits) > len(largest) ||
 		(len(digits) == len(largest) && digits > largest) {
-		return Packed{}, false
+		return PackedID{}, false
 	}
 	if signed {
 		id.Second = negative
@@ -75,14 +75,14 @@ func packDecimal(name string) (id Packed, ok bool) {
 	for ; len(digits) >= 8; digits = digits[8:] {
 		value, wrong := decimalDigits(binary.LittleEndian.Uint64([]byte(digits[:8])))
 		if wrong != 0 {
-			return Packed{}, false
+			return PackedID{}, false
 		}
 		id.First = id.First*1e8 + value
 	}
 	for i := range len(digits) {
 		digit := digits[i] - '0'
 		if digit > 9 {
-			return Packed{}, false
+			return PackedID{}, false
 		}
 		id.First = id.First*10 + uint64(digit)
 	}
@@ -102,16 +102,16 @@ func decimalDigits(text uint64) (value, wrong uint64) {
 
 // packUUID reports false for any other name, and for the rare UUID that would
 // look like a free slot or an integer.
-func packUUID(name string) (Packed, bool) {
+func packUUID(name string) (PackedID, bool) {
 	if len(name) != 36 || name[8] != '-' || name[13] != '-' || name[18] != '-' || name[23] != '-' {
-		return Packed{}, false
+		return PackedID{}, false
 	}
 	four := func(at int) uint64 { return uint64(binary.LittleEndian.Uint32([]byte(name[at : at+4]))) }
 	a, wrongA := hexDigits(four(0) | four(4)<<32)
 	b, wrongB := hexDigits(four(9) | four(14)<<32)
 	c, wrongC := hexDigits(four(19) | four(24)<<32)
 	d, wrongD := hexDigits(four(28) | four(32)<<32)
-	id := Packed{a | b<<4, c | d<<4}
+	id := PackedID{a | b<<4, c | d<<4}
 	return id, wrongA|wrongB|wrongC|wrongD == 0 && id.First != 0 && id.Second > negative
 }
 

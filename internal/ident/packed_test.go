@@ -23,7 +23,7 @@ func TestOnlyLowerCaseUUIDsArePackedAndEachUnpacks(t *testing.T) {
 func TestOnlyCanonicalDecimalsArePackedAsTheirNumbers(t *testing.T) {
 	check := func(name string) {
 		number, isNumber := new(big.Int).SetString(name, 10)
-		want, wantFits := Packed{}, isNumber && number.String() == name && number.Sign() != 0 && number.BitLen() <= 64
+		want, wantFits := PackedID{}, isNumber && number.String() == name && number.Sign() != 0 && number.BitLen() <= 64
 		if wantFits {
 			if want = PackUint(new(big.Int).Abs(number).Uint64()); number.Sign() < 0 {
 				want.Second = negative

@@ -40,7 +40,7 @@ const (
 
 // Engine is the part of query.Engine that a hub needs.
 type Engine interface {
-	Poll(ctx context.Context, tasks []query.Question, room int) []query.Answer
+	Poll(ctx context.Context, questions []query.Question, room int) []query.PollResult
 	Erasures(ctx context.Context, since time.Time) (store.Erasures, error)
 	IsWithin(asOf time.Time, maxAge time.Duration) bool
 }

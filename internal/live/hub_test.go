@@ -26,7 +26,7 @@ var (
 	errDown = fault.New(fault.ErrUnavailable, "Redis is down")
 )
 
-// fakeEngine answers every task of a poll with the users that a test has set.
+// fakeEngine answers every question of a poll with the users that a test has set.
 type fakeEngine struct {
 	mu       sync.Mutex
 	users    []string
@@ -37,7 +37,7 @@ type fakeEngine struct {
 	// The next good poll says that Redis has lost writes, or that the users who are gone had not expired.
 	lostWrites, unexpired bool
 	// duringPoll, if it is set, runs once a poll has read the users.
-	duringPoll func(tasks []query.Question)
+	duringPoll func(questions []query.Question)
 	polls      [][]query.Question
 	room       int
 }
@@ -58,19 +58,19 @@ func (e *fakeEngine) erase(id string) {
 	})
 }
 
-// takePolls returns the tasks of each poll since it was last called.
+// takePolls returns the questions of each poll since it was last called.
 func (e *fakeEngine) takePolls() (polls [][]query.Question) {
 	e.set(func() { polls, e.polls = e.polls, nil })
 	return polls
 }
 
-func (e *fakeEngine) Poll(_ context.Context, tasks []query.Question, room int) []query.Answer {
+func (e *fakeEngine) Poll(_ context.Context, questions []query.Question, room int) []query.PollResult {
 	e.mu.Lock()
-	e.polls = append(e.polls, tasks)
+	e.polls = append(e.polls, questions)
 	e.room = room
-	outcomes := make([]query.Answer, len(tasks))
-	for i, task := range tasks {
-		outcomes[i] = e.answer(task)
+	results := make([]query.PollResult, len(questions))
+	for i, question := range questions {
+		results[i] = e.answer(question)
 	}
 	if e.err == nil {
 		e.lostWrites, e.unexpired = false, false
@@ -78,30 +78,30 @@ func (e *fakeEngine) Poll(_ context.Context, tasks []query.Question, room int) [
 	duringPoll := e.duringPoll
 	e.mu.Unlock()
 	if duringPoll != nil {
-		duringPoll(tasks)
+		duringPoll(questions)
 	}
-	return outcomes
+	return results
 }
 
-func (e *fakeEngine) answer(task query.Question) (outcome query.Answer) {
+func (e *fakeEngine) answer(question query.Question) (result query.PollResult) {
 	if e.err != nil {
-		return query.Answer{Err: e.err}
+		return query.PollResult{Err: e.err}
 	}
-	outcome.Users = len(e.users)
-	outcome.AsOf = time.Now()
-	outcome.From = time.Now().Add(-task.Window.Length()).Truncate(time.Minute)
-	outcome.Warnings = e.warnings
-	if task.Members != nil {
-		before := e.reported[task.Members]
-		e.reported[task.Members] = e.users
-		outcome.Delta.Removed = split(without(before, e.users))
-		outcome.Delta.Added = split(without(e.users, before))
-		outcome.Delta.LostWrites = e.lostWrites
+	result.Users = len(e.users)
+	result.AsOf = time.Now()
+	result.From = time.Now().Add(-question.Window.Length()).Truncate(time.Minute)
+	result.Warnings = e.warnings
+	if question.Members != nil {
+		before := e.reported[question.Members]
+		e.reported[question.Members] = e.users
+		result.Delta.Removed = split(without(before, e.users))
+		result.Delta.Added = split(without(e.users, before))
+		result.Delta.LostWrites = e.lostWrites
 		if e.unexpired {
-			outcome.Delta.Unexpired = outcome.Delta.Removed
+			result.Delta.Unexpired = result.Delta.Removed
 		}
 	}
-	return outcome
+	return result
 }
 
 func (e *fakeEngine) Erasures(context.Context, time.Time) (erasures store.Erasures, err error) {
@@ -258,11 +258,11 @@ func TestSubscriptionsBegunAtDifferentTimesShareTheirPolls(t *testing.T) {
 
 		pass(4 * interval)
 		var sizes []int
-		for _, tasks := range engine.takePolls() {
-			sizes = append(sizes, len(tasks))
+		for _, questions := range engine.takePolls() {
+			sizes = append(sizes, len(questions))
 		}
 		if want := []int{2, 1, 2, 1}; !slices.Equal(sizes, want) {
-			t.Errorf("tasks in each poll = %v, want %v", sizes, want)
+			t.Errorf("questions in each poll = %v, want %v", sizes, want)
 		}
 	})
 }
@@ -272,8 +272,8 @@ func TestASlowPollOfHistoryHoldsUpNoView(t *testing.T) {
 		month := query.Term{Event: online.Event, Window: calendar.Last(30 * 24 * time.Hour)}
 		answered := make(chan struct{})
 		defer close(answered)
-		engine.duringPoll = func(tasks []query.Question) {
-			if tasks[0].Term == month {
+		engine.duringPoll = func(questions []query.Question) {
+			if questions[0].Term == month {
 				<-answered
 			}
 		}
@@ -335,8 +335,8 @@ func TestRefreshPollsOnlyWhatCallersHaveOpen(t *testing.T) {
 		hub.Refresh(t.Context())
 		hub.RefreshViews(t.Context())
 		var events []string
-		for _, task := range slices.Concat(engine.takePolls()...) {
-			events = append(events, task.Event)
+		for _, question := range slices.Concat(engine.takePolls()...) {
+			events = append(events, question.Event)
 		}
 		if want := []string{"view", "watcher", "view", "check"}; !slices.Equal(events, want) {
 			t.Errorf("polled %q, want %q", events, want)

@@ -56,7 +56,7 @@ func (h *Hub) noteAsked(s *subscription, maxAge time.Duration) {
 	s.askedAt.Store(time.Now().UnixNano())
 	shortened := s.shortenPeriod(h.alignPeriod(maxAge / 2))
 	if shortened {
-		h.pollerOf(s.task.Window).wake()
+		h.pollerOf(s.question.Window).wake()
 	}
 }
 

@@ -130,15 +130,15 @@ func (p *poller) poll(ctx context.Context, subscriptions []*subscription) {
 	defer p.polling.Release(1)
 
 	began := time.Now()
-	tasks := make([]query.Question, len(subscriptions))
+	questions := make([]query.Question, len(subscriptions))
 	// The views that are polled now have the room that the others leave.
 	room := MaxUsers - p.hub.usersInViews()
 	oldestGoodPoll := began
 	for i, s := range subscriptions {
-		tasks[i] = s.task
+		questions[i] = s.question
 		if v, isView := s.receiver.(*View); isView {
 			v.beginPoll()
-			tasks[i].NextWithin = 2 * s.currentPeriod()
+			questions[i].NextWithin = 2 * s.currentPeriod()
 			room += v.size()
 			if v.lastGoodPoll.Before(oldestGoodPoll) {
 				oldestGoodPoll = v.lastGoodPoll
@@ -147,8 +147,8 @@ func (p *poller) poll(ctx context.Context, subscriptions []*subscription) {
 	}
 
 	engine := p.hub.config.Engine
-	outcomes := engine.Poll(ctx, tasks, room)
-	p.hub.config.Polled(time.Since(began), outcomes[0].Err)
+	results := engine.Poll(ctx, questions, room)
+	p.hub.config.Polled(time.Since(began), results[0].Err)
 
 	erasures := sync.OnceValue(func() store.Erasures {
 		// After an error nobody counts as erased, so such users leave when the grace period ends.
@@ -156,15 +156,15 @@ func (p *poller) poll(ctx context.Context, subscriptions []*subscription) {
 		return erasures
 	})
 	for i, s := range subscriptions {
-		outcome := outcomes[i]
-		if s.isView() && outcome.Err == nil {
+		result := results[i]
+		if s.isView() && result.Err == nil {
 			// The retention may have been unknown when the view was opened.
-			outcome.Err = p.hub.checkWindow(s.task.Window)
+			result.Err = p.hub.checkWindow(s.question.Window)
 		}
 		// A good answer is passed on even if the poll's caller has given up,
 		// since the engine reports each change of a view's users only once.
-		if s.receiver != nil && (outcome.Err == nil || ctx.Err() == nil) {
-			s.receiver.receive(outcome, eraseCheck{selector: s.task.Event, erasures: erasures})
+		if s.receiver != nil && (result.Err == nil || ctx.Err() == nil) {
+			s.receiver.receive(result, eraseCheck{selector: s.question.Event, erasures: erasures})
 			s.markReady()
 		}
 	}

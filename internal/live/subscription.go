@@ -12,7 +12,7 @@ import (
 
 // subscription is a question that a poller asks again and again.
 type subscription struct {
-	task query.Question
+	question query.Question
 	// receiver gets each answer. It is nil where callers find the answer in the engine's cache.
 	receiver receiver
 	// ready is closed after the first answer, or when there will be none.
@@ -31,13 +31,13 @@ type subscription struct {
 
 // receiver is a View or a Watcher.
 type receiver interface {
-	receive(outcome query.Answer, erases eraseCheck)
+	receive(result query.PollResult, erases eraseCheck)
 	// end stops the receiver. Its readers get the error from then on.
 	end(err error)
 }
 
-func newSubscription(task query.Question, r receiver) *subscription {
-	s := &subscription{task: task, receiver: r, ready: make(chan struct{})}
+func newSubscription(question query.Question, r receiver) *subscription {
+	s := &subscription{question: question, receiver: r, ready: make(chan struct{})}
 	s.markReady = sync.OnceFunc(func() { close(s.ready) })
 	return s
 }
@@ -75,7 +75,7 @@ func (s *subscription) isIdle() bool {
 // Watcher is a count that the polls keep up to date. It is safe for concurrent use.
 type Watcher struct {
 	subscription *subscription
-	latest       atomic.Pointer[query.Answer] // has the last good count, even after an error
+	latest       atomic.Pointer[query.PollResult] // has the last good count, even after an error
 	stopped      atomic.Pointer[error]
 }
 
@@ -83,7 +83,7 @@ func newWatcher(term query.Term) *Watcher {
 	w := &Watcher{}
 	w.subscription = newSubscription(query.Question{Term: term}, w)
 	w.subscription.handles.Store(1)
-	w.latest.Store(&query.Answer{Err: fault.New(fault.ErrUnavailable, "the first count has not arrived yet")})
+	w.latest.Store(&query.PollResult{Err: fault.New(fault.ErrUnavailable, "the first count has not arrived yet")})
 	return w
 }
 
@@ -109,9 +109,9 @@ func (w *Watcher) end(err error) {
 	w.subscription.cancel()
 }
 
-func (w *Watcher) receive(outcome query.Answer, _ eraseCheck) {
-	if outcome.Err != nil {
-		outcome.Count = w.latest.Load().Count
+func (w *Watcher) receive(result query.PollResult, _ eraseCheck) {
+	if result.Err != nil {
+		result.Count = w.latest.Load().Count
 	}
-	w.latest.Store(&outcome)
+	w.latest.Store(&result)
 }

@@ -207,7 +207,7 @@ func (u *userSet[ID]) announced() []ID {
 // nameKey is a name as a view stores it. UUIDs and integers are packed into
 // the key itself, so looking one up follows no pointer.
 type nameKey struct {
-	packed ident.Packed
+	packed ident.PackedID
 	text   string // of a name that cannot be packed
 }
 

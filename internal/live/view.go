@@ -106,7 +106,7 @@ func (v *View) Count() (query.Count, error) {
 // Ready is closed once the first poll has ended, well or not.
 func (v *View) Ready() <-chan struct{} { return v.subscription.ready }
 
-func (v *View) term() query.Term { return v.subscription.task.Term }
+func (v *View) term() query.Term { return v.subscription.question.Term }
 func (v *View) size() int        { return v.small.states.size() + v.names.states.size() }
 func (v *View) hasEnded() bool   { return v.status.Load().ended }
 
@@ -130,10 +130,10 @@ func (v *View) beginPoll() {
 	v.latestPoll.Store(&pollStart{number: v.latestPoll.Load().number + 1, began: uint32(time.Now().Unix())})
 }
 
-func (v *View) receive(outcome query.Answer, erases eraseCheck) {
-	switch err := outcome.Err; {
+func (v *View) receive(result query.PollResult, erases eraseCheck) {
+	switch err := result.Err; {
 	case err == nil:
-		v.update(outcome, erases)
+		v.update(result, erases)
 	case errors.Is(err, fault.ErrLimitExceeded), errors.Is(err, fault.ErrBadWindow), errors.Is(err, fault.ErrTooOld):
 		v.end(err) // asking again would not help
 	default:
@@ -142,9 +142,9 @@ func (v *View) receive(outcome query.Answer, erases eraseCheck) {
 }
 
 // update applies a good poll, and tells the streams what has changed.
-func (v *View) update(outcome query.Answer, erases eraseCheck) {
+func (v *View) update(result query.PollResult, erases eraseCheck) {
 	poll := *v.latestPoll.Load()
-	delta := outcome.Delta
+	delta := result.Delta
 	before := v.status.Load()
 	isFirst := before.asOf.IsZero()
 	afterOutage := before.err != nil && !isFirst
@@ -152,10 +152,10 @@ func (v *View) update(outcome query.Answer, erases eraseCheck) {
 	joiningSmall := v.small.applyPoll(delta.Removed.Small, delta.Added.Small, poll)
 	joiningNames := v.names.applyPoll(keysOf(delta.Removed.Names), keysOf(delta.Added.Names), poll)
 
-	if afterOutage || delta.LostWrites || v.hasLostUsers(outcome, poll, erases) {
-		v.grace.extend(outcome.AsOf)
+	if afterOutage || delta.LostWrites || v.hasLostUsers(result, poll, erases) {
+		v.grace.extend(result.AsOf)
 	}
-	inGrace := v.grace.advance(outcome.AsOf, v.subscription.currentPeriod())
+	inGrace := v.grace.advance(result.AsOf, v.subscription.currentPeriod())
 	leavingSmall := v.small.leaving(inGrace, erases)
 	leavingNames := v.names.leaving(inGrace, erases)
 	v.lastGoodPoll = time.Unix(int64(poll.began), 0)
@@ -166,28 +166,28 @@ func (v *View) update(outcome query.Answer, erases eraseCheck) {
 	if v.hasEnded() {
 		return
 	}
-	change := &notice{asOf: outcome.AsOf, coverage: outcome.Coverage}
+	change := &notice{asOf: result.AsOf, coverage: result.Coverage}
 	change.left = idsOf(v.small.remove(leavingSmall, poll), v.names.remove(leavingNames, poll))
 	change.joined = idsOf(v.small.announce(joiningSmall), v.names.announce(joiningNames))
 	v.announced += change.joined.Len() - change.left.Len()
 	change.count = v.announced
-	v.status.Store(&viewStatus{asOf: outcome.AsOf, coverage: outcome.Coverage})
+	v.status.Store(&viewStatus{asOf: result.AsOf, coverage: result.Coverage})
 	if change.size() > 0 {
 		v.snapshot = nil
 	}
 	switch {
 	case isFirst:
 		v.publishSnapshot()
-	case change.size() > 0 || afterOutage || !slices.Equal(before.coverage.Warnings, outcome.Warnings):
+	case change.size() > 0 || afterOutage || !slices.Equal(before.coverage.Warnings, result.Warnings):
 		v.publish(change)
 	}
 }
 
 // hasLostUsers reports whether the poll lacks a user who has neither expired nor been erased.
 // Redis has then lost marks, though no receipt or journal may have shown it yet.
-func (v *View) hasLostUsers(outcome query.Answer, poll pollStart, erases eraseCheck) bool {
-	unexpired := outcome.Delta.Unexpired
-	from := outcome.From.Unix()
+func (v *View) hasLostUsers(result query.PollResult, poll pollStart, erases eraseCheck) bool {
+	unexpired := result.Delta.Unexpired
+	from := result.From.Unix()
 	return v.small.hasLostUsers(unexpired.Small, poll, from, erases) ||
 		v.names.hasLostUsers(keysOf(unexpired.Names), poll, from, erases)
 }

@@ -24,7 +24,7 @@ func OpenResults[T any](
 			return len(r.appendPending(nil, source, page)) > 0
 		})
 	}
-	return read.OpenResults[T](ctx, r.view, name, sources, pages, hasPending)
+	return read.OpenResults[T](ctx, r.stored, name, sources, pages, hasPending)
 }
 
 // Sequence is the sources of a question that goes through steps in order. Nearly all new marks

@@ -44,7 +44,7 @@ func (a *Attempt) count(ctx context.Context, term Term) (Count, error) {
 		return Count{}, err
 	}
 	pendingIn := func(page bitpage.Page) bitpage.Parts { return r.appendPending(nil, source, page) }
-	users, err := r.view.Count(ctx, source, r.Pages(sources), pendingIn)
+	users, err := r.stored.Count(ctx, source, r.Pages(sources), pendingIn)
 	if err != nil {
 		return Count{}, err
 	}

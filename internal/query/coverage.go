@@ -88,10 +88,10 @@ func (r *Reading) coverageOf(
 
 // storedWarnings returns what the namespace records of losses, evictions and refusals. A reading asks once.
 func (r *Reading) storedWarnings(ctx context.Context) *store.Warnings {
-	if r.stored == nil {
-		r.stored = new(r.view.Warnings(ctx))
+	if r.warnings == nil {
+		r.warnings = new(r.stored.Warnings(ctx))
 	}
-	return r.stored
+	return r.warnings
 }
 
 func (r *Reading) timeText(instant int64) string {
@@ -105,7 +105,7 @@ func (r *Reading) warnOfUnknownEvents(ctx context.Context, coverage *Coverage, s
 	}
 	var unknown []string
 	for _, selector := range selectors {
-		if r.view.Knows(selector) || r.pending[selector] != nil {
+		if r.stored.Knows(selector) || r.pending[selector] != nil {
 			continue
 		}
 		switch {
@@ -150,7 +150,7 @@ func (r *Reading) otherEventsWithMarks(ctx context.Context) (string, error) {
 	if slices.Contains(pending, ident.DefaultEvent) {
 		return "", nil
 	}
-	stored, all, err := r.view.SomeEvents(ctx, few)
+	stored, all, err := r.stored.SomeEvents(ctx, few)
 	names := sortedUnion(pending, stored)
 	if len(names) > few || all > few {
 		names = append(names[:min(len(names), few)], "and others")

@@ -31,13 +31,13 @@ func (a *Attempt) EventDays(ctx context.Context) (map[string]store.DayRange, err
 	if err != nil {
 		return nil, err
 	}
-	view, err := a.engine.reader.View(ctx, 0, events...)
+	stored, err := a.engine.reader.Begin(ctx, 0, events...)
 	if err != nil {
 		return nil, err
 	}
 	each := map[string]store.DayRange{}
 	for _, event := range events {
-		if days, found := a.keptDays(a.withDaysOf(view.Days(event), pending[event])); found {
+		if days, found := a.keptDays(a.withDaysOf(stored.Days(event), pending[event])); found {
 			each[event] = days
 		}
 	}
@@ -63,7 +63,7 @@ func (a *Attempt) keptDays(days store.DayRange) (store.DayRange, bool) {
 
 // daysOf returns the days that may hold a selector's marks. It is for a reading of steps.
 func (r *Reading) daysOf(selector string) (store.DayRange, bool) {
-	days := r.view.Days(selector)
+	days := r.stored.Days(selector)
 	for event, span := range r.pendingSpans {
 		if ident.Selects(selector, event) {
 			days = r.attempt.withDaysOf(days, span)

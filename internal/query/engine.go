@@ -135,7 +135,7 @@ func (a *Attempt) isOutdated(ctx context.Context) bool {
 	const patience = time.Second // the refusal stands without Redis
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	_, err := a.engine.reader.View(ctx, 0)
+	_, err := a.engine.reader.Begin(ctx, 0)
 	return err == nil && errors.Is(a.checkCalendar(ctx), store.ErrKeepPolicyChanged)
 }
 

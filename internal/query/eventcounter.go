@@ -119,7 +119,7 @@ func (c *eventCounter) read(ctx context.Context, r *Reading) error {
 
 	// An event that has keys of its own is read by itself.
 	for _, pattern := range c.sheets {
-		for _, event := range r.view.Owners(c.source(pattern)) {
+		for _, event := range r.stored.Owners(c.source(pattern)) {
 			if usersOf(event) != nil {
 				c.singles = append(c.singles, event)
 			}
@@ -178,7 +178,7 @@ func (c *eventCounter) readSheets(ctx context.Context, r *Reading, usersOf func(
 	}
 	for _, pattern := range c.sheets {
 		plan := read.Plan{Sources: []store.Source{c.source(pattern)}, Order: read.SourceBySource, VisitEvent: addEvent}
-		if err := r.view.Read(ctx, plan); err != nil {
+		if err := r.stored.Read(ctx, plan); err != nil {
 			return err
 		}
 	}

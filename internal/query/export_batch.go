@@ -114,7 +114,7 @@ func (b *exportBatch) plan(steps []store.Source) (sources []store.Source) {
 			continue
 		}
 		keys += bitpage.Slots * b.keysOf(step)
-		for _, event := range b.reading.view.Owners(step) {
+		for _, event := range b.reading.stored.Owners(step) {
 			if b.from.compare(exportKey{step.Start, event}) > 0 {
 				continue // an earlier batch has had it
 			}
@@ -128,7 +128,7 @@ func (b *exportBatch) plan(steps []store.Source) (sources []store.Source) {
 
 // keysOf estimates how many keys an event takes, or one slot of a pattern's sheets.
 func (b *exportBatch) keysOf(source store.Source) int {
-	pages := slices.DeleteFunc(b.reading.view.Pages(source.Event, source.Buckets), b.reading.ignores)
+	pages := slices.DeleteFunc(b.reading.stored.Pages(source.Event, source.Buckets), b.reading.ignores)
 	return len(pages) * len(source.Buckets)
 }
 
@@ -171,7 +171,7 @@ func (b *exportBatch) addStored(ctx context.Context, sources []store.Source) err
 		allBytes += b.add(exportUsers{key: exportKey{sources[source].Start, event}, page: page, few: users})
 		return nil
 	}
-	err := b.reading.view.Read(ctx, plan)
+	err := b.reading.stored.Read(ctx, plan)
 	if errors.Is(err, errBatchFull) {
 		return nil
 	}

@@ -104,7 +104,7 @@ func (p *poll) updateMembers(ctx context.Context) error {
 			}
 		}
 	}
-	losses, err := p.reading.view.Rollbacks(ctx, lanes)
+	losses, err := p.reading.stored.Rollbacks(ctx, lanes)
 	if err != nil {
 		return err
 	}
@@ -136,8 +136,8 @@ func (p *poll) planUpdates() (updates []membersUpdate) {
 			continue
 		}
 		if answer.Users > p.room {
-			*answer = Answer{Err: fault.New(fault.ErrLimitExceeded,
-				"a live view of %q would hold %d users, and this process has room for %d more: "+
+			*answer = PollResult{Err: fault.New(fault.ErrLimitExceeded,
+				"a live stored of %q would hold %d users, and this process has room for %d more: "+
 					"use a shorter window, or stop other views", question.Event, answer.Users, p.room)}
 			continue
 		}

@@ -30,8 +30,8 @@ func (q Question) selectors() []string {
 	return []string{q.Event}
 }
 
-// Answer answers a question. After an error it has nothing else.
-type Answer struct {
+// PollResult answers a question. After an error it has nothing else.
+type PollResult struct {
 	Count
 	// Delta is how the question's members have changed.
 	Delta Delta
@@ -41,13 +41,13 @@ type Answer struct {
 // Poll answers many questions from one look at the buffer and at Redis, and caches
 // the counts for callers who allow an old one. The questions' members get room for so many
 // users together, in the order of the questions.
-func (e *Engine) Poll(ctx context.Context, questions []Question, room int) []Answer {
+func (e *Engine) Poll(ctx context.Context, questions []Question, room int) []PollResult {
 	trustOrdinals := true
-	answers, err := Run(ctx, e, func(attempt *Attempt) ([]Answer, error) {
+	answers, err := Run(ctx, e, func(attempt *Attempt) ([]PollResult, error) {
 		p := &poll{
 			attempt:       attempt,
 			questions:     questions,
-			answers:       make([]Answer, len(questions)),
+			answers:       make([]PollResult, len(questions)),
 			room:          room,
 			trustOrdinals: trustOrdinals,
 		}
@@ -58,7 +58,7 @@ func (e *Engine) Poll(ctx context.Context, questions []Question, room int) []Ans
 		return e.pollHalves(ctx, questions, room)
 	}
 	if err != nil {
-		return slices.Repeat([]Answer{{Err: err}}, len(questions))
+		return slices.Repeat([]PollResult{{Err: err}}, len(questions))
 	}
 	for i, answer := range answers {
 		if answer.Err != nil {
@@ -74,7 +74,7 @@ func (e *Engine) Poll(ctx context.Context, questions []Question, room int) []Ans
 }
 
 // pollHalves polls each half of the questions apart, so that a bad key fails only those that need it.
-func (e *Engine) pollHalves(ctx context.Context, questions []Question, room int) []Answer {
+func (e *Engine) pollHalves(ctx context.Context, questions []Question, room int) []PollResult {
 	half := len(questions) / 2
 	answers := e.Poll(ctx, questions[:half], room)
 	for i, answer := range answers {
@@ -90,7 +90,7 @@ type poll struct {
 	attempt   *Attempt
 	reading   *Reading
 	questions []Question
-	answers   []Answer
+	answers   []PollResult
 	// room is how many more users the members may have.
 	room int
 	// trustOrdinals is false if the ordinals that the members have may stand for other names by this time.

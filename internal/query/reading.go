@@ -24,7 +24,7 @@ var unassignedPage = bitpage.Page{Lane: bitpage.Lanes}
 type Reading struct {
 	attempt *Attempt
 	engine  *Engine
-	view    *read.View
+	stored  *read.Query
 	// selectors are the events and patterns of the sources, without repeats.
 	selectors []string
 	// only holds the users who matter, or is nil for everybody.
@@ -42,7 +42,7 @@ type Reading struct {
 	oldest oldestRead
 	// expiredTier is that of any minutes or hours that are read although they had expired, and otherwise days.
 	expiredTier calendar.Tier
-	stored      *store.Warnings // nil until they are first needed
+	warnings    *store.Warnings // nil until they are first needed
 	steps       *Steps          // nil unless ReadSteps made the reading
 	// pendingSpans has, with steps, the span of each event's undelivered marks.
 	pendingSpans map[string]calendar.Span
@@ -109,11 +109,11 @@ func (a *Attempt) Read(ctx context.Context, sources []store.Source, scope Scope)
 		r.pendingSpans = e.buffer.PendingSpans()
 	}
 
-	view, err := e.reader.View(ctx, scope.lanes(), r.selectors...)
+	stored, err := e.reader.Begin(ctx, scope.lanes(), r.selectors...)
 	if err != nil {
 		return nil, err
 	}
-	r.view = view
+	r.stored = stored
 	if err := a.checkCalendar(ctx); err != nil {
 		return nil, err
 	}
@@ -122,7 +122,7 @@ func (a *Attempt) Read(ctx context.Context, sources []store.Source, scope Scope)
 	}
 
 	// If there has been an erase that the flusher has not yet heard of, the copy may hold its users.
-	if len(pending) > 0 && view.EraseNotice() != eraseNotice {
+	if len(pending) > 0 && stored.EraseNotice() != eraseNotice {
 		erasures, err := e.store.ErasuresSince(ctx, buffer.FirstBegun(pending, pending[0].Begun))
 		if err != nil {
 			return nil, err
@@ -187,7 +187,7 @@ func (r *Reading) placeNames(ctx context.Context, sources []store.Source, pendin
 	if err != nil {
 		return err
 	}
-	r.view.Use(r.dictionary)
+	r.stored.Use(r.dictionary)
 	r.unassigned = placeUnassigned(list, r.bits)
 	return nil
 }

@@ -39,7 +39,7 @@ func (r *Reading) WalkPages(ctx context.Context, sources []store.Source, pages [
 		}
 		return redisrun.Diagnose(ctx.Err())
 	}
-	return r.view.Read(ctx, read.Plan{Sources: sources, Pages: pages, Only: r.only, Visit: addPending})
+	return r.stored.Read(ctx, read.Plan{Sources: sources, Pages: pages, Only: r.only, Visit: addPending})
 }
 
 // WalkWhole calls visit once for each of the given pages, with the users of every source, which it must not
@@ -67,7 +67,7 @@ func (r *Reading) Pages(sources []store.Source) []bitpage.Page {
 	}
 	found := map[bitpage.Page]struct{}{}
 	for _, source := range sources {
-		for _, page := range r.view.Pages(source.Event, source.Buckets) {
+		for _, page := range r.stored.Pages(source.Event, source.Buckets) {
 			found[page] = struct{}{}
 		}
 	}

@@ -89,25 +89,29 @@ var causes = [...]struct {
 // Answered reports whether Redis gave the error. It is false if Redis could not be reached at all.
 func (c Cause) Answered() bool { return c >= Stale }
 
-// failure is something that Redis could not do. It matches fault.ErrUnavailable.
-type failure struct {
+// causedError is something that Redis could not do. It matches fault.ErrUnavailable.
+type causedError struct {
 	cause  Cause
 	advice string
 	err    error
 }
 
-func (f *failure) Error() string   { return fmt.Sprintf("%s (%v)", fault.WithOptions(f.advice), f.err) }
-func (f *failure) Unwrap() []error { return []error{fault.ErrUnavailable, f.err} }
+func (f *causedError) Error() string {
+	return fmt.Sprintf("%s (%v)", fault.WithOptions(f.advice), f.err)
+}
+func (f *causedError) Unwrap() []error { return []error{fault.ErrUnavailable, f.err} }
 
 // Fail returns an error of the given cause, which names its cure.
 func Fail(cause Cause, detail error) error { return Advise(cause, causes[cause].advice, detail) }
 
 // Advise is Fail with a cure of the caller's own.
-func Advise(cause Cause, advice string, detail error) error { return &failure{cause, advice, detail} }
+func Advise(cause Cause, advice string, detail error) error {
+	return &causedError{cause, advice, detail}
+}
 
 // CauseOf returns the cause of an error from this package.
 func CauseOf(err error) Cause {
-	if f, ok := errors.AsType[*failure](err); ok {
+	if f, ok := errors.AsType[*causedError](err); ok {
 		return f.cause
 	}
 	return 0

@@ -73,11 +73,11 @@ func ByCount(a, b DictionaryVersion) int { return cmp.Compare(a.Count, b.Count) 
 // snapshot and is flushed during the query is not counted twice.
 // The zero value is a dictionary that nobody has looked at.
 type Dictionary struct {
-	partitions [bitpage.Partitions]partitionView
+	partitions [bitpage.Partitions]partitionState
 }
 
-// partitionView is one partition of the dictionary as a look-up saw it.
-type partitionView struct {
+// partitionState is one partition of the dictionary as a look-up saw it.
+type partitionState struct {
 	versions     DictionaryVersions // one, unless the dictionary grew between the look-up's scripts
 	eraseVersion string
 	size         int
@@ -105,7 +105,7 @@ func (d *Dictionary) LatestVersions() (latest LatestVersions) {
 	return latest
 }
 
-func (p partitionView) oldest() DictionaryVersion {
+func (p partitionState) oldest() DictionaryVersion {
 	if len(p.versions) == 0 {
 		return DictionaryVersion{}
 	}

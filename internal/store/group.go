@@ -47,28 +47,28 @@ func newGroup(entries map[string]map[bitpage.Page]DayRange) *Group {
 }
 
 // addGroup lets the metadata answer for a pattern as for an event.
-func (s *Metadata) addGroup(pattern string, g *Group) {
-	if s.Groups == nil {
-		s.Groups = map[string]*Group{}
+func (m *Metadata) addGroup(pattern string, g *Group) {
+	if m.Groups == nil {
+		m.Groups = map[string]*Group{}
 	}
-	s.Groups[pattern] = g
-	s.Registry[pattern] = g.merged
+	m.Groups[pattern] = g
+	m.Registry[pattern] = g.merged
 }
 
 // Knows reports whether the registry has an event that the selector selects.
 // It must be one that was read, or a name that such a pattern matches.
-func (s *Metadata) Knows(selector string) bool {
-	for _, g := range s.Groups {
+func (m *Metadata) Knows(selector string) bool {
+	for _, g := range m.Groups {
 		if len(g.entries[selector]) > 0 {
 			return true
 		}
 	}
-	return len(s.Registry[selector]) > 0
+	return len(m.Registry[selector]) > 0
 }
 
 // Days returns the days on which an event or a pattern that was read has pages, or the zero value.
-func (s *Metadata) Days(selector string) (all DayRange) {
-	for _, days := range s.Registry[selector] {
+func (m *Metadata) Days(selector string) (all DayRange) {
+	for _, days := range m.Registry[selector] {
 		all = all.Widened(days)
 	}
 	return all
@@ -76,8 +76,8 @@ func (s *Metadata) Days(selector string) (all DayRange) {
 
 // Owners returns the events of a pattern that may have keys of their own during
 // its buckets, and lets the metadata answer for each. The others are wholly in sheets.
-func (s *Metadata) Owners(source Source) []string {
-	g := s.Groups[source.Event]
+func (m *Metadata) Owners(source Source) []string {
+	g := m.Groups[source.Event]
 	owners := map[string]bool{}
 	for page, events := range g.owners {
 		for _, event := range events {
@@ -87,8 +87,8 @@ func (s *Metadata) Owners(source Source) []string {
 		}
 	}
 	for event := range owners {
-		if _, known := s.Registry[event]; !known {
-			s.Registry[event] = g.entries[event]
+		if _, known := m.Registry[event]; !known {
+			m.Registry[event] = g.entries[event]
 		}
 	}
 	return slices.Sorted(maps.Keys(owners))
@@ -102,9 +102,9 @@ func (g *Group) appendOwnRefs(refs []Ref, page bitpage.Page, buckets []calendar.
 }
 
 // AppendSharedRefs appends, once each, the sheets in which a pattern may have users of the page.
-func (s *Metadata) AppendSharedRefs(refs []Ref, source Source, page bitpage.Page) []Ref {
-	for _, slot := range &s.Groups[source.Event].slots {
-		if slot.event != "" && s.SheetPages[page] {
+func (m *Metadata) AppendSharedRefs(refs []Ref, source Source, page bitpage.Page) []Ref {
+	for _, slot := range &m.Groups[source.Event].slots {
+		if slot.event != "" && m.SheetPages[page] {
 			sheet := Ref{Event: slot.event, Page: page, Sheet: true, Shared: true}
 			refs = AppendRefs(refs, sheet, slot.days.Among(source.Buckets))
 		}

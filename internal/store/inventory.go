@@ -55,7 +55,7 @@ func (s *Store) Inventory(ctx context.Context, event string) (*Inventory, error)
 	}
 	events := []string{event}
 	if event == "" {
-		v.Metadata, v.Damage = s.ReadRepaired(ctx, Scope{EventList: true})
+		v.Metadata, v.Damage = s.ReadRepaired(ctx, MetadataScope{EventList: true})
 		if v.Metadata.Meta.stored == nil || redisrun.StopsWork(v.Damage) {
 			return nil, v.Damage
 		}
@@ -100,7 +100,7 @@ func byStart(a, b calendar.Bucket) int { return cmp.Compare(a.Start, b.Start) }
 // addEvents reads the registry entries of some events. Where it meets a damaged key, it
 // tries each half of the events by itself, so that only the damaged ones are left out.
 func (v *Inventory) addEvents(ctx context.Context, s *Store, events []string) error {
-	found, err := s.ReadRepaired(ctx, Scope{Events: events})
+	found, err := s.ReadRepaired(ctx, MetadataScope{Events: events})
 	switch {
 	case redisrun.StopsWork(err):
 		return err

@@ -79,20 +79,20 @@ func (s *Store) lookUpCall(run NameRun, required DictionaryVersions) redisrun.Ca
 
 // scan takes in the reply of one script.
 func (l *LookedUp) scan(run NameRun, result redisrun.Result) error {
-	view := &l.Dictionary.partitions[run.Lane.Partition()]
+	partition := &l.Dictionary.partitions[run.Lane.Partition()]
 	var erasing []int64
 	var isReclaiming bool
-	version, err := run.Scan(result, l.Bits, &view.eraseVersion, &view.size, &erasing, &isReclaiming)
+	version, err := run.Scan(result, l.Bits, &partition.eraseVersion, &partition.size, &erasing, &isReclaiming)
 	if err != nil {
 		return err
 	}
 	if isReclaiming {
 		l.Reclaiming |= run.Lane.Set()
 	}
-	view.versions = view.versions.With(version)
-	view.erasing = bitpage.Pages{}
+	partition.versions = partition.versions.With(version)
+	partition.erasing = bitpage.Pages{}
 	for _, ordinal := range erasing {
-		view.erasing.Add(bitpage.BitIn(run.Lane, uint32(ordinal)))
+		partition.erasing.Add(bitpage.BitIn(run.Lane, uint32(ordinal)))
 	}
 	return nil
 }

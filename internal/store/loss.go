@@ -78,7 +78,7 @@ type Warnings struct {
 	// DaysEvictedAt is the same for the evictions that could take a day.
 	EvictedAt, DaysEvictedAt int64
 	// Refused is the times in which marks were refused, by the limit that they passed.
-	Refused Refusals
+	Refused RefusedSpans
 	// Dropping is the event that is being dropped, if any.
 	Dropping string
 	// Replica is set if the server is a replica that takes writes.

@@ -94,7 +94,7 @@ func wanting(t *testing.T, server *redistest.Server, wanted calendar.Calendar) *
 
 func readMetadata(t *testing.T, r *rig.Actor, events ...string) store.Metadata {
 	t.Helper()
-	found, err := r.Store.ReadRepaired(t.Context(), store.Scope{Events: events})
+	found, err := r.Store.ReadRepaired(t.Context(), store.MetadataScope{Events: events})
 	testkit.Must(t, err)
 	return found
 }

@@ -47,12 +47,12 @@ type Metadata struct {
 // ReadMetadata reads the meta and the given events' registry entries, as they are stored.
 // It writes the meta if Redis has none. Whoever relies on the entries calls ReadRepaired instead.
 func (s *Store) ReadMetadata(ctx context.Context, events ...string) (Metadata, error) {
-	return s.readMetadata(ctx, Scope{Events: events})
+	return s.readMetadata(ctx, MetadataScope{Events: events})
 }
 
 // ReadEventList is ReadMetadata with EventNames in place of registry entries.
 func (s *Store) ReadEventList(ctx context.Context) (Metadata, error) {
-	return s.readMetadata(ctx, Scope{EventList: true})
+	return s.readMetadata(ctx, MetadataScope{EventList: true})
 }
 
 // ExtraCalls is calls that share the round trip of a read of the metadata, and afterwards their results.
@@ -61,19 +61,19 @@ type ExtraCalls struct {
 	Results []redisrun.Result
 }
 
-// Scope is what a read of the metadata covers beside the meta.
-type Scope struct {
+// MetadataScope is what a read of the metadata covers beside the meta.
+type MetadataScope struct {
 	// Events is those whose registry entries are read.
 	Events []string
 	// EventList asks for the names of all events, in place of any entries.
 	EventList bool
-	// SheetPages is pages that the caller knows to have sheets, so that the meta's list must have them.
-	SheetPages map[bitpage.Page]bool
+	// KnownSheetPages is pages that the caller knows to have sheets, so that the meta's list must have them.
+	KnownSheetPages map[bitpage.Page]bool
 	// Extra may be nil.
 	Extra *ExtraCalls
 }
 
-func (s *Store) readMetadata(ctx context.Context, scope Scope) (Metadata, error) {
+func (s *Store) readMetadata(ctx context.Context, scope MetadataScope) (Metadata, error) {
 	// Taken before the read, or a meta that is written meanwhile would look lost.
 	known := s.known.Load()
 	found, err := s.fetchMetadata(ctx, scope)
@@ -93,7 +93,7 @@ func (s *Store) readMetadata(ctx context.Context, scope Scope) (Metadata, error)
 }
 
 // fetchMetadata takes one round trip, unless the events have many entries.
-func (s *Store) fetchMetadata(ctx context.Context, scope Scope) (Metadata, error) {
+func (s *Store) fetchMetadata(ctx context.Context, scope MetadataScope) (Metadata, error) {
 	found := Metadata{
 		Registry: make(map[string]map[bitpage.Page]DayRange, len(scope.Events)),
 		garbage:  map[string][]string{},
@@ -104,7 +104,7 @@ func (s *Store) fetchMetadata(ctx context.Context, scope Scope) (Metadata, error
 	// it is full, and the events that are left are then taken to be as large as can be.
 	rest, err := s.fetchSomeMetadata(ctx, &found, scope, oneEntryLoad)
 	for err == nil && len(rest) > 0 {
-		rest, err = s.fetchSomeMetadata(ctx, &found, Scope{Events: rest}, RegistryLoad)
+		rest, err = s.fetchSomeMetadata(ctx, &found, MetadataScope{Events: rest}, RegistryLoad)
 	}
 	return found, err
 }
@@ -115,7 +115,7 @@ func oneEntryLoad(event string) redisrun.Load {
 
 // fetchSomeMetadata makes one round trip, and returns the events for which the scripts had no room.
 func (s *Store) fetchSomeMetadata(
-	ctx context.Context, found *Metadata, scope Scope, load func(event string) redisrun.Load,
+	ctx context.Context, found *Metadata, scope MetadataScope, load func(event string) redisrun.Load,
 ) (rest []string, err error) {
 	runs := slices.Collect(redisrun.Split(scope.Events, load))
 	if len(runs) == 0 {

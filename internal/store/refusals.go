@@ -25,14 +25,14 @@ func (l Limit) String() string { return [limits]string{"names", "events", "buffe
 // MostRefusedSpans is how many spans are kept for each limit.
 const MostRefusedSpans = 16
 
-// Refusals has, for each limit, the spans of time in which marks were refused, oldest first.
-type Refusals [limits][]calendar.Span
+// RefusedSpans has, for each limit, the spans of time in which marks were refused, oldest first.
+type RefusedSpans [limits][]calendar.Span
 
-// refusals is this process's refusals that the meta may lack.
+// refusalLog is this process's refusals that the meta may lack.
 // The zero value is ready, and safe for concurrent use.
-type refusals struct {
+type refusalLog struct {
 	mu         sync.Mutex
-	unrecorded Refusals // its slices never change
+	unrecorded RefusedSpans // its slices never change
 }
 
 // NoteRefusal remembers that marks of a minute were refused. It does no I/O.
@@ -79,13 +79,13 @@ func (s *Store) refusalsToRecord(found Metadata, limit Limit) (text string, isDu
 	return text, true
 }
 
-func (r *refusals) any() bool {
+func (r *refusalLog) any() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.ContainsFunc(r.unrecorded[:], func(spans []calendar.Span) bool { return len(spans) > 0 })
 }
 
-func (r *refusals) joinedWith(meta *Meta) (all Refusals) {
+func (r *refusalLog) joinedWith(meta *Meta) (all RefusedSpans) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for limit := range limits {

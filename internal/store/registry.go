@@ -55,7 +55,7 @@ func (d DayRange) AppendEntry(args []any, page bitpage.Page) []any {
 
 // Events returns the named events in the registry, in no order.
 func (s *Store) Events(ctx context.Context) ([]string, error) {
-	found, err := s.ReadRepaired(ctx, Scope{EventList: true})
+	found, err := s.ReadRepaired(ctx, MetadataScope{EventList: true})
 	return found.EventNames, err
 }
 

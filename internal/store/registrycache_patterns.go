@@ -149,7 +149,7 @@ func (s *Store) AddPatterns(ctx context.Context, found *Metadata, patterns []str
 		if len(unread) == 0 {
 			return lostAt, nil
 		}
-		read, err := s.ReadRepaired(ctx, Scope{Events: unread})
+		read, err := s.ReadRepaired(ctx, MetadataScope{Events: unread})
 		if err != nil {
 			return 0, err
 		}

@@ -30,7 +30,7 @@ func TestTheRegistryCacheKnowsAnEventsLanesOnceItHasBeenRead(t *testing.T) {
 	if _, known := r.Store.Registry.LikelyLanes("review"); known {
 		t.Error("the lanes of an event that was only written count as known")
 	}
-	_, err := r.Store.ReadRepaired(t.Context(), store.Scope{Events: []string{"review", "never"}})
+	_, err := r.Store.ReadRepaired(t.Context(), store.MetadataScope{Events: []string{"review", "never"}})
 	testkit.Must(t, err)
 	for event, want := range map[string]bitpage.LaneSet{"review": 0b101, "never": 0} {
 		if lanes, known := r.Store.Registry.LikelyLanes(event); !known || lanes != want {

@@ -45,7 +45,7 @@ var (
 //
 // Unless something is lost, it costs what ReadMetadata does. If a repair fails,
 // it may return the metadata as it is stored beside the error.
-func (s *Store) ReadRepaired(ctx context.Context, scope Scope) (Metadata, error) {
+func (s *Store) ReadRepaired(ctx context.Context, scope MetadataScope) (Metadata, error) {
 	era, seen := s.Registry.entriesOf(scope.Events)
 	found, err := s.readMetadata(ctx, scope)
 	if err != nil {
@@ -54,7 +54,7 @@ func (s *Store) ReadRepaired(ctx context.Context, scope Scope) (Metadata, error)
 	if scope.EventList {
 		return s.repairEventList(ctx, found)
 	}
-	if err := s.repairSheetList(ctx, &found, scope.SheetPages); err != nil {
+	if err := s.repairSheetList(ctx, &found, scope.KnownSheetPages); err != nil {
 		return found, err
 	}
 	if era != found.RegistryEra {
@@ -318,16 +318,16 @@ func (s *Store) relist(ctx context.Context, cursor string) error {
 
 // RepairRegistry is the background task that repairs what the registry is known to have lost, so that no query has to.
 func (s *Store) RepairRegistry(ctx context.Context) error {
-	found, err := s.ReadRepaired(ctx, Scope{Events: []string{ident.DefaultEvent}})
+	found, err := s.ReadRepaired(ctx, MetadataScope{Events: []string{ident.DefaultEvent}})
 	for _, event := range found.Meta.damagedEvents() {
 		if redisrun.StopsWork(err) {
 			break
 		}
-		_, eventErr := s.ReadRepaired(ctx, Scope{Events: []string{event}})
+		_, eventErr := s.ReadRepaired(ctx, MetadataScope{Events: []string{event}})
 		err = errors.Join(err, eventErr)
 	}
 	if found.Meta.listDamage == surelyDamaged {
-		_, listErr := s.ReadRepaired(ctx, Scope{EventList: true})
+		_, listErr := s.ReadRepaired(ctx, MetadataScope{EventList: true})
 		err = errors.Join(err, listErr)
 	}
 	return err

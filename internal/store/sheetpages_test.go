@@ -86,7 +86,7 @@ func TestAListIsNotRebuiltWithoutALaneThatCannotBeRead(t *testing.T) {
 		b.Mark("login", "1", otherLanesUser)
 		b.Server.Do("DEL", b.Store.Keys.Meta(), b.Store.Keys.State(1))
 		b.Server.Do("RPUSH", b.Store.Keys.State(1), "oops")
-		if _, err := a.Store.ReadRepaired(t.Context(), store.Scope{Events: []string{"login"}}); redisrun.CauseOf(err) != redisrun.BadKey {
+		if _, err := a.Store.ReadRepaired(t.Context(), store.MetadataScope{Events: []string{"login"}}); redisrun.CauseOf(err) != redisrun.BadKey {
 			t.Errorf("got %v, want an error about the lane's state", err)
 		}
 	})
@@ -100,13 +100,13 @@ func TestAProcessThatFoundNoMetaKeepsTheSheetPagesOfOneThatCameFirst(t *testing.
 		err := send()
 		if commands[0].Err() == nil { // the meta has been read, and is missing
 			hook.Clear()
-			testkit.Get(first.Store.ReadRepaired(t.Context(), store.Scope{}))(t)
+			testkit.Get(first.Store.ReadRepaired(t.Context(), store.MetadataScope{}))(t)
 			server.Do("HSET", first.Store.Keys.Meta(), "sheets", "1 i0:0") // as a writer does before it writes
 		}
 		return err
 	})
 
 	late := store.New(client, store.Config{Prefix: first.Store.Prefix, Now: first.Clock.Now})
-	testkit.Get(late.ReadRepaired(t.Context(), store.Scope{}))(t)
+	testkit.Get(late.ReadRepaired(t.Context(), store.MetadataScope{}))(t)
 	wantSheetPages(t, first, "1 i0:0")
 }

@@ -82,7 +82,7 @@ type Store struct {
 	noTTL         atomic.Bool
 	servers       serverWatch
 	heads         headWatch
-	refusals      refusals
+	refusals      refusalLog
 	backlogs      backlogs
 	rebuilds      rebuilds
 }

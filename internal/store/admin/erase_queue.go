@@ -26,7 +26,7 @@ func (a *Admin) eraseInPasses(
 	addProgress := store.CountProgress(ctx, len(ids))
 	for some := range slices.Chunk(ids, usersPerPass) {
 		request := newEraseRequest(event, some, addProgress)
-		if err := a.serve(ctx, request, bridge); err != nil {
+		if err := a.awaitPass(ctx, request, bridge); err != nil {
 			return err
 		}
 		for _, id := range some {
@@ -53,8 +53,8 @@ func distinctByPage(ids []string) []string {
 	return append(ordered, slices.Concat(byLane[:]...)...)
 }
 
-// serve waits for the lock, and runs a pass unless that of an earlier caller has taken the request along.
-func (a *Admin) serve(ctx context.Context, request *eraseRequest, bridge Bridge) error {
+// awaitPass waits for the lock, and runs a pass unless that of an earlier caller has taken the request along.
+func (a *Admin) awaitPass(ctx context.Context, request *eraseRequest, bridge Bridge) error {
 	a.erases.join(request)
 	defer a.erases.leave(request)
 	if err := a.store.Redis.Acquire(ctx, a.eraseLock, 1); err != nil {

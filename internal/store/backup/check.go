@@ -49,7 +49,7 @@ func (r *restoreRun) check(ctx context.Context, backup io.Reader) (*contents, er
 	}
 	c := &contents{header: d.Header, latest: d.began, events: map[string]bool{}}
 	now := r.store.Now()
-	err = d.walk(visitor{
+	err = d.walk(itemHandlers{
 		frame: func(int64) error {
 			store.ReportProgress(ctx, 0, 0)
 			if len(c.events)-spareEvents > max(r.config.Limits.Events, r.found.NamedEvents) {
@@ -95,7 +95,7 @@ func (c *contents) countRow(r fileRow, target *calendar.Calendar, now time.Time)
 
 // plan settles the zone and the retention that the restore goes by.
 func (r *restoreRun) plan(ctx context.Context, backup Header) (err error) {
-	r.found, err = r.store.ReadRepaired(ctx, store.Scope{EventList: true})
+	r.found, err = r.store.ReadRepaired(ctx, store.MetadataScope{EventList: true})
 	if err != nil {
 		return err
 	}
@@ -187,7 +187,7 @@ func (r *restoreRun) checkLimits(ctx context.Context) error {
 	}
 	// The target may have some of the names, and need no others.
 	fresh := 0
-	return r.eachBatch(visitor{}, func(batch []fileRow) error {
+	return r.eachBatch(itemHandlers{}, func(batch []fileRow) error {
 		store.ReportProgress(ctx, 0, 0)
 		rows, err := r.sift(batch, r.planned.Calendar, &Restored{})
 		if err != nil {

@@ -48,9 +48,9 @@ type decoder struct {
 	buckets map[[2]int64]calendar.Bucket // by tier and start
 }
 
-// visitor is told of a backup's items, each once its frame has passed its
+// itemHandlers is told of a backup's items, each once its frame has passed its
 // checksum. Any function may be nil. The texts share their frame's memory.
-type visitor struct {
+type itemHandlers struct {
 	// frame follows the items of the frame that starts at a byte.
 	frame func(start int64) error
 	erase func(store.EraseLogEntry) error
@@ -187,8 +187,8 @@ func (d *decoder) number(least, most int64) int64 {
 var errMalformed = errors.New("malformed")
 
 // walk reads the frames after the header, through the end marker.
-func (d *decoder) walk(v visitor) error {
-	readers := map[byte]func(visitor) error{
+func (d *decoder) walk(v itemHandlers) error {
+	readers := map[byte]func(itemHandlers) error{
 		erasesFrame: d.readErase,
 		pageFrame:   d.readPage,
 		namesFrame:  d.readName,
@@ -220,7 +220,7 @@ func (d *decoder) walk(v visitor) error {
 	}
 }
 
-func (d *decoder) readErase(v visitor) error {
+func (d *decoder) readErase(v itemHandlers) error {
 	entry := store.EraseLogEntry{
 		Lane:   bitpage.Lane(d.number(0, int64(bitpage.MetaLane))),
 		Score:  d.number(1, maxScore),
@@ -239,7 +239,7 @@ func (d *decoder) readErase(v visitor) error {
 	return v.erase(entry)
 }
 
-func (d *decoder) readPage(v visitor) error {
+func (d *decoder) readPage(v itemHandlers) error {
 	d.page = bitpage.Page{
 		Lane:   bitpage.Lane(d.number(0, int64(bitpage.Lanes-1))),
 		Number: uint16(d.number(0, math.MaxUint32/bitpage.Bits)),
@@ -257,7 +257,7 @@ func (d *decoder) readPage(v visitor) error {
 	return v.page(d.page)
 }
 
-func (d *decoder) readName(v visitor) error {
+func (d *decoder) readName(v itemHandlers) error {
 	offset := uint32(d.number(0, bitpage.Bits-1))
 	name := d.items.Text(1)
 	if d.items.Failed || !isNameIn(d.page.Lane, name) || d.named.Contains(offset) {
@@ -275,7 +275,7 @@ func isNameIn(lane bitpage.Lane, name string) bool {
 	return lane.HoldsNames() && ident.Check(name) == nil && bitpage.LaneOf(name) == lane
 }
 
-func (d *decoder) readRow(v visitor) (err error) {
+func (d *decoder) readRow(v itemHandlers) (err error) {
 	const earliestMinute = -1 << 28 // in the year 1459, which still has four digits
 	r := fileRow{event: d.items.Text(1)}
 	start := 60 * d.number(earliestMinute, math.MaxInt32)

@@ -72,7 +72,7 @@ func describe(file []byte) (lines []string, err error) {
 		return nil
 	}
 	names := pageUsers{backup: bytes.NewReader(file)}
-	err = d.walk(visitor{
+	err = d.walk(itemHandlers{
 		erase: func(e store.EraseLogEntry) error {
 			return say("erase %s %s %+d", e.Lane, e.Member, e.Score-d.began[e.Lane])
 		},

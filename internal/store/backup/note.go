@@ -18,7 +18,7 @@ type sourceNote struct {
 	created int64
 	// lostFrom is the time from which history may be missing, up to the footer's lostAt. 0 is all.
 	lostFrom int64
-	refused  store.Refusals
+	refused  store.RefusedSpans
 }
 
 const (

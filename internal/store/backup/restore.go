@@ -167,7 +167,7 @@ func (r *restoreRun) sync(ctx context.Context) error {
 }
 
 // eachBatch reads the backup again, and hands on its rows a few at a time, while r.users is at their page.
-func (r *restoreRun) eachBatch(v visitor, use func([]fileRow) error) error {
+func (r *restoreRun) eachBatch(v itemHandlers, use func([]fileRow) error) error {
 	// rowOverhead is what a row takes in memory apart from its users.
 	const batchBytes, rowOverhead = 4 << 20, 256
 	var batch []fileRow
@@ -217,7 +217,7 @@ func (r *restoreRun) merge(ctx context.Context) error {
 		entries = nil
 		return err
 	}
-	return r.eachBatch(visitor{
+	return r.eachBatch(itemHandlers{
 		frame: func(start int64) error {
 			store.ReportProgress(ctx, start, r.contents.size)
 			return cmp.Or(ctx.Err(), addEntries())

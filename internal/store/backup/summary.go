@@ -26,7 +26,7 @@ func Summarize(r io.Reader) (Summary, error) {
 		return Summary{}, err
 	}
 	s := Summary{Header: d.Header, days: map[calendar.Bucket]uint64{}}
-	err = d.walk(visitor{row: func(next fileRow) error {
+	err = d.walk(itemHandlers{row: func(next fileRow) error {
 		s.Marks += int64(next.users.GetCardinality())
 		if next.bucket.Tier == calendar.Day && !next.users.IsEmpty() {
 			s.days[next.bucket] += next.users.GetCardinality()
@@ -72,7 +72,7 @@ func IsEmpty(r io.Reader) bool {
 	if err != nil {
 		return false
 	}
-	return d.walk(visitor{
+	return d.walk(itemHandlers{
 		erase: func(store.EraseLogEntry) error { return errNotEmpty },
 		row:   func(fileRow) error { return errNotEmpty },
 	}) == nil

@@ -25,11 +25,11 @@ import (
 //  4. It is served until a change makes it outdated, or its lane has a gap.
 type cache struct {
 	mu    sync.Mutex
-	pages *simplelru.LRU[store.Ref, *entry]
+	pages *simplelru.LRU[store.Ref, *cacheEntry]
 	// Results are kept apart, since the long read that makes one would push the others out.
-	results *simplelru.LRU[resultKey, *entry]
+	results *simplelru.LRU[resultKey, *cacheEntry]
 	// dependents has the results that a change of each page may concern.
-	dependents map[eventPage][]*entry
+	dependents map[eventPage][]*cacheEntry
 	// gaps counts, for each lane, the times that changes may have been missed. It is 0 until the lane is followed.
 	gaps [bitpage.Lanes]uint64
 
@@ -39,8 +39,8 @@ type cache struct {
 	sweptAt     time.Time
 }
 
-// entry is a page or a result in the cache. The cache's lock guards it.
-type entry struct {
+// cacheEntry is a page or a result in the cache. The cache's lock guards it.
+type cacheEntry struct {
 	content content
 	lane    bitpage.Lane
 	// result is nil for a page.
@@ -107,7 +107,7 @@ func (s *resultSpec) dependencies() (pages []eventPage) {
 	return slices.Compact(pages)
 }
 
-func (e *entry) weigh() int64 {
+func (e *cacheEntry) weigh() int64 {
 	const entryBytes, bucketBytes = 400, 24
 	bytes := entryBytes + e.content.bytes()
 	if e.result != nil {
@@ -117,10 +117,10 @@ func (e *entry) weigh() int64 {
 }
 
 func newCache(maxBytes int64) *cache {
-	c := &cache{maxBytes: maxBytes, dependents: map[eventPage][]*entry{}}
+	c := &cache{maxBytes: maxBytes, dependents: map[eventPage][]*cacheEntry{}}
 	// The only error is for a size below 1.
-	c.pages, _ = simplelru.NewLRU(math.MaxInt, func(_ store.Ref, e *entry) { c.release(e) })
-	c.results, _ = simplelru.NewLRU(math.MaxInt, func(_ resultKey, e *entry) { c.release(e) })
+	c.pages, _ = simplelru.NewLRU(math.MaxInt, func(_ store.Ref, e *cacheEntry) { c.release(e) })
+	c.results, _ = simplelru.NewLRU(math.MaxInt, func(_ resultKey, e *cacheEntry) { c.release(e) })
 	return c
 }
 
@@ -132,16 +132,16 @@ func (c *cache) page(parts bitpage.Parts, ref store.Ref) (_ bitpage.Parts, found
 	if !c.prepare(e) {
 		return parts, false
 	}
-	return e.content.(*userSet).handOut(parts), true
+	return e.content.(*cachedUsers).handOut(parts), true
 }
 
 // beginPage returns an entry for a page that is about to be fetched, and puts what the cache knew of it into users.
 // The entry takes the page's place only if keep is set and no other query is fetching it or has just done so.
-func (c *cache) beginPage(ref store.Ref, users *userSet, keep bool, expires time.Time) *entry {
+func (c *cache) beginPage(ref store.Ref, users *cachedUsers, keep bool, expires time.Time) *cacheEntry {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if known, found := c.pages.Peek(ref); found {
-		users.base = known.content.(*userSet).base
+		users.base = known.content.(*cachedUsers).base
 		keep = keep && !known.isLoading && !c.isCurrent(known)
 	}
 	e := c.newEntry(ref.Page.Lane, users, expires)
@@ -172,7 +172,7 @@ func useResult[C content](c *cache, spec *resultSpec, now time.Time, use func(C)
 
 // beginResult returns an entry for a result that is about to be worked out.
 // It returns nil if another query is at it, or has done it.
-func (c *cache) beginResult(spec resultSpec, result content, now time.Time) *entry {
+func (c *cache) beginResult(spec resultSpec, result content, now time.Time) *cacheEntry {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	key := spec.key()
@@ -192,7 +192,7 @@ func (c *cache) beginResult(spec resultSpec, result content, now time.Time) *ent
 }
 
 // fill ends an entry's loading. It calls set, which gives the content what was read, under the cache's lock.
-func (c *cache) fill(e *entry, set func()) {
+func (c *cache) fill(e *cacheEntry, set func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	set()
@@ -201,7 +201,7 @@ func (c *cache) fill(e *entry, set func()) {
 }
 
 // abandon gives up an entry if it is still loading. The entry may be nil.
-func (c *cache) abandon(e *entry) {
+func (c *cache) abandon(e *cacheEntry) {
 	if e == nil {
 		return
 	}
@@ -214,21 +214,21 @@ func (c *cache) abandon(e *entry) {
 }
 
 // confirm lets an entry that has been filled be served.
-func (c *cache) confirm(e *entry) {
+func (c *cache) confirm(e *cacheEntry) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	e.isConfirmed = true
 }
 
 // distrust keeps an entry from being served. A query that is loading it still gets its users.
-func (c *cache) distrust(e *entry) {
+func (c *cache) distrust(e *cacheEntry) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.outdate(e)
 }
 
 // mayServe reports whether an entry has any prospect of being served.
-func (c *cache) mayServe(e *entry) bool {
+func (c *cache) mayServe(e *cacheEntry) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return e.isKept && c.isFollowed(e)
@@ -305,18 +305,18 @@ func (c *cache) lanesOfLongResults() (lanes bitpage.LaneSet) {
 
 // The methods below need the lock to be held.
 
-func (c *cache) newEntry(lane bitpage.Lane, content content, expires time.Time) *entry {
+func (c *cache) newEntry(lane bitpage.Lane, content content, expires time.Time) *cacheEntry {
 	gaps := c.gaps[lane]
-	return &entry{content: content, lane: lane, gaps: gaps, isLoading: true, isOutdated: gaps == 0, expires: expires}
+	return &cacheEntry{content: content, lane: lane, gaps: gaps, isLoading: true, isOutdated: gaps == 0, expires: expires}
 }
 
 // isFollowed reports whether the entry has had every change since it was begun.
-func (c *cache) isFollowed(e *entry) bool { return !e.isOutdated && e.gaps == c.gaps[e.lane] }
+func (c *cache) isFollowed(e *cacheEntry) bool { return !e.isOutdated && e.gaps == c.gaps[e.lane] }
 
-func (c *cache) isCurrent(e *entry) bool { return e.isConfirmed && c.isFollowed(e) }
+func (c *cache) isCurrent(e *cacheEntry) bool { return e.isConfirmed && c.isFollowed(e) }
 
 // prepare reports whether an entry, which may be nil, can be served, and settles it if so.
-func (c *cache) prepare(e *entry) bool {
+func (c *cache) prepare(e *cacheEntry) bool {
 	if e == nil || !c.isCurrent(e) {
 		return false
 	}
@@ -326,7 +326,7 @@ func (c *cache) prepare(e *entry) bool {
 	return true
 }
 
-func (c *cache) applyTo(e *entry, change datedChange) {
+func (c *cache) applyTo(e *cacheEntry, change datedChange) {
 	if e.isOutdated {
 		return
 	}
@@ -338,7 +338,7 @@ func (c *cache) applyTo(e *entry, change datedChange) {
 }
 
 // outdate stops following an entry. One that is loading keeps its changes, since its query needs the unfolded users.
-func (c *cache) outdate(e *entry) {
+func (c *cache) outdate(e *cacheEntry) {
 	e.isOutdated = true
 	if !e.isLoading {
 		e.content.forgetChanges()
@@ -347,12 +347,12 @@ func (c *cache) outdate(e *entry) {
 }
 
 // reweigh charges an entry for its present size, and makes room for that.
-func (c *cache) reweigh(e *entry) {
+func (c *cache) reweigh(e *cacheEntry) {
 	c.charge(e, e.weigh()-e.charged)
 	c.trim()
 }
 
-func (c *cache) charge(e *entry, bytes int64) {
+func (c *cache) charge(e *cacheEntry, bytes int64) {
 	if !e.isKept {
 		return
 	}
@@ -375,14 +375,14 @@ func (c *cache) trim() {
 }
 
 // release is called for each entry that leaves the cache.
-func (c *cache) release(e *entry) {
+func (c *cache) release(e *cacheEntry) {
 	c.charge(e, -e.charged)
 	e.isKept = false
 	if e.result == nil {
 		return
 	}
 	for _, page := range e.result.dependencies() {
-		c.dependents[page] = slices.DeleteFunc(c.dependents[page], func(other *entry) bool { return other == e })
+		c.dependents[page] = slices.DeleteFunc(c.dependents[page], func(other *cacheEntry) bool { return other == e })
 		if len(c.dependents[page]) == 0 {
 			delete(c.dependents, page)
 		}

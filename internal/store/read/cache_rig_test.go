@@ -95,11 +95,11 @@ func (c cacheRig) follow(read *journalRead) (offset int64, generation uint64) {
 	return c.follower.follow(read, utc)
 }
 
-func (c cacheRig) beginPage(ref store.Ref) *entry {
+func (c cacheRig) beginPage(ref store.Ref) *cacheEntry {
 	return c.follower.beginPage(ref, true, midday.Add(30*time.Minute)).entry
 }
 
-func (c cacheRig) beginResult(spec resultSpec) *entry {
+func (c cacheRig) beginResult(spec resultSpec) *cacheEntry {
 	if spec.name == unionName {
 		return c.cache.beginResult(spec, &unionResult{source: &spec.sources[0]}, midday)
 	}
@@ -107,7 +107,7 @@ func (c cacheRig) beginResult(spec resultSpec) *entry {
 }
 
 // finish fills an entry with users that were read at a position, and returns what the query gets.
-func (c cacheRig) finish(e *entry, at journal.Position, users ...uint32) []uint32 {
+func (c cacheRig) finish(e *cacheEntry, at journal.Position, users ...uint32) []uint32 {
 	c.t.Helper()
 	if e == nil {
 		c.t.Fatal("there is no entry to fill")
@@ -115,7 +115,7 @@ func (c cacheRig) finish(e *entry, at journal.Position, users ...uint32) []uint3
 	read := roaring.BitmapOf(users...)
 	parts := bitpage.Parts{read}
 	switch content := e.content.(type) {
-	case *userSet:
+	case *cachedUsers:
 		parts = c.follower.fillPage(pageLoad{entry: e, users: content}, store.PageCopy{Parts: [2]*roaring.Bitmap{read}}, at)
 	case *unionResult:
 		c.follower.fill(e, []journal.Position{at}, func() { parts = content.fill(read) })
@@ -125,14 +125,14 @@ func (c cacheRig) finish(e *entry, at journal.Position, users ...uint32) []uint3
 	return bitpage.Union(parts).ToArray()
 }
 
-func (c cacheRig) loadPage(ref store.Ref, users ...uint32) *entry {
+func (c cacheRig) loadPage(ref store.Ref, users ...uint32) *cacheEntry {
 	c.t.Helper()
 	e := c.beginPage(ref)
 	c.finish(e, c.follower.at, users...)
 	return e
 }
 
-func (c cacheRig) loadResult(spec resultSpec, users ...uint32) *entry {
+func (c cacheRig) loadResult(spec resultSpec, users ...uint32) *cacheEntry {
 	c.t.Helper()
 	e := c.beginResult(spec)
 	c.finish(e, c.follower.at, users...)

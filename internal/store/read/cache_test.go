@@ -36,7 +36,7 @@ func TestTheCacheStaysWithinItsBytesAndItsAccountsReturnToZero(t *testing.T) {
 		c := newCacheRig(t, maxBytes)
 		random := rand.New(rand.NewPCG(uint64(seed), 1))
 		records := 0
-		var loading []*entry
+		var loading []*cacheEntry
 		for step := range 2000 {
 			event := fmt.Sprint("e", random.IntN(6))
 			tier := calendar.Tiers[random.IntN(len(calendar.Tiers))]
@@ -44,7 +44,7 @@ func TestTheCacheStaysWithinItsBytesAndItsAccountsReturnToZero(t *testing.T) {
 			for i := range users {
 				users[i] = random.Uint32N(bitpage.Bits)
 			}
-			var e *entry
+			var e *cacheEntry
 			switch action := random.IntN(10); {
 			case action < 2:
 				e = c.beginPage(refOf(event, tier))
@@ -120,7 +120,7 @@ func TestASweepDropsResultsThatAreNoLongerCurrentButKeepsSuchPages(t *testing.T)
 	if !page.isKept || days.isKept {
 		t.Errorf("kept the page: %t, and the result: %t, want only the page", page.isKept, days.isKept)
 	}
-	if e := c.beginPage(active); !e.content.(*userSet).has(1) {
+	if e := c.beginPage(active); !e.content.(*cachedUsers).has(1) {
 		t.Error("want the page read again, starting from what was known of it")
 	}
 }
@@ -149,7 +149,7 @@ func TestAChangeReachesOnlyThePagesThatItNames(t *testing.T) {
 func TestAChangeThatArrivesWhileAnEntryIsLoadingIsKept(t *testing.T) {
 	c := newCacheRig(t, 1<<20)
 	days := resultOf(calendar.Day, "active")
-	entries := []*entry{c.beginPage(active), c.beginResult(days)}
+	entries := []*cacheEntry{c.beginPage(active), c.beginResult(days)}
 	c.follow(readOf(nthRecord(1, adding("active", 2))))
 	c.wantNoPage(active)
 	for _, e := range entries {

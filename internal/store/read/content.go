@@ -45,9 +45,9 @@ func (c datedChange) addsTo(source *store.Source) bool {
 	return ident.Selects(source.Event, c.Event) && c.isIn(source.Buckets)
 }
 
-// userSet is the content of a page: the users that were read, and those that the journal has brought since.
+// cachedUsers is the content of a page: the users that were read, and those that the journal has brought since.
 // A bitmap that it has handed out never changes.
-type userSet struct {
+type cachedUsers struct {
 	base store.PageCopy
 	// added is the users from the journal whom base lacks.
 	added *roaring.Bitmap
@@ -58,7 +58,7 @@ type userSet struct {
 	ownsBase bool
 }
 
-func (s *userSet) apply(change datedChange) (grown int64, ok bool) {
+func (s *cachedUsers) apply(change datedChange) (grown int64, ok bool) {
 	const mostWaitingBytes = 2 * bitpage.PlainBytes // past which reading the page again is as cheap
 	if change.Users == "" || s.waitingBytes >= mostWaitingBytes {
 		return 0, false
@@ -67,7 +67,7 @@ func (s *userSet) apply(change datedChange) (grown int64, ok bool) {
 }
 
 // add returns by how many bytes the set has grown.
-func (s *userSet) add(users bitpage.Offsets) int64 {
+func (s *cachedUsers) add(users bitpage.Offsets) int64 {
 	const headerBytes = 24
 	s.waiting = append(s.waiting, cloneOffsets(users))
 	grown := int64(headerBytes + len(users))
@@ -81,7 +81,7 @@ func cloneOffsets(users bitpage.Offsets) bitpage.Offsets {
 }
 
 // settle sorts the waiting users in.
-func (s *userSet) settle() bool {
+func (s *cachedUsers) settle() bool {
 	if len(s.waiting) == 0 {
 		return false
 	}
@@ -110,13 +110,13 @@ func (s *userSet) settle() bool {
 	return true
 }
 
-func (s *userSet) forgetChanges() {
+func (s *cachedUsers) forgetChanges() {
 	s.added = nil
 	s.waiting = nil
 	s.waitingBytes = 0
 }
 
-func (s *userSet) bytes() int64 {
+func (s *cachedUsers) bytes() int64 {
 	bytes := s.waitingBytes
 	for _, users := range s.bitmaps() {
 		if users != nil {
@@ -127,11 +127,11 @@ func (s *userSet) bytes() int64 {
 }
 
 // bitmaps returns the settled users. Any of the bitmaps may be nil.
-func (s *userSet) bitmaps() [3]*roaring.Bitmap {
+func (s *cachedUsers) bitmaps() [3]*roaring.Bitmap {
 	return [...]*roaring.Bitmap{s.base.Parts[0], s.base.Parts[1], s.added}
 }
 
-func (s *userSet) has(user uint32) bool {
+func (s *cachedUsers) has(user uint32) bool {
 	for _, users := range s.bitmaps() {
 		if users != nil && users.Contains(user) {
 			return true
@@ -141,7 +141,7 @@ func (s *userSet) has(user uint32) bool {
 }
 
 // handOut appends the settled users to parts, for a query to keep.
-func (s *userSet) handOut(parts bitpage.Parts) bitpage.Parts {
+func (s *cachedUsers) handOut(parts bitpage.Parts) bitpage.Parts {
 	s.ownsBase = false
 	for _, users := range s.bitmaps() {
 		if users != nil {
@@ -155,7 +155,7 @@ func (s *userSet) handOut(parts bitpage.Parts) bitpage.Parts {
 // Its base is a single bitmap, so its bitmaps have no user in common.
 type unionResult struct {
 	source *store.Source
-	users  userSet
+	users  cachedUsers
 }
 
 func (u *unionResult) apply(change datedChange) (grown int64, ok bool) {

@@ -13,7 +13,7 @@ import (
 //
 // It gives the same as a Read that adds up each page's union, but counts a cached result where it is. A result
 // that is never handed out takes the journal's users in place, which is most of what makes a warm count cheap.
-func (v *View) Count(
+func (v *Query) Count(
 	ctx context.Context, source store.Source, pages []bitpage.Page, pending func(bitpage.Page) bitpage.Parts,
 ) (total int, err error) {
 	sources := []store.Source{source}
@@ -37,8 +37,8 @@ func (v *View) Count(
 }
 
 // countCached counts one page of a single source, if the cache has its union.
-func (v *View) countCached(source []store.Source, page bitpage.Page, pending bitpage.Parts) (count int, found bool) {
-	if !v.found.Has(source[0], page) {
+func (q *Query) countCached(source []store.Source, page bitpage.Page, pending bitpage.Parts) (count int, found bool) {
+	if !q.found.Has(source[0], page) {
 		return 0, false
 	}
 	var others *roaring.Bitmap
@@ -47,17 +47,17 @@ func (v *View) countCached(source []store.Source, page bitpage.Page, pending bit
 		count = int(others.GetCardinality())
 	}
 	spec := specOfUsers(unionName, page, source)
-	found = useResult(v.reader.cache, &spec, v.now, func(result *unionResult) {
+	found = useResult(q.reader.cache, &spec, q.now, func(result *unionResult) {
 		for _, users := range result.users.bitmaps() {
 			if users == nil {
 				continue
 			}
-			users = v.visible(page, users)
+			users = q.visible(page, users)
 			count += int(users.GetCardinality())
 			if others != nil {
 				count -= int(users.AndCardinality(others))
 			}
 		}
 	})
-	return count, found && v.isSynced(page.Lane)
+	return count, found && q.isSynced(page.Lane)
 }

@@ -42,7 +42,7 @@ type follower struct {
 
 // unconfirmedEntry is an entry, and where the journal stood at those of its reads that the follower has yet to come to.
 type unconfirmedEntry struct {
-	entry *entry
+	entry *cacheEntry
 	heads []journal.Position
 }
 
@@ -83,8 +83,8 @@ func (f *follower) follow(read *journalRead, cal calendar.Calendar) (offset int6
 
 // pageLoad is a page that a query is fetching.
 type pageLoad struct {
-	entry *entry
-	users *userSet
+	entry *cacheEntry
+	users *cachedUsers
 	// known is the cache's earlier copy.
 	known store.PageCopy
 	// minFolded is the fold mark that a sheet must have reached, since users has only the unfolded users past it.
@@ -95,7 +95,7 @@ type pageLoad struct {
 func (f *follower) beginPage(ref store.Ref, keep bool, expires time.Time) pageLoad {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	load := pageLoad{users: &userSet{}}
+	load := pageLoad{users: &cachedUsers{}}
 	if ref.Sheet {
 		load.minFolded = f.folded
 	}
@@ -123,7 +123,7 @@ func (f *follower) fillPage(load pageLoad, fetched store.PageCopy, head journal.
 
 // fill is [cache.fill] for an entry that was read while the journal stood at the given positions. The entry is served
 // once the follower has passed them all. If it passes by one, that read saw what a failover has undone.
-func (f *follower) fill(e *entry, heads []journal.Position, set func()) {
+func (f *follower) fill(e *cacheEntry, heads []journal.Position, set func()) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.cache.fill(e, set)

@@ -36,19 +36,19 @@ func each(t *testing.T, test func(*testing.T, *reading)) {
 	redistest.Each(t, func(t *testing.T, server *redistest.Server) { test(t, open(t, server)) })
 }
 
-func (r *reading) view(events ...string) *read.View {
+func (r *reading) query(events ...string) *read.Query {
 	r.t.Helper()
-	view, err := r.Reader.View(r.t.Context(), bitpage.AllLanes, events...)
+	query, err := r.Reader.Begin(r.t.Context(), bitpage.AllLanes, events...)
 	testkit.Must(r.t, err)
-	return view
+	return query
 }
 
 // firstPage returns the users of each source among the lowest IDs, and starts r.replies anew.
 func (r *reading) firstPage(only bitpage.Pages, sources ...store.Source) (users []*roaring.Bitmap) {
 	r.t.Helper()
-	view := r.view(sources[0].Event)
+	query := r.query(sources[0].Event)
 	*r.replies = replies{}
-	testkit.Must(r.t, view.Read(r.t.Context(), read.Plan{
+	testkit.Must(r.t, query.Read(r.t.Context(), read.Plan{
 		Sources: sources, Pages: []bitpage.Page{{}}, Only: only,
 		Visit: func(_ bitpage.Page, _ int, parts bitpage.Parts) error {
 			users = append(users, bitpage.Union(parts))

@@ -95,10 +95,10 @@ func TestReaderTakesUnfoldedMarksBackWhenAFailoverUndoesAFold(t *testing.T) {
 		a.WantAnswer("search", "2")
 		if duringQuery {
 			a.Before(a.SheetKey("login", calendar.Minute), failOver)
-			view, err := a.Reader.View(t.Context(), bitpage.AllLanes, "login")
+			query, err := a.Reader.Begin(t.Context(), bitpage.AllLanes, "login")
 			testkit.Must(t, err)
 			source := rig.Source("login", calendar.Minute, rig.Noon)
-			err = view.Read(t.Context(), read.Plan{
+			err = query.Read(t.Context(), read.Plan{
 				Sources: []store.Source{source}, Pages: []bitpage.Page{{}},
 				Visit: func(bitpage.Page, int, bitpage.Parts) error { return nil },
 			})
@@ -156,10 +156,10 @@ func TestReaderWhosePlaceWasTrimmedReportsNoLoss(t *testing.T) {
 
 func TestAQueryThatMissedAnEventInAGapLeavesNoLowCountOfItsPattern(t *testing.T) {
 	rig.EachPair(t, func(t *testing.T, a, b *rig.Actor) {
-		begin := func() *read.View {
-			return testkit.Get(a.Reader.View(t.Context(), bitpage.AllLanes, "course:*"))(t)
+		begin := func() *read.Query {
+			return testkit.Get(a.Reader.Begin(t.Context(), bitpage.AllLanes, "course:*"))(t)
 		}
-		count := func(begun *read.View) int {
+		count := func(begun *read.Query) int {
 			source := rig.Source("course:*", calendar.Day, rig.Noon)
 			nothingPending := func(bitpage.Page) bitpage.Parts { return nil }
 			return testkit.Get(begun.Count(t.Context(), source, []bitpage.Page{rig.LowPage}, nothingPending))(t)

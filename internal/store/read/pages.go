@@ -13,7 +13,7 @@ import (
 
 // pageQueue gets some pages in order, from the cache or from Redis.
 type pageQueue struct {
-	view *View
+	query *Query
 	// only and skipCache are as in Plan.
 	only      bitpage.Pages
 	skipCache bool
@@ -47,79 +47,79 @@ type pageFetch struct {
 
 // next makes at most one round trip, and hands use the pages up to the first for which that had no room.
 // The trip's memory stays reserved until use has returned.
-func (q *pageQueue) next(ctx context.Context, use func([]queuedPage) error) error {
-	v := q.view
-	trip, pages := q.planTrip()
+func (queue *pageQueue) next(ctx context.Context, use func([]queuedPage) error) error {
+	q := queue.query
+	trip, pages := queue.planTrip()
 	defer func() {
 		for _, page := range pages {
 			if page.fetch != nil {
-				v.reader.cache.abandon(page.fetch.load.entry)
+				q.reader.cache.abandon(page.fetch.load.entry)
 			}
 		}
 	}()
 	if !trip.IsEmpty() {
-		release, err := reserve(ctx, v.store.Redis, trip)
+		release, err := reserve(ctx, q.store.Redis, trip)
 		if err != nil {
 			return err
 		}
 		defer release()
-		v.store.Fetch(ctx, trip, &v.dictionary)
+		q.store.Fetch(ctx, trip, &q.dictionary)
 	}
-	now := v.store.Now()
+	now := q.store.Now()
 	ready := 0
 	for i := range pages {
 		page := &pages[i]
 		if page.fetch != nil && page.fetch.stored.Unread {
-			q.hints[i] = fetchHint{size: page.fetch.stored.Size}
+			queue.hints[i] = fetchHint{size: page.fetch.stored.Size}
 			continue
 		}
 		if page.fetch != nil {
-			if err := q.takeFetched(ctx, page, now); err != nil {
+			if err := queue.takeFetched(ctx, page, now); err != nil {
 				return err
 			}
 		}
-		q.hints[i].cameEarly = ready < i
+		queue.hints[i].cameEarly = ready < i
 		if ready == i {
 			ready++
 		}
 	}
-	q.refs = q.refs[ready:]
-	q.hints = q.hints[ready:]
+	queue.refs = queue.refs[ready:]
+	queue.hints = queue.hints[ready:]
 	return use(pages[:ready])
 }
 
 // planTrip takes the next pages from the cache or adds them to a trip, until that is full.
-func (q *pageQueue) planTrip() (*store.Trip, []queuedPage) {
-	v := q.view
-	trip := v.store.NewTrip()
-	pages := make([]queuedPage, 0, min(len(q.refs), store.PagesPerTrip))
+func (queue *pageQueue) planTrip() (*store.Trip, []queuedPage) {
+	q := queue.query
+	trip := q.store.NewTrip()
+	pages := make([]queuedPage, 0, min(len(queue.refs), store.PagesPerTrip))
 	var cached bitpage.Parts // one array for all the pages
 	wants := map[bitpage.Page]store.Want{}
-	for i, ref := range q.refs {
+	for i, ref := range queue.refs {
 		before := len(cached)
 		var found bool
-		cached, found = v.reader.cache.page(cached, ref)
+		cached, found = q.reader.cache.page(cached, ref)
 		if found {
 			pages = append(pages, queuedPage{users: cached[before:]})
 			continue
 		}
 
-		looksInside := v.looksInside(ref, q.only)
-		keep := !looksInside && !ref.Shared && !q.skipCache
-		load := v.reader.followers[ref.Page.Lane].beginPage(ref, keep, v.found.Policy.Calendar.Expires(ref.Bucket))
+		looksInside := q.looksInside(ref, queue.only)
+		keep := !looksInside && !ref.Shared && !queue.skipCache
+		load := q.reader.followers[ref.Page.Lane].beginPage(ref, keep, q.found.Policy.Calendar.Expires(ref.Bucket))
 		fetch := &pageFetch{load: load}
-		fetch.stored = store.StoredPage{Ref: ref, At: ref.Location(), Known: load.known, Size: q.hints[i].size}
+		fetch.stored = store.StoredPage{Ref: ref, At: ref.Location(), Known: load.known, Size: queue.hints[i].size}
 		if looksInside {
 			if _, made := wants[ref.Page]; !made {
-				wants[ref.Page] = store.WantOnly(q.only[ref.Page])
+				wants[ref.Page] = store.WantOnly(queue.only[ref.Page])
 			}
 			fetch.stored.Want = wants[ref.Page]
 		}
-		if q.hints[i].cameEarly && load.known != (store.PageCopy{}) {
+		if queue.hints[i].cameEarly && load.known != (store.PageCopy{}) {
 			fetch.stored.Size = 0 // Redis will most likely say that it has stayed the same
 		}
 		if !trip.Add(&fetch.stored) {
-			v.reader.cache.abandon(load.entry)
+			q.reader.cache.abandon(load.entry)
 			break
 		}
 		pages = append(pages, queuedPage{fetch: fetch})
@@ -129,7 +129,7 @@ func (q *pageQueue) planTrip() (*store.Trip, []queuedPage) {
 
 // looksInside reports whether Redis is asked for the few users who matter instead of the page.
 // Recent pages are worth having for several users, since the journal keeps them current for the next query.
-func (v *View) looksInside(ref store.Ref, only bitpage.Pages) bool {
+func (q *Query) looksInside(ref store.Ref, only bitpage.Pages) bool {
 	const (
 		severalUsers  = 8
 		mostUsers     = 32
@@ -139,7 +139,7 @@ func (v *View) looksInside(ref store.Ref, only bitpage.Pages) bool {
 		return false
 	}
 	users := only[ref.Page].GetCardinality()
-	isRecent := v.now.Unix()-ref.Bucket.End < recentSeconds
+	isRecent := q.now.Unix()-ref.Bucket.End < recentSeconds
 	return users < severalUsers || (users <= mostUsers && !isRecent)
 }
 
@@ -158,17 +158,17 @@ func reserve(ctx context.Context, redis *redisrun.Runner, trip *store.Trip) (rel
 }
 
 // takeFetched gives the cache a page that Redis has answered for, and sets the page's users.
-func (q *pageQueue) takeFetched(ctx context.Context, page *queuedPage, now time.Time) error {
-	v := q.view
-	if err := v.checkFetched(ctx, page.fetch, now); err != nil {
+func (queue *pageQueue) takeFetched(ctx context.Context, page *queuedPage, now time.Time) error {
+	q := queue.query
+	if err := q.checkFetched(ctx, page.fetch, now); err != nil {
 		return err
 	}
 	stored := &page.fetch.stored
 	lane := stored.At.Lane
-	follower := v.reader.followers[lane]
-	v.checkEpoch(ctx, lane, stored.Lane.Epoch)
+	follower := q.reader.followers[lane]
+	q.checkEpoch(ctx, lane, stored.Lane.Epoch)
 	follower.noteFetch(stored.Lane)
-	if known := &v.lanes[lane]; !slices.Contains(known.heads, stored.Lane.Head) {
+	if known := &q.lanes[lane]; !slices.Contains(known.heads, stored.Lane.Head) {
 		known.heads = append(known.heads, stored.Lane.Head)
 	}
 	if stored.Ref.Shared { // its entry was never kept
@@ -180,10 +180,10 @@ func (q *pageQueue) takeFetched(ctx context.Context, page *queuedPage, now time.
 }
 
 // checkFetched fails if the page could not be read, or may lack users that it had when the query began.
-func (v *View) checkFetched(ctx context.Context, fetch *pageFetch, now time.Time) error {
+func (q *Query) checkFetched(ctx context.Context, fetch *pageFetch, now time.Time) error {
 	stored := &fetch.stored
 	if stored.Damaged {
-		_ = v.store.NoteLoss(ctx, v.found.Meta.Epoch, v.store.LossOf(stored.Ref.Bucket)) // or else the next query does
+		_ = q.store.NoteLoss(ctx, q.found.Meta.Epoch, q.store.LossOf(stored.Ref.Bucket)) // or else the next query does
 	}
 	switch {
 	case stored.Err != nil:
@@ -193,8 +193,8 @@ func (v *View) checkFetched(ctx context.Context, fetch *pageFetch, now time.Time
 		return redisrun.Advise(redisrun.Stale, advice, errors.New(stored.At.Name))
 	case stored.Lane.Folded < fetch.load.minFolded:
 		return redisrun.Fail(redisrun.Stale, errors.New("a failover has undone a fold"))
-	case stored.Lane.KeepRevision > v.found.Policy.KeepRevision: // the page may have been discarded
-		return v.store.CheckKeepPolicy(ctx, &v.found, stored.At.Lane, stored.Lane.KeepRevision)
+	case stored.Lane.KeepRevision > q.found.Policy.KeepRevision: // the page may have been discarded
+		return q.store.CheckKeepPolicy(ctx, &q.found, stored.At.Lane, stored.Lane.KeepRevision)
 	}
 	return nil
 }

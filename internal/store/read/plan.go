@@ -39,14 +39,14 @@ type Plan struct {
 	// It runs under the cache's lock, so it must be quick.
 	//
 	// Only a pattern's sheets are then read. They hold all its users, apart from those in the keys of its
-	// [View.Owners]. An owner that is a source of the same plan has only those keys read.
+	// [Query.Owners]. An owner that is a source of the same plan has only those keys read.
 	VisitEvent func(page bitpage.Page, source int, event string, users bitpage.Offsets) error
 }
 
 // Read visits the users that a plan asks for, and fails if any cannot be read.
 // It holds one round trip's worth of Redis's pages at a time, however many a source has.
-func (v *View) Read(ctx context.Context, plan Plan) error {
-	run := &planRun{view: v, plan: plan}
+func (q *Query) Read(ctx context.Context, plan Plan) error {
+	run := &planRun{query: q, plan: plan}
 	defer run.abandon()
 	if plan.Order == SourceBySource {
 		return run.sourceBySource(ctx)
@@ -56,7 +56,7 @@ func (v *View) Read(ctx context.Context, plan Plan) error {
 
 // planRun is one call of Read. It queues visits until their stored pages fill a round trip, and then makes them.
 type planRun struct {
-	view   *View
+	query  *Query
 	plan   Plan
 	visits []queuedVisit
 	// refs is the stored pages that the visits need, in their order.
@@ -73,12 +73,12 @@ type queuedVisit struct {
 	// events is a pattern's users in sheets. It may belong to the cache once unread is 0.
 	events usersByEvent
 	// entry is the cached result to fill with the users, or nil.
-	entry *entry
+	entry *cacheEntry
 }
 
 func (r *planRun) pageByPage(ctx context.Context) error {
 	sources, pages := r.plan.Sources, r.plan.Pages
-	if err := r.view.catchUp(ctx, r.view.lanesWith(sources, pages)); err != nil {
+	if err := r.query.catchUp(ctx, r.query.lanesWith(sources, pages)); err != nil {
 		return err
 	}
 	r.visits = make([]queuedVisit, 0, min(len(pages)*len(sources), 64))
@@ -93,9 +93,9 @@ func (r *planRun) pageByPage(ctx context.Context) error {
 }
 
 // lanesWith returns the lanes of those pages in which any of the sources may have users.
-func (v *View) lanesWith(sources []store.Source, pages []bitpage.Page) (lanes bitpage.LaneSet) {
+func (q *Query) lanesWith(sources []store.Source, pages []bitpage.Page) (lanes bitpage.LaneSet) {
 	for _, page := range pages {
-		if slices.ContainsFunc(sources, func(s store.Source) bool { return v.found.Has(s, page) }) {
+		if slices.ContainsFunc(sources, func(s store.Source) bool { return q.found.Has(s, page) }) {
 			lanes |= page.Lane.Set()
 		}
 	}
@@ -111,7 +111,7 @@ func (r *planRun) sourceBySource(ctx context.Context) error {
 			lanes |= page.Lane.Set()
 		}
 	}
-	if err := r.view.catchUp(ctx, lanes); err != nil {
+	if err := r.query.catchUp(ctx, lanes); err != nil {
 		return err
 	}
 	for source, pages := range pagesOfSource {
@@ -126,7 +126,7 @@ func (r *planRun) sourceBySource(ctx context.Context) error {
 
 // pagesOf returns, in order, those pages of a source that the plan has to read.
 func (r *planRun) pagesOf(source store.Source) []bitpage.Page {
-	found, only := &r.view.found, r.plan.Only
+	found, only := &r.query.found, r.plan.Only
 	pages := slices.DeleteFunc(found.Pages(source.Event, source.Buckets), func(page bitpage.Page) bool {
 		return (r.isByEvent(source) && !found.SheetPages[page]) || (only != nil && only[page] == nil)
 	})
@@ -143,7 +143,7 @@ func (r *planRun) isByEvent(source store.Source) bool {
 func (r *planRun) add(ctx context.Context, page bitpage.Page, source int) error {
 	const visitsPerTrip = 4 * store.PagesPerTrip
 	r.visits = append(r.visits, r.newVisit(page, source))
-	needsRedis := len(r.refs) > 0 || len(r.view.begun) > 0
+	needsRedis := len(r.refs) > 0 || len(r.query.begun) > 0
 	if !needsRedis || len(r.refs) >= store.PagesPerTrip || len(r.visits) >= visitsPerTrip {
 		return r.drain(ctx)
 	}
@@ -152,11 +152,11 @@ func (r *planRun) add(ctx context.Context, page bitpage.Page, source int) error 
 
 // newVisit returns a visit that has its users from a cached result, or else adds the pages that it needs to refs.
 func (r *planRun) newVisit(page bitpage.Page, index int) queuedVisit {
-	v, source := r.view, r.plan.Sources[index]
+	v, source := r.query, r.plan.Sources[index]
 	visit := queuedVisit{page: page, source: index}
 	hasUsers := v.found.Has(source, page)
-	isCached := hasUsers && r.isWorthCaching(source)
-	if isCached && r.takeCached(&visit) {
+	worthCaching := hasUsers && r.isWorthCaching(source)
+	if worthCaching && r.takeCached(&visit) {
 		return visit
 	}
 
@@ -164,7 +164,7 @@ func (r *planRun) newVisit(page bitpage.Page, index int) queuedVisit {
 	r.refs = r.appendRefs(r.refs, source, page)
 	visit.unread = len(r.refs) - before
 	looksInside := func(ref store.Ref) bool { return v.looksInside(ref, r.plan.Only) }
-	if isCached && !slices.ContainsFunc(r.refs[before:], looksInside) {
+	if worthCaching && !slices.ContainsFunc(r.refs[before:], looksInside) {
 		visit.entry = r.beginCached(&visit)
 	}
 	// This comes after the entry is begun, so that every unfolded change is in one of the two.
@@ -194,7 +194,7 @@ func (r *planRun) specOf(visit *queuedVisit) resultSpec {
 
 // takeCached gives a visit its users from a cached result, and reports whether there was one.
 func (r *planRun) takeCached(visit *queuedVisit) bool {
-	v, spec := r.view, r.specOf(visit)
+	v, spec := r.query, r.specOf(visit)
 	if spec.name == byEventName {
 		return useResult(v.reader.cache, &spec, v.now, func(result *eventsResult) { visit.events = result.users })
 	}
@@ -203,18 +203,18 @@ func (r *planRun) takeCached(visit *queuedVisit) bool {
 	})
 }
 
-func (r *planRun) beginCached(visit *queuedVisit) *entry {
+func (r *planRun) beginCached(visit *queuedVisit) *cacheEntry {
 	spec := r.specOf(visit)
 	if spec.name == byEventName {
-		return r.view.beginResult(spec, &eventsResult{pattern: &spec.sources[0]})
+		return r.query.beginResult(spec, &eventsResult{pattern: &spec.sources[0]})
 	}
-	return r.view.beginResult(spec, &unionResult{source: &spec.sources[0]})
+	return r.query.beginResult(spec, &unionResult{source: &spec.sources[0]})
 }
 
 // appendRefs appends the stored pages that a visit needs.
 func (r *planRun) appendRefs(refs []store.Ref, source store.Source, page bitpage.Page) []store.Ref {
-	found := &r.view.found
-	isOwner := r.plan.VisitEvent != nil && !slices.Contains(r.view.events, source.Event)
+	found := &r.query.found
+	isOwner := r.plan.VisitEvent != nil && !slices.Contains(r.query.events, source.Event)
 	switch {
 	case r.isByEvent(source):
 		return found.AppendSharedRefs(refs, source, page)
@@ -228,13 +228,13 @@ func (r *planRun) appendRefs(refs []store.Ref, source store.Source, page bitpage
 
 // drain makes all the queued visits.
 func (r *planRun) drain(ctx context.Context) error {
-	if err := r.view.checkRegistry(ctx); err != nil {
+	if err := r.query.checkRegistry(ctx); err != nil {
 		return err
 	}
 	if err := r.deliver(nil); err != nil {
 		return err
 	}
-	queue := pageQueue{view: r.view, only: r.plan.Only, skipCache: r.plan.SkipCache, refs: r.refs}
+	queue := pageQueue{query: r.query, only: r.plan.Only, skipCache: r.plan.SkipCache, refs: r.refs}
 	queue.hints = make([]fetchHint, len(r.refs))
 	for len(queue.refs) > 0 {
 		if err := queue.next(ctx, r.deliver); err != nil {
@@ -291,9 +291,9 @@ func (r *planRun) visitUsers(visit *queuedVisit) error {
 	if visit.entry != nil {
 		result := visit.entry.content.(*unionResult)
 		read := bitpage.Union(visit.users)
-		r.view.fillResult(visit.entry, func() { visit.users = result.fill(read) })
+		r.query.fillResult(visit.entry, func() { visit.users = result.fill(read) })
 	}
-	users, err := r.view.mask(visit.page, visit.users)
+	users, err := r.query.mask(visit.page, visit.users)
 	if err != nil {
 		return err
 	}
@@ -303,15 +303,15 @@ func (r *planRun) visitUsers(visit *queuedVisit) error {
 func (r *planRun) visitEvents(visit *queuedVisit) error {
 	if visit.entry != nil {
 		result := visit.entry.content.(*eventsResult)
-		r.view.fillResult(visit.entry, func() { result.fill(visit.events) })
+		r.query.fillResult(visit.entry, func() { result.fill(visit.events) })
 	}
 	everybody := roaring.New()
 	everybody.AddRange(0, bitpage.Bits)
-	visible, err := r.view.mask(visit.page, bitpage.Parts{everybody})
+	visible, err := r.query.mask(visit.page, bitpage.Parts{everybody})
 	if err != nil {
 		return err
 	}
-	return r.view.reader.cache.locked(func() error {
+	return r.query.reader.cache.locked(func() error {
 		for event, users := range visit.events {
 			if visible[0] != everybody {
 				users = users.Among(visible[0])
@@ -327,6 +327,6 @@ func (r *planRun) visitEvents(visit *queuedVisit) error {
 // abandon gives up the results of the visits that an error has left in the queue.
 func (r *planRun) abandon() {
 	for _, visit := range r.visits {
-		r.view.reader.cache.abandon(visit.entry)
+		r.query.reader.cache.abandon(visit.entry)
 	}
 }

@@ -27,7 +27,7 @@ func TestAReadVisitsEverySourceOfAPageBeforeTheNextPage(t *testing.T) {
 
 		var got []string
 		pages := []bitpage.Page{{Lane: 1, Number: 1}, {}}
-		testkit.Must(t, r.view("active", "review", "unknown").Read(t.Context(), read.Plan{
+		testkit.Must(t, r.query("active", "review", "unknown").Read(t.Context(), read.Plan{
 			Sources: sources, Pages: pages,
 			Visit: func(page bitpage.Page, source int, parts bitpage.Parts) error {
 				got = append(got, fmt.Sprint(page.Number, " ", sources[source].Event, " ", bitpage.Union(parts)))
@@ -47,7 +47,7 @@ func TestAReadEndsAtTheVisitorsError(t *testing.T) {
 	visits := 0
 	rig.Write(t, r.Store, rig.Marks("active", rig.Noon, "1"))
 	sources := slices.Repeat([]store.Source{minutes("active", rig.Noon, 1)}, 3)
-	err := r.view("active").Read(t.Context(), read.Plan{
+	err := r.query("active").Read(t.Context(), read.Plan{
 		Sources: sources, Pages: []bitpage.Page{{}},
 		Visit: func(bitpage.Page, int, bitpage.Parts) error {
 			visits++
@@ -126,7 +126,7 @@ func TestADamagedPageFailsTheReadAndIsRememberedAsALoss(t *testing.T) {
 		rig.Write(t, r.Store, rig.Marks("active", rig.Noon.Add(-time.Hour), rig.Crowd(1)...))
 		r.Server.Do("SET", r.Store.Keys.Packed(store.Ref{Event: "active", Bucket: source.Buckets[0]}.Location()), "spoilt")
 
-		err := r.view("active").Read(t.Context(), read.Plan{
+		err := r.query("active").Read(t.Context(), read.Plan{
 			Sources: []store.Source{source}, Pages: []bitpage.Page{{}},
 			Visit: func(bitpage.Page, int, bitpage.Parts) error {
 				return errors.New("the damaged page was visited")
@@ -135,7 +135,7 @@ func TestADamagedPageFailsTheReadAndIsRememberedAsALoss(t *testing.T) {
 		if redisrun.CauseOf(err) != redisrun.BadKey {
 			t.Errorf("got %v, want a bad key", err)
 		}
-		if lostAt := r.view().Warnings(t.Context()).LostAt; lostAt != source.End-1 {
+		if lostAt := r.query().Warnings(t.Context()).LostAt; lostAt != source.End-1 {
 			t.Errorf("lost at %d, want the minute's last second, %d", lostAt, source.End-1)
 		}
 	})
@@ -145,12 +145,12 @@ func TestAViewKnowsWhichPagesAnEventHasOnWhichDays(t *testing.T) {
 	each(t, func(t *testing.T, r *reading) {
 		yesterday := rig.Noon.AddDate(0, 0, -1)
 		rig.Write(t, r.Store, rig.Marks("review", yesterday, rig.Crowd(1)...), rig.Marks("review", rig.Noon, rig.Crowd(bitpage.Bits)...))
-		view := r.view("review", "buy")
-		if !view.Knows("review") || view.Knows("buy") {
+		query := r.query("review", "buy")
+		if !query.Knows("review") || query.Knows("buy") {
 			t.Error("want review known, and buy unknown")
 		}
 		for at, want := range map[time.Time]bitpage.Page{yesterday: {}, rig.Noon: {Lane: 1, Number: 1}} {
-			if got := view.Pages("review", minutes("review", at, 1).Buckets); !slices.Equal(got, []bitpage.Page{want}) {
+			if got := query.Pages("review", minutes("review", at, 1).Buckets); !slices.Equal(got, []bitpage.Page{want}) {
 				t.Errorf("pages at %v = %v, want %v", at, got, want)
 			}
 		}

@@ -7,8 +7,8 @@
 //   - journalread.go asks Redis what is new in the journals.
 //   - follower.go is how far one lane's journal has been followed. It hands each change to the cache and to
 //     [store.RegistryCache], and says whether a page that was fetched fits the journal.
-//   - reader.go holds those for a process. view.go is one query's look at them, and sync.go catches it up.
-//   - results.go looks up and stores the cached results of a view.
+//   - reader.go holds those for a process. query.go is one query's use of them, and sync.go catches it up.
+//   - results.go looks up and stores the cached results of a query.
 //   - pages.go gets pages from the cache or from Redis, one round trip at a time.
 //   - plan.go turns a [Plan] into pages, and visits their users. count.go is a faster way to count them.
 package read
@@ -45,7 +45,7 @@ func (r *Reader) KeepUp(ctx context.Context) error {
 	if lanes == 0 {
 		return nil
 	}
-	v, err := r.View(ctx, 0)
+	v, err := r.Begin(ctx, 0)
 	if err != nil {
 		return err
 	}

@@ -44,55 +44,55 @@ func specOfQuery(name string, page bitpage.Page, sources []store.Source) resultS
 	return resultSpec{name: name, page: page, sources: sources, life: resultLife, isLong: isLong}
 }
 
-// beginResult is [cache.beginResult]. The view must call checkRegistry before it fills the entry.
-func (v *View) beginResult(spec resultSpec, result content) *entry {
-	e := v.reader.cache.beginResult(spec, result, v.now)
+// beginResult is [cache.beginResult]. The query must call checkRegistry before it fills the entry.
+func (q *Query) beginResult(spec resultSpec, result content) *cacheEntry {
+	e := q.reader.cache.beginResult(spec, result, q.now)
 	if e != nil {
-		v.begun = append(v.begun, e)
+		q.begun = append(q.begun, e)
 	}
 	return e
 }
 
-// fillResult is [follower.fill] for a result that was worked out from the view's fetches.
-func (v *View) fillResult(e *entry, set func()) {
-	v.reader.followers[e.lane].fill(e, v.lanes[e.lane].heads, set)
+// fillResult is [follower.fill] for a result that was worked out from the query's fetches.
+func (q *Query) fillResult(e *cacheEntry, set func()) {
+	q.reader.followers[e.lane].fill(e, q.lanes[e.lane].heads, set)
 }
 
-// checkRegistry gives up the results that were just begun if the registry has grown since the view read it. They would
-// lack the new pages: the cache has passed their records already, and the view does not know to read them.
-func (v *View) checkRegistry(ctx context.Context) error {
-	if len(v.begun) == 0 {
+// checkRegistry gives up the results that were just begun if the registry has grown since the query read it. They would
+// lack the new pages: the cache has passed their records already, and the query does not know to read them.
+func (q *Query) checkRegistry(ctx context.Context) error {
+	if len(q.begun) == 0 {
 		return nil
 	}
-	isCurrent, err := v.hasCurrentRegistry(ctx)
+	isCurrent, err := q.hasCurrentRegistry(ctx)
 	if !isCurrent {
-		for _, e := range v.begun {
-			v.reader.cache.distrust(e)
+		for _, e := range q.begun {
+			q.reader.cache.distrust(e)
 		}
 	}
-	v.begun = nil
+	q.begun = nil
 	return err
 }
 
-func (v *View) hasCurrentRegistry(ctx context.Context) (bool, error) {
-	if !v.store.Registry.HasCurrentGroups(&v.found) {
+func (q *Query) hasCurrentRegistry(ctx context.Context) (bool, error) {
+	if !q.store.Registry.HasCurrentGroups(&q.found) {
 		return false, nil
 	}
-	if len(v.events) == 0 {
+	if len(q.events) == 0 {
 		return true, nil
 	}
-	latest, err := v.store.ReadMetadata(ctx, v.events...)
+	latest, err := q.store.ReadMetadata(ctx, q.events...)
 	if err != nil {
 		return false, err
 	}
-	hasChanged := func(event string) bool { return !maps.Equal(latest.Registry[event], v.found.Registry[event]) }
-	return maps.Equal(latest.SheetPages, v.found.SheetPages) && !slices.ContainsFunc(v.events, hasChanged), nil
+	hasChanged := func(event string) bool { return !maps.Equal(latest.Registry[event], q.found.Registry[event]) }
+	return maps.Equal(latest.SheetPages, q.found.SheetPages) && !slices.ContainsFunc(q.events, hasChanged), nil
 }
 
 // Results is what earlier queries have worked out from each of some pages, and the way to cache it for the others.
 // The zero value has nothing and keeps nothing.
 type Results[T any] struct {
-	view  *View
+	query *Query
 	pages map[bitpage.Page]pageResult[T]
 }
 
@@ -101,7 +101,7 @@ type pageResult[T any] struct {
 	value T
 	found bool
 
-	entry  *entry
+	entry  *cacheEntry
 	result *queryResult[T]
 	// masked is the lane's count when the entry was begun.
 	masked int
@@ -113,7 +113,7 @@ type pageResult[T any] struct {
 //
 // Pages for which hasPending reports true are left out, since the cache knows nothing of pending marks.
 func OpenResults[T any](
-	ctx context.Context, v *View, name string, sources []store.Source, pages []bitpage.Page, hasPending func(bitpage.Page) bool,
+	ctx context.Context, v *Query, name string, sources []store.Source, pages []bitpage.Page, hasPending func(bitpage.Page) bool,
 ) (Results[T], error) {
 	if len(sources) == 0 {
 		return Results[T]{}, nil
@@ -127,7 +127,7 @@ func OpenResults[T any](
 	if err := v.catchUp(ctx, lanes); err != nil {
 		return Results[T]{}, err
 	}
-	results := Results[T]{view: v, pages: make(map[bitpage.Page]pageResult[T], len(pages))}
+	results := Results[T]{query: v, pages: make(map[bitpage.Page]pageResult[T], len(pages))}
 	for _, page := range pages {
 		if page.Lane < bitpage.Lanes && !hasPending(page) && !v.isErasingIn(page) {
 			results.pages[page] = openResult[T](v, specOfQuery(name, page, sources))
@@ -136,27 +136,27 @@ func OpenResults[T any](
 	return results, nil
 }
 
-func openResult[T any](v *View, spec resultSpec) pageResult[T] {
+func openResult[T any](q *Query, spec resultSpec) pageResult[T] {
 	lane := spec.page.Lane
 	var knownNames uint32
 	if lane.HoldsNames() {
-		knownNames = v.dictionary.LatestVersions()[lane.Partition()].Count
+		knownNames = q.dictionary.LatestVersions()[lane.Partition()].Count
 	}
 	var cached queryResult[T]
-	if useResult(v.reader.cache, &spec, v.now, func(result *queryResult[T]) { cached = *result }) {
+	if useResult(q.reader.cache, &spec, q.now, func(result *queryResult[T]) { cached = *result }) {
 		// A result of a later dictionary may count names that this query does not know.
-		return pageResult[T]{value: cached.value, found: cached.knownNames <= knownNames && v.isSynced(lane)}
+		return pageResult[T]{value: cached.value, found: cached.knownNames <= knownNames && q.isSynced(lane)}
 	}
 	result := &queryResult[T]{sources: spec.sources, knownNames: knownNames}
-	return pageResult[T]{entry: v.beginResult(spec, result), result: result, masked: v.lanes[lane].masked}
+	return pageResult[T]{entry: q.beginResult(spec, result), result: result, masked: q.lanes[lane].masked}
 }
 
 // isErasingIn reports whether any user of the page is being erased.
-func (v *View) isErasingIn(page bitpage.Page) bool {
+func (q *Query) isErasingIn(page bitpage.Page) bool {
 	if page.Lane.HoldsNames() {
-		return v.dictionary.Erasing(page.Lane)[page] != nil
+		return q.dictionary.Erasing(page.Lane)[page] != nil
 	}
-	return v.lanes[page.Lane].erasing[page] != nil
+	return q.lanes[page.Lane].erasing[page] != nil
 }
 
 // Get returns a page's result, if the cache had it when the results were opened.
@@ -171,10 +171,10 @@ func (r Results[T]) Get(page bitpage.Page) (value T, found bool) {
 // A result is not kept if any users were hidden from the query meanwhile.
 func (r Results[T]) Put(page bitpage.Page, value T, bytes int) {
 	opened := r.pages[page]
-	if opened.entry == nil || r.view.lanes[page.Lane].masked != opened.masked {
+	if opened.entry == nil || r.query.lanes[page.Lane].masked != opened.masked {
 		return
 	}
-	r.view.fillResult(opened.entry, func() {
+	r.query.fillResult(opened.entry, func() {
 		opened.result.value = value
 		opened.result.size = int64(bytes)
 	})
@@ -183,6 +183,6 @@ func (r Results[T]) Put(page bitpage.Page, value T, bytes int) {
 // Close lets other queries work out the results that were not put in.
 func (r Results[T]) Close() {
 	for _, opened := range r.pages {
-		r.view.reader.cache.abandon(opened.entry)
+		r.query.reader.cache.abandon(opened.entry)
 	}
 }

@@ -29,10 +29,10 @@ func eachAsking(t *testing.T, test func(*testing.T, *asking)) {
 	})
 }
 
-func (r *asking) newView() *read.View {
+func (r *asking) begin() *read.Query {
 	r.t.Helper()
-	view, _ := rig.View(r.t, r.Reader, "active")
-	return view
+	query, _ := rig.BeginQuery(r.t, r.Reader, "active")
+	return query
 }
 
 func twoDays() []store.Source {
@@ -40,9 +40,9 @@ func twoDays() []store.Source {
 	return []store.Source{{Event: "active", Cover: calendar.Cover{Span: calendar.Span{Start: days[0].Start, End: days[1].End}, Buckets: days}}}
 }
 
-func (r *asking) read(view *read.View) (users []uint32) {
+func (r *asking) read(query *read.Query) (users []uint32) {
 	r.t.Helper()
-	testkit.Must(r.t, view.Read(r.t.Context(), read.Plan{
+	testkit.Must(r.t, query.Read(r.t.Context(), read.Plan{
 		Sources: twoDays(), Pages: []bitpage.Page{r.page},
 		Visit: func(_ bitpage.Page, _ int, parts bitpage.Parts) error {
 			users = bitpage.Union(parts).ToArray()
@@ -53,23 +53,23 @@ func (r *asking) read(view *read.View) (users []uint32) {
 }
 
 // result returns the page's users as a query would: cached, or else read and kept.
-func (r *asking) result(view *read.View) (users []uint32, cached bool) {
+func (r *asking) result(query *read.Query) (users []uint32, cached bool) {
 	r.t.Helper()
 	nonePending := func(bitpage.Page) bool { return false }
-	results, err := read.OpenResults[[]uint32](r.t.Context(), view, "users", twoDays(), []bitpage.Page{r.page}, nonePending)
+	results, err := read.OpenResults[[]uint32](r.t.Context(), query, "users", twoDays(), []bitpage.Page{r.page}, nonePending)
 	testkit.Must(r.t, err)
 	defer results.Close()
 	users, cached = results.Get(r.page)
 	if !cached {
-		users = r.read(view)
+		users = r.read(query)
 		results.Put(r.page, users, 4*len(users))
 	}
 	return users, cached
 }
 
-func (r *asking) wantResult(view *read.View, wantCached bool, want ...uint32) {
+func (r *asking) wantResult(query *read.Query, wantCached bool, want ...uint32) {
 	r.t.Helper()
-	if got, cached := r.result(view); cached != wantCached || !slices.Equal(got, want) {
+	if got, cached := r.result(query); cached != wantCached || !slices.Equal(got, want) {
 		r.t.Errorf("got %v (cached: %t), want %v (%t)", got, cached, want, wantCached)
 	}
 }
@@ -77,20 +77,20 @@ func (r *asking) wantResult(view *read.View, wantCached bool, want ...uint32) {
 func TestAResultIsCachedUntilItsUsersChange(t *testing.T) {
 	eachAsking(t, func(t *testing.T, r *asking) {
 		rig.Write(t, r.Store, rig.Marks("active", yesterday, "1"))
-		r.wantResult(r.newView(), false, 1)
-		r.wantResult(r.newView(), true, 1)
+		r.wantResult(r.begin(), false, 1)
+		r.wantResult(r.begin(), true, 1)
 		rig.Write(t, r.Store, rig.Marks("active", yesterday, "2"))
-		r.wantResult(r.newView(), false, 1, 2)
+		r.wantResult(r.begin(), false, 1, 2)
 	})
 }
 
 func TestAResultIsNotCachedWhileOneOfItsUsersIsBeingErased(t *testing.T) {
 	eachAsking(t, func(t *testing.T, r *asking) {
 		rig.Write(t, r.Store, rig.Marks("active", yesterday, "1", "2"))
-		r.wantResult(r.newView(), false, 1, 2)
+		r.wantResult(r.begin(), false, 1, 2)
 		r.Server.Do("HSET", r.Store.Keys.State(0), "erased", 1)
 		r.Server.Do("SADD", r.Store.Keys.Erasing(0), 1)
-		r.wantResult(r.newView(), false, 2)
+		r.wantResult(r.begin(), false, 2)
 	})
 }
 
@@ -102,11 +102,11 @@ func TestViewsThatKnowDifferentNamesShareNoResult(t *testing.T) {
 			neighbour = fmt.Sprint("user", i)
 		}
 		rig.Write(t, r.Store, rig.Marks("active", rig.Noon, "ada"))
-		early := r.newView()
-		alsoEarly := r.newView()
+		early := r.begin()
+		alsoEarly := r.begin()
 		rig.Write(t, r.Store, rig.Marks("active", rig.Noon, neighbour))
 		r.wantResult(early, false, 0)
-		r.wantResult(r.newView(), false, 0, 1)
+		r.wantResult(r.begin(), false, 0, 1)
 		r.wantResult(alsoEarly, false, 0)
 	})
 }
@@ -118,10 +118,10 @@ func TestARegistryThatGrowsBeforeAResultIsOpenedLeavesNoLowResult(t *testing.T) 
 		"a day":              rig.Marks("active", yesterday, fmt.Sprint(inAnotherPage)),
 		"a page with sheets": rig.Marks("active", rig.Noon, fmt.Sprint(inAnotherPage)),
 	} {
-		for kind, usersOf := range map[string]func(*asking, *read.View) []uint32{
+		for kind, usersOf := range map[string]func(*asking, *read.Query) []uint32{
 			"read": (*asking).read,
-			"cached": func(r *asking, view *read.View) []uint32 {
-				users, _ := r.result(view)
+			"cached": func(r *asking, query *read.Query) []uint32 {
+				users, _ := r.result(query)
 				return users
 			},
 		} {
@@ -131,13 +131,13 @@ func TestARegistryThatGrowsBeforeAResultIsOpenedLeavesNoLowResult(t *testing.T) 
 					if growth == "a day" { // so that the list of pages stays as it is
 						rig.Write(t, r.Store, rig.Marks("other", rig.Noon, "2"))
 					}
-					early := r.newView()
+					early := r.begin()
 					rig.Write(t, r.Store, rig.Marks("active", rig.Noon, fmt.Sprint(late)))
 					if got := usersOf(r, early); !slices.Equal(got, []uint32{1}) {
-						t.Fatalf("the early view has %v, want it to know of user 1 alone", got)
+						t.Fatalf("the early query has %v, want it to know of user 1 alone", got)
 					}
-					if got, want := usersOf(r, r.newView()), []uint32{1, late}; !slices.Equal(got, want) {
-						t.Errorf("a later view has %v, want %v", got, want)
+					if got, want := usersOf(r, r.begin()), []uint32{1, late}; !slices.Equal(got, want) {
+						t.Errorf("a later query has %v, want %v", got, want)
 					}
 				})
 			})

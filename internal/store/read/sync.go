@@ -9,45 +9,45 @@ import (
 	"github.com/rollcall/rollcall/internal/store/journal"
 )
 
-// laneView is what a view knows of one lane.
-type laneView struct {
-	// generation is the follower's generation that the view has caught up with, or 0. If the follower has restarted
-	// since, the cache may lack what was in Redis when the query began, so the view must catch up again.
+// queryLane is what a query knows of one lane.
+type queryLane struct {
+	// generation is the follower's generation that the query has caught up with, or 0. If the follower has restarted
+	// since, the cache may lack what was in Redis when the query began, so the query must catch up again.
 	generation uint64
-	// goal is the journal's head when the view first looked, and behind is how many bytes the follower is short of it.
+	// goal is the journal's head when the query first looked, and behind is how many bytes the follower is short of it.
 	goal   int64
 	behind int64
 	// resync is the cursor to read from next, if the journal did not go on from the follower's.
 	resync *journalCursor
 	// erasing is the small IDs that are being erased. The dictionary has the names.
 	erasing bitpage.Pages
-	// heads is where the journal stood at each of the view's fetches.
+	// heads is where the journal stood at each of the query's fetches.
 	heads []journal.Position
 	// masked counts the times that users were kept from the query.
 	masked int
 }
 
-// isSynced reports whether the view has caught up with a lane, and its follower has not restarted since.
-func (v *View) isSynced(lane bitpage.Lane) bool {
-	generation := v.lanes[lane].generation
-	return generation != 0 && generation == v.reader.followers[lane].generation.Load()
+// isSynced reports whether the query has caught up with a lane, and its follower has not restarted since.
+func (q *Query) isSynced(lane bitpage.Lane) bool {
+	generation := q.lanes[lane].generation
+	return generation != 0 && generation == q.reader.followers[lane].generation.Load()
 }
 
 // catchUp returns once the cache has everything that the lanes had logged when the query began.
-func (v *View) catchUp(ctx context.Context, lanes bitpage.LaneSet) error {
+func (q *Query) catchUp(ctx context.Context, lanes bitpage.LaneSet) error {
 	const mostRestarts = 8
 	var restarts [bitpage.Lanes]int
 	for {
-		cursors, calls := v.planCatchUp(lanes)
+		cursors, calls := q.planCatchUp(lanes)
 		if len(calls) == 0 {
 			return nil
 		}
-		for i, result := range v.store.Redis.Run(ctx, calls...) {
-			read, err := v.reader.journals.takeRead(cursors[i], &result)
+		for i, result := range q.store.Redis.Run(ctx, calls...) {
+			read, err := q.reader.journals.takeRead(cursors[i], &result)
 			if err != nil {
 				return err
 			}
-			v.follow(ctx, read)
+			q.follow(ctx, read)
 			if read.cursor.fromFoldMark || len(read.records) == 0 {
 				restarts[read.cursor.lane]++
 			}
@@ -59,40 +59,40 @@ func (v *View) catchUp(ctx context.Context, lanes bitpage.LaneSet) error {
 }
 
 // planCatchUp returns a cursor and a call for each lane that is not synced, as far as they fit one round trip.
-func (v *View) planCatchUp(lanes bitpage.LaneSet) (cursors []journalCursor, calls []redisrun.Call) {
-	room := v.store.Redis.TripBytes()
+func (q *Query) planCatchUp(lanes bitpage.LaneSet) (cursors []journalCursor, calls []redisrun.Call) {
+	room := q.store.Redis.TripBytes()
 	for lane := range lanes.All() {
-		if room <= 0 || v.isSynced(lane) {
+		if room <= 0 || q.isSynced(lane) {
 			continue
 		}
-		known := &v.lanes[lane]
-		cursor := v.reader.followers[lane].cursor()
+		known := &q.lanes[lane]
+		cursor := q.reader.followers[lane].cursor()
 		if known.resync != nil && known.resync.generation == cursor.generation {
 			cursor = *known.resync
 		}
 		bytes := int(min(max(known.behind, firstReadBytes), redisrun.ScriptBytes))
 		cursors = append(cursors, cursor)
-		calls = append(calls, v.reader.journals.call(&v.dictionary, bytes, cursor))
+		calls = append(calls, q.reader.journals.call(&q.dictionary, bytes, cursor))
 		room -= bytes
 	}
 	return cursors, calls
 }
 
 // takeFirstReads follows the reads that can be trusted, and leaves the other lanes to catchUp.
-func (v *View) takeFirstReads(ctx context.Context, first *firstCalls) {
-	v.reader.journals.eachFirstRead(first, func(read *journalRead) {
+func (q *Query) takeFirstReads(ctx context.Context, first *firstCalls) {
+	q.reader.journals.eachFirstRead(first, func(read *journalRead) {
 		// An epoch can differ because a shard answered before the meta's did, or a proxy sent the script to another shard.
-		if read.epoch != "" && read.epoch == v.found.Meta.LaneEpochs[read.cursor.lane] {
-			v.follow(ctx, read)
+		if read.epoch != "" && read.epoch == q.found.Meta.LaneEpochs[read.cursor.lane] {
+			q.follow(ctx, read)
 		}
 	})
 }
 
 // follow checks a read of a journal for losses, and hands it to the lane's follower.
-func (v *View) follow(ctx context.Context, read *journalRead) {
+func (q *Query) follow(ctx context.Context, read *journalRead) {
 	lane := read.cursor.lane
-	v.checkForLoss(ctx, read)
-	known := &v.lanes[lane]
+	q.checkForLoss(ctx, read)
+	known := &q.lanes[lane]
 	known.generation = 0
 	if read.needsResync {
 		known.resync = &read.cursor
@@ -100,7 +100,7 @@ func (v *View) follow(ctx context.Context, read *journalRead) {
 	}
 	known.resync = nil
 
-	offset, generation := v.reader.followers[lane].follow(read, v.found.Policy.Calendar)
+	offset, generation := q.reader.followers[lane].follow(read, q.found.Policy.Calendar)
 	if known.behind == 0 || read.cursor.fromFoldMark {
 		known.goal = read.head.Offset
 	}
@@ -113,13 +113,13 @@ func (v *View) follow(ctx context.Context, read *journalRead) {
 	}
 }
 
-func (v *View) checkForLoss(ctx context.Context, read *journalRead) {
+func (q *Query) checkForLoss(ctx context.Context, read *journalRead) {
 	lane := read.cursor.lane
-	v.checkEpoch(ctx, lane, read.epoch)
-	lostAt := v.store.CheckHead(ctx, &v.found, &v.headsBefore, lane, read.epoch, read.head.Offset)
-	v.lostAt = max(v.lostAt, lostAt)
+	q.checkEpoch(ctx, lane, read.epoch)
+	lostAt := q.store.CheckHead(ctx, &q.found, &q.headsBefore, lane, read.epoch, read.head.Offset)
+	q.lostAt = max(q.lostAt, lostAt)
 	if read.lacksRecords() {
-		v.lostAt = v.store.Now().Unix()
-		_ = v.store.NoteLoss(ctx, v.found.Meta.Epoch, v.lostAt) // or else the next query does
+		q.lostAt = q.store.Now().Unix()
+		_ = q.store.NoteLoss(ctx, q.found.Meta.Epoch, q.lostAt) // or else the next query does
 	}
 }

@@ -88,7 +88,7 @@ func (w *Writer) syncOnce(ctx context.Context, thorough bool, result *SyncResult
 	}
 	// A new namespace gets its list before the first write, even if a lane has failed.
 	if (err == nil || found.Meta.UsedLanes() == 0) && !found.ListsSheetPages(w.sheetPages) {
-		_, _ = w.store.ReadRepaired(ctx, store.Scope{SheetPages: w.sheetPages}) // or else the next Sync does
+		_, _ = w.store.ReadRepaired(ctx, store.MetadataScope{KnownSheetPages: w.sheetPages}) // or else the next Sync does
 	}
 	if err != nil {
 		return err

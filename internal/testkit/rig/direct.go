@@ -61,15 +61,15 @@ func Source(event string, tier calendar.Tier, at time.Time) store.Source {
 	return store.Source{Event: event, Cover: calendar.Cover{Span: bucket.Span, Buckets: []calendar.Bucket{bucket}}}
 }
 
-// View opens a view that reads names too, and returns its dictionary.
-func View(t *testing.T, r *read.Reader, event string) (*read.View, store.Dictionary) {
+// BeginQuery opens a query that reads names too, and returns its dictionary.
+func BeginQuery(t *testing.T, r *read.Reader, event string) (*read.Query, store.Dictionary) {
 	t.Helper()
-	view, err := r.View(t.Context(), bitpage.AllLanes, event)
+	query, err := r.Begin(t.Context(), bitpage.AllLanes, event)
 	testkit.Must(t, err)
 	dictionary, _, err := r.Store.LookUp(t.Context(), nil)
 	testkit.Must(t, err)
-	view.Use(dictionary)
-	return view, dictionary
+	query.Use(dictionary)
+	return query, dictionary
 }
 
 // WantAnswer checks the users of the minute, the hour and the day that hold a
@@ -77,12 +77,12 @@ func View(t *testing.T, r *read.Reader, event string) (*read.View, store.Diction
 func WantAnswer(t *testing.T, r *read.Reader, event string, at time.Time, want ...string) (lostAt int64) {
 	t.Helper()
 	ctx := t.Context()
-	view, dictionary := View(t, r, event)
+	query, dictionary := BeginQuery(t, r, event)
 	for _, tier := range calendar.Tiers {
 		var got []string
 		source := Source(event, tier, at)
-		testkit.Must(t, view.Read(ctx, read.Plan{
-			Sources: []store.Source{source}, Pages: view.Pages(event, source.Buckets),
+		testkit.Must(t, query.Read(ctx, read.Plan{
+			Sources: []store.Source{source}, Pages: query.Pages(event, source.Buckets),
 			Visit: func(page bitpage.Page, _ int, parts bitpage.Parts) error {
 				offsets := bitpage.Union(parts).ToArray()
 				if page.Lane.HoldsNames() {
@@ -100,7 +100,7 @@ func WantAnswer(t *testing.T, r *read.Reader, event string, at time.Time, want .
 			t.Errorf("the %s of %s holds %q, want %q", tier, event, got, want)
 		}
 	}
-	return view.Warnings(ctx).LostAt
+	return query.Warnings(ctx).LostAt
 }
 
 // WantStored is WantAnswer without a cache.
