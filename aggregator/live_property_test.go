@@ -32,6 +32,7 @@ func TestSetsKeptFromChangesMatchAPlainMap(t *testing.T) {
 	t.Parallel()
 	for seed := range 3 {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
 			inFleet(t, 3, func(f *liveFleet) {
 				f.random = rand.New(rand.NewPCG(uint64(seed), 2))
 				f.follow(f.processes[0], aggregator.DefaultEvent)

@@ -45,6 +45,7 @@ func TestRandomHistoriesMatchAPlainMap(t *testing.T) {
 		}
 		for seed := range seeds {
 			t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+				t.Parallel()
 				w := newWorld(t, s, seed, zones[seed%len(zones)], starts[seed%len(starts)])
 				for range steps {
 					w.step()

@@ -86,6 +86,7 @@ func TestGivenServerKeepsItsOtherKeysAndItsPassword(t *testing.T) {
 	const password = "s3cret-pw"
 	ctx := t.Context()
 	server := redistest.Real(t)
+	server.Breaks(redistest.KnownKeys) // by a key that stands for the operator's own
 	rdb := server.Client()
 	if err := rdb.Do(ctx, "ACL", "SETUSER", "operator", "on", ">"+password, "~*", "+@all", "-flushall", "-flushdb", "-config|set").Err(); err != nil {
 		t.Fatal(err)
