@@ -25,7 +25,8 @@ func backupAround(agg *rig.Process, written string, act func()) ([]byte, error) 
 	var file bytes.Buffer
 	var once sync.Once
 	err := agg.Backup(ctx, writerFunc(func(more []byte) (int, error) {
-		if file.Write(more); bytes.Contains(file.Bytes(), []byte(written)) {
+		file.Write(more)
+		if bytes.Contains(file.Bytes(), []byte(written)) {
 			once.Do(act)
 		}
 		return len(more), nil
@@ -184,7 +185,8 @@ func TestBackupAndRestoreKilledAtRandomEndInThePlainMapsState(t *testing.T) {
 			})
 			agg := ns.StartOn(hooked, aggregator.WithPrefix(prefix))
 			err := work(ctx, agg)
-			if agg.Kill(); err == nil {
+			agg.Kill()
+			if err == nil {
 				return kills
 			}
 			testkit.WantError(t, err, aggregator.ErrUnavailable)

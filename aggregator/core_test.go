@@ -103,7 +103,7 @@ func TestQueriesLeaveNoKeyAndNeverScan(t *testing.T) {
 	hook, agg := redistest.Intercept(rdb), rig.Start(t, rdb)
 	agg.MarkAll(aggregator.DefaultEvent, testkit.Spaced(0, 7919, 2000)...)
 	testkit.Must(t, agg.Flush(ctx))
-	foldNow(t, admin, time.Now) // or else the upkeep would make keys meanwhile
+	foldNow(t, admin, time.Now) // or else a background task would make keys meanwhile
 	before := redistest.Keys(t, admin, "*")
 	testkit.Must(t, admin.ConfigResetStat(ctx).Err())
 
@@ -119,7 +119,8 @@ func TestQueriesLeaveNoKeyAndNeverScan(t *testing.T) {
 			})
 		}
 		count, err := agg.Count(queryCtx, twoHours)
-		if hook.Clear(); i == 50 {
+		hook.Clear()
+		if i == 50 {
 			testkit.WantError(t, err, context.Canceled)
 		} else if err != nil || count.Users != 2000 {
 			t.Fatalf("query %d = %d, %v", i, count.Users, err)

@@ -18,7 +18,7 @@ import (
 )
 
 // traffic counts what flushes send, leaving out the polling that goes on by the clock.
-// Upkeep polls the dictionary too, so only requests about trafficName's names count.
+// A background task polls the dictionary too, so only requests about trafficName's names count.
 // The aggregator's clock must stand still, or packing is counted.
 type traffic struct{ trips, commands atomic.Int64 }
 
@@ -105,13 +105,15 @@ func TestScatteredUsersStaySmall(t *testing.T) {
 	for len(want) < 1000 {
 		id := strconv.Itoa(random.IntN(1 << 28))
 		want[id] = true
-		if testkit.Must(t, agg.MarkString(id)); len(want)%100 == 0 {
+		testkit.Must(t, agg.MarkString(id))
+		if len(want)%100 == 0 {
 			testkit.Must(t, agg.Flush(ctx))
 		}
 	}
 	foldNow(t, s.Client(), time.Now)
 	grown := s.UsedMemory() - before
-	if t.Logf("Redis grew by %d bytes", grown); grown > 2_000_000 {
+	t.Logf("Redis grew by %d bytes", grown)
+	if grown > 2_000_000 {
 		t.Error("want under 2 MB")
 	}
 	rig.WantUsers(t, agg, twoHours, keysOf(want)...)
@@ -133,7 +135,8 @@ func TestABackFillStaysSmall(t *testing.T) {
 	foldNow(t, rdb, time.Now)
 	_, rest, _ := strings.Cut(rdb.Info(ctx, "memory").Val(), "used_memory_peak:")
 	peak := testkit.Get(strconv.ParseInt(strings.Fields(rest)[0], 10, 64))(t) - before
-	if t.Logf("Redis peaked %d bytes above empty", peak); peak > 20_000_000 {
+	t.Logf("Redis peaked %d bytes above empty", peak)
+	if peak > 20_000_000 {
 		t.Error("want under 20 MB")
 	}
 	rig.WantUsers(t, rig.Start(t, s.Client()), allKept, keysOf(want)...)

@@ -103,7 +103,8 @@ func TestWhatReachesBeforeTheKeptDaysIsPartial(t *testing.T) {
 			testkit.Must(t, agg.MarkAt(1, at(t, "2026-03-"+date+"T10:00:00Z")))
 		}
 		late := agg.In("late")
-		if testkit.Must(t, late.MarkAt(1, at(t, "2026-03-18T10:00:00Z"))); flushed {
+		testkit.Must(t, late.MarkAt(1, at(t, "2026-03-18T10:00:00Z")))
+		if flushed {
 			testkit.Must(t, agg.Flush(ctx))
 		}
 		clock.Advance(day) // the 15th expires

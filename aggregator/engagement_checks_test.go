@@ -56,7 +56,8 @@ func (p engagement) checkFrequency() {
 	p.wantCells("the frequency", testkit.Get(p.agg.Frequency(ctx, p.window(), p.step))(p.t).Users, want)
 	enough := 0
 	for k, users := range slices.Backward(want) {
-		if enough += users; k < 5 || k == len(want)-1 {
+		enough += users
+		if k < 5 || k == len(want)-1 {
 			listing := testkit.Get(p.agg.List(ctx, p.window().AtLeast(k+1, p.step), aggregator.Paging{Limit: 1}))(p.t)
 			p.wantCells("the users of at least some steps", []int{k + 1, listing.Count}, []int{k + 1, enough})
 		}

@@ -185,7 +185,8 @@ func TestAnEraseThatWasCutShortIsFinishedByTheNext(t *testing.T) {
 		err := agg.Forget(ctx, secretName)
 		hook.Clear()
 		testkit.Must(t, agg.Forget(ctx, secretName))
-		if rig.WantUsers(t, agg, allKept, "bob"); err == nil {
+		rig.WantUsers(t, agg, allKept, "bob")
+		if err == nil {
 			return
 		}
 	}

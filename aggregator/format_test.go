@@ -23,7 +23,7 @@ import (
 var update = flag.Bool("update", false, "rewrite golden files")
 
 // A change here makes stored keys unreadable: it needs a new format and a migration.
-// Folds are the test's alone, since the upkeep's time stands still.
+// Folds are the test's alone, since the background tasks' time stands still.
 func TestFormat2IsPinned(t *testing.T) {
 	t.Parallel()
 	rdb := redistest.Real(t).Client()
@@ -78,7 +78,7 @@ func TestUnfinishedJobsOfFormat2ArePinned(t *testing.T) {
 		{"finish", 0, dropping("tenant:2").run},
 	} {
 		p := ns.Start()
-		dieAt(p, cut.step, cut.lane)
+		dieAt(t, p, cut.step, cut.lane)
 		testkit.WantError(t, cut.run(ctx, p), aggregator.ErrUnavailable)
 		p.Kill()
 	}

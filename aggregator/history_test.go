@@ -197,7 +197,8 @@ func TestLastSeenMatchesAPlainMap(t *testing.T) {
 			id := []string{strconv.Itoa(random.IntN(150) * 13_001), fmt.Sprint("u", random.IntN(150))}[i%2]
 			when := now.Add(-time.Duration(random.Int64N(int64([]time.Duration{3 * time.Hour, 3 * day, 30 * day}[i%3]))))
 			model.Add(aggregator.DefaultEvent, when, id)
-			if testkit.Must(t, agg.MarkStringAt(id, when)); i == 450 {
+			testkit.Must(t, agg.MarkStringAt(id, when))
+			if i == 450 {
 				testkit.Must(t, agg.Flush(ctx))
 			}
 		}

@@ -37,7 +37,8 @@ func TestThirteenAwkwardIDsAreThirteenUsers(t *testing.T) {
 		testkit.Must(t, agg.Flush(ctx))
 		if s.Mini == nil {
 			grown := s.UsedMemory() - before
-			if t.Logf("Redis grew by %d bytes", grown); grown > 1_000_000 {
+			t.Logf("Redis grew by %d bytes", grown)
+			if grown > 1_000_000 {
 				t.Error("want under 1 MB")
 			}
 		}
@@ -192,7 +193,8 @@ func TestThousandsOfSmallEventsAreCheap(t *testing.T) {
 				for round := 1; round <= users; round++ {
 					for i, handle := range handles {
 						id := strconv.Itoa(random.IntN(test.spread))
-						if testkit.Must(t, handle.MarkString(id)); i == events-1 {
+						testkit.Must(t, handle.MarkString(id))
+						if i == events-1 {
 							sampled[id] = true
 						}
 					}
@@ -203,7 +205,8 @@ func TestThousandsOfSmallEventsAreCheap(t *testing.T) {
 				}
 				foldNow(t, s.Client(), manual.Now)
 				heap, stored := liveHeap()-heapBefore, s.UsedMemory()-redisBefore
-				if t.Logf("%.1f MB of Redis, %.1f MB of heap", float64(stored)/1e6, float64(heap)/1e6); stored > 50e6 || heap > 100e6 {
+				t.Logf("%.1f MB of Redis, %.1f MB of heap", float64(stored)/1e6, float64(heap)/1e6)
+				if stored > 50e6 || heap > 100e6 {
 					t.Error("want under 50 MB of Redis and 100 MB of heap")
 				}
 				rig.WantUsers(t, handles[events-1], twoHours, keysOf(sampled)...)

@@ -178,7 +178,8 @@ func TestAfterARaiseACoarserTierAnswersWhereTheFinerHadExpired(t *testing.T) {
 			t.Errorf("the series begins %+v with warnings %v, want one partial minute and a warning", series.Points[:2], series.Warnings)
 		}
 		for part, err := range agg.In("*").Export(ctx, aggregator.Window{}, aggregator.Minute) {
-			if testkit.Must(t, err); !warnsExpired(part.Coverage) {
+			testkit.Must(t, err)
+			if !warnsExpired(part.Coverage) {
 				t.Errorf("an export of minutes that had expired warns %v", part.Warnings)
 			}
 			break
@@ -240,7 +241,8 @@ func TestAProcessThatOnlyQueriesFollowsAChangeAtOnce(t *testing.T) {
 	rig.WantUsers(t, login, allKept, "2") // although it once cached the day of user 1
 
 	metaReads.Store(0)
-	if testkit.Get(login.Count(ctx, allKept))(t); metaReads.Load() != 1 {
+	testkit.Get(login.Count(ctx, allKept))(t)
+	if metaReads.Load() != 1 {
 		t.Errorf("a warm count read the meta %d times, want once", metaReads.Load())
 	}
 }
@@ -261,7 +263,8 @@ func TestAQueryThatALoweringOvertakesIsNotLow(t *testing.T) {
 		return send()
 	})
 	count := testkit.Get(rig.Start(t, rdb, withClock).Count(ctx, aggregator.Between(recent, recent.Add(time.Minute)).Widen()))(t)
-	if testkit.Must(t, lowered); count.Users != 1000 || count.To.Sub(count.From) != time.Hour {
+	testkit.Must(t, lowered)
+	if count.Users != 1000 || count.To.Sub(count.From) != time.Hour {
 		t.Errorf("count = %+v, want 1000 users from the hour", count)
 	}
 }
@@ -388,7 +391,8 @@ func TestChangesWhileTheFleetWritesFoldsPacksAndErases(t *testing.T) {
 	var reports [][2]int64
 	watched := aggregator.ReportProgress(ctx, func(done, total int64) { reports = append(reports, [2]int64{done, total}) })
 	for _, keep := range []aggregator.Keep{ampleKeep, briefKeep, ampleKeep, briefKeep, ampleKeep} {
-		if reports = nil; err == nil {
+		reports = nil
+		if err == nil {
 			_, err = changer.SetKeep(watched, keep, true)
 		}
 	}

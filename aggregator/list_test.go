@@ -20,14 +20,16 @@ func TestPagesNeitherRepeatNorSkipWhileNamesAreFlushed(t *testing.T) {
 			agg := rig.Start(t, s.Client(), aggregator.WithPrefix(fmt.Sprint("p", flushAfter)))
 			want := testkit.Spaced(3, 700_000, 8)
 			for i := range 24 {
-				if want = append(want, fmt.Sprint("user ", i)); i == 11 {
+				want = append(want, fmt.Sprint("user ", i))
+				if i == 11 {
 					testkit.Must(t, agg.MarkBatchSync(ctx, aggregator.Marks{IDs: want}))
 				}
 			}
 			agg.MarkAll(aggregator.DefaultEvent, want...)
 			pages := 0
 			ids := listAll(t, agg.In(aggregator.DefaultEvent), twoHours, 5, func() {
-				if pages++; pages > flushAfter {
+				pages++
+				if pages > flushAfter {
 					testkit.Must(t, agg.Flush(ctx))
 				}
 			})

@@ -47,7 +47,7 @@ func (f *liveFleet) promoteUnnoticedBy(p *rig.Process, promote func()) {
 	promote()
 	f.pass(twoFlushes)
 	heal()
-	f.pass(pastHold)
+	f.pass(pastGrace)
 	f.wantExact()
 }
 
@@ -92,7 +92,8 @@ func TestAUserErasedDuringALongOutageLeavesAtItsEnd(t *testing.T) {
 		f.pass(150 * time.Second)
 		f.ageErasures(150 * time.Second)
 		heal()
-		if f.pass(twoFlushes); c.users["2"] || !c.users["1"] {
+		f.pass(twoFlushes)
+		if c.users["2"] || !c.users["1"] {
 			f.t.Errorf("users = %v, want the expired user 1 held, and the erased user 2 gone", c.users)
 		}
 	})
@@ -128,7 +129,8 @@ func TestACheckIsExactWhileItsViewHoldsUsers(t *testing.T) {
 		heal := f.cutOff(p)
 		f.passUntil(0)
 		heal()
-		if f.pass(twoFlushes); !c.users["1"] {
+		f.pass(twoFlushes)
+		if !c.users["1"] {
 			f.t.Fatal("the view does not hold the user who has expired")
 		}
 		f.cutOff(p) // so the answer is from memory

@@ -21,8 +21,8 @@ import (
 
 const (
 	liveWindow = time.Minute
-	// A mark is in every view after twoFlushes, and a fault's hold has ended after pastHold.
-	twoFlushes, pastHold = 2 * time.Second, 15 * time.Second
+	// A mark is in every view after twoFlushes, and a fault's grace period has ended after pastGrace.
+	twoFlushes, pastGrace = 2 * time.Second, 15 * time.Second
 	// eraseMargin keeps a mark clearly before an erase, whose age Redis measures in real time.
 	eraseMargin = 5 * time.Second
 )
@@ -228,7 +228,7 @@ func (f *liveFleet) erase() {
 			f.t.Fatalf("%s: one of the erased %q has not left", c.name, erased)
 		}
 	}
-	f.pass(pastHold)
+	f.pass(pastGrace)
 	f.ageErasures(time.Hour)
 }
 
@@ -270,7 +270,7 @@ func (f *liveFleet) outage() {
 	heal = f.cutOff(pick(f.random, f.processes...))
 	f.pass(3 * time.Second)
 	heal()
-	f.pass(pastHold)
+	f.pass(pastGrace)
 }
 
 // replicate copies what Redis has now. Its promotion loses all later writes, and no request fails.
@@ -291,14 +291,15 @@ func (f *liveFleet) failover() {
 	}
 	promote := f.replicate()
 	f.markSome(pick(f.random, f.processes...))
-	if f.pass(twoFlushes); asMinuteTurns {
+	f.pass(twoFlushes)
+	if asMinuteTurns {
 		f.passUntil(59)
 	}
 	promote()
 	if f.random.IntN(2) == 0 { // new names take the lost ordinals
 		f.markSome(f.processes...)
 	}
-	f.pass(pastHold)
+	f.pass(pastGrace)
 }
 
 // journalGap trims away records that one process has not read.
@@ -313,5 +314,5 @@ func (f *liveFleet) journalGap() {
 		testkit.Must(f.t, f.admin.ZRemRangeByScore(ctx, journal, "-inf", folded).Err())
 	}
 	heal()
-	f.pass(pastHold)
+	f.pass(pastGrace)
 }

@@ -60,7 +60,7 @@ func TestAViewHasOwnMarksAtOnceWithoutIOOrAllocation(t *testing.T) {
 				}
 			}
 		})
-		if trips := recorder.RoundTrips(); allocations > 0 || trips >= runs { // upkeep may make a few
+		if trips := recorder.RoundTrips(); allocations > 0 || trips >= runs { // background tasks may make a few
 			t.Errorf("%v allocations a run, and %d round trips", allocations, trips)
 		}
 		_, err := live.Has("")
@@ -167,7 +167,7 @@ func TestViewsWatchersAndAgedAnswersShareOnePoll(t *testing.T) {
 		const events, seconds = 100, 20
 		window, recorder := aggregator.Last(5*time.Minute), redistest.Record(asker.Client)
 		tripsFor := func(some int) int {
-			f.passUntil(0) // so that upkeep does the same in both
+			f.passUntil(0) // so that the background tasks do the same in both
 			handles := make([]*aggregator.Event, some)
 			for i := range handles {
 				handles[i] = asker.In(smallEvent(i))

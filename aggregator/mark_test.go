@@ -26,7 +26,8 @@ func TestAnIntegerAndItsTextAreOneUserAndRepeatsAreFree(t *testing.T) {
 		for _, id := range ids {
 			text := fmt.Sprint(id)
 			first, repeat := id, any(text)
-			if want = append(want, text); textFirst {
+			want = append(want, text)
+			if textFirst {
 				first, repeat = repeat, first
 			}
 			testkit.Must(t, agg.MarkValue(first))
@@ -43,7 +44,8 @@ func TestAnIntegerAndItsTextAreOneUserAndRepeatsAreFree(t *testing.T) {
 			got = append(got, id)
 		}
 		slices.Sort(want)
-		if slices.Sort(got); !slices.Equal(got, want) {
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
 			t.Errorf("users = %q, want %q", got, want)
 		}
 	}

@@ -48,7 +48,8 @@ func (a asking) frequency() {
 	a.wantCoverage(frequency.Coverage)
 	enough := 0
 	for k, users := range slices.Backward(frequency.Users) {
-		if enough += users; k < 3 {
+		enough += users
+		if k < 3 {
 			a.wantSize(fmt.Sprint("the users of more steps than ", k), enough, a.atLeast(k+1, a.q.event, frequency.From, frequency.To))
 		}
 	}

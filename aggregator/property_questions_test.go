@@ -281,7 +281,8 @@ func (a asking) countEach() {
 func (a asking) list() {
 	set := testkit.Get(a.handle.Active(ctx, a.q.window()))(a.t)
 	want, ids := a.covered(set.Coverage()), testkit.Get(rig.IDs(set))(a.t)
-	if a.wantIDs(ids, want); set.Count() != len(ids) {
+	a.wantIDs(ids, want)
+	if set.Count() != len(ids) {
 		a.fail("the set counts %d and lists %d", set.Count(), len(ids))
 	}
 	a.wantPages(want, func(p *member, paging aggregator.Paging) (aggregator.Listing, error) {
@@ -362,7 +363,8 @@ func (a asking) retention() {
 		tabulate = a.handle.RetentionOnOrAfter
 	}
 	table := testkit.Get(tabulate(ctx, a.q.window(), options))(a.t)
-	if a.wantCoverage(table.Coverage); len(table.Cohorts) == 0 {
+	a.wantCoverage(table.Coverage)
+	if len(table.Cohorts) == 0 {
 		a.fail("there are no cohorts")
 	}
 	for i, cohort := range table.Cohorts {
@@ -495,7 +497,8 @@ func followCursors(t testing.TB, limit int, list func(aggregator.Paging) aggrega
 		if len(page.IDs) > limit || (page.NextCursor != "" && len(page.IDs) < limit) || (paging.Cursor != "" && len(page.IDs) == 0) {
 			t.Fatalf("a page of %d IDs with cursor %q, at a limit of %d", len(page.IDs), page.NextCursor, limit)
 		}
-		if ids, paging.Cursor = append(ids, page.IDs...), page.NextCursor; paging.Cursor == "" {
+		ids, paging.Cursor = append(ids, page.IDs...), page.NextCursor
+		if paging.Cursor == "" {
 			return ids
 		}
 	}

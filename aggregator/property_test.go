@@ -108,9 +108,9 @@ func (w *world) open(name string, opts ...aggregator.Option) *member {
 	return &member{Process: w.ns.Start(opts...), name: name, pending: &testkit.Model{}}
 }
 
-// upkeep does now what processes do in the background. It must change no answer.
-func (w *world) upkeep() {
-	w.t.Log("upkeep")
+// compact does now what processes do in the background. It must change no answer.
+func (w *world) compact() {
+	w.t.Log("compact")
 	compactor := w.ns.CompactorOn(w.ns.Client)
 	testkit.Must(w.t, compactor.Fold(ctx, bitpage.AllLanes))
 	testkit.Must(w.t, compactor.Pack(ctx))
@@ -141,7 +141,7 @@ func (w *world) step() {
 	case roll < 76:
 		w.advance(w.duration(time.Minute, time.Minute, 3*time.Minute, time.Hour, 9*time.Hour, 5*day))
 	case roll < 84:
-		w.upkeep()
+		w.compact()
 	case roll < 96:
 		w.ask(oneOf(w, p, oneOf(w, w.readers...)), w.question(oneOf(w, questionKinds...)))
 	default:
@@ -191,7 +191,7 @@ func (w *world) audit() {
 		for _, event := range w.events() {
 			w.ask(p, question{kind: listQuestion, term: term{event: event, last: modelKeep.Days}})
 		}
-		w.upkeep()
+		w.compact()
 	}
 }
 

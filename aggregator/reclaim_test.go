@@ -65,7 +65,8 @@ func TestANameThatBecomesActiveDuringAReclaimKeepsItsHistoryAndItsIdentity(t *te
 					testkit.Must(t, reclaim()) // on a slow machine the held round trip times out
 				}
 				ns.Deliver(ns.Start(), "tenant:1", time.Minute, "ann")
-				if ns.WantModel(ns.Reader()); ordinalOf(ns, "ann") != ordinal {
+				ns.WantModel(ns.Reader())
+				if ordinalOf(ns, "ann") != ordinal {
 					t.Errorf("her ordinal went from %q to %q", ordinal, ordinalOf(ns, "ann"))
 				}
 			})
@@ -103,7 +104,7 @@ func TestAReclaimDoesNotGoByTheMarksOfAnother(t *testing.T) {
 	_ = during(t, first, "remove", lane, reclaim(first), func() {
 		_ = during(t, second, "begin", lane, reclaim(second), func() {
 			ns.Deliver(writer, "tenant:1", 0, "ann")
-			dieAt(second, "stopWriters", lane)
+			dieAt(t, second, "stopWriters", lane)
 		})
 	})
 	ns.WantModel(ns.Reader())
@@ -133,7 +134,8 @@ func TestAReclaimRemovesNobodyWhoMayBeInADamagedKey(t *testing.T) {
 	ns.Deliver(p, "tenant:1", 2*day, "ann")
 	sheet := spoilSheet(t, ns)
 	_, err := p.Reclaim(ctx)
-	if testkit.WantError(t, err, aggregator.ErrUnavailable, sheet); ordinalOf(ns, "ann") == "" {
+	testkit.WantError(t, err, aggregator.ErrUnavailable, sheet)
+	if ordinalOf(ns, "ann") == "" {
 		t.Error("her name is gone")
 	}
 }
@@ -147,7 +149,7 @@ func TestSetsFromEitherSideOfAReclaimAreNotCombined(t *testing.T) {
 	_ = during(t, reclaimer, "remove", lane, func() error { _, err := reclaimer.Reclaim(ctx); return err }, func() {
 		ns.Mark(writer, "tenant:1", 0, "ann")
 		before = active()
-		dieAt(reclaimer, "finish", lane)
+		dieAt(t, reclaimer, "finish", lane)
 	})
 	testkit.Must(t, writer.Flush(ctx))
 	if both, err := before.Or(ctx, active()); err != nil {

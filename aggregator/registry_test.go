@@ -45,7 +45,8 @@ func TestALostRegistryIsRebuilt(t *testing.T) {
 					testkit.Must(t, agg.MarkBatchSync(ctx, aggregator.Marks{Event: event, At: old, IDs: []string{"1", "2", "2000000", "ann"}},
 						aggregator.Marks{Event: event, IDs: []string{"3"}}))
 					foldNow(t, s.Client(), manual.Now)
-					if s.Do(slices.Insert(slices.Clone(test.damage), 1, any(registryKey+event))...); test.restart {
+					s.Do(slices.Insert(slices.Clone(test.damage), 1, any(registryKey+event))...)
+					if test.restart {
 						agg.Kill()
 						agg = open()
 					}

@@ -115,9 +115,14 @@ func during(t *testing.T, p *rig.Process, step string, lane bitpage.Lane, operat
 	return <-done
 }
 
-// dieAt cuts the process off for good from a step on.
-func dieAt(p *rig.Process, step string, lane bitpage.Lane) {
+// dieAt cuts the process off for good from a step on. The test fails if that step never comes.
+func dieAt(t *testing.T, p *rig.Process, step string, lane bitpage.Lane) {
 	var dead atomic.Bool
+	t.Cleanup(func() {
+		if !dead.Load() {
+			t.Errorf("the process never came to the step %q in lane %v", step, lane)
+		}
+	})
 	p.Hook.Set(func(commands []redis.Cmder, send func() error) error {
 		if runsStep(commands, step, lane) {
 			dead.Store(true)

@@ -117,7 +117,7 @@ func TestAnyProcessFinishesARemovalThatWasCutShort(t *testing.T) {
 		ns := forRemovals(t, s)
 		fillEveryForm(t, ns)
 		p := ns.Start()
-		dieAt(p, "finish", 0)
+		dieAt(t, p, "finish", 0)
 		testkit.WantError(t, r.run(ctx, p), aggregator.ErrUnavailable)
 		testkit.Must(t, ns.AdminOn(s.Client()).FinishErasing(ctx))
 		r.effect(ns.Model)
@@ -217,7 +217,7 @@ func TestMarksDuringADropWaitAndThenStartTheEventAnew(t *testing.T) {
 	ns := forRemovals(t, redistest.Real(t))
 	dropper, writer := ns.Start(), ns.Start()
 	ns.Deliver(writer, "tenant:1", 0, "1", "2")
-	dieAt(dropper, "clear", 0)
+	dieAt(t, dropper, "clear", 0)
 	testkit.WantError(t, dropper.DropEvent(ctx, "tenant:1"), aggregator.ErrUnavailable)
 	if warnings := testkit.Get(ns.Reader().In("tenant:*").Count(ctx, allKept))(t).Warnings; len(warnings) != 1 || warnings[0].Code != "dropping" {
 		t.Errorf("an answer about the half-dropped event warns %v", warnings)
@@ -247,7 +247,7 @@ func TestALateHelperRemovesNoMarkMadeAfterTheRemovalEnded(t *testing.T) {
 		ns := forRemovals(t, s)
 		first, helper := ns.Start(), ns.Start()
 		ns.Deliver(first, "tenant:1", 0, crowd...)
-		dieAt(first, test.lateStep, 0)
+		dieAt(t, first, test.lateStep, 0)
 		testkit.WantError(t, test.run(ctx, first), aggregator.ErrUnavailable)
 		finish := func() error { return ns.AdminOn(helper.Client).FinishErasing(ctx) }
 		_ = during(t, helper, test.lateStep, 0, finish, func() { // on a slow machine the held round trip times out
@@ -265,7 +265,7 @@ func TestOtherErasesKeepNoAbandonedOneWaiting(t *testing.T) {
 	first, second, helper := ns.Start(), ns.Start(), ns.Start()
 	ns.Deliver(first, "tenant:1", 0, "1", "2", "3", "4")
 	ns.Fold()
-	dieAt(first, "clear", 0)
+	dieAt(t, first, "clear", 0)
 	testkit.WantError(t, first.Forget(ctx, "1"), aggregator.ErrUnavailable)
 	testkit.Must(t, second.Forget(ctx, "2"))
 	var attempts atomic.Int64
@@ -291,7 +291,7 @@ func TestAnEraseThatWasCutShortInAnUnusedLaneHidesNoLaterMark(t *testing.T) {
 	t.Parallel()
 	ns := forRemovals(t, redistest.Real(t))
 	p := ns.Start()
-	dieAt(p, "list", 1)
+	dieAt(t, p, "list", 1)
 	testkit.WantError(t, p.Forget(ctx, "1000000"), aggregator.ErrUnavailable)
 	ns.Deliver(startCaughtUp(t, ns), "tenant:1", 0, "1000000")
 	ns.WantModel(ns.Reader())
@@ -351,7 +351,8 @@ func TestErasesAtTheSameTimeShareAPass(t *testing.T) {
 		close(gate)
 		group.Wait()
 		testkit.Must(t, agg.Forget(ctx, "1"))
-		if rig.WantUsers(t, agg, twoHours, "20"); passes.Load() != 4 {
+		rig.WantUsers(t, agg, twoHours, "20")
+		if passes.Load() != 4 {
 			t.Errorf("%d passes, want the first, the one that was given up, one for the other 18, and the last", passes.Load())
 		}
 	})
@@ -394,11 +395,13 @@ func TestUsersLeaveLiveViewsAtOnceWhenErasedFromTheEventOrWhenItIsDropped(t *tes
 			f.pass(eraseMargin)
 			f.model.Drop("tenant:1")
 			testkit.Must(f.t, erasing("tenant:1", "1", "ann").run(ctx, other))
-			if f.pass(twoFlushes); !slices.Equal(keysOf(c.users), []string{"bob"}) {
+			f.pass(twoFlushes)
+			if !slices.Equal(keysOf(c.users), []string{"bob"}) {
 				f.t.Fatalf("%s has %v after the erase", selector, c.users)
 			}
 			testkit.Must(f.t, other.DropEvent(ctx, "tenant:1"))
-			if f.pass(twoFlushes); len(c.users) > 0 {
+			f.pass(twoFlushes)
+			if len(c.users) > 0 {
 				f.t.Fatalf("%s has %v after the drop", selector, c.users)
 			}
 		})

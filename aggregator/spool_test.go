@@ -97,7 +97,8 @@ func TestASpoolThatCannotBeWrittenLosesNothingAndSaysSo(t *testing.T) {
 	hasty, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
 	defer cancel()
 	err := agg.Close(hasty)
-	if testkit.WantError(t, err, aggregator.ErrUnavailable, "1 marks", "--spool"); !errors.Is(err, os.ErrNotExist) {
+	testkit.WantError(t, err, aggregator.ErrUnavailable, "1 marks", "--spool")
+	if !errors.Is(err, os.ErrNotExist) {
 		t.Errorf("Close = %v, which lacks the disk's error", err)
 	}
 	hook.Clear()

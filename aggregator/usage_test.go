@@ -31,7 +31,8 @@ func TestUsageFollowsTheNamespace(t *testing.T) {
 	check := func(when string, unfolded bool) {
 		t.Helper()
 		usage := testkit.Get(agg.Usage(ctx))(t)
-		if want.UnfoldedBytes = usage.UnfoldedBytes; usage != want || (usage.UnfoldedBytes > 0) != unfolded {
+		want.UnfoldedBytes = usage.UnfoldedBytes
+		if usage != want || (usage.UnfoldedBytes > 0) != unfolded {
 			t.Errorf("%s: usage = %+v, want %+v, with unfolded bytes: %v", when, usage, want, unfolded)
 		}
 	}

@@ -137,7 +137,8 @@ func TestALargeSnapshotComesInParts(t *testing.T) {
 		var got []string
 		for _, more := range []bool{true, true, false} {
 			part := f.next("snapshot")
-			if got = append(got, part.IDs...); part.More != more {
+			got = append(got, part.IDs...)
+			if part.More != more {
 				t.Fatalf("after %d users, more = %v", len(got), part.More)
 			}
 		}
@@ -218,7 +219,8 @@ func TestViewsAreCappedAndFreedWithTheirStreams(t *testing.T) {
 			defer event.Live(aggregator.Last(time.Minute)).Stop()
 		}
 		refusal := s.send("GET /v1/active/changes", "")
-		if refusal.expectRefusal(t, 429, "busy", "views"); refusal.header.Get("Retry-After") == "" {
+		refusal.expectRefusal(t, 429, "busy", "views")
+		if refusal.header.Get("Retry-After") == "" {
 			t.Error("the refusal has no Retry-After")
 		}
 		_ = f.body.Close()

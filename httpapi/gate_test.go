@@ -71,7 +71,8 @@ func TestLargeBodiesShareABudget(t *testing.T) {
 		var held *body
 		for range largeBodiesBytes / maxBodyBytes {
 			var err error
-			if held, err = read(smallBodyBytes+1, -1); err != nil {
+			held, err = read(smallBodyBytes+1, -1)
+			if err != nil {
 				t.Fatal(err)
 			}
 		}

@@ -26,7 +26,8 @@ func TestTheDocsNameEveryMetricAndNoOther(t *testing.T) {
 	exported := map[string]bool{}
 	for _, match := range regexp.MustCompile(`# TYPE rollcall_(\w+)`).FindAllStringSubmatch(scrapeEverything(t), -1) {
 		name := match[1]
-		if exported[name] = true; !documented[name] {
+		exported[name] = true
+		if !documented[name] {
 			t.Errorf("%s is not documented", name)
 		}
 	}

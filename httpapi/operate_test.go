@@ -147,7 +147,8 @@ func TestAnOperationIsFinishedAndSavedAfterAHangUp(t *testing.T) {
 		time.Sleep(time.Minute)
 		synctest.Wait()
 		_ = conn.Close()
-		if hosting.Background.Wait(); outcome != nil {
+		hosting.Background.Wait()
+		if outcome != nil {
 			t.Errorf("the outcome is %v", outcome)
 		}
 	})

@@ -90,7 +90,8 @@ func TestPartialBatchesAgreeWithAPlainMap(t *testing.T) {
 					if random.IntN(3) == 0 {
 						literal, code = badIDs[random.IntN(len(badIDs))], "bad_id"
 					}
-					if ids = append(ids, literal); code == "" {
+					ids = append(ids, literal)
+					if code == "" {
 						model.Add(field.event, s.ns.Now(), id)
 						accepted++
 					} else {

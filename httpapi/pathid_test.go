@@ -37,7 +37,8 @@ func TestPathIDDoesNotDependOnEngineSettings(t *testing.T) {
 			var got string
 			engine.Group(base).POST("/v1/marks/*id", func(c *gin.Context) {
 				var err error
-				if got, err = pathID(c); err != nil {
+				got, err = pathID(c)
+				if err != nil {
 					got = refused
 				}
 			})

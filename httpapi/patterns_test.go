@@ -56,7 +56,8 @@ func TestEveryQueryTakesAPatternAsTheUnionOfItsEvents(t *testing.T) {
 					page = s.peer.expect(200, "GET /v1/active?limit=2&cursor="+page.NextCursor+again, "")
 					ids = append(ids, page.IDs...)
 				}
-				if slices.Sort(ids); !slices.Equal(ids, []string{"1", "2", "3", "ann", "bob"}) {
+				slices.Sort(ids)
+				if !slices.Equal(ids, []string{"1", "2", "3", "ann", "bob"}) {
 					t.Errorf("the pages have %q", ids)
 				}
 			}

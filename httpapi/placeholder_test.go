@@ -52,7 +52,8 @@ func TestABatchSkipsPlaceholdersUnlessItIsExact(t *testing.T) {
 			s.expectAccepted(len(placeholders)+2, route+"&exact=true", body)
 			s.expectBadIDs(len(placeholders) + 1)
 			got := s.expect(200, "GET /v1/active", "").IDs
-			if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(append([]string{"ann"}, placeholders...)))) {
+			slices.Sort(got)
+			if !slices.Equal(got, slices.Sorted(slices.Values(append([]string{"ann"}, placeholders...)))) {
 				t.Errorf("users = %q, want every ID", got)
 			}
 			s.expectAccepted(1, route, body)

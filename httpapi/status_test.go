@@ -61,7 +61,8 @@ func TestStatusHasTheUsageBesideTheLimits(t *testing.T) {
 	s.expect(200, "POST /v1/marks?sync=true", `{"ids":[1,"ann","bob"],"event":"review"}`)
 	var usage map[string]any
 	redistest.Eventually(t, time.Minute, func() error { // a slow machine may miss the status's half second
-		if usage, _ = s.expectStatus(nil)["usage"].(map[string]any); usage == nil {
+		usage, _ = s.expectStatus(nil)["usage"].(map[string]any)
+		if usage == nil {
 			return errors.New("the status has no usage")
 		}
 		return nil

@@ -162,7 +162,8 @@ func TestFullBufferRefusesMarksUntilRedisIsBack(t *testing.T) {
 		for i := range ids {
 			ids[i] = fmt.Sprintf(`"user-%d"`, accepted+i)
 		}
-		if status, reply = s.call("POST /v1/marks", `{"ids":[`+strings.Join(ids, ",")+`]}`); status == http.StatusAccepted {
+		status, reply = s.call("POST /v1/marks", `{"ids":[`+strings.Join(ids, ",")+`]}`)
+		if status == http.StatusAccepted {
 			accepted += len(ids)
 		}
 	}

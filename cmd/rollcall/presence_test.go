@@ -31,7 +31,8 @@ func TestWatchOutlivesTheReadLimitAndSeesACleanShutdown(t *testing.T) {
 	lines := bufio.NewScanner(output)
 	expectLine := func(want string) {
 		t.Helper()
-		if lines.Scan(); lines.Text() != want {
+		lines.Scan()
+		if lines.Text() != want {
 			t.Fatalf("watch printed %q, %v; want %q", lines.Text(), lines.Err(), want)
 		}
 	}
@@ -50,7 +51,8 @@ func TestWatchOutlivesTheReadLimitAndSeesACleanShutdown(t *testing.T) {
 
 	s.signal(syscall.SIGTERM)
 	expectLine("rollcall: warning: the server ended the stream; connecting again")
-	if s.expectExit(0, "no marks pending"); strings.Contains(s.log(), "cutting off") {
+	s.expectExit(0, "no marks pending")
+	if strings.Contains(s.log(), "cutting off") {
 		t.Errorf("the stream held up the shutdown: %s", s.log())
 	}
 }

@@ -22,7 +22,8 @@ const patience = time.Minute
 var binary string
 
 func TestMain(m *testing.M) {
-	if flag.Parse(); testing.Short() {
+	flag.Parse()
+	if testing.Short() {
 		os.Exit(m.Run()) // which skips whatever needs the binary
 	}
 	os.Exit(buildAndRun(m))

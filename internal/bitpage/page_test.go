@@ -37,7 +37,8 @@ func TestPagesSortAsSmallIDsAscendingAndThenNamesByPartition(t *testing.T) {
 	want := []Page{{0, 0}, {15, 15}, {0, 16}, {PartitionLane(0), 0}, {PartitionLane(0), 1}, {PartitionLane(1), 0}}
 	got := slices.Clone(want)
 	slices.Reverse(got)
-	if slices.SortFunc(got, Page.Compare); !slices.Equal(got, want) {
+	slices.SortFunc(got, Page.Compare)
+	if !slices.Equal(got, want) {
 		t.Errorf("order = %v, want %v", got, want)
 	}
 }

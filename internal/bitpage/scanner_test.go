@@ -21,7 +21,8 @@ func TestAScannerTakesWhatWasAppendedAndFailsOnAnyLess(t *testing.T) {
 		for cut := range len(value) {
 			in := Scanner{Rest: value[:cut]}
 			// Nothing may be left, since callers loop until then.
-			if _, _, _ = in.Number(), in.Text(1), in.Offsets(); in != (Scanner{Failed: true}) {
+			_, _, _ = in.Number(), in.Text(1), in.Offsets()
+			if in != (Scanner{Failed: true}) {
 				t.Fatalf("seed %d: cut to %d of %d bytes, the scanner is %+v", seed, cut, len(value), in)
 			}
 		}
@@ -39,7 +40,8 @@ func TestAScannerRefusesACountWhoseBytesOverflow(t *testing.T) {
 
 func TestAScannerStaysFailed(t *testing.T) {
 	in := Scanner{Rest: string(AppendOffsets(AppendOffsets(nil, "\xff\xff\xff"), "\x00\x00\x01"))}
-	if _, _ = in.Offsets(), in.Offsets(); !in.Failed {
+	_, _ = in.Offsets(), in.Offsets()
+	if !in.Failed {
 		t.Error("good offsets made up for the bad ones before them")
 	}
 }

@@ -62,7 +62,8 @@ func BenchmarkDecodeAndJoinAMonth(b *testing.B) {
 				var days []*roaring.Bitmap
 				for _, value := range values {
 					page, err := DecodePacked(value)
-					if days = append(days, page.Users); err != nil {
+					days = append(days, page.Users)
+					if err != nil {
 						b.Fatal(err)
 					}
 				}

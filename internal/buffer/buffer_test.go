@@ -45,7 +45,8 @@ func TestTheLimitIsInRealHeap(t *testing.T) {
 				}
 			}
 			ratio := float64(liveHeap()-before) / limit
-			if t.Logf("%s: the heap is %.2f of the limit", name, ratio); ratio < 0.6 || ratio > 1.25 {
+			t.Logf("%s: the heap is %.2f of the limit", name, ratio)
+			if ratio < 0.6 || ratio > 1.25 {
 				t.Fail()
 			}
 			runtime.KeepAlive(b)
@@ -74,7 +75,8 @@ func TestNoMarkIsLostWhileMinutesTurnAndFlushesSeal(t *testing.T) {
 				id := strconv.Itoa(int(small))
 				var err error
 				if i%2 == 1 {
-					if id = "n" + strconv.Itoa(i%700); !event.SeenName(id) {
+					id = "n" + strconv.Itoa(i%700)
+					if !event.SeenName(id) {
 						err = event.MarkName(id)
 					}
 				} else if !event.Seen(small) {

@@ -31,7 +31,8 @@ func TestAUUIDIsNeverTakenForAnInteger(t *testing.T) {
 		uuids, integers := &filter{budget: &left}, &filter{budget: &left}
 		uuids.addName(name)
 		for _, id := range []int64{1 << 32, -1 << 32} {
-			if integers.addName(strconv.FormatInt(id, 10)); uuids.hasPacked(ident.PackInt(id)) || integers.hasName(name) || !uuids.hasName(name) {
+			integers.addName(strconv.FormatInt(id, 10))
+			if uuids.hasPacked(ident.PackInt(id)) || integers.hasName(name) || !uuids.hasName(name) {
 				t.Errorf("%s and %d are confused", name, id)
 			}
 		}

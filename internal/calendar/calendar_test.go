@@ -222,7 +222,8 @@ func FuzzWindow(f *testing.F) {
 		window, err := ParseWindow(last, from, to, period)
 		if err == nil && window != (Window{}) {
 			var cover Cover
-			if cover, err = c.Resolve(window, now); err == nil {
+			cover, err = c.Resolve(window, now)
+			if err == nil {
 				if _, err := c.Resume(cover.Span, now); err != nil {
 					t.Fatalf("%s cannot be resumed: %v", c.format(cover.Span), err)
 				}

@@ -25,7 +25,8 @@ func TestOnlyCanonicalDecimalsArePackedAsTheirNumbers(t *testing.T) {
 		number, isNumber := new(big.Int).SetString(name, 10)
 		want, wantFits := PackedID{}, isNumber && number.String() == name && number.Sign() != 0 && number.BitLen() <= 64
 		if wantFits {
-			if want = PackUint(new(big.Int).Abs(number).Uint64()); number.Sign() < 0 {
+			want = PackUint(new(big.Int).Abs(number).Uint64())
+			if number.Sign() < 0 {
 				want.Second = negative
 			}
 		}

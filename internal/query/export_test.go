@@ -99,7 +99,8 @@ func (x *exporting) check(selector string, from time.Time, step aggregator.Step,
 		return fields[0] + " " + fields[1] + " name"
 	}
 	for i := range got {
-		if got[i] = listingOrder(got[i]); i > 0 && got[i] < got[i-1] {
+		got[i] = listingOrder(got[i])
+		if i > 0 && got[i] < got[i-1] {
 			x.t.Fatalf("%s has %s after %s", what, got[i], got[i-1])
 		}
 	}
@@ -236,7 +237,8 @@ func TestExportThatCannotGoOnEndsInAnError(t *testing.T) {
 			x.fold()
 			var errs []error
 			for _, err := range x.export("*", aggregator.Last(2*time.Minute), aggregator.Minute, "") {
-				if errs = append(errs, err); len(errs) == 1 {
+				errs = append(errs, err)
+				if len(errs) == 1 {
 					c.spoil(x)
 				}
 			}
@@ -252,7 +254,8 @@ func TestExportWithoutRowsStillHasItsEdgesAndWarnings(t *testing.T) {
 	for period, warnings := range map[string]int{"2026-03-10": 1, "2100": 0} {
 		parts := 0
 		for part, err := range x.export("typo", aggregator.Period(period), "", "") {
-			if parts++; err != nil || len(part.Warnings) != warnings || !strings.HasPrefix(part.From.Format(time.DateOnly), period) {
+			parts++
+			if err != nil || len(part.Warnings) != warnings || !strings.HasPrefix(part.From.Format(time.DateOnly), period) {
 				t.Errorf("%s: part %+v, error %v", period, part, err)
 			}
 		}

@@ -32,7 +32,8 @@ func TestCallersShareTheNextRunAndNeverOneThatHasBegun(t *testing.T) {
 			})
 			time.Sleep(time.Millisecond)
 		}
-		if callers.Wait(); runs.Load() != 2 || len(s.next) != 0 {
+		callers.Wait()
+		if runs.Load() != 2 || len(s.next) != 0 {
 			t.Errorf("%d runs, %d keys left", runs.Load(), len(s.next))
 		}
 	})

@@ -43,7 +43,8 @@ func TestTheLinkLearnsOnlyFromTripsThatShowItsBandwidth(t *testing.T) {
 		{4 * minTripBytes, time.Millisecond, maxTripBytes},
 		{maxTripBytes, time.Millisecond, maxTripBytes},
 	} {
-		if l.learn(step.bytes, step.took); l.tripBytes.Load() != step.want {
+		l.learn(step.bytes, step.took)
+		if l.tripBytes.Load() != step.want {
 			t.Fatalf("after %d bytes in %v a trip takes %d, want %d", step.bytes, step.took, l.tripBytes.Load(), step.want)
 		}
 	}

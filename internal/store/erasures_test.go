@@ -53,11 +53,11 @@ func TestALongEraseLogIsReadInSteps(t *testing.T) {
 	rig.EachActor(t, func(t *testing.T, r *rig.Actor) {
 		r.Server.Breaks(redistest.Expiring) // the test writes the log itself
 		const erased = 1500                 // one script returns 1000
-		entry, stamp := rig.Marks("active", rig.Noon, "9999"), time.Now().UnixMicro()-erased
+		entry, score := rig.Marks("active", rig.Noon, "9999"), time.Now().UnixMicro()-erased
 		entry.Begun = time.Now().Add(-time.Hour)
 		add := []any{"ZADD", r.Store.Keys.EraseLog(0)}
 		for id := range erased {
-			add = append(add, stamp+int64(id), store.EraseLogMember(strconv.Itoa(id), ""))
+			add = append(add, score+int64(id), store.EraseLogMember(strconv.Itoa(id), ""))
 			entry.Users.Small.AddInt(id)
 		}
 		r.Server.Do(add...)

@@ -49,7 +49,8 @@ func TestALostListOfEventsIsFoundAgain(t *testing.T) {
 		rig.Write(t, r.Store, rig.Marks("active", rig.Noon, "1"), rig.Marks("review", rig.Noon, "1"), rig.Marks("buy", rig.Noon, "1"))
 		r.Server.Do("DEL", r.Store.Keys.Events())
 		events, err := r.Store.Events(t.Context())
-		if slices.Sort(events); err != nil || !slices.Equal(events, []string{"buy", "review"}) {
+		slices.Sort(events)
+		if err != nil || !slices.Equal(events, []string{"buy", "review"}) {
 			t.Errorf("named events = %q, %v, want buy and review", events, err)
 		}
 	})

@@ -19,7 +19,8 @@ func expectFirstColumn(t *testing.T, want []string, args ...string) {
 		cell, _, _ := strings.Cut(strings.TrimSuffix(line, "\n"), ",")
 		got = append(got, cell)
 	}
-	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) || code != 0 {
+	slices.Sort(got)
+	if !slices.Equal(got, slices.Sorted(slices.Values(want))) || code != 0 {
 		t.Errorf("rollcall %q = %q, exit %d, stderr %q; want %q", args, got, code, stderr, want)
 	}
 }

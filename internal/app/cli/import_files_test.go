@@ -184,7 +184,8 @@ func TestAwkwardEventNamesSurviveExportAndImport(t *testing.T) {
 			}
 			got = append(got, row.ID+" "+row.Event)
 		}
-		if slices.Sort(got); !slices.Equal(got, want) {
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
 			t.Errorf("%s: rows = %q, want %q", name, got, want)
 		}
 	}

@@ -51,7 +51,8 @@ func watchScript(t *testing.T, replies script, args ...string) (stdout, stderr s
 	synctest.Test(t, func(t *testing.T) {
 		var code int
 		began := time.Now()
-		if stdout, stderr, code = run(t, append([]string{"watch"}, args...)...); code != exitFailure {
+		stdout, stderr, code = run(t, append([]string{"watch"}, args...)...)
+		if code != exitFailure {
 			t.Errorf("exit code = %d; stderr: %s", code, stderr)
 		}
 		took = time.Since(began)

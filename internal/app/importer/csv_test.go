@@ -19,7 +19,8 @@ func outcome(file string, with importer.Options) (steps, messages string) {
 		} else if err != nil {
 			step = "stop"
 		}
-		if got = append(got, step); err != nil {
+		got = append(got, step)
+		if err != nil {
 			messages += err.Error() + "\n"
 		}
 	}

@@ -74,7 +74,8 @@ func (m *madeArray) Read(into []byte) (int, error) {
 			return 0, io.EOF
 		}
 		m.left--
-		if m.pending = fmt.Appendf(nil, m.format+",", m.left); m.left == 0 {
+		m.pending = fmt.Appendf(nil, m.format+",", m.left)
+		if m.left == 0 {
 			m.pending[len(m.pending)-1] = ']'
 		}
 	}
@@ -95,7 +96,8 @@ func TestArrayOfTenTimesTheRowsTakesTheSameMemory(t *testing.T) {
 					if err != nil {
 						t.Fatal(err)
 					}
-					if seen++; seen == 1 || seen%(rows/2) == 0 {
+					seen++
+					if seen == 1 || seen%(rows/2) == 0 {
 						most = max(most, liveHeap()-before)
 					}
 				}
@@ -106,7 +108,8 @@ func TestArrayOfTenTimesTheRowsTakesTheSameMemory(t *testing.T) {
 			}
 			// The margin is less than two bytes for each further row.
 			small, large := held(2_000), held(20_000)
-			if t.Logf("%s: %d bytes, and %d for ten times the rows", name, small, large); large > small+32<<10 {
+			t.Logf("%s: %d bytes, and %d for ten times the rows", name, small, large)
+			if large > small+32<<10 {
 				t.Errorf("%s: memory grew with the rows", name)
 			}
 		}

@@ -23,7 +23,8 @@ func expectTime(t *testing.T, written, format, zone, want string) {
 	t.Helper()
 	with := options()
 	var err error
-	if with.Namespace.Calendar.Zone, err = time.LoadLocation(zone); err != nil {
+	with.Namespace.Calendar.Zone, err = time.LoadLocation(zone)
+	if err != nil {
 		t.Fatal(err)
 	}
 	with.Zone = with.Namespace.Calendar.Zone
@@ -81,7 +82,8 @@ func TestRepeatedTimeThatStraddlesTheNamespacesMidnightIsRefused(t *testing.T) {
 	with := options()
 	with.Namespace.Calendar.Zone = time.FixedZone("", -6*60*60)
 	var err error
-	if with.Zone, err = time.LoadLocation("America/New_York"); err != nil {
+	with.Zone, err = time.LoadLocation("America/New_York")
+	if err != nil {
 		t.Fatal(err)
 	}
 	if got := readText(header+"1,2025-11-02 01:30:00", with); !strings.Contains(got, "happened twice") {

@@ -100,7 +100,8 @@ func TestEachTokenOpensItsOwnRoutesAndNoOthers(t *testing.T) {
 				}
 				request, recorder := httptest.NewRequest(route.Method, route.Path, nil), httptest.NewRecorder()
 				request.Header.Set("Authorization", "Bearer "+given)
-				if engine.ServeHTTP(recorder, request); recorder.Code != want {
+				engine.ServeHTTP(recorder, request)
+				if recorder.Code != want {
 					t.Errorf("%s with %q on %+v = %d, want %d", name, given, cfg, recorder.Code, want)
 				}
 				canRead := isSet && given != "m"
@@ -129,7 +130,8 @@ func measureAccessChecks(tb testing.TB, measure func(name string, pass func())) 
 		})
 		request, recorder := httptest.NewRequest(http.MethodPost, "http://127.0.0.1:8080/v1/marks", nil), httptest.NewRecorder()
 		request.Header.Set("Authorization", "Bearer "+markToken)
-		if engine.ServeHTTP(recorder, request); recorder.Code != http.StatusOK {
+		engine.ServeHTTP(recorder, request)
+		if recorder.Code != http.StatusOK {
 			tb.Fatalf("the check %s answered %d", name, recorder.Code)
 		}
 	}

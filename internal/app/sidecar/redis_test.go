@@ -93,7 +93,8 @@ func TestNoModeAnnouncesItsLibrary(t *testing.T) {
 		case *redis.ClusterClient:
 			silent = client.Options().DisableIdentity
 		}
-		if closeAll(); !silent {
+		closeAll()
+		if !silent {
 			t.Errorf("%s: the client sends CLIENT SETINFO", mode)
 		}
 	}

@@ -25,7 +25,8 @@ func connected(t *testing.T, network, address string) (socket Socket, sender net
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = bound.Close() })
-	if sender, err = net.Dial(network, bound.LocalAddr().String()); err != nil {
+	sender, err = net.Dial(network, bound.LocalAddr().String())
+	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = sender.Close() })

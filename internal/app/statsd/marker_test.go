@@ -115,7 +115,8 @@ func TestWhatEachLineMeans(t *testing.T) {
 		m := newMarker(agg, zap.NewNop(), "active", "review", "course:*", "t.*", "page#tab=1")
 		m.take([]byte(c.datagram))
 		want := tally{}
-		if maps.Copy(want, c.others); len(c.marks) > 0 {
+		maps.Copy(want, c.others)
+		if len(c.marks) > 0 {
 			want[marked] = uint64(len(c.marks))
 		}
 		if got := stored(t, agg); !slices.Equal(got, slices.Sorted(slices.Values(c.marks))) || !maps.Equal(m.counted(), want) {
@@ -158,7 +159,7 @@ func TestJunkIsCountedAndCostsNoMemoryThatStays(t *testing.T) {
 			m.take(fmt.Appendf(nil, "active:%04000d|", i))
 			m.take(fmt.Appendf(nil, "event%04000d:1|s", i))
 		}
-		// The aggregator's upkeep may be inside a script, for which miniredis briefly holds megabytes.
+		// A background task may be inside a script, for which miniredis briefly holds megabytes.
 		redistest.Eventually(t, 10*time.Second, func() error {
 			if grown := liveHeap() - before; grown > 1<<20 {
 				return fmt.Errorf("the heap grew by %d bytes", grown)

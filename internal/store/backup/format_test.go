@@ -81,7 +81,8 @@ func describe(file []byte) (lines []string, err error) {
 		row: func(r fileRow) (err error) {
 			var first, last string
 			if !r.users.IsEmpty() {
-				if first, err = names.id(r.users.Minimum()); err == nil {
+				first, err = names.id(r.users.Minimum())
+				if err == nil {
 					last, err = names.id(r.users.Maximum())
 				}
 			}
@@ -143,7 +144,8 @@ func TestEveryCutAndEveryFlippedBitIsRefused(t *testing.T) {
 // frames cuts a backup into its first line and its frames, as far as it has any.
 func frames(file []byte) (parts [][]byte) {
 	for size := len(magic+version) + 1; size <= len(file); {
-		if parts, file = append(parts, file[:size]), file[size:]; len(file) < frameHeadBytes {
+		parts, file = append(parts, file[:size]), file[size:]
+		if len(file) < frameHeadBytes {
 			break
 		}
 		size = frameHeadBytes + int(binary.BigEndian.Uint32(file[1:])) + frameSumBytes
@@ -197,7 +199,8 @@ func FuzzDecoder(f *testing.F) {
 	f.Fuzz(func(t *testing.T, file []byte) {
 		var mended []byte
 		for i, part := range frames(file) {
-			if mended = append(mended, part...); i > 0 {
+			mended = append(mended, part...)
+			if i > 0 {
 				end := len(mended) - frameSumBytes
 				binary.BigEndian.PutUint64(mended[end:], xxhash.Sum64(mended[:end]))
 			}

@@ -137,7 +137,8 @@ func TestBodiesKeepTheOrderAndAreAsFullAsTheLimitAllows(t *testing.T) {
 			if count > 1 && len(body) > limit {
 				t.Fatalf("seed %d: %d changes take %d bytes, want at most %d", seed, count, len(body), limit)
 			}
-			if rest = rest[count:]; len(rest) > 0 && len(body)+len(bodyOf(rest[0])) <= limit {
+			rest = rest[count:]
+			if len(rest) > 0 && len(body)+len(bodyOf(rest[0])) <= limit {
 				t.Fatalf("seed %d: a body of %d bytes had room for the next change within %d", seed, len(body), limit)
 			}
 		}

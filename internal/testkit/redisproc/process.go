@@ -88,11 +88,13 @@ func startOnAny(nextPort func() (int, error), kind kind, dir string, extraArgs [
 	}
 	p := &Process{kind: kind, binary: binary, dir: dir, extraArgs: extraArgs}
 	for range portAttempts {
-		if p.port, err = nextPort(); err != nil {
+		p.port, err = nextPort()
+		if err != nil {
 			return nil, err
 		}
 		if kind == clusterNode {
-			if p.busPort, err = nextPort(); err != nil {
+			p.busPort, err = nextPort()
+			if err != nil {
 				return nil, err
 			}
 		}

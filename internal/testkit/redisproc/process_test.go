@@ -26,7 +26,8 @@ func TestStartMovesOnFromATakenPort(t *testing.T) {
 
 	offers := 0
 	takenFirst := func() (int, error) {
-		if offers++; offers == 1 {
+		offers++
+		if offers == 1 {
 			return taken.Addr().(*net.TCPAddr).Port, nil
 		}
 		return freePort()

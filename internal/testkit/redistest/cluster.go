@@ -170,7 +170,8 @@ func (c *ClusterGroup) checkView(node *redis.Client) error {
 func (c *ClusterGroup) nodes() []*Server {
 	var nodes []*Server
 	for _, shard := range c.Shards {
-		if nodes = append(nodes, shard.Primary); shard.Replica != nil {
+		nodes = append(nodes, shard.Primary)
+		if shard.Replica != nil {
 			nodes = append(nodes, shard.Replica)
 		}
 	}

@@ -51,7 +51,8 @@ func TestAFreshFixtureOpensWhole(t *testing.T) {
 	r, f := recipe{}, fixture(t.TempDir())
 	if *toMake != "" {
 		var known bool
-		if r, known = recipes[*toMake]; !known {
+		r, known = recipes[*toMake]
+		if !known {
 			t.Fatalf("there is no recipe %q: add it to recipes", *toMake)
 		}
 		f = fixture(filepath.Join("testdata", *toMake))

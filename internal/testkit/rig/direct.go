@@ -96,7 +96,8 @@ func WantAnswer(t *testing.T, r *read.Reader, event string, at time.Time, want .
 				return nil
 			},
 		}))
-		if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+		slices.Sort(got)
+		if !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 			t.Errorf("the %s of %s holds %q, want %q", tier, event, got, want)
 		}
 	}

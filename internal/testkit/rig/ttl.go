@@ -41,8 +41,10 @@ func WantTTLs(t testing.TB, client *redis.Client, keep calendar.Keep, now time.T
 		if ttl == -2 { // packed meanwhile
 			continue
 		}
-		if kinds[kind]++; ttl < 0 || want < 0 || (ttl-want).Abs() > slack {
-			if wrong++; wrong <= 5 {
+		kinds[kind]++
+		if ttl < 0 || want < 0 || (ttl-want).Abs() > slack {
+			wrong++
+			if wrong <= 5 {
 				t.Errorf("%s has a TTL of %v, want %v", key, ttl, want)
 			}
 		}

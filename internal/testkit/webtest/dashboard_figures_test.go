@@ -46,7 +46,8 @@ func TestDashboardAgreesWithTheAPIOverLiveMarks(t *testing.T) {
 			new MutationObserver(() => {
 				const figures = [...document.querySelectorAll("#now-view [data-state=ready] .figure")].map((figure) => Number(figure.textContent));
 				const bar = /last (\d+)/.exec(document.querySelector("#days[data-state=ready] .readout")?.textContent)?.[1];
-				if (figures.length === 4 && (figures.some((figure, i) => figure < figures[i - 1]) || figures[1] != bar)) contradictions.push([figures, bar]);
+				(figures.length === 4 && (figures.some((figure, i) => figure < figures[i - 1]) || figures[1] != bar)) contradictions.push([figures, bar])
+				if 
 			}).observe(document.body, {subtree: true, childList: true, characterData: true})`)
 		var arrived []string
 		for i := range 3 {
@@ -192,7 +193,8 @@ func checkUser(t *testing.T, page *tab, s site, path string) {
 	testkit.Must(t, err)
 	rows, id := map[string]int{}, ""
 	for _, record := range records {
-		if rows[record[0]]++; rows[record[0]] > rows[id] {
+		rows[record[0]]++
+		if rows[record[0]] > rows[id] {
 			id = record[0]
 		}
 	}

@@ -246,7 +246,8 @@ func TestTheKeyboardReachesAFiguresUsers(t *testing.T) {
 		t.Helper()
 		page.await(fmt.Sprintf("document.querySelector(%q)?.checkVisibility()", selector), "true")
 		for range 60 {
-			if page.do(chromedp.KeyEvent(kb.Tab)); page.check(fmt.Sprintf("document.activeElement.matches(%q)", selector), "true") == nil {
+			page.do(chromedp.KeyEvent(kb.Tab))
+			if page.check(fmt.Sprintf("document.activeElement.matches(%q)", selector), "true") == nil {
 				return
 			}
 		}

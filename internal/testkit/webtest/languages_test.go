@@ -68,7 +68,8 @@ func (s site) awaitMarks(want marksByEvent) {
 		}
 		for event, ids := range want {
 			got := get[struct{ IDs []string }](s, "v1/active?last=1h&limit=100000&event="+url.QueryEscape(event)).IDs
-			if slices.Sort(got); !slices.Equal(got, slices.Compact(slices.Sorted(slices.Values(ids)))) {
+			slices.Sort(got)
+			if !slices.Equal(got, slices.Compact(slices.Sorted(slices.Values(ids)))) {
 				return fmt.Errorf("%s has %d users, %.500s, want %.500s", event, len(got), fmt.Sprint(got), fmt.Sprint(ids))
 			}
 		}
@@ -164,7 +165,8 @@ func TestTheExpressExampleMarksThroughEachSocket(t *testing.T) {
 			import { once } from "node:events";
 			const app = express();
 			app.use((req, res, next) => {
-				if (req.query.user) req.user = { id: req.query.user };
+				(req.query.user) req.user = { id: req.query.user }
+				if 
 				next();
 			});
 			`+replaced(t, exampleIn(t, "languages.md", "Express", "js"), `host: "127.0.0.1", port: 8125`, target)+`

@@ -85,7 +85,8 @@ func TestStreamPassesThroughNginxAndEndsAtShutdown(t *testing.T) {
 	}
 
 	began := time.Now()
-	if stop(); time.Since(began) >= 2*time.Second { // when the sidecar would cut requests off
+	stop()
+	if time.Since(began) >= 2*time.Second { // when the sidecar would cut requests off
 		t.Errorf("the shutdown took %v", time.Since(began))
 	}
 	for _, changes := range streams {

@@ -82,7 +82,8 @@ func newOpenContract(t *testing.T) *contract {
 	served := httptest.NewRecorder()
 	c.engine.ServeHTTP(served, httptest.NewRequest(http.MethodGet, "/openapi.yaml", nil))
 	var err error
-	if c.document, err = openapi3.NewLoader().LoadFromData(served.Body.Bytes()); err == nil {
+	c.document, err = openapi3.NewLoader().LoadFromData(served.Body.Bytes())
+	if err == nil {
 		c.document.Servers = nil // "." is wherever the document came from
 		c.router, err = legacy.NewRouter(c.document)
 	}
@@ -108,7 +109,8 @@ func (c *contract) check(route, body string, valid bool, status int) {
 		IncludeResponseStatus: true, SkipSettingDefaults: true, AuthenticationFunc: openapi3filter.NoopAuthenticationFunc,
 	}}
 	var err error
-	if input.Route, input.PathParams, err = c.router.FindRoute(input.Request); err != nil {
+	input.Route, input.PathParams, err = c.router.FindRoute(input.Request)
+	if err != nil {
 		c.t.Fatalf("%s: %v", route, err)
 	}
 	if err := openapi3filter.ValidateRequest(c.t.Context(), input); (err == nil) != valid {
