@@ -2,7 +2,6 @@ package live
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/query"
@@ -77,7 +76,6 @@ func (h *Hub) Check(ctx context.Context, term query.Term, ids []string, maxAge t
 	}
 	status := v.status.Load()
 	presence = Presence{Active: make(map[string]bool, len(ids)), AsOf: status.asOf, Coverage: status.coverage}
-	presence.Warnings = slices.Clone(presence.Warnings)
 	for _, id := range ids {
 		presence.Active[id] = v.hasSince(id, status.coverage.From)
 	}

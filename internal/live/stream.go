@@ -100,7 +100,6 @@ func (n *notice) yieldTo(yield func(Change, error) bool) bool {
 			AsOf:     n.asOf,
 			Coverage: n.coverage,
 		}
-		change.Warnings = slices.Clone(change.Warnings)
 		if !yield(change, nil) {
 			return false
 		}

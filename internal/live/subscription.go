@@ -1,7 +1,6 @@
 package live
 
 import (
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -90,12 +89,10 @@ func newWatcher(term query.Term) *Watcher {
 // Count returns the last good count, and the error of the latest attempt.
 func (w *Watcher) Count() (query.Count, error) {
 	latest := w.latest.Load()
-	count := latest.Count
-	count.Warnings = slices.Clone(count.Warnings) // other callers and the engine's cache share the original
 	if err := w.stopped.Load(); err != nil {
-		return count, *err
+		return latest.Count, *err
 	}
-	return count, latest.Err
+	return latest.Count, latest.Err
 }
 
 // Ready is closed once the first attempt has ended, well or not.

@@ -3,7 +3,6 @@ package query
 import (
 	"context"
 	"iter"
-	"slices"
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -105,7 +104,6 @@ func (x *exporter) readFirstBatch(ctx context.Context, attempt *Attempt, window 
 
 func (x *exporter) sendPart() {
 	part := x.part
-	part.Warnings = slices.Clone(part.Warnings) // the batch's later parts have the same
 	if !x.stopped {
 		x.stopped = !x.yield(part, nil)
 	}
