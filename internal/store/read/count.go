@@ -13,16 +13,16 @@ import (
 //
 // It gives the same as a Read that adds up each page's union, but counts a cached result where it is. A result
 // that is never handed out takes the journal's users in place, which is most of what makes a warm count cheap.
-func (v *Query) Count(
+func (q *Query) Count(
 	ctx context.Context, source store.Source, pages []bitpage.Page, pending func(bitpage.Page) bitpage.Parts,
 ) (total int, err error) {
 	sources := []store.Source{source}
-	if err := v.catchUp(ctx, v.lanesWith(sources, pages)); err != nil {
+	if err := q.catchUp(ctx, q.lanesWith(sources, pages)); err != nil {
 		return 0, err
 	}
 	var uncached []bitpage.Page
 	for _, page := range pages {
-		if count, found := v.countCached(sources, page, pending(page)); found {
+		if count, found := q.countCached(sources, page, pending(page)); found {
 			total += count
 		} else {
 			uncached = append(uncached, page)
@@ -32,7 +32,7 @@ func (v *Query) Count(
 		total += bitpage.UnionSize(append(users, pending(page)...))
 		return nil
 	}
-	err = v.Read(ctx, Plan{Sources: sources, Pages: uncached, Visit: addPage})
+	err = q.Read(ctx, Plan{Sources: sources, Pages: uncached, Visit: addPage})
 	return total, err
 }
 

@@ -152,9 +152,9 @@ func (r *planRun) add(ctx context.Context, page bitpage.Page, source int) error 
 
 // newVisit returns a visit that has its users from a cached result, or else adds the pages that it needs to refs.
 func (r *planRun) newVisit(page bitpage.Page, index int) queuedVisit {
-	v, source := r.query, r.plan.Sources[index]
+	q, source := r.query, r.plan.Sources[index]
 	visit := queuedVisit{page: page, source: index}
-	hasUsers := v.found.Has(source, page)
+	hasUsers := q.found.Has(source, page)
 	worthCaching := hasUsers && r.isWorthCaching(source)
 	if worthCaching && r.takeCached(&visit) {
 		return visit
@@ -163,13 +163,13 @@ func (r *planRun) newVisit(page bitpage.Page, index int) queuedVisit {
 	before := len(r.refs)
 	r.refs = r.appendRefs(r.refs, source, page)
 	visit.unread = len(r.refs) - before
-	looksInside := func(ref store.Ref) bool { return v.looksInside(ref, r.plan.Only) }
+	looksInside := func(ref store.Ref) bool { return q.looksInside(ref, r.plan.Only) }
 	if worthCaching && !slices.ContainsFunc(r.refs[before:], looksInside) {
 		visit.entry = r.beginCached(&visit)
 	}
 	// This comes after the entry is begun, so that every unfolded change is in one of the two.
 	if hasUsers && ident.IsPattern(source.Event) {
-		visit.events = v.reader.followers[page.Lane].unfoldedOf(source, page)
+		visit.events = q.reader.followers[page.Lane].unfoldedOf(source, page)
 	}
 	return visit
 }
@@ -194,11 +194,11 @@ func (r *planRun) specOf(visit *queuedVisit) resultSpec {
 
 // takeCached gives a visit its users from a cached result, and reports whether there was one.
 func (r *planRun) takeCached(visit *queuedVisit) bool {
-	v, spec := r.query, r.specOf(visit)
+	q, spec := r.query, r.specOf(visit)
 	if spec.name == byEventName {
-		return useResult(v.reader.cache, &spec, v.now, func(result *eventsResult) { visit.events = result.users })
+		return useResult(q.reader.cache, &spec, q.now, func(result *eventsResult) { visit.events = result.users })
 	}
-	return useResult(v.reader.cache, &spec, v.now, func(result *unionResult) {
+	return useResult(q.reader.cache, &spec, q.now, func(result *unionResult) {
 		visit.users = result.users.handOut(make(bitpage.Parts, 0, 3)) // with room for the query's pending marks
 	})
 }

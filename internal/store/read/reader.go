@@ -45,11 +45,11 @@ func (r *Reader) KeepUp(ctx context.Context) error {
 	if lanes == 0 {
 		return nil
 	}
-	v, err := r.Begin(ctx, 0)
+	q, err := r.Begin(ctx, 0)
 	if err != nil {
 		return err
 	}
-	return v.catchUp(ctx, lanes)
+	return q.catchUp(ctx, lanes)
 }
 
 // followedLanes returns the lanes whose journals have been followed.

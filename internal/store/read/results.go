@@ -113,7 +113,7 @@ type pageResult[T any] struct {
 //
 // Pages for which hasPending reports true are left out, since the cache knows nothing of pending marks.
 func OpenResults[T any](
-	ctx context.Context, v *Query, name string, sources []store.Source, pages []bitpage.Page, hasPending func(bitpage.Page) bool,
+	ctx context.Context, q *Query, name string, sources []store.Source, pages []bitpage.Page, hasPending func(bitpage.Page) bool,
 ) (Results[T], error) {
 	if len(sources) == 0 {
 		return Results[T]{}, nil
@@ -124,13 +124,13 @@ func OpenResults[T any](
 			lanes |= page.Lane.Set()
 		}
 	}
-	if err := v.catchUp(ctx, lanes); err != nil {
+	if err := q.catchUp(ctx, lanes); err != nil {
 		return Results[T]{}, err
 	}
-	results := Results[T]{query: v, pages: make(map[bitpage.Page]pageResult[T], len(pages))}
+	results := Results[T]{query: q, pages: make(map[bitpage.Page]pageResult[T], len(pages))}
 	for _, page := range pages {
-		if page.Lane < bitpage.Lanes && !hasPending(page) && !v.isErasingIn(page) {
-			results.pages[page] = openResult[T](v, specOfQuery(name, page, sources))
+		if page.Lane < bitpage.Lanes && !hasPending(page) && !q.isErasingIn(page) {
+			results.pages[page] = openResult[T](q, specOfQuery(name, page, sources))
 		}
 	}
 	return results, nil
