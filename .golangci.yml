@@ -70,6 +70,12 @@ linters:
             - &fault github.com/rollcall/rollcall/internal/fault
           deny:
             - &upward {pkg: github.com/rollcall/rollcall, desc: imports point down the list in .golangci.yml}
+        app-parts: # in addition, the parts of the programs know neither the commands nor the server
+          list-mode: lax
+          files: ["**/internal/app/*/*.go", "!**/internal/app/cli/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/rollcall/rollcall/internal/app/cli, desc: the commands are at the top}
+            - {pkg: github.com/rollcall/rollcall/internal/app/sidecar, desc: only the commands start the server}
         studyapp:
           list-mode: lax
           files: ["**/cmd/studyapp/*.go", "!$test"]
@@ -159,7 +165,6 @@ linters:
             - github.com/rollcall/rollcall/internal/store/admin
             - &compact github.com/rollcall/rollcall/internal/store/compact
             - *write
-            - *read
             - *store
             - *redisrun
             - *bitpage
