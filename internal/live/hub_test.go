@@ -288,17 +288,21 @@ func TestASlowPollOfHistoryHoldsUpNoView(t *testing.T) {
 
 func TestAPollHasTheRoomThatOtherViewsLeave(t *testing.T) {
 	withHub(t, func(t *testing.T, hub *Hub, engine *fakeEngine) {
+		wantRoom := func(want int) {
+			t.Helper()
+			var room int
+			engine.set(func() { room = engine.room })
+			if room != want {
+				t.Errorf("the last poll had room for %d users, want %d", room, want)
+			}
+		}
 		engine.has("ann", "bob", "7")
 		load(hub, online)
 
-		load(hub, query.Term{Event: "review"})
-		if engine.room != MaxUsers-3 {
-			t.Errorf("room for the new view = %d, want %d", engine.room, MaxUsers-3)
-		}
+		load(hub, query.Term{Event: "review"}) // which is polled alone
+		wantRoom(MaxUsers - 3)
 		pass(interval)
-		if engine.room != MaxUsers {
-			t.Errorf("room for both views = %d, want %d", engine.room, MaxUsers)
-		}
+		wantRoom(MaxUsers)
 	})
 }
 

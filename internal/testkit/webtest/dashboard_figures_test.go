@@ -46,8 +46,7 @@ func TestDashboardAgreesWithTheAPIOverLiveMarks(t *testing.T) {
 			new MutationObserver(() => {
 				const figures = [...document.querySelectorAll("#now-view [data-state=ready] .figure")].map((figure) => Number(figure.textContent));
 				const bar = /last (\d+)/.exec(document.querySelector("#days[data-state=ready] .readout")?.textContent)?.[1];
-				(figures.length === 4 && (figures.some((figure, i) => figure < figures[i - 1]) || figures[1] != bar)) contradictions.push([figures, bar])
-				if 
+				if (figures.length === 4 && (figures.some((figure, i) => figure < figures[i - 1]) || figures[1] != bar)) contradictions.push([figures, bar]);
 			}).observe(document.body, {subtree: true, childList: true, characterData: true})`)
 		var arrived []string
 		for i := range 3 {

@@ -165,8 +165,7 @@ func TestTheExpressExampleMarksThroughEachSocket(t *testing.T) {
 			import { once } from "node:events";
 			const app = express();
 			app.use((req, res, next) => {
-				(req.query.user) req.user = { id: req.query.user }
-				if 
+				if (req.query.user) req.user = { id: req.query.user };
 				next();
 			});
 			`+replaced(t, exampleIn(t, "languages.md", "Express", "js"), `host: "127.0.0.1", port: 8125`, target)+`
