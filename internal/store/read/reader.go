@@ -2,7 +2,7 @@
 //
 // Each of its parts uses only those above it in this list, and the parts that queries share have a lock each:
 //
-//   - content.go is what can be cached: a set of users, users by event, or a query's own result.
+//   - content.go is what can be cached: a set of users (users.go), users by event (sheets.go), or a query's own result.
 //   - cache.go keeps pages and results within a number of bytes, and applies changes to them. It knows no Redis.
 //   - journalread.go asks Redis what is new in the journals.
 //   - follower.go is how far one lane's journal has been followed. It hands each change to the cache and to

@@ -1,0 +1,157 @@
+package read
+
+import (
+	"strings"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+// cachedUsers is the content of a page: the users that were read, and those that the journal has brought since.
+// A bitmap that it has handed out never changes.
+type cachedUsers struct {
+	base store.PageCopy
+	// added is the users from the journal whom base lacks.
+	added *roaring.Bitmap
+	// waiting is the users from the journal who have not been sorted into added yet.
+	waiting      []bitpage.Offsets
+	waitingBytes int64
+	// ownsBase is set while nobody else has the first bitmap of base, so that users can be added to it directly.
+	ownsBase bool
+}
+
+func (s *cachedUsers) apply(change datedChange) (grown int64, ok bool) {
+	const mostWaitingBytes = 2 * bitpage.PlainBytes // past which reading the page again is as cheap
+	if change.Users == "" || s.waitingBytes >= mostWaitingBytes {
+		return 0, false
+	}
+	return s.add(change.Users), true
+}
+
+// add returns by how many bytes the set has grown.
+func (s *cachedUsers) add(users bitpage.Offsets) int64 {
+	const headerBytes = 24
+	s.waiting = append(s.waiting, cloneOffsets(users))
+	grown := int64(headerBytes + len(users))
+	s.waitingBytes += grown
+	return grown
+}
+
+// cloneOffsets copies, or else a few users would keep a whole record or sheet in memory.
+func cloneOffsets(users bitpage.Offsets) bitpage.Offsets {
+	return bitpage.Offsets(strings.Clone(string(users)))
+}
+
+// settle sorts the waiting users in.
+func (s *cachedUsers) settle() bool {
+	if len(s.waiting) == 0 {
+		return false
+	}
+	var fresh []uint32
+	for _, users := range s.waiting {
+		for i := range users.Len() {
+			user := users.At(i)
+			if s.ownsBase {
+				s.base.Parts[0].Add(user)
+			} else if !s.has(user) {
+				fresh = append(fresh, user)
+			}
+		}
+	}
+	s.waiting = nil
+	s.waitingBytes = 0
+	if len(fresh) == 0 {
+		return true
+	}
+	if s.added == nil {
+		s.added = roaring.New()
+	} else {
+		s.added = s.added.Clone() // a query may have the old one
+	}
+	s.added.AddMany(fresh)
+	return true
+}
+
+func (s *cachedUsers) forgetChanges() {
+	s.added = nil
+	s.waiting = nil
+	s.waitingBytes = 0
+}
+
+func (s *cachedUsers) bytes() int64 {
+	bytes := s.waitingBytes
+	for _, users := range s.bitmaps() {
+		if users != nil {
+			bytes += ident.BitmapHeapBytes(users)
+		}
+	}
+	return bytes
+}
+
+// bitmaps returns the settled users. Any of the bitmaps may be nil.
+func (s *cachedUsers) bitmaps() [3]*roaring.Bitmap {
+	return [...]*roaring.Bitmap{s.base.Parts[0], s.base.Parts[1], s.added}
+}
+
+func (s *cachedUsers) has(user uint32) bool {
+	for _, users := range s.bitmaps() {
+		if users != nil && users.Contains(user) {
+			return true
+		}
+	}
+	return false
+}
+
+// handOut appends the settled users to parts, for a query to keep.
+func (s *cachedUsers) handOut(parts bitpage.Parts) bitpage.Parts {
+	s.ownsBase = false
+	for _, users := range s.bitmaps() {
+		if users != nil {
+			parts = append(parts, users)
+		}
+	}
+	return parts
+}
+
+// unionResult is a source's users in one page, over all its buckets and events.
+// Its base is a single bitmap, so its bitmaps have no user in common.
+type unionResult struct {
+	source *store.Source
+	users  cachedUsers
+}
+
+func (u *unionResult) apply(change datedChange) (grown int64, ok bool) {
+	if !change.addsTo(u.source) {
+		return 0, true
+	}
+	return u.users.apply(change)
+}
+
+// settle also joins the added users to the base once they are many.
+// Each count compares the two, whereas joining them copies the larger.
+func (u *unionResult) settle() bool {
+	const mostAdded = 128
+	s := &u.users
+	if !s.settle() {
+		return false
+	}
+	if s.added != nil && s.added.GetCardinality() > mostAdded {
+		s.base.Parts[0] = roaring.Or(s.base.Parts[0], s.added)
+		s.added = nil
+		s.ownsBase = true
+	}
+	return true
+}
+
+// fill takes over the users that were read, and returns them with those that the journal has brought meanwhile.
+func (u *unionResult) fill(read *roaring.Bitmap) bitpage.Parts {
+	u.users.base.Parts[0] = read
+	u.settle()
+	return u.users.handOut(nil)
+}
+
+func (u *unionResult) forgetChanges() { u.users.forgetChanges() }
+func (u *unionResult) bytes() int64   { return u.users.bytes() }
