@@ -78,6 +78,7 @@ func unseal(value, magic, what string) (header, body string, err error) {
 }
 
 // DecodePacked checks the value, and takes "" for a missing key.
+// The users share the value's memory, so they must be cloned before they are changed.
 func DecodePacked(value string) (Packed, error) {
 	if value == "" {
 		return Packed{}, nil
@@ -86,8 +87,8 @@ func DecodePacked(value string) (Packed, error) {
 	if err != nil {
 		return Packed{}, err
 	}
-	users := roaring.New()
-	if _, err := users.ReadFrom(strings.NewReader(body)); err != nil {
+	users, err := viewOf(body)
+	if err != nil {
 		return Packed{}, err
 	}
 	if err := validate(users, body); err != nil {

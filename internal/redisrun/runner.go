@@ -3,7 +3,8 @@
 // gives each failure a cause and a cure. It knows nothing of what is stored.
 //
 // Everything that touches a namespace is a script: that makes it atomic, and
-// sends it to the primary whatever the caller's client prefers.
+// sends it to the primary whatever the caller's client prefers. The exception is
+// [Get], for a value that a script has vouched for.
 package redisrun
 
 import (
@@ -194,21 +195,24 @@ func (r *Runner) exchange(ctx context.Context, calls []Call) []Result {
 			if c.Upload != nil {
 				uploads[n] = pipe.Set(ctx, c.Upload.Key, c.Upload.Encode(), uploadTTL)
 			}
-			if inFull[i] {
+			switch {
+			case c.isGet():
+				commands[n] = pipe.Do(ctx, "get", c.Keys[0])
+			case inFull[i]:
 				commands[n] = pipe.Eval(ctx, c.Script.source, c.Keys, c.Args...)
-			} else {
+			default:
 				commands[n] = pipe.EvalSha(ctx, c.Script.hash, c.Keys, c.Args...)
 			}
 		}
+		r.shards.keepFromReplicas(ctx, pipe, calls[todo[0]])
 		_, firstErr := pipe.Exec(ctx)
 		var again []int
 		moving := false
 		for n, i := range todo {
-			value, err := commands[n].Result()
+			list, answered, err := replyTo(calls[i], commands[n])
 			if err == nil && uploads[n] != nil {
 				err = uploads[n].Err()
 			}
-			list, answered := value.([]any)
 			switch {
 			case err == nil && answered:
 				results[i] = Result{Reply: list}
@@ -231,4 +235,17 @@ func (r *Runner) exchange(ctx context.Context, calls []Call) []Result {
 		}
 	}
 	return results
+}
+
+// replyTo returns what Redis has answered to a call.
+func replyTo(c Call, command *redis.Cmd) (reply Reply, answered bool, err error) {
+	value, err := command.Result()
+	if !c.isGet() {
+		reply, answered = value.([]any)
+		return reply, answered, err
+	}
+	if errors.Is(err, redis.Nil) {
+		return Reply{""}, true, nil
+	}
+	return Reply{value}, value != nil, err
 }

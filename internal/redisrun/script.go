@@ -27,7 +27,7 @@ func NewGrowingScript(source string) *Script {
 	return &Script{source, redis.NewScript(source).Hash()}
 }
 
-// Call is one run of a script. Its keys, at least one, share a hash tag,
+// Call is one run of a script, or else a [Get]. Its keys, at least one, share a hash tag,
 // unless the caller can do without the answer.
 type Call struct {
 	Script *Script
@@ -42,6 +42,13 @@ type Call struct {
 func (s *Script) Call(keys []string, args ...any) Call {
 	return Call{Script: s, Keys: keys, Args: args}
 }
+
+// Get returns a call that reads a key without a script, since Redis takes many times as long to pass a large value
+// through Lua. The reply is the value, or "" if there is none. Nothing shows that it came from a primary, so the
+// caller must know by other means which value to expect.
+func Get(key string, bytes int) Call { return Call{Keys: []string{key}, ReplyBytes: bytes} }
+
+func (c Call) isGet() bool { return c.Script == nil }
 
 // Upload is a value that goes into a key just ahead of a script, which deletes
 // it. Redis takes a page's bytes that way in a third of the time that it needs

@@ -75,6 +75,14 @@ func (s *shards) locate(ctx context.Context, calls []Call) (map[string][]int, er
 	return byAddr, nil
 }
 
+// keepFromReplicas makes a pipeline go to the primary. A ReadOnly client would send one that has only GETs to a
+// replica, which may lag or hang. One script is enough to prevent that.
+func (s *shards) keepFromReplicas(ctx context.Context, pipe redis.Pipeliner, first Call) {
+	if s != nil && first.isGet() && s.client.Options().ReadOnly {
+		pipe.Eval(ctx, "return 0", first.Keys)
+	}
+}
+
 func (s *shards) patienceWith(addr string) time.Duration {
 	if until, known := s.silentUntil.Load(addr); known && time.Now().Before(until.(time.Time)) {
 		return silentLimit

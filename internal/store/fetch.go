@@ -24,6 +24,9 @@ const (
 	PagesPerTrip = 2048
 	// maxPageBytes is both keys of a page at their largest.
 	maxPageBytes = 2 * bitpage.MaxValueBytes
+	// largeBytesByScript is how much of large values the scripts of one trip return themselves, of pages whose size was
+	// not known. It spares a small read the round trip for a GET.
+	largeBytesByScript = bitpage.MaxValueBytes
 	// wholeSheet asks lua/read.lua for a sheet.
 	wholeSheet = "="
 )
@@ -40,7 +43,8 @@ type LaneAtRead struct {
 // Trip is the pages to fetch in one round trip.
 //
 // Nobody knows a page's size before Redis has told. So the scripts return the pages that fit their share of
-// UnsizedBytes, and of the other pages only the sizes, by which the next trip is planned.
+// UnsizedBytes, and of the other pages only the sizes, by which the next trip is planned. They also leave out most
+// large packed keys and sheets, and give their headers. A later trip gets those values by GET.
 type Trip struct {
 	// SizedBytes is what the pages of known size take, and UnsizedBytes is the room for the others.
 	SizedBytes, UnsizedBytes int
@@ -71,15 +75,38 @@ func (t *Trip) Add(page *StoredPage) bool {
 	return true
 }
 
-// FetchSome fetches as many of the pages as fit one round trip, and leaves the others Unread.
+// FetchSome fetches as many of the pages as fit one round trip's bytes, and leaves the others Unread.
+// It makes a second trip for those that the first has left half read.
 func (s *Store) FetchSome(ctx context.Context, pages []*StoredPage) {
-	trip := s.NewTrip()
-	fits := true
 	for _, page := range pages {
 		page.Unread = true
-		fits = fits && trip.Add(page)
 	}
-	s.Fetch(ctx, trip, nil)
+	first := s.NewTrip()
+	first.fill(pages)
+	s.Fetch(ctx, first, nil)
+
+	second := s.NewTrip()
+	var halfRead []*StoredPage
+	for _, page := range first.pages {
+		if page.IsHalfRead() {
+			halfRead = append(halfRead, page)
+		} else if !page.Unread {
+			second.room -= page.Size
+		}
+	}
+	if second.room > 0 {
+		second.fill(halfRead)
+		s.Fetch(ctx, second, nil)
+	}
+}
+
+// fill adds pages, in order, until the trip is full.
+func (t *Trip) fill(pages []*StoredPage) {
+	for _, page := range pages {
+		if !t.Add(page) {
+			return
+		}
+	}
 }
 
 // FetchEach fetches all the pages, and hands those of each round trip to use.
@@ -110,52 +137,75 @@ func (s *Store) FetchEach(ctx context.Context, pages []*StoredPage, use func([]*
 // With a dictionary, pages fail unless their ordinals mean what they meant when it was read.
 func (s *Store) Fetch(ctx context.Context, trip *Trip, dictionary *Dictionary) {
 	var byLane [bitpage.Lanes][]*StoredPage
+	var halfRead []*StoredPage
 	for _, page := range trip.pages {
-		byLane[page.At.Lane] = append(byLane[page.At.Lane], page)
+		page.Unread = true
+		if page.IsHalfRead() {
+			halfRead = append(halfRead, page)
+		} else {
+			byLane[page.At.Lane] = append(byLane[page.At.Lane], page)
+		}
 	}
-	var pagesOfCall [][]*StoredPage
+	var pagesOfScript [][]*StoredPage
 	for _, pages := range byLane {
 		for some := range redisrun.Split(pages, (*StoredPage).fetchLoad) {
-			pagesOfCall = append(pagesOfCall, some)
+			pagesOfScript = append(pagesOfScript, some)
 		}
 	}
-	calls := make([]redisrun.Call, len(pagesOfCall))
-	for n, pages := range pagesOfCall {
-		s.setReadCall(&calls[n], pages, trip.UnsizedBytes/len(calls), dictionary)
+	scripts := len(pagesOfScript)
+	calls := make([]redisrun.Call, 0, scripts+len(halfRead))
+	for _, pages := range pagesOfScript {
+		calls = append(calls, s.readCall(pages, trip.UnsizedBytes/scripts, largeBytesByScript/scripts, dictionary))
 	}
-	for n, result := range s.Redis.Run(ctx, calls...) {
-		const laneItems = 6
-		lane := &LaneAtRead{}
-		err := result.Scan(&lane.Epoch, &lane.WriteVersion, &lane.Head.Offset, &lane.Head.Tag, &lane.Folded, &lane.KeepRevision)
-		for i, page := range pagesOfCall[n] {
-			page.Lane = lane
-			page.Unread = false
-			page.Err = err
-			if err == nil {
-				page.Err = page.decode(s, result.Reply[laneItems+2*i], result.Reply[laneItems+2*i+1])
-				page.Damaged = redisrun.CauseOf(page.Err) == redisrun.BadKey
-			}
-		}
+	for _, page := range halfRead {
+		calls = append(calls, redisrun.Get(s.Keys.Packed(page.At), page.Size))
+	}
+
+	results := s.Redis.Run(ctx, calls...)
+	for n, pages := range pagesOfScript {
+		s.takeScriptResult(pages, results[n])
+	}
+	for n, page := range halfRead {
+		page.takeValue(s, results[scripts+n])
 	}
 }
 
-// setReadCall fills in the call for some pages of one lane. It works in place because an argument points into the call.
-func (s *Store) setReadCall(call *redisrun.Call, pages []*StoredPage, unsizedBytes int, dictionary *Dictionary) {
+// readCall returns the call for some pages of one lane. Those of unknown size may take unsizedBytes of its reply, and
+// the large ones among them largeBytes.
+func (s *Store) readCall(pages []*StoredPage, unsizedBytes, largeBytes int, dictionary *Dictionary) redisrun.Call {
+	sizedBytes := 0
+	for _, page := range pages {
+		sizedBytes += page.Size
+	}
+	// A sheet can be larger than a script's reply should be.
+	replyBytes := min(sizedBytes+unsizedBytes, max(redisrun.ScriptBytes, pages[0].Size))
+
 	lane := pages[0].At.Lane
-	call.Script = readScript
-	call.ReplyBytes = unsizedBytes
+	call := redisrun.Call{Script: readScript, ReplyBytes: replyBytes}
 	call.Keys = append(make([]string, 0, 2+2*len(pages)), s.Keys.State(lane), s.Keys.Names(lane))
-	call.Args = append(make([]any, 0, 2+2*len(pages)), dictionary.Versions(lane).String(), &call.ReplyBytes)
+	call.Args = append(make([]any, 0, 3+2*len(pages)), dictionary.Versions(lane).String(), replyBytes, sizedBytes+largeBytes)
 	for _, page := range pages {
 		call.Keys = append(call.Keys, s.Keys.Packed(page.At))
 		if !page.At.Sheet {
 			call.Keys = append(call.Keys, s.Keys.Plain(page.At))
 		}
 		call.Args = append(call.Args, page.Known.header, page.wantArgument())
-		call.ReplyBytes += page.Size
 	}
-	// A sheet can be larger than a script's reply should be.
-	call.ReplyBytes = min(call.ReplyBytes, max(redisrun.ScriptBytes, pages[0].Size))
+	return call
+}
+
+func (s *Store) takeScriptResult(pages []*StoredPage, result redisrun.Result) {
+	lane := &LaneAtRead{}
+	err := result.Take(&lane.Epoch, &lane.WriteVersion, &lane.Head.Offset, &lane.Head.Tag, &lane.Folded, &lane.KeepRevision)
+	for i, page := range pages {
+		page.Lane = lane
+		if err == nil {
+			page.takeScriptReply(s, result.Reply[2*i], result.Reply[2*i+1])
+		} else {
+			page.Unread = false
+			page.Err = err
+		}
+	}
 }
 
 // wantArgument returns what lua/read.lua is asked for.

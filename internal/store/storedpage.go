@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"strconv"
+	"strings"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
@@ -27,13 +28,16 @@ type StoredPage struct {
 	// Size is how many bytes the page will take of a reply, or 0 until a reply has told.
 	Size int
 
-	// Unread is set if the round trip had no room for the page. Fetch it again.
+	// Unread is set if the round trip did not bring the page. Fetch it again.
 	Unread bool
 	Err    error
 	// Damaged is set if Err is about one of the page's own keys.
 	Damaged bool
 	// Lane is the state of the page's lane at the instant of the read.
 	Lane *LaneAtRead
+
+	// awaited is the header that the script found, while the value that has it is still to come by GET.
+	awaited string
 
 	packed     bitpage.Packed
 	sheet      bitpage.Sheet
@@ -94,20 +98,62 @@ func lookFor(users *roaring.Bitmap, kind byte) Want {
 	return Want{ofPage: string(ofPage), ofSheet: wholeSheet + string(bitpage.OffsetsOf(users)), offsets: offsets}
 }
 
-// decode takes in the two items of lua/read.lua's reply that are about the page.
-func (p *StoredPage) decode(s *Store, packedItem, plainItem any) error {
-	const noRoom = int64(-1)
-	if packedItem == noRoom {
+// IsHalfRead reports whether the script has found the page as it was at the instant of Lane, and only its value is
+// missing. The next fetch of this same StoredPage is then a GET.
+func (p *StoredPage) IsHalfRead() bool { return p.awaited != "" }
+
+// takeScriptReply takes in the two items of lua/read.lua's reply that are about the page.
+func (p *StoredPage) takeScriptReply(s *Store, packedItem, plainItem any) {
+	const noRoom = -1
+	number, _ := packedItem.(int64)
+	switch {
+	case number == noRoom:
 		bytes, _ := plainItem.(int64)
-		p.Unread = true
-		p.Size = int(bytes + bytes/32 + 64) // a little more, or a page that grows with every flush might never fit
-		return nil
+		p.Size = roomFor(int(bytes))
+	case number > 0:
+		p.Size = int(number)
+		p.awaited, _ = plainItem.(string)
+	default:
+		p.finish(p.decode(s, packedItem, plainItem))
 	}
+}
+
+// takeValue takes in the reply to the GET of a page that is half read. Any value but the awaited one leaves the page to
+// the script, since the lane's state and the plain key may have changed with it.
+func (p *StoredPage) takeValue(s *Store, result redisrun.Result) {
+	header := p.awaited
+	p.awaited = ""
+	var value string
+	err := result.Scan(&value)
+	switch {
+	case redisrun.StopsWork(err):
+		p.finish(err)
+	case strings.HasPrefix(value, header):
+		p.finish(p.decode(s, value, ""))
+	default:
+		p.Size = roomFor(max(p.Size, min(len(value), bitpage.MaxSheetBytes)))
+	}
+}
+
+// roomFor returns a little more than a page's size, or one that grows with every flush might never fit.
+func roomFor(bytes int) int { return bytes + bytes/32 + 64 }
+
+// finish ends the page's fetch.
+func (p *StoredPage) finish(err error) {
+	p.Unread = false
+	p.Err = err
+	p.Damaged = redisrun.CauseOf(err) == redisrun.BadKey
+}
+
+func (p *StoredPage) decode(s *Store, packedItem, plainItem any) error {
 	if err := p.decodePacked(packedItem); err != nil {
 		return s.Redis.BadKey(s.Keys.Packed(p.At), err)
 	}
 	if err := p.decodePlain(plainItem); err != nil {
 		return s.Redis.BadKey(s.Keys.Plain(p.At), err)
+	}
+	if value, _ := packedItem.(string); value != "" || p.plainValue != "" {
+		p.Size = roomFor(len(value) + len(p.plainValue))
 	}
 	return nil
 }
@@ -211,7 +257,7 @@ func (p *StoredPage) EachEvent(visit func(event string, users *roaring.Bitmap)) 
 	case p.plain != nil:
 		visit(p.Ref.Event, p.packed.With(p.plain))
 	case p.packed.Users != nil:
-		visit(p.Ref.Event, p.packed.Users)
+		visit(p.Ref.Event, p.packed.Users.Clone())
 	}
 }
 

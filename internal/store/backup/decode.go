@@ -282,8 +282,8 @@ func (d *decoder) readRow(v itemHandlers) (err error) {
 	flags := d.number(0, packedFlag+int64(calendar.Day))
 	if flags&packedFlag == 0 {
 		r.users = d.items.Offsets().Bitmap()
-	} else if packed, err := bitpage.DecodePacked(d.items.Text(1)); err == nil {
-		r.users = packed.Users
+	} else if packed, err := bitpage.DecodePacked(d.items.Text(1)); err == nil && packed.Users != nil {
+		r.users = packed.Users.Clone()
 	}
 	tier := calendar.Tier(flags &^ packedFlag)
 	if d.items.Failed || r.users == nil || tier > calendar.Day || !d.hasPage || !d.canHold(r.users) {

@@ -9,16 +9,19 @@
 --   '=' and offsets of three bytes each: the sheet, unless it holds none of those given
 -- Returns {epoch, write version, journal's head, its tag, fold mark, the retention's revision},
 -- then (packed, plain) for each: a text, 0 for "as you have it", or {error}. A
--- packed key or sheet that was only looked into is -2. Where there is no room
--- the pair is (-1, its bytes).
+-- packed key or sheet that was only looked into is -2. One that the caller is to
+-- GET is (its bytes, its header), and has no plain key beside it. For any other
+-- page without room the pair is (-1, its bytes).
 local stateKey, namesKey = takeKeys(2)
-local dictionaryVersions, mostBytes = takeArgs(2)
+-- The last is the room for large values that a GET could fetch.
+local dictionaryVersions, mostBytes, mostLargeBytes = takeArgs(3)
 
 if not hasVersions(namesKey, dictionaryVersions) then return redis.error_reply(STALE) end
 local epoch, writeVersion, head, tag, folded, keepRevision =
   unpack(call('HMGET', stateKey, 'epoch', 'written', 'head', 'last', 'folded', 'keep_revision'))
 local NO_ROOM, LOOKED_INTO = -1, -2
 local SMALL_BYTES = 200
+local LARGE_BYTES = 2048 -- from which a GET of its own costs less than a value's way through Lua
 
 -- Returns an item of the reply, or else nil and the bytes to get.
 local function measure(key, known, most)
@@ -75,7 +78,7 @@ end
 local reply = {
   epoch or '', writeVersion or '', tonumber(head or 0), tag or '', tonumber(folded or 0), tonumber(keepRevision or 0),
 }
-local items, room = #reply, tonumber(mostBytes)
+local items, room, largeRoom = #reply, tonumber(mostBytes), tonumber(mostLargeBytes)
 for _ = 1, argsLeft() / 2 do
   local known, want = takeArgs(2)
   local kind = string.sub(want, 1, 1)
@@ -88,10 +91,14 @@ for _ = 1, argsLeft() / 2 do
     local plan = (kind == '?' or kind == '!') and planBits or planPage
     packed, plain, bytes = plan(packedKey, plainKey, known, want)
   end
-  if bytes > room then
+  local isLarge = bytes >= LARGE_BYTES
+  if not packed and plain == '' and (bytes > room or (isLarge and bytes > largeRoom)) then
+    reply[items + 1], reply[items + 2] = bytes, redis.call('GETRANGE', packedKey, '0', HEADER_END)
+  elseif bytes > room then
     reply[items + 1], reply[items + 2] = NO_ROOM, bytes
   else
     room = room - bytes
+    if isLarge then largeRoom = largeRoom - bytes end
     reply[items + 1], reply[items + 2] = packed or get(packedKey), plain or get(plainKey)
   end
   items = items + 2

@@ -28,6 +28,8 @@ type fetchHint struct {
 	size int
 	// cameEarly is set for a page that came ahead of those before it, and so is in the cache unless that is full.
 	cameEarly bool
+	// halfRead is the fetch that has begun, if only the page's value is still to come.
+	halfRead *pageFetch
 }
 
 // queuedPage is one page of a round trip.
@@ -45,16 +47,14 @@ type pageFetch struct {
 	load   pageLoad
 }
 
-// next makes at most one round trip, and hands use the pages up to the first for which that had no room.
+// next makes at most one round trip, and hands use the pages up to the first that it did not bring.
 // The trip's memory stays reserved until use has returned.
-func (queue *pageQueue) next(ctx context.Context, use func([]queuedPage) error) error {
+func (queue *pageQueue) next(ctx context.Context, use func([]queuedPage) error) (err error) {
 	q := queue.query
 	trip, pages := queue.planTrip()
 	defer func() {
-		for _, page := range pages {
-			if page.fetch != nil {
-				q.reader.cache.abandon(page.fetch.load.entry)
-			}
+		if err != nil {
+			queue.abandon(pages)
 		}
 	}()
 	if !trip.IsEmpty() {
@@ -69,11 +69,16 @@ func (queue *pageQueue) next(ctx context.Context, use func([]queuedPage) error) 
 	ready := 0
 	for i := range pages {
 		page := &pages[i]
-		if page.fetch != nil && page.fetch.stored.Unread {
-			queue.hints[i] = fetchHint{size: page.fetch.stored.Size}
-			continue
-		}
-		if page.fetch != nil {
+		if fetch := page.fetch; fetch != nil {
+			queue.hints[i] = fetchHint{size: fetch.stored.Size}
+			switch {
+			case fetch.stored.IsHalfRead():
+				queue.hints[i].halfRead = fetch
+				continue
+			case fetch.stored.Unread:
+				q.reader.cache.abandon(fetch.load.entry)
+				continue
+			}
 			if err := queue.takeFetched(ctx, page, now); err != nil {
 				return err
 			}
@@ -88,6 +93,21 @@ func (queue *pageQueue) next(ctx context.Context, use func([]queuedPage) error) 
 	return use(pages[:ready])
 }
 
+// abandon gives up the cache's entries for the pages of a round trip that has failed, and for those that are half read.
+func (queue *pageQueue) abandon(pages []queuedPage) {
+	cache := queue.query.reader.cache
+	for _, page := range pages {
+		if page.fetch != nil {
+			cache.abandon(page.fetch.load.entry)
+		}
+	}
+	for _, hint := range queue.hints {
+		if hint.halfRead != nil {
+			cache.abandon(hint.halfRead.load.entry)
+		}
+	}
+}
+
 // planTrip takes the next pages from the cache or adds them to a trip, until that is full.
 func (queue *pageQueue) planTrip() (*store.Trip, []queuedPage) {
 	q := queue.query
@@ -96,11 +116,23 @@ func (queue *pageQueue) planTrip() (*store.Trip, []queuedPage) {
 	var cached bitpage.Parts // one array for all the pages
 	wants := map[bitpage.Page]store.Want{}
 	for i, ref := range queue.refs {
+		halfRead := queue.hints[i].halfRead
 		before := len(cached)
 		var found bool
 		cached, found = q.reader.cache.page(cached, ref)
 		if found {
+			if halfRead != nil { // another query has been quicker
+				q.reader.cache.abandon(halfRead.load.entry)
+				queue.hints[i].halfRead = nil
+			}
 			pages = append(pages, queuedPage{users: cached[before:]})
+			continue
+		}
+		if halfRead != nil {
+			if !trip.Add(&halfRead.stored) {
+				break
+			}
+			pages = append(pages, queuedPage{fetch: halfRead})
 			continue
 		}
 
