@@ -12,9 +12,11 @@ const OffsetBytes = 3
 type Offsets string
 
 // OffsetsOf encodes a bitmap.
-func OffsetsOf(users *roaring.Bitmap) Offsets {
-	encoded := make([]byte, 0, OffsetBytes*users.GetCardinality())
-	for _, offset := range users.ToArray() {
+func OffsetsOf(users *roaring.Bitmap) Offsets { return encodeOffsets(users.ToArray()) }
+
+func encodeOffsets(ascending []uint32) Offsets {
+	encoded := make([]byte, 0, OffsetBytes*len(ascending))
+	for _, offset := range ascending {
 		encoded = append(encoded, byte(offset>>16), byte(offset>>8), byte(offset))
 	}
 	return Offsets(encoded)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/cespare/xxhash/v2"
 )
@@ -30,6 +31,8 @@ type Sheet struct {
 	// body has, for each event in order, how many bytes its name shares with
 	// the one before, the rest of the name, and its users.
 	body string
+	// added is more entries, in any order and with whole names. Only a [GrowingSheet] gives a sheet any.
+	added string
 }
 
 // DecodeSheet checks the value, and takes "" for a missing key.
@@ -38,72 +41,116 @@ func DecodeSheet(value string) (sheet Sheet, err error) {
 		return sheet, nil
 	}
 	sheet.Header, sheet.body, err = unseal(value, sheetMagic, "a sheet")
-	if err == nil && !sheet.each(func([]byte, Offsets) {}) {
-		err = errors.New("its entries are malformed")
+	if err != nil {
+		return Sheet{}, err
 	}
-	return sheet, err
+	if !isSheetBody(sheet.body) {
+		return Sheet{}, errors.New("its entries are malformed")
+	}
+	return sheet, nil
 }
 
-// each calls visit for every entry, and reports whether the sheet is well formed.
-// The event is valid only during the call.
-func (s Sheet) each(visit func(event []byte, users Offsets)) bool {
-	in := Scanner{Rest: s.body}
+// isSheetBody reports whether the entries are well formed and in order.
+func isSheetBody(body string) bool {
 	event := make([]byte, 0, 64)
-	for in.Rest != "" {
-		shared := in.Number()
-		rest := in.Text(1)
-		users := in.Offsets()
-		if in.Failed || shared > uint64(len(event)) {
+	for in := (Scanner{Rest: body}); in.Rest != ""; {
+		shared, rest, users := in.entry()
+		if in.Failed || shared > uint64(len(event)) || rest <= string(event[shared:]) || !users.Valid() {
 			return false
 		}
 		event = append(event[:shared], rest...)
-		visit(event, users)
 	}
 	return true
 }
 
-// Users returns an event's entry.
-func (s Sheet) Users(event string) (found Offsets) {
-	s.each(func(name []byte, users Offsets) {
-		if string(name) == event {
-			found = users
-		}
-	})
-	return found
+// entry takes one entry of a sheet, and does not check its users.
+func (s *Scanner) entry() (shared uint64, rest string, users Offsets) {
+	return s.Number(), s.Text(1), Offsets(s.Text(OffsetBytes))
 }
 
-// EachWith calls visit for the entries whose event starts with a prefix. The event is valid only during the call.
-func (s Sheet) EachWith(prefix string, visit func(event []byte, users Offsets)) {
-	s.each(func(event []byte, users Offsets) {
-		if len(event) >= len(prefix) && string(event[:len(prefix)]) == prefix {
-			visit(event, users)
+// AppendUsers appends the entries of an event, or of a pattern's events. They share the sheet's memory.
+func (s Sheet) AppendUsers(lists []Offsets, selector string) []Offsets {
+	prefix, isPattern := strings.CutSuffix(selector, "*")
+	for part, entries := range [...]string{s.body, s.added} {
+		// matched is how many bytes of the prefix the last name began with, which saves putting names together.
+		matched := 0
+		for in := (Scanner{Rest: entries}); in.Rest != ""; {
+			shared, rest, users := in.entry()
+			if int(shared) <= matched {
+				matched = int(shared) + sharedBytes(rest, prefix[shared:])
+			}
+			if matched < len(prefix) || (!isPattern && int(shared)+len(rest) > len(prefix)) {
+				continue
+			}
+			lists = append(lists, users)
+			if !isPattern && part == 0 { // the body has an event once
+				break
+			}
 		}
-	})
+	}
+	return lists
+}
+
+// sharedBytes returns the length of what both texts begin with.
+func sharedBytes[Text string | []byte](a, b Text) int {
+	shared := 0
+	for shared < min(len(a), len(b)) && a[shared] == b[shared] {
+		shared++
+	}
+	return shared
+}
+
+// Users returns an event's users.
+func (s Sheet) Users(event string) Offsets { return OffsetsOfAll(s.AppendUsers(nil, event)) }
+
+// EachWith calls visit for the entries whose event starts with a prefix. The event is valid only during the call.
+// A sheet as Redis holds it has each event once and in order. One from a [GrowingSheet] may not.
+func (s Sheet) EachWith(prefix string, visit func(event []byte, users Offsets)) {
+	if s.body == "" && s.added == "" {
+		return
+	}
+	event := make([]byte, 0, 64)
+	for _, entries := range [...]string{s.body, s.added} {
+		for in := (Scanner{Rest: entries}); in.Rest != ""; {
+			shared, rest, users := in.entry()
+			event = append(event[:shared], rest...)
+			if len(event) >= len(prefix) && string(event[:len(prefix)]) == prefix {
+				visit(event, users)
+			}
+		}
+	}
 }
 
 // Entries returns the users of each event.
 func (s Sheet) Entries() map[string]Offsets {
 	entries := map[string]Offsets{}
-	s.each(func(event []byte, users Offsets) { entries[string(event)] = users })
+	s.EachWith("", func(event []byte, users Offsets) { entries[string(event)] = entries[string(event)].Or(users) })
 	return entries
 }
 
 // EncodeSheet returns the value of a sheet. It leaves out the events without users.
 func EncodeSheet(entries map[string]Offsets) []byte {
-	value := make([]byte, HeaderBytes)
-	before := ""
+	out := sheetEncoder{value: make([]byte, HeaderBytes)}
 	for _, event := range slices.Sorted(maps.Keys(entries)) {
-		if entries[event] == "" {
-			continue
-		}
-		shared := 0
-		for shared < min(len(event), len(before)) && event[shared] == before[shared] {
-			shared++
-		}
-		value = binary.AppendUvarint(value, uint64(shared))
-		value = AppendText(value, event[shared:])
-		value = AppendOffsets(value, entries[event])
-		before = event
+		out.add([]byte(event), entries[event])
 	}
-	return seal(value, sheetMagic)
+	return seal(out.value, sheetMagic)
+}
+
+// sheetEncoder appends entries to a value. They must come in order.
+type sheetEncoder struct {
+	value []byte
+	// before is the name of the last entry.
+	before []byte
+}
+
+func (e *sheetEncoder) add(event []byte, users Offsets) {
+	if users == "" {
+		return
+	}
+	shared := sharedBytes(event, e.before)
+	e.value = binary.AppendUvarint(e.value, uint64(shared))
+	e.value = AppendText(e.value, string(event[shared:]))
+	e.value = AppendOffsets(e.value, users)
+	e.before = append(e.before[:0], event...)
 }

@@ -101,11 +101,11 @@ func (g *Group) appendOwnRefs(refs []Ref, page bitpage.Page, buckets []calendar.
 	return refs
 }
 
-// AppendSharedRefs appends, once each, the sheets in which a pattern may have users of the page.
-func (m *Metadata) AppendSharedRefs(refs []Ref, source Source, page bitpage.Page) []Ref {
+// AppendSheetRefs appends, once each, the sheets in which a pattern may have users of the page.
+func (m *Metadata) AppendSheetRefs(refs []Ref, source Source, page bitpage.Page) []Ref {
 	for _, slot := range &m.Groups[source.Event].slots {
 		if slot.event != "" && m.SheetPages[page] {
-			sheet := Ref{Event: slot.event, Page: page, Sheet: true, Shared: true}
+			sheet := Ref{Event: slot.event, Page: page, Sheet: true}
 			refs = AppendRefs(refs, sheet, slot.days.Among(source.Buckets))
 		}
 	}

@@ -14,8 +14,6 @@ type Ref struct {
 	Page   bitpage.Page
 	Bucket calendar.Bucket
 	Sheet  bool
-	// Shared is set for a sheet that is read for all the events of a pattern.
-	Shared bool
 }
 
 // Source is one event's or pattern's users during a stretch of time.

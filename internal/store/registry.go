@@ -69,7 +69,7 @@ func (d DayRange) Among(buckets []calendar.Bucket) []calendar.Bucket {
 // AppendRefs appends the places in which the source may have users of the page.
 func (m *Metadata) AppendRefs(refs []Ref, source Source, page bitpage.Page) []Ref {
 	if g := m.Groups[source.Event]; g != nil {
-		return m.AppendSharedRefs(g.appendOwnRefs(refs, page, source.Buckets), source, page)
+		return m.AppendSheetRefs(g.appendOwnRefs(refs, page, source.Buckets), source, page)
 	}
 	entries := m.Registry[source.Event]
 	refs = AppendRefs(refs, Ref{Event: source.Event, Page: page}, entries[page].Among(source.Buckets))

@@ -19,7 +19,7 @@ import (
 // it shares with other events. Callers ask a StoredPage for its users or for a changed value, and need not know which.
 // Users that are not folded yet are in the journal, and are no part of it.
 type StoredPage struct {
-	// Ref is for the caller, and for Copy. The fetch takes its keys from At.
+	// Ref is for the caller, and for EachEvent. The fetch takes its keys from At.
 	Ref  Ref
 	At   Location
 	Want Want
@@ -214,25 +214,28 @@ func errorIn(item any) error {
 	return errors.New(text[0])
 }
 
-// PageCopy is one event's users in a page, with what Redis needs to tell whether they have changed.
+// PageCopy is the users of a page or a sheet, with what Redis needs to tell whether they have changed.
 type PageCopy struct {
 	// Parts holds the users between them. Either may be nil, and neither may be changed.
 	Parts [2]*roaring.Bitmap
+	// Sheet takes the place of Parts for a sheet.
+	Sheet bitpage.Sheet
 
 	header       string
 	writeVersion string // the lane's, when the plain key was read
 }
 
-// Copy returns the users of the Ref's event, with the parts of Known that Redis did not send again.
+// CopyOfSheet returns the copy of a sheet that an earlier fetch has brought.
+func CopyOfSheet(sheet bitpage.Sheet) PageCopy { return PageCopy{Sheet: sheet, header: sheet.Header} }
+
+// Copy returns the page's users, with the parts of Known that Redis did not send again.
 func (p *StoredPage) Copy() PageCopy {
 	const packedPart, plainPart = 0, 1
 	fresh := p.Known
 	if !p.samePacked {
 		fresh.header = p.Header()
 		fresh.Parts[packedPart] = p.packed.Users
-		if users := p.sheet.Users(p.Ref.Event); users != "" {
-			fresh.Parts[packedPart] = users.Bitmap()
-		}
+		fresh.Sheet = p.sheet
 	}
 	if !p.samePlain {
 		fresh.Parts[plainPart] = p.plain
@@ -244,9 +247,6 @@ func (p *StoredPage) Copy() PageCopy {
 	}
 	return fresh
 }
-
-// Sheet returns the entries of a sheet. It is empty for any other page.
-func (p *StoredPage) Sheet() bitpage.Sheet { return p.sheet }
 
 // EachEvent calls visit with the users of each event that the page holds: the Ref's, or all those of a sheet.
 // The bitmaps are the caller's to change.

@@ -67,6 +67,17 @@ func (c Change) AppendTo(body []byte) []byte {
 	return bitpage.AppendOffsets(body, c.Users)
 }
 
+// TakeChange takes what AppendTo wrote, and does not check its users. The change shares the text's memory.
+func TakeChange(in *bitpage.Scanner, lane bitpage.Lane) Change {
+	flags := in.Number()
+	change := Change{Tiers: Tiers(flags) & AllTiers, Unfolded: flags&unfoldedFlag != 0}
+	change.Page = bitpage.Page{Lane: lane, Number: uint16(in.Number())}
+	change.Minute = int64(int32(in.Number())) * 60
+	change.Event = in.Text(1)
+	change.Users = bitpage.Offsets(in.Text(bitpage.OffsetBytes))
+	return change
+}
+
 // Record is what one script changed.
 type Record struct {
 	From, To Position
@@ -88,16 +99,13 @@ func Parse(lane bitpage.Lane, text string) (Record, error) {
 	}
 	in := bitpage.Scanner{Rest: body}
 	for in.Rest != "" {
-		flags := in.Number()
-		if flags == 0 {
+		if in.Rest[0] == 0 {
+			in.Number()
 			record.Unlisted = true
 			continue
 		}
-		change := Change{Tiers: Tiers(flags) & AllTiers, Unfolded: flags&unfoldedFlag != 0}
-		change.Page = bitpage.Page{Lane: lane, Number: uint16(in.Number())}
-		change.Minute = int64(int32(in.Number())) * 60
-		change.Event = in.Text(1)
-		change.Users = in.Offsets()
+		change := TakeChange(&in, lane)
+		in.Failed = in.Failed || !change.Users.Valid()
 		record.Changes = append(record.Changes, change)
 	}
 	if err != nil || tag == "" || in.Failed {

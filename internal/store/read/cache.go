@@ -124,7 +124,7 @@ func newCache(maxBytes int64) *cache {
 	return c
 }
 
-// page appends a page's users to parts, if the cache has them and they are current.
+// page appends a page's users to parts, if the cache has them and they are current. For a sheet, see takeSheets.
 func (c *cache) page(parts bitpage.Parts, ref store.Ref) (_ bitpage.Parts, found bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -135,13 +135,21 @@ func (c *cache) page(parts bitpage.Parts, ref store.Ref) (_ bitpage.Parts, found
 	return e.content.(*cachedUsers).handOut(parts), true
 }
 
+// pageContent is the content of a page's own keys, or of a sheet.
+type pageContent interface {
+	content
+	// inherit takes over from an earlier copy of the page what Redis need not send again.
+	inherit(known content)
+}
+
 // beginPage returns an entry for a page that is about to be fetched, and puts what the cache knew of it into users.
 // The entry takes the page's place only if keep is set and no other query is fetching it or has just done so.
-func (c *cache) beginPage(ref store.Ref, users *cachedUsers, keep bool, expires time.Time) *cacheEntry {
+func (c *cache) beginPage(ref store.Ref, users pageContent, keep bool, expires time.Time) *cacheEntry {
+	ref = keyOf(ref)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if known, found := c.pages.Peek(ref); found {
-		users.base = known.content.(*cachedUsers).base
+		users.inherit(known.content)
 		keep = keep && !known.isLoading && !c.isCurrent(known)
 	}
 	e := c.newEntry(ref.Page.Lane, users, expires)
@@ -252,11 +260,12 @@ func (c *cache) noteGap(lane bitpage.Lane) {
 func (c *cache) apply(change datedChange) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	ref := keyOf(store.Ref{Event: change.Event, Page: change.Page, Sheet: change.Unfolded})
 	for _, bucket := range change.buckets {
 		if !change.Tiers.Has(bucket.Tier) {
 			continue
 		}
-		ref := store.Ref{Event: change.Event, Page: change.Page, Bucket: bucket, Sheet: change.Unfolded}
+		ref.Bucket = bucket
 		if e, found := c.pages.Peek(ref); found {
 			c.applyTo(e, change)
 		}

@@ -107,6 +107,7 @@ func (c cacheRig) beginResult(spec resultSpec) *cacheEntry {
 }
 
 // finish fills an entry with users that were read at a position, and returns what the query gets.
+// A sheet has them as the users of active.
 func (c cacheRig) finish(e *cacheEntry, at journal.Position, users ...uint32) []uint32 {
 	c.t.Helper()
 	if e == nil {
@@ -117,6 +118,9 @@ func (c cacheRig) finish(e *cacheEntry, at journal.Position, users ...uint32) []
 	switch content := e.content.(type) {
 	case *cachedUsers:
 		parts = c.follower.fillPage(pageLoad{entry: e, users: content}, store.PageCopy{Parts: [2]*roaring.Bitmap{read}}, at)
+	case *cachedSheet:
+		stored, _ := bitpage.DecodeSheet(string(bitpage.EncodeSheet(map[string]bitpage.Offsets{active.Event: bitpage.OffsetsOf(read)})))
+		parts[0] = c.follower.fillSheet(pageLoad{entry: e, sheet: content}, stored, at).Users(active.Event).Bitmap()
 	case *unionResult:
 		c.follower.fill(e, []journal.Position{at}, func() { parts = content.fill(read) })
 	case *queryResult[[]uint32]:
@@ -139,9 +143,18 @@ func (c cacheRig) loadResult(spec resultSpec, users ...uint32) *cacheEntry {
 	return e
 }
 
+// page returns the users of the ref's event, if the cache serves its page or sheet.
+func (c cacheRig) page(ref store.Ref) (parts bitpage.Parts, found bool) {
+	if !ref.Sheet {
+		return c.cache.page(nil, ref)
+	}
+	sheet, found := c.cache.sheet(ref)
+	return bitpage.Parts{sheet.Users(ref.Event).Bitmap()}, found
+}
+
 func (c cacheRig) wantPage(ref store.Ref, want ...uint32) {
 	c.t.Helper()
-	parts, found := c.cache.page(nil, ref)
+	parts, found := c.page(ref)
 	if got := bitpage.Union(parts).ToArray(); !found || !slices.Equal(got, want) {
 		c.t.Errorf("%s by the %v: got %v (served: %t), want %v", ref.Event, ref.Bucket.Tier, got, found, want)
 	}
@@ -149,7 +162,7 @@ func (c cacheRig) wantPage(ref store.Ref, want ...uint32) {
 
 func (c cacheRig) wantNoPage(ref store.Ref) {
 	c.t.Helper()
-	if parts, found := c.cache.page(nil, ref); found {
+	if parts, found := c.page(ref); found {
 		c.t.Errorf("%s is served as %v, want it read again", ref.Event, bitpage.Union(parts))
 	}
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
-	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/journal"
 )
@@ -33,7 +32,7 @@ type follower struct {
 	unloggedWrite string
 	// folded is the fold mark, and unfolded has every unfolded change past it, even of events that are not cached.
 	folded   int64
-	unfolded map[eventPage][]datedChange
+	unfolded unfoldedChanges
 	// unconfirmed is the entries that were read ahead of the follower.
 	unconfirmed []unconfirmedEntry
 	// lastBuckets is those of the last change, which most of the next ones share.
@@ -84,10 +83,12 @@ func (f *follower) follow(read *journalRead, cal calendar.Calendar) (offset int6
 // pageLoad is a page that a query is fetching.
 type pageLoad struct {
 	entry *cacheEntry
+	// Either users or sheet is the entry's content.
 	users *cachedUsers
+	sheet *cachedSheet
 	// known is the cache's earlier copy.
 	known store.PageCopy
-	// minFolded is the fold mark that a sheet must have reached, since users has only the unfolded users past it.
+	// minFolded is the fold mark that a sheet must have reached, since it is given only the unfolded users past it.
 	minFolded int64
 }
 
@@ -95,20 +96,15 @@ type pageLoad struct {
 func (f *follower) beginPage(ref store.Ref, keep bool, expires time.Time) pageLoad {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	load := pageLoad{users: &cachedUsers{}}
-	if ref.Sheet {
-		load.minFolded = f.folded
+	if !ref.Sheet {
+		users := &cachedUsers{}
+		entry := f.cache.beginPage(ref, users, keep, expires)
+		return pageLoad{entry: entry, users: users, known: users.base}
 	}
-	if ref.Sheet && !ref.Shared {
-		for _, change := range f.unfolded[eventPage{ref.Event, ref.Page}] {
-			if change.isIn([]calendar.Bucket{ref.Bucket}) {
-				load.users.add(change.Users)
-			}
-		}
-	}
-	load.entry = f.cache.beginPage(ref, load.users, keep, expires)
-	load.known = load.users.base
-	return load
+	sheet := &cachedSheet{}
+	f.unfolded.addTo(&sheet.users, ref)
+	entry := f.cache.beginPage(ref, sheet, keep, expires)
+	return pageLoad{entry: entry, sheet: sheet, known: store.CopyOfSheet(sheet.users.Stored()), minFolded: f.folded}
 }
 
 // fillPage gives the cache a page that was fetched while the journal stood at head, and returns all its users.
@@ -117,6 +113,16 @@ func (f *follower) fillPage(load pageLoad, fetched store.PageCopy, head journal.
 		load.users.base = fetched
 		load.users.settle()
 		users = load.users.handOut(nil)
+	})
+	return users
+}
+
+// fillSheet is fillPage for a sheet.
+func (f *follower) fillSheet(load pageLoad, fetched bitpage.Sheet, head journal.Position) (users bitpage.Sheet) {
+	f.fill(load.entry, []journal.Position{head}, func() {
+		load.sheet.users.SetStored(fetched)
+		load.sheet.settle()
+		users = load.sheet.users.Sheet()
 	})
 	return users
 }
@@ -130,24 +136,6 @@ func (f *follower) fill(e *cacheEntry, heads []journal.Position, set func()) {
 	if f.cache.mayServe(e) {
 		f.tryToConfirm(unconfirmedEntry{entry: e, heads: slices.Clone(heads)})
 	}
-}
-
-// unfoldedOf returns the users that a pattern's sheets may still lack. It must come before they are fetched.
-func (f *follower) unfoldedOf(pattern store.Source, page bitpage.Page) usersByEvent {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	found := usersByEvent{}
-	for key, changes := range f.unfolded {
-		if key.page != page || !ident.Selects(pattern.Event, key.event) {
-			continue
-		}
-		for _, change := range changes {
-			if change.isIn(pattern.Buckets) {
-				found.add(key.event, change.Users)
-			}
-		}
-	}
-	return found
 }
 
 // noteFetch takes in the lane's state at a fetch. It may show a write without a record, which no read of the journal will.
@@ -178,7 +166,7 @@ func (f *follower) restartAt(start journal.Position) {
 	f.passed = nil
 	f.unloggedWrite = ""
 	f.folded = 0
-	f.unfolded = map[eventPage][]datedChange{}
+	f.unfolded = unfoldedChanges{}
 	f.unconfirmed = nil
 	f.moveTo(start)
 }
@@ -202,8 +190,7 @@ func (f *follower) applyRecord(record journal.Record, cal calendar.Calendar, fol
 		f.registry.NoteChange(change, dated.buckets[calendar.Day].Date)
 		f.cache.apply(dated)
 		if change.Unfolded && dated.recordEnd > folded {
-			key := eventPage{change.Event, change.Page}
-			f.unfolded[key] = append(f.unfolded[key], dated)
+			f.unfolded.add(&change, record.To.Offset)
 		}
 	}
 	f.moveTo(record.To)
@@ -260,12 +247,5 @@ func (f *follower) forgetFolded(folded int64) {
 		return
 	}
 	f.folded = folded
-	unfolded := map[eventPage][]datedChange{} // a new map, since even a key keeps its record in memory
-	for _, changes := range f.unfolded {
-		changes = slices.DeleteFunc(changes, func(c datedChange) bool { return c.recordEnd <= folded })
-		if len(changes) > 0 {
-			unfolded[eventPage{changes[0].Event, changes[0].Page}] = changes
-		}
-	}
-	f.unfolded = unfolded
+	f.unfolded.dropUpTo(folded)
 }

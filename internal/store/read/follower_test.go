@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/journal"
@@ -38,7 +39,9 @@ func TestReadsDeliveredTwiceOrOutOfOrderChangeNothing(t *testing.T) {
 			}
 			c.wantPage(active, want[:seen]...)
 			c.wantResult(days, want[:seen]...)
-			if got := len(c.follower.unfolded[eventPage{event: "active"}]); got != seen || t.Failed() {
+			var sheet bitpage.GrowingSheet
+			c.follower.unfolded.addTo(&sheet, sheetOf(active))
+			if got := len(sheet.Sheet().AppendUsers(nil, "active")); got != seen || t.Failed() {
 				t.Fatalf("seed %d: %d unfolded changes are kept after %d records", seed, got, seen)
 			}
 		}

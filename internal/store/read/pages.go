@@ -35,8 +35,10 @@ type fetchHint struct {
 // queuedPage is one page of a round trip.
 type queuedPage struct {
 	users bitpage.Parts
-	// sheet takes the place of users for a sheet that is read for a pattern.
+	// sheet takes the place of users for a sheet.
 	sheet bitpage.Sheet
+	// repeats, unless it is 0, is how many pages earlier the trip has the same sheet, for another event of its slot.
+	repeats int
 	// fetch is nil if the cache had the page.
 	fetch *pageFetch
 }
@@ -83,6 +85,9 @@ func (queue *pageQueue) next(ctx context.Context, use func([]queuedPage) error) 
 				return err
 			}
 		}
+		if page.repeats > 0 {
+			page.sheet = pages[i-page.repeats].sheet
+		}
 		queue.hints[i].cameEarly = ready < i
 		if ready == i {
 			ready++
@@ -115,17 +120,31 @@ func (queue *pageQueue) planTrip() (*store.Trip, []queuedPage) {
 	pages := make([]queuedPage, 0, min(len(queue.refs), store.PagesPerTrip))
 	var cached bitpage.Parts // one array for all the pages
 	wants := map[bitpage.Page]store.Want{}
+	sheetsAt := map[store.Ref]int{}
 	for i, ref := range queue.refs {
+		if ref.Sheet {
+			key := keyOf(ref)
+			if first, isRepeat := sheetsAt[key]; isRepeat {
+				pages = append(pages, queuedPage{repeats: i - first})
+				continue
+			}
+			sheetsAt[key] = i
+		}
 		halfRead := queue.hints[i].halfRead
 		before := len(cached)
+		var sheet bitpage.Sheet
 		var found bool
-		cached, found = q.reader.cache.page(cached, ref)
+		if ref.Sheet {
+			sheet, found = q.reader.cache.sheet(ref)
+		} else {
+			cached, found = q.reader.cache.page(cached, ref)
+		}
 		if found {
 			if halfRead != nil { // another query has been quicker
 				q.reader.cache.abandon(halfRead.load.entry)
 				queue.hints[i].halfRead = nil
 			}
-			pages = append(pages, queuedPage{users: cached[before:]})
+			pages = append(pages, queuedPage{users: cached[before:], sheet: sheet})
 			continue
 		}
 		if halfRead != nil {
@@ -137,7 +156,7 @@ func (queue *pageQueue) planTrip() (*store.Trip, []queuedPage) {
 		}
 
 		looksInside := q.looksInside(ref, queue.only)
-		keep := !looksInside && !ref.Shared && !queue.skipCache
+		keep := !looksInside && !queue.skipCache
 		load := q.reader.followers[ref.Page.Lane].beginPage(ref, keep, q.found.Policy.Calendar.Expires(ref.Bucket))
 		fetch := &pageFetch{load: load}
 		fetch.stored = store.StoredPage{Ref: ref, At: ref.Location(), Known: load.known, Size: queue.hints[i].size}
@@ -161,6 +180,7 @@ func (queue *pageQueue) planTrip() (*store.Trip, []queuedPage) {
 
 // looksInside reports whether Redis is asked for the few users who matter instead of the page.
 // Recent pages are worth having for several users, since the journal keeps them current for the next query.
+// A recent sheet is even for one, since it serves all the events of its slot.
 func (q *Query) looksInside(ref store.Ref, only bitpage.Pages) bool {
 	const (
 		severalUsers  = 8
@@ -172,6 +192,9 @@ func (q *Query) looksInside(ref store.Ref, only bitpage.Pages) bool {
 	}
 	users := only[ref.Page].GetCardinality()
 	isRecent := q.now.Unix()-ref.Bucket.End < recentSeconds
+	if ref.Sheet && isRecent {
+		return false
+	}
 	return users < severalUsers || (users <= mostUsers && !isRecent)
 }
 
@@ -203,10 +226,10 @@ func (queue *pageQueue) takeFetched(ctx context.Context, page *queuedPage, now t
 	if known := &q.lanes[lane]; !slices.Contains(known.heads, stored.Lane.Head) {
 		known.heads = append(known.heads, stored.Lane.Head)
 	}
-	if stored.Ref.Shared { // its entry was never kept
-		page.sheet = stored.Sheet()
+	if load := page.fetch.load; stored.Ref.Sheet {
+		page.sheet = follower.fillSheet(load, stored.Copy().Sheet, stored.Lane.Head)
 	} else {
-		page.users = follower.fillPage(page.fetch.load, stored.Copy(), stored.Lane.Head)
+		page.users = follower.fillPage(load, stored.Copy(), stored.Lane.Head)
 	}
 	return nil
 }

@@ -61,6 +61,9 @@ type planRun struct {
 	visits []queuedVisit
 	// refs is the stored pages that the visits need, in their order.
 	refs []store.Ref
+	// sheets and lists are kept for their capacity.
+	sheets []bitpage.Sheet
+	lists  []bitpage.Offsets
 }
 
 // queuedVisit gathers one source's users in one page.
@@ -70,7 +73,7 @@ type queuedVisit struct {
 	// unread is how many of its stored pages are still to come.
 	unread int
 	users  bitpage.Parts
-	// events is a pattern's users in sheets. It may belong to the cache once unread is 0.
+	// events takes the place of users for VisitEvent. It may belong to the cache once unread is 0.
 	events usersByEvent
 	// entry is the cached result to fill with the users, or nil.
 	entry *cacheEntry
@@ -162,16 +165,38 @@ func (r *planRun) newVisit(page bitpage.Page, index int) queuedVisit {
 
 	before := len(r.refs)
 	r.refs = r.appendRefs(r.refs, source, page)
-	visit.unread = len(r.refs) - before
 	looksInside := func(ref store.Ref) bool { return q.looksInside(ref, r.plan.Only) }
 	if worthCaching && !slices.ContainsFunc(r.refs[before:], looksInside) {
 		visit.entry = r.beginCached(&visit)
 	}
-	// This comes after the entry is begun, so that every unfolded change is in one of the two.
-	if hasUsers && ident.IsPattern(source.Event) {
-		visit.events = q.reader.followers[page.Lane].unfoldedOf(source, page)
-	}
+	// This comes after the entry is begun, so that every change is in the sheets or reaches the entry.
+	var missing []store.Ref
+	r.sheets, missing = q.reader.cache.takeSheets(r.sheets[:0], r.refs[before:])
+	r.addSheets(&visit, r.sheets)
+	r.refs = r.refs[:before+len(missing)]
+	visit.unread = len(missing)
 	return visit
+}
+
+// addSheets gives a visit its source's users in some sheets.
+func (r *planRun) addSheets(visit *queuedVisit, sheets []bitpage.Sheet) {
+	source := &r.plan.Sources[visit.source]
+	if r.isByEvent(*source) {
+		if visit.events == nil {
+			visit.events = usersByEvent{}
+		}
+		for _, sheet := range sheets {
+			visit.events.addSheet(sheet, source.Event)
+		}
+		return
+	}
+	r.lists = r.lists[:0]
+	for _, sheet := range sheets {
+		r.lists = sheet.AppendUsers(r.lists, source.Event)
+	}
+	if len(r.lists) > 0 {
+		visit.users = append(visit.users, bitpage.BitmapOfAll(r.lists))
+	}
 }
 
 // isWorthCaching reports whether a source's users get a cached result. A page of one bucket is in the
@@ -217,7 +242,7 @@ func (r *planRun) appendRefs(refs []store.Ref, source store.Source, page bitpage
 	isOwner := r.plan.VisitEvent != nil && !slices.Contains(r.query.events, source.Event)
 	switch {
 	case r.isByEvent(source):
-		return found.AppendSharedRefs(refs, source, page)
+		return found.AppendSheetRefs(refs, source, page)
 	case isOwner: // its pattern brings what is in sheets
 		buckets := found.Registry[source.Event][page].Among(source.Buckets)
 		return store.AppendRefs(refs, store.Ref{Event: source.Event, Page: page}, buckets)
@@ -251,20 +276,17 @@ func (r *planRun) deliver(pages []queuedPage) error {
 		visit := &r.visits[0]
 		source := r.plan.Sources[visit.source]
 		own := min(visit.unread, len(pages))
+		r.sheets = r.sheets[:0]
 		for _, page := range pages[:own] {
 			visit.users = append(visit.users, page.users...)
-			if visit.events != nil {
-				visit.events.addSheet(page.sheet, source.Event)
-			}
+			r.sheets = append(r.sheets, page.sheet)
+		}
+		if own > 0 {
+			r.addSheets(visit, r.sheets)
 		}
 		pages = pages[own:]
 		visit.unread -= own
 
-		isByEvent := r.isByEvent(source)
-		if !isByEvent && len(visit.events) > 0 {
-			visit.users = append(visit.users, visit.events.union())
-			clear(visit.events)
-		}
 		if visit.unread > 0 {
 			if len(visit.users) > 1 { // so that only one round trip's pages are held
 				visit.users = bitpage.Parts{bitpage.Union(visit.users)}
@@ -273,7 +295,7 @@ func (r *planRun) deliver(pages []queuedPage) error {
 		}
 
 		var err error
-		if isByEvent {
+		if r.isByEvent(source) {
 			err = r.visitEvents(visit)
 		} else {
 			err = r.visitUsers(visit)

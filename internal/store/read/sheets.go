@@ -1,82 +1,87 @@
 package read
 
 import (
-	"slices"
-	"strings"
-
-	"github.com/RoaringBitmap/roaring/v2"
-
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// usersByEvent is the users that each of a pattern's events has in one page of some sheets.
-type usersByEvent map[string]bitpage.Offsets
+// cachedSheet is the content of a sheet: all its events' users, still encoded, with the journal's unfolded ones.
+// Every event of its slot and every pattern reads this one copy.
+type cachedSheet struct {
+	users bitpage.GrowingSheet
+}
 
-// eventBytes is what one event of a usersByEvent takes, apart from its name and its users.
-const eventBytes = 64
-
-// add copies the name and the users, and returns by how many bytes the map has grown.
-func (u usersByEvent) add(event string, users bitpage.Offsets) int64 {
-	before, known := u[event]
-	event = strings.Clone(event) // an assignment replaces the key too
-	if !known {
-		u[event] = cloneOffsets(users)
-		return int64(eventBytes + len(event) + len(users))
+func (s *cachedSheet) apply(change datedChange) (grown int64, ok bool) {
+	const spareBytes = 64 << 10
+	sorted, added := s.users.Bytes()
+	if change.Users == "" || added > sorted+spareBytes { // nobody reads it, and reading it again is as cheap
+		return 0, false
 	}
-	after := before.Or(users)
-	u[event] = after
-	return int64(len(after) - len(before))
+	before := s.bytes()
+	s.users.Add(change.Event, change.Users)
+	return s.bytes() - before, true
 }
 
-func (u usersByEvent) addSheet(sheet bitpage.Sheet, pattern string) {
-	prefix := strings.TrimSuffix(pattern, "*")
-	sheet.EachWith(prefix, func(event []byte, users bitpage.Offsets) { u.add(string(event), users) })
+// settle sorts the added users in once they are many. Each read goes through them all, whereas sorting copies the sheet.
+func (s *cachedSheet) settle() bool {
+	const fewBytes = 1 << 10
+	sorted, added := s.users.Bytes()
+	if added <= fewBytes+sorted/16 {
+		return false
+	}
+	s.users.Compact()
+	return true
 }
 
-func (u usersByEvent) union() *roaring.Bitmap {
-	var all []uint32
-	for _, users := range u {
-		for i := range users.Len() {
-			all = append(all, users.At(i))
+func (s *cachedSheet) inherit(known content) { s.users.SetStored(known.(*cachedSheet).users.Stored()) }
+func (s *cachedSheet) forgetChanges()        { s.users.Reset() }
+
+func (s *cachedSheet) bytes() int64 {
+	sorted, added := s.users.Bytes()
+	return int64(sorted + added)
+}
+
+// slotNames has a text for each slot, which stands for all its events in the cache's keys.
+var slotNames = func() (names [bitpage.Slots]string) {
+	for slot := range names {
+		names[slot] = string(rune(slot))
+	}
+	return names
+}()
+
+// keyOf returns what the cache knows a page by, which for a sheet is the same whichever event names it.
+func keyOf(ref store.Ref) store.Ref {
+	if ref.Sheet {
+		ref.Event = slotNames[bitpage.SlotOf(ref.Event)]
+	}
+	return ref
+}
+
+// takeSheets appends to sheets those of the refs that the cache has as current sheets.
+// It moves the other refs to the front, and returns them too.
+func (c *cache) takeSheets(sheets []bitpage.Sheet, refs []store.Ref) (_ []bitpage.Sheet, missing []store.Ref) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	missing = refs[:0]
+	for _, ref := range refs {
+		var e *cacheEntry
+		if ref.Sheet {
+			e, _ = c.pages.Get(keyOf(ref))
+		}
+		if c.prepare(e) {
+			sheets = append(sheets, e.content.(*cachedSheet).users.Sheet())
+		} else {
+			missing = append(missing, ref)
 		}
 	}
-	slices.Sort(all)
-	return roaring.BitmapOf(all...)
+	return sheets, missing
 }
 
-// eventsResult is a pattern's users in one page, as far as sheets hold them, with each event's apart.
-// Queries read its map under the cache's lock.
-type eventsResult struct {
-	pattern *store.Source
-	users   usersByEvent
-	size    int64
+// sheet returns a sheet, if the cache has it and it is current.
+func (c *cache) sheet(ref store.Ref) (sheet bitpage.Sheet, found bool) {
+	var one [1]bitpage.Sheet
+	_, missing := c.takeSheets(one[:0], []store.Ref{ref})
+	return one[0], len(missing) == 0
 }
 
-func (e *eventsResult) apply(change datedChange) (grown int64, ok bool) {
-	if !change.Unfolded || !change.addsTo(e.pattern) {
-		return 0, true
-	}
-	if e.users == nil {
-		e.users = usersByEvent{}
-	}
-	grown = e.users.add(change.Event, change.Users)
-	e.size += grown
-	return grown, true
-}
-
-// fill takes over the map that was read, and adds to it what the journal has brought meanwhile.
-func (e *eventsResult) fill(read usersByEvent) {
-	for event, users := range e.users {
-		read.add(event, users)
-	}
-	e.users = read
-	e.size = 0
-	for event, users := range read {
-		e.size += int64(eventBytes + len(event) + len(users))
-	}
-}
-
-func (*eventsResult) settle() bool   { return false }
-func (*eventsResult) forgetChanges() {} // a query may still be reading them
-func (e *eventsResult) bytes() int64 { return e.size }
+func (s *cachedUsers) inherit(known content) { s.base = known.(*cachedUsers).base }
