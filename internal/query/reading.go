@@ -182,12 +182,23 @@ func (r *Reading) placeNames(ctx context.Context, sources []store.Source, pendin
 		return nil
 	}
 	list := slices.Collect(maps.Keys(names))
-	var err error
-	r.dictionary, r.bits, err = r.engine.store.LookUp(ctx, list, scope.pinned...)
+	dictionary, err := r.stored.Dictionary(ctx, r.stored.Lanes()&scope.lanes())
 	if err != nil {
 		return err
 	}
-	r.stored.Use(r.dictionary)
+	r.dictionary = *dictionary
+	r.bits = map[string]bitpage.Bit{}
+	isUnconfirmed := func(earlier store.Dictionary) bool { return !dictionary.Confirms(&earlier) }
+	if len(list) > 0 || slices.ContainsFunc(scope.pinned, isUnconfirmed) {
+		_, r.bits, err = r.engine.store.LookUp(ctx, list, append(scope.pinned, *dictionary)...)
+		if err != nil {
+			return err
+		}
+	}
+	latest := dictionary.LatestVersions()
+	maps.DeleteFunc(r.bits, func(_ string, bit bitpage.Bit) bool {
+		return bit.Page.Base()+bit.Offset >= latest[bit.Page.Lane.Partition()].Count
+	})
 	r.unassigned = placeUnassigned(list, r.bits)
 	return nil
 }

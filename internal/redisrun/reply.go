@@ -66,13 +66,19 @@ func decode(item, target any) (fits bool) {
 	case *map[string]string:
 		var joined string
 		joined, fits = item.(string)
-		texts := strings.Split(joined, "\x00")
-		*target = make(map[string]string, len(texts)/2)
-		for ; len(texts) >= 2; texts = texts[2:] {
-			(*target)[texts[0]] = texts[1]
-		}
+		*target = ParseHash(joined)
 	}
 	return fits
+}
+
+// ParseHash reads a hash that a script has returned as one text, with its keys and values parted by NUL.
+func ParseHash(text string) map[string]string {
+	texts := strings.Split(text, "\x00")
+	hash := make(map[string]string, len(texts)/2)
+	for ; len(texts) >= 2; texts = texts[2:] {
+		hash[texts[0]] = texts[1]
+	}
+	return hash
 }
 
 func listOf[T any](item any) ([]T, bool) {

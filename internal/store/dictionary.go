@@ -84,6 +84,27 @@ type partitionState struct {
 	erasing      bitpage.Pages
 }
 
+// Set records a lane of names as a script has found it. The stamp is its erase version and then its "reclaimed".
+func (d *Dictionary) Set(lane bitpage.Lane, version DictionaryVersion, stamp string, erasing bitpage.Pages) {
+	d.partitions[lane.Partition()] = partitionState{versions: DictionaryVersions{version}, eraseVersion: stamp, erasing: erasing}
+}
+
+// Has reports whether a lane of names has been looked at.
+func (d *Dictionary) Has(lane bitpage.Lane) bool { return d.Versions(lane) != nil }
+
+// Confirms reports whether the dictionary has every version of an earlier one, whose ordinals then mean the same.
+// If not, only Redis can tell.
+func (d *Dictionary) Confirms(earlier *Dictionary) bool {
+	for i, partition := range &earlier.partitions {
+		for _, version := range partition.versions {
+			if version.Count > 0 && !slices.Contains(d.partitions[i].versions, version) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
 // Versions returns what scripts must check before they use the lane's ordinals. A nil dictionary asks nothing.
 func (d *Dictionary) Versions(lane bitpage.Lane) DictionaryVersions {
 	if d == nil || !lane.HoldsNames() {

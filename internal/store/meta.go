@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -105,6 +103,9 @@ type Meta struct {
 	noTTL bool
 	// listDamage says whether a script has found that the list of events lacks some, and how surely.
 	listDamage string
+	// sheetPages is the pages that have sheets. If the list is damaged, it may lack some.
+	sheetPages         sheetPages
+	sheetListIsDamaged bool
 
 	// stored is the text of each field, which a compare-and-set must quote exactly. It never changes.
 	// The methods below parse the fields that are too costly to parse for every query.
@@ -138,6 +139,7 @@ func parseMeta(hash map[string]string) Meta {
 	for lane := range bitpage.Lanes {
 		m.LaneEpochs[lane] = hash[laneField(lane)]
 	}
+	m.sheetPages, m.sheetListIsDamaged = parseSheetPages(hash[sheetsField])
 	m.Drop, m.IsDropping = ParseDrop(hash[droppingField])
 	if m.TTLsRemovedAt == 0 { // while days have TTLs, any eviction may take one
 		m.daysEvictedAt = m.EvictedAt
@@ -187,6 +189,9 @@ func ParseDrop(text string) (drop Drop, ok bool) {
 // The field is "LOST_AT UNTIL". It names its loss so that a later one covers all history again,
 // whichever release records it.
 func (m *Meta) RestoredUntil(lostAt int64) int64 {
+	if lostAt == 0 { // as nearly always, and a failed parse is slow
+		return 0
+	}
 	var loss, until int64
 	if _, err := fmt.Sscan(m.stored[restoredField], &loss, &until); err != nil || loss != lostAt {
 		return 0
@@ -207,27 +212,6 @@ func (m *Meta) damagedEvents() (events []string) {
 		}
 	}
 	return events
-}
-
-// sheetPages returns the pages that have sheets, from "COUNT PAGE ...".
-// Unless the count is right, the list is damaged and may lack some.
-func (m *Meta) sheetPages() (pages map[bitpage.Page]bool, isDamaged bool) {
-	pages = map[bitpage.Page]bool{}
-	count, fields, _ := strings.Cut(m.stored[sheetsField], " ")
-	for field := range strings.FieldsSeq(fields) {
-		if page, ok := parsePageField(field); ok && page != InSheets {
-			pages[page] = true
-		}
-	}
-	return pages, count != strconv.Itoa(len(pages))
-}
-
-func formatSheetPages(pages map[bitpage.Page]bool) string {
-	fields := []string{strconv.Itoa(len(pages))}
-	for _, page := range slices.SortedFunc(maps.Keys(pages), bitpage.Page.Compare) {
-		fields = append(fields, pageField(page))
-	}
-	return strings.Join(fields, " ")
 }
 
 // refused returns the spans of time in which marks were refused at a limit, from "START-END ...".

@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"context"
-	_ "embed"
 	"slices"
 	"time"
 
@@ -12,12 +11,7 @@ import (
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
-var (
-	//go:embed lua/metadata.lua
-	metadataLua string
-
-	metadataScript = NewScript(RegistryLua, metadataLua)
-)
+var metadataScript = NewScript(RegistryLua, MetadataLua, "return readMetadata()")
 
 // Metadata is the meta and some of the registry at one instant.
 type Metadata struct {
@@ -32,12 +26,13 @@ type Metadata struct {
 	// Registry has the entries of the events that were asked for.
 	Registry map[string]map[bitpage.Page]DayRange
 	Groups   map[string]*Group // by pattern, as the caller has added them
-	// SheetPages is the pages in which any event has sheets.
+	// SheetPages is the pages in which any event has sheets. Reads share the map, so it must not be changed.
 	SheetPages map[bitpage.Page]bool
 	// RegistryEra changes whenever entries have rightly gone before their time:
 	// with the meta, by a drop, or under another retention.
 	RegistryEra string
 
+	sortedSheetPages   []bitpage.Page
 	sheetListIsDamaged bool
 	garbage            map[string][]string // the fields of each event's registry key that mean nothing
 	// recordedLosses is how many of the losses that this process has found were in the meta when it was read.
@@ -57,8 +52,16 @@ func (s *Store) ReadEventList(ctx context.Context) (Metadata, error) {
 
 // ExtraCalls is calls that share the round trip of a read of the metadata, and afterwards their results.
 type ExtraCalls struct {
-	Calls   []redisrun.Call
+	Calls []redisrun.Call
+	// Joined, unless it is nil, does the work of a single call in the metadata's own script, which saves Redis
+	// starting another. It returns the reply of readMetadata in [MetadataLua], and then that of the call.
+	Joined *redisrun.Script
+
 	Results []redisrun.Result
+	// WasJoined is set if that has worked, so that the result and the metadata are of one instant.
+	WasJoined bool
+	// JoinIsCrossSlot is set if the server will never run such a script.
+	JoinIsCrossSlot bool
 }
 
 // MetadataScope is what a read of the metadata covers beside the meta.
@@ -87,17 +90,15 @@ func (s *Store) readMetadata(ctx context.Context, scope MetadataScope) (Metadata
 	} else if err := s.adopt(ctx, known, &found); err != nil {
 		return Metadata{}, err
 	}
-	// Only now, since adopt may have replaced the meta with one that another process has made meanwhile.
-	found.SheetPages, found.sheetListIsDamaged = found.Meta.sheetPages()
+	found.setSheetPages(found.Meta.sheetPages) // only now, since adopt may have replaced the meta
+	found.sheetListIsDamaged = found.Meta.sheetListIsDamaged
 	return found, s.migrate(ctx, found.Meta.format)
 }
 
 // fetchMetadata takes one round trip, unless the events have many entries.
 func (s *Store) fetchMetadata(ctx context.Context, scope MetadataScope) (Metadata, error) {
 	found := Metadata{
-		Registry: make(map[string]map[bitpage.Page]DayRange, len(scope.Events)),
-		garbage:  map[string][]string{},
-
+		Registry:       make(map[string]map[bitpage.Page]DayRange, len(scope.Events)),
 		recordedLosses: s.heads.recordedLosses(),
 	}
 	// Most events have one entry, so the first scripts are given many. A script stops when
@@ -121,25 +122,44 @@ func (s *Store) fetchSomeMetadata(
 	if len(runs) == 0 {
 		runs = append(runs, nil)
 	}
-	extra := cmp.Or(scope.Extra, &ExtraCalls{})
-	calls := make([]redisrun.Call, len(runs), len(runs)+len(extra.Calls))
+	calls := make([]redisrun.Call, len(runs))
 	for i, events := range runs {
 		calls[i] = s.metadataCall(scope.EventList, events)
 	}
-	results := s.Redis.Run(ctx, append(calls, extra.Calls...)...)
-	extra.Results = results[len(runs):]
-	for i, events := range runs {
-		read, err := found.scan(results[i], events)
+	for i, result := range s.runWithExtra(ctx, calls, cmp.Or(scope.Extra, &ExtraCalls{})) {
+		read, err := s.scanMetadata(found, result, runs[i])
 		if err != nil {
 			return nil, err
 		}
-		rest = append(rest, events[read:]...)
+		rest = append(rest, runs[i][read:]...)
 	}
 	return rest, nil
 }
 
+// runWithExtra returns the results of the metadata's calls, and leaves those of the others in extra.
+func (s *Store) runWithExtra(ctx context.Context, calls []redisrun.Call, extra *ExtraCalls) []redisrun.Result {
+	if extra.Joined != nil && len(calls) == 1 && len(extra.Calls) == 1 {
+		own, other := calls[0], extra.Calls[0]
+		joined := extra.Joined.Call(slices.Concat(own.Keys, other.Keys), slices.Concat(own.Args, other.Args)...)
+		joined.ReplyBytes = own.ReplyBytes + other.ReplyBytes
+		results := make([]redisrun.Result, 2)
+		err := s.Redis.RunOne(ctx, joined, &results[0].Reply, &results[1].Reply)
+		// If Redis has refused, the calls are tried apart, since the metadata may be sound.
+		if err == nil || !redisrun.CauseOf(err).Answered() {
+			results[0].Err = err
+			extra.Results = results[1:]
+			extra.WasJoined = true
+			return results[:1]
+		}
+		extra.JoinIsCrossSlot = redisrun.CauseOf(err) == redisrun.CrossSlot
+	}
+	results := s.Redis.Run(ctx, append(calls, extra.Calls...)...)
+	extra.Results = results[len(calls):]
+	return results[:len(calls)]
+}
+
 func (s *Store) metadataCall(listEvents bool, events []string) redisrun.Call {
-	call := metadataScript.Call([]string{s.Keys.Meta(), s.Keys.Events()}, listEvents)
+	call := metadataScript.Call([]string{s.Keys.Meta(), s.Keys.Events()}, listEvents, len(events))
 	for _, event := range events {
 		call.Keys = append(call.Keys, s.Keys.Registry(event))
 		call.Args = append(call.Args, event)
@@ -148,14 +168,14 @@ func (s *Store) metadataCall(listEvents bool, events []string) redisrun.Call {
 	return call
 }
 
-// scan takes in one script's reply, and returns how many of the events it has the entries of.
-func (m *Metadata) scan(result redisrun.Result, events []string) (read int, err error) {
-	var meta map[string]string
+// scanMetadata takes in one script's reply, and returns how many of the events it has the entries of.
+func (s *Store) scanMetadata(m *Metadata, result redisrun.Result, events []string) (read int, err error) {
+	var metaText string
 	var seconds int64
-	if err := result.Take(&meta, &seconds, &m.NamedEvents, &m.EventNames); err != nil {
+	if err := result.Take(&metaText, &seconds, &m.NamedEvents, &m.EventNames); err != nil {
 		return 0, err
 	}
-	m.Meta = parseMeta(meta)
+	m.Meta = s.metaOf(metaText)
 	m.RedisTime = time.Unix(seconds, 0)
 	if m.RegistryEra == "" {
 		m.RegistryEra = m.Meta.registryEra
@@ -168,9 +188,32 @@ func (m *Metadata) scan(result redisrun.Result, events []string) (read int, err 
 		if err := result.Take(&hash); err != nil {
 			return 0, err
 		}
-		m.Registry[event], m.garbage[event] = parseRegistry(hash)
+		var garbage []string
+		m.Registry[event], garbage = parseRegistry(hash)
+		if garbage != nil {
+			if m.garbage == nil {
+				m.garbage = map[string][]string{}
+			}
+			m.garbage[event] = garbage
+		}
 	}
 	return read, nil
+}
+
+// parsedMeta is a meta, and the text that it was parsed from.
+type parsedMeta struct {
+	text string
+	meta Meta
+}
+
+// metaOf parses the meta only if it has changed, which it seldom has between two queries.
+func (s *Store) metaOf(text string) Meta {
+	last := s.lastMeta.Load()
+	if last == nil || last.text != text {
+		last = &parsedMeta{text: text, meta: parseMeta(redisrun.ParseHash(text))}
+		s.lastMeta.Store(last)
+	}
+	return last.meta
 }
 
 // OldestStored is the oldest day that may still have pages. It goes by the

@@ -69,7 +69,6 @@ func (c *RegistryCache) noteRead(found *Metadata, events []string, seen []map[bi
 	if len(events) == 0 {
 		return
 	}
-	sheetLanes := lanesOf(found.SheetPages)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.enter(found.RegistryEra)
@@ -80,10 +79,7 @@ func (c *RegistryCache) noteRead(found *Metadata, events []string, seen []map[bi
 			cached.pages = pages
 		}
 		cached.wasRead = true
-		cached.lanes = lanesOf(pages)
-		if _, hasSheets := pages[InSheets]; hasSheets {
-			cached.lanes |= sheetLanes
-		}
+		cached.lanes = found.lanesOfEntries(pages)
 		if len(cached.pages) == 0 && len(c.events) > mostEvents {
 			delete(c.events, event)
 		} else {
@@ -92,10 +88,22 @@ func (c *RegistryCache) noteRead(found *Metadata, events []string, seen []map[bi
 	}
 }
 
-func lanesOf[V any](pages map[bitpage.Page]V) (lanes bitpage.LaneSet) {
+// Lanes returns those in which the events and patterns that were read have pages.
+func (m *Metadata) Lanes() (lanes bitpage.LaneSet) {
+	for _, pages := range m.Registry {
+		lanes |= m.lanesOfEntries(pages)
+	}
+	return lanes
+}
+
+func (m *Metadata) lanesOfEntries(pages map[bitpage.Page]DayRange) (lanes bitpage.LaneSet) {
 	for page := range pages {
 		if page != InSheets {
 			lanes |= page.Lane.Set()
+			continue
+		}
+		for _, sheetPage := range m.sortedSheetPages {
+			lanes |= sheetPage.Lane.Set()
 		}
 	}
 	return lanes

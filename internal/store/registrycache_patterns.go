@@ -207,7 +207,7 @@ func (c *RegistryCache) addGroups(f *followedRegistry, found *Metadata, patterns
 		}
 		unread = append(unread, events...)
 	}
-	maps.Copy(found.SheetPages, f.sheetPages)
+	found.addSheetPages(f.sheetPages)
 	slices.Sort(unread)
 	return slices.Compact(unread)
 }

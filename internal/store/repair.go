@@ -366,7 +366,7 @@ func (s *Store) repairSheetList(ctx context.Context, found *Metadata, known map[
 	}
 	// If Redis refuses, or a writer has added a page meanwhile, the list stays for the next caller to repair.
 	s.Redis.Run(ctx, s.setMetaCall(sheetsField, found.Meta.stored[sheetsField], formatSheetPages(pages), lostAt))
-	found.SheetPages = pages
+	found.addSheetPages(pages)
 	found.sheetListIsDamaged = false
 	found.Meta.LostAt = lostAt
 	return nil

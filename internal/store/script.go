@@ -27,6 +27,8 @@ var (
 	JournalLua string
 	//go:embed lua/registry.lua
 	RegistryLua string
+	//go:embed lua/metadata.lua
+	MetadataLua string
 	//go:embed lua/session.lua
 	SessionLua string
 )

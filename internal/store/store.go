@@ -78,6 +78,7 @@ type Store struct {
 
 	allowEviction bool
 	known         atomic.Pointer[knownMeta] // nil until Redis has answered once
+	lastMeta      atomic.Pointer[parsedMeta]
 	mayNotMigrate atomic.Bool
 	noTTL         atomic.Bool
 	servers       serverWatch

@@ -18,7 +18,10 @@ import (
 var (
 	//go:embed lua/follow.lua
 	followLua    string
-	followScript = store.NewScript(store.VersionsLua, store.JournalLua, followLua)
+	followScript = store.NewScript(store.VersionsLua, store.JournalLua, followLua, "return followLanes()")
+	// joinedScript is all that a warm query asks of a single server.
+	joinedScript = store.NewScript(store.RegistryLua, store.MetadataLua, store.VersionsLua, store.JournalLua, followLua,
+		"return {readMetadata(), followLanes()}")
 )
 
 // firstReadBytes is room for several seconds of a busy lane, and leaves room for all lanes in any round trip.
@@ -45,6 +48,9 @@ type journalRead struct {
 	folded       int64
 	records      []journal.Record
 	erasing      bitpage.Pages
+	// names and namesStamp are for [store.Dictionary.Set].
+	names      store.DictionaryVersion
+	namesStamp string
 	// needsResync is set if the cursor's position is unknown, trimmed away or far behind.
 	// There are then no records, and cursor is the one to read from next.
 	needsResync bool
@@ -155,17 +161,25 @@ func (j *journalReader) takeRead(cursor journalCursor, result *redisrun.Result) 
 func parseLaneState(cursor journalCursor, state string) (*journalRead, error) {
 	const (
 		headField = iota
-		tagField
 		foldedField
+		eraseVersionField
+		tagField
 		epochField
 		writeVersionField
-		erasingField
+		reclaimedField
+		ordinalsField
+		allocationTagField
 		fieldCount
 	)
-	fields := strings.SplitN(state, " ", fieldCount)
+	var fields [fieldCount]string
+	erasing := state
+	for i := range fields {
+		fields[i], erasing, _ = strings.Cut(erasing, "\x00")
+	}
 	head, headErr := strconv.ParseInt(cmp.Or(fields[headField], "0"), 10, 64)
 	folded, foldedErr := strconv.ParseInt(cmp.Or(fields[foldedField], "0"), 10, 64)
-	if err := errors.Join(headErr, foldedErr); err != nil {
+	ordinals, ordinalsErr := strconv.ParseUint(cmp.Or(fields[ordinalsField], "0"), 10, 32)
+	if err := errors.Join(headErr, foldedErr, ordinalsErr); err != nil {
 		return nil, err
 	}
 	return &journalRead{
@@ -174,7 +188,9 @@ func parseLaneState(cursor journalCursor, state string) (*journalRead, error) {
 		writeVersion: fields[writeVersionField],
 		head:         journal.Position{Offset: head, Tag: fields[tagField]},
 		folded:       folded,
-		erasing:      store.ParseErasing(cursor.lane, strings.Fields(fields[erasingField])),
+		erasing:      store.ParseErasing(cursor.lane, strings.Fields(erasing)),
+		names:        store.DictionaryVersion{Count: uint32(ordinals), Tag: fields[allocationTagField]},
+		namesStamp:   fields[eraseVersionField] + fields[reclaimedField],
 	}, nil
 }
 
@@ -185,14 +201,18 @@ type firstCalls struct {
 	cursors [][]journalCursor
 }
 
-// firstCalls asks one script for all the lanes where Redis allows that, since starting a script costs more than
+// joinsLanes reports whether one script can read any lanes, and the metadata with them.
+func (j *journalReader) joinsLanes() bool { return j.store.Redis.IsOneServer() && !j.lanesApart.Load() }
+
+// firstCalls asks one script for everything where Redis allows that, since starting a script costs more than
 // following a lane.
 func (j *journalReader) firstCalls(cursors []journalCursor) *firstCalls {
-	lanesPerCall := 1
-	if j.store.Redis.IsOneServer() && !j.lanesApart.Load() {
-		lanesPerCall = int(bitpage.Lanes)
-	}
 	first := &firstCalls{}
+	lanesPerCall := 1
+	if j.joinsLanes() {
+		lanesPerCall = int(bitpage.Lanes)
+		first.extra.Joined = joinedScript
+	}
 	for some := range slices.Chunk(cursors, lanesPerCall) {
 		first.extra.Calls = append(first.extra.Calls, j.call(nil, firstReadBytes, some...))
 		first.cursors = append(first.cursors, some)
@@ -202,10 +222,10 @@ func (j *journalReader) firstCalls(cursors []journalCursor) *firstCalls {
 
 // eachFirstRead calls use with each read that the calls have brought. It passes over those that failed or had no room.
 func (j *journalReader) eachFirstRead(first *firstCalls, use func(*journalRead)) {
+	if first.extra.JoinIsCrossSlot {
+		j.lanesApart.Store(true)
+	}
 	for i, result := range first.extra.Results {
-		if redisrun.CauseOf(result.Err) == redisrun.CrossSlot {
-			j.lanesApart.Store(true)
-		}
 		for _, cursor := range first.cursors[i] {
 			read, err := j.takeRead(cursor, &result)
 			if err != nil {

@@ -23,7 +23,7 @@ type Query struct {
 	// events is those that the query was opened for by name.
 	events []string
 	found  store.Metadata
-	// dictionary says which ordinals the query is shown. Until it is set, none are.
+	// dictionary says which ordinals the query is shown. Each lane is as the query's first read of its journal found it.
 	dictionary store.Dictionary
 	lanes      [bitpage.Lanes]queryLane
 	// begun is the results that have been begun since the registry was last read.
@@ -45,7 +45,7 @@ func (r *Reader) Begin(ctx context.Context, among bitpage.LaneSet, selectors ...
 	for _, selector := range selectors {
 		if ident.IsPattern(selector) {
 			patterns = append(patterns, selector)
-			likely |= r.followedLanes()
+			likely |= r.probablyUsedLanes()
 		} else {
 			events = append(events, selector)
 			likely |= r.likelyLanes(selector, among)
@@ -80,13 +80,23 @@ func (r *Reader) Begin(ctx context.Context, among bitpage.LaneSet, selectors ...
 }
 
 // likelyLanes returns the lanes that are worth following for an event before the registry has been read.
-// Those of names are not, since they are followed again with the dictionary. See [Query.Use].
 func (r *Reader) likelyLanes(event string, among bitpage.LaneSet) bitpage.LaneSet {
-	lanes, known := r.Store.Registry.LikelyLanes(event)
-	if !known && among.Len() == 1 { // a question about one user
-		lanes = among
+	if lanes, known := r.Store.Registry.LikelyLanes(event); known {
+		return lanes & among
 	}
-	return lanes & among & bitpage.SmallIDLanes
+	if among.Len() == 1 { // a question about one user
+		return among
+	}
+	return r.probablyUsedLanes() & among
+}
+
+// probablyUsedLanes returns the lanes that have been followed. A new process tries them all, if that takes only one script.
+func (r *Reader) probablyUsedLanes() bitpage.LaneSet {
+	followed := r.followedLanes()
+	if followed == 0 && r.journals.joinsLanes() {
+		return bitpage.AllLanes
+	}
+	return followed
 }
 
 func (q *Query) addPatterns(ctx context.Context, patterns []string) error {
@@ -98,14 +108,14 @@ func (q *Query) addPatterns(ctx context.Context, patterns []string) error {
 	return err
 }
 
-// Use makes the query read names as a dictionary has them. Their journals must then be followed again, which checks
-// that the ordinals still mean the same.
-func (q *Query) Use(dictionary store.Dictionary) {
-	q.dictionary = dictionary
-	for lane := range (bitpage.AllLanes &^ bitpage.SmallIDLanes).All() {
-		q.lanes[lane].generation = 0
-	}
+// Dictionary catches up with the lanes of names among some, and returns the dictionary that the query goes by.
+// It lacks the lanes that the query has not looked at, so their names count as having no ordinal.
+func (q *Query) Dictionary(ctx context.Context, lanes bitpage.LaneSet) (*store.Dictionary, error) {
+	return &q.dictionary, q.catchUp(ctx, lanes&^bitpage.SmallIDLanes)
 }
+
+// Lanes returns those in which the events and patterns of the query have ever had pages.
+func (q *Query) Lanes() bitpage.LaneSet { return q.found.Lanes() }
 
 // Rollbacks catches up with some lanes, and returns a number that has grown
 // whenever Redis may have lost writes that this process had seen.

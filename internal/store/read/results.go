@@ -78,7 +78,8 @@ func (q *Query) hasCurrentRegistry(ctx context.Context) (bool, error) {
 	if !q.store.Registry.HasCurrentGroups(&q.found) {
 		return false, nil
 	}
-	if len(q.events) == 0 {
+	mayLackPages := func(e *cacheEntry) bool { return q.hasPassedRegistry(e.lane) }
+	if len(q.events) == 0 || !slices.ContainsFunc(q.begun, mayLackPages) {
 		return true, nil
 	}
 	latest, err := q.store.ReadMetadata(ctx, q.events...)

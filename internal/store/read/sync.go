@@ -1,6 +1,7 @@
 package read
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -21,6 +22,8 @@ type queryLane struct {
 	resync *journalCursor
 	// erasing is the small IDs that are being erased. The dictionary has the names.
 	erasing bitpage.Pages
+	// atRegistry is the lane's state at the instant at which the registry was read, or nil if that is not known.
+	atRegistry *journalRead
 	// heads is where the journal stood at each of the query's fetches.
 	heads []journal.Position
 	// masked counts the times that users were kept from the query.
@@ -84,6 +87,9 @@ func (q *Query) takeFirstReads(ctx context.Context, first *firstCalls) {
 		// An epoch can differ because a shard answered before the meta's did, or a proxy sent the script to another shard.
 		if read.epoch != "" && read.epoch == q.found.Meta.LaneEpochs[read.cursor.lane] {
 			q.follow(ctx, read)
+			if first.extra.WasJoined {
+				q.lanes[read.cursor.lane].atRegistry = read
+			}
 		}
 	})
 }
@@ -94,6 +100,11 @@ func (q *Query) follow(ctx context.Context, read *journalRead) {
 	q.checkForLoss(ctx, read)
 	known := &q.lanes[lane]
 	known.generation = 0
+	if !lane.HoldsNames() {
+		known.erasing = read.erasing
+	} else if !q.dictionary.Has(lane) { // later reads check that its ordinals still mean the same
+		q.dictionary.Set(lane, read.names, read.namesStamp, read.erasing)
+	}
 	if read.needsResync {
 		known.resync = &read.cursor
 		return
@@ -108,9 +119,19 @@ func (q *Query) follow(ctx context.Context, read *journalRead) {
 	if known.behind == 0 {
 		known.generation = generation
 	}
-	if !lane.HoldsNames() {
-		known.erasing = read.erasing
-	}
+}
+
+// hasPassedRegistry reports whether a lane's follower may have seen writes that came after the query read the registry.
+func (q *Query) hasPassedRegistry(lane bitpage.Lane) bool {
+	read := q.lanes[lane].atRegistry
+	return read == nil || !q.reader.followers[lane].isAt(read.head, read.writeVersion)
+}
+
+// isAt reports whether the follower has seen a lane as it was at some instant, and nothing since.
+func (f *follower) isAt(head journal.Position, writeVersion string) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.at == head && cmp.Or(f.unloggedWrite, head.Tag) == writeVersion
 }
 
 func (q *Query) checkForLoss(ctx context.Context, read *journalRead) {

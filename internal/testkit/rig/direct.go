@@ -66,10 +66,9 @@ func BeginQuery(t *testing.T, r *read.Reader, event string) (*read.Query, store.
 	t.Helper()
 	query, err := r.Begin(t.Context(), bitpage.AllLanes, event)
 	testkit.Must(t, err)
-	dictionary, _, err := r.Store.LookUp(t.Context(), nil)
+	dictionary, err := query.Dictionary(t.Context(), bitpage.AllLanes)
 	testkit.Must(t, err)
-	query.Use(dictionary)
-	return query, dictionary
+	return query, *dictionary
 }
 
 // WantAnswer checks the users of the minute, the hour and the day that hold a

@@ -1,28 +1,31 @@
 -- Tells a reader what is new in the journals of some lanes. Every warm query
 -- runs it, so it does no more than it must, and returns few items in a flat list.
--- Returns for each lane, until the bytes are used up: 'head its-tag fold-mark epoch write-version
--- users-being-erased...', the number of records, and those.
-local mostBytes, laneBytes = takeArgs(2)
+-- Returns for each lane, until the bytes are used up: its state as one text, the number of records, and those.
+-- The text is the fields below and then the users who are being erased, parted by NUL. Spaces part those users.
+local function followLanes()
+  local mostBytes, laneBytes = takeArgs(2)
 
-local room = tonumber(mostBytes)
-local reply, items = {}, 0
-for _ = 1, keysLeft() / 4 do
-  local stateKey, journalKey, namesKey, erasingKey = takeKeys(4)
-  local dictionaryVersions, offset = takeArgs(2) -- an offset of '' stands for the fold mark
-  if dictionaryVersions ~= '' and not hasVersions(namesKey, dictionaryVersions) then return redis.error_reply(STALE) end
+  local room = tonumber(mostBytes)
+  local reply, items = {}, 0
+  for _ = 1, keysLeft() / 4 do
+    local stateKey, journalKey, namesKey, erasingKey = takeKeys(4)
+    local dictionaryVersions, offset = takeArgs(2) -- an offset of '' stands for the fold mark
+    if dictionaryVersions ~= '' and not hasVersions(namesKey, dictionaryVersions) then return redis.error_reply(STALE) end
 
-  local head, tag, folded, epoch, writeVersion, eraseVersion =
-    unpack(call('HMGET', stateKey, 'head', 'last', 'folded', 'epoch', 'written', 'erased'))
-  if offset == '' then offset = folded or '0' end
-  local records = offset ~= head and recordsAfter(journalKey, offset, laneBytes) or {}
-  local erasing = eraseVersion and table.concat(call('SMEMBERS', erasingKey), ' ') or ''
+    local state = call('HMGET', stateKey,
+      'head', 'folded', 'erased', 'last', 'epoch', 'written', 'reclaimed', 'ordinals', 'tag')
+    local head, folded, eraseVersion = state[1], state[2], state[3]
+    for i = 1, #state do state[i] = state[i] or '' end
+    state[#state + 1] = eraseVersion and table.concat(call('SMEMBERS', erasingKey), ' ') or ''
+    if offset == '' then offset = folded or '0' end
+    local records = offset ~= head and recordsAfter(journalKey, offset, laneBytes) or {}
 
-  reply[items + 1] = (head or '') .. ' ' .. (tag or '') .. ' ' .. (folded or '') .. ' ' .. (epoch or '') .. ' '
-    .. (writeVersion or '') .. ' ' .. erasing
-  reply[items + 2] = #records
-  for i = 1, #records do reply[items + 2 + i] = records[i] end
-  items = items + 2 + #records
-  room = room - #(records[1] or '') -- only a first record can pass a lane's bytes
-  if room < 0 then break end
+    reply[items + 1] = table.concat(state, '\0')
+    reply[items + 2] = #records
+    for i = 1, #records do reply[items + 2 + i] = records[i] end
+    items = items + 2 + #records
+    room = room - #(records[1] or '') -- only a first record can pass a lane's bytes
+    if room < 0 then break end
+  end
+  return reply
 end
-return reply
