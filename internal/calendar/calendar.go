@@ -83,14 +83,14 @@ func (c Calendar) Buckets(instant int64) [len(Tiers)]Bucket {
 	day := c.day(start)
 	return [...]Bucket{
 		{Span: Span{start, start + minute}, Tier: Minute, Date: day.Date},
-		{Span: c.hour(start), Tier: Hour, Date: day.Date},
+		{Span: c.Hour(start), Tier: Hour, Date: day.Date},
 		day,
 	}
 }
 
-// hour returns the wall-clock hour of a minute, cut short where the zone's
+// Hour returns the wall-clock hour of a minute, cut short where the zone's
 // offset changes inside it, as on Lord Howe Island.
-func (c Calendar) hour(instant int64) Span {
+func (c Calendar) Hour(instant int64) Span {
 	offset := c.offset(instant)
 	start := floor(instant+offset, hour) - offset
 	span := Span{start, start + hour}

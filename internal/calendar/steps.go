@@ -130,11 +130,6 @@ func (c Calendar) usualStart(step Step, now time.Time) time.Time {
 	return c.Time(max(start, c.Oldest(step.Tier, now).Start))
 }
 
-// Finer returns the kept, whole buckets of the next finer tier within a bucket.
-func (c Calendar) Finer(b Bucket, now time.Time) []Bucket {
-	return c.Run(b.Tier-1, Span{max(b.Start, c.OldestWhole(b.Tier-1, now).Start), min(b.End, now.Add(Grace).Unix())})
-}
-
 // Split cuts a cover where the steps begin.
 func (c Calendar) Split(cover Cover, step Step) (parts []Cover) {
 	for rest := cover.Buckets; len(rest) > 0; {

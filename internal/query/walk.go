@@ -83,9 +83,6 @@ func (r *Reading) Pages(sources []store.Source) []bitpage.Page {
 // ignores reports whether a page has none of the users who matter.
 func (r *Reading) ignores(page bitpage.Page) bool { return r.only != nil && r.only[page] == nil }
 
-// Narrow makes later walks look for some of the scope's IDs alone. The caller may go on taking users out of them.
-func (r *Reading) Narrow(users bitpage.Pages) { r.only = users }
-
 // appendPending appends a source's undelivered marks in one page.
 func (r *Reading) appendPending(parts bitpage.Parts, source store.Source, page bitpage.Page) bitpage.Parts {
 	minutes := r.pending[source.Event][page]

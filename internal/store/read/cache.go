@@ -179,12 +179,12 @@ func useResult[C content](c *cache, spec *resultSpec, now time.Time, use func(C)
 }
 
 // beginResult returns an entry for a result that is about to be worked out.
-// It returns nil if another query is at it, or has done it.
+// It returns nil if another query is at it, or has done it, even if that still waits to be confirmed.
 func (c *cache) beginResult(spec resultSpec, result content, now time.Time) *cacheEntry {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	key := spec.key()
-	if known, found := c.results.Peek(key); found && (known.isLoading || c.isCurrent(known)) {
+	if known, found := c.results.Peek(key); found && (known.isLoading || c.isFollowed(known)) {
 		return nil
 	}
 	e := c.newEntry(spec.page.Lane, result, now.Add(spec.life))

@@ -1,0 +1,59 @@
+package query
+
+import (
+	"context"
+	"sort"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/store/read"
+)
+
+// LastSeen finds the newest minute in which the source has each of the scope's IDs, in Redis or pending. It calls
+// visit with the index of each ID that has one, and with the finest bucket around that minute that is still kept.
+func (r *Reading) LastSeen(
+	ctx context.Context, source store.Source, ids []string, visit func(id int, start int64, tier calendar.Tier),
+) error {
+	users := make([]bitpage.Bit, len(ids))
+	for i, id := range ids {
+		users[i] = r.BitOf(id)
+	}
+	found, err := r.stored.LastSeen(ctx, source, r.attempt.Now, users)
+	if err != nil {
+		return err
+	}
+	r.raiseByPending(found, source, users)
+
+	cal := &r.attempt.Calendar
+	oldestMinute := cal.OldestWhole(calendar.Minute, r.attempt.Now).Start
+	oldestHour := cal.OldestWhole(calendar.Hour, r.attempt.Now).Start
+	for i, recency := range found {
+		switch start, tier := recency.Start(), recency.Tier(); {
+		case recency == 0:
+		case tier == calendar.Day, tier == calendar.Hour && start >= oldestHour, tier == calendar.Minute && start >= oldestMinute:
+			visit(i, start, tier)
+		case start >= oldestHour:
+			visit(i, cal.Hour(start).Start, calendar.Hour)
+		default: // where no hour is kept, the source has days
+			day := sort.Search(len(source.Buckets), func(n int) bool { return source.Buckets[n].End > start })
+			visit(i, source.Buckets[day].Start, calendar.Day)
+		}
+	}
+	return nil
+}
+
+// raiseByPending raises each user's recency to that of their newest undelivered mark.
+func (r *Reading) raiseByPending(found []read.Recency, source store.Source, users []bitpage.Bit) {
+	pages := r.pending[source.Event]
+	if len(pages) == 0 {
+		return
+	}
+	for i, user := range users {
+		for _, pending := range pages[user.Page] {
+			if source.Holds(pending.minute) && pending.offsets.Contains(user.Offset) {
+				found[i] = max(found[i], read.RecencyOf(pending.minute, calendar.Minute))
+			}
+		}
+	}
+}
