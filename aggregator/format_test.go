@@ -118,7 +118,7 @@ func wantGolden(t *testing.T, golden, text string) {
 		`(epoch|written|lane:\w+) = "\S{13,}"`: "$1 = TOKEN",
 		`tag = "\w+"`:                          "tag = TAG",
 		`\\t\w{10}\\n`:                         `\tTAG\n`,
-		`lease = "\d+"`:                        "lease = TIME",
+		`(lease|folded_at) = "\d+"`:            "$1 = TIME",
 	} {
 		text = regexp.MustCompile(pattern).ReplaceAllString(text, stable)
 	}

@@ -3,67 +3,90 @@ package compact
 import (
 	"cmp"
 	"context"
-	_ "embed"
+	"time"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/store/journal"
 )
 
-// A fold moves the users of a journal's unfolded records into sheets. This file decides which lanes to fold, and
-// claims their records. fold_sheets.go folds one claim.
-
-var (
-	//go:embed lua/claim_records.lua
-	claimRecordsLua string
-
-	claimRecordsScript = store.NewScript(store.JournalLua, store.LeaseLua, claimRecordsLua)
-)
-
-// foldPriority says what a fold does when it meets another process in its lane.
-type foldPriority bool
-
+// A fold moves the users of a journal's unfolded records into sheets. This file decides when a lane is folded.
+// fold_claim.go reads its records, and fold_sheets.go folds them.
+//
+// Redis sends each rewritten sheet whole to its append-only file and its replicas, so folding often is costly.
+// But a new process must read all the records that wait, so they wait only while that saves much.
 const (
-	// givesWay leaves the lane for later if another process has the lease, or gets ahead of this fold.
-	givesWay foldPriority = false
-	// urgent ignores the lease, and tries again until the lane is folded.
-	urgent foldPriority = true
+	// rewrittenPerWaiting is how many bytes a fold may rewrite for each byte of records that it takes in.
+	rewrittenPerWaiting = 5
+	// mostWaitingBytes is half of what a journal holds before it refuses flushes.
+	mostWaitingBytes = 1 << 20
+	// longestWait keeps every record's wait under five minutes, even if its lane is looked at only once a minute.
+	longestWait = 230 * time.Second
 )
 
-// FoldOwn folds the lanes that this process has left unfolded users in since the last time.
+// isDue reports whether a lane should be folded now. The last fold tells what the next would rewrite.
+func isDue(look recordClaim) bool {
+	waiting := look.head - look.folded
+	// A failover can bring a server whose clock is behind.
+	sinceFold := (time.Duration(look.claimedAt-look.foldedAt) * time.Second).Abs()
+	isWorthIt := waiting >= min(look.foldBytes/rewrittenPerWaiting, mostWaitingBytes)
+	return waiting > 0 && (isWorthIt || max(sinceFold, look.knownFor) >= longestWait)
+}
+
+// FoldOwn folds those lanes that are due among the ones where this process has written since the last time,
+// and left records waiting.
 func (c *Compactor) FoldOwn(ctx context.Context) error {
 	lanes := c.store.TakeUnfolded()
-	if lanes == 0 {
-		return nil
-	}
-	err := c.foldLanes(ctx, lanes, givesWay)
+	err := c.foldIfDue(ctx, lanes)
 	if err != nil {
 		c.store.NoteUnfolded(lanes)
 	}
 	return err
 }
 
-// FoldAll folds every lane in use, which covers the processes that have ended.
+// FoldAll folds every lane that is due, which covers the processes that are idle or have ended.
 func (c *Compactor) FoldAll(ctx context.Context) error {
-	return c.foldLanes(ctx, bitpage.AllLanes, givesWay)
-}
-
-// Fold folds all that the lanes have logged so far, whoever has the lease.
-func (c *Compactor) Fold(ctx context.Context, lanes bitpage.LaneSet) error {
-	return c.foldLanes(ctx, lanes, urgent)
-}
-
-func (c *Compactor) foldLanes(ctx context.Context, lanes bitpage.LaneSet, priority foldPriority) error {
 	found, err := c.store.ReadMetadata(ctx)
 	if err != nil {
 		return err
 	}
-	if lanes == bitpage.AllLanes && priority == givesWay {
-		lanes = found.Meta.UsedLanes()
+	return c.foldIfDue(ctx, found.Meta.UsedLanes())
+}
+
+// Fold folds all that the lanes have logged so far, whether that is due or not, and whoever has the lease.
+func (c *Compactor) Fold(ctx context.Context, lanes bitpage.LaneSet) error {
+	found, err := c.store.ReadMetadata(ctx)
+	if err != nil {
+		return err
 	}
-	for _, claim := range c.claimRecords(ctx, lanes, priority) {
-		err = redisrun.Worst(err, c.foldLane(ctx, &found, claim, priority))
+	return c.eachLane(c.claimRecords(ctx, lanes, despiteLease), func(claim recordClaim) error {
+		return c.foldUrgently(ctx, &found, claim)
+	})
+}
+
+func (c *Compactor) foldIfDue(ctx context.Context, lanes bitpage.LaneSet) error {
+	var due []recordClaim
+	var lookErr error
+	for _, look := range c.claimRecords(ctx, lanes, lookOnly) {
+		lookErr = redisrun.Worst(lookErr, look.err)
+		if look.err == nil && isDue(look) {
+			due = append(due, look)
+		}
+	}
+	if len(due) == 0 {
+		return lookErr
+	}
+	found, err := c.store.ReadMetadata(ctx)
+	if err == nil {
+		err = c.eachLane(due, func(look recordClaim) error { return c.foldOrGiveWay(ctx, &found, look) })
+	}
+	return redisrun.Worst(lookErr, err)
+}
+
+// eachLane calls fold with each claim, and returns the worst error.
+func (c *Compactor) eachLane(claims []recordClaim, fold func(recordClaim) error) (err error) {
+	for _, claim := range claims {
+		err = redisrun.Worst(err, fold(claim))
 		isUnreachable := redisrun.StopsWork(err) && !redisrun.CauseOf(err).Answered()
 		if isUnreachable && !c.store.Redis.Sharded() {
 			break // each further lane could cost a timeout
@@ -72,102 +95,58 @@ func (c *Compactor) foldLanes(ctx context.Context, lanes bitpage.LaneSet, priori
 	return err
 }
 
-// foldLane folds one claim after another, until the fold mark has passed the head that the first one saw.
-// A damaged sheet does not stop it, and is reported at the end.
-func (c *Compactor) foldLane(ctx context.Context, found *store.Metadata, claim recordClaim, priority foldPriority) error {
-	lane, goal := claim.lane.Set(), claim.head
-	// Further claims ignore the lease in any case, since it is this process's own.
-	claimAgain := func() recordClaim { return c.claimRecords(ctx, lane, urgent)[0] }
-
-	retry := redisrun.Retry{Attempts: 1, If: redisrun.IsStale, Pause: true}
-	if priority == urgent {
-		retry.Attempts += redisrun.MaxConflicts
+// foldOrGiveWay leaves the lane for the next look if another process has the lease, or gets ahead of this fold.
+// It claims the lane only now, so that the lease does not run out while others are folded.
+func (c *Compactor) foldOrGiveWay(ctx context.Context, found *store.Metadata, look recordClaim) error {
+	lane := look.lane.Set()
+	claim := c.claimRecords(ctx, lane, unlessFoldedSince(look))[0]
+	damage, err := c.foldUpTo(ctx, found, claim, claim.head)
+	if !claim.isGranted || redisrun.IsStale(err) {
+		c.store.NoteUnfolded(lane) // the other process may stop at any point
 	}
+	if redisrun.IsStale(err) {
+		return damage
+	}
+	return cmp.Or(err, damage)
+}
+
+// foldUrgently tries again until the fold mark has passed the claim's head.
+func (c *Compactor) foldUrgently(ctx context.Context, found *store.Metadata, claim recordClaim) error {
+	goal := claim.head
 	var damage error
 	isRepeat := false
+	retry := redisrun.Retry{Attempts: 1 + redisrun.MaxConflicts, If: redisrun.IsStale, Pause: true}
 	err := retry.Do(ctx, func() error {
 		if isRepeat {
-			claim = claimAgain()
+			claim = c.claimRecords(ctx, claim.lane.Set(), despiteLease)[0]
 		}
 		isRepeat = true
-		for claim.err == nil && claim.isGranted && claim.folded < min(goal, claim.head) {
-			fold := newFold(c.store, found, claim)
-			if err := fold.run(ctx); err != nil {
-				return err
-			}
-			damage = cmp.Or(damage, fold.damage)
-			if fold.end.Offset >= goal {
-				return nil
-			}
-			claim = claimAgain()
-		}
-		if !claim.isGranted && claim.folded < claim.head {
-			c.store.NoteUnfolded(lane) // the process that has the lease may stop short of the newest records
-		}
-		return claim.err
+		met, err := c.foldUpTo(ctx, found, claim, goal)
+		damage = cmp.Or(damage, met)
+		return err
 	})
-
-	switch {
-	case !redisrun.IsStale(err):
-		return cmp.Or(err, damage)
-	case priority == givesWay:
-		c.store.NoteUnfolded(lane)
-		return damage
-	default:
+	if redisrun.IsStale(err) {
 		return redisrun.ErrConflict
 	}
+	return cmp.Or(err, damage)
 }
 
-// recordClaim is the oldest unfolded records of a lane, and the lane as it was when they were read.
-type recordClaim struct {
-	lane bitpage.Lane
-	err  error
-	// isGranted is false if there is nothing to fold, or if another process has the lease.
-	isGranted bool
-	records   []journal.Record
-
-	head         int64  // the offset at which the journal ends
-	headTag      string // the tag of the record that ends there
-	folded       int64  // the fold mark
-	eraseVersion string
-	keepRevision int64
-	erasing      bitpage.Pages // the users who are being erased
-}
-
-// claimRecords claims records in each of the lanes, in one round trip.
-func (c *Compactor) claimRecords(ctx context.Context, lanes bitpage.LaneSet, priority foldPriority) []recordClaim {
-	keys := c.store.Keys
-	var claims []recordClaim
-	var calls []redisrun.Call
-	for lane := range lanes.All() {
-		call := claimRecordsScript.Call(
-			[]string{keys.State(lane), keys.Journal(lane), keys.Erasing(lane)},
-			c.store.Now().Unix(), priority == urgent, redisrun.ScriptBytes)
-		call.ReplyBytes = redisrun.ScriptBytes
-		calls = append(calls, call)
-		claims = append(claims, recordClaim{lane: lane})
-	}
-	for i, result := range c.store.Redis.Run(ctx, calls...) {
-		claims[i].err = c.readClaim(&claims[i], result)
-	}
-	return claims
-}
-
-func (c *Compactor) readClaim(claim *recordClaim, result redisrun.Result) error {
-	var erasing, records []string
-	err := result.Scan(&claim.head, &claim.headTag, &claim.folded, &claim.eraseVersion,
-		&erasing, &claim.isGranted, &records, &claim.keepRevision)
-	if err != nil {
-		return err
-	}
-	c.store.NoteJournal(claim.lane, claim.head, claim.folded)
-	claim.erasing = store.ParseErasing(claim.lane, erasing)
-	for _, text := range records {
-		record, err := journal.Parse(claim.lane, text)
-		if err != nil {
-			return c.store.Redis.BadKey(c.store.Keys.Journal(claim.lane), err)
+// foldUpTo folds the claim, and then further ones if the fold mark is still short of the goal.
+// A damaged sheet does not stop it, and is returned apart.
+func (c *Compactor) foldUpTo(ctx context.Context, found *store.Metadata, claim recordClaim, goal int64) (damage, err error) {
+	for claim.err == nil && claim.isGranted && claim.folded < goal {
+		if err := c.extendClaim(ctx, &claim); err != nil {
+			return damage, err
 		}
-		claim.records = append(claim.records, record)
+		fold := newFold(c.store, found, claim)
+		if err := fold.run(ctx); err != nil {
+			return damage, err
+		}
+		damage = cmp.Or(damage, fold.damage)
+		if fold.end.Offset >= goal {
+			return damage, nil
+		}
+		claim = c.claimRecords(ctx, claim.lane.Set(), despiteLease)[0]
 	}
-	return nil
+	return damage, claim.err
 }

@@ -19,7 +19,7 @@ var (
 	//go:embed lua/fold.lua
 	foldLua string
 
-	foldScript = store.NewScript(store.JournalLua, store.ExpiryLua, store.SessionLua, store.RewriteLua, foldLua)
+	foldScript = store.NewScript(store.JournalLua, store.ExpiryLua, store.SessionLua, store.LeaseLua, store.RewriteLua, foldLua)
 )
 
 // fold is one attempt to move the unfolded users of a claim into sheets. If anything else changes the lane meanwhile,
@@ -39,6 +39,8 @@ type fold struct {
 	parked []journal.Change
 	// damage is the error of one such sheet.
 	damage error
+	// openBytes is the size of the fold's sheets of open buckets, which the next fold is likely to rewrite.
+	openBytes int
 }
 
 // sheetAddition is what a fold adds to one sheet.
@@ -153,6 +155,7 @@ func (f *fold) unfoldedChanges() iter.Seq[journal.Change] {
 }
 
 func (f *fold) addToSheets(ctx context.Context, sheets []*store.StoredPage) ([]store.Replacement, error) {
+	now := f.store.Now().Unix()
 	var replacements []store.Replacement
 	for _, sheet := range sheets {
 		addition := f.additions[sheet.Ref]
@@ -163,6 +166,9 @@ func (f *fold) addToSheets(ctx context.Context, sheets []*store.StoredPage) ([]s
 			f.park(ctx, sheet, addition)
 			continue
 		}
+		if sheet.Ref.Bucket.Holds(now) {
+			f.openBytes += bytesToWrite(entries)
+		}
 		// Even a sheet that has all the users is checked, since a failover may take them out again.
 		replacements = append(replacements, store.Replacement{
 			Page:  sheet,
@@ -172,6 +178,16 @@ func (f *fold) addToSheets(ctx context.Context, sheets []*store.StoredPage) ([]s
 		})
 	}
 	return replacements, nil
+}
+
+// bytesToWrite is about what Redis passes on for a sheet with these entries.
+func bytesToWrite(entries map[string]bitpage.Offsets) int {
+	const commandBytes, entryBytes = 120, 6 // with the key and the TTL; without the users
+	bytes := commandBytes
+	for _, users := range entries {
+		bytes += entryBytes + len(users)
+	}
+	return bytes
 }
 
 // noteBusyPages finds the added events that have enough users in a day's sheet to get keys of their own.
@@ -214,7 +230,11 @@ func (f *fold) finish(ctx context.Context) error {
 	for changes := range journal.Bodies(f.parked, redisrun.ScriptBytes) {
 		calls = append(calls, f.nextCall("park", changes, store.NewToken(), f.found.Policy.JournalTTL()))
 	}
-	calls = append(calls, f.nextCall("finish"))
+	foldedAt := f.claim.claimedAt
+	if len(f.parked) > 0 || f.end.Offset < f.claim.head {
+		foldedAt = 0 // older users still wait, so the lane stays due
+	}
+	calls = append(calls, f.nextCall("finish", foldedAt, f.openBytes))
 	return f.store.Redis.RunAll(ctx, calls)
 }
 

@@ -187,10 +187,13 @@ func (w *Writer) readWriteReply(lane bitpage.Lane, sent scriptWrites, result red
 	var lacksBitfield bool
 	var troubledPages []int64
 	var problems []string
-	var head int64
-	err := result.Scan(&lacksBitfield, &troubledPages, &problems, &head)
+	var head, folded int64
+	err := result.Scan(&lacksBitfield, &troubledPages, &problems, &head, &folded)
 	if err == nil {
 		w.store.NoteOwnHead(lane, w.lanes[lane].epoch, head)
+	}
+	if folded < head { // the records of busy pages pile up behind one that waits
+		w.store.NoteUnfolded(lane.Set())
 	}
 	for _, b := range sent.writes {
 		b.err = err

@@ -29,6 +29,7 @@ function steps.sheets()
     return true
   end)
   if #conflicts > 0 then return redis.error_reply(STALE) end
+  openLease(stateKey, 'lease', nowInMilliseconds()).take() -- a large fold outlasts one lease
   return {session.count(), conflicts}
 end
 
@@ -55,9 +56,11 @@ function steps.park()
   session.count()
 end
 
--- Moves the fold mark, and ends the session.
+-- Moves the fold mark, notes what decides when the next fold is due, and ends the lease and the session.
 function steps.finish()
-  call('HSET', stateKey, 'folded', endOffset)
+  local foldedAt, foldBytes = takeArgs(2)
+  call('HSET', stateKey, 'folded', endOffset, 'folded_at', foldedAt, 'fold_bytes', foldBytes)
+  call('HDEL', stateKey, 'lease')
   call('DEL', session.receiptKey)
 end
 

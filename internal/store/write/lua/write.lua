@@ -2,7 +2,7 @@
 -- After the inputs below come operations. Each has a kind, its changes for the journal, and then
 -- the inputs that the function of that kind takes.
 -- Returns {receipt, epoch, 1 if BITFIELD is missing, {the numbers of the pages that had a problem},
--- {their problems}, the journal's head}.
+-- {their problems}, the journal's head, its fold mark}.
 local writer = openWriter()
 local indexKey, scratchKey, journalKey = takeKeys(3)
 -- The members of the index of plain pages are their keys without the prefix.
@@ -151,4 +151,4 @@ if hasIndexed then expiry.expire(indexKey, journalTTL) end
 local body = changes[2] and table.concat(changes) or changes[1] or ''
 appendRecord(journal, tag, body, hasUnfolded, unpack(sheetFields))
 expiry.expire(journalKey, journalTTL)
-return {receipt, epoch, lacksBitfield and 1 or 0, troubled, problems, journal.head}
+return {receipt, epoch, lacksBitfield and 1 or 0, troubled, problems, journal.head, journal.folded}
