@@ -18,6 +18,7 @@ func (a *Aggregator) backgroundTasks() []flush.Task {
 		{Every: time.Minute, Run: a.compactor.DeleteExpired, Failure: "expired days cannot be deleted"},
 		{Every: time.Minute, Run: a.compactor.FoldAll, Failure: "the journals of other processes cannot be folded"},
 		{Every: time.Minute, Run: a.compactor.Pack, Failure: "closed buckets cannot be packed"},
+		{Every: 30 * time.Second, Run: a.compactor.SummarizeInTurn, Failure: "month summaries cannot be made or deleted"},
 		{Every: time.Minute, Run: a.store.RepairRegistry, Failure: "the registry cannot be checked or rebuilt"},
 		{Every: time.Hour, Run: a.compactor.Prune, Failure: "expired entries cannot be removed from the registry"},
 		{Every: time.Minute, Run: a.admin.FinishAbandoned, Failure: "an erase or a drop that was cut short cannot be finished"},

@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/fault"
 )
 
@@ -75,6 +76,9 @@ func (k Keys) Busy(lane bitpage.Lane) string { return k.in(lane, "busy") }
 // Expiry lists when the keys that have no TTL are due to be deleted.
 func (k Keys) Expiry(lane bitpage.Lane) string { return k.in(lane, "expiry") }
 
+// Summaries lists the lane's month summaries, each with a hash of what it was made from.
+func (k Keys) Summaries(lane bitpage.Lane) string { return k.in(lane, "summaries") }
+
 // Receipt counts the scripts of one session in the lane.
 func (k Keys) Receipt(lane bitpage.Lane, token string) string {
 	return k.in(lane, "receipt:"+token)
@@ -86,9 +90,9 @@ func (k Keys) Scratch(lane bitpage.Lane, token string) string { return k.in(lane
 // Plain is a page's Redis bitmap. A sheet has none, and for its location this is a key that never exists.
 func (k Keys) Plain(at Location) string { return k.in(at.Lane, "plain:"+at.Name) }
 
-// Packed is the checksummed value at a location: a packed page, or a sheet.
+// Packed is the checksummed value at a location: a packed page, a sheet or a summary.
 func (k Keys) Packed(at Location) string {
-	if at.Sheet {
+	if at.Sheet || strings.HasPrefix(at.Name, summaryPrefix) {
 		return k.in(at.Lane, at.Name)
 	}
 	return k.in(at.Lane, "packed:"+at.Name)
@@ -100,6 +104,44 @@ func (k Keys) AppendPageKeys(keys []string, at Location) []string {
 		return append(keys, k.Packed(at))
 	}
 	return append(keys, k.Packed(at), k.Plain(at))
+}
+
+const summaryPrefix = "summary:"
+
+// SummaryAt returns the location of the summary that a lane's list has under a name. Its plain key never exists.
+func SummaryAt(lane bitpage.Lane, name string) Location {
+	return Location{Lane: lane, Name: summaryPrefix + name}
+}
+
+// appendSummaryKeys appends a summary's key, then the packed key and the sheet of each of its days, and then their plain
+// keys. A year of ten pages has 10,000 of these, so they are copies of the first day's in one allocation.
+func (k Keys) appendSummaryKeys(keys []string, summary Summary) []string {
+	keys = append(keys, k.Packed(SummaryAt(summary.Page.Lane, summary.Name())))
+	days := summary.Days
+	own := summary.Day(days.First, false).Location()
+	packed, plain := k.Packed(own), k.Plain(own)
+	sheet := k.Packed(summary.Day(days.First, true).Location())
+
+	var all strings.Builder
+	all.Grow(days.Len() * (len(packed) + len(plain) + len(sheet)))
+	appendFor := func(date calendar.Date, ofFirstDay string) {
+		const untilDayOfMonth = len(":d200601")
+		at := len(k.prefix) + strings.Index(ofFirstDay[len(k.prefix):], ":d") + untilDayOfMonth
+		start := all.Len()
+		all.WriteString(ofFirstDay[:at])
+		all.WriteByte('0' + byte(date/10%10))
+		all.WriteByte('0' + byte(date%10))
+		all.WriteString(ofFirstDay[at+2:])
+		keys = append(keys, all.String()[start:])
+	}
+	for date := days.First; date <= days.Last; date++ {
+		appendFor(date, packed)
+		appendFor(date, sheet)
+	}
+	for date := days.First; date <= days.Last; date++ {
+		appendFor(date, plain)
+	}
+	return keys
 }
 
 // Expiring returns the keys that a member of a lane's expiry list stands for. See lua/expiry.lua.
@@ -139,7 +181,7 @@ func cureForKind(lane, kind string) string {
 		return "delete it, and then any keys of its lane that have no TTL and are past their retention"
 	case "erased":
 		return restoreOr + "delete it and erase the same users again once every spool is delivered"
-	case "unpacked", "receipt", "busy", "erasing_from", "reclaiming":
+	case "unpacked", "receipt", "busy", "erasing_from", "reclaiming", "summary", "summaries":
 		return "delete it"
 	}
 	if kind == "state" && lane == bitpage.MetaLane.String() {

@@ -36,6 +36,7 @@ var (
 	KeepLease       = Lease{field: keepLeaseField, length: 30 * time.Second}
 	ReclaimLease    = Lease{field: reclaimLeaseField, length: 30 * time.Second}
 	RemoveTTLsLease = Lease{field: noTTLLeaseField, length: time.Minute}
+	SummaryLease    = Lease{field: "summary_lease", length: 20 * time.Second}
 )
 
 // TakeLease fails with ErrNotYet while another process has the lease.

@@ -20,7 +20,7 @@ var (
 	//go:embed lua/sweep.lua
 	sweepLua string
 
-	sweepScript = newStepScript(store.RewriteLua, sweepLua)
+	sweepScript = newStepScript(store.RewriteLua, store.SummaryLua, sweepLua)
 )
 
 // sweep takes some users, or a whole event, out of one page of every bucket.
@@ -45,6 +45,9 @@ type sweep struct {
 }
 
 func (s *sweep) run(ctx context.Context) error {
+	if err := s.deleteSummaries(ctx); err != nil {
+		return err
+	}
 	for refs := range s.inventory.Walk(store.PagesPerTrip, store.EveryBucket).Batches(s.page) {
 		if err := s.clear(ctx, refs); err != nil {
 			return err

@@ -36,6 +36,7 @@ var (
 	anyText      = regexp.MustCompile(`^:.+$`)
 	pageOfEvent  = regexp.MustCompile(bucketAndPage + `(.+)$`)
 	pageOfSheets = regexp.MustCompile(bucketAndPage + `(\d+)$`)
+	pageOfMonth  = regexp.MustCompile(`^:\d{6}:\d+:.+$`)
 
 	metaKinds = map[string]keyKind{
 		"state":   {"hash", false, nothing, nil},
@@ -48,6 +49,8 @@ var (
 		"plain":        {"string", true, pageOfEvent, (*lane).checkPlain},
 		"packed":       {"string", true, pageOfEvent, (*lane).checkPacked},
 		"sheet":        {"string", true, pageOfSheets, (*lane).checkSheet},
+		"summary":      {"string", true, pageOfMonth, (*lane).checkSummary},
+		"summaries":    {"hash", false, nothing, nil},
 		"journal":      {"zset", true, nothing, nil},
 		"busy":         {"zset", true, nothing, nil},
 		"state":        {"hash", false, nothing, nil},
@@ -206,6 +209,18 @@ func (l *lane) checkPacked(name string, key Key) {
 		return
 	}
 	l.checkOwnPage(splitPageName(name), users)
+}
+
+func (l *lane) checkSummary(name string, key Key) {
+	users, err := decodePacked(key.String)
+	if err != nil {
+		l.fail(SoundValues, name, "%v", err)
+		return
+	}
+	l.checkUsers(splitPageName(name), users)
+	if _, isListed := l.keys["summaries"].Hash[strings.TrimPrefix(name, "summary:")]; !isListed {
+		l.fail(Registered, name, "is not in summaries")
+	}
 }
 
 func (l *lane) checkOwnPage(page pageName, users *roaring.Bitmap) {

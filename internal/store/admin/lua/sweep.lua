@@ -39,4 +39,18 @@ function steps.delete()
   end
 end
 
+-- Returns {the names of a page's summaries}.
+function steps.listSummaries()
+  local listKey = takeKeys(1)
+  local pageNumber = takeArgs(1)
+  return {listSummaries(listKey, '^%d+:' .. pageNumber .. ':')}
+end
+
+function steps.deleteSummaries()
+  local listKey = takeKeys(1)
+  for _, key in ipairs(takeKeyList(keysLeft())) do
+    deleteSummary(listKey, key)
+  end
+end
+
 return lane.runStep(steps)
