@@ -199,12 +199,25 @@ linters:
         store:
           list-mode: lax
           files: ["**/internal/store/*.go", "!$test"]
-          allow: [*journal, *redisrun, *bitpage, *buffer, *calendar, *ident, *fault]
+          allow:
+            - github.com/rollcall/rollcall/internal/store/namemap
+            - *journal
+            - *redisrun
+            - *bitpage
+            - *buffer
+            - *calendar
+            - *ident
+            - *fault
           deny: [*upward, *gin, *miniredis, *prometheus]
         journal:
           list-mode: lax
           files: ["**/internal/store/journal/*.go", "!$test"]
           allow: [*bitpage, *calendar]
+          deny: *below-the-library
+        namemap:
+          list-mode: lax
+          files: ["**/internal/store/namemap/*.go", "!$test"]
+          allow: [*ident]
           deny: *below-the-library
         redisrun:
           list-mode: lax

@@ -40,24 +40,31 @@ func PackInt(id int64) PackedID {
 	return PackedID{uint64(id), positive}
 }
 
+// MaxPackedBytes is the length of the longest name that can be packed.
+const MaxPackedBytes = 36
+
 // String returns the name that was packed.
 func (id PackedID) String() string {
+	var room [MaxPackedBytes]byte
+	return string(id.Append(room[:0]))
+}
+
+// Append appends the name that was packed.
+func (id PackedID) Append(text []byte) []byte {
 	switch id.Second {
 	case positive:
-		return strconv.FormatUint(id.First, 10)
+		return strconv.AppendUint(text, id.First, 10)
 	case negative:
-		return "-" + strconv.FormatUint(id.First, 10)
+		return strconv.AppendUint(append(text, '-'), id.First, 10)
 	}
-	name := make([]byte, 0, 36)
-	for _, eight := range [...]uint64{id.First, id.First >> 4, id.Second, id.Second >> 4} {
-		for shift := 0; shift < 64; shift += 8 {
-			if at := len(name); at == 8 || at == 13 || at == 18 || at == 23 {
-				name = append(name, '-')
-			}
-			name = append(name, "0123456789abcdef"[eight>>shift&0xf])
-		}
-	}
-	return string(name)
+	order := binary.LittleEndian
+	b, c := spellHex(id.First>>4), spellHex(id.Second)
+	text = order.AppendUint64(text, spellHex(id.First))
+	text = order.AppendUint32(append(text, '-'), uint32(b))
+	text = order.AppendUint32(append(text, '-'), uint32(b>>32))
+	text = order.AppendUint32(append(text, '-'), uint32(c))
+	text = order.AppendUint32(append(text, '-'), uint32(c>>32))
+	return order.AppendUint64(text, spellHex(id.Second>>4))
 }
 
 // packDecimal takes only the text that strconv would write: "+7" and "07" are
@@ -119,6 +126,12 @@ func packUUID(name string) (PackedID, bool) {
 // those again to check them: wrong is 0 only if all were 0-9 or a-f.
 func hexDigits(text uint64) (values, wrong uint64) {
 	values = (text&(0x0f*eachByte) + 9*(text>>6&eachByte)) & (0x0f * eachByte)
+	return values, text ^ spellHex(values)
+}
+
+// spellHex turns the low half of each of eight bytes into a character.
+func spellHex(values uint64) (text uint64) {
+	values &= 0x0f * eachByte
 	isLetter := (values + 6*eachByte) >> 4 & eachByte
-	return values, text ^ (values + '0'*eachByte + ('a'-'0'-10)*isLetter)
+	return values + '0'*eachByte + ('a'-'0'-10)*isLetter
 }

@@ -86,7 +86,12 @@ func (d *directory) ids(ctx context.Context, page bitpage.Page, offsets []uint32
 }
 
 func (d *directory) names(ctx context.Context, page bitpage.Page, offsets []uint32) ([]string, error) {
-	names, err := d.store.Names(ctx, &d.dictionary, page, offsets)
+	bits := make([]bitpage.Bit, len(offsets))
+	for i, offset := range offsets {
+		bits[i] = bitpage.Bit{Page: page, Offset: offset}
+	}
+	names := make([]string, len(offsets))
+	err := d.store.PresentNamesAt(ctx, &d.dictionary, bits, names)
 	if err != nil || len(d.pending) == 0 || !slices.Contains(names, "") {
 		return names, err
 	}

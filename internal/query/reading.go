@@ -182,23 +182,36 @@ func (r *Reading) placeNames(ctx context.Context, sources []store.Source, pendin
 		return nil
 	}
 	list := slices.Collect(maps.Keys(names))
-	dictionary, err := r.stored.Dictionary(ctx, r.stored.Lanes()&scope.lanes())
+	lanes := r.stored.Lanes() & scope.lanes()
+	if scope.keepsPages { // a set must know of later erases in the lanes of its pending names too
+		lanes |= OnlyIDs(list).lanes()
+	}
+	dictionary, err := r.stored.Dictionary(ctx, lanes)
 	if err != nil {
 		return err
 	}
-	r.dictionary = *dictionary
-	r.bits = map[string]bitpage.Bit{}
 	isUnconfirmed := func(earlier store.Dictionary) bool { return !dictionary.Confirms(&earlier) }
-	if len(list) > 0 || slices.ContainsFunc(scope.pinned, isUnconfirmed) {
-		_, r.bits, err = r.engine.store.LookUp(ctx, list, append(scope.pinned, *dictionary)...)
-		if err != nil {
+	if slices.ContainsFunc(scope.pinned, isUnconfirmed) {
+		if _, _, err := r.engine.store.LookUp(ctx, nil, append(scope.pinned, *dictionary)...); err != nil {
 			return err
 		}
 	}
-	latest := dictionary.LatestVersions()
-	maps.DeleteFunc(r.bits, func(_ string, bit bitpage.Bit) bool {
-		return bit.Page.Base()+bit.Offset >= latest[bit.Page.Lane.Partition()].Count
-	})
+	bits := make([]bitpage.Bit, len(list))
+	later, err := r.engine.store.Places(ctx, dictionary, list, bits)
+	if err != nil {
+		return err
+	}
+	if later != nil {
+		r.stored.Use(*later)
+		dictionary = later
+	}
+	r.dictionary = *dictionary
+	r.bits = make(map[string]bitpage.Bit, len(list))
+	for i, bit := range bits {
+		if bit != store.NoPlace {
+			r.bits[list[i]] = bit
+		}
+	}
 	r.unassigned = placeUnassigned(list, r.bits)
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/store/namemap"
 )
 
 var (
@@ -17,17 +18,14 @@ var (
 	lookUpLua string
 	//go:embed lua/rebuild_ordinals.lua
 	rebuildOrdinalsLua string
-	//go:embed lua/names.lua
-	namesLua string
 
 	lookUpScript          = NewScript(VersionsLua, OrdinalsLua, lookUpLua)
 	rebuildOrdinalsScript = NewScript(OrdinalsLua, rebuildOrdinalsLua)
-	namesScript           = NewScript(VersionsLua, namesLua)
 )
 
 const (
 	// blockNames consecutive ordinals share one field of the names hash, a line each.
-	blockNames = 32
+	blockNames = namemap.BlockNames
 	// maxBlockBytes is a block of the longest names, each with a tag.
 	maxBlockBytes = blockNames * (ident.MaxIDBytes + 12)
 )

@@ -12,7 +12,8 @@
 //	registry.go          which pages an event has, and on which days
 //	registrycache*.go    what a process remembers of that; group.go, the events of one pattern
 //	repair.go            rebuilding what the registry has lost
-//	dictionary.go        the versions that make an ordinal safe to use; lookup.go, from name to ordinal and back
+//	dictionary.go        the versions that make an ordinal safe to use; lookup.go asks Redis, by the script of lanelookup.go
+//	namecache.go         what a process remembers of the dictionary; places.go goes from name to ordinal, and names.go back
 //	eraselog.go          reading the erase log; erasures.go, keeping its users out of buffered marks
 //	session.go           a series of scripts that a failover cannot split unseen
 //	storedpage.go        the forms of a page in Redis; fetch.go reads them, and rewrite.go replaces them
@@ -70,6 +71,8 @@ type Store struct {
 
 	// Registry is what this process remembers of the registry.
 	Registry RegistryCache
+	// NameCache is what it remembers of the dictionary.
+	NameCache NameCache
 
 	// The parts of a process that write, read and compact tell each other of these. See their methods.
 	unfoldedLanes    atomic.Uint32

@@ -114,6 +114,15 @@ func (q *Query) Dictionary(ctx context.Context, lanes bitpage.LaneSet) (*store.D
 	return &q.dictionary, q.catchUp(ctx, lanes&^bitpage.SmallIDLanes)
 }
 
+// Use makes the query go by a later dictionary. The journals of names must then be followed
+// again, since the cache may still have users whom that dictionary has finished erasing.
+func (q *Query) Use(later store.Dictionary) {
+	q.dictionary = later
+	for lane := range (bitpage.AllLanes &^ bitpage.SmallIDLanes).All() {
+		q.lanes[lane].generation = 0
+	}
+}
+
 // Lanes returns those in which the events and patterns of the query have ever had pages.
 func (q *Query) Lanes() bitpage.LaneSet { return q.found.Lanes() }
 

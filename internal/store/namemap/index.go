@@ -1,0 +1,91 @@
+package namemap
+
+import (
+	"hash/maphash"
+	"iter"
+	"slices"
+)
+
+// index finds a name's ordinal by its hash. It is a table with linear probing, since a
+// Go map would take up to twice the room, and a name must not be its key.
+type index struct {
+	slots []slot
+	used  int
+}
+
+// slot is free if its hash is 0.
+type slot struct{ hash, ordinal uint32 }
+
+const (
+	slotBytes = 8
+	// Between 64 and 80 in 100 slots are used.
+	leastLoad, mostLoad = 64, 80
+)
+
+// seed is secret, so that nobody can choose IDs that collide.
+var seed = maphash.MakeSeed()
+
+func hashOf(name string) uint32 { return uint32(maphash.String(seed, name)) | 1 }
+
+// home is the first slot in which a hash is looked for.
+func (x *index) home(hash uint32) int { return int(uint64(hash) * uint64(len(x.slots)) >> 32) }
+
+func (x *index) after(at int) int {
+	if at+1 == len(x.slots) {
+		return 0
+	}
+	return at + 1
+}
+
+// candidates yields the ordinals whose names have the hash of this one.
+func (x *index) candidates(name string) iter.Seq[uint32] {
+	return func(yield func(uint32) bool) {
+		if x.used == 0 {
+			return
+		}
+		hash := hashOf(name)
+		for at := x.home(hash); x.slots[at].hash != 0; at = x.after(at) {
+			if x.slots[at].hash == hash && !yield(x.slots[at].ordinal) {
+				return
+			}
+		}
+	}
+}
+
+func (x *index) add(name string, ordinal uint32) {
+	if (x.used+1)*100 > len(x.slots)*mostLoad {
+		x.rebuild(x.slots)
+	}
+	x.put(slot{hash: hashOf(name), ordinal: ordinal})
+	x.used++
+}
+
+// keepOnly removes the other ordinals, and gives their room back.
+func (x *index) keepOnly(keep func(ordinal uint32) bool) {
+	kept := slices.DeleteFunc(x.slots, func(s slot) bool { return s.hash == 0 || !keep(s.ordinal) })
+	x.used = len(kept)
+	x.rebuild(kept)
+}
+
+// rebuild moves the used slots into a new table, which has room for a quarter more.
+func (x *index) rebuild(slots []slot) {
+	const spare = 8
+	x.slots = make([]slot, x.used*100/leastLoad+spare)
+	for _, s := range slots {
+		if s.hash != 0 {
+			x.put(s)
+		}
+	}
+}
+
+func (x *index) put(s slot) {
+	at := x.home(s.hash)
+	for x.slots[at].hash != 0 {
+		at = x.after(at)
+	}
+	x.slots[at] = s
+}
+
+func (x *index) bytes() int64 { return int64(len(x.slots)) * slotBytes }
+
+func mostIndexBytes(names int) int64 { return int64(names) * 100 / leastLoad * slotBytes }
