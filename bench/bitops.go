@@ -13,19 +13,19 @@ import (
 // fastBitopKeys is the most sources that Redis before 8.2 combines a word at a time, and not byte by byte.
 const fastBitopKeys = 16
 
-// bitopRecipe is the peer that runs what build lists on the bitmaps of the last so many steps.
-func bitopRecipe(steps int, build func(b *bitops, keys []string)) recipe {
-	return recipe{name: "BITOP", needs: bitmaps, answer: func(ctx context.Context, h *history, _ []string) (answer, error) {
+// bitopRecipe is the peer that runs what build lists on the bitmaps of a span.
+func bitopRecipe(s span, build func(b *bitops, keys []string)) recipe {
+	return recipe{name: "BITOP", needs: bitmaps, answer: func(ctx context.Context, h *history, _ call) (answer, error) {
 		b := &bitops{prefix: h.key(bitmaps, "")}
-		build(b, h.bitmapKeys(steps))
+		build(b, h.bitmapKeys(s))
 		return b.run(ctx, h.bed.rdb)
 	}}
 }
 
 // bitop82Recipe is bitopRecipe with the operators of Redis 8.2, if the server has them.
-func bitop82Recipe(steps int, build func(b *bitops, keys []string)) recipe {
+func bitop82Recipe(s span, build func(b *bitops, keys []string)) recipe {
 	var available bool
-	r := bitopRecipe(steps, func(b *bitops, keys []string) {
+	r := bitopRecipe(s, func(b *bitops, keys []string) {
 		b.newOperators = available
 		build(b, keys)
 	})
@@ -81,7 +81,9 @@ func (b *bitops) run(ctx context.Context, rdb *redis.Client) (answer, error) {
 			replies = append(replies, reply)
 		}
 	}
-	pipe.Del(ctx, slices.Collect(maps.Keys(b.scratch))...)
+	if len(b.scratch) > 0 {
+		pipe.Del(ctx, slices.Collect(maps.Keys(b.scratch))...)
+	}
 	_, err := pipe.Exec(ctx)
 	counts := mapSlice(replies, intOf)
 	if b.finish != nil {
@@ -106,6 +108,17 @@ func (b *bitops) unionsToTheEnd(days []string) []string {
 		unions[i] = b.union(fmt.Sprint("from", i), days[i], unions[i+1])
 	}
 	return unions
+}
+
+// newcomers returns, for each day, its users who are in no earlier one and not in seen.
+func (b *bitops) newcomers(seen string, days []string) (added []string) {
+	for i, day := range days {
+		// The two unions take turns, since each is needed once more after the next is made.
+		seenNow := b.union(fmt.Sprint("seen", i%2), seen, day)
+		added = append(added, b.set(fmt.Sprint("new", i), "XOR", seenNow, seen))
+		seen = seenNow
+	}
+	return added
 }
 
 // retention counts each day's users, and those of them who are in each later bitmap of returns.

@@ -21,7 +21,9 @@ type comparison struct {
 	// also gets a first round that does not count, in which warmUp is true.
 	prepare  func(ctx context.Context, warmUp bool) error
 	rollcall measurement
-	peers    []contender
+	peers    []contender // none where only rollcall's own figure matters
+	// remark, if it is set, returns words to put after rollcall's figure.
+	remark func() string
 }
 
 // title is what --rows matches.

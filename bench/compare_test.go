@@ -57,9 +57,9 @@ func TestAUserWhoWasNeverMarkedFailsTheComparison(t *testing.T) {
 		plant        func(rdb *redis.Client, prefix string) error
 	}{
 		{"StatsD", "rollcall: wrong answer", inRollcall(time.Now())},
-		{"UUIDs:.list", "rollcall: wrong answer", inRollcall(historyEnd)},
-		{"lifecycle.*flush", "rollcall: wrong answer", inRollcall(historyEnd)},
-		{"integer.*count.of.120.*cold", "ZCOUNT: wrong answer", func(rdb *redis.Client, prefix string) error {
+		{"UUIDs:.list.*5.min", "rollcall: wrong answer", inRollcall(historyEnd)},
+		{"integer.*lifecycle.*flush", "rollcall: wrong answer", inRollcall(historyEnd)},
+		{"Sparse.*count.of.120.*cold", "ZCOUNT: wrong answer", func(rdb *redis.Client, prefix string) error {
 			return rdb.ZAdd(ctx, prefix+":sorted sets:active", redis.Z{Score: float64(historyEnd.Unix()), Member: intruder}).Err()
 		}},
 	} {
@@ -108,7 +108,7 @@ func TestBitopsCountEveryNumberOfDays(t *testing.T) {
 			t.Helper()
 			b := &bitops{newOperators: newOperators}
 			build(b)
-			testkit.Must(t, checkAnswer(testkit.Get(b.run(ctx, rdb))(t), numbers(want...)))
+			testkit.Must(t, checkAnswer(testkit.Get(b.run(ctx, rdb))(t), numbers(want...), numbers(want...)))
 		}
 		check(func(b *bitops) { b.frequency(keys) }, want...)
 		enough := 0

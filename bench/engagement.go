@@ -1,6 +1,7 @@
 package main
 
-// This file has the questions about the last days of a history whose step is a day.
+// This file has the questions about the last days of a history. Some of their figures can fall when a mark is
+// added, so they need a history without flushes in the background.
 
 import (
 	"context"
@@ -15,77 +16,108 @@ import (
 )
 
 // modelDays cuts the model into the last so many days.
-func (h *history) modelDays(days int) testkit.Steps {
-	var edges []time.Time
-	for step := h.steps - days; step <= h.steps; step++ {
-		edges = append(edges, h.startOf(step))
-	}
-	return h.model.Steps("*", edges)
+func (v view) modelDays(days int) testkit.Steps {
+	return v.model.days(startOfLast(days), v.marksBefore, days)
 }
+
+func series(days int) question {
+	q := rollingSeries(days, 1)
+	q.text = fmt.Sprintf("series of %d days", days)
+	q.recipes = []recipe{bitopRecipe(lastDays(days), func(b *bitops, keys []string) {
+		for _, key := range keys {
+			b.count(key)
+		}
+	})}
+	return q
+}
+
+// besideFetching adds the peer that only fetches the bitmaps of the last so many days. The answer
+// is worked out from them when the clock has stopped, by a function of the days' sets.
+func besideFetching(q question, days int, work func([]*exactSet) answer) question {
+	fetch := func(ctx context.Context, h *history, _ call) (answer, error) {
+		values, err := h.bed.rdb.MGet(ctx, h.bitmapKeys(lastDays(days))...).Result()
+		return answer{finish: func() answer {
+			return work(mapSlice(values, func(value any) *exactSet {
+				bitmap, _ := value.(string)
+				var users exactSet
+				users.addBitmap([]byte(bitmap))
+				return &users
+			}))
+		}}, err
+	}
+	q.recipes = append(q.recipes, recipe{name: "only fetching the days, by MGET", needs: bitmaps, answer: fetch})
+	return q
+}
+
+func countTogether(days []*exactSet) answer {
+	var all exactSet
+	for _, day := range days {
+		all.numbers.InPlaceUnion(&day.numbers)
+	}
+	return numbers(all.count())
+}
+
+func countApart(days []*exactSet) answer { return numbers(mapSlice(days, (*exactSet).count)...) }
 
 func rollingSeries(days, width int) question {
 	return question{
-		text: func(*history) string { return fmt.Sprintf("rolling %d-day series of %d days", width, days) },
-		exact: func(h *history) answer {
-			return h.inUsers(h.modelDays(days + width - 1).Rolling(width)[width-1:]...)
+		text: fmt.Sprintf("rolling %d-day series of %d days", width, days),
+		exact: func(v view, _ call) answer {
+			return v.inUsers(v.modelDays(days + width - 1).Rolling(width)[width-1:]...)
 		},
-		rollcall: func(ctx context.Context, h *history, _ []string) (answer, error) {
-			series, err := h.reader.RollingSeries(ctx, h.window(days), aggregator.Day, width)
+		rollcall: func(ctx context.Context, h *history, _ call) (answer, error) {
+			series, err := h.reader.RollingSeries(ctx, lastDays(days).window, aggregator.Day, width)
 			return numbers(mapSlice(series.Points, func(p aggregator.Point) int { return p.Users })...), err
 		},
-		recipes: []recipe{bitopRecipe(days+width-1, func(b *bitops, keys []string) { b.rolling(keys, width) })},
+		recipes: []recipe{bitopRecipe(lastDays(days+width-1), func(b *bitops, keys []string) { b.rolling(keys, width) })},
 	}
 }
 
 func frequency(days int) question {
 	return question{
-		text:  func(*history) string { return fmt.Sprintf("frequency in %d days", days) },
-		exact: func(h *history) answer { return h.inUsers(h.modelDays(days).Frequency(0)...) },
-		rollcall: func(ctx context.Context, h *history, _ []string) (answer, error) {
-			frequency, err := h.reader.Frequency(ctx, h.window(days), aggregator.Day)
+		text:  fmt.Sprintf("frequency in %d days", days),
+		exact: func(v view, _ call) answer { return v.inUsers(v.modelDays(days).Frequency(0)...) },
+		rollcall: func(ctx context.Context, h *history, _ call) (answer, error) {
+			frequency, err := h.reader.Frequency(ctx, lastDays(days).window, aggregator.Day)
 			return numbers(frequency.Users...), err
 		},
-		recipes: []recipe{bitopRecipe(days, (*bitops).frequency), bitop82Recipe(days, (*bitops).frequency)},
+		recipes: []recipe{bitopRecipe(lastDays(days), (*bitops).frequency), bitop82Recipe(lastDays(days), (*bitops).frequency)},
 	}
 }
 
 func atLeast(fewest, days int) question {
 	build := func(b *bitops, keys []string) { b.atLeast(keys, fewest) }
 	return question{
-		text: func(*history) string { return fmt.Sprintf("count of those active on %d of %d days", fewest, days) },
-		exact: func(h *history) answer {
+		text: fmt.Sprintf("count of those active on %d of %d days", fewest, days),
+		exact: func(v view, _ call) answer {
 			total := 0
-			for _, profiles := range h.modelDays(days).Frequency(0)[fewest-1:] {
+			for _, profiles := range v.modelDays(days).Frequency(0)[fewest-1:] {
 				total += profiles
 			}
-			return h.inUsers(total)
+			return v.inUsers(total)
 		},
-		rollcall: func(ctx context.Context, h *history, _ []string) (answer, error) {
-			listing, err := h.reader.List(ctx, h.window(days).AtLeast(fewest, aggregator.Day), aggregator.Paging{Limit: 1})
+		rollcall: func(ctx context.Context, h *history, _ call) (answer, error) {
+			listing, err := h.reader.List(ctx, lastDays(days).window.AtLeast(fewest, aggregator.Day), aggregator.Paging{Limit: 1})
 			return numbers(listing.Count), err
 		},
-		recipes: []recipe{bitopRecipe(days, build), bitop82Recipe(days, build)},
+		recipes: []recipe{bitopRecipe(lastDays(days), build), bitop82Recipe(lastDays(days), build)},
 	}
 }
 
 func lifecycle(days int) question {
-	// The peer keeps the union of the days before the window, which saves it from reading them.
-	const seenBefore = "seen-before"
-	peer := bitopRecipe(days+1, func(b *bitops, keys []string) { b.lifecycle(b.prefix+seenBefore, keys) })
-	peer.prepare = func(ctx context.Context, h *history) error {
-		return h.bed.rdb.BitOpOr(ctx, h.key(bitmaps, seenBefore), h.bitmapKeys(h.steps)[:h.steps-days]...).Err()
-	}
+	peer := bitopRecipe(lastDays(days+1), func(b *bitops, keys []string) { b.lifecycle(b.prefix+seenBefore, keys) })
+	peer.prepare = keepUnionBefore(days)
 	return question{
-		text: func(*history) string { return fmt.Sprintf("lifecycle of %d days", days) },
-		exact: func(h *history) answer {
+		text: fmt.Sprintf("lifecycle of %d days", days),
+		exact: func(v view, _ call) answer {
 			var profiles []int
-			for _, day := range h.modelDays(h.steps).Lifecycles()[h.steps-days:] {
+			for _, day := range v.modelDays(v.days).Lifecycles()[v.days-days:] {
 				profiles = append(profiles, day.New, day.Returning, day.Resurrected, day.Dormant)
 			}
-			return h.inUsers(profiles...)
+			return v.inUsers(profiles...)
 		},
-		rollcall: func(ctx context.Context, h *history, _ []string) (answer, error) {
-			lifecycle, err := h.reader.Lifecycle(ctx, h.window(days), aggregator.Day)
+		rollcall: func(ctx context.Context, h *history, _ call) (answer, error) {
+			lifecycle, err := h.reader.Lifecycle(ctx, lastDays(days).window, aggregator.Day)
 			var users []int
 			for _, day := range lifecycle.Points {
 				users = append(users, day.New, day.Returning, day.Resurrected, day.Dormant)
@@ -98,27 +130,82 @@ func lifecycle(days int) question {
 
 func retention(days int) question {
 	return question{
-		text: func(*history) string { return fmt.Sprintf("retention of %d cohorts", days) },
-		exact: func(h *history) answer {
-			return h.inUsers(slices.Concat(h.modelDays(days).Retention(false, false)...)...)
+		text: fmt.Sprintf("retention of %d cohorts", days),
+		exact: func(v view, _ call) answer {
+			return v.inUsers(slices.Concat(v.modelDays(days).Retention(false, false)...)...)
 		},
-		rollcall: func(ctx context.Context, h *history, _ []string) (answer, error) {
-			return cellsOf(h.reader.Retention(ctx, h.window(days), aggregator.RetentionOptions{}))
+		rollcall: func(ctx context.Context, h *history, _ call) (answer, error) {
+			return cellsOf(h.reader.Retention(ctx, lastDays(days).window, aggregator.RetentionOptions{}))
 		},
-		recipes: []recipe{bitopRecipe(days, func(b *bitops, keys []string) { b.retention(keys, keys) })},
+		recipes: []recipe{bitopRecipe(lastDays(days), func(b *bitops, keys []string) { b.retention(keys, keys) })},
 	}
 }
 
 func retentionOnOrAfter(days int) question {
 	return question{
-		text: func(*history) string { return fmt.Sprintf("retention on or after, of %d cohorts", days) },
-		exact: func(h *history) answer {
-			return h.inUsers(slices.Concat(h.modelDays(days).Retention(false, true)...)...)
+		text: fmt.Sprintf("retention on or after, of %d cohorts", days),
+		exact: func(v view, _ call) answer {
+			return v.inUsers(slices.Concat(v.modelDays(days).Retention(false, true)...)...)
 		},
-		rollcall: func(ctx context.Context, h *history, _ []string) (answer, error) {
-			return cellsOf(h.reader.RetentionOnOrAfter(ctx, h.window(days), aggregator.RetentionOptions{}))
+		rollcall: func(ctx context.Context, h *history, _ call) (answer, error) {
+			return cellsOf(h.reader.RetentionOnOrAfter(ctx, lastDays(days).window, aggregator.RetentionOptions{}))
 		},
-		recipes: []recipe{bitopRecipe(days, func(b *bitops, keys []string) { b.retention(keys, b.unionsToTheEnd(keys)) })},
+		recipes: []recipe{bitopRecipe(lastDays(days), func(b *bitops, keys []string) { b.retention(keys, b.unionsToTheEnd(keys)) })},
+	}
+}
+
+// newCohorts has in each cohort only the users who came for the first time.
+func newCohorts(days int) question {
+	peer := bitopRecipe(lastDays(days), func(b *bitops, keys []string) {
+		b.retention(b.newcomers(b.prefix+seenBefore, keys), keys)
+	})
+	peer.prepare = keepUnionBefore(days)
+	return question{
+		text: fmt.Sprintf("retention of %d new cohorts", days),
+		exact: func(v view, _ call) answer {
+			return v.inUsers(slices.Concat(v.modelDays(v.days).Retention(true, false)[v.days-days:]...)...)
+		},
+		rollcall: func(ctx context.Context, h *history, _ call) (answer, error) {
+			return cellsOf(h.reader.Retention(ctx, lastDays(days).window, aggregator.RetentionOptions{OnlyNew: true}))
+		},
+		recipes: []recipe{peer},
+	}
+}
+
+// seenBefore names the bitmap that keepUnionBefore stores.
+const seenBefore = "seen-before"
+
+// keepUnionBefore stores the union of the days before the last so many, which saves a peer from reading them.
+func keepUnionBefore(days int) func(context.Context, *history) error {
+	return func(ctx context.Context, h *history) error {
+		return h.bed.rdb.BitOpOr(ctx, h.key(bitmaps, seenBefore), h.bitmapKeys(lastDays(h.days))[:h.days-days]...).Err()
+	}
+}
+
+// trendsView is what one round of the dashboard's view of that name asks, at its default range.
+func trendsView() question {
+	const days = 30
+	parts := []question{
+		rollingSeries(days, 1), rollingSeries(days, 7), rollingSeries(days, 30), lifecycle(days), frequency(days), retention(days),
+	}
+	return question{
+		text: "a round of the Trends view",
+		exact: func(v view, c call) (all answer) {
+			for _, part := range parts {
+				all.numbers = append(all.numbers, part.exact(v, c).numbers...)
+			}
+			return all
+		},
+		rollcall: func(ctx context.Context, h *history, c call) (all answer, _ error) {
+			for _, part := range parts {
+				got, err := part.rollcall(ctx, h, c)
+				if err != nil {
+					return all, err
+				}
+				all.numbers = append(all.numbers, got.numbers...)
+			}
+			return all, nil
+		},
 	}
 }
 
@@ -133,19 +220,22 @@ func cellsOf(table aggregator.Retention, err error) (answer, error) {
 // activity is answered with the numbers of the user's days, counted from the window's first.
 func activity(days int) question {
 	return question{
-		text:  func(*history) string { return fmt.Sprintf("one user's calendar of %d days", days) },
+		text:  fmt.Sprintf("one user's calendar of %d days", days),
+		calls: 20,
 		users: 1,
-		exact: func(h *history) answer { return numbers(h.modelDays(days).Active[h.profileOf(h.asked[0])]...) },
-		rollcall: func(ctx context.Context, h *history, ids []string) (answer, error) {
-			activity, err := h.reader.Activity(ctx, h.window(days), aggregator.Day, ids[0])
-			numberOf := func(day time.Time) int { return int(day.Sub(h.since(days)) / h.step) }
+		exact: func(v view, c call) answer {
+			return numbers(model{v.model[v.profileOf(c.users[0])]}.days(startOfLast(days), v.marksBefore, days).Active["0"]...)
+		},
+		rollcall: func(ctx context.Context, h *history, c call) (answer, error) {
+			activity, err := h.reader.Activity(ctx, lastDays(days).window, aggregator.Day, c.ids[0])
+			numberOf := func(day time.Time) int { return int(day.Sub(startOfLast(days)) / oneDay) }
 			return numbers(mapSlice(activity.Active, numberOf)...), err
 		},
 		recipes: []recipe{
-			{name: "pipelined GETBIT", needs: bitmaps, answer: func(ctx context.Context, h *history, _ []string) (answer, error) {
+			{name: "pipelined GETBIT", needs: bitmaps, answer: func(ctx context.Context, h *history, c call) (answer, error) {
 				pipe := h.bed.rdb.Pipeline()
-				bits := mapSlice(h.bitmapKeys(days), func(key string) *redis.IntCmd {
-					return pipe.GetBit(ctx, key, int64(h.asked[0]))
+				bits := mapSlice(h.bitmapKeys(lastDays(days)), func(key string) *redis.IntCmd {
+					return pipe.GetBit(ctx, key, int64(c.users[0]))
 				})
 				_, err := pipe.Exec(ctx)
 				var active []int

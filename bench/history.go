@@ -1,28 +1,27 @@
 package main
 
 import (
-	"cmp"
 	"context"
+	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/config"
-	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/store/compact"
-	"github.com/rollcall/rollcall/internal/testkit"
 )
 
-// historyEnd is the present of every history. It is in the middle of an hour, so
-// that a window needs several tiers. Its minute is open, and the one before has closed.
+const oneDay = 24 * time.Hour
+
+// historyEnd is where the marks of every history end, and its clock begins to run. It is in the middle
+// of an hour, so that a window needs several tiers. Its minute is open, and the one before has closed.
 var historyEnd = time.Date(2026, time.March, 20, 10, 30, 45, 0, time.UTC)
 
 // peerData is a way in which peers keep a history. Its value labels its keys.
@@ -30,7 +29,7 @@ type peerData string
 
 const (
 	sortedSets peerData = "sorted sets" // one for each event, which scores each user by when they were last seen
-	bitmaps    peerData = "bitmaps"     // one for each step; only for integer IDs in a single event
+	bitmaps    peerData = "bitmaps"     // one for each day, or without days for each minute, by the users' numbers
 )
 
 // historyPlan describes the marks of a history.
@@ -39,35 +38,55 @@ const (
 // profiles, the model holds those, and each profile stands for several users who
 // are always active together. User number n has the profile n % profiles.
 type historyPlan struct {
-	name   string
-	step   time.Duration // a minute or a day
-	steps  int           // the last of them is still open
-	events int           // each profile belongs to one of so many events; 0 is the default event alone
-	uuids  bool          // a user's ID is a UUID, and otherwise their number
-	peers  []peerData
-	rounds int
+	name    string
+	days    int  // the last of them is today; with 0 there are only the minutes
+	minutes int  // the last of them is still open
+	tenants int  // each profile's marks also go into its tenant's event
+	uuids   bool // a user's ID is a UUID, and otherwise their number
+	peers   []peerData
+	rounds  int
 
-	copies   int // users of each profile
-	profiles int
-	perStep  int // profiles that are active in each step, drawn afresh
-	perFlush int // profiles that another process marks before each round
+	copies    int // users of each profile
+	profiles  int
+	perDay    int // profiles that are active on each day
+	perMinute int // those of today's who are active in each minute
+	perFlush  int // profiles that another process marks before each round
+	// flushRate is how many more such flushes come each second, in the background.
+	flushRate int
 }
 
-// history is the workload in which rollcall, the peers and the model hold the
-// same marks, and are asked about them. Its clock stands still at historyEnd.
+// history is the workload in which rollcall, the peers and the model hold the same marks, and are asked about them.
 type history struct {
 	historyPlan
 	bed      *testbed
 	workload *workload
 
-	// These exist while the workload is open.
-	random *rand.Rand
-	model  *testkit.Model
-	clock  *config.ManualClock
-	writer *aggregator.Aggregator
-	reader *aggregator.Aggregator // is asked the questions; each comparison has a new one
-	asked  []uint32               // the users whom this round's question is about
+	// The rest exists while the workload is open.
+	clock      runningClock
+	population population
+	members    [][]uint32 // the profiles of each tenant
+	today      []uint32
+	writer     *aggregator.Aggregator
+	reader     *reader
+	// stopFlushing ends the flushes in the background, and returns the error of any that failed.
+	stopFlushing func() error
+
+	// mu guards what follows, and is held throughout a flush.
+	mu      sync.Mutex
+	random  *rand.Rand
+	model   model
+	online  []uint32 // the profiles of about the last 5 minutes
+	flushes []flushTimes
 }
+
+// flushTimes is the time that a flush's marks have in the model, and when Redis had them all.
+type flushTimes struct{ marked, landed time.Time }
+
+// runningClock goes at the machine's pace, and read historyEnd at its start.
+type runningClock struct{ start time.Time }
+
+func (c runningClock) Now() time.Time { return historyEnd.Add(time.Since(c.start)) }
+func (runningClock) OnJump(func())    {}
 
 func newHistory(bed *testbed, plan historyPlan) *history {
 	h := &history{historyPlan: plan, bed: bed}
@@ -76,47 +95,42 @@ func newHistory(bed *testbed, plan historyPlan) *history {
 }
 
 func (h *history) describe() string {
-	text := fmt.Sprintf("%s with %s users in each, out of %s", h.stepsText(h.steps),
-		withCommas(h.perStep*h.copies), withCommas(h.profiles*h.copies))
-	if h.events > 0 {
-		text += fmt.Sprintf(", in %s events", withCommas(h.events))
+	users := func(profiles int) string { return withCommas(profiles * h.copies) }
+	text := users(h.profiles) + " users"
+	if h.tenants > 0 {
+		text += fmt.Sprintf(" in %s tenants", withCommas(h.tenants))
 	}
-	return text + fmt.Sprintf(". A flush adds %s users to the last, for the peers too.", withCommas(h.perFlush*h.copies))
-}
-
-func (h *history) stepsText(steps int) string {
-	if h.step == time.Minute {
-		return fmt.Sprint(steps, " minutes")
+	text += ": "
+	if h.days > 0 {
+		text += fmt.Sprintf("%s on each of %d days, and ", users(h.perDay), h.days)
 	}
-	return fmt.Sprint(steps, " days")
+	text += fmt.Sprintf("%s in each of the last %d minutes.\nAnother process flushes %s users before each round",
+		users(h.perMinute), h.minutes, users(h.perFlush))
+	if h.flushRate > 0 {
+		text += fmt.Sprintf(", and %d times a second in the background", h.flushRate)
+	}
+	return text + "."
 }
 
-// startOf returns the start of a step. The first is number 0.
-func (h *history) startOf(step int) time.Time {
-	return historyEnd.Truncate(h.step).Add(time.Duration(step+1-h.steps) * h.step)
-}
-
-// since returns the start of the last so many steps.
-func (h *history) since(steps int) time.Time { return h.startOf(h.steps - steps) }
-
-func (h *history) window(steps int) aggregator.Window {
-	return aggregator.Between(h.since(steps), time.Time{})
-}
+// startOfLast returns the start of the last so many days.
+func startOfLast(days int) time.Time { return historyEnd.Truncate(oneDay).AddDate(0, 0, 1-days) }
 
 func (h *history) idOf(number uint32) string {
 	if !h.uuids {
 		return strconv.Itoa(int(number))
 	}
-	high, low := scramble(uint64(number)), scramble(^uint64(number))
-	return fmt.Sprintf("%08x-%04x-%04x-%04x-%012x", high>>32, high>>16&0xffff, high&0xffff, low>>48, low&(1<<48-1))
+	var bits [16]byte
+	binary.BigEndian.PutUint64(bits[:], scramble(uint64(number)))
+	binary.BigEndian.PutUint64(bits[8:], scramble(^uint64(number)))
+	digits := hex.EncodeToString(bits[:])
+	return digits[:8] + "-" + digits[8:12] + "-" + digits[12:16] + "-" + digits[16:20] + "-" + digits[20:]
 }
 
-// profileOf returns the ID that a user has in the model.
-func (h *history) profileOf(number uint32) string { return strconv.Itoa(int(number) % h.profiles) }
+func (h *history) profileOf(number uint32) uint32 { return number % uint32(h.profiles) }
 
 // usersOf returns all the users of some profiles.
 func (h *history) usersOf(profiles []uint32) []uint32 {
-	var users []uint32
+	users := make([]uint32, 0, len(profiles)*h.copies)
 	for nth := range uint32(h.copies) {
 		for _, profile := range profiles {
 			users = append(users, nth*uint32(h.profiles)+profile)
@@ -125,138 +139,203 @@ func (h *history) usersOf(profiles []uint32) []uint32 {
 	return users
 }
 
-// parseProfiles reads IDs of the model.
-func parseProfiles(ids []string) []uint32 {
-	return mapSlice(ids, func(id string) uint32 { return userOf(id).number })
-}
+func (h *history) idsOf(profiles []uint32) []string { return mapSlice(h.usersOf(profiles), h.idOf) }
 
 // key returns the name of one of the peers' keys.
 func (h *history) key(data peerData, name string) string {
 	return h.bed.namespace(string(data)) + ":" + name
 }
 
-// bitmapKeys returns those of the last so many steps, oldest first.
-func (h *history) bitmapKeys(steps int) []string {
+func (h *history) bitmapStep() time.Duration {
+	if h.days == 0 {
+		return time.Minute
+	}
+	return oneDay
+}
+
+func (h *history) bitmapKey(at time.Time) string {
+	return h.key(bitmaps, strconv.FormatInt(at.Truncate(h.bitmapStep()).Unix(), 10))
+}
+
+// bitmapKeys returns those of a span, oldest first.
+func (h *history) bitmapKeys(s span) []string {
 	var keys []string
-	for step := h.steps - steps; step < h.steps; step++ {
-		keys = append(keys, h.key(bitmaps, strconv.Itoa(step)))
+	from, to := s.edges(h.clock.Now())
+	for at := from; at.Before(to); at = at.Add(h.bitmapStep()) {
+		keys = append(keys, h.bitmapKey(at))
 	}
 	return keys
 }
 
 func (h *history) namespace() string { return h.bed.namespace(string(viaRollcall)) }
 
-func (h *history) newAggregator(ctx context.Context) (*aggregator.Aggregator, error) {
-	useClock := func(c *config.Config) { c.Clock = h.clock }
-	return openAggregator(ctx, h.bed.rdb, aggregator.WithPrefix(h.namespace()), useClock)
+func (h *history) newAggregator(ctx context.Context, rdb *redis.Client, clock config.Clock) (*aggregator.Aggregator, error) {
+	useClock := func(c *config.Config) { c.Clock = clock }
+	return openAggregator(ctx, rdb, aggregator.WithPrefix(h.namespace()), useClock)
 }
 
-// open lives through the last day, and back-fills what is older. That way Redis
-// holds no minutes of old days, which would not expire while the clock stands still.
 func (h *history) open(ctx context.Context) (err error) {
 	h.random = rand.New(rand.NewPCG(1, 1))
-	h.model = &testkit.Model{}
-	h.clock = config.NewManualClock(historyEnd.AddDate(0, 0, -1))
-	h.writer, err = h.newAggregator(ctx)
-	if err != nil {
+	h.model = make(model, h.profiles)
+	h.population = newPopulation(h.profiles)
+	if h.tenants > 0 {
+		h.members = make([][]uint32, h.tenants)
+		for profile := range uint32(h.profiles) {
+			tenant := tenantOf(profile, h.tenants)
+			h.members[tenant] = append(h.members[tenant], profile)
+		}
+	}
+	if err := h.fill(ctx); err != nil {
 		return err
 	}
-	// An aggregator folds and packs by the real clock, so the history has to do that for it.
-	compactor := compact.New(store.New(h.bed.rdb, store.Config{Prefix: h.namespace(), Now: h.clock.Now}))
-	for step := range h.steps {
-		at := historyEnd.Add(h.startOf(step).Sub(h.since(1)))
-		h.clock.Advance(max(0, at.Sub(h.clock.Now())))
-		if err := h.deliver(ctx, step, at, h.draw(step, h.perStep)); err != nil {
-			return err
-		}
-		if err := cmp.Or(compactor.Fold(ctx, bitpage.AllLanes), compactor.Pack(ctx)); err != nil {
-			return err
-		}
+
+	h.clock = runningClock{time.Now()}
+	if h.writer, err = h.newAggregator(ctx, h.bed.rdb, h.clock); err != nil {
+		return err
+	}
+	if h.reader, err = openReader(ctx, h); err != nil {
+		return err
+	}
+	if h.flushRate > 0 {
+		h.startFlushing(ctx)
 	}
 	return nil
 }
 
 func (h *history) close(ctx context.Context) error {
 	var errs []error
-	for _, agg := range []*aggregator.Aggregator{h.reader, h.writer} {
-		if agg != nil {
-			errs = append(errs, agg.Close(ctx))
-		}
+	if h.stopFlushing != nil {
+		errs = append(errs, h.stopFlushing())
 	}
-	h.model = nil // so that the next workload's collections need not scan it
+	if h.reader != nil {
+		errs = append(errs, h.reader.close(ctx))
+	}
+	if h.writer != nil {
+		errs = append(errs, h.writer.Close(ctx))
+	}
+	// So that the next workload's collections need not scan them.
+	h.model, h.members, h.reader, h.writer = nil, nil, nil, nil
 	return errors.Join(append(errs, h.bed.removeKeys(ctx, h.bed.prefix))...)
 }
 
-// draw makes so many profiles active in a step of the model, and returns their users by event.
-func (h *history) draw(step, profiles int) map[string][]uint32 {
-	byEvent := map[string][]uint32{}
-	for _, profile := range ascendingIDs(profiles, h.profiles, h.random) {
-		event := aggregator.DefaultEvent
-		if h.events > 0 {
-			event = eventName(int(profile) % h.events)
+func (h *history) startFlushing(ctx context.Context) {
+	stop := make(chan none)
+	done := make(chan error, 1)
+	go func() {
+		ticker := time.NewTicker(time.Second / time.Duration(h.flushRate))
+		defer ticker.Stop()
+		var err error
+		for err == nil {
+			select {
+			case <-ticker.C:
+				err = h.flush(ctx)
+			case <-stop:
+				done <- nil
+				return
+			}
 		}
-		h.model.Add(event, h.startOf(step), h.profileOf(profile))
-		byEvent[event] = append(byEvent[event], profile)
+		done <- err
+	}()
+	h.stopFlushing = func() error {
+		close(stop)
+		return <-done
 	}
-	for event, active := range byEvent {
-		byEvent[event] = h.usersOf(active)
-	}
-	return byEvent
 }
 
-// deliver gives the peers, and then rollcall, the users of each event in one step.
-func (h *history) deliver(ctx context.Context, step int, at time.Time, byEvent map[string][]uint32) error {
-	var batch []aggregator.Marks
-	pipe := h.bed.rdb.Pipeline()
-	for _, event := range slices.Sorted(maps.Keys(byEvent)) {
-		ids := mapSlice(byEvent[event], h.idOf)
-		batch = append(batch, aggregator.Marks{Event: event, At: at, IDs: ids})
-		if slices.Contains(h.peers, sortedSets) {
-			score := float64(h.startOf(step).Unix())
-			members := mapSlice(ids, func(id string) redis.Z { return redis.Z{Score: score, Member: id} })
-			pipe.ZAdd(ctx, h.key(sortedSets, event), members...)
-		}
-		if slices.Contains(h.peers, bitmaps) {
-			h.addToBitmap(ctx, pipe, h.key(bitmaps, strconv.Itoa(step)), byEvent[event])
+// flush has the other process deliver some marks. Most are for users who have been here
+// today. A tenth are for anybody, so that lapsed users return and new ones come.
+func (h *history) flush(ctx context.Context) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	profiles := sample(h.today, h.perFlush, h.random)
+	for i := range profiles {
+		if h.random.IntN(10) == 0 {
+			profiles[i] = h.random.Uint32N(uint32(h.profiles))
 		}
 	}
-	if _, err := pipe.Exec(ctx); err != nil {
+	at := h.clock.Now()
+	if err := h.record(ctx, profiles, at); err != nil {
 		return err
 	}
-	return h.writer.MarkBatchSync(ctx, batch...)
+	if err := h.writer.MarkBatchSync(ctx, h.marksOf(profiles, at)...); err != nil {
+		return err
+	}
+	h.flushes = append(h.flushes, flushTimes{at, h.clock.Now()})
+	return nil
 }
 
-// addToBitmap writes a whole bitmap, since one that SETBIT has grown can take up to twice the memory.
-func (h *history) addToBitmap(ctx context.Context, pipe redis.Pipeliner, key string, users []uint32) {
-	bitmap := make([]byte, (h.profiles*h.copies+7)/8)
-	for _, number := range users {
-		bitmap[number/8] |= 0x80 >> (number % 8)
-	}
-	added := key + ":added"
-	pipe.Set(ctx, added, bitmap, 0)
-	pipe.BitOpOr(ctx, key, key, added)
-	pipe.Del(ctx, added)
-}
-
-// drawAsked picks the users to ask about. A third are online, a third were
-// active in some step, and a third are anybody, so that many of those never came.
-func (h *history) drawAsked(count int) {
-	h.asked = nil
-	if count == 0 {
-		return
-	}
-	online := parseProfiles(h.model.Users("*", h.since(1), testkit.Forever))
-	seen := parseProfiles(h.model.Everybody("*"))
-	for i := range count {
-		profile := h.random.Uint32N(uint32(h.profiles))
-		switch i % 3 {
-		case 0:
-			profile = seen[h.random.IntN(len(seen))]
-		case 1:
-			profile = online[h.random.IntN(len(online))]
+// landedBy returns a time before which all the model's marks were in Redis at another. It needs mu.
+func (h *history) landedBy(moment time.Time) time.Time {
+	for _, flush := range slices.Backward(h.flushes) {
+		if !flush.landed.After(moment) {
+			return flush.marked.Add(1)
 		}
-		h.asked = append(h.asked, h.random.Uint32N(uint32(h.copies))*uint32(h.profiles)+profile)
 	}
+	return historyEnd
+}
+
+// record gives the model and the peers new marks. It needs mu.
+func (h *history) record(ctx context.Context, profiles []uint32, at time.Time) error {
+	h.model.add(profiles, at)
+	h.noteOnline(profiles)
+	pipe := h.bed.rdb.Pipeline()
+	if slices.Contains(h.peers, sortedSets) {
+		h.addToSortedSets(ctx, pipe, profiles)
+	}
+	if slices.Contains(h.peers, bitmaps) {
+		for _, number := range h.usersOf(profiles) {
+			pipe.SetBit(ctx, h.bitmapKey(at), int64(number), 1)
+		}
+	}
+	_, err := pipe.Exec(ctx)
+	return err
+}
+
+func (h *history) noteOnline(profiles []uint32) {
+	h.online = append(h.online, profiles...)
+	h.online = h.online[max(0, len(h.online)-5*h.perMinute):]
+}
+
+// byEvent returns the profiles that go into each event.
+func (h *history) byEvent(profiles []uint32) map[string][]uint32 {
+	events := map[string][]uint32{aggregator.DefaultEvent: profiles}
+	if h.tenants > 0 {
+		for _, profile := range profiles {
+			event := eventName(tenantOf(profile, h.tenants))
+			events[event] = append(events[event], profile)
+		}
+	}
+	return events
+}
+
+func (h *history) marksOf(profiles []uint32, at time.Time) (batch []aggregator.Marks) {
+	for event, active := range h.byEvent(profiles) {
+		batch = append(batch, aggregator.Marks{Event: event, At: at, IDs: h.idsOf(active)})
+	}
+	return batch
+}
+
+// addToSortedSets scores the users of some profiles by their last marks in the model.
+func (h *history) addToSortedSets(ctx context.Context, pipe redis.Pipeliner, profiles []uint32) {
+	for event, active := range h.byEvent(profiles) {
+		pipe.ZAdd(ctx, h.key(sortedSets, event), mapSlice(h.usersOf(active), func(number uint32) redis.Z {
+			marks := h.model[h.profileOf(number)]
+			return redis.Z{Score: float64(marks[len(marks)-1] / int64(time.Second)), Member: h.idOf(number)}
+		})...)
+	}
+}
+
+// drawUsers picks users to ask about. A third are online, a third have come at some
+// time, of whom half have lapsed, and a third never came. It needs mu.
+func (h *history) drawUsers(count int) []uint32 {
+	cameOnce := [][]uint32{h.population.regulars, h.population.passing, h.population.passing}
+	users := make([]uint32, count)
+	for i := range users {
+		group := [][]uint32{h.online, cameOnce[h.random.IntN(3)], h.population.strangers}[h.random.IntN(3)]
+		profile := group[h.random.IntN(len(group))]
+		users[i] = h.random.Uint32N(uint32(h.copies))*uint32(h.profiles) + profile
+	}
+	return users
 }
 
 // memory compares what the history takes in Redis.

@@ -29,7 +29,14 @@ func workloadText(results []comparisonResult) string {
 	text.WriteString("| what | rollcall | peer | rollcall is |\n|---|---|---|---|\n")
 	for _, result := range results {
 		format := result.row.unit.format
-		ours := fmt.Sprintf("| %s | %s |", result.row.question, format(result.rollcall))
+		figure := format(result.rollcall)
+		if result.row.remark != nil {
+			figure += ", " + result.row.remark()
+		}
+		ours := fmt.Sprintf("| %s | %s |", result.row.question, figure)
+		if len(result.peers) == 0 {
+			text.WriteString(ours + " | |\n")
+		}
 		for _, peer := range result.peers {
 			fmt.Fprintf(&text, "%s %s: %s | %s |\n", ours, peer.name, format(peer.figure), verdict(peer.lead))
 			ours = "| | |"

@@ -1,11 +1,14 @@
 package main
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // comparisons is the table of docs/performance.md: each row is a workload and a
 // question, and says how rollcall and each peer answer it. The rows of a workload stand together.
 //
-// To ask a new question of a history, write it in questions.go or engagement.go, and add a row here.
+// To ask a new question of a history, write it in online.go or engagement.go, and add a row here.
 // To ask the same questions of other data, add a historyPlan.
 func comparisons(bed *testbed, s scale) []comparison {
 	gin := newWebLoad(bed, webLoadPlan{
@@ -26,24 +29,7 @@ func comparisons(bed *testbed, s scale) []comparison {
 		events:  s.of(5000), rate: 5000, duration: s.ofTime(12 * time.Second), // long enough to include folding
 	}
 
-	integers := newHistory(bed, historyPlan{
-		name: "Online, integer IDs", step: time.Minute, steps: 120, rounds: 21, peers: []peerData{sortedSets, bitmaps},
-		copies: 20, profiles: s.of(500_000), perStep: s.of(500), perFlush: s.of(10),
-	})
-	uuids := newHistory(bed, historyPlan{
-		name: "Online, UUIDs", step: time.Minute, steps: 120, rounds: 21, peers: []peerData{sortedSets}, uuids: true,
-		copies: 20, profiles: s.of(50_000), perStep: s.of(500), perFlush: s.of(10),
-	})
-	tenants := newHistory(bed, historyPlan{
-		name: "Small events", step: time.Minute, steps: 5, rounds: 21, peers: []peerData{sortedSets}, events: s.of(3000),
-		copies: 1, profiles: s.of(10_000_000), perStep: s.of(12_000), perFlush: s.of(200),
-	})
-	days := newHistory(bed, historyPlan{
-		name: "Engagement", step: 24 * time.Hour, steps: 60, rounds: 5, peers: []peerData{bitmaps},
-		copies: 200, profiles: s.of(50_000), perStep: s.of(5000), perFlush: s.of(5),
-	})
-
-	return []comparison{
+	marking := []comparison{
 		gin.appWithTrack(),
 		sidecar.oneMarkARequest(),
 		sidecar.batchesOverHTTP(),
@@ -52,41 +38,122 @@ func comparisons(bed *testbed, s scale) []comparison {
 		cpu.perMark("no ID repeats", distinct, viaSetbitCalls, viaSetbitPipeline, viaSetbitBatches),
 		cpu.perMark("Zipf-skewed", skewed, viaSetbitPipeline, viaSetbitBatches),
 		cpu.perMark("new events", smallEvents, viaZadd),
-
-		integers.memory(),
-		integers.ask(count(5), afterFlush),
-		integers.ask(count(5), unchanged),
-		integers.ask(count(120), afterFlush),
-		integers.ask(count(120), cold),
-		integers.ask(list(5), afterFlush),
-		integers.ask(check(200, 5), afterFlush),
-		integers.ask(lastSeen(200), afterFlush),
-		integers.ask(inLiveView(5), unchanged),
-
-		uuids.memory(),
-		uuids.ask(count(5), afterFlush),
-		uuids.ask(list(5), afterFlush),
-		uuids.ask(check(200, 5), afterFlush),
-		uuids.ask(lastSeen(200), afterFlush),
-		uuids.ask(inLiveView(5), unchanged),
-
-		tenants.memory(),
-		tenants.ask(countEach(5), afterFlush),
-		tenants.ask(countEach(5), cold),
-
-		days.memory(),
-		days.ask(count(30), afterFlush),
-		days.ask(count(30), cold),
-		days.ask(rollingSeries(30, 28), afterFlush),
-		days.ask(frequency(30), afterFlush),
-		days.ask(frequency(30), cold),
-		days.ask(atLeast(5, 30), afterFlush),
-		days.ask(lifecycle(30), afterFlush),
-		days.ask(lifecycle(30), cold),
-		days.ask(retention(30), afterFlush),
-		days.ask(retentionOnOrAfter(30), afterFlush),
-		days.ask(activity(60), afterFlush),
 	}
+
+	return slices.Concat(
+		marking,
+		serviceRows(bed, s, "Service, integer IDs", false),
+		serviceRows(bed, s, "Service, UUIDs", true),
+		sparseRows(bed, s),
+		longHistoryRows(bed, s, "Long history, integer IDs", false),
+		longHistoryRows(bed, s, "Long history, UUIDs", true),
+		wideRangeRows(bed, s),
+	)
+}
+
+// serviceRows is what the pages of a service with tenants ask.
+func serviceRows(bed *testbed, s scale, name string, uuids bool) []comparison {
+	h := newHistory(bed, historyPlan{
+		name: name, uuids: uuids, days: 90, minutes: 121, tenants: s.of(3000), peers: []peerData{sortedSets}, rounds: 15,
+		copies: 1, profiles: s.of(300_000), perDay: s.of(30_000), perMinute: s.of(3000), perFlush: s.of(5), flushRate: 10,
+	})
+	online, month := lastMinutes(5), lastDays(30)
+	return []comparison{
+		h.memory(),
+		h.ask(countEach(0, online), cold),
+		h.ask(ofTenant(count(online)), firstTime),
+		h.ask(ofTenant(list(online)), firstTime),
+		h.ask(ofTenant(count(month)), firstTime),
+
+		h.ask(count(online), exact),
+		h.ask(check(1, online), exact),
+		h.ask(check(200, online), exact),
+		h.ask(firstPage(100, online), exact),
+		h.ask(listEverybody(online), exact),
+		h.ask(listEverybody(lastMinutes(120)), exact),
+		h.ask(lastSeen(1), exact),
+		h.ask(lastSeen(20), exact),
+		h.ask(lastSeen(200), exact),
+		h.ask(ofTenant(count(online)), exact),
+		h.ask(ofTenant(list(online)), exact),
+		h.ask(ofTenant(count(month)), exact),
+		h.ask(countEach(0, online), exact),
+		h.ask(countEach(17, online), exact),
+		h.ask(count(online), afterFlush),
+		h.ask(lastSeen(200), afterFlush),
+
+		h.ask(count(online), aged),
+		h.ask(check(1, online), aged),
+		h.ask(check(200, online), aged),
+		h.ask(ofTenant(count(online)), aged),
+
+		h.ask(count(online), exactMarking),
+		h.ask(count(online), agedMarking),
+		h.ask(lastSeenInAnyTenant(200), exact),
+		h.ask(inLiveView(online), aged),
+	}
+}
+
+// sparseRows is about who is online, where the IDs lie far apart.
+func sparseRows(bed *testbed, s scale) []comparison {
+	h := newHistory(bed, historyPlan{
+		name: "Sparse integer IDs", minutes: 121, peers: []peerData{sortedSets, bitmaps}, rounds: 11,
+		copies: 20, profiles: s.of(500_000), perDay: s.of(50_000), perMinute: s.of(500), perFlush: 1, flushRate: 10,
+	})
+	online := lastMinutes(5)
+	return []comparison{
+		h.memory(),
+		h.ask(count(lastMinutes(120)), cold),
+		h.ask(count(lastMinutes(120)), afterFlush),
+		h.ask(count(online), exact),
+		h.ask(check(200, online), exact),
+		h.ask(lastSeen(200), exact),
+		h.ask(listEverybody(online), exact),
+		h.ask(count(online), aged),
+		h.ask(check(200, online), aged),
+	}
+}
+
+// longHistoryRows is about a million users a day, for as long as days are kept.
+func longHistoryRows(bed *testbed, s scale, name string, uuids bool) []comparison {
+	profiles := 50_000
+	if uuids {
+		profiles = 15_000 // since each name takes Redis's memory
+	}
+	h := newHistory(bed, historyPlan{
+		name: name, uuids: uuids, days: 400, minutes: 5, peers: []peerData{bitmaps}, rounds: 5,
+		copies: 200, profiles: s.of(profiles), perDay: s.of(5000), perMinute: s.of(50), perFlush: s.of(5),
+	})
+	return []comparison{
+		h.memory(),
+		h.ask(count(earlierMonth(2)), cold),
+		h.ask(count(lastDays(400)), cold),
+		h.ask(besideFetching(count(lastDays(30)), 30, countTogether), cold),
+		h.ask(besideFetching(series(30), 30, countApart), cold),
+		h.ask(frequency(30), cold),
+		h.ask(lifecycle(30), cold),
+		h.ask(newCohorts(30), cold),
+
+		h.ask(count(lastDays(30)), afterFlush),
+		h.ask(rollingSeries(30, 28), afterFlush),
+		h.ask(frequency(30), afterFlush),
+		h.ask(atLeast(5, 30), afterFlush),
+		h.ask(lifecycle(30), afterFlush),
+		h.ask(retention(30), afterFlush),
+		h.ask(retentionOnOrAfter(30), afterFlush),
+		h.ask(activity(60), exact),
+		h.redisTraffic(trendsView(), afterFlush),
+		h.redisCPU(lastSeen(200), exact),
+	}
+}
+
+// wideRangeRows is about days whose pages do not fit the default cache.
+func wideRangeRows(bed *testbed, s scale) []comparison {
+	h := newHistory(bed, historyPlan{
+		name: "Wide range", days: 90, minutes: 5, rounds: 3,
+		copies: 200, profiles: s.of(150_000), perDay: s.of(7500), perMinute: s.of(75), perFlush: s.of(100),
+	})
+	return []comparison{h.redisTraffic(trendsView(), afterFlush)}
 }
 
 // scale shrinks the table's sizes and durations, for trying it out. 1 is the full size.

@@ -63,9 +63,9 @@ type TrackerPlan struct {
 }
 
 // eventPattern matches every eventName.
-const eventPattern = "course:*"
+const eventPattern = "tenant:*"
 
-func eventName(number int) string { return "course:" + strconv.Itoa(number) }
+func eventName(number int) string { return "tenant:" + strconv.Itoa(number) }
 
 func eventNames(count int) []string {
 	names := make([]string, count)

@@ -87,7 +87,7 @@ func (w webLoad) compare(question string, rollcall measurement, peers ...contend
 		question:       question,
 		unit:           inNumber,
 		higherIsBetter: true,
-		rounds:         5,
+		rounds:         3,
 		rollcall:       rollcall,
 		peers:          peers,
 	}
