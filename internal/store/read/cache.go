@@ -2,15 +2,12 @@ package read
 
 import (
 	"math"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
-	"github.com/rollcall/rollcall/internal/calendar"
-	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/store"
 )
 
@@ -27,9 +24,9 @@ type cache struct {
 	mu    sync.Mutex
 	pages *simplelru.LRU[store.Ref, *cacheEntry]
 	// Results are kept apart, since the long read that makes one would push the others out.
-	results *simplelru.LRU[resultKey, *cacheEntry]
-	// dependents has the results that a change of each page may concern.
-	dependents map[eventPage][]*cacheEntry
+	results *simplelru.LRU[resultKey, *resultGroup]
+	// dependents has the results that a change of each event may concern.
+	dependents map[string][]*resultGroup
 	// gaps counts, for each lane, the times that changes may have been missed. It is 0 until the lane is followed.
 	gaps [bitpage.Lanes]uint64
 
@@ -43,8 +40,8 @@ type cache struct {
 type cacheEntry struct {
 	content content
 	lane    bitpage.Lane
-	// result is nil for a page.
-	result *resultSpec
+	// isResult is set for a result, and not for a page.
+	isResult bool
 
 	// gaps is the lane's count when the entry was begun.
 	gaps        uint64
@@ -57,6 +54,7 @@ type cacheEntry struct {
 	// isKept is set while the entry is in the cache, which has charged it so many bytes.
 	isKept  bool
 	charged int64
+	// expires is for a page. A result's group has its own.
 	expires time.Time
 }
 
@@ -65,62 +63,16 @@ type eventPage struct {
 	page  bitpage.Page
 }
 
-// anyPattern is the event under which the results of all patterns wait for changes.
-const anyPattern = "*"
-
-// resultKey names something that was worked out from one page of many buckets.
-type resultKey struct {
-	name  string
-	event string
-	page  bitpage.Page
-	span  calendar.Span
-	// buckets is their number, which grows while the span reaches into the future.
-	buckets int
-}
-
-// resultSpec says what a result is worked out from, and how to keep it.
-type resultSpec struct {
-	// The name, the page and the first source identify the result.
-	name    string
-	page    bitpage.Page
-	sources []store.Source
-	// life is for how long the result is kept after each use.
-	life time.Duration
-	// isLong is set if the result is worth following the journal for, even between queries.
-	isLong bool
-}
-
-func (s *resultSpec) key() resultKey {
-	first := &s.sources[0]
-	return resultKey{name: s.name, event: first.Event, page: s.page, span: first.Span, buckets: len(first.Buckets)}
-}
-
-// dependencies returns the pages whose changes may concern the result.
-func (s *resultSpec) dependencies() (pages []eventPage) {
-	for _, source := range s.sources {
-		if ident.IsPattern(source.Event) {
-			pages = append(pages, eventPage{anyPattern, s.page})
-		} else {
-			pages = append(pages, eventPage{source.Event, s.page})
-		}
-	}
-	return slices.Compact(pages)
-}
-
 func (e *cacheEntry) weigh() int64 {
-	const entryBytes, bucketBytes = 400, 24
-	bytes := entryBytes + e.content.bytes()
-	if e.result != nil {
-		bytes += int64(bucketBytes * len(e.result.sources[0].Buckets))
-	}
-	return bytes
+	const entryBytes = 400
+	return entryBytes + e.content.bytes()
 }
 
 func newCache(maxBytes int64) *cache {
-	c := &cache{maxBytes: maxBytes, dependents: map[eventPage][]*cacheEntry{}}
+	c := &cache{maxBytes: maxBytes, dependents: map[string][]*resultGroup{}}
 	// The only error is for a size below 1.
 	c.pages, _ = simplelru.NewLRU(math.MaxInt, func(_ store.Ref, e *cacheEntry) { c.release(e) })
-	c.results, _ = simplelru.NewLRU(math.MaxInt, func(_ resultKey, e *cacheEntry) { c.release(e) })
+	c.results, _ = simplelru.NewLRU(math.MaxInt, func(_ resultKey, g *resultGroup) { c.releaseGroup(g) })
 	return c
 }
 
@@ -159,43 +111,6 @@ func (c *cache) beginPage(ref store.Ref, users pageContent, keep bool, expires t
 		e.isKept = true
 		c.reweigh(e)
 	}
-	return e
-}
-
-// useResult calls use, under the cache's lock, if the cache has the result and it is current.
-func useResult[C content](c *cache, spec *resultSpec, now time.Time, use func(C)) (found bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	e, _ := c.results.Get(spec.key())
-	if !c.prepare(e) {
-		return false
-	}
-	result, found := e.content.(C)
-	if found {
-		e.expires = now.Add(spec.life)
-		use(result)
-	}
-	return found
-}
-
-// beginResult returns an entry for a result that is about to be worked out.
-// It returns nil if another query is at it, or has done it, even if that still waits to be confirmed.
-func (c *cache) beginResult(spec resultSpec, result content, now time.Time) *cacheEntry {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	key := spec.key()
-	if known, found := c.results.Peek(key); found && (known.isLoading || c.isFollowed(known)) {
-		return nil
-	}
-	e := c.newEntry(spec.page.Lane, result, now.Add(spec.life))
-	e.result = new(spec)
-	c.results.Remove(key)
-	c.results.Add(key, e)
-	e.isKept = true
-	for _, page := range spec.dependencies() {
-		c.dependents[page] = append(c.dependents[page], e)
-	}
-	c.reweigh(e)
 	return e
 }
 
@@ -271,8 +186,10 @@ func (c *cache) apply(change datedChange) {
 		}
 	}
 	for _, event := range [...]string{change.Event, anyPattern} {
-		for _, e := range c.dependents[eventPage{event, change.Page}] {
-			c.applyTo(e, change)
+		for _, g := range c.dependents[event] {
+			if e := g.entryOf(change.Page); e != nil {
+				c.applyTo(e, change)
+			}
 		}
 	}
 	c.trim()
@@ -292,24 +209,8 @@ func (c *cache) sweep(now time.Time) (swept bool) {
 			c.pages.Remove(ref)
 		}
 	}
-	for _, key := range c.results.Keys() {
-		if e, _ := c.results.Peek(key); e.expires.Before(now) || !c.isFollowed(e) {
-			c.results.Remove(key)
-		}
-	}
+	c.sweepResults(now)
 	return true
-}
-
-// lanesOfLongResults returns the lanes that are worth following between queries.
-func (c *cache) lanesOfLongResults() (lanes bitpage.LaneSet) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, e := range c.results.Values() {
-		if e.result.isLong && c.isFollowed(e) {
-			lanes |= e.lane.Set()
-		}
-	}
-	return lanes
 }
 
 // The methods below need the lock to be held.
@@ -367,7 +268,7 @@ func (c *cache) charge(e *cacheEntry, bytes int64) {
 	}
 	e.charged += bytes
 	c.bytes += bytes
-	if e.result != nil {
+	if e.isResult {
 		c.resultBytes += bytes
 	}
 }
@@ -376,7 +277,7 @@ func (c *cache) charge(e *cacheEntry, bytes int64) {
 func (c *cache) trim() {
 	for c.bytes > c.maxBytes {
 		if c.resultBytes > c.maxBytes/4*3 || c.pages.Len() == 0 {
-			c.results.RemoveOldest()
+			c.evictResult()
 		} else {
 			c.pages.RemoveOldest()
 		}
@@ -387,13 +288,4 @@ func (c *cache) trim() {
 func (c *cache) release(e *cacheEntry) {
 	c.charge(e, -e.charged)
 	e.isKept = false
-	if e.result == nil {
-		return
-	}
-	for _, page := range e.result.dependencies() {
-		c.dependents[page] = slices.DeleteFunc(c.dependents[page], func(other *cacheEntry) bool { return other == e })
-		if len(c.dependents[page]) == 0 {
-			delete(c.dependents, page)
-		}
-	}
 }

@@ -15,12 +15,18 @@ import (
 
 func checkAccounts(c *cache) error {
 	var bytes, resultBytes int64
-	for _, e := range slices.Concat(c.pages.Values(), c.results.Values()) {
+	entries := c.pages.Values()
+	for _, g := range c.results.Values() {
+		entries = append(entries, g.entries...)
+		bytes += g.weigh()
+		resultBytes += g.weigh()
+	}
+	for _, e := range entries {
 		if e.charged != e.weigh() {
 			return fmt.Errorf("an entry of %d bytes is charged %d", e.weigh(), e.charged)
 		}
 		bytes += e.charged
-		if e.result != nil {
+		if e.isResult {
 			resultBytes += e.charged
 		}
 	}
