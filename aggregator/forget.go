@@ -14,9 +14,8 @@ import (
 // drop the user's earlier marks instead of delivering them. Where Redis has
 // replicas, Forget waits for one, or logs once that it is not allowed to.
 //
-// A mark made within one flush interval after the erase may be dropped too, or within a
-// minute by a process that cannot reach Redis; later ones count. After an error the erase
-// may be incomplete: call it again.
+// A mark made within one flush interval after the erase may be dropped too; later ones
+// count. After an error the erase may be incomplete: call it again.
 func (a *Aggregator) Forget(ctx context.Context, id string) error {
 	return a.forget(ctx, "", id)
 }

@@ -112,8 +112,7 @@ func (f *Flusher) flushLocked(ctx context.Context) (err error) {
 	// The entries are saved before they are merged, so that only the new marks are written.
 	f.buffer.Seal()
 	_ = f.spooler.save() // logged by health
-	held := f.buffer.Held()
-	f.buffer.Replace(held, buffer.Compact(held))
+	f.compact()
 	return err
 }
 
@@ -141,7 +140,11 @@ func (f *Flusher) writeWhenCurrentLocked(ctx context.Context, write func() error
 
 // writeBufferLocked leaves in the buffer the marks that must be sent again, and returns how many need not.
 func (f *Flusher) writeBufferLocked(ctx context.Context) (delivered int, err error) {
+	f.replacing.Lock()
 	sealed := f.buffer.Seal()
+	f.inFlight = len(sealed)
+	f.replacing.Unlock()
+
 	var failed []buffer.Entry
 	unsent := sealed
 	for len(unsent) > 0 {
@@ -170,6 +173,10 @@ func (f *Flusher) writeBufferLocked(ctx context.Context) (delivered int, err err
 			break
 		}
 	}
+
+	f.replacing.Lock()
+	defer f.replacing.Unlock()
+	f.inFlight = 0
 	f.buffer.Replace(sealed, append(failed, unsent...))
 	return delivered, err
 }

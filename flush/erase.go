@@ -19,12 +19,13 @@ import (
 //     after this process has read the erase log.
 //  3. After such a failure writeWhenCurrentLocked calls syncLocked, in which the writer reads
 //     the log and takes on the new version. syncLocked hands the log's entries to dropErasedLocked.
-//  4. dropErasedLocked takes the user out of every entry that was begun before the erase,
-//     wherever this process keeps one. Only then is the write tried again, with what the
+//  4. dropErasedLocked drops the user's marks that were begun before the erase,
+//     wherever this process keeps any. Only then is the write tried again, with what the
 //     buffer holds by then.
 //
-// An entry has one time for all its marks, so a mark that joined it after the erase goes too. That is
-// a flush interval's marks, or up to a minute's where failed flushes have been merged (buffer.Compact).
+// A mark reads no clock, so it has the time at which its entry was begun, and a repeat has that of the first
+// mark since the filter was reset. One made within a flush interval after the erase may therefore go too. It is
+// no longer in an outage: stuck.go seals the entries and resets the filter, and merging keeps each user's time.
 //
 // An erase ends by changing the erase notice in the meta. watch.go polls that, and so usually takes
 // steps 3 and 4 before a write is refused. That only makes it prompt: step 2 is what makes it safe.
@@ -40,13 +41,16 @@ import (
 func (f *Flusher) dropErasedLocked(erasures store.Erasures) {
 	// Sealing ends the entries that are still growing, so that a later mark is in an entry begun after
 	// the erase. Resetting the filter keeps such a mark from being skipped as a repeat.
-	sealed := f.buffer.SealAndReset()
+	f.buffer.SealAndReset()
 	if !erasures.Any() {
 		return
 	}
 
 	// The marks that wait to be written.
+	f.replacing.Lock()
+	sealed := f.buffer.Held()
 	f.buffer.Replace(sealed, erasures.Scrub(sealed))
+	f.replacing.Unlock()
 	f.buffer.Retire(erasures.Dropped())
 
 	// The marks that were written lately, and would be written again after a loss.

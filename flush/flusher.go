@@ -9,6 +9,7 @@
 //   - deliver.go writes the buffer to Redis at each interval, and tries again after a failure.
 //   - watch.go asks Redis for erases and losses. After a loss it sends recent marks again.
 //     erase.go explains why no buffered mark brings an erased user back.
+//   - stuck.go looks after the buffer while those two get nowhere.
 //   - spooling.go keeps a copy of undelivered marks on disk, and abandoned.go delivers those of ended processes.
 //   - tasks.go runs the background tasks.
 package flush
@@ -100,12 +101,19 @@ type Flusher struct {
 	bridgeBehind atomic.Bool
 	// flushingSince is set from the start of a regular flush until it gets through.
 	flushingSince atomic.Pointer[time.Time]
+	// syncedAt is when the latest sync ended, or nil if it failed.
+	syncedAt atomic.Pointer[time.Time]
 	// begunFlushes numbers the flushes, so that a caller can tell one that began after its marks.
 	begunFlushes atomic.Uint64
 	// closedIntoSpool is set once Close has left the last marks in the spool.
 	closedIntoSpool atomic.Bool
 
-	// lock guards the fields below it, and the right to replace the buffer's sealed entries.
+	// replacing guards the right to replace the buffer's sealed entries, and inFlight,
+	// which is how many of the first of them a write is at. Nobody holds it while waiting for Redis.
+	replacing sync.Mutex
+	inFlight  int
+
+	// lock guards the fields below it.
 	// Methods that end in Locked need it, and withLock is the only way to it. It is a channel,
 	// and not a mutex, so that a caller can stop waiting.
 	lock   chan struct{}
@@ -145,11 +153,12 @@ func Start(config Config) *Flusher {
 	}
 	f.running, f.stop = context.WithCancel(context.Background())
 	f.eraseNotice.Store(new(""))
+	f.syncedAt.Store(new(time.Now()))
 	f.bridgeBehind.Store(config.Bridge != nil)
 	if config.Spool != nil {
 		f.startSpooler(config.Spool, config.Spooled)
-		f.startLoop(f.spoolWhileStuck)
 	}
+	f.startLoop(f.sealWhileStuck)
 	f.startLoop(f.keepTime)
 	f.startLoop(f.flushRegularly)
 	f.startLoop(f.watch)

@@ -1,18 +1,15 @@
 package flush
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/buffer/spool"
-	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
 // maxSpoolFiles is the number of files at which the spool is rewritten as one.
@@ -61,16 +58,6 @@ func (f *Flusher) noteDamage(found spool.Found) {
 	f.spooler.damagedFiles.Add(int64(len(found.Damaged)))
 	for _, err := range found.Damaged {
 		f.log.Error("a damaged spool file was set aside, and its marks are not delivered", zap.Error(err))
-	}
-}
-
-// spoolWhileStuck saves marks twice per flush interval while a flush hangs or
-// backs off, so that a crash then costs no more than it does otherwise.
-func (f *Flusher) spoolWhileStuck(ctx context.Context) {
-	for redisrun.Sleep(ctx, max(f.interval/2, 10*time.Millisecond)) {
-		if since := f.flushingSince.Load(); since != nil && time.Since(*since) > f.interval/4 {
-			_ = f.spooler.save() // logged by health
-		}
 	}
 }
 

@@ -67,6 +67,11 @@ func (f *Flusher) syncLocked(ctx context.Context, thorough bool) error {
 	found, err := f.writer.Sync(ctx, thorough || !f.inSync || afterGap)
 	f.inSync = found.Reached
 	f.health.report(watching, err)
+	if err == nil {
+		f.syncedAt.Store(new(time.Now()))
+	} else {
+		f.syncedAt.Store(nil)
+	}
 	if found.Reached {
 		f.health.noteClockLead(found.ClockLead)
 	}

@@ -16,22 +16,27 @@ type Entry struct {
 	Minute int64 // its start, in Unix seconds
 	Users  *ident.Users
 	// Begun is when, by the machine's clock, the first of these marks was
-	// made. An erase applies to the entries begun before it.
+	// made. An erase applies to the marks begun before it.
 	Begun time.Time
+	// Delays is nil unless the entry was merged from several.
+	Delays *Delays
 	// Backfill is set for marks made well after their minute.
 	Backfill bool
 	// Seal numbers the sealing that the newest of these marks came from.
 	Seal uint64
 }
 
-// With returns the entry with other users.
+// With returns the entry with only some of its users, or with a copy of them.
 func (e Entry) With(users *ident.Users) Entry {
+	if e.Delays != nil && users != e.Users {
+		e.Delays = delaysOf(users, e.Begun, []Entry{e})
+	}
 	e.Users = users
 	return e
 }
 
 // HeapBytes estimates the heap that the entry holds on to.
-func (e Entry) HeapBytes() int64 { return entryBytes + e.Users.HeapBytes() }
+func (e Entry) HeapBytes() int64 { return entryBytes + e.Users.HeapBytes() + e.Delays.heapBytes() }
 
 // FirstBegun returns when the earliest of the entries was begun, or latest if none was before that.
 func FirstBegun(entries []Entry, latest time.Time) time.Time {
@@ -65,40 +70,3 @@ func (l *Amount) add(other Amount) {
 }
 
 func (l *Amount) subtract(other Amount) { l.add(Amount{-other.Marks, -other.Bytes}) }
-
-// Compact merges entries of the same event and minute, so that an outage
-// costs memory by the minute and not by the flush. Entries begun in different
-// minutes stay apart, or an erase would take marks made long after it.
-func Compact(entries []Entry) []Entry {
-	type key struct {
-		event         string
-		minute, begun int64
-		backfill      bool
-	}
-	type target struct {
-		index  int
-		cloned bool
-	}
-	var merged []Entry
-	targets := make(map[key]target, len(entries))
-	for _, entry := range entries {
-		k := key{entry.Event, entry.Minute, entry.Begun.Unix() / 60, entry.Backfill}
-		t, found := targets[k]
-		if !found {
-			targets[k] = target{index: len(merged)}
-			merged = append(merged, entry)
-			continue
-		}
-		into := &merged[t.index]
-		if !t.cloned {
-			into.Users = into.Users.Clone()
-			targets[k] = target{index: t.index, cloned: true}
-		}
-		into.Users.Or(entry.Users)
-		into.Seal = max(into.Seal, entry.Seal)
-		if entry.Begun.Before(into.Begun) {
-			into.Begun = entry.Begun
-		}
-	}
-	return merged
-}

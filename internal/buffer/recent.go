@@ -16,15 +16,21 @@ type Recent struct {
 	order list.List // of *recentEntry, in order of their latest delivery
 	byKey map[recentKey]*list.Element
 	bytes int64
+	// scrubbedAt is when the process last heard of an erase.
+	scrubbedAt time.Time
 }
 
 type recentKey struct {
 	event  string
 	minute int64
+	// hasDelays is set for marks that may have an erase between them. Those are merged like pending
+	// ones, in case they come back through a spool and meet that erase again. The others share one time.
+	hasDelays bool
 }
 
-// recentEntry is all that was lately delivered for one event and minute.
+// recentEntry is all that was lately delivered under one key.
 type recentEntry struct {
+	key       recentKey
 	entry     Entry
 	delivered time.Duration // by Recent.clock
 	bytes     int64
@@ -39,26 +45,10 @@ func NewRecent(keep time.Duration, maxBytes int64) *Recent {
 // out, it returns how long ago the newest of those was delivered.
 func (r *Recent) Add(entries []Entry) (age time.Duration, pushedOut bool) {
 	for _, entry := range entries {
-		if entry.Backfill {
-			continue
+		if !entry.Backfill {
+			hasDelays := entry.Delays != nil || entry.Begun.Before(r.scrubbedAt)
+			r.add(recentKey{entry.Event, entry.Minute, hasDelays}, entry, r.clock)
 		}
-		key := recentKey{entry.Event, entry.Minute}
-		element := r.byKey[key]
-		if element == nil {
-			element = r.order.PushBack(&recentEntry{entry: entry.With(entry.Users.Clone())})
-			r.byKey[key] = element
-		} else {
-			element.Value.(*recentEntry).entry.Users.Or(entry.Users)
-			r.order.MoveToBack(element)
-		}
-		kept := element.Value.(*recentEntry)
-		if entry.Begun.Before(kept.entry.Begun) {
-			kept.entry.Begun = entry.Begun
-		}
-		r.bytes -= kept.bytes
-		kept.delivered = r.clock
-		kept.bytes = kept.entry.HeapBytes()
-		r.bytes += kept.bytes
 	}
 	for r.bytes > r.maxBytes {
 		oldest := r.remove(r.order.Front())
@@ -66,6 +56,31 @@ func (r *Recent) Add(entries []Entry) (age time.Duration, pushedOut bool) {
 		pushedOut = true
 	}
 	return age, pushedOut
+}
+
+func (r *Recent) add(key recentKey, entry Entry, delivered time.Duration) {
+	element := r.byKey[key]
+	if element == nil {
+		element = r.order.PushBack(&recentEntry{key: key})
+		r.byKey[key] = element
+	}
+	r.order.MoveToBack(element)
+	kept := element.Value.(*recentEntry)
+	switch {
+	case kept.entry.Users == nil && key.hasDelays:
+		kept.entry = entry
+	case kept.entry.Users == nil:
+		kept.entry = entry.With(entry.Users.Clone())
+	case key.hasDelays:
+		kept.entry = merge(kept.entry, entry)
+	default:
+		kept.entry.Users.Or(entry.Users)
+		kept.entry.Begun = FirstBegun([]Entry{entry}, kept.entry.Begun)
+	}
+	r.bytes -= kept.bytes
+	kept.delivered = delivered
+	kept.bytes = kept.entry.HeapBytes()
+	r.bytes += kept.bytes
 }
 
 // Age lets some healthy time pass.
@@ -81,7 +96,7 @@ func (r *Recent) IsEmpty() bool { return r.order.Len() == 0 }
 
 func (r *Recent) remove(element *list.Element) *recentEntry {
 	kept := r.order.Remove(element).(*recentEntry)
-	delete(r.byKey, recentKey{kept.entry.Event, kept.entry.Minute})
+	delete(r.byKey, kept.key)
 	r.bytes -= kept.bytes
 	return kept
 }
@@ -97,9 +112,17 @@ func (r *Recent) Drain() []Entry {
 
 // Scrub replaces the users with what scrub leaves of them.
 func (r *Recent) Scrub(scrub func([]Entry) []Entry) {
+	r.scrubbedAt = time.Now()
+	var all []*recentEntry
+	for !r.IsEmpty() {
+		all = append(all, r.remove(r.order.Front()))
+	}
+	for _, kept := range all {
+		r.add(recentKey{kept.entry.Event, kept.entry.Minute, true}, kept.entry, kept.delivered)
+	}
 	left := map[recentKey]Entry{}
 	for _, entry := range scrub(r.entries()) {
-		left[recentKey{entry.Event, entry.Minute}] = entry
+		left[recentKey{entry.Event, entry.Minute, true}] = entry
 	}
 	for key, element := range r.byKey {
 		if entry, remains := left[key]; remains {

@@ -80,8 +80,8 @@ func (e *Erasures) Has(selector, id string, since time.Time) bool {
 	return false
 }
 
-// Scrub returns the entries without the users who were erased after an entry
-// was begun. It changes neither the slice nor its entries.
+// Scrub returns the entries without the users who were erased after their marks
+// were begun. It changes neither the slice nor its entries.
 func (e *Erasures) Scrub(entries []buffer.Entry) []buffer.Entry {
 	if !e.Any() {
 		return entries
@@ -91,11 +91,11 @@ func (e *Erasures) Scrub(entries []buffer.Entry) []buffer.Entry {
 	for _, entry := range entries {
 		scoped := e.latest[entry.Event]
 		original := entry.Users
-		if at, dropped := scoped[userHash{}]; dropped && !entry.Begun.After(at) {
-			continue
+		if at, dropped := scoped[userHash{}]; dropped {
+			entry = entry.After(at)
 		}
-		entry.Users = everywhere.without(entry)
-		entry.Users = e.identify(scoped, []buffer.Entry{entry}).without(entry)
+		entry = entry.With(everywhere.without(entry))
+		entry = entry.With(e.identify(scoped, []buffer.Entry{entry}).without(entry))
 		if entry.Users == original || entry.Users.Len() > 0 {
 			scrubbed = append(scrubbed, entry)
 		}
@@ -145,7 +145,7 @@ func (e *Erasures) identify(hashes map[userHash]time.Time, entries []buffer.Entr
 	return erased
 }
 
-// without returns the entry's users, less those who were erased after it was begun.
+// without returns the entry's users, less those who were erased after their marks were begun.
 // If there are none such, it returns the same pointer.
 func (erased identified) without(entry buffer.Entry) *ident.Users {
 	if len(erased.at) == 0 {
@@ -153,12 +153,13 @@ func (erased identified) without(entry buffer.Entry) *ident.Users {
 	}
 	var gone ident.Users
 	for id := range roaring.Values(roaring.And(erased.small, &entry.Users.Small)) {
-		if !entry.Begun.After(erased.at[strconv.FormatUint(uint64(id), 10)]) {
+		text := strconv.FormatUint(uint64(id), 10)
+		if !entry.BegunFor(text).After(erased.at[text]) {
 			gone.Small.Add(id)
 		}
 	}
 	for name := range entry.Users.Names {
-		if at, found := erased.at[name]; found && !entry.Begun.After(at) {
+		if at, found := erased.at[name]; found && !entry.BegunFor(name).After(at) {
 			gone.AddName(name)
 		}
 	}

@@ -36,6 +36,9 @@ type storedEntry struct {
 	Backfill bool      `json:"backfill,omitempty"`
 	Small    []byte    `json:"small"` // a portable roaring bitmap
 	Names    []string  `json:"names,omitempty"`
+	// These are an entry's [buffer.Delays]. DelayOf has an index for each small ID, and then for each name.
+	Delays  []time.Duration `json:"delays,omitempty"`
+	DelayOf []uint8         `json:"delay_of,omitempty"`
 }
 
 func firstLine(body []byte) []byte {
@@ -49,14 +52,22 @@ func encode(prefix string, entries []buffer.Entry) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		doc.Entries = append(doc.Entries, storedEntry{
+		stored := storedEntry{
 			Event:    entry.Event,
 			Minute:   entry.Minute,
 			Begun:    entry.Begun.UTC(),
 			Backfill: entry.Backfill,
 			Small:    small,
 			Names:    slices.Sorted(maps.Keys(entry.Users.Names)),
-		})
+		}
+		if delays := entry.Delays; delays != nil {
+			stored.Delays = delays.Values
+			stored.DelayOf = slices.Clone(delays.Small)
+			for _, name := range stored.Names {
+				stored.DelayOf = append(stored.DelayOf, delays.Names[name])
+			}
+		}
+		doc.Entries = append(doc.Entries, stored)
 	}
 	body, err := json.Marshal(doc)
 	return slices.Concat(firstLine(body), []byte("\n"), body), err
@@ -92,7 +103,13 @@ func decode(prefix string, file []byte) ([]buffer.Entry, error) {
 		if ident.CheckEvent(r.Event) != nil || r.Minute%60 != 0 || r.Minute < -farthestMinute || r.Minute > farthestMinute {
 			return nil, fmt.Errorf("entry %d has event %.80q and minute %d", i, r.Event, r.Minute)
 		}
-		entries[i] = buffer.Entry{Event: r.Event, Minute: r.Minute, Users: users, Begun: r.Begun, Backfill: r.Backfill}
+		delays, err := r.delays(users)
+		if err != nil {
+			return nil, err
+		}
+		entries[i] = buffer.Entry{
+			Event: r.Event, Minute: r.Minute, Users: users, Begun: r.Begun, Delays: delays, Backfill: r.Backfill,
+		}
 	}
 	return entries, nil
 }
@@ -115,4 +132,23 @@ func (r storedEntry) users() (*ident.Users, error) {
 		users.AddName(name)
 	}
 	return users, nil
+}
+
+func (r storedEntry) delays(users *ident.Users) (*buffer.Delays, error) {
+	if len(r.Delays) == 0 {
+		return nil, nil
+	}
+	small := int(users.Small.GetCardinality())
+	isPastTheEnd := func(index uint8) bool { return int(index) >= len(r.Delays) }
+	isAscending := r.Delays[0] == 0 && slices.IsSorted(r.Delays)
+	if !isAscending || len(r.DelayOf) != small+len(r.Names) || slices.ContainsFunc(r.DelayOf, isPastTheEnd) {
+		return nil, errors.New("an entry's delays do not fit its users")
+	}
+	delays := &buffer.Delays{Values: r.Delays, Small: r.DelayOf[:small], Names: map[string]uint8{}}
+	for i, index := range r.DelayOf[small:] {
+		if index > 0 {
+			delays.Names[r.Names[i]] = index
+		}
+	}
+	return delays, nil
 }

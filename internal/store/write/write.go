@@ -137,7 +137,7 @@ func (o *Outcome) add(entry buffer.Entry, troubled []*pageWrite) {
 		o.Refused = append(o.Refused, Refusal{entry.With(&refused), refusal})
 	}
 	if len(troubled) > 0 {
-		entry.Users = entry.Users.Without(&failed).Without(&refused)
+		entry = entry.With(entry.Users.Without(&failed).Without(&refused))
 	}
 	if entry.Users.Len() > 0 {
 		o.Landed = append(o.Landed, entry)
