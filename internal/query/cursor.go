@@ -48,9 +48,9 @@ type listPosition struct {
 
 func (p listPosition) page() bitpage.Page { return bitpage.Page{Lane: p.Lane, Number: p.Number} }
 
-// firstCursor returns the cursor of a listing's first page, whose users have not been counted yet.
-func firstCursor(f formula, versions store.LatestVersions) listCursor {
-	c := listCursor{All: f.all, Any: f.any}
+// firstCursor returns the cursor that a listing's first page ends with.
+func firstCursor(f formula, versions store.LatestVersions, count int, next listPosition) listCursor {
+	c := listCursor{All: f.all, Any: f.any, Count: count, Next: next}
 	if versions != (store.LatestVersions{}) {
 		c.Versions = &versions
 	}
@@ -109,7 +109,7 @@ func (c listCursor) isValid() bool {
 
 // resume returns the formula that a cursor pins. It fails if the buckets at its edges have expired.
 func (a *Attempt) resume(c listCursor) (formula, error) {
-	f := formula{all: c.All, any: c.Any, minSteps: map[int]minStepsTerm{}}
+	f := formula{all: c.All, any: c.Any}
 	for _, term := range c.Terms {
 		cover, err := a.Calendar.Resume(calendar.Span{Start: term.Start, End: term.End}, a.Now)
 		if err != nil {

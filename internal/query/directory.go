@@ -1,10 +1,13 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"iter"
+	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -13,97 +16,137 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// namesPerTrip is how many names are fetched at a time, unless fewer are needed.
-const namesPerTrip = 4096
+// idsAtOnce is how many users of a long list are turned into IDs at a time.
+const idsAtOnce = 8192
 
-// directory turns the bits of a reading back into IDs. It stays valid after the reading's attempt.
+// directory turns the bits of a reading back into IDs.
 type directory struct {
 	store      *store.Store
-	dictionary store.Dictionary
+	dictionary *store.Dictionary
 	unassigned []string
 	// pending has the places that undelivered names had at the time, which a reclaim may have emptied since.
 	pending map[string]bitpage.Bit
-	madeAt  time.Time
+	// keptSince is when a directory that outlives its query was made. It is zero for any other.
+	keptSince time.Time
 }
 
+// directory returns one that is valid while the query runs.
 func (r *Reading) directory() directory {
-	return directory{
-		store:      r.engine.store,
-		dictionary: r.dictionary,
-		unassigned: r.unassigned,
-		pending:    r.bits,
-		madeAt:     time.Now(),
-	}
+	return directory{store: r.engine.store, dictionary: &r.dictionary, unassigned: r.unassigned, pending: r.bits}
 }
 
-// pageUser is a user's ID, and their offset in a page.
-type pageUser struct {
-	id     string
-	offset uint32
+// keptDirectory returns one that stays valid. It asks Redis each time whether any of the names have been erased.
+func (r *Reading) keptDirectory() directory {
+	d := r.directory()
+	d.dictionary = new(*d.dictionary) // so that the rest of the reading can be collected
+	d.keptSince = time.Now()
+	return d
 }
 
-// users yields the users of a page from an offset on, and fetches the names of so many
-// at a time. Users who have been erased meanwhile are left out.
-func (d *directory) users(
-	ctx context.Context, page bitpage.Page, users *roaring.Bitmap, from uint32, perTrip int,
-) iter.Seq2[pageUser, error] {
-	return func(yield func(pageUser, error) bool) {
-		iterator := users.Iterator()
-		iterator.AdvanceIfNeeded(from)
-		for iterator.HasNext() {
-			var offsets []uint32
-			for len(offsets) < perTrip && iterator.HasNext() {
-				offsets = append(offsets, iterator.Next())
+// placedUser is a user's ID and place.
+type placedUser struct {
+	id  string
+	bit bitpage.Bit
+}
+
+// users yields some users in the order of a listing, and finds the IDs of
+// so many at a time. Those who have been erased meanwhile are left out.
+func (d *directory) users(ctx context.Context, users bitpage.Pages, atOnce int) iter.Seq2[placedUser, error] {
+	return func(yield func(placedUser, error) bool) {
+		bits := make([]bitpage.Bit, 0, min(countUsers(users), atOnce))
+		ids := make([]string, cap(bits))
+		yieldBits := func() bool {
+			if err := d.ids(ctx, bits, ids); err != nil {
+				yield(placedUser{}, err)
+				return false
 			}
-			ids, err := d.ids(ctx, page, offsets)
-			if err != nil {
-				yield(pageUser{}, err)
-				return
+			for i, bit := range bits {
+				if ids[i] != "" && !yield(placedUser{id: ids[i], bit: bit}, nil) {
+					return false
+				}
 			}
-			for i, id := range ids {
-				if id != "" && !yield(pageUser{id: id, offset: offsets[i]}, nil) {
+			bits = bits[:0]
+			return true
+		}
+		for _, page := range slices.SortedFunc(maps.Keys(users), bitpage.Page.Compare) {
+			for offset := range roaring.Values(users[page]) {
+				bits = append(bits, bitpage.Bit{Page: page, Offset: offset})
+				if len(bits) == atOnce && !yieldBits() {
 					return
 				}
 			}
 		}
+		yieldBits()
 	}
 }
 
-// ids returns the ID at each of some ascending offsets, or "" for an erased user.
-func (d *directory) ids(ctx context.Context, page bitpage.Page, offsets []uint32) ([]string, error) {
-	if page != unassignedPage && page.Lane.HoldsNames() {
-		return d.names(ctx, page, offsets)
+func countUsers(users bitpage.Pages) (count int) {
+	for _, offsets := range users {
+		count += int(offsets.GetCardinality())
 	}
-	ids := make([]string, len(offsets))
-	for i, offset := range offsets {
-		if page == unassignedPage {
-			ids[i] = d.unassigned[offset]
-		} else {
-			ids[i] = strconv.FormatUint(uint64(page.Base()+offset), 10)
+	return count
+}
+
+// ids puts the ID at each of some bits into ids at the same index, or "" for an erased user. The IDs share their memory.
+func (d *directory) ids(ctx context.Context, bits []bitpage.Bit, ids []string) error {
+	const mostDigits = 9
+	var digits strings.Builder
+	hasOrdinals := false
+	for i, bit := range bits {
+		switch {
+		case bit.Page == unassignedPage:
+			ids[i] = d.unassigned[bit.Offset]
+		case bit.Page.Lane.HoldsNames():
+			hasOrdinals = true
+		default:
+			if digits.Cap() == 0 {
+				digits.Grow((len(bits) - i) * mostDigits)
+			}
+			var room [mostDigits]byte
+			start := digits.Len()
+			digits.Write(strconv.AppendUint(room[:0], uint64(bit.Page.Base()+bit.Offset), 10))
+			ids[i] = digits.String()[start:]
 		}
 	}
-	return ids, nil
+	if !hasOrdinals {
+		return nil
+	}
+	return d.names(ctx, bits, ids[:len(bits)])
 }
 
-func (d *directory) names(ctx context.Context, page bitpage.Page, offsets []uint32) ([]string, error) {
-	bits := make([]bitpage.Bit, len(offsets))
-	for i, offset := range offsets {
-		bits[i] = bitpage.Bit{Page: page, Offset: offset}
+// names is ids for the bits that are ordinals.
+func (d *directory) names(ctx context.Context, bits []bitpage.Bit, ids []string) (err error) {
+	if d.keptSince.IsZero() {
+		err = d.store.NamesAt(ctx, d.dictionary, bits, ids)
+	} else {
+		err = d.store.PresentNamesAt(ctx, d.dictionary, bits, ids)
 	}
-	names := make([]string, len(offsets))
-	err := d.store.PresentNamesAt(ctx, &d.dictionary, bits, names)
-	if err != nil || len(d.pending) == 0 || !slices.Contains(names, "") {
-		return names, err
+	if err != nil || len(d.pending) == 0 || !slices.Contains(ids, "") {
+		return err
 	}
-	// A name whose marks were all pending may have been reclaimed as unused. It is still a user, unless it was erased.
+	return d.restorePending(ctx, bits, ids)
+}
+
+// restorePending fills in the names whose marks were all pending, and which
+// have been reclaimed as unused. Each is still a user, unless it was erased.
+func (d *directory) restorePending(ctx context.Context, bits []bitpage.Bit, ids []string) error {
 	const longestQuery = time.Minute
-	since := d.madeAt.Add(-longestQuery)
+	since := cmp.Or(d.keptSince, time.Now()).Add(-longestQuery)
 	erasures, err := d.store.ErasuresSince(ctx, since)
-	for name, bit := range d.pending {
-		i, asked := slices.BinarySearch(offsets, bit.Offset)
-		if asked && bit.Page == page && !erasures.Has("", name, since) {
-			names[i] = name
+	if err != nil {
+		return err
+	}
+	nameless := map[bitpage.Bit]int{}
+	for i, id := range ids {
+		if id == "" {
+			nameless[bits[i]] = i
 		}
 	}
-	return names, err
+	for name, bit := range d.pending {
+		i, isNameless := nameless[bit]
+		if isNameless && !erasures.Has("", name, since) {
+			ids[i] = name
+		}
+	}
+	return nil
 }

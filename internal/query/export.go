@@ -152,14 +152,12 @@ func (x *exporter) sendBatch(ctx context.Context, batch *exportBatch) error {
 // sendRows leaves out the users who have been erased meanwhile, and keeps the last part open.
 func (x *exporter) sendRows(ctx context.Context, r *Reading, rows []exportRow, users bitpage.Pages) error {
 	ids := map[bitpage.Bit]string{}
-	directory := r.directory()
-	for page, offsets := range users {
-		for user, err := range directory.users(ctx, page, offsets, 0, namesAtOnce) {
-			if err != nil {
-				return err
-			}
-			ids[bitpage.Bit{Page: page, Offset: user.offset}] = user.id
+	directory := r.keptDirectory()
+	for user, err := range directory.users(ctx, users, namesAtOnce) {
+		if err != nil {
+			return err
 		}
+		ids[user.bit] = user.id
 	}
 	for _, row := range rows {
 		id, known := ids[row.bit]

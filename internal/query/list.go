@@ -31,9 +31,7 @@ func (e *Engine) List(ctx context.Context, segment Segment, limit int) (Listing,
 		if err != nil {
 			return Listing{}, err
 		}
-		cursor := firstCursor(f, r.dictionary.LatestVersions())
-		l := &lister{reading: r, formula: f, cursor: cursor, limit: limit, isFirst: true}
-		return l.list(ctx)
+		return newLister(r, f, limit).firstPage(ctx)
 	})
 }
 
@@ -61,8 +59,7 @@ func (a *Attempt) listFrom(ctx context.Context, cursor listCursor, limit int) (L
 	if err != nil {
 		return Listing{}, err
 	}
-	l := &lister{reading: r, formula: f, cursor: cursor, limit: limit}
-	listing, err := l.list(ctx)
+	listing, err := newLister(r, f, limit).laterPage(ctx, cursor)
 	if err != nil {
 		return Listing{}, err
 	}
@@ -73,93 +70,140 @@ func (a *Attempt) listFrom(ctx context.Context, cursor listCursor, limit int) (L
 }
 
 // lister fills one page of a listing, in the order that listCursor describes.
+// It finds the users' places first, so that all their names can be fetched together.
 type lister struct {
 	reading *Reading
 	formula formula
-	cursor  listCursor
 	limit   int
-	// isFirst is set for the first page, which counts all the users into the cursor.
-	isFirst bool
 
-	ids  []string
-	next *listPosition // set once a user is found who does not fit
+	// bits has the users who have been found. One more than the limit shows that there is a next page.
+	bits []bitpage.Bit
+	// fewBits and iterator save a short list its allocations.
+	fewBits  [24]bitpage.Bit
+	iterator roaring.IntIterator
 }
 
-func (l *lister) list(ctx context.Context) (Listing, error) {
+func newLister(r *Reading, f formula, limit int) *lister {
+	l := &lister{reading: r, formula: f, limit: limit}
+	l.bits = l.fewBits[:0]
+	return l
+}
+
+func (l *lister) isFull() bool { return len(l.bits) > l.limit }
+
+// add takes a page's users from an offset on, while there is room.
+func (l *lister) add(page bitpage.Page, users *roaring.Bitmap, from uint32) {
+	if l.isFull() || users.IsEmpty() {
+		return
+	}
+	l.bits = slices.Grow(l.bits, min(int(users.GetCardinality()), l.limit+1-len(l.bits)))
+	l.iterator.Initialize(users)
+	if from > 0 {
+		l.iterator.AdvanceIfNeeded(from)
+	}
+	for !l.isFull() && l.iterator.HasNext() {
+		l.bits = append(l.bits, bitpage.Bit{Page: page, Offset: l.iterator.Next()})
+	}
+}
+
+// ids returns those of the users who fit the page and have not been erased meanwhile.
+func (l *lister) ids(ctx context.Context) ([]string, error) {
+	bits := l.bits[:min(len(l.bits), l.limit)]
+	if len(bits) == 0 {
+		return nil, nil
+	}
+	ids := make([]string, len(bits))
+	directory := l.reading.directory()
+	if err := directory.ids(ctx, bits, ids); err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(ids, func(id string) bool { return id == "" }), nil
+}
+
+// next returns the position of the first user who does not fit. The lister must be full.
+func (l *lister) next() listPosition {
+	bit := l.bits[l.limit]
+	if bit.Page == unassignedPage {
+		return listPosition{Late: l.reading.unassigned[bit.Offset]}
+	}
+	return listPosition{Lane: bit.Page.Lane, Number: bit.Page.Number, Offset: bit.Offset}
+}
+
+// firstPage counts all the users too. Its late names are those of unassignedPage, which comes last and is sorted.
+func (l *lister) firstPage(ctx context.Context) (listing Listing, err error) {
+	count := 0
 	pages := l.reading.Pages(l.formula.sources)
-	if l.cursor.Next.Late == "" {
-		if err := l.listPlaced(ctx, pages); err != nil {
-			return Listing{}, err
-		}
+	err = l.formula.walk(ctx, l.reading, pages, func(page bitpage.Page, users *roaring.Bitmap) error {
+		count += int(users.GetCardinality())
+		l.add(page, users, 0)
+		return nil
+	})
+	if err != nil {
+		return Listing{}, err
 	}
-	if l.next == nil || l.isFirst {
-		if err := l.listLate(ctx, pages); err != nil {
-			return Listing{}, err
-		}
+	listing.Count = count
+	listing.IDs, err = l.ids(ctx)
+	if err != nil {
+		return Listing{}, err
 	}
-	coverage, err := l.reading.Coverage(ctx, l.formula.span())
-	listing := Listing{IDs: l.ids, Count: l.cursor.Count, Coverage: coverage}
-	if l.next != nil {
-		l.cursor.Next = *l.next
-		listing.NextCursor = l.cursor.String()
+	if l.isFull() {
+		listing.NextCursor = firstCursor(l.formula, l.reading.dictionary.LatestVersions(), count, l.next()).String()
 	}
+	listing.Coverage, err = l.reading.Coverage(ctx, l.formula.span())
 	return listing, err
 }
 
-// take lists a user if there is room, and reports whether there was. The first who does not fit starts the next page.
-func (l *lister) take(id string, at listPosition) bool {
-	if l.next != nil {
-		return false
+// laterPage returns the page that a cursor points at.
+func (l *lister) laterPage(ctx context.Context, cursor listCursor) (Listing, error) {
+	pages := l.reading.Pages(l.formula.sources)
+	if cursor.Next.Late == "" {
+		if err := l.addPlaced(ctx, pages, cursor); err != nil {
+			return Listing{}, err
+		}
 	}
-	if len(l.ids) == l.limit {
-		l.next = new(at)
-		return false
+	ids, err := l.ids(ctx)
+	if err != nil {
+		return Listing{}, err
 	}
-	l.ids = append(l.ids, id)
-	return true
+	listing := Listing{IDs: ids, Count: cursor.Count}
+	if l.isFull() {
+		cursor.Next = l.next()
+		listing.NextCursor = cursor.String()
+	} else {
+		late, err := l.lateNames(ctx, pages, cursor)
+		if err != nil {
+			return Listing{}, err
+		}
+		room := min(l.limit-len(ids), len(late))
+		listing.IDs = append(listing.IDs, late[:room]...)
+		if room < len(late) {
+			cursor.Next = listPosition{Late: late[room]}
+			listing.NextCursor = cursor.String()
+		}
+	}
+	listing.Coverage, err = l.reading.Coverage(ctx, l.formula.span())
+	return listing, err
 }
 
-func (l *lister) count(users *roaring.Bitmap) {
-	if l.isFirst {
-		l.cursor.Count += int(users.GetCardinality())
-	}
-}
-
-// listPlaced lists the users whose place was known on the first page.
-func (l *lister) listPlaced(ctx context.Context, pages []bitpage.Page) error {
-	start := l.cursor.Next
-	directory := l.reading.directory()
+// addPlaced takes the users from the cursor on whose place was known on the first page.
+func (l *lister) addPlaced(ctx context.Context, pages []bitpage.Page, cursor listCursor) error {
+	start := cursor.Next
 	pages = slices.DeleteFunc(slices.Clone(pages), func(page bitpage.Page) bool {
 		return page == unassignedPage || page.Compare(start.page()) < 0
 	})
 	visit := func(page bitpage.Page, users *roaring.Bitmap) error {
 		if page.Lane.HoldsNames() {
-			users, _ = l.cursor.versions().Split(page, users)
-		}
-		l.count(users)
-		if l.next != nil {
-			return nil
+			users, _ = cursor.versions().Split(page, users)
 		}
 		var from uint32
 		if page == start.page() {
 			from = start.Offset
 		}
-		needed := l.limit - len(l.ids) + 1 // one more shows that there is a next page
-		for user, err := range directory.users(ctx, page, users, from, min(needed, namesPerTrip)) {
-			if err != nil {
-				return err
-			}
-			if !l.take(user.id, listPosition{Lane: page.Lane, Number: page.Number, Offset: user.offset}) {
-				break
-			}
-		}
+		l.add(page, users, from)
 		return nil
 	}
-	if l.isFirst {
-		return l.formula.walk(ctx, l.reading, pages, visit)
-	}
 	// Doubling reads at most twice what is needed, in few round trips.
-	for atOnce := 1; len(pages) > 0 && l.next == nil; atOnce *= 2 {
+	for atOnce := 1; len(pages) > 0 && !l.isFull(); atOnce *= 2 {
 		atOnce = min(atOnce, len(pages))
 		if err := l.formula.walk(ctx, l.reading, pages[:atOnce], visit); err != nil {
 			return err
@@ -169,41 +213,35 @@ func (l *lister) listPlaced(ctx context.Context, pages []bitpage.Page) error {
 	return nil
 }
 
-// listLate lists the names that had no ordinal on the first page.
-func (l *lister) listLate(ctx context.Context, pages []bitpage.Page) error {
-	pinned := l.cursor.versions()
+// lateNames returns, sorted and from the cursor on, the names that had no ordinal on the first page.
+func (l *lister) lateNames(ctx context.Context, pages []bitpage.Page, cursor listCursor) (names []string, _ error) {
+	pinned := cursor.versions()
 	current := l.reading.dictionary.LatestVersions()
-	directory := l.reading.directory()
 	pages = slices.DeleteFunc(slices.Clone(pages), func(page bitpage.Page) bool {
 		return page != unassignedPage && !current.GrewIn(page, pinned)
 	})
-	var names []string
+	late := bitpage.Pages{}
 	err := l.formula.walk(ctx, l.reading, pages, func(page bitpage.Page, users *roaring.Bitmap) error {
 		if page != unassignedPage {
 			_, users = pinned.Split(page, users)
 		}
-		if users == nil {
-			return nil
-		}
-		l.count(users)
-		for user, err := range directory.users(ctx, page, users, 0, namesPerTrip) {
-			if err != nil {
-				return err
-			}
-			if user.id >= l.cursor.Next.Late {
-				names = append(names, user.id)
-			}
+		if users != nil {
+			late[page] = users
 		}
 		return nil
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	slices.Sort(names)
-	for _, name := range names {
-		if !l.take(name, listPosition{Late: name}) {
-			break
+	directory := l.reading.directory()
+	for user, err := range directory.users(ctx, late, idsAtOnce) {
+		if err != nil {
+			return nil, err
+		}
+		if user.id >= cursor.Next.Late {
+			names = append(names, user.id)
 		}
 	}
-	return nil
+	slices.Sort(names)
+	return names, nil
 }

@@ -3,6 +3,7 @@ package query
 import (
 	"context"
 	"maps"
+	"strings"
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -188,15 +189,18 @@ func (p *poll) namesOfAdded(ctx context.Context, updates []membersUpdate) (names
 		}
 	}
 	names := namesByPage{}
-	directory := p.reading.directory()
+	users := bitpage.Pages{}
 	for page, parts := range added {
 		names[page] = map[uint32]string{}
-		for user, err := range directory.users(ctx, page, bitpage.Union(parts), 0, namesPerTrip) {
-			if err != nil {
-				return nil, err
-			}
-			names[page][user.offset] = user.id
+		users[page] = bitpage.Union(parts)
+	}
+	directory := p.reading.directory()
+	for user, err := range directory.users(ctx, users, idsAtOnce) {
+		if err != nil {
+			return nil, err
 		}
+		// A member may stay for long, and must not hold on to the names that came with theirs.
+		names[user.bit.Page][user.bit.Offset] = strings.Clone(user.id)
 	}
 	return names, nil
 }

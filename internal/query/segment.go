@@ -37,29 +37,37 @@ type minStepsTerm struct {
 }
 
 func (a *Attempt) resolveSegment(segment Segment) (formula, error) {
-	f := formula{all: len(segment.All), any: len(segment.Any), minSteps: map[int]minStepsTerm{}}
-	for _, term := range slices.Concat(segment.All, segment.Any, segment.None) {
-		window, minSteps := term.Window.CutMinSteps()
-		if window == (calendar.Window{}) {
-			return formula{}, fault.New(fault.ErrBadWindow,
-				"the term for event %q has no window: give it last, from or period, such as period=all "+
-					"for everybody who has a mark in it, or last=5m for those who are online", term.Event)
-		}
-		// The check fails for a term without minimum steps too. A bad number of them is refused by add.
-		if unit, err := minSteps.Check(); err == nil {
-			if err := a.Calendar.CheckStep(window, unit, a.Now); err != nil {
+	f := formula{all: len(segment.All), any: len(segment.Any)}
+	for _, terms := range [...][]Term{segment.All, segment.Any, segment.None} {
+		for _, term := range terms {
+			if err := f.resolveAndAdd(a, term); err != nil {
 				return formula{}, err
 			}
 		}
-		source, err := a.Resolve(Term{Event: term.Event, Window: window})
-		if err != nil {
-			return formula{}, err
-		}
-		if err := f.add(a, source, minSteps); err != nil {
-			return formula{}, err
-		}
 	}
 	return f, nil
+}
+
+func (f *formula) resolveAndAdd(a *Attempt, term Term) error {
+	window, minSteps := term.Window.CutMinSteps()
+	if window == (calendar.Window{}) {
+		return fault.New(fault.ErrBadWindow,
+			"the term for event %q has no window: give it last, from or period, such as period=all "+
+				"for everybody who has a mark in it, or last=5m for those who are online", term.Event)
+	}
+	if minSteps != (calendar.MinSteps{}) {
+		unit, err := minSteps.Check()
+		if err == nil { // a bad number of steps is refused by add
+			if err := a.Calendar.CheckStep(window, unit, a.Now); err != nil {
+				return err
+			}
+		}
+	}
+	source, err := a.Resolve(Term{Event: term.Event, Window: window})
+	if err != nil {
+		return err
+	}
+	return f.add(a, source, minSteps)
 }
 
 // add appends a term. Its minimum steps may be the zero value, for none.
@@ -68,6 +76,9 @@ func (f *formula) add(a *Attempt, source store.Source, minSteps calendar.MinStep
 		unit, err := minSteps.Check()
 		if err != nil {
 			return err
+		}
+		if f.minSteps == nil {
+			f.minSteps = map[int]minStepsTerm{}
 		}
 		f.minSteps[len(f.sources)] = minStepsTerm{min: minSteps, steps: a.splitIntoSteps(source, unit)}
 	}
@@ -114,16 +125,17 @@ func (f formula) span() calendar.Span {
 func (f formula) walk(
 	ctx context.Context, r *Reading, pages []bitpage.Page, visit func(bitpage.Page, *roaring.Bitmap) error,
 ) error {
+	if len(f.minSteps) == 0 {
+		return r.WalkWhole(ctx, f.sources, pages, func(page bitpage.Page, users []*roaring.Bitmap) error {
+			return visit(page, f.apply(users))
+		})
+	}
 	// A term with minimum steps has a walk of its own, so the common walk reads nothing for it.
 	sources := slices.Clone(f.sources)
 	for i := range f.minSteps {
 		sources[i].Cover = calendar.Cover{}
 	}
-	pagesAtOnce := max(len(pages), 1)
-	if len(f.minSteps) > 0 {
-		pagesAtOnce = minStepsPages / len(f.minSteps)
-	}
-	for chunk := range slices.Chunk(pages, pagesAtOnce) {
+	for chunk := range slices.Chunk(pages, minStepsPages/len(f.minSteps)) {
 		frequent := make(map[int]bitpage.Pages, len(f.minSteps))
 		for i, term := range f.minSteps {
 			users, err := term.users(ctx, r, chunk)
@@ -147,7 +159,7 @@ func (f formula) walk(
 
 // apply combines one page of each source.
 func (f formula) apply(users []*roaring.Bitmap) *roaring.Bitmap {
-	required := slices.Clone(users[:f.all])
+	required := slices.Clip(users[:f.all])
 	if f.any > 0 {
 		required = append(required, bitpage.Union(users[f.all:f.all+f.any]))
 	}

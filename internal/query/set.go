@@ -54,26 +54,21 @@ func (a *Attempt) set(ctx context.Context, term Term) (*Set, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Set{Coverage: coverage, pages: pages, directory: r.directory()}, nil
+	return &Set{Coverage: coverage, pages: pages, directory: r.keptDirectory()}, nil
 }
 
 // Len returns the number of users.
-func (s *Set) Len() int {
-	total := 0
-	for _, users := range s.pages {
-		total += int(users.GetCardinality())
-	}
-	return total
-}
+func (s *Set) Len() int { return countUsers(s.pages) }
 
 // IDs yields the small IDs in ascending order, then the names. It stops after an error.
 func (s *Set) IDs(ctx context.Context) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
-		for _, page := range slices.SortedFunc(maps.Keys(s.pages), bitpage.Page.Compare) {
-			for user, err := range s.directory.users(ctx, page, s.pages[page], 0, namesPerTrip) {
-				if !yield(user.id, explainStale(err)) || err != nil {
-					return
-				}
+		for user, err := range s.directory.users(ctx, s.pages, idsAtOnce) {
+			if err != nil {
+				err = explainStale(err)
+			}
+			if !yield(user.id, err) {
+				return
 			}
 		}
 	}
@@ -125,7 +120,7 @@ func (s *Set) Combine(ctx context.Context, other *Set, operation SetOperation) (
 func (s *Set) sharedDirectory(ctx context.Context, other *Set) (directory, map[string]bitpage.Bit, error) {
 	shared := s.directory
 	names := sortedUnion(s.directory.unassigned, other.directory.unassigned)
-	dictionary, bits, err := shared.store.LookUp(ctx, names, s.directory.dictionary, other.directory.dictionary)
+	dictionary, bits, err := shared.store.LookUp(ctx, names, *s.directory.dictionary, *other.directory.dictionary)
 	if err != nil {
 		return directory{}, nil, explainStale(err)
 	}
@@ -133,7 +128,7 @@ func (s *Set) sharedDirectory(ctx context.Context, other *Set) (directory, map[s
 		return directory{}, nil, fault.New(fault.ErrIncomparable,
 			"users have been erased or names reclaimed since the sets were read: read them again")
 	}
-	shared.dictionary = dictionary
+	shared.dictionary = &dictionary
 	shared.unassigned = placeUnassigned(names, bits)
 	shared.pending = map[string]bitpage.Bit{}
 	maps.Copy(shared.pending, s.directory.pending)
