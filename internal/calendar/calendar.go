@@ -80,17 +80,36 @@ func (c Calendar) Time(instant int64) time.Time { return time.Unix(instant, 0).I
 // Buckets returns the minute, hour and day that hold the instant.
 func (c Calendar) Buckets(instant int64) [len(Tiers)]Bucket {
 	start := floor(instant, minute)
-	day := c.day(start)
+	hour, day, isSteady := c.steadyBuckets(start)
+	if !isSteady {
+		hour, day = c.hour(start), c.day(start)
+	}
 	return [...]Bucket{
 		{Span: Span{start, start + minute}, Tier: Minute, Date: day.Date},
-		{Span: c.Hour(start), Tier: Hour, Date: day.Date},
+		{Span: hour, Tier: Hour, Date: day.Date},
 		day,
 	}
 }
 
-// Hour returns the wall-clock hour of a minute, cut short where the zone's
+// steadyBuckets returns the hour and the day of a minute, if the zone's offset
+// stays the same for days around it. That is several times as fast as hour and day.
+func (c Calendar) steadyBuckets(instant int64) (_ Span, _ Bucket, isSteady bool) {
+	const oneDay, margin = 24 * hour, 3 * 24 * hour
+	t := c.Time(instant)
+	since, until := t.ZoneBounds()
+	_, seconds := t.Zone()
+	offset := int64(seconds)
+	hasChange := (!since.IsZero() && instant-since.Unix() < margin) || (!until.IsZero() && until.Unix()-instant < margin)
+	if hasChange || offset%minute != 0 {
+		return Span{}, Bucket{}, false
+	}
+	hourStart, dayStart := floor(instant+offset, hour)-offset, floor(instant+offset, oneDay)-offset
+	return Span{hourStart, hourStart + hour}, Bucket{Span: Span{dayStart, dayStart + oneDay}, Tier: Day, Date: DateOf(t)}, true
+}
+
+// hour returns the wall-clock hour of a minute, cut short where the zone's
 // offset changes inside it, as on Lord Howe Island.
-func (c Calendar) Hour(instant int64) Span {
+func (c Calendar) hour(instant int64) Span {
 	offset := c.offset(instant)
 	start := floor(instant+offset, hour) - offset
 	span := Span{start, start + hour}

@@ -2,7 +2,6 @@ package query
 
 import (
 	"context"
-	"sort"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
@@ -26,19 +25,22 @@ func (r *Reading) LastSeen(
 	r.raiseByPending(found, source, users)
 
 	cal := &r.attempt.Calendar
-	oldestMinute := cal.OldestWhole(calendar.Minute, r.attempt.Now).Start
-	oldestHour := cal.OldestWhole(calendar.Hour, r.attempt.Now).Start
+	var oldest [calendar.Day]int64 // of each tier that has a coarser one
+	for tier := range calendar.Day {
+		oldest[tier] = cal.OldestWhole(tier, r.attempt.Now).Start
+	}
 	for i, recency := range found {
-		switch start, tier := recency.Start(), recency.Tier(); {
-		case recency == 0:
-		case tier == calendar.Day, tier == calendar.Hour && start >= oldestHour, tier == calendar.Minute && start >= oldestMinute:
-			visit(i, start, tier)
-		case start >= oldestHour:
-			visit(i, cal.Hour(start).Start, calendar.Hour)
-		default: // where no hour is kept, the source has days
-			day := sort.Search(len(source.Buckets), func(n int) bool { return source.Buckets[n].End > start })
-			visit(i, source.Buckets[day].Start, calendar.Day)
+		if recency == 0 {
+			continue
 		}
+		start, tier := recency.Start(), recency.Tier()
+		for tier < calendar.Day && start < oldest[tier] {
+			tier++
+		}
+		if tier != recency.Tier() {
+			start = cal.Buckets(start)[tier].Start
+		}
+		visit(i, start, tier)
 	}
 	return nil
 }
