@@ -36,34 +36,42 @@ var (
 	cold         = situation{text: "cold", oneCall: true, newForRound: true}
 )
 
-// meter reads a total that grows with the work of a turn.
-type meter func(context.Context) (float64, error)
+// meter begins to measure the calls of a turn, and reading ends that and returns their total.
+type (
+	meter   func(context.Context) (reading, error)
+	reading func() (float64, error)
+)
 
 // ask compares the time that rollcall and each peer take for one call of a question.
 func (h *history) ask(q question, when situation) comparison {
-	return h.measure(q, when, "", inSeconds, func(context.Context) (float64, error) {
-		return time.Since(h.clock.start).Seconds(), nil
+	return h.measure(q, when, "", inSeconds, func(context.Context) (reading, error) {
+		began := time.Now()
+		return func() (float64, error) { return time.Since(began).Seconds(), nil }, nil
 	})
 }
 
 // redisCPU compares the CPU time that Redis spends on a call.
 func (h *history) redisCPU(q question, when situation) comparison {
-	return h.measure(q, when, "Redis CPU for ", inSeconds, func(ctx context.Context) (float64, error) {
-		work, err := h.bed.redisWork(ctx)
-		return work.cpuSeconds, err
-	})
+	return h.measure(q, when, "Redis CPU for ", inSeconds, h.redisMeter(func(w redisWork) float64 { return w.cpuSeconds }))
 }
 
 // redisTraffic compares the bytes that go to and from Redis for a call.
 func (h *history) redisTraffic(q question, when situation) comparison {
-	return h.measure(q, when, "bytes read for ", inBytes, func(ctx context.Context) (float64, error) {
-		work, err := h.bed.redisWork(ctx)
-		return work.bytes, err
-	})
+	return h.measure(q, when, "Redis traffic for ", inBytes, h.redisMeter(func(w redisWork) float64 { return w.bytes }))
 }
 
-func (h *history) measure(q question, when situation, what string, unit unit, read meter) comparison {
-	a := &asking{history: h, question: q, when: when, read: read}
+func (h *history) redisMeter(figure func(redisWork) float64) meter {
+	return func(ctx context.Context) (reading, error) {
+		before, err := h.bed.redisWork(ctx)
+		return func() (float64, error) {
+			after, err := h.bed.redisWork(ctx)
+			return figure(after.since(before)), err
+		}, err
+	}
+}
+
+func (h *history) measure(q question, when situation, what string, unit unit, m meter) comparison {
+	a := &asking{history: h, question: q, when: when, meter: m}
 	row := comparison{
 		workload: h.workload,
 		question: what + q.text + ", " + when.text,
@@ -88,7 +96,7 @@ type asking struct {
 	history  *history
 	question question
 	when     situation
-	read     meter
+	meter    meter
 
 	tenantsLeft []uint32 // who have not been asked about since all were
 	calls       []call   // of this round
@@ -157,7 +165,7 @@ func (a *asking) warmUp(ctx context.Context) error {
 			return err
 		}
 	}
-	calls := 2 * a.callsInRound()
+	calls := 3 * a.callsInRound()
 	if a.question.tenants > 0 {
 		calls = max(calls, h.tenants/a.question.tenants)
 	}
@@ -253,15 +261,18 @@ func (a *asking) turn(ctx context.Context, answerer answerer, maxAge time.Durati
 	h := a.history
 	answers := make([]answer, len(a.calls))
 	began := h.clock.Now()
-	before, err := a.read(ctx)
+	read, err := a.meter(ctx)
+	if err != nil {
+		return 0, err
+	}
 	for i := 0; i < len(a.calls) && err == nil; i++ {
 		answers[i], err = answerer(ctx, h, a.calls[i])
 	}
-	after, readErr := a.read(ctx)
+	total, readErr := read()
 	if err := cmp.Or(err, readErr); err != nil {
 		return 0, err
 	}
-	return (after - before) / float64(len(a.calls)), a.check(answers, began.Add(-maxAge), h.clock.Now())
+	return total / float64(len(a.calls)), a.check(answers, began.Add(-maxAge), h.clock.Now())
 }
 
 // check takes answers that must be as of some moment between two times.

@@ -23,7 +23,7 @@ func isChild() bool { return os.Getenv(childEnv) != "" }
 
 // serveParent returns when the parent closes the pipe or dies.
 func serveParent() {
-	if err := errors.Join(rpc.Register(new(Worker)), rpc.Register(new(WebServer))); err != nil {
+	if err := errors.Join(rpc.Register(new(Worker)), rpc.Register(new(WebServer)), rpc.Register(new(Visitor))); err != nil {
 		panic(err)
 	}
 	rpc.ServeConn(pipes{os.Stdin, os.Stdout})

@@ -4,6 +4,7 @@ package main
 // added, so they need a history without flushes in the background.
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -185,26 +186,34 @@ func keepUnionBefore(days int) func(context.Context, *history) error {
 // trendsView is what one round of the dashboard's view of that name asks, at its default range.
 func trendsView() question {
 	const days = 30
-	parts := []question{
-		rollingSeries(days, 1), rollingSeries(days, 7), rollingSeries(days, 30), lifecycle(days), frequency(days), retention(days),
-	}
+	return inTurn("a round of the Trends view", 1,
+		rollingSeries(days, 1), rollingSeries(days, 7), rollingSeries(days, 30), lifecycle(days), frequency(days), retention(days))
+}
+
+func eightAtOnce() question {
+	return inTurn("eight queries at once", 8,
+		count(lastDays(400)), count(lastDays(45)), series(90), rollingSeries(30, 28),
+		frequency(60), lifecycle(30), retention(30), newCohorts(30))
+}
+
+// inTurn is several questions that rollcall answers, so many at a time.
+func inTurn(text string, atOnce int, parts ...question) question {
 	return question{
-		text: "a round of the Trends view",
-		exact: func(v view, c call) (all answer) {
-			for _, part := range parts {
-				all.numbers = append(all.numbers, part.exact(v, c).numbers...)
-			}
-			return all
+		text: text,
+		exact: func(v view, c call) answer {
+			return numbers(slices.Concat(mapSlice(parts, func(part question) []int { return part.exact(v, c).numbers })...)...)
 		},
-		rollcall: func(ctx context.Context, h *history, c call) (all answer, _ error) {
-			for _, part := range parts {
-				got, err := part.rollcall(ctx, h, c)
-				if err != nil {
-					return all, err
-				}
-				all.numbers = append(all.numbers, got.numbers...)
+		rollcall: func(ctx context.Context, h *history, c call) (all answer, err error) {
+			for some := range slices.Chunk(parts, atOnce) {
+				answers := make([][]int, len(some))
+				err = cmp.Or(err, inParallel(len(some), func(i int) error {
+					got, err := some[i].rollcall(ctx, h, c)
+					answers[i] = got.numbers
+					return err
+				}))
+				all.numbers = append(all.numbers, slices.Concat(answers...)...)
 			}
-			return all, nil
+			return all, err
 		},
 	}
 }

@@ -52,7 +52,7 @@ func (h *history) fill(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, f.marker.Close(ctx)) }()
 
-	for _, step := range []func(context.Context) error{f.fillEarlierDays, f.fillToday, f.fillSortedSets} {
+	for _, step := range []func(context.Context) error{f.fillEarlierDays, f.fillToday, f.compactor.Summarize, f.fillSortedSets} {
 		if err := step(ctx); err != nil {
 			return err
 		}

@@ -2,8 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/binary"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -119,11 +117,7 @@ func (h *history) idOf(number uint32) string {
 	if !h.uuids {
 		return strconv.Itoa(int(number))
 	}
-	var bits [16]byte
-	binary.BigEndian.PutUint64(bits[:], scramble(uint64(number)))
-	binary.BigEndian.PutUint64(bits[8:], scramble(^uint64(number)))
-	digits := hex.EncodeToString(bits[:])
-	return digits[:8] + "-" + digits[8:12] + "-" + digits[12:16] + "-" + digits[16:20] + "-" + digits[20:]
+	return uuidOf(number)
 }
 
 func (h *history) profileOf(number uint32) uint32 { return number % uint32(h.profiles) }

@@ -48,6 +48,7 @@ func comparisons(bed *testbed, s scale) []comparison {
 		longHistoryRows(bed, s, "Long history, integer IDs", false),
 		longHistoryRows(bed, s, "Long history, UUIDs", true),
 		wideRangeRows(bed, s),
+		writingRows(bed, s),
 	)
 }
 
@@ -144,6 +145,7 @@ func longHistoryRows(bed *testbed, s scale, name string, uuids bool) []compariso
 		h.ask(activity(60), exact),
 		h.redisTraffic(trendsView(), afterFlush),
 		h.redisCPU(lastSeen(200), exact),
+		h.appLatency(eightAtOnce(), cold),
 	}
 }
 
@@ -154,6 +156,23 @@ func wideRangeRows(bed *testbed, s scale) []comparison {
 		copies: 200, profiles: s.of(150_000), perDay: s.of(7500), perMinute: s.of(75), perFlush: s.of(100),
 	})
 	return []comparison{h.redisTraffic(trendsView(), afterFlush)}
+}
+
+// writingRows is what steady marks cost in bytes, and in the CPU of a sidecar without Redis.
+func writingRows(bed *testbed, s scale) []comparison {
+	aof := newSteadyLoad(bed, 1000, s.of(480)) // long enough for two folds of the largest sheets
+	return []comparison{
+		aof.perMark(steadyPlan{events: s.of(5000), usersEach: 200, users: 10_000_000}),
+		aof.perMark(steadyPlan{events: s.of(5000), usersEach: 2000, users: 10_000_000}),
+		aof.perMark(steadyPlan{events: 1, usersEach: s.of(300_000), users: 3_000_000}),
+		aof.perMark(steadyPlan{events: s.of(5000), usersEach: 200, users: 2000 + s.of(198_000), uuids: true}),
+		aof.perMark(steadyPlan{events: s.of(5000), usersEach: 2000, users: 2000 + s.of(198_000), uuids: true}),
+		aof.perMark(steadyPlan{events: 1, usersEach: s.of(100_000), users: s.of(500_000), uuids: true}),
+		embeddedCPU(bed, embeddedPlan{
+			days: s.of(90), perDay: s.of(50_000), users: s.of(100_000), events: 200,
+			perSecond: 1000, duration: s.ofTime(45 * time.Second),
+		}),
+	}
 }
 
 // scale shrinks the table's sizes and durations, for trying it out. 1 is the full size.

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"math/bits"
@@ -31,6 +33,15 @@ func (u user) String() string {
 		return u.name
 	}
 	return strconv.FormatUint(uint64(u.number), 10)
+}
+
+// uuidOf spells a number as a UUID that looks random.
+func uuidOf(number uint32) string {
+	var bits [16]byte
+	binary.BigEndian.PutUint64(bits[:], scramble(uint64(number)))
+	binary.BigEndian.PutUint64(bits[8:], scramble(^uint64(number)))
+	digits := hex.EncodeToString(bits[:])
+	return digits[:8] + "-" + digits[8:12] + "-" + digits[12:16] + "-" + digits[16:20] + "-" + digits[20:]
 }
 
 // exactSet is a set of users that a contender's keys are checked against. It

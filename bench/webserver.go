@@ -27,6 +27,7 @@ const (
 // WebPlan describes an HTTP server to another process.
 type WebPlan struct {
 	RedisURL     string
+	Data         string      // a sidecar's data folder, in place of RedisURL
 	Tracker      TrackerPlan // without a Method, nobody is marked
 	StatsDSocket string      // the path at which a sidecar takes StatsD, if any
 }
@@ -108,6 +109,7 @@ func (w *WebServer) StartSidecar(plan WebPlan, address *string) error {
 	settings := sidecar.Config{
 		Listen:          anyLoopbackPort,
 		Redis:           sidecar.RedisConfig{URL: plan.RedisURL},
+		Data:            plan.Data,
 		ShutdownTimeout: time.Minute,
 		Log:             zap.New(core),
 		Aggregator:      []aggregator.Option{aggregator.WithPrefix(plan.Tracker.Namespace)},
