@@ -32,14 +32,10 @@ type Activity struct {
 // The window is widened to whole steps. The zero Window is all that is kept at
 // that step; the zero Step is Day. Past 40,000 steps it fails with ErrLimitExceeded.
 func (e *Event) Activity(ctx context.Context, window Window, step Step, id string) (Activity, error) {
-	return askByStep(e.agg, step, calendar.Hour, func(unit calendar.Step) (Activity, error) {
-		if err := ident.Check(id); err != nil {
-			return Activity{}, err
-		}
-		return query.Run(ctx, e.agg.engine, func(attempt *query.Attempt) (Activity, error) {
-			return readActivity(ctx, attempt, e.term(window), unit, id)
-		})
-	})
+	read := func(attempt *query.Attempt, unit calendar.Step) (Activity, error) {
+		return readActivity(ctx, attempt, e.term(window), unit, id)
+	}
+	return askByStep(ctx, e.agg, step, calendar.Hour, ident.Check(id), read)
 }
 
 // Activity is [Event.Activity] for the default event.

@@ -29,11 +29,10 @@ type Frequency struct {
 // Frequency returns how many users were active in one of the window's days, weeks
 // or months, how many in two, and so on. The window and the limit are as for [Event.Series].
 func (e *Event) Frequency(ctx context.Context, window Window, step Step) (Frequency, error) {
-	return askByStep(e.agg, step, calendar.Day, func(unit calendar.Step) (Frequency, error) {
-		return query.Run(ctx, e.agg.engine, func(attempt *query.Attempt) (Frequency, error) {
-			return readFrequency(ctx, attempt, e.term(window), unit)
-		})
-	})
+	read := func(attempt *query.Attempt, unit calendar.Step) (Frequency, error) {
+		return readFrequency(ctx, attempt, e.term(window), unit)
+	}
+	return askByStep(ctx, e.agg, step, calendar.Day, nil, read)
 }
 
 // Frequency is [Event.Frequency] for the default event.

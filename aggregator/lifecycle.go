@@ -43,11 +43,10 @@ type LifecyclePoint struct {
 // Lifecycle returns the new, returning, resurrected and dormant users of each day, week or month.
 // The first point looks before the window like any other. The window and the limit are as for [Event.Series].
 func (e *Event) Lifecycle(ctx context.Context, window Window, step Step) (Lifecycle, error) {
-	return askByStep(e.agg, step, calendar.Day, func(unit calendar.Step) (Lifecycle, error) {
-		return query.Run(ctx, e.agg.engine, func(attempt *query.Attempt) (Lifecycle, error) {
-			return readLifecycle(ctx, attempt, e.term(window), unit)
-		})
-	})
+	read := func(attempt *query.Attempt, unit calendar.Step) (Lifecycle, error) {
+		return readLifecycle(ctx, attempt, e.term(window), unit)
+	}
+	return askByStep(ctx, e.agg, step, calendar.Day, nil, read)
 }
 
 // Lifecycle is [Event.Lifecycle] for the default event.

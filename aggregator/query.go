@@ -1,6 +1,8 @@
 package aggregator
 
 import (
+	"cmp"
+	"context"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/calendar"
@@ -37,15 +39,19 @@ func checkIDs(ids []string) error {
 	return nil
 }
 
-// askByStep is ask for a query that takes a step, which may be no finer than a tier.
-func askByStep[T any](a *Aggregator, step Step, finest calendar.Tier, run func(unit calendar.Step) (T, error)) (T, error) {
+// askByStep is ask for a question that takes a step, which may be no finer than a tier. It calls read for
+// each attempt. If the question's other arguments are bad, invalid says why, and Redis is not asked.
+func askByStep[T any](
+	ctx context.Context, a *Aggregator, step Step, finest calendar.Tier, invalid error,
+	read func(attempt *query.Attempt, unit calendar.Step) (T, error),
+) (T, error) {
 	return ask(a, func() (T, error) {
 		unit, err := step.parse(finest)
-		if err != nil {
+		if err := cmp.Or(err, invalid); err != nil {
 			var zero T
 			return zero, err
 		}
-		return run(unit)
+		return query.Run(ctx, a.engine, func(attempt *query.Attempt) (T, error) { return read(attempt, unit) })
 	})
 }
 

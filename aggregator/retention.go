@@ -59,20 +59,16 @@ func (e *Event) RetentionOnOrAfter(ctx context.Context, window Window, options R
 func (e *Event) retention(
 	ctx context.Context, window Window, options RetentionOptions, onOrAfter bool,
 ) (Retention, error) {
-	return askByStep(e.agg, options.Step, calendar.Day, func(unit calendar.Step) (Retention, error) {
-		rules := query.CohortRules{
-			Event:       e.name,
-			ReturnEvent: cmp.Or(options.ReturnEvent, e.name),
-			OnlyNew:     options.OnlyNew,
-			OnOrAfter:   onOrAfter,
-		}
-		if err := ident.CheckSelector(rules.ReturnEvent); err != nil {
-			return Retention{}, err
-		}
-		return query.Run(ctx, e.agg.engine, func(attempt *query.Attempt) (Retention, error) {
-			return readRetention(ctx, attempt, window.window, unit, rules)
-		})
-	})
+	rules := query.CohortRules{
+		Event:       e.name,
+		ReturnEvent: cmp.Or(options.ReturnEvent, e.name),
+		OnlyNew:     options.OnlyNew,
+		OnOrAfter:   onOrAfter,
+	}
+	read := func(attempt *query.Attempt, unit calendar.Step) (Retention, error) {
+		return readRetention(ctx, attempt, window.window, unit, rules)
+	}
+	return askByStep(ctx, e.agg, options.Step, calendar.Day, ident.CheckSelector(rules.ReturnEvent), read)
 }
 
 // Curve returns, for each k, the share from 0 to 1 of users who returned k

@@ -15,14 +15,10 @@ import (
 // ending with its own: 28 days give a monthly figure for each day. A point is also
 // Partial where those reach before what is kept. Past 20,000 steps it fails with ErrLimitExceeded.
 func (e *Event) RollingSeries(ctx context.Context, window Window, step Step, steps int) (Series, error) {
-	return askByStep(e.agg, step, calendar.Minute, func(unit calendar.Step) (Series, error) {
-		if err := checkRolling(steps); err != nil {
-			return Series{}, err
-		}
-		return query.Run(ctx, e.agg.engine, func(attempt *query.Attempt) (Series, error) {
-			return readRolling(ctx, attempt, e.term(window), unit, steps)
-		})
-	})
+	read := func(attempt *query.Attempt, unit calendar.Step) (Series, error) {
+		return readRolling(ctx, attempt, e.term(window), unit, steps)
+	}
+	return askByStep(ctx, e.agg, step, calendar.Minute, checkRolling(steps), read)
 }
 
 // RollingSeries is [Event.RollingSeries] for the default event.
