@@ -197,6 +197,7 @@ func (a *Aggregator) Flush(ctx context.Context) error { return a.flusher.Flush(c
 func (a *Aggregator) Close(ctx context.Context) error {
 	a.closed.Store(true)
 	a.hub.Close()
+	a.engine.Close()
 	err := a.flusher.Close(ctx)
 	if a.Stats().RedisReachable {
 		brief, cancel := context.WithTimeout(ctx, time.Second)

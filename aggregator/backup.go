@@ -85,6 +85,7 @@ func (a *Aggregator) restore(ctx context.Context, r io.Reader, partial bool) (Re
 		Partial:   partial,
 		Resumes:   a.resumes,
 	})
+	a.engine.DiscardLook()
 	if err == nil {
 		a.hub.RefreshViews(ctx)
 	}

@@ -4,8 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/rollcall/rollcall/internal/bitpage"
-	"github.com/rollcall/rollcall/internal/live"
 	"github.com/rollcall/rollcall/internal/query"
 	"github.com/rollcall/rollcall/internal/store"
 )
@@ -26,26 +24,18 @@ type Presence struct {
 	Coverage
 }
 
-func presenceOf(presence live.Presence) Presence {
-	return Presence{Active: presence.Active, AsOf: presence.AsOf, Coverage: coverageOf(presence.Coverage)}
-}
-
 // Check is [Event.IsActive] for many users at once.
 func (e *Event) Check(ctx context.Context, window Window, ids []string) (Presence, error) {
 	return e.CheckCached(ctx, window, ids, 0)
 }
 
-// CheckCached is [Event.Check], but may answer as of up to maxAge ago. For a window
-// that suits [Event.Live] it answers from such a view, which it keeps while callers go on asking.
+// CheckCached is [Event.Check], but may answer as of up to maxAge ago, as [Event.CountCached] does.
 func (e *Event) CheckCached(ctx context.Context, window Window, ids []string, maxAge time.Duration) (Presence, error) {
 	return ask(e.agg, func() (Presence, error) {
 		if err := checkIDs(ids); err != nil {
 			return Presence{}, err
 		}
-		if presence, answered := e.agg.hub.Check(ctx, e.term(window), ids, maxAge); answered {
-			return presenceOf(presence), nil
-		}
-		return query.Run(ctx, e.agg.engine, func(attempt *query.Attempt) (Presence, error) {
+		return query.RunWithin(ctx, e.agg.engine, maxAge, func(attempt *query.Attempt) (Presence, error) {
 			return readPresence(ctx, attempt, e.term(window), ids)
 		})
 	})
@@ -77,18 +67,13 @@ func readPresence(ctx context.Context, attempt *query.Attempt, term query.Term, 
 	if err != nil {
 		return Presence{}, err
 	}
-	found := bitpage.Pages{}
-	err = reading.Walk(ctx, sources, func(page bitpage.Page, _ int, users bitpage.Parts) error {
-		found[page] = bitpage.Union(users)
-		return nil
-	})
+	isActive, err := reading.Check(ctx, sources)
 	if err != nil {
 		return Presence{}, err
 	}
 	active := make(map[string]bool, len(ids))
-	for _, id := range ids {
-		bit := reading.BitOf(id)
-		active[id] = found[bit.Page] != nil && found[bit.Page].Contains(bit.Offset)
+	for i, id := range ids {
+		active[id] = isActive[i]
 	}
 	coverage, err := reading.Coverage(ctx, source.Span)
 	return Presence{Active: active, AsOf: attempt.AsOf(), Coverage: coverageOf(coverage)}, err

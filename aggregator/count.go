@@ -14,8 +14,8 @@ import (
 type Count struct {
 	// Users counts each user once.
 	Users int `json:"count"`
-	// AsOf is the time of the answer. Every mark that this process had taken
-	// by then, or that another had delivered, is included.
+	// AsOf is the time of the answer. Every mark that another process had delivered
+	// by then is included, and every mark of this process.
 	AsOf time.Time `json:"as_of,omitzero"`
 	Coverage
 }
@@ -29,13 +29,10 @@ func (e *Event) Count(ctx context.Context, window Window) (Count, error) {
 	return e.CountCached(ctx, window, 0)
 }
 
-// CountCached is [Event.Count], but may return an answer up to maxAge old. While
-// callers go on asking, the poll that watchers share keeps that answer in memory.
+// CountCached is [Event.Count], but the marks of other processes may be up to maxAge old. Those of
+// this process are all there. While callers go on asking, it answers from memory.
 func (e *Event) CountCached(ctx context.Context, window Window, maxAge time.Duration) (Count, error) {
 	count, err := ask(e.agg, func() (query.Count, error) { return e.agg.engine.Count(ctx, e.term(window), maxAge) })
-	if err == nil {
-		e.agg.hub.KeepFresh(e.term(window), false, maxAge)
-	}
 	return countOf(count), err
 }
 
@@ -77,9 +74,6 @@ func (a *Aggregator) CountEachCached(
 		}
 		list := query.Term{Event: query.ListOf(events), Window: window.window}
 		counts, err := a.engine.CountEach(ctx, list, maxAge)
-		if err == nil {
-			a.hub.KeepFresh(list, true, maxAge)
-		}
 		// The map is copied, since other callers get the same one.
 		return Counts{Users: maps.Clone(counts.Each), AsOf: counts.AsOf, Coverage: coverageOf(counts.Coverage)}, err
 	})

@@ -106,13 +106,15 @@ func (a *Aggregator) remove(ctx context.Context, run func() error, what string, 
 	if a.closed.Load() {
 		return ErrClosed
 	}
-	if err := run(); err != nil {
+	err := run()
+	a.engine.DiscardLook() // also after a failure, which may have removed some
+	if err != nil {
 		a.log.Warn("a removal has failed, and may be incomplete", append(fields, zap.Error(err))...)
 		return err
 	}
 	a.log.Info(what, fields...)
 	// This process catches up at once. flush/erase.go explains why no other can bring the users back meanwhile.
-	err := a.flusher.Sync(ctx)
+	err = a.flusher.Sync(ctx)
 	a.hub.RefreshViews(ctx)
 	return err
 }

@@ -55,7 +55,7 @@ func readLastSeen(ctx context.Context, attempt *query.Attempt, term query.Term, 
 		return Sightings{}, err
 	}
 	seen := make(map[string]Sighting, len(ids))
-	err = reading.LastSeen(ctx, source, ids, func(id int, start int64, tier calendar.Tier) {
+	err = reading.LastSeen(ctx, source, func(id int, start int64, tier calendar.Tier) {
 		seen[ids[id]] = Sighting{At: attempt.Calendar.Time(start), Precision: Step(tier.String())}
 	})
 	if err != nil {

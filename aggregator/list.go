@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/ident"
@@ -32,12 +33,19 @@ type Listing struct {
 	Count int `json:"count"`
 	// NextCursor is the [Paging] cursor of the next page, and is empty on the last.
 	NextCursor string `json:"next_cursor,omitempty"`
+	// AsOf is the time of the page, as in [Count].
+	AsOf time.Time `json:"as_of,omitzero"`
 	Coverage
 }
 
 // List returns one page of the users who were active in the window. To go
 // through all of them within one process, [Event.Active] is simpler.
 func (e *Event) List(ctx context.Context, window Window, paging Paging) (Listing, error) {
+	return e.ListCached(ctx, window, paging, 0)
+}
+
+// ListCached is [Event.List], but the first page may be as of up to maxAge ago, as with [Event.CountCached].
+func (e *Event) ListCached(ctx context.Context, window Window, paging Paging, maxAge time.Duration) (Listing, error) {
 	if paging.Cursor != "" {
 		events, err := query.CursorEvents(paging.Cursor)
 		if err != nil {
@@ -50,7 +58,7 @@ func (e *Event) List(ctx context.Context, window Window, paging Paging) (Listing
 	}
 	term := e.term(window)
 	term.Window = cmp.Or(term.Window, query.DefaultWindow)
-	return e.agg.list(ctx, query.Segment{All: []query.Term{term}}, paging)
+	return e.agg.list(ctx, query.Segment{All: []query.Term{term}}, paging, maxAge)
 }
 
 // List is [Event.List] for the default event, or for the event of a cursor.
@@ -58,7 +66,12 @@ func (a *Aggregator) List(ctx context.Context, window Window, paging Paging) (Li
 	return a.active.List(ctx, window, paging)
 }
 
-func (a *Aggregator) list(ctx context.Context, segment query.Segment, paging Paging) (Listing, error) {
+// ListCached is [Event.ListCached] for the default event, or for the event of a cursor.
+func (a *Aggregator) ListCached(ctx context.Context, window Window, paging Paging, maxAge time.Duration) (Listing, error) {
+	return a.active.ListCached(ctx, window, paging, maxAge)
+}
+
+func (a *Aggregator) list(ctx context.Context, segment query.Segment, paging Paging, maxAge time.Duration) (Listing, error) {
 	page, err := ask(a, func() (query.Listing, error) {
 		switch limit := cmp.Or(paging.Limit, defaultLimit); {
 		case limit < 0:
@@ -69,10 +82,12 @@ func (a *Aggregator) list(ctx context.Context, segment query.Segment, paging Pag
 		case paging.Cursor != "":
 			return a.engine.Continue(ctx, paging.Cursor, limit)
 		default:
-			return a.engine.List(ctx, segment, limit)
+			return a.engine.List(ctx, segment, limit, maxAge)
 		}
 	})
-	return Listing{IDs: page.IDs, Count: page.Count, NextCursor: page.NextCursor, Coverage: coverageOf(page.Coverage)}, err
+	return Listing{
+		IDs: page.IDs, Count: page.Count, NextCursor: page.NextCursor, AsOf: page.AsOf, Coverage: coverageOf(page.Coverage),
+	}, err
 }
 
 // Term is the users of one event in one window. The window has no default: a
@@ -115,7 +130,7 @@ func (a *Aggregator) Segment(ctx context.Context, segment Segment, paging Paging
 		return Listing{}, fault.New(ErrLimitExceeded,
 			"the segment has %d terms: use at most %d", len(terms), query.MaxTerms)
 	}
-	return a.list(ctx, checked, paging)
+	return a.list(ctx, checked, paging, 0)
 }
 
 func queryTerms(terms []Term) []query.Term {

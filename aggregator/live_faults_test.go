@@ -133,7 +133,6 @@ func TestACheckIsExactWhileItsViewHoldsUsers(t *testing.T) {
 		if !c.users["1"] {
 			f.t.Fatal("the view does not hold the user who has expired")
 		}
-		f.cutOff(p) // so the answer is from memory
 		p.MarkAll(aggregator.DefaultEvent, "ann", "3")
 		presence := testkit.Get(p.CheckCached(ctx, aggregator.Last(liveWindow), []string{"1", "2", "3", "ann", "bob"}, 5*time.Second))(f.t)
 		wantEqual(f.t, presence.Active, map[string]bool{"1": false, "2": true, "3": true, "ann": true, "bob": false})

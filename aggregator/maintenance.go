@@ -49,6 +49,7 @@ func (a *Aggregator) SetKeep(ctx context.Context, keep Keep, discard bool) (Sett
 	if a.closed.Load() {
 		return Settings{}, ErrClosed
 	}
+	defer a.engine.DiscardLook()
 	if err := a.admin.SetKeep(ctx, calendar.Keep{keep.Minutes, keep.Hours, keep.Days}, discard); err != nil {
 		return Settings{}, err
 	}

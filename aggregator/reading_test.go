@@ -111,12 +111,13 @@ func TestConcurrentCountsShareReadsButSeeTheirOwnMarks(t *testing.T) {
 func TestACachedCountIsNeverOlderThanAllowed(t *testing.T) {
 	t.Parallel()
 	manual, clock := clockAt(t, "2026-03-20T10:00:10Z")
-	agg := rig.Start(t, redistest.Mini(t).Client(), clock)
+	rdb := redistest.Mini(t).Client()
+	agg, other := rig.Start(t, rdb, clock), rig.Start(t, rdb, clock)
 	for i, step := range []struct {
 		wait, maxAge time.Duration
 		want         int
-	}{{0, time.Second, 1}, {time.Second, time.Second, 1}, {1, time.Second, 3}, {0, 0, 4}, {time.Minute, time.Hour, 4}} {
-		testkit.Must(t, agg.Mark(int64(i)))
+	}{{0, 10 * time.Second, 1}, {10 * time.Second, 10 * time.Second, 1}, {1, 10 * time.Second, 3}, {0, 0, 4}} {
+		testkit.Must(t, errors.Join(other.Mark(int64(i)), other.Flush(ctx)))
 		manual.Advance(step.wait)
 		if count := testkit.Get(agg.CountCached(ctx, twoHours, step.maxAge))(t); count.Users != step.want || manual.Now().Sub(count.AsOf) > step.maxAge {
 			t.Errorf("step %d: %d users as of %v, want %d", i, count.Users, count.AsOf, step.want)

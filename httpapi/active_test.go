@@ -140,7 +140,7 @@ func TestBadQueriesAreRefused(t *testing.T) {
 		{"?limit=ten", "bad_request", "ten"},
 		{"?limit=100001", "limit_exceeded", ""},
 		{"?limit=99999999999999999999", "limit_exceeded", ""},
-		{"?max_age=1s", "bad_request", "max_age"},
+		{"?max_age=soon", "bad_request", "max_age"},
 		{"/count?limit=5", "bad_request", "limit"},
 		{"/count?max_age=-1s", "bad_request", "-1s"},
 	} {

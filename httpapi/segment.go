@@ -3,6 +3,7 @@ package httpapi
 import (
 	"maps"
 	"strconv"
+	"time"
 
 	"github.com/gin-gonic/gin"
 
@@ -39,6 +40,7 @@ func (h handlers) segment(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
+	page.AsOf = time.Time{} // which only a route with max_age states
 	return replyWithResult(c, page)
 }
 

@@ -103,11 +103,14 @@ var Routes = []Route{
 				Schema:      Schema{Type: "string"},
 				Description: "The next_cursor of the page before. It pins the event and the edges.",
 			},
+			maxAgeParam,
 		),
 		Query: Returning[aggregator.Listing]{
 			Ask: func(ctx context.Context, r Request) (aggregator.Listing, error) {
 				paging := aggregator.Paging{Limit: r.Params.Int("limit"), Cursor: r.Params.Get(cursorName)}
-				return r.Event.List(ctx, r.Window, paging)
+				listing, err := r.Event.ListCached(ctx, r.Window, paging, r.MaxAge)
+				listing.AsOf = r.asOf(listing.AsOf, listing.Coverage)
+				return listing, err
 			},
 		},
 		IsLight: func(r Request) bool {
@@ -120,7 +123,7 @@ var Routes = []Route{
 			Reply:   "One page of users.",
 			Result: map[string]Schema{
 				"Listing": {Description: "Integers below 2^28 come first, ascending. " +
-					"The count is of all pages, as of the first. The last page has no next_cursor."},
+					"The count is of all pages, as of the first. The last page has no next_cursor. as_of comes with max_age."},
 			},
 		},
 	},

@@ -94,3 +94,13 @@ func spread(bitmaps []*roaring.Bitmap) *pageWords {
 // Parts is users of one page, as bitmaps that are still to be joined. The
 // bitmaps may be shared and must not be changed.
 type Parts = []*roaring.Bitmap
+
+// AnyHas reports whether any of the bitmaps has the user. They may be nil.
+func AnyHas(parts Parts, offset uint32) bool {
+	for _, users := range parts {
+		if users != nil && users.Contains(offset) {
+			return true
+		}
+	}
+	return false
+}

@@ -4,6 +4,7 @@
 // minute (event.go, filter.go). If not, it goes into a draft, which is still growing (draft.go).
 // Seal turns the drafts into sealed entries, which never change and so can be read without a lock
 // (seal.go). Queries see both kinds through Snapshot until Replace lets an entry go (pending.go).
+// Queries that make do with an earlier look at Redis see them through a Tail instead (tail.go).
 // Recent keeps what was delivered, in case Redis loses it (recent.go).
 package buffer
 
@@ -41,7 +42,8 @@ type Buffer struct {
 	sinceTick     int   // marks that took the lock
 	closed        bool
 	listener      func(Heard) // nil unless somebody listens
-	lastRetiring  int64       // the minute in which idle events were last looked for
+	tails         []*Tail
+	lastRetiring  int64 // the minute in which idle events were last looked for
 	namedEvents   int
 	onlyEvents    map[string]struct{} // if not nil, the namespace has room for no others
 	drafting      []*Event            // those that have drafts, oldest first
@@ -106,6 +108,14 @@ type Heard struct {
 	// The user is Name, or Small if that is empty.
 	Small uint32
 	Name  string
+}
+
+// AddTo puts the mark's user into a set, and reports whether they are new to it.
+func (h *Heard) AddTo(users *ident.Users) bool {
+	if h.Name != "" {
+		return users.AddName(h.Name)
+	}
+	return users.Small.CheckedAdd(h.Small)
 }
 
 // Listen replaces the function that hears of each mark, except of repeats that the

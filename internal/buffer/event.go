@@ -114,8 +114,16 @@ func (e *Event) addSmall(minute int64, id uint32, f *filter) {
 }
 
 func (e *Event) notifyListener(minute int64, small uint32, name string) {
-	if b := e.buffer; b.listener != nil {
-		b.listener(Heard{Event: e.name, Minute: minute, IsEarlier: minute < b.minute, Small: small, Name: name})
+	b := e.buffer
+	if b.listener == nil && len(b.tails) == 0 {
+		return
+	}
+	mark := Heard{Event: e.name, Minute: minute, IsEarlier: minute < b.minute, Small: small, Name: name}
+	if b.listener != nil {
+		b.listener(mark)
+	}
+	for _, tail := range b.tails {
+		tail.hear(mark)
 	}
 }
 

@@ -4,51 +4,35 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/internal/calendar"
-	"github.com/rollcall/rollcall/internal/ident"
 )
 
-// Snapshot returns, as of one instant, the undelivered marks of the events
-// that some selectors select, each within its span.
-func (b *Buffer) Snapshot(spans map[string]calendar.Span) []Entry {
-	var index ident.Index[calendar.Span]
-	for selector, span := range spans {
-		index.Set(selector, span)
-	}
-	isWanted := func(entry Entry) bool {
-		for span := range index.Selecting(entry.Event) {
-			if span.Holds(entry.Minute) {
-				return true
-			}
-		}
-		return false
-	}
-	var entries []Entry
+// Snapshot returns, as of one instant, the undelivered marks of a selection.
+func (b *Buffer) Snapshot(selection Selection) (entries []Entry) {
+	s := newSelector(selection)
 	b.mu.Lock()
 	sealed := b.sealed
-	for _, event := range b.eventsAmong(spans) {
+	for _, event := range b.eventsAmong(&s) {
 		for _, draft := range event.drafts {
-			if isWanted(draft.entry) {
+			if s.wants(&draft.entry) {
 				draft.settle()
-				entries = append(entries, draft.entry.With(draft.entry.Users.Clone()))
+				entries = s.appendCopy(entries, &draft.entry)
 			}
 		}
 	}
 	b.mu.Unlock()
-	for _, entry := range sealed {
-		if isWanted(entry) {
-			entries = append(entries, entry)
-		}
+	for i := range sealed {
+		entries = s.appendSealed(entries, &sealed[i])
 	}
 	return entries
 }
 
-// eventsAmong returns the events whose drafts the selectors may select.
-func (b *Buffer) eventsAmong(spans map[string]calendar.Span) (events []*Event) {
-	for selector := range spans {
-		if ident.IsPattern(selector) {
-			return b.drafting
-		}
-		if event := b.Event(selector); event != nil {
+// eventsAmong returns the events whose drafts may be selected.
+func (b *Buffer) eventsAmong(s *selector) (events []*Event) {
+	if s.patterns != nil || len(b.drafting) <= len(s.Spans) {
+		return b.drafting
+	}
+	for name := range s.Spans {
+		if event := b.Event(name); event != nil {
 			events = append(events, event)
 		}
 	}

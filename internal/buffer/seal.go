@@ -57,6 +57,9 @@ func (b *Buffer) Hold(entries []Entry) uint64 {
 	load := Weigh(entries)
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	for _, tail := range b.tails {
+		tail.lacksMarks = true
+	}
 	b.seals++
 	for _, entry := range entries {
 		entry.Seal = b.seals

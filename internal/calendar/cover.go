@@ -22,11 +22,15 @@ const ClockLead = 24 * time.Hour
 // still kept there, so that nobody inside the window is missed. It refuses a
 // window with both edges that this would turn into another question, unless Widen allows it.
 func (c Calendar) Resolve(w Window, now time.Time) (Cover, error) {
+	return c.resolve(w, now, func(from, to time.Time) Cover { return c.roundOutward(from, to, now) })
+}
+
+func (c Calendar) resolve(w Window, now time.Time, roundOutward func(from, to time.Time) Cover) (Cover, error) {
 	from, to, err := c.exact(w, now)
 	if err != nil {
 		return Cover{}, err
 	}
-	cover := c.roundOutward(from, to, now)
+	cover := roundOutward(from, to)
 	if w.to.set && !w.widen && c.growsTooMuch(from, to, cover.Span) {
 		return Cover{}, c.refuseGrowth(from, to, cover)
 	}

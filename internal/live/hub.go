@@ -7,8 +7,7 @@
 //
 // The Hub owns the subscriptions, which a poller asks again and again. A View is
 // a subscription to the users of a window, which it keeps in a userSet, and a
-// Watcher is one to their number. stream.go passes a view's changes to consumers,
-// and maxage.go subscribes for callers who allow an old answer.
+// Watcher is one to their number. stream.go passes a view's changes to consumers.
 package live
 
 import (
@@ -42,7 +41,6 @@ const (
 type Engine interface {
 	Poll(ctx context.Context, questions []query.Question, room int) []query.PollResult
 	Erasures(ctx context.Context, since time.Time) (store.Erasures, error)
-	IsWithin(asOf time.Time, maxAge time.Duration) bool
 }
 
 // Config is what a Hub needs.
@@ -66,26 +64,17 @@ type Hub struct {
 	recent, history *poller
 	streams         atomic.Int64
 
-	// mu guards changes to the fields below. The maps can be read without it.
-	mu            sync.Mutex
-	views         *xsync.Map[query.Term, *View]
-	counts, lists *subscriptionsByTerm // for callers with a maximum age
-	lookedForIdle time.Time
-	closed        bool
-	stop          context.CancelFunc // nil until the pollers run
-	running       sync.WaitGroup
+	// mu guards changes to the fields below. The map can be read without it.
+	mu      sync.Mutex
+	views   *xsync.Map[query.Term, *View]
+	closed  bool
+	stop    context.CancelFunc // nil until the pollers run
+	running sync.WaitGroup
 }
-
-type subscriptionsByTerm = xsync.Map[query.Term, *subscription]
 
 // New returns a hub without views. It does no I/O.
 func New(config Config) *Hub {
-	h := &Hub{
-		config: config,
-		views:  xsync.NewMap[query.Term, *View](),
-		counts: xsync.NewMap[query.Term, *subscription](),
-		lists:  xsync.NewMap[query.Term, *subscription](),
-	}
+	h := &Hub{config: config, views: xsync.NewMap[query.Term, *View]()}
 	h.recent = newPoller(h)
 	h.history = newPoller(h)
 	return h
@@ -97,12 +86,12 @@ func (h *Hub) Open(term query.Term) (v *View, release func()) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	v = h.findOrStartView(withWindow(term))
-	v.subscription.handles.Add(1)
+	v.handles++
 	return v, sync.OnceFunc(func() {
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		v.subscription.handles.Add(-1)
-		if v.subscription.isIdle() {
+		v.handles--
+		if v.handles == 0 {
 			h.dropView(v)
 		}
 	})
@@ -111,13 +100,10 @@ func (h *Hub) Open(term query.Term) (v *View, release func()) {
 func (h *Hub) findOrStartView(term query.Term) *View {
 	v, known := h.views.Load(term)
 	if known && !v.hasEnded() {
-		// A check may have started the view, with a longer period.
-		v.subscription.shortenPeriod(h.config.Interval)
-		h.recent.wake()
 		return v
 	}
 
-	v = newView(term)
+	v = newView(term, h.config.Interval)
 	windowErr := h.checkWindow(term.Window)
 	switch {
 	case h.closed:
@@ -128,7 +114,6 @@ func (h *Hub) findOrStartView(term query.Term) *View {
 		v.end(fault.New(fault.ErrBusy,
 			"this process already has %d live views: stop one, or use the event and window of one", MaxViews))
 	default:
-		v.subscription.shortenPeriod(h.config.Interval)
 		h.startView(v)
 	}
 	return v
@@ -208,7 +193,7 @@ func (h *Hub) Watch(term query.Term, interval time.Duration) *Watcher {
 	case h.closed:
 		w.end(fault.ErrClosed)
 	default:
-		w.subscription.shortenPeriod(h.alignPeriod(interval))
+		w.subscription.period = h.alignPeriod(interval)
 		h.startPollers()
 		h.pollerOf(term.Window).add(w.subscription)
 	}
@@ -247,14 +232,14 @@ func (h *Hub) startPollers() {
 	}
 }
 
-// Refresh brings every view and watcher that a caller has open up to date now.
+// Refresh brings every view and watcher up to date now.
 func (h *Hub) Refresh(ctx context.Context) {
 	for _, p := range h.pollers() {
-		p.pollNow(ctx, func(s *subscription) bool { return s.handles.Load() > 0 })
+		p.pollNow(ctx, func(*subscription) bool { return true })
 	}
 }
 
-// RefreshViews brings every view up to date now, also those that checks have started.
+// RefreshViews brings every view up to date now.
 func (h *Hub) RefreshViews(ctx context.Context) {
 	for _, p := range h.pollers() {
 		p.pollNow(ctx, (*subscription).isView)

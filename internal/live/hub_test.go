@@ -109,10 +109,6 @@ func (e *fakeEngine) Erasures(context.Context, time.Time) (erasures store.Erasur
 	return erasures, nil
 }
 
-func (e *fakeEngine) IsWithin(asOf time.Time, maxAge time.Duration) bool {
-	return time.Since(asOf) <= maxAge
-}
-
 func without(ids, others []string) []string {
 	rest := map[string]bool{}
 	for _, id := range ids {
@@ -327,12 +323,10 @@ func TestAWatcherKeepsItsLastGoodCountThroughAFailure(t *testing.T) {
 	})
 }
 
-func TestRefreshPollsOnlyWhatCallersHaveOpen(t *testing.T) {
+func TestRefreshViewsLeavesWatchersAlone(t *testing.T) {
 	withHub(t, func(t *testing.T, hub *Hub, engine *fakeEngine) {
 		load(hub, query.Term{Event: "view"})
 		hub.Watch(query.Term{Event: "watcher"}, time.Hour)
-		hub.KeepFresh(query.Term{Event: "count"}, false, time.Hour)
-		hub.Check(t.Context(), query.Term{Event: "check"}, nil, time.Hour)
 		synctest.Wait()
 		engine.takePolls()
 
@@ -342,7 +336,7 @@ func TestRefreshPollsOnlyWhatCallersHaveOpen(t *testing.T) {
 		for _, question := range slices.Concat(engine.takePolls()...) {
 			events = append(events, question.Event)
 		}
-		if want := []string{"view", "watcher", "view", "check"}; !slices.Equal(events, want) {
+		if want := []string{"view", "watcher", "view"}; !slices.Equal(events, want) {
 			t.Errorf("polled %q, want %q", events, want)
 		}
 	})
@@ -361,50 +355,6 @@ func TestCloseEndsEverythingAndAllowsNothingNew(t *testing.T) {
 		for _, w := range []*Watcher{watcher, hub.Watch(online, interval)} {
 			_, err := w.Count()
 			wantError(t, err, fault.ErrClosed)
-		}
-	})
-}
-
-func TestACountIsRenewedTwiceWithinItsAgeUntilNobodyAsks(t *testing.T) {
-	withHub(t, func(t *testing.T, hub *Hub, engine *fakeEngine) {
-		hub.KeepFresh(online, false, shortestAge-1)
-		hub.KeepFresh(online, false, 10*time.Second)
-		pass(20 * time.Second)
-		if polls := len(engine.takePolls()); polls != 4 {
-			t.Errorf("%d polls in 20 s for an age of 10 s, want 4", polls)
-		}
-
-		hub.KeepFresh(online, false, 2*time.Second)
-		pass(20 * time.Second)
-		if polls := len(engine.takePolls()); polls != 20 {
-			t.Errorf("%d polls in 20 s for an age of 2 s, want 20", polls)
-		}
-
-		pass(idleAfter)
-		engine.takePolls()
-		pass(time.Hour)
-		if polls := len(engine.takePolls()); polls != 0 {
-			t.Errorf("%d polls long after the last caller, want none", polls)
-		}
-	})
-}
-
-func TestACheckIsAnsweredOnlyByAViewThatIsYoungEnough(t *testing.T) {
-	withHub(t, func(t *testing.T, hub *Hub, engine *fakeEngine) {
-		engine.has("ann")
-		ids := []string{"ann", "7"}
-		if _, answered := hub.Check(t.Context(), online, ids, shortestAge-1); answered {
-			t.Error("an age too short to poll for has started a view")
-		}
-		presence, answered := hub.Check(t.Context(), online, ids, 4*time.Second)
-		if want := map[string]bool{"ann": true, "7": false}; !answered || !maps.Equal(presence.Active, want) {
-			t.Errorf("check = %v, answered %t, want %v", presence.Active, answered, want)
-		}
-
-		engine.set(func() { engine.err = errDown })
-		pass(5 * time.Second)
-		if _, answered := hub.Check(t.Context(), online, ids, 4*time.Second); answered {
-			t.Error("a view of 5 s ago has answered for an age of 4 s")
 		}
 	})
 }

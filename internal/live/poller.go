@@ -28,16 +28,13 @@ func newPoller(h *Hub) *poller {
 	return &poller{hub: h, began: time.Now(), woken: make(chan struct{}, 1), polling: semaphore.NewWeighted(1)}
 }
 
-// add starts polling a subscription, at once unless its first due time is set.
+// add starts polling a subscription, at once.
 func (p *poller) add(s *subscription) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.subscriptions = append(p.subscriptions, s)
-	p.wake()
+	signal(p.woken)
 }
-
-// wake has the poller look again at what is due.
-func (p *poller) wake() { signal(p.woken) }
 
 // signal wakes whoever waits on a channel with room for one signal. It never blocks.
 func signal(woken chan<- struct{}) {
@@ -49,13 +46,11 @@ func signal(woken chan<- struct{}) {
 
 // nextDue returns the first time after now that is a whole number of periods from the poller's start.
 func (p *poller) nextDue(s *subscription, now time.Time) time.Time {
-	period := s.currentPeriod()
-	return now.Add(period - now.Sub(p.began)%period)
+	return now.Add(s.period - now.Sub(p.began)%s.period)
 }
 
 func (p *poller) run(ctx context.Context) {
 	for ctx.Err() == nil {
-		p.hub.dropIdle()
 		due, next := p.takeDue(time.Now())
 		if len(due) > 0 {
 			p.poll(ctx, due)
@@ -63,7 +58,7 @@ func (p *poller) run(ctx context.Context) {
 		}
 		var alarm <-chan time.Time
 		if !next.IsZero() {
-			alarm = time.After(min(time.Until(next), idleAfter))
+			alarm = time.After(time.Until(next))
 		}
 		select {
 		case <-alarm:
@@ -80,13 +75,9 @@ func (p *poller) takeDue(now time.Time) (due []*subscription, next time.Time) {
 	defer p.mu.Unlock()
 	p.subscriptions = slices.DeleteFunc(p.subscriptions, func(s *subscription) bool { return s.cancelled.Load() })
 	for _, s := range p.subscriptions {
-		upcoming := p.nextDue(s, now)
-		switch {
-		case !s.due.After(now):
+		if !s.due.After(now) {
 			due = append(due, s)
-			s.due = upcoming
-		case upcoming.Before(s.due): // its period has been shortened
-			s.due = upcoming
+			s.due = p.nextDue(s, now)
 		}
 		if next.IsZero() || s.due.Before(next) {
 			next = s.due
@@ -115,10 +106,7 @@ func (p *poller) endAll(err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, s := range p.subscriptions {
-		if s.receiver != nil {
-			s.receiver.end(err)
-		}
-		s.cancel()
+		s.receiver.end(err)
 	}
 }
 
@@ -138,7 +126,7 @@ func (p *poller) poll(ctx context.Context, subscriptions []*subscription) {
 		questions[i] = s.question
 		if v, isView := s.receiver.(*View); isView {
 			v.beginPoll()
-			questions[i].NextWithin = 2 * s.currentPeriod()
+			questions[i].NextWithin = 2 * s.period
 			room += v.size()
 			if v.lastGoodPoll.Before(oldestGoodPoll) {
 				oldestGoodPoll = v.lastGoodPoll
@@ -163,7 +151,7 @@ func (p *poller) poll(ctx context.Context, subscriptions []*subscription) {
 		}
 		// A good answer is passed on even if the poll's caller has given up,
 		// since the engine reports each change of a view's users only once.
-		if s.receiver != nil && (result.Err == nil || ctx.Err() == nil) {
+		if result.Err == nil || ctx.Err() == nil {
 			s.receiver.receive(result, eraseCheck{selector: s.question.Event, erasures: erasures})
 			s.markReady()
 		}

@@ -12,18 +12,14 @@ import (
 // subscription is a question that a poller asks again and again.
 type subscription struct {
 	question query.Question
-	// receiver gets each answer. It is nil where callers find the answer in the engine's cache.
 	receiver receiver
 	// ready is closed after the first answer, or when there will be none.
 	ready     chan struct{}
 	markReady func()
 	cancelled atomic.Bool
 
-	period atomic.Int64 // a time.Duration
-	// askedAt is when a caller with a maximum age last wanted the answer, in Unix nanoseconds, or 0.
-	askedAt atomic.Int64
-	// handles counts the callers who keep the subscription open until they stop it.
-	handles atomic.Int64
+	// period is set before the first poll.
+	period time.Duration
 	// due is the time of the next poll. The poller's lock guards it.
 	due time.Time
 }
@@ -51,26 +47,6 @@ func (s *subscription) cancel() {
 	s.markReady()
 }
 
-func (s *subscription) currentPeriod() time.Duration { return time.Duration(s.period.Load()) }
-
-// shortenPeriod makes the period at most the given one, and reports whether that was a change.
-func (s *subscription) shortenPeriod(period time.Duration) bool {
-	for {
-		current := s.period.Load()
-		if current != 0 && current <= int64(period) {
-			return false
-		}
-		if s.period.CompareAndSwap(current, int64(period)) {
-			return true
-		}
-	}
-}
-
-// isIdle reports whether nobody has the subscription open, or has asked for its answer lately.
-func (s *subscription) isIdle() bool {
-	return s.handles.Load() == 0 && time.Since(time.Unix(0, s.askedAt.Load())) > idleAfter
-}
-
 // Watcher is a count that the polls keep up to date. It is safe for concurrent use.
 type Watcher struct {
 	subscription *subscription
@@ -81,7 +57,6 @@ type Watcher struct {
 func newWatcher(term query.Term) *Watcher {
 	w := &Watcher{}
 	w.subscription = newSubscription(query.Question{Term: term}, w)
-	w.subscription.handles.Store(1)
 	w.latest.Store(&query.PollResult{Err: fault.New(fault.ErrUnavailable, "the first count has not arrived yet")})
 	return w
 }

@@ -54,12 +54,6 @@ func newUserSet[ID comparable](text func(ID) string) *userSet[ID] {
 
 func (u *userSet[ID]) has(id ID) bool { return u.states.has(id) }
 
-// hasSince is has without the users who stay only for the grace period. It takes the window's start.
-func (u *userSet[ID]) hasSince(id ID, from int64) bool {
-	state, _ := u.states.load(id)
-	return state.polled || state.wasMarkedSince(from)
-}
-
 // set changes a user's state, and adds the user first if need be.
 func (u *userSet[ID]) set(id ID, poll pollStart, change func(userState) userState) {
 	isNew := false

@@ -28,6 +28,9 @@ type View struct {
 	latestPoll atomic.Pointer[pollStart]
 	status     atomic.Pointer[viewStatus]
 
+	// handles counts the callers who have the view open. The hub's lock guards it.
+	handles int
+
 	// Only the running poll uses these two.
 	grace        gracePeriod
 	lastGoodPoll time.Time // when that began, by the machine's clock
@@ -48,7 +51,7 @@ type viewStatus struct {
 	ended bool
 }
 
-func newView(term query.Term) *View {
+func newView(term query.Term, period time.Duration) *View {
 	v := &View{
 		small:        newUserSet(decimal),
 		names:        newUserSet(nameKey.String),
@@ -56,6 +59,7 @@ func newView(term query.Term) *View {
 		queues:       map[*noticeQueue]struct{}{},
 	}
 	v.subscription = newSubscription(query.Question{Term: term, Members: &query.Members{}}, v)
+	v.subscription.period = period
 	v.latestPoll.Store(&pollStart{began: uint32(v.lastGoodPoll.Unix())})
 	v.status.Store(&viewStatus{
 		err: fault.New(fault.ErrUnavailable, "the live view has not been loaded yet: wait until it is ready"),
@@ -87,14 +91,6 @@ func (v *View) HasInt(id int64) (bool, error) {
 		return v.small.has(uint32(id)), v.status.Load().err
 	}
 	return v.names.has(nameKey{packed: ident.PackInt(id)}), v.status.Load().err
-}
-
-// hasSince is Has without the users who stay only for the grace period. It takes the window's start.
-func (v *View) hasSince(id string, from time.Time) bool {
-	if small, ok := ident.Small(id); ok {
-		return v.small.hasSince(small, from.Unix())
-	}
-	return v.names.hasSince(keyOf(id), from.Unix())
 }
 
 // Count returns the number of users as Has sees them.
@@ -155,7 +151,7 @@ func (v *View) update(result query.PollResult, erases eraseCheck) {
 	if afterOutage || delta.LostWrites || v.hasLostUsers(result, poll, erases) {
 		v.grace.extend(result.AsOf)
 	}
-	inGrace := v.grace.advance(result.AsOf, v.subscription.currentPeriod())
+	inGrace := v.grace.advance(result.AsOf, v.subscription.period)
 	leavingSmall := v.small.leaving(inGrace, erases)
 	leavingNames := v.names.leaving(inGrace, erases)
 	v.lastGoodPoll = time.Unix(int64(poll.began), 0)

@@ -229,10 +229,6 @@ func TestAfterEachSignOfALossOnlyErasedUsersLeaveForAWhile(t *testing.T) {
 				engine.erase("bob")
 				pass(graceLength)
 				wantUsers(t, view, "ann", "7")
-				presence, _ := hub.Check(t.Context(), online, []string{"7"}, time.Minute)
-				if presence.Active["7"] {
-					t.Error("a check counts a user who stays only for the grace period")
-				}
 
 				pass(interval)
 				wantUsers(t, view)

@@ -5,16 +5,8 @@ import (
 	"strings"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/store"
-)
-
-// How many answers of Count and of CountEach are kept for callers who allow an old one.
-const (
-	MaxCachedCounts = 16384
-	MaxCachedLists  = 64
 )
 
 // Count is the number of users of a term, or of each event in a list. Callers share its map and its warnings.
@@ -28,7 +20,11 @@ type Count struct {
 
 // Count returns the number of users of a term, as of at most maxAge ago.
 func (e *Engine) Count(ctx context.Context, term Term, maxAge time.Duration) (Count, error) {
-	return e.cachedOrNew(ctx, e.counts, agedTerm{term, maxAge}, func(ctx context.Context) (Count, error) {
+	fromCache := func(attempt *Attempt) (Count, error) { return attempt.count(ctx, term) }
+	if count, isFinal, err := tryFromCache(ctx, e, maxAge, fromCache); isFinal {
+		return count, err
+	}
+	return e.sharedCounts.do(ctx, term, func(ctx context.Context) (Count, error) {
 		return Run(ctx, e, func(attempt *Attempt) (Count, error) { return attempt.count(ctx, term) })
 	})
 }
@@ -38,13 +34,35 @@ func (a *Attempt) count(ctx context.Context, term Term) (Count, error) {
 	if err != nil {
 		return Count{}, err
 	}
+	key := runningKey{selectors: term.Event, span: source.Span}
+	if a.maxAge > 0 {
+		if err := a.useLook(ctx); err != nil {
+			return Count{}, err
+		}
+		if running := a.look.running.get(key); running != nil {
+			return running.ofSource(ctx, a, source)
+		}
+	}
+
 	sources := []store.Source{source}
 	r, err := a.Read(ctx, sources, Scope{})
 	if err != nil {
 		return Count{}, err
 	}
-	pendingIn := func(page bitpage.Page) bitpage.Parts { return r.appendPending(nil, source, page) }
-	users, err := r.stored.Count(ctx, source, r.Pages(sources), pendingIn)
+	if a.look != nil && r.pendingMarks > fewPendingMarks {
+		a.look.running.open(key) // for the next call
+	}
+	pages := r.Pages(sources)
+	var pending bitpage.Pages
+	if r.pendingMarks > 0 {
+		pending = bitpage.Pages{}
+		for _, page := range pages {
+			if parts := r.appendPending(nil, source, page); len(parts) > 0 {
+				pending[page] = bitpage.Union(parts)
+			}
+		}
+	}
+	users, err := r.stored.Count(ctx, sources, pages, pending)
 	if err != nil {
 		return Count{}, err
 	}
@@ -55,61 +73,29 @@ func (a *Attempt) count(ctx context.Context, term Term) (Count, error) {
 // ListOf joins valid selectors into what CountEach takes as a term's event.
 func ListOf(selectors []string) string { return strings.Join(sortedUnion(selectors), ",") }
 
-// CountEach counts each name of a list, and each event with users that a pattern there matches.
+// CountEach counts each name of a list, and each event with users that a pattern there matches, as of at most maxAge ago.
 func (e *Engine) CountEach(ctx context.Context, list Term, maxAge time.Duration) (Count, error) {
-	return e.cachedOrNew(ctx, e.lists, agedTerm{list, maxAge}, func(ctx context.Context) (Count, error) {
-		answer := e.Poll(ctx, []Question{{Term: list, Each: true}}, 0)[0]
-		return answer.Count, answer.Err
-	})
-}
-
-// countCache has the latest answers, for callers who allow an old one, and lets callers share the runs that renew them.
-type countCache struct {
-	latest *lru.Cache[Term, Count]
-	runs   sharer[agedTerm, Count]
-}
-
-// agedTerm is a term, and how old its answer may be.
-type agedTerm struct {
-	term   Term
-	maxAge time.Duration
-}
-
-func newCountCache(size int) *countCache {
-	latest, _ := lru.New[Term, Count](size) // the only error is for a size below 1
-	return &countCache{latest: latest}
-}
-
-// IsWithin reports whether an answer of some time is at most maxAge old.
-func (e *Engine) IsWithin(asOf time.Time, maxAge time.Duration) bool {
-	age := e.now().Sub(asOf)
-	return maxAge > 0 && age >= 0 && age <= maxAge
-}
-
-// cachedOrNew returns the latest answer if it is young enough, and else shares a new run.
-func (e *Engine) cachedOrNew(
-	ctx context.Context, cache *countCache, asked agedTerm, run func(context.Context) (Count, error),
-) (Count, error) {
-	if count, found := e.cached(cache, asked); found {
-		return count, nil
+	fromCache := func(attempt *Attempt) (Count, error) {
+		source, err := attempt.Resolve(list)
+		if err != nil {
+			return Count{}, err
+		}
+		if err := attempt.useLook(ctx); err != nil {
+			return Count{}, err
+		}
+		running := attempt.look.running.open(runningKey{selectors: list.Event, isList: true, span: source.Span})
+		return running.ofList(ctx, attempt, list, source.Span)
 	}
-	return cache.runs.do(ctx, asked, func(ctx context.Context) (Count, error) {
-		// The run before this one has most likely just renewed it.
-		if count, found := e.cached(cache, asked); found {
-			return count, nil
-		}
-		count, err := run(ctx)
-		if err == nil {
-			cache.latest.Add(asked.term, count)
-		}
+	if count, isFinal, err := tryFromCache(ctx, e, maxAge, fromCache); isFinal {
 		return count, err
+	}
+	return e.sharedLists.do(ctx, list, func(ctx context.Context) (Count, error) {
+		return Run(ctx, e, func(attempt *Attempt) (Count, error) { return attempt.countEach(ctx, list) })
 	})
 }
 
-func (e *Engine) cached(cache *countCache, asked agedTerm) (Count, bool) {
-	if asked.maxAge <= 0 {
-		return Count{}, false
-	}
-	count, found := cache.latest.Get(asked.term)
-	return count, found && e.IsWithin(count.AsOf, asked.maxAge)
+func (a *Attempt) countEach(ctx context.Context, list Term) (Count, error) {
+	p := &poll{attempt: a, questions: []Question{{Term: list, Each: true}}, answers: make([]PollResult, 1)}
+	err := p.run(ctx)
+	return p.answers[0].Count, err
 }

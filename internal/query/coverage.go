@@ -88,10 +88,11 @@ func (r *Reading) coverageOf(
 
 // storedWarnings returns what the namespace records of losses, evictions and refusals. A reading asks once.
 func (r *Reading) storedWarnings(ctx context.Context) *store.Warnings {
-	if r.warnings == nil {
-		r.warnings = new(r.stored.Warnings(ctx))
+	if !r.hasWarnings {
+		r.warnings = r.stored.Warnings(ctx)
+		r.hasWarnings = true
 	}
-	return r.warnings
+	return &r.warnings
 }
 
 func (r *Reading) timeText(instant int64) string {

@@ -5,7 +5,7 @@
 //
 // A question is one file of package aggregator, such as frequency.go. It takes these steps:
 //
-//  1. [Run] gives it an [Attempt], and another if Redis changes under the first.
+//  1. [Run] gives it an [Attempt], and another if Redis changes under the first. [RunWithin] allows an older answer.
 //  2. [Attempt.Resolve] turns a window into one source, which is the buckets of an event.
 //     Or [Attempt.Steps] cuts the window into days, weeks or the like, and [Steps.Sources] gives a source for each.
 //  3. [Attempt.Read], or [Attempt.ReadSteps], looks at the buffer and at Redis, and returns a [Reading].
@@ -52,9 +52,11 @@ type Engine struct {
 	// smallQueries and largeQueries bound the memory of the queries that are running.
 	smallQueries, largeQueries *semaphore.Weighted
 
-	counts     *countCache // of Count
-	lists      *countCache // of CountEach
-	sharedSets sharer[Term, *Set]
+	resolver calendar.Resolver
+	replica  replica
+
+	sharedCounts, sharedLists sharer[Term, Count]
+	sharedSets                sharer[Term, *Set]
 }
 
 // New returns an engine over one namespace and one process's buffer.
@@ -67,8 +69,7 @@ func New(r *read.Reader, b *buffer.Buffer, f flusher, now func() time.Time) *Eng
 		now:          now,
 		smallQueries: semaphore.NewWeighted(smallQueriesBytes),
 		largeQueries: semaphore.NewWeighted(largeQueriesBytes),
-		counts:       newCountCache(MaxCachedCounts),
-		lists:        newCountCache(MaxCachedLists),
+		resolver:     calendar.NewResolver(),
 	}
 }
 
@@ -87,6 +88,14 @@ type Attempt struct {
 	Now      time.Time
 
 	engine *Engine
+	// maxAge is set if the attempt goes by an earlier look at Redis. Once it has one, newMarks is the process's marks since.
+	maxAge   time.Duration
+	look     *look
+	newMarks []buffer.Heard
+	// willRepeat is set if the caller means to ask such questions often.
+	willRepeat bool
+
+	reading Reading
 	// reservedBytes were taken from reservedFrom for the attempt's reading.
 	reservedFrom  *semaphore.Weighted
 	reservedBytes int64
@@ -97,16 +106,9 @@ type Attempt struct {
 func Run[T any](ctx context.Context, e *Engine, question func(*Attempt) (T, error)) (T, error) {
 	var result T
 	var attempt *Attempt
-	try := func() error {
+	try := func() (err error) {
 		attempt = &Attempt{engine: e}
-		defer attempt.releaseMemory()
-		cal, err := e.store.Calendar(ctx)
-		if err != nil {
-			return err
-		}
-		attempt.Calendar = cal
-		attempt.Now = e.now()
-		result, err = question(attempt)
+		result, err = runAttempt(ctx, attempt, question)
 		return err
 	}
 	isRevised := func(err error) bool {
@@ -120,12 +122,35 @@ func Run[T any](ctx context.Context, e *Engine, question func(*Attempt) (T, erro
 	return result, err
 }
 
-// AsOf is the time of the attempt's answer, in the namespace's zone.
-func (a *Attempt) AsOf() time.Time { return a.Now.In(a.Calendar.Zone) }
+func runAttempt[T any](ctx context.Context, a *Attempt, question func(*Attempt) (T, error)) (result T, err error) {
+	defer a.end()
+	a.Calendar, err = a.engine.store.Calendar(ctx)
+	if err != nil {
+		return result, err
+	}
+	a.Now = a.engine.now()
+	return question(a)
+}
+
+func (a *Attempt) end() {
+	a.releaseMemory()
+	if a.reading.stored != nil {
+		a.reading.stored.End()
+	}
+}
+
+// AsOf is the time of the attempt's answer, in the namespace's zone. Call it after [Attempt.Read].
+func (a *Attempt) AsOf() time.Time {
+	if a.look != nil && a.look.asOf.Before(a.Now) {
+		return a.look.asOf.In(a.Calendar.Zone)
+	}
+	return a.Now.In(a.Calendar.Zone)
+}
 
 // Resolve returns the buckets that cover a term. A term without a window has [DefaultWindow].
+// Other attempts may have the same buckets, so they must not be changed.
 func (a *Attempt) Resolve(term Term) (store.Source, error) {
-	cover, err := a.Calendar.Resolve(cmp.Or(term.Window, DefaultWindow), a.Now)
+	cover, err := a.engine.resolver.Resolve(&a.Calendar, cmp.Or(term.Window, DefaultWindow), a.Now)
 	return store.Source{Event: term.Event, Cover: cover}, err
 }
 

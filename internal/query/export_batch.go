@@ -203,7 +203,7 @@ func (b *exportBatch) add(users exportUsers) int64 {
 	if b.reading.ignores(users.page) {
 		return 0
 	}
-	if only := b.reading.only[users.page]; only != nil {
+	if only := b.reading.onlyUsers()[users.page]; only != nil {
 		if users.many != nil {
 			users.many = roaring.And(users.many, only)
 		} else {

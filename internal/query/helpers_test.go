@@ -52,6 +52,7 @@ func start(t *testing.T) *engine {
 	r.trips = redistest.Intercept(actor.Client)
 	r.buffer = buffer.New(r.clock.Now, 1<<20, 10)
 	r.Engine = query.New(read.New(r.store, 1<<20), r.buffer, r.flusher, r.clock.Now)
+	t.Cleanup(r.Close)
 	return r
 }
 

@@ -12,12 +12,9 @@ import (
 // LastSeen finds the newest minute in which the source has each of the scope's IDs, in Redis or pending. It calls
 // visit with the index of each ID that has one, and with the finest bucket around that minute that is still kept.
 func (r *Reading) LastSeen(
-	ctx context.Context, source store.Source, ids []string, visit func(id int, start int64, tier calendar.Tier),
+	ctx context.Context, source store.Source, visit func(id int, start int64, tier calendar.Tier),
 ) error {
-	users := make([]bitpage.Bit, len(ids))
-	for i, id := range ids {
-		users[i] = r.BitOf(id)
-	}
+	users := r.asked
 	found, err := r.stored.LastSeen(ctx, source, r.attempt.Now, users)
 	if err != nil {
 		return err

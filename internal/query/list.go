@@ -3,6 +3,7 @@ package query
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
@@ -17,12 +18,13 @@ type Listing struct {
 	IDs        []string
 	Count      int
 	NextCursor string
+	AsOf       time.Time
 	Coverage
 }
 
-// List returns the first page of a segment's users. It reads all of them, for the count.
-func (e *Engine) List(ctx context.Context, segment Segment, limit int) (Listing, error) {
-	return Run(ctx, e, func(attempt *Attempt) (Listing, error) {
+// List returns the first page of a segment's users, as of at most maxAge ago. It reads all of them, for the count.
+func (e *Engine) List(ctx context.Context, segment Segment, limit int, maxAge time.Duration) (Listing, error) {
+	return RunWithin(ctx, e, maxAge, func(attempt *Attempt) (Listing, error) {
 		f, err := attempt.resolveSegment(segment)
 		if err != nil {
 			return Listing{}, err
@@ -165,7 +167,7 @@ func (l *lister) laterPage(ctx context.Context, cursor listCursor) (Listing, err
 	if err != nil {
 		return Listing{}, err
 	}
-	listing := Listing{IDs: ids, Count: cursor.Count}
+	listing := Listing{IDs: ids, Count: cursor.Count, AsOf: l.reading.attempt.AsOf()}
 	if l.isFull() {
 		cursor.Next = l.next()
 		listing.NextCursor = cursor.String()

@@ -38,9 +38,8 @@ type PollResult struct {
 	Err   error
 }
 
-// Poll answers many questions from one look at the buffer and at Redis, and caches
-// the counts for callers who allow an old one. The questions' members get room for so many
-// users together, in the order of the questions.
+// Poll answers many questions from one look at the buffer and at Redis.
+// The questions' members get room for so many users together, in the order of the questions.
 func (e *Engine) Poll(ctx context.Context, questions []Question, room int) []PollResult {
 	trustOrdinals := true
 	answers, err := Run(ctx, e, func(attempt *Attempt) ([]PollResult, error) {
@@ -59,16 +58,6 @@ func (e *Engine) Poll(ctx context.Context, questions []Question, room int) []Pol
 	}
 	if err != nil {
 		return slices.Repeat([]PollResult{{Err: err}}, len(questions))
-	}
-	for i, answer := range answers {
-		if answer.Err != nil {
-			continue
-		}
-		cache := e.counts
-		if questions[i].Each {
-			cache = e.lists
-		}
-		cache.latest.Add(questions[i].Term, answer.Count)
 	}
 	return answers
 }

@@ -1,9 +1,7 @@
 package query
 
 import (
-	"cmp"
 	"context"
-	"maps"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -27,23 +25,26 @@ type Reading struct {
 	stored  *read.Query
 	// selectors are the events and patterns of the sources, without repeats.
 	selectors []string
-	// only holds the users who matter, or is nil for everybody.
-	only bitpage.Pages
+	// asked has the place of each of the scope's IDs, and is nil if everybody matters. only is for onlyUsers.
+	asked []bitpage.Bit
+	only  bitpage.Pages
 	// pending has the undelivered marks by event or pattern, and by page, oldest first.
-	pending map[string]map[bitpage.Page][]pendingMinute
+	pending      map[string]map[bitpage.Page][]pendingMinute
+	pendingMarks int
 
 	dictionary store.Dictionary
-	// bits has the place of each name that was asked about or is pending.
+	// bits has the place of each name that is pending.
 	bits map[string]bitpage.Bit
-	// unassigned has the names of unassignedPage, by offset.
+	// unassigned has the pending names of unassignedPage, by offset.
 	unassigned []string
 
 	// The rest is for the warnings.
 	oldest oldestRead
 	// expiredTier is that of any minutes or hours that are read although they had expired, and otherwise days.
 	expiredTier calendar.Tier
-	warnings    *store.Warnings // nil until they are first needed
-	steps       *Steps          // nil unless ReadSteps made the reading
+	warnings    store.Warnings
+	hasWarnings bool   // once they have first been needed
+	steps       *Steps // nil unless ReadSteps made the reading
 	// pendingSpans has, with steps, the span of each event's undelivered marks.
 	pendingSpans map[string]calendar.Span
 }
@@ -92,57 +93,85 @@ func (s Scope) lanes() bitpage.LaneSet {
 // An attempt has one reading at a time, so give it every source that the question needs.
 //
 // It copies the pending marks and only then looks at Redis, so that a flush between the two hides nobody.
+// The reading ends with the attempt.
 func (a *Attempt) Read(ctx context.Context, sources []store.Source, scope Scope) (*Reading, error) {
 	e := a.engine
-	r := &Reading{attempt: a, engine: e, oldest: nothingRead, expiredTier: calendar.Day, steps: scope.steps}
-	spans := r.noteSources(sources)
-	if slices.ContainsFunc(r.selectors, selectsDefault) { // the bridge has users of that event alone
-		if err := e.flusher.CatchUp(ctx); err != nil {
-			return nil, err
-		}
+	a.reading = Reading{attempt: a, engine: e, oldest: nothingRead, expiredTier: calendar.Day, steps: scope.steps}
+	r := &a.reading
+	selection := buffer.Selection{Spans: map[string]calendar.Span{}, IDs: scope.IDs}
+	r.noteSources(sources, selection.Spans)
+	var pending []buffer.Entry
+	var err error
+	if a.maxAge > 0 {
+		pending, err = r.beginFromLook(ctx, selection)
+	} else {
+		pending, err = r.beginNow(ctx, selection, scope.lanes())
 	}
-
-	// The notice is taken first, so the copy is clear of at least the erases that it stands for.
-	eraseNotice := e.flusher.EraseNotice()
-	pending := e.buffer.Snapshot(spans)
-	if r.steps != nil {
-		r.pendingSpans = e.buffer.PendingSpans()
-	}
-
-	stored, err := e.reader.Begin(ctx, scope.lanes(), r.selectors...)
 	if err != nil {
-		return nil, err
-	}
-	r.stored = stored
-	if err := a.checkCalendar(ctx); err != nil {
 		return nil, err
 	}
 	if err := a.reserveMemory(ctx, r.neededBytes(sources, pending, scope)); err != nil {
 		return nil, err
 	}
-
-	// If there has been an erase that the flusher has not yet heard of, the copy may hold its users.
-	if len(pending) > 0 && stored.EraseNotice() != eraseNotice {
-		erasures, err := e.store.ErasuresSince(ctx, buffer.FirstBegun(pending, pending[0].Begun))
-		if err != nil {
-			return nil, err
-		}
-		pending = erasures.Scrub(pending)
-	}
-
-	if err := r.placeNames(ctx, sources, pending, scope); err != nil {
+	if err := r.placeUsers(ctx, pending, scope); err != nil {
 		return nil, err
-	}
-	if scope.IDs != nil {
-		r.only = r.PagesOf(scope.IDs)
 	}
 	r.placePending(pending)
 	return r, nil
 }
 
-// noteSources records what the warnings need to know of the sources, and returns the span of each selector.
-func (r *Reading) noteSources(sources []store.Source) map[string]calendar.Span {
-	spans := map[string]calendar.Span{}
+// beginNow looks at the buffer and at Redis, and returns the pending marks.
+func (r *Reading) beginNow(ctx context.Context, selection buffer.Selection, lanes bitpage.LaneSet) ([]buffer.Entry, error) {
+	e := r.engine
+	if slices.ContainsFunc(r.selectors, selectsDefault) { // the bridge has users of that event alone
+		if err := e.flusher.CatchUp(ctx); err != nil {
+			return nil, err
+		}
+	}
+	// The notice is taken first, so the copy is clear of at least the erases that it stands for.
+	eraseNotice := e.flusher.EraseNotice()
+	pending := e.buffer.Snapshot(selection)
+	if r.steps != nil {
+		r.pendingSpans = e.buffer.PendingSpans()
+	}
+
+	var err error
+	r.stored, err = e.reader.Begin(ctx, lanes, r.selectors...)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.attempt.checkCalendar(ctx); err != nil {
+		return nil, err
+	}
+	return e.withoutErased(ctx, pending, eraseNotice, r.stored)
+}
+
+// beginFromLook is beginNow for an attempt that allows an older answer.
+func (r *Reading) beginFromLook(ctx context.Context, selection buffer.Selection) (_ []buffer.Entry, err error) {
+	a := r.attempt
+	if err := a.useLook(ctx); err != nil {
+		return nil, err
+	}
+	r.stored, err = a.look.stored.Reuse(ctx, a.Now, r.selectors)
+	return a.look.marks.Snapshot(selection, a.newMarks), err
+}
+
+// withoutErased takes the users out of a copy of the buffer whose erase the flusher had not yet heard of.
+func (e *Engine) withoutErased(
+	ctx context.Context, pending []buffer.Entry, eraseNotice string, stored *read.Query,
+) ([]buffer.Entry, error) {
+	if len(pending) == 0 || stored.EraseNotice() == eraseNotice {
+		return pending, nil
+	}
+	erasures, err := e.store.ErasuresSince(ctx, buffer.FirstBegun(pending, pending[0].Begun))
+	if err != nil {
+		return nil, err
+	}
+	return erasures.Scrub(pending), nil
+}
+
+// noteSources records what the warnings need to know of the sources, and puts the span of each selector into spans.
+func (r *Reading) noteSources(sources []store.Source, spans map[string]calendar.Span) {
 	for _, source := range sources {
 		span, seen := spans[source.Event]
 		if !seen {
@@ -155,7 +184,6 @@ func (r *Reading) noteSources(sources []store.Source) map[string]calendar.Span {
 			r.expiredTier = min(r.expiredTier, source.Buckets[0].Tier)
 		}
 	}
-	return spans
 }
 
 // joinSpans returns the span from the earlier start to the later end.
@@ -164,119 +192,3 @@ func joinSpans(a, b calendar.Span) calendar.Span {
 }
 
 func selectsDefault(selector string) bool { return ident.Selects(selector, ident.DefaultEvent) }
-
-// placeNames gives a bit to each name that the query has to recognise. It
-// leaves the dictionary alone if the query meets nothing but small IDs.
-func (r *Reading) placeNames(ctx context.Context, sources []store.Source, pending []buffer.Entry, scope Scope) error {
-	names := ident.UsersOf(scope.IDs...).Names
-	needed := len(names) > 0
-	if scope.IDs == nil {
-		names = map[string]struct{}{}
-		for _, entry := range pending {
-			maps.Copy(names, entry.Users.Names)
-		}
-		holdsNames := func(page bitpage.Page) bool { return page.Lane.HoldsNames() }
-		needed = len(names) > 0 || slices.ContainsFunc(r.Pages(sources), holdsNames)
-	}
-	if !needed {
-		return nil
-	}
-	list := slices.Collect(maps.Keys(names))
-	lanes := r.stored.Lanes() & scope.lanes()
-	if scope.keepsPages { // a set must know of later erases in the lanes of its pending names too
-		lanes |= OnlyIDs(list).lanes()
-	}
-	dictionary, err := r.stored.Dictionary(ctx, lanes)
-	if err != nil {
-		return err
-	}
-	isUnconfirmed := func(earlier store.Dictionary) bool { return !dictionary.Confirms(&earlier) }
-	if slices.ContainsFunc(scope.pinned, isUnconfirmed) {
-		if _, _, err := r.engine.store.LookUp(ctx, nil, append(scope.pinned, *dictionary)...); err != nil {
-			return err
-		}
-	}
-	bits := make([]bitpage.Bit, len(list))
-	later, err := r.engine.store.Places(ctx, dictionary, list, bits)
-	if err != nil {
-		return err
-	}
-	if later != nil {
-		r.stored.Use(*later)
-		dictionary = later
-	}
-	r.dictionary = *dictionary
-	r.bits = make(map[string]bitpage.Bit, len(list))
-	for i, bit := range bits {
-		if bit != store.NoPlace {
-			r.bits[list[i]] = bit
-		}
-	}
-	r.unassigned = placeUnassigned(list, r.bits)
-	return nil
-}
-
-// placeUnassigned gives the names that have no bit one in unassignedPage, and returns them by offset.
-func placeUnassigned(names []string, bits map[string]bitpage.Bit) []string {
-	var unassigned []string
-	for _, name := range names {
-		if _, placed := bits[name]; !placed {
-			unassigned = append(unassigned, name)
-		}
-	}
-	slices.Sort(unassigned)
-	for i, name := range unassigned {
-		bits[name] = bitpage.Bit{Page: unassignedPage, Offset: uint32(i)}
-	}
-	return unassigned
-}
-
-// BitOf returns the place of a user who is among the scope's IDs.
-func (r *Reading) BitOf(id string) bitpage.Bit {
-	if small, ok := ident.Small(id); ok {
-		return bitpage.SmallBit(small)
-	}
-	return r.bits[id]
-}
-
-// PagesOf returns the places of users who are among the scope's IDs.
-func (r *Reading) PagesOf(ids []string) bitpage.Pages {
-	users := bitpage.Pages{}
-	for _, id := range ids {
-		users.Add(r.BitOf(id))
-	}
-	return users
-}
-
-// placePending sorts the undelivered marks into pages, under their event and under each pattern that selects it.
-func (r *Reading) placePending(entries []buffer.Entry) {
-	slices.SortFunc(entries, func(a, b buffer.Entry) int { return cmp.Compare(a.Minute, b.Minute) })
-	r.pending = map[string]map[bitpage.Page][]pendingMinute{}
-	var patterns ident.Index[string]
-	for _, selector := range r.selectors {
-		if ident.IsPattern(selector) {
-			patterns.Set(selector, selector)
-		}
-	}
-	for _, entry := range entries {
-		pages := bitpage.Split(entry.Users)
-		for name := range entry.Users.Names {
-			if bit, matters := r.bits[name]; matters {
-				pages.Add(bit)
-			}
-		}
-		r.addPending(entry.Event, entry.Minute, pages)
-		for pattern := range patterns.Selecting(entry.Event) {
-			r.addPending(pattern, entry.Minute, pages)
-		}
-	}
-}
-
-func (r *Reading) addPending(selector string, minute int64, pages bitpage.Pages) {
-	if r.pending[selector] == nil {
-		r.pending[selector] = map[bitpage.Page][]pendingMinute{}
-	}
-	for page, offsets := range pages {
-		r.pending[selector][page] = append(r.pending[selector][page], pendingMinute{minute, offsets})
-	}
-}

@@ -27,11 +27,12 @@ func (r *Reading) Walk(ctx context.Context, sources []store.Source, visit Visito
 
 // WalkPages is [Reading.Walk] for the given pages.
 func (r *Reading) WalkPages(ctx context.Context, sources []store.Source, pages []bitpage.Page, visit Visitor) error {
+	only := r.onlyUsers()
 	addPending := func(page bitpage.Page, source int, users bitpage.Parts) error {
 		users = r.appendPending(users, sources[source], page)
-		if r.only != nil {
+		if only != nil {
 			for i := range users {
-				users[i] = roaring.And(users[i], r.only[page])
+				users[i] = roaring.And(users[i], only[page])
 			}
 		}
 		if err := visit(page, source, users); err != nil {
@@ -39,7 +40,7 @@ func (r *Reading) WalkPages(ctx context.Context, sources []store.Source, pages [
 		}
 		return redisrun.Diagnose(ctx.Err())
 	}
-	return r.stored.Read(ctx, read.Plan{Sources: sources, Pages: pages, Only: r.only, Visit: addPending})
+	return r.stored.Read(ctx, read.Plan{Sources: sources, Pages: pages, Only: only, Visit: addPending})
 }
 
 // WalkWhole calls visit once for each of the given pages, with the users of every source, which it must not
@@ -65,6 +66,9 @@ func (r *Reading) Pages(sources []store.Source) []bitpage.Page {
 	if r.steps != nil && len(r.steps.Points) == 0 {
 		return nil
 	}
+	if len(sources) == 1 && r.pending == nil && r.asked == nil {
+		return r.stored.Pages(sources[0].Event, sources[0].Buckets)
+	}
 	found := map[bitpage.Page]struct{}{}
 	for _, source := range sources {
 		for _, page := range r.stored.Pages(source.Event, source.Buckets) {
@@ -81,7 +85,9 @@ func (r *Reading) Pages(sources []store.Source) []bitpage.Page {
 }
 
 // ignores reports whether a page has none of the users who matter.
-func (r *Reading) ignores(page bitpage.Page) bool { return r.only != nil && r.only[page] == nil }
+func (r *Reading) ignores(page bitpage.Page) bool {
+	return r.asked != nil && r.onlyUsers()[page] == nil
+}
 
 // appendPending appends a source's undelivered marks in one page.
 func (r *Reading) appendPending(parts bitpage.Parts, source store.Source, page bitpage.Page) bitpage.Parts {

@@ -32,6 +32,8 @@ type Metadata struct {
 	// with the meta, by a drop, or under another retention.
 	RegistryEra string
 
+	// followed is the copy that AddFollowed has taken entries from.
+	followed           *followedRegistry
 	sortedSheetPages   []bitpage.Page
 	sheetListIsDamaged bool
 	garbage            map[string][]string // the fields of each event's registry key that mean nothing

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"sort"
 	"strconv"
@@ -91,16 +90,26 @@ func (d DayRange) overlap(buckets []calendar.Bucket) bool {
 	return len(buckets) > 0 && d.First <= buckets[len(buckets)-1].Date && buckets[0].Date <= d.Last
 }
 
-// Pages returns the pages in which the event may have users during some ascending buckets. It may repeat one.
-func (m *Metadata) Pages(event string, buckets []calendar.Bucket) (pages []bitpage.Page) {
-	for page, days := range m.Registry[event] {
-		switch {
-		case !days.overlap(buckets):
-		case page == InSheets:
-			pages = slices.AppendSeq(pages, maps.Keys(m.SheetPages))
-		default:
+// Pages returns, in order, the pages in which the event may have users during some ascending buckets.
+func (m *Metadata) Pages(event string, buckets []calendar.Bucket) []bitpage.Page {
+	entries := m.Registry[event]
+	pages := make([]bitpage.Page, 0, len(entries)+len(m.sortedSheetPages))
+	sheetDays, hasSheets := entries[InSheets]
+	isInSheets := sheetDays.overlap(buckets)
+	if isInSheets {
+		pages = append(pages, m.sortedSheetPages...)
+	}
+	if hasSheets && len(entries) == 1 {
+		return pages
+	}
+	sorted := len(pages)
+	for page, days := range entries {
+		if page != InSheets && days.overlap(buckets) && !slices.Contains(pages[:sorted], page) {
 			pages = append(pages, page)
 		}
+	}
+	if len(pages) > sorted {
+		slices.SortFunc(pages, bitpage.Page.Compare)
 	}
 	return pages
 }

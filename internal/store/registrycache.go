@@ -17,13 +17,13 @@ import (
 // It has each event's entries as Redis last gave or acknowledged them. Within an era an entry only widens until its
 // pages have expired, so one that has narrowed or gone shows a loss. They also tell which lanes a query is likely to need.
 //
-// For patterns it has a copy of the registry that the journals keep current. That copy cannot show a loss, since a
-// journal still has the records of an event that has been dropped.
+// For patterns, and for queries that do no I/O, it has a copy of the registry that the journals keep current.
+// That copy cannot show a loss, since a journal still has the records of an event that has been dropped.
 type RegistryCache struct {
 	mu     sync.Mutex
 	era    string
 	events map[string]cachedEvent
-	// followed is nil until a pattern is asked for.
+	// followed is nil until a query needs it.
 	followed *followedRegistry
 	// someNames is the first few named events, from when there were namedEvents of them.
 	someNames   []string
@@ -39,7 +39,7 @@ type cachedEvent struct {
 }
 
 // enter forgets the events unless they are of the given era. The caller holds the lock.
-// The copy for patterns has its own era, so that a writer who is behind does not cost the queries that copy.
+// The followed copy has its own era, so that a writer who is behind does not cost the queries that copy.
 func (c *RegistryCache) enter(era string) {
 	if c.events != nil && c.era == era {
 		return
@@ -136,7 +136,7 @@ func (c *RegistryCache) LikelyLanes(event string) (lanes bitpage.LaneSet, known 
 	return cached.lanes, cached.wasRead
 }
 
-// DropExpired lets go of the copy for patterns if it is too old to be used again.
+// DropExpired lets go of the followed copy if it is too old to be used again.
 func (c *RegistryCache) DropExpired(now time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

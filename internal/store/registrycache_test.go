@@ -18,7 +18,7 @@ func withPattern(t *testing.T, r *rig.Actor, pattern string) *store.Metadata {
 	t.Helper()
 	found, err := r.Store.ReadMetadata(t.Context())
 	testkit.Must(t, err)
-	_, err = r.Store.AddPatterns(t.Context(), &found, []string{pattern})
+	_, err = r.Store.AddFollowed(t.Context(), &found, []string{pattern}, r.Store.Now())
 	testkit.Must(t, err)
 	return &found
 }

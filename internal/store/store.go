@@ -81,6 +81,7 @@ type Store struct {
 
 	allowEviction bool
 	known         atomic.Pointer[knownMeta] // nil until Redis has answered once
+	followedReads *semaphore.Weighted       // lets one query at a time read into the followed copy of the registry
 	lastMeta      atomic.Pointer[parsedMeta]
 	mayNotMigrate atomic.Bool
 	noTTL         atomic.Bool
@@ -103,6 +104,7 @@ func New(rdb redis.UniversalClient, config Config) *Store {
 		Log:           log,
 		allowEviction: config.AllowEviction,
 		servers:       serverWatch{logged: map[string]bool{}},
+		followedReads: semaphore.NewWeighted(1),
 		rebuilds:      rebuilds{lock: semaphore.NewWeighted(1)},
 	}
 }

@@ -161,8 +161,7 @@ func TestAQueryThatMissedAnEventInAGapLeavesNoLowCountOfItsPattern(t *testing.T)
 		}
 		count := func(begun *read.Query) int {
 			source := rig.Source("course:*", calendar.Day, rig.Noon)
-			nothingPending := func(bitpage.Page) bitpage.Parts { return nil }
-			return testkit.Get(begun.Count(t.Context(), source, []bitpage.Page{rig.LowPage}, nothingPending))(t)
+			return testkit.Get(begun.Count(t.Context(), []store.Source{source}, []bitpage.Page{rig.LowPage}, nil))(t)
 		}
 		b.Mark("course:1", "1")
 		b.Mark("login", "9")

@@ -60,6 +60,9 @@ func (queue *pageQueue) next(ctx context.Context, use func([]queuedPage) error) 
 		}
 	}()
 	if !trip.IsEmpty() {
+		if q.isReused {
+			return ErrNotCached
+		}
 		release, err := reserve(ctx, q.store.Redis, trip)
 		if err != nil {
 			return err

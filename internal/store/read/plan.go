@@ -46,6 +46,13 @@ type Plan struct {
 // Read visits the users that a plan asks for, and fails if any cannot be read.
 // It holds one round trip's worth of Redis's pages at a time, however many a source has.
 func (q *Query) Read(ctx context.Context, plan Plan) error {
+	if plan.Order == PageByPage && len(plan.Sources) == 1 && plan.VisitEvent == nil {
+		visited, err := q.visitUnions(&plan)
+		if err != nil || visited == len(plan.Pages) {
+			return err
+		}
+		plan.Pages = plan.Pages[visited:]
+	}
 	run := &planRun{query: q, plan: plan}
 	defer run.abandon()
 	if plan.Order == SourceBySource {
@@ -130,11 +137,9 @@ func (r *planRun) sourceBySource(ctx context.Context) error {
 // pagesOf returns, in order, those pages of a source that the plan has to read.
 func (r *planRun) pagesOf(source store.Source) []bitpage.Page {
 	found, only := &r.query.found, r.plan.Only
-	pages := slices.DeleteFunc(found.Pages(source.Event, source.Buckets), func(page bitpage.Page) bool {
+	return slices.DeleteFunc(found.Pages(source.Event, source.Buckets), func(page bitpage.Page) bool {
 		return (r.isByEvent(source) && !found.SheetPages[page]) || (only != nil && only[page] == nil)
 	})
-	slices.SortFunc(pages, bitpage.Page.Compare)
-	return slices.Compact(pages)
 }
 
 func (r *planRun) isByEvent(source store.Source) bool {

@@ -3,6 +3,7 @@ package read
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -22,7 +23,9 @@ type Query struct {
 	now    time.Time
 	// events is those that the query was opened for by name.
 	events []string
-	found  store.Metadata
+	// isRepeated is set if the process has asked about all of those before.
+	isRepeated bool
+	found      store.Metadata
 	// dictionary says which ordinals the query is shown. Each lane is as the query's first read of its journal found it.
 	dictionary store.Dictionary
 	lanes      [bitpage.Lanes]queryLane
@@ -35,22 +38,48 @@ type Query struct {
 	checkedLanes bitpage.LaneSet
 	// lostAt is the time of the latest loss that the query knows of, or 0.
 	lostAt int64
+
+	// isReused is set for a query that goes by another's look at Redis, whose warnings it has. See reuse.go.
+	isReused bool
+	warnings *store.Warnings
 }
 
 // Begin reads the meta, and the registry entries of some events and patterns. In the same
 // round trip it follows the journals that the query is likely to need, among the given lanes.
 func (r *Reader) Begin(ctx context.Context, among bitpage.LaneSet, selectors ...string) (*Query, error) {
-	var events, patterns []string
+	var patterns []string
 	var likely bitpage.LaneSet
+	isRepeated := true
 	for _, selector := range selectors {
 		if ident.IsPattern(selector) {
 			patterns = append(patterns, selector)
 			likely |= r.probablyUsedLanes()
 		} else {
-			events = append(events, selector)
-			likely |= r.likelyLanes(selector, among)
+			lanes, wasRead := r.likelyLanes(selector, among)
+			likely |= lanes
+			isRepeated = isRepeated && wasRead
 		}
 	}
+	q, err := r.begin(ctx, likely, eventsAmong(selectors))
+	if err != nil {
+		return nil, err
+	}
+	q.isRepeated = isRepeated
+	if patterns != nil {
+		err = q.addPatterns(ctx, patterns)
+	}
+	return q, err
+}
+
+// eventsAmong returns the selectors that are not patterns.
+func eventsAmong(selectors []string) []string {
+	if !slices.ContainsFunc(selectors, ident.IsPattern) {
+		return selectors
+	}
+	return slices.DeleteFunc(slices.Clone(selectors), ident.IsPattern)
+}
+
+func (r *Reader) begin(ctx context.Context, likely bitpage.LaneSet, events []string) (*Query, error) {
 	cursors := make([]journalCursor, 0, likely.Len())
 	for lane := range likely.All() {
 		cursors = append(cursors, r.followers[lane].cursor())
@@ -73,21 +102,19 @@ func (r *Reader) Begin(ctx context.Context, among bitpage.LaneSet, selectors ...
 	registryHasLost := r.Store.Rollbacks() != rollbacksBefore
 	// A lane that cannot be reached fails only the queries that need it.
 	_ = q.catchUp(ctx, q.headsBefore.LanesToCheck(&q.found, registryHasLost))
-	if patterns != nil {
-		err = q.addPatterns(ctx, patterns)
-	}
-	return q, err
+	return q, nil
 }
 
 // likelyLanes returns the lanes that are worth following for an event before the registry has been read.
-func (r *Reader) likelyLanes(event string, among bitpage.LaneSet) bitpage.LaneSet {
-	if lanes, known := r.Store.Registry.LikelyLanes(event); known {
-		return lanes & among
+// It also reports whether an earlier query has read the event's entries.
+func (r *Reader) likelyLanes(event string, among bitpage.LaneSet) (_ bitpage.LaneSet, wasRead bool) {
+	if lanes, wasRead := r.Store.Registry.LikelyLanes(event); wasRead {
+		return lanes & among, true
 	}
 	if among.Len() == 1 { // a question about one user
-		return among
+		return among, false
 	}
-	return r.probablyUsedLanes() & among
+	return r.probablyUsedLanes() & among, false
 }
 
 // probablyUsedLanes returns the lanes that have been followed. A new process tries them all, if that takes only one script.
@@ -103,7 +130,7 @@ func (q *Query) addPatterns(ctx context.Context, patterns []string) error {
 	if err := q.catchUp(ctx, q.found.Meta.UsedLanes()); err != nil {
 		return err
 	}
-	lostAt, err := q.store.AddPatterns(ctx, &q.found, patterns)
+	lostAt, err := q.store.AddFollowed(ctx, &q.found, patterns, q.now)
 	q.lostAt = max(q.lostAt, lostAt)
 	return err
 }
@@ -133,10 +160,13 @@ func (q *Query) Rollbacks(ctx context.Context, lanes bitpage.LaneSet) (uint64, e
 	return q.store.Rollbacks() + q.reader.resyncs(), err
 }
 
+// IsRepeated reports whether the process has asked about the query's events before, and so will most likely again.
+func (q *Query) IsRepeated() bool { return q.isRepeated }
+
 // EraseNotice changes whenever a user has been erased.
 func (q *Query) EraseNotice() string { return q.found.Meta.EraseNotice }
 
-// Pages returns the pages in which the event may have users during the buckets. It may repeat one.
+// Pages returns, in order, the pages in which the event may have users during the buckets.
 func (q *Query) Pages(event string, buckets []calendar.Bucket) []bitpage.Page {
 	return q.found.Pages(event, buckets)
 }
@@ -157,6 +187,9 @@ func (q *Query) SomeEvents(ctx context.Context, few int) (names []string, all in
 
 // Warnings includes the losses that reading has shown, so call it last.
 func (q *Query) Warnings(ctx context.Context) store.Warnings {
+	if q.warnings != nil {
+		return *q.warnings
+	}
 	return q.store.WarningsOf(ctx, q.found, q.lostAt)
 }
 

@@ -78,6 +78,9 @@ func (q *Query) hasCurrentRegistry(ctx context.Context) (bool, error) {
 	if !q.store.Registry.HasCurrentGroups(&q.found) {
 		return false, nil
 	}
+	if q.isReused {
+		return q.store.Registry.HasCurrentEntries(&q.found, q.events), nil
+	}
 	mayLackPages := func(e *cacheEntry) bool { return q.hasPassedRegistry(e.lane) }
 	if len(q.events) == 0 || !slices.ContainsFunc(q.begun, mayLackPages) {
 		return true, nil

@@ -45,6 +45,9 @@ func (q *Query) catchUp(ctx context.Context, lanes bitpage.LaneSet) error {
 		if len(calls) == 0 {
 			return nil
 		}
+		if q.isReused {
+			return redisrun.Fail(redisrun.Stale, errors.New("the cache has started over since the look that was reused"))
+		}
 		for i, result := range q.store.Redis.Run(ctx, calls...) {
 			read, err := q.reader.journals.takeRead(cursors[i], &result)
 			if err != nil {

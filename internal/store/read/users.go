@@ -1,6 +1,7 @@
 package read
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -97,12 +98,8 @@ func (s *cachedUsers) bitmaps() [3]*roaring.Bitmap {
 }
 
 func (s *cachedUsers) has(user uint32) bool {
-	for _, users := range s.bitmaps() {
-		if users != nil && users.Contains(user) {
-			return true
-		}
-	}
-	return false
+	bitmaps := s.bitmaps()
+	return bitpage.AnyHas(bitmaps[:], user)
 }
 
 // handOut appends the settled users to parts, for a query to keep.
@@ -139,7 +136,7 @@ func (u *unionResult) settle() bool {
 		return false
 	}
 	if s.added != nil && s.added.GetCardinality() > mostAdded {
-		s.base.Parts[0] = roaring.Or(s.base.Parts[0], s.added)
+		s.base.Parts[0] = roaring.Or(cmp.Or(s.base.Parts[0], roaring.New()), s.added)
 		s.added = nil
 		s.ownsBase = true
 	}
@@ -148,10 +145,14 @@ func (u *unionResult) settle() bool {
 
 // fill takes over the users that were read, and returns them with those that the journal has brought meanwhile.
 func (u *unionResult) fill(read *roaring.Bitmap) bitpage.Parts {
-	u.users.base.Parts[0] = read
+	if !read.IsEmpty() { // as it is in most pages of a small event
+		u.users.base.Parts[0] = read
+	}
 	u.settle()
 	return u.users.handOut(nil)
 }
+
+func (u *unionResult) isEmpty() bool { return u.users.base.Parts[0] == nil && u.users.added == nil }
 
 func (u *unionResult) forgetChanges() { u.users.forgetChanges() }
 func (u *unionResult) bytes() int64   { return u.users.bytes() }

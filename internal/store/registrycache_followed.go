@@ -13,8 +13,8 @@ import (
 	"github.com/rollcall/rollcall/internal/store/journal"
 )
 
-// followedRegistry is the registry cache's copy for patterns. Reading thousands of entries for each query would cost more
-// than the answer, so the journals keep it current: every new page, day or event shows in a record.
+// followedRegistry is the registry cache's copy for patterns, whose thousands of entries would cost more to read than the
+// answer, and for queries that do no I/O. The journals keep it current: every new page, day or event shows in a record.
 //
 // The cache's lock guards it. A query goes on with the copy that it began with, even once the cache has another.
 type followedRegistry struct {
@@ -131,37 +131,105 @@ func (f *followedRegistry) isCurrent(pattern string, group *Group) bool {
 	return f.isListed && latest != nil && len(latest.merged) == 0
 }
 
-// AddPatterns lets the metadata answer for some patterns as it does for events. The caller must have given the registry
-// cache everything that the used lanes' journals had when the query began.
+// HasCurrentEntries is HasCurrentGroups for events whose entries came from AddFollowed.
+func (c *RegistryCache) HasCurrentEntries(found *Metadata, events []string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	f := c.followed
+	if f == nil || f != found.followed || f.hasGap || !found.hasSheetPages(f.sheetPages) {
+		return false
+	}
+	return !slices.ContainsFunc(events, func(event string) bool { return !maps.Equal(f.entries[event], found.Registry[event]) })
+}
+
+// AddFollowed lets the metadata answer for some events and patterns, from the copy that the journals keep current.
+// The caller must have given the registry cache everything that the used lanes' journals had when the query began.
 //
 // It returns the time of the latest loss that its own reads of the meta have shown, or 0.
-func (s *Store) AddPatterns(ctx context.Context, found *Metadata, patterns []string) (lostAt int64, err error) {
-	followed, isListed := s.Registry.openFollowed(found.RegistryEra, s.Now())
-	if !isListed {
-		events, err := s.Events(ctx)
-		if err != nil {
-			return 0, err
-		}
-		s.Registry.addListed(followed, events)
+func (s *Store) AddFollowed(ctx context.Context, found *Metadata, selectors []string, now time.Time) (lostAt int64, err error) {
+	found.followed = nil
+	if s.Registry.addKnown(found, selectors, now).isNothing() {
+		return 0, nil
 	}
+	// After a gap, one query reads for all.
+	if err := s.Redis.Acquire(ctx, s.followedReads, 1); err != nil {
+		return 0, err
+	}
+	defer s.followedReads.Release(1)
 	for {
-		unread := s.Registry.addGroups(followed, found, patterns)
-		if len(unread) == 0 {
+		missing := s.Registry.addKnown(found, selectors, now)
+		switch {
+		case missing.isNothing():
 			return lostAt, nil
+		case missing.list:
+			events, err := s.Events(ctx)
+			if err != nil {
+				return 0, err
+			}
+			s.Registry.addListed(found.followed, events)
+		default:
+			read, err := s.ReadRepaired(ctx, MetadataScope{Events: missing.events})
+			if err != nil {
+				return 0, err
+			}
+			lostAt = max(lostAt, read.Meta.LostAt)
+			s.Registry.addWhole(found.followed, &read, missing.events)
 		}
-		read, err := s.ReadRepaired(ctx, MetadataScope{Events: unread})
-		if err != nil {
-			return 0, err
-		}
-		lostAt = max(lostAt, read.Meta.LostAt)
-		s.Registry.addWhole(followed, &read, unread)
 	}
 }
 
-// openFollowed returns the copy for patterns, which is a new one unless the journals have kept the last one current.
-func (c *RegistryCache) openFollowed(era string, now time.Time) (f *followedRegistry, isListed bool) {
+// unreadEntries is what has to be read from Redis first: the list of events, or else the entries of some.
+type unreadEntries struct {
+	list   bool
+	events []string
+}
+
+func (u unreadEntries) isNothing() bool { return !u.list && len(u.events) == 0 }
+
+// addKnown gives the metadata what the copy has of the selectors, and says what it lacks.
+func (c *RegistryCache) addKnown(found *Metadata, selectors []string, now time.Time) (missing unreadEntries) {
+	// A process that has asked for so many events will ask for more, and made-up names must not fill the memory.
+	const mostSingleReads = 16
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if found.followed == nil {
+		found.followed = c.openFollowed(found.RegistryEra, now)
+	}
+	f := found.followed
+	lacksEvents := false
+	for _, selector := range selectors {
+		pages, exists := f.entries[selector]
+		switch {
+		case ident.IsPattern(selector) && !f.isListed:
+			return unreadEntries{list: true}
+		case ident.IsPattern(selector):
+			group, unread := f.groupOf(selector)
+			if group != nil {
+				found.addGroup(selector, group)
+			}
+			missing.events = append(missing.events, unread...)
+			found.addSheetPages(f.sheetPages)
+		case f.isWhole[selector] || (f.isListed && !exists):
+			found.Registry[selector] = pages
+		default:
+			lacksEvents = true
+			missing.events = append(missing.events, selector)
+		}
+	}
+	if lacksEvents && len(f.isWhole)+len(missing.events) > mostSingleReads {
+		if !f.isListed {
+			return unreadEntries{list: true}
+		}
+		_, missing.events = f.groupOf("*")
+	}
+	slices.Sort(missing.events)
+	missing.events = slices.Compact(missing.events)
+	return missing
+}
+
+// openFollowed returns the followed copy, which is a new one unless the journals have kept the last one current.
+// The caller holds the lock.
+func (c *RegistryCache) openFollowed(era string, now time.Time) *followedRegistry {
 	if c.followed == nil || c.followed.era != era || c.followed.hasGap || c.followed.hasExpired(now) {
 		c.followed = &followedRegistry{
 			era:        era,
@@ -171,7 +239,7 @@ func (c *RegistryCache) openFollowed(era string, now time.Time) (f *followedRegi
 			sheetPages: map[bitpage.Page]bool{},
 		}
 	}
-	return c.followed, c.followed.isListed
+	return c.followed
 }
 
 // addListed takes in the list of all named events.
@@ -194,20 +262,4 @@ func (c *RegistryCache) addWhole(f *followedRegistry, read *Metadata, events []s
 		f.widen(event, read.Registry[event])
 		f.isWhole[event] = true
 	}
-}
-
-// addGroups gives the metadata each pattern's group, and returns the events that must be read before that can be done.
-func (c *RegistryCache) addGroups(f *followedRegistry, found *Metadata, patterns []string) (unread []string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, pattern := range patterns {
-		group, events := f.groupOf(pattern)
-		if group != nil {
-			found.addGroup(pattern, group)
-		}
-		unread = append(unread, events...)
-	}
-	found.addSheetPages(f.sheetPages)
-	slices.Sort(unread)
-	return slices.Compact(unread)
 }

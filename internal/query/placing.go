@@ -1,0 +1,164 @@
+package query
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+// This file gives a reading's users their bits: those who are asked about, and those who are pending.
+
+// placeUsers gives a bit to each of the scope's IDs, and to each pending name.
+func (r *Reading) placeUsers(ctx context.Context, pending []buffer.Entry, scope Scope) error {
+	var pendingNames []string
+	for _, entry := range pending {
+		for name := range entry.Users.Names {
+			pendingNames = append(pendingNames, name)
+		}
+	}
+	if err := r.readDictionary(ctx, pendingNames, scope); err != nil {
+		return err
+	}
+	ids := scope.IDs
+	if len(pendingNames) > 0 {
+		ids = slices.Concat(ids, pendingNames)
+	}
+	bits := make([]bitpage.Bit, len(ids))
+	if len(ids) > 0 {
+		later, err := r.engine.store.Places(ctx, &r.dictionary, ids, bits)
+		if err != nil {
+			return err
+		}
+		if later != nil {
+			r.stored.Use(*later)
+			r.dictionary = *later
+		}
+	}
+	r.placePendingNames(pendingNames, bits[len(scope.IDs):])
+	if scope.IDs != nil {
+		r.placeAsked(scope.IDs, bits[:len(scope.IDs)])
+	}
+	return nil
+}
+
+// readDictionary looks at the lanes of names in which the reading's events have pages.
+func (r *Reading) readDictionary(ctx context.Context, pendingNames []string, scope Scope) error {
+	lanes := bitpage.LaneSet(0)
+	if r.attempt.look == nil { // a look has them all
+		lanes = r.stored.Lanes() & scope.lanes()
+	}
+	if scope.keepsPages { // a set must know of later erases in the lanes of its pending names too
+		lanes |= OnlyIDs(pendingNames).lanes()
+	}
+	dictionary, err := r.stored.Dictionary(ctx, lanes)
+	if err != nil {
+		return err
+	}
+	r.dictionary = *dictionary
+	for i := range scope.pinned {
+		if !dictionary.Confirms(&scope.pinned[i]) {
+			_, _, err := r.engine.store.LookUp(ctx, nil, append(scope.pinned, *dictionary)...)
+			return err
+		}
+	}
+	return nil
+}
+
+// placePendingNames records the names' bits, and gives those that have none one in unassignedPage.
+func (r *Reading) placePendingNames(names []string, bits []bitpage.Bit) {
+	if len(names) == 0 {
+		return
+	}
+	r.bits = make(map[string]bitpage.Bit, len(names))
+	for i, name := range names {
+		if bits[i] != store.NoPlace {
+			r.bits[name] = bits[i]
+		}
+	}
+	r.unassigned = placeUnassigned(names, r.bits)
+}
+
+// placeUnassigned gives the names that have no bit one in unassignedPage, and returns them by offset.
+func placeUnassigned(names []string, bits map[string]bitpage.Bit) []string {
+	var unassigned []string
+	for _, name := range names {
+		if _, placed := bits[name]; !placed {
+			unassigned = append(unassigned, name)
+		}
+	}
+	slices.Sort(unassigned)
+	unassigned = slices.Compact(unassigned)
+	for i, name := range unassigned {
+		bits[name] = bitpage.Bit{Page: unassignedPage, Offset: uint32(i)}
+	}
+	return unassigned
+}
+
+// placeAsked keeps the bits. The names that are neither known nor pending share one that no bitmap has.
+func (r *Reading) placeAsked(ids []string, bits []bitpage.Bit) {
+	r.asked = bits
+	if len(r.unassigned) == 0 {
+		return
+	}
+	nobody := bitpage.Bit{Page: unassignedPage, Offset: uint32(len(r.unassigned))}
+	for i, id := range ids {
+		if bits[i] != store.NoPlace {
+			continue
+		}
+		var isPending bool
+		if bits[i], isPending = r.bits[id]; !isPending {
+			bits[i] = nobody
+		}
+	}
+}
+
+// onlyUsers returns the users who matter, or nil for everybody.
+func (r *Reading) onlyUsers() bitpage.Pages {
+	if r.asked != nil && r.only == nil {
+		r.only = bitpage.Pages{}
+		for _, user := range r.asked {
+			r.only.Add(user)
+		}
+	}
+	return r.only
+}
+
+// placePending sorts the undelivered marks into pages, under their event and under each pattern that selects it.
+func (r *Reading) placePending(entries []buffer.Entry) {
+	if len(entries) == 0 {
+		return
+	}
+	slices.SortFunc(entries, func(a, b buffer.Entry) int { return cmp.Compare(a.Minute, b.Minute) })
+	r.pending = map[string]map[bitpage.Page][]pendingMinute{}
+	var patterns ident.Index[string]
+	for _, selector := range r.selectors {
+		if ident.IsPattern(selector) {
+			patterns.Set(selector, selector)
+		}
+	}
+	for _, entry := range entries {
+		r.pendingMarks += entry.Users.Len()
+		pages := bitpage.Split(entry.Users)
+		for name := range entry.Users.Names {
+			pages.Add(r.bits[name])
+		}
+		r.addPending(entry.Event, entry.Minute, pages)
+		for pattern := range patterns.Selecting(entry.Event) {
+			r.addPending(pattern, entry.Minute, pages)
+		}
+	}
+}
+
+func (r *Reading) addPending(selector string, minute int64, pages bitpage.Pages) {
+	if r.pending[selector] == nil {
+		r.pending[selector] = map[bitpage.Page][]pendingMinute{}
+	}
+	for page, offsets := range pages {
+		r.pending[selector][page] = append(r.pending[selector][page], pendingMinute{minute, offsets})
+	}
+}

@@ -1,0 +1,255 @@
+package query
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/store/read"
+)
+
+// The cache follows the journals, so it is a replica of Redis, and an answer with a maximum age needs no I/O while
+// that replica is fresh enough. This file keeps it so for as long as callers go on asking.
+
+const (
+	// shortestAge is the least maximum age that is worth looking at Redis for in the background.
+	shortestAge = 200 * time.Millisecond
+	// longestPeriod keeps a tail short, and the followers ahead of the journals' trimming.
+	longestPeriod = 5 * time.Second
+	// idleAfter is how long the background goes on after the last caller.
+	idleAfter = time.Minute
+)
+
+// look is one look at the buffer and then at Redis, which many queries go by.
+type look struct {
+	asOf   time.Time
+	stored *read.Query
+	// marks has the process's marks that stored may lack.
+	marks   *buffer.Tail
+	running runningCounts
+}
+
+// replica has the latest look. It is safe for concurrent use.
+type replica struct {
+	latest atomic.Pointer[look]
+	looks  sharer[struct{}, *look]
+	// failedAt is when a look last failed, or nil if the last has not.
+	failedAt atomic.Pointer[time.Time]
+	// askedPeriod is the shortest time between looks that callers have needed since the background last asked, or 0.
+	askedPeriod atomic.Int64
+
+	mu sync.Mutex
+	// discards counts the calls of [Engine.DiscardLook].
+	discards uint64
+	isClosed bool
+	stop     context.CancelFunc // nil while the background is not running
+	running  sync.WaitGroup
+}
+
+// RunWithin is [Run] for an answer that may be up to maxAge old, and has all the marks of this process.
+// It does no I/O if the cache has what the question reads.
+func RunWithin[T any](ctx context.Context, e *Engine, maxAge time.Duration, question func(*Attempt) (T, error)) (T, error) {
+	if maxAge <= 0 {
+		return Run(ctx, e, question)
+	}
+	if result, isFinal, err := tryFromCache(ctx, e, maxAge, question); isFinal {
+		return result, err
+	}
+	return Run(ctx, e, func(attempt *Attempt) (T, error) {
+		attempt.willRepeat = true
+		return question(attempt)
+	})
+}
+
+// tryFromCache makes one attempt that goes by an earlier look. Unless the outcome is final, an exact query must follow.
+func tryFromCache[T any](
+	ctx context.Context, e *Engine, maxAge time.Duration, question func(*Attempt) (T, error),
+) (result T, isFinal bool, err error) {
+	if maxAge <= 0 {
+		return result, false, nil
+	}
+	attempt := &Attempt{engine: e, maxAge: maxAge, willRepeat: true}
+	result, err = runAttempt(ctx, attempt, question)
+	if err == nil || ctx.Err() != nil {
+		return result, true, err
+	}
+	cause := redisrun.CauseOf(err)
+	if cause == redisrun.Stale {
+		e.DiscardLook()
+	}
+	// An exact query needs only some lanes, so it may succeed while another shard is down.
+	isOutage := cause != 0 && !cause.Answered() && !e.store.Redis.Sharded()
+	return result, isOutage, err
+}
+
+var errNoLook = errors.New("the last look at Redis has failed")
+
+// useLook gives the attempt a look that is young enough, and takes a new one if there is none.
+func (a *Attempt) useLook(ctx context.Context) error {
+	if a.look != nil {
+		return nil
+	}
+	e := a.engine
+	e.noteAsked(a.maxAge)
+	if latest := e.replica.latest.Load(); latest != nil {
+		age := a.Now.Sub(latest.asOf)
+		// A look can be a moment later than the attempt, but only a clock that was set back makes it later than now.
+		if age <= a.maxAge && (age >= 0 || !latest.asOf.After(e.now())) && a.takeLook(latest) {
+			return nil
+		}
+	}
+	if failedAt := e.replica.failedAt.Load(); failedAt != nil && time.Since(*failedAt) < longestPeriod {
+		return errNoLook
+	}
+	latest, err := e.replica.looks.do(ctx, struct{}{}, e.lookAgain)
+	if err == nil && !a.takeLook(latest) {
+		return errNoLook
+	}
+	return err
+}
+
+// takeLook reports false if the look lacks some of the process's marks.
+func (a *Attempt) takeLook(l *look) bool {
+	newMarks, isWhole := l.marks.NewMarks()
+	if isWhole {
+		a.look = l
+		a.newMarks = newMarks
+	}
+	return isWhole
+}
+
+// lookAgain takes a look, and makes it the latest unless DiscardLook has been called meanwhile.
+func (e *Engine) lookAgain(ctx context.Context) (*look, error) {
+	r := &e.replica
+	r.mu.Lock()
+	discards := r.discards
+	r.mu.Unlock()
+
+	l, err := e.newLook(ctx)
+	if err != nil {
+		if ctx.Err() == nil {
+			r.failedAt.Store(new(time.Now()))
+		}
+		return nil, err
+	}
+	r.failedAt.Store(nil)
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	replaced := l
+	if r.discards == discards && r.stop != nil {
+		replaced = r.latest.Swap(l)
+	}
+	if replaced != nil {
+		replaced.marks.End()
+	}
+	return l, nil
+}
+
+// newLook takes the steps of [Attempt.Read] for all events.
+func (e *Engine) newLook(ctx context.Context) (_ *look, err error) {
+	l := &look{asOf: e.now()}
+	if err := e.flusher.CatchUp(ctx); err != nil {
+		return nil, err
+	}
+	eraseNotice := e.flusher.EraseNotice()
+	var pending []buffer.Entry
+	l.marks, pending = e.buffer.BeginTail()
+	l.stored, err = e.reader.BeginReusable(ctx)
+	if err == nil {
+		pending, err = e.withoutErased(ctx, pending, eraseNotice, l.stored)
+	}
+	if err != nil {
+		l.marks.End()
+		return nil, err
+	}
+	l.marks.Start(pending)
+	return l, nil
+}
+
+// DiscardLook makes later answers with a maximum age look at Redis again. It is for when this
+// process has changed Redis by other means than marks, since its callers must see that at once.
+func (e *Engine) DiscardLook() {
+	r := &e.replica
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.discard()
+}
+
+// discard needs the lock.
+func (r *replica) discard() {
+	r.discards++
+	if latest := r.latest.Swap(nil); latest != nil {
+		latest.marks.End()
+	}
+}
+
+// noteAsked has the background look twice within a maximum age, so that no caller has to.
+func (e *Engine) noteAsked(maxAge time.Duration) {
+	r := &e.replica
+	period := int64(longestPeriod)
+	if maxAge >= shortestAge {
+		period = min(period, int64(maxAge/2))
+	}
+	if asked := r.askedPeriod.Load(); asked != 0 && asked <= period {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if asked := r.askedPeriod.Load(); asked == 0 || period < asked {
+		r.askedPeriod.Store(period)
+	}
+	if r.stop == nil && !r.isClosed {
+		ctx, stop := context.WithCancel(context.Background())
+		r.stop = stop
+		r.running.Go(func() { e.keepLooking(ctx, time.Duration(period)) })
+	}
+}
+
+// keepLooking ends once nobody has asked for a while.
+func (e *Engine) keepLooking(ctx context.Context, period time.Duration) {
+	lastAsked := time.Now()
+	for redisrun.Sleep(ctx, period) {
+		if asked := e.replica.askedPeriod.Swap(0); asked != 0 {
+			period = min(period, time.Duration(asked))
+			lastAsked = time.Now()
+		}
+		if time.Since(lastAsked) > idleAfter && e.replica.stopIfIdle() {
+			return
+		}
+		_, _ = e.replica.looks.do(ctx, struct{}{}, e.lookAgain) // callers meet the error once the latest is too old
+	}
+}
+
+func (r *replica) stopIfIdle() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.askedPeriod.Load() != 0 {
+		return false
+	}
+	r.stopLooking()
+	return true
+}
+
+// stopLooking needs the lock.
+func (r *replica) stopLooking() {
+	if r.stop != nil {
+		r.stop()
+		r.stop = nil
+	}
+	r.discard()
+}
+
+// Close ends the engine's work in the background. Calling it twice is harmless.
+func (e *Engine) Close() {
+	r := &e.replica
+	r.mu.Lock()
+	r.isClosed = true
+	r.stopLooking()
+	r.mu.Unlock()
+	r.running.Wait()
+}

@@ -1,0 +1,62 @@
+package read
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+// ErrNotCached is what a reused query fails with where it would have to fetch a page. Only a query that
+// has just looked at Redis may do that, since only it knows whether Redis has lost anything.
+var ErrNotCached = errors.New("the cache lacks a page")
+
+// BeginReusable reads the meta and catches up with every lane in use. Later queries can go by that with [Query.Reuse].
+func (r *Reader) BeginReusable(ctx context.Context) (*Query, error) {
+	q, err := r.begin(ctx, r.probablyUsedLanes(), nil)
+	if err != nil {
+		return nil, err
+	}
+	if err := q.catchUp(ctx, q.found.Meta.UsedLanes()|r.followedLanes()); err != nil {
+		return nil, err
+	}
+	_ = r.Store.CatchUpNames(ctx, &q.dictionary) // or else the first query that needs them does
+	q.warnings = new(q.Warnings(ctx))
+	return q, nil
+}
+
+// Reuse is [Reader.Begin] without the look at Redis. The new query has at least all that Redis had when the reusable
+// one began, and takes its pages from the cache alone. Several goroutines may reuse a query at once.
+func (q *Query) Reuse(ctx context.Context, now time.Time, selectors []string) (*Query, error) {
+	reused := queryPool.Get().(*Query)
+	registry := reused.found.Registry
+	*reused = *q
+	reused.isReused = true
+	reused.now = now
+	reused.events = eventsAmong(selectors)
+	reused.found.Registry = registry
+
+	lostAt, err := q.store.AddFollowed(ctx, &reused.found, selectors, reused.now)
+	if lostAt > q.warnings.LostAt {
+		return nil, redisrun.Fail(redisrun.Stale, errors.New("Redis has lost data meanwhile"))
+	}
+	return reused, err
+}
+
+// queryPool has reused queries that have ended. Allocating one would take much of such a query's time.
+var queryPool = sync.Pool{New: func() any {
+	return &Query{found: store.Metadata{Registry: map[string]map[bitpage.Page]store.DayRange{}}}
+}}
+
+// End may be called once nothing uses the query any more.
+func (q *Query) End() {
+	const fewSelectors = 8
+	if q.isReused && len(q.found.Registry) <= fewSelectors {
+		clear(q.found.Registry)
+		queryPool.Put(q)
+	}
+}
