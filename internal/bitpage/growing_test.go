@@ -99,3 +99,23 @@ func TestASheetWhoseNamesAreOutOfOrderIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestAFewUsersAreJoinedToMany(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 7))
+	for range 200 {
+		many, few := roaring.New(), roaring.New()
+		for range 100 {
+			many.Add(1 + random.Uint32N(150))
+		}
+		for range random.IntN(6) {
+			few.Add(random.Uint32N(152))
+		}
+		want := OffsetsOf(roaring.Or(many, few))
+		if OffsetsOf(many).Or(OffsetsOf(few)) != want || OffsetsOf(few).Or(OffsetsOf(many)) != want {
+			t.Fatalf("%v and %v are joined wrongly", many, few)
+		}
+		if user := random.Uint32N(152); OffsetsOf(many).Has(user) != many.Contains(user) {
+			t.Fatalf("Has(%d) is wrong for %v", user, many)
+		}
+	}
+}

@@ -1,6 +1,9 @@
 package bitpage
 
 import (
+	"sort"
+	"strings"
+
 	"github.com/RoaringBitmap/roaring/v2"
 )
 
@@ -52,10 +55,16 @@ func (o Offsets) Bitmap() *roaring.Bitmap {
 	return roaring.BitmapOf(values...)
 }
 
-// Or returns the users of both.
+// Or returns the users of both, which may be either of them.
 func (o Offsets) Or(other Offsets) Offsets {
 	if o == "" || other == "" {
 		return o + other
+	}
+	if len(other) > len(o) {
+		o, other = other, o
+	}
+	if 8*len(other) < len(o) {
+		return o.insert(other)
 	}
 	merged := make([]byte, 0, len(o)+len(other))
 	for o != "" && other != "" {
@@ -68,6 +77,39 @@ func (o Offsets) Or(other Offsets) Offsets {
 		o = o[OffsetBytes:]
 	}
 	return Offsets(append(append(merged, o...), other...))
+}
+
+// insert is Or for far fewer users. It copies the others in bulk, and not at all if none is new.
+func (o Offsets) insert(few Offsets) Offsets {
+	var merged strings.Builder
+	rest := o
+	for i := range few.Len() {
+		at, found := rest.search(few.At(i))
+		if found {
+			continue
+		}
+		merged.Grow(len(rest) + len(few) - OffsetBytes*i)
+		merged.WriteString(string(rest[:OffsetBytes*at]))
+		merged.WriteString(string(few[OffsetBytes*i:][:OffsetBytes]))
+		rest = rest[OffsetBytes*at:]
+	}
+	if merged.Len() == 0 {
+		return o
+	}
+	merged.WriteString(string(rest))
+	return Offsets(merged.String())
+}
+
+// search returns the index of a user, or else where it would be.
+func (o Offsets) search(user uint32) (at int, found bool) {
+	at = sort.Search(o.Len(), func(i int) bool { return o.At(i) >= user })
+	return at, at < o.Len() && o.At(at) == user
+}
+
+// Has reports whether a user is among the offsets.
+func (o Offsets) Has(user uint32) bool {
+	_, found := o.search(user)
+	return found
 }
 
 // Among returns the users who are also in a bitmap.

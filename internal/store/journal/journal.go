@@ -106,12 +106,21 @@ func Parse(lane bitpage.Lane, text string) (Record, error) {
 		}
 		change := TakeChange(&in, lane)
 		in.Failed = in.Failed || !change.Users.Valid()
+		if record.Changes == nil {
+			record.Changes = make([]Change, 0, likelyChanges(len(body), len(body)-len(in.Rest)))
+		}
 		record.Changes = append(record.Changes, change)
 	}
 	if err != nil || tag == "" || in.Failed {
 		return Record{}, fmt.Errorf("its record %.40q is malformed", header)
 	}
 	return record, nil
+}
+
+// likelyChanges guesses how many changes a body has by the size of its first. Growing their slice would cost more than parsing them.
+func likelyChanges(bodyBytes, firstBytes int) int {
+	changes := bodyBytes / firstBytes
+	return changes + changes/8
 }
 
 // Bodies encodes changes into as few bodies of at most maxBytes as their order

@@ -11,7 +11,7 @@ import (
 )
 
 // unfoldedChanges is the changes of one lane that its sheets may still lack. They stay encoded, so they take
-// about as much memory as their records, and they are kept by slot, so that a sheet is completed from few of them.
+// once or twice the memory of their records, and they are kept by slot, so that a sheet is completed from few of them.
 // The zero value is empty.
 type unfoldedChanges struct {
 	slots [bitpage.Slots]unfoldedSlot
@@ -38,6 +38,7 @@ func (s *unfoldedSlot) add(minute int64, encoded []byte) {
 		s.minutes = calendar.Span{Start: minute, End: minute}
 	}
 	s.minutes = calendar.Span{Start: min(s.minutes.Start, minute), End: max(s.minutes.End, minute+60)}
+	s.encoded.Grow(len(encoded)) // which doubles, where Write would copy far more often
 	s.encoded.Write(encoded)
 }
 
