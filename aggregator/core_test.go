@@ -210,8 +210,8 @@ func TestEachEncodingIsUsedAndGivesTheSameAnswers(t *testing.T) {
 		serverArgs    []string
 		ids           []string
 	}{
-		{"few users", "bitfield", nil, testkit.Spaced(0, 9, 100)},
-		{"a server without BITFIELD", "setbit", []string{"--rename-command", "BITFIELD", ""}, testkit.Spaced(0, 9, 100)},
+		{"few users", "bitfield", nil, testkit.Spaced(0, 9, 10)},
+		{"a server without BITFIELD", "setbit", []string{"--rename-command", "BITFIELD", ""}, testkit.Spaced(0, 9, 10)},
 		{"many users", "bitop", nil, testkit.Spaced(0, 197, 10_000)},
 	} {
 		t.Run(test.name, func(t *testing.T) {

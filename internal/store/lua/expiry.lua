@@ -41,6 +41,13 @@ local function openExpiry(stateKey, listKey)
     end
   end
 
+  -- Works like expire for a key that is written often. It leaves a TTL that is nearly right, since Redis
+  -- passes each EXPIRE on to its append-only file and its replicas.
+  function expiry.renew(key, seconds)
+    local slack = math.min(60, tonumber(seconds) / 20)
+    if noTTL or math.abs(call('TTL', key) - tonumber(seconds)) > slack then expiry.expire(key, seconds) end
+  end
+
   -- Works like SET with EX.
   function expiry.set(key, value, seconds)
     if expiry.list(key, seconds) then

@@ -27,7 +27,7 @@ local function openSession()
   -- Counts this script and returns the new receipt, which goes first in the reply.
   function session.count()
     local receipt = call('INCR', receiptKey)
-    session.expiry.expire(receiptKey, receiptTTL)
+    session.expiry.renew(receiptKey, receiptTTL)
     return receipt
   end
 

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/RoaringBitmap/roaring/v2"
-
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
@@ -19,13 +17,6 @@ var (
 	writeLua string
 
 	writeScript = newScript(store.JournalLua, store.RewriteLua, writeLua)
-)
-
-// From this many users on, ORing a page's bytes in costs Redis so much less
-// than BITFIELD that it is worth the traffic. SETBIT costs more, on miniredis far more.
-const (
-	denseUsers                = 256
-	denseUsersWithoutBitfield = 16
 )
 
 // scriptOperation is one step of the write script. lua/write.lua has a function for each kind.
@@ -81,9 +72,9 @@ func (w *Writer) writeCall(lane bitpage.Lane, operations []scriptOperation) (red
 		w.store.NoteUnfolded(lane.Set())
 	}
 	c := w.newCall(writeScript, lane)
-	scratchKey := keys.Scratch(lane, w.process+"."+strconv.Itoa(w.scripts))
+	uploadKey := keys.Scratch(lane, w.process+"."+strconv.Itoa(w.scripts))
 	plainPrefix := keys.Plain(store.Location{Lane: lane})
-	c.Keys = append(c.Keys, keys.PlainIndex(lane), scratchKey, keys.Journal(lane))
+	c.Keys = append(c.Keys, keys.PlainIndex(lane), uploadKey, keys.Scratch(lane, "bits"), keys.Journal(lane))
 	c.Args = append(c.Args, w.found.Policy.JournalTTL(), len(plainPrefix), hasUnfolded)
 
 	firstPage := len(c.Keys)
@@ -94,7 +85,7 @@ func (w *Writer) writeCall(lane bitpage.Lane, operations []scriptOperation) (red
 		c.Args = append(c.Args, op.args...)
 		if op.upload != nil {
 			c.Upload = op.upload
-			c.Upload.Key = scratchKey
+			c.Upload.Key = uploadKey
 		}
 		writes = append(writes, op.writes...)
 	}
@@ -153,32 +144,6 @@ func (w *Writer) packedOperation(one []*bucketWrite) scriptOperation {
 		changes: changeOf(one),
 		args:    []any{b.base.Header(), value, b.ttlSeconds},
 		load:    redisrun.Load{Bytes: len(b.at.Name) + len(value), Commands: 4},
-	}
-}
-
-// plainOperation starts the operation that adds the users to so many plain pages.
-func (w *Writer) plainOperation(users *roaring.Bitmap, pages int) scriptOperation {
-	const pageCommands = 20 // a new page is sized and indexed too
-	count := int(users.GetCardinality())
-	size := int(users.Maximum()/8 + 1)
-	if count >= denseUsers || (w.lacksBitfield && count >= denseUsersWithoutBitfield) {
-		return scriptOperation{
-			kind:   "dense",
-			args:   []any{pages},
-			upload: &redisrun.Upload{Bytes: size, Encode: func() []byte { return bitpage.EncodePlain(users, size) }},
-			load:   redisrun.Load{Bytes: redisrun.ScriptBytes/2 + 1}, // a script has one scratch key, so two must never fit
-		}
-	}
-	// A string that grows in steps takes up to twice its size, so one that is
-	// bound to be large is sized once.
-	presize := 0
-	if size > bitpage.PlainBytes/2 {
-		presize = bitpage.PlainBytes
-	}
-	return scriptOperation{
-		kind: "bits",
-		args: redisrun.AppendPointers([]any{pages, presize, count}, users.ToArray()),
-		load: redisrun.Load{Commands: pages * (pageCommands + count)},
 	}
 }
 

@@ -47,11 +47,15 @@ func (w *Writer) chooseSheets(pageWrites []*pageWrite, now time.Time) {
 		if !w.busy[day] && bitpage.UnionSize(offsetsOf(pageWrites)) >= bitpage.BusyUsers {
 			w.busy[day] = true
 		}
+		isBusy := w.busy[day]
 		for _, p := range pageWrites {
 			isCheap := p.entry.Event == ident.DefaultEvent &&
 				p.offsets.Maximum()/8 < cheapDefaultPlainBytes &&
 				now.Before(p.buckets[calendar.Minute].ClosesAt())
-			p.inSheets = !w.busy[day] && !isCheap
+			p.inSheets = !isBusy && !isCheap
+			if p.inSheets && w.growth.add(day, p.offsets, now) {
+				w.busy[day] = true
+			}
 		}
 	}
 }

@@ -59,7 +59,8 @@ type Writer struct {
 	// sheetPages is the pages that this process has sent to sheets.
 	sheetPages map[bitpage.Page]bool
 	// busy holds the pages that have earned keys of their own on a day.
-	busy map[pageOnDay]bool
+	busy   map[pageOnDay]bool
+	growth growth
 	// lacksBitfield is set once the server has refused BITFIELD.
 	lacksBitfield bool
 	// allocatedNames and allocatedBytes measure the names that this process has added to the dictionary.

@@ -4,14 +4,14 @@
 -- Returns {receipt, epoch, 1 if BITFIELD is missing, {the numbers of the pages that had a problem},
 -- {their problems}, the journal's head, its fold mark}.
 local writer = openWriter()
-local indexKey, scratchKey, journalKey = takeKeys(3)
+local indexKey, uploadKey, scratchKey, journalKey = takeKeys(4)
 -- The members of the index of plain pages are their keys without the prefix.
 local journalTTL, plainPrefixLength, hasUnfolded = takeArgs(3)
 hasUnfolded = hasUnfolded == '1'
 
 local receipt, epoch = writer.begin()
 if not receipt then
-  try('DEL', scratchKey)
+  try('DEL', uploadKey)
   return redis.error_reply(STALE)
 end
 
@@ -19,11 +19,12 @@ local MOST_UNFOLDED = 2097152
 local expiry = writer.expiry
 local journal = openJournal(writer.stateKey, journalKey)
 if hasUnfolded and journal.head - journal.folded > MOST_UNFOLDED then
-  try('DEL', scratchKey)
+  try('DEL', uploadKey)
   return redis.error_reply('BACKLOG the journal is full')
 end
 local tag = newTag(writer.token)
-call('HSET', writer.stateKey, 'written', tag) -- first, in case the script fails before its record
+-- This comes before any page, in case the script fails before its record.
+if keysLeft() > 0 then call('HSET', writer.stateKey, 'written', tag) end
 
 local pageNumber = -1 -- of the page at hand, from 0
 local troubled, problems = {}, {}
@@ -42,7 +43,7 @@ end
 
 -- Takes some plain pages, and calls write for each.
 local function writePlainPages(pageCount, write)
-  for _ = 1, pageCount do
+  for _ = 1, tonumber(pageCount) do
     local key = takePage()
     local ttl, closesAt = takeArgs(2)
     local length = try('STRLEN', key)
@@ -50,7 +51,7 @@ local function writePlainPages(pageCount, write)
       noteProblem(length.err)
     else
       local reply = write(key, length)
-      expiry.expire(key, ttl)
+      expiry.renew(key, ttl)
       if failed(reply) then noteProblem(reply.err) end
       if length == 0 then
         -- A spoilt index is for the packer to report: no mark depends on it.
@@ -61,51 +62,82 @@ local function writePlainPages(pageCount, write)
   end
 end
 
-local operations = {}
-
--- Sets some bits in plain pages, which first grow to the given size.
-function operations.bits()
-  local pageCount, size, offsetCount = takeArgs(3)
-  local offsets = takeArgList(offsetCount)
-  size = tonumber(size)
-
+-- Takes some offsets, and returns a function that sets their bits in a key and returns any error.
+local function takeBits()
+  local offsets = takeArgList((takeArgs(1)))
   local fields, n = {}, 0
   for i = 1, #offsets do
     fields[n + 1], fields[n + 2], fields[n + 3], fields[n + 4] = 'SET', 'u1', offsets[i], '1'
     n = n + 4
   end
-  writePlainPages(tonumber(pageCount), function(key, length)
-    if length < size then
-      local reply = try('SETRANGE', key, size - 1, '\0')
-      if failed(reply) then return reply end
-    end
-    if not lacksBitfield then
-      local reply = try('BITFIELD', key, unpack(fields))
-      if not failed(reply) then return nil end
+  return function(key)
+    if #offsets > 1 and not lacksBitfield then
+      if not failed(try('BITFIELD', key, unpack(fields))) then return nil end
       lacksBitfield = true
     end
     for i = 1, #offsets do
       local reply = try('SETBIT', key, offsets[i], '1')
       if failed(reply) then return reply end
     end
+  end
+end
+
+-- Takes some plain pages, ORs a key into each, and deletes that key.
+local function mergeInto(pageCount, sourceKey)
+  writePlainPages(pageCount, function(key)
+    return try('BITOP', 'OR', key, key, sourceKey)
+  end)
+  call('DEL', sourceKey)
+end
+
+-- A script that has failed half way may have left other users in the scratch key.
+local function emptyScratchKey()
+  call('SET', scratchKey, '', 'EX', '30')
+end
+
+local operations = {}
+
+-- Sets some bits in plain pages, which first grow to the given size.
+function operations.bits()
+  local pageCount, size = takeArgs(2)
+  local setBits = takeBits()
+  size = tonumber(size)
+  writePlainPages(pageCount, function(key, length)
+    if length < size then
+      local reply = try('SETRANGE', key, size - 1, '\0')
+      if failed(reply) then return reply end
+    end
+    return setBits(key)
   end)
 end
 
--- ORs the scratch key, which was set just ahead of the script, into plain pages.
-function operations.dense()
-  local pageCount = tonumber((takeArgs(1)))
-  if call('STRLEN', scratchKey) == 0 then -- a redirect has reordered the pipeline
-    for _ = 1, pageCount do
-      takePage()
-      takeArgs(2)
-      noteProblem('CONFLICT')
-    end
-    return
+-- Sets some bits in the scratch key, and ORs that into plain pages.
+function operations.mergeBits()
+  local pageCount = takeArgs(1)
+  local setBits = takeBits()
+  emptyScratchKey()
+  local failure = setBits(scratchKey)
+  if failure then error(failure.err) end
+  mergeInto(pageCount, scratchKey)
+end
+
+-- Puts some bytes at an offset of the scratch key, and ORs that into plain pages.
+function operations.mergeRange()
+  local pageCount, start, bytes = takeArgs(3)
+  emptyScratchKey()
+  call('SETRANGE', scratchKey, start, bytes)
+  mergeInto(pageCount, scratchKey)
+end
+
+-- ORs the upload, which was set just ahead of the script, into plain pages.
+function operations.mergeUpload()
+  local pageCount = takeArgs(1)
+  if call('STRLEN', uploadKey) > 0 then return mergeInto(pageCount, uploadKey) end
+  for _ = 1, tonumber(pageCount) do -- a redirect has reordered the pipeline
+    takePage()
+    takeArgs(2)
+    noteProblem('CONFLICT')
   end
-  writePlainPages(pageCount, function(key)
-    return try('BITOP', 'OR', key, key, scratchKey)
-  end)
-  call('DEL', scratchKey)
 end
 
 -- Replaces a packed page if it still has the header that was read. An empty value only renews its TTL.
@@ -145,10 +177,10 @@ while argsLeft() > 0 do
     changes[#changes + 1] = '\0'
   end
 end
-if hasIndexed then expiry.expire(indexKey, journalTTL) end
+if hasIndexed then expiry.renew(indexKey, journalTTL) end
 
 -- A single change is not copied, because Lua hashes every byte of a string that it makes.
 local body = changes[2] and table.concat(changes) or changes[1] or ''
 appendRecord(journal, tag, body, hasUnfolded, unpack(sheetFields))
-expiry.expire(journalKey, journalTTL)
+expiry.renew(journalKey, journalTTL)
 return {receipt, epoch, lacksBitfield and 1 or 0, troubled, problems, journal.head, journal.folded}
