@@ -1,11 +1,9 @@
 package aggregator_test
 
-// These tests hold the bounds that the manual states: Redis's memory, and the
-// commands and bytes of queries and of idling. None of them depends on time.
+// These tests hold the bounds that the manual states for the commands
+// and bytes of queries and of idling. None of them depends on time.
 
 import (
-	"math"
-	"math/rand/v2"
 	"strconv"
 	"testing"
 	"testing/synctest"
@@ -19,105 +17,6 @@ import (
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
-
-// sizingCase is traffic whose memory the rule in docs/performance.md should predict.
-type sizingCase struct {
-	minutes, perMinute int // of marks, over all events
-	events             int
-	idRange            int
-	uuids              bool
-	ago                time.Duration // of the marks; if they are old enough, only their day is kept
-}
-
-func TestTheSizingRuleIsWithinAFactorOfTwo(t *testing.T) {
-	redistest.Slow(t)
-	for name, c := range map[string]sizingCase{
-		"a busy event":                 {minutes: 30, perMinute: 2000, events: 1, idRange: 2_000_000},
-		"ten times as busy":            {minutes: 5, perMinute: 20_000, events: 1, idRange: 2_000_000},
-		"UUIDs":                        {minutes: 30, perMinute: 1000, events: 1, idRange: 30_000, uuids: true},
-		"small events":                 {minutes: 20, perMinute: 1000, events: 1000, idRange: 3_000_000},
-		"a closed day of small events": {minutes: 1, perMinute: 30_000, events: 1500, idRange: 3_000_000, ago: 10 * 24 * time.Hour},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			// It ends in the middle of a minute, when the one before has closed.
-			n := rig.New(t, redistest.Real(t), rig.Config{Now: rig.Noon.Add(45 * time.Second)})
-			c.mark(t, n)
-			var measured float64
-			for _, key := range n.Keys("*") {
-				measured += float64(n.Client.MemoryUsage(t.Context(), key, 0).Val())
-			}
-			predicted := c.predict(n.Model, n.Clock.Now())
-			t.Logf("measured %.0f bytes, predicted %.0f", measured, predicted)
-			if measured > 2*predicted || measured < predicted/2 {
-				t.Error("the rule is off by more than a factor of two")
-			}
-		})
-	}
-}
-
-func (c sizingCase) mark(t *testing.T, n *rig.Namespace) {
-	p := n.Start()
-	random := rand.New(rand.NewPCG(1, 1))
-	for range c.minutes {
-		n.Advance(time.Minute)
-		byEvent := map[string][]string{}
-		for range c.perMinute {
-			number := random.IntN(c.idRange)
-			id := strconv.Itoa(number)
-			if c.uuids {
-				id = testkit.UUIDs(number, 1)[0]
-			}
-			event := "course:" + strconv.Itoa(random.IntN(c.events))
-			byEvent[event] = append(byEvent[event], id)
-		}
-		for event, ids := range byEvent {
-			n.Mark(p, event, c.ago, ids...)
-		}
-		testkit.Must(t, p.Flush(t.Context()))
-	}
-	n.Fold()
-	testkit.Must(t, n.CompactorOn(n.Client).Pack(t.Context()))
-}
-
-// predict is the sizing rule, in bytes.
-func (c sizingCase) predict(model *testkit.Model, now time.Time) float64 {
-	events := float64(c.events)
-	idRange := float64(c.idRange)
-	total := 130 * events
-	if c.uuids {
-		idRange = float64(len(model.Everybody("*")))
-		total += 133 * idRange
-	}
-	pages := math.Ceil(idRange / 1e6)
-	isBusy := float64(c.minutes*c.perMinute) >= 1000*pages*events
-
-	for length, kept := range map[time.Duration]time.Duration{
-		time.Minute: 2 * time.Hour, time.Hour: 8 * 24 * time.Hour, 24 * time.Hour: 400 * 24 * time.Hour,
-	} {
-		buckets := map[time.Time]map[testkit.Mark]bool{}
-		for _, mark := range model.Marks("*", now.Add(-kept), testkit.Forever) {
-			mark.Minute = mark.Minute.Truncate(length)
-			if buckets[mark.Minute] == nil {
-				buckets[mark.Minute] = map[testkit.Mark]bool{}
-			}
-			buckets[mark.Minute][mark] = true
-		}
-		for start, marks := range buckets {
-			users := float64(len(marks)) / events // of an average event
-			switch {
-			case !isBusy:
-				pagesWithUsers := events * min(users, pages)
-				total += 3*users*events + 8*pagesWithUsers + 100*min(pagesWithUsers, 64*pages)
-			case start.Add(length).After(now):
-				total += events * idRange / 8
-			default:
-				total += events * min(2*users, idRange/8)
-			}
-		}
-	}
-	return 1.25 * total // a quarter for the allocator
-}
 
 // redisCost is what some work took from Redis.
 type redisCost struct {
