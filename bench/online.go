@@ -102,7 +102,7 @@ func firstPage(limit int, s span) question {
 		calls: callsAbout(limit),
 		exact: func(v view, c call) answer { return answer{ids: v.idsOf(v.activeIn(s, c.tenants...)), limit: limit} },
 		rollcall: onEvent(func(ctx context.Context, event *aggregator.Event, c call) (answer, error) {
-			page, err := event.List(ctx, s.window, aggregator.Paging{Limit: limit})
+			page, err := event.ListCached(ctx, s.window, aggregator.Paging{Limit: limit}, c.maxAge)
 			return answer{ids: page.IDs}, err
 		}),
 		recipes: []recipe{zrangeRecipe(s, limit)},

@@ -87,6 +87,7 @@ func serviceRows(bed *testbed, s scale, name string, uuids bool) []comparison {
 		h.ask(check(1, online), aged),
 		h.ask(check(200, online), aged),
 		h.ask(ofTenant(count(online)), aged),
+		h.ask(ofTenant(list(online)), aged),
 
 		h.ask(count(online), exactMarking),
 		h.ask(count(online), agedMarking),
