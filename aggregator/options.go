@@ -87,8 +87,8 @@ func WithAllowEviction() Option { return func(c *config.Config) { c.AllowEvictio
 // events get ErrLimitExceeded. The default is 10,000.
 func WithMaxEvents(events int) Option { return func(c *config.Config) { c.MaxEvents = events } }
 
-// WithCacheSize bounds the heap, in bytes, of pages kept from earlier queries.
-// Each query first asks Redis what has changed. The default is 64 MiB.
+// WithCacheSize bounds the heap, in bytes, of what is kept from earlier queries and flushes. The default is 64 MiB.
+// IDs other than small integers may take half of it, or 8 MiB if that is more. A million UUIDs take 30 MB.
 func WithCacheSize(bytes int64) Option { return func(c *config.Config) { c.CacheBytes = bytes } }
 
 // WithBridge runs the default event beside a service that sets one bit per

@@ -143,7 +143,7 @@ func (l *lister) firstPage(ctx context.Context) (listing Listing, err error) {
 	if err != nil {
 		return Listing{}, err
 	}
-	listing.Count = count
+	listing = Listing{Count: count, AsOf: l.reading.attempt.AsOf()}
 	listing.IDs, err = l.ids(ctx)
 	if err != nil {
 		return Listing{}, err

@@ -118,16 +118,16 @@ func (r NameRun) bytes() (bytes int) {
 	return bytes
 }
 
-// Scan notes the ordinals in a reply of {count, tag, ordinals}.
-func (r NameRun) Scan(result redisrun.Result, bits map[string]bitpage.Bit) (DictionaryVersion, error) {
+// ScanAllocation reads a reply of {count, tag, ordinals}, and adds the names' places to bits.
+func (r NameRun) ScanAllocation(result redisrun.Result, bits map[string]bitpage.Bit) (Allocation, error) {
+	allocation := Allocation{NameRun: r}
 	var count int64
-	var tag string
-	var ordinals []int64
-	if err := result.Scan(&count, &tag, &ordinals); err != nil {
-		return DictionaryVersion{}, err
+	if err := result.Scan(&count, &allocation.Version.Tag, &allocation.Ordinals); err != nil {
+		return Allocation{}, err
 	}
-	r.addPlaces(ordinals, bits)
-	return DictionaryVersion{uint32(count), tag}, nil
+	allocation.Version.Count = uint32(count)
+	r.addPlaces(allocation.Ordinals, bits)
+	return allocation, nil
 }
 
 // addPlaces is given the ordinal of each name, or -1.

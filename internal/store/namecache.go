@@ -126,7 +126,8 @@ func (c *NameCache) takeNames(found *laneLookUp, inBlocks, wanted []namemap.Entr
 		}
 		lane.names.Add(byName)
 		lane.names.Add(wanted)
-		if c.hasRoomForAll(lane) {
+		if len(inBlocks) > 0 && c.hasRoomForAll(lane) {
+			lane.names.Expect(lane.size)
 			lane.names.Add(inBlocks)
 		}
 	})

@@ -53,7 +53,7 @@ type serveCommand struct {
 	MaxEvents        int               `default:"10000" help:"Most named events. Past it, new ones are refused."`
 	Spool            string            `nonempty:"" placeholder:"FOLDER" help:"Keep marks that Redis cannot take there, and not in --data. One process per folder."`
 	NoSpool          bool              `help:"Keep marks that Redis cannot take only in memory, so that a stop during an outage loses them."`
-	Cache            byteSize          `default:"64MiB" help:"Memory for pages kept from earlier queries."`
+	Cache            byteSize          `default:"64MiB" help:"Memory for pages kept from earlier queries, and for names."`
 	Bridge           string            `placeholder:"PREFIX" help:"Share users with hand-written minute bitmaps named PREFIX:TIME. Needs --zone."`
 	BridgeTimeFormat string            `default:"%Y-%m-%dT%H:%M:%S" help:"How those keys spell their minute, for strftime."`
 	Token            secret            `nonempty:"" help:"Bearer token that allows everything. With any token set, only the health probes and the dashboard's page need none."`

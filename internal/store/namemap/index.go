@@ -11,6 +11,8 @@ import (
 type index struct {
 	slots []slot
 	used  int
+	// expected is how many names are likely to come in all.
+	expected int
 }
 
 // slot is free if its hash is 0.
@@ -54,7 +56,8 @@ func (x *index) candidates(name string) iter.Seq[uint32] {
 
 func (x *index) add(name string, ordinal uint32) {
 	if (x.used+1)*100 > len(x.slots)*mostLoad {
-		x.rebuild(x.slots)
+		// Moving the slots is most of the cost of loading, so the table grows fast while it is far from its end.
+		x.rebuild(x.slots, max(x.used, min(4*x.used, x.expected*7/8)))
 	}
 	x.put(slot{hash: hashOf(name), ordinal: ordinal})
 	x.used++
@@ -64,13 +67,14 @@ func (x *index) add(name string, ordinal uint32) {
 func (x *index) keepOnly(keep func(ordinal uint32) bool) {
 	kept := slices.DeleteFunc(x.slots, func(s slot) bool { return s.hash == 0 || !keep(s.ordinal) })
 	x.used = len(kept)
-	x.rebuild(kept)
+	x.expected = 0
+	x.rebuild(kept, x.used)
 }
 
-// rebuild moves the used slots into a new table, which has room for a quarter more.
-func (x *index) rebuild(slots []slot) {
+// rebuild moves the used slots into a new table, which has room for so many and a quarter more.
+func (x *index) rebuild(slots []slot, names int) {
 	const spare = 8
-	x.slots = make([]slot, x.used*100/leastLoad+spare)
+	x.slots = make([]slot, names*100/leastLoad+spare)
 	for _, s := range slots {
 		if s.hash != 0 {
 			x.put(s)

@@ -90,6 +90,9 @@ func (m *Map) Add(entries []Entry) {
 	}
 }
 
+// Expect says how many names the map is likely to have in the end, which makes adding them faster.
+func (m *Map) Expect(names int) { m.index.expected = names }
+
 // Has reports whether the map has an ordinal.
 func (m *Map) Has(ordinal uint32) bool { return m.blocks[ordinal/BlockNames].has(ordinal % BlockNames) }
 

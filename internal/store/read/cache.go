@@ -33,7 +33,9 @@ type cache struct {
 	bytes       int64
 	resultBytes int64
 	maxBytes    int64
-	sweptAt     time.Time
+	// names takes a part of maxBytes.
+	names   *store.NameCache
+	sweptAt time.Time
 }
 
 // cacheEntry is a page or a result in the cache. The cache's lock guards it.
@@ -68,8 +70,9 @@ func (e *cacheEntry) weigh() int64 {
 	return entryBytes + e.content.bytes()
 }
 
-func newCache(maxBytes int64) *cache {
-	c := &cache{maxBytes: maxBytes, dependents: map[string][]*resultGroup{}}
+func newCache(maxBytes int64, names *store.NameCache) *cache {
+	names.ShareOf(maxBytes)
+	c := &cache{maxBytes: maxBytes, names: names, dependents: map[string][]*resultGroup{}}
 	// The only error is for a size below 1.
 	c.pages, _ = simplelru.NewLRU(math.MaxInt, func(_ store.Ref, e *cacheEntry) { c.release(e) })
 	c.results, _ = simplelru.NewLRU(math.MaxInt, func(_ resultKey, g *resultGroup) { c.releaseGroup(g) })
@@ -213,6 +216,9 @@ func (c *cache) sweep(now time.Time) (swept bool) {
 	return true
 }
 
+// room returns the bytes that names have left for pages and results.
+func (c *cache) room() int64 { return c.maxBytes - min(c.names.SharedBytes(), c.maxBytes/2) }
+
 // The methods below need the lock to be held.
 
 func (c *cache) newEntry(lane bitpage.Lane, content content, expires time.Time) *cacheEntry {
@@ -275,8 +281,9 @@ func (c *cache) charge(e *cacheEntry, bytes int64) {
 
 // trim evicts entries until the rest fit. Pages push results out only down to three quarters of the cache.
 func (c *cache) trim() {
-	for c.bytes > c.maxBytes {
-		if c.resultBytes > c.maxBytes/4*3 || c.pages.Len() == 0 {
+	room := c.room()
+	for c.bytes > room {
+		if c.resultBytes > room/4*3 || c.pages.Len() == 0 {
 			c.evictResult()
 		} else {
 			c.pages.RemoveOldest()

@@ -28,7 +28,7 @@ type cacheRig struct {
 }
 
 func newCacheRig(t *testing.T, maxBytes int64) cacheRig {
-	c := cacheRig{t: t, cache: newCache(maxBytes)}
+	c := cacheRig{t: t, cache: newCache(maxBytes, &store.NameCache{})}
 	c.follower = &follower{cache: c.cache, registry: &store.RegistryCache{}}
 	c.follow(restartAt(position(0)))
 	return c

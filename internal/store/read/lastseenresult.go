@@ -197,7 +197,7 @@ func (r *lastSeenRun) bucketsBefore(instant int64) []calendar.Bucket {
 // roomFor returns how many bytes a page's result may take. Those of one event get half the cache. If they
 // took more they could push each other out, and every query would then read the history again.
 func (r *lastSeenRun) roomFor(page bitpage.Page) int64 {
-	room := r.query.reader.cache.maxBytes / 2
+	room := r.query.reader.cache.room() / 2
 	pages := r.query.Pages(r.source.Event, r.source.Buckets)
 	slices.SortFunc(pages, bitpage.Page.Compare)
 	for _, other := range slices.Compact(pages) {

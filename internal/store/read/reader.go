@@ -31,8 +31,7 @@ type Reader struct {
 
 // New does no I/O.
 func New(s *store.Store, cacheBytes int64) *Reader {
-	s.NameCache.ShareOf(cacheBytes)
-	r := &Reader{Store: s, cache: newCache(cacheBytes), journals: newJournalReader(s)}
+	r := &Reader{Store: s, cache: newCache(cacheBytes, &s.NameCache), journals: newJournalReader(s)}
 	for lane := range bitpage.Lanes {
 		r.followers[lane] = &follower{lane: lane, cache: r.cache, registry: &s.Registry}
 	}

@@ -92,7 +92,6 @@ func (m *laneMemory) takeErases(report store.LaneReport, result *SyncResult) {
 	if !slices.Contains(m.pastEraseVersions, report.EraseVersion) {
 		result.Erasures.Add(report)
 	}
-	m.names = nameCache{} // an erase or a reclaim may have taken a name's ordinal away
 
 	tooMany := max(0, len(m.pastEraseVersions)-maxPastEraseVersions)
 	m.pastEraseVersions = append(m.pastEraseVersions[tooMany:], m.eraseVersion)

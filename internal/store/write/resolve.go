@@ -9,7 +9,6 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/buffer"
-	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 )
@@ -20,37 +19,6 @@ var (
 
 	allocateScript = newScript(store.OrdinalsLua, allocateLua)
 )
-
-// nameGenerationBytes bounds each of the two generations of each partition's cache.
-const nameGenerationBytes = 2 << 20
-
-// nameCache remembers recent ordinals. When the young generation is full the
-// old one is dropped, which costs a look-up far less than an LRU list does.
-type nameCache struct {
-	young, old map[string]bitpage.Bit
-	youngBytes int64
-}
-
-func (c *nameCache) get(name string) (bitpage.Bit, bool) {
-	if bit, known := c.young[name]; known {
-		return bit, true
-	}
-	bit, known := c.old[name]
-	if known {
-		c.put(name, bit)
-	}
-	return bit, known
-}
-
-func (c *nameCache) put(name string, bit bitpage.Bit) {
-	if c.young == nil || c.youngBytes > nameGenerationBytes {
-		c.old = c.young
-		c.young = map[string]bitpage.Bit{}
-		c.youngBytes = 0
-	}
-	c.young[name] = bit
-	c.youngBytes += ident.NameHeapBytes(name)
-}
 
 // resolution is the bits of some names. A name that has none is in a lane that has an error, or else there was no room.
 type resolution struct {
@@ -71,15 +39,11 @@ func (w *Writer) resolve(ctx context.Context, entries []buffer.Entry) resolution
 	for _, entry := range entries {
 		maps.Copy(names, entry.Users.Names)
 	}
-	resolved := resolution{bits: make(map[string]bitpage.Bit, len(names))}
-	var missing []string
-	for name := range names {
-		if bit, known := w.lanes[bitpage.NameLane(name)].names.get(name); known {
-			resolved.bits[name] = bit
-		} else {
-			missing = append(missing, name)
-		}
+	if len(names) == 0 {
+		return resolution{}
 	}
+	resolved := resolution{bits: make(map[string]bitpage.Bit, len(names))}
+	missing := w.takeCached(slices.AppendSeq(make([]string, 0, len(names)), maps.Keys(names)), resolved.bits)
 	if len(missing) == 0 {
 		return resolved
 	}
@@ -116,10 +80,22 @@ func (w *Writer) resolve(ctx context.Context, entries []buffer.Entry) resolution
 	for name, bit := range found.Bits {
 		if resolved.errs[bit.Page.Lane.Partition()] == nil {
 			resolved.bits[name] = bit
-			w.lanes[bit.Page.Lane].names.put(name, bit)
 		}
 	}
 	return resolved
+}
+
+// takeCached adds to bits the places that the process's cache has, and returns the other names.
+func (w *Writer) takeCached(names []string, bits map[string]bitpage.Bit) (missing []string) {
+	for _, run := range store.SplitNames(names) {
+		memory := &w.lanes[run.Lane]
+		lacked, version := w.store.NameCache.PlacesForWriter(run, memory.eraseVersion, bits)
+		if len(lacked) < len(run.Names) {
+			memory.dictionaryVersions = memory.dictionaryVersions.With(version)
+		}
+		missing = append(missing, lacked...)
+	}
+	return missing
 }
 
 // fit returns those of some new names for which the dictionary has room.
@@ -172,13 +148,14 @@ func (w *Writer) allocate(
 		lanes[i] = run.Lane
 	}
 	for i, result := range w.run(ctx, calls, lanes) {
-		version, err := runs[i].Scan(result, bits)
+		allocation, err := runs[i].ScanAllocation(result, bits)
 		if err != nil {
 			errs[lanes[i].Partition()] = err
 			continue
 		}
 		memory := &w.lanes[lanes[i]]
-		memory.dictionaryVersions = memory.dictionaryVersions.With(version)
+		w.store.NameCache.TakeAllocation(allocation, memory.eraseVersion, memory.dictionaryVersions)
+		memory.dictionaryVersions = memory.dictionaryVersions.With(allocation.Version)
 	}
 }
 

@@ -28,9 +28,6 @@ type Row struct {
 // a Sync finds a loss, or a new erase version in their lane.
 func (w *Writer) Ordinals(ctx context.Context, names []string) ([]uint32, error) {
 	resolved := w.resolve(ctx, []buffer.Entry{{Users: ident.UsersOf(names...)}})
-	for lane := range w.lanes {
-		w.lanes[lane].names = nameCache{} // the caller remembers them in far fewer bytes
-	}
 	ordinals := make([]uint32, len(names))
 	for i, name := range names {
 		bit, known := resolved.bits[name]

@@ -185,6 +185,9 @@ func (w *Writer) inspect(ctx context.Context, allLanes bool, result *SyncResult)
 			w.lanes[lane].epoch = w.found.Meta.Epoch
 			continue
 		}
+		if lane.HoldsNames() {
+			w.store.NameCache.NoteEraseVersion(lane, report.EraseVersion)
+		}
 		w.lanes[lane].epoch = report.Epoch
 		w.learnBusy(lane, report)
 		w.store.CheckHead(ctx, &w.found, &heads, lane, report.Epoch, report.Head)
@@ -206,6 +209,9 @@ func (w *Writer) checkForLoss(lane bitpage.Lane, report store.LaneReport, now ti
 		wentWithMeta := report.Epoch != memory.epoch && !w.found.Meta.OwnsLane(memory.epoch)
 		if !wentWithMeta && memory.replay.exceeded(report.Receipt, now) {
 			w.unrecordedLoss = now.Unix()
+		}
+		if lane != bitpage.MetaLane && lane.HoldsNames() {
+			w.store.NameCache.Forget(lane)
 		}
 		// The erases that have been reported stay reported.
 		*memory = laneMemory{

@@ -87,8 +87,7 @@ type laneMemory struct {
 	// pastEraseVersions is those before it. A failover can bring one back, with nothing new to report.
 	pastEraseVersions []string
 
-	// names caches ordinals, which are right while the dictionary has dictionaryVersions.
-	names              nameCache
+	// dictionaryVersions is those that the ordinals in the writer's hands depend on.
 	dictionaryVersions store.DictionaryVersions
 
 	// busyRead is how far the lane's list of busy pages has been read.
