@@ -60,16 +60,13 @@ func readFrequency(ctx context.Context, attempt *query.Attempt, term query.Term,
 	const openSteps = 1 // how many steps at the end are not cached; last has a bitmap for each
 	users := make([]int, len(steps.Points))
 	addPage := func(_ bitpage.Page, earlier *query.Visits, last []*roaring.Bitmap) {
-		users[0] += int(last[0].GetCardinality())
-		for k, visitors := range earlier.Exactly {
-			again := int(visitors.AndCardinality(last[0])) // these move up by one
-			users[0] -= again
-			users[k] += int(visitors.GetCardinality()) - again
-			users[k+1] += again
+		histogram := earlier.Histogram(last[0])[1:]
+		for k := range min(len(users), len(histogram)) {
+			users[k] += histogram[k]
 		}
 	}
 	sequence := query.VisitsIn(sources, openSteps, unit)
-	if err := query.Accumulate(ctx, reading, sequence, reading.Pages(sources), query.NewVisits(), addPage); err != nil {
+	if err := query.Accumulate(ctx, reading, sequence, reading.Pages(sources), query.NewVisits, addPage); err != nil {
 		return Frequency{}, err
 	}
 

@@ -80,7 +80,7 @@ func readLifecycle(ctx context.Context, attempt *query.Attempt, term query.Term,
 	}
 	begin := func() *lifecyclePage { return &lifecyclePage{seen: roaring.New(), previous: roaring.New()} }
 	addPage := func(_ bitpage.Page, past *lifecyclePage, last []*roaring.Bitmap) {
-		counts := append(slices.Clip(past.steps), past.compare(last[0]))
+		counts := append(slices.Clip(past.steps), overlapOf(last[0], past.keptSeen.Bitmap(), past.keptPrevious.Bitmap()))
 		for i, step := range counts[earlier:] {
 			points[i].New += step.users - step.seen
 			points[i].Returning += step.returning
@@ -102,9 +102,11 @@ func readLifecycle(ctx context.Context, attempt *query.Attempt, term query.Term,
 
 // lifecyclePage is the accumulator of a lifecycle. Its first source is all the time before the steps.
 type lifecyclePage struct {
+	steps    []stepOverlap
 	seen     *roaring.Bitmap // in any source so far
 	previous *roaring.Bitmap // in the latest step
-	steps    []stepOverlap
+	// These take the place of the two bitmaps once it is sealed.
+	keptSeen, keptPrevious *bitpage.Compressed
 }
 
 // stepOverlap compares the users of a step with those before it.
@@ -115,21 +117,26 @@ type stepOverlap struct {
 	returning int // in the step and in the one before
 }
 
-func (p *lifecyclePage) compare(users *roaring.Bitmap) stepOverlap {
+func overlapOf(users, seen, previous *roaring.Bitmap) stepOverlap {
+	overlaps := query.Overlaps(users, seen, previous)
 	return stepOverlap{
 		users:     int(users.GetCardinality()),
-		previous:  int(p.previous.GetCardinality()),
-		seen:      int(users.AndCardinality(p.seen)),
-		returning: int(users.AndCardinality(p.previous)),
+		previous:  int(previous.GetCardinality()),
+		seen:      overlaps[0],
+		returning: overlaps[1],
 	}
 }
 
 func (p *lifecyclePage) Add(source int, users *roaring.Bitmap) {
 	if source > 0 {
-		p.steps = append(p.steps, p.compare(users))
+		p.steps = append(p.steps, overlapOf(users, p.seen, p.previous))
 		p.previous = users
 	}
 	p.seen.Or(users)
 }
 
-func (p *lifecyclePage) Seal() int { return 32*len(p.steps) + query.HeapBytes(p.seen, p.previous) }
+func (p *lifecyclePage) Seal() int {
+	p.keptSeen, p.keptPrevious = bitpage.CompressIfSparse(p.seen), bitpage.CompressIfSparse(p.previous)
+	p.seen, p.previous = nil, nil
+	return 32*len(p.steps) + p.keptSeen.HeapBytes() + p.keptPrevious.HeapBytes()
+}

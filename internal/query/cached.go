@@ -112,17 +112,19 @@ func Accumulate[A Accumulator](
 		if source < sequence.closed {
 			past.Add(source, users)
 			closedBytes += HeapBytes(users)
-			return nil
+		} else {
+			open = append(open, users)
 		}
-		open = append(open, users)
-		if source < len(sequence.sources)-1 {
-			return nil
+		// The result is put in before the open sources come. They may have names that are hidden from this query.
+		if source == max(sequence.closed-1, 0) {
+			bytes := past.Seal()
+			if bytes < closedBytes { // or else the pages themselves take less room
+				results.Put(page, past, bytes)
+			}
 		}
-		bytes := past.Seal()
-		if bytes < closedBytes { // or else the pages themselves take less room
-			results.Put(page, past, bytes)
+		if source == len(sequence.sources)-1 {
+			finish(page, past, open)
 		}
-		finish(page, past, open)
 		return nil
 	})
 }

@@ -130,7 +130,7 @@ type pageCohorts struct {
 
 func (t *cohortTable) byPageBytes() int64 {
 	const tablesAtOnce = 3
-	bytes := StepsByUserBytes + len(t.sequence.sources)*PageBytes + tablesAtOnce*t.cellsBytes()
+	bytes := stepsByUserBytes + len(t.sequence.sources)*PageBytes + tablesAtOnce*t.cellsBytes()
 	return int64(bytes) + tallyBytes(len(t.cohorts))
 }
 

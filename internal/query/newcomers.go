@@ -9,7 +9,8 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 )
 
-const newcomersBytes = StepsByUserBytes + 3*PageBytes + 2*MaxCohorts*MaxCohorts
+// newcomersBytes allows for both forms of the cohorts. As bitmaps they take at most 3 bytes for each user.
+const newcomersBytes = stepsByUserBytes + 3*bitpage.Bits + 3*PageBytes + 2*MaxCohorts*MaxCohorts
 
 // fillWithNewcomers needs one step of a page at a time. A new user
 // is in one cohort only, so it is enough to remember which.
@@ -26,8 +27,13 @@ type newcomers struct {
 	perStep int
 	seen    *roaring.Bitmap
 	fresh   *roaring.Bitmap // the new users of the step at hand
-	cohort  StepsByUser
 	columns []cohortColumn
+
+	// cohorts has the users of each step, for as long as those are few or dense. Then cohortOf takes its place.
+	cohorts  []*roaring.Bitmap
+	cohortOf stepsByUser
+	// cohortsCost is about how many users can be looked up in cohortOf in the time of going through the cohorts.
+	cohortsCost uint64
 }
 
 // cohortColumn is the size of one step's cohort, and how many of each cohort so far returned in that step.
@@ -50,19 +56,43 @@ func (n *newcomers) Add(source int, users *roaring.Bitmap) {
 	if areReturns {
 		n.columns = append(n.columns, n.nextColumn(n.fresh, users))
 		n.seen.Or(n.fresh)
-		n.cohort.note(n.fresh, len(n.columns)-1)
+		n.addCohort(n.fresh, users.GetCardinality())
+	}
+}
+
+// addCohort remembers the latest column's cohort, in the form that suits steps with so many returns.
+func (n *newcomers) addCohort(users *roaring.Bitmap, returns uint64) {
+	// Making cohortOf has a cost of its own, which few users are not worth.
+	const containerCost, denseContainerCost, leastCost = 16, 64, 4 * manyUsers
+	if n.cohortOf != nil {
+		n.cohortOf.note(users, len(n.columns)-1)
+		return
+	}
+	n.cohorts = append(n.cohorts, users)
+	stats := users.Stats()
+	n.cohortsCost += stats.ArrayContainerValues/2 + containerCost*stats.Containers + denseContainerCost*stats.BitmapContainers
+	if n.cohortsCost > max(returns, leastCost) {
+		for step, cohort := range n.cohorts {
+			n.cohortOf.note(cohort, step)
+		}
+		n.cohorts = nil
 	}
 }
 
 func (n *newcomers) nextColumn(fresh, returns *roaring.Bitmap) cohortColumn {
-	returned := n.cohort.histogram(returns, len(n.columns)+1)
-	returned[len(n.columns)] = int32(fresh.AndCardinality(returns))
+	returned := make([]int32, 0, len(n.columns)+1)
+	if n.cohortOf != nil {
+		returned = append(returned, n.cohortOf.histogram(returns, len(n.columns))...)
+	}
+	for _, count := range Overlaps(returns, append(slices.Clip(n.cohorts), fresh)...) {
+		returned = append(returned, int32(count))
+	}
 	return cohortColumn{size: int(fresh.GetCardinality()), returned: returned}
 }
 
 func (n *newcomers) Seal() int {
 	n.fresh = nil
-	return 2*len(n.cohort) + HeapBytes(n.seen) + 2*len(n.columns)*len(n.columns)
+	return 2*len(n.cohortOf) + HeapBytes(n.cohorts...) + HeapBytes(n.seen) + 2*len(n.columns)*len(n.columns)
 }
 
 // addTo adds the page to a table, with the users of its last step.

@@ -109,7 +109,7 @@ func (t minStepsTerm) users(ctx context.Context, r *Reading, pages []bitpage.Pag
 	finish := func(page bitpage.Page, past *Visits, open []*roaring.Bitmap) {
 		found[page] = past.atLeast(t.min.Count, open)
 	}
-	return found, Accumulate(ctx, r, t.steps, pages, NewVisits(), finish)
+	return found, Accumulate(ctx, r, t.steps, pages, NewVisits, finish)
 }
 
 // span reaches from the earliest start of the sources to their latest end.

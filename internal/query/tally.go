@@ -1,10 +1,11 @@
 package query
 
 import (
-	"math/bits"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
 )
 
 // blockUsers is how many users are tallied at a time: those of one container of a bitmap.
@@ -25,7 +26,7 @@ type userTally struct {
 	steps []uint16 // mostRareSteps for each rare user
 	rows  []uint64 // for each step, the frequent users who returned in it
 
-	lastReturn StepsByUser
+	lastReturn stepsByUser
 }
 
 // tallyOnOrAfter adds one page to a table whose cells take in all later returns,
@@ -96,7 +97,7 @@ func (t *userTally) tallyBlock(cohorts []CohortCounts, members, returns []*roari
 	for i := n - 1; i >= 0; i-- {
 		row := t.rows[i*words:][:words]
 		cells := cohorts[i].Returned
-		for users := range Batches(returns[i]) {
+		for users := range bitpage.Batches(returns[i]) {
 			for _, offset := range users {
 				user := int(uint16(offset))
 				place := int(t.place[user])
@@ -109,7 +110,7 @@ func (t *userTally) tallyBlock(cohorts []CohortCounts, members, returns []*roari
 			}
 		}
 		clear(cohort)
-		for users := range Batches(members[i]) {
+		for users := range bitpage.Batches(members[i]) {
 			for _, offset := range users {
 				user := int(uint16(offset))
 				place := int(t.place[user])
@@ -134,7 +135,7 @@ func (t *userTally) placeUsers(returns []*roaring.Bitmap, rare int) (words int) 
 	t.place = zeroed(t.place, blockUsers)
 	frequent := 0
 	for _, step := range returns {
-		for users := range Batches(step) {
+		for users := range bitpage.Batches(step) {
 			for _, offset := range users {
 				user := uint16(offset)
 				t.visits[user]++
@@ -146,13 +147,4 @@ func (t *userTally) placeUsers(returns []*roaring.Bitmap, rare int) (words int) 
 		}
 	}
 	return (frequent + 63) / 64
-}
-
-func zeroed[T any](room []T, length int) []T { return append(room[:0], make([]T, length)...) }
-
-func inBoth(a, b []uint64) (count int) {
-	for i, word := range a {
-		count += bits.OnesCount64(word & b[i])
-	}
-	return count
 }

@@ -10,18 +10,18 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// VisitsBytes is the memory that counting visits takes: for each user
-// of a page, a count, a place in a list and one in a bitmap.
-const VisitsBytes = StepsByUserBytes + 7*bitpage.Bits
+// VisitsBytes is the memory that counting visits takes: two copies of each digit of the largest number of steps.
+const VisitsBytes = 2 * 16 * PageBytes
 
 // Visits is the [Accumulator] that counts in how many steps each user of a page was active.
 type Visits struct {
-	// Exactly has, at k, the users of k+1 steps, and ends with the most that anybody has. Seal sets it.
-	Exactly []*roaring.Bitmap
+	// digits has, at k, the users whose number of steps has the bit k.
+	digits []*bitpage.Compressed
+	// users has, at k, how many were active in k steps.
+	users []int
 
-	// These are nil once it is sealed.
-	seen   *roaring.Bitmap
-	counts *StepsByUser
+	// counters takes the place of both until it is sealed.
+	counters *counters
 }
 
 // VisitsIn returns the sequence to accumulate Visits over. All who count visits in the same steps share their results.
@@ -29,64 +29,65 @@ func VisitsIn(steps []store.Source, open int, unit calendar.Step) Sequence {
 	return SequenceOf(steps, open, "visits", unit)
 }
 
-// NewVisits returns the function that begins each page of one [Accumulate].
-// The pages share the memory of their counts, which each leaves at zero.
-func NewVisits() func() *Visits {
-	var counts StepsByUser
-	return func() *Visits { return &Visits{seen: roaring.New(), counts: &counts} }
-}
+// NewVisits begins a page.
+func NewVisits() *Visits { return &Visits{counters: newCounters(nil)} }
 
 // Add counts a visit for each of the users.
-func (v *Visits) Add(_ int, users *roaring.Bitmap) {
-	counts := v.counts.WithRoomFor(users)
-	for offsets := range Batches(users) {
-		for _, offset := range offsets {
-			counts[offset]++
-		}
+func (v *Visits) Add(_ int, users *roaring.Bitmap) { v.counters.increment(users) }
+
+// Seal gives up the scratch memory.
+func (v *Visits) Seal() (bytes int) {
+	v.users = v.counters.histogram(nil)
+	for _, digit := range v.counters.digits {
+		kept := bitpage.CompressIfSparse(digit.bitmap())
+		v.digits = append(v.digits, kept)
+		bytes += kept.HeapBytes()
 	}
-	v.seen.Or(users)
+	countersPool.Put(v.counters)
+	v.counters = nil
+	return bytes + 8*len(v.users)
 }
 
-// Seal sorts the users by their counts.
-func (v *Visits) Seal() int {
-	var lists [][]uint32
-	counts := *v.counts
-	for offsets := range Batches(v.seen) {
-		for _, offset := range offsets {
-			k := int(counts[offset]) - 1
-			counts[offset] = 0
-			for len(lists) <= k {
-				lists = append(lists, nil)
+// Histogram returns, at each k above 0, how many users were active in k steps, among its own and one more.
+func (v *Visits) Histogram(last *roaring.Bitmap) []int {
+	users := append(slices.Clone(v.users), 0)
+	for earlier, again := range v.histogramOf(last) {
+		users[earlier] -= again
+		users[earlier+1] += again
+	}
+	return users
+}
+
+// histogramOf returns, at k, how many of some users were active in k of its own steps.
+func (v *Visits) histogramOf(users *roaring.Bitmap) []int {
+	if users.GetCardinality() >= manyUsers/8 {
+		c := newCounters(v.digits)
+		defer countersPool.Put(c)
+		return c.histogram(users)
+	}
+	digits := make([]*roaring.Bitmap, len(v.digits))
+	for k, digit := range v.digits {
+		digits[k] = digit.Among(users)
+	}
+	counts := make([]int, len(v.users))
+	for offset := range roaring.Values(users) {
+		steps := 0
+		for k, digit := range digits {
+			if digit.Contains(offset) {
+				steps += 1 << k
 			}
-			lists[k] = append(lists[k], offset)
 		}
+		counts[steps]++
 	}
-	for _, offsets := range lists {
-		v.Exactly = append(v.Exactly, roaring.BitmapOf(offsets...))
-	}
-	v.seen = nil
-	v.counts = nil
-	return HeapBytes(v.Exactly...)
+	return counts
 }
 
 // atLeast returns the users of so many steps, among its own and a few later ones.
 func (v *Visits) atLeast(count int, later []*roaring.Bitmap) *roaring.Bitmap {
-	lately := []*roaring.Bitmap{later[0]} // at j, the users of more than j later steps
-	for _, users := range later[1:] {
-		lately = append(lately, roaring.New())
-		for j := len(lately) - 1; j > 0; j-- {
-			lately[j] = roaring.Or(lately[j], roaring.And(lately[j-1], users))
-		}
-		lately[0] = roaring.Or(lately[0], users)
+	c := newCounters(v.digits)
+	defer countersPool.Put(c)
+	for _, users := range later {
+		c.increment(users)
 	}
-	enough := slices.Clone(v.Exactly[min(count-1, len(v.Exactly)):])
-	for j, users := range lately {
-		earlier := count - (j + 1) // the steps that these users need among the closed ones
-		if earlier == 0 {
-			enough = append(enough, users)
-		} else if earlier > 0 && earlier <= len(v.Exactly) {
-			enough = append(enough, roaring.And(users, v.Exactly[earlier-1]))
-		}
-	}
-	return bitpage.Union(enough)
+	return c.atLeast(count)
 }
