@@ -26,6 +26,8 @@ const (
 type Packed struct {
 	Header string
 	Users  *roaring.Bitmap
+	// HeapBytes is the memory that Users keeps in use, the value's included.
+	HeapBytes int64
 }
 
 // Has reports whether the page holds the offset.
@@ -97,5 +99,5 @@ func DecodePacked(value string) (Packed, error) {
 	if !users.IsEmpty() && users.Maximum() >= Bits {
 		return Packed{}, fmt.Errorf("offset %d is past the end of a page", users.Maximum())
 	}
-	return Packed{header, users}, nil
+	return Packed{Header: header, Users: users, HeapBytes: viewHeapBytes(users, len(value))}, nil
 }

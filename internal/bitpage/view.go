@@ -17,6 +17,20 @@ func viewOf(body string) (*roaring.Bitmap, error) {
 	return users, err
 }
 
+// viewHeapBytes estimates the memory of a view, and of a value that has an allocation to itself.
+func viewHeapBytes(users *roaring.Bitmap, valueBytes int) int64 {
+	const (
+		headerBytes, containerBytes = 128, 64
+		// Go rounds a small allocation up by as much as a sixth, and a larger one to whole pages of memory.
+		mostSmallBytes, memoryPageBytes = 32 << 10, 8 << 10
+	)
+	allocated := valueBytes + valueBytes/6
+	if valueBytes > mostSmallBytes {
+		allocated = (valueBytes/memoryPageBytes + 1) * memoryPageBytes
+	}
+	return headerBytes + containerBytes*int64(users.Stats().Containers) + int64(allocated)
+}
+
 // viewReader has the methods by which roaring's ReadFrom takes slices of its input in place of copies.
 type viewReader struct {
 	body string

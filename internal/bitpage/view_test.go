@@ -48,3 +48,16 @@ func TestAValueThatIsCutAnywhereIsRefusedEvenWithTheRightHash(t *testing.T) {
 		}
 	}
 }
+
+func TestAViewIsChargedForTheAllocationThatItKeeps(t *testing.T) {
+	for _, limit := range []uint64{100, 3000, 1 << 16, 4 << 16, Bits} {
+		users := evenUsers()
+		users.RemoveRange(limit, Bits)
+		value := string(EncodePacked(users))
+		page, err := DecodePacked(value)
+		allocated := int64(cap(slices.Grow([]byte(nil), len(value))))
+		if err != nil || page.HeapBytes < allocated || page.HeapBytes > allocated*7/6+2000 {
+			t.Errorf("a value in %d bytes is charged %d, %v", allocated, page.HeapBytes, err)
+		}
+	}
+}

@@ -112,6 +112,8 @@ func bytesOf(items []any) int {
 type link struct {
 	tripBytes atomic.Int64
 	room      *semaphore.Weighted
+	// reserved is how much of the room is taken.
+	reserved atomic.Int64
 }
 
 func newLink() *link {
@@ -139,13 +141,30 @@ func (r *Runner) TripBytes() int { return int(r.link.tripBytes.Load()) }
 // together they swamp neither Redis's memory nor a slow link.
 func (r *Runner) Reserve(ctx context.Context, bytes int) (release func(), err error) {
 	share := r.shareOf(bytes)
-	return func() { r.link.room.Release(share) }, r.Acquire(ctx, r.link.room, share)
+	if err := r.Acquire(ctx, r.link.room, share); err != nil {
+		return nil, err
+	}
+	return r.link.noteTaken(share), nil
 }
 
 // TryReserve is like Reserve, but does not wait.
 func (r *Runner) TryReserve(bytes int) (release func(), reserved bool) {
 	share := r.shareOf(bytes)
-	return func() { r.link.room.Release(share) }, r.link.room.TryAcquire(share)
+	if !r.link.room.TryAcquire(share) {
+		return nil, false
+	}
+	return r.link.noteTaken(share), true
+}
+
+// IsCrowded reports whether readers have reserved more than one full round trip between them.
+func (r *Runner) IsCrowded() bool { return r.link.reserved.Load() > maxTripBytes }
+
+func (l *link) noteTaken(share int64) (release func()) {
+	l.reserved.Add(share)
+	return func() {
+		l.reserved.Add(-share)
+		l.room.Release(share)
+	}
 }
 
 func (r *Runner) shareOf(bytes int) int64 {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	_ "embed"
+	"sync"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/redisrun"
@@ -55,6 +56,13 @@ type Trip struct {
 
 // NewTrip returns a trip without pages.
 func (s *Store) NewTrip() *Trip { return &Trip{room: s.Redis.TripBytes()} }
+
+// SetHalfAside gives half of an empty trip's room to [Store.GetAhead], and returns how many bytes that is.
+func (t *Trip) SetHalfAside() int {
+	t.room /= 2
+	t.SizedBytes += t.room
+	return t.room
+}
 
 // IsEmpty reports whether the trip has no pages.
 func (t *Trip) IsEmpty() bool { return len(t.pages) == 0 }
@@ -137,12 +145,15 @@ func (s *Store) FetchEach(ctx context.Context, pages []*StoredPage, use func([]*
 // With a dictionary, pages fail unless their ordinals mean what they meant when it was read.
 func (s *Store) Fetch(ctx context.Context, trip *Trip, dictionary *Dictionary) {
 	var byLane [bitpage.Lanes][]*StoredPage
-	var halfRead []*StoredPage
+	var halfRead, underWay []*StoredPage
 	for _, page := range trip.pages {
 		page.Unread = true
-		if page.IsHalfRead() {
+		switch {
+		case page.awaitGet != nil:
+			underWay = append(underWay, page)
+		case page.IsHalfRead():
 			halfRead = append(halfRead, page)
-		} else {
+		default:
 			byLane[page.At.Lane] = append(byLane[page.At.Lane], page)
 		}
 	}
@@ -158,7 +169,7 @@ func (s *Store) Fetch(ctx context.Context, trip *Trip, dictionary *Dictionary) {
 		calls = append(calls, s.readCall(pages, trip.UnsizedBytes/scripts, largeBytesByScript/scripts, dictionary))
 	}
 	for _, page := range halfRead {
-		calls = append(calls, redisrun.Get(s.Keys.Packed(page.At), page.Size))
+		calls = append(calls, s.getCall(page))
 	}
 
 	results := s.Redis.Run(ctx, calls...)
@@ -168,6 +179,33 @@ func (s *Store) Fetch(ctx context.Context, trip *Trip, dictionary *Dictionary) {
 	for n, page := range halfRead {
 		page.takeValue(s, results[scripts+n])
 	}
+	for _, page := range underWay {
+		page.takeValue(s, page.awaitGet())
+		page.awaitGet = nil
+	}
+}
+
+// GetAhead begins the GETs of some half-read pages, and returns at once. A later Fetch of the pages takes the replies.
+// The caller need not make one: the GETs end by themselves, as any round trip does.
+func (s *Store) GetAhead(ctx context.Context, pages []*StoredPage) {
+	var calls []redisrun.Call
+	var results []redisrun.Result
+	var trip sync.WaitGroup
+	for _, page := range pages {
+		if page.awaitGet == nil {
+			n := len(calls)
+			calls = append(calls, s.getCall(page))
+			page.awaitGet = func() redisrun.Result {
+				trip.Wait()
+				return results[n]
+			}
+		}
+	}
+	trip.Go(func() { results = s.Redis.Run(ctx, calls...) })
+}
+
+func (s *Store) getCall(page *StoredPage) redisrun.Call {
+	return redisrun.Get(s.Keys.Packed(page.At), page.Size)
 }
 
 // readCall returns the call for some pages of one lane. Those of unknown size may take unsizedBytes of its reply, and

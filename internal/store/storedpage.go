@@ -38,6 +38,8 @@ type StoredPage struct {
 
 	// awaited is the header that the script found, while the value that has it is still to come by GET.
 	awaited string
+	// awaitGet is set once GetAhead has sent that GET.
+	awaitGet func() redisrun.Result
 
 	packed     bitpage.Packed
 	sheet      bitpage.Sheet
@@ -218,6 +220,8 @@ func errorIn(item any) error {
 type PageCopy struct {
 	// Parts holds the users between them. Either may be nil, and neither may be changed.
 	Parts [2]*roaring.Bitmap
+	// ViewBytes, unless it is 0, is the memory of the first part, which is a view of a packed value.
+	ViewBytes int64
 	// Sheet takes the place of Parts for a sheet.
 	Sheet bitpage.Sheet
 
@@ -235,6 +239,7 @@ func (p *StoredPage) Copy() PageCopy {
 	if !p.samePacked {
 		fresh.header = p.Header()
 		fresh.Parts[packedPart] = p.packed.Users
+		fresh.ViewBytes = p.packed.HeapBytes
 		fresh.Sheet = p.sheet
 	}
 	if !p.samePlain {

@@ -1,9 +1,11 @@
 package read_test
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -204,6 +206,60 @@ func TestAReadThatIsCutBeforeItsGetsLeavesThePagesToTheNext(t *testing.T) {
 		c.firstPage(nil, minutes("active", c.lastAt.Add(-time.Minute), 2))
 		if c.replies.bytes > 1000 {
 			t.Errorf("reading two of the pages again brought %d bytes, so they were not cached", c.replies.bytes)
+		}
+	})
+}
+
+func TestALoneLongReadHasTheNextPagesUnderWayDuringItsVisits(t *testing.T) {
+	const count = 24 // 3 MB, where a new process's trip takes 2
+	r := open(t, redistest.Real(t))
+	first := rig.Noon.Add(-count * time.Minute)
+	var entries []buffer.Entry
+	var sources []store.Source
+	for i := range count {
+		at := first.Add(time.Duration(i) * time.Minute)
+		entries = append(entries, crowd(at))
+		sources = append(sources, minutes("active", at, 1))
+	}
+	rig.Write(t, r.Store, entries...)
+
+	// getsAtFirstVisit is called in the visit of the first page that has come by GET.
+	readAll := func(r *reading, getsAtFirstVisit func(pipelines *atomic.Int64)) {
+		var pipelines atomic.Int64
+		redistest.Intercept(r.Client).Set(func(commands []redis.Cmder, send func() error) error {
+			if commands[0].Name() == "get" {
+				pipelines.Add(1)
+			}
+			return send()
+		})
+		testkit.Must(t, r.query("active").Read(t.Context(), read.Plan{
+			Sources: sources, Pages: []bitpage.Page{{}},
+			Visit: func(_ bitpage.Page, source int, parts bitpage.Parts) error {
+				if source == 1 {
+					getsAtFirstVisit(&pipelines)
+				}
+				if got := bitpage.UnionSize(parts); got != bitpage.Bits/2 {
+					t.Errorf("minute %d has %d users", source, got)
+				}
+				return nil
+			},
+		}))
+	}
+	readAll(open(t, r.Server), func(pipelines *atomic.Int64) {
+		redistest.Eventually(t, 5*time.Second, func() error {
+			if got := pipelines.Load(); got != 2 {
+				return fmt.Errorf("%d pipelines of GETs have been sent, want 2", got)
+			}
+			return nil
+		})
+	})
+
+	crowded := open(t, r.Server)
+	release, _ := crowded.Store.Redis.TryReserve(crowded.Store.Redis.TripBytes())
+	defer release()
+	readAll(crowded, func(pipelines *atomic.Int64) {
+		if got := pipelines.Load(); got != 1 {
+			t.Errorf("beside another read, %d pipelines of GETs had been sent, want 1", got)
 		}
 	})
 }

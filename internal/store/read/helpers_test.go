@@ -3,6 +3,7 @@ package read_test
 import (
 	"fmt"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -52,7 +53,7 @@ func (r *reading) firstPage(only bitpage.Pages, sources ...store.Source) (users 
 		Sources: sources, Pages: []bitpage.Page{{}}, Only: only,
 		Visit: func(_ bitpage.Page, _ int, parts bitpage.Parts) error {
 			users = append(users, bitpage.Union(parts))
-			r.replies.unvisited = 0
+			r.replies.noteVisit()
 			return nil
 		},
 	}))
@@ -73,6 +74,7 @@ func crowd(at time.Time) buffer.Entry {
 
 // replies measures the text that pipelines bring back.
 type replies struct {
+	mu    sync.Mutex // since a long read has two pipelines under way
 	bytes int
 	// unvisited has come since the last visit, and largest is the most that it has been.
 	unvisited, largest int
@@ -80,6 +82,8 @@ type replies struct {
 
 func (r *replies) measure(commands []redis.Cmder, send func() error) error {
 	err := send()
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	for _, command := range commands {
 		if script, isScript := command.(*redis.Cmd); isScript {
 			bytes := len(fmt.Sprint(script.Val()))
@@ -89,4 +93,10 @@ func (r *replies) measure(commands []redis.Cmder, send func() error) error {
 	}
 	r.largest = max(r.largest, r.unvisited)
 	return err
+}
+
+func (r *replies) noteVisit() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.unvisited = 0
 }

@@ -53,7 +53,8 @@ type pageFetch struct {
 // The trip's memory stays reserved until use has returned.
 func (queue *pageQueue) next(ctx context.Context, use func([]queuedPage) error) (err error) {
 	q := queue.query
-	trip, pages := queue.planTrip()
+	trip, aheadBytes := queue.newTrip()
+	pages := queue.planTrip(trip)
 	defer func() {
 		if err != nil {
 			queue.abandon(pages)
@@ -68,6 +69,7 @@ func (queue *pageQueue) next(ctx context.Context, use func([]queuedPage) error) 
 			return err
 		}
 		defer release()
+		queue.getAhead(ctx, queue.hints[len(pages):], aheadBytes)
 		q.store.Fetch(ctx, trip, &q.dictionary)
 	}
 	now := q.store.Now()
@@ -117,9 +119,8 @@ func (queue *pageQueue) abandon(pages []queuedPage) {
 }
 
 // planTrip takes the next pages from the cache or adds them to a trip, until that is full.
-func (queue *pageQueue) planTrip() (*store.Trip, []queuedPage) {
+func (queue *pageQueue) planTrip(trip *store.Trip) []queuedPage {
 	q := queue.query
-	trip := q.store.NewTrip()
 	pages := make([]queuedPage, 0, min(len(queue.refs), store.PagesPerTrip))
 	var cached bitpage.Parts // one array for all the pages
 	wants := map[bitpage.Page]store.Want{}
@@ -178,7 +179,7 @@ func (queue *pageQueue) planTrip() (*store.Trip, []queuedPage) {
 		}
 		pages = append(pages, queuedPage{fetch: fetch})
 	}
-	return trip, pages
+	return pages
 }
 
 // looksInside reports whether Redis is asked for the few users who matter instead of the page.

@@ -83,9 +83,10 @@ func (s *cachedUsers) forgetChanges() {
 }
 
 func (s *cachedUsers) bytes() int64 {
-	bytes := s.waitingBytes
-	for _, users := range s.bitmaps() {
-		if users != nil {
+	bytes := s.waitingBytes + s.base.ViewBytes
+	for i, users := range s.bitmaps() {
+		isView := i == 0 && s.base.ViewBytes > 0
+		if users != nil && !isView {
 			bytes += ident.BitmapHeapBytes(users)
 		}
 	}

@@ -1,0 +1,45 @@
+package read
+
+import (
+	"context"
+
+	"github.com/rollcall/rollcall/internal/store"
+)
+
+// newTrip returns the next round trip. While more values are awaited than one trip takes, it is half a trip, and
+// aheadBytes is the other half. That travels while the query decodes and visits the first.
+func (queue *pageQueue) newTrip() (trip *store.Trip, aheadBytes int) {
+	s := queue.query.store
+	awaitedBytes := 0
+	for _, hint := range queue.hints {
+		if hint.halfRead != nil {
+			awaitedBytes += hint.halfRead.stored.Size
+		}
+	}
+	trip = s.NewTrip()
+	if awaitedBytes > s.Redis.TripBytes() {
+		aheadBytes = trip.SetHalfAside()
+	}
+	return trip, aheadBytes
+}
+
+// getAhead begins the GETs of the first half-read pages among some hints, up to a number of bytes.
+// Beside other long reads it does nothing, since those keep Redis and the processors busy already.
+func (queue *pageQueue) getAhead(ctx context.Context, hints []fetchHint, bytes int) {
+	s := queue.query.store
+	if bytes == 0 || s.Redis.IsCrowded() {
+		return
+	}
+	var pages []*store.StoredPage
+	for _, hint := range hints {
+		if hint.halfRead == nil {
+			continue
+		}
+		bytes -= hint.halfRead.stored.Size
+		if bytes < 0 {
+			break
+		}
+		pages = append(pages, &hint.halfRead.stored)
+	}
+	s.GetAhead(ctx, pages)
+}
