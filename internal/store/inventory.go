@@ -130,7 +130,7 @@ func (v *Inventory) addEvents(ctx context.Context, s *Store, events []string) er
 
 // AddSheetPage makes walks try a page's sheets, even if the meta's list of such pages lacks it.
 func (v *Inventory) AddSheetPage(page bitpage.Page) {
-	v.Metadata.addSheetPages(map[bitpage.Page]bool{page: true})
+	v.Metadata.AddSheetPages(map[bitpage.Page]bool{page: true})
 }
 
 // Pages returns the pages that the registry knows of, in order.

@@ -147,8 +147,7 @@ func (c *RegistryCache) HasCurrentEntries(found *Metadata, events []string) bool
 //
 // It returns the time of the latest loss that its own reads of the meta have shown, or 0.
 func (s *Store) AddFollowed(ctx context.Context, found *Metadata, selectors []string, now time.Time) (lostAt int64, err error) {
-	found.followed = nil
-	if s.Registry.addKnown(found, selectors, now).isNothing() {
+	if s.Registry.AddKnown(found, selectors, now) {
 		return 0, nil
 	}
 	// After a gap, one query reads for all.
@@ -186,6 +185,12 @@ type unreadEntries struct {
 
 func (u unreadEntries) isNothing() bool { return !u.list && len(u.events) == 0 }
 
+// AddKnown is [Store.AddFollowed] without I/O, and reports whether the copy has had all that is needed.
+func (c *RegistryCache) AddKnown(found *Metadata, selectors []string, now time.Time) bool {
+	found.followed = nil
+	return c.addKnown(found, selectors, now).isNothing()
+}
+
 // addKnown gives the metadata what the copy has of the selectors, and says what it lacks.
 func (c *RegistryCache) addKnown(found *Metadata, selectors []string, now time.Time) (missing unreadEntries) {
 	// A process that has asked for so many events will ask for more, and made-up names must not fill the memory.
@@ -208,7 +213,7 @@ func (c *RegistryCache) addKnown(found *Metadata, selectors []string, now time.T
 				found.addGroup(selector, group)
 			}
 			missing.events = append(missing.events, unread...)
-			found.addSheetPages(f.sheetPages)
+			found.AddSheetPages(f.sheetPages)
 		case f.isWhole[selector] || (f.isListed && !exists):
 			found.Registry[selector] = pages
 		default:

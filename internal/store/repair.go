@@ -336,12 +336,7 @@ func (s *Store) RepairRegistry(ctx context.Context) error {
 // ListsSheetPages reports whether the meta's list of the pages that have sheets is whole, and has the given ones.
 // A writer asks about its own, because the list can be rebuilt just before their first write.
 func (m *Metadata) ListsSheetPages(pages map[bitpage.Page]bool) bool {
-	for page := range pages {
-		if !m.SheetPages[page] {
-			return false
-		}
-	}
-	return !m.sheetListIsDamaged
+	return !m.sheetListIsDamaged && m.hasSheetPages(pages)
 }
 
 // repairSheetList completes found.SheetPages from the lanes, if the list is damaged or lacks one of the known pages.
@@ -366,7 +361,7 @@ func (s *Store) repairSheetList(ctx context.Context, found *Metadata, known map[
 	}
 	// If Redis refuses, or a writer has added a page meanwhile, the list stays for the next caller to repair.
 	s.Redis.Run(ctx, s.setMetaCall(sheetsField, found.Meta.stored[sheetsField], formatSheetPages(pages), lostAt))
-	found.addSheetPages(pages)
+	found.AddSheetPages(pages)
 	found.sheetListIsDamaged = false
 	found.Meta.LostAt = lostAt
 	return nil

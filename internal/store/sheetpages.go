@@ -54,8 +54,8 @@ func (m *Metadata) hasSheetPages(pages map[bitpage.Page]bool) bool {
 	return true
 }
 
-// addSheetPages adds to the metadata's sheet pages.
-func (m *Metadata) addSheetPages(pages map[bitpage.Page]bool) {
+// AddSheetPages adds to the metadata's sheet pages.
+func (m *Metadata) AddSheetPages(pages map[bitpage.Page]bool) {
 	if m.hasSheetPages(pages) {
 		return
 	}

@@ -39,9 +39,11 @@ type Query struct {
 	// lostAt is the time of the latest loss that the query knows of, or 0.
 	lostAt int64
 
-	// isReused is set for a query that goes by another's look at Redis, whose warnings it has. See reuse.go.
-	isReused bool
-	warnings *store.Warnings
+	// isReused is set for a query that goes by another's look at Redis, whose warnings
+	// and count of rollbacks it has. See reuse.go.
+	isReused  bool
+	warnings  *store.Warnings
+	rollbacks uint64
 }
 
 // Begin reads the meta, and the registry entries of some events and patterns. In the same
@@ -157,7 +159,7 @@ func (q *Query) Lanes() bitpage.LaneSet { return q.found.Lanes() }
 // whenever Redis may have lost writes that this process had seen.
 func (q *Query) Rollbacks(ctx context.Context, lanes bitpage.LaneSet) (uint64, error) {
 	err := q.catchUp(ctx, lanes)
-	return q.store.Rollbacks() + q.reader.resyncs(), err
+	return q.reader.rollbacks(), err
 }
 
 // IsRepeated reports whether the process has asked about the query's events before, and so will most likely again.

@@ -62,8 +62,9 @@ func (r *Reader) followedLanes() (lanes bitpage.LaneSet) {
 	return lanes
 }
 
-// resyncs returns how often any follower has had to start again.
-func (r *Reader) resyncs() (count uint64) {
+// rollbacks returns a number that grows whenever Redis may have lost writes that this process had seen.
+func (r *Reader) rollbacks() uint64 {
+	count := r.Store.Rollbacks()
 	for _, f := range &r.followers {
 		count += max(f.generation.Load(), 1) - 1
 	}

@@ -1,6 +1,7 @@
 package read
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -24,6 +25,7 @@ func (r *Reader) BeginReusable(ctx context.Context) (*Query, error) {
 	if err := q.catchUp(ctx, q.found.Meta.UsedLanes()|r.followedLanes()); err != nil {
 		return nil, err
 	}
+	q.rollbacks = r.rollbacks()
 	_ = r.Store.CatchUpNames(ctx, &q.dictionary) // or else the first query that needs them does
 	q.warnings = new(q.Warnings(ctx))
 	return q, nil
@@ -40,12 +42,18 @@ func (q *Query) Reuse(ctx context.Context, now time.Time, selectors []string) (*
 	reused.events = eventsAmong(selectors)
 	reused.found.Registry = registry
 
-	lostAt, err := q.store.AddFollowed(ctx, &reused.found, selectors, reused.now)
-	if lostAt > q.warnings.LostAt {
-		return nil, redisrun.Fail(redisrun.Stale, errors.New("Redis has lost data meanwhile"))
+	if !q.store.Registry.AddKnown(&reused.found, selectors, now) {
+		// What is read now may be from after a loss, which only a new look at the journals would show.
+		_, err := q.store.AddFollowed(ctx, &reused.found, selectors, now)
+		return nil, cmp.Or(err, errOutdated)
 	}
-	return reused, err
+	if q.reader.rollbacks() != q.rollbacks { // the registry may have been read again since then
+		return nil, errOutdated
+	}
+	return reused, nil
 }
+
+var errOutdated = redisrun.Fail(redisrun.Stale, errors.New("the look at Redis that was to be reused is outdated"))
 
 // queryPool has reused queries that have ended. Allocating one would take much of such a query's time.
 var queryPool = sync.Pool{New: func() any {

@@ -46,7 +46,7 @@ func (q *Query) catchUp(ctx context.Context, lanes bitpage.LaneSet) error {
 			return nil
 		}
 		if q.isReused {
-			return redisrun.Fail(redisrun.Stale, errors.New("the cache has started over since the look that was reused"))
+			return errOutdated
 		}
 		for i, result := range q.store.Redis.Run(ctx, calls...) {
 			read, err := q.reader.journals.takeRead(cursors[i], &result)

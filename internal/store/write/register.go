@@ -99,7 +99,7 @@ func (w *Writer) register(
 		}
 		acknowledged[key.event][key.page] = days
 	}
-	maps.Copy(w.found.SheetPages, sheetPages)
+	w.found.AddSheetPages(sheetPages)
 	w.store.Registry.NoteRegistered(w.found.RegistryEra, acknowledged)
 	return barred, nil
 }

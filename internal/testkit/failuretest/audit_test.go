@@ -52,6 +52,7 @@ func (a *audit) checkNext() {
 	losses, floor := a.losses.Load(), slices.Concat(a.seen[q], f.accepted[p].Everybody(q.event))
 	limited, cancel := context.WithTimeout(ctx, auditTimeout)
 	defer cancel()
+	defer a.checkAged(limited, p, q)
 	ids, err := p.Users(limited, q.event, tiers[q.tier])
 	excused := losses%2 == 1 || a.losses.Load() != losses
 	if err != nil {
@@ -71,6 +72,26 @@ func (a *audit) checkNext() {
 		a.seen[q] = ids
 	}
 	a.answers.Add(1)
+}
+
+// checkAged wants the process's own marks in an answer with a maximum age. The clock stands
+// still, so an answer from within a loss can be given for any time after it.
+func (a *audit) checkAged(ctx context.Context, p *rig.Process, q question) {
+	f := a.fleet
+	own := f.accepted[p].Everybody(q.event)
+	list, err := p.In(q.event).ListCached(ctx, tiers[q.tier], aggregator.Paging{Limit: 100_000}, time.Second)
+	if err != nil {
+		if !errors.Is(err, aggregator.ErrUnavailable) {
+			f.t.Errorf("a query with a maximum age for %v failed with %v", q, err)
+		}
+		return
+	}
+	if extra := testkit.Without(list.IDs, f.ns.Model.Everybody(q.event)); len(extra) > 0 {
+		f.t.Errorf("an aged answer for %v has users who were never marked: %s", q, testkit.Some(extra))
+	}
+	if missing := testkit.Without(own, list.IDs); len(missing) > 0 && a.losses.Load() == 0 {
+		f.t.Errorf("an aged answer for %v is low: it lacks %s", q, testkit.Some(missing))
+	}
 }
 
 // awaitAnswers returns after about two more answers from each process.

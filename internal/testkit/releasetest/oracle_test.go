@@ -171,6 +171,9 @@ func (o *oracle) check(ctx context.Context, agg *rig.Process) error {
 	if err != nil {
 		return err
 	}
+	if err := o.checkAged(ctx, agg); err != nil {
+		return fmt.Errorf("with a maximum age: %w", err)
+	}
 	for _, selector := range o.selectors() {
 		event, err := agg.Matching(selector)
 		if err != nil {
@@ -182,6 +185,19 @@ func (o *oracle) check(ctx context.Context, agg *rig.Process) error {
 		}
 	}
 	return nil
+}
+
+// checkAged allows each answer to be as old as the call, and so from memory after the first few.
+func (o *oracle) checkAged(ctx context.Context, agg *rig.Process) error {
+	began := time.Now()
+	return o.checkWindows(func(selector string, b bucket) (listing, error) {
+		event, err := agg.Matching(selector)
+		if err != nil {
+			return listing{}, err
+		}
+		list, err := event.ListCached(ctx, aggregator.Between(b.from, b.to), aggregator.Paging{Limit: 100_000}, time.Since(began))
+		return listing{list.IDs, list.Count, list.Warnings}, err
+	})
 }
 
 func (o *oracle) checkLastSeen(ctx context.Context, event *aggregator.Event, selector string) error {
