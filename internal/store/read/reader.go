@@ -2,15 +2,19 @@
 //
 // Each of its parts uses only those above it in this list, and the parts that queries share have a lock each:
 //
-//   - content.go is what can be cached: a set of users (users.go), users by event (sheets.go), or a query's own result.
-//   - cache.go keeps pages and results within a number of bytes, and applies changes to them. It knows no Redis.
+//   - content.go is what can be cached: a set of users (users.go), a sheet (sheets.go), users by event (byevent.go),
+//     each user's newest bucket (lastseenresult.go, recency.go), or a query's own result.
+//   - cache.go keeps pages and results (cacheresults.go) within a number of bytes, and applies changes to them.
+//     It knows no Redis.
 //   - journalread.go asks Redis what is new in the journals.
 //   - follower.go is how far one lane's journal has been followed. It hands each change to the cache and to
-//     [store.RegistryCache], and says whether a page that was fetched fits the journal.
+//     [store.RegistryCache], and says whether a page that was fetched fits the journal. unfolded.go has what no sheet has yet.
 //   - reader.go holds those for a process. query.go is one query's use of them, and sync.go catches it up.
+//     reuse.go lets a query go by an earlier one's look at Redis.
 //   - results.go looks up and stores the cached results of a query.
-//   - pages.go gets pages from the cache or from Redis, one round trip at a time.
-//   - plan.go turns a [Plan] into pages, and visits their users. count.go is a faster way to count them.
+//   - pages.go gets pages from the cache or from Redis, one round trip at a time. ahead.go sends the next trip early.
+//   - plan.go turns a [Plan] into pages, and visits their users. unions.go is the short way for a warm answer.
+//   - lastseen.go finds users' newest buckets, in a cached result or else by search.go.
 package read
 
 import (
