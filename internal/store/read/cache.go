@@ -66,8 +66,11 @@ type eventPage struct {
 }
 
 func (e *cacheEntry) weigh() int64 {
-	const entryBytes = 400
-	return entryBytes + e.content.bytes()
+	const pageBytes, resultBytes = 400, 200 // a result's key is its group's
+	if e.isResult {
+		return resultBytes + e.content.bytes()
+	}
+	return pageBytes + e.content.bytes()
 }
 
 func newCache(maxBytes int64, names *store.NameCache) *cache {

@@ -2,10 +2,13 @@ package read
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/store"
 	"github.com/rollcall/rollcall/internal/store/journal"
 )
 
@@ -95,4 +98,28 @@ func TestAQuerysResultOutlivesAChangeInAnotherEventsSpan(t *testing.T) {
 	earlier.Minute -= 5 * 60 * 60
 	c.follow(readOf(nthRecord(1, earlier)))
 	c.wantResult(both)
+}
+
+func TestASlidingWindowsResultReplacesThatOfItsEarlierPosition(t *testing.T) {
+	c := newCacheRig(t, 1<<20)
+	minutes := func(event string, first, count int64) resultSpec {
+		span := calendar.Span{Start: midday.Unix() + 60*first, End: midday.Unix() + 60*(first+count)}
+		return specOfUsers(unionName, bitpage.Page{}, []store.Source{{Event: event, Cover: utc.Cover(span, midday)}})
+	}
+	earlier := minutes("login", -5, 5)
+	others := []resultSpec{minutes("review", -5, 5), minutes("login", -9, 5), minutes("login", -3, 3), minutes("login", -3, 5)}
+	for _, spec := range slices.Concat(others[:3], []resultSpec{earlier}) {
+		c.loadResult(spec, 1)
+	}
+	c.loadResult(minutes("login", -4, 5), 1)
+	c.loadResult(others[3], 1) // the position that a live view reads ahead
+
+	if _, found := c.result(earlier, midday); found {
+		t.Error("the earlier position is kept")
+	}
+	for i, spec := range append(others, minutes("login", -4, 5)) {
+		if _, found := c.result(spec, midday); !found {
+			t.Errorf("result %d is gone", i)
+		}
+	}
 }

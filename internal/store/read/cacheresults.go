@@ -155,6 +155,7 @@ func currentResult[C content](c *cache, g *resultGroup, page bitpage.Page) (resu
 
 func (c *cache) addGroup(spec *resultSpec, now time.Time) *resultGroup {
 	g := &resultGroup{key: spec.key(), dependencies: spec.dependencies(), isLong: spec.isLong, expires: now.Add(spec.life)}
+	c.removeSlidPast(g, now)
 	c.results.Add(g.key, g)
 	for _, event := range g.dependencies {
 		c.dependents[event] = append(c.dependents[event], g)
@@ -162,6 +163,23 @@ func (c *cache) addGroup(spec *resultSpec, now time.Time) *resultGroup {
 	c.bytes += g.weigh()
 	c.resultBytes += g.weigh()
 	return g
+}
+
+// removeSlidPast gives up the results of a sliding window's earlier position. With thousands of
+// events they would otherwise take more of the cache than those that are in use.
+func (c *cache) removeSlidPast(g *resultGroup, now time.Time) {
+	span := g.key.span
+	if !span.Holds(now.Unix()) {
+		return
+	}
+	i := slices.IndexFunc(c.dependents[g.dependencies[0]], func(other *resultGroup) bool {
+		earlier := other.key.span
+		return other.key.name == g.key.name && other.key.event == g.key.event &&
+			earlier.End-earlier.Start == span.End-span.Start && span.Start < earlier.End && earlier.End <= now.Unix()
+	})
+	if i >= 0 {
+		c.results.Remove(c.dependents[g.dependencies[0]][i].key)
+	}
 }
 
 func (c *cache) removeResult(g *resultGroup, i int) {
