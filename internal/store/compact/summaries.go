@@ -23,16 +23,15 @@ var (
 	checkSummariesScript = store.NewScript(store.ExpiryLua, store.SessionLua, store.SummaryLua, checkSummariesLua)
 )
 
-// Summarize deletes the summaries that no longer match their days, and makes those that are missing.
+// Summarize checks all summaries, deletes those that no longer match their days, and makes those that are missing.
 // It leaves out a month while any of its days has yet to be packed.
 func (c *Compactor) Summarize(ctx context.Context) error {
 	return (&summaryPass{store: c.store}).run(ctx)
 }
 
-// SummarizeInTurn is Summarize for the background. It does nothing if another process has just had its turn,
-// and leaves to later turns what would hold up the other tasks or keep Redis busy.
+// SummarizeInTurn is Summarize for the background. It does nothing if another process has just had its turn, checks only
+// what may have changed, and leaves to later turns what would hold up the other tasks or keep Redis busy.
 func (c *Compactor) SummarizeInTurn(ctx context.Context) error {
-	const makingTime = 5 * time.Second
 	err := c.store.TakeLease(ctx, store.SummaryLease)
 	if errors.Is(err, store.ErrNotYet) {
 		return nil
@@ -40,14 +39,13 @@ func (c *Compactor) SummarizeInTurn(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return (&summaryPass{store: c.store, makingTime: makingTime}).run(ctx)
+	return (&summaryPass{store: c.store, isInBackground: true}).run(ctx)
 }
 
 // summaryPass is one look at the summaries of all lanes.
 type summaryPass struct {
-	store *store.Store
-	// makingTime is for how long summaries are made, or 0 for a pass that puts nothing off.
-	makingTime time.Duration
+	store          *store.Store
+	isInBackground bool
 
 	policy store.KeepPolicy
 	months []calendar.Days
@@ -81,8 +79,9 @@ func (p *summaryPass) run(ctx context.Context) error {
 			return err
 		}
 	}
-	if p.makingTime > 0 {
-		p.stopMakingAt = time.Now().Add(p.makingTime)
+	if p.isInBackground {
+		const makingTime = 5 * time.Second
+		p.stopMakingAt = time.Now().Add(makingTime)
 	}
 	for _, lane := range checked {
 		makeErr := lane.finish(ctx)

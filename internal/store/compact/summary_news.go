@@ -91,6 +91,9 @@ func (p *summaryPass) lanesWithNews(ctx context.Context, among bitpage.LaneSet) 
 		err := result.Scan(&s.head.Offset, &s.head.Tag, &s.folded, &s.eraseVersion, &s.isRemoving,
 			&s.summaries, &s.redisTime, &s.checked.settings, &s.checked.to.Offset, &s.checked.to.Tag, &s.checked.allAt)
 		worst = redisrun.Worst(worst, err)
+		if !p.isInBackground {
+			s.checked = summaryCheck{}
+		}
 		if err == nil && (s.checked.settings != l.settings() || s.checked.to != s.head) {
 			l.session = p.store.NewSession(l.lane, store.NewToken(), receiptTTL)
 			found = append(found, l)
@@ -121,7 +124,7 @@ func (l *laneSummaries) readNews(ctx context.Context) (summaryNews, error) {
 			return news, err
 		}
 		age := max(state.redisTime-state.checked.allAt, state.checked.allAt-state.redisTime)
-		if l.pass.makingTime > 0 && age < state.summaries/checksPerSecond {
+		if age < state.summaries/checksPerSecond {
 			return summaryNews{isPutOff: true}, nil
 		}
 	}
