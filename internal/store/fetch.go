@@ -17,7 +17,7 @@ var (
 	//go:embed lua/read.lua
 	readLua string
 
-	readScript = NewScript(VersionsLua, lookInsideLua, readLua)
+	readScript = NewScript(VersionsLua, lookInsideLua, SummaryLua, readLua)
 )
 
 const (
@@ -30,6 +30,8 @@ const (
 	largeBytesByScript = bitpage.MaxValueBytes
 	// wholeSheet asks lua/read.lua for a sheet.
 	wholeSheet = "="
+	// ofSummary tells lua/read.lua that the page is a summary.
+	ofSummary = "+"
 )
 
 // LaneAtRead is a lane's state at the instant at which some of its pages were read.
@@ -223,6 +225,12 @@ func (s *Store) readCall(pages []*StoredPage, unsizedBytes, largeBytes int, dict
 	call.Keys = append(make([]string, 0, 2+2*len(pages)), s.Keys.State(lane), s.Keys.Names(lane))
 	call.Args = append(make([]any, 0, 3+2*len(pages)), dictionary.Versions(lane).String(), replyBytes, sizedBytes+largeBytes)
 	for _, page := range pages {
+		if page.Ref.IsSummary() {
+			call.Keys = append(call.Keys, s.Keys.Summaries(lane))
+			call.Args = append(call.Args, page.Known.header, ofSummary, page.wantArgument())
+			s.AppendSummary(&call, page.Ref.Summary())
+			continue
+		}
 		call.Keys = append(call.Keys, s.Keys.Packed(page.At))
 		if !page.At.Sheet {
 			call.Keys = append(call.Keys, s.Keys.Plain(page.At))
@@ -264,6 +272,10 @@ func (p *StoredPage) fetchLoad() redisrun.Load {
 		load.Commands += 8 + wantBytes
 	default:
 		load.Commands += 20 + wantBytes
+	}
+	if p.Ref.IsSummary() && !p.IsHalfRead() {
+		check := p.Ref.Summary().Load()
+		load = redisrun.Load{Args: load.Args + check.Args, Bytes: load.Bytes + check.Bytes, Commands: load.Commands + check.Commands}
 	}
 	return load
 }

@@ -14,6 +14,18 @@ type Ref struct {
 	Page   bitpage.Page
 	Bucket calendar.Bucket
 	Sheet  bool
+	// SummaryDays, unless it is 0, makes this the [Summary] of so many days. Bucket then spans them all, and has the
+	// date of the first.
+	SummaryDays uint8
+}
+
+// IsSummary reports whether the reference is to a summary.
+func (r Ref) IsSummary() bool { return r.SummaryDays > 0 }
+
+// Summary returns the summary that the reference is to.
+func (r Ref) Summary() Summary {
+	first := r.Bucket.Date
+	return Summary{Event: r.Event, Page: r.Page, Days: calendar.Days{First: first, Last: first + calendar.Date(r.SummaryDays) - 1}}
 }
 
 // Source is one event's or pattern's users during a stretch of time.
@@ -31,6 +43,9 @@ type Location struct {
 
 // Location names the page's keys, as in "d20260102:0:login", or its sheet, as in "sheet:d20260102:0:17".
 func (r Ref) Location() Location {
+	if r.IsSummary() {
+		return SummaryAt(r.Page.Lane, r.Summary().Name())
+	}
 	name := make([]byte, 0, 32+len(r.Event))
 	if r.Sheet { // or else slot 7 would have the name of an event called "7"
 		name = append(name, "sheet:"...)

@@ -33,6 +33,8 @@ type StoredPage struct {
 	Err    error
 	// Damaged is set if Err is about one of the page's own keys.
 	Damaged bool
+	// LacksSummary is set for a summary that is missing, damaged or does not stand for its days. Fetch those instead.
+	LacksSummary bool
 	// Lane is the state of the page's lane at the instant of the read.
 	Lane *LaneAtRead
 
@@ -106,12 +108,15 @@ func (p *StoredPage) IsHalfRead() bool { return p.awaited != "" }
 
 // takeScriptReply takes in the two items of lua/read.lua's reply that are about the page.
 func (p *StoredPage) takeScriptReply(s *Store, packedItem, plainItem any) {
-	const noRoom = -1
+	const noRoom, noSummary = -1, -3
 	number, _ := packedItem.(int64)
 	switch {
 	case number == noRoom:
 		bytes, _ := plainItem.(int64)
 		p.Size = roomFor(int(bytes))
+	case number == noSummary:
+		p.finish(nil)
+		p.LacksSummary = true
 	case number > 0:
 		p.Size = int(number)
 		p.awaited, _ = plainItem.(string)
@@ -145,6 +150,9 @@ func (p *StoredPage) finish(err error) {
 	p.Unread = false
 	p.Err = err
 	p.Damaged = redisrun.CauseOf(err) == redisrun.BadKey
+	if p.Damaged && p.Ref.IsSummary() { // that is no loss
+		p.Err, p.Damaged, p.LacksSummary = nil, false, true
+	}
 }
 
 func (p *StoredPage) decode(s *Store, packedItem, plainItem any) error {

@@ -7,11 +7,12 @@
 --   any other    both keys, but the plain one only if the lane's write version differs from this
 -- Of a sheet:
 --   '=' and offsets of three bytes each: the sheet, unless it holds none of those given
+-- Of a summary: '+', then what is wanted as of a page, and the summary's own inputs.
 -- Returns {epoch, write version, journal's head, its tag, fold mark, the retention's revision},
 -- then (packed, plain) for each: a text, 0 for "as you have it", or {error}. A
 -- packed key or sheet that was only looked into is -2. One that the caller is to
 -- GET is (its bytes, its header), and has no plain key beside it. For any other
--- page without room the pair is (-1, its bytes).
+-- page without room the pair is (-1, its bytes). A summary that cannot be used is -3.
 local stateKey, namesKey = takeKeys(2)
 -- The last is the room for large values that a GET could fetch.
 local dictionaryVersions, mostBytes, mostLargeBytes = takeArgs(3)
@@ -19,7 +20,7 @@ local dictionaryVersions, mostBytes, mostLargeBytes = takeArgs(3)
 if not hasVersions(namesKey, dictionaryVersions) then return redis.error_reply(STALE) end
 local epoch, writeVersion, head, tag, folded, keepRevision =
   unpack(call('HMGET', stateKey, 'epoch', 'written', 'head', 'last', 'folded', 'keep_revision'))
-local NO_ROOM, LOOKED_INTO = -1, -2
+local NO_ROOM, LOOKED_INTO, NO_SUMMARY = -1, -2, -3
 local SMALL_BYTES = 200
 local LARGE_BYTES = 2048 -- from which a GET of its own costs less than a value's way through Lua
 
@@ -38,7 +39,7 @@ local function get(key)
   return failed(value) and {value.err} or value
 end
 
--- These three return the pair of items, with nil for what is to be got, and its bytes.
+-- These return the pair of items, with nil for what is to be got, and its bytes.
 local function planSheet(key, known, want)
   local sheet, bytes = measure(key, known, MAX_SHEET)
   if sheet or want == '=' then return sheet, '', bytes end
@@ -68,6 +69,8 @@ local function planBits(packedKey, plainKey, known, want)
 end
 
 local function planPage(packedKey, plainKey, known, want)
+  local kind = string.sub(want, 1, 1)
+  if kind == '?' or kind == '!' then return planBits(packedKey, plainKey, known, want) end
   local packed, bytes = measure(packedKey, known, MAX_VALUE)
   if want == '-' then return packed, '', bytes end
   local plain, plainBytes = measure(plainKey, '', MAX_VALUE)
@@ -75,21 +78,33 @@ local function planPage(packedKey, plainKey, known, want)
   return packed, plain, bytes + plainBytes
 end
 
+-- A summary that stands for all that its days hold is read as a page without a plain key.
+local function planSummary(listKey, summary, known, want)
+  local isUsable = try('STRLEN', summary.key) ~= 0 and matchesItsDays(listKey, summary) and not hasPlainKeys(summary)
+  if not isUsable then return NO_SUMMARY, '', 0 end
+  return planPage(summary.key, summary.plainKeys[1], known, want)
+end
+
 local reply = {
   epoch or '', writeVersion or '', tonumber(head or 0), tag or '', tonumber(folded or 0), tonumber(keepRevision or 0),
 }
 local items, room, largeRoom = #reply, tonumber(mostBytes), tonumber(mostLargeBytes)
-for _ = 1, argsLeft() / 2 do
+while argsLeft() > 0 do
   local known, want = takeArgs(2)
   local kind = string.sub(want, 1, 1)
   local packedKey, plainKey, packed, plain, bytes
   if kind == '=' then
     packedKey = takeKeys(1)
     packed, plain, bytes = planSheet(packedKey, known, want)
+  elseif kind == '+' then
+    local listKey = takeKeys(1)
+    want = takeArgs(1)
+    local summary = takeSummary()
+    packedKey = summary.key
+    packed, plain, bytes = planSummary(listKey, summary, known, want)
   else
     packedKey, plainKey = takeKeys(2)
-    local plan = (kind == '?' or kind == '!') and planBits or planPage
-    packed, plain, bytes = plan(packedKey, plainKey, known, want)
+    packed, plain, bytes = planPage(packedKey, plainKey, known, want)
   end
   local isLarge = bytes >= LARGE_BYTES
   if not packed and plain == '' and (bytes > room or (isLarge and bytes > largeRoom)) then

@@ -88,7 +88,7 @@ type pageLoad struct {
 	sheet *cachedSheet
 	// known is the cache's earlier copy.
 	known store.PageCopy
-	// minFolded is the fold mark that a sheet must have reached, since it is given only the unfolded users past it.
+	// minFolded is the fold mark that a sheet or a summary needs, since it is given only the unfolded users past it.
 	minFolded int64
 }
 
@@ -97,9 +97,18 @@ func (f *follower) beginPage(ref store.Ref, keep bool, expires time.Time) pageLo
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if !ref.Sheet {
-		users := &cachedUsers{}
-		entry := f.cache.beginPage(ref, users, keep, expires)
-		return pageLoad{entry: entry, users: users, known: users.base}
+		load := pageLoad{users: &cachedUsers{}}
+		if ref.IsSummary() { // it stands for sheets too
+			var unfolded bitpage.GrowingSheet
+			f.unfolded.addTo(&unfolded, ref)
+			for _, users := range unfolded.Sheet().AppendUsers(nil, ref.Event) {
+				load.users.add(users)
+			}
+			load.minFolded = f.folded
+		}
+		load.entry = f.cache.beginPage(ref, load.users, keep, expires)
+		load.known = load.users.base
+		return load
 	}
 	sheet := &cachedSheet{}
 	f.unfolded.addTo(&sheet.users, ref)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 )
@@ -20,6 +21,8 @@ type pageQueue struct {
 	// refs is the pages that have not been handed over yet, and hints has one for each.
 	refs  []store.Ref
 	hints []fetchHint
+	// lacksSummaries is set if any hint has lacksSummary. The queue's owner must then replace those refs.
+	lacksSummaries bool
 }
 
 // fetchHint is what an earlier round trip has told of a page.
@@ -30,6 +33,8 @@ type fetchHint struct {
 	cameEarly bool
 	// halfRead is the fetch that has begun, if only the page's value is still to come.
 	halfRead *pageFetch
+	// lacksSummary is set for a summary whose days have to be read instead.
+	lacksSummary bool
 }
 
 // queuedPage is one page of a round trip.
@@ -82,8 +87,10 @@ func (queue *pageQueue) next(ctx context.Context, use func([]queuedPage) error) 
 			case fetch.stored.IsHalfRead():
 				queue.hints[i].halfRead = fetch
 				continue
-			case fetch.stored.Unread:
+			case fetch.stored.Unread || fetch.stored.LacksSummary:
 				q.reader.cache.abandon(fetch.load.entry)
+				queue.hints[i].lacksSummary = fetch.stored.LacksSummary
+				queue.lacksSummaries = queue.lacksSummaries || fetch.stored.LacksSummary
 				continue
 			}
 			if err := queue.takeFetched(ctx, page, now); err != nil {
@@ -161,7 +168,7 @@ func (queue *pageQueue) planTrip(trip *store.Trip) []queuedPage {
 
 		looksInside := q.looksInside(ref, queue.only)
 		keep := !looksInside && !queue.skipCache
-		load := q.reader.followers[ref.Page.Lane].beginPage(ref, keep, q.found.Policy.Calendar.Expires(ref.Bucket))
+		load := q.reader.followers[ref.Page.Lane].beginPage(ref, keep, q.expiryOf(ref))
 		fetch := &pageFetch{load: load}
 		fetch.stored = store.StoredPage{Ref: ref, At: ref.Location(), Known: load.known, Size: queue.hints[i].size}
 		if looksInside {
@@ -180,6 +187,15 @@ func (queue *pageQueue) planTrip(trip *store.Trip) []queuedPage {
 		pages = append(pages, queuedPage{fetch: fetch})
 	}
 	return pages
+}
+
+// expiryOf returns until when a query can count on a page. For a summary, that goes by its first day.
+func (q *Query) expiryOf(ref store.Ref) time.Time {
+	cal := q.found.Policy.Calendar
+	if ref.IsSummary() {
+		return cal.Expires(cal.Buckets(ref.Bucket.Start)[calendar.Day])
+	}
+	return cal.Expires(ref.Bucket)
 }
 
 // looksInside reports whether Redis is asked for the few users who matter instead of the page.
