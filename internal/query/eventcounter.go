@@ -1,9 +1,12 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
+
+	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
@@ -12,44 +15,40 @@ import (
 	"github.com/rollcall/rollcall/internal/store/read"
 )
 
-// fewEvents is up to how many events are read one by one. More would meet the same sheets again and again.
-const fewEvents = 16
+// fewEvents is up to how many events are read one by one. More need nearly every sheet, and so are read by a pattern over them.
+const fewEvents = 2 * bitpage.Slots
 
 // eventCounter finds the users of many events in one span, each event's apart. Small events share
 // sheets, so it reads the sheets of a whole pattern once, and only the other events one by one.
 type eventCounter struct {
 	cover calendar.Cover
-	// wanted is by name, or by pattern for the union of its events.
-	wanted map[string]*eventUsers
+	// wanted is the names that were asked for, and the patterns that were for the union of their events.
+	wanted []string
 	// groups is the patterns of which every event is wanted.
 	groups []string
 
 	// sheets is the patterns whose sheets are read, and singles what is read by itself. Both are set by plan.
 	sheets, singles []string
+
+	// counts has the number of users of all that is wanted and has any, and of any other events in the sheets.
+	counts map[string]int
+	// users has the users themselves, of the selectors for which they are wanted.
+	users map[string]bitpage.Pages
 }
 
-// eventUsers is the users of one event or pattern.
-type eventUsers struct {
-	count int
-	pages bitpage.Pages // nil unless the users themselves are needed
-	// isSingle is set if the event is read by itself, so that its entries in sheets are passed over.
-	isSingle bool
-}
-
-func newEventCounter(cover calendar.Cover) *eventCounter {
-	return &eventCounter{cover: cover, wanted: map[string]*eventUsers{}}
-}
+func newEventCounter(cover calendar.Cover) *eventCounter { return &eventCounter{cover: cover} }
 
 // wantCount asks for the number of a selector's users.
-func (c *eventCounter) wantCount(selector string) *eventUsers {
-	if c.wanted[selector] == nil {
-		c.wanted[selector] = &eventUsers{}
-	}
-	return c.wanted[selector]
-}
+func (c *eventCounter) wantCount(selector string) { c.wanted = append(c.wanted, selector) }
 
 // wantUsers asks for a selector's users themselves too.
-func (c *eventCounter) wantUsers(selector string) { c.wantCount(selector).pages = bitpage.Pages{} }
+func (c *eventCounter) wantUsers(selector string) {
+	c.wantCount(selector)
+	if c.users == nil {
+		c.users = map[string]bitpage.Pages{}
+	}
+	c.users[selector] = bitpage.Pages{}
+}
 
 func (c *eventCounter) source(selector string) store.Source {
 	return store.Source{Event: selector, Cover: c.cover}
@@ -67,7 +66,9 @@ func (c *eventCounter) sources(selectors []string) []store.Source {
 func (c *eventCounter) plan() []store.Source {
 	groups := indexOf(c.groups)
 	var names []string // of the events that are in no group
-	for selector := range c.wanted {
+	slices.Sort(c.wanted)
+	c.wanted = slices.Compact(c.wanted)
+	for _, selector := range c.wanted {
 		if ident.IsPattern(selector) {
 			c.singles = append(c.singles, selector)
 		} else if !groups.Selects(selector) {
@@ -108,114 +109,152 @@ func indexOf(selectors []string) *ident.Index[struct{}] {
 
 // read finds the users that are wanted, in the way that plan has decided.
 func (c *eventCounter) read(ctx context.Context, r *Reading) error {
-	groups := indexOf(c.groups)
-	// usersOf returns nil for an event that is not wanted.
-	usersOf := func(event string) *eventUsers {
-		if users := c.wanted[event]; users != nil || !groups.Selects(event) {
-			return users
+	if len(c.sheets) > 0 {
+		c.addOwners(r)
+		if err := c.readSheets(ctx, r); err != nil {
+			return err
 		}
-		return c.wantCount(event)
 	}
+	if c.counts == nil {
+		c.counts = make(map[string]int, len(c.singles))
+	}
+	return c.readSingles(ctx, r)
+}
 
-	// An event that has keys of its own is read by itself.
+// addOwners has the wanted events that have keys of their own read by themselves.
+func (c *eventCounter) addOwners(r *Reading) {
+	groups := indexOf(c.groups)
 	for _, pattern := range c.sheets {
 		for _, event := range r.stored.Owners(c.source(pattern)) {
-			if usersOf(event) != nil {
+			if _, isWanted := slices.BinarySearch(c.wanted, event); isWanted || groups.Selects(event) {
 				c.singles = append(c.singles, event)
 			}
 		}
 	}
-	if err := c.readSingles(ctx, r); err != nil {
-		return err
-	}
-
-	// An event with pending marks needs its users, not only their number, since some may be in Redis too.
-	sheets := indexOf(c.sheets)
-	withPending := map[string]*eventUsers{}
-	for event := range r.pending {
-		if ident.IsPattern(event) || !sheets.Selects(event) {
-			continue
-		}
-		if users := usersOf(event); users != nil && !users.isSingle {
-			users.pages = bitpage.Pages{}
-			withPending[event] = users
-		}
-	}
-	if err := c.readSheets(ctx, r, usersOf); err != nil {
-		return err
-	}
-	for event, users := range withPending {
-		for page := range r.pending[event] {
-			users.add(page, r.appendPending(nil, c.source(event), page))
-		}
-	}
-	return nil
 }
 
-func (c *eventCounter) readSingles(ctx context.Context, r *Reading) error {
-	slices.Sort(c.singles)
-	c.singles = slices.Compact(c.singles)
-	for _, selector := range c.singles {
-		c.wanted[selector].isSingle = true
-	}
-	return r.Walk(ctx, c.sources(c.singles), func(page bitpage.Page, source int, users bitpage.Parts) error {
-		c.wanted[c.singles[source]].add(page, users)
-		return nil
-	})
-}
-
-func (c *eventCounter) readSheets(ctx context.Context, r *Reading, usersOf func(event string) *eventUsers) error {
-	addEvent := func(page bitpage.Page, _ int, event string, offsets bitpage.Offsets) error {
-		users := usersOf(event)
-		if users == nil || users.isSingle {
-			return nil
+// readSheets counts every event of the patterns, as far as sheets and pending marks have its users.
+func (c *eventCounter) readSheets(ctx context.Context, r *Reading) error {
+	pending := c.pendingInSheets(r)
+	addPage := func(page bitpage.Page, _ int, events read.UsersByEvent) error {
+		if c.counts == nil {
+			c.counts = make(map[string]int, len(events))
 		}
-		users.count += offsets.Len()
-		if users.pages != nil {
-			users.pages[page] = offsets.Bitmap()
+		for event, users := range events {
+			c.counts[event] += users.Len()
+		}
+		for event, pages := range c.users {
+			if users := events[event]; users != "" {
+				pages[page] = users.Bitmap()
+			}
+		}
+		for event, marked := range pending[page] {
+			c.counts[event] -= countAmong(marked, events[event]) // they are added below
 		}
 		return nil
 	}
 	for _, pattern := range c.sheets {
-		plan := read.Plan{Sources: []store.Source{c.source(pattern)}, Order: read.SourceBySource, VisitEvent: addEvent}
+		plan := read.Plan{Sources: []store.Source{c.source(pattern)}, Order: read.SourceBySource, VisitEvents: addPage}
 		if err := r.stored.Read(ctx, plan); err != nil {
 			return err
+		}
+	}
+
+	if c.counts == nil {
+		c.counts = map[string]int{}
+	}
+	for page, events := range pending {
+		for event, marked := range events {
+			c.counts[event] += int(marked.GetCardinality())
+			if pages := c.users[event]; pages != nil {
+				pages[page] = roaring.Or(cmp.Or(pages[page], marked), marked)
+			}
 		}
 	}
 	return nil
 }
 
-// add takes in some users of a page. Unless pages is set, it must be all of them.
-func (u *eventUsers) add(page bitpage.Page, parts bitpage.Parts) {
-	if len(parts) == 0 {
-		return
-	}
-	if u.pages == nil {
-		u.count += bitpage.UnionSize(parts)
-		return
-	}
-	if known := u.pages[page]; known != nil {
-		u.count -= int(known.GetCardinality())
-		parts = append(parts, known)
-	}
-	u.pages[page] = bitpage.Union(parts)
-	u.count += int(u.pages[page].GetCardinality())
-}
-
-// counts has every name among the selectors, and the events with users that their patterns match.
-func (c *eventCounter) counts(selectors []string) map[string]int {
-	counts := make(map[string]int, len(selectors))
-	var patterns ident.Index[struct{}]
-	for _, selector := range selectors {
-		if ident.IsPattern(selector) {
-			patterns.Set(selector, struct{}{})
-		} else {
-			counts[selector] = c.wanted[selector].count
+// pendingInSheets returns the undelivered marks of the events whose sheets are read, by page and event.
+func (c *eventCounter) pendingInSheets(r *Reading) map[bitpage.Page]map[string]*roaring.Bitmap {
+	sheets := indexOf(c.sheets)
+	pending := map[bitpage.Page]map[string]*roaring.Bitmap{}
+	for event, pages := range r.pending {
+		if ident.IsPattern(event) || !sheets.Selects(event) {
+			continue
+		}
+		for page := range pages {
+			parts := r.appendPending(nil, c.source(event), page)
+			if len(parts) == 0 {
+				continue
+			}
+			if pending[page] == nil {
+				pending[page] = map[string]*roaring.Bitmap{}
+			}
+			pending[page][event] = bitpage.Union(parts)
 		}
 	}
-	for event, users := range c.wanted {
-		if users.count > 0 && !ident.IsPattern(event) && patterns.Selects(event) {
-			counts[event] = users.count
+	return pending
+}
+
+// countAmong returns how many of some users are among the stored ones.
+func countAmong(users *roaring.Bitmap, stored bitpage.Offsets) (count int) {
+	for user := range roaring.Values(users) {
+		if stored.Has(user) {
+			count++
+		}
+	}
+	return count
+}
+
+// readSingles replaces what the sheets have told of the singles.
+func (c *eventCounter) readSingles(ctx context.Context, r *Reading) error {
+	if len(c.singles) == 0 {
+		return nil
+	}
+	slices.Sort(c.singles)
+	c.singles = slices.Compact(c.singles)
+	for _, selector := range c.singles {
+		delete(c.counts, selector)
+		clear(c.users[selector])
+	}
+	return r.Walk(ctx, c.sources(c.singles), func(page bitpage.Page, source int, parts bitpage.Parts) error {
+		if len(parts) == 0 {
+			return nil
+		}
+		selector := c.singles[source]
+		if pages := c.users[selector]; pages != nil {
+			pages[page] = bitpage.Union(parts)
+			parts = bitpage.Parts{pages[page]}
+		}
+		if count := bitpage.UnionSize(parts); count > 0 {
+			c.counts[selector] += count
+		}
+		return nil
+	})
+}
+
+// countsOf has every name among the selectors, and the events with users that their patterns match.
+// It may be the counter's own map.
+func (c *eventCounter) countsOf(selectors []string) map[string]int {
+	if len(c.wanted) == 0 && slices.Equal(selectors, c.sheets) { // nothing else was counted
+		return c.counts
+	}
+	counts := make(map[string]int, len(selectors))
+	var patterns []string
+	for _, selector := range selectors {
+		if ident.IsPattern(selector) {
+			patterns = append(patterns, selector)
+		} else {
+			counts[selector] = c.counts[selector]
+		}
+	}
+	if len(patterns) == 0 {
+		return counts
+	}
+	index := indexOf(patterns)
+	for event, count := range c.counts {
+		if !ident.IsPattern(event) && index.Selects(event) {
+			counts[event] = count
 		}
 	}
 	return counts

@@ -164,11 +164,13 @@ func (b *exportBatch) addStored(ctx context.Context, sources []store.Source) err
 		}
 		return nil
 	}
-	plan.VisitEvent = func(page bitpage.Page, source int, event string, users bitpage.Offsets) error {
+	plan.VisitEvents = func(page bitpage.Page, source int, events read.UsersByEvent) error {
 		if err := enter(source); err != nil {
 			return err
 		}
-		allBytes += b.add(exportUsers{key: exportKey{sources[source].Start, event}, page: page, few: users})
+		for event, users := range events {
+			allBytes += b.add(exportUsers{key: exportKey{sources[source].Start, event}, page: page, few: users})
+		}
 		return nil
 	}
 	err := b.reading.stored.Read(ctx, plan)

@@ -138,13 +138,13 @@ func (p *poll) planUpdates() (updates []membersUpdate) {
 		}
 		if answer.Users > p.room {
 			*answer = PollResult{Err: fault.New(fault.ErrLimitExceeded,
-				"a live stored of %q would hold %d users, and this process has room for %d more: "+
+				"a live view of %q would hold %d users, and this process has room for %d more: "+
 					"use a shorter window, or stop other views", question.Event, answer.Users, p.room)}
 			continue
 		}
 		p.room -= answer.Users
 
-		next := p.counters[i].wanted[question.Event].pages
+		next := p.counters[i].users[question.Event]
 		start := p.counters[i].cover.Start
 		update := membersUpdate{
 			members:     members,
@@ -156,7 +156,7 @@ func (p *poll) planUpdates() (updates []membersUpdate) {
 			nextStaying: map[int64]bitpage.Pages{start: next},
 		}
 		if counter := p.afterSlide[members]; counter != nil {
-			update.nextStaying[counter.cover.Start] = counter.wanted[question.Event].pages
+			update.nextStaying[counter.cover.Start] = counter.users[question.Event]
 		}
 		updates = append(updates, update)
 	}

@@ -193,9 +193,9 @@ func (p *poll) answer(ctx context.Context, i int) error {
 	}
 	count := Count{AsOf: p.attempt.AsOf(), Coverage: coverage}
 	if question.Each {
-		count.Each = counter.counts(selectors)
+		count.Each = counter.countsOf(selectors)
 	} else {
-		count.Users = counter.wanted[question.Event].count
+		count.Users = counter.counts[question.Event]
 	}
 	p.answers[i].Count = count
 	return nil

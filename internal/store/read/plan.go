@@ -4,8 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/RoaringBitmap/roaring/v2"
-
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/store"
@@ -35,18 +33,18 @@ type Plan struct {
 
 	// Visit is given a source's users in a page. The source is an index into Sources. Visit must not call Read.
 	Visit func(page bitpage.Page, source int, users bitpage.Parts) error
-	// VisitEvent, if it is set, takes the place of Visit for patterns, and is given each event's users apart.
-	// It runs under the cache's lock, so it must be quick.
+	// VisitEvents, if it is set, takes the place of Visit for patterns, and is given each event's users apart.
+	// It runs under the cache's lock, so it must be quick, and must neither change the map nor keep it.
 	//
 	// Only a pattern's sheets are then read. They hold all its users, apart from those in the keys of its
 	// [Query.Owners]. An owner that is a source of the same plan has only those keys read.
-	VisitEvent func(page bitpage.Page, source int, event string, users bitpage.Offsets) error
+	VisitEvents func(page bitpage.Page, source int, events UsersByEvent) error
 }
 
 // Read visits the users that a plan asks for, and fails if any cannot be read.
 // It holds one round trip's worth of Redis's pages at a time, however many a source has.
 func (q *Query) Read(ctx context.Context, plan Plan) error {
-	if plan.Order == PageByPage && len(plan.Sources) == 1 && plan.VisitEvent == nil {
+	if plan.Order == PageByPage && len(plan.Sources) == 1 && plan.VisitEvents == nil {
 		visited, err := q.visitUnions(&plan)
 		if err != nil || visited == len(plan.Pages) {
 			return err
@@ -80,8 +78,8 @@ type queuedVisit struct {
 	// unread is how many of its stored pages are still to come.
 	unread int
 	users  bitpage.Parts
-	// events takes the place of users for VisitEvent. It may belong to the cache once unread is 0.
-	events usersByEvent
+	// events takes the place of users for VisitEvents. It may belong to the cache once unread is 0.
+	events *eventSet
 	// entry is the cached result to fill with the users, or nil.
 	entry *cacheEntry
 }
@@ -143,7 +141,7 @@ func (r *planRun) pagesOf(source store.Source) []bitpage.Page {
 }
 
 func (r *planRun) isByEvent(source store.Source) bool {
-	return r.plan.VisitEvent != nil && ident.IsPattern(source.Event)
+	return r.plan.VisitEvents != nil && ident.IsPattern(source.Event)
 }
 
 // add queues a visit, and makes those that are queued once they fill a round trip.
@@ -188,11 +186,9 @@ func (r *planRun) addSheets(visit *queuedVisit, sheets []bitpage.Sheet) {
 	source := &r.plan.Sources[visit.source]
 	if r.isByEvent(*source) {
 		if visit.events == nil {
-			visit.events = usersByEvent{}
+			visit.events = &eventSet{}
 		}
-		for _, sheet := range sheets {
-			visit.events.addSheet(sheet, source.Event)
-		}
+		visit.events.addSheets(sheets, source.Event)
 		return
 	}
 	r.lists = r.lists[:0]
@@ -226,7 +222,7 @@ func (r *planRun) specOf(visit *queuedVisit) resultSpec {
 func (r *planRun) takeCached(visit *queuedVisit) bool {
 	q, spec := r.query, r.specOf(visit)
 	if spec.name == byEventName {
-		return useResult(q.reader.cache, &spec, q.now, func(result *eventsResult) { visit.events = result.users })
+		return useResult(q.reader.cache, &spec, q.now, func(result *eventsResult) { visit.events = result.set })
 	}
 	return useResult(q.reader.cache, &spec, q.now, func(result *unionResult) {
 		visit.users = result.users.handOut(make(bitpage.Parts, 0, 3)) // with room for the query's pending marks
@@ -236,7 +232,7 @@ func (r *planRun) takeCached(visit *queuedVisit) bool {
 func (r *planRun) beginCached(visit *queuedVisit) *cacheEntry {
 	spec := r.specOf(visit)
 	if spec.name == byEventName {
-		return r.query.beginResult(spec, &eventsResult{pattern: &spec.sources[0]})
+		return r.query.beginResult(spec, &eventsResult{pattern: &spec.sources[0], set: &eventSet{}})
 	}
 	return r.query.beginResult(spec, &unionResult{source: &spec.sources[0]})
 }
@@ -244,7 +240,7 @@ func (r *planRun) beginCached(visit *queuedVisit) *cacheEntry {
 // appendRefs appends the stored pages that a visit needs.
 func (r *planRun) appendRefs(refs []store.Ref, source store.Source, page bitpage.Page) []store.Ref {
 	found := &r.query.found
-	isOwner := r.plan.VisitEvent != nil && !slices.Contains(r.query.events, source.Event)
+	isOwner := r.plan.VisitEvents != nil && !slices.Contains(r.query.events, source.Event)
 	switch {
 	case r.isByEvent(source):
 		return found.AppendSheetRefs(refs, source, page)
@@ -332,22 +328,12 @@ func (r *planRun) visitEvents(visit *queuedVisit) error {
 		result := visit.entry.content.(*eventsResult)
 		r.query.fillResult(visit.entry, func() { result.fill(visit.events) })
 	}
-	everybody := roaring.New()
-	everybody.AddRange(0, bitpage.Bits)
-	visible, err := r.query.mask(visit.page, bitpage.Parts{everybody})
-	if err != nil {
-		return err
-	}
 	return r.query.reader.cache.locked(func() error {
-		for event, users := range visit.events {
-			if visible[0] != everybody {
-				users = users.Among(visible[0])
-			}
-			if err := r.plan.VisitEvent(visit.page, visit.source, event, users); err != nil {
-				return err
-			}
+		events, err := r.query.visibleEvents(visit.page, visit.events)
+		if err != nil {
+			return err
 		}
-		return nil
+		return r.plan.VisitEvents(visit.page, visit.source, events)
 	})
 }
 
