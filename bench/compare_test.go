@@ -67,6 +67,38 @@ func TestAUserWhoWasNeverMarkedFailsTheComparison(t *testing.T) {
 	}
 }
 
+func TestAnAnswerMayLagOnlyByItsMaximumAge(t *testing.T) {
+	t.Parallel()
+	h := &history{historyPlan: historyPlan{copies: 1, profiles: 3}, model: make(model, 3), clock: runningClock{time.Now()}}
+	h.clock.start = h.clock.start.Add(-10 * time.Second)
+	second := func(n int) time.Time { return historyEnd.Add(time.Duration(n) * time.Second) }
+	for profile, at := range []time.Time{second(1), second(5), second(9)} {
+		h.model.add([]uint32{uint32(profile)}, at)
+		h.flushes = append(h.flushes, flushTimes{at, at.Add(time.Millisecond)})
+	}
+	for _, c := range []struct {
+		question question
+		got      answer
+		isRight  bool
+	}{
+		{count(lastMinutes(5)), numbers(0), false},
+		{count(lastMinutes(5)), numbers(1), true},
+		{count(lastMinutes(5)), numbers(2), true},
+		{count(lastMinutes(5)), numbers(3), false},
+		{list(lastMinutes(5)), answer{ids: []string{"0"}}, true},
+		{list(lastMinutes(5)), answer{ids: []string{"1"}}, false},
+		{list(lastMinutes(5)), answer{ids: []string{"0", "0"}}, false},
+		{list(lastMinutes(5)), answer{ids: []string{"0", "2"}}, false},
+		{firstPage(1, lastMinutes(5)), answer{ids: []string{"1"}}, true},
+		{firstPage(1, lastMinutes(5)), answer{ids: []string{"0", "1"}}, false},
+	} {
+		a := &asking{history: h, question: c.question, calls: []call{{}}}
+		if err := a.check([]answer{c.got}, second(4), second(6)); (err == nil) != c.isRight {
+			t.Errorf("%s, answered with %v: the check gives %v", c.question.text, c.got, err)
+		}
+	}
+}
+
 func TestAPeerCountsInItsBestFormAndRatiosAreTakenWithinRounds(t *testing.T) {
 	row := comparison{peers: []contender{{name: "BITOP"}, {name: "ZCOUNT"}, {name: "BITOP"}}}
 	ours := []float64{1, 4, 8}

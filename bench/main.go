@@ -5,7 +5,7 @@
 //	go run ./bench compare                            # the figures of the manual; see table.go
 //
 // Both run on a testbed. Marks come from child processes, as a load (load.go) or through
-// a web server (web.go). Questions are asked of a history (history.go).
+// a web server (web.go). Questions (question.go) are asked (asking.go) of a history (history.go).
 package main
 
 import (
@@ -32,7 +32,7 @@ type commandLine struct {
 	Out   string `default:"bench-results" help:"Folder for the results."`
 
 	Marks   tuner    `cmd:"" default:"withargs" help:"Sweep flush intervals under your traffic, beside the peers (the default)."`
-	Compare comparer `cmd:"" help:"Measure the table of docs/performance.md, in about five minutes."`
+	Compare comparer `cmd:"" help:"Measure the table of docs/performance.md, in about eight minutes."`
 }
 
 // command is one of the commands of commandLine. Its fields are its flags.

@@ -157,7 +157,8 @@ func checkAnswer(got, least, most answer) error {
 	}
 	isFull := most.limit > 0 && len(got.ids) == most.limit
 	isMissing := func(id string) bool { return !listed[id] }
-	if allowed != len(got.ids) || (!isFull && slices.ContainsFunc(least.ids, isMissing)) {
+	isTooLong := most.limit > 0 && len(got.ids) > most.limit
+	if allowed != len(got.ids) || isTooLong || (!isFull && slices.ContainsFunc(least.ids, isMissing)) {
 		return fmt.Errorf("%w: the %d listed users are not the %d who were marked", errWrongAnswer, len(got.ids), len(most.ids))
 	}
 	return nil
