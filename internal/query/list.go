@@ -133,13 +133,7 @@ func (l *lister) next() listPosition {
 
 // firstPage counts all the users too. Its late names are those of unassignedPage, which comes last and is sorted.
 func (l *lister) firstPage(ctx context.Context) (listing Listing, err error) {
-	count := 0
-	pages := l.reading.Pages(l.formula.sources)
-	err = l.formula.walk(ctx, l.reading, pages, func(page bitpage.Page, users *roaring.Bitmap) error {
-		count += int(users.GetCardinality())
-		l.add(page, users, 0)
-		return nil
-	})
+	count, err := l.addAndCount(ctx)
 	if err != nil {
 		return Listing{}, err
 	}
@@ -153,6 +147,33 @@ func (l *lister) firstPage(ctx context.Context) (listing Listing, err error) {
 	}
 	listing.Coverage, err = l.reading.Coverage(ctx, l.formula.span())
 	return listing, err
+}
+
+// addAndCount takes the first users, and returns how many there are in all.
+func (l *lister) addAndCount(ctx context.Context) (int, error) {
+	count := 0
+	f := &l.formula
+	pages := l.reading.Pages(f.sources)
+	if len(f.sources) > 1 || len(f.minSteps) > 0 {
+		err := f.walk(ctx, l.reading, pages, func(page bitpage.Page, users *roaring.Bitmap) error {
+			count += int(users.GetCardinality())
+			l.add(page, users, 0)
+			return nil
+		})
+		return count, err
+	}
+	// A single term's parts need joining only in the pages that are listed.
+	err := l.reading.WalkPages(ctx, f.sources, pages, func(page bitpage.Page, _ int, parts bitpage.Parts) error {
+		if l.isFull() {
+			count += bitpage.UnionSize(parts)
+		} else if len(parts) > 0 {
+			users := bitpage.Union(parts)
+			count += int(users.GetCardinality())
+			l.add(page, users, 0)
+		}
+		return nil
+	})
+	return count, err
 }
 
 // laterPage returns the page that a cursor points at.
