@@ -98,7 +98,10 @@ func (l *lister) add(page bitpage.Page, users *roaring.Bitmap, from uint32) {
 	if l.isFull() || users.IsEmpty() {
 		return
 	}
-	l.bits = slices.Grow(l.bits, min(int(users.GetCardinality()), l.limit+1-len(l.bits)))
+	if needed := len(l.bits) + int(users.GetCardinality()); needed > cap(l.bits) {
+		// The other lanes of names have about as many users.
+		l.bits = slices.Grow(l.bits, min(needed*bitpage.Partitions*9/8, l.limit+1)-len(l.bits))
+	}
 	l.iterator.Initialize(users)
 	if from > 0 {
 		l.iterator.AdvanceIfNeeded(from)

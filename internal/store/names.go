@@ -22,7 +22,7 @@ func (s *Store) NamesAt(ctx context.Context, dictionary *Dictionary, bits []bitp
 // PresentNamesAt is [Store.NamesAt] for a dictionary of any age. It asks Redis whether anybody has been erased since.
 func (s *Store) PresentNamesAt(ctx context.Context, dictionary *Dictionary, bits []bitpage.Bit, names []string) error {
 	r := nameRead{store: s, dictionary: dictionary, bits: bits, names: names}
-	r.missAll()
+	r.unchecked = r.fillFromCache()
 	return r.fetchMissing(ctx)
 }
 
@@ -33,7 +33,7 @@ func (s *Store) Names(ctx context.Context, dictionary *Dictionary, page bitpage.
 	for _, offset := range offsets {
 		r.bits = append(r.bits, bitpage.Bit{Page: page, Offset: offset})
 	}
-	r.missAll()
+	r.missAll(page.Lane)
 	if err := r.fetchMissing(ctx); err != nil {
 		return nil, err
 	}
@@ -49,6 +49,8 @@ type nameRead struct {
 	skipsCache bool
 
 	missing missingByLane
+	// unchecked is the lanes whose names stand only once Redis has shown that it has had no erase since the dictionary.
+	unchecked bitpage.LaneSet
 	// text is the memory that the names share.
 	text strings.Builder
 }
@@ -61,12 +63,15 @@ func partitionOf(bit bitpage.Bit) (partition int, isOrdinal bool) {
 
 func (r *nameRead) ordinal(i int) uint32 { return r.bits[i].Page.Base() + r.bits[i].Offset }
 
-func (r *nameRead) missAll() {
+// missAll notes all the names of a lane as missing.
+func (r *nameRead) missAll(lane bitpage.Lane) {
+	var indexes []int
 	for i, bit := range r.bits {
-		if partition, isOrdinal := partitionOf(bit); isOrdinal {
-			r.missing[partition] = append(r.missing[partition], i)
+		if bit.Page.Lane == lane {
+			indexes = append(indexes, i)
 		}
 	}
+	r.missing[lane.Partition()] = indexes
 }
 
 // makeRoom allocates the text for about the names from an index on, when the first of them is found.
@@ -87,8 +92,8 @@ func (r *nameRead) fill(reader *laneReader, i int) (found bool) {
 	return found
 }
 
-// fillFromCache fills in the names that the cache can tell, and notes the others as missing.
-func (r *nameRead) fillFromCache() {
+// fillFromCache fills in the names that the cache can tell, and notes the others as missing. It returns the lanes of all.
+func (r *nameRead) fillFromCache() (lanes bitpage.LaneSet) {
 	cache := &r.store.NameCache
 	cache.mu.RLock()
 	defer cache.mu.RUnlock()
@@ -100,11 +105,13 @@ func (r *nameRead) fillFromCache() {
 		}
 		if readers[partition].cached == nil {
 			readers[partition] = cache.readerFor(r.dictionary, partition, r.dictionary.partitions[partition].eraseVersion)
+			lanes |= bit.Page.Lane.Set()
 		}
 		if !r.fill(&readers[partition], i) {
 			r.missing[partition] = append(r.missing[partition], i)
 		}
 	}
+	return lanes
 }
 
 // fillAgain is fillFromCache for the missing names of a lane that a script has just answered for. It goes by
@@ -119,7 +126,7 @@ func (r *nameRead) fillAgain(found *laneLookUp) {
 }
 
 func (r *nameRead) fetchMissing(ctx context.Context) error {
-	for isFirst := true; !r.missing.isEmpty(); isFirst = false {
+	for isFirst := true; !r.missing.isEmpty() || r.unchecked != 0; isFirst = false {
 		lookUps, neededBlocks := r.plan(isFirst)
 		r.store.runLookUps(ctx, lookUps)
 		for i := range lookUps {
@@ -139,14 +146,14 @@ func (r *nameRead) plan(isFirst bool) (lookUps []laneLookUp, neededBlocks []int)
 	// Each lane gets one script at least. Further ones must fit the round trip.
 	spareScripts := r.store.Redis.TripBytes()/blocksBytes - bitpage.Partitions
 	for partition, indexes := range r.missing {
-		if len(indexes) == 0 {
+		lane := bitpage.PartitionLane(partition)
+		if len(indexes) == 0 && r.unchecked&lane.Set() == 0 {
 			continue
 		}
 		if isFirst && !r.skipsCache {
 			_, indexes = cache.splitLikely(r.dictionary, partition, indexes, isCached)
 		}
 		blocks := r.blocksOf(indexes)
-		lane := bitpage.PartitionLane(partition)
 		for {
 			needed := min(len(blocks), blocksPerScript)
 			lookUp := laneLookUp{NameRun: NameRun{Lane: lane}, required: r.dictionary.Versions(lane), blocks: blocks[:needed:needed]}
@@ -185,6 +192,11 @@ func (r *nameRead) take(found *laneLookUp, neededBlocks int) error {
 	entries := found.entries()
 	answered := found.blocks[:min(neededBlocks, len(found.texts))]
 	partition := found.Lane.Partition()
+	if r.unchecked&found.Lane.Set() != 0 && found.state.eraseVersion != r.dictionary.partitions[partition].eraseVersion {
+		r.missAll(found.Lane)
+	}
+	r.unchecked &^= found.Lane.Set()
+
 	var wanted []namemap.Entry
 	left := r.missing[partition][:0]
 	for _, i := range r.missing[partition] {
