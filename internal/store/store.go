@@ -17,6 +17,7 @@
 //	eraselog.go          reading the erase log; erasures.go, keeping its users out of buffered marks
 //	session.go           a series of scripts that a failover cannot split unseen
 //	storedpage.go        the forms of a page in Redis; fetch.go reads them, and rewrite.go replaces them
+//	summary.go           the union of a page over a month, and how a script tells that it is current
 //	inventory.go         every place in which some events may have users; keywalk.go visits them in batches
 //	lease.go             keeping other processes from a background task that one is working on
 //	script.go            the constants and Lua helpers that scripts share

@@ -1,5 +1,6 @@
 // Package compact keeps a namespace small and quick to read. It folds the journal into sheets (fold.go), packs
-// the pages of closed buckets (pack.go), prunes the registry, and deletes what is due but has no TTL (expiry.go).
+// the pages of closed buckets (pack.go), makes month summaries (summaries.go), prunes the registry, and deletes what
+// is due but has no TTL (expiry.go).
 //
 // No answer depends on any of this. Any process may do it, several may at once, and each may stop at any point.
 package compact

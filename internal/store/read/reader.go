@@ -14,6 +14,7 @@
 //   - results.go looks up and stores the cached results of a query.
 //   - pages.go gets pages from the cache or from Redis, one round trip at a time. ahead.go sends the next trip early.
 //   - plan.go turns a [Plan] into pages, and visits their users. unions.go is the short way for a warm answer.
+//     summaries.go reads a month's summary in place of its days.
 //   - lastseen.go finds users' newest buckets, in a cached result or else by search.go.
 package read
 
