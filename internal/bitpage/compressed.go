@@ -24,17 +24,20 @@ type Compressed struct {
 	groups []uint64
 }
 
+// Uncompressed keeps a bitmap as it is. That must not change afterwards.
+func Uncompressed(users *roaring.Bitmap) *Compressed { return &Compressed{bitmap: users} }
+
 // Compress returns the users in whichever form is smaller. It may keep the bitmap, which must not change afterwards.
 func Compress(users *roaring.Bitmap) *Compressed {
 	if users.IsEmpty() {
-		return &Compressed{bitmap: users}
+		return Uncompressed(users)
 	}
 	count, last := int(users.GetCardinality()), int(users.Maximum())
 	lowBits := uint(bits.Len(uint((last+1)/count)) - 1)
 	lowWords := count*int(lowBits)/64 + 2 // so that the word after any value's can be read and written
 	groupWords := (count+last>>lowBits)/64 + 1
 	if 8*int64(lowWords+groupWords) > ident.BitmapHeapBytes(users)*3/4 {
-		return &Compressed{bitmap: users}
+		return Uncompressed(users)
 	}
 
 	lows, groups := make([]uint64, lowWords), make([]uint64, groupWords)
@@ -58,7 +61,7 @@ func Compress(users *roaring.Bitmap) *Compressed {
 // leaves dense ones as they are, since decoding those would cost more than it saves.
 func CompressIfSparse(users *roaring.Bitmap) *Compressed {
 	if stats := users.Stats(); 2*stats.ArrayContainerValues < stats.Cardinality {
-		return &Compressed{bitmap: users}
+		return Uncompressed(users)
 	}
 	return Compress(users)
 }

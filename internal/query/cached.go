@@ -19,12 +19,22 @@ import (
 func OpenResults[T any](
 	ctx context.Context, r *Reading, name string, sources []store.Source, pages []bitpage.Page,
 ) (read.Results[T], error) {
-	hasPending := func(page bitpage.Page) bool {
+	return read.OpenResults[T](ctx, r.stored, name, sources, pages, r.hasPendingIn(sources))
+}
+
+// openCopies is [OpenResults] for results that are not much smaller than their pages.
+func openCopies[T any](
+	ctx context.Context, r *Reading, name string, sources []store.Source, pages []bitpage.Page,
+) (read.Results[T], error) {
+	return read.OpenCopies[T](ctx, r.stored, name, sources, pages, r.hasPendingIn(sources))
+}
+
+func (r *Reading) hasPendingIn(sources []store.Source) func(bitpage.Page) bool {
+	return func(page bitpage.Page) bool {
 		return slices.ContainsFunc(sources, func(source store.Source) bool {
 			return len(r.appendPending(nil, source, page)) > 0
 		})
 	}
-	return read.OpenResults[T](ctx, r.stored, name, sources, pages, hasPending)
 }
 
 // Sequence is the sources of a question that goes through steps in order. Nearly all new marks
@@ -81,14 +91,7 @@ func Accumulate[A Accumulator](
 		return err
 	}
 	defer results.Close()
-	var cached, others []bitpage.Page
-	for _, page := range pages {
-		if _, found := results.Get(page); found {
-			cached = append(cached, page)
-		} else {
-			others = append(others, page)
-		}
-	}
+	cached, others := results.Split(pages)
 	openSources := sequence.sources[sequence.closed:]
 	err = r.WalkWhole(ctx, openSources, cached, func(page bitpage.Page, open []*roaring.Bitmap) error {
 		past, _ := results.Get(page)

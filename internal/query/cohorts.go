@@ -2,12 +2,9 @@ package query
 
 import (
 	"context"
-	"slices"
-	"sync/atomic"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
-	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/store"
 )
 
@@ -56,10 +53,13 @@ type cohortTable struct {
 	// it has the members of each step, and its returns if they are another event.
 	sequence Sequence
 	cohorts  []CohortCounts
+	// isRunning is set if the last step has not ended.
+	isRunning bool
 }
 
 func (a *Attempt) newCohortTable(steps Steps, rules CohortRules) *cohortTable {
 	t := &cohortTable{rules: rules, cohorts: emptyCohorts(len(steps.Points))}
+	t.isRunning = steps.Span.End > a.Now.Unix()
 	members := steps.Sources(rules.Event)
 	returns := steps.Sources(rules.ReturnEvent)
 	var sources []store.Source
@@ -117,83 +117,6 @@ func (t *cohortTable) cohortsOf(users []*roaring.Bitmap, scratch *userTally) []C
 		scratch.tally(cohorts, members, returns)
 	}
 	return cohorts
-}
-
-// pageCohorts is one page's part of a retention table, as some query found it. It never changes.
-type pageCohorts struct {
-	cohorts []CohortCounts
-	open    []*roaring.Bitmap
-	// closedMarks shows whether a later query has read the same closed steps.
-	// A back-fill can reach the cache's pages before it reaches the cached result.
-	closedMarks uint64
-}
-
-func (t *cohortTable) byPageBytes() int64 {
-	const tablesAtOnce = 3
-	bytes := stepsByUserBytes + len(t.sequence.sources)*PageBytes + tablesAtOnce*t.cellsBytes()
-	return int64(bytes) + tallyBytes(len(t.cohorts))
-}
-
-func (t *cohortTable) cellsBytes() int { return 4 * len(t.cohorts) * len(t.cohorts) }
-
-// fillByPage needs every step of a page at once. The cache keeps each page's latest table,
-// which the next query corrects for the users who have come since.
-func (t *cohortTable) fillByPage(ctx context.Context, r *Reading) error {
-	pages := r.Pages(t.sequence.sources)
-	results, err := OpenResults[*atomic.Pointer[pageCohorts]](ctx, r, t.sequence.name, t.sequence.closedSpans(), pages)
-	if err != nil {
-		return err
-	}
-	defer results.Close()
-	var scratch userTally
-	return r.WalkWhole(ctx, t.sequence.sources, pages, func(page bitpage.Page, users []*roaring.Bitmap) error {
-		latest, found := results.Get(page)
-		if !found {
-			latest = new(atomic.Pointer[pageCohorts])
-		}
-		current := t.revised(latest.Load(), users, &scratch)
-		latest.Store(current)
-		bytes := t.cellsBytes() + t.perStep()*PageBytes
-		if !found && bytes < HeapBytes(users[:t.sequence.closed]...) { // or else the pages themselves take less room
-			results.Put(page, latest, bytes)
-		}
-		addCohorts(t.cohorts, current.cohorts, 1)
-		return nil
-	})
-}
-
-// revised returns the table of a page, from an earlier one if there is one and few users differ.
-// A table is a sum over users, so those few are taken out as they were and put in as they are.
-func (t *cohortTable) revised(earlier *pageCohorts, users []*roaring.Bitmap, scratch *userTally) *pageCohorts {
-	closed := users[:t.sequence.closed]
-	current := &pageCohorts{open: slices.Clone(users[t.sequence.closed:])}
-	for _, step := range closed {
-		current.closedMarks += step.GetCardinality()
-	}
-	if earlier == nil || earlier.closedMarks != current.closedMarks {
-		current.cohorts = t.cohortsOf(users, scratch)
-		return current
-	}
-
-	changed := roaring.New()
-	for i, step := range current.open {
-		changed.Or(roaring.Xor(step, earlier.open[i]))
-	}
-	if changed.IsEmpty() {
-		return earlier
-	}
-	areFew := 8*changed.GetCardinality()*uint64(len(closed)) < current.closedMarks
-	if !areFew {
-		current.cohorts = t.cohortsOf(users, scratch)
-		return current
-	}
-
-	closed = within(changed, closed)
-	current.cohorts = emptyCohorts(len(t.cohorts))
-	addCohorts(current.cohorts, earlier.cohorts, 1)
-	addCohorts(current.cohorts, t.cohortsOf(slices.Concat(closed, within(changed, earlier.open)), scratch), -1)
-	addCohorts(current.cohorts, t.cohortsOf(slices.Concat(closed, within(changed, current.open)), scratch), 1)
-	return current
 }
 
 func addCohorts(sum, cohorts []CohortCounts, sign int) {

@@ -50,11 +50,14 @@ type cachedLane struct {
 	credit int
 }
 
-// ShareOf lets names take up to half of a cache of so many bytes.
-func (c *NameCache) ShareOf(cacheBytes int64) {
+// Limit lets names take so many bytes of the process's cache, and gives up those that no longer fit.
+func (c *NameCache) Limit(bytes int64) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.share = cacheBytes / 2
+	c.share = bytes
+	c.mu.Unlock()
+	for partition := range c.lanes {
+		c.change(bitpage.PartitionLane(partition), func(*cachedLane) {})
+	}
 }
 
 // SharedBytes returns how much of that cache names have taken. It takes no lock.

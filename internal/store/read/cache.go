@@ -11,7 +11,7 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// cache keeps the most recently used pages and results within a number of bytes. It is safe for concurrent use.
+// cache keeps pages and results within a number of bytes. It is safe for concurrent use.
 //
 // An entry goes through these steps:
 //
@@ -24,7 +24,9 @@ type cache struct {
 	mu    sync.Mutex
 	pages *simplelru.LRU[store.Ref, *cacheEntry]
 	// Results are kept apart, since the long read that makes one would push the others out.
-	results *simplelru.LRU[resultKey, *resultGroup]
+	results *groupList
+	// copies is the results that are not much smaller than their pages.
+	copies *groupList
 	// dependents has the results that a change of each event may concern.
 	dependents map[string][]*resultGroup
 	// gaps counts, for each lane, the times that changes may have been missed. It is 0 until the lane is followed.
@@ -36,14 +38,21 @@ type cache struct {
 	// names takes a part of maxBytes.
 	names   *store.NameCache
 	sweptAt time.Time
+
+	// The rest is for cacheroom.go. now is the time of the latest query, and uses counts the uses of groups.
+	now  time.Time
+	uses uint64
+	// lastUses has the last use of some groups that have left the cache.
+	lastUses      *simplelru.LRU[resultKey, uint64]
+	namesAreShort bool
 }
 
 // cacheEntry is a page or a result in the cache. The cache's lock guards it.
 type cacheEntry struct {
 	content content
 	lane    bitpage.Lane
-	// isResult is set for a result, and not for a page.
-	isResult bool
+	// group is nil for a page.
+	group *resultGroup
 
 	// gaps is the lane's count when the entry was begun.
 	gaps        uint64
@@ -67,18 +76,20 @@ type eventPage struct {
 
 func (e *cacheEntry) weigh() int64 {
 	const pageBytes, resultBytes = 400, 200 // a result's key is its group's
-	if e.isResult {
+	if e.group != nil {
 		return resultBytes + e.content.bytes()
 	}
 	return pageBytes + e.content.bytes()
 }
 
 func newCache(maxBytes int64, names *store.NameCache) *cache {
-	names.ShareOf(maxBytes)
 	c := &cache{maxBytes: maxBytes, names: names, dependents: map[string][]*resultGroup{}}
 	// The only error is for a size below 1.
 	c.pages, _ = simplelru.NewLRU(math.MaxInt, func(_ store.Ref, e *cacheEntry) { c.release(e) })
 	c.results, _ = simplelru.NewLRU(math.MaxInt, func(_ resultKey, g *resultGroup) { c.releaseGroup(g) })
+	c.copies, _ = simplelru.NewLRU(math.MaxInt, func(_ resultKey, g *resultGroup) { c.releaseGroup(g) })
+	c.lastUses, _ = simplelru.NewLRU[resultKey, uint64](rememberedGroups, nil)
+	c.setNamesShort(false)
 	return c
 }
 
@@ -198,7 +209,7 @@ func (c *cache) apply(change datedChange) {
 			}
 		}
 	}
-	c.trim()
+	c.trim(nil)
 }
 
 // sweep drops, at most once a minute, the entries that have expired and the results that are outdated.
@@ -206,6 +217,7 @@ func (c *cache) apply(change datedChange) {
 func (c *cache) sweep(now time.Time) (swept bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.now = now
 	if now.Sub(c.sweptAt).Abs() < time.Minute {
 		return false
 	}
@@ -216,6 +228,7 @@ func (c *cache) sweep(now time.Time) (swept bool) {
 		}
 	}
 	c.sweepResults(now)
+	c.restoreNames()
 	return true
 }
 
@@ -268,7 +281,7 @@ func (c *cache) outdate(e *cacheEntry) {
 // reweigh charges an entry for its present size, and makes room for that.
 func (c *cache) reweigh(e *cacheEntry) {
 	c.charge(e, e.weigh()-e.charged)
-	c.trim()
+	c.trim(e)
 }
 
 func (c *cache) charge(e *cacheEntry, bytes int64) {
@@ -277,20 +290,8 @@ func (c *cache) charge(e *cacheEntry, bytes int64) {
 	}
 	e.charged += bytes
 	c.bytes += bytes
-	if e.isResult {
+	if e.group != nil {
 		c.resultBytes += bytes
-	}
-}
-
-// trim evicts entries until the rest fit. Pages push results out only down to three quarters of the cache.
-func (c *cache) trim() {
-	room := c.room()
-	for c.bytes > room {
-		if c.resultBytes > room/4*3 || c.pages.Len() == 0 {
-			c.evictResult()
-		} else {
-			c.pages.RemoveOldest()
-		}
 	}
 }
 

@@ -1,7 +1,6 @@
 package read
 
 import (
-	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -73,20 +72,6 @@ func TestAResultStaysWhileItIsAskedFor(t *testing.T) {
 	c.result(days, midday.Add(resultLife))
 	c.cache.sweep(midday.Add(2 * resultLife))
 	c.wantResult(days, 1)
-}
-
-func TestPagesPushResultsOutOnlyDownToThreeQuartersOfTheCache(t *testing.T) {
-	c := newCacheRig(t, 1<<20)
-	for n := range 8 {
-		c.loadResult(resultOf(calendar.Day, fmt.Sprint("e", n)), 1)
-	}
-	c.cache.maxBytes = c.cache.bytes
-	for n := range 20 {
-		c.loadPage(refOf(fmt.Sprint("e", n), calendar.Minute), 1)
-	}
-	if c.cache.results.Len() != 6 || c.cache.pages.Len() == 0 {
-		t.Errorf("%d of 8 results and %d pages are kept, want 6 and some", c.cache.results.Len(), c.cache.pages.Len())
-	}
 }
 
 func TestAQuerysResultOutlivesAChangeInAnotherEventsSpan(t *testing.T) {

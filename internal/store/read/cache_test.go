@@ -16,7 +16,7 @@ import (
 func checkAccounts(c *cache) error {
 	var bytes, resultBytes int64
 	entries := c.pages.Values()
-	for _, g := range c.results.Values() {
+	for _, g := range append(c.results.Values(), c.copies.Values()...) {
 		entries = append(entries, g.entries...)
 		bytes += g.weigh()
 		resultBytes += g.weigh()
@@ -26,7 +26,7 @@ func checkAccounts(c *cache) error {
 			return fmt.Errorf("an entry of %d bytes is charged %d", e.weigh(), e.charged)
 		}
 		bytes += e.charged
-		if e.isResult {
+		if e.group != nil {
 			resultBytes += e.charged
 		}
 	}

@@ -22,6 +22,8 @@ type resultSpec struct {
 	life time.Duration
 	// isLong is set if the result is worth following the journal for, even between queries.
 	isLong bool
+	// isCopy is set if the result is not much smaller than its pages, so that it gives way to the others.
+	isCopy bool
 }
 
 // resultKey names the results that differ only in their page.
@@ -31,11 +33,12 @@ type resultKey struct {
 	span  calendar.Span
 	// buckets is their number, which grows while the span reaches into the future.
 	buckets int
+	isCopy  bool
 }
 
 func (s *resultSpec) key() resultKey {
 	first := &s.sources[0]
-	return resultKey{name: s.name, event: first.Event, span: first.Span, buckets: len(first.Buckets)}
+	return resultKey{name: s.name, event: first.Event, span: first.Span, buckets: len(first.Buckets), isCopy: s.isCopy}
 }
 
 // anyPattern is the event under which the results of all patterns wait for changes.
@@ -61,6 +64,7 @@ type resultGroup struct {
 	dependencies []string
 	isLong       bool
 	expires      time.Time
+	use          groupUse
 	// pages is in ascending order, and entries has the result of each.
 	pages   []bitpage.Page
 	entries []*cacheEntry
@@ -112,12 +116,25 @@ func (c *cache) beginResult(spec resultSpec, result content, now time.Time) *cac
 		c.removeResult(g, i)
 	}
 	e := c.newEntry(spec.page.Lane, result, time.Time{})
-	e.isResult = true
+	e.group = g
 	e.isKept = true
 	g.pages = slices.Insert(g.pages, i, spec.page)
 	g.entries = slices.Insert(g.entries, i, e)
 	c.reweigh(e)
 	return e
+}
+
+// reviseResult calls set, which changes a result that has been filled, under the cache's lock.
+// It does nothing if the cache no longer has that result.
+func (c *cache) reviseResult(spec resultSpec, result content, set func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	key := spec.key()
+	g, _ := c.listOf(key).Peek(key)
+	if e := g.entryOf(spec.page); e != nil && e.content == result {
+		set()
+		c.reweigh(e)
+	}
 }
 
 // lanesOfLongResults returns the lanes that are worth following between queries.
@@ -136,10 +153,19 @@ func (c *cache) lanesOfLongResults() (lanes bitpage.LaneSet) {
 
 // The functions below need the lock to be held.
 
+func (c *cache) listOf(key resultKey) *groupList {
+	if key.isCopy {
+		return c.copies
+	}
+	return c.results
+}
+
 // useGroup returns the spec's group, or nil, and keeps it for longer.
 func (c *cache) useGroup(spec *resultSpec, now time.Time) *resultGroup {
-	g, found := c.results.Get(spec.key())
+	key := spec.key()
+	g, found := c.listOf(key).Get(key)
 	if found {
+		c.noteUse(g, now)
 		g.expires = now.Add(spec.life)
 	}
 	return g
@@ -156,7 +182,9 @@ func currentResult[C content](c *cache, g *resultGroup, page bitpage.Page) (resu
 func (c *cache) addGroup(spec *resultSpec, now time.Time) *resultGroup {
 	g := &resultGroup{key: spec.key(), dependencies: spec.dependencies(), isLong: spec.isLong, expires: now.Add(spec.life)}
 	c.removeSlidPast(g, now)
-	c.results.Add(g.key, g)
+	g.use.last, _ = c.lastUses.Peek(g.key)
+	c.noteUse(g, now)
+	c.listOf(g.key).Add(g.key, g)
 	for _, event := range g.dependencies {
 		c.dependents[event] = append(c.dependents[event], g)
 	}
@@ -188,27 +216,16 @@ func (c *cache) removeResult(g *resultGroup, i int) {
 	g.entries = slices.Delete(g.entries, i, i+1)
 }
 
-// evictResult gives up one page of the group that has gone unused for longest. It takes the last,
-// so that a group which is too large for the cache keeps the same part from one query to the next.
-func (c *cache) evictResult() {
-	_, g, _ := c.results.GetOldest()
-	if len(g.entries) <= 1 {
-		c.results.RemoveOldest()
-	} else {
-		c.removeResult(g, len(g.entries)-1)
-	}
-}
-
 // sweepResults drops the results that have expired or are outdated.
 func (c *cache) sweepResults(now time.Time) {
-	for _, g := range c.results.Values() {
+	for _, g := range slices.Concat(c.results.Values(), c.copies.Values()) {
 		for i := len(g.entries) - 1; i >= 0; i-- {
 			if !c.isFollowed(g.entries[i]) {
 				c.removeResult(g, i)
 			}
 		}
 		if g.expires.Before(now) || len(g.entries) == 0 {
-			c.results.Remove(g.key)
+			c.listOf(g.key).Remove(g.key)
 		}
 	}
 }
@@ -219,6 +236,7 @@ func (c *cache) releaseGroup(g *resultGroup) {
 		c.release(e)
 	}
 	g.pages, g.entries = nil, nil
+	c.lastUses.Add(g.key, g.use.last)
 	c.bytes -= g.weigh()
 	c.resultBytes -= g.weigh()
 	for _, event := range g.dependencies {

@@ -97,17 +97,19 @@ func (q *Query) hasCurrentRegistry(ctx context.Context) (bool, error) {
 // The zero value has nothing and keeps nothing.
 type Results[T any] struct {
 	query *Query
+	// spec lacks only the page.
+	spec  resultSpec
 	pages map[bitpage.Page]pageResult[T]
 }
 
-// pageResult is either a value that was found, or an entry to put one in.
+// pageResult is either a result that was found, with its value at that time, or an entry to put one in.
 type pageResult[T any] struct {
 	value T
 	found bool
 
 	entry  *cacheEntry
 	result *queryResult[T]
-	// masked is the lane's count when the entry was begun.
+	// masked is the lane's count when the results were opened.
 	masked int
 }
 
@@ -118,6 +120,20 @@ type pageResult[T any] struct {
 // Pages for which hasPending reports true are left out, since the cache knows nothing of pending marks.
 func OpenResults[T any](
 	ctx context.Context, q *Query, name string, sources []store.Source, pages []bitpage.Page, hasPending func(bitpage.Page) bool,
+) (Results[T], error) {
+	return openResults[T](ctx, q, name, false, sources, pages, hasPending)
+}
+
+// OpenCopies is [OpenResults] for results that are not much smaller than their pages. The cache gives those up first.
+func OpenCopies[T any](
+	ctx context.Context, q *Query, name string, sources []store.Source, pages []bitpage.Page, hasPending func(bitpage.Page) bool,
+) (Results[T], error) {
+	return openResults[T](ctx, q, name, true, sources, pages, hasPending)
+}
+
+func openResults[T any](
+	ctx context.Context, q *Query, name string, areCopies bool,
+	sources []store.Source, pages []bitpage.Page, hasPending func(bitpage.Page) bool,
 ) (Results[T], error) {
 	if len(sources) == 0 {
 		return Results[T]{}, nil
@@ -131,10 +147,13 @@ func OpenResults[T any](
 	if err := q.catchUp(ctx, lanes); err != nil {
 		return Results[T]{}, err
 	}
-	results := Results[T]{query: q, pages: make(map[bitpage.Page]pageResult[T], len(pages))}
+	spec := specOfQuery(name, bitpage.Page{}, sources)
+	spec.isCopy = areCopies
+	results := Results[T]{query: q, spec: spec, pages: make(map[bitpage.Page]pageResult[T], len(pages))}
 	for _, page := range pages {
 		if page.Lane < bitpage.Lanes && !hasPending(page) && !q.isErasingIn(page) {
-			results.pages[page] = openResult[T](q, specOfQuery(name, page, sources))
+			spec.page = page
+			results.pages[page] = openResult[T](q, spec)
 		}
 	}
 	return results, nil
@@ -146,13 +165,18 @@ func openResult[T any](q *Query, spec resultSpec) pageResult[T] {
 	if lane.HoldsNames() {
 		knownNames = q.dictionary.LatestVersions()[lane.Partition()].Count
 	}
-	var cached queryResult[T]
-	if useResult(q.reader.cache, &spec, q.now, func(result *queryResult[T]) { cached = *result }) {
+	opened := pageResult[T]{masked: q.lanes[lane].masked}
+	take := func(result *queryResult[T]) {
+		opened.result = result
+		opened.value = result.value
 		// A result of a later dictionary may count names that this query does not know.
-		return pageResult[T]{value: cached.value, found: cached.knownNames <= knownNames && q.isSynced(lane)}
+		opened.found = result.knownNames <= knownNames && q.isSynced(lane)
 	}
-	result := &queryResult[T]{sources: spec.sources, knownNames: knownNames}
-	return pageResult[T]{entry: q.beginResult(spec, result), result: result, masked: q.lanes[lane].masked}
+	if !useResult(q.reader.cache, &spec, q.now, take) {
+		opened.result = &queryResult[T]{sources: spec.sources, knownNames: knownNames}
+		opened.entry = q.beginResult(spec, opened.result)
+	}
+	return opened
 }
 
 // isErasingIn reports whether any user of the page is being erased.
@@ -171,17 +195,50 @@ func (r Results[T]) Get(page bitpage.Page) (value T, found bool) {
 	return value, false
 }
 
-// Put offers the cache a page's result, which takes so many bytes. The page must have been read since OpenResults.
-// A result is not kept if any users were hidden from the query meanwhile.
+// Split returns those of some pages that have a result, and the others.
+func (r Results[T]) Split(pages []bitpage.Page) (found, others []bitpage.Page) {
+	for _, page := range pages {
+		if r.pages[page].found {
+			found = append(found, page)
+		} else {
+			others = append(others, page)
+		}
+	}
+	return found, others
+}
+
+// Room returns how many bytes the cache has for all its pages and results.
+func (r Results[T]) Room() int64 {
+	if r.query == nil {
+		return 0
+	}
+	return r.query.reader.cache.room()
+}
+
+// Awaits reports whether the cache still waits for a page's result. It stops waiting when it has no room for more.
+func (r Results[T]) Awaits(page bitpage.Page) bool {
+	entry := r.pages[page].entry
+	return entry != nil && r.query.reader.cache.mayServe(entry)
+}
+
+// Put offers the cache a page's result, which takes so many bytes, in the place of any that was found. The page must
+// have been read since OpenResults. A result is not kept if any users were hidden from the query meanwhile.
 func (r Results[T]) Put(page bitpage.Page, value T, bytes int) {
 	opened := r.pages[page]
-	if opened.entry == nil || r.query.lanes[page.Lane].masked != opened.masked {
+	if (opened.entry == nil && !opened.found) || r.query.lanes[page.Lane].masked != opened.masked {
 		return
 	}
-	r.query.fillResult(opened.entry, func() {
+	set := func() {
 		opened.result.value = value
 		opened.result.size = int64(bytes)
-	})
+	}
+	if opened.found {
+		spec := r.spec
+		spec.page = page
+		r.query.reader.cache.reviseResult(spec, opened.result, set)
+	} else {
+		r.query.fillResult(opened.entry, set)
+	}
 }
 
 // Close lets other queries work out the results that were not put in.
