@@ -4,8 +4,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/buffer"
@@ -58,9 +61,11 @@ func (m month) backFill(event string, day int, ids ...string) {
 	rig.Write(m.t, m.Store, rig.Marks(event, dayOf(day), ids...))
 }
 
+// summarize runs the background task as if its next period had come.
 func (m month) summarize() {
 	m.t.Helper()
-	testkit.Must(m.t, m.Compactor.Summarize(m.t.Context()))
+	m.Server.Do("HDEL", m.Store.Keys.Meta(), "summary_lease")
+	testkit.Must(m.t, m.Compactor.SummarizeInTurn(m.t.Context()))
 }
 
 func (m month) summaryKey(event string) string {
@@ -106,4 +111,281 @@ func TestASummaryFollowsTheBackFillsOfItsDays(t *testing.T) {
 		m.summarize()
 		m.want("review", "2", "3")
 	})
+}
+
+func TestASummaryStandsForTheKeptAndClosedDaysAndGoesWithTheFirst(t *testing.T) {
+	t.Parallel()
+	m := newMonth(t, redistest.Real(t))
+	m.fill("review")
+	m.backFill("review", 1, append(regulars(1000), "1")...)
+	m.backFill("review", 13, append(regulars(1000), "13")...)
+	wantTTL := func(want time.Duration) {
+		t.Helper()
+		seconds, _ := m.Server.Do("TTL", m.summaryKey("review")).Int()
+		if ttl := time.Duration(seconds) * time.Second; (ttl - want - calendar.Grace).Abs() > 5*time.Second {
+			t.Errorf("the TTL is %v, want %v and the grace", ttl, want)
+		}
+	}
+	m.summarize()
+	m.want("review", "1")
+	wantTTL(12 * time.Hour)
+
+	m.Clock.Advance(oneDay)
+	m.summarize()
+	m.wantNone("review") // until yesterday is packed
+	testkit.Must(t, m.Compactor.Pack(t.Context()))
+	m.summarize()
+	m.want("review", "13")
+	wantTTL(12 * time.Hour)
+
+	testkit.Must(t, m.Admin.SetKeep(t.Context(), calendar.Keep{calendar.Day: 11 * oneDay}, true))
+	m.summarize()
+	wantTTL(12 * time.Hour)
+	testkit.Must(t, m.Admin.SetKeep(t.Context(), calendar.Keep{calendar.Day: 13 * oneDay}, false))
+	m.summarize()
+	wantTTL(12 * time.Hour) // that of the 1st, which is kept again though it is empty
+
+	m.Clock.Advance(9 * oneDay)
+	m.summarize()
+	m.wantNone("review")
+	m.wantListed()
+}
+
+func (m month) wantListed(events ...string) {
+	m.t.Helper()
+	var listed []string
+	for _, field := range m.Client.HKeys(m.t.Context(), m.Store.Keys.Summaries(rig.LowPage.Lane)).Val() {
+		if !strings.HasPrefix(field, "checked_") {
+			listed = append(listed, store.EventOfSummary(field))
+		}
+	}
+	if slices.Sort(listed); !slices.Equal(listed, events) {
+		m.t.Errorf("the list has %q, want %q", listed, events)
+	}
+}
+
+// calls returns how often Redis runs a command during some work, also inside scripts.
+func (m month) calls(command string, work func()) int {
+	m.Server.Do("CONFIG", "RESETSTAT")
+	work()
+	_, stats, _ := strings.Cut(m.Server.Do("INFO", "commandstats").String(), "cmdstat_"+command+":calls=")
+	var count int
+	_, _ = fmt.Sscanf(stats, "%d", &count) // it stays 0 for a command that was not run
+	return count
+}
+
+func TestASummaryThatSavesLittleIsNeitherStoredNorMadeAgain(t *testing.T) {
+	t.Parallel()
+	m := newMonth(t, redistest.Real(t))
+	for day := 1; day <= 12; day++ {
+		m.backFill("trial", day, regulars(3000*(day%3))...) // each user comes on four days
+	}
+	m.summarize()
+	m.wantNone("trial")
+	m.wantListed("trial")
+	const receiptReads = 4
+	if gets := m.calls("get", func() { testkit.Must(t, m.Compactor.Summarize(t.Context())) }); gets > receiptReads {
+		t.Errorf("a check has read %d values", gets)
+	}
+}
+
+func TestAPassChecksOnlyTheSummariesThatHaveNews(t *testing.T) {
+	t.Parallel()
+	m := newMonth(t, redistest.Real(t))
+	m.fill("review")
+	m.fill("login")
+	m.summarize()
+
+	recorder := redistest.Record(m.Client)
+	testkit.Must(t, m.Compactor.SummarizeInTurn(t.Context()))
+	if commands := recorder.Commands(); len(commands) != 1 {
+		t.Errorf("a process whose turn it is not has sent %q, want one script", commands)
+	}
+	recorder.Reset()
+	m.summarize()
+	if commands := recorder.Commands(); len(commands) != 3 {
+		t.Errorf("an idle pass has sent %q, want scripts for the lease, the meta and the lane", commands)
+	}
+
+	m.backFill("review", 13, regulars(1000)...)
+	if headers := m.calls("getrange", m.summarize); headers != 0 {
+		t.Errorf("after marks of today, a pass has read %d headers", headers)
+	}
+	m.backFill("review", 5, append(regulars(1000), "5")...)
+	m.Server.Do("DEL", m.summaryKey("login"))
+	m.summarize()
+	m.want("review", "5")
+	m.wantNone("login") // until all are checked
+
+	// Where the journal has been trimmed, any day may have changed.
+	m.backFill("review", 6, append(regulars(1000), "6")...)
+	m.Server.Do("DEL", m.Store.Keys.Journal(rig.LowPage.Lane))
+	m.backFill("review", 13, "13")
+	m.summarize()
+	m.want("review", "5", "6")
+	m.want("login")
+}
+
+func TestEventsThatShareTheirSheetsGetSummariesOfTheirOwn(t *testing.T) {
+	t.Parallel()
+	m := newMonth(t, redistest.Real(t))
+	var other string
+	for i := 0; other == "" || bitpage.SlotOf(other) != bitpage.SlotOf("review"); i++ {
+		other = fmt.Sprint("other", i)
+	}
+	m.fill("review")
+	m.fill(other)
+	m.backFill("review", 4, "1")
+	m.Fold()
+	m.summarize()
+	m.backFill(other, 4, "2")
+	m.Fold()
+	m.summarize()
+	m.want("review", "1")
+	m.want(other, "2")
+	if stale := m.calls("set", func() { testkit.Must(t, m.Compactor.Summarize(t.Context())) }); stale != 0 {
+		t.Errorf("%d summaries were stale after a change of their sheet", stale)
+	}
+}
+
+// beforeStoring calls do just before the next script that stores a summary.
+func (m month) beforeStoring(do func()) {
+	var once sync.Once
+	redistest.Intercept(m.Client).Set(func(commands []redis.Cmder, send func() error) error {
+		if redistest.Touches(commands, "RCP1") && redistest.Touches(commands, ":summary:") {
+			once.Do(do)
+		}
+		return send()
+	})
+}
+
+func TestASummaryIsNotStoredIfADayHasChangedSinceItWasRead(t *testing.T) {
+	t.Parallel()
+	server := redistest.Real(t)
+	m, other := newMonth(t, server), newMonth(t, server)
+	m.fill("review")
+	m.beforeStoring(func() { other.backFill("review", 5, append(regulars(1000), "5")...) })
+	m.summarize()
+	m.wantNone("review")
+	m.summarize()
+	m.want("review", "5")
+}
+
+func TestNoSummaryIsStoredDuringAnEraseOrADrop(t *testing.T) {
+	t.Parallel()
+	removals := map[string]func(m month){
+		"an erase": func(m month) { m.CutAt("clear", m.Eraser("1000")) },
+		"an erase from one event": func(m month) {
+			m.CutAt("clear", func() error { return m.Admin.Erase(t.Context(), "review", nil, "1000") })
+		},
+		"a drop": func(m month) { m.CutAt("delete", func() error { return m.Admin.Drop(t.Context(), "review") }) },
+	}
+	for name, begin := range removals {
+		t.Run(name, func(t *testing.T) {
+			server := redistest.Real(t)
+			m, other := newMonth(t, server), newMonth(t, server)
+			m.fill("review")
+			m.beforeStoring(func() { begin(other) }) // which has passed the summaries, and not changed a day yet
+			m.summarize()
+			m.wantNone("review")
+			m.summarize()
+			m.wantNone("review")
+		})
+	}
+}
+
+func TestAnEraseDeletesOnlyTheSummariesThatHaveTheUser(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, server *redistest.Server) {
+		m := newMonth(t, server)
+		m.fill("review")
+		m.fill("login")
+		m.backFill("review", 5, append(regulars(1000), "5", "6")...)
+		m.backFill("login", 5, append(regulars(1000), "6")...)
+		m.summarize()
+
+		testkit.Must(t, m.Eraser("5")())
+		m.wantNone("review")
+		m.want("login", "6")
+		m.summarize()
+		m.want("review", "6")
+
+		testkit.Must(t, m.Admin.Erase(t.Context(), "login", nil, "6"))
+		m.want("review", "6")
+		m.wantNone("login")
+		testkit.Must(t, m.Admin.Drop(t.Context(), "review"))
+		m.wantNone("review")
+		m.wantListed()
+	})
+}
+
+// hideList has some work pass over the summaries, as a process of release 9ae9297 does.
+func (m month) hideList(work func()) {
+	list := m.Store.Keys.Summaries(rig.LowPage.Lane)
+	m.Server.Do("RENAME", list, "hidden")
+	work()
+	m.Server.Do("RENAME", "hidden", list)
+}
+
+func TestAPassDuringAnEraseThatKnowsNoSummariesLooksAgainAfterwards(t *testing.T) {
+	t.Parallel()
+	m := newMonth(t, redistest.Real(t))
+	m.fill("review")
+	m.backFill("review", 5, append(regulars(1000), "5")...)
+	m.summarize()
+	m.hideList(func() { m.CutAt("clear", m.Eraser("5")) })
+	m.summarize()
+	m.want("review", "5") // as its days do
+	m.hideList(func() { testkit.Must(t, m.Admin.FinishErasing(t.Context())) })
+	m.summarize()
+	m.want("review")
+}
+
+func TestAFailoverDuringAPassBringsNoErasedUserBack(t *testing.T) {
+	t.Parallel()
+	m := newMonth(t, redistest.Real(t))
+	m.fill("review")
+	m.summarize()
+	m.hideList(func() { testkit.Must(t, m.Admin.Drop(t.Context(), "review")) })
+	m.Before("noteChecked", m.LagReplica())
+	m.summarize()
+	m.want("review")
+	m.summarize()
+	m.wantNone("review")
+}
+
+func TestALostOrSpoiltListIsMadeAgain(t *testing.T) {
+	t.Parallel()
+	m := newMonth(t, redistest.Real(t))
+	m.fill("review")
+	m.backFill("review", 5, append(regulars(1000), "5")...)
+	m.summarize()
+	list := m.Store.Keys.Summaries(rig.LowPage.Lane)
+	m.Server.Do("DEL", list)
+	testkit.Must(t, m.Eraser("5")())
+	m.Server.Do("SET", list, "something else")
+	m.summarize()
+	m.want("review")
+	m.wantListed("review")
+}
+
+func TestSummariesWaitWhileRedisIsShortOfMemoryAndMayBeEvicted(t *testing.T) {
+	t.Parallel()
+	server := redistest.Real(t, "--maxmemory-policy", "volatile-lru", "--maxmemory", "1gb")
+	m := newMonth(t, server)
+	m.fill("review")
+	if !m.Store.NoTTL() {
+		t.Fatal("days have TTLs")
+	}
+	server.Do("CONFIG", "SET", "maxmemory", server.UsedMemory()*5/4)
+	short := newMonth(t, server)
+	testkit.Must(t, short.Store.WatchServers(t.Context()))
+	short.summarize()
+	m.wantNone("review")
+
+	server.Do("CONFIG", "SET", "maxmemory", "1gb")
+	m.summarize()
+	m.want("review")
+	if ttl, _ := server.Do("TTL", m.summaryKey("review")).Int(); ttl <= 0 {
+		t.Errorf("the summary's TTL is %d, want one so that it can make room", ttl)
+	}
 }

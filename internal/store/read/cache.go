@@ -29,6 +29,8 @@ type cache struct {
 	copies *groupList
 	// dependents has the results that a change of each event may concern.
 	dependents map[string][]*resultGroup
+	// summaryDays has at least the days of the summaries among pages.
+	summaryDays summaryDays
 	// gaps counts, for each lane, the times that changes may have been missed. It is 0 until the lane is followed.
 	gaps [bitpage.Lanes]uint64
 
@@ -125,6 +127,7 @@ func (c *cache) beginPage(ref store.Ref, users pageContent, keep bool, expires t
 	if keep {
 		c.pages.Remove(ref)
 		c.pages.Add(ref, e)
+		c.summaryDays.add(ref)
 		e.isKept = true
 		c.reweigh(e)
 	}
@@ -202,6 +205,7 @@ func (c *cache) apply(change datedChange) {
 			c.applyTo(e, change)
 		}
 	}
+	c.applyToSummaries(change)
 	for _, event := range [...]string{change.Event, anyPattern} {
 		for _, g := range c.dependents[event] {
 			if e := g.entryOf(change.Page); e != nil {
@@ -222,9 +226,12 @@ func (c *cache) sweep(now time.Time) (swept bool) {
 		return false
 	}
 	c.sweptAt = now
+	c.summaryDays = summaryDays{}
 	for _, ref := range c.pages.Keys() {
 		if e, _ := c.pages.Peek(ref); e.expires.Before(now) {
 			c.pages.Remove(ref)
+		} else {
+			c.summaryDays.add(ref)
 		}
 	}
 	c.sweepResults(now)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/store"
 )
@@ -69,6 +70,9 @@ type planRun struct {
 	// sheets and lists are kept for their capacity.
 	sheets []bitpage.Sheet
 	lists  []bitpage.Offsets
+	// closedMonths is nil until a visit may have use for a summary. wholeMonths is kept for its capacity.
+	closedMonths []calendar.Days
+	wholeMonths  []wholeMonth
 }
 
 // queuedVisit gathers one source's users in one page.
@@ -168,6 +172,7 @@ func (r *planRun) newVisit(page bitpage.Page, index int) queuedVisit {
 
 	before := len(r.refs)
 	r.refs = r.appendRefs(r.refs, source, page)
+	r.refs = r.refs[:before+len(r.withSummaries(r.refs[before:], source))]
 	looksInside := func(ref store.Ref) bool { return q.looksInside(ref, r.plan.Only) }
 	if worthCaching && !slices.ContainsFunc(r.refs[before:], looksInside) {
 		visit.entry = r.beginCached(&visit)
@@ -266,6 +271,7 @@ func (r *planRun) drain(ctx context.Context) error {
 		if err := queue.next(ctx, r.deliver); err != nil {
 			return err
 		}
+		r.replaceLackingSummaries(&queue)
 	}
 	r.refs = r.refs[:0]
 	return nil
