@@ -140,7 +140,11 @@ func (a *asking) callsInRound() int {
 	if a.when.oneCall {
 		return 1
 	}
-	calls := min(a.question.calls, a.history.profiles/200) // which keeps a run at a small scale short
+	calls := a.question.calls
+	if a.when.maxAge > 0 {
+		calls *= 10 // or a turn would be so short that one interruption decided it
+	}
+	calls = min(calls, a.history.profiles/200) // which keeps a run at a small scale short
 	if a.when.newForRow && a.question.tenants > 0 {
 		calls = min(calls, a.history.tenants/(a.history.rounds+1)) // so that no tenant comes twice
 	}
