@@ -22,17 +22,24 @@ type Sighting struct {
 type Sightings struct {
 	// Seen has an entry, by ID, for each user who was active in the window.
 	Seen map[string]Sighting `json:"last_seen"`
+	// AsOf is the time of the answer, as in [Count].
+	AsOf time.Time `json:"as_of,omitzero"`
 	Coverage
 }
 
 // LastSeen returns when each of the users, one or thousands, was last active
 // within the window. The zero Window is all that is kept.
 func (e *Event) LastSeen(ctx context.Context, window Window, ids []string) (Sightings, error) {
+	return e.LastSeenCached(ctx, window, ids, 0)
+}
+
+// LastSeenCached is [Event.LastSeen], but may answer as of up to maxAge ago, as [Event.CountCached] does.
+func (e *Event) LastSeenCached(ctx context.Context, window Window, ids []string, maxAge time.Duration) (Sightings, error) {
 	return ask(e.agg, func() (Sightings, error) {
 		if err := checkIDs(ids); err != nil {
 			return Sightings{}, err
 		}
-		return query.Run(ctx, e.agg.engine, func(attempt *query.Attempt) (Sightings, error) {
+		return query.RunWithin(ctx, e.agg.engine, maxAge, func(attempt *query.Attempt) (Sightings, error) {
 			return readLastSeen(ctx, attempt, e.term(window), ids)
 		})
 	})
@@ -41,6 +48,11 @@ func (e *Event) LastSeen(ctx context.Context, window Window, ids []string) (Sigh
 // LastSeen is [Event.LastSeen] for the default event.
 func (a *Aggregator) LastSeen(ctx context.Context, window Window, ids []string) (Sightings, error) {
 	return a.active.LastSeen(ctx, window, ids)
+}
+
+// LastSeenCached is [Event.LastSeenCached] for the default event.
+func (a *Aggregator) LastSeenCached(ctx context.Context, window Window, ids []string, maxAge time.Duration) (Sightings, error) {
+	return a.active.LastSeenCached(ctx, window, ids, maxAge)
 }
 
 func readLastSeen(ctx context.Context, attempt *query.Attempt, term query.Term, ids []string) (Sightings, error) {
@@ -62,5 +74,5 @@ func readLastSeen(ctx context.Context, attempt *query.Attempt, term query.Term, 
 		return Sightings{}, err
 	}
 	coverage, err := reading.Coverage(ctx, source.Span)
-	return Sightings{Seen: seen, Coverage: coverageOf(coverage)}, err
+	return Sightings{Seen: seen, AsOf: attempt.AsOf(), Coverage: coverageOf(coverage)}, err
 }

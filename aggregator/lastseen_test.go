@@ -126,6 +126,7 @@ func lapsedUsers(t *testing.T, options ...aggregator.Option) (ns *rig.Namespace,
 		ns.Mark(writer, "review", time.Duration(ago)*day, rig.Crowd(100)...)
 	}
 	ns.Deliver(writer, "review", 40*day, "1")
+	writer.Kill() // so that its tasks do not count as the asker's
 	asker = ns.Start(options...)
 	testkit.Get(asker.Settings(ctx))(t)
 	return ns, asker, redistest.Record(asker.Client)
@@ -170,25 +171,27 @@ func TestCachedSightingsHaveWhatAFastClockHasWritten(t *testing.T) {
 	wantSightings(t, ns, asker, "review", aggregator.Window{}, []string{"2"})
 }
 
-func TestCachedSightingsLoseTheDaysThatARetentionHasDiscarded(t *testing.T) {
+func TestLastSeenWithAMaximumAgeNeedsNoRedisOnceItIsCached(t *testing.T) {
 	t.Parallel()
-	ns, asker, trips := lapsedUsers(t)
-	ns.Deliver(ns.Start(), "review", 45*day, "2")
-	ids := []string{"1", "2"}
-	askUntilCached(t, ns, asker, trips, "review", ids)
-	for range 16 {
-		ns.Advance(50 * time.Minute)
-		wantSightings(t, ns, asker, "review", aggregator.Window{}, ids)
+	ns, asker, _ := lapsedUsers(t)
+	ids := []string{"1", "2", "100", "ann"}
+	ask := func() aggregator.Sightings {
+		return testkit.Get(asker.In("review").LastSeenCached(ctx, aggregator.Window{}, ids, time.Hour))(t)
 	}
-	expired := "*:d" + rig.Noon.Add(-45*day).Format("20060102") + ":*"
-	ns.Fold()
-	if keys := ns.Keys(expired); len(keys) > 0 { // as Redis would have by now, if it went by the test's clock
-		testkit.Must(t, ns.Client.Del(ctx, keys...).Err())
+	for range 5 {
+		ask()
 	}
-	ns.Model.Erase("", "2")
+	asOf := ns.Now()
+	ns.Advance(time.Minute)
+	ns.Deliver(asker, "review", 0, "2")
+	ns.Mark(asker, "review", 0, "ann")
+	want := testkit.Get(asker.In("review").LastSeen(ctx, aggregator.Window{}, ids))(t)
 
-	testkit.Get(asker.SetKeep(ctx, aggregator.Keep{Days: 50 * day}, false))(t)
-	wantSightings(t, ns, asker, "review", aggregator.Window{}, ids)
+	asker.Hook.CutAll()
+	got := ask()
+	if len(got.Seen) != len(ids) || !maps.Equal(got.Seen, want.Seen) || got.AsOf.Before(asOf) || got.AsOf.After(ns.Now()) {
+		t.Errorf("got %v as of %v, want %v", got.Seen, got.AsOf, want.Seen)
+	}
 }
 
 func TestSightingsThatDoNotFitTheCacheAreNotReadAgainAndAgain(t *testing.T) {
@@ -198,6 +201,7 @@ func TestSightingsThatDoNotFitTheCacheAreNotReadAgainAndAgain(t *testing.T) {
 	for ago := range 8 {
 		ns.Deliver(writer, "review", time.Duration(ago)*day, testkit.Spaced(1000+ago, 16, 5000)...)
 	}
+	writer.Kill()
 	sent := func() int64 {
 		return testkit.Get(strconv.ParseInt(ns.Redis.(*redistest.Server).Info("total_net_output_bytes"), 10, 64))(t)
 	}

@@ -77,6 +77,9 @@ func TestLastSeen(t *testing.T) {
 	if r := s.expect(200, "POST /v1/last-seen", `{"ids":[1]}`); r.LastSeen["1"] == nil {
 		t.Errorf("without a window = %s, want all that is kept", r.text)
 	}
+	if r := s.expect(200, "POST /v1/last-seen?max_age=1m", `{"ids":[1]}`); r.LastSeen["1"] == nil || r.AsOf == "" {
+		t.Errorf("with max_age = %s, want a sighting and as_of", r.text)
+	}
 }
 
 func TestRetention(t *testing.T) {

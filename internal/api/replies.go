@@ -29,11 +29,12 @@ func FormatTime(t time.Time) string { return t.Format(time.RFC3339) }
 // Sightings answers POST /v1/last-seen. Unlike the aggregator's, it has a nil for each user who was not seen.
 type Sightings struct {
 	LastSeen map[string]*aggregator.Sighting `json:"last_seen"`
+	AsOf     time.Time                       `json:"as_of,omitzero"`
 	aggregator.Coverage
 }
 
 func sightingsOf(ids []string, found aggregator.Sightings) Sightings {
-	reply := Sightings{LastSeen: make(map[string]*aggregator.Sighting, len(ids)), Coverage: found.Coverage}
+	reply := Sightings{LastSeen: make(map[string]*aggregator.Sighting, len(ids)), AsOf: found.AsOf, Coverage: found.Coverage}
 	for _, id := range ids {
 		reply.LastSeen[id] = nil
 	}

@@ -152,11 +152,12 @@ var Routes = []Route{
 
 	{
 		ID: "lastSeen", Method: http.MethodPost, Path: "/v1/last-seen", Scope: ReadScope,
-		Params:     EventWindowAnd(),
+		Params:     EventWindowAnd(maxAgeParam),
 		TakesUsers: true,
 		Query: Returning[Sightings]{
 			Ask: func(ctx context.Context, r Request) (Sightings, error) {
-				found, err := r.Event.LastSeen(ctx, r.Window, r.IDs)
+				found, err := r.Event.LastSeenCached(ctx, r.Window, r.IDs, r.MaxAge)
+				found.AsOf = r.asOf(found.AsOf, found.Coverage)
 				return sightingsOf(r.IDs, found), err
 			},
 		},
@@ -165,6 +166,7 @@ var Routes = []Route{
 			Summary: "Ask when given users were last active. The default window is all that is kept.",
 			Reply:   "A sighting, or null, for each user.",
 			Result: map[string]Schema{
+				"Sightings":          {Description: "as_of comes with max_age."},
 				"Sighting":           {Description: "The start of the newest minute, hour or day that holds the user."},
 				"Sighting.precision": oneOf("minute", "hour", "day"),
 			},

@@ -36,6 +36,9 @@ func TestSeen(t *testing.T) {
 	), "seen", "用户", "6", "5")
 	expectOutput(t, `{"last_seen":{"5":{"at":"2026-03-09T12:00:00Z","precision":"hour"},"用户":null},"from":"2026-03-09T00:00:00Z","to":"2026-03-10T00:00:00Z"}`+"\n",
 		"seen", "用户", "5", "--period", "yesterday", "--json")
+	if stdout, _, _ := run(t, "seen", "5", "--max-age", "1m", "--json"); !strings.Contains(stdout, `"precision":"hour"}},"as_of":"2026-03-10T`) {
+		t.Errorf("with --max-age, seen printed %s", stdout)
+	}
 
 	args := []string{"seen", "--csv", "--period", "yesterday"}
 	for id := range lastSeenBatch {

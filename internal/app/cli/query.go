@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -13,11 +14,12 @@ import (
 
 // queryCommands returns the commands that the route table names.
 func queryCommands() []command {
+	seen := api.Routes[slices.IndexFunc(api.Routes, func(r api.Route) bool { return r.Command.Name == "seen" })]
 	// These make more than one request, so each has code of its own.
 	special := map[string]any{
 		"watch":   &watchCommand{},
 		"list":    &listCommand{Scope: flagsFor(api.EventWindowAnd())},
-		"seen":    &seenCommand{Scope: flagsFor(api.EventWindowAnd())},
+		"seen":    &seenCommand{Scope: flagsFor(seen.Params)},
 		"segment": &segmentCommand{},
 	}
 	var commands []command

@@ -50,6 +50,9 @@ func (c client) lastSeen(ctx context.Context, query api.Params, ids []string) (a
 				"check that --server is a rollcall server", len(batch))
 		}
 		maps.Copy(whole.LastSeen, reply.LastSeen)
+		if whole.AsOf.IsZero() || reply.AsOf.Before(whole.AsOf) {
+			whole.AsOf = reply.AsOf
+		}
 		whole.From = reply.From
 		whole.To = reply.To
 		whole.Warnings = mergeWarnings(whole.Warnings, reply.Warnings)

@@ -82,16 +82,20 @@ func (r *lastSeenRun) use(page bitpage.Page, do func(*lastSeenResult)) (found bo
 
 // askCache sets what was found for each user of a page. It first reads more into the page's result, if that is due.
 func (r *lastSeenRun) askCache(ctx context.Context, page bitpage.Page) error {
-	var isAnswered bool
+	var isAnswered, isDue bool
 	var update *lastSeenUpdate
 	if !r.query.isErasingIn(page) {
 		r.use(page, func(result *lastSeenResult) {
 			isAnswered = len(result.unread) == 0
 			isComplete := isAnswered && r.answerFrom(result, page)
-			if !isAnswered || (!isComplete && result.credit > 0 && result.from > r.source.Start) {
+			isDue = !isAnswered || (!isComplete && result.credit > 0 && result.from > r.source.Start)
+			if isDue && !r.query.isReused {
 				update = result.beginUpdate()
 			}
 		})
+	}
+	if isDue && r.query.isReused {
+		return ErrNotCached
 	}
 	if update != nil {
 		var err error

@@ -30,7 +30,8 @@ func (s sighter) begin() *read.Query {
 }
 
 func (s sighter) ask(q *read.Query, now time.Time, users ...bitpage.Bit) []read.Recency {
-	cover := testkit.Get(rig.Week.Resolve(calendar.Period("all"), now))(s.t)
+	cal := testkit.Get(s.Store.Calendar(s.t.Context()))(s.t)
+	cover := testkit.Get(cal.Resolve(calendar.Period("all"), now))(s.t)
 	return testkit.Get(q.LastSeen(s.t.Context(), store.Source{Event: "review", Cover: cover}, now, users))(s.t)
 }
 
@@ -63,9 +64,10 @@ func eachSighter(t *testing.T, test func(t *testing.T, s sighter)) {
 
 func TestSightingsThatAFailoverHasUndoneAreNotKept(t *testing.T) {
 	eachSighter(t, func(t *testing.T, s sighter) {
+		s.Mark("review", rig.Crowd(5000)...) // so that the registry has the page's own keys already
 		q := s.begin()
 		failOver := s.LagReplica()
-		rig.Write(t, s.Store, rig.Marks("review", rig.Noon, rig.Crowd(100)...))
+		s.Mark("review", rig.Crowd(100)...)
 		s.ask(q, rig.Noon, bitpage.SmallBit(100))
 		failOver()
 		s.want(rig.Noon, bitpage.SmallBit(100), 0)
@@ -104,6 +106,21 @@ func TestSightingsAreNotUsedForAnEarlierTimeThanTheyWereReadAt(t *testing.T) {
 	})
 }
 
+func TestSightingsThatWereReadDuringARaiseOfTheRetentionAreNotUsedAfterIt(t *testing.T) {
+	eachSighter(t, func(t *testing.T, s sighter) {
+		raise := func() error { return s.Admin.SetKeep(t.Context(), calendar.Keep{4 * time.Hour}, false) }
+		s.CutAt("lengthen", raise)
+		s.earnCredit(rig.LowPage)
+		later := rig.Noon.Add(121 * time.Minute)
+		s.want(later, bitpage.SmallBit(3), read.RecencyOf(rig.Noon.Unix(), calendar.Hour))
+		s.Before("lengthen", func() {
+			// The new retention is published by then, and the lanes are yet to be told.
+			s.Before("copyRevision", func() { s.want(later, bitpage.SmallBit(3), atNoon) })
+		})
+		testkit.Must(t, raise())
+	})
+}
+
 func TestSightingsHideAUserWhoseEraseHasBegun(t *testing.T) {
 	eachSighter(t, func(t *testing.T, s sighter) {
 		s.want(rig.Noon, bitpage.SmallBit(3), atNoon)
@@ -114,14 +131,16 @@ func TestSightingsHideAUserWhoseEraseHasBegun(t *testing.T) {
 
 func TestSightingsThatWaitToBeConfirmedAreNotReplaced(t *testing.T) {
 	eachSighter(t, func(t *testing.T, s sighter) {
+		rig.Write(t, s.Store, rig.Marks("review", rig.Noon.AddDate(0, 0, -6), "5")) // a day that a search would have to ask for
 		first, second := s.begin(), s.begin()
 		s.Mark("review", "4")
-		s.ask(first, rig.Noon, bitpage.SmallBit(1)) // it reads ahead of the follower
-		s.ask(second, rig.Noon, bitpage.SmallBit(1))
+		nobody := bitpage.SmallBit(2)
+		s.ask(first, rig.Noon, nobody) // it reads ahead of the follower
+		s.ask(second, rig.Noon, nobody)
 
 		q := s.begin()
 		trips := redistest.Record(s.Client)
-		s.ask(q, rig.Noon, bitpage.SmallBit(1))
+		s.ask(q, rig.Noon, nobody)
 		if trips.RoundTrips() > 0 {
 			t.Errorf("last seen took %d round trips, want none", trips.RoundTrips())
 		}
