@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/cespare/xxhash/v2"
+
+	"github.com/rollcall/rollcall/internal/ident"
 )
 
 const (
@@ -65,27 +67,47 @@ func isSheetBody(body string) bool {
 
 // entry takes one entry of a sheet, and does not check its users.
 func (s *Scanner) entry() (shared uint64, rest string, users Offsets) {
+	// Most entries have one byte for each of their three numbers, and finding an event passes over dozens.
+	const oneByte = 0x80
+	if text := s.Rest; len(text) > 2 && text[0]|text[1] < oneByte {
+		countAt := 2 + int(text[1])
+		if countAt < len(text) && text[countAt] < oneByte {
+			if end := countAt + 1 + OffsetBytes*int(text[countAt]); end <= len(text) {
+				s.Rest = text[end:]
+				return uint64(text[0]), text[2:countAt], Offsets(text[countAt+1 : end])
+			}
+		}
+	}
 	return s.Number(), s.Text(1), Offsets(s.Text(OffsetBytes))
 }
 
 // AppendUsers appends the entries of an event, or of a pattern's events. They share the sheet's memory.
 func (s Sheet) AppendUsers(lists []Offsets, selector string) []Offsets {
 	prefix, isPattern := strings.CutSuffix(selector, "*")
-	for part, entries := range [...]string{s.body, s.added} {
-		// matched is how many bytes of the prefix the last name began with, which saves putting names together.
-		matched := 0
-		for in := (Scanner{Rest: entries}); in.Rest != ""; {
-			shared, rest, users := in.entry()
-			if int(shared) <= matched {
-				matched = int(shared) + sharedBytes(rest, prefix[shared:])
+	// matched is how many bytes of the prefix the last name began with, which saves putting names together.
+	matched := 0
+	for in := (Scanner{Rest: s.body}); in.Rest != ""; {
+		shared, rest, users := in.entry()
+		if int(shared) <= matched {
+			same := sharedBytes(rest, prefix[shared:])
+			matched = int(shared) + same
+			if matched < len(prefix) && same < len(rest) && rest[same] > prefix[matched] {
+				break // this name comes after the prefix, and so do the others
 			}
-			if matched < len(prefix) || (!isPattern && int(shared)+len(rest) > len(prefix)) {
-				continue
-			}
+		}
+		if matched < len(prefix) {
+			continue
+		}
+		if isPattern || int(shared)+len(rest) == len(prefix) {
 			lists = append(lists, users)
-			if !isPattern && part == 0 { // the body has an event once
-				break
-			}
+		}
+		if !isPattern {
+			break
+		}
+	}
+	for in := (Scanner{Rest: s.added}); in.Rest != ""; {
+		if _, event, users := in.entry(); ident.Selects(selector, event) {
+			lists = append(lists, users)
 		}
 	}
 	return lists
