@@ -221,7 +221,10 @@ func (e *Engine) keepLooking(ctx context.Context, period time.Duration) {
 		if time.Since(lastAsked) > idleAfter && e.replica.stopIfIdle() {
 			return
 		}
-		_, _ = e.replica.looks.do(ctx, struct{}{}, e.lookAgain) // callers meet the error once the latest is too old
+		// Callers meet a look's error once the latest is too old.
+		if _, err := e.replica.looks.do(ctx, struct{}{}, e.lookAgain); err == nil {
+			_ = e.reader.FetchUpcoming(ctx) // or else the next minute's first query does
+		}
 	}
 }
 

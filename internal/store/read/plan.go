@@ -177,6 +177,7 @@ func (r *planRun) newVisit(page bitpage.Page, index int) queuedVisit {
 	if worthCaching && !slices.ContainsFunc(r.refs[before:], looksInside) {
 		visit.entry = r.beginCached(&visit)
 	}
+	q.noteUpcoming(r.refs[before:])
 	// This comes after the entry is begun, so that every change is in the sheets or reaches the entry.
 	var missing []store.Ref
 	r.sheets, missing = q.reader.cache.takeSheets(r.sheets[:0], r.refs[before:])

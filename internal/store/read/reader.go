@@ -13,6 +13,7 @@
 //     reuse.go lets a query go by an earlier one's look at Redis.
 //   - results.go looks up and stores the cached results of a query.
 //   - pages.go gets pages from the cache or from Redis, one round trip at a time. ahead.go sends the next trip early.
+//     upcoming.go fetches the next minute's pages before it begins.
 //   - plan.go turns a [Plan] into pages, and visits their users. unions.go is the short way for a warm answer.
 //     summaries.go reads a month's summary in place of its days.
 //   - lastseen.go finds users' newest buckets, in a cached result or else by search.go.
@@ -32,6 +33,7 @@ type Reader struct {
 	cache     *cache
 	journals  *journalReader
 	followers [bitpage.Lanes]*follower
+	upcoming  upcomingPages
 }
 
 // New does no I/O.
