@@ -75,13 +75,16 @@ func (t *Trip) Add(page *StoredPage) bool {
 	if len(t.pages) == PagesPerTrip || (bytes > t.room && len(t.pages) > 0) {
 		return false
 	}
+	if page.IsHalfRead() && !page.IsUnderWay() && !t.IsEmpty() && t.pages[0].IsUnderWay() {
+		return false // it would be a third pipeline beside this trip's and the next one's
+	}
 	t.pages = append(t.pages, page)
 	t.room -= bytes
 	t.SizedBytes += page.Size
 	if page.Size == 0 {
 		t.UnsizedBytes += maxPageBytes
 	}
-	t.UnsizedBytes = max(0, min(t.UnsizedBytes, t.room))
+	t.UnsizedBytes = max(0, min(t.UnsizedBytes, t.room-t.room/16)) // a long prefix makes the keys take more
 	return true
 }
 
@@ -151,7 +154,7 @@ func (s *Store) Fetch(ctx context.Context, trip *Trip, dictionary *Dictionary) {
 	for _, page := range trip.pages {
 		page.Unread = true
 		switch {
-		case page.awaitGet != nil:
+		case page.IsUnderWay():
 			underWay = append(underWay, page)
 		case page.IsHalfRead():
 			halfRead = append(halfRead, page)
@@ -194,7 +197,7 @@ func (s *Store) GetAhead(ctx context.Context, pages []*StoredPage) {
 	var results []redisrun.Result
 	var trip sync.WaitGroup
 	for _, page := range pages {
-		if page.awaitGet == nil {
+		if !page.IsUnderWay() {
 			n := len(calls)
 			calls = append(calls, s.getCall(page))
 			page.awaitGet = func() redisrun.Result {

@@ -106,6 +106,9 @@ func lookFor(users *roaring.Bitmap, kind byte) Want {
 // missing. The next fetch of this same StoredPage is then a GET.
 func (p *StoredPage) IsHalfRead() bool { return p.awaited != "" }
 
+// IsUnderWay reports whether [Store.GetAhead] has sent the GET of a page that is half read.
+func (p *StoredPage) IsUnderWay() bool { return p.awaitGet != nil }
+
 // takeScriptReply takes in the two items of lua/read.lua's reply that are about the page.
 func (p *StoredPage) takeScriptReply(s *Store, packedItem, plainItem any) {
 	const noRoom, noSummary = -1, -3

@@ -6,18 +6,19 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// newTrip returns the next round trip. While more values are awaited than one trip takes, it is half a trip, and
+// newTrip returns the next round trip. Once more values are awaited than one trip takes, each is half a trip, and
 // aheadBytes is the other half. That travels while the query decodes and visits the first.
 func (queue *pageQueue) newTrip() (trip *store.Trip, aheadBytes int) {
 	s := queue.query.store
-	awaitedBytes := 0
+	awaitedBytes, isUnderWay := 0, false
 	for _, hint := range queue.hints {
 		if hint.halfRead != nil {
 			awaitedBytes += hint.halfRead.stored.Size
+			isUnderWay = isUnderWay || hint.halfRead.stored.IsUnderWay()
 		}
 	}
 	trip = s.NewTrip()
-	if awaitedBytes > s.Redis.TripBytes() {
+	if isUnderWay || awaitedBytes > s.Redis.TripBytes() {
 		aheadBytes = trip.SetHalfAside()
 	}
 	return trip, aheadBytes

@@ -32,7 +32,8 @@ type Plan struct {
 	// SkipCache adds nothing to the cache, which suits a long history that is read once.
 	SkipCache bool
 
-	// Visit is given a source's users in a page. The source is an index into Sources. Visit must not call Read.
+	// Visit is given a source's users in a page. The source is an index into Sources.
+	// It must not call Read or wait for anything, since other long queries may be waiting for it.
 	Visit func(page bitpage.Page, source int, users bitpage.Parts) error
 	// VisitEvents, if it is set, takes the place of Visit for patterns, and is given each event's users apart.
 	// It runs under the cache's lock, so it must be quick, and must neither change the map nor keep it.
@@ -54,6 +55,7 @@ func (q *Query) Read(ctx context.Context, plan Plan) error {
 	}
 	run := &planRun{query: q, plan: plan}
 	defer run.abandon()
+	defer run.turn.pause()
 	if plan.Order == SourceBySource {
 		return run.sourceBySource(ctx)
 	}
@@ -65,6 +67,7 @@ type planRun struct {
 	query  *Query
 	plan   Plan
 	visits []queuedVisit
+	turn   turn
 	// refs is the stored pages that the visits need, in their order.
 	refs []store.Ref
 	// sheets and lists are kept for their capacity.
@@ -260,6 +263,9 @@ func (r *planRun) appendRefs(refs []store.Ref, source store.Source, page bitpage
 
 // drain makes all the queued visits.
 func (r *planRun) drain(ctx context.Context) error {
+	if len(r.query.begun) > 0 {
+		r.turn.pause()
+	}
 	if err := r.query.checkRegistry(ctx); err != nil {
 		return err
 	}
@@ -269,6 +275,7 @@ func (r *planRun) drain(ctx context.Context) error {
 	queue := pageQueue{query: r.query, only: r.plan.Only, skipCache: r.plan.SkipCache, refs: r.refs}
 	queue.hints = make([]fetchHint, len(r.refs))
 	for len(queue.refs) > 0 {
+		r.turn.pause()
 		if err := queue.next(ctx, r.deliver); err != nil {
 			return err
 		}
@@ -281,6 +288,7 @@ func (r *planRun) drain(ctx context.Context) error {
 // deliver hands the next stored pages to their visits, and makes the visits that then have all their users.
 func (r *planRun) deliver(pages []queuedPage) error {
 	for len(r.visits) > 0 {
+		r.turn.work()
 		visit := &r.visits[0]
 		source := r.plan.Sources[visit.source]
 		own := min(visit.unread, len(pages))

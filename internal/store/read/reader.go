@@ -15,6 +15,7 @@
 //   - pages.go gets pages from the cache or from Redis, one round trip at a time. ahead.go sends the next trip early.
 //     upcoming.go fetches the next minute's pages before it begins.
 //   - plan.go turns a [Plan] into pages, and visits their users. unions.go is the short way for a warm answer.
+//     turn.go keeps long queries from taking every processor.
 //     summaries.go reads a month's summary in place of its days.
 //   - lastseen.go finds users' newest buckets, in a cached result or else by search.go.
 package read
