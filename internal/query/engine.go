@@ -136,6 +136,7 @@ func (a *Attempt) end() {
 	a.releaseMemory()
 	if a.reading.stored != nil {
 		a.reading.stored.End()
+		a.reading.stored = nil
 	}
 }
 

@@ -3,7 +3,6 @@ package redisrun
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -33,7 +32,7 @@ func bounded[T any](ctx context.Context, limit time.Duration, talk func(context.
 	go func() {
 		defer func() { // on this goroutine, a panic in an app's hook would end the app
 			if cause := recover(); cause != nil {
-				done <- reply{err: fmt.Errorf("the Redis client panicked: %v", cause)}
+				done <- reply{err: panicError(cause)}
 			}
 		}()
 		value, err := talk(limited)

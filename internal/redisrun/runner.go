@@ -37,6 +37,8 @@ type Runner struct {
 
 	lastAnswer        atomic.Pointer[time.Time]
 	warnedUnconfirmed atomic.Bool
+	// isNearby is set if the last quick call took less than nearbyTrip.
+	isNearby atomic.Bool
 }
 
 // New does no I/O. An error about one key ends with the advice that cure gives for that key.
@@ -148,6 +150,9 @@ func (r *Runner) noteAnswers(trip []Call, answers []Result, share float64, took 
 		}
 		bytes += trip[i].requestBytes() + bytesOf(answer.Reply)
 	}
+	if trip[0].IsQuick {
+		r.isNearby.Store(took < nearbyTrip)
+	}
 	r.lastAnswer.Store(new(time.Now()))
 	r.link.learn(int(float64(bytes)/share), took)
 }
@@ -166,8 +171,11 @@ func (r *Runner) roundTrip(ctx context.Context, calls []Call, patience time.Dura
 	if err := r.ring.check(); err != nil {
 		return failAll(calls, err)
 	}
+	if results, isDone := r.tryInPlace(ctx, calls); isDone {
+		return results
+	}
 	results, err := bounded(ctx, patience, func(ctx context.Context) ([]Result, error) {
-		results := r.exchange(ctx, calls)
+		results := r.exchange(ctx, r.rdb, calls)
 		return results, r.ring.check() // a shard may have gone between the first check and the routing
 	})
 	if err != nil {
@@ -178,7 +186,7 @@ func (r *Runner) roundTrip(ctx context.Context, calls []Call, patience time.Dura
 
 // exchange sends scripts by hash, and again in full to a server that lacks
 // them. It waits out a slot's move to another node for as long as ctx allows.
-func (r *Runner) exchange(ctx context.Context, calls []Call) []Result {
+func (r *Runner) exchange(ctx context.Context, client redis.UniversalClient, calls []Call) []Result {
 	results := make([]Result, len(calls))
 	inFull := make([]bool, len(calls))
 	todo := make([]int, len(calls))
@@ -187,7 +195,7 @@ func (r *Runner) exchange(ctx context.Context, calls []Call) []Result {
 	}
 	deadline, _ := ctx.Deadline()
 	for len(todo) > 0 {
-		pipe := r.rdb.Pipeline()
+		pipe := client.Pipeline()
 		commands := make([]*redis.Cmd, len(todo))
 		uploads := make([]*redis.StatusCmd, len(todo))
 		for n, i := range todo {

@@ -36,6 +36,8 @@ type Call struct {
 	// ReplyBytes is the most that the reply may hold, if that is worth counting.
 	ReplyBytes int
 	Upload     *Upload
+	// IsQuick is set for a call that is all that an answer needs, and that Redis runs in microseconds.
+	IsQuick bool
 }
 
 // Call starts a call, to which more keys and arguments can be appended.

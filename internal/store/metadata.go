@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
@@ -23,7 +24,7 @@ type Metadata struct {
 	NamedEvents int
 	// EventNames is those events, if they were asked for.
 	EventNames []string
-	// Registry has the entries of the events that were asked for.
+	// Registry has the entries of the events that were asked for. Reads share each event's, so they must not be changed.
 	Registry map[string]map[bitpage.Page]DayRange
 	Groups   map[string]*Group // by pattern, as the caller has added them
 	// SheetPages is the pages in which any event has sheets. Reads share the map, so it must not be changed.
@@ -144,6 +145,7 @@ func (s *Store) runWithExtra(ctx context.Context, calls []redisrun.Call, extra *
 		own, other := calls[0], extra.Calls[0]
 		joined := extra.Joined.Call(slices.Concat(own.Keys, other.Keys), slices.Concat(own.Args, other.Args)...)
 		joined.ReplyBytes = own.ReplyBytes + other.ReplyBytes
+		joined.IsQuick = true
 		results := make([]redisrun.Result, 2)
 		err := s.Redis.RunOne(ctx, joined, &results[0].Reply, &results[1].Reply)
 		// If Redis has refused, the calls are tried apart, since the metadata may be sound.
@@ -177,7 +179,7 @@ func (s *Store) scanMetadata(m *Metadata, result redisrun.Result, events []strin
 	if err := result.Take(&metaText, &seconds, &m.NamedEvents, &m.EventNames); err != nil {
 		return 0, err
 	}
-	m.Meta = s.metaOf(metaText)
+	m.Meta = s.lastMeta.of(metaText, parseMeta)
 	m.RedisTime = time.Unix(seconds, 0)
 	if m.RegistryEra == "" {
 		m.RegistryEra = m.Meta.registryEra
@@ -186,36 +188,39 @@ func (s *Store) scanMetadata(m *Metadata, result redisrun.Result, events []strin
 	}
 	read = len(result.Reply)
 	for _, event := range events[:read] {
-		var hash map[string]string
-		if err := result.Take(&hash); err != nil {
+		var text string
+		if err := result.Take(&text); err != nil {
 			return 0, err
 		}
-		var garbage []string
-		m.Registry[event], garbage = parseRegistry(hash)
-		if garbage != nil {
+		entries := s.lastEntries.of(text, parseEntries)
+		m.Registry[event] = entries.pages
+		if entries.garbage != nil {
 			if m.garbage == nil {
 				m.garbage = map[string][]string{}
 			}
-			m.garbage[event] = garbage
+			m.garbage[event] = entries.garbage
 		}
 	}
 	return read, nil
 }
 
-// parsedMeta is a meta, and the text that it was parsed from.
-type parsedMeta struct {
-	text string
-	meta Meta
+// lastParsed remembers what the last hash was parsed into, since few change between two queries.
+// The zero value is ready, and safe for concurrent use.
+type lastParsed[T any] struct{ last atomic.Pointer[parsedHash[T]] }
+
+type parsedHash[T any] struct {
+	text  string
+	value T
 }
 
-// metaOf parses the meta only if it has changed, which it seldom has between two queries.
-func (s *Store) metaOf(text string) Meta {
-	last := s.lastMeta.Load()
+// of returns a value that callers share, and so must not change.
+func (l *lastParsed[T]) of(text string, parse func(hash map[string]string) T) T {
+	last := l.last.Load()
 	if last == nil || last.text != text {
-		last = &parsedMeta{text: text, meta: parseMeta(redisrun.ParseHash(text))}
-		s.lastMeta.Store(last)
+		last = &parsedHash[T]{text: text, value: parse(redisrun.ParseHash(text))}
+		l.last.Store(last)
 	}
-	return last.meta
+	return last.value
 }
 
 // OldestStored is the oldest day that may still have pages. It goes by the

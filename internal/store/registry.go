@@ -26,10 +26,16 @@ func (d DayRange) Widened(other DayRange) DayRange {
 	return DayRange{min(d.First, other.First), max(d.Last, other.Last)}
 }
 
-// parseRegistry reads an event's registry key, in which each page has "FIRST-DAY LAST-DAY".
-// garbage is the fields that mean nothing.
-func parseRegistry(hash map[string]string) (pages map[bitpage.Page]DayRange, garbage []string) {
-	pages = make(map[bitpage.Page]DayRange, len(hash))
+// eventEntries is an event's registry key. garbage is the fields that mean nothing.
+type eventEntries struct {
+	pages   map[bitpage.Page]DayRange
+	garbage []string
+}
+
+// parseEntries reads an event's registry key, in which each page has "FIRST-DAY LAST-DAY".
+func parseEntries(hash map[string]string) eventEntries {
+	pages := make(map[bitpage.Page]DayRange, len(hash))
+	var garbage []string
 	for field, value := range hash {
 		page, ok := parsePageField(field)
 		firstText, lastText, _ := strings.Cut(value, " ")
@@ -41,7 +47,7 @@ func parseRegistry(hash map[string]string) (pages map[bitpage.Page]DayRange, gar
 		}
 		pages[page] = DayRange{first, last}
 	}
-	return pages, garbage
+	return eventEntries{pages, garbage}
 }
 
 // RegistryLoad is what reading one event's entries adds to a script, if its IDs are spread over every page.

@@ -83,7 +83,8 @@ type Store struct {
 	allowEviction bool
 	known         atomic.Pointer[knownMeta] // nil until Redis has answered once
 	followedReads *semaphore.Weighted       // lets one query at a time read into the followed copy of the registry
-	lastMeta      atomic.Pointer[parsedMeta]
+	lastMeta      lastParsed[Meta]
+	lastEntries   lastParsed[eventEntries]
 	mayNotMigrate atomic.Bool
 	noTTL         atomic.Bool
 	servers       serverWatch

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -45,6 +46,12 @@ type Query struct {
 	warnings  *store.Warnings
 	rollbacks uint64
 }
+
+// queryPool has queries that have ended. Allocating one would take much of a warm answer's time.
+var queryPool = sync.Pool{New: func() any { return &Query{} }}
+
+// End may be called once nothing uses the query any more.
+func (q *Query) End() { queryPool.Put(q) }
 
 // Begin reads the meta, and the registry entries of some events and patterns. In the same
 // round trip it follows the journals that the query is likely to need, among the given lanes.
@@ -88,7 +95,8 @@ func (r *Reader) begin(ctx context.Context, likely bitpage.LaneSet, events []str
 	}
 	first := r.journals.firstCalls(cursors)
 
-	q := &Query{reader: r, store: r.Store, events: events, headsBefore: r.Store.KnownHeads()}
+	q := queryPool.Get().(*Query)
+	*q = Query{reader: r, store: r.Store, events: events, headsBefore: r.Store.KnownHeads()}
 	rollbacksBefore := r.Store.Rollbacks()
 	var err error
 	q.found, err = r.Store.ReadRepaired(ctx, store.MetadataScope{Events: events, Extra: &first.extra})

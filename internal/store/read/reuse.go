@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
@@ -35,12 +34,11 @@ func (r *Reader) BeginReusable(ctx context.Context) (*Query, error) {
 // one began, and takes its pages from the cache alone. Several goroutines may reuse a query at once.
 func (q *Query) Reuse(ctx context.Context, now time.Time, selectors []string) (*Query, error) {
 	reused := queryPool.Get().(*Query)
-	registry := reused.found.Registry
 	*reused = *q
 	reused.isReused = true
 	reused.now = now
 	reused.events = eventsAmong(selectors)
-	reused.found.Registry = registry
+	reused.found.Registry = map[string]map[bitpage.Page]store.DayRange{}
 
 	if !q.store.Registry.AddKnown(&reused.found, selectors, now) {
 		// What is read now may be from after a loss, which only a new look at the journals would show.
@@ -54,17 +52,3 @@ func (q *Query) Reuse(ctx context.Context, now time.Time, selectors []string) (*
 }
 
 var errOutdated = redisrun.Fail(redisrun.Stale, errors.New("the look at Redis that was to be reused is outdated"))
-
-// queryPool has reused queries that have ended. Allocating one would take much of such a query's time.
-var queryPool = sync.Pool{New: func() any {
-	return &Query{found: store.Metadata{Registry: map[string]map[bitpage.Page]store.DayRange{}}}
-}}
-
-// End may be called once nothing uses the query any more.
-func (q *Query) End() {
-	const fewSelectors = 8
-	if q.isReused && len(q.found.Registry) <= fewSelectors {
-		clear(q.found.Registry)
-		queryPool.Put(q)
-	}
-}

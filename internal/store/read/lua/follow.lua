@@ -12,15 +12,15 @@ local function followLanes()
     local dictionaryVersions, offset = takeArgs(2) -- an offset of '' stands for the fold mark
     if dictionaryVersions ~= '' and not hasVersions(namesKey, dictionaryVersions) then return redis.error_reply(STALE) end
 
-    local state = call('HMGET', stateKey,
-      'head', 'folded', 'erased', 'last', 'epoch', 'written', 'reclaimed', 'ordinals', 'tag')
-    local head, folded, eraseVersion = state[1], state[2], state[3]
-    for i = 1, #state do state[i] = state[i] or '' end
-    state[#state + 1] = eraseVersion and table.concat(call('SMEMBERS', erasingKey), ' ') or ''
+    local head, folded, eraseVersion, tag, epoch, writeVersion, reclaimed, ordinals, allocationTag = unpack(call('HMGET',
+      stateKey, 'head', 'folded', 'erased', 'last', 'epoch', 'written', 'reclaimed', 'ordinals', 'tag'))
+    local erasing = eraseVersion and table.concat(call('SMEMBERS', erasingKey), ' ') or ''
     if offset == '' then offset = folded or '0' end
     local records = offset ~= head and recordsAfter(journalKey, offset, laneBytes) or {}
 
-    reply[items + 1] = table.concat(state, '\0')
+    reply[items + 1] = (head or '') .. '\0' .. (folded or '') .. '\0' .. (eraseVersion or '') .. '\0' .. (tag or '')
+      .. '\0' .. (epoch or '') .. '\0' .. (writeVersion or '') .. '\0' .. (reclaimed or '') .. '\0' .. (ordinals or '')
+      .. '\0' .. (allocationTag or '') .. '\0' .. erasing
     reply[items + 2] = #records
     for i = 1, #records do reply[items + 2 + i] = records[i] end
     items = items + 2 + #records
