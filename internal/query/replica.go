@@ -65,22 +65,25 @@ func RunWithin[T any](ctx context.Context, e *Engine, maxAge time.Duration, ques
 	})
 }
 
-// tryFromCache makes one attempt that goes by an earlier look. Unless the outcome is final, an exact query must follow.
+// tryFromCache goes by an earlier look. Unless the outcome is final, an exact query must follow.
 func tryFromCache[T any](
 	ctx context.Context, e *Engine, maxAge time.Duration, question func(*Attempt) (T, error),
 ) (result T, isFinal bool, err error) {
 	if maxAge <= 0 {
 		return result, false, nil
 	}
-	attempt := &Attempt{engine: e, maxAge: maxAge, willRepeat: true}
-	result, err = runAttempt(ctx, attempt, question)
+	// A first question about an event makes its own look outdated, by reading the registry.
+	err = redisrun.Retry{Attempts: 2, If: redisrun.IsStale}.Do(ctx, func() (err error) {
+		result, err = runAttempt(ctx, &Attempt{engine: e, maxAge: maxAge, willRepeat: true}, question)
+		if err != nil && redisrun.IsStale(err) {
+			e.DiscardLook()
+		}
+		return err
+	})
 	if err == nil || ctx.Err() != nil {
 		return result, true, err
 	}
 	cause := redisrun.CauseOf(err)
-	if cause == redisrun.Stale {
-		e.DiscardLook()
-	}
 	// An exact query needs only some lanes, so it may succeed while another shard is down.
 	isOutage := cause != 0 && !cause.Answered() && !e.store.Redis.Sharded()
 	return result, isOutage, err
