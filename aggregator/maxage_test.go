@@ -199,8 +199,8 @@ func (w *agedWorld) ask(p *rig.Process) {
 		active := slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return !presence.Active[id] })
 		wantUsers(active, ids, presence.AsOf, presence.Coverage)
 	default:
-		sightings := testkit.Get(event.LastSeen(ctx, window, ids))(t)
-		wantUsers(keysOf(sightings.Seen), ids, w.ns.Now(), sightings.Coverage)
+		sightings := testkit.Get(event.LastSeenCached(ctx, window, ids, maxAge))(t)
+		wantUsers(keysOf(sightings.Seen), ids, sightings.AsOf, sightings.Coverage)
 	}
 }
 
