@@ -84,15 +84,27 @@ func (c *cache) isUnused(g, growing *resultGroup) bool {
 
 // groupToCut chooses among groups that are all in use. That is the oldest, unless a growing one has come round again
 // and all others were used meanwhile. Evicting the oldest would then take each result just before it is needed.
+// Counts are passed over where that is easy, since they save the most for their bytes.
 func groupToCut(groups *groupList, growing *resultGroup) *resultGroup {
+	const mostPassedOver = 64
 	oldest := oldestOf(groups)
-	if growing == nil || growing.key.isCopy != oldest.key.isCopy {
+	for n := 0; n < mostPassedOver && oldest.hasOnlyCounts(); n++ {
+		groups.Get(oldest.key)
+		oldest = oldestOf(groups)
+	}
+	if growing == nil || growing.key.isCopy != oldest.key.isCopy || growing.hasOnlyCounts() {
 		return oldest
 	}
 	if growing.use.beforeLast != 0 && oldest.use.last > growing.use.beforeLast {
 		return growing
 	}
 	return oldest
+}
+
+// hasOnlyCounts reports whether the group's results take no memory beyond their entries, going by the first.
+func (g *resultGroup) hasOnlyCounts() bool {
+	isCount := func(e *cacheEntry) bool { return !e.isLoading && !e.isOutdated && e.content.bytes() == 0 }
+	return len(g.entries) > 0 && isCount(g.entries[0])
 }
 
 // evictFrom gives up one page of a group. It takes the last, so that a group

@@ -105,3 +105,15 @@ func TestNamesGiveWayToCopiesOnlyWhileThoseNeedTheRoom(t *testing.T) {
 		t.Error("names have not got their room back")
 	}
 }
+
+func TestCountsOutliveLargerResults(t *testing.T) {
+	c := newCacheRig(t, 110_000)
+	for round := range 3 {
+		for n := range 5 {
+			if !c.ask(fmt.Sprint("count", n), false, 0) && round > 0 {
+				t.Errorf("round %d has lost a count", round)
+			}
+		}
+		c.askAll(fmt.Sprint("round", round, ":"), false, 13)
+	}
+}
