@@ -100,7 +100,7 @@ func TestRetentionThatIsRevisedFromCopiesMatchesAPlainMap(t *testing.T) {
 			}
 			return ids
 		}
-		marker, asker := ns.Start(), ns.Start()
+		marker, asker := ns.Start(), ns.Start(aggregator.WithCacheSize(100<<10)) // too small for the pages
 		for ago := range days {
 			ns.Mark(marker, "review", time.Duration(ago)*day, some(1200)...)
 		}

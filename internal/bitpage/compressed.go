@@ -40,21 +40,39 @@ func Compress(users *roaring.Bitmap) *Compressed {
 		return Uncompressed(users)
 	}
 
-	lows, groups := make([]uint64, lowWords), make([]uint64, groupWords)
-	var index uint
+	c := &Compressed{lowBits: lowBits, lows: make([]uint64, lowWords), groups: make([]uint64, groupWords)}
 	for offsets := range Batches(users) {
-		for _, offset := range offsets {
-			low, at := uint64(offset)&(1<<lowBits-1), index*lowBits
-			lows[at/64] |= low << (at % 64)
-			if at%64+lowBits > 64 {
-				lows[at/64+1] = low >> (64 - at%64)
-			}
-			one := uint(offset)>>lowBits + index
-			groups[one/64] |= 1 << (one % 64)
-			index++
-		}
+		c.add(offsets)
 	}
-	return &Compressed{count: count, lowBits: lowBits, lows: lows, groups: groups}
+	return c
+}
+
+// add appends ascending offsets. It only stores the words that it is filling, since loading them back is slow.
+func (c *Compressed) add(offsets []uint32) {
+	index, lowBits := uint(c.count), c.lowBits%32
+	lows, groups := c.lows, c.groups
+	lowWord := lows[index*lowBits/64]
+	groupAt := (uint(offsets[0])>>lowBits + index) / 64
+	groupWord := groups[groupAt]
+	for _, offset := range offsets {
+		low, at := uint64(offset)&(1<<lowBits-1), index*lowBits
+		lowWord |= low << (at % 64)
+		lows[at/64] = lowWord
+		if at%64+lowBits >= 64 {
+			lowWord = low >> (64 - at%64)
+		}
+
+		one := uint(offset)>>lowBits + index
+		if one/64 != groupAt {
+			groupWord = 0
+		}
+		groupAt = one / 64
+		groupWord |= 1 << (one % 64)
+		groups[groupAt] = groupWord
+		index++
+	}
+	lows[index*lowBits/64] = lowWord
+	c.count = int(index)
 }
 
 // CompressIfSparse is Compress for users who are needed whole again and again. It

@@ -58,7 +58,7 @@ func TestVisitsMatchAPlainCount(t *testing.T) {
 
 func TestBothRollingWindowsMatchPlainUnions(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	for _, shape := range [][2]int{{3, 2}, {12, 2}, {12, 3}, {13, 3}, {14, 3}, {30, 7}, {9, 30}, {20, mostDenseWidth + 1}} {
+	for _, shape := range [][2]int{{3, 2}, {12, 2}, {12, 3}, {13, 3}, {14, 3}, {30, 7}, {9, 30}, {20, mostDenseSteps + 1}} {
 		n, width := shape[0], shape[1]
 		scratch := &rollingScratch{width: width, steps: n} // shared, as between the pages of a query
 		for _, firstUsers := range []int{9000, 50, 9000} {

@@ -13,7 +13,8 @@ import (
 // This file fills the retention tables that need every step of a page at once.
 //
 // The cache keeps each page's latest table. A table is a sum over users, so the next query takes out those who have
-// come since as they were, and puts them in as they are. For that it looks them up in a compressed copy of the closed steps.
+// come since as they were, and puts them in as they are. For that it looks them up in the closed steps, or in a
+// compressed copy of those if their pages do not stay in the cache.
 
 // pageCohorts is one page's part of a retention table, as some query found it. It never changes.
 type pageCohorts struct {
@@ -66,8 +67,8 @@ func (s sourcePages) heapBytes() (bytes int) {
 }
 
 func (t *cohortTable) byPageBytes() int64 {
-	const tablesAtOnce = 3
-	bytes := stepsByUserBytes + 2*len(t.sequence.sources)*PageBytes + tablesAtOnce*t.cellsBytes()
+	const tablesAtOnce, formsOfAPage = 3, 2 // as read, and compressed
+	bytes := stepsByUserBytes + formsOfAPage*len(t.sequence.sources)*PageBytes + tablesAtOnce*t.cellsBytes()
 	return int64(bytes) + tallyBytes(len(t.cohorts))
 }
 
@@ -94,6 +95,11 @@ func (t *cohortTable) fillByPage(ctx context.Context, r *Reading) (err error) {
 	defer f.copies.Close()
 
 	cached, others := f.tables.Split(pages)
+	if t.isRunning { // so the closed sources will most likely be needed
+		var uncopied []bitpage.Page
+		cached, uncopied = f.copies.Split(cached)
+		others = append(others, uncopied...)
+	}
 	err = r.WalkWhole(ctx, sequence.sources[sequence.closed:], cached, func(page bitpage.Page, open []*roaring.Bitmap) error {
 		if !f.addCached(page, open) {
 			others = append(others, page)
@@ -142,10 +148,10 @@ func (f *pageFiller) addRead(page bitpage.Page, closed, open []*roaring.Bitmap, 
 	}
 	f.add(page, current)
 
-	// A copy takes longer to make than its pages to fetch. So it waits until the table is asked for
-	// again, unless that would surely fetch them again.
+	// A copy takes longer to make than its pages to fetch. So it waits until they
+	// have been fetched again, unless they are so many that they surely would be.
 	isTooLarge := f.table.isRunning && int64(closedBytes)*int64(pages) > f.copies.Room()
-	if (isAskedAgain || isTooLarge) && f.copies.Awaits(page) {
+	if (isTooLarge || isAskedAgain) && f.copies.HasFetched(page) && f.copies.Awaits(page) {
 		compressed := pagesOf(closed, bitpage.Compress)
 		f.copies.Put(page, compressed, compressed.heapBytes())
 	}
@@ -186,6 +192,9 @@ func (f *pageFiller) revised(earlier *pageCohorts, change openChange, closed sou
 	areFew := 8*int(change.users.GetCardinality())*len(closed) < marks
 	if marks != earlier.closedMarks || !areFew {
 		return f.counted(closed, open)
+	}
+	if change.users.IsEmpty() {
+		return earlier
 	}
 	past := closed.among(change.users)
 	cohorts := emptyCohorts(len(earlier.cohorts))

@@ -16,6 +16,9 @@ type dense []uint64
 // manyUsers is from how many users on a pass over a dense page is cheaper than a step for each user.
 const manyUsers = 4096
 
+// mostDenseSteps is how many steps of a page a question may hold in dense form.
+const mostDenseSteps = 128
+
 // wordsFor returns the length of a dense that has room for the users, in whole blocks.
 func wordsFor(users *roaring.Bitmap) int {
 	const blockWords = blockUsers / 64

@@ -11,12 +11,9 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// mostDenseWidth is the widest window whose steps are held as dense pages.
-const mostDenseWidth = 128
-
 // RollingBytes is the memory that [Reading.CountRolling] takes.
 func RollingBytes(width int) int64 {
-	return int64(stepsByUserBytes + (min(width, mostDenseWidth)+3)*PageBytes)
+	return int64(stepsByUserBytes + (min(width, mostDenseSteps)+3)*PageBytes)
 }
 
 // CountRolling counts, for each of some steps, its users and those of the steps before it, width in all.
@@ -85,7 +82,7 @@ type rollingScratch struct {
 
 // windowFor returns an empty window, of the kind that suits steps like the given one.
 func (s *rollingScratch) windowFor(users *roaring.Bitmap) rollingWindow {
-	if s.width > mostDenseWidth || users.GetCardinality() < manyUsers {
+	if s.width > mostDenseSteps || users.GetCardinality() < manyUsers {
 		clear(s.latest)
 		return &sparseWindow{width: s.width, latest: &s.latest, latestIn: make([]int, s.steps), staying: roaring.New()}
 	}

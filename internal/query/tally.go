@@ -15,7 +15,9 @@ const blockUsers = 1 << 16
 // pairs of steps one by one than to give the user a bit in every step.
 func mostRareSteps(n int) int { return n/16 + 1 }
 
-func tallyBytes(n int) int64 { return int64(blockUsers * (6 + 2*mostRareSteps(n) + n/8)) }
+func tallyBytes(n int) int64 {
+	return int64(blockUsers*(6+2*mostRareSteps(n)+n/8) + min(n, mostDenseSteps)*PageBytes)
+}
 
 // userTally is the scratch memory for working out one page of a retention table. A user is rare
 // if they returned in at most mostRareSteps, and otherwise frequent. The zero value is ready for use.
@@ -46,10 +48,11 @@ func (t *userTally) tallyOnOrAfter(cohorts []CohortCounts, members, returns []*r
 	}
 }
 
-// tally adds one page to the table. Roaring intersects dense bitmaps fast, but
-// sparse ones slower than dense ones, so those are gone through by user.
+// tally adds one page to the table, in whichever of three ways is cheapest.
+// Roaring intersects dense bitmaps fast, but sparse ones slower than dense ones.
 func (t *userTally) tally(cohorts []CohortCounts, members, returns []*roaring.Bitmap) {
 	var marks, sparseMarks, end uint64
+	words := 0
 	for i, users := range members {
 		cohorts[i].Size += int(users.GetCardinality())
 		for _, stats := range []roaring.Statistics{users.Stats(), returns[i].Stats()} {
@@ -59,9 +62,11 @@ func (t *userTally) tally(cohorts []CohortCounts, members, returns []*roaring.Bi
 		if !users.IsEmpty() {
 			end = max(end, uint64(users.Maximum())+1)
 		}
+		words = max(words, wordsFor(users), wordsFor(returns[i]))
 	}
 	// Intersecting costs each sparse mark once for every step. Going by user costs each mark a few times.
-	if sparseMarks*uint64(len(cohorts)) <= 4*marks+end {
+	steps := uint64(len(cohorts))
+	if sparseMarks*steps <= 4*marks+end {
 		for i, users := range members {
 			for k := 0; k < len(returns)-i && !users.IsEmpty(); k++ {
 				cohorts[i].Returned[k] += int(users.AndCardinality(returns[i+k]))
@@ -69,10 +74,35 @@ func (t *userTally) tally(cohorts []CohortCounts, members, returns []*roaring.Bi
 		}
 		return
 	}
+	// Making the steps dense costs each word once for every cell, which is a small part of what a mark costs by user.
+	const wordsForAMark = 16
+	if steps <= mostDenseSteps && steps*steps/2*uint64(words) <= wordsForAMark*marks {
+		t.tallyDense(cohorts, members, returns, words)
+		return
+	}
 	for start := uint64(0); start < end; start += blockUsers {
 		block := roaring.New()
 		block.AddRange(start, start+blockUsers)
 		t.tallyBlock(cohorts, within(block, members), within(block, returns))
+	}
+}
+
+func (t *userTally) tallyDense(cohorts []CohortCounts, members, returns []*roaring.Bitmap, words int) {
+	t.rows = zeroed(t.rows, (len(returns)+1)*words)
+	row := func(step int) []uint64 { return t.rows[step*words:][:words] }
+	for step, users := range returns {
+		users.WriteDenseTo(row(step))
+	}
+	for i, users := range members {
+		cohort := row(i)
+		if users != returns[i] {
+			cohort = row(len(returns))
+			clear(cohort)
+			users.WriteDenseTo(cohort)
+		}
+		for k := range cohorts[i].Returned {
+			cohorts[i].Returned[k] += inBoth(cohort, row(i+k))
+		}
 	}
 }
 

@@ -215,6 +215,11 @@ func (r Results[T]) Room() int64 {
 	return r.query.reader.cache.room()
 }
 
+// HasFetched reports whether the query has had to fetch anything from a page's lane.
+func (r Results[T]) HasFetched(page bitpage.Page) bool {
+	return r.query != nil && page.Lane < bitpage.Lanes && len(r.query.lanes[page.Lane].heads) > 0
+}
+
 // Awaits reports whether the cache still waits for a page's result. It stops waiting when it has no room for more.
 func (r Results[T]) Awaits(page bitpage.Page) bool {
 	entry := r.pages[page].entry
