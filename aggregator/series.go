@@ -69,8 +69,6 @@ func readSeries(ctx context.Context, attempt *query.Attempt, term query.Term, un
 	pages := reading.Pages(sources)
 	worthCaching := len(sources) <= mostCachedSteps && len(sources)*len(pages) <= mostCachedCounts
 	counts := make([]read.Results[int], len(points))
-	var unknown []store.Source
-	var unknownSteps []int
 	for step := range points {
 		if worthCaching && sources[step].End <= attempt.Now.Unix() {
 			counts[step], err = query.OpenResults[int](ctx, reading, "count", []store.Source{sources[step]}, pages)
@@ -79,37 +77,65 @@ func readSeries(ctx context.Context, attempt *query.Attempt, term query.Term, un
 			}
 			defer counts[step].Close()
 		}
-		if sum, whole := sumOf(counts[step], pages); whole {
-			points[step].Users = sum
-		} else {
-			unknown = append(unknown, sources[step])
-			unknownSteps = append(unknownSteps, step)
-		}
 	}
-	err = reading.WalkPages(ctx, unknown, pages, func(page bitpage.Page, source int, users bitpage.Parts) error {
-		step := unknownSteps[source]
-		count := bitpage.UnionSize(users)
-		counts[step].Put(page, count, 0)
-		points[step].Users += count
-		return nil
-	})
-	if err != nil {
-		return Series{}, err
+	for _, lack := range addCachedCounts(points, counts, pages) {
+		unknown := make([]store.Source, len(lack.steps))
+		for i, step := range lack.steps {
+			unknown[i] = sources[step]
+		}
+		err := reading.WalkPages(ctx, unknown, lack.pages, func(page bitpage.Page, source int, users bitpage.Parts) error {
+			step := lack.steps[source]
+			if _, found := counts[step].Get(page); !found {
+				count := bitpage.UnionSize(users)
+				counts[step].Put(page, count, 0)
+				points[step].Users += count
+			}
+			return nil
+		})
+		if err != nil {
+			return Series{}, err
+		}
 	}
 	coverage, err := reading.Coverage(ctx, steps.Span)
 	return Series{Points: points, Coverage: coverageOf(coverage)}, err
 }
 
-// sumOf adds up the pages' cached counts, and reports whether each has one.
-func sumOf(counts read.Results[int], pages []bitpage.Page) (sum int, whole bool) {
-	for _, page := range pages {
-		count, found := counts.Get(page)
-		if !found {
-			return 0, false
+// lackingCounts is some pages, and the steps whose count any of them lacks.
+type lackingCounts struct {
+	pages []bitpage.Page
+	steps []int
+}
+
+// addCachedCounts adds what the cache has to the points, and returns what must be read. That is two sets
+// of pages: those that lack only what all do, such as the running step, and those that lack more, as after an erase.
+func addCachedCounts(points []Point, counts []read.Results[int], pages []bitpage.Page) []lackingCounts {
+	var usual, others lackingCounts
+	lacksMore := map[bitpage.Page]bool{}
+	for step := range points {
+		found, lacking := counts[step].Split(pages)
+		for _, page := range found {
+			count, _ := counts[step].Get(page)
+			points[step].Users += count
 		}
-		sum += count
+		if len(lacking) > 0 {
+			others.steps = append(others.steps, step)
+		}
+		if len(found) == 0 {
+			usual.steps = append(usual.steps, step)
+			continue
+		}
+		for _, page := range lacking {
+			lacksMore[page] = true
+		}
 	}
-	return sum, true
+	for _, page := range pages {
+		if lacksMore[page] {
+			others.pages = append(others.pages, page)
+		} else {
+			usual.pages = append(usual.pages, page)
+		}
+	}
+	return []lackingCounts{usual, others}
 }
 
 // emptyPoints returns a point without users for each step.

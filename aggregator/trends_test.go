@@ -79,10 +79,14 @@ func TestWarmTrendsReadLittleThoughTheirPagesDoNotFitTheCache(t *testing.T) {
 	}
 
 	asker := ns.Start(aggregator.WithCacheSize(cacheBytes))
-	wantWarm(asker, "at first", 2, mostBytes)
+	_, coldBytes := round(asker)
+	wantWarm(asker, "at first", 1, mostBytes)
 	testkit.Must(t, marker.Mark(7))
 	testkit.Must(t, marker.Flush(ctx))
 	testkit.Must(t, marker.Forget(ctx, "7"))
+	if _, bytes := round(asker); bytes > coldBytes/5 {
+		t.Errorf("after an erase in one of %d lanes a round read %d bytes, and the first read %d", pages, bytes, coldBytes)
+	}
 	wantWarm(asker, "after an erase", 1, mostBytes)
 	// With a smaller cache, only retention reads its 30 days again, at 2 bytes a user.
 	wantWarm(ns.Start(aggregator.WithCacheSize(cacheBytes*5/8)), "with a smaller cache", 2, 30*2*perDay+mostBytes)
