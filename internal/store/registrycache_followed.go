@@ -41,11 +41,14 @@ func (f *followedRegistry) hasExpired(now time.Time) bool {
 }
 
 // widen joins an event's old entries and new ones, since the journal may be ahead of a read or behind it.
+// It may keep the map, which must not change.
 func (f *followedRegistry) widen(event string, pages map[bitpage.Page]DayRange) {
-	wider := make(map[bitpage.Page]DayRange, len(pages))
-	maps.Copy(wider, f.entries[event])
-	for page, days := range pages {
-		wider[page] = wider[page].Widened(days)
+	wider := pages
+	if known := f.entries[event]; len(known) > 0 {
+		wider = maps.Clone(known)
+		for page, days := range pages {
+			wider[page] = wider[page].Widened(days)
+		}
 	}
 	f.entries[event] = wider
 	for group := range f.groups.Selecting(event) {

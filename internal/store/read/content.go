@@ -26,8 +26,6 @@ type content interface {
 type datedChange struct {
 	journal.Change
 	buckets *[len(calendar.Tiers)]calendar.Bucket
-	// recordEnd is the journal's offset after the change's record.
-	recordEnd int64
 }
 
 // isIn reports whether the change adds to one of some ascending buckets.

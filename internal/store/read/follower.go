@@ -194,11 +194,11 @@ func (f *follower) applyRecord(record journal.Record, cal calendar.Calendar, fol
 		if f.lastBuckets == nil || f.lastBuckets[calendar.Minute].Start != change.Minute {
 			f.lastBuckets = new(cal.Buckets(change.Minute))
 		}
-		dated := datedChange{Change: change, buckets: f.lastBuckets, recordEnd: record.To.Offset}
+		dated := datedChange{Change: change, buckets: f.lastBuckets}
 		// The registry comes first. A result that is begun too late for the change then finds that the registry has grown.
 		f.registry.NoteChange(change, dated.buckets[calendar.Day].Date)
 		f.cache.apply(dated)
-		if change.Unfolded && dated.recordEnd > folded {
+		if change.Unfolded && record.To.Offset > folded {
 			f.unfolded.add(&change, record.To.Offset)
 		}
 	}

@@ -83,5 +83,3 @@ func (c *cache) sheet(ref store.Ref) (sheet bitpage.Sheet, found bool) {
 	_, missing := c.takeSheets(one[:0], []store.Ref{ref})
 	return one[0], len(missing) == 0
 }
-
-func (s *cachedUsers) inherit(known content) { s.base = known.(*cachedUsers).base }

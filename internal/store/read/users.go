@@ -76,6 +76,8 @@ func (s *cachedUsers) settle() bool {
 	return true
 }
 
+func (s *cachedUsers) inherit(known content) { s.base = known.(*cachedUsers).base }
+
 func (s *cachedUsers) forgetChanges() {
 	s.added = nil
 	s.waiting = nil
