@@ -42,10 +42,10 @@ local function openExpiry(stateKey, listKey)
   end
 
   -- Works like expire for a key that is written often. It leaves a TTL that is nearly right, since Redis
-  -- passes each EXPIRE on to its append-only file and its replicas.
-  function expiry.renew(key, seconds)
+  -- passes each EXPIRE on to its append-only file and its replicas. A caller who knows the key's TTL may give it.
+  function expiry.renew(key, seconds, ttl)
     local slack = math.min(60, tonumber(seconds) / 20)
-    if noTTL or math.abs(call('TTL', key) - tonumber(seconds)) > slack then expiry.expire(key, seconds) end
+    if noTTL or math.abs((ttl or call('TTL', key)) - tonumber(seconds)) > slack then expiry.expire(key, seconds) end
   end
 
   -- Works like SET with EX.

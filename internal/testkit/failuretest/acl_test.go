@@ -185,7 +185,7 @@ func wantNothingDenied(t *testing.T, servers ...*redistest.Server) {
 func TestMissingPermissionIsNotBlamedOnAKey(t *testing.T) {
 	t.Parallel()
 	// Refused outright, failing a script, and caught inside one.
-	for _, command := range []string{"evalsha", "incr", "strlen"} {
+	for _, command := range []string{"evalsha", "incr", "setbit"} {
 		server := redistest.Real(t)
 		addACLUser(t, server, "-"+command)
 		p := start(t, connectAsACLUser(t, server), onDemand)

@@ -41,23 +41,24 @@ local function noteProblem(text)
   problems[#problems + 1] = text
 end
 
+local function isWrongType(reply)
+  return failed(reply) and string.find(reply.err, 'WRONGTYPE', 1, true)
+end
+
 -- Takes some plain pages, and calls write for each.
-local function writePlainPages(pageCount, write)
+local function writePlainPages(pageCount, dropsTTL, write)
+  local NO_TTL, NO_KEY = -1, -2
   for _ = 1, tonumber(pageCount) do
     local key = takePage()
     local ttl, closesAt = takeArgs(2)
-    local length = try('STRLEN', key)
-    if failed(length) then
-      noteProblem(length.err)
-    else
-      local reply = write(key, length)
-      expiry.renew(key, ttl)
-      if failed(reply) then noteProblem(reply.err) end
-      if length == 0 then
-        -- A spoilt index is for the packer to report: no mark depends on it.
-        local added = try('ZADD', indexKey, closesAt, string.sub(key, plainPrefixLength + 1))
-        hasIndexed = hasIndexed or not failed(added)
-      end
+    local ttlBefore = call('TTL', key)
+    local reply = write(key)
+    if failed(reply) then noteProblem(reply.err) end
+    if not isWrongType(reply) then expiry.renew(key, ttl, dropsTTL and NO_TTL or ttlBefore) end
+    if ttlBefore == NO_KEY then
+      -- A spoilt index is for the packer to report: no mark depends on it.
+      local added = try('ZADD', indexKey, closesAt, string.sub(key, plainPrefixLength + 1))
+      hasIndexed = hasIndexed or not failed(added)
     end
   end
 end
@@ -72,7 +73,9 @@ local function takeBits()
   end
   return function(key)
     if #offsets > 1 and not lacksBitfield then
-      if not failed(try('BITFIELD', key, unpack(fields))) then return nil end
+      local reply = try('BITFIELD', key, unpack(fields))
+      if not failed(reply) then return nil end
+      if isWrongType(reply) then return reply end
       lacksBitfield = true
     end
     for i = 1, #offsets do
@@ -84,7 +87,7 @@ end
 
 -- Takes some plain pages, ORs a key into each, and deletes that key.
 local function mergeInto(pageCount, sourceKey)
-  writePlainPages(pageCount, function(key)
+  writePlainPages(pageCount, true, function(key)
     return try('BITOP', 'OR', key, key, sourceKey)
   end)
   call('DEL', sourceKey)
@@ -102,7 +105,9 @@ function operations.bits()
   local pageCount, size = takeArgs(2)
   local setBits = takeBits()
   size = tonumber(size)
-  writePlainPages(pageCount, function(key, length)
+  writePlainPages(pageCount, false, function(key)
+    local length = size > 0 and try('STRLEN', key) or 0
+    if failed(length) then return length end
     if length < size then
       local reply = try('SETRANGE', key, size - 1, '\0')
       if failed(reply) then return reply end
