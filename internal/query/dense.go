@@ -47,6 +47,31 @@ func (d *dense) add(other dense) {
 	}
 }
 
+// addNew puts in some users, and returns those whom d did not have.
+func (d *dense) addNew(users *roaring.Bitmap) *roaring.Bitmap {
+	d.grow(wordsFor(users))
+	words := *d
+	if users.GetCardinality() < manyUsers {
+		fresh := roaring.New()
+		for offset := range roaring.Values(users) {
+			if bit := uint64(1) << (offset % 64); words[offset/64]&bit == 0 {
+				words[offset/64] |= bit
+				fresh.Add(offset)
+			}
+		}
+		return fresh
+	}
+	scratch := newDense()
+	defer densePool.Put(scratch)
+	scratch.set(users, len(words))
+	fresh := (*scratch)[:len(words)]
+	for i, word := range words {
+		words[i] = word | fresh[i]
+		fresh[i] &^= word
+	}
+	return fresh.bitmap()
+}
+
 // count returns how many of some users d has.
 func (d dense) count(users *roaring.Bitmap) (count int) {
 	for offsets := range bitpage.Batches(users) {
@@ -73,14 +98,20 @@ func inBoth(a, b []uint64) (count int) {
 
 var densePool = sync.Pool{New: func() any { return new(dense) }}
 
+// newDense returns one without words. The caller may give it to densePool.
+func newDense() *dense {
+	d := densePool.Get().(*dense)
+	*d = (*d)[:0]
+	return d
+}
+
 // Overlaps returns how many of the users are in each of some other bitmaps.
 // Where both are sparse that is much faster than roaring, which merges their arrays.
 func Overlaps(users *roaring.Bitmap, others ...*roaring.Bitmap) []int {
 	counts := make([]int, len(others))
 	isSparse := users.Stats().ArrayContainerValues >= manyUsers/8
-	scratch := densePool.Get().(*dense)
+	scratch := newDense()
 	defer densePool.Put(scratch)
-	*scratch = (*scratch)[:0]
 	for i, other := range others {
 		// Roaring is fast if either is dense, or if one is far smaller.
 		if !isSparse || other.Stats().BitmapContainers > 0 || other.GetCardinality() > 16*users.GetCardinality() {

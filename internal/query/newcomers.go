@@ -25,9 +25,11 @@ func (t *cohortTable) fillWithNewcomers(ctx context.Context, r *Reading) error {
 // newcomers is the accumulator of a table of new users. Its first source is all the time before the steps.
 type newcomers struct {
 	perStep int
-	seen    *roaring.Bitmap
-	fresh   *roaring.Bitmap // the new users of the step at hand
 	columns []cohortColumn
+	// seen is the users of all the closed sources but the returns. Until it is sealed, seenSoFar takes its place.
+	seen      *bitpage.Compressed
+	seenSoFar *dense
+	fresh     *roaring.Bitmap // the new users of the step at hand
 
 	// cohorts has the users of each step, for as long as those are few or dense. Then cohortOf takes its place.
 	cohorts  []*roaring.Bitmap
@@ -44,18 +46,18 @@ type cohortColumn struct {
 
 func (n *newcomers) Add(source int, users *roaring.Bitmap) {
 	if source == 0 {
-		n.seen = users.Clone()
+		n.seenSoFar = newDense()
+		n.seenSoFar.set(users, wordsFor(users))
 		return
 	}
 	// With one source for each step, it is both the members and the returns.
 	areMembers := (source-1)%n.perStep == 0
 	areReturns := source%n.perStep == 0
 	if areMembers {
-		n.fresh = roaring.AndNot(users, n.seen)
+		n.fresh = n.seenSoFar.addNew(users)
 	}
 	if areReturns {
 		n.columns = append(n.columns, n.nextColumn(n.fresh, users))
-		n.seen.Or(n.fresh)
 		n.addCohort(n.fresh, users.GetCardinality())
 	}
 }
@@ -91,13 +93,15 @@ func (n *newcomers) nextColumn(fresh, returns *roaring.Bitmap) cohortColumn {
 }
 
 func (n *newcomers) Seal() int {
-	n.fresh = nil
-	return 2*len(n.cohortOf) + HeapBytes(n.cohorts...) + HeapBytes(n.seen) + 2*len(n.columns)*len(n.columns)
+	n.seen = bitpage.CompressIfSparse(n.seenSoFar.bitmap())
+	densePool.Put(n.seenSoFar)
+	n.seenSoFar, n.fresh = nil, nil
+	return 2*len(n.cohortOf) + HeapBytes(n.cohorts...) + n.seen.HeapBytes() + 2*len(n.columns)*len(n.columns)
 }
 
 // addTo adds the page to a table, with the users of its last step.
 func (n *newcomers) addTo(cohorts []CohortCounts, members, returns *roaring.Bitmap) {
-	last := n.nextColumn(roaring.AndNot(members, n.seen), returns)
+	last := n.nextColumn(roaring.AndNot(members, n.seen.Bitmap()), returns)
 	for step, column := range append(slices.Clip(n.columns), last) {
 		cohorts[step].Size += column.size
 		for i, returned := range column.returned {

@@ -56,6 +56,7 @@ func TestEveryWayToTallyMatchesAPlainCount(t *testing.T) {
 			page.Add(2*i+1, members[i])
 			page.Add(2*i+2, returns[i])
 		}
+		page.Seal()
 		page.addTo(gotNew, members[n-1], returns[n-1])
 		if !reflect.DeepEqual(gotActive, wantActive) || !reflect.DeepEqual(gotNew, wantNew) {
 			t.Errorf("%v: the first cohorts are %v and %v, want %v and %v", shape, gotActive[0], gotNew[0], wantActive[0], wantNew[0])
