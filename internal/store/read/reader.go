@@ -5,7 +5,7 @@
 //   - content.go is what can be cached: a set of users (users.go), a sheet (sheets.go), users by event (byevent.go),
 //     each user's newest bucket (lastseenresult.go, recency.go), or a query's own result.
 //   - cache.go keeps pages and results (cacheresults.go) within a number of bytes, and applies changes to them.
-//     It knows no Redis.
+//     cacheroom.go says what gives way. They know no Redis.
 //   - journalread.go asks Redis what is new in the journals.
 //   - follower.go is how far one lane's journal has been followed. It hands each change to the cache and to
 //     [store.RegistryCache], and says whether a page that was fetched fits the journal. unfolded.go has what no sheet has yet.
