@@ -228,16 +228,13 @@ func (l *cachedLane) noteOlder(version DictionaryVersion) {
 	}
 }
 
-// ordinal reports whether the lane can tell a name's ordinal among the first so many, which is -1 if it has none.
-func (l *cachedLane) ordinal(name string, count uint32) (ordinal int64, canTell bool) {
-	if ordinal, found := l.names.Ordinal(name); found {
-		return int64(ordinal), true
-	}
+// rulesOut reports whether a name that the lane lacks is known to have none of the first so many ordinals.
+func (l *cachedLane) rulesOut(name string, count uint32) bool {
 	if l.names.HasAll(count) {
-		return -1, true
+		return true
 	}
 	_, isUnknown := l.unknown[name]
-	return -1, isUnknown && count <= l.newest.Count
+	return isUnknown && count <= l.newest.Count
 }
 
 func (l *cachedLane) noteUnknown(name string) {

@@ -82,14 +82,18 @@ func (r *nameRead) makeRoom(from int) {
 	}
 }
 
-// fill reports whether the cache has told the name at an index.
-func (r *nameRead) fill(reader *laneReader, i int) (found bool) {
-	if reader.trust != proven {
-		return false
+// name returns the name of an ordinal, if the cache can tell it.
+func (r *laneReader) name(ordinal uint32) (_ namemap.Name, found bool) {
+	if r.trust != proven {
+		return namemap.Name{}, false
 	}
+	return r.cached.names.Name(ordinal)
+}
+
+// fill sets the name at an index.
+func (r *nameRead) fill(i int, name namemap.Name) {
 	r.makeRoom(i)
-	r.names[i], found = reader.cached.names.Name(r.ordinal(i), &r.text)
-	return found
+	r.names[i] = name.Spell(&r.text)
 }
 
 // fillFromCache fills in the names that the cache can tell, and notes the others as missing. It returns the lanes of all.
@@ -98,17 +102,30 @@ func (r *nameRead) fillFromCache() (lanes bitpage.LaneSet) {
 	cache.mu.RLock()
 	defer cache.mu.RUnlock()
 	var readers [bitpage.Partitions]laneReader
-	for i, bit := range r.bits {
-		partition, isOrdinal := partitionOf(bit)
-		if !isOrdinal {
-			continue
+	var held [lookUpsAtOnce]namemap.Name
+	var indexes [lookUpsAtOnce]int
+	for first := 0; first < len(r.bits); first += lookUpsAtOnce {
+		// Some names are fetched before any is spelt, so that the processor waits for their memory together.
+		count := 0
+		for i := first; i < min(first+lookUpsAtOnce, len(r.bits)); i++ {
+			partition, isOrdinal := partitionOf(r.bits[i])
+			if !isOrdinal {
+				continue
+			}
+			if readers[partition].cached == nil {
+				readers[partition] = cache.readerFor(r.dictionary, partition, r.dictionary.partitions[partition].eraseVersion)
+				lanes |= r.bits[i].Page.Lane.Set()
+			}
+			name, found := readers[partition].name(r.ordinal(i))
+			if !found {
+				r.missing[partition] = append(r.missing[partition], i)
+				continue
+			}
+			held[count], indexes[count] = name, i
+			count++
 		}
-		if readers[partition].cached == nil {
-			readers[partition] = cache.readerFor(r.dictionary, partition, r.dictionary.partitions[partition].eraseVersion)
-			lanes |= bit.Page.Lane.Set()
-		}
-		if !r.fill(&readers[partition], i) {
-			r.missing[partition] = append(r.missing[partition], i)
+		for n := range count {
+			r.fill(indexes[n], held[n])
 		}
 	}
 	return lanes
@@ -122,7 +139,13 @@ func (r *nameRead) fillAgain(found *laneLookUp) {
 	defer cache.mu.RUnlock()
 	partition := found.Lane.Partition()
 	reader := cache.readerFor(r.dictionary, partition, found.state.eraseVersion)
-	r.missing[partition] = slices.DeleteFunc(r.missing[partition], func(i int) bool { return r.fill(&reader, i) })
+	r.missing[partition] = slices.DeleteFunc(r.missing[partition], func(i int) bool {
+		name, found := reader.name(r.ordinal(i))
+		if found {
+			r.fill(i, name)
+		}
+		return found
+	})
 }
 
 func (r *nameRead) fetchMissing(ctx context.Context) error {

@@ -7,6 +7,7 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/redisrun"
+	"github.com/rollcall/rollcall/internal/store/namemap"
 )
 
 // NoPlace stands for the place of a name that has no ordinal. Its page is never stored.
@@ -26,8 +27,7 @@ func placeOf(lane bitpage.Lane, ordinal int64, count uint32) bitpage.Bit {
 // After an erase, Redis can no longer say which ordinal a name had. Places then goes by a later dictionary, and returns
 // it: the caller must use that one, and read the journals of names again.
 func (s *Store) Places(ctx context.Context, dictionary *Dictionary, ids []string, bits []bitpage.Bit) (later *Dictionary, err error) {
-	var missing missingByLane
-	s.NameCache.places(dictionary, ids, bits, &missing)
+	missing := s.NameCache.places(dictionary, ids, bits)
 	for isFirst := true; !missing.isEmpty(); isFirst = false {
 		isOutdated, err := s.fetchPlaces(ctx, dictionary, ids, bits, &missing, isFirst)
 		if err != nil {
@@ -36,7 +36,7 @@ func (s *Store) Places(ctx context.Context, dictionary *Dictionary, ids []string
 		if isOutdated {
 			return s.placesNow(ctx, dictionary, ids, bits)
 		}
-		s.NameCache.placesAgain(dictionary, ids, bits, &missing)
+		missing = s.NameCache.placesAgain(dictionary, ids, bits, &missing)
 	}
 	return nil, nil
 }
@@ -64,51 +64,93 @@ func (c *NameCache) readerFor(dictionary *Dictionary, partition int, removals st
 	return r
 }
 
-// place reports whether the cache has told a name's place.
-func (r *laneReader) place(lane bitpage.Lane, name string, bit *bitpage.Bit) bool {
-	if r.count == 0 {
-		*bit = NoPlace
-		return true
-	}
-	if r.trust != proven {
-		return false
-	}
-	ordinal, canTell := r.cached.ordinal(name, r.count)
-	*bit = placeOf(lane, ordinal, r.count)
-	return canTell
+// lookUpsAtOnce is how many names or ordinals are looked up in memory together. See [namemap.SearchAll].
+const lookUpsAtOnce = 16
+
+// placer finds the places of some IDs in the cache, whose lock must be held.
+type placer struct {
+	cache      *NameCache
+	dictionary *Dictionary
+	ids        []string
+	bits       []bitpage.Bit
+
+	missing missingByLane
+	readers [bitpage.Partitions]laneReader
+	// The first of these, up to waiting, are still to be searched for.
+	searches [lookUpsAtOnce]namemap.Search
+	indexes  [lookUpsAtOnce]int
+	lanes    [lookUpsAtOnce]bitpage.Lane
+	waiting  int
 }
 
-// places fills in the places that the cache can tell, and notes the others as missing.
-func (c *NameCache) places(dictionary *Dictionary, ids []string, bits []bitpage.Bit, missing *missingByLane) {
+// add has the place of the name at an index filled in, or else noted as missing, by the next call of finish at the latest.
+func (p *placer) add(i int, lane bitpage.Lane) {
+	partition := lane.Partition()
+	reader := &p.readers[partition]
+	if reader.cached == nil {
+		*reader = p.cache.readerFor(p.dictionary, partition, p.dictionary.partitions[partition].eraseVersion)
+	}
+	switch {
+	case reader.count == 0:
+		p.bits[i] = NoPlace
+	case reader.trust != proven:
+		p.missing[partition] = append(p.missing[partition], i)
+	default:
+		search := &p.searches[p.waiting]
+		search.In, search.Name = &reader.cached.names, p.ids[i]
+		p.indexes[p.waiting], p.lanes[p.waiting] = i, lane
+		p.waiting++
+		if p.waiting == lookUpsAtOnce {
+			p.finish()
+		}
+	}
+}
+
+func (p *placer) finish() {
+	namemap.SearchAll(p.searches[:p.waiting])
+	for n := range p.waiting {
+		search, i, lane := &p.searches[n], p.indexes[n], p.lanes[n]
+		reader := &p.readers[lane.Partition()]
+		switch {
+		case search.Found:
+			p.bits[i] = placeOf(lane, int64(search.Ordinal), reader.count)
+		case reader.cached.rulesOut(search.Name, reader.count):
+			p.bits[i] = NoPlace
+		default:
+			p.missing[lane.Partition()] = append(p.missing[lane.Partition()], i)
+		}
+	}
+	p.waiting = 0
+}
+
+// places fills in the places that the cache can tell, and returns the others.
+func (c *NameCache) places(dictionary *Dictionary, ids []string, bits []bitpage.Bit) missingByLane {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	var readers [bitpage.Partitions]laneReader
+	p := placer{cache: c, dictionary: dictionary, ids: ids, bits: bits}
 	for i, id := range ids {
 		if small, isSmall := ident.Small(id); isSmall {
 			bits[i] = bitpage.SmallBit(small)
-			continue
-		}
-		lane := bitpage.NameLane(id)
-		partition := lane.Partition()
-		if readers[partition].cached == nil {
-			readers[partition] = c.readerFor(dictionary, partition, dictionary.partitions[partition].eraseVersion)
-		}
-		if !readers[partition].place(lane, id, &bits[i]) {
-			missing[partition] = append(missing[partition], i)
+		} else {
+			p.add(i, bitpage.NameLane(id))
 		}
 	}
+	p.finish()
+	return p.missing
 }
 
-// placesAgain is places for those that are still missing.
-func (c *NameCache) placesAgain(dictionary *Dictionary, ids []string, bits []bitpage.Bit, missing *missingByLane) {
+// placesAgain is places for those that were missing.
+func (c *NameCache) placesAgain(dictionary *Dictionary, ids []string, bits []bitpage.Bit, missing *missingByLane) missingByLane {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
+	p := placer{cache: c, dictionary: dictionary, ids: ids, bits: bits}
 	for partition, indexes := range missing {
-		reader := c.readerFor(dictionary, partition, dictionary.partitions[partition].eraseVersion)
-		missing[partition] = slices.DeleteFunc(indexes, func(i int) bool {
-			return reader.place(bitpage.PartitionLane(partition), ids[i], &bits[i])
-		})
+		for _, i := range indexes {
+			p.add(i, bitpage.PartitionLane(partition))
+		}
 	}
+	p.finish()
+	return p.missing
 }
 
 // splitLikely divides a lane's missing IDs or bits into those that the cache
@@ -144,8 +186,8 @@ func (s *Store) fetchPlaces(
 		missing[partition] = nil
 		if isFirst {
 			missing[partition], indexes = s.NameCache.splitLikely(dictionary, partition, indexes, func(r *laneReader, i int) bool {
-				_, canTell := r.cached.ordinal(ids[i], r.count)
-				return canTell
+				_, isCached := r.cached.names.Ordinal(ids[i])
+				return isCached || r.cached.rulesOut(ids[i], r.count)
 			})
 		}
 		names := make([]string, len(indexes))

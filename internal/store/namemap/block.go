@@ -56,15 +56,6 @@ func (b block) textAt(line uint32) string {
 	return texts[endOf(i-1):endOf(i)]
 }
 
-// hasNameAt reports whether a known line has the name.
-func (b block) hasNameAt(line uint32, name string) bool {
-	if !b.isPacked(line) {
-		return b.textAt(line) == name
-	}
-	id, isPacked := ident.Pack(name)
-	return isPacked && id == b.packedAt(line)
-}
-
 // with returns a block that also has the added lines, whose names are given.
 func (b block) with(added uint32, names *[BlockNames]string) block {
 	grown := block{known: b.known | added, packed: b.packed}

@@ -39,13 +39,20 @@ func (x *index) after(at int) int {
 	return at + 1
 }
 
-// candidates yields the ordinals whose names have the hash of this one.
-func (x *index) candidates(name string) iter.Seq[uint32] {
+// first returns the slot at a hash's home.
+func (x *index) first(hash uint32) slot {
+	if x.used == 0 {
+		return slot{}
+	}
+	return x.slots[x.home(hash)]
+}
+
+// candidates yields the ordinals whose names have a hash.
+func (x *index) candidates(hash uint32) iter.Seq[uint32] {
 	return func(yield func(uint32) bool) {
 		if x.used == 0 {
 			return
 		}
-		hash := hashOf(name)
 		for at := x.home(hash); x.slots[at].hash != 0; at = x.after(at) {
 			if x.slots[at].hash == hash && !yield(x.slots[at].ordinal) {
 				return

@@ -74,7 +74,8 @@ func wantHeld(t *testing.T, m *namemap.Map, names []string, held []bool) {
 	var text strings.Builder
 	var missing []uint32
 	for i, want := range names {
-		name, found := m.Name(uint32(i), &text)
+		kept, found := m.Name(uint32(i))
+		name := kept.Spell(&text)
 		if found != held[i] || (found && name != want) {
 			t.Fatalf("Name(%d) = %q, %t, want %q, %t", i, name, found, want, held[i])
 		}
@@ -104,13 +105,19 @@ func mapOf(names []string, spacing int) *namemap.Map {
 	return m
 }
 
-// Among so many, a few strangers share the 31 bits of a hash with a name.
-func TestAStrangerWithTheHashOfANameIsUnknown(t *testing.T) {
-	const count = 150_000
-	m := mapOf(testkit.Names("in-", 0, count), 1)
-	for _, name := range testkit.Names("out-", 0, count) {
-		if ordinal, found := m.Ordinal(name); found {
-			t.Fatalf("%q has ordinal %d", name, ordinal)
+// Among so many, a few share the 31 bits of a hash with another name, or with a stranger.
+func TestNamesWithTheSameHashAreToldApart(t *testing.T) {
+	const count = 200_000
+	names := testkit.Names("user-", 0, 2*count)
+	m := mapOf(names[:count], 1)
+	searches := make([]namemap.Search, len(names))
+	for i, name := range names {
+		searches[i] = namemap.Search{In: m, Name: name}
+	}
+	namemap.SearchAll(searches)
+	for i, search := range searches {
+		if search.Found != (i < count) || (search.Found && search.Ordinal != uint32(i)) {
+			t.Fatalf("%q has ordinal %d, %t", search.Name, search.Ordinal, search.Found)
 		}
 	}
 }
