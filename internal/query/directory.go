@@ -32,7 +32,7 @@ type directory struct {
 
 // directory returns one that is valid while the query runs.
 func (r *Reading) directory() directory {
-	return directory{store: r.engine.store, dictionary: &r.dictionary, unassigned: r.unassigned, pending: r.bits}
+	return directory{store: r.engine.store, dictionary: &r.dictionary, unassigned: r.unassigned, pending: r.pendingPlaces()}
 }
 
 // keptDirectory returns one that stays valid. It asks Redis each time whether any of the names have been erased.

@@ -1,7 +1,6 @@
 package query
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -17,6 +16,7 @@ import (
 func (r *Reading) placeUsers(ctx context.Context, pending []buffer.Entry, scope Scope) error {
 	var pendingNames []string
 	for _, entry := range pending {
+		pendingNames = slices.Grow(pendingNames, len(entry.Users.Names))
 		for name := range entry.Users.Names {
 			pendingNames = append(pendingNames, name)
 		}
@@ -71,32 +71,39 @@ func (r *Reading) readDictionary(ctx context.Context, pendingNames []string, sco
 
 // placePendingNames records the names' bits, and gives those that have none one in unassignedPage.
 func (r *Reading) placePendingNames(names []string, bits []bitpage.Bit) {
-	if len(names) == 0 {
+	r.pendingNames, r.pendingBits = names, bits
+	for i, name := range names {
+		if bits[i] == store.NoPlace {
+			r.unassigned = append(r.unassigned, name)
+		}
+	}
+	if len(r.unassigned) == 0 {
 		return
 	}
-	r.bits = make(map[string]bitpage.Bit, len(names))
+	r.unassigned = sortedUnion(r.unassigned)
 	for i, name := range names {
-		if bits[i] != store.NoPlace {
-			r.bits[name] = bits[i]
+		if bits[i] == store.NoPlace {
+			bits[i], _ = r.unassignedBit(name)
 		}
 	}
-	r.unassigned = placeUnassigned(names, r.bits)
 }
 
-// placeUnassigned gives the names that have no bit one in unassignedPage, and returns them by offset.
-func placeUnassigned(names []string, bits map[string]bitpage.Bit) []string {
-	var unassigned []string
-	for _, name := range names {
-		if _, placed := bits[name]; !placed {
-			unassigned = append(unassigned, name)
-		}
+// unassignedBit returns the place of a name that has no ordinal, if it is pending.
+func (r *Reading) unassignedBit(name string) (bit bitpage.Bit, isPending bool) {
+	offset, isPending := slices.BinarySearch(r.unassigned, name)
+	return bitpage.Bit{Page: unassignedPage, Offset: uint32(offset)}, isPending
+}
+
+// pendingPlaces returns the place of each pending name, or nil if there are none.
+func (r *Reading) pendingPlaces() map[string]bitpage.Bit {
+	if len(r.pendingNames) == 0 {
+		return nil
 	}
-	slices.Sort(unassigned)
-	unassigned = slices.Compact(unassigned)
-	for i, name := range unassigned {
-		bits[name] = bitpage.Bit{Page: unassignedPage, Offset: uint32(i)}
+	places := make(map[string]bitpage.Bit, len(r.pendingNames))
+	for i, name := range r.pendingNames {
+		places[name] = r.pendingBits[i]
 	}
-	return unassigned
+	return places
 }
 
 // placeAsked keeps the bits. The names that are neither known nor pending share one that no bitmap has.
@@ -111,7 +118,7 @@ func (r *Reading) placeAsked(ids []string, bits []bitpage.Bit) {
 			continue
 		}
 		var isPending bool
-		if bits[i], isPending = r.bits[id]; !isPending {
+		if bits[i], isPending = r.unassignedBit(id); !isPending {
 			bits[i] = nobody
 		}
 	}
@@ -129,11 +136,11 @@ func (r *Reading) onlyUsers() bitpage.Pages {
 }
 
 // placePending sorts the undelivered marks into pages, under their event and under each pattern that selects it.
+// The entries are those that placeUsers has had, oldest first.
 func (r *Reading) placePending(entries []buffer.Entry) {
 	if len(entries) == 0 {
 		return
 	}
-	slices.SortFunc(entries, func(a, b buffer.Entry) int { return cmp.Compare(a.Minute, b.Minute) })
 	r.pending = map[string]map[bitpage.Page][]pendingMinute{}
 	var patterns ident.Index[string]
 	for _, selector := range r.selectors {
@@ -141,12 +148,14 @@ func (r *Reading) placePending(entries []buffer.Entry) {
 			patterns.Set(selector, selector)
 		}
 	}
+	bits := r.pendingBits
 	for _, entry := range entries {
 		r.pendingMarks += entry.Users.Len()
 		pages := bitpage.Split(entry.Users)
-		for name := range entry.Users.Names {
-			pages.Add(r.bits[name])
+		for _, bit := range bits[:len(entry.Users.Names)] {
+			pages.Add(bit)
 		}
+		bits = bits[len(entry.Users.Names):]
 		r.addPending(entry.Event, entry.Minute, pages)
 		for pattern := range patterns.Selecting(entry.Event) {
 			r.addPending(pattern, entry.Minute, pages)

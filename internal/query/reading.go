@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -33,8 +34,9 @@ type Reading struct {
 	pendingMarks int
 
 	dictionary store.Dictionary
-	// bits has the place of each name that is pending.
-	bits map[string]bitpage.Bit
+	// pendingNames has the names of each pending entry in turn, and pendingBits the place of each.
+	pendingNames []string
+	pendingBits  []bitpage.Bit
 	// unassigned has the pending names of unassignedPage, by offset.
 	unassigned []string
 
@@ -113,6 +115,7 @@ func (a *Attempt) Read(ctx context.Context, sources []store.Source, scope Scope)
 	if err := a.reserveMemory(ctx, r.neededBytes(sources, pending, scope)); err != nil {
 		return nil, err
 	}
+	slices.SortFunc(pending, func(a, b buffer.Entry) int { return cmp.Compare(a.Minute, b.Minute) })
 	if err := r.placeUsers(ctx, pending, scope); err != nil {
 		return nil, err
 	}

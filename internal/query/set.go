@@ -137,6 +137,21 @@ func (s *Set) sharedDirectory(ctx context.Context, other *Set) (directory, map[s
 	return shared, bits, nil
 }
 
+// placeUnassigned gives the names that have no bit one in unassignedPage, and returns them by offset.
+func placeUnassigned(names []string, bits map[string]bitpage.Bit) []string {
+	var unassigned []string
+	for _, name := range names {
+		if _, placed := bits[name]; !placed {
+			unassigned = append(unassigned, name)
+		}
+	}
+	slices.Sort(unassigned)
+	for i, name := range unassigned {
+		bits[name] = bitpage.Bit{Page: unassignedPage, Offset: uint32(i)}
+	}
+	return unassigned
+}
+
 func orEmpty(users *roaring.Bitmap) *roaring.Bitmap { return cmp.Or(users, roaring.New()) }
 
 // nameLanes returns the lanes of the set's names.

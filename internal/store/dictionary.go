@@ -90,6 +90,11 @@ func (d *Dictionary) Set(lane bitpage.Lane, version DictionaryVersion, stamp str
 // Has reports whether a lane of names has been looked at.
 func (d *Dictionary) Has(lane bitpage.Lane) bool { return d.Versions(lane) != nil }
 
+// Count returns how many of a lane's ordinals the dictionary knows.
+func (d *Dictionary) Count(lane bitpage.Lane) uint32 {
+	return d.partitions[lane.Partition()].oldest().Count
+}
+
 // Confirms reports whether the dictionary has every version of an earlier one, whose ordinals then mean the same.
 // If not, only Redis can tell.
 func (d *Dictionary) Confirms(earlier *Dictionary) bool {

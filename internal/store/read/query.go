@@ -45,6 +45,8 @@ type Query struct {
 	isReused  bool
 	warnings  *store.Warnings
 	rollbacks uint64
+	// spareRegistry is a map that the next reused query can take over from the pool.
+	spareRegistry map[string]map[bitpage.Page]store.DayRange
 }
 
 // queryPool has queries that have ended. Allocating one would take much of a warm answer's time.
@@ -240,4 +242,12 @@ func (q *Query) visible(page bitpage.Page, users *roaring.Bitmap) *roaring.Bitma
 		return roaring.AndNot(users, erasing)
 	}
 	return q.dictionary.Mask(page, users)
+}
+
+// showsAll reports whether visible leaves out none of a page's offsets before some end.
+func (q *Query) showsAll(page bitpage.Page, end uint32) bool {
+	if page.Lane.HoldsNames() && page.Base()+end > q.dictionary.Count(page.Lane) {
+		return false
+	}
+	return !q.isErasingIn(page)
 }

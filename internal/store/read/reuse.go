@@ -33,12 +33,19 @@ func (r *Reader) BeginReusable(ctx context.Context) (*Query, error) {
 // Reuse is [Reader.Begin] without the look at Redis. The new query has at least all that Redis had when the reusable
 // one began, and takes its pages from the cache alone. Several goroutines may reuse a query at once.
 func (q *Query) Reuse(ctx context.Context, now time.Time, selectors []string) (*Query, error) {
+	const fewSelectors = 8
 	reused := queryPool.Get().(*Query)
+	registry := reused.spareRegistry
+	if registry == nil || len(registry) > fewSelectors {
+		registry = map[string]map[bitpage.Page]store.DayRange{}
+	}
+	clear(registry)
 	*reused = *q
+	reused.spareRegistry = registry
 	reused.isReused = true
 	reused.now = now
 	reused.events = eventsAmong(selectors)
-	reused.found.Registry = map[string]map[bitpage.Page]store.DayRange{}
+	reused.found.Registry = registry
 
 	if !q.store.Registry.AddKnown(&reused.found, selectors, now) {
 		// What is read now may be from after a loss, which only a new look at the journals would show.

@@ -43,7 +43,7 @@ func (q *Query) visitUnions(plan *Plan) (visited int, err error) {
 	var few [16]bitpage.Parts
 	users := few[:0]
 	visited = q.useUnions(plan.Sources, plan.Pages, func(i int, union *unionResult) {
-		if union == nil || union.isEmpty() {
+		if union == nil || union.size == 0 {
 			users = append(users, nil)
 			return
 		}
@@ -89,6 +89,9 @@ func (q *Query) countUnion(page bitpage.Page, union *unionResult, pending *roari
 	}
 	if union == nil {
 		return count
+	}
+	if pending == nil && q.showsAll(page, union.end) {
+		return int(union.size)
 	}
 	for _, users := range union.users.bitmaps() {
 		if users == nil {

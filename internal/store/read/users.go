@@ -121,6 +121,9 @@ func (s *cachedUsers) handOut(parts bitpage.Parts) bitpage.Parts {
 type unionResult struct {
 	source *store.Source
 	users  cachedUsers
+	// size and end are the number of settled users, and the offset after the last. They spare a count
+	// the look at the bitmaps, which among thousands of events are seldom in the processor's cache.
+	size, end uint32
 }
 
 func (u *unionResult) apply(change datedChange) (grown int64, ok bool) {
@@ -143,7 +146,18 @@ func (u *unionResult) settle() bool {
 		s.added = nil
 		s.ownsBase = true
 	}
+	u.measure()
 	return true
+}
+
+func (u *unionResult) measure() {
+	u.size, u.end = 0, 0
+	for _, users := range u.users.bitmaps() {
+		if users != nil {
+			u.size += uint32(users.GetCardinality())
+			u.end = max(u.end, users.Maximum()+1)
+		}
+	}
 }
 
 // fill takes over the users that were read, and returns them with those that the journal has brought meanwhile.
@@ -151,11 +165,11 @@ func (u *unionResult) fill(read *roaring.Bitmap) bitpage.Parts {
 	if !read.IsEmpty() { // as it is in most pages of a small event
 		u.users.base.Parts[0] = read
 	}
-	u.settle()
+	if !u.settle() {
+		u.measure()
+	}
 	return u.users.handOut(nil)
 }
-
-func (u *unionResult) isEmpty() bool { return u.users.base.Parts[0] == nil && u.users.added == nil }
 
 func (u *unionResult) forgetChanges() { u.users.forgetChanges() }
 func (u *unionResult) bytes() int64   { return u.users.bytes() }
