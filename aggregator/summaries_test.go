@@ -66,8 +66,8 @@ func (w *summaryWalk) drop(event string) {
 	}
 }
 
-func (w *summaryWalk) keepDays(days time.Duration) {
-	testkit.Get(w.writer.SetKeep(w.t.Context(), aggregator.Keep{Days: days * day}, true))(w.t)
+func (w *summaryWalk) keepDays(keep time.Duration) {
+	testkit.Get(w.writer.SetKeep(w.t.Context(), aggregator.Keep{Days: keep}, true))(w.t)
 }
 
 func (w *summaryWalk) changes() map[string]func() {
@@ -93,7 +93,7 @@ func (w *summaryWalk) changes() map[string]func() {
 			w.asked = []string{"99", "20"}
 			w.ns.Pass(day)
 		},
-		"a shorter retention": func() { w.keepDays(18) },
+		"a shorter retention": func() { w.keepDays(18 * day) },
 		"a lost summary":      func() { w.ns.Client.Del(w.t.Context(), w.ns.Keys("*:summary:*")[0]) },
 		"a lost list":         func() { w.ns.Client.Del(w.t.Context(), w.ns.Keys("{i0}:summaries")...) },
 	}

@@ -13,7 +13,9 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/store/read"
 	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 	"github.com/rollcall/rollcall/internal/testkit/rig"
@@ -387,5 +389,49 @@ func TestSummariesWaitWhileRedisIsShortOfMemoryAndMayBeEvicted(t *testing.T) {
 	m.want("review")
 	if ttl, _ := server.Do("TTL", m.summaryKey("review")).Int(); ttl <= 0 {
 		t.Errorf("the summary's TTL is %d, want one so that it can make room", ttl)
+	}
+}
+
+func TestAGapInTheJournalDoesNotHaveManySummariesCheckedAtEachPass(t *testing.T) {
+	t.Parallel()
+	m := newMonth(t, redistest.Real(t))
+	m.fill("review")
+	m.summarize()
+	others := map[string]any{}
+	for i := range 5000 {
+		others[fmt.Sprint("202001:0:event", i)] = ""
+	}
+	testkit.Must(t, m.Client.HSet(t.Context(), m.Store.Keys.Summaries(rig.LowPage.Lane), others).Err())
+	m.backFill("review", 6, append(regulars(1000), "6")...)
+	m.Server.Do("DEL", m.Store.Keys.Journal(rig.LowPage.Lane))
+	m.backFill("review", 13, "13")
+	m.summarize()
+	m.want("review")
+
+	// An erase does not wait.
+	m.hideList(func() { testkit.Must(t, m.Eraser("13")()) })
+	m.summarize()
+	m.want("review", "6")
+	m.wantListed("review")
+}
+
+func TestAQueryThatOutlivesTheFirstDayOfASummaryFails(t *testing.T) {
+	t.Parallel()
+	m := newMonth(t, redistest.Real(t))
+	m.fill("review")
+	query, _ := rig.BeginQuery(t, m.Reader, "review")
+	span := calendar.Span{Start: dayOf(1).Truncate(oneDay).Unix(), End: thirteenth.Truncate(oneDay).Unix()}
+	source := store.Source{Event: "review", Cover: rig.Week.Cover(span, thirteenth)}
+
+	// The next summary matches what is left of the query's days.
+	m.Clock.Advance(oneDay)
+	m.Server.Do("DEL", m.Store.Keys.Packed(store.Ref{Event: "review", Bucket: source.Buckets[0]}.Location()))
+	m.summarize()
+	err := query.Read(t.Context(), read.Plan{
+		Sources: []store.Source{source}, Pages: []bitpage.Page{rig.LowPage},
+		Visit: func(bitpage.Page, int, bitpage.Parts) error { return nil },
+	})
+	if !redisrun.IsStale(err) {
+		t.Errorf("the read has returned %v, want it to be stale", err)
 	}
 }

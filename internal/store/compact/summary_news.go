@@ -149,7 +149,7 @@ func (l *laneSummaries) readJournal(ctx context.Context, at journal.Position) (n
 		for _, text := range texts {
 			record, err := journal.Parse(l.lane, text)
 			if err != nil {
-				return news, false, nil // a damaged record is for the folds and queries that need it to report
+				return news, false, nil //nolint:nilerr // a damaged record is for the folds and queries that need it to report
 			}
 			isWhole = isWhole && record.From == at && !record.Unlisted
 			l.noteRecord(&news, record)

@@ -27,8 +27,9 @@ import (
 var MonthsKeep = aggregator.Keep{Minutes: 2 * time.Hour, Hours: 48 * time.Hour, Days: 20 * day}
 
 var (
-	// Regulars and NamedRegulars each make one page busy. They are spread out, so that their days are worth a summary.
-	Regulars      = testkit.Spaced(1000, 3, bitpage.BusyUsers)
+	// Regulars make one page busy. They are spread out, so that their days are worth a summary.
+	Regulars = testkit.Spaced(1000, 3, bitpage.BusyUsers)
+	// NamedRegulars do the same for a page of names.
 	NamedRegulars = everySecond(signedUp)
 
 	signedUp = namesInOneLane(2 * bitpage.BusyUsers)
