@@ -33,7 +33,7 @@ func (r *reading) wantByEvent(want map[string]int) {
 }
 
 func TestUsersByEventLeaveOutWhoeverIsBeingErased(t *testing.T) {
-	each(t, func(t *testing.T, r *reading) {
+	each(t, func(_ *testing.T, r *reading) {
 		r.Mark("course:1", "1", "9")
 		r.Mark("course:2", "9")
 		r.wantByEvent(map[string]int{"course:1": 2, "course:2": 1})
