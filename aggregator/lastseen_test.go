@@ -216,3 +216,24 @@ func TestSightingsThatDoNotFitTheCacheAreNotReadAgainAndAgain(t *testing.T) {
 		t.Errorf("ten answers took %d bytes, want no more than the eight large days have", bytes)
 	}
 }
+
+func TestACalendarThatIsAskedForOftenComesFromTheCache(t *testing.T) {
+	t.Parallel()
+	ns, asker, trips := lapsedUsers(t)
+	ns.Deliver(ns.Reader(), "review", 3*day, "1") // into a sheet, beside the day's own keys
+	ns.Fold()
+	for call := range 60 {
+		id := []string{"1", "2", "100"}[call%3]
+		trips.Reset()
+		activity := testkit.Get(asker.In("review").Activity(ctx, aggregator.Window{}, aggregator.Day, id))(t)
+		if want := []int{2, 0, 44}[call%3]; len(activity.Active) != want {
+			t.Fatalf("user %s was active on %v, want %d days", id, activity.Active, want)
+		}
+		if call == 1 && trips.RoundTrips() == 1 {
+			t.Error("the first calendar has fetched all the pages")
+		}
+	}
+	if trips.RoundTrips() != 1 {
+		t.Errorf("a calendar still takes %d round trips", trips.RoundTrips())
+	}
+}

@@ -33,6 +33,8 @@ type cache struct {
 	summaryDays summaryDays
 	// gaps counts, for each lane, the times that changes may have been missed. It is 0 until the lane is followed.
 	gaps [bitpage.Lanes]uint64
+	// looks is how many looks inside Redis have not been spent on pages yet. See buysPage.
+	looks int
 
 	bytes       int64
 	resultBytes int64

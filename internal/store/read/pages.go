@@ -132,6 +132,7 @@ func (queue *pageQueue) planTrip(trip *store.Trip) []queuedPage {
 	var cached bitpage.Parts // one array for all the pages
 	wants := map[bitpage.Page]store.Want{}
 	sheetsAt := map[store.Ref]int{}
+	bought := 0
 	for i, ref := range queue.refs {
 		if ref.Sheet {
 			key := keyOf(ref)
@@ -166,7 +167,12 @@ func (queue *pageQueue) planTrip(trip *store.Trip) []queuedPage {
 			continue
 		}
 
-		looksInside := q.looksInside(ref, queue.only)
+		// Redis tells a page's size only if it would send the page.
+		looksInside := queue.hints[i].size == 0 && q.looksInside(ref, queue.only)
+		if looksInside && !queue.skipCache && !q.isReused && q.reader.cache.buysPage(bought) {
+			looksInside = false
+			bought++
+		}
 		keep := !looksInside && !queue.skipCache
 		load := q.reader.followers[ref.Page.Lane].beginPage(ref, keep, q.expiryOf(ref))
 		fetch := &pageFetch{load: load}
@@ -196,26 +202,6 @@ func (q *Query) expiryOf(ref store.Ref) time.Time {
 		return cal.Expires(cal.Buckets(ref.Bucket.Start)[calendar.Day])
 	}
 	return cal.Expires(ref.Bucket)
-}
-
-// looksInside reports whether Redis is asked for the few users who matter instead of the page.
-// Recent pages are worth having for several users, since the journal keeps them current for the next query.
-// A recent sheet is even for one, since it serves all the events of its slot.
-func (q *Query) looksInside(ref store.Ref, only bitpage.Pages) bool {
-	const (
-		severalUsers  = 8
-		mostUsers     = 32
-		recentSeconds = 2 * 60 * 60
-	)
-	if only[ref.Page] == nil {
-		return false
-	}
-	users := only[ref.Page].GetCardinality()
-	isRecent := q.now.Unix()-ref.Bucket.End < recentSeconds
-	if ref.Sheet && isRecent {
-		return false
-	}
-	return users < severalUsers || (users <= mostUsers && !isRecent)
 }
 
 // reserve takes room for a trip among those of the other queries. Where there is none, a trip waits only

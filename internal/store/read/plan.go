@@ -204,7 +204,11 @@ func (r *planRun) addSheets(visit *queuedVisit, sheets []bitpage.Sheet) {
 	for _, sheet := range sheets {
 		r.lists = sheet.AppendUsers(r.lists, source.Event)
 	}
-	if len(r.lists) > 0 {
+	switch only := r.plan.Only[visit.page]; {
+	case len(r.lists) == 0:
+	case only != nil && only.GetCardinality() < severalUsers && !r.isWorthCaching(*source):
+		visit.users = append(visit.users, fewAmong(r.lists, only))
+	default:
 		visit.users = append(visit.users, bitpage.BitmapOfAll(r.lists))
 	}
 }

@@ -13,6 +13,7 @@
 //     reuse.go lets a query go by an earlier one's look at Redis.
 //   - results.go looks up and stores the cached results of a query.
 //   - pages.go gets pages from the cache or from Redis, one round trip at a time. ahead.go sends the next trip early.
+//   - lookinside.go says when Redis is asked for a few users instead of a page.
 //     upcoming.go fetches the next minute's pages before it begins.
 //   - plan.go turns a [Plan] into pages, and visits their users. unions.go is the short way for a warm answer.
 //     turn.go keeps long queries from taking every processor.
