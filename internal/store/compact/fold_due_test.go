@@ -126,11 +126,9 @@ func TestAnIdleProcessDoesNotKeepLookingAtRecordsThatWait(t *testing.T) {
 
 func TestAProcessDoesNotFoldALaneThatAnotherHasFoldedSinceItsLook(t *testing.T) {
 	rig.EachPair(t, func(t *testing.T, a, b *rig.Actor) {
+		a.Fold() // so that Redis has the script
 		a.Mark("login", "1")
-		a.At("look", func(_ redis.Cmder, send func()) {
-			send()
-			leaveCostlyFold(t, b)
-		})
+		afterScript(a, "look", func() { leaveCostlyFold(t, b) })
 		wantFolded(t, a, a.Compactor.FoldOwn, false)
 	})
 }
@@ -171,9 +169,9 @@ func TestAFoldWritesEachSheetOnceHoweverManyRecordsItTakes(t *testing.T) {
 	a.WantInSheet("search", calendar.Day, 0, 1, 2, 3, 4, 5)
 }
 
-// afterFirstClaim calls do between a fold's claim and its read of further records.
-func afterFirstClaim(a *rig.Actor, do func()) {
-	a.At("urgent", func(_ redis.Cmder, send func()) {
+// afterScript calls do just after the next script that has the argument. Redis must know that script already.
+func afterScript(a *rig.Actor, arg string, do func()) {
+	a.At(arg, func(_ redis.Cmder, send func()) {
 		send()
 		do()
 	})
@@ -181,6 +179,7 @@ func afterFirstClaim(a *rig.Actor, do func()) {
 
 func TestAFoldDoesNotJoinRecordsFromBothSidesOfAFailover(t *testing.T) {
 	a, b := rig.RealPair(t)
+	a.Fold() // so that Redis has the script
 	b.Mark("search", "1")
 	failOver := b.LagReplica()
 	write := func(id string) {
@@ -188,7 +187,7 @@ func TestAFoldDoesNotJoinRecordsFromBothSidesOfAFailover(t *testing.T) {
 		rig.Write(t, b.Store, repeated(100)...)
 	}
 	write("2")
-	afterFirstClaim(a, func() {
+	afterScript(a, "urgent", func() {
 		failOver()
 		write("3") // as long as the lost records, so only the tags differ
 	})
@@ -198,8 +197,9 @@ func TestAFoldDoesNotJoinRecordsFromBothSidesOfAFailover(t *testing.T) {
 
 func TestAFoldTakesNoTrimBetweenItsReadsForALoss(t *testing.T) {
 	a, b := rig.RealPair(t)
+	a.Fold() // so that Redis has the script
 	rig.Write(t, b.Store, repeated(100)...)
-	afterFirstClaim(a, func() {
+	afterScript(a, "urgent", func() {
 		for range 3 { // one to fold, and two to trim
 			b.Fold()
 			b.Clock.Advance(2 * time.Minute)
