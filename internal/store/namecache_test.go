@@ -214,7 +214,7 @@ func TestAnErasedNameLeavesTheCache(t *testing.T) {
 		wantPlaces(t, a, before, names, bits...)
 
 		// The cache loads the lane while Redis still has the name. The erase version does not change again.
-		b.Before("finish", func() { wantPlaces(t, a, dictionaryNow(t, a), names, store.NoPlace, bits[1]) })
+		b.Before("finish", func() { wantNames(t, a, dictionaryNow(t, a), bits[1:], names[1]) })
 		testkit.Must(t, b.Eraser(names[0])())
 		after := dictionaryNow(t, a)
 		wantPlaces(t, a, after, names, store.NoPlace, bits[1])
@@ -287,7 +287,11 @@ func TestAFailoverThatGivesOrdinalsToOthersEmptiesTheCache(t *testing.T) {
 		}
 		wantPlaces(t, byName, dictionaryNow(t, a), names[1:3], store.NoPlace, lost[0])
 		allocate(t, rig.NewActor(t, a.Server), names[3:])
-		wantNames(t, byOrdinal, dictionaryNow(t, a), lost, names[2])
+		dictionary := dictionaryNow(t, a)
+		wantNames(t, byOrdinal, dictionary, lost, names[2])
+		if again := watchTraffic(byOrdinal).of(func() { wantNames(t, byOrdinal, dictionary, lost, names[2]) }); again.trips > 0 {
+			t.Errorf("the cache has not filled again: the same name took %+v", again)
+		}
 	})
 }
 
@@ -348,6 +352,22 @@ func TestAFlushDoesNotUseACachedNameThatAReclaimIsAboutToRemove(t *testing.T) {
 		})
 		testkit.Get(b.Admin.Reclaim(t.Context()))(t)
 		b.WantAnswer("active", names...)
+	})
+}
+
+func TestAFlushDoesNotUseAnErasedOrdinalThatALateReplyHasBroughtBack(t *testing.T) {
+	rig.EachPair(t, func(t *testing.T, a, b *rig.Actor) {
+		bits := allocate(t, b, []string{"ada"})
+		dictionary := dictionaryNow(t, a)
+		var w *write.Writer
+		a.At(a.Store.Keys.Reclaiming(bits[0].Page.Lane), func(_ redis.Cmder, send func()) {
+			send()
+			testkit.Must(t, b.Eraser("ada")())
+			w = rig.NewWriter(t, a.Store)
+		})
+		wantNames(t, a, dictionary, bits, "ada")
+		testkit.Must(t, w.Write(t.Context(), []buffer.Entry{rig.Marks("active", rig.Noon, "ada")}).Err)
+		b.WantAnswer("active", "ada")
 	})
 }
 
