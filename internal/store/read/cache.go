@@ -73,11 +73,6 @@ type cacheEntry struct {
 	expires time.Time
 }
 
-type eventPage struct {
-	event string
-	page  bitpage.Page
-}
-
 func (e *cacheEntry) weigh() int64 {
 	const pageBytes, resultBytes = 400, 200 // a result's key is its group's
 	if e.group != nil {
