@@ -52,22 +52,30 @@ func (a *Attempt) count(ctx context.Context, term Term) (Count, error) {
 	if a.look != nil && r.pendingMarks > fewPendingMarks {
 		a.look.running.open(key) // for the next call
 	}
-	pages := r.Pages(sources)
-	var pending bitpage.Pages
-	if r.pendingMarks > 0 {
-		pending = bitpage.Pages{}
-		for _, page := range pages {
-			if parts := r.appendPending(nil, source, page); len(parts) > 0 {
-				pending[page] = bitpage.Union(parts)
-			}
-		}
-	}
-	users, err := r.stored.Count(ctx, sources, pages, pending)
+	users, err := r.count(ctx, sources)
 	if err != nil {
 		return Count{}, err
 	}
 	coverage, err := r.Coverage(ctx, source.Span)
 	return Count{Users: users, AsOf: a.AsOf(), Coverage: coverage}, err
+}
+
+// count returns the number of users of a single source.
+func (r *Reading) count(ctx context.Context, source []store.Source) (int, error) {
+	pages := r.Pages(source)
+	if users, found := r.fewUsers(source, pages); found {
+		return len(users), nil
+	}
+	var pending bitpage.Pages
+	if r.pendingMarks > 0 {
+		pending = bitpage.Pages{}
+		for _, page := range pages {
+			if parts := r.appendPending(nil, source[0], page); len(parts) > 0 {
+				pending[page] = bitpage.Union(parts)
+			}
+		}
+	}
+	return r.stored.Count(ctx, source, pages, pending)
 }
 
 // ListOf joins valid selectors into what CountEach takes as a term's event.

@@ -165,6 +165,10 @@ func (l *lister) addAndCount(ctx context.Context) (int, error) {
 		})
 		return count, err
 	}
+	if users, found := l.reading.fewUsers(f.sources, pages); found {
+		l.bits = users
+		return len(users), nil
+	}
 	// A single term's parts need joining only in the pages that are listed.
 	err := l.reading.WalkPages(ctx, f.sources, pages, func(page bitpage.Page, _ int, parts bitpage.Parts) error {
 		if l.isFull() {

@@ -84,6 +84,14 @@ func (r *Reading) Pages(sources []store.Source) []bitpage.Page {
 	return slices.SortedFunc(maps.Keys(found), bitpage.Page.Compare)
 }
 
+// fewUsers returns the users of a single source in its pages, in the order of a listing, where that is quick.
+func (r *Reading) fewUsers(source []store.Source, pages []bitpage.Page) (users []bitpage.Bit, found bool) {
+	if r.pending != nil {
+		return nil, false
+	}
+	return r.stored.FewUsers(source, pages)
+}
+
 // ignores reports whether a page has none of the users who matter.
 func (r *Reading) ignores(page bitpage.Page) bool {
 	return r.asked != nil && r.onlyUsers()[page] == nil

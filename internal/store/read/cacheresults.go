@@ -68,6 +68,7 @@ type resultGroup struct {
 	// pages is in ascending order, and entries has the result of each.
 	pages   []bitpage.Page
 	entries []*cacheEntry
+	few     fewUsers
 }
 
 // weigh returns what the group takes apart from its entries.
@@ -118,6 +119,7 @@ func (c *cache) beginResult(spec resultSpec, result content, now time.Time) *cac
 	e := c.newEntry(spec.page.Lane, result, time.Time{})
 	e.group = g
 	e.isKept = true
+	g.few = fewUsers{}
 	g.pages = slices.Insert(g.pages, i, spec.page)
 	g.entries = slices.Insert(g.entries, i, e)
 	c.reweigh(e)
@@ -212,6 +214,7 @@ func (c *cache) removeSlidPast(g *resultGroup, now time.Time) {
 
 func (c *cache) removeResult(g *resultGroup, i int) {
 	c.release(g.entries[i])
+	g.few = fewUsers{}
 	g.pages = slices.Delete(g.pages, i, i+1)
 	g.entries = slices.Delete(g.entries, i, i+1)
 }

@@ -124,13 +124,22 @@ type unionResult struct {
 	// size and end are the number of settled users, and the offset after the last. They spare a count
 	// the look at the bitmaps, which among thousands of events are seldom in the processor's cache.
 	size, end uint32
+	// few is the list that its group has made of its users, or nil.
+	few *fewUsers
 }
 
 func (u *unionResult) apply(change datedChange) (grown int64, ok bool) {
 	if !change.addsTo(u.source) {
 		return 0, true
 	}
+	u.forgetFew()
 	return u.users.apply(change)
+}
+
+func (u *unionResult) forgetFew() {
+	if u.few != nil {
+		*u.few = fewUsers{}
+	}
 }
 
 // settle also joins the added users to the base once they are many.
@@ -171,5 +180,9 @@ func (u *unionResult) fill(read *roaring.Bitmap) bitpage.Parts {
 	return u.users.handOut(nil)
 }
 
-func (u *unionResult) forgetChanges() { u.users.forgetChanges() }
-func (u *unionResult) bytes() int64   { return u.users.bytes() }
+func (u *unionResult) forgetChanges() {
+	u.forgetFew()
+	u.users.forgetChanges()
+}
+
+func (u *unionResult) bytes() int64 { return u.users.bytes() }
