@@ -138,6 +138,9 @@ func TestAdviceNamesOnlyTheBadKeyAndFollowingItIsSafe(t *testing.T) {
 
 				second := rig.Start(t, s.Client(), clock)
 				_, err := second.List(ctx, allKept, aggregator.Paging{})
+				if strings.HasSuffix(key, "ordinals") { // which only a question about a name needs
+					_, err = second.IsActive(ctx, allKept, "ann")
+				}
 				second.Kill()
 				testkit.WantError(t, err, aggregator.ErrUnavailable, strconv.Quote(key), "delete it")
 				if named := strings.Count(err.Error(), "rollcall:{"); named != 1 {

@@ -134,7 +134,10 @@ func TestPoisonedKeyStopsNoOtherKey(t *testing.T) {
 			} else { // the key is one of a whole lane
 				testkit.Must(t, holdsBeside(reader, "spared", spared...))
 			}
-			if err := holds(p, "hit", poison.ids...); !errors.Is(err, aggregator.ErrUnavailable) {
+			err := holds(p, "hit", poison.ids...)
+			if name == "a dictionary" { // its lane has no pages, so the pending names need no ordinals
+				testkit.Must(t, err)
+			} else if !errors.Is(err, aggregator.ErrUnavailable) {
 				t.Errorf("a query that needs the key: %v, want ErrUnavailable", err)
 			}
 
