@@ -63,7 +63,7 @@ func eachSighter(t *testing.T, test func(t *testing.T, s sighter)) {
 }
 
 func TestSightingsThatAFailoverHasUndoneAreNotKept(t *testing.T) {
-	eachSighter(t, func(t *testing.T, s sighter) {
+	eachSighter(t, func(_ *testing.T, s sighter) {
 		s.Mark("review", rig.Crowd(5000)...) // so that the registry has the page's own keys already
 		q := s.begin()
 		failOver := s.LagReplica()
@@ -86,7 +86,7 @@ func TestSightingsHaveADayThatWasRegisteredAfterTheQueryBegan(t *testing.T) {
 }
 
 func TestSightingsHaveANameThatTheQueryWhichReadThemDidNotKnow(t *testing.T) {
-	eachSighter(t, func(t *testing.T, s sighter) {
+	eachSighter(t, func(_ *testing.T, s sighter) {
 		names := slices.DeleteFunc(testkit.Names("user", 0, 50), func(name string) bool { return bitpage.NameLane(name) != bitpage.PartitionLane(0) })
 		first, second := bitpage.BitIn(bitpage.PartitionLane(0), 0), bitpage.BitIn(bitpage.PartitionLane(0), 1)
 		s.Mark("review", names[0])
@@ -100,7 +100,7 @@ func TestSightingsHaveANameThatTheQueryWhichReadThemDidNotKnow(t *testing.T) {
 }
 
 func TestSightingsAreNotUsedForAnEarlierTimeThanTheyWereReadAt(t *testing.T) {
-	eachSighter(t, func(t *testing.T, s sighter) {
+	eachSighter(t, func(_ *testing.T, s sighter) {
 		s.want(rig.Noon.Add(121*time.Minute), bitpage.SmallBit(3), read.RecencyOf(rig.Noon.Unix(), calendar.Hour))
 		s.want(rig.Noon.Add(120*time.Minute), bitpage.SmallBit(3), atNoon)
 	})
@@ -122,7 +122,7 @@ func TestSightingsThatWereReadDuringARaiseOfTheRetentionAreNotUsedAfterIt(t *tes
 }
 
 func TestSightingsHideAUserWhoseEraseHasBegun(t *testing.T) {
-	eachSighter(t, func(t *testing.T, s sighter) {
+	eachSighter(t, func(_ *testing.T, s sighter) {
 		s.want(rig.Noon, bitpage.SmallBit(3), atNoon)
 		s.CutAt("list", s.Eraser("3"))
 		s.want(rig.Noon, bitpage.SmallBit(3), 0)
