@@ -181,7 +181,7 @@ func lastSeenIn(selector string, users int) question {
 			if err != nil {
 				return answer{}, err
 			}
-			found, err := event.LastSeen(ctx, aggregator.Window{}, c.ids)
+			found, err := event.LastSeenCached(ctx, aggregator.Window{}, c.ids, c.maxAge)
 			return numbers(mapSlice(c.ids, func(id string) int { return coarsen(int(max(0, found.Seen[id].At.Unix()))) })...), err
 		},
 		recipes: []recipe{scoresRecipe(users, func(*history) func(int) int { return coarsen })},

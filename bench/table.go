@@ -86,6 +86,7 @@ func serviceRows(bed *testbed, s scale, name string, uuids bool) []comparison {
 		h.ask(count(online), aged),
 		h.ask(check(1, online), aged),
 		h.ask(check(200, online), aged),
+		h.ask(lastSeen(200), aged),
 		h.ask(ofTenant(count(online)), aged),
 		h.ask(ofTenant(list(online)), aged),
 
@@ -113,6 +114,7 @@ func sparseRows(bed *testbed, s scale) []comparison {
 		h.ask(listEverybody(online), exact),
 		h.ask(count(online), aged),
 		h.ask(check(200, online), aged),
+		h.ask(lastSeen(200), aged),
 	}
 }
 
@@ -123,7 +125,7 @@ func longHistoryRows(bed *testbed, s scale, name string, uuids bool) []compariso
 		profiles = 15_000 // since each name takes Redis's memory
 	}
 	h := newHistory(bed, historyPlan{
-		name: name, uuids: uuids, days: 400, minutes: 5, peers: []peerData{bitmaps}, rounds: 5,
+		name: name, uuids: uuids, days: 400, minutes: 5, peers: []peerData{bitmaps}, rounds: 7,
 		copies: 200, profiles: s.of(profiles), perDay: s.of(5000), perMinute: s.of(50), perFlush: s.of(5),
 	})
 	return []comparison{
