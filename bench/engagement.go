@@ -230,7 +230,7 @@ func cellsOf(table aggregator.Retention, err error) (answer, error) {
 func activity(days int) question {
 	return question{
 		text:  fmt.Sprintf("one user's calendar of %d days", days),
-		calls: 20,
+		calls: quickCalls,
 		users: 1,
 		exact: func(v view, c call) answer {
 			return numbers(model{v.model[v.profileOf(c.users[0])]}.days(startOfLast(days), v.marksBefore, days).Active["0"]...)
