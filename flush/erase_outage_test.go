@@ -25,7 +25,7 @@ func TestAMarkMadeAnIntervalAfterAnEraseOutlivesAnOutage(t *testing.T) {
 		// The erase comes at any point of the flusher's polls, flushes and retries.
 		for wait := 10 * time.Millisecond; wait < 9*time.Second; wait += 370 * time.Millisecond {
 			t.Run(name+" "+wait.String(), func(t *testing.T) {
-				run(t, time.Second, 1<<20, func(t *testing.T, r *rig) {
+				run(t, time.Second, 1<<20, func(_ *testing.T, r *rig) {
 					const delivered, pending, unseen, deliveredOnly, pendingOnly, bystander = 1, 2, 3, 4, 5, 6
 					r.mustMark(delivered)
 					r.mustMark(deliveredOnly)

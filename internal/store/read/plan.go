@@ -219,8 +219,19 @@ func (r *planRun) isWorthCaching(source store.Source) bool {
 	if r.plan.SkipCache {
 		return false
 	}
+	if r.hasLargeSteps() {
+		return ident.IsPattern(source.Event)
+	}
 	isAlone := len(r.plan.Sources) == 1 && r.plan.Only == nil
 	return isAlone || len(source.Buckets) > 1 || ident.IsPattern(source.Event)
+}
+
+// hasLargeSteps reports whether the sources follow one another in time, and their unions could fill half the cache.
+// Those of many weeks or months would then take the room of the far smaller results that a question makes from them.
+func (r *planRun) hasLargeSteps() bool {
+	sources := r.plan.Sources
+	areSteps := len(sources) > 2 && sources[1].End <= sources[len(sources)-1].Start
+	return areSteps && int64(len(sources))*int64(len(r.plan.Pages))*bitpage.PlainBytes > r.query.reader.cache.room()/2
 }
 
 func (r *planRun) specOf(visit *queuedVisit) resultSpec {
