@@ -84,6 +84,9 @@ type NameRun struct {
 // SplitNames divides names into runs, with at least one for each partition.
 func SplitNames(names []string) []NameRun {
 	var byPartition [bitpage.Partitions][]string
+	for partition := range byPartition {
+		byPartition[partition] = make([]string, 0, len(names)/(bitpage.Partitions-1)) // a little over an even share
+	}
 	for _, name := range names {
 		partition := bitpage.NameLane(name).Partition()
 		byPartition[partition] = append(byPartition[partition], name)
