@@ -1,6 +1,7 @@
 package aggregator_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -316,4 +317,46 @@ func TestAWarmExactAnswerTakesOneScript(t *testing.T) {
 			t.Errorf("a %s sent %v", name, commands)
 		}
 	}
+}
+
+func TestAnEarlierLookCachesNoUnionThatLacksAPagesFirstSheet(t *testing.T) {
+	t.Parallel()
+	ns := rig.New(t, redistest.Mini(t), rig.Config{})
+	p, crowd := ns.Start(), rig.Crowd(0)
+	ns.Deliver(ns.Start(), "t:1", 0, crowd...)
+	event, earlier, later := p.In("t:1"), aggregator.Last(30*time.Minute), aggregator.Last(20*time.Minute)
+	testkit.Get(event.CountCached(ctx, earlier, time.Hour))(t)
+	ns.Advance(11 * time.Minute) // so that the pattern makes a new copy of the registry
+	testkit.Get(event.Count(ctx, earlier))(t)
+	ns.Deliver(ns.Start(), "t:1", 0, "900000")
+	testkit.Get(p.In("t:*").Count(ctx, earlier))(t)
+
+	testkit.Get(event.CountCached(ctx, later, time.Hour))(t)
+	if count := testkit.Get(event.Count(ctx, later))(t); count.Users != len(crowd)+1 {
+		t.Errorf("%d users, want %d", count.Users, len(crowd)+1)
+	}
+}
+
+func TestACountWithAMaximumAgeKeepsItsDeadlineWhileAnotherWaitsForRedis(t *testing.T) {
+	t.Parallel()
+	ns := rig.New(t, redistest.Real(t), rig.Config{})
+	p, ids := ns.Start(), testkit.UUIDs(0, 20_000)
+	ns.Deliver(ns.Start(), "tenant", 0, ids...)
+	count := func(ctx context.Context) error {
+		return errorOf(p.In("tenant").CountCached(ctx, aggregator.Last(5*time.Minute), time.Hour))
+	}
+	p.MarkAll("tenant", ids[:20]...)
+	testkit.Must(t, errors.Join(count(ctx), count(ctx), count(ctx)))
+
+	p.MarkAll("tenant", ids[10_000:10_020]...) // whose ordinals the first caller has to ask for
+	var whileWaiting error
+	p.Hook.Set(func(_ []redis.Cmder, send func() error) error {
+		p.Hook.Clear()
+		hurried, cancel := context.WithTimeout(ctx, time.Millisecond)
+		defer cancel()
+		whileWaiting = count(hurried)
+		return send()
+	})
+	testkit.Must(t, count(ctx))
+	testkit.WantError(t, whileWaiting, aggregator.ErrUnavailable)
 }

@@ -154,6 +154,9 @@ func TestAdviceNamesOnlyTheBadKeyAndFollowingItIsSafe(t *testing.T) {
 
 				third := rig.Start(t, s.Client(), clock)
 				if stillRight {
+					if !testkit.Get(third.IsActive(ctx, allKept, "ann"))(t) {
+						t.Error("ann is not found by her name")
+					}
 					rig.WantUsers(t, third, allKept, "1", "ann")
 				} else if codes := rig.Warnings(t, third, allKept); !slices.Contains(codes, "data_lost") {
 					t.Errorf("a user is missing, and the warnings are %q", codes)

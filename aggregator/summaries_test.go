@@ -226,3 +226,18 @@ func TestABackupHasNoSummariesAndItsRestoreGetsThem(t *testing.T) {
 	testkit.Must(t, testkit.SameUsers(restored.Summarized("*"), summarized))
 	restored.WantMonths([]string{"1"}, restored.Start())
 }
+
+// Just after midnight a summary is recent, and so is read whole. The days that take its place are not.
+func TestACheckThatFindsNoSummaryLeavesTheCountsWhole(t *testing.T) {
+	t.Parallel()
+	ns := rig.New(t, redistest.Real(t), rig.Config{Now: eleventh.Add(-11 * time.Hour)})
+	writer, p := ns.Start(), ns.Start()
+	for ago := 1; ago <= 10; ago++ {
+		ns.Deliver(writer, "review", time.Duration(ago)*day, testkit.Spaced(ago, 100, 5000)...)
+	}
+	event, window := p.In("review"), aggregator.Last(30*day)
+	testkit.Get(event.Check(ctx, window, testkit.Numbers(1, 10)))(t)
+	if count := testkit.Get(event.Count(ctx, window))(t); count.Users != 50_000 {
+		t.Errorf("%d users, want 50000", count.Users)
+	}
+}

@@ -96,7 +96,7 @@ func (e *Event) add(minute int64, id string, f *filter) {
 	if f != nil {
 		f.addName(name)
 	}
-	e.notifyListener(minute, 0, name)
+	e.announce(minute, 0, name)
 }
 
 // addSmall is add for a small ID.
@@ -110,10 +110,11 @@ func (e *Event) addSmall(minute int64, id uint32, f *filter) {
 	default:
 		return
 	}
-	e.notifyListener(minute, id, "")
+	e.announce(minute, id, "")
 }
 
-func (e *Event) notifyListener(minute int64, small uint32, name string) {
+// announce tells the listener and the tails of a mark.
+func (e *Event) announce(minute int64, small uint32, name string) {
 	b := e.buffer
 	if b.listener == nil && len(b.tails) == 0 {
 		return

@@ -53,7 +53,7 @@ type Engine struct {
 	smallQueries, largeQueries *semaphore.Weighted
 
 	resolver calendar.Resolver
-	replica  replica
+	looks    lookKeeper
 
 	sharedCounts, sharedLists sharer[Term, Count]
 	sharedSets                sharer[Term, *Set]

@@ -14,6 +14,7 @@ import (
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
+	"golang.org/x/sync/semaphore"
 )
 
 // Most counts take a microsecond from the cache. Two kinds do not: those of an event in which the process has many
@@ -41,7 +42,8 @@ type runningKey struct {
 
 // runningCount is a count as of a look, and of some of the marks since. Its lock guards it.
 type runningCount struct {
-	mu      sync.Mutex
+	// lock can be held while Redis is asked for names, so a caller must be able to give up waiting.
+	lock    *semaphore.Weighted
 	isBegun bool
 	count   Count
 	// taken is how many of the look's new marks it has.
@@ -70,7 +72,7 @@ func (c *runningCounts) open(key runningKey) *runningCount {
 	if c.counts == nil {
 		c.counts = map[runningKey]*runningCount{}
 	}
-	count := &runningCount{}
+	count := &runningCount{lock: semaphore.NewWeighted(1)}
 	if len(c.counts) < mostRunningCounts {
 		c.counts[key] = count
 	}
@@ -84,14 +86,17 @@ func (c *runningCount) untaken(a *Attempt) []buffer.Heard {
 
 // ofSource returns the count of a single source.
 func (c *runningCount) ofSource(ctx context.Context, a *Attempt, source store.Source) (Count, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	if err := a.engine.store.Redis.Acquire(ctx, c.lock, 1); err != nil {
+		return Count{}, err
+	}
+	defer c.lock.Release(1)
 	var err error
 	if c.isBegun {
 		err = c.addMarks(ctx, a, source)
 	} else {
 		err = c.readSource(ctx, a, source)
 	}
+	c.count.AsOf = a.AsOf()
 	return c.count, err
 }
 
@@ -101,7 +106,7 @@ func (c *runningCount) readSource(ctx context.Context, a *Attempt, source store.
 	if err != nil {
 		return err
 	}
-	c.count = Count{AsOf: a.AsOf()}
+	c.count = Count{}
 	c.users = map[bitpage.Page]bitpage.Parts{}
 	err = r.Walk(ctx, sources, func(page bitpage.Page, _ int, users bitpage.Parts) error {
 		c.count.Users += bitpage.UnionSize(users)
@@ -162,8 +167,10 @@ func (c *runningCount) addMarks(ctx context.Context, a *Attempt, source store.So
 
 // ofList returns the counts of a list of events, and counts again those that have new marks.
 func (c *runningCount) ofList(ctx context.Context, a *Attempt, list Term, span calendar.Span) (Count, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	if err := a.engine.store.Redis.Acquire(ctx, c.lock, 1); err != nil {
+		return Count{}, err
+	}
+	defer c.lock.Release(1)
 	marks := c.untaken(a)
 	changed := eventsWithMarks(marks, list.Event, span)
 	switch {
@@ -186,6 +193,7 @@ func (c *runningCount) ofList(ctx context.Context, a *Attempt, list Term, span c
 	default:
 		c.taken += len(marks)
 	}
+	c.count.AsOf = a.AsOf()
 	return c.count, nil
 }
 

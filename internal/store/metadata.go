@@ -63,7 +63,7 @@ type ExtraCalls struct {
 	Results []redisrun.Result
 	// WasJoined is set if that has worked, so that the result and the metadata are of one instant.
 	WasJoined bool
-	// JoinIsCrossSlot is set if the server will never run such a script.
+	// JoinIsCrossSlot is set if the server will never run such a script. There are then no Results.
 	JoinIsCrossSlot bool
 }
 
@@ -155,7 +155,10 @@ func (s *Store) runWithExtra(ctx context.Context, calls []redisrun.Call, extra *
 			extra.WasJoined = true
 			return results[:1]
 		}
-		extra.JoinIsCrossSlot = redisrun.CauseOf(err) == redisrun.CrossSlot
+		if redisrun.CauseOf(err) == redisrun.CrossSlot {
+			extra.JoinIsCrossSlot = true
+			return s.Redis.Run(ctx, calls...)
+		}
 	}
 	results := s.Redis.Run(ctx, append(calls, extra.Calls...)...)
 	extra.Results = results[len(calls):]

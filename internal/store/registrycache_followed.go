@@ -56,6 +56,13 @@ func (f *followedRegistry) widen(event string, pages map[bitpage.Page]DayRange) 
 	}
 }
 
+func (f *followedRegistry) addSheetPage(page bitpage.Page) {
+	if !f.sheetPages[page] {
+		f.sheetPages[page] = true
+		f.groups = ident.Index[*Group]{}
+	}
+}
+
 // groupOf returns a pattern's group, or else the events that must be read first.
 func (f *followedRegistry) groupOf(pattern string) (group *Group, unread []string) {
 	if latest := f.groups.Get(pattern); latest != nil && !latest.isOutdated {
@@ -91,10 +98,7 @@ func (c *RegistryCache) NoteChange(change journal.Change, date calendar.Date) {
 	}
 	page := change.Page
 	if change.Unfolded {
-		if !f.sheetPages[page] {
-			f.sheetPages[page] = true
-			f.groups = ident.Index[*Group]{}
-		}
+		f.addSheetPage(page)
 		page = InSheets
 	}
 	if !f.entries[change.Event][page].Holds(date) {
@@ -159,7 +163,7 @@ func (s *Store) AddFollowed(ctx context.Context, found *Metadata, selectors []st
 	}
 	defer s.followedReads.Release(1)
 	for {
-		missing := s.Registry.addKnown(found, selectors, now)
+		missing := s.Registry.addFromCopy(found, selectors, now)
 		switch {
 		case missing.isNothing():
 			return lostAt, nil
@@ -190,12 +194,12 @@ func (u unreadEntries) isNothing() bool { return !u.list && len(u.events) == 0 }
 
 // AddKnown is [Store.AddFollowed] without I/O, and reports whether the copy has had all that is needed.
 func (c *RegistryCache) AddKnown(found *Metadata, selectors []string, now time.Time) bool {
-	found.followed = nil
-	return c.addKnown(found, selectors, now).isNothing()
+	found.followed = nil // so that it takes the present copy
+	return c.addFromCopy(found, selectors, now).isNothing()
 }
 
-// addKnown gives the metadata what the copy has of the selectors, and says what it lacks.
-func (c *RegistryCache) addKnown(found *Metadata, selectors []string, now time.Time) (missing unreadEntries) {
+// addFromCopy gives the metadata what its copy has of the selectors, and says what it lacks.
+func (c *RegistryCache) addFromCopy(found *Metadata, selectors []string, now time.Time) (missing unreadEntries) {
 	// A process that has asked for so many events will ask for more, and made-up names must not fill the memory.
 	const mostSingleReads = 16
 	c.mu.Lock()
@@ -266,6 +270,9 @@ func (c *RegistryCache) addListed(f *followedRegistry, events []string) {
 func (c *RegistryCache) addWhole(f *followedRegistry, read *Metadata, events []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	for page := range read.SheetPages { // an earlier look at Redis may not know them all
+		f.addSheetPage(page)
+	}
 	for _, event := range events {
 		f.widen(event, read.Registry[event])
 		f.isWhole[event] = true

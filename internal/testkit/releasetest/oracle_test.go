@@ -171,9 +171,6 @@ func (o *oracle) check(ctx context.Context, agg *rig.Process) error {
 	if err != nil {
 		return err
 	}
-	if err := o.checkAged(ctx, agg); err != nil {
-		return fmt.Errorf("with a maximum age: %w", err)
-	}
 	for _, selector := range o.selectors() {
 		event, err := agg.Matching(selector)
 		if err != nil {
@@ -188,6 +185,7 @@ func (o *oracle) check(ctx context.Context, agg *rig.Process) error {
 }
 
 // checkAged allows each answer to be as old as the call, and so from memory after the first few.
+// The process must go by the machine's clock.
 func (o *oracle) checkAged(ctx context.Context, agg *rig.Process) error {
 	began := time.Now()
 	return o.checkWindows(func(selector string, b bucket) (listing, error) {

@@ -87,10 +87,11 @@ func (s site) wantDaysKept(keep time.Duration) {
 func (s site) wantAgreement(want *oracle, release *releasetest.Sidecar, today *rig.Process) {
 	s.t.Helper()
 	for who, err := range map[string]error{
-		"the release that took part":     want.checkSidecar(release),
-		"today's process that took part": want.check(s.t.Context(), today),
-		"a new process of the release":   want.checkSidecar(releasetest.Serve(s.t, s.flags...)),
-		"a new process of today":         want.check(s.t.Context(), open(s.t, s.Connect())),
+		"the release that took part":       want.checkSidecar(release),
+		"today's process that took part":   want.check(s.t.Context(), today),
+		"that process, with a maximum age": want.checkAged(s.t.Context(), today),
+		"a new process of the release":     want.checkSidecar(releasetest.Serve(s.t, s.flags...)),
+		"a new process of today":           want.check(s.t.Context(), open(s.t, s.Connect())),
 	} {
 		if err != nil {
 			s.t.Errorf("%s: %v", who, err)
@@ -105,6 +106,7 @@ func TestTheReleaseAndTodaysCodeAgreeSideBySide(t *testing.T) {
 		release, want := s.releaseWithHistory()
 		today := open(t, s.Connect())
 		testkit.Must(t, want.check(t.Context(), today))
+		testkit.Must(t, want.checkAged(t.Context(), today))
 
 		l := newLoad(t, want)
 		l.inFormat2.Store(true)

@@ -43,6 +43,15 @@ func TestTheBackgroundLooksTwiceWithinAnAgeUntilNobodyAsks(t *testing.T) {
 
 		e.noteAsked(time.Second)
 		wantLooks(time.Second, 2)
+		for _, looks := range []int64{100, 20 + 1 + 7, 10} { // until a minute after the last caller with the short age
+			for range 10 {
+				e.noteAsked(time.Hour)
+				time.Sleep(longestPeriod - time.Millisecond)
+				synctest.Wait()
+				time.Sleep(time.Millisecond)
+			}
+			wantLooks(0, looks)
+		}
 		e.Close()
 		e.noteAsked(time.Millisecond)
 		wantLooks(time.Hour, 0)

@@ -33,10 +33,10 @@ type look struct {
 	running runningCounts
 }
 
-// replica has the latest look. It is safe for concurrent use.
-type replica struct {
+// lookKeeper has the latest look. It is safe for concurrent use.
+type lookKeeper struct {
 	latest atomic.Pointer[look]
-	looks  sharer[struct{}, *look]
+	shared sharer[struct{}, *look]
 	// failedAt is when a look last failed, or nil if the last has not.
 	failedAt atomic.Pointer[time.Time]
 	// askedPeriod is the shortest time between looks that callers have needed since the background last asked, or 0.
@@ -44,23 +44,20 @@ type replica struct {
 
 	mu sync.Mutex
 	// discards counts the calls of [Engine.DiscardLook].
-	discards uint64
-	isClosed bool
-	stop     context.CancelFunc // nil while the background is not running
-	running  sync.WaitGroup
+	discards   uint64
+	isClosed   bool
+	stop       context.CancelFunc // nil while the background is not running
+	background sync.WaitGroup
 }
 
 // RunWithin is [Run] for an answer that may be up to maxAge old, and has all the marks of this process.
 // It does no I/O if the cache has what the question reads. The answer must keep nothing of the attempt.
 func RunWithin[T any](ctx context.Context, e *Engine, maxAge time.Duration, question func(*Attempt) (T, error)) (T, error) {
-	if maxAge <= 0 {
-		return Run(ctx, e, question)
-	}
 	if result, isFinal, err := tryFromCache(ctx, e, maxAge, question); isFinal {
 		return result, err
 	}
 	return Run(ctx, e, func(attempt *Attempt) (T, error) {
-		attempt.willRepeat = true
+		attempt.willRepeat = maxAge > 0
 		return question(attempt)
 	})
 }
@@ -83,8 +80,8 @@ func tryFromCache[T any](
 		}
 		return err
 	})
-	if err == nil || ctx.Err() != nil {
-		return result, true, err
+	if err == nil {
+		return result, true, nil
 	}
 	cause := redisrun.CauseOf(err)
 	// An exact query needs only some lanes, so it may succeed while another shard is down.
@@ -104,17 +101,17 @@ func (a *Attempt) useLook(ctx context.Context) error {
 	}
 	e := a.engine
 	e.noteAsked(a.maxAge)
-	if latest := e.replica.latest.Load(); latest != nil {
+	if latest := e.looks.latest.Load(); latest != nil {
 		age := a.Now.Sub(latest.asOf)
 		// A look can be a moment later than the attempt, but only a clock that was set back makes it later than now.
 		if age <= a.maxAge && (age >= 0 || !latest.asOf.After(e.now())) && a.takeLook(latest) {
 			return nil
 		}
 	}
-	if failedAt := e.replica.failedAt.Load(); failedAt != nil && time.Since(*failedAt) < longestPeriod {
+	if failedAt := e.looks.failedAt.Load(); failedAt != nil && time.Since(*failedAt) < longestPeriod {
 		return errNoLook
 	}
-	latest, err := e.replica.looks.do(ctx, struct{}{}, e.lookAgain)
+	latest, err := e.looks.shared.do(ctx, struct{}{}, e.lookAgain)
 	if err == nil && !a.takeLook(latest) {
 		return errNoLook
 	}
@@ -133,25 +130,25 @@ func (a *Attempt) takeLook(l *look) bool {
 
 // lookAgain takes a look, and makes it the latest unless DiscardLook has been called meanwhile.
 func (e *Engine) lookAgain(ctx context.Context) (*look, error) {
-	r := &e.replica
-	r.mu.Lock()
-	discards := r.discards
-	r.mu.Unlock()
+	k := &e.looks
+	k.mu.Lock()
+	discards := k.discards
+	k.mu.Unlock()
 
 	l, err := e.newLook(ctx)
 	if err != nil {
 		if ctx.Err() == nil {
-			r.failedAt.Store(new(time.Now()))
+			k.failedAt.Store(new(time.Now()))
 		}
 		return nil, err
 	}
-	r.failedAt.Store(nil)
+	k.failedAt.Store(nil)
 
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	k.mu.Lock()
+	defer k.mu.Unlock()
 	replaced := l
-	if r.discards == discards && r.stop != nil {
-		replaced = r.latest.Swap(l)
+	if k.discards == discards && k.stop != nil {
+		replaced = k.latest.Swap(l)
 	}
 	if replaced != nil {
 		replaced.marks.End()
@@ -180,88 +177,92 @@ func (e *Engine) newLook(ctx context.Context) (_ *look, err error) {
 	return l, nil
 }
 
-// DiscardLook makes later answers with a maximum age look at Redis again. It is for when this
-// process has changed Redis by other means than marks, since its callers must see that at once.
+// DiscardLook makes later answers with a maximum age look at Redis again. It is for when the latest look is
+// outdated, or this process has changed Redis by other means than marks, which its callers must see at once.
 func (e *Engine) DiscardLook() {
-	r := &e.replica
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.discard()
+	k := &e.looks
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.discard()
 }
 
 // discard needs the lock.
-func (r *replica) discard() {
-	r.discards++
-	if latest := r.latest.Swap(nil); latest != nil {
+func (k *lookKeeper) discard() {
+	k.discards++
+	if latest := k.latest.Swap(nil); latest != nil {
 		latest.marks.End()
 	}
 }
 
 // noteAsked has the background look twice within a maximum age, so that no caller has to.
 func (e *Engine) noteAsked(maxAge time.Duration) {
-	r := &e.replica
+	k := &e.looks
 	period := int64(longestPeriod)
 	if maxAge >= shortestAge {
 		period = min(period, int64(maxAge/2))
 	}
-	if asked := r.askedPeriod.Load(); asked != 0 && asked <= period {
+	if asked := k.askedPeriod.Load(); asked != 0 && asked <= period {
 		return
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if asked := r.askedPeriod.Load(); asked == 0 || period < asked {
-		r.askedPeriod.Store(period)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if asked := k.askedPeriod.Load(); asked == 0 || period < asked {
+		k.askedPeriod.Store(period)
 	}
-	if r.stop == nil && !r.isClosed {
+	if k.stop == nil && !k.isClosed {
 		ctx, stop := context.WithCancel(context.Background())
-		r.stop = stop
-		r.running.Go(func() { e.keepLooking(ctx, time.Duration(period)) })
+		k.stop = stop
+		k.background.Go(func() { e.keepLooking(ctx, time.Duration(period)) })
 	}
 }
 
 // keepLooking ends once nobody has asked for a while.
 func (e *Engine) keepLooking(ctx context.Context, period time.Duration) {
 	lastAsked := time.Now()
+	lastNeeded := lastAsked // when a caller last needed so short a period
 	for redisrun.Sleep(ctx, period) {
-		if asked := e.replica.askedPeriod.Swap(0); asked != 0 {
-			period = min(period, time.Duration(asked))
+		if asked := time.Duration(e.looks.askedPeriod.Swap(0)); asked != 0 {
 			lastAsked = time.Now()
+			if asked <= period || time.Since(lastNeeded) > idleAfter {
+				period = asked
+				lastNeeded = lastAsked
+			}
 		}
-		if time.Since(lastAsked) > idleAfter && e.replica.stopIfIdle() {
+		if time.Since(lastAsked) > idleAfter && e.looks.stopIfIdle() {
 			return
 		}
 		// Callers meet a look's error once the latest is too old.
-		if _, err := e.replica.looks.do(ctx, struct{}{}, e.lookAgain); err == nil {
+		if _, err := e.looks.shared.do(ctx, struct{}{}, e.lookAgain); err == nil {
 			_ = e.reader.FetchUpcoming(ctx) // or else the next minute's first query does
 		}
 	}
 }
 
-func (r *replica) stopIfIdle() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.askedPeriod.Load() != 0 {
+func (k *lookKeeper) stopIfIdle() bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.askedPeriod.Load() != 0 {
 		return false
 	}
-	r.stopLooking()
+	k.stopLooking()
 	return true
 }
 
 // stopLooking needs the lock.
-func (r *replica) stopLooking() {
-	if r.stop != nil {
-		r.stop()
-		r.stop = nil
+func (k *lookKeeper) stopLooking() {
+	if k.stop != nil {
+		k.stop()
+		k.stop = nil
 	}
-	r.discard()
+	k.discard()
 }
 
 // Close ends the engine's work in the background. Calling it twice is harmless.
 func (e *Engine) Close() {
-	r := &e.replica
-	r.mu.Lock()
-	r.isClosed = true
-	r.stopLooking()
-	r.mu.Unlock()
-	r.running.Wait()
+	k := &e.looks
+	k.mu.Lock()
+	k.isClosed = true
+	k.stopLooking()
+	k.mu.Unlock()
+	k.background.Wait()
 }
