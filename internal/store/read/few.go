@@ -58,10 +58,11 @@ func (c *cache) fewUsers(spec *resultSpec, pages []bitpage.Page, now time.Time) 
 func (c *cache) listFewUsers(g *resultGroup) (users []bitpage.Bit, found bool) {
 	const mostUsers = 32
 	pageCount := len(g.pages)
-	for i := 0; i < len(g.pages); i++ { // settling a union can evict others
+	for i := range pageCount {
 		page := g.pages[i]
 		union, isCurrent := currentResult[*unionResult](c, g, page)
-		if !isCurrent || len(users)+int(union.size) > mostUsers {
+		hasEvicted := len(g.pages) < pageCount // as settling a union can
+		if !isCurrent || hasEvicted || len(users)+int(union.size) > mostUsers {
 			return nil, false
 		}
 		union.few = &g.few
@@ -73,7 +74,7 @@ func (c *cache) listFewUsers(g *resultGroup) (users []bitpage.Bit, found bool) {
 			users = append(users, bitpage.Bit{Page: page, Offset: offset})
 		}
 	}
-	return slices.Clip(users), len(g.pages) == pageCount
+	return slices.Clip(users), true
 }
 
 func isNil(users *roaring.Bitmap) bool { return users == nil }
