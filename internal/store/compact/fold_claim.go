@@ -99,6 +99,7 @@ func (c *Compactor) readClaim(claim *recordClaim, result redisrun.Result) error 
 //
 // It stops at a record that does not join on. A failover or another fold's trim may have come between two reads,
 // so only the next claim can tell whether anything is lost there.
+// It also stops at the claim's head. An erase may have ended since, and the claim's erasing would take the user's new marks.
 func (c *Compactor) extendClaim(ctx context.Context, claim *recordClaim) error {
 	if len(claim.records) == 0 {
 		return nil
@@ -116,7 +117,7 @@ func (c *Compactor) extendClaim(ctx context.Context, claim *recordClaim) error {
 			return err
 		}
 		for _, record := range records {
-			if record.From != end {
+			if record.From != end || record.To.Offset > claim.head {
 				return nil
 			}
 			claim.records = append(claim.records, record)

@@ -1,6 +1,7 @@
 package compact_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -137,4 +138,34 @@ func TestFoldChecksTheSheetsThatItFoundComplete(t *testing.T) {
 	a.Before("sheets", failOver)
 	a.Fold()
 	rig.NewActor(t, b.Server).WantAnswer("login", "1")
+}
+
+func TestAFoldClaimedDuringAnEraseKeepsAMarkMadeAfterIt(t *testing.T) {
+	a, b := rig.RealPair(t)
+	c := rig.NewActor(t, a.Server)
+	c.Mark("search", "7", "8")
+	a.Fold()
+	claimed, goOn, done := make(chan bool), make(chan bool), make(chan error)
+	b.Before("clear", func() {
+		rig.Write(t, c.Store, repeated(100)...)
+		afterScript(a, "look", func() {
+			a.At(fmt.Sprint(a.Server.Do("HGET", a.Store.Keys.State(0), "folded").Val()), func(_ redis.Cmder, send func()) {
+				send()
+				claimed <- true
+				<-goOn
+			})
+		})
+		go func() { done <- a.Compactor.FoldAll(t.Context()) }()
+		select {
+		case <-claimed:
+		case err := <-done:
+			t.Fatal("no claim", err)
+		}
+	})
+	testkit.Must(t, b.Eraser("7")())
+	c.Mark("search", "7")
+	c.WantAnswer("search", "7", "8")
+	close(goOn)
+	testkit.Must(t, <-done)
+	rig.WantStored(t, c.Store, "search", rig.Noon, "7", "8")
 }
