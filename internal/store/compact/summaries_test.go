@@ -435,3 +435,40 @@ func TestAQueryThatOutlivesTheFirstDayOfASummaryFails(t *testing.T) {
 		t.Errorf("the read has returned %v, want it to be stale", err)
 	}
 }
+
+// The days of a lacking summary are queued ahead of another event's sheets, which are the same ones and are half read.
+func TestSheetsAreCachedThoughALackingSummaryRepeatsThem(t *testing.T) {
+	t.Parallel()
+	m := newMonth(t, redistest.Real(t))
+	var others []string
+	for i := 0; len(others) < 6; i++ {
+		if other := fmt.Sprint("other", i); bitpage.SlotOf(other) == bitpage.SlotOf("review") {
+			others = append(others, other)
+		}
+	}
+	var days []store.Source
+	for day := 1; day <= 12; day++ {
+		m.backFill("review", day, "1")
+		for _, other := range others {
+			m.backFill(other, day, regulars(day)[:900]...)
+		}
+		days = append(days, rig.Source(others[0], calendar.Day, dayOf(day)))
+	}
+	m.Fold()
+	m.fill("review")
+	ask := func(sources ...store.Source) {
+		query := testkit.Get(m.Reader.Begin(t.Context(), bitpage.AllLanes, "review", others[0]))(t)
+		testkit.Must(t, query.Read(t.Context(), read.Plan{
+			Sources: sources, Pages: []bitpage.Page{rig.LowPage},
+			Visit: func(bitpage.Page, int, bitpage.Parts) error { return nil },
+		}))
+	}
+	cal := rig.Week
+	cal.Keep[calendar.Day] = 12 * oneDay
+	cover := cal.Cover(calendar.Span{Start: dayOf(1).Truncate(oneDay).Unix(), End: thirteenth.Truncate(oneDay).Unix()}, thirteenth)
+	ask(store.Source{Event: "review", Cover: cover}, store.Source{Event: others[0], Cover: cover})
+	ask(days...)
+	if values := m.calls("strlen", func() { ask(days...) }); values != 0 {
+		t.Errorf("a repeated query has read %d values", values)
+	}
+}

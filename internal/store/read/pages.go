@@ -118,10 +118,16 @@ func (queue *pageQueue) abandon(pages []queuedPage) {
 			cache.abandon(page.fetch.load.entry)
 		}
 	}
-	for _, hint := range queue.hints {
-		if hint.halfRead != nil {
-			cache.abandon(hint.halfRead.load.entry)
-		}
+	for i := range queue.hints {
+		queue.abandonHalfRead(i)
+	}
+}
+
+// abandonHalfRead gives up the fetch of a queued page, if one has begun.
+func (queue *pageQueue) abandonHalfRead(i int) {
+	if hint := &queue.hints[i]; hint.halfRead != nil {
+		queue.query.reader.cache.abandon(hint.halfRead.load.entry)
+		hint.halfRead = nil
 	}
 }
 
@@ -137,6 +143,7 @@ func (queue *pageQueue) planTrip(trip *store.Trip) []queuedPage {
 		if ref.Sheet {
 			key := keyOf(ref)
 			if first, isRepeat := sheetsAt[key]; isRepeat {
+				queue.abandonHalfRead(i) // the days of a lacking summary may have been queued before it
 				pages = append(pages, queuedPage{repeats: i - first})
 				continue
 			}
@@ -152,10 +159,7 @@ func (queue *pageQueue) planTrip(trip *store.Trip) []queuedPage {
 			cached, found = q.reader.cache.page(cached, ref)
 		}
 		if found {
-			if halfRead != nil { // another query has been quicker
-				q.reader.cache.abandon(halfRead.load.entry)
-				queue.hints[i].halfRead = nil
-			}
+			queue.abandonHalfRead(i) // another query has been quicker
 			pages = append(pages, queuedPage{users: cached[before:], sheet: sheet})
 			continue
 		}
