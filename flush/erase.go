@@ -24,8 +24,9 @@ import (
 //     buffer holds by then.
 //
 // A mark reads no clock, so it has the time at which its entry was begun, and a repeat has that of the first
-// mark since the filter was reset. One made within a flush interval after the erase may therefore go too. It is
-// no longer in an outage: stuck.go seals the entries and resets the filter, and merging keeps each user's time.
+// mark since the filter was reset. One made within a flush interval after the erase may therefore go too.
+// An outage does not lengthen that time: stuck.go seals the entries and resets the filter, and merging keeps each
+// user's time. A very slow flush does, and so does one Cluster shard that hangs.
 //
 // An erase ends by changing the erase notice in the meta. watch.go polls that, and so usually takes
 // steps 3 and 4 before a write is refused. That only makes it prompt: step 2 is what makes it safe.

@@ -21,7 +21,7 @@ var (
 	//go:embed lua/announce_erase.lua
 	announceEraseLua string
 
-	eraseScript         = newStepScript(store.OrdinalsLua, store.LeaseLua, eraseLua)
+	eraseScript         = newStepScript(store.OwnErasesLua, store.OrdinalsLua, store.LeaseLua, eraseLua)
 	announceEraseScript = store.NewScript(announceLua, announceEraseLua)
 )
 

@@ -42,7 +42,7 @@ func (a *Admin) newLaneErase(lane bitpage.Lane) *laneErase {
 
 // call starts the call of one step of lua/erase.lua.
 func (e *laneErase) call(step string, keys []string, args ...any) redisrun.Call {
-	keys = append([]string{e.store.Keys.Erasing(e.lane), e.store.Keys.ErasingFrom(e.lane)}, keys...)
+	keys = append([]string{e.store.Keys.Erasing(e.lane), e.store.Keys.ErasingFrom(e.lane), e.store.Keys.Summaries(e.lane)}, keys...)
 	return stepCall(e.session, eraseScript, step, keys, append([]any{e.event}, args...)...)
 }
 

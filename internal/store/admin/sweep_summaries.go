@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
@@ -22,12 +23,15 @@ func (s *sweep) deleteSummaries(ctx context.Context) error {
 	}
 	s.damage = cmp.Or(s.damage, err)
 
-	var names []string
+	// The list may have been evicted, and the inventory lacks an event whose registry is damaged.
+	names := s.inventory.SummaryNames(s.page)
 	for _, name := range listed {
 		if s.event == "" || store.EventOfSummary(name) == s.event {
 			names = append(names, name)
 		}
 	}
+	slices.Sort(names)
+	names = slices.Compact(names)
 	if s.users != nil {
 		names, err = s.summariesWithUsers(ctx, names)
 		if err != nil {

@@ -87,12 +87,16 @@ func (c *Compactor) foldIfDue(ctx context.Context, lanes bitpage.LaneSet) error 
 func (c *Compactor) eachLane(claims []recordClaim, fold func(recordClaim) error) (err error) {
 	for _, claim := range claims {
 		err = redisrun.Worst(err, fold(claim))
-		isUnreachable := redisrun.StopsWork(err) && !redisrun.CauseOf(err).Answered()
-		if isUnreachable && !c.store.Redis.Sharded() {
-			break // each further lane could cost a timeout
+		if isOutOfReach(c.store, err) {
+			break
 		}
 	}
 	return err
+}
+
+// isOutOfReach reports whether, after an error, each further lane could cost a timeout.
+func isOutOfReach(s *store.Store, err error) bool {
+	return redisrun.StopsWork(err) && !redisrun.CauseOf(err).Answered() && !s.Redis.Sharded()
 }
 
 // foldOrGiveWay leaves the lane for the next look if another process has the lease, or gets ahead of this fold.

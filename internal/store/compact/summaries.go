@@ -26,25 +26,48 @@ var (
 // Summarize checks all summaries, deletes those that no longer match their days, and makes those that are missing.
 // It leaves out a month while any of its days has yet to be packed.
 func (c *Compactor) Summarize(ctx context.Context) error {
-	return (&summaryPass{store: c.store}).run(ctx)
+	found, err := c.store.ReadMetadata(ctx)
+	if err != nil {
+		return err
+	}
+	return (&summaryPass{store: c.store, now: c.store.Now()}).run(ctx, found)
 }
 
 // SummarizeInTurn is Summarize for the background. It does nothing if another process has just had its turn, checks only
 // what may have changed, and leaves to later turns what would hold up the other tasks or keep Redis busy.
+//
+// It goes by Redis's clock, so that processes do not undo each other's work. One whose own clock gives other days leaves
+// the turn to the rest, since it would delete the summaries that its own queries use.
 func (c *Compactor) SummarizeInTurn(ctx context.Context) error {
-	err := c.store.TakeLease(ctx, store.SummaryLease)
+	return c.SummarizeInTurnAt(ctx, time.Time{})
+}
+
+// SummarizeInTurnAt takes now for Redis's time unless it is zero. That is for tests, which cannot set a server's clock.
+func (c *Compactor) SummarizeInTurnAt(ctx context.Context, now time.Time) error {
+	found, err := c.store.ReadMetadata(ctx)
+	if err != nil {
+		return err
+	}
+	if now.IsZero() {
+		now = found.RedisTime
+	}
+	if cal := found.Policy.Calendar; !slices.Equal(cal.ClosedMonths(now), cal.ClosedMonths(c.store.Now())) {
+		return nil
+	}
+	err = c.store.TakeLease(ctx, store.SummaryLease)
 	if errors.Is(err, store.ErrNotYet) {
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	return (&summaryPass{store: c.store, isInBackground: true}).run(ctx)
+	return (&summaryPass{store: c.store, now: now, isInBackground: true}).run(ctx, found)
 }
 
 // summaryPass is one look at the summaries of all lanes.
 type summaryPass struct {
 	store          *store.Store
+	now            time.Time
 	isInBackground bool
 
 	policy store.KeepPolicy
@@ -53,40 +76,52 @@ type summaryPass struct {
 	hasRoom bool
 	// inventory is nil until a lane needs it.
 	inventory *store.Inventory
-	// stopMakingAt is zero if there is no limit.
-	stopMakingAt time.Time
+	// summaries is about how many all lanes have.
+	summaries int64
+	// stopAt is when the checking, and then the making, has had its time. It is zero if there is no limit.
+	stopAt time.Time
 }
 
-func (p *summaryPass) run(ctx context.Context) error {
-	found, err := p.store.ReadMetadata(ctx)
-	if err != nil {
-		return err
+// startTimeLimit keeps a pass in the background from holding up the other tasks.
+func (p *summaryPass) startTimeLimit() {
+	const limit = 5 * time.Second
+	if p.isInBackground {
+		p.stopAt = time.Now().Add(limit)
 	}
+}
+
+func (p *summaryPass) isOutOfTime() bool { return !p.stopAt.IsZero() && time.Now().After(p.stopAt) }
+
+func (p *summaryPass) run(ctx context.Context, found store.Metadata) error {
 	p.policy = found.Policy
-	p.months = found.Policy.Calendar.ClosedMonths(p.store.Now())
+	p.months = found.Policy.Calendar.ClosedMonths(p.now)
 	p.hasRoom = !p.store.IsShortOfMemory()
 
 	// Every lane is checked before anything is made, since a stale summary may hold a user who has been erased.
 	lanes, err := p.lanesWithNews(ctx, found.Meta.UsedLanes())
 	var checked []*laneSummaries
+	p.startTimeLimit()
 	for _, lane := range lanes {
+		if p.isOutOfTime() && lane.state.checked.settings.urgent == lane.settings().urgent {
+			continue
+		}
 		checkErr := lane.check(ctx)
 		if checkErr == nil {
 			checked = append(checked, lane)
 		}
 		err = redisrun.Worst(err, exceptStale(checkErr))
-		if p.isOutOfReach(checkErr) {
+		if isOutOfReach(p.store, checkErr) {
 			return err
 		}
 	}
-	if p.isInBackground {
-		const makingTime = 5 * time.Second
-		p.stopMakingAt = time.Now().Add(makingTime)
-	}
+	p.startTimeLimit()
 	for _, lane := range checked {
 		makeErr := lane.finish(ctx)
+		if redisrun.IsStale(makeErr) && lane.news.concernsAll {
+			makeErr = lane.noteTime(ctx)
+		}
 		err = redisrun.Worst(err, exceptStale(makeErr))
-		if p.isOutOfReach(makeErr) {
+		if isOutOfReach(p.store, makeErr) {
 			break
 		}
 	}
@@ -101,16 +136,11 @@ func exceptStale(err error) error {
 	return err
 }
 
-// isOutOfReach reports whether each further lane could cost a timeout.
-func (p *summaryPass) isOutOfReach(err error) bool {
-	return err != nil && !redisrun.CauseOf(err).Answered() && !p.store.Redis.Sharded()
-}
-
 // ttl is that of the summary's first day. It has one even where days go without, since Redis may well evict it.
 func (p *summaryPass) ttl(summary store.Summary) int64 {
 	cal := p.policy.Calendar
 	firstDay := cal.Buckets(cal.StartOf(summary.Days.First))[calendar.Day]
-	return max(1, int64(cal.TTL(firstDay, p.store.Now())/time.Second))
+	return max(1, int64(cal.TTL(firstDay, p.now)/time.Second))
 }
 
 // laneSummaries is a pass's work in one lane.
@@ -126,6 +156,11 @@ type laneSummaries struct {
 	missing []store.Summary
 	// hasLeftSome is set if a summary has to be looked at again, though the journal may not say so.
 	hasLeftSome bool
+}
+
+func (l *laneSummaries) openSession() {
+	const receiptTTL = 10 * time.Minute // far longer than any pause between two steps
+	l.session = l.store.NewSession(l.lane, store.NewToken(), receiptTTL)
 }
 
 // call starts the call of one step of lua/check_summaries.lua.
@@ -209,8 +244,10 @@ func (l *laneSummaries) finish(ctx context.Context) error {
 			return err
 		}
 	}
-	next := summaryCheck{settings: l.settings(), to: l.news.readTo, allAt: l.state.checked.allAt}
+	next := l.state.checked
+	next.to = l.news.readTo
 	if l.news.concernsAll {
+		next.settings = l.settings()
 		next.allAt = l.state.redisTime
 	}
 	if l.hasLeftSome {
@@ -220,5 +257,12 @@ func (l *laneSummaries) finish(ctx context.Context) error {
 		return nil
 	}
 	l.session.ReceiptTTL = 0
-	return l.session.RunOne(ctx, l.call("noteChecked", next.settings, next.to.Offset, next.to.Tag, next.allAt))
+	return l.session.RunOne(ctx, l.call("noteChecked", next.settings.String(), next.to.Offset, next.to.Tag, next.allAt))
+}
+
+// noteTime counts a check of all towards the pace though an erase has overtaken it, as steady erases may do every time.
+func (l *laneSummaries) noteTime(ctx context.Context) error {
+	l.openSession()
+	l.session.ReceiptTTL = 0
+	return l.session.RunOne(ctx, l.call("noteTime", l.state.redisTime))
 }

@@ -67,7 +67,7 @@ func (m month) backFill(event string, day int, ids ...string) {
 func (m month) summarize() {
 	m.t.Helper()
 	m.Server.Do("HDEL", m.Store.Keys.Meta(), "summary_lease")
-	testkit.Must(m.t, m.Compactor.SummarizeInTurn(m.t.Context()))
+	testkit.Must(m.t, m.Compactor.SummarizeInTurnAt(m.t.Context(), m.Store.Now()))
 }
 
 func (m month) summaryKey(event string) string {
@@ -199,9 +199,9 @@ func TestAPassChecksOnlyTheSummariesThatHaveNews(t *testing.T) {
 	m.summarize()
 
 	recorder := redistest.Record(m.Client)
-	testkit.Must(t, m.Compactor.SummarizeInTurn(t.Context()))
-	if commands := recorder.Commands(); len(commands) != 1 {
-		t.Errorf("a process whose turn it is not has sent %q, want one script", commands)
+	testkit.Must(t, m.Compactor.SummarizeInTurnAt(t.Context(), thirteenth))
+	if commands := recorder.Commands(); len(commands) != 2 {
+		t.Errorf("a process whose turn it is not has sent %q, want scripts for the meta and the lease", commands)
 	}
 	recorder.Reset()
 	m.summarize()
@@ -322,10 +322,14 @@ func TestAnEraseDeletesOnlyTheSummariesThatHaveTheUser(t *testing.T) {
 
 // hideList has some work pass over the summaries, as a process of release 9ae9297 does.
 func (m month) hideList(work func()) {
-	list := m.Store.Keys.Summaries(rig.LowPage.Lane)
-	m.Server.Do("RENAME", list, "hidden")
+	keys := []string{m.Store.Keys.Summaries(rig.LowPage.Lane), m.summaryKey("review")}
+	for _, key := range keys {
+		m.Server.Do("RENAME", key, "hidden:"+key)
+	}
 	work()
-	m.Server.Do("RENAME", "hidden", list)
+	for _, key := range keys {
+		m.Server.Do("RENAME", "hidden:"+key, key)
+	}
 }
 
 func TestAPassDuringAnEraseThatKnowsNoSummariesLooksAgainAfterwards(t *testing.T) {
@@ -397,18 +401,14 @@ func TestAGapInTheJournalDoesNotHaveManySummariesCheckedAtEachPass(t *testing.T)
 	m := newMonth(t, redistest.Real(t))
 	m.fill("review")
 	m.summarize()
-	others := map[string]any{}
-	for i := range 5000 {
-		others[fmt.Sprint("202001:0:event", i)] = ""
-	}
-	testkit.Must(t, m.Client.HSet(t.Context(), m.Store.Keys.Summaries(rig.LowPage.Lane), others).Err())
+	m.listMany(rig.LowPage.Lane)
 	m.backFill("review", 6, append(regulars(1000), "6")...)
 	m.Server.Do("DEL", m.Store.Keys.Journal(rig.LowPage.Lane))
 	m.backFill("review", 13, "13")
 	m.summarize()
 	m.want("review")
 
-	// An erase does not wait.
+	// An erase that knows no summaries does not wait.
 	m.hideList(func() { testkit.Must(t, m.Eraser("13")()) })
 	m.summarize()
 	m.want("review", "6")
@@ -471,4 +471,89 @@ func TestSheetsAreCachedThoughALackingSummaryRepeatsThem(t *testing.T) {
 	if values := m.calls("strlen", func() { ask(days...) }); values != 0 {
 		t.Errorf("a repeated query has read %d values", values)
 	}
+}
+
+// listMany lists so many summaries in a lane that a check of all is due only every 100 seconds.
+func (m month) listMany(lane bitpage.Lane) {
+	others := map[string]any{}
+	for i := range 5000 {
+		others[fmt.Sprint("202001:0:event", i)] = ""
+	}
+	testkit.Must(m.t, m.Client.HSet(m.t.Context(), m.Store.Keys.Summaries(lane), others).Err())
+}
+
+func TestAnEraseThatDeletesItsSummariesLeavesTheCheckToTheNamespacesPace(t *testing.T) {
+	t.Parallel()
+	m := newMonth(t, redistest.Real(t))
+	m.fill("review")
+	m.backFill("review", 5, append(regulars(1000), "5")...)
+	m.backFill("login", 13, "ada")
+	m.summarize()
+	m.listMany(bitpage.NameLane("ada"))
+	for _, id := range []string{"999", "5"} {
+		testkit.Must(t, m.Eraser(id)())
+		if headers := m.calls("getrange", m.summarize); headers != 0 {
+			t.Errorf("after the erase of %s, a pass has read %d headers", id, headers)
+		}
+	}
+	m.wantNone("review")
+	m.Server.Do("HINCRBY", m.Store.Keys.Summaries(rig.LowPage.Lane), "checked_at", -200)
+	m.summarize()
+	m.want("review")
+}
+
+func TestAnEraseThatLeavesSummariesIsCheckedAtOnceAmongOthers(t *testing.T) {
+	t.Parallel()
+	erases := map[string]func(m month){
+		"a whole one": func(m month) { m.hideList(func() { testkit.Must(m.t, m.Eraser("5")()) }) },
+		"one that is taken over": func(m month) {
+			m.CutAt("listSummaries", m.Eraser("5"))
+			m.hideList(func() { testkit.Must(m.t, m.Admin.FinishErasing(m.t.Context())) })
+		},
+	}
+	for name, erase := range erases {
+		t.Run(name, func(t *testing.T) {
+			m := newMonth(t, redistest.Real(t))
+			m.fill("review")
+			m.backFill("review", 5, append(regulars(1000), "5")...)
+			m.summarize()
+			m.listMany(rig.LowPage.Lane)
+			testkit.Must(t, m.Eraser("998")())
+			erase(m)
+			testkit.Must(t, m.Eraser("999")())
+			m.want("review", "5")
+			m.summarize()
+			m.want("review")
+		})
+	}
+}
+
+func TestAProcessWhoseDateIsNotRedissLeavesTheTurnToOthers(t *testing.T) {
+	t.Parallel()
+	server := redistest.Real(t)
+	m, slow := newMonth(t, server), newMonth(t, server)
+	m.fill("review")
+	testkit.Must(t, m.Compactor.Summarize(t.Context()))
+	slow.Clock.Advance(-13 * time.Hour)
+	testkit.Must(t, slow.Compactor.SummarizeInTurnAt(t.Context(), thirteenth))
+	testkit.Must(t, m.Compactor.SummarizeInTurn(t.Context())) // the server is a month ahead
+	m.want("review")
+	if m.Client.HExists(t.Context(), m.Store.Keys.Meta(), "summary_lease").Val() {
+		t.Error("the lease has been taken")
+	}
+}
+
+func TestAnEraseAndADropFindSummariesWhoseListIsLost(t *testing.T) {
+	t.Parallel()
+	m := newMonth(t, redistest.Real(t))
+	m.fill("review")
+	m.fill("login")
+	m.backFill("login", 5, append(regulars(1000), "5")...)
+	m.summarize()
+	m.Server.Do("DEL", m.Store.Keys.Summaries(rig.LowPage.Lane))
+	testkit.Must(t, m.Eraser("5")())
+	m.wantNone("login")
+	m.want("review")
+	testkit.Must(t, m.Admin.Drop(t.Context(), "review"))
+	m.wantNone("review")
 }

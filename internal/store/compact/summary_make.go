@@ -6,7 +6,6 @@ import (
 	_ "embed"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
@@ -33,7 +32,7 @@ func (l *laneSummaries) makeMissing(ctx context.Context) (isDone bool, err error
 	}
 	slices.SortFunc(l.missing, bySheets)
 	for todo := l.missing; len(todo) > 0; {
-		if stopAt := l.pass.stopMakingAt; !stopAt.IsZero() && time.Now().After(stopAt) {
+		if l.pass.isOutOfTime() {
 			return false, nil
 		}
 		count := 1

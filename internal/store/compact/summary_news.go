@@ -5,7 +5,7 @@ import (
 	_ "embed"
 	"fmt"
 	"slices"
-	"time"
+	"strings"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
@@ -21,16 +21,33 @@ var (
 	//go:embed lua/summary_news.lua
 	summaryNewsLua string
 
-	summaryNewsScript = store.NewScript(store.JournalLua, summaryNewsLua)
+	summaryNewsScript = store.NewScript(store.JournalLua, store.OwnErasesLua, summaryNewsLua)
 )
 
 // nowhere is a position that no journal has.
 var nowhere = journal.Position{Offset: -1}
 
+// summarySettings is whatever calls for a check of all a lane's summaries when it changes, by how soon.
+type summarySettings struct {
+	// urgent is the latest erase version that may have left a user in a summary. The next pass checks, however long it takes.
+	urgent string
+	// prompt is the days that summaries stand for, and the retention. The next pass that has time checks.
+	prompt string
+	// paced is what can only leave summaries missing or unused, and may change all the time.
+	paced string
+}
+
+func (s summarySettings) String() string { return s.urgent + "," + s.prompt + "," + s.paced }
+
+func parseSummarySettings(text string) (s summarySettings) {
+	s.urgent, text, _ = strings.Cut(text, ",")
+	s.prompt, s.paced, _ = strings.Cut(text, ",")
+	return s
+}
+
 // summaryCheck is how far a lane's summaries have been checked.
 type summaryCheck struct {
-	// settings is what they were checked for. See [laneSummaries.settings].
-	settings string
+	settings summarySettings
 	to       journal.Position
 	// allAt is Redis's time when all of them were last checked.
 	allAt int64
@@ -41,6 +58,8 @@ type summaryState struct {
 	head         journal.Position
 	folded       int64
 	eraseVersion string
+	// otherVersion is as in store/lua/own_erases.lua.
+	otherVersion string
 	// isRemoving is set during an erase or a drop.
 	isRemoving bool
 	summaries  int64
@@ -79,7 +98,6 @@ func (p *summaryPass) newsCall(lane bitpage.Lane, args ...any) redisrun.Call {
 
 // lanesWithNews returns those of the lanes in which anything has happened since their summaries were checked.
 func (p *summaryPass) lanesWithNews(ctx context.Context, among bitpage.LaneSet) (found []*laneSummaries, worst error) {
-	const receiptTTL = 10 * time.Minute // far longer than any pause between two steps
 	lanes := slices.Collect(among.All())
 	calls := make([]redisrun.Call, len(lanes))
 	for i, lane := range lanes {
@@ -88,43 +106,56 @@ func (p *summaryPass) lanesWithNews(ctx context.Context, among bitpage.LaneSet) 
 	for i, result := range p.store.Redis.Run(ctx, calls...) {
 		l := &laneSummaries{pass: p, store: p.store, lane: lanes[i]}
 		s := &l.state
-		err := result.Scan(&s.head.Offset, &s.head.Tag, &s.folded, &s.eraseVersion, &s.isRemoving,
-			&s.summaries, &s.redisTime, &s.checked.settings, &s.checked.to.Offset, &s.checked.to.Tag, &s.checked.allAt)
+		var settings string
+		err := result.Scan(&s.head.Offset, &s.head.Tag, &s.folded, &s.eraseVersion, &s.otherVersion, &s.isRemoving,
+			&s.summaries, &s.redisTime, &settings, &s.checked.to.Offset, &s.checked.to.Tag, &s.checked.allAt)
 		worst = redisrun.Worst(worst, err)
+		s.checked.settings = parseSummarySettings(settings)
+		p.summaries += s.summaries
 		if !p.isInBackground {
 			s.checked = summaryCheck{}
 		}
 		if err == nil && (s.checked.settings != l.settings() || s.checked.to != s.head) {
-			l.session = p.store.NewSession(l.lane, store.NewToken(), receiptTTL)
+			l.openSession()
 			found = append(found, l)
 		}
 	}
 	return found, worst
 }
 
-// settings sums up whatever calls for a check of all the lane's summaries when it changes: the days that they stand for,
-// and what changes days without a record.
-func (l *laneSummaries) settings() string {
+func (l *laneSummaries) settings() summarySettings {
 	var days calendar.Days
 	if months := l.pass.months; len(months) > 0 {
 		days = calendar.Days{First: months[0].First, Last: months[len(months)-1].Last}
 	}
-	return fmt.Sprint(days.First, days.Last, l.pass.policy.KeepRevision, l.pass.hasRoom, " ", l.state.eraseVersion)
+	return summarySettings{
+		urgent: l.state.otherVersion,
+		prompt: fmt.Sprint(days.First, days.Last, l.pass.policy.KeepRevision),
+		paced:  fmt.Sprint(l.pass.hasRoom, " ", l.state.eraseVersion),
+	}
+}
+
+// isPacedCheckDue holds the checks that can wait to one rate for the namespace. During a removal they could make nothing.
+func (l *laneSummaries) isPacedCheckDue() bool {
+	const checksPerSecond = 50 // about 0.5% of Redis's time
+	state := &l.state
+	age := max(state.redisTime-state.checked.allAt, state.checked.allAt-state.redisTime)
+	return !state.isRemoving && age >= l.pass.summaries/checksPerSecond
 }
 
 // readNews reads the journal from where the summaries were checked to. If that does not tell all, it reads the records
 // past the fold mark, whose users have yet to change their sheets.
 func (l *laneSummaries) readNews(ctx context.Context) (summaryNews, error) {
-	// Without news, checking all takes a lane's summaries at this rate, which is about 0.5% of Redis's time.
-	const checksPerSecond = 50
 	state := &l.state
-	if state.checked.settings == l.settings() {
-		news, isWhole, err := l.readJournal(ctx, state.checked.to)
-		if isWhole || err != nil {
-			return news, err
+	if was, now := state.checked.settings, l.settings(); was.urgent == now.urgent && was.prompt == now.prompt {
+		isDue := l.isPacedCheckDue()
+		if was.paced == now.paced || !isDue {
+			news, isWhole, err := l.readJournal(ctx, state.checked.to)
+			if isWhole || err != nil {
+				return news, err
+			}
 		}
-		age := max(state.redisTime-state.checked.allAt, state.checked.allAt-state.redisTime)
-		if age < state.summaries/checksPerSecond {
+		if !isDue {
 			return summaryNews{isPutOff: true}, nil
 		}
 	}

@@ -1,7 +1,7 @@
 -- Helpers for the scripts that give keys a lifetime.
 --
--- A volatile-* policy evicts only keys that have a TTL. So in a lane whose state has no_ttl, every key
--- but a minute's or an hour's goes without one. The lane's expiry list then says when it is due.
+-- A volatile-* policy evicts only keys that have a TTL. So in a lane whose state has no_ttl, only minutes,
+-- hours, summaries and scratch keys get one. For the others, the lane's expiry list then says when it is due.
 
 -- Returns the member of the expiry list that stands for a key, or nil if the key always has a TTL.
 -- A page's two keys share a member, and so do the sheets of a page.

@@ -84,12 +84,12 @@ func (n *Namespace) Summarize() {
 	testkit.Must(n.t, compactor.Summarize(context.Background()))
 }
 
-// SummarizeInTurn runs the background task as if its next period had come.
+// SummarizeInTurn runs the background task as if its next period had come, and Redis had the namespace's clock.
 func (n *Namespace) SummarizeInTurn() {
 	n.t.Helper()
 	s := n.StoreOn(n.Client)
 	testkit.Must(n.t, n.Client.HDel(context.Background(), s.Keys.Meta(), "summary_lease").Err())
-	testkit.Must(n.t, n.CompactorOn(n.Client).SummarizeInTurn(context.Background()))
+	testkit.Must(n.t, n.CompactorOn(n.Client).SummarizeInTurnAt(context.Background(), n.Now()))
 }
 
 // Summarized returns the small IDs of the first page that any summary of an event has, or of any event for "*".

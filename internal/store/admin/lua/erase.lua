@@ -1,7 +1,8 @@
--- The steps of erasing users from their lane.
+-- The steps of erasing users from their lane. It needs own_erases.lua.
 local lane = openLane()
 -- These sets hold the users who are being erased from all events, and those being erased from one.
 local everywhereKey, fromEventsKey = takeKeys(2)
+local summariesKey = takeKeys(1)
 local event = takeArgs(1) -- '' for all
 
 local stateKey = lane.stateKey
@@ -39,6 +40,7 @@ function steps.begin()
   if not hasSmallIDs and lacksOrdinals(stateKey, ordinalsKey) then return redis.error_reply(STALE) end
   local isFirst = noneLeft()
   local hasWork = not hasSmallIDs or call('HGET', stateKey, 'epoch')
+  local ownErases = openOwnErases(summariesKey, stateKey, everywhereKey, fromEventsKey)
   lane.logErasures(logKey, logTTL, logMembers)
   local users = {}
   for i, id in ipairs(ids) do
@@ -49,6 +51,7 @@ function steps.begin()
       if not hasSmallIDs and event == '' then call('HDEL', ordinalsKey, id) end
     end
   end
+  ownErases.extend()
   -- Only the first erase takes the lease, or a stream of erases would keep an abandoned one waiting.
   if isFirst then takeLease() end
   if not hasSmallIDs then noteIfEmptied(stateKey, ordinalsKey) end
@@ -72,10 +75,12 @@ function steps.finish()
 
   local refusal = lane.trimThrough(journalKey, headBeforeSweep)
   if refusal then return refusal end
+  local ownErases = openOwnErases(summariesKey, stateKey, everywhereKey, fromEventsKey)
   for _, user in ipairs(users) do
     if event == '' then removeName(namesKey, user) end
     call('SREM', entryOf(user))
   end
+  if ownErases.isUnbroken then ownErases.extend() end
   if noneLeft() then call('HDEL', stateKey, 'erasing_at') end
 end
 

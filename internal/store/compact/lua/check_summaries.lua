@@ -43,6 +43,11 @@ function steps.noteChecked()
   return {}
 end
 
+function steps.noteTime()
+  call('HSET', listKey, 'checked_at', (takeArgs(1)))
+  return {}
+end
+
 if not session.isCurrent then return redis.error_reply(STALE) end
 local receipt = session.count()
 return {receipt, unpack(steps[stepName]())}

@@ -1,5 +1,6 @@
--- Tells what has happened in a lane since its summaries were last checked. It needs journal.lua.
--- Returns {the journal's head, its tag, the fold mark, the erase version, 1 during an erase or a drop,
+-- Tells what has happened in a lane since its summaries were last checked. It needs journal.lua and own_erases.lua.
+-- Returns {the journal's head, its tag, the fold mark, the erase version, the latest that may have left a user in a summary,
+-- 1 during an erase or a drop,
 -- about how many summaries there are, Redis's time, and the list's checked_for, checked_to, checked_tag and checked_at},
 -- or with an offset {{the records after it}}.
 local stateKey, journalKey, listKey, erasingKey, erasingFromKey = takeKeys(5)
@@ -18,7 +19,10 @@ local checked = call('HMGET', listKey, 'checked_for', 'checked_to', 'checked_tag
 local journal = openJournal(stateKey, journalKey)
 local eraseVersion, dropping = unpack(call('HMGET', stateKey, 'erased', 'dropping'))
 local isRemoving = dropping or call('SCARD', erasingKey) + call('SCARD', erasingFromKey) > 0
+local ownErases = openOwnErases(listKey, stateKey, erasingKey, erasingFromKey)
+local CHECKED_FIELDS = 5
 return {
-  journal.head, journal.last, journal.folded, eraseVersion or '', isRemoving and 1 or 0,
-  count, tonumber(nowInSeconds()), checked[1] or '', tonumber(checked[2]) or 0, checked[3] or '', tonumber(checked[4]) or 0,
+  journal.head, journal.last, journal.folded, eraseVersion or '', ownErases.otherVersion, isRemoving and 1 or 0,
+  math.max(0, count - CHECKED_FIELDS), tonumber(nowInSeconds()),
+  checked[1] or '', tonumber(checked[2]) or 0, checked[3] or '', tonumber(checked[4]) or 0,
 }
