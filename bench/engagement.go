@@ -21,10 +21,20 @@ func (v view) modelDays(days int) testkit.Steps {
 	return v.model.days(startOfLast(days), v.marksBefore, days)
 }
 
-func series(days int) question {
-	q := rollingSeries(days, 1)
-	q.text = fmt.Sprintf("series of %d days", days)
-	q.recipes = []recipe{bitopRecipe(lastDays(days), func(b *bitops, keys []string) {
+// series has a point for each day of a span.
+func series(s span) question {
+	q := question{
+		text: "series of " + s.text,
+		exact: func(v view, _ call) answer {
+			from, to := v.edges(s)
+			return v.inUsers(v.model.days(time.Unix(0, from).UTC(), time.Unix(0, to), len(v.bitmapKeys(s))).Rolling(1)...)
+		},
+		rollcall: func(ctx context.Context, h *history, _ call) (answer, error) {
+			series, err := h.reader.Series(ctx, s.window, aggregator.Day)
+			return numbers(mapSlice(series.Points, func(p aggregator.Point) int { return p.Users })...), err
+		},
+	}
+	q.recipes = []recipe{bitopRecipe(s, func(b *bitops, keys []string) {
 		for _, key := range keys {
 			b.count(key)
 		}
@@ -32,11 +42,11 @@ func series(days int) question {
 	return q
 }
 
-// besideFetching adds the peer that only fetches the bitmaps of the last so many days. The answer
+// besideFetching adds the peer that only fetches the bitmaps of a span. The answer
 // is worked out from them when the clock has stopped, by a function of the days' sets.
-func besideFetching(q question, days int, work func([]*exactSet) answer) question {
+func besideFetching(q question, s span, work func([]*exactSet) answer) question {
 	fetch := func(ctx context.Context, h *history, _ call) (answer, error) {
-		values, err := h.bed.rdb.MGet(ctx, h.bitmapKeys(lastDays(days))...).Result()
+		values, err := h.bed.rdb.MGet(ctx, h.bitmapKeys(s)...).Result()
 		return answer{finish: func() answer {
 			return work(mapSlice(values, func(value any) *exactSet {
 				bitmap, _ := value.(string)
@@ -192,7 +202,7 @@ func trendsView() question {
 
 func eightAtOnce() question {
 	return inTurn("eight queries at once", 8,
-		count(lastDays(400)), count(lastDays(45)), series(90), rollingSeries(30, 28),
+		count(lastDays(400)), count(lastDays(45)), series(lastDays(90)), rollingSeries(30, 28),
 		frequency(60), lifecycle(30), retention(30), newCohorts(30))
 }
 

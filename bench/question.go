@@ -61,6 +61,12 @@ func lastDays(days int) span {
 	return span{text: fmt.Sprint(days, " days"), window: aggregator.Between(from, time.Time{}), from: from}
 }
 
+// closedDays has the days before today.
+func closedDays(days int) span {
+	from, to := startOfLast(days+1), startOfLast(1)
+	return span{text: fmt.Sprint(days, " closed days"), window: aggregator.Between(from, to), from: from, to: to}
+}
+
 // earlierMonth is the calendar month so many before this one.
 func earlierMonth(months int) span {
 	from := startOfLast(historyEnd.Day()).AddDate(0, -months, 0)
