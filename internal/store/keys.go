@@ -113,7 +113,7 @@ func SummaryAt(lane bitpage.Lane, name string) Location {
 	return Location{Lane: lane, Name: summaryPrefix + name}
 }
 
-// appendSummaryKeys appends a summary's key, then the packed key and the sheet of each of its days, and then their plain
+// appendSummaryKeys appends a summary's key, then the packed keys of its days, their sheets, and their plain
 // keys. A year of ten pages has 10,000 of these, so they are copies of the first day's in one allocation.
 func (k Keys) appendSummaryKeys(keys []string, summary Summary) []string {
 	keys = append(keys, k.Packed(SummaryAt(summary.Page.Lane, summary.Name())))
@@ -134,12 +134,10 @@ func (k Keys) appendSummaryKeys(keys []string, summary Summary) []string {
 		all.WriteString(ofFirstDay[at+2:])
 		keys = append(keys, all.String()[start:])
 	}
-	for date := days.First; date <= days.Last; date++ {
-		appendFor(date, packed)
-		appendFor(date, sheet)
-	}
-	for date := days.First; date <= days.Last; date++ {
-		appendFor(date, plain)
+	for _, ofFirstDay := range []string{packed, sheet, plain} {
+		for date := days.First; date <= days.Last; date++ {
+			appendFor(date, ofFirstDay)
+		}
 	}
 	return keys
 }

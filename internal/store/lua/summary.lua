@@ -5,20 +5,31 @@ local function summaryName(key)
   return string.match(key, '}:summary:(.*)')
 end
 
--- Takes a summary's inputs. dayKeys is the packed key and the sheet of each of its days.
+-- Takes a summary's inputs. Each list has one key for each of its days.
 local function takeSummary()
   local days = tonumber((takeArgs(1)))
   local key = takeKeys(1)
-  local dayKeys = takeKeyList(2 * days)
-  return {key = key, name = summaryName(key), dayKeys = dayKeys, plainKeys = takeKeyList(days)}
+  local packedKeys = takeKeyList(days)
+  local sheetKeys = takeKeyList(days)
+  return {key = key, name = summaryName(key), packedKeys = packedKeys, sheetKeys = sheetKeys, plainKeys = takeKeyList(days)}
 end
 
--- Joins the headers of the keys that exist. A key of another type counts as a header that no value has.
-local function joinHeaders(keys)
-  local headers = {}
-  for i = 1, #keys do
-    local header = try('GETRANGE', keys[i], '0', HEADER_END)
-    headers[i] = header.err or header
+-- One command can spare a look at each key. Where the Redis user may not run it, any key may exist.
+local function anyMayExist(keys)
+  return try('EXISTS', unpack(keys)) ~= 0
+end
+
+-- A missing key has an empty header, and a key of another type has one that no value has.
+local function headerOf(key)
+  local header = try('GETRANGE', key, '0', HEADER_END)
+  return type(header) == 'table' and header.err or header
+end
+
+-- Joins the headers of each day's packed key and sheet.
+local function headersOfDays(summary)
+  local headers, hasSheets = {}, anyMayExist(summary.sheetKeys)
+  for day, key in ipairs(summary.packedKeys) do
+    headers[day] = hasSheets and headerOf(key) .. headerOf(summary.sheetKeys[day]) or headerOf(key)
   end
   return table.concat(headers)
 end
@@ -26,15 +37,16 @@ end
 -- Returns what the list has for a summary that stands for its days as they are. It covers the summary's own header,
 -- which is missing where the summary would save too little.
 local function hashOfSummary(summary, dayHeaders)
-  return redis.sha1hex(dayHeaders .. ' ' .. joinHeaders({summary.key}))
+  return redis.sha1hex(dayHeaders .. ' ' .. headerOf(summary.key))
 end
 
 local function matchesItsDays(listKey, summary)
   local listed = try('HGET', listKey, summary.name)
-  return listed and listed == hashOfSummary(summary, joinHeaders(summary.dayKeys))
+  return listed and listed == hashOfSummary(summary, headersOfDays(summary))
 end
 
 local function hasPlainKeys(summary)
+  if not anyMayExist(summary.plainKeys) then return false end
   for _, key in ipairs(summary.plainKeys) do
     if try('STRLEN', key) ~= 0 then return true end
   end

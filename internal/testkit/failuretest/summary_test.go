@@ -5,6 +5,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 	"github.com/rollcall/rollcall/internal/testkit/rig"
@@ -67,4 +68,23 @@ func TestSummariesOnAClusterNeedNoFurtherPermission(t *testing.T) {
 
 	ns.Summarize()
 	ns.WantMonths(asked, p, ns.StartOn(connectAs("reader")))
+}
+
+// The ACL that 9ae9297 documents has no EXISTS.
+func TestSummariesAreMadeAndCheckedWithoutEXISTS(t *testing.T) {
+	t.Parallel()
+	server := redistest.Real(t)
+	ns := rig.New(t, server, rig.Config{Now: opening, Keep: rig.MonthsKeep})
+	ns.FillMonths(ns.Start().MarkBatchSync)
+	ns.Fold()
+	server.Do("ACL", "SETUSER", "default", "-exists")
+	ns.Summarize()
+	if len(ns.Summarized(active)) == 0 {
+		t.Fatal("there is no summary")
+	}
+
+	lastMonth := opening.AddDate(0, 0, -3)
+	ns.Start(rig.WithClock(config.NewManualClock(lastMonth))).Deliver(active, append(rig.Crowd(7000), "60")...)
+	ns.Model.Add(active, lastMonth, append(rig.Crowd(7000), "60")...)
+	ns.WantMonths([]string{"60"}, ns.Start())
 }

@@ -8,7 +8,7 @@ local headersRead, value, ttl = takeArgs(3) -- the value is empty if the summary
 
 if not session.isCurrent then return redis.error_reply(STALE) end
 local receipt = session.count()
-if joinHeaders(summary.dayKeys) ~= headersRead then return {receipt, 0} end
+if headersOfDays(summary) ~= headersRead then return {receipt, 0} end
 call('HSET', listKey, summary.name, '') -- first, so that no summary exists that an erase would not find
 if value == '' then
   redis.call('DEL', summary.key)
