@@ -58,20 +58,26 @@ type lossySite struct {
 var lossySites = map[string]func(*testing.T) lossySite{
 	"Sentinel fails over": func(t *testing.T) lossySite {
 		group := redistest.Sentinel(t)
-		cut := func() { group.AwaitReplica(); group.CutReplication() }
-		return lossySite{sentinelSite(t, group), cut, group.Failover}
+		return lossySite{sentinelSite(t, group), func() { cutOffReplica(&group.Shard) }, group.Failover}
 	},
 	"the meta's shard fails over": func(t *testing.T) lossySite {
 		cluster := redistest.Cluster(t, redistest.WithReplicas)
 		shard := cluster.ShardFor(metaKey)
-		cut := func() { shard.AwaitReplica(); shard.CutReplication() }
-		return lossySite{clusterSite(t, cluster), cut, func() { cluster.Failover(shard) }}
+		return lossySite{clusterSite(t, cluster), func() { cutOffReplica(shard) }, func() { cluster.Failover(shard) }}
 	},
 	"a restart from an old snapshot": func(t *testing.T) lossySite {
 		redistest.Slow(t)
 		server := redistest.Real(t)
 		return lossySite{serverSite(t, server), func() { server.Do("SAVE") }, func() { server.Kill(); server.Start() }}
 	},
+}
+
+// cutOffReplica gives the primary an append-only file. With neither that nor a replica, a process that
+// finds out before its first query would rightly take any loss for one that nobody makes up for.
+func cutOffReplica(shard *redistest.Shard) {
+	shard.Primary.Do("CONFIG", "SET", "appendonly", "yes")
+	shard.AwaitReplica()
+	shard.CutReplication()
 }
 
 // inSheets returns marks of a new event and of an old one, in all the lanes that the history uses.
@@ -89,9 +95,10 @@ func TestAMigrationThatRedisLosesIsMadeAgain(t *testing.T) {
 			s, ctx := start(t), t.Context()
 			want := format1Fixtures[0].load(t, s.Connect())
 			s.cut()
-			writer, warm := open(t, s.Connect(), clockOf(want)), open(t, s.Connect(), clockOf(want))
+			writer := open(t, s.Connect(), clockOf(want))
 			testkit.Must(t, writer.MarkBatchSync(ctx, inSheets(want.Now, 0)...))
 			want.mark(inSheets(want.Now, 0)...)
+			warm := open(t, s.Connect(), clockOf(want))
 			testkit.Must(t, want.check(ctx, warm))
 			s.wantFormat("2")
 
