@@ -159,9 +159,10 @@ func TestJunkIsCountedAndCostsNoMemoryThatStays(t *testing.T) {
 			m.take(fmt.Appendf(nil, "active:%04000d|", i))
 			m.take(fmt.Appendf(nil, "event%04000d:1|s", i))
 		}
-		// A background task may be inside a script, for which miniredis briefly holds megabytes.
+		// A background task may be inside a script, for which miniredis briefly holds megabytes. It also
+		// keeps each script that it has compiled, which is about 2 MB for those of the tasks. The junk is over 30 MB.
 		redistest.Eventually(t, 10*time.Second, func() error {
-			if grown := liveHeap() - before; grown > 1<<20 {
+			if grown := liveHeap() - before; grown > 4<<20 {
 				return fmt.Errorf("the heap grew by %d bytes", grown)
 			}
 			return nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"slices"
+	"sync/atomic"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -34,8 +35,8 @@ type Actor struct {
 	Clock     *config.ManualClock
 
 	t *testing.T
-	// around, if set, decides when and whether a script is sent.
-	around func(script redis.Cmder, send func())
+	// around, if set, decides when and whether a script is sent. An operation sends those of several lanes at once.
+	around atomic.Pointer[func(script redis.Cmder, send func())]
 }
 
 // NewActor returns an actor with a client of its own.
@@ -77,15 +78,15 @@ func RealPair(t *testing.T) (a, b *Actor) {
 
 func (a *Actor) sendOneByOne(ctx context.Context, commands []redis.Cmder, next redis.ProcessPipelineHook) error {
 	isScript := commands[0].Name() == "evalsha" || commands[0].Name() == "eval"
-	if a.around == nil || !isScript {
+	if a.around.Load() == nil || !isScript {
 		return next(ctx, commands)
 	}
 	for _, command := range commands {
 		send := func() { _ = next(ctx, []redis.Cmder{command}) } // the command keeps its error
-		if a.around == nil {
+		if around := a.around.Load(); around == nil {
 			send()
 		} else {
-			a.around(command, send)
+			(*around)(command, send)
 		}
 	}
 	return nil
@@ -93,21 +94,21 @@ func (a *Actor) sendOneByOne(ctx context.Context, commands []redis.Cmder, next r
 
 // At hands the next script that has the argument to do. The test fails if there is none.
 func (a *Actor) At(arg string, do func(script redis.Cmder, send func())) {
-	reached := false
+	var reached atomic.Bool
 	a.t.Cleanup(func() {
-		if !reached {
+		if !reached.Load() {
 			a.t.Errorf("no script had the argument %q", arg)
 		}
 	})
-	a.around = func(script redis.Cmder, send func()) {
-		if !slices.ContainsFunc(script.Args(), func(have any) bool { return have == any(arg) }) {
+	a.around.Store(new(func(script redis.Cmder, send func()) {
+		hasArg := slices.ContainsFunc(script.Args(), func(have any) bool { return have == any(arg) })
+		if !hasArg || reached.Swap(true) {
 			send()
 			return
 		}
-		reached = true
-		a.around = nil
+		a.around.Store(nil)
 		do(script, send)
-	}
+	}))
 }
 
 // Before calls do just before the next script that has the argument.
@@ -123,13 +124,13 @@ func (a *Actor) CutAt(arg string, work func() error) (unsent []any) {
 	a.t.Helper()
 	a.At(arg, func(script redis.Cmder, _ func()) {
 		unsent = script.Args()
-		a.around = func(script redis.Cmder, _ func()) { script.SetErr(io.EOF) }
+		a.around.Store(new(func(script redis.Cmder, _ func()) { script.SetErr(io.EOF) }))
 		script.SetErr(io.EOF)
 	})
 	if work() == nil {
 		a.t.Fatalf("work that was cut at %q reported success", arg)
 	}
-	a.around = nil
+	a.around.Store(nil)
 	return unsent
 }
 
