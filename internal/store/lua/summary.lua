@@ -58,6 +58,13 @@ local function deleteSummary(listKey, key)
   try('HDEL', listKey, summaryName(key))
 end
 
+-- Deletes the summaries whose keys are the rest of the script's.
+local function deleteRemainingSummaries(listKey)
+  for _, key in ipairs(takeKeyList(keysLeft())) do
+    deleteSummary(listKey, key)
+  end
+end
+
 -- Returns the names in a lane's list that match a Lua pattern.
 local function listSummaries(listKey, pattern)
   local fields, names = call('HGETALL', listKey), {}

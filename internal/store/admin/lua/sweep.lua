@@ -47,10 +47,7 @@ function steps.listSummaries()
 end
 
 function steps.deleteSummaries()
-  local listKey = takeKeys(1)
-  for _, key in ipairs(takeKeyList(keysLeft())) do
-    deleteSummary(listKey, key)
-  end
+  deleteRemainingSummaries(takeKeys(1))
 end
 
 return lane.runStep(steps)

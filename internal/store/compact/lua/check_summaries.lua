@@ -13,9 +13,7 @@ function steps.listSummaries()
 end
 
 function steps.deleteSummaries()
-  for _, key in ipairs(takeKeyList(keysLeft())) do
-    deleteSummary(listKey, key)
-  end
+  deleteRemainingSummaries(listKey)
   return {}
 end
 
