@@ -237,3 +237,23 @@ func TestACalendarThatIsAskedForOftenComesFromTheCache(t *testing.T) {
 		t.Errorf("a calendar still takes %d round trips", trips.RoundTrips())
 	}
 }
+
+func TestASearchThatNarrowsToAFewUsersLeavesTheCountsWhole(t *testing.T) {
+	t.Parallel()
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		ns := rig.New(t, s, rig.Config{Keep: sightingKeep, Zone: time.UTC})
+		writer, asker := ns.Start(), ns.Start()
+		dayOf := func(ago int) aggregator.Window {
+			start := ns.Now().UTC().Truncate(day).AddDate(0, 0, -ago)
+			return aggregator.Between(start, start.Add(day))
+		}
+		ns.Deliver(writer, "team:a", 3*day, testkit.Numbers(101, 100)...)
+		ns.Deliver(writer, "team:a", 2*day, testkit.Numbers(1, 35)...)
+		ns.Fold()
+		testkit.Get(asker.In("t*").Count(ctx, dayOf(2)))(t)
+		testkit.Get(asker.In("team:*").LastSeen(ctx, aggregator.Window{}, testkit.Numbers(1, 40)))(t)
+		if got := testkit.Get(asker.In("team:*").Count(ctx, dayOf(3)))(t); got.Users != 100 {
+			t.Errorf("count is %d, want 100", got.Users)
+		}
+	})
+}

@@ -1,6 +1,7 @@
 package read
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -143,6 +144,8 @@ func (r *lastSeenRun) readFor(ctx context.Context, page bitpage.Page, u *lastSee
 	s := r.newSearch()
 	s.isForEverybody = true
 	s.until = math.MaxInt64 // the journal will not tell again of what a fast clock has written
+	// The coarsest come first, so that a mark which lands meanwhile is not found in its day alone.
+	slices.SortFunc(u.unread, func(a, b calendar.Bucket) int { return cmp.Compare(b.Tier, a.Tier) })
 	for _, cover := range coversOf(u.unread) {
 		if !r.query.found.Policy.Calendar.Kept(cover.Buckets[0], r.now) {
 			continue

@@ -44,6 +44,8 @@ type queuedPage struct {
 	sheet bitpage.Sheet
 	// repeats, unless it is 0, is how many pages earlier the trip has the same sheet, for another event of its slot.
 	repeats int
+	// isPartial is set if Redis has only looked for some users.
+	isPartial bool
 	// fetch is nil if the cache had the page.
 	fetch *pageFetch
 }
@@ -99,6 +101,7 @@ func (queue *pageQueue) next(ctx context.Context, use func([]queuedPage) error) 
 		}
 		if page.repeats > 0 {
 			page.sheet = pages[i-page.repeats].sheet
+			page.isPartial = pages[i-page.repeats].isPartial
 		}
 		queue.hints[i].cameEarly = ready < i
 		if ready == i {
@@ -194,7 +197,7 @@ func (queue *pageQueue) planTrip(trip *store.Trip) []queuedPage {
 			q.reader.cache.abandon(load.entry)
 			break
 		}
-		pages = append(pages, queuedPage{fetch: fetch})
+		pages = append(pages, queuedPage{fetch: fetch, isPartial: looksInside})
 	}
 	return pages
 }

@@ -28,6 +28,7 @@ type Plan struct {
 	// Pages is for PageByPage alone.
 	Pages []bitpage.Page
 	// Only, unless it is nil, is the users who matter. What is visited is then exact for those alone.
+	// A visit may take users out of it.
 	Only bitpage.Pages
 	// SkipCache adds nothing to the cache, which suits a long history that is read once.
 	SkipCache bool
@@ -311,6 +312,9 @@ func (r *planRun) deliver(pages []queuedPage) error {
 		for _, page := range pages[:own] {
 			visit.users = append(visit.users, page.users...)
 			r.sheets = append(r.sheets, page.sheet)
+			if page.isPartial { // which newVisit cannot always foresee
+				r.query.reader.cache.abandon(visit.entry)
+			}
 		}
 		if own > 0 {
 			r.addSheets(visit, r.sheets)

@@ -116,10 +116,6 @@ func (r *planRun) replaceLackingSummaries(queue *pageQueue) {
 			queue.refs = r.appendDaysOf(queue.refs, ref, r.plan.Sources[visit.source])
 			queue.hints = append(queue.hints, make([]fetchHint, len(queue.refs)-len(queue.hints))...)
 		}
-		looksInside := func(ref store.Ref) bool { return r.query.looksInside(ref, r.plan.Only) }
-		if slices.ContainsFunc(queue.refs[before:], looksInside) { // so the visit will not have all the users
-			r.query.reader.cache.abandon(visit.entry)
-		}
 		refs, hints = refs[visit.unread:], hints[visit.unread:]
 		visit.unread = len(queue.refs) - before
 	}
