@@ -9,8 +9,8 @@ import (
 // stepsByUserBytes is the most memory that a stepsByUser takes.
 const stepsByUserBytes = 2 * bitpage.Bits
 
-// stepsByUser has a number for each user of a page, by offset: a step plus one or a
-// number of steps, and 0 for none. It ends after the block of its last user.
+// stepsByUser has a number for each user of a page, by offset: a step plus one, and 0 for none.
+// It ends after the block of its last user.
 type stepsByUser []uint16
 
 // withRoomFor grows the slice as far as the users need, and returns it.

@@ -30,7 +30,9 @@ type laneLookUp struct {
 	// blocks is those of the names hash to read.
 	blocks []uint32
 	// cached is the version under which the cache held the lane's names when the script was sent.
+	// resets is how often the cache had emptied the lane by then.
 	cached DictionaryVersion
+	resets uint64
 
 	err   error
 	state partitionState
@@ -50,7 +52,7 @@ type laneLookUp struct {
 func (s *Store) runLookUps(ctx context.Context, lookUps []laneLookUp) {
 	calls := make([]redisrun.Call, len(lookUps))
 	for i := range lookUps {
-		lookUps[i].cached = s.NameCache.version(lookUps[i].Lane)
+		lookUps[i].cached, lookUps[i].resets = s.NameCache.version(lookUps[i].Lane)
 		calls[i] = s.lookUpCall(&lookUps[i])
 	}
 	for i, result := range s.Redis.Run(ctx, calls...) {

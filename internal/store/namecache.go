@@ -26,6 +26,8 @@ const leastNameBytes = 8 << 20
 type NameCache struct {
 	mu    sync.RWMutex
 	lanes [bitpage.Partitions]cachedLane
+	// resets counts the times that each lane has been emptied.
+	resets [bitpage.Partitions]uint64
 	// share is the part of the process's cache that names may take, and sharedBytes how much of it they have.
 	share       int64
 	sharedBytes atomic.Int64
@@ -63,11 +65,17 @@ func (c *NameCache) Limit(bytes int64) {
 // SharedBytes returns how much of that cache names have taken. It takes no lock.
 func (c *NameCache) SharedBytes() int64 { return c.sharedBytes.Load() }
 
-// version returns the one that a lane's names depend on.
-func (c *NameCache) version(lane bitpage.Lane) DictionaryVersion {
+// version returns the one that a lane's names depend on, and how often the lane has been emptied.
+func (c *NameCache) version(lane bitpage.Lane) (_ DictionaryVersion, resets uint64) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return c.lanes[lane.Partition()].newest
+	return c.lanes[lane.Partition()].newest, c.resets[lane.Partition()]
+}
+
+// reset empties a lane. It needs the lock.
+func (c *NameCache) reset(lane bitpage.Lane) {
+	c.lanes[lane.Partition()] = cachedLane{}
+	c.resets[lane.Partition()]++
 }
 
 // change calls do under the lock, and then keeps the lane within its bytes.
@@ -101,8 +109,15 @@ func (c *NameCache) hasRoomForAll(lane *cachedLane) bool {
 func (c *NameCache) takeState(found *laneLookUp) {
 	c.change(found.Lane, func(lane *cachedLane) {
 		hasLostNames := !found.hasCached && lane.follows(found.cached)
-		if hasLostNames || lane.removals != found.state.eraseVersion {
-			*lane = cachedLane{removals: found.state.eraseVersion, eraseVersion: found.eraseVersion}
+		hasOtherRemovals := lane.removals != found.state.eraseVersion
+		wasEmptied := c.resets[found.Lane.Partition()] != found.resets
+		if wasEmptied && (hasOtherRemovals || lane.newest.Count == 0) {
+			return // the reply may be from before the erase that has emptied the lane meanwhile
+		}
+		if hasLostNames || hasOtherRemovals {
+			c.reset(found.Lane)
+			lane.removals = found.state.eraseVersion
+			lane.eraseVersion = found.eraseVersion
 		}
 		// If another reply has moved the lane on meanwhile, nothing may show that both are from one history.
 		if lane.newest.Count == 0 || (found.hasCached && lane.newest == found.cached) {

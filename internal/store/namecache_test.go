@@ -391,3 +391,27 @@ func TestAFlushDoesNotUseACachedOrdinalThatAFailoverHasGivenAway(t *testing.T) {
 		rig.NewActor(t, a.Server).WantAnswer("active", names[1])
 	})
 }
+
+func TestAReplyFromBeforeAnEraseDoesNotPutTheNameBack(t *testing.T) {
+	a, b := rig.RealPair(t)
+	names := neighbours(2)
+	bits := allocate(t, b, names)
+	before := dictionaryNow(t, a)
+	lane := bitpage.NameLane(names[0])
+	done := false
+	a.Client.AddHook(redistest.PipelineHook(func(ctx context.Context, c []redis.Cmder, send redis.ProcessPipelineHook) error {
+		err := send(ctx, c)
+		if !done && c[0].Name() == "evalsha" && c[0].Err() == nil {
+			done = true
+			testkit.Must(t, b.Eraser(names[0])())
+			a.Store.NameCache.NoteEraseVersion(lane, a.Client.HGet(ctx, a.Store.Keys.State(lane), "erased").Val())
+		}
+		return err
+	}))
+	wantPlaces(t, a, before, names, bits...)
+	got := make([]string, 1)
+	testkit.Must(t, a.Store.NamesAt(t.Context(), before, bits[:1], got))
+	if got[0] != "" {
+		t.Errorf("the cache still has %q", got[0])
+	}
+}

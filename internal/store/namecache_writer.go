@@ -64,7 +64,7 @@ func (c *NameCache) TakeAllocation(allocation Allocation, eraseVersion string, a
 
 // Forget empties a lane, for a writer that has found that Redis has lost some of it.
 func (c *NameCache) Forget(lane bitpage.Lane) {
-	c.change(lane, func(cached *cachedLane) { *cached = cachedLane{} })
+	c.change(lane, func(*cachedLane) { c.reset(lane) })
 }
 
 // NoteEraseVersion empties a lane unless it has that version already, so
@@ -72,7 +72,7 @@ func (c *NameCache) Forget(lane bitpage.Lane) {
 func (c *NameCache) NoteEraseVersion(lane bitpage.Lane, eraseVersion string) {
 	c.change(lane, func(cached *cachedLane) {
 		if cached.eraseVersion != eraseVersion {
-			*cached = cachedLane{}
+			c.reset(lane)
 		}
 	})
 }

@@ -1,7 +1,7 @@
 // Package namemap holds some or all of one lane's dictionary in memory, from name to ordinal and back.
 // It knows no Redis.
 //
-// A UUID or a 64-bit integer takes about 30 bytes, and any other name 16 more than its length.
+// A UUID or a 64-bit integer takes about 30 bytes, and any other name about 17 more than its length.
 // The garbage collector has one pointer to follow for 32 names.
 package namemap
 
