@@ -151,6 +151,7 @@ func (a *Aggregator) startFlusher(settings config.Config) error {
 		Now:           a.now,
 		Log:           a.log,
 		OnFlush:       a.counters.flushes.add,
+		OnErasures:    a.noteErasures,
 	}
 	if a.intake != nil {
 		flushing.Bridge = a.intake

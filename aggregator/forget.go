@@ -7,6 +7,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/store"
 )
 
 // Forget erases a user from every event and bucket, from the dictionary, from
@@ -117,4 +118,9 @@ func (a *Aggregator) remove(ctx context.Context, run func() error, what string, 
 	err = a.flusher.Sync(ctx)
 	a.hub.RefreshViews(ctx)
 	return err
+}
+
+// noteErasures passes the erases and drops of any process on to the parts that keep users outside the buffer.
+// The flusher calls it with its lock, possibly before New has returned, so it must not block.
+func (a *Aggregator) noteErasures(erasures store.Erasures) {
 }

@@ -40,6 +40,11 @@ import (
 
 // dropErasedLocked takes erased users and dropped events out of every copy of the marks in this process.
 func (f *Flusher) dropErasedLocked(erasures store.Erasures) {
+	// This comes first, so that what makes marks by itself has stopped before its marks are looked through.
+	if f.onErasures != nil && erasures.Any() {
+		f.onErasures(erasures)
+	}
+
 	// Sealing ends the entries that are still growing, so that a later mark is in an entry begun after
 	// the erase. Resetting the filter keeps such a mark from being skipped as a repeat.
 	f.buffer.SealAndReset()

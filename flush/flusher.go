@@ -70,6 +70,8 @@ type Config struct {
 	Log        *zap.Logger
 	// OnFlush is told how long each flush took that had something to deliver.
 	OnFlush func(took time.Duration)
+	// OnErasures, if set, is told of erases and drops before the buffer is cleared of them. It must not block.
+	OnErasures func(store.Erasures)
 }
 
 // Flusher moves one process's marks to Redis. It is safe for concurrent use.
@@ -87,6 +89,7 @@ type Flusher struct {
 	now           func() time.Time
 	log           *zap.Logger
 	onFlush       func(took time.Duration)
+	onErasures    func(store.Erasures)
 	// spoolMayVanish is set for the default spool, which may be in a container that is deleted at its exit.
 	spoolMayVanish bool
 
@@ -143,6 +146,7 @@ func Start(config Config) *Flusher {
 		now:            config.Now,
 		log:            config.Log,
 		onFlush:        config.OnFlush,
+		onErasures:     config.OnErasures,
 		spoolMayVanish: config.Pool != nil,
 
 		wake:   make(chan struct{}, 1),
