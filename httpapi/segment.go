@@ -113,6 +113,9 @@ func (b *body) term(defaults api.Params) (aggregator.Term, error) {
 			}
 			return err
 		}
+		if name == api.ConnectedParam.Name {
+			return api.ErrNoConnectedWindow
+		}
 		if name != "event" && !api.IsEdge(name) {
 			return api.Errorf(api.BadRequest, `unknown field %.64q; `+
 				`a term takes "last", "from", "to", "period", "widen", "event", and "min_days", "min_weeks" or "min_months"`, name)

@@ -161,5 +161,14 @@ var (
 	}
 )
 
+// ConnectedParam is for the queries that can ask who is connected. It comes last among their
+// parameters, so that the other arguments of a generated client keep their places.
+var ConnectedParam = Param{
+	Name:        "connected",
+	Schema:      Schema{Type: "boolean"},
+	Description: "In place of a window: the users who have a connection or a session now.",
+	Help:        "In place of a window: the users who are connected now.",
+}
+
 // HyphenHint ends the help of an argument that is a user's ID.
 const HyphenHint = "Put -- before an ID that starts with a hyphen and is not a number."

@@ -29,6 +29,8 @@ func ReadParams(rawQuery string, known ...string) (Params, error) {
 		switch {
 		case len(known) == 0:
 			return nil, Errorf(BadRequest, "unknown parameter %.64q; this route takes none", name)
+		case name == ConnectedParam.Name && !slices.Contains(known, name) && slices.Contains(known, lastParam.Name):
+			return nil, ErrNoConnectedWindow
 		case !slices.Contains(known, name):
 			return nil, Errorf(BadRequest, "unknown parameter %.64q; this route takes %s",
 				name, strings.Join(known, ", "))
@@ -45,6 +47,10 @@ func ReadParams(rawQuery string, known ...string) (Params, error) {
 
 const cursorName = "cursor"
 
+// ErrNoConnectedWindow refuses the parameter "connected" in a query that needs a window of time.
+var ErrNoConnectedWindow = Errorf(BadWindow, "connections have no history, so only counts, lists, checks and changes "+
+	"take connected; use last, from and to, or period")
+
 // IsEdge reports whether a parameter says where a window lies.
 func IsEdge(name string) bool {
 	return name == "last" || name == "from" || name == "to" || name == "period"
@@ -52,7 +58,7 @@ func IsEdge(name string) bool {
 
 // EmptyValueCode returns the code with which an empty parameter or field is refused.
 func EmptyValueCode(name string) Code {
-	if IsEdge(name) {
+	if IsEdge(name) || name == ConnectedParam.Name {
 		return BadWindow
 	}
 	return BadRequest
@@ -117,7 +123,15 @@ func (p Params) Window() (aggregator.Window, error) {
 	if widen {
 		window = window.Widen()
 	}
-	return window, cmp.Or(windowErr, widenErr)
+	connected, connectedErr := p.ParseBool(ConnectedParam.Name)
+	if err := cmp.Or(windowErr, widenErr, connectedErr); err != nil || !connected {
+		return window, err
+	}
+	if window != (aggregator.Window{}) {
+		return window, Errorf(BadWindow,
+			"the window is stated twice: connected=true takes the place of last, from, to and period, so leave those out")
+	}
+	return aggregator.Connected(), nil
 }
 
 // edge restores the "+" of an offset, which arrives as a space when a time is
@@ -130,7 +144,7 @@ func (p Params) edge(name string) string {
 	return text
 }
 
-// hasLightWindow reports whether the window is the last few minutes, as it is when none is given.
+// hasLightWindow reports whether the window is the last few minutes, as it is when none is given, or Connected.
 func (p Params) hasLightWindow() bool {
 	if p.Get("last") == "" {
 		return p.Get("from") == "" && p.Get("to") == "" && p.Get("period") == ""

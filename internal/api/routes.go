@@ -24,7 +24,7 @@ var Routes = []Route{
 
 	{
 		ID: "count", Method: http.MethodGet, Path: "/v1/active/count", Scope: ReadScope,
-		Params: EventWindowAnd(maxAgeParam),
+		Params: EventWindowAnd(maxAgeParam, ConnectedParam),
 		Query: Returning[aggregator.Count]{
 			Ask: func(ctx context.Context, r Request) (aggregator.Count, error) {
 				count, err := r.Event.CountCached(ctx, r.Window, r.MaxAge)
@@ -54,6 +54,7 @@ var Routes = []Route{
 				Argument:    "event",
 			},
 			maxAgeParam,
+			ConnectedParam,
 		),
 		Query: Returning[aggregator.Counts]{
 			Ask: func(ctx context.Context, r Request) (aggregator.Counts, error) {
@@ -104,6 +105,7 @@ var Routes = []Route{
 				Description: "The next_cursor of the page before. It pins the event and the edges.",
 			},
 			maxAgeParam,
+			ConnectedParam,
 		),
 		Query: Returning[aggregator.Listing]{
 			Ask: func(ctx context.Context, r Request) (aggregator.Listing, error) {
@@ -130,7 +132,7 @@ var Routes = []Route{
 
 	{
 		ID: "check", Method: http.MethodPost, Path: "/v1/active/check", Scope: ReadScope,
-		Params:     EventWindowAnd(maxAgeParam),
+		Params:     EventWindowAnd(maxAgeParam, ConnectedParam),
 		TakesUsers: true,
 		Query: Returning[aggregator.Presence]{
 			Ask: func(ctx context.Context, r Request) (aggregator.Presence, error) {

@@ -26,6 +26,7 @@ const (
 	lastKind windowKind = iota + 1
 	betweenKind
 	periodKind
+	connectedKind
 )
 
 // edge is an instant, or a date whose first instant depends on the zone.
@@ -59,6 +60,12 @@ func (w Window) Widen() Window {
 
 // Period is a named day, ISO week, month or year, or "all".
 func Period(name string) Window { return Window{kind: periodKind, period: name} }
+
+// Connected stands for the users who are connected now. It has no buckets, so a Calendar refuses it.
+func Connected() Window { return Window{kind: connectedKind} }
+
+// IsConnected reports whether the window is Connected, and has no minimum of steps.
+func (w Window) IsConnected() bool { return w == Connected() }
 
 // ParseWindow reads the window parameters of a query. Empty ones are absent.
 func ParseWindow(last, from, to, period string) (Window, error) {
@@ -146,6 +153,10 @@ func (c Calendar) exact(w Window, now time.Time) (from, to time.Time, err error)
 	// An open end includes the present instant, even on the stroke of a minute.
 	to = now.Add(time.Nanosecond)
 	switch w.kind {
+	case connectedKind:
+		return from, to, fault.New(fault.ErrBadWindow,
+			"connections have no history, so only Count, CountEach, List, Check, IsActive, Watch and Live "+
+				"take Connected, and without AtLeast: use a window of time, such as Last(5*time.Minute)")
 	case lastKind:
 		from = now.Add(-w.last)
 		err = checkLast(w.last)

@@ -18,7 +18,7 @@ func queryCommands() []command {
 	// These make more than one request, so each has code of its own.
 	special := map[string]any{
 		"watch":   &watchCommand{},
-		"list":    &listCommand{Scope: flagsFor(api.EventWindowAnd())},
+		"list":    &listCommand{Scope: flagsFor(api.EventWindowAnd(api.ConnectedParam))},
 		"seen":    &seenCommand{Scope: flagsFor(seen.Params)},
 		"segment": &segmentCommand{},
 	}
