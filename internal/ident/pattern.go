@@ -20,6 +20,12 @@ func Selects(selector, event string) bool {
 	return selector == event || (isPattern && strings.HasPrefix(event, prefix))
 }
 
+// SelectsAny reports whether the selector selects any of some events, which are in ascending order.
+func SelectsAny(selector string, events []string) bool {
+	first, _ := slices.BinarySearch(events, strings.TrimSuffix(selector, "*"))
+	return first < len(events) && Selects(selector, events[first])
+}
+
 // CheckSelector says why the text is neither a name nor a pattern, or returns nil.
 func CheckSelector(text string) error {
 	prefix, rest, hasStar := strings.Cut(text, "*")
@@ -69,6 +75,15 @@ func (x *Index[V]) Set(selector string, value V) {
 	x.prefixes[prefix] = value
 	if i, known := slices.BinarySearch(x.lengths, len(prefix)); !known {
 		x.lengths = slices.Insert(x.lengths, i, len(prefix))
+	}
+}
+
+// Delete takes a selector out.
+func (x *Index[V]) Delete(selector string) {
+	if prefix, isPattern := strings.CutSuffix(selector, "*"); isPattern {
+		delete(x.prefixes, prefix) // its length may stay, since there are few
+	} else {
+		delete(x.names, selector)
 	}
 }
 

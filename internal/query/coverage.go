@@ -139,9 +139,10 @@ func (r *Reading) warnOfUnknownEvents(ctx context.Context, coverage *Coverage, s
 
 // selectsPending reports whether a pattern matches an event that has undelivered marks, of whatever time.
 func (r *Reading) selectsPending(pattern string) bool {
-	return slices.ContainsFunc(r.engine.buffer.PendingEvents(), func(event string) bool {
-		return ident.Selects(pattern, event)
-	})
+	if r.pendingEvents == nil {
+		r.pendingEvents = new(sortedUnion(r.engine.buffer.PendingEvents()))
+	}
+	return ident.SelectsAny(pattern, *r.pendingEvents)
 }
 
 // otherEventsWithMarks lists a few named events, or is "" if there are none or the default event has pending marks.

@@ -136,7 +136,7 @@ func (c *eventCounter) addOwners(r *Reading) {
 // readSheets counts every event of the patterns, as far as sheets and pending marks have its users.
 func (c *eventCounter) readSheets(ctx context.Context, r *Reading) error {
 	pending := c.pendingInSheets(r)
-	addPage := func(page bitpage.Page, _ int, events read.UsersByEvent) error {
+	addPage := func(page bitpage.Page, _ int, events read.UsersByEvent, _ read.EventLog) error {
 		if c.counts == nil {
 			c.counts = make(map[string]int, len(events))
 		}

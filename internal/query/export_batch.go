@@ -164,7 +164,7 @@ func (b *exportBatch) addStored(ctx context.Context, sources []store.Source) err
 		}
 		return nil
 	}
-	plan.VisitEvents = func(page bitpage.Page, source int, events read.UsersByEvent) error {
+	plan.VisitEvents = func(page bitpage.Page, source int, events read.UsersByEvent, _ read.EventLog) error {
 		if err := enter(source); err != nil {
 			return err
 		}

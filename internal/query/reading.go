@@ -49,6 +49,8 @@ type Reading struct {
 	steps       *Steps // nil unless ReadSteps made the reading
 	// pendingSpans has, with steps, the span of each event's undelivered marks.
 	pendingSpans map[string]calendar.Span
+	// pendingEvents is nil until the events with undelivered marks are first needed.
+	pendingEvents *[]string
 }
 
 // pendingMinute is the undelivered marks of one minute in one page.

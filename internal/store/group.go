@@ -3,9 +3,11 @@ package store
 import (
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/ident"
 )
 
 // Group is the registry entries of the events that a pattern matches. They never change.
@@ -16,6 +18,8 @@ type Group struct {
 	// owners has the events with keys of their own in each page.
 	owners map[bitpage.Page][]string
 	slots  [bitpage.Slots]groupSlot
+	// events returns those that have any entry, in order.
+	events func() []string
 
 	// isOutdated is set once the registry has more for one of the events. The registry cache's lock guards it.
 	isOutdated bool
@@ -31,6 +35,10 @@ type groupSlot struct {
 // newGroup keeps the map.
 func newGroup(entries map[string]map[bitpage.Page]DayRange) *Group {
 	g := &Group{entries: entries, merged: map[bitpage.Page]DayRange{}, owners: map[bitpage.Page][]string{}}
+	g.events = sync.OnceValue(func() []string {
+		events := slices.Sorted(maps.Keys(entries))
+		return slices.DeleteFunc(events, func(event string) bool { return len(entries[event]) == 0 })
+	})
 	for event, pages := range entries {
 		for page, days := range pages {
 			g.merged[page] = g.merged[page].Widened(days)
@@ -56,14 +64,18 @@ func (m *Metadata) addGroup(pattern string, g *Group) {
 }
 
 // Knows reports whether the registry has an event that the selector selects.
-// It must be one that was read, or a name that such a pattern matches.
+// It must be one that was read, or lie within such a pattern.
 func (m *Metadata) Knows(selector string) bool {
+	if len(m.Registry[selector]) > 0 {
+		return true
+	}
+	isUnreadPattern := ident.IsPattern(selector) && m.Groups[selector] == nil
 	for _, g := range m.Groups {
-		if len(g.entries[selector]) > 0 {
+		if len(g.entries[selector]) > 0 || (isUnreadPattern && ident.SelectsAny(selector, g.events())) {
 			return true
 		}
 	}
-	return len(m.Registry[selector]) > 0
+	return false
 }
 
 // Days returns the days on which an event or a pattern that was read has pages, or the zero value.

@@ -18,6 +18,55 @@ type eventSet struct {
 	bytes int64
 	// end is past the highest user.
 	end uint32
+	// changes is nil until a query asks for a position in the set's log, and again once that has grown too long.
+	changes  *[]string
+	logBytes int64
+}
+
+// EventLog tells which events of a page have gained users. It is valid during one visit.
+// The zero value knows nothing, and stands for a page in which some users are hidden.
+type EventLog struct{ set *eventSet }
+
+// LogPosition is how far an EventLog had come. It may be kept. The zero value is in no log.
+type LogPosition struct {
+	changes *[]string
+	length  int
+}
+
+// Position returns the end of the log.
+func (l EventLog) Position() LogPosition {
+	if l.set == nil {
+		return LogPosition{}
+	}
+	if l.set.changes == nil {
+		l.set.changes = new([]string)
+	}
+	return LogPosition{changes: l.set.changes, length: len(*l.set.changes)}
+}
+
+// Since returns, with repeats, the events that have gained users since a position. No others have changed.
+// If it does not know, as after an erase or when the page has been read anew, any event may have.
+func (l EventLog) Since(position LogPosition) (events []string, isKnown bool) {
+	if l.set == nil || l.set.changes == nil || l.set.changes != position.changes {
+		return nil, false
+	}
+	return (*l.set.changes)[position.length:], true
+}
+
+// log records that an event has gained users, if anybody wants to know.
+func (s *eventSet) log(event string) {
+	const shortLog, entryBytes = 256, 32
+	switch {
+	case s.changes == nil:
+	case len(*s.changes) > shortLog+len(s.users): // reading every event once costs no more than that log has
+		s.changes = nil
+		s.bytes -= s.logBytes
+		s.logBytes = 0
+	default:
+		*s.changes = append(*s.changes, event)
+		s.bytes += int64(entryBytes + len(event))
+		s.logBytes += int64(entryBytes + len(event))
+	}
 }
 
 // add copies what it keeps of the name and the users.
@@ -37,7 +86,9 @@ func (s *eventSet) add(event string, users bitpage.Offsets) {
 	if s.users == nil {
 		s.users = UsersByEvent{}
 	}
-	s.users[strings.Clone(event)] = after // an assignment replaces the key too
+	event = strings.Clone(event)
+	s.users[event] = after // an assignment replaces the key too
+	s.log(event)
 	s.end = max(s.end, after.At(after.Len()-1)+1)
 	s.bytes += int64(len(after) - len(before))
 	if !isKnown {
@@ -50,13 +101,13 @@ func (s *eventSet) addSheets(sheets []bitpage.Sheet, pattern string) {
 	bitpage.JoinByEvent(sheets, strings.TrimSuffix(pattern, "*"), s.add)
 }
 
-// visibleEvents is [Query.mask] for each event's users. It returns the set's own map if nobody is hidden.
-func (q *Query) visibleEvents(page bitpage.Page, set *eventSet) (UsersByEvent, error) {
+// visibleEvents is [Query.mask] for each event's users. It returns the set's own map, and its log, if nobody is hidden.
+func (q *Query) visibleEvents(page bitpage.Page, set *eventSet) (UsersByEvent, EventLog, error) {
 	everybody := roaring.New()
 	everybody.AddRange(0, uint64(set.end))
 	visible, err := q.mask(page, bitpage.Parts{everybody})
 	if err != nil || visible[0].GetCardinality() == uint64(set.end) {
-		return set.users, err
+		return set.users, EventLog{set}, err
 	}
 	masked := make(UsersByEvent, len(set.users))
 	for event, users := range set.users {
@@ -64,7 +115,7 @@ func (q *Query) visibleEvents(page bitpage.Page, set *eventSet) (UsersByEvent, e
 			masked[event] = users
 		}
 	}
-	return masked, nil
+	return masked, EventLog{}, nil
 }
 
 // eventsResult is a pattern's users in one page, as far as sheets hold them, with each event's apart.

@@ -41,7 +41,7 @@ type Plan struct {
 	//
 	// Only a pattern's sheets are then read. They hold all its users, apart from those in the keys of its
 	// [Query.Owners]. An owner that is a source of the same plan has only those keys read.
-	VisitEvents func(page bitpage.Page, source int, events UsersByEvent) error
+	VisitEvents func(page bitpage.Page, source int, events UsersByEvent, log EventLog) error
 }
 
 // Read visits the users that a plan asks for, and fails if any cannot be read.
@@ -363,11 +363,11 @@ func (r *planRun) visitEvents(visit *queuedVisit) error {
 		r.query.fillResult(visit.entry, func() { result.fill(visit.events) })
 	}
 	return r.query.reader.cache.locked(func() error {
-		events, err := r.query.visibleEvents(visit.page, visit.events)
+		events, log, err := r.query.visibleEvents(visit.page, visit.events)
 		if err != nil {
 			return err
 		}
-		return r.plan.VisitEvents(visit.page, visit.source, events)
+		return r.plan.VisitEvents(visit.page, visit.source, events, log)
 	})
 }
 

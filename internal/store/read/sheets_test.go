@@ -20,7 +20,7 @@ func (r *reading) wantByEvent(want map[string]int) {
 	got := map[string]int{}
 	testkit.Must(r.t, r.query("course:*").Read(r.t.Context(), read.Plan{
 		Sources: []store.Source{rig.Source("course:*", calendar.Day, rig.Noon)}, Order: read.SourceBySource,
-		VisitEvents: func(_ bitpage.Page, _ int, events read.UsersByEvent) error {
+		VisitEvents: func(_ bitpage.Page, _ int, events read.UsersByEvent, _ read.EventLog) error {
 			for event, users := range events {
 				got[event] += users.Len()
 			}
