@@ -110,6 +110,7 @@ linters:
           allow:
             - github.com/rollcall/rollcall/flush
             - github.com/rollcall/rollcall/internal/live
+            - &connection github.com/rollcall/rollcall/internal/connection
             - &store-and-its-parts github.com/rollcall/rollcall/internal/store
             - &bitpage github.com/rollcall/rollcall/internal/bitpage
             - *query
@@ -143,7 +144,12 @@ linters:
         live:
           list-mode: lax
           files: ["**/internal/live/*.go", "!$test"]
-          allow: [*query, *store, *buffer, *calendar, *ident, *fault]
+          allow: [*connection, *query, *store, *buffer, *calendar, *ident, *fault]
+          deny: *below-the-library
+        connection:
+          list-mode: lax
+          files: ["**/internal/connection/*.go", "!$test"]
+          allow: [*store, *redisrun, *config, *calendar, *ident, *fault]
           deny: *below-the-library
         query:
           list-mode: lax

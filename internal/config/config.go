@@ -34,7 +34,8 @@ type Config struct {
 	Bridged                    bool
 	BridgePrefix, BridgeFormat string
 
-	Clock Clock
+	Clock       Clock
+	Connections Connections
 
 	// Only the sidecar sets these. SpoolPool is a folder of spools that processes share, in place of SpoolDir.
 	SpoolPool string
@@ -57,6 +58,7 @@ func Default() Config {
 		MaxEvents:      10_000,
 		CacheBytes:     64 << 20,
 		Clock:          machineClock{},
+		Connections:    defaultConnections(),
 	}
 }
 

@@ -43,6 +43,15 @@ func (e *Erasures) Note(lane bitpage.Lane, member string, at time.Time) {
 	}
 }
 
+// NoteUser takes in the erase of one user from one event.
+func (e *Erasures) NoteUser(event, id string, at time.Time) {
+	lane := bitpage.NameLane(id)
+	if small, isSmall := ident.Small(id); isSmall {
+		lane = bitpage.SmallBit(small).Page.Lane
+	}
+	e.Note(lane, EraseLogMember(id, event), at)
+}
+
 // Add takes in the erasures of a report.
 func (e *Erasures) Add(report LaneReport) {
 	for member, at := range report.erasures {
@@ -78,6 +87,20 @@ func (e *Erasures) Has(selector, id string, since time.Time) bool {
 		}
 	}
 	return false
+}
+
+// Concerns reports whether anybody may have been erased from an event.
+func (e *Erasures) Concerns(event string) bool { return e.latest[""] != nil || e.latest[event] != nil }
+
+// Latest returns when a user was last erased from one event, also by an erase from all or a drop, or the zero time.
+func (e *Erasures) Latest(event, id string) (latest time.Time) {
+	user := hashUser([]byte(id))
+	for _, at := range [...]time.Time{e.latest[""][user], e.latest[event][user], e.latest[event][userHash{}]} {
+		if at.After(latest) {
+			latest = at
+		}
+	}
+	return latest
 }
 
 // Scrub returns the entries without the users who were erased after their marks

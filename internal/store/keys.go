@@ -159,6 +159,34 @@ func (k Keys) Expiring(lane bitpage.Lane, member string) []string {
 	return []string{k.in(lane, member)}
 }
 
+// connectionsTag puts all keys of connections in one hash slot.
+const connectionsTag = "conn"
+
+func (k Keys) ofConnections(name string) string {
+	return k.prefix + ":{" + connectionsTag + "}:" + name
+}
+
+// ConnectionState is the hash that describes the connections and each holder.
+func (k Keys) ConnectionState() string { return k.ofConnections("state") }
+
+// ConnectionChanges is the stream of who has joined and left.
+func (k Keys) ConnectionChanges() string { return k.ofConnections("changes") }
+
+// ConnectedEvents lists the events to which anybody is connected.
+func (k Keys) ConnectedEvents() string { return k.ofConnections("events") }
+
+// Connected is the set of an event's connected users.
+func (k Keys) Connected(event string) string { return k.ofConnections("users:" + event) }
+
+// SharedPairs has the pairs of an event and a user that several holders have, each with the number beyond the first.
+func (k Keys) SharedPairs() string { return k.ofConnections("shared") }
+
+// Leases lists the holders by the end of their lease.
+func (k Keys) Leases() string { return k.ofConnections("leases") }
+
+// HeldBy has a holder's pairs, each with the time at which it joined.
+func (k Keys) HeldBy(holder string) string { return k.ofConnections("holder:" + holder) }
+
 // cureFor says what to do about a key that cannot be used. Its content is gone
 // already, so each cure ends in a repair or a warning, never in a wrong answer.
 func cureFor(key string) string {
@@ -170,6 +198,9 @@ func cureFor(key string) string {
 
 func cureForKind(lane, kind string) string {
 	const restoreOr = "restore it from a backup, or "
+	if lane == connectionsTag {
+		return "delete it, so that rollcall rebuilds the connections"
+	}
 	switch kind {
 	case "pages", "events", "ordinals":
 		return "delete it, so that rollcall rebuilds it"

@@ -35,11 +35,14 @@ const (
 	WholeJournal Invariant = "whole journal"
 	// NoScratch says that no scratch key has outlived its script.
 	NoScratch Invariant = "no scratch"
+	// WholeConnections says that the connected users, and every count of them, are what the holders' pairs make them.
+	WholeConnections Invariant = "whole connections"
 )
 
 // Invariants is all of them.
 var Invariants = []Invariant{
 	KnownKeys, Expiring, SoundValues, ListedForPacking, Registered, WholeDictionary, NamedUsers, WholeJournal, NoScratch,
+	WholeConnections,
 }
 
 // Violation is a key that breaks an invariant.

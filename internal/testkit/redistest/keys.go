@@ -69,6 +69,8 @@ type Key struct {
 	Hash   map[string]string `json:",omitempty"`
 	Set    []string          `json:",omitempty"`
 	Sorted []Scored          `json:",omitempty"`
+	// Stream is not nil for a stream, even an empty one. It lacks the consumer groups.
+	Stream []redis.XMessage `json:",omitzero"`
 }
 
 // Scored is a member of a sorted set, which need not be text.
@@ -88,6 +90,8 @@ func (k Key) Type() string {
 		return "set"
 	case k.Sorted != nil:
 		return "zset"
+	case k.Stream != nil:
+		return "stream"
 	}
 	return "other"
 }
@@ -122,6 +126,8 @@ func Dump(client *redis.Client, pattern string) ([]Key, error) {
 			values[i] = pipe.SMembers(ctx, name)
 		case "zset":
 			values[i] = pipe.ZRangeWithScores(ctx, name, 0, -1)
+		case "stream":
+			values[i] = pipe.XRange(ctx, name, "-", "+")
 		}
 		ttls[i] = pipe.PTTL(ctx, name)
 	}
@@ -156,6 +162,8 @@ func keyOf(name string, ttl time.Duration, value redis.Cmder) Key {
 		key.Hash = reply.Val()
 	case *redis.StringSliceCmd:
 		key.Set = reply.Val()
+	case *redis.XMessageSliceCmd:
+		key.Stream = append([]redis.XMessage{}, reply.Val()...)
 	case *redis.ZSliceCmd:
 		for _, z := range reply.Val() {
 			key.Sorted = append(key.Sorted, Scored{Member: []byte(z.Member.(string)), Score: z.Score})
@@ -177,6 +185,10 @@ func Load(client redis.UniversalClient, keys []Key) error {
 		case "zset":
 			for _, z := range key.Sorted {
 				pipe.ZAdd(ctx, key.Name, redis.Z{Member: z.Member, Score: z.Score})
+			}
+		case "stream":
+			for _, entry := range key.Stream {
+				pipe.XAdd(ctx, &redis.XAddArgs{Stream: key.Name, ID: entry.ID, Values: entry.Values})
 			}
 		default:
 			pipe.Set(ctx, key.Name, key.String, 0)

@@ -139,6 +139,9 @@ func (l *lane) check() {
 	switch {
 	case l.tag == "meta":
 		kinds = metaKinds
+	case l.tag == "conn":
+		kinds = l.connectionKinds()
+		l.checkConnections()
 	case dataLane.MatchString(l.tag):
 		kinds = laneKinds
 		l.checkJournal()

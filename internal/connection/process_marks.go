@@ -1,0 +1,113 @@
+package connection
+
+import (
+	"time"
+
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/config"
+	"github.com/rollcall/rollcall/internal/redisrun"
+)
+
+// markPause follows each lockedPairs of a minute's marks. It spreads those of a million connections over some seconds.
+const markPause = 10 * time.Millisecond
+
+func (p *Process) minute() int64 { return calendar.MinuteOf(p.config.Clock.Now()) }
+
+func (p *Process) markLocked(m *member, minute int64) {
+	m.markedMinute = minute
+	p.config.Mark(m.room.event, minute, []string{m.user})
+}
+
+// keepTime ends graces and makes each minute's marks.
+func (p *Process) keepTime() {
+	for p.ctx.Err() == nil {
+		untilGraceEnd := p.catchUp(markPause)
+		now := p.config.Clock.Now()
+		untilMinute := time.Unix(calendar.MinuteOf(now), 0).Add(time.Minute).Sub(now)
+		// Graces that end close together end in one go. And the machine's clock may be set, so no wait is long.
+		waitFor(p.ctx, p.wakeTime, max(min(untilGraceEnd, untilMinute, time.Second), p.settings.Batch/8))
+	}
+}
+
+// catchUp does what the clock has made due, and returns the time until the next grace ends.
+func (p *Process) catchUp(pause time.Duration) (untilGraceEnd time.Duration) {
+	p.timing.Lock()
+	defer p.timing.Unlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if minute := p.minute(); minute != p.markedMinute {
+		p.markAllLocked(p.minutesToMark(p.markedMinute, minute), pause)
+		p.markedMinute = minute
+	}
+	for {
+		untilGraceEnd = p.endGracesLocked()
+		if untilGraceEnd > 0 {
+			return untilGraceEnd
+		}
+		p.yieldLocked()
+	}
+}
+
+// markAllLocked marks the members that have an open connection in some minutes, of which the last is the present one.
+func (p *Process) markAllLocked(minutes []int64, pause time.Duration) {
+	present := minutes[len(minutes)-1]
+	var event string
+	var users []string
+	// The lock is not released between choosing a user and marking them, so an erase ends both or neither.
+	markChosen := func() {
+		if len(users) == 0 {
+			return
+		}
+		for _, minute := range minutes {
+			p.config.Mark(event, minute, users)
+		}
+		users = users[:0]
+	}
+	choose := func(m *member) {
+		// A member that has connected during a pause may have a later minute.
+		if len(m.open) == 0 || m.markedMinute == present || m.markedMinute == present+60 {
+			return
+		}
+		if m.room.event != event {
+			markChosen()
+			event = m.room.event
+		}
+		users = append(users, m.user)
+		m.markedMinute = present
+	}
+	p.eachMemberLocked(everyEvent, choose, func() {
+		markChosen()
+		p.endGracesLocked()
+		p.mu.Unlock()
+		redisrun.Sleep(p.ctx, pause)
+		p.mu.Lock()
+	})
+	markChosen()
+}
+
+// minutesToMark returns the present minute, after any that a manual clock has jumped over. When the machine's
+// clock jumps it has been set, or the process was suspended, and nobody was connected in between.
+func (p *Process) minutesToMark(marked, present int64) (minutes []int64) {
+	if _, isManual := p.config.Clock.(*config.ManualClock); !isManual {
+		return []int64{present}
+	}
+	keep := p.holders.store.KnownCalendar().Keep
+	if keep[calendar.Day] == 0 {
+		keep = calendar.DefaultKeep
+	}
+	// Where minutes are no longer kept, one mark stands for its hour, and then for its day.
+	const day = 24 * time.Hour
+	first := max(marked+60, present-int64(keep[calendar.Day].Seconds()))
+	for minute := first; minute < present; {
+		minutes = append(minutes, minute)
+		switch age := time.Duration(present-minute) * time.Second; {
+		case age > keep[calendar.Hour]+2*day:
+			minute += int64((day / 2).Seconds())
+		case age > keep[calendar.Minute]+2*time.Hour:
+			minute += int64((time.Hour / 2).Seconds())
+		default:
+			minute += 60
+		}
+	}
+	return append(minutes, present)
+}
