@@ -2,8 +2,6 @@ package aggregator
 
 import (
 	"context"
-	"errors"
-	"iter"
 	"sync/atomic"
 	"time"
 
@@ -79,60 +77,6 @@ func (l *Live) Count() (Count, error) {
 func (l *Live) AsOf() time.Time {
 	count, _ := l.view.Count()
 	return count.AsOf
-}
-
-// Change is who has joined a live view and who has left it. No user is in both lists.
-type Change struct {
-	// Joined are the users who have come since the change before.
-	Joined []string `json:"joined"`
-	// Left are the users who have gone since the change before.
-	Left []string `json:"left"`
-	// Snapshot says that Joined is some of the users who were there at the start.
-	Snapshot bool `json:"snapshot,omitempty"`
-	// More says that further parts of the snapshot follow.
-	More bool `json:"more,omitempty"`
-	// Users is the number in the view after this change, or after the whole snapshot.
-	Users int `json:"count"`
-	// AsOf is when the view read Redis for this change.
-	AsOf time.Time `json:"as_of"`
-	Coverage
-}
-
-func changeOf(change live.Change) Change {
-	return Change{
-		Joined:   change.Joined,
-		Left:     change.Left,
-		Snapshot: change.Snapshot,
-		More:     change.More,
-		Users:    change.Users,
-		AsOf:     change.AsOf,
-		Coverage: coverageOf(change.Coverage),
-	}
-}
-
-// Changes yields everybody in the view as a snapshot, in parts of up to 10,000
-// users, and then a change after each poll that has found one. It ends with
-// ctx, or after an error that has ended the view.
-//
-// It yields ErrUnavailable or ErrConflict once when Redis stops answering, and
-// goes on: the next change, which may be empty, says that Redis is back.
-//
-// A slow consumer holds nobody up. One that falls 256 changes or a million users
-// behind gets ErrBusy, and can start again. So does one past 4,096 at a time.
-func (l *Live) Changes(ctx context.Context) iter.Seq2[Change, error] {
-	return func(yield func(Change, error) bool) {
-		own, cancel := context.WithCancel(l.running)
-		defer cancel()
-		defer context.AfterFunc(ctx, cancel)()
-		for change, err := range l.hub.Changes(own, l.view) {
-			if ctx.Err() != nil || !yield(changeOf(change), err) || errors.Is(err, ErrClosed) {
-				return
-			}
-		}
-		if l.stopped.Load() && ctx.Err() == nil {
-			yield(Change{}, errStopped)
-		}
-	}
 }
 
 // Stop ends this view and its changes. Calling it twice is harmless.

@@ -3,21 +3,28 @@ package httpapi
 import (
 	"context"
 	"errors"
-	"slices"
-	"sync"
-	"weak"
+	"iter"
 
 	"github.com/gin-gonic/gin"
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/api"
+	"github.com/rollcall/rollcall/internal/live"
 )
 
-// changes streams a live view. It takes no slot of the gate: the aggregator caps views and streams.
+// changes streams a live view. It takes no slot of the gate: the aggregator caps views, streams and snapshots.
 func (h handlers) changes(c *gin.Context) error {
-	p, err := api.ReadParams(c.Request.URL.RawQuery, "event", "last")
+	ids, rest, err := api.CutStreamIDs(c.Request.URL.RawQuery)
 	if err != nil {
 		return err
+	}
+	p, err := api.ReadParams(rest, "event", "last", api.ConnectedParam.Name, "by", "id")
+	if err != nil {
+		return err
+	}
+	by := p.Get("by")
+	if by != "" && by != "event" {
+		return api.Errorf(api.BadRequest, "by is %.64q; use event, or leave it out", by)
 	}
 	request, err := api.NewRequest(h.agg, p)
 	if err != nil {
@@ -26,18 +33,26 @@ func (h handlers) changes(c *gin.Context) error {
 	if err := h.refuseBody(c.Request); err != nil {
 		return err
 	}
-	live := request.Event.Live(request.Window)
-	defer live.Stop()
-	return h.relay(c, writePatience, func(ctx context.Context, frames chan<- *frame) { h.follow(ctx, live, frames) })
+	options := live.StreamOptions{ByEvent: by != "", Filtered: ids != nil, IDs: ids}
+	return h.relay(c, writePatience, func(ctx context.Context, frames chan<- *frame) {
+		sendChanges(ctx, follow(ctx, request.Event, request.Window, options), frames)
+	})
 }
 
-// follow returns when ctx or the view has ended.
-func (h handlers) follow(ctx context.Context, live *aggregator.Live, frames chan<- *frame) {
-	for change, err := range live.Changes(ctx) {
+func follow(
+	ctx context.Context, event *aggregator.Event, window aggregator.Window, options live.StreamOptions,
+) iter.Seq2[live.Change, error] {
+	hub, term := live.Source(event, window)
+	return hub.Follow(ctx, term, options)
+}
+
+// sendChanges returns when ctx or the changes have ended.
+func sendChanges(ctx context.Context, changes iter.Seq2[live.Change, error], frames chan<- *frame) {
+	for change, err := range changes {
 		var next *frame
 		switch {
 		case err == nil:
-			next = h.changeEncoder.frame(change)
+			next = changeFrame(change)
 		case errors.Is(err, aggregator.ErrUnavailable), errors.Is(err, aggregator.ErrConflict):
 			next = troubleFrame(err)
 		default:
@@ -46,49 +61,34 @@ func (h handlers) follow(ctx context.Context, live *aggregator.Live, frames chan
 		select {
 		case frames <- next:
 		case <-ctx.Done():
+			return
 		}
 	}
 }
 
-// sharedFrameIDs is the size from which a change is worth encoding once for all streams.
-const sharedFrameIDs = 1000
-
-func changeFrame(change aggregator.Change) *frame {
-	if change.Snapshot {
-		return eventFrame(api.SnapshotEvent, api.Snapshot{IDs: change.Joined, More: change.More, Warnings: change.Warnings})
+// changeFrame encodes all but the IDs, whose text the streams of a view share.
+func changeFrame(change live.Change) *frame {
+	var warnings []aggregator.Warning
+	for _, warning := range change.Warnings {
+		warnings = append(warnings, aggregator.Warning(warning))
 	}
-	return eventFrame(api.ChangeEvent, api.Change{
-		Joined:   change.Joined,
-		Left:     change.Left,
+	if change.Snapshot {
+		f := eventFrame(api.SnapshotEvent, api.Snapshot{
+			More:     change.More,
+			Event:    change.Event,
+			Reset:    change.Reset,
+			Complete: change.Complete,
+			Warnings: warnings,
+		})
+		f.lists = []live.IDList{change.Joined}
+		return f
+	}
+	f := eventFrame(api.ChangeEvent, api.Change{
+		Event:    change.Event,
 		Count:    change.Users,
 		AsOf:     change.AsOf.In(change.From.Location()),
-		Warnings: change.Warnings,
+		Warnings: warnings,
 	})
-}
-
-// changeEncoder lets the streams of a view, which all get a change at the same moment, share its frame.
-type changeEncoder struct {
-	mu     sync.Mutex
-	latest weak.Pointer[frame] // so that it is freed once every stream has sent it
-}
-
-func (f *changeEncoder) frame(change aggregator.Change) *frame {
-	// Streams start at different times, so they are seldom at the same part of a snapshot.
-	if change.Snapshot || len(change.Joined)+len(change.Left) < sharedFrameIDs {
-		return changeFrame(change)
-	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	latest := f.latest.Value()
-	if latest == nil || !isSameChange(latest.change, change) {
-		latest = changeFrame(change)
-		latest.change = change
-		f.latest = weak.Make(latest)
-	}
-	return latest
-}
-
-func isSameChange(a, b aggregator.Change) bool {
-	return a.AsOf.Equal(b.AsOf) && a.Users == b.Users && slices.Equal(a.Warnings, b.Warnings) &&
-		slices.Equal(a.Joined, b.Joined) && slices.Equal(a.Left, b.Left)
+	f.lists = []live.IDList{change.Joined, change.Left}
+	return f
 }

@@ -229,7 +229,7 @@ func TestViewsAreCappedAndFreedWithTheirStreams(t *testing.T) {
 	})
 }
 
-func TestStreamsAreCappedHoldNoSlotAndShareOnePoll(t *testing.T) {
+func TestThousandsOfStreamsHoldNoSlotAndShareOnePoll(t *testing.T) {
 	redistest.Slow(t)
 	onSite(t, redistest.Mini(t), http1, func(t *testing.T, s *site) {
 		load := func() int {
@@ -245,13 +245,14 @@ func TestStreamsAreCappedHoldNoSlotAndShareOnePoll(t *testing.T) {
 		}
 		open()
 		ofOne := load()
-		for range live.MaxStreams - 1 {
+		const streams = 5000
+		for range streams - 1 {
 			open()
 		}
 		if ofAll := load(); ofAll >= 2*ofOne || ofAll == 0 {
-			t.Errorf("%d streams took %d round trips, and one took %d", live.MaxStreams, ofAll, ofOne)
+			t.Errorf("%d streams took %d round trips, and one took %d", streams, ofAll, ofOne)
 		}
-		s.send("GET /v1/active/changes?"+query, "").expectRefusal(t, 429, "busy", "streams")
+		s.follow(query).next("snapshot")
 		s.expect(200, "GET /v1/series", "")
 		s.expect(200, "GET /v1/active/count?period=today", "")
 	})

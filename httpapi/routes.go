@@ -1,6 +1,6 @@
 // Package httpapi connects an aggregator to Gin. [Track] and [Heartbeat] mark
-// the app's own users; [Register] mounts the routes that mark and query by ID,
-// and [RegisterOperations] those for operators.
+// the app's own users, and [Presence] shows them who is there. [Register] mounts
+// the routes for administrators, and [RegisterOperations] those for operators.
 package httpapi
 
 import (
@@ -16,10 +16,12 @@ import (
 	"github.com/rollcall/rollcall/internal/api"
 )
 
-// Register mounts the HTTP API on router, which may be an engine or a group
-// with any base path, and the dashboard at that base path. The routes list,
-// mark and erase any user and authenticate nobody: put the app's own access
-// check on the group.
+// Register is for administrators and trusted services only: whoever reaches its routes can
+// list, mark and erase any user of any event. For the app's own signed-in users, use [Presence].
+//
+// It mounts the HTTP API on router, which may be an engine or a group with any
+// base path, and the dashboard at that base path. The routes authenticate
+// nobody: put a check that the caller is an administrator on the group.
 //
 // A write that a browser sends from another origin is refused with 403, so a
 // session cookie is a safe access check. Each call of Register bounds its own
@@ -119,19 +121,17 @@ type handlers struct {
 	exports     gate       // separate, since each lasts as long as its client takes
 	largeBodies *semaphore.Weighted
 
-	changeEncoder *changeEncoder
-	shutdowns     *shutdowns
+	shutdowns *shutdowns
 }
 
 func newHandlers(agg *aggregator.Aggregator) handlers {
 	return handlers{
-		agg:           agg,
-		gate:          newGate(),
-		counts:        newCountGate(),
-		exports:       newGate(),
-		largeBodies:   semaphore.NewWeighted(largeBodiesBytes),
-		changeEncoder: &changeEncoder{},
-		shutdowns:     &shutdowns{serving: map[*http.Server]context.Context{}},
+		agg:         agg,
+		gate:        newGate(),
+		counts:      newCountGate(),
+		exports:     newGate(),
+		largeBodies: semaphore.NewWeighted(largeBodiesBytes),
+		shutdowns:   &shutdowns{serving: map[*http.Server]context.Context{}},
 	}
 }
 

@@ -1,6 +1,8 @@
 package httpapi
 
 import (
+	"bufio"
+	"bytes"
 	"context"
 	"fmt"
 	"net/http"
@@ -8,8 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/api"
+	"github.com/rollcall/rollcall/internal/live"
 )
 
 const (
@@ -43,16 +45,36 @@ func openStream(ctx context.Context, writer http.ResponseWriter) *stream {
 	return s
 }
 
+// frameWriters gather the pieces of a frame into few writes. An idle stream holds none.
+var frameWriters = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, writeBytes) }}
+
 func (s *stream) send(f *frame) error {
 	// No deadline may pass between writes, since that would reset an HTTP/2 stream.
 	defer s.setDeadline(time.Time{}, false)
-	for part := range slices.Chunk(f.text, writeBytes) {
-		s.setDeadline(time.Now().Add(s.patience), false)
-		if _, err := s.writer.Write(part); err != nil {
-			return err
-		}
+	writer := frameWriters.Get().(*bufio.Writer)
+	defer frameWriters.Put(writer)
+	writer.Reset(s)
+	defer writer.Reset(nil)
+
+	f.writeTo(writer)
+	if err := writer.Flush(); err != nil {
+		return err
 	}
 	return s.control.Flush()
+}
+
+// Write gives the client time for each writeBytes of the text.
+func (s *stream) Write(text []byte) (int, error) {
+	written := 0
+	for part := range slices.Chunk(text, writeBytes) {
+		s.setDeadline(time.Now().Add(s.patience), false)
+		n, err := s.writer.Write(part)
+		written += n
+		if err != nil {
+			return written, err
+		}
+	}
+	return written, nil
 }
 
 func (s *stream) end() { s.setDeadline(time.Now().Add(endPatience), true) }
@@ -73,11 +95,26 @@ func (s *stream) setDeadline(deadline time.Time, final bool) {
 	}
 }
 
-// frame is one server-sent event or comment. Streams share frames, so none is ever changed.
+// frame is one server-sent event or comment.
 type frame struct {
-	text   []byte
-	err    error             // what it reports, if that is an error
-	change aggregator.Change // what it reports, if it is shared
+	text []byte
+	// lists belong between the brackets of the first empty arrays in the text. Streams share them.
+	lists []live.IDList
+	err   error // what it reports, if that is an error
+}
+
+// writeTo leaves any error for the writer's Flush to report.
+func (f *frame) writeTo(writer *bufio.Writer) {
+	rest := f.text
+	for _, list := range f.lists {
+		inside := bytes.Index(rest, []byte("[]")) + 1
+		_, _ = writer.Write(rest[:inside])
+		for piece := range list.JSON() {
+			_, _ = writer.Write(piece)
+		}
+		rest = rest[inside:]
+	}
+	_, _ = writer.Write(rest)
 }
 
 var keepAlive = &frame{text: []byte(": keep-alive\n\n")}

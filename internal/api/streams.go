@@ -1,9 +1,12 @@
 package api
 
 import (
+	"net/url"
+	"strings"
 	"time"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/ident"
 )
 
 // StreamType is the Content-Type of server-sent events.
@@ -20,10 +23,16 @@ const (
 	TroubleEvent  = "trouble"  // has a Failure
 )
 
-// Snapshot is some of the users who are there when a stream starts.
+// Snapshot is some of the users who are there when a stream starts. Its list must stay
+// the first field, as must those of Change, since the server writes the IDs into the text.
 type Snapshot struct {
-	IDs      []string             `json:"ids"`
-	More     bool                 `json:"more"`
+	IDs  []string `json:"ids"`
+	More bool     `json:"more"`
+	// The next three are set only in a stream by event. There More concerns the event, and
+	// Reset and Complete mark the first and the last part of all the events' snapshots.
+	Event    string               `json:"event,omitempty"`
+	Reset    bool                 `json:"reset,omitzero"`
+	Complete bool                 `json:"complete,omitzero"`
 	Warnings []aggregator.Warning `json:"warnings,omitempty"`
 }
 
@@ -31,9 +40,41 @@ type Snapshot struct {
 type Change struct {
 	Joined   []string             `json:"joined"`
 	Left     []string             `json:"left"`
+	Event    string               `json:"event,omitempty"` // only in a stream by event
 	Count    int                  `json:"count"`
 	AsOf     time.Time            `json:"as_of"`
 	Warnings []aggregator.Warning `json:"warnings,omitempty"`
+}
+
+// MaxStreamIDs is how often a request for a stream may give the parameter id.
+const MaxStreamIDs = 1000
+
+// CutStreamIDs returns the values of the parameter id, or nil if there is none, and the query string without them.
+func CutStreamIDs(rawQuery string) (ids []string, rest string, err error) {
+	// This comes first, since the parser refuses a very long list for another reason.
+	if given := strings.Count("&"+rawQuery, "&id="); given > MaxStreamIDs {
+		return nil, "", tooManyStreamIDs(given)
+	}
+	values, err := url.ParseQuery(rawQuery)
+	if err != nil {
+		return nil, "", Errorf(BadRequest, "the query string is malformed (%v); percent-encode its values", err)
+	}
+	ids = values["id"]
+	if len(ids) > MaxStreamIDs {
+		return nil, "", tooManyStreamIDs(len(ids))
+	}
+	for _, id := range ids {
+		if err := ident.Check(id); err != nil {
+			return nil, "", err
+		}
+	}
+	delete(values, "id")
+	return ids, values.Encode(), nil
+}
+
+func tooManyStreamIDs(given int) error {
+	return Errorf(LimitExceeded, "parameter \"id\" is given %d times; give at most %d IDs, or open a second stream",
+		given, MaxStreamIDs)
 }
 
 // ProgressEvent has a Progress. An operation sends it to a client that accepts StreamType,

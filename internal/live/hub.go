@@ -14,7 +14,6 @@ import (
 	"cmp"
 	"context"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/puzpuzpuz/xsync/v4"
@@ -33,8 +32,6 @@ const (
 	MaxViews = 1024
 	// MaxUsers limits the users in all views together.
 	MaxUsers = 5_000_000
-	// MaxStreams limits the consumers of changes.
-	MaxStreams = 4096
 )
 
 // Engine is the part of query.Engine that a hub needs.
@@ -62,7 +59,7 @@ type Hub struct {
 	config Config
 	// Windows of a day or more have their own poller, so that a long read holds up no view.
 	recent, history *poller
-	streams         atomic.Int64
+	streams         *streams
 
 	// mu guards changes to the fields below. The map can be read without it.
 	mu      sync.Mutex
@@ -74,7 +71,7 @@ type Hub struct {
 
 // New returns a hub without views. It does no I/O.
 func New(config Config) *Hub {
-	h := &Hub{config: config, views: xsync.NewMap[query.Term, *View]()}
+	h := &Hub{config: config, streams: newStreams(), views: xsync.NewMap[query.Term, *View]()}
 	h.recent = newPoller(h)
 	h.history = newPoller(h)
 	return h

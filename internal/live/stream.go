@@ -3,254 +3,350 @@ package live
 import (
 	"context"
 	"iter"
+	"maps"
 	"slices"
-	"sync"
+	"strings"
+	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/query"
 )
 
 const (
-	// A consumer may have this much waiting, and one change more.
-	maxWaitingChanges = 256
-	maxWaitingUsers   = 1_000_000
-	// snapshotUsers is the size of one part of a snapshot.
-	snapshotUsers = 10_000
+	// MaxStreams limits the consumers of changes in one process. A chat app has one for each open tab.
+	MaxStreams = 100_000
+	// MaxStreamIDs limits the IDs that one stream follows, and maxFollowedIDs those of all streams together.
+	MaxStreamIDs   = 10_000
+	maxFollowedIDs = 10_000_000
 )
 
 // Change is a part of a snapshot, or who has joined and left since the change before.
 type Change struct {
-	Joined, Left []string
+	Event        string // only in a stream by event
+	Joined, Left IDList
 	Snapshot     bool
-	More         bool // parts of the snapshot follow
-	Users        int
-	AsOf         time.Time
+	More         bool // parts of this event's snapshot follow
+	// Reset and Complete are set in the first and the last part of all the snapshots of a stream by event.
+	Reset, Complete bool
+	Users           int
+	AsOf            time.Time
 	query.Coverage
+}
+
+// StreamOptions says what a stream is about. The zero value is all the view's users, as one set.
+type StreamOptions struct {
+	// ByEvent keeps the events of a pattern apart.
+	ByEvent bool
+	// Filtered limits the stream to IDs, even if there are none.
+	Filtered bool
+	IDs      []string
+}
+
+// Source returns the hub of an *aggregator.Event, and its term for an aggregator.Window. Package aggregator
+// sets it. It lets httpapi send the text that streams share, where the public API would make a copy for each.
+var Source func(event, window any) (*Hub, query.Term)
+
+// streams is what all the streams of a hub share.
+type streams struct {
+	open, followedIDs atomic.Int64
+	// making lets one large snapshot be made at a time.
+	making *semaphore.Weighted
+	memory snapshotMemory
+	pacer  pacer
+}
+
+func newStreams() *streams {
+	return &streams{
+		making: semaphore.NewWeighted(1),
+		memory: snapshotMemory{limit: maxSnapshotBytes},
+		pacer:  pacer{turn: semaphore.NewWeighted(1)},
+	}
+}
+
+// Follow is Changes for a term, whose view it keeps open meanwhile.
+func (h *Hub) Follow(ctx context.Context, term query.Term, options StreamOptions) iter.Seq2[Change, error] {
+	return func(yield func(Change, error) bool) {
+		v, release := h.Open(term)
+		defer release()
+		h.Changes(ctx, v, options)(yield)
+	}
 }
 
 // Changes yields a snapshot and then each change, until ctx ends. After an
 // error that matches fault.ErrUnavailable or fault.ErrConflict it goes on.
-func (h *Hub) Changes(ctx context.Context, v *View) iter.Seq2[Change, error] {
+func (h *Hub) Changes(ctx context.Context, v *View, options StreamOptions) iter.Seq2[Change, error] {
 	return func(yield func(Change, error) bool) {
-		streams := h.streams.Add(1)
-		defer h.streams.Add(-1)
-		if streams > MaxStreams {
-			yield(Change{}, fault.New(fault.ErrBusy,
-				"this process already has %d streams of changes: end one first", MaxStreams))
-			return
-		}
-		select {
-		case <-v.Ready():
-		case <-ctx.Done():
-		}
-		queue := v.openQueue()
-		defer v.closeQueue(queue)
-		for {
-			next, err := queue.wait(ctx)
-			if err != nil {
-				yield(Change{}, err)
-				return
-			}
-			if next == nil || !next.yieldTo(yield) {
-				return
-			}
+		s := &stream{shared: h.streams, view: v, byEvent: options.ByEvent, yield: yield}
+		if err := s.run(ctx, options); err != nil && !s.isOver(ctx) {
+			yield(Change{}, err)
 		}
 	}
 }
 
-// notice is what a view tells its streams: a snapshot, a change, or that a poll has failed.
-// All the streams share one notice, and each makes its own Change from it.
-type notice struct {
-	joined, left query.IDs
-	count        int // of the view's users afterwards
-	isSnapshot   bool
-	asOf         time.Time
-	coverage     query.Coverage
-	// sorted lets the first stream that needs the users sort them, so that no poll waits for that.
-	sorted *sync.Once
-	// err is set, and nothing else, if a poll has failed.
-	err error
+// stream is one consumer of a view's changes. Only that consumer's goroutine uses it.
+type stream struct {
+	shared  *streams
+	view    *View
+	byEvent bool
+	yield   func(Change, error) bool
+	// stopped is set when the consumer wants no more.
+	stopped bool
+
+	queue *noticeQueue
+	// included is the number of notices that the snapshot includes.
+	included uint64
+	// counts has the number of users in each event for a stream with a filter, and else only in the event "".
+	counts   map[string]int
+	filtered bool
 }
 
-func (n *notice) size() int { return n.joined.Len() + n.left.Len() }
-
-// yieldTo yields a snapshot in parts, and any other notice whole. It reports whether the consumer wants more.
-func (n *notice) yieldTo(yield func(Change, error) bool) bool {
-	if n.err != nil {
-		return yield(Change{}, n.err)
+// run returns the error that ends the stream, or nil if ctx or the consumer has ended it.
+func (s *stream) run(ctx context.Context, options StreamOptions) error {
+	ids, err := distinctIDs(options.IDs)
+	if err != nil {
+		return err
 	}
-	n.sorted.Do(func() {
-		for _, ids := range []query.IDs{n.joined, n.left} {
-			slices.Sort(ids.Small)
-			slices.Sort(ids.Names)
-		}
-	})
-	for from := 0; ; from += snapshotUsers {
-		to := n.joined.Len()
-		if n.isSnapshot {
-			to = min(to, from+snapshotUsers)
-		}
-		change := Change{
-			Joined:   texts(n.joined, from, to),
-			Left:     texts(n.left, 0, n.left.Len()),
-			Snapshot: n.isSnapshot,
-			More:     to < n.joined.Len(),
-			Users:    n.count,
-			AsOf:     n.asOf,
-			Coverage: n.coverage,
-		}
-		if !yield(change, nil) {
-			return false
-		}
-		if !change.More {
-			return true
-		}
-	}
-}
-
-// texts returns a range of the users as IDs, counting the small ones first.
-func texts(ids query.IDs, from, to int) []string {
-	texts := make([]string, 0, to-from)
-	for i := from; i < to; i++ {
-		if i < len(ids.Small) {
-			texts = append(texts, decimal(ids.Small[i]))
-		} else {
-			texts = append(texts, ids.Names[i-len(ids.Small)])
-		}
-	}
-	return texts
-}
-
-// noticeQueue holds the notices that wait for one consumer. It has a lock
-// of its own, so that the consumer never waits for a poll.
-type noticeQueue struct {
-	woken chan struct{}
-
-	mu      sync.Mutex
-	waiting []*notice
-	users   int   // in the waiting changes; snapshots do not count
-	err     error // that has ended the queue
-}
-
-// push adds a notice, or ends the queue if its consumer has fallen too far behind.
-func (q *noticeQueue) push(n *notice) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
+	open := s.shared.open.Add(1)
+	defer s.shared.open.Add(-1)
+	followed := s.shared.followedIDs.Add(int64(len(ids)))
+	defer s.shared.followedIDs.Add(-int64(len(ids)))
 	switch {
-	case q.err != nil:
-		return
-	case len(q.waiting) >= maxWaitingChanges || q.users > maxWaitingUsers:
-		q.waiting = nil
-		q.err = fault.New(fault.ErrBusy,
-			"the consumer has fallen over %d changes or %d users behind: start again, with a new snapshot",
-			maxWaitingChanges, maxWaitingUsers)
-	default:
-		q.waiting = append(q.waiting, n)
-		if !n.isSnapshot {
-			q.users += n.size()
+	case open > MaxStreams:
+		return fault.New(fault.ErrBusy, "this process already has %d streams of changes: end one first", MaxStreams)
+	case followed > maxFollowedIDs && len(ids) > 0:
+		return fault.New(fault.ErrBusy,
+			"the streams of this process would follow over %d IDs together: end one first", maxFollowedIDs)
+	}
+
+	if err := s.awaitLoad(ctx); err != nil || s.isOver(ctx) {
+		return err
+	}
+	s.queue = newNoticeQueue()
+	s.counts = map[string]int{}
+	s.filtered = options.Filtered
+	if s.filtered {
+		return s.followSome(ctx, ids)
+	}
+	return s.followAll(ctx)
+}
+
+// distinctIDs checks the IDs, and returns each once. It copies them, since each may be a part of a long text.
+func distinctIDs(ids []string) ([]string, error) {
+	distinct := slices.Compact(slices.Sorted(slices.Values(ids)))
+	if len(distinct) > MaxStreamIDs {
+		return nil, fault.New(fault.ErrLimitExceeded,
+			"a stream is to follow %d IDs: give at most %d, or follow everybody", len(distinct), MaxStreamIDs)
+	}
+	for i, id := range distinct {
+		if err := ident.Check(id); err != nil {
+			return nil, err
 		}
+		distinct[i] = strings.Clone(id)
 	}
-	signal(q.woken)
+	return distinct, nil
 }
 
-// end drops what is waiting, and gives the consumer the error instead.
-func (q *noticeQueue) end(err error) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if q.err == nil {
-		q.waiting = nil
-		q.err = err
+func (s *stream) isOver(ctx context.Context) bool { return s.stopped || ctx.Err() != nil }
+
+func (s *stream) send(change Change, status *viewStatus) {
+	if s.byEvent && change.Event == "" {
+		change.Event = s.view.term().Event
 	}
-	signal(q.woken)
+	change.AsOf = status.asOf
+	change.Coverage = status.coverage
+	s.stopped = s.stopped || !s.yield(change, nil)
 }
 
-// wait returns the next notice, or the error that has ended the queue. It returns neither once ctx has ended.
-func (q *noticeQueue) wait(ctx context.Context) (*notice, error) {
-	for ctx.Err() == nil {
-		next, err := q.pop()
-		if next != nil || err != nil {
-			return next, err
-		}
-		select {
-		case <-q.woken:
-		case <-ctx.Done():
-		}
-	}
-	return nil, nil
-}
+func (s *stream) sendTrouble(err error) { s.stopped = s.stopped || !s.yield(Change{}, err) }
 
-func (q *noticeQueue) pop() (*notice, error) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if len(q.waiting) == 0 {
-		return nil, q.err
+// awaitLoad returns once the view has been loaded. Until then it tells the consumer why it has not.
+func (s *stream) awaitLoad(ctx context.Context) error {
+	v := s.view
+	select {
+	case <-v.Ready():
+	case <-ctx.Done():
+		return nil
 	}
-	next := q.waiting[0]
-	q.waiting = slices.Delete(q.waiting, 0, 1)
-	if !next.isSnapshot {
-		q.users -= next.size()
+	if !v.currentStatus().asOf.IsZero() {
+		return nil
 	}
-	return next, nil
-}
 
-// openQueue returns a new consumer's queue. It begins with a snapshot, if the
-// view has been loaded, and then the error of the latest poll, if that failed.
-func (v *View) openQueue() *noticeQueue {
+	queue := newNoticeQueue()
 	v.mu.Lock()
-	defer v.mu.Unlock()
-	queue := &noticeQueue{woken: make(chan struct{}, 1)}
-	status := v.status.Load()
+	status := v.currentStatus()
+	v.feed.addWhole(queue)
+	v.mu.Unlock()
+	defer s.removeWhole(queue)
+
 	if status.ended {
-		queue.end(status.err)
-		return queue
+		return status.err
 	}
-	v.queues[queue] = struct{}{}
 	if !status.asOf.IsZero() {
-		queue.push(v.currentSnapshot())
+		return nil
+	}
+	for trouble := status.err; ; {
+		s.sendTrouble(trouble)
+		if s.stopped {
+			return nil
+		}
+		next, err := queue.wait(ctx)
+		if next == nil || next.err == nil {
+			return err
+		}
+		trouble = next.err
+	}
+}
+
+func (s *stream) removeWhole(queue *noticeQueue) {
+	s.view.mu.Lock()
+	defer s.view.mu.Unlock()
+	delete(s.view.feed.whole, queue)
+}
+
+func (s *stream) followAll(ctx context.Context) error {
+	v := s.view
+	v.mu.Lock()
+	notices, status := v.feed.notices, v.currentStatus()
+	v.feed.addWhole(s.queue)
+	v.feed.snapshots.starting++
+	v.mu.Unlock()
+	defer s.removeWhole(s.queue)
+
+	if err := s.sendSharedSnapshot(ctx, notices, status); err != nil {
+		return err
+	}
+	return s.sendChanges(ctx)
+}
+
+// sendSharedSnapshot is for a stream whose queue was added after so many notices, when the view had that status.
+func (s *stream) sendSharedSnapshot(ctx context.Context, notices uint64, status *viewStatus) error {
+	defer s.shared.finishStarting(s.view)
+	taken, err := s.shared.takeSnapshot(ctx, s.view, notices)
+	if taken == nil {
+		return err
+	}
+	defer s.shared.memory.release(taken)
+	s.included = taken.notices
+	if taken.notices > notices {
+		status = taken.status
+	}
+	return s.sendSnapshot(ctx, taken.events, status)
+}
+
+// followSome looks up each of the IDs, and never walks the view.
+func (s *stream) followSome(ctx context.Context, ids []string) error {
+	v := s.view
+	own := &filter{queue: s.queue, ids: ids}
+	found := map[string]query.IDs{}
+	v.mu.Lock()
+	status := v.currentStatus()
+	v.feed.addFilter(own)
+	for _, id := range ids {
+		for _, event := range v.announcedIn(id) {
+			users := found[event]
+			addID(&users, id)
+			found[event] = users
+		}
+	}
+	v.mu.Unlock()
+	defer func() {
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		v.feed.removeFilter(own)
+	}()
+
+	events := make(map[string][]IDList, len(found))
+	for event, users := range found {
+		events[event] = partsOf(users)
+	}
+	if err := s.sendSnapshot(ctx, events, status); err != nil {
+		return err
+	}
+	return s.sendChanges(ctx)
+}
+
+const (
+	// unpacedBytes may be sent without waiting for the pacer, so that small snapshots never wait behind large ones.
+	unpacedBytes = 64 << 10
+	// partOverheadBytes take as long to send as an empty part does.
+	partOverheadBytes = 2 << 10
+)
+
+// sendSnapshot sends the users, and then the error of the latest poll, if that has failed.
+func (s *stream) sendSnapshot(ctx context.Context, events map[string][]IDList, status *viewStatus) error {
+	if status.ended {
+		return status.err
+	}
+	if len(events) == 0 {
+		events = map[string][]IDList{"": {{}}}
+	}
+	unpaced := 0
+	for i, event := range slices.Sorted(maps.Keys(events)) {
+		parts := events[event]
+		users := 0
+		for _, part := range parts {
+			users += part.Len()
+		}
+		if s.filtered || event == "" {
+			s.counts[event] = users
+		}
+		for j, part := range parts {
+			unpaced += partOverheadBytes + part.textBytes()
+			if unpaced > unpacedBytes {
+				s.shared.pacer.wait(ctx, unpaced)
+				unpaced = 0
+			}
+			// A consumer that has fallen too far behind would read the rest in vain.
+			if err := s.queue.ended(); err != nil || s.isOver(ctx) {
+				return err
+			}
+			change := Change{Event: event, Joined: part, Snapshot: true, More: j < len(parts)-1, Users: users}
+			change.Reset = s.byEvent && i == 0 && j == 0
+			change.Complete = s.byEvent && i == len(events)-1 && !change.More
+			s.send(change, status)
+		}
 	}
 	if status.err != nil {
-		queue.push(&notice{err: status.err})
+		s.sendTrouble(status.err)
 	}
-	return queue
+	return nil
 }
 
-func (v *View) closeQueue(queue *noticeQueue) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	delete(v.queues, queue)
-	if len(v.queues) == 0 {
-		v.snapshot = nil
-	}
-}
-
-// currentSnapshot returns a notice of all the announced users. It shares
-// their lists with every stream that has begun since they last changed.
-func (v *View) currentSnapshot() *notice {
-	if v.snapshot == nil {
-		v.snapshot = &notice{
-			joined:     idsOf(v.small.announced(), v.names.announced()),
-			count:      v.announced,
-			isSnapshot: true,
-			sorted:     &sync.Once{},
+func (s *stream) sendChanges(ctx context.Context) error {
+	for !s.stopped {
+		next, err := s.queue.wait(ctx)
+		switch {
+		case next == nil:
+			return err
+		case next.number <= s.included:
+		case next.err != nil:
+			s.sendTrouble(next.err)
+		case len(next.changes()) == 0: // trouble has ended, or the warnings have changed
+			s.send(Change{Users: s.counts[""]}, next.status)
+		default:
+			for _, change := range next.changes() {
+				s.send(Change{Event: change.event, Joined: change.joined, Left: change.left, Users: s.count(change)}, next.status)
+			}
 		}
 	}
-	status := v.status.Load()
-	snapshot := *v.snapshot
-	snapshot.asOf = status.asOf
-	snapshot.coverage = status.coverage
-	return &snapshot
+	return nil
 }
 
-func (v *View) publishSnapshot() {
-	for queue := range v.queues {
-		queue.push(v.currentSnapshot())
+// count returns the number of the stream's users in the change's event after the change.
+func (s *stream) count(change encodedChange) int {
+	count := change.count
+	if s.filtered {
+		count = s.counts[change.event] + change.joined.Len() - change.left.Len()
 	}
-}
-
-func (v *View) publish(n *notice) {
-	n.sorted = &sync.Once{}
-	for queue := range v.queues {
-		queue.push(n)
+	switch {
+	case count == 0:
+		delete(s.counts, change.event)
+	case s.filtered || change.event == "":
+		s.counts[change.event] = count
 	}
+	return count
 }

@@ -37,9 +37,8 @@ type View struct {
 
 	// mu is held while users are announced or removed, so that a snapshot falls between two changes.
 	mu        sync.Mutex
-	announced int     // how many users the streams have been told of
-	snapshot  *notice // of those users, or nil until a stream needs it
-	queues    map[*noticeQueue]struct{}
+	announced int // how many users the streams have been told of
+	feed      feed
 }
 
 // viewStatus is what the last good poll said, and why the latest failed, if it did.
@@ -56,7 +55,6 @@ func newView(term query.Term, period time.Duration) *View {
 		small:        newUserSet(decimal),
 		names:        newUserSet(nameKey.String),
 		lastGoodPoll: time.Now(),
-		queues:       map[*noticeQueue]struct{}{},
 	}
 	v.subscription = newSubscription(query.Question{Term: term, Members: &query.Members{}}, v)
 	v.subscription.period = period
@@ -162,20 +160,16 @@ func (v *View) update(result query.PollResult, erases eraseCheck) {
 	if v.hasEnded() {
 		return
 	}
-	change := &notice{asOf: result.AsOf, coverage: result.Coverage}
+	var change eventChange
 	change.left = idsOf(v.small.remove(leavingSmall, poll), v.names.remove(leavingNames, poll))
 	change.joined = idsOf(v.small.announce(joiningSmall), v.names.announce(joiningNames))
 	v.announced += change.joined.Len() - change.left.Len()
 	change.count = v.announced
-	v.status.Store(&viewStatus{asOf: result.AsOf, coverage: result.Coverage})
-	if change.size() > 0 {
-		v.snapshot = nil
-	}
-	switch {
-	case isFirst:
-		v.publishSnapshot()
-	case change.size() > 0 || afterOutage || !slices.Equal(before.coverage.Warnings, result.Warnings):
-		v.publish(change)
+	status := &viewStatus{asOf: result.AsOf, coverage: result.Coverage}
+	v.status.Store(status)
+	hasChanged := change.joined.Len()+change.left.Len() > 0
+	if isFirst || hasChanged || afterOutage || !slices.Equal(before.coverage.Warnings, result.Warnings) {
+		v.feed.publish([]eventChange{change}, status)
 	}
 }
 
@@ -195,7 +189,7 @@ func (v *View) reportFailure(err error) {
 	isFirstFailure := v.status.Load().err == nil
 	v.setError(err, false)
 	if isFirstFailure {
-		v.publish(&notice{err: err})
+		v.feed.fail(err)
 	}
 }
 
@@ -218,10 +212,28 @@ func (v *View) end(err error) {
 	v.subscription.cancel()
 	v.small.states.clear()
 	v.names.states.clear()
-	v.snapshot = nil
-	for queue := range v.queues {
-		queue.end(err)
+	v.feed.end(err)
+}
+
+func (v *View) currentStatus() *viewStatus { return v.status.Load() }
+
+// eachAnnounced visits the users whom the streams know of. It needs no lock, and may see a part of a poll's changes.
+func (v *View) eachAnnounced(visit func(event string, small []uint32, names []nameKey)) {
+	visit("", v.small.announced(), v.names.announced())
+}
+
+// announcedIn returns the events in which the streams know of the user. The caller has the lock.
+func (v *View) announcedIn(id string) (events []string) {
+	var state userState
+	if small, ok := ident.Small(id); ok {
+		state, _ = v.small.states.load(small)
+	} else {
+		state, _ = v.names.states.load(keyOf(id))
 	}
+	if !state.announced {
+		return nil
+	}
+	return []string{""}
 }
 
 const (

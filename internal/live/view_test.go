@@ -48,15 +48,25 @@ func wantUsers(t *testing.T, view *View, want ...string) {
 // consumer reads a view's changes as fast as they come.
 type consumer struct {
 	t       *testing.T
-	changes []Change
+	changes []readChange
 	errs    []error // one for each change
 }
 
+// readChange is a change with its lists as strings.
+type readChange struct {
+	Change
+	Joined, Left []string
+}
+
 func follow(t *testing.T, hub *Hub, view *View) *consumer {
+	return followWith(t, hub, view, StreamOptions{})
+}
+
+func followWith(t *testing.T, hub *Hub, view *View, options StreamOptions) *consumer {
 	c := &consumer{t: t}
 	go func() {
-		for change, err := range hub.Changes(t.Context(), view) {
-			c.changes = append(c.changes, change)
+		for change, err := range hub.Changes(t.Context(), view, options) {
+			c.changes = append(c.changes, readChange{change, change.Joined.Strings(), change.Left.Strings()})
 			c.errs = append(c.errs, err)
 		}
 	}()
@@ -345,33 +355,6 @@ func TestALargeSnapshotComesInParts(t *testing.T) {
 			t.Errorf("parts = %q, want %q, which hold the users in order", parts, want)
 		}
 	})
-}
-
-func TestAQueueEndsPastEitherOfItsLimits(t *testing.T) {
-	large := &notice{joined: query.IDs{Small: make([]uint32, maxWaitingUsers)}}
-	for name, c := range map[string]struct {
-		notice *notice
-		fit    int
-	}{
-		"changes":   {&notice{}, maxWaitingChanges},
-		"users":     {large, 2},
-		"snapshots": {&notice{joined: large.joined, isSnapshot: true}, maxWaitingChanges},
-	} {
-		t.Run(name, func(t *testing.T) {
-			queue := &noticeQueue{}
-			for range c.fit {
-				queue.push(c.notice)
-			}
-			_, err := queue.pop() // which makes room for one
-			wantError(t, err, nil)
-			queue.push(c.notice)
-			wantError(t, queue.err, nil)
-
-			queue.push(c.notice)
-			_, err = queue.pop()
-			wantError(t, err, fault.ErrBusy)
-		})
-	}
 }
 
 func TestEveryConsumersChangesAddUpToTheUsers(t *testing.T) {

@@ -1,0 +1,229 @@
+package live
+
+import (
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/query"
+)
+
+// feed passes a view's changes to the queues of its streams. The zero value has none.
+// The view's lock guards all of it but snapshots.
+type feed struct {
+	// notices counts those so far, which lets a stream tell which of them its snapshot includes.
+	notices uint64
+	// failing and warnings are what the streams were last told.
+	failing  bool
+	warnings []query.Warning
+
+	// whole has the queues that get every change, and filters those that get only the changes of some users.
+	whole   map[*noticeQueue]struct{}
+	filters map[*filter]struct{}
+	// byID finds the filters of a user, so that a change costs nothing for the streams that it does not concern.
+	byID map[string]followers
+
+	snapshots snapshotSource
+}
+
+// eventChange is who has joined and left one event of a view by event, or else the whole view.
+type eventChange struct {
+	event        string // "" for the whole view
+	joined, left query.IDs
+	count        int // of the users afterwards
+}
+
+// notice is what a view tells its streams after a poll. All the streams without a filter share one.
+type notice struct {
+	number uint64
+	users  int // who have joined or left
+	status *viewStatus
+	// err is set, and no change, if the poll has failed.
+	err error
+
+	// The first stream that needs the changes encodes them, so that no poll waits for that.
+	encoding sync.Once
+	raw      []eventChange
+	encoded  []encodedChange
+}
+
+type encodedChange struct {
+	event        string
+	joined, left IDList
+	count        int
+}
+
+func (n *notice) changes() []encodedChange {
+	n.encoding.Do(func() {
+		n.encoded = make([]encodedChange, len(n.raw))
+		for i, change := range n.raw {
+			n.encoded[i] = encodedChange{change.event, listOf(change.joined), listOf(change.left), change.count}
+		}
+		n.raw = nil
+	})
+	return n.encoded
+}
+
+// publish tells the streams of a good poll. It keeps the changes, and may reorder their users.
+func (f *feed) publish(changes []eventChange, status *viewStatus) {
+	f.notices++
+	concernsAll := f.failing || !slices.Equal(f.warnings, status.coverage.Warnings)
+	f.failing = false
+	f.warnings = status.coverage.Warnings
+
+	// The filters come first, since a stream that has the whole notice sorts its users.
+	if len(f.filters) > 0 {
+		f.publishFiltered(changes, status, concernsAll)
+	}
+	if len(f.whole) == 0 {
+		return
+	}
+	n := &notice{number: f.notices, status: status, raw: changes}
+	for _, change := range changes {
+		n.users += change.joined.Len() + change.left.Len()
+	}
+	for queue := range f.whole {
+		queue.push(n)
+	}
+}
+
+// fail tells the streams that a poll has failed.
+func (f *feed) fail(err error) {
+	f.notices++
+	f.failing = true
+	n := &notice{number: f.notices, err: err}
+	f.eachQueue(func(queue *noticeQueue) { queue.push(n) })
+}
+
+// end ends the streams with the error.
+func (f *feed) end(err error) {
+	f.eachQueue(func(queue *noticeQueue) { queue.end(err) })
+}
+
+func (f *feed) eachQueue(visit func(*noticeQueue)) {
+	for queue := range f.whole {
+		visit(queue)
+	}
+	for filter := range f.filters {
+		visit(filter.queue)
+	}
+}
+
+// addWhole has every change from now on put into the queue.
+func (f *feed) addWhole(queue *noticeQueue) {
+	if f.whole == nil {
+		f.whole = map[*noticeQueue]struct{}{}
+	}
+	f.whole[queue] = struct{}{}
+}
+
+// filter is a stream that follows only some users.
+type filter struct {
+	queue *noticeQueue
+	ids   []string // each once, and nil when the filter has been removed
+}
+
+// followers are the filters of one user. Those that are removed stay in the
+// list until they are half of it, so that removing one needs no search.
+type followers struct {
+	filters []*filter
+	removed int
+}
+
+func (f *feed) addFilter(added *filter) {
+	if f.filters == nil {
+		f.filters = map[*filter]struct{}{}
+		f.byID = map[string]followers{}
+	}
+	f.filters[added] = struct{}{}
+	for _, id := range added.ids {
+		of := f.byID[id]
+		of.filters = append(of.filters, added)
+		f.byID[id] = of
+	}
+}
+
+func (f *feed) removeFilter(removed *filter) {
+	delete(f.filters, removed)
+	ids := removed.ids
+	*removed = filter{}
+	if len(f.filters) == 0 {
+		f.filters, f.byID = nil, nil
+		return
+	}
+	for _, id := range ids {
+		of := f.byID[id]
+		of.removed++
+		if 2*of.removed >= len(of.filters) {
+			of = followers{filters: slices.Clone(slices.DeleteFunc(of.filters, (*filter).isRemoved))}
+		}
+		if len(of.filters) == 0 {
+			delete(f.byID, id)
+		} else {
+			f.byID[id] = of
+		}
+	}
+}
+
+func (f *filter) isRemoved() bool { return f.queue == nil }
+
+// publishFiltered gives each filter that the changes concern a notice of its own. Such a notice has no counts.
+func (f *feed) publishFiltered(changes []eventChange, status *viewStatus, concernsAll bool) {
+	notices := map[*filter]*notice{}
+	noticeFor := func(to *filter) *notice {
+		if notices[to] == nil {
+			notices[to] = &notice{number: f.notices, status: status}
+		}
+		return notices[to]
+	}
+	for _, change := range changes {
+		// changeFor counts one more user, and returns the filter's change of this event.
+		changeFor := func(to *filter) *eventChange {
+			n := noticeFor(to)
+			n.users++
+			if len(n.raw) == 0 || n.raw[len(n.raw)-1].event != change.event {
+				n.raw = append(n.raw, eventChange{event: change.event})
+			}
+			return &n.raw[len(n.raw)-1]
+		}
+		f.eachFollower(change.joined, func(to *filter, id string) { addID(&changeFor(to).joined, id) })
+		f.eachFollower(change.left, func(to *filter, id string) { addID(&changeFor(to).left, id) })
+	}
+	if concernsAll {
+		for to := range f.filters {
+			noticeFor(to)
+		}
+	}
+	for to, n := range notices {
+		to.queue.push(n)
+	}
+}
+
+func (f *feed) eachFollower(ids query.IDs, visit func(to *filter, id string)) {
+	visitAll := func(of followers, id string) {
+		for _, to := range of.filters {
+			if !to.isRemoved() {
+				visit(to, id)
+			}
+		}
+	}
+	var buffer [10]byte
+	for _, small := range ids.Small {
+		digits := strconv.AppendUint(buffer[:0], uint64(small), 10)
+		if of, found := f.byID[string(digits)]; found {
+			visitAll(of, string(digits))
+		}
+	}
+	for _, name := range ids.Names {
+		visitAll(f.byID[name], name)
+	}
+}
+
+func addID(ids *query.IDs, id string) {
+	if small, isSmall := ident.Small(id); isSmall {
+		ids.Small = append(ids.Small, small)
+	} else {
+		ids.Names = append(ids.Names, id)
+	}
+}
