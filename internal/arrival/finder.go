@@ -182,8 +182,8 @@ func (f *finder) search(ctx context.Context, s *state, room int) (*search, error
 		if err != nil {
 			return nil, err
 		}
-		if err := s.checkKeep(attempt.Calendar.Keep); err != nil {
-			return nil, err
+		if !gapFits(s.Gap, attempt.Calendar.Keep) {
+			return nil, tooShort(fault.ErrConflict, s.name, s.Gap, attempt.Calendar.Keep)
 		}
 		found := &search{
 			marks:       marks{reading: reading, calendar: attempt.Calendar, event: s.Event, now: faster},

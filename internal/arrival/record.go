@@ -12,8 +12,9 @@ import (
 // It has their places and not their names, so a search subtracts it page by page.
 type record struct {
 	slots map[slot]*announced
-	// version and generation are the group's, as of the last time that the copy was brought up to date.
+	// version, generation and position are the group's, as of the last time that the copy was brought up to date.
 	version, generation string
+	position            int64
 	// lastNumber and lastTag are those of the last batch that was read.
 	lastNumber, lastTag int64
 }
@@ -50,7 +51,8 @@ func (f *finder) followRecord(ctx context.Context, s *state) error {
 	if f.record.version == s.version {
 		return nil
 	}
-	if f.record.slots == nil || f.record.generation != s.Generation {
+	// A position that has gone back needs slots that the copy has dropped.
+	if f.record.slots == nil || f.record.generation != s.Generation || f.record.position > s.Position {
 		f.forgetRecord(s)
 	}
 	f.record.version = "" // in case of an error half way
@@ -73,6 +75,7 @@ func (f *finder) followRecord(ctx context.Context, s *state) error {
 		hasMore = more
 	}
 	f.record.version = s.version
+	f.record.position = s.Position
 	oldest := s.Position - seconds(lateness)
 	maps.DeleteFunc(f.record.slots, func(at slot, _ *announced) bool { return at.lastMinute() < oldest })
 	return nil

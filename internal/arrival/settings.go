@@ -73,8 +73,9 @@ func (s Settings) checkAgainst(group string, recorded Settings) error {
 	if wanted == recorded {
 		return nil
 	}
-	return fault.New(fault.ErrConflict,
-		"arrival group %q has %s, but this call asks for %s: leave them out, use another name, or delete the group",
+	return fault.New(fault.ErrBadRequest,
+		"the settings conflict: arrival group %q has %s, but this call asks for %s: "+
+			"leave them out, use another name, or delete the group",
 		group, recorded.describe(), wanted.describe())
 }
 
@@ -99,15 +100,11 @@ func checkGapFits(gap time.Duration, keep calendar.Keep) error {
 		calendar.FormatDuration(gap), calendar.FormatDuration(gap+lateness), calendar.FormatDuration(keep[calendar.Minute]))
 }
 
-// checkKeep is for a group that exists.
-func (s *state) checkKeep(keep calendar.Keep) error {
-	if gapFits(s.Gap, keep) {
-		return nil
-	}
-	return fault.New(fault.ErrConflict,
+// tooShort is the error for a retention that the gap of an existing group does not fit.
+func tooShort(kind error, group string, gap time.Duration, keep calendar.Keep) error {
+	return fault.New(kind,
 		"arrival group %q has a gap of %s, for which --keep-minutes %s is too short: keep at least %s, or delete the group",
-		s.name, calendar.FormatDuration(s.Gap), calendar.FormatDuration(keep[calendar.Minute]),
-		calendar.FormatDuration(s.Gap+lateness))
+		group, calendar.FormatDuration(gap), calendar.FormatDuration(keep[calendar.Minute]), calendar.FormatDuration(gap+lateness))
 }
 
 // CheckKeep refuses a retention that is too short for the gap of some group. A tier that is zero passes.
@@ -120,8 +117,9 @@ func (g *Groups) CheckKeep(ctx context.Context, keep calendar.Keep) error {
 		return nil // a user without streams can still change the retention, and the group's consumers are told
 	}
 	for _, group := range groups {
-		s := state{name: group.Name, Settings: group.Settings}
-		err = cmp.Or(err, s.checkKeep(keep))
+		if !gapFits(group.Gap, keep) {
+			return tooShort(fault.ErrBadRequest, group.Name, group.Gap, keep)
+		}
 	}
 	return err
 }
