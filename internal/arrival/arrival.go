@@ -27,6 +27,7 @@ import (
 	"github.com/rollcall/rollcall/internal/query"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/store/read"
 )
 
 const (
@@ -61,8 +62,8 @@ type GroupStatus struct {
 
 // Config is what the groups of one process need.
 type Config struct {
-	Store  *store.Store
-	Engine *query.Engine
+	// Reader is the process's cache of the namespace.
+	Reader *read.Reader
 	// Flush delivers the process's pending marks.
 	Flush func(context.Context) error
 	// FinishErasing returns once every erase and drop that has begun is complete.
@@ -79,6 +80,7 @@ type Config struct {
 type Groups struct {
 	config Config
 	store  *store.Store
+	engine *query.Engine
 	// process stands for this process when it has the turn to find.
 	process string
 	// pollEvery is how often a waiting caller looks for arrivals.
@@ -104,7 +106,8 @@ func New(config Config) *Groups {
 	}
 	g := &Groups{
 		config:    config,
-		store:     config.Store,
+		store:     config.Reader.Store,
+		engine:    query.NewStored(config.Reader),
 		process:   store.NewToken(),
 		pollEvery: min(max(config.Interval/5, 20*time.Millisecond), 200*time.Millisecond),
 		finders:   map[string]*finder{},

@@ -88,7 +88,9 @@ func checkName(group string) error {
 	return nil
 }
 
-func gapFits(gap time.Duration, keep calendar.Keep) bool { return gap+lateness <= keep[calendar.Minute] }
+func gapFits(gap time.Duration, keep calendar.Keep) bool {
+	return gap+lateness <= keep[calendar.Minute]
+}
 
 // checkGapFits is for a group that is about to be created.
 func checkGapFits(gap time.Duration, keep calendar.Keep) error {

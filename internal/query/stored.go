@@ -6,9 +6,13 @@ import (
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/store/read"
 )
 
 // This file is for a question whose answer goes back into Redis, for other processes to go by.
+
+// NewStored returns an engine that has no buffer, and so serves only [Attempt.ReadStored]. It shares the reader's cache.
+func NewStored(r *read.Reader) *Engine { return New(r, nil, nil, r.Store.Now) }
 
 // ReadStored is [Attempt.Read] for any buckets of one event or pattern, without the pending marks. Each of its users
 // therefore has a place that all processes agree on. It fails as stale unless the ordinals of the earlier
