@@ -9,6 +9,7 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/arrival"
+	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
@@ -89,8 +90,9 @@ func TestALateMarkIsAnArrivalOnceForTenMinutesAfterItsMinute(t *testing.T) {
 func TestMarksOfSlowAndFastClocksAreArrivals(t *testing.T) {
 	eachWorld(t, func(t *testing.T, w *world) {
 		c := w.start(arrival.Settings{})
-		w.markIn("active", 4*time.Minute, "slow")
-		w.markIn("active", -4*time.Minute, "fast")
+		for id, skew := range map[string]time.Duration{"slow": -4 * time.Minute, "fast": 4 * time.Minute} {
+			w.Start(rig.WithClock(config.NewManualClock(w.Now().Add(skew)))).Deliver("active", id)
+		}
 		c.wantAt("slow 11:56", "fast 12:04")
 		w.mark("fast")
 		c.wantAt()
@@ -149,7 +151,9 @@ func TestTheUsersOfAMissedTimeComeOnceEach(t *testing.T) {
 		w.Pass(10 * time.Minute)
 		c.wantAt("1 12:10", "often 12:10", "2 14:00", "back 14:00", "lately 17:30")
 
+		// Once the hours have expired too, whole days count.
 		w.Pass(10 * time.Hour)
+		c.want()
 		w.mark("1", "ann")
 		w.Pass(24 * time.Hour)
 		w.mark("1", "bob")
