@@ -17,6 +17,9 @@ type machineClock struct{}
 func (machineClock) Now() time.Time { return time.Now() }
 func (machineClock) OnJump(func())  {}
 
+// IsMachineClock reports whether a clock tells the real time, as far as this machine knows it.
+func IsMachineClock(clock Clock) bool { return clock == Clock(machineClock{}) }
+
 // ManualClock moves only when it is told to. It is safe for concurrent use.
 type ManualClock struct {
 	mu        sync.Mutex

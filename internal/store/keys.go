@@ -187,6 +187,21 @@ func (k Keys) Leases() string { return k.ofConnections("leases") }
 // HeldBy has a holder's pairs, each with the time at which it joined.
 func (k Keys) HeldBy(holder string) string { return k.ofConnections("holder:" + holder) }
 
+// inArrivals names a key of the arrival groups. They share a hash tag, so that one script can count and create them.
+func (k Keys) inArrivals(name string) string { return k.prefix + ":{arrivals}:" + name }
+
+// ArrivalGroups is the set of the names of the arrival groups.
+func (k Keys) ArrivalGroups() string { return k.inArrivals("groups") }
+
+// ArrivalGroup is the hash that describes an arrival group.
+func (k Keys) ArrivalGroup(name string) string { return k.inArrivals("group:" + name) }
+
+// ArrivalStream has a group's arrivals that are not yet acknowledged.
+func (k Keys) ArrivalStream(name string) string { return k.inArrivals("stream:" + name) }
+
+// ArrivalRecord is who has lately been announced to a group.
+func (k Keys) ArrivalRecord(name string) string { return k.inArrivals("announced:" + name) }
+
 // cureFor says what to do about a key that cannot be used. Its content is gone
 // already, so each cure ends in a repair or a warning, never in a wrong answer.
 func cureFor(key string) string {
@@ -200,6 +215,9 @@ func cureForKind(lane, kind string) string {
 	const restoreOr = "restore it from a backup, or "
 	if lane == connectionsTag {
 		return "delete it, so that rollcall rebuilds the connections"
+	}
+	if lane == "arrivals" && kind != "groups" {
+		return "delete it and then its arrival group, which the next call creates anew"
 	}
 	switch kind {
 	case "pages", "events", "ordinals":

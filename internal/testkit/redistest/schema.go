@@ -142,6 +142,8 @@ func (l *lane) check() {
 	case l.tag == "conn":
 		kinds = l.connectionKinds()
 		l.checkConnections()
+	case l.tag == "arrivals":
+		kinds = arrivalKinds
 	case dataLane.MatchString(l.tag):
 		kinds = laneKinds
 		l.checkJournal()
