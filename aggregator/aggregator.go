@@ -27,6 +27,7 @@ import (
 	"github.com/rollcall/rollcall/internal/buffer/spool"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/config"
+	"github.com/rollcall/rollcall/internal/connection"
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/live"
@@ -61,6 +62,10 @@ type Aggregator struct {
 	limits    write.Limits
 	resumes   bool // see config.Config.Resumes
 
+	holders     *connection.Holders // every process and session that has connections
+	connections *connection.Process // this process's own
+
+	loggedOnce  sync.Map // see logOnce
 	closed      atomic.Bool
 	counters    counters
 	badTypeOnce sync.Once
@@ -102,6 +107,7 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 	a.compactor = compact.New(a.store)
 	a.admin = admin.New(a.store, a.compactor)
 	a.pages = read.New(a.store, settings.CacheBytes)
+	a.openConnections(settings)
 	if settings.Bridged {
 		if err := a.openBridge(settings); err != nil {
 			return nil, err
@@ -122,6 +128,7 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 	})
 	settings.Clock.OnJump(func() {
 		a.buffer.Tick()
+		a.connections.FollowJump(context.Background())
 		a.hub.Refresh(context.Background())
 	})
 	return a, nil
@@ -195,14 +202,18 @@ func (a *Aggregator) Flush(ctx context.Context) error { return a.flusher.Flush(c
 // it a fresh context and not one that a signal has cancelled. The error says
 // how many marks were lost. Close leaves the Redis client open, and calling it
 // twice is harmless.
+//
+// The users of [Event.Connect] leave after the usual grace, so those who connect to another process by then stay.
 func (a *Aggregator) Close(ctx context.Context) error {
 	a.closed.Store(true)
 	a.hub.Close()
 	a.engine.Close()
+	releaseConnections := a.connections.Close()
 	err := a.flusher.Close(ctx)
 	if a.Stats().RedisReachable {
 		brief, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
+		releaseConnections(brief)
 		_ = a.store.Leave(brief) // no mark depends on it
 	}
 	return err

@@ -35,6 +35,11 @@ type Stats struct {
 	SpoolBytes        int64
 	DamagedSpoolFiles int
 
+	// Connections counts the calls of [Event.Connect] that are still open.
+	// ConnectionTrouble is what keeps them from reaching Redis now, or nil.
+	Connections       int
+	ConnectionTrouble error
+
 	Queries, FailedQueries uint64
 	QueryTime              time.Duration
 	QueryDurations         Durations
@@ -131,6 +136,7 @@ func (a *Aggregator) Stats() Stats {
 		RedisReachable: flushed.Reachable || (flushed.Trouble == nil && !a.store.Redis.LastAnswer().IsZero()),
 		Trouble:        flushed.Trouble,
 	}
+	stats.Connections, stats.ConnectionTrouble = a.connections.Stats()
 	// These are read after the failures, so that they are never fewer.
 	stats.Flushes, stats.FlushTime, stats.FlushDurations = c.flushes.load()
 	stats.Queries, stats.QueryTime, stats.QueryDurations = c.queries.load()

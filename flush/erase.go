@@ -3,6 +3,7 @@ package flush
 import (
 	"context"
 
+	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/store"
 )
 
@@ -41,9 +42,11 @@ import (
 // dropErasedLocked takes erased users and dropped events out of every copy of the marks in this process.
 func (f *Flusher) dropErasedLocked(erasures store.Erasures) {
 	// This comes first, so that what makes marks by itself has stopped before its marks are looked through.
+	var further store.Erasures
 	if f.onErasures != nil && erasures.Any() {
-		f.onErasures(erasures)
+		further = f.onErasures(erasures)
 	}
+	scrub := func(entries []buffer.Entry) []buffer.Entry { return further.Scrub(erasures.Scrub(entries)) }
 
 	// Sealing ends the entries that are still growing, so that a later mark is in an entry begun after
 	// the erase. Resetting the filter keeps such a mark from being skipped as a repeat.
@@ -55,12 +58,12 @@ func (f *Flusher) dropErasedLocked(erasures store.Erasures) {
 	// The marks that wait to be written.
 	f.replacing.Lock()
 	sealed := f.buffer.Held()
-	f.buffer.Replace(sealed, erasures.Scrub(sealed))
+	f.buffer.Replace(sealed, scrub(sealed))
 	f.replacing.Unlock()
 	f.buffer.Retire(erasures.Dropped())
 
 	// The marks that were written lately, and would be written again after a loss.
-	f.recent.Scrub(erasures.Scrub)
+	f.recent.Scrub(scrub)
 
 	// The copy on disk. A failure is logged by health, and the next save tries again.
 	f.spooler.noteErase()

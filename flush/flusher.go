@@ -70,8 +70,9 @@ type Config struct {
 	Log        *zap.Logger
 	// OnFlush is told how long each flush took that had something to deliver.
 	OnFlush func(took time.Duration)
-	// OnErasures, if set, is told of erases and drops before the buffer is cleared of them. It must not block.
-	OnErasures func(store.Erasures)
+	// OnErasures, if set, is told of erases and drops before the buffer is cleared of them. It must do no I/O.
+	// It returns further erasures, for marks that were made on behalf of an erased user after the erase.
+	OnErasures func(store.Erasures) (further store.Erasures)
 }
 
 // Flusher moves one process's marks to Redis. It is safe for concurrent use.
@@ -89,7 +90,7 @@ type Flusher struct {
 	now           func() time.Time
 	log           *zap.Logger
 	onFlush       func(took time.Duration)
-	onErasures    func(store.Erasures)
+	onErasures    func(store.Erasures) store.Erasures
 	// spoolMayVanish is set for the default spool, which may be in a container that is deleted at its exit.
 	spoolMayVanish bool
 

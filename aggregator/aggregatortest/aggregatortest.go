@@ -6,6 +6,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -30,11 +31,24 @@ func New(t testing.TB, opts ...aggregator.Option) (*aggregator.Aggregator, *Cloc
 func NewAt(t testing.TB, now time.Time, opts ...aggregator.Option) (*aggregator.Aggregator, *Clock) {
 	t.Helper()
 	clock := &Clock{manual: config.NewManualClock(now), redis: miniredis.RunT(t)}
+	// Keys expire before the aggregator hears of a jump, since what it then writes is as of the new time.
+	expiredUntil := now
+	var expiring sync.Mutex
+	clock.manual.OnJump(func() {
+		expiring.Lock()
+		defer expiring.Unlock()
+		now := clock.Now()
+		clock.redis.FastForward(now.Sub(expiredUntil))
+		expiredUntil = now
+	})
 	rdb := redis.NewClient(&redis.Options{Addr: clock.redis.Addr(), Protocol: 2})
 	t.Cleanup(func() { _ = rdb.Close() })
 
 	logToTest := aggregator.WithLogger(zaptest.NewLogger(t, zaptest.Level(zap.WarnLevel)))
-	useClock := func(c *config.Config) { c.Clock = clock.manual }
+	useClock := func(c *config.Config) {
+		c.Clock = clock.manual
+		c.Connections.ManualLeases = true
+	}
 	opts = slices.Concat([]aggregator.Option{logToTest}, opts, []aggregator.Option{useClock})
 	agg, err := aggregator.New(rdb, opts...)
 	if err != nil {
@@ -65,6 +79,9 @@ func (c *Clock) Now() time.Time { return c.manual.Now() }
 // Advance delivers pending marks, moves the clock on, lets what has expired
 // meanwhile go, and brings every Watcher and live view up to date, with
 // their changes ready to be taken. Advance(0) does that without moving the clock.
+//
+// Connections go by the clock too. An open one is marked in each minute that passes,
+// a user leaves once the grace after their last one has passed, and a session when its time has.
 func (c *Clock) Advance(d time.Duration) {
 	_ = c.agg.Flush(context.Background()) // as with a regular flush, refusals show in Stats
 	// A running process renews its receipts. If they expired, it would suspect a loss.
@@ -74,5 +91,4 @@ func (c *Clock) Advance(d time.Duration) {
 		}
 	}
 	c.manual.Advance(d)
-	c.redis.FastForward(d)
 }

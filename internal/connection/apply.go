@@ -190,10 +190,9 @@ func (h *Holders) run(ctx context.Context, s step) (result stepResult, err error
 	return result, err
 }
 
-// Remove takes pairs from a holder for an erase. It neither renews the holder nor counts as its call.
-// A pair that has joined again since it was read stays.
-func (h *Holders) Remove(ctx context.Context, holder string, pairs []Held) error {
-	var calls []redisrun.Call
+// removeCalls returns the calls that take pairs from a holder for an erase. They neither renew the holder
+// nor count as its calls. A pair that has joined again since it was read stays.
+func (h *Holders) removeCalls(holder string, pairs []Held) (calls []redisrun.Call) {
 	for part := range slices.Chunk(withoutRepeats(pairs), scriptPairs) {
 		call := h.holderCall(removeScript, holder)
 		h.appendPairs(&call, pairsOf(part))
@@ -202,7 +201,7 @@ func (h *Holders) Remove(ctx context.Context, holder string, pairs []Held) error
 		}
 		calls = append(calls, call)
 	}
-	return h.store.Redis.RunAll(ctx, calls)
+	return calls
 }
 
 // NoteErase keeps each process from joining anybody until it has read the erase log. It reports whether

@@ -104,8 +104,8 @@ func (h *Holders) clearPages(ctx context.Context, cursors map[string]string, isR
 	return nil
 }
 
-// ClearOverdue clears the holders whose lease has run out, unless another process is doing so.
-func (h *Holders) ClearOverdue(ctx context.Context) error {
+// clearOverdue clears the holders whose lease has run out, unless another process is doing so.
+func (h *Holders) clearOverdue(ctx context.Context) error {
 	// With a manual clock there is one process, and its caller wants the work done.
 	for isClearer := h.settings.ManualLeases; ; isClearer = true {
 		call := h.call(visitScript)
@@ -193,7 +193,7 @@ func (h *Holders) setVisitLocked(at time.Time) {
 func (h *Holders) keepClearing() {
 	wasFailing := false
 	for h.waitForVisit() {
-		err := h.ClearOverdue(h.ctx)
+		err := h.clearOverdue(h.ctx)
 		pause := h.settings.Renewal / 16
 		switch {
 		case redisrun.CauseOf(err) == redisrun.Denied:

@@ -155,12 +155,8 @@ func (h *Holders) Pairs(ctx context.Context, holder string) iter.Seq2[[]Held, er
 // Names yields the names of all holders, as Pairs does pairs.
 func (h *Holders) Names(ctx context.Context) iter.Seq2[[]string, error] {
 	return scanPages(func(cursor string) (names []string, next string, err error) {
-		var members []string
-		call := holderNamesScript.Call([]string{h.store.Keys.Leases()}, cursor, scriptPairs)
-		err = h.store.Redis.RunOne(ctx, call, &next, &members)
-		for member := range slices.Chunk(members, 2) {
-			names = append(names, member[0])
-		}
+		call := holderNamesScript.Call([]string{h.store.Keys.ConnectionState()}, cursor, scriptPairs)
+		err = h.store.Redis.RunOne(ctx, call, &next, &names)
 		return names, next, err
 	})
 }

@@ -312,25 +312,29 @@ func (p *Process) Stats() (connections int, trouble error) {
 	return p.connections, p.trouble
 }
 
-// Settle catches up with the clock, and returns once Redis has every change. It does nothing before the first connection.
-func (p *Process) Settle(ctx context.Context) error {
+// FollowJump catches up with a clock that has been set, and returns once Redis has every change or has failed.
+func (p *Process) FollowJump(ctx context.Context) {
 	p.mu.Lock()
-	isRunning := p.isStarted && !p.isClosed
+	isStarted, isClosed := p.isStarted, p.isClosed
 	p.mu.Unlock()
-	if !isRunning {
-		return nil
+	if isClosed {
+		return
 	}
-	p.catchUp(0)
-	return p.sender.sendAll(ctx)
+	// The loops try again whatever fails here, and report it.
+	if isStarted {
+		p.catchUp(0)
+		_ = p.sender.sendAll(ctx)
+	}
+	if p.settings.ManualLeases {
+		_ = p.holders.clearOverdue(ctx)
+	}
 }
 
 // Kill stops all traffic without a word to Redis, as a crash does.
-func (p *Process) Kill() {
-	p.stop()
-	p.holders.Close()
-}
+func (p *Process) Kill() { p.stop() }
 
-// stop refuses further connections and waits for the goroutines. It reports whether they had been running.
+// stop refuses further connections and waits for the goroutines, the clearing of holders included.
+// It reports whether there had been any connection.
 func (p *Process) stop() (wasRunning bool) {
 	p.mu.Lock()
 	wasRunning = p.isStarted && !p.isClosed
@@ -338,6 +342,7 @@ func (p *Process) stop() (wasRunning bool) {
 	p.mu.Unlock()
 	p.cancel()
 	p.loops.Wait()
+	p.holders.Close()
 	return wasRunning
 }
 
