@@ -17,7 +17,8 @@ import (
 )
 
 // idsAtOnce is how many users of a long list are turned into IDs at a time.
-const idsAtOnce = 8192
+// For a set of names each time costs a round trip, which asks for erases.
+const idsAtOnce = 32768
 
 // directory turns the bits of a reading back into IDs.
 type directory struct {
