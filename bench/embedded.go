@@ -10,11 +10,13 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"time"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/app/sidecar"
 )
 
 // embeddedPlan describes a sidecar without Redis, its history and its traffic.
@@ -27,7 +29,8 @@ type embeddedPlan struct {
 // embeddedCPU measures the share of a core that the sidecar's whole process takes.
 func embeddedCPU(bed *testbed, plan embeddedPlan) comparison {
 	description := fmt.Sprintf("A sidecar with a data folder has %d days of %s UUIDs each, out of %s in %d events. "+
-		"Marks come over HTTP, ten requests a second.", plan.days, withCommas(plan.perDay), withCommas(plan.users), plan.events)
+		"Marks come over HTTP, ten requests a second.\nOne save is timed apart, and counts by how much of the log the marks fill.",
+		plan.days, withCommas(plan.perDay), withCommas(plan.users), plan.events)
 	return comparison{
 		workload: &workload{name: "Embedded store", description: description},
 		question: fmt.Sprintf("share of a core, at %s marks a second for %v", withCommas(plan.perSecond), plan.duration),
@@ -47,11 +50,16 @@ func embeddedCPU(bed *testbed, plan embeddedPlan) comparison {
 			if err != nil {
 				return 0, err
 			}
-			client := embeddedClient{plan, "http://" + address, rand.New(rand.NewPCG(1, 1))}
+			client := embeddedClient{plan, "http://" + address, dir, rand.New(rand.NewPCG(1, 1))}
 			if err := client.fill(ctx); err != nil {
 				return 0, err
 			}
-			return client.measure(ctx)
+			// This also empties the log, so that no save for the history falls among the marks.
+			saveSeconds, err := client.timeSave(ctx)
+			if err != nil {
+				return 0, err
+			}
+			return client.measure(ctx, saveSeconds)
 		},
 	}
 }
@@ -60,6 +68,7 @@ func embeddedCPU(bed *testbed, plan embeddedPlan) comparison {
 type embeddedClient struct {
 	plan   embeddedPlan
 	url    string
+	folder string
 	random *rand.Rand
 }
 
@@ -73,7 +82,39 @@ func (c embeddedClient) fill(ctx context.Context) error {
 	return nil
 }
 
-func (c embeddedClient) measure(ctx context.Context) (float64, error) {
+// timeSave returns the CPU seconds of an erase, which is the one way to ask for a save.
+func (c embeddedClient) timeSave(ctx context.Context) (float64, error) {
+	before, err := c.cpuSeconds(ctx)
+	if err != nil {
+		return 0, err
+	}
+	if _, err := c.request(ctx, http.MethodDelete, "/v1/users/nobody", nil); err != nil {
+		return 0, err
+	}
+	after, err := c.cpuSeconds(ctx)
+	return after - before, err
+}
+
+// savesDue returns how much of the size at which the sidecar saves its log has reached.
+func (c embeddedClient) savesDue() (float64, error) {
+	files, err := os.ReadDir(c.folder)
+	if err != nil {
+		return 0, err
+	}
+	var logged int64
+	for _, file := range files {
+		info, err := file.Info()
+		if err != nil {
+			return 0, err
+		}
+		if filepath.Ext(file.Name()) == ".marks" {
+			logged += info.Size()
+		}
+	}
+	return float64(logged) / sidecar.MaxLogBytes, nil
+}
+
+func (c embeddedClient) measure(ctx context.Context, saveSeconds float64) (float64, error) {
 	const interval = 100 * time.Millisecond
 	before, err := c.cpuSeconds(ctx)
 	if err != nil {
@@ -93,8 +134,9 @@ func (c embeddedClient) measure(ctx context.Context) (float64, error) {
 		}
 	}
 	after, err := c.cpuSeconds(ctx)
-	share := (after - before) / time.Since(began).Seconds()
-	return share, cmp.Or(err, c.checkCount(ctx, len(marked)))
+	saves, savesErr := c.savesDue()
+	share := (after - before + saves*saveSeconds) / time.Since(began).Seconds()
+	return share, cmp.Or(err, savesErr, c.checkCount(ctx, len(marked)))
 }
 
 func (c embeddedClient) mark(ctx context.Context, users []uint32, at time.Time, sync bool) error {

@@ -19,9 +19,9 @@ const (
 	// DefaultSaveInterval is how often the backup is brought up to date.
 	// It can be long, since the log has every mark in between.
 	DefaultSaveInterval = 24 * time.Hour
-	// maxLogBytes is the size of the log at which a save is due early.
+	// MaxLogBytes is the size of the log at which a save is due early.
 	// It bounds the time that a start after a crash takes.
-	maxLogBytes = 32 << 20
+	MaxLogBytes = 32 << 20
 	// saveCheckInterval is how soon a save that is due, or has failed, is tried.
 	saveCheckInterval = 10 * time.Second
 	// refusalSaveInterval is how often refusals that go on ask for a save. The log does not have them.
@@ -86,7 +86,7 @@ func (s *saver) isDue(interval time.Duration) bool {
 	}
 	logged := s.folder.marks.Size()
 	isStale := logged > 0 && time.Since(s.savedAt) >= interval
-	return s.savedOperations < s.operations.Load() || logged > maxLogBytes || isStale
+	return s.savedOperations < s.operations.Load() || logged > MaxLogBytes || isStale
 }
 
 // refusals counts the refused marks that answers warn of.

@@ -110,7 +110,7 @@ func TestALargeLogIsSavedBeforeItsTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		source := &countingSource{}
 		s, expectSaved := saverOf(t, source, time.Hour)
-		source.mark(t, s, strings.Repeat("x", maxLogBytes))
+		source.mark(t, s, strings.Repeat("x", MaxLogBytes))
 		time.Sleep(saveCheckInterval)
 		expectSaved("1", 1)
 	})

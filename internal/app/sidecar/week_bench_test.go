@@ -190,7 +190,7 @@ func measureSidecar(b *testing.B, dir string) {
 	busyLog := busyBytes / seconds * oneDay.Seconds()
 	b.ReportMetric(backup/1e6, "backup-MB")
 	b.ReportMetric((quietLog+saves*backup)/1e6, "written-MB/day")
-	b.ReportMetric((busyLog+max(saves, busyLog/maxLogBytes)*backup)/1e6, "busy-written-MB/day")
+	b.ReportMetric((busyLog+max(saves, busyLog/MaxLogBytes)*backup)/1e6, "busy-written-MB/day")
 }
 
 // runSidecar returns once the sidecar listens.
