@@ -23,6 +23,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rollcall/rollcall/flush"
+	"github.com/rollcall/rollcall/internal/arrival"
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/buffer/spool"
 	"github.com/rollcall/rollcall/internal/calendar"
@@ -59,6 +60,7 @@ type Aggregator struct {
 	flusher   *flush.Flusher
 	engine    *query.Engine
 	hub       *live.Hub
+	arrivals  *arrival.Groups
 	limits    write.Limits
 	resumes   bool // see config.Config.Resumes
 
@@ -108,6 +110,13 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 	a.admin = admin.New(a.store, a.compactor)
 	a.pages = read.New(a.store, settings.CacheBytes)
 	a.openConnections(settings)
+	a.arrivals = arrival.New(arrival.Config{
+		Reader:         a.pages,
+		Flush:          a.Flush,
+		FinishErasing:  a.admin.FinishErasing,
+		Interval:       settings.FlushInterval,
+		IsMachineClock: config.IsMachineClock(settings.Clock),
+	})
 	if settings.Bridged {
 		if err := a.openBridge(settings); err != nil {
 			return nil, err
@@ -130,6 +139,7 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 		a.buffer.Tick()
 		a.connections.FollowJump(context.Background())
 		a.hub.Refresh(context.Background())
+		a.arrivals.Refresh()
 	})
 	return a, nil
 }
@@ -206,6 +216,7 @@ func (a *Aggregator) Flush(ctx context.Context) error { return a.flusher.Flush(c
 // The users of [Event.Connect] leave after the usual grace, so those who connect to another process by then stay.
 func (a *Aggregator) Close(ctx context.Context) error {
 	a.closed.Store(true)
+	a.arrivals.Close()
 	a.hub.Close()
 	a.engine.Close()
 	releaseConnections := a.connections.Close()

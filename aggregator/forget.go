@@ -1,6 +1,7 @@
 package aggregator
 
 import (
+	"cmp"
 	"context"
 
 	"go.uber.org/zap"
@@ -117,7 +118,7 @@ func (a *Aggregator) remove(ctx context.Context, run func() error, what string, 
 	// This process catches up at once. flush/erase.go explains why no other can bring the users back meanwhile.
 	err = a.flusher.Sync(ctx)
 	a.hub.RefreshViews(ctx)
-	return err
+	return cmp.Or(a.arrivals.RemoveErased(ctx), err)
 }
 
 // noteErasures passes the erases and drops of any process on to the parts that keep users outside the buffer.

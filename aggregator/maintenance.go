@@ -50,7 +50,11 @@ func (a *Aggregator) SetKeep(ctx context.Context, keep Keep, discard bool) (Sett
 		return Settings{}, ErrClosed
 	}
 	defer a.engine.DiscardLook()
-	if err := a.admin.SetKeep(ctx, calendar.Keep{keep.Minutes, keep.Hours, keep.Days}, discard); err != nil {
+	wanted := calendar.Keep{keep.Minutes, keep.Hours, keep.Days}
+	if err := a.arrivals.CheckKeep(ctx, wanted); err != nil {
+		return Settings{}, err
+	}
+	if err := a.admin.SetKeep(ctx, wanted, discard); err != nil {
 		return Settings{}, err
 	}
 	return a.Settings(ctx)

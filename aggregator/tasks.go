@@ -22,6 +22,7 @@ func (a *Aggregator) backgroundTasks() []flush.Task {
 		{Every: time.Minute, Run: a.store.RepairRegistry, Failure: "the registry cannot be checked or rebuilt"},
 		{Every: time.Hour, Run: a.compactor.Prune, Failure: "expired entries cannot be removed from the registry"},
 		{Every: time.Minute, Run: a.admin.FinishAbandoned, Failure: "an erase or a drop that was cut short cannot be finished"},
+		{Every: everyFewSeconds, Run: a.arrivals.Tidy, Failure: "arrival groups cannot be cleared of erased users"},
 		{Every: 30 * time.Second, Run: a.pages.KeepUp, Failure: "the journal cannot be followed"},
 		{Every: 30 * time.Second, Run: a.holders.Look, Failure: "it cannot be told whether any connections have run out"},
 	}
