@@ -36,6 +36,7 @@ func (h handlers) status(c *gin.Context) error {
 		FailedFlushes:        stats.FailedFlushes,
 		Repairs:              stats.Repairs,
 		SpoolBytes:           stats.SpoolBytes,
+		Connections:          stats.Connections,
 		Refused:              refusedByCode(stats.Refused),
 		RefusedRequests:      api.Refusals(),
 		StatsD:               statsDCounts(ctx),
@@ -59,6 +60,9 @@ func (h handlers) status(c *gin.Context) error {
 	}
 	if trouble := cmp.Or(stats.Trouble, settingsErr); trouble != nil {
 		reply.Trouble = trouble.Error()
+	}
+	if stats.ConnectionTrouble != nil {
+		reply.ConnectionTrouble = stats.ConnectionTrouble.Error()
 	}
 	c.JSON(http.StatusOK, reply)
 	return nil

@@ -133,3 +133,19 @@ func TestStatsDCountsThatAreNotKnownAreLeftOut(t *testing.T) {
 		}
 	}
 }
+
+func TestStatusSaysWhetherConnectionsReachRedis(t *testing.T) {
+	p, ns := rig.Embedded(t)
+	s := serviceOn(t, p)
+	p.Connect(1)
+	ns.Advance(0)
+	s.expectStatus(map[string]any{"connections": 1.0, "connection_trouble": nil})
+
+	p.Hook.CutAll()
+	p.Connect(2)
+	ns.Advance(0)
+	got := s.expectStatus(map[string]any{"connections": 2.0})
+	if trouble, _ := got["connection_trouble"].(string); !strings.Contains(trouble, "cannot be reached") {
+		t.Errorf("connection_trouble = %q", trouble)
+	}
+}

@@ -22,6 +22,13 @@ func gauge(name, help string, value float64) prometheus.Metric {
 	return prometheus.MustNewConstMetric(describe(name, help), prometheus.GaugeValue, value)
 }
 
+func oneIf(isTrue bool) float64 {
+	if isTrue {
+		return 1
+	}
+	return 0
+}
+
 func counter(name, help string, value uint64) prometheus.Metric {
 	return prometheus.MustNewConstMetric(describe(name, help), prometheus.CounterValue, float64(value))
 }
@@ -53,17 +60,15 @@ func usageFigures(u aggregator.Usage) []prometheus.Metric {
 
 // figuresOf returns the same metrics whatever the stats are, so that any stats can describe them.
 func figuresOf(s aggregator.Stats) []prometheus.Metric {
-	reachable := 0.0
-	if s.RedisReachable {
-		reachable = 1
-	}
 	figures := []prometheus.Metric{
 		gauge("pending_marks", "Marks that are not yet in Redis.", float64(s.PendingMarks)),
 		gauge("pending_bytes", "Heap taken by the pending marks.", float64(s.PendingBytes)),
 		gauge("oldest_pending_seconds", "Age of the oldest pending mark.", s.OldestPending.Seconds()),
 		gauge("spool_bytes", "Size of the spool.", float64(s.SpoolBytes)),
 		gauge("spool_damaged_files", "Spool files that were set aside at the start.", float64(s.DamagedSpoolFiles)),
-		gauge("redis_reachable", "1 if Redis answered when it was last asked.", reachable),
+		gauge("redis_reachable", "1 if Redis answered when it was last asked.", oneIf(s.RedisReachable)),
+		gauge("connections", "Open connections that this process has from Connect.", float64(s.Connections)),
+		gauge("connections_delivered", "0 while this process's connections are not reaching Redis.", oneIf(s.ConnectionTrouble == nil)),
 		counter("flush_failures_total", "Flushes that left marks pending.", s.FailedFlushes),
 		counter("packed_pages_total", "Pages of closed buckets that this process has packed.", s.PackedPages),
 		counter("repairs_total", "Times that Redis may have lost writes, and recent marks were sent again.", s.Repairs),

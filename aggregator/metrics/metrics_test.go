@@ -163,3 +163,12 @@ func cancelled() context.Context {
 	cancel()
 	return ctx
 }
+
+func TestTheConnectionsOfTheProcessAreCounted(t *testing.T) {
+	agg, clock := aggregatortest.New(t)
+	agg.Connect(1)
+	agg.Connect(1)
+	agg.Connect(2)()
+	clock.Advance(0)
+	want(t, scrape(t, metrics.NewCollector(agg)), map[string]float64{"connections": 2, "connections_delivered": 1})
+}

@@ -736,6 +736,8 @@ components:
         failed_flushes: {$ref: '#/components/schemas/Number'}
         repairs: {$ref: '#/components/schemas/Number'}
         spool_bytes: {$ref: '#/components/schemas/Number'}
+        connections: {type: integer, description: "Open connections that this process has from Connect in Go, if any."}
+        connection_trouble: {type: string, description: What keeps those from reaching Redis.}
         refused: {type: object, description: Marks by error code., additionalProperties: {$ref: '#/components/schemas/Number'}}
         refused_requests: {type: object, description: Requests to any route of this process by error code., additionalProperties: {$ref: '#/components/schemas/Number'}}
         warnings: {$ref: '#/components/schemas/Warnings'}

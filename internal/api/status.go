@@ -41,6 +41,10 @@ type ServerStatus struct {
 	Repairs       uint64 `json:"repairs"`
 	SpoolBytes    int64  `json:"spool_bytes"`
 
+	// Connections counts the open ones that an app which embeds the routes has from Connect.
+	Connections       int    `json:"connections,omitempty"`
+	ConnectionTrouble string `json:"connection_trouble,omitempty"`
+
 	// Refused counts the marks that were not stored. Every code is listed, even at zero.
 	Refused map[Code]uint64 `json:"refused"`
 	// RefusedRequests counts the requests to any route that got an error. Codes at zero are left out.
