@@ -17,22 +17,28 @@ import (
 const reconnectPause = 500 * time.Millisecond
 
 type watchCommand struct {
-	Last   string      `placeholder:"DURATION" help:"How long a user stays online after a mark. Default: 5m."`
-	Event  string      `help:"The event to follow, or a pattern such as 'course:*'. Default: active."`
-	Client client      `embed:""`
-	Format formatFlags `embed:""`
+	Last      string      `xor:"window" placeholder:"DURATION" help:"How long a user stays online after a mark. Default: 5m."`
+	Connected bool        `xor:"window" help:"In place of --last: the users who are connected now."`
+	Event     string      `help:"The event to follow, or a pattern such as 'course:*'. Default: active."`
+	By        *string     `enum:"event" placeholder:"event" help:"Keep the events of a pattern apart, and print each user's."`
+	IDs       []string    `name:"id" sep:"none" placeholder:"ID" help:"Follow only this user. Repeat it for up to 1,000."`
+	Client    client      `embed:""`
+	Format    formatFlags `embed:""`
 }
 
 // watchRun is one run of the command. It outlasts connections, so that it prints each arrival once.
 type watchRun struct {
-	client client
-	params api.Params
-	format formatFlags
-	term   console
+	client  client
+	params  api.Params
+	format  formatFlags
+	term    console
+	byEvent bool
 
-	online   onlineUsers
-	parts    []string // of a snapshot that is not whole yet
-	begun    bool     // a snapshot has been printed
+	// The keys of these two maps are events, or "" in a stream that is not by event.
+	online map[string]onlineUsers
+	parts  map[string][]string // of a snapshot that is not whole yet
+
+	begun    bool // a snapshot has been printed
 	troubled bool
 }
 
@@ -40,6 +46,7 @@ type watchRun struct {
 type printedChange struct {
 	Joined []string  `json:"joined"`
 	Left   []string  `json:"left"`
+	Event  string    `json:"event,omitempty"`
 	Count  int       `json:"count"`
 	AsOf   time.Time `json:"as_of,omitzero"`
 }
@@ -48,7 +55,17 @@ func (w *watchCommand) Run(ctx context.Context, term console) error {
 	params := api.Params{}
 	params.Set("last", w.Last)
 	params.Set("event", w.Event)
-	run := watchRun{client: w.Client, params: params, format: w.Format, term: term, online: onlineUsers{}}
+	if w.Connected {
+		params.Set(api.ConnectedParam.Name, "true")
+	}
+	if w.By != nil {
+		params.Set("by", *w.By)
+	}
+	params["id"] = w.IDs
+	run := watchRun{
+		client: w.Client, params: params, format: w.Format, term: term,
+		byEvent: w.By != nil, online: map[string]onlineUsers{},
+	}
 	for {
 		lost, err := run.follow(ctx)
 		select {
@@ -83,7 +100,7 @@ func (w *watchRun) follow(ctx context.Context) (lost, err error) {
 		return nil, err
 	}
 	defer stream.close()
-	w.parts = nil
+	w.parts = map[string][]string{}
 	for {
 		name, data, lost := stream.next()
 		switch {
@@ -113,25 +130,37 @@ func decodeEvent[T any](data string, use func(T) error) error {
 // takeSnapshot prints how the snapshot, once it is whole, differs from what has been printed.
 func (w *watchRun) takeSnapshot(part api.Snapshot) error {
 	w.term.warn(part.Warnings)
-	w.parts = append(w.parts, part.IDs...)
-	if part.More {
+	w.parts[part.Event] = append(w.parts[part.Event], part.IDs...)
+	if part.More || (w.byEvent && !part.Complete) {
 		return nil
 	}
 	if w.format.CSV && !w.begun {
-		if err := w.term.printCSV([]string{"change", "id"}); err != nil {
+		if err := w.term.printCSV(w.row("change", "id", "event")); err != nil {
 			return err
 		}
 	}
-	change := printedChange{Count: len(w.parts)}
-	change.Joined, change.Left = w.online.changeTo(w.parts)
-	w.parts = nil
 	w.begun = true
-	return w.apply(change)
+	w.endTrouble()
+
+	snapshot := w.parts
+	w.parts = map[string][]string{}
+	// The users of an event that is not in the snapshot have all left.
+	events := slices.AppendSeq(slices.Collect(maps.Keys(snapshot)), maps.Keys(w.online))
+	slices.Sort(events)
+	for _, event := range slices.Compact(events) {
+		change := printedChange{Event: event, Count: len(snapshot[event])}
+		change.Joined, change.Left = w.online[event].changeTo(snapshot[event])
+		if err := w.apply(change); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (w *watchRun) takeChange(change api.Change) error {
 	w.term.warn(change.Warnings)
-	return w.apply(printedChange{change.Joined, change.Left, change.Count, change.AsOf})
+	w.endTrouble()
+	return w.apply(printedChange{change.Joined, change.Left, change.Event, change.Count, change.AsOf})
 }
 
 func (w *watchRun) takeTrouble(trouble api.Failure) error {
@@ -146,18 +175,46 @@ func (w *watchRun) warnOfTrouble(message string) {
 	w.term.report("warning: " + message)
 }
 
-func (w *watchRun) apply(change printedChange) error {
+func (w *watchRun) endTrouble() {
 	if w.troubled {
 		w.troubled = false
 		w.term.report("note: up to date again")
 	}
-	w.online.apply(change.Joined, change.Left)
+}
+
+// row leaves out the event, unless the stream is by event.
+func (w *watchRun) row(change, id, event string) []string {
+	if w.byEvent {
+		return []string{change, id, event}
+	}
+	return []string{change, id}
+}
+
+func (w *watchRun) apply(change printedChange) error {
+	if w.byEvent && len(change.Joined)+len(change.Left) == 0 {
+		return nil
+	}
+	users := w.online[change.Event]
+	if users == nil {
+		users = onlineUsers{}
+		w.online[change.Event] = users
+	}
+	users.apply(change.Joined, change.Left)
+	if len(users) == 0 {
+		delete(w.online, change.Event)
+	}
+
+	// IDs and events may both have spaces, but no tab.
+	lineEnd := ""
+	if w.byEvent {
+		lineEnd = "\t" + change.Event
+	}
 	var rows [][]string
 	var lines []string
 	add := func(verb string, ids []string) {
 		for _, id := range ids {
-			rows = append(rows, []string{verb, csvtext.Escape(id)})
-			lines = append(lines, verb+" "+id)
+			rows = append(rows, w.row(verb, csvtext.Escape(id), csvtext.Escape(change.Event)))
+			lines = append(lines, verb+" "+id+lineEnd)
 		}
 	}
 	add("joined", change.Joined)

@@ -99,3 +99,57 @@ func TestWatchWaitsOnlyForAServerThatItHasReached(t *testing.T) {
 		t.Errorf("after the server had gone, watch ended after %v with %q", took, stderr)
 	}
 }
+
+func TestWatchByEventPrintsWhatEachEventLostBetweenConnections(t *testing.T) {
+	replies := script{
+		sse("snapshot", `{"ids":["1"],"more":true,"event":"=a","reset":true}`) + sse("snapshot", `{"ids":["2"],"more":false,"event":"=a"}`) +
+			sse("snapshot", `{"ids":["1"],"more":false,"event":"b c","complete":true}`) +
+			sse("change", `{"joined":["3"],"left":[],"event":"d","count":1,"as_of":"2026-03-08T12:00:00Z"}`),
+		sse("snapshot", `{"ids":["half"],"more":false,"event":"=a","reset":true}`),
+		sse("snapshot", `{"ids":["2"],"more":false,"event":"=a","reset":true}`) + sse("snapshot", `{"ids":["3"],"more":false,"event":"d","complete":true}`),
+		sse("snapshot", `{"ids":[],"more":false,"event":"*","reset":true,"complete":true}`),
+	}
+	for flag, want := range map[string]string{
+		"--connected": "joined 1\t=a\njoined 2\t=a\njoined 1\tb c\njoined 3\td\nleft 1\t=a\nleft 1\tb c\nleft 2\t=a\nleft 3\td\n",
+		"--csv":       "change,id,event\njoined,1,'=a\njoined,2,'=a\njoined,1,b c\njoined,3,d\nleft,1,'=a\nleft,1,b c\nleft,2,'=a\nleft,3,d\n",
+	} {
+		if stdout, _, _ := watchScript(t, replies, "--by=event", flag); stdout != want {
+			t.Errorf("watch %s printed %q, want %q", flag, stdout, want)
+		}
+	}
+	stdout, _, _ := watchScript(t, replies, "--by=event", "--json")
+	if want := `{"joined":["1","2"],"left":[],"event":"=a","count":2}` + "\n"; !strings.HasPrefix(stdout, want) {
+		t.Errorf("watch --json printed %q, want first %q", stdout, want)
+	}
+}
+
+// queryRecorder refuses every request, and keeps the query string of the last.
+type queryRecorder struct {
+	script
+	query string
+}
+
+func (r *queryRecorder) RoundTrip(request *http.Request) (*http.Response, error) {
+	r.query = request.URL.RawQuery
+	return r.script.RoundTrip(request)
+}
+
+func TestWatchSendsItsFlags(t *testing.T) {
+	t.Setenv("ROLLCALL_SERVER", "http://localhost")
+	defer func() { http.DefaultClient.Transport = nil }()
+	for want, args := range map[string][]string{
+		"by=event&connected=true&event=a%2A&id=x%2Cy&id=z": {"--event=a*", "--by=event", "--connected", "--id=x,y", "--id=z"},
+		"last=1m": {"--last=1m"},
+	} {
+		server := &queryRecorder{}
+		http.DefaultClient.Transport = server
+		_, stderr, _ := run(t, append([]string{"watch"}, args...)...)
+		if server.query != want {
+			t.Errorf("watch %q asked for %q, want %q; stderr: %s", args, server.query, want, stderr)
+		}
+	}
+	// Leaving it out would follow everybody.
+	if _, stderr, _ := run(t, "watch", "--id="); !strings.Contains(stderr, "--id is empty") {
+		t.Errorf("watch with an empty ID printed %q", stderr)
+	}
+}

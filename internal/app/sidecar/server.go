@@ -16,7 +16,12 @@ import (
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/api"
 	"github.com/rollcall/rollcall/internal/app/demo"
+	"github.com/rollcall/rollcall/internal/ident"
 )
+
+// maxHeaderBytes has room for the URL of a stream of the most IDs, each of the
+// greatest length and with every byte percent-encoded, and 64 KiB for the rest.
+const maxHeaderBytes = api.MaxStreamIDs*(len("&id=")+3*ident.MaxIDBytes) + 64<<10
 
 func newServer(handler http.Handler, hosting *api.Hosting, log *zap.Logger) *http.Server {
 	return &http.Server{
@@ -26,7 +31,7 @@ func newServer(handler http.Handler, hosting *api.Hosting, log *zap.Logger) *htt
 		ReadTimeout:       readLimit,
 		WriteTimeout:      replyLimit,
 		IdleTimeout:       2 * time.Minute,
-		MaxHeaderBytes:    64 << 10,
+		MaxHeaderBytes:    maxHeaderBytes,
 		ErrorLog:          zap.NewStdLog(log),
 	}
 }
