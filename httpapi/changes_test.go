@@ -198,6 +198,8 @@ func TestAStreamThatCannotStartGetsAnOrdinaryError(t *testing.T) {
 		for query, code := range map[string]string{
 			"last=3h": "bad_window", "last=0s": "bad_window", "last=soon": "bad_window",
 			"period=today": "bad_request", "max_age=1s": "bad_request", "event=a*b": "bad_request",
+			"by=user": "bad_request", "by=": "bad_request", "id=": "bad_id", "id=ann&id=%00": "bad_id", "id=%zz": "bad_request",
+			"connected=true&last=1m": "bad_window", strings.Repeat("id=7&", 1001): "limit_exceeded",
 		} {
 			s.send("GET /v1/active/changes?"+query, "").expectRefusal(t, 400, code, "")
 		}

@@ -77,6 +77,8 @@ type event struct {
 
 	IDs      []string `json:"ids"`
 	More     bool     `json:"more"`
+	Event    string   `json:"event"`
+	Reset    bool     `json:"reset"`
 	Joined   []string `json:"joined"`
 	Left     []string `json:"left"`
 	Count    int      `json:"count"`
@@ -87,14 +89,19 @@ type event struct {
 
 func (s *site) follow(query string) *follower {
 	s.t.Helper()
-	response, err := s.client.Get("http://localhost/v1/active/changes?" + query)
+	return s.followAt("/v1/active/changes?" + query)
+}
+
+func (s *site) followAt(target string) *follower {
+	s.t.Helper()
+	response, err := s.client.Get("http://localhost" + target)
 	if err != nil {
 		s.t.Fatal(err)
 	}
 	s.t.Cleanup(func() { _ = response.Body.Close() })
 	if response.StatusCode != http.StatusOK {
 		text, _ := io.ReadAll(response.Body)
-		s.t.Fatalf("following %q: %s %s", query, response.Status, text)
+		s.t.Fatalf("following %q: %s %s", target, response.Status, text)
 	}
 	return &follower{t: s.t, header: response.Header, body: response.Body, lines: bufio.NewReader(response.Body)}
 }
