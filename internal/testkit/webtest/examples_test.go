@@ -1,17 +1,26 @@
 package webtest
 
 import (
-	"fmt"
+	"errors"
+	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/gin-gonic/gin"
+
+	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/httpapi"
 	"github.com/rollcall/rollcall/internal/app/sidecar"
 	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 // example returns the one code block of a language in docs/http.md.
@@ -53,45 +62,66 @@ func TestTheCurlExamplePrintsWhatTheDocsShow(t *testing.T) {
 	}
 }
 
-// The proxy does what the docs advise: it checks a cookie, and adds the token.
-func TestTheBrowserExampleFollowsUsersAcrossARestart(t *testing.T) {
-	cfg := sidecar.Config{Token: "s3cret", Redis: sidecar.RedisConfig{URL: redistest.Mini(t).URL()}}
-	first, stopFirst := sidecarSite(t, cfg)
-	second, _ := sidecarSite(t, cfg)
-	host := func(s site) string { return strings.Trim(strings.TrimPrefix(s.url, "http:"), "/") }
-	proxy := startNginx(t, fmt.Sprintf(`
+func TestTheBrowserExampleFollowsUsersAcrossA502(t *testing.T) {
+	redistest.Slow(t)
+	agg := rig.Start(t, redistest.Mini(t).Client(), aggregator.WithFlushInterval(100*time.Millisecond)).Aggregator
+	var requests atomic.Int64
+	app := gin.New()
+	app.GET("/presence", httpapi.Presence(agg, func(c *gin.Context) (httpapi.Scope, error) {
+		user, err := c.Cookie("session")
+		scope := httpapi.Scope{User: user, Event: aggregator.DefaultEvent, Everybody: true}
+		if requests.Add(1) == 1 {
+			scope.Lifetime = time.Second
+		}
+		return scope, err
+	}))
+	// The app comes back at the same address, which for a port another test could take meanwhile.
+	folder, err := os.MkdirTemp("", "app") //nolint:usetesting // t.TempDir is too long for a socket
+	testkit.Must(t, err)
+	defer os.RemoveAll(folder)
+	socket := filepath.Join(folder, "socket")
+	startApp := func() *http.Server {
+		listener, err := net.Listen("unix", socket)
+		testkit.Must(t, err)
+		server := &http.Server{Handler: app}
+		go func() { _ = server.Serve(listener) }()
+		t.Cleanup(func() { _ = server.Close() })
+		return server
+	}
+	first := startApp()
+	proxy := startNginx(t, `
 		location = / {
 			default_type text/html;
 			add_header Set-Cookie session=ann;
 			return 200 "<title>app</title>";
 		}
-		location = /v1/active/changes {
-			if ($cookie_session != ann) { return 403; }
-			proxy_set_header Authorization "Bearer s3cret";
-			proxy_pass http://%s;
-			error_page 502 = @second;
-		}
-		location @second {
-			proxy_set_header Authorization "Bearer s3cret";
-			proxy_pass http://%s;
-		}`, host(first), host(second)))
+		location = /presence { proxy_pass http://unix:`+socket+`; }`)
 
-	crowd := make([]string, 12_000) // for a snapshot in two parts
-	for i := range crowd {
-		crowd[i] = fmt.Sprint(1000 + i)
+	crowd := testkit.Numbers(1000, 12_000) // for a snapshot in two parts
+	for _, id := range append(crowd, "18446744073709551617", "gone") {
+		testkit.Must(t, agg.MarkString(id))
 	}
-	first.mark(`{"ids":[` + strings.Join(crowd, ",") + `,18446744073709551617,"gone"]}`)
 	page := openTab(t, proxy)
-	page.run(example(t, "js") + `; let opened = 0; source.addEventListener("open", () => void opened++)`)
-	const state = `[opened, online.size, ...[...online].filter(id => !/^\d{4,5}$/.test(id)).sort()].join(" ")`
-	page.await(state, "1 12002 18446744073709551617 gone")
+	page.run(`let shown = new Set(); function show(online) { shown = new Set(online); }` + exampleIn(t, "presence.md", "In a browser", "js"))
+	const state = `[shown.size, ...[...shown].filter(id => !/^\d{4,5}$/.test(id)).sort()].join(" ")`
+	page.await(state, "12002 18446744073709551617 gone")
 
-	second.mark(`{"ids":["data: 用户"]}`)
-	page.await(state, "1 12003 18446744073709551617 data: 用户 gone")
-	second.forget("18446744073709551617")
-	page.await(state, "1 12002 data: 用户 gone")
+	redistest.Eventually(t, pagePatience, func() error {
+		if requests.Load() < 2 {
+			return errors.New("the page has not connected again after its stream's lifetime")
+		}
+		return nil
+	})
+	testkit.Must(t, agg.MarkString("data: 用户"))
+	page.await(state, "12003 18446744073709551617 data: 用户 gone")
+	testkit.Must(t, agg.Forget(t.Context(), "18446744073709551617"))
+	page.await(state, "12002 data: 用户 gone")
 
-	stopFirst()
-	second.forget("gone")
-	page.await(state, "2 12001 data: 用户")
+	testkit.Must(t, first.Shutdown(t.Context()))
+	page.await(state, "0")
+	page.run(`void fetch("/presence").then((reply) => (window.proxyStatus = reply.status))`)
+	page.await("window.proxyStatus", "502")
+	testkit.Must(t, agg.Forget(t.Context(), "gone"))
+	startApp()
+	page.await(state, "12001 data: 用户")
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -53,9 +54,12 @@ func TestEventsMatchTheOpenAPIDocument(t *testing.T) {
 	redis := redistest.Mini(t)
 	s, _ := sidecarSite(t, sidecar.Config{Redis: sidecar.RedisConfig{URL: redis.URL()}})
 	changes := openStream(t, s.url+"v1/active/changes?event=course:*")
+	byEvent := openStream(t, s.url+"v1/active/changes?event=course:*&by=event&id=7&id=8")
 	sent := map[string]string{"snapshot": changes.next("snapshot")} // with a warning
+	sent["snapshot by event"] = byEvent.next("snapshot")
 	s.mark(`{"ids":[7],"event":"course:1"}`)
 	sent["change"] = changes.next("change")
+	sent["change by event"] = byEvent.next("change")
 	redis.Stop()
 	sent["trouble"] = changes.next("trouble")
 	redis.Start()
@@ -64,7 +68,7 @@ func TestEventsMatchTheOpenAPIDocument(t *testing.T) {
 	content := document.Paths.Value("/v1/active/changes").Get.Responses.Status(http.StatusOK).Value.Content.Get("text/event-stream")
 	documented := content.Extensions["x-events"].(map[string]any)
 	for name, data := range sent {
-		ref := documented[name].(map[string]any)["$ref"].(string)
+		ref := documented[strings.Fields(name)[0]].(map[string]any)["$ref"].(string)
 		schema := document.Components.Schemas[strings.TrimPrefix(ref, "#/components/schemas/")]
 		event := map[string]any{}
 		if err := json.Unmarshal([]byte(data), &event); err != nil {
@@ -77,5 +81,18 @@ func TestEventsMatchTheOpenAPIDocument(t *testing.T) {
 		if err := schema.Value.VisitJSON(event); err != nil {
 			t.Errorf("the %s %s: %v", name, data, err)
 		}
+	}
+}
+
+func TestTheSidecarTakesAStreamOfTheMostAndLongestIDs(t *testing.T) {
+	s, _ := sidecarSite(t, sidecar.Config{})
+	ids := make([]string, 1000)
+	for i := range ids {
+		ids[i] = strings.Repeat("é", 127) + string(rune(0x100+i)) // 256 bytes, which are all escaped
+	}
+	s.mark(`{"ids":["stranger","` + ids[999] + `"]}`)
+	changes := openStream(t, s.url+"v1/active/changes?"+url.Values{"id": ids}.Encode())
+	if got := changes.next("snapshot"); got != `{"ids":["`+ids[999]+`"],"more":false}` {
+		t.Errorf("the snapshot is %s", got)
 	}
 }
