@@ -29,6 +29,7 @@ import (
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/connection"
+	"github.com/rollcall/rollcall/internal/consumer"
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/live"
@@ -61,6 +62,7 @@ type Aggregator struct {
 	engine    *query.Engine
 	hub       *live.Hub
 	arrivals  *arrival.Groups
+	consumers *consumer.Pool
 	limits    write.Limits
 	resumes   bool // see config.Config.Resumes
 
@@ -117,6 +119,10 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 		Interval:       settings.FlushInterval,
 		IsMachineClock: config.IsMachineClock(settings.Clock),
 	})
+	a.consumers = consumer.NewPool(a.arrivals, a.log)
+	if settings.OnConsumers != nil {
+		settings.OnConsumers(a.consumers)
+	}
 	if settings.Bridged {
 		if err := a.openBridge(settings); err != nil {
 			return nil, err
@@ -215,6 +221,7 @@ func (a *Aggregator) Flush(ctx context.Context) error { return a.flusher.Flush(c
 //
 // The users of [Event.Connect] leave after the usual grace, so those who connect to another process by then stay.
 func (a *Aggregator) Close(ctx context.Context) error {
+	a.consumers.Close(ctx) // first, since a handler that is finishing may still mark and ask
 	a.closed.Store(true)
 	a.arrivals.Close()
 	a.hub.Close()

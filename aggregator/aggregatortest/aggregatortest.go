@@ -30,7 +30,8 @@ func New(t testing.TB, opts ...aggregator.Option) (*aggregator.Aggregator, *Cloc
 // NewAt is [New] with the clock at a given time, for tests about calendar days.
 func NewAt(t testing.TB, now time.Time, opts ...aggregator.Option) (*aggregator.Aggregator, *Clock) {
 	t.Helper()
-	clock := &Clock{manual: config.NewManualClock(now), redis: miniredis.RunT(t)}
+	clock := &Clock{t: t, manual: config.NewManualClock(now), redis: miniredis.RunT(t)}
+	clock.redis.SetTime(now) // the leases of arrivals go by Redis's clock
 	// Keys expire before the aggregator hears of a jump, since what it then writes is as of the new time.
 	expiredUntil := now
 	var expiring sync.Mutex
@@ -39,6 +40,7 @@ func NewAt(t testing.TB, now time.Time, opts ...aggregator.Option) (*aggregator.
 		defer expiring.Unlock()
 		now := clock.Now()
 		clock.redis.FastForward(now.Sub(expiredUntil))
+		clock.redis.SetTime(now)
 		expiredUntil = now
 	})
 	rdb := redis.NewClient(&redis.Options{Addr: clock.redis.Addr(), Protocol: 2})
@@ -48,6 +50,7 @@ func NewAt(t testing.TB, now time.Time, opts ...aggregator.Option) (*aggregator.
 	useClock := func(c *config.Config) {
 		c.Clock = clock.manual
 		c.Connections.ManualLeases = true
+		c.OnConsumers = func(consumers config.Consumers) { clock.consumers = consumers }
 	}
 	opts = slices.Concat([]aggregator.Option{logToTest}, opts, []aggregator.Option{useClock})
 	agg, err := aggregator.New(rdb, opts...)
@@ -68,9 +71,11 @@ func NewAt(t testing.TB, now time.Time, opts ...aggregator.Option) (*aggregator.
 
 // Clock moves only when it is told to. It is safe for concurrent use.
 type Clock struct {
-	manual *config.ManualClock
-	redis  *miniredis.Miniredis
-	agg    *aggregator.Aggregator
+	t         testing.TB
+	manual    *config.ManualClock
+	redis     *miniredis.Miniredis
+	agg       *aggregator.Aggregator
+	consumers config.Consumers
 }
 
 // Now returns the clock's time.
@@ -82,8 +87,13 @@ func (c *Clock) Now() time.Time { return c.manual.Now() }
 //
 // Connections go by the clock too. An open one is marked in each minute that passes,
 // a user leaves once the grace after their last one has passed, and a session when its time has.
+//
+// It also returns only once the running calls of Arrivals have handled all that is
+// due, so a handler must not call it. See [Clock.AwaitConsumers].
 func (c *Clock) Advance(d time.Duration) {
 	_ = c.agg.Flush(context.Background()) // as with a regular flush, refusals show in Stats
+	// Arrivals are handled before the time passes, as they would be by a running worker.
+	c.handleArrivals()
 	// A running process renews its receipts. If they expired, it would suspect a loss.
 	for _, key := range c.redis.Keys() {
 		if strings.Contains(key, "}:receipt:") {
@@ -91,4 +101,5 @@ func (c *Clock) Advance(d time.Duration) {
 		}
 	}
 	c.manual.Advance(d)
+	c.handleArrivals()
 }

@@ -3,6 +3,7 @@
 package config
 
 import (
+	"context"
 	"os"
 	"time"
 
@@ -36,6 +37,8 @@ type Config struct {
 
 	Clock       Clock
 	Connections Connections
+	// OnConsumers, if set, is given the aggregator's consumers of arrivals. Only aggregatortest sets it.
+	OnConsumers func(Consumers)
 
 	// Only the sidecar sets these. SpoolPool is a folder of spools that processes share, in place of SpoolDir.
 	SpoolPool string
@@ -44,6 +47,12 @@ type Config struct {
 	Record  func([]buffer.Entry) error
 	// Resumes makes a restore carry on from its backup, as a data folder does at each start.
 	Resumes bool
+}
+
+// Consumers lets a test wait for the calls of Arrivals. It is a consumer.Pool.
+type Consumers interface {
+	Await(ctx context.Context, count int) error
+	Drain() (drained bool)
 }
 
 // Default returns the settings that apply without options.
