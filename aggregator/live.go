@@ -9,17 +9,21 @@ import (
 	"github.com/rollcall/rollcall/internal/live"
 )
 
-// Live is the users of a sliding window, kept in memory. Reading it does no I/O
-// and takes no lock. It has this process's marks at once, and those of others
-// within two flush intervals. It is safe for concurrent use.
+// Live is the users of a sliding window, or those who are [Connected], kept in
+// memory. Reading it does no I/O and takes no lock. It has this process's marks
+// and connections at once. It has the marks of others within two flush intervals,
+// and their connections within about 200 ms. It is safe for concurrent use.
+//
+// A user whose mark is given up at a limit, such as [WithMaxNames], is in the
+// view only until the poll after the flush that finds out.
 //
 // A method that returns an error still returns what the view last knew. The
 // error is ErrUnavailable until the view is [Live.Ready], and while Redis cannot
-// answer. Meanwhile, and for 10 seconds after that or after Redis has lost
-// writes, only erased users leave.
+// answer. Meanwhile, and in a sliding window for 10 seconds after that or after
+// Redis has lost writes, only erased and refused users leave.
 //
 // Any other error but ErrBadID and ErrConflict means that the view has ended:
-// ErrBadWindow for a window that does not suit, ErrBusy past 1,024 different
+// ErrBadWindow for a window that does not suit, ErrBusy past 100,000 different
 // views, ErrLimitExceeded past 5 million users in all views, or ErrClosed.
 type Live struct {
 	hub     *live.Hub
@@ -32,9 +36,13 @@ type Live struct {
 
 var errStopped = fault.New(ErrClosed, "the live view has been stopped")
 
-// Live starts a view of a window made by [Last], no longer than minutes are
-// kept. It lasts until [Live.Stop] or [Aggregator.Close]. Views of the same
-// event and window share their memory.
+// Live starts a view of [Connected], or of a window made by [Last] that is no
+// longer than minutes are kept. It lasts until [Live.Stop] or [Aggregator.Close].
+// Views of the same event and window share their memory.
+//
+// A process can have a view for each of its tenants: one poll renews them all,
+// and starting or stopping one takes the same time however many there are.
+// To start many, start them all before waiting for any, so that they load together.
 func (e *Event) Live(window Window) *Live {
 	l := &Live{hub: e.agg.hub}
 	l.view, l.release = l.hub.Open(e.term(window))
@@ -92,7 +100,8 @@ type Watcher struct{ watcher *live.Watcher }
 
 // Watch counts the window's users now and then at least once every interval,
 // until [Watcher.Stop] or [Aggregator.Close]. Watchers and live views share
-// their polls, so thousands of them cost Redis about what one does.
+// their polls, so thousands of them cost Redis about what one does. The count
+// of [Connected] follows each change, whatever the interval.
 func (e *Event) Watch(window Window, interval time.Duration) *Watcher {
 	return &Watcher{e.agg.hub.Watch(e.term(window), interval)}
 }

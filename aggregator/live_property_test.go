@@ -3,6 +3,7 @@ package aggregator_test
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -38,11 +39,17 @@ func TestSetsKeptFromChangesMatchAPlainMap(t *testing.T) {
 				f.follow(f.processes[0], aggregator.DefaultEvent)
 				f.follow(f.processes[0], "course:1")
 				f.follow(f.processes[1], "course:*")
-				steps := slices.Repeat([]func(){f.traffic, f.traffic, f.erase, f.outage, f.failover, f.failover, f.journalGap}, 2)
+				f.followByEvent(f.processes[1], "course:*")
+				f.followByEvent(f.processes[1], "review")
+				f.followTenants(f.processes[2], seed == 0)
+				steps := slices.Repeat([]func(){
+					f.traffic, f.traffic, f.erase, f.drop, f.outage, f.failover, f.failover, f.journalGap,
+				}, 2)
 				f.random.Shuffle(len(steps), func(i, j int) { steps[i], steps[j] = steps[j], steps[i] })
 				for i, step := range steps {
 					if i == len(steps)/2 {
 						f.follow(f.processes[2], "*")
+						f.followByEvent(f.processes[0], "*")
 					}
 					step()
 					f.wantExact()
@@ -88,27 +95,67 @@ func inFleet(t *testing.T, size int, test func(*liveFleet)) {
 	})
 }
 
-// follower keeps a set from nothing but a view's changes.
+// follower keeps sets from nothing but a view's changes.
 type follower struct {
 	name, selector string
-	live           *aggregator.Live
 	changes        chan aggregator.Change
-	users          map[string]bool
+	// sets has the users of each event, or else users under the selector.
+	sets map[string]map[string]bool
+	// These two are nil for changes by event.
+	live  *aggregator.Live
+	users map[string]bool
 }
 
 func (f *liveFleet) follow(p *rig.Process, selector string) *follower {
+	c := f.startFollowing(p, selector)
+	f.pass(0)
+	return c
+}
+
+func (f *liveFleet) startFollowing(p *rig.Process, selector string) *follower {
 	live := p.In(selector).Live(aggregator.Last(liveWindow))
-	c := &follower{f.nameOf(p) + ", following " + selector, selector, live, make(chan aggregator.Change, 1000), map[string]bool{}}
+	c := f.addFollower(p, selector, live.Changes(f.t.Context()))
+	c.live, c.users = live, map[string]bool{}
+	c.sets[selector] = c.users
+	return c
+}
+
+func (f *liveFleet) followByEvent(p *rig.Process, selector string) *follower {
+	c := f.addFollower(p, selector, p.In(selector).ChangesByEvent(f.t.Context(), aggregator.Last(liveWindow)))
+	c.name += " by event"
+	f.pass(0)
+	return c
+}
+
+// followTenants opens so many views of events, and perhaps of patterns, that they are read together.
+func (f *liveFleet) followTenants(p *rig.Process, withPatterns bool) {
+	for i := range 140 {
+		f.startFollowing(p, smallEvent(100+i))
+		if withPatterns && i < 12 {
+			f.startFollowing(p, smallEvent(10+i)+"*")
+		}
+	}
+	f.follow(p, "course:2")
+}
+
+func (f *liveFleet) addFollower(p *rig.Process, selector string, changes iter.Seq2[aggregator.Change, error]) *follower {
+	c := &follower{
+		name: f.nameOf(p) + ", following " + selector, selector: selector,
+		changes: make(chan aggregator.Change, 200), sets: map[string]map[string]bool{},
+	}
 	f.followers = append(f.followers, c)
 	go func() {
-		for change, err := range live.Changes(f.t.Context()) {
+		for change, err := range changes {
 			if err == nil {
 				c.changes <- change
 			}
 		}
 	}()
-	f.pass(0)
 	return c
+}
+
+func (c *follower) has(id string) bool {
+	return slices.ContainsFunc(keysOf(c.sets), func(event string) bool { return c.sets[event][id] })
 }
 
 func (f *liveFleet) nameOf(p *rig.Process) string {
@@ -127,32 +174,59 @@ func (f *liveFleet) pass(d time.Duration) {
 	synctest.Wait()
 	for _, c := range f.followers {
 		for len(c.changes) > 0 {
-			change := <-c.changes
-			online := f.online(c.selector, change.From)
-			for _, id := range change.Left {
-				_, isOnline := slices.BinarySearch(online, id)
-				if isOnline || !c.users[id] || slices.Contains(change.Joined, id) {
-					f.t.Fatalf("%s: %q left at %v (online: %t, had joined: %t)", c.name, id, change.AsOf, isOnline, c.users[id])
-				}
-				delete(c.users, id)
-			}
-			for _, id := range change.Joined {
-				if c.users[id] {
-					f.t.Fatalf("%s: %q joined twice, at %v", c.name, id, change.AsOf)
-				}
-				c.users[id] = true
-			}
-			if !change.More && change.Users != len(c.users) {
-				f.t.Fatalf("%s: a change counts %d users, and leads to %d", c.name, change.Users, len(c.users))
+			f.apply(c, <-c.changes)
+			if len(c.changes) == 0 {
+				synctest.Wait() // more may have been waiting for room
 			}
 		}
 	}
 }
 
+func (f *liveFleet) apply(c *follower, change aggregator.Change) {
+	f.t.Helper()
+	event := cmp.Or(change.Event, c.selector)
+	if c.sets[event] == nil {
+		c.sets[event] = map[string]bool{}
+	}
+	users := c.sets[event]
+	var online []string
+	if len(change.Left) > 0 {
+		online = f.online(event, change.From)
+	}
+	for _, id := range change.Left {
+		_, isOnline := slices.BinarySearch(online, id)
+		if isOnline || !users[id] || slices.Contains(change.Joined, id) {
+			f.t.Fatalf("%s: %q left %s at %v (online: %t, had joined: %t)", c.name, id, event, change.AsOf, isOnline, users[id])
+		}
+		delete(users, id)
+	}
+	for _, id := range change.Joined {
+		if users[id] {
+			f.t.Fatalf("%s: %q joined %s twice, at %v", c.name, id, event, change.AsOf)
+		}
+		users[id] = true
+	}
+	if !change.More && change.Users != len(users) {
+		f.t.Fatalf("%s: a change counts %d users in %s, and leads to %d", c.name, change.Users, event, len(users))
+	}
+}
+
 func (f *liveFleet) wantExact() {
 	f.t.Helper()
+	from := time.Now().Add(-liveWindow).Truncate(time.Minute)
+	byEvent := map[string][]string{}
+	for _, event := range f.model.Events() {
+		byEvent[event] = f.online(event, from)
+	}
 	for _, c := range f.followers {
-		want := f.online(c.selector, time.Now().Add(-liveWindow).Truncate(time.Minute))
+		if c.live == nil {
+			f.wantExactByEvent(c, byEvent)
+			continue
+		}
+		want := byEvent[c.selector]
+		if strings.HasSuffix(c.selector, "*") {
+			want = f.online(c.selector, from)
+		}
 		if err := testkit.SameUsers(keysOf(c.users), want); err != nil {
 			f.t.Fatalf("%s: at %v the set has %v", c.name, time.Now().UTC(), err)
 		}
@@ -163,6 +237,19 @@ func (f *liveFleet) wantExact() {
 			if !testkit.Get(c.live.Has(id))(f.t) {
 				f.t.Fatalf("%s: the view lacks %q", c.name, id)
 			}
+		}
+	}
+}
+
+func (f *liveFleet) wantExactByEvent(c *follower, online map[string][]string) {
+	f.t.Helper()
+	for _, event := range slices.Concat(keysOf(online), keysOf(c.sets)) {
+		var want []string
+		if testkit.Selects(c.selector, event) {
+			want = online[event]
+		}
+		if err := testkit.SameUsers(keysOf(c.sets[event]), want); err != nil {
+			f.t.Fatalf("%s: at %v the set of %s has %v", c.name, time.Now().UTC(), event, err)
 		}
 	}
 }
@@ -224,8 +311,26 @@ func (f *liveFleet) erase() {
 	}
 	f.pass(twoFlushes)
 	for _, c := range f.followers {
-		if slices.ContainsFunc(erased, func(id string) bool { return c.users[id] }) {
+		if slices.ContainsFunc(erased, c.has) {
 			f.t.Fatalf("%s: one of the erased %q has not left", c.name, erased)
+		}
+	}
+	f.pass(pastGrace)
+	f.ageErasures(time.Hour)
+}
+
+// drop ends an event that has users, and that is marked again later.
+func (f *liveFleet) drop() {
+	p, event := pick(f.random, f.processes...), pick(f.random, "course:1", "course:2")
+	f.mark(pick(f.random, f.processes...), aggregator.Marks{Event: event, IDs: []string{"1", "user 1"}})
+	f.pass(eraseMargin)
+	f.logf("%s drops %s", f.nameOf(p), event)
+	f.model.Drop(event)
+	testkit.Must(f.t, p.DropEvent(ctx, event))
+	f.pass(twoFlushes)
+	for _, c := range f.followers {
+		if len(c.sets[event]) > 0 {
+			f.t.Fatalf("%s: the users of the dropped %s have not left", c.name, event)
 		}
 	}
 	f.pass(pastGrace)

@@ -81,6 +81,7 @@ func TestAViewRefusesAWindowThatDoesNotSuit(t *testing.T) {
 }
 
 func TestViewsAreCappedAndAStoppedOneMakesRoom(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	agg := rig.Start(t, redistest.Real(t).Client())
 	open := func(event int) *aggregator.Live {
@@ -91,7 +92,7 @@ func TestViewsAreCappedAndAStoppedOneMakesRoom(t *testing.T) {
 		open(event)
 	}
 	_, err := ready(open(live.MaxViews)).Count()
-	testkit.WantError(t, err, aggregator.ErrBusy, "1024 live views")
+	testkit.WantError(t, err, aggregator.ErrBusy, "100000 live views")
 
 	shared := ready(open(0))
 	first.Stop()

@@ -15,11 +15,20 @@ type GivenUpError struct{ Refusals []write.Refusal }
 func (e *GivenUpError) Error() string { return e.Unwrap().Error() }
 func (e *GivenUpError) Unwrap() error { return e.Refusals[0].Err }
 
+// OnRefusal sets the function that is told of all marks that are given up, before they leave the buffer. It must not block.
+func (f *Flusher) OnRefusal(listener func(refused buffer.Entry)) {
+	f.refusals.mu.Lock()
+	defer f.refusals.mu.Unlock()
+	f.refusals.listener = listener
+}
+
 // refusalWatchers lets a caller hear that its marks were given up, also when
 // the flush that found out was not its own.
 type refusalWatchers struct {
 	mu       sync.Mutex
 	watchers []*refusalWatcher
+	// listener hears of every refusal. It may be nil.
+	listener func(buffer.Entry)
 }
 
 type refusalWatcher struct {
@@ -51,6 +60,9 @@ func (r *refusalWatchers) tell(refusals []write.Refusal) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, refusal := range refusals {
+		if r.listener != nil {
+			r.listener(refusal.Entry)
+		}
 		for _, watcher := range r.watchers {
 			if watcher.own(refusal.Entry) {
 				watcher.refusals = append(watcher.refusals, refusal)

@@ -1,27 +1,28 @@
-// Package live keeps answers in memory: who is in a sliding window, who has
-// joined or left it, and counts. One poll renews all that are due, so thousands
+// Package live keeps answers in memory: who is in a sliding window or connected, who has
+// joined or left, and counts. One poll renews all that are due, so thousands
 // of them cost Redis what one does.
 //
 // A poll is an exact query, and a view changes by the difference between two
 // of them. So erases, expiry and gaps in the journal need no handling here.
 //
-// The Hub owns the subscriptions, which a poller asks again and again. A View is
-// a subscription to the users of a window, which it keeps in a userSet, and a
-// Watcher is one to their number. stream.go passes a view's changes to consumers.
+// The Hub owns the subscriptions, which a poller asks again and again, unless their changes are
+// pushed (connected.go). A View is a subscription to the users of a window, which it keeps in
+// eventUsers, and a Watcher is one to their number. routes.go hands the process's own marks to
+// the views, and grace.go keeps users from leaving after a fault. stream.go passes a view's changes to consumers.
 package live
 
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
-
-	"github.com/puzpuzpuz/xsync/v4"
 
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/connection"
 	"github.com/rollcall/rollcall/internal/fault"
-	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/query"
 	"github.com/rollcall/rollcall/internal/store"
 )
@@ -29,7 +30,7 @@ import (
 // The limits of one process.
 const (
 	// MaxViews limits the views of distinct events and windows.
-	MaxViews = 1024
+	MaxViews = 100_000
 	// MaxUsers limits the users in all views together.
 	MaxUsers = 5_000_000
 )
@@ -42,8 +43,9 @@ type Engine interface {
 
 // Config is what a Hub needs.
 type Config struct {
-	Engine Engine
-	Buffer *buffer.Buffer
+	Engine    Engine
+	Connected Connected
+	Buffer    *buffer.Buffer
 	// Interval is the time between two flushes, and between two polls of a view.
 	Interval time.Duration
 	Now      func() time.Time
@@ -60,18 +62,30 @@ type Hub struct {
 	// Windows of a day or more have their own poller, so that a long read holds up no view.
 	recent, history *poller
 	streams         *streams
+	// users counts those whom all views together have announced.
+	users    atomic.Int64
+	routes   markRoutes
+	refusals refusalLog
+	// followers has the subscriptions to who is connected.
+	followers subscriptionList
 
-	// mu guards changes to the fields below. The map can be read without it.
 	mu      sync.Mutex
-	views   *xsync.Map[query.Term, *View]
+	views   map[viewKey]*View
 	closed  bool
 	stop    context.CancelFunc // nil until the pollers run
 	running sync.WaitGroup
 }
 
+// viewKey is what callers who share a view have in common.
+type viewKey struct {
+	term    query.Term
+	byEvent bool
+}
+
 // New returns a hub without views. It does no I/O.
 func New(config Config) *Hub {
-	h := &Hub{config: config, streams: newStreams(), views: xsync.NewMap[query.Term, *View]()}
+	h := &Hub{config: config, streams: newStreams(), views: map[viewKey]*View{}}
+	h.refusals.life = graceLength + 2*config.Interval
 	h.recent = newPoller(h)
 	h.history = newPoller(h)
 	return h
@@ -80,34 +94,53 @@ func New(config Config) *Hub {
 // Open returns the term's view, which lasts until every caller has released it.
 // If there can be none, it returns one that has ended with the reason.
 func (h *Hub) Open(term query.Term) (v *View, release func()) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	v = h.findOrStartView(withWindow(term))
-	v.handles++
-	return v, sync.OnceFunc(func() {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		v.handles--
-		if v.handles == 0 {
-			h.dropView(v)
-		}
-	})
+	return h.open(viewKey{term: withWindow(term)})
 }
 
-func (h *Hub) findOrStartView(term query.Term) *View {
-	v, known := h.views.Load(term)
-	if known && !v.hasEnded() {
-		return v
+// OpenByEvent is Open for a view that keeps the users of each of a pattern's events apart.
+func (h *Hub) OpenByEvent(term query.Term) (v *View, release func()) {
+	return h.open(viewKey{term: withWindow(term), byEvent: true})
+}
+
+func (h *Hub) open(key viewKey) (v *View, release func()) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	v = h.findOrStartView(key)
+	v.handles++
+	isReleased := false
+	return v, func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		if isReleased {
+			return
+		}
+		isReleased = true
+		v.handles--
+		if v.handles == 0 {
+			h.removeView(v)
+			v.end(errViewStopped)
+		}
+	}
+}
+
+var errViewStopped = fault.New(fault.ErrClosed, "the live view has been stopped")
+
+func (h *Hub) findOrStartView(key viewKey) *View {
+	if known := h.views[key]; known != nil {
+		if !known.hasEnded() {
+			return known
+		}
+		h.removeView(known)
 	}
 
-	v = newView(term, h.config.Interval)
-	windowErr := h.checkWindow(term.Window)
+	v := newView(h, key)
+	windowErr := checkWindow(key.term.Window, h.config.KeptMinutes())
 	switch {
 	case h.closed:
 		v.end(fault.ErrClosed)
 	case windowErr != nil:
 		v.end(windowErr)
-	case !known && h.views.Size() >= MaxViews:
+	case len(h.views) >= MaxViews:
 		v.end(fault.New(fault.ErrBusy,
 			"this process already has %d live views: stop one, or use the event and window of one", MaxViews))
 	default:
@@ -123,65 +156,63 @@ func withWindow(term query.Term) query.Term {
 }
 
 // checkWindow says why a window does not suit a view, or returns nil.
-func (h *Hub) checkWindow(window calendar.Window) error {
+func checkWindow(window calendar.Window, keptMinutes time.Duration) error {
 	length := window.Length()
-	if length <= 0 {
+	if length <= 0 && !window.IsConnected() {
 		return fault.New(fault.ErrBadWindow,
-			"a live view needs a window that slides: give a positive duration for last, such as 5m")
+			"a live view needs a window that slides: give a positive duration for last, such as 5m, or ask who is connected")
 	}
-	if kept := h.config.KeptMinutes(); kept > 0 && length > kept {
+	if keptMinutes > 0 && length > keptMinutes {
 		return fault.New(fault.ErrBadWindow,
 			"last is %s, but minutes are kept for %s: use at most that, or raise --keep-minutes",
-			calendar.FormatDuration(length), calendar.FormatDuration(kept))
+			calendar.FormatDuration(length), calendar.FormatDuration(keptMinutes))
 	}
 	return nil
 }
 
 func (h *Hub) startView(v *View) {
-	h.views.Store(v.term(), v)
-	h.routeMarks()
-	h.startPollers()
-	h.pollerOf(v.term().Window).add(v.subscription)
-}
-
-func (h *Hub) dropView(v *View) {
-	// A view that has ended may have been replaced by a new one of the same term.
-	if current, _ := h.views.Load(v.term()); current == v {
-		h.views.Delete(v.term())
-		h.routeMarks()
-	}
-	v.end(fault.New(fault.ErrClosed, "the live view has been stopped"))
-}
-
-// routeMarks has the buffer hand each mark to the views that it concerns.
-func (h *Hub) routeMarks() {
-	if h.views.Size() == 0 {
-		h.config.Buffer.Listen(nil)
+	h.views[v.key()] = v
+	if v.term().Window.IsConnected() {
+		detail := connection.Union
+		if v.byEvent {
+			detail = connection.ByEvent
+		}
+		h.startFollowing(&v.subscription, detail, connectedView{v})
 		return
 	}
-	var bySelector ident.Index[[]*View]
-	for term, v := range h.views.All() {
-		bySelector.Set(term.Event, append(bySelector.Get(term.Event), v))
+	// The routes come first, so that the first poll has every mark that the view has missed.
+	if h.routes.add(v) == 1 {
+		h.config.Buffer.Listen(h.routes.mark)
 	}
-	h.config.Buffer.Listen(func(mark buffer.Heard) {
-		for views := range bySelector.Selecting(mark.Event) {
-			for _, v := range views {
-				v.mark(mark, h.config.Now)
-			}
-		}
-	})
+	h.startPolling(&v.subscription, h.config.Interval)
 }
 
-func (h *Hub) usersInViews() (users int) {
-	for _, v := range h.views.All() {
-		users += v.size()
+// removeView does nothing if the view has never started, or has ended and been replaced.
+func (h *Hub) removeView(v *View) {
+	if h.views[v.key()] != v {
+		return
 	}
-	return users
+	delete(h.views, v.key())
+	if !v.term().Window.IsConnected() && h.routes.remove(v) == 0 {
+		h.config.Buffer.Listen(nil)
+		h.refusals.clear()
+	}
+}
+
+// room returns how many more users the views may have.
+func (h *Hub) room() int { return MaxUsers - int(h.users.Load()) }
+
+// NoteRefusal tells the views of marks that have been given up, so that their users leave with the next poll.
+// Call it while the buffer still has the marks.
+func (h *Hub) NoteRefusal(refused buffer.Entry) {
+	if h.routes.concerns(refused) {
+		h.refusals.add(refused)
+	}
 }
 
 // Watch counts the term now, and then at least once every interval.
 func (h *Hub) Watch(term query.Term, interval time.Duration) *Watcher {
-	w := newWatcher(term)
+	w := newWatcher(h, term)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	switch {
@@ -189,10 +220,10 @@ func (h *Hub) Watch(term query.Term, interval time.Duration) *Watcher {
 		w.end(fault.New(fault.ErrBadRequest, "the interval of Watch is %v: use one above zero", interval))
 	case h.closed:
 		w.end(fault.ErrClosed)
+	case term.Window.IsConnected():
+		h.startFollowing(&w.subscription, connection.CountOnly, connectedWatcher{w})
 	default:
-		w.subscription.period = h.alignPeriod(interval)
-		h.startPollers()
-		h.pollerOf(term.Window).add(w.subscription)
+		h.startPolling(&w.subscription, h.alignPeriod(interval))
 	}
 	return w
 }
@@ -217,8 +248,9 @@ func (h *Hub) pollerOf(window calendar.Window) *poller {
 	return h.history
 }
 
-// startPollers does nothing if they are running. The caller has the lock.
-func (h *Hub) startPollers() {
+// startPolling adds a subscription to its poller, and starts the pollers if need be. The caller has the lock.
+func (h *Hub) startPolling(s *subscription, period time.Duration) {
+	h.pollerOf(s.question.Window).add(s, period)
 	if h.stop != nil {
 		return
 	}
@@ -234,12 +266,20 @@ func (h *Hub) Refresh(ctx context.Context) {
 	for _, p := range h.pollers() {
 		p.pollNow(ctx, func(*subscription) bool { return true })
 	}
+	h.refreshConnected(ctx)
 }
 
 // RefreshViews brings every view up to date now.
 func (h *Hub) RefreshViews(ctx context.Context) {
 	for _, p := range h.pollers() {
 		p.pollNow(ctx, (*subscription).isView)
+	}
+	h.refreshConnected(ctx)
+}
+
+func (h *Hub) refreshConnected(ctx context.Context) {
+	if !h.followers.isEmpty() {
+		h.config.Connected.Refresh(ctx)
 	}
 }
 
@@ -254,7 +294,8 @@ func (h *Hub) Close() {
 
 	h.running.Wait()
 	h.config.Buffer.Listen(nil)
-	for _, p := range h.pollers() {
-		p.endAll(fault.ErrClosed)
+	all := slices.Concat(h.recent.subscriptions(), h.history.subscriptions())
+	for _, s := range h.followers.appendTo(all) {
+		s.receiver.end(fault.ErrClosed)
 	}
 }

@@ -30,7 +30,8 @@ var (
 type fakeEngine struct {
 	mu       sync.Mutex
 	users    []string
-	reported map[*query.Members][]string
+	byEvent  map[string][]string // in place of users, for members by event
+	reported map[*query.Members]map[string][]string
 	erasures store.Erasures
 	warnings []query.Warning
 	err      error
@@ -92,16 +93,32 @@ func (e *fakeEngine) answer(question query.Question) (result query.PollResult) {
 	result.From = time.Now().Add(-question.Window.Length()).Truncate(time.Minute)
 	result.Warnings = e.warnings
 	if question.Members != nil {
-		before := e.reported[question.Members]
-		e.reported[question.Members] = e.users
-		result.Delta.Removed = split(without(before, e.users))
-		result.Delta.Added = split(without(e.users, before))
-		result.Delta.LostWrites = e.lostWrites
-		if e.unexpired {
-			result.Delta.Unexpired = result.Delta.Removed
-		}
+		result.Deltas = e.deltas(question.Members)
+		result.LostWrites = e.lostWrites
 	}
 	return result
+}
+
+func (e *fakeEngine) deltas(members *query.Members) (deltas []query.Delta) {
+	before, now := e.reported[members], map[string][]string{"": e.users}
+	if members.ByEvent {
+		now = e.byEvent
+	}
+	e.reported[members] = now
+	for _, event := range without(slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(now)), nil) {
+		delta := query.Delta{
+			Event:   event,
+			Removed: split(without(before[event], now[event])),
+			Added:   split(without(now[event], before[event])),
+		}
+		if e.unexpired {
+			delta.Unexpired = delta.Removed
+		}
+		if delta.Removed.Len()+delta.Added.Len() > 0 {
+			deltas = append(deltas, delta)
+		}
+	}
+	return deltas
 }
 
 func (e *fakeEngine) Erasures(context.Context, time.Time) (erasures store.Erasures, err error) {
@@ -142,9 +159,9 @@ func numbered(first, count int) (ids []string) {
 func withHub(t *testing.T, test func(t *testing.T, hub *Hub, engine *fakeEngine)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		engine := &fakeEngine{reported: map[*query.Members][]string{}}
+		engine := &fakeEngine{reported: map[*query.Members]map[string][]string{}}
 		hub := New(Config{
-			Engine: engine, Buffer: buffer.New(time.Now, 1<<20, 10), Interval: interval, Now: time.Now,
+			Connected: &fakeConnected{}, Engine: engine, Buffer: buffer.New(time.Now, 1<<20, 10), Interval: interval, Now: time.Now,
 			KeptMinutes: func() time.Duration { return 2 * time.Hour },
 			Polled:      func(time.Duration, error) {},
 		})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -19,20 +20,40 @@ type poller struct {
 	began   time.Time
 	woken   chan struct{}
 	polling *semaphore.Weighted // lets one poll run at a time
+	// latest is the last poll to have begun. Each mark records it, so that
+	// a poll which began before the mark cannot remove the user.
+	latest atomic.Pointer[pollStart]
 
-	mu            sync.Mutex
-	subscriptions []*subscription // oldest first
+	mu        sync.Mutex
+	schedules []*schedule
+	// unpolled lists the subscriptions that wait for their first poll. All that begin during one poll share the next.
+	unpolled []*subscription
+}
+
+// schedule is the subscriptions of one period.
+type schedule struct {
+	period        time.Duration
+	due           time.Time
+	subscriptions subscriptionList
 }
 
 func newPoller(h *Hub) *poller {
-	return &poller{hub: h, began: time.Now(), woken: make(chan struct{}, 1), polling: semaphore.NewWeighted(1)}
+	p := &poller{hub: h, began: time.Now(), woken: make(chan struct{}, 1), polling: semaphore.NewWeighted(1)}
+	p.latest.Store(&pollStart{began: uint32(p.began.Unix())})
+	return p
 }
 
-// add starts polling a subscription, at once.
-func (p *poller) add(s *subscription) {
+// add polls a subscription at once, and then once in each period.
+func (p *poller) add(s *subscription, period time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.subscriptions = append(p.subscriptions, s)
+	i := slices.IndexFunc(p.schedules, func(other *schedule) bool { return other.period == period })
+	if i < 0 {
+		i = len(p.schedules)
+		p.schedules = append(p.schedules, &schedule{period: period, due: p.nextDue(period, time.Now())})
+	}
+	p.schedules[i].subscriptions.add(s)
+	p.unpolled = append(p.unpolled, s)
 	signal(p.woken)
 }
 
@@ -45,8 +66,8 @@ func signal(woken chan<- struct{}) {
 }
 
 // nextDue returns the first time after now that is a whole number of periods from the poller's start.
-func (p *poller) nextDue(s *subscription, now time.Time) time.Time {
-	return now.Add(s.period - now.Sub(p.began)%s.period)
+func (p *poller) nextDue(period time.Duration, now time.Time) time.Time {
+	return now.Add(period - now.Sub(p.began)%period)
 }
 
 func (p *poller) run(ctx context.Context) {
@@ -73,40 +94,40 @@ func (p *poller) run(ctx context.Context) {
 func (p *poller) takeDue(now time.Time) (due []*subscription, next time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.subscriptions = slices.DeleteFunc(p.subscriptions, func(s *subscription) bool { return s.cancelled.Load() })
-	for _, s := range p.subscriptions {
-		if !s.due.After(now) {
-			due = append(due, s)
-			s.due = p.nextDue(s, now)
+	p.schedules = slices.DeleteFunc(p.schedules, func(s *schedule) bool { return s.subscriptions.isEmpty() })
+	for _, schedule := range p.schedules {
+		if schedule.due.After(now) {
+			for _, s := range p.unpolled {
+				if schedule.subscriptions.has(s) {
+					due = append(due, s)
+				}
+			}
+		} else {
+			due = schedule.subscriptions.appendTo(due)
+			schedule.due = p.nextDue(schedule.period, now)
 		}
-		if next.IsZero() || s.due.Before(next) {
-			next = s.due
+		if next.IsZero() || schedule.due.Before(next) {
+			next = schedule.due
 		}
 	}
+	p.unpolled = nil
 	return due, next
+}
+
+func (p *poller) subscriptions() (all []*subscription) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, schedule := range p.schedules {
+		all = schedule.subscriptions.appendTo(all)
+	}
+	return all
 }
 
 // pollNow polls the chosen subscriptions, whether or not they are due.
 func (p *poller) pollNow(ctx context.Context, chosen func(*subscription) bool) {
-	var subscriptions []*subscription
-	p.mu.Lock()
-	for _, s := range p.subscriptions {
-		if !s.cancelled.Load() && chosen(s) {
-			subscriptions = append(subscriptions, s)
-		}
-	}
-	p.mu.Unlock()
+	subscriptions := slices.DeleteFunc(p.subscriptions(), func(s *subscription) bool { return !chosen(s) })
 	if len(subscriptions) > 0 {
 		p.poll(ctx, subscriptions)
-	}
-}
-
-// endAll ends every subscription with the error.
-func (p *poller) endAll(err error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, s := range p.subscriptions {
-		s.receiver.end(err)
 	}
 }
 
@@ -118,16 +139,19 @@ func (p *poller) poll(ctx context.Context, subscriptions []*subscription) {
 	defer p.polling.Release(1)
 
 	began := time.Now()
+	// This must come before the poll copies the buffer.
+	start := pollStart{number: p.latest.Load().number + 1, began: uint32(began.Unix())}
+	p.latest.Store(&start)
+
 	questions := make([]query.Question, len(subscriptions))
 	// The views that are polled now have the room that the others leave.
-	room := MaxUsers - p.hub.usersInViews()
+	room := p.hub.room()
 	oldestGoodPoll := began
 	for i, s := range subscriptions {
 		questions[i] = s.question
 		if v, isView := s.receiver.(*View); isView {
-			v.beginPoll()
-			questions[i].NextWithin = 2 * s.period
-			room += v.size()
+			questions[i].NextWithin = 2 * p.hub.config.Interval
+			room += v.announcedUsers()
 			if v.lastGoodPoll.Before(oldestGoodPoll) {
 				oldestGoodPoll = v.lastGoodPoll
 			}
@@ -138,37 +162,48 @@ func (p *poller) poll(ctx context.Context, subscriptions []*subscription) {
 	results := engine.Poll(ctx, questions, room)
 	p.hub.config.Polled(time.Since(began), results[0].Err)
 
-	erasures := sync.OnceValue(func() store.Erasures {
+	poll := &finishedPoll{start: start, refusals: &p.hub.refusals}
+	poll.erasures = sync.OnceValue(func() store.Erasures {
 		// After an error nobody counts as erased, so such users leave when the grace period ends.
 		erasures, _ := engine.Erasures(ctx, oldestGoodPoll.Add(-longestErase))
 		return erasures
 	})
+	// The retention may have been unknown when a view was opened.
+	keptMinutes := p.hub.config.KeptMinutes()
 	for i, s := range subscriptions {
-		result := results[i]
+		result := &results[i]
 		if s.isView() && result.Err == nil {
-			// The retention may have been unknown when the view was opened.
-			result.Err = p.hub.checkWindow(s.question.Window)
+			result.Err = checkWindow(s.question.Window, keptMinutes)
 		}
 		// A good answer is passed on even if the poll's caller has given up,
 		// since the engine reports each change of a view's users only once.
 		if result.Err == nil || ctx.Err() == nil {
-			s.receiver.receive(result, eraseCheck{selector: s.question.Event, erasures: erasures})
+			s.receiver.receive(result, poll)
 			s.markReady()
 		}
 	}
+	p.hub.refusals.expire()
 }
 
-// longestErase is how long before a poll an erase may have begun whose user that poll still finds.
-const longestErase = 2 * time.Minute
-
-// eraseCheck tells a view whether an erase explains why a poll has not found a user.
-type eraseCheck struct {
-	selector string
-	// erasures reads the erase log when it is first called. All the views of a poll share it.
-	erasures func() store.Erasures
+// finishedPoll is what the views of one poll share while they take their answers, one after the other.
+type finishedPoll struct {
+	start      pollStart
+	refusals   *refusalLog
+	erasures   func() store.Erasures
+	lastStatus *viewStatus
 }
 
-func (c eraseCheck) isErased(id string, since time.Time) bool {
-	erasures := c.erasures()
-	return erasures.Has(c.selector, id, since)
+func (p *finishedPoll) removalsOf(selector string) removalCheck {
+	return removalCheck{selector: selector, refusals: p.refusals, erasures: p.erasures}
+}
+
+// statusOf returns the status of a view after a good answer. Most views of one window can share theirs.
+func (p *finishedPoll) statusOf(result *query.PollResult) *viewStatus {
+	last := p.lastStatus
+	isSame := last != nil && last.asOf.Equal(result.AsOf) && last.coverage.From.Equal(result.From) &&
+		last.coverage.To.Equal(result.To) && slices.Equal(last.coverage.Warnings, result.Warnings)
+	if !isSame {
+		p.lastStatus = &viewStatus{asOf: result.AsOf, coverage: result.Coverage}
+	}
+	return p.lastStatus
 }

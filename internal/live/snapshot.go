@@ -112,7 +112,7 @@ type snapshotSource struct {
 // takeSnapshot returns a snapshot that includes at least so many notices. The caller has counted
 // itself as starting, and must release the snapshot. Neither result is set once ctx has ended.
 func (s *streams) takeSnapshot(ctx context.Context, v *View, notices uint64) (*snapshot, error) {
-	isLarge := v.size() > fewUsers
+	isLarge := v.announcedUsers() > fewUsers
 	if isLarge {
 		if s.making.Acquire(ctx, 1) != nil {
 			return nil, nil

@@ -70,7 +70,11 @@ func newStreams() *streams {
 // Follow is Changes for a term, whose view it keeps open meanwhile.
 func (h *Hub) Follow(ctx context.Context, term query.Term, options StreamOptions) iter.Seq2[Change, error] {
 	return func(yield func(Change, error) bool) {
-		v, release := h.Open(term)
+		open := h.Open
+		if options.ByEvent && ident.IsPattern(term.Event) {
+			open = h.OpenByEvent
+		}
+		v, release := open(term)
 		defer release()
 		h.Changes(ctx, v, options)(yield)
 	}

@@ -1,63 +1,123 @@
 package live
 
 import (
+	"container/list"
+	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/query"
 )
 
-// subscription is a question that a poller asks again and again.
+// subscription is a question whose answer is kept current: by a poller, or by the copy of who is connected.
 type subscription struct {
 	question query.Question
 	receiver receiver
 	// ready is closed after the first answer, or when there will be none.
 	ready     chan struct{}
-	markReady func()
-	cancelled atomic.Bool
+	readyOnce sync.Once
 
-	// period is set before the first poll.
-	period time.Duration
-	// due is the time of the next poll. The poller's lock guards it.
-	due time.Time
+	// list has the subscription at place until it is cancelled.
+	list  *subscriptionList
+	place *list.Element
+	// stopFollowing is nil unless the answers are pushed.
+	stopFollowing func()
 }
 
 // receiver is a View or a Watcher.
 type receiver interface {
-	receive(result query.PollResult, erases eraseCheck)
+	receive(result *query.PollResult, poll *finishedPoll)
 	// end stops the receiver. Its readers get the error from then on.
 	end(err error)
 }
 
-func newSubscription(question query.Question, r receiver) *subscription {
-	s := &subscription{question: question, receiver: r, ready: make(chan struct{})}
-	s.markReady = sync.OnceFunc(func() { close(s.ready) })
-	return s
+func (s *subscription) init(question query.Question, r receiver) {
+	s.question = question
+	s.receiver = r
+	s.ready = make(chan struct{})
 }
 
-func (s *subscription) isView() bool {
-	_, isView := s.receiver.(*View)
-	return isView
-}
+func (s *subscription) isView() bool { return s.question.Members != nil }
 
+func (s *subscription) markReady() { s.readyOnce.Do(func() { close(s.ready) }) }
+
+// cancel stops the answers, apart from one that is under way. Calling it twice is harmless.
 func (s *subscription) cancel() {
-	s.cancelled.Store(true)
+	if s.list != nil {
+		s.list.remove(s)
+	}
+	if s.stopFollowing != nil {
+		s.stopFollowing()
+	}
 	s.markReady()
 }
 
-// Watcher is a count that the polls keep up to date. It is safe for concurrent use.
+// subscriptionList keeps subscriptions in the order in which they began. Adding and
+// removing one take constant time. It is safe for concurrent use, and the zero value is empty.
+type subscriptionList struct {
+	mu            sync.Mutex
+	subscriptions list.List
+}
+
+func (l *subscriptionList) add(s *subscription) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	s.list = l
+	s.place = l.subscriptions.PushBack(s)
+}
+
+func (l *subscriptionList) remove(s *subscription) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if s.place != nil {
+		l.subscriptions.Remove(s.place)
+		s.place = nil
+	}
+}
+
+func (l *subscriptionList) has(s *subscription) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return s.list == l && s.place != nil
+}
+
+func (l *subscriptionList) isEmpty() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.subscriptions.Len() == 0
+}
+
+func (l *subscriptionList) appendTo(all []*subscription) []*subscription {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	all = slices.Grow(all, l.subscriptions.Len())
+	for place := l.subscriptions.Front(); place != nil; place = place.Next() {
+		all = append(all, place.Value.(*subscription))
+	}
+	return all
+}
+
+// Watcher is a count that is kept up to date. It is safe for concurrent use.
 type Watcher struct {
-	subscription *subscription
-	latest       atomic.Pointer[query.PollResult] // has the last good count, even after an error
+	hub          *Hub
+	subscription subscription
+	latest       atomic.Pointer[watchedCount]
 	stopped      atomic.Pointer[error]
 }
 
-func newWatcher(term query.Term) *Watcher {
-	w := &Watcher{}
-	w.subscription = newSubscription(query.Question{Term: term}, w)
-	w.latest.Store(&query.PollResult{Err: fault.New(fault.ErrUnavailable, "the first count has not arrived yet")})
+// watchedCount is the last good count, and the error of the latest attempt.
+type watchedCount struct {
+	count query.Count
+	err   error
+}
+
+var notCounted = &watchedCount{err: fault.New(fault.ErrUnavailable, "the first count has not arrived yet")}
+
+func newWatcher(h *Hub, term query.Term) *Watcher {
+	w := &Watcher{hub: h}
+	w.subscription.init(query.Question{Term: term}, w)
+	w.latest.Store(notCounted)
 	return w
 }
 
@@ -65,9 +125,14 @@ func newWatcher(term query.Term) *Watcher {
 func (w *Watcher) Count() (query.Count, error) {
 	latest := w.latest.Load()
 	if err := w.stopped.Load(); err != nil {
-		return latest.Count, *err
+		return latest.count, *err
 	}
-	return latest.Count, latest.Err
+	count := latest.count
+	if latest.err == nil && w.subscription.question.Window.IsConnected() { // a push comes only with a change
+		count.AsOf = w.hub.config.Connected.AsOf()
+		count.Coverage = connectedAt(count.AsOf)
+	}
+	return count, latest.err
 }
 
 // Ready is closed once the first attempt has ended, well or not.
@@ -81,9 +146,11 @@ func (w *Watcher) end(err error) {
 	w.subscription.cancel()
 }
 
-func (w *Watcher) receive(result query.PollResult, _ eraseCheck) {
-	if result.Err != nil {
-		result.Count = w.latest.Load().Count
+func (w *Watcher) receive(result *query.PollResult, _ *finishedPoll) { w.set(result.Count, result.Err) }
+
+func (w *Watcher) set(count query.Count, err error) {
+	if err != nil {
+		count, _ = w.Count()
 	}
-	w.latest.Store(&result)
+	w.latest.Store(&watchedCount{count: count, err: err})
 }

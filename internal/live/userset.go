@@ -11,19 +11,28 @@ import (
 )
 
 // userSet is a view's users of one kind of ID. Anybody may look one up without a lock,
-// and marks add to it at any time. All other methods are for the running poll alone.
+// and marks add to it at any time. All other methods are for the running poll alone. The zero value is empty.
 //
 // A user arrives by a mark or a poll, is announced to the streams by a poll, becomes
 // absent when a poll does not find them, and is removed unless a grace period is on.
-type userSet[ID comparable] struct {
-	states *userTable[ID]
-	text   func(ID) string
+type userSet[ID userID] struct {
+	states userTable[ID]
 	// absent lists the users whom the last poll did not find, and who have not been removed yet.
 	absent []ID
 
 	mu sync.Mutex
 	// unannounced lists the users who have arrived since the last poll took the list.
 	unannounced []ID
+}
+
+// userID is a user as a view stores them.
+type userID interface{ uint32 | nameKey }
+
+func textOf[ID userID](id ID) string {
+	if small, isSmall := any(id).(uint32); isSmall {
+		return decimal(small)
+	}
+	return any(id).(nameKey).String()
 }
 
 // userState is what a view knows of one user.
@@ -48,11 +57,14 @@ func (s userState) wasMarkedSince(from int64) bool { return int64(s.marked)*60 >
 // pollStart is a poll's number, and when it began in Unix seconds of the machine's clock.
 type pollStart struct{ number, began uint32 }
 
-func newUserSet[ID comparable](text func(ID) string) *userSet[ID] {
-	return &userSet[ID]{states: newUserTable[ID](), text: text}
-}
-
 func (u *userSet[ID]) has(id ID) bool { return u.states.has(id) }
+
+// isSettled reports whether the set stays as it is after a poll that has found no change.
+func (u *userSet[ID]) isSettled() bool {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return len(u.absent) == 0 && len(u.unannounced) == 0
+}
 
 // set changes a user's state, and adds the user first if need be.
 func (u *userSet[ID]) set(id ID, poll pollStart, change func(userState) userState) {
@@ -131,32 +143,32 @@ func (u *userSet[ID]) applyPoll(removed, added []ID, poll pollStart) (joining []
 	return joining
 }
 
-// hasLostUsers reports whether the poll lacks a user who should be there and has not been erased:
+// hasLostUsers reports whether the poll lacks a user who should be there and was not removed on purpose:
 // one of the unexpired, or one whom this process has marked since the window's start.
-func (u *userSet[ID]) hasLostUsers(unexpired []ID, poll pollStart, from int64, erases eraseCheck) bool {
+func (u *userSet[ID]) hasLostUsers(unexpired []ID, poll pollStart, from int64, removals removalCheck) bool {
 	for _, id := range unexpired {
 		state, found := u.states.load(id)
-		if found && !state.polled && !u.isErased(id, erases) {
+		if found && !state.polled && !u.wasRemoved(id, removals) {
 			return true
 		}
 	}
 	for _, id := range u.absent {
 		state, _ := u.states.load(id)
-		if !state.isNewerThan(poll) && state.wasMarkedSince(from) && !u.isErased(id, erases) {
+		if !state.isNewerThan(poll) && state.wasMarkedSince(from) && !u.wasRemoved(id, removals) {
 			return true
 		}
 	}
 	return false
 }
 
-func (u *userSet[ID]) isErased(id ID, erases eraseCheck) bool {
+func (u *userSet[ID]) wasRemoved(id ID, removals removalCheck) bool {
 	state, _ := u.states.load(id)
-	return erases.isErased(u.text(id), time.Unix(int64(state.arrived), 0))
+	return removals.wasRemoved(textOf(id), time.Unix(int64(state.arrived), 0))
 }
 
-// leaving returns the absent users who may go, which in a grace period is only the erased.
-func (u *userSet[ID]) leaving(inGrace bool, erases eraseCheck) []ID {
-	return slices.DeleteFunc(slices.Clone(u.absent), func(id ID) bool { return inGrace && !u.isErased(id, erases) })
+// leaving returns the absent users who may go, which in a grace period is only the erased and the refused.
+func (u *userSet[ID]) leaving(inGrace bool, removals removalCheck) []ID {
+	return slices.DeleteFunc(slices.Clone(u.absent), func(id ID) bool { return inGrace && !u.wasRemoved(id, removals) })
 }
 
 // remove takes the users out, unless they have been marked since the poll began.
@@ -191,6 +203,34 @@ func (u *userSet[ID]) announce(ids []ID) (joined []ID) {
 		})
 	}
 	return joined
+}
+
+// connect adds a user whom this process has just connected. A later push announces them, or takes them out.
+func (u *userSet[ID]) connect(id ID) {
+	u.states.update(id, func(state userState, _ bool) (userState, bool) { return state, true })
+}
+
+// push adds and removes users at once, as no poll is needed to confirm them.
+// It returns the changes that are news to the streams, for which it reuses the slices.
+func (u *userSet[ID]) push(joining, leaving []ID) (joined, left []ID) {
+	left = leaving[:0]
+	for _, id := range leaving {
+		u.states.update(id, func(state userState, _ bool) (userState, bool) {
+			if state.announced {
+				left = append(left, id)
+			}
+			return state, false
+		})
+	}
+	for _, id := range joining {
+		u.connect(id)
+	}
+	return u.announce(joining), left
+}
+
+func (u *userSet[ID]) isAnnounced(id ID) bool {
+	state, _ := u.states.load(id)
+	return state.announced
 }
 
 // announced returns all the users whom the streams know of.

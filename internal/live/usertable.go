@@ -7,15 +7,24 @@ import (
 )
 
 // userTable maps users to their states. It is safe for concurrent use, and has and size take no lock.
+// The zero value is empty.
 //
 // A look-up among many users costs what its cache misses cost. So the IDs lie
 // in flat arrays, where a general concurrent map has a pointer to each entry.
 type userTable[ID comparable] struct {
-	seed maphash.Seed
-	// With several shards, a mark waits at worst while a small part of the users is moved.
-	shards [32]tableShard[ID]
+	// Most tables are small, and have all their users in single. One that outgrows it moves to shards for good,
+	// so that a mark waits at worst while a small part of the users is moved. The lock of single guards that step.
+	single tableShard[ID]
+	shards atomic.Pointer[[tableShards]tableShard[ID]]
 	users  atomic.Int64
 }
+
+const (
+	tableShards   = 32
+	maxSingleSize = 1024
+)
+
+var tableSeed = maphash.MakeSeed()
 
 type tableShard[ID comparable] struct {
 	slots atomic.Pointer[slots[ID]] // nil while it has no user
@@ -40,17 +49,60 @@ const (
 	lowestUserTag
 )
 
-func newUserTable[ID comparable]() *userTable[ID] { return &userTable[ID]{seed: maphash.MakeSeed()} }
-
-func (t *userTable[ID]) locate(id ID) (s *tableShard[ID], tag uint32) {
-	hash := maphash.Comparable(t.seed, id)
-	return &t.shards[hash%uint64(len(t.shards))], max(uint32(hash>>32), lowestUserTag)
+func locate[ID comparable](id ID) (shard int, tag uint32) {
+	hash := maphash.Comparable(tableSeed, id)
+	return int(hash % tableShards), max(uint32(hash>>32), lowestUserTag)
 }
 
 func (t *userTable[ID]) has(id ID) bool {
-	s, tag := t.locate(id)
-	_, found := s.slots.Load().find(id, tag)
+	shard, tag := locate(id)
+	// The single shard is read first, since it is emptied only once the others are there.
+	current := t.single.slots.Load()
+	if shards := t.shards.Load(); shards != nil {
+		current = shards[shard].slots.Load()
+	}
+	_, found := current.find(id, tag)
 	return found
+}
+
+// lock returns the shard with that number, or the single one, and has locked it.
+func (t *userTable[ID]) lock(shard int) *tableShard[ID] {
+	if t.shards.Load() == nil {
+		t.single.mu.Lock()
+		if t.single.users >= maxSingleSize {
+			t.spread()
+		}
+		if t.shards.Load() == nil {
+			return &t.single
+		}
+		t.single.mu.Unlock()
+	}
+	s := &t.shards.Load()[shard]
+	s.mu.Lock()
+	return s
+}
+
+// spread moves the users from the single shard, whose lock the caller holds, to many.
+func (t *userTable[ID]) spread() {
+	shards := new([tableShards]tableShard[ID])
+	t.single.slots.Load().each(func(id ID, tag uint32, state userState) {
+		shard, _ := locate(id)
+		shards[shard].add(id, tag, state)
+	})
+	t.shards.Store(shards)
+	t.single.clear()
+}
+
+// eachShard calls visit with every shard in use, under that shard's lock.
+func (t *userTable[ID]) eachShard(visit func(*tableShard[ID])) {
+	for shard := range tableShards {
+		s := t.lock(shard)
+		visit(s)
+		s.mu.Unlock()
+		if s == &t.single {
+			return
+		}
+	}
 }
 
 func (t *userTable[ID]) size() int { return int(t.users.Load()) }
@@ -66,8 +118,8 @@ func (t *userTable[ID]) load(id ID) (state userState, found bool) {
 // update calls change with the user's state, which is zero if the table lacks the user.
 // Change returns the next state, and whether to keep the user. It must not use the table.
 func (t *userTable[ID]) update(id ID, change func(state userState, found bool) (next userState, keep bool)) {
-	s, tag := t.locate(id)
-	s.mu.Lock()
+	shard, tag := locate(id)
+	s := t.lock(shard)
 	defer s.mu.Unlock()
 	current := s.slots.Load()
 	var state userState
@@ -90,28 +142,26 @@ func (t *userTable[ID]) update(id ID, change func(state userState, found bool) (
 
 // where returns the users whose states match.
 func (t *userTable[ID]) where(matches func(userState) bool) (ids []ID) {
-	for i := range t.shards {
-		s := &t.shards[i]
-		s.mu.Lock()
+	t.eachShard(func(s *tableShard[ID]) {
 		s.slots.Load().each(func(id ID, _ uint32, state userState) {
 			if matches(state) {
 				ids = append(ids, id)
 			}
 		})
-		s.mu.Unlock()
-	}
+	})
 	return ids
 }
 
 func (t *userTable[ID]) clear() {
-	for i := range t.shards {
-		s := &t.shards[i]
-		s.mu.Lock()
+	t.eachShard(func(s *tableShard[ID]) {
 		t.users.Add(-int64(s.users))
-		s.users, s.vacated = 0, 0
-		s.slots.Store(nil)
-		s.mu.Unlock()
-	}
+		s.clear()
+	})
+}
+
+func (s *tableShard[ID]) clear() {
+	s.users, s.vacated = 0, 0
+	s.slots.Store(nil)
 }
 
 // add keeps a quarter of the slots free, so that searches are short.

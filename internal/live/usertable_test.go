@@ -14,17 +14,15 @@ func (t *userTable[ID]) set(id ID, state userState, keep bool) {
 }
 
 func (t *userTable[ID]) room() (slots int) {
-	for i := range t.shards {
-		slots += t.shards[i].slots.Load().len()
-	}
+	t.eachShard(func(s *tableShard[ID]) { slots += s.slots.Load().len() })
 	return slots
 }
 
 func TestTableEqualsAPlainMapAsItGrowsAndShrinks(t *testing.T) {
 	const ids = 3000
-	random, users, want := rand.New(rand.NewPCG(1, 2)), newUserTable[uint32](), map[uint32]userState{}
-	for round, keptShare := range []float64{0.9, 0.5, 0.05, 0, 1, 0.3} {
-		if round == 5 {
+	random, users, want := rand.New(rand.NewPCG(1, 2)), &userTable[uint32]{}, map[uint32]userState{}
+	for round, keptShare := range []float64{0.1, 0.9, 0.5, 0.05, 0, 1, 0.3} {
+		if round == 6 {
 			users.clear()
 			clear(want)
 		}
@@ -71,7 +69,7 @@ func TestUsersWithOneTagAreToldApart(t *testing.T) {
 
 func TestLookUpsAreRightWhileOthersComeAndGo(t *testing.T) {
 	const regulars, visitors = 200, 2000
-	users := newUserTable[string]()
+	users := &userTable[string]{}
 	for i := range regulars {
 		users.set("regular"+strconv.Itoa(i), userState{}, true)
 	}

@@ -2,6 +2,7 @@ package live
 
 import (
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -14,64 +15,70 @@ import (
 	"github.com/rollcall/rollcall/internal/query"
 )
 
-// View is the users of a sliding window, in memory. All who ask for the same
-// term share one. It is safe for concurrent use, and reading it takes no lock.
+// View is the users of a sliding window, or those who are connected, in memory. All who ask
+// for the same term share one. It is safe for concurrent use, and reading it takes no lock.
 //
-// This process's marks add users at once. Polls add those of other processes,
-// and only polls remove users or tell the streams of a change.
+// This process's marks and connections add users at once. Updates, which are polled or pushed,
+// add those of other processes, and only they remove users or tell the streams of a change.
+//
+// A view by event keeps the users of each of a pattern's events apart. It serves streams alone,
+// so only updates change it, and Has and Count find nobody in it.
 type View struct {
-	subscription *subscription
-	small        *userSet[uint32]
-	names        *userSet[nameKey]
-	// latestPoll is the last poll to have begun. Each mark records it, so that
-	// a poll which began before the mark cannot remove the user.
-	latestPoll atomic.Pointer[pollStart]
-	status     atomic.Pointer[viewStatus]
+	hub          *Hub
+	subscription subscription
+	byEvent      bool
+	// all has the users, unless the view is by event.
+	all    eventUsers
+	status atomic.Pointer[viewStatus]
 
 	// handles counts the callers who have the view open. The hub's lock guards it.
 	handles int
 
-	// Only the running poll uses these two.
+	// Only the running poll uses these three.
 	grace        gracePeriod
 	lastGoodPoll time.Time // when that began, by the machine's clock
+	// unsettled lists the events that the next poll must look at even if they have not changed.
+	unsettled []string
 
 	// mu is held while users are announced or removed, so that a snapshot falls between two changes.
-	mu        sync.Mutex
-	announced int // how many users the streams have been told of
-	feed      feed
+	mu sync.Mutex
+	// announced is how many users the streams have been told of, in all events.
+	announced int
+	// events has the events with users, in a view by event.
+	events map[string]*eventUsers
+	// eventsByUser is nil until a stream asks such a view about single users.
+	eventsByUser eventsByUser
+	feed         feed
 }
 
-// viewStatus is what the last good poll said, and why the latest failed, if it did.
+// viewStatus is what the last good update said, and why the latest failed, if it did.
+// It never changes, so views may share one.
 type viewStatus struct {
-	asOf     time.Time // zero until the first good poll
+	asOf     time.Time // zero until the first good update
 	coverage query.Coverage
 	err      error
-	// ended is set if no later poll will change the view.
+	// ended is set if no later update will change the view.
 	ended bool
 }
 
-func newView(term query.Term, period time.Duration) *View {
-	v := &View{
-		small:        newUserSet(decimal),
-		names:        newUserSet(nameKey.String),
-		lastGoodPoll: time.Now(),
-	}
-	v.subscription = newSubscription(query.Question{Term: term, Members: &query.Members{}}, v)
-	v.subscription.period = period
-	v.latestPoll.Store(&pollStart{began: uint32(v.lastGoodPoll.Unix())})
-	v.status.Store(&viewStatus{
-		err: fault.New(fault.ErrUnavailable, "the live view has not been loaded yet: wait until it is ready"),
-	})
+var notLoaded = &viewStatus{
+	err: fault.New(fault.ErrUnavailable, "the live view has not been loaded yet: wait until it is ready"),
+}
+
+func newView(h *Hub, key viewKey) *View {
+	v := &View{hub: h, byEvent: key.byEvent, lastGoodPoll: time.Now()}
+	v.subscription.init(query.Question{Term: key.term, Members: &query.Members{ByEvent: key.byEvent}}, v)
+	v.status.Store(notLoaded)
 	return v
 }
 
 // Has reports whether the user is in the view, and why that may be out of date.
 func (v *View) Has(id string) (bool, error) {
 	if small, ok := ident.Small(id); ok {
-		return v.small.has(small), v.status.Load().err
+		return v.all.small.has(small), v.status.Load().err
 	}
 	key := keyOf(id)
-	if v.names.has(key) {
+	if v.all.names.has(key) {
 		return true, v.status.Load().err
 	}
 	// Checking an ID takes longer than looking it up, and one that can be packed is valid.
@@ -86,73 +93,131 @@ func (v *View) Has(id string) (bool, error) {
 // HasInt is Has for an integer.
 func (v *View) HasInt(id int64) (bool, error) {
 	if uint64(id) < ident.SmallLimit {
-		return v.small.has(uint32(id)), v.status.Load().err
+		return v.all.small.has(uint32(id)), v.status.Load().err
 	}
-	return v.names.has(nameKey{packed: ident.PackInt(id)}), v.status.Load().err
+	return v.all.names.has(nameKey{packed: ident.PackInt(id)}), v.status.Load().err
 }
 
 // Count returns the number of users as Has sees them.
 func (v *View) Count() (query.Count, error) {
-	status := v.status.Load()
-	return query.Count{Users: v.size(), AsOf: status.asOf, Coverage: status.coverage}, status.err
+	status := v.currentStatus()
+	return query.Count{Users: v.all.size(), AsOf: status.asOf, Coverage: status.coverage}, status.err
 }
 
-// Ready is closed once the first poll has ended, well or not.
+// Ready is closed once the first update has ended, well or not.
 func (v *View) Ready() <-chan struct{} { return v.subscription.ready }
 
 func (v *View) term() query.Term { return v.subscription.question.Term }
-func (v *View) size() int        { return v.small.states.size() + v.names.states.size() }
+func (v *View) key() viewKey     { return viewKey{term: v.term(), byEvent: v.byEvent} }
 func (v *View) hasEnded() bool   { return v.status.Load().ended }
 
+// currentStatus is the status as of now. That is later than the last push, which comes only with a change.
+func (v *View) currentStatus() *viewStatus {
+	status := v.status.Load()
+	if status.err != nil || !v.term().Window.IsConnected() {
+		return status
+	}
+	asOf := v.hub.config.Connected.AsOf()
+	return &viewStatus{asOf: asOf, coverage: connectedAt(asOf)}
+}
+
+// announcedUsers returns how much of the process's room for users the view takes.
+func (v *View) announcedUsers() int {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.announced
+}
+
+// eachAnnounced visits the users whom the streams know of, by event. It may run beside an update,
+// of which it then sees some part. The caller does not hold the lock.
+func (v *View) eachAnnounced(visit func(event string, small []uint32, names []nameKey)) {
+	all := []*eventUsers{&v.all}
+	if v.byEvent {
+		v.mu.Lock()
+		all = slices.Collect(maps.Values(v.events))
+		v.mu.Unlock()
+	}
+	for _, users := range all {
+		small, names := users.small.announced(), users.names.announced()
+		if len(small)+len(names) > 0 {
+			visit(users.event, small, names)
+		}
+	}
+}
+
+// announcedIn returns the events in which the streams know of a user. The caller holds the lock.
+func (v *View) announcedIn(id string) (events []string) {
+	if !v.byEvent {
+		if v.all.isAnnounced(id) {
+			return []string{""}
+		}
+		return nil
+	}
+	if v.eventsByUser == nil {
+		v.eventsByUser = eventsByUser{}
+		for _, users := range v.events {
+			v.eventsByUser.apply(users, idsOf(users.small.announced(), users.names.announced()), query.IDs{})
+		}
+	}
+	for _, users := range v.eventsByUser[id] {
+		events = append(events, users.event)
+	}
+	return events
+}
+
+// holds reports whether a minute that has begun is still in the window.
+func (v *View) holds(minute int64) bool {
+	return minute >= calendar.MinuteOf(v.hub.config.Now().Add(-v.term().Window.Length()))
+}
+
 // mark adds a user whom this process has just marked, unless the mark's minute has left the window.
-func (v *View) mark(m buffer.Heard, now func() time.Time) {
-	if v.hasEnded() {
+func (v *View) mark(m buffer.Heard) {
+	if v.byEvent || v.hasEnded() || (m.IsEarlier && !v.holds(m.Minute)) {
 		return
 	}
-	if m.IsEarlier && m.Minute < calendar.MinuteOf(now().Add(-v.term().Window.Length())) {
-		return
-	}
+	latest := *v.hub.pollerOf(v.term().Window).latest.Load()
 	if m.Name == "" {
-		v.small.mark(m.Small, m.Minute, *v.latestPoll.Load())
+		v.all.small.mark(m.Small, m.Minute, latest)
 	} else {
-		v.names.mark(keyOf(m.Name), m.Minute, *v.latestPoll.Load())
+		v.all.names.mark(keyOf(m.Name), m.Minute, latest)
 	}
 }
 
-// beginPoll must be called before the poll copies the buffer.
-func (v *View) beginPoll() {
-	v.latestPoll.Store(&pollStart{number: v.latestPoll.Load().number + 1, began: uint32(time.Now().Unix())})
-}
-
-func (v *View) receive(result query.PollResult, erases eraseCheck) {
-	switch err := result.Err; {
-	case err == nil:
-		v.update(result, erases)
-	case errors.Is(err, fault.ErrLimitExceeded), errors.Is(err, fault.ErrBadWindow), errors.Is(err, fault.ErrTooOld):
-		v.end(err) // asking again would not help
-	default:
-		v.reportFailure(err)
+// usersOf returns the users of an event, which may be new. The caller holds the lock.
+func (v *View) usersOf(event string) *eventUsers {
+	if !v.byEvent {
+		return &v.all
 	}
+	if v.events[event] == nil {
+		if v.events == nil {
+			v.events = map[string]*eventUsers{}
+		}
+		v.events[event] = &eventUsers{event: event}
+	}
+	return v.events[event]
 }
 
-// update applies a good poll, and tells the streams what has changed.
-func (v *View) update(result query.PollResult, erases eraseCheck) {
-	poll := *v.latestPoll.Load()
-	delta := result.Delta
+func (v *View) receive(result *query.PollResult, poll *finishedPoll) {
+	if result.Err != nil {
+		v.fail(result.Err)
+		return
+	}
 	before := v.status.Load()
-	isFirst := before.asOf.IsZero()
-	afterOutage := before.err != nil && !isFirst
+	afterOutage := before.err != nil && !before.asOf.IsZero()
+	pending := v.pendingChanges(result.Deltas, poll)
+	for i := range pending {
+		pending[i].apply(poll.start)
+	}
 
-	joiningSmall := v.small.applyPoll(delta.Removed.Small, delta.Added.Small, poll)
-	joiningNames := v.names.applyPoll(keysOf(delta.Removed.Names), keysOf(delta.Added.Names), poll)
-
-	if afterOutage || delta.LostWrites || v.hasLostUsers(result, poll, erases) {
+	hasLostUsers := func(change pendingChange) bool { return change.hasLostUsers(poll.start, result.From.Unix()) }
+	if afterOutage || result.LostWrites || slices.ContainsFunc(pending, hasLostUsers) {
 		v.grace.extend(result.AsOf)
 	}
-	inGrace := v.grace.advance(result.AsOf, v.subscription.period)
-	leavingSmall := v.small.leaving(inGrace, erases)
-	leavingNames := v.names.leaving(inGrace, erases)
-	v.lastGoodPoll = time.Unix(int64(poll.began), 0)
+	inGrace := v.grace.advance(result.AsOf, v.hub.config.Interval)
+	for i := range pending {
+		pending[i].pickLeaving(inGrace)
+	}
+	v.lastGoodPoll = time.Unix(int64(poll.start.began), 0)
 
 	// The steps above may read Redis, so the lock is taken only now.
 	v.mu.Lock()
@@ -160,30 +225,85 @@ func (v *View) update(result query.PollResult, erases eraseCheck) {
 	if v.hasEnded() {
 		return
 	}
-	var change eventChange
-	change.left = idsOf(v.small.remove(leavingSmall, poll), v.names.remove(leavingNames, poll))
-	change.joined = idsOf(v.small.announce(joiningSmall), v.names.announce(joiningNames))
-	v.announced += change.joined.Len() - change.left.Len()
-	change.count = v.announced
-	status := &viewStatus{asOf: result.AsOf, coverage: result.Coverage}
-	v.status.Store(status)
-	hasChanged := change.joined.Len()+change.left.Len() > 0
-	if isFirst || hasChanged || afterOutage || !slices.Equal(before.coverage.Warnings, result.Warnings) {
-		v.feed.publish([]eventChange{change}, status)
+	var changes []eventChange
+	v.unsettled = nil
+	for i := range pending {
+		users := pending[i].users
+		changes = v.record(changes, users, pending[i].commit(poll.start))
+		if v.byEvent && !users.isSettled() {
+			v.unsettled = append(v.unsettled, users.event)
+		}
+	}
+	v.publish(changes, poll.statusOf(result))
+}
+
+// pendingChanges returns a change for each event that a poll has found changed, or that has users who may yet leave.
+func (v *View) pendingChanges(deltas []query.Delta, poll *finishedPoll) (pending []pendingChange) {
+	if !v.byEvent {
+		if len(deltas) == 0 && v.all.isSettled() {
+			return nil
+		}
+		change := pendingChange{users: &v.all, removals: poll.removalsOf(v.term().Event)}
+		if len(deltas) > 0 {
+			change.delta = deltas[0]
+		}
+		return []pendingChange{change}
+	}
+
+	byEvent := make(map[string]query.Delta, len(deltas))
+	for _, event := range v.unsettled {
+		byEvent[event] = query.Delta{}
+	}
+	for _, delta := range deltas {
+		byEvent[delta.Event] = delta
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.hasEnded() {
+		return nil
+	}
+	pending = make([]pendingChange, 0, len(byEvent))
+	for event, delta := range byEvent {
+		pending = append(pending, pendingChange{users: v.usersOf(event), delta: delta, removals: poll.removalsOf(event)})
+	}
+	return pending
+}
+
+// record takes note of what has just happened to an event's users, and
+// appends it to the changes unless it is nothing. The caller holds the lock.
+func (v *View) record(changes []eventChange, users *eventUsers, change eventChange) []eventChange {
+	if v.byEvent && users.size() == 0 {
+		delete(v.events, users.event)
+	}
+	if change.joined.Len()+change.left.Len() == 0 {
+		return changes
+	}
+	v.addAnnounced(change.joined.Len() - change.left.Len())
+	if v.eventsByUser != nil {
+		v.eventsByUser.apply(users, change.joined, change.left)
+	}
+	return append(changes, change)
+}
+
+func (v *View) addAnnounced(users int) {
+	v.announced += users
+	v.hub.users.Add(int64(users))
+}
+
+// publish ends a good update, and tells the streams if it has brought any news. The caller holds the lock.
+func (v *View) publish(changes []eventChange, status *viewStatus) {
+	before := v.status.Swap(status)
+	if len(changes) > 0 || before.err != nil || !slices.Equal(before.coverage.Warnings, status.coverage.Warnings) {
+		v.feed.publish(changes, status)
 	}
 }
 
-// hasLostUsers reports whether the poll lacks a user who has neither expired nor been erased.
-// Redis has then lost marks, though no receipt or journal may have shown it yet.
-func (v *View) hasLostUsers(result query.PollResult, poll pollStart, erases eraseCheck) bool {
-	unexpired := result.Delta.Unexpired
-	from := result.From.Unix()
-	return v.small.hasLostUsers(unexpired.Small, poll, from, erases) ||
-		v.names.hasLostUsers(keysOf(unexpired.Names), poll, from, erases)
-}
-
-// reportFailure records that a poll has failed. The streams hear of only the first in a row.
-func (v *View) reportFailure(err error) {
+// fail records that an update has failed. The streams hear of only the first in a row.
+func (v *View) fail(err error) {
+	if isFinal(err) {
+		v.end(err)
+		return
+	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	isFirstFailure := v.status.Load().err == nil
@@ -193,9 +313,15 @@ func (v *View) reportFailure(err error) {
 	}
 }
 
-// setError keeps what the last good poll said. The error that ended a view is never replaced.
+// isFinal reports whether asking again would not help.
+func isFinal(err error) bool {
+	return errors.Is(err, fault.ErrLimitExceeded) || errors.Is(err, fault.ErrBadWindow) ||
+		errors.Is(err, fault.ErrTooOld) || errors.Is(err, fault.ErrClosed)
+}
+
+// setError keeps what the last good update said. The error that ended a view is never replaced.
 func (v *View) setError(err error, ends bool) {
-	status := *v.status.Load()
+	status := *v.currentStatus()
 	if status.ended {
 		return
 	}
@@ -204,65 +330,15 @@ func (v *View) setError(err error, ends bool) {
 	v.status.Store(&status)
 }
 
-// end frees the users, and stops the polls and the streams.
+// end frees the users, and stops the updates and the streams.
 func (v *View) end(err error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.setError(err, true)
 	v.subscription.cancel()
-	v.small.states.clear()
-	v.names.states.clear()
+	v.addAnnounced(-v.announced)
+	v.all.clear()
+	v.events = nil
+	v.eventsByUser = nil
 	v.feed.end(err)
-}
-
-func (v *View) currentStatus() *viewStatus { return v.status.Load() }
-
-// eachAnnounced visits the users whom the streams know of. It needs no lock, and may see a part of a poll's changes.
-func (v *View) eachAnnounced(visit func(event string, small []uint32, names []nameKey)) {
-	visit("", v.small.announced(), v.names.announced())
-}
-
-// announcedIn returns the events in which the streams know of the user. The caller has the lock.
-func (v *View) announcedIn(id string) (events []string) {
-	var state userState
-	if small, ok := ident.Small(id); ok {
-		state, _ = v.small.states.load(small)
-	} else {
-		state, _ = v.names.states.load(keyOf(id))
-	}
-	if !state.announced {
-		return nil
-	}
-	return []string{""}
-}
-
-const (
-	// graceLength is time for every process to deliver its pending marks, and to send again what Redis has lost.
-	graceLength = 10 * time.Second
-	// longestGrace lets users leave even while one fault follows another. It counts only time in which Redis answers.
-	longestGrace = 3 * graceLength
-)
-
-// gracePeriod is the time after a fault in which absent users stay in a view, since their marks
-// may be on the way. Erased users leave all the same. The zero value is no grace period.
-type gracePeriod struct {
-	until    time.Time
-	lastPoll time.Time
-	spent    time.Duration
-}
-
-func (g *gracePeriod) extend(now time.Time) { g.until = now.Add(graceLength) }
-
-// advance counts a good poll, and reports whether the grace period goes on. A gap longer
-// than the period between polls was an outage, and counts as only one period.
-func (g *gracePeriod) advance(now time.Time, period time.Duration) bool {
-	if !g.lastPoll.IsZero() {
-		g.spent += min(now.Sub(g.lastPoll).Abs(), period)
-	}
-	g.lastPoll = now
-	if now.Before(g.until) && g.spent < longestGrace {
-		return true
-	}
-	*g = gracePeriod{}
-	return false
 }

@@ -1,8 +1,8 @@
 package query
 
 import (
-	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
@@ -15,16 +15,20 @@ import (
 	"github.com/rollcall/rollcall/internal/store/read"
 )
 
-// fewEvents is up to how many events are read one by one. More need nearly every sheet, and so are read by a pattern over them.
-const fewEvents = 2 * bitpage.Slots
+const (
+	// fewEvents is up to how many events are read one by one. More need nearly every sheet, and so are read by a pattern over them.
+	fewEvents = 2 * bitpage.Slots
+	// fewPatterns is the same for the patterns whose users are wanted. Each that is read costs a pass over its sheets.
+	fewPatterns = 8
+)
 
 // eventCounter finds the users of many events in one span, each event's apart. Small events share
 // sheets, so it reads the sheets of a whole pattern once, and only the other events one by one.
 type eventCounter struct {
 	cover calendar.Cover
-	// wanted is the names that were asked for, and the patterns that were for the union of their events.
+	// wanted is the names whose count was asked for, and the patterns that were for the union of their events.
 	wanted []string
-	// groups is the patterns of which every event is wanted.
+	// groups is the patterns of which every event's count is wanted.
 	groups []string
 
 	// sheets is the patterns whose sheets are read, and singles what is read by itself. Both are set by plan.
@@ -32,23 +36,16 @@ type eventCounter struct {
 
 	// counts has the number of users of all that is wanted and has any, and of any other events in the sheets.
 	counts map[string]int
-	// users has the users themselves, of the selectors for which they are wanted.
-	users map[string]bitpage.Pages
+	// users finds the users themselves, of the selectors for which they are wanted.
+	users *userFinder
 }
 
-func newEventCounter(cover calendar.Cover) *eventCounter { return &eventCounter{cover: cover} }
+func newEventCounter(cover calendar.Cover) *eventCounter {
+	return &eventCounter{cover: cover, users: newUserFinder(cover.Span)}
+}
 
 // wantCount asks for the number of a selector's users.
 func (c *eventCounter) wantCount(selector string) { c.wanted = append(c.wanted, selector) }
-
-// wantUsers asks for a selector's users themselves too.
-func (c *eventCounter) wantUsers(selector string) {
-	c.wantCount(selector)
-	if c.users == nil {
-		c.users = map[string]bitpage.Pages{}
-	}
-	c.users[selector] = bitpage.Pages{}
-}
 
 func (c *eventCounter) source(selector string) store.Source {
 	return store.Source{Event: selector, Cover: c.cover}
@@ -64,21 +61,34 @@ func (c *eventCounter) sources(selectors []string) []store.Source {
 
 // plan decides how to read what is wanted, and returns the sources that the reading needs.
 func (c *eventCounter) plan() []store.Source {
-	groups := indexOf(c.groups)
-	var names []string // of the events that are in no group
+	patterns, singles := c.users.planPatterns()
+	if len(patterns) > fewPatterns {
+		patterns = []string{ident.PatternOver(patterns)}
+	}
+	c.singles = singles
+	patterns = append(patterns, c.groups...)
+
+	inPatterns := indexOf(patterns)
+	names := make([]string, 0, len(c.wanted)+len(c.users.names)) // of the events that are in none of the patterns
 	slices.Sort(c.wanted)
 	c.wanted = slices.Compact(c.wanted)
 	for _, selector := range c.wanted {
+		_, isAmongUsers := c.users.names[selector]
 		if ident.IsPattern(selector) {
 			c.singles = append(c.singles, selector)
-		} else if !groups.Selects(selector) {
+		} else if !isAmongUsers && !inPatterns.Selects(selector) {
 			names = append(names, selector)
 		}
 	}
-	patterns := slices.Clone(c.groups)
+	for event := range c.users.names {
+		if !inPatterns.Selects(event) {
+			names = append(names, event)
+		}
+	}
 	if len(names) > fewEvents {
 		patterns = append(patterns, ident.PatternOver(names))
 	} else {
+		slices.Sort(names)
 		c.singles = append(c.singles, names...)
 	}
 	c.sheets = widestPatterns(patterns)
@@ -110,7 +120,6 @@ func indexOf(selectors []string) *ident.Index[struct{}] {
 // read finds the users that are wanted, in the way that plan has decided.
 func (c *eventCounter) read(ctx context.Context, r *Reading) error {
 	if len(c.sheets) > 0 {
-		c.addOwners(r)
 		if err := c.readSheets(ctx, r); err != nil {
 			return err
 		}
@@ -118,46 +127,58 @@ func (c *eventCounter) read(ctx context.Context, r *Reading) error {
 	if c.counts == nil {
 		c.counts = make(map[string]int, len(c.singles))
 	}
-	return c.readSingles(ctx, r)
+	if err := c.readSingles(ctx, r); err != nil {
+		return err
+	}
+	c.users.finish()
+	return nil
 }
 
-// addOwners has the wanted events that have keys of their own read by themselves.
-func (c *eventCounter) addOwners(r *Reading) {
+// owners returns the wanted events that have keys of their own beside the sheets.
+func (c *eventCounter) owners(r *Reading) (owners []string) {
 	groups := indexOf(c.groups)
 	for _, pattern := range c.sheets {
 		for _, event := range r.stored.Owners(c.source(pattern)) {
-			if _, isWanted := slices.BinarySearch(c.wanted, event); isWanted || groups.Selects(event) {
-				c.singles = append(c.singles, event)
+			_, isCounted := slices.BinarySearch(c.wanted, event)
+			if isCounted || groups.Selects(event) || c.users.wants(event) {
+				owners = append(owners, event)
 			}
 		}
 	}
+	return owners
 }
 
-// readSheets counts every event of the patterns, as far as sheets and pending marks have its users.
+// readSheets finds the users of the patterns' events, as far as sheets and pending marks have them.
+// It leaves the events with keys of their own to be read by themselves.
 func (c *eventCounter) readSheets(ctx context.Context, r *Reading) error {
+	sheets := c.sources(c.sheets)
+	owners := c.owners(r)
+	c.singles = append(c.singles, owners...)
 	pending := c.pendingInSheets(r)
-	addPage := func(page bitpage.Page, _ int, events read.UsersByEvent, _ read.EventLog) error {
-		if c.counts == nil {
-			c.counts = make(map[string]int, len(events))
+	countsEvents := len(c.wanted)+len(c.groups) > 0
+	findsUsers := len(c.users.names)+len(c.users.patterns) > 0
+	if findsUsers {
+		unlogged := owners
+		for _, events := range pending {
+			unlogged = slices.AppendSeq(unlogged, maps.Keys(events))
 		}
-		for event, users := range events {
-			c.counts[event] += users.Len()
+		if err := c.users.chooseEvents(ctx, r, sheets, unlogged); err != nil {
+			return err
 		}
-		for event, pages := range c.users {
-			if users := events[event]; users != "" {
-				pages[page] = users.Bitmap()
-			}
+	}
+
+	plan := read.Plan{Sources: sheets, Order: read.SourceBySource}
+	plan.VisitEvents = func(page bitpage.Page, source int, events read.UsersByEvent, log read.EventLog) error {
+		if countsEvents {
+			c.countPage(events, pending[page])
 		}
-		for event, marked := range pending[page] {
-			c.counts[event] -= countAmong(marked, events[event]) // they are added below
+		if findsUsers {
+			c.users.addPage(sheetPage{pattern: c.sheets[source], page: page}, events, log)
 		}
 		return nil
 	}
-	for _, pattern := range c.sheets {
-		plan := read.Plan{Sources: []store.Source{c.source(pattern)}, Order: read.SourceBySource, VisitEvents: addPage}
-		if err := r.stored.Read(ctx, plan); err != nil {
-			return err
-		}
+	if err := r.stored.Read(ctx, plan); err != nil {
+		return err
 	}
 
 	if c.counts == nil {
@@ -166,12 +187,25 @@ func (c *eventCounter) readSheets(ctx context.Context, r *Reading) error {
 	for page, events := range pending {
 		for event, marked := range events {
 			c.counts[event] += int(marked.GetCardinality())
-			if pages := c.users[event]; pages != nil {
-				pages[page] = roaring.Or(cmp.Or(pages[page], marked), marked)
+			if pages, isChosen := c.users.found[event]; isChosen {
+				c.users.found[event] = pages.with(page, bitpage.OffsetsOf(marked))
 			}
 		}
 	}
 	return nil
+}
+
+// countPage counts the stored users of one page, apart from those who are pending too.
+func (c *eventCounter) countPage(events read.UsersByEvent, pending map[string]*roaring.Bitmap) {
+	if c.counts == nil {
+		c.counts = make(map[string]int, len(events))
+	}
+	for event, users := range events {
+		c.counts[event] += users.Len()
+	}
+	for event, marked := range pending {
+		c.counts[event] -= countAmong(marked, events[event])
+	}
 }
 
 // pendingInSheets returns the undelivered marks of the events whose sheets are read, by page and event.
@@ -215,16 +249,21 @@ func (c *eventCounter) readSingles(ctx context.Context, r *Reading) error {
 	c.singles = slices.Compact(c.singles)
 	for _, selector := range c.singles {
 		delete(c.counts, selector)
-		clear(c.users[selector])
+		if c.users.patterns[selector] != nil || (!ident.IsPattern(selector) && c.users.wants(selector)) {
+			c.users.found[selector] = nil
+		}
 	}
 	return r.Walk(ctx, c.sources(c.singles), func(page bitpage.Page, source int, parts bitpage.Parts) error {
 		if len(parts) == 0 {
 			return nil
 		}
 		selector := c.singles[source]
-		if pages := c.users[selector]; pages != nil {
-			pages[page] = bitpage.Union(parts)
-			parts = bitpage.Parts{pages[page]}
+		if pages, isWanted := c.users.found[selector]; isWanted {
+			users := bitpage.Union(parts)
+			if !users.IsEmpty() {
+				c.users.found[selector] = append(pages, pageUsers{page: page, many: users})
+			}
+			parts = bitpage.Parts{users}
 		}
 		if count := bitpage.UnionSize(parts); count > 0 {
 			c.counts[selector] += count

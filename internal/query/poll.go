@@ -23,7 +23,7 @@ type Question struct {
 	NextWithin time.Duration
 }
 
-func (q Question) selectors() []string {
+func (q *Question) selectors() []string {
 	if q.Each {
 		return strings.Split(q.Event, ",")
 	}
@@ -33,9 +33,12 @@ func (q Question) selectors() []string {
 // PollResult answers a question. After an error it has nothing else.
 type PollResult struct {
 	Count
-	// Delta is how the question's members have changed.
-	Delta Delta
-	Err   error
+	// Deltas is how the question's members have changed. It has one at most, unless they are by event.
+	Deltas []Delta
+	// LostWrites is set if Redis may have lost marks of the members since the last poll,
+	// which their processes will send again.
+	LostWrites bool
+	Err        error
 }
 
 // Poll answers many questions from one look at the buffer and at Redis.
@@ -85,10 +88,15 @@ type poll struct {
 	// trustOrdinals is false if the ordinals that the members have may stand for other names by this time.
 	trustOrdinals bool
 
-	// counters has the counter of each question, or nil if its window is not valid.
-	counters []*eventCounter
-	// afterSlide has, for members whose window is about to slide, the counter of the window after that.
-	afterSlide map[*Members]*eventCounter
+	// plans has the plan of each question, or nil if its window is not valid.
+	plans []*windowPlan
+}
+
+// windowPlan is how the questions of one window are answered.
+type windowPlan struct {
+	counter *eventCounter
+	// afterSlide is, if the questions have members and the window is about to slide, the counter of the window after that.
+	afterSlide *eventCounter
 }
 
 func (p *poll) run(ctx context.Context) error {
@@ -133,45 +141,60 @@ func (p *poll) plan() (distinct []*eventCounter) {
 		}
 		return bySpan[cover.Span]
 	}
-	byWindow := map[calendar.Window]*eventCounter{}
-	p.counters = make([]*eventCounter, len(p.questions))
-	p.afterSlide = map[*Members]*eventCounter{}
-	for i, question := range p.questions {
-		counter := byWindow[question.Window]
-		if counter == nil {
+	type planKey struct {
+		window     calendar.Window
+		nextWithin time.Duration
+	}
+	plans := map[planKey]*windowPlan{}
+	p.plans = make([]*windowPlan, len(p.questions))
+	for i := range p.questions {
+		question := &p.questions[i]
+		key := planKey{question.Window, question.NextWithin}
+		plan := plans[key]
+		if plan == nil {
 			source, err := p.attempt.Resolve(question.Term)
 			if err != nil {
 				p.answers[i].Err = err
 				continue
 			}
-			counter = counterOf(source.Cover)
-			byWindow[question.Window] = counter
-		}
-		p.counters[i] = counter
-
-		for _, selector := range question.selectors() {
-			switch {
-			case question.Each && ident.IsPattern(selector):
-				counter.groups = append(counter.groups, selector)
-			case question.Members != nil:
-				counter.wantUsers(selector)
-			default:
-				counter.wantCount(selector)
+			plan = &windowPlan{counter: counterOf(source.Cover)}
+			if cover, slides := p.coverAfterSlide(question, source.Cover); slides {
+				plan.afterSlide = counterOf(cover)
 			}
+			plans[key] = plan
 		}
-		if cover, slides := p.coverAfterSlide(question, counter.cover); slides {
-			next := counterOf(cover)
-			next.wantUsers(question.Event)
-			p.afterSlide[question.Members] = next
-		}
+		p.plans[i] = plan
+		p.want(question, plan)
 	}
 	return distinct
 }
 
-// coverAfterSlide returns where the window of a question with members
-// moves next, if it may have done so by the next poll.
-func (p *poll) coverAfterSlide(question Question, current calendar.Cover) (next calendar.Cover, slides bool) {
-	if question.Members == nil {
+// want tells the counters of a plan what a question needs of them.
+func (p *poll) want(question *Question, plan *windowPlan) {
+	members := question.Members
+	if members == nil {
+		for _, selector := range question.selectors() {
+			if question.Each && ident.IsPattern(selector) {
+				plan.counter.groups = append(plan.counter.groups, selector)
+			} else {
+				plan.counter.wantCount(selector)
+			}
+		}
+		return
+	}
+	has := members.position
+	if plan.afterSlide != nil {
+		plan.afterSlide.users.want(question.Event, members.ByEvent, nil)
+	}
+	if plan.afterSlide != nil || !p.trustOrdinals { // even members that have not changed need an update
+		has = nil
+	}
+	plan.counter.users.want(question.Event, members.ByEvent, has)
+}
+
+// coverAfterSlide returns where the window of a question moves next, if it may have done so by the next poll of its members.
+func (p *poll) coverAfterSlide(question *Question, current calendar.Cover) (next calendar.Cover, slides bool) {
+	if question.NextWithin == 0 {
 		return calendar.Cover{}, false
 	}
 	soon := p.attempt.Now.Add(min(question.NextWithin, time.Minute))
@@ -181,11 +204,11 @@ func (p *poll) coverAfterSlide(question Question, current calendar.Cover) (next 
 
 // answer fills in the count and the coverage of a question, unless its window is not valid.
 func (p *poll) answer(ctx context.Context, i int) error {
-	counter := p.counters[i]
-	if counter == nil {
+	if p.plans[i] == nil {
 		return nil
 	}
-	question := p.questions[i]
+	counter := p.plans[i].counter
+	question := &p.questions[i]
 	selectors := question.selectors()
 	coverage, err := p.reading.coverageOf(ctx, selectors, counter.cover.Span, nothingRead.with(counter.cover))
 	if err != nil {

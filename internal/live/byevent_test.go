@@ -1,0 +1,119 @@
+package live
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/rollcall/rollcall/internal/buffer"
+	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/connection"
+	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/query"
+)
+
+var onlineInRooms = query.Term{Event: "room:*", Window: online.Window}
+
+// wantAnnounced checks a view by event both ways round. A user is spelt as in "room:1 ann".
+func wantAnnounced(t *testing.T, view *View, want ...string) {
+	t.Helper()
+	var byEvent, byUser []string
+	events := 0
+	view.eachAnnounced(func(event string, small []uint32, names []nameKey) {
+		events++
+		for id := range idsOf(small, names).All() {
+			byEvent = append(byEvent, event+" "+id)
+		}
+	})
+	view.mu.Lock()
+	defer view.mu.Unlock()
+	for _, id := range []string{"7", "ann", "bob"} {
+		for _, event := range view.announcedIn(id) {
+			byUser = append(byUser, event+" "+id)
+		}
+	}
+	slices.Sort(byEvent)
+	slices.Sort(byUser)
+	if !slices.Equal(byEvent, want) || !slices.Equal(byUser, want) || view.announced != len(want) {
+		t.Errorf("%d users: %q by event and %q by user, want %q", view.announced, byEvent, byUser, want)
+	}
+	if len(view.events) != events {
+		t.Errorf("the view keeps %d events, of which %d have users", len(view.events), events)
+	}
+}
+
+func TestAViewByEventHoldsAbsentUsersInAGracePeriodAndThenForgetsTheirEvents(t *testing.T) {
+	withHub(t, func(t *testing.T, hub *Hub, engine *fakeEngine) {
+		engine.byEvent = map[string][]string{"room:1": {"ann", "7"}, "room:2": {"ann"}, "room:3": {"bob"}}
+		view, _ := hub.OpenByEvent(onlineInRooms)
+		synctest.Wait()
+		wantAnnounced(t, view, "room:1 7", "room:1 ann", "room:2 ann", "room:3 bob")
+
+		engine.erase("bob")
+		engine.set(func() { engine.byEvent, engine.unexpired = map[string][]string{"room:2": {"ann"}}, true })
+		pass(graceLength)
+		wantAnnounced(t, view, "room:1 7", "room:1 ann", "room:2 ann")
+		pass(interval)
+		wantAnnounced(t, view, "room:2 ann")
+	})
+}
+
+func TestAViewByEventTakesPushes(t *testing.T) {
+	withHub(t, func(t *testing.T, hub *Hub, _ *fakeEngine) {
+		view, _ := hub.OpenByEvent(inRooms)
+		source := connectedOf(hub)
+		source.push(connection.ByEvent,
+			connection.Change{Event: "room:1", Joined: []string{"ann"}},
+			connection.Change{Event: "room:2", Joined: []string{"ann", "7"}})
+		wantAnnounced(t, view, "room:1 ann", "room:2 7", "room:2 ann")
+
+		source.push(connection.ByEvent,
+			connection.Change{Event: "room:1", Left: []string{"ann"}},
+			connection.Change{Event: "room:3", Left: []string{"bob"}}) // who came and went unannounced
+		wantAnnounced(t, view, "room:2 7", "room:2 ann")
+	})
+}
+
+func TestARefusedUserLeavesEvenInAGracePeriodAndIsSoonForgotten(t *testing.T) {
+	withHub(t, func(t *testing.T, hub *Hub, engine *fakeEngine) {
+		refuse := func(event string, ids ...string) {
+			hub.NoteRefusal(buffer.Entry{Event: event, Minute: calendar.MinuteOf(time.Now()), Users: ident.UsersOf(ids...)})
+		}
+		engine.has("ann", "7", "bob")
+		view := load(hub, online)
+		load(hub, onlineInRooms)
+
+		refuse(online.Event, "ann", "7")
+		refuse("room:1", "bob")
+		engine.set(func() { engine.users, engine.lostWrites = nil, true })
+		pass(interval)
+		wantUsers(t, view, "bob")
+
+		pass(3 * hub.refusals.life)
+		if hub.refusals.has(online.Event, "ann") {
+			t.Error("an old refusal is still kept")
+		}
+	})
+}
+
+func TestViewsThatOpenDuringAPollShareTheNext(t *testing.T) {
+	withHub(t, func(t *testing.T, hub *Hub, engine *fakeEngine) {
+		const tabs = 1000
+		answered := make(chan struct{})
+		engine.duringPoll = func([]query.Question) { <-answered }
+		load(hub, online)
+		for i := range 2 * tabs {
+			_, release := hub.Open(query.Term{Event: fmt.Sprint("room:", i)})
+			if i%2 == 0 {
+				release()
+			}
+		}
+		close(answered)
+		synctest.Wait()
+		if polls := engine.takePolls(); len(polls) != 2 || len(polls[1]) != tabs {
+			t.Errorf("%d polls, want the first and then one for the %d views that are still open", len(polls), tabs)
+		}
+	})
+}
