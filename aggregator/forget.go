@@ -124,5 +124,6 @@ func (a *Aggregator) remove(ctx context.Context, run func() error, what string, 
 // noteErasures passes the erases and drops of any process on to the parts that keep users outside the buffer.
 // The flusher calls it with its lock, possibly before New has returned, so it must do no I/O.
 func (a *Aggregator) noteErasures(erasures store.Erasures) (further store.Erasures) {
+	a.arrivals.NoteErasures()
 	return a.connections.EndErased(erasures)
 }
