@@ -228,7 +228,7 @@ func (f *finder) checkDictionary(ctx context.Context, s *state, searchErr error)
 
 	_, _, err := f.groups.store.LookUp(ctx, nil, s.Dictionary.Dictionary())
 	switch {
-	case redisrun.IsStale(err):
+	case redisrun.IsStale(err) && s.Dictionary != store.LatestVersions{}:
 		s.Losses++
 		s.Dictionary = store.LatestVersions{}
 		s.Generation = store.NewToken()

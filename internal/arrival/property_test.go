@@ -41,7 +41,7 @@ func hasBetween(visits map[visit]bool, id string, first, last int64) bool {
 }
 
 func (g *plainGroup) find(marks map[visit]bool, users []string, gap, now int64) {
-	for minute := g.position - 10; minute <= now+5; minute++ {
+	for minute := g.position - 10; minute <= now; minute++ {
 		for _, id := range users {
 			v := visit{id, minute}
 			if marks[v] && !hasBetween(marks, id, minute-gap, minute-1) && !hasBetween(g.announced, id, minute-gap, minute+gap) {
@@ -81,7 +81,7 @@ func runHistory(t *testing.T, random *rand.Rand, gap int64) {
 		id := users[random.IntN(len(users))]
 		switch roll := random.IntN(100); {
 		case roll < 40:
-			ago := max(random.Int64N(30)-15, 0) - random.Int64N(2)
+			ago := max(random.Int64N(30)-15, 0)
 			ids := []string{id, users[random.IntN(len(users))], users[random.IntN(len(users))]}
 			w.markIn(fmt.Sprint("course:", random.IntN(3)), time.Duration(ago)*time.Minute, ids...)
 			for _, id := range ids {

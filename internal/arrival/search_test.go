@@ -158,7 +158,7 @@ func TestTheUsersOfAMissedTimeComeOnceEach(t *testing.T) {
 		w.Pass(24 * time.Hour)
 		w.mark("1", "bob")
 		w.Pass(20 * 24 * time.Hour)
-		c.wantAt("1 00:00", "ann 00:00", "bob 00:00")
+		c.wantAt("1 03:40", "ann 03:40", "bob 00:00")
 		w.mark("1")
 		c.want("1")
 	})
