@@ -68,6 +68,7 @@ type Aggregator struct {
 
 	holders     *connection.Holders // every process and session that has connections
 	connections *connection.Process // this process's own
+	connected   *connection.Copy    // who is connected, as far as this process has been asked
 
 	loggedOnce  sync.Map // see logOnce
 	closed      atomic.Bool
@@ -226,6 +227,7 @@ func (a *Aggregator) Close(ctx context.Context) error {
 	a.arrivals.Close()
 	a.hub.Close()
 	a.engine.Close()
+	a.connected.Close()
 	releaseConnections := a.connections.Close()
 	err := a.flusher.Close(ctx)
 	if a.Stats().RedisReachable {

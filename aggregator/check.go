@@ -35,6 +35,9 @@ func (e *Event) CheckCached(ctx context.Context, window Window, ids []string, ma
 		if err := checkIDs(ids); err != nil {
 			return Presence{}, err
 		}
+		if window.window.IsConnected() {
+			return e.checkConnected(ctx, ids, maxAge)
+		}
 		return query.RunWithin(ctx, e.agg.engine, maxAge, func(attempt *query.Attempt) (Presence, error) {
 			return readPresence(ctx, attempt, e.term(window), ids)
 		})

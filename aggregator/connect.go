@@ -83,6 +83,12 @@ func (a *Aggregator) openConnections(settings config.Config) {
 		Mark:       a.markConnected,
 		HearErases: func(ctx context.Context) error { return a.flusher.Sync(ctx) },
 	})
+	a.connected = connection.NewCopy(connection.CopyConfig{
+		Store:  a.store,
+		Own:    a.connections,
+		OnRead: a.holders.NoteReader,
+		Lease:  settings.Connections.Lease,
+	})
 }
 
 func (a *Aggregator) markConnected(event string, minute int64, users []string) {

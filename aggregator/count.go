@@ -32,7 +32,12 @@ func (e *Event) Count(ctx context.Context, window Window) (Count, error) {
 // CountCached is [Event.Count], but the marks of other processes may be up to maxAge old. Those of
 // this process are all there. While callers go on asking, it answers from memory.
 func (e *Event) CountCached(ctx context.Context, window Window, maxAge time.Duration) (Count, error) {
-	count, err := ask(e.agg, func() (query.Count, error) { return e.agg.engine.Count(ctx, e.term(window), maxAge) })
+	count, err := ask(e.agg, func() (query.Count, error) {
+		if window.window.IsConnected() {
+			return e.countConnected(ctx, maxAge)
+		}
+		return e.agg.engine.Count(ctx, e.term(window), maxAge)
+	})
 	return countOf(count), err
 }
 
@@ -71,6 +76,9 @@ func (a *Aggregator) CountEachCached(
 	return ask(a, func() (Counts, error) {
 		if err := checkSelectors(events); err != nil {
 			return Counts{}, err
+		}
+		if window.window.IsConnected() {
+			return a.countEachConnected(ctx, events, maxAge)
 		}
 		list := query.Term{Event: query.ListOf(events), Window: window.window}
 		counts, err := a.engine.CountEach(ctx, list, maxAge)

@@ -58,7 +58,12 @@ func (e *Event) ListCached(ctx context.Context, window Window, paging Paging, ma
 	}
 	term := e.term(window)
 	term.Window = cmp.Or(term.Window, query.DefaultWindow)
-	return e.agg.list(ctx, query.Segment{All: []query.Term{term}}, paging, maxAge)
+	return e.agg.list(ctx, paging, func(limit int) (query.Listing, error) {
+		if term.Window.IsConnected() {
+			return e.agg.listConnected(ctx, query.ConnectedCursor{Event: e.name}, limit, maxAge)
+		}
+		return e.agg.engine.List(ctx, query.Segment{All: []query.Term{term}}, limit, maxAge)
+	})
 }
 
 // List is [Event.List] for the default event, or for the event of a cursor.
@@ -71,7 +76,8 @@ func (a *Aggregator) ListCached(ctx context.Context, window Window, paging Pagin
 	return a.active.ListCached(ctx, window, paging, maxAge)
 }
 
-func (a *Aggregator) list(ctx context.Context, segment query.Segment, paging Paging, maxAge time.Duration) (Listing, error) {
+// list returns the page at the cursor, or without a cursor the first.
+func (a *Aggregator) list(ctx context.Context, paging Paging, first func(limit int) (query.Listing, error)) (Listing, error) {
 	page, err := ask(a, func() (query.Listing, error) {
 		switch limit := cmp.Or(paging.Limit, defaultLimit); {
 		case limit < 0:
@@ -80,9 +86,12 @@ func (a *Aggregator) list(ctx context.Context, segment query.Segment, paging Pag
 			return query.Listing{}, fault.New(ErrLimitExceeded,
 				"limit is %d: use at most %d, and follow the cursor", limit, maxLimit)
 		case paging.Cursor != "":
+			if cursor, isConnected := query.ParseConnectedCursor(paging.Cursor); isConnected {
+				return a.listConnected(ctx, cursor, limit, 0)
+			}
 			return a.engine.Continue(ctx, paging.Cursor, limit)
 		default:
-			return a.engine.List(ctx, segment, limit, maxAge)
+			return first(limit)
 		}
 	})
 	return Listing{
@@ -130,7 +139,7 @@ func (a *Aggregator) Segment(ctx context.Context, segment Segment, paging Paging
 		return Listing{}, fault.New(ErrLimitExceeded,
 			"the segment has %d terms: use at most %d", len(terms), query.MaxTerms)
 	}
-	return a.list(ctx, checked, paging, 0)
+	return a.list(ctx, paging, func(limit int) (query.Listing, error) { return a.engine.List(ctx, checked, limit, 0) })
 }
 
 func queryTerms(terms []Term) []query.Term {

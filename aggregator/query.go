@@ -80,7 +80,8 @@ func coverageOf(coverage query.Coverage) Coverage {
 //     default event, the message names events that have.
 //   - "outside_data": the steps of a query by step, such as a series, reach well
 //     outside the days that hold marks.
-//   - "data_lost": the window reaches before a time when Redis lost data.
+//   - "data_lost": the window reaches before a time when Redis lost data. For [Connected], Redis has just
+//     lost connections, and their processes are sending them again.
 //   - "expired": the window reaches time that had expired before [Aggregator.SetKeep] raised the retention.
 //   - "dropping": the event is being dropped, so only some of its users may be left.
 //   - "evicted": the answer needs keys from before a time when Redis evicted some of their kind.

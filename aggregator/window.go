@@ -29,8 +29,8 @@ func Between(from, to time.Time) Window { return Window{calendar.Between(from, t
 func Period(name string) Window { return Window{calendar.Period(name)} }
 
 // Connected stands in place of a window for the users who have a connection or a session now.
-// Count, CountEach, List, Check, IsActive, their Cached forms, Watch and Live take it, and other
-// queries fail with ErrBadWindow. An answer's From and To are both its AsOf.
+// Count, CountEach, List, Check, IsActive, their Cached forms, Active, Watch and Live take it, and
+// other queries fail with ErrBadWindow. An answer's From and To are both its AsOf.
 func Connected() Window { return Window{calendar.Connected()} }
 
 // Widen accepts an answer about a wider window, however much wider, where finer buckets have

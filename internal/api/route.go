@@ -219,7 +219,7 @@ const (
 )
 
 // isLight reports whether a request is about the last few minutes of one event.
-// A pattern may match thousands of events.
+// A pattern may match thousands of events, but the union of those who are connected is kept in memory.
 func isLight(r Request) bool {
-	return r.Params.hasLightWindow() && !ident.IsPattern(r.Params.Event())
+	return r.Window == aggregator.Connected() || (r.Params.hasLightWindow() && !ident.IsPattern(r.Params.Event()))
 }

@@ -155,8 +155,8 @@ func (c Calendar) exact(w Window, now time.Time) (from, to time.Time, err error)
 	switch w.kind {
 	case connectedKind:
 		return from, to, fault.New(fault.ErrBadWindow,
-			"connections have no history, so only Count, CountEach, List, Check, IsActive, Watch and Live "+
-				"take Connected, and without AtLeast: use a window of time, such as Last(5*time.Minute)")
+			"connections have no history, so queries by step, last seen, segments and AtLeast "+
+				"do not take Connected: use a window of time, such as Last(5*time.Minute)")
 	case lastKind:
 		from = now.Add(-w.last)
 		err = checkLast(w.last)

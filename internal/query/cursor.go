@@ -69,29 +69,32 @@ func (c listCursor) versions() *store.LatestVersions {
 	return c.Versions
 }
 
-// String ends in a checksum, so that a mangled cursor is an error and not another listing.
-func (c listCursor) String() string {
-	text, _ := json.Marshal(c) // plain fields cannot fail
+func (c listCursor) String() string { return encodeCursor(c) }
+
+// encodeCursor ends in a checksum, so that a mangled cursor is an error and not another listing.
+func encodeCursor(cursor any) string {
+	text, _ := json.Marshal(cursor) // plain fields cannot fail
 	return base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(text, crc32.ChecksumIEEE(text)))
 }
 
-func parseCursor(text string) (listCursor, error) {
-	invalid := fault.New(fault.ErrBadRequest,
-		"cursor %.40q is not one that rollcall gave: pass next_cursor on unchanged", text)
+// decodeCursor reports whether the text is one that encodeCursor has made.
+func decodeCursor(text string, cursor any) bool {
 	if len(text) > maxCursorBytes {
-		return listCursor{}, invalid
+		return false
 	}
 	bytes, err := base64.RawURLEncoding.DecodeString(text)
 	if err != nil || len(bytes) < crc32.Size {
-		return listCursor{}, invalid
+		return false
 	}
 	body, sum := bytes[:len(bytes)-crc32.Size], bytes[len(bytes)-crc32.Size:]
-	if crc32.ChecksumIEEE(body) != binary.BigEndian.Uint32(sum) {
-		return listCursor{}, invalid
-	}
+	return crc32.ChecksumIEEE(body) == binary.BigEndian.Uint32(sum) && json.Unmarshal(body, cursor) == nil
+}
+
+func parseCursor(text string) (listCursor, error) {
 	var c listCursor
-	if err := json.Unmarshal(body, &c); err != nil || !c.isValid() {
-		return listCursor{}, invalid
+	if !decodeCursor(text, &c) || !c.isValid() {
+		return listCursor{}, fault.New(fault.ErrBadRequest,
+			"cursor %.40q is not one that rollcall gave: pass next_cursor on unchanged", text)
 	}
 	return c, nil
 }
@@ -124,6 +127,9 @@ func (a *Attempt) resume(c listCursor) (formula, error) {
 
 // CursorEvents returns the events that a cursor pins.
 func CursorEvents(text string) ([]string, error) {
+	if c, isConnected := ParseConnectedCursor(text); isConnected {
+		return []string{c.Event}, nil
+	}
 	c, err := parseCursor(text)
 	events := make([]string, len(c.Terms))
 	for i, term := range c.Terms {

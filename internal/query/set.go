@@ -6,11 +6,13 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 )
@@ -55,6 +57,32 @@ func (a *Attempt) set(ctx context.Context, term Term) (*Set, error) {
 		return nil, err
 	}
 	return &Set{Coverage: coverage, pages: pages, directory: r.keptDirectory()}, nil
+}
+
+// SetOf returns a set of some valid IDs that do not come from buckets. It asks Redis for the places of the names.
+func (e *Engine) SetOf(ctx context.Context, ids []string, coverage Coverage) (*Set, error) {
+	pages := bitpage.Pages{}
+	var names []string
+	for _, id := range ids {
+		if small, isSmall := ident.Small(id); isSmall {
+			pages.Add(bitpage.SmallBit(small))
+		} else {
+			names = append(names, id)
+		}
+	}
+	d := directory{store: e.store, dictionary: &store.Dictionary{}, keptSince: time.Now()}
+	if len(names) > 0 {
+		dictionary, bits, err := e.store.LookUp(ctx, names)
+		if err != nil {
+			return nil, err
+		}
+		d.dictionary = &dictionary
+		d.unassigned = placeUnassigned(names, bits)
+		for _, bit := range bits {
+			pages.Add(bit)
+		}
+	}
+	return &Set{Coverage: coverage, pages: pages, directory: d}, nil
 }
 
 // Len returns the number of users.
