@@ -137,11 +137,13 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 	a.hub = live.New(live.Config{
 		Engine:      a.engine,
 		Buffer:      a.buffer,
+		Connected:   a.connected,
 		Interval:    settings.FlushInterval,
 		Now:         a.now,
 		Polled:      a.counters.queried,
 		KeptMinutes: func() time.Duration { return a.store.KnownCalendar().Keep[calendar.Minute] },
 	})
+	a.flusher.OnRefusal(a.hub.NoteRefusal)
 	settings.Clock.OnJump(func() {
 		a.buffer.Tick()
 		a.connections.FollowJump(context.Background())

@@ -117,6 +117,7 @@ func (a *Aggregator) remove(ctx context.Context, run func() error, what string, 
 	a.log.Info(what, fields...)
 	// This process catches up at once. flush/erase.go explains why no other can bring the users back meanwhile.
 	err = a.flusher.Sync(ctx)
+	a.connected.Refresh(ctx) // for its answers with a maximum age, even if it has no view
 	a.hub.RefreshViews(ctx)
 	return cmp.Or(a.arrivals.RemoveErased(ctx), err)
 }
