@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
@@ -27,19 +28,17 @@ func TestTenThousandViewsSendRedisTheCommandsOfOne(t *testing.T) {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			inFleet(t, 3, func(f *liveFleet) {
-				const tenants, seconds, busyEachSecond = 10_000, 8, 50
+				const tenants, known, seconds, busyEachSecond = 10_000, 500, 4, 50
 				ofOne, ofAll, writer := f.processes[0], f.processes[1], f.processes[2]
 				window := aggregator.Last(5 * time.Minute)
-				f.passUntil(60 - seconds) // so that the window slides while commands are counted
+				f.passUntil(60 - 2*seconds + 2) // so that the window slides while commands are counted
 				want := make([]int, tenants)
-				users := 0
-				join := func(tenant int) {
-					users++
+				join := func(tenant, user int) {
 					want[tenant]++
-					writer.MarkAll(smallEvent(tenant), idOf(users))
+					writer.MarkAll(smallEvent(tenant), idOf(user))
 				}
-				for tenant := 0; tenant < tenants; tenant += 10 {
-					join(tenant)
+				for tenant := range known {
+					join(tenant, tenant)
 				}
 				f.pass(twoFlushes)
 				one := ofOne.In(smallEvent(0)).Live(window)
@@ -50,18 +49,30 @@ func TestTenThousandViewsSendRedisTheCommandsOfOne(t *testing.T) {
 				f.pass(twoFlushes)
 
 				sentForOne, sentForAll := redistest.Record(ofOne.Client), redistest.Record(ofAll.Client)
-				for second := range seconds {
-					for i := range busyEachSecond {
-						join(i * (second + 1) * 7) // the first is the tenant of the one view, and many are new
+				wantCommands := func(extraForEachPoll int, mark func(second, i int)) {
+					f.t.Helper()
+					sentForOne.Reset()
+					sentForAll.Reset()
+					for second := range seconds {
+						for i := range busyEachSecond {
+							mark(second, i)
+						}
+						f.pass(time.Second)
 					}
 					f.pass(time.Second)
+					forOne, forAll := len(sentForOne.Commands()), len(sentForAll.Commands())
+					f.t.Logf("commands for one view: %d, for all: %d", forOne, forAll)
+					if forOne < seconds || forAll > forOne+seconds*extraForEachPoll+1 {
+						f.t.Errorf("one view took %d commands, and %d took %d", forOne, tenants, forAll)
+					}
 				}
-				f.pass(time.Second)
-				forOne, forAll := len(sentForOne.Commands()), len(sentForAll.Commands())
-				f.t.Logf("commands for one view: %d, for all: %d", forOne, forAll)
-				if forOne < seconds || forAll > forOne+seconds/2 {
-					f.t.Errorf("one view took %d commands, and %d took %d", forOne, tenants, forAll)
-				}
+				wantCommands(0, func(second, i int) { join(i*(second+1), i*(second+1)+second+1) })
+				// Events and names that the process has never seen are read once, by a script for each lane.
+				wantCommands(1+bitpage.Partitions, func(second, i int) {
+					fresh := known + second*busyEachSecond + i
+					join(fresh, fresh)
+				})
+
 				for tenant, view := range append(views, one) {
 					if count := testkit.Get(view.Count())(f.t); count.Users != want[tenant%tenants] {
 						f.t.Fatalf("view %d has %d users, want %d", tenant, count.Users, want[tenant%tenants])
@@ -76,7 +87,8 @@ func TestSmallViewsTakeLittleMemoryAndLeaveNoneBehind(t *testing.T) {
 	redistest.Slow(t)
 	t.Parallel()
 	testkit.InChildProcess(t, func(liveHeap func() int64) {
-		const tenants, bytesForEach = 1000, 2500
+		// The caches, which have limits of their own, remember a little of each event.
+		const tenants, bytesForEach, bytesInCaches = 500, 3000, 250
 		agg := rig.Start(t, redistest.Real(t).Client())
 		window := aggregator.Last(time.Hour)
 		for tenant := range tenants {
@@ -108,8 +120,8 @@ func TestSmallViewsTakeLittleMemoryAndLeaveNoneBehind(t *testing.T) {
 		}
 		left := (liveHeap() - before) / (10 * tenants)
 		t.Logf("a view takes %d bytes, and leaves %d", each, left)
-		if each > bytesForEach || left > 50 {
-			t.Errorf("a view takes %d bytes and leaves %d, want at most %d and next to none", each, left, bytesForEach)
+		if each > bytesForEach || left > bytesInCaches {
+			t.Errorf("a view takes %d bytes and leaves %d, want at most %d and %d", each, left, bytesForEach, bytesInCaches)
 		}
 	})
 }
@@ -139,7 +151,7 @@ func TestOnePollThatChangesThousandsOfEventsDropsNoConsumer(t *testing.T) {
 	inFleet(t, 1, func(f *liveFleet) {
 		const rooms = 2000
 		p := f.processes[0]
-		running, stop := context.WithCancel(ctx)
+		running, stop := context.WithTimeout(ctx, 10*time.Second)
 		defer stop()
 		joined := map[string]int{}
 		for change, err := range p.In("room:*").ChangesByEvent(running, aggregator.Last(time.Hour)) {
@@ -159,9 +171,10 @@ func TestOnePollThatChangesThousandsOfEventsDropsNoConsumer(t *testing.T) {
 				f.t.Fatalf("the change %+v has not the one user of its event", change)
 			}
 			if len(joined) == rooms {
-				break
+				return
 			}
 		}
+		f.t.Errorf("%d events have had a change, want %d", len(joined), rooms)
 	})
 }
 

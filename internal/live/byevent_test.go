@@ -2,10 +2,12 @@ package live
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
+	"weak"
 
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/calendar"
@@ -114,6 +116,33 @@ func TestViewsThatOpenDuringAPollShareTheNext(t *testing.T) {
 		synctest.Wait()
 		if polls := engine.takePolls(); len(polls) != 2 || len(polls[1]) != tabs {
 			t.Errorf("%d polls, want the first and then one for the %d views that are still open", len(polls), tabs)
+		}
+	})
+}
+
+func TestReleasedViewsLeaveNothingInTheHub(t *testing.T) {
+	withHub(t, func(t *testing.T, hub *Hub, engine *fakeEngine) {
+		engine.users, engine.byEvent = []string{"ann"}, map[string][]string{"room:1": {"ann"}}
+		load(hub, query.Term{Event: "hall"})
+		var released []weak.Pointer[View]
+		for _, open := range []func(query.Term) (*View, func()){hub.Open, hub.OpenByEvent} {
+			for _, term := range []query.Term{onlineInRooms, {Event: "room:1*"}, inRooms} {
+				view, release := open(term)
+				synctest.Wait()
+				release()
+				synctest.Wait()
+				released = append(released, weak.Make(view))
+			}
+		}
+
+		runtime.GC()
+		for _, view := range released {
+			if kept := view.Value(); kept != nil {
+				t.Errorf("the view of %v is still reachable", kept.key())
+			}
+		}
+		if hub.routes.bySelector.Selects("room:1") || hub.room() != MaxUsers-1 {
+			t.Errorf("marks are still routed, or the room for %d users is wrong", hub.room())
 		}
 	})
 }

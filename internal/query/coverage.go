@@ -86,6 +86,11 @@ func (r *Reading) coverageOf(
 	return coverage, nil
 }
 
+// isOrdinary reports whether nothing in the coverage of an answer depends on its being about this very selector.
+func (r *Reading) isOrdinary(ctx context.Context, selector string) bool {
+	return selector != ident.DefaultEvent && r.storedWarnings(ctx).Dropping == "" && r.stored.Knows(selector)
+}
+
 // storedWarnings returns what the namespace records of losses, evictions and refusals. A reading asks once.
 func (r *Reading) storedWarnings(ctx context.Context) *store.Warnings {
 	if !r.hasWarnings {

@@ -97,6 +97,8 @@ type windowPlan struct {
 	counter *eventCounter
 	// afterSlide is, if the questions have members and the window is about to slide, the counter of the window after that.
 	afterSlide *eventCounter
+	// coverage is that of any ordinary event, once one has been answered.
+	coverage *Coverage
 }
 
 func (p *poll) run(ctx context.Context) error {
@@ -137,6 +139,9 @@ func (p *poll) plan() (distinct []*eventCounter) {
 	counterOf := func(cover calendar.Cover) *eventCounter {
 		if bySpan[cover.Span] == nil {
 			bySpan[cover.Span] = newEventCounter(cover)
+			if distinct == nil { // which most often answers all
+				bySpan[cover.Span].users.reserve(len(p.questions))
+			}
 			distinct = append(distinct, bySpan[cover.Span])
 		}
 		return bySpan[cover.Span]
@@ -146,11 +151,15 @@ func (p *poll) plan() (distinct []*eventCounter) {
 		nextWithin time.Duration
 	}
 	plans := map[planKey]*windowPlan{}
+	var lastKey planKey
+	var plan *windowPlan
 	p.plans = make([]*windowPlan, len(p.questions))
 	for i := range p.questions {
 		question := &p.questions[i]
 		key := planKey{question.Window, question.NextWithin}
-		plan := plans[key]
+		if key != lastKey { // most questions have the window of the one before
+			lastKey, plan = key, plans[key]
+		}
 		if plan == nil {
 			source, err := p.attempt.Resolve(question.Term)
 			if err != nil {
@@ -209,17 +218,30 @@ func (p *poll) answer(ctx context.Context, i int) error {
 	}
 	counter := p.plans[i].counter
 	question := &p.questions[i]
-	selectors := question.selectors()
-	coverage, err := p.reading.coverageOf(ctx, selectors, counter.cover.Span, nothingRead.with(counter.cover))
+	coverage, err := p.coverageOf(ctx, question, p.plans[i])
 	if err != nil {
 		return err
 	}
 	count := Count{AsOf: p.attempt.AsOf(), Coverage: coverage}
 	if question.Each {
-		count.Each = counter.countsOf(selectors)
-	} else {
+		count.Each = counter.countsOf(question.selectors())
+	} else if question.Members == nil { // members are counted as they are updated
 		count.Users = counter.counts[question.Event]
 	}
 	p.answers[i].Count = count
 	return nil
+}
+
+// coverageOf works out one coverage for all the questions of a window whose events need no warning of their own.
+func (p *poll) coverageOf(ctx context.Context, question *Question, plan *windowPlan) (Coverage, error) {
+	r, cover := p.reading, &plan.counter.cover
+	isOrdinary := !question.Each && r.isOrdinary(ctx, question.Event)
+	if isOrdinary && plan.coverage != nil {
+		return *plan.coverage, nil
+	}
+	coverage, err := r.coverageOf(ctx, question.selectors(), cover.Span, nothingRead.with(*cover))
+	if isOrdinary {
+		plan.coverage = new(coverage)
+	}
+	return coverage, err
 }

@@ -18,15 +18,15 @@ type userFinder struct {
 	// previous is where the poll before stopped, or nil if every event must be read. reached is where this one has.
 	previous, reached *sheetsPosition
 
-	// names and patterns are what is wanted. A name maps to whether it must be read in any case.
-	names    map[string]bool
+	// names and patterns are what is wanted.
+	names    map[string]struct{}
 	patterns map[string]*wantedPattern
 	// inSheets has those of the patterns that are put together from their events.
 	inSheets ident.Index[*wantedPattern]
 	// scansEvents is set if any of those needs all its events.
 	scansEvents bool
 
-	// found has the users of each event and union that has been read, even if it has none.
+	// found has the users of each event and union that is chosen to be read, even if it has none.
 	found map[string]userPages
 }
 
@@ -55,11 +55,14 @@ type sheetPage struct {
 func newUserFinder(span calendar.Span) *userFinder {
 	return &userFinder{
 		reached:  &sheetsPosition{span: span, pages: map[sheetPage]read.LogPosition{}},
-		names:    map[string]bool{},
+		names:    map[string]struct{}{},
 		patterns: map[string]*wantedPattern{},
 		found:    map[string]userPages{},
 	}
 }
+
+// reserve makes room for so many names. Call it before any is wanted.
+func (f *userFinder) reserve(names int) { f.names = make(map[string]struct{}, names) }
 
 // want asks for a selector's users, or for those of each of its events.
 // The caller has them as of a position, which may be nil, and needs them only if they have changed since.
@@ -69,7 +72,10 @@ func (f *userFinder) want(selector string, byEvent bool, has *sheetsPosition) {
 	}
 	mustRead := has == nil || has != f.previous
 	if !ident.IsPattern(selector) {
-		f.names[selector] = mustRead || f.names[selector]
+		f.names[selector] = struct{}{}
+		if mustRead {
+			f.found[selector] = nil
+		}
 		return
 	}
 	if f.patterns[selector] == nil {
@@ -121,8 +127,8 @@ func (f *userFinder) chooseEvents(ctx context.Context, r *Reading, sheets []stor
 			pattern.isWhole = pattern.isWhole || pattern.isUnion
 		}
 	}
-	for event, mustRead := range f.names {
-		if mustRead || readsAll {
+	if readsAll {
+		for event := range f.names {
 			f.found[event] = nil
 		}
 	}
