@@ -70,6 +70,9 @@ type Aggregator struct {
 	connections *connection.Process // this process's own
 	connected   *connection.Copy    // who is connected, as far as this process has been asked
 
+	sessions         *connection.Sessions
+	connectionEraser *connection.Eraser
+
 	loggedOnce  sync.Map // see logOnce
 	closed      atomic.Bool
 	counters    counters

@@ -89,6 +89,8 @@ func (a *Aggregator) openConnections(settings config.Config) {
 		OnRead: a.holders.NoteReader,
 		Lease:  settings.Connections.Lease,
 	})
+	a.connectionEraser = connection.NewEraser(a.holders)
+	a.sessions = connection.NewSessions(a.holders, a.connectionEraser, a.markStaying)
 }
 
 func (a *Aggregator) markConnected(event string, minute int64, users []string) {

@@ -15,6 +15,7 @@ import (
 // the bridge's keys, and from this process's buffer, spool and live views. Other processes
 // drop the user's earlier marks instead of delivering them. Where Redis has
 // replicas, Forget waits for one, or logs once that it is not allowed to.
+// It also ends the user's connections, in every process and session.
 //
 // A mark made within one flush interval after the erase may be dropped too; later ones
 // count. After an error the erase may be incomplete: call it again.
@@ -30,7 +31,8 @@ func (a *Aggregator) ForgetMany(ctx context.Context, ids []string) error {
 }
 
 // Erase is [Aggregator.ForgetMany], or [Event.Forget] unless event is "". It also returns how many
-// of the users had marks there, now or when they were erased before, so 0 may mean that the IDs are spelt wrongly.
+// of the users had marks or connections there, now or when they were erased before, so 0 may mean that the
+// IDs are spelt wrongly.
 func (a *Aggregator) Erase(ctx context.Context, event string, ids []string) (known int, err error) {
 	if event != "" {
 		if err := ident.CheckEvent(event); err != nil {
@@ -38,7 +40,7 @@ func (a *Aggregator) Erase(ctx context.Context, event string, ids []string) (kno
 		}
 	}
 	users := map[string]bool{}
-	err = a.erase(ctx, event, ids, func() error {
+	err = a.erase(ctx, event, ids, users, func() error {
 		// A user whose only marks are still pending here is known too.
 		var pending ident.Users
 		for _, entry := range a.buffer.Seal() {
@@ -56,6 +58,7 @@ func (a *Aggregator) Erase(ctx context.Context, event string, ids []string) (kno
 	if err != nil {
 		return 0, err
 	}
+	a.admin.NoteNeverMarked(ctx, event, ids, users)
 	return len(users), nil
 }
 
@@ -69,11 +72,14 @@ func (e *Event) Forget(ctx context.Context, ids ...string) error {
 }
 
 func (a *Aggregator) forget(ctx context.Context, event string, ids ...string) error {
-	return a.erase(ctx, event, ids, func() error { return a.admin.Erase(ctx, event, a.bridge, ids...) })
+	return a.erase(ctx, event, ids, nil, func() error { return a.admin.Erase(ctx, event, a.bridge, ids...) })
 }
 
-// erase checks the IDs, and has run erase them from one event, or from all if event is "".
-func (a *Aggregator) erase(ctx context.Context, event string, ids []string, run func() error) error {
+// erase checks the IDs, has fromHistory erase them from one event, or from all if event is "", and then ends
+// their connections. It adds those who had any to known, unless that is nil.
+func (a *Aggregator) erase(
+	ctx context.Context, event string, ids []string, known map[string]bool, fromHistory func() error,
+) error {
 	if err := checkIDs(ids); err != nil {
 		return err
 	}
@@ -81,11 +87,17 @@ func (a *Aggregator) erase(ctx context.Context, event string, ids []string, run 
 	if event != "" {
 		fields = append(fields, zap.String("event", event))
 	}
+	run := func() error {
+		if err := fromHistory(); err != nil {
+			return err
+		}
+		return a.connectionEraser.Erase(ctx, event, ids, known)
+	}
 	return a.remove(ctx, run, "erased users", fields...)
 }
 
-// DropEvent removes a named event with all its history, and frees its place among
-// [WithMaxEvents]. Other processes drop its earlier marks instead of delivering them.
+// DropEvent removes a named event with all its history and connections, and frees its place
+// among [WithMaxEvents]. Other processes drop its earlier marks instead of delivering them.
 // An event that does not exist is no error, and the default event is refused.
 //
 // Marks made during the drop, or within one flush interval after it, may be dropped too;
@@ -99,7 +111,12 @@ func (a *Aggregator) DropEvent(ctx context.Context, name string) error {
 		return fault.New(ErrBadRequest,
 			"the default event %q cannot be dropped: erase its users, or use another --prefix", name)
 	}
-	drop := func() error { return a.admin.Drop(ctx, name) }
+	drop := func() error {
+		if err := a.admin.Drop(ctx, name); err != nil {
+			return err
+		}
+		return a.connectionEraser.Drop(ctx, name)
+	}
 	return a.remove(ctx, drop, "dropped an event", zap.String("event", name))
 }
 
@@ -111,6 +128,7 @@ func (a *Aggregator) remove(ctx context.Context, run func() error, what string, 
 	err := run()
 	a.engine.DiscardLook() // also after a failure, which may have removed some
 	if err != nil {
+		a.connectionEraser.NoteErasures(store.Erasures{}) // so that it looks in the erase log for what was begun
 		a.log.Warn("a removal has failed, and may be incomplete", append(fields, zap.Error(err))...)
 		return err
 	}
@@ -126,5 +144,7 @@ func (a *Aggregator) remove(ctx context.Context, run func() error, what string, 
 // The flusher calls it with its lock, possibly before New has returned, so it must do no I/O.
 func (a *Aggregator) noteErasures(erasures store.Erasures) (further store.Erasures) {
 	a.arrivals.NoteErasures()
-	return a.connections.EndErased(erasures)
+	further = a.connections.EndErased(erasures)
+	further.Merge(a.connectionEraser.NoteErasures(erasures))
+	return further
 }

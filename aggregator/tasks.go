@@ -25,6 +25,7 @@ func (a *Aggregator) backgroundTasks() []flush.Task {
 		{Every: everyFewSeconds, Run: a.arrivals.Tidy, Failure: "arrival groups cannot be cleared of erased users"},
 		{Every: 30 * time.Second, Run: a.pages.KeepUp, Failure: "the journal cannot be followed"},
 		{Every: 30 * time.Second, Run: a.holders.Look, Failure: "it cannot be told whether any connections have run out"},
+		{Every: everyFewSeconds, Run: a.connectionEraser.FinishOthers, Failure: "the connections of erased users cannot be ended"},
 	}
 }
 

@@ -13,6 +13,9 @@ import (
 	"github.com/rollcall/rollcall/internal/ident"
 )
 
+var errTooManyObjects = api.Errorf(api.TooLarge, "the body holds over %d objects; split it into several requests",
+	maxBodyIDs)
+
 // decodeMarks parses one {"ids","event","at"} object or an array of them. It reads
 // on past a bad value, so that after an error b.ids tells how many marks are lost.
 //
@@ -35,7 +38,7 @@ func (b *body) decodeMarks(refusals *aggregator.Refusals) ([]aggregator.Marks, e
 
 func (b *body) appendMarks() error {
 	if len(b.marks) == maxBodyIDs {
-		return api.Errorf(api.TooLarge, "the body holds over %d objects; split it into several requests", maxBodyIDs)
+		return errTooManyObjects
 	}
 	var marks aggregator.Marks
 	var badField error

@@ -70,11 +70,11 @@ func (b *body) decodeSettings() (keep aggregator.Keep, discard bool, err error) 
 	err = b.eachField(exampleSettings, func(name string) (err error) {
 		switch name {
 		case "keep_minutes":
-			keep.Minutes, err = b.durationField(name)
+			keep.Minutes, err = b.durationField(name, "800d")
 		case "keep_hours":
-			keep.Hours, err = b.durationField(name)
+			keep.Hours, err = b.durationField(name, "800d")
 		case "keep_days":
-			keep.Days, err = b.durationField(name)
+			keep.Days, err = b.durationField(name, "800d")
 		case "discard":
 			discard, err = b.booleanField(name)
 		default:
@@ -89,9 +89,9 @@ func (b *body) decodeSettings() (keep aggregator.Keep, discard bool, err error) 
 	return keep, discard, cmp.Or(b.expectEnd(), calendar.Keep{keep.Minutes, keep.Hours, keep.Days}.CheckUnits())
 }
 
-// durationField refuses zero, which the aggregator would take for "as it is".
-func (b *body) durationField(name string) (time.Duration, error) {
-	text, given, err := b.optional('"', `a duration such as "800d" for "`+name+`"`)
+// durationField refuses zero, which the aggregator would take for a field that is left out.
+func (b *body) durationField(name, example string) (time.Duration, error) {
+	text, given, err := b.optional('"', `a duration such as "`+example+`" for "`+name+`"`)
 	if !given || err != nil {
 		return 0, err
 	}
@@ -100,7 +100,7 @@ func (b *body) durationField(name string) (time.Duration, error) {
 		return 0, api.Errorf(api.BadRequest, "%q: %v", name, err)
 	}
 	if duration <= 0 {
-		return 0, api.Errorf(api.BadRequest, "%q is %.64q; use a positive duration such as 2h or 800d", name, text)
+		return 0, api.Errorf(api.BadRequest, "%q is %.64q; use a positive duration such as %s", name, text, example)
 	}
 	return duration, nil
 }

@@ -40,6 +40,8 @@ func Register(router gin.IRoutes, agg *aggregator.Aggregator) {
 		"mark":           sameOrigin(h.markMany),
 		"markOne":        sameOrigin(h.markOne),
 		"flush":          sameOrigin(withTimeLimit(stillPending, h.flush)),
+		"updateSession":  sameOrigin(withTimeLimit(checkRedis, h.updateSession)),
+		"endSession":     sameOrigin(withTimeLimit(checkRedis, h.endSession)),
 		"changes":        sameOrigin(h.changes),
 		"segment":        sameOriginQuery(withTimeLimit(askForLess, h.segment)),
 		"export":         sameOrigin(h.export),

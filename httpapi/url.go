@@ -9,10 +9,12 @@ import (
 	"github.com/rollcall/rollcall/internal/api"
 )
 
-// pathID returns the ID that ends a wildcard route. It reads the URL itself:
+func pathID(c *gin.Context) (string, error) { return pathEnd(c, "ID", api.BadID) }
+
+// pathEnd returns the text that ends a wildcard route, or refuses it with a code. It reads the URL itself:
 // depending on the engine's settings, Gin's parameter may still be encoded,
 // may have "+" turned into a space, and cannot tell "%2F" from "/".
-func pathID(c *gin.Context) (string, error) {
+func pathEnd(c *gin.Context, what string, code api.Code) (string, error) {
 	// RawPath is empty when decoding lost nothing, and Path is then decoded already.
 	path := c.Request.URL.Path
 	encoded := false
@@ -20,16 +22,16 @@ func pathID(c *gin.Context) (string, error) {
 		path = raw
 		encoded = true
 	}
-	id := skipSegments(path, strings.Count(c.FullPath(), "/")-1)
-	if strings.Contains(id, "/") {
-		return "", api.Errorf(api.BadID, "the ID %.64q in the path has a slash; write it as %%2F", id)
+	text := skipSegments(path, strings.Count(c.FullPath(), "/")-1)
+	if strings.Contains(text, "/") {
+		return "", api.Errorf(code, "the %s %.64q in the path has a slash; write it as %%2F", what, text)
 	}
 	if !encoded {
-		return id, nil
+		return text, nil
 	}
-	decoded, err := url.PathUnescape(id)
+	decoded, err := url.PathUnescape(text)
 	if err != nil {
-		return "", api.Errorf(api.BadID, "the ID %.64q in the path is badly percent-encoded; write %% as %%25", id)
+		return "", api.Errorf(code, "the %s %.64q in the path is badly percent-encoded; write %% as %%25", what, text)
 	}
 	return decoded, nil
 }

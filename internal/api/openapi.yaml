@@ -95,6 +95,38 @@ paths:
               schema: {$ref: '#/components/schemas/Status'}
         4XX: {$ref: '#/components/responses/Refused'}
         '503': {$ref: '#/components/responses/Refused'}
+  /v1/sessions/{name}:
+    post:
+      operationId: updateSession
+      summary: Start or renew a session, have users join and leave it, and mark all its users.
+      description: >-
+        A session keeps users connected. It may be one browser's sign-in or a whole gateway, and any process can serve
+        any of its calls. A request that is answered 400 changes nothing. After a 503 a part of it may have been applied.
+      parameters:
+        - $ref: '#/components/parameters/session'
+        - $ref: '#/components/parameters/exact'
+      requestBody:
+        description: Without one, the session is only started or renewed.
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/SessionUpdate'}
+      responses:
+        '200':
+          description: The changes are in Redis.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Session'}
+        4XX: {$ref: '#/components/responses/Refused'}
+        '503': {$ref: '#/components/responses/Refused'}
+    delete:
+      operationId: endSession
+      summary: End a session. Its users leave at once, unless another session or process has them.
+      parameters:
+        - $ref: '#/components/parameters/session'
+      responses:
+        '204': {description: 'The session is gone, or was unknown.'}
+        4XX: {$ref: '#/components/responses/Refused'}
+        '503': {$ref: '#/components/responses/Refused'}
   /v1/active/changes:
     get:
       operationId: changes
@@ -401,13 +433,21 @@ components:
     token:
       type: http
       scheme: bearer
-      description: The sidecar's --token; for the two marking routes also its --mark-token; for queries, the status and the metrics also its --read-token.
+      description: The sidecar's --token; for marks and sessions also its --mark-token; for queries, the status and the metrics also its --read-token.
   parameters:
     id:
       name: id
       in: path
       required: true
       description: A user ID, percent-encoded.
+      schema: {type: string, minLength: 1, maxLength: 256}
+    session:
+      name: name
+      in: path
+      required: true
+      description: >-
+        The session's name, percent-encoded. It is 1 to 256 bytes of UTF-8 without control characters, and no placeholder
+        such as undefined.
       schema: {type: string, minLength: 1, maxLength: 256}
     exact:
       name: exact
@@ -440,7 +480,7 @@ components:
       description: The users are erased.
       headers:
         Rollcall-Erased:
-          description: How many of the IDs had marks, now or at an earlier erase.
+          description: How many of the IDs had marks or connections, now or at an earlier erase.
           required: true
           schema: {type: integer, minimum: 0}
     Refused:
@@ -535,6 +575,35 @@ components:
         ids: {$ref: '#/components/schemas/IDs'}
         event: {type: string, nullable: true, description: The default is active.}
         at: {type: string, format: date-time, nullable: true, description: 'The default is now, and so is a time up to 5 minutes ahead.'}
+    SessionUpdate:
+      description: No user may both join and leave one event. The body takes 100,000 IDs in all.
+      type: object
+      additionalProperties: false
+      properties:
+        ttl:
+          type: string
+          nullable: true
+          default: 60s
+          description: How long the session lasts without another call, as a duration from 5s to 24h.
+        join: {type: array, nullable: true, items: {$ref: '#/components/schemas/SessionUsers'}}
+        leave: {type: array, nullable: true, items: {$ref: '#/components/schemas/SessionUsers'}}
+    SessionUsers:
+      type: object
+      additionalProperties: false
+      required: [ids]
+      properties:
+        ids: {$ref: '#/components/schemas/IDs'}
+        event: {type: string, nullable: true, description: The default is active.}
+    Session:
+      type: object
+      required: [new, seq]
+      properties:
+        new: {type: boolean, description: 'The session did not exist, so it has only the users of this call.'}
+        seq:
+          type: integer
+          format: int64
+          minimum: 1
+          description: How many of the session's calls Redis has. A gateway that finds it behind sends all its users again.
     Users:
       type: object
       additionalProperties: false

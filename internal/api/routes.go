@@ -21,6 +21,8 @@ var Routes = []Route{
 	// An ID in a path is a wildcard, because most engines decode %2F before they route.
 	{ID: "markOne", Method: http.MethodPost, Path: "/v1/marks/*id", Scope: MarkScope},
 	{ID: "flush", Method: http.MethodPost, Path: "/v1/flush", Scope: FullScope},
+	{ID: "updateSession", Method: http.MethodPost, Path: "/v1/sessions/*name", Scope: MarkScope},
+	{ID: "endSession", Method: http.MethodDelete, Path: "/v1/sessions/*name", Scope: MarkScope},
 
 	{
 		ID: "count", Method: http.MethodGet, Path: "/v1/active/count", Scope: ReadScope,

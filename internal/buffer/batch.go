@@ -36,6 +36,12 @@ func (b *Buffer) MarkAll(batch []Marks) error {
 	return nil
 }
 
+// CheckRoom returns the error that MarkAll would, and takes no mark.
+func (b *Buffer) CheckRoom(batch []Marks) error {
+	_, err := b.eventsFor(nil, batch)
+	return err
+}
+
 // MarkPartly is MarkAll, but passes over the items whose event it cannot take, and calls
 // refuse for each. A buffer that is full or closed still takes none.
 func (b *Buffer) MarkPartly(batch []Marks, refuse func(item int, err error)) error {

@@ -10,6 +10,8 @@
 //	process.go         this process's connections and their grace
 //	process_marks.go   their mark in each minute; process_erase.go, ending those that an erase concerns
 //	process_send.go    keeping Redis's copy of them current
+//	session.go         sessions, and their marks
+//	erase.go           how an erase or a drop reaches connections, with the other files of that name
 package connection
 
 import (

@@ -136,11 +136,17 @@ func parseHolderPage(result redisrun.Result) (page holderPage, err error) {
 	if err := result.Scan(&page.record, &page.cursor, &fields); err != nil {
 		return holderPage{}, err
 	}
+	page.pairs = parseHeld(fields)
+	return page, nil
+}
+
+// parseHeld reads pairs that are each followed by the time of their join.
+func parseHeld(fields []string) (pairs []Held) {
 	for field := range slices.Chunk(fields, 2) {
 		since, _ := strconv.ParseInt(field[1], 10, 64)
-		page.pairs = append(page.pairs, Held{Pair: ParsePair(field[0]), Since: time.UnixMilli(since)})
+		pairs = append(pairs, Held{Pair: ParsePair(field[0]), Since: time.UnixMilli(since)})
 	}
-	return page, nil
+	return pairs
 }
 
 // Pairs yields a holder's pairs in pages, and ends after an error. A pair may come twice.

@@ -32,6 +32,10 @@ func (e *Erasures) Note(lane bitpage.Lane, member string, at time.Time) {
 	} else if text != "" || event == "" {
 		return
 	}
+	e.note(event, user, at)
+}
+
+func (e *Erasures) note(event string, user userHash, at time.Time) {
 	if e.latest == nil {
 		e.latest = map[string]map[userHash]time.Time{}
 	}

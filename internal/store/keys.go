@@ -187,6 +187,12 @@ func (k Keys) Leases() string { return k.ofConnections("leases") }
 // HeldBy has a holder's pairs, each with the time at which it joined.
 func (k Keys) HeldBy(holder string) string { return k.ofConnections("holder:" + holder) }
 
+// ConnectionErases has the members of the erase logs that have lately reached connections, each with a time.
+func (k Keys) ConnectionErases() string { return k.ofConnections("erases") }
+
+// ConnectionReceipt shows that one erase has reached connections, until a replica has confirmed that.
+func (k Keys) ConnectionReceipt(token string) string { return k.ofConnections("receipt:" + token) }
+
 // inArrivals names a key of the arrival groups. They share a hash tag, so that one script can count and create them.
 func (k Keys) inArrivals(name string) string { return k.prefix + ":{arrivals}:" + name }
 

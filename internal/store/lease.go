@@ -37,6 +37,8 @@ var (
 	ReclaimLease    = Lease{field: reclaimLeaseField, length: 30 * time.Second}
 	RemoveTTLsLease = Lease{field: noTTLLeaseField, length: time.Minute}
 	SummaryLease    = Lease{field: "summary_lease", length: 20 * time.Second}
+
+	ConnectionErasesLease = Lease{field: "connection_erases_lease", length: 3 * time.Second}
 )
 
 // TakeLease fails with ErrNotYet while another process has the lease.

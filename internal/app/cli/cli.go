@@ -32,6 +32,7 @@ func commands() []command {
 	first := []command{
 		{"serve", &serveCommand{}, "Run the sidecar."},
 		{"mark", &markCommand{}, "Mark users as active."},
+		{"session", &sessionCommand{}, "Start, renew or end a session, which keeps users connected."},
 	}
 	last := []command{
 		{"forget", &forgetCommand{}, "Erase users from all history, in every event or in one."},

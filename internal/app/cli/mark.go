@@ -50,15 +50,19 @@ func (m *markCommand) Run(ctx context.Context, term console) error {
 	for _, refused := range reply.Refused {
 		term.report(fmt.Sprintf("refused ID number %d: %s", refused.Index+1, refused.Message))
 	}
-	if skipped := len(m.IDs) - reply.Accepted - len(reply.Refused); skipped > 0 {
-		term.report(fmt.Sprintf("skipped %s standing for a missing value, such as null; --exact-ids keeps them",
-			api.CountOf(skipped, "ID")))
-	}
+	reportPlaceholders(term, len(m.IDs)-reply.Accepted-len(reply.Refused))
 	if reply.Accepted == 0 {
 		return errors.New("every ID was refused")
 	}
 	accepted := strconv.Itoa(reply.Accepted)
 	return m.Format.print(term, reply, [][]string{{"accepted"}, {accepted}}, "accepted "+accepted)
+}
+
+func reportPlaceholders(term console, skipped int) {
+	if skipped > 0 {
+		term.report(fmt.Sprintf("skipped %s standing for a missing value, such as null; --exact-ids keeps them",
+			api.CountOf(skipped, "ID")))
+	}
 }
 
 func (c client) postMarks(ctx context.Context, options api.Params, batch ...marksRequest) (marksReply, error) {

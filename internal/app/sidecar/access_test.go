@@ -70,7 +70,7 @@ func TestEachTokenOpensItsOwnRoutesAndNoOthers(t *testing.T) {
 	open := []string{"GET /healthz", "GET /readyz", "GET /", "GET /dashboard/*file"}
 	opens := map[string][]string{
 		"":  nil,
-		"m": {"POST /v1/marks", "POST /v1/marks/*id"},
+		"m": {"POST /v1/marks", "POST /v1/marks/*id", "POST /v1/sessions/*name", "DELETE /v1/sessions/*name"},
 		"r": {
 			"GET /v1/active", "GET /v1/active/count", "POST /v1/active/check", "GET /v1/active/changes", "GET /v1/counts", "POST /v1/last-seen",
 			"GET /v1/series", "GET /v1/retention", "POST /v1/segment", "GET /v1/events", "GET /v1/export", "GET /v1/status", "GET /metrics", "GET /openapi.yaml",

@@ -27,7 +27,7 @@ func (t token) matches(given string) bool {
 	return subtle.ConstantTimeCompare(compared, t)&sameLength == 1
 }
 
-// requireToken lets the holders of full do anything, those of marksOnly mark, those of
+// requireToken lets the holders of full do anything, those of marksOnly mark and keep sessions, those of
 // readsOnly query, and anybody probe health and load the dashboard, which holds no data.
 func requireToken(full, marksOnly, readsOnly token) gin.HandlerFunc {
 	return func(c *gin.Context) {
@@ -49,7 +49,7 @@ func requireToken(full, marksOnly, readsOnly token) gin.HandlerFunc {
 			}
 		case marksOnly.matches(given):
 			api.Refuse(c, api.Errorf(api.Forbidden,
-				"the mark token allows only POST /v1/marks and /v1/marks/{id}; use the server's --token"))
+				"the mark token allows only POST /v1/marks, /v1/marks/{id} and the routes of sessions; use the server's --token"))
 		default:
 			c.Header("WWW-Authenticate", "Bearer")
 			api.Refuse(c, api.Errorf(api.Unauthorized,

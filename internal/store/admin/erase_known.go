@@ -24,6 +24,7 @@ var (
 )
 
 // EraseAndTell is Erase, and adds to known each ID that had marks in Redis, at this erase or at an earlier one.
+// Once known is complete, the caller passes it to NoteNeverMarked.
 func (a *Admin) EraseAndTell(
 	ctx context.Context, event string, bridge Bridge, ids []string, known map[string]bool,
 ) error {
@@ -48,7 +49,6 @@ func (a *Admin) EraseAndTell(
 	if err := redisrun.Worst(foldErr, listErr); redisrun.StopsWork(err) {
 		return err
 	}
-	a.noteNeverMarked(ctx, event, ids, known)
 	return nil
 }
 
@@ -76,9 +76,10 @@ func (a *Admin) findListed(ctx context.Context, event string, ids []string) (kno
 	return known, neverMarked, err
 }
 
-// noteNeverMarked keeps a misspelt ID from passing for an erased user when the erase is repeated. The erase log
+// NoteNeverMarked keeps a misspelt ID from passing for an erased user when the erase is repeated. The erase log
 // has to hold the ID either way, since its marks may be pending elsewhere. Only a count depends on this, so it may fail.
-func (a *Admin) noteNeverMarked(ctx context.Context, event string, ids []string, known map[string]bool) {
+func (a *Admin) NoteNeverMarked(ctx context.Context, event string, ids []string, known map[string]bool) {
+	ids = distinctByPage(ids)
 	// A lane notes so many users at most, until so long after the last was added.
 	const mostUsers, ttl = 200_000, 7 * 24 * time.Hour
 	if unknown := len(ids) - len(known); unknown > fewErases {

@@ -17,6 +17,8 @@ func (l *lane) connectionKinds() map[string]keyKind {
 		"shared":  {"hash", false, nothing, nil},
 		"leases":  {"zset", false, nothing, nil},
 		"holder":  {"hash", false, anyText, nil},
+		"erases":  {"zset", true, nothing, nil},
+		"receipt": {"string", true, anyText, nil},
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -151,6 +152,10 @@ func TestEveryRouteMatchesTheOpenAPIDocument(t *testing.T) {
 		{"POST /v1/marks/8?event=Signed+Up", "", 202},
 		{"GET /v1/counts?events=Signed+*,%24,%E6%97%A5%E6%9C%AC", "", 200},
 		{"POST /v1/flush", "", 200},
+		{"POST /v1/sessions/s?exact=true", `{"ttl":"5s","join":[{"event":"review","ids":[7,"None"]}],"leave":[{"ids":[8]}]}`, 200},
+		{"POST /v1/sessions/s", `{"ttl":null,"join":null,"leave":[{"event":null,"ids":[]}]}`, 200},
+		{"POST /v1/sessions/s", "", 200},
+		{"DELETE /v1/sessions/s", "", 204},
 		{"GET /v1/active/count?last=2h&max_age=1s&event=never", "", 200},
 		{"GET /v1/active?period=today&limit=1&cursor=", "", 200},
 		{"GET /v1/active?from=2100-01-01&to=2100-01-02", "", 200},
@@ -216,7 +221,7 @@ func TestEveryRouteMatchesTheOpenAPIDocument(t *testing.T) {
 		}
 	}
 	for _, route := range c.engine.Routes() {
-		item := c.document.Paths.Value(strings.Replace(route.Path, "*id", "{id}", 1))
+		item := c.document.Paths.Value(regexp.MustCompile(`\*(\w+)`).ReplaceAllString(route.Path, "{$1}"))
 		if route.Path != api.DashboardFilesPath && (item == nil || item.GetOperation(route.Method) == nil) {
 			t.Errorf("%s %s is not in the document", route.Method, route.Path)
 		}
