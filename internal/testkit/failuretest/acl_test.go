@@ -44,11 +44,10 @@ func addACLUser(t *testing.T, server *redistest.Server, extraRules ...string) {
 
 func TestDocumentedACLGrantsWhatIsUsedAndNoMore(t *testing.T) {
 	t.Parallel()
-	files, err := filepath.Glob("../../store/*/lua/*.lua")
-	testkit.Must(t, err)
-	shared, err := filepath.Glob("../../store/lua/*.lua")
-	testkit.Must(t, err)
-	files = append(append(files, shared...), "../../redisrun/prelude.lua")
+	files := slices.Concat(
+		testkit.Get(filepath.Glob("../../*/lua/*.lua"))(t),
+		testkit.Get(filepath.Glob("../../store/*/lua/*.lua"))(t),
+		[]string{"../../redisrun/prelude.lua"})
 	used, scriptCall := slices.Clone(outsideScripts), regexp.MustCompile(`(?:call|try)\('([A-Z]+)'`)
 	for _, file := range files {
 		source, err := os.ReadFile(file)
@@ -60,7 +59,7 @@ func TestDocumentedACLGrantsWhatIsUsedAndNoMore(t *testing.T) {
 	granted := []string{"scan"} // only to find a lost list of events; it would show other prefixes' keys
 	for _, rule := range documentedACL(t) {
 		if command, grants := strings.CutPrefix(rule, "+"); grants {
-			granted = append(granted, command)
+			granted = append(granted, strings.TrimSuffix(command, "|create")) // of XGROUP, scripts use only that
 		}
 	}
 	if missing, extra := testkit.Without(used, granted), testkit.Without(granted, used); len(missing)+len(extra) > 0 {
