@@ -130,20 +130,34 @@ paths:
   /v1/active/changes:
     get:
       operationId: changes
-      summary: Follow who joins and who leaves a sliding window, as server-sent events.
+      summary: Follow who joins and who leaves, as server-sent events.
       description: |
         The stream starts with `snapshot` events, which together replace the client's set. Applying each `change`
         in order then gives what /v1/active lists. `trouble` says that Redis cannot answer, until the next `change`,
         which may be empty. Ignore comments and unknown events.
 
         The stream ends at shutdown, or when the client falls too far behind. A new connection starts with a new
-        snapshot. Past the limit of streams or views, the request is refused with 429.
+        snapshot. Past the limit of streams, views or memory for snapshots, the request is refused with 429.
       parameters:
         - $ref: '#/components/parameters/selector'
         - name: last
           in: query
           description: The window's length, at most as long as minutes are kept. The default is 5m.
           schema: {$ref: '#/components/schemas/Duration'}
+        - name: connected
+          in: query
+          description: In place of last, the users who have a connection or a session now.
+          schema: {type: boolean, default: false}
+        - name: by
+          in: query
+          description: Keeps the events of a pattern apart. Each snapshot and change then has an event, and concerns that alone.
+          schema: {type: string, enum: [event]}
+        - name: id
+          in: query
+          description: Only these users, as in id=ann&id=bob. Counts then concern only them.
+          style: form
+          explode: true
+          schema: {type: array, minItems: 1, maxItems: 1000, items: {type: string, minLength: 1, maxLength: 256}}
       responses:
         '200':
           description: Events whose data is one line of JSON. `x-events` gives the schema of each.
@@ -735,7 +749,10 @@ components:
       required: [ids, more]
       properties:
         ids: {type: array, items: {type: string}}
-        more: {type: boolean, description: Another part of the snapshot follows.}
+        more: {type: boolean, description: 'Another part of the snapshot follows, or with by=event of this event''s.'}
+        event: {type: string, description: 'Only with by=event. It is the pattern if no event has users.'}
+        reset: {type: boolean, description: 'With by=event, the first part of all. Drop the sets of all events.'}
+        complete: {type: boolean, description: 'With by=event, the last part of all.'}
         warnings: {$ref: '#/components/schemas/Warnings'}
     Change:
       description: No user is in both lists. The count is of the users in the window after this change.
@@ -744,6 +761,7 @@ components:
       properties:
         joined: {type: array, items: {type: string}}
         left: {type: array, items: {type: string}}
+        event: {type: string, description: 'Only with by=event. It is the pattern in an empty change that concerns no event.'}
         count: {$ref: '#/components/schemas/Number'}
         as_of: {$ref: '#/components/schemas/Time'}
         warnings: {$ref: '#/components/schemas/Warnings'}
