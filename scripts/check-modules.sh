@@ -1,14 +1,14 @@
 #!/usr/bin/env bash
 # Checks that the library stands without the workspace, and that go.mod, which
-# every embedding app inherits, has nothing that only benchmarks or tests need.
+# every embedding app inherits, has nothing that only benchmarks, tests or the example need.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/lib.sh
 
 versions_linked() { go list -deps -f '{{with .Module}}{{.Path}} {{.Version}}{{end}}' ./... | sort -u; }
 
-if grep -E 'chromedp|toxiproxy|kin-openapi|datadog-go|zerolog' go.mod; then
-	fail "the modules above belong in bench/go.mod or internal/testkit/webtest/go.mod"
+if grep -E 'chromedp|toxiproxy|kin-openapi|datadog-go|zerolog|websocket' go.mod; then
+	fail "the modules above belong in the go.mod of bench, cmd/studyapp or internal/testkit/webtest"
 fi
 
 in_workspace=$(versions_linked)

@@ -2,7 +2,6 @@ package main
 
 import (
 	"net/http"
-	"strings"
 	"sync"
 	"time"
 
@@ -14,18 +13,17 @@ import (
 
 const maxReviewBytes = 1 << 10
 
-var onlineWindow = aggregator.Last(5 * time.Minute)
-
 // app keeps in memory what a real app would keep in its database.
 type app struct {
-	agg     *aggregator.Aggregator
-	online  *aggregator.Live // like those of the courses, it ends when agg is closed
-	courses map[string]course
-	now     func() time.Time
+	agg          *aggregator.Aggregator
+	courses      map[string]course
+	sessions     sessions
+	now          func() time.Time
+	pingInterval time.Duration
 
 	mu     sync.Mutex
 	decks  map[string]deck  // by user ID
-	curves map[string]curve // by user ID; only for learners who are online
+	curves map[string]curve // by user ID
 }
 
 func newApp(agg *aggregator.Aggregator, now func() time.Time) (*app, error) {
@@ -34,12 +32,13 @@ func newApp(agg *aggregator.Aggregator, now func() time.Time) (*app, error) {
 		return nil, err
 	}
 	return &app{
-		agg:     agg,
-		online:  agg.Live(onlineWindow),
-		courses: courses,
-		now:     now,
-		decks:   map[string]deck{},
-		curves:  map[string]curve{},
+		agg:          agg,
+		courses:      courses,
+		sessions:     sessions{byCookie: map[string]session{}},
+		now:          now,
+		pingInterval: pingInterval,
+		decks:        map[string]deck{},
+		curves:       map[string]curve{},
 	}, nil
 }
 
@@ -47,18 +46,29 @@ func (a *app) routes() http.Handler {
 	router := gin.New()
 	router.Use(gin.Recovery())
 	userID := httpapi.FromContext(userIDKey)
+	track := httpapi.Track(a.agg, userID)
 
 	// Every request of a learner marks them active.
-	study := router.Group("", requireToken(learnerTokens), httpapi.Track(a.agg, userID))
+	study := router.Group("", requireToken, track)
 	study.POST("/reviews", a.postReview)
 	study.GET("/curve", a.getCurve)
 	study.GET("/courses", a.getCatalogue)
-	study.GET("/courses/:name", a.getCourse)
+	study.GET("/courses/:name", a.requireCourse, a.getCourse)
+	study.POST("/session", a.sessions.signIn)
 
 	// So does a ping from a client that is open but idle.
-	router.POST("/heartbeat", requireToken(learnerTokens), httpapi.Heartbeat(a.agg, userID))
+	router.POST("/heartbeat", requireToken, httpapi.Heartbeat(a.agg, userID))
 
-	// Basic auth, so that a browser can open the dashboard there.
+	// The page shows who has a course open. A browser's sockets and streams carry a cookie, but no token.
+	router.GET("/", servePage("index.html"))
+	router.GET("/here.js", servePage("here.js"))
+	browser := router.Group("", a.sessions.require, track)
+	browser.GET("/session", func(c *gin.Context) { c.Status(http.StatusNoContent) })
+	browser.DELETE("/session", a.sessions.signOut)
+	browser.GET("/courses/:name/socket", a.requireCourse, a.holdSocket)
+	browser.GET("/courses/:name/here", a.requireCourse, httpapi.Presence(a.agg, a.whoIsHere))
+
+	// These routes can list and erase anybody, so they are for administrators alone.
 	httpapi.Register(router.Group("/admin/activity", gin.BasicAuth(admins)), a.agg)
 	return router
 }
@@ -90,34 +100,8 @@ func (a *app) getCurve(c *gin.Context) {
 	computed, ok := a.curves[c.GetString(userIDKey)]
 	a.mu.Unlock()
 	if !ok {
-		c.JSON(http.StatusNotFound, gin.H{
-			"error": "no curve yet: review a card, or if you have just come back, ask again in a second",
-		})
+		c.JSON(http.StatusNotFound, gin.H{"error": "no curve yet: review a card"})
 		return
 	}
 	c.JSON(http.StatusOK, computed)
-}
-
-// userIDKey is where the token check leaves the caller's ID, for the handlers
-// and for rollcall.
-const userIDKey = "userID"
-
-// These stand in for an app's real authentication.
-var (
-	learnerTokens = map[string]string{"ada": "1", "grace": "2", "alan": "3"}
-	admins        = gin.Accounts{"admin": "admin"}
-)
-
-func requireToken(userIDByToken map[string]string) gin.HandlerFunc {
-	return func(c *gin.Context) {
-		token, isBearer := strings.CutPrefix(c.GetHeader("Authorization"), "Bearer ")
-		userID, known := userIDByToken[token]
-		if !isBearer || !known {
-			c.AbortWithStatusJSON(http.StatusUnauthorized, gin.H{
-				"error": "send a valid token as Authorization: Bearer <token>",
-			})
-			return
-		}
-		c.Set(userIDKey, userID)
-	}
 }

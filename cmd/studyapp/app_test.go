@@ -5,7 +5,6 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -28,9 +27,8 @@ func newTestApp(t *testing.T) (*app, *aggregatortest.Clock) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	<-app.online.Ready()
 	for _, course := range app.courses {
-		<-course.online.Ready()
+		<-course.here.Ready()
 	}
 	return app, clock
 }
@@ -71,23 +69,15 @@ func TestEachLearnerGetsTheirOwnCurve(t *testing.T) {
 	call(t, app, "alan", "GET /curve", "", http.StatusNotFound)
 }
 
-func TestACourseShowsWhoIsOnlineInIt(t *testing.T) {
-	type page struct {
-		Online     int
-		Classmates map[string]bool
-		Stale      bool
-	}
+func TestTheCatalogueCountsEachCoursesRecentLearners(t *testing.T) {
 	app, clock := newTestApp(t)
 	call(t, app, "alan", "GET /courses/spanish", "", http.StatusOK)
 	clock.Advance(10 * time.Minute)
 	call(t, app, "grace", "GET /courses/spanish", "", http.StatusOK)
 	call(t, app, "alan", "GET /courses/music", "", http.StatusOK)
 	call(t, app, "alan", "GET /courses/latin", "", http.StatusNotFound)
+	call(t, app, "ada", "GET /courses/spanish", "", http.StatusOK)
 
-	want := page{Online: 2, Classmates: map[string]bool{"1": true, "2": true, "3": false}}
-	if got := get[page](t, app, "ada", "/courses/spanish"); !reflect.DeepEqual(got, want) {
-		t.Errorf("the course = %+v, want %+v", got, want)
-	}
 	if got, want := get[map[string]int](t, app, "ada", "/courses"), map[string]int{"spanish": 2, "music": 1}; !maps.Equal(got, want) {
 		t.Errorf("the catalogue = %v, want %v", got, want)
 	}

@@ -2,48 +2,26 @@ package main
 
 import (
 	"context"
-	"errors"
-
-	"go.uber.org/zap"
+	"time"
 
 	"github.com/rollcall/rollcall/aggregator"
 )
 
-// followLearners keeps a curve for each learner who is online, until ctx ends.
-// Its cost follows the arrivals, and not the number of accounts.
-func (a *app) followLearners(ctx context.Context, log *zap.Logger) {
-	for fellBehind := true; fellBehind; {
-		fellBehind = false
-		for change, err := range a.online.Changes(ctx) {
-			if err == nil {
-				a.apply(change)
-				continue
-			}
-			// The changes go on after an outage of Redis, but not for a consumer that is far behind.
-			log.Warn("arrivals are not being followed", zap.Error(err))
-			fellBehind = errors.Is(err, aggregator.ErrBusy)
-			if fellBehind {
-				a.mu.Lock()
-				clear(a.curves) // the new snapshot says who is still here
-				a.mu.Unlock()
-			}
-		}
-	}
-}
+// awayFor is how long a learner must have been away for their return to be an arrival.
+const awayFor = 30 * time.Minute
 
-// apply treats the users of a snapshot like any who have joined.
+// keepCurvesFresh recomputes a learner's curve when they come back, until ctx ends. Its cost follows
+// the arrivals, and not the number of accounts.
 //
-// Every process sees every arrival. Here each has its own curves, but with a
-// shared database only the one that wins "SET curve:USER 1 NX EX 60" should do the work.
-func (a *app) apply(change aggregator.Change) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	for _, userID := range change.Joined {
-		a.recomputeCurve(userID)
-	}
-	for _, userID := range change.Left {
-		delete(a.curves, userID)
-	}
+// Run it in any number of processes that share a database: each arrival goes to one of them,
+// and waits in Redis while none is running.
+func (a *app) keepCurvesFresh(ctx context.Context) error {
+	return a.agg.Arrivals(ctx, "curves", awayFor, func(_ context.Context, arrival aggregator.Arrival) error {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.recomputeCurve(arrival.ID)
+		return nil // an error, such as a database's, would have the arrival come again
+	})
 }
 
 // recomputeCurve needs a.mu.

@@ -1,6 +1,6 @@
 // Studyapp is an example Gin app that needs to know who is online, not only how
 // many. Learners review cards. When one comes online, a background job recomputes
-// their forgetting curve, and each course shows who is in it.
+// their forgetting curve, and each course shows who has it open now.
 //
 // It needs no set-up; pass -redis redis://127.0.0.1:6379 to use a real Redis.
 //
@@ -13,7 +13,8 @@
 //	curl -H 'Authorization: Bearer ada' localhost:8081/courses
 //	curl -u admin:admin 'localhost:8081/admin/activity/v1/active?last=2h'
 //
-// The dashboard is at http://localhost:8081/admin/activity/, with the same login.
+// To see who is here, open http://localhost:8081/ in two browsers, and sign in as ada and grace.
+// The dashboard is at http://localhost:8081/admin/activity/, with the login admin:admin.
 package main
 
 import (
@@ -86,22 +87,26 @@ func serve(ctx context.Context, listener net.Listener, redisURL string, log *zap
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var running sync.WaitGroup
-	var serveErr error
+	var serveErr, jobErr error
 	running.Go(func() {
 		defer cancel()
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			serveErr = err
 		}
 	})
-	running.Go(func() { app.followLearners(ctx, log) })
+	running.Go(func() {
+		defer cancel()
+		jobErr = app.keepCurvesFresh(ctx)
+	})
 	log.Info("listening", zap.Stringer("address", listener.Addr()))
 	<-ctx.Done()
 
 	// Stopping needs a fresh deadline, as ctx has ended. Requests finish
-	// first, so that Close delivers their marks too.
+	// first, so that Close delivers their marks too. Shutdown leaves WebSockets
+	// alone, but Close ends their connections.
 	stopCtx, cancelStop := context.WithTimeout(context.Background(), stopTimeout)
 	defer cancelStop()
 	shutdownErr := server.Shutdown(stopCtx)
 	running.Wait()
-	return errors.Join(serveErr, shutdownErr, agg.Close(stopCtx))
+	return errors.Join(serveErr, jobErr, shutdownErr, agg.Close(stopCtx))
 }
