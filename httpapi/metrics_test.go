@@ -11,7 +11,9 @@ import (
 )
 
 func scrapeEverything(t *testing.T) string {
-	return newService(t).getWithStatsD("/metrics", api.StatsDCounts{Refused: map[string]uint64{"sampled": 0}, Dropped: new(uint64)})
+	s := newService(t)
+	s.take("curves", "")
+	return s.getWithStatsD("/metrics", api.StatsDCounts{Refused: map[string]uint64{"sampled": 0}, Dropped: new(uint64)})
 }
 
 func TestTheDocsNameEveryMetricAndNoOther(t *testing.T) {

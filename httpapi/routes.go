@@ -37,22 +37,24 @@ func Register(router gin.IRoutes, agg *aggregator.Aggregator) {
 	h := newHandlers(agg)
 	page := handle(func(c *gin.Context) error { return serveDashboardFile(c, "/index.html") })
 	special := map[string]gin.HandlerFunc{
-		"mark":           sameOrigin(h.markMany),
-		"markOne":        sameOrigin(h.markOne),
-		"flush":          sameOrigin(withTimeLimit(stillPending, h.flush)),
-		"updateSession":  sameOrigin(withTimeLimit(checkRedis, h.updateSession)),
-		"endSession":     sameOrigin(withTimeLimit(checkRedis, h.endSession)),
-		"changes":        sameOrigin(h.changes),
-		"segment":        sameOriginQuery(withTimeLimit(askForLess, h.segment)),
-		"export":         sameOrigin(h.export),
-		"forget":         sameOrigin(h.forget),
-		"status":         sameOrigin(withTimeLimit(checkRedis, h.status)),
-		"metrics":        handle(withTimeLimit(checkRedis, metricsRoute(agg))),
-		"openAPI":        handle(openAPIRoute()),
-		"health":         h.health,
-		"readiness":      h.readiness,
-		"dashboard":      page,
-		"dashboardFiles": handle(func(c *gin.Context) error { return serveDashboardFile(c, c.Param("file")) }),
+		"mark":               sameOrigin(h.markMany),
+		"markOne":            sameOrigin(h.markOne),
+		"flush":              sameOrigin(withTimeLimit(stillPending, h.flush)),
+		"updateSession":      sameOrigin(withTimeLimit(checkRedis, h.updateSession)),
+		"endSession":         sameOrigin(withTimeLimit(checkRedis, h.endSession)),
+		"changes":            sameOrigin(h.changes),
+		"segment":            sameOriginQuery(withTimeLimit(askForLess, h.segment)),
+		"export":             sameOrigin(h.export),
+		"forget":             sameOrigin(h.forget),
+		"takeArrivals":       sameOrigin(h.takeArrivals),
+		"deleteArrivalGroup": sameOrigin(withTimeLimit(checkRedis, h.deleteArrivalGroup)),
+		"status":             sameOrigin(withTimeLimit(checkRedis, h.status)),
+		"metrics":            handle(withTimeLimit(checkRedis, metricsRoute(agg))),
+		"openAPI":            handle(openAPIRoute()),
+		"health":             h.health,
+		"readiness":          h.readiness,
+		"dashboard":          page,
+		"dashboardFiles":     handle(func(c *gin.Context) error { return serveDashboardFile(c, c.Param("file")) }),
 	}
 	for _, route := range api.Routes {
 		if route.Scope != api.OperatorScope {
@@ -118,22 +120,24 @@ func openAPIRoute() func(*gin.Context) error {
 type handlers struct {
 	agg *aggregator.Aggregator
 
-	gate        gate
-	counts      *countGate // separate, so that long lists cannot make a count fail as busy
-	exports     gate       // separate, since each lasts as long as its client takes
-	largeBodies *semaphore.Weighted
+	gate         gate
+	counts       *countGate // separate, so that long lists cannot make a count fail as busy
+	exports      gate       // separate, since each lasts as long as its client takes
+	largeBodies  *semaphore.Weighted
+	arrivalWaits *semaphore.Weighted
 
 	shutdowns *shutdowns
 }
 
 func newHandlers(agg *aggregator.Aggregator) handlers {
 	return handlers{
-		agg:         agg,
-		gate:        newGate(),
-		counts:      newCountGate(),
-		exports:     newGate(),
-		largeBodies: semaphore.NewWeighted(largeBodiesBytes),
-		shutdowns:   &shutdowns{serving: map[*http.Server]context.Context{}},
+		agg:          agg,
+		gate:         newGate(),
+		counts:       newCountGate(),
+		exports:      newGate(),
+		largeBodies:  semaphore.NewWeighted(largeBodiesBytes),
+		arrivalWaits: semaphore.NewWeighted(maxArrivalWaits),
+		shutdowns:    &shutdowns{serving: map[*http.Server]context.Context{}},
 	}
 }
 

@@ -53,6 +53,7 @@ func (h handlers) status(c *gin.Context) error {
 	if settingsErr == nil && stats.RedisReachable {
 		reply.Usage = h.usageReply(ctx)
 		reply.Warnings = h.agg.Warnings(ctx)
+		reply.ArrivalGroups = h.arrivalGroupsReply(ctx)
 	}
 	reply.Now = api.FormatTime(time.Now().In(zone))
 	if !stats.LastFlush.IsZero() {
@@ -83,6 +84,29 @@ func (h handlers) usageReply(ctx context.Context) *api.Usage {
 	}
 	if !usage.EvictedAt.IsZero() {
 		reply.EvictedAt = api.FormatTime(usage.EvictedAt)
+	}
+	return reply
+}
+
+// arrivalGroupsReply is nil unless Redis answers, and lets its user read the groups.
+func (h handlers) arrivalGroupsReply(ctx context.Context) (reply []api.ArrivalGroup) {
+	groups, err := h.agg.ArrivalGroups(ctx)
+	if err != nil {
+		return nil
+	}
+	for _, group := range groups {
+		entry := api.ArrivalGroup{
+			Name:           group.Name,
+			Event:          group.Event,
+			Gap:            calendar.FormatDuration(group.Gap),
+			Lease:          calendar.FormatDuration(group.Lease),
+			Waiting:        group.Waiting,
+			Unacknowledged: group.Unacknowledged,
+		}
+		if !group.Position.IsZero() {
+			entry.Position = api.FormatTime(group.Position)
+		}
+		reply = append(reply, entry)
 	}
 	return reply
 }

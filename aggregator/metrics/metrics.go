@@ -45,6 +45,10 @@ func (c *collector) Describe(descriptions chan<- *prometheus.Desc) {
 	}
 	descriptions <- namedEvents
 	descriptions <- activeUsers
+	descriptions <- arrivalGroupInfo
+	descriptions <- arrivalsWaiting
+	descriptions <- arrivalsUnacknowledged
+	descriptions <- arrivalsPosition
 	for _, figure := range slices.Concat(figuresOf(aggregator.Stats{}), usageFigures(aggregator.Usage{})) {
 		descriptions <- figure.Desc()
 	}
@@ -71,6 +75,7 @@ func (c *collector) collectNamespace(metrics chan<- prometheus.Metric) {
 			metrics <- figure
 		}
 	}
+	c.collectArrivalGroups(ctx, metrics)
 
 	names := append([]string{aggregator.DefaultEvent}, c.events...)
 	if len(c.events) == 0 && named <= maxListedEvents {

@@ -389,6 +389,9 @@ var Routes = []Route{
 	{ID: "export", Method: http.MethodGet, Path: "/v1/export", Scope: ReadScope},
 	{ID: "forget", Method: http.MethodDelete, Path: "/v1/users/*id", Scope: FullScope},
 
+	{ID: "takeArrivals", Method: http.MethodPost, Path: ArrivalsPath + "*group", Scope: FullScope},
+	{ID: "deleteArrivalGroup", Method: http.MethodDelete, Path: ArrivalsPath + "*group", Scope: FullScope},
+
 	{ID: "forgetMany", Method: http.MethodPost, Path: "/v1/forget", Scope: OperatorScope},
 	{ID: "dropEvent", Method: http.MethodDelete, Path: "/v1/events", Scope: OperatorScope},
 	{ID: "changeSettings", Method: http.MethodPatch, Path: "/v1/settings", Scope: OperatorScope},

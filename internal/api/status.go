@@ -30,6 +30,8 @@ type ServerStatus struct {
 
 	// Usage is absent unless Redis answers promptly.
 	Usage *Usage `json:"usage,omitempty"`
+	// ArrivalGroups is likewise, and is also absent if the Redis user may not read them.
+	ArrivalGroups []ArrivalGroup `json:"arrival_groups,omitempty"`
 
 	PendingMarks         int     `json:"pending_marks"`
 	PendingBytes         int64   `json:"pending_bytes"`

@@ -35,6 +35,7 @@ func commands() []command {
 		{"session", &sessionCommand{}, "Start, renew or end a session, which keeps users connected."},
 	}
 	last := []command{
+		{"arrivals", &arrivalsCommand{}, "Print the users who come back after a gap, once among all consumers of a group."},
 		{"forget", &forgetCommand{}, "Erase users from all history, in every event or in one."},
 		{"drop-event", &dropEventCommand{}, "Remove an event and all its history."},
 		{"settings", &settingsCommand{}, "Print the zone and retention, or change the retention in place."},
@@ -44,6 +45,7 @@ func commands() []command {
 		{"export", newExportCommand(), "Print activity as id,time,event rows, by default all that is kept."},
 		{"backup", &backupCommand{}, "Write the whole namespace to a file."},
 		{"restore", &restoreCommand{}, "Merge a backup into the namespace."},
+		{"status", &statusCommand{}, "Print the server's settings, usage, warnings and arrival groups."},
 		{"health", &healthCommand{}, "Exit 0 if the server is serving."},
 		{"version", &versionCommand{}, "Print the version."},
 	}

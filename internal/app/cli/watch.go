@@ -84,9 +84,7 @@ func (w *watchCommand) Run(ctx context.Context, term console) error {
 // connect waits out a busy server. Once it has had a stream, it waits out a restart too.
 func (w *watchRun) connect(ctx context.Context) (*eventStream, error) {
 	isTemporary := func(err error) bool {
-		code := refusalCode(err)
-		isRestart := code == "" || code == api.RedisUnavailable || code == api.ShuttingDown
-		return code == api.Busy || (w.begun && isRestart)
+		return isBusy(err) || (w.begun && isRestart(err))
 	}
 	return retryWhile(ctx, isTemporary, func() (*eventStream, error) {
 		return w.client.openStream(ctx, "/v1/active/changes", w.params)
