@@ -266,6 +266,59 @@ paths:
         '204': {$ref: '#/components/responses/Erased'}
         4XX: {$ref: '#/components/responses/Refused'}
         '503': {$ref: '#/components/responses/Refused'}
+  /v1/arrivals/{group}:
+    post:
+      operationId: takeArrivals
+      summary: Acknowledge a group's arrivals, and take its next ones.
+      description: |
+        An arrival is a user's mark in a minute, when they have none in the gap before it. The first call creates the group
+        and fixes its event, gap and lease, and arrivals count from then. Later calls may leave those out, and get
+        bad_request for other values. Each arrival goes to one consumer, and comes again if it is not acknowledged within
+        the lease. Needs the sidecar's --token where any token is set.
+      parameters:
+        - $ref: '#/components/parameters/group'
+        - name: event
+          in: query
+          description: For a new group, the default is active.
+          schema: {$ref: '#/components/schemas/Selector'}
+        - name: gap
+          in: query
+          description: Whole minutes, up to 10 less than the minutes that are kept. For a new group, the default is 30m.
+          schema: {$ref: '#/components/schemas/Duration'}
+        - name: wait
+          in: query
+          description: How long to wait if there are none. The default is 0s, and over 5m counts as 5m. A shutdown ends the wait.
+          schema: {$ref: '#/components/schemas/Duration'}
+        - name: limit
+          in: query
+          description: With 0, the request only acknowledges, and needs ack.
+          schema: {type: integer, minimum: 0, maximum: 10000, default: 1000}
+        - name: lease
+          in: query
+          description: From 10ms to 24h. For a new group, the default is 60s.
+          schema: {$ref: '#/components/schemas/Duration'}
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/Acknowledgements'}
+      responses:
+        '200':
+          description: The tokens are acknowledged, and these arrivals are leased to the caller. There may be none.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Arrivals'}
+        4XX: {$ref: '#/components/responses/Refused'}
+        '503': {$ref: '#/components/responses/Refused'}
+    delete:
+      operationId: deleteArrivalGroup
+      summary: Remove a group and the arrivals that wait in it.
+      description: A consumer that is still running creates it anew. Needs the sidecar's --token where any token is set.
+      parameters:
+        - $ref: '#/components/parameters/group'
+      responses:
+        '204': {description: 'The group is gone, or was unknown.'}
+        4XX: {$ref: '#/components/responses/Refused'}
+        '503': {$ref: '#/components/responses/Refused'}
   /v1/forget:
     post:
       operationId: forgetMany
@@ -463,6 +516,12 @@ components:
         The session's name, percent-encoded. It is 1 to 256 bytes of UTF-8 without control characters, and no placeholder
         such as undefined.
       schema: {type: string, minLength: 1, maxLength: 256}
+    group:
+      name: group
+      in: path
+      required: true
+      description: The name of an arrival group, percent-encoded. It has the form of an event's.
+      schema: {type: string, minLength: 1, maxLength: 64}
     exact:
       name: exact
       in: query
@@ -636,6 +695,30 @@ components:
         event:
           description: Without it, the users are erased everywhere. Null is refused.
           allOf: [{$ref: '#/components/schemas/Event'}]
+    Acknowledgements:
+      type: object
+      additionalProperties: false
+      properties:
+        ack:
+          description: The tokens of arrivals that are done. They are safe to send again.
+          type: array
+          nullable: true
+          maxItems: 10000
+          items: {type: string}
+    Arrivals:
+      type: object
+      required: [arrivals]
+      properties:
+        arrivals:
+          type: array
+          items:
+            description: at is the start of the minute. An arrival that comes again has the same id and at.
+            type: object
+            required: [id, at, token]
+            properties:
+              id: {type: string}
+              at: {$ref: '#/components/schemas/Time'}
+              token: {type: string}
     SettingsChange:
       description: A duration that is left out stays as it is.
       type: object
@@ -828,6 +911,23 @@ components:
         refused: {type: object, description: Marks by error code., additionalProperties: {$ref: '#/components/schemas/Number'}}
         refused_requests: {type: object, description: Requests to any route of this process by error code., additionalProperties: {$ref: '#/components/schemas/Number'}}
         warnings: {$ref: '#/components/schemas/Warnings'}
+        arrival_groups:
+          description: Absent if there are none, if Redis does not answer within half a second, or if its user may not read them.
+          type: array
+          items:
+            description: >-
+              waiting have been found and not taken, and unacknowledged have been taken. position is the minute up to which
+              arrivals have been found. It stands still while the group has no consumer, and is absent while it is being created.
+            type: object
+            required: [name, event, gap, lease, waiting, unacknowledged]
+            properties:
+              name: {type: string}
+              event: {$ref: '#/components/schemas/Selector'}
+              gap: {$ref: '#/components/schemas/Duration'}
+              lease: {$ref: '#/components/schemas/Duration'}
+              waiting: {$ref: '#/components/schemas/Number'}
+              unacknowledged: {$ref: '#/components/schemas/Number'}
+              position: {$ref: '#/components/schemas/Time'}
         statsd:
           description: What the StatsD listener has received since the start, on all its addresses. Absent without a listener.
           type: object
