@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/rpc"
@@ -23,8 +22,10 @@ func isChild() bool { return os.Getenv(childEnv) != "" }
 
 // serveParent returns when the parent closes the pipe or dies.
 func serveParent() {
-	if err := errors.Join(rpc.Register(new(Worker)), rpc.Register(new(WebServer)), rpc.Register(new(Visitor))); err != nil {
-		panic(err)
+	for _, role := range []any{new(Worker), new(WebServer), new(Visitor), new(ChatServer), new(Consumer)} {
+		if err := rpc.Register(role); err != nil {
+			panic(err)
+		}
 	}
 	rpc.ServeConn(pipes{os.Stdin, os.Stdout})
 }
@@ -72,6 +73,16 @@ func ask[Reply any](ctx context.Context, c *child, method string, order any) (Re
 	case <-ctx.Done():
 		return zero, ctx.Err()
 	}
+}
+
+// askEach calls a method in several children at once.
+func askEach[Reply any](ctx context.Context, children []*child, method string, order any) ([]Reply, error) {
+	replies := make([]Reply, len(children))
+	err := inParallel(len(children), func(i int) (err error) {
+		replies[i], err = ask[Reply](ctx, children[i], method, order)
+		return err
+	})
+	return replies, err
 }
 
 // tell is ask for a method without a reply.

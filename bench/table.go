@@ -49,6 +49,7 @@ func comparisons(bed *testbed, s scale) []comparison {
 		longHistoryRows(bed, s, "Long history, UUIDs", true),
 		wideRangeRows(bed, s),
 		writingRows(bed, s),
+		presenceRows(bed, s),
 	)
 }
 
@@ -177,6 +178,28 @@ func writingRows(bed *testbed, s scale) []comparison {
 			perSecond: 1000, duration: s.ofTime(45 * time.Second),
 		}),
 	}
+}
+
+// presenceRows is about connections, views and arrivals. Each workload's name has the word Presence, for --rows.
+func presenceRows(bed *testbed, s scale) []comparison {
+	steady := newChatLoad(bed, "Presence, steady connections", ChatPlan{
+		Processes: 2 + s.of(18), Connections: s.of(1_000_000), Events: max(10, s.of(10_000)), Lifetime: s.ofTime(10 * time.Minute), Scale: s,
+	}, s.ofTime(time.Minute), true)
+	brief := newChatLoad(bed, "Presence, brief connections", ChatPlan{
+		Processes: 1 + s.of(3), Connections: s.of(250_000), Events: max(10, s.of(10_000)), Lifetime: 10 * time.Second, Scale: s,
+	}, max(s.ofTime(6*time.Second), 100*time.Millisecond), false)
+	views := newTenantViews(bed, s.of(10_000), s.ofTime(5*time.Second))
+	arrivals := newArrivalLoad(bed, arrivalPlan{
+		consumers: 3, burst: s.of(300_000), perSecond: 20_000, duration: s.ofTime(10 * time.Second),
+	})
+	return slices.Concat(
+		steady.steadyRows(),
+		[]comparison{brief.limitRow()},
+		views.slidingRows(),
+		views.connectedRows(),
+		arrivals.rows("integer IDs", func(n uint32) string { return user{number: n}.String() }),
+		arrivals.rows("UUIDs", uuidOf),
+	)
 }
 
 // scale shrinks the table's sizes and durations, for trying it out. 1 is the full size.
