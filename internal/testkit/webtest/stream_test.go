@@ -55,31 +55,31 @@ func TestEventsMatchTheOpenAPIDocument(t *testing.T) {
 	s, _ := sidecarSite(t, sidecar.Config{Redis: sidecar.RedisConfig{URL: redis.URL()}})
 	changes := openStream(t, s.url+"v1/active/changes?event=course:*")
 	byEvent := openStream(t, s.url+"v1/active/changes?event=course:*&by=event&id=7&id=8")
-	sent := map[string]string{"snapshot": changes.next("snapshot")} // with a warning
-	sent["snapshot by event"] = byEvent.next("snapshot")
+	sent := map[string][]string{"snapshot": {changes.next("snapshot"), byEvent.next("snapshot")}} // with a warning
 	s.mark(`{"ids":[7],"event":"course:1"}`)
-	sent["change"] = changes.next("change")
-	sent["change by event"] = byEvent.next("change")
+	sent["change"] = []string{changes.next("change"), byEvent.next("change")}
 	redis.Stop()
-	sent["trouble"] = changes.next("trouble")
+	sent["trouble"] = []string{changes.next("trouble")}
 	redis.Start()
 
 	document := newOpenContract(t).document
 	content := document.Paths.Value("/v1/active/changes").Get.Responses.Status(http.StatusOK).Value.Content.Get("text/event-stream")
 	documented := content.Extensions["x-events"].(map[string]any)
-	for name, data := range sent {
-		ref := documented[strings.Fields(name)[0]].(map[string]any)["$ref"].(string)
+	for name, texts := range sent {
+		ref := documented[name].(map[string]any)["$ref"].(string)
 		schema := document.Components.Schemas[strings.TrimPrefix(ref, "#/components/schemas/")]
-		event := map[string]any{}
-		if err := json.Unmarshal([]byte(data), &event); err != nil {
-			t.Fatal(err)
-		}
 		if allowed := schema.Value.AdditionalProperties.Has; allowed != nil && !*allowed {
 			t.Errorf("a %s allows no new field", name)
 		}
 		walkSchema(schema, closeSchema)
-		if err := schema.Value.VisitJSON(event); err != nil {
-			t.Errorf("the %s %s: %v", name, data, err)
+		for _, data := range texts {
+			event := map[string]any{}
+			if err := json.Unmarshal([]byte(data), &event); err != nil {
+				t.Fatal(err)
+			}
+			if err := schema.Value.VisitJSON(event); err != nil {
+				t.Errorf("the %s %s: %v", name, data, err)
+			}
 		}
 	}
 }
