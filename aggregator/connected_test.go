@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -231,27 +232,27 @@ func TestTenThousandViewsOfConnectedSendTheCommandsOfOne(t *testing.T) {
 				wantInView(t, view, nil)
 			}
 		}
-		// Redis's own count has the commands within scripts too.
-		commands := func() (calls int) {
+		commands := func() int {
 			stats := testkit.Get(client.InfoMap(ctx, "stats").Result())(t)
-			testkit.Get(fmt.Sscan(stats["Stats"]["total_commands_processed"], &calls))(t)
-			return calls
+			return testkit.Get(strconv.Atoi(stats["Stats"]["total_commands_processed"]))(t)
 		}
-		commandsInThreeSeconds := func() int {
-			time.Sleep(time.Second + time.Millisecond)
+		// This is long enough for the background tasks to make little difference.
+		// Redis's own count has the commands within scripts too.
+		commandsInHalfAMinute := func() int {
 			before := commands()
-			time.Sleep(3 * time.Second)
+			time.Sleep(30 * time.Second)
 			return commands() - before
 		}
 
 		open(0, 1)
-		one := commandsInThreeSeconds()
+		time.Sleep(10 * time.Second) // for the checks that a process makes at its start
+		one := commandsInHalfAMinute()
 		sent.Reset()
 		open(1, 9999)
 		trips := sent.RoundTrips()
-		all := commandsInThreeSeconds()
+		all := commandsInHalfAMinute()
 		t.Logf("opening took %d round trips; one view sends %d commands, and all %d", trips, one, all)
-		if all > one || trips > 2500 {
+		if all > one+one/10 || trips > 2500 {
 			t.Errorf("one view sends %d commands, and 10,000 send %d; opening them took %d round trips", one, all, trips)
 		}
 	})

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"testing"
 	"time"
 )
@@ -16,6 +17,7 @@ func TestCountAndListThoseWhoAreConnected(t *testing.T) {
 
 	expectOutput(t, "2\n", "count", "--connected", "--event", "room:*")
 	expectOutput(t, "7\nann\n", "list", "--connected", "--event", "room:1", "--limit", "1")
-	expectOutput(t, "event,count\nroom:1,2\nroom:2,1\n", "counts", "room:*", "--connected", "--csv")
+	now := ns.Now().UTC().Format(time.RFC3339)
+	expectOutput(t, fmt.Sprintf("event,count,from,to\nroom:1,2,%[1]s,%[1]s\nroom:2,1,%[1]s,%[1]s\n", now), "counts", "room:*", "--connected", "--csv")
 	expectFailure(t, "stated twice", "count", "--connected", "--last", "5m")
 }
