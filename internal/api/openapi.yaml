@@ -10,6 +10,7 @@ info:
     A query takes one window: `last`, or `from` and `to`, or `period`. Each edge is rounded outward to the
     finest tier that is kept there, and the reply states the edges that it covers. Unknown parameters and
     fields are refused. An optional field that is null is absent. A JSON body may have any Content-Type.
+    Counts, lists, checks and changes also take `connected=true` in place of a window.
 
     Replies may gain fields, warning codes and error codes in later releases. Ignore a field that you do not
     know, show the message of an unknown warning, and treat an unknown error by its HTTP status.
