@@ -15,8 +15,12 @@ import (
 // BenchmarkAPollOfTenThousandViews has ten users in each view, and another process that adds one to some before each poll.
 func BenchmarkAPollOfTenThousandViews(b *testing.B) {
 	const tenants, usersEach = 10_000, 10
-	for _, kind := range keysOf(idSpellings) {
-		b.Run(kind, func(b *testing.B) {
+	for _, c := range []struct{ name, ids, event, selector string }{
+		{"integers", "integers", "tenant:%d", "tenant:%d"},
+		{"UUIDs", "UUIDs", "tenant:%d", "tenant:%d"},
+		{"patterns", "integers", "tenant:%d:chat", "tenant:%d:*"},
+	} {
+		b.Run(c.name, func(b *testing.B) {
 			s := redistest.Real(b)
 			clock, withClock := clockAt(b, "2026-03-20T10:00:00Z")
 			_, writersClock := clockAt(b, "2026-03-20T10:00:00Z")
@@ -27,7 +31,7 @@ func BenchmarkAPollOfTenThousandViews(b *testing.B) {
 			join := func(some int) {
 				for range some {
 					users++
-					writer.MarkAll(smallEvent(users%tenants), idSpellings[kind](users))
+					writer.MarkAll(fmt.Sprintf(c.event, users%tenants), idSpellings[c.ids](users))
 				}
 				testkit.Must(b, writer.Flush(ctx))
 			}
@@ -36,7 +40,7 @@ func BenchmarkAPollOfTenThousandViews(b *testing.B) {
 			heapBefore, began := heapInUse(), time.Now()
 			views := make([]*aggregator.Live, tenants)
 			for tenant := range views {
-				views[tenant] = viewer.In(smallEvent(tenant)).Live(aggregator.Last(5 * time.Minute))
+				views[tenant] = viewer.In(fmt.Sprintf(c.selector, tenant)).Live(aggregator.Last(5 * time.Minute))
 			}
 			for _, view := range views {
 				testkit.Get(ready(view).Count())(b)

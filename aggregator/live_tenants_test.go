@@ -3,6 +3,7 @@ package aggregator_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -123,6 +124,42 @@ func TestSmallViewsTakeLittleMemoryAndLeaveNoneBehind(t *testing.T) {
 		if each > bytesForEach || left > bytesInCaches {
 			t.Errorf("a view takes %d bytes and leaves %d, want at most %d and %d", each, left, bytesForEach, bytesInCaches)
 		}
+	})
+}
+
+func TestEachOfManyViewsHasItsOwnWarnings(t *testing.T) {
+	t.Parallel()
+	inFleet(t, 2, func(f *liveFleet) {
+		const tenants = 150
+		watcher, other := f.processes[0], f.processes[1]
+		views := map[string]*aggregator.Live{}
+		for tenant := range tenants {
+			for _, selector := range []string{fmt.Sprint("room:", tenant), fmt.Sprint("team:", tenant, ":*")} {
+				views[selector] = watcher.In(selector).Live(aggregator.Last(time.Hour))
+			}
+		}
+		wantKnown := func(known ...string) {
+			f.t.Helper()
+			f.pass(2 * twoFlushes)
+			for selector, view := range views {
+				want := []string{"unknown_event"}
+				if slices.Contains(known, selector) {
+					want = nil
+				}
+				if got := rig.Codes(testkit.Get(view.Count())(f.t).Warnings); !slices.Equal(got, want) {
+					f.t.Fatalf("the view of %s warns %q, want %q", selector, got, want)
+				}
+			}
+		}
+		other.MarkAll("room:0", "7")
+		other.MarkAll("room:9", "7")
+		other.MarkAll("team:1:chat", "7")
+		longAgo := time.Now().Add(-2 * time.Hour)
+		testkit.Must(f.t, other.MarkBatch(aggregator.Marks{Event: "team:20:chat", IDs: []string{"7"}, At: longAgo}))
+		wantKnown("room:0", "room:9", "team:1:*", "team:20:*")
+
+		testkit.Must(f.t, other.DropEvent(ctx, "room:9"))
+		wantKnown("room:0", "team:1:*", "team:20:*")
 	})
 }
 

@@ -87,8 +87,9 @@ func (r *Reading) coverageOf(
 }
 
 // isOrdinary reports whether nothing in the coverage of an answer depends on its being about this very selector.
-func (r *Reading) isOrdinary(ctx context.Context, selector string) bool {
-	return selector != ident.DefaultEvent && r.storedWarnings(ctx).Dropping == "" && r.stored.Knows(selector)
+// A caller who knows that it has users spares the look-up in the registry.
+func (r *Reading) isOrdinary(ctx context.Context, selector string, hasUsers bool) bool {
+	return selector != ident.DefaultEvent && r.storedWarnings(ctx).Dropping == "" && (hasUsers || r.stored.Knows(selector))
 }
 
 // storedWarnings returns what the namespace records of losses, evictions and refusals. A reading asks once.

@@ -232,10 +232,20 @@ func (p *poll) answer(ctx context.Context, i int) error {
 	return nil
 }
 
+// keepsUsers reports whether a question's members have users, and have not changed.
+func (w *windowPlan) keepsUsers(question *Question) bool {
+	members := question.Members
+	if members == nil || members.ByEvent || members.users == 0 {
+		return false
+	}
+	_, wasRead := w.counter.users.found[question.Event]
+	return !wasRead
+}
+
 // coverageOf works out one coverage for all the questions of a window whose events need no warning of their own.
 func (p *poll) coverageOf(ctx context.Context, question *Question, plan *windowPlan) (Coverage, error) {
 	r, cover := p.reading, &plan.counter.cover
-	isOrdinary := !question.Each && r.isOrdinary(ctx, question.Event)
+	isOrdinary := !question.Each && r.isOrdinary(ctx, question.Event, plan.keepsUsers(question))
 	if isOrdinary && plan.coverage != nil {
 		return *plan.coverage, nil
 	}
