@@ -8,45 +8,67 @@ end
 
 local NO_PAIRS = {texts = {}, keys = {}}
 
-local function splitPair(pair)
-  local tab = string.find(pair, '\t', 1, true)
-  return string.sub(pair, 1, tab - 1), string.sub(pair, tab + 1)
-end
+local function eventOf(pair) return string.match(pair, '^[^\t]*') end
+local function userOf(pair) return string.sub(pair, string.find(pair, '\t', 1, true) + 1) end
 
 -- Returns the pairs that the holder has, or those that it lacks. Go sends no pair twice in one script.
 -- With a list of times, a pair counts as held only if it has not joined again since.
 local function choosePairs(holderKey, offered, wantHeld, times)
   if not offered.texts[1] then return NO_PAIRS end
-  local chosen, count = {texts = {}, keys = {}}, 0
-  for i, since in ipairs(call('HMGET', holderKey, unpack(offered.texts))) do
-    local isHeld = since ~= false and (not times or since == times[i])
-    if isHeld == wantHeld then
-      count = count + 1
-      chosen.texts[count] = offered.texts[i]
-      chosen.keys[count] = offered.keys[i]
+  local isChosen, count = call('HMGET', holderKey, unpack(offered.texts)), 0
+  for i = 1, #offered.texts do
+    local since = isChosen[i]
+    isChosen[i] = (since ~= false and (not times or since == times[i])) == wantHeld
+    if isChosen[i] then count = count + 1 end
+  end
+  if count == #offered.texts then return offered end
+
+  local chosen = {texts = {}, keys = {}}
+  for i, pair in ipairs(offered.texts) do
+    if isChosen[i] then
+      table.insert(chosen.texts, pair)
+      table.insert(chosen.keys, offered.keys[i])
     end
   end
   return chosen
 end
 
--- Counts one more holder for each of the pairs, and returns those that had none.
-local function countJoins(state, joins)
-  local joined, events, users = {}, {}, {}
-  if not joins.texts[1] then return joined end
-  for i, pair in ipairs(joins.texts) do events[i], users[i] = splitPair(pair) end
+local function allEventsHaveUsers(some)
+  return call('EXISTS', unpack(some.keys)) == #some.keys
+end
 
+-- Lists the events of pairs that are about to join.
+local function listEvents(state, joins)
+  -- After an eviction, a set of users may have outlived the list, and is then out of date.
+  if not state.wasRebuilt and allEventsHaveUsers(joins) then return end
   local newEvents = 0
-  for i, isListed in ipairs(call('ZMSCORE', state.eventsKey, unpack(events))) do
-    if not isListed and call('ZADD', state.eventsKey, '0', events[i]) == 1 then
-      call('UNLINK', joins.keys[i]) -- a set that has outlived the list of events
+  for i, pair in ipairs(joins.texts) do
+    if call('ZADD', state.eventsKey, '0', eventOf(pair)) == 1 then
+      call('UNLINK', joins.keys[i])
       newEvents = newEvents + 1
     end
   end
   state.countEvents(newEvents)
+end
 
-  local newlyShared = 0
-  for i, pair in ipairs(joins.texts) do
-    if call('SADD', joins.keys[i], users[i]) == 1 then
+-- Takes the events off the list that the leaves have emptied.
+local function unlistEvents(state, leaves)
+  if allEventsHaveUsers(leaves) then return end
+  local emptied = 0
+  for i, pair in ipairs(leaves.texts) do
+    if call('EXISTS', leaves.keys[i]) == 0 then emptied = emptied + call('ZREM', state.eventsKey, eventOf(pair)) end
+  end
+  state.countEvents(-emptied)
+end
+
+-- Counts one more holder for each of the pairs, and returns those that had none.
+local function countJoins(state, joins)
+  local joined, newlyShared = {}, 0
+  if not joins.texts[1] then return joined end
+  listEvents(state, joins)
+  for i = 1, #joins.texts do
+    local pair = joins.texts[i]
+    if call('SADD', joins.keys[i], userOf(pair)) == 1 then
       joined[#joined + 1] = pair
     elseif call('HINCRBY', state.sharedKey, pair, '1') == 1 then
       newlyShared = newlyShared + 1
@@ -58,32 +80,22 @@ end
 
 -- Counts one holder less for each of the pairs, and returns those that have none left.
 local function countLeaves(state, leaves)
-  local left, keys, events = {}, {}, {}
+  local left, unshared = {}, 0
   if not leaves.texts[1] then return left end
-
-  local unshared = 0
-  for i, others in ipairs(call('HMGET', state.sharedKey, unpack(leaves.texts))) do
+  local otherHolders = call('HMGET', state.sharedKey, unpack(leaves.texts))
+  for i = 1, #leaves.texts do
     local pair = leaves.texts[i]
-    if others == '1' then
+    if otherHolders[i] == '1' then
       unshared = unshared + call('HDEL', state.sharedKey, pair)
-    elseif others then
+    elseif otherHolders[i] then
       call('HINCRBY', state.sharedKey, pair, '-1')
     else
-      local event, user = splitPair(pair)
-      if call('SREM', leaves.keys[i], user) == 0 then state.noteDamage() end
-      local n = #left + 1
-      left[n], keys[n], events[n] = pair, leaves.keys[i], event
+      if call('SREM', leaves.keys[i], userOf(pair)) == 0 then state.noteDamage() end
+      left[#left + 1] = pair
     end
   end
   state.count('shared', -unshared)
-
-  if keys[1] and call('EXISTS', unpack(keys)) < #keys then
-    local emptied = 0
-    for i, key in ipairs(keys) do
-      if call('EXISTS', key) == 0 then emptied = emptied + call('ZREM', state.eventsKey, events[i]) end
-    end
-    state.countEvents(-emptied)
-  end
+  unlistEvents(state, leaves)
   return left
 end
 

@@ -22,12 +22,13 @@ local function openState(holderName)
   end
 
   local holderField = 'holder:' .. (holderName or '')
-  local found = call('HMGET', stateKey, 'epoch', 'head', 'bytes', 'pairs', 'events', 'erased', 'damaged', holderField)
+  local found = call('HMGET', stateKey, 'epoch', 'head', 'bytes', 'pairs', 'events', 'erased', 'damaged', 'rebuilt', holderField)
   local head, bytes, events = found[2] or '0-0', tonumber(found[3] or 0), tonumber(found[5] or 0)
   state.exists = found[1] ~= false
   state.pairs = tonumber(found[4] or 0)
   state.erased = found[6] or ''
   state.isDamaged = found[7] ~= false
+  state.wasRebuilt = found[8] ~= false
   state.now = nowInMilliseconds()
 
   local writes = {}
@@ -54,7 +55,7 @@ local function openState(holderName)
     state.set('events', digits(events))
   end
 
-  state.record = found[8]
+  state.record = found[9]
   if state.record then
     local version, size, calls, tokens = string.match(state.record, '^(%S+) (%S+) (%S+) (.*)$')
     state.holder = {version = tonumber(version), size = tonumber(size), calls = tonumber(calls), tokens = tokens}

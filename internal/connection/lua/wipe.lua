@@ -18,6 +18,6 @@ events = call('ZRANGE', eventsKey, '0', digits(most - 1))
 holders = call('ZRANGE', leasesKey, '0', digits(most - 1))
 if not events[1] and not holders[1] then
   call('UNLINK', stateKey, changesKey, sharedKey)
-  call('HSET', stateKey, 'epoch', unique('w'), 'head', '0-0', 'lost_at', now)
+  call('HSET', stateKey, 'epoch', unique('w'), 'head', '0-0', 'lost_at', now, 'rebuilt', '1')
 end
 return {events, holders}
