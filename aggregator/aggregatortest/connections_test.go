@@ -1,6 +1,7 @@
 package aggregatortest_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -37,4 +38,35 @@ func TestAConnectionIsMarkedThroughALongAdvance(t *testing.T) {
 	if count := testkit.Get(agg.Count(t.Context(), aggregator.Last(5*time.Minute)))(t); count.Users != 0 {
 		t.Errorf("%d users are active after the connection has ended", count.Users)
 	}
+}
+
+func TestGracesAndSessionsEndWithTheClock(t *testing.T) {
+	t.Parallel()
+	agg, clock := aggregatortest.New(t)
+	here := agg.Live(aggregator.Connected())
+	want := func(after time.Duration, users ...string) {
+		t.Helper()
+		clock.Advance(after)
+		for _, id := range []string{"ann", "bob", "eve"} {
+			inView := testkit.Get(here.Has(id))(t)
+			if inView != slices.Contains(users, id) {
+				t.Errorf("the view has %s: %v, want just %v", id, inView, users)
+			}
+		}
+		if count := testkit.Get(agg.Count(t.Context(), aggregator.Connected()))(t); count.Users != len(users) {
+			t.Errorf("%d are connected, want %v", count.Users, users)
+		}
+	}
+
+	disconnect := agg.ConnectString("ann")
+	agg.ConnectString("eve")
+	signIn := aggregator.SessionUpdate{TTL: time.Hour, Join: []aggregator.SessionUsers{{IDs: []string{"bob"}}}}
+	testkit.Get(agg.UpdateSession(t.Context(), "browser", signIn))(t)
+	want(0, "ann", "bob", "eve")
+	disconnect()
+	want(4*time.Second, "ann", "bob", "eve")
+	want(time.Second, "bob", "eve")
+	want(time.Hour-6*time.Second, "bob", "eve")
+	want(time.Second, "eve")
+	want(48*time.Hour, "eve")
 }

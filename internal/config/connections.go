@@ -16,8 +16,6 @@ type Connections struct {
 
 	// ManualLeases makes leases go by the aggregator's clock and not by Redis's. It suits a namespace of one process.
 	ManualLeases bool
-	// OnStart is given a function that stops the process's traffic for connections, as a crash would.
-	OnStart func(kill func())
 }
 
 func defaultConnections() Connections {
@@ -25,7 +23,7 @@ func defaultConnections() Connections {
 		Lease:   12 * time.Second,
 		Renewal: 3 * time.Second,
 		Grace:   5 * time.Second,
-		Batch:   70 * time.Millisecond,
+		Batch:   90 * time.Millisecond,
 		Limit:   2_000_000,
 	}
 }

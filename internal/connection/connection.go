@@ -49,6 +49,3 @@ const (
 
 // SessionHolder returns the holder's name for a session.
 func SessionHolder(name string) string { return sessionPrefix + name }
-
-// IsSession reports whether a holder is a session, and not a process.
-func IsSession(holder string) bool { return strings.HasPrefix(holder, sessionPrefix) }

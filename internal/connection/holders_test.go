@@ -474,13 +474,13 @@ func TestAnOutageTakesNoMemoryForEachChange(t *testing.T) {
 	r := newHoldersRig(t, redistest.Mini(t))
 	r.settings.Grace = 0
 	p := NewProcess(r.Holders, ProcessConfig{Clock: r.clock, Mark: func(string, int64, []string) {}})
-	defer p.Kill()
+	defer p.stop()
 	r.hook.CutAll()
 	for _, pair := range numberedPairs(20_000, 5000) {
 		testkit.Get(p.Connect(pair))(t)()
 		p.catchUp(0)
 	}
-	p.Kill()
+	p.stop()
 	// Only those that a failed script carried may be in Redis.
 	if kept := len(p.rooms) + len(p.unsentJoins) + len(p.unsentLeaves) + p.inGrace.Len(); kept > scriptPairs {
 		t.Errorf("%d things are kept of 20,000 connections that have ended", kept)
@@ -500,9 +500,9 @@ func BenchmarkClearingHalfAMillionPairs(b *testing.B) {
 	r.wantOnlyState()
 }
 
-// BenchmarkABatchOfTwelveChanges reports Redis's time for what each of 20 processes with a
-// million connections between them sends every 70 ms, if a connection lasts ten minutes.
-func BenchmarkABatchOfTwelveChanges(b *testing.B) {
+// BenchmarkABatchOfSixteenChanges reports Redis's time for what each of 20 processes with a
+// million connections between them sends in a batch, if a connection lasts ten minutes.
+func BenchmarkABatchOfSixteenChanges(b *testing.B) {
 	r := newHoldersRig(b, redistest.Real(b))
 	pairs := numberedPairs(400_000, 9973)
 	held := len(pairs) / 2
@@ -511,7 +511,7 @@ func BenchmarkABatchOfTwelveChanges(b *testing.B) {
 	first := 0
 	for b.Loop() {
 		next := step{holder: "p", knownErased: anyErased}
-		for range 6 {
+		for range 8 {
 			next.leaves = append(next.leaves, pairs[first%len(pairs)])
 			next.joins = append(next.joins, pairs[(first+held)%len(pairs)])
 			first++

@@ -104,9 +104,6 @@ func NewProcess(holders *Holders, config ProcessConfig) *Process {
 	}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.sender = newSender(p)
-	if p.settings.OnStart != nil {
-		p.settings.OnStart(p.Kill)
-	}
 	return p
 }
 
@@ -270,13 +267,6 @@ func (p *Process) yieldLocked() {
 	p.mu.Lock()
 }
 
-// Has reports whether this process holds a pair, which it still does during the grace.
-func (p *Process) Has(pair Pair) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.memberLocked(pair) != nil
-}
-
 // Each visits the pairs that this process holds in the events that a selector selects.
 // It holds the lock, so visit must not call the Process.
 func (p *Process) Each(selector string, visit func(Pair)) {
@@ -329,9 +319,6 @@ func (p *Process) FollowJump(ctx context.Context) {
 		_ = p.holders.clearOverdue(ctx)
 	}
 }
-
-// Kill stops all traffic without a word to Redis, as a crash does.
-func (p *Process) Kill() { p.stop() }
 
 // stop refuses further connections and waits for the goroutines, the clearing of holders included.
 // It reports whether there had been any connection.

@@ -25,7 +25,7 @@ import (
 const (
 	connectionKeys = "rollcall:{conn}:"
 	// aMoment is longer than a batch of changes waits.
-	aMoment = 100 * time.Millisecond
+	aMoment = 120 * time.Millisecond
 )
 
 // fleet is some processes with the default timing, under fake time, on a miniredis whose clock follows that time.
@@ -365,8 +365,8 @@ func TestAConnectionThatStaysSendsNothingButItsMark(t *testing.T) {
 			f.pass(10 * time.Millisecond)
 		}
 		f.pass(aMoment)
-		if sent := withUsers.Swap(0); sent < 10 || sent > 16 {
-			t.Errorf("the joins took %d scripts, want one every 70 ms", sent)
+		if sent := withUsers.Swap(0); sent < 10 || sent > 13 {
+			t.Errorf("the joins took %d scripts, want one every 90 ms", sent)
 		}
 
 		scripts.Store(0)
