@@ -351,7 +351,7 @@ func TestAConnectionThatStaysSendsNothingButItsMark(t *testing.T) {
 		p := f.start()
 		var scripts, withUsers atomic.Int64
 		p.Hook.Set(func(commands []redis.Cmder, send func() error) error {
-			if commands[0].Name() == "evalsha" && redistest.Touches(commands, connectionKeys) {
+			if commands[0].Name() == "evalsha" && redistest.Touches(commands, connectionKeys+"leases") {
 				scripts.Add(int64(len(commands)))
 				if redistest.Touches(commands, "user-") {
 					withUsers.Add(1)
