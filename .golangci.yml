@@ -85,6 +85,7 @@ linters:
           list-mode: lax
           files: ["**/httpapi/*.go", "!$test"]
           allow:
+            - github.com/rollcall/rollcall/internal/live
             - &query github.com/rollcall/rollcall/internal/query
             - *api
             - *aggregator
@@ -110,6 +111,7 @@ linters:
           allow:
             - github.com/rollcall/rollcall/flush
             - github.com/rollcall/rollcall/internal/live
+            - github.com/rollcall/rollcall/internal/arrival
             - &connection github.com/rollcall/rollcall/internal/connection
             - &store-and-its-parts github.com/rollcall/rollcall/internal/store
             - &bitpage github.com/rollcall/rollcall/internal/bitpage
@@ -163,6 +165,11 @@ linters:
             - *calendar
             - *ident
             - *fault
+          deny: *below-the-library
+        arrival:
+          list-mode: lax
+          files: ["**/internal/arrival/*.go", "!$test"]
+          allow: [*query, *read, *store, *redisrun, *bitpage, *calendar, *ident, *fault]
           deny: *below-the-library
         backup-and-bridge:
           list-mode: lax
