@@ -31,9 +31,6 @@ const (
 func TestSetsKeptFromChangesMatchAPlainMap(t *testing.T) {
 	redistest.Slow(t)
 	t.Parallel()
-	// After a failover that loses an event, its repair and later erases try every day that is kept.
-	// With many, that would take more real time than eraseMargin allows.
-	fewDays := aggregator.WithKeep(aggregator.Keep{Hours: day, Days: 2 * day})
 	for seed := range 3 {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
@@ -59,7 +56,7 @@ func TestSetsKeptFromChangesMatchAPlainMap(t *testing.T) {
 				}
 				f.pass(2*liveWindow + time.Second)
 				f.wantExact()
-			}, fewDays)
+			})
 		})
 	}
 }
@@ -76,7 +73,7 @@ type liveFleet struct {
 	newcomers int
 }
 
-func inFleet(t *testing.T, size int, test func(*liveFleet), options ...aggregator.Option) {
+func inFleet(t *testing.T, size int, test func(*liveFleet)) {
 	s := redistest.Real(t)
 	f := &liveFleet{admin: s.Client()}
 	var clients []redis.UniversalClient
@@ -88,7 +85,7 @@ func inFleet(t *testing.T, size int, test func(*liveFleet), options ...aggregato
 	redistest.UnderFakeTime(t, append(clients, f.admin)...).Run(func(t *testing.T) {
 		f.t = t
 		for i, client := range clients {
-			p := rig.Start(t, client, append(options, aggregator.WithFlushInterval(time.Second))...)
+			p := rig.Start(t, client, aggregator.WithFlushInterval(time.Second))
 			p.Hook = hooks[i]
 			testkit.Get(p.Settings(ctx))(t)
 			f.processes = append(f.processes, p)
