@@ -86,6 +86,7 @@ linters:
           files: ["**/httpapi/*.go", "!$test"]
           allow:
             - github.com/rollcall/rollcall/internal/live
+            - github.com/rollcall/rollcall/internal/consumer
             - &query github.com/rollcall/rollcall/internal/query
             - *api
             - *aggregator
@@ -101,7 +102,7 @@ linters:
         aggregator-extras:
           list-mode: lax
           files: ["**/aggregator/metrics/*.go", "**/aggregator/aggregatortest/*.go", "!$test"]
-          allow: ["github.com/rollcall/rollcall/aggregator$", *config, *ident]
+          allow: ["github.com/rollcall/rollcall/aggregator$", *config, *calendar, *ident]
           deny:
             - *upward
             - &gin {pkg: github.com/gin-gonic, desc: an app that imports aggregator must not link Gin}
@@ -143,6 +144,11 @@ linters:
             - *miniredis
             - *prometheus
             - {pkg: github.com/redis/go-redis, desc: only store and redisrun talk to the client}
+        consumer:
+          list-mode: lax
+          files: ["**/internal/consumer/*.go", "!$test"]
+          allow: [github.com/rollcall/rollcall/internal/arrival, *redisrun, *fault]
+          deny: *below-the-library
         live:
           list-mode: lax
           files: ["**/internal/live/*.go", "!$test"]
