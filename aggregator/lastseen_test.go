@@ -152,7 +152,7 @@ func TestCachedSightingsSurviveChangesAndTime(t *testing.T) {
 		wantSightings(t, ns, asker, "review", aggregator.Last(20*day), ids)
 		trips.Reset()
 		wantSightings(t, ns, asker, "review", aggregator.Window{}, ids)
-		if trips.RoundTrips() > 3 { // the process's own tasks may take two
+		if trips.RoundTrips() > 3 { // the flusher's watch may take two
 			t.Fatalf("at %v last seen took %d round trips", ns.Now(), trips.RoundTrips())
 		}
 	}

@@ -2,14 +2,15 @@ package redistest
 
 import (
 	"context"
+	"runtime/pprof"
 	"slices"
 	"sync"
 
 	"github.com/redis/go-redis/v9"
 )
 
-// Recorder notes what a client sends. It leaves out the handshake of a new
-// connection, whose timing a test cannot control, and cannot see the commands
+// Recorder notes what a client sends. It leaves out the handshake of a new connection and the
+// flusher's background tasks, whose timing a test cannot control, and cannot see the commands
 // inside a script. It is safe for concurrent use.
 type Recorder struct {
 	mu         sync.Mutex
@@ -50,7 +51,8 @@ type notedKey struct{ recorder *Recorder }
 // note records one round trip. A handshake runs under the context of the
 // command that needed the connection, so the context passed on gives it away.
 func (r *Recorder) note(ctx context.Context, cmds []redis.Cmder, send func(context.Context) error) error {
-	if ctx.Value(notedKey{r}) != nil {
+	label, _ := pprof.Label(ctx, "rollcall")
+	if label == "tasks" || ctx.Value(notedKey{r}) != nil {
 		return send(ctx)
 	}
 	r.mu.Lock()
