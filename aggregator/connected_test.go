@@ -204,7 +204,7 @@ func TestAnErasedUserLeavesTheCopyEvenIfRedisHasJustLostThem(t *testing.T) {
 		there.Hook.CutAll()
 		testkit.Must(t, f.admin.Eval(ctx,
 			`return redis.call('DEL', unpack(redis.call('KEYS', '*{conn}*')))`, nil).Err())
-		f.pass(time.Second)
+		f.pass(8 * time.Second) // an erase's age goes by the real clock, and must not reach back to before the loss
 
 		testkit.Must(t, here.Forget(ctx, "ann"))
 		wantInView(t, view, nil, "bob", "cy")

@@ -2,6 +2,7 @@ package connection
 
 import (
 	"cmp"
+	"math"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/store"
@@ -10,17 +11,23 @@ import (
 // erasuresInterval is how often the erase log is read in a grace period.
 const erasuresInterval = time.Second
 
+// doubtedLeave is the load of a user who has left in a grace period. No event reaches it, so they are absent.
+const doubtedLeave = math.MaxUint32
+
 // gracePeriod is the time after Redis has lost connections, in which their holders send them again.
-// Users who are merely absent stay meanwhile. Those who leave or are erased go all the same.
+// Users who are absent stay meanwhile, unless they have been erased.
 // Like the leases, it goes by the machine's clock.
 type gracePeriod struct {
 	until time.Time // zero if there is none
 	// since is the last time before it at which the copy was current. An earlier erase explains no absence.
 	since time.Time
+	// doubtsLeavesUntil is set once the copy has seen the loss in the stream. Redis may then announce the leave of
+	// a user whom a second holder has yet to send again. It bounds the delay of leaves when fault follows fault.
+	doubtsLeavesUntil time.Time
 	// events have absent users.
 	events map[*eventCopy]struct{}
 
-	// Redis records no leave for an erased user whom it has lost, so only the erase log tells of those.
+	// Only the erase log tells which of the absent users have been erased.
 	erasures       store.Erasures
 	erasuresReadAt time.Time
 }
@@ -42,6 +49,21 @@ func (c *Copy) extendGrace(ago time.Duration) {
 		c.grace = gracePeriod{since: cmp.Or(c.position.reachedAt, time.Now()), events: map[*eventCopy]struct{}{}}
 	}
 	c.grace.until = until
+}
+
+// leave takes in a leave of the stream, which in a grace period may only make the user absent.
+func (c *Copy) leave(e *eventCopy, id string) {
+	before, _ := e.users.get(id)
+	if before.load == 0 || !time.Now().Before(c.grace.doubtsLeavesUntil) {
+		c.setStored(e, id, false)
+		c.removeIfEmpty(e)
+		return
+	}
+	if before.load == e.load {
+		e.stored--
+	}
+	c.setPresence(e, id, before, presence{load: doubtedLeave, isOwn: before.isOwn})
+	c.grace.events[e] = struct{}{}
 }
 
 // removeAbsent takes out of a loaded event the users whom Redis no longer has, but for those whom a grace period keeps.

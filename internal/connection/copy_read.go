@@ -177,6 +177,7 @@ func (r *readReply) decode(result redisrun.Result, patterns []*selection, events
 func (c *Copy) apply(r readReply) (reachedEnd bool) {
 	if c.failure != nil && c.grace.isOn() {
 		c.extendGrace(0) // the holders could not send anything meanwhile
+		c.grace.doubtsLeavesUntil = c.grace.doubtsLeavesUntil.Add(r.began.Sub(c.position.reachedAt))
 	}
 	c.failure = nil
 	c.noteLoss(r)
@@ -228,8 +229,8 @@ func (c *Copy) followStream(r readReply) bool {
 		if entry.previous != c.position.last {
 			return false
 		}
-		c.applyPairs(entry.joined, true)
-		c.applyPairs(entry.left, false)
+		c.applyPairs(entry.joined, func(e *eventCopy, id string) { c.setStored(e, id, true) })
+		c.applyPairs(entry.left, c.leave)
 		c.position.last = entry.id
 	}
 	if c.position.last == r.head {
@@ -239,17 +240,19 @@ func (c *Copy) followStream(r readReply) bool {
 	return len(r.entries) > 0 && behind <= max(fewEntries, c.size/entrySize)
 }
 
-func (c *Copy) applyPairs(pairs string, isStored bool) {
+func (c *Copy) applyPairs(pairs string, apply func(e *eventCopy, id string)) {
 	for text := range linesOf(pairs) {
 		pair := ParsePair(text)
 		if e := c.event(pair.Event); e != nil {
-			c.setStored(e, pair.User, isStored)
-			c.removeIfEmpty(e)
+			apply(e, pair.User)
 		}
 	}
 }
 
 func (c *Copy) loadAgain() {
+	if c.grace.isOn() {
+		c.grace.doubtsLeavesUntil = time.Now().Add(3 * c.config.Lease)
+	}
 	for _, s := range c.selections {
 		if ident.IsPattern(s.selector) {
 			c.startListing(s)

@@ -229,9 +229,12 @@ func TestNoLossMakesAConnectedUserLeave(t *testing.T) {
 
 				r.join("room:1", "ann", "bob", "cy")
 				r.join("room:2", "dee")
-				r.leave("room:1", "bob")
+				// One holder lets two users go before a second has sent one of them again.
+				r.leave("room:1", "ann", "bob")
 				r.pass(onePoll)
-				m.want([]string{"ann", "cy", "dee", "gone"}, []string{"bob"})
+				r.change("second", usersIn("room:1", "ann"), nil)
+				r.pass(onePoll)
+				m.want([]string{"ann", "bob", "cy", "dee", "gone"}, nil)
 
 				r.pass(2 * time.Second)
 				m.want([]string{"ann", "cy", "dee"}, []string{"bob", "gone"})
