@@ -80,14 +80,14 @@ func (h *Holders) Apply(ctx context.Context, batch Batch) (applied Applied, err 
 	return applied, err
 }
 
-// stepsOf cuts a batch into scripts. The last one counts the call.
+// stepsOf cuts a batch into scripts. The first one checks the limits, and the last one counts the call.
 func stepsOf(batch Batch) (steps []step) {
 	seen := make(pairSet, len(batch.Join)+len(batch.Leave))
 	joins := slices.DeleteFunc(slices.Clone(batch.Join), seen.hasOrAdd)
 	leaves := slices.DeleteFunc(slices.Clone(batch.Leave), seen.hasOrAdd)
 
 	for len(steps) == 0 || len(joins)+len(leaves) > 0 {
-		next := step{holder: batch.Holder, lease: batch.Lease, knownErased: anyErased, limits: batch.Limits}
+		next := step{holder: batch.Holder, lease: batch.Lease, knownErased: anyErased}
 		joinCount := min(len(joins), scriptPairs)
 		leaveCount := min(len(leaves), scriptPairs-joinCount)
 		next.joins, joins = joins[:joinCount], joins[joinCount:]
@@ -95,6 +95,7 @@ func stepsOf(batch Batch) (steps []step) {
 		next.laterJoins, next.laterLeaves = len(joins), len(leaves)
 		steps = append(steps, next)
 	}
+	steps[0].limits = batch.Limits
 	steps[len(steps)-1].token = store.NewToken()
 	return steps
 }

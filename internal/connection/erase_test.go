@@ -92,6 +92,13 @@ func TestSessionsAreRefusedPastTheirLimitsAndNothingChanges(t *testing.T) {
 		testkit.Must(t, g.sessions.End(t.Context(), "a"))
 		g.join("c", "room", "bob")
 		g.wantConnected("room", "bob")
+
+		// Leaves of users who are not there let one large call pass a limit, and no second one.
+		strangers := pairsIn("room", testkit.Names("stranger", 0, 700)...)
+		testkit.Get(g.sessions.Update(t.Context(), "c", 0, pairsIn("room", full...), strangers))(t)
+		_, err := g.sessions.Update(t.Context(), "c", 0, pairsIn("other", full...), strangers)
+		testkit.WantError(t, err, fault.ErrLimitExceeded, "600 users")
+		g.wantConnected("other", "ann")
 	})
 }
 

@@ -51,17 +51,16 @@ end
 local newJoins = choosePairs(holderKey, joins, false)
 leaves = choosePairs(holderKey, leaves, true)
 
-if newJoins.texts[1] then
+if newJoins.texts[1] and state.isFull then
+  outcome, joins, newJoins = 'full', NO_PAIRS, NO_PAIRS
+elseif newJoins.texts[1] or laterJoins ~= '0' then
+  -- A call is judged whole by its first script, which has to guess at the later ones: they add few of their joins if
+  -- this one sends pairs again. A wrong guess lets one call pass a limit, and then no further pair may join.
   local growth = #newJoins.texts - #leaves.texts - tonumber(laterLeaves)
-  -- A call that sends a holder's pairs again adds few of its joins. Any other is judged whole, before it changes anything.
   if #newJoins.texts == #joins.texts then growth = growth + tonumber(laterJoins) end
-  if state.isFull then
-    outcome, joins, newJoins = 'full', NO_PAIRS, NO_PAIRS
-  elseif growth > 0 and isPast(maxPairs, (holder and holder.size or 0) + growth) then
-    return reply('holder_full')
-  elseif growth > 0 and isPast(maxAllPairs, state.pairs + growth) then
-    return reply('too_many_pairs')
-  end
+  growth = math.max(growth, 0)
+  if isPast(maxPairs, (holder and holder.size or 0) + growth) then return reply('holder_full') end
+  if isPast(maxAllPairs, state.pairs + growth) then return reply('too_many_pairs') end
 end
 
 holder = holder or {version = 0, size = 0, calls = 0, tokens = ''}
