@@ -44,7 +44,14 @@ type sender struct {
 }
 
 func newSender(p *Process) *sender {
-	return &sender{process: p, wake: make(chan struct{}, 1), turn: semaphore.NewWeighted(1), name: newProcessName()}
+	return &sender{
+		process: p,
+		wake:    make(chan struct{}, 1),
+		turn:    semaphore.NewWeighted(1),
+		name:    newProcessName(),
+		// No state has this. An erase leaves no trace where nobody has ever connected, so the first join must wait for the log.
+		knownErased: "unknown",
+	}
 }
 
 func newProcessName() string { return processPrefix + store.NewToken() }
