@@ -225,6 +225,7 @@ func (a *Aggregator) Flush(ctx context.Context) error { return a.flusher.Flush(c
 // how many marks were lost. Close leaves the Redis client open, and calling it
 // twice is harmless.
 //
+// It first waits up to 3 seconds for the handlers of [Event.Arrivals].
 // The users of [Event.Connect] leave after the usual grace, so those who connect to another process by then stay.
 func (a *Aggregator) Close(ctx context.Context) error {
 	a.consumers.Close(ctx) // first, since a handler that is finishing may still mark and ask
