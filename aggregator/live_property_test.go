@@ -25,7 +25,7 @@ const (
 	// A mark is in every view after twoFlushes, and a fault's grace period has ended after pastGrace.
 	twoFlushes, pastGrace = 2 * time.Second, 15 * time.Second
 	// eraseMargin keeps a mark clearly before an erase, whose age Redis measures in real time.
-	eraseMargin = 5 * time.Second
+	eraseMargin = 15 * time.Second
 )
 
 func TestSetsKeptFromChangesMatchAPlainMap(t *testing.T) {
@@ -82,7 +82,10 @@ func inFleet(t *testing.T, size int, test func(*liveFleet)) {
 		clients = append(clients, s.Client())
 		hooks = append(hooks, redistest.Intercept(clients[i]))
 	}
+	// Fake time starts in the year 2000, and a rebuild of the registry tries each day from then until Redis's.
+	yesterday := time.Now().Truncate(day).Add(-day)
 	redistest.UnderFakeTime(t, append(clients, f.admin)...).Run(func(t *testing.T) {
+		time.Sleep(time.Until(yesterday))
 		f.t = t
 		for i, client := range clients {
 			p := rig.Start(t, client, aggregator.WithFlushInterval(time.Second))
