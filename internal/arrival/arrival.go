@@ -11,6 +11,7 @@
 //	finder.go     one round of finding and announcing
 //	search.go     the new arrivals of the kept minutes; missed.go, the users of the time before those
 //	erase.go      taking erased users out of a group
+//	outage.go     going on after an outage
 //
 // All that a process remembers is checked against Redis in each round, so any process can take over at any time.
 package arrival
@@ -97,6 +98,8 @@ type Groups struct {
 	mu sync.Mutex
 	// finders has those of the groups that this process has lately taken from, by the group's ID.
 	finders map[string]*finder
+	// sightings has the same groups by name, and those that it has lately failed to reach.
+	sightings map[string]sighting
 }
 
 // New does no I/O.
@@ -111,6 +114,7 @@ func New(config Config) *Groups {
 		process:   store.NewToken(),
 		pollEvery: min(max(config.Interval/5, 20*time.Millisecond), 200*time.Millisecond),
 		finders:   map[string]*finder{},
+		sightings: map[string]sighting{},
 	}
 	g.open, g.close = context.WithCancel(context.Background())
 	return g
@@ -133,7 +137,7 @@ func (g *Groups) openGroup(ctx context.Context, name string, wanted Settings) (*
 		return nil, err
 	}
 	if !s.exists() {
-		s, err = g.create(ctx, name, wanted.withDefaults())
+		s, err = g.create(ctx, name, wanted)
 		if err != nil {
 			return nil, err
 		}
@@ -142,7 +146,8 @@ func (g *Groups) openGroup(ctx context.Context, name string, wanted Settings) (*
 }
 
 // create returns the state of the new group, or of one that another caller has just created.
-func (g *Groups) create(ctx context.Context, name string, settings Settings) (*state, error) {
+func (g *Groups) create(ctx context.Context, name string, wanted Settings) (*state, error) {
+	settings, start := g.startOf(name, wanted)
 	found, err := g.store.ReadMetadata(ctx)
 	if err != nil {
 		return nil, err
@@ -151,7 +156,7 @@ func (g *Groups) create(ctx context.Context, name string, settings Settings) (*s
 		return nil, err
 	}
 	call := createScript.Call(g.groupKeys(name), name, MaxGroups)
-	call.Args = append(call.Args, newStateFields(settings)...)
+	call.Args = append(call.Args, newStateFields(settings, start)...)
 	var fields map[string]string
 	if err := g.store.Redis.RunOne(ctx, call, &fields); err != nil {
 		return nil, err
@@ -173,6 +178,7 @@ func (g *Groups) Delete(ctx context.Context, group string) error {
 	if err := checkName(group); err != nil {
 		return err
 	}
+	g.forgetSighting(group)
 	// The state is not parsed, so that a damaged group can be deleted too.
 	var fields map[string]string
 	if err := g.store.Redis.RunOne(ctx, stateScript.Call(g.groupKeys(group), "", 0), &fields); err != nil {
@@ -238,6 +244,7 @@ func (g *Groups) Tidy(ctx context.Context) error {
 	const idleFor = time.Minute
 	g.mu.Lock()
 	maps.DeleteFunc(g.finders, func(_ string, f *finder) bool { return f.callers == 0 && time.Since(f.usedAt) > idleFor })
+	maps.DeleteFunc(g.sightings, func(_ string, last sighting) bool { return time.Since(last.updatedAt) > idleFor })
 	g.mu.Unlock()
 
 	if !g.hasNewErases.Swap(false) {

@@ -1,6 +1,7 @@
 package arrival
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -104,6 +105,10 @@ func (f *finder) round(ctx context.Context, mustSearch bool) (outcome, error) {
 	if s.id != f.id {
 		return 0, errDeleted
 	}
+	if err := g.holdAfterOutage(ctx, s); err != nil {
+		return 0, err
+	}
+	g.noteSighting(s)
 	if err := g.removeErased(ctx, s); err != nil {
 		return 0, err
 	}
@@ -129,6 +134,7 @@ func (f *finder) round(ctx context.Context, mustSearch bool) (outcome, error) {
 	if searchErr != nil {
 		return 0, searchError{searchErr}
 	}
+	g.noteSighting(s)
 	return result, nil
 }
 
@@ -195,7 +201,14 @@ func (f *finder) search(ctx context.Context, s *state, room int) (*search, error
 			missedUntil: s.MissedUntil,
 			dictionary:  reading.Versions(),
 		}
-		return found, found.run(ctx, calendar.MinuteOf(slower))
+		if s.IsRecreated {
+			found.notBefore = s.Began
+		}
+		present := calendar.MinuteOf(slower)
+		if slower.Unix() < s.HeldUntil {
+			present = s.Position
+		}
+		return found, found.run(ctx, present)
 	})
 }
 
@@ -269,6 +282,7 @@ func (f *finder) announce(ctx context.Context, s *state, found *search) (entries
 
 	if found.position != s.Position && !(isBaseline && found.isCutShort) {
 		s.Position = found.position
+		s.Began = cmp.Or(s.Began, s.Position)
 		s.MissedUntil = found.missedUntil
 		calls = append(calls, g.changeCall(s, change{trimThrough: f.record.unneeded(s.Position - seconds(lateness))}))
 	}

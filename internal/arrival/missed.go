@@ -29,7 +29,7 @@ func (s *search) searchMissed(ctx context.Context, end int64) error {
 		}
 
 		at := slot{minute: from, missedUntil: until}
-		excluded := s.record.excluding(at, s.gap)
+		excluded := s.record.excludingMissed(bucket.Span, s.gap)
 		subtractAnnounced(users, excluded)
 		subtractAnnounced(users, foundHere)
 		if err := s.subtractMarks(ctx, users, calendar.Span{Start: until, End: end}); err != nil {

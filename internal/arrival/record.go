@@ -5,6 +5,7 @@ import (
 	"maps"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
@@ -103,12 +104,30 @@ func (r *record) add(b batch, losses int64) {
 	}
 }
 
-// excluding returns the users who cannot be announced for a slot: those who have been within the gap before or
-// after its minute, and for a missed time those who have been for any part of it.
-func (r *record) excluding(wanted slot, gap int64) (sets []*announced) {
+// excluding returns the users who have been announced within the gap before or after a minute.
+func (r *record) excluding(minute, gap int64) (sets []*announced) {
 	for at, users := range r.slots {
-		isNear := max(at.minute-wanted.minute, wanted.minute-at.minute) <= gap
-		if at.missedUntil == 0 && isNear || at.missedUntil != 0 && wanted.missedUntil != 0 {
+		if at.missedUntil == 0 && max(at.minute-minute, minute-at.minute) <= gap {
+			sets = append(sets, users)
+		}
+	}
+	return sets
+}
+
+// excludingMissed returns the users for whom a mark in an hour or a day shows nothing new: those who have been
+// announced for a minute in it or for a missed time that reaches into it, and those whose gap lasts to its end.
+func (r *record) excludingMissed(bucket calendar.Span, gap int64) (sets []*announced) {
+	for at, users := range r.slots {
+		var isKnown bool
+		switch {
+		case at.missedUntil != 0:
+			isKnown = bucket.Start < at.missedUntil
+		case at.minute < bucket.Start:
+			isKnown = at.minute+gap >= bucket.End-oneMinute
+		default:
+			isKnown = at.minute < max(bucket.End, bucket.Start+gap+oneMinute)
+		}
+		if isKnown {
 			sets = append(sets, users)
 		}
 	}

@@ -29,6 +29,8 @@ type search struct {
 	earlier ruledOut
 	// room is how many more users may be found.
 	room int
+	// notBefore is the first minute that may have arrivals.
+	notBefore int64
 
 	// position and missedUntil start as the group's, and end as they are to be once the batches have been announced.
 	position, missedUntil int64
@@ -56,7 +58,7 @@ type ruledOutPage struct {
 	parts bitpage.Parts
 }
 
-// run searches up to the present minute, and a little further.
+// run searches up to a little after now, and moves the position no further than present.
 func (s *search) run(ctx context.Context, present int64) error {
 	if s.position == 0 {
 		s.position = present
@@ -72,7 +74,7 @@ func (s *search) run(ctx context.Context, present int64) error {
 
 	oldest = max(oldest, s.missedUntil)
 	s.ruledOut = ruledOut{}
-	for minute := max(s.position-seconds(lateness), oldest); minute < end && !s.isCutShort; minute += oneMinute {
+	for minute := max(s.position-seconds(lateness), oldest, s.notBefore); minute < end && !s.isCutShort; minute += oneMinute {
 		s.position = max(s.position, min(minute, present))
 		if err := s.searchMinute(ctx, minute, max(minute-s.gap, oldest)); err != nil {
 			return err
@@ -106,7 +108,7 @@ func (s *search) searchMinute(ctx context.Context, minute, gapStart int64) error
 	}
 
 	at := slot{minute: minute}
-	excluded := s.record.excluding(at, s.gap)
+	excluded := s.record.excluding(minute, s.gap)
 	subtractAnnounced(candidates, excluded)
 	if err := s.subtractMarks(ctx, candidates, calendar.Span{Start: gapStart, End: minute}); err != nil {
 		return err

@@ -42,6 +42,12 @@ type progress struct {
 	// Position is the minute in which the last complete search began, or the one at which a search had to stop.
 	// It is 0 until the arrivals from before the group's creation have been recorded.
 	Position int64 `json:"position,omitempty"`
+	// Began is the first position.
+	Began int64 `json:"began,omitempty"`
+	// IsRecreated is set if Redis has lost the group. Its record then lacks those who arrived before it began.
+	IsRecreated bool `json:"recreated,omitempty"`
+	// HeldUntil is the time before which the position does not move on through the kept minutes.
+	HeldUntil int64 `json:"held_until,omitempty"`
 	// MissedUntil is the end of the last time whose users came from hours and days. Earlier minutes are not read.
 	MissedUntil int64 `json:"missed_until,omitempty"`
 	// Batches is the number of the record's latest batch.
@@ -77,10 +83,15 @@ func (g *Groups) groupKeys(name string) []string {
 	return []string{keys.ArrivalGroup(name), keys.ArrivalStream(name), keys.ArrivalRecord(name), keys.ArrivalGroups()}
 }
 
-func newStateFields(s Settings) []any {
+func (p *progress) encode() []byte {
+	encoded, _ := json.Marshal(p) // which has only plain values
+	return encoded
+}
+
+func newStateFields(s Settings, start progress) []any {
 	return []any{
 		idField, store.NewToken(), eventField, s.Event, gapField, int64(s.Gap.Seconds()), leaseField, s.Lease.Milliseconds(),
-		versionField, store.NewToken(), progressField, "{}",
+		versionField, store.NewToken(), progressField, start.encode(),
 	}
 }
 
@@ -120,10 +131,9 @@ func (g *Groups) parseState(name string, fields map[string]string) (*state, erro
 // commitCall starts the call of a script that stores the state's progress if the group is still as it was read.
 // The state takes on the new version, so that a further call succeeds only after this one.
 func (g *Groups) commitCall(script *redisrun.Script, s *state, args ...any) redisrun.Call {
-	encoded, _ := json.Marshal(s.progress) // which has only numbers and strings
 	readVersion := s.version
 	s.version = store.NewToken()
-	return script.Call(g.groupKeys(s.name), append([]any{readVersion, s.version, encoded}, args...)...)
+	return script.Call(g.groupKeys(s.name), append([]any{readVersion, s.version, s.encode()}, args...)...)
 }
 
 // change is what lua/change.lua does beside storing the progress.

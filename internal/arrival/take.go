@@ -28,12 +28,26 @@ func (g *Groups) Take(
 
 	arrivals, err := g.take(ctx, group, settings, ack, limit, time.Now().Add(wait))
 	switch {
+	case len(arrivals) > 0 && errors.Is(ctx.Err(), context.Canceled):
+		// The caller has gone, as the client of a long poll may, and the arrivals would wait out their lease.
+		g.giveBack(context.WithoutCancel(ctx), group, arrivals)
 	case len(arrivals) > 0:
 		return arrivals, nil
 	case errors.Is(err, errDeleted):
 		return nil, nil
+	case errors.Is(err, fault.ErrUnavailable):
+		g.noteOutage(group)
 	}
 	return nil, cmp.Or(g.checkOpen(), ctx.Err(), err)
+}
+
+// giveBack releases arrivals that have just been leased. If that fails, they come again after the lease.
+func (g *Groups) giveBack(ctx context.Context, group string, arrivals []Arrival) {
+	tokens := make([]string, len(arrivals))
+	for i, leased := range arrivals {
+		tokens[i] = leased.Token
+	}
+	_ = g.Release(ctx, group, tokens)
 }
 
 func checkTake(limit int, wait time.Duration) error {
