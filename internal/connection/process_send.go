@@ -11,8 +11,13 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// hearingLimit is how long joins wait for the erase log. Any that it would have stopped leave when it is heard.
-const hearingLimit = time.Second
+const (
+	// hearingLimit is how long one attempt to read the erase log holds up leaves and renewals.
+	hearingLimit = time.Second
+	// hearingPatience is how long joins wait for the erase log, since one shard that is down must not
+	// stop them all. Any that the log would have stopped leave when it is heard.
+	hearingPatience = 3 * time.Second
+)
 
 // sender keeps Redis's copy of a process's pairs current.
 //
@@ -41,6 +46,8 @@ type sender struct {
 	isFull bool
 	// eraseRefusals counts the latest steps whose joins were refused for an erase.
 	eraseRefusals int
+	// waitedToHear is how long joins have waited for the erase log. An outage of the connections' own shard does not count.
+	waitedToHear time.Duration
 }
 
 func newSender(p *Process) *sender {
@@ -62,12 +69,16 @@ func (s *sender) keepSending() {
 	for p.ctx.Err() == nil {
 		began := time.Now()
 		if err := s.sendAll(p.ctx); err != nil {
-			redisrun.Sleep(p.ctx, max(p.settings.Renewal/12, p.settings.Batch))
+			redisrun.Sleep(p.ctx, s.retryPause())
 			continue
 		}
 		redisrun.Sleep(p.ctx, p.settings.Batch-time.Since(began))
 		waitFor(p.ctx, s.wake, s.untilRenewal())
 	}
+}
+
+func (s *sender) retryPause() time.Duration {
+	return max(s.process.settings.Renewal/12, s.process.settings.Batch)
 }
 
 func (s *sender) untilRenewal() time.Duration {
@@ -214,10 +225,7 @@ func (s *sender) sendStep(ctx context.Context) (isDone bool, err error) {
 		return false, nil
 	case hasUnheardErase:
 		p.putBack(taken.joins, nil)
-		s.eraseRefusals++
-		s.hearErases(ctx)
-		s.knownErased = result.erased
-		return false, nil
+		return false, s.catchUpWith(ctx, result.erased)
 	}
 	s.eraseRefusals = 0
 	s.isFull = s.isFull && !isRenewal
@@ -286,15 +294,30 @@ func (s *sender) checkCount(isRight bool) {
 	}
 }
 
-func (s *sender) hearErases(ctx context.Context) {
+// catchUpWith follows a step whose joins Redis has refused for an erase. After an error they are refused again.
+func (s *sender) catchUpWith(ctx context.Context, erased string) error {
+	began := time.Now()
+	if err := s.hearErases(ctx); err != nil {
+		s.waitedToHear += time.Since(began) + s.retryPause()
+		if s.waitedToHear < hearingPatience {
+			return err
+		}
+	}
+	s.waitedToHear = 0
+	s.eraseRefusals++
+	s.knownErased = erased
+	return nil
+}
+
+func (s *sender) hearErases(ctx context.Context) error {
 	brief, cancel := context.WithTimeout(ctx, hearingLimit)
 	defer cancel()
-	_ = s.process.config.HearErases(brief) // one shard that is down must not stop all joins
+	return s.process.config.HearErases(brief)
 }
 
 // compare reads the holder's pairs, and queues the joins and leaves that make them this process's.
 func (s *sender) compare(ctx context.Context) error {
-	s.hearErases(ctx) // so that no pair is sent again that an erase has taken out
+	_ = s.hearErases(ctx) // so that no pair is sent again that an erase has taken out; if it fails, Redis refuses the joins
 	s.mustCompare = false
 	s.miscountedAt = time.Time{}
 	s.comparisons++
