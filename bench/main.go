@@ -32,7 +32,7 @@ type commandLine struct {
 	Out   string `default:"bench-results" help:"Folder for the results."`
 
 	Marks   tuner    `cmd:"" default:"withargs" help:"Sweep flush intervals under your traffic, beside the peers (the default)."`
-	Compare comparer `cmd:"" help:"Measure the table of docs/performance.md, in about eight minutes."`
+	Compare comparer `cmd:"" help:"Measure the table of docs/performance.md, in about half an hour."`
 }
 
 // command is one of the commands of commandLine. Its fields are its flags.
