@@ -141,7 +141,7 @@ func (c *Copy) readCall(patterns []*selection, events []*eventCopy) redisrun.Cal
 	}
 	for _, e := range events {
 		call.Keys = append(call.Keys, keys.Connected(e.name))
-		call.Args = append(call.Args, e.cursor)
+		call.Args = append(call.Args, e.name, e.cursor)
 	}
 	call.IsQuick = len(patterns)+len(events) == 0
 	return call
@@ -208,7 +208,8 @@ func (c *Copy) noteLoss(r readReply) {
 	switch {
 	case r.lostAt > at.lostAt:
 		// This also dates a loss that the copy, having been idle or cut off, notices only now.
-		c.extendGrace(time.Duration(r.now-r.lostAt) * time.Millisecond)
+		// A loss that seems to lie ahead was noted before Redis's clock was set back.
+		c.extendGrace(time.Duration(max(r.now-r.lostAt, 0)) * time.Millisecond)
 		c.position.lostAt = r.lostAt
 	case at.epoch == "":
 	case r.epoch != at.epoch,
@@ -221,7 +222,9 @@ func (c *Copy) noteLoss(r readReply) {
 // followStream applies the entries. It reports false if the copy cannot reach the head by
 // the stream, or only with more work than loading again would be.
 func (c *Copy) followStream(r readReply) bool {
-	if c.position.epoch != "" && c.position.epoch != r.epoch {
+	// Without a loss, nobody was connected before the first epoch. After one, users may have outlived the state.
+	isFirstEpoch := c.position.epoch == "" && r.lostAt == 0
+	if c.position.epoch != r.epoch && !isFirstEpoch {
 		return false
 	}
 	c.position.epoch = r.epoch

@@ -267,6 +267,10 @@ func TestALossIsDatedByTheHolderThatFoundIt(t *testing.T) {
 		if !r.want("room", "ann").IsRecovering {
 			t.Error("the first answer after a loss does not tell of it")
 		}
+		r.pass(copyGrace + time.Second)
+		if r.want("room", "ann").IsRecovering {
+			t.Error("a clock that has been set back lengthens the grace period")
+		}
 	})
 }
 

@@ -66,7 +66,8 @@ func (e *Eraser) findConnected(ctx context.Context, event string, ids []string) 
 	}
 	var calls []redisrun.Call
 	for some := range slices.Chunk(events, scriptKeys) {
-		call := eraseFindUsersScript.Call([]string{e.store.Keys.ConnectionState()}, fewPairs, len(ids))
+		keys := []string{e.store.Keys.ConnectionState(), e.store.Keys.ConnectedEvents()}
+		call := eraseFindUsersScript.Call(keys, fewPairs, len(ids))
 		call.Args = redisrun.AppendPointers(call.Args, ids)
 		for _, name := range some {
 			call.Keys = append(call.Keys, e.store.Keys.Connected(name))

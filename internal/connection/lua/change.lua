@@ -41,11 +41,16 @@ end
 local function listEvents(state, joins)
   -- After an eviction, a set of users may have outlived the list, and is then out of date.
   if not state.wasRebuilt and allEventsHaveUsers(joins) then return end
-  local newEvents = 0
-  for i, pair in ipairs(joins.texts) do
-    if call('ZADD', state.eventsKey, '0', eventOf(pair)) == 1 then
-      call('UNLINK', joins.keys[i])
-      newEvents = newEvents + 1
+  local newEvents, isSeen = 0, {}
+  for i, key in ipairs(joins.keys) do
+    if not isSeen[key] then
+      isSeen[key] = true
+      if call('ZADD', state.eventsKey, '0', eventOf(joins.texts[i])) == 1 then
+        call('UNLINK', key)
+        newEvents = newEvents + 1
+      elseif call('EXISTS', key) == 0 then
+        state.noteDamage()
+      end
     end
   end
   state.countEvents(newEvents)

@@ -1,6 +1,7 @@
 -- Looks for some users in some events, or without any IDs for everybody.
--- Returns 1 and the pairs that are connected, or 0 if those are too many.
-takeKeys(1) -- the state, for the check for a replica
+-- Returns 1 and the pairs that are connected, or 0 if those are too many or an event's users have been evicted.
+-- The state's key is only for the check for a replica.
+local _, eventsKey = takeKeys(2)
 local most, idCount = takeArgs(2)
 local ids = takeArgList(tonumber(idCount))
 most = tonumber(most)
@@ -8,7 +9,9 @@ most = tonumber(most)
 local found = {}
 while keysLeft() > 0 do
   local usersKey, event = takeKeys(1), takeArgs(1)
-  if ids[1] then
+  if call('EXISTS', usersKey) == 0 then
+    if call('ZSCORE', eventsKey, event) then return {0, {}} end
+  elseif ids[1] then
     for i, isConnected in ipairs(call('SMISMEMBER', usersKey, unpack(ids))) do
       if isConnected == 1 then found[#found + 1] = event .. '\t' .. ids[i] end
     end

@@ -1,5 +1,5 @@
 -- Reads the changes since a position in the stream. If that leaves room in the reply, it goes on to
--- the events of some patterns, and then to the users of some events. It writes nothing.
+-- the events of some patterns, and then to the users of some events. It writes nothing, unless it finds damage.
 local state, changes, events = takeKeys(3)
 local knownEpoch, position, from, room, patternCount = takeArgs(5)
 room = tonumber(room)
@@ -13,8 +13,6 @@ local ITEM_COST = 32
 local found = call('HMGET', state, 'epoch', 'head', 'lost_at', 'damaged')
 local epoch, head, lostAt = found[1] or '', found[2] or '0-0', tonumber(found[3] or '0')
 local isDamaged = found[4] ~= false
-local now = (lostAt > 0 or isDamaged) and nowInMilliseconds() or 0
-if isDamaged then lostAt = now end -- a key is missing, and the others are about to be deleted
 
 -- Returns the ID, the ID before, the joined pairs and the left pairs of each entry, all parted by NUL.
 local function readEntries()
@@ -60,8 +58,12 @@ end
 local function scanUsers()
   local pages = {}
   while keysLeft() > 0 and room > 0 do
-    local users, cursor = takeKeys(1), takeArgs(1)
+    local users, event, cursor = takeKeys(1), takeArgs(2)
     local size = call('SCARD', users)
+    if size == 0 and call('ZSCORE', events, event) then
+      isDamaged = true
+      try('HSET', state, 'damaged', '1') -- the answer must not fail on a full Redis
+    end
     local texts = {}
     while size > 0 and room > 0 do
       local scanned = call('SSCAN', users, cursor, 'COUNT', ITEMS_AT_ONCE)
@@ -82,4 +84,6 @@ if position ~= '' and (knownEpoch == epoch or knownEpoch == '') then
 end
 local listings = listEvents()
 local pages = scanUsers()
+local now = (lostAt > 0 or isDamaged) and nowInMilliseconds() or 0
+if isDamaged then lostAt = now end -- a key is missing, and the others are about to be deleted
 return {epoch, head, lostAt, now, entries, listings, pages}
