@@ -79,9 +79,10 @@ func (a *Aggregator) logOnce(message string, err error) {
 func (a *Aggregator) openConnections(settings config.Config) {
 	a.holders = connection.NewHolders(a.store, settings.Connections)
 	a.connections = connection.NewProcess(a.holders, connection.ProcessConfig{
-		Clock:      settings.Clock,
-		Mark:       a.markConnected,
-		HearErases: func(ctx context.Context) error { return a.flusher.Sync(ctx) },
+		Clock:         settings.Clock,
+		Mark:          a.markConnected,
+		OldestMarkAge: func() time.Duration { return a.buffer.OldestAge() },
+		HearErases:    func(ctx context.Context) error { return a.flusher.Sync(ctx) },
 	})
 	a.connected = connection.NewCopy(connection.CopyConfig{
 		Store:  a.store,

@@ -23,6 +23,8 @@ type ProcessConfig struct {
 	Clock config.Clock
 	// Mark marks users in a minute. It must neither wait for Redis, nor call the Process, nor keep the slice.
 	Mark func(event string, minute int64, users []string)
+	// OldestMarkAge returns how long the oldest mark has waited that Redis has yet to get. It must not call the Process.
+	OldestMarkAge func() time.Duration
 	// HearErases returns once EndErased has been given every erase so far.
 	HearErases func(context.Context) error
 }
@@ -49,6 +51,8 @@ type Process struct {
 	rooms               map[string]*room
 	pairs, connections  int
 	inGrace             list.List // of *member, by graceEnd
+	// departed has the members that have lately left, in that order. See departure.
+	departed []departure
 	// markedMinute is the last minute for which all members have been gone through.
 	markedMinute int64
 	listener     func(pair Pair, held bool)
@@ -75,6 +79,8 @@ type member struct {
 	markedMinute int64
 	grace        *list.Element
 	graceEnd     time.Time
+	// wasMarkedLater is set once it has had a mark that no call of Connect made.
+	wasMarkedLater bool
 	// mayBeStored is set once a join may have reached Redis.
 	mayBeStored bool
 	// foundIn numbers the last comparison with Redis that found the pair there.
@@ -153,6 +159,7 @@ func (p *Process) disconnect(c *openConnection) {
 	now := p.config.Clock.Now()
 	if minute := calendar.MinuteOf(now); m.markedMinute != minute {
 		p.markLocked(m, minute) // its turn in this minute had not come
+		m.wasMarkedLater = true
 	}
 	m.graceEnd = now.Add(p.settings.Grace)
 	m.grace = p.inGrace.PushBack(m)
@@ -236,6 +243,7 @@ func (p *Process) endGracesLocked() time.Duration {
 			return m.graceEnd.Sub(now)
 		}
 		p.leaveLocked(m)
+		p.noteDepartureLocked(m)
 	}
 	return forever
 }

@@ -36,6 +36,7 @@ func (p *Process) catchUp(pause time.Duration) (untilGraceEnd time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if minute := p.minute(); minute != p.markedMinute {
+		p.forgetDeparturesLocked()
 		p.markAllLocked(p.minutesToMark(p.markedMinute, minute), pause)
 		p.markedMinute = minute
 	}
@@ -74,6 +75,7 @@ func (p *Process) markAllLocked(minutes []int64, pause time.Duration) {
 		}
 		users = append(users, m.user)
 		m.markedMinute = present
+		m.wasMarkedLater = true
 	}
 	p.eachMemberLocked(everyEvent, choose, func() {
 		markChosen()

@@ -346,6 +346,28 @@ func TestAnEraseOrADropEndsConnectionsInEveryProcess(t *testing.T) {
 	})
 }
 
+func TestAnEraseTakesTheMarksOfAConnectionThatEndedBeforeItsProcessHeard(t *testing.T) {
+	withFleet(t, func(t *testing.T, f *fleet) {
+		p, eraser := f.start(), f.start()
+		f.pass(50 * time.Second)
+		erased, returns, other := p.ConnectString("erased"), p.ConnectString("returns"), p.ConnectString("other")
+		f.pass(2 * time.Second)
+
+		p.Hook.CutAll()
+		testkit.Must(t, eraser.ForgetMany(t.Context(), []string{"erased", "returns"}))
+		f.pass(20 * time.Second)
+		erased()
+		returns()
+		other()
+		f.pass(time.Minute)
+		p.ConnectString("returns")()
+		f.pass(10 * time.Second)
+		p.Hook.Clear()
+		f.pass(20 * time.Second)
+		f.wantMarked(eraser, "other", "other", "returns")
+	})
+}
+
 func TestAConnectionThatStaysSendsNothingButItsMark(t *testing.T) {
 	withFleet(t, func(t *testing.T, f *fleet) {
 		p := f.start()
