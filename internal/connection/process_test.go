@@ -387,7 +387,7 @@ func TestAConnectionThatStaysSendsNothingButItsMark(t *testing.T) {
 			f.pass(10 * time.Millisecond)
 		}
 		f.pass(aMoment)
-		if sent := withUsers.Swap(0); sent < 10 || sent > 13 {
+		if sent := withUsers.Swap(0); sent < 10 || sent > 14 { // the first is refused until the erase log has been read
 			t.Errorf("the joins took %d scripts, want one every 90 ms", sent)
 		}
 
