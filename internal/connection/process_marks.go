@@ -5,11 +5,15 @@ import (
 
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/config"
-	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
-// markPause follows each lockedPairs of a minute's marks. It spreads those of a million connections over some seconds.
-const markPause = 10 * time.Millisecond
+// A minute's marks are spread out, since every process makes them at the same time, and writing
+// a million at once would hold up the changes. A pause follows each lockedPairs of them.
+const (
+	longestMarkPause = time.Second
+	// longestMarking is the most that a minute's pauses add up to.
+	longestMarking = 30 * time.Second
+)
 
 func (p *Process) minute() int64 { return calendar.MinuteOf(p.config.Clock.Now()) }
 
@@ -20,24 +24,50 @@ func (p *Process) markLocked(m *member, minute int64) {
 
 // keepTime ends graces and makes each minute's marks.
 func (p *Process) keepTime() {
+	spread := longestMarking
+	if p.hasManualClock() { // whoever sets it waits for the marks
+		spread = 0
+	}
 	for p.ctx.Err() == nil {
-		untilGraceEnd := p.catchUp(markPause)
+		untilGraceEnd := p.catchUp(spread)
 		now := p.config.Clock.Now()
 		untilMinute := time.Unix(calendar.MinuteOf(now), 0).Add(time.Minute).Sub(now)
-		// Graces that end close together end in one go. And the machine's clock may be set, so no wait is long.
-		waitFor(p.ctx, p.wakeTime, max(min(untilGraceEnd, untilMinute, time.Second), p.settings.Batch/8))
+		// The machine's clock may be set, so no wait is long.
+		p.waitForGrace(min(untilGraceEnd, untilMinute, time.Second))
 	}
 }
 
+// waitForGrace ends early when a first grace begins. Its least length lets graces that end close together end in one go.
+func (p *Process) waitForGrace(limit time.Duration) {
+	waitFor(p.ctx, p.wakeTime, max(limit, p.settings.Batch/8))
+}
+
+// pauseLocked releases the lock for a while, in which graces end on time.
+func (p *Process) pauseLocked(pause time.Duration) {
+	p.yieldLocked()
+	for end := time.Now().Add(pause); time.Now().Before(end) && p.ctx.Err() == nil; {
+		untilGraceEnd := p.endGracesLocked()
+		p.mu.Unlock()
+		p.waitForGrace(min(untilGraceEnd, time.Until(end)))
+		p.mu.Lock()
+	}
+}
+
+func (p *Process) hasManualClock() bool {
+	_, isManual := p.config.Clock.(*config.ManualClock)
+	return isManual
+}
+
 // catchUp does what the clock has made due, and returns the time until the next grace ends.
-func (p *Process) catchUp(pause time.Duration) (untilGraceEnd time.Duration) {
+// It spreads a minute's marks over the given time at most.
+func (p *Process) catchUp(spread time.Duration) (untilGraceEnd time.Duration) {
 	p.timing.Lock()
 	defer p.timing.Unlock()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if minute := p.minute(); minute != p.markedMinute {
 		p.forgetDeparturesLocked()
-		p.markAllLocked(p.minutesToMark(p.markedMinute, minute), pause)
+		p.markAllLocked(p.minutesToMark(p.markedMinute, minute), spread)
 		p.markedMinute = minute
 	}
 	for {
@@ -50,7 +80,8 @@ func (p *Process) catchUp(pause time.Duration) (untilGraceEnd time.Duration) {
 }
 
 // markAllLocked marks the members that have an open connection in some minutes, of which the last is the present one.
-func (p *Process) markAllLocked(minutes []int64, pause time.Duration) {
+func (p *Process) markAllLocked(minutes []int64, spread time.Duration) {
+	pause := min(spread*lockedPairs/time.Duration(p.pairs+1), longestMarkPause)
 	present := minutes[len(minutes)-1]
 	var event string
 	var users []string
@@ -79,10 +110,7 @@ func (p *Process) markAllLocked(minutes []int64, pause time.Duration) {
 	}
 	p.eachMemberLocked(everyEvent, choose, func() {
 		markChosen()
-		p.endGracesLocked()
-		p.mu.Unlock()
-		redisrun.Sleep(p.ctx, pause)
-		p.mu.Lock()
+		p.pauseLocked(pause)
 	})
 	markChosen()
 }
@@ -90,7 +118,7 @@ func (p *Process) markAllLocked(minutes []int64, pause time.Duration) {
 // minutesToMark returns the present minute, after any that a manual clock has jumped over. When the machine's
 // clock jumps it has been set, or the process was suspended, and nobody was connected in between.
 func (p *Process) minutesToMark(marked, present int64) (minutes []int64) {
-	if _, isManual := p.config.Clock.(*config.ManualClock); !isManual {
+	if !p.hasManualClock() {
 		return []int64{present}
 	}
 	keep := p.holders.store.KnownCalendar().Keep
