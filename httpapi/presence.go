@@ -67,6 +67,7 @@ type Scope struct {
 func Presence(agg *aggregator.Aggregator, scope func(*gin.Context) (Scope, error)) gin.HandlerFunc {
 	p := &presence{handlers: newHandlers(agg), streams: map[string]int{}}
 	return handle(func(c *gin.Context) error {
+		began := time.Now()
 		allowed, err := scope(c)
 		if err != nil {
 			_ = c.Error(err)
@@ -78,7 +79,7 @@ func Presence(agg *aggregator.Aggregator, scope func(*gin.Context) (Scope, error
 			return api.Errorf(api.Forbidden, "you may not see who is here")
 		}
 
-		err = p.serve(c, allowed)
+		err = p.serve(c, allowed, began)
 		if hidden, isHidden := errors.AsType[hiddenError](err); isHidden {
 			_ = c.Error(hidden.cause)
 		} else if err != nil {
@@ -96,7 +97,8 @@ type presence struct {
 	streams map[string]int // by user
 }
 
-func (p *presence) serve(c *gin.Context, scope Scope) error {
+// serve counts the lifetime from when the request began, since the client decides how long its body takes.
+func (p *presence) serve(c *gin.Context, scope Scope, began time.Time) error {
 	if !named(scope.User).known {
 		return api.Errorf(api.Unauthorized, "the app has named no user in Scope.User; sign in")
 	}
@@ -108,20 +110,24 @@ func (p *presence) serve(c *gin.Context, scope Scope) error {
 	if err != nil {
 		return err
 	}
-	if err := p.handlers.refuseBody(c.Request); err != nil {
-		return err
-	}
 	if !p.enter(scope.User) {
 		return api.Errorf(api.Busy, "you have %d streams open already; close a tab", maxStreamsOfUser)
 	}
 	defer p.leave(scope.User)
+	if err := p.handlers.refuseBody(c.Request); err != nil {
+		return err
+	}
 
 	// Streams that began together, as after a restart, should not all end together.
 	lifetime := cmp.Or(scope.Lifetime, defaultLifetime)
 	lifetime -= time.Duration(rand.Float64() * float64(lifetime/5))
+	end := began.Add(lifetime)
+	if !time.Now().Before(end) {
+		return api.Errorf(api.Forbidden, "you may no longer see who is here")
+	}
 	window := scope.Window
 	return p.handlers.relay(c, writePatience, func(ctx context.Context, frames chan<- *frame) {
-		ctx, cancel := context.WithTimeout(ctx, lifetime)
+		ctx, cancel := context.WithDeadline(ctx, end)
 		defer cancel()
 		sendChanges(ctx, withoutDetails(follow(ctx, event, window, options)), frames)
 	})
@@ -149,8 +155,6 @@ func (s Scope) options(rawQuery string) (live.StreamOptions, error) {
 	switch {
 	case err != nil:
 		return options, err
-	case s.Lifetime < 0:
-		return options, api.Errorf(api.Forbidden, "you may no longer see who is here")
 	case s.Everybody && s.IDs != nil:
 		return options, api.Errorf(api.Internal, "the app must set either Scope.IDs or Scope.Everybody, and not both")
 	case s.Everybody:

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -188,5 +189,51 @@ func TestOneUserCannotUseUpTheStreams(t *testing.T) {
 		_ = last.body.Close()
 		synctest.Wait()
 		s.followAt("/here?as=ann&room=2").next("snapshot")
+	})
+}
+
+// getWithLateBody sends a GET whose body, an empty object, comes after the delay. It returns the status.
+func (s *site) getWithLateBody(target string, delay time.Duration) int {
+	body, sender := io.Pipe()
+	time.AfterFunc(delay, func() {
+		_, _ = io.WriteString(sender, "{}")
+		_ = sender.Close()
+	})
+	request, _ := http.NewRequest(http.MethodGet, "http://localhost"+target, body)
+	request.ContentLength = 2
+	response, err := s.client.Do(request)
+	if err != nil {
+		s.t.Error(err)
+		return 0
+	}
+	defer response.Body.Close()
+	return response.StatusCode
+}
+
+func TestALateBodyDoesNotPutOffTheEndOfAccess(t *testing.T) {
+	onSite(t, redistest.Mini(t), http2, func(t *testing.T, s *site) {
+		s.offer("/here", httpapi.Scope{User: "ann", Event: "a", Everybody: true, Lifetime: 2 * time.Second})
+		if status := s.getWithLateBody("/here", time.Second); status != 200 {
+			t.Errorf("within the lifetime the status is %d, want 200", status)
+		}
+		if status := s.getWithLateBody("/here", 3*time.Second); status != 403 {
+			t.Errorf("after the lifetime the status is %d, want 403", status)
+		}
+	})
+}
+
+func TestRequestsThatAreStillArrivingCountAsStreamsOfTheirUser(t *testing.T) {
+	onSite(t, redistest.Mini(t), http2, func(t *testing.T, s *site) {
+		s.offer("/here", httpapi.Scope{User: "ann", Event: "a", Everybody: true})
+		s.followAt("/here")
+		var arriving sync.WaitGroup
+		defer arriving.Wait()
+		for range 31 {
+			arriving.Go(func() { s.getWithLateBody("/here", 3*time.Second) })
+		}
+		time.Sleep(time.Second)
+		if status := s.getWithLateBody("/here", 0); status != 429 {
+			t.Errorf("the 33rd request has the status %d, want 429", status)
+		}
 	})
 }
