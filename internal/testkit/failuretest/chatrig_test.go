@@ -28,7 +28,7 @@ const (
 	renewal      = 400 * time.Millisecond
 	grace        = 500 * time.Millisecond
 	// stall is how long the machine must hold the test up before a lease may run out with no fault of the product.
-	stall = 750 * time.Millisecond
+	stall = 500 * time.Millisecond
 )
 
 var (
@@ -158,12 +158,17 @@ func (c *chat) reportComplaints(since time.Time) {
 	}
 }
 
+// watchForStalls times ten wake-ups together, since a process needs about as many to renew a lease or to send its users again.
 func (c *chat) watchForStalls() {
+	const wakeUps, pause = 10, 10 * time.Millisecond
 	last := time.Now()
-	repeat(c.t, 20*time.Millisecond, func() {
+	repeat(c.t, 0, func() {
+		for range wakeUps {
+			time.Sleep(pause)
+		}
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if time.Since(last) > stall {
+		if time.Since(last)-wakeUps*pause > stall {
 			c.lastStall = time.Now()
 		}
 		last = time.Now()
