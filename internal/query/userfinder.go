@@ -41,8 +41,10 @@ type wantedPattern struct {
 
 // sheetsPosition is how far a poll has seen the sheets of a span change. It is of no use to another span.
 type sheetsPosition struct {
-	span  calendar.Span
-	pages map[sheetPage]read.LogPosition
+	span calendar.Span
+	// patterns are those whose sheets were read. Of any other events the position tells nothing.
+	patterns []string
+	pages    map[sheetPage]read.LogPosition
 	// unlogged lists the events that had users elsewhere too: among the pending marks, or in keys of their own.
 	unlogged []string
 }
@@ -111,6 +113,10 @@ var errChangesUnknown = errors.New("the changes of the sheets are not known")
 // The unlogged events are those that have users elsewhere too.
 func (f *userFinder) chooseEvents(ctx context.Context, r *Reading, sheets []store.Source, unlogged []string) error {
 	f.reached.unlogged = unlogged
+	for _, source := range sheets {
+		f.reached.patterns = append(f.reached.patterns, source.Event)
+	}
+	slices.Sort(f.reached.patterns)
 	changed, err := f.changedEvents(ctx, r, sheets)
 	readsAll := errors.Is(err, errChangesUnknown)
 	if readsAll {
@@ -141,7 +147,7 @@ func (f *userFinder) chooseEvents(ctx context.Context, r *Reading, sheets []stor
 
 // changedEvents returns, with repeats, the events whose users may differ from those of the previous poll.
 func (f *userFinder) changedEvents(ctx context.Context, r *Reading, sheets []store.Source) ([]string, error) {
-	if f.previous == nil {
+	if f.previous == nil || !slices.Equal(f.previous.patterns, f.reached.patterns) {
 		return nil, errChangesUnknown
 	}
 	changed := slices.Clone(f.previous.unlogged)
