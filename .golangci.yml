@@ -157,7 +157,7 @@ linters:
         connection:
           list-mode: lax
           files: ["**/internal/connection/*.go", "!$test"]
-          allow: [*store, *redisrun, *config, *calendar, *ident, *fault]
+          allow: [*store, *redisrun, *bitpage, *config, *calendar, *ident, *fault]
           deny: *below-the-library
         query:
           list-mode: lax

@@ -156,7 +156,10 @@ func TestAViewOfConnectedFollowsAnotherProcessThroughFaults(t *testing.T) {
 		<-view.Ready()
 		left := make(chan string, 10)
 		go func() {
-			for change := range view.Changes(ctx) {
+			for change, err := range view.Changes(ctx) {
+				if err != nil {
+					continue // the test causes faults
+				}
 				for _, id := range change.Left {
 					left <- id
 				}

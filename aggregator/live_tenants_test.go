@@ -74,7 +74,7 @@ func TestTenThousandViewsSendRedisTheCommandsOfOne(t *testing.T) {
 					join(fresh, fresh)
 				})
 
-				for tenant, view := range append(views, one) {
+				for tenant, view := range slices.Concat(views, []*aggregator.Live{one}) {
 					if count := testkit.Get(view.Count())(f.t); count.Users != want[tenant%tenants] {
 						f.t.Fatalf("view %d has %d users, want %d", tenant, count.Users, want[tenant%tenants])
 					}

@@ -280,7 +280,8 @@ func (f *finder) announce(ctx context.Context, s *state, found *search) (entries
 		calls = append(calls, call)
 	}
 
-	if found.position != s.Position && !(isBaseline && found.isCutShort) {
+	isPartOfBaseline := isBaseline && found.isCutShort
+	if found.position != s.Position && !isPartOfBaseline {
 		s.Position = found.position
 		s.Began = cmp.Or(s.Began, s.Position)
 		s.MissedUntil = found.missedUntil

@@ -17,7 +17,7 @@ import (
 )
 
 func TestAnArrivalNeedsAWholeGapOfEmptyMinutes(t *testing.T) {
-	eachWorld(t, func(t *testing.T, w *world) {
+	eachWorld(t, func(_ *testing.T, w *world) {
 		c := w.start(arrival.Settings{})
 		w.mark("1", "2", "ann", "bob")
 		c.wantAt("1 12:00", "2 12:00", "ann 12:00", "bob 12:00")
@@ -31,7 +31,7 @@ func TestAnArrivalNeedsAWholeGapOfEmptyMinutes(t *testing.T) {
 }
 
 func TestAPatternIsTheUnionOfItsEvents(t *testing.T) {
-	eachWorld(t, func(t *testing.T, w *world) {
+	eachWorld(t, func(_ *testing.T, w *world) {
 		c := w.start(arrival.Settings{Event: "course:*"})
 		w.markIn("course:1", 0, "1", "ann")
 		w.markIn("course:2", 0, "1", "2")
@@ -44,7 +44,7 @@ func TestAPatternIsTheUnionOfItsEvents(t *testing.T) {
 }
 
 func TestArrivalsCountFromTheGroupsCreation(t *testing.T) {
-	eachWorld(t, func(t *testing.T, w *world) {
+	eachWorld(t, func(_ *testing.T, w *world) {
 		w.markIn("active", 3*time.Minute, "1", "earlier")
 		w.mark("2", "stored")
 		w.marker.MarkAll("active", "3", "pending")
@@ -71,7 +71,7 @@ func TestACreationThatWasCutShortAnnouncesNobodyFromBefore(t *testing.T) {
 }
 
 func TestALateMarkIsAnArrivalOnceForTenMinutesAfterItsMinute(t *testing.T) {
-	eachWorld(t, func(t *testing.T, w *world) {
+	eachWorld(t, func(_ *testing.T, w *world) {
 		c := w.start(arrival.Settings{})
 		w.Pass(20*time.Minute + 59*time.Second)
 		w.mark("present")
@@ -88,7 +88,7 @@ func TestALateMarkIsAnArrivalOnceForTenMinutesAfterItsMinute(t *testing.T) {
 }
 
 func TestMarksOfSlowAndFastClocksAreArrivals(t *testing.T) {
-	eachWorld(t, func(t *testing.T, w *world) {
+	eachWorld(t, func(_ *testing.T, w *world) {
 		c := w.start(arrival.Settings{})
 		for id, skew := range map[string]time.Duration{"slow": -4 * time.Minute, "fast": 4 * time.Minute} {
 			w.Start(rig.WithClock(config.NewManualClock(w.Now().Add(skew)))).Deliver("active", id)
@@ -124,8 +124,8 @@ func TestAConsumerWithAWrongClockLosesNobody(t *testing.T) {
 func TestAnIdleGroupGetsEachArrivalOfTheKeptMinutes(t *testing.T) {
 	eachWorld(t, func(t *testing.T, w *world) {
 		c := w.start(arrival.Settings{})
-		for _, wait := range []time.Duration{5, 10, 40} {
-			w.Pass(wait * time.Minute)
+		for _, wait := range []time.Duration{5 * time.Minute, 10 * time.Minute, 40 * time.Minute} {
+			w.Pass(wait)
 			w.mark("1", "ann")
 		}
 		w.Pass(20 * time.Minute)
@@ -137,7 +137,7 @@ func TestAnIdleGroupGetsEachArrivalOfTheKeptMinutes(t *testing.T) {
 }
 
 func TestTheUsersOfAMissedTimeComeOnceEach(t *testing.T) {
-	eachWorld(t, func(t *testing.T, w *world) {
+	eachWorld(t, func(_ *testing.T, w *world) {
 		w.Pass(10 * time.Minute)
 		c := w.start(arrival.Settings{})
 		w.mark("handled", "back")

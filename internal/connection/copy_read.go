@@ -29,9 +29,6 @@ const (
 	// counts as much as entrySize users, and up to fewEntries are always read.
 	entrySize  = 10
 	fewEntries = 100
-
-	// beforeFirstEntry is the head of a stream that has had no entry.
-	beforeFirstEntry entryID = "0-0"
 )
 
 // entryID is the ID of an entry of the stream: a time, a hyphen, and the entry's number in its epoch.

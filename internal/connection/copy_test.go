@@ -117,7 +117,7 @@ func TestALoadInPagesMissesNobodyWhileUsersComeAndGo(t *testing.T) {
 
 		// Each round trip of the load comes after some have left whom the scan has passed.
 		trips := 0
-		r.hook.Set(func(commands []redis.Cmder, send func() error) error {
+		r.hook.Set(func(_ []redis.Cmder, send func() error) error {
 			trips++
 			newcomer := fmt.Sprint("new-", trips)
 			r.change("gateway", usersIn("hall", newcomer), usersIn("hall", users[:50]...))

@@ -146,7 +146,7 @@ func TestAUserLeavesAGraceAfterTheirLastConnection(t *testing.T) {
 }
 
 func TestAConnectionMarksEachMinuteAndNeitherAGraceNorALeaseDoes(t *testing.T) {
-	withFleet(t, func(t *testing.T, f *fleet) {
+	withFleet(t, func(_ *testing.T, f *fleet) {
 		p, killed := f.start(), f.start()
 		f.pass(50 * time.Second)
 		p.ConnectString("stays")

@@ -139,7 +139,10 @@ func TestAThousandStreamsAtOnceShareOneSnapshotAndArePaced(t *testing.T) {
 		for range streams {
 			go func() {
 				got := 0
-				for part := range hub.Changes(t.Context(), view, StreamOptions{}) {
+				for part, err := range hub.Changes(t.Context(), view, StreamOptions{}) {
+					if err != nil {
+						t.Error(err)
+					}
 					got += part.Joined.Len()
 					sentBytes.Add(int64(part.Joined.textBytes()))
 					if !part.More {
