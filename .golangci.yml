@@ -86,7 +86,6 @@ linters:
           files: ["**/httpapi/*.go", "!$test"]
           allow:
             - github.com/rollcall/rollcall/internal/live
-            - github.com/rollcall/rollcall/internal/consumer
             - &query github.com/rollcall/rollcall/internal/query
             - *api
             - *aggregator
@@ -112,6 +111,7 @@ linters:
           allow:
             - github.com/rollcall/rollcall/flush
             - github.com/rollcall/rollcall/internal/live
+            - github.com/rollcall/rollcall/internal/consumer
             - github.com/rollcall/rollcall/internal/arrival
             - &connection github.com/rollcall/rollcall/internal/connection
             - &store-and-its-parts github.com/rollcall/rollcall/internal/store
