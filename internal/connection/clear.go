@@ -136,9 +136,9 @@ func (h *Holders) Look(ctx context.Context) error {
 	if h.hasPlannedVisit() {
 		return nil
 	}
-	var holders int
-	err := h.store.Redis.RunOne(ctx, anyHoldersScript.Call([]string{h.store.Keys.Leases()}), &holders)
-	if holders > 0 {
+	var hasHolders bool
+	err := h.store.Redis.RunOne(ctx, anyHoldersScript.Call([]string{h.store.Keys.Leases()}), &hasHolders)
+	if hasHolders {
 		h.planVisit(0)
 	}
 	return err

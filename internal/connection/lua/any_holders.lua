@@ -1,3 +1,3 @@
--- Returns the number of holders. Every process runs this, so it uses no command that connections alone need.
+-- Returns whether there is a holder. Every process runs this, so it uses only commands that marking needs too.
 local leasesKey = takeKeys(1)
-return {call('ZCARD', leasesKey)}
+return {#call('ZRANGEBYSCORE', leasesKey, '-inf', '+inf', 'LIMIT', '0', '1')}

@@ -3,6 +3,6 @@
 local stateKey = takeKeys(1)
 local token = takeArgs(1)
 
-if call('EXISTS', stateKey) == 0 then return {0} end
+if call('HLEN', stateKey) == 0 then return {0} end
 call('HSET', stateKey, 'erased', unique(token))
 return {1}
