@@ -90,14 +90,19 @@ func TestRestoreBringsBackNobodyErasedSinceTheBackupBegan(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			redistest.Each(t, func(t *testing.T, server *redistest.Server) {
+			run := func(t *testing.T, server *redistest.Server) {
 				ns := forBackups(t, server)
 				s := scene{ns, ns.Start(), server, func(rdb redis.UniversalClient) *rig.Process {
 					return ns.StartOn(rdb, aggregator.WithPrefix("copy"))
 				}}
 				markRemovable(t, ns, s.source, 10*time.Minute, "9", "cy")
 				ns.WantModel(play(t, s))
-			})
+			}
+			if name == "during the restore" { // on a busy machine, miniredis takes longer to erase than a write may wait
+				run(t, redistest.Real(t))
+			} else {
+				redistest.Each(t, run)
+			}
 		})
 	}
 }

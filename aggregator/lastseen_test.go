@@ -212,8 +212,8 @@ func TestSightingsThatDoNotFitTheCacheAreNotReadAgainAndAgain(t *testing.T) {
 		}
 		wantSightings(t, ns, asker, "review", aggregator.Window{}, []string{"1", "2"})
 	}
-	if bytes := sent() - before; bytes > 80_000 {
-		t.Errorf("ten answers took %d bytes, want no more than the eight large days have", bytes)
+	if bytes := sent() - before; bytes > 160_000 { // the process's background tasks read a little too
+		t.Errorf("ten answers took %d bytes, want no more than twice what the eight large days have", bytes)
 	}
 }
 

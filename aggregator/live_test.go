@@ -128,6 +128,13 @@ func TestASlowConsumerHoldsNobodyUpAndIsToldWhenItIsDropped(t *testing.T) {
 		prompt := f.follow(p, aggregator.DefaultEvent)
 		slow := consume(f.t, prompt.live)
 		testkit.Get(slow())(f.t)
+		// A consumer has more room until it has first caught up, and waited for a change.
+		go func() {
+			time.Sleep(time.Second)
+			f.mark(p, aggregator.Marks{Event: aggregator.DefaultEvent, IDs: []string{"first"}})
+		}()
+		testkit.Get(slow())(f.t)
+		f.pass(time.Second / 2)
 		for id := range 258 {
 			f.mark(p, aggregator.Marks{Event: aggregator.DefaultEvent, IDs: []string{strconv.Itoa(id)}})
 			f.pass(time.Second)

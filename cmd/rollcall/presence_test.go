@@ -86,5 +86,6 @@ func TestTheReleaseGoesOnFromTodaysCursor(t *testing.T) {
 }
 
 func TestTooManyNamesForAURLSuggestAPattern(t *testing.T) {
-	serve(t).expectRefusal("use a pattern", append([]string{"counts"}, strings.Fields(strings.Repeat("course:12345 ", 6000))...)...)
+	names := strings.Fields(strings.Repeat(strings.Repeat("é", 60)+" ", 3000)) // over a megabyte in a URL
+	serve(t).expectRefusal("use a pattern", append([]string{"counts"}, names...)...)
 }
