@@ -43,6 +43,13 @@ func (q *queue) locked(do func()) error {
 	return q.failure
 }
 
+// counts returns what is not acknowledged, and how many takes have returned arrivals.
+func (q *queue) counts() (open []string, takes int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return slices.Clone(q.open), q.takes
+}
+
 func (q *queue) add(ids ...string) { _ = q.locked(func() { q.open = append(q.open, ids...) }) }
 
 func (q *queue) fail(err error) {
@@ -152,8 +159,8 @@ func (f *fleet) wantDone(calls ...string) {
 	if got, want := slices.Sorted(slices.Values(f.calls)), slices.Sorted(slices.Values(calls)); !slices.Equal(got, want) {
 		f.t.Errorf("%d calls: %s; want %d: %s", len(got), testkit.Some(got), len(want), testkit.Some(want))
 	}
-	if len(f.queue.open) > 0 {
-		f.t.Errorf("not acknowledged: %s", testkit.Some(f.queue.open))
+	if open, _ := f.queue.counts(); len(open) > 0 {
+		f.t.Errorf("not acknowledged: %s", testkit.Some(open))
 	}
 }
 
@@ -172,8 +179,8 @@ func TestAFastHandlerGetsLargeBatches(t *testing.T) {
 		f.start(taking(10 * time.Microsecond))
 		time.Sleep(time.Second)
 		f.wantDone(ids...)
-		if f.queue.takes > 10 {
-			t.Errorf("3,000 arrivals took %d round trips", f.queue.takes)
+		if _, takes := f.queue.counts(); takes > 10 {
+			t.Errorf("3,000 arrivals took %d round trips", takes)
 		}
 	})
 }
@@ -376,8 +383,9 @@ func TestDrainWaitsForSlowHandlersButNotForAStuckOne(t *testing.T) {
 
 		ids := []string{"0", "1", "2", "3", "4", "04", "004"}
 		f.queue.add(ids...)
-		if !f.pool.Drain() || len(f.queue.open) > 0 {
-			t.Errorf("after the drain, %v are open", f.queue.open)
+		isDrained := f.pool.Drain()
+		if open, _ := f.queue.counts(); !isDrained || len(open) > 0 {
+			t.Errorf("after the drain, %v are open", open)
 		}
 		f.wantDone(ids...)
 		f.queue.add("3600")
