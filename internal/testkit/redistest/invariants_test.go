@@ -128,6 +128,13 @@ func TestEachKindOfDamageBreaksItsInvariantAlone(t *testing.T) {
 		redistest.NoScratch: {
 			"a scratch key": func(n namespace) { n["{i0}:scratch:1"] = text },
 		},
+		redistest.WholeConnections: {
+			"a user whom no holder has": func(n namespace) { n["{conn}:users:room"] = &redistest.Key{Set: []string{"ann"}} },
+			"a holder without a lease": func(n namespace) {
+				n["{conn}:holder:process:1"] = &redistest.Key{Hash: map[string]string{"room\tann": "1"}}
+			},
+			"a wrong count of pairs": func(n namespace) { n["{conn}:state"] = &redistest.Key{Hash: map[string]string{"pairs": "1"}} },
+		},
 	}
 
 	keys := soundKeys(t)
