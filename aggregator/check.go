@@ -35,12 +35,7 @@ func (e *Event) CheckCached(ctx context.Context, window Window, ids []string, ma
 		if err := checkIDs(ids); err != nil {
 			return Presence{}, err
 		}
-		if window.window.IsConnected() {
-			return e.checkConnected(ctx, ids, maxAge)
-		}
-		return query.RunWithin(ctx, e.agg.engine, maxAge, func(attempt *query.Attempt) (Presence, error) {
-			return readPresence(ctx, attempt, e.term(window), ids)
-		})
+		return e.agg.sourceOf(window).check(ctx, e.name, ids, maxAge)
 	})
 }
 

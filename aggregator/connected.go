@@ -9,7 +9,15 @@ import (
 	"github.com/rollcall/rollcall/internal/query"
 )
 
-// The queries of the window Connected are answered from the process's copy of who is connected.
+// connectedUsers is the source for the window [Connected]. It answers from the process's copy of who is connected.
+type connectedUsers struct {
+	copy   *connection.Copy
+	engine *query.Engine
+}
+
+func (a *Aggregator) connectedUsers() connectedUsers {
+	return connectedUsers{copy: a.connected, engine: a.engine}
+}
 
 // connectedCoverage has no warning for an unknown event, since a room that nobody has entered is simply empty.
 func connectedCoverage(at connection.Moment) query.Coverage {
@@ -24,35 +32,38 @@ func connectedCoverage(at connection.Moment) query.Coverage {
 	return coverage
 }
 
-func (e *Event) countConnected(ctx context.Context, maxAge time.Duration) (query.Count, error) {
-	users, at, err := e.agg.connected.Count(ctx, e.name, maxAge)
+func (c connectedUsers) count(ctx context.Context, event string, maxAge time.Duration) (query.Count, error) {
+	users, at, err := c.copy.Count(ctx, event, maxAge)
 	return query.Count{Users: users, AsOf: at.AsOf, Coverage: connectedCoverage(at)}, err
 }
 
-func (a *Aggregator) countEachConnected(ctx context.Context, events []string, maxAge time.Duration) (Counts, error) {
-	users, at, err := a.connected.CountEach(ctx, events, maxAge)
+func (c connectedUsers) countEach(ctx context.Context, events []string, maxAge time.Duration) (Counts, error) {
+	users, at, err := c.copy.CountEach(ctx, events, maxAge)
 	return Counts{Users: users, AsOf: at.AsOf, Coverage: coverageOf(connectedCoverage(at))}, err
 }
 
-func (e *Event) checkConnected(ctx context.Context, ids []string, maxAge time.Duration) (Presence, error) {
-	active, at, err := e.agg.connected.Check(ctx, e.name, ids, maxAge)
+func (c connectedUsers) check(ctx context.Context, event string, ids []string, maxAge time.Duration) (Presence, error) {
+	active, at, err := c.copy.Check(ctx, event, ids, maxAge)
 	return Presence{Active: active, AsOf: at.AsOf, Coverage: coverageOf(connectedCoverage(at))}, err
 }
 
-func (e *Event) activeConnected(ctx context.Context) (*Set, error) {
-	page, at, err := e.agg.connected.List(ctx, e.name, "", math.MaxInt, 0)
+func (c connectedUsers) set(ctx context.Context, event string) (*query.Set, error) {
+	page, at, err := c.copy.List(ctx, event, "", math.MaxInt, 0)
 	if err != nil {
 		return nil, err
 	}
-	set, err := e.agg.engine.SetOf(ctx, page.IDs, connectedCoverage(at))
-	return &Set{set}, err
+	return c.engine.SetOf(ctx, page.IDs, connectedCoverage(at))
 }
 
-// listConnected returns the page at a cursor. That of the first page has only its event.
-func (a *Aggregator) listConnected(
+func (c connectedUsers) firstPage(ctx context.Context, event string, limit int, maxAge time.Duration) (query.Listing, error) {
+	return c.page(ctx, query.ConnectedCursor{Event: event}, limit, maxAge)
+}
+
+// page returns the page at a cursor. That of the first page has only its event.
+func (c connectedUsers) page(
 	ctx context.Context, cursor query.ConnectedCursor, limit int, maxAge time.Duration,
 ) (query.Listing, error) {
-	page, at, err := a.connected.List(ctx, cursor.Event, cursor.After, limit, maxAge)
+	page, at, err := c.copy.List(ctx, cursor.Event, cursor.After, limit, maxAge)
 	if cursor.After == "" {
 		cursor.Count = page.Count
 	}

@@ -2,7 +2,6 @@ package aggregator
 
 import (
 	"context"
-	"maps"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/fault"
@@ -33,10 +32,7 @@ func (e *Event) Count(ctx context.Context, window Window) (Count, error) {
 // this process are all there. While callers go on asking, it answers from memory.
 func (e *Event) CountCached(ctx context.Context, window Window, maxAge time.Duration) (Count, error) {
 	count, err := ask(e.agg, func() (query.Count, error) {
-		if window.window.IsConnected() {
-			return e.countConnected(ctx, maxAge)
-		}
-		return e.agg.engine.Count(ctx, e.term(window), maxAge)
+		return e.agg.sourceOf(window).count(ctx, e.name, maxAge)
 	})
 	return countOf(count), err
 }
@@ -77,13 +73,7 @@ func (a *Aggregator) CountEachCached(
 		if err := checkSelectors(events); err != nil {
 			return Counts{}, err
 		}
-		if window.window.IsConnected() {
-			return a.countEachConnected(ctx, events, maxAge)
-		}
-		list := query.Term{Event: query.ListOf(events), Window: window.window}
-		counts, err := a.engine.CountEach(ctx, list, maxAge)
-		// The map is copied, since other callers get the same one.
-		return Counts{Users: maps.Clone(counts.Each), AsOf: counts.AsOf, Coverage: coverageOf(counts.Coverage)}, err
+		return a.sourceOf(window).countEach(ctx, events, maxAge)
 	})
 }
 

@@ -56,13 +56,9 @@ func (e *Event) ListCached(ctx context.Context, window Window, paging Paging, ma
 				"the cursor lists %q, not event %q: start again without a cursor", events, e.name)
 		}
 	}
-	term := e.term(window)
-	term.Window = cmp.Or(term.Window, query.DefaultWindow)
+	source := e.agg.sourceOf(cmp.Or(window, Window{query.DefaultWindow}))
 	return e.agg.list(ctx, paging, func(limit int) (query.Listing, error) {
-		if term.Window.IsConnected() {
-			return e.agg.listConnected(ctx, query.ConnectedCursor{Event: e.name}, limit, maxAge)
-		}
-		return e.agg.engine.List(ctx, query.Segment{All: []query.Term{term}}, limit, maxAge)
+		return source.firstPage(ctx, e.name, limit, maxAge)
 	})
 }
 
@@ -87,7 +83,7 @@ func (a *Aggregator) list(ctx context.Context, paging Paging, first func(limit i
 				"limit is %d: use at most %d, and follow the cursor", limit, maxLimit)
 		case paging.Cursor != "":
 			if cursor, isConnected := query.ParseConnectedCursor(paging.Cursor); isConnected {
-				return a.listConnected(ctx, cursor, limit, 0)
+				return a.connectedUsers().page(ctx, cursor, limit, 0)
 			}
 			return a.engine.Continue(ctx, paging.Cursor, limit)
 		default:
