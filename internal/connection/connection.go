@@ -9,7 +9,7 @@
 //	damage.go          starting over after Redis has evicted a key
 //	process.go         this process's connections and their grace
 //	process_marks.go   their mark in each minute; process_erase.go, ending those that an erase concerns
-//	process_send.go    keeping Redis's copy of them current
+//	process_send.go    keeping Redis's copy of them current; process_compare.go, mending it after a loss
 //	session.go         sessions, and their marks
 //	erase.go           how an erase or a drop reaches connections, with the other files of that name
 //	copy.go            what this process knows of everybody's, and the rounds that keep it current
