@@ -68,6 +68,7 @@ linters:
             - &calendar github.com/rollcall/rollcall/internal/calendar
             - &ident github.com/rollcall/rollcall/internal/ident
             - &fault github.com/rollcall/rollcall/internal/fault
+            - &wake github.com/rollcall/rollcall/internal/wake
           deny:
             - &upward {pkg: github.com/rollcall/rollcall, desc: imports point down the list in .golangci.yml}
         app-parts: # in addition, the parts of the programs know neither the commands nor the server
@@ -138,6 +139,7 @@ linters:
             - *calendar
             - *ident
             - *fault
+            - *wake
           deny: &below-the-library
             - *upward
             - *gin
@@ -152,12 +154,12 @@ linters:
         live:
           list-mode: lax
           files: ["**/internal/live/*.go", "!$test"]
-          allow: [*connection, *query, *store, *buffer, *calendar, *ident, *fault]
+          allow: [*connection, *query, *store, *buffer, *calendar, *ident, *fault, *wake]
           deny: *below-the-library
         connection:
           list-mode: lax
           files: ["**/internal/connection/*.go", "!$test"]
-          allow: [*store, *redisrun, *bitpage, *config, *calendar, *ident, *fault]
+          allow: [*store, *redisrun, *bitpage, *config, *calendar, *ident, *fault, *wake]
           deny: *below-the-library
         query:
           list-mode: lax
@@ -175,7 +177,7 @@ linters:
         arrival:
           list-mode: lax
           files: ["**/internal/arrival/*.go", "!$test"]
-          allow: [*query, *read, *store, *redisrun, *bitpage, *calendar, *ident, *fault]
+          allow: [*query, *read, *store, *redisrun, *bitpage, *calendar, *ident, *fault, *wake]
           deny: *below-the-library
         backup-and-bridge:
           list-mode: lax
@@ -251,7 +253,7 @@ linters:
         buffer-and-bitpage:
           list-mode: lax
           files: ["**/internal/buffer/*.go", "**/internal/bitpage/*.go", "!$test"]
-          allow: [*calendar, *ident, *fault]
+          allow: [*calendar, *ident, *fault, *wake]
           deny: *below-the-library
         calendar-and-ident:
           list-mode: lax
@@ -260,5 +262,5 @@ linters:
           deny: *below-the-library
         leaves:
           list-mode: lax
-          files: ["**/internal/fault/*.go", "**/internal/atomicfile/*.go", "!$test"]
+          files: ["**/internal/fault/*.go", "**/internal/atomicfile/*.go", "**/internal/wake/*.go", "!$test"]
           deny: *below-the-library

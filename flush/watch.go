@@ -9,6 +9,7 @@ import (
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/wake"
 )
 
 const (
@@ -112,8 +113,5 @@ func (f *Flusher) resendRecentLocked() {
 	f.health.noteRepair()
 	f.log.Warn("Redis may have lost acknowledged writes, through a failover or a restart: "+
 		"sending this process's recent marks again", zap.Int("marks", buffer.Weigh(entries).Marks))
-	select {
-	case f.wake <- struct{}{}:
-	default:
-	}
+	wake.Signal(f.wake)
 }

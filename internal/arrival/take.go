@@ -10,6 +10,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/wake"
 )
 
 // Take acknowledges some tokens, and then leases up to limit arrivals to the caller. It creates the group if need be.
@@ -132,10 +133,7 @@ func (g *Groups) Refresh() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, f := range g.finders {
-		select {
-		case f.wake <- struct{}{}:
-		default:
-		}
+		wake.Signal(f.wake)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/wake"
 )
 
 const (
@@ -70,10 +71,7 @@ func (d *draft) charge(load Amount) {
 	d.load.add(load)
 	b.draftLoad.add(load)
 	if load.Marks > 0 && b.draftLoad.Bytes >= min(maxDraftBytes, b.maxBytes/4) {
-		select {
-		case b.large <- struct{}{}:
-		default:
-		}
+		wake.Signal(b.large)
 	}
 }
 

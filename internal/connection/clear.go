@@ -11,6 +11,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/wake"
 )
 
 // How the users of a dead holder leave, and nobody else
@@ -186,7 +187,7 @@ func (h *Holders) setVisitLocked(at time.Time) {
 		h.loop.Go(h.keepClearing)
 	}
 	if isSooner {
-		signal(h.wake)
+		wake.Signal(h.wake)
 	}
 }
 
@@ -231,14 +232,6 @@ func (h *Holders) waitForVisit() bool {
 
 // forever is longer than any process runs.
 const forever = 100 * 365 * 24 * time.Hour
-
-// signal wakes a loop, now or when it next waits.
-func signal(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
-}
 
 // waitFor waits for a signal, the end of a time, or that of ctx.
 func waitFor(ctx context.Context, wake <-chan struct{}, limit time.Duration) {

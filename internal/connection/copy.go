@@ -12,6 +12,7 @@ import (
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/wake"
 )
 
 const (
@@ -120,7 +121,7 @@ func (c *Copy) wantRound() *round {
 		c.running.Go(func() { c.run(ctx) })
 	}
 	c.next.isWanted = true
-	signal(c.woken)
+	wake.Signal(c.woken)
 	return c.next
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/wake"
 )
 
 // lockedPairs is how many pairs are gone through before others get a turn at the lock.
@@ -164,7 +165,7 @@ func (p *Process) disconnect(c *openConnection) {
 	m.graceEnd = now.Add(p.settings.Grace)
 	m.grace = p.inGrace.PushBack(m)
 	if p.inGrace.Len() == 1 {
-		signal(p.wakeTime)
+		wake.Signal(p.wakeTime)
 	}
 }
 
@@ -213,7 +214,7 @@ func (p *Process) joinLocked(pair Pair) *member {
 
 func (p *Process) queueJoinLocked(m *member) {
 	p.unsentJoins[m] = struct{}{}
-	signal(p.sender.wake)
+	wake.Signal(p.sender.wake)
 }
 
 // leaveLocked lets go of a member that has no open connection.
@@ -228,7 +229,7 @@ func (p *Process) leaveLocked(m *member) {
 	delete(p.unsentJoins, m)
 	if m.mayBeStored {
 		p.unsentLeaves[m.pair()] = struct{}{}
-		signal(p.sender.wake)
+		wake.Signal(p.sender.wake)
 	}
 	p.listener(m.pair(), false)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/query"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/wake"
 )
 
 // poller asks all the subscriptions that are due in one poll. Their periods are
@@ -54,15 +55,7 @@ func (p *poller) add(s *subscription, period time.Duration) {
 	}
 	p.schedules[i].subscriptions.add(s)
 	p.unpolled = append(p.unpolled, s)
-	signal(p.woken)
-}
-
-// signal wakes whoever waits on a channel with room for one signal. It never blocks.
-func signal(woken chan<- struct{}) {
-	select {
-	case woken <- struct{}{}:
-	default:
-	}
+	wake.Signal(p.woken)
 }
 
 // nextDue returns the first time after now that is a whole number of periods from the poller's start.

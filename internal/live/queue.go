@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/rollcall/rollcall/internal/fault"
+	"github.com/rollcall/rollcall/internal/wake"
 )
 
 // A consumer may have this much waiting, and one change more.
@@ -47,7 +48,7 @@ func (q *noticeQueue) push(n *notice) {
 		q.waiting = append(q.waiting, n)
 		q.users += n.users
 	}
-	signal(q.woken)
+	wake.Signal(q.woken)
 }
 
 // end drops what is waiting, and gives the consumer the error instead.
@@ -58,7 +59,7 @@ func (q *noticeQueue) end(err error) {
 		q.waiting = nil
 		q.err = err
 	}
-	signal(q.woken)
+	wake.Signal(q.woken)
 }
 
 // ended returns the error that has ended the queue, or nil.
