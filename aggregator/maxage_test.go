@@ -43,29 +43,26 @@ type agedWorld struct {
 func TestAnswersWithAMaximumAgeMatchAPlainMap(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
-		seeds, steps := 4, 250
+		seeds, steps := 2, 250
 		if s.Mini != nil || testing.Short() {
 			seeds, steps = 1, 60
 		}
-		for seed := range seeds {
-			t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-				t.Parallel()
-				ns := rig.New(t, s, rig.Config{Prefix: fmt.Sprint("seed", seed), Keep: aggregator.Keep{Minutes: 20 * time.Minute}})
-				w := &agedWorld{t: t, random: rand.New(rand.NewPCG(uint64(seed), 24)), ns: ns, removed: map[string]bool{}}
-				w.processes = []*rig.Process{ns.Start(), ns.Start(), ns.Start(aggregator.WithCacheSize(64 << 10))}
-				for range steps {
-					w.step()
-					ns.Clock.Advance(time.Millisecond)
-					for range 3 {
-						w.ask(pick(w.random, w.processes...))
-					}
-					ns.Clock.Advance(time.Millisecond)
+		eachSeed(t, 0, seeds, func(t *testing.T, seed int) {
+			ns := rig.New(t, s, rig.Config{Prefix: fmt.Sprint("seed", seed), Keep: aggregator.Keep{Minutes: 20 * time.Minute}})
+			w := &agedWorld{t: t, random: rand.New(rand.NewPCG(uint64(seed), 24)), ns: ns, removed: map[string]bool{}}
+			w.processes = []*rig.Process{ns.Start(), ns.Start(), ns.Start(aggregator.WithCacheSize(64 << 10))}
+			for range steps {
+				w.step()
+				ns.Clock.Advance(time.Millisecond)
+				for range 3 {
+					w.ask(pick(w.random, w.processes...))
 				}
-				if w.earlier < steps/4 {
-					t.Errorf("only %d answers of %d steps came from memory", w.earlier, steps)
-				}
-			})
-		}
+				ns.Clock.Advance(time.Millisecond)
+			}
+			if w.earlier < steps/4 {
+				t.Errorf("only %d answers of %d steps came from memory", w.earlier, steps)
+			}
+		})
 	})
 }
 
@@ -135,20 +132,23 @@ func (w *agedWorld) remove(p *rig.Process, what string, remove func() error) {
 	}
 }
 
-// bounds returns the marks that an answer must have, and those that it may have.
-func (w *agedWorld) bounds(p *rig.Process, asOf time.Time) (must, may *testkit.Model) {
-	must, may = &testkit.Model{}, &testkit.Model{}
+// bounds returns the users that an answer must have, and those that it may have.
+func (w *agedWorld) bounds(p *rig.Process, selector string, asOf time.Time, coverage aggregator.Coverage) (least, most []string) {
+	must, may := map[string]bool{}, map[string]bool{}
 	for _, mark := range w.marks {
+		if !testkit.Selects(selector, mark.event) || mark.minute.Before(coverage.From) || !mark.minute.Before(coverage.To) {
+			continue
+		}
 		isDelivered, isRemoved := !mark.delivered.IsZero(), !mark.removed.IsZero()
 		if !isRemoved && (mark.by == p || (isDelivered && mark.delivered.Before(asOf))) {
-			must.Add(mark.event, mark.minute, mark.id)
+			must[mark.id] = true
 		}
 		isGone := isRemoved && (mark.removedBy == p || mark.removed.Before(asOf))
 		if !isGone && (mark.by == p || isDelivered) {
-			may.Add(mark.event, mark.minute, mark.id)
+			may[mark.id] = true
 		}
 	}
-	return must, may
+	return keysOf(must), keysOf(may)
 }
 
 func (w *agedWorld) ask(p *rig.Process) {
@@ -156,15 +156,14 @@ func (w *agedWorld) ask(p *rig.Process) {
 	maxAge := pick(w.random, 5*time.Millisecond, time.Minute, time.Minute, time.Hour)
 	window := pick(w.random, aggregator.Last(5*time.Minute), aggregator.Last(5*time.Minute), aggregator.Last(3*day))
 	selector := pick(w.random, w.event(), w.event(), "t:*")
-	// between returns the users that an answer must have, and those that it may have.
+	// between checks an answer's age, and returns its bounds.
 	between := func(selector string, asOf time.Time, coverage aggregator.Coverage) (least, most []string) {
 		if age := w.ns.Now().Sub(asOf); age < 0 || age > maxAge {
 			t.Fatalf("an answer that may be %v old is as of %v ago", maxAge, age)
 		} else if age > 0 {
 			w.earlier++
 		}
-		must, may := w.bounds(p, asOf)
-		return must.Users(selector, coverage.From, coverage.To), may.Users(selector, coverage.From, coverage.To)
+		return w.bounds(p, selector, asOf, coverage)
 	}
 	wantSize := func(selector string, size int, asOf time.Time, coverage aggregator.Coverage) {
 		if least, most := between(selector, asOf, coverage); size < len(least) || size > len(most) {

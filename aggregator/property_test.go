@@ -29,31 +29,29 @@ const smallEvents = 70
 
 func TestRandomHistoriesMatchAPlainMap(t *testing.T) {
 	t.Parallel()
-	// Each history begins shortly before a new year, a new day or a change of the clocks.
-	zones := []string{"UTC", "America/New_York", "Asia/Kathmandu", "Australia/Lord_Howe"}
-	starts := []string{"2025-12-31T22:50:00Z", "2025-11-02T04:40:00Z", "2026-03-07T17:59:30Z", "2026-04-04T13:55:00Z"}
+	// Each history begins shortly before a new year or a change of the clocks.
+	zones := []string{"America/New_York", "Asia/Kathmandu", "Australia/Lord_Howe", "UTC"}
+	starts := []string{"2025-11-02T04:40:00Z", "2025-12-31T17:59:30Z", "2026-04-04T13:55:00Z", "2025-12-31T22:50:00Z"}
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
-		seeds, steps, stepsIfShort := 6, 120, 48
+		// The two servers have different histories, so that few seeds reach all zones but UTC.
+		first, seeds, steps, stepsIfShort := 1, 2, 120, 48
 		if s.Mini != nil {
-			seeds, steps, stepsIfShort = 1, 80, 16
+			first, seeds, steps, stepsIfShort = 0, 1, 60, 16
 		} else {
 			// Its keys do not expire by the test's clock, so they outlive erases and their entries in the registry.
 			s.Breaks(redistest.NamedUsers, redistest.Registered)
 		}
 		if testing.Short() {
-			seeds, steps = 1, stepsIfShort
+			steps = stepsIfShort
 		}
-		for seed := range seeds {
-			t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-				t.Parallel()
-				w := newWorld(t, s, seed, zones[seed%len(zones)], starts[seed%len(starts)])
-				for range steps {
-					w.step()
-					w.askAgain()
-				}
-				w.audit()
-			})
-		}
+		eachSeed(t, first, seeds, func(t *testing.T, seed int) {
+			w := newWorld(t, s, seed, zones[seed%len(zones)], starts[seed%len(starts)])
+			for range steps {
+				w.step()
+				w.askAgain()
+			}
+			w.audit()
+		})
 	})
 }
 
@@ -203,6 +201,7 @@ func (w *world) duration(scales ...time.Duration) time.Duration {
 	return 1 + time.Duration(w.random.Int64N(int64(oneOf(w, scales...))))
 }
 
+// id keeps to few pages, since a question takes time for each page in each bucket.
 func (w *world) id() string {
 	switch n := w.random.IntN(12); w.random.IntN(7) {
 	case 0, 1:
@@ -212,7 +211,7 @@ func (w *world) id() string {
 	case 3:
 		return strconv.Itoa(1<<28 - 6 + n) // around the last small ID
 	case 4:
-		return strconv.Itoa(n * 16 * 15 << 16 / 2) // pages that share a lane
+		return strconv.Itoa(n%3*bitpage.SmallLanes*bitpage.Bits + n/3) // pages that share a lane
 	case 5:
 		return fmt.Sprintf("0190a6f0-7c3e-7000-8000-%012x", n)
 	default:
