@@ -3,6 +3,7 @@ package redisrun
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -18,11 +19,12 @@ const (
 	inPlaceLimit = 100 * time.Millisecond
 )
 
-// tryInPlace makes a quick call on the caller's goroutine, if the last one was quick indeed.
-// It reports false if the call is still to be made. A timeout here costs a connection.
+// tryInPlace makes quick calls on the caller's goroutine, if the last ones were quick indeed.
+// It reports false if the calls are still to be made. A timeout here costs a connection.
 func (r *Runner) tryInPlace(ctx context.Context, calls []Call) (results []Result, isDone bool) {
 	client, isPlain := r.rdb.(*redis.Client)
-	if !isPlain || len(calls) > 1 || !calls[0].IsQuick || !r.isNearby.Load() || ctx.Err() != nil {
+	hasSlowCall := slices.ContainsFunc(calls, func(c Call) bool { return !c.IsQuick })
+	if !isPlain || hasSlowCall || !r.isNearby.Load() || ctx.Err() != nil {
 		return nil, false
 	}
 	limited, cancel := context.WithTimeout(ctx, inPlaceLimit)

@@ -4,7 +4,7 @@
 //
 // Everything that touches a namespace is a script: that makes it atomic, and
 // sends it to the primary whatever the caller's client prefers. The exception is
-// [Get], for a value that a script has vouched for.
+// [Plain], for what a script has vouched for.
 package redisrun
 
 import (
@@ -204,8 +204,8 @@ func (r *Runner) exchange(ctx context.Context, client redis.UniversalClient, cal
 				uploads[n] = pipe.Set(ctx, c.Upload.Key, c.Upload.Encode(), uploadTTL)
 			}
 			switch {
-			case c.isGet():
-				commands[n] = pipe.Do(ctx, "get", c.Keys[0])
+			case c.isPlain():
+				commands[n] = pipe.Do(ctx, append([]any{c.command, c.Keys[0]}, c.Args...)...)
 			case inFull[i]:
 				commands[n] = pipe.Eval(ctx, c.Script.source, c.Keys, c.Args...)
 			default:
@@ -246,11 +246,11 @@ func (r *Runner) exchange(ctx context.Context, client redis.UniversalClient, cal
 }
 
 // replyTo returns what Redis has answered to a call.
-func replyTo(c Call, command *redis.Cmd) (reply Reply, answered bool, err error) {
+func replyTo(c Call, command *redis.Cmd) (_ Reply, answered bool, _ error) {
 	value, err := command.Result()
-	if !c.isGet() {
-		reply, answered = value.([]any)
-		return reply, answered, err
+	reply, isArray := value.([]any)
+	if isArray || !c.isPlain() {
+		return reply, isArray, err
 	}
 	if errors.Is(err, redis.Nil) {
 		return Reply{""}, true, nil

@@ -27,16 +27,18 @@ func NewGrowingScript(source string) *Script {
 	return &Script{source, redis.NewScript(source).Hash()}
 }
 
-// Call is one run of a script, or else a [Get]. Its keys, at least one, share a hash tag,
+// Call is one run of a script, or else a [Plain] command. Its keys, at least one, share a hash tag,
 // unless the caller can do without the answer.
 type Call struct {
 	Script *Script
+	// command is set in place of Script.
+	command string
 	Keys   []string
 	Args   []any
 	// ReplyBytes is the most that the reply may hold, if that is worth counting.
 	ReplyBytes int
 	Upload     *Upload
-	// IsQuick is set for a call that is all that an answer needs, and that Redis runs in microseconds.
+	// IsQuick is set for calls that are all that an answer needs, and that Redis runs in microseconds.
 	IsQuick bool
 }
 
@@ -45,12 +47,21 @@ func (s *Script) Call(keys []string, args ...any) Call {
 	return Call{Script: s, Keys: keys, Args: args}
 }
 
-// Get returns a call that reads a key without a script, since Redis takes many times as long to pass a large value
-// through Lua. The reply is the value, or "" if there is none. Nothing shows that it came from a primary, so the
-// caller must know by other means which value to expect.
-func Get(key string, bytes int) Call { return Call{Keys: []string{key}, ReplyBytes: bytes} }
+// Plain returns a call that reads a key without a script, since Redis takes many times as long to pass a value through
+// Lua. A reply that is no array becomes the only item of one, and none at all becomes "". Nothing shows that the
+// reply came from a primary, so the caller must know that by other means.
+func Plain(command, key string, args ...any) Call {
+	return Call{command: command, Keys: []string{key}, Args: args}
+}
 
-func (c Call) isGet() bool { return c.Script == nil }
+// Get is [Plain] for a value of a known size.
+func Get(key string, bytes int) Call {
+	call := Plain("get", key)
+	call.ReplyBytes = bytes
+	return call
+}
+
+func (c Call) isPlain() bool { return c.Script == nil }
 
 // Upload is a value that goes into a key just ahead of a script, which deletes
 // it. Redis takes a page's bytes that way in a third of the time that it needs

@@ -75,10 +75,10 @@ func (s *shards) locate(ctx context.Context, calls []Call) (map[string][]int, er
 	return byAddr, nil
 }
 
-// keepFromReplicas makes a pipeline go to the primary. A ReadOnly client would send one that has only GETs to a
+// keepFromReplicas makes a pipeline go to the primary. A ReadOnly client would send one that has only reads to a
 // replica, which may lag or hang. One script is enough to prevent that.
 func (s *shards) keepFromReplicas(ctx context.Context, pipe redis.Pipeliner, first Call) {
-	if s != nil && first.isGet() && s.client.Options().ReadOnly {
+	if s != nil && first.isPlain() && s.client.Options().ReadOnly {
 		pipe.Eval(ctx, "return 0", first.Keys)
 	}
 }
