@@ -478,7 +478,7 @@ func TestAnOutageTakesNoMemoryForEachChange(t *testing.T) {
 	r.hook.CutAll()
 	for _, pair := range numberedPairs(20_000, 5000) {
 		testkit.Get(p.Connect(pair))(t)()
-		p.catchUp(0)
+		p.catchUp()
 	}
 	p.stop()
 	// Only those that a failed script carried may be in Redis.

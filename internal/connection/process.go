@@ -321,7 +321,7 @@ func (p *Process) FollowJump(ctx context.Context) {
 	}
 	// The loops try again whatever fails here, and report it.
 	if isStarted {
-		p.catchUp(0)
+		p.catchUp()
 		_ = p.sender.sendAll(ctx)
 	}
 	if p.settings.ManualLeases {
@@ -350,7 +350,7 @@ func (p *Process) Close() (release func(context.Context)) {
 	if !p.stop() {
 		return func(context.Context) {}
 	}
-	p.catchUp(0)
+	p.catchUp()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.connections = 0

@@ -7,13 +7,8 @@ import (
 	"github.com/rollcall/rollcall/internal/config"
 )
 
-// A minute's marks are spread out, since every process makes them at the same time, and writing
-// a million at once would hold up the changes. A pause follows each lockedPairs of them.
-const (
-	longestMarkPause = time.Second
-	// longestMarking is the most that a minute's pauses add up to.
-	longestMarking = 30 * time.Second
-)
+// graceSlack is how late a grace may end, so that those which are due close together end in one go.
+const graceSlack = 10 * time.Millisecond
 
 func (p *Process) minute() int64 { return calendar.MinuteOf(p.config.Clock.Now()) }
 
@@ -24,32 +19,12 @@ func (p *Process) markLocked(m *member, minute int64) {
 
 // keepTime ends graces and makes each minute's marks.
 func (p *Process) keepTime() {
-	spread := longestMarking
-	if p.hasManualClock() { // whoever sets it waits for the marks
-		spread = 0
-	}
 	for p.ctx.Err() == nil {
-		untilGraceEnd := p.catchUp(spread)
+		untilGraceEnd := p.catchUp()
 		now := p.config.Clock.Now()
 		untilMinute := time.Unix(calendar.MinuteOf(now), 0).Add(time.Minute).Sub(now)
 		// The machine's clock may be set, so no wait is long.
-		p.waitForGrace(min(untilGraceEnd, untilMinute, time.Second))
-	}
-}
-
-// waitForGrace ends early when a first grace begins. Its least length lets graces that end close together end in one go.
-func (p *Process) waitForGrace(limit time.Duration) {
-	waitFor(p.ctx, p.wakeTime, max(limit, p.settings.Batch/8))
-}
-
-// pauseLocked releases the lock for a while, in which graces end on time.
-func (p *Process) pauseLocked(pause time.Duration) {
-	p.yieldLocked()
-	for end := time.Now().Add(pause); time.Now().Before(end) && p.ctx.Err() == nil; {
-		untilGraceEnd := p.endGracesLocked()
-		p.mu.Unlock()
-		p.waitForGrace(min(untilGraceEnd, time.Until(end)))
-		p.mu.Lock()
+		waitFor(p.ctx, p.wakeTime, min(max(untilGraceEnd, graceSlack), untilMinute, time.Second))
 	}
 }
 
@@ -59,15 +34,14 @@ func (p *Process) hasManualClock() bool {
 }
 
 // catchUp does what the clock has made due, and returns the time until the next grace ends.
-// It spreads a minute's marks over the given time at most.
-func (p *Process) catchUp(spread time.Duration) (untilGraceEnd time.Duration) {
+func (p *Process) catchUp() (untilGraceEnd time.Duration) {
 	p.timing.Lock()
 	defer p.timing.Unlock()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if minute := p.minute(); minute != p.markedMinute {
 		p.forgetDeparturesLocked()
-		p.markAllLocked(p.minutesToMark(p.markedMinute, minute), spread)
+		p.markAllLocked(p.minutesToMark(p.markedMinute, minute))
 		p.markedMinute = minute
 	}
 	for {
@@ -80,8 +54,8 @@ func (p *Process) catchUp(spread time.Duration) (untilGraceEnd time.Duration) {
 }
 
 // markAllLocked marks the members that have an open connection in some minutes, of which the last is the present one.
-func (p *Process) markAllLocked(minutes []int64, spread time.Duration) {
-	pause := min(spread*lockedPairs/time.Duration(p.pairs+1), longestMarkPause)
+// Spreading them over the minute would be easier on Redis, but a count of that minute or of a new day would be low meanwhile.
+func (p *Process) markAllLocked(minutes []int64) {
 	present := minutes[len(minutes)-1]
 	var event string
 	var users []string
@@ -110,7 +84,8 @@ func (p *Process) markAllLocked(minutes []int64, spread time.Duration) {
 	}
 	p.eachMemberLocked(everyEvent, choose, func() {
 		markChosen()
-		p.pauseLocked(pause)
+		p.endGracesLocked()
+		p.yieldLocked()
 	})
 	markChosen()
 }

@@ -6,32 +6,32 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/testkit"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
-func TestAMinutesMarksAreSpreadOutAndGracesEndMeanwhile(t *testing.T) {
+func TestAnotherProcessCountsAllConnectionsOnceANewMinuteHasBeenFlushed(t *testing.T) {
 	withFleet(t, func(t *testing.T, f *fleet) {
 		const users = 5000
-		p := f.start()
+		p, other := f.start(), f.start()
 		for id := range int64(users) {
 			p.Connect(id)
 		}
 		disconnect := p.ConnectString("ann")
 		secondMinute := time.Now().Add(time.Minute)
-		marked := func() int {
-			return testkit.Get(p.Count(t.Context(), aggregator.Between(secondMinute, time.Time{})))(t).Users
-		}
 
 		f.pass(55*time.Second + 300*time.Millisecond)
 		disconnect()
 		f.pass(5*time.Second + aMoment)
-		if got := marked(); got == 0 || got >= users/2 {
-			t.Errorf("%d of %d users are marked just after the minute has begun, want the first share", got, users)
+		wantMarked := func(asker *rig.Process) {
+			t.Helper()
+			count := testkit.Get(asker.Count(t.Context(), aggregator.Between(secondMinute, time.Time{})))(t)
+			if count.Users != users {
+				t.Errorf("%d users are marked just after the minute has begun, want %d", count.Users, users)
+			}
 		}
+		wantMarked(p)
 		f.want(testkit.Numbers(0, users)...)
-
-		f.pass(3 * time.Second)
-		if got := marked(); got != users {
-			t.Errorf("%d users are marked in the end, want %d", got, users)
-		}
+		f.pass(2 * time.Second)
+		wantMarked(other)
 	})
 }

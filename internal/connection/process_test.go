@@ -25,7 +25,7 @@ import (
 const (
 	connectionKeys = "rollcall:{conn}:"
 	// aMoment is longer than a batch of changes waits.
-	aMoment = 120 * time.Millisecond
+	aMoment = 160 * time.Millisecond
 )
 
 // fleet is some processes with the default timing, under fake time, on a miniredis whose clock follows that time.
