@@ -23,7 +23,7 @@ func defaultConnections() Connections {
 		Lease:   12 * time.Second,
 		Renewal: 3 * time.Second,
 		Grace:   5 * time.Second,
-		Batch:   90 * time.Millisecond,
+		Batch:   125 * time.Millisecond,
 		Limit:   2_000_000,
 	}
 }

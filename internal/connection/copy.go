@@ -17,7 +17,7 @@ import (
 
 const (
 	// pollInterval is the time between two rounds while there are views.
-	pollInterval = 75 * time.Millisecond
+	pollInterval = 40 * time.Millisecond
 	// retryInterval takes its place while Redis fails.
 	retryInterval = 250 * time.Millisecond
 	// slowFailure is the wait after which a round's failure also fails those who wait for
@@ -46,7 +46,7 @@ type CopyConfig struct {
 // Copy is what one process knows of who is connected to the events and patterns that it has been asked about.
 // It is safe for concurrent use, and has no goroutine until it is first asked.
 //
-// One goroutine keeps it current in rounds, each of which is one script (copy_read.go). A round follows the stream
+// One goroutine keeps it current in rounds, each of which is one round trip (copy_read.go). A round follows the stream
 // of changes, and loads a little more of what is missing. Questions (copy_query.go) wait for a round and share it,
 // and views (copy_follow.go) are told what it has changed. Without either there are no rounds.
 type Copy struct {
@@ -79,7 +79,8 @@ type Copy struct {
 	failure   error                   // of the last round
 
 	position    position
-	readAt      time.Time // when the last round began that reached the end of the stream
+	readAt      time.Time // when the last script began that reached the end of the stream
+	scriptAt    time.Time // the same by the machine's clock
 	readAheadAt time.Time // when a question with a maximum age last asked for a round without waiting for it
 	grace       gracePeriod
 
@@ -202,7 +203,7 @@ func (c *Copy) takeNext() *round {
 func (c *Copy) runRound(ctx context.Context, current *round) {
 	defer close(current.done)
 	began := time.Now()
-	reply, err := c.read(ctx)
+	reply, err := c.read(ctx, current)
 
 	c.mu.Lock()
 	defer c.mu.Unlock()

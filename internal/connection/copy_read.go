@@ -60,6 +60,8 @@ type position struct {
 type readReply struct {
 	began time.Time // by the machine's clock
 	asOf  time.Time // by the aggregator's
+	// isPlain is set if no script has vouched for the reply. See copy_poll.go.
+	isPlain bool
 
 	epoch       string
 	head        entryID
@@ -91,13 +93,18 @@ type usersPage struct {
 }
 
 // read asks Redis for the changes since the copy's position, and for a page of what is to be listed or loaded.
-func (c *Copy) read(ctx context.Context) (readReply, error) {
+func (c *Copy) read(ctx context.Context, current *round) (readReply, error) {
 	stored := c.config.Store
 	calendar, err := stored.Calendar(ctx)
 	if err != nil {
 		return readReply{}, err
 	}
 	r := readReply{began: time.Now(), asOf: stored.Now().In(calendar.Zone)}
+	if !current.isWanted {
+		if isEnough, err := c.poll(ctx, &r); isEnough || err != nil {
+			return r, err
+		}
+	}
 
 	c.mu.Lock()
 	patterns := slices.Clone(c.toList[:min(len(c.toList), patternsInRound)])
@@ -192,7 +199,9 @@ func (c *Copy) apply(r readReply) (reachedEnd bool) {
 	c.position = position{epoch: r.epoch, last: r.head, lostAt: r.lostAt, reachedAt: r.began}
 	c.advanceGrace(r)
 
-	c.readAt = r.asOf
+	if !r.isPlain {
+		c.readAt, c.scriptAt = r.asOf, r.began
+	}
 	if len(c.reloading) == 0 {
 		c.viewsAsOf.Store(new(r.asOf))
 	}

@@ -20,7 +20,7 @@ import (
 )
 
 // onePoll is the longest that a change in Redis takes to reach a follower.
-const onePoll = 75 * time.Millisecond
+const onePoll = 40 * time.Millisecond
 
 func TestTheCopyAgreesWithAPlainMap(t *testing.T) {
 	t.Parallel()
@@ -169,6 +169,41 @@ func TestAFollowerHearsOfOwnConnectionsAtOnceAndOfOthersInOnePoll(t *testing.T) 
 		if quiet.updates != 1 || time.Since(r.AsOf()) > onePoll {
 			t.Errorf("a quiet event had %d updates and is as of %v ago", quiet.updates, time.Since(r.AsOf()))
 		}
+	})
+}
+
+func TestAFollowerRunsOneScriptASecondAndEachQuestionRunsItsOwn(t *testing.T) {
+	withCopy(t, func(t *testing.T, r *copyRig) {
+		r.join("room", "ann")
+		m := r.mirror("room", connection.Union)
+		r.pass(0)
+		wantScripts := func(want int, of string) {
+			t.Helper()
+			others := func(command string) bool { return command != "evalsha" }
+			if got := len(slices.DeleteFunc(r.sent.Commands(), others)); got != want {
+				t.Errorf("%s took %d scripts, want %d", of, got, want)
+			}
+			r.sent.Reset()
+		}
+
+		r.sent.Reset()
+		r.join("room", "bob")
+		r.leave("room", "ann")
+		r.pass(onePoll)
+		m.want([]string{"bob"}, []string{"ann"})
+		wantScripts(0, "two changes")
+		r.pass(3 * time.Second)
+		wantScripts(3, "three seconds")
+		r.want("room", "bob")
+		wantScripts(1, "a question")
+
+		many := testkit.Numbers(0, 50)
+		for _, id := range many {
+			r.join("room", id)
+		}
+		r.pass(onePoll)
+		m.want(append(many, "bob"), []string{"ann"})
+		wantScripts(1, "more changes than a poll reads")
 	})
 }
 
