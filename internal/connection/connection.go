@@ -17,6 +17,7 @@
 //	copy_read.go       following the stream and loading; copy_poll.go, following it without a script
 //	copy_grace.go      keeping users whom Redis has lost
 //	copy_query.go      counts, checks and lists; copy_follow.go and update.go, telling views of changes
+//	copy_parts.go      doing in parts what takes long for a large selection
 package connection
 
 import (

@@ -30,6 +30,7 @@ const (
 // OwnPairs is the part of [Process] that a copy needs.
 type OwnPairs interface {
 	Each(selector string, visit func(Pair))
+	Holds(Pair) bool
 	Listen(func(pair Pair, held bool))
 }
 
@@ -51,8 +52,9 @@ type CopyConfig struct {
 // and views (copy_follow.go) are told what it has changed. Without either there are no rounds.
 type Copy struct {
 	config CopyConfig
-	// maxSize is the constant of that name, which tests lower.
-	maxSize   int
+	// maxSize and partSize are the constants of those names, which tests lower.
+	maxSize, partSize int
+
 	woken     chan struct{}
 	running   sync.WaitGroup
 	viewsAsOf atomic.Pointer[time.Time]
@@ -75,7 +77,7 @@ type Copy struct {
 	reloading []*selection
 
 	followers int
-	due       map[*selection]struct{} // those with something to tell their followers
+	due       map[*selection]struct{} // those with something to tell their followers, or with parts left to do
 	failure   error                   // of the last round
 
 	position    position
@@ -104,6 +106,7 @@ func NewCopy(config CopyConfig) *Copy {
 	c := &Copy{
 		config:     config,
 		maxSize:    maxSize,
+		partSize:   partSize,
 		woken:      make(chan struct{}, 1),
 		selections: map[string]*selection{},
 		due:        map[*selection]struct{}{},

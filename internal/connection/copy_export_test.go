@@ -3,6 +3,9 @@ package connection
 // SetMaxSize must be called before the copy is used.
 func (c *Copy) SetMaxSize(size int) { c.maxSize = size }
 
+// SetPartSize must be called before the copy is used.
+func (c *Copy) SetPartSize(size int) { c.partSize = size }
+
 // Size returns what counts towards the limit, as the copy has kept count of it and as it is.
 func (c *Copy) Size() (counted, actual int) {
 	c.mu.Lock()
@@ -13,7 +16,7 @@ func (c *Copy) Size() (counted, actual int) {
 	for _, s := range c.selections {
 		actual += emptySize
 		if s.union != nil {
-			actual += s.union.len()
+			actual += s.union.users.len()
 		}
 	}
 	return c.size, actual

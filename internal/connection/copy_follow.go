@@ -1,7 +1,6 @@
 package connection
 
 import (
-	"slices"
 	"sync"
 
 	"github.com/rollcall/rollcall/internal/fault"
@@ -16,11 +15,14 @@ type follower struct {
 	firstRound int
 	// hasFailure is set while the last thing that it was told is a failure.
 	hasFailure bool
+	// Until it has been told of everybody, last is where the last part ended.
+	hasEverybody bool
+	last         Pair
 }
 
 // following is what a selection keeps for its followers.
 type following struct {
-	// waiting have not had a good update yet, and started have.
+	// waiting are told only of failures, until the selection is loaded. started are told of changes.
 	waiting, started map[*follower]struct{}
 	// changes is what started have still to be told. A pair whose event is the selector stands for the union.
 	changes map[Pair]pairChange
@@ -45,7 +47,9 @@ func (c *Copy) Follow(selector string, detail Detail, receiver Receiver) (stop f
 		return func() {}
 	}
 	s := c.use(selector)
-	c.usersOf(s) // a union grows page by page if it is there from the start
+	if detail != ByEvent {
+		c.needUnion(s)
+	}
 	f := &follower{receiver: receiver, detail: detail, firstRound: c.wantRound().number}
 	if s.waiting == nil {
 		s.waiting = map[*follower]struct{}{}
@@ -126,7 +130,6 @@ func (c *Copy) tellFollowers(current *round) {
 	// With ownMu held, no user can connect here between the making of an update in which they leave, and its delivery.
 	c.ownMu.Lock()
 	c.applyOwnChanges()
-	starting := map[*selection][]*follower{}
 	for s := range c.due {
 		isCurrent := current.reachedEnd && s.isLoaded()
 		if isCurrent || !s.hasFailed {
@@ -135,27 +138,18 @@ func (c *Copy) tellFollowers(current *round) {
 		if isCurrent {
 			s.hasFailed = false
 			s.wasLoaded = true
-			starting[s] = s.start(current)
-		}
-		if len(s.waiting) == 0 && !s.hasFailed {
-			delete(c.due, s)
+			s.start(current)
 		}
 	}
 	c.ownMu.Unlock()
 
-	// A first update can be large, and nobody leaves in it, so connects need not wait for it.
-	for s, followers := range starting {
-		for _, f := range followers {
-			f.hasFailure = false
-			f.receiver.Receive(c.update(s, c.everybody(s, f.detail)))
-		}
-	}
+	c.doParts(current) // nobody leaves in these, so connects need not wait for them
 }
 
-// start returns the waiting followers for whom the round is late enough, and counts them as started.
-func (s *selection) start(current *round) (followers []*follower) {
+// start counts as started the waiting followers for whom the round is late enough, and who need not wait for the union.
+func (s *selection) start(current *round) {
 	for f := range s.waiting {
-		if f.firstRound > current.number {
+		if f.firstRound > current.number || (f.detail != ByEvent && !s.hasAllUsers()) {
 			continue
 		}
 		if s.started == nil {
@@ -163,12 +157,10 @@ func (s *selection) start(current *round) (followers []*follower) {
 		}
 		s.started[f] = struct{}{}
 		delete(s.waiting, f)
-		followers = append(followers, f)
 	}
 	if len(s.waiting) == 0 {
 		s.waiting = nil
 	}
-	return followers
 }
 
 func (c *Copy) tellChanges(s *selection) {
@@ -187,8 +179,7 @@ func (c *Copy) tellChanges(s *selection) {
 		if f.detail == CountOnly {
 			changes = nil
 		}
-		f.hasFailure = false
-		f.receiver.Receive(c.update(s, changes))
+		c.tell(s, f, changes)
 	}
 }
 
@@ -221,27 +212,13 @@ func (s *selection) takeChanges() (union, byEvent []Change) {
 	return union, byEvent
 }
 
-// everybody returns the changes of a first update.
-func (c *Copy) everybody(s *selection, detail Detail) (changes []Change) {
-	add := func(event string, users userList) {
-		if users.len() > 0 {
-			ids := slices.AppendSeq(make([]string, 0, users.len()), users.after(""))
-			changes = append(changes, Change{Event: event, Joined: ids})
-		}
+func (c *Copy) tell(s *selection, f *follower, changes []Change) {
+	update := Update{Changes: changes, IsPartial: !f.hasEverybody, AsOf: c.AsOf()}
+	if f.detail != ByEvent {
+		update.Users = c.usersOf(s).len()
 	}
-	switch detail {
-	case Union:
-		add(s.selector, c.usersOf(s))
-	case ByEvent:
-		for e := range c.eventsOf(s.selector) {
-			add(e.name, e.users)
-		}
-	}
-	return changes
-}
-
-func (c *Copy) update(s *selection, changes []Change) Update {
-	return Update{Changes: changes, Users: c.usersOf(s).len(), AsOf: c.AsOf()}
+	f.hasFailure = false
+	f.receiver.Receive(update)
 }
 
 // tellFailure follows a failed round. After the first in a row, only new followers have not heard of it.
@@ -283,5 +260,5 @@ func (c *Copy) end(s *selection, err error) {
 		}
 	}
 	s.following = following{}
-	s.union = nil
+	s.union, s.ownToAdd = nil, nil
 }

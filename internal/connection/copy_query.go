@@ -68,7 +68,7 @@ func (c *Copy) CountEach(ctx context.Context, selectors []string, maxAge time.Du
 		defer s.done()
 		selections = append(selections, s)
 	}
-	at, err := c.catchUp(ctx, maxAge, selections...)
+	at, err := c.catchUp(ctx, maxAge, (*selection).isLoaded, selections...)
 	if err != nil {
 		return nil, Moment{}, err
 	}
@@ -89,16 +89,18 @@ func (c *Copy) askUsers(ctx context.Context, selector string, maxAge time.Durati
 	defer c.mu.Unlock()
 	s := c.use(selector)
 	defer s.done()
-	users := c.usersOf(s)
-	at, err := c.catchUp(ctx, maxAge, s)
+	c.needUnion(s)
+	at, err := c.catchUp(ctx, maxAge, (*selection).hasAllUsers, s)
 	if err == nil {
-		answer(users)
+		answer(c.usersOf(s))
 	}
 	return at, err
 }
 
-// catchUp returns once the selections are loaded, and no older than maxAge. The caller has the lock.
-func (c *Copy) catchUp(ctx context.Context, maxAge time.Duration, selections ...*selection) (Moment, error) {
+// catchUp returns once the selections are ready, and no older than maxAge. The caller has the lock.
+func (c *Copy) catchUp(
+	ctx context.Context, maxAge time.Duration, isReady func(*selection) bool, selections ...*selection,
+) (Moment, error) {
 	failure := func() error {
 		for _, s := range selections {
 			if s.err != nil {
@@ -107,14 +109,14 @@ func (c *Copy) catchUp(ctx context.Context, maxAge time.Duration, selections ...
 		}
 		return nil
 	}
-	areLoaded := func() bool {
-		return !slices.ContainsFunc(selections, func(s *selection) bool { return !s.isLoaded() })
+	areReady := func() bool {
+		return !slices.ContainsFunc(selections, func(s *selection) bool { return !isReady(s) })
 	}
 
 	now := c.config.Store.Now()
 	age := now.Sub(c.readAt)
-	if c.closed || maxAge <= 0 || age < 0 || age > maxAge || !areLoaded() {
-		err := c.await(ctx, func() bool { return failure() != nil || areLoaded() })
+	if c.closed || maxAge <= 0 || age < 0 || age > maxAge || !areReady() {
+		err := c.await(ctx, func() bool { return failure() != nil || areReady() })
 		if err := cmp.Or(err, failure()); err != nil {
 			return Moment{}, err
 		}

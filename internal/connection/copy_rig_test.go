@@ -138,6 +138,12 @@ func (o *ownPairs) set(pair connection.Pair, isHeld bool) {
 	}
 }
 
+func (o *ownPairs) Holds(pair connection.Pair) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.pairs[pair]
+}
+
 func (o *ownPairs) Each(selector string, visit func(connection.Pair)) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -174,7 +180,7 @@ type mirror struct {
 	mu       sync.Mutex
 	pairs    map[connection.Pair]bool
 	users    int
-	updates  int
+	updates  int // but for partial ones
 	own      []string
 	left     []string
 	failures []error
@@ -199,11 +205,10 @@ func (m *mirror) Receive(update connection.Update) {
 		m.failures = append(m.failures, update.Err)
 		return
 	}
-	m.updates++
 	m.users = update.Users
 	for _, change := range update.Changes {
 		for _, pair := range usersIn(change.Event, change.Joined...) {
-			if m.pairs[pair] {
+			if m.pairs[pair] && m.updates > 0 {
 				m.t.Errorf("%v has joined twice", pair)
 			}
 			m.pairs[pair] = true
@@ -212,6 +217,9 @@ func (m *mirror) Receive(update connection.Update) {
 			delete(m.pairs, pair)
 		}
 		m.left = append(m.left, change.Left...)
+	}
+	if !update.IsPartial {
+		m.updates++
 	}
 }
 
@@ -228,7 +236,8 @@ func (m *mirror) differsFrom(byEvent map[string][]string) error {
 		want[m.selector] = union
 	}
 	have := usersByEvent("*", m.pairs)
-	if m.updates == 0 || m.users != len(union) || !maps.EqualFunc(have, want, slices.Equal) {
+	isMiscounted := m.detail != connection.ByEvent && m.users != len(union)
+	if m.updates == 0 || isMiscounted || !maps.EqualFunc(have, want, slices.Equal) {
 		return fmt.Errorf("after %d updates, follower %d of %s has %d users, %v; want %d, %v",
 			m.updates, m.detail, m.selector, m.users, have, len(union), want)
 	}

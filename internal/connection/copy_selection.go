@@ -20,8 +20,10 @@ const (
 // selection is an event or a pattern that the copy has been asked about.
 type selection struct {
 	selector string
-	// union has the number of events of each of a pattern's users. It is nil until a question needs it.
-	union *userTree[int32]
+	// union is nil for an event, and for a pattern until a question needs it.
+	union *union
+	// ownToAdd has pairs that this process held when the selection began, and that the copy may still lack.
+	ownToAdd []Pair
 
 	// isListing is set until all of a pattern's events are known. lastListed is the last that has been read.
 	isListing  bool
@@ -37,7 +39,10 @@ type selection struct {
 	following
 }
 
-func (s *selection) isLoaded() bool { return !s.isListing && s.loading == 0 }
+func (s *selection) isLoaded() bool { return !s.isListing && s.loading == 0 && len(s.ownToAdd) == 0 }
+
+// hasAllUsers is isLoaded for a caller who needs each user once, and has called needUnion.
+func (s *selection) hasAllUsers() bool { return s.isLoaded() && (s.union == nil || s.union.isComplete) }
 
 // eventCopy is the users of one event that some selection selects.
 type eventCopy struct {
@@ -97,10 +102,10 @@ func (c *Copy) addSelection(selector string) *selection {
 	}
 
 	// The index has come first, so that no change falls between these pairs and what noteOwn records.
-	var own []Pair
-	c.config.Own.Each(selector, func(pair Pair) { own = append(own, pair) })
-	for _, pair := range own {
-		c.setOwn(pair, true)
+	c.config.Own.Each(selector, func(pair Pair) { s.ownToAdd = append(s.ownToAdd, pair) })
+	c.addOwnPart(s)
+	if len(s.ownToAdd) > 0 {
+		c.due[s] = struct{}{}
 	}
 	return s
 }
@@ -130,7 +135,7 @@ func (c *Copy) event(name string) *eventCopy {
 	if e, found := c.events.Get(name); found {
 		return e
 	}
-	e := &eventCopy{name: strings.Clone(name), users: newUserTree[presence](), load: 1}
+	e := &eventCopy{name: strings.Clone(name), load: 1}
 	c.events.Set(e.name, e)
 	c.size += emptySize
 	for s := range c.index.Selecting(name) {
@@ -202,42 +207,37 @@ func (c *Copy) setPresence(e *eventCopy, id string, before, after presence) {
 		return
 	}
 	c.size += int(change)
+	pair := Pair{Event: e.name, User: id}
 	for s := range c.index.Selecting(e.name) {
-		c.noteChange(s, Pair{Event: e.name, User: id}, change > 0)
-		if s.union != nil {
-			c.addToUnion(s, id, change)
+		c.noteChange(s, pair, change > 0)
+		if s.union != nil && s.union.counts(pair) && c.addToUnion(s, id, change) {
+			c.noteChange(s, Pair{Event: s.selector, User: id}, change > 0)
 		}
 	}
 }
 
-func (c *Copy) addToUnion(s *selection, id string, change int32) {
-	before, _ := s.union.get(id)
+// addToUnion changes the number of a user's events, and reports whether they have joined or left the union.
+func (c *Copy) addToUnion(s *selection, id string, change int32) (isNews bool) {
+	before, _ := s.union.users.get(id)
 	after := before + change
 	if after == 0 {
-		s.union.delete(id)
+		s.union.users.delete(id)
 	} else {
-		s.union.set(id, after)
+		s.union.users.set(id, after)
 	}
-	if before == 0 || after == 0 {
-		c.size += int(change)
-		c.noteChange(s, Pair{Event: s.selector, User: id}, change > 0)
+	if before != 0 && after != 0 {
+		return false
 	}
+	c.size += int(change)
+	return true
 }
 
-// usersOf returns the selection's users, each once. For a pattern, the copy keeps their union from then on.
+// usersOf returns the selection's users, each once. For a pattern, the caller has called needUnion.
 func (c *Copy) usersOf(s *selection) userList {
-	if !ident.IsPattern(s.selector) {
-		return c.event(s.selector).users
+	if ident.IsPattern(s.selector) {
+		return &s.union.users
 	}
-	if s.union == nil {
-		s.union = new(newUserTree[int32]())
-		for e := range c.eventsOf(s.selector) {
-			for id := range e.users.after("") {
-				c.addToUnion(s, id, 1)
-			}
-		}
-	}
-	return s.union
+	return &c.event(s.selector).users
 }
 
 // removeIfEmpty keeps a pattern from collecting every event that ever had a user.
@@ -266,7 +266,7 @@ func (c *Copy) release(s *selection) {
 	s.isListing = false
 	c.size -= emptySize
 	if s.union != nil {
-		c.size -= s.union.len()
+		c.size -= s.union.users.len()
 	}
 	for _, e := range slices.Collect(c.eventsOf(s.selector)) {
 		if c.index.Selects(e.name) {

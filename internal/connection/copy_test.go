@@ -105,6 +105,62 @@ func compareCopy(t *testing.T, on redistest.Redis, seed uint64, steps int) {
 	}
 }
 
+func TestUnionsAndFollowersThatBeginInPartsMissNobodyWhileUsersComeAndGo(t *testing.T) {
+	withCopy(t, func(t *testing.T, r *copyRig) {
+		r.SetPartSize(3)
+		random := rand.New(rand.NewPCG(1, 25))
+		stored := map[connection.Pair]bool{}
+		changeSome := func(pairs int) {
+			for range pairs {
+				id := fmt.Sprint([]string{"", "u"}[random.IntN(2)], random.IntN(12))
+				pair := connection.Pair{Event: fmt.Sprint("room:", random.IntN(4)), User: id}
+				switch {
+				case random.IntN(2) == 0:
+					r.own.set(pair, random.IntN(3) == 0)
+				case stored[pair] || random.IntN(2) == 0:
+					r.leave(pair.Event, id)
+					stored[pair] = false
+				default:
+					r.join(pair.Event, id)
+					stored[pair] = true
+				}
+			}
+		}
+		changeSome(200)
+
+		for range 5 {
+			trips := 0
+			r.hook.Set(func(_ []redis.Cmder, send func() error) error {
+				trips++
+				changeSome(5)
+				return send()
+			})
+			_, _, err := r.CountEach(r.ctx, []string{"room:*"}, 0)
+			testkit.Must(t, err)
+			mirrors := []*mirror{
+				r.mirror("room:*", connection.ByEvent), r.mirror("room:*", connection.Union),
+				r.mirror("room:*", connection.CountOnly), r.mirror("room:1", connection.Union),
+			}
+			r.pass(onePoll)
+			r.hook.Clear()
+			r.pass(2 * onePoll)
+
+			if trips < 15 {
+				t.Errorf("there were %d rounds, want one for each part", trips)
+			}
+			r.want("room:*", unionOf(usersByEvent("room:*", stored, r.own.pairs))...)
+			for _, m := range mirrors {
+				testkit.Must(t, m.differsFrom(usersByEvent(m.selector, stored, r.own.pairs)))
+				m.stop()
+			}
+			if counted, actual := r.Size(); counted != actual {
+				t.Fatalf("the copy counts a size of %d, and has %d", counted, actual)
+			}
+			r.ReleaseUnused()
+		}
+	})
+}
+
 func TestALoadInPagesMissesNobodyWhileUsersComeAndGo(t *testing.T) {
 	t.Parallel()
 	redistest.Slow(t)

@@ -295,6 +295,13 @@ func (p *Process) eachLocked(selector string, visit func(Pair)) {
 	}
 }
 
+// Holds reports whether this process holds a pair.
+func (p *Process) Holds(pair Pair) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.memberLocked(pair) != nil
+}
+
 // Listen tells one listener of the pairs that this process holds, and from then on of each that
 // comes or goes. The listener is called with the lock held, so it must neither block nor call the Process.
 func (p *Process) Listen(listener func(pair Pair, held bool)) {

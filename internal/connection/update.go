@@ -22,12 +22,15 @@ type Receiver interface {
 	Receive(Update)
 }
 
-// Update is what has changed since the last good update. The first good one has everybody in Joined.
+// Update is what has changed since the last good update. The first good ones have everybody in Joined.
 type Update struct {
 	// Changes has at most one item for Union, and one for each event that has changed for ByEvent.
 	// Receivers share it, so they must not change it.
 	Changes []Change
-	// Users counts each user once.
+	// IsPartial is set while some who were there at the start are still to come. Until the first
+	// update without it, a user may join twice, or leave without having joined.
+	IsPartial bool
+	// Users counts each user once. It is 0 for ByEvent.
 	Users int
 	AsOf  time.Time
 	// Err is set, and nothing else, for the first failure in a row. The next good update may be empty.

@@ -29,6 +29,7 @@ func wantAnnounced(t *testing.T, view *View, want ...string) {
 			byEvent = append(byEvent, event+" "+id)
 		}
 	})
+	view.needIndex()
 	view.mu.Lock()
 	defer view.mu.Unlock()
 	for _, id := range []string{"7", "ann", "bob"} {
@@ -75,6 +76,31 @@ func TestAViewByEventTakesPushes(t *testing.T) {
 			connection.Change{Event: "room:1", Left: []string{"ann"}},
 			connection.Change{Event: "room:3", Left: []string{"bob"}}) // who came and went unannounced
 		wantAnnounced(t, view, "room:2 7", "room:2 ann")
+	})
+}
+
+func TestAnIndexThatIsMadeDuringPushesHasThoseWhoStay(t *testing.T) {
+	withHub(t, func(t *testing.T, hub *Hub, _ *fakeEngine) {
+		view, _ := hub.OpenByEvent(inRooms)
+		source := connectedOf(hub)
+		ids := make([]string, 20*indexedAtOnce)
+		for i := range ids {
+			ids[i] = fmt.Sprint(i)
+		}
+		source.push(connection.ByEvent, connection.Change{Event: "room:1", Joined: ids})
+
+		go view.needIndex()
+		for moving := range slices.Chunk(ids, 100) {
+			source.push(connection.ByEvent,
+				connection.Change{Event: "room:1", Left: moving}, connection.Change{Event: "room:2", Joined: moving})
+			runtime.Gosched()
+		}
+		synctest.Wait()
+		for _, id := range ids {
+			if events := view.announcedIn(id); !slices.Equal(events, []string{"room:2"}) {
+				t.Fatalf("user %s is in %q, want only room:2", id, events)
+			}
+		}
 	})
 }
 

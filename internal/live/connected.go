@@ -42,11 +42,13 @@ func (c connectedView) Connected(_, id string) {
 // Receive applies a push, and tells the streams what has changed.
 func (c connectedView) Receive(update connection.Update) {
 	v := c.view
-	defer v.subscription.markReady()
 	if update.Err != nil {
 		v.fail(update.Err)
 	} else if err := v.push(update); err != nil {
 		v.end(err)
+	}
+	if !update.IsPartial {
+		v.subscription.markReady()
 	}
 }
 
@@ -70,7 +72,9 @@ func (v *View) push(update connection.Update) error {
 		users := v.usersOf(change.Event)
 		changes = v.record(changes, users, users.push(change.Joined, change.Left))
 	}
-	v.publish(changes, &viewStatus{asOf: update.AsOf, coverage: connectedAt(update.AsOf)})
+	if !update.IsPartial { // until then the view has not been loaded, so no stream has begun
+		v.publish(changes, &viewStatus{asOf: update.AsOf, coverage: connectedAt(update.AsOf)})
+	}
 	return nil
 }
 

@@ -80,6 +80,21 @@ func TestAViewOfWhoIsConnectedFollowsPushesAndNeverPolls(t *testing.T) {
 	})
 }
 
+func TestAViewThatIsPushedInPartsIsLoadedOnlyByTheLast(t *testing.T) {
+	withHub(t, func(t *testing.T, hub *Hub, _ *fakeEngine) {
+		source := connectedOf(hub)
+		view, _ := hub.Open(inRooms)
+		changes := follow(t, hub, view)
+		source.send(connection.Union, connection.Update{Changes: []connection.Change{{Joined: []string{"ann", "bob"}}}, IsPartial: true})
+		wantError(t, errorOf(view), fault.ErrUnavailable)
+		changes.want()
+
+		source.push(connection.Union, connection.Change{Joined: []string{"bob", "cy"}})
+		wantUsers(t, view, "ann", "bob", "cy")
+		changes.want("snapshot +ann +bob +cy")
+	})
+}
+
 func TestAFailedPushKeepsTheLastAnswerAndItsTime(t *testing.T) {
 	withHub(t, func(t *testing.T, hub *Hub, _ *fakeEngine) {
 		source := connectedOf(hub)

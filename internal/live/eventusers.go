@@ -1,8 +1,6 @@
 package live
 
 import (
-	"slices"
-
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/query"
 )
@@ -101,19 +99,4 @@ func (c *pendingChange) commit(poll pollStart) eventChange {
 	left := idsOf(u.small.remove(c.leavingSmall, poll), u.names.remove(c.leavingNames, poll))
 	joined := idsOf(u.small.announce(c.joiningSmall), u.names.announce(c.joiningNames))
 	return u.count(joined, left)
-}
-
-// eventsByUser has the events in which each user of a view by event has been announced.
-type eventsByUser map[string][]*eventUsers
-
-func (e eventsByUser) apply(users *eventUsers, joined, left query.IDs) {
-	for id := range joined.All() {
-		e[id] = append(e[id], users)
-	}
-	for id := range left.All() {
-		e[id] = slices.DeleteFunc(e[id], func(other *eventUsers) bool { return other == users })
-		if len(e[id]) == 0 {
-			delete(e, id)
-		}
-	}
 }

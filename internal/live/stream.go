@@ -246,6 +246,9 @@ func (s *stream) followSome(ctx context.Context, ids []string) error {
 	v := s.view
 	own := &filter{queue: s.queue, ids: ids}
 	found := map[string]query.IDs{}
+	if len(ids) > 0 {
+		v.needIndex()
+	}
 	v.mu.Lock()
 	status := v.currentStatus()
 	v.feed.addFilter(own)

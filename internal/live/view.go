@@ -46,9 +46,10 @@ type View struct {
 	announced int
 	// events has the events with users, in a view by event.
 	events map[string]*eventUsers
-	// eventsByUser is nil until a stream asks such a view about single users.
-	eventsByUser eventsByUser
-	feed         feed
+	// index is nil until a stream asks such a view about single users.
+	index     *userIndex
+	indexOnce sync.Once
+	feed      feed
 }
 
 // viewStatus is what the last good update said, and why the latest failed, if it did.
@@ -145,7 +146,8 @@ func (v *View) eachAnnounced(visit func(event string, small []uint32, names []na
 	}
 }
 
-// announcedIn returns the events in which the streams know of a user. The caller holds the lock.
+// announcedIn returns the events in which the streams know of a user.
+// The caller holds the lock, and has called needIndex before taking it.
 func (v *View) announcedIn(id string) (events []string) {
 	if !v.byEvent {
 		if v.all.isAnnounced(id) {
@@ -153,13 +155,10 @@ func (v *View) announcedIn(id string) (events []string) {
 		}
 		return nil
 	}
-	if v.eventsByUser == nil {
-		v.eventsByUser = eventsByUser{}
-		for _, users := range v.events {
-			v.eventsByUser.apply(users, idsOf(users.small.announced(), users.names.announced()), query.IDs{})
-		}
+	if v.index == nil { // the view has ended
+		return nil
 	}
-	for _, users := range v.eventsByUser[id] {
+	for _, users := range v.index.eventsOf(id) {
 		events = append(events, users.event)
 	}
 	return events
@@ -279,8 +278,8 @@ func (v *View) record(changes []eventChange, users *eventUsers, change eventChan
 		return changes
 	}
 	v.addAnnounced(change.joined.Len() - change.left.Len())
-	if v.eventsByUser != nil {
-		v.eventsByUser.apply(users, change.joined, change.left)
+	if v.index != nil {
+		v.index.apply(users, change.joined, change.left)
 	}
 	return append(changes, change)
 }
@@ -339,6 +338,6 @@ func (v *View) end(err error) {
 	v.addAnnounced(-v.announced)
 	v.all.clear()
 	v.events = nil
-	v.eventsByUser = nil
+	v.index = nil
 	v.feed.end(err)
 }
