@@ -24,9 +24,15 @@ type chatLoad struct {
 	plan     ChatPlan
 	// duration is how long rollcall is measured for. The recipe costs the same in each second, so it gets a sixth of that.
 	duration time.Duration
-	// withViews has a run go on with a view in each process, and then with the kill of a process.
+	phases   chatPhases
+	runs     map[method]*chatFigures
+}
+
+// chatPhases says what a run measures.
+type chatPhases struct {
+	withoutViews bool
+	// withViews has a view in each process, and ends with the kill of a process.
 	withViews bool
-	runs      map[method]*chatFigures
 }
 
 // chatFigures is what one contender's run has shown. The recipe has its costs twice: with single commands, and pipelined.
@@ -50,12 +56,12 @@ type chatCost struct {
 	joins, leaves []float64
 }
 
-func newChatLoad(bed *testbed, name string, plan ChatPlan, duration time.Duration, withViews bool) *chatLoad {
+func newChatLoad(bed *testbed, name string, plan ChatPlan, duration time.Duration, phases chatPhases) *chatLoad {
 	description := fmt.Sprintf("%s connections in %s events over %d processes, which last %v on average: %s changes a second, for %v.\n"+
 		"rollcall's figures include the marks that the connections make.",
 		withCommas(plan.Connections), withCommas(plan.Events), plan.Processes, plan.Lifetime,
 		withCommas(int(plan.changesPerSecond())), duration)
-	return &chatLoad{bed, &workload{name: name, description: description}, plan, duration, withViews, map[method]*chatFigures{}}
+	return &chatLoad{bed, &workload{name: name, description: description}, plan, duration, phases, map[method]*chatFigures{}}
 }
 
 // row compares one figure of rollcall's run with that of the recipe, in each of the given forms.
@@ -78,7 +84,7 @@ func (c *chatLoad) row(question string, unit unit, figure func(*chatFigures, sen
 	}
 }
 
-func (c *chatLoad) steadyRows() []comparison {
+func (c *chatLoad) costRows() []comparison {
 	return []comparison{
 		c.row("Redis CPU a second, without views", inSeconds,
 			func(f *chatFigures, form sending) float64 { return f.alone[form].cpu }, singly, pipelined),
@@ -88,6 +94,11 @@ func (c *chatLoad) steadyRows() []comparison {
 			func(f *chatFigures, form sending) float64 { return f.alone[form].commands }, singly),
 		c.row("Redis memory", inBytes,
 			func(f *chatFigures, _ sending) float64 { return f.memory }, singly),
+	}
+}
+
+func (c *chatLoad) delayRows() []comparison {
+	return []comparison{
 		c.row("p99 from a connect until another process's view has it", inSeconds,
 			func(f *chatFigures, form sending) float64 { return quantile(f.followed[form].joins, 0.99) }, singly, pipelined),
 		c.row("p99 from the end of the grace after a close until another process's view has it", inSeconds,
@@ -112,7 +123,7 @@ func (c *chatLoad) run(ctx context.Context, m method) (_ *chatFigures, err error
 	if m != viaRollcall {
 		fleet.duration = max(c.duration/6, min(c.duration, time.Second))
 		fleet.forms = []sending{pipelined}
-		if c.withViews {
+		if c.phases.withViews {
 			fleet.forms = append(fleet.forms, singly)
 		}
 	}
@@ -122,15 +133,17 @@ func (c *chatLoad) run(ctx context.Context, m method) (_ *chatFigures, err error
 	}
 
 	figures := &chatFigures{}
-	figures.alone, err = fleet.measure(ctx)
-	if err != nil {
-		return nil, err
+	if c.phases.withoutViews {
+		figures.alone, err = fleet.measure(ctx)
+		if err != nil {
+			return nil, err
+		}
 	}
 	figures.memory, err = c.bed.memoryOf(ctx, fleet.plan.Tracker.Namespace)
 	if err != nil {
 		return nil, err
 	}
-	if !c.withViews {
+	if !c.phases.withViews {
 		return figures, cmp.Or(fleet.follow(ctx, fleet.servers[:1]), fleet.verifyMarks(ctx))
 	}
 	if err := fleet.follow(ctx, fleet.servers); err != nil {

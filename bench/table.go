@@ -184,16 +184,22 @@ func writingRows(bed *testbed, s scale) []comparison {
 func presenceRows(bed *testbed, s scale) []comparison {
 	steady := newChatLoad(bed, "Presence, steady connections", ChatPlan{
 		Processes: 2 + s.of(18), Connections: s.of(1_000_000), Events: max(10, s.of(10_000)), Lifetime: s.ofTime(10 * time.Minute), Scale: s,
-	}, s.ofTime(time.Minute), true)
+	}, s.ofTime(time.Minute), chatPhases{withoutViews: true, withViews: true})
+	// Twenty processes that share a few cores hold each other up at the start of each minute. These have as many connections each.
+	fewProcesses := newChatLoad(bed, "Presence, a fifth of those processes", ChatPlan{
+		Processes: 2 + s.of(2), Connections: s.of(200_000), Events: max(10, s.of(10_000)), Lifetime: s.ofTime(10 * time.Minute), Scale: s,
+	}, s.ofTime(time.Minute), chatPhases{withViews: true})
 	brief := newChatLoad(bed, "Presence, brief connections", ChatPlan{
 		Processes: 1 + s.of(3), Connections: s.of(250_000), Events: max(10, s.of(10_000)), Lifetime: 10 * time.Second, Scale: s,
-	}, max(s.ofTime(6*time.Second), 100*time.Millisecond), false)
+	}, max(s.ofTime(6*time.Second), 100*time.Millisecond), chatPhases{withoutViews: true})
 	views := newTenantViews(bed, s.of(10_000), s.ofTime(5*time.Second))
 	arrivals := newArrivalLoad(bed, arrivalPlan{
 		consumers: 3, burst: s.of(300_000), perSecond: 20_000, duration: s.ofTime(10 * time.Second),
 	})
 	return slices.Concat(
-		steady.steadyRows(),
+		steady.costRows(),
+		steady.delayRows(),
+		fewProcesses.delayRows(),
 		[]comparison{brief.limitRow()},
 		views.slidingRows(),
 		views.connectedRows(),
