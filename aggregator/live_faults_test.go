@@ -72,7 +72,6 @@ func TestAUserWhoWasErasedAndCameBackStaysThroughAFailover(t *testing.T) {
 		f.pass(eraseMargin)
 		f.forget(other, "2")
 		f.pass(30 * time.Second)
-		f.ageErasures(30 * time.Second)
 		promote := f.replicate()
 		f.deliver(other, aggregator.DefaultEvent, "2")
 		f.promoteUnnoticedBy(other, promote)
@@ -90,7 +89,6 @@ func TestAUserErasedDuringALongOutageLeavesAtItsEnd(t *testing.T) {
 		f.pass(eraseMargin)
 		f.forget(other, "2")
 		f.pass(150 * time.Second)
-		f.ageErasures(150 * time.Second)
 		heal()
 		f.pass(twoFlushes)
 		if c.users["2"] || !c.users["1"] {

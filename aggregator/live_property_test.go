@@ -24,41 +24,38 @@ const (
 	liveWindow = time.Minute
 	// A mark is in every view after twoFlushes, and a fault's grace period has ended after pastGrace.
 	twoFlushes, pastGrace = 2 * time.Second, 15 * time.Second
-	// eraseMargin keeps a mark clearly before an erase, whose age Redis measures in real time.
-	eraseMargin = 15 * time.Second
+	// eraseMargin keeps a mark clearly before an erase.
+	eraseMargin = 5 * time.Second
 )
 
 func TestSetsKeptFromChangesMatchAPlainMap(t *testing.T) {
 	redistest.Slow(t)
 	t.Parallel()
-	for seed := range 3 {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			t.Parallel()
-			inFleet(t, 3, func(f *liveFleet) {
-				f.random = rand.New(rand.NewPCG(uint64(seed), 2))
-				f.follow(f.processes[0], aggregator.DefaultEvent)
-				f.follow(f.processes[0], "course:1")
-				f.follow(f.processes[1], "course:*")
-				f.followByEvent(f.processes[1], "course:*")
-				f.followByEvent(f.processes[1], "review")
-				f.followTenants(f.processes[2], seed == 0)
-				steps := slices.Repeat([]func(){
-					f.traffic, f.traffic, f.erase, f.drop, f.outage, f.failover, f.failover, f.journalGap,
-				}, 2)
-				f.random.Shuffle(len(steps), func(i, j int) { steps[i], steps[j] = steps[j], steps[i] })
-				for i, step := range steps {
-					if i == len(steps)/2 {
-						f.follow(f.processes[2], "*")
-						f.followByEvent(f.processes[0], "*")
-					}
-					step()
-					f.wantExact()
+	eachSeed(t, 0, 3, func(t *testing.T, seed int) {
+		inFleet(t, 3, func(f *liveFleet) {
+			f.random = rand.New(rand.NewPCG(uint64(seed), 2))
+			f.follow(f.processes[0], aggregator.DefaultEvent)
+			f.follow(f.processes[0], "course:1")
+			f.follow(f.processes[1], "course:*")
+			f.followByEvent(f.processes[1], "course:*")
+			f.followByEvent(f.processes[1], "review")
+			f.followTenants(f.processes[2], seed == 0)
+			steps := slices.Repeat([]func(){
+				f.traffic, f.traffic, f.erase, f.drop, f.outage, f.failover, f.failover, f.journalGap,
+			}, 2)
+			f.random.Shuffle(len(steps), func(i, j int) { steps[i], steps[j] = steps[j], steps[i] })
+			for i, step := range steps {
+				if i == len(steps)/2 {
+					f.follow(f.processes[2], "*")
+					f.followByEvent(f.processes[0], "*")
 				}
-				f.pass(2*liveWindow + time.Second)
+				step()
 				f.wantExact()
-			})
+			}
+			f.pass(2*liveWindow + time.Second)
+			f.wantExact()
 		})
-	}
+	})
 }
 
 // liveFleet is processes that flush each second of fake time, a real Redis, and
@@ -82,10 +79,8 @@ func inFleet(t *testing.T, size int, test func(*liveFleet)) {
 		clients = append(clients, s.Client())
 		hooks = append(hooks, redistest.Intercept(clients[i]))
 	}
-	// Fake time starts in the year 2000, and a rebuild of the registry tries each day from then until Redis's.
-	yesterday := time.Now().Truncate(day).Add(-day)
+	redistest.ScriptClock(append(clients, f.admin)...)
 	redistest.UnderFakeTime(t, append(clients, f.admin)...).Run(func(t *testing.T) {
-		time.Sleep(time.Until(yesterday))
 		f.t = t
 		for i, client := range clients {
 			p := rig.Start(t, client, aggregator.WithFlushInterval(time.Second))
@@ -319,7 +314,6 @@ func (f *liveFleet) erase() {
 		}
 	}
 	f.pass(pastGrace)
-	f.ageErasures(time.Hour)
 }
 
 // drop ends an event that has users, and that is marked again later.
@@ -337,16 +331,6 @@ func (f *liveFleet) drop() {
 		}
 	}
 	f.pass(pastGrace)
-	f.ageErasures(time.Hour)
-}
-
-// ageErasures stands in for Redis's clock, which fake time leaves behind.
-func (f *liveFleet) ageErasures(by time.Duration) {
-	for _, log := range redistest.Keys(f.t, f.admin, "*}:erased") {
-		for _, digest := range testkit.Get(f.admin.ZRange(ctx, log, 0, -1).Result())(f.t) {
-			testkit.Must(f.t, f.admin.ZIncrBy(ctx, log, -float64(by.Microseconds()), digest).Err())
-		}
-	}
 }
 
 func (f *liveFleet) forget(p *rig.Process, id string) {

@@ -102,7 +102,7 @@ func (f *FakeTime) send(ctx context.Context, cmds []redis.Cmder, next func(conte
 	busy.Lock()
 	f.outside <- func() {
 		defer busy.Unlock()
-		err = next(context.WithValue(context.Background(), outsideKey{}, true))
+		err = next(context.WithValue(context.WithoutCancel(ctx), outsideKey{}, true))
 	}
 	busy.Lock()
 	defer busy.Unlock()

@@ -9,17 +9,26 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// Recorder notes what a client sends. It leaves out the handshake of a new connection and the
-// flusher's background tasks, whose timing a test cannot control, and cannot see the commands
-// inside a script. It is safe for concurrent use.
+// Recorder notes what a client sends. It leaves out the handshake of a new connection,
+// and cannot see the commands inside a script. It is safe for concurrent use.
 type Recorder struct {
+	skipsTasks bool
+
 	mu         sync.Mutex
 	commands   []string
 	roundTrips int
 }
 
-// Record starts recording the client's commands.
+// Record starts recording the client's commands, but for those of the
+// flusher's background tasks, whose timing a test cannot control in real time.
 func Record(client redis.UniversalClient) *Recorder {
+	r := &Recorder{skipsTasks: true}
+	client.AddHook(hook(r.note))
+	return r
+}
+
+// RecordAll is Record with the background tasks, for a test under fake time.
+func RecordAll(client redis.UniversalClient) *Recorder {
 	r := &Recorder{}
 	client.AddHook(hook(r.note))
 	return r
@@ -52,13 +61,15 @@ type notedKey struct{ recorder *Recorder }
 // command that needed the connection, so the context passed on gives it away.
 func (r *Recorder) note(ctx context.Context, cmds []redis.Cmder, send func(context.Context) error) error {
 	label, _ := pprof.Label(ctx, "rollcall")
-	if label == "tasks" || ctx.Value(notedKey{r}) != nil {
+	if (r.skipsTasks && label == "tasks") || ctx.Value(notedKey{r}) != nil {
 		return send(ctx)
 	}
 	r.mu.Lock()
 	r.roundTrips++
 	for _, cmd := range cmds {
-		r.commands = append(r.commands, cmd.Name())
+		if _, isOurs := cmd.(clockCommand); !isOurs {
+			r.commands = append(r.commands, cmd.Name())
+		}
 	}
 	r.mu.Unlock()
 	return send(context.WithValue(ctx, notedKey{r}, true))
