@@ -34,9 +34,12 @@ type costMeter struct {
 }
 
 func withCostMeter(t *testing.T, test func(t *testing.T, m costMeter)) {
-	server := redistest.Real(t)
+	withCostMeterOn(t, redistest.Real(t), test)
+}
+
+func withCostMeterOn(t *testing.T, server *redistest.Server, test func(t *testing.T, m costMeter)) {
 	m := costMeter{client: server.Client(), other: server.Client()}
-	m.recorder = redistest.Record(m.client)
+	m.recorder = redistest.RecordAll(m.client)
 	redistest.UnderFakeTime(t, m.client, m.other).Run(func(t *testing.T) {
 		m.t = t
 		test(t, m)
@@ -171,14 +174,43 @@ func TestAnIdleProcessSendsFewCommands(t *testing.T) {
 				} else {
 					m.deliverElsewhere(aggregator.Marks{IDs: c.ids})
 				}
-				// What a process does only once, such as packing its first minute, is not idling.
-				time.Sleep(2 * time.Minute)
-				const seconds = 120
-				cost := m.costOf(func() { time.Sleep(seconds * time.Second) })
-				sent, all := float64(cost.commands)/seconds, float64(cost.allCommands)/seconds
-				t.Logf("%.1f commands a second; %.1f with those inside scripts", sent, all)
-				if sent > 1.25*c.sent || all > 1.25*c.all {
-					t.Errorf("want about %v and %v", c.sent, c.all)
+				m.wantIdleRates(c.sent, c.all)
+			})
+		})
+	}
+}
+
+// wantIdleRates bounds the commands a second, without and with those inside scripts, to a quarter above some figures.
+func (m costMeter) wantIdleRates(wantSent, wantAll float64) {
+	m.t.Helper()
+	// What a process does only once, such as packing its first minute, is not idling.
+	time.Sleep(2 * time.Minute)
+	const seconds = 120
+	cost := m.costOf(func() { time.Sleep(seconds * time.Second) })
+	sent, all := float64(cost.commands)/seconds, float64(cost.allCommands)/seconds
+	m.t.Logf("%.1f commands a second; %.1f with those inside scripts", sent, all)
+	if sent > 1.25*wantSent || all > 1.25*wantAll {
+		m.t.Errorf("want about %v and %v", wantSent, wantAll)
+	}
+}
+
+func TestConnectionsThatStaySendFewCommandsHoweverManyTheyAre(t *testing.T) {
+	redistest.Slow(t)
+	t.Parallel()
+	for _, users := range []int{1, 10_000} {
+		t.Run(strconv.Itoa(users), func(t *testing.T) {
+			withCostMeter(t, func(t *testing.T, m costMeter) {
+				p := m.start(aggregator.WithFlushInterval(time.Second))
+				for id := range users {
+					p.Connect(int64(id))
+				}
+				m.wantIdleRates(3.3, 25)
+
+				other := rig.Start(t, m.other)
+				for _, window := range []aggregator.Window{aggregator.Connected(), aggregator.Last(time.Minute)} {
+					if count := testkit.Get(other.Count(t.Context(), window))(t); count.Users != users {
+						t.Errorf("another process counts %d users in %v, want %d", count.Users, window, users)
+					}
 				}
 			})
 		})

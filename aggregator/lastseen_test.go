@@ -4,7 +4,6 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
-	"strconv"
 	"testing"
 	"time"
 
@@ -119,7 +118,7 @@ func TestLastSeenIsTheSameOnEveryPathAsTimePasses(t *testing.T) {
 }
 
 // lapsedUsers returns a namespace in which user 1 was last seen 40 days ago, 2 has never come, and others came daily.
-func lapsedUsers(t *testing.T, options ...aggregator.Option) (ns *rig.Namespace, asker *rig.Process, trips *redistest.Recorder) {
+func lapsedUsers(t *testing.T) (ns *rig.Namespace, asker *rig.Process, trips *redistest.Recorder) {
 	ns = rig.New(t, redistest.Real(t), rig.Config{Keep: sightingKeep})
 	writer := ns.Start()
 	for ago := range 44 {
@@ -127,7 +126,7 @@ func lapsedUsers(t *testing.T, options ...aggregator.Option) (ns *rig.Namespace,
 	}
 	ns.Deliver(writer, "review", 40*day, "1")
 	writer.Kill() // so that its tasks do not count as the asker's
-	asker = ns.Start(options...)
+	asker = ns.Start()
 	testkit.Get(asker.Settings(ctx))(t)
 	return ns, asker, redistest.Record(asker.Client)
 }
@@ -196,25 +195,23 @@ func TestLastSeenWithAMaximumAgeNeedsNoRedisOnceItIsCached(t *testing.T) {
 
 func TestSightingsThatDoNotFitTheCacheAreNotReadAgainAndAgain(t *testing.T) {
 	t.Parallel()
-	ns, asker, _ := lapsedUsers(t, aggregator.WithCacheSize(64<<10))
-	writer := ns.Start()
+	ns, writer, _ := lapsedUsers(t)
 	for ago := range 8 {
 		ns.Deliver(writer, "review", time.Duration(ago)*day, testkit.Spaced(1000+ago, 16, 5000)...)
 	}
 	writer.Kill()
-	sent := func() int64 {
-		return testkit.Get(strconv.ParseInt(ns.Redis.(*redistest.Server).Info("total_net_output_bytes"), 10, 64))(t)
-	}
-	var before int64
-	for round := range 20 {
-		if round == 10 {
-			before = sent()
+	withCostMeterOn(t, ns.Redis.(*redistest.Server), func(t *testing.T, m costMeter) {
+		asker := m.start(ns.Options(aggregator.WithCacheSize(64 << 10))...)
+		askTenTimes := func() {
+			for range 10 {
+				wantSightings(t, ns, asker, "review", aggregator.Window{}, []string{"1", "2"})
+			}
 		}
-		wantSightings(t, ns, asker, "review", aggregator.Window{}, []string{"1", "2"})
-	}
-	if bytes := sent() - before; bytes > 160_000 { // the process's background tasks read a little too
-		t.Errorf("ten answers took %d bytes, want no more than twice what the eight large days have", bytes)
-	}
+		askTenTimes()
+		if bytes := m.costOf(askTenTimes).bytesRead; bytes > 80_000 {
+			t.Errorf("ten answers took %d bytes, want no more than the eight large days have", bytes)
+		}
+	})
 }
 
 func TestACalendarThatIsAskedForOftenComesFromTheCache(t *testing.T) {
