@@ -64,10 +64,19 @@ func TestRestoreBringsBackNobodyErasedSinceTheBackupBegan(t *testing.T) {
 			return s.source
 		},
 		"during the restore": func(t *testing.T, s scene) *rig.Process {
-			file, rdb, other := backupOf(t, s.source), s.server.Client(), s.openCopy(s.server.Client())
-			beforeWrite(rdb, 1, func() { removeAll(t, s.ns, other) })
-			restore(t, s.openCopy(rdb), file)
-			return other
+			file, rdb, otherRDB := backupOf(t, s.source), s.server.Client(), s.server.Client()
+			var erase func()
+			beforeWrite(rdb, 1, func() { erase() })
+			// The erases hold up one of the restore's round trips, which in real time has only seconds.
+			redistest.UnderFakeTime(t, rdb, otherRDB).Run(func(t *testing.T) {
+				options := s.ns.Options(aggregator.WithPrefix("copy"))
+				other := rig.Start(t, otherRDB, options...)
+				erase = func() { removeAll(t, s.ns, other) }
+				if r := restore(t, rig.Start(t, rdb, options...), file); r.Erased == 0 {
+					t.Errorf("the erases did not come during the restore: %+v", r)
+				}
+			})
+			return s.openCopy(s.server.Client())
 		},
 		"in the backup's tail": func(t *testing.T, s scene) *rig.Process {
 			file := testkit.Get(backupAround(s.source, "tenant:1", func() { removeAll(t, s.ns, s.ns.Start()) }))(t)
@@ -90,19 +99,14 @@ func TestRestoreBringsBackNobodyErasedSinceTheBackupBegan(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			run := func(t *testing.T, server *redistest.Server) {
+			redistest.Each(t, func(t *testing.T, server *redistest.Server) {
 				ns := forBackups(t, server)
 				s := scene{ns, ns.Start(), server, func(rdb redis.UniversalClient) *rig.Process {
 					return ns.StartOn(rdb, aggregator.WithPrefix("copy"))
 				}}
 				markRemovable(t, ns, s.source, 10*time.Minute, "9", "cy")
 				ns.WantModel(play(t, s))
-			}
-			if name == "during the restore" { // on a busy machine, miniredis takes longer to erase than a write may wait
-				run(t, redistest.Real(t))
-			} else {
-				redistest.Each(t, run)
-			}
+			})
 		})
 	}
 }
