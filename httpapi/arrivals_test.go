@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/gin-gonic/gin"
@@ -161,6 +162,49 @@ func TestLongPollsOutlastTheTimeLimitTakeNoSlotAndEndAtShutdown(t *testing.T) {
 			t.Errorf("at shutdown, the reply is %s", reply)
 		}
 	}
+}
+
+func TestOnlySoManyPollsWaitAtOnce(t *testing.T) {
+	redistest.Slow(t)
+	t.Parallel()
+	const most, route = 1024, "/v1/arrivals/curves?wait=1m"
+	client := redistest.Real(t).Client()
+	redistest.ScriptClock(client)
+	redistest.UnderFakeTime(t, client).Run(func(t *testing.T) {
+		s := serviceOn(t, rig.Start(t, client))
+		s.take("curves", "")
+		replies := make(chan reply, most+1)
+		startPoll := func() (hangUp func()) {
+			ctx, cancel := context.WithCancel(t.Context())
+			go func() { replies <- s.serve(httptest.NewRequestWithContext(ctx, http.MethodPost, route, nil)) }()
+			synctest.Wait()
+			return cancel
+		}
+		var hangUp func()
+		for range most {
+			hangUp = startPoll()
+		}
+		if len(replies) > 0 {
+			t.Fatalf("a poll within the limit has ended with %s", (<-replies).text)
+		}
+
+		began := time.Now()
+		s.send("POST "+route, "").expectRefusal(t, http.StatusTooManyRequests, "busy", "1024 requests are waiting")
+		if waited := time.Since(began); waited > 0 {
+			t.Errorf("the refusal came after %v", waited)
+		}
+		s.take("curves", "") // which does not wait
+
+		hangUp()
+		<-replies
+		startPoll()
+		for range most {
+			if r := <-replies; r.text != noArrivals || time.Since(began) < time.Minute {
+				t.Fatalf("after %v, a poll has ended with %s", time.Since(began), r.text)
+			}
+		}
+		s.take("curves?wait=1s", "") // since those that have ended hold no place
+	})
 }
 
 func TestAPollWhoseDeadlineCannotBeMovedAnswersInTime(t *testing.T) {

@@ -3,6 +3,8 @@ package main
 import (
 	"bufio"
 	"errors"
+	"io"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -73,6 +75,59 @@ func TestARestartOfTheEmbeddedStoreKeepsTheMarksButNoGroup(t *testing.T) {
 	printed, err := s.client("arrivals", "curves", "--wait", "1s")
 	if _, ids, _ := strings.Cut(printed, " "); ids != "after" || err != nil {
 		t.Errorf("arrivals printed %q, %v; want only the user who has come since", printed, err)
+	}
+}
+
+func TestArrivalsCarriesOnThroughRestartsOfTheServer(t *testing.T) {
+	t.Parallel()
+	for _, store := range []string{"embedded", "Redis"} {
+		t.Run(store, func(t *testing.T) {
+			// No other test can take a socket's path between two servers, as it could a port.
+			dir, address := t.TempDir(), "unix://"+filepath.Join(socketFolder(t), "http.sock")
+			flags := []string{"--listen", address, "--flush-interval", "100ms"}
+			if store == "Redis" {
+				flags = append(flags, "--redis", redistest.Real(t).URL())
+			}
+			start := func() *server {
+				s := serveIn(t, dir, flags...)
+				s.url = address
+				return s
+			}
+			s := start()
+			follower := command(t, []string{"ROLLCALL_SERVER=" + address}, "arrivals", "curves", "--gap", "20m")
+			output := bufio.NewReader(testkit.Get(follower.StdoutPipe())(t))
+			warnings := bufio.NewReader(testkit.Get(follower.StderrPipe())(t))
+			testkit.Must(t, follower.Start())
+			defer time.AfterFunc(2*patience, func() { _ = follower.Process.Kill() }).Stop()
+
+			// The embedded store loses the group, which the follower must then create again with its gap.
+			const settled = "curves active 20m 1m 0 0"
+			arrive := func(id string) {
+				t.Helper()
+				s.awaitStatus(settled)
+				s.expect("accepted 1", "mark", id, "--sync")
+				if line, err := output.ReadString('\n'); !strings.HasSuffix(line, ":00Z "+id+"\n") {
+					t.Fatalf("arrivals printed %q, %v; want %s", line, err, id)
+				}
+				s.awaitStatus(settled)
+			}
+			arrive("first")
+			for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
+				s.signal(signal)
+				<-s.exited
+				if line, err := warnings.ReadString('\n'); !strings.HasSuffix(line, "trying again\n") {
+					t.Fatalf("without a server, arrivals reported %q, %v", line, err)
+				}
+				s = start()
+				arrive("after the server was " + signal.String())
+			}
+
+			testkit.Must(t, follower.Process.Signal(syscall.SIGTERM))
+			rest := testkit.Get(io.ReadAll(output))(t)
+			if err := follower.Wait(); err != nil || len(rest) > 0 {
+				t.Errorf("arrivals ended with %v, and also printed %q", err, rest)
+			}
+		})
 	}
 }
 
