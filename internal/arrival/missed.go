@@ -12,12 +12,13 @@ import (
 // minutes, which go up to end, are left to the search of those, which knows a better time for them.
 func (s *search) searchMissed(ctx context.Context, end int64) error {
 	until := s.calendar.OldestWhole(calendar.Minute, s.now).Start
-	from := max(s.position, s.calendar.Oldest(calendar.Day, s.now).Start)
+	// Late marks may have come for the minutes before the position.
+	from := max(s.position-seconds(lateness), s.missedUntil, s.notBefore, s.calendar.Oldest(calendar.Day, s.now).Start)
 	// foundHere is the users of this search's earlier buckets, whom the record does not have yet.
 	var foundHere []*announced
 	for from < until {
 		bucket, _ := s.finestKept(from)
-		s.position = from
+		s.position = max(s.position, from)
 		marked, err := s.in(ctx, bucket.Span)
 		if err != nil {
 			return err
@@ -28,8 +29,16 @@ func (s *search) searchMissed(ctx context.Context, end int64) error {
 			subtract(users, page)
 		}
 
+		missed := calendar.Span{Start: from, End: min(bucket.End, until)}
+		excluded, usedMinutes := s.consultRecord(missed)
 		at := slot{minute: from, missedUntil: until}
-		excluded := s.record.excludingMissed(bucket.Span, s.gap)
+		if s.position < missed.End {
+			at.minute = s.position
+		}
+		// Consumers tell work by its user and minute, so a possible return must not look like the arrival before it.
+		for usedMinutes[at.minute] {
+			at.minute += oneMinute
+		}
 		subtractAnnounced(users, excluded)
 		subtractAnnounced(users, foundHere)
 		if err := s.subtractMarks(ctx, users, calendar.Span{Start: until, End: end}); err != nil {
@@ -44,6 +53,25 @@ func (s *search) searchMissed(ctx context.Context, end int64) error {
 	s.position = until
 	s.missedUntil = until
 	return nil
+}
+
+// consultRecord returns the users who cannot have a new arrival in the missed part of an hour or a day, and the minutes
+// for which the record's other users were announced. Nothing says whether those came back, so they count as if they did.
+func (s *search) consultRecord(missed calendar.Span) (excluded []*announced, usedMinutes map[int64]bool) {
+	usedMinutes = map[int64]bool{}
+	for at, users := range s.record.slots {
+		covered := calendar.Span{Start: at.minute - s.gap, End: at.minute + s.gap + oneMinute}
+		if at.missedUntil != 0 {
+			// They had no mark in the minutes that were kept when they were announced.
+			covered = calendar.Span{End: at.missedUntil + seconds(s.calendar.Keep[calendar.Minute]-lateness)}
+		}
+		if covered.Start <= missed.Start && missed.End <= covered.End {
+			excluded = append(excluded, users)
+		} else {
+			usedMinutes[at.minute] = true
+		}
+	}
+	return excluded, usedMinutes
 }
 
 // finestKept returns the shortest bucket that holds a minute and is still kept, or else its day.

@@ -5,7 +5,6 @@ import (
 	"maps"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
-	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
 
@@ -108,26 +107,6 @@ func (r *record) add(b batch, losses int64) {
 func (r *record) excluding(minute, gap int64) (sets []*announced) {
 	for at, users := range r.slots {
 		if at.missedUntil == 0 && max(at.minute-minute, minute-at.minute) <= gap {
-			sets = append(sets, users)
-		}
-	}
-	return sets
-}
-
-// excludingMissed returns the users for whom a mark in an hour or a day shows nothing new: those who have been
-// announced for a minute in it or for a missed time that reaches into it, and those whose gap lasts to its end.
-func (r *record) excludingMissed(bucket calendar.Span, gap int64) (sets []*announced) {
-	for at, users := range r.slots {
-		var isKnown bool
-		switch {
-		case at.missedUntil != 0:
-			isKnown = bucket.Start < at.missedUntil
-		case at.minute < bucket.Start:
-			isKnown = at.minute+gap >= bucket.End-oneMinute
-		default:
-			isKnown = at.minute < max(bucket.End, bucket.Start+gap+oneMinute)
-		}
-		if isKnown {
 			sets = append(sets, users)
 		}
 	}

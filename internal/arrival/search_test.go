@@ -149,7 +149,8 @@ func TestTheUsersOfAMissedTimeComeOnceEach(t *testing.T) {
 		w.Pass(3 * time.Hour)
 		w.mark("lately")
 		w.Pass(10 * time.Minute)
-		c.wantAt("1 12:10", "often 12:10", "2 14:00", "back 14:00", "lately 17:30")
+		// The first hour does not say whether those who arrived in it came back.
+		c.wantAt("1 12:11", "often 12:11", "handled 12:11", "back 12:11", "2 14:00", "lately 17:30")
 
 		// Once the hours have expired too, whole days count.
 		w.Pass(10 * time.Hour)
@@ -162,6 +163,54 @@ func TestTheUsersOfAMissedTimeComeOnceEach(t *testing.T) {
 		w.mark("1")
 		c.want("1")
 	})
+}
+
+func TestAReturnInTheHourOrDayOfTheStopIsAnArrival(t *testing.T) {
+	for _, idle := range []time.Duration{5 * time.Hour, 20 * 24 * time.Hour} {
+		t.Run(idle.String(), func(t *testing.T) {
+			w := newWorld(t, redistest.Real(t))
+			c := w.start(arrival.Settings{})
+			w.mark("1", "ann")
+			c.wantAt("1 12:00", "ann 12:00")
+			w.Pass(40 * time.Minute)
+			w.mark("1", "ann")
+			w.Pass(idle)
+			c.wantAt("1 12:01", "ann 12:01")
+		})
+	}
+}
+
+func TestAnArrivalWhoseGapOutlastsTheHourOfTheStopIsNotRepeated(t *testing.T) {
+	w := newWorld(t, redistest.Mini(t))
+	w.Pass(29 * time.Minute)
+	c := w.start(arrival.Settings{})
+	w.mark("1", "ann")
+	c.want("1", "ann")
+	w.Pass(5 * time.Hour)
+	c.want()
+}
+
+func TestALateMarkForTheHourBeforeTheStopIsAnArrival(t *testing.T) {
+	w := newWorld(t, redistest.Mini(t))
+	c := w.start(arrival.Settings{})
+	w.Pass(time.Hour)
+	c.want()
+	w.markIn("active", time.Minute, "1", "ann")
+	w.Pass(5 * time.Hour)
+	c.wantAt("1 12:50", "ann 12:50")
+}
+
+func TestAReturnAfterAStopAmidAMissedTimeIsAnArrival(t *testing.T) {
+	w := newWorld(t, redistest.Mini(t))
+	c := w.start(arrival.Settings{}, func(c *arrival.Config) { c.MaxBacklog = 1 })
+	w.mark("1", "2")
+	w.Pass(5 * time.Hour)
+	first := c.take(1)
+	c.ack(first...)
+	w.Pass(time.Hour)
+	w.mark(first[0].ID)
+	w.Pass(20 * 24 * time.Hour)
+	w.consumer().wantAt("1 12:01", "2 12:01")
 }
 
 func TestAFullBacklogMakesThePositionWaitAndLosesNobody(t *testing.T) {
@@ -184,7 +233,11 @@ func TestAFullBacklogMakesThePositionWaitAndLosesNobody(t *testing.T) {
 				t.Errorf("status = %+v", status)
 			}
 			c.ack(held...)
-			c.want(testkit.Without(slices.Concat(first, second), idsOf(held))...)
+			want := slices.Concat(first, second)
+			if wait < time.Hour { // or else they may have come back within their hour
+				want = testkit.Without(want, idsOf(held))
+			}
+			c.want(want...)
 		})
 	}
 }
