@@ -8,6 +8,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/connection"
 	"github.com/rollcall/rollcall/internal/fault"
@@ -79,10 +80,10 @@ func (a *Aggregator) logOnce(message string, err error) {
 func (a *Aggregator) openConnections(settings config.Config) {
 	a.holders = connection.NewHolders(a.store, settings.Connections)
 	a.connections = connection.NewProcess(a.holders, connection.ProcessConfig{
-		Clock:         settings.Clock,
-		Mark:          a.markConnected,
-		OldestMarkAge: func() time.Duration { return a.buffer.OldestAge() },
-		HearErases:    func(ctx context.Context) error { return a.flusher.Sync(ctx) },
+		Clock:      settings.Clock,
+		Mark:       a.markConnected,
+		HeardUntil: func() time.Time { return a.flusher.HeardUntil() },
+		HearErases: func(ctx context.Context) error { return a.flusher.Sync(ctx) },
 	})
 	a.connected = connection.NewCopy(connection.CopyConfig{
 		Store:  a.store,
@@ -94,8 +95,14 @@ func (a *Aggregator) openConnections(settings config.Config) {
 	a.sessions = connection.NewSessions(a.holders, a.connectionEraser, a.markStaying)
 }
 
-func (a *Aggregator) markConnected(event string, minute int64, users []string) {
-	err := a.MarkBatch(Marks{Event: event, At: time.Unix(minute, 0), IDs: users})
+func (a *Aggregator) markConnected(event string, minute int64, begun time.Time, users []string) {
+	batch := []Marks{{Event: event, At: time.Unix(minute, 0), IDs: users}}
+	var one [1]buffer.Marks
+	checked, err := a.checkBatch(one[:0], batch)
+	if err == nil {
+		checked[0].Begun = begun
+	}
+	err = a.takeBatch(checked, batch, err)
 	if err != nil && !errors.Is(err, ErrTooOld) {
 		a.logOnce("a connected user was not marked", err)
 	}

@@ -144,7 +144,6 @@ func (a *Aggregator) remove(ctx context.Context, run func() error, what string, 
 // The flusher calls it with its lock, possibly before New has returned, so it must do no I/O.
 func (a *Aggregator) noteErasures(erasures store.Erasures) (further store.Erasures) {
 	a.arrivals.NoteErasures()
-	further = a.connections.EndErased(erasures)
-	further.Merge(a.connectionEraser.NoteErasures(erasures))
-	return further
+	a.connections.EndErased(erasures)
+	return a.connectionEraser.NoteErasures(erasures)
 }

@@ -2,6 +2,7 @@ package flush
 
 import (
 	"context"
+	"time"
 
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/store"
@@ -89,3 +90,7 @@ func (f *Flusher) Sync(ctx context.Context) error {
 // EraseNotice identifies the erases that the buffer has been cleared of. A query that
 // finds another notice in Redis takes erased users out of its copy of the buffer itself.
 func (f *Flusher) EraseNotice() string { return *f.eraseNotice.Load() }
+
+// HeardUntil returns a time, by the machine's clock, up to which every erase has been passed to OnErasures.
+// That holds for the lanes that the process has written to. It is a few seconds ago while all is well.
+func (f *Flusher) HeardUntil() time.Time { return *f.heardUntil.Load() }

@@ -107,6 +107,8 @@ type Flusher struct {
 	flushingSince atomic.Pointer[time.Time]
 	// syncedAt is when the latest sync ended, or nil if it failed.
 	syncedAt atomic.Pointer[time.Time]
+	// heardUntil is when the latest sync began that has read the erase logs.
+	heardUntil atomic.Pointer[time.Time]
 	// begunFlushes numbers the flushes, so that a caller can tell one that began after its marks.
 	begunFlushes atomic.Uint64
 	// closedIntoSpool is set once Close has left the last marks in the spool.
@@ -159,6 +161,7 @@ func Start(config Config) *Flusher {
 	f.running, f.stop = context.WithCancel(context.Background())
 	f.eraseNotice.Store(new(""))
 	f.syncedAt.Store(new(time.Now()))
+	f.heardUntil.Store(&time.Time{})
 	f.bridgeBehind.Store(config.Bridge != nil)
 	if config.Spool != nil {
 		f.startSpooler(config.Spool, config.Spooled)

@@ -65,7 +65,9 @@ func (f *Flusher) syncLocked(ctx context.Context, thorough bool) error {
 	now := f.now()
 	// After a gap the lanes are inspected before any recent mark is let go.
 	afterGap := !f.recent.IsEmpty() && !f.healthyAt.IsZero() && now.Sub(f.healthyAt) > inspectEvery
-	found, err := f.writer.Sync(ctx, thorough || !f.inSync || afterGap)
+	thorough = thorough || !f.inSync || afterGap
+	began := time.Now()
+	found, err := f.writer.Sync(ctx, thorough)
 	f.inSync = found.Reached
 	f.health.report(watching, err)
 	if err == nil {
@@ -83,6 +85,9 @@ func (f *Flusher) syncLocked(ctx context.Context, thorough bool) error {
 		f.dropErasedLocked(found.Erasures)
 	}
 	f.eraseNotice.Store(new(found.EraseNotice))
+	if thorough && err == nil {
+		f.heardUntil.Store(&began)
+	}
 
 	if found.Lost {
 		f.resendRecentLocked()

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/rollcall/rollcall/internal/fault"
 )
@@ -18,6 +19,8 @@ type Marks struct {
 	// Timed marks go to Minute and bypass the filter; others go to the current minute.
 	Timed  bool
 	Minute int64
+	// Begun, if it is set, is the earlier time at which timed marks count as made. See [Entry].
+	Begun time.Time
 }
 
 // MarkAll takes all the marks or none. It checks the byte limit once, before
@@ -117,10 +120,13 @@ func (e *Event) addSome(marks Marks, ids []string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, id := range ids {
-		if marks.Timed {
-			e.add(marks.Minute, id, nil)
-		} else {
+		switch {
+		case !marks.Timed:
 			e.add(b.minute, id, e.currentFilter())
+		case marks.Begun.IsZero():
+			e.add(marks.Minute, id, nil)
+		default:
+			e.addBackdated(draftKey{marks.Minute, marks.Begun}, id)
 		}
 	}
 }

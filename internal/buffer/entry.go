@@ -16,7 +16,8 @@ type Entry struct {
 	Minute int64 // its start, in Unix seconds
 	Users  *ident.Users
 	// Begun is when, by the machine's clock, the first of these marks was
-	// made. An erase applies to the marks begun before it.
+	// made. An erase applies to the marks begun before it. The marks that a
+	// connection goes on making are backdated; see connection/process_erase.go.
 	Begun time.Time
 	// Delays is nil unless the entry was merged from several.
 	Delays *Delays

@@ -1,6 +1,7 @@
 package buffer
 
 import (
+	"cmp"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -23,14 +24,20 @@ type Event struct {
 	name   string
 
 	// The rest is guarded by buffer.mu.
-	drafts        map[int64]*draft // by minute
-	current       *draft           // the one last used, to spare the map look-up
+	drafts        map[draftKey]*draft
+	current       *draft // the one last used, to spare the map look-up
 	draftingSince time.Time
 	lastUsed      int64 // a minute
 	retired       bool
 	// busyMarks counts the marks of busyMinute, until there are enough for a filter.
 	busyMinute int64
 	busyMarks  int
+}
+
+// draftKey tells an event's drafts apart. Only marks that count as made earlier than they were have a time.
+type draftKey struct {
+	minute int64
+	begun  time.Time
 }
 
 // Seen reports that the small ID needs no mark in this minute. It takes no lock.
@@ -113,6 +120,18 @@ func (e *Event) addSmall(minute int64, id uint32, f *filter) {
 	e.announce(minute, id, "")
 }
 
+// addBackdated is add for a mark that counts as made earlier.
+func (e *Event) addBackdated(key draftKey, id string) {
+	if small, ok := ident.Small(id); ok {
+		e.draftFor(key).addSmall(small)
+		e.announce(key.minute, small, "")
+		return
+	}
+	name := strings.Clone(id)
+	e.draftFor(key).addName(name)
+	e.announce(key.minute, 0, name)
+}
+
 // announce tells the listener and the tails of a mark.
 func (e *Event) announce(minute int64, small uint32, name string) {
 	b := e.buffer
@@ -128,28 +147,32 @@ func (e *Event) announce(minute int64, small uint32, name string) {
 	}
 }
 
-// draft returns the draft of a minute, which it begins if there is none.
+// draft returns the draft for a minute's marks that are made now.
 func (e *Event) draft(minute int64) *draft {
-	if e.current != nil && e.current.entry.Minute == minute {
-		return e.current
+	if e.current == nil || e.current.entry.Minute != minute {
+		e.current = e.draftFor(draftKey{minute: minute})
 	}
-	e.current = e.drafts[minute]
-	if e.current != nil {
-		return e.current
+	return e.current
+}
+
+// draftFor begins the draft if there is none.
+func (e *Event) draftFor(key draftKey) *draft {
+	if d := e.drafts[key]; d != nil {
+		return d
 	}
 	b := e.buffer
 	now := time.Now()
 	if e.drafts == nil {
-		e.drafts = map[int64]*draft{}
+		e.drafts = map[draftKey]*draft{}
 		e.draftingSince = now
 		b.drafting = append(b.drafting, e)
 	}
 	d := &draft{buffer: b, entry: Entry{
-		Event: e.name, Minute: minute, Users: &ident.Users{}, Begun: now, Backfill: b.minute-minute > backfillAge,
+		Event: e.name, Minute: key.minute, Users: &ident.Users{},
+		Begun: cmp.Or(key.begun, now), Backfill: b.minute-key.minute > backfillAge,
 	}}
 	d.settle()
-	e.drafts[minute] = d
-	e.current = d
+	e.drafts[key] = d
 	return d
 }
 

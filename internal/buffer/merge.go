@@ -76,10 +76,22 @@ func Compact(entries []Entry) []Entry {
 		minute, begun int64
 		backfill      bool
 	}
+	backdatedUsers := map[key]int{}
+	for _, entry := range entries {
+		if entry.isBackdated() {
+			backdatedUsers[key{event: entry.Event, minute: entry.Minute}] += entry.Users.Len()
+		}
+	}
 	var groups [][]Entry
 	places := make(map[key]int, len(entries))
 	for i, entry := range entries {
 		k := key{entry.Event, entry.Minute, entry.Begun.Unix() / 60, entry.Backfill}
+		// A small room's connections would need an entry each. So few times can be merged without
+		// rounding, however far apart. The result then stays away from others, which would round it.
+		areFew := entry.isBackdated() && backdatedUsers[key{event: entry.Event, minute: entry.Minute}] < mostDelays/2
+		if areFew || entry.spansMinutes() {
+			k.begun = 0
+		}
 		if place, found := places[k]; found {
 			groups[place] = append(groups[place], entry)
 		} else {
@@ -92,6 +104,12 @@ func Compact(entries []Entry) []Entry {
 		merged = append(merged, merge(group...))
 	}
 	return merged
+}
+
+func (e Entry) isBackdated() bool { return e.Begun.Unix() < e.Minute }
+
+func (e Entry) spansMinutes() bool {
+	return e.Delays != nil && slices.Max(e.Delays.Values) > time.Minute
 }
 
 // merge returns one entry in the place of some that have the same event and minute.
@@ -125,6 +143,9 @@ func delaysOf(users *ident.Users, begun time.Time, entries []Entry) *Delays {
 		}
 
 		place, rank := 0, 0 // in ids, and among the entry's own
+		if !entry.Users.Small.IsEmpty() {
+			place, _ = slices.BinarySearch(ids, entry.Users.Small.Minimum())
+		}
 		for id := range roaring.Values(&entry.Users.Small) {
 			for place < len(ids) && ids[place] < id {
 				place++

@@ -50,6 +50,28 @@ func TestAMergedEntryKnowsWhenEachUserWasLastMarked(t *testing.T) {
 	}
 }
 
+func TestBackdatedMarksKeepTheirTimesAndShareAnEntryWhileTheyAreFew(t *testing.T) {
+	const minute = 100 * 3600
+	begun := func(id int) time.Time {
+		return time.Unix(minute, 0).Add(-time.Duration(1+id%100*600+id/100) * time.Second)
+	}
+	var held []Entry
+	for id := range 1000 {
+		held = append(held, Entry{Event: "e", Minute: minute, Users: ident.UsersOf(fmt.Sprint(id)), Begun: begun(id)})
+		held = Compact(held)
+		if id < 100 && len(held) != 1 {
+			t.Fatalf("%d users take %d entries", id+1, len(held))
+		}
+	}
+	for _, entry := range held {
+		for _, id := range entry.Users.Small.ToArray() {
+			if got, want := entry.BegunFor(fmt.Sprint(id)), begun(int(id)); !got.Equal(want) {
+				t.Fatalf("%d was marked at %v, want %v", id, got, want)
+			}
+		}
+	}
+}
+
 func TestRecentMarksAfterAnEraseDoNotTakeAnEarlierTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		marks := func(ids ...string) Entry {

@@ -473,7 +473,7 @@ func TestAnOutageTakesNoMemoryForEachChange(t *testing.T) {
 	t.Parallel()
 	r := newHoldersRig(t, redistest.Mini(t))
 	r.settings.Grace = 0
-	p := NewProcess(r.Holders, ProcessConfig{Clock: r.clock, Mark: func(string, int64, []string) {}})
+	p := NewProcess(r.Holders, ProcessConfig{Clock: r.clock, Mark: func(string, int64, time.Time, []string) {}})
 	defer p.stop()
 	r.hook.CutAll()
 	for _, pair := range numberedPairs(20_000, 5000) {

@@ -22,10 +22,11 @@ const lockedPairs = 2000
 // ProcessConfig is what a Process needs of its aggregator.
 type ProcessConfig struct {
 	Clock config.Clock
-	// Mark marks users in a minute. It must neither wait for Redis, nor call the Process, nor keep the slice.
-	Mark func(event string, minute int64, users []string)
-	// OldestMarkAge returns how long the oldest mark has waited that Redis has yet to get. It must not call the Process.
-	OldestMarkAge func() time.Duration
+	// Mark marks users in a minute. For erases, the marks count as made at begun, or now if that is zero.
+	// It must neither wait for Redis, nor call the Process, nor keep the slice.
+	Mark func(event string, minute int64, begun time.Time, users []string)
+	// HeardUntil returns a time up to which EndErased has been given every erase. It must not call the Process.
+	HeardUntil func() time.Time
 	// HearErases returns once EndErased has been given every erase so far.
 	HearErases func(context.Context) error
 }
@@ -52,8 +53,6 @@ type Process struct {
 	rooms               map[string]*room
 	pairs, connections  int
 	inGrace             list.List // of *member, by graceEnd
-	// departed has the members that have lately left, in that order. See departure.
-	departed []departure
 	// markedMinute is the last minute for which all members have been gone through.
 	markedMinute int64
 	listener     func(pair Pair, held bool)
@@ -80,8 +79,6 @@ type member struct {
 	markedMinute int64
 	grace        *list.Element
 	graceEnd     time.Time
-	// wasMarkedLater is set once it has had a mark that no call of Connect made.
-	wasMarkedLater bool
 	// mayBeStored is set once a join may have reached Redis.
 	mayBeStored bool
 	// foundIn numbers the last comparison with Redis that found the pair there.
@@ -142,7 +139,7 @@ func (p *Process) Connect(pair Pair) (disconnect func(), err error) {
 	c := &openConnection{member: m, index: len(m.open), begun: time.Now()}
 	m.open = append(m.open, c)
 	p.connections++
-	p.markLocked(m, minute)
+	p.markLocked(m, minute, time.Time{})
 	return func() { p.disconnect(c) }, nil
 }
 
@@ -153,14 +150,13 @@ func (p *Process) disconnect(c *openConnection) {
 	if m == nil || p.isClosed {
 		return
 	}
+	now := p.config.Clock.Now()
+	if minute := calendar.MinuteOf(now); m.markedMinute != minute {
+		p.markLocked(m, minute, p.lastKnownValid(m)) // its turn in this minute had not come
+	}
 	p.endLocked(c)
 	if len(m.open) > 0 {
 		return
-	}
-	now := p.config.Clock.Now()
-	if minute := calendar.MinuteOf(now); m.markedMinute != minute {
-		p.markLocked(m, minute) // its turn in this minute had not come
-		m.wasMarkedLater = true
 	}
 	m.graceEnd = now.Add(p.settings.Grace)
 	m.grace = p.inGrace.PushBack(m)
@@ -244,7 +240,6 @@ func (p *Process) endGracesLocked() time.Duration {
 			return m.graceEnd.Sub(now)
 		}
 		p.leaveLocked(m)
-		p.noteDepartureLocked(m)
 	}
 	return forever
 }

@@ -7,43 +7,24 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// departure is a member that has left. It may have gone on making marks after an erase that this
-// process has yet to hear of, so it is remembered until Redis has taken those marks.
-type departure struct {
-	pair Pair
-	// since and until go by the machine's clock.
-	since, until time.Time
-}
+// An erase spares the marks that were made after it, but a connection goes on marking until its process hears of
+// the erase. So those marks count as made when the connection was last known to be valid. The erase then takes
+// them like any earlier mark, also from a spool that another process finds.
 
-func (p *Process) noteDepartureLocked(m *member) {
-	// The limit keeps a long outage from filling the memory.
-	if m.wasMarkedLater && len(p.departed) < p.settings.Limit {
-		p.departed = append(p.departed, departure{pair: m.pair(), since: m.since, until: time.Now()})
+// lastKnownValid returns the latest time at which one of a member's open connections had not been erased.
+func (p *Process) lastKnownValid(m *member) time.Time {
+	latest := p.config.HeardUntil()
+	for _, c := range m.open {
+		if c.begun.After(latest) {
+			latest = c.begun
+		}
 	}
-}
-
-// forgetDeparturesLocked forgets those whose marks have all been delivered.
-func (p *Process) forgetDeparturesLocked() {
-	if len(p.departed) == 0 {
-		return
-	}
-	now := time.Now()
-	oldestMark := now.Add(-p.config.OldestMarkAge())
-	firstKept := slices.IndexFunc(p.departed, func(d departure) bool { return !d.until.Before(oldestMark) })
-	switch {
-	case firstKept < 0:
-		p.departed = nil
-	case firstKept > 0:
-		p.departed = slices.Clone(p.departed[firstKept:])
-	}
+	return latest
 }
 
 // EndErased ends the connections that were begun before an erase or a drop that concerns them. Their
 // users leave at once, unless they have connected again since. It does no I/O, but may go through all pairs.
-//
-// Those connections may have made marks between the erase and now, which the erase itself would spare.
-// So it returns further erasures for the caller to apply to the marks that this process holds.
-func (p *Process) EndErased(erasures store.Erasures) (further store.Erasures) {
+func (p *Process) EndErased(erasures store.Erasures) {
 	endErased := func(m *member) {
 		erasedAt := erasures.Latest(m.room.event, m.user)
 		if m.since.After(erasedAt) {
@@ -61,19 +42,8 @@ func (p *Process) EndErased(erasures store.Erasures) (further store.Erasures) {
 			return
 		}
 		p.leaveLocked(m)
-		further.NoteUser(m.room.event, m.user, time.Now())
 	}
 	p.mu.Lock()
+	defer p.mu.Unlock()
 	p.eachMemberLocked(erasures.Concerns, endErased, p.yieldLocked)
-
-	// These come second, since a member may depart during a pause. Departures are only
-	// appended or replaced as a whole, so the lock is not needed while they are gone through.
-	departed := p.departed
-	p.mu.Unlock()
-	for _, d := range departed {
-		if erasures.Concerns(d.pair.Event) && !d.since.After(erasures.Latest(d.pair.Event, d.pair.User)) {
-			further.NoteUser(d.pair.Event, d.pair.User, d.until)
-		}
-	}
-	return further
 }

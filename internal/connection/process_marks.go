@@ -12,9 +12,9 @@ const graceSlack = 10 * time.Millisecond
 
 func (p *Process) minute() int64 { return calendar.MinuteOf(p.config.Clock.Now()) }
 
-func (p *Process) markLocked(m *member, minute int64) {
+func (p *Process) markLocked(m *member, minute int64, begun time.Time) {
 	m.markedMinute = minute
-	p.config.Mark(m.room.event, minute, []string{m.user})
+	p.config.Mark(m.room.event, minute, begun, []string{m.user})
 }
 
 // keepTime ends graces and makes each minute's marks.
@@ -40,7 +40,6 @@ func (p *Process) catchUp() (untilGraceEnd time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if minute := p.minute(); minute != p.markedMinute {
-		p.forgetDeparturesLocked()
 		p.markAllLocked(p.minutesToMark(p.markedMinute, minute))
 		p.markedMinute = minute
 	}
@@ -58,6 +57,7 @@ func (p *Process) catchUp() (untilGraceEnd time.Duration) {
 func (p *Process) markAllLocked(minutes []int64) {
 	present := minutes[len(minutes)-1]
 	var event string
+	var begun time.Time
 	var users []string
 	// The lock is not released between choosing a user and marking them, so an erase ends both or neither.
 	markChosen := func() {
@@ -65,7 +65,7 @@ func (p *Process) markAllLocked(minutes []int64) {
 			return
 		}
 		for _, minute := range minutes {
-			p.config.Mark(event, minute, users)
+			p.config.Mark(event, minute, begun, users)
 		}
 		users = users[:0]
 	}
@@ -74,13 +74,13 @@ func (p *Process) markAllLocked(minutes []int64) {
 		if len(m.open) == 0 || m.markedMinute == present || m.markedMinute == present+60 {
 			return
 		}
-		if m.room.event != event {
+		validAt := p.lastKnownValid(m)
+		if m.room.event != event || !validAt.Equal(begun) {
 			markChosen()
-			event = m.room.event
+			event, begun = m.room.event, validAt
 		}
 		users = append(users, m.user)
 		m.markedMinute = present
-		m.wasMarkedLater = true
 	}
 	p.eachMemberLocked(everyEvent, choose, func() {
 		markChosen()

@@ -368,6 +368,45 @@ func TestAnEraseTakesTheMarksOfAConnectionThatEndedBeforeItsProcessHeard(t *test
 	})
 }
 
+func TestAnEraseTakesTheMarksOfOldConnectionsAndSparesThoseOfNewOnes(t *testing.T) {
+	for _, ending := range []string{"reaches Redis again", "is closed", "is killed"} {
+		t.Run(ending, func(t *testing.T) {
+			withFleet(t, func(t *testing.T, f *fleet) {
+				spool := aggregator.WithSpool(t.TempDir())
+				p, eraser := f.start(spool), f.start()
+				f.pass(10 * time.Second)
+				for _, id := range []string{"erased", "7", "returns", "visits", "marked", "other"} {
+					p.ConnectString(id)
+				}
+				f.pass(5 * time.Second)
+				p.Hook.CutAll()
+				f.pass(5 * time.Second)
+				p.ConnectString("meanwhile")
+				f.pass(5 * time.Second)
+				testkit.Must(t, eraser.ForgetMany(t.Context(), []string{"erased", "7", "returns", "visits", "marked", "meanwhile"}))
+
+				f.pass(2 * time.Minute)
+				p.ConnectString("returns")
+				p.ConnectString("visits")()
+				p.MarkAll(aggregator.DefaultEvent, "marked")
+				f.pass(time.Minute)
+				switch ending {
+				case "is closed":
+					_ = p.Close(t.Context())
+					f.start(spool)
+				case "is killed":
+					p.Kill()
+					f.start(spool)
+				default:
+					p.Hook.Clear()
+				}
+				f.pass(10 * time.Second)
+				f.wantMarked(eraser, "other", "other", "other returns visits marked", "other returns")
+			})
+		})
+	}
+}
+
 func TestAConnectionThatStaysSendsNothingButItsMark(t *testing.T) {
 	withFleet(t, func(t *testing.T, f *fleet) {
 		p := f.start()

@@ -47,20 +47,24 @@ func (e *Erasures) note(event string, user userHash, at time.Time) {
 	}
 }
 
-// NoteUser takes in the erase of one user from one event.
-func (e *Erasures) NoteUser(event, id string, at time.Time) {
-	lane := bitpage.NameLane(id)
-	if small, isSmall := ident.Small(id); isSmall {
-		lane = bitpage.SmallBit(small).Page.Lane
-	}
-	e.Note(lane, EraseLogMember(id, event), at)
-}
-
 // Add takes in the erasures of a report.
 func (e *Erasures) Add(report LaneReport) {
 	for member, at := range report.erasures {
 		e.Note(report.lane, member, at)
 	}
+}
+
+// MovedTo returns the erasures that came before a time, as if they had been made at that time.
+func (e *Erasures) MovedTo(later time.Time) Erasures {
+	moved := Erasures{lanes: e.lanes}
+	for event, users := range e.latest {
+		for user, at := range users {
+			if at.Before(later) {
+				moved.note(event, user, later)
+			}
+		}
+	}
+	return moved
 }
 
 // Any reports whether anybody was erased.
