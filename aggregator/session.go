@@ -29,7 +29,8 @@ type SessionUsers struct {
 
 // Session is what Redis knows of a session after a call.
 type Session struct {
-	// New says that the session did not exist, or that its TTL had run out. It then has only the users of this call.
+	// New says that the session did not exist, or that its TTL had run out. It then has only the users
+	// of this call, and any that a failed call has left in it.
 	New bool `json:"new"`
 	// Seq counts the session's calls that Redis has. If it is lower than the caller's own count, Redis has lost some.
 	Seq int64 `json:"seq"`

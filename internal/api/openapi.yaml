@@ -672,7 +672,7 @@ components:
       type: object
       required: [new, seq]
       properties:
-        new: {type: boolean, description: 'The session did not exist, so it has only the users of this call.'}
+        new: {type: boolean, description: 'The session did not exist, so it has only the users of this call, and any that a failed call has left in it.'}
         seq:
           type: integer
           format: int64
