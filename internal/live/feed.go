@@ -3,6 +3,7 @@ package live
 import (
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/rollcall/rollcall/internal/ident"
@@ -22,7 +23,7 @@ type feed struct {
 	whole   map[*noticeQueue]struct{}
 	filters map[*filter]struct{}
 	// byID finds the filters of a user, so that a change costs nothing for the streams that it does not concern.
-	byID map[string]followers
+	byID map[string]*followedUser
 
 	snapshots snapshotSource
 }
@@ -83,9 +84,11 @@ func (f *feed) publish(changes []eventChange, status *viewStatus) {
 	for _, change := range changes {
 		n.users += change.joined.Len() + change.left.Len()
 	}
+	var d delivery
 	for queue := range f.whole {
-		queue.push(n)
+		d.add(queue, n)
 	}
+	d.finish()
 }
 
 // fail tells the streams that a poll has failed.
@@ -93,7 +96,9 @@ func (f *feed) fail(err error) {
 	f.notices++
 	f.failing = true
 	n := &notice{number: f.notices, err: err}
-	f.eachQueue(func(queue *noticeQueue) { queue.push(n) })
+	var d delivery
+	f.eachQueue(func(queue *noticeQueue) { d.add(queue, n) })
+	d.finish()
 }
 
 // end ends the streams with the error.
@@ -118,50 +123,55 @@ func (f *feed) addWhole(queue *noticeQueue) {
 	f.whole[queue] = struct{}{}
 }
 
-// filter is a stream that follows only some users.
+// filter is a stream that follows only some users. Both fields are nil when it has been removed.
 type filter struct {
 	queue *noticeQueue
-	ids   []string // each once, and nil when the filter has been removed
+	users []*followedUser
 }
 
-// followers are the filters of one user. Those that are removed stay in the
+// followedUser is a user and their filters. Those that are removed stay in the
 // list until they are half of it, so that removing one needs no search.
-type followers struct {
+type followedUser struct {
+	id      string
 	filters []*filter
 	removed int
 }
 
-func (f *feed) addFilter(added *filter) {
+// addFilter has the changes of some distinct users put into the queue from now on.
+func (f *feed) addFilter(queue *noticeQueue, ids []string) *filter {
 	if f.filters == nil {
 		f.filters = map[*filter]struct{}{}
-		f.byID = map[string]followers{}
+		f.byID = map[string]*followedUser{}
 	}
+	added := &filter{queue: queue, users: make([]*followedUser, len(ids))}
 	f.filters[added] = struct{}{}
-	for _, id := range added.ids {
-		of := f.byID[id]
-		of.filters = append(of.filters, added)
-		f.byID[id] = of
+	for i, id := range ids {
+		user := f.byID[id]
+		if user == nil {
+			user = &followedUser{id: strings.Clone(id)} // the ID may be a part of a long text
+			f.byID[user.id] = user
+		}
+		user.filters = append(user.filters, added)
+		added.users[i] = user
 	}
+	return added
 }
 
 func (f *feed) removeFilter(removed *filter) {
 	delete(f.filters, removed)
-	ids := removed.ids
+	users := removed.users
 	*removed = filter{}
 	if len(f.filters) == 0 {
 		f.filters, f.byID = nil, nil
 		return
 	}
-	for _, id := range ids {
-		of := f.byID[id]
-		of.removed++
-		if 2*of.removed >= len(of.filters) {
-			of = followers{filters: slices.Clone(slices.DeleteFunc(of.filters, (*filter).isRemoved))}
-		}
-		if len(of.filters) == 0 {
-			delete(f.byID, id)
-		} else {
-			f.byID[id] = of
+	for _, user := range users {
+		user.removed++
+		if user.removed == len(user.filters) {
+			delete(f.byID, user.id)
+		} else if 2*user.removed >= len(user.filters) {
+			user.filters = slices.Clone(slices.DeleteFunc(user.filters, (*filter).isRemoved))
+			user.removed = 0
 		}
 	}
 }
@@ -195,28 +205,31 @@ func (f *feed) publishFiltered(changes []eventChange, status *viewStatus, concer
 			noticeFor(to)
 		}
 	}
+	var d delivery
 	for to, n := range notices {
-		to.queue.push(n)
+		d.add(to.queue, n)
 	}
+	d.finish()
 }
 
 func (f *feed) eachFollower(ids query.IDs, visit func(to *filter, id string)) {
-	visitAll := func(of followers, id string) {
-		for _, to := range of.filters {
+	visitAll := func(user *followedUser) {
+		if user == nil {
+			return
+		}
+		for _, to := range user.filters {
 			if !to.isRemoved() {
-				visit(to, id)
+				visit(to, user.id)
 			}
 		}
 	}
 	var buffer [10]byte
 	for _, small := range ids.Small {
 		digits := strconv.AppendUint(buffer[:0], uint64(small), 10)
-		if of, found := f.byID[string(digits)]; found {
-			visitAll(of, string(digits))
-		}
+		visitAll(f.byID[string(digits)])
 	}
 	for _, name := range ids.Names {
-		visitAll(f.byID[name], name)
+		visitAll(f.byID[name])
 	}
 }
 

@@ -33,12 +33,14 @@ func newNoticeQueue() *noticeQueue {
 }
 
 // push adds a notice, or ends the queue if its consumer has fallen too far behind.
-func (q *noticeQueue) push(n *notice) {
+// It reports whether the consumer needs waking, which one with earlier notices to take does not.
+func (q *noticeQueue) push(n *notice) (needsWaking bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	needsWaking = len(q.waiting) == 0
 	switch {
 	case q.err != nil:
-		return
+		return false
 	case len(q.waiting) >= q.maxChanges || q.users > maxWaitingUsers:
 		q.waiting = nil
 		q.err = fault.New(fault.ErrBusy,
@@ -48,7 +50,7 @@ func (q *noticeQueue) push(n *notice) {
 		q.waiting = append(q.waiting, n)
 		q.users += n.users
 	}
-	wake.Signal(q.woken)
+	return needsWaking
 }
 
 // end drops what is waiting, and gives the consumer the error instead.
@@ -106,4 +108,26 @@ func (q *noticeQueue) takeAll() ([]*notice, error) {
 	all := q.waiting
 	q.waiting, q.users = nil, 0
 	return all, q.err
+}
+
+// delivery puts notices into queues, and then wakes their consumers. The zero value is ready for use.
+type delivery struct{ toWake []*noticeQueue }
+
+func (d *delivery) add(q *noticeQueue, n *notice) {
+	if q.push(n) {
+		d.toWake = append(d.toWake, q)
+	}
+}
+
+// finish leaves the waking to another goroutine. Its caller holds locks that a connect needs,
+// and would have to share the processor with each of up to 100,000 consumers that it has woken.
+func (d *delivery) finish() {
+	if len(d.toWake) == 0 {
+		return
+	}
+	go func() {
+		for _, q := range d.toWake {
+			wake.Signal(q.woken)
+		}
+	}()
 }

@@ -5,7 +5,6 @@ import (
 	"iter"
 	"maps"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -138,18 +137,17 @@ func (s *stream) run(ctx context.Context, options StreamOptions) error {
 	return s.followAll(ctx)
 }
 
-// distinctIDs checks the IDs, and returns each once. It copies them, since each may be a part of a long text.
+// distinctIDs checks the IDs, and returns each once.
 func distinctIDs(ids []string) ([]string, error) {
 	distinct := slices.Compact(slices.Sorted(slices.Values(ids)))
 	if len(distinct) > MaxStreamIDs {
 		return nil, fault.New(fault.ErrLimitExceeded,
 			"a stream is to follow %d IDs: give at most %d, or follow everybody", len(distinct), MaxStreamIDs)
 	}
-	for i, id := range distinct {
+	for _, id := range distinct {
 		if err := ident.Check(id); err != nil {
 			return nil, err
 		}
-		distinct[i] = strings.Clone(id)
 	}
 	return distinct, nil
 }
@@ -244,14 +242,13 @@ func (s *stream) sendSharedSnapshot(ctx context.Context, notices uint64, status 
 // followSome looks up each of the IDs, and never walks the view.
 func (s *stream) followSome(ctx context.Context, ids []string) error {
 	v := s.view
-	own := &filter{queue: s.queue, ids: ids}
 	found := map[string]query.IDs{}
 	if len(ids) > 0 {
 		v.needIndex()
 	}
 	v.mu.Lock()
 	status := v.currentStatus()
-	v.feed.addFilter(own)
+	own := v.feed.addFilter(s.queue, ids)
 	for _, id := range ids {
 		for _, event := range v.announcedIn(id) {
 			users := found[event]

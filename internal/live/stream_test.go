@@ -283,6 +283,7 @@ func TestFiltersComeAndGoWithoutLosingAChangeOrLeavingAnythingBehind(t *testing.
 	random := rand.New(rand.NewPCG(5, 6))
 	var f feed
 	var open []*filter
+	followedBy := map[*filter][]string{}
 	everybody := numbered(0, 6)
 	for range 300 {
 		if len(open) > 0 && random.IntN(2) == 0 {
@@ -290,15 +291,18 @@ func TestFiltersComeAndGoWithoutLosingAChangeOrLeavingAnythingBehind(t *testing.
 			f.removeFilter(open[at])
 			open = slices.Delete(open, at, at+1)
 		} else {
-			open = append(open, &filter{queue: newNoticeQueue(), ids: everybody[random.IntN(6):]})
-			f.addFilter(open[len(open)-1])
+			ids := everybody[random.IntN(6):]
+			added := f.addFilter(newNoticeQueue(), ids)
+			open = append(open, added)
+			followedBy[added] = ids
 		}
 		f.publish([]eventChange{{joined: split(everybody)}}, &viewStatus{})
 		followed, listed := 0, 0
 		for _, each := range open {
-			followed += len(each.ids)
-			if got, _ := each.queue.takeAll(); len(got) != 1 || !slices.Equal(got[0].changes()[0].joined.Strings(), each.ids) {
-				t.Fatalf("a filter of %q got %d notices, or other users", each.ids, len(got))
+			ids := followedBy[each]
+			followed += len(ids)
+			if got, _ := each.queue.takeAll(); len(got) != 1 || !slices.Equal(got[0].changes()[0].joined.Strings(), ids) {
+				t.Fatalf("a filter of %q got %d notices, or other users", ids, len(got))
 			}
 		}
 		for _, of := range f.byID {
