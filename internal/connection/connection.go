@@ -15,7 +15,7 @@
 //	copy.go            what this process knows of everybody's, and the rounds that keep it current
 //	copy_selection.go  the events and patterns in the copy, and its limit; usertree.go, their users
 //	copy_read.go       following the stream and loading; copy_poll.go, following it without a script
-//	copy_grace.go      keeping users whom Redis has lost
+//	copy_recovery.go   keeping users whom Redis has lost
 //	copy_query.go      counts, checks and lists; copy_follow.go and update.go, telling views of changes
 //	copy_parts.go      doing in parts what takes long for a large selection
 package connection

@@ -84,7 +84,7 @@ type Copy struct {
 	readAt      time.Time // when the last script began that reached the end of the stream
 	scriptAt    time.Time // the same by the machine's clock
 	readAheadAt time.Time // when a question with a maximum age last asked for a round without waiting for it
-	grace       gracePeriod
+	recovery    recovery
 
 	next   *round             // has not begun
 	stop   context.CancelFunc // nil until the goroutine runs
@@ -246,7 +246,7 @@ func (c *Copy) Refresh(ctx context.Context) {
 	if len(c.selections) == 0 {
 		return
 	}
-	c.grace.erasuresReadAt = time.Time{}
+	c.recovery.erasuresReadAt = time.Time{}
 	if err := c.await(ctx, func() bool { return len(c.reloading) == 0 }); err != nil {
 		c.readAt = time.Time{}
 	}

@@ -23,7 +23,7 @@ const (
 func (c *Copy) poll(ctx context.Context, r *readReply) (isEnough bool, err error) {
 	c.mu.Lock()
 	at := c.position
-	isAllWell := c.failure == nil && !c.grace.isOn() && !c.isLoading() && time.Since(c.scriptAt) < scriptInterval
+	isAllWell := c.failure == nil && !c.recovery.isOn() && !c.isLoading() && time.Since(c.scriptAt) < scriptInterval
 	c.mu.Unlock()
 	if !isAllWell {
 		return false, nil

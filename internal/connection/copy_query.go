@@ -130,5 +130,5 @@ func (c *Copy) catchUp(
 		s.wasLoaded = true
 	}
 	c.takeOwnChanges()
-	return Moment{AsOf: c.readAt, IsRecovering: c.grace.isOn()}, nil
+	return Moment{AsOf: c.readAt, IsRecovering: c.recovery.isOn()}, nil
 }

@@ -69,7 +69,7 @@ type readReply struct {
 	entries     []streamEntry
 	listings    []eventsPage
 	pages       []usersPage
-	erasures    store.Erasures // only in a grace period
+	erasures    store.Erasures // only in a recovery
 }
 
 type streamEntry struct {
@@ -112,9 +112,9 @@ func (c *Copy) read(ctx context.Context, current *round) (readReply, error) {
 	call := c.readCall(patterns, events)
 	needsErasures := c.needsErasures()
 	if needsErasures {
-		c.grace.erasuresReadAt = r.began
+		c.recovery.erasuresReadAt = r.began
 	}
-	erasedSince := c.grace.since
+	erasedSince := c.recovery.since
 	c.mu.Unlock()
 
 	c.config.OnRead()
@@ -122,7 +122,7 @@ func (c *Copy) read(ctx context.Context, current *round) (readReply, error) {
 		return readReply{}, err
 	}
 	if needsErasures {
-		// The erase log may be on a shard that is down. Erased users then go when the grace period ends.
+		// The erase log may be on a shard that is down. Erased users then go when the recovery ends.
 		brief, cancel := context.WithTimeout(ctx, erasuresInterval/2)
 		defer cancel()
 		r.erasures, _ = stored.ErasuresSince(brief, erasedSince)
@@ -179,9 +179,9 @@ func (r *readReply) decode(result redisrun.Result, patterns []*selection, events
 
 // apply takes in what a round has read, and reports whether the copy is at the end of the stream.
 func (c *Copy) apply(r readReply) (reachedEnd bool) {
-	if c.failure != nil && c.grace.isOn() {
-		c.extendGrace(0) // the holders could not send anything meanwhile
-		c.grace.doubtsLeavesUntil = c.grace.doubtsLeavesUntil.Add(r.began.Sub(c.position.reachedAt))
+	if c.failure != nil && c.recovery.isOn() {
+		c.extendRecovery(0) // the holders could not send anything meanwhile
+		c.recovery.doubtsLeavesUntil = c.recovery.doubtsLeavesUntil.Add(r.began.Sub(c.position.reachedAt))
 	}
 	c.failure = nil
 	c.noteLoss(r)
@@ -197,7 +197,7 @@ func (c *Copy) apply(r readReply) (reachedEnd bool) {
 		c.applyPages(r)
 	}
 	c.position = position{epoch: r.epoch, last: r.head, lostAt: r.lostAt, reachedAt: r.began}
-	c.advanceGrace(r)
+	c.advanceRecovery(r)
 
 	if !r.isPlain {
 		c.readAt, c.scriptAt = r.asOf, r.began
@@ -208,20 +208,20 @@ func (c *Copy) apply(r readReply) (reachedEnd bool) {
 	return true
 }
 
-// noteLoss starts or extends the grace period if Redis has lost changes.
+// noteLoss starts or extends the recovery if Redis has lost changes.
 func (c *Copy) noteLoss(r readReply) {
 	at := c.position
 	switch {
 	case r.lostAt > at.lostAt:
 		// This also dates a loss that the copy, having been idle or cut off, notices only now.
 		// A loss that seems to lie ahead was noted before Redis's clock was set back.
-		c.extendGrace(time.Duration(max(r.now-r.lostAt, 0)) * time.Millisecond)
+		c.extendRecovery(time.Duration(max(r.now-r.lostAt, 0)) * time.Millisecond)
 		c.position.lostAt = r.lostAt
 	case at.epoch == "":
 	case r.epoch != at.epoch,
 		r.head != at.last && r.head.number() <= at.last.number(),
 		len(r.entries) > 0 && r.entries[0].previous != at.last && r.entries[0].id.number() <= at.last.number()+1:
-		c.extendGrace(0)
+		c.extendRecovery(0)
 	}
 }
 
@@ -259,8 +259,8 @@ func (c *Copy) applyPairs(pairs string, apply func(e *eventCopy, id string)) {
 }
 
 func (c *Copy) loadAgain() {
-	if c.grace.isOn() {
-		c.grace.doubtsLeavesUntil = time.Now().Add(3 * c.config.Lease)
+	if c.recovery.isOn() {
+		c.recovery.doubtsLeavesUntil = time.Now().Add(3 * c.config.Lease)
 	}
 	for _, s := range c.selections {
 		if ident.IsPattern(s.selector) {

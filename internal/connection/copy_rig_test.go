@@ -22,8 +22,8 @@ import (
 	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
-// copyGrace is the lease of a copyRig, and so its grace period.
-const copyGrace = 3 * time.Second
+// copyLease is the lease of a copyRig, and so the length of its recovery.
+const copyLease = 3 * time.Second
 
 // copyRig is a copy, and another process that changes holders.
 type copyRig struct {
@@ -53,7 +53,7 @@ func (r *copyRig) start(t *testing.T, reader redis.UniversalClient) {
 	r.holders = connection.NewHolders(r.other, config.Default().Connections)
 	t.Cleanup(r.holders.Close)
 	r.Copy = connection.NewCopy(connection.CopyConfig{
-		Store: rig.Store(reader, time.Now), Own: r.own, OnRead: func() {}, Lease: copyGrace,
+		Store: rig.Store(reader, time.Now), Own: r.own, OnRead: func() {}, Lease: copyLease,
 	})
 	t.Cleanup(r.Close)
 }

@@ -61,7 +61,7 @@ func (e *eventCopy) isLoading() bool { return e.cursor != "" }
 // presence is why a user is in an event. With the zero value they are not.
 type presence struct {
 	// load is the event's load in which Redis last had the user, or 0 if they have left since.
-	// A user of an earlier load is absent: they stay until this one is complete, or the grace period is over.
+	// A user of an earlier load is absent: they stay until this one is complete, or the recovery is over.
 	load uint32
 	// isOwn is set while this process holds the pair.
 	isOwn bool
@@ -250,7 +250,7 @@ func (c *Copy) removeIfEmpty(e *eventCopy) {
 func (c *Copy) removeEvent(e *eventCopy) {
 	c.events.Delete(e.name)
 	c.size -= emptySize + e.users.len()
-	delete(c.grace.events, e)
+	delete(c.recovery.events, e)
 	e.cursor = "" // for a round that is under way, and for toLoad
 }
 

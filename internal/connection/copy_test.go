@@ -290,14 +290,14 @@ func TestNoLossMakesAConnectedUserLeave(t *testing.T) {
 		"a failover in a long outage": func(r *copyRig, promote func()) {
 			r.hook.CutAll()
 			promote()
-			r.pass(2 * copyGrace)
+			r.pass(2 * copyLease)
 			r.hook.Clear()
 		},
-		"an outage in the grace period": func(r *copyRig, promote func()) {
+		"an outage in the recovery": func(r *copyRig, promote func()) {
 			promote()
-			r.pass(copyGrace / 2)
+			r.pass(copyLease / 2)
 			r.hook.CutAll()
-			r.pass(2 * copyGrace)
+			r.pass(2 * copyLease)
 			r.hook.Clear()
 		},
 	}
@@ -312,10 +312,10 @@ func TestNoLossMakesAConnectedUserLeave(t *testing.T) {
 				r.pass(onePoll)
 
 				lose(r, promote)
-				r.pass(copyGrace - time.Second)
+				r.pass(copyLease - time.Second)
 				m.want([]string{"ann", "bob", "cy", "dee", "gone"}, nil)
 				if !r.want("room:2", "dee", "gone").IsRecovering {
-					t.Error("an answer in the grace period does not say so")
+					t.Error("an answer in the recovery does not say so")
 				}
 
 				r.join("room:1", "ann", "bob", "cy")
@@ -330,7 +330,7 @@ func TestNoLossMakesAConnectedUserLeave(t *testing.T) {
 				r.pass(2 * time.Second)
 				m.want([]string{"ann", "cy", "dee"}, []string{"bob", "gone"})
 				if r.want("room:2", "dee").IsRecovering {
-					t.Error("the grace period has not ended")
+					t.Error("the recovery has not ended")
 				}
 			})
 		})
@@ -349,7 +349,7 @@ func TestALossIsDatedByTheHolderThatFoundIt(t *testing.T) {
 		// The copy was idle, and the holders have long since sent all that they have.
 		testkit.Must(t, r.client.FlushAll(r.ctx).Err())
 		r.join("room", "ann")
-		foundLoss(10 * copyGrace)
+		foundLoss(10 * copyLease)
 		r.want("room", "ann")
 
 		// A copy that has nothing to compare with can at least say that users may be missing.
@@ -358,9 +358,9 @@ func TestALossIsDatedByTheHolderThatFoundIt(t *testing.T) {
 		if !r.want("room", "ann").IsRecovering {
 			t.Error("the first answer after a loss does not tell of it")
 		}
-		r.pass(copyGrace + time.Second)
+		r.pass(copyLease + time.Second)
 		if r.want("room", "ann").IsRecovering {
-			t.Error("a clock that has been set back lengthens the grace period")
+			t.Error("a clock that has been set back lengthens the recovery")
 		}
 	})
 }

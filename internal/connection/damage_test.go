@@ -18,7 +18,7 @@ func TestACopyThatWasLoadedWithoutAStateKeepsNobodyForGood(t *testing.T) {
 		r.pass(time.Second)
 
 		r.join("room", "ann")
-		r.pass(2 * copyGrace)
+		r.pass(2 * copyLease)
 		m.want([]string{"ann"}, []string{"gone"})
 	})
 }
