@@ -58,10 +58,11 @@ func TestTenThousandViewsSendRedisTheCommandsOfOne(t *testing.T) {
 						for i := range busyEachSecond {
 							mark(second, i)
 						}
+						testkit.Must(f.t, writer.Flush(ctx)) // its regular flush would race with the polls
 						f.pass(time.Second)
 					}
 					f.pass(time.Second)
-					forOne, forAll := countCommands(sentForOne), countCommands(sentForAll)
+					forOne, forAll := len(sentForOne.Commands()), len(sentForAll.Commands())
 					f.t.Logf("commands for one view: %d, for all: %d", forOne, forAll)
 					if forOne < seconds || forAll > forOne+seconds*extraForEachPoll+1 {
 						f.t.Errorf("one view took %d commands, and %d took %d", forOne, tenants, forAll)
@@ -82,11 +83,6 @@ func TestTenThousandViewsSendRedisTheCommandsOfOne(t *testing.T) {
 			})
 		})
 	}
-}
-
-// countCommands leaves out the scripts that are sent again in full, which falls to whichever process is first to use them.
-func countCommands(sent *redistest.Recorder) int {
-	return len(slices.DeleteFunc(sent.Commands(), func(name string) bool { return name == "eval" }))
 }
 
 func TestSmallViewsTakeLittleMemoryAndLeaveNoneBehind(t *testing.T) {
