@@ -47,9 +47,8 @@ func TestAFixtureStillOpensInThirtyYears(t *testing.T) {
 	t.Parallel()
 	redistest.Slow(t)
 	eachFixture(t, backupFile, func(t *testing.T, f fixture) {
-		server, later := redistest.Mini(t), f.answers(t, answersFile).Now.AddDate(30, 0, 0)
-		server.Mini.SetTime(later)
-		rdb := server.Client()
+		rdb, later := redistest.Real(t).Client(), f.answers(t, answersFile).Now.AddDate(30, 0, 0)
+		redistest.ScriptClock(rdb)
 		redistest.UnderFakeTime(t, rdb).Run(func(t *testing.T) {
 			time.Sleep(time.Until(later))
 			openKeysAndSpool(t, f, rdb)
