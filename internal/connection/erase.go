@@ -150,7 +150,7 @@ func (e *Eraser) end(ctx context.Context, erased erasure) error {
 	if err := e.removeFromHolders(ctx, erased); err != nil {
 		return err
 	}
-	if err := e.removeFromStream(ctx, erased.concerns); err != nil {
+	if err := e.removeFromStream(ctx, erased); err != nil {
 		return err
 	}
 

@@ -102,6 +102,28 @@ func TestSessionsAreRefusedPastTheirLimitsAndNothingChanges(t *testing.T) {
 	})
 }
 
+// A gateway goes by seq, so that must stay behind however much of the call Redis has taken.
+func TestAFirstCallThatFailsHalfWayLeavesSeqBehind(t *testing.T) {
+	t.Parallel()
+	g := newGateway(t, redistest.Real(t))
+	users := testkit.Names("user", 0, 1200)
+	redistest.Intercept(g.Client).Set(func(commands []redis.Cmder, send func() error) error {
+		if redistest.Touches(commands, users[len(users)-1]) {
+			return redistest.Cut(commands)
+		}
+		return send()
+	})
+	testkit.WantError(t, g.tryJoin("first", pairsIn("room", users...)), fault.ErrUnavailable)
+	g.wantConnected("room", users[:1000]...)
+	if second := testkit.Get(g.sessions.Update(t.Context(), "first", 0, nil, nil))(t); second.Seq != 1 {
+		t.Fatalf("seq = %d after a failed call and a whole one", second.Seq)
+	}
+
+	g.join("next", "room", users[900:1100]...)
+	testkit.Must(t, g.sessions.End(t.Context(), "first"))
+	g.wantConnected("room", users[900:1100]...)
+}
+
 func TestErasesOfAnySizeReachHoldersOfAnySize(t *testing.T) {
 	t.Parallel()
 	g := newGateway(t, redistest.Real(t))
@@ -186,6 +208,26 @@ func TestAFinishedEraseIsNotSearchedForAgain(t *testing.T) {
 		if trips := sent.RoundTrips(); trips != 0 {
 			t.Errorf("a process that has heard nothing made %d round trips", trips)
 		}
+	})
+}
+
+func TestAnEraseDoesNotMakeAViewLoadAgain(t *testing.T) {
+	withCopy(t, func(t *testing.T, r *copyRig) {
+		r.join("room", "ann", "bob")
+		view := r.mirror("room", connection.Union)
+		r.pass(time.Second)
+		r.hook.Set(func(commands []redis.Cmder, send func() error) error {
+			if redistest.Touches(commands, "{conn}:users:room") {
+				t.Error("the room was loaded again")
+			}
+			return send()
+		})
+		testkit.Must(t, connection.NewEraser(r.holders).Erase(r.ctx, "", []string{"ann"}, nil))
+		if entries := r.client.XRange(r.ctx, r.other.Keys.ConnectionChanges(), "-", "+").Val(); len(entries) > 0 {
+			t.Errorf("the stream still has %v", entries)
+		}
+		r.pass(time.Second)
+		view.want([]string{"bob"}, []string{"ann"})
 	})
 }
 
