@@ -121,7 +121,7 @@ func (h *Holders) applySteps(ctx context.Context, steps []step) (Applied, error)
 		case isDamaged:
 			return Applied{}, cmp.Or(h.wipe(ctx), errLostPart)
 		case isClearing:
-			return Applied{}, cmp.Or(h.clear(ctx, []string{next.holder}, false), errLostPart)
+			return Applied{}, cmp.Or(h.clear(ctx, next.holder, false), errLostPart)
 		case hasTooManyHolders:
 			return Applied{}, ErrTooManyHolders
 		case isHolderFull:

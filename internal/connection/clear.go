@@ -1,6 +1,7 @@
 package connection
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"maps"
@@ -46,15 +47,12 @@ var (
 
 // Release has all pairs of a holder leave at once. It is no error if there is no such holder.
 func (h *Holders) Release(ctx context.Context, holder string) error {
-	return h.clear(ctx, []string{holder}, true)
+	return h.clear(ctx, holder, true)
 }
 
-// clear deletes holders page by page. Unless it is a release, it spares those that have been renewed.
-func (h *Holders) clear(ctx context.Context, holders []string, isRelease bool) error {
-	cursors := map[string]string{}
-	for _, holder := range holders {
-		cursors[holder] = firstCursor
-	}
+// clear deletes a holder page by page. Unless it is a release, it spares one that has been renewed.
+func (h *Holders) clear(ctx context.Context, holder string, isRelease bool) error {
+	cursors := map[string]string{holder: firstCursor}
 	for len(cursors) > 0 {
 		if err := h.clearPages(ctx, cursors, isRelease); err != nil {
 			return err
@@ -68,7 +66,7 @@ func (h *Holders) clearPages(ctx context.Context, cursors map[string]string, isR
 	holders := slices.Collect(maps.Keys(cursors))
 	reads := make([]redisrun.Call, len(holders))
 	for i, holder := range holders {
-		reads[i] = h.pageCall(holder, cursors[holder])
+		reads[i] = h.pageCall(holder, cursors[holder], max(roundPairs/len(holders), pagePairs))
 	}
 
 	var calls []redisrun.Call
@@ -82,7 +80,7 @@ func (h *Holders) clearPages(ctx context.Context, cursors map[string]string, isR
 		if !isRelease {
 			page.record = ""
 		}
-		// The embedded store returns a whole hash as one page. An empty page needs a script too.
+		// An empty page needs a script too.
 		pairs := pairsOf(withoutRepeats(page.pairs))
 		for first := 0; first == 0 || first < len(pairs); first += scriptPairs {
 			call := h.holderCall(clearScript, holders[i], page.record)
@@ -106,7 +104,9 @@ func (h *Holders) clearPages(ctx context.Context, cursors map[string]string, isR
 }
 
 // clearOverdue clears the holders whose lease has run out, unless another process is doing so.
+// It asks for them again after each page, so that none has to wait for a large one.
 func (h *Holders) clearOverdue(ctx context.Context) error {
+	var cursors map[string]string
 	// With a manual clock there is one process, and its caller wants the work done.
 	for isClearer := h.settings.ManualLeases; ; isClearer = true {
 		call := h.call(visitScript)
@@ -120,7 +120,8 @@ func (h *Holders) clearOverdue(ctx context.Context) error {
 		case damaged:
 			err = h.wipe(ctx)
 		case len(overdue) > 0:
-			err = h.clear(ctx, overdue, false)
+			cursors = cursorsFor(overdue, cursors)
+			err = h.clearPages(ctx, cursors, false)
 		default:
 			h.planVisit(untilFirstEnd)
 			return nil
@@ -129,6 +130,15 @@ func (h *Holders) clearOverdue(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+// cursorsFor returns where to go on with each of some holders.
+func cursorsFor(holders []string, earlier map[string]string) map[string]string {
+	cursors := make(map[string]string, len(holders))
+	for _, holder := range holders {
+		cursors[holder] = cmp.Or(earlier[holder], firstCursor)
+	}
+	return cursors
 }
 
 // Look starts the clearing if there are holders. It is for processes that have no other reason to know of them,

@@ -132,7 +132,7 @@ func (e *Eraser) removeFromSome(ctx context.Context, holders []string, wanted []
 		if !isLarge {
 			continue
 		}
-		for page, err := range e.holders.Pairs(ctx, holder) {
+		for page, err := range e.holders.pairsInPages(ctx, holder, roundPairs) {
 			if err != nil {
 				return err
 			}

@@ -19,6 +19,10 @@ import (
 const (
 	// scriptPairs is the most pairs that one script changes, which takes Redis a few milliseconds.
 	scriptPairs = 500
+	// pagePairs is how many are read at a time. Redis may return a few more, and the page should still fit one script.
+	pagePairs = scriptPairs * 9 / 10
+	// roundPairs is how many are read in one round trip for an erase or a clearing, which go through them all.
+	roundPairs = 10 * pagePairs
 
 	// The stream is trimmed after this time or this many bytes, and then keeps what came since the trim before.
 	trimEvery = 30 * time.Second
@@ -125,18 +129,19 @@ type holderPage struct {
 	pairs  []Held
 }
 
-func (h *Holders) pageCall(holder, cursor string) redisrun.Call {
+func (h *Holders) pageCall(holder, cursor string, count int) redisrun.Call {
 	keys := []string{h.store.Keys.ConnectionState(), h.store.Keys.HeldBy(holder)}
-	// Redis may return a few more than it is asked for, and the page should still fit one script.
-	return holderPairsScript.Call(keys, holder, cursor, scriptPairs*9/10)
+	return holderPairsScript.Call(keys, holder, cursor, count)
 }
 
 func parseHolderPage(result redisrun.Result) (page holderPage, err error) {
-	var fields []string
-	if err := result.Scan(&page.record, &page.cursor, &fields); err != nil {
+	var lines string
+	if err := result.Scan(&page.record, &page.cursor, &lines); err != nil {
 		return holderPage{}, err
 	}
-	page.pairs = parseHeld(fields)
+	if lines != "" {
+		page.pairs = parseHeld(strings.Split(lines, "\n"))
+	}
 	return page, nil
 }
 
@@ -152,8 +157,12 @@ func parseHeld(fields []string) (pairs []Held) {
 // Pairs yields a holder's pairs in pages, and ends after an error. A pair may come twice.
 // The caller may change the holder meanwhile.
 func (h *Holders) Pairs(ctx context.Context, holder string) iter.Seq2[[]Held, error] {
+	return h.pairsInPages(ctx, holder, pagePairs)
+}
+
+func (h *Holders) pairsInPages(ctx context.Context, holder string, count int) iter.Seq2[[]Held, error] {
 	return scanPages(func(cursor string) ([]Held, string, error) {
-		page, err := parseHolderPage(h.store.Redis.Run(ctx, h.pageCall(holder, cursor))[0])
+		page, err := parseHolderPage(h.store.Redis.Run(ctx, h.pageCall(holder, cursor, count))[0])
 		return page.pairs, page.cursor, err
 	})
 }

@@ -293,6 +293,30 @@ func TestTwoProcessesClearALargeHolderInSmallScripts(t *testing.T) {
 	})
 }
 
+func TestASmallDeadHolderDoesNotWaitForALargeOne(t *testing.T) {
+	t.Parallel()
+	r := newHoldersRig(t, redistest.Real(t))
+	const large = 20_000
+	r.join("large", time.Second, numberedPairs(large, 100)...)
+	r.join("small", 2*time.Second, eviePair)
+	r.clock.Advance(time.Second)
+	size := func(holder string) int64 { return r.admin.HLen(t.Context(), r.keys.HeldBy(holder)).Val() }
+	trips, hasOvertaken := 0, false
+	r.hook.Set(func(_ []redis.Cmder, send func() error) error {
+		trips++
+		if left := size("large"); left > 0 && left < large {
+			r.clock.Advance(time.Second)
+			hasOvertaken = hasOvertaken || size("small") == 0
+		}
+		return send()
+	})
+	testkit.Must(t, r.clearOverdue(t.Context()))
+	r.wantConnected()
+	if !hasOvertaken || trips > large/scriptPairs {
+		t.Errorf("the clearing took %d round trips, and the small holder was first: %v", trips, hasOvertaken)
+	}
+}
+
 func TestAHolderThatRenewsJustBeforeItIsClearedStays(t *testing.T) {
 	t.Parallel()
 	r := newHoldersRig(t, redistest.Real(t))
@@ -317,7 +341,7 @@ func TestAHolderThatComesBackWhileItIsClearedStartsAnew(t *testing.T) {
 	t.Parallel()
 	r := newHoldersRig(t, redistest.Real(t))
 	other := r.other()
-	pairs := numberedPairs(3*scriptPairs, 7)
+	pairs := numberedPairs(roundPairs+scriptPairs, 7)
 	r.join("s", time.Second, pairs...)
 	r.clock.Advance(time.Minute)
 	var applied Applied
