@@ -107,6 +107,11 @@ func (r *copyRig) replicate() (promote func()) {
 	const copyAll = `for _, key in ipairs(redis.call('KEYS', '*')) do redis.call('COPY', key, key, 'DB', 1) end return 1`
 	testkit.Must(r.t, r.client.Eval(r.ctx, copyAll, nil).Err())
 	return func() {
+		// A real failover takes over a millisecond, so no new entry has the ID of a lost one.
+		now := func() int64 { return testkit.Get(r.client.Time(r.ctx).Result())(r.t).UnixMilli() }
+		for began := now(); now() == began; {
+			continue
+		}
 		testkit.Must(r.t, r.client.Eval(r.ctx, `redis.call('FLUSHDB') return redis.call('SWAPDB', 0, 1)`, nil).Err())
 	}
 }
