@@ -167,7 +167,7 @@ func TestAnIdleProcessSendsFewCommands(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			withCostMeter(t, func(t *testing.T, m costMeter) {
+			withCostMeter(t, func(_ *testing.T, m costMeter) {
 				p := m.start(aggregator.WithFlushInterval(time.Second))
 				if c.hasMarked {
 					p.Deliver(aggregator.DefaultEvent, c.ids...)
