@@ -271,18 +271,14 @@ func (p *Process) yieldLocked() {
 	p.mu.Lock()
 }
 
-// Each visits the pairs that this process holds in the events that a selector selects.
-// It holds the lock, so visit must not call the Process.
+// Each visits the pairs that this process holds in the events that a selector selects. One that
+// comes or goes meanwhile may be visited or not. It holds the lock, so visit must not call the Process.
 func (p *Process) Each(selector string, visit func(Pair)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.eachLocked(selector, visit)
-}
-
-func (p *Process) eachLocked(selector string, visit func(Pair)) {
 	if ident.IsPattern(selector) {
 		selects := func(event string) bool { return ident.Selects(selector, event) }
-		p.eachMemberLocked(selects, func(m *member) { visit(m.pair()) }, func() {})
+		p.eachMemberLocked(selects, func(m *member) { visit(m.pair()) }, p.yieldLocked)
 	} else if r := p.rooms[selector]; r != nil {
 		for _, m := range r.members {
 			visit(m.pair())
@@ -297,13 +293,12 @@ func (p *Process) Holds(pair Pair) bool {
 	return p.memberLocked(pair) != nil
 }
 
-// Listen tells one listener of the pairs that this process holds, and from then on of each that
-// comes or goes. The listener is called with the lock held, so it must neither block nor call the Process.
+// Listen tells one listener of each pair that comes or goes from now on.
+// The listener is called with the lock held, so it must neither block nor call the Process.
 func (p *Process) Listen(listener func(pair Pair, held bool)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.listener = listener
-	p.eachLocked("*", func(pair Pair) { listener(pair, true) })
 }
 
 // Stats returns the number of open connections, and what keeps Redis from having them, if anything does.
