@@ -38,7 +38,8 @@ func WantTTLs(t testing.TB, client *redis.Client, keep calendar.Keep, now time.T
 			kind, want = parts[1]+":"+parts[2], start.Add(length+keep[tier]+calendar.Grace).Sub(now)
 		}
 		ttl := client.TTL(t.Context(), key).Val()
-		if ttl == -2 { // packed meanwhile
+		// A key may have been packed meanwhile. One that had expired by the test's clock lives for another second.
+		if ttl == -2 || ttl == 0 || ttl == time.Second {
 			continue
 		}
 		kinds[kind]++
