@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"slices"
@@ -31,13 +32,20 @@ func WithEvent(pick func(*gin.Context) *aggregator.Event) Option {
 	return func(t *tracker) { t.pickEvent = pick }
 }
 
+// WithEvents marks the events that pick returns for each request, such as the user's plan and country, beside the
+// default one or that of [WithEvent]. It passes over nil. [Track] calls pick after the handlers, and not for
+// the requests that WithEvent skips. Several such options add up.
+func WithEvents(pick func(*gin.Context) []*aggregator.Event) Option {
+	return func(t *tracker) { t.pickOthers = append(t.pickOthers, pick) }
+}
+
 // Track returns middleware that marks the user of every authenticated request,
 // whether authentication runs before or after it. It does no I/O and never
 // fails a request: a mark that is refused shows in the aggregator's Stats.
 // If its first 1,000 requests are all anonymous, it logs one warning.
 func Track(agg *aggregator.Aggregator, user Identity, opts ...Option) gin.HandlerFunc {
 	t := newTracker(agg, user, opts)
-	if t.pickEvent != nil {
+	if t.pickEvent != nil || t.pickOthers != nil {
 		return t.markingPicked()
 	}
 	return t.markingDefault()
@@ -53,14 +61,8 @@ func Heartbeat(agg *aggregator.Aggregator, user Identity, opts ...Option) gin.Ha
 		if !u.known {
 			return api.Errorf(api.Unauthorized, "a heartbeat needs an authenticated user; sign in first")
 		}
-		event := t.defaultEvent
-		if t.pickEvent != nil {
-			event = t.pickEvent(c)
-		}
-		if event != nil {
-			if err := markUser(event, u, other); err != nil {
-				return err
-			}
+		if err := cmp.Or(t.markDefault(u, other), t.markPicked(c, u, other)); err != nil {
+			return err
 		}
 		c.Status(http.StatusNoContent)
 		return nil
@@ -73,6 +75,7 @@ type tracker struct {
 	find         finder
 	defaultEvent *aggregator.Event
 	pickEvent    func(*gin.Context) *aggregator.Event
+	pickOthers   []func(*gin.Context) []*aggregator.Event
 	log          *zap.Logger
 
 	sawUser   atomic.Bool
@@ -116,11 +119,16 @@ func (t *tracker) markingDefault() gin.HandlerFunc {
 	}
 }
 
-// markingPicked is Track with WithEvent.
+// markingPicked is Track with WithEvent or WithEvents.
 //
 //go:noinline // see contextFinder
 func (t *tracker) markingPicked() gin.HandlerFunc {
 	return func(c *gin.Context) {
+		if t.pickEvent == nil { // as in markingDefault
+			if u, other := t.find(c); u.known {
+				_ = t.markDefault(u, other)
+			}
+		}
 		panicked := true
 		defer func() {
 			u, other := t.find(c)
@@ -129,16 +137,40 @@ func (t *tracker) markingPicked() gin.HandlerFunc {
 				return
 			}
 			t.noteUser()
-			if mayBeRefused(c, panicked) {
-				return
-			}
-			if event := t.pickEvent(c); event != nil {
-				_ = markUser(event, u, other)
+			_ = t.markDefault(u, other)
+			if !mayBeRefused(c, panicked) {
+				_ = t.markPicked(c, u, other)
 			}
 		}()
 		c.Next()
 		panicked = false
 	}
+}
+
+// markDefault marks the default event, unless WithEvent has taken its place.
+func (t *tracker) markDefault(u user, other any) error {
+	if t.pickEvent != nil {
+		return nil
+	}
+	return markUser(t.defaultEvent, u, other)
+}
+
+// markPicked marks the events of WithEvent and WithEvents. It returns the first error, which stops no other mark.
+func (t *tracker) markPicked(c *gin.Context, u user, other any) (err error) {
+	mark := func(event *aggregator.Event) {
+		if event != nil {
+			err = cmp.Or(err, markUser(event, u, other))
+		}
+	}
+	if t.pickEvent != nil {
+		mark(t.pickEvent(c))
+	}
+	for _, pick := range t.pickOthers {
+		for _, event := range pick(c) {
+			mark(event)
+		}
+	}
+	return err
 }
 
 // mayBeRefused reports whether the handlers refused the request, or failed and left the answer to an outer middleware.
