@@ -68,7 +68,7 @@ func (e *Event) Mark(id int64) error {
 				return e.refuse(err)
 			}
 		}
-		return e.markFirst(strconv.FormatInt(id, 10))
+		return e.markFirst(strconv.FormatInt(id, 10), time.Time{})
 	}
 	if part != nil && part.SeenInt(id) {
 		return nil
@@ -117,7 +117,7 @@ func (e *Event) markName(id string) error {
 			return e.refuse(err)
 		}
 	}
-	return e.markFirst(strings.Clone(id))
+	return e.markFirst(strings.Clone(id), time.Time{})
 }
 
 // refuse counts one mark of the present minute as refused unless err is nil, and returns err.
@@ -128,9 +128,9 @@ func (e *Event) refuse(err error) error {
 	return e.agg.counters.refuse(err, 1)
 }
 
-// markFirst has the buffer make a part for the event.
-func (e *Event) markFirst(id string) error {
-	err := e.agg.MarkBatch(Marks{Event: e.name, IDs: []string{id}})
+// markFirst has the buffer make a part for the event. The date is zero for a mark of the present minute.
+func (e *Event) markFirst(id string, on time.Time) error {
+	err := e.agg.MarkBatch(Marks{Event: e.name, On: on, IDs: []string{id}})
 	e.part.Store(e.agg.buffer.Event(e.name))
 	return err
 }

@@ -193,13 +193,13 @@ func (p *partialBatch) take() error {
 
 // refuseGivenUp finds the batch's IDs among the marks that a flush gave up.
 func (p *partialBatch) refuseGivenUp(givenUp []write.Refusal) {
-	byMinute := map[eventMinute][]write.Refusal{}
+	byWhen := map[eventWhen][]write.Refusal{}
 	for _, refusal := range givenUp {
-		key := eventMinute{refusal.Event, refusal.Minute}
-		byMinute[key] = append(byMinute[key], refusal)
+		key := eventWhen{refusal.Event, refusal.When()}
+		byWhen[key] = append(byWhen[key], refusal)
 	}
 	for i, marks := range p.checked {
-		for _, refusal := range byMinute[eventMinute{marks.Event, marks.Minute}] {
+		for _, refusal := range byWhen[eventWhen{marks.Event, marks.When()}] {
 			for index, id := range p.items[i].IDs {
 				if refusal.Users.Has(id) {
 					p.refusals.Add(p.starts[i]+index, 1, refusal.Err)

@@ -19,9 +19,14 @@ type Marks struct {
 	// Timed marks go to Minute and bypass the filter; others go to the current minute.
 	Timed  bool
 	Minute int64
+	// Dated marks go to the date that Minute stands for, as in [Entry]. They too bypass the filter if they are timed.
+	Dated bool
 	// Begun, if it is set, is the earlier time at which timed marks count as made. See [Entry].
 	Begun time.Time
 }
+
+// When returns what timed or dated marks are for.
+func (m Marks) When() When { return When{m.Minute, m.Dated} }
 
 // MarkAll takes all the marks or none. It checks the byte limit once, before
 // the first, so a batch may pass the limit by its own size.
@@ -121,12 +126,14 @@ func (e *Event) addSome(marks Marks, ids []string) {
 	defer b.mu.Unlock()
 	for _, id := range ids {
 		switch {
+		case !marks.Timed && marks.Dated:
+			e.add(marks.When(), id, e.currentFilterOn(marks.Minute))
 		case !marks.Timed:
-			e.add(b.minute, id, e.currentFilter())
+			e.add(When{Minute: b.minute}, id, e.currentFilter())
 		case marks.Begun.IsZero():
-			e.add(marks.Minute, id, nil)
+			e.add(marks.When(), id, nil)
 		default:
-			e.addBackdated(draftKey{marks.Minute, marks.Begun}, id)
+			e.addBackdated(draftKey{marks.When(), marks.Begun}, id)
 		}
 	}
 }

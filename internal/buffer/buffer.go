@@ -1,7 +1,7 @@
 // Package buffer holds marks in memory until Redis has acknowledged them.
 //
 // A mark first asks its event's filter, without a lock, whether the user has been marked in this
-// minute (event.go, filter.go). If not, it goes into a draft, which is still growing (draft.go).
+// minute (event.go, filter.go, dated.go). If not, it goes into a draft, which is still growing (draft.go).
 // Seal turns the drafts into sealed entries, which never change and so can be read without a lock
 // (seal.go). Queries see both kinds through Snapshot until Replace lets an entry go (pending.go).
 // Queries that make do with an earlier look at Redis see them through a Tail instead (tail.go).
@@ -20,7 +20,7 @@ import (
 const (
 	// Each minute, the default event's filter may take this much heap, and all
 	// other events' filters together as much again. That covers every small
-	// ID, or a million UUIDs.
+	// ID, or a million UUIDs. The filters of all dates have a third such budget.
 	filterBudget = 33 << 20
 	// maxDraftBytes is the size at which the drafts ask for an early flush.
 	maxDraftBytes = 4 << 20
@@ -50,6 +50,7 @@ type Buffer struct {
 	filtered      []*Event            // those that have a filter
 	defaultBudget budget
 	namedBudget   budget
+	datedBudget   budget
 	sealed        []Entry // only ever appended to or replaced whole
 	seals         uint64  // the number of the latest sealing
 	draftLoad     Amount
@@ -104,6 +105,7 @@ func (b *Buffer) checkClock() {
 type Heard struct {
 	Event     string
 	Minute    int64
+	Dated     bool // as in [Entry]
 	IsEarlier bool // than the current minute
 	// The user is Name, or Small if that is empty.
 	Small uint32
@@ -118,8 +120,8 @@ func (h *Heard) AddTo(users *ident.Users) bool {
 	return users.Small.CheckedAdd(h.Small)
 }
 
-// Listen replaces the function that hears of each mark, except of repeats that the
-// filter knows. It runs under the buffer's lock, so any later Snapshot has the mark. It may be nil.
+// Listen replaces the function that hears of each mark, except of those for a date and of repeats
+// that the filter knows. It runs under the buffer's lock, so any later Snapshot has the mark. It may be nil.
 func (b *Buffer) Listen(listener func(Heard)) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -20,8 +20,10 @@ const (
 // beyond itself.
 type Event struct {
 	filter atomic.Pointer[filter] // of the current minute, or nil
-	buffer *Buffer
-	name   string
+	// dateFilters is the same for marks for a date. The slice is replaced whole.
+	dateFilters atomic.Pointer[[]dateFilter]
+	buffer      *Buffer
+	name        string
 
 	// The rest is guarded by buffer.mu.
 	drafts        map[draftKey]*draft
@@ -36,8 +38,8 @@ type Event struct {
 
 // draftKey tells an event's drafts apart. Only marks that count as made earlier than they were have a time.
 type draftKey struct {
-	minute int64
-	begun  time.Time
+	When
+	begun time.Time
 }
 
 // Seen reports that the small ID needs no mark in this minute. It takes no lock.
@@ -70,7 +72,7 @@ func (e *Event) Mark(id uint32) error {
 	b.mu.Lock()
 	err := e.beginMark()
 	if err == nil {
-		e.addSmall(b.minute, id, e.currentFilter())
+		e.addSmall(When{Minute: b.minute}, id, e.currentFilter())
 	}
 	b.mu.Unlock()
 	return err
@@ -84,14 +86,14 @@ func (e *Event) MarkName(name string) error {
 	if err := e.beginMark(); err != nil {
 		return err
 	}
-	e.add(b.minute, name, e.currentFilter())
+	e.add(When{Minute: b.minute}, name, e.currentFilter())
 	return nil
 }
 
 // add takes any valid ID, and tells f about it unless f is nil.
-func (e *Event) add(minute int64, id string, f *filter) {
+func (e *Event) add(when When, id string, f *filter) {
 	if small, ok := ident.Small(id); ok {
-		e.addSmall(minute, small, f)
+		e.addSmall(when, small, f)
 		return
 	}
 	if f != nil && f.hasName(id) {
@@ -99,47 +101,49 @@ func (e *Event) add(minute int64, id string, f *filter) {
 	}
 	// The caller's string may be a slice of a large request body.
 	name := strings.Clone(id)
-	e.draft(minute).addName(name)
+	e.draft(when).addName(name)
 	if f != nil {
 		f.addName(name)
 	}
-	e.announce(minute, 0, name)
+	e.announce(when, 0, name)
 }
 
 // addSmall is add for a small ID.
-func (e *Event) addSmall(minute int64, id uint32, f *filter) {
+func (e *Event) addSmall(when When, id uint32, f *filter) {
 	switch {
 	case f == nil || !f.makeRoom(id):
-		e.draft(minute).addSmall(id)
+		e.draft(when).addSmall(id)
 	case !f.has(id):
-		e.draft(minute).stage(id)
+		e.draft(when).stage(id)
 		f.add(id)
 	default:
 		return
 	}
-	e.announce(minute, id, "")
+	e.announce(when, id, "")
 }
 
 // addBackdated is add for a mark that counts as made earlier.
 func (e *Event) addBackdated(key draftKey, id string) {
 	if small, ok := ident.Small(id); ok {
 		e.draftFor(key).addSmall(small)
-		e.announce(key.minute, small, "")
+		e.announce(key.When, small, "")
 		return
 	}
 	name := strings.Clone(id)
 	e.draftFor(key).addName(name)
-	e.announce(key.minute, 0, name)
+	e.announce(key.When, 0, name)
 }
 
-// announce tells the listener and the tails of a mark.
-func (e *Event) announce(minute int64, small uint32, name string) {
+// announce tells the tails of a mark, and the listener too unless it is for a date.
+func (e *Event) announce(when When, small uint32, name string) {
 	b := e.buffer
 	if b.listener == nil && len(b.tails) == 0 {
 		return
 	}
-	mark := Heard{Event: e.name, Minute: minute, IsEarlier: minute < b.minute, Small: small, Name: name}
-	if b.listener != nil {
+	mark := Heard{
+		Event: e.name, Minute: when.Minute, Dated: when.Dated, IsEarlier: when.Minute < b.minute, Small: small, Name: name,
+	}
+	if b.listener != nil && !when.Dated {
 		b.listener(mark)
 	}
 	for _, tail := range b.tails {
@@ -147,10 +151,10 @@ func (e *Event) announce(minute int64, small uint32, name string) {
 	}
 }
 
-// draft returns the draft for a minute's marks that are made now.
-func (e *Event) draft(minute int64) *draft {
-	if e.current == nil || e.current.entry.Minute != minute {
-		e.current = e.draftFor(draftKey{minute: minute})
+// draft returns the draft for a minute's or a date's marks that are made now.
+func (e *Event) draft(when When) *draft {
+	if e.current == nil || e.current.entry.When() != when {
+		e.current = e.draftFor(draftKey{When: when})
 	}
 	return e.current
 }
@@ -168,8 +172,8 @@ func (e *Event) draftFor(key draftKey) *draft {
 		b.drafting = append(b.drafting, e)
 	}
 	d := &draft{buffer: b, entry: Entry{
-		Event: e.name, Minute: key.minute, Users: &ident.Users{},
-		Begun: cmp.Or(key.begun, now), Backfill: b.minute-key.minute > backfillAge,
+		Event: e.name, Minute: key.Minute, Dated: key.Dated, Users: &ident.Users{},
+		Begun: cmp.Or(key.begun, now), Backfill: b.minute-key.lastMinute() > backfillAge,
 	}}
 	d.settle()
 	e.drafts[key] = d
@@ -182,8 +186,20 @@ func (e *Event) currentFilter() *filter {
 	if f := e.filter.Load(); f != nil {
 		return f
 	}
+	budget := &e.buffer.namedBudget
+	if e.name == ident.DefaultEvent {
+		budget = &e.buffer.defaultBudget
+	}
+	f := e.newFilter(budget)
+	if f != nil {
+		e.filter.Store(f)
+	}
+	return f
+}
+
+// newFilter counts a mark that has no filter, and returns one for it if the event is busy and the budget allows.
+func (e *Event) newFilter(budget *budget) *filter {
 	b := e.buffer
-	budget := &b.defaultBudget
 	if e.name != ident.DefaultEvent {
 		if e.busyMinute != b.minute {
 			e.busyMinute = b.minute
@@ -193,15 +209,12 @@ func (e *Event) currentFilter() *filter {
 		if e.busyMarks < quietMarks {
 			return nil
 		}
-		budget = &b.namedBudget
 	}
 	if !budget.spend(filterBytes) {
 		return nil
 	}
-	f := &filter{budget: budget}
-	e.filter.Store(f)
 	b.filtered = append(b.filtered, e)
-	return f
+	return &filter{budget: budget}
 }
 
 // beginMark brings the current minute up to date, and says why the event cannot take a mark, or returns nil.

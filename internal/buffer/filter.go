@@ -94,7 +94,8 @@ func publish[T any](pointer *atomic.Pointer[T], table *T) {
 func (b *Buffer) dropFilters() {
 	for _, event := range b.filtered {
 		event.filter.Store(nil)
+		event.dateFilters.Store(nil)
 	}
 	b.filtered = nil
-	b.defaultBudget, b.namedBudget = filterBudget, filterBudget
+	b.defaultBudget, b.namedBudget, b.datedBudget = filterBudget, filterBudget, filterBudget
 }

@@ -68,27 +68,28 @@ func (e Entry) After(t time.Time) Entry {
 	return e.With(later)
 }
 
-// Compact merges the entries of one event and minute that were begun in the same minute,
+// Compact merges the entries of one event and minute or date that were begun in the same minute,
 // so that an outage costs memory by the minute and not by the flush.
 func Compact(entries []Entry) []Entry {
 	type key struct {
-		event         string
-		minute, begun int64
-		backfill      bool
+		event    string
+		when     When
+		begun    int64
+		backfill bool
 	}
 	backdatedUsers := map[key]int{}
 	for _, entry := range entries {
 		if entry.isBackdated() {
-			backdatedUsers[key{event: entry.Event, minute: entry.Minute}] += entry.Users.Len()
+			backdatedUsers[key{event: entry.Event, when: entry.When()}] += entry.Users.Len()
 		}
 	}
 	var groups [][]Entry
 	places := make(map[key]int, len(entries))
 	for i, entry := range entries {
-		k := key{entry.Event, entry.Minute, entry.Begun.Unix() / 60, entry.Backfill}
+		k := key{entry.Event, entry.When(), entry.Begun.Unix() / 60, entry.Backfill}
 		// A small room's connections would need an entry each. So few times can be merged without
 		// rounding, however far apart. The result then stays away from others, which would round it.
-		areFew := entry.isBackdated() && backdatedUsers[key{event: entry.Event, minute: entry.Minute}] < mostDelays/2
+		areFew := entry.isBackdated() && backdatedUsers[key{event: entry.Event, when: entry.When()}] < mostDelays/2
 		if areFew || entry.spansMinutes() {
 			k.begun = 0
 		}
@@ -106,13 +107,13 @@ func Compact(entries []Entry) []Entry {
 	return merged
 }
 
-func (e Entry) isBackdated() bool { return e.Begun.Unix() < e.Minute }
+func (e Entry) isBackdated() bool { return !e.Dated && e.Begun.Unix() < e.Minute }
 
 func (e Entry) spansMinutes() bool {
 	return e.Delays != nil && slices.Max(e.Delays.Values) > time.Minute
 }
 
-// merge returns one entry in the place of some that have the same event and minute.
+// merge returns one entry in the place of some that have the same event and minute or date.
 func merge(entries ...Entry) Entry {
 	merged := entries[0]
 	if len(entries) == 1 {

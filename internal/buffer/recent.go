@@ -3,6 +3,8 @@ package buffer
 import (
 	"container/list"
 	"time"
+
+	"github.com/rollcall/rollcall/internal/calendar"
 )
 
 // Recent keeps what was delivered lately, to be sent again if Redis loses it.
@@ -21,11 +23,22 @@ type Recent struct {
 }
 
 type recentKey struct {
-	event  string
-	minute int64
+	event string
+	when  When
+	// begun is the minute in which marks for a date were made. A date gets marks for
+	// 50 hours, and as one entry they would never grow old.
+	begun int64
 	// hasDelays is set for marks that may have an erase between them. Those are merged like pending
 	// ones, in case they come back through a spool and meet that erase again. The others share one time.
 	hasDelays bool
+}
+
+func recentKeyOf(entry Entry, hasDelays bool) recentKey {
+	key := recentKey{event: entry.Event, when: entry.When(), hasDelays: hasDelays}
+	if entry.Dated {
+		key.begun = calendar.MinuteOf(entry.Begun)
+	}
+	return key
 }
 
 // recentEntry is all that was lately delivered under one key.
@@ -47,7 +60,7 @@ func (r *Recent) Add(entries []Entry) (age time.Duration, pushedOut bool) {
 	for _, entry := range entries {
 		if !entry.Backfill {
 			hasDelays := entry.Delays != nil || entry.Begun.Before(r.scrubbedAt)
-			r.add(recentKey{entry.Event, entry.Minute, hasDelays}, entry, r.clock)
+			r.add(recentKeyOf(entry, hasDelays), entry, r.clock)
 		}
 	}
 	for r.bytes > r.maxBytes {
@@ -118,11 +131,11 @@ func (r *Recent) Scrub(scrub func([]Entry) []Entry) {
 		all = append(all, r.remove(r.order.Front()))
 	}
 	for _, kept := range all {
-		r.add(recentKey{kept.entry.Event, kept.entry.Minute, true}, kept.entry, kept.delivered)
+		r.add(recentKeyOf(kept.entry, true), kept.entry, kept.delivered)
 	}
 	left := map[recentKey]Entry{}
 	for _, entry := range scrub(r.entries()) {
-		left[recentKey{entry.Event, entry.Minute, true}] = entry
+		left[recentKeyOf(entry, true)] = entry
 	}
 	for key, element := range r.byKey {
 		if entry, remains := left[key]; remains {

@@ -18,7 +18,12 @@ import (
 
 // A file is a line "rollcall-spool SUM", where SUM is the XXH64 of the rest in
 // hex, and then a JSON document. Old files outlive a release: a test pins this.
-const format = 1
+const (
+	firstFormat = 1
+	// datedFormat is for files with marks for a date, which a release that
+	// knows only the first format would take for marks of a minute.
+	datedFormat = 2
+)
 
 // farthestMinute bounds the minute of an entry, at some three thousand years from 1970.
 const farthestMinute = 1e11
@@ -32,6 +37,7 @@ type document struct {
 type storedEntry struct {
 	Event    string    `json:"event"`
 	Minute   int64     `json:"minute"`
+	Dated    bool      `json:"dated,omitempty"`
 	Begun    time.Time `json:"begun"`
 	Backfill bool      `json:"backfill,omitempty"`
 	Small    []byte    `json:"small"` // a portable roaring bitmap
@@ -46,15 +52,19 @@ func firstLine(body []byte) []byte {
 }
 
 func encode(prefix string, entries []buffer.Entry) ([]byte, error) {
-	doc := document{Format: format, Prefix: prefix}
+	doc := document{Format: firstFormat, Prefix: prefix}
 	for _, entry := range entries {
 		small, err := entry.Users.Small.ToBytes()
 		if err != nil {
 			return nil, err
 		}
+		if entry.Dated {
+			doc.Format = datedFormat
+		}
 		stored := storedEntry{
 			Event:    entry.Event,
 			Minute:   entry.Minute,
+			Dated:    entry.Dated,
 			Begun:    entry.Begun.UTC(),
 			Backfill: entry.Backfill,
 			Small:    small,
@@ -83,12 +93,12 @@ func decode(prefix string, file []byte) ([]buffer.Entry, error) {
 	var doc document
 	err := json.Unmarshal(body, &doc) // fills in what it can, so a later format is still recognised
 	switch {
-	case doc.Format > format:
+	case doc.Format > datedFormat:
 		return nil, fault.New(fault.ErrConflict,
-			"it has format %d, but this version knows format %d: upgrade rollcall", doc.Format, format)
+			"it has format %d, but this version knows format %d: upgrade rollcall", doc.Format, datedFormat)
 	case err != nil:
 		return nil, err
-	case doc.Format != format:
+	case doc.Format < firstFormat:
 		return nil, errors.New("it names no format")
 	case doc.Prefix != prefix:
 		return nil, fault.New(fault.ErrConflict,
@@ -100,7 +110,7 @@ func decode(prefix string, file []byte) ([]buffer.Entry, error) {
 		if err != nil {
 			return nil, err
 		}
-		if ident.CheckEvent(r.Event) != nil || r.Minute%60 != 0 || r.Minute < -farthestMinute || r.Minute > farthestMinute {
+		if ident.CheckEvent(r.Event) != nil || !r.hasValidMinute() {
 			return nil, fmt.Errorf("entry %d has event %.80q and minute %d", i, r.Event, r.Minute)
 		}
 		delays, err := r.delays(users)
@@ -108,10 +118,19 @@ func decode(prefix string, file []byte) ([]buffer.Entry, error) {
 			return nil, err
 		}
 		entries[i] = buffer.Entry{
-			Event: r.Event, Minute: r.Minute, Users: users, Begun: r.Begun, Delays: delays, Backfill: r.Backfill,
+			Event: r.Event, Minute: r.Minute, Dated: r.Dated, Users: users,
+			Begun: r.Begun, Delays: delays, Backfill: r.Backfill,
 		}
 	}
 	return entries, nil
+}
+
+func (r storedEntry) hasValidMinute() bool {
+	unit := int64(60)
+	if r.Dated {
+		unit = 24 * 60 * 60
+	}
+	return r.Minute%unit == 0 && -farthestMinute <= r.Minute && r.Minute <= farthestMinute
 }
 
 func (r storedEntry) users() (*ident.Users, error) {

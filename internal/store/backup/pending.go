@@ -66,7 +66,11 @@ func (b *backupRun) rowsOf(entry buffer.Entry, users *roaring.Bitmap) (rows []fi
 	if users.IsEmpty() {
 		return nil
 	}
-	for _, bucket := range b.inventory.Metadata.Policy.Calendar.Buckets(entry.Minute) {
+	cal := b.inventory.Metadata.Policy.Calendar
+	if entry.Dated {
+		return []fileRow{{entry.Event, cal.Day(entry.Date()), users}}
+	}
+	for _, bucket := range cal.Buckets(entry.Minute) {
 		rows = append(rows, fileRow{entry.Event, bucket, users})
 	}
 	return rows

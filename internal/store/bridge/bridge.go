@@ -79,13 +79,16 @@ func (*MinuteKeys) MinutesAt(now time.Time) (minutes []int64) {
 	return minutes
 }
 
+// isShared reports whether the other service's keys have a place for the entry.
+func isShared(entry buffer.Entry) bool { return entry.Event == ident.DefaultEvent && !entry.Dated }
+
 // mirror sets the bits of the default event's small IDs, and returns the marks for which that failed.
 func (b *MinuteKeys) mirror(ctx context.Context, entries []buffer.Entry) (failed []buffer.Entry, err error) {
 	var calls []redisrun.Call
 	var owners []int // for each call, the index of its entry
 	for i, entry := range entries {
 		ttl := time.Unix(entry.Minute, 0).Add(time.Minute + keep).Sub(b.store.Now())
-		if entry.Event != ident.DefaultEvent || ttl < time.Second {
+		if !isShared(entry) || ttl < time.Second {
 			continue
 		}
 		ids := entry.Users.Small.ToArray()

@@ -76,7 +76,7 @@ func (in *Intake) Mirror(ctx context.Context, entries []buffer.Entry) (failed []
 	}
 	// The next read must not take these users for the other service's.
 	for _, entry := range entries {
-		if entry.Event != ident.DefaultEvent {
+		if !isShared(entry) {
 			continue
 		}
 		if in.seen[entry.Minute] == nil {

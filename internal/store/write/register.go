@@ -59,7 +59,7 @@ func (w *Writer) registerPages(ctx context.Context, pageWrites []*pageWrite) {
 	for _, p := range pageWrites {
 		p.err = cmp.Or(err, barred[p.entry.Event], p.err)
 		if errors.Is(barred[p.entry.Event], fault.ErrLimitExceeded) {
-			w.store.NoteRefusal(store.EventsLimit, p.entry.Minute)
+			w.store.NoteRefusal(store.EventsLimit, p.minute)
 		}
 	}
 }

@@ -51,7 +51,8 @@ func (w *Writer) WriteRows(ctx context.Context, rows []Row) (err error) {
 		buckets := [len(calendar.Tiers)]calendar.Bucket{calendar.Day: {Date: row.Bucket.Date}} // the registry goes by it
 		buckets[row.Bucket.Tier] = row.Bucket
 		pageWrites[i] = &pageWrite{
-			entry:    &buffer.Entry{Event: row.Event, Minute: row.Bucket.Start},
+			entry:    &buffer.Entry{Event: row.Event},
+			minute:   row.Bucket.Start,
 			buckets:  &buckets,
 			tiers:    journal.TierSet(row.Bucket.Tier),
 			page:     row.Page,

@@ -114,7 +114,7 @@ func (w *Writer) nextOperation(writes []*bucketWrite) scriptOperation {
 	op.changes = changeOf(op.writes)
 	for _, b := range op.writes {
 		op.keys = append(op.keys, w.store.Keys.Plain(b.at))
-		op.args = append(op.args, b.ttlSeconds, b.ref.Bucket.ClosesAt().Unix())
+		op.args = append(op.args, b.ttlSeconds, b.closesAt.Unix())
 	}
 	return op
 }

@@ -21,6 +21,7 @@ type bucketWrite struct {
 	at         store.Location
 	pageWrites []*pageWrite
 	ttlSeconds int64
+	closesAt   time.Time // the latest of the page writes'
 	closed     bool
 	unfolded   []byte // the changes, if they go to the journal alone
 
@@ -50,12 +51,15 @@ func (w *Writer) bucketWritesOf(pageWrites []*pageWrite, now time.Time) (writes 
 					ref:        ref,
 					at:         ref.Location(),
 					ttlSeconds: int64(ttl/time.Second) + 1,
-					closed:     !now.Before(bucket.ClosesAt()),
 				}
 				byRef[ref] = b
 				writes = append(writes, b)
 			}
 			b.pageWrites = append(b.pageWrites, p)
+			if closesAt := p.closesAt(bucket); closesAt.After(b.closesAt) {
+				b.closesAt = closesAt
+				b.closed = !now.Before(closesAt)
+			}
 		}
 	}
 	slices.SortFunc(writes, func(first, second *bucketWrite) int {

@@ -49,7 +49,7 @@ func (w *Writer) chooseSheets(pageWrites []*pageWrite, now time.Time) {
 		}
 		isBusy := w.busy[day]
 		for _, p := range pageWrites {
-			isCheap := p.entry.Event == ident.DefaultEvent &&
+			isCheap := p.entry.Event == ident.DefaultEvent && !p.entry.Dated &&
 				p.offsets.Maximum()/8 < cheapDefaultPlainBytes &&
 				now.Before(p.buckets[calendar.Minute].ClosesAt())
 			p.inSheets = !isBusy && !isCheap
@@ -80,7 +80,7 @@ func journalWrites(pageWrites []*pageWrite) (writes []*bucketWrite) {
 		changes := make([]journal.Change, len(pageWrites))
 		for i, p := range pageWrites {
 			changes[i] = journal.Change{
-				Event: p.entry.Event, Page: p.page, Minute: p.entry.Minute, Tiers: p.tiers,
+				Event: p.entry.Event, Page: p.page, Minute: p.minute, Tiers: p.tiers,
 				Users: bitpage.OffsetsOf(p.offsets), Unfolded: true,
 			}
 		}

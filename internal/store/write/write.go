@@ -39,6 +39,7 @@ type Refusal struct {
 // They succeed or fail together.
 type pageWrite struct {
 	entry   *buffer.Entry
+	minute  int64 // one that the buckets hold
 	buckets *[len(calendar.Tiers)]calendar.Bucket
 	tiers   journal.Tiers // those of the buckets that get the users
 	page    bitpage.Page
@@ -49,7 +50,16 @@ type pageWrite struct {
 	err      error
 }
 
-// Write ORs the entries into their minutes, hours and days. Sending anything
+// closesAt is until when one of its buckets is open to such writes. For marks
+// for a date that is as long as any zone has the date, or they would keep rewriting packed pages.
+func (p *pageWrite) closesAt(bucket calendar.Bucket) time.Time {
+	if p.entry.Dated {
+		return bucket.ClosesEverywhereAt()
+	}
+	return bucket.ClosesAt()
+}
+
+// Write ORs the entries into their minutes, hours and days, and dated ones into their days alone. Sending anything
 // twice is harmless. Sync must have succeeded once before, and the entries
 // must be free of the erasures that any Sync has reported.
 //
@@ -102,11 +112,18 @@ func (w *Writer) Write(ctx context.Context, entries []buffer.Entry) (outcome Out
 func (w *Writer) checkAge(entry buffer.Entry, now time.Time) error {
 	cal := &w.found.Policy.Calendar
 	erasesSince := w.found.Policy.ErasesSince
-	if erasesSince != 0 && max(entry.Begun.Unix(), entry.Minute) < erasesSince {
+	made := entry.Begun.Unix()
+	if !entry.Dated {
+		made = max(made, entry.Minute)
+	}
+	if erasesSince != 0 && made < erasesSince {
 		return fault.New(fault.ErrTooOld,
 			"marks made on %s could bring back erased users, "+
 				"since the erases before %s had expired when --keep-days was raised",
 			entry.Begun.In(cal.Zone).Format(time.DateOnly), cal.Time(erasesSince).Format(time.DateOnly))
+	}
+	if entry.Dated {
+		return cal.CheckDateKept(entry.Minute, now.Add(-calendar.Grace))
 	}
 	return cal.CheckKept(time.Unix(entry.Minute, 0), now.Add(-calendar.Grace))
 }
@@ -148,7 +165,12 @@ func (o *Outcome) add(entry buffer.Entry, troubled []*pageWrite) {
 func (w *Writer) pageWritesOf(entries []buffer.Entry, resolved resolution) (pageWrites []*pageWrite) {
 	for i := range entries {
 		entry := &entries[i]
-		buckets := w.found.Policy.Calendar.Buckets(entry.Minute)
+		minute := entry.MinuteIn(w.found.Policy.Calendar)
+		buckets := w.found.Policy.Calendar.Buckets(minute)
+		tiers := journal.AllTiers
+		if entry.Dated {
+			tiers = journal.TierSet(calendar.Day)
+		}
 		pages := bitpage.Split(entry.Users)
 		names := map[bitpage.Page][]string{}
 		unresolved := map[error][]string{} // by their lane's error, which may be nil
@@ -163,16 +185,16 @@ func (w *Writer) pageWritesOf(entries []buffer.Entry, resolved resolution) (page
 		}
 		for page, offsets := range pages {
 			pageWrites = append(pageWrites, &pageWrite{
-				entry: entry, buckets: &buckets, tiers: journal.AllTiers, page: page, offsets: offsets, names: names[page],
+				entry: entry, minute: minute, buckets: &buckets, tiers: tiers, page: page, offsets: offsets, names: names[page],
 			})
 		}
 		for err, names := range unresolved {
 			err = cmp.Or(err, resolved.noRoom)
 			if err == nil {
 				err = w.tooManyNames(resolved.mostNames, names)
-				w.store.NoteRefusal(store.NamesLimit, entry.Minute)
+				w.store.NoteRefusal(store.NamesLimit, minute)
 			}
-			pageWrites = append(pageWrites, &pageWrite{entry: entry, names: names, err: err})
+			pageWrites = append(pageWrites, &pageWrite{entry: entry, minute: minute, names: names, err: err})
 		}
 	}
 	return pageWrites
