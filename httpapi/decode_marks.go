@@ -16,10 +16,10 @@ import (
 var errTooManyObjects = api.Errorf(api.TooLarge, "the body holds over %d objects; split it into several requests",
 	maxBodyIDs)
 
-// decodeMarks parses one {"ids","event","at"} object or an array of them. It reads
+// decodeMarks parses one {"ids","event","at","on"} object or an array of them. It reads
 // on past a bad value, so that after an error b.ids tells how many marks are lost.
 //
-// With refusals, a bad ID, event or time is no error, but is added to those.
+// With refusals, a bad ID, event, time or date is no error, but is added to those.
 func (b *body) decodeMarks(refusals *aggregator.Refusals) ([]aggregator.Marks, error) {
 	b.example = exampleBody
 	b.refusals = refusals
@@ -43,8 +43,8 @@ func (b *body) appendMarks() error {
 	var marks aggregator.Marks
 	var badField error
 	ids, err := b.objectWithIDs(func(name string) error {
-		if name != "event" && name != "at" && b.badValue == nil {
-			b.badValue = api.Errorf(api.BadRequest, `unknown field %.64q; a mark takes "ids", "event" and "at"`, name)
+		if name != "event" && name != "at" && name != "on" && b.badValue == nil {
+			b.badValue = api.Errorf(api.BadRequest, `unknown field %.64q; a mark takes "ids", "event", and "at" or "on"`, name)
 		}
 		literal, err := b.literal()
 		if err != nil || literal == "null" {
@@ -56,6 +56,8 @@ func (b *body) appendMarks() error {
 			marks.Event, bad = parseEvent(literal)
 		case "at":
 			marks.At, bad = parseTime(literal)
+		case "on":
+			marks.On, bad = parseDate(literal)
 		}
 		if b.refusals == nil {
 			b.badValue = cmp.Or(b.badValue, bad)
@@ -101,4 +103,20 @@ func parseTime(literal string) (time.Time, error) {
 		return at, fault.New(fault.ErrTooOld, `"at" is %.64q, older than anything kept; leave it out to mean now`, text)
 	}
 	return at, nil
+}
+
+func parseDate(literal string) (time.Time, error) {
+	text, isText := unquote(literal)
+	if !isText {
+		text = literal
+	}
+	on, err := time.Parse(time.DateOnly, text)
+	if err != nil {
+		return on, fault.New(fault.ErrBadRequest, `"on" is %.64q; use a date, such as 2026-03-08, or "at" for a time`, text)
+	}
+	// The aggregator would take the zero time for now.
+	if on.IsZero() {
+		return on, fault.New(fault.ErrTooOld, `"on" is %.64q, older than anything kept; give the user's date`, text)
+	}
+	return on, nil
 }

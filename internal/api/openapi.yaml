@@ -649,6 +649,11 @@ components:
         ids: {$ref: '#/components/schemas/IDs'}
         event: {type: string, nullable: true, description: The default is active.}
         at: {type: string, format: date-time, nullable: true, description: 'The default is now, and so is a time up to 5 minutes ahead.'}
+        'on':
+          type: string
+          format: date
+          nullable: true
+          description: In place of at, a date that has begun somewhere on earth. The marks go into that day alone.
     SessionUpdate:
       description: No user may both join and leave one event. The body takes 100,000 IDs in all.
       type: object

@@ -14,6 +14,7 @@ type markCommand struct {
 	IDs      []string    `arg:"" name:"id" help:"The users. ${hyphen_hint}"`
 	Event    string      `help:"The event to mark. Default: active."`
 	At       string      `placeholder:"TIME" help:"When they were active, in RFC 3339. Default: now."`
+	On       string      `placeholder:"DATE" help:"In place of --at, the date on which they were active, such as 2026-03-08."`
 	Sync     bool        `help:"Return only once the marks are in Redis."`
 	Partial  bool        `help:"Mark the good IDs even if others are refused."`
 	ExactIDs bool        `name:"exact-ids" help:"Take IDs such as null, undefined and - as users. By default they are nobody."`
@@ -26,6 +27,7 @@ type marksRequest struct {
 	IDs   []string `json:"ids"`
 	Event string   `json:"event,omitempty"`
 	At    string   `json:"at,omitempty"`
+	On    string   `json:"on,omitempty"`
 }
 
 type marksReply struct {
@@ -43,7 +45,7 @@ func (m *markCommand) Run(ctx context.Context, term console) error {
 	if m.ExactIDs {
 		options.Set("exact", "true")
 	}
-	reply, err := m.Client.postMarks(ctx, options, marksRequest{IDs: m.IDs, Event: m.Event, At: m.At})
+	reply, err := m.Client.postMarks(ctx, options, marksRequest{IDs: m.IDs, Event: m.Event, At: m.At, On: m.On})
 	if err != nil {
 		return err
 	}
