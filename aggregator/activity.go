@@ -35,7 +35,7 @@ func (e *Event) Activity(ctx context.Context, window Window, step Step, id strin
 	read := func(attempt *query.Attempt, unit calendar.Step) (Activity, error) {
 		return readActivity(ctx, attempt, e.term(window), unit, id)
 	}
-	return askByStep(ctx, e.agg, step, calendar.Hour, ident.Check(id), read)
+	return askByStep(ctx, e, step, calendar.Hour, ident.Check(id), read)
 }
 
 // Activity is [Event.Activity] for the default event.

@@ -43,6 +43,9 @@ func arrivalOf(taken arrival.Arrival) Arrival {
 func (e *Event) Arrivals(
 	ctx context.Context, group string, gap time.Duration, handle func(context.Context, Arrival) error,
 ) error {
+	if err := e.checkUnfiltered(); err != nil {
+		return err
+	}
 	if handle == nil {
 		return fault.New(ErrBadRequest, "the handler of arrivals is nil: pass a function")
 	}

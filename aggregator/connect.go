@@ -1,6 +1,7 @@
 package aggregator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strconv"
@@ -35,7 +36,7 @@ func (e *Event) Connect(id int64) (disconnect func()) {
 // ConnectString is [Event.Connect] for any ID, such as a UUID.
 func (e *Event) ConnectString(id string) (disconnect func()) {
 	pair := connection.Pair{Event: e.name, User: id}
-	err := checkConnection(pair)
+	err := cmp.Or(e.checkUnfiltered(), checkConnection(pair))
 	if err == nil {
 		disconnect, err = e.agg.connections.Connect(pair)
 	}

@@ -13,10 +13,11 @@ import (
 type connectedUsers struct {
 	copy   *connection.Copy
 	engine *query.Engine
+	filter query.Filter
 }
 
-func (a *Aggregator) connectedUsers() connectedUsers {
-	return connectedUsers{copy: a.connected, engine: a.engine}
+func (a *Aggregator) connectedUsers(filter query.Filter) connectedUsers {
+	return connectedUsers{copy: a.connected, engine: a.engine, filter: filter}
 }
 
 // connectedCoverage has no warning for an unknown event, since a room that nobody has entered is simply empty.
@@ -56,7 +57,7 @@ func (c connectedUsers) set(ctx context.Context, event string) (*query.Set, erro
 }
 
 func (c connectedUsers) firstPage(ctx context.Context, event string, limit int, maxAge time.Duration) (query.Listing, error) {
-	return c.page(ctx, query.ConnectedCursor{Event: event}, limit, maxAge)
+	return c.page(ctx, query.ConnectedCursor{Event: event, Filter: c.filter}, limit, maxAge)
 }
 
 // page returns the page at a cursor. That of the first page has only its event.

@@ -32,7 +32,7 @@ func (e *Event) Count(ctx context.Context, window Window) (Count, error) {
 // this process are all there. While callers go on asking, it answers from memory.
 func (e *Event) CountCached(ctx context.Context, window Window, maxAge time.Duration) (Count, error) {
 	count, err := ask(e.agg, func() (query.Count, error) {
-		return e.agg.sourceOf(window).count(ctx, e.name, maxAge)
+		return e.sourceOf(window).count(ctx, e.name, maxAge)
 	})
 	return countOf(count), err
 }
@@ -69,11 +69,28 @@ func (a *Aggregator) CountEach(ctx context.Context, window Window, events ...str
 func (a *Aggregator) CountEachCached(
 	ctx context.Context, window Window, maxAge time.Duration, events ...string,
 ) (Counts, error) {
-	return ask(a, func() (Counts, error) {
+	return a.active.countEach(ctx, window, maxAge, events)
+}
+
+// CountEach is [Aggregator.CountEach] with the handle's filters. Without events it counts the handle's own name or pattern.
+func (e *Event) CountEach(ctx context.Context, window Window, events ...string) (Counts, error) {
+	return e.CountEachCached(ctx, window, 0, events...)
+}
+
+// CountEachCached is [Event.CountEach], but may return an answer up to maxAge old, as [Event.CountCached] does.
+func (e *Event) CountEachCached(ctx context.Context, window Window, maxAge time.Duration, events ...string) (Counts, error) {
+	if len(events) == 0 {
+		events = []string{e.name}
+	}
+	return e.countEach(ctx, window, maxAge, events)
+}
+
+func (e *Event) countEach(ctx context.Context, window Window, maxAge time.Duration, events []string) (Counts, error) {
+	return ask(e.agg, func() (Counts, error) {
 		if err := checkSelectors(events); err != nil {
 			return Counts{}, err
 		}
-		return a.sourceOf(window).countEach(ctx, events, maxAge)
+		return e.sourceOf(window).countEach(ctx, events, maxAge)
 	})
 }
 

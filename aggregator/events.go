@@ -23,7 +23,7 @@ type Days struct {
 // EventDays returns the days of each event that has marks in what is kept.
 func (a *Aggregator) EventDays(ctx context.Context) (map[string]Days, error) {
 	return ask(a, func() (map[string]Days, error) {
-		return query.Run(ctx, a.engine, func(attempt *query.Attempt) (map[string]Days, error) {
+		return query.Run(ctx, a.engine, query.Filter{}, func(attempt *query.Attempt) (map[string]Days, error) {
 			return readEventDays(ctx, attempt)
 		})
 	})

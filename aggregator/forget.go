@@ -65,7 +65,7 @@ func (a *Aggregator) Erase(ctx context.Context, event string, ids []string) (kno
 // Forget erases users from this event alone, and is otherwise [Aggregator.ForgetMany]. Their
 // names stay in the dictionary until [Aggregator.Reclaim] finds them unused. It refuses a pattern.
 func (e *Event) Forget(ctx context.Context, ids ...string) error {
-	if err := ident.CheckEvent(e.name); err != nil {
+	if err := cmp.Or(e.checkUnfiltered(), ident.CheckEvent(e.name)); err != nil {
 		return err
 	}
 	return e.agg.forget(ctx, e.name, ids...)

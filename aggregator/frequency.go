@@ -32,7 +32,7 @@ func (e *Event) Frequency(ctx context.Context, window Window, step Step) (Freque
 	read := func(attempt *query.Attempt, unit calendar.Step) (Frequency, error) {
 		return readFrequency(ctx, attempt, e.term(window), unit)
 	}
-	return askByStep(ctx, e.agg, step, calendar.Day, nil, read)
+	return askByStep(ctx, e, step, calendar.Day, nil, read)
 }
 
 // Frequency is [Event.Frequency] for the default event.

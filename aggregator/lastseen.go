@@ -39,7 +39,7 @@ func (e *Event) LastSeenCached(ctx context.Context, window Window, ids []string,
 		if err := checkIDs(ids); err != nil {
 			return Sightings{}, err
 		}
-		return query.RunWithin(ctx, e.agg.engine, maxAge, func(attempt *query.Attempt) (Sightings, error) {
+		return query.RunWithin(ctx, e.agg.engine, e.filter, maxAge, func(attempt *query.Attempt) (Sightings, error) {
 			return readLastSeen(ctx, attempt, e.term(window), ids)
 		})
 	})

@@ -46,7 +46,7 @@ func (e *Event) Lifecycle(ctx context.Context, window Window, step Step) (Lifecy
 	read := func(attempt *query.Attempt, unit calendar.Step) (Lifecycle, error) {
 		return readLifecycle(ctx, attempt, e.term(window), unit)
 	}
-	return askByStep(ctx, e.agg, step, calendar.Day, nil, read)
+	return askByStep(ctx, e, step, calendar.Day, nil, read)
 }
 
 // Lifecycle is [Event.Lifecycle] for the default event.

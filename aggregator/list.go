@@ -21,7 +21,7 @@ type Paging struct {
 	// Limit is the most IDs on the page: 1,000 if zero, and at most 100,000.
 	Limit int
 	// Cursor is the NextCursor of the page before, from any process. It pins
-	// the first page's event and edges, so no ID is listed twice.
+	// the first page's event, filters and edges, so no ID is listed twice.
 	Cursor string
 }
 
@@ -47,7 +47,7 @@ func (e *Event) List(ctx context.Context, window Window, paging Paging) (Listing
 // ListCached is [Event.List], but the first page may be as of up to maxAge ago, as with [Event.CountCached].
 func (e *Event) ListCached(ctx context.Context, window Window, paging Paging, maxAge time.Duration) (Listing, error) {
 	if paging.Cursor != "" {
-		events, err := query.CursorEvents(paging.Cursor)
+		events, err := checkCursor(paging.Cursor, e.filter)
 		if err != nil {
 			return Listing{}, err
 		}
@@ -56,7 +56,7 @@ func (e *Event) ListCached(ctx context.Context, window Window, paging Paging, ma
 				"the cursor lists %q, not event %q: start again without a cursor", events, e.name)
 		}
 	}
-	source := e.agg.sourceOf(cmp.Or(window, Window{query.DefaultWindow}))
+	source := e.sourceOf(cmp.Or(window, Window{query.DefaultWindow}))
 	return e.agg.list(ctx, paging, func(limit int) (query.Listing, error) {
 		return source.firstPage(ctx, e.name, limit, maxAge)
 	})
@@ -72,6 +72,16 @@ func (a *Aggregator) ListCached(ctx context.Context, window Window, paging Pagin
 	return a.active.ListCached(ctx, window, paging, maxAge)
 }
 
+// checkCursor returns the events that a cursor pins. A caller who states a filter must state the cursor's.
+func checkCursor(cursor string, filter query.Filter) ([]string, error) {
+	events, pinned, err := query.CursorPins(cursor)
+	if err == nil && !filter.IsZero() && filter != pinned {
+		err = fault.New(ErrBadRequest,
+			"the cursor lists users with %s, not with %s: start again without a cursor", pinned, filter)
+	}
+	return events, err
+}
+
 // list returns the page at the cursor, or without a cursor the first.
 func (a *Aggregator) list(ctx context.Context, paging Paging, first func(limit int) (query.Listing, error)) (Listing, error) {
 	page, err := ask(a, func() (query.Listing, error) {
@@ -83,7 +93,7 @@ func (a *Aggregator) list(ctx context.Context, paging Paging, first func(limit i
 				"limit is %d: use at most %d, and follow the cursor", limit, maxLimit)
 		case paging.Cursor != "":
 			if cursor, isConnected := query.ParseConnectedCursor(paging.Cursor); isConnected {
-				return a.connectedUsers().page(ctx, cursor, limit, 0)
+				return a.connectedUsers(cursor.Filter).page(ctx, cursor, limit, 0)
 			}
 			return a.engine.Continue(ctx, paging.Cursor, limit)
 		default:
@@ -114,13 +124,26 @@ type Segment struct {
 	Any []Term
 	// None has the terms that a user must not be in.
 	None []Term
+	// Only and Except filter the result, as [Event.Only] and [Event.Except] do. Either may be empty.
+	Only, Except []string
 }
 
 // Segment returns one page of a segment's users. With a cursor, the segment
 // is the first page's. Within one process, [Set.And], [Set.Or] and
 // [Set.AndNot] do the same without pages.
 func (a *Aggregator) Segment(ctx context.Context, segment Segment, paging Paging) (Listing, error) {
-	checked := query.Segment{All: queryTerms(segment.All), Any: queryTerms(segment.Any), None: queryTerms(segment.None)}
+	filter, err := query.Filter{}.With(segment.Only, segment.Except)
+	if err != nil {
+		return Listing{}, err
+	}
+	if paging.Cursor != "" {
+		if _, err := checkCursor(paging.Cursor, filter); err != nil {
+			return Listing{}, err
+		}
+	}
+	checked := query.Segment{
+		All: queryTerms(segment.All), Any: queryTerms(segment.Any), None: queryTerms(segment.None), Filter: filter,
+	}
 	terms := slices.Concat(checked.All, checked.Any, checked.None)
 	for _, term := range terms {
 		if err := ident.CheckSelector(term.Event); err != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/rollcall/rollcall/internal/buffer"
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/query"
 )
 
 // Event is one kind of activity, such as "review" or "course:42". Events are
@@ -23,6 +24,8 @@ type Event struct {
 	part atomic.Pointer[buffer.Event]
 	agg  *Aggregator
 	name string
+	// filter is zero unless the handle comes from Only or Except. Such a handle never gets a part.
+	filter query.Filter
 }
 
 // Event returns the handle of a named event. Getting one does no I/O and creates nothing.
@@ -130,6 +133,9 @@ func (e *Event) refuse(err error) error {
 
 // markFirst has the buffer make a part for the event. The date is zero for a mark of the present minute.
 func (e *Event) markFirst(id string, on time.Time) error {
+	if err := e.checkUnfiltered(); err != nil {
+		return e.agg.counters.refuse(err, 1)
+	}
 	err := e.agg.MarkBatch(Marks{Event: e.name, On: on, IDs: []string{id}})
 	e.part.Store(e.agg.buffer.Event(e.name))
 	return err
@@ -143,6 +149,9 @@ func (e *Event) MarkAt(id int64, at time.Time) error {
 
 // MarkStringAt is [Event.MarkAt] for any ID.
 func (e *Event) MarkStringAt(id string, at time.Time) error {
+	if err := e.checkUnfiltered(); err != nil {
+		return e.agg.counters.refuse(err, 1)
+	}
 	if at.IsZero() { // far more often a missing value than a wish for "now"
 		err := fault.New(ErrTooOld, "the time of the mark is the zero time: give a time, or use Mark for now")
 		return e.agg.counters.refuse(err, 1)

@@ -27,7 +27,7 @@ func ask[T any](a *Aggregator, run func() (T, error)) (T, error) {
 }
 
 func (e *Event) term(window Window) query.Term {
-	return query.Term{Event: e.name, Window: window.window}
+	return query.Term{Event: e.name, Window: window.window, Filter: e.filter}
 }
 
 func checkIDs(ids []string) error {
@@ -42,16 +42,16 @@ func checkIDs(ids []string) error {
 // askByStep is ask for a question that takes a step, which may be no finer than a tier. It calls read for
 // each attempt. If the question's other arguments are bad, invalid says why, and Redis is not asked.
 func askByStep[T any](
-	ctx context.Context, a *Aggregator, step Step, finest calendar.Tier, invalid error,
+	ctx context.Context, e *Event, step Step, finest calendar.Tier, invalid error,
 	read func(attempt *query.Attempt, unit calendar.Step) (T, error),
 ) (T, error) {
-	return ask(a, func() (T, error) {
+	return ask(e.agg, func() (T, error) {
 		unit, err := step.parse(finest)
 		if err := cmp.Or(err, invalid); err != nil {
 			var zero T
 			return zero, err
 		}
-		return query.Run(ctx, a.engine, func(attempt *query.Attempt) (T, error) { return read(attempt, unit) })
+		return query.Run(ctx, e.agg.engine, e.filter, func(attempt *query.Attempt) (T, error) { return read(attempt, unit) })
 	})
 }
 
@@ -76,7 +76,7 @@ func coverageOf(coverage query.Coverage) Coverage {
 
 // Warning qualifies an answer without making it an error. Later releases may add to these codes:
 //
-//   - "unknown_event": the event has no marks, or the pattern matches none. For the
+//   - "unknown_event": the event, or one in a filter, has no marks, or the pattern matches none. For the
 //     default event, the message names events that have.
 //   - "outside_data": the steps of a query by step, such as a series, reach well
 //     outside the days that hold marks.

@@ -68,7 +68,7 @@ func (e *Event) retention(
 	read := func(attempt *query.Attempt, unit calendar.Step) (Retention, error) {
 		return readRetention(ctx, attempt, window.window, unit, rules)
 	}
-	return askByStep(ctx, e.agg, options.Step, calendar.Day, ident.CheckSelector(rules.ReturnEvent), read)
+	return askByStep(ctx, e, options.Step, calendar.Day, ident.CheckSelector(rules.ReturnEvent), read)
 }
 
 // Curve returns, for each k, the share from 0 to 1 of users who returned k

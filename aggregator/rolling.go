@@ -15,7 +15,7 @@ func (e *Event) RollingSeries(ctx context.Context, window Window, step Step, ste
 	read := func(attempt *query.Attempt, unit calendar.Step) (Series, error) {
 		return readRolling(ctx, attempt, e.term(window), unit, steps)
 	}
-	return askByStep(ctx, e.agg, step, calendar.Minute, checkRolling(steps), read)
+	return askByStep(ctx, e, step, calendar.Minute, checkRolling(steps), read)
 }
 
 // RollingSeries is [Event.RollingSeries] for the default event.

@@ -83,14 +83,12 @@ func readSeries(ctx context.Context, attempt *query.Attempt, term query.Term, un
 		for i, step := range lack.steps {
 			unknown[i] = sources[step]
 		}
-		err := reading.WalkPages(ctx, unknown, lack.pages, func(page bitpage.Page, source int, users bitpage.Parts) error {
+		err := reading.WalkCounts(ctx, unknown, lack.pages, func(page bitpage.Page, source, users int) {
 			step := lack.steps[source]
 			if _, found := counts[step].Get(page); !found {
-				count := bitpage.UnionSize(users)
-				counts[step].Put(page, count, 0)
-				points[step].Users += count
+				counts[step].Put(page, users, 0)
+				points[step].Users += users
 			}
-			return nil
 		})
 		if err != nil {
 			return Series{}, err

@@ -19,21 +19,24 @@ type source interface {
 	set(ctx context.Context, event string) (*query.Set, error)
 }
 
-// sourceOf returns the source that knows a window's users.
-func (a *Aggregator) sourceOf(window Window) source {
+// sourceOf returns the source that knows a window's users, and applies the handle's filter.
+func (e *Event) sourceOf(window Window) source {
 	if window.window.IsConnected() {
-		return a.connectedUsers()
+		return e.agg.connectedUsers(e.filter)
 	}
-	return markedUsers{engine: a.engine, window: window.window}
+	return markedUsers{engine: e.agg.engine, window: window.window, filter: e.filter}
 }
 
 // markedUsers is the source for a window of time.
 type markedUsers struct {
 	engine *query.Engine
 	window calendar.Window
+	filter query.Filter
 }
 
-func (m markedUsers) term(event string) query.Term { return query.Term{Event: event, Window: m.window} }
+func (m markedUsers) term(event string) query.Term {
+	return query.Term{Event: event, Window: m.window, Filter: m.filter}
+}
 
 func (m markedUsers) count(ctx context.Context, event string, maxAge time.Duration) (query.Count, error) {
 	return m.engine.Count(ctx, m.term(event), maxAge)
@@ -46,13 +49,14 @@ func (m markedUsers) countEach(ctx context.Context, events []string, maxAge time
 }
 
 func (m markedUsers) check(ctx context.Context, event string, ids []string, maxAge time.Duration) (Presence, error) {
-	return query.RunWithin(ctx, m.engine, maxAge, func(attempt *query.Attempt) (Presence, error) {
+	return query.RunWithin(ctx, m.engine, m.filter, maxAge, func(attempt *query.Attempt) (Presence, error) {
 		return readPresence(ctx, attempt, m.term(event), ids)
 	})
 }
 
 func (m markedUsers) firstPage(ctx context.Context, event string, limit int, maxAge time.Duration) (query.Listing, error) {
-	return m.engine.List(ctx, query.Segment{All: []query.Term{m.term(event)}}, limit, maxAge)
+	segment := query.Segment{All: []query.Term{{Event: event, Window: m.window}}, Filter: m.filter}
+	return m.engine.List(ctx, segment, limit, maxAge)
 }
 
 func (m markedUsers) set(ctx context.Context, event string) (*query.Set, error) {

@@ -315,7 +315,7 @@ func (r *removal) unmarkedAmong(ctx context.Context, asked usersByMinute, from .
 	if len(asked) == 0 {
 		return asked, nil
 	}
-	return query.Run(ctx, r.groups.engine, func(attempt *query.Attempt) (usersByMinute, error) {
+	return query.Run(ctx, r.groups.engine, query.Filter{}, func(attempt *query.Attempt) (usersByMinute, error) {
 		reading, err := attempt.ReadStored(ctx, r.state.Event, from...)
 		if err != nil {
 			return nil, err

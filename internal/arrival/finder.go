@@ -183,7 +183,7 @@ func (f *finder) search(ctx context.Context, s *state, room int) (*search, error
 	if err != nil {
 		return nil, err
 	}
-	return query.Run(ctx, g.engine, func(attempt *query.Attempt) (*search, error) {
+	return query.Run(ctx, g.engine, query.Filter{}, func(attempt *query.Attempt) (*search, error) {
 		reading, err := attempt.ReadStored(ctx, s.Event, s.Dictionary.Dictionary(), f.dictionary.Dictionary())
 		if err != nil {
 			return nil, err

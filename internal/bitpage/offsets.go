@@ -112,6 +112,19 @@ func (o Offsets) Has(user uint32) bool {
 	return found
 }
 
+// CountIn returns how many of the users have their bit set in some words.
+func (o Offsets) CountIn(words []uint64) int {
+	var count uint64
+	for ; len(o) >= OffsetBytes; o = o[OffsetBytes:] {
+		user := uint(o[0])<<16 | uint(o[1])<<8 | uint(o[2])
+		if user/64 >= uint(len(words)) {
+			break
+		}
+		count += words[user/64] >> (user % 64) & 1
+	}
+	return int(count)
+}
+
 // Among returns the users who are also in a bitmap.
 func (o Offsets) Among(others *roaring.Bitmap) Offsets {
 	for i := range o.Len() {

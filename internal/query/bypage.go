@@ -76,6 +76,7 @@ func (t *cohortTable) cellsBytes() int { return 4 * len(t.cohorts) * len(t.cohor
 
 // pageFiller is one query's work on such a table.
 type pageFiller struct {
+	reading *Reading
 	table   *cohortTable
 	tables  read.Results[*pageCohorts]
 	copies  read.Results[sourcePages] // of the closed sources
@@ -84,7 +85,7 @@ type pageFiller struct {
 
 func (t *cohortTable) fillByPage(ctx context.Context, r *Reading) (err error) {
 	sequence, pages := t.sequence, r.Pages(t.sequence.sources)
-	f := pageFiller{table: t}
+	f := pageFiller{reading: r, table: t}
 	if f.tables, err = OpenResults[*pageCohorts](ctx, r, sequence.name, sequence.closedSpans(), pages); err != nil {
 		return err
 	}
@@ -142,7 +143,7 @@ func (f *pageFiller) addRead(page bitpage.Page, closed, open []*roaring.Bitmap, 
 	} else {
 		current = f.counted(closedPages, open)
 	}
-	if f.bytesOf(current) >= closedBytes { // the pages themselves take less room
+	if !f.reading.isWorthKeeping(page, f.bytesOf(current), closedBytes) {
 		addCohorts(f.table.cohorts, current.cohorts, 1)
 		return
 	}

@@ -15,26 +15,41 @@ import (
 
 // OpenResults asks the cache for what earlier queries have worked out from each page of some sources. The name
 // must tell the question from all others about the same sources. The caller reads the pages that have no result,
-// puts theirs in, and must close the results.
+// puts theirs in, and must close the results. A result is found only under the same filter, while the same users pass it.
 func OpenResults[T any](
 	ctx context.Context, r *Reading, name string, sources []store.Source, pages []bitpage.Page,
 ) (read.Results[T], error) {
-	return read.OpenResults[T](ctx, r.stored, name, sources, pages, r.hasPendingIn(sources))
+	return read.OpenResults[T](ctx, r.stored, r.resultName(name), sources, pages, r.conditionsOf(sources))
 }
 
 // openCopies is [OpenResults] for results that are not much smaller than their pages.
 func openCopies[T any](
 	ctx context.Context, r *Reading, name string, sources []store.Source, pages []bitpage.Page,
 ) (read.Results[T], error) {
-	return read.OpenCopies[T](ctx, r.stored, name, sources, pages, r.hasPendingIn(sources))
+	return read.OpenCopies[T](ctx, r.stored, r.resultName(name), sources, pages, r.conditionsOf(sources))
 }
 
-func (r *Reading) hasPendingIn(sources []store.Source) func(bitpage.Page) bool {
-	return func(page bitpage.Page) bool {
-		return slices.ContainsFunc(sources, func(source store.Source) bool {
+// resultName gives each filter results of its own.
+func (r *Reading) resultName(name string) string {
+	if r.attempt.filter.IsZero() {
+		return name
+	}
+	return name + " " + r.attempt.filter.String()
+}
+
+func (r *Reading) conditionsOf(sources []store.Source) func(bitpage.Page) read.Conditions {
+	return func(page bitpage.Page) read.Conditions {
+		hasPending := slices.ContainsFunc(sources, func(source store.Source) bool {
 			return len(r.appendPending(nil, source, page)) > 0
 		})
+		return read.Conditions{HasPending: hasPending, Mask: r.Mask(page).fingerprint()}
 	}
+}
+
+// isWorthKeeping reports whether a page's result is worth caching, given the bytes of the users that it was worked out from.
+// It is not if those take less room. But with a filter, the cache would have to keep far more than those users.
+func (r *Reading) isWorthKeeping(page bitpage.Page, resultBytes, usersBytes int) bool {
+	return resultBytes < usersBytes || r.Mask(page) != nil
 }
 
 // Sequence is the sources of a question that goes through steps in order. Nearly all new marks
@@ -121,7 +136,7 @@ func Accumulate[A Accumulator](
 		// The result is put in before the open sources come. They may have names that are hidden from this query.
 		if source == max(sequence.closed-1, 0) {
 			bytes := past.Seal()
-			if bytes < closedBytes { // or else the pages themselves take less room
+			if r.isWorthKeeping(page, bytes, closedBytes) {
 				results.Put(page, past, bytes)
 			}
 		}

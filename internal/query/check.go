@@ -9,7 +9,7 @@ import (
 	"github.com/rollcall/rollcall/internal/store/read"
 )
 
-// Check says of each of the scope's IDs whether a single source has it, in Redis or pending.
+// Check says of each of the scope's IDs whether a single source has it, in Redis or pending, and it passes the filter.
 func (r *Reading) Check(ctx context.Context, source []store.Source) ([]bool, error) {
 	isActive := make([]bool, len(r.asked))
 	plan := read.Plan{Sources: source, Pages: r.askedPages()}
@@ -20,7 +20,7 @@ func (r *Reading) Check(ctx context.Context, source []store.Source) ([]bool, err
 		users = r.appendPending(users, source[0], page)
 		for i, user := range r.asked {
 			if user.Page == page {
-				isActive[i] = bitpage.AnyHas(users, user.Offset)
+				isActive[i] = bitpage.AnyHas(users, user.Offset) && r.Passes(i)
 			}
 		}
 		return nil

@@ -21,11 +21,11 @@ type Count struct {
 // Count returns the number of users of a term, as of at most maxAge ago.
 func (e *Engine) Count(ctx context.Context, term Term, maxAge time.Duration) (Count, error) {
 	fromCache := func(attempt *Attempt) (Count, error) { return attempt.count(ctx, term) }
-	if count, isFinal, err := tryFromCache(ctx, e, maxAge, fromCache); isFinal {
+	if count, isFinal, err := tryFromCache(ctx, e, term.Filter, maxAge, fromCache); isFinal {
 		return count, err
 	}
 	return e.sharedCounts.do(ctx, term, func(ctx context.Context) (Count, error) {
-		return Run(ctx, e, func(attempt *Attempt) (Count, error) { return attempt.count(ctx, term) })
+		return Run(ctx, e, term.Filter, func(attempt *Attempt) (Count, error) { return attempt.count(ctx, term) })
 	})
 }
 
@@ -35,7 +35,9 @@ func (a *Attempt) count(ctx context.Context, term Term) (Count, error) {
 		return Count{}, err
 	}
 	key := runningKey{selectors: term.Event, span: source.Span}
-	if a.maxAge > 0 {
+	// A running count takes new marks one by one, which cannot show who has joined a group.
+	mayRun := a.maxAge > 0 && a.filter.IsZero()
+	if mayRun {
 		if err := a.useLook(ctx); err != nil {
 			return Count{}, err
 		}
@@ -49,7 +51,7 @@ func (a *Attempt) count(ctx context.Context, term Term) (Count, error) {
 	if err != nil {
 		return Count{}, err
 	}
-	if a.look != nil && r.pendingMarks > fewPendingMarks {
+	if mayRun && r.pendingMarks > fewPendingMarks {
 		a.look.running.open(key) // for the next call
 	}
 	users, err := r.count(ctx, sources)
@@ -63,6 +65,11 @@ func (a *Attempt) count(ctx context.Context, term Term) (Count, error) {
 // count returns the number of users of a single source.
 func (r *Reading) count(ctx context.Context, source []store.Source) (int, error) {
 	pages := r.Pages(source)
+	if r.groups.sources != nil {
+		total := 0
+		err := r.WalkCounts(ctx, source, pages, func(_ bitpage.Page, _, users int) { total += users })
+		return total, err
+	}
 	if users, found := r.fewUsers(source, pages); found {
 		return len(users), nil
 	}
@@ -91,14 +98,14 @@ func (e *Engine) CountEach(ctx context.Context, list Term, maxAge time.Duration)
 		if err := attempt.useLook(ctx); err != nil {
 			return Count{}, err
 		}
-		running := attempt.look.running.open(runningKey{selectors: list.Event, isList: true, span: source.Span})
-		return running.ofList(ctx, attempt, list, source.Span)
+		key := runningKey{selectors: list.Event, isList: true, span: source.Span, filter: list.Filter}
+		return attempt.look.running.open(key).ofList(ctx, attempt, list, source.Span)
 	}
-	if count, isFinal, err := tryFromCache(ctx, e, maxAge, fromCache); isFinal {
+	if count, isFinal, err := tryFromCache(ctx, e, list.Filter, maxAge, fromCache); isFinal {
 		return count, err
 	}
 	return e.sharedLists.do(ctx, list, func(ctx context.Context) (Count, error) {
-		return Run(ctx, e, func(attempt *Attempt) (Count, error) { return attempt.countEach(ctx, list) })
+		return Run(ctx, e, list.Filter, func(attempt *Attempt) (Count, error) { return attempt.countEach(ctx, list) })
 	})
 }
 

@@ -54,6 +54,7 @@ func (r *Reading) Coverage(ctx context.Context, span calendar.Span) (Coverage, e
 }
 
 // coverageOf is Coverage for an answer that is about only some of the reading's selectors and buckets.
+// Every answer depends on all that is kept of the filter's groups, and so has their warnings too.
 func (r *Reading) coverageOf(
 	ctx context.Context, selectors []string, span calendar.Span, oldest oldestRead,
 ) (Coverage, error) {
@@ -64,15 +65,24 @@ func (r *Reading) coverageOf(
 	cal := &r.attempt.Calendar
 	stored := r.storedWarnings(ctx)
 	coverage := Coverage{From: cal.Time(span.Start), To: cal.Time(span.End)}
+	selectors = r.groups.withSelectors(selectors)
 	if err := r.warnOfUnknownEvents(ctx, &coverage, selectors); err != nil {
 		return Coverage{}, err
 	}
-	if cal.HasExpired(r.expiredTier, oldest.anyTier) {
+	expiredTier := r.expiredTier
+	needed := calendar.Span{Start: oldest.anyTier, End: span.End}
+	for _, group := range r.groups.sources {
+		if !cal.HasExpired(expiredTier, needed.Start) {
+			expiredTier = calendar.Day
+		}
+		oldest = oldest.with(group.Cover)
+		needed = joinSpans(needed, group.Span)
+	}
+	if cal.HasExpired(expiredTier, needed.Start) {
 		coverage.warn("expired",
 			"the %ss before %s had expired when the retention was raised, so their users may be missing",
-			r.expiredTier, r.timeText(cal.WholeSince[r.expiredTier]))
+			expiredTier, r.timeText(cal.WholeSince[expiredTier]))
 	}
-	needed := calendar.Span{Start: oldest.anyTier, End: span.End}
 	r.warnOfLoss(&coverage, stored, needed)
 	r.warnOfEviction(&coverage, stored, oldest)
 	r.warnOfRefusals(&coverage, stored, selectors, needed)

@@ -13,10 +13,10 @@ import (
 	"github.com/rollcall/rollcall/internal/store"
 )
 
-// maxCursorBytes holds MaxTerms of the longest names, even if JSON escapes each character.
-const maxCursorBytes = 48 << 10
+// maxCursorBytes holds the most terms and groups with the longest names, even if JSON escapes each character.
+const maxCursorBytes = 96 << 10
 
-// listCursor is where a listing stands. It pins the first page's events, edges
+// listCursor is where a listing stands. It pins the first page's events, filter, edges
 // and count, and the dictionary as it was then.
 //
 // A listing has the small IDs, then the names that had an ordinal on the first
@@ -26,6 +26,7 @@ type listCursor struct {
 	Terms    []pinnedTerm          `json:"s"`
 	All      int                   `json:"a"`
 	Any      int                   `json:"y,omitempty"`
+	Filter   Filter                `json:"g,omitzero"`
 	Count    int                   `json:"c"`
 	Versions *store.LatestVersions `json:"h,omitempty"`
 	Next     listPosition          `json:"n"`
@@ -49,8 +50,9 @@ type listPosition struct {
 func (p listPosition) page() bitpage.Page { return bitpage.Page{Lane: p.Lane, Number: p.Number} }
 
 // firstCursor returns the cursor that a listing's first page ends with.
-func firstCursor(f formula, versions store.LatestVersions, count int, next listPosition) listCursor {
-	c := listCursor{All: f.all, Any: f.any, Count: count, Next: next}
+func firstCursor(r *Reading, f formula, count int, next listPosition) listCursor {
+	c := listCursor{All: f.all, Any: f.any, Filter: r.attempt.filter, Count: count, Next: next}
+	versions := r.dictionary.LatestVersions()
 	if versions != (store.LatestVersions{}) {
 		c.Versions = &versions
 	}
@@ -74,7 +76,13 @@ func (c listCursor) String() string { return encodeCursor(c) }
 // encodeCursor ends in a checksum, so that a mangled cursor is an error and not another listing.
 func encodeCursor(cursor any) string {
 	text, _ := json.Marshal(cursor) // plain fields cannot fail
-	return base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(text, crc32.ChecksumIEEE(text)))
+	return base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(text, cursorChecksum(text)))
+}
+
+// cursorChecksum must change whenever cursors gain a field that narrows a listing. A process
+// that does not know the field then refuses the cursor, where it would list too many users.
+func cursorChecksum(text []byte) uint32 {
+	return crc32.Checksum(text, crc32.MakeTable(crc32.Castagnoli))
 }
 
 // decodeCursor reports whether the text is one that encodeCursor has made.
@@ -87,7 +95,7 @@ func decodeCursor(text string, cursor any) bool {
 		return false
 	}
 	body, sum := bytes[:len(bytes)-crc32.Size], bytes[len(bytes)-crc32.Size:]
-	return crc32.ChecksumIEEE(body) == binary.BigEndian.Uint32(sum) && json.Unmarshal(body, cursor) == nil
+	return cursorChecksum(body) == binary.BigEndian.Uint32(sum) && json.Unmarshal(body, cursor) == nil
 }
 
 func parseCursor(text string) (listCursor, error) {
@@ -125,15 +133,15 @@ func (a *Attempt) resume(c listCursor) (formula, error) {
 	return f, nil
 }
 
-// CursorEvents returns the events that a cursor pins.
-func CursorEvents(text string) ([]string, error) {
+// CursorPins returns the events and the filter that a cursor pins.
+func CursorPins(text string) ([]string, Filter, error) {
 	if c, isConnected := ParseConnectedCursor(text); isConnected {
-		return []string{c.Event}, nil
+		return []string{c.Event}, c.Filter, nil
 	}
 	c, err := parseCursor(text)
 	events := make([]string, len(c.Terms))
 	for i, term := range c.Terms {
 		events[i] = term.Event
 	}
-	return events, err
+	return events, c.Filter, err
 }

@@ -5,8 +5,9 @@ import "github.com/rollcall/rollcall/internal/ident"
 // ConnectedCursor is where a listing of connected users stands. They are listed in an order
 // that depends on their IDs alone, so the last ID of a page says where the next begins.
 type ConnectedCursor struct {
-	Event string `json:"connected"`
-	After string `json:"after"`
+	Event  string `json:"connected"`
+	Filter Filter `json:"g,omitzero"`
+	After  string `json:"after"`
 	// Count is that of the first page.
 	Count int `json:"c"`
 }

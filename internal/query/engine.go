@@ -13,6 +13,9 @@
 //     pending marks added. A user is in one page only, so the counts of pages can be added up.
 //  5. [Reading.Coverage] gives the answer's edges and warnings.
 //
+// A [Filter] needs no code in a question. [Run] is given it, and the walks then leave out those who do not pass.
+// Whatever reads in another way must apply [Reading.Mask] itself.
+//
 // A question that is asked often can use [Accumulate] or [OpenResults] in step 4, which cache what it
 // has worked out from the steps that are over.
 //
@@ -80,6 +83,8 @@ var DefaultWindow = calendar.Last(5 * time.Minute)
 type Term struct {
 	Event  string
 	Window calendar.Window
+	// Filter is what the term's question must give to [Run]. The terms of a [Segment] have none of their own.
+	Filter Filter
 }
 
 // Attempt is one try at a question. It fixes the calendar and the time that the question goes by.
@@ -88,6 +93,7 @@ type Attempt struct {
 	Now      time.Time
 
 	engine *Engine
+	filter Filter
 	// maxAge is set if the attempt goes by an earlier look at Redis. Once it has one, newMarks is the process's marks since.
 	maxAge   time.Duration
 	look     *look
@@ -102,12 +108,12 @@ type Attempt struct {
 }
 
 // Run calls question, and again if the dictionary or the retention has changed under it.
-// So question must start from nothing each time.
-func Run[T any](ctx context.Context, e *Engine, question func(*Attempt) (T, error)) (T, error) {
+// So question must start from nothing each time. Its readings have only the users who pass the filter.
+func Run[T any](ctx context.Context, e *Engine, filter Filter, question func(*Attempt) (T, error)) (T, error) {
 	var result T
 	var attempt *Attempt
 	try := func() (err error) {
-		attempt = &Attempt{engine: e}
+		attempt = &Attempt{engine: e, filter: filter}
 		result, err = runAttempt(ctx, attempt, question)
 		return err
 	}

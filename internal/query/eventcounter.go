@@ -36,7 +36,7 @@ type eventCounter struct {
 
 	// counts has the number of users of all that is wanted and has any, and of any other events in the sheets.
 	counts map[string]int
-	// users finds the users themselves, of the selectors for which they are wanted.
+	// users finds the users themselves, of the selectors for which they are wanted. It knows no filter.
 	users *userFinder
 }
 
@@ -170,7 +170,7 @@ func (c *eventCounter) readSheets(ctx context.Context, r *Reading) error {
 	plan := read.Plan{Sources: sheets, Order: read.SourceBySource}
 	plan.VisitEvents = func(page bitpage.Page, source int, events read.UsersByEvent, log read.EventLog) error {
 		if countsEvents {
-			c.countPage(events, pending[page])
+			c.countPage(events, pending[page], r.Mask(page))
 		}
 		if findsUsers {
 			c.users.addPage(sheetPage{pattern: c.sheets[source], page: page}, events, log)
@@ -196,12 +196,15 @@ func (c *eventCounter) readSheets(ctx context.Context, r *Reading) error {
 }
 
 // countPage counts the stored users of one page, apart from those who are pending too.
-func (c *eventCounter) countPage(events read.UsersByEvent, pending map[string]*roaring.Bitmap) {
+// The pending users must have passed the mask.
+func (c *eventCounter) countPage(events read.UsersByEvent, pending map[string]*roaring.Bitmap, mask *Mask) {
 	if c.counts == nil {
 		c.counts = make(map[string]int, len(events))
 	}
 	for event, users := range events {
-		c.counts[event] += users.Len()
+		if count := mask.CountFew(users); count > 0 {
+			c.counts[event] += count
+		}
 	}
 	for event, marked := range pending {
 		c.counts[event] -= countAmong(marked, events[event])
@@ -221,10 +224,14 @@ func (c *eventCounter) pendingInSheets(r *Reading) map[bitpage.Page]map[string]*
 			if len(parts) == 0 {
 				continue
 			}
+			marked := r.Mask(page).Apply(bitpage.Union(parts))
+			if marked.IsEmpty() {
+				continue
+			}
 			if pending[page] == nil {
 				pending[page] = map[string]*roaring.Bitmap{}
 			}
-			pending[page][event] = bitpage.Union(parts)
+			pending[page][event] = marked
 		}
 	}
 	return pending
@@ -253,7 +260,8 @@ func (c *eventCounter) readSingles(ctx context.Context, r *Reading) error {
 			c.users.found[selector] = nil
 		}
 	}
-	return r.Walk(ctx, c.sources(c.singles), func(page bitpage.Page, source int, parts bitpage.Parts) error {
+	sources := c.sources(c.singles)
+	return r.walkUnmasked(ctx, sources, r.Pages(sources), nil, func(page bitpage.Page, source int, parts bitpage.Parts) error {
 		if len(parts) == 0 {
 			return nil
 		}
@@ -265,7 +273,7 @@ func (c *eventCounter) readSingles(ctx context.Context, r *Reading) error {
 			}
 			parts = bitpage.Parts{users}
 		}
-		if count := bitpage.UnionSize(parts); count > 0 {
+		if count := r.Mask(page).Count(parts); count > 0 {
 			c.counts[selector] += count
 		}
 		return nil

@@ -37,7 +37,7 @@ type ExportGroup struct {
 // is nil, only those users count. Between parts it holds one batch, and nothing that other queries wait for.
 func (e *Engine) Export(ctx context.Context, term Term, unit calendar.Step, ids []string) iter.Seq2[Exported, error] {
 	return func(yield func(Exported, error) bool) {
-		x := &exporter{engine: e, selector: term.Event, unit: unit, ids: ids, yield: yield}
+		x := &exporter{engine: e, selector: term.Event, filter: term.Filter, unit: unit, ids: ids, yield: yield}
 		if err := x.run(ctx, term.Window); err != nil && !x.stopped {
 			yield(Exported{}, err)
 		}
@@ -48,6 +48,7 @@ func (e *Engine) Export(ctx context.Context, term Term, unit calendar.Step, ids 
 type exporter struct {
 	engine   *Engine
 	selector string
+	filter   Filter
 	unit     calendar.Step
 	ids      []string
 	span     calendar.Span // of the whole export
@@ -59,7 +60,7 @@ type exporter struct {
 }
 
 func (x *exporter) run(ctx context.Context, window calendar.Window) error {
-	batch, err := Run(ctx, x.engine, func(attempt *Attempt) (*exportBatch, error) {
+	batch, err := Run(ctx, x.engine, x.filter, func(attempt *Attempt) (*exportBatch, error) {
 		return x.readFirstBatch(ctx, attempt, window)
 	})
 	if err != nil {
@@ -78,7 +79,7 @@ func (x *exporter) run(ctx context.Context, window calendar.Window) error {
 		if err != nil || x.stopped || next.start == x.span.End {
 			return err
 		}
-		batch, err = Run(ctx, x.engine, func(attempt *Attempt) (*exportBatch, error) {
+		batch, err = Run(ctx, x.engine, x.filter, func(attempt *Attempt) (*exportBatch, error) {
 			return x.readBatch(ctx, attempt, next)
 		})
 		if err != nil {

@@ -187,12 +187,16 @@ func (b *exportBatch) addPending(steps []store.Source) {
 		})
 		return steps[next-1].Start
 	}
+	span := calendar.Span{Start: steps[0].Start, End: steps[len(steps)-1].End}
 	for event, pages := range b.reading.pending {
-		if ident.IsPattern(event) {
+		if ident.IsPattern(event) || !ident.Selects(steps[0].Event, event) {
 			continue
 		}
 		for page, minutes := range pages {
 			for _, pending := range minutes {
+				if !span.Holds(pending.minute) { // as the marks of a filter's group need not be
+					continue
+				}
 				key := exportKey{startOfStep(pending.minute), event}
 				b.add(exportUsers{key: key, page: page, many: pending.offsets})
 			}
@@ -211,6 +215,11 @@ func (b *exportBatch) add(users exportUsers) int64 {
 		} else {
 			users.few = users.few.Among(only)
 		}
+	}
+	if mask := b.reading.Mask(users.page); users.many != nil {
+		users.many = mask.Apply(users.many)
+	} else {
+		users.few = mask.ApplyToFew(users.few)
 	}
 	bytes := int64(exportUsersBytes + len(users.key.event) + len(users.few))
 	if users.many != nil && !users.many.IsEmpty() {

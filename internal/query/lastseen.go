@@ -27,7 +27,7 @@ func (r *Reading) LastSeen(
 		oldest[tier] = cal.OldestWhole(tier, r.attempt.Now).Start
 	}
 	for i, recency := range found {
-		if recency == 0 {
+		if recency == 0 || !r.Passes(i) {
 			continue
 		}
 		start, tier := recency.Start(), recency.Tier()

@@ -24,7 +24,7 @@ type Listing struct {
 
 // List returns the first page of a segment's users, as of at most maxAge ago. It reads all of them, for the count.
 func (e *Engine) List(ctx context.Context, segment Segment, limit int, maxAge time.Duration) (Listing, error) {
-	return RunWithin(ctx, e, maxAge, func(attempt *Attempt) (Listing, error) {
+	return RunWithin(ctx, e, segment.Filter, maxAge, func(attempt *Attempt) (Listing, error) {
 		f, err := attempt.resolveSegment(segment)
 		if err != nil {
 			return Listing{}, err
@@ -43,7 +43,9 @@ func (e *Engine) Continue(ctx context.Context, text string, limit int) (Listing,
 	if err != nil {
 		return Listing{}, err
 	}
-	listing, err := Run(ctx, e, func(attempt *Attempt) (Listing, error) { return attempt.listFrom(ctx, cursor, limit) })
+	listing, err := Run(ctx, e, cursor.Filter, func(attempt *Attempt) (Listing, error) {
+		return attempt.listFrom(ctx, cursor, limit)
+	})
 	if redisrun.IsStale(err) {
 		return Listing{}, fault.New(fault.ErrBadWindow,
 			"Redis has lost part of the dictionary since the first page: start again without a cursor")
@@ -146,7 +148,7 @@ func (l *lister) firstPage(ctx context.Context) (listing Listing, err error) {
 		return Listing{}, err
 	}
 	if l.isFull() {
-		listing.NextCursor = firstCursor(l.formula, l.reading.dictionary.LatestVersions(), count, l.next()).String()
+		listing.NextCursor = firstCursor(l.reading, l.formula, count, l.next()).String()
 	}
 	listing.Coverage, err = l.reading.Coverage(ctx, l.formula.span())
 	return listing, err

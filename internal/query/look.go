@@ -52,11 +52,13 @@ type lookKeeper struct {
 
 // RunWithin is [Run] for an answer that may be up to maxAge old, and has all the marks of this process.
 // It does no I/O if the cache has what the question reads. The answer must keep nothing of the attempt.
-func RunWithin[T any](ctx context.Context, e *Engine, maxAge time.Duration, question func(*Attempt) (T, error)) (T, error) {
-	if result, isFinal, err := tryFromCache(ctx, e, maxAge, question); isFinal {
+func RunWithin[T any](
+	ctx context.Context, e *Engine, filter Filter, maxAge time.Duration, question func(*Attempt) (T, error),
+) (T, error) {
+	if result, isFinal, err := tryFromCache(ctx, e, filter, maxAge, question); isFinal {
 		return result, err
 	}
-	return Run(ctx, e, func(attempt *Attempt) (T, error) {
+	return Run(ctx, e, filter, func(attempt *Attempt) (T, error) {
 		attempt.willRepeat = maxAge > 0
 		return question(attempt)
 	})
@@ -64,7 +66,7 @@ func RunWithin[T any](ctx context.Context, e *Engine, maxAge time.Duration, ques
 
 // tryFromCache goes by an earlier look. Unless the outcome is final, an exact query must follow.
 func tryFromCache[T any](
-	ctx context.Context, e *Engine, maxAge time.Duration, question func(*Attempt) (T, error),
+	ctx context.Context, e *Engine, filter Filter, maxAge time.Duration, question func(*Attempt) (T, error),
 ) (result T, isFinal bool, err error) {
 	if maxAge <= 0 {
 		return result, false, nil
@@ -72,7 +74,7 @@ func tryFromCache[T any](
 	// A first question about an event makes its own look outdated, by reading the registry.
 	err = redisrun.Retry{Attempts: 2, If: redisrun.IsStale}.Do(ctx, func() (err error) {
 		attempt := attemptPool.Get().(*Attempt)
-		*attempt = Attempt{engine: e, maxAge: maxAge, willRepeat: true}
+		*attempt = Attempt{engine: e, filter: filter, maxAge: maxAge, willRepeat: true}
 		result, err = runAttempt(ctx, attempt, question)
 		attemptPool.Put(attempt)
 		if err != nil && redisrun.IsStale(err) {

@@ -31,7 +31,7 @@ const (
 
 // neededBytes estimates the memory that a reading will hold.
 func (r *Reading) neededBytes(sources []store.Source, pending []buffer.Entry, scope Scope) int64 {
-	bytes := baseBytes + scope.Bytes + 2*buffer.Weigh(pending).Bytes
+	bytes := baseBytes + scope.Bytes + r.masksBytes(scope) + 2*buffer.Weigh(pending).Bytes
 	bytes += int64(len(sources)*sourceBytes + len(scope.IDs)*idBytes)
 	if scope.keepsPages {
 		bytes += int64(len(r.Pages(sources))) * PageBytes

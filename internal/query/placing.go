@@ -112,14 +112,14 @@ func (r *Reading) placeAsked(ids []string, bits []bitpage.Bit) {
 	if len(r.unassigned) == 0 {
 		return
 	}
-	nobody := bitpage.Bit{Page: unassignedPage, Offset: uint32(len(r.unassigned))}
+	nowhere := bitpage.Bit{Page: unassignedPage, Offset: uint32(len(r.unassigned))}
 	for i, id := range ids {
 		if bits[i] != store.NoPlace {
 			continue
 		}
 		var isPending bool
 		if bits[i], isPending = r.unassignedBit(id); !isPending {
-			bits[i] = nobody
+			bits[i] = nowhere
 		}
 	}
 }
@@ -143,7 +143,7 @@ func (r *Reading) placePending(entries []buffer.Entry) {
 	}
 	r.pending = map[string]map[bitpage.Page][]pendingMinute{}
 	var patterns ident.Index[string]
-	for _, selector := range r.selectors {
+	for _, selector := range r.groups.withSelectors(r.selectors) {
 		if ident.IsPattern(selector) {
 			patterns.Set(selector, selector)
 		}

@@ -17,7 +17,7 @@ type Question struct {
 	Term
 	// Each takes the term's event for a list, as CountEach does.
 	Each bool
-	// Members, if it is set, is brought up to date with the term's users.
+	// Members, if it is set, is brought up to date with the term's users. The term must then have no filter.
 	Members *Members
 	// NextWithin is by when the next poll of those members is expected.
 	NextWithin time.Duration
@@ -41,11 +41,33 @@ type PollResult struct {
 	Err        error
 }
 
-// Poll answers many questions from one look at the buffer and at Redis.
+// Poll answers many questions, from one look at the buffer and at Redis for each of their filters.
 // The questions' members get room for so many users together, in the order of the questions.
 func (e *Engine) Poll(ctx context.Context, questions []Question, room int) []PollResult {
+	if !slices.ContainsFunc(questions, func(q Question) bool { return !q.Filter.IsZero() }) {
+		return e.pollWith(ctx, Filter{}, questions, room)
+	}
+	byFilter := map[Filter][]int{}
+	for i := range questions {
+		byFilter[questions[i].Filter] = append(byFilter[questions[i].Filter], i)
+	}
+	answers := make([]PollResult, len(questions))
+	for filter, indexes := range byFilter {
+		alike := make([]Question, len(indexes))
+		for k, i := range indexes {
+			alike[k] = questions[i]
+		}
+		for k, answer := range e.pollWith(ctx, filter, alike, room) {
+			answers[indexes[k]] = answer
+		}
+	}
+	return answers
+}
+
+// pollWith is Poll for questions that all have the same filter.
+func (e *Engine) pollWith(ctx context.Context, filter Filter, questions []Question, room int) []PollResult {
 	trustOrdinals := true
-	answers, err := Run(ctx, e, func(attempt *Attempt) ([]PollResult, error) {
+	answers, err := Run(ctx, e, filter, func(attempt *Attempt) ([]PollResult, error) {
 		p := &poll{
 			attempt:       attempt,
 			questions:     questions,

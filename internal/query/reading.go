@@ -26,10 +26,12 @@ type Reading struct {
 	stored  *read.Query
 	// selectors are the events and patterns of the sources, without repeats.
 	selectors []string
+	groups    groups
 	// asked has the place of each of the scope's IDs, and is nil if everybody matters. only is for onlyUsers.
 	asked []bitpage.Bit
 	only  bitpage.Pages
 	// pending has the undelivered marks by event or pattern, and by page, oldest first.
+	// With a filter it also has those of the groups, which need not be in any source.
 	pending      map[string]map[bitpage.Page][]pendingMinute
 	pendingMarks int
 
@@ -104,8 +106,11 @@ func (a *Attempt) Read(ctx context.Context, sources []store.Source, scope Scope)
 	r := &a.reading
 	selection := buffer.Selection{Spans: map[string]calendar.Span{}, IDs: scope.IDs}
 	r.noteSources(sources, selection.Spans)
+	err := r.noteGroups(selection.Spans)
+	if err != nil {
+		return nil, err
+	}
 	var pending []buffer.Entry
-	var err error
 	if a.maxAge > 0 {
 		pending, err = r.beginFromLook(ctx, selection)
 	} else {
@@ -122,13 +127,17 @@ func (a *Attempt) Read(ctx context.Context, sources []store.Source, scope Scope)
 		return nil, err
 	}
 	r.placePending(pending)
+	if err := r.readMasks(ctx); err != nil {
+		return nil, err
+	}
 	return r, nil
 }
 
 // beginNow looks at the buffer and at Redis, and returns the pending marks.
 func (r *Reading) beginNow(ctx context.Context, selection buffer.Selection, lanes bitpage.LaneSet) ([]buffer.Entry, error) {
 	e := r.engine
-	if slices.ContainsFunc(r.selectors, selectsDefault) { // the bridge has users of that event alone
+	selectors := r.groups.withSelectors(r.selectors)
+	if slices.ContainsFunc(selectors, selectsDefault) { // the bridge has users of that event alone
 		if err := e.flusher.CatchUp(ctx); err != nil {
 			return nil, err
 		}
@@ -141,7 +150,7 @@ func (r *Reading) beginNow(ctx context.Context, selection buffer.Selection, lane
 	}
 
 	var err error
-	r.stored, err = e.reader.Begin(ctx, lanes, r.selectors...)
+	r.stored, err = e.reader.Begin(ctx, lanes, selectors...)
 	if err != nil {
 		return nil, err
 	}
@@ -157,7 +166,7 @@ func (r *Reading) beginFromLook(ctx context.Context, selection buffer.Selection)
 	if err := a.useLook(ctx); err != nil {
 		return nil, err
 	}
-	r.stored, err = a.look.stored.Reuse(ctx, a.Now, r.selectors)
+	r.stored, err = a.look.stored.Reuse(ctx, a.Now, r.groups.withSelectors(r.selectors))
 	return a.look.marks.Snapshot(selection, a.newMarks), err
 }
 
@@ -189,6 +198,15 @@ func (r *Reading) noteSources(sources []store.Source, spans map[string]calendar.
 			r.expiredTier = min(r.expiredTier, source.Buckets[0].Tier)
 		}
 	}
+}
+
+// noteGroups resolves the groups of the attempt's filter, and widens the spans to take in all their marks.
+func (r *Reading) noteGroups(spans map[string]calendar.Span) (err error) {
+	r.groups, err = r.attempt.resolveGroups()
+	for _, group := range r.groups.sources {
+		spans[group.Event] = joinSpans(cmp.Or(spans[group.Event], group.Span), group.Span)
+	}
+	return err
 }
 
 // joinSpans returns the span from the earlier start to the later end.

@@ -39,6 +39,8 @@ type runningKey struct {
 	selectors string
 	isList    bool
 	span      calendar.Span
+	// filter is for a list alone.
+	filter Filter
 }
 
 // runningCount is a count as of a look, and of some of the marks since. Its lock guards it.
@@ -174,8 +176,9 @@ func (c *runningCount) ofList(ctx context.Context, a *Attempt, list Term, span c
 	defer c.lock.Release(1)
 	marks := c.untaken(a)
 	changed := eventsWithMarks(marks, list.Event, span)
+	mayEndWarning := len(changed) > 0 && len(c.count.Warnings) > 0 // as a first mark does
 	switch {
-	case !c.isBegun || (len(changed) > 0 && len(c.count.Warnings) > 0): // a first mark ends a warning
+	case !c.isBegun || mayEndWarning || mayChangeGroups(marks, list.Filter):
 		count, err := a.countEach(ctx, list)
 		if err != nil {
 			return Count{}, err
@@ -184,7 +187,7 @@ func (c *runningCount) ofList(ctx context.Context, a *Attempt, list Term, span c
 		c.isBegun = true
 		c.taken = len(a.newMarks)
 	case len(changed) > 0:
-		count, err := a.countEach(ctx, Term{Event: ListOf(changed), Window: list.Window})
+		count, err := a.countEach(ctx, Term{Event: ListOf(changed), Window: list.Window, Filter: list.Filter})
 		if err != nil {
 			return Count{}, err
 		}
@@ -196,6 +199,15 @@ func (c *runningCount) ofList(ctx context.Context, a *Attempt, list Term, span c
 	}
 	c.count.AsOf = a.AsOf()
 	return c.count, nil
+}
+
+// mayChangeGroups reports whether any of the marks is in a group of the filter, and so may change every count.
+func mayChangeGroups(marks []buffer.Heard, filter Filter) bool {
+	if len(marks) == 0 || filter.IsZero() {
+		return false
+	}
+	groups := indexOf(append(filter.Only(), filter.Except()...))
+	return slices.ContainsFunc(marks, func(mark buffer.Heard) bool { return groups.Selects(mark.Event) })
 }
 
 // eventsWithMarks returns those events of a list that have any of the marks within a span.

@@ -21,7 +21,10 @@ const (
 
 // Segment is the users who are in every term of All, in at least one of Any
 // if it has any, and in none of None. Each term needs a window.
-type Segment struct{ All, Any, None []Term }
+type Segment struct {
+	All, Any, None []Term
+	Filter         Filter
+}
 
 // formula is a segment whose windows are resolved.
 type formula struct {

@@ -28,7 +28,7 @@ type Set struct {
 // Active returns the users of a term.
 func (e *Engine) Active(ctx context.Context, term Term) (*Set, error) {
 	return e.sharedSets.do(ctx, term, func(ctx context.Context) (*Set, error) {
-		return Run(ctx, e, func(attempt *Attempt) (*Set, error) { return attempt.set(ctx, term) })
+		return Run(ctx, e, term.Filter, func(attempt *Attempt) (*Set, error) { return attempt.set(ctx, term) })
 	})
 }
 

@@ -20,7 +20,7 @@ import (
 type Visitor func(page bitpage.Page, source int, users bitpage.Parts) error
 
 // Walk goes through the pages that may have users who matter, and in each through the
-// sources in order. It calls visit with the users who are in Redis or pending.
+// sources in order. It calls visit with the users who are in Redis or pending, and pass the filter.
 func (r *Reading) Walk(ctx context.Context, sources []store.Source, visit Visitor) error {
 	return r.WalkPages(ctx, sources, r.Pages(sources), visit)
 }
@@ -28,14 +28,37 @@ func (r *Reading) Walk(ctx context.Context, sources []store.Source, visit Visito
 // WalkPages is [Reading.Walk] for the given pages.
 func (r *Reading) WalkPages(ctx context.Context, sources []store.Source, pages []bitpage.Page, visit Visitor) error {
 	only := r.onlyUsers()
-	addPending := func(page bitpage.Page, source int, users bitpage.Parts) error {
-		users = r.appendPending(users, sources[source], page)
-		if only != nil {
-			for i := range users {
+	if only == nil && r.groups.sources == nil {
+		return r.walkUnmasked(ctx, sources, pages, nil, visit)
+	}
+	return r.walkUnmasked(ctx, sources, pages, only, func(page bitpage.Page, source int, users bitpage.Parts) error {
+		mask := r.Mask(page)
+		for i := range users {
+			if only != nil {
 				users[i] = roaring.And(users[i], only[page])
 			}
+			users[i] = mask.Apply(users[i])
 		}
-		if err := visit(page, source, users); err != nil {
+		return visit(page, source, users)
+	})
+}
+
+// WalkCounts is [Reading.WalkPages] for a question about all users that needs only their number. With a filter it is faster.
+func (r *Reading) WalkCounts(
+	ctx context.Context, sources []store.Source, pages []bitpage.Page, visit func(page bitpage.Page, source, users int),
+) error {
+	return r.walkUnmasked(ctx, sources, pages, nil, func(page bitpage.Page, source int, users bitpage.Parts) error {
+		visit(page, source, r.Mask(page).Count(users))
+		return nil
+	})
+}
+
+// walkUnmasked adds the pending marks to what is stored, and takes nobody out. Only is as in [read.Plan].
+func (r *Reading) walkUnmasked(
+	ctx context.Context, sources []store.Source, pages []bitpage.Page, only bitpage.Pages, visit Visitor,
+) error {
+	addPending := func(page bitpage.Page, source int, users bitpage.Parts) error {
+		if err := visit(page, source, r.appendPending(users, sources[source], page)); err != nil {
 			return err
 		}
 		return redisrun.Diagnose(ctx.Err())
@@ -67,14 +90,10 @@ func (r *Reading) Pages(sources []store.Source) []bitpage.Page {
 		return nil
 	}
 	if len(sources) == 1 && r.pending == nil && r.asked == nil {
-		return r.stored.Pages(sources[0].Event, sources[0].Buckets)
+		return slices.DeleteFunc(r.stored.Pages(sources[0].Event, sources[0].Buckets), r.ignores)
 	}
 	found := map[bitpage.Page]struct{}{}
-	for _, source := range sources {
-		for _, page := range r.stored.Pages(source.Event, source.Buckets) {
-			found[page] = struct{}{}
-		}
-	}
+	r.addStoredPages(found, sources)
 	for _, pages := range r.pending {
 		for page := range pages {
 			found[page] = struct{}{}
@@ -84,9 +103,18 @@ func (r *Reading) Pages(sources []store.Source) []bitpage.Page {
 	return slices.SortedFunc(maps.Keys(found), bitpage.Page.Compare)
 }
 
+// addStoredPages adds the pages in which Redis may have users of the sources.
+func (r *Reading) addStoredPages(found map[bitpage.Page]struct{}, sources []store.Source) {
+	for _, source := range sources {
+		for _, page := range r.stored.Pages(source.Event, source.Buckets) {
+			found[page] = struct{}{}
+		}
+	}
+}
+
 // fewUsers returns the users of a single source in its pages, in the order of a listing, where that is quick.
 func (r *Reading) fewUsers(source []store.Source, pages []bitpage.Page) (users []bitpage.Bit, found bool) {
-	if r.pending != nil {
+	if r.pending != nil || r.groups.sources != nil {
 		return nil, false
 	}
 	return r.stored.FewUsers(source, pages)
@@ -94,7 +122,8 @@ func (r *Reading) fewUsers(source []store.Source, pages []bitpage.Page) (users [
 
 // ignores reports whether a page has none of the users who matter.
 func (r *Reading) ignores(page bitpage.Page) bool {
-	return r.asked != nil && r.onlyUsers()[page] == nil
+	letsNobodyPass := r.groups.otherwise != nil && r.groups.masks[page] == nil
+	return letsNobodyPass || (r.asked != nil && r.onlyUsers()[page] == nil)
 }
 
 // appendPending appends a source's undelivered marks in one page.

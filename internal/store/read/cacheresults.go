@@ -139,6 +139,17 @@ func (c *cache) reviseResult(spec resultSpec, result content, set func()) {
 	}
 }
 
+// discardResult gives up a result, so that another can be begun in its place. It does nothing if the cache no longer has it.
+func (c *cache) discardResult(spec resultSpec, result content) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	key := spec.key()
+	g, _ := c.listOf(key).Peek(key)
+	if e := g.entryOf(spec.page); e != nil && e.content == result {
+		c.removeResult(g, slices.Index(g.entries, e))
+	}
+}
+
 // lanesOfLongResults returns the lanes that are worth following between queries.
 func (c *cache) lanesOfLongResults() (lanes bitpage.LaneSet) {
 	c.mu.Lock()

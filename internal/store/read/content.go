@@ -46,6 +46,8 @@ type queryResult[T any] struct {
 	size    int64
 	// knownNames is how many names the page's lane had in the dictionary that the query went by.
 	knownNames uint32
+	// mask is that of the query's [Conditions].
+	mask uint64
 }
 
 func (q *queryResult[T]) apply(change datedChange) (grown int64, ok bool) {

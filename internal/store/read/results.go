@@ -113,27 +113,35 @@ type pageResult[T any] struct {
 	masked int
 }
 
+// Conditions is what a page's result depends on that the cache knows nothing of.
+type Conditions struct {
+	// HasPending is set if the sources have pending marks in the page. It then has no result, and gets none.
+	HasPending bool
+	// Mask stands for the users that the query leaves out. A result serves only the queries that have the same.
+	Mask uint64
+}
+
 // OpenResults looks up what was worked out from each page of the sources' spans. It finds a result only if no user
 // there has changed since. The name and the first source must identify it. The caller reads the other pages, puts their
 // results in, and must call Close.
-//
-// Pages for which hasPending reports true are left out, since the cache knows nothing of pending marks.
 func OpenResults[T any](
-	ctx context.Context, q *Query, name string, sources []store.Source, pages []bitpage.Page, hasPending func(bitpage.Page) bool,
+	ctx context.Context, q *Query, name string, sources []store.Source, pages []bitpage.Page,
+	conditionsOf func(bitpage.Page) Conditions,
 ) (Results[T], error) {
-	return openResults[T](ctx, q, name, false, sources, pages, hasPending)
+	return openResults[T](ctx, q, name, false, sources, pages, conditionsOf)
 }
 
 // OpenCopies is [OpenResults] for results that are not much smaller than their pages. The cache gives those up first.
 func OpenCopies[T any](
-	ctx context.Context, q *Query, name string, sources []store.Source, pages []bitpage.Page, hasPending func(bitpage.Page) bool,
+	ctx context.Context, q *Query, name string, sources []store.Source, pages []bitpage.Page,
+	conditionsOf func(bitpage.Page) Conditions,
 ) (Results[T], error) {
-	return openResults[T](ctx, q, name, true, sources, pages, hasPending)
+	return openResults[T](ctx, q, name, true, sources, pages, conditionsOf)
 }
 
 func openResults[T any](
 	ctx context.Context, q *Query, name string, areCopies bool,
-	sources []store.Source, pages []bitpage.Page, hasPending func(bitpage.Page) bool,
+	sources []store.Source, pages []bitpage.Page, conditionsOf func(bitpage.Page) Conditions,
 ) (Results[T], error) {
 	if len(sources) == 0 {
 		return Results[T]{}, nil
@@ -151,15 +159,18 @@ func openResults[T any](
 	spec.isCopy = areCopies
 	results := Results[T]{query: q, spec: spec, pages: make(map[bitpage.Page]pageResult[T], len(pages))}
 	for _, page := range pages {
-		if page.Lane < bitpage.Lanes && !hasPending(page) && !q.isErasingIn(page) {
+		if page.Lane >= bitpage.Lanes || q.isErasingIn(page) {
+			continue
+		}
+		if conditions := conditionsOf(page); !conditions.HasPending {
 			spec.page = page
-			results.pages[page] = openResult[T](q, spec)
+			results.pages[page] = openResult[T](q, spec, conditions.Mask)
 		}
 	}
 	return results, nil
 }
 
-func openResult[T any](q *Query, spec resultSpec) pageResult[T] {
+func openResult[T any](q *Query, spec resultSpec, mask uint64) pageResult[T] {
 	lane := spec.page.Lane
 	var knownNames uint32
 	if lane.HoldsNames() {
@@ -172,11 +183,14 @@ func openResult[T any](q *Query, spec resultSpec) pageResult[T] {
 		// A result of a later dictionary may count names that this query does not know.
 		opened.found = result.knownNames <= knownNames && q.isSynced(lane)
 	}
-	if !useResult(q.reader.cache, &spec, q.now, take) {
-		opened.result = &queryResult[T]{sources: spec.sources, knownNames: knownNames}
-		opened.entry = q.beginResult(spec, opened.result)
+	if useResult(q.reader.cache, &spec, q.now, take) {
+		if opened.result.mask == mask {
+			return opened
+		}
+		q.reader.cache.discardResult(spec, opened.result)
 	}
-	return opened
+	result := &queryResult[T]{sources: spec.sources, knownNames: knownNames, mask: mask}
+	return pageResult[T]{entry: q.beginResult(spec, result), result: result, masked: opened.masked}
 }
 
 // isErasingIn reports whether any user of the page is being erased.

@@ -55,7 +55,7 @@ func (r *asking) read(query *read.Query) (users []uint32) {
 // result returns the page's users as a query would: cached, or else read and kept.
 func (r *asking) result(query *read.Query) (users []uint32, cached bool) {
 	r.t.Helper()
-	nonePending := func(bitpage.Page) bool { return false }
+	nonePending := func(bitpage.Page) read.Conditions { return read.Conditions{} }
 	results, err := read.OpenResults[[]uint32](r.t.Context(), query, "users", twoDays(), []bitpage.Page{r.page}, nonePending)
 	testkit.Must(r.t, err)
 	defer results.Close()

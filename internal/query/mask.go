@@ -1,0 +1,114 @@
+package query
+
+import (
+	"hash/maphash"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/rollcall/rollcall/internal/bitpage"
+)
+
+// Mask says which users of one page pass a filter. Nil lets everybody pass.
+// It belongs to one reading, and is not safe for concurrent use.
+type Mask struct {
+	// users is those who pass, or with excludes those who do not. The cache may have the same bitmap.
+	users    *roaring.Bitmap
+	excludes bool
+
+	// These are worked out when they are first needed.
+	words dense
+	hash  uint64
+}
+
+// nobody is the users of a mask that lets nobody pass.
+var nobody = roaring.New()
+
+// Users returns those who pass, or if excludes is set, those who do not. The bitmap never changes, and may be kept.
+func (m *Mask) Users() (users *roaring.Bitmap, excludes bool) {
+	if m == nil {
+		return nobody, true
+	}
+	return m.users, m.excludes
+}
+
+// Passes reports whether one user does.
+func (m *Mask) Passes(offset uint32) bool { return m == nil || m.users.Contains(offset) != m.excludes }
+
+// Apply returns those of some users who pass. That may be the bitmap itself, which it does not change.
+func (m *Mask) Apply(users *roaring.Bitmap) *roaring.Bitmap {
+	switch {
+	case m == nil:
+		return users
+	case !m.excludes:
+		return roaring.And(users, m.users)
+	case users.Intersects(m.users):
+		return roaring.AndNot(users, m.users)
+	default:
+		return users
+	}
+}
+
+// ApplyToFew is [Mask.Apply] for users from a sheet.
+func (m *Mask) ApplyToFew(users bitpage.Offsets) bitpage.Offsets {
+	switch {
+	case m == nil:
+		return users
+	case m.excludes:
+		return users.Except(m.users)
+	default:
+		return users.Among(m.users)
+	}
+}
+
+// Count returns how many users of some parts pass, without making a bitmap of them.
+func (m *Mask) Count(parts bitpage.Parts) int {
+	if m == nil || len(parts) == 0 {
+		return bitpage.UnionSize(parts)
+	}
+	count := m.countOf(parts[0])
+	if len(parts) > 1 { // the first is most often far the largest, and is not worth copying
+		count += m.countOf(roaring.AndNot(bitpage.Union(parts[1:]), parts[0]))
+	}
+	return count
+}
+
+func (m *Mask) countOf(users *roaring.Bitmap) int {
+	return m.passing(int(users.GetCardinality()), int(users.AndCardinality(m.users)))
+}
+
+// CountFew is [Mask.Count] for users from a sheet. It is made for the thousands of events of a page.
+func (m *Mask) CountFew(users bitpage.Offsets) int {
+	if m == nil {
+		return users.Len()
+	}
+	if m.words == nil {
+		m.words.set(m.users, wordsFor(m.users))
+	}
+	return m.passing(users.Len(), users.CountIn(m.words))
+}
+
+// passing returns how many of some users pass, given how many of them the mask's bitmap has.
+func (m *Mask) passing(users, inBitmap int) int {
+	if m.excludes {
+		return users - inBitmap
+	}
+	return inBitmap
+}
+
+// maskSeed is random, so nobody can choose two groups whose masks have the same fingerprint.
+var maskSeed = maphash.MakeSeed()
+
+// fingerprint is a hash of who passes, by which a cached result is tied to its page's mask.
+// Marks of those who are in a group already, which may come with every request, leave it as it is.
+func (m *Mask) fingerprint() uint64 {
+	if m == nil {
+		return 0
+	}
+	if m.hash == 0 {
+		var hash maphash.Hash
+		hash.SetSeed(maskSeed)
+		_, _ = m.users.WriteTo(&hash) // a hash takes every write
+		m.hash = hash.Sum64()
+	}
+	return m.hash
+}
