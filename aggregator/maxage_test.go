@@ -34,8 +34,8 @@ type agedWorld struct {
 	ns        *rig.Namespace
 	processes []*rig.Process
 	marks     []*agedMark
-	// What is removed is never marked again.
-	removed map[string]bool
+	// What is removed is never marked again. The keys are an event and an ID, either of which may be "" for all.
+	removed map[[2]string]bool
 	// earlier counts the answers that were as of an earlier step.
 	earlier int
 }
@@ -49,12 +49,12 @@ func TestAnswersWithAMaximumAgeMatchAPlainMap(t *testing.T) {
 		}
 		eachSeed(t, 0, seeds, func(t *testing.T, seed int) {
 			ns := rig.New(t, s, rig.Config{Prefix: fmt.Sprint("seed", seed), Keep: aggregator.Keep{Minutes: 20 * time.Minute}})
-			w := &agedWorld{t: t, random: rand.New(rand.NewPCG(uint64(seed), 24)), ns: ns, removed: map[string]bool{}}
+			w := &agedWorld{t: t, random: rand.New(rand.NewPCG(uint64(seed), 24)), ns: ns, removed: map[[2]string]bool{}}
 			w.processes = []*rig.Process{ns.Start(), ns.Start(), ns.Start(aggregator.WithCacheSize(64 << 10))}
 			for range steps {
 				w.step()
 				ns.Clock.Advance(time.Millisecond)
-				for range 3 {
+				for range 4 {
 					w.ask(pick(w.random, w.processes...))
 				}
 				ns.Clock.Advance(time.Millisecond)
@@ -75,18 +75,27 @@ func (w *agedWorld) event() string {
 	return pick(w.random, aggregator.DefaultEvent, aggregator.DefaultEvent, "t:1", "t:1", fmt.Sprint("t:", w.random.IntN(30)))
 }
 
+func (w *agedWorld) group() string { return pick(w.random, "group:1", "group:1", "group:2") }
+
+func (w *agedWorld) isRemoved(event, id string) bool {
+	return w.removed[[2]string{event, id}] || w.removed[[2]string{"", id}] || w.removed[[2]string{event, ""}]
+}
+
 func (w *agedWorld) step() {
 	switch p, roll := pick(w.random, w.processes...), w.random.IntN(100); {
 	case roll < 55:
 		w.mark(p, pick(w.random, 1, 3, 40), pick(w.random, 0, 0, 0, 3*time.Minute, 2*day))
 	case roll < 80:
 		w.flush(p)
-	case roll < 84:
+	case roll < 82:
 		id := w.id()
-		w.remove(p, id, func() error { return p.Forget(ctx, id) })
+		w.remove(p, "", id, func() error { return p.Forget(ctx, id) })
+	case roll < 84 && len(w.marks) > 0:
+		mark := pick(w.random, w.marks...)
+		w.remove(p, mark.event, mark.id, func() error { return p.In(mark.event).Forget(ctx, mark.id) })
 	case roll < 86:
-		event := fmt.Sprint("t:", 1+w.random.IntN(6))
-		w.remove(p, event, func() error { return p.DropEvent(ctx, event) })
+		event := pick(w.random, fmt.Sprint("t:", 1+w.random.IntN(6)), fmt.Sprint("t:", 1+w.random.IntN(6)), "group:2")
+		w.remove(p, event, "", func() error { return p.DropEvent(ctx, event) })
 	case roll < 92:
 		compactor := w.ns.CompactorOn(w.ns.Client)
 		testkit.Must(w.t, compactor.Fold(ctx, bitpage.AllLanes))
@@ -97,12 +106,12 @@ func (w *agedWorld) step() {
 }
 
 func (w *agedWorld) mark(p *rig.Process, users int, ago time.Duration) {
-	marks := aggregator.Marks{Event: w.event()}
+	marks := aggregator.Marks{Event: pick(w.random, w.event(), w.event(), w.event(), w.group())}
 	if ago > 0 {
 		marks.At = w.ns.Now().Add(-ago)
 	}
 	for range users {
-		if id := w.id(); !w.removed[id] && !w.removed[marks.Event] {
+		if id := w.id(); !w.isRemoved(marks.Event, id) {
 			marks.IDs = append(marks.IDs, id)
 			minute := w.ns.Now().Add(-ago).Truncate(time.Minute)
 			w.marks = append(w.marks, &agedMark{event: marks.Event, id: id, minute: minute, by: p})
@@ -121,11 +130,11 @@ func (w *agedWorld) flush(p *rig.Process) {
 }
 
 // remove erases a user or drops an event, whose marks may still be pending anywhere.
-func (w *agedWorld) remove(p *rig.Process, what string, remove func() error) {
+func (w *agedWorld) remove(p *rig.Process, event, id string, remove func() error) {
 	testkit.Must(w.t, remove())
-	w.removed[what] = true
+	w.removed[[2]string{event, id}] = true
 	for _, mark := range w.marks {
-		if (mark.id == what || mark.event == what) && mark.removed.IsZero() {
+		if w.isRemoved(mark.event, mark.id) && mark.removed.IsZero() {
 			mark.removed = w.ns.Now()
 			mark.removedBy = p
 		}
@@ -151,11 +160,31 @@ func (w *agedWorld) bounds(p *rig.Process, selector string, asOf time.Time, cove
 	return keysOf(must), keysOf(may)
 }
 
+// filteredBounds is bounds for the users who pass a filter.
+func (w *agedWorld) filteredBounds(
+	p *rig.Process, selector string, f filter, asOf time.Time, coverage aggregator.Coverage,
+) (least, most []string) {
+	least, most = w.bounds(p, selector, asOf, coverage)
+	always := aggregator.Coverage{To: testkit.Forever}
+	for _, group := range f.only {
+		surelyIn, maybeIn := w.bounds(p, group, asOf, always)
+		least = testkit.Without(least, testkit.Without(least, surelyIn))
+		most = testkit.Without(most, testkit.Without(most, maybeIn))
+	}
+	for _, group := range f.except {
+		surelyIn, maybeIn := w.bounds(p, group, asOf, always)
+		least, most = testkit.Without(least, maybeIn), testkit.Without(most, surelyIn)
+	}
+	return least, most
+}
+
 func (w *agedWorld) ask(p *rig.Process) {
 	t := w.t
 	maxAge := pick(w.random, 5*time.Millisecond, time.Minute, time.Minute, time.Hour)
 	window := pick(w.random, aggregator.Last(5*time.Minute), aggregator.Last(5*time.Minute), aggregator.Last(3*day))
 	selector := pick(w.random, w.event(), w.event(), "t:*")
+	f := pick(w.random, filter{}, filter{}, filter{},
+		filter{except: []string{"group:1"}}, filter{only: []string{"group:*"}}, filter{only: []string{"t:*"}, except: []string{"group:2"}})
 	// between checks an answer's age, and returns its bounds.
 	between := func(selector string, asOf time.Time, coverage aggregator.Coverage) (least, most []string) {
 		if age := w.ns.Now().Sub(asOf); age < 0 || age > maxAge {
@@ -163,11 +192,11 @@ func (w *agedWorld) ask(p *rig.Process) {
 		} else if age > 0 {
 			w.earlier++
 		}
-		return w.bounds(p, selector, asOf, coverage)
+		return w.filteredBounds(p, selector, f, asOf, coverage)
 	}
 	wantSize := func(selector string, size int, asOf time.Time, coverage aggregator.Coverage) {
 		if least, most := between(selector, asOf, coverage); size < len(least) || size > len(most) {
-			t.Fatalf("%s in %+v has %d users, want %d to %d", selector, coverage, size, len(least), len(most))
+			t.Fatalf("%s with %+v in %+v has %d users, want %d to %d", selector, f, coverage, size, len(least), len(most))
 		}
 	}
 	wantUsers := func(users, asked []string, asOf time.Time, coverage aggregator.Coverage) {
@@ -176,17 +205,17 @@ func (w *agedWorld) ask(p *rig.Process) {
 			least = testkit.Without(least, testkit.Without(least, asked))
 		}
 		if missing, extra := testkit.Without(least, users), testkit.Without(users, most); len(missing)+len(extra) > 0 {
-			t.Fatalf("%s in %+v lacks %q, and wrongly has %q", selector, coverage, missing, extra)
+			t.Fatalf("%s with %+v in %+v lacks %q, and wrongly has %q", selector, f, coverage, missing, extra)
 		}
 	}
 
 	ids := []string{w.id(), w.id(), w.id(), w.id(), w.id(), "nobody"}
-	switch event := p.In(selector); w.random.IntN(5) {
+	switch event := f.on(t, p, selector); w.random.IntN(5) {
 	case 0:
 		count := testkit.Get(event.CountCached(ctx, window, maxAge))(t)
 		wantSize(selector, count.Users, count.AsOf, count.Coverage)
 	case 1:
-		counts := testkit.Get(p.CountEachCached(ctx, window, maxAge, "t:*", aggregator.DefaultEvent))(t)
+		counts := testkit.Get(event.CountEachCached(ctx, window, maxAge, "t:*", aggregator.DefaultEvent))(t)
 		for _, name := range []string{aggregator.DefaultEvent, "t:1", w.event()} {
 			wantSize(name, counts.Users[name], counts.AsOf, counts.Coverage)
 		}

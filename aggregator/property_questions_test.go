@@ -32,17 +32,19 @@ const (
 	rollingQuestion   questionKind = "rolling series"
 	lifecycleQuestion questionKind = "lifecycle"
 	activityQuestion  questionKind = "activity"
+	exportQuestion    questionKind = "export"
 )
 
 var questionKinds = []questionKind{
 	countQuestion, eachQuestion, listQuestion, checkQuestion, lastSeenQuestion, seriesQuestion, retentionQuestion, segmentQuestion,
-	oftenQuestion, frequencyQuestion, rollingQuestion, lifecycleQuestion, activityQuestion,
+	oftenQuestion, frequencyQuestion, rollingQuestion, lifecycleQuestion, activityQuestion, exportQuestion,
 }
 
 // question is a query that any process can be asked, any number of times.
 type question struct {
 	kind questionKind
 	term
+	filter
 	ids                []string        // for a check or last seen
 	events             []string        // for counts, in place of the term's event
 	step               aggregator.Step // for all that count by step
@@ -134,11 +136,14 @@ func (w *world) question(kind questionKind) question {
 		q.step, q.steps = oneOf(w, aggregator.Day, aggregator.Day, aggregator.Week, aggregator.Month), oneOf(w, 1, 2, 2, 3)
 	case activityQuestion:
 		q.step, q.ids = oneOf(w, aggregator.Hour, aggregator.Day, aggregator.Week), []string{w.id()}
+	case exportQuestion:
+		q.step = aggregator.Day
 	case segmentQuestion:
 		required := w.random.IntN(3)
 		q.all, q.any, q.none = terms(required), terms(oneOf(w, 2-required, 2)), terms(w.random.IntN(2))
 	}
 	q.term = w.term(q.reach())
+	q.filter = oneOf(w, filter{}, w.filter())
 	return q
 }
 
@@ -148,10 +153,12 @@ type asking struct {
 	q      question
 	asker  *member
 	handle *aggregator.Event
+	// members has those of each of the filter's groups, once they have been needed.
+	members map[string]expected
 }
 
 func (w *world) ask(p *member, q question) {
-	a := asking{w, q, p, p.In(q.event)}
+	a := asking{w, q, p, q.on(w.t, p.Process, q.event), map[string]expected{}}
 	if a.growsTooMuch() {
 		a.wantRefusal()
 		a.q = q.widened()
@@ -183,6 +190,8 @@ func (w *world) ask(p *member, q question) {
 		a.lifecycle()
 	case activityQuestion:
 		a.activity()
+	case exportQuestion:
+		a.export()
 	}
 }
 
@@ -217,7 +226,7 @@ func (a asking) wantRefusal() {
 	var err error
 	switch window := a.q.window(); a.q.kind {
 	case eachQuestion:
-		_, err = a.asker.CountEach(ctx, window, a.q.events...)
+		_, err = a.handle.CountEach(ctx, window, a.q.events...)
 	case listQuestion:
 		_, err = a.handle.Active(ctx, window)
 	case checkQuestion:
@@ -253,7 +262,7 @@ func (q question) segment() aggregator.Segment {
 		}
 		return asked
 	}
-	return aggregator.Segment{All: convert(q.all), Any: convert(q.any), None: convert(q.none)}
+	return aggregator.Segment{All: convert(q.all), Any: convert(q.any), None: convert(q.none), Only: q.only, Except: q.except}
 }
 
 func (a asking) count() {
@@ -262,7 +271,7 @@ func (a asking) count() {
 }
 
 func (a asking) countEach() {
-	counts := testkit.Get(a.asker.CountEach(ctx, a.q.window(), a.q.events...))(a.t)
+	counts := testkit.Get(a.handle.CountEach(ctx, a.q.window(), a.q.events...))(a.t)
 	a.wantCoverage(counts.Coverage)
 	for _, event := range slices.Concat(a.events(), a.q.events, keysOf(counts.Users)) {
 		isNamed := slices.Contains(a.q.events, event) && !strings.HasSuffix(event, "*")
@@ -286,7 +295,7 @@ func (a asking) list() {
 		a.fail("the set counts %d and lists %d", set.Count(), len(ids))
 	}
 	a.wantPages(want, func(p *member, paging aggregator.Paging) (aggregator.Listing, error) {
-		return p.In(a.q.event).List(ctx, a.q.window(), paging)
+		return a.q.on(a.t, p.Process, a.q.event).List(ctx, a.q.window(), paging)
 	})
 }
 
@@ -307,9 +316,11 @@ func (a asking) lastSeen() {
 	for _, id := range a.q.ids {
 		minutesOf[id] = map[int64]bool{}
 	}
+	passing := a.users(a.q.event, sightings.From, sightings.To)
 	a.eachMark(a.asker, a.q.event, sightings.From, sightings.To, func(mark testkit.Mark, sure bool) {
-		if minutes := minutesOf[mark.ID]; minutes != nil {
-			minutes[mark.Minute.Unix()] = minutes[mark.Minute.Unix()] || sure
+		surelyPasses, mayPass := passing[mark.ID]
+		if minutes := minutesOf[mark.ID]; minutes != nil && mayPass {
+			minutes[mark.Minute.Unix()] = minutes[mark.Minute.Unix()] || (sure && surelyPasses)
 		}
 	})
 	for _, id := range a.q.ids {
@@ -411,8 +422,40 @@ func (a asking) segment() {
 	})
 }
 
-// users leaves out the days that have expired.
+func (a asking) export() {
+	type row struct {
+		day   int64
+		event string
+	}
+	exported := map[row][]string{}
+	var coverage aggregator.Coverage
+	for part, err := range a.handle.Export(ctx, a.q.window(), a.q.step) {
+		testkit.Must(a.t, err)
+		coverage = part.Coverage
+		for _, group := range part.Groups {
+			key := row{group.At.Unix(), group.Event}
+			exported[key] = append(exported[key], group.IDs...)
+		}
+	}
+	a.wantCoverage(coverage)
+	for _, event := range a.events() {
+		for from := coverage.From; from.Before(coverage.To) && testkit.Selects(a.q.event, event); from = from.AddDate(0, 0, 1) {
+			a.wantIDs(exported[row{from.Unix(), event}], a.users(event, from, from.AddDate(0, 0, 1)))
+			delete(exported, row{from.Unix(), event})
+		}
+	}
+	if len(exported) > 0 {
+		a.fail("the export also has %v", exported)
+	}
+}
+
+// users returns those who pass the question's filter.
 func (a asking) users(event string, from, to time.Time) expected {
+	return a.passing(a.unfiltered(event, from, to))
+}
+
+// unfiltered leaves out the days that have expired.
+func (a asking) unfiltered(event string, from, to time.Time) expected {
 	oldest := a.calendar.Oldest(calendar.Day, a.ns.Clock.Now()).Start
 	users := expected{}
 	a.eachMark(a.asker, event, time.Unix(max(from.Unix(), oldest), 0), to, func(mark testkit.Mark, sure bool) {
@@ -474,8 +517,8 @@ func (a asking) wantPages(want expected, list func(*member, aggregator.Paging) (
 
 func (a asking) fail(format string, args ...any) {
 	q := a.q
-	a.t.Fatalf("%s, asked for the %s of %v (events %q, step %q, steps %d, only new %t, on or after %t, return event %q, all %v, any %v, none %v): %s",
-		a.asker.name, q.kind, q.term, q.events, q.step, q.steps, q.onlyNew, q.onOrAfter, q.returnEvent, q.all, q.any, q.none, fmt.Sprintf(format, args...))
+	a.t.Fatalf("%s, asked for the %s of %v (events %q, step %q, steps %d, only new %t, on or after %t, return event %q, all %v, any %v, none %v, filter %+v): %s",
+		a.asker.name, q.kind, q.term, q.events, q.step, q.steps, q.onlyNew, q.onOrAfter, q.returnEvent, q.all, q.any, q.none, q.filter, fmt.Sprintf(format, args...))
 }
 
 // listAll follows the cursors, calling between after each page but the last.

@@ -69,6 +69,9 @@ type world struct {
 	someMarked []string   // one ID of each batch
 	erased     []string   // marked again only by comeBack
 	repeated   []question // asked again and again, so that caches are warm
+
+	left        map[[2]string]bool // has a group and a user who was taken out of it
+	droppedBots int
 }
 
 // member is one of the world's processes.
@@ -86,6 +89,7 @@ func newWorld(t *testing.T, s *redistest.Server, seed int, zoneName, began strin
 		random:   rand.New(rand.NewPCG(uint64(seed), 0)),
 		ns:       rig.New(t, s, rig.Config{Now: at(t, began), Prefix: fmt.Sprint("seed", seed), Zone: zone, Keep: modelKeep}),
 		calendar: calendar.Calendar{Zone: zone, Keep: tiersOf(modelKeep)},
+		left:     map[[2]string]bool{},
 	}
 	for i := range 3 {
 		w.writers = append(w.writers, w.open(fmt.Sprint("writer ", i)))
@@ -97,7 +101,14 @@ func newWorld(t *testing.T, s *redistest.Server, seed int, zoneName, began strin
 		w.open("the reader without a cache", aggregator.WithCacheSize(1)),
 	}
 	for _, kind := range questionKinds {
-		w.repeated = append(w.repeated, w.question(kind))
+		// Two questions that differ only in their filter must share no result.
+		plain := w.question(kind)
+		filtered := plain
+		plain.filter, filtered.filter = filter{}, w.filter()
+		w.repeated = append(w.repeated, plain, filtered)
+	}
+	for _, group := range []string{"staff", "plan:pro", w.bots()} {
+		w.join(w.writers[0], group, time.Time{})
 	}
 	return w
 }
@@ -118,7 +129,7 @@ func (w *world) compact() {
 }
 
 func (w *world) step() {
-	switch p, roll := oneOf(w, w.writers...), w.random.IntN(100); {
+	switch p, roll := oneOf(w, w.writers...), w.random.IntN(115); {
 	case roll < 28:
 		w.markFew(p)
 	case roll < 38:
@@ -142,6 +153,8 @@ func (w *world) step() {
 		w.compact()
 	case roll < 96:
 		w.ask(oneOf(w, p, oneOf(w, w.readers...)), w.question(oneOf(w, questionKinds...)))
+	case roll < 111:
+		w.changeGroups(p)
 	default:
 		fresh := w.open("a fresh reader")
 		defer fresh.Kill()
@@ -154,6 +167,7 @@ func (w *world) askAgain() {
 	for i, q := range w.repeated {
 		if !w.isKept(q) {
 			w.repeated[i] = w.question(q.kind)
+			w.repeated[i].filter = q.filter
 		}
 	}
 	w.ask(w.readers[0], oneOf(w, w.repeated...))
