@@ -7,6 +7,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
+	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/ident"
 	"github.com/rollcall/rollcall/internal/query"
 )
@@ -33,7 +34,13 @@ type Activity struct {
 // that step; the zero Step is Day. Past 40,000 steps it fails with ErrLimitExceeded.
 func (e *Event) Activity(ctx context.Context, window Window, step Step, id string) (Activity, error) {
 	read := func(attempt *query.Attempt, unit calendar.Step) (Activity, error) {
-		return readActivity(ctx, attempt, e.term(window), unit, id)
+		cal := &attempt.Calendar
+		allKept := calendar.Between(cal.Time(cal.Oldest(unit.Tier, attempt.Now).Start), time.Time{})
+		steps, err := attempt.Steps(cmp.Or(window.window, allKept), unit, maxActivitySteps)
+		if err != nil {
+			return Activity{}, err
+		}
+		return readActivity(ctx, attempt, e.term(window), steps, id)
 	}
 	return askByStep(ctx, e, step, calendar.Hour, ident.Check(id), read)
 }
@@ -43,18 +50,57 @@ func (a *Aggregator) Activity(ctx context.Context, window Window, step Step, id 
 	return a.active.Activity(ctx, window, step, id)
 }
 
+// ActivityIn is [Event.Activity] for a user in another zone than the namespace's, whose dates are marked
+// with [Event.MarkOn]. The running day is the date that it is in that zone, so a streak ends at the user's own midnight.
+//
+// The window is read in that zone too: Period("today") is the user's date, and the zero Window ends with it.
+// The answer's times are the user's midnights. The step is Day, Week or Month, since a date has no hours.
+//
+// It does not move marks that have a time: those count for the date that it was in the namespace's zone.
+func (e *Event) ActivityIn(ctx context.Context, window Window, step Step, id string, zone *time.Location) (Activity, error) {
+	read := func(attempt *query.Attempt, unit calendar.Step) (Activity, error) {
+		cal := &attempt.Calendar
+		points, span, err := cal.StepsIn(zone, window.window, unit, attempt.Now, maxActivitySteps)
+		if err != nil {
+			return Activity{}, err
+		}
+		activity, err := readActivity(ctx, attempt, e.term(window), query.Steps{Points: points, Span: span, Unit: unit}, id)
+		if err != nil {
+			return Activity{}, err
+		}
+		for i, start := range activity.Active {
+			activity.Active[i] = cal.MidnightIn(zone, start.Unix())
+		}
+		activity.From = cal.MidnightIn(zone, span.Start)
+		activity.To = cal.MidnightIn(zone, span.End)
+		return activity, nil
+	}
+	return askByStep(ctx, e, step, calendar.Hour, cmp.Or(ident.Check(id), checkUserZone(zone, step)), read)
+}
+
+// ActivityIn is [Event.ActivityIn] for the default event.
+func (a *Aggregator) ActivityIn(ctx context.Context, window Window, step Step, id string, zone *time.Location) (Activity, error) {
+	return a.active.ActivityIn(ctx, window, step, id, zone)
+}
+
+func checkUserZone(zone *time.Location, step Step) error {
+	switch {
+	case zone == nil:
+		return fault.New(fault.ErrBadRequest, "the zone is nil: give the user's zone, or use Activity for the namespace's")
+	case zone == time.Local:
+		return fault.New(fault.ErrBadRequest,
+			"the zone is Local, which differs between machines: give the user's zone, such as America/Los_Angeles")
+	case step == Hour:
+		return fault.New(fault.ErrBadRequest,
+			"step=hour takes no zone, since marks for a date have no hour: use day, week or month, or leave the zone out")
+	}
+	return nil
+}
+
 // maxActivitySteps covers every day of the longest retention.
 const maxActivitySteps = 40_000
 
-func readActivity(
-	ctx context.Context, attempt *query.Attempt, term query.Term, unit calendar.Step, id string,
-) (Activity, error) {
-	cal := &attempt.Calendar
-	allKept := calendar.Between(cal.Time(cal.Oldest(unit.Tier, attempt.Now).Start), time.Time{})
-	steps, err := attempt.Steps(cmp.Or(term.Window, allKept), unit, maxActivitySteps)
-	if err != nil {
-		return Activity{}, err
-	}
+func readActivity(ctx context.Context, attempt *query.Attempt, term query.Term, steps query.Steps, id string) (Activity, error) {
 	sources := steps.Sources(term.Event)
 	reading, err := attempt.Read(ctx, sources, query.OnlyIDs([]string{id}))
 	if err != nil {
@@ -68,7 +114,7 @@ func readActivity(
 	if err != nil {
 		return Activity{}, err
 	}
-	activity := activityOf(cal, steps.Points, isActive)
+	activity := activityOf(&attempt.Calendar, steps.Points, isActive)
 	coverage, err := reading.Coverage(ctx, steps.Span)
 	activity.Coverage = coverageOf(coverage)
 	return activity, err

@@ -116,6 +116,16 @@ func (p Params) Event() string { return cmp.Or(p.Get("event"), aggregator.Defaul
 // Step returns the step as it was given. The aggregator checks it.
 func (p Params) Step() aggregator.Step { return aggregator.Step(p.Get("step")) }
 
+// Zone returns the zone that the parameter "zone" names.
+func (p Params) Zone() (*time.Location, error) {
+	// The "+" of a name such as Etc/GMT+8 arrives as a space unless it is encoded.
+	zone, err := calendar.ParseZone(strings.Replace(p.Get("zone"), "GMT ", "GMT+", 1))
+	if err != nil {
+		return nil, Errorf(BadRequest, "zone: %v", err)
+	}
+	return zone, nil
+}
+
 // Window returns the zero Window if none is given.
 func (p Params) Window() (aggregator.Window, error) {
 	window, windowErr := aggregator.ParseWindow(p.Get("last"), p.edge("from"), p.edge("to"), p.Get("period"))

@@ -280,10 +280,25 @@ var Routes = []Route{
 				Help:    "One of hour, day, week and month. Without a window: all that is kept of them.",
 			},
 			userIDParam,
+			Param{
+				Name:   "zone",
+				Schema: Schema{Type: "string", MaxLength: 64},
+				Description: "The user's IANA time zone, for marks that give the user's own date. " +
+					"Its date is the running day, and the window and the reply's times are in it. Not with step=hour.",
+				Help:        "The user's time zone, whose date is then the running day. For marks made with --on.",
+				Placeholder: "ZONE",
+			},
 		),
 		Query: Returning[aggregator.Activity]{
 			Ask: func(ctx context.Context, r Request) (aggregator.Activity, error) {
-				return r.Event.Activity(ctx, r.Window, r.Params.Step(), r.Params.Get("id"))
+				if r.Params.Get("zone") == "" {
+					return r.Event.Activity(ctx, r.Window, r.Params.Step(), r.Params.Get("id"))
+				}
+				zone, err := r.Params.Zone()
+				if err != nil {
+					return aggregator.Activity{}, err
+				}
+				return r.Event.ActivityIn(ctx, r.Window, r.Params.Step(), r.Params.Get("id"), zone)
 			},
 			Print: printActivity,
 		},

@@ -159,8 +159,19 @@ type marks struct {
 	now      time.Time
 }
 
+// sourceOf reads a day by its hours for as long as they are kept. The day
+// has the marks for its date too, which say nothing of when anybody arrived.
 func (m *marks) sourceOf(span calendar.Span) []store.Source {
-	return []store.Source{{Event: m.event, Cover: m.calendar.Cover(span, m.now)}}
+	cover := m.calendar.Cover(span, m.now)
+	for i, bucket := range slices.Backward(cover.Buckets) {
+		if bucket.Tier != calendar.Day {
+			continue
+		}
+		if hours := m.calendar.Run(calendar.Hour, bucket.Span); m.calendar.Kept(hours[0], m.now) {
+			cover.Buckets = slices.Concat(cover.Buckets[:i], hours, cover.Buckets[i+1:])
+		}
+	}
+	return []store.Source{{Event: m.event, Cover: cover}}
 }
 
 // in returns the users of a span, in the pages that have any. The bitmaps must not be changed.

@@ -55,14 +55,16 @@ func (b *Buffer) PendingEvents() []string {
 }
 
 // PendingSpans returns, for each event with undelivered marks, the span from their first minute through the last.
-func (b *Buffer) PendingSpans() map[string]calendar.Span {
+// A mark for a date has the first minute of its day.
+func (b *Buffer) PendingSpans(cal *calendar.Calendar) map[string]calendar.Span {
 	spans := map[string]calendar.Span{}
 	widen := func(entry Entry) {
+		minute := entry.MinuteIn(*cal)
 		span, known := spans[entry.Event]
 		if !known {
-			span = calendar.Span{Start: entry.Minute, End: entry.Minute}
+			span = calendar.Span{Start: minute, End: minute}
 		}
-		spans[entry.Event] = calendar.Span{Start: min(span.Start, entry.Minute), End: max(span.End, entry.Minute+60)}
+		spans[entry.Event] = calendar.Span{Start: min(span.Start, minute), End: max(span.End, minute+60)}
 	}
 	b.mu.Lock()
 	sealed := b.sealed

@@ -7,7 +7,8 @@ import (
 
 // Selection says which marks a query needs.
 type Selection struct {
-	// Spans has the time that matters for each of some events and patterns.
+	// Spans has the time that matters for each of some events and patterns. Marks for a date
+	// are selected if the span could hold their whole day in some zone.
 	Spans map[string]calendar.Span
 	// IDs, unless it is nil, has the only users who matter. The marks of others may be left out.
 	IDs []string
@@ -35,17 +36,26 @@ func newSelector(selection Selection) selector {
 }
 
 func (s *selector) wants(entry *Entry) bool {
-	if s.Spans[entry.Event].Holds(entry.Minute) {
+	if entry.mayBeIn(s.Spans[entry.Event]) {
 		return true
 	}
 	if s.patterns != nil {
 		for span := range s.patterns.Selecting(entry.Event) {
-			if span.Holds(entry.Minute) {
+			if entry.mayBeIn(span) {
 				return true
 			}
 		}
 	}
 	return false
+}
+
+func (e *Entry) mayBeIn(span calendar.Span) bool {
+	if !e.Dated {
+		return span.Holds(e.Minute)
+	}
+	const shortestDay = 12 * 60 * 60 // whatever a change of clocks has taken out of it
+	anywhere := calendar.Anywhere(e.Minute)
+	return max(span.Start, anywhere.Start)+shortestDay <= min(span.End, anywhere.End)
 }
 
 // appendSealed appends what matters of an entry that no longer changes.

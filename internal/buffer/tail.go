@@ -29,7 +29,7 @@ type Tail struct {
 // tailEvent is one event's marks in a tail.
 type tailEvent struct {
 	first []Entry
-	later map[int64]*Entry // the new marks, by minute
+	later map[When]*Entry // the new marks
 }
 
 // BeginTail returns a tail, and the marks that are undelivered. The caller must give it those with [Tail.Start],
@@ -54,7 +54,7 @@ func (t *Tail) Start(entries []Entry) {
 func (t *Tail) event(name string) *tailEvent {
 	event := t.events[name]
 	if event == nil {
-		event = &tailEvent{later: map[int64]*Entry{}}
+		event = &tailEvent{later: map[When]*Entry{}}
 		t.events[name] = event
 	}
 	return event
@@ -110,10 +110,11 @@ func (t *Tail) Snapshot(selection Selection, newMarks []Heard) (entries []Entry)
 }
 
 func (e *tailEvent) add(mark *Heard) {
-	entry := e.later[mark.Minute]
+	when := When{Minute: mark.Minute, Dated: mark.Dated}
+	entry := e.later[when]
 	if entry == nil {
-		entry = &Entry{Event: mark.Event, Minute: mark.Minute, Users: &ident.Users{}}
-		e.later[mark.Minute] = entry
+		entry = &Entry{Event: mark.Event, Minute: mark.Minute, Dated: mark.Dated, Users: &ident.Users{}}
+		e.later[when] = entry
 	}
 	mark.AddTo(entry.Users)
 }

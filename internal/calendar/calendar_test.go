@@ -49,7 +49,6 @@ func TestWindowsAreRoundedOutward(t *testing.T) {
 		{"UTC", "2026-03-20T12:30:00Z", "", "2026-03-10", "2026-03-12T15:00:00Z", "", "2026-03-10T00:00:00Z 2026-03-13T00:00:00Z", 3},
 		{"UTC", "2026-03-20T12:30:00Z", "", "", "", "2026-W01", "2025-12-29T00:00:00Z 2026-01-05T00:00:00Z", 7},
 		{"UTC", "2021-03-20T12:30:00Z", "", "", "", "2020-W53", "2020-12-28T00:00:00Z 2021-01-04T00:00:00Z", 7},
-		{"UTC", "2026-03-20T12:30:00Z", "", "", "", "all", "2025-02-13T00:00:00Z 2026-03-21T00:00:00Z", 401},
 		{"UTC", "2026-03-20T12:30:00Z", "", "", "", "2030", "2030-01-01T00:00:00Z 2031-01-01T00:00:00Z", 0},
 		{"America/New_York", "2026-03-09T12:00:00Z", "", "", "", "yesterday", "2026-03-08T00:00:00-05:00 2026-03-09T00:00:00-04:00", 1},
 		{"Asia/Kathmandu", "2026-03-20T12:00:00Z", "3h", "", "", "", "2026-03-20T14:00:00+05:45 2026-03-20T17:46:00+05:45", 3 + 46},
@@ -64,6 +63,17 @@ func TestWindowsAreRoundedOutward(t *testing.T) {
 		cover, err := c.Resolve(window.Widen(), at(t, test.now))
 		if got := c.format(cover.Span); err != nil || got != test.want || len(cover.Buckets) != test.buckets {
 			t.Errorf("%+v: got %s in %d buckets, %v", test, got, len(cover.Buckets), err)
+		}
+	}
+}
+
+func TestWindowsReachTheLatestDateOnEarth(t *testing.T) {
+	c := in(t, "Etc/GMT+12")
+	now := at(t, "2026-03-20T22:00:00-12:00") // when the 22nd begins in UTC+14
+	for period, days := range map[string]int{"all": 403, "2026-03": 22, "2026-03-22": 1} {
+		cover, err := c.Resolve(Period(period), now)
+		if err != nil || len(cover.Buckets) != days || !cover.HasDay(LatestDate(now)) || (cover.End == Endless) != (period == "all") {
+			t.Errorf("%s has %d buckets in %v: %v", period, len(cover.Buckets), cover.Span, err)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package calendar
 import (
 	"errors"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/fault"
@@ -14,6 +15,19 @@ type Cover struct {
 	Span
 	Buckets []Bucket
 }
+
+// HasDay reports whether the cover has the bucket of a whole day. Only that holds the marks for its date.
+func (c *Cover) HasDay(date Date) bool {
+	i := sort.Search(len(c.Buckets), func(i int) bool { return c.Buckets[i].Date >= date })
+	return i < len(c.Buckets) && c.Buckets[i].Date == date && c.Buckets[i].Tier == Day
+}
+
+// Endless is the end of the cover of "all", which has every day that can hold marks. It is no time to
+// show: an answer ends with today, or with the last day that has marks.
+const Endless = 1 << 40
+
+// LastDay returns the last day that can hold marks. Where it is latest on earth, the date is up to two ahead.
+func (c Calendar) LastDay(now time.Time) Date { return c.DateAt(now).add(0, 0, 2) }
 
 // ClockLead bounds how far ahead of ours another process's clock is looked for.
 const ClockLead = 24 * time.Hour
@@ -29,6 +43,11 @@ func (c Calendar) resolve(w Window, now time.Time, roundOutward func(from, to ti
 	from, to, err := c.exact(w, now)
 	if err != nil {
 		return Cover{}, err
+	}
+	if w.isAll() {
+		cover := roundOutward(from, c.Time(c.EndOf(c.LastDay(now))))
+		cover.End = Endless
+		return cover, nil
 	}
 	cover := roundOutward(from, to)
 	if w.to.set && !w.widen && c.growsTooMuch(from, to, cover.Span) {
@@ -113,7 +132,10 @@ func (c Calendar) Resume(span Span, now time.Time) (Cover, error) {
 // Cover tiles a span without regard to what is kept.
 func (c Calendar) Cover(span Span, now time.Time) Cover {
 	cover := Cover{Span: span}
-	end := min(span.End, now.Add(ClockLead).Unix())
+	end := span.End
+	if end > now.Add(ClockLead).Unix() {
+		end = min(end, c.EndOf(c.LastDay(now)))
+	}
 	for at := span.Start; at < end; {
 		candidates := c.Buckets(at)
 		for _, bucket := range slices.Backward(candidates[:]) {

@@ -32,6 +32,9 @@ func (d Date) add(years, months, days int) Date {
 
 func (d Date) monday() Date { return d.add(0, 0, -(int(d.civil().Weekday())+6)%7) }
 
+// DateAt returns the date of the day that holds a time.
+func (c Calendar) DateAt(t time.Time) Date { return c.Buckets(t.Unix())[Day].Date }
+
 // EndOf returns the first minute after a date.
 func (c Calendar) EndOf(date Date) int64 { return c.StartOf(date.add(0, 0, 1)) }
 

@@ -1,6 +1,7 @@
 package calendar
 
 import (
+	"cmp"
 	"errors"
 	"iter"
 	"slices"
@@ -64,12 +65,59 @@ func (c Calendar) Steps(w Window, step Step, now time.Time, limit int) ([]Point,
 			return nil, Span{}, err
 		}
 	}
+	oldest, err := c.oldestFor(step, from, now)
+	if err != nil {
+		return nil, Span{}, err
+	}
+	return c.cut(step, from, to, oldest, now, limit)
+}
+
+// oldestFor returns the start of the oldest kept bucket of a step's tier. It refuses steps from before that.
+func (c Calendar) oldestFor(step Step, from, now time.Time) (int64, error) {
 	oldest := c.Oldest(step.Tier, now).Start
 	if from.Unix() < oldest {
-		return nil, Span{}, fault.New(errors.Join(fault.ErrBadWindow, ErrNotKept),
+		return 0, fault.New(errors.Join(fault.ErrBadWindow, ErrNotKept),
 			"step=%s needs the %s tier, which is kept only from %s (%s is %s): use a coarser step or a later start",
 			step.name, step.Tier, c.Time(oldest).Format(time.RFC3339), step.Tier.Flag(), FormatDuration(c.Keep[step.Tier]))
 	}
+	return oldest, nil
+}
+
+// StepsIn is [Calendar.Steps] for somebody in another zone, and for steps of a day or more. That zone says which
+// dates the window has, and which one is running. The steps are the calendar's own days of those dates.
+// The zero window is all that is kept.
+func (c Calendar) StepsIn(zone *time.Location, w Window, step Step, now time.Time, limit int) ([]Point, Span, error) {
+	there := Calendar{Zone: zone, Keep: c.Keep}
+	if err := there.CheckStep(w, step, now); err != nil {
+		return nil, Span{}, err
+	}
+	from, to, err := there.edges(cmp.Or(w, Period("all")), now)
+	if err != nil {
+		return nil, Span{}, err
+	}
+	first, last := there.DateAt(from), there.DateAt(to.Add(-time.Nanosecond))
+	oldest := c.Oldest(Day, now)
+	// What is kept may begin a date sooner or later than it would in that zone.
+	if w == (Window{}) || w.isAll() {
+		first = min(oldest.Date, last)
+	} else if w.kind == lastKind && w.last <= c.Keep[Day] {
+		first = min(max(first, oldest.Date), last)
+	}
+	start := c.Time(c.StartOf(first))
+	if err := c.CheckKept(start, now); err != nil {
+		return nil, Span{}, err
+	}
+	return c.cut(step, start, c.Time(c.EndOf(last)), oldest.Start, c.Time(c.StartOf(there.DateAt(now))), limit)
+}
+
+// MidnightIn returns the start, in another zone, of the date that an instant has in the calendar's own.
+func (c Calendar) MidnightIn(zone *time.Location, instant int64) time.Time {
+	there := Calendar{Zone: zone}
+	return there.Time(there.StartOf(c.Buckets(instant)[Day].Date))
+}
+
+// cut returns the steps from one time to another that have begun, and their span. Nothing is kept before oldest.
+func (c Calendar) cut(step Step, from, to time.Time, oldest int64, now time.Time, limit int) ([]Point, Span, error) {
 	whole := Span{c.step(step, from.Unix()).Start, c.step(step, to.Add(-time.Nanosecond).Unix()).End}
 	var points []Point
 	for at := whole.Start; at < whole.End && at <= now.Unix(); at = points[len(points)-1].End {
@@ -147,12 +195,14 @@ func (c Calendar) Split(cover Cover, step Step) (parts []Cover) {
 // exportHeadStart leaves out of the default window what would expire before it is read.
 const exportHeadStart = time.Minute
 
-// ExportSpan widens a window to the kept parts of the whole steps that have
-// begun, and is empty if none has. The zero window is all that is kept at that step.
-func (c Calendar) ExportSpan(w Window, step Step, now time.Time) (Span, error) {
+// ExportSpan widens a window to the kept parts of the whole steps that have begun, and is empty if none has.
+// Days through lastMarked count as begun, since marks for a date can be ahead. It may be 0.
+// The zero window is all that is kept at that step.
+func (c Calendar) ExportSpan(w Window, step Step, now time.Time, lastMarked Date) (Span, error) {
 	if err := c.CheckStep(w, step, now); err != nil {
 		return Span{}, err
 	}
+	isEndless := w == (Window{}) || w.isAll()
 	if w == (Window{}) {
 		w = Between(c.Time(c.Oldest(step.Tier, now.Add(exportHeadStart)).Start), time.Time{})
 	}
@@ -160,11 +210,23 @@ func (c Calendar) ExportSpan(w Window, step Step, now time.Time) (Span, error) {
 	if err != nil {
 		return Span{}, err
 	}
-	first, whole, err := c.Steps(Between(from, from.Add(time.Nanosecond)), step, now, 1)
-	if len(first) == 0 {
-		return Span{whole.Start, whole.Start}, err
+	oldest, err := c.oldestFor(step, from, now)
+	if err != nil {
+		return Span{}, err
 	}
-	return Span{first[0].Buckets[0].Start, c.step(step, min(to.Add(-time.Nanosecond).Unix(), now.Unix())).End}, nil
+	begun := now.Unix()
+	if step.Tier == Day && lastMarked > c.DateAt(now) {
+		begun = c.StartOf(min(lastMarked, c.LastDay(now)))
+	}
+	start := c.step(step, from.Unix()).Start
+	if start > begun {
+		return Span{start, start}, nil
+	}
+	last := begun
+	if !isEndless {
+		last = min(last, to.Add(-time.Nanosecond).Unix())
+	}
+	return Span{max(start, oldest), c.step(step, last).End}, nil
 }
 
 // ExportSteps yields the steps of such a span, cut where a month begins: one

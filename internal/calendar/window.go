@@ -61,6 +61,8 @@ func (w Window) Widen() Window {
 // Period is a named day, ISO week, month or year, or "all".
 func Period(name string) Window { return Window{kind: periodKind, period: name} }
 
+func (w Window) isAll() bool { return w.period == "all" }
+
 // Connected stands for the users who are connected now. It has no buckets, so a Calendar refuses it.
 func Connected() Window { return Window{kind: connectedKind} }
 
@@ -148,8 +150,17 @@ func periodDates(name string, today Date) (first, after Date, err error) {
 			"or a day, ISO week, month or year such as 2026-03-08, 2026-W10, 2026-03 or 2026", name)
 }
 
-// exact returns the window's edges before any rounding.
+// exact returns the window's edges before any rounding. It refuses a start that is no longer kept.
 func (c Calendar) exact(w Window, now time.Time) (from, to time.Time, err error) {
+	from, to, err = c.edges(w, now)
+	if err != nil {
+		return from, to, err
+	}
+	return from, to, c.CheckKept(from, now)
+}
+
+// edges is exact without regard to what is kept.
+func (c Calendar) edges(w Window, now time.Time) (from, to time.Time, err error) {
 	// An open end includes the present instant, even on the stroke of a minute.
 	to = now.Add(time.Nanosecond)
 	switch w.kind {
@@ -168,7 +179,7 @@ func (c Calendar) exact(w Window, now time.Time) (from, to time.Time, err error)
 	case periodKind:
 		var first, after Date
 		first, after, err = periodDates(w.period, c.day(MinuteOf(now)).Date)
-		if w.period == "all" {
+		if w.isAll() {
 			first = c.Oldest(Day, now).Date
 		}
 		from, to = c.Time(c.StartOf(first)), c.Time(c.StartOf(after))
@@ -187,7 +198,7 @@ func (c Calendar) exact(w Window, now time.Time) (from, to time.Time, err error)
 		return from, to, fault.New(fault.ErrBadWindow,
 			"the window ends in the year %d: end it by the year %d", to.Year(), maxYear)
 	}
-	return from, to, c.CheckKept(from, now)
+	return from, to, nil
 }
 
 // maxYear leaves room to round an edge up and still write it in RFC 3339.

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 )
 
 // SameZone reports whether two zones cut time alike, as two names of one zone do.
@@ -55,21 +57,32 @@ var withoutDaylightSaving = map[string]struct{ region, fixed string }{
 
 var offsetName = regexp.MustCompile(`^(?i:UTC|GMT|Etc/GMT|Etc/UTC)? ?([+-])(\d\d?)(?::?(\d\d))?$`)
 
+// zoneName is the form of every IANA name. Text of any other form never becomes a file's path.
+var zoneName = regexp.MustCompile(`^[\w+-]{1,32}(/[\w+-]{1,32}){0,3}$`)
+
+// loadedZones spares each request that names a zone the reading of its file. There are about 600 zones.
+var loadedZones, _ = lru.New[string, *time.Location](1024) // the only error is for a size below 1
+
 // ParseZone reads the IANA name that a person has typed. It refuses one that is likely to mean something else to them.
 func ParseZone(name string) (*time.Location, error) {
 	if meant, misleads := withoutDaylightSaving[name]; misleads {
 		return nil, fmt.Errorf("%q has no daylight saving time; use %s, which has, or %s for the same offset all year",
 			name, meant.region, meant.fixed)
 	}
-	zone, err := time.LoadLocation(name)
-	switch {
-	case name == "Local", name == "localtime":
+	if name == "Local" || name == "localtime" {
 		return nil, fmt.Errorf("%q is not an IANA time zone, and differs between machines; "+
 			"name the zone, such as UTC or Asia/Shanghai", name)
-	case err == nil:
+	}
+	if zone, isLoaded := loadedZones.Get(name); isLoaded {
 		return zone, nil
 	}
-	return nil, fmt.Errorf("%q is not an IANA time zone; use one such as UTC or Asia/Shanghai%s", name, fixedZoneHint(name))
+	if zoneName.MatchString(name) {
+		if zone, err := time.LoadLocation(name); err == nil {
+			loadedZones.Add(name, zone)
+			return zone, nil
+		}
+	}
+	return nil, fmt.Errorf("%.64q is not an IANA time zone; use one such as UTC or Asia/Shanghai%s", name, fixedZoneHint(name))
 }
 
 // fixedZoneHint names the zone for an offset such as UTC+8, if there is one. Such an offset is not simply

@@ -58,7 +58,7 @@ func (r *markRoutes) concerns(entry buffer.Entry) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for views := range r.bySelector.Selecting(entry.Event) {
-		if slices.ContainsFunc(views, func(v *View) bool { return v.holds(entry.Minute) }) {
+		if slices.ContainsFunc(views, func(v *View) bool { return v.mayHave(entry) }) {
 			return true
 		}
 	}

@@ -169,6 +169,15 @@ func (v *View) holds(minute int64) bool {
 	return minute >= calendar.MinuteOf(v.hub.config.Now().Add(-v.term().Window.Length()))
 }
 
+// mayHave reports whether an entry's marks can be in the window. Those for a date need a whole day of it.
+func (v *View) mayHave(entry buffer.Entry) bool {
+	if entry.Dated {
+		const shortestDay = 23 * time.Hour
+		return v.term().Window.Length() >= shortestDay
+	}
+	return v.holds(entry.Minute)
+}
+
 // mark adds a user whom this process has just marked, unless the mark's minute has left the window.
 func (v *View) mark(m buffer.Heard) {
 	if v.byEvent || v.hasEnded() || (m.IsEarlier && !v.holds(m.Minute)) {

@@ -40,7 +40,7 @@ func (r *Reading) resultName(name string) string {
 func (r *Reading) conditionsOf(sources []store.Source) func(bitpage.Page) read.Conditions {
 	return func(page bitpage.Page) read.Conditions {
 		hasPending := slices.ContainsFunc(sources, func(source store.Source) bool {
-			return len(r.appendPending(nil, source, page)) > 0
+			return len(r.pendingWithin(source, page)) > 0 // the source may list no buckets
 		})
 		return read.Conditions{HasPending: hasPending, Mask: r.Mask(page).fingerprint()}
 	}

@@ -99,7 +99,7 @@ func (e *Engine) CountEach(ctx context.Context, list Term, maxAge time.Duration)
 			return Count{}, err
 		}
 		key := runningKey{selectors: list.Event, isList: true, span: source.Span, filter: list.Filter}
-		return attempt.look.running.open(key).ofList(ctx, attempt, list, source.Span)
+		return attempt.look.running.open(key).ofList(ctx, attempt, list, &source.Cover)
 	}
 	if count, isFinal, err := tryFromCache(ctx, e, list.Filter, maxAge, fromCache); isFinal {
 		return count, err

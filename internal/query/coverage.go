@@ -64,7 +64,7 @@ func (r *Reading) coverageOf(
 	}
 	cal := &r.attempt.Calendar
 	stored := r.storedWarnings(ctx)
-	coverage := Coverage{From: cal.Time(span.Start), To: cal.Time(span.End)}
+	coverage := Coverage{From: cal.Time(span.Start), To: cal.Time(r.endOf(span, selectors...))}
 	selectors = r.groups.withSelectors(selectors)
 	if err := r.warnOfUnknownEvents(ctx, &coverage, selectors); err != nil {
 		return Coverage{}, err

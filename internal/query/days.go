@@ -26,7 +26,7 @@ func (e *Engine) Events(ctx context.Context) ([]string, error) {
 
 // EventDays returns, for each event that has marks, the first and the last day that may hold them.
 func (a *Attempt) EventDays(ctx context.Context) (map[string]store.DayRange, error) {
-	pending := a.engine.buffer.PendingSpans() // first, so that a flush meanwhile hides none
+	pending := a.engine.buffer.PendingSpans(&a.Calendar) // first, so that a flush meanwhile hides none
 	events, err := a.engine.Events(ctx)
 	if err != nil {
 		return nil, err
@@ -63,13 +63,52 @@ func (a *Attempt) keptDays(days store.DayRange) (store.DayRange, bool) {
 
 // daysOf returns the days that may hold a selector's marks. It is for a reading of steps.
 func (r *Reading) daysOf(selector string) (store.DayRange, bool) {
-	days := r.stored.Days(selector)
-	for event, span := range r.pendingSpans {
-		if ident.Selects(selector, event) {
-			days = r.attempt.withDaysOf(days, span)
+	return r.attempt.keptDays(r.attempt.withPendingDays(r.stored.Days(selector), selector, r.pendingSpans))
+}
+
+// endOf returns where a span ends in an answer about some selectors. An endless one
+// ends with today, or with the last day on which they have marks if that is later.
+func (r *Reading) endOf(span calendar.Span, selectors ...string) int64 {
+	if span.End != calendar.Endless {
+		return span.End
+	}
+	cal := &r.attempt.Calendar
+	last := cal.DateAt(r.attempt.Now)
+	for _, selector := range selectors {
+		last = max(last, r.stored.Days(selector).Last, r.lastPendingDate(selector))
+	}
+	return cal.EndOf(min(last, cal.LastDay(r.attempt.Now)))
+}
+
+// lastPendingDate returns the latest date for which the reading has a selector's undelivered marks, or 0.
+func (r *Reading) lastPendingDate(selector string) (last calendar.Date) {
+	for _, minutes := range r.pending[selector] {
+		for _, pending := range minutes {
+			last = max(last, pending.date)
 		}
 	}
-	return r.attempt.keptDays(days)
+	return last
+}
+
+// lastMarkedDay returns the last day that may hold a selector's marks, in Redis or pending, or 0. It needs no reading.
+func (a *Attempt) lastMarkedDay(ctx context.Context, selector string) (calendar.Date, error) {
+	pending := a.engine.buffer.PendingSpans(&a.Calendar) // first, so that a flush meanwhile hides none
+	stored, err := a.engine.reader.Begin(ctx, 0, selector)
+	if err != nil {
+		return 0, err
+	}
+	defer stored.End()
+	return a.withPendingDays(stored.Days(selector), selector, pending).Last, nil
+}
+
+// withPendingDays widens some days to take in the spans of a selector's undelivered marks.
+func (a *Attempt) withPendingDays(days store.DayRange, selector string, pending map[string]calendar.Span) store.DayRange {
+	for event, span := range pending {
+		if ident.Selects(selector, event) {
+			days = a.withDaysOf(days, span)
+		}
+	}
+	return days
 }
 
 // KnownSince returns the time from which a user's absence from an event says anything: the latest

@@ -91,7 +91,7 @@ func (x *exporter) run(ctx context.Context, window calendar.Window) error {
 // readFirstBatch settles the window too, since the first reading may show that
 // the retention has changed. It returns nil if no step of the window has begun.
 func (x *exporter) readFirstBatch(ctx context.Context, attempt *Attempt, window calendar.Window) (*exportBatch, error) {
-	span, err := attempt.Calendar.ExportSpan(window, x.unit, attempt.Now)
+	span, err := x.spanOf(ctx, attempt, window)
 	if err != nil {
 		return nil, err
 	}
@@ -101,6 +101,24 @@ func (x *exporter) readFirstBatch(ctx context.Context, attempt *Attempt, window 
 		return nil, nil
 	}
 	return x.readBatch(ctx, attempt, exportKey{start: span.Start})
+}
+
+// spanOf returns the span of the whole export. It asks Redis only if the window reaches days that have not begun.
+func (x *exporter) spanOf(ctx context.Context, attempt *Attempt, window calendar.Window) (calendar.Span, error) {
+	cal, now := &attempt.Calendar, attempt.Now
+	begun, err := cal.ExportSpan(window, x.unit, now, 0)
+	if err != nil {
+		return calendar.Span{}, err
+	}
+	widest, err := cal.ExportSpan(window, x.unit, now, cal.LastDay(now))
+	if err != nil || widest == begun {
+		return begun, err
+	}
+	lastMarked, err := attempt.lastMarkedDay(ctx, x.selector)
+	if err != nil {
+		return calendar.Span{}, err
+	}
+	return cal.ExportSpan(window, x.unit, now, lastMarked)
 }
 
 func (x *exporter) sendPart() {

@@ -181,24 +181,18 @@ func (b *exportBatch) addStored(ctx context.Context, sources []store.Source) err
 }
 
 func (b *exportBatch) addPending(steps []store.Source) {
-	startOfStep := func(minute int64) int64 {
-		next, _ := slices.BinarySearchFunc(steps, minute+1, func(step store.Source, after int64) int {
-			return cmp.Compare(step.Start, after)
-		})
-		return steps[next-1].Start
-	}
-	span := calendar.Span{Start: steps[0].Start, End: steps[len(steps)-1].End}
+	endsAfter := func(step store.Source, minute int64) int { return cmp.Compare(step.End, minute+1) }
 	for event, pages := range b.reading.pending {
 		if ident.IsPattern(event) || !ident.Selects(steps[0].Event, event) {
 			continue
 		}
 		for page, minutes := range pages {
 			for _, pending := range minutes {
-				if !span.Holds(pending.minute) { // as the marks of a filter's group need not be
-					continue
+				// The marks of a filter's group may be in no step, and so may those for a date.
+				i, _ := slices.BinarySearchFunc(steps, pending.minute, endsAfter)
+				if i < len(steps) && pending.isIn(&steps[i].Cover) {
+					b.add(exportUsers{key: exportKey{steps[i].Start, event}, page: page, many: pending.offsets})
 				}
-				key := exportKey{startOfStep(pending.minute), event}
-				b.add(exportUsers{key: key, page: page, many: pending.offsets})
 			}
 		}
 	}

@@ -50,9 +50,17 @@ func (r *Reading) raiseByPending(found []read.Recency, source store.Source, user
 	}
 	for i, user := range users {
 		for _, pending := range pages[user.Page] {
-			if source.Holds(pending.minute) && pending.offsets.Contains(user.Offset) {
-				found[i] = max(found[i], read.RecencyOf(pending.minute, calendar.Minute))
+			if pending.isIn(&source.Cover) && pending.offsets.Contains(user.Offset) {
+				found[i] = max(found[i], pending.recency())
 			}
 		}
 	}
+}
+
+// recency is that of the finest bucket that the marks go into.
+func (p pendingMinute) recency() read.Recency {
+	if p.date != 0 {
+		return read.RecencyOf(p.minute, calendar.Day)
+	}
+	return read.RecencyOf(p.minute, calendar.Minute)
 }

@@ -142,6 +142,7 @@ func (l *lister) firstPage(ctx context.Context) (listing Listing, err error) {
 	if err != nil {
 		return Listing{}, err
 	}
+	l.formula = l.formula.withEnds(l.reading)
 	listing = Listing{Count: count, AsOf: l.reading.attempt.AsOf()}
 	listing.IDs, err = l.ids(ctx)
 	if err != nil {

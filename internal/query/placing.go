@@ -3,6 +3,7 @@ package query
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/buffer"
@@ -156,18 +157,23 @@ func (r *Reading) placePending(entries []buffer.Entry) {
 			pages.Add(bit)
 		}
 		bits = bits[len(entry.Users.Names):]
-		r.addPending(entry.Event, entry.Minute, pages)
+		marks := pendingMinute{minute: entry.Minute}
+		if entry.Dated {
+			marks.date = r.attempt.Calendar.DateAt(time.Unix(entry.Minute, 0))
+		}
+		r.addPending(entry.Event, marks, pages)
 		for pattern := range patterns.Selecting(entry.Event) {
-			r.addPending(pattern, entry.Minute, pages)
+			r.addPending(pattern, marks, pages)
 		}
 	}
 }
 
-func (r *Reading) addPending(selector string, minute int64, pages bitpage.Pages) {
+func (r *Reading) addPending(selector string, marks pendingMinute, pages bitpage.Pages) {
 	if r.pending[selector] == nil {
 		r.pending[selector] = map[bitpage.Page][]pendingMinute{}
 	}
 	for page, offsets := range pages {
-		r.pending[selector][page] = append(r.pending[selector][page], pendingMinute{minute, offsets})
+		marks.offsets = offsets
+		r.pending[selector][page] = append(r.pending[selector][page], marks)
 	}
 }

@@ -267,7 +267,8 @@ func (w *windowPlan) keepsUsers(question *Question) bool {
 // coverageOf works out one coverage for all the questions of a window whose events need no warning of their own.
 func (p *poll) coverageOf(ctx context.Context, question *Question, plan *windowPlan) (Coverage, error) {
 	r, cover := p.reading, &plan.counter.cover
-	isOrdinary := !question.Each && r.isOrdinary(ctx, question.Event, plan.keepsUsers(question))
+	// Where an endless window ends depends on the event.
+	isOrdinary := !question.Each && cover.End != calendar.Endless && r.isOrdinary(ctx, question.Event, plan.keepsUsers(question))
 	if isOrdinary && plan.coverage != nil {
 		return *plan.coverage, nil
 	}

@@ -55,10 +55,20 @@ type Reading struct {
 	pendingEvents *[]string
 }
 
-// pendingMinute is the undelivered marks of one minute in one page.
+// pendingMinute is the undelivered marks of one minute in one page, or those for one date.
 type pendingMinute struct {
-	minute  int64
+	minute int64
+	// date is 0 unless the marks are for a date. The minute is then the first of its day.
+	date    calendar.Date
 	offsets *roaring.Bitmap
+}
+
+// isIn reports whether the marks will be in a cover's buckets once they are delivered.
+func (p pendingMinute) isIn(cover *calendar.Cover) bool {
+	if p.date != 0 {
+		return cover.HasDay(p.date)
+	}
+	return cover.Holds(p.minute)
 }
 
 // Scope says what a reading is for. The zero value is all users, and no more memory than a walk needs.
@@ -122,6 +132,9 @@ func (a *Attempt) Read(ctx context.Context, sources []store.Source, scope Scope)
 	if err := a.reserveMemory(ctx, r.neededBytes(sources, pending, scope)); err != nil {
 		return nil, err
 	}
+	for i, entry := range pending { // from here on, a date goes by its day in the namespace's zone
+		pending[i].Minute = entry.MinuteIn(a.Calendar)
+	}
 	slices.SortFunc(pending, func(a, b buffer.Entry) int { return cmp.Compare(a.Minute, b.Minute) })
 	if err := r.placeUsers(ctx, pending, scope); err != nil {
 		return nil, err
@@ -146,7 +159,7 @@ func (r *Reading) beginNow(ctx context.Context, selection buffer.Selection, lane
 	eraseNotice := e.flusher.EraseNotice()
 	pending := e.buffer.Snapshot(selection)
 	if r.steps != nil {
-		r.pendingSpans = e.buffer.PendingSpans()
+		r.pendingSpans = e.buffer.PendingSpans(&r.attempt.Calendar)
 	}
 
 	var err error

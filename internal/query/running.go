@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -87,6 +88,33 @@ func (c *runningCount) untaken(a *Attempt) []buffer.Heard {
 	return a.newMarks[min(c.taken, len(a.newMarks)):]
 }
 
+// moveToPresent gives the count the attempt's time. An endless window may have gained a day since the look.
+func (c *runningCount) moveToPresent(a *Attempt, cover *calendar.Cover) {
+	c.count.AsOf = a.AsOf()
+	if cover.End == calendar.Endless {
+		c.reachEndOf(a, a.Calendar.DateAt(a.Now))
+	}
+}
+
+func (c *runningCount) reachEndOf(a *Attempt, date calendar.Date) {
+	c.reach(a.Calendar.Time(a.Calendar.EndOf(date)))
+}
+
+// reach moves the end of the count's window, unless that is later already.
+func (c *runningCount) reach(end time.Time) {
+	if end.After(c.count.To) {
+		c.count.To = end
+	}
+}
+
+// isHeardIn is [pendingMinute.isIn] for a new mark.
+func isHeardIn(cover *calendar.Cover, mark *buffer.Heard) bool {
+	if mark.Dated {
+		return cover.HasDay(calendar.DateAtMidnight(mark.Minute))
+	}
+	return cover.Holds(mark.Minute)
+}
+
 // ofSource returns the count of a single source.
 func (c *runningCount) ofSource(ctx context.Context, a *Attempt, source store.Source) (Count, error) {
 	if err := a.engine.store.Redis.Acquire(ctx, c.lock, 1); err != nil {
@@ -99,7 +127,7 @@ func (c *runningCount) ofSource(ctx context.Context, a *Attempt, source store.So
 	} else {
 		err = c.readSource(ctx, a, source)
 	}
-	c.count.AsOf = a.AsOf()
+	c.moveToPresent(a, &source.Cover)
 	return c.count, err
 }
 
@@ -132,7 +160,7 @@ func (c *runningCount) readSource(ctx context.Context, a *Attempt, source store.
 func (c *runningCount) addMarks(ctx context.Context, a *Attempt, source store.Source) error {
 	marks := c.untaken(a)
 	matters := func(mark *buffer.Heard) bool {
-		return source.Holds(mark.Minute) && ident.Selects(source.Event, mark.Event)
+		return isHeardIn(&source.Cover, mark) && ident.Selects(source.Event, mark.Event)
 	}
 	var names []string
 	for i := range marks {
@@ -156,6 +184,9 @@ func (c *runningCount) addMarks(ctx context.Context, a *Attempt, source store.So
 		if !matters(mark) {
 			continue
 		}
+		if mark.Dated {
+			c.reachEndOf(a, calendar.DateAtMidnight(mark.Minute))
+		}
 		user := bitpage.SmallBit(mark.Small)
 		if mark.Name != "" {
 			user, places = places[0], places[1:]
@@ -169,13 +200,13 @@ func (c *runningCount) addMarks(ctx context.Context, a *Attempt, source store.So
 }
 
 // ofList returns the counts of a list of events, and counts again those that have new marks.
-func (c *runningCount) ofList(ctx context.Context, a *Attempt, list Term, span calendar.Span) (Count, error) {
+func (c *runningCount) ofList(ctx context.Context, a *Attempt, list Term, cover *calendar.Cover) (Count, error) {
 	if err := a.engine.store.Redis.Acquire(ctx, c.lock, 1); err != nil {
 		return Count{}, err
 	}
 	defer c.lock.Release(1)
 	marks := c.untaken(a)
-	changed := eventsWithMarks(marks, list.Event, span)
+	changed := eventsWithMarks(marks, list.Event, cover)
 	mayEndWarning := len(changed) > 0 && len(c.count.Warnings) > 0 // as a first mark does
 	switch {
 	case !c.isBegun || mayEndWarning || mayChangeGroups(marks, list.Filter):
@@ -193,11 +224,12 @@ func (c *runningCount) ofList(ctx context.Context, a *Attempt, list Term, span c
 		}
 		c.count.Each = maps.Clone(c.count.Each) // earlier callers have the old one
 		maps.Copy(c.count.Each, count.Each)
+		c.reach(count.To)
 		fallthrough
 	default:
 		c.taken += len(marks)
 	}
-	c.count.AsOf = a.AsOf()
+	c.moveToPresent(a, cover)
 	return c.count, nil
 }
 
@@ -210,8 +242,8 @@ func mayChangeGroups(marks []buffer.Heard, filter Filter) bool {
 	return slices.ContainsFunc(marks, func(mark buffer.Heard) bool { return groups.Selects(mark.Event) })
 }
 
-// eventsWithMarks returns those events of a list that have any of the marks within a span.
-func eventsWithMarks(marks []buffer.Heard, list string, span calendar.Span) []string {
+// eventsWithMarks returns those events of a list that have any of the marks within a cover.
+func eventsWithMarks(marks []buffer.Heard, list string, cover *calendar.Cover) []string {
 	if len(marks) == 0 {
 		return nil
 	}
@@ -221,7 +253,7 @@ func eventsWithMarks(marks []buffer.Heard, list string, span calendar.Span) []st
 	}
 	events := map[string]bool{}
 	for _, mark := range marks {
-		if span.Holds(mark.Minute) && listed.Selects(mark.Event) {
+		if isHeardIn(cover, &mark) && listed.Selects(mark.Event) {
 			events[mark.Event] = true
 		}
 	}

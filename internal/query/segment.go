@@ -115,6 +115,18 @@ func (t minStepsTerm) users(ctx context.Context, r *Reading, pages []bitpage.Pag
 	return found, Accumulate(ctx, r, t.steps, pages, NewVisits, finish)
 }
 
+// withEnds gives each endless source the end that it has in a reading, so that a cursor can pin it.
+func (f formula) withEnds(r *Reading) formula {
+	if f.span().End != calendar.Endless {
+		return f
+	}
+	f.sources = slices.Clone(f.sources)
+	for i, source := range f.sources {
+		f.sources[i].End = r.endOf(source.Span, source.Event)
+	}
+	return f
+}
+
 // span reaches from the earliest start of the sources to their latest end.
 func (f formula) span() calendar.Span {
 	span := f.sources[0].Span

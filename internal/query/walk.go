@@ -126,17 +126,22 @@ func (r *Reading) ignores(page bitpage.Page) bool {
 	return letsNobodyPass || (r.asked != nil && r.onlyUsers()[page] == nil)
 }
 
+// pendingWithin returns the undelivered marks of one page whose minute lies in a source's span.
+// Those for a date may be among them although the source lacks their day.
+func (r *Reading) pendingWithin(source store.Source, page bitpage.Page) []pendingMinute {
+	minutes := r.pending[source.Event][page]
+	byMinute := func(pending pendingMinute, minute int64) int { return cmp.Compare(pending.minute, minute) }
+	first, _ := slices.BinarySearchFunc(minutes, source.Start, byMinute)
+	count, _ := slices.BinarySearchFunc(minutes[first:], source.End, byMinute)
+	return minutes[first : first+count]
+}
+
 // appendPending appends a source's undelivered marks in one page.
 func (r *Reading) appendPending(parts bitpage.Parts, source store.Source, page bitpage.Page) bitpage.Parts {
-	minutes := r.pending[source.Event][page]
-	first, _ := slices.BinarySearchFunc(minutes, source.Start, func(pending pendingMinute, start int64) int {
-		return cmp.Compare(pending.minute, start)
-	})
-	for _, pending := range minutes[first:] {
-		if pending.minute >= source.End {
-			break
+	for _, pending := range r.pendingWithin(source, page) {
+		if pending.isIn(&source.Cover) {
+			parts = append(parts, pending.offsets)
 		}
-		parts = append(parts, pending.offsets)
 	}
 	return parts
 }

@@ -52,6 +52,9 @@ func (e edgeCheck) answer(window api.Params, reply aggregator.Coverage) {
 
 // span reports how the time that an answer covers differs from its window.
 func (e edgeCheck) span(window api.Params, covered calendar.Span) {
+	if zone, err := window.Zone(); err == nil { // the dates are then those of the user's zone
+		e.calendar.Zone = zone
+	}
 	rounded, known := e.round(window)
 	if !known {
 		return

@@ -66,7 +66,7 @@ func (e *exportCommand) Run(ctx context.Context, term console) error {
 		return err
 	}
 	// Only the server refuses a window, since the status may be behind a change of retention.
-	span, _ := namespace.Calendar.ExportSpan(window, step, now)
+	span, _ := namespace.Calendar.ExportSpan(window, step, now, 0)
 	if span.Start < span.End {
 		edgeCheck{term: term, calendar: namespace.Calendar, now: now}.span(params, span)
 	}

@@ -214,9 +214,14 @@ func (c *cache) removeSlidPast(g *resultGroup, now time.Time) {
 		return
 	}
 	i := slices.IndexFunc(c.dependents[g.dependencies[0]], func(other *resultGroup) bool {
+		if other.key.name != g.key.name || other.key.event != g.key.event {
+			return false
+		}
 		earlier := other.key.span
-		return other.key.name == g.key.name && other.key.event == g.key.event &&
-			earlier.End-earlier.Start == span.End-span.Start && span.Start < earlier.End && earlier.End <= now.Unix()
+		if span.End == calendar.Endless {
+			return earlier.End == span.End && earlier.Start < span.Start
+		}
+		return earlier.End-earlier.Start == span.End-span.Start && span.Start < earlier.End && earlier.End <= now.Unix()
 	})
 	if i >= 0 {
 		c.results.Remove(c.dependents[g.dependencies[0]][i].key)

@@ -1,6 +1,7 @@
 package read
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -115,7 +116,6 @@ func (r *lastSeenRun) answerFrom(result *lastSeenResult, page bitpage.Page) (isC
 	if r.now.Unix() < result.readAt { // it lacks the finer buckets that had expired by then
 		from = math.MaxInt64
 	}
-	end := min(r.source.End, r.searchesUntil())
 	isComplete = true
 	for i, user := range r.users {
 		if user.Page != page {
@@ -125,7 +125,7 @@ func (r *lastSeenRun) answerFrom(result *lastSeenResult, page bitpage.Page) (isC
 		switch start := recency.Start(); {
 		case start < r.source.Start && from <= r.source.Start:
 			r.found[i] = 0
-		case start >= from && start < end:
+		case start >= from && r.isInWindow(recency):
 			r.found[i] = recency
 		default: // the newest bucket is older than what has been read, or lies past the window
 			r.found[i] = unknownRecency
@@ -133,6 +133,19 @@ func (r *lastSeenRun) answerFrom(result *lastSeenResult, page bitpage.Page) (isC
 		}
 	}
 	return isComplete
+}
+
+// isInWindow reports whether a search would find a bucket that does not start before the window.
+func (r *lastSeenRun) isInWindow(recency Recency) bool {
+	start := recency.Start()
+	if recency.Tier() < calendar.Day {
+		return start < min(r.source.End, r.searchesUntil())
+	}
+	// It may be from a mark for a date, which a window has only if it has the whole day.
+	i, found := slices.BinarySearchFunc(r.source.Buckets, start, func(b calendar.Bucket, start int64) int {
+		return cmp.Compare(b.Start, start)
+	})
+	return found && r.source.Buckets[i].Tier == calendar.Day
 }
 
 // searchesUntil is how far ahead a search for a few users looks for the minutes and hours of a clock that is fast.
