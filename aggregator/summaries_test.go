@@ -17,11 +17,11 @@ import (
 	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
-// eleventh has ten closed days before it in its month, and rig.MonthsKeep keeps ten of the month before.
+// eleventh has nine days before it in its month that have ended everywhere, and rig.MonthsKeep keeps ten of the month before.
 var eleventh = time.Date(rig.Noon.Year(), rig.Noon.Month()-1, 11, 12, 0, 0, 0, time.UTC)
 
-// firstTen is the closed days of the month of eleventh.
-var firstTen = aggregator.Between(eleventh.AddDate(0, 0, -10).Truncate(day), eleventh.Truncate(day))
+// firstNine is the closed days of the month of eleventh.
+var firstNine = aggregator.Between(eleventh.AddDate(0, 0, -10).Truncate(day), eleventh.Add(-day).Truncate(day))
 
 // summaryWalk changes a history at random, between the making and the use of its summaries.
 type summaryWalk struct {
@@ -152,7 +152,7 @@ func TestSummariesAreReadInPlaceOfTheirDays(t *testing.T) {
 	}
 	ns.Deliver(writer, "course:1", 4*day, "51")
 	ns.Fold() // so Redis's summary is stale, and only the cached one can serve
-	if bytes := bytesRead(t, server.Client(), count(p, firstTen, 1012)); bytes > 2*dayBytes {
+	if bytes := bytesRead(t, server.Client(), count(p, firstNine, 1011)); bytes > 2*dayBytes {
 		t.Errorf("another window with a cached summary took %d bytes", bytes)
 	}
 
@@ -160,7 +160,7 @@ func TestSummariesAreReadInPlaceOfTheirDays(t *testing.T) {
 	p = ns.Start()
 	testkit.Get(p.In("course:1").IsActive(t.Context(), aggregator.Period("today"), "1"))(t)
 	server.Do("CONFIG", "RESETSTAT")
-	if !testkit.Get(p.In("course:1").IsActive(t.Context(), firstTen, "51"))(t) {
+	if !testkit.Get(p.In("course:1").IsActive(t.Context(), firstNine, "51"))(t) {
 		t.Error("a user of the summary is not active")
 	}
 	if gets := server.Do("INFO", "commandstats").String(); strings.Contains(gets, "cmdstat_get:") {
@@ -172,7 +172,7 @@ func TestAWindowThatLacksADayUsesNoSummary(t *testing.T) {
 	t.Parallel()
 	ns, p := rig.NewMonths(t, redistest.Real(t), eleventh)
 	for _, from := range []time.Time{eleventh.AddDate(0, 0, -10), eleventh.AddDate(0, 0, -9)} {
-		from, to := from.Truncate(day), from.AddDate(0, 0, 9).Truncate(day)
+		from, to := from.Truncate(day), from.AddDate(0, 0, 8).Truncate(day)
 		rig.WantUsers(t, p.In("course:1"), aggregator.Between(from, to), ns.Model.Users("course:1", from, to)...)
 	}
 }
@@ -180,10 +180,10 @@ func TestAWindowThatLacksADayUsesNoSummary(t *testing.T) {
 func TestAPlainKeyOfALateWriterIsNotHiddenByASummary(t *testing.T) {
 	t.Parallel()
 	ns, _ := rig.NewMonths(t, redistest.Real(t), eleventh)
-	yesterday := eleventh.Add(-day)
-	late := ns.Start(rig.WithClock(config.NewManualClock(yesterday)))
+	closedDay := eleventh.Add(-2 * day)
+	late := ns.Start(rig.WithClock(config.NewManualClock(closedDay)))
 	late.Deliver("active", append(rig.Crowd(7000), "60")...)
-	ns.Model.Add("active", yesterday, append(rig.Crowd(7000), "60")...)
+	ns.Model.Add("active", closedDay, append(rig.Crowd(7000), "60")...)
 	if len(ns.Keys("{i0}:plain:d*")) == 0 {
 		t.Fatal("the late writer has left no plain key")
 	}
@@ -227,10 +227,10 @@ func TestABackupHasNoSummariesAndItsRestoreGetsThem(t *testing.T) {
 	restored.WantMonths([]string{"1"}, restored.Start())
 }
 
-// Just after midnight a summary is recent, and so is read whole. The days that take its place are not.
+// Just after midnight in UTC-12 a summary is recent, and so is read whole. The days that take its place are not.
 func TestACheckThatFindsNoSummaryLeavesTheCountsWhole(t *testing.T) {
 	t.Parallel()
-	ns := rig.New(t, redistest.Real(t), rig.Config{Now: eleventh.Add(-11 * time.Hour)})
+	ns := rig.New(t, redistest.Real(t), rig.Config{Now: eleventh.Add(time.Hour), Zone: testkit.Get(time.LoadLocation("Etc/GMT+12"))(t)})
 	writer, p := ns.Start(), ns.Start()
 	for ago := 1; ago <= 10; ago++ {
 		ns.Deliver(writer, "review", time.Duration(ago)*day, testkit.Spaced(ago, 100, 5000)...)

@@ -9,9 +9,13 @@ import (
 
 // This file has an event's marks for a date. A date is given as its midnight in UTC; see [Entry].
 
-// mostDateFilters keeps the search for a date's filter short while an app back-fills many dates.
-// Those that are running, of which there are at most three, get a filter all the same.
-const mostDateFilters = 8
+const (
+	// mostDateFilters keeps the search for a date's filter short while an app back-fills many dates.
+	// Those that are running, of which there are at most three, get a filter all the same.
+	mostDateFilters = 8
+	// Once the budget of dates is down to this, the rest is for events that are not quiet.
+	busyDatesBudget = filterBudget * 7 / 8
+)
 
 // dateFilter is the filter of one date's marks in the current minute.
 type dateFilter struct {
@@ -72,6 +76,9 @@ func (e *Event) currentFilterOn(midnight int64) *filter {
 		filters = *known
 	}
 	if len(filters) >= mostDateFilters && !calendar.Anywhere(midnight).Holds(b.minute) {
+		return nil
+	}
+	if b.datedBudget <= busyDatesBudget && e.countMark() < quietMarks {
 		return nil
 	}
 	f := e.newFilter(&b.datedBudget)

@@ -186,9 +186,12 @@ func (e *Event) currentFilter() *filter {
 	if f := e.filter.Load(); f != nil {
 		return f
 	}
-	budget := &e.buffer.namedBudget
-	if e.name == ident.DefaultEvent {
-		budget = &e.buffer.defaultBudget
+	budget := &e.buffer.defaultBudget
+	if e.name != ident.DefaultEvent {
+		if e.countMark() < quietMarks {
+			return nil
+		}
+		budget = &e.buffer.namedBudget
 	}
 	f := e.newFilter(budget)
 	if f != nil {
@@ -197,19 +200,19 @@ func (e *Event) currentFilter() *filter {
 	return f
 }
 
-// newFilter counts a mark that has no filter, and returns one for it if the event is busy and the budget allows.
+// countMark counts a mark that has found no filter, and returns how many the current minute has had.
+func (e *Event) countMark() int {
+	if e.busyMinute != e.buffer.minute {
+		e.busyMinute = e.buffer.minute
+		e.busyMarks = 0
+	}
+	e.busyMarks++
+	return e.busyMarks
+}
+
+// newFilter returns an empty filter that lasts to the end of the minute, or nil if the budget is spent.
 func (e *Event) newFilter(budget *budget) *filter {
 	b := e.buffer
-	if e.name != ident.DefaultEvent {
-		if e.busyMinute != b.minute {
-			e.busyMinute = b.minute
-			e.busyMarks = 0
-		}
-		e.busyMarks++
-		if e.busyMarks < quietMarks {
-			return nil
-		}
-	}
 	if !budget.spend(filterBytes) {
 		return nil
 	}

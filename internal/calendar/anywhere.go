@@ -43,6 +43,11 @@ func Anywhere(midnight int64) Span {
 // Day returns the bucket of a date. For one that the zone has skipped, that is the next day's.
 func (c Calendar) Day(date Date) Bucket { return c.Buckets(c.StartOf(date))[Day] }
 
+// RunsAnywhere reports whether the bucket holds the instant, or is a day whose date some zone has then.
+func (b Bucket) RunsAnywhere(instant int64) bool {
+	return b.Holds(instant) || (b.Tier == Day && Anywhere(b.Date.Midnight()).Holds(instant))
+}
+
 // ClosesEverywhereAt is ClosesAt for a day that gets marks for its date from every zone.
 func (b Bucket) ClosesEverywhereAt() time.Time {
 	return time.Unix(max(b.End, b.Date.EndsEverywhere()), 0).Add(CloseAfter)

@@ -248,7 +248,8 @@ func (s *Store) RunningSlowerClock(found Metadata) func() time.Time {
 // storedDays returns the days that may have pages by this clock, by Redis's, or by a registry entry.
 func (s *Store) storedDays(found Metadata, registered DayRange) []calendar.Bucket {
 	latest := slices.MaxFunc([]time.Time{s.Now(), found.RedisTime}, time.Time.Compare)
-	end := max(latest.Add(calendar.ClockLead).Unix(), found.Policy.Calendar.EndOf(registered.Last))
+	lastDate := max(registered.Last, calendar.LatestDate(latest)) // marks for a date can be two days ahead of the zone
+	end := max(latest.Add(calendar.ClockLead).Unix(), found.Policy.Calendar.EndOf(lastDate))
 	span := calendar.Span{Start: s.OldestStored(found).Start, End: end}
 	return found.Policy.Calendar.Run(calendar.Day, span)
 }

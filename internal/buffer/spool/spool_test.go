@@ -55,6 +55,24 @@ func TestFormat1IsPinned(t *testing.T) {
 	}
 }
 
+func TestOnlyAFileWithMarksForADateHasFormat2(t *testing.T) {
+	const body = `{"format":2,"prefix":"app","entries":[{"event":"review","minute":1767312000,"dated":true,` +
+		`"begun":"2026-01-02T03:04:05.5Z","backfill":true,"small":"OjAAAAAAAAA=","names":["ann"]}]}`
+	want := sample("ann")
+	want[0].Minute, want[0].Dated = 1767312000, true
+	if file, err := encode("app", want); err != nil || string(file) != string(sealed(body)) {
+		t.Errorf("encoded as %s, %v", file, err)
+	}
+	entries, err := decode("app", sealed(body))
+	testkit.Must(t, err)
+	if entries[0].With(nil) != want[0].With(nil) || entries[0].Date() != 20260102 || !entries[0].Users.Has("ann") {
+		t.Errorf("decoded as %+v", entries)
+	}
+	if _, err := decode("app", sealed(strings.Replace(body, "1767312000", "1767312060", 1))); err == nil {
+		t.Error("a date that is no midnight has passed")
+	}
+}
+
 func TestEveryFlippedByteAndEveryCutIsDamage(t *testing.T) {
 	for i := range len(format1) {
 		flipped := []byte(format1)
@@ -103,7 +121,7 @@ func TestAFolderBelongsToOneProcess(t *testing.T) {
 
 func TestSoundFilesThatAreNotOursAreLeftAlone(t *testing.T) {
 	for word, body := range map[string]string{
-		"format 2": `{"format":2,"entries":"elsewhere"}`,
+		"format 3": `{"format":3,"entries":"elsewhere"}`,
 		`"other"`:  `{"format":1,"prefix":"other"}`,
 	} {
 		path := filepath.Join(t.TempDir(), "000000000000.spool")

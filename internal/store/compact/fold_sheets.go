@@ -166,7 +166,7 @@ func (f *fold) addToSheets(ctx context.Context, sheets []*store.StoredPage) ([]s
 			f.park(ctx, sheet, addition)
 			continue
 		}
-		if sheet.Ref.Bucket.Holds(now) {
+		if sheet.Ref.Bucket.RunsAnywhere(now) {
 			f.openBytes += bytesToWrite(entries)
 		}
 		// Even a sheet that has all the users is checked, since a failover may take them out again.

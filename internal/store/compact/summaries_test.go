@@ -23,24 +23,24 @@ import (
 
 const oneDay = 24 * time.Hour
 
-// month is an actor whose namespace keeps twelve days, and whose clock is at noon on the 13th of last month.
+// month is an actor whose namespace keeps thirteen days, and whose clock is at noon on the 14th of last month.
 // So it has one summary for each busy page, of the 1st to the 12th.
 type month struct {
 	*rig.Actor
 	t *testing.T
 }
 
-// thirteenth is in the past, so that the slower of the two clocks is the actor's.
-var thirteenth = time.Date(rig.Noon.Year(), rig.Noon.Month()-1, 13, 12, 0, 0, 0, time.UTC)
+// fourteenth is in the past, so that the slower of the two clocks is the actor's.
+var fourteenth = time.Date(rig.Noon.Year(), rig.Noon.Month()-1, 14, 12, 0, 0, 0, time.UTC)
 
 func newMonth(t *testing.T, server *redistest.Server) month {
 	a := rig.NewActor(t, server)
-	a.Store.Wanted.Keep[calendar.Day] = 12 * oneDay
-	a.Clock.Advance(thirteenth.Sub(rig.Noon))
+	a.Store.Wanted.Keep[calendar.Day] = 13 * oneDay
+	a.Clock.Advance(fourteenth.Sub(rig.Noon))
 	return month{a, t}
 }
 
-func dayOf(day int) time.Time { return thirteenth.AddDate(0, 0, day-13) }
+func dayOf(day int) time.Time { return fourteenth.AddDate(0, 0, day-14) }
 
 // regulars is enough users for a page to be busy. They are far apart, so that they take two bytes each.
 func regulars(first int) (ids []string) {
@@ -71,7 +71,7 @@ func (m month) summarize() {
 }
 
 func (m month) summaryKey(event string) string {
-	summary := store.Summary{Event: event, Page: rig.LowPage, Days: calendar.Days{First: calendar.DateOf(thirteenth)}}
+	summary := store.Summary{Event: event, Page: rig.LowPage, Days: calendar.Days{First: calendar.DateOf(fourteenth)}}
 	return m.Store.Keys.Packed(store.SummaryAt(rig.LowPage.Lane, summary.Name()))
 }
 
@@ -97,7 +97,7 @@ func TestASummaryFollowsTheBackFillsOfItsDays(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, server *redistest.Server) {
 		m := newMonth(t, server)
 		m.fill("review")
-		m.backFill("review", 13, "1") // today is no part of it
+		m.backFill("review", 13, "1") // yesterday is no part of it
 		m.summarize()
 		m.want("review")
 
@@ -120,7 +120,11 @@ func TestASummaryStandsForTheKeptAndClosedDaysAndGoesWithTheFirst(t *testing.T) 
 	m := newMonth(t, redistest.Real(t))
 	m.fill("review")
 	m.backFill("review", 1, append(regulars(1000), "1")...)
-	m.backFill("review", 13, append(regulars(1000), "13")...)
+	onThe13th := rig.Marks("review", dayOf(13), append(regulars(1000), "13")...)
+	onThe13th.Minute, onThe13th.Dated = calendar.MidnightOf(dayOf(13)), true
+	m.Clock.Advance(-time.Hour) // while UTC-12 still has that date, so that the page is plain
+	rig.Write(t, m.Store, onThe13th)
+	m.Clock.Advance(time.Hour)
 	wantTTL := func(want time.Duration) {
 		t.Helper()
 		seconds, _ := m.Server.Do("TTL", m.summaryKey("review")).Int()
@@ -134,16 +138,16 @@ func TestASummaryStandsForTheKeptAndClosedDaysAndGoesWithTheFirst(t *testing.T) 
 
 	m.Clock.Advance(oneDay)
 	m.summarize()
-	m.wantNone("review") // until yesterday is packed
+	m.wantNone("review") // until the 13th is packed
 	testkit.Must(t, m.Compactor.Pack(t.Context()))
 	m.summarize()
 	m.want("review", "13")
 	wantTTL(12 * time.Hour)
 
-	testkit.Must(t, m.Admin.SetKeep(t.Context(), calendar.Keep{calendar.Day: 11 * oneDay}, true))
+	testkit.Must(t, m.Admin.SetKeep(t.Context(), calendar.Keep{calendar.Day: 12 * oneDay}, true))
 	m.summarize()
 	wantTTL(12 * time.Hour)
-	testkit.Must(t, m.Admin.SetKeep(t.Context(), calendar.Keep{calendar.Day: 13 * oneDay}, false))
+	testkit.Must(t, m.Admin.SetKeep(t.Context(), calendar.Keep{calendar.Day: 14 * oneDay}, false))
 	m.summarize()
 	wantTTL(12 * time.Hour) // that of the 1st, which is kept again though it is empty
 
@@ -199,7 +203,7 @@ func TestAPassChecksOnlyTheSummariesThatHaveNews(t *testing.T) {
 	m.summarize()
 
 	recorder := redistest.Record(m.Client)
-	testkit.Must(t, m.Compactor.SummarizeInTurnAt(t.Context(), thirteenth))
+	testkit.Must(t, m.Compactor.SummarizeInTurnAt(t.Context(), fourteenth))
 	if commands := recorder.Commands(); len(commands) != 2 {
 		t.Errorf("a process whose turn it is not has sent %q, want scripts for the meta and the lease", commands)
 	}
@@ -420,8 +424,8 @@ func TestAQueryThatOutlivesTheFirstDayOfASummaryFails(t *testing.T) {
 	m := newMonth(t, redistest.Real(t))
 	m.fill("review")
 	query, _ := rig.BeginQuery(t, m.Reader, "review")
-	span := calendar.Span{Start: dayOf(1).Truncate(oneDay).Unix(), End: thirteenth.Truncate(oneDay).Unix()}
-	source := store.Source{Event: "review", Cover: rig.Week.Cover(span, thirteenth)}
+	span := calendar.Span{Start: dayOf(1).Truncate(oneDay).Unix(), End: fourteenth.Truncate(oneDay).Unix()}
+	source := store.Source{Event: "review", Cover: rig.Week.Cover(span, fourteenth)}
 
 	// The next summary matches what is left of the query's days.
 	m.Clock.Advance(oneDay)
@@ -464,8 +468,8 @@ func TestSheetsAreCachedThoughALackingSummaryRepeatsThem(t *testing.T) {
 		}))
 	}
 	cal := rig.Week
-	cal.Keep[calendar.Day] = 12 * oneDay
-	cover := cal.Cover(calendar.Span{Start: dayOf(1).Truncate(oneDay).Unix(), End: thirteenth.Truncate(oneDay).Unix()}, thirteenth)
+	cal.Keep[calendar.Day] = 13 * oneDay
+	cover := cal.Cover(calendar.Span{Start: dayOf(1).Truncate(oneDay).Unix(), End: fourteenth.Truncate(oneDay).Unix()}, fourteenth)
 	ask(store.Source{Event: "review", Cover: cover}, store.Source{Event: others[0], Cover: cover})
 	ask(days...)
 	if values := m.calls("strlen", func() { ask(days...) }); values != 0 {
@@ -535,7 +539,7 @@ func TestAProcessWhoseDateIsNotRedissLeavesTheTurnToOthers(t *testing.T) {
 	m.fill("review")
 	testkit.Must(t, m.Compactor.Summarize(t.Context()))
 	slow.Clock.Advance(-13 * time.Hour)
-	testkit.Must(t, slow.Compactor.SummarizeInTurnAt(t.Context(), thirteenth))
+	testkit.Must(t, slow.Compactor.SummarizeInTurnAt(t.Context(), fourteenth))
 	testkit.Must(t, m.Compactor.SummarizeInTurn(t.Context())) // the server is a month ahead
 	m.want("review")
 	if m.Client.HExists(t.Context(), m.Store.Keys.Meta(), "summary_lease").Val() {

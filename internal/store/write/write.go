@@ -122,10 +122,16 @@ func (w *Writer) checkAge(entry buffer.Entry, now time.Time) error {
 				"since the erases before %s had expired when --keep-days was raised",
 			entry.Begun.In(cal.Zone).Format(time.DateOnly), cal.Time(erasesSince).Format(time.DateOnly))
 	}
-	if entry.Dated {
-		return cal.CheckDateKept(entry.Minute, now.Add(-calendar.Grace))
+	if !entry.Dated {
+		return cal.CheckKept(time.Unix(entry.Minute, 0), now.Add(-calendar.Grace))
 	}
-	return cal.CheckKept(time.Unix(entry.Minute, 0), now.Add(-calendar.Grace))
+	// A day can end 50 hours after a mark for it, and so be kept for longer than the erase log.
+	if time.Since(entry.Begun).Seconds() > float64(w.found.Policy.JournalTTL()) {
+		return fault.New(fault.ErrTooOld,
+			"marks made on %s could bring back erased users, since the erases of that time have expired",
+			entry.Begun.In(cal.Zone).Format(time.DateOnly))
+	}
+	return cal.CheckDateKept(entry.Minute, now.Add(-calendar.Grace))
 }
 
 // add sorts an entry's users by what became of them, given those of its page writes that did not land.
