@@ -136,6 +136,7 @@ func TestADateMustHaveBegunSomewhereAndStillBeKept(t *testing.T) {
 	}
 	testkit.WantError(t, p.MarkOn(1, time.Time{}), aggregator.ErrTooOld, "zero time")
 	testkit.WantError(t, p.MarkStringOn("", now), aggregator.ErrBadID)
+	testkit.WantError(t, testkit.Get(p.Except("staff"))(t).MarkOn(1, now), aggregator.ErrBadRequest)
 	testkit.WantError(t, p.In("course:*").MarkOn(1, now), aggregator.ErrBadRequest)
 	testkit.WantError(t, p.MarkBatch(aggregator.Marks{At: now, On: now, IDs: []string{"1"}}), aggregator.ErrBadRequest, "only one")
 	testkit.Must(t, p.MarkStringOn("undefined", now))
