@@ -16,12 +16,12 @@ import (
 const exportPatience = time.Hour
 
 func (h handlers) export(c *gin.Context) error {
-	p, err := api.ReadParams(c.Request.URL.RawQuery, api.Names(api.WindowAnd(), "event", "step", "id")...)
+	p, err := api.ReadParams(c.Request.URL.RawQuery, api.Names(api.WithFilters(api.WindowAnd()), "event", "step", "id")...)
 	if err != nil {
 		return err
 	}
 	window, windowErr := p.Window()
-	events, eventErr := h.agg.Matching(cmp.Or(p.Get("event"), "*"))
+	events, eventErr := p.Filtered(h.agg, cmp.Or(p.Get("event"), "*"))
 	if err := cmp.Or(windowErr, eventErr, h.refuseBody(c.Request)); err != nil {
 		return err
 	}

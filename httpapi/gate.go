@@ -50,14 +50,18 @@ func acquire(ctx context.Context, from *semaphore.Weighted, amount int64, patien
 
 // countQuestion is what the aggregator answers once for all who ask it together.
 type countQuestion struct {
-	event  string
-	events string // a list, to be counted one by one
-	window aggregator.Window
-	maxAge time.Duration
+	event        string
+	events       string // a list, to be counted one by one
+	only, except string
+	window       aggregator.Window
+	maxAge       time.Duration
 }
 
 func questionOf(r api.Request) countQuestion {
-	return countQuestion{event: r.Params.Event(), events: r.Params.Get("events"), window: r.Window, maxAge: r.MaxAge}
+	return countQuestion{
+		event: r.Params.Event(), events: r.Params.Get("events"), window: r.Window, maxAge: r.MaxAge,
+		only: r.Params.Get(api.OnlyParam.Name), except: r.Params.Get(api.ExceptParam.Name),
+	}
 }
 
 // countGate is a gate at which all who ask the same question share one slot.

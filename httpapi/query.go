@@ -42,7 +42,7 @@ func (h handlers) serveQuery(c *gin.Context, route *api.Route) error {
 	}
 
 	switch {
-	case route.IsLight != nil && route.IsLight(request):
+	case route.IsLight != nil && route.IsLight(request) && !request.Params.HasFilter():
 	case route.SharesSlot:
 		question := questionOf(request)
 		if err := h.counts.enter(ctx, question); err != nil {

@@ -17,9 +17,9 @@ const (
 	exampleSegment = `{"all":[` + exampleTerm + `],"none":[{"period":"today"}]}`
 )
 
-// segment takes "event" and "widen" in the query string for the terms that have none.
+// segment takes "event" and "widen" in the query string for the terms that have none, and the filters for the whole.
 func (h handlers) segment(c *gin.Context) error {
-	params, err := api.ReadParams(c.Request.URL.RawQuery, "event", "widen")
+	params, err := api.ReadParams(c.Request.URL.RawQuery, "event", "widen", api.OnlyParam.Name, api.ExceptParam.Name)
 	if err != nil {
 		return err
 	}
@@ -32,6 +32,8 @@ func (h handlers) segment(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
+	segment.Only = params.List(api.OnlyParam.Name)
+	segment.Except = params.List(api.ExceptParam.Name)
 	if err := h.gate.enter(c.Request.Context()); err != nil {
 		return err
 	}

@@ -38,7 +38,7 @@ func OpenAPI() ([]byte, error) {
 	if err := yaml.UnmarshalWithOptions(handWritten, &document, yaml.UseOrderedMap(), yaml.Strict()); err != nil {
 		return nil, fmt.Errorf("openapi.yaml: %w", err)
 	}
-	for _, param := range componentParams {
+	for _, param := range slices.Concat(componentParams, filterParams) {
 		document.Components.Parameters[param.component] = param.entry()
 	}
 	schemas := schemaWriter{components: document.Components.Schemas, types: map[string]reflect.Type{}}
@@ -92,20 +92,27 @@ func (r *Route) entry(result Schema) routeEntry {
 			"503": refused,
 		},
 	}
-	for _, shared := range componentParams {
-		if slices.ContainsFunc(r.Params, func(param Param) bool { return param.component == shared.component }) {
-			entry.Parameters = append(entry.Parameters, paramEntry{Ref: "#/components/parameters/" + shared.component})
-		}
-	}
+	entry.Parameters = r.referencesTo(componentParams)
 	for _, param := range r.Params {
 		if param.component == "" {
 			entry.Parameters = append(entry.Parameters, param.entry())
 		}
 	}
+	entry.Parameters = append(entry.Parameters, r.referencesTo(filterParams)...)
 	if r.TakesUsers {
 		entry.RequestBody = &bodyEntry{Required: true, Content: jsonContent(schemaNamed("Users"))}
 	}
 	return entry
+}
+
+// referencesTo returns an entry for each of some shared parameters that the route takes.
+func (r *Route) referencesTo(shared []Param) (entries []paramEntry) {
+	for _, one := range shared {
+		if slices.ContainsFunc(r.Params, func(param Param) bool { return param.component == one.component }) {
+			entries = append(entries, paramEntry{Ref: "#/components/parameters/" + one.component})
+		}
+	}
+	return entries
 }
 
 type paramEntry struct {

@@ -175,10 +175,12 @@ paths:
     post:
       operationId: segment
       summary: List the users who are in all of some terms, any of others, and none of the rest.
-      description: The parameters are for the terms that lack such a field.
+      description: event and widen are for the terms that lack such a field. The filters are for the whole segment.
       parameters:
         - $ref: '#/components/parameters/selector'
         - $ref: '#/components/parameters/widen'
+        - $ref: '#/components/parameters/only'
+        - $ref: '#/components/parameters/except'
       requestBody:
         required: true
         content:
@@ -243,6 +245,8 @@ paths:
         - name: step
           in: query
           schema: {type: string, enum: [minute, hour, day, week, month], default: day}
+        - $ref: '#/components/parameters/only'
+        - $ref: '#/components/parameters/except'
       responses:
         '200':
           description: Events whose data is one line of JSON. `x-events` gives the schema of each.

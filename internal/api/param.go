@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/rollcall/rollcall/internal/ident"
+	"github.com/rollcall/rollcall/internal/query"
 )
 
 // Param is one parameter of a query: its name in the query string, its OpenAPI entry and its flag.
@@ -81,8 +82,8 @@ func EventWindowAnd(own ...Param) []Param {
 	return append(WindowAnd(eventParam), own...)
 }
 
-// componentParams is in the order in which the OpenAPI document lists a query's parameters,
-// which generated clients take as the order of their arguments.
+// componentParams come first among a query's parameters in the OpenAPI document, then its own, and then
+// filterParams. Generated clients take that as the order of their arguments.
 var componentParams = []Param{
 	eventParam, lastParam, fromParam, toParam, widenParam, periodParam, calendarStepParam, maxAgeParam,
 }
@@ -169,6 +170,32 @@ var ConnectedParam = Param{
 	Description: "In place of a window: the users who have a connection or a session now.",
 	Help:        "In place of a window: the users who are connected now.",
 }
+
+// OnlyParam and ExceptParam are the filters.
+var (
+	OnlyParam = Param{
+		Name:        "only",
+		Schema:      filterSchema,
+		Description: "Only users who have a mark in each of these events or patterns, at any time that is kept.",
+		Help:        "Only users who have ever been marked in each of these events or patterns, such as plan:pro.",
+		Placeholder: "EVENT,...",
+		component:   "only",
+	}
+	ExceptParam = Param{
+		Name:        "except",
+		Schema:      filterSchema,
+		Description: "Without the users who have a mark in any of these events or patterns, at any time that is kept.",
+		Help:        "Without the users who have ever been marked in any of these, such as 'staff,bot:*'.",
+		Placeholder: "EVENT,...",
+		component:   "except",
+	}
+	filterSchema = Schema{Type: "array", MinItems: 1, MaxItems: query.MaxFilterEvents, Items: new(schemaNamed("Selector"))}
+)
+
+var filterParams = []Param{OnlyParam, ExceptParam}
+
+// WithFilters returns a query's parameters, and then the filters.
+func WithFilters(params []Param) []Param { return append(params, filterParams...) }
 
 // HyphenHint ends the help of an argument that is a user's ID.
 const HyphenHint = "Put -- before an ID that starts with a hyphen and is not a number."

@@ -113,6 +113,29 @@ func ParseInt(name, text string, minimum int) (int, error) {
 // Event returns the name or pattern, which is the default event if none is given.
 func (p Params) Event() string { return cmp.Or(p.Get("event"), aggregator.DefaultEvent) }
 
+// List returns the items of a parameter that has commas between them, or nil if it is absent.
+func (p Params) List(name string) []string {
+	if p.Get(name) == "" {
+		return nil
+	}
+	return strings.Split(p.Get(name), ",")
+}
+
+// HasFilter reports whether only or except is given.
+func (p Params) HasFilter() bool { return p.Get(OnlyParam.Name) != "" || p.Get(ExceptParam.Name) != "" }
+
+// Filtered returns the handle of an event or pattern, with the filters that are given.
+func (p Params) Filtered(agg *aggregator.Aggregator, selector string) (*aggregator.Event, error) {
+	event, err := agg.Matching(selector)
+	if only := p.List(OnlyParam.Name); only != nil && err == nil {
+		event, err = event.Only(only...)
+	}
+	if except := p.List(ExceptParam.Name); except != nil && err == nil {
+		event, err = event.Except(except...)
+	}
+	return event, err
+}
+
 // Step returns the step as it was given. The aggregator checks it.
 func (p Params) Step() aggregator.Step { return aggregator.Step(p.Get("step")) }
 

@@ -30,7 +30,7 @@ type Route struct {
 	// TakesUsers says that the request has a body such as {"ids":[7,"ann"]}.
 	TakesUsers bool
 	// A server runs only so many queries at a time, and the others wait for one of those slots (httpapi/gate.go).
-	// IsLight picks the requests that cost too little to need one. Without it, all do.
+	// IsLight picks the requests that cost too little to need one. Without it all do, and so does any with a filter.
 	IsLight func(Request) bool
 	// SharesSlot is for a count, which the aggregator answers once for all who ask the same together.
 	SharesSlot bool
@@ -136,7 +136,7 @@ func (Returning[R]) resultType() reflect.Type { return reflect.TypeFor[R]() }
 // Request is what a client has asked of a query, after its parameters have been checked.
 type Request struct {
 	Aggregator *aggregator.Aggregator
-	// Event is the event or pattern, and Window the window. Both have their defaults if the client gave none.
+	// Event is the event or pattern with its filters, and Window the window. Both have their defaults if the client gave none.
 	Event  *aggregator.Event
 	Window aggregator.Window
 	MaxAge time.Duration
@@ -152,7 +152,7 @@ func NewRequest(agg *aggregator.Aggregator, params Params) (Request, error) {
 	if err != nil {
 		return Request{}, err
 	}
-	event, err := agg.Matching(params.Event())
+	event, err := params.Filtered(agg, params.Event())
 	if err != nil {
 		return Request{}, err
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"strings"
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/ident"
@@ -26,7 +25,7 @@ var Routes = []Route{
 
 	{
 		ID: "count", Method: http.MethodGet, Path: "/v1/active/count", Scope: ReadScope,
-		Params: EventWindowAnd(maxAgeParam, ConnectedParam),
+		Params: WithFilters(EventWindowAnd(maxAgeParam, ConnectedParam)),
 		Query: Returning[aggregator.Count]{
 			Ask: func(ctx context.Context, r Request) (aggregator.Count, error) {
 				count, err := r.Event.CountCached(ctx, r.Window, r.MaxAge)
@@ -46,7 +45,7 @@ var Routes = []Route{
 
 	{
 		ID: "counts", Method: http.MethodGet, Path: "/v1/counts", Scope: ReadScope,
-		Params: WindowAnd(
+		Params: WithFilters(WindowAnd(
 			Param{
 				Name:        "events",
 				Schema:      Schema{Type: "array", MinItems: 1, MaxItems: 10_000, Items: new(schemaNamed("Selector"))},
@@ -57,11 +56,10 @@ var Routes = []Route{
 			},
 			maxAgeParam,
 			ConnectedParam,
-		),
+		)),
 		Query: Returning[aggregator.Counts]{
 			Ask: func(ctx context.Context, r Request) (aggregator.Counts, error) {
-				events := strings.Split(r.Params.Get("events"), ",")
-				counts, err := r.Aggregator.CountEachCached(ctx, r.Window, r.MaxAge, events...)
+				counts, err := r.Event.CountEachCached(ctx, r.Window, r.MaxAge, r.Params.List("events")...)
 				counts.AsOf = r.asOf(counts.AsOf, counts.Coverage)
 				return counts, err
 			},
@@ -74,7 +72,7 @@ var Routes = []Route{
 			},
 		},
 		IsLight: func(r Request) bool {
-			events := strings.Split(r.Params.Get("events"), ",")
+			events := r.Params.List("events")
 			return r.Params.hasLightWindow() && len(events) <= lightEvents && !slices.ContainsFunc(events, ident.IsPattern)
 		},
 		SharesSlot: true,
@@ -99,16 +97,16 @@ var Routes = []Route{
 
 	{
 		ID: "list", Method: http.MethodGet, Path: "/v1/active", Scope: ReadScope,
-		Params: EventWindowAnd(
+		Params: WithFilters(EventWindowAnd(
 			Param{Name: "limit", Schema: Schema{Type: "integer", Minimum: 1, Maximum: 100_000}, Default: "1000"},
 			Param{
 				Name:        cursorName,
 				Schema:      Schema{Type: "string"},
-				Description: "The next_cursor of the page before. It pins the event and the edges.",
+				Description: "The next_cursor of the page before. It pins the event, the filters and the edges.",
 			},
 			maxAgeParam,
 			ConnectedParam,
-		),
+		)),
 		Query: Returning[aggregator.Listing]{
 			Ask: func(ctx context.Context, r Request) (aggregator.Listing, error) {
 				paging := aggregator.Paging{Limit: r.Params.Int("limit"), Cursor: r.Params.Get(cursorName)}
@@ -179,7 +177,7 @@ var Routes = []Route{
 
 	{
 		ID: "series", Method: http.MethodGet, Path: "/v1/series", Scope: ReadScope,
-		Params: EventWindowAnd(
+		Params: WithFilters(EventWindowAnd(
 			Param{
 				Name:    "step",
 				Schema:  oneOf("minute", "hour", "day", "week", "month"),
@@ -195,7 +193,7 @@ var Routes = []Route{
 				Help:        "Count each step together with those before it, this many in all, such as 28.",
 				Placeholder: "STEPS",
 			},
-		),
+		)),
 		Query: Returning[aggregator.Series]{
 			Ask: func(ctx context.Context, r Request) (aggregator.Series, error) {
 				return r.Event.RollingSeries(ctx, r.Window, r.Params.Step(), r.Params.Int("rolling"))
@@ -216,7 +214,7 @@ var Routes = []Route{
 
 	{
 		ID: "retention", Method: http.MethodGet, Path: "/v1/retention", Scope: ReadScope,
-		Params: EventWindowAnd(
+		Params: WithFilters(EventWindowAnd(
 			calendarStepParam,
 			Param{
 				Name:        "cohort",
@@ -242,7 +240,7 @@ var Routes = []Route{
 					"on_or_after also in all the steps before it. Default: on.",
 				Placeholder: "WHEN",
 			},
-		),
+		)),
 		Query: Returning[aggregator.Retention]{
 			Ask: func(ctx context.Context, r Request) (aggregator.Retention, error) {
 				options := aggregator.RetentionOptions{
@@ -320,7 +318,7 @@ var Routes = []Route{
 
 	{
 		ID: "frequency", Method: http.MethodGet, Path: "/v1/frequency", Scope: ReadScope,
-		Params: EventWindowAnd(calendarStepParam),
+		Params: WithFilters(EventWindowAnd(calendarStepParam)),
 		Query: Returning[aggregator.Frequency]{
 			Ask: func(ctx context.Context, r Request) (aggregator.Frequency, error) {
 				return r.Event.Frequency(ctx, r.Window, r.Params.Step())
@@ -341,7 +339,7 @@ var Routes = []Route{
 
 	{
 		ID: "lifecycle", Method: http.MethodGet, Path: "/v1/lifecycle", Scope: ReadScope,
-		Params: EventWindowAnd(calendarStepParam),
+		Params: WithFilters(EventWindowAnd(calendarStepParam)),
 		Query: Returning[aggregator.Lifecycle]{
 			Ask: func(ctx context.Context, r Request) (aggregator.Lifecycle, error) {
 				return r.Event.Lifecycle(ctx, r.Window, r.Params.Step())

@@ -15,7 +15,7 @@ import (
 )
 
 type exportCommand struct {
-	Window paramFlags `embed:""`
+	Scope  paramFlags `embed:""`
 	Event  string     `help:"The event to export, or a pattern such as 'course:*'. Default: every event."`
 	ID     string     `help:"Export this user alone."`
 	Step   string     `default:"day" enum:"minute,hour,day,week,month" help:"One row per user and minute, hour, day, week or month."`
@@ -24,7 +24,9 @@ type exportCommand struct {
 	CSV    bool       `xor:"format" help:"Print CSV, which is the default."`
 }
 
-func newExportCommand() *exportCommand { return &exportCommand{Window: flagsFor(api.WindowAnd())} }
+func newExportCommand() *exportCommand {
+	return &exportCommand{Scope: flagsFor(api.WithFilters(api.WindowAnd()))}
+}
 
 type exportedRow struct {
 	ID    string `json:"id"`
@@ -52,7 +54,7 @@ func (w wholeRows) Write(row []byte) (int, error) {
 }
 
 func (e *exportCommand) Run(ctx context.Context, term console) error {
-	params := e.Window.given()
+	params := e.Scope.given()
 	params.Set("event", e.Event)
 	params.Set("step", e.Step)
 	params.Set("id", e.ID)

@@ -18,9 +18,9 @@ func queryCommands() []command {
 	// These make more than one request, so each has code of its own.
 	special := map[string]any{
 		"watch":   &watchCommand{},
-		"list":    &listCommand{Scope: flagsFor(api.EventWindowAnd(api.ConnectedParam))},
+		"list":    &listCommand{Scope: flagsFor(api.WithFilters(api.EventWindowAnd(api.ConnectedParam)))},
 		"seen":    &seenCommand{Scope: flagsFor(seen.Params)},
-		"segment": &segmentCommand{},
+		"segment": &segmentCommand{Filters: flagsFor(api.WithFilters(nil))},
 	}
 	var commands []command
 	for _, route := range api.Routes {
@@ -123,6 +123,8 @@ func flagTag(param api.Param) reflect.StructTag {
 		tag += ` arg:""`
 	case param.IfMissing != "":
 		tag += ` required:""`
+	case param.Schema.Type == "array": // kong would drop an empty last item, which is usually an unset variable
+		tag += ` sep:"none"`
 	}
 	switch {
 	case param.Placeholder != "":

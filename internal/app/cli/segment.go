@@ -19,6 +19,7 @@ type segmentCommand struct {
 	None         []segmentTerm `sep:"none" placeholder:"TERM" help:"Users must not be in this term. Repeatable."`
 	Event        string        `help:"The event or pattern of terms that name none. Default: active."`
 	Widen        bool          `help:"Answer even if a term with from and to grows by over a quarter, because finer buckets have expired."`
+	Filters      paramFlags    `embed:""`
 	Count        bool          `xor:"shape" help:"Print only the number of users."`
 	WithLastSeen bool          `xor:"shape" help:"Add when each user was last seen, in --event or any event that a term names."`
 	Paging       pagingFlags   `embed:""`
@@ -48,16 +49,16 @@ func (s *segmentCommand) Run(ctx context.Context, term console) error {
 	if s.Count {
 		s.Paging.Limit = 1
 	}
-	defaults := api.Params{}
-	defaults.Set("event", s.Event)
+	params := s.Filters.given()
+	params.Set("event", s.Event)
 	if s.Widen {
-		defaults.Set("widen", "true")
+		params.Set("widen", "true")
 	}
 	windows := s.windows()
 	edges := s.Client.newEdgeCheck(ctx, term, windows...)
 	pages := s.Paging.pages(term, func(cursor string, page *aggregator.Listing) error {
 		request := segmentRequest{All: s.All, Any: s.Any, None: s.None, Limit: s.Paging.Limit, Cursor: cursor}
-		err := s.Client.post(ctx, "/v1/segment", defaults, request, page)
+		err := s.Client.post(ctx, "/v1/segment", params, request, page)
 		if err == nil && cursor == "" { // a cursor brings its own terms
 			edges.terms(windows)
 		}
