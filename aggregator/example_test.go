@@ -235,6 +235,20 @@ func ExampleAggregator_Activity() {
 	// Output: 5 2 3 <nil>
 }
 
+func ExampleAggregator_ActivityIn() {
+	agg, stop := exampleAggregator()
+	defer stop()
+	zone, _ := time.LoadLocation("Pacific/Kiritimati") // the user's, which is 14 hours ahead of UTC
+	now := time.Now().In(zone)
+	for ago := range 3 {
+		_ = agg.MarkStringOn("ann", now.AddDate(0, 0, -ago))
+	}
+
+	activity, err := agg.ActivityIn(context.Background(), aggregator.Window{}, aggregator.Day, "ann", zone)
+	fmt.Println(activity.Streak, err)
+	// Output: 3 <nil>
+}
+
 func ExampleWindow_AtLeast() {
 	agg, stop := exampleAggregator()
 	defer stop()

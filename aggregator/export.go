@@ -39,6 +39,7 @@ func exportedOf(part query.Exported) Exported {
 //
 // The window is widened to whole steps; the zero Window is all that is kept at that
 // step, less what expires within a minute. The zero Step is Day. A week that lies in two months is cut in two.
+// Marks for a date are in steps of a day or more, also where their day has not begun in the namespace's zone.
 //
 // An export is not a snapshot: marks that arrive meanwhile may be missing. It ends
 // after an error, which is ErrTooOld if a step has expired before it was read.

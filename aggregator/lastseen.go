@@ -14,7 +14,8 @@ import (
 type Sighting struct {
 	// At is the start of the newest minute, hour or day that holds the user.
 	At time.Time `json:"at"`
-	// Precision is the finest of Minute, Hour and Day that is still kept there.
+	// Precision is the finest of Minute, Hour and Day that is still kept there. It is Day for a mark for a date,
+	// unless the user also has a mark with a time on that day or later. Such a day may not have begun yet.
 	Precision Step `json:"precision"`
 }
 

@@ -15,6 +15,9 @@ import (
 // [Coverage] with the edges that were used. A window that starts before the
 // oldest kept day fails with ErrTooOld. One with both a start and an end that would grow by over
 // a quarter and over two minutes fails with ErrBadWindow, unless it has [Window.Widen].
+//
+// A mark for a date, as [Event.MarkOn] makes, counts only in a window that covers its whole day.
+// So Period("today") has today's, and a window that ends now does not.
 type Window struct{ window calendar.Window }
 
 // Last is the window from d ago until now.
@@ -25,7 +28,7 @@ func Between(from, to time.Time) Window { return Window{calendar.Between(from, t
 
 // Period is a calendar period in the namespace's zone: "today", "yesterday",
 // a day ("2026-03-08"), an ISO week ("2026-W10"), a month ("2026-03"), a year
-// ("2026"), or "all" that is kept.
+// ("2026"), or "all" that is kept. That ends with today, or with a later day that has marks for its date.
 func Period(name string) Window { return Window{calendar.Period(name)} }
 
 // Connected stands in place of a window for the users who have a connection or a session now.

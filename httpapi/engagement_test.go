@@ -79,3 +79,18 @@ func TestEventsWithTheirDays(t *testing.T) {
 	s.expectJSON("GET /v1/events?days=true", "", `{"events":["active","review"],"days":{"review":{"first":"2026-03-07","last":"2026-03-10"}}}`)
 	s.expectJSON("GET /v1/events?days=false", "", `{"events":["active","review"]}`)
 }
+
+func TestActivityTakesTheUsersZone(t *testing.T) {
+	s := newServiceIn(t, "Asia/Shanghai") // where it is the 11th, and in Los Angeles the 10th
+	for _, date := range []string{"08", "09"} {
+		s.expect(202, "POST /v1/marks", `{"ids":[42],"event":"studied","on":"2026-03-`+date+`"}`)
+	}
+	const route = "GET /v1/activity?id=42&event=studied&from=2026-03-07"
+	s.expectJSON(route+"&zone=America/Los_Angeles", "", `{"active":["2026-03-08T00:00:00-08:00","2026-03-09T00:00:00-07:00"],
+		"streak":2,"longest_streak":2,"streak_partial":false,"longest_streak_partial":false,
+		"from":"2026-03-07T00:00:00-08:00","to":"2026-03-11T00:00:00-07:00"}`)
+	s.expectJSON(route, "", `{"active":["2026-03-08T00:00:00+08:00","2026-03-09T00:00:00+08:00"],
+		"streak":0,"longest_streak":2,"streak_partial":false,"longest_streak_partial":false,
+		"from":"2026-03-07T00:00:00+08:00","to":"2026-03-12T00:00:00+08:00"}`)
+	s.expect(200, route+"&zone=Etc/GMT+8", "")
+}

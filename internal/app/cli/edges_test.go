@@ -91,6 +91,14 @@ func TestEdgesThatHardlyMovedAreNotNamed(t *testing.T) {
 	}
 }
 
+func TestActivityTakesTheUsersZone(t *testing.T) {
+	startServerAt(t, "2025-11-20T03:30:00Z", true)
+	expectStderr(t, "mark ann --on 2025-11-18")
+	expectOutput(t, "2025-11-18T00:00:00-08:00\nactive in 1 day; streak 1, longest 1\n", "activity", "ann", "--zone", "America/Los_Angeles")
+	expectStderr(t, "activity ann --zone America/Los_Angeles --period yesterday") // whose edges have not moved
+	expectFailure(t, "not an IANA time zone", "activity", "ann", "--zone", "Mars/Olympus")
+}
+
 func TestAQueryDoesNotNeedTheStatus(t *testing.T) {
 	startServerAt(t, "2025-11-20T12:30:00Z", false)
 	expectStderr(t, "count --last 3h", "cannot tell")
