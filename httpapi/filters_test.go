@@ -3,6 +3,7 @@ package httpapi_test
 import (
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -11,43 +12,38 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/httpapi"
+	"github.com/rollcall/rollcall/internal/testkit"
 )
 
 const customersOnly = "only=country:de,plan:*&except=staff,bot:*"
 
-// withGroups returns a service that has everybody's marks, and one that has only those of the users who pass customersOnly.
-func withGroups(t *testing.T) (everybody, customers *service) {
-	everybody, customers = newService(t), newService(t)
-	mark := func(s *service, event string, daysAgo int, ids string) {
+// withGroups returns a service in which the users 1, 2, ann and bob pass customersOnly.
+func withGroups(t *testing.T) *service {
+	s := newService(t)
+	mark := func(event string, daysAgo int, ids string) {
 		at := s.ago(time.Duration(daysAgo) * 24 * time.Hour)
 		s.expect(http.StatusOK, "POST /v1/marks?sync=true", `{"event":"`+event+`","at":"`+at+`","ids":[`+ids+`]}`)
 	}
-	mark(everybody, "country:de", 30, `1,2,3,4,"ann","bob","eve"`)
-	mark(everybody, "plan:pro", 20, `1,3,5,"ann"`)
-	mark(everybody, "plan:team", 10, `2,"bob","eve"`)
-	mark(everybody, "staff", 40, `3`)
-	everybody.expect(http.StatusAccepted, "POST /v1/marks", `{"event":"bot:crawler","ids":["eve"]}`)
-	for _, s := range []*service{everybody, customers} {
-		for daysAgo, ids := range []string{`1,2,"ann"`, `1,"bob"`, `2,"ann","bob"`} {
-			if s == everybody {
-				ids += `,3,4,5,6,"eve"`
-			}
-			mark(s, "active", daysAgo, ids)
-			mark(s, "tenant:"+string(rune('a'+daysAgo)), daysAgo, ids)
-		}
+	mark("country:de", 30, `1,2,3,4,"ann","bob","eve"`)
+	mark("plan:pro", 20, `1,3,5,"ann"`)
+	mark("plan:team", 10, `2,"bob","eve"`)
+	mark("staff", 40, `3`)
+	for daysAgo, ids := range []string{`1,2,"ann"`, `1,"bob"`, `2,"ann","bob"`} {
+		mark("active", daysAgo, ids+`,3,4,5,6,"eve"`)
+		mark("tenant:"+strconv.Itoa(daysAgo), daysAgo, ids+`,3,4,5,6,"eve"`)
 	}
-	return everybody, customers
+	s.expect(http.StatusAccepted, "POST /v1/marks", `{"event":"bot:crawler","ids":["eve"]}`)
+	return s
 }
 
-func TestAFilteredQueryIsAnsweredAsIfTheOthersHadNoMarks(t *testing.T) {
-	everybody, customers := withGroups(t)
-	const segment = `{"all":[{"last":"3d","min_days":2}],"none":[{"period":"yesterday"}]}`
-	for route, body := range map[string]string{
+func TestAFilteredQueryIsAnsweredAsIfTheOthersHadBeenErased(t *testing.T) {
+	s := withGroups(t)
+	bodies := map[string]string{
 		"GET /v1/active/count?last=3d":                "",
 		"GET /v1/active/count?event=tenant:*":         "",
 		"GET /v1/counts?events=tenant:*&last=3d":      "",
 		"GET /v1/active?period=yesterday":             "",
-		"POST /v1/segment?event=active":               segment,
+		"POST /v1/segment?event=active":               `{"all":[{"last":"3d","min_days":2}],"any":[{"period":"today"}]}`,
 		"GET /v1/series?last=2d":                      "",
 		"GET /v1/series?last=2d&rolling=2":            "",
 		"GET /v1/retention?last=2d&cohort=new":        "",
@@ -58,19 +54,24 @@ func TestAFilteredQueryIsAnsweredAsIfTheOthersHadNoMarks(t *testing.T) {
 		"GET /v1/active/count?last=3d&max_age=1h":     "",
 		"GET /v1/counts?events=tenant:*&max_age=1h":   "",
 		"GET /v1/active?period=yesterday&max_age=10s": "",
-	} {
-		want := customers.expect(http.StatusOK, route, body).text
-		if got := everybody.expect(http.StatusOK, route+"&"+customersOnly, body).text; got != want {
-			t.Errorf("%s with the filters = %s, want %s", route, got, want)
+	}
+	filtered := map[string]string{}
+	for route, body := range bodies {
+		filtered[route] = s.expect(http.StatusOK, route+"&"+customersOnly, body).text
+		if s.expect(http.StatusOK, route, body).text == filtered[route] {
+			t.Errorf("%s has the same answer without the filters", route)
 		}
-		if everybody.expect(http.StatusOK, route, body).text == want {
-			t.Errorf("%s has the same answer without the filters, so this test shows nothing", route)
+	}
+	testkit.Must(t, s.agg.ForgetMany(t.Context(), []string{"3", "4", "5", "6", "eve"}))
+	for route, body := range bodies {
+		if want := s.expect(http.StatusOK, route, body).text; filtered[route] != want {
+			t.Errorf("%s with the filters = %s, want %s", route, filtered[route], want)
 		}
 	}
 }
 
 func TestACursorKeepsItsFilters(t *testing.T) {
-	s, _ := withGroups(t)
+	s := withGroups(t)
 	for _, again := range []string{"", "&" + customersOnly} {
 		page := s.expect(http.StatusOK, "GET /v1/active?last=3d&limit=1&"+customersOnly, "")
 		ids := page.IDs
@@ -86,7 +87,7 @@ func TestACursorKeepsItsFilters(t *testing.T) {
 }
 
 func TestABadFilterIsRefusedAndAnUnknownOneWarns(t *testing.T) {
-	s, _ := withGroups(t)
+	s := withGroups(t)
 	for query, mention := range map[string]string{
 		"except=":                "empty",
 		"except=staff,":          "empty",
