@@ -93,7 +93,7 @@ func (a *Aggregator) list(ctx context.Context, paging Paging, first func(limit i
 				"limit is %d: use at most %d, and follow the cursor", limit, maxLimit)
 		case paging.Cursor != "":
 			if cursor, isConnected := query.ParseConnectedCursor(paging.Cursor); isConnected {
-				return a.connectedUsers(cursor.Filter).page(ctx, cursor, limit, 0)
+				return a.connectedUsers(cursor.Filter).page(ctx, cursor, limit)
 			}
 			return a.engine.Continue(ctx, paging.Cursor, limit)
 		default:

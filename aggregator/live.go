@@ -17,6 +17,9 @@ import (
 // A user whose mark is given up at a limit, such as [WithMaxNames], is in the
 // view only until the poll after the flush that finds out.
 //
+// With [Event.Only] or [Event.Except], each user is checked against the groups before they
+// join, so even this process's marks take until the next poll. So do changes of the groups.
+//
 // A method that returns an error still returns what the view last knew. The
 // error is ErrUnavailable until the view is [Live.Ready], and while Redis cannot
 // answer. Meanwhile, and in a sliding window for 10 seconds after that or after
@@ -24,7 +27,8 @@ import (
 //
 // Any other error but ErrBadID and ErrConflict means that the view has ended:
 // ErrBadWindow for a window that does not suit, ErrBusy past 100,000 different
-// views, ErrLimitExceeded past 5 million users in all views, or ErrClosed.
+// views or 1,000 different filters, ErrLimitExceeded past 5 million users in
+// all views, or ErrClosed.
 type Live struct {
 	hub     *live.Hub
 	view    *live.View

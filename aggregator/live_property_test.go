@@ -96,7 +96,10 @@ func inFleet(t *testing.T, size int, test func(*liveFleet)) {
 // follower keeps sets from nothing but a view's changes.
 type follower struct {
 	name, selector string
+	filter         viewFilter
 	changes        chan aggregator.Change
+	// online returns the users since a time by the plain map, sorted, without regard to the filter.
+	online func(selector string, from time.Time) []string
 	// sets has the users of each event, or else users under the selector.
 	sets map[string]map[string]bool
 	// These two are nil for changes by event.
@@ -105,40 +108,48 @@ type follower struct {
 }
 
 func (f *liveFleet) follow(p *rig.Process, selector string) *follower {
-	c := f.startFollowing(p, selector)
+	c := f.startFollowing(p, selector, viewFilter{})
 	f.pass(0)
 	return c
 }
 
-func (f *liveFleet) startFollowing(p *rig.Process, selector string) *follower {
-	live := p.In(selector).Live(aggregator.Last(liveWindow))
-	c := f.addFollower(p, selector, live.Changes(f.t.Context()))
+func (f *liveFleet) startFollowing(p *rig.Process, selector string, filter viewFilter) *follower {
+	live := filter.on(f.t, p.In(selector)).Live(aggregator.Last(liveWindow))
+	c := f.addFollower(p, selector, filter, live.Changes(f.t.Context()))
 	c.live, c.users = live, map[string]bool{}
 	c.sets[selector] = c.users
 	return c
 }
 
 func (f *liveFleet) followByEvent(p *rig.Process, selector string) *follower {
-	c := f.addFollower(p, selector, p.In(selector).ChangesByEvent(f.t.Context(), aggregator.Last(liveWindow)))
-	c.name += " by event"
+	c := f.startFollowingByEvent(p, selector, viewFilter{})
 	f.pass(0)
+	return c
+}
+
+func (f *liveFleet) startFollowingByEvent(p *rig.Process, selector string, filter viewFilter) *follower {
+	changes := filter.on(f.t, p.In(selector)).ChangesByEvent(f.t.Context(), aggregator.Last(liveWindow))
+	c := f.addFollower(p, selector, filter, changes)
+	c.name += " by event"
 	return c
 }
 
 // followTenants opens so many views of events, and perhaps of patterns, that they are read together.
 func (f *liveFleet) followTenants(p *rig.Process, withPatterns bool) {
 	for i := range 140 {
-		f.startFollowing(p, smallEvent(100+i))
+		f.startFollowing(p, smallEvent(100+i), viewFilter{})
 		if withPatterns && i < 12 {
-			f.startFollowing(p, smallEvent(10+i)+"*")
+			f.startFollowing(p, smallEvent(10+i)+"*", viewFilter{})
 		}
 	}
 	f.follow(p, "course:2")
 }
 
-func (f *liveFleet) addFollower(p *rig.Process, selector string, changes iter.Seq2[aggregator.Change, error]) *follower {
+func (f *liveFleet) addFollower(
+	p *rig.Process, selector string, filter viewFilter, changes iter.Seq2[aggregator.Change, error],
+) *follower {
 	c := &follower{
-		name: f.nameOf(p) + ", following " + selector, selector: selector,
+		name: fmt.Sprintf("%s, following %s with %v", f.nameOf(p), selector, filter), selector: selector, filter: filter, online: f.online,
 		changes: make(chan aggregator.Change, 200), sets: map[string]map[string]bool{},
 	}
 	f.followers = append(f.followers, c)
@@ -189,7 +200,7 @@ func (f *liveFleet) apply(c *follower, change aggregator.Change) {
 	users := c.sets[event]
 	var online []string
 	if len(change.Left) > 0 {
-		online = f.online(event, change.From)
+		online = c.filter.keep(&f.model, c.online(event, change.From))
 	}
 	for _, id := range change.Left {
 		_, isOnline := slices.BinarySearch(online, id)
@@ -197,6 +208,9 @@ func (f *liveFleet) apply(c *follower, change aggregator.Change) {
 			f.t.Fatalf("%s: %q left %s at %v (online: %t, had joined: %t)", c.name, id, event, change.AsOf, isOnline, users[id])
 		}
 		delete(users, id)
+	}
+	if err := testkit.SameUsers(change.Joined, c.filter.keep(&f.model, change.Joined)); err != nil {
+		f.t.Fatalf("%s: those who joined %s at %v do not all pass the filter: %v", c.name, event, change.AsOf, err)
 	}
 	for _, id := range change.Joined {
 		if users[id] {
@@ -225,6 +239,7 @@ func (f *liveFleet) wantExact() {
 		if strings.HasSuffix(c.selector, "*") {
 			want = f.online(c.selector, from)
 		}
+		want = c.filter.keep(&f.model, want)
 		if err := testkit.SameUsers(keysOf(c.users), want); err != nil {
 			f.t.Fatalf("%s: at %v the set has %v", c.name, time.Now().UTC(), err)
 		}
@@ -244,7 +259,7 @@ func (f *liveFleet) wantExactByEvent(c *follower, online map[string][]string) {
 	for _, event := range slices.Concat(keysOf(online), keysOf(c.sets)) {
 		var want []string
 		if testkit.Selects(c.selector, event) {
-			want = online[event]
+			want = c.filter.keep(&f.model, online[event])
 		}
 		if err := testkit.SameUsers(keysOf(c.sets[event]), want); err != nil {
 			f.t.Fatalf("%s: at %v the set of %s has %v", c.name, time.Now().UTC(), event, err)

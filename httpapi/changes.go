@@ -18,7 +18,7 @@ func (h handlers) changes(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	p, err := api.ReadParams(rest, "event", "last", api.ConnectedParam.Name, "by", "id")
+	p, err := api.ReadParams(rest, "event", "last", api.ConnectedParam.Name, "by", "id", api.OnlyParam.Name, api.ExceptParam.Name)
 	if err != nil {
 		return err
 	}

@@ -145,6 +145,25 @@ func (k streamKind) sees(pairs [][2]string) []string {
 	return slices.Sorted(maps.Keys(seen))
 }
 
+func TestAStreamTakesFilters(t *testing.T) {
+	onSite(t, redistest.Mini(t), http1, func(t *testing.T, s *site) {
+		s.markAll("room:1", "ann", "bob", "cat")
+		s.markAll("plan:pro", "ann", "bob")
+		s.markAll("staff", "ann")
+		f := s.follow("event=room:*&only=plan:*&except=staff,bot:*")
+		got := f.next("snapshot").data
+		if !strings.HasPrefix(got, `{"ids":["bob"],`) || !strings.Contains(got, `"unknown_event"`) {
+			t.Errorf("the snapshot is %s, want bob and a warning that there are no bots", got)
+		}
+		s.peer.markAll("staff", "bob")
+		if got := f.next("change").data; !strings.HasPrefix(got, `{"joined":[],"left":["bob"],"count":0,`) {
+			t.Errorf("the change is %s, want bob to leave", got)
+		}
+		s.expect(400, "GET /v1/active/changes?except=", "")
+		s.expect(400, "GET /v1/active/changes?only=staff,", "")
+	})
+}
+
 func TestEveryKindOfStreamAgreesWithAPlainMap(t *testing.T) {
 	redistest.Slow(t)
 	ids := []string{"1", "2", "007", "18446744073709551616", `"`, "<b>", "用户"}

@@ -45,6 +45,10 @@ type Scope struct {
 	// Everybody takes the place of IDs, and shows all the users of the event.
 	Everybody bool
 
+	// Only and Except leave out users as [aggregator.Event.Only] and [aggregator.Event.Except] do. They may
+	// have patterns, so put no client's text into them. Nil is no filter, and an empty list is an error.
+	Only, Except []string
+
 	// Lifetime is the longest that the stream lasts, by default five minutes. The browser then connects
 	// again, and passes the app's checks anew. So it is also how long a user who has lost access can still see.
 	// A negative one, such as the time until a sign-in that has expired, gets 403.
@@ -144,6 +148,15 @@ func (s Scope) event(agg *aggregator.Aggregator) (event *aggregator.Event, err e
 	}
 	if err != nil {
 		return nil, hiddenError{err, api.Errorf(api.BadRequest, "the name of the event is not valid")}
+	}
+	if s.Only != nil {
+		event, err = event.Only(s.Only...)
+	}
+	if s.Except != nil && err == nil {
+		event, err = event.Except(s.Except...)
+	}
+	if err != nil {
+		return nil, hiddenError{err, api.Errorf(api.Internal, "the app's Scope.Only or Scope.Except is not valid")}
 	}
 	return event, nil
 }

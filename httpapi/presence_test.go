@@ -34,6 +34,10 @@ func TestPresenceShowsNoMoreThanItsScope(t *testing.T) {
 		s.offer("/nil", httpapi.Scope{User: "ann", Event: "room:1"})
 		s.offer("/empty", httpapi.Scope{User: "ann", Event: "room:1", IDs: []string{}})
 		s.offer("/rooms", httpapi.Scope{User: "ann", Pattern: "room:*", Everybody: true})
+		s.markAll("staff", "ann", "dan")
+		s.markAll("plan:pro", "ann", "bob")
+		s.offer("/guests", httpapi.Scope{User: "ann", Pattern: "room:*", Everybody: true, Except: []string{"staff"}})
+		s.offer("/paying", httpapi.Scope{User: "ann", Event: "room:1", Everybody: true, Only: []string{"plan:*"}, Except: []string{"staff"}})
 		s.offer("/hours", httpapi.Scope{User: "ann", Event: "room:1", Window: aggregator.Last(2 * time.Hour), IDs: []string{"old"}})
 
 		for target, want := range map[string]string{
@@ -47,6 +51,10 @@ func TestPresenceShowsNoMoreThanItsScope(t *testing.T) {
 			"/nil?id=ann":                    ``,
 			"/empty":                         ``,
 			"/rooms?by=event":                `"ann","bob","cat","dan"`,
+			"/guests":                        `"bob","cat"`,
+			"/guests?id=ann&id=bob":          `"bob"`,
+			"/guests?except=&only=staff":     `"bob","cat"`,
+			"/paying":                        `"bob"`,
 			"/hours":                         `"old"`,
 		} {
 			if got := s.followAt(target).next("snapshot").data; got != `{"ids":[`+want+`],"more":false}` {
@@ -85,6 +93,8 @@ func TestPresenceRefusesAScopeThatIsNotClear(t *testing.T) {
 		"an event and a pattern":  {httpapi.Scope{User: "ann", Event: "a", Pattern: "*", Everybody: true}, 500, "Scope.Event"},
 		"a pattern as the event":  {httpapi.Scope{User: "ann", Event: "secret:*", Everybody: true}, 400, "secret:*"},
 		"everybody and no friend": {httpapi.Scope{User: "ann", Event: "a", Everybody: true, IDs: []string{}}, 500, "Scope.IDs"},
+		"an empty filter":         {httpapi.Scope{User: "ann", Event: "a", Only: []string{}, Except: []string{"b"}}, 500, "no events"},
+		"a bad filter":            {httpapi.Scope{User: "ann", Event: "a", Except: []string{"secret,*,"}}, 500, "secret"},
 		"an expired sign-in":      {httpapi.Scope{User: "ann", Event: "a", Lifetime: -time.Second}, 403, "no longer"},
 		"a window of days":        {httpapi.Scope{User: "ann", Event: "a", Window: aggregator.Last(100 * time.Hour)}, 400, "keep-minutes"},
 	} {

@@ -159,6 +159,8 @@ paths:
           style: form
           explode: true
           schema: {type: array, minItems: 1, maxItems: 1000, items: {type: string, minLength: 1, maxLength: 256}}
+        - $ref: '#/components/parameters/only'
+        - $ref: '#/components/parameters/except'
       responses:
         '200':
           description: Events whose data is one line of JSON. `x-events` gives the schema of each.

@@ -60,6 +60,27 @@ func (c *Copy) List(ctx context.Context, selector, after string, limit int, maxA
 
 // CountEach returns a count for each name, and for each event that has users and that a pattern matches.
 func (c *Copy) CountEach(ctx context.Context, selectors []string, maxAge time.Duration) (map[string]int, Moment, error) {
+	counts := map[string]int{}
+	at, err := c.askEach(ctx, selectors, maxAge, func(e *eventCopy) { counts[e.name] = e.users.len() })
+	if err != nil {
+		return nil, Moment{}, err
+	}
+	return counts, at, nil
+}
+
+// ListEach is CountEach with the users in place of their number.
+func (c *Copy) ListEach(ctx context.Context, selectors []string, maxAge time.Duration) (map[string][]string, Moment, error) {
+	users := map[string][]string{}
+	at, err := c.askEach(ctx, selectors, maxAge, func(e *eventCopy) {
+		if _, isListed := users[e.name]; !isListed {
+			users[e.name] = slices.Collect(e.users.after(""))
+		}
+	})
+	return users, at, err
+}
+
+// askEach calls answer with each event that CountEach counts, once for each selector that selects it.
+func (c *Copy) askEach(ctx context.Context, selectors []string, maxAge time.Duration, answer func(*eventCopy)) (Moment, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var selections []*selection
@@ -70,17 +91,16 @@ func (c *Copy) CountEach(ctx context.Context, selectors []string, maxAge time.Du
 	}
 	at, err := c.catchUp(ctx, maxAge, (*selection).isLoaded, selections...)
 	if err != nil {
-		return nil, Moment{}, err
+		return Moment{}, err
 	}
-	counts := map[string]int{}
 	for _, s := range selections {
 		for e := range c.eventsOf(s.selector) {
 			if e.users.len() > 0 || !ident.IsPattern(s.selector) {
-				counts[e.name] = e.users.len()
+				answer(e)
 			}
 		}
 	}
-	return counts, at, nil
+	return at, nil
 }
 
 // askUsers calls answer with the selector's users, unless it fails.

@@ -42,25 +42,31 @@ func (c connectedView) Connected(_, id string) {
 // Receive applies a push, and tells the streams what has changed.
 func (c connectedView) Receive(update connection.Update) {
 	v := c.view
+	var status *viewStatus
+	if !update.IsPartial {
+		status = &viewStatus{asOf: update.AsOf, coverage: connectedAt(update.AsOf)}
+	}
 	if update.Err != nil {
 		v.fail(update.Err)
-	} else if err := v.push(update); err != nil {
+	} else if err := v.push(update.Changes, status); err != nil {
 		v.end(err)
 	}
 	if !update.IsPartial {
 		v.subscription.markReady()
+		v.wakeFiltered()
 	}
 }
 
-// push fails if the process has no room for the users.
-func (v *View) push(update connection.Update) error {
+// push adds and removes users at once, and fails if the process has no room for them.
+// The status is nil for a part of the first load, before which no stream has begun.
+func (v *View) push(pushed []connection.Change, status *viewStatus) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.hasEnded() {
 		return nil
 	}
 	grown := 0
-	for _, change := range update.Changes {
+	for _, change := range pushed {
 		grown += len(change.Joined) - len(change.Left)
 	}
 	if room := v.hub.room(); grown > max(room, 0) {
@@ -68,12 +74,12 @@ func (v *View) push(update connection.Update) error {
 	}
 
 	var changes []eventChange
-	for _, change := range update.Changes {
+	for _, change := range pushed {
 		users := v.usersOf(change.Event)
 		changes = v.record(changes, users, users.push(change.Joined, change.Left))
 	}
-	if !update.IsPartial { // until then the view has not been loaded, so no stream has begun
-		v.publish(changes, &viewStatus{asOf: update.AsOf, coverage: connectedAt(update.AsOf)})
+	if status != nil {
+		v.publish(changes, status)
 	}
 	return nil
 }

@@ -9,6 +9,7 @@
 // pushed (connected.go). A View is a subscription to the users of a window, which it keeps in
 // eventUsers, and a Watcher is one to their number. routes.go hands the process's own marks to
 // the views, and grace.go keeps users from leaving after a fault. stream.go passes a view's changes to consumers.
+// A view with a filter follows the one without it (filtered.go), and a checker asks which of its users pass.
 package live
 
 import (
@@ -33,11 +34,14 @@ const (
 	MaxViews = 100_000
 	// MaxUsers limits the users in all views together.
 	MaxUsers = 5_000_000
+	// MaxFilters limits the distinct filters of views, each of which costs a query for each poll.
+	MaxFilters = 1000
 )
 
 // Engine is the part of query.Engine that a hub needs.
 type Engine interface {
 	Poll(ctx context.Context, questions []query.Question, room int) []query.PollResult
+	FollowGroups(ctx context.Context, groups *query.KnownGroups, ids []string) (query.Passage, error)
 	Erasures(ctx context.Context, since time.Time) (store.Erasures, error)
 }
 
@@ -69,11 +73,12 @@ type Hub struct {
 	// followers has the subscriptions to who is connected.
 	followers subscriptionList
 
-	mu      sync.Mutex
-	views   map[viewKey]*View
-	closed  bool
-	stop    context.CancelFunc // nil until the pollers run
-	running sync.WaitGroup
+	mu       sync.Mutex
+	views    map[viewKey]*View
+	checkers map[query.Filter]*checker
+	closed   bool
+	stop     context.CancelFunc // nil until the pollers run
+	running  sync.WaitGroup
 }
 
 // viewKey is what callers who share a view have in common.
@@ -84,7 +89,7 @@ type viewKey struct {
 
 // New returns a hub without views. It does no I/O.
 func New(config Config) *Hub {
-	h := &Hub{config: config, streams: newStreams(), views: map[viewKey]*View{}}
+	h := &Hub{config: config, streams: newStreams(), views: map[viewKey]*View{}, checkers: map[query.Filter]*checker{}}
 	h.refusals.life = graceLength + 2*config.Interval
 	h.recent = newPoller(h)
 	h.history = newPoller(h)
@@ -105,21 +110,26 @@ func (h *Hub) OpenByEvent(term query.Term) (v *View, release func()) {
 func (h *Hub) open(key viewKey) (v *View, release func()) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	return h.hold(key)
+}
+
+// hold is open for a caller who has the lock. The function that it returns takes the lock.
+func (h *Hub) hold(key viewKey) (v *View, release func()) {
 	v = h.findOrStartView(key)
 	v.handles++
-	isReleased := false
-	return v, func() {
+	return v, sync.OnceFunc(func() {
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		if isReleased {
-			return
-		}
-		isReleased = true
-		v.handles--
-		if v.handles == 0 {
-			h.removeView(v)
-			v.end(errViewStopped)
-		}
+		h.release(v)
+	})
+}
+
+// release ends a view once nobody has it open. The caller has the lock.
+func (h *Hub) release(v *View) {
+	v.handles--
+	if v.handles == 0 {
+		h.removeView(v)
+		v.end(errViewStopped)
 	}
 }
 
@@ -143,6 +153,9 @@ func (h *Hub) findOrStartView(key viewKey) *View {
 	case len(h.views) >= MaxViews:
 		v.end(fault.New(fault.ErrBusy,
 			"this process already has %d live views: stop one, or use the event and window of one", MaxViews))
+	case !h.hasRoomFor(key.term.Filter):
+		v.end(fault.New(fault.ErrBusy,
+			"the live views of this process already have %d different filters: stop one, or use the filter of one", MaxFilters))
 	default:
 		h.startView(v)
 	}
@@ -172,6 +185,10 @@ func checkWindow(window calendar.Window, keptMinutes time.Duration) error {
 
 func (h *Hub) startView(v *View) {
 	h.views[v.key()] = v
+	if !v.term().Filter.IsZero() {
+		h.startFiltering(v)
+		return
+	}
 	if v.term().Window.IsConnected() {
 		detail := connection.Union
 		if v.byEvent {
@@ -193,6 +210,10 @@ func (h *Hub) removeView(v *View) {
 		return
 	}
 	delete(h.views, v.key())
+	if v.link != nil {
+		h.stopFiltering(v)
+		return
+	}
 	if !v.term().Window.IsConnected() && h.routes.remove(v) == 0 {
 		h.config.Buffer.Listen(nil)
 		h.refusals.clear()
@@ -220,6 +241,8 @@ func (h *Hub) Watch(term query.Term, interval time.Duration) *Watcher {
 		w.end(fault.New(fault.ErrBadRequest, "the interval of Watch is %v: use one above zero", interval))
 	case h.closed:
 		w.end(fault.ErrClosed)
+	case term.Window.IsConnected() && !term.Filter.IsZero(): // the users are needed to count them
+		w.view, w.subscription.stopFollowing = h.hold(viewKey{term: term})
 	case term.Window.IsConnected():
 		h.startFollowing(&w.subscription, connection.CountOnly, connectedWatcher{w})
 	default:
@@ -267,6 +290,7 @@ func (h *Hub) Refresh(ctx context.Context) {
 		p.pollNow(ctx, func(*subscription) bool { return true })
 	}
 	h.refreshConnected(ctx)
+	h.refreshFiltered(ctx)
 }
 
 // RefreshViews brings every view up to date now.
@@ -275,6 +299,7 @@ func (h *Hub) RefreshViews(ctx context.Context) {
 		p.pollNow(ctx, (*subscription).isView)
 	}
 	h.refreshConnected(ctx)
+	h.refreshFiltered(ctx)
 }
 
 func (h *Hub) refreshConnected(ctx context.Context) {
@@ -289,6 +314,9 @@ func (h *Hub) Close() {
 	h.closed = true
 	if h.stop != nil {
 		h.stop()
+	}
+	for _, c := range h.checkers {
+		c.stop()
 	}
 	h.mu.Unlock()
 

@@ -121,6 +121,10 @@ func (e *fakeEngine) deltas(members *query.Members) (deltas []query.Delta) {
 	return deltas
 }
 
+func (e *fakeEngine) FollowGroups(context.Context, *query.KnownGroups, []string) (query.Passage, error) {
+	return query.Passage{}, errDown // package aggregator tests filters, on real groups
+}
+
 func (e *fakeEngine) Erasures(context.Context, time.Time) (erasures store.Erasures, err error) {
 	e.set(func() { erasures = e.erasures })
 	return erasures, nil

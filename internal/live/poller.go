@@ -175,6 +175,11 @@ func (p *poller) poll(ctx context.Context, subscriptions []*subscription) {
 			s.markReady()
 		}
 	}
+	for _, s := range subscriptions {
+		if v, isView := s.receiver.(*View); isView {
+			v.wakeFiltered()
+		}
+	}
 	p.hub.refusals.expire()
 }
 

@@ -21,7 +21,7 @@ type subscription struct {
 	// list has the subscription at place until it is cancelled.
 	list  *subscriptionList
 	place *list.Element
-	// stopFollowing is nil unless the answers are pushed.
+	// stopFollowing is nil if a poller gives the answers.
 	stopFollowing func()
 }
 
@@ -104,6 +104,8 @@ type Watcher struct {
 	subscription subscription
 	latest       atomic.Pointer[watchedCount]
 	stopped      atomic.Pointer[error]
+	// view is set, and has the count, if the watcher counts who is connected and has a filter.
+	view *View
 }
 
 // watchedCount is the last good count, and the error of the latest attempt.
@@ -124,11 +126,15 @@ func newWatcher(h *Hub, term query.Term) *Watcher {
 // Count returns the last good count, and the error of the latest attempt.
 func (w *Watcher) Count() (query.Count, error) {
 	latest := w.latest.Load()
+	if w.view != nil {
+		latest = &watchedCount{}
+		latest.count, latest.err = w.view.Count()
+	}
 	if err := w.stopped.Load(); err != nil {
 		return latest.count, *err
 	}
 	count := latest.count
-	if latest.err == nil && w.subscription.question.Window.IsConnected() { // a push comes only with a change
+	if latest.err == nil && w.view == nil && w.subscription.question.Window.IsConnected() { // a push comes only with a change
 		count.AsOf = w.hub.config.Connected.AsOf()
 		count.Coverage = connectedAt(count.AsOf)
 	}
@@ -136,7 +142,12 @@ func (w *Watcher) Count() (query.Count, error) {
 }
 
 // Ready is closed once the first attempt has ended, well or not.
-func (w *Watcher) Ready() <-chan struct{} { return w.subscription.ready }
+func (w *Watcher) Ready() <-chan struct{} {
+	if w.view != nil {
+		return w.view.Ready()
+	}
+	return w.subscription.ready
+}
 
 // Stop ends the counting. Calling it twice is harmless.
 func (w *Watcher) Stop() { w.end(fault.New(fault.ErrClosed, "the watcher has been stopped")) }

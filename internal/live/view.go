@@ -27,6 +27,8 @@ type View struct {
 	hub          *Hub
 	subscription subscription
 	byEvent      bool
+	// link is nil unless the view has a filter. Only its checker changes such a view.
+	link *baseLink
 	// all has the users, unless the view is by event.
 	all    eventUsers
 	status atomic.Pointer[viewStatus]
@@ -50,6 +52,8 @@ type View struct {
 	index     *userIndex
 	indexOnce sync.Once
 	feed      feed
+	// filtered has the views whose base this is.
+	filtered []*View
 }
 
 // viewStatus is what the last good update said, and why the latest failed, if it did.
@@ -115,7 +119,7 @@ func (v *View) hasEnded() bool   { return v.status.Load().ended }
 // currentStatus is the status as of now. That is later than the last push, which comes only with a change.
 func (v *View) currentStatus() *viewStatus {
 	status := v.status.Load()
-	if status.err != nil || !v.term().Window.IsConnected() {
+	if status.err != nil || v.link != nil || !v.term().Window.IsConnected() {
 		return status
 	}
 	asOf := v.hub.config.Connected.AsOf()
@@ -144,6 +148,18 @@ func (v *View) eachAnnounced(visit func(event string, small []uint32, names []na
 			visit(users.event, small, names)
 		}
 	}
+}
+
+// announcedTest returns a function that reports whether the streams know of a user
+// in an event. That takes no lock, and the caller does not hold the lock.
+func (v *View) announcedTest(event string) func(id string) bool {
+	if !v.byEvent {
+		return v.all.isAnnounced
+	}
+	v.mu.Lock()
+	users := v.events[event]
+	v.mu.Unlock()
+	return func(id string) bool { return users != nil && users.isAnnounced(id) }
 }
 
 // announcedIn returns the events in which the streams know of a user.
@@ -301,6 +317,7 @@ func (v *View) addAnnounced(users int) {
 // publish ends a good update, and tells the streams if it has brought any news. The caller holds the lock.
 func (v *View) publish(changes []eventChange, status *viewStatus) {
 	before := v.status.Swap(status)
+	v.tellFiltered(changes) // before the streams may reorder the users
 	if len(changes) > 0 || before.err != nil || !slices.Equal(before.coverage.Warnings, status.coverage.Warnings) {
 		v.feed.publish(changes, status)
 	}
@@ -316,6 +333,7 @@ func (v *View) fail(err error) {
 	defer v.mu.Unlock()
 	isFirstFailure := v.status.Load().err == nil
 	v.setError(err, false)
+	v.tellFiltered(nil)
 	if isFirstFailure {
 		v.feed.fail(err)
 	}
@@ -349,4 +367,7 @@ func (v *View) end(err error) {
 	v.events = nil
 	v.index = nil
 	v.feed.end(err)
+	for _, filtered := range v.filtered {
+		filtered.end(err)
+	}
 }

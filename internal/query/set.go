@@ -230,7 +230,12 @@ func (c Coverage) joined(other Coverage) Coverage {
 	if other.To.After(c.To) {
 		c.To = other.To
 	}
-	for _, warning := range other.Warnings {
+	return c.WithWarnings(other.Warnings)
+}
+
+// WithWarnings returns the coverage with those of some warnings that it lacks.
+func (c Coverage) WithWarnings(warnings []Warning) Coverage {
+	for _, warning := range warnings {
 		if !slices.Contains(c.Warnings, warning) {
 			c.Warnings = append(slices.Clip(c.Warnings), warning)
 		}
