@@ -33,11 +33,15 @@ const (
 	lifecycleQuestion questionKind = "lifecycle"
 	activityQuestion  questionKind = "activity"
 	exportQuestion    questionKind = "export"
+
+	seriesByEventQuestion   questionKind = "series by event"
+	lastSeenByEventQuestion questionKind = "last seen by event"
 )
 
 var questionKinds = []questionKind{
 	countQuestion, eachQuestion, listQuestion, checkQuestion, lastSeenQuestion, seriesQuestion, retentionQuestion, segmentQuestion,
 	oftenQuestion, frequencyQuestion, rollingQuestion, lifecycleQuestion, activityQuestion, exportQuestion,
+	seriesByEventQuestion, lastSeenByEventQuestion,
 }
 
 // question is a query that any process can be asked, any number of times.
@@ -121,12 +125,12 @@ func (w *world) question(kind questionKind) question {
 		for i := range oneOf(w, 0, 0, 30) { // too many to be read one by one
 			q.events = append(q.events, smallEvent(3*i))
 		}
-	case checkQuestion, lastSeenQuestion:
+	case checkQuestion, lastSeenQuestion, lastSeenByEventQuestion:
 		for range oneOf(w, 1, 5, 40) {
 			q.ids = append(q.ids, w.id())
 		}
 		q.ids = slices.Concat(q.ids, testkit.Spaced(0, 8, oneOf(w, 0, 0, 300)))
-	case seriesQuestion:
+	case seriesQuestion, seriesByEventQuestion:
 		q.step = oneOf(w, aggregator.Minute, aggregator.Hour, aggregator.Day, aggregator.Week, aggregator.Month)
 	case retentionQuestion:
 		q.step = oneOf(w, aggregator.Day, aggregator.Day, aggregator.Week)
@@ -143,6 +147,9 @@ func (w *world) question(kind questionKind) question {
 		q.all, q.any, q.none = terms(required), terms(oneOf(w, 2-required, 2)), terms(w.random.IntN(2))
 	}
 	q.term = w.term(q.reach())
+	if kind == seriesByEventQuestion || kind == lastSeenByEventQuestion { // which matter most for many events
+		q.event = oneOf(w, q.event, "*", "course:*")
+	}
 	q.filter = oneOf(w, filter{}, w.filter())
 	return q
 }
@@ -192,6 +199,10 @@ func (w *world) ask(p *member, q question) {
 		a.activity()
 	case exportQuestion:
 		a.export()
+	case seriesByEventQuestion:
+		a.seriesByEvent()
+	case lastSeenByEventQuestion:
+		a.lastSeenByEvent()
 	}
 }
 
@@ -311,13 +322,17 @@ func (a asking) check() {
 
 func (a asking) lastSeen() {
 	sightings := testkit.Get(a.handle.LastSeen(ctx, a.q.window(), a.q.ids))(a.t)
-	a.wantCoverage(sightings.Coverage)
+	a.wantSightings(a.q.event, sightings.Seen, sightings.Coverage)
+}
+
+func (a asking) wantSightings(event string, sightings map[string]aggregator.Sighting, coverage aggregator.Coverage) {
+	a.wantCoverage(coverage)
 	minutesOf := map[string]map[int64]bool{} // with true for those that the process is sure to know
 	for _, id := range a.q.ids {
 		minutesOf[id] = map[int64]bool{}
 	}
-	passing := a.users(a.q.event, sightings.From, sightings.To)
-	a.eachMark(a.asker, a.q.event, sightings.From, sightings.To, func(mark testkit.Mark, sure bool) {
+	passing := a.users(event, coverage.From, coverage.To)
+	a.eachMark(a.asker, event, coverage.From, coverage.To, func(mark testkit.Mark, sure bool) {
 		surelyPasses, mayPass := passing[mark.ID]
 		if minutes := minutesOf[mark.ID]; minutes != nil && mayPass {
 			minutes[mark.Minute.Unix()] = minutes[mark.Minute.Unix()] || (sure && surelyPasses)
@@ -325,10 +340,10 @@ func (a asking) lastSeen() {
 	})
 	for _, id := range a.q.ids {
 		minutes := minutesOf[id]
-		if seen := sightings.Seen[id]; !slices.ContainsFunc(a.sightingsOf(minutes), func(want aggregator.Sighting) bool {
+		if seen := sightings[id]; !slices.ContainsFunc(a.sightingsOf(minutes), func(want aggregator.Sighting) bool {
 			return seen.At.Equal(want.At) && seen.Precision == want.Precision
 		}) {
-			a.fail("%q was seen %v, want one of %v", id, seen, a.sightingsOf(minutes))
+			a.fail("%q was seen in %s at %v, want one of %v", id, event, seen, a.sightingsOf(minutes))
 		}
 	}
 }
@@ -352,7 +367,10 @@ func (a asking) sightingsOf(minutes map[int64]bool) []aggregator.Sighting {
 }
 
 func (a asking) series() {
-	series := testkit.Get(a.handle.Series(ctx, a.q.window(), a.q.step))(a.t)
+	a.wantSeries(testkit.Get(a.handle.Series(ctx, a.q.window(), a.q.step))(a.t))
+}
+
+func (a asking) wantSeries(series aggregator.Series) {
 	a.wantCoverage(series.Coverage)
 	next := series.From
 	for _, point := range series.Points {

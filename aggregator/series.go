@@ -46,12 +46,6 @@ func (a *Aggregator) Series(ctx context.Context, window Window, step Step) (Seri
 	return a.active.Series(ctx, window, step)
 }
 
-// The counts of a longer series are not cached, since each change of a page looks at all of that page's results.
-const (
-	mostCachedSteps  = 512
-	mostCachedCounts = 8192
-)
-
 // readSeries caches the count of each page of a step that is over. A chart that is
 // asked for again then needs no room in the cache for the pages themselves.
 func readSeries(ctx context.Context, attempt *query.Attempt, term query.Term, unit calendar.Step) (Series, error) {
@@ -67,7 +61,7 @@ func readSeries(ctx context.Context, attempt *query.Attempt, term query.Term, un
 
 	points := emptyPoints(attempt, steps)
 	pages := reading.Pages(sources)
-	worthCaching := len(sources) <= mostCachedSteps && len(sources)*len(pages) <= mostCachedCounts
+	worthCaching := query.AreCountsWorthCaching(len(sources), len(pages))
 	counts := make([]read.Results[int], len(points))
 	for step := range points {
 		if worthCaching && sources[step].End <= attempt.Now.Unix() {

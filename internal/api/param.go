@@ -26,6 +26,8 @@ type Param struct {
 
 	// Help is for the command line. A flag shows its Placeholder, or else its Default.
 	Help, Placeholder string
+	// Switch, if set, names a flag without a value, which gives the parameter the only value in its Enum.
+	Switch string
 	// Argument, if set, names the positional argument that gives the parameter in place of a flag.
 	Argument string
 	// CheckArgument, if set, lets the command refuse the argument before anything is sent.
@@ -58,7 +60,9 @@ func (p *Param) check(params Params) (err error) {
 }
 
 // Flag returns the name of the parameter's flag or argument.
-func (p *Param) Flag() string { return cmp.Or(p.Argument, strings.ReplaceAll(p.Name, "_", "-")) }
+func (p *Param) Flag() string {
+	return cmp.Or(p.Argument, p.Switch, strings.ReplaceAll(p.Name, "_", "-"))
+}
 
 // Names returns the names of params, and then the others.
 func Names(params []Param, others ...string) []string {

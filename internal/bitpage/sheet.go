@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/rollcall/rollcall/internal/ident"
@@ -141,6 +142,33 @@ func (s Sheet) EachWith(prefix string, visit func(event []byte, users Offsets)) 
 			}
 		}
 	}
+}
+
+// EachAmong calls visit for each of some users in each entry whose event starts with a prefix.
+func (s Sheet) EachAmong(prefix string, among *roaring.Bitmap, visit func(event string, user uint32)) {
+	if s.body == "" && s.added == "" {
+		return
+	}
+	size := int(among.GetCardinality())
+	var few []uint32 // nil until an entry is long enough to be searched for each of them
+	s.EachWith(prefix, func(event []byte, users Offsets) {
+		if size > users.Len() {
+			for i := range users.Len() {
+				if among.Contains(users.At(i)) {
+					visit(string(event), users.At(i))
+				}
+			}
+			return
+		}
+		if few == nil {
+			few = among.ToArray()
+		}
+		for _, user := range few {
+			if users.Has(user) {
+				visit(string(event), user)
+			}
+		}
+	})
 }
 
 // Entries returns the users of each event.

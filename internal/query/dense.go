@@ -13,6 +13,9 @@ import (
 // are joined and counted without allocating, and several times as fast as in roaring's arrays.
 type dense []uint64
 
+// pageWords is the length of a dense that has room for a whole page.
+const pageWords = bitpage.Bits / 64
+
 // manyUsers is from how many users on a pass over a dense page is cheaper than a step for each user.
 const manyUsers = 4096
 
@@ -44,6 +47,14 @@ func (d *dense) add(other dense) {
 	words := (*d)[:len(other)]
 	for i, word := range other {
 		words[i] |= word
+	}
+}
+
+// addFew puts in some users, who must fit.
+func (d dense) addFew(users bitpage.Offsets) {
+	for i := range users.Len() {
+		offset := users.At(i)
+		d[offset/64] |= 1 << (offset % 64)
 	}
 }
 

@@ -21,15 +21,24 @@ func (r *Reading) LastSeen(
 	}
 	r.raiseByPending(found, source, users)
 
+	keptBucketOf := r.keptBuckets()
+	for i, recency := range found {
+		if recency != 0 && r.Passes(i) {
+			start, tier := keptBucketOf(recency)
+			visit(i, start, tier)
+		}
+	}
+	return nil
+}
+
+// keptBuckets returns a function that gives the finest bucket around a recency's that is still kept.
+func (r *Reading) keptBuckets() func(read.Recency) (start int64, tier calendar.Tier) {
 	cal := &r.attempt.Calendar
 	var oldest [calendar.Day]int64 // of each tier that has a coarser one
 	for tier := range calendar.Day {
 		oldest[tier] = cal.OldestWhole(tier, r.attempt.Now).Start
 	}
-	for i, recency := range found {
-		if recency == 0 || !r.Passes(i) {
-			continue
-		}
+	return func(recency read.Recency) (int64, calendar.Tier) {
 		start, tier := recency.Start(), recency.Tier()
 		for tier < calendar.Day && start < oldest[tier] {
 			tier++
@@ -37,9 +46,8 @@ func (r *Reading) LastSeen(
 		if tier != recency.Tier() {
 			start = cal.Buckets(start)[tier].Start
 		}
-		visit(i, start, tier)
+		return start, tier
 	}
-	return nil
 }
 
 // raiseByPending raises each user's recency to that of their newest undelivered mark.

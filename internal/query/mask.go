@@ -81,10 +81,23 @@ func (m *Mask) CountFew(users bitpage.Offsets) int {
 	if m == nil {
 		return users.Len()
 	}
+	return m.passing(users.Len(), users.CountIn(m.denseUsers()))
+}
+
+// countDense is [Mask.Count] for users who have room for a whole page.
+func (m *Mask) countDense(users dense) int {
+	all := inBoth(users, users)
+	if m == nil {
+		return all
+	}
+	return m.passing(all, inBoth(m.denseUsers(), users))
+}
+
+func (m *Mask) denseUsers() dense {
 	if m.words == nil {
 		m.words.set(m.users, wordsFor(m.users))
 	}
-	return m.passing(users.Len(), users.CountIn(m.words))
+	return m.words
 }
 
 // passing returns how many of some users pass, given how many of them the mask's bitmap has.

@@ -56,6 +56,11 @@ func (a *Attempt) reserveMemory(ctx context.Context, bytes int64) error {
 	return nil
 }
 
+// reserveMore is for a question that learns its size only from the registry.
+func (r *Reading) reserveMore(ctx context.Context, bytes int) error {
+	return r.attempt.reserveMemory(ctx, r.attempt.reservedBytes+int64(bytes))
+}
+
 func (a *Attempt) releaseMemory() {
 	if a.reservedFrom != nil {
 		a.reservedFrom.Release(a.reservedBytes)

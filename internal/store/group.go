@@ -86,6 +86,9 @@ func (m *Metadata) Days(selector string) (all DayRange) {
 	return all
 }
 
+// Events returns, in order, the events that a pattern which was read matches. The caller must not change the list.
+func (m *Metadata) Events(pattern string) []string { return m.Groups[pattern].events() }
+
 // Owners returns the events of a pattern that may have keys of their own during
 // its buckets, and lets the metadata answer for each. The others are wholly in sheets.
 func (m *Metadata) Owners(source Source) []string {

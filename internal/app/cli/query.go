@@ -107,10 +107,10 @@ func flagsFor(params []api.Param) paramFlags {
 }
 
 func flagType(param api.Param) reflect.Type {
-	switch param.Schema.Type {
-	case "boolean":
+	switch {
+	case param.Schema.Type == "boolean" || param.Switch != "":
 		return reflect.TypeFor[bool]()
-	case "array":
+	case param.Schema.Type == "array":
 		return reflect.TypeFor[[]string]()
 	}
 	return reflect.TypeFor[string]()
@@ -148,7 +148,9 @@ func (f paramFlags) given() api.Params {
 				params[param.Name] = []string{strings.Join(value, ",")} // even if empty, for the server to refuse
 			}
 		case bool:
-			if value {
+			if value && param.Switch != "" {
+				params.Set(param.Name, param.Schema.Enum[0])
+			} else if value {
 				params.Set(param.Name, "true")
 			}
 		}

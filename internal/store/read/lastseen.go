@@ -139,7 +139,7 @@ func (r *lastSeenRun) answerFrom(result *lastSeenResult, page bitpage.Page) (isC
 func (r *lastSeenRun) isInWindow(recency Recency) bool {
 	start := recency.Start()
 	if recency.Tier() < calendar.Day {
-		return start < min(r.source.End, r.searchesUntil())
+		return start < min(r.source.End, searchesUntil(r.now))
 	}
 	// It may be from a mark for a date, which a window has only if it has the whole day.
 	i, found := slices.BinarySearchFunc(r.source.Buckets, start, func(b calendar.Bucket, start int64) int {
@@ -149,10 +149,10 @@ func (r *lastSeenRun) isInWindow(recency Recency) bool {
 }
 
 // searchesUntil is how far ahead a search for a few users looks for the minutes and hours of a clock that is fast.
-func (r *lastSeenRun) searchesUntil() int64 { return r.now.Add(calendar.Grace).Unix() }
+func searchesUntil(now time.Time) int64 { return now.Add(calendar.Grace).Unix() }
 
 func (r *lastSeenRun) newSearch() *search {
-	return &search{query: r.query, event: r.source.Event, now: r.now, until: r.searchesUntil(), cost: map[bitpage.Page]int{}}
+	return &search{query: r.query, event: r.source.Event, now: r.now, until: searchesUntil(r.now), cost: map[bitpage.Page]int{}}
 }
 
 // searchForUnknown finds the users of whom the cache could not tell, and credits each page's result with the cost.

@@ -32,12 +32,14 @@ type Plan struct {
 	Only bitpage.Pages
 	// SkipCache adds nothing to the cache, which suits a long history that is read once.
 	SkipCache bool
+	// SkipResults adds only pages to the cache, which suits a question that caches a smaller result of its own.
+	SkipResults bool
 
 	// Visit is given a source's users in a page. The source is an index into Sources.
 	// It must not call Read or wait for anything, since other long queries may be waiting for it.
 	Visit func(page bitpage.Page, source int, users bitpage.Parts) error
 	// VisitEvents, if it is set, takes the place of Visit for patterns, and is given each event's users apart.
-	// It runs under the cache's lock, so it must be quick, and must neither change the map nor keep it.
+	// It must neither change the map nor keep it. Unless results are skipped, it runs under the cache's lock and must be quick.
 	//
 	// Only a pattern's sheets are then read. They hold all its users, apart from those in the keys of its
 	// [Query.Owners]. An owner that is a source of the same plan has only those keys read.
@@ -217,7 +219,7 @@ func (r *planRun) addSheets(visit *queuedVisit, sheets []bitpage.Sheet) {
 // isWorthCaching reports whether a source's users get a cached result. A page of one bucket is in the
 // cache as it is, and would be there twice for each step of a series.
 func (r *planRun) isWorthCaching(source store.Source) bool {
-	if r.plan.SkipCache {
+	if r.plan.SkipCache || r.plan.SkipResults {
 		return false
 	}
 	if r.hasLargeSteps() {
@@ -362,13 +364,17 @@ func (r *planRun) visitEvents(visit *queuedVisit) error {
 		result := visit.entry.content.(*eventsResult)
 		r.query.fillResult(visit.entry, func() { result.fill(visit.events) })
 	}
-	return r.query.reader.cache.locked(func() error {
+	visitSet := func() error {
 		events, log, err := r.query.visibleEvents(visit.page, visit.events)
 		if err != nil {
 			return err
 		}
 		return r.plan.VisitEvents(visit.page, visit.source, events, log)
-	})
+	}
+	if !r.isWorthCaching(r.plan.Sources[visit.source]) { // so the set is the visit's own
+		return visitSet()
+	}
+	return r.query.reader.cache.locked(visitSet)
 }
 
 // abandon gives up the results of the visits that an error has left in the queue.

@@ -189,6 +189,9 @@ func (q *Query) Knows(selector string) bool { return q.found.Knows(selector) }
 // Days returns the first and last day on which the registry has an event or a pattern of the query.
 func (q *Query) Days(selector string) store.DayRange { return q.found.Days(selector) }
 
+// Events returns, in order, the events that a pattern of the query matches. The caller must not change the list.
+func (q *Query) Events(pattern string) []string { return q.found.Events(pattern) }
+
 // Owners returns the events of a pattern that have keys of their own, outside its sheets. Each can then be a source.
 func (q *Query) Owners(pattern store.Source) []string { return q.found.Owners(pattern) }
 

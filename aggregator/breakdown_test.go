@@ -1,0 +1,174 @@
+package aggregator_test
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/testkit"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
+)
+
+// wantBreakdowns compares both answers by event about the plans of the last days with the
+// model. Users of the event "staff" are left out if withoutStaff is set.
+func wantBreakdowns(t *testing.T, ns *rig.Namespace, p *rig.Process, withoutStaff bool, ids ...string) {
+	t.Helper()
+	plans, window := p.In("plan:*"), aggregator.Last(3*day)
+	var staff []string
+	if withoutStaff {
+		plans, staff = testkit.Get(plans.Except("staff"))(t), ns.Model.Everybody("staff")
+	}
+	events := slices.DeleteFunc(ns.Model.Events(), func(event string) bool { return !testkit.Selects("plan:*", event) })
+
+	breakdown := testkit.Get(plans.SeriesByEvent(ctx, window, aggregator.Day))(t)
+	if len(breakdown.Points) != 4 {
+		t.Fatalf("there are %d points, want 4", len(breakdown.Points))
+	}
+	for _, point := range breakdown.Points {
+		count := func(selector string) int {
+			return len(testkit.Without(ns.Model.Users(selector, point.From, point.To), staff))
+		}
+		want := map[string]int{}
+		for _, event := range events {
+			want[event] = count(event)
+		}
+		maps.DeleteFunc(want, func(_ string, users int) bool { return users == 0 })
+		if !maps.Equal(point.Counts, want) || point.Users != count("plan:*") {
+			t.Fatalf("%v has %d users, by event %v; want %d and %v", point.From, point.Users, point.Counts, count("plan:*"), want)
+		}
+		clear(point.Counts) // which must change no later answer
+	}
+
+	sightings := testkit.Get(plans.LastSeenByEvent(ctx, window, ids))(t)
+	for _, event := range events {
+		lastSeen := ns.Model.LastSeen(event, sightings.From, sightings.To)
+		for _, id := range ids {
+			want := lastSeen[id] // every mark is made on the hour
+			if slices.Contains(staff, id) {
+				want = time.Time{}
+			}
+			if have := sightings.ByEvent[id][event].At; !have.Equal(want) {
+				t.Fatalf("%s was last in %s at %v, want %v", id, event, have, want)
+			}
+		}
+	}
+}
+
+func TestWarmBreakdownsFollowEveryKindOfChange(t *testing.T) {
+	t.Parallel()
+	run := func(t *testing.T, on redistest.Redis) {
+		ns := rig.New(t, on, rig.Config{})
+		writer, asker := ns.Start(), ns.Start()
+		farAway := fmt.Sprint(3 * bitpage.Bits)
+		for _, change := range []func(){
+			func() {
+				for ago := range time.Duration(3) {
+					ns.Mark(writer, "plan:pro", ago*day, "1", "2", "ann", farAway)
+					ns.Mark(writer, "plan:team", ago*day, "2", "bob")
+				}
+				ns.Deliver(writer, "staff", 9*day, "2")
+			},
+			func() { // Busy pages get keys of their own, and keep the users that they have in sheets.
+				ns.Fold()
+				ns.Mark(writer, "plan:pro", 2*day, testkit.Numbers(2, 5000)...)
+				ns.Deliver(writer, "plan:team", 0, testkit.Numbers(3, 1200)...)
+			},
+			// This event sorts first, so the cached counts of the other days go by another list of events.
+			func() { ns.Deliver(writer, "plan:basic", day, "7", "ann") },
+			func() { ns.Deliver(writer, "staff", 0, "ann", "7") },
+			func() { // These stay pending, with a new event and a new name.
+				ns.Mark(asker, "plan:pro", 2*day, "1", "9000", "eve")
+				ns.Mark(asker, "plan:trial", day, "1", "eve")
+				ns.Mark(asker, "plan:team", 0, "1", "3", "eve")
+			},
+			func() { testkit.Must(t, asker.Flush(ctx)) },
+			func() {
+				for _, id := range []string{"1", "bob"} {
+					testkit.Must(t, writer.Forget(ctx, id))
+					ns.Model.Erase("", id)
+				}
+			},
+			func() { ns.Advance(day) },
+			func() {
+				testkit.Must(t, writer.DropEvent(ctx, "plan:pro"))
+				ns.Model.Drop("plan:pro")
+			},
+		} {
+			change()
+			for _, withoutStaff := range []bool{false, true, false, true} {
+				wantBreakdowns(t, ns, asker, withoutStaff, "1", "2", "7", "ann", "bob", "eve", "nobody", farAway)
+			}
+		}
+	}
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) { run(t, s) })
+	t.Run("cluster", func(t *testing.T) {
+		redistest.Slow(t)
+		run(t, redistest.Cluster(t))
+	})
+}
+
+func TestAWarmSeriesByEventReadsNoPages(t *testing.T) {
+	t.Parallel()
+	ns := rig.New(t, redistest.Real(t), rig.Config{})
+	writer := ns.Start()
+	for ago := range time.Duration(20) {
+		for plan := range 10 {
+			ns.Mark(writer, fmt.Sprint("plan:", plan), ago*day, testkit.Spaced(plan, 11, 900)...)
+		}
+	}
+	testkit.Must(t, writer.Flush(ctx))
+	ns.Fold()
+
+	// The cache has room for the counts and for today's users, but not for the sheets of all days.
+	asker := ns.Start(aggregator.WithCacheSize(300 << 10))
+	for range 2 {
+		testkit.Get(asker.In("plan:*").SeriesByEvent(ctx, aggregator.Window{}, aggregator.Day))(t)
+	}
+	ns.Deliver(writer, "plan:0", 0, "10")
+	forbidPageReads(t, asker)
+	breakdown := testkit.Get(asker.In("plan:*").SeriesByEvent(ctx, aggregator.Window{}, aggregator.Day))(t)
+	if today := breakdown.Points[len(breakdown.Points)-1]; today.Counts["plan:0"] != 901 || today.Users != 9001 {
+		t.Errorf("today is %+v, want 901 users of plan:0 and 9,001 in all", today)
+	}
+}
+
+func TestBreakdownsPastTheLimitAreRefusedBeforeAnyPageIsRead(t *testing.T) {
+	t.Parallel()
+	ns := rig.New(t, redistest.Real(t), rig.Config{})
+	p := ns.Start()
+	for course := range 2500 {
+		p.MarkAll(fmt.Sprint("course:", course), "1")
+	}
+	testkit.Must(t, p.Flush(ctx))
+	courses := p.In("course:*")
+
+	forbidPageReads(t, p)
+	_, err := courses.SeriesByEvent(ctx, aggregator.Last(400*day), aggregator.Day)
+	testkit.WantError(t, err, aggregator.ErrLimitExceeded, "401 points", "2500 events", "shorter window")
+	_, err = courses.LastSeenByEvent(ctx, allKept, testkit.Numbers(0, 401))
+	testkit.WantError(t, err, aggregator.ErrLimitExceeded, "401 users", "at most 400")
+	p.Hook.Clear()
+
+	breakdown := testkit.Get(courses.SeriesByEvent(ctx, aggregator.Last(399*day), aggregator.Day))(t)
+	sightings := testkit.Get(courses.LastSeenByEvent(ctx, allKept, testkit.Numbers(0, 400)))(t)
+	if counted, seen := len(breakdown.Points[399].Counts), len(sightings.ByEvent["1"]); counted != 2500 || seen != 2500 {
+		t.Errorf("at the limit, %d events are counted and %d seen, want 2500", counted, seen)
+	}
+}
+
+// forbidPageReads fails the test if a process reads a page or a sheet from now on.
+func forbidPageReads(t *testing.T, p *rig.Process) {
+	p.Hook.Set(func(commands []redis.Cmder, send func() error) error {
+		if readsPages(commands) {
+			t.Errorf("a page is read by %.200s", commands[0])
+		}
+		return send()
+	})
+}
