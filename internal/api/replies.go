@@ -29,7 +29,9 @@ func FormatTime(t time.Time) string { return t.Format(time.RFC3339) }
 // Sightings answers POST /v1/last-seen. Unlike the aggregator's, it has a nil for each user who was not seen.
 type Sightings struct {
 	LastSeen map[string]*aggregator.Sighting `json:"last_seen"`
-	AsOf     time.Time                       `json:"as_of,omitzero"`
+	// ByEvent is nil unless it was asked for, and then has every user.
+	ByEvent map[string]map[string]aggregator.Sighting `json:"by_event,omitzero"`
+	AsOf    time.Time                                 `json:"as_of,omitzero"`
 	aggregator.Coverage
 }
 
@@ -40,6 +42,12 @@ func sightingsOf(ids []string, found aggregator.Sightings) Sightings {
 	}
 	for id, sighting := range found.Seen {
 		reply.LastSeen[id] = &sighting
+	}
+	if found.ByEvent != nil {
+		reply.ByEvent = make(map[string]map[string]aggregator.Sighting, len(ids))
+		for _, id := range ids {
+			reply.ByEvent[id] = found.ByEvent[id]
+		}
 	}
 	return reply
 }

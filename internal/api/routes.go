@@ -154,21 +154,19 @@ var Routes = []Route{
 
 	{
 		ID: "lastSeen", Method: http.MethodPost, Path: "/v1/last-seen", Scope: ReadScope,
-		Params:     EventWindowAnd(maxAgeParam),
+		Params: EventWindowAnd(maxAgeParam, byEventParam(
+			"Also say in which of a pattern's events each user was active. IDs times events may be at most 1,000,000.",
+			"Print each of a pattern's events in which a user was active.",
+		)),
 		TakesUsers: true,
-		Query: Returning[Sightings]{
-			Ask: func(ctx context.Context, r Request) (Sightings, error) {
-				found, err := r.Event.LastSeenCached(ctx, r.Window, r.IDs, r.MaxAge)
-				found.AsOf = r.asOf(found.AsOf, found.Coverage)
-				return sightingsOf(r.IDs, found), err
-			},
-		},
-		Command: Command{Name: "seen", Help: "Print when users were last active, by default in all that is kept."},
+		Query:      Returning[Sightings]{Ask: askLastSeen},
+		Command:    Command{Name: "seen", Help: "Print when users were last active, by default in all that is kept."},
 		Doc: Doc{
 			Summary: "Ask when given users were last active. The default window is all that is kept.",
 			Reply:   "A sighting, or null, for each user.",
 			Result: map[string]Schema{
 				"Sightings":          {Description: "as_of comes with max_age."},
+				"Sightings.by_event": {Description: "With by=event, for each user, the events in which they were active."},
 				"Sighting":           {Description: "The start of the newest minute, hour or day that holds the user."},
 				"Sighting.precision": oneOf("minute", "hour", "day"),
 			},
@@ -193,12 +191,12 @@ var Routes = []Route{
 				Help:        "Count each step together with those before it, this many in all, such as 28.",
 				Placeholder: "STEPS",
 			},
+			byEventParam(
+				"Also count each of a pattern's events. Points times events may be at most 1,000,000. Not with rolling.",
+				"Also count each of a pattern's events.",
+			),
 		)),
-		Query: Returning[aggregator.Series]{
-			Ask: func(ctx context.Context, r Request) (aggregator.Series, error) {
-				return r.Event.RollingSeries(ctx, r.Window, r.Params.Step(), r.Params.Int("rolling"))
-			},
-		},
+		Query:   Returning[Series]{Ask: askSeries, Print: printSeries},
 		Command: Command{Name: "series", Help: "Print a count for each minute, hour, day, week or month."},
 		Doc: Doc{
 			Summary: "Count users step by step.",
@@ -208,6 +206,7 @@ var Routes = []Route{
 			Result: map[string]Schema{
 				"Point.partial": {Description: "The step is still running, " +
 					"or the count takes in time that has expired."},
+				"Point.counts": {Description: "With by=event, the events that have users in the step. count stays their union."},
 			},
 		},
 	},

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -33,6 +34,9 @@ func (s *seenCommand) Run(ctx context.Context, term console) error {
 	}
 	term.warn(reply.Warnings)
 	edges.answer(params, reply.Coverage)
+	if params.IsByEvent() {
+		return s.Format.printResult(term, reply, printSightingsByEvent(s.IDs, reply.ByEvent))
+	}
 	seen := sightings(reply.LastSeen)
 	return s.Format.print(term, reply, append([][]string{sightingsHeader}, seen.csvRows(s.IDs)...), seen.table(s.IDs)...)
 }
@@ -40,6 +44,9 @@ func (s *seenCommand) Run(ctx context.Context, term console) error {
 // lastSeen asks about any number of users.
 func (c client) lastSeen(ctx context.Context, query api.Params, ids []string) (api.Sightings, error) {
 	whole := api.Sightings{LastSeen: make(sightings, len(ids))}
+	if query.IsByEvent() {
+		whole.ByEvent = make(map[string]map[string]aggregator.Sighting, len(ids))
+	}
 	for batch := range slices.Chunk(ids, lastSeenBatch) {
 		var reply api.Sightings
 		if err := c.post(ctx, "/v1/last-seen", query, usersRequest{IDs: batch}, &reply); err != nil {
@@ -50,6 +57,7 @@ func (c client) lastSeen(ctx context.Context, query api.Params, ids []string) (a
 				"check that --server is a rollcall server", len(batch))
 		}
 		maps.Copy(whole.LastSeen, reply.LastSeen)
+		maps.Copy(whole.ByEvent, reply.ByEvent)
 		if whole.AsOf.IsZero() || reply.AsOf.Before(whole.AsOf) {
 			whole.AsOf = reply.AsOf
 		}
@@ -58,6 +66,26 @@ func (c client) lastSeen(ctx context.Context, query api.Params, ids []string) (a
 		whole.Warnings = mergeWarnings(whole.Warnings, reply.Warnings)
 	}
 	return whole, nil
+}
+
+// printSightingsByEvent gives each user a row for each of their events, the latest first, or else one without an event.
+func printSightingsByEvent(ids []string, byEvent map[string]map[string]aggregator.Sighting) api.Printout {
+	header := []string{"id", "event", "last_seen", "precision"}
+	printout := api.Printout{Table: [][]string{header}, CSV: [][]string{header}, TextColumns: []string{"id", "event"}}
+	for _, id := range ids {
+		seen := byEvent[id]
+		if len(seen) == 0 {
+			printout.Table = append(printout.Table, []string{id, "", "not seen", ""})
+			printout.CSV = append(printout.CSV, []string{id, "", "", ""})
+		}
+		latestFirst := func(a, b string) int { return cmp.Or(seen[b].At.Compare(seen[a].At), cmp.Compare(a, b)) }
+		for _, event := range slices.SortedFunc(maps.Keys(seen), latestFirst) {
+			row := []string{id, event, api.FormatTime(seen[event].At), string(seen[event].Precision)}
+			printout.Table = append(printout.Table, row)
+			printout.CSV = append(printout.CSV, row)
+		}
+	}
+	return printout
 }
 
 // sightings holds nil for a user who was not seen.
