@@ -380,10 +380,12 @@ func BenchmarkRepeatMarkOn(b *testing.B) {
 	for i, name := range []string{"Pacific/Pago_Pago", "Europe/Berlin", "Pacific/Kiritimati"} {
 		times[i] = time.Now().In(testkit.Get(time.LoadLocation(name))(b))
 	}
-	event := rig.New(b, redistest.Real(b), rig.Config{Now: times[0]}).Start().In("studied")
+	p := rig.New(b, redistest.Real(b), rig.Config{Now: times[0]}).Start()
+	event := p.In("studied")
 	run := func(name string, pass func()) {
 		b.Run(name, func(b *testing.B) {
 			pass()
+			testkit.Must(b, p.Flush(ctx))
 			b.ReportAllocs()
 			perMark(b, pass)
 		})

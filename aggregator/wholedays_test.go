@@ -209,7 +209,7 @@ func TestMonthSummariesHaveMarksForADate(t *testing.T) {
 	ns.WantMonths(asked, writer)
 	testkit.Must(t, writer.Flush(ctx))
 	ns.WantMonths(asked, warm, ns.Start())
-	ns.Pass(time.Hour) // so that yesterday has ended everywhere
+	ns.Pass(13 * time.Hour) // so that a day has begun after yesterday has ended everywhere
 	ns.Summarize()
 	if lacking := testkit.Without(asked[:2], ns.Summarized(aggregator.DefaultEvent)); len(lacking) > 0 {
 		t.Errorf("no summary has %q", lacking)
