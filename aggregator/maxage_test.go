@@ -22,7 +22,7 @@ import (
 // agedMark is one mark, and when other processes could first see it come and go.
 type agedMark struct {
 	event, id          string
-	minute             time.Time
+	minute, dayEnd     time.Time // as in [testkit.Mark]
 	by, removedBy      *rig.Process
 	delivered, removed time.Time
 }
@@ -107,14 +107,18 @@ func (w *agedWorld) step() {
 
 func (w *agedWorld) mark(p *rig.Process, users int, ago time.Duration) {
 	marks := aggregator.Marks{Event: pick(w.random, w.event(), w.event(), w.event(), w.group())}
-	if ago > 0 {
+	minute := w.ns.Now().Add(-ago).Truncate(time.Minute)
+	var dayEnd time.Time
+	if w.random.IntN(4) == 0 {
+		marks.On = minute.Add(pick(w.random, -day, 0, 14*time.Hour)).Truncate(day)
+		minute, dayEnd = marks.On, marks.On.Add(day)
+	} else if ago > 0 {
 		marks.At = w.ns.Now().Add(-ago)
 	}
 	for range users {
 		if id := w.id(); !w.isRemoved(marks.Event, id) {
 			marks.IDs = append(marks.IDs, id)
-			minute := w.ns.Now().Add(-ago).Truncate(time.Minute)
-			w.marks = append(w.marks, &agedMark{event: marks.Event, id: id, minute: minute, by: p})
+			w.marks = append(w.marks, &agedMark{event: marks.Event, id: id, minute: minute, dayEnd: dayEnd, by: p})
 		}
 	}
 	testkit.Must(w.t, p.MarkBatch(marks))
@@ -145,7 +149,8 @@ func (w *agedWorld) remove(p *rig.Process, event, id string, remove func() error
 func (w *agedWorld) bounds(p *rig.Process, selector string, asOf time.Time, coverage aggregator.Coverage) (least, most []string) {
 	must, may := map[string]bool{}, map[string]bool{}
 	for _, mark := range w.marks {
-		if !testkit.Selects(selector, mark.event) || mark.minute.Before(coverage.From) || !mark.minute.Before(coverage.To) {
+		isOutside := mark.minute.Before(coverage.From) || !mark.minute.Before(coverage.To) || mark.dayEnd.After(coverage.To)
+		if isOutside || !testkit.Selects(selector, mark.event) {
 			continue
 		}
 		isDelivered, isRemoved := !mark.delivered.IsZero(), !mark.removed.IsZero()
@@ -181,7 +186,8 @@ func (w *agedWorld) filteredBounds(
 func (w *agedWorld) ask(p *rig.Process) {
 	t := w.t
 	maxAge := pick(w.random, 5*time.Millisecond, time.Minute, time.Minute, time.Hour)
-	window := pick(w.random, aggregator.Last(5*time.Minute), aggregator.Last(5*time.Minute), aggregator.Last(3*day))
+	window := pick(w.random, aggregator.Last(5*time.Minute), aggregator.Last(5*time.Minute), aggregator.Last(3*day),
+		aggregator.Period("today"), aggregator.Period("all"))
 	selector := pick(w.random, w.event(), w.event(), "t:*")
 	f := pick(w.random, filter{}, filter{}, filter{},
 		filter{except: []string{"group:1"}}, filter{only: []string{"group:*"}}, filter{only: []string{"t:*"}, except: []string{"group:2"}})
@@ -191,6 +197,9 @@ func (w *agedWorld) ask(p *rig.Process) {
 			t.Fatalf("an answer that may be %v old is as of %v ago", maxAge, age)
 		} else if age > 0 {
 			w.earlier++
+		}
+		if window == aggregator.Period("all") {
+			coverage.To = testkit.Forever
 		}
 		return w.filteredBounds(p, selector, f, asOf, coverage)
 	}

@@ -38,7 +38,7 @@ func (a asking) atLeast(count int, event string, from, to time.Time) expected {
 func (a asking) often() {
 	window := a.q.window().AtLeast(a.q.steps, a.q.step)
 	covered := testkit.Get(a.handle.Count(ctx, a.q.window()))(a.t).Coverage
-	a.wantPages(a.atLeast(a.q.steps, a.q.event, covered.From, covered.To), func(p *member, paging aggregator.Paging) (aggregator.Listing, error) {
+	a.wantPages(a.atLeast(a.q.steps, a.q.event, covered.From, a.q.endOf(covered)), func(p *member, paging aggregator.Paging) (aggregator.Listing, error) {
 		return a.q.on(a.t, p.Process, a.q.event).List(ctx, window, paging)
 	})
 }

@@ -64,9 +64,22 @@ type term struct {
 	last     time.Duration
 	from, to time.Time
 	widen    bool
+	// isAll makes it all that is kept. Its last is then the retention of days.
+	isAll bool
+}
+
+// endOf returns up to when an answer about the term must have the marks, whatever it says that it covers.
+func (t term) endOf(coverage aggregator.Coverage) time.Time {
+	if t.isAll {
+		return testkit.Forever
+	}
+	return coverage.To
 }
 
 func (t term) window() aggregator.Window {
+	if t.isAll {
+		return aggregator.Period("all")
+	}
 	if t.last > 0 {
 		return aggregator.Last(t.last)
 	}
@@ -77,6 +90,9 @@ func (t term) window() aggregator.Window {
 }
 
 func (t term) String() string {
+	if t.isAll {
+		return t.event + " in all that is kept"
+	}
 	if t.last > 0 {
 		return fmt.Sprintf("%s in the last %v", t.event, t.last)
 	}
@@ -101,6 +117,9 @@ func (w *world) isKept(q question) bool {
 }
 
 func (w *world) term(reach time.Duration) term {
+	if reach == modelKeep.Days && w.random.IntN(5) == 0 {
+		return term{event: w.selector(), last: reach, isAll: true}
+	}
 	back := min(w.duration(10*time.Minute, 3*time.Hour, 2*day, reach, reach), reach)
 	if w.random.IntN(3) > 0 {
 		return term{event: w.selector(), last: back}
@@ -209,7 +228,9 @@ func (w *world) ask(p *member, q question) {
 // rounded returns the edges that a term is answered for, if it is.
 func (a asking) rounded(t term) (from, to time.Time) {
 	window := calendar.Between(t.from, t.to).Widen()
-	if t.last > 0 {
+	if t.isAll {
+		window = calendar.Period("all")
+	} else if t.last > 0 {
 		window = calendar.Last(t.last)
 	}
 	cover := testkit.Get(a.calendar.Resolve(window, a.ns.Clock.Now()))(a.t)
@@ -292,7 +313,7 @@ func (a asking) countEach() {
 		}
 		var want expected
 		if !strings.HasSuffix(event, "*") && slices.ContainsFunc(a.q.events, func(selector string) bool { return testkit.Selects(selector, event) }) {
-			want = a.users(event, counts.From, counts.To)
+			want = a.users(event, counts.From, a.q.endOf(counts.Coverage))
 		}
 		a.wantSize("the count of "+event, size, want)
 	}
@@ -327,15 +348,19 @@ func (a asking) lastSeen() {
 
 func (a asking) wantSightings(event string, sightings map[string]aggregator.Sighting, coverage aggregator.Coverage) {
 	a.wantCoverage(coverage)
-	minutesOf := map[string]map[int64]bool{} // with true for those that the process is sure to know
+	minutesOf := map[string]map[markedTime]bool{} // with true for those that the process is sure to know
 	for _, id := range a.q.ids {
-		minutesOf[id] = map[int64]bool{}
+		minutesOf[id] = map[markedTime]bool{}
 	}
-	passing := a.users(event, coverage.From, coverage.To)
-	a.eachMark(a.asker, event, coverage.From, coverage.To, func(mark testkit.Mark, sure bool) {
+	passing := a.users(event, coverage.From, a.q.endOf(coverage))
+	a.eachMark(a.asker, event, coverage.From, a.q.endOf(coverage), func(mark testkit.Mark, sure bool) {
 		surelyPasses, mayPass := passing[mark.ID]
 		if minutes := minutesOf[mark.ID]; minutes != nil && mayPass {
-			minutes[mark.Minute.Unix()] = minutes[mark.Minute.Unix()] || (sure && surelyPasses)
+			when := markedTime{mark.Minute.Unix(), calendar.Minute}
+			if !mark.DayEnd.IsZero() {
+				when.finest = calendar.Day
+			}
+			minutes[when] = minutes[when] || (sure && surelyPasses)
 		}
 	})
 	for _, id := range a.q.ids {
@@ -348,17 +373,26 @@ func (a asking) wantSightings(event string, sightings map[string]aggregator.Sigh
 	}
 }
 
+// markedTime is a mark's minute, or the first of its day, and the finest tier that the mark goes into.
+type markedTime struct {
+	minute int64
+	finest calendar.Tier
+}
+
 // sightingsOf returns the right answers for a user who was active in the given minutes.
-func (a asking) sightingsOf(minutes map[int64]bool) []aggregator.Sighting {
+func (a asking) sightingsOf(minutes map[markedTime]bool) []aggregator.Sighting {
 	var sightings []aggregator.Sighting
-	for _, minute := range slices.Backward(slices.Sorted(maps.Keys(minutes))) {
-		for _, bucket := range a.calendar.Buckets(minute) { // the finest first
-			if !a.calendar.Kept(bucket, a.ns.Clock.Now()) {
+	newestFirst := func(a, b markedTime) int {
+		return cmp.Or(cmp.Compare(b.minute, a.minute), cmp.Compare(a.finest, b.finest))
+	}
+	for _, when := range slices.SortedFunc(maps.Keys(minutes), newestFirst) {
+		for _, bucket := range a.calendar.Buckets(when.minute) { // the finest first
+			if bucket.Tier < when.finest || !a.calendar.Kept(bucket, a.ns.Clock.Now()) {
 				continue
 			}
 			sightings = append(sightings, aggregator.Sighting{At: time.Unix(bucket.Start, 0), Precision: aggregator.Step(bucket.Tier.String())})
 			// A mark that is not sure may have reached only some of its buckets.
-			if minutes[minute] {
+			if minutes[when] {
 				return sightings
 			}
 		}
@@ -462,6 +496,7 @@ func (a asking) export() {
 			delete(exported, row{from.Unix(), event})
 		}
 	}
+	a.wantIDs(nil, a.users(a.q.event, coverage.To, a.q.endOf(coverage)))
 	if len(exported) > 0 {
 		a.fail("the export also has %v", exported)
 	}
@@ -484,7 +519,7 @@ func (a asking) unfiltered(event string, from, to time.Time) expected {
 
 func (a asking) covered(coverage aggregator.Coverage) expected {
 	a.wantCoverage(coverage)
-	return a.users(a.q.event, coverage.From, coverage.To)
+	return a.users(a.q.event, coverage.From, a.q.endOf(coverage))
 }
 
 // wantCoverage wants all of the window that has passed.

@@ -185,7 +185,7 @@ func (w *world) audit() {
 		for _, q := range w.repeated {
 			w.ask(p, q)
 		}
-		whole := term{event: w.bigEvent(), last: modelKeep.Days}
+		whole := term{event: w.bigEvent(), last: modelKeep.Days, isAll: true}
 		w.ask(p, question{kind: lastSeenQuestion, term: whole, ids: w.someMarked})
 		for _, onlyNew := range []bool{false, true} {
 			for _, returnEvent := range []string{aggregator.DefaultEvent, "review"} {
@@ -254,6 +254,16 @@ func (w *world) markTime() time.Time {
 	return w.ns.Clock.Now().Add(-w.duration(2*time.Minute, 3*time.Hour, 2*day, modelKeep.Days))
 }
 
+// dateFor is mostly the zero time, and otherwise the date that a mark's time has somewhere on earth.
+func (w *world) dateFor(when time.Time) time.Time {
+	now := w.ns.Clock.Now()
+	when = cmp.Or(when, now)
+	if w.random.IntN(4) > 0 || now.Sub(when) > modelKeep.Days-2*day {
+		return time.Time{}
+	}
+	return when.In(zoneNamed(w.t, oneOf(w, eastmostZone, eastmostZone, westmostZone)))
+}
+
 func (w *world) markFew(p *member) {
 	marks := aggregator.Marks{Event: w.event(), At: w.markTime()}
 	for range 1 + w.random.IntN(4) {
@@ -287,18 +297,28 @@ func (w *world) markSmallEvents(p *member) {
 
 // mark leaves out erased users, since a mark soon after an erase may or may not count.
 func (w *world) mark(p *member, batch ...aggregator.Marks) {
+	date := w.dateFor(batch[0].At)
 	for i := range batch {
 		batch[i].IDs = slices.DeleteFunc(batch[i].IDs, func(id string) bool { return slices.Contains(w.erased, id) })
-		p.pending.Add(batch[i].Event, cmp.Or(batch[i].At, w.ns.Clock.Now()), batch[i].IDs...)
+		if date.IsZero() {
+			p.pending.Add(batch[i].Event, cmp.Or(batch[i].At, w.ns.Clock.Now()), batch[i].IDs...)
+			continue
+		}
+		batch[i].At, batch[i].On = time.Time{}, date
+		p.pending.AddOn(batch[i].Event, date, w.calendar.Zone, batch[i].IDs...)
 	}
 	first := batch[0]
 	if len(first.IDs) == 0 && len(batch) == 1 {
 		return
 	}
-	w.t.Logf("%s marks %d events, first %s at %v with %d users %q", p.name, len(batch), first.Event, first.At, len(first.IDs), first.IDs[:min(4, len(first.IDs))])
+	w.t.Logf("%s marks %d events, first %s at %v or on %v with %d users %q", p.name, len(batch), first.Event, first.At, date, len(first.IDs), first.IDs[:min(4, len(first.IDs))])
 	if len(batch) == 1 && len(first.IDs) < 3 && first.At.IsZero() {
 		for _, id := range first.IDs {
-			testkit.Must(w.t, p.In(first.Event).MarkString(id))
+			if date.IsZero() {
+				testkit.Must(w.t, p.In(first.Event).MarkString(id))
+			} else {
+				testkit.Must(w.t, p.In(first.Event).MarkStringOn(id, date))
+			}
 		}
 	} else {
 		testkit.Must(w.t, p.MarkBatch(batch...))
@@ -318,7 +338,7 @@ func (w *world) flush(p *member) {
 		testkit.Must(w.t, err)
 	}
 	for _, mark := range p.pending.Marks("*", time.Time{}, testkit.Forever) {
-		w.ns.Model.Add(mark.Event, mark.Minute, mark.ID)
+		w.ns.Model.Put(mark)
 	}
 	p.pending = &testkit.Model{}
 }
