@@ -17,7 +17,7 @@ func queryCommands() []command {
 	seen := api.Routes[slices.IndexFunc(api.Routes, func(r api.Route) bool { return r.Command.Name == "seen" })]
 	// These make more than one request, so each has code of its own.
 	special := map[string]any{
-		"watch":   &watchCommand{},
+		"watch":   &watchCommand{Filters: flagsFor(api.WithFilters(nil))},
 		"list":    &listCommand{Scope: flagsFor(api.WithFilters(api.EventWindowAnd(api.ConnectedParam)))},
 		"seen":    &seenCommand{Scope: flagsFor(seen.Params)},
 		"segment": &segmentCommand{Filters: flagsFor(api.WithFilters(nil))},

@@ -22,6 +22,7 @@ type watchCommand struct {
 	Event     string      `help:"The event to follow, or a pattern such as 'course:*'. Default: active."`
 	By        *string     `enum:"event" placeholder:"event" help:"Keep the events of a pattern apart, and print each user's."`
 	IDs       []string    `name:"id" sep:"none" placeholder:"ID" help:"Follow only this user. Repeat it for up to 1,000."`
+	Filters   paramFlags  `embed:""`
 	Client    client      `embed:""`
 	Format    formatFlags `embed:""`
 }
@@ -52,7 +53,7 @@ type printedChange struct {
 }
 
 func (w *watchCommand) Run(ctx context.Context, term console) error {
-	params := api.Params{}
+	params := w.Filters.given()
 	params.Set("last", w.Last)
 	params.Set("event", w.Event)
 	if w.Connected {

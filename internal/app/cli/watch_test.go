@@ -139,7 +139,8 @@ func TestWatchSendsItsFlags(t *testing.T) {
 	defer func() { http.DefaultClient.Transport = nil }()
 	for want, args := range map[string][]string{
 		"by=event&connected=true&event=a%2A&id=x%2Cy&id=z": {"--event=a*", "--by=event", "--connected", "--id=x,y", "--id=z"},
-		"last=1m": {"--last=1m"},
+		"last=1m":                     {"--last=1m"},
+		"except=staff%2Cbot&only=pro": {"--only=pro", "--except=staff", "--except=bot"},
 	} {
 		server := &queryRecorder{}
 		http.DefaultClient.Transport = server
