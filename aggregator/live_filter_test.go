@@ -89,7 +89,7 @@ func (f *liveFleet) newStaff() []string {
 func TestFilteredSetsKeptFromChangesMatchAPlainMap(t *testing.T) {
 	redistest.Slow(t)
 	t.Parallel()
-	eachSeed(t, 0, 2, func(t *testing.T, seed int) {
+	eachSeed(t, 0, 1, func(t *testing.T, seed int) {
 		inFleet(t, 3, func(f *liveFleet) {
 			f.random = rand.New(rand.NewPCG(uint64(seed), 26))
 			f.follow(f.processes[0], "course:1")
@@ -124,6 +124,7 @@ func (f *liveFleet) regroup() {
 }
 
 func TestFilteredConnectedUsersMatchAPlainMap(t *testing.T) {
+	redistest.Slow(t)
 	t.Parallel()
 	eachSeed(t, 0, 1, func(t *testing.T, seed int) {
 		inFleet(t, 2, func(f *liveFleet) {

@@ -21,7 +21,7 @@ type feed struct {
 
 	// whole has the queues that get every change, and filters those that get only the changes of some users.
 	whole   map[*noticeQueue]struct{}
-	filters map[*filter]struct{}
+	filters map[*idFilter]struct{}
 	// byID finds the filters of a user, so that a change costs nothing for the streams that it does not concern.
 	byID map[string]*followedUser
 
@@ -123,8 +123,8 @@ func (f *feed) addWhole(queue *noticeQueue) {
 	f.whole[queue] = struct{}{}
 }
 
-// filter is a stream that follows only some users. Both fields are nil when it has been removed.
-type filter struct {
+// idFilter is a stream that follows only some users. Both fields are nil when it has been removed.
+type idFilter struct {
 	queue *noticeQueue
 	users []*followedUser
 }
@@ -133,17 +133,17 @@ type filter struct {
 // list until they are half of it, so that removing one needs no search.
 type followedUser struct {
 	id      string
-	filters []*filter
+	filters []*idFilter
 	removed int
 }
 
 // addFilter has the changes of some distinct users put into the queue from now on.
-func (f *feed) addFilter(queue *noticeQueue, ids []string) *filter {
+func (f *feed) addFilter(queue *noticeQueue, ids []string) *idFilter {
 	if f.filters == nil {
-		f.filters = map[*filter]struct{}{}
+		f.filters = map[*idFilter]struct{}{}
 		f.byID = map[string]*followedUser{}
 	}
-	added := &filter{queue: queue, users: make([]*followedUser, len(ids))}
+	added := &idFilter{queue: queue, users: make([]*followedUser, len(ids))}
 	f.filters[added] = struct{}{}
 	for i, id := range ids {
 		user := f.byID[id]
@@ -157,10 +157,10 @@ func (f *feed) addFilter(queue *noticeQueue, ids []string) *filter {
 	return added
 }
 
-func (f *feed) removeFilter(removed *filter) {
+func (f *feed) removeFilter(removed *idFilter) {
 	delete(f.filters, removed)
 	users := removed.users
-	*removed = filter{}
+	*removed = idFilter{}
 	if len(f.filters) == 0 {
 		f.filters, f.byID = nil, nil
 		return
@@ -170,18 +170,18 @@ func (f *feed) removeFilter(removed *filter) {
 		if user.removed == len(user.filters) {
 			delete(f.byID, user.id)
 		} else if 2*user.removed >= len(user.filters) {
-			user.filters = slices.Clone(slices.DeleteFunc(user.filters, (*filter).isRemoved))
+			user.filters = slices.Clone(slices.DeleteFunc(user.filters, (*idFilter).isRemoved))
 			user.removed = 0
 		}
 	}
 }
 
-func (f *filter) isRemoved() bool { return f.queue == nil }
+func (f *idFilter) isRemoved() bool { return f.queue == nil }
 
 // publishFiltered gives each filter that the changes concern a notice of its own. Such a notice has no counts.
 func (f *feed) publishFiltered(changes []eventChange, status *viewStatus, concernsAll bool) {
-	notices := map[*filter]*notice{}
-	noticeFor := func(to *filter) *notice {
+	notices := map[*idFilter]*notice{}
+	noticeFor := func(to *idFilter) *notice {
 		if notices[to] == nil {
 			notices[to] = &notice{number: f.notices, status: status}
 		}
@@ -189,7 +189,7 @@ func (f *feed) publishFiltered(changes []eventChange, status *viewStatus, concer
 	}
 	for _, change := range changes {
 		// changeFor counts one more user, and returns the filter's change of this event.
-		changeFor := func(to *filter) *eventChange {
+		changeFor := func(to *idFilter) *eventChange {
 			n := noticeFor(to)
 			n.users++
 			if len(n.raw) == 0 || n.raw[len(n.raw)-1].event != change.event {
@@ -197,8 +197,8 @@ func (f *feed) publishFiltered(changes []eventChange, status *viewStatus, concer
 			}
 			return &n.raw[len(n.raw)-1]
 		}
-		f.eachFollower(change.joined, func(to *filter, id string) { addID(&changeFor(to).joined, id) })
-		f.eachFollower(change.left, func(to *filter, id string) { addID(&changeFor(to).left, id) })
+		f.eachFollower(change.joined, func(to *idFilter, id string) { addID(&changeFor(to).joined, id) })
+		f.eachFollower(change.left, func(to *idFilter, id string) { addID(&changeFor(to).left, id) })
 	}
 	if concernsAll {
 		for to := range f.filters {
@@ -212,7 +212,7 @@ func (f *feed) publishFiltered(changes []eventChange, status *viewStatus, concer
 	d.finish()
 }
 
-func (f *feed) eachFollower(ids query.IDs, visit func(to *filter, id string)) {
+func (f *feed) eachFollower(ids query.IDs, visit func(to *idFilter, id string)) {
 	visitAll := func(user *followedUser) {
 		if user == nil {
 			return

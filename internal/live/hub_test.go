@@ -41,6 +41,10 @@ type fakeEngine struct {
 	duringPoll func(questions []query.Question)
 	polls      [][]query.Question
 	room       int
+
+	// Every filter leaves out staff. The next check reports regrouped as changed, and checked has all whom checks have asked about.
+	staff, regrouped, checked []string
+	groupsErr                 error
 }
 
 // set changes the engine between two polls.
@@ -121,8 +125,15 @@ func (e *fakeEngine) deltas(members *query.Members) (deltas []query.Delta) {
 	return deltas
 }
 
-func (e *fakeEngine) FollowGroups(context.Context, *query.KnownGroups, []string) (query.Passage, error) {
-	return query.Passage{}, errDown // package aggregator tests filters, on real groups
+func (e *fakeEngine) FollowGroups(_ context.Context, _ *query.KnownGroups, ids []string) (passage query.Passage, err error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.checked = append(e.checked, ids...)
+	for _, id := range ids {
+		passage.Passes = append(passage.Passes, !slices.Contains(e.staff, id))
+	}
+	passage.Changed, e.regrouped = e.regrouped, nil
+	return passage, e.groupsErr
 }
 
 func (e *fakeEngine) Erasures(context.Context, time.Time) (erasures store.Erasures, err error) {

@@ -282,8 +282,8 @@ func TestAStreamOfSomeIDsCostsTheSameInALargeView(t *testing.T) {
 func TestFiltersComeAndGoWithoutLosingAChangeOrLeavingAnythingBehind(t *testing.T) {
 	random := rand.New(rand.NewPCG(5, 6))
 	var f feed
-	var open []*filter
-	followedBy := map[*filter][]string{}
+	var open []*idFilter
+	followedBy := map[*idFilter][]string{}
 	everybody := numbered(0, 6)
 	for range 300 {
 		if len(open) > 0 && random.IntN(2) == 0 {
